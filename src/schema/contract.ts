@@ -1,0 +1,20 @@
+/**
+ * A schema as Riser holds it: one self-contained draft 2020-12 document of plain JSON, whatever dialect and however
+ * many files it was written in. It can be stored, listed and sent to a thread as it is.
+ */
+export type Schema = boolean | { readonly [keyword: string]: unknown };
+
+/** Which way a payload travels: to the handler, or back from it. */
+export type Role = 'input' | 'output';
+
+/** All that a caller of one activity depends on. A role with no schema carries plain JSON. */
+export interface Contract {
+  readonly input?: Schema;
+  readonly output?: Schema;
+  /** Missing fields stay missing. Always true when `raw` is. */
+  readonly relay: boolean;
+  /** The handler takes and returns JSON bytes. */
+  readonly raw: boolean;
+  /** Callable only by this host's own workflows. */
+  readonly private: boolean;
+}
