@@ -1,0 +1,30 @@
+import { hash } from 'node:crypto';
+import type { Contract } from '../../schema/contract.ts';
+
+/**
+ * Identifies a contract by its content, whatever the order of its keys. Recorded files hold the result, so it is
+ * part of their format and never changes.
+ */
+export function checksumOf(contract: Contract): string {
+  return digest(sortedJson(contract));
+}
+
+/** Identifies the set of contracts that one version of a plugin declares, given each activity's checksum. */
+export function releaseOf(checksums: ReadonlyMap<string, string>): string {
+  return digest(sortedJson(Object.fromEntries(checksums)));
+}
+
+function digest(text: string): string {
+  return hash('sha256', text).slice(0, 16);
+}
+
+function sortedJson(value: unknown): string {
+  if (typeof value !== 'object' || value === null) return JSON.stringify(value);
+  if (Array.isArray(value)) return `[${value.map(sortedJson).join(',')}]`;
+  let members = '';
+  for (const key of Object.keys(value).sort()) {
+    const member: unknown = Reflect.get(value, key);
+    if (member !== undefined) members += `${members && ','}${JSON.stringify(key)}:${sortedJson(member)}`;
+  }
+  return `{${members}}`;
+}

@@ -1,0 +1,99 @@
+import type { Problem } from './problem.ts';
+import type { Revision } from './revision.ts';
+import { type ActivityLog, listActivities, readLog, unreadable, writeRevision } from './store.ts';
+
+export type { Revision } from './revision.ts';
+
+/** A snapshot of a project's contracts/ folder, kept up to date with what is recorded through it. */
+export class History {
+  readonly dir: string;
+  readonly #logs = new Map<string, ActivityLog>();
+  /** The live activities of each plugin. */
+  readonly #owned = new Map<string, Set<string>>();
+  readonly #damaged = new Map<string, ActivityLog>();
+  #unlistable: Problem | undefined;
+
+  private constructor(dir: string) {
+    this.dir = dir;
+  }
+
+  /** Never throws: a missing folder is an empty history, and anything else amiss is reported as damage. */
+  static read(contractsDir: string): History {
+    const history = new History(contractsDir);
+    try {
+      for (const name of listActivities(contractsDir)) history.#set(name, readLog(contractsDir, name));
+    } catch (error) {
+      history.#unlistable = unreadable(contractsDir, error).problem;
+    }
+    return history;
+  }
+
+  /** The plugin that owns an activity; undefined when the activity is unknown or retired. */
+  ownerOf(name: string): string | undefined {
+    const log = this.#logs.get(name);
+    const newest = log?.revisions.at(-1);
+    if (newest === undefined) return log?.damage.findLast((damage) => damage.plugin !== undefined)?.plugin;
+    return newest.retired === undefined ? newest.plugin : undefined;
+  }
+
+  /** A plugin's activities that are recorded and not retired. */
+  activitiesOf(plugin: string): string[] {
+    return [...(this.#owned.get(plugin) ?? [])].sort();
+  }
+
+  /** Every owner of a live activity. */
+  plugins(): string[] {
+    return [...this.#owned.keys()].sort();
+  }
+
+  /** Every activity that has a history, retired or not. */
+  activities(): string[] {
+    return [...this.#logs.keys()].sort();
+  }
+
+  /** Oldest first. Schemas are as recorded: mask them before showing them. */
+  revisionsOf(name: string): Revision[] {
+    return [...(this.#logs.get(name)?.revisions ?? [])];
+  }
+
+  /**
+   * What is wrong with the stored files: all of it, or what `covering` depends on. That is the histories of the
+   * activities named, and any other in which the plugin appears.
+   */
+  damage(covering?: { activities: readonly string[]; plugin?: string }): Problem[] {
+    if (this.#unlistable) return [this.#unlistable];
+    const problems: Problem[] = [];
+    for (const [name, { revisions, damage }] of this.#damaged) {
+      const owners = [...revisions, ...damage].flatMap(({ plugin }) => plugin ?? []);
+      const covered = !covering || covering.activities.includes(name) || owners.some((it) => it === covering.plugin);
+      if (covered) problems.push(...damage.map(({ problem }) => problem));
+    }
+    return problems;
+  }
+
+  /**
+   * Records the next revision of an activity. Returns false when another process recorded that revision first; the
+   * snapshot then shows what it wrote. Throws when the folder cannot be written.
+   */
+  async append(revision: Revision): Promise<boolean> {
+    const written = await writeRevision(this.dir, revision);
+    this.#set(revision.activity, readLog(this.dir, revision.activity));
+    return written;
+  }
+
+  #set(name: string, log: ActivityLog): void {
+    if (log.revisions.length === 0 && log.damage.length === 0) return;
+    const formerOwner = this.ownerOf(name);
+    if (formerOwner !== undefined) this.#disown(formerOwner, name);
+    this.#logs.set(name, log);
+    if (log.damage.length > 0) this.#damaged.set(name, log);
+    const owner = this.ownerOf(name);
+    if (owner !== undefined) this.#owned.set(owner, (this.#owned.get(owner) ?? new Set<string>()).add(name));
+  }
+
+  #disown(plugin: string, name: string): void {
+    const names = this.#owned.get(plugin);
+    names?.delete(name);
+    if (names?.size === 0) this.#owned.delete(plugin);
+  }
+}

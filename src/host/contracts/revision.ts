@@ -1,0 +1,38 @@
+import type { Contract } from '../../schema/contract.ts';
+import type { Verdict } from '../../schema/evolution/finding.ts';
+
+/** One step in an activity's history: a new contract, a new owner, or its retirement. Plain JSON. */
+export interface Revision {
+  readonly activity: string;
+  /** Counts from 1, without gaps. */
+  readonly revision: number;
+  /** An ISO 8601 time in UTC. */
+  readonly recordedAt: string;
+  /** The activity's owner from this revision on. */
+  readonly plugin: string;
+  readonly version?: string;
+  /** Shared by the revisions that one version of a plugin brought. Absent on a retirement. */
+  readonly release?: string;
+  /** How the contract compares with those before it. Absent on a change of owner and on a retirement. */
+  readonly verdict?: Verdict;
+  /** Why a break was made on purpose. Later contracts are compared with this revision and those after it. */
+  readonly acceptedBreak?: string;
+  /** Why the activity was withdrawn. */
+  readonly retired?: string;
+  readonly checksum: string;
+  readonly contract: Contract;
+}
+
+/** Splits a history at its last accepted break: callers of the `binding` revisions must keep working. */
+export function splitAtLastBreak(revisions: readonly Revision[]): { superseded: Revision[]; binding: Revision[] } {
+  const lastBreak = revisions.findLastIndex((revision) => revision.acceptedBreak !== undefined);
+  const start = Math.max(lastBreak, 0);
+  return { superseded: revisions.slice(0, start), binding: revisions.slice(start) };
+}
+
+/** The revision that follows `newest` with the same contract and owner, but for `changes`. */
+export function successorOf(newest: Revision, changes: Partial<Revision>): Revision {
+  const { activity, plugin, checksum, contract } = newest;
+  const recordedAt = new Date().toISOString();
+  return { activity, revision: newest.revision + 1, recordedAt, plugin, ...changes, checksum, contract };
+}

@@ -1,0 +1,36 @@
+import type { Role } from '../contract.ts';
+
+/** What a change means for callers. */
+export type Verdict = 'additive' | 'ordered' | 'breaking';
+
+/** What one version's decoder made of a witness. */
+export type Outcome = { readonly reads: unknown } | { readonly error: string };
+
+/** One difference between two versions of a schema or contract. */
+export interface Finding {
+  /** The side of a contract that changed. Absent when two schemas are compared, or the whole activity is meant. */
+  readonly role?: Role;
+  /** A JSON Pointer into the payload, in which `*` stands for any item of a list or any key of a map. */
+  readonly path: string;
+  readonly rule: string;
+  readonly verdict: Verdict;
+  readonly message: string;
+  readonly remedy: string;
+  /** A payload that one version accepts and the other refuses or reads differently. */
+  readonly witness?: unknown;
+  /** What the two versions' decoders made of the witness. */
+  readonly outcomes?: { readonly before: Outcome; readonly after: Outcome };
+}
+
+export interface Comparison {
+  /** The worst verdict among the findings. */
+  readonly verdict: Verdict;
+  /** Worst first. */
+  readonly findings: readonly Finding[];
+}
+
+export const VERDICTS_WORST_FIRST: readonly Verdict[] = ['breaking', 'ordered', 'additive'];
+
+export function worstVerdict(judged: readonly { readonly verdict: Verdict }[]): Verdict {
+  return VERDICTS_WORST_FIRST.find((verdict) => judged.some((each) => each.verdict === verdict)) ?? 'additive';
+}
