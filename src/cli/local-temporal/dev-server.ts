@@ -1,0 +1,101 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { closeSync, openSync, readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isServing } from './health.ts';
+import { LOOPBACK } from './ports.ts';
+import { endProcess, endWithThisProcess, type RunningProcess } from './processes.ts';
+
+const START_LIMIT_MS = 120_000;
+const POLL_MS = 100;
+const LOG_LINES_SHOWN = 10;
+
+const DYNAMIC_CONFIG = {
+  // Durable calls are standalone activities. CLI 1.7 turns these on by itself; an earlier one on PATH may not.
+  'activity.enableStandalone': true,
+  'history.enableChasm': true,
+  'history.enableTransitionHistory': true,
+  // Otherwise the server reports to Temporal's version service.
+  'frontend.enableServerVersionCheck': false,
+};
+
+export interface DevServerOptions {
+  cli: string;
+  port: number;
+  /** Takes the server's output. A pipe would break, and end the server, when its reader is killed. */
+  logFile: string;
+  /** Without one there is no web UI. */
+  uiPort?: number;
+  /** Without one the state is in memory. */
+  databaseFile?: string;
+  dynamicConfig?: Record<string, unknown>;
+}
+
+/** A `temporal server start-dev` process that this process is responsible for ending. */
+export class DevServer {
+  readonly address: string;
+  readonly pid: number;
+  readonly #process: RunningProcess;
+  readonly #logFile: string;
+  readonly #release: () => void;
+
+  constructor(running: RunningProcess, port: number, logFile: string) {
+    this.address = `${LOOPBACK}:${port}`;
+    this.pid = running.pid;
+    this.#process = running;
+    this.#logFile = logFile;
+    this.#release = endWithThisProcess(running);
+  }
+
+  static async spawn(options: DevServerOptions): Promise<DevServer> {
+    const output = openSync(options.logFile, 'w');
+    // Its own process group keeps Ctrl-C from reaching it: the host needs Temporal while it drains.
+    const child = spawn(options.cli, serverArguments(options), {
+      stdio: ['ignore', output, output],
+      detached: process.platform !== 'win32',
+    });
+    closeSync(output);
+    await once(child, 'spawn');
+    const isRunning = (): boolean => child.exitCode === null && child.signalCode === null;
+    return new DevServer({ pid: child.pid as number, isRunning }, options.port, options.logFile);
+  }
+
+  /** Resolves once the server takes calls. Otherwise ends it, and rejects with its last words. */
+  async ready(): Promise<void> {
+    const deadline = Date.now() + START_LIMIT_MS;
+    while (!(this.#hasBoundItsPort() && (await isServing(this.address)))) {
+      if (!this.#process.isRunning()) return this.#fail('stopped while starting');
+      if (Date.now() > deadline) return this.#fail(`was not healthy after ${START_LIMIT_MS / 1000} s`);
+      await sleep(POLL_MS);
+    }
+  }
+
+  async stop(): Promise<void> {
+    await endProcess(this.#process);
+    this.#release();
+  }
+
+  /** Health alone could be the answer of another server that took the port first. */
+  #hasBoundItsPort(): boolean {
+    return /Server: +\S+:\d+/.test(readFileSync(this.#logFile, 'utf8'));
+  }
+
+  async #fail(what: string): Promise<never> {
+    await this.stop();
+    const lastLines = readFileSync(this.#logFile, 'utf8').trim().split('\n').slice(-LOG_LINES_SHOWN);
+    throw new Error(`The local Temporal on ${this.address} ${what}. From ${this.#logFile}:\n${lastLines.join('\n')}`);
+  }
+}
+
+function serverArguments({ port, uiPort, databaseFile, dynamicConfig }: DevServerOptions): string[] {
+  const settings = Object.entries({ ...DYNAMIC_CONFIG, ...dynamicConfig });
+  return [
+    'server',
+    'start-dev',
+    `--ip=${LOOPBACK}`,
+    `--port=${port}`,
+    uiPort === undefined ? '--headless' : `--ui-port=${uiPort}`,
+    ...(databaseFile === undefined ? [] : [`--db-filename=${databaseFile}`]),
+    ...settings.map(([key, value]) => `--dynamic-config-value=${key}=${JSON.stringify(value)}`),
+  ];
+}

@@ -1,0 +1,116 @@
+import { mkdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { DevServer } from './dev-server.ts';
+import { findTemporalCli } from './find-cli.ts';
+import { freePort, LOOPBACK } from './ports.ts';
+import { commandLineOf } from './processes.ts';
+
+const USUAL_PORT = 7233;
+const USUAL_UI_PORT = 8233;
+
+export interface LocalTemporalOptions {
+  /** Holds the database, so that runs and schedules outlive a restart. */
+  stateDir: string;
+  /** By default 7233 when that is free, else any free port. */
+  port?: number;
+  log?: (message: string) => void;
+}
+
+export interface LocalTemporal {
+  address: string;
+  uiUrl?: string;
+  stop(): Promise<void>;
+}
+
+interface StateFiles {
+  databaseFile: string;
+  logFile: string;
+  claimFile: string;
+}
+
+/** Says which server has the database open, and which process is to stop it. */
+interface Claim {
+  pid: number;
+  port: number;
+  uiPort: number;
+  owner: { pid: number; commandLine: string };
+}
+
+/**
+ * Starts a persistent Temporal dev server on loopback.
+ *
+ * Two servers must never open one database. So a server that still has it open is used instead: taken over when its
+ * owner is dead, and only borrowed while its owner lives.
+ */
+export async function startLocalTemporal({ stateDir, port, log }: LocalTemporalOptions): Promise<LocalTemporal> {
+  const files = stateFiles(stateDir);
+  const claim = readClaim(files);
+  if (claim && holdsDatabase(claim.pid, files)) {
+    log?.(`Using the local Temporal that already runs on port ${claim.port}`);
+    return reuse(claim, files);
+  }
+
+  const cli = await findTemporalCli({ log });
+  log?.('Starting a local Temporal');
+  try {
+    return await launch(cli, files, port ?? (await freePort(USUAL_PORT)), await freePort(USUAL_UI_PORT));
+  } catch (error) {
+    // The usual ports can be taken between the probe and the server's own bind.
+    if (port !== undefined || !/address already in use/.test((error as Error).message)) throw error;
+    return launch(cli, files, await freePort(), await freePort());
+  }
+}
+
+async function launch(cli: string, files: StateFiles, port: number, uiPort: number): Promise<LocalTemporal> {
+  const server = await DevServer.spawn({ cli, port, uiPort, ...files });
+  return own(server, { port, uiPort }, files);
+}
+
+async function reuse(claim: Claim, files: StateFiles): Promise<LocalTemporal> {
+  const { pid, port, owner } = claim;
+  if (commandLineOf(owner.pid) === owner.commandLine) return { ...addressesOf(claim), stop: async () => {} };
+  const orphan = new DevServer({ pid, isRunning: () => holdsDatabase(pid, files) }, port, files.logFile);
+  return own(orphan, claim, files);
+}
+
+type Ports = Pick<Claim, 'port' | 'uiPort'>;
+
+async function own(server: DevServer, ports: Ports, files: StateFiles): Promise<LocalTemporal> {
+  const owner = { pid: process.pid, commandLine: commandLineOf(process.pid) };
+  const claim: Claim = { ...ports, pid: server.pid, owner };
+  writeFileSync(files.claimFile, JSON.stringify(claim));
+  await server.ready();
+  return {
+    ...addressesOf(ports),
+    async stop() {
+      await server.stop();
+      if (readClaim(files)?.pid === server.pid) rmSync(files.claimFile, { force: true });
+    },
+  };
+}
+
+function addressesOf({ port, uiPort }: Ports): Omit<LocalTemporal, 'stop'> {
+  return { address: `${LOOPBACK}:${port}`, uiUrl: `http://${LOOPBACK}:${uiPort}` };
+}
+
+function stateFiles(stateDir: string): StateFiles {
+  mkdirSync(stateDir, { recursive: true });
+  const folder = realpathSync(stateDir);
+  return {
+    databaseFile: join(folder, 'temporal.db'),
+    logFile: join(folder, 'temporal.log'),
+    claimFile: join(folder, 'temporal.json'),
+  };
+}
+
+function readClaim(files: StateFiles): Claim | undefined {
+  try {
+    return JSON.parse(readFileSync(files.claimFile, 'utf8')) as Claim;
+  } catch {
+    return undefined;
+  }
+}
+
+function holdsDatabase(pid: number, files: StateFiles): boolean {
+  return commandLineOf(pid).includes(files.databaseFile);
+}

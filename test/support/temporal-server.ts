@@ -1,0 +1,69 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { DevServer } from '../../src/cli/local-temporal/dev-server.ts';
+import { installedTemporalCli } from '../../src/cli/local-temporal/find-cli.ts';
+import { freePort } from '../../src/cli/local-temporal/ports.ts';
+
+/** The path of the Temporal CLI. Unlike `riser dev`, this never downloads one. */
+export function temporalCli(): string {
+  const cli = installedTemporalCli();
+  if (!cli) throw new Error('No Temporal CLI is installed. `node scripts/with-setup.js` installs one.');
+  return cli;
+}
+
+export interface PrivateTemporalOptions {
+  dynamicConfig?: Record<string, unknown>;
+  /** Faster, but a restart forgets everything. */
+  inMemory?: boolean;
+}
+
+export interface PrivateTemporal {
+  address: string;
+  /** Starts the server, always on the same port and database. */
+  start(): Promise<void>;
+  stop(): Promise<void>;
+  restart(): Promise<void>;
+  /** Stops the server and deletes its files. */
+  close(): Promise<void>;
+}
+
+/** A server of the caller's own that has its address but is not running yet. */
+export async function privateTemporal(options: PrivateTemporalOptions = {}): Promise<PrivateTemporal> {
+  const folder = await mkdtemp(join(tmpdir(), 'riser-temporal-'));
+  const settings = {
+    cli: temporalCli(),
+    port: await freePort(),
+    logFile: join(folder, 'temporal.log'),
+    databaseFile: options.inMemory ? undefined : join(folder, 'temporal.db'),
+    dynamicConfig: options.dynamicConfig,
+  };
+  let server: DevServer | undefined;
+
+  async function start() {
+    server = await DevServer.spawn(settings);
+    await server.ready();
+  }
+  async function stop() {
+    await server?.stop();
+  }
+  return {
+    address: `127.0.0.1:${settings.port}`,
+    start,
+    stop,
+    async restart() {
+      await stop();
+      await start();
+    },
+    async close() {
+      await stop();
+      await rm(folder, { recursive: true, force: true });
+    },
+  };
+}
+
+export async function startPrivateTemporal(options?: PrivateTemporalOptions): Promise<PrivateTemporal> {
+  const temporal = await privateTemporal(options);
+  await temporal.start();
+  return temporal;
+}
