@@ -1,0 +1,44 @@
+import { isAbsolute, relative } from 'node:path';
+
+/** A place in a file. Lines and columns count from 1. */
+export interface Location {
+  file?: string;
+  line?: number;
+  column?: number;
+}
+
+/** One reason why a plugin cannot be served: what is wrong, where, and what to do about it. */
+export interface Problem extends Location {
+  message: string;
+  remedy?: string;
+}
+
+/** Ends the loading of one plugin. */
+export class Refusal extends Error {
+  override readonly name = 'Refusal';
+  readonly problems: readonly Problem[];
+
+  constructor(problems: readonly Problem[]) {
+    super(problems.map((problem) => formatProblem(problem)).join('\n'));
+    this.problems = problems;
+  }
+}
+
+/** The problems behind any error that loading threw. */
+export function problemsOf(error: unknown, file: string): readonly Problem[] {
+  if (error instanceof Refusal) return error.problems;
+  return [{ file, message: error instanceof Error ? error.message : String(error) }];
+}
+
+/** `file:line:column: message`, which editors and terminals turn into a link, with the remedy on the next line. */
+export function formatProblem({ file, line, column, message, remedy }: Problem): string {
+  const place = file === undefined ? '' : `${[shortPath(file), line, line && column].filter(Boolean).join(':')}: `;
+  return remedy === undefined ? `${place}${message}` : `${place}${message}\n  ${remedy}`;
+}
+
+/** A path as the user would type it: relative when it is below the working folder. */
+export function shortPath(path: string): string {
+  if (!isAbsolute(path)) return path;
+  const below = relative(process.cwd(), path);
+  return below.startsWith('..') ? path : below || '.';
+}
