@@ -1,4 +1,4 @@
-import type { Problem } from './problem.ts';
+import type { Problem } from '../../plugins/problem.ts';
 import type { Declared, Others } from './candidate.ts';
 import type { History } from './history.ts';
 

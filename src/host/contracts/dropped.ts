@@ -5,7 +5,7 @@
 // and either they are exactly a recorded release, or the missing activity came in a later release than all of them.
 // A version number that has not gone back with them gives the change away as a removal.
 
-import type { Problem } from './problem.ts';
+import type { Problem } from '../../plugins/problem.ts';
 import { type Candidate, type Declared, type Others, releaseOfAll } from './candidate.ts';
 import type { History } from './history.ts';
 import type { Revision } from './revision.ts';

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import type { Problem } from './problem.ts';
+import type { Problem } from '../../plugins/problem.ts';
 import type { Candidate, Declared, Origin, Others } from './candidate.ts';
 import { declaredBy, nextRevision, originOf } from './candidate.ts';
 import { claimProblems } from './claims.ts';

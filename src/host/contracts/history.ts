@@ -1,4 +1,4 @@
-import type { Problem } from './problem.ts';
+import type { Problem } from '../../plugins/problem.ts';
 import type { Revision } from './revision.ts';
 import { type ActivityLog, listActivities, readLog, unreadable, writeRevision } from './store.ts';
 

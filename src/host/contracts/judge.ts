@@ -1,4 +1,4 @@
-import type { Problem } from './problem.ts';
+import type { Problem } from '../../plugins/problem.ts';
 import type { Verdict } from '../../schema/evolution/finding.ts';
 import type { Declared } from './candidate.ts';
 import type { Revision } from './revision.ts';

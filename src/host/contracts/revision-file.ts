@@ -1,4 +1,4 @@
-import type { Problem } from './problem.ts';
+import type { Problem } from '../../plugins/problem.ts';
 import { checksumOf } from './checksum.ts';
 import type { Revision } from './revision.ts';
 

@@ -1,7 +1,0 @@
-export interface Problem {
-  message: string;
-  remedy?: string;
-  file?: string;
-  line?: number;
-  column?: number;
-}
