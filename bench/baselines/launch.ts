@@ -1,0 +1,32 @@
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { build } from 'esbuild';
+import type { Project } from '../support/project.ts';
+import { startServer, type Queue, type Server } from '../support/server.ts';
+import type { Declaration } from '../workloads/workload.ts';
+
+const HERE = fileURLToPath(new URL('.', import.meta.url));
+const BUILT = join(HERE, '../../node_modules/.cache/riser-bench');
+const ENTRIES = ['inline.ts', 'piscina.ts', 'plain.ts', 'envelope.ts', '../workloads/handlers.ts'];
+
+/** Baselines run as plain JavaScript, so that no TypeScript loader slows their start or their calls. */
+export async function buildBaselines(): Promise<void> {
+  await build({
+    entryPoints: ENTRIES.map((entry) => join(HERE, entry)),
+    entryNames: '[name]',
+    outdir: BUILT,
+    outExtension: { '.js': '.mjs' },
+    bundle: true,
+    packages: 'external',
+    platform: 'node',
+    format: 'esm',
+  });
+}
+
+export function startRoute(kind: 'inline' | 'piscina', project: Project, declaration: Declaration): Promise<Server> {
+  return startServer([join(BUILT, `${kind}.mjs`), project.write('declaration.json', JSON.stringify(declaration))]);
+}
+
+export function startPlainWorker(queue: Queue): Promise<Server> {
+  return startServer([join(BUILT, 'plain.mjs'), queue.address, queue.name], { http: false });
+}

@@ -1,0 +1,92 @@
+import { availableParallelism } from 'node:os';
+import { computeFor, numbersEcho, recordsEcho, smallEcho, textEcho, waitFor } from '../workloads/synthetic.ts';
+import { webhookEcho, WEBHOOKS } from '../workloads/webhooks.ts';
+import type { Workload } from '../workloads/workload.ts';
+import { directRow } from './direct.ts';
+import { endToEndRow } from './end-to-end.ts';
+import { LATENCY, THROUGHPUT } from './metrics.ts';
+import type { Goal, Row } from './row.ts';
+import { HOST_CPU, standInRow } from './stand-in.ts';
+import { manyPluginsRow, onePluginRow } from './start.ts';
+
+const LARGE_BYTES = 90_000;
+const CORES = availableParallelism();
+
+interface Shape {
+  id: string;
+  name: string;
+  workload: () => Workload;
+  /** The least ratio to the inline baseline. */
+  must: number;
+}
+
+const SHAPES: Shape[] = [
+  { id: 'small', name: '150 B echo', workload: smallEcho, must: 1.25 },
+  { id: 'large-records', name: '90 kB echo of records', workload: () => recordsEcho(LARGE_BYTES), must: 1.5 },
+  { id: 'large-text', name: '90 kB echo of text', workload: () => textEcho(LARGE_BYTES), must: 1.5 },
+  { id: 'large-numbers', name: '90 kB echo of numbers', workload: () => numbersEcho(LARGE_BYTES), must: 1.5 },
+];
+
+const atLeast = (must: number, aim?: number): Goal => ({ kind: 'at least', must, aim });
+
+/** Every row with its goal. The webhook rows need the data folder. */
+export function allRows(dataDir?: string): Row[] {
+  const shapes = [...SHAPES, ...(dataDir ? webhookShapes(dataDir) : [])];
+  return [
+    ...shapes.map(directEchoRow),
+    directRow('direct-cpu', {
+      work: 'Direct, 5 ms of CPU',
+      workload: () => computeFor(5),
+      callers: 64,
+      inline: atLeast(1.7, CORES),
+    }),
+    directRow('direct-io', {
+      work: 'Direct, 20 ms of I/O, 256 callers',
+      workload: () => waitFor(20),
+      callers: 256,
+      inline: atLeast(0.9, 1),
+    }),
+    directRow('direct-latency', {
+      work: 'Direct, 150 B echo, one caller: median latency',
+      workload: smallEcho,
+      callers: 1,
+      metric: LATENCY,
+      inline: { kind: 'at most over', must: 0.15 },
+    }),
+    ...shapes.map(hostCpuRow),
+    standInRow('temporal-cpu', {
+      work: 'Temporal stand-in, 5 ms of CPU',
+      workload: () => computeFor(5),
+      metric: THROUGHPUT,
+      goal: atLeast(1.6, CORES),
+    }),
+    endToEndRow,
+    manyPluginsRow,
+    onePluginRow,
+  ];
+}
+
+function directEchoRow({ id, name, workload, must }: Shape): Row {
+  const goals = { inline: atLeast(must, 2), piscina: atLeast(3) };
+  return directRow(`direct-${id}`, { work: `Direct, ${name}`, workload, callers: 64, ...goals });
+}
+
+function hostCpuRow({ id, name, workload }: Shape): Row {
+  const work = `Temporal stand-in, ${name}: host CPU a call`;
+  return standInRow(`temporal-${id}`, {
+    work,
+    workload,
+    metric: HOST_CPU,
+    goal: { kind: 'at most', must: 1.1, aim: 1 },
+  });
+}
+
+/** Their sizes lie between the small and the large echo, so they are held to the small one's goal. */
+function webhookShapes(dataDir: string): Shape[] {
+  return Object.entries(WEBHOOKS).map(([event, files]) => {
+    const workload = webhookEcho(dataDir, files);
+    const kilobytes = Math.round(Buffer.byteLength(JSON.stringify(workload.input)) / 1000);
+    const name = `${kilobytes} kB echo of a GitHub ${event} webhook`;
+    return { id: `webhook-${event}`, name, workload: () => workload, must: 1.25 };
+  });
+}

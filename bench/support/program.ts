@@ -1,0 +1,90 @@
+import { spawn, type ChildProcessByStdio } from 'node:child_process';
+import { EventEmitter, on, once } from 'node:events';
+import { createInterface } from 'node:readline';
+import type { Readable } from 'node:stream';
+import { endProcess, endWithThisProcess } from '../../src/cli/local-temporal/processes.ts';
+
+const LINES_KEPT = 30;
+const WAIT_LIMIT_MS = 120_000;
+
+export type LogRecord = { msg?: string } & Record<string, unknown>;
+
+/** A Node process that logs JSON lines. */
+export class Program {
+  readonly pid: number;
+  readonly startedAt = performance.now();
+  /** The latest record with each message. */
+  readonly #seen = new Map<string | undefined, LogRecord>();
+  readonly #child: ChildProcessByStdio<null, Readable, Readable>;
+  readonly #log = new EventEmitter();
+  readonly #lastLines: string[] = [];
+
+  constructor(nodeArguments: string[], env: NodeJS.ProcessEnv = {}) {
+    this.#child = spawn(process.execPath, nodeArguments, {
+      stdio: ['ignore', 'pipe', 'pipe'],
+      env: { ...environmentWithoutSettings(), ...env },
+    });
+    this.pid = this.#child.pid as number;
+    for (const input of [this.#child.stdout, this.#child.stderr]) {
+      createInterface({ input }).on('line', (line) => this.#take(line));
+    }
+    this.#child.once('exit', endWithThisProcess(this));
+    this.#child.once('close', () => this.#log.emit('record', undefined));
+  }
+
+  isRunning(): boolean {
+    return this.#child.exitCode === null && this.#child.signalCode === null;
+  }
+
+  /** The latest record with this message, or the first to come. */
+  async logged(msg: string): Promise<LogRecord> {
+    return this.#seen.get(msg) ?? this.#next(msg);
+  }
+
+  lastOutput(): string {
+    return this.#lastLines.join('\n');
+  }
+
+  async exited(): Promise<void> {
+    if (this.isRunning()) await once(this.#child, 'exit');
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return endProcess(this);
+  }
+
+  async #next(msg: string): Promise<LogRecord> {
+    const signal = AbortSignal.timeout(WAIT_LIMIT_MS);
+    try {
+      for await (const [record] of this.isRunning() ? on(this.#log, 'record', { signal }) : []) {
+        if (record === undefined) break;
+        if (record.msg === msg) return record;
+      }
+    } catch (error) {
+      if (!signal.aborted) throw error;
+    }
+    throw new Error(`\`${this.#child.spawnargs.join(' ')}\` never logged "${msg}". It said:\n${this.lastOutput()}`);
+  }
+
+  #take(line: string): void {
+    if (this.#lastLines.push(line) > LINES_KEPT) this.#lastLines.shift();
+    const record = parseRecord(line);
+    if (!record) return;
+    this.#seen.set(record.msg, record);
+    this.#log.emit('record', record);
+  }
+}
+
+function parseRecord(line: string): LogRecord | undefined {
+  try {
+    return line.startsWith('{') ? JSON.parse(line) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The user's own settings would change what is measured, and could send traffic off this machine. */
+function environmentWithoutSettings(): NodeJS.ProcessEnv {
+  const kept = Object.entries(process.env).filter(([name]) => !/^(RISER|TEMPORAL|OTEL)_/.test(name));
+  return { ...Object.fromEntries(kept), TEMPORAL_CONFIG_FILE: '/dev/null' };
+}
