@@ -1,0 +1,98 @@
+import type { Schema } from './contract.ts';
+import { isObject } from './json.ts';
+
+type Schemas = readonly Schema[];
+type SchemasByName = Readonly<Record<string, Schema>>;
+
+/** A schema object as `readSchema` writes it: these keywords, with values of these types. */
+export type Keywords = Readonly<{
+  $ref?: string;
+  $defs?: SchemasByName;
+  allOf?: Schemas;
+  anyOf?: Schemas;
+  oneOf?: Schemas;
+  discriminator?: { readonly propertyName: string };
+  not?: Schema;
+  if?: Schema;
+  then?: Schema;
+  else?: Schema;
+  type?: string | readonly string[];
+  enum?: readonly unknown[];
+  const?: unknown;
+  minimum?: number;
+  maximum?: number;
+  exclusiveMinimum?: number;
+  exclusiveMaximum?: number;
+  multipleOf?: number;
+  minLength?: number;
+  maxLength?: number;
+  pattern?: string;
+  format?: string;
+  prefixItems?: Schemas;
+  items?: Schema;
+  unevaluatedItems?: Schema;
+  contains?: Schema;
+  minContains?: number;
+  maxContains?: number;
+  minItems?: number;
+  maxItems?: number;
+  uniqueItems?: boolean;
+  properties?: SchemasByName;
+  patternProperties?: SchemasByName;
+  additionalProperties?: Schema;
+  unevaluatedProperties?: Schema;
+  propertyNames?: Schema;
+  required?: readonly string[];
+  dependentRequired?: Readonly<Record<string, readonly string[]>>;
+  dependentSchemas?: SchemasByName;
+  minProperties?: number;
+  maxProperties?: number;
+  default?: unknown;
+  title?: string;
+  description?: string;
+  examples?: readonly unknown[];
+  deprecated?: boolean;
+  readOnly?: boolean;
+  writeOnly?: boolean;
+  'x-bigint'?: boolean;
+  'x-critical'?: boolean;
+  'x-open-enum'?: boolean;
+  'x-presence'?: 'explicit' | 'implicit';
+  'x-renamed-from'?: string;
+  'x-secret'?: boolean;
+}>;
+
+export const SCHEMA_KEYWORDS: ReadonlySet<string> = new Set([
+  'not',
+  'if',
+  'then',
+  'else',
+  'items',
+  'unevaluatedItems',
+  'contains',
+  'additionalProperties',
+  'unevaluatedProperties',
+  'propertyNames',
+]);
+export const SCHEMA_LIST_KEYWORDS: ReadonlySet<string> = new Set(['allOf', 'anyOf', 'oneOf', 'prefixItems']);
+export const SCHEMA_MAP_KEYWORDS: ReadonlySet<string> = new Set([
+  'properties',
+  'patternProperties',
+  'dependentSchemas',
+  '$defs',
+]);
+
+/** The schemas written directly inside one. */
+export function subschemasOf(schema: Schema): Schema[] {
+  return Object.entries(schema).flatMap(([keyword, value]): Schema[] => {
+    if (SCHEMA_KEYWORDS.has(keyword)) return [value as Schema];
+    if (SCHEMA_LIST_KEYWORDS.has(keyword)) return value as Schema[];
+    return SCHEMA_MAP_KEYWORDS.has(keyword) && isObject(value) ? (Object.values(value) as Schema[]) : [];
+  });
+}
+
+/** The schemas that apply to the same value as `schema` does, but only under some condition. */
+export function conditionalSchemasOf(schema: Keywords): Schema[] {
+  const dependents = Object.values(schema.dependentSchemas ?? {});
+  return [schema.not, schema.if, schema.then, schema.else, ...dependents].filter((inner) => inner !== undefined);
+}

@@ -1,0 +1,74 @@
+import type { Schema } from '../contract.ts';
+import { remember } from '../memo.ts';
+import { SchemaDocument, unionsOf } from './document.ts';
+import { EmptyValues } from './empty-values.ts';
+import type { SchemaNode } from './node.ts';
+import { Pooler, type Position } from './pool.ts';
+import { type Identity, type NodeTools, PooledNode } from './pooled-node.ts';
+import { TagFinder } from './tags.ts';
+import { ALL_TYPES } from './value-types.ts';
+
+/** The nodes of one schema. node.ts describes them. */
+export interface Model {
+  readonly root: SchemaNode;
+  readonly document: SchemaDocument;
+  /** The node of a subschema of the document, on its own. */
+  readonly nodeOf: (schema: Schema) => SchemaNode;
+}
+
+/** The model of a schema that `readSchema` returned. It costs nothing until its nodes are visited. */
+export function modelOf(schema: Schema): Model {
+  const nodes = new NodeTable(schema);
+  const nodeOf = (subschema: Schema): SchemaNode => nodes.nodeAt({ schemas: [subschema] });
+  return { root: nodeOf(schema), document: nodes.document, nodeOf };
+}
+
+class NodeTable implements NodeTools {
+  readonly document: SchemaDocument;
+  readonly pooler: Pooler;
+  readonly emptyValues: EmptyValues;
+  readonly tags = new TagFinder(this);
+  readonly #nodes = new Map<string, SchemaNode>();
+
+  constructor(root: Schema) {
+    this.document = new SchemaDocument(root);
+    this.pooler = new Pooler(this.document);
+    this.emptyValues = new EmptyValues(this.document);
+  }
+
+  nodeAt(position: Position): SchemaNode {
+    const identity = this.#identify(position);
+    const { parts, unions, inherited, defaultHolder, types, nullable, namesNull } = identity;
+    const lists = [parts, unions, inherited, defaultHolder ? [defaultHolder] : []];
+    const ids = lists.map((list) => list.map((object) => this.document.idOf(object)).sort((a, b) => a - b));
+    const undeclared = position.undeclared === true && inherited.length > 0;
+    const key = [...ids, [...types], nullable, namesNull, undeclared].join('|');
+    return remember(this.#nodes, key, () => new PooledNode(this.#nodes.size, position, identity, this));
+  }
+
+  #identify(position: Position): Identity {
+    const { schemas, mentioned = [] } = position;
+    const typeSets = schemas.map((schema) => this.document.typesOf(schema));
+    const types = new Set([...ALL_TYPES].filter((type) => typeSets.every((set) => set.has(type))));
+    const nullable = schemas.every((schema) => this.emptyValues.admits(schema, 'null'));
+    return {
+      ...this.pooler.pool(position),
+      inherited: this.pooler.reach(mentioned),
+      types,
+      nullable,
+      namesNull: nullable && (types.size < ALL_TYPES.size || this.#hasNullBranch(schemas)),
+      defaultHolder: this.document.defaultHolder(schemas),
+    };
+  }
+
+  #hasNullBranch(schemas: readonly Schema[]): boolean {
+    const reached = new Set(schemas);
+    for (const schema of reached) {
+      if (typeof schema === 'boolean') continue;
+      const branches = unionsOf(schema).flat();
+      if (branches.some((branch) => this.emptyValues.isOnlyNull(branch))) return true;
+      for (const inner of this.document.included(schema)) reached.add(inner);
+    }
+    return false;
+  }
+}

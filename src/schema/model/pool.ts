@@ -1,0 +1,111 @@
+import type { Schema } from '../contract.ts';
+import { canonical } from '../json.ts';
+import { conditionalSchemasOf, type Keywords } from '../keywords.ts';
+import { remember } from '../memo.ts';
+import { type SchemaDocument, unionsOf } from './document.ts';
+import type { SchemaNode } from './node.ts';
+import { mergeRules } from './rules.ts';
+
+/** The schemas that meet at one position. */
+export interface Position {
+  /** All of these apply. */
+  readonly schemas: readonly Schema[];
+  /** These apply under a condition that was met, or not, at some position above. */
+  readonly mentioned?: readonly Schema[];
+  /** The unions whose branch is already among `schemas`. */
+  readonly settled?: readonly WrittenUnion[];
+  /** Only mentions say what the value is, so they also decide whether an object here is a record. */
+  readonly undeclared?: boolean;
+}
+
+export interface WrittenUnion {
+  readonly exclusive: boolean;
+  readonly branches: readonly Schema[];
+  readonly discriminator: string | undefined;
+}
+
+/** A position with its factoring undone. */
+export interface Pool {
+  readonly parts: readonly Keywords[];
+  readonly unions: readonly WrittenUnion[];
+}
+
+/** What the builders of a node need from their model. */
+export interface NodeSource {
+  readonly document: SchemaDocument;
+  nodeAt(position: Position): SchemaNode;
+}
+
+/** Keywords that say nothing about a value once pooling has followed them. */
+const TRANSPARENT = new Set(
+  '$ref $defs $comment allOf anyOf oneOf discriminator title description examples deprecated readOnly'.split(' '),
+);
+const CONSTANT = new Set(['type', 'const', 'enum']);
+
+export class Pooler {
+  readonly #document: SchemaDocument;
+  readonly #unions = new Map<readonly Schema[], WrittenUnion>();
+  readonly #enums = new Map<WrittenUnion, Keywords | undefined>();
+
+  constructor(document: SchemaDocument) {
+    this.#document = document;
+  }
+
+  pool({ schemas, settled = [] }: Position): Pool {
+    const parts: Keywords[] = [];
+    const unions: WrittenUnion[] = [];
+    const seen = new Set<Schema>();
+    const visit = (schema: Schema): void => {
+      if (typeof schema === 'boolean' || seen.has(schema)) return;
+      seen.add(schema);
+      this.#document.merged(schema).forEach(visit);
+      if (saysSomething(schema)) parts.push(schema);
+      for (const branches of unionsOf(schema)) {
+        const union = this.#union(schema, branches);
+        if (union.branches.length < 2 || settled.includes(union)) continue;
+        const asEnum = remember(this.#enums, union, () => this.#asEnum(union));
+        if (asEnum) parts.push(asEnum);
+        else unions.push(union);
+      }
+    };
+    schemas.forEach(visit);
+    return { parts, unions };
+  }
+
+  /** Every schema object that may apply to a value when one of these does. */
+  reach(schemas: readonly Schema[]): Keywords[] {
+    const reached = new Set(schemas);
+    for (const schema of reached) {
+      if (typeof schema === 'boolean') continue;
+      const inner = [...this.#document.included(schema), ...unionsOf(schema).flat(), ...conditionalSchemasOf(schema)];
+      for (const next of inner) reached.add(next);
+    }
+    return [...reached].filter((schema) => typeof schema !== 'boolean').filter(saysSomething);
+  }
+
+  #union(holder: Keywords, branches: readonly Schema[]): WrittenUnion {
+    return remember(this.#unions, branches, () => ({
+      exclusive: branches === holder.oneOf,
+      branches: this.#document.liveBranches(branches),
+      discriminator: holder.discriminator?.propertyName,
+    }));
+  }
+
+  /** A union of constants is an enum, spelled so that each value can have a description. */
+  #asEnum({ branches, exclusive }: WrittenUnion): Keywords | undefined {
+    const values: unknown[] = [];
+    for (const branch of branches) {
+      const { parts, unions } = this.pool({ schemas: [branch] });
+      const keywords = parts.flatMap((part) => Object.keys(part));
+      if (unions.length > 0 || !keywords.every((key) => CONSTANT.has(key) || TRANSPARENT.has(key))) return undefined;
+      const listed = mergeRules(parts, this.#document.typesOf(branch)).values;
+      if (!listed) return undefined;
+      for (const value of listed.values()) values.push(value);
+    }
+    return exclusive && new Set(values.map(canonical)).size < values.length ? undefined : { enum: values };
+  }
+}
+
+function saysSomething(schema: Keywords): boolean {
+  return Object.keys(schema).some((keyword) => !TRANSPARENT.has(keyword));
+}

@@ -1,0 +1,180 @@
+import { conditionalSchemasOf, type Keywords } from '../keywords.ts';
+import { MAX_ALTERNATIVES } from '../limits.ts';
+import { arrayShapeOf } from './array-shape.ts';
+import { conditionsOf } from './conditions.ts';
+import { EMPTY_VALUES, type EmptyValues } from './empty-values.ts';
+import type { ArrayShape, Condition, ObjectShape, Rules, SchemaNode, TaggedUnion } from './node.ts';
+import type { Traits, Union, ValueType } from './node.ts';
+import { PooledObject } from './object-shape.ts';
+import type { NodeSource, Pool, Pooler, Position, WrittenUnion } from './pool.ts';
+import { mergeRules } from './rules.ts';
+import { settle, type TagFinder } from './tags.ts';
+import { ALL_TYPES, distinctTypes } from './value-types.ts';
+
+export interface NodeTools extends NodeSource {
+  readonly pooler: Pooler;
+  readonly emptyValues: EmptyValues;
+  readonly tags: TagFinder;
+}
+
+/** All that tells one node from another. */
+export interface Identity extends Pool {
+  readonly inherited: readonly Keywords[];
+  readonly types: ReadonlySet<ValueType>;
+  readonly nullable: boolean;
+  /** Null is admitted because the schema says so, not because it has no type. */
+  readonly namesNull: boolean;
+  readonly defaultHolder: Keywords | undefined;
+}
+
+interface SortedUnions {
+  readonly tagged: TaggedUnion | undefined;
+  readonly untagged: readonly WrittenUnion[];
+}
+
+const ANNOTATION =
+  /^(?:default$|writeOnly$|content|\$|x-(?!bigint$)|title$|description$|examples$|deprecated$|readOnly$)/;
+
+/** A node whose members are worked out on first use, which is what lets a schema be recursive. */
+export class PooledNode implements SchemaNode {
+  readonly id: number;
+  readonly types: ReadonlySet<ValueType>;
+  readonly typed: boolean;
+  readonly nullable: boolean;
+  readonly parts: readonly Keywords[];
+  readonly rules: Rules;
+  readonly #position: Position;
+  readonly #identity: Identity;
+  readonly #tools: NodeTools;
+  #anything?: boolean;
+  #traits?: Traits;
+  #object?: ObjectShape;
+  #array?: ArrayShape;
+  #sorted?: SortedUnions;
+  #unions?: readonly Union[];
+  #alternatives?: readonly SchemaNode[];
+  #conditions?: readonly Condition[];
+  #mentions?: readonly Keywords[];
+
+  constructor(id: number, position: Position, identity: Identity, tools: NodeTools) {
+    this.id = id;
+    this.types = identity.types;
+    this.typed = identity.types.size < ALL_TYPES.size;
+    this.nullable = identity.nullable;
+    this.parts = identity.parts;
+    this.rules = mergeRules(identity.parts, identity.types);
+    this.#position = position;
+    this.#identity = identity;
+    this.#tools = tools;
+  }
+
+  get anything(): boolean {
+    if (this.typed || !this.nullable || this.#identity.unions.length > 0) return false;
+    return (this.#anything ??= [...this.parts, ...(this.#position.undeclared ? this.mentions : [])]
+      .flatMap((part) => Object.keys(part))
+      .every((keyword) => ANNOTATION.test(keyword) || keyword === 'allOf'));
+  }
+
+  get traits(): Traits {
+    return (this.#traits ??= this.#readTraits());
+  }
+
+  get zero(): { value: unknown } | undefined {
+    if (this.#identity.namesNull) return { value: null };
+    const [type, ...otherTypes] = distinctTypes(this.types);
+    if (!type || otherTypes.length > 0 || this.rules.values || this.rules.openValues) return undefined;
+    if (type === 'object' && (this.#identity.unions.length > 0 || !['map', 'free-form'].includes(this.object.kind))) {
+      return undefined;
+    }
+    return this.admitsEmpty(type) ? { value: EMPTY_VALUES[type] } : undefined;
+  }
+
+  get object(): ObjectShape {
+    return (this.#object ??= new PooledObject(this, this.#position.undeclared ?? false, this.#tools));
+  }
+
+  get array(): ArrayShape {
+    return (this.#array ??= arrayShapeOf(this, this.#position.undeclared ?? false, this.#tools));
+  }
+
+  get tagged(): TaggedUnion | undefined {
+    return this.#sortUnions().tagged;
+  }
+
+  get unions(): readonly Union[] {
+    return (this.#unions ??= this.#sortUnions().untagged.map(({ exclusive, branches }) => ({
+      exclusive,
+      branches: branches.map((branch) => this.#tools.nodeAt({ schemas: [branch] })),
+    })));
+  }
+
+  get alternatives(): readonly SchemaNode[] {
+    return (this.#alternatives ??= this.#combineBranches() ?? [this.#withBranchesPooled()]);
+  }
+
+  get conditions(): readonly Condition[] {
+    return (this.#conditions ??= this.parts.flatMap((part) => conditionsOf(part, this.#tools)));
+  }
+
+  get mentions(): readonly Keywords[] {
+    if (this.#mentions) return this.#mentions;
+    const branches = this.#sortUnions().untagged.flatMap((union) => union.branches);
+    const own = this.#tools.pooler.reach([...this.parts.flatMap(conditionalSchemasOf), ...branches]);
+    return (this.#mentions = [...new Set([...this.#identity.inherited, ...own])]);
+  }
+
+  admitsEmpty(type: ValueType): boolean {
+    return this.#position.schemas.every((schema) => this.#tools.emptyValues.admits(schema, type));
+  }
+
+  #readTraits(): Traits {
+    const { defaultHolder, inherited, unions } = this.#identity;
+    // Marks are read without asking which unions are tagged: finding a tag reads the traits of the fields below.
+    const sometimes = [...this.parts.flatMap(conditionalSchemasOf), ...unions.flatMap((union) => union.branches)];
+    const everything = [...this.parts, ...inherited, ...this.#tools.pooler.reach(sometimes)];
+    return {
+      default: defaultHolder && { value: defaultHolder.default },
+      secret: everything.some((part) => part['x-secret'] || part.writeOnly),
+      critical: everything.some((part) => part['x-critical']),
+      bigint: everything.some((part) => part['x-bigint']),
+      explicitPresence: this.parts.some((part) => part['x-presence'] === 'explicit'),
+      renamedFrom: this.parts.flatMap((part) => part['x-renamed-from'] ?? []).sort()[0],
+    };
+  }
+
+  #sortUnions(): SortedUnions {
+    if (this.#sorted) return this.#sorted;
+    const { unions } = this.#identity;
+    const required = new Set(this.parts.flatMap((part) => part.required ?? []));
+    for (const union of this.types.has('object') ? unions : []) {
+      const tagged = this.#tools.tags.tagged(union, this.#position, required);
+      if (tagged) return (this.#sorted = { tagged, untagged: unions.filter((other) => other !== union) });
+    }
+    return (this.#sorted = { tagged: undefined, untagged: unions });
+  }
+
+  #combineBranches(): SchemaNode[] | undefined {
+    const reached = new Set<PooledNode>([this]);
+    const complete: SchemaNode[] = [];
+    for (const node of reached) {
+      const [union] = node.#sortUnions().untagged;
+      if (!union) complete.push(node);
+      for (const branch of union?.branches ?? []) {
+        reached.add(this.#tools.nodeAt(settle(node.#position, union!, [branch])) as PooledNode);
+      }
+      if (reached.size > MAX_ALTERNATIVES) return undefined;
+    }
+    return complete;
+  }
+
+  #withBranchesPooled(): SchemaNode {
+    const { schemas, settled = [] } = this.#position;
+    const { untagged } = this.#sortUnions();
+    return this.#tools.nodeAt({
+      schemas,
+      settled: [...settled, ...untagged],
+      mentioned: this.mentions,
+      undeclared: true,
+    });
+  }
+}

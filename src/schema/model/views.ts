@@ -1,0 +1,44 @@
+import { getOwn, isObject, type JsonObject } from '../json.ts';
+import { MAX_ALTERNATIVES } from '../limits.ts';
+import type { SchemaNode } from './node.ts';
+import { typeOfValue } from './value-types.ts';
+
+/**
+ * The union-free nodes that may describe a value: the branch that its tag picks (every branch, if it picks none) and
+ * each untagged branch that admits its type. It does not validate, so it also serves for values that are invalid.
+ */
+export function viewsOf(nodes: readonly SchemaNode[], value: unknown): readonly SchemaNode[] {
+  if (nodes.length === 1 && !nodes[0]!.tagged && nodes[0]!.unions.length === 0) return nodes;
+  const type = typeOfValue(value);
+  const reached = new Set(nodes);
+  const views: SchemaNode[] = [];
+  for (const node of reached) {
+    if (value !== undefined && type !== 'null' && !node.types.has(type)) continue;
+    const inner = reached.size > 2 * MAX_ALTERNATIVES ? undefined : branchesFor(node, value);
+    if (!inner) views.push(node);
+    for (const branch of inner ?? []) reached.add(branch);
+  }
+  return views.length > 0 ? views : nodes;
+}
+
+/** The schemas that these views have for a member. Empty when all of them drop or refuse it. */
+export function childrenOf(views: readonly SchemaNode[], key: string | number): SchemaNode[] {
+  const children = views.map((view) =>
+    typeof key === 'string' ? view.object.child(key) : (view.array.prefix[key] ?? view.array.rest),
+  );
+  return (children.length > 1 ? [...new Set(children)] : children).filter((child) => child !== undefined);
+}
+
+/** The node that stands for an object once its tags have picked their branches. Undefined if one picks none. */
+export function pickBranch(node: SchemaNode, object: JsonObject): SchemaNode | undefined {
+  let picked: SchemaNode | undefined = node;
+  while (picked?.tagged) picked = picked.tagged.pick(getOwn(object, picked.tagged.tag));
+  return picked;
+}
+
+function branchesFor(node: SchemaNode, value: unknown): readonly SchemaNode[] | undefined {
+  const { tagged } = node;
+  if (!tagged) return node.unions.length > 0 ? node.alternatives : undefined;
+  const picked = isObject(value) ? tagged.pick(getOwn(value, tagged.tag)) : undefined;
+  return picked ? [picked] : tagged.branches.map((branch) => branch.node);
+}
