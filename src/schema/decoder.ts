@@ -1,0 +1,77 @@
+import type { Role, Schema } from './contract.ts';
+import { GeneralPath } from './decoding/general-path.ts';
+import { mayLoseDigits, parseExactly, parseJson, writeExactly } from './decoding/json-text.ts';
+import { type Direction, NEEDS_DIGITS, type Run } from './decoding/run.ts';
+import { lazy } from './memo.ts';
+import { followPointer } from './model/follow-pointer.ts';
+import { modelOf } from './model/model.ts';
+import { maskPointer, mayHaveSecrets, secretStrings } from './secrets.ts';
+import { DecodeError } from './violation.ts';
+
+export interface DecoderOptions {
+  readonly role: Role;
+  /** Missing fields stay missing. */
+  readonly relay: boolean;
+  /** Called with the JSON Pointer of each unknown key that a valid payload lost. */
+  readonly onDropped?: (path: string) => void;
+}
+
+/** Prunes, validates and fills the payloads of one schema. `parse`, `serialize` and `rewrite` throw a DecodeError. */
+export interface Decoder {
+  /** From JSON text, where an empty one is `{}`, to the value that a handler sees. */
+  parse(text: string): unknown;
+  /** From a handler's value, where undefined is `{}`, to JSON text. The value is never changed. */
+  serialize(value: unknown): string;
+  /** From JSON text to JSON text, keeping every digit. */
+  rewrite(text: string): string;
+  /**
+   * Whether the schema declares the field at a JSON Pointer. A key that an open object merely keeps is not understood.
+   * Given the payload's text, only the branches that its tags pick count.
+   */
+  understands(pointer: string, text?: string): boolean;
+  /** The strings at secret positions, to scrub from logs and error messages. */
+  secretsIn(value: unknown): string[];
+}
+
+/** The decoder of a schema that `readSchema` returned. With no schema, nothing is pruned or filled. */
+export function compileDecoder(schema: Schema | undefined, options: DecoderOptions): Decoder {
+  const model = modelOf(schema ?? true);
+  const general = new GeneralPath(model, options);
+  const hasSecrets = lazy(() => mayHaveSecrets(schema));
+
+  function decode(value: unknown, direction: Direction, exact: boolean): unknown {
+    const run: Run = { direction, exact, wide: false, dropped: [] };
+    let decoded: unknown;
+    try {
+      decoded = general.decode(model.root, value, run);
+    } catch (error) {
+      if (!(error instanceof DecodeError) || !hasSecrets()) throw error;
+      throw new DecodeError(
+        error.violations.map(({ path, message }) => ({ path: maskPointer(model.root, path, value), message })),
+      );
+    }
+    if (options.onDropped) for (const path of run.dropped) options.onDropped(path);
+    if (direction === 'parse') return decoded;
+    return run.wide ? writeExactly(decoded) : JSON.stringify(decoded);
+  }
+
+  return {
+    parse(text) {
+      try {
+        return decode(parseJson(text), 'parse', false);
+      } catch (error) {
+        if (error !== NEEDS_DIGITS) throw error;
+        return decode(parseExactly(text, false), 'parse', true);
+      }
+    },
+    serialize: (value = {}) => decode(value, 'serialize', true) as string,
+    rewrite: (text) =>
+      decode(mayLoseDigits(text) ? parseExactly(text, true) : parseJson(text), 'rewrite', true) as string,
+    understands(pointer, text) {
+      if (!pointer.startsWith('/')) return false;
+      const last = followPointer(model.root, pointer, text === undefined ? undefined : parseJson(text)).at(-1)!;
+      return last.known || last.children.some((node) => node.traits.critical);
+    },
+    secretsIn: (value) => (hasSecrets() ? secretStrings(model.root, value) : []),
+  };
+}

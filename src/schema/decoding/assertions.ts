@@ -1,0 +1,124 @@
+import { createRequire } from 'node:module';
+import type { Ajv, ErrorObject, ValidateFunction } from 'ajv';
+import { formatTest, INTEGER_FORMATS, STRING_FORMATS } from '../formats.ts';
+import { canonical, type JsonObject, LongDecimal } from '../json.ts';
+import { lazy, remember } from '../memo.ts';
+import type { SchemaDocument } from '../model/document.ts';
+import type { Rules, SchemaNode } from '../model/node.ts';
+import { counted, notListed } from './messages.ts';
+import { isMultipleOf } from './numbers.ts';
+
+type Params = { limit: number; pattern: string; format: string };
+
+const MESSAGES: Readonly<Record<string, (params: Params) => string>> = {
+  minimum: ({ limit }) => `must be at least ${limit}`,
+  maximum: ({ limit }) => `must be at most ${limit}`,
+  exclusiveMinimum: ({ limit }) => `must be greater than ${limit}`,
+  exclusiveMaximum: ({ limit }) => `must be less than ${limit}`,
+  minLength: ({ limit }) => (limit === 1 ? 'must not be empty' : `must have at least ${limit} characters`),
+  maxLength: ({ limit }) => `must have at most ${counted(limit, 'character')}`,
+  minItems: ({ limit }) => `must have at least ${counted(limit, 'item')}`,
+  maxItems: ({ limit }) => `must have at most ${counted(limit, 'item')}`,
+  minProperties: ({ limit }) => `must have at least ${counted(limit, 'field')}`,
+  maxProperties: ({ limit }) => `must have at most ${counted(limit, 'field')}`,
+  pattern: ({ pattern }) => `must match the pattern ${pattern}`,
+  format: ({ format }) => `must be ${STRING_FORMATS.get(format)}`,
+};
+
+/**
+ * Checks one value against the rules of its node, without looking at its members. ajv does the checking, with a
+ * small validator for each distinct set of rules. What it gets wrong is done here: it has no bigint, divides in
+ * binary, and compares objects in a way that a key named `valueOf` breaks.
+ */
+export class Assertions {
+  readonly #ajv: () => Ajv;
+  readonly #byContent = new Map<string, ValidateFunction>();
+  readonly #byNode = new Map<SchemaNode, ValidateFunction | undefined>();
+
+  constructor(document: SchemaDocument) {
+    this.#ajv = lazy(() => createAjv(document));
+  }
+
+  /** All that is wrong with a value whose type is right. */
+  complaints(node: SchemaNode, original: unknown): string[] {
+    const { rules } = node;
+    const value = original instanceof LongDecimal ? Number(original.text) : original;
+    if (rules.values && !rules.values.has(canonical(value))) return [notListed(node)];
+    if (typeof value === 'bigint') return [...bigintComplaints(rules, value), ...numberComplaints(rules, value)];
+    const validate = remember(this.#byNode, node, () => this.#compile(rules));
+    const complaints = !validate || validate(value) ? [] : validate.errors!.map(describe);
+    if (typeof value === 'number') complaints.push(...numberComplaints(rules, value));
+    return complaints;
+  }
+
+  #compile(rules: Rules): ValidateFunction | undefined {
+    const allOf = keywordsFor(rules);
+    if (allOf.length === 0) return undefined;
+    return remember(this.#byContent, JSON.stringify(allOf), () => this.#ajv().compile({ allOf }));
+  }
+}
+
+function createAjv(document: SchemaDocument): Ajv {
+  const library = createRequire(import.meta.url)('ajv') as { Ajv: typeof Ajv };
+  // ajv tells patterns apart by their `toString`.
+  const regExp = (source: string): { test: (text: string) => boolean; toString: () => string } => ({
+    test: document.pattern(source),
+    toString: () => source,
+  });
+  return new library.Ajv({
+    allErrors: true,
+    meta: false,
+    validateSchema: false,
+    strict: false,
+    strictNumbers: true,
+    messages: false,
+    formats: Object.fromEntries([...STRING_FORMATS.keys()].map((format) => [format, formatTest(format)!])),
+    code: { regExp: Object.assign(regExp, { code: 'regExp' }), optimize: false },
+  });
+}
+
+function keywordsFor(rules: Rules): JsonObject[] {
+  const counts = ['minLength', 'maxLength', 'minItems', 'maxItems', 'minProperties', 'maxProperties'] as const;
+  const limited = counts.filter((count) => rules[count] !== (count.startsWith('min') ? 0 : Infinity));
+  return [
+    ...boundsOf(rules).map(([keyword, limit]) => ({ [keyword]: limit })),
+    ...limited.map((count) => ({ [count]: rules[count] })),
+    ...rules.patterns.map((pattern) => ({ pattern })),
+    ...rules.formats.filter((format) => STRING_FORMATS.has(format)).map((format) => ({ format })),
+  ];
+}
+
+function boundsOf({ minimum, maximum }: Rules): [keyword: string, limit: number][] {
+  const bounds: [string, number][] = [];
+  if (minimum) bounds.push([minimum.exclusive ? 'exclusiveMinimum' : 'minimum', minimum.value]);
+  if (maximum) bounds.push([maximum.exclusive ? 'exclusiveMaximum' : 'maximum', maximum.value]);
+  return bounds;
+}
+
+function describe({ keyword, params }: Pick<ErrorObject, 'keyword' | 'params'>): string {
+  return MESSAGES[keyword]!(params as Params);
+}
+
+function bigintComplaints(rules: Rules, value: bigint): string[] {
+  const holds = ([keyword, limit]: [string, number]): boolean =>
+    ({
+      minimum: value >= limit,
+      maximum: value <= limit,
+      exclusiveMinimum: value > limit,
+      exclusiveMaximum: value < limit,
+    })[keyword]!;
+  const broken = boundsOf(rules).filter((bound) => !holds(bound));
+  return broken.map(([keyword, limit]) => describe({ keyword, params: { limit } }));
+}
+
+function numberComplaints({ multiplesOf, formats }: Rules, value: number | bigint): string[] {
+  if (typeof value === 'number' && !Number.isFinite(value)) return [];
+  const undivided = multiplesOf.filter((divisor) => !isMultipleOf(value, divisor));
+  const complaints = undivided.map((divisor) => `must be a multiple of ${divisor}`);
+  for (const format of formats) {
+    const range = INTEGER_FORMATS.get(format);
+    if (!range || (isMultipleOf(value, 1) && value >= range[0] && value <= range[1])) continue;
+    complaints.push(`must be an integer from ${range[0]} to ${range[1]} (${format})`);
+  }
+  return complaints;
+}

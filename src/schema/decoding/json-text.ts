@@ -1,0 +1,69 @@
+import { isObject, type JsonObject, LongDecimal, setOwn } from '../json.ts';
+import { DecodeError } from '../violation.ts';
+
+const LONG_NUMBER = /(?:^|[:,[])\s*(-?[\d.]{16}[\d.eE+-]*)/g;
+const ESCAPE_QUOTE_OR_LONG_NUMBER = /\\.|"|(?<![\w.+-])-?\d[\d.]{15}[\d.eE+-]*/g;
+
+/** An empty payload is `{}`. */
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    if (text.trim() === '') return {};
+    // The engine's own message quotes the text around the fault, which may be a secret.
+    const position = / at position (\d+)(?: \(line.*\))?$/.exec((error as Error).message)?.[1];
+    throw new DecodeError([{ path: '', message: `is not valid JSON${position ? ` (at position ${position})` : ''}` }]);
+  }
+}
+
+/** Whether `JSON.parse` might change a number of this text. */
+export function mayLoseDigits(text: string): boolean {
+  for (const [, digits] of text.matchAll(LONG_NUMBER)) if (!survives(digits!)) return true;
+  return false;
+}
+
+/**
+ * Parses with each unsafe integer as a bigint and, if asked, each over-long decimal as a LongDecimal. Such numbers
+ * pass through `JSON.parse` as marked strings, so all else (`__proto__`, repeated keys) reads as it does there.
+ */
+export function parseExactly(text: string, keepDecimals: boolean): unknown {
+  const rounded = parseJson(text);
+  const mark = crypto.randomUUID();
+  let inString = false;
+  const marked = text.replace(ESCAPE_QUOTE_OR_LONG_NUMBER, (token) => {
+    if (token === '"') inString = !inString;
+    return inString || token === '"' || survives(token) ? token : `"${mark}${token}"`;
+  });
+  if (marked.length === text.length) return rounded;
+
+  const revive = (digits: string): unknown => {
+    if (!Number.isFinite(Number(digits))) return Number(digits);
+    if (/^-?\d+$/.test(digits)) return BigInt(digits);
+    return keepDecimals ? new LongDecimal(digits) : Number(digits);
+  };
+  const root: JsonObject = { value: JSON.parse(marked) };
+  const containers = [root];
+  for (const container of containers) {
+    for (const [key, value] of Object.entries(container)) {
+      if (typeof value === 'object' && value !== null) containers.push(value as JsonObject);
+      else if (typeof value === 'string' && value.startsWith(mark))
+        setOwn(container, key, revive(value.slice(mark.length)));
+    }
+  }
+  return root.value;
+}
+
+function survives(digits: string): boolean {
+  const number = Number(digits);
+  return String(number) === digits && (Number.isSafeInteger(number) || !/^-?\d+$/.test(digits));
+}
+
+/** `JSON.stringify` for decoded values that hold a bigint or a LongDecimal. */
+export function writeExactly(value: unknown): string {
+  if (typeof value === 'bigint') return String(value);
+  if (value instanceof LongDecimal) return value.text;
+  if (Array.isArray(value)) return `[${value.map(writeExactly).join()}]`;
+  if (!isObject(value)) return JSON.stringify(value);
+  const entries = Object.entries(value).filter(([, member]) => member !== undefined);
+  return `{${entries.map(([key, member]) => `${JSON.stringify(key)}:${writeExactly(member)}`).join()}}`;
+}

@@ -1,0 +1,74 @@
+import { LongDecimal } from '../json.ts';
+import type { SchemaNode } from '../model/node.ts';
+import { NEEDS_DIGITS, type Run } from './run.ts';
+
+export type Numeric = number | bigint | LongDecimal;
+
+const TOO_BIG = 'is an integer too large for a JavaScript number to hold exactly';
+const DECIMAL_INTEGER = /^-?(?:0|[1-9]\d{0,19})$/;
+
+export function isNumeric(value: unknown): value is Numeric {
+  return typeof value === 'number' || typeof value === 'bigint' || value instanceof LongDecimal;
+}
+
+/** The one coercion: protobuf's JSON writes a 64-bit integer as a string. */
+export function readInt64(text: string, nodes: readonly SchemaNode[]): bigint | undefined {
+  const is64Bit = ({ types, rules }: SchemaNode): boolean =>
+    types.has('integer') && (rules.formats.includes('int64') || rules.formats.includes('uint64'));
+  if (nodes.some((node) => node.types.has('string'))) return undefined;
+  const fits = nodes.some((node) => node.alternatives.some(is64Bit)) && DECIMAL_INTEGER.test(text);
+  return fits ? BigInt(text) : undefined;
+}
+
+/** A number in the form that its reader takes, or a violation where that would round it. */
+export function settleNumber(
+  value: Numeric,
+  views: readonly SchemaNode[],
+  run: Run,
+  complain: (message: string) => void,
+): Numeric {
+  if (value instanceof LongDecimal) {
+    run.wide = true;
+    return value;
+  }
+  const wantsBigint = run.direction === 'parse' && views.some((view) => view.traits.bigint);
+  const number = Number(value);
+  if (Number.isSafeInteger(number)) return wantsBigint ? BigInt(value) : number;
+  const onlyIntegers = views.every(({ types }) => types.has('integer') && !types.has('number'));
+
+  if (typeof value === 'bigint') {
+    if (wantsBigint || run.direction !== 'parse') {
+      run.wide = true;
+      return value;
+    }
+    // A double of this size is written in whole digits too, and loses nothing when it is read back.
+    if (onlyIntegers || String(number) !== String(value)) complain(`${TOO_BIG}; the field needs x-bigint: true`);
+  } else if (!Number.isFinite(value)) {
+    complain('must be a finite number');
+  } else if (Number.isInteger(value)) {
+    if (!run.exact) throw NEEDS_DIGITS;
+    const remedy = run.direction === 'serialize' ? 'give it as a bigint' : 'write it in plain digits';
+    if ((onlyIntegers || wantsBigint) && run.direction !== 'rewrite') complain(`${TOO_BIG}; ${remedy}`);
+  }
+  return number;
+}
+
+/** Divides the decimals that the two numbers are written as, so that 19.99 is a multiple of 0.01. */
+export function isMultipleOf(value: number | bigint, divisor: number): boolean {
+  if (Number.isSafeInteger(value) && Number.isSafeInteger(divisor)) return (value as number) % divisor === 0;
+  const [a, b] = [asDecimal(value), asDecimal(divisor)];
+  const exponent = Math.min(a.exponent, b.exponent);
+  const scaled = (decimal: Decimal): bigint => decimal.digits * 10n ** BigInt(decimal.exponent - exponent);
+  return scaled(a) % scaled(b) === 0n;
+}
+
+interface Decimal {
+  readonly digits: bigint;
+  readonly exponent: number;
+}
+
+function asDecimal(value: number | bigint): Decimal {
+  const [mantissa = '', exponent = '0'] = String(value).split('e');
+  const [whole = '', fraction = ''] = mantissa.split('.');
+  return { digits: BigInt(whole + fraction), exponent: Number(exponent) - fraction.length };
+}

@@ -1,0 +1,133 @@
+import { canonical, getOwn, isObject, type JsonObject, setOwn } from '../json.ts';
+import { MAX_PAYLOAD_DEPTH } from '../limits.ts';
+import type { Field, SchemaNode } from '../model/node.ts';
+import { childrenOf, viewsOf } from '../model/views.ts';
+import { childPointer } from '../pointer.ts';
+import { isNumeric, readInt64, settleNumber } from './numbers.ts';
+import { plainValue, Unwritable } from './plain-value.ts';
+import { isZero, namesGiven, shareRenamed } from './renames.ts';
+import { type Report, tooDeep } from './report.ts';
+import type { Run, Settings } from './run.ts';
+
+type Nodes = readonly SchemaNode[];
+
+/**
+ * The first stage. It makes a fresh copy of a payload as plain JSON without its unknown keys, and settles all that
+ * validation must see settled: nulls that mean missing, renames, the defaults of required fields, and big integers.
+ * It follows every branch that may apply at once, and keeps what any of them keeps.
+ */
+export class Pruner {
+  readonly #settings: Settings;
+  readonly #run: Run;
+  readonly #report: Report;
+  readonly #around = new Set<unknown>();
+
+  constructor(settings: Settings, run: Run, report: Report) {
+    this.#settings = settings;
+    this.#run = run;
+    this.#report = report;
+  }
+
+  prune(nodes: Nodes, original: unknown, path: string, depth: number): unknown {
+    return this.#value(nodes, this.#plain(original) ?? null, path, depth);
+  }
+
+  #plain(value: unknown): unknown {
+    return this.#run.direction === 'serialize' ? plainValue(value) : value;
+  }
+
+  #value(nodes: Nodes, value: unknown, path: string, depth: number): unknown {
+    const number = typeof value === 'string' ? readInt64(value, nodes) : value;
+    if (isNumeric(number)) {
+      return settleNumber(number, viewsOf(nodes, number), this.#run, (message) => this.#report.add(path, message));
+    }
+    if (typeof value !== 'object' || value === null) return value;
+    if (value instanceof Unwritable) return this.#refuse(path, value.message);
+    if (depth >= MAX_PAYLOAD_DEPTH) throw tooDeep(path);
+    if (this.#report.full) return null;
+    if (this.#around.has(value)) return this.#refuse(path, 'contains itself, which JSON cannot hold');
+
+    if (this.#run.direction === 'serialize') this.#around.add(value);
+    const views = viewsOf(nodes, value);
+    const pruned = isObject(value)
+      ? this.#object(views, value, path, depth + 1)
+      : Array.from(value as unknown[], (item, index) =>
+          this.prune(childrenOf(views, index), item, childPointer(path, index), depth + 1),
+        );
+    this.#around.delete(value);
+    return pruned;
+  }
+
+  #refuse(path: string, message: string): null {
+    this.#report.add(path, message);
+    return null;
+  }
+
+  #object(views: Nodes, original: JsonObject, path: string, depth: number): JsonObject {
+    const object = this.#withRenames(views, original, path, depth);
+    const pruned: JsonObject = {};
+    for (const key of Object.keys(object)) {
+      if (object[key] === undefined) continue;
+      const children = childrenOf(views, key);
+      if (children.length === 0) {
+        // A map's forbidden key stays, without its value, for validation to name.
+        if (views.every((view) => view.object.kind === 'map')) setOwn(pruned, key, null);
+        else this.#run.dropped.push(childPointer(path, key));
+        continue;
+      }
+      const value = this.#plain(object[key]);
+      if (value === undefined || (value === null && meansMissing(views, key, children))) continue;
+      setOwn(pruned, key, this.#value(children, value, childPointer(path, key), depth));
+    }
+    for (const { name, node, required } of views[0]!.object.fields.values()) {
+      const fallback = required && !Object.hasOwn(pruned, name) ? agreedDefault(views, name) : undefined;
+      if (fallback) pruned[name] = this.constant(node, fallback.value, childPointer(path, name), depth);
+    }
+    return pruned;
+  }
+
+  /** A fresh copy of a value that the schema supplies. Its unknown keys are not the payload's. */
+  constant(node: SchemaNode, value: unknown, path: string, depth: number): unknown {
+    const { dropped } = this.#run;
+    const before = dropped.length;
+    const copy = this.prune([node], value, path, depth);
+    dropped.length = before;
+    return copy;
+  }
+
+  #withRenames(views: Nodes, original: JsonObject, path: string, depth: number): JsonObject {
+    const histories = views.flatMap((view) => view.object.renames);
+    if (histories.length === 0) return original;
+    const object = { ...original };
+    for (const history of histories) {
+      if (this.#settings.role === 'input') this.#checkAgreement(history, object, path, depth);
+      shareRenamed(history, object, this.#settings.role === 'output');
+    }
+    return object;
+  }
+
+  #checkAgreement(history: readonly Field[], object: JsonObject, path: string, depth: number): void {
+    const [newest, ...older] = namesGiven(history, object).filter(({ name }) => !isZero(object[name]));
+    if (!newest) return;
+    const newestPath = childPointer(path, newest.name);
+    const textOf = ({ name }: Field): string =>
+      canonical(this.constant(newest.node, getOwn(object, name), newestPath, depth));
+    const rival = older.find((field) => object[field.name] !== object[newest.name] && textOf(field) !== textOf(newest));
+    if (!rival) return;
+    this.#report.add(newestPath, `differs from its older name "${rival.name}"; send one of them, or one value in both`);
+  }
+}
+
+/** Null stands for a missing field. Under a key of a map it is a value like any other. */
+function meansMissing(views: Nodes, key: string, children: Nodes): boolean {
+  return !children.some((child) => child.nullable) && views.some((view) => view.object.fields.has(key));
+}
+
+function agreedDefault(views: Nodes, name: string): { readonly value: unknown } | undefined {
+  const defaults = views.map((view) => {
+    const field = view.object.fields.get(name);
+    return field?.required ? field.node.traits.default : undefined;
+  });
+  const texts = new Set(defaults.map((fallback) => fallback && canonical(fallback.value)));
+  return texts.size === 1 ? defaults[0] : undefined;
+}

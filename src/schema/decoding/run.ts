@@ -1,0 +1,28 @@
+import type { Role } from '../contract.ts';
+
+/**
+ * - `parse`: from text to a handler, which takes a big integer only where the schema says `x-bigint`.
+ * - `serialize`: from any JavaScript value to text.
+ * - `rewrite`: from text to text, with every digit kept.
+ */
+export type Direction = 'parse' | 'serialize' | 'rewrite';
+
+/** What is fixed for all the payloads of one decoder. */
+export interface Settings {
+  readonly role: Role;
+  readonly relay: boolean;
+}
+
+/** The state of decoding one payload. */
+export interface Run {
+  readonly direction: Direction;
+  /** No number of the payload has been rounded in parsing it. */
+  readonly exact: boolean;
+  /** Set once the result holds a number that `JSON.stringify` cannot write. */
+  wide: boolean;
+  /** The pointers of the keys that were dropped. */
+  readonly dropped: string[];
+}
+
+/** Thrown on meeting a number that may have been rounded: the text must be parsed again, keeping its digits. */
+export const NEEDS_DIGITS = new Error('The payload must be parsed exactly');

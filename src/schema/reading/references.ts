@@ -1,0 +1,123 @@
+import { isObject, type JsonObject } from '../json.ts';
+import { SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS } from '../keywords.ts';
+import { childPointer, valueAt } from '../pointer.ts';
+import { type Dialect, dialectNamedBy, ignoresRefSiblings } from './dialects.ts';
+
+/** A value in a document, with what is needed to read it as a schema. */
+export interface Place {
+  readonly value: unknown;
+  readonly uri: string | undefined;
+  readonly pointer: string;
+  /** What references resolve against: the nearest `$id` around the value, or else the document's URI. */
+  readonly base: string;
+  readonly dialect: Dialect;
+}
+
+const NO_URI = 'riser:/schema';
+const HOLDS_NAMED_SCHEMAS = new Set([...SCHEMA_MAP_KEYWORDS, 'definitions', 'dependencies']);
+const HOLDS_SCHEMAS = new Set([...SCHEMA_KEYWORDS, ...SCHEMA_LIST_KEYWORDS, 'additionalItems']);
+
+export function placeIn(parent: Place, key: string | number, value: unknown): Place {
+  return { ...parent, value, pointer: childPointer(parent.pointer, key) };
+}
+
+/** Finds what a `$ref` points at, by `$id`, anchor or JSON Pointer, loading other documents as they are needed. */
+export class References {
+  readonly root: Place;
+  readonly #document: Place;
+  readonly #load: ((uri: string) => unknown) | undefined;
+  readonly #byUri = new Map<string, Place>();
+  readonly #scopes = new Map<object, Pick<Place, 'base' | 'dialect'>>();
+  /** How many schemas declare each dynamic anchor. `$recursiveAnchor` has the empty name. */
+  readonly dynamicAnchors = new Map<string, number>();
+
+  constructor(document: Omit<Place, 'base'>, load?: (uri: string) => unknown) {
+    const base = document.uri === undefined ? NO_URI : new URL(document.uri).href;
+    this.#load = load;
+    this.#document = { ...document, pointer: '', base };
+    this.#byUri.set(base, this.#document);
+    this.root = { ...document, base, value: valueAt(document.value, document.pointer) };
+    this.#index(this.root);
+  }
+
+  /** A place as seen from inside its schema, whose own `$id` and `$schema` then count. */
+  enter(place: Place): Place {
+    const scope = isObject(place.value) ? this.#scopes.get(place.value) : undefined;
+    return scope ? { ...place, ...scope } : place;
+  }
+
+  /** Throws an Error that says why, when there is no target. */
+  resolve(ref: string, from: Place): Place {
+    const [path = '', encodedFragment = ''] = ref.split('#');
+    const fragment = decodeURIComponent(encodedFragment);
+    const inRoot = path === '' && from.base === this.enter(this.root).base;
+    const resources = inRoot ? [this.root, this.#document] : [this.#resource(path, from)];
+    for (const resource of resources) {
+      const target = this.#within(this.enter(resource), fragment);
+      if (target) return target;
+    }
+    throw new Error(`there is nothing at #${fragment}`);
+  }
+
+  #within(resource: Place, fragment: string): Place | undefined {
+    if (fragment !== '' && !fragment.startsWith('/')) return this.#byUri.get(`${resource.base}#${fragment}`);
+    const value = valueAt(resource.value, fragment);
+    return value === undefined ? undefined : { ...resource, value, pointer: resource.pointer + fragment };
+  }
+
+  /** An `$id` is often a name that says nothing of where the file is, so the file's own folder is tried next. */
+  #resource(path: string, from: Place): Place {
+    if (path === '') return this.#byUri.get(from.base)!;
+    const bases = [from.base, from.uri ?? from.base].filter((base) => URL.canParse(path, base));
+    let failure: unknown = new Error('it is not a URI');
+    for (const uri of new Set(bases.map((base) => new URL(path, base).href))) {
+      try {
+        return this.#byUri.get(uri) ?? this.#open(uri, from.dialect);
+      } catch (error) {
+        failure = error;
+      }
+    }
+    throw failure;
+  }
+
+  #open(uri: string, dialect: Dialect): Place {
+    if (!this.#load) throw new Error('only this document can be referred to here');
+    const place = { value: this.#load(uri), uri, pointer: '', base: uri, dialect };
+    this.#byUri.set(uri, place);
+    this.#index(place);
+    return place;
+  }
+
+  #index(start: Place): void {
+    const pending = [start];
+    for (let outer = pending.pop(); outer; outer = pending.pop()) {
+      const { value } = outer;
+      if (!isObject(value) || this.#scopes.has(value)) continue;
+      const place = this.#register(outer, value);
+      for (const [keyword, inner] of Object.entries(value)) {
+        const holder = placeIn(place, keyword, inner);
+        const many = HOLDS_NAMED_SCHEMAS.has(keyword) ? isObject(inner) : Array.isArray(inner);
+        if (!HOLDS_NAMED_SCHEMAS.has(keyword) && !HOLDS_SCHEMAS.has(keyword)) continue;
+        if (!many) pending.push(holder);
+        else for (const [key, schema] of Object.entries(inner as object)) pending.push(placeIn(holder, key, schema));
+      }
+    }
+  }
+
+  #register(outer: Place, schema: JsonObject): Place {
+    const dialect = dialectNamedBy(schema.$schema) ?? outer.dialect;
+    const written = dialect === 'draft-04' ? schema.id : schema.$id;
+    const id = typeof written === 'string' && !('$ref' in schema && ignoresRefSiblings(dialect)) ? written : '';
+    const [path = '', idAnchor] = id.split('#');
+    const base = path !== '' && URL.canParse(path, outer.base) ? new URL(path, outer.base).href : outer.base;
+    const place = { ...outer, base, dialect };
+    this.#scopes.set(schema, { base, dialect });
+    if (base !== outer.base) this.#byUri.set(base, place);
+    for (const anchor of [idAnchor, schema.$anchor, schema.$dynamicAnchor]) {
+      if (typeof anchor === 'string' && anchor !== '') this.#byUri.set(`${base}#${anchor}`, place);
+    }
+    const dynamic = schema.$recursiveAnchor === true ? '' : schema.$dynamicAnchor;
+    if (typeof dynamic === 'string') this.dynamicAnchors.set(dynamic, (this.dynamicAnchors.get(dynamic) ?? 0) + 1);
+    return place;
+  }
+}
