@@ -1,0 +1,68 @@
+interface FailureKind {
+  readonly status: number;
+  readonly retryable: boolean;
+  readonly title: string;
+}
+
+/** Every way that a request can fail. `docs/errors.md` is tested against this table. */
+export const FAILURES = {
+  'bad-request': { status: 400, retryable: false, title: 'The request is malformed' },
+  'bad-input': { status: 400, retryable: false, title: 'The input does not fit the contract' },
+  unauthorized: { status: 401, retryable: false, title: 'A valid token is needed' },
+  forbidden: { status: 403, retryable: false, title: 'The request is not allowed' },
+  'not-found': { status: 404, retryable: false, title: 'No such address' },
+  'unknown-activity': { status: 404, retryable: false, title: 'No such activity' },
+  'too-large': { status: 413, retryable: false, title: 'The input is too large' },
+  'non-retryable': { status: 422, retryable: false, title: 'The handler failed for good' },
+  'bad-output': { status: 500, retryable: false, title: 'The output does not fit the contract' },
+  'output-too-large': { status: 500, retryable: false, title: 'The output is too large' },
+  internal: { status: 500, retryable: false, title: 'The host failed' },
+  'handler-error': { status: 503, retryable: true, title: 'The handler failed' },
+  'not-understood': { status: 503, retryable: true, title: 'This host does not know a critical field' },
+  overloaded: { status: 503, retryable: true, title: "The plugin's queue is full" },
+  'plugin-crashed': { status: 503, retryable: true, title: "The plugin's thread or process ended" },
+  'plugin-unavailable': { status: 503, retryable: true, title: 'The plugin could not start' },
+  starting: { status: 503, retryable: true, title: 'The host is starting' },
+  stopping: { status: 503, retryable: true, title: 'The host is stopping' },
+  cancelled: { status: 503, retryable: true, title: 'The call was cancelled' },
+  'temporal-unavailable': { status: 503, retryable: true, title: 'Temporal cannot be reached' },
+  deadline: { status: 504, retryable: true, title: 'The deadline passed' },
+} as const satisfies Record<string, FailureKind>;
+
+export type FailureCode = keyof typeof FAILURES;
+
+/** A Temporal `ApplicationFailure`, or one of its causes, as plain data. */
+export interface ApplicationError {
+  readonly message: string;
+  readonly type?: string;
+  readonly nonRetryable?: boolean;
+  readonly details?: readonly unknown[];
+  readonly nextRetryDelay?: string | number;
+  readonly category?: 'BENIGN';
+  readonly cause?: ApplicationError;
+}
+
+/** Why a call failed. It is plain data because an `Error` loses its own fields on the way out of a thread. */
+export interface Failure {
+  readonly code: FailureCode;
+  readonly message: string;
+  /** The name of the error that the handler threw. */
+  readonly type?: string;
+  readonly stack?: string;
+  /** The least time to wait before the next attempt. */
+  readonly retryAfterMs?: number;
+  readonly violations?: readonly { readonly path: string; readonly message: string }[];
+  /** Set when the handler threw an `ApplicationFailure`, which reaches Temporal as it is. */
+  readonly application?: ApplicationError;
+}
+
+/** How a call ends: with the output as JSON bytes, or with a failure. */
+export type Outcome = Uint8Array | Failure;
+
+export function isFailure(outcome: Outcome): outcome is Failure {
+  return !ArrayBuffer.isView(outcome);
+}
+
+export function isFailureCode(value: unknown): value is FailureCode {
+  return typeof value === 'string' && Object.hasOwn(FAILURES, value);
+}

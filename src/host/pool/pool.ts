@@ -1,0 +1,71 @@
+import type { Failure, Outcome } from '../../envelope/failure.ts';
+import type { Bounds } from '../../plugins/plugin.ts';
+import type { Fault, Inspection, Operation, Origin, Program, Report } from '../../plugins/runtime/protocol.ts';
+
+/** One attempt at one activity. The pool calls `settle` exactly once. */
+export interface Job {
+  /** The activity's position in the list that `serve` was given. */
+  readonly operation: number;
+  readonly input: Uint8Array;
+  /** In milliseconds since the epoch. */
+  readonly deadline: number;
+  readonly origin: Origin | undefined;
+  settle(outcome: Outcome): void;
+  heartbeat(details: string): void;
+}
+
+/** Lets the one who submitted a job give it up. The handler has a short grace to end by itself. */
+export interface Ticket {
+  cancel(reason: Failure): void;
+}
+
+export interface PoolPlan {
+  readonly program: Program;
+  readonly bounds: Bounds & { readonly threads: number };
+  /** The environment that the plugin sees. */
+  readonly env: Readonly<Record<string, string>>;
+  /** How long a thread with no calls stays. */
+  readonly idleMs: number;
+}
+
+export type PoolEvent = Report | { readonly type: 'crash'; readonly fault: Fault };
+
+/** How a pool is doing. The times are recent averages, and unknown until a call has ended. */
+export interface Pace {
+  readonly threads: number;
+  /** How long a call holds a thread. */
+  readonly cpuMs: number | undefined;
+  /** How long a call holds one of the `concurrency` places. */
+  readonly callMs: number | undefined;
+  /** Whether calls are waiting for a thread that is busy or still starting. */
+  readonly isBehind: boolean;
+}
+
+/** Where one version of one plugin runs. */
+export interface Pool {
+  readonly pace: Pace;
+  /** Starts the plugin, `describe` included. Rejects with a `StartError`. */
+  inspect(): Promise<Inspection>;
+  serve(operations: readonly Operation[]): void;
+  submit(job: Job): Ticket;
+  /** Ends the threads that have no calls now, and not after the idle time. */
+  rest(): void;
+  /** Aborts `ctx.stopping` in every thread. */
+  announceStop(): void;
+  /** Runs `teardown` and ends every thread. Jobs must have settled first. */
+  close(): Promise<void>;
+}
+
+export class StartError extends Error {
+  override readonly name = 'StartError';
+  readonly fault: Fault;
+
+  constructor(fault: Fault) {
+    super(fault.message);
+    this.fault = fault;
+  }
+}
+
+export function crashFailure({ message, stack }: Fault): Failure {
+  return { code: 'plugin-crashed', message: `the plugin ended during the call: ${message}`, stack };
+}

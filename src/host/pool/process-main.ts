@@ -1,0 +1,59 @@
+// The program of a plugin's own process: an ordinary thread pool, driven by messages from the host.
+import { type Pool, type StartError, type Ticket } from './pool.ts';
+import { batching, type FromProcess, type ToProcess } from './process-protocol.ts';
+import { ThreadPool } from './thread-pool.ts';
+
+const PACE_REPORT_MS = 250;
+
+const tickets = new Map<number, Ticket>();
+let pool: Pool;
+
+const send = batching<FromProcess>((messages) => {
+  if (process.connected) process.send?.([{ type: 'pace', pace: pool.pace }, ...messages]);
+});
+
+function receive(message: ToProcess): void {
+  switch (message.type) {
+    case 'plan':
+      pool = new ThreadPool(message.plan, (event) => send({ type: 'event', event }));
+      setInterval(() => send({ type: 'pace', pace: pool.pace }), PACE_REPORT_MS);
+      return;
+    case 'serve':
+      return pool.serve(message.operations);
+    case 'inspect':
+      pool.inspect().then(
+        (inspection) => send({ type: 'inspected', inspection }),
+        ({ fault }: StartError) => send({ type: 'failed', fault }),
+      );
+      return;
+    case 'submit':
+      return submit(message);
+    case 'cancel':
+      return tickets.get(message.id)?.cancel(message.reason);
+    case 'close':
+      void pool.close().then(() => setImmediate(() => process.send?.([], () => process.disconnect())));
+      return;
+    default:
+      return pool[message.type]();
+  }
+}
+
+function submit({ id, job }: Extract<ToProcess, { type: 'submit' }>): void {
+  let isSettled = false;
+  const ticket = pool.submit({
+    ...job,
+    heartbeat: (details) => send({ type: 'heartbeat', id, details }),
+    settle(outcome) {
+      isSettled = true;
+      tickets.delete(id);
+      send({ type: 'settle', id, outcome });
+    },
+  });
+  if (!isSettled) tickets.set(id, ticket);
+}
+
+process.on('message', (messages: ToProcess[]) => messages.forEach(receive));
+// A normal exit would wait for a thread that is stuck in native code.
+process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'));
+// A terminal signals the whole process group, and it is the host that decides when this process ends.
+for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => {});

@@ -1,0 +1,32 @@
+// What the host and a plugin's own process say to each other: the `Pool` interface, as messages.
+import type { Failure, Outcome } from '../../envelope/failure.ts';
+import type { Fault, Inspection, Operation } from '../../plugins/runtime/protocol.ts';
+import type { Job, Pace, PoolEvent, PoolPlan } from './pool.ts';
+
+export type ToProcess =
+  | { readonly type: 'plan'; readonly plan: PoolPlan }
+  | { readonly type: 'serve'; readonly operations: readonly Operation[] }
+  | { readonly type: 'submit'; readonly id: number; readonly job: Omit<Job, 'settle' | 'heartbeat'> }
+  | { readonly type: 'cancel'; readonly id: number; readonly reason: Failure }
+  | { readonly type: 'inspect' | 'rest' | 'announceStop' | 'close' };
+
+export type FromProcess =
+  | { readonly type: 'inspected'; readonly inspection: Inspection }
+  | { readonly type: 'failed'; readonly fault: Fault }
+  | { readonly type: 'settle'; readonly id: number; readonly outcome: Outcome }
+  | { readonly type: 'heartbeat'; readonly id: number; readonly details: string }
+  | { readonly type: 'event'; readonly event: PoolEvent }
+  | { readonly type: 'pace'; readonly pace: Pace };
+
+/** Gives a `send` whose messages of one turn of the event loop travel together. */
+export function batching<Message>(sendAll: (messages: Message[]) => void): (message: Message) => void {
+  let messages: Message[] = [];
+  const flush = (): void => {
+    const batch = messages;
+    messages = [];
+    sendAll(batch);
+  };
+  return (message) => {
+    if (messages.push(message) === 1) setImmediate(flush);
+  };
+}

@@ -1,0 +1,251 @@
+// Shares one plugin's calls among its threads.
+//
+// Calls wait in one queue, and those of a turn of the event loop are dealt out together. Cheap calls all go to the first
+// thread, since waking a second costs more than it saves; once that thread has real work, they spread. A thread is sent
+// only a little more than it can begin at once, so the rest are free to go wherever there is room first.
+//
+// A clock does what no message can be relied on for, since a thread may be blocked. It collects outputs, enforces
+// deadlines, takes calls back from a thread that is not beginning them, starts another thread when calls wait, and ends
+// threads that are frozen or idle. It ticks quickly only while calls are being sent or waiting.
+import type { Failure } from '../../envelope/failure.ts';
+import type { Fault, Inspection, Operation } from '../../plugins/runtime/protocol.ts';
+import { Backoff } from './backoff.ts';
+import { Clock } from './clock.ts';
+import { Lane, type LaneListener } from './lane.ts';
+import { type Job, type Pace, type Pool, type PoolEvent, type PoolPlan, StartError, type Ticket } from './pool.ts';
+import { TaskQueue } from './task-queue.ts';
+import { Task } from './task.ts';
+import { GRACE_MS } from './watchdog.ts';
+
+/** Below this much work, a thread takes further calls before the next thread gets any. */
+const SPREAD_MS = 1;
+/** How much work a thread is sent ahead. */
+const AHEAD_MS = 10;
+const ASSUMED_COST_MS = 1;
+const CALL_TIME_WEIGHT = 0.2;
+const MAX_QUEUED_BYTES = 256 * 1024 * 1024;
+
+const TICK_MS = { busy: 5, waiting: 50, idle: 1000 };
+
+const LATE: Failure = { code: 'deadline', message: 'the handler did not finish before the deadline' };
+const NEVER_BEGUN: Failure = { code: 'deadline', message: 'the deadline passed while the call waited for its turn' };
+
+export class ThreadPool implements Pool {
+  readonly #plan: PoolPlan;
+  readonly #onEvent: (event: PoolEvent) => void;
+  readonly #queue = new TaskQueue();
+  readonly #backoff = new Backoff();
+  readonly #clock = new Clock(() => this.#tick());
+  #lanes: Lane[] = [];
+  #operations: readonly Operation[] = [];
+  #inspecting: { resolve(inspection: Inspection): void; reject(error: Error): void } | undefined;
+  #isStopping = false;
+  #isDealDue = false;
+  #isBehind = false;
+  #dealtAt = 0;
+  #firstAtLastTick: Task | undefined;
+  /** No deadline or grace ends before this. */
+  #nextExpiry = Infinity;
+  #cpuMs: number | undefined;
+  #callMs: number | undefined;
+
+  constructor(plan: PoolPlan, onEvent: (event: PoolEvent) => void) {
+    this.#plan = plan;
+    this.#onEvent = onEvent;
+  }
+
+  get pace(): Pace {
+    return { threads: this.#lanes.length, cpuMs: this.#cpuMs, callMs: this.#callMs, isBehind: this.#isBehind };
+  }
+
+  inspect(): Promise<Inspection> {
+    return new Promise((resolve, reject) => {
+      this.#inspecting = { resolve, reject };
+      this.#lanes.push(new Lane(this.#plan, true, this.#listener));
+    });
+  }
+
+  serve(operations: readonly Operation[]): void {
+    this.#operations = operations;
+    for (const lane of this.#lanes) lane.tell({ type: 'operations', operations });
+  }
+
+  submit(job: Job): Ticket {
+    const task = new Task(job, this.#cancel);
+    if (!job.origin?.durable && this.#isFull()) {
+      task.settle({ code: 'overloaded', message: 'too many calls are waiting for this plugin', retryAfterMs: 1000 });
+      return task;
+    }
+    this.#queue.push(task);
+    this.#nextExpiry = Math.min(this.#nextExpiry, job.deadline);
+    this.#dealSoon();
+    return task;
+  }
+
+  rest(): void {
+    for (const lane of this.#lanes) if (lane.state === 'ready' && lane.tasks.size === 0) lane.leave();
+  }
+
+  announceStop(): void {
+    this.#isStopping = true;
+    for (const lane of this.#lanes) lane.tell({ type: 'stopping' });
+  }
+
+  async close(): Promise<void> {
+    for (const lane of this.#lanes) lane.leave();
+    await Promise.all(this.#lanes.map((lane) => lane.exited));
+    this.#clock.stop();
+  }
+
+  get #sent(): number {
+    return this.#lanes.reduce((total, lane) => total + lane.tasks.size, 0);
+  }
+
+  /** Calls that can begin as soon as they are dealt do not count as waiting. */
+  #isFull(): boolean {
+    const { concurrency, queue } = this.#plan.bounds;
+    if (this.#queue.bytes > MAX_QUEUED_BYTES) return true;
+    if (this.#queue.length < queue) return false;
+    return this.#isBehind || this.#queue.length + this.#sent >= queue + concurrency;
+  }
+
+  #dealSoon(): void {
+    if (this.#isDealDue) return;
+    this.#isDealDue = true;
+    setImmediate(this.#deal);
+  }
+
+  readonly #deal = (): void => {
+    this.#isDealDue = false;
+    if (this.#queue.length === 0) return;
+    const lanes = this.#lanes.filter((lane) => lane.isOpen);
+    this.#cpuMs = lanes[0]?.costMs || this.#cpuMs;
+    let places = this.#plan.bounds.concurrency - this.#sent;
+    for (let task = this.#queue.first; task && places > 0; task = this.#queue.first) {
+      if (!task.isSettled) {
+        const lane = chooseLane(lanes, this.#cpuMs ?? ASSUMED_COST_MS);
+        if (!lane) break;
+        lane.add(task);
+        places -= 1;
+      }
+      this.#queue.shift();
+    }
+    this.#dealtAt = Date.now();
+    for (const lane of lanes) lane.send(this.#dealtAt);
+    if (this.#lanes.length === 0) this.#grow();
+    this.#clock.tickWithin(TICK_MS.busy);
+  };
+
+  #grow(): void {
+    if (this.#backoff.remainingMs > 0 || this.#lanes.length >= this.#plan.bounds.threads) return;
+    if (this.#lanes.some((lane) => lane.state === 'starting')) return;
+    const lane = new Lane(this.#plan, false, this.#listener);
+    lane.tell({ type: 'operations', operations: this.#operations });
+    if (this.#isStopping) lane.tell({ type: 'stopping' });
+    this.#lanes.push(lane);
+  }
+
+  #tick(): void {
+    const now = Date.now();
+    for (const lane of this.#lanes) lane.collect();
+    if (now >= this.#nextExpiry) this.#expire(now);
+    this.#balance();
+    for (const lane of this.#lanes) {
+      lane.watch(now);
+      if (lane.tasks.size > 0) lane.usedAt = now;
+      else if (lane.state === 'ready' && now - lane.usedAt >= this.#plan.idleMs) lane.leave();
+    }
+
+    if (this.#isBehind || now - this.#dealtAt < TICK_MS.waiting) this.#clock.tickWithin(TICK_MS.busy);
+    else if (this.#queue.length + this.#sent > 0 || this.#lanes.some((lane) => lane.hasSuspects)) {
+      this.#clock.tickWithin(Math.min(TICK_MS.waiting, this.#nextExpiry - now));
+    } else if (this.#lanes.length > 0) this.#clock.tickWithin(Math.min(TICK_MS.idle, this.#plan.idleMs));
+  }
+
+  /** Finds a thread for calls that have waited a whole tick. */
+  #balance(): void {
+    const behind = this.#lanes.filter((lane) => lane.lookIfBehind());
+    const hasPlaces = this.#sent < this.#plan.bounds.concurrency;
+    const queueIsStuck = hasPlaces && this.#queue.length > 0 && this.#firstAtLastTick !== undefined;
+    this.#firstAtLastTick = this.#queue.first;
+    this.#isBehind = behind.length > 0 || queueIsStuck;
+    if (!this.#isBehind) return;
+
+    const hasFreeLane = (): boolean => this.#lanes.some((lane) => lane.isOpen && lane.backlog === 0);
+    if (queueIsStuck) this.#deal();
+    if (!hasFreeLane()) return this.#grow();
+    for (const lane of behind) this.#queue.restore(lane.recall());
+    this.#deal();
+  }
+
+  #expire(now: number): void {
+    let next = Infinity;
+    for (const lane of this.#lanes) {
+      for (const task of lane.tasks.values()) {
+        if (task.abort && now >= task.abort.at + GRACE_MS) lane.abandon(task, task.abort.reason);
+        else if (now >= task.job.deadline) {
+          task.cancel(lane.hasBegun(task) ? LATE : NEVER_BEGUN);
+          task.settle(task.abort?.reason ?? LATE);
+        }
+      }
+      for (const task of lane.tasks.values()) next = Math.min(next, expiryOf(task));
+    }
+    for (const task of this.#queue.remove((each) => each.isSettled || now >= each.job.deadline)) task.settle(NEVER_BEGUN);
+    this.#nextExpiry = Math.min(next, this.#queue.earliestDeadline);
+  }
+
+  readonly #cancel = (task: Task, reason: Failure): void => {
+    const lane = this.#lanes.find((each) => each.tasks.get(task.id) === task);
+    if (lane && !lane.hasBegun(task)) this.#queue.restore(lane.recall());
+    const now = Date.now();
+    if (lane?.tasks.get(task.id) === task) lane.abort(task, reason, now);
+    else task.settle(reason);
+    // The next tick clears a settled task out of the queue, and starts on the grace of an aborted one.
+    this.#nextExpiry = now;
+    this.#clock.tickWithin(TICK_MS.busy);
+  };
+
+  readonly #listener: LaneListener = {
+    onReady: (_lane, inspection) => {
+      this.#inspecting?.resolve(inspection);
+      this.#inspecting = undefined;
+      this.#deal();
+      this.#clock.tickWithin(TICK_MS.busy);
+    },
+    onTaskEnd: (task) => {
+      const took = Date.now() - task.sentAt;
+      this.#callMs = (this.#callMs ?? took) * (1 - CALL_TIME_WEIGHT) + took * CALL_TIME_WEIGHT;
+      if (this.#queue.length > 0) this.#dealSoon();
+    },
+    onReport: (report) => this.#onEvent(report),
+    onExit: (lane, fault, unbegun) => {
+      this.#lanes = this.#lanes.filter((each) => each !== lane);
+      this.#queue.restore(unbegun);
+      if (fault) this.#crashed(lane, fault);
+      this.#dealSoon();
+    },
+  };
+
+  #crashed(lane: Lane, fault: Fault): void {
+    if (this.#inspecting) return this.#inspecting.reject(new StartError(fault));
+    this.#backoff.crashed();
+    this.#onEvent({ type: 'crash', fault });
+    if (lane.state !== 'starting' || this.#lanes.length > 0) return;
+    const failure: Failure = { code: 'plugin-unavailable', message: `the plugin could not start: ${fault.message}` };
+    for (const task of this.#queue.remove(() => true)) task.settle({ ...failure, stack: fault.stack });
+  }
+}
+
+function chooseLane(lanes: readonly Lane[], costMs: number): Lane | undefined {
+  let leastLoaded: Lane | undefined;
+  for (const lane of lanes) {
+    if (lane.tasks.size * costMs < SPREAD_MS) return lane;
+    const hasRoom = lane.backlog * costMs < AHEAD_MS;
+    if (hasRoom && lane.tasks.size < (leastLoaded?.tasks.size ?? Infinity)) leastLoaded = lane;
+  }
+  return leastLoaded;
+}
+
+function expiryOf({ abort, isSettled, job }: Task): number {
+  return Math.min(abort ? abort.at + GRACE_MS : Infinity, isSettled ? Infinity : job.deadline);
+}

@@ -1,0 +1,94 @@
+import { fileURLToPath } from 'node:url';
+import { MessageChannel, type MessagePort, receiveMessageOnPort } from 'node:worker_threads';
+import { Piscina } from 'piscina';
+import { Board } from '../../plugins/runtime/board.ts';
+import { DOORBELL, type Fault, type FromThread, type ToThread } from '../../plugins/runtime/protocol.ts';
+import type { ThreadTask } from '../../plugins/runtime/thread.ts';
+import type { PoolPlan } from './pool.ts';
+
+const ENTRY = fileURLToPath(new URL('../../plugins/runtime/thread.js', import.meta.url));
+const MiB = 1024 * 1024;
+
+export interface WorkerListener {
+  onMessage(message: Exclude<FromThread, { type: 'fault' }>): void;
+  onDoorbell(): void;
+  /** Called once, after every message. There is no fault when the thread left as it was asked to. */
+  onExit(fault: Fault | undefined): void;
+}
+
+/**
+ * The operating thread behind a lane, and the channel to it. It is a Piscina pool of one, running one task that lasts
+ * as long as the thread, because only so can a single thread be ended and calls be sent to it in batches.
+ */
+export class WorkerThread {
+  readonly board = new Board();
+  /** Resolves once `onExit` has been called. */
+  readonly exited: Promise<void>;
+  readonly #port: MessagePort;
+  readonly #listener: WorkerListener;
+  readonly #killer = new AbortController();
+  #fault: Fault | undefined;
+
+  constructor({ program, bounds, env }: PoolPlan, describe: boolean, listener: WorkerListener) {
+    const { port1, port2 } = new MessageChannel();
+    this.#port = port1.on('message', (message: FromThread | typeof DOORBELL) => this.#receive(message));
+    this.#listener = listener;
+
+    const heapMb = Math.ceil(bounds.memoryBytes / MiB);
+    const piscina = new Piscina<ThreadTask, void>({
+      filename: ENTRY,
+      minThreads: 0,
+      maxThreads: 1,
+      // With atomics, an idle thread's timers and sockets would freeze.
+      atomics: 'disabled',
+      recordTiming: false,
+      env,
+      execArgv: [],
+      resourceLimits: { maxOldGenerationSizeMb: heapMb },
+    });
+    piscina.on('error', (error: unknown) => this.kill(faultOf(error, heapMb)));
+
+    const task: ThreadTask = { port: port2, memory: this.board.memory, program, describe };
+    this.exited = piscina
+      .run(task, { transferList: [port2] as never, signal: this.#killer.signal })
+      .then(
+        () => undefined,
+        (error: unknown) => faultOf(error, heapMb),
+      )
+      .then((fault) => {
+        void piscina.destroy();
+        this.#readRemainingMessages();
+        listener.onExit(this.#fault ?? fault);
+      });
+  }
+
+  send(message: ToThread, transfer?: ArrayBuffer[]): void {
+    this.#port.postMessage(message, transfer);
+  }
+
+  kill(fault: Fault): void {
+    this.#fault ??= fault;
+    this.#killer.abort();
+  }
+
+  #receive(message: FromThread | typeof DOORBELL): void {
+    if (message === DOORBELL) return this.#listener.onDoorbell();
+    this.board.messageRead();
+    if (message.type === 'fault') this.#fault ??= message.fault;
+    else this.#listener.onMessage(message);
+  }
+
+  #readRemainingMessages(): void {
+    for (let entry = receiveMessageOnPort(this.#port); entry; entry = receiveMessageOnPort(this.#port)) {
+      this.#receive(entry.message as FromThread);
+    }
+    this.#port.close();
+  }
+}
+
+function faultOf(error: unknown, heapMb: number): Fault {
+  const { code, message = 'unknown error' } = Object(error) as Partial<NodeJS.ErrnoException>;
+  if (code === 'ERR_WORKER_OUT_OF_MEMORY') return { message: `out of memory: its heap is limited to ${heapMb}MB` };
+  const [, exitCode] = /^worker exited with code: (-?\d+)/.exec(message) ?? [];
+  return { message: exitCode === undefined ? message : `it called process.exit(${exitCode})` };
+}

@@ -1,0 +1,49 @@
+/** Writes to the host's log, with the plugin, the activity and the key added, and secrets masked. */
+export interface Log {
+  debug: LogMethod;
+  info: LogMethod;
+  warn: LogMethod;
+  error: LogMethod;
+}
+
+export interface LogMethod {
+  (message: string, fields?: object): void;
+  (fields: object, message?: string): void;
+}
+
+/** What `setup` and `describe` receive. */
+export interface PluginContext<Config = Record<string, unknown>> {
+  /** The descriptor's `config`, with its `${env:…}` and `${file:…}` read and `configSchema` applied. */
+  readonly config: Config;
+  readonly log: Log;
+  /** Aborts when the host begins to stop. Calls in progress still have the drain time to finish. */
+  readonly stopping: AbortSignal;
+}
+
+/** Who is calling, and for how long. */
+export interface Info {
+  /** Counts from 1. */
+  readonly attempt: number;
+  /** The binding that made the call, or `""`. */
+  readonly binding: string;
+  /** The binding's step, or `""`. */
+  readonly step: string;
+  /** The same on every attempt of one call: pass it on as an idempotency key. */
+  readonly key: string;
+  /** When this attempt is given up. */
+  readonly deadline: Date;
+  readonly metadata: Readonly<Record<string, string>>;
+}
+
+/** What a handler receives beside its input. */
+export interface Context<Config = Record<string, unknown>> extends PluginContext<Config> {
+  readonly info: Info;
+  /** Aborts at the deadline, on cancellation, and when a stopping host's drain time runs out. */
+  readonly signal: AbortSignal;
+  /** Tells Temporal that the attempt is alive, and is how a cancellation arrives. Does nothing on a direct call. */
+  readonly heartbeat: (...details: unknown[]) => void;
+  /** The arguments of the last `heartbeat` of an earlier attempt, or `[]`. */
+  readonly heartbeatDetails: readonly unknown[];
+}
+
+export type Handler<Input = unknown, Output = unknown> = (input: Input, ctx: Context) => Output | Promise<Output>;

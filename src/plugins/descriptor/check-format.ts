@@ -1,0 +1,49 @@
+import type * as z from 'zod';
+import { likelyMeant, nearest } from '../nearest.ts';
+import { type Problem, Refusal } from '../problem.ts';
+import type { Document } from './document.ts';
+import { ACTIVITY_NAME, keysAt } from './format.ts';
+
+/** Reads a document by a format, or refuses it with every problem at its line. */
+export function checkFormat<T>(format: z.ZodType<T>, value: unknown, document: Document): T {
+  const result = format.safeParse(value);
+  if (result.success) return result.data;
+  const problems = result.error.issues.flatMap((issue) => problemsIn(issue, document));
+  throw new Refusal(problems.sort((a, b) => (a.line ?? 0) - (b.line ?? 0)));
+}
+
+function problemsIn(issue: z.core.$ZodIssue, document: Document): Problem[] {
+  const { path } = issue;
+  if (issue.code === 'unrecognized_keys') {
+    return issue.keys.map((key) => ({
+      ...document.locate([...path, key]),
+      message: `Unknown key "${key}"${path.length > 0 ? ` in ${path.join('.')}` : ''}`,
+      remedy: keyRemedy(key, keysAt(path)),
+    }));
+  }
+  if (issue.code === 'invalid_key') {
+    const name = String(path.at(-1));
+    const message = `"${name}" cannot be an activity's name: it must match ${ACTIVITY_NAME.source.slice(1, -1)}`;
+    return [{ ...document.locate(path), message, remedy: nameRemedy(name) }];
+  }
+  const subject = path.length > 0 ? path.join('.') : 'The descriptor';
+  return [{ ...document.locate(path), message: `${subject} ${issue.message}`, remedy: 'Correct the value.' }];
+}
+
+function keyRemedy(key: string, valid: string[]): string {
+  const meant = likelyMeant(key, valid);
+  if (meant !== undefined) return `Did you mean "${meant}"?`;
+  return `The nearest valid key is "${nearest(key, valid)}". The keys here are ${valid.join(', ')}.`;
+}
+
+function nameRemedy(name: string): string {
+  const suggestion = pascalCase(name);
+  if (ACTIVITY_NAME.test(suggestion)) return `Rename it, and its handler, to ${suggestion}.`;
+  return 'Start it with a capital letter, and use only the letters A to Z and digits.';
+}
+
+/** `send_mail`, `send mail` and `sendMail` all give `SendMail`. */
+export function pascalCase(name: string): string {
+  const words = name.split(/[^A-Za-z0-9]+/);
+  return words.map((word) => word.charAt(0).toUpperCase() + word.slice(1)).join('');
+}

@@ -1,0 +1,103 @@
+import { readFileSync, statSync } from 'node:fs';
+import stripJsonComments from 'strip-json-comments';
+import { type Document as YamlDocument, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, type Node, parseDocument } from 'yaml';
+import { MAX_DOCUMENT_BYTES } from '../limits.ts';
+import { type Location, Refusal } from '../problem.ts';
+import { formatBytes } from '../quantities.ts';
+
+export type Path = readonly PropertyKey[];
+
+/** Parsed data that can say where each of its parts was written. */
+export interface Document {
+  readonly value: unknown;
+  /** Where the key at the end of the path stands, or the nearest one above it that exists. */
+  locate(path: Path): Location;
+}
+
+export interface FileDocument extends Document {
+  /** A top-level scalar as it was typed, before YAML made `1.10` the number 1.1. */
+  typedAs(key: string): string | undefined;
+}
+
+export class MissingFile extends Refusal {}
+
+/** Reusing one anchor in every activity is ordinary; only aliases that multiply each other reach this. */
+const MAX_ALIAS_COUNT = 10_000;
+
+/** Reads a YAML or JSON file. JSON may have comments and trailing commas, as editors allow. */
+export function readDocument(file: string): FileDocument {
+  const text = readText(file);
+  const isJson = /\.jsonc?$/i.test(file);
+  const lines = new LineCounter();
+  const source = isJson ? stripJsonComments(text, { trailingCommas: true }) : text;
+  const yaml = parseDocument(source, { lineCounter: lines, merge: true, prettyErrors: false });
+
+  const locationOf = (offset: number): Location => {
+    const { line, col } = lines.linePos(offset);
+    return { file, line, column: col };
+  };
+  // One slip makes many errors, and only the first is worth reading.
+  const [error] = yaml.errors;
+  if (error) {
+    const message = error.code === 'MULTIPLE_DOCS' ? 'The file holds more than one YAML document' : error.message;
+    const remedy = `Correct the ${isJson ? 'JSON' : 'YAML'} at or just before this place.`;
+    throw new Refusal([{ ...locationOf(error.pos[0]), message, remedy }]);
+  }
+
+  return {
+    value: valueOf(yaml, file),
+    locate(path) {
+      let node: unknown = yaml.contents;
+      let offset = yaml.contents?.range[0] ?? 0;
+      for (const segment of path) {
+        const child = childOf(isAlias(node) ? node.resolve(yaml) : node, String(segment));
+        if (!child) break;
+        offset = child.label.range?.[0] ?? offset;
+        node = child.value;
+      }
+      return locationOf(offset);
+    },
+    typedAs(key) {
+      const node = isMap(yaml.contents) ? yaml.get(key, true) : undefined;
+      return isScalar(node) && node.value !== null ? node.source : undefined;
+    },
+  };
+}
+
+/** The keys of a JSON Pointer. */
+export function pathOf(pointer: string): string[] {
+  const segments = pointer.split('/').slice(1);
+  return segments.map((segment) => segment.replaceAll('~1', '/').replaceAll('~0', '~'));
+}
+
+function childOf(node: unknown, segment: string): { label: Node; value: unknown } | undefined {
+  if (isSeq(node)) {
+    const item = node.items[Number(segment)];
+    return isNode(item) ? { label: item, value: item } : undefined;
+  }
+  const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && String(key.value) === segment) : undefined;
+  return pair && isNode(pair.key) ? { label: pair.key, value: pair.value } : undefined;
+}
+
+function readText(file: string): string {
+  const stats = statSync(file, { throwIfNoEntry: false });
+  if (!stats?.isFile()) throw new MissingFile([{ file, message: 'There is no such file' }]);
+  if (stats.size > MAX_DOCUMENT_BYTES) {
+    const message = `The file is ${formatBytes(stats.size)}, over the limit of ${formatBytes(MAX_DOCUMENT_BYTES)}`;
+    throw new Refusal([{ file, message, remedy: 'Split it into files that refer to each other.' }]);
+  }
+  const bytes = readFileSync(file);
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  } catch {
+    throw new Refusal([{ file, message: 'The file is not UTF-8 text', remedy: 'Save it with the encoding UTF-8.' }]);
+  }
+}
+
+function valueOf(yaml: YamlDocument, file: string): unknown {
+  try {
+    return yaml.toJS({ maxAliasCount: MAX_ALIAS_COUNT });
+  } catch (error) {
+    throw new Refusal([{ file, message: (error as Error).message, remedy: 'Check its anchors and aliases.' }]);
+  }
+}

@@ -1,0 +1,91 @@
+import * as z from 'zod';
+import { DURATION, parseDuration, parseSize, SIZE } from '../quantities.ts';
+
+export const ACTIVITY_NAME = /^[A-Z][A-Za-z0-9]*$/;
+
+const LEAST_MEMORY = '16MB';
+
+const duration = z
+  .string('must be a time with its unit, such as 10s, 500ms or 1h30m')
+  .regex(DURATION, { error: 'must be a time with its unit, such as 10s, 500ms or 1h30m', abort: true })
+  .transform((text) => parseDuration(text) ?? 0)
+  .refine((ms) => ms > 0, 'must be longer than zero');
+
+const memory = z
+  .string('must be a size with its unit, such as 128MB or 1GB')
+  .regex(SIZE, { error: 'must be a size with its unit, such as 128MB or 1GB', abort: true })
+  .transform((text) => parseSize(text) ?? 0)
+  .refine((bytes) => bytes >= (parseSize(LEAST_MEMORY) ?? 0), `must be at least ${LEAST_MEMORY}`);
+
+const count = (least: number): z.ZodInt => z.int('must be a whole number').min(least, `must be at least ${least}`);
+const text = z.string('must be text');
+const flag = z.boolean('must be true or false');
+const mapping = z.record(z.string(), z.unknown(), 'must be a mapping of keys to values');
+const schema = z.union([z.string(), z.boolean(), mapping], 'must be a JSON Schema, or the path of a file with one');
+
+const retry = z.strictObject(
+  { attempts: count(1).default(3).describe('How many times a durable call is tried, the first included.') },
+  'must be a mapping, such as { attempts: 5 }',
+);
+
+const activity = z.strictObject(
+  {
+    description: text.optional().describe('What the activity does.'),
+    input: schema.optional().describe('A JSON Schema, or the path of one. Leave it out for plain JSON.'),
+    output: schema.optional().describe('A JSON Schema, or the path of one. Leave it out for plain JSON.'),
+    startToClose: duration.prefault('30s').describe('How long one attempt may take, unless the caller says otherwise.'),
+    heartbeat: duration.optional().describe('How long an attempt may go without calling ctx.heartbeat().'),
+    retry: retry.prefault({}).describe('How a failed durable call is retried.'),
+    raw: flag.default(false).describe('The handler takes and returns JSON bytes. Implies relay.'),
+    relay: flag.default(false).describe('Missing fields stay missing.'),
+    private: flag.default(false).describe('Only workflows may call it: it is not listed, bindable or on HTTP.'),
+  },
+  'must be a mapping, with keys such as input and output',
+);
+
+const activities = z.record(z.string().regex(ACTIVITY_NAME), activity, 'must be a mapping of names to activities');
+
+/** The shape of `plugin.yaml`. The JSON Schema for editors is generated from it. */
+export const descriptorFormat = z
+  .strictObject(
+    {
+      $schema: text.optional().describe('For editors: where this JSON Schema is.'),
+      name: text
+        .regex(/^[^\s./\\][^/\\\n\r\t]{0,99}$/, 'must be up to 100 characters, with no slash and no leading dot')
+        .optional()
+        .describe("The plugin's name. Defaults to its folder's."),
+      version: text.optional().describe("The plugin's own version, shown in listings and in the contract history."),
+      description: text.optional().describe('What the plugin is for.'),
+      main: text.optional().describe('The module with the handlers. Defaults to index.ts, .js, .mjs or .cjs.'),
+      prefix: text
+        .regex(ACTIVITY_NAME, 'must start with a capital letter and hold only letters and digits')
+        .optional()
+        .describe("Put before each activity's name, to settle a clash without touching code."),
+      config: mapping.default({}).describe('Values for ctx.config. ${env:NAME} and ${file:PATH} are read at load.'),
+      configSchema: schema.optional().describe('A JSON Schema for config, or the path of one.'),
+      isolation: z
+        .enum(['thread', 'process'], 'must be thread or process')
+        .default('thread')
+        .describe('Where the handlers run. A process also contains native crashes.'),
+      threads: count(1).optional().describe('The most threads that it may use. Defaults to the number of cores.'),
+      concurrency: count(1).default(1000).describe('The most calls that run at once, over all its threads.'),
+      queue: count(0).default(1000).describe('The most direct calls that wait for their turn.'),
+      memory: memory.prefault('512MB').describe('The JavaScript heap of each thread.'),
+      startTimeout: duration.prefault('10s').describe('How long import, setup and describe may take together.'),
+      activities: activities.default({}).describe('The operations, by name. Each is handled by the export of that name.'),
+    },
+    'must be a mapping, with keys such as activities',
+  )
+  .meta({ title: 'Riser plugin descriptor' });
+
+/** What `describe(ctx)` returns. */
+export const describedFormat = z.strictObject({ activities }, 'must be an object with the key activities');
+
+export type DeclaredActivities = z.output<typeof activities>;
+
+/** The keys that the mapping at a path may have. */
+export function keysAt(path: readonly PropertyKey[]): string[] {
+  const [, , group] = path;
+  if (path.length === 0) return Object.keys(descriptorFormat.shape).filter((key) => key !== '$schema');
+  return Object.keys(group === 'retry' ? retry.shape : activity.shape);
+}

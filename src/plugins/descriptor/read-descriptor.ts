@@ -1,0 +1,96 @@
+import { statSync } from 'node:fs';
+import { basename, join, resolve } from 'node:path';
+import type { Descriptor } from '../plugin.ts';
+import { Refusal, shortPath } from '../problem.ts';
+import { resolveActivities } from './activities.ts';
+import { checkFormat } from './check-format.ts';
+import { type Document, type FileDocument, readDocument } from './document.ts';
+import { descriptorFormat } from './format.ts';
+import { SchemaReader } from './schemas.ts';
+
+const DESCRIPTOR_FILES = ['plugin.yaml', 'plugin.yml', 'plugin.json'];
+const MAIN_FILES = ['index.ts', 'index.mts', 'index.js', 'index.mjs', 'index.cjs'];
+
+/** Reads the descriptor of a plugin folder. `onRead` hears of each file that the result depends on, present or not. */
+export function readDescriptor(folder: string, onRead: (file: string) => void): Descriptor {
+  const file = descriptorFile(folder, onRead);
+  const document = readDocument(file);
+  const declared = checkFormat(descriptorFormat, asMeant(document), document);
+  const schemas = new SchemaReader('authored', onRead);
+  const prefix = declared.prefix ?? '';
+  const { isolation, threads, concurrency, queue, configSchema } = declared;
+
+  return {
+    file,
+    name: declared.name ?? basename(folder),
+    version: declared.version,
+    description: declared.description,
+    prefix,
+    config: declared.config,
+    configSchema:
+      configSchema === undefined ? undefined : schemas.fromValue(configSchema, ['configSchema'], document, file),
+    bounds: {
+      isolation,
+      threads,
+      concurrency,
+      queue,
+      memoryBytes: declared.memory,
+      startTimeoutMs: declared.startTimeout,
+    },
+    activities: resolveActivities(declared.activities, { file, document, schemas, prefix }),
+    main: mainFile(folder, declared.main, document, onRead),
+  };
+}
+
+function descriptorFile(folder: string, onRead: (file: string) => void): string {
+  const [file, second] = existing(folder, DESCRIPTOR_FILES, onRead);
+  if (file === undefined) {
+    const remedy = 'Add a plugin.yaml, or start the folder\'s name with "_" to have it passed over.';
+    throw new Refusal([{ file: folder, message: 'The folder has no plugin.yaml, plugin.yml or plugin.json', remedy }]);
+  }
+  if (second !== undefined) {
+    const message = `The folder has two descriptors, ${basename(file)} and ${basename(second)}`;
+    throw new Refusal([{ file: second, message, remedy: 'Remove one of them.' }]);
+  }
+  return file;
+}
+
+function mainFile(folder: string, main: string | undefined, document: Document, onRead: (file: string) => void): string {
+  const [file] = existing(folder, main === undefined ? MAIN_FILES : [main], onRead);
+  if (file !== undefined) return file;
+  const message =
+    main === undefined
+      ? `The folder has none of ${MAIN_FILES.join(', ')}`
+      : `main names ${shortPath(resolve(folder, main))}, which does not exist`;
+  const remedy = `Put the handlers in ${shortPath(join(folder, 'index.ts'))}, or name their file in "main".`;
+  throw new Refusal([{ ...document.locate(['main']), message, remedy }]);
+}
+
+function existing(folder: string, names: string[], onRead: (file: string) => void): string[] {
+  const files = names.map((name) => resolve(folder, name));
+  files.forEach((file) => onRead(file));
+  return files.filter((file) => statSync(file, { throwIfNoEntry: false })?.isFile());
+}
+
+/** Undoes two habits of YAML: it reads `version: 1.10` as a number, and a key with nothing after it as null. */
+function asMeant(document: FileDocument): unknown {
+  const value = withoutEmptyKeys(document.value);
+  if (!isMapping(value)) return value;
+  for (const key of ['name', 'version']) {
+    if (typeof value[key] === 'number') value[key] = document.typedAs(key);
+  }
+  if (isMapping(value.activities)) {
+    const entries = Object.entries(value.activities).map(([name, activity]) => [name, withoutEmptyKeys(activity)]);
+    value.activities = Object.fromEntries(entries);
+  }
+  return value;
+}
+
+function withoutEmptyKeys(value: unknown): unknown {
+  if (!isMapping(value)) return value ?? {};
+  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, member ?? undefined]));
+}
+
+function isMapping(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}

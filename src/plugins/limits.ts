@@ -1,0 +1,14 @@
+const KiB = 1024;
+const MiB = 1024 * KiB;
+
+/** The most that one input or output may hold. Temporal sets a lower limit of its own on durable calls. */
+export const MAX_PAYLOAD_BYTES = 16 * MiB;
+
+/** The most that a descriptor or a schema file may hold. */
+export const MAX_DOCUMENT_BYTES = 16 * MiB;
+
+/** The most that one heartbeat's details, or one `ApplicationFailure`'s, may hold. */
+export const MAX_DETAILS_BYTES = 256 * KiB;
+
+/** Error messages, stacks and log lines are cut to this many characters. */
+export const MAX_TEXT_LENGTH = 16 * KiB;

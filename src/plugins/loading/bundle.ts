@@ -1,0 +1,84 @@
+import { realpathSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { isAbsolute, join, resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { build, type BuildFailure, type Message, type Plugin } from 'esbuild';
+import { type Problem, Refusal } from '../problem.ts';
+import { anchor, ANCHOR_DEFINES, anchorLength, preludeFor } from './anchor.ts';
+import { installRemedy } from './install-remedy.ts';
+import { packagesStayPut } from './packages.ts';
+
+/**
+ * Compiles a plugin's own files into one ES module with a source map. A thread imports that text and not the files, so
+ * a version keeps working whatever happens to its folder. Installed packages stay where they are, imported by path.
+ */
+export async function bundle(main: string, folder: string, onRead: (file: string) => void): Promise<string> {
+  const root = realpathSync(folder);
+  for (const file of ['package.json', 'tsconfig.json']) onRead(join(root, file));
+  try {
+    const { outputFiles } = await build({
+      entryPoints: [main],
+      absWorkingDir: root,
+      outfile: join(root, 'plugin.mjs'),
+      write: false,
+      bundle: true,
+      format: 'esm',
+      platform: 'node',
+      target: `node${process.versions.node}`,
+      // Node's own rules, without the "module" field and condition that only bundlers follow.
+      mainFields: ['main'],
+      conditions: ['module-sync'],
+      keepNames: true,
+      sourcemap: 'external',
+      sourcesContent: false,
+      banner: { js: preludeFor(main) },
+      define: ANCHOR_DEFINES,
+      plugins: [packagesStayPut(onRead), ownFiles(onRead)],
+      logLevel: 'silent',
+    });
+    const textOf = (extension: string): string => outputFiles.find(({ path }) => path.endsWith(extension))?.text ?? '';
+    return textOf('.mjs') + sourceMapComment(textOf('.map'), root);
+  } catch (error) {
+    const { errors } = error as Partial<BuildFailure>;
+    if (!errors) throw error;
+    throw new Refusal(errors.map((message) => problemOf(message, root, folder)));
+  }
+}
+
+function ownFiles(onRead: (file: string) => void): Plugin {
+  return {
+    name: 'own-files',
+    setup(bundler) {
+      bundler.onLoad({ filter: /./, namespace: 'file' }, async ({ path }) => {
+        onRead(path);
+        if (!/\.[cm]?[jt]sx?$/.test(path)) return undefined;
+        return anchor(await readFile(path, 'utf8'), path);
+      });
+    },
+  };
+}
+
+/** The module has no place on disk for relative sources to start from. */
+function sourceMapComment(json: string, root: string): string {
+  const map = JSON.parse(json) as { sources: string[] };
+  map.sources = map.sources.map((source) => new URL(source, pathToFileURL(join(root, '/'))).href);
+  return `//# sourceMappingURL=data:application/json;base64,${Buffer.from(JSON.stringify(map)).toString('base64')}\n`;
+}
+
+function problemOf({ text, location }: Message, root: string, folder: string): Problem {
+  const added = anchorLength(location?.lineText ?? '');
+  const place = location && {
+    file: resolve(root, location.file),
+    line: location.line,
+    column: location.column + 1 - added,
+  };
+  const [, specifier] = /^Could not resolve "(.*)"$/.exec(text) ?? [];
+  if (specifier === undefined) {
+    const remedy = location ? `Correct this line: ${location.lineText.slice(added).trim().slice(0, 160)}` : undefined;
+    return { file: folder, ...place, message: text, remedy };
+  }
+  if (/^[.#]/.test(specifier) || isAbsolute(specifier)) {
+    return { ...place, message: `Cannot find the file "${specifier}"`, remedy: 'Create it, or correct the path.' };
+  }
+  return { ...place, message: `Cannot find the package "${specifier}"`, remedy: installRemedy(specifier, folder) };
+}

@@ -1,0 +1,119 @@
+import { readFileSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import type { Schema } from '../../schema/contract.ts';
+import { DecodeError, type Violation } from '../../schema/violation.ts';
+import type { Descriptor } from '../plugin.ts';
+import { Refusal, shortPath } from '../problem.ts';
+
+/** What `ctx.config` holds, and the values in it that must never be shown. */
+export interface Config {
+  readonly values: Record<string, unknown>;
+  readonly secrets: readonly string[];
+}
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+/** A problem at a JSON Pointer into `config`. */
+type ConfigProblem = Violation & { remedy: string };
+
+/** `$${` stands for a literal `${`. */
+const REFERENCE = /\$\$\{|\$\{(env|file):([^}]*)\}/g;
+const ONLY_A_REFERENCE = /^\$\{(?:env|file):[^}]*\}$/;
+const NUMBER_OR_BOOLEAN = /^(?:true|false|-?(?:0|[1-9]\d*)(?:\.\d+)?)$/;
+
+/** Reads the references in a plugin's config and applies its schema. This runs at every load and is never cached. */
+export async function resolveConfig(descriptor: Descriptor, environment: Environment): Promise<Config> {
+  const secrets: string[] = [];
+  const problems: ConfigProblem[] = [];
+  const referenced = new Set<string>();
+
+  const values = mapStrings(descriptor.config, '', (text, path) => {
+    if (ONLY_A_REFERENCE.test(text)) referenced.add(path);
+    return text.replace(REFERENCE, (_match, kind: string | undefined, target: string) => {
+      if (kind === undefined) return '${';
+      const file = resolve(dirname(descriptor.file), target.trim());
+      const secret = kind === 'env' ? environment[target.trim()] : readSecretFile(file);
+      if (secret !== undefined) secrets.push(secret);
+      else if (kind === 'env') problems.push(unsetVariable(path, target.trim()));
+      else problems.push(unreadableFile(path, file));
+      return secret ?? '';
+    });
+  }) as Record<string, unknown>;
+
+  if (problems.length > 0) throw await refusalOf(problems, descriptor.file);
+  if (descriptor.configSchema === undefined) return { values, secrets };
+  const decoded = await decode(values, descriptor.configSchema, referenced, descriptor.file);
+  return { values: decoded.values, secrets: [...secrets, ...decoded.secrets] };
+}
+
+/** A variable is always text, so where the schema refuses one that spells a number or a boolean, it is read as that. */
+async function decode(values: unknown, schema: Schema, referenced: Set<string>, file: string): Promise<Config> {
+  const { compileDecoder } = await import('../../schema/decoder.ts');
+  const dropped = new Set<string>();
+  const decoder = compileDecoder(schema, { role: 'input', relay: false, onDropped: (path) => dropped.add(path) });
+  const attempt = (candidate: unknown): Record<string, unknown> | DecodeError => {
+    try {
+      return decoder.parse(JSON.stringify(candidate)) as Record<string, unknown>;
+    } catch (error) {
+      if (error instanceof DecodeError) return error;
+      throw error;
+    }
+  };
+
+  let result = attempt(values);
+  if (result instanceof DecodeError) {
+    const refused = new Set(result.violations.map(({ path }) => path));
+    const retype = (text: string, path: string): unknown =>
+      refused.has(path) && referenced.has(path) && NUMBER_OR_BOOLEAN.test(text) ? JSON.parse(text) : text;
+    result = attempt(mapStrings(values, '', retype));
+  }
+
+  const remedy = 'Make config and configSchema agree.';
+  const unknown = [...dropped].map((path) => ({ path, message: 'is not in configSchema', remedy }));
+  if (result instanceof DecodeError) {
+    throw await refusalOf([...unknown, ...result.violations.map((violation) => ({ ...violation, remedy }))], file);
+  }
+  if (unknown.length > 0) throw await refusalOf(unknown, file);
+  return { values: result, secrets: decoder.secretsIn(result) };
+}
+
+function mapStrings(value: unknown, path: string, change: (text: string, path: string) => unknown): unknown {
+  if (typeof value === 'string') return change(value, path);
+  if (Array.isArray(value)) return value.map((item, index) => mapStrings(item, `${path}/${index}`, change));
+  if (typeof value !== 'object' || value === null) return value;
+  const entries = Object.entries(value).map(([key, member]) => {
+    const segment = key.replaceAll('~', '~0').replaceAll('/', '~1');
+    return [key, mapStrings(member, `${path}/${segment}`, change)];
+  });
+  return Object.fromEntries(entries);
+}
+
+/** The line end that an editor or `echo` adds is not part of the secret. */
+function readSecretFile(file: string): string | undefined {
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file)).replace(/\r?\n$/, '');
+  } catch {
+    return undefined;
+  }
+}
+
+function unsetVariable(path: string, name: string): ConfigProblem {
+  const message = `needs the environment variable ${name}, which is not set`;
+  return { path, message, remedy: `Set ${name} in the host's environment.` };
+}
+
+function unreadableFile(path: string, file: string): ConfigProblem {
+  const message = `needs the file ${shortPath(file)}, which cannot be read as UTF-8 text`;
+  return { path, message, remedy: "Create the file, or correct the path: it is relative to the plugin's folder." };
+}
+
+async function refusalOf(problems: ConfigProblem[], file: string): Promise<Refusal> {
+  const { pathOf, readDocument } = await import('../descriptor/document.ts');
+  const document = readDocument(file);
+  return new Refusal(
+    problems.map(({ path, message, remedy }) => {
+      const keys = ['config', ...pathOf(path)];
+      return { ...document.locate(keys), message: `${keys.join('.')} ${message}`, remedy };
+    }),
+  );
+}

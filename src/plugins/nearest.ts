@@ -1,0 +1,22 @@
+import { distance } from 'fastest-levenshtein';
+
+/** The candidate that a word most resembles, whatever its case. */
+export function nearest(word: string, candidates: Iterable<string>): string | undefined {
+  let best: string | undefined;
+  let least = Infinity;
+  for (const candidate of candidates) {
+    const edits = editsBetween(word, candidate);
+    if (edits < least) [best, least] = [candidate, edits];
+  }
+  return best;
+}
+
+/** The candidate that a word is likely a slip for, if there is one. */
+export function likelyMeant(word: string, candidates: Iterable<string>): string | undefined {
+  const best = nearest(word, candidates);
+  return best !== undefined && editsBetween(word, best) <= Math.max(2, best.length / 3) ? best : undefined;
+}
+
+function editsBetween(one: string, other: string): number {
+  return distance(one.toLowerCase(), other.toLowerCase());
+}

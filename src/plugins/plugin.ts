@@ -1,0 +1,52 @@
+import type { Contract, Schema } from '../schema/contract.ts';
+import type { Location } from './problem.ts';
+
+/** One activity of a plugin, with every default applied. */
+export interface Activity {
+  readonly name: string;
+  /** The export that handles it: its name without the plugin's prefix. */
+  readonly handler: string;
+  readonly description?: string;
+  readonly contract: Contract;
+  /** What a caller uses unless it says otherwise. */
+  readonly startToCloseMs: number;
+  readonly heartbeatMs?: number;
+  readonly attempts: number;
+  readonly declaredAt: Location;
+}
+
+/** How much of the host a plugin may take. What is left out depends on the machine. */
+export interface Bounds {
+  readonly isolation: 'thread' | 'process';
+  readonly threads?: number;
+  readonly concurrency: number;
+  readonly queue: number;
+  readonly memoryBytes: number;
+  readonly startTimeoutMs: number;
+}
+
+/** A descriptor with its defaults applied and its schemas read. Plain JSON, and free of secrets. */
+export interface Descriptor {
+  readonly file: string;
+  readonly name: string;
+  readonly version?: string;
+  readonly description?: string;
+  readonly main: string;
+  readonly prefix: string;
+  /** As written: references to secrets are not yet read. */
+  readonly config: Record<string, unknown>;
+  readonly configSchema?: Schema;
+  readonly bounds: Bounds;
+  readonly activities: readonly Activity[];
+}
+
+/** All that a plugin's files come to. It depends on nothing but those files, so it is cached by their content. */
+export interface Build {
+  readonly descriptor: Descriptor;
+  /** The plugin's own code as one ES module, with a source map. */
+  readonly code: string;
+  /** What each file that went into the build held. */
+  readonly sources: Readonly<Record<string, string>>;
+  /** The functions that the module exports, once a thread has imported it. */
+  readonly exports?: readonly string[];
+}

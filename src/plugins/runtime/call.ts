@@ -1,0 +1,137 @@
+import { randomUUID } from 'node:crypto';
+import type { Failure } from '../../envelope/failure.ts';
+import type { Context, Info, Log } from '../author/context.ts';
+import { MAX_DETAILS_BYTES } from '../limits.ts';
+import { formatBytes } from '../quantities.ts';
+import type { Codec } from './codec.ts';
+import { createLog } from './log.ts';
+import type { Outbox } from './outbox.ts';
+import type { Origin, Program } from './protocol.ts';
+
+/** What all the calls of a thread have in common. */
+export interface Surroundings {
+  readonly program: Program;
+  readonly outbox: Outbox;
+  readonly stopping: AbortSignal;
+}
+
+/** A handler may beat in a tight loop; the host hears the latest beat at most this often. */
+const HEARTBEAT_INTERVAL_MS = 50;
+
+/** One call inside a thread. */
+export class Call {
+  readonly id: number;
+  readonly deadline: number;
+  readonly origin: Origin | undefined;
+  readonly codec: Codec;
+  readonly surroundings: Surroundings;
+  readonly context: Context = new CallContext(this);
+  input: unknown;
+  hasEnded = false;
+  #controller: AbortController | undefined;
+  #unsentBeat: string | undefined;
+  #lastBeatAt = 0;
+
+  constructor(id: number, deadline: number, origin: Origin | undefined, codec: Codec, surroundings: Surroundings) {
+    this.id = id;
+    this.deadline = deadline;
+    this.origin = origin;
+    this.codec = codec;
+    this.surroundings = surroundings;
+  }
+
+  get signal(): AbortSignal {
+    return (this.#controller ??= new AbortController()).signal;
+  }
+
+  /** What must not appear in this call's log lines and errors. */
+  get secrets(): readonly string[] {
+    const { secrets } = this.surroundings.program.config;
+    try {
+      return [...secrets, ...this.codec.secretsIn(this.input)];
+    } catch {
+      // The handler may have made its input into anything.
+      return secrets;
+    }
+  }
+
+  abort({ code, message }: Failure): void {
+    const reason = new DOMException(message, code === 'deadline' ? 'TimeoutError' : 'AbortError');
+    (this.#controller ??= new AbortController()).abort(reason);
+  }
+
+  heartbeat(details: unknown[]): void {
+    if (!this.origin?.durable || this.hasEnded) return;
+    const json = JSON.stringify(details);
+    if (json.length > MAX_DETAILS_BYTES) {
+      throw new RangeError(`heartbeat details may hold ${formatBytes(MAX_DETAILS_BYTES)} at most`);
+    }
+    const wait = this.#lastBeatAt + HEARTBEAT_INTERVAL_MS - Date.now();
+    if (wait > 0 && this.#unsentBeat === undefined) setTimeout(() => this.#sendBeat(), wait);
+    this.#unsentBeat = json;
+    if (wait <= 0) this.#sendBeat();
+  }
+
+  /** The last heartbeat goes out first, since the next attempt starts from it. */
+  end(): void {
+    this.hasEnded = true;
+    this.#sendBeat();
+  }
+
+  #sendBeat(): void {
+    if (this.#unsentBeat === undefined) return;
+    this.surroundings.outbox.send({ type: 'heartbeat', id: this.id, details: this.#unsentBeat });
+    this.#unsentBeat = undefined;
+    this.#lastBeatAt = Date.now();
+  }
+}
+
+/** The handler's view of a call. Each part is made when it is first read, since most calls read none. */
+class CallContext implements Context {
+  readonly #call: Call;
+  #info: Info | undefined;
+  #log: Log | undefined;
+
+  constructor(call: Call) {
+    this.#call = call;
+  }
+
+  get info(): Info {
+    const { origin, deadline } = this.#call;
+    return (this.#info ??= {
+      attempt: origin?.attempt ?? 1,
+      binding: origin?.binding ?? '',
+      step: origin?.step ?? '',
+      key: origin?.key ?? randomUUID(),
+      deadline: new Date(deadline),
+      metadata: origin?.metadata ?? {},
+    });
+  }
+
+  get signal(): AbortSignal {
+    return this.#call.signal;
+  }
+
+  get stopping(): AbortSignal {
+    return this.#call.surroundings.stopping;
+  }
+
+  get config(): Record<string, unknown> {
+    return this.#call.surroundings.program.config.values;
+  }
+
+  get log(): Log {
+    const { surroundings, codec } = this.#call;
+    const fields = { activity: codec.activity, key: this.info.key };
+    return (this.#log ??= createLog(surroundings, fields, this.#call.secrets));
+  }
+
+  get heartbeat(): Context['heartbeat'] {
+    return (...details) => this.#call.heartbeat(details);
+  }
+
+  get heartbeatDetails(): readonly unknown[] {
+    const details: unknown = JSON.parse(this.#call.origin?.heartbeatDetails ?? '[]');
+    return Array.isArray(details) ? details : [details];
+  }
+}

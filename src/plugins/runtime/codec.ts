@@ -1,0 +1,77 @@
+import type { Role } from '../../schema/contract.ts';
+import { compileDecoder, type Decoder } from '../../schema/decoder.ts';
+import type { Outbox } from './outbox.ts';
+import type { Operation } from './protocol.ts';
+
+const DROPPED_REPORT_MS = 250;
+const MAX_DROPPED_PATHS = 32;
+
+/** Stands for every dropped field past the first `MAX_DROPPED_PATHS` of a report. */
+export const OTHER_PATHS = '*';
+
+const utf8 = new TextDecoder('utf-8', { fatal: true });
+
+/** One activity's payloads, from bytes to what its handler sees and back. */
+export class Codec {
+  readonly activity: string;
+  readonly #isRaw: boolean;
+  readonly #input: Decoder;
+  readonly #output: Decoder;
+
+  constructor({ name, contract }: Operation, outbox: Outbox) {
+    const decoderOf = (role: Role): Decoder =>
+      compileDecoder(contract[role], { role, relay: contract.relay, onDropped: droppedCounter(name, role, outbox) });
+    this.activity = name;
+    this.#isRaw = contract.raw;
+    this.#input = decoderOf('input');
+    this.#output = decoderOf('output');
+  }
+
+  readInput(bytes: Uint8Array): unknown {
+    const text = textOf(bytes);
+    return this.#isRaw ? Buffer.from(this.#input.rewrite(text)) : this.#input.parse(text);
+  }
+
+  writeOutput(output: unknown): string {
+    if (!this.#isRaw) return this.#output.serialize(output);
+    if (output instanceof Uint8Array) return this.#output.rewrite(textOf(output));
+    if (typeof output === 'string' || output === undefined) return this.#output.rewrite(output ?? '');
+    throw new Error('a raw handler must return JSON as a Uint8Array or a string');
+  }
+
+  /** The first of a caller's comma-separated critical fields that this contract would drop. */
+  notUnderstood(pointers: string | undefined): string | undefined {
+    return pointers
+      ?.split(',')
+      .map((pointer) => pointer.trim())
+      .find((pointer) => pointer !== '' && !this.#input.understands(pointer));
+  }
+
+  /** The secrets in what `readInput` gave. */
+  secretsIn(input: unknown): string[] {
+    if (input === undefined) return [];
+    return this.#input.secretsIn(this.#isRaw ? JSON.parse(textOf(input as Uint8Array)) : input);
+  }
+}
+
+function textOf(bytes: Uint8Array): string {
+  try {
+    return utf8.decode(bytes);
+  } catch {
+    throw new Error('the payload is not UTF-8 text');
+  }
+}
+
+/** Counts dropped fields and reports them a few times a second, so that a caller's extra field costs next to nothing. */
+function droppedCounter(activity: string, role: Role, outbox: Outbox): (path: string) => void {
+  const paths = new Map<string, number>();
+  const report = (): void => {
+    outbox.send({ type: 'dropped', activity, role, paths });
+    paths.clear();
+  };
+  return (path) => {
+    if (paths.size === 0) setTimeout(report, DROPPED_REPORT_MS);
+    const key = paths.size < MAX_DROPPED_PATHS || paths.has(path) ? path : OTHER_PATHS;
+    paths.set(key, (paths.get(key) ?? 0) + 1);
+  };
+}

@@ -1,0 +1,48 @@
+import { inspect } from 'node:util';
+import type { Log, LogMethod } from '../author/context.ts';
+import { redact, redactValue } from '../redact.ts';
+import type { Outbox } from './outbox.ts';
+import type { LogLevel, Program } from './protocol.ts';
+
+interface Destination {
+  readonly program: Program;
+  readonly outbox: Outbox;
+}
+
+/** A plugin's log. It takes the message and the fields in either order, as the common loggers differ on that. */
+export function createLog({ program, outbox }: Destination, fixed: object, secrets: readonly string[]): Log {
+  const method = (level: LogLevel): LogMethod => {
+    if (!program.logLevels.includes(level)) return () => {};
+    return (first: unknown, second?: unknown) => {
+      const [message, extra] = typeof first === 'string' ? [first, second] : [second, first];
+      const text = typeof message === 'string' ? message : extra instanceof Error ? extra.message : '';
+      const fields = { ...fieldsOf(extra, secrets), ...fixed };
+      outbox.send({ type: 'log', record: { level, message: redact(text, secrets), fields } });
+    };
+  };
+  return { debug: method('debug'), info: method('info'), warn: method('warn'), error: method('error') };
+}
+
+/** Sends what a plugin prints, with `console.log` or otherwise, to its log: the host's own output stays well-formed. */
+export function capturePrinting(log: Log): void {
+  for (const [stream, level] of [[process.stdout, 'info'] as const, [process.stderr, 'warn'] as const]) {
+    stream.write = (chunk: string | Uint8Array, ...rest: unknown[]): boolean => {
+      log[level](Buffer.from(chunk).toString().trimEnd());
+      const done = rest.at(-1);
+      if (typeof done === 'function') process.nextTick(done);
+      return true;
+    };
+  }
+}
+
+function fieldsOf(extra: unknown, secrets: readonly string[]): object {
+  if (extra === undefined) return {};
+  const isRecord = typeof extra === 'object' && extra !== null && !Array.isArray(extra);
+  const fields = extra instanceof Error ? { err: extra } : isRecord ? extra : { value: extra };
+  try {
+    return redactValue(fields, secrets) as object;
+  } catch {
+    // A log line is no reason to fail a call, even when its fields refer to themselves.
+    return { value: redact(inspect(extra, { breakLength: Infinity }), secrets) };
+  }
+}

@@ -1,0 +1,51 @@
+import type { Context, PluginContext } from '../author/context.ts';
+import type { Operation, Program } from './protocol.ts';
+
+type AnyFunction = (...args: unknown[]) => unknown;
+
+/** A plugin's code, imported: the functions that it exports, by name. */
+export class PluginModule {
+  readonly #functions: ReadonlyMap<string, AnyFunction>;
+
+  private constructor(functions: ReadonlyMap<string, AnyFunction>) {
+    this.#functions = functions;
+  }
+
+  static async import({ code }: Program): Promise<PluginModule> {
+    process.setSourceMapsEnabled(true);
+    const url = `data:text/javascript;base64,${Buffer.from(code).toString('base64')}`;
+    const namespace = (await import(url)) as Record<string, unknown>;
+    // A CommonJS module's exports arrive as the default export, and so does `export default { ... }`.
+    const owners = [Object(namespace.default) as object, namespace];
+    const functions = owners.flatMap((owner) =>
+      Object.entries(owner)
+        .filter((entry): entry is [string, AnyFunction] => typeof entry[1] === 'function')
+        .map(([name, member]) => [name, owner === namespace ? member : member.bind(owner)] as const),
+    );
+    return new PluginModule(new Map(functions));
+  }
+
+  get exports(): string[] {
+    return [...this.#functions.keys()];
+  }
+
+  /** The export with the activity's name, or else `handle`. The host has checked that there is one. */
+  handlerOf({ handler }: Operation): (input: unknown, ctx: Context) => unknown {
+    const handle = this.#functions.get('handle');
+    return this.#functions.get(handler) ?? ((input, ctx) => handle?.(handler, input, ctx));
+  }
+
+  async setup(ctx: PluginContext): Promise<void> {
+    await this.#functions.get('setup')?.(ctx);
+  }
+
+  /** The JSON text of what `describe` returns, if the plugin has one. */
+  async describe(ctx: PluginContext): Promise<string | undefined> {
+    const describe = this.#functions.get('describe');
+    return describe && JSON.stringify((await describe(ctx)) ?? null);
+  }
+
+  async teardown(): Promise<void> {
+    await this.#functions.get('teardown')?.();
+  }
+}

@@ -1,0 +1,95 @@
+// What the host and a plugin's thread say to each other. All of it is plain data.
+import type { Failure } from '../../envelope/failure.ts';
+import type { Config } from '../loading/config.ts';
+import type { Activity } from '../plugin.ts';
+
+export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
+
+/** All that a thread needs to start a plugin. */
+export interface Program {
+  readonly plugin: string;
+  readonly main: string;
+  readonly code: string;
+  readonly config: Config;
+  /** The levels that the host's log keeps. */
+  readonly logLevels: readonly LogLevel[];
+}
+
+/** An activity as a thread sees it. Calls name it by its position in the list. */
+export type Operation = Pick<Activity, 'name' | 'handler' | 'contract'>;
+
+/** What a caller says about its call. A direct call with no such headers has none. */
+export interface Origin {
+  readonly attempt?: number;
+  readonly binding?: string;
+  readonly step?: string;
+  readonly key?: string;
+  readonly metadata?: Readonly<Record<string, string>>;
+  /** Set when Temporal holds the task: heartbeats matter, and the call is never refused for load. */
+  readonly durable?: boolean;
+  /** JSON text. */
+  readonly heartbeatDetails?: string;
+}
+
+/** The calls of one turn of the host's event loop. Their ids count up from `firstId`. */
+export interface Batch {
+  readonly type: 'calls';
+  readonly firstId: number;
+  /** `HEAD_SIZE` entries a call. One flat list is much cheaper to clone than a list of objects. */
+  readonly heads: readonly (number | Origin | undefined)[];
+  /** The inputs, end to end. */
+  readonly inputs: ArrayBuffer;
+}
+
+export const HEAD = { operation: 0, deadline: 1, inputLength: 2, origin: 3 } as const;
+export const HEAD_SIZE = 4;
+
+export type ToThread =
+  | Batch
+  | { readonly type: 'operations'; readonly operations: readonly Operation[] }
+  | { readonly type: 'abort'; readonly id: number; readonly reason: Failure }
+  | { readonly type: 'ping' }
+  | { readonly type: 'stopping' }
+  | { readonly type: 'leave' };
+
+/** The parts of a plugin's start, in order. */
+export type StartPhase = 'import' | 'setup' | 'describe';
+
+/** What starting a plugin shows of it. */
+export interface Inspection {
+  readonly exports: readonly string[];
+  /** The JSON text of what `describe` returned. */
+  readonly described?: string;
+}
+
+/** An error that belongs to no call. */
+export interface Fault {
+  readonly message: string;
+  readonly stack?: string;
+}
+
+export interface LogRecord {
+  readonly level: LogLevel;
+  readonly message: string;
+  readonly fields: Readonly<Record<string, unknown>>;
+}
+
+/** News from a plugin that goes to the host's log and metrics. */
+export type Report =
+  | { readonly type: 'log'; readonly record: LogRecord }
+  | { readonly type: 'dropped'; readonly activity: string; readonly role: 'input' | 'output'; readonly paths: Counts };
+
+export type Counts = ReadonlyMap<string, number>;
+
+export type FromThread =
+  | Report
+  | { readonly type: 'phase'; readonly phase: StartPhase }
+  | { readonly type: 'ready'; readonly inspection: Inspection }
+  | { readonly type: 'output'; readonly id: number; readonly output: Uint8Array }
+  | { readonly type: 'failure'; readonly id: number; readonly failure: Failure }
+  | { readonly type: 'heartbeat'; readonly id: number; readonly details: string }
+  | { readonly type: 'pong' }
+  | { readonly type: 'fault'; readonly fault: Fault };
+
+/** Says only that the board holds outputs. */
+export const DOORBELL = 0;

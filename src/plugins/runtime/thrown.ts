@@ -1,0 +1,88 @@
+import { inspect } from 'node:util';
+import type { ApplicationError, Failure } from '../../envelope/failure.ts';
+import { isNonRetryable, retryAfterOf } from '../author/errors.ts';
+import { MAX_DETAILS_BYTES } from '../limits.ts';
+import { redact, redactValue } from '../redact.ts';
+import type { Fault } from './protocol.ts';
+
+/** The mark that every copy of Temporal's SDK puts on the class. */
+const APPLICATION_FAILURE = Symbol.for('__temporal_isApplicationFailure');
+
+const MAX_CAUSES = 5;
+const OWN_FRAMES = new URL('..', import.meta.url).href;
+
+/** What a handler threw, as a failure. An `ApplicationFailure` comes first, then `nonRetryable`, then `retryAfter`. */
+export function failureOf(thrown: unknown, secrets: readonly string[]): Failure {
+  try {
+    const { message, stack } = faultOf(thrown, secrets);
+    if (isApplicationFailure(thrown)) {
+      const application = applicationErrorOf(thrown, secrets, MAX_CAUSES);
+      const code = application.nonRetryable ? 'non-retryable' : 'handler-error';
+      const retryAfterMs = typeof application.nextRetryDelay === 'number' ? application.nextRetryDelay : undefined;
+      return { code, message: application.message, stack, retryAfterMs, application };
+    }
+    if (isNonRetryable(thrown)) return { code: 'non-retryable', message, stack };
+    const type = thrown instanceof Error ? redact(`${thrown.name}`, secrets) : undefined;
+    return { code: 'handler-error', message, stack, type, retryAfterMs: retryAfterOf(thrown) };
+  } catch (error) {
+    return { code: 'handler-error', message: `the handler threw a value that cannot be read: ${messageOf(error)}` };
+  }
+}
+
+export function faultOf(thrown: unknown, secrets: readonly string[]): Fault {
+  const clean = (text: string): string => redact(text.replace(/data:text\/javascript\S*/g, 'the plugin'), secrets);
+  const stack = thrown instanceof Error && typeof thrown.stack === 'string' ? authorsPart(thrown.stack) : undefined;
+  return { message: clean(messageWithCauses(thrown)), stack: stack && clean(stack) };
+}
+
+export function messageOf(thrown: unknown): string {
+  const message = (thrown as { message?: unknown } | null | undefined)?.message;
+  if (typeof message === 'string' && message !== '') return message;
+  if (thrown instanceof AggregateError) return thrown.errors.slice(0, MAX_CAUSES).map(messageOf).join('; ');
+  if (thrown instanceof Error) return thrown.name;
+  return typeof thrown === 'string' ? thrown : inspect(thrown, { depth: 2, breakLength: Infinity });
+}
+
+/** "fetch failed" says little without its cause, and a failure carries no chain, so the messages are joined. */
+function messageWithCauses(thrown: unknown): string {
+  let message = messageOf(thrown);
+  let link = thrown;
+  for (let depth = 0; depth < MAX_CAUSES && link instanceof Error && link.cause !== undefined; depth += 1) {
+    link = link.cause;
+    if (!message.includes(messageOf(link))) message += `: ${messageOf(link)}`;
+  }
+  return message;
+}
+
+function authorsPart(stack: string): string {
+  const isHostFrame = (line: string): boolean =>
+    /^\s+at /.test(line) && (line.includes(OWN_FRAMES) || /[( ]node:internal\/|\/piscina\//.test(line));
+  return stack
+    .split('\n')
+    .filter((line) => !isHostFrame(line))
+    .join('\n');
+}
+
+function isApplicationFailure(thrown: unknown): thrown is Error & ApplicationError {
+  return thrown instanceof Error && Reflect.get(thrown, APPLICATION_FAILURE) === true;
+}
+
+function applicationErrorOf(error: unknown, secrets: readonly string[], causes: number): ApplicationError {
+  const message = redact(messageOf(error), secrets);
+  if (!(error instanceof Error)) return { message };
+  const cause = error.cause && causes > 0 ? applicationErrorOf(error.cause, secrets, causes - 1) : undefined;
+  if (!isApplicationFailure(error)) return { message, type: error.name, cause };
+
+  const { type, nonRetryable, nextRetryDelay, category } = error;
+  const details = redactValue(error.details ?? [], secrets) as unknown[];
+  const fits = JSON.stringify(details).length <= MAX_DETAILS_BYTES;
+  return {
+    message: fits ? message : `${message} (its details were too large to keep)`,
+    type: type ?? undefined,
+    nonRetryable: nonRetryable ?? undefined,
+    nextRetryDelay: nextRetryDelay ?? undefined,
+    category: category ?? undefined,
+    details: fits ? details : undefined,
+    cause,
+  };
+}
