@@ -16,6 +16,9 @@ const CALL_TYPE = 'backplane.v1.ActivityCall';
 const RESULT_TYPE = 'backplane.v1.ActivityResult';
 const NO_BYTES = new Uint8Array();
 
+/** More than a payload's metadata and the protobuf around it come to. */
+const FRAMING_BYTES = 128;
+
 const CALL_METADATA = metadataOf('json/protobuf', CALL_TYPE);
 const JSON_RESULT_METADATA = metadataOf('json/protobuf', RESULT_TYPE);
 const BINARY_RESULT_METADATA = metadataOf('binary/protobuf', RESULT_TYPE);
@@ -65,9 +68,14 @@ export function plainText(payload: Payload | undefined): string | undefined {
   return text.decode(payload?.data ?? NO_BYTES);
 }
 
-/** What a payload counts for against Temporal's size limit, rounded up for the protobuf framing. */
+/** What a payload counts for against Temporal's size limit. */
 export function sizeOf(payload: Payload): number {
-  return (payload.data?.length ?? 0) + 128;
+  return (payload.data?.length ?? 0) + FRAMING_BYTES;
+}
+
+/** The `sizeOf` the result that would carry an output of this length. */
+export function resultSize(encoding: Encoding, outputLength: number): number {
+  return (encoding === 'json/protobuf' ? Math.ceil(outputLength / 3) * 4 : outputLength) + FRAMING_BYTES;
 }
 
 function plainCall(payload: Uint8Array): { encoding: Encoding; call: ActivityCall } {

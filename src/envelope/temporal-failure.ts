@@ -1,5 +1,5 @@
-import { ApplicationFailure, type Payload, type RetryPolicy } from '@temporalio/common';
-import { msToNumber } from '@temporalio/common/lib/time.js';
+import { ApplicationFailure, type Duration, type Payload, type RetryPolicy } from '@temporalio/common';
+import { msToNumber } from '@temporalio/common/lib/time';
 import { type ApplicationError, FAILURES, type Failure, type FailureCode, isFailureCode } from './failure.ts';
 import { plainPayload, plainText } from './payloads.ts';
 
@@ -62,7 +62,7 @@ function backoffMs({ attempt, retryPolicy = {} }: FailedAttempt): number {
 function revive({ details, cause, nextRetryDelay, ...fields }: ApplicationError): ApplicationFailure {
   const error = ApplicationFailure.create({
     ...fields,
-    nextRetryDelay: nextRetryDelay as ApplicationFailure['nextRetryDelay'],
+    nextRetryDelay: nextRetryDelay as Duration | undefined,
     details: details?.map((detail) => plainPayload(JSON.stringify(detail))),
     cause: cause && revive(cause),
   });

@@ -48,6 +48,7 @@ export interface Pool {
   inspect(): Promise<Inspection>;
   serve(operations: readonly Operation[]): void;
   submit(job: Job): Ticket;
+  cancelAll(reason: Failure): void;
   /** Ends the threads that have no calls now, and not after the idle time. */
   rest(): void;
   /** Aborts `ctx.stopping` in every thread. */

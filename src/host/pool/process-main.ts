@@ -30,6 +30,8 @@ function receive(message: ToProcess): void {
       return submit(message);
     case 'cancel':
       return tickets.get(message.id)?.cancel(message.reason);
+    case 'cancelAll':
+      return pool.cancelAll(message.reason);
     case 'close':
       void pool.close().then(() => setImmediate(() => process.send?.([], () => process.disconnect())));
       return;

@@ -62,6 +62,10 @@ export class ProcessPool implements Pool {
     return { cancel: (reason: Failure) => send({ type: 'cancel', id, reason }) };
   }
 
+  cancelAll(reason: Failure): void {
+    this.#run?.send({ type: 'cancelAll', reason });
+  }
+
   rest(): void {
     this.#run?.send({ type: 'rest' });
   }
@@ -121,7 +125,9 @@ export class ProcessPool implements Pool {
       if (run === this.#run && this.pace.threads === 0 && run.jobs.size === 0 && !this.#inspecting) this.#retire();
     });
     child.on('error', (error) => exit(`its process could not start: ${error.message}`));
-    child.on('close', (code, signal) => exit(`its process ${signal ? `was ended by ${signal}` : `exited with ${code}`}`));
+    child.on('close', (code, signal) =>
+      exit(`its process ${signal ? `was ended by ${signal}` : `exited with ${code}`}`),
+    );
     child.send(run.early.splice(0), () => {});
   }
 

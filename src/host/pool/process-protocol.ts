@@ -8,6 +8,7 @@ export type ToProcess =
   | { readonly type: 'serve'; readonly operations: readonly Operation[] }
   | { readonly type: 'submit'; readonly id: number; readonly job: Omit<Job, 'settle' | 'heartbeat'> }
   | { readonly type: 'cancel'; readonly id: number; readonly reason: Failure }
+  | { readonly type: 'cancelAll'; readonly reason: Failure }
   | { readonly type: 'inspect' | 'rest' | 'announceStop' | 'close' };
 
 export type FromProcess =

@@ -82,6 +82,11 @@ export class ThreadPool implements Pool {
     return task;
   }
 
+  cancelAll(reason: Failure): void {
+    for (const lane of this.#lanes) for (const task of lane.tasks.values()) task.cancel(reason);
+    for (const task of this.#queue.remove(() => true)) task.settle(reason);
+  }
+
   rest(): void {
     for (const lane of this.#lanes) if (lane.state === 'ready' && lane.tasks.size === 0) lane.leave();
   }
@@ -190,7 +195,8 @@ export class ThreadPool implements Pool {
       }
       for (const task of lane.tasks.values()) next = Math.min(next, expiryOf(task));
     }
-    for (const task of this.#queue.remove((each) => each.isSettled || now >= each.job.deadline)) task.settle(NEVER_BEGUN);
+    for (const task of this.#queue.remove((each) => each.isSettled || now >= each.job.deadline))
+      task.settle(NEVER_BEGUN);
     this.#nextExpiry = Math.min(next, this.#queue.earliestDeadline);
   }
 

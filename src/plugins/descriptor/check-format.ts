@@ -1,8 +1,9 @@
 import type * as z from 'zod';
+import { ACTIVITY_NAME, pascalCase } from '../names.ts';
 import { likelyMeant, nearest } from '../nearest.ts';
 import { type Problem, Refusal } from '../problem.ts';
 import type { Document } from './document.ts';
-import { ACTIVITY_NAME, keysAt } from './format.ts';
+import { keysAt } from './format.ts';
 
 /** Reads a document by a format, or refuses it with every problem at its line. */
 export function checkFormat<T>(format: z.ZodType<T>, value: unknown, document: Document): T {
@@ -40,10 +41,4 @@ function nameRemedy(name: string): string {
   const suggestion = pascalCase(name);
   if (ACTIVITY_NAME.test(suggestion)) return `Rename it, and its handler, to ${suggestion}.`;
   return 'Start it with a capital letter, and use only the letters A to Z and digits.';
-}
-
-/** `send_mail`, `send mail` and `sendMail` all give `SendMail`. */
-export function pascalCase(name: string): string {
-  const words = name.split(/[^A-Za-z0-9]+/);
-  return words.map((word) => word.charAt(0).toUpperCase() + word.slice(1)).join('');
 }

@@ -1,6 +1,16 @@
 import { readFileSync, statSync } from 'node:fs';
 import stripJsonComments from 'strip-json-comments';
-import { type Document as YamlDocument, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, type Node, parseDocument } from 'yaml';
+import {
+  type Document as YamlDocument,
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  type Node,
+  parseDocument,
+} from 'yaml';
 import { MAX_DOCUMENT_BYTES } from '../limits.ts';
 import { type Location, Refusal } from '../problem.ts';
 import { formatBytes } from '../quantities.ts';

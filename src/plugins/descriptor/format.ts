@@ -1,7 +1,6 @@
 import * as z from 'zod';
+import { ACTIVITY_NAME } from '../names.ts';
 import { DURATION, parseDuration, parseSize, SIZE } from '../quantities.ts';
-
-export const ACTIVITY_NAME = /^[A-Z][A-Za-z0-9]*$/;
 
 const LEAST_MEMORY = '16MB';
 
@@ -72,7 +71,9 @@ export const descriptorFormat = z
       queue: count(0).default(1000).describe('The most direct calls that wait for their turn.'),
       memory: memory.prefault('512MB').describe('The JavaScript heap of each thread.'),
       startTimeout: duration.prefault('10s').describe('How long import, setup and describe may take together.'),
-      activities: activities.default({}).describe('The operations, by name. Each is handled by the export of that name.'),
+      activities: activities
+        .default({})
+        .describe('The operations, by name. Each is handled by the export of that name.'),
     },
     'must be a mapping, with keys such as activities',
   )
@@ -88,4 +89,8 @@ export function keysAt(path: readonly PropertyKey[]): string[] {
   const [, , group] = path;
   if (path.length === 0) return Object.keys(descriptorFormat.shape).filter((key) => key !== '$schema');
   return Object.keys(group === 'retry' ? retry.shape : activity.shape);
+}
+
+export function descriptorJsonSchema(): object {
+  return z.toJSONSchema(descriptorFormat, { io: 'input', target: 'draft-7' });
 }

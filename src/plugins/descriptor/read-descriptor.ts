@@ -55,7 +55,12 @@ function descriptorFile(folder: string, onRead: (file: string) => void): string 
   return file;
 }
 
-function mainFile(folder: string, main: string | undefined, document: Document, onRead: (file: string) => void): string {
+function mainFile(
+  folder: string,
+  main: string | undefined,
+  document: Document,
+  onRead: (file: string) => void,
+): string {
   const [file] = existing(folder, main === undefined ? MAIN_FILES : [main], onRead);
   if (file !== undefined) return file;
   const message =

@@ -22,8 +22,11 @@ export class BuildCache {
 
   /** The stored build, if every file that went into it still holds the same. */
   read(folder: string): Build | undefined {
+    const file = this.#fileOf(folder);
     try {
-      const { builder, build } = JSON.parse(readFileSync(this.#fileOf(folder), 'utf8')) as Entry;
+      // The entry is code, and may lie in a temporary folder that other users can write to.
+      if (process.getuid && statSync(file).uid !== process.getuid()) return undefined;
+      const { builder, build } = JSON.parse(readFileSync(file, 'utf8')) as Entry;
       return builder === BUILDER && isCurrent(build) ? build : undefined;
     } catch {
       return undefined;
@@ -33,7 +36,7 @@ export class BuildCache {
   write(folder: string, build: Build): void {
     const draft = join(this.#dir, `${randomUUID()}.tmp`);
     try {
-      mkdirSync(this.#dir, { recursive: true });
+      mkdirSync(this.#dir, { recursive: true, mode: 0o700 });
       writeFileSync(draft, JSON.stringify({ builder: BUILDER, build } satisfies Entry), { mode: 0o600 });
       renameSync(draft, this.#fileOf(folder));
     } catch {
@@ -46,6 +49,6 @@ export class BuildCache {
   }
 }
 
-export function isCurrent(build: Build): boolean {
+function isCurrent(build: Build): boolean {
   return Object.entries(build.sources).every(([file, fingerprint]) => fingerprintOf(file) === fingerprint);
 }

@@ -43,7 +43,10 @@ export function packagesStayPut(onRead: (file: string) => void): Plugin {
   };
 }
 
-async function locate({ path, kind, importer, resolveDir }: OnResolveArgs, bundler: PluginBuild): Promise<ResolveResult> {
+async function locate(
+  { path, kind, importer, resolveDir }: OnResolveArgs,
+  bundler: PluginBuild,
+): Promise<ResolveResult> {
   const fromHost = (): Promise<ResolveResult> =>
     bundler.resolve(path, { kind, resolveDir: import.meta.dirname, pluginData: RESOLVING });
   if (HOST_MODULES.test(path)) return fromHost();

@@ -56,7 +56,10 @@ export class Invoker {
   /** Decoders are compiled at an activity's first call, so a plugin pays only for what is used. */
   #route(index: number): Route {
     const operation = this.operations[index] as Operation;
-    const route = { codec: new Codec(operation, this.#surroundings.outbox), handler: this.#module.handlerOf(operation) };
+    const route = {
+      codec: new Codec(operation, this.#surroundings.outbox),
+      handler: this.#module.handlerOf(operation),
+    };
     this.#surroundings.outbox.restartClock();
     return route;
   }

@@ -1,0 +1,29 @@
+import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { FastifyReply } from 'fastify';
+import { type Failure, isFailure, type Outcome } from '../../envelope/failure.ts';
+import { toProblemDetails } from '../../envelope/problem-details.ts';
+
+/** Writes an output as it came from its thread, or a failure as an RFC 9457 problem. */
+export function answer(response: ServerResponse, outcome: Outcome): void {
+  if (isFailure(outcome)) return answerProblem(response, outcome);
+  response.writeHead(200, ['content-type', 'application/json', 'content-length', String(outcome.length)]).end(outcome);
+}
+
+export function refuse(reply: FastifyReply, failure: Failure): void {
+  reply.hijack();
+  answerProblem(reply.raw, failure);
+}
+
+function answerProblem(response: ServerResponse, failure: Failure): void {
+  const problem = toProblemDetails(failure);
+  const body = JSON.stringify(problem);
+  const headers: OutgoingHttpHeaders = {
+    'content-type': 'application/problem+json',
+    'content-length': Buffer.byteLength(body),
+    'x-content-type-options': 'nosniff',
+  };
+  if (failure.retryAfterMs !== undefined) headers['retry-after'] = Math.ceil(failure.retryAfterMs / 1000);
+  if (failure.code === 'unauthorized') headers['www-authenticate'] = 'Bearer';
+  if (failure.code === 'stopping') headers.connection = 'close';
+  response.writeHead(problem.status, headers).end(body);
+}

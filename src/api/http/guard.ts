@@ -1,0 +1,68 @@
+import { hash, timingSafeEqual } from 'node:crypto';
+import type { IncomingHttpHeaders } from 'node:http';
+import type { Failure } from '../../envelope/failure.ts';
+import { isLoopback, type Settings } from '../../host/settings.ts';
+
+/** Who may use a route: anyone, holders of either token, or holders of the operator's. */
+export type Access = 'open' | 'call' | 'operator';
+
+declare module 'fastify' {
+  interface FastifyContextConfig {
+    /** Default: `operator`. */
+    access?: Access;
+  }
+}
+
+/** Decides whether a request may use the operator's port. */
+export class Guard {
+  readonly #isOnLoopback: boolean;
+  readonly #operatorToken: Buffer | undefined;
+  readonly #callToken: Buffer | undefined;
+  #lastLocalHost: string | undefined;
+
+  constructor({ host, token, callToken }: Settings) {
+    this.#isOnLoopback = isLoopback(host);
+    this.#operatorToken = token === undefined ? undefined : digestOf(token);
+    this.#callToken = callToken === undefined ? undefined : digestOf(callToken);
+  }
+
+  /** The reason to refuse a request, if there is one. */
+  check(headers: IncomingHttpHeaders, access: Access): Failure | undefined {
+    return (this.#isOnLoopback ? this.#checkSite(headers) : undefined) ?? this.#checkToken(headers, access);
+  }
+
+  /**
+   * A page in the operator's browser can reach loopback. It gives itself away by its `Origin` or, if it has pointed its
+   * own name at this address, by its `Host`.
+   */
+  #checkSite({ host, origin }: IncomingHttpHeaders): Failure | undefined {
+    if (host === undefined || host !== this.#lastLocalHost) {
+      const name = host?.replace(/:\d+$/, '').replace(/^\[(.*)\]$/, '$1') ?? '';
+      if (!isLoopback(name.toLowerCase())) {
+        return {
+          code: 'forbidden',
+          message: 'this port is on loopback, so the Host header must name a loopback address',
+        };
+      }
+      this.#lastLocalHost = host;
+    }
+    if (origin === undefined || origin === `http://${host}`) return undefined;
+    return { code: 'forbidden', message: 'a page from another origin may not use this port' };
+  }
+
+  #checkToken({ authorization }: IncomingHttpHeaders, access: Access): Failure | undefined {
+    if (access === 'open' || (!this.#operatorToken && !this.#callToken)) return undefined;
+    const given = digestOf(/^Bearer +(.+)$/i.exec(authorization ?? '')?.[1] ?? '');
+    if (this.#operatorToken && timingSafeEqual(given, this.#operatorToken)) return undefined;
+    if (!this.#callToken || !timingSafeEqual(given, this.#callToken)) {
+      return { code: 'unauthorized', message: 'send a valid token, as "Authorization: Bearer TOKEN"' };
+    }
+    if (access === 'call') return undefined;
+    return { code: 'forbidden', message: 'the call token may only list and call activities; this needs RISER_TOKEN' };
+  }
+}
+
+/** Digests have one length, so comparing them gives away nothing of a token's. */
+function digestOf(token: string): Buffer {
+  return hash('sha256', token, 'buffer');
+}

@@ -1,0 +1,88 @@
+import type { ActivityListing } from '../../client/listings.ts';
+import { FAILURES } from '../../envelope/failure.ts';
+import type { Schema } from '../../schema/contract.ts';
+import { VERSION } from '../../host/version.ts';
+
+const MODES = {
+  call: 'One attempt in this host, without Temporal.',
+  run: 'Through Temporal, with retries. A repeat with the same Idempotency-Key gets the first result.',
+};
+
+const PARAMETERS = {
+  timeout: parameter('query', 'timeout', 'How long one attempt may take, such as 5s.'),
+  idempotencyKey: parameter('header', 'Idempotency-Key', 'Names the call.'),
+  mustUnderstand: parameter('header', 'Must-Understand', 'Comma-separated JSON Pointers of fields not to be dropped.'),
+};
+
+const text = { type: 'string' };
+
+const PROBLEM = {
+  type: 'object',
+  required: ['type', 'title', 'status', 'detail', 'code', 'retryable'],
+  properties: {
+    type: text,
+    title: text,
+    status: { type: 'integer' },
+    detail: text,
+    code: { type: 'string', examples: Object.keys(FAILURES) },
+    retryable: { type: 'boolean' },
+    retryAfterMs: { type: 'number' },
+    violations: { type: 'array', items: { type: 'object', properties: { path: text, message: text } } },
+  },
+};
+
+/** An OpenAPI 3.1 document with the two ways to call each activity. */
+export function openApiDocument(service: string, activities: readonly ActivityListing[]): object {
+  const schemas = activities.flatMap(({ name, input, output }) => [
+    component(`${name}Input`, input),
+    component(`${name}Output`, output),
+  ]);
+  const problem = { 'application/problem+json': { schema: { $ref: '#/components/schemas/Problem' } } };
+  return {
+    openapi: '3.1.0',
+    info: { title: service, version: VERSION, description: `The activities on the task queue ${service}.` },
+    security: [{}, { token: [] }],
+    paths: Object.fromEntries(activities.flatMap(pathsOf)),
+    components: {
+      schemas: Object.fromEntries([...schemas, ['Problem', PROBLEM]]) as object,
+      parameters: PARAMETERS,
+      responses: { Problem: { description: 'The call failed.', content: problem } },
+      securitySchemes: { token: { type: 'http', scheme: 'bearer' } },
+    },
+  };
+}
+
+function pathsOf({ name, plugin, description }: ActivityListing): [string, object][] {
+  const json = (role: string): object => ({
+    'application/json': { schema: { $ref: `#/components/schemas/${name}${role}` } },
+  });
+  return Object.entries(MODES).map(([mode, explanation]) => [
+    `/v1/activities/${name}/${mode}`,
+    {
+      post: {
+        operationId: `${mode}${name}`,
+        tags: [plugin],
+        summary: description,
+        description: explanation,
+        parameters: Object.keys(PARAMETERS).map((key) => ({ $ref: `#/components/parameters/${key}` })),
+        requestBody: { content: json('Input') },
+        responses: {
+          200: { description: 'The output.', content: json('Output') },
+          default: { $ref: '#/components/responses/Problem' },
+        },
+      },
+    },
+  ]);
+}
+
+/** A schema's own references start at its root, which in this document is its component. */
+function component(name: string, schema: Schema = {}): [string, unknown] {
+  const rebased = JSON.stringify(schema, (key, value: unknown) =>
+    key === '$ref' && typeof value === 'string' ? value.replace(/^#/, `#/components/schemas/${name}`) : value,
+  );
+  return [name, JSON.parse(rebased)];
+}
+
+function parameter(where: string, name: string, description: string): object {
+  return { in: where, name, description, schema: { type: 'string' } };
+}

@@ -1,0 +1,60 @@
+import type { ActivityDetail, ActivityListing, PluginListing } from '../client/listings.ts';
+import type { History } from '../host/contracts/history.ts';
+import type { PluginEntry, Served } from '../host/registry.ts';
+import type { Metrics } from '../host/telemetry/metrics.ts';
+import { formatDuration } from '../plugins/quantities.ts';
+import type { Contract } from '../schema/contract.ts';
+import { maskSchema } from '../schema/secrets.ts';
+
+export function activityListing({ activity, plugin, revision }: Served): ActivityListing {
+  const { input, output, relay, raw } = masked(activity.contract);
+  return {
+    name: activity.name,
+    plugin: plugin.name,
+    description: activity.description,
+    input,
+    output,
+    relay,
+    raw,
+    startToClose: formatDuration(activity.startToCloseMs),
+    heartbeat: activity.heartbeatMs === undefined ? undefined : formatDuration(activity.heartbeatMs),
+    retry: { attempts: activity.attempts },
+    revision,
+  };
+}
+
+export function activityDetail(served: Served, history: History | undefined): ActivityDetail {
+  const revisions = (history?.revisionsOf(served.activity.name) ?? []).map(
+    ({ revision, recordedAt, plugin, version, verdict, acceptedBreak, retired, contract }) => {
+      return { revision, recordedAt, plugin, version, verdict, acceptedBreak, retired, contract: masked(contract) };
+    },
+  );
+  return { ...activityListing(served), revisions };
+}
+
+export function pluginListing(
+  { name, folder, running, problems, notes }: PluginEntry,
+  metrics: Metrics,
+): PluginListing {
+  const listed = running?.activities.filter(({ contract }) => !contract.private) ?? [];
+  return {
+    name,
+    folder,
+    status: problems.length === 0 ? 'loaded' : running ? 'stale' : 'refused',
+    version: running?.descriptor.version,
+    description: running?.descriptor.description,
+    isolation: running?.bounds.isolation,
+    loadedAt: running?.loadedAt.toISOString(),
+    activities: listed.map((activity) => activity.name),
+    threads: running?.pace.threads ?? 0,
+    calls: running?.held ?? 0,
+    restarts: metrics.plugins.get(name)?.restarts ?? 0,
+    problems,
+    notes,
+  };
+}
+
+function masked(contract: Contract): Contract {
+  const [input, output] = [contract.input, contract.output].map((schema) => schema && maskSchema(schema));
+  return { ...contract, input, output };
+}

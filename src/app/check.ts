@@ -1,0 +1,87 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { Core } from '../host/core.ts';
+import type { History } from '../host/contracts/history.ts';
+import type { PluginEntry } from '../host/registry.ts';
+import { resolveSettings, type Settings } from '../host/settings.ts';
+import { createLogger } from '../host/telemetry/log.ts';
+import { Metrics } from '../host/telemetry/metrics.ts';
+import type { Activity } from '../plugins/plugin.ts';
+import type { Problem } from '../plugins/problem.ts';
+
+export interface CheckOptions {
+  dir?: string;
+  stateDir?: string;
+  /** Record the contracts that pass the gate. */
+  write?: boolean;
+}
+
+export interface CheckedPlugin {
+  readonly name: string;
+  readonly folder: string;
+  readonly activities: readonly Activity[];
+  readonly problems: readonly Problem[];
+  readonly notes: readonly string[];
+}
+
+export interface CheckReport {
+  readonly plugins: readonly CheckedPlugin[];
+  /** Those that belong to no plugin of the project. */
+  readonly problems: readonly Problem[];
+}
+
+/** Loads a project as a host would, with no server, and reports all that stands between it and production. */
+export async function checkProject({ dir, stateDir, write = false }: CheckOptions): Promise<CheckReport> {
+  const settings = resolveSettings({ dir, stateDir, record: write, temporal: false, port: false, logLevel: 'silent' });
+  const core = new Core({ settings, log: await createLogger(settings), metrics: new Metrics() });
+  try {
+    await core.loader.load(true);
+  } finally {
+    await core.stop();
+  }
+  const { entries, history } = core.registry;
+  return {
+    plugins: entries.map((entry) => checked(entry, settings)),
+    problems: [...missingFolder(settings), ...(history ? unclaimedHistory(history, entries) : [])],
+  };
+}
+
+function checked(
+  { name, folder, running, problems, notes, unrecorded }: PluginEntry,
+  { contractsDir }: Settings,
+): CheckedPlugin {
+  const pending = unrecorded.map((activity) => ({
+    file: join(contractsDir, activity),
+    message: `The contract of ${activity} is not recorded`,
+    remedy: 'Run `riser check --write`, and commit contracts/.',
+  }));
+  return { name, folder, activities: running?.activities ?? [], problems: [...problems, ...pending], notes };
+}
+
+function missingFolder({ pluginsDir }: Settings): Problem[] {
+  if (existsSync(pluginsDir)) return [];
+  const remedy = 'Run this in a project, name one with --dir, or make one with `riser init`.';
+  return [{ file: pluginsDir, message: 'There is no plugins folder', remedy }];
+}
+
+/** Removing a plugin's folder drops its activities, which breaks their callers. */
+function unclaimedHistory(history: History, entries: readonly PluginEntry[]): Problem[] {
+  const present = new Set(entries.map(({ name }) => name));
+  const declared = new Set(
+    entries.flatMap(({ running, refusedActivities }) => [
+      ...refusedActivities,
+      ...(running?.activities.map(({ name }) => name) ?? []),
+    ]),
+  );
+  const gone = history.plugins().filter((plugin) => !present.has(plugin));
+  const orphans = gone.flatMap((plugin) => history.activitiesOf(plugin).filter((name) => !declared.has(name)));
+  const reported = new Set(entries.flatMap(({ problems }) => problems.map(({ file }) => file)));
+  return [
+    ...history.damage().filter(({ file }) => !reported.has(file)),
+    ...orphans.map((name) => ({
+      file: join(history.dir, name),
+      message: `${name} is recorded as served by "${history.ownerOf(name)}", and that plugin is gone`,
+      remedy: `Bring it back, or run: riser contracts retire ${name} --reason "…"`,
+    })),
+  ];
+}

@@ -1,0 +1,158 @@
+import type { HttpServer } from '../api/http/server.ts';
+import type { ActivityListing, PluginListing } from '../client/listings.ts';
+import { CallError } from '../envelope/call-error.ts';
+import { Core } from '../host/core.ts';
+import type { Served } from '../host/registry.ts';
+import type { Supervision } from '../host/running-plugin.ts';
+import { type HostOptions, resolveSettings } from '../host/settings.ts';
+import { createLogger } from '../host/telemetry/log.ts';
+import { Metrics } from '../host/telemetry/metrics.ts';
+import { Refusal } from '../plugins/problem.ts';
+import { bytesOf, valueOf } from './values.ts';
+
+export interface StartOptions extends HostOptions {
+  /** Reload a plugin whenever one of its files is saved. */
+  watch?: boolean;
+}
+
+export interface HostCallOptions {
+  /** For each attempt. Default: the activity's `startToClose`. */
+  timeoutMs?: number;
+  idempotencyKey?: string;
+  /** Cancels a direct call. A durable one goes on, and only the waiting ends. */
+  signal?: AbortSignal;
+}
+
+/** A running host: the one place where its parts are wired together, started and stopped. */
+export class Host {
+  /** Resolves when loading has ended and Temporal, if the host has one, is connected. */
+  readonly ready: Promise<void>;
+  readonly #core: Core;
+  readonly #started: Promise<void>;
+  #http: HttpServer | undefined;
+  #watcher: { close(): Promise<void> } | undefined;
+  #stopped: Promise<void> | undefined;
+
+  private constructor(core: Core, watch: boolean) {
+    this.#core = core;
+    this.#started = this.#start(watch);
+    this.ready = this.#started.then(
+      async () => {
+        await core.link?.connected;
+        const { listed, entries } = core.registry;
+        core.context.log.info({ activities: listed.length, plugins: entries.length }, 'ready');
+      },
+      // `start` reports the failure, and gives nobody a host to wait on.
+      () => {},
+    );
+  }
+
+  /** Resolves once the plugins are loaded and the port is open. Temporal may still be unreachable: see `ready`. */
+  static async start(options: StartOptions = {}, supervision?: Supervision): Promise<Host> {
+    const settings = resolveSettings(options);
+    const log = await createLogger(settings);
+    if (supervision?.afterCrash) log.error('%s', supervision.afterCrash);
+    const host = new Host(new Core({ settings, log, metrics: new Metrics(), supervision }), options.watch ?? false);
+    try {
+      await host.#started;
+    } catch (error) {
+      await host.#shutDown();
+      throw error;
+    }
+    return host;
+  }
+
+  /** The operator's port, unless the host has none. */
+  get url(): string | undefined {
+    return this.#http?.url;
+  }
+
+  /** A direct call: one attempt in this host. Rejects with a `CallError`. */
+  async call<Output = unknown>(name: string, input?: unknown, options: HostCallOptions = {}): Promise<Output> {
+    const { timeoutMs, idempotencyKey: key, signal } = options;
+    const request = { input: bytesOf(input), timeoutMs, origin: key === undefined ? undefined : { key } };
+    return valueOf(await this.#core.dispatcher.call(this.#resolve(name), request, signal));
+  }
+
+  /** A durable call: through Temporal, with retries. Rejects with a `CallError`. */
+  async run<Output = unknown>(name: string, input?: unknown, options: HostCallOptions = {}): Promise<Output> {
+    const { timeoutMs, idempotencyKey: key, signal } = options;
+    const outcome = await this.#core.run(
+      this.#resolve(name).activity,
+      { input: bytesOf(input), timeoutMs, key },
+      signal,
+    );
+    signal?.throwIfAborted();
+    return valueOf(outcome);
+  }
+
+  async activities(): Promise<ActivityListing[]> {
+    const { activityListing } = await import('../api/listings.ts');
+    return this.#core.registry.listed.map(activityListing);
+  }
+
+  async plugins(): Promise<PluginListing[]> {
+    const { pluginListing } = await import('../api/listings.ts');
+    const { registry, context } = this.#core;
+    return registry.entries.map((entry) => pluginListing(entry, context.metrics));
+  }
+
+  /** Loads the project again without losing a call, and gives the plugins as they then stand. */
+  async reload(): Promise<PluginListing[]> {
+    if (!this.#stopped) await this.#core.loader.load(true);
+    return this.plugins();
+  }
+
+  /** Drains and stops the host. Calling it again gives the same promise. */
+  stop(): Promise<void> {
+    const { log } = this.#core.context;
+    if (!this.#stopped) log.info('stopping');
+    return (this.#stopped ??= this.#shutDown().then(() => log.info('stopped')));
+  }
+
+  /** The three parts start side by side, and all have ended before a failure of one is reported. */
+  async #start(watch: boolean): Promise<void> {
+    const loaded = this.#load(watch);
+    const parts = [loaded, this.#listen(), this.#core.connect(loaded)];
+    await Promise.allSettled(parts);
+    await Promise.all(parts);
+  }
+
+  async #load(watch: boolean): Promise<void> {
+    const { loader, registry, context } = this.#core;
+    const loaded = loader.load(true);
+    if (watch) {
+      const { watchProject } = await import('./watch.ts');
+      this.#watcher = await watchProject(this.#core);
+    }
+    await loaded;
+    // A save may have come between the load's reading of a file and the watcher's first look at it.
+    if (watch) await loader.load(false);
+    const problems = registry.entries.flatMap((entry) => entry.problems);
+    if (context.settings.strict && problems.length > 0) throw new Refusal(problems);
+  }
+
+  async #listen(): Promise<void> {
+    const { settings, log } = this.#core.context;
+    if (settings.port === false) return;
+    const { listen } = await import('../api/http/server.ts');
+    this.#http = await listen(this.#core, settings.port);
+    log.info({ url: this.#http.url }, 'listening');
+  }
+
+  /** The port stays open to the end, so that callers and probes are told that the host is stopping. */
+  async #shutDown(): Promise<void> {
+    await Promise.all([this.#watcher?.close(), this.#core.stop()]);
+    await this.#http?.close();
+  }
+
+  #resolve(name: string): Served {
+    const served = this.#core.dispatcher.resolve(name);
+    if ('code' in served) throw new CallError(served);
+    return served;
+  }
+}
+
+export function startHost(options?: StartOptions): Promise<Host> {
+  return Host.start(options);
+}

@@ -1,0 +1,47 @@
+// The program of the process that a supervisor runs its host in.
+import { Refusal } from '../../plugins/problem.ts';
+import { Host } from '../host.ts';
+import type { Assignment, FromHost, ToHost } from './protocol.ts';
+
+const { options, suspects, afterCrash } = JSON.parse(process.argv[2] ?? '') as Assignment;
+
+function tell(message: FromHost): void {
+  if (process.connected) process.send?.(message);
+}
+
+function fail(error: unknown): never {
+  const lead = error instanceof Refusal ? 'Not starting, because --strict is set and something is refused:\n' : '';
+  process.stderr.write(`riser: ${lead}${(error as Error).message}\n`);
+  process.exit(1);
+}
+
+const starting = Host.start(options, {
+  afterCrash,
+  isSuspect: (plugin) => suspects === 'all' || suspects.includes(plugin),
+  reportBusy: (plugin, isBusy) => tell({ type: 'busy', plugin, isBusy }),
+}).catch(fail);
+
+async function obey(order: ToHost): Promise<void> {
+  const host = await starting;
+  if (order === 'reload') return void (await host.reload());
+  await host.stop();
+  process.exit(0);
+}
+
+function receive(order: ToHost): void {
+  obey(order).catch((error: unknown) =>
+    process.stderr.write(`riser: the ${order} failed: ${(error as Error).message}\n`),
+  );
+}
+
+process.on('message', receive);
+process.on('SIGHUP', () => receive('reload'));
+process.on('SIGTERM', () => receive('stop'));
+process.on('SIGINT', () => receive('stop'));
+// Only a kill ends a supervisor before its host, and whoever sent it meant all of Riser.
+process.on('disconnect', () => process.kill(process.platform === 'win32' ? process.pid : -process.pid, 'SIGKILL'));
+
+const host = await starting;
+tell({ type: 'started', url: host.url });
+await host.ready;
+tell({ type: 'ready' });

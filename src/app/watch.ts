@@ -1,0 +1,53 @@
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import { basename, dirname, sep } from 'node:path';
+import { watch } from 'chokidar';
+import type { Core } from '../host/core.ts';
+import { isIncidental } from '../plugins/loading/fingerprint.ts';
+
+/** A save is often several writes, and the watcher reports only the first of those within 50 ms. */
+const QUIET_MS = 60;
+
+/** Loads the project again whenever `plugins/`, `contracts/` or a file that a plugin imports from elsewhere changes. */
+export async function watchProject({ loader, registry, context }: Core): Promise<{ close(): Promise<void> }> {
+  const { dir, pluginsDir, contractsDir } = context.settings;
+  const imported = new Set<string>();
+  const isBelow = (path: string, folder: string): boolean => path === folder || path.startsWith(folder + sep);
+  const isWatched = (path: string): boolean => {
+    if (path === dir || imported.has(path)) return true;
+    // Watching the project's folder itself is how a new `plugins/` or `contracts/` is noticed.
+    if (isBelow(path, dir) && !isBelow(path, pluginsDir) && !isBelow(path, contractsDir)) return false;
+    return !isIncidental(basename(path)) && basename(dirname(path)) !== 'node_modules';
+  };
+  const watcher = watch(dir, { ignoreInitial: true, ignored: (path) => !isWatched(path) });
+
+  const watchImports = (): void => {
+    const sources = registry.entries.flatMap(({ running }) => Object.keys(running?.build.sources ?? {}));
+    for (const file of sources) {
+      if (imported.has(file) || isBelow(file, pluginsDir) || file.includes('node_modules') || !existsSync(file))
+        continue;
+      imported.add(file);
+      watcher.add(file);
+    }
+  };
+  const reload = (): void => {
+    loader.load(false).then(watchImports, (error: unknown) => context.log.error({ err: error }, 'the reload failed'));
+  };
+
+  let timer: NodeJS.Timeout | undefined;
+  watcher.on('all', () => {
+    clearTimeout(timer);
+    timer = setTimeout(reload, QUIET_MS);
+  });
+  watcher.on('error', (error) => context.log.warn({ err: error }, 'some files cannot be watched'));
+  await once(watcher, 'ready').catch(() => {});
+  await loader.settled;
+  watchImports();
+
+  return {
+    close() {
+      clearTimeout(timer);
+      return watcher.close();
+    },
+  };
+}

@@ -1,0 +1,49 @@
+import type { Command } from 'commander';
+import type { Client } from '../../client/client.ts';
+import type { ActivityListing, PluginListing } from '../../client/listings.ts';
+import { jsonOption, urlOption } from '../options.ts';
+import { firstLine, heading, paint, plain, print, printJson, problemLines, table } from '../output.ts';
+
+export function addLs(program: Command): void {
+  program
+    .command('ls')
+    .description("list a host's activities, and what it has refused")
+    .addOption(urlOption())
+    .addOption(jsonOption())
+    .action(ls);
+}
+
+async function ls({ url, json }: { url?: string; json?: boolean }): Promise<void> {
+  const { createClient } = await import('../../client/client.ts');
+  const client = createClient({ url });
+  const activities = await client.activities();
+  const plugins = await visiblePlugins(client);
+  if (json) return printJson({ activities, plugins });
+  print(...activityLines(activities), ...plugins.flatMap(refusalLines));
+}
+
+/** The call token may list activities but not plugins. */
+async function visiblePlugins(client: Client): Promise<PluginListing[]> {
+  try {
+    return await client.plugins();
+  } catch (error) {
+    if ((error as { code?: string }).code === 'forbidden') return [];
+    throw error;
+  }
+}
+
+function activityLines(activities: ActivityListing[]): string[] {
+  if (activities.length === 0) return ['The host has no activities. Add a plugin with "riser new NAME".'];
+  const rows = activities.map(({ name, plugin, description }) => [
+    paint('bold', name),
+    plain(plugin),
+    firstLine(description),
+  ]);
+  return table([heading('ACTIVITY', 'PLUGIN', 'DESCRIPTION'), ...rows]);
+}
+
+function refusalLines({ name, status, problems }: PluginListing): string[] {
+  if (status === 'loaded') return [];
+  const state = status === 'stale' ? 'is refused, and its last good version serves' : 'is refused';
+  return ['', `${paint('red', '✗')} ${paint('bold', plain(name))} ${state}`, ...problemLines(problems)];
+}

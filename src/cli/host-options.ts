@@ -1,0 +1,31 @@
+import { type Command, Option } from 'commander';
+import type { HostOptions } from '../host/settings.ts';
+import { asMilliseconds, asPort, dirOption, stateDirOption } from './options.ts';
+
+/** The flags that `serve` and `dev` share, as commander gives them. */
+export type HostFlags = Pick<
+  HostOptions,
+  'dir' | 'stateDir' | 'service' | 'temporal' | 'namespace' | 'host' | 'port' | 'logLevel'
+> & {
+  drain?: number;
+};
+
+export function withHostFlags(command: Command): Command {
+  return command
+    .addOption(dirOption())
+    .addOption(stateDirOption())
+    .option('--temporal <address>', "Temporal's address (default: its usual variables)")
+    .option('--no-temporal', 'take direct calls only')
+    .option('--namespace <name>', "Temporal's namespace (default: its usual variables, or default)")
+    .option('--service <name>', 'the task queue', 'riser')
+    .option('--host <address>', "the address of the operator's port; any but loopback needs RISER_TOKEN", '127.0.0.1')
+    .option('--port <port>', "the operator's port, or 0 for any free one", asPort, 7400)
+    .option('--drain <time>', 'how long calls may go on after a stop signal (default: 10s)', asMilliseconds)
+    .addOption(
+      new Option('--log-level <level>', '(default: info)').choices(['debug', 'info', 'warn', 'error', 'silent']),
+    );
+}
+
+export function hostOptionsOf({ drain, ...flags }: HostFlags): HostOptions {
+  return { ...flags, drainMs: drain };
+}

@@ -1,0 +1,69 @@
+import { Connection, type ConnectionOptions } from './connection.ts';
+import type { ActivityDetail, ActivityListing, PluginListing } from './listings.ts';
+
+export interface CallOptions {
+  /** How long one attempt may take: milliseconds, or a duration such as `5s`. Default: the activity's own. */
+  timeout?: number | string;
+  /** On a durable call, a repeat with the same key gets the first result. On a direct one it is `ctx.info.key`. */
+  idempotencyKey?: string;
+  /** JSON Pointers of fields that the host must not drop. */
+  mustUnderstand?: readonly string[];
+  /** Cancels a direct call. A durable one goes on, and only the waiting ends. */
+  signal?: AbortSignal;
+}
+
+/** `run` goes through Temporal, with retries; `call` is one attempt in the host. */
+export type CallMode = 'run' | 'call';
+
+/** Calls and lists a host's activities over HTTP. */
+export class Client {
+  readonly connection: Connection;
+
+  constructor(options: ConnectionOptions = {}) {
+    this.connection = new Connection(options);
+  }
+
+  /** A durable call: through Temporal, with retries. */
+  async run<Output = unknown>(name: string, input?: unknown, options?: CallOptions): Promise<Output> {
+    return JSON.parse(await this.send('run', name, JSON.stringify(input ?? {}), options)) as Output;
+  }
+
+  /** A direct call: one attempt in the host, without Temporal. */
+  async call<Output = unknown>(name: string, input?: unknown, options?: CallOptions): Promise<Output> {
+    return JSON.parse(await this.send('call', name, JSON.stringify(input ?? {}), options)) as Output;
+  }
+
+  /** A call with JSON text in and out. */
+  send(mode: CallMode, name: string, body: string | Uint8Array, options: CallOptions = {}): Promise<string> {
+    const { timeout, idempotencyKey, mustUnderstand, signal } = options;
+    const duration = typeof timeout === 'number' ? `${timeout}ms` : timeout;
+    const query = duration === undefined ? '' : `?timeout=${encodeURIComponent(duration)}`;
+    const headers = { 'idempotency-key': idempotencyKey, 'must-understand': mustUnderstand?.join(',') };
+    return this.connection.text('POST', `${pathOf(name)}/${mode}${query}`, { body, headers, signal });
+  }
+
+  async activities(): Promise<ActivityListing[]> {
+    return (await this.connection.json<{ activities: ActivityListing[] }>('GET', '/v1/activities')).activities;
+  }
+
+  activity(name: string): Promise<ActivityDetail> {
+    return this.connection.json('GET', pathOf(name));
+  }
+
+  async plugins(): Promise<PluginListing[]> {
+    return (await this.connection.json<{ plugins: PluginListing[] }>('GET', '/v1/plugins')).plugins;
+  }
+
+  /** Has the host load its project again, and gives the plugins as they then stand. */
+  async reload(): Promise<PluginListing[]> {
+    return (await this.connection.json<{ plugins: PluginListing[] }>('POST', '/v1/reload')).plugins;
+  }
+}
+
+export function createClient(options?: ConnectionOptions): Client {
+  return new Client(options);
+}
+
+function pathOf(activity: string): string {
+  return `/v1/activities/${encodeURIComponent(activity)}`;
+}

@@ -1,0 +1,85 @@
+import { type IncomingMessage, type OutgoingHttpHeaders, request as httpRequest } from 'node:http';
+import { request as httpsRequest } from 'node:https';
+import { text as readText } from 'node:stream/consumers';
+import { CallError } from '../envelope/call-error.ts';
+import { isFailureCode } from '../envelope/failure.ts';
+import { fromProblemDetails, type ProblemDetails } from '../envelope/problem-details.ts';
+
+export interface ConnectionOptions {
+  /** The host's operator port. Default: `RISER_URL`, else `http://127.0.0.1:7400`. */
+  url?: string;
+  /** Default: `RISER_TOKEN`, else `RISER_CALL_TOKEN`. */
+  token?: string;
+}
+
+export interface RequestOptions {
+  body?: string | Uint8Array;
+  headers?: Record<string, string | undefined>;
+  signal?: AbortSignal;
+}
+
+/** Thrown when no Riser host answers. Whether a call that ends so has run is unknown. */
+export class ConnectionError extends Error {
+  override readonly name = 'ConnectionError';
+}
+
+/** Requests to one host. It uses `node:http`, since `fetch` gives up on an answer after five minutes. */
+export class Connection {
+  readonly url: string;
+  readonly #token: string | undefined;
+
+  constructor({ url, token }: ConnectionOptions) {
+    const { RISER_URL, RISER_TOKEN, RISER_CALL_TOKEN } = process.env;
+    this.url = (url || RISER_URL || 'http://127.0.0.1:7400').replace(/\/+$/, '');
+    this.#token = token || RISER_TOKEN || RISER_CALL_TOKEN || undefined;
+    if (!/^https?:\/\//.test(this.url) || !URL.canParse(this.url)) {
+      throw new TypeError(`"${this.url}" is not a host's address, which looks like http://127.0.0.1:7400`);
+    }
+  }
+
+  /** The text of a successful answer. A problem is thrown as a `CallError`. */
+  async text(method: string, path: string, options: RequestOptions = {}): Promise<string> {
+    const { status, type, body } = await this.#exchange(method, path, options);
+    if (status >= 200 && status < 300) return body;
+    const problem = type.startsWith('application/problem+json') ? (JSON.parse(body) as ProblemDetails) : undefined;
+    if (problem && isFailureCode(problem.code)) throw new CallError(fromProblemDetails(problem));
+    throw new ConnectionError(`${this.url} answered ${status}: ${problem?.detail ?? body.slice(0, 200)}`);
+  }
+
+  async json<T>(method: string, path: string, options?: RequestOptions): Promise<T> {
+    return JSON.parse(await this.text(method, path, options)) as T;
+  }
+
+  async #exchange(
+    method: string,
+    path: string,
+    options: RequestOptions,
+  ): Promise<{ status: number; type: string; body: string }> {
+    const { body, signal } = options;
+    const all = {
+      'content-type': body && 'application/json',
+      authorization: this.#token && `Bearer ${this.#token}`,
+      ...options.headers,
+    };
+    const headers = Object.fromEntries(Object.entries(all).filter(([, value]) => value)) as OutgoingHttpHeaders;
+    const request = (this.url.startsWith('https:') ? httpsRequest : httpRequest)(this.url + path, {
+      method,
+      headers,
+      signal,
+    });
+    try {
+      const response = await new Promise<IncomingMessage>((resolve, reject) => {
+        request.on('response', resolve).on('error', reject).end(body);
+      });
+      return {
+        status: response.statusCode ?? 0,
+        type: response.headers['content-type'] ?? '',
+        body: await readText(response),
+      };
+    } catch (error) {
+      if (signal?.aborted) throw signal.reason;
+      const { code, message } = error as NodeJS.ErrnoException;
+      throw new ConnectionError(`No answer from a Riser host at ${this.url} (${code ?? message})`, { cause: error });
+    }
+  }
+}

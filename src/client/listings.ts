@@ -1,0 +1,61 @@
+// What a host says of itself over HTTP.
+import type { Contract, Schema } from '../schema/contract.ts';
+
+export interface ActivityListing {
+  name: string;
+  plugin: string;
+  description?: string;
+  /** Absent for plain JSON. Defaults and examples of secret fields are masked. */
+  input?: Schema;
+  output?: Schema;
+  relay: boolean;
+  raw: boolean;
+  /** Durations, as in a descriptor: `30s`. */
+  startToClose: string;
+  heartbeat?: string;
+  retry: { attempts: number };
+  /** Its revision in `contracts/`, if it is recorded. */
+  revision?: number;
+}
+
+export interface RevisionListing {
+  revision: number;
+  recordedAt: string;
+  plugin: string;
+  version?: string;
+  contract: Contract;
+  verdict?: string;
+  acceptedBreak?: string;
+  retired?: string;
+}
+
+export interface ActivityDetail extends ActivityListing {
+  /** Every recorded revision, oldest first. */
+  revisions: RevisionListing[];
+}
+
+export interface ProblemListing {
+  message: string;
+  remedy?: string;
+  file?: string;
+  line?: number;
+  column?: number;
+}
+
+export interface PluginListing {
+  name: string;
+  folder: string;
+  /** `stale`: what is on disk is refused, and the last good version serves. */
+  status: 'loaded' | 'stale' | 'refused';
+  version?: string;
+  description?: string;
+  isolation?: 'thread' | 'process';
+  loadedAt?: string;
+  activities: string[];
+  /** The threads that it has now, and the calls that wait or run. */
+  threads: number;
+  calls: number;
+  restarts: number;
+  problems: readonly ProblemListing[];
+  notes: readonly string[];
+}

@@ -1,0 +1,84 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Outcome } from '../envelope/failure.ts';
+import type { Activity } from '../plugins/plugin.ts';
+import { Dispatcher } from './dispatcher.ts';
+import { Loader } from './loading/loader.ts';
+import { Registry } from './registry.ts';
+import type { HostContext } from './running-plugin.ts';
+import type { DurableCalls, DurableRequest } from './temporal/durable-calls.ts';
+import type { TemporalLink } from './temporal/link.ts';
+
+export interface Readiness {
+  readonly ready: boolean;
+  readonly state: 'loading' | 'serving' | 'stopping';
+  readonly temporal: 'connected' | 'disconnected' | 'off';
+  /** The plugins that are refused. They do not make the host unready. */
+  readonly refused: readonly string[];
+}
+
+/** How long a stopping host tries to tell Temporal of the attempts that it gave up. */
+const LAST_WORDS_MS = 5000;
+
+/** A host without its faces: plugins, the way to their handlers, and the link to Temporal. */
+export class Core {
+  readonly context: HostContext;
+  readonly registry = new Registry();
+  readonly dispatcher: Dispatcher;
+  readonly loader: Loader;
+  link: TemporalLink | undefined;
+  #durable: DurableCalls | undefined;
+
+  constructor(context: HostContext) {
+    this.context = context;
+    this.dispatcher = new Dispatcher(this.registry, context.metrics);
+    this.loader = new Loader(context, this.registry);
+  }
+
+  get readiness(): Readiness {
+    const state = this.dispatcher.isStopping ? 'stopping' : this.registry.isLoaded ? 'serving' : 'loading';
+    const reach = this.link?.capabilities ? 'connected' : 'disconnected';
+    const temporal = this.context.settings.temporal === false ? 'off' : reach;
+    const refused = this.registry.entries.filter(({ problems }) => problems.length > 0).map(({ name }) => name);
+    return { ready: state === 'serving' && temporal !== 'disconnected', state, temporal, refused };
+  }
+
+  /** Starts the link to Temporal, if the host has one. No task is taken until `loaded` resolves. */
+  async connect(loaded: Promise<void>): Promise<void> {
+    const { temporal, service } = this.context.settings;
+    if (temporal === false) return;
+    const { TemporalLink } = await import('./temporal/link.ts');
+    const { DurableCalls } = await import('./temporal/durable-calls.ts');
+    this.link = new TemporalLink(this.context, this.registry, this.dispatcher);
+    this.#durable = new DurableCalls(this.link, service);
+    this.link.start(loaded);
+  }
+
+  /** A durable call. Without Temporal it fails: it is never run as a direct call instead. */
+  async run(activity: Activity, request: DurableRequest, signal?: AbortSignal): Promise<Outcome> {
+    if (this.#durable) return this.#durable.run(activity, request, signal);
+    return { code: 'temporal-unavailable', message: 'this host has no Temporal, so it takes only direct calls' };
+  }
+
+  /** Ends intake, tells handlers, lets calls finish for the drain time, fails the rest, and tears every plugin down. */
+  async stop(): Promise<void> {
+    this.dispatcher.isStopping = true;
+    const answered = this.link?.stopPolling();
+    await this.loader.settled;
+    const plugins = this.registry.running;
+    for (const plugin of plugins) plugin.announceStop();
+
+    const drained = Promise.all([answered, this.#durable?.idle(), ...plugins.map((plugin) => plugin.idle())]);
+    await within(this.context.settings.drainMs, drained);
+    const stopping = { code: 'stopping', message: 'the host stopped before the handler finished' } as const;
+    for (const plugin of plugins) plugin.cancelAll(stopping);
+
+    await Promise.all([within(LAST_WORDS_MS, this.link?.close()), ...plugins.map((plugin) => plugin.close())]);
+    await this.#durable?.idle();
+  }
+}
+
+async function within(ms: number, work: Promise<unknown> | undefined): Promise<void> {
+  const done = new AbortController();
+  await Promise.race([work, sleep(ms, undefined, { signal: done.signal }).catch(() => {})]);
+  done.abort();
+}

@@ -1,0 +1,83 @@
+import { isDeepStrictEqual } from 'node:util';
+import pLimit from 'p-limit';
+import { discoverPlugins } from '../../plugins/loading/discover.ts';
+import { formatProblem } from '../../plugins/problem.ts';
+import { History } from '../contracts/history.ts';
+import type { PluginEntry, Registry } from '../registry.ts';
+import type { HostContext } from '../running-plugin.ts';
+import { Preparer } from './preparer.ts';
+import { select } from './selection.ts';
+
+/** Each may start a thread, and some wait on a network in `setup`. */
+const PLUGINS_AT_ONCE = 8;
+
+/** Brings the registry in line with `plugins/`. The first load and every reload are the same thing. */
+export class Loader {
+  readonly #context: HostContext;
+  readonly #registry: Registry;
+  readonly #preparer: Preparer;
+  #current: Promise<void> = Promise.resolve();
+  #next: { thorough: boolean; done: Promise<void> } | undefined;
+
+  constructor(context: HostContext, registry: Registry) {
+    this.#context = context;
+    this.#registry = registry;
+    this.#preparer = new Preparer(context);
+  }
+
+  /** Resolves when no load is under way. */
+  get settled(): Promise<void> {
+    return this.#current;
+  }
+
+  /**
+   * Resolves once the files as they are now have been loaded. Loads never overlap, and all that are asked for during
+   * one are served by the next. One that is not `thorough` leaves alone every plugin whose files are unchanged.
+   */
+  load(thorough: boolean): Promise<void> {
+    if (!this.#next) {
+      const done = this.#current.then(() => {
+        const isThorough = this.#next?.thorough ?? false;
+        this.#next = undefined;
+        return this.#load(isThorough);
+      });
+      this.#next = { thorough, done };
+      this.#current = done.catch(() => {});
+    }
+    this.#next.thorough ||= thorough;
+    return this.#next.done;
+  }
+
+  async #load(thorough: boolean): Promise<void> {
+    const { pluginsDir, contractsDir, record } = this.#context.settings;
+    const previous = new Map(this.#registry.entries.map((entry) => [entry.folder, entry]));
+    const candidates = await pLimit(PLUGINS_AT_ONCE).map(discoverPlugins(pluginsDir), (folder) =>
+      this.#preparer.prepare(folder, previous.get(folder)?.running, thorough),
+    );
+    const history = History.read(contractsDir);
+    const entries = await select(candidates, previous, history, record);
+
+    this.#registry.replace(entries, history);
+    const serving = new Set(entries.map(({ running }) => running));
+    for (const { plugin } of candidates) if (plugin && !serving.has(plugin)) this.#registry.retire(plugin);
+
+    for (const entry of entries) this.#announce(entry, previous.get(entry.folder), thorough);
+    for (const { folder, name } of previous.values()) {
+      if (!entries.some((entry) => entry.folder === folder)) this.#context.log.info({ plugin: name }, 'removed');
+    }
+  }
+
+  #announce(entry: PluginEntry, before: PluginEntry | undefined, thorough: boolean): void {
+    const { log, metrics } = this.#context;
+    const { name: plugin, running, problems, notes } = entry;
+    if (problems.length > 0 && (thorough || !isDeepStrictEqual(problems, before?.problems))) {
+      metrics.ofPlugin(plugin).refusals += 1;
+      const lead = running ? 'refused, so the last good version goes on serving' : 'refused';
+      for (const problem of problems) log.error({ plugin, problem }, '%s: %s', lead, formatProblem(problem));
+    }
+    if (!running || running === before?.running) return;
+    const activities = running.activities.map(({ name }) => name);
+    log.info({ plugin, version: running.descriptor.version, activities }, before?.running ? 'reloaded' : 'loaded');
+    for (const note of notes) log.warn({ plugin }, '%s', note);
+  }
+}

@@ -1,0 +1,96 @@
+import type { Problem } from '../../plugins/problem.ts';
+import { type Admission, admit } from '../contracts/gate.ts';
+import type { History } from '../contracts/history.ts';
+import type { PluginEntry } from '../registry.ts';
+import { activityNameClashes, type Claimant, type Clash, pluginNameClashes } from './clashes.ts';
+import type { Candidate } from './preparer.ts';
+
+interface Contender {
+  readonly candidate: Candidate;
+  readonly previous: PluginEntry | undefined;
+  readonly problems: Problem[];
+  admission?: Admission;
+}
+
+/**
+ * Decides what each folder serves: its candidate if that passes the name rules and the contract gate, or else its last
+ * good version. Going back to that version changes who claims which names, so the rounds go on until one refuses nobody.
+ */
+export async function select(
+  candidates: readonly Candidate[],
+  previous: ReadonlyMap<string, PluginEntry>,
+  history: History,
+  record: boolean,
+): Promise<PluginEntry[]> {
+  const contenders = candidates.map((candidate): Contender => {
+    return { candidate, previous: previous.get(candidate.folder), problems: [...candidate.problems] };
+  });
+  for (let hasRefused = true; hasRefused;) {
+    const claimants = contenders.flatMap(claimantOf);
+    hasRefused =
+      refuse(contenders, pluginNameClashes(claimants)) ||
+      refuse(contenders, activityNameClashes(claimants, history)) ||
+      (await gate(contenders, claimants, history, record));
+  }
+  return contenders.map(entryOf);
+}
+
+function claimantOf({ candidate, previous, problems }: Contender): Claimant[] {
+  const serving = previous?.running;
+  const plugin = problems.length === 0 ? candidate.plugin : serving;
+  return plugin ? [{ folder: candidate.folder, plugin, serving }] : [];
+}
+
+function refuse(contenders: Contender[], clashes: Clash[]): boolean {
+  let hasRefused = false;
+  for (const { candidate, problems } of contenders) {
+    if (problems.length > 0) continue;
+    problems.push(...clashes.filter(({ folder }) => folder === candidate.folder).map(({ problem }) => problem));
+    hasRefused ||= problems.length > 0;
+  }
+  return hasRefused;
+}
+
+async function gate(
+  contenders: Contender[],
+  claimants: Claimant[],
+  history: History,
+  record: boolean,
+): Promise<boolean> {
+  const others = new Map([
+    ...claimants.flatMap(({ plugin }) => plugin.activities.map(({ name }) => [name, plugin.name] as const)),
+    ...contenders.flatMap(({ candidate }) => heldBy(candidate, history).map((name) => [name, candidate.name] as const)),
+  ]);
+  let hasRefused = false;
+  for (const contender of contenders) {
+    const { plugin } = contender.candidate;
+    if (!plugin || contender.admission || contender.problems.length > 0) continue;
+    const contracts = new Map(plugin.activities.map(({ name, contract }) => [name, contract]));
+    const { version, file } = plugin.descriptor;
+    contender.admission = await admit(history, { plugin: plugin.name, version, contracts }, { record, others });
+    contender.problems.push(...contender.admission.problems.map((problem) => ({ file, ...problem })));
+    hasRefused ||= contender.problems.length > 0;
+  }
+  return hasRefused;
+}
+
+/** A plugin that cannot load keeps the names that it owns, unless its descriptor shows that it has let them go. */
+function heldBy({ plugin, name, declared }: Candidate, history: History): string[] {
+  if (plugin) return [];
+  return history.activitiesOf(name).filter((owned) => declared.length === 0 || declared.includes(owned));
+}
+
+function entryOf({ candidate, previous, problems, admission }: Contender): PluginEntry {
+  const isAdmitted = problems.length === 0;
+  const standing = isAdmitted ? admission : previous;
+  return {
+    folder: candidate.folder,
+    name: candidate.name,
+    running: isAdmitted ? candidate.plugin : previous?.running,
+    problems,
+    refusedActivities: isAdmitted ? [] : candidate.declared,
+    notes: standing?.notes ?? [],
+    revisions: standing?.revisions ?? new Map(),
+    unrecorded: standing?.unrecorded ?? [],
+  };
+}

@@ -1,0 +1,86 @@
+import { fileURLToPath } from 'node:url';
+import { installRemedy } from '../../plugins/loading/install-remedy.ts';
+import type { Activity } from '../../plugins/plugin.ts';
+import { type Location, type Problem, Refusal, shortPath } from '../../plugins/problem.ts';
+import type { Fault, Inspection } from '../../plugins/runtime/protocol.ts';
+import { StartError } from '../pool/pool.ts';
+import type { RunningPlugin } from '../running-plugin.ts';
+
+/** Whether a plugin with these exports must run before the host is ready. */
+export function needsStart(exports: readonly string[]): boolean {
+  return exports.includes('setup') || exports.includes('describe');
+}
+
+/**
+ * Readies a plugin for calls and gives its exports. One whose exports are known from an earlier load, and that has
+ * nothing to run first, gets no thread until it is called.
+ */
+export async function startPlugin(plugin: RunningPlugin, folder: string): Promise<readonly string[]> {
+  const known = plugin.build.exports;
+  const { exports, described }: Inspection =
+    known && !needsStart(known) ? { exports: known } : await inspect(plugin, folder);
+  const activities = [...plugin.descriptor.activities, ...(await learned(described, plugin))];
+  const problems = await handlerProblems(activities, exports, plugin.descriptor.main);
+  if (activities.length === 0 && described === undefined) {
+    const remedy = 'List them under "activities", or export describe().';
+    problems.push({ file: plugin.descriptor.file, message: 'The plugin declares no activities', remedy });
+  }
+  if (problems.length > 0) throw new Refusal(problems);
+  plugin.serve(activities);
+  return exports;
+}
+
+async function inspect(plugin: RunningPlugin, folder: string): Promise<Inspection> {
+  try {
+    return await plugin.inspect();
+  } catch (error) {
+    if (!(error instanceof StartError)) throw error;
+    const { fault } = error;
+    const place = placeOf(fault) ?? { file: plugin.descriptor.main };
+    throw new Refusal([
+      { ...place, message: `The plugin could not start: ${fault.message}`, remedy: remedyFor(fault, folder) },
+    ]);
+  }
+}
+
+/** What `describe` returned. An activity that the descriptor declares too keeps its declared form. */
+async function learned(described: string | undefined, { descriptor }: RunningPlugin): Promise<Activity[]> {
+  if (described === undefined) return [];
+  const { readDescribed } = await import('../../plugins/descriptor/activities.ts');
+  const declared = new Set(descriptor.activities.map(({ name }) => name));
+  return readDescribed(JSON.parse(described), descriptor).filter(({ name }) => !declared.has(name));
+}
+
+async function handlerProblems(activities: Activity[], exports: readonly string[], main: string): Promise<Problem[]> {
+  const unhandled = exports.includes('handle') ? [] : activities.filter(({ handler }) => !exports.includes(handler));
+  if (unhandled.length === 0) return [];
+  const { likelyMeant } = await import('../../plugins/nearest.ts');
+  const spare = exports.filter((name) => !activities.some(({ handler }) => handler === name));
+  return unhandled.map(({ handler, declaredAt }) => {
+    const meant = likelyMeant(handler, spare);
+    return {
+      ...declaredAt,
+      message: `${handler} has no handler: ${shortPath(main)} exports no function of that name`,
+      remedy: meant
+        ? `Rename its export "${meant}" to "${handler}".`
+        : `Add: export function ${handler}(input, ctx) {}`,
+    };
+  });
+}
+
+/** The innermost frame of the stack that is in the author's own code. */
+function placeOf({ stack = '' }: Fault): Location | undefined {
+  for (const [, path = '', line, column] of stack.matchAll(/^\s+at (?:.*? \(|async )?(.+?):(\d+):(\d+)\)?$/gm)) {
+    if (/node_modules|^node:|^the plugin/.test(path)) continue;
+    return { file: path.startsWith('file:') ? fileURLToPath(path) : path, line: Number(line), column: Number(column) };
+  }
+  return undefined;
+}
+
+function remedyFor({ message }: Fault, folder: string): string {
+  const [, missing] = /Cannot find (?:module|package) '([^./'][^']*)'/.exec(message) ?? [];
+  if (missing !== undefined) return installRemedy(missing, folder);
+  if (message.includes('did not finish within')) return 'Make it finish, or raise "startTimeout" in the descriptor.';
+  if (message.includes('out of memory')) return 'Use less, or raise "memory" in the descriptor.';
+  return 'Mend the code, or what it depends on, and load it again.';
+}

@@ -1,0 +1,79 @@
+import type { Activity } from '../plugins/plugin.ts';
+import type { Problem } from '../plugins/problem.ts';
+import type { History } from './contracts/history.ts';
+import type { RunningPlugin } from './running-plugin.ts';
+
+/** What the last load made of one folder of `plugins/`. With both a version and problems, the last good one serves. */
+export interface PluginEntry {
+  readonly folder: string;
+  readonly name: string;
+  readonly running: RunningPlugin | undefined;
+  /** Why what is on disk is refused. */
+  readonly problems: readonly Problem[];
+  /** The activities that the refused version declares, as far as they are known. */
+  readonly refusedActivities: readonly string[];
+  /** What the contract gate says of the version that serves. */
+  readonly notes: readonly string[];
+  readonly revisions: ReadonlyMap<string, number>;
+  readonly unrecorded: readonly string[];
+}
+
+/** An activity that can be called. */
+export interface Served {
+  readonly activity: Activity;
+  readonly plugin: RunningPlugin;
+  /** Its position among the plugin's activities. */
+  readonly operation: number;
+  /** Its revision in `contracts/`, if it is recorded. */
+  readonly revision: number | undefined;
+}
+
+/** What the host serves right now. A load replaces all of it in one step. */
+export class Registry {
+  entries: readonly PluginEntry[] = [];
+  /** Unset until the first load has ended. */
+  history: History | undefined;
+  #served = new Map<string, Served>();
+  readonly #retiring = new Set<RunningPlugin>();
+
+  get isLoaded(): boolean {
+    return this.history !== undefined;
+  }
+
+  /** Every version that may hold calls, those still draining after a reload included. */
+  get running(): RunningPlugin[] {
+    return [...this.entries.flatMap(({ running }) => running ?? []), ...this.#retiring];
+  }
+
+  /** The activities that are not private, by name. */
+  get listed(): Served[] {
+    const served = [...this.#served.values()].filter(({ activity }) => !activity.contract.private);
+    return served.sort((a, b) => (a.activity.name < b.activity.name ? -1 : 1));
+  }
+
+  find(name: string): Served | undefined {
+    return this.#served.get(name);
+  }
+
+  /** Switches to new entries. The versions that they replace finish their calls and then end. */
+  replace(entries: readonly PluginEntry[], history: History): void {
+    const kept = new Set(entries.map(({ running }) => running));
+    for (const { running } of this.entries) if (running && !kept.has(running)) this.retire(running);
+
+    this.entries = entries;
+    this.history = history;
+    this.#served = new Map();
+    // A last good version gives way to a plugin that has since been admitted with one of its names.
+    const refusedFirst = entries.toSorted((a, b) => b.problems.length - a.problems.length);
+    for (const { running: plugin, revisions } of refusedFirst) {
+      plugin?.activities.forEach((activity, operation) => {
+        this.#served.set(activity.name, { activity, plugin, operation, revision: revisions.get(activity.name) });
+      });
+    }
+  }
+
+  retire(plugin: RunningPlugin): void {
+    this.#retiring.add(plugin);
+    void plugin.close().then(() => this.#retiring.delete(plugin));
+  }
+}

@@ -1,0 +1,146 @@
+import { availableParallelism } from 'node:os';
+import type { Failure } from '../envelope/failure.ts';
+import type { Config } from '../plugins/loading/config.ts';
+import type { Activity, Build, Descriptor } from '../plugins/plugin.ts';
+import type { Inspection } from '../plugins/runtime/protocol.ts';
+import { pluginEnvironment } from './plugin-environment.ts';
+import type { Job, Pace, Pool, PoolEvent, PoolPlan, Ticket } from './pool/pool.ts';
+import { ProcessPool } from './pool/process-pool.ts';
+import { ThreadPool } from './pool/thread-pool.ts';
+import type { Settings } from './settings.ts';
+import { enabledLevels, type Logger, writePluginLog } from './telemetry/log.ts';
+import type { Metrics } from './telemetry/metrics.ts';
+
+/** Whoever restarts this process after a crash. It must know, beforehand, which plugins could have caused one. */
+export interface Supervision {
+  /** What happened, if this host replaces one that crashed. */
+  readonly afterCrash?: string;
+  /** Whether a plugin was running when an earlier host process crashed. */
+  isSuspect(plugin: string): boolean;
+  /** Called before a plugin's code runs in a thread of this process, and again a moment after the last call. */
+  reportBusy(plugin: string, isBusy: boolean): void;
+}
+
+/** What every part of a host is given. */
+export interface HostContext {
+  readonly settings: Settings;
+  readonly log: Logger;
+  readonly metrics: Metrics;
+  readonly supervision?: Supervision;
+}
+
+const BUSY_CHECK_MS = 100;
+
+/** One version of one plugin, with the pool that runs it. A reload puts a new one beside it. */
+export class RunningPlugin {
+  readonly build: Build;
+  readonly config: Config;
+  readonly bounds: PoolPlan['bounds'];
+  readonly log: Logger;
+  readonly loadedAt = new Date();
+  activities: readonly Activity[] = [];
+  /** The calls that are waiting or running. */
+  held = 0;
+  readonly #context: HostContext;
+  readonly #pool: Pool;
+  #whenIdle: (() => void)[] = [];
+  #busyCheck: NodeJS.Timeout | undefined;
+  #closed: Promise<void> | undefined;
+
+  constructor(build: Build, config: Config, context: HostContext) {
+    const { name, main, bounds } = build.descriptor;
+    const isolation = context.supervision?.isSuspect(name) ? 'process' : bounds.isolation;
+    this.build = build;
+    this.config = config;
+    this.bounds = { ...bounds, isolation, threads: bounds.threads ?? availableParallelism() };
+    this.log = context.log.child({ plugin: name });
+    this.#context = context;
+    const plan: PoolPlan = {
+      program: { plugin: name, main, code: build.code, config, logLevels: enabledLevels(context.log) },
+      bounds: this.bounds,
+      env: pluginEnvironment(context.settings.env),
+      idleMs: context.settings.idleMs,
+    };
+    this.#pool = new (isolation === 'process' ? ProcessPool : ThreadPool)(plan, (event) => this.#record(event));
+  }
+
+  get descriptor(): Descriptor {
+    return this.build.descriptor;
+  }
+
+  get name(): string {
+    return this.descriptor.name;
+  }
+
+  get pace(): Pace {
+    return this.#pool.pace;
+  }
+
+  async inspect(): Promise<Inspection> {
+    this.#hold();
+    try {
+      return await this.#pool.inspect();
+    } finally {
+      this.release();
+    }
+  }
+
+  serve(activities: readonly Activity[]): void {
+    this.activities = activities;
+    this.#pool.serve(activities.map(({ name, handler, contract }) => ({ name, handler, contract })));
+  }
+
+  /** The job must call `release` when it settles. */
+  submit(job: Job): Ticket {
+    this.#hold();
+    return this.#pool.submit(job);
+  }
+
+  release(): void {
+    this.held -= 1;
+    if (this.held > 0 || this.#whenIdle.length === 0) return;
+    for (const resolve of this.#whenIdle.splice(0)) resolve();
+  }
+
+  idle(): Promise<void> {
+    return this.held === 0 ? Promise.resolve() : new Promise((resolve) => this.#whenIdle.push(resolve));
+  }
+
+  rest(): void {
+    this.#pool.rest();
+  }
+
+  announceStop(): void {
+    this.#pool.announceStop();
+  }
+
+  cancelAll(reason: Failure): void {
+    this.#pool.cancelAll(reason);
+  }
+
+  /** Lets the calls that it holds finish, then runs `teardown` and ends its threads. */
+  close(): Promise<void> {
+    return (this.#closed ??= this.idle().then(() => this.#pool.close()));
+  }
+
+  #hold(): void {
+    this.held += 1;
+    const { supervision } = this.#context;
+    if (this.#busyCheck || !supervision || this.bounds.isolation === 'process') return;
+    supervision.reportBusy(this.name, true);
+    this.#busyCheck = setInterval(() => {
+      if (this.held > 0) return;
+      clearInterval(this.#busyCheck);
+      this.#busyCheck = undefined;
+      supervision.reportBusy(this.name, false);
+    }, BUSY_CHECK_MS).unref();
+  }
+
+  #record(event: PoolEvent): void {
+    const { metrics } = this.#context;
+    if (event.type === 'log') return writePluginLog(this.log, event.record);
+    if (event.type === 'dropped') return metrics.ofActivity(event.activity).recordDropped(event.role, event.paths);
+    metrics.ofPlugin(this.name).restarts += 1;
+    this.log.error({ stack: event.fault.stack }, 'the plugin crashed: %s', event.fault.message);
+  }
+}

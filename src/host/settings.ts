@@ -1,0 +1,117 @@
+import { accessSync, constants, existsSync, statSync } from 'node:fs';
+import { isIP } from 'node:net';
+import { tmpdir, userInfo } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
+import type { Environment } from '../plugins/loading/config.ts';
+
+export type LogSetting = 'debug' | 'info' | 'warn' | 'error' | 'silent';
+
+export interface HostOptions {
+  /** The project: the folder that holds `plugins/` and `contracts/`. Default: the working folder. */
+  dir?: string;
+  /** Where state and caches go. Default: `.riser` in the project. */
+  stateDir?: string;
+  /** The task queue. Default: `riser`. */
+  service?: string;
+  /** Temporal's address, or `false` for none. Default: Temporal's usual variables, else `127.0.0.1:7233`. */
+  temporal?: string | false;
+  /** Default: Temporal's usual variables, else `default`. */
+  namespace?: string;
+  /** The address of the operator's port. Default: `127.0.0.1`. Any that is not loopback needs a token. */
+  host?: string;
+  /** The operator's port: 0 for any free one, `false` for none. Default: 7400. */
+  port?: number | false;
+  /** Allows everything on the operator's port. Default: `RISER_TOKEN`. */
+  token?: string;
+  /** Allows only listing and calling activities. Default: `RISER_CALL_TOKEN`. */
+  callToken?: string;
+  /** Fail to start if any plugin is refused. */
+  strict?: boolean;
+  /** Write new contracts to `contracts/`. Default: true. They are checked against it either way. */
+  record?: boolean;
+  /** How long calls in progress may go on once the host is told to stop. Default: 10 s. */
+  drainMs?: number;
+  /** How long a thread with no calls stays. Default: 60 s. */
+  idleMs?: number;
+  /** Default: `RISER_LOG_LEVEL`, else `info`. */
+  logLevel?: LogSetting;
+  /** The variables that the host and its plugins read. Default: the process's. */
+  env?: Environment;
+}
+
+type Optional = 'temporal' | 'namespace' | 'token' | 'callToken';
+
+/** The options with every default applied and checked. */
+export type Settings = Readonly<
+  Required<Omit<HostOptions, Optional>> &
+    Pick<HostOptions, Optional> & { pluginsDir: string; contractsDir: string; cacheDir: string }
+>;
+
+export const DEFAULT_DRAIN_MS = 10_000;
+
+const SERVICE_NAME = /^[a-z][a-z0-9-]*$/;
+const LOG_SETTINGS: readonly string[] = ['debug', 'info', 'warn', 'error', 'silent'] satisfies LogSetting[];
+
+export function resolveSettings(options: HostOptions): Settings {
+  const env = options.env ?? process.env;
+  const dir = resolve(options.dir ?? '.');
+  const stateDir = resolve(options.stateDir ?? join(dir, '.riser'));
+  const settings: Settings = {
+    dir,
+    stateDir,
+    pluginsDir: join(dir, 'plugins'),
+    contractsDir: join(dir, 'contracts'),
+    cacheDir: isWritable(stateDir) ? join(stateDir, 'cache') : join(tmpdir(), `riser-cache-${userId()}`),
+    service: options.service ?? 'riser',
+    temporal: options.temporal,
+    namespace: options.namespace,
+    host: options.host ?? '127.0.0.1',
+    port: options.port ?? 7400,
+    token: options.token || env.RISER_TOKEN || undefined,
+    callToken: options.callToken || env.RISER_CALL_TOKEN || undefined,
+    strict: options.strict ?? false,
+    record: options.record ?? true,
+    drainMs: options.drainMs ?? DEFAULT_DRAIN_MS,
+    idleMs: options.idleMs ?? 60_000,
+    logLevel: options.logLevel ?? ((env.RISER_LOG_LEVEL || 'info') as LogSetting),
+    env,
+  };
+  check(settings);
+  return settings;
+}
+
+export function isLoopback(host: string): boolean {
+  return host === 'localhost' || host === '::1' || (isIP(host) === 4 && host.startsWith('127.'));
+}
+
+function check({ dir, service, host, port, token, logLevel }: Settings): void {
+  if (!statSync(dir, { throwIfNoEntry: false })?.isDirectory()) {
+    throw new Error(`There is no project folder at ${dir}. Create one with "riser init".`);
+  }
+  if (!SERVICE_NAME.test(service)) {
+    throw new Error(
+      `"${service}" cannot name a service: start with a letter, and use lower-case letters, digits and "-".`,
+    );
+  }
+  if (port !== false && !isLoopback(host) && token === undefined) {
+    throw new Error(`Other machines can reach ${host}, so the operator's port needs a token there. Set RISER_TOKEN.`);
+  }
+  if (!LOG_SETTINGS.includes(logLevel)) {
+    throw new Error(`"${logLevel}" is not a log level. Use one of ${LOG_SETTINGS.join(', ')}.`);
+  }
+}
+
+/** Whether a folder can be written, or made. */
+function isWritable(folder: string): boolean {
+  if (!existsSync(folder)) return isWritable(dirname(folder));
+  try {
+    accessSync(folder, constants.W_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function userId(): string | number {
+  return process.getuid?.() ?? userInfo().username;
+}

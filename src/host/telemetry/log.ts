@@ -1,0 +1,54 @@
+import { hostname } from 'node:os';
+import { type DestinationStream, destination, type Logger, pino } from 'pino';
+import type { LogLevel, LogRecord } from '../../plugins/runtime/protocol.ts';
+import type { Settings } from '../settings.ts';
+
+export type { Logger } from 'pino';
+
+const LEVELS: readonly LogLevel[] = ['debug', 'info', 'warn', 'error'];
+
+/** The keys of a log line that a plugin's own fields must not replace. */
+const RESERVED = new Set(['level', 'time', 'msg', 'pid', 'service', 'instance', 'plugin']);
+
+/** Tells hosts apart, in logs and in Temporal. */
+export function instanceId(service: string): string {
+  return `${service}-${hostname()}-${process.pid}`;
+}
+
+/** JSON lines on standard output, or readable ones when that is a terminal. */
+export async function createLogger({ service, logLevel }: Settings): Promise<Logger> {
+  const stream = process.stdout.isTTY ? await prettyStream() : destination({ sync: true });
+  return pino(
+    {
+      level: logLevel,
+      base: { pid: process.pid, service, instance: instanceId(service) },
+      timestamp: pino.stdTimeFunctions.isoTime,
+      formatters: { level: (level) => ({ level }) },
+      serializers: { err: (value: unknown) => (value instanceof Error ? pino.stdSerializers.err(value) : value) },
+    },
+    stream,
+  );
+}
+
+export function enabledLevels(log: Logger): LogLevel[] {
+  return LEVELS.filter((level) => log.isLevelEnabled(level));
+}
+
+export function writePluginLog(log: Logger, { level, message, fields }: LogRecord): void {
+  const entries = Object.entries(fields).map(([key, value]) => [RESERVED.has(key) ? `_${key}` : key, value]);
+  log[level](Object.fromEntries(entries) as object, '%s', message);
+}
+
+async function prettyStream(): Promise<DestinationStream> {
+  const { default: pretty } = await import('pino-pretty');
+  return pretty({
+    sync: true,
+    singleLine: true,
+    translateTime: 'SYS:HH:MM:ss',
+    ignore: 'pid,service,instance,plugin,stack,problem',
+    messageFormat: ({ plugin, msg, stack }) => {
+      const frames = typeof stack === 'string' ? stack.split('\n').filter((line) => /^\s+at /.test(line)) : [];
+      return [`${typeof plugin === 'string' ? `[${plugin}] ` : ''}${msg as string}`, ...frames].join('\n');
+    },
+  });
+}

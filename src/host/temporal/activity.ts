@@ -1,0 +1,103 @@
+import { Context, type Info } from '@temporalio/activity';
+import { CancelledFailure, type Payload } from '@temporalio/common';
+import { type Failure, isFailure } from '../../envelope/failure.ts';
+import type { ActivityCall } from '../../envelope/messages.ts';
+import { plainPayload, plainText, readCall, resultSize, writeResult } from '../../envelope/payloads.ts';
+import { toTemporalFailure } from '../../envelope/temporal-failure.ts';
+import { formatBytes } from '../../plugins/quantities.ts';
+import type { Origin } from '../../plugins/runtime/protocol.ts';
+import type { Dispatcher } from '../dispatcher.ts';
+import type { Registry } from '../registry.ts';
+import type { PollingSlots } from './polling-slots.ts';
+
+export interface ActivityParts {
+  readonly service: string;
+  readonly registry: Registry;
+  readonly dispatcher: Dispatcher;
+  readonly slots: PollingSlots;
+  /** The largest payload that the server takes. */
+  readonly payloadLimit: number;
+}
+
+/** The one Temporal activity of a host. It receives every type, so names can change without a new worker. */
+export function createActivity(parts: ActivityParts): (...args: Payload[]) => Promise<Payload> {
+  const { service, registry, dispatcher, slots, payloadLimit } = parts;
+
+  return async (...args) => {
+    const context = Context.current();
+    const { info } = context;
+    const fail = (failure: Failure): Error =>
+      toTemporalFailure(failure, {
+        service,
+        activity: info.activityType,
+        attempt: info.attempt,
+        retryPolicy: info.retryPolicy,
+      });
+
+    const served = registry.find(info.activityType);
+    const timeoutMs = timeLeft(info);
+    slots.taskArrived(served?.plugin, Math.min(timeoutMs, info.heartbeatTimeoutMs || Infinity));
+    if (!served) throw fail(dispatcher.unknown(info.activityType));
+
+    const argument = readArgument(args);
+    if ('code' in argument) throw fail(argument);
+    const { encoding, call } = argument;
+    if (served.activity.contract.private && (call.binding !== '' || !info.inWorkflow)) {
+      throw fail({ code: 'forbidden', message: 'the activity is private: only a workflow of this host may call it' });
+    }
+
+    const outcome = await dispatcher.call(
+      served,
+      {
+        input: call.payload,
+        timeoutMs,
+        origin: originOf(info, call),
+        onHeartbeat: (details) => context.heartbeat(plainPayload(details)),
+        checkOutput: (output) => tooLarge(output.length, resultSize(encoding, output.length), payloadLimit),
+      },
+      context.cancellationSignal,
+    );
+    if (!isFailure(outcome)) return writeResult(encoding, outcome);
+    throw outcome.code === 'cancelled' ? new CancelledFailure('CANCELLED') : fail(outcome);
+  };
+}
+
+function readArgument(args: Payload[]): ReturnType<typeof readCall> | Failure {
+  if (args.length > 1) return { code: 'bad-input', message: `an activity takes one argument, not ${args.length}` };
+  try {
+    return readCall(args[0]);
+  } catch (error) {
+    return { code: 'bad-input', message: `the argument is unreadable: ${(error as Error).message}` };
+  }
+}
+
+function originOf(info: Info, { binding, step, metadata }: ActivityCall): Origin {
+  const workflowId = info.workflowExecution?.workflowId;
+  return {
+    durable: true,
+    attempt: info.attempt,
+    key: workflowId === undefined ? info.activityId : `${workflowId}/${info.activityId}`,
+    binding,
+    step,
+    metadata,
+    heartbeatDetails: plainText(info.heartbeatDetails as Payload | undefined),
+  };
+}
+
+/** Both of the times that this is worked out from are the server's, so a difference between clocks does not matter. */
+function timeLeft(info: Info): number {
+  const { startToCloseTimeoutMs, scheduleToCloseTimeoutMs } = info;
+  const spent = info.currentAttemptScheduledTimestampMs - info.scheduledTimestampMs;
+  return Math.min(
+    startToCloseTimeoutMs || Infinity,
+    scheduleToCloseTimeoutMs ? scheduleToCloseTimeoutMs - spent : Infinity,
+  );
+}
+
+/** Left to the server, such a result would look like a time-out, and the handler would run again. */
+function tooLarge(outputSize: number, sentSize: number, limit: number): Failure | undefined {
+  if (sentSize <= limit) return undefined;
+  const sizes = `${formatBytes(outputSize)} (${formatBytes(sentSize)} as a payload)`;
+  const message = `the output is ${sizes}, over Temporal's limit of ${formatBytes(limit)}; return a reference to it`;
+  return { code: 'output-too-large', message };
+}

@@ -1,0 +1,17 @@
+import { defaultPayloadConverter, type Payload, type RetryPolicy, scheduleActivity } from '@temporalio/workflow';
+
+export interface CallPlan {
+  readonly activity: string;
+  readonly options: {
+    readonly taskQueue: string;
+    readonly startToCloseTimeout: number;
+    readonly heartbeatTimeout?: number;
+    readonly retry: RetryPolicy;
+  };
+}
+
+/** A durable call on a server that has no standalone activities: a workflow of one step. */
+export function RiserCall(plan: Payload, argument: Payload): Promise<Payload> {
+  const { activity, options } = defaultPayloadConverter.fromPayload<CallPlan>(plan);
+  return scheduleActivity(activity, [argument], options);
+}

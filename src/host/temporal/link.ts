@@ -1,0 +1,101 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Dispatcher } from '../dispatcher.ts';
+import type { Registry } from '../registry.ts';
+import type { HostContext } from '../running-plugin.ts';
+import { installRuntime } from './runtime.ts';
+import { type Capabilities, reasonOf, TemporalServer } from './server.ts';
+import { type WorkerParts, Workers } from './workers.ts';
+
+const CHECK_MS = { connected: 2000, disconnected: 500 };
+const REMIND_MS = 30_000;
+
+/** Keeps the host's workers running on Temporal for as long as it lives, and knows whether the server can be reached. */
+export class TemporalLink {
+  readonly server: TemporalServer;
+  /** Set while the server answers and the workers run. */
+  capabilities: Capabilities | undefined;
+  /** Why it is not connected. */
+  error: string | undefined = 'not connected yet';
+  /** Resolves at the first connection. */
+  readonly connected: Promise<void>;
+  readonly #context: HostContext;
+  readonly #parts: WorkerParts;
+  readonly #stopping = new AbortController();
+  #onConnected = (): void => {};
+  #workers: Workers | undefined;
+  #watching: Promise<void> | undefined;
+  #warnedAt = 0;
+
+  constructor(context: HostContext, registry: Registry, dispatcher: Dispatcher) {
+    installRuntime(context.log);
+    this.server = new TemporalServer(context.settings);
+    this.connected = new Promise((resolve) => (this.#onConnected = resolve));
+    this.#context = context;
+    this.#parts = { service: context.settings.service, server: this.server, registry, dispatcher };
+  }
+
+  /** Connects now, and polls for tasks once `loaded` resolves. */
+  start(loaded: Promise<void>): void {
+    this.#watching = this.#watch(loaded);
+  }
+
+  /** Ends polling, and resolves when every task that was taken has been answered. */
+  async stopPolling(): Promise<void> {
+    this.#stopping.abort();
+    this.#workers?.stop();
+    await this.#workers?.stopped.catch(() => {});
+  }
+
+  async close(): Promise<void> {
+    await this.server.close();
+    await this.#watching;
+    await this.stopPolling();
+  }
+
+  async #watch(loaded: Promise<void>): Promise<void> {
+    const { signal } = this.#stopping;
+    while (!signal.aborted) {
+      try {
+        const capabilities = await this.server.describe();
+        await loaded;
+        if (signal.aborted) return;
+        this.#workers ??= await this.#startWorkers(capabilities);
+        this.#up(capabilities);
+      } catch (error) {
+        if (!signal.aborted) this.#down(reasonOf(error));
+      }
+      await sleep(this.capabilities ? CHECK_MS.connected : CHECK_MS.disconnected, undefined, { signal }).catch(
+        () => {},
+      );
+    }
+  }
+
+  async #startWorkers(capabilities: Capabilities): Promise<Workers> {
+    const workers = await Workers.start(this.#parts, capabilities);
+    void workers.stopped
+      .catch((error: unknown) => this.#down(`the worker failed: ${reasonOf(error)}`))
+      .then(() => (this.#workers = undefined));
+    return workers;
+  }
+
+  #up(capabilities: Capabilities): void {
+    const { address, namespace } = this.server;
+    if (!this.capabilities) this.#context.log.info({ address, namespace }, 'connected to Temporal');
+    this.capabilities = capabilities;
+    this.error = undefined;
+    this.#warnedAt = 0;
+    this.#onConnected();
+  }
+
+  #down(reason: string): void {
+    this.capabilities = undefined;
+    this.error = reason;
+    if (Date.now() - this.#warnedAt < REMIND_MS) return;
+    this.#warnedAt = Date.now();
+    this.#context.log.warn(
+      'Temporal at %s cannot be reached, so the host keeps trying: %s',
+      this.server.address,
+      reason,
+    );
+  }
+}

@@ -1,0 +1,93 @@
+import { setMaxListeners } from 'node:events';
+import { fileURLToPath } from 'node:url';
+import { Client, Connection, defaultGrpcRetryOptions, isGrpcServiceError } from '@temporalio/client';
+import { isRetryableError, makeGrpcRetryInterceptor } from '@temporalio/client';
+import { loadClientConnectConfig } from '@temporalio/envconfig';
+import type { NativeConnectionOptions } from '@temporalio/worker';
+import type { Settings } from '../settings.ts';
+import { instanceId } from '../telemetry/log.ts';
+
+export const DATA_CONVERTER = {
+  payloadConverterPath: fileURLToPath(new URL('../../envelope/converter.js', import.meta.url)),
+};
+
+/** What a namespace says of itself. */
+export interface Capabilities {
+  readonly standaloneActivities: boolean;
+  readonly payloadLimit: number;
+}
+
+const DEFAULT_PAYLOAD_LIMIT = 2 * 1024 * 1024;
+const ANSWER_WITHIN_MS = 15_000;
+const GRPC_UNAVAILABLE: number = 14;
+
+/** The Temporal that a host is set to use, and a client of it. Nothing connects until something is asked. */
+export class TemporalServer {
+  readonly address: string;
+  readonly namespace: string;
+  readonly identity: string;
+  readonly connectionOptions: NativeConnectionOptions;
+  readonly client: Client;
+  readonly #closing = new AbortController();
+
+  constructor(settings: Settings) {
+    const overrideEnvVars = settings.env as Record<string, string>;
+    const { connectionOptions, namespace } = loadClientConnectConfig({ overrideEnvVars });
+    this.address = settings.temporal || connectionOptions.address || '127.0.0.1:7233';
+    this.namespace = settings.namespace ?? namespace ?? 'default';
+    this.identity = instanceId(settings.service);
+    this.connectionOptions = { ...connectionOptions, address: this.address };
+    setMaxListeners(0, this.#closing.signal);
+
+    const connection = Connection.lazy({
+      ...this.connectionOptions,
+      // A server that is down is reported at once, and found again within a second of its return.
+      interceptors: [
+        makeGrpcRetryInterceptor({
+          ...defaultGrpcRetryOptions(),
+          retryableDecider: (attempt, status) =>
+            attempt < 10 && status.code !== GRPC_UNAVAILABLE && isRetryableError(status),
+        }),
+      ],
+      channelArgs: { 'grpc.initial_reconnect_backoff_ms': 250, 'grpc.max_reconnect_backoff_ms': 1000 },
+    });
+    const { identity } = this;
+    this.client = new Client({ connection, namespace: this.namespace, identity, dataConverter: DATA_CONVERTER });
+  }
+
+  /** Aborts when the server is let go of. */
+  get closing(): AbortSignal {
+    return this.#closing.signal;
+  }
+
+  /** Runs requests that should be answered promptly. */
+  ask<T>(requests: () => Promise<T>): Promise<T> {
+    return this.client.withAbortSignal(this.closing, () =>
+      this.client.withDeadline(Date.now() + ANSWER_WITHIN_MS, requests),
+    );
+  }
+
+  async describe(): Promise<Capabilities> {
+    const { namespace } = this;
+    const { namespaceInfo } = await this.ask(() => this.client.workflowService.describeNamespace({ namespace }));
+    return {
+      standaloneActivities: namespaceInfo?.capabilities?.standaloneActivities ?? false,
+      payloadLimit: namespaceInfo?.limits?.blobSizeLimitError?.toNumber() || DEFAULT_PAYLOAD_LIMIT,
+    };
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await this.client.connection.close();
+  }
+}
+
+/** The gRPC error behind one of the SDK's, if there is one. */
+export function grpcCauseOf(error: unknown): { code: number; details: string } | undefined {
+  if (isGrpcServiceError(error)) return error;
+  return error instanceof Error ? grpcCauseOf(error.cause) : undefined;
+}
+
+export function reasonOf(error: unknown): string {
+  return grpcCauseOf(error)?.details ?? (error as Error).message;
+}

@@ -1,0 +1,3 @@
+export { CallError } from '../envelope/call-error.ts';
+export type { FailureCode } from '../envelope/failure.ts';
+export { loadPlugin, type LogLine, type TestCallOptions, type TestOptions, type TestPlugin } from './test-plugin.ts';
