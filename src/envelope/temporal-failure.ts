@@ -1,5 +1,5 @@
 import { ApplicationFailure, type Duration, type Payload, type RetryPolicy } from '@temporalio/common';
-import { msToNumber } from '@temporalio/common/lib/time';
+import { msToNumber } from '@temporalio/common/time';
 import { type ApplicationError, FAILURES, type Failure, type FailureCode, isFailureCode } from './failure.ts';
 import { plainPayload, plainText } from './payloads.ts';
 

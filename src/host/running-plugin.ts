@@ -48,7 +48,7 @@ export class RunningPlugin {
   #closed: Promise<void> | undefined;
 
   constructor(build: Build, config: Config, context: HostContext) {
-    const { name, main, bounds } = build.descriptor;
+    const { name, bounds } = build.descriptor;
     const isolation = context.supervision?.isSuspect(name) ? 'process' : bounds.isolation;
     this.build = build;
     this.config = config;
@@ -56,7 +56,7 @@ export class RunningPlugin {
     this.log = context.log.child({ plugin: name });
     this.#context = context;
     const plan: PoolPlan = {
-      program: { plugin: name, main, code: build.code, config, logLevels: enabledLevels(context.log) },
+      program: { plugin: name, bundle: build.bundle, config, logLevels: enabledLevels(context.log) },
       bounds: this.bounds,
       env: pluginEnvironment(context.settings.env),
       idleMs: context.settings.idleMs,

@@ -40,11 +40,16 @@ export interface Descriptor {
   readonly activities: readonly Activity[];
 }
 
+/** A plugin's own code as one ES module. */
+export interface Bundle {
+  readonly code: string;
+  readonly sourceMap: string;
+}
+
 /** All that a plugin's files come to. It depends on nothing but those files, so it is cached by their content. */
 export interface Build {
   readonly descriptor: Descriptor;
-  /** The plugin's own code as one ES module, with a source map. */
-  readonly code: string;
+  readonly bundle: Bundle;
   /** What each file that went into the build held. */
   readonly sources: Readonly<Record<string, string>>;
   /** The functions that the module exports, once a thread has imported it. */

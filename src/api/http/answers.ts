@@ -22,7 +22,7 @@ function answerProblem(response: ServerResponse, failure: Failure): void {
     'content-length': Buffer.byteLength(body),
     'x-content-type-options': 'nosniff',
   };
-  if (failure.retryAfterMs !== undefined) headers['retry-after'] = Math.ceil(failure.retryAfterMs / 1000);
+  if (failure.retryAfterMs !== undefined) headers['retry-after'] = String(Math.ceil(failure.retryAfterMs / 1000));
   if (failure.code === 'unauthorized') headers['www-authenticate'] = 'Bearer';
   if (failure.code === 'stopping') headers.connection = 'close';
   response.writeHead(problem.status, headers).end(body);

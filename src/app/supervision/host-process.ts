@@ -23,9 +23,8 @@ const starting = Host.start(options, {
 
 async function obey(order: ToHost): Promise<void> {
   const host = await starting;
-  if (order === 'reload') return void (await host.reload());
-  await host.stop();
-  process.exit(0);
+  if (order === 'reload') await host.reload();
+  else await host.stop().then(() => process.exit(0));
 }
 
 function receive(order: ToHost): void {

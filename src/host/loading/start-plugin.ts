@@ -1,4 +1,4 @@
-import { fileURLToPath } from 'node:url';
+import { isAbsolute } from 'node:path';
 import { installRemedy } from '../../plugins/loading/install-remedy.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import { type Location, type Problem, Refusal, shortPath } from '../../plugins/problem.ts';
@@ -71,8 +71,8 @@ async function handlerProblems(activities: Activity[], exports: readonly string[
 /** The innermost frame of the stack that is in the author's own code. */
 function placeOf({ stack = '' }: Fault): Location | undefined {
   for (const [, path = '', line, column] of stack.matchAll(/^\s+at (?:.*? \(|async )?(.+?):(\d+):(\d+)\)?$/gm)) {
-    if (/node_modules|^node:|^the plugin/.test(path)) continue;
-    return { file: path.startsWith('file:') ? fileURLToPath(path) : path, line: Number(line), column: Number(column) };
+    if (!isAbsolute(path) || path.includes('node_modules')) continue;
+    return { file: path, line: Number(line), column: Number(column) };
   }
   return undefined;
 }

@@ -1,6 +1,6 @@
 import { PrometheusSerializer } from '@opentelemetry/exporter-prometheus';
 import { resourceFromAttributes } from '@opentelemetry/resources';
-import { AggregationTemporality, DataPointType, type MetricData } from '@opentelemetry/sdk-metrics';
+import { AggregationTemporality, type DataPoint, DataPointType, type MetricData } from '@opentelemetry/sdk-metrics';
 import { DURATION_BOUNDS, type Metrics } from './metrics.ts';
 
 export interface Snapshot {
@@ -11,6 +11,8 @@ export interface Snapshot {
 }
 
 type Point<Value> = readonly [attributes: Record<string, string>, value: Value];
+
+type Series<Value> = Pick<MetricData, 'descriptor' | 'aggregationTemporality'> & { dataPoints: DataPoint<Value>[] };
 
 export function prometheusText(snapshot: Snapshot): string {
   return new PrometheusSerializer().serialize({
@@ -23,7 +25,7 @@ export function prometheusText(snapshot: Snapshot): string {
 function metricData({ service, metrics, temporalConnected }: Snapshot): MetricData[] {
   const activities = [...metrics.activities].map(([name, counts]) => ({ activity: `${service}.${name}`, counts }));
   const plugins = [...metrics.plugins];
-  const series = <Value>(name: string, description: string, unit: string, points: Point<Value>[]) => ({
+  const series = <Value>(name: string, description: string, unit: string, points: Point<Value>[]): Series<Value> => ({
     descriptor: { name, description, unit, valueType: 1 },
     aggregationTemporality: AggregationTemporality.CUMULATIVE,
     dataPoints: points.map(([attributes, value]) => ({

@@ -16,6 +16,5 @@ export async function buildPlugin(folder: string): Promise<Build> {
     sources[file] ??= fingerprintOf(file);
   };
   const descriptor = readDescriptor(folder, onRead);
-  const code = await bundle(descriptor.main, folder, onRead);
-  return { descriptor, code, sources };
+  return { descriptor, bundle: await bundle(descriptor.main, folder, onRead), sources };
 }

@@ -1,8 +1,9 @@
 import { realpathSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { isAbsolute, join, resolve } from 'node:path';
-import { pathToFileURL } from 'node:url';
+import { unescape } from 'node:querystring';
 import { build, type BuildFailure, type Message, type Plugin } from 'esbuild';
+import type { Bundle } from '../plugin.ts';
 import { type Problem, Refusal } from '../problem.ts';
 import { anchor, ANCHOR_DEFINES, anchorLength, preludeFor } from './anchor.ts';
 import { installRemedy } from './install-remedy.ts';
@@ -12,7 +13,7 @@ import { packagesStayPut } from './packages.ts';
  * Compiles a plugin's own files into one ES module with a source map. A thread imports that text and not the files, so
  * a version keeps working whatever happens to its folder. Installed packages stay where they are, imported by path.
  */
-export async function bundle(main: string, folder: string, onRead: (file: string) => void): Promise<string> {
+export async function bundle(main: string, folder: string, onRead: (file: string) => void): Promise<Bundle> {
   const root = realpathSync(folder);
   for (const file of ['package.json', 'tsconfig.json']) onRead(join(root, file));
   try {
@@ -37,7 +38,7 @@ export async function bundle(main: string, folder: string, onRead: (file: string
       logLevel: 'silent',
     });
     const textOf = (extension: string): string => outputFiles.find(({ path }) => path.endsWith(extension))?.text ?? '';
-    return textOf('.mjs') + sourceMapComment(textOf('.map'), root);
+    return { code: textOf('.mjs'), sourceMap: withFullPaths(textOf('.map'), root) };
   } catch (error) {
     const { errors } = error as Partial<BuildFailure>;
     if (!errors) throw error;
@@ -59,10 +60,10 @@ function ownFiles(onRead: (file: string) => void): Plugin {
 }
 
 /** The module has no place on disk for relative sources to start from. */
-function sourceMapComment(json: string, root: string): string {
-  const map = JSON.parse(json) as { sources: string[] };
-  map.sources = map.sources.map((source) => new URL(source, pathToFileURL(join(root, '/'))).href);
-  return `//# sourceMappingURL=data:application/json;base64,${Buffer.from(JSON.stringify(map)).toString('base64')}\n`;
+function withFullPaths(sourceMap: string, root: string): string {
+  const map = JSON.parse(sourceMap) as { sources: string[] };
+  const sources = map.sources.map((source) => resolve(root, unescape(source)));
+  return JSON.stringify({ ...map, sources });
 }
 
 function problemOf({ text, location }: Message, root: string, folder: string): Problem {

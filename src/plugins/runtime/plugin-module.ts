@@ -1,5 +1,6 @@
 import type { Context, PluginContext } from '../author/context.ts';
 import type { Operation, Program } from './protocol.ts';
+import { BUNDLE_NAME, mapStackTraces } from './stack-traces.ts';
 
 type AnyFunction = (...args: unknown[]) => unknown;
 
@@ -11,8 +12,9 @@ export class PluginModule {
     this.#functions = functions;
   }
 
-  static async import({ code }: Program): Promise<PluginModule> {
-    process.setSourceMapsEnabled(true);
+  static async import({ bundle }: Program): Promise<PluginModule> {
+    mapStackTraces(bundle.sourceMap);
+    const code = `${bundle.code}\n//# sourceURL=${BUNDLE_NAME}`;
     const url = `data:text/javascript;base64,${Buffer.from(code).toString('base64')}`;
     const namespace = (await import(url)) as Record<string, unknown>;
     // A CommonJS module's exports arrive as the default export, and so does `export default { ... }`.

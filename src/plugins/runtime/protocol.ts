@@ -1,15 +1,14 @@
 // What the host and a plugin's thread say to each other. All of it is plain data.
 import type { Failure } from '../../envelope/failure.ts';
 import type { Config } from '../loading/config.ts';
-import type { Activity } from '../plugin.ts';
+import type { Activity, Bundle } from '../plugin.ts';
 
 export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
 
 /** All that a thread needs to start a plugin. */
 export interface Program {
   readonly plugin: string;
-  readonly main: string;
-  readonly code: string;
+  readonly bundle: Bundle;
   readonly config: Config;
   /** The levels that the host's log keeps. */
   readonly logLevels: readonly LogLevel[];
