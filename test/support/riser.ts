@@ -125,6 +125,8 @@ type CallOptions = RequestInit & { timeout?: string };
 /** A host that is stopped when the current test ends. */
 export async function serve(dir: string, options: HostOptions = {}) {
   const host = await HostProcess.start(dir, options);
-  onTestFinished(async () => void (await host.stop()));
+  onTestFinished(async () => {
+    await host.stop();
+  });
   return host;
 }
