@@ -1,6 +1,8 @@
 import type { Role, Schema } from './contract.ts';
 import { GeneralPath } from './decoding/general-path.ts';
 import { mayLoseDigits, parseExactly, parseJson, writeExactly } from './decoding/json-text.ts';
+import { compilePass } from './decoding/pass/passes.ts';
+import { GIVE_UP } from './decoding/pass/runtime.ts';
 import { type Direction, NEEDS_DIGITS, type Run } from './decoding/run.ts';
 import { lazy } from './memo.ts';
 import { followPointer } from './model/follow-pointer.ts';
@@ -38,17 +40,36 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
   const model = modelOf(schema ?? true);
   const general = new GeneralPath(model, options);
   const hasSecrets = lazy(() => mayHaveSecrets(schema));
+  const pass = lazy(() => compilePass(model, options, general));
+
+  function decodeValue(value: unknown, run: Run): unknown {
+    try {
+      return pass()(value, 0, run);
+    } catch (error) {
+      if (error !== GIVE_UP && !(error instanceof DecodeError)) throw error;
+    }
+    run.dropped.length = 0;
+    return general.decode(model.root, value, run);
+  }
+
+  function explain(error: unknown, value: unknown): unknown {
+    // Deep unions over a deep payload can use up the stack within both limits.
+    if (error instanceof RangeError && error.message.includes('call stack')) {
+      return new DecodeError([{ path: '', message: 'is nested too deeply to be checked against this schema' }]);
+    }
+    if (!(error instanceof DecodeError) || !hasSecrets()) return error;
+    return new DecodeError(
+      error.violations.map(({ path, message }) => ({ path: maskPointer(model.root, path, value), message })),
+    );
+  }
 
   function decode(value: unknown, direction: Direction, exact: boolean): unknown {
     const run: Run = { direction, exact, wide: false, dropped: [] };
     let decoded: unknown;
     try {
-      decoded = general.decode(model.root, value, run);
+      decoded = decodeValue(value, run);
     } catch (error) {
-      if (!(error instanceof DecodeError) || !hasSecrets()) throw error;
-      throw new DecodeError(
-        error.violations.map(({ path, message }) => ({ path: maskPointer(model.root, path, value), message })),
-      );
+      throw explain(error, value);
     }
     if (options.onDropped) for (const path of run.dropped) options.onDropped(path);
     if (direction === 'parse') return decoded;

@@ -1,5 +1,5 @@
 import { createRequire } from 'node:module';
-import { lazy } from './memo.ts';
+import { lazy, remember } from './memo.ts';
 import type { TextTest } from './patterns.ts';
 
 type LibraryTest = RegExp | TextTest;
@@ -56,12 +56,16 @@ const USUAL: Readonly<Record<string, RegExp>> = {
     /^\d{4}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30))T(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,9})?Z$/,
 };
 
+const tests = new Map<string, TextTest>();
+
 /** The test of a string format, or undefined for a format that is only an annotation. */
 export function formatTest(format: string): TextTest | undefined {
   if (!STRING_FORMATS.has(format)) return undefined;
-  const full = OWN_TESTS[format] ?? libraryTest(format);
-  const usual = USUAL[format];
-  return usual ? (text) => usual.test(text) || full(text) : full;
+  return remember(tests, format, () => {
+    const full = OWN_TESTS[format] ?? libraryTest(format);
+    const usual = USUAL[format];
+    return usual ? (text) => usual.test(text) || full(text) : full;
+  });
 }
 
 function libraryTest(format: string): TextTest {

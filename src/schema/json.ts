@@ -1,3 +1,5 @@
+import { MAX_PAYLOAD_DEPTH } from './limits.ts';
+
 export type JsonObject = Record<string, unknown>;
 
 /** A decimal with more digits than a number holds, on its way from text to text. */
@@ -11,6 +13,20 @@ export class LongDecimal {
 
 export function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof LongDecimal);
+}
+
+/** Whether a value, `depth` levels inside its payload, is plain JSON within the limit of nesting and of size of numbers. */
+export function isJson(value: unknown, depth = 0, largest = Number.MAX_VALUE): boolean {
+  if (typeof value === 'string' || typeof value === 'boolean' || value === null) return true;
+  if (typeof value === 'number') return Math.abs(value) <= largest;
+  if (typeof value !== 'object' || depth >= MAX_PAYLOAD_DEPTH) return false;
+  if (Array.isArray(value)) {
+    for (let index = 0; index < value.length; index++) if (!isJson(value[index], depth + 1, largest)) return false;
+    return !('toJSON' in value);
+  }
+  if (Object.getPrototypeOf(value) !== Object.prototype) return false;
+  for (const key in value) if (!isJson((value as JsonObject)[key], depth + 1, largest)) return false;
+  return true;
 }
 
 /** The value under a key, never an inherited one such as `toString`. */

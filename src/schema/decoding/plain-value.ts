@@ -1,3 +1,5 @@
+import { LongDecimal } from '../json.ts';
+
 /** Stands for a value that `JSON.stringify` would drop, empty or refuse. */
 export class Unwritable {
   readonly message: string;
@@ -15,7 +17,7 @@ const REMEDIES: Readonly<Record<string, string>> = {
 
 /** One level of a handler's value as `JSON.stringify` sees it: `toJSON` applied, boxes opened, own fields only. */
 export function plainValue(original: unknown): unknown {
-  if (original instanceof Unwritable) return original;
+  if (original instanceof Unwritable || original instanceof LongDecimal) return original;
   if (original instanceof Date && Number.isNaN(original.getTime()))
     return new Unwritable('an invalid Date', 'check it');
   const value = hasToJson(original) ? original.toJSON() : original;

@@ -5,7 +5,7 @@ import { childrenOf, viewsOf } from '../model/views.ts';
 import { childPointer } from '../pointer.ts';
 import { isNumeric, readInt64, settleNumber } from './numbers.ts';
 import { plainValue, Unwritable } from './plain-value.ts';
-import { isZero, namesGiven, shareRenamed } from './renames.ts';
+import { namesSet, shareRenamed } from './renames.ts';
 import { type Report, tooDeep } from './report.ts';
 import type { Run, Settings } from './run.ts';
 
@@ -107,7 +107,7 @@ export class Pruner {
   }
 
   #checkAgreement(history: readonly Field[], object: JsonObject, path: string, depth: number): void {
-    const [newest, ...older] = namesGiven(history, object).filter(({ name }) => !isZero(object[name]));
+    const [newest, ...older] = namesSet(history, object);
     if (!newest) return;
     const newestPath = childPointer(path, newest.name);
     const textOf = ({ name }: Field): string =>

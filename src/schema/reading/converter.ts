@@ -1,7 +1,7 @@
 import type { Schema } from '../contract.ts';
-import { isObject, type JsonObject, setOwn } from '../json.ts';
+import { isJson, isObject, type JsonObject, setOwn } from '../json.ts';
 import { SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS } from '../keywords.ts';
-import { MAX_SCHEMA_DEPTH, MAX_SUBSCHEMAS } from '../limits.ts';
+import { MAX_PAYLOAD_DEPTH, MAX_SCHEMA_DEPTH, MAX_SUBSCHEMAS } from '../limits.ts';
 import { Definitions } from './definitions.ts';
 import { type TagHint, tagHintsOf } from './discriminators.ts';
 import type { Location, Problems } from './problems.ts';
@@ -92,7 +92,7 @@ export class Converter {
       this.#problems.add(place, refusal);
     } else if (check) {
       const complaint = check(value);
-      if (!complaint) result[keyword] = structuredClone(value);
+      if (!complaint) this.#copy(keyword, place, result);
       else if (!this.#isHarmless(keyword, value)) this.#problems.add(place, `"${writtenAs}" ${complaint}`);
     } else if (keyword === '$ref' || keyword === '$dynamicRef' || keyword === '$recursiveRef') {
       this.#reference(keyword, place, result);
@@ -105,8 +105,17 @@ export class Converter {
     } else if (this.#authored) {
       const meant = nearMissOf(keyword);
       if (meant) this.#problems.add(place, `"${keyword}" is not a keyword; did you mean "${meant}"?`);
-      else if (keyword.startsWith('x-') && keyword !== 'x-nullable') result[keyword] = structuredClone(value);
+      else if (keyword.startsWith('x-') && keyword !== 'x-nullable') this.#copy(keyword, place, result);
     }
+  }
+
+  #copy(keyword: string, place: Place, result: JsonObject): void {
+    if (isJson(place.value)) result[keyword] = structuredClone(place.value);
+    else if (!this.#isHarmless(keyword, place.value))
+      this.#problems.add(
+        place,
+        `"${keyword}" must be plain JSON with finite numbers, at most ${MAX_PAYLOAD_DEPTH} levels deep`,
+      );
   }
 
   /** A slip that says nothing about values, in a schema that the user cannot correct. */

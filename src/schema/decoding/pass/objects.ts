@@ -1,0 +1,128 @@
+import { setOwn } from '../../json.ts';
+import { absenceOf } from '../../model/absence.ts';
+import type { Field, ObjectShape, SchemaNode, TaggedUnion } from '../../model/node.ts';
+import { childPointer } from '../../pointer.ts';
+import { shareFilled } from '../fill.ts';
+import { decodeMember, giveUp, giveUpUnless, type Writing } from './members.ts';
+import { noteDropped, prefixDropped, withRenames } from './runtime.ts';
+import { literal, withinLimits } from './source.ts';
+
+/** Code that hands the object `w` to the branch that its tag picks. With no such branch, it falls through. */
+export function taggedCode({ tag, branches }: TaggedUnion, { source }: Writing): string {
+  const cases = branches.map(({ values, node }) => {
+    const labels = values.map((value) => `case ${literal(value)}:`).join(' ');
+    return `${labels} return ${source.call(node, 'w', 'd')};`;
+  });
+  return `switch (${read(tag)}) {\n${cases.join('\n')}\n}`;
+}
+
+/**
+ * Code that returns the object `w` decoded. Fields are read by name into a new object, so unknown keys cost nothing
+ * but a count. `found` counts the fields that `w` has, and `kept` the keys that validation would see.
+ */
+export function objectCode({ object: shape, rules }: SchemaNode, writing: Writing): string {
+  const { source, settings } = writing;
+  const fields = [...shape.fields.values()];
+  const newestWins = settings.role === 'output';
+  const renames =
+    shape.renames.length > 0 ? `w = ${source.use(withRenames)}(${source.use(shape)}, w, ${newestWins});` : '';
+  const filledRenames = settings.relay ? [] : shape.renames;
+  return `
+    ${renames}
+    let found = 0, kept = 0;
+    ${fields.map((field, index) => fieldCode(field, `x${index}`, writing)).join('\n')}
+    ${resultCode(fields, writing)}
+    ${shape.kind === 'record' && shape.patterns.size === 0 ? dropCode(shape, writing) : otherKeysCode(shape, writing)}
+    ${giveUpUnless(withinLimits('kept', rules.minProperties, rules.maxProperties), writing)}
+    ${filledRenames.map((history) => `${source.use(shareFilled)}(${source.use(history)}, o);`).join('\n')}
+    return o;`;
+}
+
+function read(name: string): string {
+  const key = literal(name);
+  return name in Object.prototype ? `(Object.hasOwn(w, ${key}) ? w[${key}] : undefined)` : `w[${key}]`;
+}
+
+function fieldCode(field: Field, name: string, writing: Writing): string {
+  return `
+    let ${name} = ${read(field.name)};
+    if (${writing.scalars.accepts(field.node, name)}) {
+      found++, kept++;
+    } else if (${name} === undefined || ${name} === null) {
+      if (${name} === null) found++;
+      ${absentCode(field, name, writing)}
+    } else {
+      found++, kept++;
+      ${decodeMember(field.node, name, literal(field.name), writing)}
+    }`;
+}
+
+function absentCode(field: Field, name: string, writing: Writing): string {
+  const absence = absenceOf(field, writing.settings.relay);
+  if (!('value' in absence)) return absence.kind === 'error' ? giveUp(writing) : `${name} = undefined;`;
+  const assignment = `${field.required ? 'kept++;' : ''} ${name} = ${literal(absence.value)};`;
+  const isContainer = typeof absence.value === 'object' && absence.value !== null;
+  if (!isContainer && !field.node.traits.bigint && absence.kind === 'zero') return assignment;
+  return `${assignment}
+    const before = r.dropped.length;
+    ${name} = ${writing.source.call(field.node, name, 'd + 1')};
+    if (r.dropped.length !== before) r.dropped.length = before;`;
+}
+
+/** The fields that are always there go into one literal, which gives the engine one shape for them. */
+function resultCode(fields: readonly Field[], { settings }: Writing): string {
+  const always: string[] = [];
+  const sometimes: string[] = [];
+  for (const [index, field] of fields.entries()) {
+    const key = literal(field.name);
+    if (absenceOf(field, settings.relay).kind !== 'missing') always.push(`${key}: x${index}`);
+    else sometimes.push(`if (x${index} !== undefined) o[${key}] = x${index};`);
+  }
+  return `let o = {${always.join(', ')}};\n${sometimes.join('\n')}`;
+}
+
+function dropCode(shape: ObjectShape, { source }: Writing): string {
+  return `
+    let keys = 0;
+    for (const key in w) keys++;
+    if (keys !== found) ${source.use(noteDropped)}(${source.use(shape)}, w, found, r);`;
+}
+
+function otherKeysCode(shape: ObjectShape, writing: Writing): string {
+  const { source, scalars } = writing;
+  // A map is copied only once a value changes.
+  const shared = shape.fields.size === 0 && shape.kind !== 'record';
+  const store = `${source.use(setOwn)}(o, key, x);`;
+  const keyTests = shape.keys ? [scalars.accepts(shape.keys, 'key')] : [];
+  if (shape.kind === 'map') keyTests.push(`!${source.use(shape)}.excludes(key)`);
+  const others = shape.patterns.size === 0 ? shape.others : undefined;
+  const decode = others ? decodeMember(others, 'x', 'key', writing) : patternedCode(shape, writing);
+  return `
+    ${shared ? 'o = w;' : ''}
+    for (const key of Object.keys(w)) {
+      let x = w[key];
+      if (x === undefined) continue;
+      ${shape.fields.size > 0 ? `if (${source.use(shape.fields)}.has(key)) { found--; continue; }` : ''}
+      ${giveUpUnless(keyTests, writing)}
+      if (!${others ? scalars.accepts(others, 'x') : 'false'}) {
+        ${decode}
+        ${shared ? `if (o === w) o = { ...w }; ${store}` : ''}
+      }
+      kept++;
+      ${shared ? '' : store}
+    }
+    ${giveUpUnless(['found === 0'], writing)}`;
+}
+
+/** Which patterns a key matches is known only when it arrives. */
+function patternedCode(shape: ObjectShape, writing: Writing): string {
+  const { source } = writing;
+  const unknownKey =
+    shape.kind === 'record' ? `r.dropped.push(${source.use(childPointer)}('', key)); continue;` : giveUp(writing);
+  return `
+    const child = ${source.use(shape)}.child(key);
+    if (!child) { ${unknownKey} }
+    const before = r.dropped.length;
+    x = ${source.use(source.passFor)}(child)(x, d + 1, r);
+    if (r.dropped.length !== before) ${source.use(prefixDropped)}(r, before, key);`;
+}
