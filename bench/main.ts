@@ -2,7 +2,7 @@ import { Command } from 'commander';
 import { buildBaselines } from './baselines/launch.ts';
 import { allRows } from './rows/catalogue.ts';
 import type { Comparison, Settings } from './rows/row.ts';
-import { positiveInteger, requireLinux, select } from './support/command.ts';
+import { positiveInteger, reportFailure, requireLinux, select } from './support/command.ts';
 import { hardware } from './support/report.ts';
 import { comparisonTable } from './table.ts';
 
@@ -38,14 +38,11 @@ async function main(): Promise<void> {
   requireLinux();
   await buildBaselines();
   const comparisons: Comparison[] = [];
-  try {
-    for (const row of rows) {
-      console.error(`Measuring ${row.id}`);
-      comparisons.push(...(await row.measure(settings)));
-    }
-  } finally {
-    if (comparisons.length > 0) console.log(`\n${comparisonTable(comparisons)}\n\n${method()}`);
+  for (const row of rows) {
+    console.error(`Measuring ${row.id}`);
+    await row.measure(settings).then((lines) => comparisons.push(...lines), reportFailure);
   }
+  if (comparisons.length > 0) console.log(`\n${comparisonTable(comparisons)}\n\n${method()}`);
 }
 
 function method(): string {
@@ -57,7 +54,4 @@ function method(): string {
   ].join('\n');
 }
 
-await main().catch((error: Error) => {
-  console.error(error.message);
-  process.exitCode = 1;
-});
+await main().catch(reportFailure);

@@ -19,3 +19,8 @@ export function select<Entry extends { id: string }>(entries: Entry[], only: str
 export function requireLinux(): void {
   if (process.platform !== 'linux') throw new Error('This reads CPU time and memory from /proc, so it needs Linux.');
 }
+
+export function reportFailure(error: Error): void {
+  console.error(`FAILED: ${error.message}`);
+  process.exitCode = 1;
+}

@@ -4,7 +4,7 @@ import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { endProcess, endWithThisProcess } from '../../src/cli/local-temporal/processes.ts';
 
-const LINES_KEPT = 30;
+const LINES_KEPT = 10;
 const WAIT_LIMIT_MS = 120_000;
 
 export type LogRecord = { msg?: string } & Record<string, unknown>;
@@ -85,6 +85,6 @@ function parseRecord(line: string): LogRecord | undefined {
 
 /** The user's own settings would change what is measured, and could send traffic off this machine. */
 function environmentWithoutSettings(): NodeJS.ProcessEnv {
-  const kept = Object.entries(process.env).filter(([name]) => !/^(RISER|TEMPORAL|OTEL)_/.test(name));
-  return { ...Object.fromEntries(kept), TEMPORAL_CONFIG_FILE: '/dev/null' };
+  const kept = Object.entries(process.env).filter(([name]) => !/^(RISER|TEMPORAL|BACKPLANE|OTEL)_/.test(name));
+  return { ...Object.fromEntries(kept), TEMPORAL_CONFIG_FILE: '/nonexistent/temporal.toml' };
 }
