@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { onTestFinished } from 'vitest';
@@ -24,6 +24,13 @@ export class Project {
       const isText = typeof content === 'string' || content instanceof Uint8Array;
       writeFileSync(this.path(name), isText ? content : JSON.stringify(content, null, 2));
     }
+  }
+
+  /** The text of every file below a folder. */
+  contentsOf(folder: string) {
+    const entries = readdirSync(this.path(folder), { recursive: true, withFileTypes: true });
+    const files = entries.filter((entry) => entry.isFile());
+    return files.map(({ parentPath, name }) => readFileSync(join(parentPath, name), 'utf8')).join('\n');
   }
 
   remove(name = '') {
