@@ -11,7 +11,7 @@ export function parseDuration(text: string): number | undefined {
   for (const [, amount, unit] of text.matchAll(/([\d.]+) ?(ms|[smhd])/g)) {
     total += Number(amount) * MILLISECONDS[unit as keyof typeof MILLISECONDS];
   }
-  return Math.ceil(total);
+  return Math.round(total);
 }
 
 export function formatDuration(ms: number): string {
