@@ -16,7 +16,9 @@ const call = fc.record({
 
 test('a call survives its JSON form', () => {
   fc.assert(
-    fc.property(call, (sent) => void expect(readCall(writeCall(sent)).call).toMatchObject(sent)),
+    fc.property(call, (sent) => {
+      expect(readCall(writeCall(sent)).call).toMatchObject(sent);
+    }),
     { seed: 1 },
   );
 });
