@@ -36,7 +36,7 @@ const MAX_ALIAS_COUNT = 10_000;
 
 /** Reads a YAML or JSON file. JSON may have comments and trailing commas, as editors allow. */
 export function readDocument(file: string): FileDocument {
-  const text = readText(file);
+  const text = readText(file).replace(/\r\n?/g, '\n');
   const isJson = /\.jsonc?$/i.test(file);
   const lines = new LineCounter();
   const source = isJson ? stripJsonComments(text, { trailingCommas: true }) : text;
@@ -50,8 +50,7 @@ export function readDocument(file: string): FileDocument {
   const [error] = yaml.errors;
   if (error) {
     const message = error.code === 'MULTIPLE_DOCS' ? 'The file holds more than one YAML document' : error.message;
-    const remedy = `Correct the ${isJson ? 'JSON' : 'YAML'} at or just before this place.`;
-    throw new Refusal([{ ...locationOf(error.pos[0]), message, remedy }]);
+    throw new Refusal([{ ...locationOf(error.pos[0]), message, remedy: syntaxRemedy(text, isJson ? 'JSON' : 'YAML') }]);
   }
 
   return {
@@ -78,6 +77,13 @@ export function readDocument(file: string): FileDocument {
 export function pathOf(pointer: string): string[] {
   const segments = pointer.split('/').slice(1);
   return segments.map((segment) => segment.replaceAll('~1', '/').replaceAll('~0', '~'));
+}
+
+/** Text that was copied from a page brings faults that the parser reports as something else. */
+function syntaxRemedy(text: string, language: string): string {
+  if (text.trimStart().startsWith('```')) return 'Remove the ``` lines around the text.';
+  if (/^ *\u00a0|:\u00a0/m.test(text)) return 'The file has no-break spaces where plain ones belong: replace them.';
+  return `Correct the ${language} at or just before this place.`;
 }
 
 function childOf(node: unknown, segment: string): { label: Node; value: unknown } | undefined {
