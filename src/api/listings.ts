@@ -51,6 +51,8 @@ export function pluginListing(
     restarts: metrics.plugins.get(name)?.restarts ?? 0,
     problems,
     notes,
+    learnedAt: running?.learned?.learnedAt,
+    skipped: running?.learned?.skipped ?? [],
   };
 }
 

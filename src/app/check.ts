@@ -6,6 +6,7 @@ import type { PluginEntry } from '../host/registry.ts';
 import { resolveSettings, type Settings } from '../host/settings.ts';
 import { createLogger } from '../host/telemetry/log.ts';
 import { Metrics } from '../host/telemetry/metrics.ts';
+import type { Skipped } from '../plugins/author/description.ts';
 import type { Activity } from '../plugins/plugin.ts';
 import type { Problem } from '../plugins/problem.ts';
 
@@ -22,6 +23,7 @@ export interface CheckedPlugin {
   readonly activities: readonly Activity[];
   readonly problems: readonly Problem[];
   readonly notes: readonly string[];
+  readonly skipped: readonly Skipped[];
 }
 
 export interface CheckReport {
@@ -55,7 +57,8 @@ function checked(
     message: `The contract of ${activity} is not recorded`,
     remedy: 'Run `riser check --write`, and commit contracts/.',
   }));
-  return { name, folder, activities: running?.activities ?? [], problems: [...problems, ...pending], notes };
+  const skipped = running?.learned?.skipped ?? [];
+  return { name, folder, activities: running?.activities ?? [], problems: [...problems, ...pending], notes, skipped };
 }
 
 function missingFolder({ pluginsDir }: Settings): Problem[] {

@@ -128,7 +128,10 @@ export class Host {
     await loaded;
     // A save may have come between the load's reading of a file and the watcher's first look at it.
     if (watch) await loader.load(false);
-    const problems = registry.entries.flatMap((entry) => entry.problems);
+    const problems = registry.entries.flatMap(({ problems, running }) =>
+      // A source that is down is not the roll-out's fault, as long as its last learned contract serves.
+      problems.filter(({ outage }) => !(outage && running)),
+    );
     if (context.settings.strict && problems.length > 0) throw new Refusal(problems);
   }
 

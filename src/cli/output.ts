@@ -1,4 +1,5 @@
 import { stripVTControlCharacters, styleText } from 'node:util';
+import type { Skipped } from '../plugins/author/description.ts';
 import { formatProblem, type Problem } from '../plugins/problem.ts';
 
 type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
@@ -49,6 +50,12 @@ export function indent(text: string, by = '  '): string {
 
 export function problemLines(problems: readonly Problem[]): string[] {
   return problems.map((problem) => indent(plain(formatProblem(problem))));
+}
+
+export function skippedLines(skipped: readonly Skipped[]): string[] {
+  return skipped.map(({ operation, reason }) =>
+    indent(`${paint('yellow', 'skipped:')} ${plain(`${operation}: ${reason}`)}`),
+  );
 }
 
 export function firstLine(text = ''): string {

@@ -40,6 +40,8 @@ export interface ProblemListing {
   file?: string;
   line?: number;
   column?: number;
+  /** Set when the cause is a source that is down: the host keeps trying. */
+  outage?: boolean;
 }
 
 export interface PluginListing {
@@ -58,4 +60,8 @@ export interface PluginListing {
   restarts: number;
   problems: readonly ProblemListing[];
   notes: readonly string[];
+  /** When the contracts that serve were learned, if the plugin has `describe`. */
+  learnedAt?: string;
+  /** The operations of its source that are not served. */
+  skipped: readonly { operation: string; reason: string }[];
 }

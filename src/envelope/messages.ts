@@ -1,4 +1,5 @@
 import { BinaryReader, BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
+import { type TraceContext, traceOf } from './trace.ts';
 
 /**
  * The fields of `backplane.v1.ActivityCall` that a Temporal worker uses. Its `attempt` and `key` are unset on Temporal,
@@ -10,9 +11,10 @@ export interface ActivityCall {
   binding: string;
   step: string;
   metadata: Record<string, string>;
+  trace?: TraceContext;
 }
 
-const CALL_FIELDS = { activity: 1, payload: 2, binding: 4, step: 5, metadata: 8 } as const;
+const CALL_FIELDS = { activity: 1, payload: 2, trace: 3, binding: 4, step: 5, metadata: 8 } as const;
 const RESULT_PAYLOAD_FIELD = 1;
 const ENTRY_FIELDS = { key: 1, value: 2 } as const;
 
@@ -27,14 +29,16 @@ export function callFromJson(data: Uint8Array): ActivityCall {
     binding: stringOf(message.binding, 'binding'),
     step: stringOf(message.step, 'step'),
     metadata: Object.fromEntries(metadata.map(([key, value]) => [key, stringOf(value, `metadata.${key}`)])),
+    trace: message.trace ? traceOf(message.trace as Record<string, unknown>) : undefined,
   };
 }
 
-export function callToJson({ activity, payload, binding, step, metadata }: ActivityCall): Uint8Array {
+export function callToJson({ activity, payload, binding, step, metadata, trace }: ActivityCall): Uint8Array {
   return Buffer.from(
     JSON.stringify({
       activity,
       payload: base64(payload) || undefined,
+      trace,
       binding: binding || undefined,
       step: step || undefined,
       metadata: Object.keys(metadata).length > 0 ? metadata : undefined,
@@ -44,15 +48,13 @@ export function callToJson({ activity, payload, binding, step, metadata }: Activ
 
 export function callFromBinary(data: Uint8Array): ActivityCall {
   const fields = delimitedFields(data);
-  const entries = (fields.get(CALL_FIELDS.metadata) ?? []).map(delimitedFields);
   return {
     activity: lastText(fields, CALL_FIELDS.activity),
     payload: fields.get(CALL_FIELDS.payload)?.at(-1) ?? new Uint8Array(),
     binding: lastText(fields, CALL_FIELDS.binding),
     step: lastText(fields, CALL_FIELDS.step),
-    metadata: Object.fromEntries(
-      entries.map((entry) => [lastText(entry, ENTRY_FIELDS.key), lastText(entry, ENTRY_FIELDS.value)]),
-    ),
+    metadata: textMap(fields, CALL_FIELDS.metadata),
+    trace: traceOf(textMap(fields, CALL_FIELDS.trace)),
   };
 }
 
@@ -85,6 +87,13 @@ function delimitedFields(data: Uint8Array): Fields {
 
 function lastText(fields: Fields, number: number): string {
   return utf8.decode(fields.get(number)?.at(-1));
+}
+
+function textMap(fields: Fields, number: number): Record<string, string> {
+  const entries = (fields.get(number) ?? []).map(delimitedFields);
+  return Object.fromEntries(
+    entries.map((entry) => [lastText(entry, ENTRY_FIELDS.key), lastText(entry, ENTRY_FIELDS.value)]),
+  );
 }
 
 function objectOf(value: unknown, name: string): Record<string, unknown> {

@@ -63,7 +63,7 @@ export class Core {
   async stop(): Promise<void> {
     this.dispatcher.isStopping = true;
     const answered = this.link?.stopPolling();
-    await this.loader.settled;
+    await this.loader.close();
     const plugins = this.registry.running;
     for (const plugin of plugins) plugin.announceStop();
 

@@ -22,7 +22,7 @@ export interface PluginEntry {
 export interface Served {
   readonly activity: Activity;
   readonly plugin: RunningPlugin;
-  /** Its position among the plugin's activities. */
+  /** Its position among the operations of the plugin's pool. */
   readonly operation: number;
   /** Its revision in `contracts/`, if it is recorded. */
   readonly revision: number | undefined;
@@ -66,7 +66,8 @@ export class Registry {
     // A last good version gives way to a plugin that has since been admitted with one of its names.
     const refusedFirst = entries.toSorted((a, b) => b.problems.length - a.problems.length);
     for (const { running: plugin, revisions } of refusedFirst) {
-      plugin?.activities.forEach((activity, operation) => {
+      plugin?.activities.forEach((activity, index) => {
+        const operation = plugin.firstOperation + index;
         this.#served.set(activity.name, { activity, plugin, operation, revision: revisions.get(activity.name) });
       });
     }

@@ -1,11 +1,13 @@
 import { availableParallelism } from 'node:os';
+import { dirname } from 'node:path';
 import type { Failure } from '../envelope/failure.ts';
 import type { Config } from '../plugins/loading/config.ts';
-import type { Activity, Build, Descriptor } from '../plugins/plugin.ts';
-import type { Inspection } from '../plugins/runtime/protocol.ts';
+import type { Activity, Build, Descriptor, Learned } from '../plugins/plugin.ts';
+import type { Inspection, Question } from '../plugins/runtime/protocol.ts';
 import { pluginEnvironment } from './plugin-environment.ts';
 import type { Job, Pace, Pool, PoolEvent, PoolPlan, Ticket } from './pool/pool.ts';
 import { ProcessPool } from './pool/process-pool.ts';
+import { SharedPool } from './pool/shared-pool.ts';
 import { ThreadPool } from './pool/thread-pool.ts';
 import type { Settings } from './settings.ts';
 import { enabledLevels, type Logger, writePluginLog } from './telemetry/log.ts';
@@ -39,15 +41,22 @@ export class RunningPlugin {
   readonly log: Logger;
   readonly loadedAt = new Date();
   activities: readonly Activity[] = [];
+  /** The place of its first activity among the operations of its pool. */
+  firstOperation = 0;
+  /** What `describe` gave, if the plugin has one. */
+  learned: Learned | undefined;
+  /** Hears `ctx.relearn()`, of this version and its siblings. */
+  onRelearn: (() => void) | undefined;
   /** The calls that are waiting or running. */
   held = 0;
   readonly #context: HostContext;
+  readonly #shared: SharedPool;
   readonly #pool: Pool;
   #whenIdle: (() => void)[] = [];
   #busyCheck: NodeJS.Timeout | undefined;
   #closed: Promise<void> | undefined;
 
-  constructor(build: Build, config: Config, context: HostContext) {
+  constructor(build: Build, config: Config, context: HostContext, shared?: SharedPool) {
     const { name, bounds } = build.descriptor;
     const isolation = context.supervision?.isSuspect(name) ? 'process' : bounds.isolation;
     this.build = build;
@@ -55,13 +64,9 @@ export class RunningPlugin {
     this.bounds = { ...bounds, isolation, threads: bounds.threads ?? availableParallelism() };
     this.log = context.log.child({ plugin: name });
     this.#context = context;
-    const plan: PoolPlan = {
-      program: { plugin: name, bundle: build.bundle, config, logLevels: enabledLevels(context.log) },
-      bounds: this.bounds,
-      env: pluginEnvironment(context.settings.env),
-      idleMs: context.settings.idleMs,
-    };
-    this.#pool = new (isolation === 'process' ? ProcessPool : ThreadPool)(plan, (event) => this.#record(event));
+    this.#shared = shared ?? new SharedPool(this.#createPool());
+    this.#shared.join();
+    this.#pool = this.#shared.pool;
   }
 
   get descriptor(): Descriptor {
@@ -72,22 +77,34 @@ export class RunningPlugin {
     return this.descriptor.name;
   }
 
+  /** Another version of the same code, in the same threads. */
+  sibling(): RunningPlugin {
+    return new RunningPlugin(this.build, this.config, this.#context, this.#shared);
+  }
+
   get pace(): Pace {
     return this.#pool.pace;
   }
 
-  async inspect(): Promise<Inspection> {
+  async inspect(question?: Question): Promise<Inspection> {
     this.#hold();
     try {
-      return await this.#pool.inspect();
+      return await this.#pool.inspect(question);
     } finally {
       this.release();
     }
   }
 
-  serve(activities: readonly Activity[]): void {
+  serve(activities: readonly Activity[], learned?: Learned): void {
     this.activities = activities;
-    this.#pool.serve(activities.map(({ name, handler, contract }) => ({ name, handler, contract })));
+    this.learned = learned;
+    const operations = activities.map(({ name, handler, contract }) => ({
+      name,
+      handler,
+      contract,
+      memo: learned?.memo,
+    }));
+    this.firstOperation = this.#shared.add(operations);
   }
 
   /** The job must call `release` when it settles. */
@@ -118,9 +135,22 @@ export class RunningPlugin {
     this.#pool.cancelAll(reason);
   }
 
-  /** Lets the calls that it holds finish, then runs `teardown` and ends its threads. */
+  /** Lets the calls that it holds finish, then runs `teardown` and ends its threads, unless a sibling uses them. */
   close(): Promise<void> {
-    return (this.#closed ??= this.idle().then(() => this.#pool.close()));
+    return (this.#closed ??= this.idle().then(() => this.#shared.leave(this.firstOperation, this.activities.length)));
+  }
+
+  #createPool(): Pool {
+    const { log, settings } = this.#context;
+    const { build, config, bounds, name } = this;
+    const folder = dirname(build.descriptor.file);
+    const plan: PoolPlan = {
+      program: { plugin: name, folder, bundle: build.bundle, config, logLevels: enabledLevels(log) },
+      bounds,
+      env: pluginEnvironment(settings.env),
+      idleMs: bounds.resident ? Infinity : settings.idleMs,
+    };
+    return new (bounds.isolation === 'process' ? ProcessPool : ThreadPool)(plan, (event) => this.#record(event));
   }
 
   #hold(): void {
@@ -139,6 +169,7 @@ export class RunningPlugin {
   #record(event: PoolEvent): void {
     const { metrics } = this.#context;
     if (event.type === 'log') return writePluginLog(this.log, event.record);
+    if (event.type === 'relearn') return this.onRelearn?.();
     if (event.type === 'dropped') return metrics.ofActivity(event.activity).recordDropped(event.role, event.paths);
     metrics.ofPlugin(this.name).restarts += 1;
     this.log.error({ stack: event.fault.stack }, 'the plugin crashed: %s', event.fault.message);

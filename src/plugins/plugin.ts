@@ -1,4 +1,5 @@
 import type { Contract, Schema } from '../schema/contract.ts';
+import type { Skipped } from './author/description.ts';
 import type { Location } from './problem.ts';
 
 /** One activity of a plugin, with every default applied. */
@@ -23,6 +24,7 @@ export interface Bounds {
   readonly queue: number;
   readonly memoryBytes: number;
   readonly startTimeoutMs: number;
+  readonly resident: boolean;
 }
 
 /** A descriptor with its defaults applied and its schemas read. Plain JSON, and free of secrets. */
@@ -32,12 +34,27 @@ export interface Descriptor {
   readonly version?: string;
   readonly description?: string;
   readonly main: string;
+  /** The built-in gateway that `main` belongs to. */
+  readonly uses?: string;
+  /** How often `describe` runs again. */
+  readonly relearnMs?: number;
   readonly prefix: string;
   /** As written: references to secrets are not yet read. */
   readonly config: Record<string, unknown>;
   readonly configSchema?: Schema;
   readonly bounds: Bounds;
   readonly activities: readonly Activity[];
+}
+
+/** What a plugin's `describe` comes to. Plain JSON. */
+export interface Learned {
+  /** The same for equal activities, `skipped` and `memo`, on any host. */
+  readonly digest: string;
+  /** An ISO 8601 time in UTC. */
+  readonly learnedAt: string;
+  readonly activities: readonly Activity[];
+  readonly skipped: readonly Skipped[];
+  readonly memo: unknown;
 }
 
 /** A plugin's own code as one ES module. */

@@ -11,6 +11,8 @@ export interface Location {
 export interface Problem extends Location {
   message: string;
   remedy?: string;
+  /** Set when the cause is a source that is down: the host keeps trying. */
+  outage?: boolean;
 }
 
 /** Ends the loading of one plugin. */

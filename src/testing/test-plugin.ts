@@ -3,11 +3,13 @@ import { fileURLToPath } from 'node:url';
 import { pino } from 'pino';
 import { bytesOf, valueOf } from '../app/values.ts';
 import { Dispatcher } from '../host/dispatcher.ts';
-import { startPlugin } from '../host/loading/start-plugin.ts';
+import { takeLesson } from '../host/learning/lesson.ts';
+import { serveActivities, startPlugin } from '../host/loading/start-plugin.ts';
 import { Registry } from '../host/registry.ts';
 import { type HostContext, RunningPlugin } from '../host/running-plugin.ts';
 import { resolveSettings } from '../host/settings.ts';
 import { Metrics } from '../host/telemetry/metrics.ts';
+import type { Skipped, TraceContext } from '../plugins/author/index.ts';
 import { buildPlugin } from '../plugins/loading/build.ts';
 import { resolveConfig } from '../plugins/loading/config.ts';
 import type { LogLevel } from '../plugins/runtime/protocol.ts';
@@ -25,6 +27,7 @@ export interface TestCallOptions {
   step?: string;
   key?: string;
   metadata?: Record<string, string>;
+  trace?: TraceContext;
   /** What an earlier attempt last gave to `heartbeat`. */
   heartbeatDetails?: unknown[];
   onHeartbeat?: (...details: unknown[]) => void;
@@ -55,6 +58,11 @@ export class TestPlugin {
   /** The names of its activities, private ones included. */
   get activities(): string[] {
     return this.#plugin.activities.map(({ name }) => name);
+  }
+
+  /** The operations that its `describe` leaves out. */
+  get skipped(): readonly Skipped[] {
+    return this.#plugin.learned?.skipped ?? [];
   }
 
   /** One attempt. Rejects with a `CallError`. */
@@ -106,7 +114,8 @@ export async function loadPlugin(folder: string | URL, options: TestOptions = {}
   };
   const plugin = new RunningPlugin(build, await resolveConfig(build.descriptor, context.settings.env), context);
   try {
-    await startPlugin(plugin, dir);
+    const exports = await startPlugin(plugin, dir);
+    if (exports.includes('describe')) await serveActivities(plugin, exports, (await takeLesson(plugin)).learned);
   } catch (error) {
     await plugin.close();
     throw error;

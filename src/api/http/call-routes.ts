@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import type { Failure } from '../../envelope/failure.ts';
+import { traceOf } from '../../envelope/trace.ts';
 import type { Core } from '../../host/core.ts';
 import type { Served } from '../../host/registry.ts';
 import { parseDuration } from '../../plugins/quantities.ts';
@@ -46,7 +47,7 @@ export function callRoutes(server: FastifyInstance, core: Core): void {
   route('run', ({ activity }, { input, timeoutMs, origin }, { raw: response }) => {
     const left = new AbortController();
     response.on('close', () => left.abort());
-    const request = { input, timeoutMs, key: origin?.key, metadata: origin?.metadata };
+    const request = { input, timeoutMs, key: origin?.key, metadata: origin?.metadata, trace: origin?.trace };
     void core.run(activity, request, left.signal).then((outcome) => answer(response, outcome));
   });
 }
@@ -66,6 +67,7 @@ function callOf({ body, query, headers }: FastifyRequest<CallRoute>): Call | Fai
 function originOf(headers: IncomingHttpHeaders): Origin | undefined {
   const key = (headers['idempotency-key'] as string | undefined) || undefined;
   const critical = headers['must-understand'] as string | undefined;
-  if (!key && !critical) return undefined;
-  return { key, metadata: critical ? { 'must-understand': critical } : undefined };
+  const trace = traceOf(headers);
+  if (!key && !critical && !trace) return undefined;
+  return { key, trace, metadata: critical ? { 'must-understand': critical } : undefined };
 }

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { CheckedPlugin, CheckOptions, CheckReport } from '../../app/check.ts';
 import { dirOption, jsonOption, stateDirOption } from '../options.ts';
-import { counted, indent, paint, plain, print, printJson, problemLines } from '../output.ts';
+import { counted, indent, paint, plain, print, printJson, problemLines, skippedLines } from '../output.ts';
 
 export function addCheck(program: Command): void {
   program
@@ -38,12 +38,13 @@ function reportLines({ plugins, problems }: CheckReport, count: number): string[
   ];
 }
 
-function pluginLines({ name, activities, problems, notes }: CheckedPlugin): string[] {
+function pluginLines({ name, activities, problems, notes, skipped }: CheckedPlugin): string[] {
   const mark = problems.length === 0 ? paint('green', '✓') : paint('red', '✗');
   const names = activities.map((activity) => activity.name).join(', ');
   return [
     `${mark} ${paint('bold', plain(name))}  ${paint('dim', names)}`.trimEnd(),
     ...problemLines(problems),
     ...notes.map((note) => indent(`${paint('yellow', 'note:')} ${plain(note)}`)),
+    ...skippedLines(skipped),
   ];
 }

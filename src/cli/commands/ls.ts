@@ -2,7 +2,18 @@ import type { Command } from 'commander';
 import type { Client } from '../../client/client.ts';
 import type { ActivityListing, PluginListing } from '../../client/listings.ts';
 import { jsonOption, urlOption } from '../options.ts';
-import { firstLine, heading, paint, plain, print, printJson, problemLines, table } from '../output.ts';
+import {
+  counted,
+  firstLine,
+  heading,
+  paint,
+  plain,
+  print,
+  printJson,
+  problemLines,
+  skippedLines,
+  table,
+} from '../output.ts';
 
 export function addLs(program: Command): void {
   program
@@ -19,7 +30,7 @@ async function ls({ url, json }: { url?: string; json?: boolean }): Promise<void
   const activities = await client.activities();
   const plugins = await visiblePlugins(client);
   if (json) return printJson({ activities, plugins });
-  print(...activityLines(activities), ...plugins.flatMap(refusalLines));
+  print(...activityLines(activities), ...plugins.flatMap(refusalLines), ...plugins.flatMap(omissionLines));
 }
 
 /** The call token may list activities but not plugins. */
@@ -46,4 +57,13 @@ function refusalLines({ name, status, problems }: PluginListing): string[] {
   if (status === 'loaded') return [];
   const state = status === 'stale' ? 'is refused, and its last good version serves' : 'is refused';
   return ['', `${paint('red', '✗')} ${paint('bold', plain(name))} ${state}`, ...problemLines(problems)];
+}
+
+function omissionLines({ name, skipped }: PluginListing): string[] {
+  if (skipped.length === 0) return [];
+  return [
+    '',
+    `${paint('bold', plain(name))} leaves out ${counted(skipped.length, 'operation')}`,
+    ...skippedLines(skipped),
+  ];
 }

@@ -25,6 +25,8 @@ export interface AdmitOptions {
   /** Record new contracts, and refuse the plugin when that fails. */
   readonly record: boolean;
   readonly others: Others;
+  /** Activities that may be served even when contracts/ cannot be written. */
+  readonly learned?: ReadonlySet<string>;
 }
 
 /** What the gate makes of a candidate, before anything is written. */
@@ -53,8 +55,9 @@ export async function admit(history: History, candidate: Candidate, options: Adm
       if (!(await history.append(revision))) return await admit(history, candidate, options);
       if (isNewContract) revisions.set(revision.activity, revision.revision);
     } catch (error) {
-      if (isNewContract) return refusal([cannotRecord(history, revision, error)]);
-      // The contract itself is on record, and a rollback across a move must work on a read-only folder.
+      // A rollback across a move must work on a read-only folder, and a learned contract cannot be committed ahead.
+      const mustRecord = isNewContract && !options.learned?.has(revision.activity);
+      if (mustRecord) return refusal([cannotRecord(history, revision, error)]);
       unrecorded.push(revision.activity);
     }
   }

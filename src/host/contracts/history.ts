@@ -4,6 +4,8 @@ import { type ActivityLog, listActivities, readLog, unreadable, writeRevision } 
 
 export type { Revision } from './revision.ts';
 
+const NO_LOG: ActivityLog = { revisions: [], damage: [] };
+
 /** A snapshot of a project's contracts/ folder, kept up to date with what is recorded through it. */
 export class History {
   readonly dir: string;
@@ -26,6 +28,25 @@ export class History {
       history.#unlistable = unreadable(contractsDir, error).problem;
     }
     return history;
+  }
+
+  /**
+   * This history together with revisions that are recorded elsewhere, each placed by its time. It is for reading and
+   * judging only, since its numbers need not be those of the files. With nothing to add, it is this history itself.
+   */
+  including(others: readonly Revision[]): History {
+    const merged = new History(this.dir);
+    for (const other of others) {
+      const { revisions, damage } = merged.#logs.get(other.activity) ?? this.#logs.get(other.activity) ?? NO_LOG;
+      if (revisions.some(({ checksum }) => checksum === other.checksum)) continue;
+      const place = revisions.findLastIndex(({ recordedAt }) => recordedAt <= other.recordedAt) + 1;
+      const numbered = revisions.toSpliced(place, 0, other).map((each, index) => ({ ...each, revision: index + 1 }));
+      merged.#set(other.activity, { revisions: numbered, damage });
+    }
+    if (merged.#logs.size === 0) return this;
+    for (const [name, log] of this.#logs) if (!merged.#logs.has(name)) merged.#set(name, log);
+    merged.#unlistable = this.#unlistable;
+    return merged;
   }
 
   /** The plugin that owns an activity; undefined when the activity is unknown or retired. */

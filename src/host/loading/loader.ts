@@ -5,6 +5,7 @@ import { formatProblem } from '../../plugins/problem.ts';
 import { History } from '../contracts/history.ts';
 import type { PluginEntry, Registry } from '../registry.ts';
 import type { HostContext } from '../running-plugin.ts';
+import { selectWithFallbacks } from './fallbacks.ts';
 import { Preparer } from './preparer.ts';
 import { select } from './selection.ts';
 
@@ -17,12 +18,16 @@ export class Loader {
   readonly #registry: Registry;
   readonly #preparer: Preparer;
   #current: Promise<void> = Promise.resolve();
+  #isClosed = false;
   #next: { thorough: boolean; done: Promise<void> } | undefined;
 
   constructor(context: HostContext, registry: Registry) {
     this.#context = context;
     this.#registry = registry;
-    this.#preparer = new Preparer(context);
+    this.#preparer = new Preparer(context, () => {
+      if (this.#isClosed) return;
+      this.load(false).catch((error: unknown) => context.log.error({ err: error }, 'the reload failed'));
+    });
   }
 
   /** Resolves when no load is under way. */
@@ -48,18 +53,27 @@ export class Loader {
     return this.#next.done;
   }
 
+  /** Lets the load in progress end, and stops plugins from learning. */
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await this.#current;
+    await this.#preparer.keepOnly([]);
+  }
+
   async #load(thorough: boolean): Promise<void> {
     const { pluginsDir, contractsDir, record } = this.#context.settings;
     const previous = new Map(this.#registry.entries.map((entry) => [entry.folder, entry]));
-    const candidates = await pLimit(PLUGINS_AT_ONCE).map(discoverPlugins(pluginsDir), (folder) =>
+    const folders = discoverPlugins(pluginsDir);
+    void this.#preparer.keepOnly(folders);
+    const candidates = await pLimit(PLUGINS_AT_ONCE).map(folders, (folder) =>
       this.#preparer.prepare(folder, previous.get(folder)?.running, thorough),
     );
     const history = History.read(contractsDir);
-    const entries = await select(candidates, previous, history, record);
+    const { entries, tried } = await selectWithFallbacks(candidates, (each) => select(each, previous, history, record));
 
-    this.#registry.replace(entries, history);
+    this.#registry.replace(entries, history.including(this.#preparer.sharedRevisions));
     const serving = new Set(entries.map(({ running }) => running));
-    for (const { plugin } of candidates) if (plugin && !serving.has(plugin)) this.#registry.retire(plugin);
+    for (const { plugin } of tried) if (plugin && !serving.has(plugin)) this.#registry.retire(plugin);
 
     for (const entry of entries) this.#announce(entry, previous.get(entry.folder), thorough);
     for (const { folder, name } of previous.values()) {
@@ -79,5 +93,8 @@ export class Loader {
     const activities = running.activities.map(({ name }) => name);
     log.info({ plugin, version: running.descriptor.version, activities }, before?.running ? 'reloaded' : 'loaded');
     for (const note of notes) log.warn({ plugin }, '%s', note);
+    for (const { operation, reason } of running.learned?.skipped ?? []) {
+      log.warn({ plugin }, '%s is skipped: %s', operation, reason);
+    }
   }
 }

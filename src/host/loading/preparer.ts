@@ -1,30 +1,23 @@
-import { basename } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { BuildCache } from '../../plugins/loading/build-cache.ts';
 import { type Config, resolveConfig } from '../../plugins/loading/config.ts';
 import { stampOf } from '../../plugins/loading/fingerprint.ts';
 import type { Build } from '../../plugins/plugin.ts';
-import { type Problem, problemsOf } from '../../plugins/problem.ts';
+import { problemsOf } from '../../plugins/problem.ts';
+import type { Revision } from '../contracts/revision.ts';
+import type { Learner } from '../learning/learner.ts';
 import { type HostContext, RunningPlugin } from '../running-plugin.ts';
+import { type Candidate, ready, refused } from './candidate.ts';
 import { needsStart, startPlugin } from './start-plugin.ts';
-
-/** What is in a plugin's folder now: a version that is ready for calls, or the reasons why there is none. */
-export interface Candidate {
-  readonly folder: string;
-  readonly name: string;
-  /** The version that serves already, if the folder has not changed. */
-  readonly plugin: RunningPlugin | undefined;
-  readonly declared: readonly string[];
-  readonly problems: readonly Problem[];
-}
 
 /** The last start of a folder's plugin, and all that it depended on. */
 interface Start {
   readonly build: Build;
   readonly config: Config;
   readonly stamp: string;
-  readonly exports: readonly string[];
   readonly candidate: Candidate;
+  /** Set when the plugin has `describe`. Its candidate then changes without a new start. */
+  readonly learner: Learner | undefined;
 }
 
 /** Takes a folder as far as a started plugin, and does no more than what has changed calls for. */
@@ -32,8 +25,11 @@ export class Preparer {
   readonly #context: HostContext;
   readonly #cache: BuildCache;
   readonly #starts = new Map<string, Start>();
+  readonly #onLearned: () => void;
 
-  constructor(context: HostContext) {
+  /** `onLearned` is called when a plugin has learned something that calls for another load. */
+  constructor(context: HostContext, onLearned: () => void) {
+    this.#onLearned = onLearned;
     this.#context = context;
     this.#cache = new BuildCache(context.settings.cacheDir);
   }
@@ -45,30 +41,49 @@ export class Preparer {
       build = this.#cache.read(folder) ?? (await buildAfresh(folder));
       const config = await resolveConfig(build.descriptor, this.#context.settings.env);
       const last = this.#starts.get(folder);
-      if (last && stillHolds(last, serving, thorough) && isSame(last, build, config, folder)) return last.candidate;
-      return await this.#start(folder, build, config, serving !== undefined);
+      if (last && isSame(last, build, config, folder)) {
+        if (last.learner) return await last.learner.candidate(serving, thorough);
+        if (stillHolds(last, serving, thorough)) return last.candidate;
+      }
+      return await this.#start(folder, build, config, serving);
     } catch (error) {
       return refused(folder, build ?? serving?.build, problemsOf(error, folder));
     }
   }
 
-  async #start(folder: string, build: Build, config: Config, isReplacing: boolean): Promise<Candidate> {
+  /** What the plugins that learn have found in the history that hosts share. */
+  get sharedRevisions(): Revision[] {
+    return [...this.#starts.values()].flatMap(({ learner }) => learner?.sharedRevisions ?? []);
+  }
+
+  /** Lets go of every folder but these. */
+  async keepOnly(folders: readonly string[]): Promise<void> {
+    const gone = [...this.#starts].filter(([folder]) => !folders.includes(folder));
+    for (const [folder] of gone) this.#starts.delete(folder);
+    await Promise.all(gone.flatMap(([, { learner }]) => learner?.close() ?? []));
+  }
+
+  async #start(folder: string, build: Build, config: Config, serving: RunningPlugin | undefined): Promise<Candidate> {
+    void this.#starts.get(folder)?.learner?.close();
     const plugin = new RunningPlugin(build, config, this.#context);
-    let exports: readonly string[] = [];
+    let learner: Learner | undefined;
     let candidate: Candidate;
     try {
-      exports = await startPlugin(plugin, folder);
+      const exports = await startPlugin(plugin, folder);
       if (!build.exports) this.#cache.write(folder, { ...build, exports });
       // The thread that showed the exports is kept only where calls are likely to come at once.
-      if (!isReplacing && !needsStart(exports)) plugin.rest();
-      const declared = plugin.activities.map(({ name }) => name);
-      candidate = { folder, name: plugin.name, plugin, declared, problems: [] };
+      if (!serving && !needsStart(exports) && !plugin.bounds.resident) plugin.rest();
+      if (exports.includes('describe')) {
+        const { Learner } = await import('../learning/learner.ts');
+        learner = new Learner({ plugin, exports, folder, context: this.#context, onChange: this.#onLearned });
+      }
+      candidate = learner ? await learner.candidate(serving, true) : ready(folder, plugin);
     } catch (error) {
       await plugin.close();
       candidate = refused(folder, build, problemsOf(error, folder));
     }
     // Stamped after the start, so that a file which `setup` writes is no reason to start again.
-    this.#starts.set(folder, { build, config, stamp: stampOf(folder), exports, candidate });
+    this.#starts.set(folder, { build, config, stamp: stampOf(folder), candidate, learner });
     return candidate;
   }
 }
@@ -79,16 +94,10 @@ async function buildAfresh(folder: string): Promise<Build> {
   return buildPlugin(folder);
 }
 
-function stillHolds({ candidate, exports }: Start, serving: RunningPlugin | undefined, thorough: boolean): boolean {
-  if (!candidate.plugin) return !thorough;
-  return candidate.plugin === serving && !(thorough && exports.includes('describe'));
+function stillHolds({ candidate }: Start, serving: RunningPlugin | undefined, thorough: boolean): boolean {
+  return candidate.plugin ? candidate.plugin === serving : !thorough;
 }
 
 function isSame(last: Start, build: Build, config: Config, folder: string): boolean {
   return isDeepStrictEqual([last.build.sources, last.config, last.stamp], [build.sources, config, stampOf(folder)]);
-}
-
-function refused(folder: string, build: Build | undefined, problems: readonly Problem[]): Candidate {
-  const declared = build?.descriptor.activities.map(({ name }) => name) ?? [];
-  return { folder, name: build?.descriptor.name ?? basename(folder), plugin: undefined, declared, problems };
 }

@@ -2,8 +2,8 @@ import type { Problem } from '../../plugins/problem.ts';
 import { type Admission, admit } from '../contracts/gate.ts';
 import type { History } from '../contracts/history.ts';
 import type { PluginEntry } from '../registry.ts';
+import type { Candidate } from './candidate.ts';
 import { activityNameClashes, type Claimant, type Clash, pluginNameClashes } from './clashes.ts';
-import type { Candidate } from './preparer.ts';
 
 interface Contender {
   readonly candidate: Candidate;
@@ -63,11 +63,11 @@ async function gate(
   ]);
   let hasRefused = false;
   for (const contender of contenders) {
-    const { plugin } = contender.candidate;
+    const { plugin, admit: decide = admit } = contender.candidate;
     if (!plugin || contender.admission || contender.problems.length > 0) continue;
     const contracts = new Map(plugin.activities.map(({ name, contract }) => [name, contract]));
     const { version, file } = plugin.descriptor;
-    contender.admission = await admit(history, { plugin: plugin.name, version, contracts }, { record, others });
+    contender.admission = await decide(history, { plugin: plugin.name, version, contracts }, { record, others });
     contender.problems.push(...contender.admission.problems.map((problem) => ({ file, ...problem })));
     hasRefused ||= contender.problems.length > 0;
   }

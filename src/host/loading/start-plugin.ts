@@ -1,6 +1,6 @@
 import { isAbsolute } from 'node:path';
 import { installRemedy } from '../../plugins/loading/install-remedy.ts';
-import type { Activity } from '../../plugins/plugin.ts';
+import type { Activity, Learned } from '../../plugins/plugin.ts';
 import { type Location, type Problem, Refusal, shortPath } from '../../plugins/problem.ts';
 import type { Fault, Inspection } from '../../plugins/runtime/protocol.ts';
 import { StartError } from '../pool/pool.ts';
@@ -13,21 +13,31 @@ export function needsStart(exports: readonly string[]): boolean {
 
 /**
  * Readies a plugin for calls and gives its exports. One whose exports are known from an earlier load, and that has
- * nothing to run first, gets no thread until it is called.
+ * nothing to run first, gets no thread until it is called. One with `describe` serves nothing until it has learned.
  */
 export async function startPlugin(plugin: RunningPlugin, folder: string): Promise<readonly string[]> {
   const known = plugin.build.exports;
-  const { exports, described }: Inspection =
-    known && !needsStart(known) ? { exports: known } : await inspect(plugin, folder);
-  const activities = [...plugin.descriptor.activities, ...(await learned(described, plugin))];
-  const problems = await handlerProblems(activities, exports, plugin.descriptor.main);
-  if (activities.length === 0 && described === undefined) {
+  const { exports } = known && !needsStart(known) ? { exports: known } : await inspect(plugin, folder);
+  if (!exports.includes('describe')) await serveActivities(plugin, exports);
+  return exports;
+}
+
+/** An activity that is both declared and learned keeps its declared form. */
+export async function serveActivities(
+  plugin: RunningPlugin,
+  exports: readonly string[],
+  learned?: Learned,
+): Promise<void> {
+  const { activities: declared, file, main } = plugin.descriptor;
+  const names = new Set(declared.map(({ name }) => name));
+  const activities = [...declared, ...(learned?.activities.filter(({ name }) => !names.has(name)) ?? [])];
+  const problems = await handlerProblems(activities, exports, main);
+  if (activities.length === 0 && !learned) {
     const remedy = 'List them under "activities", or export describe().';
-    problems.push({ file: plugin.descriptor.file, message: 'The plugin declares no activities', remedy });
+    problems.push({ file, message: 'The plugin declares no activities', remedy });
   }
   if (problems.length > 0) throw new Refusal(problems);
-  plugin.serve(activities);
-  return exports;
+  plugin.serve(activities, learned);
 }
 
 async function inspect(plugin: RunningPlugin, folder: string): Promise<Inspection> {
@@ -41,14 +51,6 @@ async function inspect(plugin: RunningPlugin, folder: string): Promise<Inspectio
       { ...place, message: `The plugin could not start: ${fault.message}`, remedy: remedyFor(fault, folder) },
     ]);
   }
-}
-
-/** What `describe` returned. An activity that the descriptor declares too keeps its declared form. */
-async function learned(described: string | undefined, { descriptor }: RunningPlugin): Promise<Activity[]> {
-  if (described === undefined) return [];
-  const { readDescribed } = await import('../../plugins/descriptor/activities.ts');
-  const declared = new Set(descriptor.activities.map(({ name }) => name));
-  return readDescribed(JSON.parse(described), descriptor).filter(({ name }) => !declared.has(name));
 }
 
 async function handlerProblems(activities: Activity[], exports: readonly string[], main: string): Promise<Problem[]> {
@@ -69,7 +71,7 @@ async function handlerProblems(activities: Activity[], exports: readonly string[
 }
 
 /** The innermost frame of the stack that is in the author's own code. */
-function placeOf({ stack = '' }: Fault): Location | undefined {
+export function placeOf({ stack = '' }: Fault): Location | undefined {
   for (const [, path = '', line, column] of stack.matchAll(/^\s+at (?:.*? \(|async )?(.+?):(\d+):(\d+)\)?$/gm)) {
     if (!isAbsolute(path) || path.includes('node_modules')) continue;
     return { file: path, line: Number(line), column: Number(column) };

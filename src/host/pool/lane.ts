@@ -1,17 +1,17 @@
 import type { Failure, Outcome } from '../../envelope/failure.ts';
 import { formatDuration } from '../../plugins/quantities.ts';
 import { idAfter, idsBetween } from '../../plugins/runtime/board.ts';
-import type { Fault, FromThread, Inspection, Origin, Report, StartPhase } from '../../plugins/runtime/protocol.ts';
-import type { ToThread } from '../../plugins/runtime/protocol.ts';
-import { crashFailure, type PoolPlan } from './pool.ts';
+import type { Fault, FromThread, Inspection, Origin, Question, Report } from '../../plugins/runtime/protocol.ts';
+import type { StartPhase, ToThread } from '../../plugins/runtime/protocol.ts';
+import { crashFailure, type PoolPlan, StartError } from './pool.ts';
 import type { Task } from './task.ts';
-import { Watchdog } from './watchdog.ts';
+import { GRACE_MS, Watchdog } from './watchdog.ts';
 import { WorkerThread } from './worker-thread.ts';
 
 const TEARDOWN_MS = 5000;
 
 export interface LaneListener {
-  onReady(lane: Lane, inspection: Inspection): void;
+  onReady(): void;
   /** A task no longer holds a place on the lane. */
   onTaskEnd(task: Task): void;
   onReport(report: Report): void;
@@ -25,9 +25,13 @@ export class Lane {
   /** When it last had a task. */
   usedAt = Date.now();
   readonly tasks = new Map<number, Task>();
+  /** Set while the thread owes an inspection. */
+  inspecting: { resolve(inspection: Inspection): void; reject(error: Error): void } | undefined;
   readonly #thread: WorkerThread;
   readonly #listener: LaneListener;
   readonly #watchdog = new Watchdog();
+  readonly #started: Promise<void>;
+  #onStarted = (): void => {};
   #outgoing: Task[] = [];
   #phase: StartPhase = 'import';
   #timer: NodeJS.Timeout;
@@ -36,14 +40,15 @@ export class Lane {
   #endAtLastLook = 0;
   #endAtRecall: number | undefined;
 
-  constructor(plan: PoolPlan, describe: boolean, listener: LaneListener) {
+  constructor(plan: PoolPlan, listener: LaneListener) {
     this.#listener = listener;
-    this.#thread = new WorkerThread(plan, describe, {
+    this.#thread = new WorkerThread(plan, {
       onMessage: (message) => this.#receive(message),
       onDoorbell: () => this.collect(),
       onExit: (fault) => this.#exit(fault),
     });
     const { startTimeoutMs } = plan.bounds;
+    this.#started = new Promise((resolve) => (this.#onStarted = resolve));
     this.#timer = setTimeout(() => {
       this.#thread.kill({ message: `${this.#phase} did not finish within ${formatDuration(startTimeoutMs)}` });
     }, startTimeoutMs);
@@ -70,6 +75,17 @@ export class Lane {
 
   tell(message: ToThread): void {
     this.#thread.send(message);
+  }
+
+  /** The thread keeps to the question's time by itself, unless `describe` blocks it. */
+  async inspect(question: Question | undefined): Promise<Inspection> {
+    const answered = new Promise<Inspection>((resolve, reject) => (this.inspecting = { resolve, reject }));
+    await Promise.race([this.#started, answered]);
+    this.tell({ type: 'inspect', question });
+    if (!question) return answered;
+    const fault = { message: `describe did not finish within ${formatDuration(question.timeoutMs)}` };
+    const timer = setTimeout(() => this.#thread.kill(fault), question.timeoutMs + GRACE_MS);
+    return answered.finally(() => clearTimeout(timer));
   }
 
   /** Adds a task to the batch that `send` sends. */
@@ -174,16 +190,23 @@ export class Lane {
     else if (message.type === 'heartbeat') this.tasks.get(message.id)?.job.heartbeat(message.details);
     else if (message.type === 'pong') this.#watchdog.pong();
     else if (message.type === 'phase') this.#phase = message.phase;
-    else if (message.type === 'ready') this.#ready(message.inspection);
+    else if (message.type === 'ready') this.#ready();
+    else if (message.type === 'inspected') this.#inspected(message.inspection);
     else this.#listener.onReport(message);
   }
 
-  #ready(inspection: Inspection): void {
+  #ready(): void {
     if (this.state !== 'starting') return;
     clearTimeout(this.#timer);
     this.state = 'ready';
     this.usedAt = Date.now();
-    this.#listener.onReady(this, inspection);
+    this.#onStarted();
+    this.#listener.onReady();
+  }
+
+  #inspected(inspection: Inspection): void {
+    this.inspecting?.resolve(inspection);
+    this.inspecting = undefined;
   }
 
   readonly #finish = (id: number, outcome: Outcome): void => {
@@ -199,7 +222,9 @@ export class Lane {
     clearTimeout(this.#timer);
     const unbegun = this.recall();
     this.collect();
-    const failure = crashFailure(fault ?? { message: 'its thread was closed' });
+    const cause = fault ?? { message: 'its thread was closed' };
+    this.inspecting?.reject(new StartError(cause));
+    const failure = crashFailure(cause);
     for (const id of this.tasks.keys()) this.#finish(id, failure);
     this.#listener.onExit(this, fault, unbegun);
   }

@@ -1,6 +1,14 @@
 import type { Failure, Outcome } from '../../envelope/failure.ts';
 import type { Bounds } from '../../plugins/plugin.ts';
-import type { Fault, Inspection, Operation, Origin, Program, Report } from '../../plugins/runtime/protocol.ts';
+import type {
+  Fault,
+  Inspection,
+  Operations,
+  Origin,
+  Program,
+  Question,
+  Report,
+} from '../../plugins/runtime/protocol.ts';
 
 /** One attempt at one activity. The pool calls `settle` exactly once. */
 export interface Job {
@@ -44,9 +52,9 @@ export interface Pace {
 /** Where one version of one plugin runs. */
 export interface Pool {
   readonly pace: Pace;
-  /** Starts the plugin, `describe` included. Rejects with a `StartError`. */
-  inspect(): Promise<Inspection>;
-  serve(operations: readonly Operation[]): void;
+  /** Starts a thread unless one runs, and puts the question to `describe`. One at a time. Rejects with a `StartError`. */
+  inspect(question?: Question): Promise<Inspection>;
+  serve(operations: Operations): void;
   submit(job: Job): Ticket;
   cancelAll(reason: Failure): void;
   /** Ends the threads that have no calls now, and not after the idle time. */

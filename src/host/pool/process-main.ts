@@ -21,7 +21,7 @@ function receive(message: ToProcess): void {
     case 'serve':
       return pool.serve(message.operations);
     case 'inspect':
-      pool.inspect().then(
+      pool.inspect(message.question).then(
         (inspection) => send({ type: 'inspected', inspection }),
         ({ fault }: StartError) => send({ type: 'failed', fault }),
       );

@@ -1,7 +1,7 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import type { Failure } from '../../envelope/failure.ts';
-import type { Fault, Inspection, Operation } from '../../plugins/runtime/protocol.ts';
+import type { Fault, Inspection, Operations, Question } from '../../plugins/runtime/protocol.ts';
 import { Backoff } from './backoff.ts';
 import { crashFailure, type Job, type Pace, type Pool, type PoolEvent, type PoolPlan } from './pool.ts';
 import { StartError, type Ticket } from './pool.ts';
@@ -31,7 +31,7 @@ export class ProcessPool implements Pool {
   readonly #onEvent: (event: PoolEvent) => void;
   readonly #backoff = new Backoff();
   readonly #closing = new Set<Promise<void>>();
-  #operations: readonly Operation[] = [];
+  #operations: Operations = [];
   #inspecting: { resolve(inspection: Inspection): void; reject(error: Error): void } | undefined;
   #run: Run | undefined;
   #nextId = 0;
@@ -41,14 +41,14 @@ export class ProcessPool implements Pool {
     this.#onEvent = onEvent;
   }
 
-  inspect(): Promise<Inspection> {
+  inspect(question?: Question): Promise<Inspection> {
     return new Promise((resolve, reject) => {
       this.#inspecting = { resolve, reject };
-      (this.#run ??= this.#start()).send({ type: 'inspect' });
+      (this.#run ??= this.#start()).send({ type: 'inspect', question });
     });
   }
 
-  serve(operations: readonly Operation[]): void {
+  serve(operations: Operations): void {
     this.#operations = operations;
     this.#run?.send({ type: 'serve', operations });
   }
@@ -149,8 +149,13 @@ export class ProcessPool implements Pool {
         this.#inspecting = undefined;
         return;
       case 'failed':
-        return this.#inspecting?.reject(new StartError(message.fault));
+        return this.#failInspection(message.fault);
     }
+  }
+
+  #failInspection(fault: Fault): void {
+    this.#inspecting?.reject(new StartError(fault));
+    this.#inspecting = undefined;
   }
 
   #crashed(run: Run, fault: Fault): void {
@@ -159,7 +164,7 @@ export class ProcessPool implements Pool {
     this.pace = NOT_RUNNING;
     this.#backoff.crashed();
     for (const job of run.jobs.values()) job.settle(crashFailure(fault));
-    if (this.#inspecting) this.#inspecting.reject(new StartError(fault));
+    if (this.#inspecting) this.#failInspection(fault);
     else this.#onEvent({ type: 'crash', fault });
   }
 }

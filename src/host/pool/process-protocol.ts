@@ -1,15 +1,16 @@
 // What the host and a plugin's own process say to each other: the `Pool` interface, as messages.
 import type { Failure, Outcome } from '../../envelope/failure.ts';
-import type { Fault, Inspection, Operation } from '../../plugins/runtime/protocol.ts';
+import type { Fault, Inspection, Operations, Question } from '../../plugins/runtime/protocol.ts';
 import type { Job, Pace, PoolEvent, PoolPlan } from './pool.ts';
 
 export type ToProcess =
   | { readonly type: 'plan'; readonly plan: PoolPlan }
-  | { readonly type: 'serve'; readonly operations: readonly Operation[] }
+  | { readonly type: 'serve'; readonly operations: Operations }
+  | { readonly type: 'inspect'; readonly question: Question | undefined }
   | { readonly type: 'submit'; readonly id: number; readonly job: Omit<Job, 'settle' | 'heartbeat'> }
   | { readonly type: 'cancel'; readonly id: number; readonly reason: Failure }
   | { readonly type: 'cancelAll'; readonly reason: Failure }
-  | { readonly type: 'inspect' | 'rest' | 'announceStop' | 'close' };
+  | { readonly type: 'rest' | 'announceStop' | 'close' };
 
 export type FromProcess =
   | { readonly type: 'inspected'; readonly inspection: Inspection }

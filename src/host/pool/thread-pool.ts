@@ -8,11 +8,11 @@
 // deadlines, takes calls back from a thread that is not beginning them, starts another thread when calls wait, and ends
 // threads that are frozen or idle. It ticks quickly only while calls are being sent or waiting.
 import type { Failure } from '../../envelope/failure.ts';
-import type { Fault, Inspection, Operation } from '../../plugins/runtime/protocol.ts';
+import type { Fault, Inspection, Operations, Question } from '../../plugins/runtime/protocol.ts';
 import { Backoff } from './backoff.ts';
 import { Clock } from './clock.ts';
 import { Lane, type LaneListener } from './lane.ts';
-import { type Job, type Pace, type Pool, type PoolEvent, type PoolPlan, StartError, type Ticket } from './pool.ts';
+import { type Job, type Pace, type Pool, type PoolEvent, type PoolPlan, type Ticket } from './pool.ts';
 import { TaskQueue } from './task-queue.ts';
 import { Task } from './task.ts';
 import { GRACE_MS } from './watchdog.ts';
@@ -37,8 +37,7 @@ export class ThreadPool implements Pool {
   readonly #backoff = new Backoff();
   readonly #clock = new Clock(() => this.#tick());
   #lanes: Lane[] = [];
-  #operations: readonly Operation[] = [];
-  #inspecting: { resolve(inspection: Inspection): void; reject(error: Error): void } | undefined;
+  #operations: Operations = [];
   #isStopping = false;
   #isDealDue = false;
   #isBehind = false;
@@ -58,14 +57,11 @@ export class ThreadPool implements Pool {
     return { threads: this.#lanes.length, cpuMs: this.#cpuMs, callMs: this.#callMs, isBehind: this.#isBehind };
   }
 
-  inspect(): Promise<Inspection> {
-    return new Promise((resolve, reject) => {
-      this.#inspecting = { resolve, reject };
-      this.#lanes.push(new Lane(this.#plan, true, this.#listener));
-    });
+  inspect(question?: Question): Promise<Inspection> {
+    return (this.#lanes.find(({ state }) => state !== 'leaving') ?? this.#addLane()).inspect(question);
   }
 
-  serve(operations: readonly Operation[]): void {
+  serve(operations: Operations): void {
     this.#operations = operations;
     for (const lane of this.#lanes) lane.tell({ type: 'operations', operations });
   }
@@ -144,10 +140,15 @@ export class ThreadPool implements Pool {
   #grow(): void {
     if (this.#backoff.remainingMs > 0 || this.#lanes.length >= this.#plan.bounds.threads) return;
     if (this.#lanes.some((lane) => lane.state === 'starting')) return;
-    const lane = new Lane(this.#plan, false, this.#listener);
+    this.#addLane();
+  }
+
+  #addLane(): Lane {
+    const lane = new Lane(this.#plan, this.#listener);
     lane.tell({ type: 'operations', operations: this.#operations });
     if (this.#isStopping) lane.tell({ type: 'stopping' });
     this.#lanes.push(lane);
+    return lane;
   }
 
   #tick(): void {
@@ -157,7 +158,7 @@ export class ThreadPool implements Pool {
     this.#balance();
     for (const lane of this.#lanes) {
       lane.watch(now);
-      if (lane.tasks.size > 0) lane.usedAt = now;
+      if (lane.tasks.size > 0 || lane.inspecting) lane.usedAt = now;
       else if (lane.state === 'ready' && now - lane.usedAt >= this.#plan.idleMs) lane.leave();
     }
 
@@ -212,9 +213,7 @@ export class ThreadPool implements Pool {
   };
 
   readonly #listener: LaneListener = {
-    onReady: (_lane, inspection) => {
-      this.#inspecting?.resolve(inspection);
-      this.#inspecting = undefined;
+    onReady: () => {
       this.#deal();
       this.#clock.tickWithin(TICK_MS.busy);
     },
@@ -233,7 +232,8 @@ export class ThreadPool implements Pool {
   };
 
   #crashed(lane: Lane, fault: Fault): void {
-    if (this.#inspecting) return this.#inspecting.reject(new StartError(fault));
+    // Before anything is served, the refusal tells of it.
+    if (lane.inspecting && this.#operations.length === 0) return;
     this.#backoff.crashed();
     this.#onEvent({ type: 'crash', fault });
     if (lane.state !== 'starting' || this.#lanes.length > 0) return;

@@ -29,7 +29,7 @@ export class WorkerThread {
   readonly #killer = new AbortController();
   #fault: Fault | undefined;
 
-  constructor({ program, bounds, env }: PoolPlan, describe: boolean, listener: WorkerListener) {
+  constructor({ program, bounds, env }: PoolPlan, listener: WorkerListener) {
     const { port1, port2 } = new MessageChannel();
     this.#port = port1.on('message', (message: FromThread | typeof DOORBELL) => this.#receive(message));
     this.#listener = listener;
@@ -48,7 +48,7 @@ export class WorkerThread {
     });
     piscina.on('error', (error: unknown) => this.kill(faultOf(error, heapMb)));
 
-    const task: ThreadTask = { port: port2, memory: this.board.memory, program, describe };
+    const task: ThreadTask = { port: port2, memory: this.board.memory, program };
     this.exited = piscina
       .run(task, { transferList: [port2] as never, signal: this.#killer.signal })
       .then(

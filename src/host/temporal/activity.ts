@@ -9,6 +9,7 @@ import type { Origin } from '../../plugins/runtime/protocol.ts';
 import type { Dispatcher } from '../dispatcher.ts';
 import type { Registry } from '../registry.ts';
 import type { PollingSlots } from './polling-slots.ts';
+import { traceOfTask } from './trace-header.ts';
 
 export interface ActivityParts {
   readonly service: string;
@@ -51,7 +52,7 @@ export function createActivity(parts: ActivityParts): (...args: Payload[]) => Pr
       {
         input: call.payload,
         timeoutMs,
-        origin: originOf(info, call),
+        origin: originOf(context, call),
         onHeartbeat: (details) => context.heartbeat(plainPayload(details)),
         checkOutput: (output) => tooLarge(output.length, resultSize(encoding, output.length), payloadLimit),
       },
@@ -71,7 +72,8 @@ function readArgument(args: Payload[]): ReturnType<typeof readCall> | Failure {
   }
 }
 
-function originOf(info: Info, { binding, step, metadata }: ActivityCall): Origin {
+function originOf(task: Context, { binding, step, metadata, trace }: ActivityCall): Origin {
+  const { info } = task;
   const workflowId = info.workflowExecution?.workflowId;
   return {
     durable: true,
@@ -80,6 +82,7 @@ function originOf(info: Info, { binding, step, metadata }: ActivityCall): Origin
     binding,
     step,
     metadata,
+    trace: traceOfTask(task, trace),
     heartbeatDetails: plainText(info.heartbeatDetails as Payload | undefined),
   };
 }

@@ -12,6 +12,7 @@ import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
 import type { Failure, Outcome } from '../../envelope/failure.ts';
 import { plainPayload, readResult, sizeOf, writeCall } from '../../envelope/payloads.ts';
 import { fromTemporalFailure } from '../../envelope/temporal-failure.ts';
+import type { TraceContext } from '../../envelope/trace.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import { inputTooLarge } from '../dispatcher.ts';
 import type { CallPlan } from './call-workflow.ts';
@@ -26,6 +27,7 @@ export interface DurableRequest {
   /** A repeat with the same key gets the first call's result. */
   readonly key?: string;
   readonly metadata?: Record<string, string>;
+  readonly trace?: TraceContext;
 }
 
 /** Waits for the result of a call that has started. */
@@ -61,13 +63,14 @@ export class DurableCalls {
   async #run(activity: Activity, request: DurableRequest, signal: AbortSignal | undefined): Promise<Outcome> {
     const { capabilities, server, error } = this.#link;
     if (!capabilities) return this.#unavailable(error);
-    const { input: payload, key = randomUUID(), metadata = {} } = request;
+    const { input: payload, key = randomUUID(), metadata = {}, trace } = request;
     const argument = writeCall({
       activity: `${this.#service}.${activity.name}`,
       payload,
       binding: '',
       step: '',
       metadata,
+      trace,
     });
     const excess = sizeOf(argument) - capabilities.payloadLimit;
     // The envelope holds the input as base64, four bytes for every three.

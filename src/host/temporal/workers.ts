@@ -5,6 +5,7 @@ import type { Registry } from '../registry.ts';
 import { createActivity } from './activity.ts';
 import { MAX_POLLS, PollingSlots } from './polling-slots.ts';
 import { type Capabilities, DATA_CONVERTER, type TemporalServer } from './server.ts';
+import { keepTraceHeader } from './trace-header.ts';
 
 const CALL_WORKFLOW = fileURLToPath(new URL('./call-workflow.js', import.meta.url));
 const UNUSED_SLOTS = { type: 'fixed-size', numSlots: 2 } as const;
@@ -51,6 +52,7 @@ export class Workers {
         ...common,
         taskQueue: service,
         activities: { default: createActivity({ ...parts, slots, payloadLimit }) },
+        interceptors: { activity: [keepTraceHeader] },
         activityTaskPollerBehavior: { type: 'simple-maximum', maximum: MAX_POLLS },
         tuner: {
           activityTaskSlotSupplier: slots,

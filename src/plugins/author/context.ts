@@ -1,3 +1,5 @@
+import type { TraceContext } from '../../envelope/trace.ts';
+
 /** Writes to the host's log, with the plugin, the activity and the key added, and secrets masked. */
 export interface Log {
   debug: LogMethod;
@@ -11,13 +13,17 @@ export interface LogMethod {
   (fields: object, message?: string): void;
 }
 
-/** What `setup` and `describe` receive. */
+/** What `setup` receives. */
 export interface PluginContext<Config = Record<string, unknown>> {
   /** The descriptor's `config`, with its `${env:…}` and `${file:…}` read and `configSchema` applied. */
   readonly config: Config;
+  /** The plugin's name, and the folder that holds its descriptor. */
+  readonly plugin: { readonly name: string; readonly folder: string };
   readonly log: Log;
   /** Aborts when the host begins to stop. Calls in progress still have the drain time to finish. */
   readonly stopping: AbortSignal;
+  /** Asks the host to run `describe` again soon. */
+  readonly relearn: () => void;
 }
 
 /** Who is calling, and for how long. */
@@ -33,11 +39,15 @@ export interface Info {
   /** When this attempt is given up. */
   readonly deadline: Date;
   readonly metadata: Readonly<Record<string, string>>;
+  /** The caller's W3C trace context, ready to be sent on as headers. */
+  readonly trace?: TraceContext;
 }
 
 /** What a handler receives beside its input. */
-export interface Context<Config = Record<string, unknown>> extends PluginContext<Config> {
+export interface Context<Config = Record<string, unknown>, Memo = unknown> extends PluginContext<Config> {
   readonly info: Info;
+  /** The `memo` that `describe` returned together with the contract of this call. */
+  readonly memo: Memo;
   /** Aborts at the deadline, on cancellation, and when a stopping host's drain time runs out. */
   readonly signal: AbortSignal;
   /** Tells Temporal that the attempt is alive, and is how a cancellation arrives. Does nothing on a direct call. */

@@ -1,2 +1,6 @@
+export type { TraceContext } from '../../envelope/trace.ts';
+export { pascalCase } from '../names.ts';
+export { parseSize } from '../quantities.ts';
 export type { Context, Handler, Info, Log, PluginContext } from './context.ts';
+export type { DescribeContext, DescribedActivity, Description, Skipped } from './description.ts';
 export { isNonRetryable, nonRetryable, retryAfter, retryAfterOf } from './errors.ts';

@@ -1,10 +1,9 @@
 import type { Schema } from '../../schema/contract.ts';
-import type { Activity, Descriptor } from '../plugin.ts';
+import type { Activity } from '../plugin.ts';
 import { type Problem, problemsOf, Refusal } from '../problem.ts';
-import { checkFormat } from './check-format.ts';
 import type { Document } from './document.ts';
-import { type DeclaredActivities, describedFormat } from './format.ts';
-import { SchemaReader } from './schemas.ts';
+import type { DeclaredActivities } from './format.ts';
+import type { SchemaReader } from './schemas.ts';
 
 /** Where a list of activities was written, and how its schemas are read. */
 export interface Declaration {
@@ -45,16 +44,4 @@ export function resolveActivities(declared: DeclaredActivities, declaration: Dec
   const distinct = new Map(problems.map((problem) => [JSON.stringify(problem), problem]));
   if (distinct.size > 0) throw new Refusal([...distinct.values()]);
   return activities;
-}
-
-/** The activities in what a plugin's `describe` returned. Their schemas come from elsewhere, so they are imported. */
-export function readDescribed(described: unknown, { file, main, prefix }: Descriptor): Activity[] {
-  const document: Document = { value: described, locate: () => ({ file: main }) };
-  try {
-    const { activities } = checkFormat(describedFormat, described, document);
-    return resolveActivities(activities, { file, document, schemas: new SchemaReader('imported'), prefix });
-  } catch (error) {
-    const problems = problemsOf(error, main);
-    throw new Refusal(problems.map((problem) => ({ ...problem, message: `In describe(): ${problem.message}` })));
-  }
 }

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { ACTIVITY_NAME } from '../names.ts';
 import { DURATION, parseDuration, parseSize, SIZE } from '../quantities.ts';
+import { BUILT_IN_NAMES } from './built-ins.ts';
 
 const LEAST_MEMORY = '16MB';
 
@@ -56,6 +57,10 @@ export const descriptorFormat = z
       version: text.optional().describe("The plugin's own version, shown in listings and in the contract history."),
       description: text.optional().describe('What the plugin is for.'),
       main: text.optional().describe('The module with the handlers. Defaults to index.ts, .js, .mjs or .cjs.'),
+      uses: z
+        .enum(BUILT_IN_NAMES, `must be one of ${BUILT_IN_NAMES.join(', ')}`)
+        .optional()
+        .describe('A built-in gateway, in place of main.'),
       prefix: text
         .regex(ACTIVITY_NAME, 'must start with a capital letter and hold only letters and digits')
         .optional()
@@ -70,7 +75,11 @@ export const descriptorFormat = z
       concurrency: count(1).default(1000).describe('The most calls that run at once, over all its threads.'),
       queue: count(0).default(1000).describe('The most direct calls that wait for their turn.'),
       memory: memory.prefault('512MB').describe('The JavaScript heap of each thread.'),
-      startTimeout: duration.prefault('10s').describe('How long import, setup and describe may take together.'),
+      startTimeout: duration
+        .prefault('10s')
+        .describe('How long import and setup may take together, and how long describe may take.'),
+      relearn: duration.optional().describe('How often describe runs again. It always does on a reload.'),
+      resident: flag.default(false).describe('Its threads stay when they have no calls.'),
       activities: activities
         .default({})
         .describe('The operations, by name. Each is handled by the export of that name.'),
@@ -80,7 +89,20 @@ export const descriptorFormat = z
   .meta({ title: 'Riser plugin descriptor' });
 
 /** What `describe(ctx)` returns. */
-export const describedFormat = z.strictObject({ activities }, 'must be an object with the key activities');
+export const describedFormat = z.strictObject(
+  {
+    activities: mapping,
+    skipped: z
+      .array(z.object({ operation: text, reason: text }), 'must be a list of { operation, reason }')
+      .default([]),
+    memo: z.unknown().optional(),
+    etag: text.optional(),
+  },
+  'must be an object with the key activities',
+);
+
+/** Each of the described activities is read by itself, so that a faulty one does not cost the rest. */
+export const describedActivitiesFormat = z.object({ activities });
 
 export type DeclaredActivities = z.output<typeof activities>;
 

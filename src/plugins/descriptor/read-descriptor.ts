@@ -3,6 +3,7 @@ import { basename, join, resolve } from 'node:path';
 import type { Descriptor } from '../plugin.ts';
 import { Refusal, shortPath } from '../problem.ts';
 import { resolveActivities } from './activities.ts';
+import { builtInKeys } from './built-ins.ts';
 import { checkFormat } from './check-format.ts';
 import { type Document, type FileDocument, readDocument } from './document.ts';
 import { descriptorFormat } from './format.ts';
@@ -15,7 +16,7 @@ const MAIN_FILES = ['index.ts', 'index.mts', 'index.js', 'index.mjs', 'index.cjs
 export function readDescriptor(folder: string, onRead: (file: string) => void): Descriptor {
   const file = descriptorFile(folder, onRead);
   const document = readDocument(file);
-  const declared = checkFormat(descriptorFormat, asMeant(document), document);
+  const declared = checkFormat(descriptorFormat, withBuiltIn(asMeant(document), document), document);
   const schemas = new SchemaReader('authored', onRead);
   const prefix = declared.prefix ?? '';
   const { isolation, threads, concurrency, queue, configSchema } = declared;
@@ -25,6 +26,8 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
     name: declared.name ?? basename(folder),
     version: declared.version,
     description: declared.description,
+    uses: declared.uses,
+    relearnMs: declared.relearn,
     prefix,
     config: declared.config,
     configSchema:
@@ -36,6 +39,7 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
       queue,
       memoryBytes: declared.memory,
       startTimeoutMs: declared.startTimeout,
+      resident: declared.resident,
     },
     activities: resolveActivities(declared.activities, { file, document, schemas, prefix }),
     main: mainFile(folder, declared.main, document, onRead),
@@ -89,6 +93,15 @@ function asMeant(document: FileDocument): unknown {
     value.activities = Object.fromEntries(entries);
   }
   return value;
+}
+
+function withBuiltIn(value: unknown, document: Document): unknown {
+  if (!isMapping(value) || value.uses === undefined) return value;
+  const written = Object.entries(value).filter(([, member]) => member !== undefined);
+  const [clash] = written.find(([key]) => ['main', 'configSchema', 'activities'].includes(key)) ?? [];
+  if (clash === undefined) return { ...builtInKeys(value.uses), ...Object.fromEntries(written) };
+  const message = `"${clash}" cannot stand beside "uses", since the gateway brings its own`;
+  throw new Refusal([{ ...document.locate([clash]), message, remedy: 'Remove one of the two.' }]);
 }
 
 function withoutEmptyKeys(value: unknown): unknown {

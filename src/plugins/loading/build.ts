@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
+import { pathToFileURL } from 'node:url';
 import { readDescriptor } from '../descriptor/read-descriptor.ts';
-import type { Build } from '../plugin.ts';
+import type { Build, Bundle } from '../plugin.ts';
 import { Refusal } from '../problem.ts';
-import { bundle } from './bundle.ts';
 import { fingerprintOf } from './fingerprint.ts';
 
 /** Reads a plugin's descriptor and compiles its code, without running any of it. */
@@ -16,5 +16,13 @@ export async function buildPlugin(folder: string): Promise<Build> {
     sources[file] ??= fingerprintOf(file);
   };
   const descriptor = readDescriptor(folder, onRead);
+  if (descriptor.uses !== undefined) return { descriptor, bundle: standInFor(descriptor.main), sources };
+  const { bundle } = await import('./bundle.ts');
   return { descriptor, bundle: await bundle(descriptor.main, folder, onRead), sources };
+}
+
+/** A built-in gateway is compiled already, and is imported from where it is installed. */
+function standInFor(main: string): Bundle {
+  const sourceMap = JSON.stringify({ version: 3, sources: [], mappings: '' });
+  return { code: `export * from ${JSON.stringify(pathToFileURL(main).href)};`, sourceMap };
 }

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Failure } from '../../envelope/failure.ts';
-import type { Context, Info, Log } from '../author/context.ts';
+import type { Context, Info, Log, PluginContext } from '../author/context.ts';
 import { MAX_DETAILS_BYTES } from '../limits.ts';
 import { formatBytes } from '../quantities.ts';
 import type { Codec } from './codec.ts';
@@ -12,7 +12,8 @@ import type { Origin, Program } from './protocol.ts';
 export interface Surroundings {
   readonly program: Program;
   readonly outbox: Outbox;
-  readonly stopping: AbortSignal;
+  /** The part of `ctx` that is the same for every call. */
+  readonly shared: PluginContext;
 }
 
 /** A handler may beat in a tight loop; the host hears the latest beat at most this often. */
@@ -27,6 +28,7 @@ export class Call {
   readonly surroundings: Surroundings;
   readonly context: Context = new CallContext(this);
   input: unknown;
+  memo: unknown;
   hasEnded = false;
   #controller: AbortController | undefined;
   #unsentBeat: string | undefined;
@@ -105,6 +107,7 @@ class CallContext implements Context {
       key: origin?.key ?? randomUUID(),
       deadline: new Date(deadline),
       metadata: origin?.metadata ?? {},
+      ...(origin?.trace && { trace: origin.trace }),
     });
   }
 
@@ -113,7 +116,19 @@ class CallContext implements Context {
   }
 
   get stopping(): AbortSignal {
-    return this.#call.surroundings.stopping;
+    return this.#call.surroundings.shared.stopping;
+  }
+
+  get plugin(): Context['plugin'] {
+    return this.#call.surroundings.shared.plugin;
+  }
+
+  get relearn(): Context['relearn'] {
+    return this.#call.surroundings.shared.relearn;
+  }
+
+  get memo(): unknown {
+    return this.#call.memo;
   }
 
   get config(): Record<string, unknown> {

@@ -5,11 +5,12 @@ import { redact } from '../redact.ts';
 import { Call, type Surroundings } from './call.ts';
 import { Codec } from './codec.ts';
 import type { PluginModule } from './plugin-module.ts';
-import type { Operation, Origin } from './protocol.ts';
+import type { Operation, Operations, Origin } from './protocol.ts';
 import { failureOf, messageOf } from './thrown.ts';
 
 interface Route {
   readonly codec: Codec;
+  readonly memo: unknown;
   readonly handler: (input: unknown, ctx: Context) => unknown;
 }
 
@@ -19,7 +20,7 @@ export class Invoker {
   readonly #surroundings: Surroundings;
   readonly #waiting = new Map<number, Call>();
   readonly #routes: Route[] = [];
-  operations: readonly Operation[] = [];
+  operations: Operations = [];
 
   constructor(module: PluginModule, surroundings: Surroundings) {
     this.#module = module;
@@ -27,8 +28,9 @@ export class Invoker {
   }
 
   begin(id: number, operation: number, input: Uint8Array, deadline: number, origin: Origin | undefined): Call {
-    const { codec, handler } = (this.#routes[operation] ??= this.#route(operation));
+    const { codec, memo, handler } = (this.#routes[operation] ??= this.#route(operation));
     const call = new Call(id, deadline, origin, codec, this.#surroundings);
+    call.memo = memo;
     const refusal = this.#admit(call, input);
     if (refusal) return this.#fail(call, refusal);
 
@@ -58,6 +60,7 @@ export class Invoker {
     const operation = this.operations[index] as Operation;
     const route = {
       codec: new Codec(operation, this.#surroundings.outbox),
+      memo: operation.memo,
       handler: this.#module.handlerOf(operation),
     };
     this.#surroundings.outbox.restartClock();

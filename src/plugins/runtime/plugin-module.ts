@@ -1,4 +1,5 @@
 import type { Context, PluginContext } from '../author/context.ts';
+import type { DescribeContext } from '../author/description.ts';
 import type { Operation, Program } from './protocol.ts';
 import { BUNDLE_NAME, mapStackTraces } from './stack-traces.ts';
 
@@ -41,10 +42,9 @@ export class PluginModule {
     await this.#functions.get('setup')?.(ctx);
   }
 
-  /** The JSON text of what `describe` returns, if the plugin has one. */
-  async describe(ctx: PluginContext): Promise<string | undefined> {
-    const describe = this.#functions.get('describe');
-    return describe && JSON.stringify((await describe(ctx)) ?? null);
+  /** The JSON text of what `describe` returns. */
+  async describe(ctx: DescribeContext): Promise<string> {
+    return JSON.stringify((await this.#functions.get('describe')?.(ctx)) ?? null);
   }
 
   async teardown(): Promise<void> {

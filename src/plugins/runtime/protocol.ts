@@ -1,5 +1,6 @@
 // What the host and a plugin's thread say to each other. All of it is plain data.
 import type { Failure } from '../../envelope/failure.ts';
+import type { TraceContext } from '../../envelope/trace.ts';
 import type { Config } from '../loading/config.ts';
 import type { Activity, Bundle } from '../plugin.ts';
 
@@ -8,6 +9,7 @@ export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
 /** All that a thread needs to start a plugin. */
 export interface Program {
   readonly plugin: string;
+  readonly folder: string;
   readonly bundle: Bundle;
   readonly config: Config;
   /** The levels that the host's log keeps. */
@@ -15,7 +17,10 @@ export interface Program {
 }
 
 /** An activity as a thread sees it. Calls name it by its position in the list. */
-export type Operation = Pick<Activity, 'name' | 'handler' | 'contract'>;
+export type Operation = Pick<Activity, 'name' | 'handler' | 'contract'> & { readonly memo?: unknown };
+
+/** The places of a version that has ended stay empty. */
+export type Operations = readonly (Operation | undefined)[];
 
 /** What a caller says about its call. A direct call with no such headers has none. */
 export interface Origin {
@@ -24,6 +29,7 @@ export interface Origin {
   readonly step?: string;
   readonly key?: string;
   readonly metadata?: Readonly<Record<string, string>>;
+  readonly trace?: TraceContext;
   /** Set when Temporal holds the task: heartbeats matter, and the call is never refused for load. */
   readonly durable?: boolean;
   /** JSON text. */
@@ -45,20 +51,29 @@ export const HEAD_SIZE = 4;
 
 export type ToThread =
   | Batch
-  | { readonly type: 'operations'; readonly operations: readonly Operation[] }
+  | { readonly type: 'operations'; readonly operations: Operations }
+  | { readonly type: 'inspect'; readonly question: Question | undefined }
   | { readonly type: 'abort'; readonly id: number; readonly reason: Failure }
   | { readonly type: 'ping' }
   | { readonly type: 'stopping' }
   | { readonly type: 'leave' };
 
 /** The parts of a plugin's start, in order. */
-export type StartPhase = 'import' | 'setup' | 'describe';
+export type StartPhase = 'import' | 'setup';
 
-/** What starting a plugin shows of it. */
+/** What `describe` is told, and how long it may take. */
+export interface Question {
+  readonly timeoutMs: number;
+  readonly etag?: string;
+  readonly memo?: unknown;
+}
+
+/** What a running plugin shows of itself. Given a question, it has `described` or `failure`. */
 export interface Inspection {
   readonly exports: readonly string[];
   /** The JSON text of what `describe` returned. */
   readonly described?: string;
+  readonly failure?: Fault & { readonly isFinal: boolean };
 }
 
 /** An error that belongs to no call. */
@@ -73,8 +88,9 @@ export interface LogRecord {
   readonly fields: Readonly<Record<string, unknown>>;
 }
 
-/** News from a plugin that goes to the host's log and metrics. */
+/** News from a plugin that belongs to no call. */
 export type Report =
+  | { readonly type: 'relearn' }
   | { readonly type: 'log'; readonly record: LogRecord }
   | { readonly type: 'dropped'; readonly activity: string; readonly role: 'input' | 'output'; readonly paths: Counts };
 
@@ -83,7 +99,8 @@ export type Counts = ReadonlyMap<string, number>;
 export type FromThread =
   | Report
   | { readonly type: 'phase'; readonly phase: StartPhase }
-  | { readonly type: 'ready'; readonly inspection: Inspection }
+  | { readonly type: 'ready' }
+  | { readonly type: 'inspected'; readonly inspection: Inspection }
   | { readonly type: 'output'; readonly id: number; readonly output: Uint8Array }
   | { readonly type: 'failure'; readonly id: number; readonly failure: Failure }
   | { readonly type: 'heartbeat'; readonly id: number; readonly details: string }

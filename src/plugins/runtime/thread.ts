@@ -4,30 +4,35 @@ import type { PluginContext } from '../author/context.ts';
 import { Board } from './board.ts';
 import type { Surroundings } from './call.ts';
 import { Inbox } from './inbox.ts';
+import { inspect } from './inspection.ts';
 import { Invoker } from './invoker.ts';
 import { capturePrinting, createLog } from './log.ts';
 import { Outbox } from './outbox.ts';
 import { PluginModule } from './plugin-module.ts';
-import type { Program, ToThread } from './protocol.ts';
+import type { Program, Question, ToThread } from './protocol.ts';
 import { faultOf } from './thrown.ts';
 
 export interface ThreadTask {
   readonly port: MessagePort;
   readonly memory: SharedArrayBuffer;
   readonly program: Program;
-  /** Only the thread that inspects a plugin runs its `describe`. */
-  readonly describe: boolean;
 }
 
 /** The whole life of a plugin's thread, as one Piscina task: start the plugin, serve its calls, tear it down. */
-export default async function live({ port, memory, program, describe }: ThreadTask): Promise<void> {
+export default async function live({ port, memory, program }: ThreadTask): Promise<void> {
   const board = new Board(memory);
   const outbox = new Outbox(port, board);
   const stop = new AbortController();
   setMaxListeners(0, stop.signal);
-  const surroundings: Surroundings = { program, outbox, stopping: stop.signal };
   const { values, secrets } = program.config;
-  const ctx: PluginContext = { config: values, log: createLog(surroundings, {}, secrets), stopping: stop.signal };
+  const ctx: PluginContext = {
+    config: values,
+    plugin: { name: program.plugin, folder: program.folder },
+    log: createLog({ program, outbox }, {}, secrets),
+    stopping: stop.signal,
+    relearn: () => outbox.send({ type: 'relearn' }),
+  };
+  const surroundings: Surroundings = { program, outbox, shared: ctx };
 
   const die = (what: string, thrown: unknown): never => {
     const { message, stack } = faultOf(thrown, secrets);
@@ -44,8 +49,10 @@ export default async function live({ port, memory, program, describe }: ThreadTa
   const module = await step('import', () => PluginModule.import(program));
   outbox.send({ type: 'phase', phase: 'setup' });
   await step('setup', () => module.setup(ctx));
-  outbox.send({ type: 'phase', phase: 'describe' });
-  const described = describe ? await step('describe', () => module.describe(ctx)) : undefined;
+  const answer = async (question: Question | undefined): Promise<void> => {
+    outbox.send({ type: 'inspected', inspection: await inspect(module, question, ctx, secrets) });
+    outbox.restartClock();
+  };
 
   const invoker = new Invoker(module, surroundings);
   const inbox = new Inbox(board, outbox, invoker);
@@ -53,12 +60,13 @@ export default async function live({ port, memory, program, describe }: ThreadTa
     port.on('message', (message: ToThread) => {
       if (message.type === 'calls') inbox.receive(message);
       else if (message.type === 'operations') invoker.operations = message.operations;
+      else if (message.type === 'inspect') void answer(message.question);
       else if (message.type === 'abort') invoker.abort(message.id, message.reason);
       else if (message.type === 'ping') outbox.send({ type: 'pong' });
       else if (message.type === 'stopping') stop.abort(new DOMException('the host is stopping', 'AbortError'));
       else leave();
     });
-    outbox.send({ type: 'ready', inspection: { exports: module.exports, described } });
+    outbox.send({ type: 'ready' });
   });
 
   await step('teardown', () => module.teardown());

@@ -1,0 +1,140 @@
+// The descriptions of one plugin that any host of a service has admitted, kept in Temporal.
+//
+// Entry n is the input of the workflow `riser-learned/<service>/<plugin>/<n>`, whose start is put off for a century. Such
+// a workflow needs no worker and never falls to retention. Temporal gives a workflow id to one starter only, so when two
+// hosts write entry n at once, one of them loses, reads what the other wrote, and judges its own description again.
+
+import { randomUUID } from 'node:crypto';
+import type { Payload } from '@temporalio/common';
+import type { Learned } from '../../plugins/plugin.ts';
+import type { Location } from '../../plugins/problem.ts';
+import type { Contract } from '../../schema/contract.ts';
+import { checksumOf, releaseOf } from '../contracts/checksum.ts';
+import type { Revision } from '../contracts/revision.ts';
+import type { Settings } from '../settings.ts';
+import { grpcCauseOf, TemporalServer } from '../temporal/server.ts';
+import { type Entry, packEntry, unpackEntry } from './ledger-entry.ts';
+
+const GRPC_CODES = { notFound: 5, alreadyExists: 6 };
+const REJECT_DUPLICATE = 3;
+const CENTURY = { seconds: 100 * 365 * 86_400 };
+
+export class Ledger {
+  readonly #server: TemporalServer;
+  readonly #service: string;
+  readonly #plugin: string;
+  readonly #entries: Entry[] = [];
+
+  constructor(settings: Settings, plugin: string) {
+    this.#server = new TemporalServer(settings);
+    this.#service = settings.service;
+    this.#plugin = plugin;
+  }
+
+  has({ digest }: Learned): boolean {
+    return this.#entries.some(({ outline }) => outline.digest === digest);
+  }
+
+  /** A revision for each activity of each entry. `History.including` drops the repeats, and numbers the rest. */
+  get revisions(): Revision[] {
+    const contractOf = (checksum: string): Contract => this.#contractOf(checksum);
+    return this.#entries.flatMap(({ outline: { activities, learnedAt, version, release } }) =>
+      activities.map(({ name, checksum }) => ({
+        activity: name,
+        revision: 0,
+        recordedAt: learnedAt,
+        plugin: this.#plugin,
+        version,
+        release,
+        checksum,
+        get contract() {
+          return contractOf(checksum);
+        },
+      })),
+    );
+  }
+
+  /** The newest description. */
+  last(declaredAt: Location): Learned | undefined {
+    const outline = this.#entries.at(-1)?.outline;
+    if (!outline) return undefined;
+    const { digest, learnedAt, skipped, memo } = outline;
+    const activities = outline.activities.map(({ checksum, ...activity }) => ({
+      ...activity,
+      contract: this.#contractOf(checksum),
+      declaredAt,
+    }));
+    return { digest, learnedAt, activities, skipped, memo };
+  }
+
+  /** Reads the entries that have been added since the last time. */
+  async catchUp(): Promise<void> {
+    for (let input = await this.#readNext(); input; input = await this.#readNext()) {
+      this.#entries.push(unpackEntry(input, this.#nextId));
+    }
+  }
+
+  /** False when another host has added an entry since `catchUp`. */
+  async append(learned: Learned, version: string | undefined): Promise<boolean> {
+    const entry = this.#entryFor(learned, version);
+    const { client, namespace, identity } = this.#server;
+    const request = {
+      namespace,
+      identity,
+      requestId: randomUUID(),
+      workflowId: this.#nextId,
+      workflowType: { name: 'RiserLearned' },
+      taskQueue: { name: `${this.#service}.learned` },
+      input: { payloads: await packEntry(entry) },
+      workflowIdReusePolicy: REJECT_DUPLICATE,
+      workflowStartDelay: CENTURY as never,
+    };
+    try {
+      await this.#server.ask(() => client.workflowService.startWorkflowExecution(request));
+    } catch (error) {
+      if (grpcCauseOf(error)?.code === GRPC_CODES.alreadyExists) return false;
+      throw error;
+    }
+    this.#entries.push(entry);
+    return true;
+  }
+
+  close(): Promise<void> {
+    return this.#server.close();
+  }
+
+  get #nextId(): string {
+    return `riser-learned/${this.#service}/${this.#plugin}/${this.#entries.length + 1}`;
+  }
+
+  async #readNext(): Promise<Payload[] | undefined> {
+    const { client, namespace } = this.#server;
+    const request = { namespace, execution: { workflowId: this.#nextId }, maximumPageSize: 1 };
+    try {
+      const { history } = await this.#server.ask(() => client.workflowService.getWorkflowExecutionHistory(request));
+      return history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads ?? [];
+    } catch (error) {
+      if (grpcCauseOf(error)?.code === GRPC_CODES.notFound) return undefined;
+      throw error;
+    }
+  }
+
+  #contractOf(checksum: string): Contract {
+    const first = this.#entries.find(({ outline }) => outline.activities.some((each) => each.checksum === checksum));
+    return first?.contracts()[checksum] as Contract;
+  }
+
+  #entryFor(learned: Learned, version: string | undefined): Entry {
+    const stored = new Set(this.#entries.flatMap(({ outline }) => outline.activities.map(({ checksum }) => checksum)));
+    const contracts: Record<string, Contract> = {};
+    const activities = learned.activities.map((declared) => {
+      const { contract, declaredAt: _, ...activity } = declared;
+      const checksum = checksumOf(contract);
+      if (!stored.has(checksum)) contracts[checksum] = contract;
+      return { ...activity, checksum };
+    });
+    const release = releaseOf(new Map(activities.map(({ name, checksum }) => [name, checksum])));
+    const learnedAt = new Date().toISOString();
+    return { outline: { ...learned, learnedAt, version, release, activities }, contracts: () => contracts };
+  }
+}

@@ -1,0 +1,63 @@
+import { areUnchanged } from '../../plugins/loading/build-cache.ts';
+import { fingerprintOf, fingerprintOfBytes } from '../../plugins/loading/fingerprint.ts';
+import type { Learned } from '../../plugins/plugin.ts';
+import { type Problem, Refusal } from '../../plugins/problem.ts';
+import { formatBytes } from '../../plugins/quantities.ts';
+import { redact } from '../../plugins/redact.ts';
+import type { Inspection } from '../../plugins/runtime/protocol.ts';
+import { placeOf } from '../loading/start-plugin.ts';
+import { StartError } from '../pool/pool.ts';
+import type { RunningPlugin } from '../running-plugin.ts';
+
+const MAX_DESCRIPTION_BYTES = 64 * 1024 * 1024;
+const UNCHANGED = JSON.stringify({ unchanged: true });
+
+/** What one run of `describe` gave, with all that shows whether another run gives the same. */
+export interface Lesson {
+  readonly learned: Learned;
+  readonly etag: string | undefined;
+  /** The fingerprint of the text that `describe` returned. */
+  readonly text: string;
+  /** The fingerprints of the schema files that the text names. */
+  readonly files: Readonly<Record<string, string>>;
+}
+
+/** Runs `describe`, and reads no schema if it says what it said in `last`. Rejects with a `Refusal`. */
+export async function takeLesson(plugin: RunningPlugin, last?: Lesson, memo?: unknown): Promise<Lesson> {
+  const known = last && areUnchanged(last.files) ? last : undefined;
+  const described = await ask(plugin, known?.etag, memo);
+  const text = fingerprintOfBytes(described);
+  if (known && (described === UNCHANGED || text === known.text)) return known;
+
+  const { readDescribed } = await import('../../plugins/descriptor/described.ts');
+  const files: Record<string, string> = {};
+  const { etag, activities, ...rest } = await readDescribed(JSON.parse(described), plugin.descriptor, (file) => {
+    files[file] ??= fingerprintOf(file);
+  });
+  const skipped = rest.skipped.map((each) => ({ ...each, reason: redact(each.reason, plugin.config.secrets) }));
+  const portable = activities.map((activity) => ({ ...activity, declaredAt: undefined }));
+  const digest = fingerprintOfBytes(JSON.stringify([portable, skipped, rest.memo]));
+  const learned = { digest, learnedAt: new Date().toISOString(), activities, skipped, memo: rest.memo };
+  return { learned, etag, text, files };
+}
+
+async function ask(plugin: RunningPlugin, etag: string | undefined, memo: unknown): Promise<string> {
+  const question = { timeoutMs: plugin.bounds.startTimeoutMs, etag, memo };
+  const { described = '', failure } = await plugin.inspect(question).catch((error: unknown): Partial<Inspection> => {
+    if (!(error instanceof StartError)) throw error;
+    return { failure: { ...error.fault, isFinal: false } };
+  });
+  if (failure) throw new Refusal([problemOf(failure, plugin)]);
+  if (described.length <= MAX_DESCRIPTION_BYTES) return described;
+  const message = `The description is over the limit of ${formatBytes(MAX_DESCRIPTION_BYTES)}`;
+  const remedy = 'Describe fewer operations: a gateway takes "include" and "exclude".';
+  throw new Refusal([{ file: plugin.descriptor.file, message, remedy }]);
+}
+
+function problemOf(failure: NonNullable<Inspection['failure']>, { descriptor }: RunningPlugin): Problem {
+  const inCode = descriptor.uses === undefined ? placeOf(failure) : undefined;
+  const problem = { file: descriptor.file, ...inCode, message: `The operations cannot be learned: ${failure.message}` };
+  if (failure.isFinal) return { ...problem, remedy: 'Correct this, and reload.' };
+  const cure = failure.message.includes('did not finish within') ? 'raise "startTimeout"' : 'check its address';
+  return { ...problem, outage: true, remedy: `Bring the source up, or ${cure}. A running host keeps trying.` };
+}

@@ -1,0 +1,28 @@
+import { basename } from 'node:path';
+import type { Build } from '../../plugins/plugin.ts';
+import type { Problem } from '../../plugins/problem.ts';
+import type { admit } from '../contracts/gate.ts';
+import type { RunningPlugin } from '../running-plugin.ts';
+
+/** What is in a plugin's folder now: a version that is ready for calls, or the reasons why there is none. */
+export interface Candidate {
+  readonly folder: string;
+  readonly name: string;
+  /** The version that serves already, if the folder has not changed. */
+  readonly plugin: RunningPlugin | undefined;
+  readonly declared: readonly string[];
+  readonly problems: readonly Problem[];
+  /** Takes the place of the contract gate. */
+  readonly admit?: typeof admit;
+  /** What could serve if this is refused and no good version is running. */
+  readonly fallback?: () => Promise<Candidate | undefined>;
+}
+
+export function ready(folder: string, plugin: RunningPlugin): Candidate {
+  return { folder, name: plugin.name, plugin, declared: plugin.activities.map(({ name }) => name), problems: [] };
+}
+
+export function refused(folder: string, build: Build | undefined, problems: readonly Problem[]): Candidate {
+  const declared = build?.descriptor.activities.map(({ name }) => name) ?? [];
+  return { folder, name: build?.descriptor.name ?? basename(folder), plugin: undefined, declared, problems };
+}

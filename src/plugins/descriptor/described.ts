@@ -1,0 +1,54 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { Skipped } from '../author/description.ts';
+import type { Activity, Descriptor } from '../plugin.ts';
+import { problemsOf, Refusal } from '../problem.ts';
+import { resolveActivities } from './activities.ts';
+import { checkFormat } from './check-format.ts';
+import type { Document } from './document.ts';
+import { describedActivitiesFormat, describedFormat } from './format.ts';
+import { SchemaReader } from './schemas.ts';
+
+export interface Described {
+  readonly activities: Activity[];
+  readonly skipped: Skipped[];
+  readonly memo?: unknown;
+  readonly etag?: string;
+}
+
+/**
+ * Reads what a plugin's `describe` returned. Its schemas come from elsewhere, so they are imported, and an activity
+ * that cannot be read is skipped. Calls go on between one activity and the next.
+ */
+export async function readDescribed(
+  value: unknown,
+  { file, main, prefix }: Descriptor,
+  onRead: (file: string) => void,
+): Promise<Described> {
+  const document: Document = { value, locate: () => ({ file }) };
+  const { activities: listed, ...described } = outlineOf(document, main);
+  const declaration = { file, document, schemas: new SchemaReader('imported', onRead), prefix };
+  const activities: Activity[] = [];
+  for (const [operation, activity] of Object.entries(listed)) {
+    try {
+      const checked = checkFormat(describedActivitiesFormat, { activities: { [operation]: activity } }, document);
+      activities.push(...resolveActivities(checked.activities, declaration));
+    } catch (error) {
+      const messages = problemsOf(error, main).map(({ message }) => message);
+      described.skipped.push({ operation, reason: messages.join('; ') });
+    }
+    await nextTurn();
+  }
+  return { ...described, activities };
+}
+
+function outlineOf(document: Document, main: string): ReturnType<typeof describedFormat.parse> {
+  const result = describedFormat.safeParse(document.value);
+  if (result.success) return result.data;
+  const remedy = 'Return { activities }, with skipped, memo and etag beside it if you need them.';
+  throw new Refusal(
+    result.error.issues.map((issue) => {
+      const fault = issue.code === 'unrecognized_keys' ? `has the unknown key "${issue.keys[0]}"` : issue.message;
+      return { file: main, message: `In describe(): ${issue.path.join('.') || 'the result'} ${fault}`, remedy };
+    }),
+  );
+}
