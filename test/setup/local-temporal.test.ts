@@ -93,3 +93,9 @@ test("reports the server's own error", async () => {
   await once(squatter, 'listening');
   await expect(start({ port: squatter.address().port })).rejects.toThrow(/stopped while starting.*already in use/s);
 });
+
+test('two projects that start at once get a server each', async () => {
+  const both = await Promise.all(['a', 'b'].map((name) => start({ stateDir: join(stateDir, name) })));
+  expect(new Set(both.flatMap(({ address, uiUrl }) => [address, uiUrl])).size).toBe(4);
+  expect(await Promise.all(both.map(({ address }) => isServing(address)))).toEqual([true, true]);
+});

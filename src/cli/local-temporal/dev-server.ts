@@ -82,7 +82,9 @@ export class DevServer {
 
   async #fail(what: string): Promise<never> {
     await this.stop();
-    const lastLines = readFileSync(this.#logFile, 'utf8').trim().split('\n').slice(-LOG_LINES_SHOWN);
+    // After a panic, the reason is above the Go stack trace.
+    const [output = ''] = readFileSync(this.#logFile, 'utf8').split(/^goroutine \d+ /m);
+    const lastLines = output.trim().split('\n').slice(-LOG_LINES_SHOWN);
     throw new Error(`The local Temporal on ${this.address} ${what}. From ${this.#logFile}:\n${lastLines.join('\n')}`);
   }
 }

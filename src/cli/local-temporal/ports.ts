@@ -11,6 +11,10 @@ export async function freePort(preferred = 0): Promise<number> {
   }
 }
 
+export async function isTaken(port: number): Promise<boolean> {
+  return (await freePort(port)) !== port;
+}
+
 function tryPort(port: number): Promise<number> {
   return new Promise((resolve, reject) => {
     const probe = createServer().once('error', reject);

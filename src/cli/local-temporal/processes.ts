@@ -6,6 +6,9 @@ const STOP_GRACE_MS = 10_000;
 const POLL_MS = 25;
 const FATAL_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
+/** The listeners of `endWithThisProcess`, which do not count as handling a signal. */
+const signalGuards = new WeakSet<object>();
+
 /**
  * A process's command line, or '' once it has ended. Process ids are reused, so an id read from a file means
  * something only together with its command line.
@@ -57,8 +60,6 @@ export function endWithThisProcess(target: RunningProcess): () => void {
   for (const name of FATAL_SIGNALS) process.prependListener(name, onSignal);
   return release;
 }
-
-const signalGuards = new WeakSet<object>();
 
 function signal(target: RunningProcess, name: NodeJS.Signals): void {
   try {

@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'no
 import { join } from 'node:path';
 import { DevServer } from './dev-server.ts';
 import { findTemporalCli } from './find-cli.ts';
-import { freePort, LOOPBACK } from './ports.ts';
+import { freePort, isTaken, LOOPBACK } from './ports.ts';
 import { commandLineOf } from './processes.ts';
 
 const USUAL_PORT = 7233;
@@ -28,11 +28,14 @@ interface StateFiles {
   claimFile: string;
 }
 
-/** Says which server has the database open, and which process is to stop it. */
-interface Claim {
-  pid: number;
+interface Ports {
   port: number;
   uiPort: number;
+}
+
+/** Says which server has the database open, and which process is to stop it. */
+interface Claim extends Ports {
+  pid: number;
   owner: { pid: number; commandLine: string };
 }
 
@@ -52,18 +55,19 @@ export async function startLocalTemporal({ stateDir, port, log }: LocalTemporalO
 
   const cli = await findTemporalCli({ log });
   log?.('Starting a local Temporal');
+  const ports = { port: port ?? (await freePort(USUAL_PORT)), uiPort: await freePort(USUAL_UI_PORT) };
   try {
-    return await launch(cli, files, port ?? (await freePort(USUAL_PORT)), await freePort(USUAL_UI_PORT));
+    return await launch(cli, ports, files);
   } catch (error) {
-    // The usual ports can be taken between the probe and the server's own bind.
-    if (port !== undefined || !/address already in use/.test((error as Error).message)) throw error;
-    return launch(cli, files, await freePort(), await freePort());
+    // Another server can take a port between the probe and the bind. The CLI then crashes without saying why.
+    const lostPort = port === undefined && (await isTaken(ports.port));
+    if (!lostPort && !(await isTaken(ports.uiPort))) throw error;
+    return launch(cli, { port: port ?? (await freePort()), uiPort: await freePort() }, files);
   }
 }
 
-async function launch(cli: string, files: StateFiles, port: number, uiPort: number): Promise<LocalTemporal> {
-  const server = await DevServer.spawn({ cli, port, uiPort, ...files });
-  return own(server, { port, uiPort }, files);
+async function launch(cli: string, ports: Ports, files: StateFiles): Promise<LocalTemporal> {
+  return own(await DevServer.spawn({ cli, ...ports, ...files }), ports, files);
 }
 
 async function reuse(claim: Claim, files: StateFiles): Promise<LocalTemporal> {
@@ -72,8 +76,6 @@ async function reuse(claim: Claim, files: StateFiles): Promise<LocalTemporal> {
   const orphan = new DevServer({ pid, isRunning: () => holdsDatabase(pid, files) }, port, files.logFile);
   return own(orphan, claim, files);
 }
-
-type Ports = Pick<Claim, 'port' | 'uiPort'>;
 
 async function own(server: DevServer, ports: Ports, files: StateFiles): Promise<LocalTemporal> {
   const owner = { pid: process.pid, commandLine: commandLineOf(process.pid) };
