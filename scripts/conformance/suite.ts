@@ -4,7 +4,7 @@ import type { Schema } from '../../src/schema/contract.ts';
 import { Assertions } from '../../src/schema/decoding/assertions.ts';
 import { Report } from '../../src/schema/decoding/report.ts';
 import { Validator } from '../../src/schema/decoding/validate.ts';
-import { subschemasOf } from '../../src/schema/keywords.ts';
+import { allSchemasIn } from '../../src/schema/keywords.ts';
 import { modelOf } from '../../src/schema/model/model.ts';
 import { type Dialect, readSchema } from '../../src/schema/read.ts';
 import { SchemaError } from '../../src/schema/schema-error.ts';
@@ -72,11 +72,7 @@ function checkDraft(suite: string, draft: string, dialect: Dialect): Figure[] {
 
 /** Nothing is pruned first, so closed objects refuse other keys. The required cases take formats as annotations. */
 function validatorOf(schema: Schema): (data: unknown) => boolean {
-  const schemas = new Set([schema]);
-  for (const inner of schemas) {
-    if (typeof inner === 'object') Reflect.deleteProperty(inner, 'format');
-    for (const next of subschemasOf(inner)) schemas.add(next);
-  }
+  for (const inner of allSchemasIn(schema)) delete inner.format;
   const model = modelOf(schema);
   const assertions = new Assertions(model.document);
   return (data) => {

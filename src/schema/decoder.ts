@@ -1,19 +1,17 @@
-import type { Role, Schema } from './contract.ts';
+import { unescape } from 'node:querystring';
+import type { Schema } from './contract.ts';
 import { GeneralPath } from './decoding/general-path.ts';
 import { mayLoseDigits, parseExactly, parseJson, writeExactly } from './decoding/json-text.ts';
 import { compilePass } from './decoding/pass/passes.ts';
 import { GIVE_UP } from './decoding/pass/runtime.ts';
-import { type Direction, NEEDS_DIGITS, type Run } from './decoding/run.ts';
+import { type Direction, NEEDS_DIGITS, type Run, type Settings } from './decoding/run.ts';
 import { lazy } from './memo.ts';
 import { followPointer } from './model/follow-pointer.ts';
 import { modelOf } from './model/model.ts';
 import { maskPointer, mayHaveSecrets, secretStrings } from './secrets.ts';
 import { DecodeError } from './violation.ts';
 
-export interface DecoderOptions {
-  readonly role: Role;
-  /** Missing fields stay missing. */
-  readonly relay: boolean;
+export interface DecoderOptions extends Settings {
   /** Called with the JSON Pointer of each unknown key that a valid payload lost. */
   readonly onDropped?: (path: string) => void;
 }
@@ -28,7 +26,7 @@ export interface Decoder {
   rewrite(text: string): string;
   /**
    * Whether the schema declares the field at a JSON Pointer. A key that an open object merely keeps is not understood.
-   * Given the payload's text, only the branches that its tags pick count.
+   * The pointer may be percent-encoded. Given the payload's text, only the branches that its tags pick count.
    */
   understands(pointer: string, text?: string): boolean;
   /** The strings at secret positions, to scrub from logs and error messages. */
@@ -90,8 +88,11 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
       decode(mayLoseDigits(text) ? parseExactly(text, true) : parseJson(text), 'rewrite', true) as string,
     understands(pointer, text) {
       if (!pointer.startsWith('/')) return false;
-      const last = followPointer(model.root, pointer, text === undefined ? undefined : parseJson(text)).at(-1)!;
-      return last.known || last.children.some((node) => node.traits.critical);
+      const payload = text === undefined ? undefined : parseJson(text);
+      return [pointer, unescape(pointer)].some((spelling) => {
+        const last = followPointer(model.root, spelling, payload).at(-1)!;
+        return last.known || last.children.some((node) => node.traits.critical);
+      });
     },
     secretsIn: (value) => (hasSecrets() ? secretStrings(model.root, value) : []),
   };

@@ -50,3 +50,9 @@ export function canonical(value: unknown): string {
   const members = keys.sort().map((key) => `${JSON.stringify(key)}:${canonical(value[key])}`);
   return `{${members.join()}}`;
 }
+
+/** Code for a fresh copy of a JSON value. In an object literal, the key `__proto__` would set the prototype. */
+export function literal(value: unknown): string {
+  const text = JSON.stringify(value);
+  return text.includes('"__proto__"') ? `JSON.parse(${JSON.stringify(text)})` : text;
+}

@@ -1,5 +1,5 @@
 import type { Schema } from './contract.ts';
-import { isObject } from './json.ts';
+import { isObject, type JsonObject } from './json.ts';
 
 type Schemas = readonly Schema[];
 type SchemasByName = Readonly<Record<string, Schema>>;
@@ -89,6 +89,13 @@ export function subschemasOf(schema: Schema): Schema[] {
     if (SCHEMA_LIST_KEYWORDS.has(keyword)) return value as Schema[];
     return SCHEMA_MAP_KEYWORDS.has(keyword) && isObject(value) ? (Object.values(value) as Schema[]) : [];
   });
+}
+
+/** Every schema object written in a document, for whoever owns it to change. */
+export function allSchemasIn(root: Schema): JsonObject[] {
+  const schemas = new Set([root]);
+  for (const schema of schemas) for (const inner of subschemasOf(schema)) schemas.add(inner);
+  return [...schemas].filter((schema) => typeof schema === 'object');
 }
 
 /** The schemas that apply to the same value as `schema` does, but only under some condition. */

@@ -7,8 +7,9 @@ export function childPointer(pointer: string, key: string | number): string {
 }
 
 export function pointerKeys(pointer: string): string[] {
-  const escaped = pointer.split('/').slice(1);
-  return escaped.map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'));
+  const keys = pointer.split('/').slice(1);
+  if (!pointer.includes('~')) return keys;
+  return keys.map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'));
 }
 
 /** The value at a JSON Pointer, or undefined when there is none. */

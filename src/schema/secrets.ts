@@ -1,6 +1,6 @@
 import type { Schema } from './contract.ts';
 import { isObject, type JsonObject } from './json.ts';
-import { subschemasOf } from './keywords.ts';
+import { allSchemasIn, subschemasOf } from './keywords.ts';
 import { MAX_PAYLOAD_DEPTH } from './limits.ts';
 import { followPointer } from './model/follow-pointer.ts';
 import { modelOf } from './model/model.ts';
@@ -26,11 +26,11 @@ export function maskSchema(schema: Schema): Schema {
   const copy = structuredClone(schema);
   const model = modelOf(copy);
   const changes: (() => void)[] = [];
-  const schemas = new Set([copy]);
+
   const hidden = new Set<Schema>();
-  for (const subschema of schemas) {
+  for (const subschema of allSchemasIn(copy)) {
     const node = model.nodeOf(subschema);
-    for (const inner of subschemasOf(subschema)) schemas.add(inner);
+
     if (node.traits.secret) hidden.add(subschema);
     for (const { node: field } of node.object.fields.values()) {
       if (field.traits.secret) for (const part of field.parts) hidden.add(part);

@@ -1,6 +1,6 @@
 import { LongDecimal } from '../json.ts';
 import type { SchemaNode } from '../model/node.ts';
-import { NEEDS_DIGITS, type Run } from './run.ts';
+import { NEEDS_DIGITS, type Run, type Settings } from './run.ts';
 
 export type Numeric = number | bigint | LongDecimal;
 
@@ -11,10 +11,12 @@ export function isNumeric(value: unknown): value is Numeric {
   return typeof value === 'number' || typeof value === 'bigint' || value instanceof LongDecimal;
 }
 
+export function is64Bit({ types, rules }: SchemaNode): boolean {
+  return types.has('integer') && (rules.formats.includes('int64') || rules.formats.includes('uint64'));
+}
+
 /** The one coercion: protobuf's JSON writes a 64-bit integer as a string. */
 export function readInt64(text: string, nodes: readonly SchemaNode[]): bigint | undefined {
-  const is64Bit = ({ types, rules }: SchemaNode): boolean =>
-    types.has('integer') && (rules.formats.includes('int64') || rules.formats.includes('uint64'));
   if (nodes.some((node) => node.types.has('string'))) return undefined;
   const fits = nodes.some((node) => node.alternatives.some(is64Bit)) && DECIMAL_INTEGER.test(text);
   return fits ? BigInt(text) : undefined;
@@ -25,6 +27,7 @@ export function settleNumber(
   value: Numeric,
   views: readonly SchemaNode[],
   run: Run,
+  { widensIntegers }: Settings,
   complain: (message: string) => void,
 ): Numeric {
   if (value instanceof LongDecimal) {
@@ -37,12 +40,14 @@ export function settleNumber(
   const onlyIntegers = views.every(({ types }) => types.has('integer') && !types.has('number'));
 
   if (typeof value === 'bigint') {
-    if (wantsBigint || run.direction !== 'parse') {
+    // A double of this size is written in whole digits too, and loses nothing when it is read back.
+    const isDouble = !onlyIntegers && String(number) === String(value);
+    const widens = widensIntegers && !isDouble && views.some((view) => is64Bit(view) || !view.typed);
+    if (wantsBigint || widens || run.direction !== 'parse') {
       run.wide = true;
       return value;
     }
-    // A double of this size is written in whole digits too, and loses nothing when it is read back.
-    if (onlyIntegers || String(number) !== String(value)) complain(`${TOO_BIG}; the field needs x-bigint: true`);
+    if (!isDouble) complain(`${TOO_BIG}; the field needs x-bigint: true`);
   } else if (!Number.isFinite(value)) {
     complain('must be a finite number');
   } else if (Number.isInteger(value)) {

@@ -39,7 +39,8 @@ export class Pruner {
   #value(nodes: Nodes, value: unknown, path: string, depth: number): unknown {
     const number = typeof value === 'string' ? readInt64(value, nodes) : value;
     if (isNumeric(number)) {
-      return settleNumber(number, viewsOf(nodes, number), this.#run, (message) => this.#report.add(path, message));
+      const complain = (message: string): void => this.#report.add(path, message);
+      return settleNumber(number, viewsOf(nodes, number), this.#run, this.#settings, complain);
     }
     if (typeof value !== 'object' || value === null) return value;
     if (value instanceof Unwritable) return this.#refuse(path, value.message);

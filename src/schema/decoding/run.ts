@@ -10,7 +10,13 @@ export type Direction = 'parse' | 'serialize' | 'rewrite';
 /** What is fixed for all the payloads of one decoder. */
 export interface Settings {
   readonly role: Role;
+  /** Missing fields stay missing. */
   readonly relay: boolean;
+  /**
+   * For a caller, to whom a refused answer is of no use: an integer too large for a number is parsed as a bigint where
+   * the schema gives it a 64-bit format or no type at all.
+   */
+  readonly widensIntegers?: boolean;
 }
 
 /** The state of decoding one payload. */

@@ -72,9 +72,11 @@ export class Validator {
     return this.#firstViolation(node, value) === undefined;
   }
 
-  /** Checks a node that applies because of a condition, going over the value again only to report on it. */
-  #require(node: SchemaNode, value: unknown, { path, report }: Scope): void {
-    if (!report.full && !this.#matches(node, value)) this.check(node, value, { path, report, closed: true });
+  /** Checks a node that a branch or a condition calls for. Only the outermost one is gone over again for a full report. */
+  #require(node: SchemaNode, value: unknown, { path, report, closed }: Scope): void {
+    const first = report.full ? undefined : this.#firstViolation(node, value);
+    if (first && closed) report.add(path + first.path, first.message);
+    else if (first) this.check(node, value, { path, report, closed: true });
   }
 
   #tagged({ tag, branches, pick }: TaggedUnion, value: unknown, scope: Scope): void {

@@ -6,7 +6,7 @@ import type { SchemaNode } from './node.ts';
 import { Pooler, type Position } from './pool.ts';
 import { type Identity, type NodeTools, PooledNode } from './pooled-node.ts';
 import { TagFinder } from './tags.ts';
-import { ALL_TYPES } from './value-types.ts';
+import { ALL_TYPES, commonTypes } from './value-types.ts';
 
 /** The nodes of one schema. node.ts describes them. */
 export interface Model {
@@ -29,6 +29,7 @@ class NodeTable implements NodeTools {
   readonly emptyValues: EmptyValues;
   readonly tags = new TagFinder(this);
   readonly #nodes = new Map<string, SchemaNode>();
+  readonly #alone = new Map<Schema, SchemaNode>();
 
   constructor(root: Schema) {
     this.document = new SchemaDocument(root);
@@ -37,6 +38,12 @@ class NodeTable implements NodeTools {
   }
 
   nodeAt(position: Position): SchemaNode {
+    const { schemas, mentioned, settled } = position;
+    if (schemas.length !== 1 || mentioned?.length || settled) return this.#intern(position);
+    return remember(this.#alone, schemas[0]!, () => this.#intern(position));
+  }
+
+  #intern(position: Position): SchemaNode {
     const identity = this.#identify(position);
     const { parts, unions, inherited, defaultHolder, types, nullable, namesNull } = identity;
     const lists = [parts, unions, inherited, defaultHolder ? [defaultHolder] : []];
@@ -49,10 +56,12 @@ class NodeTable implements NodeTools {
   #identify(position: Position): Identity {
     const { schemas, mentioned = [] } = position;
     const typeSets = schemas.map((schema) => this.document.typesOf(schema));
-    const types = new Set([...ALL_TYPES].filter((type) => typeSets.every((set) => set.has(type))));
+    const types = typeSets.reduce(commonTypes, ALL_TYPES);
     const nullable = schemas.every((schema) => this.emptyValues.admits(schema, 'null'));
+    const { parts, unions } = this.pooler.pool(position);
     return {
-      ...this.pooler.pool(position),
+      parts,
+      unions,
       inherited: this.pooler.reach(mentioned),
       types,
       nullable,

@@ -13,6 +13,10 @@ export function typeOfValue(value: unknown): ValueType | 'null' {
   return typeof value as ValueType;
 }
 
+export function commonTypes(a: ReadonlySet<ValueType>, b: ReadonlySet<ValueType>): ReadonlySet<ValueType> {
+  return a === ALL_TYPES ? b : new Set([...a].filter((type) => b.has(type)));
+}
+
 /** The types as a person would list them: without `integer` where `number` covers it. */
 export function distinctTypes(types: ReadonlySet<ValueType>): ValueType[] {
   return [...types].filter((type) => type !== 'integer' || !types.has('number'));

@@ -110,8 +110,9 @@ export class Converter {
   }
 
   #copy(keyword: string, place: Place, result: JsonObject): void {
-    if (isJson(place.value)) result[keyword] = structuredClone(place.value);
-    else if (!this.#isHarmless(keyword, place.value))
+    const { value } = place;
+    if (isJson(value)) result[keyword] = typeof value === 'object' ? JSON.parse(JSON.stringify(value)) : value;
+    else if (!this.#isHarmless(keyword, value))
       this.#problems.add(
         place,
         `"${keyword}" must be plain JSON with finite numbers, at most ${MAX_PAYLOAD_DEPTH} levels deep`,

@@ -23,11 +23,12 @@ export function checkDefaults({ schema: root, sources }: Converted, authored: bo
     if (complaint) bad.set(holder, complaint);
   };
   for (const schema of sources.keys()) {
-    if ('default' in schema || '$ref' in schema || 'allOf' in schema) check(model.nodeOf(schema));
+    if (model.document.defaultHolder([schema])) check(model.nodeOf(schema));
     // Where several schemas declare one field, the default of one must suit them all.
-    if ('allOf' in schema || ('$ref' in schema && 'properties' in schema)) {
-      for (const field of model.nodeOf(schema).object.fields.values()) check(field.node);
-    }
+    if (!('allOf' in schema || ('$ref' in schema && 'properties' in schema))) continue;
+    const node = model.nodeOf(schema);
+    const names = node.parts.flatMap((part) => Object.keys(part.properties ?? {}));
+    if (new Set(names).size < names.length) for (const field of node.object.fields.values()) check(field.node);
   }
 
   for (const [holder, complaint] of bad) {

@@ -17,8 +17,8 @@ const NO_URI = 'riser:/schema';
 const HOLDS_NAMED_SCHEMAS = new Set([...SCHEMA_MAP_KEYWORDS, 'definitions', 'dependencies']);
 const HOLDS_SCHEMAS = new Set([...SCHEMA_KEYWORDS, ...SCHEMA_LIST_KEYWORDS, 'additionalItems']);
 
-export function placeIn(parent: Place, key: string | number, value: unknown): Place {
-  return { ...parent, value, pointer: childPointer(parent.pointer, key) };
+export function placeIn({ uri, pointer, base, dialect }: Place, key: string | number, value: unknown): Place {
+  return { value, uri, pointer: childPointer(pointer, key), base, dialect };
 }
 
 /** Finds what a `$ref` points at, by `$id`, anchor or JSON Pointer, loading other documents as they are needed. */
@@ -95,9 +95,9 @@ export class References {
       if (!isObject(value) || this.#scopes.has(value)) continue;
       const place = this.#register(outer, value);
       for (const [keyword, inner] of Object.entries(value)) {
+        if (!HOLDS_NAMED_SCHEMAS.has(keyword) && !HOLDS_SCHEMAS.has(keyword)) continue;
         const holder = placeIn(place, keyword, inner);
         const many = HOLDS_NAMED_SCHEMAS.has(keyword) ? isObject(inner) : Array.isArray(inner);
-        if (!HOLDS_NAMED_SCHEMAS.has(keyword) && !HOLDS_SCHEMAS.has(keyword)) continue;
         if (!many) pending.push(holder);
         else for (const [key, schema] of Object.entries(inner as object)) pending.push(placeIn(holder, key, schema));
       }

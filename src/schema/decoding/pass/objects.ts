@@ -1,11 +1,11 @@
-import { setOwn } from '../../json.ts';
+import { literal, setOwn } from '../../json.ts';
 import { absenceOf } from '../../model/absence.ts';
 import type { Field, ObjectShape, SchemaNode, TaggedUnion } from '../../model/node.ts';
 import { childPointer } from '../../pointer.ts';
 import { shareFilled } from '../fill.ts';
 import { decodeMember, giveUp, giveUpUnless, type Writing } from './members.ts';
 import { noteDropped, prefixDropped, withRenames } from './runtime.ts';
-import { literal, withinLimits } from './source.ts';
+import { withinLimits } from './source.ts';
 
 /** Code that hands the object `w` to the branch that its tag picks. With no such branch, it falls through. */
 export function taggedCode({ tag, branches }: TaggedUnion, { source }: Writing): string {
@@ -18,7 +18,8 @@ export function taggedCode({ tag, branches }: TaggedUnion, { source }: Writing):
 
 /**
  * Code that returns the object `w` decoded. Fields are read by name into a new object, so unknown keys cost nothing
- * but a count. `found` counts the fields that `w` has, and `kept` the keys that validation would see.
+ * but a count. `found` counts the fields that `w` has, and `kept` the keys that validation would see. A field
+ * that was found but is not met among the keys is not enumerable, and so no part of the JSON: the pass gives up.
  */
 export function objectCode({ object: shape, rules }: SchemaNode, writing: Writing): string {
   const { source, settings } = writing;
@@ -81,11 +82,20 @@ function resultCode(fields: readonly Field[], { settings }: Writing): string {
   return `let o = {${always.join(', ')}};\n${sometimes.join('\n')}`;
 }
 
-function dropCode(shape: ObjectShape, { source }: Writing): string {
+/** Payloads tend to repeat their order of keys, so a key is first compared with the field that last stood there. */
+function dropCode(shape: ObjectShape, writing: Writing): string {
+  const { source } = writing;
+  const recent = source.use([...shape.fields.keys(), undefined]);
   return `
-    let keys = 0;
-    for (const key in w) keys++;
-    if (keys !== found) ${source.use(noteDropped)}(${source.use(shape)}, w, found, r);`;
+    let keys = 0, fields = 0;
+    for (const key in w) {
+      if (w[key] === undefined) continue;
+      keys++;
+      if (key === ${recent}[fields]) fields++;
+      else if (${source.use(shape.fields)}.has(key)) ${recent}[fields++] = key;
+    }
+    ${giveUpUnless(['fields === found'], writing)}
+    if (keys !== found) ${source.use(noteDropped)}(${source.use(shape)}, w, r);`;
 }
 
 function otherKeysCode(shape: ObjectShape, writing: Writing): string {

@@ -11,16 +11,10 @@ export function codePoints(text: string): number {
   return text.length - (text.match(/[\ud800-\udbff][\udc00-\udfff]/g)?.length ?? 0);
 }
 
-/** Notes the keys of a record that are not among the `fieldsRead` fields it was found to have. */
-export function noteDropped(shape: ObjectShape, object: JsonObject, fieldsRead: number, run: Run): void {
-  let fields = 0;
+export function noteDropped(shape: ObjectShape, object: JsonObject, run: Run): void {
   for (const key of Object.keys(object)) {
-    if (object[key] === undefined) continue;
-    if (shape.fields.has(key)) fields++;
-    else run.dropped.push(childPointer('', key));
+    if (object[key] !== undefined && !shape.fields.has(key)) run.dropped.push(childPointer('', key));
   }
-  // A field that can be read but is not enumerable is not part of the JSON.
-  if (fields !== fieldsRead) throw GIVE_UP;
 }
 
 /** Paths are put together on the way out, and only for what was dropped, so that other payloads pay nothing. */

@@ -1,9 +1,10 @@
 import { formatTest, INTEGER_FORMATS } from '../../formats.ts';
+import { literal } from '../../json.ts';
 import type { SchemaDocument } from '../../model/document.ts';
 import type { Rules, SchemaNode } from '../../model/node.ts';
 import { isMultipleOf } from '../numbers.ts';
 import { codePoints } from './runtime.ts';
-import { literal, type Source } from './source.ts';
+import type { Source } from './source.ts';
 
 const VALUES_COMPARED_IN_LINE = 8;
 const UNIONS_NESTED_IN_LINE = 2;

@@ -38,12 +38,6 @@ export class Source {
   }
 }
 
-/** Code for a fresh copy of a JSON value. */
-export function literal(value: unknown): string {
-  const text = JSON.stringify(value);
-  return text.includes('"__proto__"') ? `JSON.parse(${JSON.stringify(text)})` : text;
-}
-
 /** Code that tests whether a count is within its limits, as a list of conditions. */
 export function withinLimits(count: string, min: number, max: number): string[] {
   return [...(min > 0 ? [`${count} >= ${min}`] : []), ...(max < Infinity ? [`${count} <= ${max}`] : [])];

@@ -1,0 +1,94 @@
+import type { Contract, Schema } from '../contract.ts';
+import { literal } from '../json.ts';
+import { allSchemasIn } from '../keywords.ts';
+import { MASK, maskSchema } from '../secrets.ts';
+import { needsWriter } from '../writer.ts';
+import { docComment } from './comments.ts';
+import { declare, type Wanted } from './declarations.ts';
+
+export interface TypedActivity {
+  /** Its types are `<name>Input` and `<name>Output`. */
+  readonly name: string;
+  readonly description?: string;
+  readonly contract: Omit<Contract, 'private'>;
+}
+
+const BANNER = '// Written by `riser types` and `riser dev`. Change the contracts, not this file.';
+
+/** The module of a plugin's handler types: what each handler receives, and what it may return. */
+export async function handlerTypesModule(activities: readonly TypedActivity[]): Promise<string> {
+  const decoded = activities.filter(({ contract }) => !contract.raw);
+  const wanted = decoded.flatMap(({ name, contract: { input, output, relay } }): Wanted[] => [
+    { name: `${name}Input`, schema: input, side: { values: 'received', relay } },
+    { name: `${name}Output`, schema: output, side: { values: 'sent', relay } },
+  ]);
+  const raw = activities
+    .filter(({ contract }) => contract.raw)
+    .flatMap(({ name }) => [
+      `export type ${name}Input = Uint8Array;`,
+      `export type ${name}Output = Uint8Array | string;`,
+    ]);
+  return moduleOf([BANNER, await declare(wanted), ...raw, activities.length === 0 ? 'export {};' : '']);
+}
+
+/** The module of a typed client: what a caller may send, what comes back, and the contracts that it goes by. */
+export async function clientModule(unordered: readonly TypedActivity[]): Promise<string> {
+  const odd = unordered.find(({ name }) => !/^[A-Z][A-Za-z0-9]*$/.test(name));
+  if (odd) throw new Error(`${JSON.stringify(odd.name)} is not the name of an activity, so it cannot name a type`);
+  const activities = unordered.map(asPublished).sort((a, b) => (a.name < b.name ? -1 : 1));
+  const wanted = activities.flatMap(({ name, contract: { input, output, relay } }): Wanted[] => [
+    { name: `${name}Input`, schema: input, side: { values: 'sent', relay } },
+    { name: `${name}Output`, schema: output, side: { values: 'received', relay, widensIntegers: true } },
+  ]);
+  const signatures = activities.flatMap(({ name, description }) => [
+    ...docComment(description),
+    `${name}: { input: ${name}Input; output: ${name}Output };`,
+  ]);
+  const contracts = activities.map(({ name, contract }) => `${name}: ${contractCode(contract)},`);
+  return moduleOf([
+    BANNER,
+    "import { type CallerContracts, type ConnectionOptions, createTypedClient, type TypedClient } from 'riser-host/client';",
+    await declare(wanted),
+    block('export interface Activities {', signatures, '}'),
+    block('const contracts: CallerContracts = {', contracts, '};'),
+    block(
+      'export function createClient(options?: ConnectionOptions): TypedClient<Activities> {',
+      ['return createTypedClient<Activities>(contracts, options);'],
+      '}',
+    ),
+  ]);
+}
+
+/** A client holds no secret's default, so it leaves such a field missing when an older host does not send it. */
+function asPublished(activity: TypedActivity): TypedActivity {
+  const [input, output] = [activity.contract.input, activity.contract.output].map(
+    (schema) => schema && structuredClone(maskSchema(schema)),
+  );
+  for (const schema of allSchemasIn(output ?? true)) {
+    if (!JSON.stringify(schema.default)?.includes(`"${MASK}"`)) continue;
+    delete schema.default;
+    schema['x-presence'] = 'explicit';
+  }
+  return { ...activity, contract: { ...activity.contract, input, output } };
+}
+
+function contractCode({ input, output, relay }: TypedActivity['contract']): string {
+  const needed = { input: needsWriter(input) ? withoutProse(input) : undefined, output: withoutProse(output), relay };
+  return literal(needed);
+}
+
+function withoutProse(schema: Schema | undefined): Schema | undefined {
+  const copy = structuredClone(schema);
+  for (const inner of allSchemasIn(copy ?? true)) {
+    for (const keyword of ['title', 'description', 'examples']) delete inner[keyword];
+  }
+  return copy;
+}
+
+function block(opening: string, lines: readonly string[], closing: string): string {
+  return [opening, ...lines.map((line) => `  ${line}`), closing].join('\n');
+}
+
+function moduleOf(sections: readonly string[]): string {
+  return `${sections.filter((section) => section !== '').join('\n\n')}\n`;
+}
