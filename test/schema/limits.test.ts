@@ -1,0 +1,115 @@
+import { execFileSync } from 'node:child_process';
+import fc from 'fast-check';
+import { fullFormats } from 'ajv-formats/dist/formats.js';
+import { expect, test } from 'vitest';
+import { formatTest } from '../../src/schema/formats.ts';
+import { MAX_PAYLOAD_DEPTH, MAX_VIOLATIONS } from '../../src/schema/limits.ts';
+import { compilePattern, nativePattern } from '../../src/schema/patterns.ts';
+import { decode, decoderOf, record, refusal, violationsOf } from './decoders.ts';
+
+// Where a test guards against exponential or quadratic work, its size is one that such work would never finish.
+
+const nest = (depth) => '['.repeat(depth) + ']'.repeat(depth);
+
+test.each([undefined, { items: { $ref: '#' } }, { items: { $ref: '#' }, not: false }])(
+  'nesting is limited under %j',
+  (schema) => {
+    const decoder = decoderOf(schema);
+    expect(decoder.rewrite(nest(MAX_PAYLOAD_DEPTH))).toBe(nest(MAX_PAYLOAD_DEPTH));
+    for (const depth of [MAX_PAYLOAD_DEPTH + 1, 200_000]) {
+      expect(violationsOf(() => decoder.parse(nest(depth)))).toEqual({ '/0': 'is nested more than 256 levels deep' });
+    }
+  },
+);
+
+test('the list of violations is limited', () => {
+  const violations = refusal({ items: { type: 'string' } }, Array(200_000).fill(1));
+  expect(Object.keys(violations)).toHaveLength(MAX_VIOLATIONS);
+});
+
+test('a recursive untagged union is not tried over and over', () => {
+  const branch = (name) => record({ next: { $ref: '#' }, [name]: { type: 'integer' } });
+  const deep = Array.from({ length: 100 }).reduce((next) => ({ next }), { a: 'x', b: 'x' });
+  expect(refusal({ anyOf: [branch('a'), branch('b')] }, deep)).toEqual({
+    '': 'must match one of its alternatives ("next" must match one of its alternatives)',
+  });
+});
+
+test('unions of unions do not multiply', () => {
+  const $defs = { u0: record({ a: { type: 'integer' } }) };
+  for (let level = 1; level <= 60; level++) {
+    const inner = (name) => ({ $ref: `#/$defs/u${level - 1}`, properties: { [name + level]: { type: 'string' } } });
+    $defs[`u${level}`] = { anyOf: [inner('x'), inner('y')] };
+  }
+  expect(decode({ $ref: '#/$defs/u60', $defs }, { a: 1, x7: 's', z: 1 })).toEqual({ a: 1, x7: 's' });
+});
+
+test('uniqueItems does not compare pairs', () => {
+  const items = Array.from({ length: 200_000 }, (_, id) => ({ id }));
+  expect(decode({ uniqueItems: true }, items)).toHaveLength(items.length);
+});
+
+test('patterns do not backtrack, and look-arounds still work', () => {
+  expect(compilePattern('^(a+)+$')(`${'a'.repeat(5000)}!`)).toBe(false);
+  expect(compilePattern(String.raw`^(\w+\s?)*$`)(`${'a'.repeat(5000)}!`)).toBe(false);
+  expect(['ab1', 'abc'].map(compilePattern(String.raw`^(?=.*\d)\w+$`))).toEqual([true, false]);
+});
+
+test('patterns mean what they mean in ECMAScript', () => {
+  const atoms = String.raw`a . \s \S \d \w \b [^\s] [\Sa] [^] [[:a] \u00e9 \p{L} \/ 😀 (a|\n) ^ $`.split(' ');
+  const piece = fc
+    .tuple(fc.constantFrom(...atoms), fc.constantFrom('', '*', '?'))
+    .map(([atom, repeat]) => `(?:${atom})${repeat}`);
+  const text = fc.string({
+    unit: fc.constantFrom('a', '1', ' ', '\n', '\r', '\u00a0', '\u2028', 'é', '😀', '[', '/'),
+    maxLength: 4,
+  });
+  const property = fc.property(fc.array(piece, { minLength: 1, maxLength: 3 }), text, (pieces, sample) => {
+    const source = `^${pieces.join('')}$`;
+    return compilePattern(source)(sample) === nativePattern(source).test(sample);
+  });
+  fc.assert(property, { seed: 262, numRuns: 2000 });
+});
+
+test('the quick tests of formats agree with the full ones', () => {
+  const from = (...units) => fc.string({ unit: fc.constantFrom(...units), maxLength: 8 });
+  const two = (max) => fc.nat(max).map((number) => String(number).padStart(2, '0'));
+  const samples = {
+    uri: from(...'a_./?=&:@+,-~% #['.split('')).map((rest) => `https://${rest}`),
+    'uri-template': from('{', '}', '{/a}', '{?a,b}', '{+', 'a', '/', ',', '%', ' '),
+    'date-time': fc.tuple(two(13), two(32), two(25), two(61)).map(([m, d, h, s]) => `2031-${m}-${d}T${h}:${s}:${s}Z`),
+  };
+  for (const [format, sample] of Object.entries(samples)) {
+    const full = fullFormats[format].validate ?? fullFormats[format];
+    const holds = (text) => formatTest(format)(text) === (full instanceof RegExp ? full.test(text) : full(text));
+    fc.assert(fc.property(sample, holds), { seed: 3339, numRuns: 2000 });
+  }
+});
+
+test('valid calls on a common schema load no heavy package', () => {
+  const item = record({
+    at: { format: 'date-time' },
+    code: { pattern: '^[A-Z]+$' },
+    n: { type: 'integer', minimum: 1, default: 2 },
+  });
+  const schema = record({ items: { type: 'array', maxItems: 9, items: { anyOf: [item, { type: 'null' }] } } });
+  const script = `
+    import { createRequire } from 'node:module';
+    import { compileDecoder } from ${JSON.stringify(new URL('../../src/schema/decoder.ts', import.meta.url).href)};
+    const decoder = compileDecoder(${JSON.stringify(schema)}, { role: 'input', relay: false });
+    const loaded = () => Object.keys(createRequire(import.meta.url).cache).some((file) => /modules.(ajv|re2js)[^-]/.test(file));
+    decoder.serialize({ items: [{ at: new Date(), code: 'AB', z: 1 }, null] });
+    console.log(loaded());
+    try { decoder.parse('{"items":[{"n":0}]}'); } catch {}
+    console.log(loaded());`;
+  const output = execFileSync(process.execPath, ['--import', 'tsx', '--input-type=module', '-e', script], {
+    encoding: 'utf8',
+  });
+  expect(output).toBe('false\ntrue\n');
+});
+
+test('text from a schema never becomes code', () => {
+  const nasty = '"];throw 1;//\n${x}`\u2028\\';
+  const schema = record({ [nasty]: { enum: [nasty], default: nasty } });
+  expect(decode(schema, {})).toEqual({ [nasty]: nasty });
+});
