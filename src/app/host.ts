@@ -13,6 +13,8 @@ import { bytesOf, valueOf } from './values.ts';
 export interface StartOptions extends HostOptions {
   /** Reload a plugin whenever one of its files is saved. */
   watch?: boolean;
+  /** While watching, keep the files of `riser types` up to date. */
+  types?: boolean;
 }
 
 export interface HostCallOptions {
@@ -33,9 +35,9 @@ export class Host {
   #watcher: { close(): Promise<void> } | undefined;
   #stopped: Promise<void> | undefined;
 
-  private constructor(core: Core, watch: boolean) {
+  private constructor(core: Core, options: StartOptions) {
     this.#core = core;
-    this.#started = this.#start(watch);
+    this.#started = this.#start(options);
     this.ready = this.#started.then(
       async () => {
         await core.link?.connected;
@@ -52,7 +54,7 @@ export class Host {
     const settings = resolveSettings(options);
     const log = await createLogger(settings);
     if (supervision?.afterCrash) log.error('%s', supervision.afterCrash);
-    const host = new Host(new Core({ settings, log, metrics: new Metrics(), supervision }), options.watch ?? false);
+    const host = new Host(new Core({ settings, log, metrics: new Metrics(), supervision }), options);
     try {
       await host.#started;
     } catch (error) {
@@ -111,19 +113,19 @@ export class Host {
   }
 
   /** The three parts start side by side, and all have ended before a failure of one is reported. */
-  async #start(watch: boolean): Promise<void> {
-    const loaded = this.#load(watch);
+  async #start(options: StartOptions): Promise<void> {
+    const loaded = this.#load(options);
     const parts = [loaded, this.#listen(), this.#core.connect(loaded)];
     await Promise.allSettled(parts);
     await Promise.all(parts);
   }
 
-  async #load(watch: boolean): Promise<void> {
+  async #load({ watch, types = false }: StartOptions): Promise<void> {
     const { loader, registry, context } = this.#core;
     const loaded = loader.load(true);
     if (watch) {
       const { watchProject } = await import('./watch.ts');
-      this.#watcher = await watchProject(this.#core);
+      this.#watcher = await watchProject(this.#core, types);
     }
     await loaded;
     // A save may have come between the load's reading of a file and the watcher's first look at it.

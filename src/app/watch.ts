@@ -4,12 +4,15 @@ import { basename, dirname, sep } from 'node:path';
 import { watch } from 'chokidar';
 import type { Core } from '../host/core.ts';
 import { isIncidental } from '../plugins/loading/fingerprint.ts';
+import { FreshTypes } from './types/fresh-types.ts';
 
 /** A save is often several writes, and the watcher reports only the first of those within 50 ms. */
 const QUIET_MS = 60;
 
 /** Loads the project again whenever `plugins/`, `contracts/` or a file that a plugin imports from elsewhere changes. */
-export async function watchProject({ loader, registry, context }: Core): Promise<{ close(): Promise<void> }> {
+export async function watchProject(core: Core, writesTypes: boolean): Promise<{ close(): Promise<void> }> {
+  const { loader, registry, context } = core;
+  const types = writesTypes ? new FreshTypes(core) : undefined;
   const { dir, pluginsDir, contractsDir } = context.settings;
   const imported = new Set<string>();
   const isBelow = (path: string, folder: string): boolean => path === folder || path.startsWith(folder + sep);
@@ -30,8 +33,12 @@ export async function watchProject({ loader, registry, context }: Core): Promise
       watcher.add(file);
     }
   };
+  const afterLoad = (): void => {
+    watchImports();
+    types?.refresh();
+  };
   const reload = (): void => {
-    loader.load(false).then(watchImports, (error: unknown) => context.log.error({ err: error }, 'the reload failed'));
+    loader.load(false).then(afterLoad, (error: unknown) => context.log.error({ err: error }, 'the reload failed'));
   };
 
   let timer: NodeJS.Timeout | undefined;
@@ -42,12 +49,12 @@ export async function watchProject({ loader, registry, context }: Core): Promise
   watcher.on('error', (error) => context.log.warn({ err: error }, 'some files cannot be watched'));
   await once(watcher, 'ready').catch(() => {});
   await loader.settled;
-  watchImports();
+  afterLoad();
 
   return {
-    close() {
+    async close() {
       clearTimeout(timer);
-      return watcher.close();
+      await Promise.all([watcher.close(), types?.settled]);
     },
   };
 }

@@ -7,10 +7,11 @@ import { addInit, addNew } from './commands/init.ts';
 import { addLs } from './commands/ls.ts';
 import { addServe } from './commands/serve.ts';
 import { addShow } from './commands/show.ts';
+import { addTypes } from './commands/types.ts';
 import { printError } from './output.ts';
 
 // A command's module only declares it. What the command needs is imported when it runs, so that each starts quickly.
-const COMMANDS = [addInit, addNew, addDev, addServe, addCheck, addLs, addShow, addCall];
+const COMMANDS = [addInit, addNew, addDev, addServe, addCheck, addTypes, addLs, addShow, addCall];
 
 /** Runs the `riser` command. The exit status is 0 for success, 1 for a refusal or failure, and 2 for wrong usage. */
 export async function main(argv: string[]): Promise<void> {

@@ -1,12 +1,13 @@
 import { Connection, type ConnectionOptions } from './connection.ts';
 import type { ActivityDetail, ActivityListing, PluginListing } from './listings.ts';
+import { type CallerContracts, Payloads } from './payloads.ts';
 
 export interface CallOptions {
   /** How long one attempt may take: milliseconds, or a duration such as `5s`. Default: the activity's own. */
   timeout?: number | string;
   /** On a durable call, a repeat with the same key gets the first result. On a direct one it is `ctx.info.key`. */
   idempotencyKey?: string;
-  /** JSON Pointers of fields that the host must not drop. */
+  /** JSON Pointers of fields that the host must not drop. A typed client adds the `x-critical` ones itself. */
   mustUnderstand?: readonly string[];
   /** Cancels a direct call. A durable one goes on, and only the waiting ends. */
   signal?: AbortSignal;
@@ -18,19 +19,28 @@ export type CallMode = 'run' | 'call';
 /** Calls and lists a host's activities over HTTP. */
 export class Client {
   readonly connection: Connection;
+  readonly #payloads: Payloads;
 
-  constructor(options: ConnectionOptions = {}) {
+  /** `contracts` are those that a typed client was generated from. Any other activity carries plain JSON. */
+  constructor(options: ConnectionOptions = {}, contracts: CallerContracts = {}) {
     this.connection = new Connection(options);
+    this.#payloads = new Payloads(contracts);
   }
 
   /** A durable call: through Temporal, with retries. */
-  async run<Output = unknown>(name: string, input?: unknown, options?: CallOptions): Promise<Output> {
-    return JSON.parse(await this.send('run', name, JSON.stringify(input ?? {}), options)) as Output;
+  run<Output = unknown>(name: string, input?: unknown, options?: CallOptions): Promise<Output> {
+    return this.#exchange('run', name, input, options) as Promise<Output>;
   }
 
   /** A direct call: one attempt in the host, without Temporal. */
-  async call<Output = unknown>(name: string, input?: unknown, options?: CallOptions): Promise<Output> {
-    return JSON.parse(await this.send('call', name, JSON.stringify(input ?? {}), options)) as Output;
+  call<Output = unknown>(name: string, input?: unknown, options?: CallOptions): Promise<Output> {
+    return this.#exchange('call', name, input, options) as Promise<Output>;
+  }
+
+  async #exchange(mode: CallMode, name: string, input: unknown, options: CallOptions = {}): Promise<unknown> {
+    const { text, critical } = this.#payloads.write(name, input);
+    const mustUnderstand = [...critical, ...(options.mustUnderstand ?? [])];
+    return this.#payloads.read(name, await this.send(mode, name, text, { ...options, mustUnderstand }));
   }
 
   /** A call with JSON text in and out. */

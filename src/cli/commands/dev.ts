@@ -12,7 +12,7 @@ export function addDev(program: Command): void {
 
 async function dev(flags: HostFlags): Promise<void> {
   const { Supervisor } = await import('../../app/supervision/supervisor.ts');
-  const options = { ...hostOptionsOf(flags), record: false, watch: true };
+  const options = { ...hostOptionsOf(flags), record: false, watch: true, types: true };
   const settings = resolveSettings(options);
 
   // A signal while Temporal starts must not leave it running.
