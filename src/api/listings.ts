@@ -1,15 +1,16 @@
 import type { ActivityDetail, ActivityListing, PluginListing } from '../client/listings.ts';
 import type { History } from '../host/contracts/history.ts';
-import type { PluginEntry, Served } from '../host/registry.ts';
+import type { Declaration, PluginEntry } from '../host/registry.ts';
 import type { Metrics } from '../host/telemetry/metrics.ts';
 import { formatDuration } from '../plugins/quantities.ts';
 import type { Contract } from '../schema/contract.ts';
 import { maskSchema } from '../schema/secrets.ts';
 
-export function activityListing({ activity, plugin, revision }: Served): ActivityListing {
+export function activityListing({ activity, plugin, revision }: Declaration): ActivityListing {
   const { input, output, relay, raw } = masked(activity.contract);
   return {
     name: activity.name,
+    kind: activity.contract.kind ? 'workflow' : 'activity',
     plugin: plugin.name,
     description: activity.description,
     input,
@@ -23,7 +24,7 @@ export function activityListing({ activity, plugin, revision }: Served): Activit
   };
 }
 
-export function activityDetail(served: Served, history: History | undefined): ActivityDetail {
+export function activityDetail(served: Declaration, history: History | undefined): ActivityDetail {
   const revisions = (history?.revisionsOf(served.activity.name) ?? []).map(
     ({ revision, recordedAt, plugin, version, verdict, acceptedBreak, retired, contract }) => {
       return { revision, recordedAt, plugin, version, verdict, acceptedBreak, retired, contract: masked(contract) };
@@ -36,7 +37,9 @@ export function pluginListing(
   { name, folder, running, problems, notes }: PluginEntry,
   metrics: Metrics,
 ): PluginListing {
-  const listed = running?.activities.filter(({ contract }) => !contract.private) ?? [];
+  const listed = running?.declared.filter(({ contract }) => !contract.private) ?? [];
+  const namesOf = (...kinds: Contract['kind'][]): string[] =>
+    listed.filter(({ contract }) => kinds.includes(contract.kind)).map((operation) => operation.name);
   return {
     name,
     folder,
@@ -45,7 +48,9 @@ export function pluginListing(
     description: running?.descriptor.description,
     isolation: running?.bounds.isolation,
     loadedAt: running?.loadedAt.toISOString(),
-    activities: listed.map((activity) => activity.name),
+    activities: namesOf(undefined, 'workflow-activity'),
+    workflows: namesOf('workflow', 'workflow-activity'),
+    hooks: namesOf('hook'),
     threads: running?.pace.threads ?? 0,
     calls: running?.held ?? 0,
     restarts: metrics.plugins.get(name)?.restarts ?? 0,

@@ -7,7 +7,7 @@ import { resolveSettings, type Settings } from '../host/settings.ts';
 import { createLogger } from '../host/telemetry/log.ts';
 import { Metrics } from '../host/telemetry/metrics.ts';
 import type { Skipped } from '../plugins/author/description.ts';
-import type { Activity } from '../plugins/plugin.ts';
+import type { Activity, Hook } from '../plugins/plugin.ts';
 import type { Problem } from '../plugins/problem.ts';
 
 export interface CheckOptions {
@@ -21,6 +21,8 @@ export interface CheckedPlugin {
   readonly name: string;
   readonly folder: string;
   readonly activities: readonly Activity[];
+  readonly workflows: readonly Activity[];
+  readonly hooks: readonly Hook[];
   readonly problems: readonly Problem[];
   readonly notes: readonly string[];
   readonly skipped: readonly Skipped[];
@@ -58,7 +60,17 @@ function checked(
     remedy: 'Run `riser check --write`, and commit contracts/.',
   }));
   const skipped = running?.learned?.skipped ?? [];
-  return { name, folder, activities: running?.activities ?? [], problems: [...problems, ...pending], notes, skipped };
+  const { workflows = [], hooks = [] } = running?.descriptor ?? {};
+  return {
+    name,
+    folder,
+    activities: running?.activities ?? [],
+    workflows,
+    hooks,
+    problems: [...problems, ...pending],
+    notes,
+    skipped,
+  };
 }
 
 function missingFolder({ pluginsDir }: Settings): Problem[] {
@@ -73,7 +85,7 @@ function unclaimedHistory(history: History, entries: readonly PluginEntry[]): Pr
   const declared = new Set(
     entries.flatMap(({ running, refusedActivities }) => [
       ...refusedActivities,
-      ...(running?.activities.map(({ name }) => name) ?? []),
+      ...(running?.declared.map(({ name }) => name) ?? []),
     ]),
   );
   const gone = history.plugins().filter((plugin) => !present.has(plugin));

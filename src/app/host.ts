@@ -8,6 +8,7 @@ import { type HostOptions, resolveSettings } from '../host/settings.ts';
 import { createLogger } from '../host/telemetry/log.ts';
 import { Metrics } from '../host/telemetry/metrics.ts';
 import { Refusal } from '../plugins/problem.ts';
+import { attachWorkflows } from '../workflows/attach.ts';
 import { bytesOf, valueOf } from './values.ts';
 
 export interface StartOptions extends HostOptions {
@@ -37,6 +38,7 @@ export class Host {
 
   private constructor(core: Core, options: StartOptions) {
     this.#core = core;
+    attachWorkflows(core);
     this.#started = this.#start(options);
     this.ready = this.#started.then(
       async () => {
@@ -101,7 +103,8 @@ export class Host {
 
   /** Loads the project again without losing a call, and gives the plugins as they then stand. */
   async reload(): Promise<PluginListing[]> {
-    if (!this.#stopped) await this.#core.loader.load(true);
+    const { reloadOnCommand } = await import('../workflows/audit/reload.ts');
+    if (!this.#stopped) await reloadOnCommand(this.#core);
     return this.plugins();
   }
 

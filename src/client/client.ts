@@ -1,6 +1,7 @@
 import { Connection, type ConnectionOptions } from './connection.ts';
 import type { ActivityDetail, ActivityListing, PluginListing } from './listings.ts';
 import { type CallerContracts, Payloads } from './payloads.ts';
+import { AuditTrail, Runs, Schedules, Workflows } from './operations.ts';
 
 export interface CallOptions {
   /** How long one attempt may take: milliseconds, or a duration such as `5s`. Default: the activity's own. */
@@ -20,11 +21,19 @@ export type CallMode = 'run' | 'call';
 export class Client {
   readonly connection: Connection;
   readonly #payloads: Payloads;
+  readonly workflows: Workflows;
+  readonly runs: Runs;
+  readonly schedules: Schedules;
+  readonly audit: AuditTrail;
 
   /** `contracts` are those that a typed client was generated from. Any other activity carries plain JSON. */
   constructor(options: ConnectionOptions = {}, contracts: CallerContracts = {}) {
     this.connection = new Connection(options);
     this.#payloads = new Payloads(contracts);
+    this.workflows = new Workflows(this.connection);
+    this.runs = new Runs(this.connection);
+    this.schedules = new Schedules(this.connection);
+    this.audit = new AuditTrail(this.connection);
   }
 
   /** A durable call: through Temporal, with retries. */

@@ -5,3 +5,6 @@ export { ConnectionError, type ConnectionOptions } from './connection.ts';
 export type * from './listings.ts';
 export type { CallerContracts } from './payloads.ts';
 export { createTypedClient, type TypedClient } from './typed-client.ts';
+export type * from './audit.ts';
+export type * from './runs.ts';
+export type * from './schedules.ts';

@@ -3,6 +3,8 @@ import type { Contract, Schema } from '../schema/contract.ts';
 
 export interface ActivityListing {
   name: string;
+  /** One of kind `workflow` runs as a workflow, so it takes no direct calls. */
+  kind: 'activity' | 'workflow';
   plugin: string;
   description?: string;
   /** Absent for plain JSON. Defaults and examples of secret fields are masked. */
@@ -54,6 +56,8 @@ export interface PluginListing {
   isolation?: 'thread' | 'process';
   loadedAt?: string;
   activities: string[];
+  workflows: string[];
+  hooks: string[];
   /** The threads that it has now, and the calls that wait or run. */
   threads: number;
   calls: number;

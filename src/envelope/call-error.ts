@@ -11,6 +11,8 @@ export class CallError extends Error {
   readonly retryAfterMs: number | undefined;
   /** Each place where the payload breaks the contract, as a JSON Pointer. */
   readonly violations: NonNullable<Failure['violations']>;
+  /** On a conflict, what the caller should have read. */
+  readonly latest: unknown;
 
   constructor(failure: Failure) {
     super(failure.message);
@@ -19,6 +21,7 @@ export class CallError extends Error {
     this.retryable = FAILURES[failure.code].retryable;
     this.retryAfterMs = failure.retryAfterMs;
     this.violations = failure.violations ?? [];
+    this.latest = failure.latest;
     if (failure.stack !== undefined) this.stack = failure.stack;
   }
 }

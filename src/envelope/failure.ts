@@ -8,12 +8,21 @@ interface FailureKind {
 export const FAILURES = {
   'bad-request': { status: 400, retryable: false, title: 'The request is malformed' },
   'bad-input': { status: 400, retryable: false, title: 'The input does not fit the contract' },
+  'workflow-only': { status: 400, retryable: false, title: 'The activity runs only as a workflow' },
   unauthorized: { status: 401, retryable: false, title: 'A valid token is needed' },
   forbidden: { status: 403, retryable: false, title: 'The request is not allowed' },
   'not-found': { status: 404, retryable: false, title: 'No such address' },
   'unknown-activity': { status: 404, retryable: false, title: 'No such activity' },
+  'unknown-workflow': { status: 404, retryable: false, title: 'No such workflow' },
+  'unknown-hook': { status: 404, retryable: false, title: 'No such hook' },
+  'unknown-run': { status: 404, retryable: false, title: 'No such run' },
+  'unknown-schedule': { status: 404, retryable: false, title: 'No such schedule' },
+  conflict: { status: 409, retryable: false, title: 'The request does not fit the present state' },
   'too-large': { status: 413, retryable: false, title: 'The input is too large' },
   'non-retryable': { status: 422, retryable: false, title: 'The handler failed for good' },
+  'no-binding': { status: 422, retryable: false, title: 'Nothing is bound to the hook' },
+  'hook-failed': { status: 422, retryable: false, title: "The hook's binding failed" },
+  'revision-required': { status: 428, retryable: false, title: 'An update must name the revision that it read' },
   'bad-output': { status: 500, retryable: false, title: 'The output does not fit the contract' },
   'output-too-large': { status: 500, retryable: false, title: 'The output is too large' },
   internal: { status: 500, retryable: false, title: 'The host failed' },
@@ -26,7 +35,9 @@ export const FAILURES = {
   stopping: { status: 503, retryable: true, title: 'The host is stopping' },
   cancelled: { status: 503, retryable: true, title: 'The call was cancelled' },
   'temporal-unavailable': { status: 503, retryable: true, title: 'Temporal cannot be reached' },
+  'audit-unavailable': { status: 503, retryable: true, title: 'The audit cannot be written' },
   deadline: { status: 504, retryable: true, title: 'The deadline passed' },
+  'outcome-unknown': { status: 504, retryable: true, title: 'The command may or may not have taken effect' },
 } as const satisfies Record<string, FailureKind>;
 
 export type FailureCode = keyof typeof FAILURES;
@@ -54,6 +65,8 @@ export interface Failure {
   readonly violations?: readonly { readonly path: string; readonly message: string }[];
   /** Set when the handler threw an `ApplicationFailure`, which reaches Temporal as it is. */
   readonly application?: ApplicationError;
+  /** On a conflict, what the caller should have read. */
+  readonly latest?: unknown;
 }
 
 /** How a call ends: with the output as JSON bytes, or with a failure. */

@@ -52,9 +52,11 @@ export function writeCall(call: ActivityCall): Payload {
   return { metadata: CALL_METADATA, data: callToJson(call) };
 }
 
-/** Reads the answer to a call that `writeCall` made. */
+/** Reads the answer to a call, whether it is plain JSON or the answer to one that `writeCall` made. */
 export function readResult(result: Payload | undefined): Uint8Array {
-  const output = result?.data?.length ? resultFromJson(result.data) : NO_BYTES;
+  const data = result?.data ?? NO_BYTES;
+  const isPlain = data.length === 0 || text.decode(result?.metadata?.encoding) === 'json/plain';
+  const output = isPlain ? data : resultFromJson(data);
   return output.length > 0 ? output : Buffer.from('{}');
 }
 

@@ -10,13 +10,24 @@ export interface ProblemDetails {
   retryable: boolean;
   retryAfterMs?: number;
   violations?: Failure['violations'];
+  latest?: unknown;
 }
 
-export function toProblemDetails({ code, message, retryAfterMs, violations }: Failure): ProblemDetails {
+export function toProblemDetails({ code, message, retryAfterMs, violations, latest }: Failure): ProblemDetails {
   const { title, status, retryable } = FAILURES[code];
-  return { type: `urn:riser:error:${code}`, title, status, detail: message, code, retryable, retryAfterMs, violations };
+  return {
+    type: `urn:riser:error:${code}`,
+    title,
+    status,
+    detail: message,
+    code,
+    retryable,
+    retryAfterMs,
+    violations,
+    latest,
+  };
 }
 
-export function fromProblemDetails({ code, detail, retryAfterMs, violations }: ProblemDetails): Failure {
-  return { code, message: detail, retryAfterMs, violations };
+export function fromProblemDetails({ code, detail, retryAfterMs, violations, latest }: ProblemDetails): Failure {
+  return { code, message: detail, retryAfterMs, violations, latest };
 }

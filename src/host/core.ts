@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Outcome } from '../envelope/failure.ts';
+import type { WorkflowStartOptions } from '@temporalio/client';
+import type { Failure, Outcome } from '../envelope/failure.ts';
 import type { Activity } from '../plugins/plugin.ts';
 import { Dispatcher } from './dispatcher.ts';
+import type { HookBinder } from './hooks.ts';
 import { Loader } from './loading/loader.ts';
 import { Registry } from './registry.ts';
 import type { HostContext } from './running-plugin.ts';
@@ -19,19 +21,30 @@ export interface Readiness {
 /** How long a stopping host tries to tell Temporal of the attempts that it gave up. */
 const LAST_WORDS_MS = 5000;
 
+const NO_TEMPORAL: Failure = {
+  code: 'temporal-unavailable',
+  message: 'this host has no Temporal, so it takes only direct calls',
+};
+
 /** A host without its faces: plugins, the way to their handlers, and the link to Temporal. */
 export class Core {
   readonly context: HostContext;
   readonly registry = new Registry();
   readonly dispatcher: Dispatcher;
   readonly loader: Loader;
+  /** Asked in order for what is bound to a hook. */
+  readonly hookBinders: HookBinder[] = [];
   link: TemporalLink | undefined;
+  /** Resolves with `link` once `connect` has made it, which may be after the first load has begun. */
+  readonly linked: Promise<TemporalLink | undefined>;
+  #onLinked: (link: TemporalLink | undefined) => void = () => {};
   #durable: DurableCalls | undefined;
 
   constructor(context: HostContext) {
     this.context = context;
     this.dispatcher = new Dispatcher(this.registry, context.metrics);
     this.loader = new Loader(context, this.registry);
+    this.linked = new Promise((resolve) => (this.#onLinked = resolve));
   }
 
   get readiness(): Readiness {
@@ -43,7 +56,11 @@ export class Core {
   }
 
   /** Starts the link to Temporal, if the host has one. No task is taken until `loaded` resolves. */
-  async connect(loaded: Promise<void>): Promise<void> {
+  connect(loaded: Promise<void>): Promise<void> {
+    return this.#connect(loaded).finally(() => this.#onLinked(this.link));
+  }
+
+  async #connect(loaded: Promise<void>): Promise<void> {
     const { temporal, service } = this.context.settings;
     if (temporal === false) return;
     const { TemporalLink } = await import('./temporal/link.ts');
@@ -55,8 +72,15 @@ export class Core {
 
   /** A durable call. Without Temporal it fails: it is never run as a direct call instead. */
   async run(activity: Activity, request: DurableRequest, signal?: AbortSignal): Promise<Outcome> {
-    if (this.#durable) return this.#durable.run(activity, request, signal);
-    return { code: 'temporal-unavailable', message: 'this host has no Temporal, so it takes only direct calls' };
+    return this.#durable?.run(activity, request, signal) ?? NO_TEMPORAL;
+  }
+
+  async runWorkflow(type: string, options: WorkflowStartOptions, signal?: AbortSignal): Promise<Outcome> {
+    return this.#durable?.runWorkflow(type, options, signal) ?? NO_TEMPORAL;
+  }
+
+  async awaitWorkflow(id: string, signal?: AbortSignal): Promise<Outcome> {
+    return this.#durable?.awaitWorkflow(id, signal) ?? NO_TEMPORAL;
   }
 
   /** Ends intake, tells handlers, lets calls finish for the drain time, fails the rest, and tears every plugin down. */

@@ -1,10 +1,11 @@
 import { type Failure, type FailureCode, isFailure, type Outcome } from '../envelope/failure.ts';
 import { MAX_PAYLOAD_BYTES } from '../plugins/limits.ts';
 import { likelyMeant } from '../plugins/nearest.ts';
+import type { Descriptor } from '../plugins/plugin.ts';
 import { formatBytes } from '../plugins/quantities.ts';
-import type { Origin } from '../plugins/runtime/protocol.ts';
+import type { HookRequest, Origin } from '../plugins/runtime/protocol.ts';
 import type { Job, Ticket } from './pool/pool.ts';
-import type { Registry, Served } from './registry.ts';
+import { NOT_IN_A_POOL, type Registry, type Served } from './registry.ts';
 import type { Metrics } from './telemetry/metrics.ts';
 
 /** One attempt, as any transport asks for it. */
@@ -19,8 +20,15 @@ export interface Request {
   readonly onHeartbeat?: (details: string) => void;
 }
 
+export type HookAnswerer = (plugin: Descriptor, request: HookRequest, signal: AbortSignal) => Promise<Outcome>;
+
 /** These are the caller's doing, and may come in floods. */
 const QUIET: ReadonlySet<FailureCode> = new Set(['bad-input', 'too-large', 'overloaded', 'cancelled']);
+
+const WORKFLOW_ONLY: Failure = {
+  code: 'workflow-only',
+  message: 'the activity is a workflow: call it through Temporal with `run`, or from a workflow as a child',
+};
 
 const SETTLED: Ticket = { cancel() {} };
 
@@ -28,6 +36,8 @@ const SETTLED: Ticket = { cancel() {} };
 export class Dispatcher {
   /** Once set, `resolve` refuses. Tasks that Temporal has already handed over still run. */
   isStopping = false;
+  /** Where a handler's `callHook` goes. */
+  answerHook: HookAnswerer = () => Promise.resolve({ code: 'no-binding', message: 'this host binds no hooks' });
   readonly #registry: Registry;
   readonly #metrics: Metrics;
 
@@ -62,7 +72,11 @@ export class Dispatcher {
       onOutcome(inputTooLarge(request.input.length, MAX_PAYLOAD_BYTES));
       return SETTLED;
     }
-    return served.plugin.submit(new Attempt(served, request, onOutcome, this.#metrics));
+    if (served.operation === NOT_IN_A_POOL) {
+      onOutcome(WORKFLOW_ONLY);
+      return SETTLED;
+    }
+    return served.plugin.submit(new Attempt(served, request, onOutcome, this.#metrics, this.answerHook));
   }
 
   /** `dispatch`, for callers that are not on the hot path. */
@@ -96,8 +110,15 @@ class Attempt implements Job {
   readonly #request: Request;
   readonly #onOutcome: (outcome: Outcome) => void;
   readonly #metrics: Metrics;
+  readonly #answerHook: HookAnswerer;
 
-  constructor(served: Served, request: Request, onOutcome: (outcome: Outcome) => void, metrics: Metrics) {
+  constructor(
+    served: Served,
+    request: Request,
+    onOutcome: (outcome: Outcome) => void,
+    metrics: Metrics,
+    answerHook: HookAnswerer,
+  ) {
     this.operation = served.operation;
     this.input = request.input;
     this.deadline = Date.now() + (request.timeoutMs ?? served.activity.startToCloseMs);
@@ -106,6 +127,13 @@ class Attempt implements Job {
     this.#request = request;
     this.#onOutcome = onOutcome;
     this.#metrics = metrics;
+    this.#answerHook = answerHook;
+  }
+
+  callHook(request: HookRequest, signal: AbortSignal): Promise<Outcome> {
+    return this.#answerHook(this.#served.plugin.descriptor, request, signal).catch((error: Error) => {
+      return { code: 'handler-error', message: error.message } as const;
+    });
   }
 
   heartbeat(details: string): void {

@@ -1,4 +1,4 @@
-import type { Activity } from '../plugins/plugin.ts';
+import type { Activity, Hook } from '../plugins/plugin.ts';
 import type { Problem } from '../plugins/problem.ts';
 import type { History } from './contracts/history.ts';
 import type { RunningPlugin } from './running-plugin.ts';
@@ -18,21 +18,31 @@ export interface PluginEntry {
   readonly unrecorded: readonly string[];
 }
 
-/** An activity that can be called. */
-export interface Served {
-  readonly activity: Activity;
+/** An activity, a workflow or a hook, and the version that declares it. */
+export interface Declaration<Operation = Activity> {
+  readonly activity: Operation;
   readonly plugin: RunningPlugin;
-  /** Its position among the operations of the plugin's pool. */
-  readonly operation: number;
   /** Its revision in `contracts/`, if it is recorded. */
   readonly revision: number | undefined;
 }
+
+/** An activity that can be called. */
+export interface Served extends Declaration {
+  /** Its position among the operations of the plugin's pool. */
+  readonly operation: number;
+}
+
+/** The `operation` of an activity of kind workflow. */
+export const NOT_IN_A_POOL = -1;
 
 /** What the host serves right now. A load replaces all of it in one step. */
 export class Registry {
   entries: readonly PluginEntry[] = [];
   /** Unset until the first load has ended. */
   history: History | undefined;
+  /** The declared workflows, exposed ones included. */
+  readonly workflows = new Map<string, Declaration>();
+  readonly hooks = new Map<string, Declaration<Hook>>();
   #served = new Map<string, Served>();
   readonly #retiring = new Set<RunningPlugin>();
 
@@ -63,14 +73,26 @@ export class Registry {
     this.entries = entries;
     this.history = history;
     this.#served = new Map();
+    this.workflows.clear();
+    this.hooks.clear();
     // A last good version gives way to a plugin that has since been admitted with one of its names.
     const refusedFirst = entries.toSorted((a, b) => b.problems.length - a.problems.length);
-    for (const { running: plugin, revisions } of refusedFirst) {
-      plugin?.activities.forEach((activity, index) => {
-        const operation = plugin.firstOperation + index;
-        this.#served.set(activity.name, { activity, plugin, operation, revision: revisions.get(activity.name) });
-      });
+    for (const { running, revisions } of refusedFirst) if (running) this.#enter(running, revisions);
+  }
+
+  #enter(plugin: RunningPlugin, revisions: PluginEntry['revisions']): void {
+    const declarationOf = <Operation extends Activity>(activity: Operation): Declaration<Operation> => {
+      return { activity, plugin, revision: revisions.get(activity.name) };
+    };
+    plugin.activities.forEach((activity, index) => {
+      this.#served.set(activity.name, { ...declarationOf(activity), operation: plugin.firstOperation + index });
+    });
+    for (const workflow of plugin.descriptor.workflows) {
+      this.workflows.set(workflow.name, declarationOf(workflow));
+      if (workflow.contract.kind !== 'workflow-activity') continue;
+      this.#served.set(workflow.name, { ...declarationOf(workflow), operation: NOT_IN_A_POOL });
     }
+    for (const hook of plugin.descriptor.hooks) this.hooks.set(hook.name, declarationOf(hook));
   }
 
   retire(plugin: RunningPlugin): void {

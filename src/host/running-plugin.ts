@@ -77,6 +77,11 @@ export class RunningPlugin {
     return this.descriptor.name;
   }
 
+  /** All that has a contract: its activities, workflows and hooks. */
+  get declared(): Activity[] {
+    return [...this.activities, ...this.descriptor.workflows, ...this.descriptor.hooks];
+  }
+
   /** Another version of the same code, in the same threads. */
   sibling(): RunningPlugin {
     return new RunningPlugin(this.build, this.config, this.#context, this.#shared);

@@ -2,7 +2,7 @@ import type { Contract, Schema } from '../schema/contract.ts';
 import type { Skipped } from './author/description.ts';
 import type { Location } from './problem.ts';
 
-/** One activity of a plugin, with every default applied. */
+/** One activity of a plugin, with every default applied. A workflow has the same shape, and a `kind` in its contract. */
 export interface Activity {
   readonly name: string;
   /** The export that handles it: its name without the plugin's prefix. */
@@ -14,6 +14,11 @@ export interface Activity {
   readonly heartbeatMs?: number;
   readonly attempts: number;
   readonly declaredAt: Location;
+}
+
+/** An operation that a plugin calls and does not implement. Its time-out is `startToCloseMs`. */
+export interface Hook extends Activity {
+  readonly required: boolean;
 }
 
 /** How much of the host a plugin may take. What is left out depends on the machine. */
@@ -44,6 +49,10 @@ export interface Descriptor {
   readonly configSchema?: Schema;
   readonly bounds: Bounds;
   readonly activities: readonly Activity[];
+  readonly workflows: readonly Activity[];
+  readonly hooks: readonly Hook[];
+  /** The module with its workflow code. */
+  readonly workflowsFile?: string;
 }
 
 /** What a plugin's `describe` comes to. Plain JSON. */
@@ -63,10 +72,18 @@ export interface Bundle {
   readonly sourceMap: string;
 }
 
+/** A plugin's workflow code, compiled for Temporal's sandbox. */
+export interface WorkflowCode {
+  readonly bundle: Bundle;
+  /** The functions that it exports. Each is a workflow, whether or not it is declared. */
+  readonly exports: readonly string[];
+}
+
 /** All that a plugin's files come to. It depends on nothing but those files, so it is cached by their content. */
 export interface Build {
   readonly descriptor: Descriptor;
   readonly bundle: Bundle;
+  readonly workflows?: WorkflowCode;
   /** What each file that went into the build held. */
   readonly sources: Readonly<Record<string, string>>;
   /** The functions that the module exports, once a thread has imported it. */

@@ -44,3 +44,12 @@ export function shortPath(path: string): string {
   const below = relative(process.cwd(), path);
   return below.startsWith('..') ? path : below || '.';
 }
+
+/** The innermost frame of the stack that is in the author's own code. */
+export function placeIn(stack = ''): Location | undefined {
+  for (const [, path = '', line, column] of stack.matchAll(/^\s+at (?:.*? \(|async )?(.+?):(\d+):(\d+)\)?$/gm)) {
+    if (!isAbsolute(path) || path.includes('node_modules')) continue;
+    return { file: path, line: Number(line), column: Number(column) };
+  }
+  return undefined;
+}

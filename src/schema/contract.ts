@@ -9,6 +9,8 @@ export type Role = 'input' | 'output';
 
 /** All that a caller of one activity depends on. A role with no schema carries plain JSON. */
 export interface Contract {
+  /** Absent for a plain activity. A hook is called by its plugin, which so writes the input and reads the output. */
+  readonly kind?: 'workflow' | 'workflow-activity' | 'hook';
   readonly input?: Schema;
   readonly output?: Schema;
   /** Missing fields stay missing. Always true when `raw` is. */

@@ -7,7 +7,8 @@ import { refuse } from './answers.ts';
 const FOR_CALLERS = { config: { access: 'call' } } as const;
 
 /** What the host serves. A request that comes during the first load waits for it, and never sees an empty list. */
-export function listingRoutes(server: FastifyInstance, { registry, dispatcher, loader, context }: Core): void {
+export function listingRoutes(server: FastifyInstance, core: Core): void {
+  const { registry, dispatcher, loader, context } = core;
   const listings = async (): Promise<typeof import('../listings.ts')> => {
     if (!registry.isLoaded) await loader.settled;
     return import('../listings.ts');
@@ -24,7 +25,17 @@ export function listingRoutes(server: FastifyInstance, { registry, dispatcher, l
   server.get('/', FOR_CALLERS, () => ({
     service: context.settings.service,
     version: VERSION,
-    links: ['/v1/activities', '/v1/plugins', '/v1/openapi.json', '/healthz/readiness', '/metrics'],
+    links: [
+      '/v1/activities',
+      '/v1/plugins',
+      '/v1/workflows',
+      '/v1/runs',
+      '/v1/schedules',
+      '/v1/audit',
+      '/v1/openapi.json',
+      '/healthz/readiness',
+      '/metrics',
+    ],
   }));
 
   server.get('/v1/activities', FOR_CALLERS, async () => ({ activities: await activities() }));
@@ -44,7 +55,8 @@ export function listingRoutes(server: FastifyInstance, { registry, dispatcher, l
 
   server.post('/v1/reload', async (_request, reply) => {
     if (dispatcher.isStopping) return refuse(reply, { code: 'stopping', message: 'the host is stopping' });
-    await loader.load(true);
+    const { reloadOnCommand } = await import('../../workflows/audit/reload.ts');
+    await reloadOnCommand(core);
     return { plugins: await plugins() };
   });
 }

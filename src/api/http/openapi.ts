@@ -52,11 +52,12 @@ export function openApiDocument(service: string, activities: readonly ActivityLi
   };
 }
 
-function pathsOf({ name, plugin, description }: ActivityListing): [string, object][] {
+function pathsOf({ name, kind, plugin, description }: ActivityListing): [string, object][] {
   const json = (role: string): object => ({
     'application/json': { schema: { $ref: `#/components/schemas/${name}${role}` } },
   });
-  return Object.entries(MODES).map(([mode, explanation]) => [
+  const modes = Object.entries(MODES).filter(([mode]) => mode === 'run' || kind === 'activity');
+  return modes.map(([mode, explanation]) => [
     `/v1/activities/${name}/${mode}`,
     {
       post: {

@@ -1,5 +1,6 @@
 import type { AddressInfo } from 'node:net';
 import { fastify, type FastifyError, type FastifyInstance } from 'fastify';
+import { CallError } from '../../envelope/call-error.ts';
 import type { Failure } from '../../envelope/failure.ts';
 import type { Core } from '../../host/core.ts';
 import { inputTooLarge } from '../../host/dispatcher.ts';
@@ -8,6 +9,7 @@ import { refuse } from './answers.ts';
 import { callRoutes } from './call-routes.ts';
 import { Guard } from './guard.ts';
 import { listingRoutes } from './listing-routes.ts';
+import { operatorRoutes } from './operator-routes.ts';
 import { probeRoutes } from './probe-routes.ts';
 
 /** How long a caller may take to send its request. Waiting for the answer has no such limit. */
@@ -66,6 +68,7 @@ function createServer(core: Core): FastifyInstance {
     refuse(reply, { code: 'not-found', message: `there is no ${method} ${url}` });
   });
   server.setErrorHandler((error: FastifyError, { headers }, reply) => {
+    if (error instanceof CallError) return refuse(reply, failureIn(error));
     const failure = failureOf(error, Number(headers['content-length']) || undefined);
     if (failure.code === 'internal') log.error({ err: error }, 'a request failed');
     refuse(reply, failure);
@@ -73,6 +76,7 @@ function createServer(core: Core): FastifyInstance {
 
   callRoutes(server, core);
   listingRoutes(server, core);
+  operatorRoutes(server, core);
   probeRoutes(server, core);
   return server;
 }
@@ -81,4 +85,8 @@ function failureOf({ statusCode = 500, message }: FastifyError, size: number | u
   if (statusCode === 413) return inputTooLarge(size, MAX_PAYLOAD_BYTES);
   if (statusCode < 500) return { code: 'bad-request', message };
   return { code: 'internal', message: "the host failed to answer; the host's log has the reason" };
+}
+
+function failureIn({ code, message, retryAfterMs, violations, latest }: CallError): Failure {
+  return { code, message, retryAfterMs, violations: violations.length > 0 ? violations : undefined, latest };
 }

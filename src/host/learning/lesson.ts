@@ -1,11 +1,10 @@
 import { areUnchanged } from '../../plugins/loading/build-cache.ts';
 import { fingerprintOf, fingerprintOfBytes } from '../../plugins/loading/fingerprint.ts';
 import type { Learned } from '../../plugins/plugin.ts';
-import { type Problem, Refusal } from '../../plugins/problem.ts';
+import { placeIn, type Problem, Refusal } from '../../plugins/problem.ts';
 import { formatBytes } from '../../plugins/quantities.ts';
 import { redact } from '../../plugins/redact.ts';
 import type { Inspection } from '../../plugins/runtime/protocol.ts';
-import { placeOf } from '../loading/start-plugin.ts';
 import { StartError } from '../pool/pool.ts';
 import type { RunningPlugin } from '../running-plugin.ts';
 
@@ -55,7 +54,7 @@ async function ask(plugin: RunningPlugin, etag: string | undefined, memo: unknow
 }
 
 function problemOf(failure: NonNullable<Inspection['failure']>, { descriptor }: RunningPlugin): Problem {
-  const inCode = descriptor.uses === undefined ? placeOf(failure) : undefined;
+  const inCode = descriptor.uses === undefined ? placeIn(failure.stack) : undefined;
   const problem = { file: descriptor.file, ...inCode, message: `The operations cannot be learned: ${failure.message}` };
   if (failure.isFinal) return { ...problem, remedy: 'Correct this, and reload.' };
   const cure = failure.message.includes('did not finish within') ? 'raise "startTimeout"' : 'check its address';

@@ -19,10 +19,11 @@ export interface Candidate {
 }
 
 export function ready(folder: string, plugin: RunningPlugin): Candidate {
-  return { folder, name: plugin.name, plugin, declared: plugin.activities.map(({ name }) => name), problems: [] };
+  return { folder, name: plugin.name, plugin, declared: plugin.declared.map(({ name }) => name), problems: [] };
 }
 
 export function refused(folder: string, build: Build | undefined, problems: readonly Problem[]): Candidate {
-  const declared = build?.descriptor.activities.map(({ name }) => name) ?? [];
+  const { activities = [], workflows = [], hooks = [] } = build?.descriptor ?? {};
+  const declared = [...activities, ...workflows, ...hooks].map(({ name }) => name);
   return { folder, name: build?.descriptor.name ?? basename(folder), plugin: undefined, declared, problems };
 }

@@ -30,22 +30,29 @@ export function pluginNameClashes(claimants: readonly Claimant[]): Clash[] {
 
 /** Two plugins with one activity name. Its recorded owner keeps it, or else the plugin that serves it, or else neither. */
 export function activityNameClashes(claimants: readonly Claimant[], history: History): Clash[] {
-  return contested(claimants, ({ plugin }) => plugin.activities.map(({ name }) => name)).flatMap(([name, rivals]) => {
+  return contested(claimants, ({ plugin }) => namesOf(plugin)).flatMap(([name, rivals]) => {
     const keeper =
       rivals.find(({ plugin }) => plugin.name === history.ownerOf(name)) ??
-      rivals.find(({ serving }) => serving?.activities.some((activity) => activity.name === name));
+      rivals.find(({ serving }) => serving && namesOf(serving).includes(name));
     return losers(rivals, keeper, ({ plugin }, other) => ({
-      ...plugin.activities.find((activity) => activity.name === name)?.declaredAt,
+      file: plugin.descriptor.workflowsFile,
+      ...plugin.declared.find((activity) => activity.name === name)?.declaredAt,
       message: `The name ${name} ${keeper ? 'belongs to' : 'is also claimed by'} the plugin "${other.plugin.name}"`,
       remedy: 'Rename the activity, or set "prefix" in the descriptor to rename all of them without touching code.',
     }));
   });
 }
 
-function contested(claimants: readonly Claimant[], namesOf: (claimant: Claimant) => string[]): [string, Claimant[]][] {
+/** A workflow that is not declared still takes its name on the queue. */
+function namesOf({ declared, build, descriptor }: RunningPlugin): string[] {
+  const types = build.workflows?.exports.map((name) => descriptor.prefix + name) ?? [];
+  return [...new Set([...declared.map(({ name }) => name), ...types])];
+}
+
+function contested(claimants: readonly Claimant[], claimsOf: (claimant: Claimant) => string[]): [string, Claimant[]][] {
   const claims = new Map<string, Claimant[]>();
   for (const claimant of claimants) {
-    for (const name of namesOf(claimant)) claims.set(name, [...(claims.get(name) ?? []), claimant]);
+    for (const name of claimsOf(claimant)) claims.set(name, [...(claims.get(name) ?? []), claimant]);
   }
   return [...claims].filter(([, rivals]) => rivals.length > 1);
 }

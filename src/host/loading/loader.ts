@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { discoverPlugins } from '../../plugins/loading/discover.ts';
-import { formatProblem } from '../../plugins/problem.ts';
+import { formatProblem, type Problem } from '../../plugins/problem.ts';
 import { History } from '../contracts/history.ts';
 import type { PluginEntry, Registry } from '../registry.ts';
-import type { HostContext } from '../running-plugin.ts';
+import type { HostContext, RunningPlugin } from '../running-plugin.ts';
+import type { Candidate } from './candidate.ts';
 import { selectWithFallbacks } from './fallbacks.ts';
 import { Preparer } from './preparer.ts';
 import { select } from './selection.ts';
@@ -12,11 +13,16 @@ import { select } from './selection.ts';
 /** Each may start a thread, and some wait on a network in `setup`. */
 const PLUGINS_AT_ONCE = 8;
 
+/** Gives the reasons, beside names and contracts, why a version of a plugin must not serve. */
+export type Vet = (plugin: RunningPlugin, folder: string, history: History) => Promise<readonly Problem[]>;
+
 /** Brings the registry in line with `plugins/`. The first load and every reload are the same thing. */
 export class Loader {
   readonly #context: HostContext;
   readonly #registry: Registry;
   readonly #preparer: Preparer;
+  readonly #vets: Vet[] = [];
+  readonly #listeners: (() => Promise<void>)[] = [];
   #current: Promise<void> = Promise.resolve();
   #isClosed = false;
   #next: { thorough: boolean; done: Promise<void> } | undefined;
@@ -33,6 +39,15 @@ export class Loader {
   /** Resolves when no load is under way. */
   get settled(): Promise<void> {
     return this.#current;
+  }
+
+  vetWith(vet: Vet): void {
+    this.#vets.push(vet);
+  }
+
+  /** The listener runs when a load has changed the registry, and the load ends after it. */
+  onLoaded(listener: () => Promise<void>): void {
+    this.#listeners.push(listener);
   }
 
   /**
@@ -65,10 +80,11 @@ export class Loader {
     const previous = new Map(this.#registry.entries.map((entry) => [entry.folder, entry]));
     const folders = discoverPlugins(pluginsDir);
     void this.#preparer.keepOnly(folders);
-    const candidates = await pLimit(PLUGINS_AT_ONCE).map(folders, (folder) =>
+    const prepared = await pLimit(PLUGINS_AT_ONCE).map(folders, (folder) =>
       this.#preparer.prepare(folder, previous.get(folder)?.running, thorough),
     );
     const history = History.read(contractsDir);
+    const candidates = await Promise.all(prepared.map((candidate) => this.#vetted(candidate, history)));
     const { entries, tried } = await selectWithFallbacks(candidates, (each) => select(each, previous, history, record));
 
     this.#registry.replace(entries, history.including(this.#preparer.sharedRevisions));
@@ -79,6 +95,14 @@ export class Loader {
     for (const { folder, name } of previous.values()) {
       if (!entries.some((entry) => entry.folder === folder)) this.#context.log.info({ plugin: name }, 'removed');
     }
+    for (const listener of this.#listeners) await listener();
+  }
+
+  async #vetted(candidate: Candidate, history: History): Promise<Candidate> {
+    const { plugin, folder, problems } = candidate;
+    if (!plugin || problems.length > 0) return candidate;
+    const found = await Promise.all(this.#vets.map((vet) => vet(plugin, folder, history)));
+    return { ...candidate, problems: found.flat() };
   }
 
   #announce(entry: PluginEntry, before: PluginEntry | undefined, thorough: boolean): void {

@@ -58,14 +58,14 @@ async function gate(
   record: boolean,
 ): Promise<boolean> {
   const others = new Map([
-    ...claimants.flatMap(({ plugin }) => plugin.activities.map(({ name }) => [name, plugin.name] as const)),
+    ...claimants.flatMap(({ plugin }) => plugin.declared.map(({ name }) => [name, plugin.name] as const)),
     ...contenders.flatMap(({ candidate }) => heldBy(candidate, history).map((name) => [name, candidate.name] as const)),
   ]);
   let hasRefused = false;
   for (const contender of contenders) {
     const { plugin, admit: decide = admit } = contender.candidate;
     if (!plugin || contender.admission || contender.problems.length > 0) continue;
-    const contracts = new Map(plugin.activities.map(({ name, contract }) => [name, contract]));
+    const contracts = new Map(plugin.declared.map(({ name, contract }) => [name, contract]));
     const { version, file } = plugin.descriptor;
     contender.admission = await decide(history, { plugin: plugin.name, version, contracts }, { record, others });
     contender.problems.push(...contender.admission.problems.map((problem) => ({ file, ...problem })));

@@ -1,7 +1,6 @@
-import { isAbsolute } from 'node:path';
 import { installRemedy } from '../../plugins/loading/install-remedy.ts';
 import type { Activity, Learned } from '../../plugins/plugin.ts';
-import { type Location, type Problem, Refusal, shortPath } from '../../plugins/problem.ts';
+import { placeIn, type Problem, Refusal, shortPath } from '../../plugins/problem.ts';
 import type { Fault, Inspection } from '../../plugins/runtime/protocol.ts';
 import { StartError } from '../pool/pool.ts';
 import type { RunningPlugin } from '../running-plugin.ts';
@@ -32,7 +31,7 @@ export async function serveActivities(
   const names = new Set(declared.map(({ name }) => name));
   const activities = [...declared, ...(learned?.activities.filter(({ name }) => !names.has(name)) ?? [])];
   const problems = await handlerProblems(activities, exports, main);
-  if (activities.length === 0 && !learned) {
+  if (activities.length === 0 && !learned && !plugin.build.workflows) {
     const remedy = 'List them under "activities", or export describe().';
     problems.push({ file, message: 'The plugin declares no activities', remedy });
   }
@@ -46,7 +45,7 @@ async function inspect(plugin: RunningPlugin, folder: string): Promise<Inspectio
   } catch (error) {
     if (!(error instanceof StartError)) throw error;
     const { fault } = error;
-    const place = placeOf(fault) ?? { file: plugin.descriptor.main };
+    const place = placeIn(fault.stack) ?? { file: plugin.descriptor.main };
     throw new Refusal([
       { ...place, message: `The plugin could not start: ${fault.message}`, remedy: remedyFor(fault, folder) },
     ]);
@@ -68,15 +67,6 @@ async function handlerProblems(activities: Activity[], exports: readonly string[
         : `Add: export function ${handler}(input, ctx) {}`,
     };
   });
-}
-
-/** The innermost frame of the stack that is in the author's own code. */
-export function placeOf({ stack = '' }: Fault): Location | undefined {
-  for (const [, path = '', line, column] of stack.matchAll(/^\s+at (?:.*? \(|async )?(.+?):(\d+):(\d+)\)?$/gm)) {
-    if (!isAbsolute(path) || path.includes('node_modules')) continue;
-    return { file: path, line: Number(line), column: Number(column) };
-  }
-  return undefined;
 }
 
 function remedyFor({ message }: Fault, folder: string): string {

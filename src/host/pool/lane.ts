@@ -2,8 +2,8 @@ import type { Failure, Outcome } from '../../envelope/failure.ts';
 import { formatDuration } from '../../plugins/quantities.ts';
 import { idAfter, idsBetween } from '../../plugins/runtime/board.ts';
 import type { Fault, FromThread, Inspection, Origin, Question, Report } from '../../plugins/runtime/protocol.ts';
-import type { StartPhase, ToThread } from '../../plugins/runtime/protocol.ts';
-import { crashFailure, type PoolPlan, StartError } from './pool.ts';
+import type { HookRequest, StartPhase, ToThread } from '../../plugins/runtime/protocol.ts';
+import { CALL_ENDED, crashFailure, type PoolPlan, StartError } from './pool.ts';
 import type { Task } from './task.ts';
 import { GRACE_MS, Watchdog } from './watchdog.ts';
 import { WorkerThread } from './worker-thread.ts';
@@ -15,6 +15,7 @@ export interface LaneListener {
   /** A task no longer holds a place on the lane. */
   onTaskEnd(task: Task): void;
   onReport(report: Report): void;
+  onHook(task: Task, request: HookRequest): Promise<Outcome>;
   /** The thread is gone. The tasks that it had not begun may go to another. */
   onExit(lane: Lane, fault: Fault | undefined, unbegun: Task[]): void;
 }
@@ -188,11 +189,18 @@ export class Lane {
     if (message.type === 'output') this.#finish(message.id, message.output);
     else if (message.type === 'failure') this.#finish(message.id, message.failure);
     else if (message.type === 'heartbeat') this.tasks.get(message.id)?.job.heartbeat(message.details);
+    else if (message.type === 'hook') void this.#answerHook(message.id, message.serial, message.request);
     else if (message.type === 'pong') this.#watchdog.pong();
     else if (message.type === 'phase') this.#phase = message.phase;
     else if (message.type === 'ready') this.#ready();
     else if (message.type === 'inspected') this.#inspected(message.inspection);
     else this.#listener.onReport(message);
+  }
+
+  async #answerHook(id: number, serial: number, request: HookRequest): Promise<void> {
+    const task = this.tasks.get(id);
+    const outcome = task && !task.abort ? await this.#listener.onHook(task, request) : CALL_ENDED;
+    this.tell({ type: 'hook-answer', serial, outcome });
   }
 
   #ready(): void {

@@ -2,6 +2,7 @@ import type { Failure, Outcome } from '../../envelope/failure.ts';
 import type { Bounds } from '../../plugins/plugin.ts';
 import type {
   Fault,
+  HookRequest,
   Inspection,
   Operations,
   Origin,
@@ -20,6 +21,8 @@ export interface Job {
   readonly origin: Origin | undefined;
   settle(outcome: Outcome): void;
   heartbeat(details: string): void;
+  /** Never rejects. */
+  callHook(request: HookRequest, signal: AbortSignal): Promise<Outcome>;
 }
 
 /** Lets the one who submitted a job give it up. The handler has a short grace to end by itself. */
@@ -47,6 +50,8 @@ export interface Pace {
   readonly callMs: number | undefined;
   /** Whether calls are waiting for a thread that is busy or still starting. */
   readonly isBehind: boolean;
+  /** The calls that are waiting for a hook, and so hold no place. */
+  readonly parked: number;
 }
 
 /** Where one version of one plugin runs. */
@@ -74,6 +79,8 @@ export class StartError extends Error {
     this.fault = fault;
   }
 }
+
+export const CALL_ENDED: Failure = { code: 'cancelled', message: 'the call that asked for it has ended' };
 
 export function crashFailure({ message, stack }: Fault): Failure {
   return { code: 'plugin-crashed', message: `the plugin ended during the call: ${message}`, stack };

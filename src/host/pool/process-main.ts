@@ -1,4 +1,6 @@
 // The program of a plugin's own process: an ordinary thread pool, driven by messages from the host.
+import type { Outcome } from '../../envelope/failure.ts';
+import type { HookRequest } from '../../plugins/runtime/protocol.ts';
 import { type Pool, type StartError, type Ticket } from './pool.ts';
 import { batching, type FromProcess, type ToProcess } from './process-protocol.ts';
 import { ThreadPool } from './thread-pool.ts';
@@ -6,6 +8,8 @@ import { ThreadPool } from './thread-pool.ts';
 const PACE_REPORT_MS = 250;
 
 const tickets = new Map<number, Ticket>();
+const hookCalls = new Map<number, (outcome: Outcome) => void>();
+let nextSerial = 0;
 let pool: Pool;
 
 const send = batching<FromProcess>((messages) => {
@@ -30,6 +34,8 @@ function receive(message: ToProcess): void {
       return submit(message);
     case 'cancel':
       return tickets.get(message.id)?.cancel(message.reason);
+    case 'hook-answer':
+      return hookCalls.get(message.serial)?.(message.outcome);
     case 'cancelAll':
       return pool.cancelAll(message.reason);
     case 'close':
@@ -45,6 +51,7 @@ function submit({ id, job }: Extract<ToProcess, { type: 'submit' }>): void {
   const ticket = pool.submit({
     ...job,
     heartbeat: (details) => send({ type: 'heartbeat', id, details }),
+    callHook: (request, signal) => callHook(id, request, signal),
     settle(outcome) {
       isSettled = true;
       tickets.delete(id);
@@ -52,6 +59,17 @@ function submit({ id, job }: Extract<ToProcess, { type: 'submit' }>): void {
     },
   });
   if (!isSettled) tickets.set(id, ticket);
+}
+
+function callHook(id: number, request: HookRequest, signal: AbortSignal): Promise<Outcome> {
+  const serial = nextSerial++;
+  const leave = (): void => send({ type: 'hook-left', serial });
+  signal.addEventListener('abort', leave);
+  send({ type: 'hook', id, serial, request });
+  return new Promise<Outcome>((resolve) => hookCalls.set(serial, resolve)).finally(() => {
+    hookCalls.delete(serial);
+    signal.removeEventListener('abort', leave);
+  });
 }
 
 process.on('message', (messages: ToProcess[]) => messages.forEach(receive));

@@ -3,12 +3,12 @@ import { fileURLToPath } from 'node:url';
 import type { Failure } from '../../envelope/failure.ts';
 import type { Fault, Inspection, Operations, Question } from '../../plugins/runtime/protocol.ts';
 import { Backoff } from './backoff.ts';
-import { crashFailure, type Job, type Pace, type Pool, type PoolEvent, type PoolPlan } from './pool.ts';
+import { CALL_ENDED, crashFailure, type Job, type Pace, type Pool, type PoolEvent, type PoolPlan } from './pool.ts';
 import { StartError, type Ticket } from './pool.ts';
 import { batching, type FromProcess, type ToProcess } from './process-protocol.ts';
 
 const ENTRY = fileURLToPath(new URL('./process-main.js', import.meta.url));
-const NOT_RUNNING: Pace = { threads: 0, cpuMs: undefined, callMs: undefined, isBehind: false };
+const NOT_RUNNING: Pace = { threads: 0, cpuMs: undefined, callMs: undefined, isBehind: false, parked: 0 };
 
 /** A live process reports its pace several times a second. */
 const SILENCE_MS = 10_000;
@@ -21,6 +21,8 @@ interface Run {
   readonly early: ToProcess[];
   readonly send: (message: ToProcess) => void;
   readonly jobs: Map<number, Job>;
+  /** The hook calls that its handlers wait for. */
+  readonly hookCalls: Map<number, AbortController>;
   readonly exited: Promise<void>;
 }
 
@@ -94,6 +96,7 @@ export class ProcessPool implements Pool {
     const run: Run = {
       isClosing: false,
       jobs: new Map(),
+      hookCalls: new Map(),
       early: [
         { type: 'plan', plan: this.#plan },
         { type: 'serve', operations: this.#operations },
@@ -139,6 +142,10 @@ export class ProcessPool implements Pool {
         return;
       case 'heartbeat':
         return run.jobs.get(message.id)?.heartbeat(message.details);
+      case 'hook':
+        return void answerHook(run, message);
+      case 'hook-left':
+        return run.hookCalls.get(message.serial)?.abort();
       case 'event':
         return this.#onEvent(message.event);
       case 'pace':
@@ -163,8 +170,17 @@ export class ProcessPool implements Pool {
     this.#run = undefined;
     this.pace = NOT_RUNNING;
     this.#backoff.crashed();
+    for (const left of run.hookCalls.values()) left.abort();
     for (const job of run.jobs.values()) job.settle(crashFailure(fault));
     if (this.#inspecting) this.#failInspection(fault);
     else this.#onEvent({ type: 'crash', fault });
   }
+}
+
+async function answerHook(run: Run, { id, serial, request }: Extract<FromProcess, { type: 'hook' }>): Promise<void> {
+  const left = new AbortController();
+  run.hookCalls.set(serial, left);
+  const outcome = (await run.jobs.get(id)?.callHook(request, left.signal)) ?? CALL_ENDED;
+  run.hookCalls.delete(serial);
+  run.send({ type: 'hook-answer', serial, outcome });
 }

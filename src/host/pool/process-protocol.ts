@@ -1,14 +1,15 @@
 // What the host and a plugin's own process say to each other: the `Pool` interface, as messages.
 import type { Failure, Outcome } from '../../envelope/failure.ts';
-import type { Fault, Inspection, Operations, Question } from '../../plugins/runtime/protocol.ts';
+import type { Fault, HookRequest, Inspection, Operations, Question } from '../../plugins/runtime/protocol.ts';
 import type { Job, Pace, PoolEvent, PoolPlan } from './pool.ts';
 
 export type ToProcess =
   | { readonly type: 'plan'; readonly plan: PoolPlan }
   | { readonly type: 'serve'; readonly operations: Operations }
   | { readonly type: 'inspect'; readonly question: Question | undefined }
-  | { readonly type: 'submit'; readonly id: number; readonly job: Omit<Job, 'settle' | 'heartbeat'> }
+  | { readonly type: 'submit'; readonly id: number; readonly job: Omit<Job, 'settle' | 'heartbeat' | 'callHook'> }
   | { readonly type: 'cancel'; readonly id: number; readonly reason: Failure }
+  | { readonly type: 'hook-answer'; readonly serial: number; readonly outcome: Outcome }
   | { readonly type: 'cancelAll'; readonly reason: Failure }
   | { readonly type: 'rest' | 'announceStop' | 'close' };
 
@@ -17,6 +18,8 @@ export type FromProcess =
   | { readonly type: 'failed'; readonly fault: Fault }
   | { readonly type: 'settle'; readonly id: number; readonly outcome: Outcome }
   | { readonly type: 'heartbeat'; readonly id: number; readonly details: string }
+  | { readonly type: 'hook'; readonly id: number; readonly serial: number; readonly request: HookRequest }
+  | { readonly type: 'hook-left'; readonly serial: number }
   | { readonly type: 'event'; readonly event: PoolEvent }
   | { readonly type: 'pace'; readonly pace: Pace };
 

@@ -11,6 +11,7 @@ import type { Failure } from '../../envelope/failure.ts';
 import type { Fault, Inspection, Operations, Question } from '../../plugins/runtime/protocol.ts';
 import { Backoff } from './backoff.ts';
 import { Clock } from './clock.ts';
+import { HookWaits } from './hook-waits.ts';
 import { Lane, type LaneListener } from './lane.ts';
 import { type Job, type Pace, type Pool, type PoolEvent, type PoolPlan, type Ticket } from './pool.ts';
 import { TaskQueue } from './task-queue.ts';
@@ -34,6 +35,7 @@ export class ThreadPool implements Pool {
   readonly #plan: PoolPlan;
   readonly #onEvent: (event: PoolEvent) => void;
   readonly #queue = new TaskQueue();
+  readonly #hookWaits = new HookWaits();
   readonly #backoff = new Backoff();
   readonly #clock = new Clock(() => this.#tick());
   #lanes: Lane[] = [];
@@ -54,7 +56,13 @@ export class ThreadPool implements Pool {
   }
 
   get pace(): Pace {
-    return { threads: this.#lanes.length, cpuMs: this.#cpuMs, callMs: this.#callMs, isBehind: this.#isBehind };
+    return {
+      threads: this.#lanes.length,
+      cpuMs: this.#cpuMs,
+      callMs: this.#callMs,
+      isBehind: this.#isBehind,
+      parked: this.#hookWaits.size,
+    };
   }
 
   inspect(question?: Question): Promise<Inspection> {
@@ -102,12 +110,16 @@ export class ThreadPool implements Pool {
     return this.#lanes.reduce((total, lane) => total + lane.tasks.size, 0);
   }
 
+  get #freePlaces(): number {
+    return this.#plan.bounds.concurrency + this.#hookWaits.size - this.#sent;
+  }
+
   /** Calls that can begin as soon as they are dealt do not count as waiting. */
   #isFull(): boolean {
-    const { concurrency, queue } = this.#plan.bounds;
+    const { queue } = this.#plan.bounds;
     if (this.#queue.bytes > MAX_QUEUED_BYTES) return true;
     if (this.#queue.length < queue) return false;
-    return this.#isBehind || this.#queue.length + this.#sent >= queue + concurrency;
+    return this.#isBehind || this.#queue.length >= queue + this.#freePlaces;
   }
 
   #dealSoon(): void {
@@ -121,7 +133,7 @@ export class ThreadPool implements Pool {
     if (this.#queue.length === 0) return;
     const lanes = this.#lanes.filter((lane) => lane.isOpen);
     this.#cpuMs = lanes[0]?.costMs || this.#cpuMs;
-    let places = this.#plan.bounds.concurrency - this.#sent;
+    let places = this.#freePlaces;
     for (let task = this.#queue.first; task && places > 0; task = this.#queue.first) {
       if (!task.isSettled) {
         const lane = chooseLane(lanes, this.#cpuMs ?? ASSUMED_COST_MS);
@@ -171,8 +183,7 @@ export class ThreadPool implements Pool {
   /** Finds a thread for calls that have waited a whole tick. */
   #balance(): void {
     const behind = this.#lanes.filter((lane) => lane.lookIfBehind());
-    const hasPlaces = this.#sent < this.#plan.bounds.concurrency;
-    const queueIsStuck = hasPlaces && this.#queue.length > 0 && this.#firstAtLastTick !== undefined;
+    const queueIsStuck = this.#freePlaces > 0 && this.#queue.length > 0 && this.#firstAtLastTick !== undefined;
     this.#firstAtLastTick = this.#queue.first;
     this.#isBehind = behind.length > 0 || queueIsStuck;
     if (!this.#isBehind) return;
@@ -207,6 +218,7 @@ export class ThreadPool implements Pool {
     const now = Date.now();
     if (lane?.tasks.get(task.id) === task) lane.abort(task, reason, now);
     else task.settle(reason);
+    this.#hookWaits.giveUp(task);
     // The next tick clears a settled task out of the queue, and starts on the grace of an aborted one.
     this.#nextExpiry = now;
     this.#clock.tickWithin(TICK_MS.busy);
@@ -218,9 +230,14 @@ export class ThreadPool implements Pool {
       this.#clock.tickWithin(TICK_MS.busy);
     },
     onTaskEnd: (task) => {
+      this.#hookWaits.giveUp(task);
       const took = Date.now() - task.sentAt;
       this.#callMs = (this.#callMs ?? took) * (1 - CALL_TIME_WEIGHT) + took * CALL_TIME_WEIGHT;
       if (this.#queue.length > 0) this.#dealSoon();
+    },
+    onHook: (task, request) => {
+      this.#dealSoon();
+      return this.#hookWaits.wait(task, request);
     },
     onReport: (report) => this.#onEvent(report),
     onExit: (lane, fault, unbegun) => {

@@ -63,7 +63,7 @@ export function createActivity(parts: ActivityParts): (...args: Payload[]) => Pr
   };
 }
 
-function readArgument(args: Payload[]): ReturnType<typeof readCall> | Failure {
+export function readArgument(args: Payload[]): ReturnType<typeof readCall> | Failure {
   if (args.length > 1) return { code: 'bad-input', message: `an activity takes one argument, not ${args.length}` };
   try {
     return readCall(args[0]);
@@ -98,7 +98,7 @@ function timeLeft(info: Info): number {
 }
 
 /** Left to the server, such a result would look like a time-out, and the handler would run again. */
-function tooLarge(outputSize: number, sentSize: number, limit: number): Failure | undefined {
+export function tooLarge(outputSize: number, sentSize: number, limit: number): Failure | undefined {
   if (sentSize <= limit) return undefined;
   const sizes = `${formatBytes(outputSize)} (${formatBytes(sentSize)} as a payload)`;
   const message = `the output is ${sizes}, over Temporal's limit of ${formatBytes(limit)}; return a reference to it`;

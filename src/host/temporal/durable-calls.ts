@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ActivityExecutionAlreadyStartedError, type Client } from '@temporalio/client';
+import { ActivityExecutionAlreadyStartedError, type Client, type WorkflowStartOptions } from '@temporalio/client';
 import {
   ApplicationFailure,
   CancelledFailure,
@@ -17,8 +17,8 @@ import type { Activity } from '../../plugins/plugin.ts';
 import { inputTooLarge } from '../dispatcher.ts';
 import type { CallPlan } from './call-workflow.ts';
 import type { TemporalLink } from './link.ts';
+import { callQueueOf } from './queues.ts';
 import { grpcCauseOf, reasonOf } from './server.ts';
-import { callQueueOf } from './workers.ts';
 
 export interface DurableRequest {
   readonly input: Uint8Array;
@@ -49,10 +49,18 @@ export class DurableCalls {
   }
 
   /** `signal` ends the waiting, not the call. */
-  async run(activity: Activity, request: DurableRequest, signal?: AbortSignal): Promise<Outcome> {
-    const outcome = this.#run(activity, request, signal);
-    this.#pending.add(outcome);
-    return outcome.finally(() => this.#pending.delete(outcome));
+  run(activity: Activity, request: DurableRequest, signal?: AbortSignal): Promise<Outcome> {
+    return this.#counted(this.#run(activity, request, signal));
+  }
+
+  /** Starts a workflow, unless its id is taken, and waits for the run with that id. */
+  runWorkflow(type: string, options: WorkflowStartOptions, signal?: AbortSignal): Promise<Outcome> {
+    return this.#counted(this.#follow((client) => startWorkflow(client, type, options), signal));
+  }
+
+  /** Waits for a run that somebody has started. A stopping host does not wait for this. */
+  awaitWorkflow(id: string, signal?: AbortSignal): Promise<Outcome> {
+    return this.#follow((client) => Promise.resolve(resultOf(client, id)), signal);
   }
 
   /** Resolves when nobody is waiting for a result. */
@@ -60,8 +68,13 @@ export class DurableCalls {
     await Promise.allSettled(this.#pending);
   }
 
+  #counted(outcome: Promise<Outcome>): Promise<Outcome> {
+    this.#pending.add(outcome);
+    return outcome.finally(() => this.#pending.delete(outcome));
+  }
+
   async #run(activity: Activity, request: DurableRequest, signal: AbortSignal | undefined): Promise<Outcome> {
-    const { capabilities, server, error } = this.#link;
+    const { capabilities, error } = this.#link;
     if (!capabilities) return this.#unavailable(error);
     const { input: payload, key = randomUUID(), metadata = {}, trace } = request;
     const argument = writeCall({
@@ -77,15 +90,16 @@ export class DurableCalls {
     if (excess > 0) return inputTooLarge(payload.length, payload.length - Math.ceil((excess * 3) / 4));
 
     const id = `${this.#service}/${activity.name}/${key}`;
-    const options = {
-      taskQueue: this.#service,
-      startToCloseTimeout: request.timeoutMs ?? activity.startToCloseMs,
-      heartbeatTimeout: activity.heartbeatMs,
-      retry: { maximumAttempts: activity.attempts, maximumInterval: 30_000 },
-    };
-    const start = capabilities.standaloneActivities ? startActivity : startWorkflow;
+    const plan = callPlanOf(this.#service, activity, request.timeoutMs);
+    const startCall = capabilities.standaloneActivities ? startActivity : startCallWorkflow;
+    const start = activity.contract.kind === 'workflow-activity' ? startExposedWorkflow : startCall;
+    return this.#follow((client) => start(client, id, plan, argument), signal);
+  }
+
+  async #follow(start: (client: Client) => Promise<Wait>, signal: AbortSignal | undefined): Promise<Outcome> {
+    const { server } = this.#link;
     try {
-      const wait = await server.ask(() => start(server.client, id, { activity: activity.name, options }, argument));
+      const wait = await server.ask(() => start(server.client));
       return readResult(await this.#outlastOutages(wait, signal));
     } catch (failure) {
       if (server.closing.aborted) return { code: 'stopping', message: 'the host stopped before the result came' };
@@ -119,6 +133,13 @@ export class DurableCalls {
   }
 }
 
+/** A call with the defaults of the activity's descriptor. */
+export function callPlanOf(service: string, activity: Activity, timeoutMs = activity.startToCloseMs): CallPlan {
+  const retry = { maximumAttempts: activity.attempts, maximumInterval: 30_000 };
+  const options = { taskQueue: service, startToCloseTimeout: timeoutMs, heartbeatTimeout: activity.heartbeatMs, retry };
+  return { activity: activity.name, options };
+}
+
 async function startActivity(client: Client, id: string, plan: CallPlan, argument: Payload): Promise<Wait> {
   const options = { ...plan.options, id, args: [argument], idReusePolicy: 'REJECT_DUPLICATE' as const };
   try {
@@ -129,18 +150,27 @@ async function startActivity(client: Client, id: string, plan: CallPlan, argumen
   return () => client.activity.getHandle<Payload>(id).result();
 }
 
-async function startWorkflow(client: Client, id: string, plan: CallPlan, argument: Payload): Promise<Wait> {
+function startCallWorkflow(client: Client, workflowId: string, plan: CallPlan, argument: Payload): Promise<Wait> {
+  const args = [plainPayload(JSON.stringify(plan)), argument];
+  return startWorkflow(client, 'RiserCall', { workflowId, taskQueue: callQueueOf(plan.options.taskQueue), args });
+}
+
+function startExposedWorkflow(client: Client, workflowId: string, plan: CallPlan, argument: Payload): Promise<Wait> {
+  const { taskQueue, startToCloseTimeout: workflowRunTimeout, retry } = plan.options;
+  return startWorkflow(client, plan.activity, { workflowId, taskQueue, args: [argument], workflowRunTimeout, retry });
+}
+
+async function startWorkflow(client: Client, type: string, options: WorkflowStartOptions): Promise<Wait> {
   try {
-    await client.workflow.start('RiserCall', {
-      workflowId: id,
-      taskQueue: callQueueOf(plan.options.taskQueue),
-      args: [plainPayload(JSON.stringify(plan)), argument],
-      workflowIdReusePolicy: 'REJECT_DUPLICATE',
-    });
+    await client.workflow.start(type, { workflowIdReusePolicy: 'REJECT_DUPLICATE', ...options });
   } catch (error) {
     if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
   }
-  return () => client.workflow.getHandle(id).result() as Promise<Payload>;
+  return resultOf(client, options.workflowId);
+}
+
+function resultOf(client: Client, workflowId: string): Wait {
+  return () => client.workflow.getHandle(workflowId).result() as Promise<Payload>;
 }
 
 /** How the call itself ended, if that is what the error tells. */

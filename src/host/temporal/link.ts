@@ -2,9 +2,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Dispatcher } from '../dispatcher.ts';
 import type { Registry } from '../registry.ts';
 import type { HostContext } from '../running-plugin.ts';
+import { CallWorker } from './call-worker.ts';
+import type { RunningWorker } from './running-worker.ts';
 import { installRuntime } from './runtime.ts';
 import { type Capabilities, reasonOf, TemporalServer } from './server.ts';
-import { type WorkerParts, Workers } from './workers.ts';
+import { SideWorkers } from './side-workers.ts';
+import { startActivityWorker, type WorkerParts } from './activity-worker.ts';
 
 const CHECK_MS = { connected: 2000, disconnected: 500 };
 const REMIND_MS = 30_000;
@@ -12,6 +15,8 @@ const REMIND_MS = 30_000;
 /** Keeps the host's workers running on Temporal for as long as it lives, and knows whether the server can be reached. */
 export class TemporalLink {
   readonly server: TemporalServer;
+  readonly sideWorkers: SideWorkers;
+  readonly callWorker: CallWorker;
   /** Set while the server answers and the workers run. */
   capabilities: Capabilities | undefined;
   /** Why it is not connected. */
@@ -22,13 +27,15 @@ export class TemporalLink {
   readonly #parts: WorkerParts;
   readonly #stopping = new AbortController();
   #onConnected = (): void => {};
-  #workers: Workers | undefined;
+  #worker: RunningWorker | undefined;
   #watching: Promise<void> | undefined;
   #warnedAt = 0;
 
   constructor(context: HostContext, registry: Registry, dispatcher: Dispatcher) {
     installRuntime(context.log);
     this.server = new TemporalServer(context.settings);
+    this.sideWorkers = new SideWorkers(this.server, context.log);
+    this.callWorker = new CallWorker(this.server, this.sideWorkers, context.settings.service);
     this.connected = new Promise((resolve) => (this.#onConnected = resolve));
     this.#context = context;
     this.#parts = { service: context.settings.service, server: this.server, registry, dispatcher };
@@ -42,8 +49,8 @@ export class TemporalLink {
   /** Ends polling, and resolves when every task that was taken has been answered. */
   async stopPolling(): Promise<void> {
     this.#stopping.abort();
-    this.#workers?.stop();
-    await this.#workers?.stopped.catch(() => {});
+    this.#worker?.stop();
+    await Promise.all([this.#worker?.stopped.catch(() => {}), this.sideWorkers.stop()]);
   }
 
   async close(): Promise<void> {
@@ -59,7 +66,9 @@ export class TemporalLink {
         const capabilities = await this.server.describe();
         await loaded;
         if (signal.aborted) return;
-        this.#workers ??= await this.#startWorkers(capabilities);
+        this.#worker ??= await this.#startWorker(capabilities);
+        await this.callWorker.startIfNeeded(capabilities);
+        await this.sideWorkers.keepUp();
         this.#up(capabilities);
       } catch (error) {
         if (!signal.aborted) this.#down(reasonOf(error));
@@ -70,12 +79,12 @@ export class TemporalLink {
     }
   }
 
-  async #startWorkers(capabilities: Capabilities): Promise<Workers> {
-    const workers = await Workers.start(this.#parts, capabilities);
-    void workers.stopped
+  async #startWorker(capabilities: Capabilities): Promise<RunningWorker> {
+    const worker = await startActivityWorker(this.#parts, capabilities);
+    void worker.stopped
       .catch((error: unknown) => this.#down(`the worker failed: ${reasonOf(error)}`))
-      .then(() => (this.#workers = undefined));
-    return workers;
+      .then(() => (this.#worker = undefined));
+    return worker;
   }
 
   #up(capabilities: Capabilities): void {

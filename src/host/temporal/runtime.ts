@@ -1,5 +1,5 @@
 import { type Logger as SdkLogger, type LogLevel, type LogMetadata, Runtime } from '@temporalio/worker';
-import type { Logger } from '../telemetry/log.ts';
+import { type Logger, writePluginLog } from '../telemetry/log.ts';
 
 /**
  * Sends the SDK's log to the host's and keeps its hands off signals. The host reports failed attempts and lost
@@ -7,14 +7,15 @@ import type { Logger } from '../telemetry/log.ts';
  */
 export function installRuntime(log: Logger): void {
   const write = (level: LogLevel, message: string, meta?: LogMetadata): void => {
-    if (level === 'ERROR') log.error({ err: meta?.error as unknown }, 'Temporal SDK: %s', message);
+    if (meta?.sdkComponent === 'workflow') writeWorkflowLog(log, level, message, meta);
+    else if (level === 'ERROR') log.error({ err: meta?.error as unknown }, 'Temporal SDK: %s', message);
     else if (level === 'WARN') log.debug({ err: meta?.error as unknown }, 'Temporal SDK: %s', message);
   };
   const logger: SdkLogger = {
     log: write,
     trace() {},
-    debug() {},
-    info() {},
+    debug: (message, meta) => write('DEBUG', message, meta),
+    info: (message, meta) => write('INFO', message, meta),
     warn: (message, meta) => write('WARN', message, meta),
     error: (message, meta) => write('ERROR', message, meta),
   };
@@ -27,4 +28,11 @@ export function installRuntime(log: Logger): void {
   } catch (error) {
     if ((error as Error).name !== 'IllegalStateError') throw error;
   }
+}
+
+/** What a workflow's own code logs. */
+function writeWorkflowLog(log: Logger, level: LogLevel, message: string, meta: LogMetadata): void {
+  const { sdkComponent: _, workflowType: workflow, ...fields } = meta;
+  const own = level === 'TRACE' ? 'debug' : (level.toLowerCase() as Lowercase<typeof level>);
+  writePluginLog(log, { level: own, message, fields: { workflow, ...fields } });
 }

@@ -2,6 +2,8 @@ import { setMaxListeners } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { Client, Connection, defaultGrpcRetryOptions, isGrpcServiceError } from '@temporalio/client';
 import { isRetryableError, makeGrpcRetryInterceptor } from '@temporalio/client';
+import type { DataConverter, Payload } from '@temporalio/common';
+import { decode, encode } from '@temporalio/common/internal/internal-non-workflow';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
 import type { NativeConnectionOptions } from '@temporalio/worker';
 import type { Settings } from '../settings.ts';
@@ -58,6 +60,21 @@ export class TemporalServer {
   /** Aborts when the server is let go of. */
   get closing(): AbortSignal {
     return this.#closing.signal;
+  }
+
+  /** What every worker has in common with the client. */
+  get workerOptions(): { namespace: string; identity: string; dataConverter: DataConverter } {
+    const { namespace, identity, dataConverter } = this.client.options;
+    return { namespace, identity, dataConverter };
+  }
+
+  /** Applies the data converter's codecs, for a request that is made without the SDK's help. */
+  seal(payloads: readonly Payload[]): Promise<Payload[]> {
+    return encode(this.client.options.loadedDataConverter.payloadCodecs, [...payloads]);
+  }
+
+  unseal(payloads: readonly Payload[]): Promise<Payload[]> {
+    return decode(this.client.options.loadedDataConverter.payloadCodecs, [...payloads]);
   }
 
   /** Runs requests that should be answered promptly. */

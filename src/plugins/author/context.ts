@@ -1,4 +1,5 @@
 import type { TraceContext } from '../../envelope/trace.ts';
+import type { HandlerHookOptions, Hooks, InputIn, NameIn, OutputIn } from './hooks.ts';
 
 /** Writes to the host's log, with the plugin, the activity and the key added, and secrets masked. */
 export interface Log {
@@ -54,6 +55,12 @@ export interface Context<Config = Record<string, unknown>, Memo = unknown> exten
   readonly heartbeat: (...details: unknown[]) => void;
   /** The arguments of the last `heartbeat` of an earlier attempt, or `[]`. */
   readonly heartbeatDetails: readonly unknown[];
+  /** Calls what is bound to one of the plugin's hooks. While it waits, the call does not count against `concurrency`. */
+  readonly callHook: <Name extends NameIn<Hooks>>(
+    name: Name,
+    input?: InputIn<Hooks, Name>,
+    options?: HandlerHookOptions,
+  ) => Promise<OutputIn<Hooks, Name>>;
 }
 
 export type Handler<Input = unknown, Output = unknown> = (input: Input, ctx: Context) => Output | Promise<Output>;

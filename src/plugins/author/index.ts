@@ -4,3 +4,4 @@ export { parseSize } from '../quantities.ts';
 export type { Context, Handler, Info, Log, PluginContext } from './context.ts';
 export type { DescribeContext, DescribedActivity, Description, Skipped } from './description.ts';
 export { isNonRetryable, nonRetryable, retryAfter, retryAfterOf } from './errors.ts';
+export { type HandlerHookOptions, type Hooks, isNoBinding } from './hooks.ts';

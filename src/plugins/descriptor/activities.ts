@@ -14,7 +14,11 @@ export interface Declaration {
 }
 
 /** Resolves declared activities, or refuses them with the problems of every schema. */
-export function resolveActivities(declared: DeclaredActivities, declaration: Declaration): Activity[] {
+export function resolveActivities(
+  declared: DeclaredActivities,
+  declaration: Declaration,
+  section = 'activities',
+): Activity[] {
   const { file, document, schemas, prefix } = declaration;
   const problems: Problem[] = [];
 
@@ -22,7 +26,7 @@ export function resolveActivities(declared: DeclaredActivities, declaration: Dec
     const [input, output] = (['input', 'output'] as const).map((role): Schema | undefined => {
       if (activity[role] === undefined) return undefined;
       try {
-        return schemas.fromValue(activity[role], ['activities', handler, role], document, file);
+        return schemas.fromValue(activity[role], [section, handler, role], document, file);
       } catch (error) {
         problems.push(...problemsOf(error, file));
         return undefined;
@@ -36,7 +40,7 @@ export function resolveActivities(declared: DeclaredActivities, declaration: Dec
       startToCloseMs: activity.startToClose,
       heartbeatMs: activity.heartbeat,
       attempts: activity.retry.attempts,
-      declaredAt: document.locate(['activities', handler]),
+      declaredAt: document.locate([section, handler]),
     };
   });
 

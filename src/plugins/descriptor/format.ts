@@ -45,6 +45,37 @@ const activity = z.strictObject(
 
 const activities = z.record(z.string().regex(ACTIVITY_NAME), activity, 'must be a mapping of names to activities');
 
+const contractKeys = activity.pick({ input: true, output: true, relay: true }).shape;
+
+const workflow = z.strictObject(
+  {
+    description: text.optional().describe('What the workflow does.'),
+    ...contractKeys,
+    expose: z
+      .literal('activity', 'must be activity')
+      .optional()
+      .describe('Also list it as an activity, which callers run as a child workflow.'),
+    startToClose: duration
+      .prefault('30s')
+      .describe('With expose: how long a run may take, unless its caller says otherwise.'),
+    retry: retry.prefault({}).describe('With expose: how its callers retry a failed run.'),
+  },
+  'must be a mapping, with keys such as input and output',
+);
+
+const hook = z.strictObject(
+  {
+    description: text.optional().describe('What the plugin asks for.'),
+    ...contractKeys,
+    required: flag.default(false).describe('With nothing bound to it, a call fails. Otherwise it gives {}.'),
+    timeout: duration.prefault('30s').describe('How long a call may take, unless the plugin says otherwise.'),
+  },
+  'must be a mapping, with keys such as input and output',
+);
+
+const workflows = z.record(z.string().regex(ACTIVITY_NAME), workflow, 'must be a mapping of names to workflows');
+const hooks = z.record(z.string().regex(ACTIVITY_NAME), hook, 'must be a mapping of names to hooks');
+
 /** The shape of `plugin.yaml`. The JSON Schema for editors is generated from it. */
 export const descriptorFormat = z
   .strictObject(
@@ -83,6 +114,8 @@ export const descriptorFormat = z
       activities: activities
         .default({})
         .describe('The operations, by name. Each is handled by the export of that name.'),
+      workflows: workflows.default({}).describe('The workflows that can be started, each an export of workflows.ts.'),
+      hooks: hooks.default({}).describe('Operations that the plugin calls, and that a flow implements.'),
     },
     'must be a mapping, with keys such as activities',
   )
@@ -105,12 +138,15 @@ export const describedFormat = z.strictObject(
 export const describedActivitiesFormat = z.object({ activities });
 
 export type DeclaredActivities = z.output<typeof activities>;
+export type DeclaredWorkflows = z.output<typeof workflows>;
+export type DeclaredHooks = z.output<typeof hooks>;
 
 /** The keys that the mapping at a path may have. */
 export function keysAt(path: readonly PropertyKey[]): string[] {
-  const [, , group] = path;
+  const [section, , group] = path;
   if (path.length === 0) return Object.keys(descriptorFormat.shape).filter((key) => key !== '$schema');
-  return Object.keys(group === 'retry' ? retry.shape : activity.shape);
+  if (group === 'retry') return Object.keys(retry.shape);
+  return Object.keys((section === 'workflows' ? workflow : section === 'hooks' ? hook : activity).shape);
 }
 
 export function descriptorJsonSchema(): object {

@@ -1,5 +1,6 @@
 import { statSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import type { Descriptor } from '../plugin.ts';
 import { Refusal, shortPath } from '../problem.ts';
 import { resolveActivities } from './activities.ts';
@@ -8,9 +9,12 @@ import { checkFormat } from './check-format.ts';
 import { type Document, type FileDocument, readDocument } from './document.ts';
 import { descriptorFormat } from './format.ts';
 import { SchemaReader } from './schemas.ts';
+import { refuseRepeatedNames, resolveHooks, resolveWorkflows } from './workflows.ts';
 
 const DESCRIPTOR_FILES = ['plugin.yaml', 'plugin.yml', 'plugin.json'];
 const MAIN_FILES = ['index.ts', 'index.mts', 'index.js', 'index.mjs', 'index.cjs'];
+const WORKFLOW_FILES = ['workflows.ts', 'workflows.mts', 'workflows.js', 'workflows.mjs', 'workflows.cjs'];
+const NO_HANDLERS = fileURLToPath(new URL('../workflow/no-handlers.js', import.meta.url));
 
 /** Reads the descriptor of a plugin folder. `onRead` hears of each file that the result depends on, present or not. */
 export function readDescriptor(folder: string, onRead: (file: string) => void): Descriptor {
@@ -20,6 +24,13 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
   const schemas = new SchemaReader('authored', onRead);
   const prefix = declared.prefix ?? '';
   const { isolation, threads, concurrency, queue, configSchema } = declared;
+  const declaration = { file, document, schemas, prefix };
+  const activities = resolveActivities(declared.activities, declaration);
+  const workflows = resolveWorkflows(declared.workflows, declaration);
+  const hooks = resolveHooks(declared.hooks, declaration);
+  refuseRepeatedNames([...activities, ...workflows, ...hooks]);
+  const workflowsFile = workflowsFileOf(folder, workflows.length > 0, document, onRead);
+  const needsNoHandlers = workflowsFile !== undefined && activities.length === 0;
 
   return {
     file,
@@ -41,8 +52,11 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
       startTimeoutMs: declared.startTimeout,
       resident: declared.resident,
     },
-    activities: resolveActivities(declared.activities, { file, document, schemas, prefix }),
-    main: mainFile(folder, declared.main, document, onRead),
+    activities,
+    workflows,
+    hooks,
+    workflowsFile,
+    main: mainFile(folder, declared.main, needsNoHandlers, document, onRead),
   };
 }
 
@@ -62,17 +76,33 @@ function descriptorFile(folder: string, onRead: (file: string) => void): string 
 function mainFile(
   folder: string,
   main: string | undefined,
+  isOptional: boolean,
   document: Document,
   onRead: (file: string) => void,
 ): string {
   const [file] = existing(folder, main === undefined ? MAIN_FILES : [main], onRead);
   if (file !== undefined) return file;
+  if (main === undefined && isOptional) return NO_HANDLERS;
   const message =
     main === undefined
       ? `The folder has none of ${MAIN_FILES.join(', ')}`
       : `main names ${shortPath(resolve(folder, main))}, which does not exist`;
   const remedy = `Put the handlers in ${shortPath(join(folder, 'index.ts'))}, or name their file in "main".`;
   throw new Refusal([{ ...document.locate(['main']), message, remedy }]);
+}
+
+function workflowsFileOf(
+  folder: string,
+  isNeeded: boolean,
+  document: Document,
+  onRead: (file: string) => void,
+): string | undefined {
+  const [file] = existing(folder, WORKFLOW_FILES, onRead);
+  if (file !== undefined || !isNeeded) return file;
+  const remedy = `Put their code in ${shortPath(join(folder, 'workflows.ts'))}.`;
+  throw new Refusal([
+    { ...document.locate(['workflows']), message: 'The plugin declares workflows, and has no workflows.ts', remedy },
+  ]);
 }
 
 function existing(folder: string, names: string[], onRead: (file: string) => void): string[] {
@@ -88,9 +118,10 @@ function asMeant(document: FileDocument): unknown {
   for (const key of ['name', 'version']) {
     if (typeof value[key] === 'number') value[key] = document.typedAs(key);
   }
-  if (isMapping(value.activities)) {
-    const entries = Object.entries(value.activities).map(([name, activity]) => [name, withoutEmptyKeys(activity)]);
-    value.activities = Object.fromEntries(entries);
+  for (const section of ['activities', 'workflows', 'hooks']) {
+    if (!isMapping(value[section])) continue;
+    const entries = Object.entries(value[section]).map(([name, operation]) => [name, withoutEmptyKeys(operation)]);
+    value[section] = Object.fromEntries(entries);
   }
   return value;
 }

@@ -5,7 +5,7 @@ import type { Build, Bundle } from '../plugin.ts';
 import { Refusal } from '../problem.ts';
 import { fingerprintOf } from './fingerprint.ts';
 
-/** Reads a plugin's descriptor and compiles its code, without running any of it. */
+/** Reads a plugin's descriptor and compiles its code. Only the top of its workflow code is run, in a sandbox. */
 export async function buildPlugin(folder: string): Promise<Build> {
   if (!existsSync(folder)) {
     throw new Refusal([{ file: folder, message: 'The link leads nowhere', remedy: "Point it at a plugin's folder." }]);
@@ -16,9 +16,12 @@ export async function buildPlugin(folder: string): Promise<Build> {
     sources[file] ??= fingerprintOf(file);
   };
   const descriptor = readDescriptor(folder, onRead);
-  if (descriptor.uses !== undefined) return { descriptor, bundle: standInFor(descriptor.main), sources };
-  const { bundle } = await import('./bundle.ts');
-  return { descriptor, bundle: await bundle(descriptor.main, folder, onRead), sources };
+  const { main, uses, workflowsFile } = descriptor;
+  const bundle =
+    uses === undefined ? await (await import('./bundle.ts')).bundle(main, folder, onRead) : standInFor(main);
+  if (workflowsFile === undefined) return { descriptor, bundle, sources };
+  const { buildWorkflowCode } = await import('./workflow-code.ts');
+  return { descriptor, bundle, workflows: await buildWorkflowCode(workflowsFile, descriptor, folder, onRead), sources };
 }
 
 /** A built-in gateway is compiled already, and is imported from where it is installed. */

@@ -2,7 +2,7 @@ import { realpathSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { isAbsolute, join, resolve } from 'node:path';
 import { unescape } from 'node:querystring';
-import { build, type BuildFailure, type Message, type Plugin } from 'esbuild';
+import { build, type BuildFailure, type BuildOptions, type Message, type Plugin } from 'esbuild';
 import type { Bundle } from '../plugin.ts';
 import { type Problem, Refusal } from '../problem.ts';
 import { anchor, ANCHOR_DEFINES, anchorLength, preludeFor } from './anchor.ts';
@@ -13,28 +13,35 @@ import { packagesStayPut } from './packages.ts';
  * Compiles a plugin's own files into one ES module with a source map. A thread imports that text and not the files, so
  * a version keeps working whatever happens to its folder. Installed packages stay where they are, imported by path.
  */
-export async function bundle(main: string, folder: string, onRead: (file: string) => void): Promise<Bundle> {
+export function bundle(main: string, folder: string, onRead: (file: string) => void): Promise<Bundle> {
+  return compile(folder, onRead, {
+    entryPoints: [main],
+    format: 'esm',
+    platform: 'node',
+    // Node's own rules, without the "module" field and condition that only bundlers follow.
+    mainFields: ['main'],
+    conditions: ['module-sync'],
+    banner: { js: preludeFor(main) },
+    define: ANCHOR_DEFINES,
+    plugins: [packagesStayPut(onRead), ownFiles(onRead)],
+  });
+}
+
+/** Runs the bundler in a plugin's folder, and refuses the plugin with each error at its line. */
+export async function compile(folder: string, onRead: (file: string) => void, options: BuildOptions): Promise<Bundle> {
   const root = realpathSync(folder);
   for (const file of ['package.json', 'tsconfig.json']) onRead(join(root, file));
   try {
     const { outputFiles } = await build({
-      entryPoints: [main],
+      ...options,
       absWorkingDir: root,
       outfile: join(root, 'plugin.mjs'),
       write: false,
       bundle: true,
-      format: 'esm',
-      platform: 'node',
       target: `node${process.versions.node}`,
-      // Node's own rules, without the "module" field and condition that only bundlers follow.
-      mainFields: ['main'],
-      conditions: ['module-sync'],
       keepNames: true,
       sourcemap: 'external',
       sourcesContent: false,
-      banner: { js: preludeFor(main) },
-      define: ANCHOR_DEFINES,
-      plugins: [packagesStayPut(onRead), ownFiles(onRead)],
       logLevel: 'silent',
     });
     const textOf = (extension: string): string => outputFiles.find(({ path }) => path.endsWith(extension))?.text ?? '';
@@ -66,13 +73,14 @@ function withFullPaths(sourceMap: string, root: string): string {
   return JSON.stringify({ ...map, sources });
 }
 
-function problemOf({ text, location }: Message, root: string, folder: string): Problem {
+function problemOf({ text, location, detail }: Message, root: string, folder: string): Problem {
   const added = anchorLength(location?.lineText ?? '');
   const place = location && {
     file: resolve(root, location.file),
     line: location.line,
     column: location.column + 1 - added,
   };
+  if (typeof detail === 'string') return { ...place, message: text, remedy: detail };
   const [, specifier] = /^Could not resolve "(.*)"$/.exec(text) ?? [];
   if (specifier === undefined) {
     const remedy = location ? `Correct this line: ${location.lineText.slice(added).trim().slice(0, 160)}` : undefined;

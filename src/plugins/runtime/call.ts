@@ -4,6 +4,7 @@ import type { Context, Info, Log, PluginContext } from '../author/context.ts';
 import { MAX_DETAILS_BYTES } from '../limits.ts';
 import { formatBytes } from '../quantities.ts';
 import type { Codec } from './codec.ts';
+import type { HookCaller } from './hook-caller.ts';
 import { createLog } from './log.ts';
 import type { Outbox } from './outbox.ts';
 import type { Origin, Program } from './protocol.ts';
@@ -12,6 +13,7 @@ import type { Origin, Program } from './protocol.ts';
 export interface Surroundings {
   readonly program: Program;
   readonly outbox: Outbox;
+  readonly hooks: HookCaller;
   /** The part of `ctx` that is the same for every call. */
   readonly shared: PluginContext;
 }
@@ -143,6 +145,11 @@ class CallContext implements Context {
 
   get heartbeat(): Context['heartbeat'] {
     return (...details) => this.#call.heartbeat(details);
+  }
+
+  get callHook(): Context['callHook'] {
+    const { surroundings, id, signal } = this.#call;
+    return (name, input, options) => surroundings.hooks.call(id, signal, name, input, options) as Promise<never>;
   }
 
   get heartbeatDetails(): readonly unknown[] {

@@ -1,6 +1,7 @@
 // What the host and a plugin's thread say to each other. All of it is plain data.
-import type { Failure } from '../../envelope/failure.ts';
+import type { Failure, Outcome } from '../../envelope/failure.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
+import type { HandlerHookOptions } from '../author/hooks.ts';
 import type { Config } from '../loading/config.ts';
 import type { Activity, Bundle } from '../plugin.ts';
 
@@ -49,11 +50,19 @@ export interface Batch {
 export const HEAD = { operation: 0, deadline: 1, inputLength: 2, origin: 3 } as const;
 export const HEAD_SIZE = 4;
 
+/** A handler's `callHook`. */
+export interface HookRequest extends HandlerHookOptions {
+  readonly hook: string;
+  /** JSON text. */
+  readonly input: string;
+}
+
 export type ToThread =
   | Batch
   | { readonly type: 'operations'; readonly operations: Operations }
   | { readonly type: 'inspect'; readonly question: Question | undefined }
   | { readonly type: 'abort'; readonly id: number; readonly reason: Failure }
+  | { readonly type: 'hook-answer'; readonly serial: number; readonly outcome: Outcome }
   | { readonly type: 'ping' }
   | { readonly type: 'stopping' }
   | { readonly type: 'leave' };
@@ -104,6 +113,7 @@ export type FromThread =
   | { readonly type: 'output'; readonly id: number; readonly output: Uint8Array }
   | { readonly type: 'failure'; readonly id: number; readonly failure: Failure }
   | { readonly type: 'heartbeat'; readonly id: number; readonly details: string }
+  | { readonly type: 'hook'; readonly id: number; readonly serial: number; readonly request: HookRequest }
   | { readonly type: 'pong' }
   | { readonly type: 'fault'; readonly fault: Fault };
 

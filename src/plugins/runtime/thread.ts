@@ -3,6 +3,7 @@ import type { MessagePort } from 'node:worker_threads';
 import type { PluginContext } from '../author/context.ts';
 import { Board } from './board.ts';
 import type { Surroundings } from './call.ts';
+import { HookCaller } from './hook-caller.ts';
 import { Inbox } from './inbox.ts';
 import { inspect } from './inspection.ts';
 import { Invoker } from './invoker.ts';
@@ -32,7 +33,8 @@ export default async function live({ port, memory, program }: ThreadTask): Promi
     stopping: stop.signal,
     relearn: () => outbox.send({ type: 'relearn' }),
   };
-  const surroundings: Surroundings = { program, outbox, shared: ctx };
+  const hooks = new HookCaller(outbox);
+  const surroundings: Surroundings = { program, outbox, hooks, shared: ctx };
 
   const die = (what: string, thrown: unknown): never => {
     const { message, stack } = faultOf(thrown, secrets);
@@ -62,6 +64,7 @@ export default async function live({ port, memory, program }: ThreadTask): Promi
       else if (message.type === 'operations') invoker.operations = message.operations;
       else if (message.type === 'inspect') void answer(message.question);
       else if (message.type === 'abort') invoker.abort(message.id, message.reason);
+      else if (message.type === 'hook-answer') hooks.answer(message.serial, message.outcome);
       else if (message.type === 'ping') outbox.send({ type: 'pong' });
       else if (message.type === 'stopping') stop.abort(new DOMException('the host is stopping', 'AbortError'));
       else leave();

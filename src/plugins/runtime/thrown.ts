@@ -6,7 +6,7 @@ import { redact, redactValue } from '../redact.ts';
 import type { Fault } from './protocol.ts';
 
 /** The mark that every copy of Temporal's SDK puts on the class. */
-const APPLICATION_FAILURE = Symbol.for('__temporal_isApplicationFailure');
+export const APPLICATION_FAILURE = Symbol.for('__temporal_isApplicationFailure');
 
 const MAX_CAUSES = 5;
 const OWN_FRAMES = new URL('..', import.meta.url).href;

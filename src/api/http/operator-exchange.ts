@@ -1,0 +1,62 @@
+import { hash } from 'node:crypto';
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import type * as z from 'zod';
+import { readJson, writeJson } from '../../envelope/exact-json.ts';
+import type { Core } from '../../host/core.ts';
+import { refuse } from '../../workflows/temporal-requests.ts';
+
+/** One request of an operator, as its handler sees it. */
+export interface Exchange {
+  readonly core: Core;
+  readonly params: { readonly name: string; readonly id: string };
+  readonly body: Uint8Array;
+  readonly reply: FastifyReply;
+  /** The query string, or the body, read by a format. */
+  readonly queryAs: <T>(format: z.ZodType<T>) => T;
+  readonly bodyAs: <T>(format: z.ZodType<T>) => T;
+}
+
+/** Gives the body of the answer, or nothing for a 204. */
+export type Handler = (exchange: Exchange) => unknown;
+
+/** Every answer to a GET has an ETag, so a page that polls is sent only what has changed. */
+export async function exchange(
+  core: Core,
+  request: FastifyRequest,
+  reply: FastifyReply,
+  handler: Handler,
+): Promise<FastifyReply> {
+  const body = (request.body as Buffer | undefined) ?? Buffer.alloc(0);
+  const answer = await handler({
+    core,
+    params: request.params as Exchange['params'],
+    body,
+    reply,
+    queryAs: (format) => checked(format, { ...(request.query as object) }, 'the query'),
+    bodyAs: (format) => checked(format, jsonOf(body), 'the body'),
+  });
+  if (answer === undefined) return reply.code(204).send();
+
+  const json = writeJson(answer);
+  reply.type('application/json').header('x-content-type-options', 'nosniff');
+  if (request.method !== 'GET') return reply.send(json);
+  // A handler's own ETag is a revision, which stays while times and counts move on.
+  if (reply.hasHeader('etag')) return reply.header('cache-control', 'no-store').send(json);
+  const etag = `"${hash('sha256', json, 'base64url').slice(0, 22)}"`;
+  reply.headers({ etag, 'cache-control': 'private, no-cache' });
+  return request.headers['if-none-match'] === etag ? reply.code(304).send() : reply.send(json);
+}
+
+function jsonOf(body: Buffer): unknown {
+  try {
+    return readJson(body.toString() || '{}');
+  } catch {
+    return refuse('bad-request', 'the body is not valid JSON');
+  }
+}
+
+function checked<T>(format: z.ZodType<T>, value: unknown, where: string): T {
+  const { data, error } = format.safeParse(value);
+  const faults = error?.issues.map(({ path, message }) => `${path.join('.') || where}: ${message}`);
+  return faults ? refuse('bad-request', faults.join('; ')) : (data as T);
+}

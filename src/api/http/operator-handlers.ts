@@ -1,0 +1,159 @@
+import * as z from 'zod';
+import { AUDIT_OUTCOMES } from '../../client/audit.ts';
+import { RUN_STATUSES } from '../../client/runs.ts';
+import type { ScheduleListing } from '../../client/schedules.ts';
+import { parseDuration } from '../../plugins/quantities.ts';
+import { readAudit } from '../../workflows/audit/read-audit.ts';
+import { cancelRun, queryRun, signalRun, startRun, terminateRun } from '../../workflows/runs/run-commands.ts';
+import { EVENTS_IN_A_PAGE, RunReader } from '../../workflows/runs/run-reader.ts';
+import { ScheduleCommands } from '../../workflows/schedules/schedule-commands.ts';
+import { workflowNamed } from '../../workflows/startable.ts';
+import { serverOf } from '../../workflows/temporal-requests.ts';
+import { usesOf } from '../../workflows/uses.ts';
+import { activityDetail } from '../listings.ts';
+import { byName, hookListing, workflowListing } from '../workflow-listings.ts';
+import type { Exchange, Handler } from './operator-exchange.ts';
+
+const text = z.string().min(1).max(1000).optional();
+const moment = z.iso
+  .datetime({ offset: true, error: 'must be a moment with its offset, such as 2030-01-31T09:30:00Z' })
+  .optional();
+const duration = z
+  .string()
+  .transform(parseDuration)
+  .refine(Boolean, 'must be a time with its unit, such as 1h')
+  .optional();
+const limit = (usual: number, most: number): z.ZodType<number> =>
+  z.coerce.number().int().min(1).max(most).default(usual);
+const page = z.string().optional();
+
+const whichRun = z.strictObject({ runId: text });
+const noted = z.strictObject({ note: text });
+
+const definition = z.strictObject({
+  workflow: text,
+  activity: text,
+  input: z.unknown().optional(),
+  cron: z
+    .preprocess(
+      (lines) => (typeof lines === 'string' ? [lines] : lines),
+      z.array(z.string().trim().min(1).max(190)).max(20),
+    )
+    .optional(),
+  timezone: text,
+  every: text,
+  at: moment,
+});
+
+export const listWorkflows: Handler = ({ core }) => ({
+  workflows: byName(core.registry.workflows).map(workflowListing),
+});
+
+export const listHooks: Handler = ({ core }) => ({ hooks: byName(core.registry.hooks).map(hookListing) });
+
+export const showWorkflow: Handler = async ({ core, params }) => {
+  const workflow = workflowNamed(core, params.name);
+  const uses = core.link?.capabilities && (await usesOf(serverOf(core), core.context.settings.service, params.name));
+  return {
+    ...workflowListing(workflow),
+    ...uses,
+    revisions: activityDetail(workflow, core.registry.history).revisions,
+  };
+};
+
+export const startWorkflow: Handler = async ({ core, params, body, queryAs, reply }) => {
+  const { id, timeout } = queryAs(z.strictObject({ id: z.string().min(1).max(255).optional(), timeout: duration }));
+  const run = await startRun(core, params.name, { input: body, id, timeoutMs: timeout });
+  reply.code(run.started ? 201 : 200).header('location', `/v1/runs/${encodeURIComponent(run.id)}`);
+  return run;
+};
+
+export const listRuns: Handler = ({ core, queryAs }) => {
+  const status = z.enum(RUN_STATUSES).optional();
+  const filter = z.strictObject({
+    workflow: text,
+    status,
+    prefix: text,
+    since: moment,
+    until: moment,
+    limit: limit(50, 500),
+    page,
+  });
+  return new RunReader(core).list(queryAs(filter));
+};
+
+export const showRun: Handler = ({ core, params: { id }, queryAs }) =>
+  new RunReader(core).detail({ id, ...queryAs(whichRun) });
+
+export const showHistory: Handler = ({ core, params: { id }, queryAs }) => {
+  const paging = { after: z.coerce.number().int().min(0).default(0), limit: limit(EVENTS_IN_A_PAGE, EVENTS_IN_A_PAGE) };
+  const { runId, ...range } = queryAs(whichRun.extend(paging));
+  return new RunReader(core).history({ id, runId }, range);
+};
+
+export const awaitResult: Handler = ({ core, params, reply }) => {
+  const left = new AbortController();
+  reply.raw.on('close', () => left.abort());
+  return new RunReader(core).result(params.id, left.signal);
+};
+
+export const cancel: Handler = ({ core, params: { id }, queryAs }) => cancelRun(core, { id, ...queryAs(whichRun) });
+
+export const terminate: Handler = ({ core, params: { id }, queryAs }) => {
+  const { runId, reason } = queryAs(whichRun.extend({ reason: text }));
+  return terminateRun(core, { id, runId }, reason);
+};
+
+export const signal: Handler = ({ core, params: { id, name }, body, queryAs }) =>
+  signalRun(core, { id, ...queryAs(whichRun) }, name, body);
+
+export const query: Handler = async ({ core, params: { id, name }, body, queryAs }) =>
+  (await queryRun(core, { id, ...queryAs(whichRun) }, name, body)) ?? null;
+
+export const listSchedules: Handler = ({ core, queryAs }) =>
+  new ScheduleCommands(core).list(queryAs(z.strictObject({ limit: limit(20, 100), page })));
+
+export const showSchedule = withRevision((schedules, { params }) => schedules.get(params.name));
+
+export const createSchedule = withRevision(async (schedules, { bodyAs, reply }) => {
+  const { name, ...schedule } = bodyAs(definition.extend({ name: z.string(), paused: z.boolean().optional() }));
+  const created = await schedules.create(name, schedule);
+  reply.code(201).header('location', `/v1/schedules/${encodeURIComponent(name)}`);
+  return created;
+});
+
+export const updateSchedule = withRevision((schedules, { params, bodyAs, reply }) => {
+  const revision = reply.request.headers['if-match']?.replace(/^(?:W\/)?"(.*)"$/, '$1');
+  return schedules.update(params.name, revision, bodyAs(definition));
+});
+
+export const pauseSchedule = withRevision((schedules, { params, queryAs }) =>
+  schedules.setPaused(params.name, true, queryAs(noted).note),
+);
+
+export const resumeSchedule = withRevision((schedules, { params, queryAs }) =>
+  schedules.setPaused(params.name, false, queryAs(noted).note),
+);
+
+export const deleteSchedule: Handler = ({ core, params }) => new ScheduleCommands(core).delete(params.name);
+
+export const triggerSchedule: Handler = ({ core, params }) => new ScheduleCommands(core).trigger(params.name);
+
+export const listAudit: Handler = ({ core, queryAs }) => {
+  const filter = z.strictObject({
+    action: text,
+    target: text,
+    outcome: z.enum(AUDIT_OUTCOMES).optional(),
+    limit: limit(50, 1000),
+    page,
+  });
+  return readAudit(core.context.settings.stateDir, queryAs(filter));
+};
+
+function withRevision(act: (schedules: ScheduleCommands, exchange: Exchange) => Promise<ScheduleListing>): Handler {
+  return async (exchange) => {
+    const schedule = await act(new ScheduleCommands(exchange.core), exchange);
+    exchange.reply.header('etag', `"${schedule.revision}"`);
+    return schedule;
+  };
+}

@@ -1,0 +1,154 @@
+// What a host says of workflows and their runs over HTTP. Times are ISO 8601 in UTC, and secret fields are masked.
+import type { Schema } from '../schema/contract.ts';
+import type { RevisionListing } from './listings.ts';
+
+interface OperationListing {
+  name: string;
+  plugin: string;
+  description?: string;
+  input?: Schema;
+  output?: Schema;
+  revision?: number;
+}
+
+export interface WorkflowListing extends OperationListing {
+  /** Whether it is also an activity of kind workflow. */
+  exposed: boolean;
+}
+
+export interface HookListing extends OperationListing {
+  required: boolean;
+  timeout: string;
+}
+
+export interface WorkflowUses {
+  schedules: string[];
+  /** The ids of up to 1,000. */
+  openRuns: string[];
+}
+
+/** What uses it is absent when Temporal cannot be asked. */
+export interface WorkflowDetail extends WorkflowListing, Partial<WorkflowUses> {
+  revisions: RevisionListing[];
+}
+
+export const RUN_STATUSES = [
+  'running',
+  'completed',
+  'failed',
+  'cancelled',
+  'terminated',
+  'continued',
+  'timed-out',
+] as const;
+
+export type RunStatus = (typeof RUN_STATUSES)[number];
+
+export interface RunReference {
+  id: string;
+  /** Tells apart the runs of one id: retries, and those that continue another. */
+  runId: string;
+}
+
+export interface StartedRun extends RunReference {
+  /** False when the id's run existed already. */
+  started: boolean;
+}
+
+export interface RunListing extends RunReference {
+  workflow: string;
+  queue: string;
+  status: RunStatus;
+  startedAt: string;
+  endedAt?: string;
+  parent?: RunReference;
+  memo: Record<string, unknown>;
+}
+
+export interface RunFilter {
+  workflow?: string;
+  status?: RunStatus;
+  /** How the id begins. */
+  prefix?: string;
+  /** Bounds on the time of the start. */
+  since?: string;
+  until?: string;
+  limit?: number;
+  /** The `next` of the page before. */
+  page?: string;
+}
+
+export interface RunPage {
+  runs: RunListing[];
+  next?: string;
+}
+
+export interface FailureListing {
+  message: string;
+  type?: string;
+  stack?: string;
+  cause?: FailureListing;
+}
+
+export interface PendingAttempt {
+  activity: string;
+  activityId: string;
+  state: string;
+  attempt: number;
+  /** Absent when there is no limit. */
+  maxAttempts?: number;
+  startedAt?: string;
+  heartbeatAt?: string;
+  nextAttemptAt?: string;
+  lastFailure?: FailureListing;
+  worker?: string;
+}
+
+export interface RunEvent {
+  id: number;
+  at: string;
+  /** Temporal's name for it, such as `ActivityTaskScheduled`. */
+  type: string;
+  /** The id of the event that began its step. */
+  step?: number;
+  /** Absent over 64 KiB, when only its size is given. */
+  payload?: unknown;
+  payloadBytes?: number;
+  failure?: FailureListing;
+}
+
+/** One bar of a timeline: something that the run waited for, or that reached it. */
+export interface RunStep {
+  /** The id of the event that began it. */
+  id: number;
+  kind: 'activity' | 'child' | 'timer' | 'signal' | 'update' | 'nexus';
+  name: string;
+  /** The binding's step, if the call names one. */
+  label?: string;
+  status: Exclude<RunStatus, 'continued'>;
+  scheduledAt: string;
+  startedAt?: string;
+  endedAt?: string;
+  attempts?: number;
+  failure?: FailureListing;
+  child?: RunReference;
+}
+
+export interface RunHistory {
+  history: RunEvent[];
+  /** The steps that those events belong to, as they stood at the last of them. */
+  timeline: RunStep[];
+  /** Set when there are more events: pass it as `after`. */
+  next?: number;
+}
+
+export interface RunDetail extends RunListing, RunHistory {
+  input?: unknown;
+  result?: unknown;
+  failure?: FailureListing;
+  /** Why an open run makes no progress: its code fails, and Temporal keeps trying it. */
+  stuckOn?: FailureListing;
+  /** The `runId` of the run that took over. */
+  continuedAs?: string;
+  pending: PendingAttempt[];
+}

@@ -1,0 +1,40 @@
+import type { RunReference } from './runs.ts';
+
+/** What a schedule starts, and when. It has one of `workflow` and `activity`, and one of `cron`, `every` and `at`. */
+export interface ScheduleDefinition {
+  workflow?: string;
+  activity?: string;
+  input?: unknown;
+  cron?: string[];
+  /** The IANA zone of `cron`. Default: UTC. */
+  timezone?: string;
+  /** A duration, such as `1h`. */
+  every?: string;
+  /** One moment, in ISO 8601. */
+  at?: string;
+}
+
+export interface NewSchedule extends ScheduleDefinition {
+  paused?: boolean;
+}
+
+export interface ScheduleListing extends ScheduleDefinition {
+  name: string;
+  /** What an update must carry. It is also the `ETag`. */
+  revision: string;
+  paused: boolean;
+  note?: string;
+  /** The next five times. Nothing starts at them while it is paused. */
+  next: string[];
+  recent: (RunReference & { scheduledAt: string; startedAt: string })[];
+  running: RunReference[];
+  /** Runs started, times skipped because a run was still open, and times missed while Temporal was down. */
+  counts: { started: number; skipped: number; missed: number };
+  createdAt: string;
+  updatedAt?: string;
+}
+
+export interface SchedulePage {
+  schedules: ScheduleListing[];
+  next?: string;
+}

@@ -1,0 +1,29 @@
+import { NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
+import type { TemporalServer } from './server.ts';
+
+export type OwnWorkerOptions = Omit<WorkerOptions, 'connection' | 'namespace' | 'identity' | 'dataConverter'>;
+
+/** A Temporal worker, from its connection to its end. */
+export interface RunningWorker {
+  /** Settles when it has stopped and answered every task that it took. */
+  readonly stopped: Promise<void>;
+  /** Ends polling. Tasks in progress go on. */
+  stop(): void;
+}
+
+/** Each worker has a connection of its own, since the SDK allows a connection one worker of a kind for a queue. */
+export async function startWorker(server: TemporalServer, options: OwnWorkerOptions): Promise<RunningWorker> {
+  const connection = await NativeConnection.connect(server.connectionOptions);
+  try {
+    const worker = await Worker.create({ ...options, ...server.workerOptions, connection });
+    return {
+      stopped: worker.run().finally(() => connection.close()),
+      stop() {
+        if (worker.getState() === 'RUNNING') worker.shutdown();
+      },
+    };
+  } catch (error) {
+    await connection.close();
+    throw error;
+  }
+}

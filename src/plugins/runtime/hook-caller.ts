@@ -1,0 +1,41 @@
+import { isFailure, type Outcome } from '../../envelope/failure.ts';
+import type { HandlerHookOptions } from '../author/hooks.ts';
+import { hookErrorOf } from '../hook-error.ts';
+import type { Outbox } from './outbox.ts';
+import { APPLICATION_FAILURE } from './thrown.ts';
+
+/** The hook calls of one thread. The host checks them against their contracts, and finds their bindings. */
+export class HookCaller {
+  readonly #outbox: Outbox;
+  readonly #waiting = new Map<number, (outcome: Outcome) => void>();
+  #serial = 0;
+
+  constructor(outbox: Outbox) {
+    this.#outbox = outbox;
+  }
+
+  /** `id` and `signal` are those of the call that asks. The host answers even if that call has ended. */
+  async call(
+    id: number,
+    signal: AbortSignal,
+    hook: string,
+    input: unknown,
+    options: HandlerHookOptions = {},
+  ): Promise<unknown> {
+    const { readJson, writeJson } = await import('../../envelope/exact-json.ts');
+    const { key, timeoutMs, metadata } = options;
+    const request = { hook, input: writeJson(input ?? {}), key, timeoutMs, metadata };
+    const serial = this.#serial++;
+    this.#outbox.send({ type: 'hook', id, serial, request });
+    const outcome = await new Promise<Outcome>((resolve) => this.#waiting.set(serial, resolve));
+    signal.throwIfAborted();
+    if (!isFailure(outcome)) return readJson(new TextDecoder().decode(outcome));
+    const { message, ...fields } = hookErrorOf(hook, outcome);
+    throw Object.assign(new Error(message), fields, { name: 'ApplicationFailure', [APPLICATION_FAILURE]: true });
+  }
+
+  answer(serial: number, outcome: Outcome): void {
+    this.#waiting.get(serial)?.(outcome);
+    this.#waiting.delete(serial);
+  }
+}

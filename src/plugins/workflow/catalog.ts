@@ -1,0 +1,53 @@
+import { workflowInfo } from '@temporalio/workflow';
+
+/** How an activity is called, unless the workflow says otherwise. */
+export interface Callee {
+  readonly isWorkflow: boolean;
+  readonly startToCloseMs: number;
+  readonly heartbeatMs?: number;
+  readonly attempts: number;
+}
+
+export interface CatalogPlugin {
+  readonly name: string;
+  readonly prefix: string;
+  /** The names of its activities, workflows and hooks, as its code spells them: without the prefix. */
+  readonly ownNames: readonly string[];
+}
+
+export interface WorkflowType {
+  /** The position of its plugin. */
+  readonly plugin: number;
+  readonly exportName: string;
+  readonly isDeclared: boolean;
+}
+
+/** What workflow code knows of its host. Plain JSON, fixed for the life of a bundle. */
+export interface Catalog {
+  readonly service: string;
+  readonly plugins: readonly CatalogPlugin[];
+  readonly types: Readonly<Record<string, WorkflowType>>;
+  readonly activities: Readonly<Record<string, Callee>>;
+}
+
+let installed: Catalog;
+
+export function installCatalog(catalog: Catalog): void {
+  installed = catalog;
+}
+
+export function calleeOf(name: string): Callee | undefined {
+  return Object.hasOwn(installed.activities, name) ? installed.activities[name] : undefined;
+}
+
+/** Undefined for a run of a type that this host lacks. */
+export function typeOfRun(): WorkflowType | undefined {
+  const { workflowType } = workflowInfo();
+  return Object.hasOwn(installed.types, workflowType) ? installed.types[workflowType] : undefined;
+}
+
+/** A name as the queue knows it. One of the running plugin's own gets that plugin's prefix. */
+export function fullName(name: string, taskQueue: string = installed.service): string {
+  const plugin = installed.plugins[typeOfRun()?.plugin ?? -1];
+  return taskQueue === installed.service && plugin?.ownNames.includes(name) ? plugin.prefix + name : name;
+}

@@ -1,0 +1,57 @@
+import {
+  BinaryPayloadConverter,
+  CompositePayloadConverter,
+  type Payload,
+  type PayloadConverterWithEncoding,
+  RawValue,
+  UndefinedPayloadConverter,
+} from '@temporalio/common';
+import { readJson, writeJson } from '../../envelope/exact-json.ts';
+
+const encoder = new TextEncoder();
+const decoder = new TextDecoder();
+
+const exactJson: PayloadConverterWithEncoding = {
+  encodingType: 'json/plain',
+  toPayload: (value) => payloadOf(writeJson(value), { encoding: 'json/plain' }),
+  fromPayload: <T>({ data }: Payload) => readJson(decoder.decode(data ?? undefined)) as T,
+};
+
+/** Reads the author's JSON out of the platform's envelopes. Any other protobuf message is its own JSON. */
+const envelopes: PayloadConverterWithEncoding = {
+  encodingType: 'json/protobuf',
+  toPayload: () => undefined,
+  fromPayload<T>(payload: Payload) {
+    const message = exactJson.fromPayload<{ payload?: string }>(payload);
+    if (!decoder.decode(payload.metadata?.messageType).startsWith('backplane.v1.')) return message as T;
+    const bytes = Uint8Array.from(atob(message.payload ?? ''), (character) => character.charCodeAt(0));
+    return readJson(decoder.decode(bytes) || '{}') as T;
+  },
+};
+
+/** Temporal's default converter, but for JSON that keeps every digit of an integer. */
+export const payloadConverter = new CompositePayloadConverter(
+  new UndefinedPayloadConverter(),
+  new BinaryPayloadConverter(),
+  exactJson,
+  envelopes,
+);
+
+/** An input in the platform's envelope, which alone can carry metadata. */
+export function enveloped(activity: string, input: unknown, metadata: Record<string, string>): RawValue {
+  const binary = Array.from(encoder.encode(writeJson(input)), (byte) => String.fromCharCode(byte)).join('');
+  const message = JSON.stringify({ activity, payload: btoa(binary), metadata });
+  return RawValue.fromPayload(
+    payloadOf(message, { encoding: 'json/protobuf', messageType: 'backplane.v1.ActivityCall' }),
+  );
+}
+
+/** JSON text as an argument, without a parse in between. */
+export function plainJson(text: string): RawValue {
+  return RawValue.fromPayload(payloadOf(text, { encoding: 'json/plain' }));
+}
+
+function payloadOf(text: string, metadata: Record<string, string>): Payload {
+  const entries = Object.entries(metadata).map(([key, value]) => [key, encoder.encode(value)] as const);
+  return { metadata: Object.fromEntries(entries), data: encoder.encode(text) };
+}

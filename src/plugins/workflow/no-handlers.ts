@@ -1,0 +1,2 @@
+// The handlers of a plugin that has only workflows.
+export const activities = {};

@@ -1,0 +1,80 @@
+import { ApplicationFailure, log, TemporalFailure, type WorkflowInterceptors } from '@temporalio/workflow';
+import { workflowInfo } from '@temporalio/workflow';
+import { isNonRetryable } from '../author/errors.ts';
+import { type Catalog, fullName, installCatalog, typeOfRun } from './catalog.ts';
+import { contractedRun } from './contracted-run.ts';
+import { freezeGuard } from './freeze-guard.ts';
+import { evaluate, type PluginCode } from './plugin-code.ts';
+
+export { payloadConverter } from './converter.ts';
+
+interface Sandbox {
+  workflowsOfRun(): Record<string, unknown>;
+  interceptors(): WorkflowInterceptors;
+}
+
+/** What a workflow prints goes to the host's log, and not again on a replay. */
+const CONSOLE = Object.fromEntries(
+  (['log', 'info', 'debug', 'warn', 'error'] as const).map((method) => [
+    method,
+    (...values: unknown[]) => log[method === 'log' ? 'info' : method](values.map(textOf).join(' ')),
+  ]),
+);
+
+/** The workflows of all of a host's plugins. A run evaluates the code of its own plugin and of no other. */
+export function sandboxOf(catalog: Catalog, code: readonly PluginCode[]): Sandbox {
+  installCatalog(catalog);
+  return {
+    workflowsOfRun() {
+      const type = typeOfRun();
+      if (!type) return Object.create(null) as Record<string, unknown>;
+      return { [workflowInfo().workflowType]: evaluate(code[type.plugin] as PluginCode, CONSOLE).get(type.exportName) };
+    },
+    interceptors() {
+      const all = [freezeGuard(), typeOfRun()?.isDeclared ? contractedRun() : {}, FINAL_ERRORS, PREFIXED_NAMES];
+      return {
+        inbound: all.flatMap(({ inbound }) => inbound ?? []),
+        outbound: all.flatMap(({ outbound }) => outbound ?? []),
+        internals: all.flatMap(({ internals }) => internals ?? []),
+      };
+    },
+  };
+}
+
+/** An error that is marked `nonRetryable` ends the run, as it ends a call. */
+const FINAL_ERRORS: WorkflowInterceptors = {
+  inbound: [
+    {
+      execute: (input, next) =>
+        next(input).catch((error: Error) => {
+          if (error instanceof TemporalFailure || !isNonRetryable(error)) throw error;
+          const failure = ApplicationFailure.nonRetryable(error.message, 'backplane.NonRetryable');
+          throw Object.assign(failure, { stack: error.stack });
+        }),
+    },
+  ],
+};
+
+/** A plugin's `prefix` needs no change in its code. */
+const PREFIXED_NAMES: WorkflowInterceptors = {
+  outbound: [
+    {
+      scheduleActivity: (input, next) =>
+        next({ ...input, activityType: fullName(input.activityType, input.options.taskQueue) }),
+      startChildWorkflowExecution: (input, next) =>
+        next({ ...input, workflowType: fullName(input.workflowType, input.options.taskQueue) }),
+      continueAsNew(input, next) {
+        const { workflowType, taskQueue } = input.options;
+        return next({ ...input, options: { ...input.options, workflowType: fullName(workflowType, taskQueue) } });
+      },
+    },
+  ],
+};
+
+function textOf(value: unknown): string {
+  try {
+    return typeof value === 'string' || value instanceof Error ? String(value) : JSON.stringify(value);
+  } catch {
+    return String(value);
+  }
+}

@@ -1,0 +1,52 @@
+import type { Failure } from '../../envelope/failure.ts';
+import type { Role, Schema } from '../../schema/contract.ts';
+import { compileDecoder, type Decoder } from '../../schema/decoder.ts';
+import { writeExactly } from '../../schema/decoding/json-text.ts';
+import { DecodeError, type Violation } from '../../schema/violation.ts';
+
+export interface DecodingTask {
+  /** The JSON text of a `Reading`, which is also the key of its decoder. */
+  readonly reading: string;
+  readonly payload: Uint8Array;
+  /** Comma-separated JSON Pointers of fields that must not be dropped. */
+  readonly critical?: string;
+}
+
+export interface Reading {
+  readonly schema: Schema | undefined;
+  readonly role: Role;
+  readonly relay: boolean;
+}
+
+export type Decoded =
+  { readonly json: Uint8Array } | { readonly message: string; readonly violations: readonly Violation[] } | Failure;
+
+const MAX_DECODERS = 1000;
+
+const decoders = new Map<string, Decoder>();
+const utf8 = new TextDecoder('utf-8', { fatal: true });
+
+export default function decode({ reading, payload, critical }: DecodingTask): Decoded {
+  const decoder = decoderOf(reading);
+  const unknown = critical?.split(',').find((pointer) => pointer.trim() !== '' && !decoder.understands(pointer.trim()));
+  if (unknown !== undefined) {
+    return { code: 'not-understood', message: `this host does not know the critical field ${unknown.trim()}` };
+  }
+  try {
+    return { json: new TextEncoder().encode(writeExactly(decoder.parse(utf8.decode(payload)))) };
+  } catch (error) {
+    const { message, violations } =
+      error instanceof DecodeError ? error : new DecodeError([{ path: '', message: 'is not UTF-8 text' }]);
+    return { message, violations };
+  }
+}
+
+function decoderOf(reading: string): Decoder {
+  let decoder = decoders.get(reading);
+  if (!decoder) {
+    const { schema, ...options } = JSON.parse(reading) as Reading;
+    if (decoders.size >= MAX_DECODERS) decoders.clear();
+    decoders.set(reading, (decoder = compileDecoder(schema, options)));
+  }
+  return decoder;
+}

@@ -1,0 +1,42 @@
+import { randomUUID } from 'node:crypto';
+import { isFailure, type Outcome } from '../../envelope/failure.ts';
+import { plainPayload } from '../../envelope/payloads.ts';
+import type { Core } from '../../host/core.ts';
+import type { Descriptor } from '../../plugins/plugin.ts';
+import type { HookRequest } from '../../plugins/runtime/protocol.ts';
+import { checkCall, checkOutcome, findHook, idPrefixOf, routeCall } from './hook-calls.ts';
+
+/** Answers `ctx.callHook`. `signal` aborts when the handler's attempt ends; a workflow that has started goes on. */
+export async function callHookForHandler(
+  core: Core,
+  plugin: Descriptor,
+  request: HookRequest,
+  signal: AbortSignal,
+): Promise<Outcome> {
+  const hook = findHook(plugin, request.hook);
+  if ('code' in hook) return hook;
+  const call = await checkCall(hook, request, Buffer.from(request.input));
+  if ('code' in call) return call;
+
+  for (const binder of core.hookBinders) {
+    const outcome = await binder.answer?.(call, signal);
+    if (outcome) return checkOutcome(hook, outcome);
+  }
+  const route = await routeCall(hook, call, core.hookBinders);
+  if ('outcome' in route) return route.outcome;
+
+  const outcome = await core.runWorkflow(
+    route.workflowType,
+    {
+      taskQueue: route.taskQueue,
+      args: [plainPayload(route.argument)],
+      workflowId: idPrefixOf(core.context.settings.service, hook) + (request.key ?? randomUUID()),
+      workflowIdReusePolicy: 'ALLOW_DUPLICATE_FAILED_ONLY',
+      workflowExecutionTimeout: call.timeoutMs,
+    },
+    signal,
+  );
+  const hasBindingFailed =
+    isFailure(outcome) && !['deadline', 'temporal-unavailable', 'stopping'].includes(outcome.code);
+  return hasBindingFailed ? { code: 'hook-failed', message: outcome.message } : checkOutcome(hook, outcome);
+}

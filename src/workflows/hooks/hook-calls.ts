@@ -1,0 +1,54 @@
+import { type Failure, isFailure, type Outcome } from '../../envelope/failure.ts';
+import type { HookBinder, HookCall, HookRoute } from '../../host/hooks.ts';
+import { likelyMeant } from '../../plugins/nearest.ts';
+import type { Descriptor, Hook } from '../../plugins/plugin.ts';
+import type { HookRequest } from '../../plugins/runtime/protocol.ts';
+import { decode } from '../decoding/decode.ts';
+
+// The stages of a hook call, which are the same for a handler and for a workflow.
+
+/** The plugin's hook that its code means, or why there is none. */
+export function findHook({ name: plugin, hooks }: Descriptor, name: string): Hook | Failure {
+  const hook = hooks.find(({ handler }) => handler === name);
+  if (hook) return hook;
+  const meant = likelyMeant(
+    name,
+    hooks.map(({ handler }) => handler),
+  );
+  const remedy = meant ? `did you mean ${meant}?` : 'declare it under "hooks"';
+  return { code: 'unknown-hook', message: `the plugin "${plugin}" has no such hook; ${remedy}` };
+}
+
+export async function checkCall(
+  hook: Hook,
+  options: Pick<HookRequest, 'timeoutMs' | 'metadata'>,
+  given: Uint8Array,
+): Promise<HookCall | Failure> {
+  const input = await decode(hook.contract, 'input', given);
+  if (isFailure(input)) return { ...input, message: `the input breaks its contract: ${input.message}` };
+  return {
+    hook: hook.name,
+    input,
+    timeoutMs: options.timeoutMs ?? hook.startToCloseMs,
+    metadata: options.metadata ?? {},
+  };
+}
+
+/** The first route that a binder gives. An outcome here is final: it has been through the hook's contract. */
+export async function routeCall(hook: Hook, call: HookCall, binders: readonly HookBinder[]): Promise<HookRoute> {
+  for (const binder of binders) {
+    const route = await binder.route(call);
+    if (route) return 'outcome' in route ? { outcome: await checkOutcome(hook, route.outcome) } : route;
+  }
+  if (!hook.required) return { outcome: Buffer.from('{}') };
+  return { outcome: { code: 'no-binding', message: 'it is required, and nothing is bound to it' } };
+}
+
+export async function checkOutcome(hook: Hook, outcome: Outcome): Promise<Outcome> {
+  return isFailure(outcome) ? outcome : decode(hook.contract, 'output', outcome);
+}
+
+/** How the ids of the workflows that answer a hook begin. */
+export function idPrefixOf(service: string, hook: Hook): string {
+  return `hook/${service}/${hook.name}/`;
+}

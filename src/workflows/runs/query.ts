@@ -1,0 +1,30 @@
+import type { RunFilter, RunStatus } from '../../client/runs.ts';
+import { queuesOf } from '../../host/temporal/queues.ts';
+
+/** Temporal's names, in the order of its enumeration from 1. */
+export const STATUS_NAMES: Readonly<Record<RunStatus, string>> = {
+  running: 'Running',
+  completed: 'Completed',
+  failed: 'Failed',
+  cancelled: 'Canceled',
+  terminated: 'Terminated',
+  continued: 'ContinuedAsNew',
+  'timed-out': 'TimedOut',
+};
+
+/** Text as a literal of Temporal's list filter. */
+export function quoted(text: string): string {
+  return `"${text.replace(/["\\]/g, '\\$&')}"`;
+}
+
+export function queryOf(service: string, { workflow, status, prefix, since, until }: RunFilter): string {
+  const conditions = [
+    `TaskQueue IN (${queuesOf(service).map(quoted).join(', ')})`,
+    workflow && `WorkflowType = ${quoted(workflow)}`,
+    status && `ExecutionStatus = ${quoted(STATUS_NAMES[status])}`,
+    prefix && `WorkflowId STARTS_WITH ${quoted(prefix)}`,
+    since && `StartTime >= ${quoted(since)}`,
+    until && `StartTime < ${quoted(until)}`,
+  ];
+  return conditions.filter(Boolean).join(' AND ');
+}

@@ -1,0 +1,128 @@
+import type { WorkflowExecutionDescription } from '@temporalio/client';
+import type { RunDetail, RunFilter, RunHistory, RunPage, RunReference } from '../../client/runs.ts';
+import { CallError } from '../../envelope/call-error.ts';
+import { isFailure } from '../../envelope/failure.ts';
+import { readJson } from '../../envelope/exact-json.ts';
+import type { Core } from '../../host/core.ts';
+import type { CallPlan } from '../../host/temporal/call-workflow.ts';
+import { callQueueOf, queuesOf } from '../../host/temporal/queues.ts';
+import type { TemporalServer } from '../../host/temporal/server.ts';
+import { ShownPayloads } from '../shown-payloads.ts';
+import { read, serverOf } from '../temporal-requests.ts';
+import { failureListing, pendingAttempt, runListing } from './listings.ts';
+import { queryOf } from './query.ts';
+import { type Attributes, type HistoryEvent, readEvent, readHistory } from './timeline.ts';
+
+/** Without `runId`, the latest run of the id. */
+export type RunName = Pick<RunReference, 'id'> & Partial<RunReference>;
+
+export const EVENTS_IN_A_PAGE = 1000;
+
+/** Enough to reach back past the signals that have come since a run's code last ran. */
+const LAST_EVENTS = 50;
+
+/** Reads the runs on a service's queues. Any other run in the namespace does not exist for it. */
+export class RunReader {
+  readonly #core: Core;
+  readonly #service: string;
+  readonly #server: TemporalServer;
+  readonly #payloads: ShownPayloads;
+
+  constructor(core: Core) {
+    this.#core = core;
+    this.#service = core.context.settings.service;
+    this.#server = serverOf(core);
+    this.#payloads = new ShownPayloads(this.#server, core.registry);
+  }
+
+  async list({ limit, page, ...filter }: RunFilter): Promise<RunPage> {
+    const { client, namespace } = this.#server;
+    const query = queryOf(this.#service, filter);
+    const request = { namespace, query, pageSize: limit, nextPageToken: Buffer.from(page ?? '', 'base64url') };
+    const { executions, nextPageToken } = await read(this.#server, () =>
+      client.workflowService.listWorkflowExecutions(request),
+    );
+    const runs = await Promise.all(executions.map((run) => runListing(run, this.#payloads)));
+    return { runs, next: Buffer.from(nextPageToken).toString('base64url') || undefined };
+  }
+
+  async describe({ id, runId }: RunName): Promise<WorkflowExecutionDescription> {
+    const missing = { code: 'unknown-run', message: `${this.#service} has no run ${JSON.stringify(id)}` } as const;
+    const run = await read(this.#server, () => this.#server.client.workflow.getHandle(id, runId).describe(), missing);
+    if (!queuesOf(this.#service).includes(run.taskQueue)) throw new CallError(missing);
+    return run;
+  }
+
+  async detail(name: RunName): Promise<RunDetail> {
+    const run = await this.describe(name);
+    const { subject, input } = await this.beginning(run);
+    const [listing, ending, history] = await Promise.all([
+      runListing(run.raw.workflowExecutionInfo ?? {}, this.#payloads),
+      this.#ending(run, subject),
+      readHistory(this.#events(run), { subject, after: 0, limit: EVENTS_IN_A_PAGE }, this.#payloads),
+    ]);
+    const pending = (run.raw.pendingActivities ?? []).map(pendingAttempt);
+    return { ...listing, input: this.#payloads.masked(input, subject, 'input'), ...ending, pending, ...history };
+  }
+
+  async history(name: RunName, page: { after: number; limit: number }): Promise<RunHistory> {
+    const run = await this.describe(name);
+    const { subject } = await this.beginning(run);
+    return readHistory(this.#events(run), { ...page, subject }, this.#payloads);
+  }
+
+  /** Waits for the end of the id's last run, and rejects unless it completes. */
+  async result(id: string, signal: AbortSignal): Promise<unknown> {
+    const { subject } = await this.beginning(await this.describe({ id }));
+    const outcome = await this.#core.awaitWorkflow(id, signal);
+    if (isFailure(outcome)) throw new CallError(outcome);
+    return this.#payloads.masked(readJson(new TextDecoder().decode(outcome)), subject, 'output');
+  }
+
+  /** A run's input, not masked, and the name of what it runs. A run that only calls an activity has that in its plan. */
+  async beginning(run: WorkflowExecutionDescription): Promise<{ subject: string; input: unknown }> {
+    const first = await this.#events(run, 1).next();
+    const payloads = readEvent(first.done ? {} : first.value).attributes.input?.payloads ?? [];
+    const values = await Promise.all(payloads.map((payload) => this.#payloads.valueOf(payload)));
+    if (run.taskQueue === callQueueOf(this.#service))
+      return { subject: (values[0] as CallPlan).activity, input: values[1] };
+    return { subject: run.type, input: values.length > 1 ? values : values[0] };
+  }
+
+  async #ending(run: WorkflowExecutionDescription, subject: string): Promise<Partial<RunDetail>> {
+    const { client, namespace } = this.#server;
+    const request = { namespace, execution: run.raw.workflowExecutionInfo?.execution, maximumPageSize: LAST_EVENTS };
+    const { history } = await read(this.#server, () =>
+      client.workflowService.getWorkflowExecutionHistoryReverse(request),
+    );
+    const newestFirst = (history?.events ?? []).map(readEvent);
+    if (run.status.name === 'RUNNING') {
+      const lastTask = newestFirst.find(
+        ({ type }) => type === 'WorkflowTaskCompleted' || type === 'WorkflowTaskFailed',
+      );
+      return { stuckOn: failureListing(lastTask?.attributes.failure) };
+    }
+    const { result, failure, reason, newExecutionRunId }: Attributes = newestFirst[0]?.attributes ?? {};
+    return {
+      result: await this.#payloads.valueOf(result?.payloads?.[0], subject, 'output'),
+      failure: reason ? { message: reason, type: 'Terminated' } : failureListing(failure),
+      continuedAs: newExecutionRunId || undefined,
+    };
+  }
+
+  async *#events(run: WorkflowExecutionDescription, maximumPageSize?: number): AsyncGenerator<HistoryEvent> {
+    const { client, namespace } = this.#server;
+    let nextPageToken: Uint8Array | undefined;
+    do {
+      const request = {
+        namespace,
+        execution: run.raw.workflowExecutionInfo?.execution,
+        maximumPageSize,
+        nextPageToken,
+      };
+      const page = await read(this.#server, () => client.workflowService.getWorkflowExecutionHistory(request));
+      yield* page.history?.events ?? [];
+      nextPageToken = page.nextPageToken;
+    } while (nextPageToken.length > 0);
+  }
+}

@@ -1,0 +1,70 @@
+// Between an operator's definition of a schedule and what Temporal stores.
+import type { ScheduleDefinition } from '../../client/schedules.ts';
+import { CallError } from '../../envelope/call-error.ts';
+import { writeJson } from '../../envelope/exact-json.ts';
+import { plainPayload } from '../../envelope/payloads.ts';
+import type { Core } from '../../host/core.ts';
+import type { CallPlan } from '../../host/temporal/call-workflow.ts';
+import { callPlanOf } from '../../host/temporal/durable-calls.ts';
+import { callQueueOf } from '../../host/temporal/queues.ts';
+import { formatDuration, parseDuration } from '../../plugins/quantities.ts';
+import { MASK } from '../../schema/secrets.ts';
+import { jsonIn } from '../shown-payloads.ts';
+import { checkInput, workflowNamed } from '../startable.ts';
+import { refuse } from '../temporal-requests.ts';
+import type { Action, Plan } from './schedules.ts';
+import type { Timing } from './timing.ts';
+
+const MAX_INPUT_BYTES = 1024 * 1024;
+
+/** Its input is not masked. */
+export function definitionOf(
+  { action, timing: { cron, timezone, everyMs, at } }: Plan,
+  service: string,
+): ScheduleDefinition {
+  const [first, second] = action.args.map((argument) => jsonIn(argument));
+  const isCall = action.taskQueue === callQueueOf(service);
+  const target = isCall
+    ? { activity: (first as CallPlan).activity, input: second }
+    : { workflow: action.workflowType, input: first };
+  return {
+    ...target,
+    cron: cron && [...cron],
+    timezone,
+    every: everyMs === undefined ? undefined : formatDuration(everyMs),
+    at,
+  };
+}
+
+export function timingFor({ cron, timezone, every, at }: ScheduleDefinition): Timing {
+  const everyMs = every === undefined ? undefined : parseDuration(every);
+  if (every !== undefined && everyMs === undefined)
+    refuse('bad-request', 'every must be a time with its unit, such as 1h or 90s');
+  return { cron, timezone, everyMs, at };
+}
+
+/** The input is stored as it was given, so each run decodes it by the contract of its own day. */
+export async function actionFor(core: Core, { workflow, activity, input = {} }: ScheduleDefinition): Promise<Action> {
+  const { service } = core.context.settings;
+  if ((workflow === undefined) === (activity === undefined))
+    refuse('bad-request', 'a schedule starts either a workflow or an activity');
+  const found = workflow === undefined ? core.dispatcher.resolve(activity ?? '') : workflowNamed(core, workflow);
+  if ('code' in found) throw new CallError(found);
+  const { activity: target } = found;
+
+  const json = Buffer.from(writeJson(input));
+  await checkInput(target, json, MAX_INPUT_BYTES);
+  if (target.contract.kind) return { workflowType: target.name, taskQueue: service, args: [plainPayload(json)] };
+  const plan = plainPayload(JSON.stringify(callPlanOf(service, target)));
+  return { workflowType: 'RiserCall', taskQueue: callQueueOf(service), args: [plan, plainPayload(json)] };
+}
+
+/** An input that was read and sent back has a mask where each secret was. A secret left so keeps its value. */
+export function withSecretsKept(given: unknown, shown: unknown, stored: unknown): unknown {
+  if (given === MASK && shown === MASK) return stored;
+  if (typeof given !== 'object' || given === null) return given;
+  const keptAt = (key: string | number, member: unknown): unknown =>
+    withSecretsKept(member, Reflect.get(Object(shown), key), Reflect.get(Object(stored), key));
+  if (Array.isArray(given)) return given.map((item, index) => keptAt(index, item));
+  return Object.fromEntries(Object.entries(given).map(([key, member]) => [key, keptAt(key, member)]));
+}

@@ -1,0 +1,106 @@
+import pLimit from 'p-limit';
+import type { NewSchedule, ScheduleDefinition, ScheduleListing, SchedulePage } from '../../client/schedules.ts';
+import { CallError } from '../../envelope/call-error.ts';
+import type { Core } from '../../host/core.ts';
+import { flowQueueOf } from '../../host/temporal/queues.ts';
+import { auditOf } from '../audit/audit.ts';
+import { ShownPayloads } from '../shown-payloads.ts';
+import { refuse, serverOf } from '../temporal-requests.ts';
+import { actionFor, definitionOf, timingFor, withSecretsKept } from './definitions.ts';
+import { type Plan, type Schedule, Schedules } from './schedules.ts';
+
+const REQUESTS_AT_ONCE = 8;
+
+/** Schedules as an operator uses them: checked against contracts, masked, and in the audit. */
+export class ScheduleCommands {
+  readonly #core: Core;
+  readonly #service: string;
+
+  constructor(core: Core) {
+    this.#core = core;
+    this.#service = core.context.settings.service;
+  }
+
+  get #schedules(): Schedules {
+    return new Schedules(serverOf(this.#core), this.#service);
+  }
+
+  async list({ limit, page = '' }: { limit: number; page?: string }): Promise<SchedulePage> {
+    const later = (await this.#schedules.entries()).map(({ name }) => name).filter((name) => name > page);
+    const names = later.slice(0, limit);
+    const found = await pLimit(REQUESTS_AT_ONCE).map(names, (name) =>
+      this.get(name).catch((error: CallError) => (error.code === 'unknown-schedule' ? [] : Promise.reject(error))),
+    );
+    return { schedules: found.flat(), next: later.length > limit ? names.at(-1) : undefined };
+  }
+
+  async get(name: string): Promise<ScheduleListing> {
+    return this.#listing(await this.#schedules.get(name));
+  }
+
+  async create(name: string, schedule: NewSchedule): Promise<ScheduleListing> {
+    await this.#audited('create', name, async () => {
+      const plan = { timing: timingFor(schedule), action: await actionFor(this.#core, schedule) };
+      await this.#schedules.create(name, { ...plan, paused: schedule.paused });
+    });
+    return this.get(name);
+  }
+
+  update(name: string, revision: string | undefined, changes: ScheduleDefinition): Promise<ScheduleListing> {
+    return this.#audited('update', name, async () => {
+      if (revision === undefined)
+        return refuse('revision-required', 'send the ETag of the schedule, as it was read, in If-Match');
+      const plan = await this.#changed(await this.#schedules.get(name), changes);
+      try {
+        return this.#listing(await this.#schedules.update(name, revision, plan));
+      } catch (error) {
+        if (!(error instanceof CallError) || error.code !== 'conflict') throw error;
+        throw new CallError({ code: 'conflict', message: error.message, latest: await this.get(name) });
+      }
+    });
+  }
+
+  delete(name: string): Promise<void> {
+    return this.#audited('delete', name, () => this.#schedules.delete(name));
+  }
+
+  async setPaused(name: string, paused: boolean, note: string | undefined): Promise<ScheduleListing> {
+    const act = (): Promise<Schedule> => this.#schedules.setPaused(name, paused, note);
+    return this.#listing(await this.#audited(paused ? 'pause' : 'resume', name, act, note));
+  }
+
+  trigger(name: string): Promise<void> {
+    return this.#audited('trigger', name, () => this.#schedules.trigger(name));
+  }
+
+  /** The parts of a plan that the changes touch. */
+  async #changed(current: Schedule, changes: ScheduleDefinition): Promise<Partial<Plan>> {
+    const stored = definitionOf(current, this.#service);
+    const touches = (...keys: (keyof ScheduleDefinition)[]): boolean => keys.some((key) => changes[key] !== undefined);
+    const when = touches('cron', 'every', 'at') ? changes : stored;
+    const timezone = changes.timezone ?? (when.cron && stored.timezone);
+    const timing = touches('cron', 'every', 'at', 'timezone') ? timingFor({ ...when, timezone }) : undefined;
+    if (!touches('workflow', 'activity', 'input')) return { timing };
+
+    if (current.action.taskQueue === flowQueueOf(this.#service))
+      refuse('bad-request', 'a flow decides what this schedule starts; change the flow');
+    const input = touches('input')
+      ? withSecretsKept(changes.input, this.#listing(current).input, stored.input)
+      : stored.input;
+    return {
+      timing,
+      action: await actionFor(this.#core, { ...(touches('workflow', 'activity') ? changes : stored), input }),
+    };
+  }
+
+  #listing({ timing, action, name, ...state }: Schedule): ScheduleListing {
+    const definition = definitionOf({ timing, action }, this.#service);
+    const payloads = new ShownPayloads(serverOf(this.#core), this.#core.registry);
+    const input = payloads.masked(definition.input, definition.activity ?? action.workflowType, 'input');
+    return { name, ...definition, input, ...state };
+  }
+
+  #audited<T>(verb: string, name: string, act: () => Promise<T>, note?: string): Promise<T> {
+    return auditOf(this.#core.context.settings).record({ action: `schedule.${verb}`, target: name, note }, act);
+  }
+}

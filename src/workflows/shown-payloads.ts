@@ -1,0 +1,55 @@
+import type { Payload } from '@temporalio/common';
+import { readJson } from '../envelope/exact-json.ts';
+import { readCall, readResult } from '../envelope/payloads.ts';
+import type { Registry } from '../host/registry.ts';
+import type { TemporalServer } from '../host/temporal/server.ts';
+import type { Role } from '../schema/contract.ts';
+import { maskValue } from '../schema/secrets.ts';
+
+const text = new TextDecoder();
+
+/** Turns what Temporal holds into what an operator may see: out of its envelope, and with its secrets masked. */
+export class ShownPayloads {
+  readonly #server: TemporalServer;
+  readonly #registry: Registry;
+
+  constructor(server: TemporalServer, registry: Registry) {
+    this.#server = server;
+    this.#registry = registry;
+  }
+
+  /** `name` is the activity or workflow whose input or output the payload is. */
+  async valueOf(payload: Payload | null | undefined, name = '', role: Role = 'input'): Promise<unknown> {
+    if (!payload) return undefined;
+    const [opened] = await this.#server.unseal([payload]);
+    return this.masked(jsonIn(opened as Payload, role), name, role);
+  }
+
+  /** A field is masked if any revision has called it secret, since a run may be older or newer than this host. */
+  masked(value: unknown, name: string, role: Role): unknown {
+    const { history, workflows } = this.#registry;
+    const served = (this.#registry.find(name) ?? workflows.get(name))?.activity;
+    const versions = [...(history?.revisionsOf(name) ?? []), ...(served ? [served] : [])];
+    return versions.reduce((shown, { contract }) => maskValue(contract[role], shown), value);
+  }
+
+  /** The step that a binding names in its envelope. */
+  async labelOf(payload: Payload | undefined): Promise<string | undefined> {
+    const [opened] = await this.#server.unseal(payload ? [payload] : []);
+    try {
+      return readCall(opened).call.step || undefined;
+    } catch {
+      return undefined;
+    }
+  }
+}
+
+/** Any client can write to a queue, so a payload may be anything. */
+export function jsonIn(payload: Payload, role: Role = 'input'): unknown {
+  try {
+    const json = text.decode(role === 'input' ? readCall(payload).call.payload : readResult(payload));
+    return json === '' ? undefined : readJson(json);
+  } catch {
+    return `(${payload.data?.length ?? 0} bytes of ${text.decode(payload.metadata?.encoding)})`;
+  }
+}

@@ -1,0 +1,59 @@
+import { CallError } from '../envelope/call-error.ts';
+import type { Failure, FailureCode } from '../envelope/failure.ts';
+import type { Core } from '../host/core.ts';
+import { grpcCauseOf, reasonOf, type TemporalServer } from '../host/temporal/server.ts';
+
+const GRPC_NOT_FOUND = 5;
+
+/** The gRPC statuses by which Temporal says that it has not done what was asked. */
+const REFUSALS: Readonly<Record<number, FailureCode>> = {
+  3: 'bad-request',
+  6: 'conflict',
+  7: 'forbidden',
+  9: 'conflict',
+  16: 'forbidden',
+};
+
+export function refuse(code: FailureCode, message: string): never {
+  throw new CallError({ code, message });
+}
+
+/** The host's Temporal, if it can be reached. */
+export function serverOf({ link }: Core): TemporalServer {
+  if (!link) return refuse('temporal-unavailable', 'this host has no Temporal, so it has no runs and no schedules');
+  if (!link.capabilities) throw unavailable(link.server, link.error);
+  return link.server;
+}
+
+/** Asks something that changes nothing. */
+export function read<T>(server: TemporalServer, request: () => Promise<T>, missing?: Failure): Promise<T> {
+  return server.ask(request).catch((error: unknown) => {
+    throw refusalOf(error, missing) ?? unavailable(server, reasonOf(error));
+  });
+}
+
+/** Sends a command. When no reply comes, Temporal may have carried it out, and `advice` says how to find out. */
+export function send<T>(
+  server: TemporalServer,
+  request: () => Promise<T>,
+  advice: string,
+  missing?: Failure,
+): Promise<T> {
+  return server.ask(request).catch((error: unknown) => {
+    const message = `no reply came from Temporal (${reasonOf(error)}), so the command may have taken effect; ${advice}`;
+    throw refusalOf(error, missing) ?? new CallError({ code: 'outcome-unknown', message });
+  });
+}
+
+function refusalOf(error: unknown, missing: Failure | undefined): CallError | undefined {
+  if (error instanceof CallError) return error;
+  const status = (error as Error).name === 'WorkflowNotFoundError' ? GRPC_NOT_FOUND : grpcCauseOf(error)?.code;
+  if (status === GRPC_NOT_FOUND && missing) return new CallError(missing);
+  const code = REFUSALS[status ?? 0];
+  return code && new CallError({ code, message: `Temporal refused: ${reasonOf(error)}` });
+}
+
+function unavailable({ address }: TemporalServer, reason: string | undefined): CallError {
+  const message = `Temporal at ${address} cannot be reached: ${reason}`;
+  return new CallError({ code: 'temporal-unavailable', message, retryAfterMs: 1000 });
+}

@@ -1,0 +1,107 @@
+import { fileURLToPath } from 'node:url';
+import type { Registry } from '../../host/registry.ts';
+import type { RunningPlugin } from '../../host/running-plugin.ts';
+import { BUILDER } from '../../plugins/loading/build-cache.ts';
+import { CacheFolder } from '../../plugins/loading/cache-folder.ts';
+import { fingerprintOfBytes } from '../../plugins/loading/fingerprint.ts';
+import type { Activity, Bundle, Descriptor, WorkflowCode } from '../../plugins/plugin.ts';
+import type { Callee, Catalog, WorkflowType } from '../../plugins/workflow/catalog.ts';
+
+/** One version of a plugin that has workflow code. */
+export interface WorkflowPlugin {
+  readonly descriptor: Descriptor;
+  readonly code: WorkflowCode;
+  readonly activities: readonly Activity[];
+}
+
+/** What a bundle is made of, and a key that changes whenever any of it does. */
+export interface BundlePlan {
+  readonly key: string;
+  readonly plugins: readonly WorkflowPlugin[];
+  readonly catalog: Catalog;
+}
+
+const SANDBOX = fileURLToPath(new URL('../../plugins/workflow/sandbox.js', import.meta.url));
+
+export function workflowPluginOf({ build, activities }: RunningPlugin): WorkflowPlugin | undefined {
+  return build.workflows && { descriptor: build.descriptor, code: build.workflows, activities };
+}
+
+/** The workflow types that a plugin registers, whether or not it declares them. */
+export function typesOf({ descriptor, code }: WorkflowPlugin): string[] {
+  return code.exports.map((name) => descriptor.prefix + name);
+}
+
+export function planBundle(
+  service: string,
+  plugins: readonly WorkflowPlugin[],
+  registry: Pick<Registry, 'entries' | 'history'>,
+): BundlePlan {
+  const types = plugins.flatMap(({ descriptor, code }, plugin) =>
+    code.exports.map((exportName): [string, WorkflowType] => {
+      const isDeclared = descriptor.workflows.some(({ handler }) => handler === exportName);
+      return [descriptor.prefix + exportName, { plugin, exportName, isDeclared }];
+    }),
+  );
+  const catalog: Catalog = {
+    service,
+    plugins: plugins.map(({ descriptor: { name, prefix }, code, activities }) => {
+      return {
+        name,
+        prefix,
+        ownNames: prefix === '' ? [] : [...activities.map(({ handler }) => handler), ...code.exports],
+      };
+    }),
+    types: Object.fromEntries(types),
+    activities: calleesOf(plugins, registry),
+  };
+  return { key: fingerprintOfBytes(JSON.stringify([BUILDER, catalog, plugins])), plugins, catalog };
+}
+
+/** Whether a callee is a workflow decides which command a run sends, so it must hold while that plugin is refused. */
+function calleesOf(
+  plugins: readonly WorkflowPlugin[],
+  { entries, history }: Pick<Registry, 'entries' | 'history'>,
+): Record<string, Callee> {
+  const callees: Record<string, Callee> = {};
+  for (const name of history?.activities() ?? []) {
+    if (history?.revisionsOf(name).at(-1)?.contract.kind !== 'workflow-activity') continue;
+    callees[name] = { isWorkflow: true, startToCloseMs: 30_000, attempts: 3 };
+  }
+  for (const { activities, descriptor } of [...entries.flatMap(({ running }) => running ?? []), ...plugins]) {
+    for (const { name, contract, startToCloseMs, heartbeatMs, attempts } of [...activities, ...descriptor.workflows]) {
+      if (contract.kind === 'workflow') continue;
+      callees[name] = { isWorkflow: contract.kind === 'workflow-activity', startToCloseMs, heartbeatMs, attempts };
+    }
+  }
+  return callees;
+}
+
+/** The bundle of a plan. The last one that served is kept, so that a host whose plugins are unchanged compiles nothing. */
+export async function cachedBundle(plan: BundlePlan, cacheDir: string): Promise<string> {
+  const cache = new CacheFolder<{ key: string; code: string }>(cacheDir);
+  const name = `workflows of ${plan.catalog.service}`;
+  const stored = cache.read(name);
+  if (stored?.key === plan.key) return stored.code;
+  const code = await buildBundle(plan);
+  cache.write(name, { key: plan.key, code });
+  return code;
+}
+
+export async function buildBundle({ plugins, catalog }: BundlePlan): Promise<string> {
+  const { sandboxBundle } = await import('../../host/temporal/sandbox-bundle.ts');
+  const names = plugins.map((_, position) => `plugin${position}`);
+  const entry = `
+    import { sandboxOf } from ${JSON.stringify(SANDBOX)};
+    export { payloadConverter } from ${JSON.stringify(SANDBOX)};
+    ${names.map((name) => `import ${name} from 'riser:${name}';`).join('\n')}
+    const catalog = JSON.parse(${JSON.stringify(JSON.stringify(catalog))});
+    export const { workflowsOfRun, interceptors } = sandboxOf(catalog, [${names.join(', ')}]);`;
+  const modules = plugins.map(({ code }, position) => [`riser:${names[position]}`, moduleOf(code.bundle)] as const);
+  return sandboxBundle({ workflows: 'riser:host', modules: { 'riser:host': entry, ...Object.fromEntries(modules) } });
+}
+
+/** The first line of the code is Riser's own, so what is put before it moves nothing that the source map covers. */
+function moduleOf({ code, sourceMap }: Bundle): string {
+  return `export default ${code}\n//# sourceMappingURL=data:application/json;base64,${Buffer.from(sourceMap).toString('base64')}`;
+}

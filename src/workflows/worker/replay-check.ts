@@ -1,0 +1,73 @@
+import type { History } from '@temporalio/common/proto-utils';
+import { Worker } from '@temporalio/worker';
+import pLimit from 'p-limit';
+import type { TemporalServer } from '../../host/temporal/server.ts';
+import { type OpenRun, openRunsOf } from '../runs/open-runs.ts';
+
+/** A run that new code could not carry on, and why. */
+export interface Stranded {
+  readonly id: string;
+  readonly workflow: string;
+  readonly reason: string;
+}
+
+const RUNS_OF_A_TYPE = 10;
+const MAX_RUNS = 50;
+const MAX_HISTORY_BYTES = 64 * 1024 * 1024;
+const REQUESTS_AT_ONCE = 4;
+
+/** Replays a sample of the open runs of some workflow types on a bundle, which is built only if there are any. */
+export async function strandedBy(
+  bundle: () => Promise<string>,
+  types: readonly string[],
+  server: TemporalServer,
+  service: string,
+): Promise<Stranded[]> {
+  const limit = pLimit(REQUESTS_AT_ONCE);
+  const sample = sampleOf(await limit.map(types, (type) => openRunsOf(server, service, type)));
+  let bytes = 0;
+  const fetched = await limit.map(sample, async (run) => {
+    const handle = server.client.workflow.getHandle(run.id, run.runId);
+    const { status, historySize = 0 } = await server.ask(() => handle.describe());
+    // The list of open runs lags a little behind their ends.
+    if (status.name !== 'RUNNING' || bytes + historySize > MAX_HISTORY_BYTES) return [];
+    bytes += historySize;
+    return { ...run, workflowId: run.id, history: await server.ask(() => handle.fetchHistory()) };
+  });
+  const runs = fetched.flat().filter(({ history }) => isHealthy(history));
+  if (runs.length === 0) return [];
+
+  // In debug mode, which is the default of a replay, workflow code would run on this thread with no time limit.
+  const { dataConverter } = server.workerOptions;
+  const options = { workflowBundle: { code: await bundle() }, dataConverter, debugMode: false };
+  const stranded: Stranded[] = [];
+  for await (const { workflowId, error } of Worker.runReplayHistories(options, runs)) {
+    const workflow = runs.find(({ id }) => id === workflowId)?.workflow ?? '';
+    if (error) stranded.push({ id: workflowId, workflow, reason: reasonIn(error.message) });
+  }
+  return stranded;
+}
+
+/** Runs of different ages have come different ways, so each type's are picked evenly from the oldest to the newest. */
+function sampleOf(runsOfEachType: OpenRun[][]): OpenRun[] {
+  const ranked = runsOfEachType.flatMap((runs) => {
+    const stride = Math.ceil(runs.length / RUNS_OF_A_TYPE);
+    const spread = runs.toReversed().filter((_, position) => position % stride === 0);
+    return spread.map((run, rank) => ({ run, rank }));
+  });
+  const inTurns = ranked.sort((a, b) => a.rank - b.rank).slice(0, MAX_RUNS);
+  return inTurns.map(({ run }) => run);
+}
+
+/** A run that has not begun cannot be stranded, and one that is stuck already says nothing against new code. */
+function isHealthy({ events }: History): boolean {
+  const lastTask = events?.findLast(
+    (event) => event.workflowTaskCompletedEventAttributes ?? event.workflowTaskFailedEventAttributes?.failure,
+  );
+  return Boolean(lastTask?.workflowTaskCompletedEventAttributes);
+}
+
+/** The SDK quotes the whole of a Rust value, in which the message comes first. */
+function reasonIn(message: string): string {
+  return (/message: "((?:[^"\\]|\\.)*)"/.exec(message)?.[1] ?? message).replace(/^.*?\[TMPRL\d+\] /, '').slice(0, 300);
+}

@@ -1,0 +1,101 @@
+// Keeps the host's workflow worker in step with its plugins.
+//
+// New workflow code is vetted during the load that brings it, so that a refusal leaves the last good version serving.
+// While Temporal cannot be reached nothing can be vetted: the plugin's activities are served, its workflow code waits,
+// and the project is loaded again once Temporal is back.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Core } from '../../host/core.ts';
+import type { RunningPlugin } from '../../host/running-plugin.ts';
+import type { TemporalLink } from '../../host/temporal/link.ts';
+import { reasonOf } from '../../host/temporal/server.ts';
+import type { Problem } from '../../plugins/problem.ts';
+import { describeUses, usesOf } from '../uses.ts';
+import { cachedBundle, planBundle, typesOf, type WorkflowPlugin, workflowPluginOf } from './host-bundle.ts';
+import { hostSteps } from './host-steps.ts';
+import { vetWorkflows } from './vetting.ts';
+
+const VET_AGAIN_MS = 1000;
+
+export class WorkflowWorker {
+  readonly #core: Core;
+  readonly #link: TemporalLink;
+  readonly #passed = new WeakSet<RunningPlugin>();
+  /** What the worker runs, by the plugin's folder. */
+  #live = new Map<string, WorkflowPlugin>();
+  #key: string | undefined;
+  #isVettingDue = false;
+
+  constructor(core: Core, link: TemporalLink) {
+    this.#core = core;
+    this.#link = link;
+  }
+
+  /** Why a version must not replace what its folder runs. */
+  async vet(plugin: RunningPlugin, folder: string, recorded: readonly string[]): Promise<Problem[]> {
+    if (this.#passed.has(plugin)) return [];
+    try {
+      const problems = await vetWorkflows(this.#core, this.#link.server, {
+        plugin,
+        live: this.#live.get(folder),
+        recorded,
+      });
+      if (problems.length === 0) this.#passed.add(plugin);
+      return problems;
+    } catch (error) {
+      if (this.#link.capabilities)
+        plugin.log.warn('its workflows wait, since their open runs cannot be read: %s', reasonOf(error));
+      void this.#vetLater();
+      return [];
+    }
+  }
+
+  /** Swaps the worker if a load has changed anything that workflows depend on. */
+  async follow(): Promise<void> {
+    const { registry, context } = this.#core;
+    const before = this.#live;
+    this.#live = new Map();
+    for (const { folder, running } of registry.entries) {
+      const plugin = running && this.#passed.has(running) ? workflowPluginOf(running) : before.get(folder);
+      if (plugin) this.#live.set(folder, plugin);
+    }
+    const plugins = [...this.#live.values()];
+    const plan = plugins.length > 0 ? planBundle(context.settings.service, plugins, registry) : undefined;
+    if (plan?.key === this.#key) return;
+
+    const owners = new Map(
+      plugins.flatMap((plugin) => typesOf(plugin).map((type) => [type, plugin.descriptor] as const)),
+    );
+    await this.#link.sideWorkers.set(
+      'workflows',
+      plan && {
+        taskQueue: context.settings.service,
+        workflowBundle: { code: await cachedBundle(plan, context.settings.cacheDir) },
+        activities: hostSteps(this.#core, owners),
+        enableNonLocalActivities: false,
+        maxCachedWorkflows: 500,
+      },
+    );
+    this.#key = plan?.key;
+    await this.#warnOfOrphans([...before.values()].flatMap(typesOf).filter((type) => !owners.has(type)));
+  }
+
+  /** A folder that has been deleted has no version left to refuse. */
+  async #warnOfOrphans(types: string[]): Promise<void> {
+    const { log, settings } = this.#core.context;
+    for (const workflow of types) {
+      const uses = await usesOf(this.#link.server, settings.service, workflow).then(describeUses, () => '');
+      if (uses) log.error({ workflow }, 'the workflow %s is gone, and leaves behind %s', workflow, uses);
+    }
+  }
+
+  async #vetLater(): Promise<void> {
+    if (this.#isVettingDue) return;
+    this.#isVettingDue = true;
+    const { dispatcher, loader, context } = this.#core;
+    do await sleep(VET_AGAIN_MS, undefined, { ref: false });
+    while (!this.#link.capabilities && !dispatcher.isStopping);
+    this.#isVettingDue = false;
+    if (!dispatcher.isStopping)
+      await loader.load(false).catch((error: unknown) => context.log.error({ err: error }, 'the reload failed'));
+  }
+}
