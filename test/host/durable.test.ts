@@ -99,6 +99,20 @@ describe('durable calls over HTTP', () => {
   });
 });
 
+test("Temporal's settings file may be empty, and a broken one is named", async () => {
+  dir.write({ 'empty.toml': '', 'broken.toml': '[profile' });
+  await serve(dir.dir, {
+    temporal: temporalAddress(),
+    service: uniqueQueue(),
+    env: { TEMPORAL_CONFIG_FILE: dir.path('empty.toml') },
+  });
+  const broken = serve(dir.dir, {
+    temporal: temporalAddress(),
+    env: { TEMPORAL_CONFIG_FILE: dir.path('broken.toml') },
+  });
+  await expect(broken).rejects.toThrow('broken.toml');
+});
+
 test('with no Temporal, a durable call is refused and does not run', async () => {
   const host = await serve(dir.dir);
   expect((await host.run('Fresh')).body).toMatchObject({ status: 503, code: 'temporal-unavailable' });

@@ -162,6 +162,14 @@ describe('a failure', () => {
     expect(response.statusCode).toBe(413);
   });
 
+  test('of an input over the limit that announces no size comes as the limit is passed', async () => {
+    const sending = request(`${host.url}/v1/activities/Echo/call`, { method: 'POST' });
+    sending.write(Buffer.alloc(17 * 2 ** 20, ' '));
+    const [response] = await once(sending, 'response');
+    sending.destroy();
+    expect(response.statusCode).toBe(413);
+  });
+
   test('of a critical field that would be dropped is retryable', async () => {
     const call = (pointer: string) =>
       host.call('Greet', { who: { name: 'x' } }, { headers: { 'must-understand': pointer } });
@@ -172,7 +180,7 @@ describe('a failure', () => {
   test('of the request itself names the mistake', async () => {
     expect((await host.call('Echo', {}, { timeout: '5' })).body).toMatchObject({ status: 400, code: 'bad-request' });
     expect((await host.request('/v1/activities/Echo/call')).body).toMatchObject({ status: 404, code: 'not-found' });
-    expect((await host.call('%zz')).body).toMatchObject({ status: 400, code: 'bad-request' });
+    expect((await host.request('/v1/activities/%zz')).body).toMatchObject({ status: 400, code: 'bad-request' });
   });
 });
 

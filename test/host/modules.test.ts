@@ -26,6 +26,7 @@ const JSON_FILE = `{
 const dir = new Project({
   ...saved('Bom', 'bom', 'plugin.yaml', (yaml) => `\ufeff${yaml}`),
   ...saved('Crlf', 'crlf', 'plugin.yaml', (yaml) => yaml.replaceAll('\n', '\r\n')),
+  ...saved('Cr', 'cr', 'plugin.yaml', (yaml) => yaml.replaceAll('\n', '\r')),
   ...saved(
     'Comments',
     'comments',
@@ -136,7 +137,7 @@ describe.for(['a first start', 'a start from the cache'])('on %s', () => {
   afterAll(() => host.stop());
   const output = async (name: string, input?: object) => (await host.call(name, input)).body;
 
-  test.for(['Bom', 'Crlf', 'Comments', 'Yml', 'Json', 'Spaced'])(
+  test.for(['Bom', 'Crlf', 'Cr', 'Comments', 'Yml', 'Json', 'Spaced'])(
     'a descriptor saved as %s loads like a clean one',
     async (name) => {
       expect(await output(name, { other: 1 })).toEqual({ n: 7 });

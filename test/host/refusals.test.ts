@@ -19,6 +19,12 @@ const HANDLER = 'export const $A = () => ({});\n';
 
 const CASES: Record<string, Case> = {
   'broken YAML': { yaml: 'activities:\n  $A:\n\tinput: {}\n', at: 'plugin.yaml:3', message: 'Tabs are not allowed' },
+  'a fence from a web page': {
+    yaml: `\`\`\`yaml\n${ONE}\`\`\`\n`,
+    at: 'plugin.yaml:1',
+    message: '',
+    remedy: 'Remove the ```',
+  },
   'a repeated key': { yaml: `${ONE}  $A: {}\n`, at: 'plugin.yaml:3', message: 'unique' },
   'an unknown key': {
     yaml: `${ONE}descripton: x\n`,

@@ -4,7 +4,7 @@ import { Client, Connection, defaultGrpcRetryOptions, isGrpcServiceError } from 
 import { isRetryableError, makeGrpcRetryInterceptor } from '@temporalio/client';
 import type { DataConverter, Payload } from '@temporalio/common';
 import { decode, encode } from '@temporalio/common/internal/internal-non-workflow';
-import { loadClientConnectConfig } from '@temporalio/envconfig';
+import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
 import type { NativeConnectionOptions } from '@temporalio/worker';
 import type { Settings } from '../settings.ts';
 import { instanceId } from '../telemetry/log.ts';
@@ -33,12 +33,12 @@ export class TemporalServer {
   readonly #closing = new AbortController();
 
   constructor(settings: Settings) {
-    const overrideEnvVars = settings.env as Record<string, string>;
-    const { connectionOptions, namespace } = loadClientConnectConfig({ overrideEnvVars });
+    const { connectionOptions, namespace } = usualSettings(settings.env as Record<string, string>);
     this.address = settings.temporal || connectionOptions.address || '127.0.0.1:7233';
     this.namespace = settings.namespace ?? namespace ?? 'default';
     this.identity = instanceId(settings.service);
-    this.connectionOptions = { ...connectionOptions, address: this.address };
+    // Compressing each poll and result costs more of the host's time than the call does.
+    this.connectionOptions = { ...connectionOptions, address: this.address, grpcCompression: { codec: 'none' } };
     setMaxListeners(0, this.#closing.signal);
 
     const connection = Connection.lazy({
@@ -96,6 +96,18 @@ export class TemporalServer {
   async close(): Promise<void> {
     this.#closing.abort();
     await this.client.connection.close();
+  }
+}
+
+/** Temporal's own variables and profile. */
+function usualSettings(overrideEnvVars: Record<string, string>): ClientConnectConfig {
+  try {
+    return loadClientConnectConfig({ overrideEnvVars });
+  } catch (error) {
+    // The library trips over a file that has no profile, which sets nothing.
+    if (error instanceof TypeError) return loadClientConnectConfig({ overrideEnvVars, disableFile: true });
+    const file = overrideEnvVars.TEMPORAL_CONFIG_FILE ?? 'temporalio/temporal.toml in your config folder';
+    throw new Error(`Temporal's settings cannot be read: ${(error as Error).message}. Check TEMPORAL_* and ${file}.`);
   }
 }
 

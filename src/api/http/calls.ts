@@ -1,0 +1,90 @@
+import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
+import type { Failure } from '../../envelope/failure.ts';
+import { traceOf } from '../../envelope/trace.ts';
+import type { Core } from '../../host/core.ts';
+import { inputTooLarge, type Request } from '../../host/dispatcher.ts';
+import type { Served } from '../../host/registry.ts';
+import { MAX_PAYLOAD_BYTES } from '../../plugins/limits.ts';
+import { parseDuration } from '../../plugins/quantities.ts';
+import type { Origin } from '../../plugins/runtime/protocol.ts';
+import { answer } from './answers.ts';
+
+/** `call` is one attempt in this host, and `run` goes through Temporal. */
+export const CALL_ADDRESS = /^\/v1\/activities\/([^/?]+)\/(call|run)(?:\?(.*))?$/;
+
+const MAX_KEY_LENGTH = 255;
+const CALLER_LEFT: Failure = { code: 'cancelled', message: 'the caller closed the connection' };
+
+/** Answers a request whose address matched `CALL_ADDRESS`. */
+export function takeCall(
+  core: Core,
+  address: RegExpExecArray,
+  request: IncomingMessage,
+  response: ServerResponse,
+): void {
+  readBody(request, response, (input) => {
+    // Resolved only now, since a reload may have come while the body did.
+    const served = core.dispatcher.resolve(address[1] ?? '');
+    if ('code' in served) return answer(response, served);
+    const call = callOf(input, address[3], request.headers);
+    if ('code' in call) return answer(response, call);
+    (address[2] === 'call' ? callDirectly : runDurably)(core, served, call, response);
+  });
+}
+
+function callDirectly({ dispatcher }: Core, served: Served, call: Request, response: ServerResponse): void {
+  const ticket = dispatcher.dispatch(served, call, (outcome) => answer(response, outcome));
+  response.on('close', () => {
+    if (!response.writableEnded) ticket.cancel(CALLER_LEFT);
+  });
+}
+
+function runDurably(
+  core: Core,
+  { activity }: Served,
+  { input, timeoutMs, origin }: Request,
+  response: ServerResponse,
+): void {
+  const left = new AbortController();
+  response.on('close', () => left.abort());
+  const request = { input, timeoutMs, key: origin?.key, metadata: origin?.metadata, trace: origin?.trace };
+  void core.run(activity, request, left.signal).then((outcome) => answer(response, outcome));
+}
+
+/** A body is bytes, whatever it claims to be: only the plugin's thread reads it. */
+function readBody(request: IncomingMessage, response: ServerResponse, onBody: (body: Uint8Array) => void): void {
+  const announced = Number(request.headers['content-length']);
+  if (announced > MAX_PAYLOAD_BYTES) return answer(response, inputTooLarge(announced, MAX_PAYLOAD_BYTES));
+  const chunks: Buffer[] = [];
+  let length = 0;
+  request.on('data', (chunk: Buffer) => {
+    length += chunk.length;
+    if (length <= MAX_PAYLOAD_BYTES) chunks.push(chunk);
+    else if (!response.headersSent) answer(response, inputTooLarge(undefined, MAX_PAYLOAD_BYTES));
+  });
+  request.on('end', () => {
+    if (length <= MAX_PAYLOAD_BYTES)
+      onBody(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks, length));
+  });
+}
+
+function callOf(input: Uint8Array, query: string | undefined, headers: IncomingHttpHeaders): Request | Failure {
+  const timeout = query === undefined ? null : new URLSearchParams(query).get('timeout');
+  const timeoutMs = timeout === null ? undefined : parseDuration(timeout) || NaN;
+  if (Number.isNaN(timeoutMs)) {
+    return { code: 'bad-request', message: 'timeout must be a time with its unit, such as 5s or 500ms' };
+  }
+  const origin = originOf(headers);
+  if ((origin?.key?.length ?? 0) > MAX_KEY_LENGTH) {
+    return { code: 'bad-request', message: `Idempotency-Key may have ${MAX_KEY_LENGTH} characters at most` };
+  }
+  return { input, timeoutMs, origin };
+}
+
+function originOf(headers: IncomingHttpHeaders): Origin | undefined {
+  const key = (headers['idempotency-key'] as string | undefined) || undefined;
+  const critical = headers['must-understand'] as string | undefined;
+  const trace = traceOf(headers);
+  if (!key && !critical && !trace) return undefined;
+  return { key, trace, metadata: critical ? { 'must-understand': critical } : undefined };
+}

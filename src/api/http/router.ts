@@ -1,0 +1,57 @@
+import type { RequestListener } from 'node:http';
+import { fastify, type FastifyError } from 'fastify';
+import { CallError } from '../../envelope/call-error.ts';
+import type { Failure } from '../../envelope/failure.ts';
+import type { Core } from '../../host/core.ts';
+import { inputTooLarge } from '../../host/dispatcher.ts';
+import { MAX_PAYLOAD_BYTES } from '../../plugins/limits.ts';
+import { refuse } from './answers.ts';
+import type { Guard } from './guard.ts';
+import { listingRoutes } from './listing-routes.ts';
+import { metricsRoute } from './metrics-route.ts';
+import { operatorRoutes } from './operator-routes.ts';
+
+/** Every route of the operator's port but calls and probes. */
+export async function createRouter(core: Core, guard: Guard): Promise<RequestListener> {
+  const { log } = core.context;
+  const server = fastify({
+    bodyLimit: MAX_PAYLOAD_BYTES,
+    routerOptions: { maxParamLength: 1000 },
+    frameworkErrors: (error, _request, reply) => refuse(reply, { code: 'bad-request', message: error.message }),
+  });
+
+  // A body is bytes, whatever it claims to be, so that an input in it keeps every digit.
+  server.removeAllContentTypeParsers();
+  server.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
+
+  server.addHook('onRequest', (request, reply, done) => {
+    const refusal = guard.check(request.headers, request.routeOptions.config.access ?? 'operator');
+    if (refusal) refuse(reply, refusal);
+    else done();
+  });
+  server.setNotFoundHandler(({ method, url }, reply) => {
+    refuse(reply, { code: 'not-found', message: `there is no ${method} ${url}` });
+  });
+  server.setErrorHandler((error: FastifyError, { headers }, reply) => {
+    if (error instanceof CallError) return refuse(reply, failureIn(error));
+    const failure = failureOf(error, Number(headers['content-length']) || undefined);
+    if (failure.code === 'internal') log.error({ err: error }, 'a request failed');
+    refuse(reply, failure);
+  });
+
+  listingRoutes(server, core);
+  operatorRoutes(server, core);
+  metricsRoute(server, core);
+  await server.ready();
+  return (request, response) => server.routing(request, response);
+}
+
+function failureOf({ statusCode = 500, message }: FastifyError, size: number | undefined): Failure {
+  if (statusCode === 413) return inputTooLarge(size, MAX_PAYLOAD_BYTES);
+  if (statusCode < 500) return { code: 'bad-request', message };
+  return { code: 'internal', message: "the host failed to answer; the host's log has the reason" };
+}
+
+function failureIn({ code, message, retryAfterMs, violations, latest }: CallError): Failure {
+  return { code, message, retryAfterMs, violations: violations.length > 0 ? violations : undefined, latest };
+}
