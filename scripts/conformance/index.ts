@@ -1,10 +1,11 @@
 import { resolve } from 'node:path';
 import type { Check } from './check.ts';
+import { checkEvolution } from './evolution.ts';
 import { checkIglu } from './iglu.ts';
 import { checkSuite } from './suite.ts';
 import { checkWebhooks } from './webhooks.ts';
 
-const CHECKS: Check[] = [checkSuite, checkIglu, checkWebhooks];
+const CHECKS: Check[] = [checkSuite, checkIglu, checkWebhooks, checkEvolution];
 
 const [dataFolder] = process.argv.slice(2);
 if (dataFolder === undefined) {

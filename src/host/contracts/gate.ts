@@ -99,11 +99,11 @@ async function planChange(plan: Plan, activity: Declared, origin: Origin): Promi
   const isMoving = newest.retired === undefined && newest.plugin !== origin.plugin;
   if (isMoving) plan.notes.push(`${name} moves from ${newest.plugin} to ${origin.plugin}.`);
   if (recordedAs === undefined) {
-    const { judgeChange } = await import('./judge.ts');
-    const { verdict, problems, notes } = judgeChange(activity);
-    plan.problems.push(...problems);
-    plan.notes.push(...notes);
-    plan.newContracts.push(nextRevision(activity, origin, { verdict }));
+    const { judgeContract, notesOn, problemsWith } = await import('./judge.ts');
+    const judgement = judgeContract(activity.contract, revisions);
+    plan.problems.push(...problemsWith(name, judgement));
+    plan.notes.push(...notesOn(name, judgement));
+    plan.newContracts.push(nextRevision(activity, origin, { verdict: judgement.verdict }));
     return;
   }
 

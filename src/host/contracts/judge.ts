@@ -1,20 +1,107 @@
+// The part of the gate that needs the checker. It is loaded only when a contract differs from its newest revision.
+
 import type { Problem } from '../../plugins/problem.ts';
-import type { Verdict } from '../../schema/evolution/finding.ts';
-import type { Declared } from './candidate.ts';
-import type { Revision } from './revision.ts';
+import type { Contract } from '../../schema/contract.ts';
+import { compareContracts } from '../../schema/evolution/compare.ts';
+import { type Finding, summarize, type Verdict } from '../../schema/evolution/finding.ts';
+import { addsField, hasField } from '../../schema/evolution/reserved.ts';
+import { remedyFor } from '../../schema/evolution/rules.ts';
+import { describeEvidence, describeFinding } from '../../schema/evolution/wording.ts';
+import { type Revision, splitAtLastBreak } from './revision.ts';
+
+/** A finding, with the newest revision that it holds for. */
+export interface RevisionFinding extends Finding {
+  readonly revision: number;
+}
 
 export interface Judgement {
   readonly verdict: Verdict;
-  readonly problems: Problem[];
-  readonly notes: string[];
+  readonly findings: readonly RevisionFinding[];
 }
 
-/** Judges a contract that is new to an activity's history. What is not proven safe is breaking. */
-export function judgeChange({ name, revisions }: Declared): Judgement {
-  const message = `${name} differs from revision ${revisions.length}, and the change is not proven safe (unproven).`;
-  return { verdict: 'breaking', problems: [{ message, remedy: 'Go back to a recorded contract.' }], notes: [] };
+const FINDINGS_SHOWN = 10;
+
+/** Compares a contract with every revision since the last accepted break. */
+export function judgeContract(contract: Contract, revisions: readonly Revision[]): Judgement {
+  const { superseded, binding } = splitAtLastBreak(revisions);
+  const distinct = [...new Map(binding.map((revision) => [revision.checksum, revision])).values()];
+  const [newest, ...older] = distinct.sort((a, b) => b.revision - a.revision);
+  if (!newest) return { verdict: 'ordered', findings: [] };
+
+  const found = compareContracts(newest.contract, contract).findings.map((finding) => ({
+    ...(asReserved(finding, newest.contract, superseded) ?? finding),
+    revision: newest.revision,
+  }));
+  // What is merely ordered against an older revision was said when its successor was recorded.
+  const breaks = new Set(found.filter(isBreak).map(identityOf));
+  for (const { revision, contract: recorded } of older) {
+    for (const finding of compareContracts(recorded, contract).findings.filter(isBreak)) {
+      if (!breaks.has(identityOf(finding))) found.push({ ...finding, revision });
+      breaks.add(identityOf(finding));
+    }
+  }
+  return summarize(found);
 }
 
+/** Why a breaking version is refused, with the command that would let it through. */
+export function problemsWith(activity: string, { findings }: Judgement): Problem[] {
+  const breaks = findings.filter(isBreak);
+  const shown = breaks.slice(0, FINDINGS_SHOWN);
+  const accept = `If callers may break: riser contracts accept ${activity} --reason "..."`;
+  const more = breaks.length > shown.length ? `\`riser contracts diff ${activity}\` shows all ${breaks.length}. ` : '';
+  return shown.map((finding, index) => ({
+    message: [
+      `${activity} breaks callers of revision ${finding.revision}: ${describeFinding(finding)}`,
+      ...describeEvidence(finding),
+    ].join('\n  '),
+    remedy: index < shown.length - 1 ? finding.remedy : `${finding.remedy}\n  ${more}${accept}`,
+  }));
+}
+
+export function notesOn(activity: string, { verdict, findings }: Judgement): string[] {
+  if (verdict !== 'ordered') return [];
+  const ordered = findings.filter((finding) => finding.verdict === 'ordered');
+  return [`${activity} has ordered changes: update every host before callers rely on them. ${listed(ordered)}`];
+}
+
+/** Says what callers lose. Nothing here may stand in the way of a rollback, not even a fault in the checker. */
 export function describeRollback(target: Revision, newest: Revision): string {
-  return `${target.activity} is rolled back from revision ${newest.revision} to ${target.revision}.`;
+  const headline = `${target.activity} is rolled back from revision ${newest.revision} to ${target.revision}.`;
+  try {
+    const { findings } = compareContracts(newest.contract, target.contract, { witnesses: false });
+    const losses = findings.filter(isBreak);
+    return `${headline} Callers of revision ${newest.revision} ${losses.length > 0 ? `lose: ${listed(losses)}` : 'lose nothing.'}`;
+  } catch (error) {
+    return `${headline} What callers lose could not be worked out: ${String(error)}`;
+  }
+}
+
+function listed(findings: readonly Finding[]): string {
+  const shown = findings.slice(0, FINDINGS_SHOWN).map(describeFinding).join(' ');
+  return findings.length > FINDINGS_SHOWN ? `${shown} And ${findings.length - FINDINGS_SHOWN} more.` : shown;
+}
+
+function isBreak({ verdict }: Finding): boolean {
+  return verdict === 'breaking';
+}
+
+function identityOf({ role, path, rule }: Finding): string {
+  return `${role} ${path} ${rule}`;
+}
+
+/** A field that an accepted break removed may not come back under its old name. */
+function asReserved(finding: Finding, newest: Contract, superseded: readonly Revision[]): Finding | undefined {
+  const { role, path } = finding;
+  if (role === undefined || superseded.length === 0 || !addsField(finding, newest[role])) return undefined;
+  const former = superseded.findLast(({ contract }) => hasField(contract[role], path));
+  if (!former) return undefined;
+  const message = `The name is reserved: revision ${former.revision} had this field, which was then removed.`;
+  return {
+    role,
+    path,
+    rule: 'reserved-name',
+    verdict: 'breaking',
+    message,
+    remedy: remedyFor('reserved-name', 'breaking'),
+  };
 }

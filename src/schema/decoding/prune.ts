@@ -124,7 +124,7 @@ function meansMissing(views: Nodes, key: string, children: Nodes): boolean {
   return !children.some((child) => child.nullable) && views.some((view) => view.object.fields.has(key));
 }
 
-function agreedDefault(views: Nodes, name: string): { readonly value: unknown } | undefined {
+export function agreedDefault(views: Nodes, name: string): { readonly value: unknown } | undefined {
   const defaults = views.map((view) => {
     const field = view.object.fields.get(name);
     return field?.required ? field.node.traits.default : undefined;

@@ -3,9 +3,6 @@ import type { Role } from '../contract.ts';
 /** What a change means for callers. */
 export type Verdict = 'additive' | 'ordered' | 'breaking';
 
-/** What one version's decoder made of a witness. */
-export type Outcome = { readonly reads: unknown } | { readonly error: string };
-
 /** One difference between two versions of a schema or contract. */
 export interface Finding {
   /** The side of a contract that changed. Absent when two schemas are compared, or the whole activity is meant. */
@@ -18,8 +15,8 @@ export interface Finding {
   readonly remedy: string;
   /** A payload that one version accepts and the other refuses or reads differently. */
   readonly witness?: unknown;
-  /** What the two versions' decoders made of the witness. */
-  readonly outcomes?: { readonly before: Outcome; readonly after: Outcome };
+  /** What the two versions' decoders made of the witness, in words. */
+  readonly outcomes?: { readonly before: string; readonly after: string };
 }
 
 export interface Comparison {
@@ -29,8 +26,9 @@ export interface Comparison {
   readonly findings: readonly Finding[];
 }
 
-export const VERDICTS_WORST_FIRST: readonly Verdict[] = ['breaking', 'ordered', 'additive'];
+const WORST_FIRST: readonly Verdict[] = ['breaking', 'ordered', 'additive'];
 
-export function worstVerdict(judged: readonly { readonly verdict: Verdict }[]): Verdict {
-  return VERDICTS_WORST_FIRST.find((verdict) => judged.some((each) => each.verdict === verdict)) ?? 'additive';
+export function summarize<Found extends Finding>(found: readonly Found[]): { verdict: Verdict; findings: Found[] } {
+  const findings = WORST_FIRST.flatMap((verdict) => found.filter((finding) => finding.verdict === verdict));
+  return { verdict: findings[0]?.verdict ?? 'additive', findings };
 }

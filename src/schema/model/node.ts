@@ -13,6 +13,7 @@
  * which `===` detects a cycle. The graph can still be exponentially large, so whoever walks all of it needs a budget.
  */
 import type { Keywords } from '../keywords.ts';
+import type { Position } from './pool.ts';
 
 /** The type of a value that is not null. A set with `number` always has `integer` too. */
 export type ValueType = 'string' | 'integer' | 'number' | 'boolean' | 'array' | 'object';
@@ -47,6 +48,8 @@ export interface SchemaNode {
   readonly parts: readonly Keywords[];
   /** The schema objects that apply here only sometimes. */
   readonly mentions: readonly Keywords[];
+  /** One way in which the node is written, before its factoring is undone. */
+  readonly position: Position;
   /** Whether the empty value of a type (`""`, 0, false, `[]`, `{}`) is valid here. */
   admitsEmpty(type: ValueType): boolean;
 }

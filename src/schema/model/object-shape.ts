@@ -137,7 +137,7 @@ function isClosed(part: Keywords): boolean {
   return part.additionalProperties === false || part.unevaluatedProperties === false;
 }
 
-function seesEveryKey(part: Keywords): boolean {
+export function seesEveryKey(part: Keywords): boolean {
   return SEES_EVERY_KEY.some((keyword) => part[keyword] !== undefined && part[keyword] !== true);
 }
 

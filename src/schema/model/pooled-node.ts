@@ -43,7 +43,7 @@ export class PooledNode implements SchemaNode {
   readonly nullable: boolean;
   readonly parts: readonly Keywords[];
   readonly rules: Rules;
-  readonly #position: Position;
+  readonly position: Position;
   readonly #identity: Identity;
   readonly #tools: NodeTools;
   #anything?: boolean;
@@ -63,14 +63,14 @@ export class PooledNode implements SchemaNode {
     this.nullable = identity.nullable;
     this.parts = identity.parts;
     this.rules = mergeRules(identity.parts, identity.types);
-    this.#position = position;
+    this.position = position;
     this.#identity = identity;
     this.#tools = tools;
   }
 
   get anything(): boolean {
     if (this.typed || !this.nullable || this.#identity.unions.length > 0) return false;
-    return (this.#anything ??= [...this.parts, ...(this.#position.undeclared ? this.mentions : [])]
+    return (this.#anything ??= [...this.parts, ...(this.position.undeclared ? this.mentions : [])]
       .flatMap((part) => Object.keys(part))
       .every((keyword) => ANNOTATION.test(keyword) || keyword === 'allOf'));
   }
@@ -90,11 +90,11 @@ export class PooledNode implements SchemaNode {
   }
 
   get object(): ObjectShape {
-    return (this.#object ??= new PooledObject(this, this.#position.undeclared ?? false, this.#tools));
+    return (this.#object ??= new PooledObject(this, this.position.undeclared ?? false, this.#tools));
   }
 
   get array(): ArrayShape {
-    return (this.#array ??= arrayShapeOf(this, this.#position.undeclared ?? false, this.#tools));
+    return (this.#array ??= arrayShapeOf(this, this.position.undeclared ?? false, this.#tools));
   }
 
   get tagged(): TaggedUnion | undefined {
@@ -124,7 +124,7 @@ export class PooledNode implements SchemaNode {
   }
 
   admitsEmpty(type: ValueType): boolean {
-    return this.#position.schemas.every((schema) => this.#tools.emptyValues.admits(schema, type));
+    return this.position.schemas.every((schema) => this.#tools.emptyValues.admits(schema, type));
   }
 
   #readTraits(): Traits {
@@ -147,7 +147,7 @@ export class PooledNode implements SchemaNode {
     const { unions } = this.#identity;
     const required = new Set(this.parts.flatMap((part) => part.required ?? []));
     for (const union of this.types.has('object') ? unions : []) {
-      const tagged = this.#tools.tags.tagged(union, this.#position, required);
+      const tagged = this.#tools.tags.tagged(union, this.position, required);
       if (tagged) return (this.#sorted = { tagged, untagged: unions.filter((other) => other !== union) });
     }
     return (this.#sorted = { tagged: undefined, untagged: unions });
@@ -160,7 +160,7 @@ export class PooledNode implements SchemaNode {
       const [union] = node.#sortUnions().untagged;
       if (!union) complete.push(node);
       for (const branch of union?.branches ?? []) {
-        reached.add(this.#tools.nodeAt(settle(node.#position, union!, [branch])) as PooledNode);
+        reached.add(this.#tools.nodeAt(settle(node.position, union!, [branch])) as PooledNode);
       }
       if (reached.size > MAX_ALTERNATIVES) return undefined;
     }
@@ -168,7 +168,7 @@ export class PooledNode implements SchemaNode {
   }
 
   #withBranchesPooled(): SchemaNode {
-    const { schemas, settled = [] } = this.#position;
+    const { schemas, settled = [] } = this.position;
     const { untagged } = this.#sortUnions();
     return this.#tools.nodeAt({
       schemas,

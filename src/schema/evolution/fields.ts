@@ -1,0 +1,109 @@
+import { canonical } from '../json.ts';
+import type { Field, ObjectShape, SchemaNode } from '../model/node.ts';
+import { seesEveryKey } from '../model/object-shape.ts';
+import { compareAbsence, readingOfAbsent } from './absence.ts';
+import { type Change, isWatched, memberOf, type Place, reportGap, type Walk } from './change.ts';
+import { requiredNames } from './gaps.ts';
+import { someNodeBelow } from './reach.ts';
+import { refuses } from './version.ts';
+
+/** Compares the named fields of two objects. */
+export function compareFields(walk: Walk, place: Place): void {
+  const [before, after] = [place.before.node.object, place.after.node.object];
+  const names = [...new Set([...before.fields.keys(), ...after.fields.keys()])];
+  walk.budget.spend(names.length);
+  for (const name of names.sort()) {
+    if (place.tags?.has(name)) continue;
+    const [was, is] = [before.fields.get(name), after.fields.get(name)];
+    if (was && is) compareKept(walk, place, was, is);
+    else if (was) compareRemoved(walk, place, was);
+    else compareAdded(walk, place, is!);
+  }
+}
+
+/** Whether the old version could refuse a valid object for the lack of the keys that it drops. */
+export function missesDroppedKeys(place: Place): boolean {
+  const { node } = place.before;
+  return isWatched(place) || node.rules.minProperties > requiredNames(node).length || node.mentions.some(seesEveryKey);
+}
+
+/** The names that a field has had, newest first; just its own if it was never renamed. */
+function namesOfField(shape: ObjectShape, field: Field): readonly Field[] {
+  return shape.renames.find((history) => history.includes(field)) ?? [field];
+}
+
+function compareKept(walk: Walk, place: Place, was: Field, is: Field): void {
+  const key = is.name;
+  const member = memberOf(place, key, [was.node, is.node]);
+  walk.visit(member);
+  compareAbsence(walk, member, was, is);
+
+  const refused = refuses(place.after, key);
+  if (refused !== refuses(place.before, key)) {
+    reportGap(walk, place, refused ? 'narrower' : 'wider', { rule: 'keys', what: 'this key' }, key);
+  }
+  const [before, after] = [place.before.node.object, place.after.node.object];
+  const joined = (shape: ObjectShape, field: Field, other: ObjectShape): string =>
+    canonical(namesOfField(shape, field).flatMap(({ name }) => (other.fields.has(name) ? name : [])));
+  if (joined(before, was, after) !== joined(after, is, before)) {
+    const message = 'Its `x-renamed-from` link with another existing field changed.';
+    walk.report({ effect: 'incompatible', rule: 'field-renamed', message, place, key });
+  }
+}
+
+function compareRemoved(walk: Walk, place: Place, was: Field): void {
+  const key = was.name;
+  const remaining = place.after.node.object.child(key);
+  if (!remaining || was.declared) {
+    return walk.report({
+      effect: 'incompatible',
+      rule: 'field-removed',
+      message: 'The field was removed.',
+      place,
+      key,
+    });
+  }
+  const member = memberOf(place, key, [was.node, remaining]);
+  walk.visit(member);
+  compareAbsence(walk, member, was, undefined);
+}
+
+function compareAdded(walk: Walk, place: Place, field: Field): void {
+  const key = field.name;
+  const before = place.before.node.object;
+  const report = (change: Omit<Change, 'place'>): void => walk.report({ ...change, place, key });
+
+  // A key that the old version kept, and a field's older name, each bring the values that callers already send.
+  const kept = before.child(key);
+  const older = namesOfField(place.after.node.object, field).flatMap(({ name }) => before.fields.get(name) ?? [])[0];
+  if (kept) walk.visit(memberOf(place, key, [kept, field.node]));
+  if (older) walk.visit(memberOf(place, older.name, [older.node, field.node], key));
+
+  const absence = readingOfAbsent(place.after, field);
+  if (absence.kind === 'error' && !older) {
+    report({ effect: 'narrower', rule: 'required', message: 'A required field was added.' });
+  } else if (older && kept) {
+    report({ effect: 'incompatible', rule: 'field-renamed', message: 'A key that held data now renames a field.' });
+  } else if (older) {
+    report({ effect: 'needs-reader', rule: 'field-renamed', message: `A new name for "${older.name}" was added.` });
+  } else if (someNodeBelow(field.node, walk.budget, isCritical)) {
+    report({ effect: 'needs-reader', rule: 'field-critical', message: 'A critical field was added.' });
+  } else if (kept === undefined || field.declared) {
+    report({ effect: 'safe', rule: 'field-added', message: 'A field was added.' });
+  }
+
+  const isSupplied = older !== undefined || (field.required && absence.kind === 'default');
+  const { mentions, rules } = place.after.node;
+  if (isSupplied && (mentions.some(seesEveryKey) || rules.values || rules.maxProperties < Infinity)) {
+    const message = 'The new field is filled in before a rule that counts or compares keys is checked.';
+    report({ effect: 'narrower', rule: 'field-added', message, doubtful: true });
+  }
+  if (!kept && (before.kind === 'map' || missesDroppedKeys(place))) {
+    const message = 'The old version drops or refuses the new field, and may then find the object invalid.';
+    report({ effect: 'wider', rule: 'field-added', message, doubtful: true });
+  }
+}
+
+function isCritical(node: SchemaNode): boolean {
+  return node.traits.critical;
+}

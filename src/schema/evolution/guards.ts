@@ -1,0 +1,139 @@
+import type { Condition, Union } from '../model/node.ts';
+import type { Walk } from './change.ts';
+import { requiredNames } from './gaps.ts';
+import { finiteValues, hasKind, isScalar, type Kind, kindsOf, rangeOf } from './kinds.ts';
+import type { Nodes } from './pruning.ts';
+import { unevaluatedHolds } from './unevaluated.ts';
+import { at, inBranch, refuses, type Side } from './version.ts';
+
+/** What the proofs here need of implication.ts, which has the design note. */
+export interface Prover {
+  readonly walk: Walk;
+  readonly dropsKeys: boolean;
+  holds(a: Side, b: Side, known?: Nodes): boolean;
+  holdsFor(a: Side, b: Side, kind: Kind, known?: Nodes): boolean;
+  keeps(known: Nodes | undefined, key: string): boolean;
+}
+
+/** Values of one kind that are valid for `a` are to meet a union or a condition of `b`. */
+export interface Goal {
+  readonly a: Side;
+  readonly b: Side;
+  readonly kind: Kind;
+  readonly known: Nodes | undefined;
+}
+
+/** Levels of required fields that are searched for one that tells two objects apart. */
+const DISTINCTION_DEPTH = 3;
+
+export function unionHolds(prover: Prover, { a, b, kind, known }: Goal, { branches, exclusive }: Union): boolean {
+  const targets = branches.filter((branch) => hasKind(branch, kind)).map((branch) => inBranch(b, branch));
+  const holds = (from: Side, to: Side): boolean => prover.holdsFor(from, to, kind, known);
+  const staysWhole = isScalar(kind) || !prover.dropsKeys;
+  const apart = (one: Side, other: Side): boolean => areDisjoint(prover, { a: one, b: other, kind, known });
+
+  /** The values of `source` match none of `rivals`, so they cannot match a target that implies one of those. */
+  const lands = (source: Side, rivals: readonly Side[]): boolean => {
+    const target = targets.find((candidate) => holds(source, candidate));
+    if (!target || !exclusive) return target !== undefined;
+    const isRuledOut = (other: Side): boolean =>
+      apart(target, other) || (staysWhole && (apart(source, other) || rivals.some((rival) => holds(other, rival))));
+    return targets.every((other) => other === target || isRuledOut(other));
+  };
+  const covers = (union: Union): boolean => {
+    const sources = union.branches.filter((branch) => hasKind(branch, kind)).map((branch) => inBranch(a, branch));
+    return sources.every((source) => lands(source, union.exclusive ? sources.filter((other) => other !== source) : []));
+  };
+  return a.node.unions.some(covers) || lands(a, []);
+}
+
+export function conditionHolds(prover: Prover, goal: Goal, condition: Condition): boolean {
+  const { a, b, kind, known } = goal;
+  const mine = (node: Side['node']): Side => inBranch(a, node);
+  const theirs = (node: Side['node']): Side => inBranch(b, node);
+  const holds = (from: Side, to: Side): boolean => prover.holdsFor(from, to, kind, known);
+  const premises = <Name extends Condition['kind']>(name: Name): (Condition & { kind: Name })[] =>
+    a.node.conditions.filter((premise): premise is Condition & { kind: Name } => premise.kind === name);
+  const neverHas = (name: string): boolean => refuses(a, name) || !prover.keeps(known, name);
+  if (prover.dropsKeys && !isScalar(kind) && condition.kind !== 'dependentRequired' && !('part' in condition)) {
+    return false;
+  }
+
+  switch (condition.kind) {
+    case 'not': {
+      const forbidden = theirs(condition.node);
+      const isForbiddenAlready = premises('not').some(({ node }) => holds(forbidden, mine(node)));
+      return isForbiddenAlready || areDisjoint(prover, { ...goal, b: forbidden });
+    }
+    case 'if': {
+      const [test, met, unmet] = [theirs(condition.test), theirs(condition.met), theirs(condition.unmet)];
+      const hasCounterpart = premises('if').some(
+        (premise) =>
+          holds(mine(premise.test), test) &&
+          holds(test, mine(premise.test)) &&
+          holds(mine(premise.met), met) &&
+          holds(mine(premise.unmet), unmet),
+      );
+      if (hasCounterpart) return true;
+      return (holds(a, met) || areDisjoint(prover, { ...goal, b: test })) && (holds(a, unmet) || holds(a, test));
+    }
+    case 'dependentRequired': {
+      const given = premises('dependentRequired').filter(({ name }) => name === condition.name);
+      const present = new Set([condition.name, ...requiredNames(a.node), ...given.flatMap(({ required }) => required)]);
+      return neverHas(condition.name) || condition.required.every((name) => present.has(name));
+    }
+    case 'dependentSchemas': {
+      const given = premises('dependentSchemas').filter(({ name }) => name === condition.name);
+      const sources = [a, ...given.map(({ node }) => mine(node))];
+      return neverHas(condition.name) || sources.some((source) => holds(source, theirs(condition.node)));
+    }
+    case 'contains': {
+      const wanted = theirs(condition.node);
+      const fits = ({ node, min, max }: typeof condition): boolean =>
+        min >= condition.min &&
+        prover.holds(mine(node), wanted) &&
+        (condition.max >= a.node.rules.maxItems || (max <= condition.max && prover.holds(wanted, mine(node))));
+      return premises('contains').some(fits);
+    }
+    default:
+      return unevaluatedHolds(prover, goal, condition);
+  }
+}
+
+/** Proves that no value of a kind is valid for both sides. */
+function areDisjoint(prover: Prover, goal: Goal, depth = 0): boolean {
+  const { a, b, kind } = goal;
+  if (!hasKind(a.node, kind) || !hasKind(b.node, kind)) return true;
+  return prover.walk.budget.nested(
+    () => excludes(prover, goal, depth) || excludes(prover, { ...goal, a: b, b: a }, depth),
+  );
+}
+
+/** Looks in `a` for a reason why its values cannot be valid for `b`. */
+function excludes(prover: Prover, goal: Goal, depth: number): boolean {
+  const { a, b, kind, known } = goal;
+  const finite = finiteValues(a, kind);
+  if (finite) return !finite.some((value) => b.version.admits(b.node, value));
+  if (liesBelow(a, b, kind)) return true;
+  if (depth >= DISTINCTION_DEPTH) return false;
+
+  const apart = (part: Side): boolean => areDisjoint(prover, { ...goal, a: part }, depth + 1);
+  if (a.node.tagged) return a.node.tagged.branches.every((branch) => apart(at(a, branch.node)));
+  if (a.node.unions.some(({ branches }) => branches.every((branch) => apart(inBranch(a, branch))))) return true;
+  if (kind !== 'object') return false;
+  return requiredNames(a.node).some((name) => {
+    if (refuses(b, name) || !prover.keeps(known, name)) return true;
+    const [mine, theirs] = [a.node.object.child(name)!, b.node.object.child(name)];
+    if (!theirs || (mine.nullable && theirs.nullable)) return false;
+    const members = { a: at(a, mine), b: at(b, theirs), known: undefined };
+    return kindsOf(mine).every((memberKind) => areDisjoint(prover, { ...members, kind: memberKind }, depth + 1));
+  });
+}
+
+function liesBelow({ node: a }: Side, { node: b }: Side, kind: Kind): boolean {
+  if (kind === 'string') return a.rules.maxLength < b.rules.minLength;
+  if (kind === 'array') return a.rules.maxItems < b.rules.minItems;
+  if (kind !== 'number') return false;
+  const [{ high }, { low }] = [rangeOf(a), rangeOf(b)];
+  return high.value < low.value || (high.value === low.value && (high.exclusive || low.exclusive));
+}

@@ -1,0 +1,201 @@
+// Under an untagged union the decoder follows all the branches at once and keeps what any of them keeps. This walk does
+// the same with both versions, so each step is a pair of sets of nodes. There can be exponentially many, which is what
+// the budget is for.
+
+import { is64Bit } from '../decoding/numbers.ts';
+import { agreedDefault } from '../decoding/prune.ts';
+import { canonical, type JsonObject } from '../json.ts';
+import type { SchemaNode } from '../model/node.ts';
+import { childrenOf, viewsOf } from '../model/views.ts';
+import { childPointer } from '../pointer.ts';
+import type { Budget } from './budget.ts';
+import type { Change, Place, Walk } from './change.ts';
+import { hasKind, type Kind } from './kinds.ts';
+import { inBranch } from './version.ts';
+
+export type Nodes = readonly SchemaNode[];
+
+interface Step {
+  readonly before: Nodes;
+  readonly after: Nodes;
+  readonly path: string;
+}
+
+/** The price of one view, in steps of the budget: making it merges its branch with all around it. */
+const VIEW_COST = 4;
+
+/** The views that the decoder prunes a value by, among these nodes. */
+export function viewsFor(nodes: Nodes, probe: JsonObject | unknown[], budget: Budget): Nodes {
+  const kind = Array.isArray(probe) ? 'array' : 'object';
+  const fitting = nodes.filter((node) => node.types.has(kind));
+  for (const node of fitting) budget.spend(node.alternatives.length * VIEW_COST);
+  return fitting.length === 0 ? [] : viewsOf(fitting, probe);
+}
+
+/**
+ * Reports where the versions prune differently, and returns whether the new one keeps more. `additions` is the effect
+ * of a new field; with `outer`, the fields are also compared in the usual way, which judges those that it sees.
+ */
+export function comparePruning(walk: Walk, place: Place, kind: Kind, additions: 'safe' | 'wider' | 'outer'): boolean {
+  const steps = new Map<string, Step>();
+  const comparison = new PruningComparison(walk, place, additions, (step) => {
+    const key = [step.before, step.after].map((nodes) => nodes.map((node) => node.id).sort((a, b) => a - b)).join('|');
+    if (!steps.has(key)) steps.set(key, step);
+  });
+  const root = { before: [place.before.node], after: [place.after.node], path: place.path };
+  if (kind === 'object') comparison.objects(root);
+  else comparison.lists(root);
+  for (const step of steps.values()) comparison.anyValue(step);
+  return comparison.gainsKeys;
+}
+
+class PruningComparison {
+  gainsKeys = false;
+  readonly #walk: Walk;
+  readonly #place: Place;
+  readonly #additions: 'safe' | 'wider' | 'outer';
+  readonly #visit: (step: Step) => void;
+
+  constructor(walk: Walk, place: Place, additions: 'safe' | 'wider' | 'outer', visit: (step: Step) => void) {
+    this.#walk = walk;
+    this.#place = place;
+    this.#additions = additions;
+    this.#visit = visit;
+  }
+
+  anyValue(step: Step): void {
+    this.#walk.budget.spend(step.before.length + step.after.length);
+    if (this.#isUnchanged(step)) return;
+    const [before, after] = [step.before, step.after].map(numberHandling);
+    if (before && after && before !== after)
+      this.#doubt(step.path, 'big-integers', 'Integers are read in another way.');
+    this.objects(step);
+    this.lists(step);
+  }
+
+  lists({ before, after, path }: Step): void {
+    const [was, is] = [this.#views(before, []), this.#views(after, [])];
+    if (was.length === 0 || is.length === 0) return;
+    const named = Math.max(...[...was, ...is].map((view) => view.array.prefix.length));
+    for (let index = 0; index <= named; index++) {
+      const itemPath = childPointer(path, index < named ? index : '*');
+      this.#visit({ before: childrenOf(was, index), after: childrenOf(is, index), path: itemPath });
+    }
+  }
+
+  objects({ before, after, path }: Step): void {
+    const probes = tagProbes([...before, ...after], this.#walk.budget);
+    if (!probes) return this.#doubt(path, 'union', 'Branches with different tags changed.');
+    for (const probe of probes) {
+      const [was, is] = [this.#views(before, probe), this.#views(after, probe)];
+      if (was.length > 0 && is.length > 0) this.#keys(was, is, path);
+    }
+  }
+
+  #keys(was: Nodes, is: Nodes, path: string): void {
+    const shapes = [...was, ...is].map((view) => view.object);
+    const names = new Set(shapes.flatMap((shape) => [...shape.fields.keys()]));
+    this.#walk.budget.spend((names.size * shapes.length) / VIEW_COST);
+    for (const name of names) this.#field(was, is, name, childPointer(path, name));
+    if (renamesOf(was) !== renamesOf(is)) this.#doubt(path, 'field-renamed', 'A rename changed in a branch.');
+
+    const patterns = new Set(shapes.flatMap((shape) => [...shape.patterns.keys()]));
+    for (const pattern of [undefined, ...patterns]) {
+      const [before, after] = [otherKeysOf(was, pattern), otherKeysOf(is, pattern)];
+      if (before.length > 0 && after.length > 0) this.#visit({ before, after, path: childPointer(path, '*') });
+      else if (before.length + after.length > 0 || areMaps(was) !== areMaps(is)) {
+        this.#doubt(childPointer(path, '*'), 'keys', 'Unknown keys are handled in another way.');
+      }
+    }
+  }
+
+  #field(was: Nodes, is: Nodes, name: string, path: string): void {
+    const [before, after] = [childrenOf(was, name), childrenOf(is, name)];
+    if (canonical(agreedDefault(was, name)) !== canonical(agreedDefault(is, name))) {
+      this.#doubt(path, 'default', 'The default of a required field changed in a branch.');
+    }
+    if (after.length === 0) return this.#doubt(path, 'field-removed', 'The field was removed from its branch.');
+    if (before.length === 0) return this.#added(after, path);
+    const keepsNull = (children: Nodes): boolean => children.some((child) => child.nullable);
+    if (keepsNull(after) && !keepsNull(before)) this.gainsKeys = true;
+    this.#visit({ before, after, path });
+  }
+
+  #added(nodes: Nodes, path: string): void {
+    this.gainsKeys = true;
+    const place = this.#place;
+    if (nodes.some((node) => node.traits.critical)) {
+      this.#walk.report({
+        effect: 'needs-reader',
+        rule: 'field-critical',
+        message: 'A critical field was added.',
+        place,
+        path,
+      });
+    }
+    const effect = this.#additions === 'safe' ? 'safe' : 'wider';
+    const fallback = this.#additions === 'outer';
+    this.#walk.report({
+      effect,
+      rule: 'field-added',
+      message: 'A field was added.',
+      doubtful: true,
+      fallback,
+      place,
+      path,
+    });
+  }
+
+  #doubt(path: string, rule: Change['rule'], message: string): void {
+    const fallback = this.#additions === 'outer';
+    this.#walk.report({ effect: 'incompatible', rule, message, doubtful: true, fallback, place: this.#place, path });
+  }
+
+  #views(nodes: Nodes, probe: JsonObject | unknown[]): Nodes {
+    return viewsFor(nodes, probe, this.#walk.budget);
+  }
+
+  #isUnchanged({ before, after }: Step): boolean {
+    if ([...before, ...after].every((node) => node.anything)) return true;
+    const same = (node: SchemaNode, index: number): boolean =>
+      this.#walk.sameness.sides(inBranch(this.#place.before, node), inBranch(this.#place.after, after[index]!));
+    return before.length === after.length && before.every(same);
+  }
+}
+
+/** An object for each way that a tag can pick among the branches, and one that picks none. Undefined for two tags. */
+function tagProbes(nodes: Nodes, budget: Budget): JsonObject[] | undefined {
+  const reached = new Set(nodes.filter((node) => node.types.has('object')));
+  const tags = new Set<string>();
+  const values = new Set<unknown>();
+  for (const { tagged, alternatives } of reached) {
+    budget.spend(alternatives.length);
+    if (tagged) tags.add(tagged.tag);
+    for (const value of tagged?.branches.flatMap((branch) => branch.values) ?? []) values.add(value);
+    for (const inner of tagged?.branches.map((branch) => branch.node) ?? alternatives) reached.add(inner);
+  }
+  const [tag = ''] = tags;
+  return tags.size > 1 ? undefined : [{}, ...[...values].map((value) => ({ [tag]: value }))];
+}
+
+function renamesOf(views: Nodes): string {
+  const histories = views.flatMap((view) => view.object.renames);
+  return [...new Set(histories.map((history) => canonical(history.map((field) => field.name))))].sort().join();
+}
+
+/** The schemas of a key that is no field, and matches one pattern or none. */
+function otherKeysOf(views: Nodes, pattern: string | undefined): Nodes {
+  return views.flatMap(({ object }) => (pattern !== undefined && object.patterns.get(pattern)) || object.others || []);
+}
+
+function areMaps(views: Nodes): boolean {
+  return views.every((view) => view.object.kind === 'map');
+}
+
+/** How these nodes read integers, as text; undefined when they have none. */
+function numberHandling(nodes: Nodes): string | undefined {
+  if (!nodes.some((node) => hasKind(node, 'number'))) return undefined;
+  const readsDigits =
+    !nodes.some((node) => node.types.has('string')) && nodes.some((node) => node.alternatives.some(is64Bit));
+  return `${readsDigits} ${nodes.some((node) => node.traits.bigint)}`;
+}

@@ -1,0 +1,70 @@
+import type { Role, Schema } from '../contract.ts';
+import { compileDecoder, type Decoder } from '../decoder.ts';
+import { Assertions } from '../decoding/assertions.ts';
+import { Report } from '../decoding/report.ts';
+import { Validator } from '../decoding/validate.ts';
+import { type Model, modelOf } from '../model/model.ts';
+import type { SchemaNode } from '../model/node.ts';
+
+/** How an activity has its payloads decoded. */
+export interface Mode {
+  readonly relay?: boolean;
+  readonly raw?: boolean;
+}
+
+/** A node of one version, with what the positions above it mean for its decoding. */
+export interface Side {
+  readonly version: Version;
+  readonly node: SchemaNode;
+  /** It is inside an untagged branch or a condition, where a closed object refuses other keys. */
+  readonly closed: boolean;
+  /** Missing optional fields stay missing here. */
+  readonly relay: boolean;
+}
+
+/** One of the two schemas under comparison. */
+export class Version {
+  readonly id: 'before' | 'after';
+  readonly model: Model;
+  readonly root: Side;
+  /** Every integer is read exactly, whatever its size. */
+  readonly keepsDigits: boolean;
+  readonly #decoder: Decoder;
+  readonly #assertions: Assertions;
+
+  constructor(id: Version['id'], schema: Schema | undefined, role: Role, { raw = false, relay = raw }: Mode = {}) {
+    this.id = id;
+    this.model = modelOf(schema ?? true);
+    this.root = { version: this, node: this.model.root, closed: false, relay };
+    this.keepsDigits = raw && role === 'input';
+    this.#decoder = compileDecoder(schema, { role, relay });
+    this.#assertions = new Assertions(this.model.document);
+  }
+
+  /** Whether the validation stage passes a value. */
+  admits(node: SchemaNode, value: unknown): boolean {
+    const report = new Report(1);
+    new Validator(this.model, this.#assertions).check(node, value, { path: '', report, closed: false });
+    return !report.full;
+  }
+
+  /** Decodes a whole payload as a host does. Throws a DecodeError. */
+  decode(payload: unknown): unknown {
+    const text = JSON.stringify(payload);
+    return this.keepsDigits ? JSON.parse(this.#decoder.rewrite(text)) : this.#decoder.parse(text);
+  }
+}
+
+export function at(side: Side, node: SchemaNode): Side {
+  return { ...side, node };
+}
+
+/** The side for a branch or a condition of `side`. */
+export function inBranch(side: Side, node: SchemaNode): Side {
+  return { ...side, node, closed: true, relay: true };
+}
+
+/** Whether validation refuses a key for its name alone. */
+export function refuses({ node, closed }: Side, key: string): boolean {
+  return (closed || node.object.kind === 'map') && node.object.excludes(key);
+}

@@ -1,0 +1,70 @@
+// Tests a verdict against the real decoders, with generated payloads. It shares no code with the checker.
+
+import type { Role, Schema } from '../../../src/schema/contract.ts';
+import { compileDecoder } from '../../../src/schema/decoder.ts';
+import type { Verdict } from '../../../src/schema/evolution/finding.ts';
+import { modelOf } from '../../../src/schema/model/model.ts';
+import { DecodeError } from '../../../src/schema/violation.ts';
+import { chooser, sampleOf } from '../generators/values.ts';
+
+export interface Crossing {
+  /** Payloads that their own version accepted, and that were put to the other. */
+  readonly tried: number;
+  readonly fault?: string;
+}
+
+/**
+ * An `additive` change lets payloads cross both ways. An `ordered` one lets them cross the way that existing callers
+ * need: old inputs to a new host, and new outputs to an old caller. Either way, shared fields arrive intact.
+ */
+export function cross(before: Schema, after: Schema, role: Role, verdict: Verdict, payloads: number): Crossing {
+  const ways = [
+    { writer: before, reader: after, neededBy: 'input' },
+    { writer: after, reader: before, neededBy: 'output' },
+  ].filter(({ neededBy }) => verdict === 'additive' || (verdict === 'ordered' && neededBy === role));
+
+  let tried = 0;
+  for (const { writer, reader, neededBy } of ways) {
+    const [write, read] = [writer, reader].map((schema) => decoding(schema, role));
+    const prune = decoding(writer, role, true);
+    const { root } = modelOf(writer);
+    const choose = chooser(1);
+    for (let count = 0; count < payloads; count++) {
+      // A caller sends the fields that it knows, and a host sends its output with the missing ones filled in.
+      const sample = sampleOf(root, choose);
+      const payload = role === 'input' ? prune(sample) : write(sample);
+      const written = payload instanceof Error ? payload : write(payload);
+      if (written instanceof Error) continue;
+      tried++;
+      const arrived = read(payload);
+      const lost =
+        arrived instanceof Error
+          ? arrived.message
+          : lossIn(verdict === 'additive' ? written : payload, arrived, neededBy === 'input');
+      if (lost)
+        return { tried, fault: `${JSON.stringify(payload)} from ${writer === before ? 'before' : 'after'}: ${lost}` };
+    }
+  }
+  return { tried };
+}
+
+function decoding(schema: Schema, role: Role, relay = false) {
+  const decoder = compileDecoder(schema, { role, relay });
+  return (value: unknown): unknown => {
+    try {
+      return JSON.parse(decoder.rewrite(JSON.stringify(value)));
+    } catch (error) {
+      if (error instanceof DecodeError) return error;
+      throw error;
+    }
+  };
+}
+
+/** The old version may lack fields of the new one, but not the other way round. */
+function lossIn(sent, arrived, keepsAll: boolean, path = ''): string | undefined {
+  if (typeof sent !== 'object' || sent === null || typeof arrived !== 'object' || arrived === null) {
+    return sent === arrived ? undefined : `${path} was ${JSON.stringify(sent)} and became ${JSON.stringify(arrived)}`;
+  }
+  const keys = Object.keys(sent).filter((key) => keepsAll || Object.hasOwn(arrived, key));
+  return keys.map((key) => lossIn(sent[key], arrived[key], keepsAll, `${path}/${key}`)).find(Boolean);
+}
