@@ -29,11 +29,7 @@ export function mayLoseDigits(text: string): boolean {
 export function parseExactly(text: string, keepDecimals: boolean): unknown {
   const rounded = parseJson(text);
   const mark = crypto.randomUUID();
-  let inString = false;
-  const marked = text.replace(ESCAPE_QUOTE_OR_LONG_NUMBER, (token) => {
-    if (token === '"') inString = !inString;
-    return inString || token === '"' || survives(token) ? token : `"${mark}${token}"`;
-  });
+  const marked = quoteLongNumbers(text, mark);
   if (marked.length === text.length) return rounded;
 
   const revive = (digits: string): unknown => {
@@ -51,6 +47,15 @@ export function parseExactly(text: string, keepDecimals: boolean): unknown {
     }
   }
   return root.value;
+}
+
+/** Writes each number that `JSON.parse` would change as a string that starts with `mark`. */
+export function quoteLongNumbers(text: string, mark: string): string {
+  let inString = false;
+  return text.replace(ESCAPE_QUOTE_OR_LONG_NUMBER, (token) => {
+    if (token === '"') inString = !inString;
+    return inString || token === '"' || survives(token) ? token : `"${mark}${token}"`;
+  });
 }
 
 function survives(digits: string): boolean {
