@@ -9,7 +9,6 @@ import { createLogger } from '../host/telemetry/log.ts';
 import { Metrics } from '../host/telemetry/metrics.ts';
 import { Refusal } from '../plugins/problem.ts';
 import { attachWorkflows } from '../workflows/attach.ts';
-import { bytesOf, valueOf } from './values.ts';
 
 export interface StartOptions extends HostOptions {
   /** Reload a plugin whenever one of its files is saved. */
@@ -35,6 +34,8 @@ export class Host {
   #http: HttpServer | undefined;
   #watcher: { close(): Promise<void> } | undefined;
   #stopped: Promise<void> | undefined;
+  /** Only a host that its own program calls needs decoders on the main thread. */
+  #values: Promise<typeof import('./values.ts')> | undefined;
 
   private constructor(core: Core, options: StartOptions) {
     this.#core = core;
@@ -74,20 +75,20 @@ export class Host {
   /** A direct call: one attempt in this host. Rejects with a `CallError`. */
   async call<Output = unknown>(name: string, input?: unknown, options: HostCallOptions = {}): Promise<Output> {
     const { timeoutMs, idempotencyKey: key, signal } = options;
+    const { bytesOf, valueOf } = await (this.#values ??= import('./values.ts'));
+    const served = this.#resolve(name);
     const request = { input: bytesOf(input), timeoutMs, origin: key === undefined ? undefined : { key } };
-    return valueOf(await this.#core.dispatcher.call(this.#resolve(name), request, signal));
+    return valueOf(await this.#core.dispatcher.call(served, request, signal), served.activity);
   }
 
   /** A durable call: through Temporal, with retries. Rejects with a `CallError`. */
   async run<Output = unknown>(name: string, input?: unknown, options: HostCallOptions = {}): Promise<Output> {
     const { timeoutMs, idempotencyKey: key, signal } = options;
-    const outcome = await this.#core.run(
-      this.#resolve(name).activity,
-      { input: bytesOf(input), timeoutMs, key },
-      signal,
-    );
+    const { valueOf, writtenFor } = await (this.#values ??= import('./values.ts'));
+    const { activity } = this.#resolve(name);
+    const outcome = await this.#core.run(activity, { ...writtenFor(activity, input), timeoutMs, key }, signal);
     signal?.throwIfAborted();
-    return valueOf(outcome);
+    return valueOf(outcome, activity);
   }
 
   async activities(): Promise<ActivityListing[]> {

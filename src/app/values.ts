@@ -1,13 +1,36 @@
+// A program's values as the bytes that a host moves, and back. Integers stay exact both ways.
+import { Payloads } from '../client/payloads.ts';
 import { CallError } from '../envelope/call-error.ts';
 import { isFailure, type Outcome } from '../envelope/failure.ts';
+import type { Activity } from '../plugins/plugin.ts';
 
-/** An input as JSON bytes. Bytes are taken to be JSON already. */
+type Callee = Pick<Activity, 'name' | 'contract'>;
+
+const PLAIN_JSON = new Payloads({});
+const byContract = new WeakMap<Callee['contract'], Payloads>();
+
+/** An input as it is, with nothing added. Bytes are taken to be JSON already. */
 export function bytesOf(input: unknown): Uint8Array {
-  return input instanceof Uint8Array ? input : Buffer.from(JSON.stringify(input ?? {}));
+  return input instanceof Uint8Array ? input : Buffer.from(PLAIN_JSON.write('the call', input).text);
+}
+
+/** An input that may reach an older host: renamed fields have both names, and critical ones are listed. */
+export function writtenFor(callee: Callee, input: unknown): { input: Uint8Array; metadata?: Record<string, string> } {
+  if (input instanceof Uint8Array) return { input };
+  const { text, critical } = payloadsOf(callee).write(callee.name, input);
+  const metadata = critical.length > 0 ? { 'must-understand': critical.join(',') } : undefined;
+  return { input: Buffer.from(text), metadata };
 }
 
 /** The output of a call, or its failure thrown. */
-export function valueOf<Output>(outcome: Outcome): Output {
+export function valueOf<Output>(outcome: Outcome, callee?: Callee): Output {
   if (isFailure(outcome)) throw new CallError(outcome);
-  return JSON.parse(new TextDecoder().decode(outcome)) as Output;
+  const payloads = callee ? payloadsOf(callee) : PLAIN_JSON;
+  return payloads.read(callee?.name ?? 'the call', new TextDecoder().decode(outcome)) as Output;
+}
+
+function payloadsOf({ name, contract }: Callee): Payloads {
+  let payloads = byContract.get(contract);
+  if (!payloads) byContract.set(contract, (payloads = new Payloads({ [name]: contract })));
+  return payloads;
 }

@@ -33,12 +33,12 @@ export async function watchProject(core: Core, writesTypes: boolean): Promise<{ 
       watcher.add(file);
     }
   };
-  const afterLoad = (): void => {
+  const afterLoad = async (): Promise<void> => {
     watchImports();
     types?.refresh();
   };
   const reload = (): void => {
-    loader.load(false).then(afterLoad, (error: unknown) => context.log.error({ err: error }, 'the reload failed'));
+    loader.load(false).catch((error: unknown) => context.log.error({ err: error }, 'the reload failed'));
   };
 
   let timer: NodeJS.Timeout | undefined;
@@ -48,8 +48,7 @@ export async function watchProject(core: Core, writesTypes: boolean): Promise<{ 
   });
   watcher.on('error', (error) => context.log.warn({ err: error }, 'some files cannot be watched'));
   await once(watcher, 'ready').catch(() => {});
-  await loader.settled;
-  afterLoad();
+  loader.onLoaded(afterLoad);
 
   return {
     async close() {

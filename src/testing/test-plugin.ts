@@ -81,7 +81,7 @@ export class TestPlugin {
       onHeartbeat: (details: string) => onHeartbeat?.(...(JSON.parse(details) as unknown[])),
     };
     const served = { activity, operation, plugin: this.#plugin, revision: undefined };
-    return valueOf(await this.#dispatcher.call(served, request, signal));
+    return valueOf(await this.#dispatcher.call(served, request, signal), activity);
   }
 
   /** Cancels the calls in progress, runs `teardown`, and ends the plugin's threads. */

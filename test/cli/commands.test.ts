@@ -12,7 +12,7 @@ describe('with a host', () => {
   const dir = new Project({
     ...plugin(
       'kit',
-      'export const Key = (_input, ctx) => ({ key: ctx.info.key });\nexport const Raw = (bytes) => bytes;',
+      'export const Key = (_input, ctx) => ({ key: ctx.info.key });\nexport const Raw = (bytes) => bytes;\nexport const Wipe = (_input, ctx) => ctx.info.metadata;',
       {
         activities: {
           Key: {
@@ -20,6 +20,7 @@ describe('with a host', () => {
             input: { properties: { n: { type: 'integer' } } },
           },
           Raw: { raw: true },
+          Wipe: { input: { properties: { dryRun: { type: 'boolean', 'x-critical': true } } } },
         },
       },
     ),
@@ -45,7 +46,9 @@ describe('with a host', () => {
     const { stdout } = await command(['ls']);
     expect(stdout).toMatch(/^Key +kit +Tells its key\.$/m);
     expect(stdout).toContain('plugins/broken/plugin.yaml:1:1: Unknown key "activites"');
-    expect((await command(['ls', '--json'])).json()).toMatchObject({ activities: [{ name: 'Key' }, { name: 'Raw' }] });
+    expect((await command(['ls', '--json'])).json()).toMatchObject({
+      activities: [{ name: 'Key' }, { name: 'Raw' }, { name: 'Wipe' }],
+    });
     expect(await command(['ls'], '', { RISER_CALL_TOKEN: 'call' })).toMatchObject({
       status: 0,
       stdout: expect.stringContaining('Key'),
@@ -68,6 +71,10 @@ describe('with a host', () => {
   test('call goes through Temporal, and --direct does not', async () => {
     expect((await command(['call', 'Key', '--key', 'k'])).json()).toEqual({ key: `${service}/Key/k` });
     expect((await command(['call', 'Key', '--key', 'k', '--direct'])).json()).toEqual({ key: 'k' });
+  });
+
+  test('a durable call lists the critical fields that it sets', async () => {
+    expect((await command(['call', 'Wipe', '{"dryRun":true}'])).json()).toEqual({ 'must-understand': '/dryRun' });
   });
 
   test('call reads a file or standard input, and keeps every digit', async () => {

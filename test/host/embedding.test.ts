@@ -91,6 +91,17 @@ describe('the test kit', () => {
     await expect(maths.call('Triple')).rejects.toMatchObject({ code: 'unknown-activity' });
   });
 
+  test('keeps big integers exact, as an embedded host does', async () => {
+    const schema = { properties: { id: { type: 'integer', 'x-bigint': true } } };
+    const activities = { Next: { input: schema, output: schema } };
+    const dir = project(plugin('ids', 'export const Next = ({ id }) => ({ id: id + 1n });', { activities }));
+    const ids = await loadPlugin(dir.path('plugins/ids'));
+    const host = await startHost({ dir: dir.dir, port: false, temporal: false, logLevel: 'silent' });
+    onTestFinished(() => ids.close().then(() => host.stop()));
+    for (const caller of [ids, host])
+      expect(await caller.call('Next', { id: 2n ** 60n })).toEqual({ id: 2n ** 60n + 1n });
+  });
+
   test('refuses what a host would refuse', async () => {
     const dir = project({ ...FILES, 'plugins/maths/index.ts': 'export const double = () => 1;' });
     await expect(loadPlugin(dir.path('plugins/maths'))).rejects.toThrow(/plugin.yaml:\d+:\d+: Double has no handler/);

@@ -15,6 +15,7 @@ export const Busy = ({ ms }) => { throw retryAfter(new Error('later'), ms); };
 export const Odd = ({ value }) => { throw value; };
 export const Wrong = () => ({ n: 1.5 });
 export const Big = ({ size }) => 'x'.repeat(size);
+export const Pay = () => ({});
 export const Hidden = () => ({});
 export async function Wait({ tag }, ctx) {
   ctx.log.info('began ' + tag);
@@ -23,6 +24,11 @@ export async function Wait({ tag }, ctx) {
   throw ctx.signal.reason;
 }`;
 
+const branch = (kind: string, fields: object) => ({
+  type: 'object',
+  required: ['kind'],
+  properties: { kind: { const: kind }, ...fields },
+});
 const person = { type: 'object', required: ['name'], properties: { name: { type: 'string' } } };
 const dir = new Project(
   plugin('kit', CODE, {
@@ -42,6 +48,7 @@ const dir = new Project(
         output: { properties: { text: { type: 'string' }, when: { type: 'string', format: 'date-time' } } },
       },
       Wrong: { output: { properties: { n: { type: 'integer' } } } },
+      Pay: { input: { oneOf: [branch('card', { dryRun: { type: 'boolean' } }), branch('bank', {})] } },
       Hidden: { private: true },
     },
   }),
@@ -175,6 +182,12 @@ describe('a failure', () => {
       host.call('Greet', { who: { name: 'x' } }, { headers: { 'must-understand': pointer } });
     expect((await call('/dryRun')).body).toMatchObject({ status: 503, code: 'not-understood' });
     expect((await call('/who/name')).status).toBe(200);
+  });
+
+  test('of a critical field depends on the branch that the tag picks', async () => {
+    const pay = (kind: string) =>
+      host.call('Pay', { kind, dryRun: true }, { headers: { 'must-understand': '/dryRun' } });
+    expect([(await pay('card')).status, (await pay('bank')).status]).toEqual([200, 503]);
   });
 
   test('of the request itself names the mistake', async () => {

@@ -1,10 +1,13 @@
 import { readFile } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import type { Command } from 'commander';
+import type { Client } from '../../client/client.ts';
 import { CallError } from '../../envelope/call-error.ts';
 import { toProblemDetails } from '../../envelope/problem-details.ts';
 import { asMilliseconds, jsonOption, urlOption } from '../options.ts';
 import { print, printJson } from '../output.ts';
+
+type Body = string | Uint8Array;
 
 interface CallFlags {
   url?: string;
@@ -32,9 +35,12 @@ async function call(name: string, input: string, { url, json, direct, timeout, k
   const { createClient } = await import('../../client/client.ts');
   const client = createClient({ url });
   try {
-    const output = await client.send(direct ? 'call' : 'run', name, await bodyOf(input), {
+    const given = await bodyOf(input);
+    const { body, mustUnderstand } = direct ? { body: given } : await forAnyHost(client, name, given);
+    const output = await client.send(direct ? 'call' : 'run', name, body, {
       timeout,
       idempotencyKey: key,
+      mustUnderstand,
     });
     print(await indented(output));
   } catch (error) {
@@ -45,7 +51,22 @@ async function call(name: string, input: string, { url, json, direct, timeout, k
   }
 }
 
-function bodyOf(input: string): Promise<Uint8Array> | string {
+/** A durable call may reach an older host, so renamed fields get both their names and critical ones are listed. */
+async function forAnyHost(
+  client: Client,
+  name: string,
+  body: Body,
+): Promise<{ body: Body; mustUnderstand?: readonly string[] }> {
+  const { input: schema } = await client.activity(name);
+  const { compileWriter, needsWriter } = await import('../../schema/writer.ts');
+  if (!needsWriter(schema)) return { body };
+  const { parseExactly } = await import('../../schema/decoding/json-text.ts');
+  const json = typeof body === 'string' ? body : new TextDecoder('utf-8', { fatal: true }).decode(body);
+  const { text, critical } = compileWriter(schema)(parseExactly(json, true));
+  return { body: text, mustUnderstand: critical };
+}
+
+function bodyOf(input: string): Promise<Body> | Body {
   if (input === '-') return buffer(process.stdin);
   return input.startsWith('@') ? readFile(input.slice(1)) : input;
 }

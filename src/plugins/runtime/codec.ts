@@ -40,11 +40,10 @@ export class Codec {
   }
 
   /** The first of a caller's comma-separated critical fields that this contract would drop. */
-  notUnderstood(pointers: string | undefined): string | undefined {
-    return pointers
-      ?.split(',')
-      .map((pointer) => pointer.trim())
-      .find((pointer) => pointer !== '' && !this.#input.understands(pointer));
+  notUnderstood(pointers: string, input: Uint8Array): string | undefined {
+    const text = textOf(input);
+    const distinct = new Set(pointers.split(',').map((pointer) => pointer.trim()));
+    return [...distinct].find((pointer) => pointer !== '' && !this.#input.understands(pointer, text));
   }
 
   /** The secrets in what `readInput` gave. */

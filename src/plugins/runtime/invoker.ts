@@ -72,11 +72,10 @@ export class Invoker {
     if (Date.now() >= call.deadline) {
       return { code: 'deadline', message: 'the deadline passed before the handler could begin' };
     }
-    const unknown = call.codec.notUnderstood(call.origin?.metadata?.['must-understand']);
-    if (unknown !== undefined) {
-      return { code: 'not-understood', message: `this host does not know the critical field ${unknown}` };
-    }
     try {
+      const critical = call.origin?.metadata?.['must-understand'];
+      const unknown = critical && call.codec.notUnderstood(critical, input);
+      if (unknown) return { code: 'not-understood', message: `this host does not know the critical field ${unknown}` };
       call.input = call.codec.readInput(input);
       return undefined;
     } catch (error) {
