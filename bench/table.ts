@@ -13,7 +13,7 @@ function cellsOf({ work, unit, against, riser, baseline, goal }: Comparison): st
   const ratios = pairs.map(([ours, theirs]) => ours / theirs);
   const differences = pairs.map(([ours, theirs]) => ours - theirs);
   const byDifference = goal.kind === 'at most over';
-  const score = median(byDifference ? differences : ratios);
+  const score = median(goal.kind === 'under' ? pairs.map(([ours]) => ours) : byDifference ? differences : ratios);
   const ratio = withSpread(ratios, 2, '×');
   return [
     work,
@@ -42,6 +42,11 @@ function withSpread(values: number[], decimals: number, suffix: string): string 
 function verdict(score: number, bound: number | undefined, { kind }: Goal, unit: string): string {
   if (bound === undefined) return '';
   const met = kind === 'at least' ? score >= bound : score <= bound;
-  const text = { 'at least': `≥ ${bound}×`, 'at most': `≤ ${bound}×`, 'at most over': `≤ ${bound} ${unit} over` }[kind];
+  const text = {
+    'at least': `≥ ${bound}×`,
+    'at most': `≤ ${bound}×`,
+    'at most over': `≤ ${bound} ${unit} over`,
+    under: `≤ ${bound} ${unit}`,
+  }[kind];
   return `${text} ${met ? 'met' : 'missed'}`;
 }

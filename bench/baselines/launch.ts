@@ -7,7 +7,15 @@ import type { Declaration } from '../workloads/workload.ts';
 
 const HERE = fileURLToPath(new URL('.', import.meta.url));
 const BUILT = join(HERE, '../../node_modules/.cache/riser-bench');
-const ENTRIES = ['inline.ts', 'piscina.ts', 'plain.ts', 'envelope.ts', '../workloads/handlers.ts'];
+const ENTRIES = [
+  'inline.ts',
+  'piscina.ts',
+  'plain.ts',
+  'envelope.ts',
+  'proxy.ts',
+  'upstream.ts',
+  '../workloads/handlers.ts',
+];
 
 /** Baselines run as plain JavaScript, so that no TypeScript loader slows their start or their calls. */
 export async function buildBaselines(): Promise<void> {
@@ -25,6 +33,15 @@ export async function buildBaselines(): Promise<void> {
 
 export function startRoute(kind: 'inline' | 'piscina', project: Project, declaration: Declaration): Promise<Server> {
   return startServer([join(BUILT, `${kind}.mjs`), project.write('declaration.json', JSON.stringify(declaration))]);
+}
+
+export function startUpstream(): Promise<Server> {
+  return startServer([join(BUILT, 'upstream.mjs')]);
+}
+
+export function startProxy(project: Project, declaration: Declaration<string>, upstream: Server): Promise<Server> {
+  const file = project.write('declaration.json', JSON.stringify(declaration));
+  return startServer([join(BUILT, 'proxy.mjs'), file, upstream.url]);
 }
 
 export function startPlainWorker(queue: Queue): Promise<Server> {

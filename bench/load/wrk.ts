@@ -10,7 +10,7 @@ import type { Load, LoadResult } from './load.ts';
 const SCRIPT = fileURLToPath(new URL('./wrk.lua', import.meta.url));
 
 /** Loads a server over HTTP. One answer is checked against the workload, and wrk holds all others to its bytes. */
-export async function loadOverHttp(server: Server, workload: Workload, load: Load): Promise<LoadResult> {
+export async function loadOverHttp(server: Server, workload: Workload<string>, load: Load): Promise<LoadResult> {
   const wrk = findOnPath('wrk');
   if (!wrk) throw new Error('The direct rows need wrk. On Debian or Ubuntu: sudo apt-get install wrk');
 

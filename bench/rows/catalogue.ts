@@ -5,6 +5,7 @@ import type { Workload } from '../workloads/workload.ts';
 import { directRow } from './direct.ts';
 import { endToEndRow } from './end-to-end.ts';
 import { LATENCY, THROUGHPUT } from './metrics.ts';
+import { largeDocumentRow, relayRow } from './relay.ts';
 import type { Goal, Row } from './row.ts';
 import { HOST_CPU, standInRow } from './stand-in.ts';
 import { manyPluginsRow, onePluginRow } from './start.ts';
@@ -29,7 +30,7 @@ const SHAPES: Shape[] = [
 
 const atLeast = (must: number, aim?: number): Goal => ({ kind: 'at least', must, aim });
 
-/** Every row with its goal. The webhook rows need the data folder. */
+/** Every row with its goal. The webhook rows and the large document need the data folder. */
 export function allRows(dataDir?: string): Row[] {
   const shapes = [...SHAPES, ...(dataDir ? webhookShapes(dataDir) : [])];
   return [
@@ -61,8 +62,11 @@ export function allRows(dataDir?: string): Row[] {
       goal: atLeast(1.6, CORES),
     }),
     endToEndRow,
+    relayRow('relay-small', '150 B body', smallEcho),
+    relayRow('relay-large', '90 kB body of records', () => recordsEcho(LARGE_BYTES)),
     manyPluginsRow,
     onePluginRow,
+    ...(dataDir ? [largeDocumentRow(dataDir)] : []),
   ];
 }
 

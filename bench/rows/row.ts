@@ -8,9 +8,9 @@ export interface Settings {
   temporal?: string;
 }
 
-/** `at least` and `at most` bound the ratio to the baseline; `at most over` bounds the difference from it. */
+/** `at least` and `at most` bound the ratio to the baseline; `at most over` the difference from it, `under` the figure. */
 export interface Goal {
-  kind: 'at least' | 'at most' | 'at most over';
+  kind: 'at least' | 'at most' | 'at most over' | 'under';
   must?: number;
   aim?: number;
 }

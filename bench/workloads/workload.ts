@@ -6,13 +6,13 @@ import type * as handlers from './handlers.ts';
 export const HANDLERS_SOURCE = readFileSync(new URL('./handlers.ts', import.meta.url), 'utf8');
 
 /** What a server must know to serve one activity. */
-export interface Declaration {
-  activity: keyof typeof handlers;
+export interface Declaration<Name = keyof typeof handlers> {
+  activity: Name;
   inputSchema: object;
   outputSchema: object;
 }
 
-export interface Workload extends Declaration {
+export interface Workload<Name = keyof typeof handlers> extends Declaration<Name> {
   input: unknown;
   output: unknown;
 }
@@ -26,7 +26,7 @@ export function projectFor({ activity, inputSchema, outputSchema }: Declaration)
 }
 
 /** Throws unless the answer holds every expected value. Riser may add the zero of a field that was left out. */
-export function checkAnswer(workload: Workload, text: string): void {
+export function checkAnswer(workload: Workload<string>, text: string): void {
   assertHolds(JSON.parse(text), workload.output, 'the answer');
 }
 

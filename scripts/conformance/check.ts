@@ -11,7 +11,7 @@ export interface Figure {
 }
 
 /** Measures something on the public data in a folder. */
-export type Check = (dataFolder: string) => Figure[];
+export type Check = (dataFolder: string) => Figure[] | Promise<Figure[]>;
 
 export function readJson(path: string): unknown {
   return JSON.parse(readFileSync(path, 'utf8'));

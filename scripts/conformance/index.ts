@@ -2,10 +2,11 @@ import { resolve } from 'node:path';
 import type { Check } from './check.ts';
 import { checkEvolution } from './evolution.ts';
 import { checkIglu } from './iglu.ts';
+import { checkOpenApi } from './openapi.ts';
 import { checkSuite } from './suite.ts';
 import { checkWebhooks } from './webhooks.ts';
 
-const CHECKS: Check[] = [checkSuite, checkIglu, checkWebhooks, checkEvolution];
+const CHECKS: Check[] = [checkSuite, checkIglu, checkWebhooks, checkEvolution, checkOpenApi];
 
 const [dataFolder] = process.argv.slice(2);
 if (dataFolder === undefined) {
@@ -14,7 +15,7 @@ if (dataFolder === undefined) {
 }
 
 for (const check of CHECKS) {
-  for (const { name, value, met, details = [] } of check(resolve(dataFolder))) {
+  for (const { name, value, met, details = [] } of await check(resolve(dataFolder))) {
     console.log(`${met ? 'ok    ' : 'MISSED'} ${name}: ${value}`);
     for (const line of details) console.log(`         ${line}`);
     if (!met) process.exitCode = 1;

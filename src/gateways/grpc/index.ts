@@ -1,0 +1,47 @@
+// The plugin behind `uses: grpc`.
+import type { DescMethod, FileRegistry } from '@bufbuild/protobuf';
+import type { Client } from '@grpc/grpc-js';
+import type { Context, DescribeContext, Description, PluginContext } from '../../plugins/author/index.ts';
+import { catalogue, type RelayMemo } from '../relay/catalogue.ts';
+import { withPulse } from '../relay/pulse.ts';
+import { textOf } from '../relay/wire-text.ts';
+import { callMethod } from './call.ts';
+import { openChannel } from './channel.ts';
+import type { GrpcConfig } from './config.ts';
+import { readDescriptorFiles } from './descriptor-files.ts';
+import { methodsOf, type Plan, unpackTypes } from './methods.ts';
+import { reflect } from './reflection.ts';
+
+interface Memo extends RelayMemo<Plan> {
+  readonly types: string;
+}
+
+const registries = new WeakMap<Memo, FileRegistry>();
+let client: Client;
+
+export function setup({ config }: PluginContext<GrpcConfig>): void {
+  client = openChannel(config);
+}
+
+export async function describe(ctx: DescribeContext<GrpcConfig, Memo>): Promise<Description<Memo>> {
+  const { descriptors } = ctx.config;
+  const source = await (descriptors.length > 0
+    ? readDescriptorFiles(descriptors, ctx.plugin.folder)
+    : reflect(client, ctx));
+  const { offers, types } = methodsOf(source);
+  const { activities, skipped, plans } = catalogue(offers, ctx);
+  return { activities, skipped, memo: { plans, types } };
+}
+
+export function handle(name: string, input: Uint8Array, ctx: Context<GrpcConfig, Memo>): Promise<string> {
+  const { memo } = ctx;
+  let registry = registries.get(memo);
+  if (!registry) registries.set(memo, (registry = unpackTypes(memo.types)));
+  const plan = memo.plans[name] as Plan;
+  const method = registry.getService(plan.service)?.methods.find((each) => each.name === plan.method) as DescMethod;
+  return withPulse(ctx, callMethod(client, method, registry, textOf(input), ctx));
+}
+
+export function teardown(): void {
+  client.close();
+}

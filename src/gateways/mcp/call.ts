@@ -1,0 +1,66 @@
+import { type CallToolResult, type Client, ProtocolError, SdkHttpError, type Tool } from '@modelcontextprotocol/client';
+import { type Context, nonRetryable } from '../../plugins/author/index.ts';
+import { finalError, httpError } from '../relay/failures.ts';
+import { withPulse } from '../relay/pulse.ts';
+import type { McpConfig } from './config.ts';
+import { markDigits, unmarkDigits } from './digits.ts';
+import type { Session } from './session.ts';
+import type { Plan } from './tools.ts';
+
+/** JSON-RPC's parse error, invalid request, unknown method and invalid parameters. */
+const FINAL_CODES: ReadonlySet<number> = new Set([-32_700, -32_600, -32_601, -32_602]);
+
+/** The attempt's own deadline ends a call, so the library's must never come first. */
+const NO_TIMEOUT_MS = 2 ** 31 - 1;
+
+/** From the input's JSON text to the output's. The server's progress becomes the details of the heartbeats. */
+export async function callTool(
+  session: Session,
+  plan: Plan & { id: string },
+  input: string,
+  ctx: Context<McpConfig>,
+): Promise<string> {
+  let details: unknown[] = [];
+  const heartbeat = (): void => ctx.heartbeat(...details);
+  const onProgress = (progress: unknown): void => {
+    details = [progress];
+    heartbeat();
+  };
+  const answered = session.use((client) => send(client, plan, input, ctx, onProgress));
+  const { content, structuredContent, isError } = await withPulse({ heartbeat }, answered).catch((error: unknown) => {
+    throw sorted(error, plan.id);
+  });
+  if (!isError) return unmarkDigits(JSON.stringify({ content, structuredContent }));
+  const texts = content.flatMap((block) => (block.type === 'text' ? block.text : []));
+  throw finalError(texts.join('\n') || `${plan.id} failed, and gave no reason`);
+}
+
+function send(
+  client: Client,
+  { id: name, inputSchema = { type: 'object' } }: Plan & { id: string },
+  input: string,
+  { info, signal }: Context<McpConfig>,
+  onprogress: (progress: unknown) => void,
+): Promise<CallToolResult> {
+  const _meta = { ...info.trace, 'riser/idempotency-key': info.key, 'riser/deadline': info.deadline.toISOString() };
+  const params = { name, arguments: JSON.parse(markDigits(input)) as Record<string, unknown>, _meta };
+  return new Promise((resolve, reject) => {
+    const options = {
+      signal,
+      onprogress,
+      timeout: NO_TIMEOUT_MS,
+      headers: info.trace,
+      // Without an output schema here, the library leaves the checking to the host.
+      toolDefinition: { name, inputSchema } as Tool,
+      // An answer that came with the end of its stream is on its way through the library's promises.
+      onRequestStreamEnd: () => setImmediate(() => reject(new Error('the server closed the stream without an answer'))),
+    };
+    client.callTool(params, options).then(resolve, reject);
+  });
+}
+
+function sorted(error: unknown, tool: string): unknown {
+  if (error instanceof SdkHttpError)
+    return httpError(tool, error.status, String(error.data.text ?? error.message), undefined);
+  return error instanceof ProtocolError && FINAL_CODES.has(error.code) ? nonRetryable(error) : error;
+}

@@ -1,0 +1,9 @@
+import type { RelayConfig } from '../relay/config.ts';
+
+/** Has either `command` or `url`. */
+export interface McpConfig extends RelayConfig {
+  readonly command?: string;
+  readonly args: readonly string[];
+  readonly env: Readonly<Record<string, string>>;
+  readonly url?: string;
+}

@@ -1,0 +1,62 @@
+import { type FetchLike, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
+import { Agent, fetch, type RequestInit } from 'undici';
+import { configuredHeaders, maxAnswerBytes } from '../relay/config.ts';
+import { answerTooLarge } from '../relay/failures.ts';
+import type { McpConfig } from './config.ts';
+import { markDigits, unmarkDigits } from './digits.ts';
+import { Lines, type Overlong } from './lines.ts';
+import { tooLargeReply } from './too-large.ts';
+
+/** A tool may be silent for as long as its deadline allows. */
+const agent = new Agent({ headersTimeout: 0, bodyTimeout: 0 });
+
+export function httpTransport(url: string, config: McpConfig): StreamableHTTPClientTransport {
+  return new StreamableHTTPClientTransport(new URL(url), {
+    requestInit: { headers: configuredHeaders(config) },
+    redirectPolicy: 'same-origin',
+    fetch: exactFetch(config),
+  });
+}
+
+function exactFetch(config: McpConfig): FetchLike {
+  return async (url, init) => {
+    const sent = typeof init?.body === 'string' ? init.body : undefined;
+    const response = await fetch(url, {
+      ...(init as RequestInit),
+      body: sent && unmarkDigits(sent),
+      dispatcher: agent,
+    });
+    const { status, statusText } = response;
+    const headers = [...response.headers];
+    const isStream = response.headers.get('content-type')?.startsWith('text/event-stream') ?? false;
+    const body = (response.body as ReadableStream<Uint8Array> | null)?.pipeThrough(marking(config, isStream, sent));
+    return new Response(body, { status, statusText, headers });
+  };
+}
+
+/** No JSON string spans lines, so each line can be marked by itself. `request` is absent for the stream of notices. */
+function marking(
+  config: McpConfig,
+  isStream: boolean,
+  request: string | undefined,
+): TransformStream<Uint8Array, Uint8Array> {
+  const maxBytes = maxAnswerBytes(config);
+  const lines = new Lines(maxBytes);
+  const marked = (line: string | Overlong): Uint8Array => {
+    if (typeof line !== 'string') return Buffer.from('\n');
+    return Buffer.from(isStream && !line.startsWith('data:') ? line : markDigits(line));
+  };
+  let size = 0;
+  return new TransformStream({
+    transform(chunk, controller) {
+      size += chunk.length;
+      if (request === undefined || size <= maxBytes)
+        return lines.push(chunk).forEach((line) => controller.enqueue(marked(line)));
+      if (!isStream) return controller.error(answerTooLarge(config));
+      const { id } = JSON.parse(request) as { id: number };
+      controller.enqueue(Buffer.from(`\ndata: ${JSON.stringify(tooLargeReply(id, config))}\n\n`));
+      controller.terminate();
+    },
+    flush: (controller) => controller.enqueue(marked(lines.flush())),
+  });
+}

@@ -1,0 +1,96 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Client, SdkHttpError, StreamableHTTPClientTransport, type Transport } from '@modelcontextprotocol/client';
+import type { PluginContext } from '../../plugins/author/index.ts';
+import { finalError } from '../relay/failures.ts';
+import type { McpConfig } from './config.ts';
+import { StdioTransport } from './stdio-transport.ts';
+
+const CLIENT = { name: 'riser', version: '1' };
+const GOODBYE_MS = 1000;
+
+/** The one connection of a thread to its server. When it ends, the next use makes another, and restarts the server. */
+export class Session {
+  readonly #ctx: PluginContext<McpConfig>;
+  #client: Promise<Client> | undefined;
+  #isClosed = false;
+
+  constructor(ctx: PluginContext<McpConfig>) {
+    this.#ctx = ctx;
+  }
+
+  /** A server that no longer knows the session has not run the request, which is then sent once more in a new one. */
+  async use<Result>(request: (client: Client) => Promise<Result>, mayRepeat = true): Promise<Result> {
+    const connecting = (this.#client ??= this.#connect());
+    const client = await connecting;
+    const { transport } = client;
+    try {
+      return await request(client);
+    } catch (error) {
+      if (!mayRepeat || !isSessionLost(error, transport)) throw explained(error, transport);
+      this.#forget(connecting);
+      void client.close();
+      return this.use(request, false);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    const client = await this.#client?.catch(() => undefined);
+    if (client?.transport instanceof StreamableHTTPClientTransport) {
+      await Promise.race([client.transport.terminateSession().catch(() => {}), sleep(GOODBYE_MS)]);
+    }
+    await client?.close();
+  }
+
+  #connect(): Promise<Client> {
+    const connecting: Promise<Client> = this.#open(() => this.#forget(connecting));
+    connecting.catch(() => this.#forget(connecting));
+    return connecting;
+  }
+
+  async #open(onEnd: () => void): Promise<Client> {
+    const { config, relearn } = this.#ctx;
+    const transport = await transportFor(this.#ctx);
+    const client = new Client(CLIENT, {
+      // A program may exit at a request that it does not know, so only a URL is asked which protocol it speaks.
+      versionNegotiation: { mode: config.url === undefined ? 'legacy' : 'auto' },
+      listChanged: { tools: { autoRefresh: false, debounceMs: 0, onChanged: relearn } },
+    });
+    try {
+      await client.connect(transport);
+    } catch (error) {
+      await transport.close();
+      throw explained(error, transport);
+    }
+    // A server that comes back may have other tools, and describing it is also what brings it back.
+    client.onerror = relearn;
+    client.onclose = () => {
+      onEnd();
+      if (!this.#isClosed) relearn();
+    };
+    return client;
+  }
+
+  #forget(connection: Promise<Client>): void {
+    if (this.#client === connection) this.#client = undefined;
+  }
+}
+
+async function transportFor(ctx: PluginContext<McpConfig>): Promise<Transport> {
+  const { command, url } = ctx.config;
+  if ((command === undefined) === (url === undefined)) throw finalError('config needs either "command" or "url"');
+  if (url === undefined) return new StdioTransport(ctx);
+  const { httpTransport } = await import('./http-transport.ts');
+  return httpTransport(url, ctx.config);
+}
+
+/** The protocol says 404, and many servers say 400. */
+function isSessionLost(error: unknown, transport: Transport | undefined): boolean {
+  if (!(error instanceof SdkHttpError) || transport?.sessionId === undefined) return false;
+  return error.status === 404 || (error.status === 400 && /session|not initialized/i.test(error.message));
+}
+
+function explained(error: unknown, transport: Transport | undefined): unknown {
+  const ending = transport instanceof StdioTransport ? transport.ending : undefined;
+  return ending === undefined ? error : new Error(`the server is gone: ${ending}`);
+}

@@ -1,0 +1,72 @@
+// What the gateway keeps of a document to make its calls. All of it is plain JSON.
+import type { RelayMemo } from '../relay/catalogue.ts';
+
+export type Place = 'path' | 'query' | 'headers' | 'cookies';
+
+/** How a value is written under a name. `json` stands for a parameter that has `content`. */
+export interface Style {
+  readonly name: string;
+  readonly style: 'simple' | 'label' | 'matrix' | 'form' | 'deepObject' | 'json';
+  readonly explode: boolean;
+  /** Between the items of a list that is not exploded. Default: a comma. */
+  readonly delimiter?: string;
+  readonly allowReserved?: boolean;
+}
+
+export interface Parameter extends Style {
+  readonly place: Place;
+}
+
+export type MediaKind = 'json' | 'form' | 'multipart' | 'text' | 'binary';
+
+/** What the document says of one field of a form. */
+export interface Field {
+  readonly style?: Style;
+  readonly contentType?: string;
+  /** Whether it is always a file, or may be one. */
+  readonly file?: 'always' | 'maybe';
+}
+
+export interface BodyPlan {
+  readonly mediaType: string;
+  readonly kind: MediaKind;
+  readonly fields: Readonly<Record<string, Field>>;
+}
+
+export interface AnswerPlan {
+  readonly accept: string;
+  readonly json: boolean;
+  /** How an answer that is not JSON is given. With neither, the document is silent, and the content type decides. */
+  readonly other?: 'text' | 'binary';
+  readonly keepsCookies: boolean;
+}
+
+/** Schemes that are needed together, each with its scopes. */
+export type Requirement = Readonly<Record<string, readonly string[]>>;
+
+export interface Plan {
+  readonly method: string;
+  /** With its `{placeholders}`. Some documents put a fixed query after it. */
+  readonly path: string;
+  readonly server?: string;
+  readonly parameters: readonly Parameter[];
+  readonly body?: BodyPlan;
+  readonly answer: AnswerPlan;
+  /** Any one of them will do. */
+  readonly security: readonly Requirement[];
+  /** The longest `Idempotency-Key` that the operation takes. */
+  readonly maxKeyLength?: number;
+}
+
+export interface Scheme {
+  readonly kind: 'header' | 'query' | 'cookie' | 'basic' | 'bearer';
+  /** Of the header, parameter or cookie that carries an API key. */
+  readonly name?: string;
+  readonly tokenUrl?: string;
+}
+
+export interface Memo extends RelayMemo<Plan> {
+  readonly schemes: Readonly<Record<string, Scheme>>;
+  /** The other files that the document refers to, relative to it. */
+  readonly files: readonly string[];
+}

@@ -1,0 +1,118 @@
+import {
+  type DescribeContext,
+  type DescribedActivity,
+  nonRetryable,
+  type Skipped,
+} from '../../plugins/author/index.ts';
+import type { Schema } from '../../schema/contract.ts';
+import type { Override, RelayConfig } from './config.ts';
+import { activityName, assignNames, type Titled } from './names.ts';
+
+const MAX_NAME_LENGTH = 200;
+
+/** One operation of a source. Its `id` is unique there. */
+export interface Offer<Plan> extends Titled {
+  /** What else `include`, `exclude`, `idempotent` and `operations` may call it. */
+  readonly aliases: readonly string[];
+  /** Throws, with the reason, if it cannot be relayed. */
+  relay(): Relayed<Plan>;
+}
+
+export interface Relayed<Plan> {
+  readonly description: string | undefined;
+  readonly input: Schema;
+  readonly output: Schema;
+  /** Whether a second attempt is harmless. */
+  readonly isIdempotent: boolean;
+  /** What a call needs to know. Plain JSON. */
+  readonly plan: Plan;
+}
+
+export interface RelayMemo<Plan> {
+  /** By the activity's name. */
+  readonly plans: Readonly<Record<string, Plan & { readonly id: string }>>;
+}
+
+export interface Catalogue<Plan> extends RelayMemo<Plan> {
+  readonly activities: Record<string, DescribedActivity>;
+  readonly skipped: Skipped[];
+}
+
+/** Chooses among a source's operations, and makes named activities of those that can be relayed. */
+export function catalogue<Plan>(
+  offers: readonly Offer<Plan>[],
+  { config, plugin, memo }: DescribeContext<RelayConfig, RelayMemo<Plan>>,
+): Catalogue<Plan> {
+  if (!/^[A-Z]/.test(activityName(plugin.name, '0') ?? '')) {
+    throw nonRetryable(
+      new Error(`activities are named after the plugin, so give it a "name" that starts with a letter`),
+    );
+  }
+  const labelled = offers.map((offer) => ({ offer, labels: labelsOf(offer, plugin.name) }));
+  const skipped = idlePatterns(
+    config,
+    labelled.flatMap(({ labels }) => labels),
+  );
+  const chosen = labelled.filter(({ labels }) => isChosen(config, labels));
+
+  const relayable = chosen.flatMap(({ offer, labels }) => {
+    try {
+      const override = overrideFor(config, labels);
+      const titles = override.name === undefined ? offer.titles : [override.name];
+      return { ...offer.relay(), id: offer.id, titles, labels, override };
+    } catch (error) {
+      skipped.push({ operation: offer.id, reason: (error as Error).message });
+      return [];
+    }
+  });
+
+  const formerNames = new Map(Object.entries(memo?.plans ?? {}).map(([name, { id }]) => [id, name]));
+  const names = assignNames(plugin.name, relayable, formerNames);
+  const activities: Record<string, DescribedActivity> = {};
+  const plans: Record<string, Plan & { id: string }> = {};
+  for (const { id, labels, override, isIdempotent, plan, description, input, output } of relayable) {
+    const name = names.get(id);
+    if (name === undefined || name.length > MAX_NAME_LENGTH) {
+      const reason = `its name is empty, too long or another operation's; give it a "name" under "operations"`;
+      skipped.push({ operation: id, reason });
+      continue;
+    }
+    const attempts = override.attempts ?? (isIdempotent || matchesAny(config.idempotent, labels) ? undefined : 1);
+    const startToClose = override.startToClose ?? config.startToClose;
+    activities[name] = { description, input, output, raw: true, startToClose, retry: { attempts } };
+    plans[name] = { ...plan, id };
+  }
+  return { activities, skipped, plans };
+}
+
+function labelsOf({ id, titles: [title = id], aliases }: Offer<unknown>, plugin: string): string[] {
+  return [id, title, activityName(plugin, title) ?? id, ...aliases];
+}
+
+function isChosen({ include, exclude }: RelayConfig, labels: readonly string[]): boolean {
+  return (include.length === 0 || matchesAny(include, labels)) && !matchesAny(exclude, labels);
+}
+
+/** Later entries win. */
+function overrideFor({ operations }: RelayConfig, labels: readonly string[]): Override {
+  const matching = Object.entries(operations).filter(([pattern]) => matchesAny([pattern], labels));
+  return Object.assign({}, ...matching.map(([, override]) => override)) as Override;
+}
+
+/** A misspelt `exclude` would serve what was meant to be left out, so a pattern that does nothing is pointed out. */
+function idlePatterns({ include, exclude, idempotent, operations }: RelayConfig, labels: string[]): Skipped[] {
+  return Object.entries({ include, exclude, idempotent, operations: Object.keys(operations) }).flatMap(
+    ([key, patterns]) =>
+      patterns
+        .filter((pattern) => !matchesAny([pattern], labels))
+        .map((operation) => ({ operation, reason: `"${key}" names it, but the source has no such operation` })),
+  );
+}
+
+function matchesAny(patterns: readonly string[], labels: readonly string[]): boolean {
+  return patterns.some((pattern) => {
+    const literals = pattern.split('*').map((literal) => literal.replace(/[^\w\s]/g, '\\$&'));
+    const expression = new RegExp(`^${literals.join('.*')}$`);
+    return labels.some((label) => expression.test(label));
+  });
+}

@@ -1,0 +1,47 @@
+// A third party's schemas, made fit for a relay. The upstream is the judge of a request, and its answers drift.
+import type { Schema } from '../../schema/contract.ts';
+import type { Keywords } from '../../schema/keywords.ts';
+import { lazy } from '../../schema/memo.ts';
+import { modelOf } from '../../schema/model/model.ts';
+import { mapSchema } from './map-schema.ts';
+
+/** What an answer is not held to. */
+const ADVICE: ReadonlySet<string> = new Set(
+  `minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength pattern minItems maxItems uniqueItems
+  contains minContains maxContains minProperties maxProperties propertyNames dependentRequired not if then else
+  examples`.split(/\s+/),
+);
+
+/** These say how a value is written or read, not which values there are. */
+const KEPT_FORMATS: ReadonlySet<string | undefined> = new Set(['int64', 'uint64']);
+
+export function asRequest(schema: Schema): Schema {
+  return mapSchema(schema, unassuming);
+}
+
+/** Keeps types, required fields and tags. Enums are open, and bounds, patterns and formats are not checked. */
+export function asAnswer(schema: Schema): Schema {
+  const model = lazy(() => modelOf(schema));
+  return mapSchema(schema, (original) => {
+    const loose: Keywords = Object.fromEntries(Object.entries(original).filter(([keyword]) => !ADVICE.has(keyword)));
+    const branches = (original.oneOf ?? original.anyOf ?? []).filter((branch) => (branch as Keywords).type !== 'null');
+    // A field that tells branches apart goes on doing so with its enums open only if it is named as the tag.
+    const tag = branches.length > 1 && !original.discriminator ? model().nodeOf(original).tagged?.tag : undefined;
+    const outcomes = original.if === undefined ? [] : [{ anyOf: [original.then ?? true, original.else ?? true] }];
+    return unassuming({
+      ...loose,
+      format: KEPT_FORMATS.has(original.format) ? original.format : undefined,
+      ...(original.enum && { 'x-open-enum': true }),
+      ...(original.patternProperties && original.additionalProperties === false && { additionalProperties: true }),
+      ...(tag !== undefined && { discriminator: { propertyName: tag } }),
+      ...(outcomes.length > 0 && { allOf: [...(original.allOf ?? []), ...outcomes] }),
+    });
+  });
+}
+
+/** A default would be filled into a required field, and the branches of a real `oneOf` overlap more often than not. */
+function unassuming(schema: Keywords): Keywords {
+  const { default: _, oneOf, ...rest } = schema;
+  if (!oneOf) return rest;
+  return rest.anyOf ? { ...rest, allOf: [...(rest.allOf ?? []), { anyOf: oneOf }] } : { ...rest, anyOf: oneOf };
+}
