@@ -60,7 +60,7 @@ export async function startDev(cwd: string, program: string, ...args: string[]) 
   child.stderr.on('data', (chunk) => (stderr += chunk));
 
   async function pressCtrlC() {
-    if (child.exitCode === null && child.signalCode === null) process.kill(-child.pid, 'SIGINT');
+    if (child.exitCode === null && child.signalCode === null) process.kill(-Number(child.pid), 'SIGINT');
     await closed;
   }
   onTestFinished(pressCtrlC);
