@@ -23,6 +23,8 @@ export interface ReadOptions {
   readonly load?: (uri: string) => unknown;
   /** Where in the document the schema is. `#/...` is looked up in the schema first, then in the whole document. */
   readonly pointer?: string;
+  /** Leaves every `default` out, unchecked. */
+  readonly dropDefaults?: boolean;
 }
 
 /**
@@ -40,6 +42,7 @@ export function readSchema(document: unknown, options: ReadOptions): Schema {
 
   refuseCycles(converted, problems);
   applyTagHints(converted.schema, converted.tagHints);
+  if (options.dropDefaults) for (const subschema of converted.sources.keys()) delete subschema.default;
   checkDefaults(converted, authored, problems);
   checkRenames(converted, problems);
   problems.throwIfAny();

@@ -60,7 +60,6 @@ function send(
 }
 
 function sorted(error: unknown, tool: string): unknown {
-  if (error instanceof SdkHttpError)
-    return httpError(tool, error.status, String(error.data.text ?? error.message), undefined);
+  if (error instanceof SdkHttpError) return httpError(tool, error.status, error.message, undefined);
   return error instanceof ProtocolError && FINAL_CODES.has(error.code) ? nonRetryable(error) : error;
 }

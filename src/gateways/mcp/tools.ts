@@ -4,7 +4,7 @@ import type { Schema } from '../../schema/contract.ts';
 import { readSchema } from '../../schema/read.ts';
 import type { Offer, Relayed } from '../relay/catalogue.ts';
 import { finalError } from '../relay/failures.ts';
-import { asAnswer, asRequest } from '../relay/foreign-schemas.ts';
+import { asAnswer, asRequest, FOREIGN } from '../relay/foreign-schemas.ts';
 import { unmarkDigits } from './digits.ts';
 
 const MAX_PAGES = 1000;
@@ -65,7 +65,7 @@ function relayed({
   if (execution?.taskSupport === 'required') throw new Error('it runs only as an MCP task');
   return {
     description: description ?? title,
-    input: asRequest(readSchema(inputSchema, { origin: 'imported' })),
+    input: asRequest(readSchema(inputSchema, FOREIGN)),
     output: asAnswer(resultSchema(outputSchema)),
     isIdempotent: annotations?.readOnlyHint === true || annotations?.idempotentHint === true,
     plan: JSON.stringify(inputSchema).includes('"x-mcp-header"') ? { inputSchema } : {},
@@ -86,8 +86,5 @@ function resultSchema(outputSchema: unknown): Schema {
     if (uri === 'riser:/output') return outputSchema;
     throw new Error("only the tool's own schema can be referred to");
   };
-  return readSchema(
-    { ...result, required: ['content', 'structuredContent'], properties },
-    { origin: 'imported', load },
-  );
+  return readSchema({ ...result, required: ['content', 'structuredContent'], properties }, { ...FOREIGN, load });
 }

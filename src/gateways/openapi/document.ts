@@ -5,6 +5,7 @@ import { isObject, type JsonObject } from '../../schema/json.ts';
 import { valueAt } from '../../schema/pointer.ts';
 import { type Dialect, readSchema } from '../../schema/read.ts';
 import { SchemaError } from '../../schema/schema-error.ts';
+import { FOREIGN } from '../relay/foreign-schemas.ts';
 import type { Source } from './source.ts';
 
 const MAX_FILES = 5000;
@@ -67,7 +68,7 @@ export class Document {
     const load = (uri: string): unknown => this.#open(uri);
     const options = { uri: this.#source.uri, pointer: `/${ASSEMBLED}`, dialect: this.dialect, load };
     try {
-      return readSchema({ ...this.root, [ASSEMBLED]: schema }, { origin: 'imported', ...options });
+      return readSchema({ ...this.root, [ASSEMBLED]: schema }, { ...FOREIGN, ...options });
     } catch (error) {
       if (!(error instanceof SchemaError)) throw error;
       const problems = error.problems.map(

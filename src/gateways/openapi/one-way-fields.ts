@@ -8,6 +8,7 @@ import { mapSchema } from '../relay/map-schema.ts';
  * nothing on the fields of the objects in `exempt`, such as a path parameter that shares the type of a read-only id.
  */
 export function withoutFields(schema: Schema, mark: 'readOnly' | 'writeOnly', exempt: readonly unknown[]): Schema {
+  if (!JSON.stringify(schema).includes(`"${mark}":true`)) return schema;
   /** A schema and all that apply with it. The reader has refused any circle of them. */
   const partsOf = (part: Schema): Keywords[] => {
     if (typeof part === 'boolean') return [];

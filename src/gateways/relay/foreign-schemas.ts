@@ -15,8 +15,11 @@ const ADVICE: ReadonlySet<string> = new Set(
 /** These say how a value is written or read, not which values there are. */
 const KEPT_FORMATS: ReadonlySet<string | undefined> = new Set(['int64', 'uint64']);
 
+/** How they are read. A default would be filled into a required field, and a relay adds nothing. */
+export const FOREIGN = { origin: 'imported', dropDefaults: true } as const;
+
 export function asRequest(schema: Schema): Schema {
-  return mapSchema(schema, unassuming);
+  return mapSchema(schema, inclusive);
 }
 
 /** Keeps types, required fields and tags. Enums are open, and bounds, patterns and formats are not checked. */
@@ -28,7 +31,7 @@ export function asAnswer(schema: Schema): Schema {
     // A field that tells branches apart goes on doing so with its enums open only if it is named as the tag.
     const tag = branches.length > 1 && !original.discriminator ? model().nodeOf(original).tagged?.tag : undefined;
     const outcomes = original.if === undefined ? [] : [{ anyOf: [original.then ?? true, original.else ?? true] }];
-    return unassuming({
+    return inclusive({
       ...loose,
       format: KEPT_FORMATS.has(original.format) ? original.format : undefined,
       ...(original.enum && { 'x-open-enum': true }),
@@ -39,9 +42,9 @@ export function asAnswer(schema: Schema): Schema {
   });
 }
 
-/** A default would be filled into a required field, and the branches of a real `oneOf` overlap more often than not. */
-function unassuming(schema: Keywords): Keywords {
-  const { default: _, oneOf, ...rest } = schema;
-  if (!oneOf) return rest;
+/** The branches of a real `oneOf` overlap more often than not. */
+function inclusive(schema: Keywords): Keywords {
+  if (!schema.oneOf) return schema;
+  const { oneOf, ...rest } = schema;
   return rest.anyOf ? { ...rest, allOf: [...(rest.allOf ?? []), { anyOf: oneOf }] } : { ...rest, anyOf: oneOf };
 }

@@ -1,12 +1,17 @@
 import { hash } from 'node:crypto';
 import type { Contract } from '../../schema/contract.ts';
 
+/** Every load asks again for the contracts that are serving. */
+const known = new WeakMap<Contract, string>();
+
 /**
  * Identifies a contract by its content, whatever the order of its keys. Recorded files hold the result, so it is
  * part of their format and never changes.
  */
 export function checksumOf(contract: Contract): string {
-  return digest(sortedJson(contract));
+  const checksum = known.get(contract) ?? digest(sortedJson(contract));
+  known.set(contract, checksum);
+  return checksum;
 }
 
 /** Identifies the set of contracts that one version of a plugin declares, given each activity's checksum. */

@@ -1,7 +1,7 @@
 import type { Schema } from '../contract.ts';
 import { isObject, type JsonObject } from '../json.ts';
 import { modelOf } from '../model/model.ts';
-import { pointerKeys } from '../pointer.ts';
+import { childPointer, pointerKeys, valueAt } from '../pointer.ts';
 import type { Place, References } from './references.ts';
 
 /** The values that a `discriminator` gives to one branch, by its `mapping` or by the name of the branch's schema. */
@@ -33,8 +33,16 @@ export function tagHintsOf(converted: JsonObject, place: Place, references: Refe
     const name = pointerKeys(target.pointer).at(-1);
     const matches = mapped.filter(([, ref]) => ref === name || targetOf(ref)?.value === target.value);
     const values = matches.length > 0 || name === undefined ? matches.map(([value]) => value) : [name];
-    return values.length > 0 ? [{ branch, tag: propertyName as string, values }] : [];
+    const tag = propertyName as string;
+    return values.length > 0 && !fixesTag(target.value, tag) ? [{ branch, tag, values }] : [];
   });
+}
+
+/** The usual branch gives its tag one value in so many words, which is seen without building a model. */
+function fixesTag(branch: unknown, tag: string): boolean {
+  const field = valueAt(branch, childPointer('/properties', tag));
+  if (!isObject(field) || '$ref' in field || '$ref' in (branch as JsonObject)) return false;
+  return 'const' in field || (Array.isArray(field.enum) && field.enum.length === 1);
 }
 
 /** Writes its values into each branch that does not fix its tag itself, so that the result needs no mapping. */
