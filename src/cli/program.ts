@@ -1,17 +1,35 @@
 import { Command, CommanderError } from 'commander';
 import { VERSION } from '../host/version.ts';
+import { addAudit } from './commands/audit.ts';
 import { addCall } from './commands/call.ts';
 import { addCheck } from './commands/check.ts';
 import { addDev } from './commands/dev.ts';
 import { addInit, addNew } from './commands/init.ts';
 import { addLs } from './commands/ls.ts';
+import { addRuns } from './commands/runs.ts';
+import { addSchedules } from './commands/schedules.ts';
 import { addServe } from './commands/serve.ts';
 import { addShow } from './commands/show.ts';
 import { addTypes } from './commands/types.ts';
+import { addWorkflows } from './commands/workflows.ts';
 import { printError } from './output.ts';
 
 // A command's module only declares it. What the command needs is imported when it runs, so that each starts quickly.
-const COMMANDS = [addInit, addNew, addDev, addServe, addCheck, addTypes, addLs, addShow, addCall];
+const COMMANDS = [
+  addInit,
+  addNew,
+  addDev,
+  addServe,
+  addCheck,
+  addTypes,
+  addLs,
+  addShow,
+  addCall,
+  addWorkflows,
+  addRuns,
+  addSchedules,
+  addAudit,
+];
 
 /** Runs the `riser` command. The exit status is 0 for success, 1 for a refusal or failure, and 2 for wrong usage. */
 export async function main(argv: string[]): Promise<void> {

@@ -11,8 +11,8 @@ export function readJson(text: string): unknown {
 }
 
 /** Writes a bigint as its digits, and refuses what `JSON.stringify` would silently lose. */
-export function writeJson(value: unknown): string {
-  return stringify(value, refuseLoss) ?? 'null';
+export function writeJson(value: unknown, indent?: number): string {
+  return stringify(value, refuseLoss, indent) ?? 'null';
 }
 
 function refuseLoss(key: string, value: unknown): unknown {

@@ -20,3 +20,9 @@ export interface Contract {
   /** Callable only by this host's own workflows. */
   readonly private: boolean;
 }
+
+/** The rules that one side of a contract is read and judged by. For a hook they are those of the other side. */
+export function roleOf({ kind }: Pick<Contract, 'kind'>, side: Role): Role {
+  if (kind !== 'hook') return side;
+  return side === 'input' ? 'output' : 'input';
+}

@@ -1,11 +1,15 @@
-import { resolve } from 'node:path';
+import { randomUUID } from 'node:crypto';
+import { rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { pino } from 'pino';
 import { bytesOf, valueOf } from '../app/values.ts';
-import { Dispatcher } from '../host/dispatcher.ts';
+import { History } from '../host/contracts/history.ts';
+import { Core } from '../host/core.ts';
 import { takeLesson } from '../host/learning/lesson.ts';
 import { serveActivities, startPlugin } from '../host/loading/start-plugin.ts';
-import { Registry } from '../host/registry.ts';
+import type { PluginEntry } from '../host/registry.ts';
 import { type HostContext, RunningPlugin } from '../host/running-plugin.ts';
 import { resolveSettings } from '../host/settings.ts';
 import { Metrics } from '../host/telemetry/metrics.ts';
@@ -13,12 +17,21 @@ import type { Skipped, TraceContext } from '../plugins/author/index.ts';
 import { buildPlugin } from '../plugins/loading/build.ts';
 import { resolveConfig } from '../plugins/loading/config.ts';
 import type { LogLevel } from '../plugins/runtime/protocol.ts';
+import { attachWorkflows } from '../workflows/attach.ts';
+import { type HookStubs, stubBinder } from './hook-stubs.ts';
+import type { TestRun, TestWorkflows } from './test-workflows.ts';
 
 export interface TestOptions {
   /** Replaces keys of the descriptor's `config`. */
   config?: Record<string, unknown>;
   /** Added to the variables that `${env:…}` and the plugin read. */
   env?: Record<string, string | undefined>;
+  /** What is bound to its hooks, by name. Any other hook is unbound. */
+  hooks?: HookStubs;
+  /** The folders of other plugins, whose activities its workflows call. */
+  alongside?: readonly (string | URL)[];
+  /** A Temporal for its workflows. Default: `RISER_TEST_TEMPORAL`, else one that starts with the first run. */
+  temporal?: string;
 }
 
 export interface TestCallOptions {
@@ -42,17 +55,21 @@ export interface LogLine {
   readonly [field: string]: unknown;
 }
 
-/** One plugin, run as a host runs it: compiled, in a worker thread, behind its decoders. There is no server. */
+/** One plugin, run as a host runs it: compiled, in a worker thread, behind its decoders. Only workflows need a server. */
 export class TestPlugin {
   /** All that has been logged about the plugin so far. */
   readonly logs: readonly LogLine[];
   readonly #plugin: RunningPlugin;
-  readonly #dispatcher: Dispatcher;
+  readonly #core: Core;
+  readonly #temporal: string | undefined;
+  #workflows: TestWorkflows | undefined;
+  #connected: Promise<TestWorkflows> | undefined;
 
-  constructor(plugin: RunningPlugin, metrics: Metrics, logs: readonly LogLine[]) {
+  constructor(plugin: RunningPlugin, core: Core, logs: readonly LogLine[], temporal: string | undefined) {
     this.logs = logs;
     this.#plugin = plugin;
-    this.#dispatcher = new Dispatcher(new Registry(), metrics);
+    this.#core = core;
+    this.#temporal = temporal;
   }
 
   /** The names of its activities, private ones included. */
@@ -81,25 +98,39 @@ export class TestPlugin {
       onHeartbeat: (details: string) => onHeartbeat?.(...(JSON.parse(details) as unknown[])),
     };
     const served = { activity, operation, plugin: this.#plugin, revision: undefined };
-    return valueOf(await this.#dispatcher.call(served, request, signal), activity);
+    return valueOf(await this.#core.dispatcher.call(served, request, signal), activity);
   }
 
-  /** Cancels the calls in progress, runs `teardown`, and ends the plugin's threads. */
-  close(): Promise<void> {
+  /** Starts a run of a declared workflow on a real Temporal. Any error that its code throws fails the run. */
+  async start(workflow: string, input?: unknown, { id }: { id?: string } = {}): Promise<TestRun> {
+    return (await (this.#connected ??= this.#connect())).start(workflow, input, id);
+  }
+
+  /** Runs a workflow to its end. Rejects with a `CallError`. */
+  async run<Output = unknown>(workflow: string, input?: unknown): Promise<Output> {
+    return (await this.start(workflow, input)).result();
+  }
+
+  /** Ends the runs and calls in progress, runs `teardown`, and ends the plugin's threads. */
+  async close(): Promise<void> {
+    await this.#connected?.catch(() => {});
+    await this.#workflows?.endRuns();
     this.#plugin.cancelAll({ code: 'stopping', message: 'the test closed the plugin' });
-    return this.#plugin.close();
+    await this.#core.stop();
+    await this.#workflows?.stopServer();
+    await rm(this.#core.context.settings.stateDir, { recursive: true, force: true });
+  }
+
+  async #connect(): Promise<TestWorkflows> {
+    const { TestWorkflows } = await import('./test-workflows.ts');
+    this.#workflows = new TestWorkflows(this.#core);
+    await this.#workflows.connect(this.#temporal);
+    return this.#workflows;
   }
 }
 
 /** Loads the plugin in a folder, or rejects with the reasons why a host would refuse it. */
 export async function loadPlugin(folder: string | URL, options: TestOptions = {}): Promise<TestPlugin> {
-  const dir = folder instanceof URL ? fileURLToPath(folder) : resolve(folder);
-  const built = await buildPlugin(dir);
-  const build = {
-    ...built,
-    descriptor: { ...built.descriptor, config: { ...built.descriptor.config, ...options.config } },
-  };
-
   const logs: LogLine[] = [];
   const format = {
     level: 'debug',
@@ -107,18 +138,50 @@ export async function loadPlugin(folder: string | URL, options: TestOptions = {}
     timestamp: false,
     formatters: { level: (level: string) => ({ level }) },
   };
-  const context: HostContext = {
-    settings: resolveSettings({ dir, port: false, env: { ...process.env, ...options.env } }),
+  const service = `test-${randomUUID()}`;
+  const stateDir = join(tmpdir(), `riser-${service}`);
+  const env = { ...process.env, ...options.env };
+  const core = new Core({
+    settings: resolveSettings({ stateDir, service, port: false, drainMs: 0, env }),
     log: pino(format, { write: (line) => logs.push(JSON.parse(line) as LogLine) }),
     metrics: new Metrics(),
-  };
-  const plugin = new RunningPlugin(build, await resolveConfig(build.descriptor, context.settings.env), context);
+  });
+  attachWorkflows(core);
+  core.hookBinders.push(stubBinder(options.hooks ?? {}));
+
+  const entries: PluginEntry[] = [];
   try {
-    const exports = await startPlugin(plugin, dir);
-    if (exports.includes('describe')) await serveActivities(plugin, exports, (await takeLesson(plugin)).learned);
+    entries.push(await started(folder, core.context, options.config));
+    for (const other of options.alongside ?? []) entries.push(await started(other, core.context));
   } catch (error) {
-    await plugin.close();
+    await Promise.all(entries.map(async ({ running }) => running?.close()));
     throw error;
   }
-  return new TestPlugin(plugin, context.metrics, logs);
+  core.registry.replace(entries, History.read(stateDir));
+  return new TestPlugin(
+    entries[0]?.running as RunningPlugin,
+    core,
+    logs,
+    options.temporal ?? (env.RISER_TEST_TEMPORAL || undefined),
+  );
+}
+
+async function started(
+  where: string | URL,
+  context: HostContext,
+  config?: TestOptions['config'],
+): Promise<PluginEntry> {
+  const folder = where instanceof URL ? fileURLToPath(where) : resolve(where);
+  const built = await buildPlugin(folder);
+  const build = { ...built, descriptor: { ...built.descriptor, config: { ...built.descriptor.config, ...config } } };
+  const running = new RunningPlugin(build, await resolveConfig(build.descriptor, context.settings.env), context);
+  try {
+    const exports = await startPlugin(running, folder);
+    if (exports.includes('describe')) await serveActivities(running, exports, (await takeLesson(running)).learned);
+  } catch (error) {
+    await running.close();
+    throw error;
+  }
+  const nothingAmiss = { problems: [], refusedActivities: [], notes: [], unrecorded: [] };
+  return { folder, name: running.name, running, revisions: new Map(), ...nothingAmiss };
 }

@@ -18,7 +18,13 @@ export function attachWorkflows(core: Core): void {
     if (!plugin.build.workflows && !hadWorkflows && recorded.length === 0) return [];
     return (await (worker ??= startWorker()))?.vet(plugin, folder, recorded) ?? [];
   });
-  core.loader.onLoaded(async () => (await worker)?.follow());
+  core.loader.onLoaded(async () => {
+    await (
+      await worker
+    )
+      ?.follow()
+      .catch((error: unknown) => core.context.log.error({ err: error }, 'the workflows cannot be brought up to date'));
+  });
 
   core.dispatcher.answerHook = async (plugin, request, signal) => {
     const { callHookForHandler } = await import('./hooks/from-handler.ts');

@@ -76,5 +76,8 @@ test('the committed types of the example plugins are current', async () => {
   const made = project();
   cpSync(new URL('../../plugins', import.meta.url), made.path('plugins'), { recursive: true });
   const { files } = (await riser(['types', '--dir', made.dir, '--json'])).json();
-  expect(files.filter((file) => file.changed).map(({ file }) => file)).toEqual([made.path('client.gen.ts')]);
+  expect(files.filter((file) => file.changed).map(({ file }) => file)).toEqual([
+    made.path('client.gen.ts'),
+    made.path('workflows.gen.ts'),
+  ]);
 });

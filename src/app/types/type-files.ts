@@ -1,17 +1,21 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { readDescriptor } from '../../plugins/descriptor/read-descriptor.ts';
-import type { Activity } from '../../plugins/plugin.ts';
+import type { Activity, Hook } from '../../plugins/plugin.ts';
 import type { Problem } from '../../plugins/problem.ts';
 import { clientModule, handlerTypesModule, type TypedActivity } from '../../schema/types/modules.ts';
+import { workflowModule } from '../../schema/types/workflow-module.ts';
 
 export const CLIENT_FILE = 'client.gen.ts';
 const HANDLER_TYPES_FILE = 'types.gen.ts';
+const WORKFLOW_TYPES_FILE = 'workflows.gen.ts';
 
 /** A plugin as a load left it. */
 export interface LoadedPlugin {
   readonly folder: string;
   readonly activities: readonly Activity[];
+  readonly workflows: readonly Activity[];
+  readonly hooks: readonly Hook[];
   readonly problems: readonly Problem[];
 }
 
@@ -30,24 +34,34 @@ export interface TypesReport {
 export class TypeFiles {
   readonly #generated = new Map<string, { from: string; code: string }>();
 
-  /** The handler types of each plugin, and a client for all that is not private. */
+  /** The handler types of each plugin, a client for all that is not private, and the types of what workflows call. */
   async writeProject(plugins: readonly LoadedPlugin[], clientFile: string): Promise<TypesReport> {
     const files: TypeFile[] = [];
     const problems: Problem[] = [];
-    const published = new Map<string, Activity>();
+    const operations: Activity[] = [];
     for (const plugin of plugins) {
-      const activities = currentActivities(plugin);
-      if (activities.length === 0 && plugin.problems.length > 0) {
+      const declared = currentOperations(plugin);
+      if (declared.length === 0 && plugin.problems.length > 0) {
         problems.push(...plugin.problems);
         continue;
       }
-      for (const activity of activities) if (!activity.contract.private) published.set(activity.name, activity);
-      const handlers = activities.map(({ handler, contract }) => ({ name: handler, contract }));
+      operations.push(...declared);
+      const implemented = declared.filter(({ contract }) => contract.kind !== 'hook');
+      const handlers = implemented.map(({ handler, contract }) => ({ name: handler, contract }));
       files.push(await this.#write(join(plugin.folder, HANDLER_TYPES_FILE), handlers, handlerTypesModule));
     }
-    // A client that has lost a plugin would break code that is fine.
-    if (problems.length === 0 || !existsSync(clientFile))
-      files.push(await this.writeClient([...published.values()], clientFile));
+    const all = [...new Map(operations.map((operation) => [operation.name, operation])).values()];
+    const callable = all.filter(({ contract }) => contract.kind !== 'workflow');
+    const published = callable.filter(({ contract }) => !contract.private && contract.kind !== 'hook');
+    // A file that has lost a plugin would break code that is fine.
+    const mayWrite = (file: string): boolean => problems.length === 0 || !existsSync(file);
+    if (mayWrite(clientFile)) files.push(await this.writeClient(published, clientFile));
+
+    const [first] = plugins;
+    const workflowFile = first && join(dirname(dirname(first.folder)), WORKFLOW_TYPES_FILE);
+    const isWanted = all.some(({ contract }) => contract.kind !== undefined);
+    if (workflowFile && isWanted && mayWrite(workflowFile))
+      files.push(await this.#write(workflowFile, callable, workflowModule));
     return { files, problems };
   }
 
@@ -55,10 +69,10 @@ export class TypeFiles {
     return this.#write(file, activities, clientModule);
   }
 
-  async #write(
+  async #write<Operation>(
     file: string,
-    activities: readonly TypedActivity[],
-    generate: (activities: readonly TypedActivity[]) => Promise<string>,
+    activities: readonly Operation[],
+    generate: (activities: readonly Operation[]) => Promise<string>,
   ): Promise<TypeFile> {
     const from = JSON.stringify(activities);
     const last = this.#generated.get(file);
@@ -71,13 +85,22 @@ export class TypeFiles {
 }
 
 /** An author needs types most while a plugin is refused, say for a handler not yet written: its descriptor has them. */
-function currentActivities({ folder, activities, problems }: LoadedPlugin): readonly Activity[] {
-  if (problems.length === 0) return activities;
+function currentOperations(plugin: LoadedPlugin): readonly Activity[] {
+  const served = operationsOf(plugin);
+  if (plugin.problems.length === 0) return served;
   try {
-    const declared = readDescriptor(folder, () => {}).activities;
-    return declared.length > 0 ? declared : activities;
+    const declared = operationsOf(readDescriptor(plugin.folder, () => {}));
+    return declared.length > 0 ? declared : served;
   } catch {
     // The load has the same failure among its problems.
-    return activities;
+    return served;
   }
+}
+
+function operationsOf({
+  activities,
+  workflows,
+  hooks,
+}: Pick<LoadedPlugin, 'activities' | 'workflows' | 'hooks'>): Activity[] {
+  return [...activities, ...workflows, ...hooks];
 }

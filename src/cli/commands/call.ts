@@ -1,9 +1,8 @@
-import { readFile } from 'node:fs/promises';
-import { buffer } from 'node:stream/consumers';
 import type { Command } from 'commander';
 import type { Client } from '../../client/client.ts';
 import { CallError } from '../../envelope/call-error.ts';
 import { toProblemDetails } from '../../envelope/problem-details.ts';
+import { bodyOf } from '../operator.ts';
 import { asMilliseconds, jsonOption, urlOption } from '../options.ts';
 import { print, printJson } from '../output.ts';
 
@@ -64,11 +63,6 @@ async function forAnyHost(
   const json = typeof body === 'string' ? body : new TextDecoder('utf-8', { fatal: true }).decode(body);
   const { text, critical } = compileWriter(schema)(parseExactly(json, true));
   return { body: text, mustUnderstand: critical };
-}
-
-function bodyOf(input: string): Promise<Body> | Body {
-  if (input === '-') return buffer(process.stdin);
-  return input.startsWith('@') ? readFile(input.slice(1)) : input;
 }
 
 /** Every digit is kept. */

@@ -23,6 +23,8 @@ async function check({ json, ...options }: CheckOptions & { json?: boolean }): P
   const plugins = report.plugins.map((plugin) => ({
     ...plugin,
     activities: plugin.activities.map(({ name }) => name),
+    workflows: plugin.workflows.map(({ name }) => name),
+    hooks: plugin.hooks.map(({ name }) => name),
   }));
   printJson({ ok: count === 0, plugins, problems: report.problems });
 }
@@ -38,9 +40,9 @@ function reportLines({ plugins, problems }: CheckReport, count: number): string[
   ];
 }
 
-function pluginLines({ name, activities, problems, notes, skipped }: CheckedPlugin): string[] {
+function pluginLines({ name, activities, workflows, hooks, problems, notes, skipped }: CheckedPlugin): string[] {
   const mark = problems.length === 0 ? paint('green', '✓') : paint('red', '✗');
-  const names = activities.map((activity) => activity.name).join(', ');
+  const names = [...activities, ...workflows, ...hooks].map((operation) => operation.name).join(', ');
   return [
     `${mark} ${paint('bold', plain(name))}  ${paint('dim', names)}`.trimEnd(),
     ...problemLines(problems),

@@ -1,8 +1,9 @@
 import type { Command } from 'commander';
 import type { ActivityDetail, RevisionListing } from '../../client/listings.ts';
 import type { Schema } from '../../schema/contract.ts';
+import { factLines, section } from '../operator.ts';
 import { jsonOption, urlOption } from '../options.ts';
-import { indent, paint, plain, print, printJson, table } from '../output.ts';
+import { paint, plain, print, printJson, table } from '../output.ts';
 
 export function addShow(program: Command): void {
   program
@@ -18,36 +19,41 @@ async function show(name: string, { url, json }: { url?: string; json?: boolean 
   const { createClient } = await import('../../client/client.ts');
   const activity = await createClient({ url }).activity(name);
   if (json) return printJson(activity);
-
-  const { stringify } = await import('yaml');
-  const schemaLines = (title: string, schema: Schema | undefined): string[] =>
-    section(
-      title,
-      schema === undefined ? 'any JSON' : plain(stringify(schema, { aliasDuplicateObjects: false })).trimEnd(),
-    );
-  print(
-    paint('bold', activity.name),
-    ...(activity.description ? [plain(activity.description).trimEnd()] : []),
-    '',
-    ...table(factsOf(activity)),
-    ...schemaLines('Input', activity.input),
-    ...schemaLines('Output', activity.output),
-    ...section('History', table(activity.revisions.map(revisionRow)).join('\n') || 'not recorded yet'),
-  );
+  print(...(await contractLines(activity, factsOf(activity))));
 }
 
-function factsOf({ plugin, startToClose, heartbeat, retry, raw, relay, revision }: ActivityDetail): string[][] {
-  const facts = {
-    plugin: plain(plugin),
+type Contracted = Pick<ActivityDetail, 'name' | 'description' | 'input' | 'output' | 'revisions'>;
+
+/** An activity or a workflow: its name, some facts, its schemas and its history. */
+export async function contractLines(
+  { name, description, input, output, revisions }: Contracted,
+  facts: string[],
+): Promise<string[]> {
+  const { stringify } = await import('yaml');
+  const schemaLines = (schema: Schema | undefined): string[] => [
+    schema === undefined ? 'any JSON' : plain(stringify(schema, { aliasDuplicateObjects: false })).trimEnd(),
+  ];
+  return [
+    paint('bold', name),
+    ...(description ? [plain(description).trimEnd()] : []),
+    '',
+    ...facts,
+    ...section('Input', schemaLines(input)),
+    ...section('Output', schemaLines(output)),
+    ...section('History', revisions.length > 0 ? table(revisions.map(revisionRow)) : ['not recorded yet']),
+  ];
+}
+
+function factsOf({ kind, plugin, startToClose, heartbeat, retry, raw, relay, revision }: ActivityDetail): string[] {
+  return factLines({
+    plugin,
+    kind: kind === 'workflow' ? kind : undefined,
     revision,
     startToClose,
     heartbeat,
     attempts: retry.attempts,
     mode: raw ? 'raw' : relay ? 'relay' : undefined,
-  };
-  return Object.entries(facts).flatMap(([label, value]) =>
-    value === undefined ? [] : [[paint('dim', label), String(value)]],
-  );
+  });
 }
 
 function revisionRow({ revision, recordedAt, version, verdict, acceptedBreak, retired }: RevisionListing): string[] {
@@ -58,8 +64,4 @@ function revisionRow({ revision, recordedAt, version, verdict, acceptedBreak, re
     plain(version ?? ''),
     plain(revision === 1 ? 'new' : (change ?? '')),
   ];
-}
-
-function section(title: string, body: string): string[] {
-  return ['', paint('cyan', title), indent(body)];
 }

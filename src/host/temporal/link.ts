@@ -32,7 +32,7 @@ export class TemporalLink {
   #warnedAt = 0;
 
   constructor(context: HostContext, registry: Registry, dispatcher: Dispatcher) {
-    installRuntime(context.log);
+    installRuntime(context.log, context.settings.service);
     this.server = new TemporalServer(context.settings);
     this.sideWorkers = new SideWorkers(this.server, context.log);
     this.callWorker = new CallWorker(this.server, this.sideWorkers, context.settings.service);

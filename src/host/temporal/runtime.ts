@@ -1,13 +1,18 @@
 import { type Logger as SdkLogger, type LogLevel, type LogMetadata, Runtime } from '@temporalio/worker';
 import { type Logger, writePluginLog } from '../telemetry/log.ts';
 
+/** The SDK has one log for a process, which may hold several hosts. */
+const logOfService = new Map<unknown, Logger>();
+
 /**
  * Sends the SDK's log to the host's and keeps its hands off signals. The host reports failed attempts and lost
  * connections itself, so only the SDK's errors show by default. A program that has set up the SDK already keeps its own.
  */
-export function installRuntime(log: Logger): void {
+export function installRuntime(log: Logger, service: string): void {
+  logOfService.set(service, log);
   const write = (level: LogLevel, message: string, meta?: LogMetadata): void => {
-    if (meta?.sdkComponent === 'workflow') writeWorkflowLog(log, level, message, meta);
+    if (meta?.sdkComponent === 'workflow')
+      writeWorkflowLog(logOfService.get(meta.taskQueue) ?? log, level, message, meta);
     else if (level === 'ERROR') log.error({ err: meta?.error as unknown }, 'Temporal SDK: %s', message);
     else if (level === 'WARN') log.debug({ err: meta?.error as unknown }, 'Temporal SDK: %s', message);
   };

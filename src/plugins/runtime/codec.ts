@@ -41,9 +41,7 @@ export class Codec {
 
   /** The first of a caller's comma-separated critical fields that this contract would drop. */
   notUnderstood(pointers: string, input: Uint8Array): string | undefined {
-    const text = textOf(input);
-    const distinct = new Set(pointers.split(',').map((pointer) => pointer.trim()));
-    return [...distinct].find((pointer) => pointer !== '' && !this.#input.understands(pointer, text));
+    return firstNotUnderstood(this.#input, pointers, textOf(input));
   }
 
   /** The secrets in what `readInput` gave. */
@@ -53,7 +51,12 @@ export class Codec {
   }
 }
 
-function textOf(bytes: Uint8Array): string {
+export function firstNotUnderstood(decoder: Decoder, pointers: string, text: string): string | undefined {
+  const distinct = new Set(pointers.split(',').map((pointer) => pointer.trim()));
+  return [...distinct].find((pointer) => pointer !== '' && !decoder.understands(pointer, text));
+}
+
+export function textOf(bytes: Uint8Array): string {
   try {
     return utf8.decode(bytes);
   } catch {

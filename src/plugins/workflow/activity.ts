@@ -1,15 +1,13 @@
 import { type ActivityOptions, executeChild, scheduleActivity, uuid4, workflowInfo } from '@temporalio/workflow';
+import { readJson, writeJson } from '../../envelope/exact-json.ts';
+import type { Schema } from '../../schema/contract.ts';
+import { prepareInput } from '../../schema/prepare-input.ts';
 import type { InputIn, NameIn, OutputIn } from '../author/hooks.ts';
 import { type Callee, calleeOf, fullName } from './catalog.ts';
 import { enveloped } from './converter.ts';
 
 /** The activities of a project, private ones included, as `{ Name: { input; output } }`. `riser types` fills it in. */
 export interface Activities {}
-
-export interface CallOptions extends ActivityOptions {
-  /** JSON Pointers of fields that the activity's host must not drop. */
-  mustUnderstand?: readonly string[];
-}
 
 /** For an activity that this host lacks: another host on the queue, or another service, may have it. */
 const UNKNOWN: Callee = { isWorkflow: false, startToCloseMs: 30_000, attempts: 3 };
@@ -20,14 +18,14 @@ const UNKNOWN: Callee = { isWorkflow: false, startToCloseMs: 30_000, attempts: 3
  */
 export function activity<Name extends NameIn<Activities>>(
   name: Name,
-  { mustUnderstand, ...given }: CallOptions = {},
+  given: ActivityOptions = {},
 ): (input: InputIn<Activities, Name>) => Promise<OutputIn<Activities, Name>> {
   return async (value) => {
     const input: unknown = value ?? {};
     const isOurs = (given.taskQueue ?? workflowInfo().taskQueue) === workflowInfo().taskQueue;
     const callee = (isOurs && calleeOf(fullName(name))) || UNKNOWN;
     const options = withDefaults(given, callee);
-    const args = [mustUnderstand ? enveloped(name, input, { 'must-understand': mustUnderstand.join(',') }) : input];
+    const args = [callee.guardedInput ? guarded(fullName(name), callee.guardedInput, input) : input];
     if (!callee.isWorkflow) return scheduleActivity(name, args, options);
     return executeChild(name as string, {
       args,
@@ -37,6 +35,13 @@ export function activity<Name extends NameIn<Activities>>(
       retry: options.retry,
     });
   };
+}
+
+/** An older host may take the task, so it gets a renamed field under both names, and is told which fields are critical. */
+function guarded(name: string, schema: Schema, input: unknown): unknown {
+  const copy = readJson(writeJson(input));
+  const critical = prepareInput(schema, copy);
+  return critical.length > 0 ? enveloped(name, copy, { 'must-understand': critical.join(',') }) : copy;
 }
 
 function withDefaults(options: ActivityOptions, { startToCloseMs, heartbeatMs, attempts }: Callee): ActivityOptions {

@@ -1,4 +1,5 @@
 import { workflowInfo } from '@temporalio/workflow';
+import type { Schema } from '../../schema/contract.ts';
 
 /** How an activity is called, unless the workflow says otherwise. */
 export interface Callee {
@@ -6,6 +7,8 @@ export interface Callee {
   readonly startToCloseMs: number;
   readonly heartbeatMs?: number;
   readonly attempts: number;
+  /** Its input's schema, if that has renamed or critical fields. */
+  readonly guardedInput?: Schema;
 }
 
 export interface CatalogPlugin {

@@ -1,4 +1,4 @@
-import type { Contract, Role, Schema } from '../contract.ts';
+import { type Contract, type Role, roleOf, type Schema } from '../contract.ts';
 import { type Change, pathOf, type Place } from './change.ts';
 import { type Comparison, type Finding, summarize } from './finding.ts';
 import { type Effect, remedyFor, type Rule, verdictOf } from './rules.ts';
@@ -14,6 +14,13 @@ export interface CompareOptions {
   /** False skips the search for witnesses, so that a break which only a witness could prove stays `unproven`. */
   readonly witnesses?: boolean;
 }
+
+const KINDS = {
+  activity: 'an activity',
+  workflow: 'a workflow',
+  'workflow-activity': 'an exposed workflow',
+  hook: 'a hook',
+};
 
 /** Judges a change between two schemas that `readSchema` returned. Undefined is no schema: plain JSON. */
 export function compareSchemas(
@@ -36,7 +43,12 @@ export function compareSchemas(
 /** Judges a change to all that a caller of one activity depends on. */
 export function compareContracts(before: Contract, after: Contract, { witnesses = true } = {}): Comparison {
   const findings = (['input', 'output'] as const).flatMap((role): Finding[] => {
-    const comparison = compareSchemas(before[role], after[role], { role, before, after, witnesses });
+    const comparison = compareSchemas(before[role], after[role], {
+      role: roleOf(after, role),
+      before,
+      after,
+      witnesses,
+    });
     return comparison.findings.map((finding) => ({ role, ...finding }));
   });
   if (before.private !== after.private) {
@@ -45,7 +57,16 @@ export function compareContracts(before: Contract, after: Contract, { witnesses 
       : (['ordered', 'The activity was made public.'] as const);
     findings.push({ path: '', rule: 'private', verdict, message, remedy: remedyFor('private', verdict) });
   }
+  if (before.kind !== after.kind) findings.push(changeOfKind(before, after));
   return summarize(findings);
+}
+
+/** An exposed workflow still takes what a plain one does. No other kind is called in the way of another. */
+function changeOfKind(before: Contract, after: Contract): Finding {
+  const [was, is] = [before.kind ?? 'activity', after.kind ?? 'activity'] as const;
+  const verdict = was === 'workflow' && is === 'workflow-activity' ? 'ordered' : 'breaking';
+  const message = `It was ${KINDS[was]}, and is now ${KINDS[is]}.`;
+  return { path: '', rule: 'kind', verdict, message, remedy: remedyFor('kind', verdict) };
 }
 
 function judge(change: Change, role: Role, finder: WitnessFinder | undefined): Finding {

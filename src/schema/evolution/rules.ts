@@ -46,6 +46,7 @@ const REMEDIES = {
   condition: 'Keep the condition as it was, and check the new one in the handler.',
   schema: NEW_ACTIVITY,
   private: NEW_ACTIVITY,
+  kind: 'Keep it as it was, and declare the new one under another name.',
   unproven: 'Leave this part as it was and add a new field. A union can be checked if it has a constant tag field.',
 } as const;
 

@@ -13,7 +13,7 @@ export interface TypedActivity {
   readonly contract: Omit<Contract, 'private'>;
 }
 
-const BANNER = '// Written by `riser types` and `riser dev`. Change the contracts, not this file.';
+export const BANNER = '// Written by `riser types` and `riser dev`. Change the contracts, not this file.';
 
 /** The module of a plugin's handler types: what each handler receives, and what it may return. */
 export async function handlerTypesModule(activities: readonly TypedActivity[]): Promise<string> {
@@ -85,10 +85,10 @@ function withoutProse(schema: Schema | undefined): Schema | undefined {
   return copy;
 }
 
-function block(opening: string, lines: readonly string[], closing: string): string {
+export function block(opening: string, lines: readonly string[], closing: string): string {
   return [opening, ...lines.map((line) => `  ${line}`), closing].join('\n');
 }
 
-function moduleOf(sections: readonly string[]): string {
+export function moduleOf(sections: readonly string[]): string {
   return `${sections.filter((section) => section !== '').join('\n\n')}\n`;
 }

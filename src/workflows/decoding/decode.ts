@@ -3,7 +3,7 @@
 import { fileURLToPath } from 'node:url';
 import { Piscina } from 'piscina';
 import type { Outcome } from '../../envelope/failure.ts';
-import type { Contract, Role } from '../../schema/contract.ts';
+import { type Contract, type Role, roleOf } from '../../schema/contract.ts';
 import type { Decoded, DecodingTask, Reading } from './decoding-thread.ts';
 
 /** Only a pattern with look-arounds can take this long. */
@@ -21,9 +21,7 @@ const threads = new Piscina<DecodingTask, Decoded>({
 
 /** A payload as its contract reads it: pruned, checked and filled. */
 export async function decode(contract: Contract, part: Role, payload: Uint8Array, critical?: string): Promise<Outcome> {
-  // The plugin writes a hook's input and reads its output, the reverse of an activity.
-  const role = contract.kind !== 'hook' ? part : part === 'input' ? 'output' : 'input';
-  const reading: Reading = { schema: contract[part], role, relay: contract.relay };
+  const reading: Reading = { schema: contract[part], role: roleOf(contract, part), relay: contract.relay };
   const signal = AbortSignal.timeout(DECODING_MS);
   let decoded: Decoded;
   try {

@@ -1,4 +1,5 @@
 import type { Failure } from '../../envelope/failure.ts';
+import { firstNotUnderstood, textOf } from '../../plugins/runtime/codec.ts';
 import type { Role, Schema } from '../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../schema/decoder.ts';
 import { writeExactly } from '../../schema/decoding/json-text.ts';
@@ -24,20 +25,17 @@ export type Decoded =
 const MAX_DECODERS = 1000;
 
 const decoders = new Map<string, Decoder>();
-const utf8 = new TextDecoder('utf-8', { fatal: true });
 
 export default function decode({ reading, payload, critical }: DecodingTask): Decoded {
   const decoder = decoderOf(reading);
-  const unknown = critical?.split(',').find((pointer) => pointer.trim() !== '' && !decoder.understands(pointer.trim()));
-  if (unknown !== undefined) {
-    return { code: 'not-understood', message: `this host does not know the critical field ${unknown.trim()}` };
-  }
   try {
-    return { json: new TextEncoder().encode(writeExactly(decoder.parse(utf8.decode(payload)))) };
+    const text = textOf(payload);
+    const unknown = critical && firstNotUnderstood(decoder, critical, text);
+    if (unknown) return { code: 'not-understood', message: `this host does not know the critical field ${unknown}` };
+    return { json: new TextEncoder().encode(writeExactly(decoder.parse(text))) };
   } catch (error) {
-    const { message, violations } =
-      error instanceof DecodeError ? error : new DecodeError([{ path: '', message: 'is not UTF-8 text' }]);
-    return { message, violations };
+    const { message } = error as Error;
+    return { message, violations: error instanceof DecodeError ? error.violations : [{ path: '', message }] };
   }
 }
 

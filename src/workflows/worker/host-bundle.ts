@@ -6,6 +6,7 @@ import { CacheFolder } from '../../plugins/loading/cache-folder.ts';
 import { fingerprintOfBytes } from '../../plugins/loading/fingerprint.ts';
 import type { Activity, Bundle, Descriptor, WorkflowCode } from '../../plugins/plugin.ts';
 import type { Callee, Catalog, WorkflowType } from '../../plugins/workflow/catalog.ts';
+import { needsWriter } from '../../schema/writer.ts';
 
 /** One version of a plugin that has workflow code. */
 export interface WorkflowPlugin {
@@ -22,6 +23,9 @@ export interface BundlePlan {
 }
 
 const SANDBOX = fileURLToPath(new URL('../../plugins/workflow/sandbox.js', import.meta.url));
+
+/** The schema model loads its validators on demand. Workflow code only looks fields up, and never validates. */
+const NO_REQUIRE = 'export const createRequire = () => () => ({});';
 
 export function workflowPluginOf({ build, activities }: RunningPlugin): WorkflowPlugin | undefined {
   return build.workflows && { descriptor: build.descriptor, code: build.workflows, activities };
@@ -71,7 +75,9 @@ function calleesOf(
   for (const { activities, descriptor } of [...entries.flatMap(({ running }) => running ?? []), ...plugins]) {
     for (const { name, contract, startToCloseMs, heartbeatMs, attempts } of [...activities, ...descriptor.workflows]) {
       if (contract.kind === 'workflow') continue;
-      callees[name] = { isWorkflow: contract.kind === 'workflow-activity', startToCloseMs, heartbeatMs, attempts };
+      const isWorkflow = contract.kind === 'workflow-activity';
+      const guardedInput = needsWriter(contract.input) ? contract.input : undefined;
+      callees[name] = { isWorkflow, startToCloseMs, heartbeatMs, attempts, guardedInput };
     }
   }
   return callees;
@@ -98,7 +104,10 @@ export async function buildBundle({ plugins, catalog }: BundlePlan): Promise<str
     const catalog = JSON.parse(${JSON.stringify(JSON.stringify(catalog))});
     export const { workflowsOfRun, interceptors } = sandboxOf(catalog, [${names.join(', ')}]);`;
   const modules = plugins.map(({ code }, position) => [`riser:${names[position]}`, moduleOf(code.bundle)] as const);
-  return sandboxBundle({ workflows: 'riser:host', modules: { 'riser:host': entry, ...Object.fromEntries(modules) } });
+  return sandboxBundle({
+    workflows: 'riser:host',
+    modules: { 'riser:host': entry, 'node:module': NO_REQUIRE, ...Object.fromEntries(modules) },
+  });
 }
 
 /** The first line of the code is Riser's own, so what is put before it moves nothing that the source map covers. */

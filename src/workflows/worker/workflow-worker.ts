@@ -8,6 +8,7 @@ import type { Core } from '../../host/core.ts';
 import type { RunningPlugin } from '../../host/running-plugin.ts';
 import type { TemporalLink } from '../../host/temporal/link.ts';
 import { reasonOf } from '../../host/temporal/server.ts';
+import type { SideWorkerOptions } from '../../host/temporal/side-workers.ts';
 import type { Problem } from '../../plugins/problem.ts';
 import { describeUses, usesOf } from '../uses.ts';
 import { cachedBundle, planBundle, typesOf, type WorkflowPlugin, workflowPluginOf } from './host-bundle.ts';
@@ -19,13 +20,15 @@ const VET_AGAIN_MS = 1000;
 export class WorkflowWorker {
   readonly #core: Core;
   readonly #link: TemporalLink;
+  readonly #options: Partial<SideWorkerOptions>;
   readonly #passed = new WeakSet<RunningPlugin>();
   /** What the worker runs, by the plugin's folder. */
   #live = new Map<string, WorkflowPlugin>();
   #key: string | undefined;
   #isVettingDue = false;
 
-  constructor(core: Core, link: TemporalLink) {
+  constructor(core: Core, link: TemporalLink, options: Partial<SideWorkerOptions> = {}) {
+    this.#options = options;
     this.#core = core;
     this.#link = link;
   }
@@ -73,6 +76,7 @@ export class WorkflowWorker {
         activities: hostSteps(this.#core, owners),
         enableNonLocalActivities: false,
         maxCachedWorkflows: 500,
+        ...this.#options,
       },
     );
     this.#key = plan?.key;

@@ -1,0 +1,163 @@
+import { type Command, Option } from 'commander';
+import type { Client } from '../../client/client.ts';
+import type { WhichRun } from '../../client/operations.ts';
+import { type FailureListing, type PendingAttempt, RUN_STATUSES, type RunDetail } from '../../client/runs.ts';
+import type { RunEvent, RunFilter, RunStatus, RunStep } from '../../client/runs.ts';
+import { parseDuration } from '../../plugins/quantities.ts';
+import { type Answer, asCount, factLines, INPUT_HELP, inputOf, jsonLines, moreLines, onHost } from '../operator.ts';
+import { section, toTheSecond } from '../operator.ts';
+import { firstLine, heading, paint, plain, table } from '../output.ts';
+import { addStart } from './workflows.ts';
+
+export function addRuns(program: Command): void {
+  const group = program.command('runs').description('list, inspect and stop the runs of workflows and flows');
+  const onRun = (name: string, description: string): Command =>
+    group
+      .command(name)
+      .description(description)
+      .argument('<id>')
+      .option('--run-id <id>', 'an earlier run of that id (default: the latest)');
+  const withMessage = (command: Command): Command =>
+    command.argument('<name>').argument('[json]', `its argument: ${INPUT_HELP}`);
+
+  const listing = group
+    .command('list', { isDefault: true })
+    .description('list runs: open ones, then the latest to end')
+    .option('--workflow <name>', 'only of this workflow')
+    .addOption(new Option('--status <status>', 'only in this state').choices(RUN_STATUSES))
+    .option('--prefix <text>', 'only those whose id begins so')
+    .option('--since <time>', 'only those started since a moment, or within a time such as 2h', asMoment)
+    .option('--until <time>', 'only those started before then', asMoment)
+    .option('--limit <count>', 'how many (default: 50)', asCount)
+    .option('--page <token>', 'go on from an earlier list');
+  onHost(listing, list);
+  addStart(group);
+  onHost(
+    onRun('show', "show a run's input, result, failure, pending attempts and steps").option(
+      '--events',
+      'list every event',
+    ),
+    show,
+  );
+  onHost(group.command('result').description('wait for a run to end, and print its result').argument('<id>'), result);
+  onHost(onRun('cancel', 'ask a run to stop, which lets it clean up'), (client, which: WhichRun, id) =>
+    done(client.runs.cancel(id, which), id, 'Asked to cancel'),
+  );
+  onHost(
+    onRun('terminate', 'end a run at once, with no clean-up').option('--reason <text>', 'why'),
+    (client, flags: WhichRun, id) => done(client.runs.terminate(id, flags), id, 'Terminated'),
+  );
+  onHost(withMessage(onRun('signal', 'send a signal to a run')), async (client, which: WhichRun, id, name, json) =>
+    done(client.runs.signal(id, name, await inputOf(json), which), id, 'Signalled'),
+  );
+  onHost(withMessage(onRun('query', 'ask a run a question')), async (client, which: WhichRun, id, name, json) => {
+    const data = await client.runs.query(id, name, await inputOf(json), which);
+    return { data, lines: await jsonLines(data) };
+  });
+}
+
+function asMoment(text: string): string {
+  const ago = parseDuration(text);
+  return ago === undefined ? text : new Date(Date.now() - ago).toISOString();
+}
+
+async function done(command: Promise<void>, id: string, what: string): Promise<Answer> {
+  await command;
+  return { data: { id }, lines: [`${what} ${plain(id)}`] };
+}
+
+async function list(client: Client, filter: RunFilter): Promise<Answer> {
+  const page = await client.runs.list(filter);
+  const rows = page.runs.map(({ id, workflow, status, startedAt, endedAt }) => {
+    return [plain(id), plain(workflow), painted(status), toTheSecond(startedAt), took(startedAt, endedAt)];
+  });
+  const lines =
+    rows.length === 0
+      ? ['There are no such runs.']
+      : table([heading('RUN', 'WORKFLOW', 'STATUS', 'STARTED', 'TOOK'), ...rows]);
+  return { data: page, lines: [...lines, ...moreLines(page.next)] };
+}
+
+async function result(client: Client, _flags: object, id: string): Promise<Answer> {
+  const data = await client.runs.result(id);
+  return { data, lines: await jsonLines(data) };
+}
+
+async function show(client: Client, { runId, events }: WhichRun & { events?: boolean }, id: string): Promise<Answer> {
+  const run = await client.runs.get(id, { runId });
+  while (events && run.next !== undefined) {
+    const { history, next } = await client.runs.history(id, { runId: run.runId, after: run.next });
+    Object.assign(run, { history: run.history.concat(history), next });
+  }
+  const lines = [
+    `${paint('bold', plain(run.id))}  ${painted(run.status)}`,
+    '',
+    ...factsOf(run),
+    ...section('Input', await jsonLines(run.input)),
+    ...section('Result', await jsonLines(run.result)),
+    ...section('Failure', failureLines(run.failure)),
+    ...section('Stuck, until a reload mends its code', failureLines(run.stuckOn)),
+    ...section('Pending attempts', table(run.pending.map(attemptRow))),
+    ...(events
+      ? section('Events', table(run.history.map(eventRow)))
+      : section('History', table(run.timeline.map(stepRow)))),
+    ...(run.next === undefined ? [] : [paint('dim', 'The history goes on: --events lists all of it.')]),
+  ];
+  return { data: run, lines };
+}
+
+function factsOf({ workflow, runId, startedAt, endedAt, parent, continuedAs }: RunDetail): string[] {
+  const times = { started: toTheSecond(startedAt), took: took(startedAt, endedAt) };
+  return factLines({ workflow, 'run id': runId, ...times, parent: parent?.id, 'continued as': continuedAs });
+}
+
+function failureLines(failure: FailureListing | undefined, lead = ''): string[] {
+  if (!failure) return [];
+  const { type, message, stack = '', cause } = failure;
+  const frames = stack.split('\n').filter((line) => /^\s+at /.test(line) && !/node_modules|\/dist\/|node:/.test(line));
+  return [
+    plain(`${lead}${message}${type ? ` [${type}]` : ''}`),
+    ...frames.map(plain),
+    ...failureLines(cause, 'caused by: '),
+  ];
+}
+
+function attemptRow({ activity, state, attempt, maxAttempts, nextAttemptAt, lastFailure }: PendingAttempt): string[] {
+  const count = `attempt ${attempt}${maxAttempts ? ` of ${maxAttempts}` : ''}`;
+  return [
+    plain(activity),
+    count,
+    nextAttemptAt ? `next at ${toTheSecond(nextAttemptAt)}` : state,
+    firstLine(lastFailure?.message),
+  ];
+}
+
+function stepRow({ scheduledAt, endedAt, kind, name, label, status, failure }: RunStep): string[] {
+  const title = plain(label ? `${name} (${label})` : name);
+  return [
+    toTheSecond(scheduledAt),
+    kind,
+    title,
+    painted(status),
+    took(scheduledAt, endedAt),
+    firstLine(failure?.message),
+  ];
+}
+
+function eventRow({ id, at, type, failure }: RunEvent): string[] {
+  return [String(id), at, type, firstLine(failure?.message)];
+}
+
+function painted(status: RunStatus): string {
+  return paint(
+    status === 'completed' || status === 'continued' ? 'green' : status === 'running' ? 'cyan' : 'red',
+    status,
+  );
+}
+
+function took(from: string, to: string | undefined): string {
+  if (to === undefined) return '';
+  const seconds = (Date.parse(to) - Date.parse(from)) / 1000;
+  if (seconds < 120) return `${seconds.toFixed(seconds < 10 ? 2 : 0)}s`;
+  return seconds < 7200 ? `${Math.round(seconds / 60)}m` : `${Math.round(seconds / 3600)}h`;
+}

@@ -1,0 +1,83 @@
+// What the commands that talk to a host have in common.
+import { readFile } from 'node:fs/promises';
+import { buffer } from 'node:stream/consumers';
+import { type Command, InvalidArgumentError } from 'commander';
+import type { Client } from '../client/client.ts';
+import { CallError } from '../envelope/call-error.ts';
+import { toProblemDetails } from '../envelope/problem-details.ts';
+import { jsonOption, urlOption } from './options.ts';
+import { indent, paint, plain, print, table } from './output.ts';
+
+/** What a command has to say: data for `--json`, and lines for people. */
+export interface Answer {
+  readonly data: unknown;
+  readonly lines: string[];
+}
+
+type Action<Flags> = (client: Client, flags: Flags, ...args: string[]) => Promise<Answer>;
+
+/** Gives a command `--url`, `--json` and its action. With `--json`, a failure is printed as its problem. */
+export function onHost<Flags>(command: Command, act: Action<Flags>): void {
+  command.addOption(urlOption()).addOption(jsonOption());
+  command.action(async () => {
+    const { url, json, ...flags } = command.opts<{ url?: string; json?: boolean }>();
+    const { createClient } = await import('../client/client.ts');
+    const { writeJson } = await import('../envelope/exact-json.ts');
+    try {
+      const { data, lines } = await act(createClient({ url }), flags as Flags, ...(command.processedArgs as string[]));
+      print(...(json ? [writeJson(data, 2)] : lines));
+    } catch (error) {
+      if (!(error instanceof CallError)) throw error;
+      if (!json) throw new Error(`${error.message} [${error.code}]`);
+      print(writeJson(toProblemDetails(error), 2));
+      process.exitCode = 1;
+    }
+  });
+}
+
+export const INPUT_HELP = 'JSON, @FILE, or - for standard input';
+
+export function bodyOf(input: string): Promise<Uint8Array> | string {
+  if (input === '-') return buffer(process.stdin);
+  return input.startsWith('@') ? readFile(input.slice(1)) : input;
+}
+
+export async function inputOf(given: string | undefined): Promise<unknown> {
+  if (given === undefined) return undefined;
+  const { readJson } = await import('../envelope/exact-json.ts');
+  const body = await bodyOf(given);
+  try {
+    return readJson(typeof body === 'string' ? body : new TextDecoder().decode(body));
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw error;
+    throw new CallError({ code: 'bad-input', message: 'the input is not valid JSON' });
+  }
+}
+
+export function asCount(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('Give a whole number from 1.');
+  return Number(text);
+}
+
+/** Labels and values, lined up. A fact with no value is left out. */
+export function factLines(facts: Record<string, string | number | undefined>): string[] {
+  const known = Object.entries(facts).filter(([, value]) => value !== undefined && value !== '');
+  return table(known.map(([label, value]) => [paint('dim', label), plain(String(value))]));
+}
+
+export function section(title: string, lines: readonly string[]): string[] {
+  return lines.length === 0 ? [] : ['', paint('cyan', title), ...lines.map((line) => indent(line))];
+}
+
+export async function jsonLines(value: unknown): Promise<string[]> {
+  const { writeJson } = await import('../envelope/exact-json.ts');
+  return value === undefined ? [] : [plain(writeJson(value, 2))];
+}
+
+export function toTheSecond(time: string | undefined): string {
+  return time?.replace(/\.\d+Z$/, 'Z') ?? '';
+}
+
+export function moreLines(next: string | undefined): string[] {
+  return next === undefined ? [] : [paint('dim', `There are more: --page ${plain(next)}`)];
+}

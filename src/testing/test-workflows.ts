@@ -1,0 +1,87 @@
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { bytesOf, valueOf } from '../app/values.ts';
+import { DevServer } from '../cli/local-temporal/dev-server.ts';
+import { findTemporalCli } from '../cli/local-temporal/find-cli.ts';
+import { freePort } from '../cli/local-temporal/ports.ts';
+import type { RunDetail } from '../client/runs.ts';
+import type { Core } from '../host/core.ts';
+import type { TemporalLink } from '../host/temporal/link.ts';
+import { cancelRun, queryRun, signalRun, startRun } from '../workflows/runs/run-commands.ts';
+import { RunReader } from '../workflows/runs/run-reader.ts';
+import { WorkflowWorker } from '../workflows/worker/workflow-worker.ts';
+
+/** A run that a test has started. */
+export interface TestRun {
+  readonly id: string;
+  /** Rejects with a `CallError` unless the run completes. */
+  result<Output = unknown>(): Promise<Output>;
+  signal(name: string, input?: unknown): Promise<void>;
+  query<Output = unknown>(name: string, input?: unknown): Promise<Output>;
+  cancel(): Promise<void>;
+  /** The run as `riser runs show` sees it, with its `timeline` of steps. */
+  show(): Promise<RunDetail>;
+}
+
+/** A host would keep such a run open until its code is mended, and a test would wait for ever. */
+const ANY_ERROR_ENDS_A_RUN = { workflowFailureErrorTypes: { '*': ['Error'] } };
+
+/** The part of the test kit that needs Temporal. */
+export class TestWorkflows {
+  readonly #core: Core;
+  readonly #started: string[] = [];
+  #ownServer: DevServer | undefined;
+
+  constructor(core: Core) {
+    this.#core = core;
+  }
+
+  async connect(address: string | undefined): Promise<void> {
+    const core = this.#core;
+    Object.assign(core.context.settings, { temporal: address ?? (await this.#startServer()) });
+    await core.connect(Promise.resolve());
+    const link = core.link as TemporalLink;
+    // Says why a server cannot be reached, where the link would go on trying.
+    await link.server.describe();
+    await link.connected;
+    const worker = new WorkflowWorker(core, link, ANY_ERROR_ENDS_A_RUN);
+    for (const { running, folder } of core.registry.entries) if (running) await worker.vet(running, folder, []);
+    await worker.follow();
+  }
+
+  async start(name: string, input: unknown, chosenId: string | undefined): Promise<TestRun> {
+    const core = this.#core;
+    const { id } = await startRun(core, name, { input: bytesOf(input), id: chosenId });
+    this.#started.push(id);
+    const argument = (value: unknown): Uint8Array => (value === undefined ? new Uint8Array() : bytesOf(value));
+    return {
+      id,
+      result: async () => valueOf(await core.awaitWorkflow(id)),
+      signal: (signal, value) => signalRun(core, { id }, signal, argument(value)),
+      query: (query, value) => queryRun(core, { id }, query, argument(value)) as Promise<never>,
+      cancel: () => cancelRun(core, { id }),
+      show: () => new RunReader(core).detail({ id }),
+    };
+  }
+
+  /** Leaves nothing open on a server that outlives the test. */
+  async endRuns(): Promise<void> {
+    const { client } = (this.#core.link as TemporalLink | undefined)?.server ?? {};
+    await Promise.allSettled(
+      this.#started.map(async (id) => client?.workflow.getHandle(id).terminate('the test ended')),
+    );
+  }
+
+  async stopServer(): Promise<void> {
+    await this.#ownServer?.stop();
+  }
+
+  async #startServer(): Promise<string> {
+    const { stateDir } = this.#core.context.settings;
+    mkdirSync(stateDir, { recursive: true });
+    const options = { cli: await findTemporalCli(), port: await freePort(), logFile: join(stateDir, 'temporal.log') };
+    this.#ownServer = await DevServer.spawn(options);
+    await this.#ownServer.ready();
+    return this.#ownServer.address;
+  }
+}
