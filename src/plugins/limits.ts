@@ -10,5 +10,8 @@ export const MAX_DOCUMENT_BYTES = 16 * MiB;
 /** The most that one heartbeat's details, or one `ApplicationFailure`'s, may hold. */
 export const MAX_DETAILS_BYTES = 256 * KiB;
 
+/** The most characters that a caller's idempotency key may have. */
+export const MAX_KEY_LENGTH = 255;
+
 /** Error messages, stacks and log lines are cut to this many characters. */
 export const MAX_TEXT_LENGTH = 16 * KiB;

@@ -4,7 +4,7 @@ import { traceOf } from '../../envelope/trace.ts';
 import type { Core } from '../../host/core.ts';
 import { inputTooLarge, type Request } from '../../host/dispatcher.ts';
 import type { Served } from '../../host/registry.ts';
-import { MAX_PAYLOAD_BYTES } from '../../plugins/limits.ts';
+import { MAX_KEY_LENGTH, MAX_PAYLOAD_BYTES } from '../../plugins/limits.ts';
 import { parseDuration } from '../../plugins/quantities.ts';
 import type { Origin } from '../../plugins/runtime/protocol.ts';
 import { answer } from './answers.ts';
@@ -12,7 +12,6 @@ import { answer } from './answers.ts';
 /** `call` is one attempt in this host, and `run` goes through Temporal. */
 export const CALL_ADDRESS = /^\/v1\/activities\/([^/?]+)\/(call|run)(?:\?(.*))?$/;
 
-const MAX_KEY_LENGTH = 255;
 const CALLER_LEFT: Failure = { code: 'cancelled', message: 'the caller closed the connection' };
 
 /** Answers a request whose address matched `CALL_ADDRESS`. */
