@@ -5,8 +5,7 @@ import { Core } from '../host/core.ts';
 import type { Served } from '../host/registry.ts';
 import type { Supervision } from '../host/running-plugin.ts';
 import { type HostOptions, resolveSettings } from '../host/settings.ts';
-import { createLogger } from '../host/telemetry/log.ts';
-import { Metrics } from '../host/telemetry/metrics.ts';
+import { Telemetry } from '../host/telemetry/telemetry.ts';
 import { Refusal } from '../plugins/problem.ts';
 import { attachWorkflows } from '../workflows/attach.ts';
 
@@ -30,6 +29,7 @@ export class Host {
   /** Resolves when loading has ended and Temporal, if the host has one, is connected. */
   readonly ready: Promise<void>;
   readonly #core: Core;
+  readonly #telemetry: Telemetry;
   readonly #started: Promise<void>;
   #http: HttpServer | undefined;
   #watcher: { close(): Promise<void> } | undefined;
@@ -37,8 +37,10 @@ export class Host {
   /** Only a host that its own program calls needs decoders on the main thread. */
   #values: Promise<typeof import('./values.ts')> | undefined;
 
-  private constructor(core: Core, options: StartOptions) {
+  private constructor(core: Core, telemetry: Telemetry, options: StartOptions) {
     this.#core = core;
+    this.#telemetry = telemetry;
+    telemetry.watch(core);
     attachWorkflows(core);
     this.#started = this.#start(options);
     this.ready = this.#started.then(
@@ -55,9 +57,9 @@ export class Host {
   /** Resolves once the plugins are loaded and the port is open. Temporal may still be unreachable: see `ready`. */
   static async start(options: StartOptions = {}, supervision?: Supervision): Promise<Host> {
     const settings = resolveSettings(options);
-    const log = await createLogger(settings);
-    if (supervision?.afterCrash) log.error('%s', supervision.afterCrash);
-    const host = new Host(new Core({ settings, log, metrics: new Metrics(), supervision }), options);
+    const telemetry = await Telemetry.open(settings);
+    if (supervision?.afterCrash) telemetry.context.log.error('%s', supervision.afterCrash);
+    const host = new Host(new Core({ settings, ...telemetry.context, supervision }), telemetry, options);
     try {
       await host.#started;
     } catch (error) {
@@ -153,6 +155,7 @@ export class Host {
   async #shutDown(): Promise<void> {
     await Promise.all([this.#watcher?.close(), this.#core.stop()]);
     await this.#http?.close();
+    await this.#telemetry.close();
   }
 
   #resolve(name: string): Served {

@@ -11,7 +11,7 @@ export interface HostStatus {
   /** Of the host's process, which holds the threads of every plugin that has no process of its own. */
   rssBytes: number;
   /** The signals that go to an OpenTelemetry exporter. */
-  exports: ('traces' | 'metrics' | 'logs')[];
+  exports: ('traces' | 'metrics')[];
 }
 
 export interface TemporalStatus {
@@ -79,7 +79,7 @@ export interface PluginStats {
 }
 
 export interface LogLine {
-  /** Counts up within one run of the host. */
+  /** Counts up for each plugin, within one run of the host. */
   serial: number;
   time: string;
   level: 'debug' | 'info' | 'warn' | 'error';

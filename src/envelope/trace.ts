@@ -1,6 +1,9 @@
 /** W3C trace context. Every value is fit to be sent as an HTTP header. */
 export type TraceContext = Readonly<{ traceparent: string; tracestate?: string; baggage?: string }>;
 
+/** Where the OpenTelemetry interceptors of Temporal's SDKs put the context. */
+export const TRACE_HEADER = '_tracer-data';
+
 const TRACEPARENT = /^(?!ff)[\da-f]{2}-(?!0{32})[\da-f]{32}-(?!0{16})[\da-f]{16}-[\da-f]{2}(?:-[!-~]{1,200})?$/;
 const HEADER_TEXT = /^[ -~]{1,8192}$/;
 
@@ -17,6 +20,11 @@ export function traceOf(carrier: Readonly<Record<string, unknown>>): TraceContex
 
 export function traceIdOf({ traceparent }: TraceContext): string {
   return traceparent.slice(3, 35);
+}
+
+/** What ties a log line to its span, under OpenTelemetry's names. */
+export function traceFields(trace: TraceContext | undefined): { trace_id: string; span_id: string } | undefined {
+  return trace && { trace_id: traceIdOf(trace), span_id: trace.traceparent.slice(36, 52) };
 }
 
 function isHeaderText(value: unknown): value is string {

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { WorkflowStartOptions } from '@temporalio/client';
-import type { Failure, Outcome } from '../envelope/failure.ts';
+import { type Failure, isFailure, type Outcome } from '../envelope/failure.ts';
 import type { Activity } from '../plugins/plugin.ts';
 import { Dispatcher } from './dispatcher.ts';
 import type { HookBinder } from './hooks.ts';
@@ -42,7 +42,7 @@ export class Core {
 
   constructor(context: HostContext) {
     this.context = context;
-    this.dispatcher = new Dispatcher(this.registry, context.metrics);
+    this.dispatcher = new Dispatcher(this.registry, context.metrics, context.tracer);
     this.loader = new Loader(context, this.registry);
     this.linked = new Promise((resolve) => (this.#onLinked = resolve));
   }
@@ -72,7 +72,12 @@ export class Core {
 
   /** A durable call. Without Temporal it fails: it is never run as a direct call instead. */
   async run(activity: Activity, request: DurableRequest, signal?: AbortSignal): Promise<Outcome> {
-    return this.#durable?.run(activity, request, signal) ?? NO_TEMPORAL;
+    const attributes = { 'riser.activity': activity.name, 'riser.key': request.key };
+    const span = this.context.tracer?.serve(`StartActivity:${activity.name}`, request.trace, attributes);
+    const traced = span ? { ...request, trace: span.trace } : request;
+    const outcome = (await this.#durable?.run(activity, traced, signal)) ?? NO_TEMPORAL;
+    span?.end(isFailure(outcome) ? outcome : undefined);
+    return outcome;
   }
 
   async runWorkflow(type: string, options: WorkflowStartOptions, signal?: AbortSignal): Promise<Outcome> {
@@ -101,7 +106,8 @@ export class Core {
   }
 }
 
-async function within(ms: number, work: Promise<unknown> | undefined): Promise<void> {
+/** Waits for some work, but no longer than this. */
+export async function within(ms: number, work: Promise<unknown> | undefined): Promise<void> {
   const done = new AbortController();
   await Promise.race([work, sleep(ms, undefined, { signal: done.signal }).catch(() => {})]);
   done.abort();

@@ -1,4 +1,6 @@
+import type { Info } from '@temporalio/activity';
 import { type Failure, type FailureCode, isFailure, type Outcome } from '../envelope/failure.ts';
+import { type TraceContext, traceFields } from '../envelope/trace.ts';
 import { MAX_PAYLOAD_BYTES } from '../plugins/limits.ts';
 import { likelyMeant } from '../plugins/nearest.ts';
 import type { Descriptor } from '../plugins/plugin.ts';
@@ -7,6 +9,7 @@ import type { HookRequest, Origin } from '../plugins/runtime/protocol.ts';
 import type { Job, Ticket } from './pool/pool.ts';
 import { NOT_IN_A_POOL, type Registry, type Served } from './registry.ts';
 import type { Metrics } from './telemetry/metrics.ts';
+import type { OpenSpan, Tracer } from './telemetry/tracer.ts';
 
 /** One attempt, as any transport asks for it. */
 export interface Request {
@@ -15,6 +18,8 @@ export interface Request {
   /** By default the activity's `startToClose`. */
   readonly timeoutMs?: number;
   readonly origin?: Origin;
+  /** The Temporal task that this is, and the trace context in its header. */
+  readonly task?: { readonly info: Info; readonly header: TraceContext | undefined };
   /** The most that the transport can carry back, where that is less than the host allows. */
   readonly checkOutput?: (output: Uint8Array) => Failure | undefined;
   readonly onHeartbeat?: (details: string) => void;
@@ -32,7 +37,7 @@ const WORKFLOW_ONLY: Failure = {
 
 const SETTLED: Ticket = { cancel() {} };
 
-/** The one way to a handler. Whatever the transport, limits, errors and metrics are applied here. */
+/** The one way to a handler. Whatever the transport, limits, errors, spans and metrics are applied here. */
 export class Dispatcher {
   /** Once set, `resolve` refuses. Tasks that Temporal has already handed over still run. */
   isStopping = false;
@@ -40,10 +45,12 @@ export class Dispatcher {
   answerHook: HookAnswerer = () => Promise.resolve({ code: 'no-binding', message: 'this host binds no hooks' });
   readonly #registry: Registry;
   readonly #metrics: Metrics;
+  readonly #tracer: Tracer | undefined;
 
-  constructor(registry: Registry, metrics: Metrics) {
+  constructor(registry: Registry, metrics: Metrics, tracer?: Tracer) {
     this.#registry = registry;
     this.#metrics = metrics;
+    this.#tracer = tracer;
   }
 
   /** The activity that an outside caller means, or why it cannot be called. */
@@ -68,15 +75,15 @@ export class Dispatcher {
 
   /** Calls `onOutcome` exactly once, perhaps before it returns. */
   dispatch(served: Served, request: Request, onOutcome: (outcome: Outcome) => void): Ticket {
-    if (request.input.length > MAX_PAYLOAD_BYTES) {
-      onOutcome(inputTooLarge(request.input.length, MAX_PAYLOAD_BYTES));
+    const { length } = request.input;
+    if (length > MAX_PAYLOAD_BYTES || served.operation === NOT_IN_A_POOL) {
+      const refusal = length > MAX_PAYLOAD_BYTES ? inputTooLarge(length, MAX_PAYLOAD_BYTES) : WORKFLOW_ONLY;
+      this.#metrics.ofActivity(served.activity.name).recordFailure(refusal.code);
+      onOutcome(refusal);
       return SETTLED;
     }
-    if (served.operation === NOT_IN_A_POOL) {
-      onOutcome(WORKFLOW_ONLY);
-      return SETTLED;
-    }
-    return served.plugin.submit(new Attempt(served, request, onOutcome, this.#metrics, this.answerHook));
+    const span = this.#tracer?.attempt(served, request);
+    return served.plugin.submit(new Attempt(served, request, onOutcome, this.#metrics, this.answerHook, span));
   }
 
   /** `dispatch`, for callers that are not on the hot path. */
@@ -106,11 +113,13 @@ class Attempt implements Job {
   readonly deadline: number;
   readonly origin: Origin | undefined;
   readonly #startedAt = performance.now();
+  readonly #queuedAt = Date.now();
   readonly #served: Served;
   readonly #request: Request;
   readonly #onOutcome: (outcome: Outcome) => void;
   readonly #metrics: Metrics;
   readonly #answerHook: HookAnswerer;
+  readonly #span: OpenSpan | undefined;
 
   constructor(
     served: Served,
@@ -118,20 +127,23 @@ class Attempt implements Job {
     onOutcome: (outcome: Outcome) => void,
     metrics: Metrics,
     answerHook: HookAnswerer,
+    span: OpenSpan | undefined,
   ) {
     this.operation = served.operation;
     this.input = request.input;
-    this.deadline = Date.now() + (request.timeoutMs ?? served.activity.startToCloseMs);
-    this.origin = request.origin;
+    this.deadline = this.#queuedAt + (request.timeoutMs ?? served.activity.startToCloseMs);
+    this.origin = span ? { ...request.origin, trace: span.trace } : request.origin;
     this.#served = served;
     this.#request = request;
     this.#onOutcome = onOutcome;
     this.#metrics = metrics;
     this.#answerHook = answerHook;
+    this.#span = span;
   }
 
   callHook(request: HookRequest, signal: AbortSignal): Promise<Outcome> {
-    return this.#answerHook(this.#served.plugin.descriptor, request, signal).catch((error: Error) => {
+    const traced = { ...request, trace: this.origin?.trace };
+    return this.#answerHook(this.#served.plugin.descriptor, traced, signal).catch((error: Error) => {
       return { code: 'handler-error', message: error.message } as const;
     });
   }
@@ -140,17 +152,25 @@ class Attempt implements Job {
     this.#request.onHeartbeat?.(details);
   }
 
-  settle(outcome: Outcome): void {
+  settle(outcome: Outcome, sentAt: number): void {
     const { activity, plugin } = this.#served;
     const failure = isFailure(outcome) ? outcome : this.#request.checkOutput?.(outcome);
-    const { ok, error } = this.#metrics.ofActivity(activity.name);
-    (failure ? error : ok).record((performance.now() - this.#startedAt) / 1000);
+    const counts = this.#metrics.ofActivity(activity.name);
+    (failure ? counts.error : counts.ok).record((performance.now() - this.#startedAt) / 1000);
+    if (sentAt > 0) plugin.metrics.waits.host.record(Math.max(0, sentAt - this.#queuedAt) / 1000);
+    this.#span?.end(failure);
     if (failure) {
-      const { code, message, stack } = failure;
-      const fields = { activity: activity.name, key: this.origin?.key, attempt: this.origin?.attempt, code, stack };
-      plugin.log[QUIET.has(code) ? 'debug' : 'warn'](fields, '%s failed: %s', activity.name, message);
+      counts.recordFailure(failure.code);
+      this.#log(failure);
     }
     this.#onOutcome(failure ?? outcome);
     plugin.release();
+  }
+
+  #log({ code, message, stack }: Failure): void {
+    const { activity, plugin } = this.#served;
+    const { key, attempt, trace } = this.origin ?? {};
+    const fields = { activity: activity.name, key, attempt, ...traceFields(trace), code, stack };
+    plugin.log[QUIET.has(code) ? 'debug' : 'warn'](fields, '%s failed: %s', activity.name, message);
   }
 }

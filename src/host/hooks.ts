@@ -1,4 +1,5 @@
 import type { Outcome } from '../envelope/failure.ts';
+import type { TraceContext } from '../envelope/trace.ts';
 
 /** A plugin's call of a hook, once its input has passed the hook's contract. */
 export interface HookCall {
@@ -7,6 +8,7 @@ export interface HookCall {
   readonly input: Uint8Array;
   readonly timeoutMs: number;
   readonly metadata: Readonly<Record<string, string>>;
+  readonly trace?: TraceContext;
 }
 
 /** A workflow that answers a hook. It takes one `json/plain` argument, and returns the output in the same way. */

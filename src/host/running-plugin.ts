@@ -11,7 +11,8 @@ import { SharedPool } from './pool/shared-pool.ts';
 import { ThreadPool } from './pool/thread-pool.ts';
 import type { Settings } from './settings.ts';
 import { enabledLevels, type Logger, writePluginLog } from './telemetry/log.ts';
-import type { Metrics } from './telemetry/metrics.ts';
+import type { Metrics, PluginMetrics } from './telemetry/metrics.ts';
+import type { Tracer } from './telemetry/tracer.ts';
 
 /** Whoever restarts this process after a crash. It must know, beforehand, which plugins could have caused one. */
 export interface Supervision {
@@ -28,6 +29,8 @@ export interface HostContext {
   readonly settings: Settings;
   readonly log: Logger;
   readonly metrics: Metrics;
+  /** Set only when spans are exported. */
+  readonly tracer?: Tracer;
   readonly supervision?: Supervision;
 }
 
@@ -39,6 +42,7 @@ export class RunningPlugin {
   readonly config: Config;
   readonly bounds: PoolPlan['bounds'];
   readonly log: Logger;
+  readonly metrics: PluginMetrics;
   readonly loadedAt = new Date();
   activities: readonly Activity[] = [];
   /** The place of its first activity among the operations of its pool. */
@@ -57,12 +61,13 @@ export class RunningPlugin {
   #closed: Promise<void> | undefined;
 
   constructor(build: Build, config: Config, context: HostContext, shared?: SharedPool) {
-    const { name, bounds } = build.descriptor;
+    const { name, version, bounds } = build.descriptor;
     const isolation = context.supervision?.isSuspect(name) ? 'process' : bounds.isolation;
     this.build = build;
     this.config = config;
     this.bounds = { ...bounds, isolation, threads: bounds.threads ?? availableParallelism() };
-    this.log = context.log.child({ plugin: name });
+    this.log = context.log.child({ plugin: name, version });
+    this.metrics = context.metrics.ofPlugin(name);
     this.#context = context;
     this.#shared = shared ?? new SharedPool(this.#createPool());
     this.#shared.join();
@@ -146,11 +151,12 @@ export class RunningPlugin {
   }
 
   #createPool(): Pool {
-    const { log, settings } = this.#context;
+    const { log, settings, tracer } = this.#context;
     const { build, config, bounds, name } = this;
     const folder = dirname(build.descriptor.file);
+    const isTraced = tracer !== undefined;
     const plan: PoolPlan = {
-      program: { plugin: name, folder, bundle: build.bundle, config, logLevels: enabledLevels(log) },
+      program: { plugin: name, folder, bundle: build.bundle, config, logLevels: enabledLevels(log), isTraced },
       bounds,
       env: pluginEnvironment(settings.env),
       idleMs: bounds.resident ? Infinity : settings.idleMs,
@@ -172,11 +178,13 @@ export class RunningPlugin {
   }
 
   #record(event: PoolEvent): void {
-    const { metrics } = this.#context;
+    const { metrics, tracer } = this.#context;
     if (event.type === 'log') return writePluginLog(this.log, event.record);
+    if (event.type === 'span') return tracer?.relay(event.span);
     if (event.type === 'relearn') return this.onRelearn?.();
     if (event.type === 'dropped') return metrics.ofActivity(event.activity).recordDropped(event.role, event.paths);
-    metrics.ofPlugin(this.name).restarts += 1;
+    this.metrics.restarts += 1;
+    this.metrics.lastCrash = { message: event.fault.message, at: new Date().toISOString() };
     this.log.error({ stack: event.fault.stack }, 'the plugin crashed: %s', event.fault.message);
   }
 }

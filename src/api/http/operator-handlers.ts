@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { AUDIT_OUTCOMES } from '../../client/audit.ts';
 import { RUN_STATUSES } from '../../client/runs.ts';
 import type { ScheduleListing } from '../../client/schedules.ts';
+import { traceOf } from '../../envelope/trace.ts';
 import { parseDuration } from '../../plugins/quantities.ts';
 import { readAudit } from '../../workflows/audit/read-audit.ts';
 import { cancelRun, queryRun, signalRun, startRun, terminateRun } from '../../workflows/runs/run-commands.ts';
@@ -63,7 +64,8 @@ export const showWorkflow: Handler = async ({ core, params }) => {
 
 export const startWorkflow: Handler = async ({ core, params, body, queryAs, reply }) => {
   const { id, timeout } = queryAs(z.strictObject({ id: z.string().min(1).max(255).optional(), timeout: duration }));
-  const run = await startRun(core, params.name, { input: body, id, timeoutMs: timeout });
+  const trace = traceOf(reply.request.headers);
+  const run = await startRun(core, params.name, { input: body, id, timeoutMs: timeout, trace });
   reply.code(run.started ? 201 : 200).header('location', `/v1/runs/${encodeURIComponent(run.id)}`);
   return run;
 };

@@ -8,7 +8,8 @@ import { MAX_PAYLOAD_BYTES } from '../../plugins/limits.ts';
 import { refuse } from './answers.ts';
 import type { Guard } from './guard.ts';
 import { listingRoutes } from './listing-routes.ts';
-import { metricsRoute } from './metrics-route.ts';
+import { mcpRoute } from './mcp-route.ts';
+import { observationRoutes } from './observation-routes.ts';
 import { operatorRoutes } from './operator-routes.ts';
 
 /** Every route of the operator's port but calls and probes. */
@@ -41,7 +42,8 @@ export async function createRouter(core: Core, guard: Guard): Promise<RequestLis
 
   listingRoutes(server, core);
   operatorRoutes(server, core);
-  metricsRoute(server, core);
+  observationRoutes(server, core);
+  mcpRoute(server, core);
   await server.ready();
   return (request, response) => server.routing(request, response);
 }

@@ -63,6 +63,10 @@ export class Lane {
     return this.#thread.board.costMs;
   }
 
+  get memoryBytes(): number {
+    return this.#thread.board.memoryBytes;
+  }
+
   /** How many of its tasks have not begun. */
   get backlog(): number {
     return idsBetween(this.#thread.board.next, this.#end) + this.#outgoing.length;

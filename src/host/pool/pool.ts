@@ -19,7 +19,8 @@ export interface Job {
   /** In milliseconds since the epoch. */
   readonly deadline: number;
   readonly origin: Origin | undefined;
-  settle(outcome: Outcome): void;
+  /** `sentAt` is when the job went to a thread, in milliseconds since the epoch, or 0 if it never did. */
+  settle(outcome: Outcome, sentAt: number): void;
   heartbeat(details: string): void;
   /** Never rejects. */
   callHook(request: HookRequest, signal: AbortSignal): Promise<Outcome>;
@@ -44,6 +45,8 @@ export type PoolEvent = Report | { readonly type: 'crash'; readonly fault: Fault
 /** How a pool is doing. The times are recent averages, and unknown until a call has ended. */
 export interface Pace {
   readonly threads: number;
+  /** The heaps and buffers of those threads. */
+  readonly memoryBytes: number;
   /** How long a call holds a thread. */
   readonly cpuMs: number | undefined;
   /** How long a call holds one of the `concurrency` places. */

@@ -52,10 +52,10 @@ function submit({ id, job }: Extract<ToProcess, { type: 'submit' }>): void {
     ...job,
     heartbeat: (details) => send({ type: 'heartbeat', id, details }),
     callHook: (request, signal) => callHook(id, request, signal),
-    settle(outcome) {
+    settle(outcome, sentAt) {
       isSettled = true;
       tickets.delete(id);
-      send({ type: 'settle', id, outcome });
+      send({ type: 'settle', id, outcome, sentAt });
     },
   });
   if (!isSettled) tickets.set(id, ticket);

@@ -8,7 +8,14 @@ import { StartError, type Ticket } from './pool.ts';
 import { batching, type FromProcess, type ToProcess } from './process-protocol.ts';
 
 const ENTRY = fileURLToPath(new URL('./process-main.js', import.meta.url));
-const NOT_RUNNING: Pace = { threads: 0, cpuMs: undefined, callMs: undefined, isBehind: false, parked: 0 };
+const NOT_RUNNING: Pace = {
+  threads: 0,
+  memoryBytes: 0,
+  cpuMs: undefined,
+  callMs: undefined,
+  isBehind: false,
+  parked: 0,
+};
 
 /** A live process reports its pace several times a second. */
 const SILENCE_MS = 10_000;
@@ -85,7 +92,7 @@ export class ProcessPool implements Pool {
     const run = this.#run;
     if (!run) return;
     this.#run = undefined;
-    this.pace = { ...this.pace, threads: 0, isBehind: false };
+    this.pace = { ...this.pace, threads: 0, memoryBytes: 0, isBehind: false };
     run.isClosing = true;
     run.send({ type: 'close' });
     this.#closing.add(run.exited);
@@ -137,7 +144,7 @@ export class ProcessPool implements Pool {
   #receive(run: Run, message: FromProcess): void {
     switch (message.type) {
       case 'settle':
-        run.jobs.get(message.id)?.settle(message.outcome);
+        run.jobs.get(message.id)?.settle(message.outcome, message.sentAt);
         run.jobs.delete(message.id);
         return;
       case 'heartbeat':
@@ -171,7 +178,7 @@ export class ProcessPool implements Pool {
     this.pace = NOT_RUNNING;
     this.#backoff.crashed();
     for (const left of run.hookCalls.values()) left.abort();
-    for (const job of run.jobs.values()) job.settle(crashFailure(fault));
+    for (const job of run.jobs.values()) job.settle(crashFailure(fault), 0);
     if (this.#inspecting) this.#failInspection(fault);
     else this.#onEvent({ type: 'crash', fault });
   }

@@ -16,7 +16,7 @@ export type ToProcess =
 export type FromProcess =
   | { readonly type: 'inspected'; readonly inspection: Inspection }
   | { readonly type: 'failed'; readonly fault: Fault }
-  | { readonly type: 'settle'; readonly id: number; readonly outcome: Outcome }
+  | { readonly type: 'settle'; readonly id: number; readonly outcome: Outcome; readonly sentAt: number }
   | { readonly type: 'heartbeat'; readonly id: number; readonly details: string }
   | { readonly type: 'hook'; readonly id: number; readonly serial: number; readonly request: HookRequest }
   | { readonly type: 'hook-left'; readonly serial: number }

@@ -26,6 +26,6 @@ export class Task implements Ticket {
     if (this.isSettled) return;
     this.isSettled = true;
     const wasStopped = this.abort && isFailure(outcome) && ['handler-error', 'plugin-crashed'].includes(outcome.code);
-    this.job.settle(wasStopped ? (this.abort?.reason ?? outcome) : outcome);
+    this.job.settle(wasStopped ? (this.abort?.reason ?? outcome) : outcome, this.sentAt);
   }
 }

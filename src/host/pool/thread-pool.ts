@@ -58,6 +58,7 @@ export class ThreadPool implements Pool {
   get pace(): Pace {
     return {
       threads: this.#lanes.length,
+      memoryBytes: this.#lanes.reduce((total, lane) => total + lane.memoryBytes, 0),
       cpuMs: this.#cpuMs,
       callMs: this.#callMs,
       isBehind: this.#isBehind,

@@ -2,21 +2,22 @@ import { hostname } from 'node:os';
 import { type DestinationStream, destination, type Logger, pino } from 'pino';
 import type { LogLevel, LogRecord } from '../../plugins/runtime/protocol.ts';
 import type { Settings } from '../settings.ts';
+import type { Metrics } from './metrics.ts';
 
 export type { Logger } from 'pino';
 
 const LEVELS: readonly LogLevel[] = ['debug', 'info', 'warn', 'error'];
 
 /** The keys of a log line that a plugin's own fields must not replace. */
-const RESERVED = new Set(['level', 'time', 'msg', 'pid', 'service', 'instance', 'plugin']);
+const RESERVED = new Set(['level', 'time', 'msg', 'pid', 'service', 'instance', 'plugin', 'version']);
 
 /** Tells hosts apart, in logs and in Temporal. */
 export function instanceId(service: string): string {
   return `${service}-${hostname()}-${process.pid}`;
 }
 
-/** JSON lines on standard output, or readable ones when that is a terminal. */
-export async function createLogger({ service, logLevel }: Settings): Promise<Logger> {
+/** JSON lines on standard output, or readable ones when that is a terminal. `metrics` keeps the last of each plugin's. */
+export async function createLogger({ service, logLevel }: Settings, metrics?: Metrics): Promise<Logger> {
   const stream = process.stdout.isTTY ? await prettyStream() : destination({ sync: true });
   return pino(
     {
@@ -26,7 +27,7 @@ export async function createLogger({ service, logLevel }: Settings): Promise<Log
       formatters: { level: (level) => ({ level }) },
       serializers: { err: (value: unknown) => (value instanceof Error ? pino.stdSerializers.err(value) : value) },
     },
-    stream,
+    metrics ? keepingLines(stream, metrics) : stream,
   );
 }
 
@@ -39,13 +40,24 @@ export function writePluginLog(log: Logger, { level, message, fields }: LogRecor
   log[level](Object.fromEntries(entries) as object, '%s', message);
 }
 
+function keepingLines(stream: DestinationStream, metrics: Metrics): DestinationStream {
+  return {
+    write(line) {
+      stream.write(line);
+      if (!line.includes('"plugin":')) return;
+      const { plugin } = JSON.parse(line) as { plugin?: unknown };
+      if (typeof plugin === 'string') metrics.ofPlugin(plugin).lines.add(line);
+    },
+  };
+}
+
 async function prettyStream(): Promise<DestinationStream> {
   const { default: pretty } = await import('pino-pretty');
   return pretty({
     sync: true,
     singleLine: true,
     translateTime: 'SYS:HH:MM:ss',
-    ignore: 'pid,service,instance,plugin,stack,problem',
+    ignore: 'pid,service,instance,plugin,version,span_id,stack,problem',
     messageFormat: ({ plugin, msg, stack }) => {
       const frames = typeof stack === 'string' ? stack.split('\n').filter((line) => /^\s+at /.test(line)) : [];
       return [`${typeof plugin === 'string' ? `[${plugin}] ` : ''}${msg as string}`, ...frames].join('\n');

@@ -1,38 +1,31 @@
-import type { Counts } from '../../plugins/runtime/protocol.ts';
+import type { FailureCode } from '../../envelope/failure.ts';
+import { type Counts, OTHER_PATHS } from '../../plugins/runtime/protocol.ts';
 import type { Role } from '../../schema/contract.ts';
+import { remember } from '../../schema/memo.ts';
+import { CallHistory } from './call-history.ts';
+import { Durations, Histogram } from './histogram.ts';
+import { RecentLines } from './recent-lines.ts';
 
-/** The upper bounds of the duration buckets, in seconds. */
-export const DURATION_BOUNDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
-
-/** Callers choose these paths, so only so many are kept for an activity. */
+/** Callers choose these paths, so only so many, and so long, are kept for an activity. */
 const MAX_DROPPED_PATHS = 64;
+const MAX_PATH_LENGTH = 256;
 
-export class Histogram {
-  readonly counts = Array.from({ length: DURATION_BOUNDS.length + 1 }, () => 0);
-  count = 0;
-  sum = 0;
-
-  record(seconds: number): void {
-    let bucket = 0;
-    while (seconds > (DURATION_BOUNDS[bucket] ?? Infinity)) bucket += 1;
-    this.counts[bucket] = (this.counts[bucket] ?? 0) + 1;
-    this.count += 1;
-    this.sum += seconds;
-  }
-}
-
-export class ActivityMetrics {
-  readonly ok = new Histogram();
-  readonly error = new Histogram();
+export class ActivityMetrics extends Durations {
+  readonly failures = new Map<FailureCode, number>();
   readonly dropped: Record<Role, number> = { input: 0, output: 0 };
   /** The unknown fields that callers send, and how often. */
   readonly droppedPaths = new Map<string, number>();
 
+  recordFailure(code: FailureCode): void {
+    this.failures.set(code, (this.failures.get(code) ?? 0) + 1);
+  }
+
   recordDropped(role: Role, paths: Counts): void {
     for (const [path, count] of paths) {
       this.dropped[role] += count;
-      const isKept = this.droppedPaths.has(path) || this.droppedPaths.size < MAX_DROPPED_PATHS;
-      if (role === 'input' && isKept) this.droppedPaths.set(path, (this.droppedPaths.get(path) ?? 0) + count);
+      if (role === 'output' || path === OTHER_PATHS || path.length > MAX_PATH_LENGTH) continue;
+      const hasRoom = this.droppedPaths.has(path) || this.droppedPaths.size < MAX_DROPPED_PATHS;
+      if (hasRoom) this.droppedPaths.set(path, (this.droppedPaths.get(path) ?? 0) + count);
     }
   }
 }
@@ -40,13 +33,24 @@ export class ActivityMetrics {
 export class PluginMetrics {
   restarts = 0;
   refusals = 0;
+  lastCrash: { readonly message: string; readonly at: string } | undefined;
+  /** How long attempts waited: in Temporal for a host, and in this host for a thread. */
+  readonly waits = { temporal: new Histogram(), host: new Histogram() };
+  readonly lines = new RecentLines();
 }
+
+/** How a trigger's unrecorded runs ended, and how many recorded ones this host started. */
+export type RunCounts = Record<'ok' | 'error' | 'cancelled' | 'recorded', number>;
 
 /** The host's counts, as plain numbers that cost a call almost nothing. They outlive reloads. */
 export class Metrics {
   readonly startedAt = Date.now();
   readonly activities = new Map<string, ActivityMetrics>();
   readonly plugins = new Map<string, PluginMetrics>();
+  readonly hooks = new Map<string, Durations>();
+  /** By flow, then by trigger. */
+  readonly flows = new Map<string, Map<string, RunCounts>>();
+  readonly history = new CallHistory(this.activities);
 
   ofActivity(name: string): ActivityMetrics {
     let metrics = this.activities.get(name);
@@ -54,9 +58,16 @@ export class Metrics {
     return metrics;
   }
 
+  ofHook(name: string): Durations {
+    return remember(this.hooks, name, () => new Durations());
+  }
+
+  ofTrigger(flow: string, trigger: string): RunCounts {
+    const triggers = remember(this.flows, flow, () => new Map<string, RunCounts>());
+    return remember(triggers, trigger, () => ({ ok: 0, error: 0, cancelled: 0, recorded: 0 }));
+  }
+
   ofPlugin(name: string): PluginMetrics {
-    let metrics = this.plugins.get(name);
-    if (!metrics) this.plugins.set(name, (metrics = new PluginMetrics()));
-    return metrics;
+    return remember(this.plugins, name, () => new PluginMetrics());
   }
 }

@@ -4,12 +4,13 @@ import { type Failure, isFailure } from '../../envelope/failure.ts';
 import type { ActivityCall } from '../../envelope/messages.ts';
 import { plainPayload, plainText, readCall, resultSize, writeResult } from '../../envelope/payloads.ts';
 import { toTemporalFailure } from '../../envelope/temporal-failure.ts';
+import type { TraceContext } from '../../envelope/trace.ts';
 import { formatBytes } from '../../plugins/quantities.ts';
 import type { Origin } from '../../plugins/runtime/protocol.ts';
 import type { Dispatcher } from '../dispatcher.ts';
 import type { Registry } from '../registry.ts';
 import type { PollingSlots } from './polling-slots.ts';
-import { traceOfTask } from './trace-header.ts';
+import { nearerTrace, traceInHeader } from './trace-header.ts';
 
 export interface ActivityParts {
   readonly service: string;
@@ -47,12 +48,16 @@ export function createActivity(parts: ActivityParts): (...args: Payload[]) => Pr
       throw fail({ code: 'forbidden', message: 'the activity is private: only a workflow of this host may call it' });
     }
 
+    const waitedMs = Math.max(0, Date.now() - info.currentAttemptScheduledTimestampMs);
+    served.plugin.metrics.waits.temporal.record(waitedMs / 1000);
+    const header = traceInHeader(context);
     const outcome = await dispatcher.call(
       served,
       {
         input: call.payload,
         timeoutMs,
-        origin: originOf(context, call),
+        origin: originOf(info, call, header),
+        task: { info, header },
         onHeartbeat: (details) => context.heartbeat(plainPayload(details)),
         checkOutput: (output) => tooLarge(output.length, resultSize(encoding, output.length), payloadLimit),
       },
@@ -72,8 +77,11 @@ export function readArgument(args: Payload[]): ReturnType<typeof readCall> | Fai
   }
 }
 
-function originOf(task: Context, { binding, step, metadata, trace }: ActivityCall): Origin {
-  const { info } = task;
+function originOf(
+  info: Info,
+  { binding, step, metadata, trace }: ActivityCall,
+  header: TraceContext | undefined,
+): Origin {
   const workflowId = info.workflowExecution?.workflowId;
   return {
     durable: true,
@@ -82,7 +90,7 @@ function originOf(task: Context, { binding, step, metadata, trace }: ActivityCal
     binding,
     step,
     metadata,
-    trace: traceOfTask(task, trace),
+    trace: nearerTrace(header, trace),
     heartbeatDetails: plainText(info.heartbeatDetails as Payload | undefined),
   };
 }

@@ -19,6 +19,7 @@ import type { CallPlan } from './call-workflow.ts';
 import type { TemporalLink } from './link.ts';
 import { callQueueOf } from './queues.ts';
 import { grpcCauseOf, reasonOf } from './server.ts';
+import { withTrace } from './trace-header.ts';
 
 export interface DurableRequest {
   readonly input: Uint8Array;
@@ -93,7 +94,7 @@ export class DurableCalls {
     const plan = callPlanOf(this.#service, activity, request.timeoutMs);
     const startCall = capabilities.standaloneActivities ? startActivity : startCallWorkflow;
     const start = activity.contract.kind === 'workflow-activity' ? startExposedWorkflow : startCall;
-    return this.#follow((client) => start(client, id, plan, argument), signal);
+    return this.#follow((client) => start(client, id, plan, withTrace(argument, trace)), signal);
   }
 
   async #follow(start: (client: Client) => Promise<Wait>, signal: AbortSignal | undefined): Promise<Outcome> {

@@ -21,6 +21,8 @@ export class TemporalLink {
   capabilities: Capabilities | undefined;
   /** Why it is not connected. */
   error: string | undefined = 'not connected yet';
+  /** The last reason that it was not, which stays once it is. */
+  lastError: { readonly message: string; readonly at: string } | undefined;
   /** Resolves at the first connection. */
   readonly connected: Promise<void>;
   readonly #context: HostContext;
@@ -99,6 +101,7 @@ export class TemporalLink {
   #down(reason: string): void {
     this.capabilities = undefined;
     this.error = reason;
+    this.lastError = { message: reason, at: new Date().toISOString() };
     if (Date.now() - this.#warnedAt < REMIND_MS) return;
     this.#warnedAt = Date.now();
     this.#context.log.warn(

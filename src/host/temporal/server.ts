@@ -8,6 +8,7 @@ import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/e
 import type { NativeConnectionOptions } from '@temporalio/worker';
 import type { Settings } from '../settings.ts';
 import { instanceId } from '../telemetry/log.ts';
+import { SEND_TRACE_HEADER } from './trace-header.ts';
 
 export const DATA_CONVERTER = {
   payloadConverterPath: fileURLToPath(new URL('../../envelope/converter.js', import.meta.url)),
@@ -54,7 +55,13 @@ export class TemporalServer {
       channelArgs: { 'grpc.initial_reconnect_backoff_ms': 250, 'grpc.max_reconnect_backoff_ms': 1000 },
     });
     const { identity } = this;
-    this.client = new Client({ connection, namespace: this.namespace, identity, dataConverter: DATA_CONVERTER });
+    this.client = new Client({
+      connection,
+      namespace: this.namespace,
+      identity,
+      dataConverter: DATA_CONVERTER,
+      interceptors: SEND_TRACE_HEADER,
+    });
   }
 
   /** Aborts when the server is let go of. */

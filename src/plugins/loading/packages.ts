@@ -7,7 +7,7 @@ import type { OnResolveArgs, Plugin, PluginBuild, ResolveResult } from 'esbuild'
 const HOST_MODULES = /^riser-host\/(?:plugin|workflow)$/;
 
 /** The host's copy serves a plugin that has none. */
-const LENT_PACKAGES = /^@temporalio\/(?:workflow|common|activity)(?:\/|$)/;
+const LENT_PACKAGES = /^(?:@temporalio\/(?:workflow|common|activity)|@opentelemetry\/api)(?:\/|$)/;
 
 /** Node can run these as they are. Anything else in a package, such as TypeScript, is compiled with the plugin. */
 const RUNNABLE = /\.(?:[cm]?js|node)$/;

@@ -14,6 +14,7 @@ const UNREAD = 3;
 const COST_MICROS = 4;
 const RING_WRITE = 5;
 const RING_READ = 6;
+const MEMORY_KIB = 7;
 const CELLS = 8;
 
 const RING_BYTES = 128 * 1024;
@@ -85,6 +86,15 @@ export class Board {
 
   set costMs(ms: number) {
     Atomics.store(this.#cells, COST_MICROS, Math.min(Math.ceil(ms * 1000), ID_MASK));
+  }
+
+  /** The thread's heap and buffers, as it last measured them. */
+  get memoryBytes(): number {
+    return Atomics.load(this.#cells, MEMORY_KIB) * 1024;
+  }
+
+  set memoryBytes(bytes: number) {
+    Atomics.store(this.#cells, MEMORY_KIB, Math.ceil(bytes / 1024));
   }
 
   get hasUnreadMessages(): boolean {

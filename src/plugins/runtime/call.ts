@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Failure } from '../../envelope/failure.ts';
+import { traceFields } from '../../envelope/trace.ts';
 import type { Context, Info, Log, PluginContext } from '../author/context.ts';
 import { MAX_DETAILS_BYTES } from '../limits.ts';
 import { formatBytes } from '../quantities.ts';
@@ -16,6 +17,8 @@ export interface Surroundings {
   readonly hooks: HookCaller;
   /** The part of `ctx` that is the same for every call. */
   readonly shared: PluginContext;
+  /** Runs a handler with its call's span as the active one. Unset unless the host exports spans. */
+  readonly withinCall: ((call: Call, run: () => unknown) => unknown) | undefined;
 }
 
 /** A handler may beat in a tight loop; the host hears the latest beat at most this often. */
@@ -138,8 +141,8 @@ class CallContext implements Context {
   }
 
   get log(): Log {
-    const { surroundings, codec } = this.#call;
-    const fields = { activity: codec.activity, key: this.info.key };
+    const { surroundings, codec, origin } = this.#call;
+    const fields = { activity: codec.activity, key: this.info.key, ...traceFields(origin?.trace) };
     return (this.#log ??= createLog(surroundings, fields, this.#call.secrets));
   }
 

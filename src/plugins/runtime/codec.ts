@@ -1,13 +1,10 @@
 import type { Role } from '../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../schema/decoder.ts';
 import type { Outbox } from './outbox.ts';
-import type { Operation } from './protocol.ts';
+import { type Operation, OTHER_PATHS } from './protocol.ts';
 
 const DROPPED_REPORT_MS = 250;
 const MAX_DROPPED_PATHS = 32;
-
-/** Stands for every dropped field past the first `MAX_DROPPED_PATHS` of a report. */
-export const OTHER_PATHS = '*';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 

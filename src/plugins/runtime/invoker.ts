@@ -35,7 +35,9 @@ export class Invoker {
     if (refusal) return this.#fail(call, refusal);
 
     try {
-      const result = handler(call.input, call.context);
+      const { withinCall } = this.#surroundings;
+      const { input: decoded, context } = call;
+      const result = withinCall ? withinCall(call, () => handler(decoded, context)) : handler(decoded, context);
       if (typeof (result as PromiseLike<unknown> | undefined)?.then !== 'function') return this.#succeed(call, result);
       this.#waiting.set(id, call);
       Promise.resolve(result).then(

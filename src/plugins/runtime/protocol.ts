@@ -4,6 +4,7 @@ import type { TraceContext } from '../../envelope/trace.ts';
 import type { HandlerHookOptions } from '../author/hooks.ts';
 import type { Config } from '../loading/config.ts';
 import type { Activity, Bundle } from '../plugin.ts';
+import type { SpanRecord } from './span-record.ts';
 
 export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
 
@@ -15,6 +16,8 @@ export interface Program {
   readonly config: Config;
   /** The levels that the host's log keeps. */
   readonly logLevels: readonly LogLevel[];
+  /** Whether the host exports spans. */
+  readonly isTraced: boolean;
 }
 
 /** An activity as a thread sees it. Calls name it by its position in the list. */
@@ -55,6 +58,8 @@ export interface HookRequest extends HandlerHookOptions {
   readonly hook: string;
   /** JSON text. */
   readonly input: string;
+  /** Of the attempt that asks. The host adds it. */
+  readonly trace?: TraceContext;
 }
 
 export type ToThread =
@@ -101,9 +106,13 @@ export interface LogRecord {
 export type Report =
   | { readonly type: 'relearn' }
   | { readonly type: 'log'; readonly record: LogRecord }
+  | { readonly type: 'span'; readonly span: SpanRecord }
   | { readonly type: 'dropped'; readonly activity: string; readonly role: 'input' | 'output'; readonly paths: Counts };
 
 export type Counts = ReadonlyMap<string, number>;
+
+/** Stands for the dropped fields whose paths a report has no room for. */
+export const OTHER_PATHS = '*';
 
 export type FromThread =
   | Report

@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { getHeapStatistics } from 'node:v8';
 import type { MessagePort } from 'node:worker_threads';
 import type { PluginContext } from '../author/context.ts';
 import { Board } from './board.ts';
@@ -12,6 +13,8 @@ import { Outbox } from './outbox.ts';
 import { PluginModule } from './plugin-module.ts';
 import type { Program, Question, ToThread } from './protocol.ts';
 import { faultOf } from './thrown.ts';
+
+const WEIGH_EVERY_MS = 2000;
 
 export interface ThreadTask {
   readonly port: MessagePort;
@@ -34,7 +37,8 @@ export default async function live({ port, memory, program }: ThreadTask): Promi
     relearn: () => outbox.send({ type: 'relearn' }),
   };
   const hooks = new HookCaller(outbox);
-  const surroundings: Surroundings = { program, outbox, hooks, shared: ctx };
+  const withinCall = program.isTraced ? (await import('./tracing.ts')).startTracing(program, outbox) : undefined;
+  const surroundings: Surroundings = { program, outbox, hooks, shared: ctx, withinCall };
 
   const die = (what: string, thrown: unknown): never => {
     const { message, stack } = faultOf(thrown, secrets);
@@ -56,6 +60,9 @@ export default async function live({ port, memory, program }: ThreadTask): Promi
     outbox.restartClock();
   };
 
+  weigh(board);
+  setInterval(weigh, WEIGH_EVERY_MS, board).unref();
+
   const invoker = new Invoker(module, surroundings);
   const inbox = new Inbox(board, outbox, invoker);
   await new Promise<void>((leave) => {
@@ -73,4 +80,9 @@ export default async function live({ port, memory, program }: ThreadTask): Promi
   });
 
   await step('teardown', () => module.teardown());
+}
+
+function weigh(board: Board): void {
+  const { used_heap_size: heap, external_memory: buffers } = getHeapStatistics();
+  board.memoryBytes = heap + buffers;
 }

@@ -4,6 +4,7 @@ import { isNonRetryable } from '../author/errors.ts';
 import { type Catalog, fullName, installCatalog, typeOfRun } from './catalog.ts';
 import { contractedRun } from './contracted-run.ts';
 import { freezeGuard } from './freeze-guard.ts';
+import { passedTrace } from './passed-trace.ts';
 import { evaluate, type PluginCode } from './plugin-code.ts';
 
 export { payloadConverter } from './converter.ts';
@@ -31,7 +32,9 @@ export function sandboxOf(catalog: Catalog, code: readonly PluginCode[]): Sandbo
       return { [workflowInfo().workflowType]: evaluate(code[type.plugin] as PluginCode, CONSOLE).get(type.exportName) };
     },
     interceptors() {
-      const all = [freezeGuard(), typeOfRun()?.isDeclared ? contractedRun() : {}, FINAL_ERRORS, PREFIXED_NAMES];
+      const contract = typeOfRun()?.isDeclared ? contractedRun() : {};
+      // The trace is read from the argument before the contract takes that away.
+      const all = [freezeGuard(), passedTrace(), contract, FINAL_ERRORS, PREFIXED_NAMES];
       return {
         inbound: all.flatMap(({ inbound }) => inbound ?? []),
         outbound: all.flatMap(({ outbound }) => outbound ?? []),

@@ -2,7 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { isFailure, type Outcome } from '../../envelope/failure.ts';
 import { plainPayload } from '../../envelope/payloads.ts';
 import type { Core } from '../../host/core.ts';
-import type { Descriptor } from '../../plugins/plugin.ts';
+import { withTrace } from '../../host/temporal/trace-header.ts';
+import type { Descriptor, Hook } from '../../plugins/plugin.ts';
 import type { HookRequest } from '../../plugins/runtime/protocol.ts';
 import { checkCall, checkOutcome, findHook, idPrefixOf, routeCall } from './hook-calls.ts';
 
@@ -15,6 +16,14 @@ export async function callHookForHandler(
 ): Promise<Outcome> {
   const hook = findHook(plugin, request.hook);
   if ('code' in hook) return hook;
+  const startedAt = performance.now();
+  const outcome = await callHook(core, hook, request, signal);
+  const { ok, error } = core.context.metrics.ofHook(hook.name);
+  (isFailure(outcome) ? error : ok).record((performance.now() - startedAt) / 1000);
+  return outcome;
+}
+
+async function callHook(core: Core, hook: Hook, request: HookRequest, signal: AbortSignal): Promise<Outcome> {
   const call = await checkCall(hook, request, Buffer.from(request.input));
   if ('code' in call) return call;
 
@@ -29,7 +38,7 @@ export async function callHookForHandler(
     route.workflowType,
     {
       taskQueue: route.taskQueue,
-      args: [plainPayload(route.argument)],
+      args: [withTrace(plainPayload(route.argument), call.trace)],
       workflowId: idPrefixOf(core.context.settings.service, hook) + (request.key ?? randomUUID()),
       workflowIdReusePolicy: 'ALLOW_DUPLICATE_FAILED_ONLY',
       workflowExecutionTimeout: call.timeoutMs,

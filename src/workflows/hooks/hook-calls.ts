@@ -21,7 +21,7 @@ export function findHook({ name: plugin, hooks }: Descriptor, name: string): Hoo
 
 export async function checkCall(
   hook: Hook,
-  options: Pick<HookRequest, 'timeoutMs' | 'metadata'>,
+  options: Pick<HookRequest, 'timeoutMs' | 'metadata' | 'trace'>,
   given: Uint8Array,
 ): Promise<HookCall | Failure> {
   const input = await decode(hook.contract, 'input', given);
@@ -31,6 +31,7 @@ export async function checkCall(
     input,
     timeoutMs: options.timeoutMs ?? hook.startToCloseMs,
     metadata: options.metadata ?? {},
+    trace: options.trace,
   };
 }
 

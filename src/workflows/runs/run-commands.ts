@@ -6,7 +6,9 @@ import type { StartedRun } from '../../client/runs.ts';
 import { CallError } from '../../envelope/call-error.ts';
 import { isFailure } from '../../envelope/failure.ts';
 import { plainPayload, sizeOf } from '../../envelope/payloads.ts';
+import type { TraceContext } from '../../envelope/trace.ts';
 import type { Core } from '../../host/core.ts';
+import { withTrace } from '../../host/temporal/trace-header.ts';
 import { auditOf, type Command } from '../audit/audit.ts';
 import { decode } from '../decoding/decode.ts';
 import { jsonIn } from '../shown-payloads.ts';
@@ -18,12 +20,27 @@ export interface StartRequest {
   readonly input: Uint8Array;
   readonly id?: string;
   readonly timeoutMs?: number;
+  readonly trace?: TraceContext;
 }
 
 const ANY_JSON = { relay: true, raw: false, private: false };
 
 /** An id is used once for as long as Temporal keeps its run, so a start can be repeated until its reply arrives. */
-export function startRun(core: Core, name: string, request: StartRequest): Promise<StartedRun> {
+export async function startRun(core: Core, name: string, request: StartRequest): Promise<StartedRun> {
+  const span = core.registry.workflows.has(name)
+    ? core.context.tracer?.serve(`StartWorkflow:${name}`, request.trace)
+    : undefined;
+  try {
+    const run = await startOnce(core, name, { ...request, trace: span?.trace ?? request.trace });
+    span?.end();
+    return run;
+  } catch (error) {
+    span?.end({ code: error instanceof CallError ? error.code : 'internal' });
+    throw error;
+  }
+}
+
+function startOnce(core: Core, name: string, request: StartRequest): Promise<StartedRun> {
   const { settings } = core.context;
   const { timeoutMs, id = `console/${settings.service}/${name}/${randomUUID()}` } = request;
   const argument = plainPayload(request.input.length > 0 ? request.input : '{}');
@@ -39,7 +56,7 @@ export function startRun(core: Core, name: string, request: StartRequest): Promi
         .start(name, {
           workflowId: id,
           taskQueue: settings.service,
-          args: [argument],
+          args: [withTrace(argument, request.trace)],
           workflowIdReusePolicy: 'REJECT_DUPLICATE',
           workflowExecutionTimeout: timeoutMs,
         })

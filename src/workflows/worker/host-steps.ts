@@ -1,10 +1,11 @@
-import { activityInfo } from '@temporalio/activity';
+import { activityInfo, Context } from '@temporalio/activity';
 import { ApplicationFailure, type Payload } from '@temporalio/common';
 import { type Failure, isFailure, type Outcome } from '../../envelope/failure.ts';
 import { type Encoding, plainPayload, plainText, readCall, resultSize, writeResult } from '../../envelope/payloads.ts';
 import { toTemporalFailure } from '../../envelope/temporal-failure.ts';
 import type { Core } from '../../host/core.ts';
 import { readArgument, tooLarge } from '../../host/temporal/activity.ts';
+import { traceInHeader } from '../../host/temporal/trace-header.ts';
 import { hookErrorOf } from '../../plugins/hook-error.ts';
 import type { Activity, Descriptor, Hook } from '../../plugins/plugin.ts';
 import type { HookRequest } from '../../plugins/runtime/protocol.ts';
@@ -54,7 +55,7 @@ export function hostSteps(core: Core, owners: ReadonlyMap<string, Descriptor>): 
     async [STEPS.planHook](asked, input) {
       const request = valueOf<Omit<HookRequest, 'input'>>(asked);
       const hook = hookOfRun(request.hook);
-      const call = await checkCall(hook, request, bytesOf(input));
+      const call = await checkCall(hook, { ...request, trace: traceInHeader(Context.current()) }, bytesOf(input));
       if ('code' in call) return failHook(hook.name, call);
       const route = await routeCall(hook, call, core.hookBinders);
       if ('outcome' in route) return plainPayload(`{"output":${outputOf(hook, route.outcome)}}`);

@@ -9,6 +9,7 @@ import type { RunningPlugin } from '../../host/running-plugin.ts';
 import type { TemporalLink } from '../../host/temporal/link.ts';
 import { reasonOf } from '../../host/temporal/server.ts';
 import type { SideWorkerOptions } from '../../host/temporal/side-workers.ts';
+import { keepTraceHeader } from '../../host/temporal/trace-header.ts';
 import type { Problem } from '../../plugins/problem.ts';
 import { describeUses, usesOf } from '../uses.ts';
 import { cachedBundle, planBundle, typesOf, type WorkflowPlugin, workflowPluginOf } from './host-bundle.ts';
@@ -74,6 +75,7 @@ export class WorkflowWorker {
         taskQueue: context.settings.service,
         workflowBundle: { code: await cachedBundle(plan, context.settings.cacheDir) },
         activities: hostSteps(this.#core, owners),
+        interceptors: { activity: [keepTraceHeader] },
         enableNonLocalActivities: false,
         maxCachedWorkflows: 500,
         ...this.#options,

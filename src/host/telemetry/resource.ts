@@ -1,0 +1,25 @@
+import { hostname } from 'node:os';
+import { defaultResource, detectResources, envDetector, type Resource } from '@opentelemetry/resources';
+import { resourceFromAttributes } from '@opentelemetry/resources';
+import { VERSION } from '../version.ts';
+import { instanceId } from './log.ts';
+
+/** The scope of the metrics and spans that have the platform's names. */
+export const PLATFORM_SCOPE = 'github.com/backplane-labs/backplane';
+
+/**
+ * What a host says of itself beside its telemetry; `OTEL_SERVICE_NAME` and `OTEL_RESOURCE_ATTRIBUTES` win. The SDK's
+ * detector of processes is left out, since it sends the command line, which may hold a token.
+ */
+export function resourceOf(service: string): Resource {
+  const own = resourceFromAttributes({
+    'service.name': service,
+    'service.version': VERSION,
+    'service.instance.id': instanceId(service),
+    'host.name': hostname(),
+    'process.pid': process.pid,
+  });
+  return defaultResource()
+    .merge(own)
+    .merge(detectResources({ detectors: [envDetector] }));
+}

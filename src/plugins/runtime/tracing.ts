@@ -1,0 +1,71 @@
+// The thread's side of tracing, loaded only when the host exports spans.
+//
+// Every copy of @opentelemetry/api finds its provider in one global, so a plugin's own copy works as well as the host's.
+// The provider here has no exporter: a span that ends is masked and sent to the host, which alone holds the collector's
+// address and credentials.
+import { type Attributes, context, createContextKey, propagation, ROOT_CONTEXT } from '@opentelemetry/api';
+import { type SpanContext, trace } from '@opentelemetry/api';
+import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
+import { CompositePropagator, W3CBaggagePropagator, W3CTraceContextPropagator } from '@opentelemetry/core';
+import { BasicTracerProvider, type ReadableSpan, type SpanProcessor } from '@opentelemetry/sdk-trace-base';
+import { redact } from '../redact.ts';
+import type { Call, Surroundings } from './call.ts';
+import type { Outbox } from './outbox.ts';
+import type { Program } from './protocol.ts';
+import type { PlainSpanContext, SpanRecord } from './span-record.ts';
+
+const CALL = createContextKey('the call that a handler serves');
+
+export function startTracing(program: Program, outbox: Outbox): Surroundings['withinCall'] {
+  const propagators = [new W3CTraceContextPropagator(), new W3CBaggagePropagator()];
+  context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
+  propagation.setGlobalPropagator(new CompositePropagator({ propagators }));
+  trace.setGlobalTracerProvider(new BasicTracerProvider({ spanProcessors: [relayTo(outbox, program)] }));
+  return (call, run) =>
+    context.with(propagation.extract(ROOT_CONTEXT, call.origin?.trace ?? {}).setValue(CALL, call), run);
+}
+
+function relayTo(outbox: Outbox, { plugin, config }: Program): SpanProcessor {
+  const secretsOf = new WeakMap<object, readonly string[]>();
+  return {
+    onStart(span, parent) {
+      const call = (parent.getValue(CALL) ?? context.active().getValue(CALL)) as Call | undefined;
+      if (call) secretsOf.set(span, call.secrets);
+      span.setAttribute('riser.plugin', plugin);
+    },
+    onEnd: (span) => outbox.send({ type: 'span', span: recordOf(span, secretsOf.get(span) ?? config.secrets) }),
+    forceFlush: () => Promise.resolve(),
+    shutdown: () => Promise.resolve(),
+  };
+}
+
+function recordOf(span: ReadableSpan, secrets: readonly string[]): SpanRecord {
+  const mask = (text: unknown): string => redact(String(text), secrets);
+  const maskValue = (value: unknown): unknown =>
+    Array.isArray(value) ? value.map(maskValue) : typeof value === 'string' ? mask(value) : value;
+  const maskAll = (attributes: Attributes = {}): Attributes =>
+    Object.fromEntries(Object.entries(attributes).map(([key, value]) => [mask(key), maskValue(value)])) as Attributes;
+
+  const { kind, status, startTime, endTime, duration, instrumentationScope: scope } = span;
+  return {
+    name: mask(span.name),
+    kind,
+    context: plain(span.spanContext()),
+    parent: span.parentSpanContext && plain(span.parentSpanContext),
+    startTime,
+    endTime,
+    duration,
+    status: { code: status.code, message: status.message && mask(status.message) },
+    attributes: maskAll(span.attributes),
+    events: span.events.map((event) => ({ ...event, name: mask(event.name), attributes: maskAll(event.attributes) })),
+    links: span.links.map((link) => ({ context: plain(link.context), attributes: maskAll(link.attributes) })),
+    instrumentationScope: { name: mask(scope.name), version: scope.version && mask(scope.version) },
+    droppedAttributesCount: span.droppedAttributesCount,
+    droppedEventsCount: span.droppedEventsCount,
+    droppedLinksCount: span.droppedLinksCount,
+  };
+}
+
+function plain({ traceId, spanId, traceFlags, isRemote, traceState }: SpanContext): PlainSpanContext {
+  return { traceId, spanId, traceFlags, isRemote, traceState: traceState?.serialize() };
+}
