@@ -5,6 +5,7 @@ import { withPulse } from '../relay/pulse.ts';
 import type { McpConfig } from './config.ts';
 import { markDigits, unmarkDigits } from './digits.ts';
 import type { Session } from './session.ts';
+import { type CallHeaders, ON_STREAM_END } from './stream-end.ts';
 import type { Plan } from './tools.ts';
 
 /** JSON-RPC's parse error, invalid request, unknown method and invalid parameters. */
@@ -30,9 +31,16 @@ export async function callTool(
   const { content, structuredContent, isError } = await withPulse({ heartbeat }, answered).catch((error: unknown) => {
     throw sorted(error, plan.id);
   });
-  if (!isError) return unmarkDigits(JSON.stringify({ content, structuredContent }));
+  if (!isError)
+    return unmarkDigits(JSON.stringify({ content: contentOf(content, structuredContent, plan), structuredContent }));
   const texts = content.flatMap((block) => (block.type === 'text' ? block.text : []));
   throw finalError(texts.join('\n') || `${plan.id} failed, and gave no reason`);
+}
+
+/** Without an output schema the contract has only `content`, so a value that is not repeated there is put there. */
+function contentOf(content: readonly unknown[], value: unknown, { isStructured }: Plan): readonly unknown[] {
+  if (isStructured || value === undefined || content.length > 0) return content;
+  return [{ type: 'text', text: unmarkDigits(JSON.stringify(value)) }];
 }
 
 function send(
@@ -45,15 +53,17 @@ function send(
   const _meta = { ...info.trace, 'riser/idempotency-key': info.key, 'riser/deadline': info.deadline.toISOString() };
   const params = { name, arguments: JSON.parse(markDigits(input)) as Record<string, unknown>, _meta };
   return new Promise((resolve, reject) => {
+    // An answer that came with the end of its stream is still on its way through the library's promises.
+    const onEnd = (): unknown =>
+      setImmediate(() => reject(new Error('the server closed the stream without an answer')));
+    const headers: CallHeaders = { ...info.trace, [ON_STREAM_END]: onEnd };
     const options = {
       signal,
       onprogress,
       timeout: NO_TIMEOUT_MS,
-      headers: info.trace,
+      headers,
       // Without an output schema here, the library leaves the checking to the host.
       toolDefinition: { name, inputSchema } as Tool,
-      // An answer that came with the end of its stream is on its way through the library's promises.
-      onRequestStreamEnd: () => setImmediate(() => reject(new Error('the server closed the stream without an answer'))),
     };
     client.callTool(params, options).then(resolve, reject);
   });

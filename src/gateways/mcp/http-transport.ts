@@ -5,13 +5,21 @@ import { answerTooLarge } from '../relay/failures.ts';
 import type { McpConfig } from './config.ts';
 import { markDigits, unmarkDigits } from './digits.ts';
 import { Lines, type Overlong } from './lines.ts';
+import { type CallHeaders, ON_STREAM_END } from './stream-end.ts';
 import { tooLargeReply } from './too-large.ts';
 
 /** A tool may be silent for as long as its deadline allows. */
 const agent = new Agent({ headersTimeout: 0, bodyTimeout: 0 });
 
+class HttpTransport extends StreamableHTTPClientTransport {
+  override send(...[message, options]: Parameters<StreamableHTTPClientTransport['send']>): Promise<void> {
+    const onRequestStreamEnd = (options?.headers as CallHeaders | undefined)?.[ON_STREAM_END];
+    return super.send(message, { onRequestStreamEnd, ...options });
+  }
+}
+
 export function httpTransport(url: string, config: McpConfig): StreamableHTTPClientTransport {
-  return new StreamableHTTPClientTransport(new URL(url), {
+  return new HttpTransport(new URL(url), {
     requestInit: { headers: configuredHeaders(config) },
     redirectPolicy: 'same-origin',
     fetch: exactFetch(config),

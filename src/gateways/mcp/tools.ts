@@ -35,8 +35,9 @@ interface Tool {
   readonly execution?: { readonly taskSupport?: string };
 }
 
-/** Kept only when it names arguments that must also go out as HTTP headers. */
 export interface Plan {
+  readonly isStructured: boolean;
+  /** Kept only when it names arguments that must also go out as HTTP headers. */
   readonly inputSchema?: unknown;
 }
 
@@ -68,19 +69,17 @@ function relayed({
     input: asRequest(readSchema(inputSchema, FOREIGN)),
     output: asAnswer(resultSchema(outputSchema)),
     isIdempotent: annotations?.readOnlyHint === true || annotations?.idempotentHint === true,
-    plan: JSON.stringify(inputSchema).includes('"x-mcp-header"') ? { inputSchema } : {},
+    plan: {
+      isStructured: Boolean(outputSchema),
+      ...(JSON.stringify(inputSchema).includes('"x-mcp-header"') && { inputSchema }),
+    },
   };
 }
 
 /** A tool that gains an output schema gains a field, which breaks no caller. */
 function resultSchema(outputSchema: unknown): Schema {
-  const result = {
-    type: 'object',
-    required: ['content'],
-    properties: { content: CONTENT },
-    additionalProperties: true,
-  };
-  if (outputSchema === undefined || outputSchema === null) return result;
+  const result = { type: 'object', required: ['content'], properties: { content: CONTENT } };
+  if (!outputSchema) return result;
   const properties = { content: CONTENT, structuredContent: { $ref: 'riser:/output' } };
   const load = (uri: string): unknown => {
     if (uri === 'riser:/output') return outputSchema;

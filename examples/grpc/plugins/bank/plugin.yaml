@@ -1,0 +1,5 @@
+uses: grpc
+config:
+  address: ${env:BANK_ADDRESS}
+  operations:
+    Deposit: { attempts: 1 }

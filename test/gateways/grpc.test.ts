@@ -1,0 +1,194 @@
+import { once } from 'node:events';
+import { promisify } from 'node:util';
+import { Metadata, Server, ServerCredentials, type ServiceDefinition, status } from '@grpc/grpc-js';
+import { loadSync } from '@grpc/proto-loader';
+import { ReflectionService } from '@grpc/reflection';
+import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
+import { loadPlugin } from 'riser-host/testing';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { type Files, type Project, project } from '../support/project.ts';
+import { HostProcess, type Json } from '../support/riser.ts';
+import { gatewayProject, inRepository, TRACE } from './support.ts';
+
+const definitions = loadSync(inRepository('test/gateways/fixtures/kinds.proto'), { keepCase: true, longs: String });
+const servers: Server[] = [];
+let act: (call: Json, answer: Json) => void;
+let got: object = {};
+let made: Project;
+let host: HostProcess;
+
+/** `reflection` is a version that the server has, or none. */
+async function startServer(reflection?: string) {
+  const server = new Server();
+  const mirror = definitions['kinds.v1.Mirror'] as ServiceDefinition;
+  const asIs = (bytes: Buffer) => bytes;
+  server.addService(
+    { ...mirror, Echo: { ...mirror.Echo, requestDeserialize: asIs, responseSerialize: asIs } },
+    {
+      Echo: ({ request }, answer) => answer(null, request),
+      Act: (call, answer) => act(call, answer),
+      Get: (_, answer) => answer(null, got),
+    },
+  );
+  server.addService(definitions['kinds.v1.Other'] as ServiceDefinition, {
+    Get: (_, answer) => answer(null, { value: 'other' }),
+  });
+  new ReflectionService(definitions).addToServer({
+    addService(service: ServiceDefinition, implementation) {
+      if (service.ServerReflectionInfo.path.includes(`.${reflection}.`)) server.addService(service, implementation);
+    },
+  });
+  servers.push(server);
+  return `127.0.0.1:${await promisify(server.bindAsync.bind(server))('127.0.0.1:0', ServerCredentials.createInsecure())}`;
+}
+
+beforeAll(async () => {
+  made = gatewayProject('grpc', {
+    rpc: { address: await startServer('v1'), headers: { Authorization: 'Bearer key' }, maxAnswer: '64kB' },
+  });
+  host = await HostProcess.start(made.dir, { args: ['--strict'] });
+});
+
+afterAll(async () => {
+  await host?.stop();
+  for (const server of servers) server.forceShutdown();
+  made.remove();
+});
+
+const field = (number: number, bytes: Uint8Array) =>
+  new BinaryWriter().tag(number, WireType.LengthDelimited).bytes(bytes).finish();
+
+test('unary methods are served, with the service in a name that two would share', async () => {
+  expect(await host.plugin('rpc')).toMatchObject({
+    activities: ['RpcEcho', 'RpcAct', 'RpcMirrorGet', 'RpcOtherGet'],
+    skipped: [{ operation: 'kinds.v1.Mirror/Chat', reason: expect.stringContaining('bidi streaming') }],
+  });
+  expect((await host.call('RpcOtherGet')).body).toBe('other');
+});
+
+test("every kind of field crosses in protojson's form, and no zero is added", async () => {
+  const kinds = {
+    signedBig: '-9223372036854775808',
+    unsignedBig: '18446744073709551615',
+    ratio: 'Infinity',
+    blob: 'AP8=',
+    colour: 'RED',
+    children: [{ small: 1, children: [{}] }],
+    counts: { a: '9007199254740993' },
+    maybe: 0,
+    right: false,
+    at: '2030-01-31T09:30:00.500Z',
+    span: '-1.500s',
+    free: { a: [1, null, { b: 'c' }] },
+    anything: null,
+    mask: 'signedBig,at',
+    wrapped: '0',
+    packed: { '@type': 'type.googleapis.com/kinds.v1.Order', code: 7 },
+  };
+  expect((await host.call('RpcEcho', kinds)).body).toEqual(kinds);
+  expect((await host.call('RpcEcho', { small: 0 })).body).toEqual({});
+  expect((await host.call('RpcEcho', '{"signed_big":9007199254740993,"colour":1}')).body).toEqual({
+    signedBig: '9007199254740993',
+    colour: 'RED',
+  });
+});
+
+test("the server's own library agrees, and an enum value that is new to the descriptor passes", async () => {
+  got = { signed_big: '-5', colour: 9, counts: { a: '2' }, at: { seconds: 60 } };
+  expect((await host.call('RpcMirrorGet')).body).toEqual({
+    signedBig: '-5',
+    colour: 9,
+    counts: { a: '2' },
+    at: '1970-01-01T00:01:00Z',
+  });
+});
+
+test('bad input and an answer over the limit are final', async () => {
+  for (const input of [{ small: 2 ** 31 }, { colour: 'BLUE' }, { at: 'noon' }])
+    expect((await host.call('RpcEcho', input)).status).toBe(400);
+  for (const input of [{ left: 'a', right: true }, { signedBig: 'many' }])
+    expect((await host.call('RpcEcho', input)).status).toBe(422);
+  expect((await host.call('RpcEcho', { left: 'x'.repeat(70_000) })).body).toMatchObject({
+    retryable: false,
+    detail: expect.stringContaining('over the limit of 64kB'),
+  });
+});
+
+test('status codes are sorted into retryable and final', async () => {
+  act = ({ request }, answer) => answer({ code: request.code, details: 'Not today' });
+  const retryable: string[] = [];
+  for (let code = 1; code <= 16; code++) {
+    const { body } = await host.call('RpcAct', { code });
+    expect(body.detail).toContain(`${status[code]}: Not today`);
+    if (body.retryable) retryable.push(status[code]);
+  }
+  expect(retryable).toEqual([
+    'CANCELLED',
+    'UNKNOWN',
+    'DEADLINE_EXCEEDED',
+    'RESOURCE_EXHAUSTED',
+    'ABORTED',
+    'INTERNAL',
+    'UNAVAILABLE',
+  ]);
+});
+
+test('a wait is read from the pushback trailer or from RetryInfo', async () => {
+  const delay = field(1, new BinaryWriter().tag(1, WireType.Varint).int64(9).finish());
+  const details = field(
+    3,
+    Buffer.concat([field(1, Buffer.from('type.googleapis.com/google.rpc.RetryInfo')), field(2, delay)]),
+  );
+  for (const [name, value] of [
+    ['grpc-retry-pushback-ms', '9000'],
+    ['grpc-status-details-bin', Buffer.from(details)],
+  ] as const) {
+    const metadata = new Metadata();
+    metadata.set(name, value);
+    act = (_, answer) => answer({ code: status.UNAVAILABLE, metadata });
+    expect((await host.call('RpcAct')).headers.get('retry-after')).toBe('9');
+  }
+});
+
+test('headers, key, trace, deadline and cancellation go upstream', async () => {
+  const arrived = new Promise<Json>((resolve) => (act = resolve));
+  const leave = new AbortController();
+  const answered = host.call(
+    'RpcAct',
+    {},
+    { timeout: '1h', signal: leave.signal, headers: { 'idempotency-key': 'k', ...TRACE } },
+  );
+  const call = await arrived;
+  expect(call.metadata.getMap()).toMatchObject({ authorization: 'Bearer key', 'idempotency-key': 'k', ...TRACE });
+  expect(Math.round((call.getDeadline() - Date.now()) / 600_000)).toBe(6);
+  leave.abort();
+  await Promise.all([once(call, 'cancelled'), expect(answered).rejects.toThrow()]);
+});
+
+async function load(config: object, files: Files = {}) {
+  const plugin = await loadPlugin(project({ 'plugin.yaml': { name: 'rpc', uses: 'grpc', config }, ...files }).dir);
+  onTestFinished(() => plugin.close());
+  return plugin;
+}
+
+test('a server with only v1alpha reflection is served', async () => {
+  const plugin = await load({ address: await startServer('v1alpha'), include: ['Other/*'] });
+  expect(await plugin.call('RpcGet')).toBe('other');
+});
+
+test('a server without reflection needs descriptor files, and TLS is not silently dropped', async () => {
+  const address = await startServer();
+  const { fileDescriptorProtos } = definitions['kinds.v1.Kinds'] as { fileDescriptorProtos: Buffer[] };
+  const files = {
+    'kinds.binpb': Buffer.concat(fileDescriptorProtos.map((file) => field(1, file))),
+    'kinds.proto': 'syntax = "proto3";',
+  };
+  await expect(load({ address })).rejects.toThrow('has no reflection service');
+  await expect(load({ address, descriptors: ['kinds.proto'] }, files)).rejects.toThrow(
+    'is not a binary FileDescriptorSet',
+  );
+
+  const config = { address, descriptors: ['kinds.binpb'] };
+  expect(await (await load(config, files)).call('RpcEcho', { small: 1 })).toEqual({ small: 1 });
+  await expect((await load({ ...config, tls: true }, files)).call('RpcEcho')).rejects.toThrow('UNAVAILABLE');
+});
