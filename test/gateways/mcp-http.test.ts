@@ -27,7 +27,7 @@ function hostFor(config: object, options = {}) {
 test('the reference server, through Temporal, across its own restart', async () => {
   const start = async (port: string) => {
     const server = await startProgram(['--import', ON_LOOPBACK, REFERENCE_SERVER, 'streamableHttp'], { PORT: port });
-    onTestFinished(async () => void (await server.stop()));
+    onTestFinished(server.stop);
     return server;
   };
   const first = await start('0');

@@ -74,7 +74,10 @@ export async function startProgram(
 ) {
   const child = spawn(process.execPath, args, { env: { ...process.env, ...env } });
   const exited = once(child, 'exit');
-  const stop = () => child.kill('SIGKILL') && exited;
+  const stop = async () => {
+    child.kill('SIGKILL');
+    await exited;
+  };
   for await (const line of createInterface(child[stream])) {
     if (!ready.test(line)) continue;
     child.stdout.resume();
