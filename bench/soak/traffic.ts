@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import type { Client } from '@temporalio/client';
 import type { Queue, Server } from '../support/server.ts';
-import { callDirect, callDurableOnce } from './calls.ts';
+import { callDirect, startSingleAttempt } from './calls.ts';
 import type { SteadyInput } from './plugins/steady.ts';
 import type { Random } from './random.ts';
 import type { Finding } from './scenario.ts';
@@ -17,14 +17,18 @@ export class Traffic {
   readonly #direct = new Tally();
   readonly #durable = new Tally();
   readonly #callers: Promise<void>[] = [];
+  readonly #host: Server;
   readonly #random: Random;
   #stopped = false;
   #lastId = 0;
 
   constructor(host: Server, client: Client, queue: Queue, random: Random) {
+    this.#host = host;
     this.#random = random;
     this.#addCallers(DIRECT_CALLERS, this.#direct, (input) => callDirect(host, 'Steady', input));
-    this.#addCallers(DURABLE_CALLERS, this.#durable, (input) => callDurableOnce(client, queue, 'Steady', input));
+    this.#addCallers(DURABLE_CALLERS, this.#durable, async (input) =>
+      (await startSingleAttempt(client, queue, input)).result(),
+    );
   }
 
   /** Resolves once both kinds of call are getting through. */
@@ -34,7 +38,14 @@ export class Traffic {
 
   async finish(during: string): Promise<Finding[]> {
     await this[Symbol.asyncDispose]();
-    return [this.#direct.finding(`${during}: direct calls`), this.#durable.finding(`${during}: durable calls`)];
+    const findings = [
+      this.#direct.finding(`${during}: direct calls`),
+      this.#durable.finding(`${during}: durable calls`),
+    ];
+    // They tell a call that the host failed from one that an overloaded Temporal never delivered.
+    if (findings.some(({ holds }) => !holds))
+      console.error(`The host's last warnings:\n${this.#host.program.lastWarnings() || 'none'}`);
+    return findings;
   }
 
   async [Symbol.asyncDispose](): Promise<void> {

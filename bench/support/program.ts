@@ -18,6 +18,7 @@ export class Program {
   readonly #child: ChildProcessByStdio<null, Readable, Readable>;
   readonly #log = new EventEmitter();
   readonly #lastLines: string[] = [];
+  readonly #lastWarnings: string[] = [];
 
   constructor(nodeArguments: string[], env: NodeJS.ProcessEnv = {}) {
     this.#child = spawn(process.execPath, nodeArguments, {
@@ -45,6 +46,10 @@ export class Program {
     return this.#lastLines.join('\n');
   }
 
+  lastWarnings(): string {
+    return this.#lastWarnings.join('\n');
+  }
+
   async exited(): Promise<void> {
     if (this.isRunning()) await once(this.#child, 'exit');
   }
@@ -67,12 +72,17 @@ export class Program {
   }
 
   #take(line: string): void {
-    if (this.#lastLines.push(line) > LINES_KEPT) this.#lastLines.shift();
+    keep(this.#lastLines, line);
     const record = parseRecord(line);
     if (!record) return;
+    if (record.level === 'warn' || record.level === 'error') keep(this.#lastWarnings, line);
     this.#seen.set(record.msg, record);
     this.#log.emit('record', record);
   }
+}
+
+function keep(lines: string[], line: string): void {
+  if (lines.push(line) > LINES_KEPT) lines.shift();
 }
 
 function parseRecord(line: string): LogRecord | undefined {

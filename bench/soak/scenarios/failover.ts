@@ -6,6 +6,7 @@ import { Project } from '../../support/project.ts';
 import { post, startRiser, type Queue, type Server } from '../../support/server.ts';
 import { processTree } from '../../support/usage.ts';
 import { outputOf } from '../calls.ts';
+import { inLanes } from '../in-lanes.ts';
 import { codeOf } from '../plugin-sources.ts';
 import type { JournalEntry, JournalInput } from '../plugins/journal.ts';
 import type { Finding, Run, Scenario } from '../scenario.ts';
@@ -87,9 +88,9 @@ class HostPair {
 /** The calls go in shares, one for each blow, so that every blow meets calls in flight however fast they are. */
 class DurableCalls {
   readonly #tally = new Tally();
-  readonly #callers: Promise<void>[] = [];
   readonly #hosts: HostPair;
   readonly #run: Run;
+  #share = Promise.resolve();
   #shares = 0;
 
   constructor(hosts: HostPair, run: Run) {
@@ -110,17 +111,13 @@ class DurableCalls {
     }));
     const blowAt = first + (inputs.length * random.between(20, 40)) / 100;
 
-    // One iterator for all callers, so that each input is taken once.
-    const unsent = inputs.values();
-    const caller = async (): Promise<void> => {
-      for (const input of unsent) await this.#tally.count(() => this.#call(input));
-    };
-    this.#callers.push(...Array.from({ length: short ? CALLERS.short : CALLERS.full }, caller));
+    const callers = short ? CALLERS.short : CALLERS.full;
+    this.#share = inLanes(callers, inputs, (input) => this.#tally.count(() => this.#call(input)));
     await until('part of the calls to be answered', () => this.#tally.calls >= blowAt, CALL_LIMIT_MS);
   }
 
   async finish(): Promise<Tally> {
-    await Promise.all(this.#callers);
+    await this.#share;
     return this.#tally;
   }
 
