@@ -9,6 +9,7 @@ import { largeDocumentRow, relayRow } from './relay.ts';
 import type { Goal, Row } from './row.ts';
 import { HOST_CPU, standInRow } from './stand-in.ts';
 import { manyPluginsRow, onePluginRow } from './start.ts';
+import { tracingRow } from './tracing.ts';
 
 const LARGE_BYTES = 90_000;
 const CORES = availableParallelism();
@@ -64,6 +65,8 @@ export function allRows(dataDir?: string): Row[] {
     endToEndRow,
     relayRow('relay-small', '150 B body', smallEcho),
     relayRow('relay-large', '90 kB body of records', () => recordsEcho(LARGE_BYTES)),
+    tracingRow('tracing-small', '150 B echo', smallEcho),
+    tracingRow('tracing-large', '90 kB echo of records', () => recordsEcho(LARGE_BYTES)),
     manyPluginsRow,
     onePluginRow,
     ...(dataDir ? [largeDocumentRow(dataDir)] : []),

@@ -21,19 +21,22 @@ export interface RiserOptions {
   /** Without one the host runs without Temporal. */
   queue?: Queue;
   nodeFlags?: string[];
+  env?: NodeJS.ProcessEnv;
   /** Goes on although a plugin is refused. */
   lenient?: boolean;
 }
 
 export function startRiser(project: Project, options: RiserOptions = {}): Promise<Server> {
-  const { command = 'serve', queue, nodeFlags = [], lenient } = options;
+  const { command = 'serve', queue, nodeFlags = [], env, lenient } = options;
   const temporal = queue ? ['--temporal', queue.address, '--service', queue.name] : ['--no-temporal'];
   const strict = command === 'serve' && !lenient ? ['--strict'] : [];
-  return startServer([...nodeFlags, RISER, command, '--dir', project.dir, '--port', '0', ...temporal, ...strict]);
+  return startServer([...nodeFlags, RISER, command, '--dir', project.dir, '--port', '0', ...temporal, ...strict], {
+    env,
+  });
 }
 
-export async function startServer(nodeArguments: string[], { http = true } = {}): Promise<Server> {
-  const program = new Program(nodeArguments);
+export async function startServer(nodeArguments: string[], { http = true, env = {} } = {}): Promise<Server> {
+  const program = new Program(nodeArguments, env);
   const stop = (): Promise<void> => program[Symbol.asyncDispose]();
   try {
     const url = http ? String((await program.logged('listening')).url) : '';
