@@ -2,6 +2,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { toNodeHandler } from '@modelcontextprotocol/node';
 import { createMcpHandler, ProtocolError, ProtocolErrorCode, Server } from '@modelcontextprotocol/server';
+import { writeJson } from '../../envelope/exact-json.ts';
 import { markDigits, unmarkDigits } from '../../gateways/mcp/digits.ts';
 import type { Core } from '../../host/core.ts';
 import { VERSION } from '../../host/version.ts';
@@ -17,7 +18,10 @@ export type McpEndpoint = (
 const NOT_JSON = {
   jsonrpc: '2.0',
   id: null,
-  error: { code: ProtocolErrorCode.ParseError, message: 'the body is not valid JSON' },
+  error: {
+    code: ProtocolErrorCode.ParseError,
+    message: 'the body is not valid JSON, or its nesting or a number is too large',
+  },
 };
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
@@ -35,12 +39,19 @@ export function mcpEndpoint(core: Core): McpEndpoint {
   return async (request, response, body) => {
     let message: unknown;
     try {
-      if (request.method === 'POST') message = JSON.parse(markDigits(utf8.decode(body)));
+      if (request.method === 'POST') message = readMessage(body);
     } catch {
       return void response.writeHead(400, { 'content-type': 'application/json' }).end(JSON.stringify(NOT_JSON));
     }
     await serve(request, response, message);
   };
+}
+
+/** The library writes a message out again, so one that would not come through that whole throws here. */
+function readMessage(body: Buffer | undefined): unknown {
+  const message: unknown = JSON.parse(markDigits(utf8.decode(body)));
+  writeJson(message);
+  return message;
 }
 
 /** A server for one request. Older revisions of the protocol tell of changes only within a session. */
