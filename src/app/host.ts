@@ -8,6 +8,7 @@ import { type HostOptions, resolveSettings } from '../host/settings.ts';
 import { Telemetry } from '../host/telemetry/telemetry.ts';
 import { Refusal } from '../plugins/problem.ts';
 import { attachWorkflows } from '../workflows/attach.ts';
+import { Membership } from './membership.ts';
 
 export interface StartOptions extends HostOptions {
   /** Reload a plugin whenever one of its files is saved. */
@@ -31,6 +32,7 @@ export class Host {
   readonly #core: Core;
   readonly #telemetry: Telemetry;
   readonly #started: Promise<void>;
+  readonly #membership: Membership;
   #http: HttpServer | undefined;
   #watcher: { close(): Promise<void> } | undefined;
   #stopped: Promise<void> | undefined;
@@ -42,10 +44,12 @@ export class Host {
     this.#telemetry = telemetry;
     telemetry.watch(core);
     attachWorkflows(core);
+    this.#membership = new Membership(core);
     this.#started = this.#start(options);
     this.ready = this.#started.then(
       async () => {
         await core.link?.connected;
+        this.#membership.markServing();
         const { listed, entries } = core.registry;
         core.context.log.info({ activities: listed.length, plugins: entries.length }, 'ready');
       },
@@ -72,6 +76,11 @@ export class Host {
   /** The operator's port, unless the host has none. */
   get url(): string | undefined {
     return this.#http?.url;
+  }
+
+  /** The port of the platform's direct runtime, if it is open. */
+  get grpcPort(): number | undefined {
+    return this.#membership.grpcPort;
   }
 
   /** A direct call: one attempt in this host. Rejects with a `CallError`. */
@@ -118,12 +127,13 @@ export class Host {
     return (this.#stopped ??= this.#shutDown().then(() => log.info('stopped')));
   }
 
-  /** The three parts start side by side, and all have ended before a failure of one is reported. */
+  /** The parts start side by side, and all have ended before a failure of one is reported. */
   async #start(options: StartOptions): Promise<void> {
     const loaded = this.#load(options);
-    const parts = [loaded, this.#listen(), this.#core.connect(loaded)];
+    const parts = [loaded, this.#listen(), this.#membership.listen(), this.#core.connect(loaded)];
     await Promise.allSettled(parts);
     await Promise.all(parts);
+    await this.#membership.join();
   }
 
   async #load({ watch, types = false }: StartOptions): Promise<void> {
@@ -153,8 +163,10 @@ export class Host {
 
   /** The port stays open to the end, so that callers and probes are told that the host is stopping. */
   async #shutDown(): Promise<void> {
+    // The platform stops sending calls before the host stops taking them.
+    if (this.#membership.hasJoined) await this.#membership.leave();
     await Promise.all([this.#watcher?.close(), this.#core.stop()]);
-    await this.#http?.close();
+    await Promise.all([this.#membership.close(), this.#http?.close()]);
     await this.#telemetry.close();
   }
 

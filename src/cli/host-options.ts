@@ -1,4 +1,5 @@
 import { type Command, Option } from 'commander';
+import type { PlatformOptions } from '../host/platform/settings.ts';
 import type { HostOptions } from '../host/settings.ts';
 import { asMilliseconds, asPort, dirOption, stateDirOption } from './options.ts';
 
@@ -6,9 +7,10 @@ import { asMilliseconds, asPort, dirOption, stateDirOption } from './options.ts'
 export type HostFlags = Pick<
   HostOptions,
   'dir' | 'stateDir' | 'service' | 'temporal' | 'namespace' | 'host' | 'port' | 'logLevel'
-> & {
-  drain?: number;
-};
+> &
+  PlatformOptions & {
+    drain?: number;
+  };
 
 export function withHostFlags(command: Command): Command {
   return command
@@ -20,6 +22,10 @@ export function withHostFlags(command: Command): Command {
     .option('--service <name>', 'the task queue', 'riser')
     .option('--host <address>', "the address of the operator's port; any but loopback needs RISER_TOKEN", '127.0.0.1')
     .option('--port <port>', "the operator's port, or 0 for any free one", asPort, 7400)
+    .option('--grpc-port <port>', "open the platform's direct runtime on this port (default: 9400 with Consul)", asPort)
+    .option('--grpc-host <address>', 'its address; any but loopback needs BACKPLANE_INTERNAL_SECRET')
+    .option('--consul <address>', 'join the platform through this Consul agent (default: $BACKPLANE_CONSUL_ADDR)')
+    .option('--require-encryption', 'refuse payloads from Temporal that are not sealed')
     .option('--drain <time>', 'how long calls may go on after a stop signal (default: 10s)', asMilliseconds)
     .addOption(
       new Option('--log-level <level>', '(default: info)').choices(['debug', 'info', 'warn', 'error', 'silent']),

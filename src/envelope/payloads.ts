@@ -39,6 +39,7 @@ export function readCall(argument: Payload | undefined): { encoding: Encoding; c
   if (encoding === 'json/protobuf' && messageType !== CALL_TYPE) return plainCall(data);
   if (encoding === 'json/protobuf') return { encoding, call: callFromJson(data) };
   if (encoding === 'binary/protobuf' && messageType === CALL_TYPE) return { encoding, call: callFromBinary(data) };
+  if (encoding === 'binary/backplane-sealed') throw new Error('it is sealed: set BACKPLANE_TEMPORAL_ENCRYPTION_KEY');
   throw new Error(`a payload encoded as "${encoding}" cannot be read; send json/plain or a ${CALL_TYPE}`);
 }
 

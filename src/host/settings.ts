@@ -1,12 +1,14 @@
 import { accessSync, constants, existsSync, statSync } from 'node:fs';
-import { isIP } from 'node:net';
 import { tmpdir, userInfo } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import type { Environment } from '../plugins/loading/config.ts';
+import { isLoopback } from './loopback.ts';
+import { type PlatformOptions, type PlatformSettings, resolvePlatform } from './platform/settings.ts';
+import { withSynonyms } from './platform/variables.ts';
 
 export type LogSetting = 'debug' | 'info' | 'warn' | 'error' | 'silent';
 
-export interface HostOptions {
+export interface HostOptions extends PlatformOptions {
   /** The project: the folder that holds `plugins/` and `contracts/`. Default: the working folder. */
   dir?: string;
   /** Where state and caches go. Default: `.riser` in the project. */
@@ -43,8 +45,10 @@ type Optional = 'temporal' | 'namespace' | 'token' | 'callToken';
 
 /** The options with every default applied and checked. */
 export type Settings = Readonly<
-  Required<Omit<HostOptions, Optional>> &
-    Pick<HostOptions, Optional> & { pluginsDir: string; contractsDir: string; cacheDir: string }
+  Required<Omit<HostOptions, Optional | keyof PlatformOptions>> & { platform: PlatformSettings } & Pick<
+      HostOptions,
+      Optional
+    > & { pluginsDir: string; contractsDir: string; cacheDir: string }
 >;
 
 export const DEFAULT_DRAIN_MS = 10_000;
@@ -53,7 +57,8 @@ const SERVICE_NAME = /^[a-z][a-z0-9-]*$/;
 const LOG_SETTINGS: readonly string[] = ['debug', 'info', 'warn', 'error', 'silent'] satisfies LogSetting[];
 
 export function resolveSettings(options: HostOptions): Settings {
-  const env = options.env ?? process.env;
+  const env = withSynonyms(options.env ?? process.env);
+  const host = options.host ?? '127.0.0.1';
   const dir = resolve(options.dir ?? '.');
   const stateDir = resolve(options.stateDir ?? join(dir, '.riser'));
   const settings: Settings = {
@@ -65,7 +70,7 @@ export function resolveSettings(options: HostOptions): Settings {
     service: options.service ?? 'riser',
     temporal: options.temporal,
     namespace: options.namespace,
-    host: options.host ?? '127.0.0.1',
+    host,
     port: options.port ?? 7400,
     token: options.token || env.RISER_TOKEN || undefined,
     callToken: options.callToken || env.RISER_CALL_TOKEN || undefined,
@@ -74,14 +79,11 @@ export function resolveSettings(options: HostOptions): Settings {
     drainMs: options.drainMs ?? DEFAULT_DRAIN_MS,
     idleMs: options.idleMs ?? 60_000,
     logLevel: options.logLevel ?? ((env.RISER_LOG_LEVEL || 'info') as LogSetting),
+    platform: resolvePlatform(options, env, host),
     env,
   };
   check(settings);
   return settings;
-}
-
-export function isLoopback(host: string): boolean {
-  return host === 'localhost' || host === '::1' || (isIP(host) === 4 && host.startsWith('127.'));
 }
 
 function check({ dir, service, host, port, token, logLevel }: Settings): void {

@@ -21,8 +21,7 @@ export class ShownPayloads {
   /** `name` is the activity or workflow whose input or output the payload is. */
   async valueOf(payload: Payload | null | undefined, name = '', role: Role = 'input'): Promise<unknown> {
     if (!payload) return undefined;
-    const [opened] = await this.#server.unseal([payload]);
-    return this.masked(jsonIn(opened as Payload, role), name, role);
+    return this.masked(jsonIn(await this.#opened(payload), role), name, role);
   }
 
   /** A field is masked if any revision has called it secret, since a run may be older or newer than this host. */
@@ -35,12 +34,18 @@ export class ShownPayloads {
 
   /** The step that a binding names in its envelope. */
   async labelOf(payload: Payload | undefined): Promise<string | undefined> {
-    const [opened] = await this.#server.unseal(payload ? [payload] : []);
+    const opened = payload && (await this.#opened(payload));
     try {
       return readCall(opened).call.step || undefined;
     } catch {
       return undefined;
     }
+  }
+
+  /** A run from before a change of keys can still be listed. */
+  async #opened(payload: Payload): Promise<Payload> {
+    const [opened = payload] = await this.#server.unseal([payload]).catch(() => []);
+    return opened;
   }
 }
 

@@ -1,7 +1,8 @@
 import { hash, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Failure } from '../../envelope/failure.ts';
-import { isLoopback, type Settings } from '../../host/settings.ts';
+import { isLoopback } from '../../host/loopback.ts';
+import type { Settings } from '../../host/settings.ts';
 
 /** Who may use a route: anyone, holders of either token, or holders of the operator's. */
 export type Access = 'open' | 'call' | 'operator';

@@ -8,6 +8,7 @@ import { MAX_PAYLOAD_BYTES } from '../../plugins/limits.ts';
 import { refuse } from './answers.ts';
 import type { Guard } from './guard.ts';
 import { listingRoutes } from './listing-routes.ts';
+import { manifestRoute } from './manifest-route.ts';
 import { mcpRoute } from './mcp-route.ts';
 import { observationRoutes } from './observation-routes.ts';
 import { operatorRoutes } from './operator-routes.ts';
@@ -43,6 +44,7 @@ export async function createRouter(core: Core, guard: Guard): Promise<RequestLis
   listingRoutes(server, core);
   operatorRoutes(server, core);
   observationRoutes(server, core);
+  manifestRoute(server, core);
   mcpRoute(server, core);
   await server.ready();
   return (request, response) => server.routing(request, response);

@@ -85,7 +85,7 @@ export class Ledger {
       workflowId: this.#nextId,
       workflowType: { name: 'RiserLearned' },
       taskQueue: { name: `${this.#service}.learned` },
-      input: { payloads: await packEntry(entry) },
+      input: { payloads: await this.#server.seal(await packEntry(entry)) },
       workflowIdReusePolicy: REJECT_DUPLICATE,
       workflowStartDelay: CENTURY as never,
     };
@@ -112,7 +112,8 @@ export class Ledger {
     const request = { namespace, execution: { workflowId: this.#nextId }, maximumPageSize: 1 };
     try {
       const { history } = await this.#server.ask(() => client.workflowService.getWorkflowExecutionHistory(request));
-      return history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads ?? [];
+      const started = history?.events?.[0]?.workflowExecutionStartedEventAttributes;
+      return await this.#server.unseal(started?.input?.payloads ?? []);
     } catch (error) {
       if (grpcCauseOf(error)?.code === GRPC_CODES.notFound) return undefined;
       throw error;

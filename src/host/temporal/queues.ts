@@ -9,7 +9,12 @@ export function flowQueueOf(service: string): string {
   return `${service}.flows`;
 }
 
+/** The queue of the workflow that takes a hook's call to the platform. */
+export function hookQueueOf(service: string): string {
+  return `${service}.hooks`;
+}
+
 /** Every queue on which the hosts of a service run workflows. */
 export function queuesOf(service: string): string[] {
-  return [service, flowQueueOf(service), callQueueOf(service)];
+  return [service, flowQueueOf(service), callQueueOf(service), hookQueueOf(service)];
 }

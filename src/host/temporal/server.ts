@@ -6,6 +6,7 @@ import type { DataConverter, Payload } from '@temporalio/common';
 import { decode, encode } from '@temporalio/common/internal/internal-non-workflow';
 import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
 import type { NativeConnectionOptions } from '@temporalio/worker';
+import { SEALING_BYTES, SealingCodec } from '../../envelope/seal.ts';
 import type { Settings } from '../settings.ts';
 import { instanceId } from '../telemetry/log.ts';
 import { SEND_TRACE_HEADER } from './trace-header.ts';
@@ -31,13 +32,14 @@ export class TemporalServer {
   readonly identity: string;
   readonly connectionOptions: NativeConnectionOptions;
   readonly client: Client;
+  readonly #sealingBytes: number;
   readonly #closing = new AbortController();
 
   constructor(settings: Settings) {
     const { connectionOptions, namespace } = usualSettings(settings.env as Record<string, string>);
     this.address = settings.temporal || connectionOptions.address || '127.0.0.1:7233';
     this.namespace = settings.namespace ?? namespace ?? 'default';
-    this.identity = instanceId(settings.service);
+    this.identity = settings.platform.instance ?? instanceId(settings.service);
     // Compressing each poll and result costs more of the host's time than the call does.
     this.connectionOptions = { ...connectionOptions, address: this.address, grpcCompression: { codec: 'none' } };
     setMaxListeners(0, this.#closing.signal);
@@ -54,12 +56,14 @@ export class TemporalServer {
       ],
       channelArgs: { 'grpc.initial_reconnect_backoff_ms': 250, 'grpc.max_reconnect_backoff_ms': 1000 },
     });
-    const { identity } = this;
+    const { sealing } = settings.platform;
+    const dataConverter = { ...DATA_CONVERTER, payloadCodecs: sealing ? [new SealingCodec(sealing)] : [] };
+    this.#sealingBytes = sealing ? SEALING_BYTES : 0;
     this.client = new Client({
       connection,
       namespace: this.namespace,
-      identity,
-      dataConverter: DATA_CONVERTER,
+      identity: this.identity,
+      dataConverter,
       interceptors: SEND_TRACE_HEADER,
     });
   }
@@ -96,7 +100,8 @@ export class TemporalServer {
     const { namespaceInfo } = await this.ask(() => this.client.workflowService.describeNamespace({ namespace }));
     return {
       standaloneActivities: namespaceInfo?.capabilities?.standaloneActivities ?? false,
-      payloadLimit: namespaceInfo?.limits?.blobSizeLimitError?.toNumber() || DEFAULT_PAYLOAD_LIMIT,
+      payloadLimit:
+        (namespaceInfo?.limits?.blobSizeLimitError?.toNumber() || DEFAULT_PAYLOAD_LIMIT) - this.#sealingBytes,
     };
   }
 

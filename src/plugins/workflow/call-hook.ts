@@ -1,6 +1,8 @@
 import { rawValueTypeInfo } from '@temporalio/common';
 import { ApplicationFailure, executeChild, isCancellation, TimeoutFailure, uuid4 } from '@temporalio/workflow';
+import type { FailureCode } from '../../envelope/failure.ts';
 import type { HookOptions, Hooks, InputIn, NameIn, OutputIn } from '../author/hooks.ts';
+import { HOOK_TIMEOUT, NO_BINDING } from '../author/hooks.ts';
 import { hookErrorOf } from '../hook-error.ts';
 import { fullName } from './catalog.ts';
 import { plainJson } from './converter.ts';
@@ -27,8 +29,14 @@ export async function callHook<Name extends NameIn<Hooks>>(
   }).catch((error: Error) => {
     if (isCancellation(error)) throw error;
     const { message } = error.cause instanceof Error ? error.cause : error;
-    const code = error.cause instanceof TimeoutFailure ? 'deadline' : 'hook-failed';
-    throw ApplicationFailure.create(hookErrorOf(fullName(name), { code, message }));
+    throw ApplicationFailure.create(hookErrorOf(fullName(name), { code: codeOf(error.cause), message }));
   });
   return askHost(STEPS.readHookOutput, [name, answer]);
+}
+
+/** Only the platform can tell whether it has a binding, so that may come as the child's failure. */
+function codeOf(cause: unknown): FailureCode {
+  const type = cause instanceof ApplicationFailure ? cause.type : undefined;
+  if (type === NO_BINDING) return 'no-binding';
+  return type === HOOK_TIMEOUT || cause instanceof TimeoutFailure ? 'deadline' : 'hook-failed';
 }

@@ -7,6 +7,8 @@ import { decode } from '../decoding/decode.ts';
 
 // The stages of a hook call, which are the same for a handler and for a workflow.
 
+const UNBOUND = Buffer.from('{}');
+
 /** The plugin's hook that its code means, or why there is none. */
 export function findHook({ name: plugin, hooks }: Descriptor, name: string): Hook | Failure {
   const hook = hooks.find(({ handler }) => handler === name);
@@ -41,12 +43,15 @@ export async function routeCall(hook: Hook, call: HookCall, binders: readonly Ho
     const route = await binder.route(call);
     if (route) return 'outcome' in route ? { outcome: await checkOutcome(hook, route.outcome) } : route;
   }
-  if (!hook.required) return { outcome: Buffer.from('{}') };
+  if (!hook.required) return { outcome: UNBOUND };
   return { outcome: { code: 'no-binding', message: 'it is required, and nothing is bound to it' } };
 }
 
 export async function checkOutcome(hook: Hook, outcome: Outcome): Promise<Outcome> {
-  return isFailure(outcome) ? outcome : decode(hook.contract, 'output', outcome);
+  if (isFailure(outcome)) return outcome;
+  const output = await decode(hook.contract, 'output', outcome);
+  // The platform answers an optional hook that is not bound with `{}`, whatever its contract requires.
+  return isFailure(output) && !hook.required && UNBOUND.equals(outcome) ? outcome : output;
 }
 
 /** How the ids of the workflows that answer a hook begin. */

@@ -1,0 +1,15 @@
+import type { FastifyInstance } from 'fastify';
+import type { Core } from '../../host/core.ts';
+
+const PROTOBUF = 'application/x-protobuf';
+
+/** The platform's manifest: as protobuf's JSON, or the very bytes that Consul holds for a caller that accepts them. */
+export function manifestRoute(server: FastifyInstance, core: Core): void {
+  server.get('/v1/manifest', { config: { access: 'call' } }, async ({ headers }, reply) => {
+    if (!core.registry.isLoaded) await core.loader.settled;
+    const { manifestsOf, manifestJson } = await import('../../host/platform/manifests.ts');
+    const manifest = manifestsOf(core).current();
+    reply.header('vary', 'accept');
+    return headers.accept?.includes(PROTOBUF) ? reply.type(PROTOBUF).send(manifest.bytes) : manifestJson(manifest);
+  });
+}

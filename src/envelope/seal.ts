@@ -1,0 +1,101 @@
+// A sealed payload is the platform's: the whole original payload in protobuf, under AES-256-GCM.
+//
+//   0x01 | key id (8 bytes) | nonce (12) | ciphertext | tag (16)
+//
+// The key id is the start of the key's SHA-256. The first nine bytes and a fixed label are the associated data.
+import { createCipheriv, createDecipheriv, hash, randomBytes } from 'node:crypto';
+import type { Payload, PayloadCodec } from '@temporalio/common';
+import proto from '@temporalio/proto';
+
+export interface Sealing {
+  /** Of 32 bytes each. The first seals, and all open. */
+  readonly keys: readonly [Uint8Array, ...Uint8Array[]];
+  /** Refuse a payload that is not sealed. */
+  readonly isRequired: boolean;
+}
+
+/** More than sealing adds to a payload. */
+export const SEALING_BYTES = 128;
+
+const ENCODING = Buffer.from('binary/backplane-sealed');
+const LABEL = Buffer.from('backplane/temporal-payload');
+const LOCAL_KEY = 0x01;
+const HEADER_BYTES = 9;
+const NONCE_BYTES = 12;
+const TAG_BYTES = 16;
+
+const PayloadMessage = proto.temporal.api.common.v1.Payload;
+
+interface Key {
+  readonly secret: Uint8Array;
+  readonly header: Buffer;
+}
+
+export class SealingCodec implements PayloadCodec {
+  readonly #current: Key;
+  readonly #keys: readonly Key[];
+  readonly #isRequired: boolean;
+
+  constructor({ keys, isRequired }: Sealing) {
+    this.#current = keyOf(keys[0]);
+    this.#keys = keys.map(keyOf);
+    this.#isRequired = isRequired;
+  }
+
+  async encode(payloads: Payload[]): Promise<Payload[]> {
+    return payloads.map((payload) => this.#seal(payload));
+  }
+
+  async decode(payloads: Payload[]): Promise<Payload[]> {
+    return payloads.map((payload) => (isSealed(payload) ? this.#open(payload) : this.#passed(payload)));
+  }
+
+  #seal(payload: Payload): Payload {
+    const { secret, header } = this.#current;
+    const nonce = randomBytes(NONCE_BYTES);
+    const cipher = createCipheriv('aes-256-gcm', secret, nonce).setAAD(Buffer.concat([header, LABEL]));
+    const ciphertext = cipher.update(PayloadMessage.encode(payload).finish());
+    const data = Buffer.concat([header, nonce, ciphertext, cipher.final(), cipher.getAuthTag()]);
+    return { metadata: { encoding: ENCODING }, data };
+  }
+
+  #open(payload: Payload): Payload {
+    const data = payload.data ?? new Uint8Array();
+    const bodyAt = HEADER_BYTES + NONCE_BYTES;
+    if (data.length < bodyAt + TAG_BYTES) throw new Error('a sealed payload is cut short');
+    const { secret, header } = this.#keyFor(Buffer.from(data.subarray(0, HEADER_BYTES)));
+    const decipher = createDecipheriv('aes-256-gcm', secret, data.subarray(HEADER_BYTES, bodyAt))
+      .setAAD(Buffer.concat([header, LABEL]))
+      .setAuthTag(data.subarray(-TAG_BYTES));
+    try {
+      const plaintext = decipher.update(data.subarray(bodyAt, -TAG_BYTES));
+      decipher.final();
+      return PayloadMessage.decode(plaintext);
+    } catch {
+      throw new Error('a sealed payload is damaged, or has been changed');
+    }
+  }
+
+  #keyFor(header: Buffer): Key {
+    if (header[0] !== LOCAL_KEY)
+      throw new Error('a payload is not sealed with a local key, and Riser has no Vault mode');
+    const key = this.#keys.find((each) => each.header.equals(header));
+    if (key) return key;
+    const id = header.toString('hex', 1);
+    throw new Error(`a payload is sealed with a key (id ${id}) that must be in BACKPLANE_TEMPORAL_ENCRYPTION_PREVIOUS`);
+  }
+
+  #passed(payload: Payload): Payload {
+    if (this.#isRequired) throw new Error('a payload is not sealed, and this host requires encryption');
+    return payload;
+  }
+}
+
+function isSealed({ metadata }: Payload): boolean {
+  return metadata?.encoding !== undefined && ENCODING.equals(metadata.encoding);
+}
+
+function keyOf(secret: Uint8Array): Key {
+  const id = hash('sha256', secret, 'buffer').subarray(0, HEADER_BYTES - 1);
+  return { secret, header: Buffer.concat([Buffer.of(LOCAL_KEY), id]) };
+}
