@@ -1,0 +1,30 @@
+import { existsSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { cachedCliPath, findOnPath } from '../../dist/cli/local-temporal/find-cli.js';
+import { installFromCondaForge, usableConda } from './conda.js';
+
+const VERSIONS = { consul: '1.7.3', 'docker-compose': '5.5.1' };
+
+/** Leaves Consul and Compose where `testProgram` finds them. Without conda, only the tests that need them fail. */
+export async function ensureTestPrograms() {
+  const conda = usableConda();
+  for (const [name, version] of Object.entries(VERSIONS)) {
+    if (!conda || installed(name)) continue;
+    await installFromCondaForge(conda, { name, version, program: `bin/${name}`, launcher: launcherOf(name) });
+  }
+}
+
+/** The path of the program on PATH, else of the one that was installed for the tests. */
+export function testProgram(name) {
+  const path = installed(name);
+  if (!path) throw new Error(`This test needs ${name}. Put it or micromamba on PATH, then run "npm test".`);
+  return path;
+}
+
+function installed(name) {
+  return findOnPath(name) ?? [launcherOf(name)].find(existsSync);
+}
+
+function launcherOf(name) {
+  return join(dirname(cachedCliPath()), '..', `${name}-${VERSIONS[name]}`, name);
+}
