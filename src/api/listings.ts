@@ -1,4 +1,4 @@
-import type { ActivityDetail, ActivityListing, PluginListing } from '../client/listings.ts';
+import type { ActivityDetail, ActivityListing, ActivitySummary, PluginListing } from '../client/listings.ts';
 import type { History } from '../host/contracts/history.ts';
 import type { Declaration, PluginEntry } from '../host/registry.ts';
 import type { Metrics } from '../host/telemetry/metrics.ts';
@@ -6,15 +6,18 @@ import { formatDuration } from '../plugins/quantities.ts';
 import type { Contract } from '../schema/contract.ts';
 import { maskSchema } from '../schema/secrets.ts';
 
-export function activityListing({ activity, plugin, revision }: Declaration): ActivityListing {
-  const { input, output, relay, raw } = masked(activity.contract);
+export function activityListing(served: Declaration): ActivityListing {
+  const { input, output } = maskedContract(served.activity.contract);
+  return { ...activitySummary(served), input, output };
+}
+
+export function activitySummary({ activity, plugin, revision }: Declaration): ActivitySummary {
+  const { relay, raw } = activity.contract;
   return {
     name: activity.name,
     kind: activity.contract.kind ? 'workflow' : 'activity',
     plugin: plugin.name,
     description: activity.description,
-    input,
-    output,
     relay,
     raw,
     startToClose: formatDuration(activity.startToCloseMs),
@@ -27,7 +30,16 @@ export function activityListing({ activity, plugin, revision }: Declaration): Ac
 export function activityDetail(served: Declaration, history: History | undefined): ActivityDetail {
   const revisions = (history?.revisionsOf(served.activity.name) ?? []).map(
     ({ revision, recordedAt, plugin, version, verdict, acceptedBreak, retired, contract }) => {
-      return { revision, recordedAt, plugin, version, verdict, acceptedBreak, retired, contract: masked(contract) };
+      return {
+        revision,
+        recordedAt,
+        plugin,
+        version,
+        verdict,
+        acceptedBreak,
+        retired,
+        contract: maskedContract(contract),
+      };
     },
   );
   return { ...activityListing(served), revisions };
@@ -61,7 +73,7 @@ export function pluginListing(
   };
 }
 
-function masked(contract: Contract): Contract {
+export function maskedContract(contract: Contract): Contract {
   const [input, output] = [contract.input, contract.output].map((schema) => schema && maskSchema(schema));
   return { ...contract, input, output };
 }

@@ -2,6 +2,7 @@ import { type IncomingMessage, type OutgoingHttpHeaders, request as httpRequest 
 import { request as httpsRequest } from 'node:https';
 import { text as readText } from 'node:stream/consumers';
 import { CallError } from '../envelope/call-error.ts';
+import { readJson } from '../envelope/exact-json.ts';
 import { isFailureCode } from '../envelope/failure.ts';
 import { fromProblemDetails, type ProblemDetails } from '../envelope/problem-details.ts';
 
@@ -41,7 +42,7 @@ export class Connection {
   async text(method: string, path: string, options: RequestOptions = {}): Promise<string> {
     const { status, type, body } = await this.#exchange(method, path, options);
     if (status >= 200 && status < 300) return body;
-    const problem = type.startsWith('application/problem+json') ? (JSON.parse(body) as ProblemDetails) : undefined;
+    const problem = type.startsWith('application/problem+json') ? (readJson(body) as ProblemDetails) : undefined;
     if (problem && isFailureCode(problem.code)) throw new CallError(fromProblemDetails(problem));
     throw new ConnectionError(`${this.url} answered ${status}: ${problem?.detail ?? body.slice(0, 200)}`);
   }

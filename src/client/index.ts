@@ -7,5 +7,6 @@ export type * from './observations.ts';
 export type { CallerContracts } from './payloads.ts';
 export { createTypedClient, type TypedClient } from './typed-client.ts';
 export type * from './audit.ts';
+export type * from './contracts.ts';
 export type * from './runs.ts';
 export type * from './schedules.ts';

@@ -20,6 +20,8 @@ export interface ActivityListing {
   revision?: number;
 }
 
+export type ActivitySummary = Omit<ActivityListing, 'input' | 'output'>;
+
 export interface RevisionListing {
   revision: number;
   recordedAt: string;

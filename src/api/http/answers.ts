@@ -9,14 +9,19 @@ export function answer(response: ServerResponse, outcome: Outcome): void {
   response.writeHead(200, ['content-type', 'application/json', 'content-length', String(outcome.length)]).end(outcome);
 }
 
-export function refuse(reply: FastifyReply, failure: Failure): void {
+/** `write` is for a failure that holds a user's value, in which there may be a bigint. */
+export function refuse(reply: FastifyReply, failure: Failure, write?: (problem: unknown) => string): void {
   reply.hijack();
-  answerProblem(reply.raw, failure);
+  answerProblem(reply.raw, failure, write);
 }
 
-function answerProblem(response: ServerResponse, failure: Failure): void {
+function answerProblem(
+  response: ServerResponse,
+  failure: Failure,
+  write: (problem: unknown) => string = JSON.stringify,
+): void {
   const problem = toProblemDetails(failure);
-  const body = JSON.stringify(problem);
+  const body = write(problem);
   const headers: OutgoingHttpHeaders = {
     'content-type': 'application/problem+json',
     'content-length': Buffer.byteLength(body),

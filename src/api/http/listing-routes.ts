@@ -1,7 +1,6 @@
 import type { FastifyInstance } from 'fastify';
 import type { ActivityListing, PluginListing } from '../../client/listings.ts';
 import type { Core } from '../../host/core.ts';
-import { VERSION } from '../../host/version.ts';
 import { refuse } from './answers.ts';
 
 const FOR_CALLERS = { config: { access: 'call' } } as const;
@@ -22,23 +21,11 @@ export function listingRoutes(server: FastifyInstance, core: Core): void {
     return registry.entries.map((entry) => pluginListing(entry, context.metrics));
   };
 
-  server.get('/', FOR_CALLERS, () => ({
-    service: context.settings.service,
-    version: VERSION,
-    links: [
-      '/v1/activities',
-      '/v1/plugins',
-      '/v1/workflows',
-      '/v1/runs',
-      '/v1/schedules',
-      '/v1/audit',
-      '/v1/openapi.json',
-      '/healthz/readiness',
-      '/metrics',
-    ],
-  }));
-
-  server.get('/v1/activities', FOR_CALLERS, async () => ({ activities: await activities() }));
+  server.get<{ Querystring: { schemas?: string } }>('/v1/activities', FOR_CALLERS, async ({ query }) => {
+    if (query.schemas !== 'false') return { activities: await activities() };
+    const { activitySummary } = await listings();
+    return { activities: registry.listed.map(activitySummary) };
+  });
 
   server.get<{ Params: { name: string } }>('/v1/activities/:name', FOR_CALLERS, async ({ params }, reply) => {
     const { activityDetail } = await listings();

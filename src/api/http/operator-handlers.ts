@@ -15,6 +15,8 @@ import { activityDetail } from '../listings.ts';
 import { byName, hookListing, workflowListing } from '../workflow-listings.ts';
 import type { Exchange, Handler } from './operator-exchange.ts';
 
+export { diffContract, listSchedulesOfActivity } from './contract-handlers.ts';
+
 const text = z.string().min(1).max(1000).optional();
 const moment = z.iso
   .datetime({ offset: true, error: 'must be a moment with its offset, such as 2030-01-31T09:30:00Z' })

@@ -23,6 +23,8 @@ const ROUTES: Record<keyof typeof handlers, `${HTTPMethods} /${string}`> = {
   pauseSchedule: 'POST /v1/schedules/:name/pause',
   resumeSchedule: 'POST /v1/schedules/:name/resume',
   triggerSchedule: 'POST /v1/schedules/:name/trigger',
+  listSchedulesOfActivity: 'GET /v1/activities/:name/schedules',
+  diffContract: 'GET /v1/contracts/:name/diff',
   listAudit: 'GET /v1/audit',
 };
 

@@ -1,11 +1,13 @@
 import type { RequestListener } from 'node:http';
 import { fastify, type FastifyError } from 'fastify';
 import { CallError } from '../../envelope/call-error.ts';
+import { writeJson } from '../../envelope/exact-json.ts';
 import type { Failure } from '../../envelope/failure.ts';
 import type { Core } from '../../host/core.ts';
 import { inputTooLarge } from '../../host/dispatcher.ts';
 import { MAX_PAYLOAD_BYTES } from '../../plugins/limits.ts';
 import { refuse } from './answers.ts';
+import { consoleRoutes } from './console-routes.ts';
 import type { Guard } from './guard.ts';
 import { listingRoutes } from './listing-routes.ts';
 import { manifestRoute } from './manifest-route.ts';
@@ -35,7 +37,7 @@ export async function createRouter(core: Core, guard: Guard): Promise<RequestLis
     refuse(reply, { code: 'not-found', message: `there is no ${method} ${url}` });
   });
   server.setErrorHandler((error: FastifyError, { headers }, reply) => {
-    if (error instanceof CallError) return refuse(reply, failureIn(error));
+    if (error instanceof CallError) return refuse(reply, failureIn(error), writeJson);
     const failure = failureOf(error, Number(headers['content-length']) || undefined);
     if (failure.code === 'internal') log.error({ err: error }, 'a request failed');
     refuse(reply, failure);
@@ -46,6 +48,7 @@ export async function createRouter(core: Core, guard: Guard): Promise<RequestLis
   observationRoutes(server, core);
   manifestRoute(server, core);
   mcpRoute(server, core);
+  consoleRoutes(server);
   await server.ready();
   return (request, response) => server.routing(request, response);
 }

@@ -28,10 +28,15 @@ export class ScheduleCommands {
   async list({ limit, page = '' }: { limit: number; page?: string }): Promise<SchedulePage> {
     const later = (await this.#schedules.entries()).map(({ name }) => name).filter((name) => name > page);
     const names = later.slice(0, limit);
-    const found = await pLimit(REQUESTS_AT_ONCE).map(names, (name) =>
-      this.get(name).catch((error: CallError) => (error.code === 'unknown-schedule' ? [] : Promise.reject(error))),
-    );
-    return { schedules: found.flat(), next: later.length > limit ? names.at(-1) : undefined };
+    return { schedules: await this.#existing(names), next: later.length > limit ? names.at(-1) : undefined };
+  }
+
+  /** The names of those that start an activity. Temporal's list does not say which activity a call is for. */
+  async starting(activity: string): Promise<string[]> {
+    const entries = await this.#schedules.entries();
+    const candidates = entries.filter(({ workflowType }) => workflowType === activity || workflowType === 'RiserCall');
+    const schedules = await this.#existing(candidates.map(({ name }) => name));
+    return schedules.filter((each) => (each.activity ?? each.workflow) === activity).map(({ name }) => name);
   }
 
   async get(name: string): Promise<ScheduleListing> {
@@ -71,6 +76,14 @@ export class ScheduleCommands {
 
   trigger(name: string): Promise<void> {
     return this.#audited('trigger', name, () => this.#schedules.trigger(name));
+  }
+
+  /** Temporal's list lags, and may name a schedule that is gone. */
+  async #existing(names: string[]): Promise<ScheduleListing[]> {
+    const found = await pLimit(REQUESTS_AT_ONCE).map(names, (name) =>
+      this.get(name).catch((error: CallError) => (error.code === 'unknown-schedule' ? [] : Promise.reject(error))),
+    );
+    return found.flat();
   }
 
   /** The parts of a plan that the changes touch. */

@@ -1,0 +1,34 @@
+import * as z from 'zod';
+import { CallError } from '../../envelope/call-error.ts';
+import type { Core } from '../../host/core.ts';
+import type { Declaration } from '../../host/registry.ts';
+import type { Contract } from '../../schema/contract.ts';
+import { ScheduleCommands } from '../../workflows/schedules/schedule-commands.ts';
+import { refuse } from '../../workflows/temporal-requests.ts';
+
+import type { Handler } from './operator-exchange.ts';
+
+const version = z.string().regex(/^(?:\d{1,9}|served)$/, 'must be the number of a revision, or "served"');
+
+export const diffContract: Handler = async ({ core, params: { name }, queryAs }) => {
+  const { from, to } = queryAs(z.strictObject({ from: version, to: version.default('served') }));
+  const { workflows, hooks, history } = core.registry;
+  const { activity } = workflows.get(name) ?? hooks.get(name) ?? activityNamed(core, name);
+  const contractAt = (wanted: string): Contract => {
+    if (wanted === 'served') return activity.contract;
+    const found = history?.revisionsOf(name).find(({ revision }) => revision === Number(wanted));
+    return found?.contract ?? refuse('not-found', `${name} has no revision ${wanted}`);
+  };
+  const { contractDiff } = await import('../contract-diff.ts');
+  return contractDiff(contractAt(from), contractAt(to));
+};
+
+export const listSchedulesOfActivity: Handler = async ({ core, params }) => ({
+  schedules: await new ScheduleCommands(core).starting(activityNamed(core, params.name).activity.name),
+});
+
+function activityNamed({ dispatcher }: Core, name: string): Declaration {
+  const served = dispatcher.resolve(name);
+  if ('code' in served) throw new CallError(served);
+  return served;
+}
