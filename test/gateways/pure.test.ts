@@ -4,8 +4,9 @@ import { traceOf } from '../../src/envelope/trace.ts';
 import { markDigits, unmarkDigits } from '../../src/gateways/mcp/digits.ts';
 import { Lines } from '../../src/gateways/mcp/lines.ts';
 import { styleOf } from '../../src/gateways/openapi/parameters.ts';
+import { PathTemplate } from '../../src/gateways/openapi/path-template.ts';
 import type { Place, Plan } from '../../src/gateways/openapi/plan.ts';
-import { completed, requestOf } from '../../src/gateways/openapi/request.ts';
+import { requestOf } from '../../src/gateways/openapi/request.ts';
 import { assignNames } from '../../src/gateways/relay/names.ts';
 import { TRACE } from './support.ts';
 
@@ -14,8 +15,9 @@ const SEEDED = { seed: 6, numRuns: 400 };
 function request(place: Place, style: string, explode: boolean, value: unknown, allowReserved = false) {
   const parameters = [{ ...styleOf('c', place, { style, explode, allowReserved }), place }];
   const plan = { method: 'GET', path: place === 'path' ? '/a/{c}/z' : '/a', parameters } as unknown as Plan;
-  const draft = requestOf(plan, new URL('http://127.0.0.1:9/v1'), { [place]: { c: value } }, {}, undefined);
-  return completed(draft, { headers: {}, query: [], cookies: [] });
+  const template = new PathTemplate(plan, new URL('http://127.0.0.1:9/v1'));
+  const additions = { headers: {}, query: [], cookies: [] };
+  return requestOf(plan, template, { [place]: { c: value } }, { headers: {}, body: undefined }, additions);
 }
 
 describe('parameter styles', () => {

@@ -45,7 +45,7 @@ function unary(
   client: Client,
   name: string,
   request: Buffer,
-  { config, info, signal }: Context<GrpcConfig>,
+  { config, info, onAbort }: Context<GrpcConfig>,
 ): Promise<Buffer> {
   const metadata = metadataOf(config, { ...info.trace, 'idempotency-key': keyHeader(info.key) });
   return new Promise((resolve, reject) => {
@@ -61,6 +61,6 @@ function unary(
         else resolve(answer as Buffer);
       },
     );
-    signal.addEventListener('abort', () => call.cancel());
+    onAbort(() => call.cancel());
   });
 }

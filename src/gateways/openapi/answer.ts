@@ -15,7 +15,8 @@ const utf8 = new TextDecoder();
  */
 export function outputOf(plan: AnswerPlan, response: Response, limits: Limits): string {
   const headers: Record<string, string | undefined> = {};
-  for (const [name, value] of Object.entries(response.headers)) {
+  for (const name of Object.keys(response.headers)) {
+    const value = response.headers[name];
     if (NOT_RELAYED.has(name) || (name === 'set-cookie' && !plan.keepsCookies)) continue;
     headers[name] = Array.isArray(value) ? value.join(', ') : value;
   }

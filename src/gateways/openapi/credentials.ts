@@ -20,10 +20,11 @@ const accessTokens = new Map<string, AccessToken>();
 
 /** What the config adds to the requests of one operation: its headers, and the first requirement that it can meet. */
 export class Credentials {
+  /** The last grant, if nothing in it can expire. */
+  lasting: Granted | undefined;
   readonly #config: OpenApiConfig;
   readonly #uses: readonly Use[];
   readonly #tokens: readonly AccessToken[];
-  #lasting: Promise<Granted> | undefined;
 
   constructor(plan: Plan, { schemes }: Memo, config: OpenApiConfig, base: URL) {
     const requirements = plan.security.map((requirement) => Object.entries(requirement));
@@ -49,17 +50,13 @@ export class Credentials {
     this.#tokens = this.#uses.map(({ secret }) => secret).filter((secret) => secret instanceof AccessToken);
   }
 
-  grant(): Promise<Granted> {
-    return this.#tokens.length > 0 ? this.#grant() : (this.#lasting ??= this.#grant());
-  }
-
   /** Called after a 401. True if the next grant may be a different one. */
   renew({ secrets }: Granted): boolean {
     for (const token of this.#tokens) token.refused(secrets);
     return this.#tokens.length > 0;
   }
 
-  async #grant(): Promise<Granted> {
+  async grant(): Promise<Granted> {
     const { cookie, ...headers } = configuredHeaders(this.#config);
     const granted = { headers, query: [] as string[], cookies: cookie?.split(/;\s*/) ?? [], secrets: [] as string[] };
     for (const { scheme, secret } of this.#uses) {
@@ -71,6 +68,7 @@ export class Credentials {
       else if (kind === 'header') headers[name.toLowerCase()] = value;
       else headers.authorization = kind === 'basic' ? value : `Bearer ${value}`;
     }
+    if (this.#tokens.length === 0) this.lasting = granted;
     return granted;
   }
 }

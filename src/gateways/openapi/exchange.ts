@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { createRequire } from 'node:module';
 import type { Agent, Dispatcher } from 'undici';
 import { answerTooLarge } from '../relay/failures.ts';
@@ -18,7 +19,7 @@ export interface Response {
 }
 
 export interface Limits {
-  readonly signal: AbortSignal;
+  readonly onAbort: (listener: (reason: Error) => void) => void;
   readonly maxBytes: number;
   /** `maxBytes` as the user wrote it. */
   readonly maxAnswer: string;
@@ -26,27 +27,24 @@ export interface Limits {
 
 let agent: Agent | undefined;
 
-/** One request and its whole answer, on a connection that is kept for the next. Only the signal limits its time. */
+/** One request and its whole answer, on a connection that is kept for the next. Only an abort limits its time. */
 export function exchange(request: Request, limits: Limits): Promise<Response> {
-  const { signal } = limits;
-  signal.throwIfAborted();
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;
     let head: Omit<Response, 'body'>;
     let running: Dispatcher.DispatchController | undefined;
+    let failure: Error | undefined;
     const fail = (error: Error): void => {
-      signal.removeEventListener('abort', abort);
-      reject(error);
-      running?.abort(error);
+      reject((failure ??= error));
+      running?.abort(failure);
     };
-    const abort = (): void => fail(signal.reason as Error);
-    signal.addEventListener('abort', abort);
+    limits.onAbort(fail);
 
     (agent ??= createAgent()).dispatch(request, {
       onRequestStart(controller) {
         running = controller;
-        if (signal.aborted) abort();
+        if (failure) controller.abort(failure);
       },
       onResponseStart(_controller, status, headers) {
         head = { status, headers };
@@ -57,8 +55,12 @@ export function exchange(request: Request, limits: Limits): Promise<Response> {
         else chunks.push(chunk);
       },
       onResponseEnd() {
-        signal.removeEventListener('abort', abort);
-        resolve({ status: head.status, headers: head.headers, body: Buffer.concat(chunks, size) });
+        running = undefined;
+        resolve({
+          status: head.status,
+          headers: head.headers,
+          body: chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks),
+        });
       },
       onResponseError(_controller, cause) {
         running = undefined;
@@ -66,6 +68,15 @@ export function exchange(request: Request, limits: Limits): Promise<Response> {
       },
     });
   });
+}
+
+export function onAbortOf(signal: AbortSignal): Limits['onAbort'] {
+  // A document may be many requests, each of which listens.
+  setMaxListeners(0, signal);
+  return (listener) => {
+    if (signal.aborted) listener(signal.reason as Error);
+    else signal.addEventListener('abort', () => listener(signal.reason as Error));
+  };
 }
 
 export function headerOf({ headers }: Response, name: string): string | undefined {

@@ -1,6 +1,6 @@
 import { finalError, httpError } from '../relay/failures.ts';
 import type { OAuthClient } from './config.ts';
-import { exchange, headerOf } from './exchange.ts';
+import { exchange, headerOf, onAbortOf } from './exchange.ts';
 import { encodeStrictly } from './styles.ts';
 
 const TOKEN_LIMIT = { maxAnswer: '1MB', maxBytes: 1024 * 1024 };
@@ -64,7 +64,7 @@ export class AccessToken {
     const askedAt = performance.now();
     const response = await exchange(
       { origin, path: pathname + search, method: 'POST', headers, body: form.toString() },
-      { ...TOKEN_LIMIT, signal: AbortSignal.timeout(TOKEN_TIMEOUT_MS) },
+      { ...TOKEN_LIMIT, onAbort: onAbortOf(AbortSignal.timeout(TOKEN_TIMEOUT_MS)) },
     );
     const text = response.body.toString();
     if (response.status >= 300)

@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import type { Context } from '../../plugins/author/index.ts';
+import type { Context, Info } from '../../plugins/author/index.ts';
 import { mayLoseDigits, parseExactly } from '../../schema/decoding/json-text.ts';
 import { maxAnswerBytes } from '../relay/config.ts';
 import { keyHeader } from '../relay/wire-text.ts';
@@ -7,53 +7,56 @@ import { errorOf, outputOf } from './answer.ts';
 import { bodyOf } from './bodies.ts';
 import { baseUrlOf, type OpenApiConfig } from './config.ts';
 import { Credentials } from './credentials.ts';
+import type { Request } from './exchange.ts';
+import { PathTemplate } from './path-template.ts';
 import type { Memo, Plan } from './plan.ts';
 import { send } from './redirects.ts';
-import { completed, type Draft, type Input, requestOf } from './request.ts';
+import { type Additions, type Input, requestOf } from './request.ts';
 
 /** The calls of one operation, with all that is the same for each of them worked out once. */
 export class Route {
   readonly #plan: Plan;
-  readonly #base: URL;
+  readonly #template: PathTemplate;
   readonly #credentials: Credentials;
   readonly #maxBytes: number;
 
   constructor(plan: Plan, memo: Memo, config: OpenApiConfig) {
     this.#plan = plan;
-    this.#base = baseUrlOf(plan.server, config);
-    this.#credentials = new Credentials(plan, memo, config, this.#base);
+    const base = baseUrlOf(plan.server, config);
+    this.#template = new PathTemplate(plan, base);
+    this.#credentials = new Credentials(plan, memo, config, base);
     this.#maxBytes = maxAnswerBytes(config);
   }
 
   /** From the input's JSON text to the output's. */
-  async call(text: string, ctx: Context<OpenApiConfig>): Promise<string> {
-    const draft = this.#draft(text, ctx);
-    const limits = { signal: ctx.signal, maxBytes: this.#maxBytes, maxAnswer: ctx.config.maxAnswer };
-    let granted = await this.#credentials.grant();
-    let response = await send(completed(draft, granted), limits, granted.query);
+  async call(text: string, { onAbort, config, info }: Context<OpenApiConfig>): Promise<string> {
+    const limits = { onAbort, maxBytes: this.#maxBytes, maxAnswer: config.maxAnswer };
+    let granted = this.#credentials.lasting ?? (await this.#credentials.grant());
+    let response = await send(this.#request(text, info, granted), limits, granted.query);
     // A request that was not authorised was not carried out, so even a POST may be sent again.
     if (response.status === 401 && this.#credentials.renew(granted)) {
       granted = await this.#credentials.grant();
-      response = await send(completed(draft, granted), limits, granted.query);
+      response = await send(this.#request(text, info, granted), limits, granted.query);
     }
     const { answer, method, path } = this.#plan;
     if (response.status < 300 || response.status === 304) return outputOf(answer, response, limits);
     throw errorOf(`${method} ${path}`, response, limits, granted.secrets);
   }
 
-  #draft(text: string, { info }: Context<OpenApiConfig>): Draft {
+  #request(text: string, info: Info, additions: Additions): Request {
     const plan = this.#plan;
     const hasLongNumbers = mayLoseDigits(text);
     const input = (hasLongNumbers ? parseExactly(text, true) : JSON.parse(text)) as Input;
-    const headers = {
+    const headers: Record<string, string> = {
       accept: plan.answer.accept,
       'user-agent': 'riser',
       'idempotency-key': fitted(keyHeader(info.key), plan.maxKeyLength),
       'request-timeout': String(Math.ceil((info.deadline.getTime() - Date.now()) / 1000)),
-      ...info.trace,
     };
+    Object.assign(headers, info.trace);
     const body = plan.body && input.body !== undefined ? bodyOf(plan.body, input.body, hasLongNumbers) : undefined;
-    return requestOf(plan, this.#base, input, headers, body);
+    if (body) headers['content-type'] = body.contentType;
+    return requestOf(plan, this.#template, input, { headers, body: body?.content }, additions);
   }
 }
 

@@ -6,6 +6,7 @@ import type { DescribeContext } from '../../plugins/author/index.ts';
 import { configuredHeaders } from '../relay/config.ts';
 import { finalError } from '../relay/failures.ts';
 import { documentUrlOf, type OpenApiConfig } from './config.ts';
+import { onAbortOf } from './exchange.ts';
 import { send } from './redirects.ts';
 
 const DOCUMENT_LIMIT = { maxAnswer: '32MB', maxBytes: 32 * 1024 * 1024 };
@@ -69,7 +70,7 @@ export class Source {
     const isOwn = config.baseUrl === undefined || new URL(config.baseUrl).origin === url.origin;
     const headers = { ...(isOwn && configuredHeaders(config)), accept: 'application/json, application/yaml, */*' };
     const request = { origin: url.origin, path: url.pathname + url.search, method: 'GET', headers };
-    const { status, body } = await send(request, { ...DOCUMENT_LIMIT, signal });
+    const { status, body } = await send(request, { ...DOCUMENT_LIMIT, onAbort: onAbortOf(signal) });
     if (status < 300) return body;
     throw this.fault(url.href, `cannot be fetched: ${url.origin} answered ${status}`);
   }

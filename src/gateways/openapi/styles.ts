@@ -42,6 +42,7 @@ export function pairsOf(
 /** A value as one piece of text, without its name. */
 export function joined({ style, delimiter }: Style, value: unknown, encode: Encode): string {
   if (style === 'json') return encode(writeExactly(value));
+  if (typeof value === 'string') return encode(value);
   const items = itemsOf(isObject(value) ? membersOf(value).flat() : value);
   return items.map(encode).join(delimiter === undefined ? ',' : encode(delimiter));
 }

@@ -51,6 +51,8 @@ export interface Context<Config = Record<string, unknown>, Memo = unknown> exten
   readonly memo: Memo;
   /** Aborts at the deadline, on cancellation, and when a stopping host's drain time runs out. */
   readonly signal: AbortSignal;
+  /** Calls the listener when `signal` aborts, or at once if it has. It spares a very short call the making of a signal. */
+  readonly onAbort: (listener: (reason: Error) => void) => void;
   /** Tells Temporal that the attempt is alive, and is how a cancellation arrives. Does nothing on a direct call. */
   readonly heartbeat: (...details: unknown[]) => void;
   /** The arguments of the last `heartbeat` of an earlier attempt, or `[]`. */

@@ -36,6 +36,8 @@ export class Call {
   memo: unknown;
   hasEnded = false;
   #controller: AbortController | undefined;
+  #abortReason: Error | undefined;
+  #onAbort: ((reason: Error) => void)[] | undefined;
   #unsentBeat: string | undefined;
   #lastBeatAt = 0;
 
@@ -64,7 +66,14 @@ export class Call {
 
   abort({ code, message }: Failure): void {
     const reason = new DOMException(message, code === 'deadline' ? 'TimeoutError' : 'AbortError');
+    this.#abortReason ??= reason;
     (this.#controller ??= new AbortController()).abort(reason);
+    for (const listener of this.#onAbort?.splice(0) ?? []) listener(reason);
+  }
+
+  onAbort(listener: (reason: Error) => void): void {
+    if (this.#abortReason) listener(this.#abortReason);
+    else (this.#onAbort ??= []).push(listener);
   }
 
   heartbeat(details: unknown[]): void {
@@ -118,6 +127,10 @@ class CallContext implements Context {
 
   get signal(): AbortSignal {
     return this.#call.signal;
+  }
+
+  get onAbort(): Context['onAbort'] {
+    return (listener) => this.#call.onAbort(listener);
   }
 
   get stopping(): AbortSignal {
