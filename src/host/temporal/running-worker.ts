@@ -3,6 +3,9 @@ import type { TemporalServer } from './server.ts';
 
 export type OwnWorkerOptions = Omit<WorkerOptions, 'connection' | 'namespace' | 'identity' | 'dataConverter'>;
 
+/** Cutting a workflow's script off can end the whole process (see time-checks.ts), so the SDK must never do it. */
+export const NO_SCRIPT_LIMIT: object = { isolateExecutionTimeout: 2 ** 32 - 1 };
+
 /** A Temporal worker, from its connection to its end. */
 export interface RunningWorker {
   /** Settles when it has stopped and answered every task that it took. */
@@ -15,7 +18,7 @@ export interface RunningWorker {
 export async function startWorker(server: TemporalServer, options: OwnWorkerOptions): Promise<RunningWorker> {
   const connection = await NativeConnection.connect(server.connectionOptions);
   try {
-    const worker = await Worker.create({ ...options, ...server.workerOptions, connection });
+    const worker = await Worker.create({ ...options, ...NO_SCRIPT_LIMIT, ...server.workerOptions, connection });
     return {
       stopped: worker.run().finally(() => connection.close()),
       stop() {

@@ -3,6 +3,7 @@ import type { Plugin } from 'esbuild';
 import type { Bundle } from '../plugin.ts';
 import { SUPPLIED_MODULES } from '../workflow/supplied-modules.ts';
 import { compile } from './bundle.ts';
+import { CHECK, withTimeChecks } from './time-checks.ts';
 
 /** Temporal's sandbox has stand-ins for these three of Node's modules. */
 const STAND_INS = /^(?:node:)?(assert|url|util)$/;
@@ -13,18 +14,19 @@ const LENT = /^(?:riser-host\/plugin$|@temporalio\/(?:workflow|common)\/)/;
 const require = createRequire(import.meta.url);
 
 /** Compiles workflow code, with all the packages that it imports, into an expression of the type `PluginCode`. */
-export function workflowBundle(file: string, folder: string, onRead: (file: string) => void): Promise<Bundle> {
-  return compile(folder, onRead, {
+export async function workflowBundle(file: string, folder: string, onRead: (file: string) => void): Promise<Bundle> {
+  const { code, sourceMap } = await compile(folder, onRead, {
     entryPoints: [file],
     format: 'cjs',
     platform: 'browser',
     // A package's browser build may stub out the very modules that have to be refused.
     mainFields: ['module', 'main'],
     define: { global: 'globalThis' },
-    banner: { js: '(function (module, require, console) { "use strict";' },
+    banner: { js: `(function (module, require, console, ${CHECK}) { "use strict";` },
     footer: { js: '})' },
     plugins: [deterministicImports(onRead)],
   });
+  return { code: withTimeChecks(code), sourceMap };
 }
 
 function deterministicImports(onRead: (file: string) => void): Plugin {

@@ -34,7 +34,7 @@ function tryOut({ bundle, timeoutMs }: TrialPlan): Trial {
   const context = createContext(GLOBALS, { microtaskMode: 'afterEvaluate' });
   try {
     const code = runInContext(bundle.code, context, { filename: BUNDLE_NAME }) as PluginCode;
-    const timed = Object.assign(context, { trial: () => [...evaluate(code, SILENT).keys()] });
+    const timed = Object.assign(context, { trial: () => [...evaluate(code, SILENT, () => {}).keys()] });
     return { exports: runInContext('trial()', timed, { timeout: timeoutMs, displayErrors: false }) as string[] };
   } catch (thrown) {
     // An error from another context is no instance of this one's `Error`.

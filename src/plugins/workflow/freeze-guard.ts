@@ -1,40 +1,51 @@
-// Every plugin's workflows take turns on one thread. The SDK ends code that does not yield after five seconds, but
-// Temporal then offers the same task again, and a few such runs would leave no time for any other.
+// Every plugin's workflows take turns on one thread, so none may keep it.
 //
-// An activation that began long ago and is disposed of without having ended was cut off. The tasks of that workflow type
-// then fail at once for a while, which only postpones them, and the time doubles whenever it happens again.
+// Compiled workflow code calls `checkTime` all the time, which throws once an activation has lasted too long. The task
+// fails even if the code catches that. Temporal then offers it again, and a few such runs would leave no time for any
+// other, so the tasks of that workflow type fail at once for a while. That only postpones them.
 import { type WorkflowInterceptors, workflowInfo } from '@temporalio/workflow';
 
-const CUT_OFF_MS = 4500;
+const LIMIT_MS = 5000;
 const FIRST_HOLD_MS = 60_000;
+const CHECKS_FOR_A_LOOK = 64;
+const OFFENCE = `kept the workflow thread for ${LIMIT_MS / 1000} s without yielding`;
 
 const holds = new Map<string, { until: number; forMs: number }>();
+let deadline = Infinity;
+let checks = 0;
+let overrun: Error | undefined;
 
+export function checkTime(): void {
+  if (overrun) throw overrun;
+  if (++checks % CHECKS_FOR_A_LOOK !== 0) return;
+  const { workflowType, unsafe } = workflowInfo();
+  if (unsafe.now() < deadline) return;
+  const forMs = (holds.get(workflowType)?.forMs ?? FIRST_HOLD_MS / 2) * 2;
+  holds.set(workflowType, { until: unsafe.now() + forMs, forMs });
+  throw (overrun = new Error(`${workflowType} ${OFFENCE}`));
+}
+
+/** Made as a run is set up, just before its plugin's code is evaluated. */
 export function freezeGuard(): WorkflowInterceptors {
   const { workflowType, unsafe } = workflowInfo();
-  let beganAt: number | undefined;
+  const startClock = (): void => {
+    deadline = unsafe.now() + LIMIT_MS;
+    overrun = undefined;
+  };
+  startClock();
   return {
     internals: [
       {
         activate(input, next) {
           const left = (holds.get(workflowType)?.until ?? 0) - unsafe.now();
-          if (left > 0) {
-            const reason = 'a run of it kept the workflow thread for 5 s without yielding';
-            throw new Error(`${workflowType} is held back for ${Math.ceil(left / 1000)} s: ${reason}`);
-          }
-          beganAt = unsafe.now();
+          if (left > 0)
+            throw new Error(`${workflowType} is held back for ${Math.ceil(left / 1000)} s: a run of it ${OFFENCE}`);
+          startClock();
           next(input);
         },
         concludeActivation(input, next) {
-          beganAt = undefined;
+          if (overrun) throw overrun;
           return next(input);
-        },
-        dispose(input, next) {
-          if (beganAt !== undefined && unsafe.now() - beganAt >= CUT_OFF_MS) {
-            const forMs = (holds.get(workflowType)?.forMs ?? FIRST_HOLD_MS / 2) * 2;
-            holds.set(workflowType, { until: unsafe.now() + forMs, forMs });
-          }
-          next(input);
         },
       },
     ],

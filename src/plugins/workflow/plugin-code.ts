@@ -4,7 +4,12 @@ import * as riser from './index.ts';
 import type { SUPPLIED_MODULES } from './supplied-modules.ts';
 
 /** A plugin's workflow code as a CommonJS module that has not been evaluated. */
-export type PluginCode = (module: { exports: object }, require: (name: string) => unknown, console: object) => void;
+export type PluginCode = (
+  module: { exports: object },
+  require: (name: string) => unknown,
+  console: object,
+  checkTime: () => void,
+) => void;
 
 const SUPPLIED: Record<(typeof SUPPLIED_MODULES)[number], object> = {
   'riser-host/workflow': riser,
@@ -13,9 +18,9 @@ const SUPPLIED: Record<(typeof SUPPLIED_MODULES)[number], object> = {
 };
 
 /** Evaluates the code afresh, so that its variables belong to one run, and gives the functions that it exports. */
-export function evaluate(code: PluginCode, console: object): Map<string, unknown> {
+export function evaluate(code: PluginCode, console: object, checkTime: () => void): Map<string, unknown> {
   const module = { exports: {} };
-  code(module, (name) => SUPPLIED[name as keyof typeof SUPPLIED], console);
+  code(module, (name) => SUPPLIED[name as keyof typeof SUPPLIED], console, checkTime);
   const exported = Object.entries(module.exports);
   return new Map(exported.filter(([name, value]) => typeof value === 'function' && name !== 'default'));
 }

@@ -3,7 +3,7 @@ import { workflowInfo } from '@temporalio/workflow';
 import { isNonRetryable } from '../author/errors.ts';
 import { type Catalog, fullName, installCatalog, typeOfRun } from './catalog.ts';
 import { contractedRun } from './contracted-run.ts';
-import { freezeGuard } from './freeze-guard.ts';
+import { checkTime, freezeGuard } from './freeze-guard.ts';
 import { passedTrace } from './passed-trace.ts';
 import { evaluate, type PluginCode } from './plugin-code.ts';
 
@@ -29,7 +29,11 @@ export function sandboxOf(catalog: Catalog, code: readonly PluginCode[]): Sandbo
     workflowsOfRun() {
       const type = typeOfRun();
       if (!type) return Object.create(null) as Record<string, unknown>;
-      return { [workflowInfo().workflowType]: evaluate(code[type.plugin] as PluginCode, CONSOLE).get(type.exportName) };
+      return {
+        [workflowInfo().workflowType]: evaluate(code[type.plugin] as PluginCode, CONSOLE, checkTime).get(
+          type.exportName,
+        ),
+      };
     },
     interceptors() {
       const contract = typeOfRun()?.isDeclared ? contractedRun() : {};

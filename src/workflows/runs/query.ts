@@ -17,12 +17,14 @@ export function quoted(text: string): string {
   return `"${text.replace(/["\\]/g, '\\$&')}"`;
 }
 
+/** Temporal's SQL stores match no escaped character, so a prefix is cut before the first, and its caller checks the rest. */
 export function queryOf(service: string, { workflow, status, prefix, since, until }: RunFilter): string {
+  const [stem] = prefix?.split(/["\\]/) ?? [];
   const conditions = [
     `TaskQueue IN (${queuesOf(service).map(quoted).join(', ')})`,
     workflow && `WorkflowType = ${quoted(workflow)}`,
     status && `ExecutionStatus = ${quoted(STATUS_NAMES[status])}`,
-    prefix && `WorkflowId STARTS_WITH ${quoted(prefix)}`,
+    stem && `WorkflowId STARTS_WITH ${quoted(stem)}`,
     since && `StartTime >= ${quoted(since)}`,
     until && `StartTime < ${quoted(until)}`,
   ];

@@ -42,7 +42,8 @@ export class RunReader {
     const { executions, nextPageToken } = await read(this.#server, () =>
       client.workflowService.listWorkflowExecutions(request),
     );
-    const runs = await Promise.all(executions.map((run) => runListing(run, this.#payloads)));
+    const matching = executions.filter(({ execution }) => execution?.workflowId?.startsWith(filter.prefix ?? ''));
+    const runs = await Promise.all(matching.map((run) => runListing(run, this.#payloads)));
     return { runs, next: Buffer.from(nextPageToken).toString('base64url') || undefined };
   }
 
@@ -100,7 +101,11 @@ export class RunReader {
       const lastTask = newestFirst.find(
         ({ type }) => type === 'WorkflowTaskCompleted' || type === 'WorkflowTaskFailed',
       );
-      return { stuckOn: failureListing(lastTask?.attributes.failure) };
+      // Temporal records only the first of a series of failed tasks, which may have been a time-out.
+      const attempts = run.raw.pendingWorkflowTask?.attempt ?? 1;
+      const unexplained =
+        attempts > 2 ? { message: `its code has been tried ${attempts - 1} times in vain` } : undefined;
+      return { stuckOn: failureListing(lastTask?.attributes.failure) ?? unexplained };
     }
     const { result, failure, reason, newExecutionRunId }: Attributes = newestFirst[0]?.attributes ?? {};
     return {

@@ -1,6 +1,7 @@
 import type { History } from '@temporalio/common/proto-utils';
 import { Worker } from '@temporalio/worker';
 import pLimit from 'p-limit';
+import { NO_SCRIPT_LIMIT } from '../../host/temporal/running-worker.ts';
 import type { TemporalServer } from '../../host/temporal/server.ts';
 import { type OpenRun, openRunsOf } from '../runs/open-runs.ts';
 
@@ -37,9 +38,9 @@ export async function strandedBy(
   const runs = fetched.flat().filter(({ history }) => isHealthy(history));
   if (runs.length === 0) return [];
 
-  // In debug mode, which is the default of a replay, workflow code would run on this thread with no time limit.
+  // In debug mode, which is the default of a replay, workflow code would run on this thread.
   const { dataConverter } = server.workerOptions;
-  const options = { workflowBundle: { code: await bundle() }, dataConverter, debugMode: false };
+  const options = { workflowBundle: { code: await bundle() }, dataConverter, debugMode: false, ...NO_SCRIPT_LIMIT };
   const stranded: Stranded[] = [];
   for await (const { workflowId, error } of Worker.runReplayHistories(options, runs)) {
     const workflow = runs.find(({ id }) => id === workflowId)?.workflow ?? '';
