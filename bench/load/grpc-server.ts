@@ -51,7 +51,7 @@ export async function serveGrpc(onCall: (call: GrpcCall) => void): Promise<GrpcS
   };
 }
 
-function unframe(frame: Buffer): Buffer {
+export function unframe(frame: Buffer): Buffer {
   const message = frame.subarray(FRAME_HEADER_BYTES);
   return frame[0] === 1 ? gunzipSync(message, { chunkSize: 256 * 1024 }) : message;
 }

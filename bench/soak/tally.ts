@@ -1,8 +1,12 @@
 import type { Finding } from './scenario.ts';
 
+/** A call that Temporal marked as started and never sent. The host cannot have lost it, so it is shown apart. */
+export class Undelivered extends Error {}
+
 /** Counts calls, and keeps the reason for each that did not bring its right answer. */
 export class Tally {
   #answered = 0;
+  #undelivered = 0;
   readonly #losses: string[] = [];
 
   get calls(): number {
@@ -14,13 +18,15 @@ export class Tally {
       await call();
       this.#answered++;
     } catch (error) {
-      this.#losses.push(causesOf(error).join(': '));
+      if (error instanceof Undelivered) this.#undelivered++;
+      else this.#losses.push(causesOf(error).join(': '));
     }
   }
 
   finding(what: string): Finding {
     const [first] = this.#losses;
-    const figure = `${this.#losses.length} of ${this.calls.toLocaleString('en-US')} lost`;
+    const aside = this.#undelivered > 0 ? ` (Temporal never sent ${this.#undelivered} more to the host)` : '';
+    const figure = `${this.#losses.length} of ${this.calls.toLocaleString('en-US')} lost${aside}`;
     return {
       what,
       figure: first === undefined ? figure : `${figure}, the first by ${first}`,

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
-import type { Client } from '@temporalio/client';
-import type { Queue, Server } from '../support/server.ts';
-import { callDirect, startSingleAttempt } from './calls.ts';
+import type { Server } from '../support/server.ts';
+import { callDirect } from './calls.ts';
 import type { SteadyInput } from './plugins/steady.ts';
 import type { Random } from './random.ts';
 import type { Finding } from './scenario.ts';
+import type { SingleAttempts } from './single-attempts.ts';
 import { Tally } from './tally.ts';
 import { until } from './until.ts';
 
@@ -22,13 +22,16 @@ export class Traffic {
   #stopped = false;
   #lastId = 0;
 
-  constructor(host: Server, client: Client, queue: Queue, random: Random) {
+  constructor(host: Server, durable: SingleAttempts, random: Random) {
     this.#host = host;
     this.#random = random;
-    this.#addCallers(DIRECT_CALLERS, this.#direct, (input) => callDirect(host, 'Steady', input));
-    this.#addCallers(DURABLE_CALLERS, this.#durable, async (input) =>
-      (await startSingleAttempt(client, queue, input)).result(),
-    );
+    this.#addCallers(DIRECT_CALLERS, this.#direct, async (input) => {
+      assert.equal((await callDirect<{ id: number }>(host, 'Steady', input)).id, input.id);
+    });
+    this.#addCallers(DURABLE_CALLERS, this.#durable, async (input) => {
+      const awaitAnswer = await durable.start(input);
+      await awaitAnswer();
+    });
   }
 
   /** Resolves once both kinds of call are getting through. */
@@ -42,7 +45,6 @@ export class Traffic {
       this.#direct.finding(`${during}: direct calls`),
       this.#durable.finding(`${during}: durable calls`),
     ];
-    // They tell a call that the host failed from one that an overloaded Temporal never delivered.
     if (findings.some(({ holds }) => !holds))
       console.error(`The host's last warnings:\n${this.#host.program.lastWarnings() || 'none'}`);
     return findings;
@@ -53,11 +55,11 @@ export class Traffic {
     await Promise.all(this.#callers);
   }
 
-  #addCallers(count: number, tally: Tally, call: (input: SteadyInput) => Promise<{ id: number }>): void {
+  #addCallers(count: number, tally: Tally, call: (input: SteadyInput) => Promise<void>): void {
     const caller = async (): Promise<void> => {
       while (!this.#stopped) {
         const input = { id: ++this.#lastId, ms: this.#random.between(0, LONGEST_CALL_MS) };
-        await tally.count(async () => assert.equal((await call(input)).id, input.id));
+        await tally.count(() => call(input));
       }
     };
     this.#callers.push(...Array.from({ length: count }, caller));

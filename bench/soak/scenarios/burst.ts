@@ -1,10 +1,9 @@
-import assert from 'node:assert/strict';
 import { Project } from '../../support/project.ts';
 import { startRiser } from '../../support/server.ts';
-import { startSingleAttempt } from '../calls.ts';
 import { inLanes } from '../in-lanes.ts';
 import { steadyPlugin } from '../plugin-sources.ts';
 import type { Scenario } from '../scenario.ts';
+import { SingleAttempts } from '../single-attempts.ts';
 import { Tally } from '../tally.ts';
 
 const CONCURRENCY = { full: 10, short: 3 };
@@ -29,15 +28,14 @@ export const burst: Scenario = {
       ms: random.between(meanMs / 2, meanMs * 1.5),
     }));
 
-    const queue = temporal.newQueue();
+    using durable = await SingleAttempts.on(temporal);
     const checks: (() => Promise<void>)[] = [];
     await inLanes(REQUESTS_AT_ONCE, inputs, async (input) => {
-      const call = await startSingleAttempt(temporal.client, queue, input);
-      checks.push(async () => assert.equal((await call.result()).id, input.id));
+      checks.push(await durable.start(input));
     });
 
     using project = new Project({ steady: steadyPlugin(0, bounds) });
-    await using _host = await startRiser(project, { queue });
+    await using _host = await startRiser(project, { queue: durable.queue });
     const tally = new Tally();
     await inLanes(REQUESTS_AT_ONCE, checks, (check) => tally.count(check));
     return [tally.finding(`A burst of durable calls with \`attempts: 1\`, on a host with room for ${capacity}`)];

@@ -6,6 +6,7 @@ import { callUrl, post, startRiser, type Server } from '../../support/server.ts'
 import { reload } from '../calls.ts';
 import { codeOf, steadyPlugin } from '../plugin-sources.ts';
 import type { Finding, Scenario } from '../scenario.ts';
+import { SingleAttempts } from '../single-attempts.ts';
 import { Traffic } from '../traffic.ts';
 import { until } from '../until.ts';
 
@@ -43,9 +44,9 @@ export const faults: Scenario = {
     const activities = Object.fromEntries(['Ping', ...Object.keys(CALL_FAULTS)].map((name) => [name, {}]));
     const faulty = { descriptor: { memory: '64MB', activities }, code: codeOf('faulty') };
     using project = new Project({ steady: steadyPlugin(), faulty });
-    const queue = temporal.newQueue();
-    await using host = await startRiser(project, { queue, lenient: true });
-    await using traffic = new Traffic(host, temporal.client, queue, random);
+    using durable = await SingleAttempts.on(temporal);
+    await using host = await startRiser(project, { queue: durable.queue, lenient: true });
+    await using traffic = new Traffic(host, durable, random);
     await traffic.flowing();
 
     const commits = [

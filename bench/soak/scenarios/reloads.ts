@@ -7,6 +7,7 @@ import { residentMb } from '../../support/usage.ts';
 import { callDirect, reload } from '../calls.ts';
 import { steadyPlugin } from '../plugin-sources.ts';
 import type { Scenario } from '../scenario.ts';
+import { SingleAttempts } from '../single-attempts.ts';
 import { Traffic } from '../traffic.ts';
 import { until } from '../until.ts';
 
@@ -21,9 +22,9 @@ export const reloads: Scenario = {
   id: 'reloads',
   async run({ short, random, temporal }) {
     using project = new Project({ steady: steadyPlugin() });
-    const queue = temporal.newQueue();
-    await using host = await startRiser(project, { queue });
-    await using traffic = new Traffic(host, temporal.client, queue, random);
+    using durable = await SingleAttempts.on(temporal);
+    await using host = await startRiser(project, { queue: durable.queue });
+    await using traffic = new Traffic(host, durable, random);
     await traffic.flowing();
 
     const count = short ? RELOADS.short : RELOADS.full;
