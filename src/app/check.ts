@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import type { FlowFile } from '../flows/compiler/project.ts';
 import { Core } from '../host/core.ts';
 import type { History } from '../host/contracts/history.ts';
 import type { PluginEntry } from '../host/registry.ts';
@@ -13,6 +14,8 @@ import type { Problem } from '../plugins/problem.ts';
 export interface CheckOptions {
   dir?: string;
   stateDir?: string;
+  /** A flow's `service.Name` is checked when it names this service. */
+  service?: string;
   /** Record the contracts that pass the gate. */
   write?: boolean;
 }
@@ -30,13 +33,22 @@ export interface CheckedPlugin {
 
 export interface CheckReport {
   readonly plugins: readonly CheckedPlugin[];
+  readonly flows: readonly FlowFile[];
   /** Those that belong to no plugin of the project. */
   readonly problems: readonly Problem[];
 }
 
 /** Loads a project as a host would, with no server, and reports all that stands between it and production. */
-export async function checkProject({ dir, stateDir, write = false }: CheckOptions): Promise<CheckReport> {
-  const settings = resolveSettings({ dir, stateDir, record: write, temporal: false, port: false, logLevel: 'silent' });
+export async function checkProject({ dir, stateDir, service, write = false }: CheckOptions): Promise<CheckReport> {
+  const settings = resolveSettings({
+    dir,
+    stateDir,
+    service,
+    record: write,
+    temporal: false,
+    port: false,
+    logLevel: 'silent',
+  });
   const core = new Core({ settings, log: await createLogger(settings), metrics: new Metrics() });
   try {
     await core.loader.load(true);
@@ -46,6 +58,7 @@ export async function checkProject({ dir, stateDir, write = false }: CheckOption
   const { entries, history } = core.registry;
   return {
     plugins: entries.map((entry) => checked(entry, settings)),
+    flows: await checkedFlows(core),
     problems: [...missingFolder(settings), ...(history ? unclaimedHistory(history, entries) : [])],
   };
 }
@@ -71,6 +84,12 @@ function checked(
     notes,
     skipped,
   };
+}
+
+async function checkedFlows({ context: { settings }, registry }: Core): Promise<FlowFile[]> {
+  if (!existsSync(settings.flowsDir)) return [];
+  const { compileProject } = await import('../flows/compiler/project.ts');
+  return compileProject(settings, registry);
 }
 
 function missingFolder({ pluginsDir }: Settings): Problem[] {

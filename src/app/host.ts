@@ -1,7 +1,8 @@
-import type { HttpServer } from '../api/http/server.ts';
 import type { ActivityListing, PluginListing } from '../client/listings.ts';
 import { CallError } from '../envelope/call-error.ts';
+import { attachFlows, type FlowsSlot } from '../flows/attach.ts';
 import { Core } from '../host/core.ts';
+import type { HttpServer } from '../host/port.ts';
 import type { Served } from '../host/registry.ts';
 import type { Supervision } from '../host/running-plugin.ts';
 import { type HostOptions, resolveSettings } from '../host/settings.ts';
@@ -31,6 +32,7 @@ export class Host {
   readonly ready: Promise<void>;
   readonly #core: Core;
   readonly #telemetry: Telemetry;
+  readonly #slot: FlowsSlot;
   readonly #started: Promise<void>;
   readonly #membership: Membership;
   #http: HttpServer | undefined;
@@ -45,10 +47,12 @@ export class Host {
     telemetry.watch(core);
     attachWorkflows(core);
     this.#membership = new Membership(core);
+    this.#slot = attachFlows(core);
     this.#started = this.#start(options);
     this.ready = this.#started.then(
       async () => {
         await core.link?.connected;
+        await this.#slot.flows?.ready;
         this.#membership.markServing();
         const { listed, entries } = core.registry;
         core.context.log.info({ activities: listed.length, plugins: entries.length }, 'ready');
@@ -150,6 +154,7 @@ export class Host {
       // A source that is down is not the roll-out's fault, as long as its last learned contract serves.
       problems.filter(({ outage }) => !(outage && running)),
     );
+    problems.push(...(this.#slot.flows?.files.flatMap((file) => file.problems) ?? []));
     if (context.settings.strict && problems.length > 0) throw new Refusal(problems);
   }
 
@@ -157,7 +162,7 @@ export class Host {
     const { settings, log } = this.#core.context;
     if (settings.port === false) return;
     const { listen } = await import('../api/http/server.ts');
-    this.#http = await listen(this.#core, settings.port);
+    this.#http = await listen(this.#core, this.#slot, settings.port);
     log.info({ url: this.#http.url }, 'listening');
   }
 
@@ -165,8 +170,11 @@ export class Host {
   async #shutDown(): Promise<void> {
     // The platform stops sending calls before the host stops taking them.
     if (this.#membership.hasJoined) await this.#membership.leave();
-    await Promise.all([this.#watcher?.close(), this.#core.stop()]);
-    await Promise.all([this.#membership.close(), this.#http?.close()]);
+    // A run's next step needs the plugins, so flows drain first.
+    const { flows } = this.#slot;
+    const stopped = flows ? flows.drain().then((leftMs) => this.#core.stop(leftMs)) : this.#core.stop();
+    await Promise.all([this.#watcher?.close(), stopped]);
+    await Promise.all([this.#membership.close(), this.#http?.close(), this.#slot.flows?.close()]);
     await this.#telemetry.close();
   }
 

@@ -9,17 +9,18 @@ import { FreshTypes } from './types/fresh-types.ts';
 /** A save is often several writes, and the watcher reports only the first of those within 50 ms. */
 const QUIET_MS = 60;
 
-/** Loads the project again whenever `plugins/`, `contracts/` or a file that a plugin imports from elsewhere changes. */
+/** Loads the project again whenever `plugins/`, `flows/`, `contracts/` or a file that a plugin imports from elsewhere changes. */
 export async function watchProject(core: Core, writesTypes: boolean): Promise<{ close(): Promise<void> }> {
   const { loader, registry, context } = core;
   const types = writesTypes ? new FreshTypes(core) : undefined;
-  const { dir, pluginsDir, contractsDir } = context.settings;
+  const { dir, pluginsDir, flowsDir, contractsDir } = context.settings;
   const imported = new Set<string>();
   const isBelow = (path: string, folder: string): boolean => path === folder || path.startsWith(folder + sep);
   const isWatched = (path: string): boolean => {
     if (path === dir || imported.has(path)) return true;
     // Watching the project's folder itself is how a new `plugins/` or `contracts/` is noticed.
-    if (isBelow(path, dir) && !isBelow(path, pluginsDir) && !isBelow(path, contractsDir)) return false;
+    if (isBelow(path, dir) && ![pluginsDir, flowsDir, contractsDir].some((folder) => isBelow(path, folder)))
+      return false;
     return !isIncidental(basename(path)) && basename(dirname(path)) !== 'node_modules';
   };
   const watcher = watch(dir, { ignoreInitial: true, ignored: (path) => !isWatched(path) });

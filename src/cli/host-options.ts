@@ -8,8 +8,10 @@ export type HostFlags = Pick<
   HostOptions,
   'dir' | 'stateDir' | 'service' | 'temporal' | 'namespace' | 'host' | 'port' | 'logLevel'
 > &
-  PlatformOptions & {
+  PlatformOptions &
+  Pick<HostOptions, 'publicHost' | 'publicPort' | 'publicUrl' | 'tenant'> & {
     drain?: number;
+    keepUploads?: number;
   };
 
 export function withHostFlags(command: Command): Command {
@@ -22,6 +24,11 @@ export function withHostFlags(command: Command): Command {
     .option('--service <name>', 'the task queue', 'riser')
     .option('--host <address>', "the address of the operator's port; any but loopback needs RISER_TOKEN", '127.0.0.1')
     .option('--port <port>', "the operator's port, or 0 for any free one", asPort, 7400)
+    .option('--public-host <address>', 'the address of the port that serves routes', '127.0.0.1')
+    .option('--public-port <port>', 'that port, or 0 for any free one (default: 7401)', asPort)
+    .option('--public-url <url>', 'the address that a proxy or a tunnel gives that port')
+    .option('--tenant <name>', 'routes are served below /connect/<tenant>/', 'local')
+    .option('--keep-uploads <time>', 'how long uploaded files are kept (default: 7d)', asMilliseconds)
     .option('--grpc-port <port>', "open the platform's direct runtime on this port (default: 9400 with Consul)", asPort)
     .option('--grpc-host <address>', 'its address; any but loopback needs BACKPLANE_INTERNAL_SECRET')
     .option('--consul <address>', 'join the platform through this Consul agent (default: $BACKPLANE_CONSUL_ADDR)')
@@ -32,6 +39,6 @@ export function withHostFlags(command: Command): Command {
     );
 }
 
-export function hostOptionsOf({ drain, ...flags }: HostFlags): HostOptions {
-  return { ...flags, drainMs: drain };
+export function hostOptionsOf({ drain, keepUploads, ...flags }: HostFlags): HostOptions {
+  return { ...flags, drainMs: drain, keepUploadsMs: keepUploads };
 }

@@ -4,6 +4,7 @@ import { addAudit } from './commands/audit.ts';
 import { addCall } from './commands/call.ts';
 import { addCheck } from './commands/check.ts';
 import { addDev } from './commands/dev.ts';
+import { addFlowCommands } from './commands/flows.ts';
 import { addInit, addNew } from './commands/init.ts';
 import { addLs } from './commands/ls.ts';
 import { addRuns } from './commands/runs.ts';
@@ -25,6 +26,7 @@ const COMMANDS = [
   addLs,
   addShow,
   addCall,
+  addFlowCommands,
   addWorkflows,
   addRuns,
   addSchedules,

@@ -1,4 +1,5 @@
 import { Connection, type ConnectionOptions } from './connection.ts';
+import { FlowsClient } from './flows.ts';
 import type { ActivityDetail, ActivityListing, PluginListing } from './listings.ts';
 import { type CallerContracts, Payloads } from './payloads.ts';
 import { AuditTrail, Runs, Schedules, Workflows } from './operations.ts';
@@ -24,6 +25,7 @@ export class Client {
   readonly workflows: Workflows;
   readonly runs: Runs;
   readonly schedules: Schedules;
+  readonly flows: FlowsClient;
   readonly audit: AuditTrail;
 
   /** `contracts` are those that a typed client was generated from. Any other activity carries plain JSON. */
@@ -33,6 +35,7 @@ export class Client {
     this.workflows = new Workflows(this.connection);
     this.runs = new Runs(this.connection);
     this.schedules = new Schedules(this.connection);
+    this.flows = new FlowsClient(this.connection);
     this.audit = new AuditTrail(this.connection);
   }
 

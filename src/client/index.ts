@@ -8,5 +8,6 @@ export type { CallerContracts } from './payloads.ts';
 export { createTypedClient, type TypedClient } from './typed-client.ts';
 export type * from './audit.ts';
 export type * from './contracts.ts';
+export type * from './flows.ts';
 export type * from './runs.ts';
 export type * from './schedules.ts';

@@ -34,6 +34,8 @@ export class Core {
   readonly loader: Loader;
   /** Asked in order for what is bound to a hook. */
   readonly hookBinders: HookBinder[] = [];
+  /** The host is not ready while a part of it has yet to read its state from Temporal. */
+  isCatchingUp = false;
   link: TemporalLink | undefined;
   /** Resolves with `link` once `connect` has made it, which may be after the first load has begun. */
   readonly linked: Promise<TemporalLink | undefined>;
@@ -52,7 +54,12 @@ export class Core {
     const reach = this.link?.capabilities ? 'connected' : 'disconnected';
     const temporal = this.context.settings.temporal === false ? 'off' : reach;
     const refused = this.registry.entries.filter(({ problems }) => problems.length > 0).map(({ name }) => name);
-    return { ready: state === 'serving' && temporal !== 'disconnected', state, temporal, refused };
+    return {
+      ready: state === 'serving' && temporal !== 'disconnected' && !this.isCatchingUp,
+      state,
+      temporal,
+      refused,
+    };
   }
 
   /** Starts the link to Temporal, if the host has one. No task is taken until `loaded` resolves. */
@@ -89,7 +96,7 @@ export class Core {
   }
 
   /** Ends intake, tells handlers, lets calls finish for the drain time, fails the rest, and tears every plugin down. */
-  async stop(): Promise<void> {
+  async stop(drainMs = this.context.settings.drainMs): Promise<void> {
     this.dispatcher.isStopping = true;
     const answered = this.link?.stopPolling();
     await this.loader.close();
@@ -97,7 +104,7 @@ export class Core {
     for (const plugin of plugins) plugin.announceStop();
 
     const drained = Promise.all([answered, this.#durable?.idle(), ...plugins.map((plugin) => plugin.idle())]);
-    await within(this.context.settings.drainMs, drained);
+    await within(drainMs, drained);
     const stopping = { code: 'stopping', message: 'the host stopped before the handler finished' } as const;
     for (const plugin of plugins) plugin.cancelAll(stopping);
 

@@ -4,6 +4,7 @@ import type { Failure } from '../envelope/failure.ts';
 import type { Config } from '../plugins/loading/config.ts';
 import type { Activity, Build, Descriptor, Learned } from '../plugins/plugin.ts';
 import type { Inspection, Question } from '../plugins/runtime/protocol.ts';
+import { STORE_VARIABLE, storeIn } from '../plugins/stored-files.ts';
 import { pluginEnvironment } from './plugin-environment.ts';
 import type { Job, Pace, Pool, PoolEvent, PoolPlan, Ticket } from './pool/pool.ts';
 import { ProcessPool } from './pool/process-pool.ts';
@@ -158,7 +159,7 @@ export class RunningPlugin {
     const plan: PoolPlan = {
       program: { plugin: name, folder, bundle: build.bundle, config, logLevels: enabledLevels(log), isTraced },
       bounds,
-      env: pluginEnvironment(settings.env),
+      env: { ...pluginEnvironment(settings.env), [STORE_VARIABLE]: storeIn(settings.stateDir) },
       idleMs: bounds.resident ? Infinity : settings.idleMs,
     };
     return new (bounds.isolation === 'process' ? ProcessPool : ThreadPool)(plan, (event) => this.#record(event));

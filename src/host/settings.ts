@@ -23,6 +23,16 @@ export interface HostOptions extends PlatformOptions {
   host?: string;
   /** The operator's port: 0 for any free one, `false` for none. Default: 7400. */
   port?: number | false;
+  /** The address of the public port, which is open only in a project that has flows. Default: `127.0.0.1`. */
+  publicHost?: string;
+  /** The public port: 0 for any free one. Default: 7401, or 0 when `port` is. */
+  publicPort?: number;
+  /** The address at which a proxy or a tunnel offers the public port. */
+  publicUrl?: string;
+  /** Routes are served below `/connect/<tenant>/`. Default: `local`. */
+  tenant?: string;
+  /** How long uploaded files and large bodies are kept. Default: 7 days. */
+  keepUploadsMs?: number;
   /** Allows everything on the operator's port. Default: `RISER_TOKEN`. */
   token?: string;
   /** Allows only listing and calling activities. Default: `RISER_CALL_TOKEN`. */
@@ -41,14 +51,14 @@ export interface HostOptions extends PlatformOptions {
   env?: Environment;
 }
 
-type Optional = 'temporal' | 'namespace' | 'token' | 'callToken';
+type Optional = 'temporal' | 'namespace' | 'publicUrl' | 'token' | 'callToken';
 
 /** The options with every default applied and checked. */
 export type Settings = Readonly<
   Required<Omit<HostOptions, Optional | keyof PlatformOptions>> & { platform: PlatformSettings } & Pick<
       HostOptions,
       Optional
-    > & { pluginsDir: string; contractsDir: string; cacheDir: string }
+    > & { pluginsDir: string; flowsDir: string; contractsDir: string; cacheDir: string }
 >;
 
 export const DEFAULT_DRAIN_MS = 10_000;
@@ -65,6 +75,7 @@ export function resolveSettings(options: HostOptions): Settings {
     dir,
     stateDir,
     pluginsDir: join(dir, 'plugins'),
+    flowsDir: join(dir, 'flows'),
     contractsDir: join(dir, 'contracts'),
     cacheDir: isWritable(stateDir) ? join(stateDir, 'cache') : join(tmpdir(), `riser-cache-${userId()}`),
     service: options.service ?? 'riser',
@@ -72,6 +83,11 @@ export function resolveSettings(options: HostOptions): Settings {
     namespace: options.namespace,
     host,
     port: options.port ?? 7400,
+    publicHost: options.publicHost ?? '127.0.0.1',
+    publicPort: options.publicPort ?? (options.port === 0 ? 0 : 7401),
+    publicUrl: options.publicUrl,
+    tenant: options.tenant ?? 'local',
+    keepUploadsMs: options.keepUploadsMs ?? 7 * 86_400_000,
     token: options.token || env.RISER_TOKEN || undefined,
     callToken: options.callToken || env.RISER_CALL_TOKEN || undefined,
     strict: options.strict ?? false,
@@ -83,6 +99,7 @@ export function resolveSettings(options: HostOptions): Settings {
     env,
   };
   check(settings);
+  checkPublic(settings);
   return settings;
 }
 
@@ -101,6 +118,16 @@ function check({ dir, service, host, port, token, logLevel }: Settings): void {
   if (!LOG_SETTINGS.includes(logLevel)) {
     throw new Error(`"${logLevel}" is not a log level. Use one of ${LOG_SETTINGS.join(', ')}.`);
   }
+}
+
+function checkPublic({ publicUrl, tenant, keepUploadsMs }: Settings): void {
+  if (publicUrl !== undefined && !(/^https?:\/\/[^?#]+$/.test(publicUrl) && URL.canParse(publicUrl))) {
+    throw new Error(`"${publicUrl}" cannot be the public address, which looks like https://api.example.com.`);
+  }
+  if (!/^[A-Za-z0-9][\w-]*$/.test(tenant)) {
+    throw new Error(`"${tenant}" cannot name a tenant: use letters, digits, "_" and "-".`);
+  }
+  if (!(keepUploadsMs >= 1000)) throw new Error('Uploads must be kept for at least a second.');
 }
 
 /** Whether a folder can be written, or made. */

@@ -13,10 +13,14 @@ interface Place {
   readonly kind: string;
 }
 
+const roots = new WeakMap<object, SchemaNode>();
+
 /** The work of a writer, done in place on JSON data that the caller owns. Gives the critical fields. */
 export function prepareInput(schema: Schema, data: unknown): string[] {
+  if (typeof schema === 'boolean') return [];
+  if (!roots.has(schema)) roots.set(schema, modelOf(schema).root);
   const critical = new Map<string, string>();
-  visit([modelOf(schema).root], data, { pointer: '', kind: '' }, critical);
+  visit([roots.get(schema)!], data, { pointer: '', kind: '' }, critical);
   return [...critical.values()].map(encode);
 }
 

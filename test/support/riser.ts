@@ -44,16 +44,32 @@ export class HostProcess {
   readonly #events = new EventEmitter().setMaxListeners(0);
   stderr = '';
   url = '';
+  /** Where it listens for routes, if the project has flows. */
+  publicUrl = '';
 
   constructor(dir: string, { command = 'serve', temporal, service = 'riser', args = [], env }: HostOptions) {
     const link = temporal === undefined ? ['--no-temporal'] : ['--temporal', temporal];
-    const all = [RISER, command, '--dir', dir, '--port', '0', '--service', service, ...link, ...args];
+    const all = [
+      RISER,
+      command,
+      '--dir',
+      dir,
+      '--port',
+      '0',
+      '--public-port',
+      '0',
+      '--service',
+      service,
+      ...link,
+      ...args,
+    ];
     this.child = spawn(process.execPath, all, { env: environment(env), stdio: ['ignore', 'pipe', 'pipe'] });
     this.exited = once(this.child, 'close').then(([code]) => code);
     this.child.stderr.on('data', (chunk) => (this.stderr += chunk));
     createInterface(this.child.stdout).on('line', (line) => {
       const entry = JSON.parse(line);
       if (entry.msg === 'listening') this.url = entry.url;
+      if (entry.msg === 'public port open') this.publicUrl = entry.url;
       this.logs.push(entry);
       this.#events.emit('log');
     });

@@ -1,6 +1,7 @@
 import type { ActivityListing } from '../../client/listings.ts';
 import { FAILURES } from '../../envelope/failure.ts';
 import type { Schema } from '../../schema/contract.ts';
+import { rebased } from '../../schema/rebase.ts';
 import { VERSION } from '../../host/version.ts';
 
 const MODES = {
@@ -76,12 +77,8 @@ function pathsOf({ name, kind, plugin, description }: ActivityListing): [string,
   ]);
 }
 
-/** A schema's own references start at its root, which in this document is its component. */
 function component(name: string, schema: Schema = {}): [string, unknown] {
-  const rebased = JSON.stringify(schema, (key, value: unknown) =>
-    key === '$ref' && typeof value === 'string' ? value.replace(/^#/, `#/components/schemas/${name}`) : value,
-  );
-  return [name, JSON.parse(rebased)];
+  return [name, rebased(schema, `#/components/schemas/${name}`)];
 }
 
 function parameter(where: string, name: string, description: string): object {

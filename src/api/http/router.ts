@@ -3,11 +3,13 @@ import { fastify, type FastifyError } from 'fastify';
 import { CallError } from '../../envelope/call-error.ts';
 import { writeJson } from '../../envelope/exact-json.ts';
 import type { Failure } from '../../envelope/failure.ts';
+import type { FlowsSlot } from '../../flows/attach.ts';
 import type { Core } from '../../host/core.ts';
 import { inputTooLarge } from '../../host/dispatcher.ts';
 import { MAX_PAYLOAD_BYTES } from '../../plugins/limits.ts';
 import { refuse } from './answers.ts';
 import { consoleRoutes } from './console-routes.ts';
+import { flowRoutes } from './flow-routes.ts';
 import type { Guard } from './guard.ts';
 import { listingRoutes } from './listing-routes.ts';
 import { manifestRoute } from './manifest-route.ts';
@@ -16,7 +18,7 @@ import { observationRoutes } from './observation-routes.ts';
 import { operatorRoutes } from './operator-routes.ts';
 
 /** Every route of the operator's port but calls and probes. */
-export async function createRouter(core: Core, guard: Guard): Promise<RequestListener> {
+export async function createRouter(core: Core, slot: FlowsSlot, guard: Guard): Promise<RequestListener> {
   const { log } = core.context;
   const server = fastify({
     bodyLimit: MAX_PAYLOAD_BYTES,
@@ -48,6 +50,7 @@ export async function createRouter(core: Core, guard: Guard): Promise<RequestLis
   observationRoutes(server, core);
   manifestRoute(server, core);
   mcpRoute(server, core);
+  flowRoutes(server, core, slot);
   consoleRoutes(server);
   await server.ready();
   return (request, response) => server.routing(request, response);

@@ -1,5 +1,7 @@
 import type { Command } from 'commander';
 import type { CheckedPlugin, CheckOptions, CheckReport } from '../../app/check.ts';
+import type { FlowFile } from '../../flows/compiler/project.ts';
+import type { Problem } from '../../plugins/problem.ts';
 import { dirOption, jsonOption, stateDirOption } from '../options.ts';
 import { counted, indent, paint, plain, print, printJson, problemLines, skippedLines } from '../output.ts';
 
@@ -9,6 +11,7 @@ export function addCheck(program: Command): void {
     .description('load everything with no server, and report every problem')
     .addOption(dirOption())
     .addOption(stateDirOption())
+    .option('--service <name>', 'the task queue, for flows that name it', 'riser')
     .option('--write', 'record new contracts in contracts/')
     .addOption(jsonOption())
     .action(check);
@@ -17,7 +20,10 @@ export function addCheck(program: Command): void {
 async function check({ json, ...options }: CheckOptions & { json?: boolean }): Promise<void> {
   const { checkProject } = await import('../../app/check.ts');
   const report = await checkProject(options);
-  const count = report.plugins.reduce((total, { problems }) => total + problems.length, report.problems.length);
+  const count = [...report.plugins, ...report.flows].reduce(
+    (total, { problems }) => total + problems.length,
+    report.problems.length,
+  );
   if (count > 0) process.exitCode = 1;
   if (!json) return print(...reportLines(report, count));
   const plugins = report.plugins.map((plugin) => ({
@@ -26,14 +32,22 @@ async function check({ json, ...options }: CheckOptions & { json?: boolean }): P
     workflows: plugin.workflows.map(({ name }) => name),
     hooks: plugin.hooks.map(({ name }) => name),
   }));
-  printJson({ ok: count === 0, plugins, problems: report.problems });
+  const flows = report.flows.map(({ name, file, problems, program }) => ({
+    name,
+    file,
+    problems,
+    notes: program?.notes ?? [],
+  }));
+  printJson({ ok: count === 0, plugins, flows, problems: report.problems });
 }
 
-function reportLines({ plugins, problems }: CheckReport, count: number): string[] {
+function reportLines({ plugins, flows, problems }: CheckReport, count: number): string[] {
   const activities = plugins.reduce((total, plugin) => total + plugin.activities.length, 0);
-  const checked = `${counted(plugins.length, 'plugin')}, ${counted(activities, 'activity', 'activities')}`;
+  const counts = [counted(plugins.length, 'plugin'), counted(activities, 'activity', 'activities')];
+  const checked = [...counts, ...(flows.length > 0 ? [counted(flows.length, 'flow')] : [])].join(', ');
   return [
     ...plugins.flatMap(pluginLines),
+    ...flows.flatMap(flowLines),
     ...(problems.length > 0 ? [`${paint('red', '✗')} ${paint('bold', 'the project')}`, ...problemLines(problems)] : []),
     '',
     `${checked}: ${count === 0 ? paint('green', 'no problems') : paint('red', counted(count, 'problem'))}`,
@@ -41,12 +55,24 @@ function reportLines({ plugins, problems }: CheckReport, count: number): string[
 }
 
 function pluginLines({ name, activities, workflows, hooks, problems, notes, skipped }: CheckedPlugin): string[] {
+  return [...partLines(name, [...activities, ...workflows, ...hooks], problems, notes), ...skippedLines(skipped)];
+}
+
+function flowLines({ name, program, problems }: FlowFile): string[] {
+  return partLines(`flow ${name}`, program?.triggers ?? [], problems, program?.notes ?? []);
+}
+
+function partLines(
+  title: string,
+  members: readonly { name: string }[],
+  problems: readonly Problem[],
+  notes: readonly string[],
+): string[] {
   const mark = problems.length === 0 ? paint('green', '✓') : paint('red', '✗');
-  const names = [...activities, ...workflows, ...hooks].map((operation) => operation.name).join(', ');
+  const names = members.map(({ name }) => name).join(', ');
   return [
-    `${mark} ${paint('bold', plain(name))}  ${paint('dim', names)}`.trimEnd(),
+    `${mark} ${paint('bold', plain(title))}  ${paint('dim', names)}`.trimEnd(),
     ...problemLines(problems),
     ...notes.map((note) => indent(`${paint('yellow', 'note:')} ${plain(note)}`)),
-    ...skippedLines(skipped),
   ];
 }

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import type { Client } from '../../client/client.ts';
 import type { ActivityListing, PluginListing } from '../../client/listings.ts';
+import { flowLines } from '../flow-output.ts';
 import { jsonOption, urlOption } from '../options.ts';
 import {
   counted,
@@ -18,7 +18,7 @@ import {
 export function addLs(program: Command): void {
   program
     .command('ls')
-    .description("list a host's activities, and what it has refused")
+    .description("list a host's activities and flows, and what it has refused")
     .addOption(urlOption())
     .addOption(jsonOption())
     .action(ls);
@@ -28,15 +28,17 @@ async function ls({ url, json }: { url?: string; json?: boolean }): Promise<void
   const { createClient } = await import('../../client/client.ts');
   const client = createClient({ url });
   const activities = await client.activities();
-  const plugins = await visiblePlugins(client);
-  if (json) return printJson({ activities, plugins });
+  const plugins = await ifVisible(client.plugins());
+  const flows = await ifVisible(client.flows.list());
+  if (json) return printJson({ activities, plugins, flows });
   print(...activityLines(activities), ...plugins.flatMap(refusalLines), ...plugins.flatMap(omissionLines));
+  if (flows.length > 0) print('', ...flowLines(flows));
 }
 
-/** The call token may list activities but not plugins. */
-async function visiblePlugins(client: Client): Promise<PluginListing[]> {
+/** The call token may list activities but not plugins or flows. */
+async function ifVisible<T>(listing: Promise<T[]>): Promise<T[]> {
   try {
-    return await client.plugins();
+    return await listing;
   } catch (error) {
     if ((error as { code?: string }).code === 'forbidden') return [];
     throw error;

@@ -32,7 +32,7 @@ function problemsIn(issue: z.core.$ZodIssue, document: Document): Problem[] {
   return [{ ...document.locate(path), message: `${subject} ${issue.message}`, remedy: 'Correct the value.' }];
 }
 
-function keyRemedy(key: string, valid: string[]): string {
+export function keyRemedy(key: string, valid: string[]): string {
   const meant = likelyMeant(key, valid);
   if (meant !== undefined) return `Did you mean "${meant}"?`;
   return `The nearest valid key is "${nearest(key, valid)}". The keys here are ${valid.join(', ')}.`;

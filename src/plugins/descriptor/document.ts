@@ -10,6 +10,7 @@ import {
   LineCounter,
   type Node,
   parseDocument,
+  type Scalar,
 } from 'yaml';
 import { MAX_DOCUMENT_BYTES } from '../limits.ts';
 import { type Location, Refusal } from '../problem.ts';
@@ -20,8 +21,11 @@ export type Path = readonly PropertyKey[];
 /** Parsed data that can say where each of its parts was written. */
 export interface Document {
   readonly value: unknown;
-  /** Where the key at the end of the path stands, or the nearest one above it that exists. */
-  locate(path: Path): Location;
+  /**
+   * Where the key at the end of the path stands, or the nearest one above it that exists. Given `within`, a position
+   * in the text that is the key's value, it is where that stands.
+   */
+  locate(path: Path, within?: number): Location;
 }
 
 export interface FileDocument extends Document {
@@ -55,7 +59,7 @@ export function readDocument(file: string): FileDocument {
 
   return {
     value: valueOf(yaml, file),
-    locate(path) {
+    locate(path, within) {
       let node: unknown = yaml.contents;
       let offset = yaml.contents?.range[0] ?? 0;
       for (const segment of path) {
@@ -64,7 +68,7 @@ export function readDocument(file: string): FileDocument {
         offset = child.label.range?.[0] ?? offset;
         node = child.value;
       }
-      return locationOf(offset);
+      return locationOf(within !== undefined && isScalar(node) ? offsetIn(node, within, source) : offset);
     },
     typedAs(key) {
       const node = isMap(yaml.contents) ? yaml.get(key, true) : undefined;
@@ -84,6 +88,13 @@ function syntaxRemedy(text: string, language: string): string {
   if (text.trimStart().startsWith('```')) return 'Remove the ``` lines around the text.';
   if (/^ *\u00a0|:\u00a0/m.test(text)) return 'The file has no-break spaces where plain ones belong: replace them.';
   return `Correct the ${language} at or just before this place.`;
+}
+
+/** Escapes and folded lines move a text's characters, and then its start has to do. */
+function offsetIn({ value, range }: Scalar, within: number, source: string): number {
+  const [start = 0, end = 0] = range ?? [];
+  const found = source.slice(start, end).indexOf(String(value).slice(0, within + 1));
+  return found < 0 ? start : start + found + within;
 }
 
 function childOf(node: unknown, segment: string): { label: Node; value: unknown } | undefined {

@@ -5,7 +5,7 @@ import { BUILT_IN_NAMES } from './built-ins.ts';
 
 const LEAST_MEMORY = '16MB';
 
-const duration = z
+export const duration = z
   .string('must be a time with its unit, such as 10s, 500ms or 1h30m')
   .regex(DURATION, { error: 'must be a time with its unit, such as 10s, 500ms or 1h30m', abort: true })
   .transform((text) => parseDuration(text) ?? 0)
@@ -17,11 +17,15 @@ const memory = z
   .transform((text) => parseSize(text) ?? 0)
   .refine((bytes) => bytes >= (parseSize(LEAST_MEMORY) ?? 0), `must be at least ${LEAST_MEMORY}`);
 
-const count = (least: number): z.ZodInt => z.int('must be a whole number').min(least, `must be at least ${least}`);
-const text = z.string('must be text');
-const flag = z.boolean('must be true or false');
-const mapping = z.record(z.string(), z.unknown(), 'must be a mapping of keys to values');
-const schema = z.union([z.string(), z.boolean(), mapping], 'must be a JSON Schema, or the path of a file with one');
+export const count = (least: number): z.ZodInt =>
+  z.int('must be a whole number').min(least, `must be at least ${least}`);
+export const text = z.string('must be text');
+export const flag = z.boolean('must be true or false');
+export const mapping = z.record(z.string(), z.unknown(), 'must be a mapping of keys to values');
+export const schema = z.union(
+  [z.string(), z.boolean(), mapping],
+  'must be a JSON Schema, or the path of a file with one',
+);
 
 const retry = z.strictObject(
   { attempts: count(1).default(3).describe('How many times a durable call is tried, the first included.') },

@@ -18,7 +18,7 @@ type ConfigProblem = Violation & { remedy: string };
 
 /** `$${` stands for a literal `${`. */
 const REFERENCE = /\$\$\{|\$\{(env|file):([^}]*)\}/g;
-const ONLY_A_REFERENCE = /^\$\{(?:env|file):[^}]*\}$/;
+export const ONLY_A_REFERENCE = /^\$\{(env|file):([^}]*)\}$/;
 const NUMBER_OR_BOOLEAN = /^(?:true|false|-?(?:0|[1-9]\d*)(?:\.\d+)?)$/;
 
 /** Reads the references in a plugin's config and applies its schema. This runs at every load and is never cached. */
@@ -89,7 +89,7 @@ function mapStrings(value: unknown, path: string, change: (text: string, path: s
 }
 
 /** The line end that an editor or `echo` adds is not part of the secret. */
-function readSecretFile(file: string): string | undefined {
+export function readSecretFile(file: string): string | undefined {
   try {
     return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file)).replace(/\r?\n$/, '');
   } catch {

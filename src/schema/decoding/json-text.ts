@@ -28,7 +28,8 @@ export function mayLoseDigits(text: string): boolean {
  */
 export function parseExactly(text: string, keepDecimals: boolean): unknown {
   const rounded = parseJson(text);
-  const mark = crypto.randomUUID();
+  // Temporal's sandbox has no `crypto`.
+  const mark = `${Math.random()}:${Math.random()}:`;
   const marked = quoteLongNumbers(text, mark);
   if (marked.length === text.length) return rounded;
 

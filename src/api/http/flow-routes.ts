@@ -1,0 +1,83 @@
+import type { FastifyInstance } from 'fastify';
+import { FLOW_COMMANDS, type FlowListing } from '../../client/flows.ts';
+import { CallError } from '../../envelope/call-error.ts';
+import type { FlowsSlot } from '../../flows/attach.ts';
+import type { Flows } from '../../flows/flows.ts';
+import type { Core } from '../../host/core.ts';
+import { answer } from './answers.ts';
+
+interface Named {
+  Params: { name: string; trigger: string };
+  Body: Buffer | undefined;
+}
+
+/** Flows, their life cycle and their runs' paths. What these need is loaded only in a host that has flows. */
+export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot): void {
+  const loaded = async (): Promise<Flows | undefined> => {
+    await core.loader.settled;
+    return slot.flows;
+  };
+  const required = async (): Promise<Flows> => {
+    const flows = await loaded();
+    if (flows) return flows;
+    throw new CallError({ code: 'unknown-flow', message: 'the project has no flows folder' });
+  };
+  const listed = async ({ standing }: Flows, names?: string[]): Promise<FlowListing[]> => {
+    const { flowListing, flowNames } = await import('../../flows/listings.ts');
+    return (names ?? flowNames(standing)).map((name) => flowListing(name, standing));
+  };
+
+  server.get('/v1/flows', async () => {
+    const flows = await loaded();
+    return { flows: flows ? await listed(flows) : [] };
+  });
+
+  server.get<Named>('/v1/flows/:name', async ({ params: { name } }) => {
+    const { standing } = await required();
+    const { flowDetail, flowNames } = await import('../../flows/listings.ts');
+    if (flowNames(standing).includes(name)) return flowDetail(name, standing);
+    throw new CallError({ code: 'unknown-flow', message: `there is no flow named ${JSON.stringify(name)}` });
+  });
+
+  for (const command of FLOW_COMMANDS) {
+    server.post<Named>(`/v1/flows/${command}`, async ({ body }) => {
+      const flows = await required();
+      return { flows: await listed(flows, await flows.command(command, namesIn(body))) };
+    });
+  }
+
+  server.post<Named>('/v1/flows/:name/triggers/:trigger/fire', async ({ params, body }, reply) => {
+    const flows = await required();
+    const { textOf } = await import('../../flows/json.ts');
+    const left = new AbortController();
+    reply.raw.on('close', () => left.abort());
+    const fired = await flows.fire(params.name, {
+      trigger: params.trigger,
+      event: String(body ?? ''),
+      signal: left.signal,
+    });
+    answer(reply.hijack().raw, Buffer.from(textOf(fired)));
+  });
+
+  server.get<{ Params: { id: string } }>('/v1/flow-runs/:id', async ({ params }) => {
+    await required();
+    return (await import('../../flows/recorded/run-path.ts')).runPath(core, params.id);
+  });
+
+  server.get('/v1/routes/openapi.json', { config: { access: 'call' } }, async () => {
+    const { standing } = await required();
+    return (await import('../../flows/triggers/route/openapi.ts')).routesDocument(standing);
+  });
+}
+
+/** No names means every flow, so a body that is not understood must not read as none. */
+function namesIn(body: Buffer | undefined): string[] {
+  try {
+    const { flows = [], ...others } = JSON.parse(String(body ?? '') || '{}') as { flows?: unknown };
+    const areNames = Array.isArray(flows) && flows.every((name) => typeof name === 'string');
+    if (areNames && Object.keys(others).length === 0) return flows;
+  } catch {
+    // It is refused below.
+  }
+  throw new CallError({ code: 'bad-request', message: 'the body must be empty, or such as { "flows": ["cards"] }' });
+}

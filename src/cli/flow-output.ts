@@ -1,0 +1,49 @@
+import type { FlowListing, TriggerListing } from '../client/flows.ts';
+import { heading, indent, paint, plain, problemLines, table } from './output.ts';
+
+const STATE_STYLES = { listening: 'green', off: 'dim', failed: 'red' } as const;
+
+/** Every trigger with its state and address, and then what needs an operator. */
+export function flowLines(flows: readonly FlowListing[]): string[] {
+  const rows = flows.flatMap(({ name, triggers }) =>
+    triggers.map((trigger) => [
+      paint('bold', plain(name)),
+      plain(trigger.name),
+      plain(trigger.kind),
+      paint(STATE_STYLES[trigger.state], trigger.state),
+      plain(addressOf(trigger)),
+    ]),
+  );
+  const listed = rows.length > 0 ? table([heading('FLOW', 'TRIGGER', 'KIND', 'STATE', 'ADDRESS'), ...rows]) : [];
+  return [...listed, ...flows.flatMap(attentionLines)];
+}
+
+function addressOf({ url, methods, holds = '' }: TriggerListing): string {
+  return url === undefined ? holds : `${methods?.join(',') ?? 'ANY'} ${url}`;
+}
+
+function attentionLines(flow: FlowListing): string[] {
+  const name = paint('bold', plain(flow.name));
+  const failures = flow.triggers.flatMap(({ name, error }) =>
+    error ? indent(plain(`${name} cannot listen: ${error}`)) : [],
+  );
+  if (flow.status === 'refused') {
+    const state = flow.active ? 'is refused, and runs what it registered' : 'is refused';
+    return ['', `${paint('red', '✗')} ${name} ${state}`, ...problemLines(flow.problems), ...failures];
+  }
+  const stale =
+    flow.remedy === undefined
+      ? []
+      : [`${paint('yellow', '!')} ${name} ${stalenessOf(flow)}. Run: ${plain(flow.remedy)}`];
+  const lines = [...stale, ...(failures.length > 0 ? [`${paint('red', '✗')} ${name}`, ...failures] : [])];
+  return lines.length > 0 ? ['', ...lines] : [];
+}
+
+function stalenessOf({ status, bake, active }: FlowListing): string {
+  if (status === 'removed') return 'has no file any more, and still listens';
+  const facts = [
+    bake?.state === 'stale' && 'its bake is stale',
+    active?.state === 'stale' && 'its triggers run the version before',
+  ];
+  return `has changed, so ${facts.filter(Boolean).join(' and ')}`;
+}

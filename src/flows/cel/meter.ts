@@ -1,0 +1,19 @@
+/** The most that one expression may cost. A unit is about one operation, or one item gone through. */
+export const MAX_COST = 1_000_000;
+
+// An expression runs from start to end without yielding, so one count serves every run.
+let spent = 0;
+
+export function charge(cost: number): void {
+  spent += Math.max(cost, 0);
+  if (spent > MAX_COST) throw new Error(`it costs more than ${MAX_COST} operations`);
+}
+
+/** Evaluates one expression on a fresh count. */
+export function withMeter<T>(evaluate: () => T): T {
+  spent = 0;
+  const value = evaluate();
+  // `||`, `&&` and `exists` may have swallowed the error.
+  charge(0);
+  return value;
+}

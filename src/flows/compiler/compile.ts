@@ -1,0 +1,129 @@
+import { hash } from 'node:crypto';
+import { canonical, isObject } from '../../schema/json.ts';
+import { lazy } from '../../schema/memo.ts';
+import { namesIn, needsOf } from '../needs.ts';
+import { type Block, FORMAT, type Plan, type Value } from '../plan.ts';
+import { cutOut, downstreamOf } from './coverage.ts';
+import { checkFit } from './fit.ts';
+import { flowFormat, type WrittenFlow } from './format.ts';
+import { faultsIn } from './keyed.ts';
+import { Names } from './names.ts';
+import { checkLoops, checkPhases } from './phases.ts';
+import type { Checked, Program } from './program.ts';
+import { DYN, type Shape, shapeOfSchema } from './shapes.ts';
+import { StepCompiler } from './steps.ts';
+import { type DeclaredTrigger, declareTriggers, type Source } from './triggers.ts';
+import { compileValue, type Typed } from './values.ts';
+
+const MAX_STEPS = 1000;
+
+/** Gives the program, or undefined with every problem in `source.problems`. */
+export function compileFlow(name: string, source: Source): Program | undefined {
+  const written = readFormat(source);
+  const checked = written && check(written, source);
+  if (checked) checkPhases(checked, source.problems);
+  return checked && source.problems.all.length === 0 ? assemble(name, checked) : undefined;
+}
+
+function readFormat({ document: { value }, problems }: Source): WrittenFlow | undefined {
+  if (isObject(value) && isObject(value.steps) && Object.keys(value.steps).length > MAX_STEPS) {
+    problems.add(['steps'], { code: 'cost', message: `a flow may have ${MAX_STEPS} steps`, remedy: 'Split it.' });
+  }
+  checkLoops(value, problems);
+  if (problems.all.length > 0) return undefined;
+  const { data, error } = flowFormat.safeParse(value);
+  for (const { path, fault } of error ? faultsIn(error, []) : []) problems.add(path, fault);
+  return data;
+}
+
+function check(written: WrittenFlow, source: Source): Checked {
+  const { catalog, problems } = source;
+  const names = new Names();
+  const writtenSteps = written.steps ?? {};
+  const compileSteps = new StepCompiler(catalog, problems).declare(writtenSteps, ['steps'], names);
+  const triggers = declareTriggers(written, source);
+  const compileInputs = triggers.map((trigger) => addTrigger(trigger, names, source));
+  const steps = compileSteps();
+  const inputs = new Map(compileInputs.flatMap((compile) => compile()));
+  const result =
+    written.result === undefined
+      ? undefined
+      : compileValue(written.result, ['result'], new Names(names, true), problems);
+  for (const trigger of triggers) {
+    const { shape } = result ?? compileValue({}, ['result'], names, problems);
+    checkFit(shape, shapeOfSchema(trigger.result?.schema), 'the result', result ? ['result'] : trigger.path, problems);
+  }
+  const infra = new Set(Object.keys(writtenSteps).filter((name) => writtenSteps[name]!.infra));
+  return { written, triggers, inputs, steps, infra, result: result?.value, names };
+}
+
+/** Makes a trigger readable, and gives the function that compiles its input, if it has one. */
+function addTrigger(trigger: DeclaredTrigger, names: Names, { problems }: Source): () => [string, Typed][] {
+  const { name, writtenInput } = trigger;
+  if (names.find(name)) {
+    const message = `${name} names both a trigger and a step`;
+    problems.add(['steps', name], { code: 'invalid-name', message, remedy: 'Rename one of them.' });
+  }
+  let isCompiling = false;
+  const input = lazy(() => {
+    isCompiling = true;
+    const typed = compileValue(writtenInput, ['triggers', name, 'input'], names, problems);
+    isCompiling = false;
+    return typed;
+  });
+  const event = shapeOfSchema(trigger.event);
+  const inputShape = (): Shape => (isCompiling ? DYN : input().shape);
+  const hasInput = writtenInput && event.kind === 'object';
+  const shape = hasInput ? { ...event, fields: new Map(event.fields).set('input', inputShape) } : event;
+  names.add(name, { shape: () => shape });
+  return () => (writtenInput ? [[name, input()]] : []);
+}
+
+function assemble(name: string, checked: Checked): Program {
+  const { written, steps, triggers, inputs, infra, names } = checked;
+  const bake = bakeOf(checked);
+  const blocks = triggers.map((trigger) => runOf(trigger, checked));
+  const meaning = {
+    bake,
+    triggers: triggers.map(({ name, kind, settings }, index) => [name, kind, settings, blocks[index]]),
+  };
+  const version = hash('sha256', canonical(meaning)).slice(0, 12);
+  const planOf = (block: Block, trigger?: string): Plan => ({ format: FORMAT, flow: name, version, trigger, ...block });
+
+  const read = new Set(blocks.flatMap((block) => [...block.steps.flatMap(needsOf), ...namesIn(block.result)]));
+  const used = new Set([bake, ...blocks].flatMap((block) => block.steps.map((step) => step.name)));
+  return {
+    name,
+    version,
+    written,
+    steps,
+    bake: planOf(bake),
+    triggers: triggers.map((trigger, index) => ({
+      ...trigger,
+      plan: planOf(blocks[index]!, trigger.name),
+      needs: namesIn(inputs.get(trigger.name)?.value),
+    })),
+    frozen: new Map([...infra].filter((step) => read.has(step)).map((step) => [step, names.find(step)!.shape()])),
+    notes: steps
+      .filter((step) => !used.has(step.name))
+      .map((step) => `the step ${step.name} never runs: it must need exactly one trigger, by a read or by after`),
+  };
+}
+
+function bakeOf({ steps, triggers, inputs, infra }: Checked): Block {
+  const values = [...inputs].map(([name, { value }]) => ({ name, ...value }));
+  const result: Value = {
+    tree: { fields: values.map(({ name, tree }) => [name, tree]) },
+    reads: [...new Set(values.flatMap(({ reads }) => reads))],
+  };
+  return cutOut(steps, { roots: infra, closed: new Set(triggers.map(({ name }) => name)), frozen: new Set(), result });
+}
+
+function runOf(trigger: DeclaredTrigger, { written, steps, triggers, infra, result }: Checked): Block {
+  // A platform binding has no other trigger, and there all its steps run, whatever they read.
+  const roots =
+    written.hook === undefined ? downstreamOf([trigger.name], steps) : new Set(steps.map(({ name }) => name));
+  const closed = new Set(triggers.filter((other) => other !== trigger).map(({ name }) => name));
+  const hasResult = trigger.result !== undefined || namesIn(result).some((name) => roots.has(name));
+  return cutOut(steps, { roots, closed, frozen: infra, result: hasResult ? result : undefined });
+}

@@ -1,0 +1,94 @@
+import * as z from 'zod';
+import { count, duration, flag, mapping, text } from '../../plugins/descriptor/format.ts';
+import { TRIGGER_KINDS } from '../triggers/kinds.ts';
+import { keyed } from './keyed.ts';
+
+const value = z.unknown().optional();
+const expression = z.union([z.string(), z.number(), z.boolean()], 'must be an expression');
+const activityName = text.regex(/^(?:[a-z][a-z0-9-]*\.)?[A-Z][A-Za-z0-9]*$/, 'must be Name or service.Name');
+
+const retry = keyed({
+  attempts: count(1).optional().describe("The first included. Default: the activity's, else 3."),
+  initialInterval: duration.optional().describe('The wait after the first attempt. Default: 1s.'),
+  maxInterval: duration.optional().describe('The longest wait. Default: 30s.'),
+  backoff: z.number('must be a number').min(1, 'must be at least 1').optional().describe('Default: 2.'),
+});
+
+const reply = keyed({
+  status: expression.optional().describe('Default: 200.'),
+  headers: value.describe('A map of header names to text.'),
+  body: value.describe('Sent as JSON. Text is sent as it is when the headers give a content-type.'),
+  stream: z
+    .enum(['sse', 'ndjson'], 'must be sse or ndjson')
+    .optional()
+    .describe('Makes the body one item of a stream.'),
+  event: expression.optional().describe("A server-sent event's name."),
+  id: expression.optional().describe("A server-sent event's id."),
+});
+
+const stepKeys = {
+  description: text.optional(),
+  activity: activityName.optional().describe('An activity of this host, or service.Name on another task queue.'),
+  input: value.describe("The activity's input. Every string in it is a CEL expression."),
+  reply: reply.optional().describe("Answers a route's caller."),
+  firstOf: z.array(z.unknown(), 'must be a list').min(1, 'needs a value').optional().describe('The first open value.'),
+  sleep: text.optional().describe('Parks the run for a time, such as 10m, or for an expression that gives one.'),
+  when: expression.optional().describe('The step runs only if this is true. In a loop it applies to each item.'),
+  after: z.array(text, 'must be a list of names').optional().describe('Steps or triggers to wait for.'),
+  undo: activityName.optional().describe('The activity that takes this step back if the run fails.'),
+  undoInput: value.describe("Default: the step's output."),
+  retry: retry.optional(),
+  startToClose: duration.optional().describe("How long one attempt may take. Default: the activity's, else 30s."),
+  heartbeat: duration.optional().describe('How long an attempt may go without a heartbeat.'),
+  infra: flag.optional().describe('Provisioning: it runs at the bake only, and its value is frozen.'),
+  forEach: value.describe('A list or a map. The step runs once for each item.'),
+  as: text.optional().describe("The item's name. Default: item. Its position is <as>Index."),
+  concurrency: count(1).max(100, 'must be at most 100').optional().describe('Items at a time. Default: 10.'),
+  maxItems: count(1).max(10_000, 'must be at most 10000').optional().describe('More fail the run. Default: 1000.'),
+  onError: z.enum(['fail', 'continue'], 'must be fail or continue').optional().describe('When an item fails.'),
+  result: value.describe("The value of one item of a loop's steps."),
+};
+
+export type WrittenStep = z.output<z.ZodObject<typeof stepKeys>> & { steps?: WrittenSteps };
+export type WrittenSteps = Record<string, WrittenStep>;
+
+const steps: z.ZodType<WrittenSteps> = z.lazy(() => z.record(z.string(), step, 'must be a mapping of names to steps'));
+const step = keyed({ ...stepKeys, steps: steps.optional().describe("A loop's body, in place of an activity.") });
+
+const input = mapping
+  .optional()
+  .describe('Expressions that the bake evaluates. They supply settings of the same name.');
+
+// oxlint-disable-next-line typescript/explicit-function-return-type -- the type of a flow is inferred from this
+function flowFormatWith<Trigger extends z.ZodType>(trigger: Trigger) {
+  return keyed({
+    $schema: text.optional().describe('For editors: where this JSON Schema is.'),
+    description: text.optional().describe('What the flow is for.'),
+    triggers: z.record(z.string(), trigger, 'must be a mapping of names to triggers').optional(),
+    hook: text.optional().describe('In place of triggers: binds this hook, and names its input req.'),
+    runtime: z.enum(['temporal', 'direct'], 'must be temporal or direct').optional().describe('Goes with hook.'),
+    steps: steps.optional().describe('By name. A step waits for what its expressions read, and for its after.'),
+    result: value.describe("What answers a hook's call."),
+    editor: value.describe('Kept for visual editors. Riser does not read it.'),
+  });
+}
+
+/** A trigger's settings are read later, by its kind, once it is known which of them its input supplies. */
+export const flowFormat = flowFormatWith(
+  keyed({
+    ...Object.fromEntries([...TRIGGER_KINDS.keys()].map((kind) => [kind, value])),
+    description: text.optional(),
+    input,
+  }),
+);
+
+export type WrittenFlow = z.output<typeof flowFormat>;
+
+export function flowJsonSchema(): object {
+  const kinds = [...TRIGGER_KINDS].map(([kind, { format, shorthand }]) => {
+    const settings = shorthand ? z.union([text, format.partial()]) : format.partial();
+    return [kind, settings.optional().describe(format.description ?? '')] as const;
+  });
+  const format = flowFormatWith(keyed({ ...Object.fromEntries(kinds), description: text.optional(), input }));
+  return z.toJSONSchema(format.meta({ title: 'Riser flow' }), { io: 'input', target: 'draft-7' });
+}

@@ -1,0 +1,61 @@
+import { NAMESPACES } from '../cel/extensions.ts';
+import { ownerOf } from '../plan.ts';
+import type { Fault } from './problems.ts';
+import type { Shape } from './shapes.ts';
+
+/** A trigger, a step or a loop's item, as expressions see it. */
+export interface Variable {
+  readonly shape: () => Shape;
+  /** What `steps.<name>` is. Only a step has it. */
+  readonly status?: Shape;
+  /** An infra step. A bake stores its value without the secret fields. */
+  readonly isFrozen?: boolean;
+}
+
+/** The names that an expression may read: those of its own block, and then of the blocks around it. */
+export class Names {
+  readonly #own = new Map<string, Variable>();
+  readonly #outer: Names | undefined;
+
+  /** The reader may be part of a run, and so sees frozen values as they were stored. */
+  readonly isInRun: boolean;
+
+  constructor(outer?: Names, isInRun = outer?.isInRun ?? false) {
+    this.#outer = outer;
+    this.isInRun = isInRun;
+  }
+
+  add(name: string, variable: Variable): this {
+    this.#own.set(name, variable);
+    return this;
+  }
+
+  find(name: string): Variable | undefined {
+    return this.#own.get(name) ?? this.#outer?.find(name);
+  }
+
+  all(): string[] {
+    return [...this.#own.keys(), ...(this.#outer?.all() ?? [])];
+  }
+}
+
+/** CEL's own values. */
+export const BUILT_IN_NAMES: ReadonlySet<string> = new Set(
+  'int uint double bool string bytes list map null_type type google'.split(' '),
+);
+
+const KEYWORDS =
+  'true false null in as break const continue else for function if import let loop package namespace return var void while';
+const PLATFORM = 'req event meta steps has optional on when dyn cel constructor prototype __proto__';
+const RESERVED = new Set([...BUILT_IN_NAMES, ...Object.keys(NAMESPACES), ...`${KEYWORDS} ${PLATFORM}`.split(' ')]);
+
+/** Why a step or a loop's item cannot have this name, if it cannot. A trigger may also be `req` or `event`. */
+export function nameFault(name: string, isTrigger = false): Fault | undefined {
+  if (!/^[A-Za-z_]\w{0,63}$/.test(name)) {
+    const remedy = 'Use up to 64 letters, digits and underscores, and start with a letter, as in savedCard.';
+    return { code: 'invalid-name', message: `an expression could not read the name ${JSON.stringify(name)}`, remedy };
+  }
+  const isFree = !RESERVED.has(name) || (isTrigger && (name === 'req' || name === 'event'));
+  if (isFree && ownerOf(name) === name) return undefined;
+  return { code: 'reserved-name', message: `${name} has a meaning of its own in expressions`, remedy: 'Rename it.' };
+}

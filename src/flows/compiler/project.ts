@@ -1,0 +1,68 @@
+import { existsSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Registry } from '../../host/registry.ts';
+import type { Settings } from '../../host/settings.ts';
+import { type Document, readDocument } from '../../plugins/descriptor/document.ts';
+import { problemsOf } from '../../plugins/problem.ts';
+import { type Catalog, catalogOf } from './catalog.ts';
+import { clashesAmong } from './clashes.ts';
+import { compileFlow } from './compile.ts';
+import { type FlowProblem, problemAt, Problems } from './problems.ts';
+import type { Program } from './program.ts';
+
+/** One file of `flows/`. It has a program or problems. */
+export interface FlowFile {
+  readonly name: string;
+  readonly file: string;
+  readonly program: Program | undefined;
+  readonly problems: readonly FlowProblem[];
+}
+
+const FLOW_FILE = /^[^.].*(?<!\.schema)\.ya?ml$/i;
+const FLOW_NAME = /^[A-Za-z0-9][\w.-]{0,99}$/;
+
+export function compileProject({ flowsDir, service }: Settings, registry: Registry): FlowFile[] {
+  return compileFolder(flowsDir, catalogOf(service, registry));
+}
+
+/** Compiles every flow of a folder, and then checks them against each other. */
+export function compileFolder(folder: string, catalog: Catalog): FlowFile[] {
+  const files = existsSync(folder) ? readdirSync(folder).filter((file) => FLOW_FILE.test(file)) : [];
+  const names = files.sort().map((file) => file.replace(/\.\w+$/, ''));
+  const flows = files.map((file, index) => compileFile(names[index]!, join(folder, file), catalog, names));
+
+  const claimants = flows.flatMap(
+    (flow) => flow.program?.triggers.map((each) => ({ ...each, flow: flow.name, of: flow })) ?? [],
+  );
+  for (const { claimant, fault } of clashesAmong(claimants)) {
+    claimant.of.problems.push(problemAt(claimant.of.document!, claimant.path, fault));
+  }
+  return flows.map(({ name, file, program, problems }) => ({
+    name,
+    file,
+    program: problems.length === 0 ? program : undefined,
+    problems: problems.sort((a, b) => (a.line ?? 0) - (b.line ?? 0)),
+  }));
+}
+
+interface Compiled extends FlowFile {
+  readonly problems: FlowProblem[];
+  readonly document?: Document;
+}
+
+function compileFile(name: string, file: string, catalog: Catalog, names: readonly string[]): Compiled {
+  try {
+    if (!FLOW_NAME.test(name)) throw new Error("a flow's name is its file's, and may hold letters, digits, . _ and -");
+    if (names.indexOf(name) !== names.lastIndexOf(name)) throw new Error(`another file also names the flow ${name}`);
+    const document = readDocument(file);
+    const problems = new Problems(document);
+    const program = compileFlow(name, { file, document, catalog, problems });
+    return { name, file, program, problems: problems.all, document };
+  } catch (error) {
+    const problems = problemsOf(error, file).map((problem): FlowProblem => {
+      const defaults = { line: 1, column: 1, remedy: 'Correct the file, or rename it.' };
+      return { ...defaults, ...problem, code: 'invalid-file', message: `invalid-file: ${problem.message}` };
+    });
+    return { name, file, program: undefined, problems };
+  }
+}

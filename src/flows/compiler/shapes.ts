@@ -1,0 +1,143 @@
+// The types of the compiler. A schema's shape is made as it is looked into, so a recursive schema is no trouble.
+import type { Schema } from '../../schema/contract.ts';
+import { lazy } from '../../schema/memo.ts';
+import { modelOf } from '../../schema/model/model.ts';
+import type { SchemaNode } from '../../schema/model/node.ts';
+import { distinctTypes } from '../../schema/model/value-types.ts';
+
+export type ScalarKind =
+  ('dyn' | 'null' | 'bool' | 'int' | 'uint' | 'double' | 'string' | 'bytes') | ('timestamp' | 'duration' | 'type');
+
+export interface ListShape {
+  readonly kind: 'list';
+  readonly item: () => Shape;
+  readonly maxItems?: number;
+  /** Set when the list is written out. */
+  readonly items?: readonly Shape[];
+}
+
+export interface ObjectShape {
+  readonly kind: 'object';
+  readonly fields: ReadonlyMap<string, () => Shape>;
+  /** The fields that a writer must give. */
+  readonly required?: readonly string[];
+  /** The shape of any other key. A record has none. */
+  readonly others?: () => Shape;
+  /** Written out in the flow, so its keys are exactly `fields`. */
+  readonly isWritten?: boolean;
+}
+
+export type Shape = { readonly secret?: boolean } & (
+  { readonly kind: ScalarKind } | { readonly kind: 'optional'; readonly value: Shape } | ListShape | ObjectShape
+);
+
+export const DYN: Shape = { kind: 'dyn' };
+export const BOOL: Shape = { kind: 'bool' };
+export const INT: Shape = { kind: 'int' };
+export const STRING: Shape = { kind: 'string' };
+
+const SCALARS = { string: 'string', integer: 'int', number: 'double', boolean: 'bool' } as const;
+
+export function listOf(item: Shape): ListShape {
+  return { kind: 'list', item: () => item };
+}
+
+export function mapOf(value: Shape): ObjectShape {
+  return { kind: 'object', fields: new Map(), others: () => value };
+}
+
+export function recordOf(fields: Readonly<Record<string, Shape>>): ObjectShape {
+  return { kind: 'object', fields: new Map(Object.entries(fields).map(([name, shape]) => [name, () => shape])) };
+}
+
+export function shapeOfSchema(schema: Schema | undefined): Shape {
+  return schema === undefined ? DYN : shapeOfNode(modelOf(schema).root);
+}
+
+/** What can be said of a value that has one of these shapes. */
+export function join(shapes: readonly Shape[]): Shape {
+  const present = [...new Set(shapes)].filter(({ kind }) => kind !== 'null');
+  if (present.length < 2) return present[0] ?? shapes[0] ?? DYN;
+  const secret = present.some((shape) => shape.secret);
+  if (present.every((shape) => shape.kind === 'object')) return { ...joinObjects(present), secret };
+  if (present.every((shape) => shape.kind === 'list')) {
+    return { kind: 'list', item: lazy(() => join(present.map(({ item }) => item()))), secret };
+  }
+  if (present.every((shape) => shape.kind === 'optional')) {
+    return { kind: 'optional', value: join(present.map(({ value }) => value)), secret };
+  }
+  const kinds = new Set(present.map(({ kind }) => kind));
+  if (kinds.size === 1) return { ...present[0]!, secret };
+  return { kind: kinds.size === 2 && kinds.has('int') && kinds.has('double') ? 'double' : 'dyn', secret };
+}
+
+/** The shapes directly inside one. */
+export function membersOf(shape: Shape): Shape[] {
+  if (shape.kind === 'list') return [shape.item()];
+  if (shape.kind === 'optional') return [shape.value];
+  if (shape.kind !== 'object') return [];
+  return [...shape.fields.values(), ...(shape.others ? [shape.others] : [])].map((member) => member());
+}
+
+/** How far a walk over shapes goes. The joins of recursive schemas have no end. */
+export const MAX_SHAPES = 10_000;
+
+export function holdsSecret(shape: Shape): boolean {
+  const reached = new Set([shape]);
+  for (const each of reached) {
+    if (each.secret) return true;
+    if (reached.size < MAX_SHAPES) for (const member of membersOf(each)) reached.add(member);
+  }
+  return false;
+}
+
+/** For a message. */
+export function nameOf({ kind }: Shape): string {
+  const names: Partial<Record<Shape['kind'], string>> = { int: 'an int', object: 'an object', null: 'null' };
+  return names[kind] ?? (kind === 'optional' ? 'an optional' : `a ${kind}`);
+}
+
+const shapes = new WeakMap<SchemaNode, Shape>();
+
+function shapeOfNode(node: SchemaNode): Shape {
+  if (!shapes.has(node)) shapes.set(node, { ...describe(node), ...(node.traits.secret && { secret: true }) });
+  return shapes.get(node)!;
+}
+
+function describe(node: SchemaNode): Shape {
+  const branches = node.tagged?.branches.map((branch) => branch.node) ?? node.alternatives;
+  if (branches.length > 1 && !branches.includes(node)) return join(branches.map(shapeOfNode));
+  const [type, ...rest] = distinctTypes(node.types);
+  // A schema that lists properties describes an object, whether or not it says `type: object`.
+  if (!node.typed && node.object.fields.size > 0) return objectOf(node);
+  if (type === undefined || rest.length > 0) return DYN;
+  if (type === 'object') return objectOf(node);
+  if (type !== 'array') return { kind: SCALARS[type] };
+  const item = (): Shape => (node.array.prefix.length > 0 ? DYN : shapeOfNode(node.array.rest));
+  return { kind: 'list', item, maxItems: node.rules.maxItems };
+}
+
+function objectOf({ object }: SchemaNode): ObjectShape {
+  const { others, patterns, renames } = object;
+  const fields = [...object.fields.values()];
+  const renamed = new Set(renames.flat());
+  const required = fields.filter((field) => field.required && !field.node.traits.default && !renamed.has(field));
+  return {
+    kind: 'object',
+    fields: new Map(fields.map(({ name, node }) => [name, () => shapeOfNode(node)])),
+    required: required.map(({ name }) => name),
+    others: patterns.size > 0 ? () => DYN : others && (() => shapeOfNode(others)),
+  };
+}
+
+function joinObjects(objects: readonly ObjectShape[]): ObjectShape {
+  const joined = (members: (undefined | (() => Shape))[]): (() => Shape) =>
+    lazy(() => join(members.flatMap((member) => member?.() ?? [])));
+  const names = new Set(objects.flatMap(({ fields }) => [...fields.keys()]));
+  return {
+    kind: 'object',
+    fields: new Map([...names].map((name) => [name, joined(objects.map(({ fields }) => fields.get(name)))])),
+    required: [...names].filter((name) => objects.every(({ required }) => required?.includes(name))),
+    others: objects.some(({ others }) => others) ? joined(objects.map(({ others }) => others)) : undefined,
+  };
+}

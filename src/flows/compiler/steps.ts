@@ -1,0 +1,183 @@
+import type { Path } from '../../plugins/descriptor/document.ts';
+import { parseDuration } from '../../plugins/quantities.ts';
+import { lazy } from '../../schema/memo.ts';
+import type { Action, ActivityAction, Block, Loop, Step } from '../plan.ts';
+import { attemptsOf, type Callee, calleeOf } from './calls.ts';
+import type { Catalog } from './catalog.ts';
+import { checkFit } from './fit.ts';
+import type { WrittenStep, WrittenSteps } from './format.ts';
+import { checkOrder } from './graph.ts';
+import { nameFault, Names, type Variable } from './names.ts';
+import { checkOptions } from './options.ts';
+import { type Problems, suggest } from './problems.ts';
+import { BOOL, DYN, INT, join, listOf, mapOf, membersOf, nameOf, recordOf, type Shape } from './shapes.ts';
+import { shapeOfSchema, STRING } from './shapes.ts';
+import { compileValue, literal, type Typed } from './values.ts';
+
+const EMPTY = recordOf({});
+const STATUS = recordOf({ skipped: BOOL });
+const LOOP_STATUS = recordOf({ skipped: BOOL, failed: INT, errors: listOf(recordOf({ index: INT, message: STRING })) });
+const REPLY_HEAD = recordOf({ status: INT, headers: mapOf(DYN), event: DYN, id: DYN });
+
+/**
+ * Compiles steps. A step's shape may rest on those of the steps that it reads, so each is compiled when it is first
+ * asked for. One that is asked for again on the way is part of a cycle, which `checkOrder` then reports.
+ */
+export class StepCompiler {
+  readonly #catalog: Catalog;
+  readonly #problems: Problems;
+
+  constructor(catalog: Catalog, problems: Problems) {
+    this.#catalog = catalog;
+    this.#problems = problems;
+  }
+
+  /** Adds the steps to `names`, and gives the function that compiles them. `path` leads to their mapping. */
+  declare(written: WrittenSteps, path: Path, names: Names): () => Step[] {
+    const compilers = Object.keys(written)
+      .sort()
+      .map((name) => {
+        const step = written[name]!;
+        let isCompiling = false;
+        const compile = lazy(() => {
+          isCompiling = true;
+          const compiled = this.#step(name, step, [...path, name], names);
+          isCompiling = false;
+          return compiled;
+        });
+        // An activity's shape is known without its input, so a long chain of calls takes no deep recursion.
+        const isPlainCall = step.activity !== undefined && step.forEach === undefined;
+        const shape = isPlainCall ? lazy(() => this.#outputOf(step)) : () => (isCompiling ? DYN : compile().shape);
+        names.add(name, { shape, status: step.forEach === undefined ? STATUS : LOOP_STATUS, isFrozen: step.infra });
+        return compile;
+      });
+    return () => {
+      const steps = compilers.map((compile) => compile().step);
+      checkOrder(steps, path, this.#problems);
+      return steps;
+    };
+  }
+
+  #step(name: string, written: WrittenStep, path: Path, outer: Names): { step: Step; shape: Shape } {
+    const fault = nameFault(name);
+    if (fault) this.#problems.add(path, fault);
+    checkOptions(written, path, this.#problems);
+    const after = (written.after ?? []).filter((other, index) => this.#exists(other, [...path, 'after', index], outer));
+    const names = new Names(outer, path.length > 2 ? outer.isInRun : !written.infra);
+    const loop = written.forEach === undefined ? undefined : this.#loop(written, path, names);
+    const when =
+      written.when === undefined ? undefined : this.#fitted(written.when, BOOL, 'when', [...path, 'when'], names);
+    const { action, shape } = this.#action(name, written, path, names);
+    return { step: { name, after, when: when?.value, loop, action }, shape: loop ? listOf(shape) : shape };
+  }
+
+  /** Adds the item and its position to `names`. */
+  #loop(written: WrittenStep, path: Path, names: Names): Loop {
+    const { as = 'item', concurrency = 10, maxItems = 1000, onError } = written;
+    const { value: items, shape } = compileValue(written.forEach, [...path, 'forEach'], names, this.#problems);
+    const fault = nameFault(as);
+    if (fault) this.#problems.add([...path, 'as'], fault);
+    if (shape.kind !== 'list' && shape.kind !== 'object' && shape.kind !== 'dyn') {
+      const message = `forEach must be a list or a map, and this is ${nameOf(shape)}`;
+      this.#problems.add([...path, 'forEach'], { code: 'type-mismatch', message, remedy: 'Give it a list.' });
+    }
+    const member = join(membersOf(shape));
+    const item = shape.kind === 'object' ? recordOf({ key: STRING, value: member }) : member;
+    names.add(as, { shape: () => item }).add(`${as}Index`, { shape: () => INT });
+    return { items, as, concurrency, maxItems, tolerant: onError === 'continue' };
+  }
+
+  #action(name: string, written: WrittenStep, path: Path, names: Names): { action: Action; shape: Shape } {
+    const compile = (value: unknown, ...keys: Path): Typed =>
+      compileValue(value, [...path, ...keys], names, this.#problems);
+    if (written.activity !== undefined) {
+      return { action: this.#call(name, written, path, names), shape: this.#outputOf(written) };
+    }
+    if (written.reply) {
+      const { body, stream, ...rest } = written.reply;
+      const head = this.#fitted(rest, REPLY_HEAD, 'the reply', [...path, 'reply'], names).value;
+      const value = body === undefined ? undefined : compile(body, 'reply', 'body').value;
+      return { action: { kind: 'reply', head, body: value, stream }, shape: EMPTY };
+    }
+    if (written.sleep !== undefined) {
+      const isPlain = parseDuration(written.sleep) !== undefined;
+      const { value } = isPlain
+        ? literal(written.sleep)
+        : this.#fitted(written.sleep, STRING, 'sleep', [...path, 'sleep'], names);
+      return { action: { kind: 'sleep', input: value }, shape: EMPTY };
+    }
+    if (written.steps) return this.#body(written, path, new Names(names));
+    const candidates = (written.firstOf ?? [null]).map((candidate, index) => compile(candidate, 'firstOf', index));
+    const action: Action = { kind: 'firstOf', candidates: candidates.map(({ value }) => value) };
+    return { action, shape: written.firstOf ? join(candidates.map(({ shape }) => shape)) : DYN };
+  }
+
+  #body(written: WrittenStep, path: Path, names: Names): { action: Action; shape: Shape } {
+    for (const name of Object.keys(written.steps!).filter((each) => names.find(each))) {
+      const message = `${name} is already the name of something outside this loop's steps`;
+      this.#problems.add([...path, 'steps', name], { code: 'invalid-name', message, remedy: 'Rename one of them.' });
+    }
+    const steps = this.declare(written.steps!, [...path, 'steps'], names)();
+    const result =
+      written.result === undefined
+        ? undefined
+        : compileValue(written.result, [...path, 'result'], names, this.#problems);
+    const block: Block = { steps, result: result?.value };
+    return { action: { kind: 'steps', block }, shape: result?.shape ?? EMPTY };
+  }
+
+  #call(name: string, written: WrittenStep, path: Path, names: Names): ActivityAction {
+    const callee = this.#callee(written.activity!, [...path, 'activity']);
+    const input = this.#inputOf(callee, written.input ?? {}, [...path, 'input'], names);
+    const action = {
+      kind: 'activity',
+      target: callee.target,
+      input,
+      attempts: attemptsOf(written, callee.activity),
+    } as const;
+    if (written.undo === undefined) return action;
+
+    const undoer = this.#callee(written.undo, [...path, 'undo']);
+    // The default input is not checked: an undo reads what it declares of the output, and the rest is dropped.
+    const own: Variable = {
+      shape: () => (written.undoInput === undefined ? DYN : this.#outputOf(written)),
+      status: STATUS,
+    };
+    const undoInput = this.#inputOf(
+      undoer,
+      written.undoInput ?? name,
+      [...path, 'undoInput'],
+      new Names(names).add(name, own),
+    );
+    return { ...action, undo: { target: undoer.target, input: undoInput } };
+  }
+
+  #inputOf({ target, activity }: Callee, written: unknown, path: Path, names: Names): Typed['value'] {
+    const wanted = shapeOfSchema(activity?.contract.input);
+    return this.#fitted(written, wanted, `the input of ${target.activity}`, path, names).value;
+  }
+
+  #fitted(written: unknown, wanted: Shape, subject: string, path: Path, names: Names): Typed {
+    const typed = compileValue(written, path, names, this.#problems);
+    checkFit(typed.shape, wanted, subject, path, this.#problems);
+    return typed;
+  }
+
+  #callee(name: string, path: Path): Callee {
+    return this.#problems.attempt(path, () => calleeOf(name, this.#catalog)) ?? { target: { activity: name } };
+  }
+
+  #outputOf({ activity: name = '' }: WrittenStep): Shape {
+    const { service, activities } = this.#catalog;
+    return shapeOfSchema(
+      activities.get(name.startsWith(`${service}.`) ? name.slice(service.length + 1) : name)?.contract.output,
+    );
+  }
+
+  #exists(name: string, path: Path, names: Names): boolean {
+    if (names.find(name)) return true;
+    const remedy = suggest(name, names.all(), 'names here');
+    this.#problems.add(path, { code: 'unknown-step', message: `no step or trigger is named ${name}`, remedy });
+    return false;
+  }
+}

@@ -1,0 +1,112 @@
+import type { Document, Path } from '../../plugins/descriptor/document.ts';
+import { SchemaReader } from '../../plugins/descriptor/schemas.ts';
+import { Refusal } from '../../plugins/problem.ts';
+import { isObject, type JsonObject } from '../../schema/json.ts';
+import { TRIGGER_KINDS } from '../triggers/kinds.ts';
+import type { Claim, Declaration, TriggerKind } from '../triggers/trigger.ts';
+import type { Catalog } from './catalog.ts';
+import type { WrittenFlow } from './format.ts';
+import { faultsIn } from './keyed.ts';
+import { nameFault } from './names.ts';
+import { FaultError, type Problems } from './problems.ts';
+
+/** A trigger as the file gives it. */
+export interface DeclaredTrigger extends Declaration {
+  readonly name: string;
+  readonly kind: string;
+  readonly description: string | undefined;
+  /** Where its settings are. */
+  readonly path: Path;
+  /** As written, with schemas read. The bake adds those that `input` supplies. */
+  readonly settings: JsonObject;
+  readonly writtenInput: JsonObject | undefined;
+  readonly claim: Claim | undefined;
+  readonly isRecorded: boolean;
+}
+
+export interface Source {
+  readonly file: string;
+  readonly document: Document;
+  readonly catalog: Catalog;
+  readonly problems: Problems;
+}
+
+type Written = Pick<DeclaredTrigger, 'name' | 'kind' | 'description' | 'path' | 'writtenInput'> & { settings: unknown };
+
+/** A trigger with a problem is declared all the same, with an event of any type, so that it causes no more. */
+export function declareTriggers(flow: WrittenFlow, source: Source): DeclaredTrigger[] {
+  const unknown = { settings: {}, event: undefined, claim: undefined, isRecorded: true };
+  return writtenTriggers(flow, source.problems).map((written) => {
+    const kind = TRIGGER_KINDS.get(written.kind);
+    const declared = kind && source.problems.attempt(written.path, () => declare(written, kind, source));
+    return { ...written, ...(declared ?? unknown) };
+  });
+}
+
+function writtenTriggers({ hook, runtime, triggers }: WrittenFlow, problems: Problems): Written[] {
+  const refuse = (path: Path, message: string, remedy: string): void =>
+    problems.add(path, { code: 'invalid-option', message, remedy });
+  if (hook !== undefined) {
+    if (triggers) refuse(['triggers'], 'a flow has either hook or triggers', 'Make the hook one of the triggers.');
+    const settings = { name: hook, recorded: runtime !== 'direct' };
+    return [{ name: 'req', kind: 'hook', description: undefined, path: ['hook'], settings, writtenInput: undefined }];
+  }
+  if (runtime) refuse(['runtime'], 'runtime goes with hook', 'Give the trigger recorded: false instead.');
+  const entries = Object.entries(triggers ?? {});
+  if (entries.length === 0) refuse(['triggers'], 'the flow has no trigger', 'Add one, such as a route or a hook.');
+  return entries.map(([name, { description, input, ...kinds }]) => {
+    const fault = nameFault(name, true);
+    if (fault) problems.add(['triggers', name], fault);
+    const [[kind, settings] = ['', undefined], ...others] = Object.entries<unknown>(kinds);
+    if (kind === '' || others.length > 0) {
+      const remedy = `Give it one of ${[...TRIGGER_KINDS.keys()].join(', ')}.`;
+      refuse(['triggers', name], `the trigger ${name} must have exactly one kind`, remedy);
+    }
+    return { name, kind, description, path: ['triggers', name, kind], settings, writtenInput: input };
+  });
+}
+
+function declare(
+  written: Written,
+  kind: TriggerKind,
+  source: Source,
+): Omit<DeclaredTrigger, Exclude<keyof Written, 'settings'>> | undefined {
+  const { path, settings: given } = written;
+  const literal = typeof given === 'string' && kind.shorthand ? { [kind.shorthand]: given } : (given ?? {});
+  const supplied = Object.keys(written.writtenInput ?? {}).filter((key) => Object.hasOwn(kind.format.shape, key));
+  for (const key of supplied) checkSupplied(key, written, kind, source.problems);
+
+  const format = kind.format.partial(Object.fromEntries(supplied.map((key) => [key, true])) as Record<string, never>);
+  const parsed = format.safeParse(literal);
+  if (!parsed.success) {
+    for (const found of faultsIn(parsed.error, path)) source.problems.add(found.path, found.fault);
+    return undefined;
+  }
+  const schemaKeys = kind.schemas?.filter((key) => parsed.data[key] !== undefined) ?? [];
+  const schemas = Object.fromEntries(schemaKeys.map((key) => [key, readSchemaAt(key, parsed.data[key], path, source)]));
+  const known = { ...parsed.data, ...schemas };
+  for (const key of supplied) delete known[key];
+  return {
+    ...kind.declare(known, source.catalog),
+    settings: { ...(literal as JsonObject), ...schemas },
+    claim: kind.claim(known),
+    isRecorded: kind.isRecorded(known),
+  };
+}
+
+function checkSupplied(key: string, { name, settings }: Written, kind: TriggerKind, problems: Problems): void {
+  const isFixed = kind.fixed?.includes(key) || kind.schemas?.includes(key);
+  if (!isFixed && !(isObject(settings) && key in settings)) return;
+  const message = isFixed ? `${key} must be known before the bake` : `${key} is given both as a setting and in input`;
+  problems.add(['triggers', name, 'input', key], { code: 'invalid-option', message, remedy: 'Remove it from input.' });
+}
+
+function readSchemaAt(key: string, value: unknown, path: Path, { document, file }: Source): unknown {
+  try {
+    return new SchemaReader('authored').fromValue(value, [...path, key], document, file);
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    const { message, remedy = 'Correct the schema.' } = error.problems[0]!;
+    throw new FaultError({ code: 'invalid-value', message, remedy }, [key]);
+  }
+}

@@ -1,0 +1,198 @@
+import { isDeepStrictEqual } from 'node:util';
+import pLimit from 'p-limit';
+import type { FiredRun, FlowCommand } from '../client/flows.ts';
+import { type Core, within } from '../host/core.ts';
+import type { HookBinder } from '../host/hooks.ts';
+import { flowQueueOf } from '../host/temporal/queues.ts';
+import { formatProblem } from '../plugins/problem.ts';
+import { auditOf } from '../workflows/audit/audit.ts';
+import { refuse, serverOf } from '../workflows/temporal-requests.ts';
+import { compileProject, type FlowFile } from './compiler/project.ts';
+import { Depot } from './depot.ts';
+import { FileStore } from './files.ts';
+import { LifeCycle, programOf } from './life-cycle/commands.ts';
+import { fire, type Firing } from './life-cycle/fire.ts';
+import { Listeners } from './life-cycle/listeners.ts';
+import type { State } from './life-cycle/state.ts';
+import { StateStore } from './life-cycle/store.ts';
+import type { Standing } from './listings.ts';
+import { PublicPort } from './public/port.ts';
+import { Router } from './public/router.ts';
+import { readSecret } from './public/secrets.ts';
+import { flowActivities } from './recorded/activities.ts';
+import { cachedFlowBundle } from './recorded/bundle.ts';
+import { Runs } from './runs.ts';
+
+const SWEEP_MS = 600_000;
+
+/** How long a stopping host waits for the undos of the runs that it has given up. */
+const UNDO_MS = 2000;
+
+/** Each of these holds a large value in memory. */
+const STORED_CALLS_AT_ONCE = 32;
+
+/** The flows of one host: its files, its listeners and its worker, kept in line with the state in Temporal. */
+export class Flows {
+  /** Resolves once the host listens for all that is active. */
+  readonly ready: Promise<void>;
+  files: readonly FlowFile[] = [];
+  readonly #core: Core;
+  readonly #port: PublicPort;
+  readonly #store: FileStore;
+  readonly #depot: Depot;
+  readonly #runs: Runs;
+  readonly #listeners: Listeners;
+  readonly #hooks = new Map<string, HookBinder>();
+  readonly #stopping = new AbortController();
+  readonly #inTurn = pLimit(1);
+  #state: State | undefined;
+  #temporal: { states: StateStore; lifeCycle: LifeCycle } | undefined;
+  #onReady = (): void => {};
+  #sweeper: NodeJS.Timeout | undefined;
+
+  private constructor(core: Core) {
+    const { settings, log } = core.context;
+    const router = new Router();
+    const secret = (reference: string): string => readSecret(reference, settings);
+    this.ready = new Promise((resolve) => (this.#onReady = resolve));
+    this.#core = core;
+    this.#port = new PublicPort(settings, router);
+    this.#store = new FileStore(settings.stateDir, settings.keepUploadsMs);
+    this.#depot = new Depot(this.#store);
+    this.#runs = new Runs(core, this.#depot);
+    this.#listeners = new Listeners(this.#runs, { log, router, files: this.#store, hooks: this.#hooks, secret });
+  }
+
+  static async start(core: Core): Promise<Flows> {
+    const flows = new Flows(core);
+    await flows.#start();
+    return flows;
+  }
+
+  get standing(): Standing {
+    const { service } = this.#core.context.settings;
+    return { service, base: this.#port.base, files: this.files, state: this.#state, listeners: this.#listeners };
+  }
+
+  /** Compiles the files against the contracts as they now are. What listens does not change. */
+  async load(): Promise<void> {
+    const { settings, log } = this.#core.context;
+    const before = new Map(this.files.map((file) => [file.name, file]));
+    this.files = compileProject(settings, this.#core.registry);
+    for (const { name: flow, program, problems } of this.files) {
+      const old = before.get(flow);
+      if (old && old.program?.version === program?.version && isDeepStrictEqual(old.problems, problems)) continue;
+      for (const problem of problems) log.error({ flow, problem }, 'refused: %s', formatProblem(problem));
+      for (const note of program?.notes ?? []) log.warn({ flow }, '%s', note);
+      if (!program) continue;
+      const isActive = this.#state?.activations.some((each) => each.flow === flow && each.version !== program.version);
+      log.info(
+        { flow, version: program.version, next: isActive ? `riser resync ${flow}` : undefined },
+        'flow compiled',
+      );
+    }
+    // A listener that lacked its secret may have it now.
+    await this.#follow();
+  }
+
+  /** Gives the flows that the command applied to. */
+  command(command: FlowCommand, names: readonly string[]): Promise<string[]> {
+    return this.#audited(command, names.join() || '*', () =>
+      this.#connected().lifeCycle.perform(command, names, this.files),
+    );
+  }
+
+  fire(flow: string, firing: Firing): Promise<FiredRun> {
+    return this.#audited('run', `${flow}/${firing.trigger}`, async () => {
+      const program = programOf(flow, this.files);
+      return fire(program, await this.#connected().states.current(), this.#runs, firing);
+    });
+  }
+
+  /** Takes no more calls, lets the runs that this host holds end, and gives up the rest. Gives the drain time that is left. */
+  async drain(): Promise<number> {
+    const { drainMs } = this.#core.context.settings;
+    const endsAt = Date.now() + drainMs;
+    this.#core.dispatcher.isStopping = true;
+    this.#port.refusal = { code: 'stopping', message: 'the host is stopping', retryAfterMs: 1000 };
+    this.#stopping.abort();
+    await within(drainMs, this.#runs.idle());
+    this.#runs.abandon();
+    await within(UNDO_MS, this.#runs.idle());
+    return Math.max(endsAt - Date.now(), 0);
+  }
+
+  async close(): Promise<void> {
+    this.#stopping.abort();
+    clearInterval(this.#sweeper);
+    await this.#inTurn(() => this.#listeners.follow([]));
+    await this.#port.close();
+  }
+
+  async #start(): Promise<void> {
+    const { settings, log } = this.#core.context;
+    const link = await this.#core.linked;
+    // Without Temporal nothing can be active, and the flows are only checked.
+    if (!link) return this.#onReady();
+    this.#core.isCatchingUp = true;
+    const [code] = await Promise.all([cachedFlowBundle(settings.cacheDir), this.#port.open()]);
+    log.info({ url: this.#port.url, routes: this.#port.base }, 'public port open');
+    void link.sideWorkers.set('flows', {
+      taskQueue: flowQueueOf(settings.service),
+      workflowBundle: { code },
+      activities: flowActivities(this.#core, this.#depot),
+      // A run whose host has died moves on after this.
+      stickyQueueScheduleToStartTimeout: '2s',
+      maxConcurrentActivityTaskExecutions: STORED_CALLS_AT_ONCE,
+    });
+    this.#core.hookBinders.unshift(this.#hookBinder());
+
+    const states = new StateStore(link.server, settings.service, (state) => this.#follow(state));
+    this.#temporal = { states, lifeCycle: new LifeCycle(states, this.#runs, this.#listeners) };
+    let lastError: string | undefined;
+    void states.follow(this.#stopping.signal, ({ message }) => {
+      if (link.capabilities && message !== lastError) log.warn('the state of the flows cannot be read: %s', message);
+      lastError = message;
+    });
+    const sweep = (): void =>
+      void this.#store.sweep().catch((error: unknown) => log.warn({ err: error }, 'expired uploads stay'));
+    this.#sweeper = setInterval(sweep, Math.min(SWEEP_MS, settings.keepUploadsMs));
+    sweep();
+  }
+
+  #follow(next?: State): Promise<void> {
+    return this.#inTurn(async () => {
+      const state = next ?? this.#state;
+      if (!state || this.#stopping.signal.aborted || (next && next.change === this.#state?.change)) return;
+      await this.#listeners.follow(state.activations);
+      this.#state = state;
+      if (!this.#stopping.signal.aborted) this.#port.refusal = undefined;
+      this.#core.isCatchingUp = false;
+      this.#onReady();
+    });
+  }
+
+  /** Until the state is known, a hook is neither bound nor unbound. */
+  #hookBinder(): HookBinder {
+    const binderOf = async (hook: string): Promise<HookBinder | undefined> => {
+      if (!this.#state) await this.#connected().states.current();
+      return this.#hooks.get(hook);
+    };
+    return {
+      route: async (call) => (await binderOf(call.hook))?.route(call),
+      answer: async (call, signal) => (await binderOf(call.hook).catch(() => undefined))?.answer?.(call, signal),
+    };
+  }
+
+  #connected(): { states: StateStore; lifeCycle: LifeCycle } {
+    if (!this.#temporal)
+      return refuse('temporal-unavailable', 'this host has no Temporal, which holds the state of flows');
+    serverOf(this.#core);
+    return this.#temporal;
+  }
+
+  #audited<T>(action: string, target: string, work: () => Promise<T>): Promise<T> {
+    if (this.#stopping.signal.aborted) refuse('stopping', 'the host is stopping');
+    return auditOf(this.#core.context.settings).record({ action: `flow.${action}`, target }, work);
+  }
+}

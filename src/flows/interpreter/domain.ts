@@ -1,0 +1,38 @@
+/** Why a run, or one item of a loop, did not finish. */
+export interface Stop {
+  readonly kind: 'step' | 'expression' | 'cancelled';
+  /** The label of the step that failed. */
+  readonly step?: string;
+  readonly message: string;
+}
+
+/** The steps that one failure stops: a whole run, or an item of a loop that tolerates failures. */
+export class Domain {
+  /** Its own first failure. */
+  failure: Stop | undefined;
+  readonly #parent: Domain | undefined;
+  #stopped: Promise<void> | undefined;
+  #onStop: (() => void) | undefined;
+
+  constructor(parent?: Domain) {
+    this.#parent = parent;
+  }
+
+  get isStopped(): boolean {
+    return this.failure !== undefined || this.#parent?.isStopped === true;
+  }
+
+  /** For a parked step, which a failure must not wait for. */
+  get stopped(): Promise<void> {
+    return (this.#stopped ??= new Promise((resolve) => {
+      this.#onStop = resolve;
+      if (this.failure) resolve();
+      void this.#parent?.stopped.then(resolve);
+    }));
+  }
+
+  fail(failure: Stop): void {
+    this.failure ??= failure;
+    this.#onStop?.();
+  }
+}

@@ -1,0 +1,216 @@
+/*
+ * The interpreter. It is deterministic and does nothing but through its `World`, so the same code is a Temporal
+ * workflow and a run in the host's memory.
+ *
+ * A failure never travels as an exception past its step: it stops the step's domain, in which nothing new starts.
+ * Calls in flight finish, so that each either took no effect or can be undone. Then the undos run, newest first.
+ */
+import { evaluate } from '../cel/evaluate.ts';
+import {
+  type ActivityAction,
+  type Block,
+  type Loop,
+  type ReplyAction,
+  statusVariable,
+  type Step,
+  type Value,
+} from '../plan.ts';
+import { asCondition, asItems, asMilliseconds, asReplyHead, ExpressionError } from './checks.ts';
+import { Domain, type Stop } from './domain.ts';
+import { parcelOf, Remote, valueIn } from './parcels.ts';
+import { runEach, runInOrder } from './schedule.ts';
+import { endMark, type Mark } from './trail.ts';
+import type { World } from './world.ts';
+
+export type Ending = { readonly result: unknown; readonly stop?: undefined } | { readonly stop: Stop };
+
+interface Undo {
+  /** Counts the calls that have finished. */
+  readonly order: number;
+  readonly mark: Mark;
+  readonly perform: () => Promise<unknown>;
+}
+
+/** Where steps run: the flow, or one item of a loop. */
+interface Scope {
+  readonly variables: Map<string, unknown>;
+  readonly prefix: string;
+  readonly domain: Domain;
+  readonly undos: Undo[];
+}
+
+const NOTHING = Object.freeze({});
+const RAN = Object.freeze({ skipped: false });
+const SKIPPED = Object.freeze({ skipped: true });
+
+export class Run {
+  /** Every step and item that has started, in that order. */
+  readonly trail: Mark[] = [];
+  readonly #world: World;
+  readonly #domain = new Domain();
+  readonly #failedUndos: string[] = [];
+  #finishedCalls = 0;
+
+  constructor(world: World) {
+    this.#world = world;
+  }
+
+  /** Never rejects. `variables` holds the trigger and what is frozen, and gains each step's value. */
+  async execute(block: Block, variables: Map<string, unknown>): Promise<Ending> {
+    const scope: Scope = { variables, prefix: '', domain: this.#domain, undos: [] };
+    const result = await this.#block(block, scope);
+    const stop = this.#domain.failure;
+    if (!stop) return { result };
+    await this.#undo(scope.undos);
+    const undos = this.#failedUndos.slice(0, 10).map((failure) => ` [${failure}]`);
+    return { stop: { ...stop, message: stop.message + undos.join('') } };
+  }
+
+  /** Starts nothing more. Ending the calls in flight is the world's part. */
+  cancel(): void {
+    this.#domain.fail({ kind: 'cancelled', message: 'the run was cancelled' });
+  }
+
+  async #block({ steps, result }: Block, scope: Scope): Promise<unknown> {
+    await runInOrder(steps, scope.domain, (step) => this.#step(step, scope));
+    if (!result || scope.domain.isStopped) return NOTHING;
+    try {
+      return await this.#known(result, scope);
+    } catch (error) {
+      return this.#fail(this.#mark(`${scope.prefix}result`), scope, error);
+    }
+  }
+
+  async #step(step: Step, scope: Scope): Promise<void> {
+    const mark = this.#mark(scope.prefix + step.name);
+    if (step.loop) return this.#loop(step, step.loop, mark, scope);
+    scope.variables.set(step.name, await this.#once(step, mark, scope));
+    scope.variables.set(statusVariable(step.name), mark.status === 'skipped' ? SKIPPED : RAN);
+  }
+
+  /** A step that has no loop, or one item of one that has. */
+  async #once({ name, when, action }: Step, mark: Mark, scope: Scope): Promise<unknown> {
+    try {
+      if (when && !asCondition(await this.#known(when, scope))) {
+        endMark(mark, 'skipped');
+        return NOTHING;
+      }
+      let value: unknown = NOTHING;
+      if (action.kind === 'activity') value = await this.#call(name, action, mark, scope);
+      else if (action.kind === 'firstOf') value = this.#value(action.candidates[0]!, scope);
+      else if (action.kind === 'steps') value = await this.#body(action.block, mark, scope);
+      else if (action.kind === 'sleep') await this.#sleep(action.input, scope);
+      else await this.#reply(action, scope);
+      const wasCutShort = scope.domain.isStopped && (action.kind === 'steps' || action.kind === 'sleep');
+      endMark(mark, wasCutShort ? 'stopped' : 'done');
+      return value;
+    } catch (error) {
+      return this.#fail(mark, scope, error);
+    }
+  }
+
+  async #call(name: string, action: ActivityAction, mark: Mark, scope: Scope): Promise<unknown> {
+    const { target, attempts, undo } = action;
+    const { label } = mark;
+    const input = (mark.input = this.#value(action.input, scope));
+    const output = (mark.output = await this.#world.call({ target, attempts, input, label, isUndo: false }));
+    if (!undo) return output;
+    const perform = (): Promise<unknown> => {
+      const variables = new Map(scope.variables).set(name, output).set(statusVariable(name), RAN);
+      const undoInput = this.#value(undo.input, { ...scope, variables });
+      return this.#world.call({ target: undo.target, attempts, input: undoInput, label, isUndo: true });
+    };
+    scope.undos.push({ order: (this.#finishedCalls += 1), mark, perform });
+    return output;
+  }
+
+  async #sleep(input: Value, scope: Scope): Promise<void> {
+    const ms = asMilliseconds(await this.#known(input, scope));
+    await Promise.race([this.#world.sleep(ms), scope.domain.stopped]);
+  }
+
+  async #reply(action: ReplyAction, scope: Scope): Promise<void> {
+    const head = asReplyHead(await this.#known(action.head, scope));
+    const body = action.body && (await this.#known(action.body, scope));
+    await this.#world.reply({ head, body, stream: action.stream });
+  }
+
+  /** A body that fails undoes its own work at once. Any other hands its undos to the scope around it. */
+  async #body(block: Block, { label }: Mark, scope: Scope): Promise<unknown> {
+    const inner: Scope = { ...scope, prefix: `${label}.`, undos: [] };
+    const result = await this.#block(block, inner);
+    if (scope.domain.failure?.step?.startsWith(inner.prefix)) await this.#undo(inner.undos);
+    else scope.undos.push(...inner.undos);
+    return result;
+  }
+
+  async #loop(step: Step, loop: Loop, mark: Mark, scope: Scope): Promise<void> {
+    let items: readonly unknown[];
+    try {
+      items = asItems(await this.#known(loop.items, scope), loop);
+    } catch (error) {
+      return void this.#fail(mark, scope, error);
+    }
+    const values: unknown[] = items.map(() => null);
+    const errors: { index: number; message: string }[] = [];
+    await runEach(items.length, loop.concurrency, scope.domain, async (index) => {
+      const variables = new Map(scope.variables).set(loop.as, items[index]).set(`${loop.as}Index`, index);
+      const domain = loop.tolerant ? new Domain(scope.domain) : scope.domain;
+      const itemMark = this.#mark(`${mark.label}[${index}]`);
+      const value = await this.#once(step, itemMark, { ...scope, variables, domain });
+      if (loop.tolerant && domain.failure) errors.push({ index, message: domain.failure.message });
+      else if (itemMark.status !== 'skipped') values[index] = value;
+    });
+    errors.sort((a, b) => a.index - b.index);
+    const isRemote = values.some((value) => value instanceof Remote);
+    scope.variables.set(step.name, isRemote ? new Remote({ list: values.map(parcelOf) }) : values);
+    scope.variables.set(statusVariable(step.name), { skipped: false, failed: errors.length, errors });
+    const { failure, isStopped } = scope.domain;
+    if (failure?.step?.startsWith(`${mark.label}[`)) endMark(mark, 'failed', failure.message);
+    else endMark(mark, isStopped ? 'stopped' : 'done');
+  }
+
+  async #undo(undos: readonly Undo[]): Promise<void> {
+    for (const { mark, perform } of undos.toSorted((a, b) => b.order - a.order)) {
+      try {
+        await perform();
+        endMark(mark, 'undone');
+      } catch (error) {
+        endMark(mark, 'undo-failed', (error as Error).message);
+        this.#failedUndos.push(`undo ${mark.label}: ${mark.error}`);
+      }
+    }
+  }
+
+  /** A value, or the recipe for it if it reads a stored one. */
+  #value({ tree, reads }: Value, { variables }: Scope): unknown {
+    if (reads.some((name) => variables.get(name) instanceof Remote)) {
+      return new Remote({ tree, variables: reads.map((name) => [name, parcelOf(variables.get(name))]) });
+    }
+    try {
+      return evaluate(tree, variables);
+    } catch (error) {
+      throw new ExpressionError((error as Error).message);
+    }
+  }
+
+  /** A value that has been worked out, or a promise of it. */
+  #known(value: Value, scope: Scope): unknown {
+    const made = this.#value(value, scope);
+    return made instanceof Remote ? this.#world.resolve(made.parcel).then(valueIn) : made;
+  }
+
+  #mark(label: string): Mark {
+    const mark: Mark = { label, status: 'running', startedAt: Date.now() };
+    this.trail.push(mark);
+    return mark;
+  }
+
+  #fail(mark: Mark, { domain }: Scope, error: unknown): unknown {
+    if (this.#domain.failure?.kind === 'cancelled') endMark(mark, 'stopped');
+    else endMark(mark, 'failed', (error as Error).message);
+    const kind = error instanceof ExpressionError ? 'expression' : 'step';
+    domain.fail({ kind, step: mark.label, message: `step ${mark.label}: ${mark.error ?? 'cancelled'}` });
+    return NOTHING;
+  }
+}

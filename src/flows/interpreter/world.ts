@@ -1,0 +1,45 @@
+import type { Attempts, StreamKind, Target } from '../plan.ts';
+import type { Parcel } from './parcels.ts';
+
+export interface StepCall {
+  readonly target: Target;
+  readonly attempts: Attempts;
+  /** A value, or a `Remote`. */
+  readonly input: unknown;
+  /** `send`, `send[2]` or `outer[2].inner`. An undo has that of the step that it undoes. */
+  readonly label: string;
+  /** An undo runs even when the run is cancelled. */
+  readonly isUndo: boolean;
+}
+
+export interface ReplyHead {
+  readonly status?: number;
+  readonly headers?: Readonly<Record<string, string>>;
+  /** The name and id of a server-sent event. */
+  readonly event?: string;
+  readonly id?: string;
+}
+
+/** An answer, or one item of a stream. */
+export interface Reply {
+  readonly head: ReplyHead;
+  readonly body: unknown;
+  readonly stream: StreamKind | undefined;
+}
+
+/** All that a run does to the outside. A recorded run and an unrecorded one differ in this alone. */
+export interface World {
+  /** Makes every attempt. Resolves with the output, or rejects with the last attempt's error. */
+  call(call: StepCall): Promise<unknown>;
+  /** Parks the run. It rejects where a run cannot be parked. */
+  sleep(ms: number): Promise<void>;
+  /** A promise holds the step back until the caller has caught up. */
+  reply(reply: Reply): Promise<void> | undefined;
+  /** Works out a value that depends on stored ones. A result that is itself large is stored. */
+  resolve(parcel: Parcel): Promise<Parcel>;
+}
+
+/** Names a call within its run. With the run's id before it, it is the handler's `ctx.info.key`. */
+export function callIdOf({ label, isUndo }: StepCall): string {
+  return isUndo ? `${label}/undo` : label;
+}

@@ -1,0 +1,58 @@
+// A run's values are JSON values, with a bigint for each integer that a number cannot hold, and `Raw` at any depth.
+import { mayLoseDigits, parseExactly, parseJson, writeExactly } from '../schema/decoding/json-text.ts';
+import { isObject } from '../schema/json.ts';
+
+const utf8 = new TextDecoder();
+
+/** JSON that is parsed only if something looks into it. Passed on whole, it is never parsed or written again. */
+export class Raw {
+  readonly json: Uint8Array | string;
+  #value: unknown;
+
+  constructor(json: Uint8Array | string, value?: unknown) {
+    this.json = json;
+    this.#value = value;
+  }
+
+  get value(): unknown {
+    return (this.#value ??= parseValue(asText(this.json)));
+  }
+
+  toJSON(): unknown {
+    return this.value;
+  }
+}
+
+export function unwrap(value: unknown): unknown {
+  return value instanceof Raw ? value.value : value;
+}
+
+export function parseValue(text: string): unknown {
+  return mayLoseDigits(text) ? parseExactly(text, false) : parseJson(text);
+}
+
+/** A value's JSON, in whichever form is at hand. */
+export function jsonOf(value: unknown): Uint8Array | string {
+  if (value instanceof Raw) return value.json;
+  try {
+    return JSON.stringify(value);
+  } catch {
+    // It holds a bigint.
+    return writeExactly(withoutRaw(value));
+  }
+}
+
+export function textOf(value: unknown): string {
+  return asText(jsonOf(value));
+}
+
+function asText(json: Uint8Array | string): string {
+  return typeof json === 'string' ? json : utf8.decode(json);
+}
+
+function withoutRaw(value: unknown): unknown {
+  if (value instanceof Raw) return value.value;
+  if (Array.isArray(value)) return value.map(withoutRaw);
+  if (!isObject(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, withoutRaw(member)]));
+}

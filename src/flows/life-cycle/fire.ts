@@ -1,0 +1,79 @@
+import type { FiredReply, FiredRun } from '../../client/flows.ts';
+import { CallError } from '../../envelope/call-error.ts';
+import type { Schema } from '../../schema/contract.ts';
+import { compileDecoder } from '../../schema/decoder.ts';
+import { DecodeError, type Violation } from '../../schema/violation.ts';
+import { refuse } from '../../workflows/temporal-requests.ts';
+import { suggest } from '../compiler/problems.ts';
+import type { Program } from '../compiler/program.ts';
+import { parseValue } from '../json.ts';
+import type { Runs } from '../runs.ts';
+import { bakedTrigger } from './bake.ts';
+import { currentBake } from './commands.ts';
+import type { State } from './state.ts';
+
+export interface Firing {
+  readonly trigger: string;
+  /** JSON text. */
+  readonly event: string;
+  /** Ends the waiting. The run goes on. */
+  readonly signal: AbortSignal;
+}
+
+/** Runs one trigger of the flow as its file stands, whether or not anything listens. */
+export async function fire(program: Program, state: State, runs: Runs, firing: Firing): Promise<FiredRun> {
+  const { name: flow, triggers } = program;
+  const trigger = triggers.find(({ name }) => name === firing.trigger);
+  if (!trigger) {
+    const hint = suggest(
+      firing.trigger,
+      triggers.map(({ name }) => name),
+      'triggers',
+    );
+    return refuse('not-found', `the flow ${flow} has no trigger named ${JSON.stringify(firing.trigger)}. ${hint}`);
+  }
+  const baked = currentBake(program, state);
+  if (!baked) {
+    const why = state.bakes.some((each) => each.flow === flow)
+      ? 'has changed since its bake, which is stale'
+      : 'has not been baked';
+    return refuse('stale-bake', `the flow ${flow} ${why}. Run: riser bake ${flow}`);
+  }
+
+  const event = decodeStrictly(trigger.event, firing.event);
+  const { plan, input } = bakedTrigger(trigger, baked);
+  const replies: FiredReply[] = [];
+  const run = runs.launcher({ plan, input, frozen: baked.frozen, isRecorded: trigger.isRecorded }).start(event, {
+    caller: {
+      reply: ({ head, body, stream }) => void replies.push({ ...head, status: head.status ?? 200, body, stream }),
+    },
+  });
+  firing.signal.addEventListener('abort', () => run.leave(false));
+  const ending = await run.ended();
+  const fired = { id: run.id, recorded: trigger.isRecorded, replies };
+  if (!ending.stop) return { ...fired, status: 'completed', result: ending.result };
+  const { kind, step, message } = ending.stop;
+  return { ...fired, status: kind === 'cancelled' ? 'cancelled' : 'failed', failure: { step, message } };
+}
+
+/** An event that is typed by hand has no newer sender to allow for, so a field that would be dropped is a slip. */
+function decodeStrictly(schema: Schema | undefined, text: string): unknown {
+  const violations: Violation[] = [];
+  const onDropped = (path: string): number =>
+    violations.push({ path, message: 'is not a field that the trigger fires with' });
+  try {
+    const event =
+      schema === undefined
+        ? parseValue(text)
+        : compileDecoder(schema, { role: 'input', relay: false, onDropped }).parse(text);
+    if (violations.length === 0) return event;
+  } catch (error) {
+    if (!(error instanceof DecodeError)) throw error;
+    violations.push(...error.violations);
+  }
+  throw new CallError({
+    code: 'bad-input',
+    message: `the event does not fit: ${new DecodeError(violations).message}`,
+    violations,
+  });
+}

@@ -1,0 +1,146 @@
+import type { FlowDetail, FlowListing, StepNode, TriggerListing } from '../client/flows.ts';
+import type { Program } from './compiler/program.ts';
+import type { FlowFile } from './compiler/project.ts';
+import { bakedTrigger } from './life-cycle/bake.ts';
+import { currentBake } from './life-cycle/commands.ts';
+import { type Listeners, settingsOf } from './life-cycle/listeners.ts';
+import type { Activation, ActiveTrigger, State } from './life-cycle/state.ts';
+import { needsOf } from './needs.ts';
+import type { Step, Target } from './plan.ts';
+import { segmentsOf } from './public/pattern.ts';
+import { runIdPrefix } from './runs.ts';
+import type { Claim } from './triggers/trigger.ts';
+
+/** All that a host knows of its flows at one moment. */
+export interface Standing {
+  readonly service: string;
+  /** What stands before the path of a route. */
+  readonly base: string;
+  readonly files: readonly FlowFile[];
+  readonly state: State | undefined;
+  readonly listeners: Listeners;
+}
+
+export function flowNames({ files, state }: Standing): string[] {
+  return [...new Set([...files.map(({ name }) => name), ...(state?.activations.map(({ flow }) => flow) ?? [])])].sort();
+}
+
+export function flowListing(name: string, standing: Standing): FlowListing {
+  const { files, state, service } = standing;
+  const file = files.find((each) => each.name === name);
+  const program = file?.program;
+  const baked = state?.bakes.find(({ flow }) => flow === name);
+  const activation = state?.activations.find(({ flow }) => flow === name);
+  const ageOf = ({ version }: { version: string }): 'current' | 'stale' =>
+    version === program?.version ? 'current' : 'stale';
+  const bake = state && (baked ? { state: ageOf(baked), at: baked.at } : { state: 'none' as const });
+  const active = activation && { state: ageOf(activation), version: activation.version, at: activation.at };
+  const command = active?.state === 'stale' ? 'resync' : program && bake?.state === 'stale' ? 'bake' : undefined;
+  const steps = [...(program?.steps ?? []), ...(activation?.triggers.flatMap(({ plan }) => plan.steps) ?? [])];
+  return {
+    name,
+    description: program?.written.description,
+    status: program ? 'loaded' : file ? 'refused' : 'removed',
+    file: file?.file,
+    version: program?.version,
+    problems: file?.problems ?? [],
+    notes: program?.notes ?? [],
+    bake,
+    active,
+    remedy: command && `riser ${command} ${name}`,
+    triggers: triggerListings(program, activation, standing),
+    activities: [...new Set(activitiesIn(steps.map(stepNode)))].sort(),
+    runPrefix: runIdPrefix(service, name),
+  };
+}
+
+export function flowDetail(name: string, standing: Standing): FlowDetail {
+  const program = standing.files.find((each) => each.name === name)?.program;
+  const graph = program && {
+    triggers: program.triggers.map(({ name, kind, needs, plan, event }) => ({
+      name,
+      kind,
+      needs,
+      covers: namesOf(plan.steps),
+      event,
+    })),
+    steps: program.steps.map(stepNode),
+    baked: namesOf(program.bake.steps),
+    written: { steps: program.written.steps, result: program.written.result },
+  };
+  return { ...flowListing(name, standing), graph };
+}
+
+export function stepNode(step: Step): StepNode {
+  const { name, action, when, loop } = step;
+  const nameOf = ({ queue, activity }: Target): string => (queue === undefined ? activity : `${queue}.${activity}`);
+  return {
+    name,
+    kind: action.kind,
+    needs: needsOf(step),
+    ...(action.kind === 'activity' && {
+      activity: nameOf(action.target),
+      undo: action.undo && nameOf(action.undo.target),
+    }),
+    isConditional: when !== undefined,
+    isLoop: loop !== undefined,
+    steps: action.kind === 'steps' ? action.block.steps.map(stepNode) : undefined,
+  };
+}
+
+function triggerListings(
+  program: Program | undefined,
+  activation: Activation | undefined,
+  standing: Standing,
+): TriggerListing[] {
+  const { base, state, listeners } = standing;
+  const listening = (activation?.triggers ?? []).map((trigger): TriggerListing => {
+    const { name, kind, description } = trigger;
+    const error = listeners.errorOf(activation!, name);
+    return {
+      name,
+      kind,
+      description,
+      state: error === undefined ? 'listening' : 'failed',
+      error,
+      ...settled(trigger, base),
+    };
+  });
+  const baked = program && state && currentBake(program, state);
+  const others = (program?.triggers ?? []).filter(({ name }) => !listening.some((each) => each.name === name));
+  const off = others.map((trigger): TriggerListing => {
+    const { name, kind, description, isRecorded, claim } = trigger;
+    const known = baked
+      ? settled(bakedTrigger(trigger, baked), base)
+      : { recorded: isRecorded, ...placeOf(claim, base) };
+    return { name, kind, description, state: 'off', ...known };
+  });
+  return [...listening, ...off];
+}
+
+type Place = Pick<TriggerListing, 'url' | 'methods' | 'holds'>;
+
+function settled(trigger: ActiveTrigger, base: string): Place & { recorded: boolean } {
+  try {
+    const { kind, settings } = settingsOf(trigger);
+    return { recorded: kind.isRecorded(settings), ...placeOf(kind.claim(settings), base) };
+  } catch {
+    // A newer host has activated it, which its `error` says.
+    return { recorded: true };
+  }
+}
+
+function placeOf(claim: Claim | undefined, base: string): Place {
+  if (!claim) return {};
+  return 'name' in claim
+    ? { holds: claim.name }
+    : { url: [base, ...segmentsOf(claim.path)].join('/'), methods: claim.methods };
+}
+
+function activitiesIn(nodes: readonly StepNode[]): string[] {
+  return nodes.flatMap(({ activity = [], undo = [], steps = [] }) => [activity, undo, activitiesIn(steps)].flat());
+}
+
+function namesOf(steps: readonly Step[]): string[] {
+  return steps.map(({ name }) => name);
+}

@@ -1,0 +1,54 @@
+/** A path such as `cards/{id}`, by segments. */
+export type Pattern = readonly ({ readonly literal: string } | { readonly capture: string })[];
+
+/** What a route or a socket answers to. No `methods` means any. */
+export interface Address {
+  readonly methods?: readonly string[];
+  readonly path: string;
+}
+
+const CAPTURE = /^\{([A-Za-z_]\w*)\}$/;
+const LITERAL = /^(?!\.\.?$)[^{}?#%*:\s][^{}?#%*\s]*$/;
+
+export function segmentsOf(path: string): string[] {
+  const trimmed = path.slice(path.startsWith('/') ? 1 : 0, path.endsWith('/') ? -1 : undefined);
+  return trimmed === '' ? [] : trimmed.split('/');
+}
+
+export function patternOf(path: string): Pattern {
+  return segmentsOf(path).map((segment) => {
+    const capture = CAPTURE.exec(segment)?.[1];
+    return capture === undefined ? { literal: segment } : { capture };
+  });
+}
+
+export function capturesOf(path: string): string[] {
+  return patternOf(path).flatMap((segment) => ('capture' in segment ? segment.capture : []));
+}
+
+export function isValidPath(path: string): boolean {
+  const captures = capturesOf(path);
+  const areWellFormed = segmentsOf(path).every((segment) => CAPTURE.test(segment) || LITERAL.test(segment));
+  return areWellFormed && new Set(captures).size === captures.length && !captures.includes('__proto__');
+}
+
+/**
+ * Whether one call could reach both, with neither more specific. A literal wins its position over a capture, and two
+ * that can meet are in order only when exactly one of them wins anywhere.
+ */
+export function overlaps(one: Address, other: Address): boolean {
+  const [left, right] = [patternOf(one.path), patternOf(other.path)];
+  const shareMethod = !one.methods || !other.methods || one.methods.some((method) => other.methods!.includes(method));
+  if (!shareMethod || left.length !== right.length) return false;
+  const winners = new Set<Pattern>();
+  for (const [position, a] of left.entries()) {
+    const b = right[position]!;
+    if ('literal' in a && 'literal' in b && a.literal !== b.literal) return false;
+    if ('literal' in a !== 'literal' in b) winners.add('literal' in a ? left : right);
+  }
+  return winners.size !== 1;
+}
+
+export function describeAddress({ methods, path }: Address): string {
+  return `${methods?.join(',') ?? 'ANY'} ${path}`;
+}

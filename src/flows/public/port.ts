@@ -1,0 +1,77 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Failure } from '../../envelope/failure.ts';
+import { type HttpServer, openPort } from '../../host/port.ts';
+import type { Settings } from '../../host/settings.ts';
+import { segmentsOf } from './pattern.ts';
+import { refuse } from './refusals.ts';
+import type { Router } from './router.ts';
+
+const NOT_FOUND: Failure = { code: 'not-found', message: 'there is no such path' };
+
+/** The port that strangers call. It serves what triggers have added to its router, and nothing else. */
+export class PublicPort {
+  /** While it is set, every request gets this. */
+  refusal: Failure | undefined = { code: 'starting', message: 'the host is starting', retryAfterMs: 1000 };
+  readonly #settings: Settings;
+  readonly #router: Router;
+  readonly #prefix: string;
+  #server: HttpServer | undefined;
+
+  constructor(settings: Settings, router: Router) {
+    this.#settings = settings;
+    this.#router = router;
+    this.#prefix = `/connect/${settings.tenant}`;
+  }
+
+  /** Where it listens. */
+  get url(): string | undefined {
+    return this.#server?.url;
+  }
+
+  /** What stands before the path of every route, as its callers see it. */
+  get base(): string {
+    return (this.#settings.publicUrl?.replace(/\/+$/, '') ?? this.url ?? '') + this.#prefix;
+  }
+
+  async open(): Promise<void> {
+    const { publicHost, publicPort } = this.#settings;
+    this.#server = await openPort(publicHost, publicPort, '--public-port', (request, response) =>
+      this.#serve(request, response),
+    );
+  }
+
+  async close(): Promise<void> {
+    await this.#server?.close();
+  }
+
+  #serve(request: IncomingMessage, response: ServerResponse): void {
+    if (this.refusal) return refuse(response, this.refusal);
+    const { method = '', url = '', headers } = request;
+    const mark = url.indexOf('?');
+    const path = mark < 0 ? url : url.slice(0, mark);
+    if (!path.startsWith(this.#prefix) || (path[this.#prefix.length] ?? '/') !== '/')
+      return refuse(response, NOT_FOUND);
+    const segments = decoded(path.slice(this.#prefix.length));
+    if (!segments) return refuse(response, { code: 'bad-request', message: 'the path is not valid percent-encoding' });
+    const arrival = { request, response, segments, search: mark < 0 ? '' : url.slice(mark + 1) };
+
+    const asked = method === 'OPTIONS' ? headers['access-control-request-method'] : undefined;
+    const preflight = asked && this.#router.find(asked, segments)?.preflight;
+    if (preflight) return preflight(arrival);
+    const endpoint =
+      this.#router.find(method, segments) ?? (method === 'HEAD' ? this.#router.find('GET', segments) : undefined);
+    if (endpoint) return endpoint.handle(arrival);
+    const allow = this.#router.allowed(segments).join(', ');
+    if (allow === '') return refuse(response, NOT_FOUND);
+    refuse(response, { code: 'method-not-allowed', message: `this path takes ${allow}` }, undefined, { allow });
+  }
+}
+
+function decoded(path: string): string[] | undefined {
+  const segments = segmentsOf(path);
+  try {
+    return path.includes('%') ? segments.map(decodeURIComponent) : segments;
+  } catch {
+    return undefined;
+  }
+}

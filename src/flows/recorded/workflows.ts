@@ -1,0 +1,97 @@
+// The workflows of flows. This file and all that it imports run in Temporal's sandbox, where a change must replay the
+// histories in test/flows/histories/.
+import {
+  allHandlersFinished,
+  ApplicationFailure,
+  CancellationScope,
+  CancelledFailure,
+  condition,
+  continueAsNew,
+  defineQuery,
+  defineSignal,
+  defineUpdate,
+  type Payload,
+  setHandler,
+  sleep,
+} from '@temporalio/workflow';
+import type { Stop } from '../interpreter/domain.ts';
+import { parcelOf, valueIn } from '../interpreter/parcels.ts';
+import { type Ending, Run } from '../interpreter/run.ts';
+import { outline } from '../interpreter/trail.ts';
+import { FORMAT } from '../plan.ts';
+import { Calls, MAX_PAYLOAD_BYTES } from './calls.ts';
+import { Outbox } from './outbox.ts';
+import { type CallArgument, fromPayload, MESSAGES, type Report, type RunArgument } from './protocol.ts';
+import { STATE_ENCODING, toPayload } from './protocol.ts';
+
+// The sandbox replaces `Date`, and CEL knows a timestamp by its constructor.
+Date.prototype.constructor = Date;
+
+const replies = defineUpdate<Payload, [Payload]>(MESSAGES.replies);
+const trail = defineQuery<Payload>(MESSAGES.trail);
+const replace = defineSignal<[Payload?]>(MESSAGES.replace);
+
+/** One run of a flow. */
+export async function RiserFlow(payload: Payload): Promise<Payload> {
+  const argument = fromPayload<RunArgument>(payload);
+  const { plan, variables, answer, failed } = argument;
+  // This fails the task and not the run, which waits for a newer host.
+  if (plan.format > FORMAT) throw new Error(`the run has the format ${plan.format}, and this host knows ${FORMAT}`);
+
+  const calls = new Calls(argument);
+  const outbox = new Outbox(answer === 'live');
+  const run = new Run({
+    call: (call) => calls.call(call),
+    resolve: (parcel) => calls.resolve(parcel),
+    reply: (reply) => outbox.add(reply),
+    sleep,
+  });
+  setHandler(trail, () => toPayload(outline(failed?.trail ?? run.trail)));
+  setHandler(replies, async (seen) => {
+    return toPayload(await CancellationScope.nonCancellable(() => outbox.take(fromPayload(seen))));
+  });
+  CancellationScope.current().cancelRequested.catch(() => run.cancel());
+
+  const values = Object.entries(variables).map(([name, parcel]) => [name, valueIn(parcel)] as const);
+  const ending: Ending = failed ?? (await run.execute(plan, new Map(values)));
+  outbox.close();
+  await CancellationScope.nonCancellable(() => condition(allHandlersFinished));
+  if (ending.stop) throw failureOf(ending.stop, outbox);
+  const report: Report = { result: parcelOf(ending.result), ...outbox.left };
+  const result = toPayload(answer === 'result' ? ending.result : report);
+  if (result.data!.length <= MAX_PAYLOAD_BYTES) return result;
+  throw failureOf({ kind: 'expression', step: 'result', message: "the result is over Temporal's limit" }, outbox);
+}
+
+/** A step of an unrecorded run that only Temporal can reach: a workflow, or another service's activity. */
+export async function RiserFlowStep(payload: Payload): Promise<Payload> {
+  const argument = fromPayload<CallArgument>(payload);
+  try {
+    return toPayload(await new Calls(argument).call({ ...argument, input: valueIn(argument.input) }));
+  } catch (error) {
+    if (CancellationScope.current().consideredCancelled) throw new CancelledFailure('the run was cancelled');
+    throw ApplicationFailure.nonRetryable((error as Error).message, 'backplane.StepFailed');
+  }
+}
+
+/** Holds the state of a service's flows, as its argument. The first replacement to arrive starts its next run. */
+export async function RiserFlowState(): Promise<never> {
+  const next = await new Promise<Payload>((resolve) => {
+    setHandler(replace, (state) => {
+      if (state && new TextDecoder().decode(state.metadata?.encoding) === STATE_ENCODING) resolve(state);
+    });
+  });
+  return CancellationScope.nonCancellable(() => continueAsNew(next));
+}
+
+function failureOf(stop: Stop, outbox: Outbox): Error {
+  if (stop.kind === 'cancelled') return new CancelledFailure(stop.message);
+  const type = stop.kind === 'step' ? 'backplane.StepFailed' : 'backplane.TransformFailed';
+  const failure = ApplicationFailure.nonRetryable(
+    stop.message,
+    type,
+    toPayload({ stop, ...outbox.left } satisfies Report),
+  );
+  failure.stack = '';
+  return failure;
+}

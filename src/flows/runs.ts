@@ -1,0 +1,167 @@
+import { randomUUID } from 'node:crypto';
+import type { Core } from '../host/core.ts';
+import type { RunCounts } from '../host/telemetry/metrics.ts';
+import type { JsonObject } from '../schema/json.ts';
+import type { Depot } from './depot.ts';
+import type { RunHandle, StartOptions } from './handle.ts';
+import type { Parcel } from './interpreter/parcels.ts';
+import type { Ending } from './interpreter/run.ts';
+import { unwrap } from './json.ts';
+import { needsOf, reach } from './needs.ts';
+import type { Block, Plan, Step } from './plan.ts';
+import type { Provenance, RunArgument } from './recorded/protocol.ts';
+import { RecordedRun } from './recorded/recorded-run.ts';
+import { FailureWriter } from './unrecorded/failures.ts';
+import { UnrecordedRun } from './unrecorded/unrecorded-run.ts';
+
+/** All that a trigger's runs have in common. */
+export interface Launch {
+  readonly plan: Plan;
+  readonly isRecorded: boolean;
+  /** The trigger's baked input. */
+  readonly input?: unknown;
+  readonly frozen: Readonly<JsonObject>;
+}
+
+/** Starts the runs of one trigger. */
+export interface Launcher {
+  readonly isRecorded: boolean;
+  start(event: unknown, options?: StartOptions): RunHandle;
+  /** The argument of the workflow `RiserFlow`, for whoever else starts it. It returns the flow's result. */
+  argumentFor(event: unknown, options?: StartOptions): RunArgument;
+}
+
+export function runIdPrefix(service: string, flow: string): string {
+  return `flow/${service}/${flow}/`;
+}
+
+/** The runs that this host has in memory or waits for. */
+export class Runs {
+  readonly #core: Core;
+  readonly #depot: Depot;
+  readonly #failures: FailureWriter;
+  readonly #open = new Set<RunHandle>();
+  #onIdle: (() => void) | undefined;
+
+  constructor(core: Core, depot: Depot) {
+    this.#core = core;
+    this.#depot = depot;
+    this.#failures = new FailureWriter(core, depot);
+  }
+
+  launcher(launch: Launch): Launcher {
+    const { plan, isRecorded } = launch;
+    const { service } = this.#core.context.settings;
+    const prefix = `${runIdPrefix(service, plan.flow)}${plan.trigger}/`;
+    const answer = repliesLast(plan) ? 'report' : 'live';
+    const provenanceOf = ({ metadata, trace }: StartOptions): Provenance => ({
+      service,
+      flow: plan.flow,
+      metadata,
+      trace,
+    });
+    return {
+      isRecorded,
+      start: (event, options = {}) => {
+        const id = prefix + (options.key ?? randomUUID());
+        const provenance = provenanceOf(options);
+        const argument = (): Promise<RunArgument> =>
+          this.#argument(launch, event, provenance, options.caller ? answer : 'report');
+        if (isRecorded)
+          return this.#waitedFor(new RecordedRun(id, argument(), options.caller, this.#core, this.#depot), plan);
+        return this.#held(
+          new UnrecordedRun(id, plan, variablesOf(launch, event), provenance, this.#core, options.caller),
+          plan,
+          argument,
+        );
+      },
+      argumentFor(event, options = {}) {
+        const variables = [...variablesOf(launch, event)].map(([name, value]) => [name, { value }] as const);
+        return { ...provenanceOf(options), plan, variables: Object.fromEntries(variables), answer: 'result' };
+      },
+    };
+  }
+
+  /** Runs a bake's plan in memory. `variables` gains the value of each step. */
+  async bake(plan: Plan, variables: Map<string, unknown>): Promise<Ending & { id: string }> {
+    const provenance = { service: this.#core.context.settings.service, flow: plan.flow };
+    const id = `${runIdPrefix(provenance.service, plan.flow)}-bake/${randomUUID()}`;
+    const argument = (): Promise<RunArgument> =>
+      Promise.resolve({ ...provenance, plan, variables: {}, answer: 'report' });
+    const run = this.#held(new UnrecordedRun(id, plan, variables, provenance, this.#core), plan, argument);
+    return { ...(await run.ended()), id };
+  }
+
+  /** Resolves when no run is open. */
+  idle(): Promise<void> {
+    return this.#open.size === 0 ? Promise.resolve() : new Promise((resolve) => (this.#onIdle = resolve));
+  }
+
+  /** Cancels the runs in memory, and stops waiting for the recorded ones, which go on elsewhere. */
+  abandon(): void {
+    for (const run of this.#open) run.leave(run instanceof UnrecordedRun);
+  }
+
+  async #argument(
+    launch: Launch,
+    event: unknown,
+    provenance: Provenance,
+    answer: RunArgument['answer'],
+  ): Promise<RunArgument> {
+    const variables: Record<string, Parcel> = {};
+    for (const [name, value] of variablesOf(launch, event)) variables[name] = await this.#depot.pack(value);
+    return { ...provenance, plan: launch.plan, variables, answer };
+  }
+
+  #held(run: UnrecordedRun, plan: Plan, argument: () => Promise<RunArgument>): RunHandle {
+    this.#open.add(run);
+    void run.ended().then(({ stop }) => {
+      this.#count(plan, !stop ? 'ok' : stop.kind === 'cancelled' ? 'cancelled' : 'error');
+      if (!stop || stop.kind === 'cancelled') return this.#close(run);
+      return this.#failures.write(run.id, stop, run.run.trail, argument).then(() => this.#close(run));
+    });
+    return run;
+  }
+
+  /** A recorded run holds a stopping host up only while somebody here waits for it. */
+  #waitedFor(run: RecordedRun, plan: Plan): RunHandle {
+    run.started.then((isNew) => isNew && this.#count(plan, 'recorded')).catch(() => {});
+    const ended = (): Promise<Ending> => {
+      this.#open.add(run);
+      return run.ended().finally(() => this.#close(run));
+    };
+    return { id: run.id, started: run.started, ended, leave: (cancel) => run.leave(cancel) };
+  }
+
+  #count({ flow, trigger = '' }: Plan, outcome: keyof RunCounts): void {
+    this.#core.context.metrics.ofTrigger(flow, trigger)[outcome] += 1;
+  }
+
+  #close(run: RunHandle): void {
+    this.#open.delete(run);
+    if (this.#open.size === 0) this.#onIdle?.();
+  }
+}
+
+function variablesOf({ plan, input, frozen }: Launch, event: unknown): Map<string, unknown> {
+  const value = input === undefined ? event : { ...(unwrap(event) as object), input };
+  const variables = new Map<string, unknown>().set(plan.trigger!, value);
+  for (const name in frozen) variables.set(name, frozen[name]);
+  return variables;
+}
+
+/** Whether nothing is left to do once a reply is made. It can then travel with the result, which is the quickest way. */
+function repliesLast({ steps }: Block): boolean {
+  const isPlainReply = ({ action, loop }: Step): boolean => action.kind === 'reply' && !loop;
+  const needs = new Map(steps.map((step) => [step.name, needsOf(step)]));
+  const others = steps.filter((step) => !isPlainReply(step));
+  if (others.some(hasReply)) return false;
+  return steps.filter(isPlainReply).every(({ name }) => {
+    const before = reach([name], (each) => needs.get(each) ?? []);
+    return others.every((other) => before.has(other.name));
+  });
+}
+
+function hasReply({ action }: Step): boolean {
+  return action.kind === 'reply' || (action.kind === 'steps' && action.block.steps.some(hasReply));
+}

@@ -1,0 +1,73 @@
+import type { Outcome } from '../../envelope/failure.ts';
+import type { HookBinder, HookCall } from '../../host/hooks.ts';
+import { flowQueueOf } from '../../host/temporal/queues.ts';
+import { flag, text } from '../../plugins/descriptor/format.ts';
+import { keyed } from '../compiler/keyed.ts';
+import { FaultError, suggest } from '../compiler/problems.ts';
+import type { StartOptions } from '../handle.ts';
+import { Raw, textOf } from '../json.ts';
+import { WORKFLOWS } from '../recorded/protocol.ts';
+import type { Launcher } from '../runs.ts';
+import type { TriggerKind } from './trigger.ts';
+
+const format = keyed({
+  name: text.describe('The hook, as a plugin declares it. A service before it, as in shop.Notify, is passed over.'),
+  recorded: flag.default(true).describe("With false, a handler's call is answered in memory."),
+}).describe("Binds a hook: it fires with the hook's input, and result answers it.");
+
+export const hookTrigger: TriggerKind<{ name: string; recorded: boolean }> = {
+  format,
+  shorthand: 'name',
+  fixed: ['name', 'recorded'],
+  declare({ name = '' }, { hooks }) {
+    const contract = hooks.get(bare(name))?.contract;
+    if (contract) return { event: contract.input, result: { schema: contract.output } };
+    const message = `no plugin of this host declares the hook ${name}`;
+    throw new FaultError({ code: 'unknown-hook', message, remedy: suggest(bare(name), hooks.keys(), 'hooks') }, [
+      'name',
+    ]);
+  },
+  claim: ({ name = '' }) => ({ name: `the hook ${bare(name)}` }),
+  isRecorded: ({ recorded }) => recorded !== false,
+  prepare({ settings, launcher }, { hooks }) {
+    return () => {
+      hooks.set(bare(settings.name), binderOf(launcher));
+      return () => hooks.delete(bare(settings.name));
+    };
+  },
+};
+
+function bare(name: string): string {
+  return name.slice(name.lastIndexOf('.') + 1);
+}
+
+/** A workflow's call is always recorded, as its child: a workflow cannot wait on a host's memory. */
+function binderOf(launcher: Launcher): HookBinder {
+  return {
+    route(call) {
+      const argument = launcher.argumentFor(new Raw(call.input), optionsOf(call));
+      const taskQueue = flowQueueOf(argument.service);
+      return Promise.resolve({ workflowType: WORKFLOWS.run, taskQueue, argument: textOf(argument) });
+    },
+    answer: launcher.isRecorded ? undefined : (call, signal) => answerInMemory(launcher, call, signal),
+  };
+}
+
+async function answerInMemory(launcher: Launcher, call: HookCall, signal: AbortSignal): Promise<Outcome> {
+  const run = launcher.start(new Raw(call.input), optionsOf(call));
+  const cancel = (): void => run.leave(true);
+  const deadline = setTimeout(cancel, call.timeoutMs);
+  signal.addEventListener('abort', cancel);
+  const ending = await run.ended();
+  clearTimeout(deadline);
+  signal.removeEventListener('abort', cancel);
+  if (!ending.stop) return Buffer.from(textOf(ending.result));
+  if (ending.stop.kind !== 'cancelled') return { code: 'hook-failed', message: ending.stop.message };
+  return { code: 'deadline', message: `the binding of ${call.hook} did not answer in time` };
+}
+
+/** The critical fields of the hook's input are not those of a step's. */
+function optionsOf({ metadata }: HookCall): StartOptions {
+  const passed = Object.entries(metadata).filter(([key]) => key !== 'must-understand');
+  return { metadata: passed.length > 0 ? Object.fromEntries(passed) : undefined };
+}

@@ -1,0 +1,107 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import { CallError } from '../../../envelope/call-error.ts';
+import { traceOf } from '../../../envelope/trace.ts';
+import type { Schema } from '../../../schema/contract.ts';
+import type { JsonObject } from '../../../schema/json.ts';
+import type { Guard, Pass } from '../../public/auth.ts';
+import { allowOrigin, answerPreflight } from '../../public/cors.ts';
+import { patternOf } from '../../public/pattern.ts';
+import { rateLimiter } from '../../public/rate-limit.ts';
+import { refuse } from '../../public/refusals.ts';
+import type { Arrival, Endpoint } from '../../public/router.ts';
+import type { LiveTrigger, Services } from '../trigger.ts';
+import { BodyReader } from './body.ts';
+import { Exchange } from './exchange.ts';
+import { PartReader } from './fields.ts';
+import type { RouteSettings } from './format.ts';
+
+/** No run sees these, whether or not its route asks for them. */
+const CREDENTIALS = ['authorization', 'proxy-authorization', 'cookie', 'set-cookie', 'x-api-key'];
+
+/** A request's way to its run: origin, rate, credentials, body, and then the held caller. */
+export class RouteEndpoint implements Endpoint {
+  readonly methods: readonly string[] | undefined;
+  readonly path: string;
+  readonly preflight: Endpoint['preflight'];
+  readonly #trigger: LiveTrigger<RouteSettings>;
+  readonly #services: Services;
+  readonly #guard: Guard | undefined;
+  readonly #limit: ReturnType<typeof rateLimiter> | undefined;
+  readonly #body: BodyReader;
+  readonly #query: PartReader | undefined;
+  readonly #captures: readonly (readonly [name: string, position: number])[];
+  readonly #hidden: ReadonlySet<string>;
+
+  constructor(trigger: LiveTrigger<RouteSettings>, guard: Guard | undefined, services: Services) {
+    const { method, path, cors, rateLimit, query } = trigger.settings;
+    this.methods = method;
+    this.path = path;
+    this.preflight = cors && ((arrival) => answerPreflight(cors, arrival));
+    this.#trigger = trigger;
+    this.#services = services;
+    this.#guard = guard;
+    this.#limit = rateLimit && rateLimiter(rateLimit);
+    this.#body = new BodyReader(trigger.settings, services.files);
+    this.#query = query === undefined ? undefined : new PartReader('query', query as Schema);
+    this.#captures = patternOf(path).flatMap((segment, at) =>
+      'capture' in segment ? [[segment.capture, at] as const] : [],
+    );
+    this.#hidden = new Set([...CREDENTIALS, guard?.header ?? '']);
+  }
+
+  handle(arrival: Arrival): void {
+    const { cors } = this.#trigger.settings;
+    if (cors) allowOrigin(cors, arrival);
+    const refusal = this.#limit?.(arrival.request);
+    if (refusal) refuse(arrival.response, refusal);
+    else void this.#serve(arrival);
+  }
+
+  async #serve(arrival: Arrival): Promise<void> {
+    const { request, response } = arrival;
+    const { launcher, settings, flow } = this.#trigger;
+    try {
+      const raw = this.#guard?.needsBody ? await this.#body.raw(request) : undefined;
+      const pass = this.#guard && (await this.#guard.admit(request.headers, raw));
+      if (this.#guard && !pass) return void response.writeHead(401, { 'content-length': 0 }).end();
+      const event = this.#eventOf(arrival, pass);
+      event.body = await this.#body.read(request, raw);
+      if (response.destroyed && !settings.outlivesCaller) return;
+      const caller = new Exchange(response, settings);
+      caller.hold(launcher.start(event, { caller, trace: traceOf(request.headers) }));
+    } catch (error) {
+      if (error instanceof CallError) {
+        const { code, message, violations } = error;
+        return refuse(response, { code, message, violations: violations.length > 0 ? violations : undefined });
+      }
+      this.#services.log.error({ flow, err: error }, 'a request failed');
+      refuse(response, { code: 'internal', message: 'the host failed to answer' });
+    }
+  }
+
+  #eventOf({ request, segments, search }: Arrival, pass: Pass | undefined): JsonObject {
+    const params: Record<string, string | undefined> = {};
+    for (const [name, position] of this.#captures) params[name] = segments[position];
+    const event: JsonObject = {
+      method: request.method,
+      path: segments.join('/'),
+      params,
+      query: this.#queryOf(search),
+      headers: this.#visible(request.headers),
+      body: undefined,
+    };
+    if (pass?.claims) event.claims = pass.claims;
+    return event;
+  }
+
+  #queryOf(search: string): unknown {
+    if (this.#query) return this.#query.fromFields(new URLSearchParams(search));
+    return search === '' ? {} : Object.fromEntries(new URLSearchParams(search));
+  }
+
+  #visible(headers: IncomingHttpHeaders): JsonObject {
+    const visible: JsonObject = {};
+    for (const name in headers) if (!this.#hidden.has(name)) visible[name] = headers[name];
+    return visible;
+  }
+}

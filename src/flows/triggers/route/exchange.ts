@@ -1,0 +1,109 @@
+import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { Failure } from '../../../envelope/failure.ts';
+import type { Caller, RunHandle } from '../../handle.ts';
+import type { Reply, ReplyHead } from '../../interpreter/world.ts';
+import { jsonOf, textOf, unwrap } from '../../json.ts';
+import type { StreamKind } from '../../plan.ts';
+import { refuse } from '../../public/refusals.ts';
+import type { RouteSettings } from './format.ts';
+
+const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson' };
+
+const FAILED: Failure = { code: 'run-failed', message: 'the run failed' };
+const UNANSWERED: Failure = { code: 'run-failed', message: 'the run ended without a reply' };
+const TIMED_OUT: Failure = { code: 'deadline', message: 'the run did not reply in time' };
+const UNAVAILABLE: Failure = {
+  code: 'temporal-unavailable',
+  message: 'the service is unavailable',
+  retryAfterMs: 1000,
+};
+const STOPPED: Failure = { code: 'stopping', message: 'the host stopped before the run replied' };
+
+/** A caller who is held for a run. The first reply answers, or opens a stream that the end of the run closes. */
+export class Exchange implements Caller {
+  readonly #response: ServerResponse;
+  readonly #settings: RouteSettings;
+  #run!: RunHandle;
+  #timer: NodeJS.Timeout | undefined;
+  #stream: StreamKind | undefined;
+  #drained: Promise<void> | undefined;
+  #isOver = false;
+
+  constructor(response: ServerResponse, settings: RouteSettings) {
+    this.#response = response;
+    this.#settings = settings;
+  }
+
+  hold(run: RunHandle): void {
+    this.#run = run;
+    this.#timer = setTimeout(() => this.#giveUp(TIMED_OUT), this.#settings.timeout);
+    this.#response.on('close', () => this.#giveUp());
+    run.ended().then(
+      ({ stop }) => this.#end(stop ? FAILED : this.#stream ? undefined : UNANSWERED),
+      ({ code }: Partial<Failure>) =>
+        this.#end(code === undefined ? FAILED : code === 'stopping' ? STOPPED : UNAVAILABLE),
+    );
+  }
+
+  reply({ head, body, stream }: Reply): Promise<void> | undefined {
+    if (this.#isOver) return undefined;
+    clearTimeout(this.#timer);
+    if (!this.#stream && stream) this.#open(stream, head);
+    if (!this.#stream) this.#answer(head, body);
+    if (!this.#stream || body === undefined || this.#response.write(itemOf(this.#stream, head, body))) return undefined;
+    return (this.#drained ??= this.#drain());
+  }
+
+  #answer({ status = 200, headers }: ReplyHead, body: unknown): void {
+    const type = headers?.['content-type'];
+    const text = type === undefined || /\bjson\b/.test(type) ? undefined : unwrap(body);
+    const hasBody = body !== undefined && status !== 204 && status !== 304;
+    const content = !hasBody ? '' : typeof text === 'string' ? text : jsonOf(body);
+    const all: OutgoingHttpHeaders = hasBody ? { 'content-type': 'application/json', ...headers } : { ...headers };
+    if (status !== 204 && status !== 304) all['content-length'] = Buffer.byteLength(content);
+    this.#response.writeHead(status, all).end(content);
+    this.#isOver = true;
+    this.#run.leave(false);
+  }
+
+  #open(stream: StreamKind, { status = 200, headers }: ReplyHead): void {
+    this.#stream = stream;
+    const own = { 'content-type': STREAM_TYPES[stream], 'cache-control': 'no-store', 'x-accel-buffering': 'no' };
+    this.#response.writeHead(status, { ...own, ...headers }).flushHeaders();
+  }
+
+  #drain(): Promise<void> {
+    return new Promise((resolve) => {
+      const done = (): void => {
+        this.#response.off('drain', done).off('close', done);
+        this.#drained = undefined;
+        resolve();
+      };
+      this.#response.on('drain', done).on('close', done);
+    });
+  }
+
+  #giveUp(failure?: Failure): void {
+    if (this.#isOver) return;
+    this.#end(failure);
+    this.#run.leave(!this.#settings.outlivesCaller);
+  }
+
+  /** A stream has sent its status, so its failure is its last item. */
+  #end(failure: Failure | undefined): void {
+    if (this.#isOver) return;
+    this.#isOver = true;
+    clearTimeout(this.#timer);
+    const runId = this.#run.id;
+    if (!failure) this.#response.end();
+    else if (!this.#stream) refuse(this.#response, failure, runId);
+    else this.#response.end(itemOf(this.#stream, { event: 'error' }, { error: { code: failure.code, runId } }));
+  }
+}
+
+/** JSON that is passed on as it came may have line ends between its tokens. */
+function itemOf(stream: StreamKind, { event, id }: ReplyHead, body: unknown): string {
+  const line = textOf(body).replace(/[\r\n]/g, ' ');
+  if (stream === 'ndjson') return `${line}\n`;
+  return `${event === undefined ? '' : `event: ${event}\n`}${id === undefined ? '' : `id: ${id}\n`}data: ${line}\n\n`;
+}

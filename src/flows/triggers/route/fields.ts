@@ -1,0 +1,69 @@
+import { CallError } from '../../../envelope/call-error.ts';
+import type { Schema } from '../../../schema/contract.ts';
+import { compileDecoder, type Decoder } from '../../../schema/decoder.ts';
+import { getOwn, type JsonObject, setOwn } from '../../../schema/json.ts';
+import { modelOf } from '../../../schema/model/model.ts';
+import type { SchemaNode } from '../../../schema/model/node.ts';
+import { DecodeError } from '../../../schema/violation.ts';
+import { parseValue, Raw, textOf } from '../../json.ts';
+
+/** A field of a form or of a query: text, or an upload. */
+export type Field = readonly [name: string, value: string | object];
+
+/** Decodes a body or a query by its schema, if it has one. What does not fit throws a `CallError`. */
+export class PartReader {
+  readonly node: SchemaNode | undefined;
+  readonly #decoder: Decoder | undefined;
+  readonly #part: string;
+
+  constructor(part: 'body' | 'query', schema: Schema | undefined) {
+    this.#part = part;
+    this.node = schema === undefined ? undefined : modelOf(schema).root;
+    this.#decoder = schema === undefined ? undefined : compileDecoder(schema, { role: 'input', relay: false });
+  }
+
+  /** Given the bytes of the text too, a value with no schema keeps them, so that it is passed on as it came. */
+  fromJson(text: string, bytes?: Uint8Array): unknown {
+    try {
+      if (this.#decoder) return this.#decoder.parse(text);
+      const value = parseValue(text);
+      return bytes && text.trim() !== '' ? new Raw(bytes, value) : value;
+    } catch (error) {
+      if (!(error instanceof DecodeError)) throw error;
+      const { message, violations } = error;
+      throw new CallError({ code: 'bad-input', message: `the ${this.#part} does not fit: ${message}`, violations });
+    }
+  }
+
+  fromValue(value: unknown): unknown {
+    return this.#decoder ? this.fromJson(textOf(value)) : value;
+  }
+
+  /** A field is a list where the schema says so or, with no schema, where it is repeated. */
+  fromFields(fields: Iterable<Field>): unknown {
+    const object: JsonObject = {};
+    for (const [name, given] of fields) {
+      const node = this.node?.object.child(name);
+      const isList = node?.typed === true && node.types.has('array');
+      const value = typed(given, isList ? node.array.rest : node);
+      const earlier = getOwn(object, name);
+      if (value === undefined) continue;
+      if (Array.isArray(earlier)) earlier.push(value);
+      else setOwn(object, name, earlier !== undefined ? [earlier, value] : isList ? [value] : value);
+    }
+    return this.fromValue(object);
+  }
+}
+
+/** A form has only text. Where the schema takes none, an empty field is missing and any other is read as JSON. */
+function typed(value: Field[1], node: SchemaNode | undefined): unknown {
+  if (typeof value !== 'string' || !node || node.types.has('string')) return value;
+  if (value === '') return undefined;
+  if (value === 'on' && node.types.has('boolean')) return true;
+  try {
+    return parseValue(value);
+  } catch {
+    // The decoder says what it should have been.
+    return value;
+  }
+}

@@ -1,0 +1,61 @@
+// What a kind of trigger is to the compiler and to the life cycle. Each is registered in kinds.ts.
+import type * as z from 'zod';
+import type { HookBinder } from '../../host/hooks.ts';
+import type { Logger } from '../../host/telemetry/log.ts';
+import type { Schema } from '../../schema/contract.ts';
+import type { Catalog } from '../compiler/catalog.ts';
+import type { FileStore } from '../files.ts';
+import type { Router } from '../public/router.ts';
+import type { Launcher } from '../runs.ts';
+
+/** What only one trigger may have: an address on the public port, or a name such as `the hook Notify`. */
+export type Claim = { readonly methods?: readonly string[]; readonly path: string } | { readonly name: string };
+
+/** What the steps of a flow can rely on. */
+export interface Declaration {
+  /** What it fires with. `run --fire` may leave out the fields that are not required. */
+  readonly event: Schema | undefined;
+  /** Set when the flow's `result` answers it. Without a schema, any JSON does. */
+  readonly result?: { readonly schema: Schema | undefined };
+}
+
+/** A trigger that is switched on. */
+export interface LiveTrigger<Settings> {
+  readonly flow: string;
+  readonly name: string;
+  /** Baked. A secret is still a reference. */
+  readonly settings: Settings;
+  readonly launcher: Launcher;
+}
+
+/** What a host lends to its listeners. */
+export interface Services {
+  readonly log: Logger;
+  readonly router: Router;
+  readonly files: FileStore;
+  readonly hooks: Map<string, HookBinder>;
+  /** The value of `${env:…}` or `${file:…}` on this host. Throws when it has none. */
+  readonly secret: (reference: string) => string;
+}
+
+/** Switches a listener on. Neither it nor the function that it returns, which switches it off, may fail. */
+export type Listener = () => () => void;
+
+export interface TriggerKind<Settings = Record<string, unknown>> {
+  readonly format: z.ZodObject & z.ZodType<Settings>;
+  /** The setting that text in place of the mapping stands for. */
+  readonly shorthand?: string;
+  /** The settings that hold a JSON Schema or the path of one. The kind gets them read. */
+  readonly schemas?: readonly string[];
+  /** The settings beside those that `input` cannot supply, because the compiler needs them. */
+  readonly fixed?: readonly string[];
+  /** It lacks the settings that `input` supplies. Throws a `FaultError`, with the setting as its path. */
+  declare(settings: Partial<Settings>, catalog: Catalog): Declaration;
+  claim(settings: Partial<Settings>): Claim | undefined;
+  isRecorded(settings: Partial<Settings>): boolean;
+  /**
+   * Does all that can fail, and changes nothing. It runs before an activation is stored, where a throw refuses the
+   * command, and then on every host of the queue.
+   */
+  prepare(trigger: LiveTrigger<Settings>, services: Services): Listener | Promise<Listener>;
+}

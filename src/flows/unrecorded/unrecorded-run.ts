@@ -1,0 +1,95 @@
+import type { Payload } from '@temporalio/common';
+import type { Core } from '../../host/core.ts';
+import { flowQueueOf } from '../../host/temporal/queues.ts';
+import type { Caller, RunHandle } from '../handle.ts';
+import type { Parcel } from '../interpreter/parcels.ts';
+import { type Ending, Run } from '../interpreter/run.ts';
+import { callIdOf, type Reply, type StepCall, type World } from '../interpreter/world.ts';
+import { Raw } from '../json.ts';
+import type { Plan } from '../plan.ts';
+import { type CallArgument, type Provenance, toPayload, WORKFLOWS } from '../recorded/protocol.ts';
+import { Attempts, type Maker } from './attempts.ts';
+
+const STARTED = Promise.resolve(true);
+
+/** A run in the host's memory. It is its own world. */
+export class UnrecordedRun implements RunHandle, World, Maker {
+  readonly id: string;
+  readonly core: Core;
+  readonly provenance: Provenance;
+  readonly started = STARTED;
+  readonly calls = new Set<{ cancel(): void }>();
+  readonly run = new Run(this);
+  readonly #ending: Promise<Ending>;
+  readonly #isBake: boolean;
+  #caller: Caller | undefined;
+
+  constructor(
+    id: string,
+    plan: Plan,
+    variables: Map<string, unknown>,
+    provenance: Provenance,
+    core: Core,
+    caller?: Caller,
+  ) {
+    this.id = id;
+    this.core = core;
+    this.provenance = provenance;
+    this.#caller = caller;
+    this.#isBake = plan.trigger === undefined;
+    // The steps start once the constructor's caller has the handle, which a reply may need.
+    this.#ending = STARTED.then(() => this.run.execute(plan, variables));
+  }
+
+  ended(): Promise<Ending> {
+    return this.#ending;
+  }
+
+  leave(cancel: boolean): void {
+    this.#caller = undefined;
+    if (!cancel) return;
+    this.run.cancel();
+    for (const call of this.calls) call.cancel();
+  }
+
+  call(call: StepCall): Promise<unknown> {
+    const { queue, isWorkflow } = call.target;
+    return queue === undefined && !isWorkflow ? new Attempts(this, call).output : this.#callOnTemporal(call);
+  }
+
+  /** A bake may wait for what it has provisioned, since an operator is there to repeat it if the host dies. */
+  sleep(ms: number): Promise<void> {
+    if (this.#isBake) return new Promise((resolve) => setTimeout(resolve, ms).unref());
+    return Promise.reject(new Error('only a recorded run can be parked; remove "recorded: false" from the trigger'));
+  }
+
+  reply(reply: Reply): Promise<void> | undefined {
+    return this.#caller?.reply(reply);
+  }
+
+  /** Nothing in memory is stored, so every parcel is its value already. */
+  resolve(parcel: Parcel): Promise<Parcel> {
+    return Promise.resolve(parcel);
+  }
+
+  async #callOnTemporal(call: StepCall): Promise<unknown> {
+    const server = this.core.link?.server;
+    if (!server) throw new Error(`${call.target.activity} runs on Temporal, and this host has none`);
+    const argument: CallArgument = { ...this.provenance, ...call, input: { value: call.input } };
+    const options = {
+      workflowId: `step/${this.id}/${callIdOf(call)}`,
+      taskQueue: flowQueueOf(this.provenance.service),
+      args: [toPayload(argument)],
+    };
+    const started = server.ask(() => server.client.workflow.start(WORKFLOWS.step, options));
+    const pending = { cancel: () => void started.then((handle) => handle.cancel()).catch(() => {}) };
+    if (!call.isUndo) this.calls.add(pending);
+    try {
+      return new Raw(((await (await started).result()) as Payload).data!);
+    } catch (error) {
+      throw (error as Error).cause ?? error;
+    } finally {
+      this.calls.delete(pending);
+    }
+  }
+}

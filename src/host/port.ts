@@ -1,0 +1,41 @@
+import { once } from 'node:events';
+import { createServer, type RequestListener } from 'node:http';
+import type { AddressInfo } from 'node:net';
+
+/** How long a caller may take to send its request. Waiting for the answer has no such limit. */
+const REQUEST_MS = 120_000;
+
+/** Longer than the minute for which load balancers keep an idle connection. */
+const KEEP_ALIVE_MS = 72_000;
+
+/** How long the last answers may take to reach their callers when the port closes. */
+const LINGER_MS = 2000;
+
+export interface HttpServer {
+  readonly url: string;
+  close(): Promise<void>;
+}
+
+/** `flag` is what a user changes the port with. */
+export async function openPort(
+  host: string,
+  port: number,
+  flag: string,
+  listener: RequestListener,
+): Promise<HttpServer> {
+  const server = createServer({ requestTimeout: REQUEST_MS, keepAliveTimeout: KEEP_ALIVE_MS }, listener);
+  try {
+    await once(server.listen({ host, port }), 'listening');
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'EADDRINUSE') throw error;
+    throw new Error(`Port ${port} on ${host} is in use. Stop what holds it, or choose another with ${flag}.`);
+  }
+  return {
+    url: `http://${host.includes(':') ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`,
+    async close() {
+      const linger = setTimeout(() => server.closeAllConnections(), LINGER_MS);
+      await once(server.close(), 'close');
+      clearTimeout(linger);
+    },
+  };
+}

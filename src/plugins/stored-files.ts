@@ -1,0 +1,16 @@
+import { join } from 'node:path';
+
+/** Tells a plugin where its host keeps uploads. */
+export const STORE_VARIABLE = 'RISER_UPLOADS_DIR';
+
+/** The time at which a file expires, in milliseconds, and a UUID. */
+const STORED_ID = /^\d{1,16}-[\da-f-]{36}$/;
+
+export function storeIn(stateDir: string): string {
+  return join(stateDir, 'uploads');
+}
+
+/** An id may have come from a caller, so one of any other form has no path. */
+export function storedPath(store: string, id: string): string | undefined {
+  return STORED_ID.test(id) ? join(store, id) : undefined;
+}

@@ -1,0 +1,190 @@
+import { readFileSync } from 'node:fs';
+import { Ajv } from 'ajv';
+import { describe, expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { flowJsonSchema } from '../../src/flows/compiler/format.ts';
+import { PROBLEM_CODES } from '../../src/flows/compiler/problems.ts';
+import { compile, compileAll, programOf, routed } from './support/compile.ts';
+
+const read = (path: string) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8');
+const route = (path: string, more = {}) => ({ route: { path, ...more } });
+const echo = (input: unknown, more = {}) => ({ activity: 'Echo', input, ...more });
+const get = { activity: 'Get', after: ['t'] };
+
+const REFUSED: [code: string, says: string, flow: string | object][] = [
+  ['invalid-file', 'Map keys must be unique', 'steps: {}\nsteps: {}'],
+  ['invalid-option', 'no trigger', { steps: {} }],
+  ['invalid-option', 'Did you mean "activity"', routed({ a: { activty: 'Echo' } })],
+  ['invalid-option', 'Did you mean "recorded"', { triggers: { t: route('x', { recoded: false }) } }],
+  ['invalid-option', 'exactly one kind', { triggers: { t: { ...route('x'), hook: 'Quote' } } }],
+  ['invalid-option', 'both activity and sleep', routed({ a: echo({}, { sleep: '1s' }) })],
+  ['invalid-option', 'onError means nothing without forEach', routed({ a: echo({}, { onError: 'continue' }) })],
+  ['invalid-option', 'given both', { triggers: { t: { ...route('x'), input: { path: "'y'" } } } }],
+  ['invalid-option', 'known before the bake', { triggers: { t: { ...route('x'), input: { recorded: false } } } }],
+  ['invalid-value', 'at most 100', routed({ a: echo({}, { forEach: '[1]', concurrency: 101 }) })],
+  ['invalid-value', 'one whole capture', { triggers: { t: route('cards/{id}.json') } }],
+  ['invalid-value', 'a name of its own', { triggers: { t: route('{id}/{id}') } }],
+  [
+    'invalid-value',
+    'must be a reference',
+    { triggers: { t: route('x', { auth: { apiKey: { secret: 'hunter2' } } }) } },
+  ],
+  ['invalid-value', 'requried', { triggers: { t: route('x', { body: { requried: [] } }) } }],
+  ['invalid-name', 'my-step', routed({ 'my-step': echo({}) })],
+  ['invalid-name', 'both a trigger and a step', routed({ t: echo({}) })],
+  ['reserved-name', 'math', routed({ math: echo({}) })],
+  ['unknown-activity', 'Did you mean Save?', routed({ a: { activity: 'Sav' } })],
+  ['unknown-activity', 'Nope', routed({ a: echo({}, { undo: 'shop.Nope' }) })],
+  ['unknown-hook', 'Did you mean Quote?', { hook: 'Quot' }],
+  ['unknown-step', `"'text'"`, routed({ a: echo({ word: 'hello' }) })],
+  ['unknown-step', 'nothing', routed({ a: echo({}, { after: ['nothing'] }) })],
+  ['cycle', 'a needs b needs a', routed({ a: echo('b'), b: { firstOf: ['a'] } })],
+  ['cycle', 'a needs b needs a', routed({ a: { firstOf: ['b'] }, b: { firstOf: ['a'] } })],
+  ['undo-reference', 'reads b', routed({ a: echo('t', { undo: 'Undo', undoInput: 'b' }), b: echo('t') })],
+  ['cel-error', 'CEL expression', routed({ a: echo({ word: 'hello world' }) })],
+  ['cel-error', 'Did you mean votes?', routed({ g: get, a: echo('g.parent.parent.vote') })],
+  ['cel-error', 'has no field nme', routed({ g: get, a: echo('has(g.owner.nme)') })],
+  ['cel-error', 'has no field nme', routed({ g: get, a: echo('g.?owner.?nme') })],
+  ['cel-error', 'has no field key', { triggers: { t: route('{id}') }, steps: { a: echo('t.params.key') } }],
+  ['cel-error', 'string + int', routed({ g: get, a: echo('g.id + g.votes') })],
+  ['cel-error', 'string + int', routed({ g: get, a: echo('g.tags.map(tag, tag + 1)') })],
+  ['cel-error', 'is a string', routed({ g: get, a: echo('item.x', { forEach: 'g.tags' }) })],
+  ['cel-error', 'division by zero', routed({ a: echo('1 / 0') })],
+  ['cost', 'may cost', routed({ g: get, a: echo('g.tags.map(a, g.tags.map(b, a + b))') })],
+  ['cost', 'characters', routed({ a: echo(`'${'a'.repeat(20_000)}'`) })],
+  [
+    'type-mismatch',
+    'title of the input of Save must be a string',
+    routed({ a: { activity: 'Save', input: { title: 1 } } }),
+  ],
+  [
+    'type-mismatch',
+    'must be an int',
+    routed({ g: get, a: { activity: 'Save', input: { title: 'g.id', votes: 'g.price' } } }),
+  ],
+  ['type-mismatch', 'votes', routed({ b: { firstOf: [{ votes: 't.path' }] }, a: { activity: 'Save', input: 'b' } })],
+  ['type-mismatch', 'when must be a bool', routed({ a: echo({}, { when: 't.path' }) })],
+  ['type-mismatch', 'forEach must be a list', routed({ a: echo({}, { forEach: 't.path' }) })],
+  ['missing-field', 'needs the field title', routed({ a: { activity: 'Save' } })],
+  ['missing-field', 'the result needs the field cents', { hook: 'Quote', result: {} }],
+  ['unknown-field', 'Did you mean votes?', routed({ a: { activity: 'Save', input: { title: 't.path', vote: 1 } } })],
+  ['unknown-field', 'parts.0', routed({ a: { activity: 'Save', input: { title: 't.path', parts: [{ m: 1 }] } } })],
+  ['unknown-field', 'colour', routed({ a: { activity: 'Save', input: "{'title': t.path, 'colour': 1}" } })],
+  [
+    'trigger-into-trigger',
+    'needs b, which needs a, which needs t',
+    { triggers: { t: route('x'), u: { ...route('y'), input: { k: 'b' } } }, steps: { a: echo('t'), b: echo('a') } },
+  ],
+  ['trigger-into-trigger', 'needs t', { triggers: { t: { ...route('x'), input: { k: 't.input' } } } }],
+  [
+    'trigger-into-infra',
+    'needs a, which needs t',
+    routed({ a: echo('t'), b: echo({}, { infra: true, after: ['a'] }) }),
+  ],
+  ['trigger-in-loop', 'inside a loop', routed({ a: { forEach: '[1]', triggers: { u: route('y') }, steps: {} } })],
+  ['trigger-in-loop', 'inside a loop', routed({ a: { forEach: '[1]', steps: { u: route('y') } } })],
+  ['route-overlap', 'the trigger', { triggers: { t: route('a/{x}'), u: route('a/{y}') } }],
+  [
+    'trigger-clash',
+    'the hook Quote',
+    { triggers: { t: { hook: 'Quote' }, u: { hook: 'Quote' } }, result: { cents: 1 } },
+  ],
+  [
+    'secret-in-bake',
+    'a bake is stored',
+    { triggers: { t: { ...route('x'), input: { k: "'a' + l.token" } } }, steps: { l: { activity: 'Login' } } },
+  ],
+  ['secret-in-bake', 'l.token is secret', routed({ l: { activity: 'Login', infra: true }, a: echo(['t', 'l.token']) })],
+];
+
+describe('errors', () => {
+  test.each(REFUSED)('%s: %s', (code, says, flow) => {
+    const { program, problems } = compile(flow);
+    expect(program).toBeUndefined();
+    const problem = problems.find(({ message, remedy }) => `${message} ${remedy}`.includes(says));
+    expect(problem, JSON.stringify(problems)).toMatchObject({
+      code,
+      message: expect.stringContaining(`${code}: `),
+      file: expect.stringMatching(/main\.yaml$/),
+      line: expect.any(Number),
+      column: expect.any(Number),
+      remedy: expect.any(String),
+    });
+  });
+
+  test('every name has a case here and a row in the manual', () => {
+    expect(new Set(REFUSED.map(([code]) => code))).toEqual(new Set(PROBLEM_CODES));
+    for (const code of PROBLEM_CODES) expect(read('docs/flows.md')).toContain(`| \`${code}\``);
+  });
+
+  test('each of several is placed at its key, or inside its expression', () => {
+    const lines = [
+      'triggers:',
+      '  t: { route: { path: x } }',
+      'steps:',
+      '  a:',
+      '    activity: Save',
+      '    input:',
+      `      title: "'x' + nobody"`,
+      '      colour: 1',
+    ];
+    expect(compile(lines.join('\n')).problems).toMatchObject([
+      { code: 'unknown-step', line: 7, column: 21 },
+      { code: 'unknown-field', line: 8, column: 7 },
+    ]);
+  });
+
+  test('routes overlap across flows, and a broken flow costs only itself', () => {
+    const flows = compileAll({
+      'a.yaml': { triggers: { t: route('cards/{id}') } },
+      'b.yml': { triggers: { t: route('cards/{key}') } },
+      'c.yaml': { triggers: { t: route('cards/count', { body: './body.schema.yaml' }) } },
+      'body.schema.yaml': 'type: object',
+    });
+    const found = flows.map(({ name, problems }) => [name, ...problems.map(({ code }) => code)]);
+    expect(found).toEqual([['a', 'route-overlap'], ['b', 'route-overlap'], ['c']]);
+  });
+});
+
+describe('what passes', () => {
+  test.each([
+    ['a whole object with missing and extra fields', { activity: 'Save', input: 'g' }],
+    ['null, and a value with no contract, anywhere', { activity: 'Save', input: { title: null, votes: 't.body.n' } }],
+    ['a timestamp as text', { activity: 'Save', input: { title: 'timestamp(g.votes)' } }],
+    ['a comparison with null', echo('g.owner == null ? null : g.owner.name')],
+    ['nested loops over short lists', echo('g.few.map(a, g.tags.map(b, b))')],
+    ["anything for another service's activity", { activity: 'mail.Send', input: { any: 'g' } }],
+    ['an undo that takes the default input', echo('g', { undo: 'Save' })],
+  ])('%s', (_name, step) => {
+    expect(compile(routed({ g: get, step })).problems).toEqual([]);
+  });
+
+  test("a step's settings win over the activity's, and those over the defaults", () => {
+    const own = { startToClose: '0.5s', retry: { attempts: 2, initialInterval: '1m', backoff: 3 } };
+    const { steps } = programOf(routed({ a: get, b: { ...get, ...own }, c: { activity: 'mail.Send' } }));
+    expect(steps.map(({ action }) => action.kind === 'activity' && action.attempts)).toEqual([
+      { startToCloseMs: 5000, heartbeatMs: 2000, count: 7, initialMs: 1000, maxMs: 30_000, backoff: 2 },
+      { startToCloseMs: 500, heartbeatMs: 2000, count: 2, initialMs: 60_000, maxMs: 60_000, backoff: 3 },
+      { startToCloseMs: 30_000, count: 3, initialMs: 1000, maxMs: 30_000, backoff: 2 },
+    ]);
+  });
+
+  test('a step that no run covers is noted', () => {
+    expect(programOf(routed({ island: echo({}) })).notes).toEqual([expect.stringContaining('island never runs')]);
+  });
+
+  test('the version follows what a flow does, and not how it is written', () => {
+    const versionOf = (steps: object, description?: string) => programOf(routed(steps, { description })).version;
+    expect(versionOf({ b: echo('t'), a: echo('t') }, 'two')).toBe(versionOf({ a: echo('t'), b: echo('t') }));
+    expect(versionOf({ a: echo('t') })).not.toBe(versionOf({ a: echo('t.path') }));
+  });
+});
+
+test('the schema for editors is current, takes the example and refuses a slip', () => {
+  const schema = JSON.parse(read('schemas/flow.schema.json'));
+  expect(schema).toEqual(JSON.parse(JSON.stringify(flowJsonSchema())));
+  const validate = new Ajv({ strict: false, validateFormats: false }).compile(schema);
+  expect(validate(parse(read('flows/cards.yaml')))).toBe(true);
+  expect(validate(routed({ a: { forEach: 't', steps: { b: { activty: 'Echo' } } } }))).toBe(false);
+  expect(validate({ triggers: { t: route('x', { recoded: false }) } })).toBe(false);
+});

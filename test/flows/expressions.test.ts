@@ -1,0 +1,85 @@
+import { afterEach, expect, test, vi } from 'vitest';
+import { interpret, routed } from './support/compile.ts';
+
+const card = { id: 'a', votes: 3, price: 3, few: [1, 2], tags: ['x', 'y'], owner: null };
+
+/** `c` has the contract of a card, and `t.body` has none. */
+async function valueOf(expression: string, body: unknown = {}) {
+  const steps = { c: { activity: 'Get', input: 't.query' }, out: { reply: { body: expression }, after: ['c'] } };
+  const { replies, stop } = await interpret(routed(steps), { body, query: card });
+  return stop ?? replies[0];
+}
+
+afterEach(() => vi.unstubAllEnvs());
+
+test.each([
+  ['c.votes / 2', 1],
+  ['c.price / 2.0', 1.5],
+  ['c.price / 2', 1.5],
+  ['c.few.map(n, n / c.price)[1] > 0.6', true],
+  ['(c.price) / (c.few[1])', 1.5],
+  ['c.price == 3', true],
+  ['t.body.n * 2 + 1', 6],
+  ['t.body.whole * 0.5', 2],
+  ['t.body.big + 1', 9007199254740994n],
+  ['t.body.constructor + t.body.keys.map(k, k).join("")', 'xab'],
+  ['{"b": 1, "a": 2}.map(k, k)', ['a', 'b']],
+  ['c.owner == null ? null : c.owner.name', null],
+  ['[c.?parent.id, t.body.?nothing.orValue(7)]', [null, 7]],
+  ['has(c.parent) || steps.c.skipped', false],
+  ['"x" in c.tags && !("z" in (c.tags + c.tags))', true],
+  ['timestamp("2030-01-31T09:00:00+01:00") + duration("90m")', '2030-01-31T09:30:00Z'],
+  ['[duration("1500ms"), duration("2h").getHours(), int(timestamp(5))]', ['1.5s', 2, 5]],
+  ['[b"hi", base64.encode(b"hi"), string(base64.decode("aGk=")), b"hi".base64()]', ['aGk=', 'aGk=', 'hi', 'aGk=']],
+  [
+    '["a-b-c".replace("-", "$&"), "a-b-c".replace("-", "", 1), "añb".charAt(1), "ab".reverse()]',
+    ['a$&b$&c', 'ab-c', 'ñ', 'ba'],
+  ],
+  ['"%s has %d at %.2f%%".format([c.id, c.votes, c.price])', 'a has 3 at 3.00%'],
+  [
+    '[math.greatest(1, c.votes), math.least([4, 2.5]), math.abs(-2), math.round(-2.5), math.ceil(1.2)]',
+    [3, 2.5, 2, -3, 2],
+  ],
+  ['[[3, 1], [1]].flatten().distinct().sort() + lists.range(3).slice(1, 3).reverse()', [1, 3, 2, 1]],
+  ['c.tags.last().value()', 'y'],
+  ['c.id.matches("^(?i)A$") && matches(c.id, "a")', true],
+])('%s', async (expression, expected) => {
+  const body = { n: 2.5, whole: 4, big: 9007199254740993n, constructor: 'x', keys: { b: 1, a: 2 } };
+  expect(await valueOf(expression, body)).toEqual(expected);
+});
+
+test.each(['UTC', 'America/New_York', 'Australia/Lord_Howe'])('dates read the same on a host in %s', async (zone) => {
+  vi.stubEnv('TZ', zone);
+  // In Berlin it is 02:30 on the day when New York has no such time.
+  const at = 'timestamp(t.body.at)';
+  const parts = `[${at}.getHours("Europe/Berlin"), ${at}.getMinutes("+05:30"), ${at}.getDate("America/Los_Angeles"), ${at}.getHours()]`;
+  expect(await valueOf(parts, { at: '2030-03-10T01:30:00Z' })).toEqual([2, 0, 9, 1]);
+  expect(await valueOf(`${at}.getDayOfYear()`, { at: '2030-07-01T00:00:00Z' })).toBe(181);
+  expect(await valueOf(at, { at: '2030-03-10T01:30:00.000' })).toMatchObject({
+    message: expect.stringContaining('with its zone'),
+  });
+});
+
+test('a pattern that would backtrack for years answers', async () => {
+  expect(await valueOf('t.body.matches("^(a+)+$")', `${'a'.repeat(100)}!`)).toBe(false);
+});
+
+test.each([
+  't.body.filter(n, n in t.body)',
+  't.body.exists(n, !(n in t.body)) || true',
+  'lists.range(size(t.body) * 1000)',
+])('data cannot make %s cost without bound', async (expression) => {
+  const body = Array.from({ length: 5000 }, (_, n) => n);
+  expect(await valueOf(expression, body)).toMatchObject({
+    kind: 'expression',
+    message: expect.stringContaining('costs more than'),
+  });
+});
+
+test.each([
+  ['t.body.a.b', 'step out: t.body.a.b: No such key: a'],
+  ['t.body.toString', 'step out: t.body.toString: No such key: toString'],
+  ['c.price / 0.0', 'step out: c.price / 0.0: JSON cannot hold the number Infinity'],
+])('a failure quotes %s as it was written', async (expression, message) => {
+  expect(await valueOf(expression)).toEqual({ kind: 'expression', step: 'out', message });
+});

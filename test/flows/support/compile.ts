@@ -1,0 +1,106 @@
+import { compileFolder } from '../../../src/flows/compiler/project.ts';
+import { Run } from '../../../src/flows/interpreter/run.ts';
+import type { StepCall } from '../../../src/flows/interpreter/world.ts';
+import { parseValue, textOf } from '../../../src/flows/json.ts';
+import type { Activity } from '../../../src/plugins/plugin.ts';
+import { readSchema } from '../../../src/schema/read.ts';
+import { Project } from '../../support/project.ts';
+import type { Json } from '../../support/riser.ts';
+
+const text = { type: 'string' };
+const record = (properties: object, required: string[] = []) => ({ type: 'object', required, properties });
+
+function declare(name: string, input?: object, output?: object, defaults = {}): [string, Activity] {
+  const [inputSchema, outputSchema] = [input, output].map((each) => each && readSchema(each, { origin: 'authored' }));
+  const contract = { input: inputSchema, output: outputSchema, relay: false, raw: false, private: false };
+  return [name, { name, handler: name, contract, startToCloseMs: 30_000, attempts: 3, declaredAt: {}, ...defaults }];
+}
+
+const card = record({
+  id: text,
+  votes: { type: 'integer' },
+  price: { type: 'number' },
+  tags: { type: 'array', items: text },
+  few: { type: 'array', items: { type: 'number' }, maxItems: 10 },
+  owner: { type: ['object', 'null'], properties: { name: text } },
+  parent: { $ref: '#' },
+});
+
+const catalog = {
+  service: 'shop',
+  activities: new Map([
+    declare('Echo'),
+    declare('Undo'),
+    declare('Fail'),
+    declare(
+      'Save',
+      record({ title: text, votes: { type: 'integer' }, parts: { type: 'array', items: record({ n: text }) } }, [
+        'title',
+      ]),
+      card,
+    ),
+    declare('Get', undefined, card, { startToCloseMs: 5000, heartbeatMs: 2000, attempts: 7 }),
+    declare('Login', undefined, record({ user: text, token: { type: 'string', 'x-secret': true } })),
+  ]),
+  hooks: new Map([declare('Quote', record({ sku: text }, ['sku']), record({ cents: { type: 'integer' } }, ['cents']))]),
+};
+
+export function compileAll(flows: Record<string, string | object>) {
+  const project = new Project(flows);
+  try {
+    return compileFolder(project.dir, catalog);
+  } finally {
+    project.remove();
+  }
+}
+
+export function compile(flow: string | object) {
+  return compileAll({ 'main.yaml': flow })[0]!;
+}
+
+export function programOf(flow: string | object) {
+  const { program, problems } = compile(flow);
+  if (!program) throw new Error(problems.map(({ message }) => message).join('\n'));
+  return program;
+}
+
+/** A flow whose one trigger, `t`, is a route. */
+export function routed(steps: object, rest: object = {}) {
+  return { triggers: { t: { route: { path: 'x' } } }, steps, ...rest };
+}
+
+export const plain = (value: unknown): Json => (value === undefined ? undefined : parseValue(textOf(value)));
+
+/** Interprets the plan of one trigger. Every activity echoes, but `Fail`, and any that is given `fail: true`. */
+export async function interpret(
+  flow: string | object,
+  event: unknown = {},
+  options: { trigger?: string; before?: (call: StepCall) => unknown } = {},
+) {
+  const { triggers } = programOf(flow);
+  const { name, plan } = triggers.find((each) => each.name === options.trigger) ?? triggers[0]!;
+  const calls: string[] = [];
+  const inputs: Json[] = [];
+  const replies: Json[] = [];
+  const run = new Run({
+    async call(call) {
+      calls.push(call.isUndo ? `undo ${call.label}` : call.label);
+      inputs.push(plain(call.input));
+      await options.before?.(call);
+      if (call.target.activity === 'Fail' || (!call.isUndo && plain(call.input)?.fail)) throw new Error('it broke');
+      return call.input;
+    },
+    sleep: () => new Promise(() => {}),
+    reply: ({ body }) => void replies.push(plain(body)),
+    resolve: (parcel) => Promise.resolve(parcel),
+  });
+  const ending = await run.execute(plan, new Map([[name, event]]));
+  return {
+    calls,
+    inputs,
+    replies,
+    stop: ending.stop,
+    result: ending.stop ? undefined : plain(ending.result),
+    trail: run.trail,
+  };
+}
