@@ -137,7 +137,15 @@ describe('refusals', () => {
   });
 
   test('other annotations are ignored, and a field may be named like a keyword', () => {
-    const annotations = { self: {}, unit: 'ms', note: 'n', tags: [], name: 'n', markdownDescription: 'd' };
+    const annotations = {
+      self: {},
+      unit: 'ms',
+      note: 'n',
+      tags: [],
+      name: 'n',
+      markdownDescription: 'd',
+      tsAdditionalProperties: false,
+    };
     const schema = record({ requried: text, $ref: text, $data: text }, { 'x-format': 'kept' });
     expect(read({ ...schema, ...annotations })).toEqual(schema);
   });

@@ -103,7 +103,7 @@ const KNOWN: ReadonlySet<string> = new Set([
 
 /** The keyword that an unknown one was probably meant to be. */
 export function nearMissOf(unknown: string): string | undefined {
-  if (KNOWN.has(unknown)) return undefined;
+  if (KNOWN.has(unknown) || isPrefixedKeyword(unknown)) return undefined;
   const written = unknown.toLowerCase();
   const candidates = [...KNOWN].filter((known) => known.startsWith('x-') || !written.startsWith('x-'));
   const editsTo = (known: string): number => distance(written, known.toLowerCase());
@@ -113,6 +113,12 @@ export function nearMissOf(unknown: string): string | undefined {
     return editsTo(known) <= 1 || (editsTo(known) === 2 && sortLetters(written) === sortLetters(known.toLowerCase()));
   };
   return candidates.filter(isClose).sort((a, b) => editsTo(a) - editsTo(b))[0];
+}
+
+/** Tools name their own annotations so, as in `tsAdditionalProperties`. Before one word, as in `isRequired`, it is a slip. */
+function isPrefixedKeyword(word: string): boolean {
+  const [, first, rest] = /^[a-z]{2,}([A-Z])(.*)$/.exec(word) ?? [];
+  return first !== undefined && /[A-Z]/.test(rest ?? '') && KNOWN.has(first.toLowerCase() + rest);
 }
 
 function sortLetters(word: string): string {
