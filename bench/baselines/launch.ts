@@ -1,3 +1,5 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
@@ -14,6 +16,9 @@ const ENTRIES = [
   'envelope.ts',
   'proxy.ts',
   'upstream.ts',
+  'node-red.ts',
+  'one-step.ts',
+  'workflow-route.ts',
   '../workloads/handlers.ts',
 ];
 
@@ -46,4 +51,18 @@ export function startProxy(project: Project, declaration: Declaration<string>, u
 
 export function startPlainWorker(queue: Queue): Promise<Server> {
   return startServer([join(BUILT, 'plain.mjs'), queue.address, queue.name], { http: false });
+}
+
+export function startWorkflowRoute(project: Project, declaration: Declaration, queue: Queue): Promise<Server> {
+  const file = project.write('declaration.json', JSON.stringify(declaration));
+  return startServer([join(BUILT, 'workflow-route.mjs'), file, queue.address, queue.name]);
+}
+
+/** Node-RED is no dependency of the project. It is installed beside the built baselines, the first time that it is needed. */
+export function startNodeRed(project: Project, { activity }: Declaration): Promise<Server> {
+  const prefix = join(BUILT, 'node-red');
+  if (!existsSync(join(prefix, 'package-lock.json'))) {
+    execFileSync('npm', ['install', '--prefix', prefix, '--ignore-scripts', '--no-audit', '--no-fund', 'node-red@4.1']);
+  }
+  return startServer([join(BUILT, 'node-red.mjs'), prefix, project.dir, `/v1/activities/${activity}/call`]);
 }

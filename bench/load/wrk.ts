@@ -9,12 +9,16 @@ import type { Load, LoadResult } from './load.ts';
 
 const SCRIPT = fileURLToPath(new URL('./wrk.lua', import.meta.url));
 
-/** Loads a server over HTTP. One answer is checked against the workload, and wrk holds all others to its bytes. */
-export async function loadOverHttp(server: Server, workload: Workload<string>, load: Load): Promise<LoadResult> {
+/** Loads a server, or one address. One answer is checked against the workload, and wrk holds all others to its bytes. */
+export async function loadOverHttp(
+  server: Server | string,
+  workload: Workload<string>,
+  load: Load,
+): Promise<LoadResult> {
   const wrk = findOnPath('wrk');
   if (!wrk) throw new Error('The direct rows need wrk. On Debian or Ubuntu: sudo apt-get install wrk');
 
-  const url = callUrl(server, workload.activity);
+  const url = typeof server === 'string' ? server : callUrl(server, workload.activity);
   const body = JSON.stringify(workload.input);
   const answer = await post(url, body);
   if (answer.status !== 200) throw new Error(`${url} answered ${answer.status}: ${answer.text}`);

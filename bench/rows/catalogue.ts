@@ -4,6 +4,7 @@ import { webhookEcho, WEBHOOKS } from '../workloads/webhooks.ts';
 import type { Workload } from '../workloads/workload.ts';
 import { directRow } from './direct.ts';
 import { endToEndRow } from './end-to-end.ts';
+import { forEachRow, recordedRouteRow, unrecordedRouteRow } from './flows.ts';
 import { LATENCY, THROUGHPUT } from './metrics.ts';
 import { largeDocumentRow, relayRow } from './relay.ts';
 import type { Goal, Row } from './row.ts';
@@ -63,6 +64,9 @@ export function allRows(dataDir?: string): Row[] {
       goal: atLeast(1.6, CORES),
     }),
     endToEndRow,
+    unrecordedRouteRow,
+    recordedRouteRow,
+    forEachRow,
     relayRow('relay-small', '150 B body', smallEcho),
     relayRow('relay-large', '90 kB body of records', () => recordsEcho(LARGE_BYTES)),
     tracingRow('tracing-small', '150 B echo', smallEcho),

@@ -1,0 +1,119 @@
+import assert from 'node:assert/strict';
+import { stringify } from 'yaml';
+import { Connection } from '../../src/client/connection.ts';
+import { startNodeRed, startWorkflowRoute } from '../baselines/launch.ts';
+import { runCallers } from '../load/callers.ts';
+import { loadOverHttp } from '../load/wrk.ts';
+import type { Project } from '../support/project.ts';
+import { callUrl, post, type Server, startRiser } from '../support/server.ts';
+import { type RealTemporal, realTemporal } from '../support/temporal.ts';
+import { smallEcho } from '../workloads/synthetic.ts';
+import { checkAnswer, projectFor } from '../workloads/workload.ts';
+import { LATENCY, samplesOf, THROUGHPUT } from './metrics.ts';
+import { type Comparison, type Row, type Settings, warmThenInterleave } from './row.ts';
+
+const ITEMS = 1000;
+const ECHO = { echo: { activity: 'Echo', input: 'post.body' }, out: { reply: { body: 'echo' } } };
+
+/** A host on which one flow is active, with the address of its route. */
+async function startFlow(
+  project: Project,
+  temporal: RealTemporal,
+  { route, steps }: { route: object; steps: object },
+  { nodeFlags }: Settings,
+): Promise<Server & { route: string }> {
+  project.write(
+    'flows/echo.yaml',
+    stringify({ triggers: { post: { route: { method: 'POST', path: 'echo', ...route } } }, steps }),
+  );
+  const queue = temporal.newQueue();
+  const riser = await startRiser(project, { queue, nodeFlags });
+  const stop = async (): Promise<void> => {
+    await riser[Symbol.asyncDispose]();
+    await temporal.client.workflow.getHandle(`${queue.name}/flows`).terminate();
+  };
+  const { status, text } = await post(`${riser.url}/v1/flows/activate`, '');
+  if (status === 200)
+    return { ...riser, route: JSON.parse(text).flows[0].triggers[0].url, [Symbol.asyncDispose]: stop };
+  await stop();
+  throw new Error(`The flow was not activated: ${text}`);
+}
+
+export const unrecordedRouteRow: Row = {
+  id: 'flow-unrecorded',
+  async measure(settings) {
+    const workload = smallEcho();
+    using project = projectFor(workload);
+    await using temporal = await realTemporal(settings.temporal);
+    await using riser = await startFlow(project, temporal, { route: { recorded: false }, steps: ECHO }, settings);
+    await using nodeRed = await startNodeRed(project, workload);
+
+    const urls = [riser.route, callUrl(riser, workload.activity), callUrl(nodeRed, workload.activity)];
+    const [ofRoute, ofDirect, ofNodeRed] = await warmThenInterleave(urls, settings, (url, seconds) =>
+      loadOverHttp(url, workload, { callers: 64, seconds }),
+    );
+    const work = 'Unrecorded route of one step, 150 B echo';
+    return [
+      {
+        work,
+        against: 'a direct call',
+        goal: { kind: 'at least', must: 0.7 },
+        ...samplesOf(THROUGHPUT, ofRoute, ofDirect),
+      },
+      { work, against: 'Node-RED', goal: { kind: 'at least', must: 3 }, ...samplesOf(THROUGHPUT, ofRoute, ofNodeRed) },
+    ];
+  },
+};
+
+export const recordedRouteRow: Row = {
+  id: 'flow-recorded',
+  async measure(settings) {
+    const workload = smallEcho();
+    using project = projectFor(workload);
+    await using temporal = await realTemporal(settings.temporal);
+    await using riser = await startFlow(project, temporal, { route: {}, steps: ECHO }, settings);
+    await using byHand = await startWorkflowRoute(project, workload, temporal.newQueue());
+
+    const body = JSON.stringify(workload.input);
+    const [ofRiser, ofByHand] = await warmThenInterleave(
+      [riser.route, callUrl(byHand, workload.activity)],
+      settings,
+      (url, seconds) =>
+        runCallers({ callers: 1, seconds }, async () => checkAnswer(workload, (await post(url, body)).text)),
+    );
+    const work = 'Recorded route of one step, one caller: median latency';
+    return [
+      { work, against: 'workflow', goal: { kind: 'at most', must: 1.15 }, ...samplesOf(LATENCY, ofRiser, ofByHand) },
+    ];
+  },
+};
+
+/** One run, whose history is set against what Temporal allows. It completes only if no message was too large. */
+export const forEachRow: Row = {
+  id: 'flow-for-each',
+  async measure(settings) {
+    const workload = smallEcho();
+    using project = projectFor(workload);
+    await using temporal = await realTemporal(settings.temporal);
+    const steps = { ...ECHO, echo: { forEach: 'post.body', activity: 'Echo', input: 'item' } };
+    await using riser = await startFlow(project, temporal, { route: {}, steps }, settings);
+
+    const event = JSON.stringify({ body: Array.from({ length: ITEMS }, () => workload.input) });
+    const { id, replies } = JSON.parse(
+      await new Connection({ url: riser.url }).text('POST', '/v1/flows/echo/triggers/post/fire', { body: event }),
+    );
+    assert.equal(replies[0]?.body.length, ITEMS);
+    for (const item of replies[0].body) checkAnswer(workload, JSON.stringify(item));
+
+    const { historyLength, historySize = NaN } = await temporal.client.workflow.getHandle(id).describe();
+    const line = (unit: string, value: number, limit: number): Comparison => ({
+      work: 'Recorded forEach of 1,000 items: its history',
+      unit,
+      against: "Temporal's limit",
+      riser: [{ value }],
+      baseline: [{ value: limit }],
+      goal: { kind: 'at most', must: 1 },
+    });
+    return [line('events', historyLength, 51_200), line('MB', historySize / 2 ** 20, 50)];
+  },
+};
