@@ -1,5 +1,5 @@
 import type { ActivityDetail, ActivityListing, ActivitySummary, PluginListing } from '../client/listings.ts';
-import type { History } from '../host/contracts/history.ts';
+import type { History, Revision } from '../host/contracts/history.ts';
 import type { Declaration, PluginEntry } from '../host/registry.ts';
 import type { Metrics } from '../host/telemetry/metrics.ts';
 import { formatDuration } from '../plugins/quantities.ts';
@@ -28,21 +28,13 @@ export function activitySummary({ activity, plugin, revision }: Declaration): Ac
 }
 
 export function activityDetail(served: Declaration, history: History | undefined): ActivityDetail {
-  const revisions = (history?.revisionsOf(served.activity.name) ?? []).map(
-    ({ revision, recordedAt, plugin, version, verdict, acceptedBreak, retired, contract }) => {
-      return {
-        revision,
-        recordedAt,
-        plugin,
-        version,
-        verdict,
-        acceptedBreak,
-        retired,
-        contract: maskedContract(contract),
-      };
-    },
-  );
+  const revisions = (history?.revisionsOf(served.activity.name) ?? []).map(revisionListing);
   return { ...activityListing(served), revisions };
+}
+
+export function revisionListing(recorded: Revision): ActivityDetail['revisions'][number] {
+  const { revision, recordedAt, plugin, version, verdict, acceptedBreak, retired, contract } = recorded;
+  return { revision, recordedAt, plugin, version, verdict, acceptedBreak, retired, contract: maskedContract(contract) };
 }
 
 export function pluginListing(

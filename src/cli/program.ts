@@ -3,8 +3,10 @@ import { VERSION } from '../host/version.ts';
 import { addAudit } from './commands/audit.ts';
 import { addCall } from './commands/call.ts';
 import { addCheck } from './commands/check.ts';
+import { addContracts } from './commands/contracts.ts';
 import { addDev } from './commands/dev.ts';
 import { addFlowCommands } from './commands/flows.ts';
+import { addDiff } from './commands/diff.ts';
 import { addInit, addNew } from './commands/init.ts';
 import { addLs } from './commands/ls.ts';
 import { addRuns } from './commands/runs.ts';
@@ -22,6 +24,8 @@ const COMMANDS = [
   addDev,
   addServe,
   addCheck,
+  addDiff,
+  addContracts,
   addTypes,
   addLs,
   addShow,

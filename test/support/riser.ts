@@ -32,6 +32,8 @@ export interface HostOptions {
   service?: string;
   args?: string[];
   env?: Env;
+  /** A command that runs the host in its own process, as `nice` does. */
+  through?: string[];
   /** The log message to wait for. Default: `ready`. */
   until?: string;
 }
@@ -47,7 +49,10 @@ export class HostProcess {
   /** Where it listens for routes, if the project has flows. */
   publicUrl = '';
 
-  constructor(dir: string, { command = 'serve', temporal, service = 'riser', args = [], env }: HostOptions) {
+  constructor(
+    dir: string,
+    { command = 'serve', temporal, service = 'riser', args = [], env, through = [] }: HostOptions,
+  ) {
     const link = temporal === undefined ? ['--no-temporal'] : ['--temporal', temporal];
     const all = [
       RISER,
@@ -63,7 +68,8 @@ export class HostProcess {
       ...link,
       ...args,
     ];
-    this.child = spawn(process.execPath, all, { env: environment(env), stdio: ['ignore', 'pipe', 'pipe'] });
+    const [program, ...rest] = [...through, process.execPath, ...all];
+    this.child = spawn(program, rest, { env: environment(env), stdio: ['ignore', 'pipe', 'pipe'] });
     this.exited = once(this.child, 'close').then(([code]) => code);
     this.child.stderr.on('data', (chunk) => (this.stderr += chunk));
     createInterface(this.child.stdout).on('line', (line) => {

@@ -79,11 +79,14 @@ function compareAdded(walk: Walk, place: Place, field: Field): void {
   if (kept) walk.visit(memberOf(place, key, [kept, field.node]));
   if (older) walk.visit(memberOf(place, older.name, [older.node, field.node], key));
 
+  const isOlder = ({ name }: Field): boolean => name === older?.name;
   const absence = readingOfAbsent(place.after, field);
   if (absence.kind === 'error' && !older) {
     report({ effect: 'narrower', rule: 'required', message: 'A required field was added.' });
   } else if (older && kept) {
     report({ effect: 'incompatible', rule: 'field-renamed', message: 'A key that held data now renames a field.' });
+  } else if (older && place.after.node.object.renames.filter((history) => history.some(isOlder)).length > 1) {
+    report({ effect: 'incompatible', rule: 'field-renamed', message: `"${older.name}" already has a newer name.` });
   } else if (older) {
     report({ effect: 'needs-reader', rule: 'field-renamed', message: `A new name for "${older.name}" was added.` });
   } else if (someNodeBelow(field.node, walk.budget, isCritical)) {

@@ -23,7 +23,7 @@ const NEW_ACTIVITY = 'Keep this activity as it was, and add a new one beside it.
 const REMEDIES = {
   'field-added': 'Keep the new field out of this object, or add it in a new object beside it.',
   'field-removed': 'Keep it, marked `deprecated: true`. To rename it, add the new name with `x-renamed-from`.',
-  'field-renamed': 'Put `x-renamed-from` only on a new field, and leave it there.',
+  'field-renamed': 'Put `x-renamed-from` only on a new field, have it name the newest name so far, and leave it there.',
   'field-critical': NEW_FIELD,
   'reserved-name': 'Choose another name: callers from before the break may still use this one with its old meaning.',
   required: 'Leave it as it was. A field that is new to an input must be optional or have a `default`.',

@@ -1,10 +1,20 @@
 import type { Keywords } from '../keywords.ts';
-import type { Condition } from '../model/node.ts';
+import type { Condition, SchemaNode } from '../model/node.ts';
 import type { Goal, Prover } from './guards.ts';
 import type { Kind } from './kinds.ts';
-import { inBranch, type Side } from './version.ts';
+import { at, inBranch, type Side } from './version.ts';
 
 type Unevaluated = Extract<Condition, { part: unknown }>;
+
+/** A schema that evaluates keys only when the value matches something, fails to, or has a key. */
+interface Option {
+  readonly side: Side;
+  readonly matches?: Side;
+  readonly fails?: Side;
+  readonly has?: string;
+}
+
+const NAMED = 'named ';
 
 /**
  * The conditions that can refuse a value of one kind. `unevaluatedProperties` and `unevaluatedItems` are left out where
@@ -33,13 +43,30 @@ export function activeConditions(side: Side, kind: Kind, pruned: boolean): Condi
 }
 
 export function unevaluatedHolds(prover: Prover, { a, b, kind, known }: Goal, condition: Unevaluated): boolean {
-  const theirs = alwaysEvaluated(b, condition.part);
   return activeConditions(a, kind, false).some((premise) => {
     if (premise.kind !== condition.kind) return false;
     if (!prover.dropsKeys && prover.walk.sameness.schemas(a, premise.part, b, condition.part)) return true;
-    const mine = kind === 'object' ? everEvaluated(a, premise.part) : undefined;
-    if (!mine?.every((name) => theirs.has(name) || !prover.keeps(known, name))) return false;
-    return prover.holds(inBranch(a, premise.node), inBranch(b, condition.node));
+    if (kind !== 'object' || !prover.holds(inBranch(a, premise.node), inBranch(b, condition.node))) return false;
+
+    const holders = [premise.part, condition.part];
+    const implies = (one: Side, other: Side): boolean => !prover.dropsKeys && prover.holdsFor(one, other, kind, known);
+    /** Whether `theirs` evaluates every key that `mine` does, given those in `settled`. */
+    const covers = (mine: SchemaNode, theirs: SchemaNode, settled: readonly string[]): boolean => {
+      const keys = [...settled, ...theirs.parts.flatMap((part) => keysEvaluatedBy(part, holders))];
+      const isCovered = (part: Keywords): boolean =>
+        keysEvaluatedBy(part, holders).every(
+          (key) => keys.includes(key) || (key.startsWith(NAMED) && !prover.keeps(known, key.slice(NAMED.length))),
+        );
+      if (!mine.parts.every(isCovered)) return false;
+      if (!mine.tagged && mine.mentions.every(isCovered)) return true;
+      const counterparts = optionsOf(inBranch(b, theirs));
+      return optionsOf(inBranch(a, mine)).every((option) =>
+        counterparts.some(
+          (other) => appliesWhenever(option, other, implies) && covers(option.side.node, other.side.node, keys),
+        ),
+      );
+    };
+    return covers(a.version.model.nodeOf(premise.part), b.version.model.nodeOf(condition.part), []);
   });
 }
 
@@ -47,25 +74,40 @@ function restrictsKeys(side: Side, { part, node }: Unevaluated, pruned: boolean)
   const { kind, fields, patterns, others } = side.node.object;
   const onlyCloses = part.unevaluatedProperties === false;
   if (onlyCloses && !side.closed && kind !== 'map') return false;
-  const names = alwaysEvaluated(side, part);
+  const names = new Set(
+    side.version.model.nodeOf(part).parts.flatMap(({ properties = {} }) => Object.keys(properties)),
+  );
   const namesEveryField = patterns.size === 0 && [...fields.keys()].every((name) => names.has(name));
   return !(namesEveryField && (onlyCloses ? pruned && kind === 'record' : others === node));
 }
 
-/** The names that always count as evaluated for `holder`. */
-function alwaysEvaluated({ version }: Side, holder: Keywords): Set<string> {
-  return new Set(version.model.nodeOf(holder).parts.flatMap(namesIn));
+/** A label for each set of keys that one schema object evaluates. The `holders` are those whose rest is in question. */
+function keysEvaluatedBy(part: Keywords, holders: readonly Keywords[]): string[] {
+  const rest = part.additionalProperties ?? (holders.includes(part) ? undefined : part.unevaluatedProperties);
+  return [
+    ...Object.keys(part.properties ?? {}).map((name) => NAMED + name),
+    ...Object.keys(part.patternProperties ?? {}).map((pattern) => `matching ${pattern}`),
+    ...(rest === undefined ? [] : ['all']),
+  ];
 }
 
-/** The names that may count as evaluated for `holder`; undefined when other keys may too. */
-function everEvaluated({ version }: Side, holder: Keywords): string[] | undefined {
-  const { parts, mentions, tagged } = version.model.nodeOf(holder);
-  const everything = [...parts, ...mentions];
-  const takesOthers = (part: Keywords): boolean =>
-    Boolean(part.patternProperties ?? (part.additionalProperties || (part !== holder && part.unevaluatedProperties)));
-  return tagged || everything.some(takesOthers) ? undefined : everything.flatMap(namesIn);
+function optionsOf(side: Side): Option[] {
+  const { tagged, unions, conditions } = side.node;
+  const branches = [...(tagged?.branches.map(({ node }) => node) ?? []), ...unions.flatMap((union) => union.branches)];
+  const matched = (node: SchemaNode, test = node): Option => ({ side: at(side, node), matches: at(side, test) });
+  return [
+    ...branches.map((branch) => matched(branch)),
+    ...conditions.flatMap((condition): Option[] => {
+      if (condition.kind === 'dependentSchemas') return [{ side: at(side, condition.node), has: condition.name }];
+      if (condition.kind !== 'if') return [];
+      const { test, met, unmet } = condition;
+      return [matched(test), matched(met, test), { side: at(side, unmet), fails: at(side, test) }];
+    }),
+  ];
 }
 
-function namesIn({ properties = {} }: Keywords): string[] {
-  return Object.keys(properties);
+function appliesWhenever(option: Option, other: Option, implies: (one: Side, other: Side) => boolean): boolean {
+  if (option.matches) return other.matches !== undefined && implies(option.matches, other.matches);
+  if (option.fails) return other.fails !== undefined && implies(other.fails, option.fails);
+  return option.has === other.has;
 }

@@ -49,8 +49,7 @@ export class Version {
   }
 
   /** Decodes a whole payload as a host does. Throws a DecodeError. */
-  decode(payload: unknown): unknown {
-    const text = JSON.stringify(payload);
+  decode(text: string): unknown {
     return this.keepsDigits ? JSON.parse(this.#decoder.rewrite(text)) : this.#decoder.parse(text);
   }
 }

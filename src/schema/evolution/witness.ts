@@ -2,9 +2,9 @@
 // above it require, and put through both real decoders. Only a payload on which they disagree, at that position, counts.
 
 import { canonical, getOwn, isObject, type JsonObject } from '../json.ts';
-import type { SchemaNode } from '../model/node.ts';
-import { childPointer, valueAt } from '../pointer.ts';
+import { remember } from '../memo.ts';
 import { followPointer } from '../model/follow-pointer.ts';
+import { childPointer, valueAt } from '../pointer.ts';
 import { DecodeError, type Violation } from '../violation.ts';
 import { shownValue } from './absence.ts';
 import { Budget, OutOfBudget } from './budget.ts';
@@ -28,6 +28,8 @@ export class WitnessFinder {
   readonly #budget = new Budget(STEPS);
   readonly #versions: Readonly<Record<Which, Version>>;
   readonly #samplers: Readonly<Record<Which, Sampler>>;
+  readonly #objects = { before: new Map<Place, JsonObject>(), after: new Map<Place, JsonObject>() };
+  readonly #decoded = { before: new Map<string, Decoded>(), after: new Map<string, Decoded>() };
 
   constructor(before: Version, after: Version) {
     this.#versions = { before, after };
@@ -71,6 +73,10 @@ export class WitnessFinder {
 
   /** An object for the writer which, so that other changes do not get in the way, suits the reader as far as it can. */
   #objectAt(place: Place, writer: Which): JsonObject {
+    return remember(this.#objects[writer], place, () => this.#makeObjectAt(place, writer));
+  }
+
+  #makeObjectAt(place: Place, writer: Which): JsonObject {
     const reader = otherThan(writer);
     const [mine, theirs] = [place[writer].node, place[reader].node];
     const simplest = this.#samplers[writer].simplest(mine);
@@ -101,12 +107,17 @@ export class WitnessFinder {
       payload = this.#holding(holder.place, writer, holder.key, payload);
       pointer = childPointer('', holder.key) + pointer;
     }
-    const written = decode(this.#versions[writer], payload);
+    const written = this.#decode(writer, payload);
     if (!('value' in written)) return undefined;
-    const read = decode(this.#versions[otherThan(writer)], payload);
+    const read = this.#decode(otherThan(writer), payload);
     const [before, after] = writer === 'before' ? [written, read] : [read, written];
     const outcomes = this.#disagreement(before, after, pointer, change);
     return outcomes && { witness: payload, outcomes };
+  }
+
+  #decode(which: Which, payload: unknown): Decoded {
+    const text = JSON.stringify(payload);
+    return remember(this.#decoded[which], text, () => decode(this.#versions[which], text));
   }
 
   #holding(place: Place, writer: Which, key: string | number, member: unknown): unknown {
@@ -138,7 +149,7 @@ export class WitnessFinder {
     if (value === undefined) return `${pointer} is missing`;
     const isSecret = ({ model: { root } }: Version): boolean => {
       const nodes = followPointer(root, pointer, decoded).flatMap((step) => step.children);
-      return [root, ...nodes].some((node: SchemaNode) => node.traits.secret);
+      return [root, ...nodes].some((node) => node.traits.secret);
     };
     return `${pointer || 'the payload'} reads as ${shownValue(value, Object.values(this.#versions).some(isSecret))}`;
   }
@@ -148,9 +159,9 @@ function otherThan(which: Which): Which {
   return which === 'before' ? 'after' : 'before';
 }
 
-function decode(version: Version, payload: unknown): Decoded {
+function decode(version: Version, text: string): Decoded {
   try {
-    return { value: version.decode(payload) };
+    return { value: version.decode(text) };
   } catch (error) {
     if (error instanceof DecodeError) return { violations: error.violations };
     throw error;

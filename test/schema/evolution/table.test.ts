@@ -174,6 +174,12 @@ describe('other changes', () => {
       record({ a: string, o: field({ ...boolean, 'x-critical': true }) }),
       NEEDS_READER,
     ],
+    [
+      'a second new name for one field',
+      record({ mail: string, to: renamed() }),
+      record({ mail: string, to: renamed(), email: renamed() }),
+      BREAKING,
+    ],
     ['a required field renamed', strict({ mail: string }), strict({ mail: string, email: renamed() }), NEEDS_READER],
     [
       'a rename to a stricter field',
@@ -273,6 +279,17 @@ describe('contracts', () => {
     expect(judge(undefined, { input: read(field(string)) })).toBe('breaking schema');
     expect(judge(field(string), { input: undefined })).toBe('breaking schema');
     expect(judge(undefined, { input: read({ description: 'Anything.' }) })).toBe('additive');
+  });
+
+  it('break when a way of calling goes, and are ordered when one comes', () => {
+    expect(judge(undefined, { kind: 'workflow' })).toBe('breaking kind');
+    expect(judge(undefined, { kind: 'workflow-activity' }, { kind: 'workflow' })).toBe('ordered kind');
+    expect(judge(undefined, { kind: 'workflow' }, { kind: 'workflow-activity' })).toBe('breaking kind');
+  });
+
+  it('are judged the other way round for a hook, whose input the plugin writes', () => {
+    expect(judge(field(integer), { input: read(field(number)) })).toBe('ordered type');
+    expect(judge(field(integer), { input: read(field(number)) }, { kind: 'hook' })).toBe('breaking type');
   });
 
   it('break when made private, and are ordered when made public', () => {

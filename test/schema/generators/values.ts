@@ -4,7 +4,16 @@ import { NAMES } from './schemas.ts';
 
 const STRINGS = ['', 'a', 'ab', 'b', 'abc', 'Zed 9', '😀😀', 'overlong text'];
 const NUMBERS = [0, 1, 2, 4, -1, -3, 6, 0.3, 2.5, 100, 2 ** 31];
-const BY_FORMAT = { email: 'a@b.co', 'date-time': '2030-01-31T09:30:00Z' };
+const BY_FORMAT = {
+  email: 'a@b.co',
+  'date-time': '2030-01-31T09:30:00Z',
+  date: '2030-01-31',
+  uri: 'https://example.com/a',
+  uuid: '00000000-0000-4000-8000-000000000000',
+  ipv4: '192.0.2.1',
+  ipv6: '2001:db8::1',
+  hostname: 'example.com',
+};
 const STRAYS = [null, '', 'a', '42', 0, 1.5, true, [], [null], {}, { a: 1 }, { a: { z: null } }];
 
 /** A repeatable stream of choices, so that a whole value shrinks and replays as one seed. */

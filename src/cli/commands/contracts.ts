@@ -1,0 +1,51 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import type * as Actions from '../contract-actions.ts';
+import { dirOption, jsonOption, stateDirOption } from '../options.ts';
+
+const actions = (): Promise<typeof Actions> => import('../contract-actions.ts');
+
+export function addContracts(program: Command): void {
+  const group = program.command('contracts').description('look at the history in contracts/, and decide on breaks');
+  const subcommand = (usage: string, description: string, isDefault = false): Command =>
+    group.command(usage, { isDefault }).description(description).addOption(dirOption()).addOption(jsonOption());
+
+  subcommand('list', 'list every recorded activity', true)
+    .alias('ls')
+    .action(async (options: Actions.Options) => (await actions()).list(options));
+
+  subcommand('history <name>', "list one activity's revisions")
+    .alias('show')
+    .action(async (name: string, options: Actions.Options) => (await actions()).showHistory(name, options));
+
+  subcommand('diff <name>', "compare two revisions, or else the plugin's present contract with its history")
+    .argument('[from]', 'a revision', asRevision)
+    .argument('[to]', 'a revision (default: the newest)', asRevision)
+    .addOption(stateDirOption())
+    .action(async (name: string, from: number | undefined, to: number | undefined, options: Actions.Options) => {
+      const { diffDeclared, diffRevisions } = await actions();
+      return from === undefined ? diffDeclared(name, options) : diffRevisions(name, from, to, options);
+    });
+
+  subcommand('retire <name...>', 'record that an activity is withdrawn, so that its plugin may drop it')
+    .addOption(reasonOption())
+    .action(async (names: string[], options: Actions.DecisionOptions) => (await actions()).retire(names, options));
+
+  subcommand('accept <name...>', "record a plugin's present contract although it breaks callers")
+    .addOption(reasonOption())
+    .addOption(stateDirOption())
+    .action(async (names: string[], options: Actions.DecisionOptions) => (await actions()).accept(names, options));
+}
+
+function reasonOption(): Option {
+  const asReason = (text: string): string => {
+    if (!/[\p{L}\p{N}]/u.test(text)) throw new InvalidArgumentError('Say why, in words: it stays in the history.');
+    return text.trim();
+  };
+  return new Option('--reason <text>', 'why; it stays in the history').argParser(asReason).makeOptionMandatory();
+}
+
+function asRevision(text: string): number {
+  if (!/^\d+$/.test(text))
+    throw new InvalidArgumentError('A revision is a number, as `riser contracts history` shows.');
+  return Number(text);
+}

@@ -1,0 +1,122 @@
+import { join } from 'node:path';
+import { revisionListing } from '../api/listings.ts';
+import type { Declarer } from '../app/declared-contracts.ts';
+import { acceptanceOf, recordDecision, recordedRevisions } from '../host/contracts/decisions.ts';
+import { refuseIfDamaged, retirementOf } from '../host/contracts/decisions.ts';
+import { History, type Revision } from '../host/contracts/history.ts';
+import { judgeContract } from '../host/contracts/judge.ts';
+import { fileNameOf } from '../host/contracts/revision-file.ts';
+import { resolveSettings } from '../host/settings.ts';
+import { Refusal, shortPath } from '../plugins/problem.ts';
+import { compareContracts } from '../schema/evolution/compare.ts';
+import { findingLines, paintVerdict, printComparison } from './findings.ts';
+import { firstLine, heading, paint, plain, print, printJson, problemLines, table } from './output.ts';
+
+export interface Options {
+  dir: string;
+  stateDir?: string;
+  json?: boolean;
+}
+
+export interface DecisionOptions extends Options {
+  reason: string;
+}
+
+const REVISION_TITLES = ['REVISION', 'PLUGIN', 'RECORDED (UTC)', 'CHANGE'];
+
+export function list(options: Options): void {
+  const history = historyOf(options);
+  const problems = history.damage();
+  const newest = history.activities().flatMap((name) => history.revisionsOf(name).at(-1) ?? []);
+  if (problems.length > 0) process.exitCode = 1;
+  if (options.json) {
+    const activities = newest.map(({ activity, plugin, revision, recordedAt, retired }) => {
+      return { name: activity, plugin, revision, recordedAt, retired };
+    });
+    return printJson({ activities, problems });
+  }
+  if (newest.length + problems.length === 0) {
+    return print(`Nothing is recorded in ${shortPath(history.dir)}. Record contracts with "riser check --write".`);
+  }
+  const rows = newest.map((each) => [paint('bold', plain(each.activity)), ...revisionCells(each)]);
+  print(...table([heading('ACTIVITY', ...REVISION_TITLES), ...rows]));
+  if (problems.length > 0) print('', `${paint('red', '✗')} The history is damaged`, ...problemLines(problems));
+}
+
+export function showHistory(name: string, options: Options): void {
+  const revisions = recordedRevisions(historyOf(options), name);
+  if (options.json) return printJson({ name, revisions: revisions.map(revisionListing) });
+  print(...table([heading(...REVISION_TITLES), ...revisions.map(revisionCells)]));
+}
+
+export function diffRevisions(name: string, from: number, to: number | undefined, options: Options): void {
+  const revisions = recordedRevisions(historyOf(options), name);
+  const contractAt = (number: number): Revision['contract'] => {
+    const found = revisions[number - 1];
+    if (found) return found.contract;
+    throw new Refusal([
+      { message: `${name} has no revision ${number}.`, remedy: `Its newest is ${revisions.length}.` },
+    ]);
+  };
+  printComparison(compareContracts(contractAt(from), contractAt(to ?? revisions.length)), options.json);
+}
+
+export async function diffDeclared(name: string, options: Options): Promise<void> {
+  const revisions = recordedRevisions(historyOf(options), name);
+  const declarerOf = await declarersIn(options);
+  printComparison(judgeContract(declarerOf(name).contracts.get(name)!, revisions), options.json);
+}
+
+export async function retire(names: readonly string[], options: DecisionOptions): Promise<void> {
+  const history = historyOf(options);
+  const revisions = [...new Set(names)].map((name) => retirementOf(history, name, options.reason));
+  for (const revision of revisions) await recordDecision(history, revision);
+  if (options.json) return printJson({ recorded: revisions.map((revision) => summaryOf(history, revision)) });
+  for (const revision of revisions) {
+    const { name, file } = summaryOf(history, revision);
+    print(`${name} is retired, and ${plain(revision.plugin)} may drop it. Commit ${file}.`);
+  }
+}
+
+export async function accept(names: readonly string[], options: DecisionOptions): Promise<void> {
+  const history = historyOf(options);
+  for (const name of names) refuseIfDamaged(history, name);
+  const declarerOf = await declarersIn(options);
+  const accepted = [...new Set(names)].map((name) => acceptanceOf(history, declarerOf(name), name, options.reason));
+  for (const { revision } of accepted) await recordDecision(history, revision);
+  const recorded = accepted.map(({ revision, findings }) => ({ ...summaryOf(history, revision), findings }));
+  if (options.json) return printJson({ recorded });
+  for (const { name, revision, file, findings } of recorded) {
+    print(...findingLines(findings), `${name} starts afresh at revision ${revision}, with this break. Commit ${file}.`);
+  }
+}
+
+function historyOf({ dir }: Options): History {
+  return History.read(resolveSettings({ dir, temporal: false, port: false }).contractsDir);
+}
+
+/** Only the commands that look at the plugins load the host. */
+async function declarersIn({ dir, stateDir }: Options): Promise<(name: string) => Declarer> {
+  const { loadDeclarers } = await import('../app/declared-contracts.ts');
+  return loadDeclarers({ dir, stateDir });
+}
+
+function summaryOf(
+  history: History,
+  { activity, revision }: Revision,
+): { name: string; revision: number; file: string } {
+  return { name: activity, revision, file: shortPath(join(history.dir, activity, fileNameOf(revision))) };
+}
+
+function revisionCells(revision: Revision): string[] {
+  const { plugin, version, recordedAt } = revision;
+  const time = plain(recordedAt).slice(0, 16).replace('T', ' ');
+  return [String(revision.revision), plain([plugin, version].join(' ').trim()), time, describeChange(revision)];
+}
+
+function describeChange({ revision, verdict, acceptedBreak, retired }: Revision): string {
+  if (retired !== undefined) return `${paint('dim', 'retired')}: ${firstLine(retired)}`;
+  if (acceptedBreak !== undefined) return `${paint('red', 'accepted break')}: ${firstLine(acceptedBreak)}`;
+  if (revision === 1) return 'new';
+  return verdict === undefined ? 'moved' : paintVerdict(verdict);
+}
