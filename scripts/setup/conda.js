@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { findOnPath } from '../../dist/cli/local-temporal/find-cli.js';
+import { canInstallDebianPackages, installDebianPackages } from './debian.js';
 import { step } from './run.js';
 
 const EMULATOR = 'qemu-x86_64-static';
@@ -14,7 +15,7 @@ export function usableConda() {
 /** The build used is the one for x86-64 Linux; other Linux machines emulate it. */
 function canRunCondaBuild() {
   if (process.platform !== 'linux') return false;
-  return process.arch === 'x64' || hasEmulator() || (process.getuid() === 0 && findOnPath('apt-get') !== undefined);
+  return process.arch === 'x64' || hasEmulator() || canInstallDebianPackages();
 }
 
 function hasEmulator() {
@@ -37,10 +38,7 @@ export async function installFromCondaForge(conda, { name, version, program, lau
 async function emulatorCommand() {
   if (!hasEmulator()) {
     console.error('Installing qemu, to run that x86-64 build here');
-    await step('apt-get', ['update', '-qq']);
-    await step('apt-get', ['install', '-qq', '--yes', 'qemu-user-static', 'libc6-amd64-cross'], {
-      DEBIAN_FRONTEND: 'noninteractive',
-    });
+    await installDebianPackages('qemu-user-static', 'libc6-amd64-cross');
   }
   return [findOnPath(EMULATOR), '-L', EMULATED_LIBRARIES];
 }

@@ -1,12 +1,14 @@
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { cachedCliPath, findOnPath } from '../../dist/cli/local-temporal/find-cli.js';
+import { ensureChromium } from './chromium.js';
 import { installFromCondaForge, usableConda } from './conda.js';
 
 const VERSIONS = { consul: '1.7.3', 'docker-compose': '5.5.1' };
 
-/** Leaves Consul and Compose where `testProgram` finds them. Without conda, only the tests that need them fail. */
+/** Installs Chromium, Consul and Compose. Where one cannot be installed, only the tests that need it fail. */
 export async function ensureTestPrograms() {
+  await ensureChromium();
   const conda = usableConda();
   for (const [name, version] of Object.entries(VERSIONS)) {
     if (!conda || installed(name)) continue;

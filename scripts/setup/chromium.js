@@ -1,0 +1,23 @@
+import { existsSync } from 'node:fs';
+import { findOnPath } from '../../dist/cli/local-temporal/find-cli.js';
+import { canInstallDebianPackages, installDebianPackages } from './debian.js';
+
+const COMMANDS = ['chromium', 'chromium-browser', 'google-chrome'];
+const ON_MACOS = '/Applications/Google Chrome.app/Contents/MacOS/Google Chrome';
+
+export async function ensureChromium() {
+  if (installed() || !canInstallDebianPackages()) return;
+  console.error('Installing Chromium');
+  await installDebianPackages('chromium');
+}
+
+/** The path of the browser that the console's tests drive. */
+export function testChromium() {
+  const path = installed();
+  if (!path) throw new Error('This test needs Chromium or Chrome. Put one on PATH, or name it in RISER_TEST_CHROMIUM.');
+  return path;
+}
+
+function installed() {
+  return process.env.RISER_TEST_CHROMIUM || COMMANDS.map(findOnPath).find(Boolean) || [ON_MACOS].find(existsSync);
+}

@@ -1,0 +1,60 @@
+import { keepPreviousData, QueryClient, useMutation, type UseMutationResult, useQuery } from '@tanstack/react-query';
+import { type ApiError, request } from './http.ts';
+
+const POLL_MS = 3000;
+
+// A host on this machine answers while the browser is offline. Sharing structure would copy exact numbers, and so lose them.
+export const cache = new QueryClient({
+  defaultOptions: {
+    queries: { networkMode: 'always', structuralSharing: false },
+    mutations: { networkMode: 'always' },
+  },
+});
+
+/** Neither while it loads, and both when the host has answered before but cannot now. */
+export interface Live<T> {
+  data?: T;
+  error?: ApiError;
+}
+
+interface Options<T> {
+  /** Whether an answer cannot change, so that it is not asked for again. */
+  isFinal?: (data: T) => boolean;
+  /** The answer is asked for again when this changes, and the old one stands meanwhile. */
+  version?: string;
+}
+
+/** An address of the API, polled while the tab is in view. With no address, nothing is asked. */
+export function useLive<T>(address: string | undefined, { isFinal, version }: Options<T> = {}): Live<T> {
+  const isSettled = (live?: Live<T>): boolean => live?.data !== undefined && !live.error && !!isFinal?.(live.data);
+  const { data } = useQuery<Live<T>>({
+    queryKey: [address, version],
+    enabled: address !== undefined,
+    refetchInterval: ({ state }) => !isSettled(state.data) && POLL_MS,
+    refetchOnWindowFocus: ({ state }) => !isSettled(state.data),
+    placeholderData: version === undefined ? undefined : keepPreviousData,
+    // A failure is a result like any other, so it stays in view during the next try.
+    async queryFn({ queryKey, signal }): Promise<Live<T>> {
+      try {
+        return { data: await request<T>('GET', address!, { signal }) };
+      } catch (thrown) {
+        const error = thrown as ApiError;
+        const isOutage = error.problem.status === 0 || error.problem.status >= 500;
+        return { error, data: isOutage ? cache.getQueryData<Live<T>>(queryKey)?.data : undefined };
+      }
+    },
+  });
+  return data ?? {};
+}
+
+/** Something that changes the host. However it ends, all that is in view is read again. */
+export function useCommand<Result, Input = void>(
+  run: (input: Input) => Promise<Result>,
+  onDone?: (result: Result) => void,
+): UseMutationResult<Result, ApiError, Input> {
+  return useMutation({
+    mutationFn: run,
+    onSuccess: (result) => onDone?.(result),
+    onSettled: () => void cache.invalidateQueries(),
+  });
+}

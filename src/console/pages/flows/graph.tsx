@@ -1,0 +1,125 @@
+import { graphlib, layout } from '@dagrejs/dagre';
+import { type ReactNode, useId, useMemo } from 'react';
+import type { StepNode } from '../../../client/flows.ts';
+import { toneOf } from '../../parts/badge.tsx';
+
+const NODE = { width: 184, height: 54 };
+
+export interface GraphNode {
+  name: string;
+  /** What it is, in a few words. */
+  caption: string;
+  needs: readonly string[];
+  isTrigger?: boolean;
+  state?: string;
+  /** Whether it is off the path that is being shown. */
+  isAside?: boolean;
+}
+
+interface Point {
+  x: number;
+  y: number;
+}
+
+interface Drawing {
+  width: number;
+  height: number;
+  centres: Map<string, Point>;
+  edges: { from: string; to: string; line: string }[];
+}
+
+export function stepNode({ name, kind, needs, activity, isConditional, isLoop, undo }: StepNode): GraphNode {
+  const words = [activity ?? kind, isConditional && 'when', isLoop && 'for each', undo && 'undo'];
+  return { name, needs, caption: words.filter(Boolean).join(' · ') };
+}
+
+interface GraphProps {
+  nodes: GraphNode[];
+  chosen: string | undefined;
+  onChoose: (name: string | undefined) => void;
+}
+
+/** Each node stands to the right of those that it waits for. */
+export function Graph({ nodes, chosen, onChoose }: GraphProps): ReactNode {
+  const arrow = useId();
+  // States change at every poll, and the layout only with the wiring.
+  const wiring = JSON.stringify(nodes.map(({ name, needs }) => [name, needs]));
+  const { width, height, centres, edges } = useMemo(
+    () => draw(new Map(JSON.parse(wiring) as [string, string[]][])),
+    [wiring],
+  );
+  const aside = new Set(nodes.filter(({ isAside }) => isAside).map(({ name }) => name));
+  const placed = nodes.map((node) => ({ ...node, ...centres.get(node.name)! })).sort((a, b) => a.x - b.x || a.y - b.y);
+  return (
+    <div className="graph">
+      <div style={{ width, height }}>
+        <svg width={width} height={height} aria-hidden>
+          <marker id={arrow} viewBox="0 0 8 8" refX="8" refY="4" markerWidth="6" markerHeight="6" orient="auto">
+            <path d="M0 0L8 4L0 8Z" />
+          </marker>
+          {edges.map(({ from, to, line }) => (
+            <path
+              key={`${from} ${to}`}
+              className={aside.has(from) || aside.has(to) ? 'edge aside' : 'edge'}
+              d={line}
+              markerEnd={`url(#${arrow})`}
+            />
+          ))}
+        </svg>
+        {placed.map(({ name, caption, needs, isTrigger, state, isAside, x, y }) => (
+          <button
+            key={name}
+            className={['node', toneOf(state ?? ''), isTrigger && 'trigger', isAside && 'aside']
+              .filter(Boolean)
+              .join(' ')}
+            style={{ ...NODE, left: x - NODE.width / 2, top: y - NODE.height / 2 }}
+            title={`${name}: ${caption}${needs.length > 0 ? `, after ${needs.join(', ')}` : ''}`}
+            aria-pressed={name === chosen}
+            onClick={() => onChoose(name === chosen ? undefined : name)}
+          >
+            <b>{name}</b>
+            {state && <em>{state}</em>}
+            <small>{caption}</small>
+          </button>
+        ))}
+      </div>
+    </div>
+  );
+}
+
+function draw(wiring: Map<string, string[]>): Drawing {
+  const graph = new graphlib.Graph().setGraph({ rankdir: 'LR', nodesep: 18, ranksep: 56, marginx: 4, marginy: 4 });
+  // The library keeps nodes in plain objects, where a name such as `constructor` would be taken already.
+  const keyOf = (name: string): string => `node ${name}`;
+  const links = [...wiring].flatMap(([to, needs]) =>
+    needs.filter((from) => wiring.has(from)).map((from) => ({ from, to })),
+  );
+  for (const name of wiring.keys()) graph.setNode(keyOf(name), { ...NODE });
+  for (const { from, to } of links) graph.setEdge(keyOf(from), keyOf(to), {});
+  layout(graph);
+
+  const centres = new Map([...wiring.keys()].map((name) => [name, graph.node(keyOf(name)) as Point]));
+  const sideOf = (name: string, side: number): Point => {
+    const { x, y } = centres.get(name)!;
+    return { x: x + (side * NODE.width) / 2, y };
+  };
+  const edges = links.map(({ from, to }) => {
+    const { points } = graph.edge(keyOf(from), keyOf(to)) as { points: Point[] };
+    // Every second point is where the edge passes a column of nodes, and it runs level beside them.
+    const passes = points.slice(1, -1).filter((_, index) => index % 2 === 1);
+    const level = passes.flatMap(({ x, y }) => [-1, 1].map((side) => ({ x: x + (side * NODE.width) / 2, y })));
+    return { from, to, line: curveThrough([sideOf(from, 1), ...level, sideOf(to, -1)]) };
+  });
+  const { width = 0, height = 0 } = graph.graph() as { width?: number; height?: number };
+  return { width, height, centres, edges };
+}
+
+function curveThrough(points: Point[]): string {
+  const moves = points.map(({ x, y }, index) => {
+    const before = points[index - 1];
+    if (!before) return `M${x} ${y}`;
+    const middle = (before.x + x) / 2;
+    return `C${middle} ${before.y} ${middle} ${y} ${x} ${y}`;
+  });
+  return moves.join('');
+}

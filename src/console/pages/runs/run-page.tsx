@@ -1,0 +1,137 @@
+import { Ban, OctagonX } from 'lucide-react';
+import type { ReactNode } from 'react';
+import type { RunDetail, RunHistory } from '../../../client/runs.ts';
+import { path, withQuery } from '../../api/address.ts';
+import { useWorkflows } from '../../api/catalog.ts';
+import { request } from '../../api/http.ts';
+import { useLive } from '../../api/live.ts';
+import { Badge } from '../../parts/badge.tsx';
+import { Json } from '../../parts/code.tsx';
+import { CommandButton } from '../../parts/command-button.tsx';
+import { Card, Facts, Page } from '../../parts/layout.tsx';
+import { Link } from '../../parts/links.tsx';
+import { useParameters } from '../../parts/location.ts';
+import { Loaded, LoadedPage, Notice } from '../../parts/states.tsx';
+import { Pager } from '../../parts/table.tsx';
+import { ExactTime } from '../../parts/time.tsx';
+import { RunPathCard } from '../flows/run-path.tsx';
+import { Failure } from './failure.tsx';
+import { flowOf, Took } from './run-list.tsx';
+import { Events, Timeline } from './timeline.tsx';
+
+export function RunPage({ name: id }: { name: string }): ReactNode {
+  const { runId } = useParameters();
+  // Without a run id, the address stands for the latest run, and another may follow.
+  const isFinal = ({ status }: RunDetail): boolean =>
+    status !== 'running' && (runId !== undefined || status === 'completed');
+  const live = useLive(withQuery(path`/v1/runs/${id}`, { runId }), { isFinal });
+  return (
+    <LoadedPage live={live} title={id} within="runs">
+      {(run) => (
+        <Page
+          title={id}
+          within="runs"
+          badges={<Badge state={run.status} />}
+          actions={run.status === 'running' && <Commands {...run} />}
+        >
+          {run.failure && (
+            <Notice tone="bad" title="Why it ended">
+              <Failure {...run.failure} />
+            </Notice>
+          )}
+          {run.stuckOn && (
+            <Notice tone="warn" title="It is stuck: its code fails, and Temporal keeps trying it">
+              <Failure {...run.stuckOn} />
+            </Notice>
+          )}
+          {flowOf(run) !== undefined && <RunPathCard id={id} status={run.status} />}
+          <History run={run} />
+        </Page>
+      )}
+    </LoadedPage>
+  );
+}
+
+function History({ run }: { run: RunDetail }): ReactNode {
+  const { page } = useParameters();
+  const address = withQuery(path`/v1/runs/${run.id}/history`, { runId: run.runId, after: page });
+  const later = useLive<RunHistory>(page && address, { isFinal: ({ next }) => next !== undefined });
+  return (
+    <Loaded<RunHistory> live={page ? later : { data: run }}>
+      {(part) => (
+        <>
+          <Timeline run={run} part={part} />
+          <Pager next={part.next} />
+          <div className="columns narrow">
+            <About run={run} />
+            {run.input !== undefined && (
+              <Card title="Input">
+                <Json value={run.input} />
+              </Card>
+            )}
+            {run.result !== undefined && (
+              <Card title="Result">
+                <Json value={run.result} />
+              </Card>
+            )}
+          </div>
+          <Events events={part.history} />
+        </>
+      )}
+    </Loaded>
+  );
+}
+
+function About({ run }: { run: RunDetail }): ReactNode {
+  const { id, runId, workflow, queue, startedAt, parent, continuedAs } = run;
+  const flow = flowOf(run);
+  const isDeclared = useWorkflows().data?.workflows.some(({ name }) => name === workflow);
+  return (
+    <Card title="About">
+      <Facts
+        of={{
+          Flow: flow && <Link to="flows" name={flow} />,
+          Workflow: !flow && (isDeclared ? <Link to="workflows" name={workflow} /> : workflow),
+          Started: <ExactTime at={startedAt} />,
+          Took: <Took {...run} />,
+          Queue: <code>{queue}</code>,
+          'Run id': <code>{runId}</code>,
+          Parent: parent && <Link to="runs" name={parent.id} runId={parent.runId} />,
+          'Continued as': continuedAs && <Link to="runs" name={id} runId={continuedAs} />,
+        }}
+      />
+    </Card>
+  );
+}
+
+function Commands({ id, runId }: RunDetail): ReactNode {
+  const send = (verb: string, reason?: string): Promise<void> =>
+    request('POST', withQuery(path`/v1/runs/${id}/${verb}`, { runId, reason }));
+  return (
+    <>
+      <CommandButton
+        label="Cancel"
+        icon={Ban}
+        run={() => send('cancel').then(() => 'Asked the run to cancel')}
+        confirm={{
+          question: 'Cancel this run?',
+          consequence: 'It is asked to stop, and may clean up first. It cannot be resumed.',
+          answer: 'Cancel the run',
+          isDestructive: true,
+        }}
+      />
+      <CommandButton
+        label="Terminate"
+        icon={OctagonX}
+        run={(reason) => send('terminate', reason).then(() => 'Terminated the run')}
+        confirm={{
+          question: 'Terminate this run?',
+          consequence: 'It ends at once, with no chance to clean up or undo what it has done.',
+          answer: 'Terminate the run',
+          note: 'Reason',
+          isDestructive: true,
+        }}
+      />
+    </>
+  );
+}

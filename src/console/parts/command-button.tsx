@@ -1,0 +1,82 @@
+import type { LucideIcon } from 'lucide-react';
+import { type ReactNode, useState } from 'react';
+import { useCommand } from '../api/live.ts';
+import { Form, TextField } from './controls.tsx';
+import { Dialog } from './dialog.tsx';
+import { Failed } from './states.tsx';
+import { announce } from './toasts.tsx';
+
+interface Confirmation {
+  question: string;
+  consequence: string;
+  /** The label of the button that goes ahead. */
+  answer: string;
+  isDestructive?: boolean;
+  /** The label of a field whose text the command gets. */
+  note?: string;
+}
+
+interface CommandButtonProps {
+  label: string;
+  icon: LucideIcon;
+  /** Resolves with the words that announce its success. */
+  run: (note: string) => Promise<string>;
+  confirm?: Confirmation;
+  isPrimary?: boolean;
+}
+
+/** A command's failure stays in view until it is dismissed. */
+export function CommandButton({ label, icon: Icon, run, confirm, isPrimary }: CommandButtonProps): ReactNode {
+  const [isAsking, setAsking] = useState(false);
+  const [note, setNote] = useState('');
+  const command = useCommand(run, (message) => {
+    close();
+    announce(message);
+  });
+
+  function close(): void {
+    setAsking(false);
+    setNote('');
+    if (command.error) command.reset();
+  }
+  function goAhead(): void {
+    if (!command.isPending) command.mutate(note);
+  }
+
+  const heading = confirm?.question ?? `${label} failed`;
+  return (
+    <>
+      <button
+        className={isPrimary ? 'primary' : undefined}
+        aria-busy={command.isPending}
+        onClick={confirm ? () => setAsking(true) : goAhead}
+      >
+        <Icon /> {label}
+      </button>
+      {(isAsking || command.error) && (
+        <Dialog label={heading} onClose={close}>
+          <Form onSubmit={goAhead}>
+            <h2>{heading}</h2>
+            {confirm && <p>{confirm.consequence}</p>}
+            {confirm?.note && <TextField label={confirm.note} value={note} onChange={setNote} />}
+            <Failed error={command.error} />
+            <div className="actions">
+              <button type="button" onClick={close}>
+                {confirm ? 'Go back' : 'Close'}
+              </button>
+              {confirm && (
+                <button
+                  type="submit"
+                  className={confirm.isDestructive ? 'danger' : 'primary'}
+                  aria-busy={command.isPending}
+                >
+                  {confirm.answer}
+                </button>
+              )}
+            </div>
+          </Form>
+        </Dialog>
+      )}
+    </>
+  );
+}

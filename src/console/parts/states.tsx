@@ -1,0 +1,79 @@
+// What stands in for content: while it loads, when there is none, and when it cannot be had.
+import { CircleAlert, Info, TriangleAlert } from 'lucide-react';
+import type { ReactNode } from 'react';
+import type { ApiError } from '../api/http.ts';
+import type { Live } from '../api/live.ts';
+import { Code } from './code.tsx';
+import { Page } from './layout.tsx';
+import type { Section } from './links.tsx';
+
+const ICONS = { busy: Info, warn: TriangleAlert, bad: CircleAlert };
+
+interface NoticeProps {
+  tone: keyof typeof ICONS;
+  title: ReactNode;
+  children?: ReactNode;
+}
+
+export function Notice({ tone, title, children }: NoticeProps): ReactNode {
+  const Icon = ICONS[tone];
+  return (
+    <div className={`notice ${tone}`} role={tone === 'bad' ? 'alert' : 'status'}>
+      <Icon />
+      <div>
+        <strong>{title}</strong>
+        {children}
+      </div>
+    </div>
+  );
+}
+
+export function Failed({ error }: { error: ApiError | null | undefined }): ReactNode {
+  if (!error) return null;
+  const { title, detail, code } = error.problem;
+  return (
+    <Notice tone="bad" title={title}>
+      <p className="verbatim">
+        {detail} {code && <code className="quiet">[{code}]</code>}
+      </p>
+    </Notice>
+  );
+}
+
+export function Empty(props: { title: string; command?: string; children?: ReactNode }): ReactNode {
+  return (
+    <div className="empty">
+      <strong>{props.title}</strong>
+      {props.children && <p>{props.children}</p>}
+      {props.command && <Code text={props.command} />}
+    </div>
+  );
+}
+
+interface LoadedProps<T> {
+  live: Live<T>;
+  children: (data: T) => ReactNode;
+}
+
+export function Loaded<T>({ live: { data, error }, children }: LoadedProps<T>): ReactNode {
+  if (data === undefined)
+    return error ? <Failed error={error} /> : <div className="loading" role="status" aria-label="Loading" />;
+  // That the whole host is out of reach is said once, above the page.
+  return (
+    <>
+      {error?.problem.status !== 0 && <Failed error={error} />}
+      {children(data)}
+    </>
+  );
+}
+
+/** A page about one thing, which has its heading also while that thing is not there. */
+export function LoadedPage<T>(props: LoadedProps<T> & { title: string; within: Section }): ReactNode {
+  const content = <Loaded live={props.live}>{props.children}</Loaded>;
+  if (props.live.data !== undefined) return content;
+  return (
+    <Page title={props.title} within={props.within}>
+      {content}
+    </Page>
+  );
+}

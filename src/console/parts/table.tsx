@@ -1,0 +1,78 @@
+import { type ReactNode, useState } from 'react';
+import { here, useParameters } from './location.ts';
+import { count } from './quantities.ts';
+
+/** A long list is drawn this many rows at a time, so that its length costs nothing. */
+const ROWS_AT_ONCE = 100;
+
+export interface Column<Row> {
+  head: string;
+  cell: (row: Row) => ReactNode;
+  /** `prose` takes the room that is left, on one line; `long` wraps. */
+  kind?: 'number' | 'prose' | 'long';
+}
+
+interface TableProps<Row> {
+  label: string;
+  rows: readonly Row[];
+  keyOf: (row: Row) => string | number;
+  columns: Column<Row>[];
+  empty?: ReactNode;
+}
+
+export function Table<Row>({ label, rows, keyOf, columns, empty }: TableProps<Row>): ReactNode {
+  const [limit, setLimit] = useState(ROWS_AT_ONCE);
+  if (rows.length === 0) return empty;
+  return (
+    <div className="table">
+      <table aria-label={label}>
+        <thead>
+          <tr>
+            {columns.map(({ head, kind }) => (
+              <th key={head} className={kind}>
+                {head}
+              </th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {rows.slice(0, limit).map((row) => (
+            <tr key={keyOf(row)}>
+              {columns.map(({ head, kind, cell }) => (
+                <td key={head} className={kind}>
+                  {cell(row)}
+                </td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+      </table>
+      {rows.length > limit && (
+        <div className="table-foot">
+          {count(limit)} of {count(rows.length)}
+          <button onClick={() => setLimit(limit + ROWS_AT_ONCE)}>Show more</button>
+        </div>
+      )}
+    </div>
+  );
+}
+
+/** Links through a list that the host gives a page at a time. The parameter `page` says where it stands. */
+export function Pager({ next }: { next: string | number | undefined }): ReactNode {
+  const { page } = useParameters();
+  if (page === undefined && next === undefined) return null;
+  return (
+    <nav className="actions" aria-label="Pages">
+      {page !== undefined && (
+        <a className="button" href={here({ page: undefined })}>
+          First page
+        </a>
+      )}
+      {next !== undefined && (
+        <a className="button" href={here({ page: next })}>
+          Next page
+        </a>
+      )}
+    </nav>
+  );
+}
