@@ -2,6 +2,7 @@ import { parse as parseYaml } from 'yaml';
 import { isNonRetryable } from '../../plugins/author/index.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { isObject, type JsonObject } from '../../schema/json.ts';
+import { remember } from '../../schema/memo.ts';
 import { valueAt } from '../../schema/pointer.ts';
 import { type Dialect, readSchema } from '../../schema/read.ts';
 import { SchemaError } from '../../schema/schema-error.ts';
@@ -22,6 +23,7 @@ export class Document {
   readonly #source: Source;
   /** A file that cannot be read stays here as its error, which costs only the operations that need it. */
   readonly #files: ReadonlyMap<string, unknown>;
+  readonly #adapted = new Map<string, Schema>();
 
   private constructor(source: Source, files: ReadonlyMap<string, unknown>, dialect: Dialect) {
     this.#source = source;
@@ -63,8 +65,12 @@ export class Document {
     return (isObject(target) ? target : {}) as Shape;
   }
 
-  /** Reads a schema that is put together from the document's own. */
-  read(schema: JsonObject): Schema {
+  /** Reads a schema that is put together from the document's own, and adapts it. Equal ones are read once. */
+  read(schema: JsonObject, adapt: (read: Schema) => Schema): Schema {
+    return remember(this.#adapted, adapt.name + JSON.stringify(schema), () => adapt(this.#read(schema)));
+  }
+
+  #read(schema: JsonObject): Schema {
     const load = (uri: string): unknown => this.#open(uri);
     const options = { uri: this.#source.uri, pointer: `/${ASSEMBLED}`, dialect: this.dialect, load };
     try {

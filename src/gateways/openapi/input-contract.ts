@@ -43,14 +43,17 @@ export function inputOf(operation: Operation, document: Document): Input {
   const [media] = mediaOf(content, document);
   if (media) parts.push({ name: 'body', schema: described(bodySchemaOf(media), description), required });
 
-  const read = document.read(recordOf(parts));
-  const groups = PLACES.map((place) => (read as Keywords).properties?.[place]);
-  const input = asRequest(withoutFields(read, 'readOnly', [read, ...groups]));
+  const input = document.read(recordOf(parts), asInput);
   return {
     input: media?.kind === 'multipart' ? mapSchema(input, asFile) : input,
     parameters: declared.map(({ plan }) => plan),
     body: media && { mediaType: concreteTypeOf(media), kind: media.kind, fields: fieldsOf(media, input) },
   };
+}
+
+function asInput(read: Schema): Schema {
+  const groups = PLACES.map((place) => (read as Keywords).properties?.[place]);
+  return asRequest(withoutFields(read, 'readOnly', [read, ...groups]));
 }
 
 function bodySchemaOf({ mediaType, kind, schema }: Media): unknown {

@@ -24,20 +24,18 @@ export function outputOf({ method, responses }: Operation, document: Document): 
     ...(other ? [other === 'text' ? { type: 'string' } : BASE64] : []),
   ];
   const distinct = [...new Map(schemas.map((schema) => [canonical(schema), schema])).values()];
-  const read = document.read(
-    recordOf([
-      { name: 'status', schema: STATUS, required: true },
-      { name: 'headers', schema: HEADERS, required: true },
-      {
-        name: 'body',
-        schema: distinct.length > 1 ? { anyOf: distinct } : (distinct[0] ?? true),
-        required: media.length > 0 && byStatus.every((each) => each.length > 0),
-      },
-    ]),
-  );
+  const written = recordOf([
+    { name: 'status', schema: STATUS, required: true },
+    { name: 'headers', schema: HEADERS, required: true },
+    {
+      name: 'body',
+      schema: distinct.length > 1 ? { anyOf: distinct } : (distinct[0] ?? true),
+      required: media.length > 0 && byStatus.every((each) => each.length > 0),
+    },
+  ]);
   const headers = Object.values(responses).flatMap((response) => Object.keys(response.headers ?? {}));
   return {
-    output: asAnswer(withoutFields(read, 'writeOnly', [read])),
+    output: document.read(written, asOutput),
     answer: {
       accept: [...new Set(media.map(({ mediaType }) => mediaType))].join(', ') || '*/*',
       json: json.length > 0,
@@ -45,6 +43,10 @@ export function outputOf({ method, responses }: Operation, document: Document): 
       keepsCookies: headers.some((name) => /^set-cookie$/i.test(name)),
     },
   };
+}
+
+function asOutput(read: Schema): Schema {
+  return asAnswer(withoutFields(read, 'writeOnly', [read]));
 }
 
 /** Beside JSON, text is the same thing in another notation and is not asked for. Bytes are something else. */

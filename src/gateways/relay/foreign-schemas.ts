@@ -1,5 +1,6 @@
 // A third party's schemas, made fit for a relay. The upstream is the judge of a request, and its answers drift.
 import type { Schema } from '../../schema/contract.ts';
+import type { JsonObject } from '../../schema/json.ts';
 import type { Keywords } from '../../schema/keywords.ts';
 import { lazy } from '../../schema/memo.ts';
 import { modelOf } from '../../schema/model/model.ts';
@@ -26,20 +27,26 @@ export function asRequest(schema: Schema): Schema {
 export function asAnswer(schema: Schema): Schema {
   const model = lazy(() => modelOf(schema));
   return mapSchema(schema, (original) => {
-    const loose: Keywords = Object.fromEntries(Object.entries(original).filter(([keyword]) => !ADVICE.has(keyword)));
-    const branches = (original.oneOf ?? original.anyOf ?? []).filter((branch) => (branch as Keywords).type !== 'null');
+    const loose: JsonObject = {};
+    for (const [keyword, value] of Object.entries(original)) {
+      if (keyword === 'format' ? KEPT_FORMATS.has(original.format) : !ADVICE.has(keyword)) loose[keyword] = value;
+    }
+    if (original.enum) loose['x-open-enum'] = true;
+    if (original.patternProperties && original.additionalProperties === false) loose.additionalProperties = true;
+    if (original.if !== undefined) {
+      loose.allOf = [...(original.allOf ?? []), { anyOf: [original.then ?? true, original.else ?? true] }];
+    }
     // A field that tells branches apart goes on doing so with its enums open only if it is named as the tag.
-    const tag = branches.length > 1 && !original.discriminator ? model().nodeOf(original).tagged?.tag : undefined;
-    const outcomes = original.if === undefined ? [] : [{ anyOf: [original.then ?? true, original.else ?? true] }];
-    return inclusive({
-      ...loose,
-      format: KEPT_FORMATS.has(original.format) ? original.format : undefined,
-      ...(original.enum && { 'x-open-enum': true }),
-      ...(original.patternProperties && original.additionalProperties === false && { additionalProperties: true }),
-      ...(tag !== undefined && { discriminator: { propertyName: tag } }),
-      ...(outcomes.length > 0 && { allOf: [...(original.allOf ?? []), ...outcomes] }),
-    });
+    const tag = mayHaveUnnamedTag(original) ? model().nodeOf(original).tagged?.tag : undefined;
+    if (tag !== undefined) loose.discriminator = { propertyName: tag };
+    return inclusive(loose);
   });
+}
+
+/** Spares most unions the building of a model. */
+function mayHaveUnnamedTag({ oneOf, anyOf, discriminator }: Keywords): boolean {
+  const types = (oneOf ?? anyOf ?? []).map((branch) => (branch as Keywords).type).filter((type) => type !== 'null');
+  return !discriminator && types.length > 1 && types.every((type) => type?.includes('object') ?? true);
 }
 
 /** The branches of a real `oneOf` overlap more often than not. */

@@ -1,6 +1,7 @@
 import { dirname, resolve } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import type { Schema } from '../../schema/contract.ts';
+import { remember } from '../../schema/memo.ts';
 import { readSchema } from '../../schema/read.ts';
 import { SchemaError } from '../../schema/schema-error.ts';
 import { Refusal, shortPath } from '../problem.ts';
@@ -11,6 +12,8 @@ type Origin = 'authored' | 'imported';
 /** Reads schemas, and the files that they refer to, each file once. A problem is reported at its file and line. */
 export class SchemaReader {
   readonly #documents = new Map<string, Document>();
+  /** The operations of a large service often have the very same schema. */
+  readonly #inlineByText = new Map<string, Schema>();
   readonly #origin: Origin;
   readonly #onRead: (file: string) => void;
 
@@ -26,7 +29,10 @@ export class SchemaReader {
 
   /** The schema that a document gives at a path: inline, or as the path of a file that is relative to `file`. */
   fromValue(value: unknown, path: Path, document: Document, file: string): Schema {
-    if (typeof value !== 'string') return this.#read(document, pathToFileURL(file).href, path);
+    if (typeof value !== 'string') {
+      const read = (): Schema => this.#read(document, pathToFileURL(file).href, path);
+      return this.#origin === 'imported' ? remember(this.#inlineByText, JSON.stringify(value), read) : read();
+    }
     const target = resolve(dirname(file), value);
     try {
       return this.fromFile(target);

@@ -17,11 +17,13 @@ const BOUNDS = { minimum: 'exclusiveMinimum', maximum: 'exclusiveMaximum' } as c
  */
 export function upgrade(schema: JsonObject, dialect: Dialect): Entry[] {
   const onlyRef = '$ref' in schema && ignoresRefSiblings(dialect);
-  return Object.keys(schema).flatMap((writtenAs) => {
-    if (schema[writtenAs] === undefined) return [];
-    if (onlyRef && writtenAs !== '$ref' && !ANNOTATIONS.has(writtenAs)) return [];
-    return respell(schema, writtenAs, dialect).map(([keyword, value]) => ({ keyword, value, writtenAs }));
-  });
+  const entries: Entry[] = [];
+  for (const writtenAs of Object.keys(schema)) {
+    if (schema[writtenAs] === undefined) continue;
+    if (onlyRef && writtenAs !== '$ref' && !ANNOTATIONS.has(writtenAs)) continue;
+    for (const [keyword, value] of respell(schema, writtenAs, dialect)) entries.push({ keyword, value, writtenAs });
+  }
+  return entries;
 }
 
 function respell(schema: JsonObject, keyword: string, dialect: Dialect): [string, unknown][] {
