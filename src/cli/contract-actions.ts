@@ -91,6 +91,17 @@ export async function accept(names: readonly string[], options: DecisionOptions)
   }
 }
 
+export async function pull(plugin: string, options: Options): Promise<void> {
+  const { pullLearned } = await import('../host/learning/pull.ts');
+  const history = historyOf(options);
+  const revisions = await pullLearned(history, resolveSettings({ ...options, port: false }), plugin);
+  const recorded = revisions.map((revision) => summaryOf(history, revision));
+  if (options.json) return printJson({ recorded });
+  if (recorded.length === 0)
+    return print(`${shortPath(history.dir)} lacks nothing of what ${plain(plugin)} has learned.`);
+  print(...recorded.map(({ name, revision, file }) => `${plain(name)} has revision ${revision}. Commit ${file}.`));
+}
+
 function historyOf({ dir }: Options): History {
   return History.read(resolveSettings({ dir, temporal: false, port: false }).contractsDir);
 }

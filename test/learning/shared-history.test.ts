@@ -3,7 +3,7 @@ import { symlinkSync } from 'node:fs';
 import { type AddressInfo, connect, createServer } from 'node:net';
 import { pipeline } from 'node:stream';
 import { expect, onTestFinished, test } from 'vitest';
-import { serve } from '../support/riser.ts';
+import { riser, serve } from '../support/riser.ts';
 import { activity, sharedHistoryOfTest, Source } from './support.ts';
 
 const BROKEN = { Get: activity({ id: { type: 'integer' } }) };
@@ -91,4 +91,21 @@ test('a history in a newer format refuses the plugin, and a declared contract mu
   ]);
   expect(await newer.plugin('learner')).toMatchObject({ status: 'refused', problems: [{ remedy: 'Upgrade Riser.' }] });
   expect((await declaring.plugin('learner')).problems[0].message).toContain('The contract of Own is not recorded');
+});
+
+test('an operator follows a break that only Temporal could refuse: pull, retire and accept', async () => {
+  const { options } = sharedHistoryOfTest();
+  const source = new Source().publish({ Get: activity(), Put: activity() });
+  await (await serve(readOnlyCopy(source), options)).stop();
+
+  source.publish(BROKEN);
+  const { dir } = source.project();
+  const contracts = (...args: string[]) => riser(['contracts', ...args, '--dir', dir, '--json']);
+  const pulled = await contracts('pull', 'learner', '--temporal', options.temporal, '--service', options.service);
+  expect(pulled.json().recorded).toMatchObject([{ name: 'Get' }, { name: 'Put' }]);
+  expect((await contracts('retire', 'Put', '--reason', 'gone upstream')).status).toBe(0);
+  expect((await contracts('accept', 'Get', '--reason', 'ids are numbers now')).status).toBe(0);
+
+  const host = await serve(dir, { ...options, args: ['--strict'] });
+  expect((await host.call('Get', { id: 7 })).body.input).toEqual({ id: 7 });
 });

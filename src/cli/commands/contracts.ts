@@ -34,6 +34,12 @@ export function addContracts(program: Command): void {
     .addOption(reasonOption())
     .addOption(stateDirOption())
     .action(async (names: string[], options: Actions.DecisionOptions) => (await actions()).accept(names, options));
+
+  subcommand('pull <plugin>', 'record the learned revisions that only Temporal has')
+    .option('--temporal <address>', "Temporal's address (default: its usual variables)")
+    .option('--namespace <name>', "Temporal's namespace (default: its usual variables, or default)")
+    .option('--service <name>', 'the task queue', 'riser')
+    .action(async (plugin: string, options: Actions.Options) => (await actions()).pull(plugin, options));
 }
 
 function reasonOption(): Option {
