@@ -114,7 +114,7 @@ class Translation {
   }
 
   #map({ object: { fields, patterns, others } }: SchemaNode): Kind {
-    if (fields.size > 0 || patterns.size > 0 || !others) return JSON_KIND;
+    if (fields.size > 0 || patterns.size > 0 || !others || others.anything) return JSON_KIND;
     return { map: { valueField: this.#value('value', others) } };
   }
 
