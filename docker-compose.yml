@@ -1,0 +1,100 @@
+# Two hosts on one queue, with Temporal and a trace viewer. docs/deployment.md says how to start it.
+name: riser
+
+x-host: &host
+  build:
+    context: .
+  init: true
+  restart: unless-stopped
+  # The project is in the image, so it is read-only with the rest.
+  read_only: true
+  tmpfs: [/tmp]
+  volumes: ['state:/riser/state']
+  cap_drop: [ALL]
+  security_opt: ['no-new-privileges:true']
+  stop_grace_period: 30s
+  environment:
+    RISER_TOKEN: ${RISER_TOKEN:?Set RISER_TOKEN in .env}
+    RISER_CALL_TOKEN: ${RISER_CALL_TOKEN:-}
+    BACKPLANE_TEMPORAL_ENCRYPTION_KEY: ${BACKPLANE_TEMPORAL_ENCRYPTION_KEY:-}
+    BACKPLANE_TEMPORAL_ENCRYPTION_PREVIOUS: ${BACKPLANE_TEMPORAL_ENCRYPTION_PREVIOUS:-}
+    TEMPORAL_ADDRESS: temporal:7233
+    OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: http://jaeger:4318/v1/traces
+  depends_on:
+    temporal: { condition: service_healthy }
+
+x-health: &health
+  interval: 5s
+  timeout: 5s
+  retries: 12
+  start_period: 60s
+
+services:
+  host-a:
+    <<: *host
+    ports: ['127.0.0.1:7400:7400', '127.0.0.1:7401:7401']
+
+  host-b:
+    <<: *host
+    ports: ['127.0.0.1:7410:7400', '127.0.0.1:7411:7401']
+
+  postgres:
+    image: postgres:16.10-alpine
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: temporal
+      POSTGRES_PASSWORD: &database-password ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD in .env}
+    volumes: ['database:/var/lib/postgresql/data']
+    networks: [database]
+    healthcheck:
+      <<: *health
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, temporal]
+
+  temporal:
+    image: temporalio/auto-setup:1.29.1
+    restart: unless-stopped
+    environment:
+      DB: postgres12
+      DB_PORT: '5432'
+      POSTGRES_SEEDS: postgres
+      POSTGRES_USER: temporal
+      POSTGRES_PWD: *database-password
+      # It is on two networks, and would otherwise listen on only one.
+      BIND_ON_IP: 0.0.0.0
+      TEMPORAL_BROADCAST_ADDRESS: 127.0.0.1
+    ports: ['127.0.0.1:7233:7233']
+    networks: [default, database]
+    depends_on:
+      postgres: { condition: service_healthy }
+    healthcheck:
+      <<: *health
+      test: [CMD, temporal, operator, namespace, describe, --namespace, default, --address, '127.0.0.1:7233']
+
+  temporal-ui:
+    image: temporalio/ui:2.34.0
+    restart: unless-stopped
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+    ports: ['127.0.0.1:8233:8080']
+    depends_on:
+      temporal: { condition: service_healthy }
+    healthcheck:
+      <<: *health
+      test: [CMD, wget, -q, -O, /dev/null, 'http://127.0.0.1:8080/']
+
+  jaeger:
+    image: jaegertracing/all-in-one:1.74.0
+    restart: unless-stopped
+    command: [--memory.max-traces=50000]
+    ports: ['127.0.0.1:16686:16686']
+    healthcheck:
+      <<: *health
+      test: [CMD, wget, -q, -O, /dev/null, 'http://127.0.0.1:14269/']
+
+networks:
+  database:
+    internal: true
+
+volumes:
+  database:
+  state:
