@@ -13,6 +13,7 @@ const ENTRIES = [
   'inline.ts',
   'piscina.ts',
   'plain.ts',
+  'grpc.ts',
   'envelope.ts',
   'proxy.ts',
   'upstream.ts',
@@ -65,4 +66,8 @@ export function startNodeRed(project: Project, { activity }: Declaration): Promi
     execFileSync('npm', ['install', '--prefix', prefix, '--ignore-scripts', '--no-audit', '--no-fund', 'node-red@4.1']);
   }
   return startServer([join(BUILT, 'node-red.mjs'), prefix, project.dir, `/v1/activities/${activity}/call`]);
+}
+
+export function startGrpcServer(): Promise<Server> {
+  return startServer([join(BUILT, 'grpc.mjs'), join(HERE, '../../proto/backplane.proto')], { http: false });
 }

@@ -51,16 +51,20 @@ export async function serveGrpc(onCall: (call: GrpcCall) => void): Promise<GrpcS
   };
 }
 
-export function unframe(frame: Buffer): Buffer {
-  const message = frame.subarray(FRAME_HEADER_BYTES);
-  return frame[0] === 1 ? gunzipSync(message, { chunkSize: 256 * 1024 }) : message;
+export function frame(...parts: Uint8Array[]): Buffer {
+  const framed = Buffer.concat([Buffer.alloc(FRAME_HEADER_BYTES), ...parts]);
+  framed.writeUInt32BE(framed.length - FRAME_HEADER_BYTES, 1);
+  return framed;
+}
+
+export function unframe(framed: Buffer): Buffer {
+  const message = framed.subarray(FRAME_HEADER_BYTES);
+  return framed[0] === 1 ? gunzipSync(message, { chunkSize: 256 * 1024 }) : message;
 }
 
 function answer(stream: ServerHttp2Stream, parts: Uint8Array[]): void {
   if (stream.closed || stream.destroyed) return;
-  const frame = Buffer.concat([Buffer.alloc(FRAME_HEADER_BYTES), ...parts]);
-  frame.writeUInt32BE(frame.length - FRAME_HEADER_BYTES, 1);
   stream.respond({ ':status': 200, 'content-type': 'application/grpc' }, { waitForTrailers: true });
   stream.once('wantTrailers', () => stream.sendTrailers({ 'grpc-status': '0' }));
-  stream.end(frame);
+  stream.end(frame(...parts));
 }

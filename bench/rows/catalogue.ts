@@ -5,6 +5,7 @@ import type { Workload } from '../workloads/workload.ts';
 import { directRow } from './direct.ts';
 import { endToEndRow } from './end-to-end.ts';
 import { forEachRow, recordedRouteRow, unrecordedRouteRow } from './flows.ts';
+import { grpcRow } from './grpc.ts';
 import { LATENCY, THROUGHPUT } from './metrics.ts';
 import { largeDocumentRow, relayRow } from './relay.ts';
 import type { Goal, Row } from './row.ts';
@@ -67,6 +68,7 @@ export function allRows(dataDir?: string): Row[] {
     unrecordedRouteRow,
     recordedRouteRow,
     forEachRow,
+    grpcRow,
     relayRow('relay-small', '150 B body', smallEcho),
     relayRow('relay-large', '90 kB body of records', () => recordsEcho(LARGE_BYTES)),
     tracingRow('tracing-small', '150 B echo', smallEcho),
