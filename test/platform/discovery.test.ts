@@ -1,4 +1,5 @@
 import { cpSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { plugin, project } from '../support/project.ts';
 import { type HostOptions, HostProcess, type Json, serve } from '../support/riser.ts';
@@ -75,7 +76,7 @@ test('the platform finds a host, calls it both ways, and sees it leave before it
   const [session] = await consul.get(`session/info/${instance.entry.Session}`);
   expect(session).toMatchObject({ Name: expect.stringMatching(/ #1#\w{10}$/), Behavior: 'delete', LockDelay: 1e6 });
   await expect
-    .poll(async () => (await consul.get(`health/checks/${service}`))[0])
+    .poll(async () => (await consul.get('agent/checks'))[`service:${instance.id}`])
     .toMatchObject({ Status: 'passing', Output: expect.stringMatching(/gRPC.*success/), ServiceTags: ['a', 'b'] });
 
   const [{ name }] = manifest.activities;
@@ -144,13 +145,16 @@ test('Consul is reached with a client certificate, and only if its own is truste
 
 describe('a rolling upgrade under load', () => {
   /** Calls as the platform does: on Temporal with three attempts, and directly with the next instance after UNAVAILABLE. */
-  function startLoad(service: string) {
+  async function startLoad(service: string) {
     const temporal = overTemporal(service);
     const clients = new Map<string, DirectClient>();
     const load = { isOn: true, direct: 0, durable: 0, failures: [] as unknown[] };
     const input = { name: 'load' };
+    let instances = await consul.serving(service);
+    async function watchConsul() {
+      for (; load.isOn; await sleep(250)) instances = await consul.serving(service);
+    }
     async function callDirectly() {
-      const instances = await consul.serving(service);
       for (const instance of load.direct % 2 ? instances : instances.toReversed()) {
         if (!clients.has(instance.id)) clients.set(instance.id, directly(instance));
         const answer = await clients.get(instance.id)?.run(`${service}.Greet`, input);
@@ -159,7 +163,7 @@ describe('a rolling upgrade under load', () => {
       return 'no instance took the call';
     }
     async function keepCalling(kind: 'direct' | 'durable', call: () => Promise<Json>) {
-      while (load.isOn) {
+      for (; load.isOn; await sleep(20)) {
         const output = await call().catch((error) => error);
         if (output.text === 'Hello, load') load[kind] += 1;
         else load.failures.push(output);
@@ -169,9 +173,10 @@ describe('a rolling upgrade under load', () => {
       keepCalling('direct', callDirectly),
       keepCalling('durable', () => temporal.call('Greet', input, 3)),
     ]);
+    const watching = watchConsul();
     const stop = async () => {
       load.isOn = false;
-      await Promise.all(callers);
+      await Promise.all([watching, ...callers]);
       return load.failures;
     };
     onTestFinished(async () => void (await stop()));
@@ -179,7 +184,11 @@ describe('a rolling upgrade under load', () => {
       const { direct, durable } = load;
       await expect.poll(() => load.direct > direct + 4 && load.durable > durable + 2).toBe(true);
     };
-    return { goesOn, stop };
+    const finds = async (host: HostProcess) => {
+      const { port } = await host.logged('gRPC port open');
+      await expect.poll(() => instances.map(({ platformPort }) => platformPort)).toContain(port);
+    };
+    return { goesOn, finds, stop };
   }
 
   test('stalls on a breaking revision, and fails no call on the way to the next good one', async () => {
@@ -192,7 +201,7 @@ describe('a rolling upgrade under load', () => {
       cpSync(old.path('contracts'), release.path('contracts'), { recursive: true });
       return release.dir;
     };
-    const load = startLoad(service);
+    const load = await startLoad(service);
     await load.goesOn();
     const before = await consul.manifests(service);
 
@@ -204,7 +213,7 @@ describe('a rolling upgrade under load', () => {
 
     const next = releaseOf(WIDER);
     for (const host of oldHosts) {
-      await serve(next, options);
+      await load.finds(await serve(next, options));
       expect(await host.stop()).toBe(0);
       await load.goesOn();
     }

@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { Client, Connection } from '@temporalio/client';
 import type { Payload, PayloadCodec } from '@temporalio/common';
 import proto from '@temporalio/proto';
-import { NativeConnection, Worker } from '@temporalio/worker';
+import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { operation, service as nexusService, serviceHandler } from 'nexus-rpc';
 import type { Json } from '../support/riser.ts';
 import { temporalAddress, uniqueQueue } from '../support/temporal.ts';
@@ -91,6 +91,7 @@ export class TemporalSide {
 
   /** Creates the service's Nexus endpoint and answers these hooks on it. Gives what ends that. */
   async bind(hooks: Record<string, (call: Json, messageType: string) => unknown>) {
+    Runtime.install({ logger: new DefaultLogger('ERROR'), shutdownSignals: [] });
     const taskQueue = uniqueQueue('backplane');
     const { operatorService } = this.client.connection as Connection;
     const target = { worker: { namespace: 'default', taskQueue } };
