@@ -36,8 +36,16 @@ const leaking = `
     throw new Error(text);
   }`;
 
+const late = `
+  export async function Late() {
+    const { context, ROOT_CONTEXT, trace } = await import('@opentelemetry/api');
+    trace.getTracer('late').startSpan('late').end();
+    return { hasLeft: context.with(ROOT_CONTEXT, () => trace.getActiveSpan() === undefined) };
+  }`;
+
 const project = new Project({
   ...plugin('lent', spanning('Lent'), { version: '1.2.3' }),
+  ...plugin('late', late),
   ...plugin('own', spanning('Own')),
   ...plugin('apart', spanning('Apart'), { isolation: 'process' }),
   ...plugin('leak', leaking, { config: { key: '${env:API_KEY}' }, activities: { Leak: { input: SECRET } } }),
@@ -97,6 +105,13 @@ describe.concurrent('traces', () => {
       attributes: { 'riser.plugin': name.toLowerCase() },
       resource: { 'service.name': service },
     });
+  });
+
+  test('the API may be first used in the middle of a call, and can leave its trace', async () => {
+    const from = caller();
+    expect((await host.call('Late', {}, { headers: from.headers })).body).toEqual({ hasLeft: true });
+    expect(namesOf(await collector.lineage(from, 'late'))).toEqual([`${service}.Late`, 'late']);
+    expect(host.logs.filter(({ plugin, level }) => plugin === 'late' && level !== 'info')).toEqual([]);
   });
 
   test('calls that share a thread keep their own traces', async () => {

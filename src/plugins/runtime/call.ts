@@ -1,3 +1,4 @@
+import type { AsyncLocalStorage } from 'node:async_hooks';
 import { randomUUID } from 'node:crypto';
 import type { Failure } from '../../envelope/failure.ts';
 import { traceFields } from '../../envelope/trace.ts';
@@ -17,8 +18,8 @@ export interface Surroundings {
   readonly hooks: HookCaller;
   /** The part of `ctx` that is the same for every call. */
   readonly shared: PluginContext;
-  /** Runs a handler with its call's span as the active one. Unset unless the host exports spans. */
-  readonly withinCall: ((call: Call, run: () => unknown) => unknown) | undefined;
+  /** Knows which call the running code serves. Unset unless the host exports spans. */
+  readonly calls: AsyncLocalStorage<Call> | undefined;
 }
 
 /** A handler may beat in a tight loop; the host hears the latest beat at most this often. */

@@ -35,9 +35,8 @@ export class Invoker {
     if (refusal) return this.#fail(call, refusal);
 
     try {
-      const { withinCall } = this.#surroundings;
-      const { input: decoded, context } = call;
-      const result = withinCall ? withinCall(call, () => handler(decoded, context)) : handler(decoded, context);
+      const { calls } = this.#surroundings;
+      const result = calls ? calls.run(call, handler, call.input, call.context) : handler(call.input, call.context);
       if (typeof (result as PromiseLike<unknown> | undefined)?.then !== 'function') return this.#succeed(call, result);
       this.#waiting.set(id, call);
       Promise.resolve(result).then(

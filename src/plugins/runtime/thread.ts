@@ -37,8 +37,8 @@ export default async function live({ port, memory, program }: ThreadTask): Promi
     relearn: () => outbox.send({ type: 'relearn' }),
   };
   const hooks = new HookCaller(outbox);
-  const withinCall = program.isTraced ? (await import('./tracing.ts')).startTracing(program, outbox) : undefined;
-  const surroundings: Surroundings = { program, outbox, hooks, shared: ctx, withinCall };
+  const calls = program.isTraced ? (await import('./traced-calls.ts')).traceOnDemand(program, outbox) : undefined;
+  const surroundings: Surroundings = { program, outbox, hooks, shared: ctx, calls };
 
   const die = (what: string, thrown: unknown): never => {
     const { message, stack } = faultOf(thrown, secrets);

@@ -1,35 +1,59 @@
-// The thread's side of tracing, loaded only when the host exports spans.
-//
-// Every copy of @opentelemetry/api finds its provider in one global, so a plugin's own copy works as well as the host's.
-// The provider here has no exporter: a span that ends is masked and sent to the host, which alone holds the collector's
-// address and credentials.
-import { type Attributes, context, createContextKey, propagation, ROOT_CONTEXT } from '@opentelemetry/api';
-import { type SpanContext, trace } from '@opentelemetry/api';
+// The provider of a plugin's own spans. It has no exporter: a span that ends is masked and sent to the host, which alone
+// holds the collector's address and credentials.
+import type { AsyncLocalStorage } from 'node:async_hooks';
+import { type Attributes, type Context, context, createContextKey, propagation } from '@opentelemetry/api';
+import { ROOT_CONTEXT, type SpanContext, trace } from '@opentelemetry/api';
 import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
 import { CompositePropagator, W3CBaggagePropagator, W3CTraceContextPropagator } from '@opentelemetry/core';
 import { BasicTracerProvider, type ReadableSpan, type SpanProcessor } from '@opentelemetry/sdk-trace-base';
 import { redact } from '../redact.ts';
-import type { Call, Surroundings } from './call.ts';
+import type { Call } from './call.ts';
 import type { Outbox } from './outbox.ts';
 import type { Program } from './protocol.ts';
 import type { PlainSpanContext, SpanRecord } from './span-record.ts';
 
 const CALL = createContextKey('the call that a handler serves');
 
-export function startTracing(program: Program, outbox: Outbox): Surroundings['withinCall'] {
+/** Empty, as the root is, but told apart from it: code that asks for the root means to leave its call's trace. */
+const DETACHED = ROOT_CONTEXT.deleteValue(CALL);
+
+export function startTracing(program: Program, outbox: Outbox, calls: AsyncLocalStorage<Call>): void {
   const propagators = [new W3CTraceContextPropagator(), new W3CBaggagePropagator()];
-  context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
+  context.setGlobalContextManager(new CallContexts(calls).enable());
   propagation.setGlobalPropagator(new CompositePropagator({ propagators }));
-  trace.setGlobalTracerProvider(new BasicTracerProvider({ spanProcessors: [relayTo(outbox, program)] }));
-  return (call, run) =>
-    context.with(propagation.extract(ROOT_CONTEXT, call.origin?.trace ?? {}).setValue(CALL, call), run);
+  trace.setGlobalTracerProvider(new BasicTracerProvider({ spanProcessors: [relayTo(outbox, program, calls)] }));
 }
 
-function relayTo(outbox: Outbox, { plugin, config }: Program): SpanProcessor {
+/** Where the plugin has made no context active, that of its call's attempt is. */
+class CallContexts extends AsyncLocalStorageContextManager {
+  readonly #calls: AsyncLocalStorage<Call>;
+
+  constructor(calls: AsyncLocalStorage<Call>) {
+    super();
+    this.#calls = calls;
+  }
+
+  override active(): Context {
+    const own = super.active();
+    const call = own === ROOT_CONTEXT ? this.#calls.getStore() : undefined;
+    return call ? propagation.extract(own, call.origin?.trace ?? {}).setValue(CALL, call) : own;
+  }
+
+  override with<Args extends unknown[], Run extends (...args: Args) => ReturnType<Run>>(
+    active: Context,
+    run: Run,
+    thisArg?: ThisParameterType<Run>,
+    ...args: Args
+  ): ReturnType<Run> {
+    return super.with(active === ROOT_CONTEXT ? DETACHED : active, run, thisArg, ...args);
+  }
+}
+
+function relayTo(outbox: Outbox, { plugin, config }: Program, calls: AsyncLocalStorage<Call>): SpanProcessor {
   const secretsOf = new WeakMap<object, readonly string[]>();
   return {
     onStart(span, parent) {
-      const call = (parent.getValue(CALL) ?? context.active().getValue(CALL)) as Call | undefined;
+      const call = (parent.getValue(CALL) as Call | undefined) ?? calls.getStore();
       if (call) secretsOf.set(span, call.secrets);
       span.setAttribute('riser.plugin', plugin);
     },
