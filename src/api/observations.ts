@@ -4,7 +4,7 @@ import type { Core } from '../host/core.ts';
 import type { PluginEntry } from '../host/registry.ts';
 import { type Step, STEP_MS, Tally } from '../host/telemetry/call-history.ts';
 import { quantile } from '../host/telemetry/histogram.ts';
-import { instanceId } from '../host/telemetry/log.ts';
+import { instanceOf } from '../host/telemetry/log.ts';
 import { ActivityMetrics, type Metrics } from '../host/telemetry/metrics.ts';
 import type { KeptLine } from '../host/telemetry/recent-lines.ts';
 import { exportedSignals } from '../host/telemetry/signals.ts';
@@ -14,7 +14,7 @@ export function hostStatus({ context: { settings, metrics }, readiness, link }: 
   const { state, ready, temporal } = readiness;
   return {
     service: settings.service,
-    instance: instanceId(settings.service),
+    instance: instanceOf(settings),
     version: VERSION,
     startedAt: new Date(metrics.startedAt).toISOString(),
     state,

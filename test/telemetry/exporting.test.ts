@@ -58,7 +58,9 @@ describe('what is exported', () => {
       OTEL_BSP_SCHEDULE_DELAY: '600000',
       OTEL_METRIC_EXPORT_INTERVAL: '600000',
       OTEL_SERVICE_NAME: 'renamed',
-      OTEL_RESOURCE_ATTRIBUTES: 'deployment.environment.name=test',
+      OTEL_RESOURCE_ATTRIBUTES: 'team=blue',
+      BACKPLANE_ENVIRONMENT: 'test',
+      BACKPLANE_INSTANCE: 'first',
       OTEL_EXPORTER_OTLP_HEADERS: 'x-team=blue',
     };
     const host = await serve(project(ECHO).dir, { env });
@@ -73,6 +75,8 @@ describe('what is exported', () => {
     expect(namesOf(collector.spans)).toEqual(['riser.Echo', 'riser.Echo', 'riser.Echo']);
     expect(collector.spans[0].resource).toMatchObject({
       'service.name': 'renamed',
+      team: 'blue',
+      'service.instance.id': 'first',
       'deployment.environment.name': 'test',
     });
     expect(collector.requests[0]?.headers['x-team']).toBe('blue');

@@ -9,6 +9,7 @@ import type { Resource } from '@opentelemetry/resources';
 import { MeterProvider, PeriodicExportingMetricReader, type ScopeMetrics } from '@opentelemetry/sdk-metrics';
 import { getOtlpMetricExporterFromEnv, getSpanProcessorsFromEnv } from '@opentelemetry/sdk-node/build/src/utils.js';
 import type { Core } from '../core.ts';
+import type { Settings } from '../settings.ts';
 import type { Logger } from './log.ts';
 import { metricData } from './metric-data.ts';
 import { resourceOf } from './resource.ts';
@@ -24,12 +25,12 @@ export class Exporters {
   readonly #resource: Resource;
   #meters: MeterProvider | undefined;
 
-  constructor(signals: readonly Signal[], service: string, log: Logger) {
+  constructor(signals: readonly Signal[], settings: Settings, log: Logger) {
     forwardDiagnostics(log);
     this.#signals = signals;
-    this.#resource = resourceOf(service);
+    this.#resource = resourceOf(settings);
     if (signals.includes('traces'))
-      this.tracer = new Tracer(service, this.#resource, getSpanProcessorsFromEnv(undefined));
+      this.tracer = new Tracer(settings.service, this.#resource, getSpanProcessorsFromEnv(undefined));
   }
 
   watch(core: Core): void {

@@ -11,18 +11,24 @@ const LEVELS: readonly LogLevel[] = ['debug', 'info', 'warn', 'error'];
 /** The keys of a log line that a plugin's own fields must not replace. */
 const RESERVED = new Set(['level', 'time', 'msg', 'pid', 'service', 'instance', 'plugin', 'version']);
 
-/** Tells hosts apart, in logs and in Temporal. */
+/** Tells the processes of a service apart. */
 export function instanceId(service: string): string {
   return `${service}-${hostname()}-${process.pid}`;
 }
 
+/** What a host is called in its log, its telemetry and Temporal. */
+export function instanceOf({ service, platform }: Settings): string {
+  return platform.instance ?? instanceId(service);
+}
+
 /** JSON lines on standard output, or readable ones when that is a terminal. `metrics` keeps the last of each plugin's. */
-export async function createLogger({ service, logLevel }: Settings, metrics?: Metrics): Promise<Logger> {
+export async function createLogger(settings: Settings, metrics?: Metrics): Promise<Logger> {
+  const { service, logLevel } = settings;
   const stream = process.stdout.isTTY ? await prettyStream() : destination({ sync: true });
   return pino(
     {
       level: logLevel,
-      base: { pid: process.pid, service, instance: instanceId(service) },
+      base: { pid: process.pid, service, instance: instanceOf(settings) },
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (level) => ({ level }) },
       serializers: { err: (value: unknown) => (value instanceof Error ? pino.stdSerializers.err(value) : value) },

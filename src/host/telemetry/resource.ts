@@ -1,8 +1,9 @@
 import { hostname } from 'node:os';
 import { defaultResource, detectResources, envDetector, type Resource } from '@opentelemetry/resources';
 import { resourceFromAttributes } from '@opentelemetry/resources';
+import type { Settings } from '../settings.ts';
 import { VERSION } from '../version.ts';
-import { instanceId } from './log.ts';
+import { instanceOf } from './log.ts';
 
 /** The scope of the metrics and spans that have the platform's names. */
 export const PLATFORM_SCOPE = 'github.com/backplane-labs/backplane';
@@ -11,11 +12,12 @@ export const PLATFORM_SCOPE = 'github.com/backplane-labs/backplane';
  * What a host says of itself beside its telemetry; `OTEL_SERVICE_NAME` and `OTEL_RESOURCE_ATTRIBUTES` win. The SDK's
  * detector of processes is left out, since it sends the command line, which may hold a token.
  */
-export function resourceOf(service: string): Resource {
+export function resourceOf(settings: Settings): Resource {
   const own = resourceFromAttributes({
-    'service.name': service,
+    'service.name': settings.service,
     'service.version': VERSION,
-    'service.instance.id': instanceId(service),
+    'service.instance.id': instanceOf(settings),
+    'deployment.environment.name': settings.env.BACKPLANE_ENVIRONMENT || undefined,
     'host.name': hostname(),
     'process.pid': process.pid,
   });

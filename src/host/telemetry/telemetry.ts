@@ -29,7 +29,7 @@ export class Telemetry {
     if (signals.length === 0) return new Telemetry({ log, metrics }, undefined);
 
     const { Exporters } = await import('./exporters.ts');
-    const exporters = new Exporters(signals, settings.service, log);
+    const exporters = new Exporters(signals, settings, log);
     log.info({ signals }, 'exporting telemetry');
     return new Telemetry({ log, metrics, tracer: exporters.tracer }, exporters);
   }

@@ -8,7 +8,7 @@ import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/e
 import type { NativeConnectionOptions } from '@temporalio/worker';
 import { SEALING_BYTES, SealingCodec } from '../../envelope/seal.ts';
 import type { Settings } from '../settings.ts';
-import { instanceId } from '../telemetry/log.ts';
+import { instanceOf } from '../telemetry/log.ts';
 import { SEND_TRACE_HEADER } from './trace-header.ts';
 
 export const DATA_CONVERTER = {
@@ -39,7 +39,7 @@ export class TemporalServer {
     const { connectionOptions, namespace } = usualSettings(settings.env as Record<string, string>);
     this.address = settings.temporal || connectionOptions.address || '127.0.0.1:7233';
     this.namespace = settings.namespace ?? namespace ?? 'default';
-    this.identity = settings.platform.instance ?? instanceId(settings.service);
+    this.identity = instanceOf(settings);
     // Compressing each poll and result costs more of the host's time than the call does.
     this.connectionOptions = { ...connectionOptions, address: this.address, grpcCompression: { codec: 'none' } };
     setMaxListeners(0, this.#closing.signal);
