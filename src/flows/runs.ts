@@ -11,6 +11,7 @@ import { needsOf, reach } from './needs.ts';
 import type { Block, Plan, Step } from './plan.ts';
 import type { Provenance, RunArgument } from './recorded/protocol.ts';
 import { RecordedRun } from './recorded/recorded-run.ts';
+import { tracedRun } from './traced-run.ts';
 import { FailureWriter } from './unrecorded/failures.ts';
 import { UnrecordedRun } from './unrecorded/unrecorded-run.ts';
 
@@ -60,20 +61,27 @@ export class Runs {
       metadata,
       trace,
     });
+    const start = (id: string, event: unknown, options: StartOptions): RunHandle => {
+      const provenance = provenanceOf(options);
+      const argument = (): Promise<RunArgument> =>
+        this.#argument(launch, event, provenance, options.caller ? answer : 'report');
+      if (isRecorded)
+        return this.#waitedFor(new RecordedRun(id, argument(), options.caller, this.#core, this.#depot), plan);
+      return this.#held(
+        new UnrecordedRun(id, plan, variablesOf(launch, event), provenance, this.#core, options.caller),
+        plan,
+        argument,
+      );
+    };
+    const { tracer } = this.#core.context;
     return {
       isRecorded,
-      start: (event, options = {}) => {
+      start(event, options = {}) {
         const id = prefix + (options.key ?? randomUUID());
-        const provenance = provenanceOf(options);
-        const argument = (): Promise<RunArgument> =>
-          this.#argument(launch, event, provenance, options.caller ? answer : 'report');
-        if (isRecorded)
-          return this.#waitedFor(new RecordedRun(id, argument(), options.caller, this.#core, this.#depot), plan);
-        return this.#held(
-          new UnrecordedRun(id, plan, variablesOf(launch, event), provenance, this.#core, options.caller),
-          plan,
-          argument,
-        );
+        if (!tracer) return start(id, event, options);
+        const attributes = { 'riser.flow': plan.flow, 'riser.trigger': plan.trigger, 'riser.run': id };
+        const span = tracer.serve(`flow ${service}.${plan.flow}`, options.trace, attributes);
+        return tracedRun(start(id, event, { ...options, trace: span.trace }), span, isRecorded);
       },
       argumentFor(event, options = {}) {
         const variables = [...variablesOf(launch, event)].map(([name, value]) => [name, { value }] as const);

@@ -1,6 +1,7 @@
 import type { FastifyInstance } from 'fastify';
 import { FLOW_COMMANDS, type FlowListing } from '../../client/flows.ts';
 import { CallError } from '../../envelope/call-error.ts';
+import { traceOf } from '../../envelope/trace.ts';
 import type { FlowsSlot } from '../../flows/attach.ts';
 import type { Flows } from '../../flows/flows.ts';
 import type { Core } from '../../host/core.ts';
@@ -46,7 +47,7 @@ export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot)
     });
   }
 
-  server.post<Named>('/v1/flows/:name/triggers/:trigger/fire', async ({ params, body }, reply) => {
+  server.post<Named>('/v1/flows/:name/triggers/:trigger/fire', async ({ params, body, headers }, reply) => {
     const flows = await required();
     const { textOf } = await import('../../flows/json.ts');
     const left = new AbortController();
@@ -55,6 +56,7 @@ export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot)
       trigger: params.trigger,
       event: String(body ?? ''),
       signal: left.signal,
+      trace: traceOf(headers),
     });
     answer(reply.hijack().raw, Buffer.from(textOf(fired)));
   });

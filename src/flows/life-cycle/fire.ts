@@ -1,5 +1,6 @@
 import type { FiredReply, FiredRun } from '../../client/flows.ts';
 import { CallError } from '../../envelope/call-error.ts';
+import type { TraceContext } from '../../envelope/trace.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { compileDecoder } from '../../schema/decoder.ts';
 import { DecodeError, type Violation } from '../../schema/violation.ts';
@@ -18,6 +19,7 @@ export interface Firing {
   readonly event: string;
   /** Ends the waiting. The run goes on. */
   readonly signal: AbortSignal;
+  readonly trace?: TraceContext;
 }
 
 /** Runs one trigger of the flow as its file stands, whether or not anything listens. */
@@ -44,6 +46,7 @@ export async function fire(program: Program, state: State, runs: Runs, firing: F
   const { plan, input } = bakedTrigger(trigger, baked);
   const replies: FiredReply[] = [];
   const run = runs.launcher({ plan, input, frozen: baked.frozen, isRecorded: trigger.isRecorded }).start(event, {
+    trace: firing.trace,
     caller: {
       reply: ({ head, body, stream }) => void replies.push({ ...head, status: head.status ?? 200, body, stream }),
     },
