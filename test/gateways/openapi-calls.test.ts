@@ -113,7 +113,10 @@ describe('a relay', () => {
 
   test('hangs up at the deadline', async () => {
     upstream.reply = () => {};
-    expect((await host.call('ShopGetItem', ITEM, { timeout: '1s' })).status).toBe(504);
+    // On a busy machine a short deadline can pass before the request has left.
+    for (let ms = 250; upstream.seen.length === 0; ms *= 2) {
+      expect((await host.call('ShopGetItem', ITEM, { timeout: `${ms}ms` })).status).toBe(504);
+    }
     await expect.poll(() => upstream.last.socket.destroyed).toBe(true);
   });
 
