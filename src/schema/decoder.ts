@@ -69,7 +69,7 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
     } catch (error) {
       throw explain(error, value);
     }
-    if (options.onDropped) for (const path of run.dropped) options.onDropped(path);
+    for (const path of run.dropped) options.onDropped?.(hasSecrets() ? maskPointer(model.root, path, value) : path);
     if (direction === 'parse') return decoded;
     return run.wide ? writeExactly(decoded) : JSON.stringify(decoded);
   }

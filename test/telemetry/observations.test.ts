@@ -15,6 +15,16 @@ const project = new Project({
     version: '2.0.0',
     activities: { Talk: { input: { type: 'object', properties: { pin: { type: 'string', 'x-secret': true } } } } },
   }),
+  ...plugin('vault', 'export const Store = () => ({});', {
+    activities: {
+      Store: {
+        input: {
+          type: 'object',
+          properties: { tokens: { 'x-secret': true, type: 'object', additionalProperties: closed } },
+        },
+      },
+    },
+  }),
   ...plugin('crasher', 'export const Crash = () => process.exit(3);'),
   ...plugin('hoarder', hoarding('Hoard')),
   ...plugin('apart', hoarding('HoardApart'), { isolation: 'process' }),
@@ -79,6 +89,13 @@ describe.concurrent('what a host has seen', () => {
     expect(unknownFields[0]).toEqual({ path: '/extra', count: 2 });
     expect(unknownFields.length).toBeLessThanOrEqual(64);
     expect(JSON.stringify(unknownFields)).not.toMatch(/a value|kkk|\*/);
+  });
+
+  test('a key that is part of a secret is in no path', async ({ expect }) => {
+    await call('Store', { tokens: { 'a-token': { extra: 1 } }, plain: 1 });
+    const paths = async () =>
+      (await get('/v1/stats/activities/Store')).unknownFields.map(({ path }: Json) => path).sort();
+    await expect.poll(paths).toEqual(['/plain', '/tokens/***/***']);
   });
 
   test("a plugin's last lines are kept, masked, and can be followed", async () => {
