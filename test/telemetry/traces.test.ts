@@ -137,6 +137,13 @@ describe.concurrent('traces', () => {
     });
   });
 
+  test('the wait in Temporal and the connection to it are measured', async () => {
+    await host.run('Own');
+    const { text } = await host.request('/metrics');
+    expect(text).toMatch(/^riser_queue_wait_count\{plugin="own",queue="temporal".*\} 1$/m);
+    expect(text).toMatch(/^backplane_transport_connected\{transport="temporal".*\} [01]$/m);
+  });
+
   test("Temporal's header alone gives the parent", async () => {
     const from = caller();
     await throughTemporal('Lent', from.headers, undefined);
