@@ -4,6 +4,7 @@ import { type Json, riser } from '../support/riser.ts';
 import { Service, workflowPlugin } from './support.ts';
 
 const GO = `const go = () => new Promise((resolve) => wf.setHandler(wf.defineSignal('go'), resolve));`;
+const GO_OR_TIMER = `Promise.race([go(), wf.sleep('1 hour')])`;
 
 async function serviceWith({ onTestFinished }: TestContext, files: Files) {
   const service = new Service(files);
@@ -34,16 +35,16 @@ describe.concurrent('changing workflow code', () => {
   });
 
   test('is refused if it would strand an open run, on a reload and at a start, and passes behind patched()', async (context) => {
-    const service = await serviceWith(context, waiting(`await go(); return { version: 1 };`));
+    const service = await serviceWith(context, waiting(`await ${GO_OR_TIMER}; return { version: 1 };`));
     const id = await service.open('Waits', 'open');
 
-    service.project.write(waiting(`await wf.sleep(1); await go(); return { version: 2 };`));
+    service.project.write(waiting(`await go(); return { version: 2 };`));
     const plugins = await service.host.reload();
     expect(plugins).toMatchObject([{ status: 'stale' }]);
     expect(messagesOf(plugins)).toEqual([expect.stringContaining(`would strand the open run ${id} of Waits`)]);
     await expect(service.start({ args: ['--strict'] })).rejects.toThrow('would strand the open run');
 
-    service.project.write(waiting(`if (wf.patched('nap')) await wf.sleep(1); await go(); return { version: 3 };`));
+    service.project.write(waiting(`await (wf.patched('no-timer') ? go() : ${GO_OR_TIMER}); return { version: 3 };`));
     expect(await service.host.reload()).toMatchObject([{ status: 'loaded' }]);
     await service.client.runs.signal(id, 'go');
     expect(await service.client.runs.result(id)).toEqual({ version: 3 });

@@ -286,11 +286,12 @@ describe('schedules', () => {
   );
 });
 
-/** Passes traffic to the test server, but can swallow what comes back after a request that holds some text. */
+/** Passes traffic to the test server, but can be down, or swallow what comes back after a request that holds some text. */
 async function lossyProxy() {
   const [host, port] = temporalAddress().split(':');
-  const state = { loseAfter: undefined as string | undefined, muted: [] as Socket[] };
+  const state = { isDown: true, loseAfter: undefined as string | undefined, muted: [] as Socket[] };
   const server = createServer((caller) => {
+    if (state.isDown) return void caller.destroy();
     const upstream = connect(Number(port), host);
     caller.on('data', (chunk: Buffer) => {
       if (state.loseAfter && chunk.includes(state.loseAfter)) state.muted.push(caller);
@@ -315,7 +316,11 @@ test('a lost reply is unknown, its repeat starts nothing, and a pause and a dele
   await first.stop();
 
   const { state, server, address } = await lossyProxy();
-  await service.start({ temporal: address });
+  await service.start({ temporal: address, until: 'loaded' });
+  state.isDown = false;
+  await service.host.logged('ready');
+  // Its workflow code had to wait for Temporal.
+  expect(await service.run('Login', { user: 'ada' })).toMatchObject({ user: 'ada' });
   await service.host.reload();
   const client = createClient({ url: service.host.url });
   expect(await client.schedules.get('kept')).toMatchObject({ paused: true });

@@ -35,7 +35,10 @@ export async function strandedBy(
     bytes += historySize;
     return { ...run, workflowId: run.id, history: await server.ask(() => handle.fetchHistory()) };
   });
-  const runs = fetched.flat().filter(({ history }) => isHealthy(history));
+  const runs = fetched
+    .flat()
+    .filter(({ history }) => isHealthy(history))
+    .map((run) => ({ ...run, history: withoutOpenTask(run.history) }));
   if (runs.length === 0) return [];
 
   // In debug mode, which is the default of a replay, workflow code would run on this thread.
@@ -66,6 +69,14 @@ function isHealthy({ events }: History): boolean {
     (event) => event.workflowTaskCompletedEventAttributes ?? event.workflowTaskFailedEventAttributes?.failure,
   );
   return Boolean(lastTask?.workflowTaskCompletedEventAttributes);
+}
+
+/** A task that no worker has answered yet holds nothing that new code must repeat. */
+function withoutOpenTask({ events }: History): History {
+  const all = events ?? [];
+  const lastAnswer = all.findLastIndex((event) => event.workflowTaskCompletedEventAttributes);
+  const open = all.findIndex((event, position) => position > lastAnswer && event.workflowTaskScheduledEventAttributes);
+  return { events: open < 0 ? all : all.slice(0, open) };
 }
 
 /** The SDK quotes the whole of a Rust value, in which the message comes first. */

@@ -16,7 +16,7 @@ import { cachedBundle, planBundle, typesOf, type WorkflowPlugin, workflowPluginO
 import { hostSteps } from './host-steps.ts';
 import { vetWorkflows } from './vetting.ts';
 
-const VET_AGAIN_MS = 1000;
+const VET_AGAIN_MS = 2000;
 
 export class WorkflowWorker {
   readonly #core: Core;
