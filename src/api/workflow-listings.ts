@@ -1,6 +1,7 @@
-import type { HookListing, WorkflowListing } from '../client/runs.ts';
+import type { HookListing, OperationListing, WorkflowListing } from '../client/runs.ts';
 import type { Declaration } from '../host/registry.ts';
 import type { Hook } from '../plugins/plugin.ts';
+import { formatDuration } from '../plugins/quantities.ts';
 import { activityListing } from './listings.ts';
 
 export function byName<T>(declarations: ReadonlyMap<string, T>): T[] {
@@ -8,28 +9,15 @@ export function byName<T>(declarations: ReadonlyMap<string, T>): T[] {
 }
 
 export function workflowListing(workflow: Declaration): WorkflowListing {
-  const { name, plugin, description, input, output, revision } = activityListing(workflow);
-  return {
-    name,
-    plugin,
-    description,
-    input,
-    output,
-    revision,
-    exposed: workflow.activity.contract.kind === 'workflow-activity',
-  };
+  return { ...operationListing(workflow), exposed: workflow.activity.contract.kind === 'workflow-activity' };
 }
 
 export function hookListing(hook: Declaration<Hook>): HookListing {
-  const { name, plugin, description, input, output, revision, startToClose } = activityListing(hook);
-  return {
-    name,
-    plugin,
-    description,
-    input,
-    output,
-    revision,
-    required: hook.activity.required,
-    timeout: startToClose,
-  };
+  const { required, startToCloseMs } = hook.activity;
+  return { ...operationListing(hook), required, timeout: formatDuration(startToCloseMs) };
+}
+
+function operationListing(declaration: Declaration): OperationListing {
+  const { name, plugin, description, input, output, revision } = activityListing(declaration);
+  return { name, plugin, description, input, output, revision };
 }

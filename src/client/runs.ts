@@ -2,7 +2,7 @@
 import type { Schema } from '../schema/contract.ts';
 import type { RevisionListing } from './listings.ts';
 
-interface OperationListing {
+export interface OperationListing {
   name: string;
   plugin: string;
   description?: string;

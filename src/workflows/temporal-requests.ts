@@ -3,6 +3,7 @@ import type { Failure, FailureCode } from '../envelope/failure.ts';
 import type { Core } from '../host/core.ts';
 import { grpcCauseOf, reasonOf, type TemporalServer } from '../host/temporal/server.ts';
 
+const GRPC_DEADLINE_EXCEEDED = 4;
 const GRPC_NOT_FOUND = 5;
 
 /** The gRPC statuses by which Temporal says that it has not done what was asked. */
@@ -25,9 +26,11 @@ export function serverOf({ link }: Core): TemporalServer {
   return link.server;
 }
 
-/** Asks something that changes nothing. */
+/** Asks something that changes nothing. A busy server may drop a question for a worker, so silence gets a second try. */
 export function read<T>(server: TemporalServer, request: () => Promise<T>, missing?: Failure): Promise<T> {
-  return server.ask(request).catch((error: unknown) => {
+  const askAgain = (error: unknown): Promise<T> =>
+    grpcCauseOf(error)?.code === GRPC_DEADLINE_EXCEEDED ? server.ask(request) : Promise.reject(error);
+  return server.ask(request).catch(askAgain).catch((error: unknown) => {
     throw refusalOf(error, missing) ?? unavailable(server, reasonOf(error));
   });
 }

@@ -1,5 +1,7 @@
+import { hash } from 'node:crypto';
 import type { RunFilter, RunStatus } from '../../client/runs.ts';
 import { queuesOf } from '../../host/temporal/queues.ts';
+import { refuse } from '../temporal-requests.ts';
 
 /** Temporal's names, in the order of its enumeration from 1. */
 export const STATUS_NAMES: Readonly<Record<RunStatus, string>> = {
@@ -29,4 +31,15 @@ export function queryOf(service: string, { workflow, status, prefix, since, unti
     until && `StartTime < ${quoted(until)}`,
   ];
   return conditions.filter(Boolean).join(' AND ');
+}
+
+/** Temporal reports a damaged page token as a fault of its own, so each one carries a checksum. */
+export function pageOf(token: Uint8Array): string | undefined {
+  return token.length > 0 ? `${Buffer.from(token).toString('base64url')}.${hash('sha256', token).slice(0, 6)}` : undefined;
+}
+
+export function tokenOf(page: string | undefined): Uint8Array | undefined {
+  if (!page) return undefined;
+  const token = Buffer.from(page.split('.')[0] ?? '', 'base64url');
+  return pageOf(token) === page ? token : refuse('bad-request', 'page must be the "next" of an earlier answer');
 }

@@ -10,7 +10,7 @@ import type { TemporalServer } from '../../host/temporal/server.ts';
 import { ShownPayloads } from '../shown-payloads.ts';
 import { read, serverOf } from '../temporal-requests.ts';
 import { failureListing, pendingAttempt, runListing } from './listings.ts';
-import { queryOf } from './query.ts';
+import { pageOf, queryOf, tokenOf } from './query.ts';
 import { type Attributes, type HistoryEvent, readEvent, readHistory } from './timeline.ts';
 
 /** Without `runId`, the latest run of the id. */
@@ -38,13 +38,13 @@ export class RunReader {
   async list({ limit, page, ...filter }: RunFilter): Promise<RunPage> {
     const { client, namespace } = this.#server;
     const query = queryOf(this.#service, filter);
-    const request = { namespace, query, pageSize: limit, nextPageToken: Buffer.from(page ?? '', 'base64url') };
+    const request = { namespace, query, pageSize: limit, nextPageToken: tokenOf(page) };
     const { executions, nextPageToken } = await read(this.#server, () =>
       client.workflowService.listWorkflowExecutions(request),
     );
     const matching = executions.filter(({ execution }) => execution?.workflowId?.startsWith(filter.prefix ?? ''));
     const runs = await Promise.all(matching.map((run) => runListing(run, this.#payloads)));
-    return { runs, next: Buffer.from(nextPageToken).toString('base64url') || undefined };
+    return { runs, next: pageOf(nextPageToken) };
   }
 
   async describe({ id, runId }: RunName): Promise<WorkflowExecutionDescription> {
