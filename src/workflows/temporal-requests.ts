@@ -30,9 +30,12 @@ export function serverOf({ link }: Core): TemporalServer {
 export function read<T>(server: TemporalServer, request: () => Promise<T>, missing?: Failure): Promise<T> {
   const askAgain = (error: unknown): Promise<T> =>
     grpcCauseOf(error)?.code === GRPC_DEADLINE_EXCEEDED ? server.ask(request) : Promise.reject(error);
-  return server.ask(request).catch(askAgain).catch((error: unknown) => {
-    throw refusalOf(error, missing) ?? unavailable(server, reasonOf(error));
-  });
+  return server
+    .ask(request)
+    .catch(askAgain)
+    .catch((error: unknown) => {
+      throw refusalOf(error, missing) ?? unavailable(server, reasonOf(error));
+    });
 }
 
 /** Sends a command. When no reply comes, Temporal may have carried it out, and `advice` says how to find out. */

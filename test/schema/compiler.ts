@@ -14,7 +14,11 @@ export function compilerErrors(project) {
     strict: true,
     types: ['node'],
     typeRoots: [inRepository('node_modules/@types')],
-    paths: { 'riser-host/client': [inRepository('src/client/index.ts')] },
+    paths: {
+      'riser-host/client': [inRepository('src/client/index.ts')],
+      'riser-host/plugin': [inRepository('dist/plugins/author/index.d.ts')],
+      'riser-host/workflow': [inRepository('dist/plugins/workflow/index.d.ts')],
+    },
   };
   project.write({ 'tsconfig.json': { compilerOptions } });
   const tsc = inRepository('node_modules/typescript/bin/tsc');

@@ -6,7 +6,8 @@ import { expect, test, vi } from 'vitest';
 import { CallError } from '../../src/envelope/call-error.ts';
 import { auditOf } from '../../src/workflows/audit/audit.ts';
 import { readAudit } from '../../src/workflows/audit/read-audit.ts';
-import { project } from '../support/project.ts';
+import { plugin, project } from '../support/project.ts';
+import { riser } from '../support/riser.ts';
 
 const COMMAND = { action: 'schedule.delete', target: 'nightly' };
 const recordsIn = async (stateDir: string) => (await readAudit(stateDir, { limit: 100 })).records;
@@ -88,4 +89,15 @@ test("pages of any size give every host's records once, newest first", async () 
     expect(paged).toEqual(all);
   });
   await fc.assert(pagesAddUp, { seed: 1, numRuns: 12 });
+});
+
+test('a decision on a contract is recorded with its reason, with no host', async () => {
+  const files = project(plugin('old', `export const Old = () => ({});`));
+  await riser(['check', '--write'], { cwd: files.dir });
+  for (const name of ['Old', 'Unknown'])
+    await riser(['contracts', 'retire', name, '--reason', 'unused'], { cwd: files.dir });
+  expect(await recordsIn(files.path('.riser'))).toMatchObject([
+    { action: 'contract.retire', target: 'Unknown', outcome: 'rejected' },
+    { action: 'contract.retire', target: 'Old', note: 'unused', outcome: 'succeeded' },
+  ]);
 });

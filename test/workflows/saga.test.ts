@@ -1,12 +1,11 @@
-import { execFile } from 'node:child_process';
-import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
 import { Worker } from '@temporalio/worker';
 import { type HookStubs, loadPlugin, type TestPlugin } from 'riser-host/testing';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { buildPlugin } from '../../dist/plugins/loading/build.js';
 import { buildBundle, planBundle } from '../../dist/workflows/worker/host-bundle.js';
+import { compilerErrors } from '../schema/compiler.ts';
 import { plugin, project } from '../support/project.ts';
 import { riser } from '../support/riser.ts';
 import { temporalAddress } from '../support/temporal.ts';
@@ -105,17 +104,6 @@ test('saved histories replay', async () => {
 
 test('riser types gives activity() and callHook() their types', async () => {
   const files = project({
-    'tsconfig.json': {
-      compilerOptions: {
-        target: 'es2023',
-        module: 'preserve',
-        allowImportingTsExtensions: true,
-        noEmit: true,
-        skipLibCheck: true,
-        strict: true,
-        types: ['node'],
-      },
-    },
     'misuse.ts': `
       import type { Context } from 'riser-host/plugin';
       import { activity, callHook } from 'riser-host/workflow';
@@ -130,12 +118,6 @@ test('riser types gives activity() and callHook() their types', async () => {
       (await activity('OfAnotherService')({ any: 'thing' })).any;`,
   });
   cpSync(TRIPS, files.path('plugins/trips'), { recursive: true });
-  mkdirSync(files.path('node_modules'));
-  symlinkSync(path('../..'), files.path('node_modules/riser-host'));
-  symlinkSync(path('../../node_modules/@types'), files.path('node_modules/@types'));
   expect((await riser(['types', '--dir', files.dir])).stdout).toContain('workflows.gen.ts');
-  const compiled = await promisify(execFile)(path('../../node_modules/.bin/tsc'), ['-p', files.dir]).catch(
-    (failure) => failure,
-  );
-  expect(compiled.stdout).toBe('');
+  expect(compilerErrors(files)).toBe('');
 });

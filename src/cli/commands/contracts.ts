@@ -28,18 +28,28 @@ export function addContracts(program: Command): void {
 
   subcommand('retire <name...>', 'record that an activity is withdrawn, so that its plugin may drop it')
     .addOption(reasonOption())
-    .action(async (names: string[], options: Actions.DecisionOptions) => (await actions()).retire(names, options));
+    .addOption(stateDirOption())
+    .action((names: string[], options: Actions.DecisionOptions) => decide('retire', names, options));
 
   subcommand('accept <name...>', "record a plugin's present contract although it breaks callers")
     .addOption(reasonOption())
     .addOption(stateDirOption())
-    .action(async (names: string[], options: Actions.DecisionOptions) => (await actions()).accept(names, options));
+    .action((names: string[], options: Actions.DecisionOptions) => decide('accept', names, options));
 
   subcommand('pull <plugin>', 'record the learned revisions that only Temporal has')
     .option('--temporal <address>', "Temporal's address (default: its usual variables)")
     .option('--namespace <name>', "Temporal's namespace (default: its usual variables, or default)")
     .option('--service <name>', 'the task queue', 'riser')
     .action(async (plugin: string, options: Actions.Options) => (await actions()).pull(plugin, options));
+}
+
+async function decide(verb: 'retire' | 'accept', names: string[], options: Actions.DecisionOptions): Promise<void> {
+  const { resolveSettings } = await import('../../host/settings.ts');
+  const { auditOf } = await import('../../workflows/audit/audit.ts');
+  const { dir, stateDir, reason: note } = options;
+  const act = (await actions())[verb];
+  const command = { action: `contract.${verb}`, target: names.join(' '), note };
+  await auditOf(resolveSettings({ dir, stateDir, port: false })).record(command, () => act(names, options));
 }
 
 function reasonOption(): Option {

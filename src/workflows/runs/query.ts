@@ -35,7 +35,9 @@ export function queryOf(service: string, { workflow, status, prefix, since, unti
 
 /** Temporal reports a damaged page token as a fault of its own, so each one carries a checksum. */
 export function pageOf(token: Uint8Array): string | undefined {
-  return token.length > 0 ? `${Buffer.from(token).toString('base64url')}.${hash('sha256', token).slice(0, 6)}` : undefined;
+  return token.length > 0
+    ? `${Buffer.from(token).toString('base64url')}.${hash('sha256', token).slice(0, 6)}`
+    : undefined;
 }
 
 export function tokenOf(page: string | undefined): Uint8Array | undefined {

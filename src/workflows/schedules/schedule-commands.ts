@@ -48,7 +48,9 @@ export class ScheduleCommands {
       const plan = { timing: timingFor(schedule), action: await actionFor(this.#core, schedule) };
       await this.#schedules.create(name, { ...plan, paused: schedule.paused });
     });
-    return this.get(name).catch(({ code, message }: CallError) => refuse(code, `the schedule was created, but cannot be shown: ${message}`));
+    return this.get(name).catch(({ code, message }: CallError) =>
+      refuse(code, `the schedule was created, but cannot be shown: ${message}`),
+    );
   }
 
   update(name: string, revision: string | undefined, changes: ScheduleDefinition): Promise<ScheduleListing> {
