@@ -15,6 +15,7 @@ export default defineConfig({
           include: ['test/**/*.test.ts'],
           exclude: [...UNIT_TESTS, '**/node_modules/**', '**/fixtures/**'],
           globalSetup: 'test/support/temporal-setup.ts',
+          setupFiles: 'test/support/yield-to-temporal.ts',
           testTimeout: 120_000,
           hookTimeout: 180_000,
           expect: { poll: { timeout: 30_000 } },

@@ -1,7 +1,8 @@
-import { ApplicationFailure, type Duration, type Payload, type RetryPolicy } from '@temporalio/common';
+import type { ApplicationFailure, Duration, Payload, RetryPolicy } from '@temporalio/common';
 import { msToNumber } from '@temporalio/common/time';
 import { type ApplicationError, FAILURES, type Failure, type FailureCode, isFailureCode } from './failure.ts';
 import { plainPayload, plainText } from './payloads.ts';
+import { common } from './temporal-sdk.ts';
 
 /** The attempt that failed. */
 export interface FailedAttempt {
@@ -43,7 +44,7 @@ function describe(failure: Failure, attempt: FailedAttempt): ApplicationFailure 
   // Another host on the queue may have an activity that this one lacks.
   const retryable = FAILURES[code].retryable || code === 'unknown-activity';
   const stage = code === 'bad-input' ? `activity ${attempt.activity}: decode: ` : '';
-  return ApplicationFailure.create({
+  return common.ApplicationFailure.create({
     message: `${attempt.service}.${attempt.activity}: ${stage}${failure.message}`,
     type: retryable ? (HOST_TYPES[code] ?? (retryAfterMs ? '' : failure.type)) : 'backplane.NonRetryable',
     nonRetryable: !retryable,
@@ -60,7 +61,7 @@ function backoffMs({ attempt, retryPolicy = {} }: FailedAttempt): number {
 }
 
 function revive({ details, cause, nextRetryDelay, ...fields }: ApplicationError): ApplicationFailure {
-  const error = ApplicationFailure.create({
+  const error = common.ApplicationFailure.create({
     ...fields,
     nextRetryDelay: nextRetryDelay as Duration | undefined,
     details: details?.map((detail) => plainPayload(JSON.stringify(detail))),

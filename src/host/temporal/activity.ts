@@ -1,5 +1,5 @@
-import { Context, type Info } from '@temporalio/activity';
-import { CancelledFailure, type Payload } from '@temporalio/common';
+import { CancelledFailure, Context, type Info } from '@temporalio/activity';
+import type { Payload } from '@temporalio/common';
 import { type Failure, isFailure } from '../../envelope/failure.ts';
 import type { ActivityCall } from '../../envelope/messages.ts';
 import { plainPayload, plainText, readCall, resultSize, writeResult } from '../../envelope/payloads.ts';

@@ -1,17 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ActivityExecutionAlreadyStartedError, type Client, type WorkflowStartOptions } from '@temporalio/client';
-import {
-  ApplicationFailure,
-  CancelledFailure,
-  type Payload,
-  TerminatedFailure,
-  TimeoutFailure,
-} from '@temporalio/common';
-import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
+import type { Client, WorkflowStartOptions } from '@temporalio/client';
+import type { Payload } from '@temporalio/common';
 import type { Failure, Outcome } from '../../envelope/failure.ts';
 import { plainPayload, readResult, sizeOf, writeCall } from '../../envelope/payloads.ts';
 import { fromTemporalFailure } from '../../envelope/temporal-failure.ts';
+import { clients, common } from '../../envelope/temporal-sdk.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import { inputTooLarge } from '../dispatcher.ts';
@@ -146,7 +140,7 @@ async function startActivity(client: Client, id: string, plan: CallPlan, argumen
   try {
     await client.activity.start(plan.activity, options);
   } catch (error) {
-    if (!(error instanceof ActivityExecutionAlreadyStartedError)) throw error;
+    if (!(error instanceof clients.ActivityExecutionAlreadyStartedError)) throw error;
   }
   return () => client.activity.getHandle<Payload>(id).result();
 }
@@ -165,7 +159,7 @@ async function startWorkflow(client: Client, type: string, options: WorkflowStar
   try {
     await client.workflow.start(type, { workflowIdReusePolicy: 'REJECT_DUPLICATE', ...options });
   } catch (error) {
-    if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
+    if (!(error instanceof common.WorkflowExecutionAlreadyStartedError)) throw error;
   }
   return resultOf(client, options.workflowId);
 }
@@ -176,10 +170,10 @@ function resultOf(client: Client, workflowId: string): Wait {
 
 /** How the call itself ended, if that is what the error tells. */
 function failureOf(error: unknown): Failure | undefined {
-  if (error instanceof ApplicationFailure) return fromTemporalFailure(error);
-  if (error instanceof TimeoutFailure)
+  if (error instanceof common.ApplicationFailure) return fromTemporalFailure(error);
+  if (error instanceof common.TimeoutFailure)
     return { code: 'deadline', message: `the last attempt timed out (${error.timeoutType})` };
-  if (error instanceof CancelledFailure || error instanceof TerminatedFailure) {
+  if (error instanceof common.CancelledFailure || error instanceof common.TerminatedFailure) {
     return { code: 'cancelled', message: 'the call was cancelled in Temporal' };
   }
   return error instanceof Error ? failureOf(error.cause) : undefined;

@@ -1,12 +1,11 @@
 import { setMaxListeners } from 'node:events';
 import { fileURLToPath } from 'node:url';
-import { Client, Connection, defaultGrpcRetryOptions, isGrpcServiceError } from '@temporalio/client';
-import { isRetryableError, makeGrpcRetryInterceptor } from '@temporalio/client';
+import type { Client } from '@temporalio/client';
 import type { DataConverter, Payload } from '@temporalio/common';
-import { decode, encode } from '@temporalio/common/internal/internal-non-workflow';
 import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
 import type { NativeConnectionOptions } from '@temporalio/worker';
 import { SEALING_BYTES, SealingCodec } from '../../envelope/seal.ts';
+import { clients, codecs } from '../../envelope/temporal-sdk.ts';
 import type { Settings } from '../settings.ts';
 import { instanceOf } from '../telemetry/log.ts';
 import { SEND_TRACE_HEADER } from './trace-header.ts';
@@ -44,14 +43,14 @@ export class TemporalServer {
     this.connectionOptions = { ...connectionOptions, address: this.address, grpcCompression: { codec: 'none' } };
     setMaxListeners(0, this.#closing.signal);
 
-    const connection = Connection.lazy({
+    const connection = clients.Connection.lazy({
       ...this.connectionOptions,
       // A server that is down is reported at once, and found again within a second of its return.
       interceptors: [
-        makeGrpcRetryInterceptor({
-          ...defaultGrpcRetryOptions(),
+        clients.makeGrpcRetryInterceptor({
+          ...clients.defaultGrpcRetryOptions(),
           retryableDecider: (attempt, status) =>
-            attempt < 10 && status.code !== GRPC_UNAVAILABLE && isRetryableError(status),
+            attempt < 10 && status.code !== GRPC_UNAVAILABLE && clients.isRetryableError(status),
         }),
       ],
       channelArgs: { 'grpc.initial_reconnect_backoff_ms': 250, 'grpc.max_reconnect_backoff_ms': 1000 },
@@ -59,7 +58,7 @@ export class TemporalServer {
     const { sealing } = settings.platform;
     const dataConverter = { ...DATA_CONVERTER, payloadCodecs: sealing ? [new SealingCodec(sealing)] : [] };
     this.#sealingBytes = sealing ? SEALING_BYTES : 0;
-    this.client = new Client({
+    this.client = new clients.Client({
       connection,
       namespace: this.namespace,
       identity: this.identity,
@@ -81,11 +80,11 @@ export class TemporalServer {
 
   /** Applies the data converter's codecs, for a request that is made without the SDK's help. */
   seal(payloads: readonly Payload[]): Promise<Payload[]> {
-    return encode(this.client.options.loadedDataConverter.payloadCodecs, [...payloads]);
+    return codecs.encode(this.client.options.loadedDataConverter.payloadCodecs, [...payloads]);
   }
 
   unseal(payloads: readonly Payload[]): Promise<Payload[]> {
-    return decode(this.client.options.loadedDataConverter.payloadCodecs, [...payloads]);
+    return codecs.decode(this.client.options.loadedDataConverter.payloadCodecs, [...payloads]);
   }
 
   /** Runs requests that should be answered promptly. */
@@ -125,7 +124,7 @@ function usualSettings(overrideEnvVars: Record<string, string>): ClientConnectCo
 
 /** The gRPC error behind one of the SDK's, if there is one. */
 export function grpcCauseOf(error: unknown): { code: number; details: string } | undefined {
-  if (isGrpcServiceError(error)) return error;
+  if (clients.isGrpcServiceError(error)) return error;
   return error instanceof Error ? grpcCauseOf(error.cause) : undefined;
 }
 

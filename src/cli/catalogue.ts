@@ -1,0 +1,36 @@
+import type { Command } from 'commander';
+import { addAudit } from './commands/audit.ts';
+import { addCall } from './commands/call.ts';
+import { addCheck } from './commands/check.ts';
+import { addContracts } from './commands/contracts.ts';
+import { addDev } from './commands/dev.ts';
+import { addFlowCommands } from './commands/flows.ts';
+import { addDiff } from './commands/diff.ts';
+import { addInit, addNew } from './commands/init.ts';
+import { addLs } from './commands/ls.ts';
+import { addRuns } from './commands/runs.ts';
+import { addSchedules } from './commands/schedules.ts';
+import { addServe } from './commands/serve.ts';
+import { addShow } from './commands/show.ts';
+import { addTypes } from './commands/types.ts';
+import { addWorkflows } from './commands/workflows.ts';
+
+// A command's module only declares it. What the command needs is imported when it runs, so that each starts quickly.
+export const COMMANDS: readonly ((program: Command) => void)[] = [
+  addInit,
+  addNew,
+  addDev,
+  addServe,
+  addCheck,
+  addDiff,
+  addContracts,
+  addTypes,
+  addLs,
+  addShow,
+  addCall,
+  addFlowCommands,
+  addWorkflows,
+  addRuns,
+  addSchedules,
+  addAudit,
+];
