@@ -41,6 +41,10 @@ export interface Change extends Omit<Gap, 'what'> {
 export interface Walk {
   readonly budget: Budget;
   readonly sameness: Sameness;
+  /** The walk answers `differs`, so it also reports what no caller notices. */
+  readonly exact: boolean;
+  /** Whether there is any difference at or below a place. Nothing is reported. */
+  differs(place: Place): boolean;
   report(change: Change): void;
   /** Has a place compared later, unless one like it already is. */
   visit(place: Place): void;

@@ -5,6 +5,7 @@ import { compareAbsence, readingOfAbsent } from './absence.ts';
 import { type Change, isWatched, memberOf, type Place, reportGap, type Walk } from './change.ts';
 import { requiredNames } from './gaps.ts';
 import { someNodeBelow } from './reach.ts';
+import { compareRenames, namesOfField } from './renames.ts';
 import { refuses } from './version.ts';
 
 /** Compares the named fields of two objects. */
@@ -19,6 +20,7 @@ export function compareFields(walk: Walk, place: Place): void {
     else if (was) compareRemoved(walk, place, was);
     else compareAdded(walk, place, is!);
   }
+  if (!walk.exact) compareRenames(walk, place);
 }
 
 /** Whether the old version could refuse a valid object for the lack of the keys that it drops. */
@@ -27,16 +29,14 @@ export function missesDroppedKeys(place: Place): boolean {
   return isWatched(place) || node.rules.minProperties > requiredNames(node).length || node.mentions.some(seesEveryKey);
 }
 
-/** The names that a field has had, newest first; just its own if it was never renamed. */
-function namesOfField(shape: ObjectShape, field: Field): readonly Field[] {
-  return shape.renames.find((history) => history.includes(field)) ?? [field];
-}
-
 function compareKept(walk: Walk, place: Place, was: Field, is: Field): void {
   const key = is.name;
   const member = memberOf(place, key, [was.node, is.node]);
   walk.visit(member);
   compareAbsence(walk, member, was, is);
+  if (walk.exact && was.required !== is.required) {
+    walk.report({ effect: 'safe', rule: 'required', message: 'Whether it is required changed.', place, key });
+  }
 
   const refused = refuses(place.after, key);
   if (refused !== refuses(place.before, key)) {

@@ -30,11 +30,18 @@ export function changesBetween(before: Version, after: Version): Changes {
 }
 
 class Walker implements Walk {
-  readonly budget = new Budget();
-  readonly sameness = new Sameness(this.budget);
+  readonly budget: Budget;
+  readonly sameness: Sameness;
+  readonly exact: boolean;
   readonly #places = new Map<string, Place>();
   readonly #changes: Change[] = [];
   readonly #zeros: [Change, Place][] = [];
+
+  constructor(outer?: Walk) {
+    this.budget = outer?.budget ?? new Budget();
+    this.sameness = outer?.sameness ?? new Sameness(this.budget);
+    this.exact = outer !== undefined;
+  }
 
   run(root: Place): Changes {
     this.visit(root);
@@ -48,6 +55,11 @@ class Walker implements Walk {
       }
     }
     return { changes: [...this.#changes, ...this.#judgeZeros()] };
+  }
+
+  differs(place: Place): boolean {
+    const { changes, abandoned } = new Walker(this).run(place);
+    return changes.length > 0 || abandoned !== undefined;
   }
 
   report(change: Change): void {
