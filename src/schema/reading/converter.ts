@@ -8,7 +8,7 @@ import type { Location, Problems } from './problems.ts';
 import { type Place, placeIn, type References } from './references.ts';
 import { refusalOf } from './refusals.ts';
 import { admitNull, type Entry, upgrade } from './upgrade.ts';
-import { ANNOTATIONS, ASSERTIONS, nearMissOf } from './vocabulary.ts';
+import { ANNOTATIONS, ASSERTIONS, isStrayField, nearMissOf } from './vocabulary.ts';
 
 export interface Converted {
   readonly schema: Schema;
@@ -105,6 +105,11 @@ export class Converter {
     } else if (this.#authored) {
       const meant = nearMissOf(keyword);
       if (meant) this.#problems.add(place, `"${keyword}" is not a keyword; did you mean "${meant}"?`);
+      else if (isStrayField(keyword, holder.value as JsonObject))
+        this.#problems.add(
+          place,
+          `"${keyword}" is not a keyword; a field goes under "properties", and a shared schema under "$defs"`,
+        );
       else if (keyword.startsWith('x-') && keyword !== 'x-nullable') this.#copy(keyword, place, result);
     }
   }

@@ -1,5 +1,5 @@
 import { distance } from 'fastest-levenshtein';
-import { isObject } from '../json.ts';
+import { isObject, type JsonObject } from '../json.ts';
 import { SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS } from '../keywords.ts';
 import { nativePattern } from '../patterns.ts';
 
@@ -113,6 +113,14 @@ export function nearMissOf(unknown: string): string | undefined {
     return editsTo(known) <= 1 || (editsTo(known) === 2 && sortLetters(written) === sortLetters(known.toLowerCase()));
   };
   return candidates.filter(isClose).sort((a, b) => editsTo(a) - editsTo(b))[0];
+}
+
+/** Whether an unknown keyword of `holder` is a field, written without `properties` or indented too little. */
+export function isStrayField(unknown: string, holder: JsonObject): boolean {
+  if (KNOWN.has(unknown) || unknown.startsWith('x-') || isPrefixedKeyword(unknown)) return false;
+  const value = holder[unknown];
+  if (isObject(value)) return [value.type].flat().some(isType) || isText(value.$ref);
+  return isType(value) && !Object.keys(holder).some((keyword) => KNOWN.has(keyword));
 }
 
 /** Tools name their own annotations so, as in `tsAdditionalProperties`. Before one word, as in `isRequired`, it is a slip. */
