@@ -112,6 +112,18 @@ const CASES: Record<string, Case> = {
     at: 'plugin.yaml:4',
     message: 'NOT_SET_ANYWHERE',
   },
+  'a variable as a shell writes it': {
+    yaml: `${ONE}config:\n  key: Bearer \${TOKEN}\n`,
+    at: 'plugin.yaml:4',
+    message: 'not a reference',
+    remedy: '${env:TOKEN}',
+  },
+  'an id that a number would round': {
+    yaml: `${ONE}config:\n  channel: 1234567890123456789\n`,
+    at: 'plugin.yaml:4',
+    message: 'too large',
+    remedy: 'quotes',
+  },
   'config that breaks its schema': {
     yaml: `${ONE}config:\n  size: big\nconfigSchema: { properties: { size: { type: integer } } }\n`,
     at: 'plugin.yaml:4',

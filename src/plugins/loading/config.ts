@@ -19,15 +19,17 @@ type ConfigProblem = Violation & { remedy: string };
 /** `$${` stands for a literal `${`. */
 const REFERENCE = /\$\$\{|\$\{(env|file):([^}]*)\}/g;
 export const ONLY_A_REFERENCE = /^\$\{(env|file):([^}]*)\}$/;
+/** A variable as a shell or another tool spells it. Left alone, it would be sent on as the token. */
+const MISSPELLED_REFERENCE = /(?<!\$)\$\{(?:ENV:|env\.)?([A-Z][A-Z0-9_]*)\}/;
 const NUMBER_OR_BOOLEAN = /^(?:true|false|-?(?:0|[1-9]\d*)(?:\.\d+)?)$/;
 
 /** Reads the references in a plugin's config and applies its schema. This runs at every load and is never cached. */
 export async function resolveConfig(descriptor: Descriptor, environment: Environment): Promise<Config> {
   const secrets: string[] = [];
-  const problems: ConfigProblem[] = [];
+  const problems = slipsIn(descriptor.config);
   const referenced = new Set<string>();
 
-  const values = mapStrings(descriptor.config, '', (text, path) => {
+  const values = mapStrings(descriptor.config, (text, path) => {
     if (ONLY_A_REFERENCE.test(text)) referenced.add(path);
     return text.replace(REFERENCE, (_match, kind: string | undefined, target: string) => {
       if (kind === undefined) return '${';
@@ -65,7 +67,7 @@ async function decode(values: unknown, schema: Schema, referenced: Set<string>, 
     const refused = new Set(result.violations.map(({ path }) => path));
     const retype = (text: string, path: string): unknown =>
       refused.has(path) && referenced.has(path) && NUMBER_OR_BOOLEAN.test(text) ? JSON.parse(text) : text;
-    result = attempt(mapStrings(values, '', retype));
+    result = attempt(mapStrings(values, retype));
   }
 
   const remedy = 'Make config and configSchema agree.';
@@ -77,13 +79,31 @@ async function decode(values: unknown, schema: Schema, referenced: Set<string>, 
   return { values: result, secrets: decoder.secretsIn(result) };
 }
 
-function mapStrings(value: unknown, path: string, change: (text: string, path: string) => unknown): unknown {
-  if (typeof value === 'string') return change(value, path);
-  if (Array.isArray(value)) return value.map((item, index) => mapStrings(item, `${path}/${index}`, change));
-  if (typeof value !== 'object' || value === null) return value;
+/** Finds the values that would reach the plugin as something other than what their author meant. */
+function slipsIn(config: unknown): ConfigProblem[] {
+  const problems: ConfigProblem[] = [];
+  mapScalars(config, '', (value, path) => {
+    const [written, name] = (typeof value === 'string' && MISSPELLED_REFERENCE.exec(value)) || [];
+    if (written) {
+      const remedy = `Write \${env:${name}} for the variable, or $${written} for that very text.`;
+      problems.push({ path, message: `has ${written}, which is not a reference`, remedy });
+    } else if (Number.isInteger(value) && !Number.isSafeInteger(value)) {
+      problems.push({ path, message: 'is an integer too large to hold exactly', remedy: 'Put it in quotes.' });
+    }
+  });
+  return problems;
+}
+
+function mapStrings(value: unknown, change: (text: string, path: string) => unknown): unknown {
+  return mapScalars(value, '', (scalar, path) => (typeof scalar === 'string' ? change(scalar, path) : scalar));
+}
+
+function mapScalars(value: unknown, path: string, change: (scalar: unknown, path: string) => unknown): unknown {
+  if (typeof value !== 'object' || value === null) return change(value, path);
+  if (Array.isArray(value)) return value.map((item, index) => mapScalars(item, `${path}/${index}`, change));
   const entries = Object.entries(value).map(([key, member]) => {
     const segment = key.replaceAll('~', '~0').replaceAll('/', '~1');
-    return [key, mapStrings(member, `${path}/${segment}`, change)];
+    return [key, mapScalars(member, `${path}/${segment}`, change)];
   });
   return Object.fromEntries(entries);
 }
