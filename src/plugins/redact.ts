@@ -5,24 +5,46 @@ const MASK = '[secret]';
 /** Masking a shorter value would garble every text that happens to contain it, and hide nothing. */
 const SHORTEST_SECRET = 4;
 
+/** `console.log` shows this much of a string inside an object, and breaks it at its line ends. */
+const PRINTED_LENGTH = 10_000;
+const SHORTEST_LINE = 12;
+
 /** Makes a plugin's text fit to show: without its secrets, in the forms that they usually leak in, and of bounded size. */
 export function redact(text: string, secrets: readonly string[]): string {
-  const longestFirst = secrets.filter(({ length }) => length >= SHORTEST_SECRET).sort((a, b) => b.length - a.length);
+  const worthMasking = secrets.filter(({ length }) => length >= SHORTEST_SECRET);
+  const longestFirst = worthMasking.flatMap(piecesOf).sort((a, b) => b.length - a.length);
   let masked = text;
   for (const secret of longestFirst) {
     const inUrl = encodeURIComponent(Buffer.from(secret).toString());
-    for (const form of [secret, JSON.stringify(secret).slice(1, -1), inUrl]) masked = masked.replaceAll(form, MASK);
+    const forms = new Set([secret, JSON.stringify(secret).slice(1, -1), secret.replaceAll('\\', '\\\\'), inUrl]);
+    for (const form of forms) masked = masked.replaceAll(form, MASK);
   }
   return masked.length > MAX_TEXT_LENGTH ? `${masked.slice(0, MAX_TEXT_LENGTH)}… (cut short)` : masked;
 }
 
-/** A copy of a value as plain JSON with every string redacted. Errors keep their message and stack. */
+function piecesOf(secret: string): string[] {
+  const lines = secret.slice(0, PRINTED_LENGTH).split(/\r?\n/);
+  return [secret, ...lines.filter((line) => line !== secret && line.trim().length >= SHORTEST_LINE)];
+}
+
+/** A copy of a value as plain JSON with every string, number and key redacted. Errors keep their message and stack. */
 export function redactValue(value: unknown, secrets: readonly string[]): unknown {
   const json = JSON.stringify(value, (_key, member: unknown) => {
     if (typeof member === 'string') return redact(member, secrets);
-    if (typeof member === 'bigint') return member.toString();
+    if (typeof member === 'bigint') return redact(member.toString(), secrets);
+    if (typeof member === 'number' && isSecret(String(member), secrets)) return MASK;
     if (member instanceof Error) return { type: member.name, message: member.message, stack: member.stack };
     return member;
   }) as string | undefined;
-  return JSON.parse(json ?? 'null');
+  if (secrets.length === 0) return JSON.parse(json ?? 'null');
+  return JSON.parse(json ?? 'null', (_key, member: unknown) => {
+    if (typeof member !== 'object' || member === null || Array.isArray(member)) return member;
+    return Object.fromEntries(
+      Object.entries(member).map(([key, inner]) => [isSecret(key, secrets) ? MASK : key, inner]),
+    );
+  });
+}
+
+function isSecret(text: string, secrets: readonly string[]): boolean {
+  return text.length >= SHORTEST_SECRET && secrets.includes(text);
 }

@@ -55,14 +55,15 @@ function maskSamples(schema: Schema, mask: (sample: unknown) => unknown): void {
   if (Array.isArray(writable.examples)) writable.examples = writable.examples.map(mask);
 }
 
-/** Every string that a value has at or below a secret position. */
+/** Every string and number, as text, that a value has at or below a secret position. */
 export function secretStrings(root: SchemaNode, value: unknown): string[] {
   const found = new Set<unknown>();
   replaceSecrets([root], value, (secret) => found.add(secret));
   for (const secret of found) {
     if (typeof secret === 'object' && secret !== null) for (const member of Object.values(secret)) found.add(member);
   }
-  return [...found].filter((secret): secret is string => typeof secret === 'string' && secret !== '');
+  const scalars = [...found].filter((secret) => ['string', 'number', 'bigint'].includes(typeof secret));
+  return scalars.map(String).filter((secret) => secret !== '');
 }
 
 /** A pointer without the keys that are themselves part of a secret. */

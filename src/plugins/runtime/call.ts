@@ -5,6 +5,7 @@ import { traceFields } from '../../envelope/trace.ts';
 import type { Context, Info, Log, PluginContext } from '../author/context.ts';
 import { MAX_DETAILS_BYTES } from '../limits.ts';
 import { formatBytes } from '../quantities.ts';
+import type { CallSecrets } from './call-secrets.ts';
 import type { Codec } from './codec.ts';
 import type { HookCaller } from './hook-caller.ts';
 import { createLog } from './log.ts';
@@ -16,6 +17,7 @@ export interface Surroundings {
   readonly program: Program;
   readonly outbox: Outbox;
   readonly hooks: HookCaller;
+  readonly callSecrets: CallSecrets;
   /** The part of `ctx` that is the same for every call. */
   readonly shared: PluginContext;
   /** Knows which call the running code serves. Unset unless the host exports spans. */
@@ -36,6 +38,7 @@ export class Call {
   input: unknown;
   memo: unknown;
   hasEnded = false;
+  #inputSecrets: readonly string[] | undefined;
   #controller: AbortController | undefined;
   #abortReason: Error | undefined;
   #onAbort: ((reason: Error) => void)[] | undefined;
@@ -57,15 +60,18 @@ export class Call {
   /** What must not appear in this call's log lines and errors. */
   get secrets(): readonly string[] {
     const { secrets } = this.surroundings.program.config;
-    try {
-      return [...secrets, ...this.codec.secretsIn(this.input)];
-    } catch {
-      // The handler may have made its input into anything.
-      return secrets;
-    }
+    return this.#inputSecrets ? [...secrets, ...this.#inputSecrets] : secrets;
+  }
+
+  /** Decodes the input. Its secrets are noted now, since the handler may take them out of it. */
+  read(bytes: Uint8Array): void {
+    this.input = this.codec.readInput(bytes);
+    this.#inputSecrets = this.codec.secretsIn(this.input);
+    if (this.#inputSecrets) this.surroundings.callSecrets.hold(this.#inputSecrets);
   }
 
   abort({ code, message }: Failure): void {
+    this.#releaseSecrets();
     const reason = new DOMException(message, code === 'deadline' ? 'TimeoutError' : 'AbortError');
     this.#abortReason ??= reason;
     (this.#controller ??= new AbortController()).abort(reason);
@@ -92,7 +98,12 @@ export class Call {
   /** The last heartbeat goes out first, since the next attempt starts from it. */
   end(): void {
     this.hasEnded = true;
+    this.#releaseSecrets();
     this.#sendBeat();
+  }
+
+  #releaseSecrets(): void {
+    if (this.#inputSecrets) this.surroundings.callSecrets.release(this.#inputSecrets);
   }
 
   #sendBeat(): void {
@@ -157,7 +168,7 @@ class CallContext implements Context {
   get log(): Log {
     const { surroundings, codec, origin } = this.#call;
     const fields = { activity: codec.activity, key: this.info.key, ...traceFields(origin?.trace) };
-    return (this.#log ??= createLog(surroundings, fields, this.#call.secrets));
+    return (this.#log ??= createLog(surroundings, fields, () => this.#call.secrets));
   }
 
   get heartbeat(): Context['heartbeat'] {

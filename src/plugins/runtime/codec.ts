@@ -1,5 +1,6 @@
 import type { Role } from '../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../schema/decoder.ts';
+import { mayHaveSecrets } from '../../schema/secrets.ts';
 import type { Outbox } from './outbox.ts';
 import { type Operation, OTHER_PATHS } from './protocol.ts';
 
@@ -12,6 +13,7 @@ const utf8 = new TextDecoder('utf-8', { fatal: true });
 export class Codec {
   readonly activity: string;
   readonly #isRaw: boolean;
+  readonly #hasSecrets: boolean;
   readonly #input: Decoder;
   readonly #output: Decoder;
 
@@ -20,6 +22,7 @@ export class Codec {
       compileDecoder(contract[role], { role, relay: contract.relay, onDropped: droppedCounter(name, role, outbox) });
     this.activity = name;
     this.#isRaw = contract.raw;
+    this.#hasSecrets = mayHaveSecrets(contract.input);
     this.#input = decoderOf('input');
     this.#output = decoderOf('output');
   }
@@ -41,9 +44,9 @@ export class Codec {
     return firstNotUnderstood(this.#input, pointers, textOf(input));
   }
 
-  /** The secrets in what `readInput` gave. */
-  secretsIn(input: unknown): string[] {
-    if (input === undefined) return [];
+  /** The secrets in what `readInput` gave, if its schema marks any. */
+  secretsIn(input: unknown): string[] | undefined {
+    if (!this.#hasSecrets) return undefined;
     return this.#input.secretsIn(this.#isRaw ? JSON.parse(textOf(input as Uint8Array)) : input);
   }
 }

@@ -77,7 +77,7 @@ export class Invoker {
       const critical = call.origin?.metadata?.['must-understand'];
       const unknown = critical && call.codec.notUnderstood(critical, input);
       if (unknown) return { code: 'not-understood', message: `this host does not know the critical field ${unknown}` };
-      call.input = call.codec.readInput(input);
+      call.read(input);
       return undefined;
     } catch (error) {
       return decodingFailure('bad-input', error, call);

@@ -9,13 +9,17 @@ interface Destination {
   readonly outbox: Outbox;
 }
 
-/** A plugin's log. It takes the message and the fields in either order, as the common loggers differ on that. */
-export function createLog({ program, outbox }: Destination, fixed: object, secrets: readonly string[]): Log {
+/**
+ * A plugin's log. It takes the message and the fields in either order, as the common loggers differ on that.
+ * `secretsNow` is asked at each line.
+ */
+export function createLog({ program, outbox }: Destination, fixed: object, secretsNow: () => readonly string[]): Log {
   const method = (level: LogLevel): LogMethod => {
     if (!program.logLevels.includes(level)) return () => {};
     return (first: unknown, second?: unknown) => {
       const [message, extra] = typeof first === 'string' ? [first, second] : [second, first];
       const text = typeof message === 'string' ? message : extra instanceof Error ? extra.message : '';
+      const secrets = secretsNow();
       const fields = { ...fieldsOf(extra, secrets), ...fixed };
       outbox.send({ type: 'log', record: { level, message: redact(text, secrets), fields } });
     };

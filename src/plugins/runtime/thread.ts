@@ -4,6 +4,7 @@ import type { MessagePort } from 'node:worker_threads';
 import type { PluginContext } from '../author/context.ts';
 import { Board } from './board.ts';
 import type { Surroundings } from './call.ts';
+import { CallSecrets } from './call-secrets.ts';
 import { HookCaller } from './hook-caller.ts';
 import { Inbox } from './inbox.ts';
 import { inspect } from './inspection.ts';
@@ -29,19 +30,21 @@ export default async function live({ port, memory, program }: ThreadTask): Promi
   const stop = new AbortController();
   setMaxListeners(0, stop.signal);
   const { values, secrets } = program.config;
+  const callSecrets = new CallSecrets();
+  const everySecret = (): string[] => [...secrets, ...callSecrets.all];
   const ctx: PluginContext = {
     config: values,
     plugin: { name: program.plugin, folder: program.folder },
-    log: createLog({ program, outbox }, {}, secrets),
+    log: createLog({ program, outbox }, {}, everySecret),
     stopping: stop.signal,
     relearn: () => outbox.send({ type: 'relearn' }),
   };
   const hooks = new HookCaller(outbox);
   const calls = program.isTraced ? (await import('./traced-calls.ts')).traceOnDemand(program, outbox) : undefined;
-  const surroundings: Surroundings = { program, outbox, hooks, shared: ctx, calls };
+  const surroundings: Surroundings = { program, outbox, hooks, shared: ctx, callSecrets, calls };
 
   const die = (what: string, thrown: unknown): never => {
-    const { message, stack } = faultOf(thrown, secrets);
+    const { message, stack } = faultOf(thrown, everySecret());
     outbox.send({ type: 'fault', fault: { message: `${what}: ${message}`, stack } });
     process.exit(1);
   };
