@@ -5,10 +5,10 @@ import { App } from './shell/app.tsx';
 import { followLinks } from './parts/location.ts';
 import { applyTheme, savedTheme } from './shell/theme.ts';
 
+const TOO_OLD = 'This browser cannot keep large integers exact, as the console must. Update it.';
+
 applyTheme(savedTheme());
 followLinks();
 createRoot(document.getElementById('root')!).render(
-  <QueryClientProvider client={cache}>
-    <App />
-  </QueryClientProvider>,
+  <QueryClientProvider client={cache}>{'rawJSON' in JSON ? <App /> : TOO_OLD}</QueryClientProvider>,
 );

@@ -1,4 +1,4 @@
-import { keepPreviousData, QueryClient, useMutation, type UseMutationResult, useQuery } from '@tanstack/react-query';
+import { QueryClient, useMutation, type UseMutationResult, useQuery } from '@tanstack/react-query';
 import { type ApiError, request } from './http.ts';
 
 const POLL_MS = 3000;
@@ -32,7 +32,7 @@ export function useLive<T>(address: string | undefined, { isFinal, version }: Op
     enabled: address !== undefined,
     refetchInterval: ({ state }) => !isSettled(state.data) && POLL_MS,
     refetchOnWindowFocus: ({ state }) => !isSettled(state.data),
-    placeholderData: version === undefined ? undefined : keepPreviousData,
+    placeholderData: (old, query) => (query?.queryKey[0] === address ? old : undefined),
     // A failure is a result like any other, so it stays in view during the next try.
     async queryFn({ queryKey, signal }): Promise<Live<T>> {
       try {

@@ -36,7 +36,7 @@ export function OverviewPage(): ReactNode {
         <FlowTrouble key={flow.name} flow={flow} />
       ))}
       <Loaded live={stats}>{({ series }) => <TrafficCharts series={series} />}</Loaded>
-      <div className="columns">
+      <div className="columns level">
         <Card title="Busiest activities" aside={<a href="/activities?sort=calls">All activities</a>}>
           {stats.data && <Busiest activities={stats.data.activities} />}
         </Card>

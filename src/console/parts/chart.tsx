@@ -62,11 +62,12 @@ export function Chart({ title, at, lines, format }: ChartProps): ReactNode {
         >
           <path className="grid" d={[0, SIZE / 2, SIZE].map((y) => `M0 ${y}H${SIZE}`).join('')} />
           {lines.map(({ name, tone, values }) => {
-            const stroke = pathThrough(xs, values, top);
+            const { stroke, dots } = pathsThrough(xs, values, top);
             return (
               <g key={name} className={tone}>
                 {lines.length === 1 && stroke && <path className="area" d={`${stroke}V${SIZE}H${xs[0]}Z`} />}
                 <path className="line" d={stroke} />
+                <path className="line dots" d={dots} />
               </g>
             );
           })}
@@ -82,14 +83,17 @@ export function Chart({ title, at, lines, format }: ChartProps): ReactNode {
   );
 }
 
-/** A missing value breaks the line, and a lone one is a short dash. */
-function pathThrough(xs: number[], values: Line['values'], top: number): string {
-  const moves = values.map((value, index) => {
-    if (value === null) return '';
+/** A missing value breaks the line, and one with no neighbour is a dot. */
+function pathsThrough(xs: number[], values: Line['values'], top: number): { stroke: string; dots: string } {
+  const paths = { stroke: '', dots: '' };
+  for (const [index, value] of values.entries()) {
+    if (value === null) continue;
     const place = `${xs[index]} ${SIZE - (value / top) * SIZE}`;
-    return typeof values[index - 1] === 'number' ? `L${place}` : `M${place}m-0.4 0h0.4`;
-  });
-  return moves.join('');
+    const [follows, leads] = [index - 1, index + 1].map((neighbour) => typeof values[neighbour] === 'number');
+    if (follows || leads) paths.stroke += `${follows ? 'L' : 'M'}${place}`;
+    else paths.dots += `M${place}h0.01`;
+  }
+  return paths;
 }
 
 function roundedUp(value: number): number {

@@ -6,7 +6,7 @@ interface ProblemsProps {
   title: ReactNode;
   /** Whether an earlier version still works. */
   isServing: boolean;
-  problems: readonly (ProblemListing & { code?: string })[];
+  problems: readonly ProblemListing[];
 }
 
 /** Why a plugin or a flow is refused: where, what, and what to do. */
@@ -14,11 +14,9 @@ export function Problems({ title, isServing, problems }: ProblemsProps): ReactNo
   if (problems.length === 0) return null;
   return (
     <Notice tone={isServing ? 'warn' : 'bad'} title={title}>
-      {problems.map(({ message, remedy, file, line, column, code }, index) => (
+      {problems.map(({ message, remedy, file, line, column }, index) => (
         <div key={index} className="problem">
-          <p className="verbatim">
-            {message} {code && <code className="quiet">[{code}]</code>}
-          </p>
+          <p className="verbatim">{message}</p>
           {remedy && <p className="verbatim quiet">{remedy}</p>}
           {file && <code className="quiet">{[file, line, column].filter(Boolean).join(':')}</code>}
         </div>

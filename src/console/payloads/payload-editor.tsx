@@ -1,5 +1,7 @@
 import { type ReactNode, useId, useState } from 'react';
 import type { Schema } from '../../schema/contract.ts';
+import { valueAt } from '../../schema/pointer.ts';
+import type { Violation } from '../../schema/violation.ts';
 import type { ApiError } from '../api/http.ts';
 import { indented, readJson } from '../api/json.ts';
 import { Switch } from '../parts/controls.tsx';
@@ -27,6 +29,7 @@ export function PayloadEditor({ label, schema, text, onChange, error }: PayloadE
   const id = useId();
   const [view, setView] = useState<'Form' | 'JSON'>('Form');
   const { value, fault } = readJson(text);
+  const violations = useStandingViolations(error, value);
   const isForm = view === 'Form' && schema !== undefined && fault === undefined;
   return (
     <div className="stack">
@@ -42,7 +45,7 @@ export function PayloadEditor({ label, schema, text, onChange, error }: PayloadE
         )}
       </div>
       {isForm ? (
-        <Violations value={error?.problem.violations ?? []}>
+        <Violations value={violations}>
           <SchemaForm
             shape={new Shape(schema)}
             value={value ?? undefined}
@@ -65,4 +68,13 @@ export function PayloadEditor({ label, schema, text, onChange, error }: PayloadE
       )}
     </div>
   );
+}
+
+/** The violations whose fields have not been edited since the host refused them. */
+function useStandingViolations(error: PayloadEditorProps['error'], value: unknown): Violation[] {
+  const [refused, setRefused] = useState({ error, value });
+  if (refused.error !== error) setRefused({ error, value });
+  const isUnchanged = ({ path }: Violation): boolean =>
+    indented(valueAt(value, path)) === indented(valueAt(refused.value, path));
+  return error?.problem.violations?.filter(isUnchanged) ?? [];
 }

@@ -3,6 +3,7 @@ import { createContext, type ReactNode, use, useId, useState } from 'react';
 import { childPointer } from '../../schema/pointer.ts';
 import { fieldOf, hasFields } from '../api/json.ts';
 import { Control, type ValueProps } from './controls.tsx';
+import type { Member } from './shape.ts';
 import { branchOf, startOf } from './values.ts';
 import { branchName, limitsOf, typeOf } from './wording.ts';
 
@@ -107,8 +108,12 @@ function Contents(props: FieldProps): ReactNode {
   return props.shape.type === 'object' ? <Members {...props} /> : <Items {...props} />;
 }
 
+/** A field that already has its only possible value, such as the tag of a branch, is not asked for. */
 function Members({ shape, value, onChange, pointer }: FieldProps): ReactNode {
-  return shape.members.map((member) => (
+  const isSettled = ({ name, isRequired, shape: { choices } }: Member): boolean =>
+    isRequired && choices?.length === 1 && choices[0] === fieldOf(value, name);
+  const asked = shape.members.filter((member) => !isSettled(member));
+  return asked.map((member) => (
     <Field
       key={member.name}
       {...member}
@@ -155,7 +160,7 @@ function Branches(props: FieldProps): ReactNode {
   const { name, shape, value, onChange } = props;
   const { branches } = shape;
   const [picked, setPicked] = useState(() => branchOf(branches, value));
-  const index = branches[picked]?.tag ? branchOf(branches, value) : picked;
+  const index = branches[picked] && !branches[picked].tag ? picked : branchOf(branches, value);
   const branch = { ...props, shape: branches[index]! };
 
   function pick(chosen: number): void {

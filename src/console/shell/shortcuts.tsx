@@ -53,7 +53,7 @@ function moveByRows(step: number): void {
 
 export function ShortcutList({ onClose }: { onClose: () => void }): ReactNode {
   return (
-    <Dialog label="Keyboard shortcuts" className="stack" onClose={onClose}>
+    <Dialog label="Keyboard shortcuts" className="stack shortcuts" onClose={onClose}>
       <h2>Keyboard shortcuts</h2>
       <Facts of={Object.fromEntries(SHORTCUTS.map(([name, keys]) => [name, <kbd key={name}>{keys}</kbd>]))} />
       <div className="actions">

@@ -48,7 +48,7 @@ export function TryIt({ activity }: { activity: ActivityDetail }): ReactNode {
           </div>
         </Form>
       </div>
-      <div className="stack">
+      <div className="stack in-view">
         <Card title="Output" aside={call.data && <Badge state="done">{duration(call.data.ms)}</Badge>}>
           <div aria-live="polite">
             {call.isIdle && <Empty title="Not called yet">A call from here is a real one.</Empty>}

@@ -18,7 +18,7 @@ export function Usage({ name }: { name: string }): ReactNode {
         <TrafficFigures recent={stats.data?.recent} />
       </div>
       <Loaded live={stats}>{({ series }) => <TrafficCharts series={series} />}</Loaded>
-      <div className="columns">
+      <div className="columns level">
         <UsedBy name={name} />
         <Card title="Unknown fields">{stats.data && <UnknownFields {...stats.data} />}</Card>
       </div>
@@ -28,13 +28,19 @@ export function Usage({ name }: { name: string }): ReactNode {
 
 function UsedBy({ name }: { name: string }): ReactNode {
   const flows = useFlows().data?.flows.filter(({ activities }) => activities.includes(name));
-  const { data, error } = useLive<{ schedules: string[] }>(path`/v1/activities/${name}/schedules`);
+  const { data, error } = useLive<{ schedules: string[] }>(path`/v1/activities/${name}/schedules`, {
+    isFinal: () => true,
+  });
   return (
     <Card title="Used by" aside={<a href={withQuery('/schedules', { new: 'activity', target: name })}>Schedule it</a>}>
       <Facts
         of={{
           Flows: flows && <Links to="flows" names={flows.map((flow) => flow.name)} />,
-          Schedules: data ? <Links to="schedules" names={data.schedules} /> : error && `Unknown: ${error.message}`,
+          Schedules: data ? (
+            <Links to="schedules" names={data.schedules} />
+          ) : (
+            error && <span className="quiet">{error.message}</span>
+          ),
         }}
       />
     </Card>

@@ -1,4 +1,4 @@
-import type { ReactNode } from 'react';
+import { type ReactNode, useState } from 'react';
 import type { FlowDetail, StepNode, TriggerListing } from '../../../client/flows.ts';
 import { useActivities } from '../../api/catalog.ts';
 import { fieldOf } from '../../api/json.ts';
@@ -37,12 +37,18 @@ export function FlowGraph({ graph, triggers }: FlowGraphProps): ReactNode {
         chosen={chosen}
         onChoose={(node) => setParameters({ node })}
       />
-      {step && <Step step={step} written={fieldOf(graph.written.steps, step.name)} />}
+      {step && <Step key={step.name} step={step} written={fieldOf(graph.written.steps, step.name)} />}
     </Card>
   );
 }
 
-function Step({ step: { name, needs, activity, undo }, written }: { step: StepNode; written: unknown }): ReactNode {
+function Step({
+  step: { name, needs, activity, undo, steps },
+  written,
+}: {
+  step: StepNode;
+  written: unknown;
+}): ReactNode {
   const served = useActivities().data?.activities;
   const linkTo = (target: string | undefined): ReactNode =>
     target && served?.some((each) => each.name === target) ? <Link to="activities" name={target} /> : target;
@@ -53,8 +59,20 @@ function Step({ step: { name, needs, activity, undo }, written }: { step: StepNo
         Calls: linkTo(activity),
         'Undone by': linkTo(undo),
         'Waits for': needs.join(', '),
+        'For each': steps && <LoopBody steps={steps} written={fieldOf(written, 'steps')} />,
         Written: written !== undefined && <Json value={written} />,
       }}
     />
+  );
+}
+
+function LoopBody({ steps, written }: { steps: StepNode[]; written: unknown }): ReactNode {
+  const [chosen, setChosen] = useState<string>();
+  const step = steps.find(({ name }) => name === chosen);
+  return (
+    <div className="stack">
+      {steps.length > 0 && <Graph nodes={steps.map(stepNode)} chosen={chosen} onChoose={setChosen} />}
+      {step && <Step key={step.name} step={step} written={fieldOf(written, step.name)} />}
+    </div>
   );
 }

@@ -99,19 +99,22 @@ function draw(wiring: Map<string, string[]>): Drawing {
   layout(graph);
 
   const centres = new Map([...wiring.keys()].map((name) => [name, graph.node(keyOf(name)) as Point]));
+  const pointsOf = (edge: { v: string; w: string }): Point[] => (graph.edge(edge) as { points: Point[] }).points;
   const sideOf = (name: string, side: number): Point => {
     const { x, y } = centres.get(name)!;
     return { x: x + (side * NODE.width) / 2, y };
   };
   const edges = links.map(({ from, to }) => {
-    const { points } = graph.edge(keyOf(from), keyOf(to)) as { points: Point[] };
+    const points = pointsOf({ v: keyOf(from), w: keyOf(to) });
     // Every second point is where the edge passes a column of nodes, and it runs level beside them.
     const passes = points.slice(1, -1).filter((_, index) => index % 2 === 1);
     const level = passes.flatMap(({ x, y }) => [-1, 1].map((side) => ({ x: x + (side * NODE.width) / 2, y })));
     return { from, to, line: curveThrough([sideOf(from, 1), ...level, sideOf(to, -1)]) };
   });
   const { width = 0, height = 0 } = graph.graph() as { width?: number; height?: number };
-  return { width, height, centres, edges };
+  // The library's height leaves out edges that pass below every node.
+  const lowest = Math.max(height, ...graph.edges().flatMap((edge) => pointsOf(edge).map(({ y }) => y)));
+  return { width, height: lowest, centres, edges };
 }
 
 function curveThrough(points: Point[]): string {

@@ -4,6 +4,7 @@ import type { RunDetail, RunHistory } from '../../../client/runs.ts';
 import { path, withQuery } from '../../api/address.ts';
 import { useWorkflows } from '../../api/catalog.ts';
 import { request } from '../../api/http.ts';
+import { fieldOf } from '../../api/json.ts';
 import { useLive } from '../../api/live.ts';
 import { Badge } from '../../parts/badge.tsx';
 import { Json } from '../../parts/code.tsx';
@@ -64,11 +65,7 @@ function History({ run }: { run: RunDetail }): ReactNode {
           <Pager next={part.next} />
           <div className="columns narrow">
             <About run={run} />
-            {run.input !== undefined && (
-              <Card title="Input">
-                <Json value={run.input} />
-              </Card>
-            )}
+            <Input run={run} />
             {run.result !== undefined && (
               <Card title="Result">
                 <Json value={run.result} />
@@ -79,6 +76,18 @@ function History({ run }: { run: RunDetail }): ReactNode {
         </>
       )}
     </Loaded>
+  );
+}
+
+/** A flow's run also carries its compiled flow, which the graph shows better. */
+function Input({ run }: { run: RunDetail }): ReactNode {
+  const trigger = fieldOf(run.memo.flow, 'trigger');
+  const event = typeof trigger === 'string' ? fieldOf(fieldOf(run.input, 'variables'), trigger) : undefined;
+  if (run.input === undefined) return null;
+  return (
+    <Card title={event === undefined ? 'Input' : 'Event'}>
+      <Json value={fieldOf(event, 'value') ?? event ?? run.input} />
+    </Card>
   );
 }
 

@@ -25,7 +25,7 @@ export function SchedulePage({ name }: { name: string }): ReactNode {
         <Page
           title={name}
           within="schedules"
-          lead={schedule.note}
+          lead={schedule.paused && schedule.note}
           badges={<Badge state={schedule.paused ? 'paused' : 'active'} />}
           actions={!isEditing && <Commands {...schedule} />}
         >
