@@ -1,3 +1,4 @@
+import { Client, Connection } from '@temporalio/client';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Project } from '../support/project.ts';
 import { HostProcess } from '../support/riser.ts';
@@ -29,6 +30,7 @@ const project = new Project({
   'flows/typo.yaml':
     'triggers: { hit: { route: { path: typo } } }\nsteps: { lost: { activity: PlaceOdrer, after: [hit] } }',
 });
+const service = uniqueQueue('shop');
 let host: HostProcess;
 const open = useBrowser(() => host.url);
 const node = (page, name: string) => page.locator('.node').filter({ has: page.getByText(name, { exact: true }) });
@@ -36,13 +38,16 @@ const node = (page, name: string) => page.locator('.node').filter({ has: page.ge
 beforeAll(async () => {
   host = await HostProcess.start(project.dir, {
     temporal: temporalAddress(),
-    service: uniqueQueue('shop'),
+    service,
     args: ['--public-port', '0'],
   });
 });
 afterAll(async () => {
   await host?.stop();
   project.remove();
+  const connection = await Connection.connect({ address: temporalAddress() });
+  await new Client({ connection }).workflow.getHandle(`${service}/flows`).terminate();
+  await connection.close();
 });
 
 test('flows are listed, a refused one with its reason, and an activity names those that use it', async () => {

@@ -1,5 +1,6 @@
 const WHOLE = new Intl.NumberFormat('en');
 const ROUGH = new Intl.NumberFormat('en', { maximumSignificantDigits: 3 });
+const PERCENT = new Intl.NumberFormat('en', { style: 'percent', maximumSignificantDigits: 2 });
 const TIME_UNITS = [
   ['d', 86_400_000],
   ['h', 3_600_000],
@@ -15,6 +16,10 @@ export function count(value: number | undefined): string {
 
 export function rough(value: number): string {
   return ROUGH.format(value);
+}
+
+export function percent(share: number): string {
+  return PERCENT.format(share);
 }
 
 export function counted(value: number, one: string, many = `${one}s`): string {

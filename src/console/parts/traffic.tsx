@@ -2,11 +2,11 @@ import type { ReactNode } from 'react';
 import type { CallSeries, CallStats } from '../../client/observations.ts';
 import { Chart } from './chart.tsx';
 import { Figure } from './layout.tsx';
-import { count, duration, rough } from './quantities.ts';
+import { count, duration, percent, rough } from './quantities.ts';
 import type { Column } from './table.tsx';
 
 export function TrafficFigures({ recent }: { recent: CallStats | undefined }): ReactNode {
-  const share = recent?.calls ? `${rough((recent.errors / recent.calls) * 100)}% of calls` : 'in 15 minutes';
+  const share = recent?.calls ? `${percent(recent.errors / recent.calls)} of calls` : 'in 15 minutes';
   return (
     <>
       <Figure name="Calls" value={count(recent?.calls)} note="in 15 minutes" />

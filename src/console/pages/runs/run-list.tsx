@@ -21,9 +21,7 @@ const COLUMNS: Column<RunListing>[] = [
 
 export function RunList({ filter }: { filter: Record<string, string | undefined> }): ReactNode {
   const { page } = useParameters();
-  const empty = (
-    <Empty title="No runs to show">Runs of workflows, flows and schedules are listed a moment after they start.</Empty>
-  );
+  const empty = <Empty title="No runs to show">A run is listed a moment after it starts.</Empty>;
   return (
     <Loaded live={useLive<RunPage>(withQuery('/v1/runs', { ...filter, page }))}>
       {({ runs, next }) => (
