@@ -52,6 +52,7 @@ test.each([
     const output = await run(dir, riser, 'call', 'Hello', '{"name":"world"}', '--url', dev.url);
     expect(JSON.parse(output)).toEqual({ message: 'Hello, world!' });
     await dev.expectRanThroughTemporal('Hello');
+    expect(await (await fetch(dev.url)).text()).toMatch(/<script type="module" src="\/assets\/main-/);
     await dev.expectCtrlCToEndEverything();
   },
   INSTALL_LIMIT_MS,
