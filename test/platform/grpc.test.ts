@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { connect } from 'node:http2';
 import { status } from '@grpc/grpc-js';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { plugin, Project, project } from '../support/project.ts';
@@ -87,6 +89,26 @@ describe.concurrent('the direct runtime', () => {
       const { error } = await client.ask('/backplane.v1.ActivityService/Run', Buffer.from(bytes), options).ended;
       expect(error?.code).toBe(status.INVALID_ARGUMENT);
     }
+  });
+
+  test('refuses an oversized call for good, and an unknown method, and goes on serving', async () => {
+    const oversized = await run('Echo', Buffer.alloc(17 * 2 ** 20));
+    expect(oversized).toMatchObject({ code: status.FAILED_PRECONDITION, message: expect.stringContaining('limit') });
+    expect((await client.ask('/other.Service/Run', Buffer.alloc(0)).ended).error?.code).toBe(status.UNIMPLEMENTED);
+    expect((await run('Echo')).code).toBe(status.OK);
+  });
+
+  test.each([
+    ['nothing', [], '3'],
+    ['half a message', [0, 0, 0, 0, 9, 1], '3'],
+    ['two messages', [0, 0, 0, 0, 0, 0, 0, 0, 0, 0], '3'],
+    ['a compressed message', [1, 0, 0, 0, 0], '12'],
+  ])('refuses a body of %s', async (_, bytes, code) => {
+    const session = connect(`http://127.0.0.1:${(await host.logged('gRPC port open')).port}`);
+    const stream = session.request({ ':method': 'POST', ':path': '/grpc.health.v1.Health/Check' });
+    const [headers] = await once(stream.end(Buffer.from(bytes)), 'response');
+    session.destroy();
+    expect(headers['grpc-status']).toBe(code);
   });
 
   test('takes the secret or the one before it, exactly once', async () => {

@@ -1,35 +1,35 @@
-import { type handleServerStreamingCall, type handleUnaryCall, status } from '@grpc/grpc-js';
 import type { Core } from '../../host/core.ts';
 import { encode, messageType } from '../../host/platform/wire.ts';
+import type { Exchange } from './exchange.ts';
+import { CODES } from './statuses.ts';
 
 const WATCH_EVERY_MS = 250;
 const KNOWN_SERVICES = ['', 'backplane.v1.ActivityService'];
 
 /** `grpc.health.v1.Health/Check`, which reports the host's readiness. */
-export function checkHandler(core: Core): handleUnaryCall<Buffer, Uint8Array> {
-  return ({ request }, respond) => {
+export function checkHealth(core: Core, exchange: Exchange): void {
+  exchange.read((request) => {
     const health = healthOf(core, request);
-    if (health === 'SERVICE_UNKNOWN') respond({ code: status.NOT_FOUND, details: 'this host has no such service' });
-    else respond(null, responseOf(health));
-  };
+    if (health === 'SERVICE_UNKNOWN') exchange.fail({ code: CODES.notFound, message: 'this host has no such service' });
+    else exchange.send(responseOf(health));
+  });
 }
 
-/** A watch ends once it has told of a stop, so that it does not hold the port open. */
-export function watchHandler(core: Core): handleServerStreamingCall<Buffer, Uint8Array> {
-  return (watch) => {
+/** A watch ends when it tells of a stop, so that it does not hold the port open. */
+export function watchHealth(core: Core, exchange: Exchange): void {
+  exchange.read((request) => {
     let told: string | undefined;
     const tell = (): void => {
-      const health = healthOf(core, watch.request);
-      if (health !== told) watch.write(responseOf(health));
+      const { isStopping } = core.dispatcher;
+      const health = healthOf(core, request);
+      if (health !== told || isStopping) exchange.send(responseOf(health), isStopping);
+      if (isStopping) clearInterval(timer);
       told = health;
-      if (!core.dispatcher.isStopping) return;
-      clearInterval(timer);
-      watch.end();
     };
     const timer = setInterval(tell, WATCH_EVERY_MS);
-    watch.on('cancelled', () => clearInterval(timer));
+    exchange.onLeft(() => clearInterval(timer));
     tell();
-  };
+  });
 }
 
 function healthOf(core: Core, request: Buffer): string {

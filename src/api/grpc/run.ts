@@ -1,5 +1,4 @@
 import { hash, timingSafeEqual } from 'node:crypto';
-import type { handleUnaryCall, Metadata } from '@grpc/grpc-js';
 import { type Failure, isFailure } from '../../envelope/failure.ts';
 import type { ActivityCall } from '../../envelope/messages.ts';
 import { traceOf } from '../../envelope/trace.ts';
@@ -7,6 +6,7 @@ import type { Core } from '../../host/core.ts';
 import { messageType } from '../../host/platform/wire.ts';
 import type { Served } from '../../host/registry.ts';
 import type { Origin } from '../../plugins/runtime/protocol.ts';
+import type { Exchange } from './exchange.ts';
 import { statusOf } from './statuses.ts';
 
 interface DirectCall extends Omit<ActivityCall, 'trace'> {
@@ -26,7 +26,7 @@ const UNREADABLE: Failure = { code: 'bad-request', message: 'the request is not 
 const CALLER_LEFT: Failure = { code: 'cancelled', message: 'the caller cancelled the call' };
 
 /** `backplane.v1.ActivityService/Run`: one attempt in this host. */
-export function runHandler(core: Core, secrets: readonly string[]): handleUnaryCall<Buffer, Uint8Array> {
+export function runHandler(core: Core, secrets: readonly string[]): (exchange: Exchange) => void {
   const { dispatcher } = core;
   const prefix = `${core.context.settings.service}.`;
   const digests = secrets.map(digestOf);
@@ -35,27 +35,25 @@ export function runHandler(core: Core, secrets: readonly string[]): handleUnaryC
       ? dispatcher.resolve(activity.slice(prefix.length))
       : { code: 'unknown-activity', message: `the names of this host's activities start with "${prefix}"` };
 
-  return (exchange, respond) => {
-    if (digests.length > 0 && !hasSecret(exchange.metadata, digests)) return respond(statusOf(WRONG_SECRET, ''));
-    const call = callIn(exchange.request);
-    if (!call) return respond(statusOf(UNREADABLE, ''));
+  const run = (exchange: Exchange, call: DirectCall): void => {
     const served = resolve(call.activity);
-    if ('code' in served) return respond(statusOf(served, call.activity));
-
-    const timeLeft = Number(exchange.getDeadline()) - Date.now();
-    const request = {
-      input: call.payload.length > 0 ? call.payload : Buffer.alloc(0),
-      timeoutMs: timeLeft === Infinity ? undefined : Math.max(timeLeft, 1),
-      origin: originOf(call),
-    };
-    let isAnswered = false;
+    if ('code' in served) return exchange.fail(statusOf(served, call.activity));
+    // A payload that is absent is read as an empty list.
+    const input = call.payload.length > 0 ? call.payload : Buffer.alloc(0);
+    const request = { input, timeoutMs: exchange.timeoutMs, origin: originOf(call) };
     const ticket = dispatcher.dispatch(served, request, (outcome) => {
-      isAnswered = true;
-      if (isFailure(outcome)) respond(statusOf(outcome, call.activity));
-      else respond(null, RunResponse.encode({ result: { payload: outcome } }).finish());
+      if (isFailure(outcome)) exchange.fail(statusOf(outcome, call.activity));
+      else exchange.send(RunResponse.encode({ result: { payload: outcome } }).finish());
     });
-    exchange.on('cancelled', () => {
-      if (!isAnswered) ticket.cancel(CALLER_LEFT);
+    exchange.onLeft(() => ticket.cancel(CALLER_LEFT));
+  };
+
+  return (exchange) => {
+    if (digests.length > 0 && !hasSecret(exchange, digests)) return exchange.fail(statusOf(WRONG_SECRET, ''));
+    exchange.read((request) => {
+      const call = callIn(request);
+      if (call) run(exchange, call);
+      else exchange.fail(statusOf(UNREADABLE, ''));
     });
   };
 }
@@ -72,13 +70,14 @@ function originOf({ attempt, key, binding, step, metadata, trace }: DirectCall):
   return { attempt: Math.max(attempt, 1), key: key || undefined, binding, step, metadata, trace: traceOf(trace) };
 }
 
-function hasSecret(metadata: Metadata, digests: readonly Buffer[]): boolean {
-  const [given, repeated] = metadata.get('bp-internal-secret');
-  if (given === undefined || repeated !== undefined) return false;
+/** Node joins the values of a repeated header, and so they match no secret. */
+function hasSecret({ headers }: Exchange, digests: readonly Buffer[]): boolean {
+  const given = headers['bp-internal-secret'];
+  if (typeof given !== 'string') return false;
   const digest = digestOf(given);
   return digests.some((each) => timingSafeEqual(each, digest));
 }
 
-function digestOf(secret: string | Buffer): Buffer {
+function digestOf(secret: string): Buffer {
   return hash('sha256', secret, 'buffer');
 }

@@ -1,14 +1,16 @@
-import { isIPv6 } from 'node:net';
-import { promisify } from 'node:util';
-import { Server, ServerCredentials } from '@grpc/grpc-js';
+import { once } from 'node:events';
+import { createServer, type Http2Session } from 'node:http2';
+import type { AddressInfo } from 'node:net';
 import { type Core, within } from '../../host/core.ts';
 import type { GrpcSettings } from '../../host/platform/settings.ts';
-import { MAX_PAYLOAD_BYTES } from '../../plugins/limits.ts';
-import { checkHandler, watchHandler } from './health.ts';
+import { Exchange } from './exchange.ts';
+import { checkHealth, watchHealth } from './health.ts';
 import { runHandler } from './run.ts';
+import { CODES } from './statuses.ts';
 
-/** Room for the rest of a call beside its payload. */
-const ENVELOPE_BYTES = 64 * 1024;
+/** Node's own limits suit web pages, and would stall or refuse a few large calls on one connection. */
+const WINDOW_BYTES = 4 * 2 ** 20;
+const SESSION_MEGABYTES = 1024;
 
 /** How long the last answers may take to reach their callers when the port closes. */
 const LINGER_MS = 2000;
@@ -18,29 +20,36 @@ export interface GrpcServer {
   close(): Promise<void>;
 }
 
-/** Opens the port of the platform's direct runtime. The handlers read and write their own messages. */
+/** Opens the port of the platform's direct runtime. */
 export async function listenGrpc(core: Core, { host, port, secrets }: GrpcSettings): Promise<GrpcServer> {
-  const server = new Server({
-    'grpc.max_receive_message_length': MAX_PAYLOAD_BYTES + ENVELOPE_BYTES,
-    'grpc.enable_channelz': 0,
+  const methods = new Map<string | undefined, (exchange: Exchange) => void>([
+    ['/backplane.v1.ActivityService/Run', runHandler(core, secrets)],
+    ['/grpc.health.v1.Health/Check', (exchange) => checkHealth(core, exchange)],
+    ['/grpc.health.v1.Health/Watch', (exchange) => watchHealth(core, exchange)],
+  ]);
+  const sessions = new Set<Http2Session>();
+  const server = createServer({ maxSessionMemory: SESSION_MEGABYTES, settings: { initialWindowSize: WINDOW_BYTES } });
+  server.on('session', (session) => {
+    sessions.add(session.on('close', () => sessions.delete(session)));
+    session.setLocalWindowSize(WINDOW_BYTES);
   });
-  server.register('/backplane.v1.ActivityService/Run', runHandler(core, secrets), asItIs, asItIs, 'unary');
-  server.register('/grpc.health.v1.Health/Check', checkHandler(core), asItIs, asItIs, 'unary');
-  server.register('/grpc.health.v1.Health/Watch', watchHandler(core), asItIs, asItIs, 'serverStream');
+  server.on('stream', (stream, headers) => {
+    const exchange = new Exchange(stream, headers);
+    const method = headers[':method'] === 'POST' ? methods.get(headers[':path']) : undefined;
+    if (method) method(exchange);
+    else exchange.fail({ code: CODES.unimplemented, message: 'this port has no such method' });
+  });
 
-  const address = `${isIPv6(host) ? `[${host}]` : host}:${port}`;
-  const bind = promisify(server.bindAsync.bind(server));
+  await once(server.listen({ host, port }), 'listening').catch((error: Error) => {
+    throw new Error(`The gRPC port cannot be opened (${error.message}). Choose another with --grpc-port.`);
+  });
   return {
-    port: await bind(address, ServerCredentials.createInsecure()).catch((error: Error) => {
-      throw new Error(`The gRPC port ${address} cannot be opened. Choose another with --grpc-port. ${error.message}`);
-    }),
+    port: (server.address() as AddressInfo).port,
     async close() {
-      await within(LINGER_MS, new Promise((resolve) => server.tryShutdown(resolve)));
-      server.forceShutdown();
+      const closed = once(server.close(), 'close');
+      for (const session of sessions) session.close();
+      await within(LINGER_MS, closed);
+      for (const session of sessions) session.destroy();
     },
   };
-}
-
-function asItIs(bytes: Uint8Array): Buffer {
-  return bytes as Buffer;
 }
