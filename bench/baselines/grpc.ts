@@ -5,11 +5,12 @@ import * as handlers from '../workloads/handlers.ts';
 
 type Handler = (input: unknown) => unknown;
 
+const byName = new Map(Object.entries(handlers).map(([name, handler]) => [`riser.${name}`, handler]));
 const definitions = loadSync(process.argv[2] ?? '');
 
 const run: handleUnaryCall<{ call: { activity: string; payload: Buffer } }, object> = ({ request }, respond) => {
   const { activity, payload } = request.call;
-  const handler = handlers[activity.slice(activity.indexOf('.') + 1) as keyof typeof handlers] as Handler;
+  const handler = byName.get(activity) as Handler;
   void Promise.resolve(handler(JSON.parse(payload.toString()))).then((output) =>
     respond(null, { result: { payload: Buffer.from(JSON.stringify(output)) } }),
   );

@@ -179,7 +179,9 @@ describe('a rolling upgrade under load', () => {
       await Promise.all([watching, ...callers]);
       return load.failures;
     };
-    onTestFinished(async () => void (await stop()));
+    onTestFinished(async () => {
+      await stop();
+    });
     const goesOn = async () => {
       const { direct, durable } = load;
       await expect.poll(() => load.direct > direct + 4 && load.durable > durable + 2).toBe(true);

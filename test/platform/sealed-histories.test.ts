@@ -116,7 +116,7 @@ async function allThatTemporalHolds() {
   const { executions } = await server.listWorkflowExecutions({ namespace, query: `TaskQueue IN (${queues.join()})` });
   const parts = { includeInput: true, includeOutcome: true, includeHeartbeatDetails: true, includeLastFailure: true };
   return Promise.all([
-    executions,
+    Promise.resolve(executions),
     ...executions.map(({ execution }) => server.getWorkflowExecutionHistory({ namespace, execution })),
     ...['Echo', 'Fail'].map((name) =>
       server.describeActivityExecution({ namespace, activityId: `${service}/${name}/key`, ...parts }),
