@@ -12,6 +12,7 @@ export interface Caller {
 export interface StartOptions {
   /** Ends the run's id. A recorded run with a key that was used before is not started again. */
   readonly key?: string;
+  /** It may be given a reply before `start` returns. */
   readonly caller?: Caller;
   /** Passed on to every step. */
   readonly metadata?: Metadata;

@@ -4,6 +4,8 @@
  *
  * A failure never travels as an exception past its step: it stops the step's domain, in which nothing new starts.
  * Calls in flight finish, so that each either took no effect or can be undone. Then the undos run, newest first.
+ *
+ * Only what really waits makes a promise: on Node 20, Temporal's client turns on hooks that make each one costly.
  */
 import { evaluate } from '../cel/evaluate.ts';
 import {
@@ -58,7 +60,8 @@ export class Run {
   /** Never rejects. `variables` holds the trigger and what is frozen, and gains each step's value. */
   async execute(block: Block, variables: Map<string, unknown>): Promise<Ending> {
     const scope: Scope = { variables, prefix: '', domain: this.#domain, undos: [] };
-    const result = await this.#block(block, scope);
+    await this.#steps(block, scope);
+    const result = block.result ? await this.#result(block, scope) : NOTHING;
     const stop = this.#domain.failure;
     if (!stop) return { result };
     await this.#undo(scope.undos);
@@ -71,8 +74,11 @@ export class Run {
     this.#domain.fail({ kind: 'cancelled', message: 'the run was cancelled' });
   }
 
-  async #block({ steps, result }: Block, scope: Scope): Promise<unknown> {
-    await runInOrder(steps, scope.domain, (step) => this.#step(step, scope));
+  #steps({ steps }: Block, scope: Scope): Promise<void> {
+    return runInOrder(steps, scope.domain, (step, onEnd) => this.#step(step, scope, onEnd));
+  }
+
+  async #result({ result }: Block, scope: Scope): Promise<unknown> {
     if (!result || scope.domain.isStopped) return NOTHING;
     try {
       return await this.#known(result, scope);
@@ -81,47 +87,67 @@ export class Run {
     }
   }
 
-  async #step(step: Step, scope: Scope): Promise<void> {
+  #step(step: Step, scope: Scope, onEnd: () => void): void {
     const mark = this.#mark(scope.prefix + step.name);
-    if (step.loop) return this.#loop(step, step.loop, mark, scope);
-    scope.variables.set(step.name, await this.#once(step, mark, scope));
-    scope.variables.set(statusVariable(step.name), mark.status === 'skipped' ? SKIPPED : RAN);
+    if (step.loop) return void this.#loop(step, step.loop, mark, scope).then(onEnd);
+    this.#once(step, mark, scope, (value) => {
+      scope.variables.set(step.name, value);
+      scope.variables.set(statusVariable(step.name), mark.status === 'skipped' ? SKIPPED : RAN);
+      onEnd();
+    });
   }
 
   /** A step that has no loop, or one item of one that has. */
-  async #once({ name, when, action }: Step, mark: Mark, scope: Scope): Promise<unknown> {
-    try {
-      if (when && !asCondition(await this.#known(when, scope))) {
-        endMark(mark, 'skipped');
-        return NOTHING;
-      }
-      let value: unknown = NOTHING;
-      if (action.kind === 'activity') value = await this.#call(name, action, mark, scope);
-      else if (action.kind === 'firstOf') value = this.#value(action.candidates[0]!, scope);
-      else if (action.kind === 'steps') value = await this.#body(action.block, mark, scope);
-      else if (action.kind === 'sleep') await this.#sleep(action.input, scope);
-      else await this.#reply(action, scope);
+  #once(step: Step, mark: Mark, scope: Scope, onEnd: (value: unknown) => void): void {
+    const { when, action } = step;
+    const fail = (error: unknown): void => onEnd(this.#fail(mark, scope, error));
+    const finish = (value: unknown): void => {
       const wasCutShort = scope.domain.isStopped && (action.kind === 'steps' || action.kind === 'sleep');
-      endMark(mark, wasCutShort ? 'stopped' : 'done');
-      return value;
+      endMark(mark, value === SKIPPED ? 'skipped' : wasCutShort ? 'stopped' : 'done');
+      onEnd(value === SKIPPED || value === undefined ? NOTHING : value);
+    };
+    let outcome: unknown;
+    try {
+      const condition = when ? this.#known(when, scope) : true;
+      outcome = then(condition, (met) => (asCondition(met) ? this.#act(step, mark, scope) : SKIPPED));
     } catch (error) {
-      return this.#fail(mark, scope, error);
+      return fail(error);
+    }
+    if (outcome instanceof Promise) outcome.then(finish, fail);
+    else finish(outcome);
+  }
+
+  /** Gives the step's value, if it has one, or a promise of that. */
+  #act({ name, action }: Step, mark: Mark, scope: Scope): unknown {
+    switch (action.kind) {
+      case 'activity':
+        return this.#call(name, action, mark, scope);
+      case 'firstOf':
+        return this.#value(action.candidates[0]!, scope);
+      case 'steps':
+        return this.#body(action.block, mark, scope);
+      case 'sleep':
+        return this.#sleep(action.input, scope);
+      case 'reply':
+        return this.#reply(action, scope);
     }
   }
 
-  async #call(name: string, action: ActivityAction, mark: Mark, scope: Scope): Promise<unknown> {
+  #call(name: string, action: ActivityAction, mark: Mark, scope: Scope): Promise<unknown> {
     const { target, attempts, undo } = action;
     const { label } = mark;
     const input = (mark.input = this.#value(action.input, scope));
-    const output = (mark.output = await this.#world.call({ target, attempts, input, label, isUndo: false }));
-    if (!undo) return output;
-    const perform = (): Promise<unknown> => {
-      const variables = new Map(scope.variables).set(name, output).set(statusVariable(name), RAN);
-      const undoInput = this.#value(undo.input, { ...scope, variables });
-      return this.#world.call({ target: undo.target, attempts, input: undoInput, label, isUndo: true });
-    };
-    scope.undos.push({ order: (this.#finishedCalls += 1), mark, perform });
-    return output;
+    return this.#world.call({ target, attempts, input, label, isUndo: false }).then((output) => {
+      mark.output = output;
+      if (!undo) return output;
+      const perform = (): Promise<unknown> => {
+        const variables = new Map(scope.variables).set(name, output).set(statusVariable(name), RAN);
+        const undoInput = this.#value(undo.input, { ...scope, variables });
+        return this.#world.call({ target: undo.target, attempts, input: undoInput, label, isUndo: true });
+      };
+      scope.undos.push({ order: (this.#finishedCalls += 1), mark, perform });
+      return output;
+    });
   }
 
   async #sleep(input: Value, scope: Scope): Promise<void> {
@@ -129,16 +155,19 @@ export class Run {
     await Promise.race([this.#world.sleep(ms), scope.domain.stopped]);
   }
 
-  async #reply(action: ReplyAction, scope: Scope): Promise<void> {
-    const head = asReplyHead(await this.#known(action.head, scope));
-    const body = action.body && (await this.#known(action.body, scope));
-    await this.#world.reply({ head, body, stream: action.stream });
+  #reply({ head, body, stream }: ReplyAction, scope: Scope): unknown {
+    return then(this.#known(head, scope), (knownHead) =>
+      then(body && this.#known(body, scope), (knownBody) =>
+        this.#world.reply({ head: asReplyHead(knownHead), body: knownBody, stream }),
+      ),
+    );
   }
 
   /** A body that fails undoes its own work at once. Any other hands its undos to the scope around it. */
   async #body(block: Block, { label }: Mark, scope: Scope): Promise<unknown> {
     const inner: Scope = { ...scope, prefix: `${label}.`, undos: [] };
-    const result = await this.#block(block, inner);
+    await this.#steps(block, inner);
+    const result = await this.#result(block, inner);
     if (scope.domain.failure?.step?.startsWith(inner.prefix)) await this.#undo(inner.undos);
     else scope.undos.push(...inner.undos);
     return result;
@@ -157,7 +186,7 @@ export class Run {
       const variables = new Map(scope.variables).set(loop.as, items[index]).set(`${loop.as}Index`, index);
       const domain = loop.tolerant ? new Domain(scope.domain) : scope.domain;
       const itemMark = this.#mark(`${mark.label}[${index}]`);
-      const value = await this.#once(step, itemMark, { ...scope, variables, domain });
+      const value = await new Promise((onEnd) => this.#once(step, itemMark, { ...scope, variables, domain }, onEnd));
       if (loop.tolerant && domain.failure) errors.push({ index, message: domain.failure.message });
       else if (itemMark.status !== 'skipped') values[index] = value;
     });
@@ -213,4 +242,9 @@ export class Run {
     domain.fail({ kind, step: mark.label, message: `step ${mark.label}: ${mark.error ?? 'cancelled'}` });
     return NOTHING;
   }
+}
+
+/** Goes on at once with a value, and later with a promise of one. */
+function then(value: unknown, next: (value: unknown) => unknown): unknown {
+  return value instanceof Promise ? value.then(next) : next(value);
 }

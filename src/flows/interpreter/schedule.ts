@@ -2,8 +2,9 @@ import { needsOf } from '../needs.ts';
 import type { Step } from '../plan.ts';
 import type { Domain } from './domain.ts';
 
-/** For each step, by position: how many siblings it waits for, and which wait for it. */
+/** Steps by their positions: those that wait for no sibling, how many each waits for, and which wait for it. */
 interface Graph {
+  readonly first: readonly number[];
   readonly waits: readonly number[];
   readonly dependents: readonly (readonly number[])[];
 }
@@ -12,30 +13,34 @@ const graphs = new WeakMap<readonly Step[], Graph>();
 
 /**
  * Starts each step as soon as the siblings that it needs have ended, and none once the domain has stopped. Resolves
- * when none is running. `start` never rejects.
+ * when none is running. `start` calls `onEnd` once, perhaps before it returns.
  */
 export function runInOrder(
   steps: readonly Step[],
   domain: Domain,
-  start: (step: Step) => Promise<void>,
+  start: (step: Step, onEnd: () => void) => void,
 ): Promise<void> {
-  const { waits, dependents } = graphOf(steps);
+  const { first, waits, dependents } = graphOf(steps);
   const waiting = waits.slice();
+  const ready = first.slice();
+  let [started, ended, isStarting] = [0, 0, false];
   return new Promise((resolve) => {
-    let running = 1;
-    const release = (): void => {
-      if (--running === 0) resolve();
+    // A step that ends at once only adds to `ready`, so a long chain of them takes no deep recursion.
+    const startReady = (): void => {
+      isStarting = true;
+      while (started < ready.length && !domain.isStopped) {
+        const index = ready[started++]!;
+        start(steps[index]!, () => onEnd(index));
+      }
+      isStarting = false;
+      if (ended === started) resolve();
     };
-    const launch = (index: number): void => {
-      if (domain.isStopped) return;
-      running += 1;
-      void start(steps[index]!).then(() => {
-        for (const next of dependents[index]!) if (--waiting[next]! === 0) launch(next);
-        release();
-      });
+    const onEnd = (index: number): void => {
+      ended += 1;
+      for (const next of dependents[index]!) if (--waiting[next]! === 0) ready.push(next);
+      if (!isStarting) startReady();
     };
-    for (let index = 0; index < steps.length; index++) if (waits[index] === 0) launch(index);
-    release();
+    startReady();
   });
 }
 
@@ -63,6 +68,7 @@ function graphOf(steps: readonly Step[]): Graph {
     for (const position of needed) dependents[position]!.push(index);
     return needed.length;
   });
-  graphs.set(steps, { waits, dependents });
-  return { waits, dependents };
+  const graph = { first: waits.flatMap((count, index) => (count === 0 ? index : [])), waits, dependents };
+  graphs.set(steps, graph);
+  return graph;
 }

@@ -37,8 +37,7 @@ export class UnrecordedRun implements RunHandle, World, Maker {
     this.provenance = provenance;
     this.#caller = caller;
     this.#isBake = plan.trigger === undefined;
-    // The steps start once the constructor's caller has the handle, which a reply may need.
-    this.#ending = STARTED.then(() => this.run.execute(plan, variables));
+    this.#ending = this.run.execute(plan, variables);
   }
 
   ended(): Promise<Ending> {

@@ -23,7 +23,7 @@ const STOPPED: Failure = { code: 'stopping', message: 'the host stopped before t
 export class Exchange implements Caller {
   readonly #response: ServerResponse;
   readonly #settings: RouteSettings;
-  #run!: RunHandle;
+  #run: RunHandle | undefined;
   #timer: NodeJS.Timeout | undefined;
   #stream: StreamKind | undefined;
   #drained: Promise<void> | undefined;
@@ -35,8 +35,9 @@ export class Exchange implements Caller {
   }
 
   hold(run: RunHandle): void {
+    if (this.#isOver) return;
     this.#run = run;
-    this.#timer = setTimeout(() => this.#giveUp(TIMED_OUT), this.#settings.timeout);
+    if (!this.#stream) this.#timer = setTimeout(() => this.#giveUp(TIMED_OUT), this.#settings.timeout);
     this.#response.on('close', () => this.#giveUp());
     run.ended().then(
       ({ stop }) => this.#end(stop ? FAILED : this.#stream ? undefined : UNANSWERED),
@@ -63,7 +64,7 @@ export class Exchange implements Caller {
     if (status !== 204 && status !== 304) all['content-length'] = Buffer.byteLength(content);
     this.#response.writeHead(status, all).end(content);
     this.#isOver = true;
-    this.#run.leave(false);
+    this.#run?.leave(false);
   }
 
   #open(stream: StreamKind, { status = 200, headers }: ReplyHead): void {
@@ -86,7 +87,7 @@ export class Exchange implements Caller {
   #giveUp(failure?: Failure): void {
     if (this.#isOver) return;
     this.#end(failure);
-    this.#run.leave(!this.#settings.outlivesCaller);
+    this.#run?.leave(!this.#settings.outlivesCaller);
   }
 
   /** A stream has sent its status, so its failure is its last item. */
@@ -94,7 +95,7 @@ export class Exchange implements Caller {
     if (this.#isOver) return;
     this.#isOver = true;
     clearTimeout(this.#timer);
-    const runId = this.#run.id;
+    const runId = this.#run?.id;
     if (!failure) this.#response.end();
     else if (!this.#stream) refuse(this.#response, failure, runId);
     else this.#response.end(itemOf(this.#stream, { event: 'error' }, { error: { code: failure.code, runId } }));
