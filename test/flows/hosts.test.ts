@@ -1,9 +1,12 @@
 import { hash, randomBytes } from 'node:crypto';
 import { cpSync, readdirSync } from 'node:fs';
-import { describe, onTestFinished, test } from 'vitest';
+import { onTestFinished, test, vi } from 'vitest';
 import { type Files, plugin, project } from '../support/project.ts';
 import { riser, serve } from '../support/riser.ts';
 import { runOf, Site } from './support/site.ts';
+
+// Several hosts start in each test, and one waits out the time-outs of a dead host's tasks.
+vi.setConfig({ testTimeout: 300_000 });
 
 function siteOf(flows: Record<string, object>, files?: Files, kit?: string) {
   const site = new Site(flows, files, kit);
@@ -25,38 +28,36 @@ const waiting = (word: string) => ({
   },
 });
 
-describe('a host that ends', () => {
-  test('by kill -9 loses its unrecorded runs, and a recorded one survives that and an edit', async ({ expect }) => {
-    const site = siteOf({ main: waiting('before') });
-    const first = await site.start();
-    await site.order('activate');
-    const callers = ['kept', 'lost'].map((tag) => site.post(tag, { tag }).catch(() => 'cut off'));
-    const [note] = await Promise.all([site.noted('kept', 'waiting'), site.noted('lost', 'waiting')]);
-    first.child.kill('SIGKILL');
-    expect(await Promise.all(callers)).toEqual(['cut off', 'cut off']);
+test('kill -9 loses an unrecorded run, and a recorded one survives that and an edit', async ({ expect }) => {
+  const site = siteOf({ main: waiting('before') });
+  const first = await site.start();
+  await site.order('activate');
+  const callers = ['kept', 'lost'].map((tag) => site.post(tag, { tag }).catch(() => 'cut off'));
+  const [note] = await Promise.all([site.noted('kept', 'waiting'), site.noted('lost', 'waiting')]);
+  first.child.kill('SIGKILL');
+  expect(await Promise.all(callers)).toEqual(['cut off', 'cut off']);
 
-    site.write({ main: waiting('after') });
-    await site.start();
-    site.open('again');
-    expect((await site.post('lost', { tag: 'again' })).body).toBe('before');
-    await site.order('resync');
-    expect((await site.post('lost', { tag: 'again' })).body).toBe('after');
+  site.write({ main: waiting('after') });
+  await site.start();
+  site.open('again');
+  expect((await site.post('lost', { tag: 'again' })).body).toBe('before');
+  await site.order('resync');
+  expect((await site.post('lost', { tag: 'again' })).body).toBe('after');
 
-    for (const tag of ['kept', 'lost']) site.open(tag);
-    await site.temporal.workflow.getHandle(runOf(note)).result();
-    const done = (tag: string) => site.notes(tag).filter(({ is }) => is !== 'waiting' && is !== 'aborted');
-    expect(done('kept')).toMatchObject([{ is: 'first' }, { is: 'last', word: 'before' }]);
-    expect(done('lost')).toMatchObject([{ is: 'first' }]);
+  for (const tag of ['kept', 'lost']) site.open(tag);
+  await site.temporal.workflow.getHandle(runOf(note)).result();
+  const done = (tag: string) => site.notes(tag).filter(({ is }) => is !== 'waiting' && is !== 'aborted');
+  expect(done('kept')).toMatchObject([{ is: 'first' }, { is: 'last', word: 'before' }]);
+  expect(done('lost')).toMatchObject([{ is: 'first' }]);
 
-    // A stop, unlike a kill, lets the runs in memory finish.
-    const answer = site.post('lost', { tag: 'drained' });
-    await site.noted('drained', 'waiting');
-    const stopped = site.host.stop();
-    await site.host.logged('stopping');
-    expect((await site.post('lost')).status).toBe(503);
-    site.open('drained');
-    expect([(await answer).body, await stopped]).toEqual(['after', 0]);
-  });
+  // A stop, unlike a kill, lets the runs in memory finish.
+  const answer = site.post('lost', { tag: 'drained' });
+  await site.noted('drained', 'waiting');
+  const stopped = site.host.stop();
+  await site.host.logged('stopping');
+  expect((await site.post('lost')).status).toBe(503);
+  site.open('drained');
+  expect([(await answer).body, await stopped]).toEqual(['after', 0]);
 });
 
 test('hosts on one queue follow each other, and share uploads until they expire', async ({ expect }) => {

@@ -18,6 +18,11 @@ describe('steps', () => {
     expect((await interpret(routed(steps), {}, slow('a'))).calls).toEqual(['a', 'z', 'fromZ', 'afterA', 'both']);
   });
 
+  test('a chain of as many as a flow may have runs', async () => {
+    const chain = Array.from({ length: 1000 }, (_, n) => [`s${999 - n}`, echo(n === 0 ? 't' : `s${1000 - n}`)]);
+    expect((await interpret(routed(Object.fromEntries(chain)))).calls).toHaveLength(1000);
+  });
+
   test('a skipped one is {}, and those that need it run', async () => {
     const steps = { a: echo('t', { when: false }), b: { reply: { body: ['a', 'steps.a.skipped'] } } };
     expect(await interpret(routed(steps))).toMatchObject({ calls: [], replies: [[{}, true]] });

@@ -11,7 +11,7 @@ const env = { KEY: 'key-one', OLD_KEY: 'key-two', JWT_SECRET: 's'.repeat(32) };
 const ROUTES = {
   any: { path: 'any/{first}/x/{second}' },
   count: { path: 'cards/count', method: 'GET' },
-  card: { path: 'cards/{id}', method: ['GET', 'DELETE'] },
+  card: { path: 'cards/{id}', method: ['GET', 'delete'] },
   typed: {
     path: 'typed',
     method: 'POST',
@@ -246,9 +246,9 @@ describe('callers', () => {
       site.call('keyed', { headers: { 'x-token': 'key' } }),
       site.post('signed', '{"a":2}', signed('{"a":1}')),
       site.post('signed', '{}', signed('{}', 1_000_000)),
-      site.call('token', await bearer(jwt('HS256', 'other').sign(secret))),
-      site.call('token', await bearer(jwt('HS256').setExpirationTime(1).sign(secret))),
-      site.call('pem', await bearer(jwt('HS256').sign(secret))),
+      bearer(jwt('HS256', 'other').sign(secret)).then((init) => site.call('token', init)),
+      bearer(jwt('HS256').setExpirationTime(1).sign(secret)).then((init) => site.call('token', init)),
+      bearer(jwt('HS256').sign(secret)).then((init) => site.call('pem', init)),
     ]);
     const shown = answers.map(({ status, text, headers }) => [status, text, [...headers.keys()].join()]);
     expect(new Set(shown.map(String))).toEqual(new Set(['401,,connection,content-length,date,keep-alive']));

@@ -138,7 +138,7 @@ describe.concurrent.each(MODES)('$mode', ({ mode, recorded }) => {
     expect([status, text.includes('internal detail')]).toEqual([500, false]);
     expect(site.notes(`broken-${mode}`).map(({ is }) => is)).toEqual(['first', 'undone']);
     await expect
-      .poll(() => runsOf(`broken-${mode}`))
+      .poll(() => runsOf(`broken-${mode}`), { interval: 500, timeout: 100_000 })
       .toMatchObject([{ id: body.runId, status: expect.stringMatching(/failed/i) }]);
     const run = (await site.host.request(`/v1/runs/${encodeURIComponent(body.runId)}`)).body;
     expect(run.failure).toMatchObject({

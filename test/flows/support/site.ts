@@ -116,10 +116,10 @@ export class Site {
 
   async close() {
     await Promise.all(this.#hosts.map((host) => host.stop()));
-    await this.temporal.workflow
-      .getHandle(`${this.service}/flows`)
-      .terminate()
-      .catch(() => {});
+    const open = new Set([`${this.service}/flows`]);
+    const query = `TaskQueue = '${this.service}.flows' AND ExecutionStatus = 'Running'`;
+    for await (const { workflowId } of this.temporal.workflow.list({ query })) open.add(workflowId);
+    await Promise.allSettled([...open].map((id) => this.temporal.workflow.getHandle(id).terminate()));
     await this.temporal.connection.close();
     this.project.remove();
   }

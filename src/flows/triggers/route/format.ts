@@ -14,13 +14,14 @@ const SIZE_HINT = 'must be a size with its unit, such as 100KB or 20MB';
 /** The longest that a timer of Node's can be set for is a little more. */
 const MAX_TIMEOUT_MS = 24 * 86_400_000;
 
-const method = z.enum(METHODS, METHOD_HINT);
+const method = z.enum([...METHODS, ...METHODS.map((name) => name.toLowerCase())], METHOD_HINT);
 
 export const routeFormat = keyed({
   method: z
     .union([method, z.array(method).min(1)], METHOD_HINT)
     .prefault('ANY')
-    .transform((given) => ([given].flat().includes('ANY') ? undefined : [given].flat())),
+    .transform((given) => [given].flat().map((name) => name.toUpperCase()))
+    .transform((methods) => (methods.includes('ANY') ? undefined : methods)),
   path: text
     .refine(
       isValidPath,

@@ -1,0 +1,60 @@
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { historyToJSON } from '@temporalio/common/proto-utils';
+import { Worker } from '@temporalio/worker';
+import { expect, onTestFinished, test } from 'vitest';
+import { flowBundle } from '../../dist/flows/recorded/bundle.js';
+import { DATA_CONVERTER } from '../../dist/host/temporal/server.js';
+import { Site } from './support/site.ts';
+
+const FOLDER = new URL('./histories/', import.meta.url);
+const echo = (input: unknown, more = {}) => ({ activity: 'Echo', input, ...more });
+
+const steps = {
+  held: echo('t.body.items', { undo: 'Echo' }),
+  told: { reply: { stream: 'ndjson', body: 'held' } },
+  child: { activity: 'Double', input: { n: 'size(held)' } },
+  nap: { sleep: '10ms', after: ['held'] },
+  each: {
+    forEach: 'held',
+    concurrency: 2,
+    onError: 'continue',
+    steps: { a: echo('item', { undo: 'Echo' }), b: { firstOf: ['1 / a'] } },
+    result: 'b',
+  },
+  last: { activity: 'Fail', when: 'has(t.body.fail)', after: ['each', 'nap', 'child'] },
+};
+
+const EVENTS = {
+  completed: { items: [1, 0, 2] },
+  undone: { items: [1], fail: true },
+  stored: { items: [1], padding: 'a'.repeat(300_000) },
+};
+
+/** Runs each case. With RISER_SAVE_HISTORIES=1, a history that is not yet saved is written; a saved one never changes. */
+async function freshHistories() {
+  const site = new Site({ main: { triggers: { t: { route: { path: 'x' } } }, steps } });
+  onTestFinished(() => site.close());
+  await site.start();
+  await site.order('bake');
+  const cases = Object.entries(EVENTS).map(async ([name, body]) => {
+    const { id } = (await site.fire('main', 't', { body })).body;
+    const history = JSON.parse(historyToJSON(await site.temporal.workflow.getHandle(id).fetchHistory()));
+    const file = new URL(`${name}.json`, FOLDER);
+    const withoutStacks = JSON.stringify({ workflowId: id, history }, (key, value) =>
+      key === 'stackTrace' ? undefined : value,
+    );
+    if (process.env.RISER_SAVE_HISTORIES && !existsSync(file)) writeFileSync(file, `${withoutStacks}\n`);
+    return { workflowId: id, history };
+  });
+  return Promise.all(cases);
+}
+
+test('saved and fresh histories replay', async () => {
+  const fresh = await freshHistories();
+  const saved = readdirSync(FOLDER).map((file) => JSON.parse(readFileSync(new URL(file, FOLDER), 'utf8')));
+  expect(saved.length).toBeGreaterThanOrEqual(fresh.length);
+  const options = { workflowBundle: { code: await flowBundle() }, dataConverter: DATA_CONVERTER };
+  const errors = [];
+  for await (const { error } of Worker.runReplayHistories(options, [...saved, ...fresh])) errors.push(error);
+  expect(errors).toEqual([...saved, ...fresh].map(() => undefined));
+});
