@@ -26,6 +26,7 @@ export interface CheckedPlugin {
   readonly activities: readonly Activity[];
   readonly workflows: readonly Activity[];
   readonly hooks: readonly Hook[];
+  readonly triggers: readonly Activity[];
   readonly problems: readonly Problem[];
   readonly notes: readonly string[];
   readonly skipped: readonly Skipped[];
@@ -73,13 +74,14 @@ function checked(
     remedy: 'Run `riser check --write`, and commit contracts/.',
   }));
   const skipped = running?.learned?.skipped ?? [];
-  const { workflows = [], hooks = [] } = running?.descriptor ?? {};
+  const { workflows = [], hooks = [], triggers = [] } = running?.descriptor ?? {};
   return {
     name,
     folder,
     activities: running?.activities ?? [],
     workflows,
     hooks,
+    triggers,
     problems: [...problems, ...pending],
     notes,
     skipped,

@@ -1,7 +1,8 @@
 import type { FlowListing, TriggerListing } from '../client/flows.ts';
 import { heading, indent, paint, plain, problemLines, table } from './output.ts';
 
-const STATE_STYLES = { listening: 'green', off: 'dim', failed: 'red' } as const;
+const STATE_STYLES = { listening: 'green', off: 'dim', failed: 'red', paused: 'yellow', ended: 'dim' } as const;
+const NEXT_TIMES = 3;
 
 /** Every trigger with its state and address, and then what needs an operator. */
 export function flowLines(flows: readonly FlowListing[]): string[] {
@@ -15,11 +16,23 @@ export function flowLines(flows: readonly FlowListing[]): string[] {
     ]),
   );
   const listed = rows.length > 0 ? table([heading('FLOW', 'TRIGGER', 'KIND', 'STATE', 'ADDRESS'), ...rows]) : [];
-  return [...listed, ...flows.flatMap(attentionLines)];
+  return [...listed, ...flows.flatMap(attentionLines), ...addressLines(flows)];
 }
 
-function addressOf({ url, methods, holds = '' }: TriggerListing): string {
-  return url === undefined ? holds : `${methods?.join(',') ?? 'ANY'} ${url}`;
+function addressOf({ url, methods, holds = '', next = [] }: TriggerListing): string {
+  if (url !== undefined) return `${methods?.join(',') ?? 'ANY'} ${url}`;
+  const times = next.slice(0, NEXT_TIMES).map((time) => time.replace(/\.\d+Z$/, 'Z'));
+  return times.length > 0 ? `${holds}, next ${times.join(', ')}` : holds;
+}
+
+function addressLines(flows: readonly FlowListing[]): string[] {
+  const names = flows.flatMap(({ name, triggers }) =>
+    triggers.filter(({ lacksPublicUrl }) => lacksPublicUrl).map((trigger) => `${name}/${trigger.name}`),
+  );
+  if (names.length === 0) return [];
+  const remedy = 'Put a proxy or a tunnel before the public port, and give its address as --public-url.';
+  const lack = `The host has no public address, which is needed by ${plain(names.join(', '))}.`;
+  return ['', `${paint('yellow', '!')} ${lack}`, ...[indent(remedy)].flat()];
 }
 
 function attentionLines(flow: FlowListing): string[] {

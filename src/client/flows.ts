@@ -19,9 +19,13 @@ export interface TriggerListing {
   name: string;
   kind: string;
   description?: string;
-  /** `failed`: it is active, and this host cannot listen, for the reason in `error`. */
-  state: 'listening' | 'off' | 'failed';
+  /** `failed`: it is active and does not work, for the reason in `error`. `paused` and `ended` are said of its schedule. */
+  state: 'listening' | 'off' | 'failed' | 'paused' | 'ended';
   error?: string;
+  /** The next times of a schedule, a timer or a poll, or of a listener's next try. */
+  next?: string[];
+  /** Only strangers call it, and the host has no `--public-url`. */
+  lacksPublicUrl?: boolean;
   recorded: boolean;
   /** Where callers reach it. Unknown before the bake if its input supplies the path. */
   url?: string;
@@ -98,6 +102,8 @@ export interface RunPath {
     endedAt?: number;
     error?: string;
   }[];
+  /** The forms that it is waiting for. */
+  forms: { label: string; url: string }[];
 }
 
 export interface FiredReply {

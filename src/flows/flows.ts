@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import type { FiredRun, FlowCommand } from '../client/flows.ts';
@@ -10,6 +11,7 @@ import { refuse, serverOf } from '../workflows/temporal-requests.ts';
 import { compileProject, type FlowFile } from './compiler/project.ts';
 import { Depot } from './depot.ts';
 import { FileStore } from './files.ts';
+import { Holders } from './holding/holders.ts';
 import { LifeCycle, programOf } from './life-cycle/commands.ts';
 import { fire, type Firing } from './life-cycle/fire.ts';
 import { Listeners } from './life-cycle/listeners.ts';
@@ -22,6 +24,8 @@ import { readSecret } from './public/secrets.ts';
 import { flowActivities } from './recorded/activities.ts';
 import { cachedFlowBundle } from './recorded/bundle.ts';
 import { Runs } from './runs.ts';
+import { parkedFormsEndpoint } from './triggers/form/parked.ts';
+import type { Place } from './triggers/trigger.ts';
 
 const SWEEP_MS = 600_000;
 
@@ -60,7 +64,12 @@ export class Flows {
     this.#store = new FileStore(settings.stateDir, settings.keepUploadsMs);
     this.#depot = new Depot(this.#store);
     this.#runs = new Runs(core, this.#depot);
-    this.#listeners = new Listeners(this.#runs, { log, router, files: this.#store, hooks: this.#hooks, secret });
+    const stopping = this.#stopping.signal;
+    setMaxListeners(0, stopping);
+    const holders = new Holders(core, stopping, (place) => this.#isActive(place));
+    const services = { core, log, router, files: this.#store, hooks: this.#hooks, secret, stopping, holders };
+    this.#listeners = new Listeners(this.#runs, services);
+    router.add(parkedFormsEndpoint(core));
   }
 
   static async start(core: Core): Promise<Flows> {
@@ -140,7 +149,7 @@ export class Flows {
     void link.sideWorkers.set('flows', {
       taskQueue: flowQueueOf(settings.service),
       workflowBundle: { code },
-      activities: flowActivities(this.#core, this.#depot),
+      activities: flowActivities(this.#core, this.#depot, this.#port.base),
       // A run whose host has died moves on after this.
       stickyQueueScheduleToStartTimeout: '2s',
       maxConcurrentActivityTaskExecutions: STORED_CALLS_AT_ONCE,
@@ -182,6 +191,11 @@ export class Flows {
       route: async (call) => (await binderOf(call.hook))?.route(call),
       answer: async (call, signal) => (await binderOf(call.hook).catch(() => undefined))?.answer?.(call, signal),
     };
+  }
+
+  async #isActive({ flow, name }: Place): Promise<boolean> {
+    const { activations } = await this.#connected().states.current();
+    return activations.some((each) => each.flow === flow && each.triggers.some((trigger) => trigger.name === name));
   }
 
   #connected(): { states: StateStore; lifeCycle: LifeCycle } {

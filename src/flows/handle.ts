@@ -1,12 +1,16 @@
 import type { TraceContext } from '../envelope/trace.ts';
 import type { Metadata } from './interpreter/input.ts';
 import type { Ending } from './interpreter/run.ts';
-import type { Reply } from './interpreter/world.ts';
+import type { Received, Reply } from './interpreter/world.ts';
 
 /** Whoever takes a run's replies. Their bodies are plain values, never stored ones. */
 export interface Caller {
   /** A promise holds the run back until the caller has caught up. */
   reply(reply: Reply): Promise<void> | undefined;
+  /** The next message of a caller who sends any. Undefined ends them. */
+  receive?(): Received | undefined | Promise<Received | undefined>;
+  /** The longest that `receive` takes. */
+  readonly patienceMs?: number;
 }
 
 export interface StartOptions {

@@ -9,6 +9,7 @@ import { needsOf } from './needs.ts';
 import type { Step, Target } from './plan.ts';
 import { segmentsOf } from './public/pattern.ts';
 import { runIdPrefix } from './runs.ts';
+import { TRIGGER_KINDS } from './triggers/kinds.ts';
 import type { Claim } from './triggers/trigger.ts';
 
 /** All that a host knows of its flows at one moment. */
@@ -82,6 +83,7 @@ export function stepNode(step: Step): StepNode {
       activity: nameOf(action.target),
       undo: action.undo && nameOf(action.undo.target),
     }),
+    ...(action.kind === 'form' && { activity: action.notify && nameOf(action.notify.target) }),
     isConditional: when !== undefined,
     isLoop: loop !== undefined,
     steps: action.kind === 'steps' ? action.block.steps.map(stepNode) : undefined,
@@ -115,7 +117,12 @@ function triggerListings(
       : { recorded: isRecorded, ...placeOf(claim, base) };
     return { name, kind, description, state: 'off', ...known };
   });
-  return [...listening, ...off];
+  const hasAddress = listeners.services.core.context.settings.publicUrl !== undefined;
+  return [...listening, ...off].map((trigger) => ({
+    ...trigger,
+    url: trigger.kind === 'socket' ? trigger.url?.replace(/^http/, 'ws') : trigger.url,
+    lacksPublicUrl: (TRIGGER_KINDS.get(trigger.kind)?.needsPublicAddress && !hasAddress) || undefined,
+  }));
 }
 
 type Place = Pick<TriggerListing, 'url' | 'methods' | 'holds'>;
@@ -123,7 +130,9 @@ type Place = Pick<TriggerListing, 'url' | 'methods' | 'holds'>;
 function settled(trigger: ActiveTrigger, base: string): Place & { recorded: boolean } {
   try {
     const { kind, settings } = settingsOf(trigger);
-    return { recorded: kind.isRecorded(settings), ...placeOf(kind.claim(settings), base) };
+    const path = trigger.token && kind.secretPath?.(trigger.token);
+    const claim = path ? { methods: ['GET'], path } : kind.claim(settings);
+    return { recorded: kind.isRecorded(settings), holds: kind.summary?.(settings), ...placeOf(claim, base) };
   } catch {
     // A newer host has activated it, which its `error` says.
     return { recorded: true };

@@ -24,6 +24,8 @@ function needsOfAction(action: Action, self: string): string[] {
       return [...namesIn(action.input), ...namesIn(action.undo?.input).filter((name) => name !== self)];
     case 'reply':
       return [...namesIn(action.head), ...namesIn(action.body)];
+    case 'form':
+      return [...namesIn(action.text), ...namesIn(action.notify?.input).filter((name) => name !== self)];
     case 'sleep':
       return namesIn(action.input);
     case 'firstOf':

@@ -55,7 +55,18 @@ export interface ReplyAction {
   readonly stream?: StreamKind;
 }
 
+export interface FormAction {
+  readonly kind: 'form';
+  readonly schema: Schema;
+  /** The title and the description. */
+  readonly text: Value;
+  readonly timeoutMs?: number;
+  /** Its input reads the step's own name as `{ url }`. */
+  readonly notify?: ActivityAction;
+}
+
 export type Action =
+  | FormAction
   | ActivityAction
   | ReplyAction
   | { readonly kind: 'sleep'; readonly input: Value }
@@ -69,6 +80,8 @@ export interface Loop {
   readonly concurrency: number;
   readonly maxItems: number;
   readonly tolerant: boolean;
+  /** Its items are a socket's messages, which it takes as they come. */
+  readonly isConversation?: true;
 }
 
 export interface Step {

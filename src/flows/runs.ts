@@ -27,6 +27,10 @@ export interface Launch {
 /** Starts the runs of one trigger. */
 export interface Launcher {
   readonly isRecorded: boolean;
+  /** The ids of its runs start with this. */
+  readonly idPrefix: string;
+  /** Whether a loop of its runs hears a caller's messages. */
+  readonly takesMessages: boolean;
   start(event: unknown, options?: StartOptions): RunHandle;
   /** The argument of the workflow `RiserFlow`, for whoever else starts it. It returns the flow's result. */
   argumentFor(event: unknown, options?: StartOptions): RunArgument;
@@ -55,6 +59,7 @@ export class Runs {
     const { service } = this.#core.context.settings;
     const prefix = `${runIdPrefix(service, plan.flow)}${plan.trigger}/`;
     const answer = repliesLast(plan) ? 'report' : 'live';
+    const takesMessages = plan.steps.some(({ loop }) => loop?.isConversation);
     const provenanceOf = ({ metadata, trace }: StartOptions): Provenance => ({
       service,
       flow: plan.flow,
@@ -63,8 +68,10 @@ export class Runs {
     });
     const start = (id: string, event: unknown, options: StartOptions): RunHandle => {
       const provenance = provenanceOf(options);
-      const argument = (): Promise<RunArgument> =>
-        this.#argument(launch, event, provenance, options.caller ? answer : 'report');
+      const argument = async (): Promise<RunArgument> => ({
+        ...(await this.#argument(launch, event, provenance, options.caller ? answer : 'report')),
+        patienceMs: isRecorded && takesMessages ? options.caller?.patienceMs : undefined,
+      });
       if (isRecorded)
         return this.#waitedFor(new RecordedRun(id, argument(), options.caller, this.#core, this.#depot), plan);
       return this.#held(
@@ -76,6 +83,8 @@ export class Runs {
     const { tracer } = this.#core.context;
     return {
       isRecorded,
+      idPrefix: prefix,
+      takesMessages,
       start(event, options = {}) {
         const id = prefix + (options.key ?? randomUUID());
         if (!tracer) return start(id, event, options);

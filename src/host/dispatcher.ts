@@ -5,7 +5,7 @@ import { MAX_PAYLOAD_BYTES } from '../plugins/limits.ts';
 import { likelyMeant } from '../plugins/nearest.ts';
 import type { Descriptor } from '../plugins/plugin.ts';
 import { formatBytes } from '../plugins/quantities.ts';
-import type { HookRequest, Origin } from '../plugins/runtime/protocol.ts';
+import { EMIT, type HookRequest, type Origin } from '../plugins/runtime/protocol.ts';
 import type { Job, Ticket } from './pool/pool.ts';
 import { NOT_IN_A_POOL, type Registry, type Served } from './registry.ts';
 import type { Metrics } from './telemetry/metrics.ts';
@@ -23,6 +23,8 @@ export interface Request {
   /** The most that the transport can carry back, where that is less than the host allows. */
   readonly checkOutput?: (output: Uint8Array) => Failure | undefined;
   readonly onHeartbeat?: (details: string) => void;
+  /** Takes what a listener emits. */
+  readonly onEmit?: (emitted: HookRequest) => Promise<Outcome>;
 }
 
 export type HookAnswerer = (plugin: Descriptor, request: HookRequest, signal: AbortSignal) => Promise<Outcome>;
@@ -143,7 +145,8 @@ class Attempt implements Job {
 
   callHook(request: HookRequest, signal: AbortSignal): Promise<Outcome> {
     const traced = { ...request, trace: this.origin?.trace };
-    return this.#answerHook(this.#served.plugin.descriptor, traced, signal).catch((error: Error) => {
+    const emitted = request.hook === EMIT ? this.#request.onEmit?.(traced) : undefined;
+    return (emitted ?? this.#answerHook(this.#served.plugin.descriptor, traced, signal)).catch((error: Error) => {
       return { code: 'handler-error', message: error.message } as const;
     });
   }

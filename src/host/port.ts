@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createServer, type RequestListener } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { passUpgrades, UpgradableRequest } from './upgrades.ts';
 
 /** How long a caller may take to send its request. Waiting for the answer has no such limit. */
 const REQUEST_MS = 120_000;
@@ -22,8 +23,11 @@ export async function openPort(
   port: number,
   flag: string,
   listener: RequestListener,
+  { webSockets = false } = {},
 ): Promise<HttpServer> {
-  const server = createServer({ requestTimeout: REQUEST_MS, keepAliveTimeout: KEEP_ALIVE_MS }, listener);
+  const limits = { requestTimeout: REQUEST_MS, keepAliveTimeout: KEEP_ALIVE_MS };
+  const server = createServer({ ...limits, IncomingMessage: webSockets ? UpgradableRequest : undefined }, listener);
+  if (webSockets) passUpgrades(server, listener);
   try {
     await once(server.listen({ host, port }), 'listening');
   } catch (error) {

@@ -43,6 +43,7 @@ export class Registry {
   /** The declared workflows, exposed ones included. */
   readonly workflows = new Map<string, Declaration>();
   readonly hooks = new Map<string, Declaration<Hook>>();
+  readonly triggers = new Map<string, Served>();
   #served = new Map<string, Served>();
   readonly #retiring = new Set<RunningPlugin>();
 
@@ -75,6 +76,7 @@ export class Registry {
     this.#served = new Map();
     this.workflows.clear();
     this.hooks.clear();
+    this.triggers.clear();
     // A last good version gives way to a plugin that has since been admitted with one of its names.
     const refusedFirst = entries.toSorted((a, b) => b.problems.length - a.problems.length);
     for (const { running, revisions } of refusedFirst) if (running) this.#enter(running, revisions);
@@ -84,8 +86,9 @@ export class Registry {
     const declarationOf = <Operation extends Activity>(activity: Operation): Declaration<Operation> => {
       return { activity, plugin, revision: revisions.get(activity.name) };
     };
-    plugin.activities.forEach((activity, index) => {
-      this.#served.set(activity.name, { ...declarationOf(activity), operation: plugin.firstOperation + index });
+    plugin.handled.forEach((activity, index) => {
+      const served = activity.contract.kind === 'trigger' ? this.triggers : this.#served;
+      served.set(activity.name, { ...declarationOf(activity), operation: plugin.firstOperation + index });
     });
     for (const workflow of plugin.descriptor.workflows) {
       this.workflows.set(workflow.name, declarationOf(workflow));

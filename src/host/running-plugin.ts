@@ -83,9 +83,15 @@ export class RunningPlugin {
     return this.descriptor.name;
   }
 
-  /** All that has a contract: its activities, workflows and hooks. */
+  /** All that has a contract: its activities, workflows, hooks and triggers. */
   get declared(): Activity[] {
-    return [...this.activities, ...this.descriptor.workflows, ...this.descriptor.hooks];
+    const { workflows, hooks, triggers } = this.descriptor;
+    return [...this.activities, ...workflows, ...hooks, ...triggers];
+  }
+
+  /** What its threads run, in the order of the pool's operations. */
+  get handled(): Activity[] {
+    return [...this.activities, ...this.descriptor.triggers];
   }
 
   /** Another version of the same code, in the same threads. */
@@ -109,7 +115,7 @@ export class RunningPlugin {
   serve(activities: readonly Activity[], learned?: Learned): void {
     this.activities = activities;
     this.learned = learned;
-    const operations = activities.map(({ name, handler, contract }) => ({
+    const operations = this.handled.map(({ name, handler, contract }) => ({
       name,
       handler,
       contract,
@@ -148,7 +154,7 @@ export class RunningPlugin {
 
   /** Lets the calls that it holds finish, then runs `teardown` and ends its threads, unless a sibling uses them. */
   close(): Promise<void> {
-    return (this.#closed ??= this.idle().then(() => this.#shared.leave(this.firstOperation, this.activities.length)));
+    return (this.#closed ??= this.idle().then(() => this.#shared.leave(this.firstOperation, this.handled.length)));
   }
 
   #createPool(): Pool {

@@ -51,6 +51,7 @@ export interface Descriptor {
   readonly activities: readonly Activity[];
   readonly workflows: readonly Activity[];
   readonly hooks: readonly Hook[];
+  readonly triggers: readonly Activity[];
   /** The module with its workflow code. */
   readonly workflowsFile?: string;
 }

@@ -9,8 +9,11 @@ export type Role = 'input' | 'output';
 
 /** All that a caller of one activity depends on. A role with no schema carries plain JSON. */
 export interface Contract {
-  /** Absent for a plain activity. A hook is called by its plugin, which so writes the input and reads the output. */
-  readonly kind?: 'workflow' | 'workflow-activity' | 'hook';
+  /**
+   * Absent for a plain activity. A hook is called by its plugin, which so writes the input and reads the output. A
+   * trigger's input is what its listener is given, and its output is what it fires with.
+   */
+  readonly kind?: 'workflow' | 'workflow-activity' | 'hook' | 'trigger';
   readonly input?: Schema;
   readonly output?: Schema;
   /** Missing fields stay missing. Always true when `raw` is. */

@@ -12,8 +12,8 @@ const version = z.string().regex(/^(?:\d{1,9}|served)$/, 'must be the number of 
 
 export const diffContract: Handler = async ({ core, params: { name }, queryAs }) => {
   const { from, to } = queryAs(z.strictObject({ from: version, to: version.default('served') }));
-  const { workflows, hooks, history } = core.registry;
-  const { activity } = workflows.get(name) ?? hooks.get(name) ?? activityNamed(core, name);
+  const { workflows, hooks, triggers, history } = core.registry;
+  const { activity } = workflows.get(name) ?? hooks.get(name) ?? triggers.get(name) ?? activityNamed(core, name);
   const contractAt = (wanted: string): Contract => {
     if (wanted === 'served') return activity.contract;
     const found = history?.revisionsOf(name).find(({ revision }) => revision === Number(wanted));

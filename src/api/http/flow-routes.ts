@@ -25,7 +25,9 @@ export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot)
   };
   const listed = async ({ standing }: Flows, names?: string[]): Promise<FlowListing[]> => {
     const { flowListing, flowNames } = await import('../../flows/listings.ts');
-    return (names ?? flowNames(standing)).map((name) => flowListing(name, standing));
+    const { withStatuses } = await import('../../flows/life-cycle/statuses.ts');
+    const listings = (names ?? flowNames(standing)).map((name) => flowListing(name, standing));
+    return Promise.all(listings.map((listing) => withStatuses(listing, standing.listeners.services)));
   };
 
   server.get('/v1/flows', async () => {
@@ -36,7 +38,9 @@ export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot)
   server.get<Named>('/v1/flows/:name', async ({ params: { name } }) => {
     const { standing } = await required();
     const { flowDetail, flowNames } = await import('../../flows/listings.ts');
-    if (flowNames(standing).includes(name)) return flowDetail(name, standing);
+    const { withStatuses } = await import('../../flows/life-cycle/statuses.ts');
+    if (flowNames(standing).includes(name))
+      return withStatuses(flowDetail(name, standing), standing.listeners.services);
     throw new CallError({ code: 'unknown-flow', message: `there is no flow named ${JSON.stringify(name)}` });
   });
 

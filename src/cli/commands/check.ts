@@ -54,8 +54,20 @@ function reportLines({ plugins, flows, problems }: CheckReport, count: number): 
   ];
 }
 
-function pluginLines({ name, activities, workflows, hooks, problems, notes, skipped }: CheckedPlugin): string[] {
-  return [...partLines(name, [...activities, ...workflows, ...hooks], problems, notes), ...skippedLines(skipped)];
+function pluginLines({
+  name,
+  activities,
+  workflows,
+  hooks,
+  triggers,
+  problems,
+  notes,
+  skipped,
+}: CheckedPlugin): string[] {
+  return [
+    ...partLines(name, [...activities, ...workflows, ...hooks, ...triggers], problems, notes),
+    ...skippedLines(skipped),
+  ];
 }
 
 function flowLines({ name, program, problems }: FlowFile): string[] {

@@ -7,12 +7,15 @@ export interface Catalog {
   /** Those that a flow may call. */
   readonly activities: ReadonlyMap<string, Activity>;
   readonly hooks: ReadonlyMap<string, Activity>;
+  /** Those that plugins declare. */
+  readonly triggers?: ReadonlyMap<string, Activity>;
 }
 
-export function catalogOf(service: string, { listed, hooks }: Registry): Catalog {
+export function catalogOf(service: string, { listed, hooks, triggers }: Registry): Catalog {
   return {
     service,
     activities: new Map(listed.map(({ activity }) => [activity.name, activity])),
+    triggers: new Map([...triggers].map(([name, { activity }]) => [name, activity])),
     hooks: new Map([...hooks].map(([name, { activity }]) => [name, activity])),
   };
 }

@@ -37,10 +37,10 @@ function readFormat({ document: { value }, problems }: Source): WrittenFlow | un
 }
 
 function check(written: WrittenFlow, source: Source): Checked {
-  const { catalog, problems } = source;
+  const { problems } = source;
   const names = new Names();
   const writtenSteps = written.steps ?? {};
-  const compileSteps = new StepCompiler(catalog, problems).declare(writtenSteps, ['steps'], names);
+  const compileSteps = new StepCompiler(source).declare(writtenSteps, ['steps'], names);
   const triggers = declareTriggers(written, source);
   const compileInputs = triggers.map((trigger) => addTrigger(trigger, names, source));
   const steps = compileSteps();
@@ -75,7 +75,7 @@ function addTrigger(trigger: DeclaredTrigger, names: Names, { problems }: Source
   const inputShape = (): Shape => (isCompiling ? DYN : input().shape);
   const hasInput = writtenInput && event.kind === 'object';
   const shape = hasInput ? { ...event, fields: new Map(event.fields).set('input', inputShape) } : event;
-  names.add(name, { shape: () => shape });
+  names.add(name, { shape: () => shape, hasMessages: trigger.hasMessages });
   return () => (writtenInput ? [[name, input()]] : []);
 }
 

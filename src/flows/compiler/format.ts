@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { count, duration, flag, mapping, text } from '../../plugins/descriptor/format.ts';
+import { count, duration, flag, mapping, schema, text } from '../../plugins/descriptor/format.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { keyed } from './keyed.ts';
 
@@ -26,6 +26,16 @@ const reply = keyed({
   id: expression.optional().describe("A server-sent event's id."),
 });
 
+const form = keyed({
+  schema: schema.describe('A JSON Schema of an object, or the path of one. Each property is a field of the page.'),
+  title: expression.optional(),
+  description: expression.optional().describe('Stands above the fields.'),
+  timeout: duration.optional().describe('After this the run goes on, with answered false.'),
+  notify: keyed({ activity: activityName, input: value })
+    .optional()
+    .describe('Is called once the form is open. Its input reads the link as <step>.url.'),
+});
+
 const stepKeys = {
   description: text.optional(),
   activity: activityName.optional().describe('An activity of this host, or service.Name on another task queue.'),
@@ -33,6 +43,7 @@ const stepKeys = {
   reply: reply.optional().describe("Answers a route's caller."),
   firstOf: z.array(z.unknown(), 'must be a list').min(1, 'needs a value').optional().describe('The first open value.'),
   sleep: text.optional().describe('Parks the run for a time, such as 10m, or for an expression that gives one.'),
+  form: form.optional().describe('Parks the run until somebody answers a page.'),
   when: expression.optional().describe('The step runs only if this is true. In a loop it applies to each item.'),
   after: z.array(text, 'must be a list of names').optional().describe('Steps or triggers to wait for.'),
   undo: activityName.optional().describe('The activity that takes this step back if the run fails.'),

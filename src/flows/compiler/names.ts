@@ -10,6 +10,8 @@ export interface Variable {
   readonly status?: Shape;
   /** An infra step. A bake stores its value without the secret fields. */
   readonly isFrozen?: boolean;
+  /** A trigger whose `messages` come one by one. */
+  readonly hasMessages?: boolean;
 }
 
 /** The names that an expression may read: those of its own block, and then of the blocks around it. */

@@ -5,7 +5,7 @@ import type { Problems } from './problems.ts';
 type Key = keyof WrittenStep;
 
 /** A step does exactly one of these. */
-const ACTIONS: readonly Key[] = ['activity', 'reply', 'firstOf', 'sleep', 'steps'];
+const ACTIONS: readonly Key[] = ['activity', 'reply', 'firstOf', 'sleep', 'form', 'steps'];
 
 /** Each key means something only beside another. */
 const GOES_WITH: Partial<Record<Key, Key>> = {
@@ -37,6 +37,7 @@ export function checkOptions(step: WrittenStep, path: Path, problems: Problems):
     refuse(key, `${key} means nothing without ${needed}`, `Add ${needed}, or remove ${key}.`);
   }
   if (step.infra && path.length > 2) refuse('infra', 'a step inside a loop cannot be infra', 'Mark the loop instead.');
+  if (step.infra && step.form) refuse('infra', 'a bake cannot wait for a form', 'Remove infra.');
   if (step.infra && step.reply) refuse('infra', 'a bake has no caller to reply to', 'Remove infra.');
   if ((step.reply?.event ?? step.reply?.id) !== undefined && step.reply?.stream !== 'sse') {
     refuse('reply', 'only a server-sent event has an event or an id', 'Add stream: sse.');

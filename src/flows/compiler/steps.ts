@@ -1,7 +1,9 @@
 import type { Path } from '../../plugins/descriptor/document.ts';
 import { parseDuration } from '../../plugins/quantities.ts';
+import type { Schema } from '../../schema/contract.ts';
 import { lazy } from '../../schema/memo.ts';
-import type { Action, ActivityAction, Block, Loop, Step } from '../plan.ts';
+import type { Action, ActivityAction, Block, Loop, Step, Value } from '../plan.ts';
+import { controlsOf } from '../triggers/form/controls.ts';
 import { attemptsOf, type Callee, calleeOf } from './calls.ts';
 import type { Catalog } from './catalog.ts';
 import { checkFit } from './fit.ts';
@@ -12,11 +14,13 @@ import { checkOptions } from './options.ts';
 import { type Problems, suggest } from './problems.ts';
 import { BOOL, DYN, INT, join, listOf, mapOf, membersOf, nameOf, recordOf, type Shape } from './shapes.ts';
 import { shapeOfSchema, STRING } from './shapes.ts';
+import { readSchemaAt, type Source } from './triggers.ts';
 import { compileValue, literal, type Typed } from './values.ts';
 
 const EMPTY = recordOf({});
 const STATUS = recordOf({ skipped: BOOL });
 const LOOP_STATUS = recordOf({ skipped: BOOL, failed: INT, errors: listOf(recordOf({ index: INT, message: STRING })) });
+const FORM_TEXT = recordOf({ title: STRING, description: STRING });
 const REPLY_HEAD = recordOf({ status: INT, headers: mapOf(DYN), event: DYN, id: DYN });
 
 /**
@@ -26,10 +30,14 @@ const REPLY_HEAD = recordOf({ status: INT, headers: mapOf(DYN), event: DYN, id: 
 export class StepCompiler {
   readonly #catalog: Catalog;
   readonly #problems: Problems;
+  readonly #source: Source;
+  /** The triggers whose messages a loop takes. */
+  readonly #heard = new Set<string>();
 
-  constructor(catalog: Catalog, problems: Problems) {
-    this.#catalog = catalog;
-    this.#problems = problems;
+  constructor(source: Source) {
+    this.#source = source;
+    this.#catalog = source.catalog;
+    this.#problems = source.problems;
   }
 
   /** Adds the steps to `names`, and gives the function that compiles them. `path` leads to their mapping. */
@@ -84,7 +92,43 @@ export class StepCompiler {
     const member = join(membersOf(shape));
     const item = shape.kind === 'object' ? recordOf({ key: STRING, value: member }) : member;
     names.add(as, { shape: () => item }).add(`${as}Index`, { shape: () => INT });
-    return { items, as, concurrency, maxItems, tolerant: onError === 'continue' };
+    const loop = { items, as, concurrency, maxItems, tolerant: onError === 'continue' };
+    return this.#hears(items, path, names) ? { ...loop, concurrency: 1, isConversation: true } : loop;
+  }
+
+  /** Whether a loop goes through a socket's messages. Each is taken once, so only one loop may. */
+  #hears({ tree, reads }: Value, path: Path, names: Names): boolean {
+    const trigger = reads.find((name) => names.find(name)?.hasMessages);
+    if (trigger === undefined || !('path' in tree) || tree.path.join('.') !== `${trigger}.messages`) return false;
+    if (path.length > 2 || this.#heard.has(trigger)) {
+      const message = `only one loop, inside no other, may go through ${trigger}.messages`;
+      this.#problems.add([...path, 'forEach'], {
+        code: 'invalid-option',
+        message,
+        remedy: 'Put the work in its steps.',
+      });
+    }
+    this.#heard.add(trigger);
+    return true;
+  }
+
+  #form(
+    name: string,
+    written: NonNullable<WrittenStep['form']>,
+    path: Path,
+    names: Names,
+  ): { action: Action; shape: Shape } {
+    const { schema: given, timeout: timeoutMs, notify: call, ...rest } = written;
+    const schema = this.#problems.attempt(path, () => {
+      const read = readSchemaAt('schema', given, path, this.#source) as Schema;
+      controlsOf(read);
+      return read;
+    });
+    const text = this.#fitted(rest, FORM_TEXT, 'the form', path, names).value;
+    const withLink = new Names(names).add(name, { shape: () => recordOf({ url: STRING }) });
+    const notify = call && this.#call(name, call, [...path, 'notify'], withLink);
+    const shape = recordOf({ answered: BOOL, values: shapeOfSchema(schema) });
+    return { action: { kind: 'form', schema: schema ?? true, text, timeoutMs, notify }, shape };
   }
 
   #action(name: string, written: WrittenStep, path: Path, names: Names): { action: Action; shape: Shape } {
@@ -106,6 +150,7 @@ export class StepCompiler {
         : this.#fitted(written.sleep, STRING, 'sleep', [...path, 'sleep'], names);
       return { action: { kind: 'sleep', input: value }, shape: EMPTY };
     }
+    if (written.form) return this.#form(name, written.form, [...path, 'form'], names);
     if (written.steps) return this.#body(written, path, new Names(names));
     const candidates = (written.firstOf ?? [null]).map((candidate, index) => compile(candidate, 'firstOf', index));
     const action: Action = { kind: 'firstOf', candidates: candidates.map(({ value }) => value) };

@@ -101,7 +101,7 @@ function checkSupplied(key: string, { name, settings }: Written, kind: TriggerKi
   problems.add(['triggers', name, 'input', key], { code: 'invalid-option', message, remedy: 'Remove it from input.' });
 }
 
-function readSchemaAt(key: string, value: unknown, path: Path, { document, file }: Source): unknown {
+export function readSchemaAt(key: string, value: unknown, path: Path, { document, file }: Source): unknown {
   try {
     return new SchemaReader('authored').fromValue(value, [...path, key], document, file);
   } catch (error) {

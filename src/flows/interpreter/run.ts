@@ -11,6 +11,7 @@ import { evaluate } from '../cel/evaluate.ts';
 import {
   type ActivityAction,
   type Block,
+  type FormAction,
   type Loop,
   type ReplyAction,
   statusVariable,
@@ -18,7 +19,9 @@ import {
   type Value,
 } from '../plan.ts';
 import { asCondition, asItems, asMilliseconds, asReplyHead, ExpressionError } from './checks.ts';
+import { hearEach } from './conversation.ts';
 import { Domain, type Stop } from './domain.ts';
+import { ask } from './form.ts';
 import { parcelOf, Remote, valueIn } from './parcels.ts';
 import { runEach, runInOrder } from './schedule.ts';
 import { endMark, type Mark } from './trail.ts';
@@ -89,6 +92,7 @@ export class Run {
 
   #step(step: Step, scope: Scope, onEnd: () => void): void {
     const mark = this.#mark(scope.prefix + step.name);
+    if (step.loop?.isConversation && this.#world.receive) return void this.#converse(step, step.loop, mark, scope).then(onEnd);
     if (step.loop) return void this.#loop(step, step.loop, mark, scope).then(onEnd);
     this.#once(step, mark, scope, (value) => {
       scope.variables.set(step.name, value);
@@ -102,7 +106,7 @@ export class Run {
     const { when, action } = step;
     const fail = (error: unknown): void => onEnd(this.#fail(mark, scope, error));
     const finish = (value: unknown): void => {
-      const wasCutShort = scope.domain.isStopped && (action.kind === 'steps' || action.kind === 'sleep');
+      const wasCutShort = scope.domain.isStopped && ['steps', 'sleep', 'form'].includes(action.kind);
       endMark(mark, value === SKIPPED ? 'skipped' : wasCutShort ? 'stopped' : 'done');
       onEnd(value === SKIPPED || value === undefined ? NOTHING : value);
     };
@@ -128,6 +132,8 @@ export class Run {
         return this.#body(action.block, mark, scope);
       case 'sleep':
         return this.#sleep(action.input, scope);
+      case 'form':
+        return this.#ask(name, action, mark, scope);
       case 'reply':
         return this.#reply(action, scope);
     }
@@ -153,6 +159,14 @@ export class Run {
   async #sleep(input: Value, scope: Scope): Promise<void> {
     const ms = asMilliseconds(await this.#known(input, scope));
     await Promise.race([this.#world.sleep(ms), scope.domain.stopped]);
+  }
+
+  async #ask(name: string, action: FormAction, mark: Mark, scope: Scope): Promise<unknown> {
+    const notify = (url: string): Promise<unknown> | undefined =>
+      action.notify &&
+      this.#call(name, action.notify, mark, { ...scope, variables: new Map(scope.variables).set(name, { url }) });
+    const text = await this.#known(action.text, scope);
+    return ask(this.#world, action, { label: mark.label, text, stopped: scope.domain.stopped, notify });
   }
 
   #reply({ head, body, stream }: ReplyAction, scope: Scope): unknown {
@@ -191,6 +205,26 @@ export class Run {
       else if (itemMark.status !== 'skipped') values[index] = value;
     });
     errors.sort((a, b) => a.index - b.index);
+    this.#endLoop(step, mark, scope, values, errors);
+  }
+
+  /** It may go on for days, so a message that is over leaves no value, no mark and nothing to undo. */
+  async #converse(step: Step, loop: Loop, mark: Mark, scope: Scope): Promise<void> {
+    const hear = async (message: unknown, index: number): Promise<void> => {
+      const variables = new Map(scope.variables).set(loop.as, message).set(`${loop.as}Index`, index);
+      const domain = loop.tolerant ? new Domain(scope.domain) : scope.domain;
+      const from = this.trail.length;
+      const itemMark = this.#mark(`${mark.label}[${index}]`);
+      const undos: Undo[] = [];
+      await new Promise((resolve) => this.#once(step, itemMark, { ...scope, variables, domain, undos }, resolve));
+      if (scope.domain.isStopped) scope.undos.push(...undos);
+      else this.trail.push(...this.trail.splice(from).filter(({ label }) => !label.startsWith(itemMark.label)));
+    };
+    await hearEach(this.#world.receive!, scope.domain, hear).catch((error: unknown) => this.#fail(mark, scope, error));
+    this.#endLoop(step, mark, scope, [], []);
+  }
+
+  #endLoop(step: Step, mark: Mark, scope: Scope, values: unknown[], errors: readonly object[]): void {
     const isRemote = values.some((value) => value instanceof Remote);
     scope.variables.set(step.name, isRemote ? new Remote({ list: values.map(parcelOf) }) : values);
     scope.variables.set(statusVariable(step.name), { skipped: false, failed: errors.length, errors });

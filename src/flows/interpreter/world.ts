@@ -1,4 +1,5 @@
 import type { Attempts, StreamKind, Target } from '../plan.ts';
+import type { OpenForm, Question } from './form.ts';
 import type { Parcel } from './parcels.ts';
 
 export interface StepCall {
@@ -27,6 +28,10 @@ export interface Reply {
   readonly stream: StreamKind | undefined;
 }
 
+export interface Received {
+  readonly message: unknown;
+}
+
 /** All that a run does to the outside. A recorded run and an unrecorded one differ in this alone. */
 export interface World {
   /** Makes every attempt. Resolves with the output, or rejects with the last attempt's error. */
@@ -35,6 +40,10 @@ export interface World {
   sleep(ms: number): Promise<void>;
   /** A promise holds the step back until the caller has caught up. */
   reply(reply: Reply): Promise<void> | undefined;
+  /** The caller's next message. Undefined ends them. Unset when the caller sends none. */
+  readonly receive?: () => Received | undefined | Promise<Received | undefined>;
+  /** Opens a form. Unset where a run cannot be parked. */
+  ask?(question: Question): Promise<OpenForm>;
   /** Works out a value that depends on stored ones. A result that is itself large is stored. */
   resolve(parcel: Parcel): Promise<Parcel>;
 }

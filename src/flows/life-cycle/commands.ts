@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
 import type { FlowCommand } from '../../client/flows.ts';
+import type { CallError } from '../../envelope/call-error.ts';
 import { formatProblem } from '../../plugins/problem.ts';
 import { refuse } from '../../workflows/temporal-requests.ts';
 import { clashesAmong } from '../compiler/clashes.ts';
@@ -8,7 +9,10 @@ import { suggest } from '../compiler/problems.ts';
 import type { Program } from '../compiler/program.ts';
 import type { FlowFile } from '../compiler/project.ts';
 import type { Runs } from '../runs.ts';
+import { newToken } from '../triggers/form/parked.ts';
+import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { bake, bakedTrigger } from './bake.ts';
+import { Fixtures } from './fixtures.ts';
 import { type Listeners, settingsOf } from './listeners.ts';
 import { type Activation, type Bake, replacing, type State } from './state.ts';
 import type { StateStore } from './store.ts';
@@ -65,7 +69,12 @@ export class LifeCycle {
   async #bake(programs: readonly Program[], andListen: boolean): Promise<void> {
     const bakes = await all(programs.map((program) => bake(program, this.#runs)));
     const activations = programs.map((program, index) => activationOf(program, bakes[index]!, () => true));
-    await this.#change(andListen ? programs.map(({ name }) => name) : [], bakes, () => (andListen ? activations : []));
+    await this.#change(
+      andListen ? programs.map(({ name }) => name) : [],
+      bakes,
+      () => (andListen ? activations : []),
+      true,
+    );
   }
 
   /** A trigger that the edit has removed stops, as does every one of a flow whose file is gone. */
@@ -84,15 +93,30 @@ export class LifeCycle {
   }
 
   /** Stores bakes, and replaces the activations of `flows` by those that `activate` makes from the latest state. */
-  #change(flows: readonly string[], bakes: readonly Bake[], activate: (state: State) => Activation[]): Promise<void> {
-    return this.#store.update(async (state) => {
-      const added = activate(state);
-      const activations = replacing(state.activations, flows, added);
+  async #change(
+    flows: readonly string[],
+    bakes: readonly Bake[],
+    activate: (state: State) => Activation[],
+    isActivation = false,
+  ): Promise<void> {
+    const fixtures = new Fixtures(this.#listeners);
+    let before: readonly Activation[] = [];
+    let activations: readonly Activation[] = [];
+    const change = async (state: State): Promise<State> => {
+      before = state.activations;
+      const added = activate(state).map((activation) => withTokens(activation, before));
+      activations = replacing(before, flows, added);
       if (added.length > 0) checkClashes(activations);
       for (const activation of added) await this.#checkListeners(activation);
+      await fixtures.establish(added, isActivation);
       const baked = bakes.map(({ flow }) => flow);
       return { ...state, activations, bakes: replacing(state.bakes, baked, bakes) };
+    };
+    await this.#store.update(change).catch(async (error: CallError) => {
+      if (error.code !== 'outcome-unknown') await fixtures.undo();
+      throw error;
     });
+    await fixtures.withdraw(before, activations);
   }
 
   async #checkListeners(activation: Activation): Promise<void> {
@@ -117,6 +141,16 @@ function activationOf(
 ): Activation {
   const active = triggers.filter(({ name }) => isOn(name)).map((trigger) => bakedTrigger(trigger, baked));
   return { id: randomUUID(), flow, version, at: new Date().toISOString(), frozen: baked.frozen, triggers: active };
+}
+
+/** A link that has been handed out stays good for as long as its trigger is on. */
+function withTokens(activation: Activation, before: readonly Activation[]): Activation {
+  const earlier = before.find(({ flow }) => flow === activation.flow)?.triggers;
+  const triggers = activation.triggers.map((trigger) => {
+    if (!TRIGGER_KINDS.get(trigger.kind)?.secretPath) return trigger;
+    return { ...trigger, token: earlier?.find(({ name }) => name === trigger.name)?.token ?? newToken() };
+  });
+  return { ...activation, triggers };
 }
 
 /** The files agree with each other, but what listens may be an older version, and an address may have been baked. */

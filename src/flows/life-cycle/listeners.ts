@@ -1,7 +1,7 @@
 import type { JsonObject } from '../../schema/json.ts';
 import type { Runs } from '../runs.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import type { Listener, Services, TriggerKind } from '../triggers/trigger.ts';
+import type { Listener, LiveTrigger, Services, TriggerKind } from '../triggers/trigger.ts';
 import type { Activation, ActiveTrigger } from './state.ts';
 
 /** A trigger's kind and its complete settings. Throws when this host cannot read them. */
@@ -23,14 +23,14 @@ export function settingsOf({ kind: name, settings }: Pick<ActiveTrigger, 'kind' 
 
 /** Keeps this host's listeners in line with the activations. */
 export class Listeners {
+  readonly services: Services;
   readonly #runs: Runs;
-  readonly #services: Services;
   /** For each trigger: how to switch it off, or why it is not on. */
   readonly #triggers = new Map<string, (() => void) | Error>();
 
   constructor(runs: Runs, services: Services) {
     this.#runs = runs;
-    this.#services = services;
+    this.services = services;
   }
 
   errorOf(activation: Activation, trigger: string): string | undefined {
@@ -38,11 +38,16 @@ export class Listeners {
     return entry instanceof Error ? entry.message : undefined;
   }
 
-  async prepare({ flow, frozen }: Activation, trigger: ActiveTrigger): Promise<Listener> {
-    const { kind, settings } = settingsOf(trigger);
-    const { name, plan, input } = trigger;
+  live({ flow, frozen }: Activation, active: ActiveTrigger): { kind: TriggerKind; trigger: LiveTrigger<JsonObject> } {
+    const { kind, settings } = settingsOf(active);
+    const { name, plan, input, token } = active;
     const launcher = this.#runs.launcher({ plan, input, frozen, isRecorded: kind.isRecorded(settings) });
-    return kind.prepare({ flow, name, settings, launcher }, this.#services);
+    return { kind, trigger: { flow, name, settings, launcher, token } };
+  }
+
+  async prepare(activation: Activation, active: ActiveTrigger): Promise<Listener> {
+    const { kind, trigger } = this.live(activation, active);
+    return kind.prepare(trigger, this.services);
   }
 
   /** The old listeners go and the new ones come in one step, so no call falls between them. Calls must not overlap. */
@@ -56,8 +61,8 @@ export class Listeners {
     )) {
       const place = { flow: activation.flow, trigger: trigger.name };
       const listener = await this.prepare(activation, trigger).catch((error: Error) => error);
-      if (listener instanceof Error) this.#services.log.error(place, 'cannot listen: %s', listener.message);
-      else this.#services.log.info({ ...place, version: activation.version }, 'trigger on');
+      if (listener instanceof Error) this.services.log.error(place, 'cannot listen: %s', listener.message);
+      else this.services.log.info({ ...place, version: activation.version }, 'trigger on');
       prepared.set(key, listener);
     }
 

@@ -37,6 +37,8 @@ export interface ActiveTrigger {
   /** As written, with those that its input supplies. */
   readonly settings: JsonObject;
   readonly input?: JsonObject;
+  /** The part of its address that cannot be guessed. */
+  readonly token?: string;
   readonly plan: Plan;
 }
 

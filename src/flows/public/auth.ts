@@ -6,22 +6,24 @@ import type { JsonObject } from '../../schema/json.ts';
 import { keyed } from '../compiler/keyed.ts';
 import { secrets } from './secrets.ts';
 
-const header = text.regex(/^[\w-]+$/, "must be a header's name").transform((name) => name.toLowerCase());
+export const header = text.regex(/^[\w-]+$/, "must be a header's name").transform((name) => name.toLowerCase());
 
 const apiKey = keyed({
   secret: secrets.describe('The keys that are let in.'),
   header: header.prefault('x-api-key').describe('With authorization, the key follows "Bearer ".'),
 });
 
-const hmac = keyed({
-  secret: secrets,
+/** How a body is signed. */
+export const signatureKeys = {
   header: header.prefault('x-signature'),
   algorithm: z.enum(['sha256', 'sha512', 'sha1'], 'must be sha256, sha512 or sha1').default('sha256'),
   encoding: z.enum(['hex', 'base64'], 'must be hex or base64').default('hex'),
   prefix: text.default('').describe('What stands before the signature, such as sha256=.'),
   timestampHeader: header.optional().describe('Holds Unix seconds. What is signed is then <timestamp>.<body>.'),
   tolerance: duration.prefault('5m').describe('How far that time may be from now.'),
-});
+};
+
+const hmac = keyed({ secret: secrets, ...signatureKeys });
 
 const jwt = keyed({
   secret: secrets.optional().describe('A shared secret, for HS256, HS384 and HS512.'),
@@ -77,7 +79,7 @@ function keyGuard({ secret, header: name }: z.output<typeof apiKey>, read: Read)
   return { header: name, needsBody: false, admit: (headers) => (isOneOf(keyIn(headers), keys) ? {} : undefined) };
 }
 
-function signatureGuard(settings: z.output<typeof hmac>, read: Read): Guard {
+export function signatureGuard(settings: z.output<typeof hmac>, read: Read): Guard {
   const { algorithm, encoding, prefix, timestampHeader, tolerance } = settings;
   const keys = settings.secret.map(read);
   const admit: Guard['admit'] = (headers, body) => {

@@ -35,9 +35,8 @@ export class PublicPort {
 
   async open(): Promise<void> {
     const { publicHost, publicPort } = this.#settings;
-    this.#server = await openPort(publicHost, publicPort, '--public-port', (request, response) =>
-      this.#serve(request, response),
-    );
+    const serve = (request: IncomingMessage, response: ServerResponse): void => this.#serve(request, response);
+    this.#server = await openPort(publicHost, publicPort, '--public-port', serve, { webSockets: true });
   }
 
   async close(): Promise<void> {

@@ -2,6 +2,12 @@ import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Failure } from '../../envelope/failure.ts';
 import { toProblemDetails } from '../../envelope/problem-details.ts';
 
+export const UNAVAILABLE: Failure = {
+  code: 'temporal-unavailable',
+  message: 'the service is unavailable',
+  retryAfterMs: 1000,
+};
+
 /** Answers a stranger with an RFC 9457 problem, whose message must hold nothing internal. */
 export function refuse(response: ServerResponse, failure: Failure, runId?: string, more?: OutgoingHttpHeaders): void {
   const problem = toProblemDetails(failure);

@@ -8,11 +8,16 @@ import type { Depot } from '../depot.ts';
 import { writeInput } from '../interpreter/input.ts';
 import type { Parcel } from '../interpreter/parcels.ts';
 import { Raw } from '../json.ts';
+import { linkTo } from '../triggers/form/parked.ts';
 import { bytesOf, servedFor } from '../unrecorded/attempts.ts';
 import { ACTIVITIES, type CallArgument, fromPayload, toPayload } from './protocol.ts';
 
 /** What a recorded run asks of a host when a value is in the state folder. */
-export function flowActivities(core: Core, depot: Depot): Record<string, (argument: Payload) => Promise<Payload>> {
+export function flowActivities(
+  core: Core,
+  depot: Depot,
+  base: string,
+): Record<string, (argument: Payload) => Promise<Payload>> {
   const open = (parcel: Parcel): Promise<unknown> =>
     depot.open(parcel).catch((error: NodeJS.ErrnoException) => {
       // A fault of the disk may pass. An expression fails the same way every time.
@@ -41,6 +46,8 @@ export function flowActivities(core: Core, depot: Depot): Record<string, (argume
 
   return {
     [ACTIVITIES.call]: call,
+    [ACTIVITIES.link]: () =>
+      Promise.resolve(toPayload(linkTo(base, Context.current().info.workflowExecution!.workflowId))),
     [ACTIVITIES.resolve]: async (payload) => toPayload(await depot.pack(await open(fromPayload(payload)))),
   };
 }

@@ -10,8 +10,15 @@ import { parseValue, textOf } from '../json.ts';
 import type { Plan, StreamKind } from '../plan.ts';
 
 export const WORKFLOWS = { run: 'RiserFlow', step: 'RiserFlowStep', state: 'RiserFlowState' } as const;
-export const ACTIVITIES = { call: 'RiserFlowCall', resolve: 'RiserFlowResolve' } as const;
-export const MESSAGES = { replies: 'replies', trail: 'trail', replace: 'replace' } as const;
+export const ACTIVITIES = { call: 'RiserFlowCall', resolve: 'RiserFlowResolve', link: 'RiserFlowLink' } as const;
+export const MESSAGES = {
+  replies: 'replies',
+  trail: 'trail',
+  replace: 'replace',
+  message: 'message',
+  forms: 'forms',
+  answer: 'answer',
+} as const;
 
 /** Marks the payload that holds the state of all flows. */
 export const STATE_ENCODING = 'json/gzip';
@@ -33,6 +40,10 @@ export interface RunArgument extends Provenance {
    * does, and a caller takes the replies as they come.
    */
   readonly answer: 'result' | 'report' | 'live';
+  /** A Schedule has started it, and so its id ends with the time of the tick. */
+  readonly isScheduled?: boolean;
+  /** Set when a caller sends it messages: the longest that one may take to come. */
+  readonly patienceMs?: number;
   /** Set for an unrecorded run that has failed. The workflow only fails in the same way. */
   readonly failed?: {
     readonly stop: Stop;
@@ -69,6 +80,10 @@ const PLAIN = { encoding: new TextEncoder().encode('json/plain') };
 
 export function toPayload(value: unknown): Payload {
   return { metadata: PLAIN, data: new TextEncoder().encode(textOf(value)) };
+}
+
+export function runMemoOf({ flow, plan, failed }: RunArgument): Record<string, Payload> {
+  return { flow: toPayload({ name: flow, trigger: plan.trigger, version: plan.version, recorded: !failed }) };
 }
 
 export function fromPayload<T>({ data }: Payload): T {

@@ -20,6 +20,7 @@ import {
   type Replies,
   type Report,
   type RunArgument,
+  runMemoOf,
   toPayload,
   WORKFLOWS,
 } from './protocol.ts';
@@ -31,15 +32,14 @@ const RETRY_MS = 500;
 /** Starts a run's workflow. False when the id has been used. */
 export function startWorkflow(core: Core, id: string, argument: RunArgument): Promise<boolean> {
   const server = serverOf(core);
-  const { service, flow, plan, failed } = argument;
   const start = async (): Promise<boolean> => {
     try {
       await server.client.workflow.start(WORKFLOWS.run, {
         workflowId: id,
-        taskQueue: flowQueueOf(service),
+        taskQueue: flowQueueOf(argument.service),
         args: [toPayload(argument)],
         workflowIdReusePolicy: 'REJECT_DUPLICATE',
-        memo: { flow: toPayload({ name: flow, trigger: plan.trigger, version: plan.version, recorded: !failed }) },
+        memo: runMemoOf(argument),
       });
       return true;
     } catch (error) {
@@ -71,6 +71,8 @@ export class RecordedRun implements RunHandle {
 
   async ended(): Promise<Ending> {
     await this.started;
+    // A run that cannot be given its messages must not wait for them.
+    if ((await this.#argument).patienceMs !== undefined) this.#passMessages().catch(() => this.#cancel());
     if ((await this.#argument).answer === 'live') await this.#followReplies();
     const report = await this.#report();
     await this.#deliver(report);
@@ -79,7 +81,10 @@ export class RecordedRun implements RunHandle {
 
   leave(cancel: boolean): void {
     this.#leaving.abort();
-    if (!cancel) return;
+    if (cancel) this.#cancel();
+  }
+
+  #cancel(): void {
     // The run may have ended by itself meanwhile.
     void this.started.then(() => this.#server.ask(() => this.#handle.cancel())).catch(() => {});
   }
@@ -95,6 +100,16 @@ export class RecordedRun implements RunHandle {
   #waitFor<T>(request: () => Promise<T>): Promise<T> {
     this.#leaving.signal.throwIfAborted();
     return this.#server.client.withAbortSignal(this.#leaving.signal, request);
+  }
+
+  /** Each update ends when the run has taken its message, so a slow run holds the caller back. */
+  async #passMessages(): Promise<void> {
+    for (let hasEnded = false; !hasEnded;) {
+      const received = await this.#caller?.receive?.();
+      hasEnded = !received;
+      const args: [Payload] = [toPayload(received ?? null)];
+      await this.#handle.executeUpdate(MESSAGES.message, { args });
+    }
   }
 
   /** Whatever ends this, the report holds the replies that are still owed. */

@@ -4,6 +4,7 @@ import type { Core } from '../../host/core.ts';
 import { RunReader } from '../../workflows/runs/run-reader.ts';
 import { read, refuse, serverOf } from '../../workflows/temporal-requests.ts';
 import { stepNode } from '../listings.ts';
+import { openForms } from '../triggers/form/parked.ts';
 import { fromPayload, MESSAGES, type RunArgument, WORKFLOWS } from './protocol.ts';
 
 /** How far a run has come through its steps, or how it ended. */
@@ -12,11 +13,22 @@ export async function runPath(core: Core, id: string): Promise<RunPath> {
   const run = await reader.describe({ id });
   if (run.type !== WORKFLOWS.run) refuse('unknown-run', `${JSON.stringify(id)} is not the run of a flow`);
   const server = serverOf(core);
-  const [{ input }, trail] = await Promise.all([
+  const [{ input }, trail, open] = await Promise.all([
     reader.beginning(run),
     read(server, () => server.client.workflow.getHandle(id, run.runId).query<Payload>(MESSAGES.trail)),
+    openForms(core, id),
   ]);
   const { plan, failed } = input as RunArgument;
   const { flow, version, trigger, steps } = plan;
-  return { id, flow, version, trigger, recorded: !failed, steps: steps.map(stepNode), trail: fromPayload(trail) };
+  const forms = open.map(({ label, url }) => ({ label, url }));
+  return {
+    id,
+    flow,
+    version,
+    trigger,
+    recorded: !failed,
+    steps: steps.map(stepNode),
+    trail: fromPayload(trail),
+    forms,
+  };
 }

@@ -13,6 +13,7 @@ import {
   type Payload,
   setHandler,
   sleep,
+  workflowInfo,
 } from '@temporalio/workflow';
 import type { Stop } from '../interpreter/domain.ts';
 import { parcelOf, valueIn } from '../interpreter/parcels.ts';
@@ -20,41 +21,55 @@ import { type Ending, Run } from '../interpreter/run.ts';
 import { outline } from '../interpreter/trail.ts';
 import { FORMAT } from '../plan.ts';
 import { Calls, MAX_PAYLOAD_BYTES } from './calls.ts';
+import { Forms } from './forms.ts';
+import { Inbox } from './inbox.ts';
 import { Outbox } from './outbox.ts';
 import { type CallArgument, fromPayload, MESSAGES, type Report, type RunArgument } from './protocol.ts';
 import { STATE_ENCODING, toPayload } from './protocol.ts';
+
+export { RiserTrigger } from '../holding/workflow.ts';
 
 // The sandbox replaces `Date`, and CEL knows a timestamp by its constructor.
 Date.prototype.constructor = Date;
 
 const replies = defineUpdate<Payload, [Payload]>(MESSAGES.replies);
 const trail = defineQuery<Payload>(MESSAGES.trail);
+const message = defineUpdate<void, [Payload]>(MESSAGES.message);
+const openForms = defineQuery<Payload>(MESSAGES.forms);
+const formAnswer = defineUpdate<Payload, [Payload]>(MESSAGES.answer);
 const replace = defineSignal<[Payload?]>(MESSAGES.replace);
 
 /** One run of a flow. */
 export async function RiserFlow(payload: Payload): Promise<Payload> {
   const argument = fromPayload<RunArgument>(payload);
-  const { plan, variables, answer, failed } = argument;
+  const { plan, answer, failed } = argument;
   // This fails the task and not the run, which waits for a newer host.
   if (plan.format > FORMAT) throw new Error(`the run has the format ${plan.format}, and this host knows ${FORMAT}`);
 
   const calls = new Calls(argument);
   const outbox = new Outbox(answer === 'live');
+  const inbox = argument.patienceMs === undefined ? undefined : new Inbox(argument.patienceMs);
+  const forms = new Forms();
   const run = new Run({
     call: (call) => calls.call(call),
     resolve: (parcel) => calls.resolve(parcel),
     reply: (reply) => outbox.add(reply),
     sleep,
+    receive: inbox && (() => inbox.take()),
+    ask: (question) => forms.ask(question),
   });
+  setHandler(openForms, () => toPayload(forms.open));
+  setHandler(formAnswer, (given) => toPayload(forms.answer(fromPayload(given))));
+  setHandler(message, (given) => CancellationScope.nonCancellable(async () => inbox?.offer(fromPayload(given))));
   setHandler(trail, () => toPayload(outline(failed?.trail ?? run.trail)));
   setHandler(replies, async (seen) => {
     return toPayload(await CancellationScope.nonCancellable(() => outbox.take(fromPayload(seen))));
   });
   CancellationScope.current().cancelRequested.catch(() => run.cancel());
 
-  const values = Object.entries(variables).map(([name, parcel]) => [name, valueIn(parcel)] as const);
-  const ending: Ending = failed ?? (await run.execute(plan, new Map(values)));
+  const ending: Ending = failed ?? (await run.execute(plan, variablesOf(argument)));
   outbox.close();
+  inbox?.close();
   await CancellationScope.nonCancellable(() => condition(allHandlersFinished));
   if (ending.stop) throw failureOf(ending.stop, outbox);
   const report: Report = { result: parcelOf(ending.result), ...outbox.left };
@@ -82,6 +97,13 @@ export async function RiserFlowState(): Promise<never> {
     });
   });
   return CancellationScope.nonCancellable(() => continueAsNew(next));
+}
+
+function variablesOf({ plan, variables, isScheduled }: RunArgument): Map<string, unknown> {
+  const values = new Map(Object.entries(variables).map(([name, parcel]) => [name, valueIn(parcel)]));
+  if (!isScheduled) return values;
+  const [scheduledAt = ''] = /\d{4}-[\d-]+T[\d:]+Z$/.exec(workflowInfo().workflowId) ?? [];
+  return values.set(plan.trigger!, { ...(values.get(plan.trigger!) as object), scheduledAt });
 }
 
 function failureOf(stop: Stop, outbox: Outbox): Error {

@@ -1,10 +1,13 @@
 // What a kind of trigger is to the compiler and to the life cycle. Each is registered in kinds.ts.
 import type * as z from 'zod';
+import type { TriggerListing } from '../../client/flows.ts';
+import type { Core } from '../../host/core.ts';
 import type { HookBinder } from '../../host/hooks.ts';
 import type { Logger } from '../../host/telemetry/log.ts';
 import type { Schema } from '../../schema/contract.ts';
 import type { Catalog } from '../compiler/catalog.ts';
 import type { FileStore } from '../files.ts';
+import type { Holders } from '../holding/holders.ts';
 import type { Router } from '../public/router.ts';
 import type { Launcher } from '../runs.ts';
 
@@ -17,12 +20,22 @@ export interface Declaration {
   readonly event: Schema | undefined;
   /** Set when the flow's `result` answers it. Without a schema, any JSON does. */
   readonly result?: { readonly schema: Schema | undefined };
+  /** A loop over its `messages` takes them as they come. */
+  readonly hasMessages?: boolean;
 }
 
-/** A trigger that is switched on. */
-export interface LiveTrigger<Settings> {
+export interface Place {
   readonly flow: string;
   readonly name: string;
+}
+
+export type Status = Partial<Pick<TriggerListing, 'state' | 'error' | 'next'>>;
+export type Undo = () => Promise<unknown>;
+
+/** A trigger that is switched on. */
+export interface LiveTrigger<Settings> extends Place {
+  /** For a kind with a `secretPath`. It stays the same until the trigger is switched off. */
+  readonly token?: string;
   /** Baked. A secret is still a reference. */
   readonly settings: Settings;
   readonly launcher: Launcher;
@@ -30,7 +43,11 @@ export interface LiveTrigger<Settings> {
 
 /** What a host lends to its listeners. */
 export interface Services {
+  readonly core: Core;
   readonly log: Logger;
+  /** Aborts when the host begins to stop. */
+  readonly stopping: AbortSignal;
+  readonly holders: Holders;
   readonly router: Router;
   readonly files: FileStore;
   readonly hooks: Map<string, HookBinder>;
@@ -58,4 +75,15 @@ export interface TriggerKind<Settings = Record<string, unknown>> {
    * command, and then on every host of the queue.
    */
   prepare(trigger: LiveTrigger<Settings>, services: Services): Listener | Promise<Listener>;
+  /** Only strangers call it. */
+  readonly needsPublicAddress?: boolean;
+  /** What a listing shows of one that has no address. */
+  summary?(settings: Settings): string | undefined;
+  /** Its address, when that must not be guessed. */
+  secretPath?(token: string): string;
+  /** Sets up what Temporal keeps for it, once for a command and before that is stored. A throw refuses the command. */
+  establish?(trigger: LiveTrigger<Settings>, services: Services, isActivation: boolean): Promise<Undo | undefined>;
+  /** Removes what Temporal keeps for it, once it is off. */
+  readonly withdraw?: (place: Place, services: Services) => Promise<void>;
+  status?(place: Place, services: Services): Promise<Status>;
 }

@@ -20,6 +20,7 @@ export class UnrecordedRun implements RunHandle, World, Maker {
   readonly started = STARTED;
   readonly calls = new Set<{ cancel(): void }>();
   readonly run = new Run(this);
+  readonly receive: World['receive'];
   readonly #ending: Promise<Ending>;
   readonly #isBake: boolean;
   #caller: Caller | undefined;
@@ -36,6 +37,7 @@ export class UnrecordedRun implements RunHandle, World, Maker {
     this.core = core;
     this.provenance = provenance;
     this.#caller = caller;
+    this.receive = caller?.receive?.bind(caller);
     this.#isBake = plan.trigger === undefined;
     this.#ending = this.run.execute(plan, variables);
   }

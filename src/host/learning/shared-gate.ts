@@ -70,8 +70,8 @@ export class SharedGate {
   async #file(judged: Admission, files: History, candidate: Candidate, options: AdmitOptions): Promise<Admission> {
     const isWhole = files.including(this.revisions) === files;
     if (isWhole && judged.unrecorded.length === 0) return judged;
-    const { activities, workflows, hooks } = this.#plugin.descriptor;
-    const declared = new Set([...activities, ...workflows, ...hooks].map(({ name }) => name));
+    const { activities, workflows, hooks, triggers } = this.#plugin.descriptor;
+    const declared = new Set([...activities, ...workflows, ...hooks, ...triggers].map(({ name }) => name));
     const learned = new Set([...candidate.contracts.keys()].filter((name) => !declared.has(name)));
     const filed = await admit(files, candidate, { ...options, learned });
     if (isWhole) return filed;

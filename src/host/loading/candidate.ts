@@ -23,7 +23,7 @@ export function ready(folder: string, plugin: RunningPlugin): Candidate {
 }
 
 export function refused(folder: string, build: Build | undefined, problems: readonly Problem[]): Candidate {
-  const { activities = [], workflows = [], hooks = [] } = build?.descriptor ?? {};
-  const declared = [...activities, ...workflows, ...hooks].map(({ name }) => name);
+  const { activities = [], workflows = [], hooks = [], triggers = [] } = build?.descriptor ?? {};
+  const declared = [...activities, ...workflows, ...hooks, ...triggers].map(({ name }) => name);
   return { folder, name: build?.descriptor.name ?? basename(folder), plugin: undefined, declared, problems };
 }

@@ -27,11 +27,11 @@ export async function serveActivities(
   exports: readonly string[],
   learned?: Learned,
 ): Promise<void> {
-  const { activities: declared, file, main } = plugin.descriptor;
+  const { activities: declared, triggers, file, main } = plugin.descriptor;
   const names = new Set(declared.map(({ name }) => name));
   const activities = [...declared, ...(learned?.activities.filter(({ name }) => !names.has(name)) ?? [])];
-  const problems = await handlerProblems(activities, exports, main);
-  if (activities.length === 0 && !learned && !plugin.build.workflows) {
+  const problems = await handlerProblems([...activities, ...triggers], exports, main);
+  if (activities.length + triggers.length === 0 && !learned && !plugin.build.workflows) {
     const remedy = 'List them under "activities", or export describe().';
     problems.push({ file, message: 'The plugin declares no activities', remedy });
   }

@@ -9,6 +9,11 @@ export function flowQueueOf(service: string): string {
   return `${service}.flows`;
 }
 
+/** The queue of the turns of polls and listeners, which must not take the places of a run's calls. */
+export function triggerQueueOf(service: string): string {
+  return `${service}.triggers`;
+}
+
 /** The queue of the workflow that takes a hook's call to the platform. */
 export function hookQueueOf(service: string): string {
   return `${service}.hooks`;

@@ -5,4 +5,5 @@ export type { Context, Handler, Info, Log, PluginContext } from './context.ts';
 export type { DescribeContext, DescribedActivity, Description, Skipped } from './description.ts';
 export { isNonRetryable, nonRetryable, retryAfter, retryAfterOf } from './errors.ts';
 export { type HandlerHookOptions, type Hooks, isNoBinding } from './hooks.ts';
+export type { Emitted, Listener, ListenerContext } from './triggers.ts';
 export { openUpload, readUpload, type Upload } from './uploads.ts';

@@ -24,7 +24,7 @@ function problemsIn(issue: z.core.$ZodIssue, document: Document): Problem[] {
   }
   if (issue.code === 'invalid_key') {
     const name = String(path.at(-1));
-    const owner = path[0] === 'workflows' ? 'a workflow' : path[0] === 'hooks' ? 'a hook' : 'an activity';
+    const owner = { workflows: 'a workflow', hooks: 'a hook', triggers: 'a trigger' }[String(path[0])] ?? 'an activity';
     const message = `"${name}" cannot be ${owner}'s name: it must match ${ACTIVITY_NAME.source.slice(1, -1)}`;
     return [{ ...document.locate(path), message, remedy: nameRemedy(name) }];
   }

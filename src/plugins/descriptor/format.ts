@@ -77,6 +77,17 @@ const hook = z.strictObject(
   'must be a mapping, with keys such as input and output',
 );
 
+const trigger = z.strictObject(
+  {
+    description: text.optional().describe('What it listens for.'),
+    input: schema.optional().describe("A JSON Schema for a flow's with, or the path of one."),
+    output: schema.optional().describe('A JSON Schema for what it fires with, or the path of one.'),
+    relay: contractKeys.relay,
+  },
+  'must be a mapping, with keys such as input and output',
+);
+
+const triggers = z.record(z.string().regex(ACTIVITY_NAME), trigger, 'must be a mapping of names to triggers');
 const workflows = z.record(z.string().regex(ACTIVITY_NAME), workflow, 'must be a mapping of names to workflows');
 const hooks = z.record(z.string().regex(ACTIVITY_NAME), hook, 'must be a mapping of names to hooks');
 
@@ -120,6 +131,7 @@ export const descriptorFormat = z
         .describe('The operations, by name. Each is handled by the export of that name.'),
       workflows: workflows.default({}).describe('The workflows that can be started, each an export of workflows.ts.'),
       hooks: hooks.default({}).describe('Operations that the plugin calls, and that a flow implements.'),
+      triggers: triggers.default({}).describe('Listeners that start flows. Each is the export of that name.'),
     },
     'must be a mapping, with keys such as activities',
   )
@@ -143,6 +155,7 @@ export const describedActivitiesFormat = z.object({ activities });
 
 export type DeclaredActivities = z.output<typeof activities>;
 export type DeclaredWorkflows = z.output<typeof workflows>;
+export type DeclaredTriggers = z.output<typeof triggers>;
 export type DeclaredHooks = z.output<typeof hooks>;
 
 /** The keys that the mapping at a path may have. */
@@ -150,6 +163,7 @@ export function keysAt(path: readonly PropertyKey[]): string[] {
   const [section, , group] = path;
   if (path.length === 0) return Object.keys(descriptorFormat.shape).filter((key) => key !== '$schema');
   if (group === 'retry') return Object.keys(retry.shape);
+  if (section === 'triggers') return Object.keys(trigger.shape);
   return Object.keys((section === 'workflows' ? workflow : section === 'hooks' ? hook : activity).shape);
 }
 

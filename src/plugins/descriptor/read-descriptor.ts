@@ -9,7 +9,7 @@ import { checkFormat } from './check-format.ts';
 import { type Document, type FileDocument, readDocument } from './document.ts';
 import { descriptorFormat } from './format.ts';
 import { SchemaReader } from './schemas.ts';
-import { refuseRepeatedNames, resolveHooks, resolveWorkflows } from './workflows.ts';
+import { refuseRepeatedNames, resolveHooks, resolveTriggers, resolveWorkflows } from './workflows.ts';
 
 const DESCRIPTOR_FILES = ['plugin.yaml', 'plugin.yml', 'plugin.json'];
 const MAIN_FILES = ['index.ts', 'index.mts', 'index.js', 'index.mjs', 'index.cjs'];
@@ -28,9 +28,10 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
   const activities = resolveActivities(declared.activities, declaration);
   const workflows = resolveWorkflows(declared.workflows, declaration);
   const hooks = resolveHooks(declared.hooks, declaration);
-  refuseRepeatedNames([...activities, ...workflows, ...hooks]);
+  const triggers = resolveTriggers(declared.triggers, declaration);
+  refuseRepeatedNames([...activities, ...workflows, ...hooks, ...triggers]);
   const workflowsFile = workflowsFileOf(folder, workflows.length > 0, document, onRead);
-  const needsNoHandlers = workflowsFile !== undefined && activities.length === 0;
+  const needsNoHandlers = workflowsFile !== undefined && activities.length + triggers.length === 0;
 
   return {
     file,
@@ -55,6 +56,7 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
     activities,
     workflows,
     hooks,
+    triggers,
     workflowsFile,
     main: mainFile(folder, declared.main, needsNoHandlers, document, onRead),
   };
@@ -118,7 +120,7 @@ function asMeant(document: FileDocument): unknown {
   for (const key of ['name', 'version']) {
     if (typeof value[key] === 'number') value[key] = document.typedAs(key);
   }
-  for (const section of ['activities', 'workflows', 'hooks']) {
+  for (const section of ['activities', 'workflows', 'hooks', 'triggers']) {
     if (!isMapping(value[section])) continue;
     const entries = Object.entries(value[section]).map(([name, operation]) => [name, withoutEmptyKeys(operation)]);
     value[section] = Object.fromEntries(entries);

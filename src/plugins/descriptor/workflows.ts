@@ -1,7 +1,7 @@
 import type { Activity, Hook } from '../plugin.ts';
 import { type Problem, Refusal } from '../problem.ts';
 import { type Declaration, resolveActivities } from './activities.ts';
-import type { DeclaredHooks, DeclaredWorkflows } from './format.ts';
+import type { DeclaredHooks, DeclaredTriggers, DeclaredWorkflows } from './format.ts';
 
 const NOT_A_HANDLER = { raw: false, private: false };
 
@@ -24,7 +24,18 @@ export function resolveHooks(declared: DeclaredHooks, declaration: Declaration):
   }));
 }
 
-/** Activities, workflows and hooks share one name space. */
+/** A listener has no time limit and no attempts of its own, so those are placeholders. */
+export function resolveTriggers(declared: DeclaredTriggers, declaration: Declaration): Activity[] {
+  const shaped = Object.entries(declared).map(([name, trigger]) => {
+    return [name, { ...trigger, ...NOT_A_HANDLER, startToClose: 0, retry: { attempts: 1 } }] as const;
+  });
+  return resolveActivities(Object.fromEntries(shaped), declaration, 'triggers').map((trigger) => ({
+    ...trigger,
+    contract: { ...trigger.contract, kind: 'trigger' },
+  }));
+}
+
+/** Activities, workflows, hooks and triggers share one name space. */
 export function refuseRepeatedNames(operations: readonly Activity[]): void {
   const seen = new Set<string>();
   const problems: Problem[] = [];

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import type { Failure } from '../../envelope/failure.ts';
 import { traceFields } from '../../envelope/trace.ts';
 import type { Context, Info, Log, PluginContext } from '../author/context.ts';
+import type { Emitted, ListenerContext } from '../author/triggers.ts';
 import { MAX_DETAILS_BYTES } from '../limits.ts';
 import { formatBytes } from '../quantities.ts';
 import type { CallSecrets } from './call-secrets.ts';
@@ -178,6 +179,14 @@ class CallContext implements Context {
   get callHook(): Context['callHook'] {
     const { surroundings, id, signal } = this.#call;
     return (name, input, options) => surroundings.hooks.call(id, signal, name, input, options) as Promise<never>;
+  }
+
+  get emit(): ListenerContext['emit'] {
+    const { surroundings, id, signal, codec } = this.#call;
+    return async (event, options) => {
+      if (!codec.event) throw new Error("only a trigger's listener can emit");
+      return (await surroundings.hooks.emit(id, signal, codec.event.serialize(event), options?.key)) as Emitted;
+    };
   }
 
   get heartbeatDetails(): readonly unknown[] {

@@ -16,6 +16,8 @@ export class Codec {
   readonly #hasSecrets: boolean;
   readonly #input: Decoder;
   readonly #output: Decoder;
+  /** Set for a listener, whose output is what it emits and not what it returns. */
+  readonly event: Decoder | undefined;
 
   constructor({ name, contract }: Operation, outbox: Outbox) {
     const decoderOf = (role: Role): Decoder =>
@@ -24,7 +26,8 @@ export class Codec {
     this.#isRaw = contract.raw;
     this.#hasSecrets = mayHaveSecrets(contract.input);
     this.#input = decoderOf('input');
-    this.#output = decoderOf('output');
+    this.event = contract.kind === 'trigger' ? decoderOf('output') : undefined;
+    this.#output = this.event ? compileDecoder(undefined, { role: 'output', relay: true }) : decoderOf('output');
   }
 
   readInput(bytes: Uint8Array): unknown {

@@ -2,6 +2,7 @@ import { isFailure, type Outcome } from '../../envelope/failure.ts';
 import type { HandlerHookOptions } from '../author/hooks.ts';
 import { hookErrorOf } from '../hook-error.ts';
 import type { Outbox } from './outbox.ts';
+import { EMIT, type HookRequest } from './protocol.ts';
 import { APPLICATION_FAILURE } from './thrown.ts';
 
 /** The hook calls of one thread. The host checks them against their contracts, and finds their bindings. */
@@ -22,15 +23,25 @@ export class HookCaller {
     input: unknown,
     options: HandlerHookOptions = {},
   ): Promise<unknown> {
-    const { readJson, writeJson } = await import('../../envelope/exact-json.ts');
+    const { writeJson } = await import('../../envelope/exact-json.ts');
     const { key, timeoutMs, metadata } = options;
-    const request = { hook, input: writeJson(input ?? {}), key, timeoutMs, metadata };
+    return this.#ask(id, signal, { hook, input: writeJson(input ?? {}), key, timeoutMs, metadata });
+  }
+
+  /** `event` is JSON text that has passed the trigger's contract. */
+  emit(id: number, signal: AbortSignal, event: string, key: string | undefined): Promise<unknown> {
+    return this.#ask(id, signal, { hook: EMIT, input: event, key });
+  }
+
+  async #ask(id: number, signal: AbortSignal, request: HookRequest): Promise<unknown> {
     const serial = this.#serial++;
     this.#outbox.send({ type: 'hook', id, serial, request });
     const outcome = await new Promise<Outcome>((resolve) => this.#waiting.set(serial, resolve));
     signal.throwIfAborted();
+    const { readJson } = await import('../../envelope/exact-json.ts');
     if (!isFailure(outcome)) return readJson(new TextDecoder().decode(outcome));
-    const { message, ...fields } = hookErrorOf(hook, outcome);
+    if (request.hook === EMIT) throw new Error(`the run was not started: ${outcome.message}`);
+    const { message, ...fields } = hookErrorOf(request.hook, outcome);
     throw Object.assign(new Error(message), fields, { name: 'ApplicationFailure', [APPLICATION_FAILURE]: true });
   }
 

@@ -53,6 +53,9 @@ export interface Batch {
 export const HEAD = { operation: 0, deadline: 1, inputLength: 2, origin: 3 } as const;
 export const HEAD_SIZE = 4;
 
+/** A listener's `emit` travels as a call of this hook. */
+export const EMIT = '(emit)';
+
 /** A handler's `callHook`. */
 export interface HookRequest extends HandlerHookOptions {
   readonly hook: string;

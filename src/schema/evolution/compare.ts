@@ -20,6 +20,7 @@ const KINDS = {
   workflow: 'a workflow',
   'workflow-activity': 'an exposed workflow',
   hook: 'a hook',
+  trigger: 'a trigger',
 };
 
 /** Judges a change between two schemas that `readSchema` returned. Undefined is no schema: plain JSON. */

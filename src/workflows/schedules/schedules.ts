@@ -20,6 +20,9 @@ export interface Action {
   readonly workflowType: string;
   readonly taskQueue: string;
   readonly args: readonly Payload[];
+  /** What stands before the time in its runs' ids. Default: the schedule's own id. Like `memo`, it is set at creation. */
+  readonly workflowId?: string;
+  readonly memo?: Readonly<Record<string, Payload>>;
 }
 
 export interface Plan {
@@ -74,9 +77,12 @@ export class Schedules {
     if (!/^[^/\p{Cc}]+$/u.test(name) || /^\.\.?$/.test(name) || Buffer.byteLength(name) > 128) {
       refuse('bad-request', 'the name of a schedule has 1 to 128 bytes, with no "/" and no control character');
     }
+    const { workflowId = `${this.#service}/${name}`, memo = {} } = action;
+    const sealed = await this.#server.seal(Object.values(memo));
+    const fields = Object.fromEntries(Object.keys(memo).map((key, index) => [key, sealed[index] as Payload]));
     const schedule = {
       spec: specOf(timing),
-      action: { startWorkflow: { workflowId: `${this.#service}/${name}`, ...(await this.#startOf(action)) } },
+      action: { startWorkflow: { workflowId, memo: { fields }, ...(await this.#startOf(action)) } },
       policies: { overlapPolicy: OVERLAP.skip },
       state: { paused },
     };

@@ -1,22 +1,18 @@
-import type { IncomingHttpHeaders } from 'node:http';
 import { CallError } from '../../../envelope/call-error.ts';
 import { traceOf } from '../../../envelope/trace.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import type { JsonObject } from '../../../schema/json.ts';
 import type { Guard, Pass } from '../../public/auth.ts';
 import { allowOrigin, answerPreflight } from '../../public/cors.ts';
-import { patternOf } from '../../public/pattern.ts';
 import { rateLimiter } from '../../public/rate-limit.ts';
 import { refuse } from '../../public/refusals.ts';
+import { headerFilter, paramsReader } from '../../public/request-parts.ts';
 import type { Arrival, Endpoint } from '../../public/router.ts';
 import type { LiveTrigger, Services } from '../trigger.ts';
 import { BodyReader } from './body.ts';
 import { Exchange } from './exchange.ts';
 import { PartReader } from './fields.ts';
 import type { RouteSettings } from './format.ts';
-
-/** No run sees these, whether or not its route asks for them. */
-const CREDENTIALS = ['authorization', 'proxy-authorization', 'cookie', 'set-cookie', 'x-api-key'];
 
 /** A request's way to its run: origin, rate, credentials, body, and then the held caller. */
 export class RouteEndpoint implements Endpoint {
@@ -29,8 +25,8 @@ export class RouteEndpoint implements Endpoint {
   readonly #limit: ReturnType<typeof rateLimiter> | undefined;
   readonly #body: BodyReader;
   readonly #query: PartReader | undefined;
-  readonly #captures: readonly (readonly [name: string, position: number])[];
-  readonly #hidden: ReadonlySet<string>;
+  readonly #paramsOf: ReturnType<typeof paramsReader>;
+  readonly #visible: ReturnType<typeof headerFilter>;
 
   constructor(trigger: LiveTrigger<RouteSettings>, guard: Guard | undefined, services: Services) {
     const { method, path, cors, rateLimit, query } = trigger.settings;
@@ -43,10 +39,8 @@ export class RouteEndpoint implements Endpoint {
     this.#limit = rateLimit && rateLimiter(rateLimit);
     this.#body = new BodyReader(trigger.settings, services.files);
     this.#query = query === undefined ? undefined : new PartReader('query', query as Schema);
-    this.#captures = patternOf(path).flatMap((segment, at) =>
-      'capture' in segment ? [[segment.capture, at] as const] : [],
-    );
-    this.#hidden = new Set([...CREDENTIALS, guard?.header ?? '']);
+    this.#paramsOf = paramsReader(path);
+    this.#visible = headerFilter([guard?.header ?? '']);
   }
 
   handle(arrival: Arrival): void {
@@ -80,12 +74,10 @@ export class RouteEndpoint implements Endpoint {
   }
 
   #eventOf({ request, segments, search }: Arrival, pass: Pass | undefined): JsonObject {
-    const params: Record<string, string | undefined> = {};
-    for (const [name, position] of this.#captures) params[name] = segments[position];
     const event: JsonObject = {
       method: request.method,
       path: segments.join('/'),
-      params,
+      params: this.#paramsOf(segments),
       query: this.#queryOf(search),
       headers: this.#visible(request.headers),
       body: undefined,
@@ -97,11 +89,5 @@ export class RouteEndpoint implements Endpoint {
   #queryOf(search: string): unknown {
     if (this.#query) return this.#query.fromFields(new URLSearchParams(search));
     return search === '' ? {} : Object.fromEntries(new URLSearchParams(search));
-  }
-
-  #visible(headers: IncomingHttpHeaders): JsonObject {
-    const visible: JsonObject = {};
-    for (const name in headers) if (!this.#hidden.has(name)) visible[name] = headers[name];
-    return visible;
   }
 }

@@ -1,12 +1,8 @@
 import type { Schema } from '../../../schema/contract.ts';
 import { isObject } from '../../../schema/json.ts';
-import { readSchema } from '../../../schema/read.ts';
-import { rebased } from '../../../schema/rebase.ts';
 import { capturesOf } from '../../public/pattern.ts';
+import { eventOf, placed, TEXT, TEXT_MAP } from '../event-schema.ts';
 import type { RouteSettings } from './format.ts';
-
-const TEXT = { type: 'string' };
-const TEXT_MAP = { type: 'object', additionalProperties: TEXT };
 
 const UPLOAD = {
   type: 'object',
@@ -38,10 +34,7 @@ export function eventSchema({ method, path, body, query, auth }: Partial<RouteSe
     required: captures,
     properties: Object.fromEntries((captures ?? []).map((name) => [name, TEXT])),
   };
-  const given = (name: string, schema: unknown): object => {
-    const placed = rebased(withUploads(schema as Schema), `#/properties/${name}`);
-    return { ...(placed as object), $schema: undefined };
-  };
+  const given = (name: string, schema: unknown): object => placed(withUploads(schema as Schema), `properties/${name}`);
   const hasRequiredQuery = isObject(query) && Array.isArray(query.required) && query.required.length > 0;
   const required = [captures?.length && 'params', body !== undefined && 'body', hasRequiredQuery && 'query'];
   const properties = {
@@ -53,6 +46,8 @@ export function eventSchema({ method, path, body, query, auth }: Partial<RouteSe
     body: body === undefined ? { default: {} } : given('body', body),
     ...(auth?.jwt && { claims: { type: 'object' } }),
   };
-  const document = JSON.stringify({ type: 'object', required: required.filter(Boolean), properties });
-  return readSchema(JSON.parse(document), { origin: 'imported' });
+  return eventOf(
+    properties,
+    required.filter((name) => typeof name === 'string'),
+  );
 }

@@ -4,7 +4,7 @@ import type { Caller, RunHandle } from '../../handle.ts';
 import type { Reply, ReplyHead } from '../../interpreter/world.ts';
 import { jsonOf, textOf, unwrap } from '../../json.ts';
 import type { StreamKind } from '../../plan.ts';
-import { refuse } from '../../public/refusals.ts';
+import { refuse, UNAVAILABLE } from '../../public/refusals.ts';
 import type { RouteSettings } from './format.ts';
 
 const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson' };
@@ -12,11 +12,6 @@ const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson' 
 const FAILED: Failure = { code: 'run-failed', message: 'the run failed' };
 const UNANSWERED: Failure = { code: 'run-failed', message: 'the run ended without a reply' };
 const TIMED_OUT: Failure = { code: 'deadline', message: 'the run did not reply in time' };
-const UNAVAILABLE: Failure = {
-  code: 'temporal-unavailable',
-  message: 'the service is unavailable',
-  retryAfterMs: 1000,
-};
 const STOPPED: Failure = { code: 'stopping', message: 'the host stopped before the run replied' };
 
 /** A caller who is held for a run. The first reply answers, or opens a stream that the end of the run closes. */

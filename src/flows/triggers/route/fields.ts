@@ -16,7 +16,7 @@ export class PartReader {
   readonly #decoder: Decoder | undefined;
   readonly #part: string;
 
-  constructor(part: 'body' | 'query', schema: Schema | undefined) {
+  constructor(part: 'body' | 'query' | 'message', schema: Schema | undefined) {
     this.#part = part;
     this.node = schema === undefined ? undefined : modelOf(schema).root;
     this.#decoder = schema === undefined ? undefined : compileDecoder(schema, { role: 'input', relay: false });
@@ -40,8 +40,7 @@ export class PartReader {
   }
 
   /** A field is a list where the schema says so or, with no schema, where it is repeated. */
-  fromFields(fields: Iterable<Field>): unknown {
-    const object: JsonObject = {};
+  fromFields(fields: Iterable<Field>, object: JsonObject = {}): unknown {
     for (const [name, given] of fields) {
       const node = this.node?.object.child(name);
       const isList = node?.typed === true && node.types.has('array');

@@ -16,18 +16,25 @@ const MAX_TIMEOUT_MS = 24 * 86_400_000;
 
 const method = z.enum([...METHODS, ...METHODS.map((name) => name.toLowerCase())], METHOD_HINT);
 
+export const pathFormat = text
+  .refine(
+    isValidPath,
+    'must be segments such as cards/{id}: each a literal or one whole capture, with a name of its own',
+  )
+  .describe('Below /connect/<tenant>/. A segment such as {id} captures.');
+
+export const sizeFormat = z
+  .string(SIZE_HINT)
+  .regex(SIZE, SIZE_HINT)
+  .transform((size) => parseSize(size) ?? 0);
+
 export const routeFormat = keyed({
   method: z
     .union([method, z.array(method).min(1)], METHOD_HINT)
     .prefault('ANY')
     .transform((given) => [given].flat().map((name) => name.toUpperCase()))
     .transform((methods) => (methods.includes('ANY') ? undefined : methods)),
-  path: text
-    .refine(
-      isValidPath,
-      'must be segments such as cards/{id}: each a literal or one whole capture, with a name of its own',
-    )
-    .describe('Below /connect/<tenant>/. A segment such as {id} captures.'),
+  path: pathFormat,
   body: schema.optional().describe('A JSON Schema, or the path of one. A property with format: binary is a file.'),
   query: schema.optional().describe('A JSON Schema for the query, or the path of one.'),
   recorded: flag
@@ -38,11 +45,7 @@ export const routeFormat = keyed({
     .refine((ms) => ms <= MAX_TIMEOUT_MS, 'must be at most 24d')
     .prefault('30s')
     .describe('How long a caller is held for the first reply.'),
-  maxBody: z
-    .string(SIZE_HINT)
-    .regex(SIZE, SIZE_HINT)
-    .transform((size) => parseSize(size) ?? 0)
-    .prefault('16MB'),
+  maxBody: sizeFormat.prefault('16MB'),
   auth: authFormat.optional().describe('Who may call: apiKey, hmac or jwt.'),
   cors: corsFormat.optional().describe('The web pages that may call.'),
   rateLimit: rateLimitFormat.optional(),

@@ -1,0 +1,22 @@
+description: One form asks for leave, and a second one decides.
+triggers:
+  request:
+    form:
+      title: Ask for leave
+      schema:
+        type: object
+        required: [name, days]
+        properties:
+          name: { type: string, title: Your name }
+          days: { type: integer, minimum: 1, maximum: 30, description: Working days only. }
+steps:
+  decision:
+    form:
+      title: '"Leave for " + request.values.name'
+      schema: { type: object, properties: { approved: { type: boolean } } }
+      timeout: 72h
+      notify: { activity: Tell, input: { text: '"Decide at " + decision.url' } }
+  told:
+    when: decision.answered
+    activity: Tell
+    input: { text: 'request.values.name + (decision.values.approved ? " may go" : " stays")' }

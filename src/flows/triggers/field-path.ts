@@ -1,0 +1,14 @@
+import { text } from '../../plugins/descriptor/format.ts';
+import { getOwn, isObject } from '../../schema/json.ts';
+
+export const fieldPath = text.regex(/^[^.]+(?:\.[^.]+)*$/, "must be a field's name, or names joined by dots");
+
+export function fieldAt(value: unknown, path: string): unknown {
+  return path.split('.').reduce((owner, name) => (isObject(owner) ? getOwn(owner, name) : undefined), value);
+}
+
+/** A value that can tell things apart, as text. */
+export function asId(value: unknown): string | undefined {
+  const isId = typeof value === 'string' || typeof value === 'number' || typeof value === 'bigint';
+  return isId && value !== '' ? String(value) : undefined;
+}

@@ -1,0 +1,69 @@
+import type { Schema } from '../../../schema/contract.ts';
+import { isObject, type JsonObject } from '../../../schema/json.ts';
+import { childPointer } from '../../../schema/pointer.ts';
+import { FaultError } from '../../compiler/problems.ts';
+import { locate } from '../subschema.ts';
+
+const INPUT_TYPES: Readonly<Record<string, string>> = { email: 'email', uri: 'url', date: 'date' };
+
+/** Text that may be longer than this gets several lines. */
+const ONE_LINE = 200;
+
+/** One field of a form's schema, as its page shows it. */
+export interface Control {
+  readonly name: string;
+  readonly label: string;
+  readonly hint: string | undefined;
+  readonly isRequired: boolean;
+  /** The type of an `input`, or `textarea`, `select` or `checkboxes`. */
+  readonly kind: string;
+  readonly options: readonly string[];
+  readonly initial: readonly string[];
+}
+
+/** Throws a `FaultError` for a schema that a page cannot ask for. */
+export function controlsOf(root: Schema): Control[] {
+  const { pointer, schema } = locate(root, '');
+  if (!isObject(schema.properties)) return unfit("a form's schema must be an object with properties");
+  const required: unknown[] = Array.isArray(schema.required) ? schema.required : [];
+  return Object.keys(schema.properties).map((name) => {
+    const field = locate(root, childPointer(`${pointer}/properties`, name));
+    const { title, description, default: initial = [] } = field.schema;
+    const item = locate(root, `${field.pointer}/items`).schema;
+    const options = item.enum ?? field.schema.enum;
+    return {
+      name,
+      label: typeof title === 'string' ? title : labelOf(name),
+      hint: typeof description === 'string' ? description : undefined,
+      isRequired: required.includes(name),
+      kind: kindOf(field.schema, item) ?? unfit(`a page cannot ask for ${name}`),
+      options: Array.isArray(options) ? options.filter((option) => option !== null).map(String) : [],
+      initial: [initial ?? []].flat().map(String),
+    };
+  });
+}
+
+function kindOf(
+  { type, enum: options, format, maxLength, 'x-secret': isSecret }: JsonObject,
+  item: JsonObject,
+): string | undefined {
+  const types = [type].flat();
+  if (options) return 'select';
+  if (types.includes('array')) return item.enum ? 'checkboxes' : undefined;
+  if (types.includes('boolean')) return 'checkbox';
+  if (types.includes('number') || types.includes('integer')) return 'number';
+  if (!types.includes('string') || format === 'binary') return undefined;
+  if (isSecret) return 'password';
+  return INPUT_TYPES[String(format)] ?? (Number(maxLength) > ONE_LINE ? 'textarea' : 'text');
+}
+
+/** `firstName` and `first_name` are both "First name". */
+function labelOf(name: string): string {
+  const words = name.replace(/([a-z])([A-Z])/g, '$1 $2').replace(/[_-]+/g, ' ');
+  return words.charAt(0).toUpperCase() + words.slice(1).toLowerCase();
+}
+
+function unfit(message: string): never {
+  const remedy = 'Give it fields that are text, numbers, booleans, enums or lists of an enum.';
+  throw new FaultError({ code: 'invalid-value', message, remedy }, ['schema']);
+}

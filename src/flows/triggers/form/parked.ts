@@ -1,0 +1,61 @@
+// The pages of form steps. A link names the run, and holds a token that only the run knows, so any host can serve it.
+import { randomBytes } from 'node:crypto';
+import { type Payload, WorkflowNotFoundError } from '@temporalio/common';
+import type { Core } from '../../../host/core.ts';
+import { read, send, serverOf } from '../../../workflows/temporal-requests.ts';
+import { isOneOf } from '../../public/auth.ts';
+import type { Endpoint } from '../../public/router.ts';
+import type { AskedForm, Link } from '../../recorded/forms.ts';
+import { fromPayload, MESSAGES, toPayload } from '../../recorded/protocol.ts';
+import { type Form, FORM_METHODS, FORMS_PATH, serveForm } from './serve.ts';
+
+export function newToken(): string {
+  return randomBytes(24).toString('base64url');
+}
+
+export function linkTo(base: string, runId: string): Link {
+  const token = newToken();
+  return { token, url: `${base}/${FORMS_PATH}/${Buffer.from(runId).toString('base64url')}/${token}` };
+}
+
+export function parkedFormsEndpoint(core: Core): Endpoint {
+  return {
+    methods: FORM_METHODS,
+    path: `${FORMS_PATH}/{run}/{token}`,
+    handle(arrival) {
+      const [, run = '', token = ''] = arrival.segments;
+      serveForm(arrival, () => find(core, Buffer.from(run, 'base64url').toString(), token));
+    },
+  };
+}
+
+/** The forms that a run is waiting for. */
+export async function openForms(core: Core, id: string): Promise<AskedForm[]> {
+  const server = serverOf(core);
+  const handle = server.client.workflow.getHandle(id);
+  const ask = async (): Promise<AskedForm[]> =>
+    (await handle.describe()).status.name === 'RUNNING' ? fromPayload(await handle.query<Payload>(MESSAGES.forms)) : [];
+  return read(server, () => ask().catch(ifGone([])));
+}
+
+async function find(core: Core, id: string, token: string): Promise<Form | undefined> {
+  const { service } = core.context.settings;
+  // A run that answers a hook has the id that its caller gave it.
+  if (!id.split('/', 2).includes(service)) return undefined;
+  const asked = (await openForms(core, id)).find((form) => isOneOf(token, [form.token]));
+  const submit = (values: unknown): Promise<boolean> => {
+    const server = serverOf(core);
+    const args: [Payload] = [toPayload({ token, values })];
+    const answer = (): Promise<Payload> =>
+      server.client.workflow.getHandle(id).executeUpdate(MESSAGES.answer, { args });
+    return send(server, () => answer().then(fromPayload<boolean>, ifGone(false)), 'reload the page');
+  };
+  return asked && { ...asked, submit };
+}
+
+function ifGone<T>(value: T): (error: unknown) => T {
+  return (error) => {
+    if (error instanceof WorkflowNotFoundError) return value;
+    throw error;
+  };
+}

@@ -1,0 +1,72 @@
+import { randomUUID } from 'node:crypto';
+import type { ServerResponse } from 'node:http';
+import { CallError } from '../../../envelope/call-error.ts';
+import type { Schema } from '../../../schema/contract.ts';
+import type { Question } from '../../interpreter/form.ts';
+import { hasBody, NO_BODY, readBytes } from '../../public/raw-body.ts';
+import type { Arrival } from '../../public/router.ts';
+import { type Field, PartReader } from '../route/fields.ts';
+import { type Control, controlsOf } from './controls.ts';
+import { markup, sendPage } from './html.ts';
+import { formOf, SHOWING } from './page.ts';
+
+export const FORMS_PATH = '_forms';
+export const FORM_METHODS = ['GET', 'POST'];
+
+const MAX_ANSWER_BYTES = 256 * 1024;
+
+const NOTICES = {
+  taken: [200, 'Thank you', 'Your answer has been received.'],
+  repeat: [409, 'Already answered', 'This form has had its answer, and takes no other.'],
+  closed: [404, 'This form is not open', 'It has been answered or has closed, or the link is incomplete.'],
+  tooLarge: [413, 'The answer is too long', 'Go back, shorten it and send it again.'],
+  unavailable: [503, 'Please try again', 'The service cannot be reached just now. Reload this page in a moment.'],
+} as const;
+
+export interface Form extends Omit<Question, 'label'> {
+  /** False when this showing of the form, or the form, has been answered before. */
+  submit(values: unknown, showing: string): Promise<boolean>;
+}
+
+/** Shows a form, or takes its answer. `find` gives undefined for a form that is not open. */
+export function serveForm(arrival: Arrival, find: () => Promise<Form | undefined>): void {
+  find()
+    .then((form) => (form ? serve(arrival, form) : notify(arrival.response, 'closed')))
+    .catch(({ code }: CallError) => notify(arrival.response, code === 'too-large' ? 'tooLarge' : 'unavailable'));
+}
+
+async function serve({ request, response }: Arrival, form: Form): Promise<void> {
+  const { schema, title = 'Form', description } = form;
+  const controls = controlsOf(schema);
+  if (request.method !== 'POST')
+    return sendPage(response, 200, title, formOf(controls, description, { showing: randomUUID(), violations: [] }));
+
+  const bytes = hasBody(request, MAX_ANSWER_BYTES) ? await readBytes(request, MAX_ANSWER_BYTES) : NO_BODY;
+  const sent = new URLSearchParams(bytes.toString());
+  const showing = sent.get(SHOWING) || randomUUID();
+  const values = valuesIn(sent, controls, schema);
+  if (!(values instanceof CallError))
+    return notify(response, (await form.submit(values, showing)) ? 'taken' : 'repeat');
+  sendPage(response, 400, title, formOf(controls, description, { showing, sent, violations: values.violations }));
+}
+
+/** A field that is left empty is missing, and a box that is not ticked is false. */
+function valuesIn(sent: URLSearchParams, controls: readonly Control[], schema: Schema): unknown {
+  const fields = controls.flatMap(({ name, kind }): Field[] => {
+    if (kind === 'checkbox') return [[name, String(sent.has(name) && sent.get(name) !== 'false')]];
+    const given = sent.getAll(name).filter((value) => value !== '');
+    return given.map((value) => [name, value.replaceAll('\r\n', '\n')]);
+  });
+  const lists = controls.filter(({ kind, name }) => kind === 'checkboxes' && !sent.has(name));
+  try {
+    return new PartReader('body', schema).fromFields(fields, Object.fromEntries(lists.map(({ name }) => [name, []])));
+  } catch (error) {
+    if (error instanceof CallError) return error;
+    throw error;
+  }
+}
+
+function notify(response: ServerResponse, notice: keyof typeof NOTICES): void {
+  const [status, title, text] = NOTICES[notice];
+  sendPage(response, status, title, markup`<p>${text}</p>`);
+}

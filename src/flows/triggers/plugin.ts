@@ -1,0 +1,96 @@
+import type * as z from 'zod';
+import { isFailure, type Outcome } from '../../envelope/failure.ts';
+import type { Core } from '../../host/core.ts';
+import { mapping, text } from '../../plugins/descriptor/format.ts';
+import type { Activity } from '../../plugins/plugin.ts';
+import type { HookRequest } from '../../plugins/runtime/protocol.ts';
+import { compileDecoder } from '../../schema/decoder.ts';
+import { keyed } from '../compiler/keyed.ts';
+import { FaultError, suggest } from '../compiler/problems.ts';
+import { HELD } from '../holding/held.ts';
+import type { Turn } from '../holding/holders.ts';
+import { Raw, textOf } from '../json.ts';
+import type { Launcher } from '../runs.ts';
+import { runKeyOf } from './run-key.ts';
+import type { LiveTrigger, TriggerKind } from './trigger.ts';
+
+/** A listener that has lasted this long is started again. */
+const LONGEST_MS = 20 * 86_400_000;
+const BACKOFF = { firstMs: 500, longestMs: 30_000, forgetAfterMs: 30_000 };
+const RELOAD_CHECK_MS = 500;
+
+const format = keyed({
+  name: text.describe('The trigger, as a plugin declares it.'),
+  with: mapping.default({}).describe("What the plugin's listener is given."),
+}).describe("Fires with what a plugin's listener emits. One host at a time runs the listener.");
+
+type Settings = z.output<typeof format>;
+
+export const pluginTrigger: TriggerKind<Settings> = {
+  format,
+  shorthand: 'name',
+  fixed: ['name'],
+  declare({ name = '', with: given }, { triggers = new Map<string, Activity>() }) {
+    const declared = triggers.get(name);
+    if (!declared) {
+      const message = `no plugin of this host declares the trigger ${name}`;
+      const remedy = suggest(name, triggers.keys(), "plugins' triggers");
+      throw new FaultError({ code: 'invalid-value', message, remedy }, ['name']);
+    }
+    if (given) checkWith(declared, given);
+    return { event: declared.contract.output };
+  },
+  ...HELD,
+  summary: ({ name }) => `the listener ${name}`,
+  prepare(trigger, { core, holders }) {
+    const declared = core.registry.triggers.get(trigger.settings.name);
+    if (declared) checkWith(declared.activity, trigger.settings.with);
+    return () => holders.offer(trigger, turnOf(trigger, core));
+  },
+};
+
+function checkWith({ name, contract }: Activity, given: unknown): void {
+  const onDropped = (path: string): never => {
+    throw new Error(`${path} is not a field that it takes`);
+  };
+  try {
+    compileDecoder(contract.input, { role: 'input', relay: false, onDropped }).parse(textOf(given));
+  } catch (error) {
+    const message = `with does not fit ${name}: ${(error as Error).message}`;
+    throw new FaultError({ code: 'invalid-value', message, remedy: 'Correct it.' }, ['with']);
+  }
+}
+
+/** A turn is one call of the listener. Its mark counts the calls in a row that have ended soon. */
+function turnOf({ flow, name, settings, launcher }: LiveTrigger<Settings>, { registry, dispatcher }: Core): Turn {
+  return async (mark, signal) => {
+    const served = registry.triggers.get(settings.name);
+    if (!served) return { waitMs: BACKOFF.firstMs * 4, error: `no plugin declares the trigger ${settings.name}` };
+    const startedAt = performance.now();
+    const ending = new AbortController();
+    signal.addEventListener('abort', () => ending.abort());
+    // A version that a reload has replaced cannot end while it listens.
+    const watch = setInterval(() => {
+      if (registry.triggers.get(settings.name)?.plugin !== served.plugin) ending.abort();
+    }, RELOAD_CHECK_MS);
+    const request = {
+      input: Buffer.from(textOf(settings.with)),
+      timeoutMs: LONGEST_MS,
+      origin: { binding: flow, step: name, durable: true },
+      onEmit: (emitted: HookRequest) => start(launcher, emitted),
+    };
+    const outcome = await dispatcher.call(served, request, ending.signal);
+    clearInterval(watch);
+    if (ending.signal.aborted) return { mark: 0, waitMs: 0 };
+
+    const failures = typeof mark === 'number' && performance.now() - startedAt < BACKOFF.forgetAfterMs ? mark : 0;
+    const backoffMs = Math.min(BACKOFF.firstMs * 2 ** failures, BACKOFF.longestMs);
+    if (!isFailure(outcome)) return { mark: failures + 1, waitMs: backoffMs };
+    return { mark: failures + 1, waitMs: Math.max(backoffMs, outcome.retryAfterMs ?? 0), error: outcome.message };
+  };
+}
+
+async function start(launcher: Launcher, { input, key }: HookRequest): Promise<Outcome> {
+  const run = launcher.start(new Raw(input), { key: key === undefined ? undefined : runKeyOf(String(key)) });
+  return Buffer.from(JSON.stringify({ runId: run.id, isRepeat: !(await run.started) }));
+}

@@ -1,0 +1,82 @@
+/*
+ * Which items of a listing are new. A mark holds the highest cursor and the ids that have been seen: with a cursor,
+ * only those at that very cursor, so that a later item with the same time is not lost; without one, every id of the
+ * last listing and the most recent of those that have left it. Ids are kept as short digests, so a mark is bounded.
+ */
+import { hash } from 'node:crypto';
+import { asId, fieldAt } from '../field-path.ts';
+import type { PollSettings } from './format.ts';
+
+const REMEMBERED = 10_000;
+const MAX_SEEN = 100_000;
+const MOMENT = /^\d{4}-\d\d-\d\dT/;
+const NUMBER = /^-?\d+(?:\.\d+)?$/;
+
+type Cursor = string | number | bigint;
+
+export interface Mark {
+  readonly cursor?: Cursor;
+  readonly seen: readonly string[];
+}
+
+export interface Entry {
+  readonly item: unknown;
+  /** Tells it from every other, and from itself at another cursor. */
+  readonly key: string;
+  readonly cursor?: Cursor;
+}
+
+export function entryOf(
+  item: unknown,
+  { id: idField, cursor: cursorField }: Pick<PollSettings, 'id' | 'cursor'>,
+): Entry {
+  const id = asId(fieldAt(item, idField));
+  if (cursorField === undefined) {
+    if (id === undefined) throw new Error(`an item has no ${idField}; name the field that tells items apart in id`);
+    return { item, key: id };
+  }
+  const cursor = fieldAt(item, cursorField);
+  const position = asId(cursor);
+  if (position === undefined) throw new Error(`an item has no ${cursorField}, which is the cursor`);
+  return { item, key: id === undefined || id === position ? position : `${id}@${position}`, cursor: cursor as Cursor };
+}
+
+/** The new entries, by their cursors or else as listed, and the mark that stands once all of them have fired. */
+export function newsIn(listing: readonly Entry[], before: Mark): { news: Entry[]; mark: Mark } {
+  const seen = new Set(before.seen);
+  const listed = [...new Map(listing.map((entry) => [entry.key, entry])).values()];
+  const isUnseen = ({ key }: Entry): boolean => !seen.has(digestOf(key));
+  if (listed[0]?.cursor === undefined) {
+    const present = listed.map(({ key }) => digestOf(key));
+    const kept = [...new Set([...present, ...seen])].slice(0, Math.max(present.length, REMEMBERED));
+    return { news: listed.filter(isUnseen), mark: listed.length === 0 ? before : { seen: bounded(kept) } };
+  }
+
+  const sinceMark = ({ cursor }: Entry): number => (before.cursor === undefined ? 1 : compare(cursor!, before.cursor));
+  const news = listed.filter((entry) => sinceMark(entry) >= 0 && isUnseen(entry));
+  const last = news.sort((a, b) => compare(a.cursor!, b.cursor!)).at(-1);
+  if (!last) return { news, mark: before };
+  const level = news.filter(({ cursor }) => compare(cursor!, last.cursor!) === 0).map(({ key }) => digestOf(key));
+  return { news, mark: { cursor: last.cursor, seen: bounded(sinceMark(last) === 0 ? [...seen, ...level] : level) } };
+}
+
+function compare(one: Cursor, other: Cursor): number {
+  const [a, b] = [rankOf(one), rankOf(other)];
+  return a < b ? -1 : a > b ? 1 : 0;
+}
+
+/** Numbers and times that come as text are ordered by what they mean. */
+function rankOf(cursor: Cursor): Cursor {
+  if (typeof cursor !== 'string') return cursor;
+  if (NUMBER.test(cursor)) return cursor.includes('.') ? Number(cursor) : BigInt(cursor);
+  return (MOMENT.test(cursor) && Date.parse(cursor)) || cursor;
+}
+
+function digestOf(key: string): string {
+  return hash('sha256', key, 'base64url').slice(0, 12);
+}
+
+function bounded(seen: string[]): string[] {
+  if (seen.length <= MAX_SEEN) return seen;
+  throw new Error(`more than ${MAX_SEEN} items would have to be remembered; poll by a cursor, or list fewer`);
+}

@@ -1,0 +1,119 @@
+import * as z from 'zod';
+import type { CallError } from '../../envelope/call-error.ts';
+import { flowQueueOf } from '../../host/temporal/queues.ts';
+import { duration, text } from '../../plugins/descriptor/format.ts';
+import { formatDuration } from '../../plugins/quantities.ts';
+import { type Plan, type Schedule, Schedules } from '../../workflows/schedules/schedules.ts';
+import { specOf, type Timing } from '../../workflows/schedules/timing.ts';
+import { serverOf } from '../../workflows/temporal-requests.ts';
+import { keyed } from '../compiler/keyed.ts';
+import { FaultError } from '../compiler/problems.ts';
+import { runMemoOf, toPayload, WORKFLOWS } from '../recorded/protocol.ts';
+import { eventOf, TEXT } from './event-schema.ts';
+import type { LiveTrigger, Place, Services, TriggerKind } from './trigger.ts';
+
+const scheduleFormat = keyed({
+  cron: z
+    .union([text, z.array(text).min(1)], 'must be a cron expression, or a list of them')
+    .transform((given) => [given].flat())
+    .optional(),
+  timezone: text.refine(isZone, 'must be an IANA zone, such as Europe/Oslo').optional().describe('Default: UTC.'),
+  every: duration.optional().describe('In place of cron. It counts from 1970, so 1h fires on the hour.'),
+}).describe('Fires by a cron expression, or at an interval.');
+
+const timerFormat = keyed({
+  at: z.iso.datetime({ offset: true, error: 'must be a moment with its offset, such as 2030-01-31T09:30:00Z' }),
+}).describe('Fires at one moment.');
+
+type Settings = Partial<z.output<typeof scheduleFormat> & z.output<typeof timerFormat>>;
+
+/** Temporal starts the runs, so no host listens, and a tick is one run however many hosts there are. */
+const onSchedule: Omit<TriggerKind<Settings>, 'format'> = {
+  declare(settings) {
+    // With neither, the bake supplies one, and `prepare` checks it.
+    if (settings.cron ?? settings.every) checkTiming(settings);
+    return { event: eventOf({ scheduledAt: TEXT }, []) };
+  },
+  claim: () => undefined,
+  isRecorded: () => true,
+  summary: ({ cron, timezone = 'UTC', every, at }) =>
+    cron ? `${cron.join('; ')} (${timezone})` : every ? `every ${formatDuration(every)}` : at && `at ${at}`,
+  prepare({ settings }) {
+    specOf(timingOf(settings));
+    return () => () => {};
+  },
+
+  async establish(trigger, services, isActivation) {
+    const schedules = schedulesOf(services);
+    const name = nameOf(trigger);
+    const before = await find(trigger, services);
+    if (before) {
+      const { revision } = await schedules.update(name, before.revision, planOf(trigger));
+      return () => schedules.update(name, revision, before);
+    }
+    if (!isActivation) return undefined;
+    await schedules.create(name, planOf(trigger));
+    return () => schedules.delete(name);
+  },
+
+  async withdraw(place, services) {
+    if (await find(place, services)) await schedulesOf(services).delete(nameOf(place));
+  },
+
+  async status(place, services) {
+    const schedule = await find(place, services);
+    if (!schedule)
+      return { state: 'failed', error: `its schedule was deleted; "riser activate ${place.flow}" makes it anew` };
+    if (schedule.paused) return { state: 'paused' };
+    return schedule.next.length > 0 ? { next: schedule.next } : { state: 'ended' };
+  },
+};
+
+export const scheduleTrigger: TriggerKind<Settings> = { ...onSchedule, format: scheduleFormat, shorthand: 'cron' };
+export const timerTrigger: TriggerKind<Settings> = { ...onSchedule, format: timerFormat, shorthand: 'at' };
+
+function timingOf({ every, ...timing }: Settings): Timing {
+  return { ...timing, everyMs: every };
+}
+
+function checkTiming(settings: Settings): void {
+  try {
+    specOf(timingOf(settings));
+  } catch (error) {
+    throw new FaultError({ code: 'invalid-value', message: (error as Error).message, remedy: 'Correct it.' });
+  }
+}
+
+function isZone(timeZone: string): boolean {
+  try {
+    return new Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone !== '';
+  } catch {
+    return false;
+  }
+}
+
+function planOf({ settings, launcher }: LiveTrigger<Settings>): Plan {
+  const argument = launcher.argumentFor({});
+  const action = {
+    workflowType: WORKFLOWS.run,
+    workflowId: `${launcher.idPrefix}at`,
+    taskQueue: flowQueueOf(argument.service),
+    args: [toPayload({ ...argument, isScheduled: true })],
+    memo: runMemoOf(argument),
+  };
+  return { timing: timingOf(settings), action };
+}
+
+function nameOf({ flow, name }: Place): string {
+  return `flow.${flow}.${name}`;
+}
+
+function schedulesOf({ core }: Services): Schedules {
+  return new Schedules(serverOf(core), core.context.settings.service);
+}
+
+function find(place: Place, services: Services): Promise<Schedule | undefined> {
+  return schedulesOf(services)
+    .get(nameOf(place))
+    .catch((error: CallError) => (error.code === 'unknown-schedule' ? undefined : Promise.reject(error)));
+}

@@ -1,0 +1,160 @@
+import type { Duplex } from 'node:stream';
+import type { WebSocket } from 'ws';
+import type { Caller, RunHandle } from '../../handle.ts';
+import type { Received, Reply } from '../../interpreter/world.ts';
+import { jsonOf, unwrap } from '../../json.ts';
+import type { PartReader } from '../route/fields.ts';
+import type { SocketSettings } from './format.ts';
+
+const CLOSE = {
+  done: 1000,
+  away: 1001,
+  binary: 1003,
+  noCode: 1005,
+  unfit: 1007,
+  policy: 1008,
+  failed: 1011,
+  later: 1013,
+};
+const GOODBYES = [CLOSE.done, CLOSE.away, CLOSE.noCode];
+const MAX_REASON_BYTES = 123;
+
+/** With this many messages waiting, the socket is not read. With this many bytes unsent, the run is held. */
+const HIGH_WATER = { messages: 16, bytes: 256 * 1024 };
+
+/** Each message and each reply takes one of the 2,000 updates that Temporal allows a run. */
+const MAX_RECORDED_MESSAGES = 500;
+
+/** How long a stopping host waits for a client to answer its close. */
+const LINGER_MS = 2000;
+
+/** One connection, as its run's caller. */
+export class Conversation implements Caller {
+  readonly patienceMs: number;
+  readonly #client: WebSocket;
+  readonly #wire: Duplex;
+  readonly #settings: SocketSettings;
+  readonly #reader: PartReader;
+  readonly #isHeard: boolean;
+  readonly #isText: boolean;
+  readonly #waiting: Received[] = [];
+  #run!: RunHandle;
+  #taker: ((received: Received | undefined) => void) | undefined;
+  #idle: NodeJS.Timeout | undefined;
+  #count = 0;
+  #hasEnded = false;
+  #isSettled = false;
+  #hasAnswered = true;
+
+  constructor(client: WebSocket, wire: Duplex, settings: SocketSettings, reader: PartReader, isHeard: boolean) {
+    this.patienceMs = settings.idleTimeout;
+    this.#client = client;
+    this.#wire = wire;
+    this.#settings = settings;
+    this.#reader = reader;
+    this.#isHeard = isHeard;
+    this.#isText = reader.node?.types.size === 1 && reader.node.types.has('string');
+  }
+
+  hold(run: RunHandle): void {
+    this.#run = run;
+    if (this.#isHeard)
+      this.#idle = setTimeout(() => (this.#taker ? this.#endMessages() : this.#idle?.refresh()), this.patienceMs);
+    this.#client
+      .on('message', (data: Buffer, isBinary) => this.#hear(data, isBinary))
+      .on('pong', () => (this.#hasAnswered = true))
+      // The library has sent the close code that fits, such as 1009 for a message that is too large.
+      .on('error', () => this.#part(false))
+      .on('close', (code) => this.#part(GOODBYES.includes(code)));
+    run.ended().then(
+      ({ stop }) => (stop ? this.#finish(CLOSE.failed, run.id) : this.#finish(CLOSE.done, '')),
+      () => this.#finish(CLOSE.later, 'the service is unavailable'),
+    );
+  }
+
+  receive(): Received | undefined | Promise<Received | undefined> {
+    const received = this.#waiting.shift();
+    if (this.#waiting.length === 0 && this.#client.isPaused) this.#client.resume();
+    if (received || this.#hasEnded) return received;
+    this.#idle?.refresh();
+    return new Promise((resolve) => (this.#taker = resolve));
+  }
+
+  reply({ body }: Reply): Promise<void> | undefined {
+    const client = this.#client;
+    if (body === undefined || client.readyState !== client.OPEN) return undefined;
+    const text = this.#isText ? unwrap(body) : undefined;
+    const data = typeof text === 'string' ? text : jsonOf(body);
+    if (client.bufferedAmount < HIGH_WATER.bytes) return void client.send(data, { binary: false });
+    return new Promise((resolve) => client.send(data, { binary: false }, () => resolve()));
+  }
+
+  /** Drops a client that has not answered the last ping, unless it is only waiting for the run to catch up. */
+  ping(): void {
+    const isHeldUp = this.#client.isPaused && !this.#wire.writableNeedDrain;
+    if (!this.#hasAnswered && !isHeldUp) return this.#client.terminate();
+    this.#hasAnswered = isHeldUp;
+    this.#client.ping();
+  }
+
+  goAway(): void {
+    this.#part(true);
+    this.#close(CLOSE.away, 'the host is stopping');
+  }
+
+  #hear(data: Buffer, isBinary: boolean): void {
+    this.#hasAnswered = true;
+    if (this.#hasEnded || !this.#isHeard) return;
+    if (isBinary) return this.#refuse(CLOSE.binary, 'messages are text');
+    if (this.#settings.recorded && ++this.#count > MAX_RECORDED_MESSAGES) {
+      this.#part(true);
+      return this.#close(CLOSE.policy, `a connection may send ${MAX_RECORDED_MESSAGES} messages; connect again`);
+    }
+    try {
+      const text = data.toString();
+      this.#pass({ message: this.#isText ? this.#reader.fromValue(text) : this.#reader.fromJson(text, data) });
+    } catch (error) {
+      this.#refuse(CLOSE.unfit, (error as Error).message);
+    }
+  }
+
+  #pass(received: Received | undefined): void {
+    const taker = this.#taker;
+    this.#taker = undefined;
+    if (taker) taker(received);
+    else if (received && this.#waiting.push(received) >= HIGH_WATER.messages) this.#client.pause();
+  }
+
+  #endMessages(): void {
+    this.#hasEnded = true;
+    clearTimeout(this.#idle);
+    this.#pass(undefined);
+  }
+
+  /** After a goodbye, a run that hears messages takes those that are left and finishes. Any other has lost its caller. */
+  #part(isGoodbye: boolean): void {
+    if (this.#isSettled) return;
+    this.#isSettled = true;
+    if (!(isGoodbye && this.#isHeard) && !this.#settings.outlivesCaller) this.#run.leave(true);
+    this.#endMessages();
+  }
+
+  #refuse(code: number, reason: string): void {
+    this.#close(code, reason);
+    this.#part(false);
+  }
+
+  #finish(code: number, reason: string): void {
+    this.#isSettled = true;
+    this.#endMessages();
+    this.#close(code, reason);
+  }
+
+  #close(code: number, reason: string): void {
+    const client = this.#client;
+    if (client.readyState !== client.OPEN) return;
+    client.resume();
+    client.close(code, reason.replace(/[^ -~]/g, '?').slice(0, MAX_REASON_BYTES));
+    if (code === CLOSE.away) setTimeout(() => client.terminate(), LINGER_MS).unref();
+  }
+}

@@ -1,0 +1,105 @@
+import { createHmac } from 'node:crypto';
+import type { IncomingHttpHeaders as Headers } from 'node:http';
+import { isOneOf, signatureGuard } from '../../public/auth.ts';
+import { asId, fieldAt } from '../field-path.ts';
+import type { Scheme, WebhookSettings } from './format.ts';
+
+/** The window that Stripe, Slack and Standard Webhooks each advise. */
+const TOLERANCE_MS = 300_000;
+
+/** How one sender signs and names its deliveries. */
+export interface Provider {
+  /** The headers that hold signatures, which no run sees. */
+  readonly hidden: readonly string[];
+  /** A delivery without an id is refused. */
+  readonly needsId: boolean;
+  isSigned(headers: Headers, body: Buffer): boolean;
+  idOf(headers: Headers, body: unknown): string | undefined;
+  /** The answer to a delivery that only tests the address. */
+  handshake?(headers: Headers, body: unknown): string | undefined;
+}
+
+export function providerOf(provider: WebhookSettings['provider'], secrets: readonly string[]): Provider {
+  return typeof provider === 'string'
+    ? { github, stripe, slack, standard }[provider](secrets)
+    : declared(provider, secrets);
+}
+
+function github(secrets: readonly string[]): Provider {
+  return {
+    hidden: ['x-hub-signature-256', 'x-hub-signature'],
+    needsId: true,
+    isSigned: (headers, body) =>
+      matches(valuesAfter('sha256=', headers['x-hub-signature-256']), digests(secrets, '', body, 'hex')),
+    idOf: (headers) => asId(headers['x-github-delivery']),
+    handshake: (headers) => (headers['x-github-event'] === 'ping' ? '' : undefined),
+  };
+}
+
+function stripe(secrets: readonly string[]): Provider {
+  return {
+    hidden: ['stripe-signature'],
+    needsId: true,
+    isSigned({ 'stripe-signature': header }, body) {
+      const [time] = valuesAfter('t=', header, ',');
+      return isRecent(time) && matches(valuesAfter('v1=', header, ','), digests(secrets, `${time}.`, body, 'hex'));
+    },
+    idOf: (_headers, body) => asId(fieldAt(body, 'id')),
+  };
+}
+
+function slack(secrets: readonly string[]): Provider {
+  return {
+    hidden: ['x-slack-signature'],
+    needsId: false,
+    isSigned: ({ 'x-slack-signature': header, 'x-slack-request-timestamp': time }, body) =>
+      isRecent(time) && matches(valuesAfter('v0=', header), digests(secrets, `v0:${time}:`, body, 'hex')),
+    idOf: (_headers, body) => asId(fieldAt(body, 'event_id') ?? fieldAt(body, 'trigger_id')),
+    handshake(_headers, body) {
+      if (fieldAt(body, 'type') === 'url_verification') return asId(fieldAt(body, 'challenge')) ?? '';
+      return fieldAt(body, 'ssl_check') === undefined ? undefined : '';
+    },
+  };
+}
+
+function standard(secrets: readonly string[]): Provider {
+  const keys = secrets.map((secret) => {
+    const [, key] = /^(?:whsec_)?([A-Za-z0-9+/]{16,}={0,2})$/.exec(secret) ?? [];
+    if (key === undefined) throw new Error('a Standard Webhooks secret is whsec_ and then base64');
+    return Buffer.from(key, 'base64');
+  });
+  return {
+    hidden: ['webhook-signature'],
+    needsId: true,
+    isSigned: ({ 'webhook-signature': header, 'webhook-timestamp': time, 'webhook-id': id }, body) =>
+      isRecent(time) && matches(valuesAfter('v1,', header), digests(keys, `${String(id)}.${time}.`, body, 'base64')),
+    idOf: (headers) => asId(headers['webhook-id']),
+  };
+}
+
+function declared({ idHeader, idField, ...scheme }: Scheme, secrets: readonly string[]): Provider {
+  const guard = signatureGuard({ ...scheme, secret: [...secrets] }, (secret) => secret);
+  return {
+    hidden: [scheme.header],
+    needsId: (idHeader ?? idField) !== undefined,
+    isSigned: (headers, body) => guard.admit(headers, body) !== undefined,
+    idOf: (headers, body) => asId(idHeader ? headers[idHeader] : idField && fieldAt(body, idField)),
+  };
+}
+
+function valuesAfter(prefix: string, header: Headers[string], separator = ' '): string[] {
+  const parts = String(header ?? '').split(separator);
+  return parts.map((part) => part.trim()).flatMap((part) => (part.startsWith(prefix) ? part.slice(prefix.length) : []));
+}
+
+function digests(keys: readonly (string | Buffer)[], lead: string, body: Buffer, encoding: 'hex' | 'base64'): string[] {
+  return keys.map((key) => createHmac('sha256', key).update(lead).update(body).digest(encoding));
+}
+
+function matches(given: readonly string[], valid: readonly string[]): boolean {
+  return given.some((signature) => isOneOf(signature, valid));
+}
+
+function isRecent(seconds: unknown): seconds is string {
+  return typeof seconds === 'string' && Math.abs(Date.now() - Number(seconds) * 1000) <= TOLERANCE_MS;
+}
