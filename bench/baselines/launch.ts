@@ -16,6 +16,7 @@ const ENTRIES = [
   'grpc.ts',
   'envelope.ts',
   'proxy.ts',
+  'echo-socket.ts',
   'upstream.ts',
   'node-red.ts',
   'one-step.ts',
@@ -43,6 +44,10 @@ export function startRoute(kind: 'inline' | 'piscina', project: Project, declara
 
 export function startUpstream(): Promise<Server> {
   return startServer([join(BUILT, 'upstream.mjs')]);
+}
+
+export function startEchoSocket(): Promise<Server> {
+  return startServer([join(BUILT, 'echo-socket.mjs')]);
 }
 
 export function startProxy(project: Project, declaration: Declaration<string>, upstream: Server): Promise<Server> {

@@ -12,6 +12,7 @@ import type { Goal, Row } from './row.ts';
 import { HOST_CPU, standInRow } from './stand-in.ts';
 import { manyPluginsRow, onePluginRow } from './start.ts';
 import { tracingRow } from './tracing.ts';
+import { idleSocketsRow, socketRow, webhookRow } from './triggers.ts';
 
 const LARGE_BYTES = 90_000;
 const CORES = availableParallelism();
@@ -68,6 +69,9 @@ export function allRows(dataDir?: string): Row[] {
     unrecordedRouteRow,
     recordedRouteRow,
     forEachRow,
+    webhookRow,
+    socketRow,
+    idleSocketsRow,
     grpcRow,
     relayRow('relay-small', '150 B body', smallEcho),
     relayRow('relay-large', '90 kB body of records', () => recordsEcho(LARGE_BYTES)),

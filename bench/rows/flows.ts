@@ -1,11 +1,11 @@
 import assert from 'node:assert/strict';
-import { stringify } from 'yaml';
 import { Connection } from '../../src/client/connection.ts';
 import { startNodeRed, startWorkflowRoute } from '../baselines/launch.ts';
 import { runCallers } from '../load/callers.ts';
 import { loadOverHttp } from '../load/wrk.ts';
+import { type FlowServer, startActiveFlow } from '../support/active-flow.ts';
 import type { Project } from '../support/project.ts';
-import { callUrl, post, type Server, startRiser } from '../support/server.ts';
+import { callUrl, post } from '../support/server.ts';
 import { type RealTemporal, realTemporal } from '../support/temporal.ts';
 import { smallEcho } from '../workloads/synthetic.ts';
 import { checkAnswer, projectFor } from '../workloads/workload.ts';
@@ -15,28 +15,9 @@ import { type Comparison, type Row, type Settings, warmThenInterleave } from './
 const ITEMS = 1000;
 const ECHO = { echo: { activity: 'Echo', input: 'post.body' }, out: { reply: { body: 'echo' } } };
 
-/** A host on which one flow is active, with the address of its route. */
-async function startFlow(
-  project: Project,
-  temporal: RealTemporal,
-  { route, steps }: { route: object; steps: object },
-  { nodeFlags }: Settings,
-): Promise<Server & { route: string }> {
-  project.write(
-    'flows/echo.yaml',
-    stringify({ triggers: { post: { route: { method: 'POST', path: 'echo', ...route } } }, steps }),
-  );
-  const queue = temporal.newQueue();
-  const riser = await startRiser(project, { queue, nodeFlags });
-  const stop = async (): Promise<void> => {
-    await riser[Symbol.asyncDispose]();
-    await temporal.client.workflow.getHandle(`${queue.name}/flows`).terminate();
-  };
-  const { status, text } = await post(`${riser.url}/v1/flows/activate`, '');
-  if (status === 200)
-    return { ...riser, route: JSON.parse(text).flows[0].triggers[0].url, [Symbol.asyncDispose]: stop };
-  await stop();
-  throw new Error(`The flow was not activated: ${text}`);
+function startFlow(project: Project, temporal: RealTemporal, { route, steps }: { route: object; steps: object }, { nodeFlags }: Settings): Promise<FlowServer> {
+  const triggers = { post: { route: { method: 'POST', path: 'echo', ...route } } };
+  return startActiveFlow(project, temporal, { triggers, steps }, { nodeFlags });
 }
 
 export const unrecordedRouteRow: Row = {
@@ -48,7 +29,7 @@ export const unrecordedRouteRow: Row = {
     await using riser = await startFlow(project, temporal, { route: { recorded: false }, steps: ECHO }, settings);
     await using nodeRed = await startNodeRed(project, workload);
 
-    const urls = [riser.route, callUrl(riser, workload.activity), callUrl(nodeRed, workload.activity)];
+    const urls = [riser.address, callUrl(riser, workload.activity), callUrl(nodeRed, workload.activity)];
     const [ofRoute, ofDirect, ofNodeRed] = await warmThenInterleave(urls, settings, (url, seconds) =>
       loadOverHttp(url, workload, { callers: 64, seconds }),
     );
@@ -76,7 +57,7 @@ export const recordedRouteRow: Row = {
 
     const body = JSON.stringify(workload.input);
     const [ofRiser, ofByHand] = await warmThenInterleave(
-      [riser.route, callUrl(byHand, workload.activity)],
+      [riser.address, callUrl(byHand, workload.activity)],
       settings,
       (url, seconds) =>
         runCallers({ callers: 1, seconds }, async () => checkAnswer(workload, (await post(url, body)).text)),
@@ -100,7 +81,7 @@ export const forEachRow: Row = {
 
     const event = JSON.stringify({ body: Array.from({ length: ITEMS }, () => workload.input) });
     const { id, replies } = JSON.parse(
-      await new Connection({ url: riser.url }).text('POST', '/v1/flows/echo/triggers/post/fire', { body: event }),
+      await new Connection({ url: riser.url }).text('POST', '/v1/flows/main/triggers/post/fire', { body: event }),
     );
     assert.equal(replies[0]?.body.length, ITEMS);
     for (const item of replies[0].body) checkAnswer(workload, JSON.stringify(item));

@@ -1,12 +1,13 @@
 import { resolve } from 'node:path';
 import type { Check } from './check.ts';
+import { checkDeliveries } from './deliveries.ts';
 import { checkEvolution } from './evolution.ts';
 import { checkIglu } from './iglu.ts';
 import { checkOpenApi } from './openapi.ts';
 import { checkSuite } from './suite.ts';
 import { checkWebhooks } from './webhooks.ts';
 
-const CHECKS: Check[] = [checkSuite, checkIglu, checkWebhooks, checkEvolution, checkOpenApi];
+const CHECKS: Check[] = [checkSuite, checkIglu, checkWebhooks, checkDeliveries, checkEvolution, checkOpenApi];
 
 const [dataFolder] = process.argv.slice(2);
 if (dataFolder === undefined) {

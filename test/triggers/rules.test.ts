@@ -1,0 +1,67 @@
+import fc from 'fast-check';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { entryOf, type Mark, newsIn } from '../../src/flows/triggers/poll/news.ts';
+import { providerOf } from '../../src/flows/triggers/webhook/providers.ts';
+import { compile } from '../flows/support/compile.ts';
+
+test("the providers' own test vectors verify", () => {
+  const github = { 'x-hub-signature-256': 'sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17' };
+  expect(providerOf('github', ["It's a Secret to Everybody"]).isSigned(github, Buffer.from('Hello, World!'))).toBe(true);
+
+  vi.setSystemTime(1_614_265_330_000);
+  onTestFinished(() => void vi.useRealTimers());
+  const headers = {
+    'webhook-id': 'msg_p5jXN8AQM9LWM0D4loKWxJek',
+    'webhook-timestamp': '1614265330',
+    'webhook-signature': 'v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=',
+  };
+  const standard = providerOf('standard', ['whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw']);
+  expect(standard.isSigned(headers, Buffer.from('{"test": 2432232314}'))).toBe(true);
+});
+
+test.for([undefined, 'at'])('a poll with the cursor %s finds each item once, however they tie and arrive', (cursor) => {
+  const rounds = fc.array(fc.array(fc.nat(2), { maxLength: 5 }), { maxLength: 12 });
+  const property = fc.property(rounds, (batches) => {
+    const items: { id: number; at: string }[] = [];
+    const found: unknown[] = [];
+    let mark: Mark = { seen: [] };
+    let at = 5;
+    for (const rises of batches) {
+      for (const rise of rises) items.push({ id: items.length, at: String((at += rise)) });
+      const listing = [...items.slice(-6).reverse(), ...items.slice(-1)].map((item) => entryOf(item, { id: 'id', cursor }));
+      const result = newsIn(listing, JSON.parse(JSON.stringify(mark)));
+      found.push(...result.news.map(({ item }) => item));
+      mark = result.mark;
+    }
+    expect(found).toHaveLength(items.length);
+    expect(new Set(found).size).toBe(items.length);
+  });
+  fc.assert(property, { seed: 9 });
+});
+
+test("a poll's mark stops growing", () => {
+  let mark: Mark = { seen: [] };
+  for (let round = 0; round < 15; round++) {
+    const listing = Array.from({ length: 1000 }, (_, index) => entryOf({ id: round * 1000 + index }, { id: 'id' }));
+    mark = newsIn(listing, mark).mark;
+  }
+  expect(mark.seen).toHaveLength(10_000);
+});
+
+const loop = { forEach: 't.messages', reply: { body: 'item' } };
+
+test.for([
+  [{ webhook: { path: 'a', provider: 'gitlab', secret: '${env:A}' } }, 'must be one of github'],
+  [{ webhook: { path: 'a', provider: 'github', secret: 'plain' } }, 'must be a reference'],
+  [{ schedule: { cron: '* * * * *', timezone: 'Mars/Base' } }, 'IANA'],
+  [{ schedule: { cron: '* * * * *', every: '1h' } }, 'exactly one'],
+  [{ timer: '2030-01-01T09:00:00' }, 'with its offset'],
+  [{ poll: { activity: 'Get', every: '1s' } }, '2 lists'],
+  [{ poll: { activity: 'Get', every: '1s', items: 'tag' } }, 'names tag'],
+  [{ poll: { activity: 'Save', every: '1s', items: 'tags', with: { titel: 'a' } } }, 'names titel'],
+  [{ form: { schema: { type: 'object', properties: { a: { type: 'object' } } } } }, 'cannot ask for a'],
+  [{ plugin: 'Nothing' }, 'declares the trigger Nothing'],
+  [{ socket: { path: 'a' } }, 'only one loop', { one: loop, two: loop }],
+] as const)('%j is refused', ([t, message, steps]) => {
+  expect(compile({ triggers: { t }, steps }).problems).toMatchObject([{ message: expect.stringContaining(message) }]);
+});
