@@ -15,7 +15,12 @@ import { type Comparison, type Row, type Settings, warmThenInterleave } from './
 const ITEMS = 1000;
 const ECHO = { echo: { activity: 'Echo', input: 'post.body' }, out: { reply: { body: 'echo' } } };
 
-function startFlow(project: Project, temporal: RealTemporal, { route, steps }: { route: object; steps: object }, { nodeFlags }: Settings): Promise<FlowServer> {
+function startFlow(
+  project: Project,
+  temporal: RealTemporal,
+  { route, steps }: { route: object; steps: object },
+  { nodeFlags }: Settings,
+): Promise<FlowServer> {
   const triggers = { post: { route: { method: 'POST', path: 'echo', ...route } } };
   return startActiveFlow(project, temporal, { triggers, steps }, { nodeFlags });
 }

@@ -31,7 +31,10 @@ export const webhookRow: Row = {
   async measure(settings) {
     using project = new Project();
     await using temporal = await realTemporal(settings.temporal);
-    await using riser = await startActiveFlow(project, temporal, WEBHOOK, { nodeFlags: settings.nodeFlags, env: { SECRET } });
+    await using riser = await startActiveFlow(project, temporal, WEBHOOK, {
+      nodeFlags: settings.nodeFlags,
+      env: { SECRET },
+    });
 
     const signature = `sha256=${createHmac('sha256', SECRET).update(MESSAGE).digest('hex')}`;
     const deliver = async (): Promise<void> => {
@@ -47,7 +50,9 @@ export const webhookRow: Row = {
       runCallers({ callers: 1, seconds }, call),
     );
     const work = 'Webhook acknowledgement, one sender: median latency';
-    return [{ work, against: "a workflow's start", goal: { kind: 'at most' }, ...samplesOf(LATENCY, ofRiser, ofStart) }];
+    return [
+      { work, against: "a workflow's start", goal: { kind: 'at most' }, ...samplesOf(LATENCY, ofRiser, ofStart) },
+    ];
   },
 };
 

@@ -10,7 +10,12 @@ export interface FlowServer extends Server {
 }
 
 /** A host on which one flow, `main`, is active. */
-export async function startActiveFlow(project: Project, temporal: RealTemporal, flow: object, options: RiserOptions): Promise<FlowServer> {
+export async function startActiveFlow(
+  project: Project,
+  temporal: RealTemporal,
+  flow: object,
+  options: RiserOptions,
+): Promise<FlowServer> {
   project.write('flows/main.yaml', stringify(flow));
   const queue = temporal.newQueue();
   const riser = await startRiser(project, { ...options, queue });

@@ -31,7 +31,11 @@ export async function checkDeliveries(dataFolder: string): Promise<Figure[]> {
       return (await post(host.address, text, headers)).status;
     };
     const run = temporal.client.workflow.getHandle(`flow/${host.service}/main/push/${id}`);
-    const runId = (): Promise<string | undefined> => run.describe().then((found) => found.runId, () => undefined);
+    const runId = (): Promise<string | undefined> =>
+      run.describe().then(
+        (found) => found.runId,
+        () => undefined,
+      );
 
     const statuses = [await deliver('wrong'), await deliver(secret)];
     const first = await runId();
@@ -43,5 +47,12 @@ export async function checkDeliveries(dataFolder: string): Promise<Figure[]> {
     else if ((await runId()) !== first) failures.push(`${name} started a second run`);
   }
   const value = share(webhooks.length - failures.length, webhooks.length);
-  return [{ name: 'GitHub deliveries that start one run (a ping: none)', value, met: failures.length === 0, details: failures }];
+  return [
+    {
+      name: 'GitHub deliveries that start one run (a ping: none)',
+      value,
+      met: failures.length === 0,
+      details: failures,
+    },
+  ];
 }

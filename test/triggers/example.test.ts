@@ -22,7 +22,8 @@ afterAll(async () => {
 });
 
 const trigger = async (flow: string) => (await site.flow(flow)).triggers[0];
-const answer = (url: string, fields: Record<string, string>) => fetch(url, { method: 'POST', body: new URLSearchParams(fields) });
+const answer = (url: string, fields: Record<string, string>) =>
+  fetch(url, { method: 'POST', body: new URLSearchParams(fields) });
 
 test.concurrent('each example flow does what it says', async () => {
   const body = '{"sender":{"login":"octocat"}}';
@@ -36,7 +37,13 @@ test.concurrent('each example flow does what it says', async () => {
   await expect.poll(async () => (await trigger('inbox')).next, PATIENCE).toBeDefined();
   site.project.write({ 'inbox/letter.txt': '' });
   await answer((await site.host.logged(/^Decide at /)).msg.slice('Decide at '.length), { approved: 'true' });
-  for (const line of ['A star from octocat', /^Good morning. It is \d{4}-/, 'A new file: letter.txt', 'Kim may go', /^The price is \d+$/])
+  for (const line of [
+    'A star from octocat',
+    /^Good morning. It is \d{4}-/,
+    'A new file: letter.txt',
+    'Kim may go',
+    /^The price is \d+$/,
+  ])
     await site.host.logged(line);
 });
 
@@ -44,7 +51,9 @@ test.concurrent("the example's contracts are recorded, and its trigger is under 
   const dir = site.project.path('copy');
   cpSync(inRepository('examples/triggers'), dir, { recursive: true });
   expect(await riser(['check', '--dir', dir], { env })).toMatchObject({ status: 0 });
-  const descriptor = { triggers: { WebSocketFeed: { output: { type: 'object', properties: { message: { type: 'string' } } } } } };
+  const descriptor = {
+    triggers: { WebSocketFeed: { output: { type: 'object', properties: { message: { type: 'string' } } } } },
+  };
   site.project.write({ 'copy/plugins/feed/plugin.yaml': descriptor });
   const { status, stdout, stderr } = await riser(['check', '--dir', dir], { env });
   expect([status, stdout + stderr]).toEqual([1, expect.stringMatching(/WebSocketFeed[^]*\/message/)]);

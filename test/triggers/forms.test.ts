@@ -43,7 +43,8 @@ beforeAll(async () => {
 });
 afterAll(() => site.close());
 const open = useBrowser(() => site.host.publicUrl);
-const answer = (url: string, fields: Record<string, string>) => fetch(url, { method: 'POST', body: new URLSearchParams(fields) });
+const answer = (url: string, fields: Record<string, string>) =>
+  fetch(url, { method: 'POST', body: new URLSearchParams(fields) });
 
 test('a form shows errors beside their fields, keeps text as text, and starts one run', async () => {
   const page = await open((await site.trigger('leave')).url);
@@ -93,7 +94,10 @@ test('a form step parks its run, and takes one answer only', async () => {
   const statuses = await Promise.all(reasons.map(async (reason) => (await answer(asked.url, { reason })).status));
   expect(statuses.filter((status) => status === 200)).toHaveLength(1);
   expect((await fired).body.status).toBe('completed');
-  expect((await site.noted('decide', 'over')).ask).toEqual({ answered: true, values: { reason: reasons[statuses.indexOf(200)] } });
+  expect((await site.noted('decide', 'over')).ask).toEqual({
+    answered: true,
+    values: { reason: reasons[statuses.indexOf(200)] },
+  });
   expect((await fetch(asked.url)).status).toBe(404);
 });
 
@@ -101,5 +105,8 @@ test('a form step that times out lets its run go on, and an unrecorded run canno
   const event = { body: { title: 'x' } };
   await site.fire('late', 't', event);
   expect((await site.noted('late', 'over')).ask.answered).toBe(false);
-  expect((await site.fire('unrecorded', 't', event)).body.failure).toMatchObject({ step: 'ask', message: expect.stringContaining('recorded') });
+  expect((await site.fire('unrecorded', 't', event)).body.failure).toMatchObject({
+    step: 'ask',
+    message: expect.stringContaining('recorded'),
+  });
 });

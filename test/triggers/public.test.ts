@@ -36,7 +36,9 @@ const echo = (path: string, more = {}) => ({
 
 const site = new TriggerSite({
   github: webhook('github', 'github', { maxBody: '1KB' }),
-  stripe: webhook('stripe', 'stripe', { body: { type: 'object', required: ['type'], properties: { type: { type: 'string' } } } }),
+  stripe: webhook('stripe', 'stripe', {
+    body: { type: 'object', required: ['type'], properties: { type: { type: 'string' } } },
+  }),
   slack: webhook('slack', 'slack'),
   standard: webhook('standard', 'standard', { secret: '${env:STANDARD}' }),
   own: webhook('own', { header: 'X-Shop-Hmac', encoding: 'base64', idField: 'order.id' }),
@@ -44,7 +46,10 @@ const site = new TriggerSite({
   echo: echo('echo'),
   idle: echo('idle', { idleTimeout: '100ms' }),
   locked: echo('locked', { auth: { apiKey: { secret } } }),
-  plain: { triggers: { t: { route: { path: 'plain', recorded: false } } }, steps: { out: { after: ['t'], reply: { body: 1 } } } },
+  plain: {
+    triggers: { t: { route: { path: 'plain', recorded: false } } },
+    steps: { out: { after: ['t'], reply: { body: 1 } } },
+  },
 });
 beforeAll(async () => {
   await site.start({ env });
@@ -179,7 +184,9 @@ describe('a socket', () => {
 
   test('leaves a route alone whose caller offers HTTP/2', async () => {
     const headers = { connection: 'upgrade', upgrade: 'h2c' };
-    const status = new Promise((resolve) => get(site.address('plain'), { headers }, (answer) => resolve(answer.resume().statusCode)));
+    const status = new Promise((resolve) =>
+      get(site.address('plain'), { headers }, (answer) => resolve(answer.resume().statusCode)),
+    );
     expect(await status).toBe(200);
   });
 

@@ -6,7 +6,9 @@ import { compile } from '../flows/support/compile.ts';
 
 test("the providers' own test vectors verify", () => {
   const github = { 'x-hub-signature-256': 'sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17' };
-  expect(providerOf('github', ["It's a Secret to Everybody"]).isSigned(github, Buffer.from('Hello, World!'))).toBe(true);
+  expect(providerOf('github', ["It's a Secret to Everybody"]).isSigned(github, Buffer.from('Hello, World!'))).toBe(
+    true,
+  );
 
   vi.setSystemTime(1_614_265_330_000);
   onTestFinished(() => void vi.useRealTimers());
@@ -28,7 +30,9 @@ test.for([undefined, 'at'])('a poll with the cursor %s finds each item once, how
     let at = 5;
     for (const rises of batches) {
       for (const rise of rises) items.push({ id: items.length, at: String((at += rise)) });
-      const listing = [...items.slice(-6).reverse(), ...items.slice(-1)].map((item) => entryOf(item, { id: 'id', cursor }));
+      const listing = [...items.slice(-6).reverse(), ...items.slice(-1)].map((item) =>
+        entryOf(item, { id: 'id', cursor }),
+      );
       const result = newsIn(listing, JSON.parse(JSON.stringify(mark)));
       found.push(...result.news.map(({ item }) => item));
       mark = result.mark;

@@ -65,7 +65,9 @@ describe.concurrent('with two hosts', () => {
   });
 
   test('a listener that fails is shown so, and is called again', async () => {
-    await expect.poll(() => site.trigger('flaky'), PATIENCE).toMatchObject({ state: 'failed', error: 'the line is down' });
+    await expect
+      .poll(() => site.trigger('flaky'), PATIENCE)
+      .toMatchObject({ state: 'failed', error: 'the line is down' });
     rmSync(site.project.path('flaky.down'));
     expect((await site.noted('flaky-listener', 'on')).refusal).toMatch(/\/n must be/);
     await site.order('deactivate', 'flaky');
@@ -134,7 +136,12 @@ test('when a host dies, its listener moves, and polls lose and repeat nothing', 
 
 test('a reload moves a listener to the new version', async () => {
   const before = site.notes('counter-listener').length;
-  site.project.write({ 'plugins/source/plugin.yaml': `version: next\n${site.project.read('plugins/source/plugin.yaml')}` });
+  site.project.write({
+    'plugins/source/plugin.yaml': `version: next\n${site.project.read('plugins/source/plugin.yaml')}`,
+  });
   await site.host.reload();
-  expect((await site.gathered('counter-listener', before + 2)).slice(before)).toMatchObject([{ is: 'off' }, { is: 'on' }]);
+  expect((await site.gathered('counter-listener', before + 2)).slice(before)).toMatchObject([
+    { is: 'off' },
+    { is: 'on' },
+  ]);
 });

@@ -24,7 +24,7 @@ const TURN = {
   retry: { initialInterval: '1s', backoffCoefficient: 1 },
 } as const;
 
-export async function RiserTrigger(payload: Payload): Promise<void> {
+export async function RiserTrigger(payload: Payload): Promise<Payload> {
   let holding = fromPayload<Holding>(payload);
   // This fails the task and not the workflow, which waits for a newer host.
   if (holding.format > HOLDER.format) throw new Error(`the trigger's state has the format ${holding.format}`);
@@ -37,11 +37,11 @@ export async function RiserTrigger(payload: Payload): Promise<void> {
     isWoken = false;
     const turn = scheduleActivity<Payload>(HOLDER.turn, [toPayload(holding)], { ...TURN, taskQueue: holding.queue });
     const { mark = holding.mark, waitMs, error, isOver } = fromPayload<TurnResult>(await turn);
-    if (isOver && !isWoken) return;
+    if (isOver && !isWoken) return toPayload(null);
     holding = { ...holding, mark };
     rest = { until: Date.now() + waitMs, error };
     await condition(() => isWoken, Math.max(waitMs, 1));
     rest = {};
   }
-  await continueAsNew(toPayload(holding));
+  return continueAsNew(toPayload(holding));
 }

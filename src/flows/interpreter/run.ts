@@ -92,7 +92,8 @@ export class Run {
 
   #step(step: Step, scope: Scope, onEnd: () => void): void {
     const mark = this.#mark(scope.prefix + step.name);
-    if (step.loop?.isConversation && this.#world.receive) return void this.#converse(step, step.loop, mark, scope).then(onEnd);
+    if (step.loop?.isConversation && this.#world.receive)
+      return void this.#converse(step, step.loop, mark, scope).then(onEnd);
     if (step.loop) return void this.#loop(step, step.loop, mark, scope).then(onEnd);
     this.#once(step, mark, scope, (value) => {
       scope.variables.set(step.name, value);

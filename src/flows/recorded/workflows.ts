@@ -34,7 +34,7 @@ Date.prototype.constructor = Date;
 
 const replies = defineUpdate<Payload, [Payload]>(MESSAGES.replies);
 const trail = defineQuery<Payload>(MESSAGES.trail);
-const message = defineUpdate<void, [Payload]>(MESSAGES.message);
+const message = defineUpdate<Payload, [Payload]>(MESSAGES.message);
 const openForms = defineQuery<Payload>(MESSAGES.forms);
 const formAnswer = defineUpdate<Payload, [Payload]>(MESSAGES.answer);
 const replace = defineSignal<[Payload?]>(MESSAGES.replace);
@@ -60,7 +60,10 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
   });
   setHandler(openForms, () => toPayload(forms.open));
   setHandler(formAnswer, (given) => toPayload(forms.answer(fromPayload(given))));
-  setHandler(message, (given) => CancellationScope.nonCancellable(async () => inbox?.offer(fromPayload(given))));
+  setHandler(message, async (given) => {
+    await CancellationScope.nonCancellable(async () => inbox?.offer(fromPayload(given)));
+    return toPayload(null);
+  });
   setHandler(trail, () => toPayload(outline(failed?.trail ?? run.trail)));
   setHandler(replies, async (seen) => {
     return toPayload(await CancellationScope.nonCancellable(() => outbox.take(fromPayload(seen))));

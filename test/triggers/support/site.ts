@@ -49,7 +49,9 @@ export async function dial(url: string, options: object = {}) {
   const socket = new WebSocket(url.replace(/^http/, 'ws'), options);
   const heard: string[] = [];
   socket.on('message', (data: Buffer) => heard.push(data.toString()));
-  const closed = new Promise<Json>((resolve) => socket.on('close', (code, reason) => resolve({ code, reason: String(reason) })));
+  const closed = new Promise<Json>((resolve) =>
+    socket.on('close', (code, reason) => resolve({ code, reason: String(reason) })),
+  );
   await once(socket, 'open');
   const hears = (count: number) => expect.poll(() => heard.length, PATIENCE).toBe(count);
   return { socket, heard, closed, hears };

@@ -85,8 +85,10 @@ export class Conversation implements Caller {
     if (body === undefined || client.readyState !== client.OPEN) return undefined;
     const text = this.#isText ? unwrap(body) : undefined;
     const data = typeof text === 'string' ? text : jsonOf(body);
-    if (client.bufferedAmount < HIGH_WATER.bytes) return void client.send(data, { binary: false });
-    return new Promise((resolve) => client.send(data, { binary: false }, () => resolve()));
+    const isBehind = client.bufferedAmount >= HIGH_WATER.bytes;
+    if (isBehind) return new Promise((resolve) => client.send(data, { binary: false }, () => resolve()));
+    client.send(data, { binary: false });
+    return undefined;
   }
 
   /** Drops a client that has not answered the last ping, unless it is only waiting for the run to catch up. */
