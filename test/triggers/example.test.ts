@@ -25,7 +25,7 @@ const trigger = async (flow: string) => (await site.flow(flow)).triggers[0];
 const answer = (url: string, fields: Record<string, string>) =>
   fetch(url, { method: 'POST', body: new URLSearchParams(fields) });
 
-test.concurrent('each example flow does what it says', async () => {
+test.concurrent('each example flow does what it says', async ({ expect }) => {
   const body = '{"sender":{"login":"octocat"}}';
   expect((await site.post('github', body, { headers: fromGitHub('example', '1', body) })).status).toBe(200);
   const { socket, heard, hears } = await dial(site.address('shout'));

@@ -1,5 +1,5 @@
 import { rmSync } from 'node:fs';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import type { HostProcess, Json } from '../support/riser.ts';
 import { fromGitHub, noting, PATIENCE, TriggerSite } from './support/site.ts';
 
@@ -32,7 +32,7 @@ afterAll(() => site.close());
 
 const events = (tag: string) => site.notes(tag).map(({ event }) => event);
 const schedule = (flow: string) => site.temporal.schedule.getHandle(`${site.service}/flow.${flow}.t`);
-const hasPolled = (feed: string) => expect.poll(async () => (await site.trigger(feed)).next, PATIENCE).toBeDefined();
+const hasPolled = (feed: string) => vi.waitUntil(async () => (await site.trigger(feed)).next, PATIENCE);
 
 describe.concurrent('with two hosts', () => {
   test('each tick starts one run', async () => {
@@ -45,7 +45,7 @@ describe.concurrent('with two hosts', () => {
     await expect(schedule('ticks').describe()).rejects.toThrow();
   });
 
-  test('a delivery that reaches both starts one run', async () => {
+  test('a delivery that reaches both starts one run', async ({ expect }) => {
     const init = { method: 'POST', body: '{}', headers: fromGitHub('s', 'd1', '{}') };
     const deliver = async (host: HostProcess) => {
       await host.logged((entry) => entry.msg === 'trigger on' && entry.flow === 'github');
@@ -64,7 +64,7 @@ describe.concurrent('with two hosts', () => {
     expect(site.notes(`polled-${feed}`).some(({ after }) => after > 0)).toBe(feed === 'cursor');
   });
 
-  test('a listener that fails is shown so, and is called again', async () => {
+  test('a listener that fails is shown so, and is called again', async ({ expect }) => {
     await expect
       .poll(() => site.trigger('flaky'), PATIENCE)
       .toMatchObject({ state: 'failed', error: 'the line is down' });
@@ -74,7 +74,7 @@ describe.concurrent('with two hosts', () => {
     await site.noted('flaky-listener', 'off');
   });
 
-  test('resync keeps a pause and a deletion, and only activate makes a schedule anew', async () => {
+  test('resync keeps a pause and a deletion, and only activate makes a schedule anew', async ({ expect }) => {
     await schedule('yearly').pause();
     await site.edit({ yearly: yearly('0 10 1 1 *') });
     await site.order('resync', 'yearly');

@@ -1,6 +1,6 @@
 import { cpSync, existsSync, readFileSync } from 'node:fs';
 import { Client, Connection } from '@temporalio/client';
-import { expect } from 'vitest';
+import { expect, vi } from 'vitest';
 import { type Files, Project } from '../../support/project.ts';
 import { type HostOptions, HostProcess, type Json, riser } from '../../support/riser.ts';
 import { temporalAddress, uniqueQueue } from '../../support/temporal.ts';
@@ -98,7 +98,7 @@ export class Site {
 
   async noted(tag: string, is: string): Promise<Json> {
     const find = () => this.notes(tag).find((note) => note.is === is);
-    await expect.poll(find, { timeout: 100_000 }).toBeDefined();
+    await vi.waitUntil(find, { timeout: 100_000 });
     return find();
   }
 

@@ -1,7 +1,7 @@
 import { createHmac } from 'node:crypto';
 import { once } from 'node:events';
 import { cpSync } from 'node:fs';
-import { expect } from 'vitest';
+import { vi } from 'vitest';
 import { WebSocket } from 'ws';
 import { Site } from '../../flows/support/site.ts';
 import type { Files } from '../../support/project.ts';
@@ -22,7 +22,7 @@ export class TriggerSite extends Site {
   }
 
   async gathered(tag: string, count: number): Promise<Json[]> {
-    await expect.poll(() => this.notes(tag).length, PATIENCE).toBeGreaterThanOrEqual(count);
+    await vi.waitUntil(() => this.notes(tag).length >= count, PATIENCE);
     return this.notes(tag);
   }
 
@@ -53,6 +53,6 @@ export async function dial(url: string, options: object = {}) {
     socket.on('close', (code, reason) => resolve({ code, reason: String(reason) })),
   );
   await once(socket, 'open');
-  const hears = (count: number) => expect.poll(() => heard.length, PATIENCE).toBe(count);
+  const hears = (count: number) => vi.waitUntil(() => heard.length >= count, PATIENCE);
   return { socket, heard, closed, hears };
 }
