@@ -52,7 +52,7 @@ export class StateStore {
     while (!signal.aborted) {
       try {
         const { runId, state } = await this.#refresh();
-        const next = await this.#server.client.withAbortSignal(signal, () => this.#successorOf(runId));
+        const next = await this.#server.until([signal], () => this.#successorOf(runId));
         // Somebody has terminated the workflow, which must not switch every flow off.
         if (!next) await this.#server.ask(() => this.#create(state));
       } catch (error) {

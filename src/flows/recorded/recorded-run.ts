@@ -99,7 +99,7 @@ export class RecordedRun implements RunHandle {
 
   #waitFor<T>(request: () => Promise<T>): Promise<T> {
     this.#leaving.signal.throwIfAborted();
-    return this.#server.client.withAbortSignal(this.#leaving.signal, request);
+    return this.#server.until([this.#leaving.signal], request);
   }
 
   /** Each update ends when the run has taken its message, so a slow run holds the caller back. */

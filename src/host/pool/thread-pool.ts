@@ -44,7 +44,7 @@ export class ThreadPool implements Pool {
   #isDealDue = false;
   #isBehind = false;
   #dealtAt = 0;
-  #firstAtLastTick: Task | undefined;
+  #wasLeftWaiting = false;
   /** No deadline or grace ends before this. */
   #nextExpiry = Infinity;
   #cpuMs: number | undefined;
@@ -83,7 +83,10 @@ export class ThreadPool implements Pool {
     }
     this.#queue.push(task);
     this.#nextExpiry = Math.min(this.#nextExpiry, job.deadline);
-    this.#dealSoon();
+    // Temporal's tasks come one a turn. In a stream of them, waiting for the next tick is little beside Temporal's own
+    // delay, and lets several share one wake-up of the thread.
+    if (job.origin?.durable && Date.now() - this.#dealtAt < TICK_MS.busy) this.#clock.tickWithin(TICK_MS.busy);
+    else this.#dealSoon();
     return task;
   }
 
@@ -169,6 +172,8 @@ export class ThreadPool implements Pool {
     for (const lane of this.#lanes) lane.collect();
     if (now >= this.#nextExpiry) this.#expire(now);
     this.#balance();
+    this.#deal();
+    this.#wasLeftWaiting = this.#queue.length > 0;
     for (const lane of this.#lanes) {
       lane.watch(now);
       if (lane.tasks.size > 0 || lane.inspecting) lane.usedAt = now;
@@ -184,8 +189,7 @@ export class ThreadPool implements Pool {
   /** Finds a thread for calls that have waited a whole tick. */
   #balance(): void {
     const behind = this.#lanes.filter((lane) => lane.lookIfBehind());
-    const queueIsStuck = this.#freePlaces > 0 && this.#queue.length > 0 && this.#firstAtLastTick !== undefined;
-    this.#firstAtLastTick = this.#queue.first;
+    const queueIsStuck = this.#freePlaces > 0 && this.#queue.length > 0 && this.#wasLeftWaiting;
     this.#isBehind = behind.length > 0 || queueIsStuck;
     if (!this.#isBehind) return;
 
@@ -193,7 +197,6 @@ export class ThreadPool implements Pool {
     if (queueIsStuck) this.#deal();
     if (!hasFreeLane()) return this.#grow();
     for (const lane of behind) this.#queue.restore(lane.recall());
-    this.#deal();
   }
 
   #expire(now: number): void {

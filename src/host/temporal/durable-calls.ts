@@ -103,22 +103,16 @@ export class DurableCalls {
   }
 
   async #outlastOutages(wait: Wait, signal: AbortSignal | undefined): Promise<Payload | undefined> {
-    const { client, closing } = this.#link.server;
-    const leaving = new AbortController();
-    const leave = (): void => leaving.abort();
-    for (const source of [closing, signal]) source?.addEventListener('abort', leave, { signal: leaving.signal });
-    try {
-      for (let failingSince = Infinity; ; await sleep(RETRY_MS, undefined, { signal: leaving.signal })) {
-        const askedAt = Date.now();
-        try {
-          return await client.withAbortSignal(leaving.signal, wait);
-        } catch (error) {
-          failingSince = Date.now() - askedAt > OUTAGE_MS / 2 ? Date.now() : Math.min(failingSince, askedAt);
-          if (!grpcCauseOf(error) || Date.now() - failingSince > OUTAGE_MS) throw error;
-        }
+    const { server } = this.#link;
+    for (let failingSince = Infinity; ; await sleep(RETRY_MS)) {
+      const askedAt = Date.now();
+      try {
+        return await server.until([signal], wait);
+      } catch (error) {
+        failingSince = Date.now() - askedAt > OUTAGE_MS / 2 ? Date.now() : Math.min(failingSince, askedAt);
+        const hasLeft = signal?.aborted || server.closing.aborted;
+        if (hasLeft || !grpcCauseOf(error) || Date.now() - failingSince > OUTAGE_MS) throw error;
       }
-    } finally {
-      leave();
     }
   }
 

@@ -9,8 +9,9 @@ import type { RunningPlugin } from '../running-plugin.ts';
 
 export const MAX_POLLS = 16;
 const POLLS_AT_REST = 2;
-/** One more poll stays open for each this many tasks a second. */
-const TASKS_PER_POLL = 20;
+/** One more task may be on its way for each this many a second, so a quick stream is never held up. */
+const TASKS_PER_POLL = 10;
+const MAX_ON_THEIR_WAY = 100;
 const MAX_TASKS = 10_000;
 
 /** A task may wait in the host for this share of its time, and never longer than `MAX_WAIT_MS`. */
@@ -108,7 +109,7 @@ export class PollingSlots implements CustomSlotSupplier<ActivitySlotInfo> {
     const now = Date.now();
     const { tasks, tasksBefore } = this.#rateAt(now);
     const needed = POLLS_AT_REST + Math.floor(Math.max(tasks, tasksBefore) / TASKS_PER_POLL);
-    let allowed = Math.min(needed, this.#leastConcurrency() + (needed > POLLS_AT_REST ? 1 : 0), MAX_POLLS);
+    let allowed = Math.min(needed, this.#leastConcurrency() + (needed > POLLS_AT_REST ? 1 : 0), MAX_ON_THEIR_WAY);
     for (const [plugin, taker] of this.#takers) {
       if (plugin.held > 0) allowed = Math.min(allowed, roomOf(plugin, taker, now));
       else this.#takers.delete(plugin);
@@ -142,7 +143,7 @@ function roomOf(plugin: RunningPlugin, { waitMs, lastTaskAt }: Taker, now: numbe
   const byPlaces = bounds.concurrency * roundsWithin(pace.callMs) - held;
   // Calls that have begun may only be waiting for I/O, so threads count only once calls queue up for them.
   const isShortOfThreads = pace.isBehind || pace.threads === 0;
-  const byThreads = isShortOfThreads ? bounds.threads * roundsWithin(pace.cpuMs) - held : bounds.threads + MAX_POLLS;
+  const byThreads = isShortOfThreads ? bounds.threads * roundsWithin(pace.cpuMs) - held : Infinity;
   const room = Math.min(byPlaces, byThreads);
   const mayProbe = held <= bounds.concurrency && !pace.isBehind && now - lastTaskAt >= MAX_HOLD_MS;
   return mayProbe ? Math.max(room, 1) : room;

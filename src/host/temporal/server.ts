@@ -89,9 +89,25 @@ export class TemporalServer {
 
   /** Runs requests that should be answered promptly. */
   ask<T>(requests: () => Promise<T>): Promise<T> {
-    return this.client.withAbortSignal(this.closing, () =>
-      this.client.withDeadline(Date.now() + ANSWER_WITHIN_MS, requests),
-    );
+    return this.until([], () => this.client.withDeadline(Date.now() + ANSWER_WITHIN_MS, requests));
+  }
+
+  /**
+   * Runs requests that end when one of the signals aborts or the server is let go of. The SDK leaves a listener on its
+   * signal for every request, so it is given one that lasts no longer than they do.
+   */
+  async until<T>(signals: readonly (AbortSignal | undefined)[], requests: () => Promise<T>): Promise<T> {
+    const own = new AbortController();
+    const abort = (): void => own.abort();
+    const sources = [this.closing, ...signals];
+    setMaxListeners(0, own.signal);
+    for (const source of sources) source?.throwIfAborted();
+    for (const source of sources) source?.addEventListener('abort', abort);
+    try {
+      return await this.client.withAbortSignal(own.signal, requests);
+    } finally {
+      for (const source of sources) source?.removeEventListener('abort', abort);
+    }
   }
 
   async describe(): Promise<Capabilities> {
