@@ -91,7 +91,8 @@ export const forEachRow: Row = {
     assert.equal(replies[0]?.body.length, ITEMS);
     for (const item of replies[0].body) checkAnswer(workload, JSON.stringify(item));
 
-    const { historyLength, historySize = NaN } = await temporal.client.workflow.getHandle(id).describe();
+    const request = { namespace: 'default', execution: { workflowId: id } };
+    const { workflowExecutionInfo: run } = await temporal.client.workflowService.describeWorkflowExecution(request);
     const line = (unit: string, value: number, limit: number): Comparison => ({
       work: 'Recorded forEach of 1,000 items: its history',
       unit,
@@ -100,6 +101,9 @@ export const forEachRow: Row = {
       baseline: [{ value: limit }],
       goal: { kind: 'at most', must: 1 },
     });
-    return [line('events', historyLength, 51_200), line('MB', historySize / 2 ** 20, 50)];
+    return [
+      line('events', Number(run?.historyLength), 51_200),
+      line('MB', Number(run?.historySizeBytes) / 2 ** 20, 50),
+    ];
   },
 };
