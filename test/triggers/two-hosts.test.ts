@@ -1,4 +1,4 @@
-import { rmSync } from 'node:fs';
+import { appendFileSync, rmSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import type { HostProcess, Json } from '../support/riser.ts';
 import { fromGitHub, noting, PATIENCE, TriggerSite } from './support/site.ts';
@@ -136,9 +136,7 @@ test('when a host dies, its listener moves, and polls lose and repeat nothing', 
 
 test('a reload moves a listener to the new version', async () => {
   const before = site.notes('counter-listener').length;
-  site.project.write({
-    'plugins/source/plugin.yaml': `version: next\n${site.project.read('plugins/source/plugin.yaml')}`,
-  });
+  appendFileSync(site.project.path('plugins/source/plugin.yaml'), 'version: next\n');
   await site.host.reload();
   expect((await site.gathered('counter-listener', before + 2)).slice(before)).toMatchObject([
     { is: 'off' },

@@ -12,6 +12,9 @@ const BEAT_MS = 1000;
 const RETRY_MS = 1000;
 const TURNS_AT_ONCE = 1000;
 
+/** The data converter takes only payloads, so even a heartbeat with nothing to say needs one. */
+const ALIVE = toPayload(null);
+
 /** One turn at a trigger. It ends soon after `signal` aborts, and reports a failure in its result. */
 export type Turn = (mark: unknown, signal: AbortSignal) => Promise<TurnResult>;
 
@@ -103,7 +106,7 @@ export class Holders {
     const end = (): void => ending.abort();
     const causes = [offer.off, this.#stopping, context.cancellationSignal];
     for (const cause of causes) cause.addEventListener('abort', end);
-    const beat = setInterval(() => context.heartbeat(), BEAT_MS);
+    const beat = setInterval(() => context.heartbeat(ALIVE), BEAT_MS);
     try {
       const result = await offer.turn(holding.mark, ending.signal);
       if (ending.signal.aborted) return { mark: result.mark, waitMs: 0 };
