@@ -211,3 +211,18 @@ test('uses stands in place of main', async () => {
   const { dir } = project({ 'plugin.yaml': 'uses: openapi\nmain: index.ts\n' });
   await expect(loadPlugin(dir)).rejects.toThrow(/plugin.yaml:2:1: "main" cannot stand beside "uses"/);
 });
+
+test('a field with the format password is a secret, also where the upstream repeats it', async () => {
+  const schema = { type: 'object', properties: { pin: { type: 'string', format: 'password' } } };
+  const post = {
+    operationId: 'login',
+    requestBody: { content: { 'application/json': { schema } } },
+    responses: returning(schema),
+  };
+  const plugin = await load(
+    { document: './api.json', baseUrl: upstream.url },
+    { 'api.json': JSON.stringify(openapi({ '/login': { post } })) },
+  );
+  upstream.reply = answer(401, {}, 'wrong pin hunter2');
+  await expect(plugin.call('ApiLogin', { body: { pin: 'hunter2' } })).rejects.toThrow('wrong pin [secret]');
+});

@@ -20,14 +20,14 @@ const KEPT_FORMATS: ReadonlySet<string | undefined> = new Set(['int64', 'uint64'
 export const FOREIGN = { origin: 'imported', dropDefaults: true } as const;
 
 export function asRequest(schema: Schema): Schema {
-  return mapSchema(schema, inclusive);
+  return mapSchema(schema, (original) => inclusive({ ...original, ...secrecyOf(original) }));
 }
 
 /** Keeps types, required fields and tags. Enums are open, and bounds, patterns and formats are not checked. */
 export function asAnswer(schema: Schema): Schema {
   const model = lazy(() => modelOf(schema));
   return mapSchema(schema, (original) => {
-    const loose: JsonObject = {};
+    const loose: JsonObject = { ...secrecyOf(original) };
     for (const [keyword, value] of Object.entries(original)) {
       if (keyword === 'format' ? KEPT_FORMATS.has(original.format) : !ADVICE.has(keyword)) loose[keyword] = value;
     }
@@ -41,6 +41,11 @@ export function asAnswer(schema: Schema): Schema {
     if (tag !== undefined) loose.discriminator = { propertyName: tag };
     return inclusive(loose);
   });
+}
+
+/** A third party knows nothing of `x-secret`, and marks a secret in OpenAPI's way. */
+function secrecyOf({ format }: Keywords): Keywords {
+  return format === 'password' ? { 'x-secret': true } : {};
 }
 
 /** Spares most unions the building of a model. */
