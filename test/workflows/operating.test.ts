@@ -245,6 +245,22 @@ describe('schedules', () => {
     expect(files.join()).not.toMatch(new RegExp(`${SECRET}|"bob"`));
   });
 
+  test.concurrent('take a kept secret only to a target that masks it too', async ({ expect }) => {
+    const { schedules } = service.client;
+    const input = { user: 'ada', password: SECRET };
+    const created = await schedules.create('moved', { workflow: 'Login', every: '1h', paused: true, input });
+    for (const changes of [{ workflow: 'Waits' }, { workflow: 'Waits', input: created.input }])
+      await expect(schedules.update('moved', created.revision, changes)).rejects.toThrow('keeps a secret');
+    const moved = await schedules.update('moved', created.revision, { activity: 'Check' });
+    expect(moved).toMatchObject({ activity: 'Check', input: { password: '***' } });
+    await schedules.delete('moved');
+  });
+
+  test.concurrent('refuse a moment that has passed', async ({ expect }) => {
+    const late = service.client.schedules.create('late', { workflow: 'Waits', at: '2020-01-01T00:00:00Z' });
+    await expect(late).rejects.toThrow('would never fire');
+  });
+
   test.concurrent('call an activity when their time comes', async ({ expect }) => {
     const { schedules, runs } = service.client;
     const created = await schedules.create('often', {

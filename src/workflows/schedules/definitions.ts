@@ -36,7 +36,10 @@ export function definitionOf(
   };
 }
 
-export function timingFor({ cron, timezone, every, at }: ScheduleDefinition): Timing {
+/** A moment that has passed would never fire, so it is taken only from a schedule that has it already. */
+export function timingFor({ cron, timezone, every, at }: ScheduleDefinition, stored?: ScheduleDefinition): Timing {
+  if (at !== undefined && at !== stored?.at && Date.parse(at) < Date.now())
+    refuse('bad-request', `${at} has passed, so the schedule would never fire; give a later moment`);
   const everyMs = every === undefined ? undefined : parseDuration(every);
   if (every !== undefined && everyMs === undefined)
     refuse('bad-request', 'every must be a time with its unit, such as 1h or 90s');

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import type { NewSchedule, ScheduleDefinition, ScheduleListing, SchedulePage } from '../../client/schedules.ts';
 import { CallError } from '../../envelope/call-error.ts';
@@ -94,24 +95,31 @@ export class ScheduleCommands {
     const touches = (...keys: (keyof ScheduleDefinition)[]): boolean => keys.some((key) => changes[key] !== undefined);
     const when = touches('cron', 'every', 'at') ? changes : stored;
     const timezone = changes.timezone ?? (when.cron && stored.timezone);
-    const timing = touches('cron', 'every', 'at', 'timezone') ? timingFor({ ...when, timezone }) : undefined;
+    const timing = touches('cron', 'every', 'at', 'timezone') ? timingFor({ ...when, timezone }, stored) : undefined;
     if (!touches('workflow', 'activity', 'input')) return { timing };
 
     if (current.action.taskQueue === flowQueueOf(this.#service))
       refuse('bad-request', 'a flow decides what this schedule starts; change the flow');
-    const input = touches('input')
-      ? withSecretsKept(changes.input, this.#listing(current).input, stored.input)
-      : stored.input;
-    return {
-      timing,
-      action: await actionFor(this.#core, { ...(touches('workflow', 'activity') ? changes : stored), input }),
-    };
+    const shown = this.#listing(current).input;
+    const given = touches('input') ? changes.input : shown;
+    const input = withSecretsKept(given, shown, stored.input);
+    const target = touches('workflow', 'activity') ? changes : stored;
+    const action = await actionFor(this.#core, { ...target, input });
+
+    // A kept secret stays hidden exactly when the input looks the same with it as with its mask.
+    const name = target.activity ?? action.workflowType;
+    if (!isDeepStrictEqual(this.#masked(input, name), this.#masked(given, name)))
+      refuse('bad-request', `the input keeps a secret that ${name} does not mark as one; give the whole input anew`);
+    return { timing, action };
+  }
+
+  #masked(input: unknown, target: string): unknown {
+    return new ShownPayloads(serverOf(this.#core), this.#core.registry).masked(input, target, 'input');
   }
 
   #listing({ timing, action, name, ...state }: Schedule): ScheduleListing {
     const definition = definitionOf({ timing, action }, this.#service);
-    const payloads = new ShownPayloads(serverOf(this.#core), this.#core.registry);
-    const input = payloads.masked(definition.input, definition.activity ?? action.workflowType, 'input');
+    const input = this.#masked(definition.input, definition.activity ?? action.workflowType);
     return { name, ...definition, input, ...state };
   }
 
