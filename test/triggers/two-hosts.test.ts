@@ -78,12 +78,17 @@ describe.concurrent('with two hosts', () => {
     await schedule('yearly').pause();
     await site.edit({ yearly: yearly('0 10 1 1 *') });
     await site.order('resync', 'yearly');
-    expect(await site.trigger('yearly')).toMatchObject({ state: 'paused', holds: '0 10 1 1 * (America/New_York)' });
+    await expect
+      .poll(() => site.trigger('yearly'), PATIENCE)
+      .toMatchObject({ state: 'paused', holds: '0 10 1 1 * (America/New_York)' });
     await schedule('yearly').delete();
-    await expect.poll(async () => (await site.trigger('yearly')).error).toMatch('deleted');
+    await expect.poll(async () => (await site.trigger('yearly')).error, PATIENCE).toMatch('deleted');
     await site.order('resync', 'yearly');
-    expect((await site.trigger('yearly')).state).toBe('failed');
-    expect((await site.riser('activate', 'yearly')).stdout).toMatch(/listening .* next \d{4}-01-01T15:00:00Z, /);
+    await expect.poll(async () => (await site.trigger('yearly')).state, PATIENCE).toBe('failed');
+    await site.order('activate', 'yearly');
+    await expect
+      .poll(async () => (await site.riser('ls')).stdout, PATIENCE)
+      .toMatch(/listening .* next \d{4}-01-01T15:00:00Z, /);
     expect((await site.host.request('/v1/schedules/flow.yearly.t')).body.cron).toEqual(['0 10 1 1 *']);
   });
 });

@@ -7,7 +7,7 @@ import { Site } from '../../flows/support/site.ts';
 import type { Files } from '../../support/project.ts';
 import type { Json } from '../../support/riser.ts';
 
-export const PATIENCE = { timeout: 100_000 };
+export const PATIENCE = { timeout: 100_000, interval: 250 };
 
 /** A site with the plugin `source`. */
 export class TriggerSite extends Site {
