@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { createHmac, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { WebSocket } from 'ws';
 import { startEchoSocket } from '../baselines/launch.ts';
 import { runCallers } from '../load/callers.ts';
@@ -17,6 +18,7 @@ import { interleave, type Row, type Sample, warmThenInterleave } from './row.ts'
 const SECRET = 'a secret';
 const TALKERS = 64;
 const IDLE_SOCKETS = 1000;
+const SETTLE_MS = 20_000;
 const MESSAGE = JSON.stringify(smallEcho().input);
 
 const WEBHOOK = { triggers: { push: { webhook: { path: 'push', provider: 'github', secret: '${env:SECRET}' } } } };
@@ -82,9 +84,9 @@ export const idleSocketsRow: Row = {
     ];
     const [riser = [], baseline = []] = await interleave(starts, rounds, async (start): Promise<Sample> => {
       await using server = await start();
-      const before = residentMb(server.program.pid);
+      const before = await settledMb(server);
       const sockets = await connect(server.address ?? server.url, IDLE_SOCKETS);
-      const value = residentMb(server.program.pid) - before;
+      const value = (await settledMb(server)) - before;
       for (const socket of sockets) socket.close();
       return { value };
     });
@@ -92,6 +94,12 @@ export const idleSocketsRow: Row = {
     return [{ work, unit: 'MB', against: 'a bare echo server', goal: { kind: 'at most' }, riser, baseline }];
   },
 };
+
+/** V8 gives the garbage of a start, or of a burst, back only after some seconds of rest. */
+async function settledMb({ program }: Server): Promise<number> {
+  await sleep(SETTLE_MS);
+  return residentMb(program.pid);
+}
 
 async function talk(url: string, seconds: number): Promise<LoadResult> {
   const free = await connect(url, TALKERS);
