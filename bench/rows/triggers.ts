@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { createHmac, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Client } from '@temporalio/client';
 import { WebSocket } from 'ws';
 import { startEchoSocket } from '../baselines/launch.ts';
 import { runCallers } from '../load/callers.ts';
@@ -43,10 +44,11 @@ export const webhookRow: Row = {
       const headers = { 'x-hub-signature-256': signature, 'x-github-delivery': randomUUID() };
       assert.equal((await post(riser.address, MESSAGE, headers)).status, 200);
     };
+    const client = new Client({ connection: temporal.client.connection });
     const argument = { plan: { steps: [] }, variables: { push: { value: MESSAGE } }, answer: 'result' };
     const start = async (): Promise<void> => {
       const options = { workflowId: randomUUID(), taskQueue: `${riser.service}.flows`, workflowRunTimeout: 60_000 };
-      await temporal.client.workflow.start('RiserFlow', { ...options, args: [argument] });
+      await client.workflow.start('RiserFlow', { ...options, args: [argument] });
     };
     const [ofRiser, ofStart] = await warmThenInterleave([deliver, start], settings, (call, seconds) =>
       runCallers({ callers: 1, seconds }, call),

@@ -1,5 +1,7 @@
 import { createHmac, randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
+import { Client } from '@temporalio/client';
+import pLimit from 'p-limit';
 import { startActiveFlow } from '../../bench/support/active-flow.ts';
 import { Project } from '../../bench/support/project.ts';
 import { post } from '../../bench/support/server.ts';
@@ -7,6 +9,8 @@ import { realTemporal } from '../../bench/support/temporal.ts';
 import type { Report } from '../../src/flows/recorded/protocol.ts';
 import { type Figure, share } from './check.ts';
 import { readWebhooks } from './webhooks.ts';
+
+const AT_ONCE = 6;
 
 const FLOW = {
   triggers: { push: { webhook: { path: 'github', provider: 'github', secret: '${env:SECRET}' } } },
@@ -20,9 +24,10 @@ export async function checkDeliveries(dataFolder: string): Promise<Figure[]> {
   await using temporal = await realTemporal(process.env.RISER_TEST_TEMPORAL);
   await using host = await startActiveFlow(project, temporal, FLOW, { env: { SECRET: secret } });
 
+  const client = new Client({ connection: temporal.client.connection });
   const webhooks = readWebhooks(dataFolder);
   const failures: string[] = [];
-  for (const { name, text } of webhooks) {
+  await pLimit(AT_ONCE).map(webhooks, async ({ name, text }) => {
     const [event = ''] = name.split('/');
     const id = randomUUID();
     const deliver = async (key: string): Promise<number> => {
@@ -30,7 +35,7 @@ export async function checkDeliveries(dataFolder: string): Promise<Figure[]> {
       const headers = { 'x-github-event': event, 'x-github-delivery': id, 'x-hub-signature-256': signature };
       return (await post(host.address, text, headers)).status;
     };
-    const run = temporal.client.workflow.getHandle(`flow/${host.service}/main/push/${id}`);
+    const run = client.workflow.getHandle(`flow/${host.service}/main/push/${id}`);
     const runId = (): Promise<string | undefined> =>
       run.describe().then(
         (found) => found.runId,
@@ -45,7 +50,7 @@ export async function checkDeliveries(dataFolder: string): Promise<Figure[]> {
     if (statuses.join() !== '401,200,200') failures.push(`${name} was answered ${statuses.join(', ')}`);
     else if (!isDeepStrictEqual(received, expected)) failures.push(`${name} did not reach its run as it was sent`);
     else if ((await runId()) !== first) failures.push(`${name} started a second run`);
-  }
+  });
   const value = share(webhooks.length - failures.length, webhooks.length);
   return [
     {

@@ -59,6 +59,17 @@ test.concurrent("the example's contracts are recorded, and its trigger is under 
   expect([status, stdout + stderr]).toEqual([1, expect.stringMatching(/WebSocketFeed[^]*\/message/)]);
 });
 
+test('a poll starts a new history when its own grows, and keeps its position', async () => {
+  const holder = site.temporal.workflow.getHandle(`trigger/${site.service}/inbox/file`);
+  const { runId } = await holder.describe();
+  // Each signal is one event, which stands in for more polls.
+  while ((await holder.describe()).runId === runId)
+    await Promise.all(Array.from({ length: 20 }, () => holder.signal('wake')));
+  const { events } = await holder.fetchHistory();
+  const { mark } = JSON.parse(String(events![0]!.workflowExecutionStartedEventAttributes!.input!.payloads![0]!.data));
+  expect(mark.seen).toHaveLength(1);
+});
+
 test('a delivery gets a 5xx when its run cannot be started', async () => {
   // A large event goes through the state folder, where this puts a file in the way.
   site.project.remove('.riser');
