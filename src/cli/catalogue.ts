@@ -8,6 +8,7 @@ import { addFlowCommands } from './commands/flows.ts';
 import { addDiff } from './commands/diff.ts';
 import { addInit, addNew } from './commands/init.ts';
 import { addLs } from './commands/ls.ts';
+import { addReload } from './commands/reload.ts';
 import { addRuns } from './commands/runs.ts';
 import { addSchedules } from './commands/schedules.ts';
 import { addServe } from './commands/serve.ts';
@@ -28,6 +29,7 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   addLs,
   addShow,
   addCall,
+  addReload,
   addFlowCommands,
   addWorkflows,
   addRuns,

@@ -1,5 +1,6 @@
 import { stripVTControlCharacters, styleText } from 'node:util';
 import type { Skipped } from '../plugins/author/description.ts';
+import type { PluginListing } from '../client/listings.ts';
 import { formatProblem, type Problem } from '../plugins/problem.ts';
 
 type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
@@ -56,6 +57,12 @@ export function skippedLines(skipped: readonly Skipped[]): string[] {
   return skipped.map(({ operation, reason }) =>
     indent(`${paint('yellow', 'skipped:')} ${plain(`${operation}: ${reason}`)}`),
   );
+}
+
+export function refusalLines({ name, status, problems }: PluginListing): string[] {
+  if (status === 'loaded') return [];
+  const state = status === 'stale' ? 'is refused, and its last good version serves' : 'is refused';
+  return ['', `${paint('red', '✗')} ${paint('bold', plain(name))} ${state}`, ...problemLines(problems)];
 }
 
 export function firstLine(text = ''): string {

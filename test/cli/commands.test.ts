@@ -56,6 +56,13 @@ describe('with a host', () => {
     expect(await command(['ls'], '', {})).toMatchObject({ status: 1, stderr: expect.stringContaining('token') });
   });
 
+  test('reload exits 1 while a plugin is refused, and says why', async () => {
+    expect(await command(['reload'])).toMatchObject({
+      status: 1,
+      stdout: expect.stringContaining('Unknown key "activites"'),
+    });
+  });
+
   test('show gives the contract', async () => {
     expect((await command(['show', 'Key'])).stdout).toMatch(/Input\n[^]*type: integer[^]*Output\n {2}any JSON/);
     expect((await command(['show', 'Key', '--json'])).json()).toMatchObject({

@@ -82,6 +82,23 @@ const retries = (maximumAttempts: number, initialInterval = '10ms') => ({
   retry: { maximumAttempts, initialInterval },
 });
 
+// By itself, because the command gives up if the server is busy for a moment.
+test("Temporal's own command line can call an activity", async () => {
+  const flags = [
+    '--address',
+    temporalAddress(),
+    '--task-queue',
+    service,
+    '--type',
+    'Add',
+    '--activity-id',
+    `${service}-cli`,
+  ];
+  const args = ['activity', 'execute', ...flags, '--start-to-close-timeout', '60s', '--input', '{"a":20,"b":22}'];
+  const { stdout } = await promisify(execFile)(temporalCli(), args);
+  expect(stdout).toContain('{"sum":42}');
+});
+
 describe.concurrent('the envelope', () => {
   test('json/protobuf is answered in kind, with the payload and nothing else', async () => {
     // {"a":1,"b":2,"c":3}
@@ -123,22 +140,6 @@ describe.concurrent('the envelope', () => {
   ] as const)('%s is a final error', async ([, args, words]) => {
     const { failure } = await caller.call('Echo', [...args]);
     expect(failure).toMatchObject({ nonRetryable: true, message: expect.stringContaining(words) });
-  });
-
-  test("Temporal's own command line can call an activity", async () => {
-    const flags = [
-      '--address',
-      temporalAddress(),
-      '--task-queue',
-      service,
-      '--type',
-      'Add',
-      '--activity-id',
-      `${service}-cli`,
-    ];
-    const args = ['activity', 'execute', ...flags, '--start-to-close-timeout', '60s', '--input', '{"a":20,"b":22}'];
-    const { stdout } = await promisify(execFile)(temporalCli(), args);
-    expect(stdout).toContain('{"sum":42}');
   });
 
   test('a raw handler gets pruned bytes with every digit, and nothing filled in', async () => {

@@ -51,6 +51,22 @@ test.each(['thread', 'process'])('it is learned again on request and on reload, 
   expect(await host.stop()).toBe(0);
 });
 
+test('what one plugin learns does not make the edited files of another go live', async () => {
+  const source = new Source().publish({ Get: activity() });
+  const dir = source.project({}, plugin('other', "export const Version = () => 'old';"));
+  const host = await serve(dir.dir);
+
+  dir.write({
+    ...plugin('other', "export const Version = () => 'new';"),
+    ...plugin('added', 'export const Fresh = () => 1;'),
+  });
+  source.publish({ Added: activity(), Get: activity() });
+  await host.call('Get', { relearn: true });
+  await host.logged('reloaded');
+  expect([(await host.call('Added')).status, (await host.call('Fresh')).status]).toEqual([200, 404]);
+  expect((await host.call('Version')).body).toBe('old');
+});
+
 test('no call is lost or misrouted while the interval brings new operations', async () => {
   const activities: Record<string, object> = { Get: activity() };
   const source = new Source().publish(activities);

@@ -10,7 +10,7 @@ import {
   plain,
   print,
   printJson,
-  problemLines,
+  refusalLines,
   skippedLines,
   table,
 } from '../output.ts';
@@ -53,12 +53,6 @@ function activityLines(activities: ActivityListing[]): string[] {
     firstLine(description),
   ]);
   return table([heading('ACTIVITY', 'PLUGIN', 'DESCRIPTION'), ...rows]);
-}
-
-function refusalLines({ name, status, problems }: PluginListing): string[] {
-  if (status === 'loaded') return [];
-  const state = status === 'stale' ? 'is refused, and its last good version serves' : 'is refused';
-  return ['', `${paint('red', '✗')} ${paint('bold', plain(name))} ${state}`, ...problemLines(problems)];
 }
 
 function omissionLines({ name, skipped }: PluginListing): string[] {

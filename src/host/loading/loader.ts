@@ -13,6 +13,9 @@ import { select } from './selection.ts';
 /** Each may start a thread, and some wait on a network in `setup`. */
 const PLUGINS_AT_ONCE = 8;
 
+/** How far a load looks: at what plugins have learned, at changed files too, or at the world outside them as well. */
+const REACH = { learned: 0, files: 1, world: 2 } as const;
+
 /** Gives the reasons, beside names and contracts, why a version of a plugin must not serve. */
 export type Vet = (plugin: RunningPlugin, folder: string, history: History) => Promise<readonly Problem[]>;
 
@@ -25,14 +28,15 @@ export class Loader {
   readonly #listeners: (() => Promise<void>)[] = [];
   #current: Promise<void> = Promise.resolve();
   #isClosed = false;
-  #next: { thorough: boolean; done: Promise<void> } | undefined;
+  #next: { reach: number; done: Promise<void> } | undefined;
 
   constructor(context: HostContext, registry: Registry) {
     this.#context = context;
     this.#registry = registry;
     this.#preparer = new Preparer(context, () => {
       if (this.#isClosed) return;
-      this.load(false).catch((error: unknown) => context.log.error({ err: error }, 'the reload failed'));
+      // Only an operator's reload makes edited files go live.
+      this.#request(REACH.learned).catch((error: unknown) => context.log.error({ err: error }, 'the reload failed'));
     });
   }
 
@@ -55,17 +59,7 @@ export class Loader {
    * one are served by the next. One that is not `thorough` leaves alone every plugin whose files are unchanged.
    */
   load(thorough: boolean): Promise<void> {
-    if (!this.#next) {
-      const done = this.#current.then(() => {
-        const isThorough = this.#next?.thorough ?? false;
-        this.#next = undefined;
-        return this.#load(isThorough);
-      });
-      this.#next = { thorough, done };
-      this.#current = done.catch(() => {});
-    }
-    this.#next.thorough ||= thorough;
-    return this.#next.done;
+    return this.#request(thorough ? REACH.world : REACH.files);
   }
 
   /** Lets the load in progress end, and stops plugins from learning. */
@@ -75,14 +69,27 @@ export class Loader {
     await this.#preparer.keepOnly([]);
   }
 
-  async #load(thorough: boolean): Promise<void> {
-    const { pluginsDir, contractsDir, record } = this.#context.settings;
+  #request(reach: number): Promise<void> {
+    if (!this.#next) {
+      const done = this.#current.then(() => {
+        const farthest = this.#next?.reach ?? reach;
+        this.#next = undefined;
+        return this.#load(farthest);
+      });
+      this.#next = { reach, done };
+      this.#current = done.catch(() => {});
+    }
+    this.#next.reach = Math.max(this.#next.reach, reach);
+    return this.#next.done;
+  }
+
+  async #load(reach: number): Promise<void> {
+    const { contractsDir, record } = this.#context.settings;
+    const thorough = reach === REACH.world;
     const previous = new Map(this.#registry.entries.map((entry) => [entry.folder, entry]));
-    const folders = discoverPlugins(pluginsDir);
-    void this.#preparer.keepOnly(folders);
-    const prepared = await pLimit(PLUGINS_AT_ONCE).map(folders, (folder) =>
-      this.#preparer.prepare(folder, previous.get(folder)?.running, thorough),
-    );
+    const prepared = await (reach === REACH.learned
+      ? Promise.all(this.#registry.entries.map((entry) => this.#preparer.recall(entry)))
+      : this.#readFolders(previous, thorough));
     const history = History.read(contractsDir);
     const candidates = await Promise.all(prepared.map((candidate) => this.#vetted(candidate, history)));
     const { entries, tried } = await selectWithFallbacks(candidates, (each) => select(each, previous, history, record));
@@ -96,6 +103,14 @@ export class Loader {
       if (!entries.some((entry) => entry.folder === folder)) this.#context.log.info({ plugin: name }, 'removed');
     }
     for (const listener of this.#listeners) await listener();
+  }
+
+  #readFolders(previous: ReadonlyMap<string, PluginEntry>, thorough: boolean): Promise<Candidate[]> {
+    const folders = discoverPlugins(this.#context.settings.pluginsDir);
+    void this.#preparer.keepOnly(folders);
+    return pLimit(PLUGINS_AT_ONCE).map(folders, (folder) =>
+      this.#preparer.prepare(folder, previous.get(folder)?.running, thorough),
+    );
   }
 
   async #vetted(candidate: Candidate, history: History): Promise<Candidate> {

@@ -6,6 +6,7 @@ import type { Build } from '../../plugins/plugin.ts';
 import { problemsOf } from '../../plugins/problem.ts';
 import type { Revision } from '../contracts/revision.ts';
 import type { Learner } from '../learning/learner.ts';
+import type { PluginEntry } from '../registry.ts';
 import { type HostContext, RunningPlugin } from '../running-plugin.ts';
 import { type Candidate, ready, refused } from './candidate.ts';
 import { needsStart, startPlugin } from './start-plugin.ts';
@@ -25,6 +26,8 @@ export class Preparer {
   readonly #context: HostContext;
   readonly #cache: BuildCache;
   readonly #starts = new Map<string, Start>();
+  /** The folders whose files gave no plugin to start when they were last read. */
+  readonly #unusable = new Set<string>();
   readonly #onLearned: () => void;
 
   /** `onLearned` is called when a plugin has learned something that calls for another load. */
@@ -37,6 +40,7 @@ export class Preparer {
   /** `thorough` also repeats what depends on the world outside the folder: `describe`, and a start that failed. */
   async prepare(folder: string, serving: RunningPlugin | undefined, thorough: boolean): Promise<Candidate> {
     let build: Build | undefined;
+    this.#unusable.delete(folder);
     try {
       build = this.#cache.read(folder) ?? (await buildAfresh(folder));
       const config = await resolveConfig(build.descriptor, this.#context.settings.env);
@@ -47,8 +51,17 @@ export class Preparer {
       }
       return await this.#start(folder, build, config, serving);
     } catch (error) {
+      this.#unusable.add(folder);
       return refused(folder, build ?? serving?.build, problemsOf(error, folder));
     }
+  }
+
+  /** A folder as it was last read, with whatever its plugin has learned since. */
+  async recall({ folder, name, running, problems, refusedActivities }: PluginEntry): Promise<Candidate> {
+    const learner = this.#starts.get(folder)?.learner;
+    if (learner && !this.#unusable.has(folder)) return learner.candidate(running, false);
+    if (running && problems.length === 0) return ready(folder, running);
+    return { folder, name, plugin: undefined, declared: refusedActivities, problems };
   }
 
   /** What the plugins that learn have found in the history that hosts share. */
