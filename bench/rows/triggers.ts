@@ -11,7 +11,7 @@ import { startActiveFlow } from '../support/active-flow.ts';
 import { Project } from '../support/project.ts';
 import { post, type Server } from '../support/server.ts';
 import { realTemporal } from '../support/temporal.ts';
-import { residentMb } from '../support/usage.ts';
+import { allocatedMb } from '../support/usage.ts';
 import { smallEcho } from '../workloads/synthetic.ts';
 import { LATENCY, samplesOf, THROUGHPUT } from './metrics.ts';
 import { interleave, type Row, type Sample, warmThenInterleave } from './row.ts';
@@ -100,7 +100,7 @@ export const idleSocketsRow: Row = {
 /** V8 gives the garbage of a start, or of a burst, back only after some seconds of rest. */
 async function settledMb({ program }: Server): Promise<number> {
   await sleep(SETTLE_MS);
-  return residentMb(program.pid);
+  return allocatedMb(program.pid);
 }
 
 async function talk(url: string, seconds: number): Promise<LoadResult> {

@@ -28,6 +28,11 @@ export function residentMb(root: number): number {
   return statusMb(root, 'VmRSS');
 }
 
+/** Without the pages of its program files, which the kernel may take back at any time. */
+export function allocatedMb(root: number): number {
+  return statusMb(root, 'RssAnon') + statusMb(root, 'VmSwap');
+}
+
 /** The most that was resident since `resetPeak`. */
 export function peakMb(root: number): number {
   return statusMb(root, 'VmHWM');
