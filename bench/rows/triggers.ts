@@ -1,7 +1,6 @@
 import assert from 'node:assert/strict';
 import { createHmac, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Client } from '@temporalio/client';
 import { WebSocket } from 'ws';
 import { startEchoSocket } from '../baselines/launch.ts';
@@ -19,7 +18,10 @@ import { interleave, type Row, type Sample, warmThenInterleave } from './row.ts'
 const SECRET = 'a secret';
 const TALKERS = 64;
 const IDLE_SOCKETS = 1000;
-const SETTLE_MS = 20_000;
+
+/** A host gives back what its start took while this runs, so the figure is the mean of several batches after a first. */
+const BATCHES = 5;
+
 const MESSAGE = JSON.stringify(smallEcho().input);
 
 const WEBHOOK = { triggers: { push: { webhook: { path: 'push', provider: 'github', secret: '${env:SECRET}' } } } };
@@ -86,22 +88,18 @@ export const idleSocketsRow: Row = {
     ];
     const [riser = [], baseline = []] = await interleave(starts, rounds, async (start): Promise<Sample> => {
       await using server = await start();
-      const before = await settledMb(server);
-      const sockets = await connect(server.address ?? server.url, IDLE_SOCKETS);
-      const value = (await settledMb(server)) - before;
-      for (const socket of sockets) socket.close();
+      const url = server.address ?? server.url;
+      const first = await connect(url, IDLE_SOCKETS);
+      const before = allocatedMb(server.program.pid);
+      const more = await connect(url, IDLE_SOCKETS * BATCHES);
+      const value = (allocatedMb(server.program.pid) - before) / BATCHES;
+      for (const socket of [...first, ...more]) socket.close();
       return { value };
     });
     const work = '1,000 idle sockets, unrecorded: added memory';
     return [{ work, unit: 'MB', against: 'a bare echo server', goal: { kind: 'at most' }, riser, baseline }];
   },
 };
-
-/** V8 gives the garbage of a start, or of a burst, back only after some seconds of rest. */
-async function settledMb({ program }: Server): Promise<number> {
-  await sleep(SETTLE_MS);
-  return allocatedMb(program.pid);
-}
 
 async function talk(url: string, seconds: number): Promise<LoadResult> {
   const free = await connect(url, TALKERS);
