@@ -43,6 +43,27 @@ test.for([undefined, 'at'])('a poll with the cursor %s finds each item once, how
   fc.assert(property, { seed: 9 });
 });
 
+test.for([
+  ['Wed, 28 Jan 2026 10:00:00 GMT', 'Mon, 02 Feb 2026 10:00:00 GMT'],
+  ['9 Feb 2026 10:00:00 +0100', '10 Feb 2026 08:00:00'],
+  ['2026-10-25 02:30:00+02', '2026-10-25 02:10:00+01'],
+  ['2026-01-01T10:00:00Z', '2026-01-01T09:00:00-05:00'],
+  // Oslo's clocks skip the first of these.
+  ['2026-03-29T02:30:00', '2026-03-29T03:10:00'],
+] as const)('the cursor %s comes before %s', ([earlier, later]) => {
+  vi.stubEnv('TZ', 'Europe/Oslo');
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const newsAfter = (cursor: string, at: string) =>
+    newsIn([entryOf({ at }, { id: 'id', cursor: 'at' })], { cursor, seen: [] }).news;
+  expect(newsAfter(earlier, later)).toHaveLength(1);
+  expect(newsAfter(later, earlier)).toHaveLength(0);
+});
+
+test.for([{ timer: '2040-01-01T00:00:00Z' }, { schedule: { every: '1h' } }])('an event of %j needs its time', (t) => {
+  const { program } = compile({ triggers: { t } });
+  expect(program!.triggers[0]!.event).toMatchObject({ required: ['scheduledAt'] });
+});
+
 test("a poll's mark stops growing", () => {
   let mark: Mark = { seen: [] };
   for (let round = 0; round < 15; round++) {

@@ -32,7 +32,7 @@ const onSchedule: Omit<TriggerKind<Settings>, 'format'> = {
   declare(settings) {
     // With neither, the bake supplies one, and `prepare` checks it.
     if (settings.cron ?? settings.every) checkTiming(settings);
-    return { event: eventOf({ scheduledAt: TEXT }, []) };
+    return { event: eventOf({ scheduledAt: TEXT }, ['scheduledAt']) };
   },
   claim: () => undefined,
   isRecorded: () => true,

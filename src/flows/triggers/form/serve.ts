@@ -20,6 +20,7 @@ const NOTICES = {
   repeat: [409, 'Already answered', 'This form has had its answer, and takes no other.'],
   closed: [404, 'This form is not open', 'It has been answered or has closed, or the link is incomplete.'],
   tooLarge: [413, 'The answer is too long', 'Go back, shorten it and send it again.'],
+  notAForm: [415, 'The answer was not sent', 'Send its fields as application/x-www-form-urlencoded, as the page does.'],
   unavailable: [503, 'Please try again', 'The service cannot be reached just now. Reload this page in a moment.'],
 } as const;
 
@@ -42,7 +43,9 @@ async function serve({ request, response }: Arrival, form: Form): Promise<void> 
     return sendPage(response, 200, title, formOf(controls, description, { showing: randomUUID(), violations: [] }));
 
   const bytes = hasBody(request, MAX_ANSWER_BYTES) ? await readBytes(request, MAX_ANSWER_BYTES) : NO_BODY;
-  const sent = new URLSearchParams(bytes.toString());
+  const text = bytes.toString();
+  if (!isFields(request.headers['content-type'], text)) return notify(response, 'notAForm');
+  const sent = new URLSearchParams(text);
   const showing = sent.get(SHOWING) || randomUUID();
   const values = valuesIn(sent, controls, schema);
   if (!(values instanceof CallError))
@@ -50,11 +53,16 @@ async function serve({ request, response }: Arrival, form: Form): Promise<void> 
   sendPage(response, 400, title, formOf(controls, description, { showing, sent, violations: values.violations }));
 }
 
+/** Any other body would be read as a form that was left blank, and use up its answer. `curl -d` calls JSON a form. */
+function isFields(contentType: string | undefined, text: string): boolean {
+  return text === '' || (/^application\/x-www-form-urlencoded/i.test(contentType ?? '') && !/^\s*[{[]/.test(text));
+}
+
 /** A field that is left empty is missing, and a box that is not ticked is false. */
 function valuesIn(sent: URLSearchParams, controls: readonly Control[], schema: Schema): unknown {
   const fields = controls.flatMap(({ name, kind }): Field[] => {
-    if (kind === 'checkbox') return [[name, String(sent.has(name) && sent.get(name) !== 'false')]];
     const given = sent.getAll(name).filter((value) => value !== '');
+    if (kind === 'checkbox' && given.length === 0) return [[name, 'false']];
     return given.map((value) => [name, value.replaceAll('\r\n', '\n')]);
   });
   const lists = controls.filter(({ kind, name }) => kind === 'checkboxes' && !sent.has(name));

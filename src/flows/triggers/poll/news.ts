@@ -9,7 +9,9 @@ import type { PollSettings } from './format.ts';
 
 const REMEMBERED = 10_000;
 const MAX_SEEN = 100_000;
-const MOMENT = /^\d{4}-\d\d-\d\dT/;
+/** ISO 8601, or the date of a mail, an RSS item or an HTTP header. */
+const MOMENT = /^(?:\d{4}-\d\d-\d\d[T ]|(?:[A-Za-z]{3}, )?\d\d? [A-Za-z]{3} \d{4} )\d\d:/;
+const ZONE = /(?:[A-Za-z)]|[+-]\d\d(?::?\d\d)?)$/;
 const NUMBER = /^-?\d+(?:\.\d+)?$/;
 
 type Cursor = string | number | bigint;
@@ -65,11 +67,11 @@ function compare(one: Cursor, other: Cursor): number {
   return a < b ? -1 : a > b ? 1 : 0;
 }
 
-/** Numbers and times that come as text are ordered by what they mean. */
+/** Numbers and times that come as text are ordered by what they mean. A time with no zone is UTC on every host. */
 function rankOf(cursor: Cursor): Cursor {
   if (typeof cursor !== 'string') return cursor;
   if (NUMBER.test(cursor)) return cursor.includes('.') ? Number(cursor) : BigInt(cursor);
-  return (MOMENT.test(cursor) && Date.parse(cursor)) || cursor;
+  return (MOMENT.test(cursor) && Date.parse(ZONE.test(cursor) ? cursor : `${cursor}Z`)) || cursor;
 }
 
 function digestOf(key: string): string {

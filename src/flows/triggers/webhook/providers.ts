@@ -11,8 +11,8 @@ const TOLERANCE_MS = 300_000;
 export interface Provider {
   /** The headers that hold signatures, which no run sees. */
   readonly hidden: readonly string[];
-  /** A delivery without an id is refused. */
-  readonly needsId: boolean;
+  /** Where the id must be, if a delivery without one is refused. */
+  readonly idPlace?: string;
   isSigned(headers: Headers, body: Buffer): boolean;
   idOf(headers: Headers, body: unknown): string | undefined;
   /** The answer to a delivery that only tests the address. */
@@ -28,7 +28,7 @@ export function providerOf(provider: WebhookSettings['provider'], secrets: reado
 function github(secrets: readonly string[]): Provider {
   return {
     hidden: ['x-hub-signature-256', 'x-hub-signature'],
-    needsId: true,
+    idPlace: 'the header X-GitHub-Delivery',
     isSigned: (headers, body) =>
       matches(valuesAfter('sha256=', headers['x-hub-signature-256']), digests(secrets, '', body, 'hex')),
     idOf: (headers) => asId(headers['x-github-delivery']),
@@ -39,7 +39,7 @@ function github(secrets: readonly string[]): Provider {
 function stripe(secrets: readonly string[]): Provider {
   return {
     hidden: ['stripe-signature'],
-    needsId: true,
+    idPlace: 'the field id',
     isSigned({ 'stripe-signature': header }, body) {
       const [time] = valuesAfter('t=', header, ',');
       return isRecent(time) && matches(valuesAfter('v1=', header, ','), digests(secrets, `${time}.`, body, 'hex'));
@@ -51,7 +51,6 @@ function stripe(secrets: readonly string[]): Provider {
 function slack(secrets: readonly string[]): Provider {
   return {
     hidden: ['x-slack-signature'],
-    needsId: false,
     isSigned: ({ 'x-slack-signature': header, 'x-slack-request-timestamp': time }, body) =>
       isRecent(time) && matches(valuesAfter('v0=', header), digests(secrets, `v0:${time}:`, body, 'hex')),
     idOf: (_headers, body) => asId(fieldAt(body, 'event_id') ?? fieldAt(body, 'trigger_id')),
@@ -70,7 +69,7 @@ function standard(secrets: readonly string[]): Provider {
   });
   return {
     hidden: ['webhook-signature'],
-    needsId: true,
+    idPlace: 'the header webhook-id',
     isSigned: ({ 'webhook-signature': header, 'webhook-timestamp': time, 'webhook-id': id }, body) =>
       isRecent(time) && matches(valuesAfter('v1,', header), digests(keys, `${String(id)}.${time}.`, body, 'base64')),
     idOf: (headers) => asId(headers['webhook-id']),
@@ -81,7 +80,7 @@ function declared({ idHeader, idField, ...scheme }: Scheme, secrets: readonly st
   const guard = signatureGuard({ ...scheme, secret: [...secrets] }, (secret) => secret);
   return {
     hidden: [scheme.header],
-    needsId: (idHeader ?? idField) !== undefined,
+    idPlace: idHeader ? `the header ${idHeader}` : idField && `the field ${idField}`,
     isSigned: (headers, body) => guard.admit(headers, body) !== undefined,
     idOf: (headers, body) => asId(idHeader ? headers[idHeader] : idField && fieldAt(body, idField)),
   };

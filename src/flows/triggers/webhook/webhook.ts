@@ -53,8 +53,8 @@ function endpointOf({ flow, name, settings, launcher }: LiveTrigger<WebhookSetti
     const handshake = provider.handshake?.(headers, unwrap(sent));
     if (handshake !== undefined) return acknowledge(response, {}, handshake);
     const id = provider.idOf(headers, unwrap(sent));
-    if (id === undefined && provider.needsId)
-      return refuse(response, { code: 'bad-request', message: 'the delivery has no id' });
+    if (id === undefined && provider.idPlace)
+      return refuse(response, { code: 'bad-request', message: `the delivery has no id in ${provider.idPlace}` });
 
     const body = reader ? reader.fromJson(textOf(sent)) : sent;
     const event = { body, headers: visible(headers), params: paramsOf(segments), deliveryId: id ?? '' };

@@ -1,0 +1,42 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { expect, onTestFinished, test } from 'vitest';
+import type { Arrival } from '../../src/flows/public/router.ts';
+import { serveForm } from '../../src/flows/triggers/form/serve.ts';
+
+const schema = { type: 'object', properties: { approved: { type: 'boolean' } } };
+const FIELDS = 'application/x-www-form-urlencoded';
+
+async function answer(type: string, body: string) {
+  const taken: unknown[] = [];
+  const form = { schema, submit: async (values: unknown) => taken.push(values) > 0 };
+  const server = createServer((request, response) => serveForm({ request, response } as Arrival, async () => form));
+  onTestFinished(() => server.close().closeAllConnections());
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const { status } = await fetch(url, { method: 'POST', headers: { 'content-type': type }, body });
+  return { status, taken };
+}
+
+test.for([
+  ['approved=true', true],
+  ['approved=on', true],
+  ['approved=false', false],
+  ['approved=', false],
+  ['', false],
+] as const)('the answer "%s" is %s', async ([body, approved]) => {
+  expect(await answer(`${FIELDS};charset=UTF-8`, body)).toEqual({ status: 200, taken: [{ approved }] });
+});
+
+test.for(['no', '0', 'off', 'False'])('a box is not ticked by "%s"', async (value) => {
+  expect(await answer(FIELDS, `approved=${value}`)).toEqual({ status: 400, taken: [] });
+});
+
+test.for([
+  ['application/json', '{"approved":true}'],
+  [FIELDS, '{"approved":true}'],
+  ['multipart/form-data; boundary=b', '--b\r\nContent-Disposition: form-data; name="approved"\r\n\r\ntrue\r\n--b--'],
+] as const)('a body of %s that has no encoded fields is not taken for a blank answer', async ([type, body]) => {
+  expect(await answer(type, body)).toEqual({ status: 415, taken: [] });
+});
