@@ -106,6 +106,8 @@ export interface Plan extends Block {
   readonly version: string;
   /** Unset for a bake. */
   readonly trigger?: string;
+  /** The schema of the trigger's event, if it has secret fields, which a listing of the run must mask. */
+  readonly event?: Schema;
 }
 
 const STATUS_PREFIX = '_steps_';

@@ -5,6 +5,10 @@ import type { Registry } from '../host/registry.ts';
 import type { TemporalServer } from '../host/temporal/server.ts';
 import type { Role } from '../schema/contract.ts';
 import { maskValue } from '../schema/secrets.ts';
+import type { FlowSecrets } from './runs/flow-secrets.ts';
+
+/** The workflow that runs every flow. */
+export const FLOW_WORKFLOW = 'RiserFlow';
 
 const text = new TextDecoder();
 
@@ -12,8 +16,11 @@ const text = new TextDecoder();
 export class ShownPayloads {
   readonly #server: TemporalServer;
   readonly #registry: Registry;
+  readonly #flow: FlowSecrets | undefined;
 
-  constructor(server: TemporalServer, registry: Registry) {
+  /** `flow` is given for the payloads of one run of a flow. */
+  constructor(server: TemporalServer, registry: Registry, flow?: FlowSecrets) {
+    this.#flow = flow;
     this.#server = server;
     this.#registry = registry;
   }
@@ -26,10 +33,12 @@ export class ShownPayloads {
 
   /** A field is masked if any revision has called it secret, since a run may be older or newer than this host. */
   masked(value: unknown, name: string, role: Role): unknown {
+    if (this.#flow && name === FLOW_WORKFLOW) return this.#flow.maskArgument(value, this.masked.bind(this));
+    const mask = this.#flow?.mask ?? maskValue;
     const { history, workflows } = this.#registry;
     const served = (this.#registry.find(name) ?? workflows.get(name))?.activity;
     const versions = [...(history?.revisionsOf(name) ?? []), ...(served ? [served] : [])];
-    return versions.reduce((shown, { contract }) => maskValue(contract[role], shown), value);
+    return versions.reduce((shown, { contract }) => mask(contract[role], shown), value);
   }
 
   /** The step that a binding names in its envelope. */

@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import { canonical, isObject } from '../../schema/json.ts';
 import { lazy } from '../../schema/memo.ts';
+import { maskSchema, mayHaveSecrets } from '../../schema/secrets.ts';
 import { namesIn, needsOf } from '../needs.ts';
 import { type Block, FORMAT, type Plan, type Value } from '../plan.ts';
 import { cutOut, downstreamOf } from './coverage.ts';
@@ -100,7 +101,10 @@ function assemble(name: string, checked: Checked): Program {
     bake: planOf(bake),
     triggers: triggers.map((trigger, index) => ({
       ...trigger,
-      plan: planOf(blocks[index]!, trigger.name),
+      plan: {
+        ...planOf(blocks[index]!, trigger.name),
+        ...(mayHaveSecrets(trigger.event) && { event: maskSchema(trigger.event!) }),
+      },
       needs: namesIn(inputs.get(trigger.name)?.value),
     })),
     frozen: new Map([...infra].filter((step) => read.has(step)).map((step) => [step, names.find(step)!.shape()])),

@@ -7,8 +7,9 @@ import type { Core } from '../../host/core.ts';
 import type { CallPlan } from '../../host/temporal/call-workflow.ts';
 import { callQueueOf, queuesOf } from '../../host/temporal/queues.ts';
 import type { TemporalServer } from '../../host/temporal/server.ts';
-import { ShownPayloads } from '../shown-payloads.ts';
+import { FLOW_WORKFLOW, ShownPayloads } from '../shown-payloads.ts';
 import { read, serverOf } from '../temporal-requests.ts';
+import { FlowSecrets } from './flow-secrets.ts';
 import { failureListing, pendingAttempt, runListing } from './listings.ts';
 import { pageOf, queryOf, tokenOf } from './query.ts';
 import { type Attributes, type HistoryEvent, readEvent, readHistory } from './timeline.ts';
@@ -57,19 +58,25 @@ export class RunReader {
   async detail(name: RunName): Promise<RunDetail> {
     const run = await this.describe(name);
     const { subject, input } = await this.beginning(run);
+    const { payloads, secrets } = this.#maskingOf(run);
     const [listing, ending, history] = await Promise.all([
       runListing(run.raw.workflowExecutionInfo ?? {}, this.#payloads),
-      this.#ending(run, subject),
-      readHistory(this.#events(run), { subject, after: 0, limit: EVENTS_IN_A_PAGE }, this.#payloads),
+      this.#ending(run, subject, payloads),
+      readHistory(this.#events(run), { subject, after: 0, limit: EVENTS_IN_A_PAGE }, payloads),
     ]);
     const pending = (run.raw.pendingActivities ?? []).map(pendingAttempt);
-    return { ...listing, input: this.#payloads.masked(input, subject, 'input'), ...ending, pending, ...history };
+    const detail = { ...listing, input: payloads.masked(input, subject, 'input'), ...ending, pending, ...history };
+    return secrets?.hideCopies(detail) ?? detail;
   }
 
   async history(name: RunName, page: { after: number; limit: number }): Promise<RunHistory> {
     const run = await this.describe(name);
-    const { subject } = await this.beginning(run);
-    return readHistory(this.#events(run), { ...page, subject }, this.#payloads);
+    const { subject, input } = await this.beginning(run);
+    const { payloads, secrets } = this.#maskingOf(run);
+    // A later page may hold copies of the input's secrets.
+    if (secrets) payloads.masked(input, subject, 'input');
+    const history = await readHistory(this.#events(run), { ...page, subject }, payloads);
+    return secrets?.hideCopies(history) ?? history;
   }
 
   /** Waits for the end of the id's last run, and rejects unless it completes. */
@@ -90,7 +97,17 @@ export class RunReader {
     return { subject: run.type, input: values.length > 1 ? values : values[0] };
   }
 
-  async #ending(run: WorkflowExecutionDescription, subject: string): Promise<Partial<RunDetail>> {
+  #maskingOf({ type }: WorkflowExecutionDescription): { payloads: ShownPayloads; secrets?: FlowSecrets } {
+    if (type !== FLOW_WORKFLOW) return { payloads: this.#payloads };
+    const secrets = new FlowSecrets();
+    return { payloads: new ShownPayloads(this.#server, this.#core.registry, secrets), secrets };
+  }
+
+  async #ending(
+    run: WorkflowExecutionDescription,
+    subject: string,
+    payloads: ShownPayloads,
+  ): Promise<Partial<RunDetail>> {
     const { client, namespace } = this.#server;
     const request = { namespace, execution: run.raw.workflowExecutionInfo?.execution, maximumPageSize: LAST_EVENTS };
     const { history } = await read(this.#server, () =>
@@ -109,7 +126,7 @@ export class RunReader {
     }
     const { result, failure, reason, newExecutionRunId }: Attributes = newestFirst[0]?.attributes ?? {};
     return {
-      result: await this.#payloads.valueOf(result?.payloads?.[0], subject, 'output'),
+      result: await payloads.valueOf(result?.payloads?.[0], subject, 'output'),
       failure: reason ? { message: reason, type: 'Terminated' } : failureListing(failure),
       continuedAs: newExecutionRunId || undefined,
     };
