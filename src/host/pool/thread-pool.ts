@@ -1,6 +1,6 @@
 // Shares one plugin's calls among its threads.
 //
-// Calls wait in one queue, and those of a turn of the event loop are dealt out together. Cheap calls all go to the first
+// Calls wait in one queue, and those of a turn of the event loop are dealt out in batches. Cheap calls all go to the first
 // thread, since waking a second costs more than it saves; once that thread has real work, they spread. A thread is sent
 // only a little more than it can begin at once, so the rest are free to go wherever there is room first.
 //
@@ -8,6 +8,7 @@
 // deadlines, takes calls back from a thread that is not beginning them, starts another thread when calls wait, and ends
 // threads that are frozen or idle. It ticks quickly only while calls are being sent or waiting.
 import type { Failure } from '../../envelope/failure.ts';
+import { BATCH_CALLS } from '../../plugins/runtime/protocol.ts';
 import type { Fault, Inspection, Operations, Question } from '../../plugins/runtime/protocol.ts';
 import { Backoff } from './backoff.ts';
 import { Clock } from './clock.ts';
@@ -42,6 +43,7 @@ export class ThreadPool implements Pool {
   #operations: Operations = [];
   #isStopping = false;
   #isDealDue = false;
+  #undealt = 0;
   #isBehind = false;
   #dealtAt = 0;
   #wasLeftWaiting = false;
@@ -86,6 +88,7 @@ export class ThreadPool implements Pool {
     // Temporal's tasks come one a turn. In a stream of them, waiting for the next tick is little beside Temporal's own
     // delay, and lets several share one wake-up of the thread.
     if (job.origin?.durable && Date.now() - this.#dealtAt < TICK_MS.busy) this.#clock.tickWithin(TICK_MS.busy);
+    else if (++this.#undealt >= BATCH_CALLS) this.#deal();
     else this.#dealSoon();
     return task;
   }
@@ -129,11 +132,17 @@ export class ThreadPool implements Pool {
   #dealSoon(): void {
     if (this.#isDealDue) return;
     this.#isDealDue = true;
-    setImmediate(this.#deal);
+    setImmediate(this.#endTurn);
   }
 
-  readonly #deal = (): void => {
+  readonly #endTurn = (): void => {
     this.#isDealDue = false;
+    this.#deal();
+    for (const lane of this.#lanes) lane.collect();
+  };
+
+  readonly #deal = (): void => {
+    this.#undealt = 0;
     if (this.#queue.length === 0) return;
     const lanes = this.#lanes.filter((lane) => lane.isOpen);
     this.#cpuMs = lanes[0]?.costMs || this.#cpuMs;

@@ -28,7 +28,8 @@ export function installRuntime(log: Logger, service: string): void {
     Runtime.install({
       logger,
       shutdownSignals: [],
-      telemetryOptions: { logging: { filter: { core: 'ERROR', other: 'ERROR' }, forward: {} } },
+      // Forwarding the native core's log would have the SDK queue every debug line of every task, to keep them in order.
+      telemetryOptions: { logging: { filter: 'off' } },
     });
   } catch (error) {
     if ((error as Error).name !== 'IllegalStateError') throw error;

@@ -4,7 +4,7 @@ import type { Failure } from '../../envelope/failure.ts';
 import { MAX_PAYLOAD_BYTES } from '../limits.ts';
 import { formatBytes } from '../quantities.ts';
 import type { Board } from './board.ts';
-import { DOORBELL, type FromThread } from './protocol.ts';
+import { BATCH_CALLS, DOORBELL, type FromThread } from './protocol.ts';
 
 /** How much the newest measure of a call's cost counts against the earlier ones. */
 const COST_WEIGHT = 0.3;
@@ -65,6 +65,7 @@ export class Outbox {
 
   #callEnded(): void {
     this.#endedCalls += 1;
+    if (this.#endedCalls >= BATCH_CALLS) this.flush();
     if (this.#flushIsDue) return;
     this.#flushIsDue = true;
     setImmediate(() => {

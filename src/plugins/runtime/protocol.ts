@@ -50,6 +50,9 @@ export interface Batch {
   readonly inputs: ArrayBuffer;
 }
 
+/** Either side passes on this many without waiting for the end of its turn, so that the two work at the same time. */
+export const BATCH_CALLS = 32;
+
 export const HEAD = { operation: 0, deadline: 1, inputLength: 2, origin: 3 } as const;
 export const HEAD_SIZE = 4;
 
