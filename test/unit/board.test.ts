@@ -24,6 +24,16 @@ test('the ring gives back what it took, in order, however writes and reads inter
   fc.assert(property, { seed: 1, numRuns: 30 });
 });
 
+test('a board that is reset keeps nothing of its last thread', () => {
+  const board = new Board();
+  board.claim(0);
+  board.put(0, '"left over"');
+  board.reset();
+  const received: number[] = [];
+  board.take((id) => received.push(id));
+  expect([board.next, board.seen, board.running, received]).toEqual([0, 0, undefined, []]);
+});
+
 test('each call is begun by the thread or taken back by the host, never both, even as ids wrap', () => {
   const property = fc.property(fc.array(fc.constantFrom('send', 'claim', 'recall'), { size: 'medium' }), (steps) => {
     const board = new Board();

@@ -9,6 +9,10 @@ import type { PoolPlan } from './pool.ts';
 const ENTRY = fileURLToPath(new URL('../../plugins/runtime/thread.js', import.meta.url));
 const MiB = 1024 * 1024;
 
+/** V8 does not count shared memory when it plans a collection, so the boards of many reloads would pile up. */
+const spareBoards: Board[] = [];
+const MAX_SPARE_BOARDS = 16;
+
 export interface WorkerListener {
   onMessage(message: Exclude<FromThread, { type: 'fault' }>): void;
   onDoorbell(): void;
@@ -21,7 +25,7 @@ export interface WorkerListener {
  * as long as the thread, because only so can a single thread be ended and calls be sent to it in batches.
  */
 export class WorkerThread {
-  readonly board = new Board();
+  readonly board = spareBoards.pop() ?? new Board();
   /** Resolves once `onExit` has been called. */
   readonly exited: Promise<void>;
   readonly #port: MessagePort;
@@ -56,7 +60,8 @@ export class WorkerThread {
         (error: unknown) => faultOf(error, heapMb),
       )
       .then((fault) => {
-        void piscina.destroy();
+        // Only a thread that left as it was asked to is known to have ended once its pool has.
+        void piscina.destroy().then(() => !fault && keepBoard(this.board));
         this.#readRemainingMessages();
         listener.onExit(this.#fault ?? fault);
       });
@@ -84,6 +89,11 @@ export class WorkerThread {
     }
     this.#port.close();
   }
+}
+
+function keepBoard(board: Board): void {
+  board.reset();
+  if (spareBoards.length < MAX_SPARE_BOARDS) spareBoards.push(board);
 }
 
 function faultOf(error: unknown, heapMb: number): Fault {

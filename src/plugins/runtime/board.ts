@@ -45,7 +45,13 @@ export class Board {
     this.memory = memory ?? new SharedArrayBuffer(CELLS * Int32Array.BYTES_PER_ELEMENT + RING_BYTES);
     this.#cells = new Int32Array(this.memory, 0, CELLS);
     this.#ring = Buffer.from(this.memory, this.#cells.byteLength);
-    if (!memory) this.running = undefined;
+    if (!memory) this.reset();
+  }
+
+  /** Makes it as new. No thread may still be using it. */
+  reset(): void {
+    this.#cells.fill(0);
+    this.running = undefined;
   }
 
   /** The first call that has not begun. */
