@@ -1,6 +1,7 @@
 import type { Failure, Outcome } from '../../envelope/failure.ts';
 import { formatDuration } from '../../plugins/quantities.ts';
 import { idAfter, idsBetween } from '../../plugins/runtime/board.ts';
+import { InFlight } from '../../plugins/runtime/in-flight.ts';
 import type { Fault, FromThread, Inspection, Origin, Question, Report } from '../../plugins/runtime/protocol.ts';
 import type { HookRequest, StartPhase, ToThread } from '../../plugins/runtime/protocol.ts';
 import { CALL_ENDED, crashFailure, type PoolPlan, StartError } from './pool.ts';
@@ -25,7 +26,7 @@ export class Lane {
   state: 'starting' | 'ready' | 'leaving' = 'starting';
   /** When it last had a task. */
   usedAt = Date.now();
-  readonly tasks = new Map<number, Task>();
+  readonly tasks = new InFlight<Task>();
   /** Set while the thread owes an inspection. */
   inspecting: { resolve(inspection: Inspection): void; reject(error: Error): void } | undefined;
   readonly #thread: WorkerThread;
@@ -96,7 +97,7 @@ export class Lane {
   /** Adds a task to the batch that `send` sends. */
   add(task: Task): void {
     task.id = idAfter(this.#end, this.#outgoing.length);
-    this.tasks.set(task.id, task);
+    this.tasks.add(task.id, task);
     this.#outgoing.push(task);
   }
 
@@ -135,8 +136,7 @@ export class Lane {
   recall(): Task[] {
     const recalled: Task[] = [];
     for (let id = this.#thread.board.recall(this.#end); id !== this.#end; id = idAfter(id)) {
-      recalled.push(this.tasks.get(id) as Task);
-      this.tasks.delete(id);
+      recalled.push(this.tasks.take(id) as Task);
       this.#endAtRecall = this.#end;
     }
     return recalled;
@@ -157,7 +157,7 @@ export class Lane {
   /** Gives up on a handler that was told to stop and has not. Its thread goes on, unless the handler blocks it. */
   abandon(task: Task, reason: Failure): void {
     task.settle(reason);
-    this.tasks.delete(task.id);
+    this.tasks.take(task.id);
     this.#listener.onTaskEnd(task);
   }
 
@@ -168,7 +168,7 @@ export class Lane {
     const isWanted = (task: Task | undefined): boolean => task !== undefined && !task.abort;
     const fault = this.#watchdog.examine(now, () => ({
       wantedCallHoldsThread: running !== undefined && isWanted(this.tasks.get(running)),
-      hasWantedCalls: [...this.tasks.values()].some((task) => isWanted(task) && this.hasBegun(task)),
+      hasWantedCalls: [...this.tasks].some((task) => isWanted(task) && this.hasBegun(task)),
     }));
     if (fault) this.#thread.kill(fault);
     else if (this.#watchdog.takePing(now)) this.tell({ type: 'ping' });
@@ -223,9 +223,8 @@ export class Lane {
 
   readonly #finish = (id: number, outcome: Outcome): void => {
     if (this.#watchdog.hasSuspects) this.#watchdog.clear(id);
-    const task = this.tasks.get(id);
+    const task = this.tasks.take(id);
     if (!task) return;
-    this.tasks.delete(id);
     this.#listener.onTaskEnd(task);
     task.settle(outcome);
   };
@@ -237,7 +236,7 @@ export class Lane {
     const cause = fault ?? { message: 'its thread was closed' };
     this.inspecting?.reject(new StartError(cause));
     const failure = crashFailure(cause);
-    for (const id of this.tasks.keys()) this.#finish(id, failure);
+    for (const { id } of this.tasks) this.#finish(id, failure);
     this.#listener.onExit(this, fault, unbegun);
   }
 }

@@ -1,5 +1,6 @@
 // The program of a plugin's own process: an ordinary thread pool, driven by messages from the host.
 import type { Outcome } from '../../envelope/failure.ts';
+import { InFlight } from '../../plugins/runtime/in-flight.ts';
 import type { HookRequest } from '../../plugins/runtime/protocol.ts';
 import { type Pool, type StartError, type Ticket } from './pool.ts';
 import { batching, type FromProcess, type ToProcess } from './process-protocol.ts';
@@ -7,7 +8,7 @@ import { ThreadPool } from './thread-pool.ts';
 
 const PACE_REPORT_MS = 250;
 
-const tickets = new Map<number, Ticket>();
+const tickets = new InFlight<Ticket>();
 const hookCalls = new Map<number, (outcome: Outcome) => void>();
 let nextSerial = 0;
 let pool: Pool;
@@ -54,11 +55,11 @@ function submit({ id, job }: Extract<ToProcess, { type: 'submit' }>): void {
     callHook: (request, signal) => callHook(id, request, signal),
     settle(outcome, sentAt) {
       isSettled = true;
-      tickets.delete(id);
+      tickets.take(id);
       send({ type: 'settle', id, outcome, sentAt });
     },
   });
-  if (!isSettled) tickets.set(id, ticket);
+  if (!isSettled) tickets.add(id, ticket);
 }
 
 function callHook(id: number, request: HookRequest, signal: AbortSignal): Promise<Outcome> {

@@ -1,6 +1,7 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import type { Failure } from '../../envelope/failure.ts';
+import { InFlight } from '../../plugins/runtime/in-flight.ts';
 import type { Fault, Inspection, Operations, Question } from '../../plugins/runtime/protocol.ts';
 import { Backoff } from './backoff.ts';
 import { CALL_ENDED, crashFailure, type Job, type Pace, type Pool, type PoolEvent, type PoolPlan } from './pool.ts';
@@ -27,7 +28,7 @@ interface Run {
   isClosing: boolean;
   readonly early: ToProcess[];
   readonly send: (message: ToProcess) => void;
-  readonly jobs: Map<number, Job>;
+  readonly jobs: InFlight<Job>;
   /** The hook calls that its handlers wait for. */
   readonly hookCalls: Map<number, AbortController>;
   readonly exited: Promise<void>;
@@ -66,7 +67,7 @@ export class ProcessPool implements Pool {
     const { jobs, send } = (this.#run ??= this.#start());
     const { operation, input, deadline, origin } = job;
     const id = this.#nextId++;
-    jobs.set(id, job);
+    jobs.add(id, job);
     send({ type: 'submit', id, job: { operation, input, deadline, origin } });
     return { cancel: (reason: Failure) => send({ type: 'cancel', id, reason }) };
   }
@@ -102,7 +103,7 @@ export class ProcessPool implements Pool {
   #start(): Run {
     const run: Run = {
       isClosing: false,
-      jobs: new Map(),
+      jobs: new InFlight(),
       hookCalls: new Map(),
       early: [
         { type: 'plan', plan: this.#plan },
@@ -144,9 +145,7 @@ export class ProcessPool implements Pool {
   #receive(run: Run, message: FromProcess): void {
     switch (message.type) {
       case 'settle':
-        run.jobs.get(message.id)?.settle(message.outcome, message.sentAt);
-        run.jobs.delete(message.id);
-        return;
+        return run.jobs.take(message.id)?.settle(message.outcome, message.sentAt);
       case 'heartbeat':
         return run.jobs.get(message.id)?.heartbeat(message.details);
       case 'hook':
@@ -178,7 +177,7 @@ export class ProcessPool implements Pool {
     this.pace = NOT_RUNNING;
     this.#backoff.crashed();
     for (const left of run.hookCalls.values()) left.abort();
-    for (const job of run.jobs.values()) job.settle(crashFailure(fault), 0);
+    for (const job of run.jobs) job.settle(crashFailure(fault), 0);
     if (this.#inspecting) this.#failInspection(fault);
     else this.#onEvent({ type: 'crash', fault });
   }

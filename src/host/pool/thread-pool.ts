@@ -94,7 +94,7 @@ export class ThreadPool implements Pool {
   }
 
   cancelAll(reason: Failure): void {
-    for (const lane of this.#lanes) for (const task of lane.tasks.values()) task.cancel(reason);
+    for (const lane of this.#lanes) for (const task of lane.tasks) task.cancel(reason);
     for (const task of this.#queue.remove(() => true)) task.settle(reason);
   }
 
@@ -211,14 +211,14 @@ export class ThreadPool implements Pool {
   #expire(now: number): void {
     let next = Infinity;
     for (const lane of this.#lanes) {
-      for (const task of lane.tasks.values()) {
+      for (const task of lane.tasks) {
         if (task.abort && now >= task.abort.at + GRACE_MS) lane.abandon(task, task.abort.reason);
         else if (now >= task.job.deadline) {
           task.cancel(lane.hasBegun(task) ? LATE : NEVER_BEGUN);
           task.settle(task.abort?.reason ?? LATE);
         }
       }
-      for (const task of lane.tasks.values()) next = Math.min(next, expiryOf(task));
+      for (const task of lane.tasks) next = Math.min(next, expiryOf(task));
     }
     for (const task of this.#queue.remove((each) => each.isSettled || now >= each.job.deadline))
       task.settle(NEVER_BEGUN);

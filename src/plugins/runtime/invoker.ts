@@ -4,6 +4,7 @@ import type { Context } from '../author/context.ts';
 import { redact } from '../redact.ts';
 import { Call, type Surroundings } from './call.ts';
 import { Codec } from './codec.ts';
+import { InFlight } from './in-flight.ts';
 import type { PluginModule } from './plugin-module.ts';
 import type { Operation, Operations, Origin } from './protocol.ts';
 import { failureOf, messageOf } from './thrown.ts';
@@ -18,7 +19,7 @@ interface Route {
 export class Invoker {
   readonly #module: PluginModule;
   readonly #surroundings: Surroundings;
-  readonly #waiting = new Map<number, Call>();
+  readonly #waiting = new InFlight<Call>();
   readonly #routes: Route[] = [];
   operations: Operations = [];
 
@@ -38,7 +39,7 @@ export class Invoker {
       const { calls } = this.#surroundings;
       const result = calls ? calls.run(call, handler, call.input, call.context) : handler(call.input, call.context);
       if (typeof (result as PromiseLike<unknown> | undefined)?.then !== 'function') return this.#succeed(call, result);
-      this.#waiting.set(id, call);
+      this.#waiting.add(id, call);
       Promise.resolve(result).then(
         (output) => this.#succeed(call, output),
         (thrown: unknown) => this.#fail(call, failureOf(thrown, call.secrets)),
@@ -51,9 +52,7 @@ export class Invoker {
 
   /** Aborts a call's signal. The call is let go of here, so a promise that never settles leaks nothing. */
   abort(id: number, reason: Failure): void {
-    const call = this.#waiting.get(id);
-    this.#waiting.delete(id);
-    call?.abort(reason);
+    this.#waiting.take(id)?.abort(reason);
   }
 
   /** Decoders are compiled at an activity's first call, so a plugin pays only for what is used. */
@@ -103,7 +102,7 @@ export class Invoker {
   }
 
   #end(call: Call): void {
-    this.#waiting.delete(call.id);
+    this.#waiting.take(call.id);
     call.end();
   }
 }
