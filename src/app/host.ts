@@ -10,6 +10,7 @@ import { Telemetry } from '../host/telemetry/telemetry.ts';
 import { Refusal } from '../plugins/problem.ts';
 import { attachWorkflows } from '../workflows/attach.ts';
 import { Membership } from './membership.ts';
+import { keepTicksQuick } from './quick-ticks.ts';
 
 export interface StartOptions extends HostOptions {
   /** Reload a plugin whenever one of its files is saved. */
@@ -64,6 +65,7 @@ export class Host {
 
   /** Resolves once the plugins are loaded and the port is open. Temporal may still be unreachable: see `ready`. */
   static async start(options: StartOptions = {}, supervision?: Supervision): Promise<Host> {
+    keepTicksQuick();
     const settings = resolveSettings(options);
     const telemetry = await Telemetry.open(settings);
     if (supervision?.afterCrash) telemetry.context.log.error('%s', supervision.afterCrash);
