@@ -1,3 +1,4 @@
+import type { CallError } from '../envelope/call-error.ts';
 import type { TraceContext } from '../envelope/trace.ts';
 import type { Metadata } from './interpreter/input.ts';
 import type { Ending } from './interpreter/run.ts';
@@ -23,13 +24,25 @@ export interface StartOptions {
   readonly trace?: TraceContext;
 }
 
+/** Hears one of the two, once. */
+export interface Watcher {
+  onEnd(ending: Ending): void;
+  /** This host cannot tell how the run ends. */
+  onLost(error: Partial<CallError>): void;
+}
+
 /** A run, in either mode, as the trigger that started it sees it. */
 export interface RunHandle {
   readonly id: string;
   /** Resolves once the run is safe, with false if its key had been used. Rejects with a `CallError`. */
   readonly started: Promise<boolean>;
-  /** Waits for the end, and meanwhile gives the replies to the caller. Rejects with a `CallError` if it cannot tell. */
-  ended(): Promise<Ending>;
+  /** Waits for the end, and meanwhile gives the replies to the caller. A run that has ended says so at once. */
+  watch(watcher: Watcher): void;
   /** Stops waiting. The run goes on, unless it is cancelled, which undoes its finished steps. */
   leave(cancel: boolean): void;
+}
+
+/** `watch`, for callers that are not on the hot path. */
+export function endOf(run: RunHandle): Promise<Ending> {
+  return new Promise((onEnd, onLost) => run.watch({ onEnd, onLost }));
 }

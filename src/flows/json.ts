@@ -4,21 +4,25 @@ import { isObject } from '../schema/json.ts';
 
 const utf8 = new TextDecoder();
 
-/** Far quicker than the exact test, for the many texts that have no such run. */
-const LONG_DIGITS = /[\d.]{16}/;
+/** Far quicker than the exact test, for the many texts that have no such run. Written out, V8 can search it in strides. */
+const LONG_DIGITS = new RegExp('[\\d.]'.repeat(16));
 
 /** JSON that is parsed only if something looks into it. Passed on whole, it is never parsed or written again. */
 export class Raw {
   readonly json: Uint8Array | string;
+  readonly #onParse: (() => void) | undefined;
   #value: unknown;
 
-  constructor(json: Uint8Array | string, value?: unknown) {
+  constructor(json: Uint8Array | string, value?: unknown, onParse?: () => void) {
     this.json = json;
     this.#value = value;
+    this.#onParse = onParse;
   }
 
   get value(): unknown {
-    return (this.#value ??= parseValue(asText(this.json)));
+    if (this.#value !== undefined) return this.#value;
+    this.#onParse?.();
+    return (this.#value = parseValue(asText(this.json)));
   }
 
   toJSON(): unknown {
@@ -47,6 +51,11 @@ export function jsonOf(value: unknown): Uint8Array | string {
 
 export function textOf(value: unknown): string {
   return asText(jsonOf(value));
+}
+
+/** Not for Temporal's sandbox, which has no `Buffer`. */
+export function bytesOf(json: Uint8Array | string): Uint8Array {
+  return typeof json === 'string' ? Buffer.from(json) : json;
 }
 
 function asText(json: Uint8Array | string): string {

@@ -1,9 +1,10 @@
-import { randomUUID } from 'node:crypto';
+import type { CallError } from '../envelope/call-error.ts';
 import type { Core } from '../host/core.ts';
 import type { RunCounts } from '../host/telemetry/metrics.ts';
+import { InFlight } from '../plugins/runtime/in-flight.ts';
 import type { JsonObject } from '../schema/json.ts';
 import type { Depot } from './depot.ts';
-import type { RunHandle, StartOptions } from './handle.ts';
+import { endOf, type RunHandle, type StartOptions, type Watcher } from './handle.ts';
 import type { Parcel } from './interpreter/parcels.ts';
 import type { Ending } from './interpreter/run.ts';
 import { unwrap } from './json.ts';
@@ -11,6 +12,7 @@ import { needsOf, reach } from './needs.ts';
 import type { Block, Plan, Step } from './plan.ts';
 import type { Provenance, RunArgument } from './recorded/protocol.ts';
 import { RecordedRun } from './recorded/recorded-run.ts';
+import { randomRunKey } from './random-key.ts';
 import { tracedRun } from './traced-run.ts';
 import { FailureWriter } from './unrecorded/failures.ts';
 import { UnrecordedRun } from './unrecorded/unrecorded-run.ts';
@@ -45,7 +47,8 @@ export class Runs {
   readonly #core: Core;
   readonly #depot: Depot;
   readonly #failures: FailureWriter;
-  readonly #open = new Set<RunHandle>();
+  readonly #open = new InFlight<RecordedRun | UnrecordedRun>();
+  #opened = 0;
   #onIdle: (() => void) | undefined;
 
   constructor(core: Core, depot: Depot) {
@@ -86,7 +89,7 @@ export class Runs {
       idPrefix: prefix,
       takesMessages,
       start(event, options = {}) {
-        const id = prefix + (options.key ?? randomUUID());
+        const id = prefix + (options.key ?? randomRunKey());
         if (!tracer) return start(id, event, options);
         const attributes = { 'riser.flow': plan.flow, 'riser.trigger': plan.trigger, 'riser.run': id };
         const span = tracer.serve(`flow ${service}.${plan.flow}`, options.trace, attributes);
@@ -102,11 +105,11 @@ export class Runs {
   /** Runs a bake's plan in memory. `variables` gains the value of each step. */
   async bake(plan: Plan, variables: Map<string, unknown>): Promise<Ending & { id: string }> {
     const provenance = { service: this.#core.context.settings.service, flow: plan.flow };
-    const id = `${runIdPrefix(provenance.service, plan.flow)}-bake/${randomUUID()}`;
+    const id = `${runIdPrefix(provenance.service, plan.flow)}-bake/${randomRunKey()}`;
     const argument = (): Promise<RunArgument> =>
       Promise.resolve({ ...provenance, plan, variables: {}, answer: 'report' });
     const run = this.#held(new UnrecordedRun(id, plan, variables, provenance, this.#core), plan, argument);
-    return { ...(await run.ended()), id };
+    return { ...(await endOf(run)), id };
   }
 
   /** Resolves when no run is open. */
@@ -131,31 +134,43 @@ export class Runs {
   }
 
   #held(run: UnrecordedRun, plan: Plan, argument: () => Promise<RunArgument>): RunHandle {
-    this.#open.add(run);
-    void run.ended().then(({ stop }) => {
+    const place = this.#enter(run);
+    const onEnd = ({ stop }: Ending): void => {
       this.#count(plan, !stop ? 'ok' : stop.kind === 'cancelled' ? 'cancelled' : 'error');
-      if (!stop || stop.kind === 'cancelled') return this.#close(run);
-      return this.#failures.write(run.id, stop, run.run.trail, argument).then(() => this.#close(run));
-    });
+      if (!stop || stop.kind === 'cancelled') this.#close(place);
+      else void this.#failures.write(run.id, stop, run.run.trail, argument).then(() => this.#close(place));
+    };
+    run.watch({ onEnd });
     return run;
   }
 
   /** A recorded run holds a stopping host up only while somebody here waits for it. */
   #waitedFor(run: RecordedRun, plan: Plan): RunHandle {
     run.started.then((isNew) => isNew && this.#count(plan, 'recorded')).catch(() => {});
-    const ended = (): Promise<Ending> => {
-      this.#open.add(run);
-      return run.ended().finally(() => this.#close(run));
+    const watch = (watcher: Watcher): void => {
+      const place = this.#enter(run);
+      run
+        .ended()
+        .finally(() => this.#close(place))
+        .then(
+          (ending) => watcher.onEnd(ending),
+          (error: CallError) => watcher.onLost(error),
+        );
     };
-    return { id: run.id, started: run.started, ended, leave: (cancel) => run.leave(cancel) };
+    return { id: run.id, started: run.started, watch, leave: (cancel) => run.leave(cancel) };
   }
 
   #count({ flow, trigger = '' }: Plan, outcome: keyof RunCounts): void {
     this.#core.context.metrics.ofTrigger(flow, trigger)[outcome] += 1;
   }
 
-  #close(run: RunHandle): void {
-    this.#open.delete(run);
+  #enter(run: RecordedRun | UnrecordedRun): number {
+    this.#open.add(++this.#opened, run);
+    return this.#opened;
+  }
+
+  #close(place: number): void {
+    this.#open.take(place);
     if (this.#open.size === 0) this.#onIdle?.();
   }
 }

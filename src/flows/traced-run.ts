@@ -1,7 +1,6 @@
 import type { CallError } from '../envelope/call-error.ts';
 import type { OpenSpan } from '../host/telemetry/tracer.ts';
-import type { RunHandle } from './handle.ts';
-import type { Ending } from './interpreter/run.ts';
+import type { RunHandle, Watcher } from './handle.ts';
 
 /**
  * Ends a span with its run. This host sees the end of a recorded run only while it waits for it, so that span ends when
@@ -15,14 +14,22 @@ export function tracedRun(run: RunHandle, span: OpenSpan, isRecorded: boolean): 
     isOpen = false;
   };
   const fail = ({ code = 'internal' }: Partial<CallError>): void => end({ code });
-  const ended = (): Promise<Ending> => {
+  const watch = (watcher?: Watcher): void => {
     isWatched = true;
-    const ending = run.ended();
-    ending.then(({ stop }) => end(stop && { code: stop.kind, message: stop.step && `at the step ${stop.step}` }), fail);
-    return ending;
+    run.watch({
+      onEnd(ending) {
+        const { stop } = ending;
+        end(stop && { code: stop.kind, message: stop.step && `at the step ${stop.step}` });
+        watcher?.onEnd(ending);
+      },
+      onLost(error) {
+        fail(error);
+        watcher?.onLost(error);
+      },
+    });
   };
 
-  if (!isRecorded) void ended();
+  if (!isRecorded) watch();
   run.started.then(() => isWatched || end(), fail);
-  return { id: run.id, started: run.started, ended, leave: (cancel) => run.leave(cancel) };
+  return { id: run.id, started: run.started, watch, leave: (cancel) => run.leave(cancel) };
 }

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createServer, type RequestListener } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { BATCH_CALLS } from '../plugins/runtime/protocol.ts';
 import { passUpgrades, UpgradableRequest } from './upgrades.ts';
 
 /** How long a caller may take to send its request. Waiting for the answer has no such limit. */
@@ -26,7 +27,8 @@ export async function openPort(
   { webSockets = false } = {},
 ): Promise<HttpServer> {
   const limits = { requestTimeout: REQUEST_MS, keepAliveTimeout: KEEP_ALIVE_MS };
-  const server = createServer({ ...limits, IncomingMessage: webSockets ? UpgradableRequest : undefined }, listener);
+  const options = { ...limits, IncomingMessage: webSockets ? UpgradableRequest : undefined };
+  const server = createServer(options, inBatches(listener));
   if (webSockets) passUpgrades(server, listener);
   try {
     await once(server.listen({ host, port }), 'listening');
@@ -41,5 +43,22 @@ export async function openPort(
       await once(server.close(), 'close');
       clearTimeout(linger);
     },
+  };
+}
+
+/**
+ * Serves the requests of one turn together. Code runs quicker with no system call between its runs, and by then a small
+ * body has arrived whole, and needs no stream.
+ */
+function inBatches(listener: RequestListener): RequestListener {
+  let waiting: Parameters<RequestListener>[] = [];
+  const serve = (): void => {
+    const batch = waiting;
+    waiting = [];
+    for (const [request, response] of batch) listener(request, response);
+  };
+  return (...exchange) => {
+    if (waiting.length >= BATCH_CALLS) serve();
+    if (waiting.push(exchange) === 1) setImmediate(serve);
   };
 }

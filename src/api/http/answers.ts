@@ -2,16 +2,12 @@ import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { FastifyReply } from 'fastify';
 import { type Failure, isFailure, type Outcome } from '../../envelope/failure.ts';
 import { toProblemDetails } from '../../envelope/problem-details.ts';
-
-const SMALL_BYTES = 4096;
+import { sendBody } from '../../host/http-body.ts';
 
 /** Writes an output as it came from its thread, or a failure as an RFC 9457 problem. */
 export function answer(response: ServerResponse, outcome: Outcome): void {
-  if (isFailure(outcome)) return answerProblem(response, outcome);
-  response.writeHead(200, ['content-type', 'application/json', 'content-length', String(outcome.length)]);
-  // Node joins a string to the head and writes once, which is quicker than two buffers. Latin-1 keeps every byte.
-  if (outcome.length < SMALL_BYTES && Buffer.isBuffer(outcome)) response.end(outcome.toString('latin1'), 'latin1');
-  else response.end(outcome);
+  if (isFailure(outcome)) answerProblem(response, outcome);
+  else sendBody(response, 200, outcome);
 }
 
 /** `write` is for a failure that holds a user's value, in which there may be a bigint. */

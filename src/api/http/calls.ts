@@ -2,7 +2,8 @@ import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:
 import type { Failure } from '../../envelope/failure.ts';
 import { traceOf } from '../../envelope/trace.ts';
 import type { Core } from '../../host/core.ts';
-import { inputTooLarge, type Request } from '../../host/dispatcher.ts';
+import type { Request } from '../../host/dispatcher.ts';
+import { CALLER_LEFT, readBody } from '../../host/http-body.ts';
 import type { Served } from '../../host/registry.ts';
 import { MAX_KEY_LENGTH, MAX_PAYLOAD_BYTES } from '../../plugins/limits.ts';
 import { parseDuration } from '../../plugins/quantities.ts';
@@ -12,8 +13,6 @@ import { answer } from './answers.ts';
 /** `call` is one attempt in this host, and `run` goes through Temporal. */
 export const CALL_ADDRESS = /^\/v1\/activities\/([^/?]+)\/(call|run)(?:\?(.*))?$/;
 
-const CALLER_LEFT: Failure = { code: 'cancelled', message: 'the caller closed the connection' };
-
 /** Answers a request whose address matched `CALL_ADDRESS`. */
 export function takeCall(
   core: Core,
@@ -21,14 +20,16 @@ export function takeCall(
   request: IncomingMessage,
   response: ServerResponse,
 ): void {
-  readBody(request, response, (input) => {
+  // A body is bytes, whatever it claims to be: only the plugin's thread reads it.
+  const onBody = (input: Uint8Array): void => {
     // Resolved only now, since a reload may have come while the body did.
     const served = core.dispatcher.resolve(address[1] ?? '');
     if ('code' in served) return answer(response, served);
     const call = callOf(input, address[3], request.headers);
     if ('code' in call) return answer(response, call);
     (address[2] === 'call' ? callDirectly : runDurably)(core, served, call, response);
-  });
+  };
+  readBody(request, MAX_PAYLOAD_BYTES, onBody, (failure) => answer(response, failure));
 }
 
 function callDirectly({ dispatcher }: Core, served: Served, call: Request, response: ServerResponse): void {
@@ -48,23 +49,6 @@ function runDurably(
   response.on('close', () => left.abort());
   const request = { input, timeoutMs, key: origin?.key, metadata: origin?.metadata, trace: origin?.trace };
   void core.run(activity, request, left.signal).then((outcome) => answer(response, outcome));
-}
-
-/** A body is bytes, whatever it claims to be: only the plugin's thread reads it. */
-function readBody(request: IncomingMessage, response: ServerResponse, onBody: (body: Uint8Array) => void): void {
-  const announced = Number(request.headers['content-length']);
-  if (announced > MAX_PAYLOAD_BYTES) return answer(response, inputTooLarge(announced, MAX_PAYLOAD_BYTES));
-  const chunks: Buffer[] = [];
-  let length = 0;
-  request.on('data', (chunk: Buffer) => {
-    length += chunk.length;
-    if (length <= MAX_PAYLOAD_BYTES) chunks.push(chunk);
-    else if (!response.headersSent) answer(response, inputTooLarge(undefined, MAX_PAYLOAD_BYTES));
-  });
-  request.on('end', () => {
-    if (length <= MAX_PAYLOAD_BYTES)
-      onBody(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks, length));
-  });
 }
 
 function callOf(input: Uint8Array, query: string | undefined, headers: IncomingHttpHeaders): Request | Failure {

@@ -23,7 +23,7 @@ export interface Asking {
   /** The title and the description, evaluated. */
   readonly text: unknown;
   readonly stopped: Promise<void>;
-  readonly notify: (url: string) => Promise<unknown> | undefined;
+  readonly notify: (url: string) => Promise<void>;
 }
 
 /** Parks a run on a form. An answer that was accepted always counts, even one that ties with the time limit. */

@@ -1,47 +1,60 @@
 import { needsOf } from '../needs.ts';
-import type { Step } from '../plan.ts';
+import { statusVariable, type Step } from '../plan.ts';
 import type { Domain } from './domain.ts';
 
-/** Steps by their positions: those that wait for no sibling, how many each waits for, and which wait for it. */
+/** A step among its siblings. */
+export interface Node {
+  readonly step: Step;
+  readonly position: number;
+  readonly statusVariable: string;
+  /** The siblings that wait for it. */
+  readonly dependents: Node[];
+}
+
 interface Graph {
-  readonly first: readonly number[];
+  /** The steps that wait for no sibling. */
+  readonly first: readonly Node[];
+  /** How many siblings each waits for, by its position. */
   readonly waits: readonly number[];
-  readonly dependents: readonly (readonly number[])[];
 }
 
 const graphs = new WeakMap<readonly Step[], Graph>();
 
-/**
- * Starts each step as soon as the siblings that it needs have ended, and none once the domain has stopped. Resolves
- * when none is running. `start` calls `onEnd` once, perhaps before it returns.
- */
-export function runInOrder(
-  steps: readonly Step[],
-  domain: Domain,
-  start: (step: Step, onEnd: () => void) => void,
-): Promise<void> {
-  const { first, waits, dependents } = graphOf(steps);
-  const waiting = waits.slice();
-  const ready = first.slice();
-  let [started, ended, isStarting] = [0, 0, false];
-  return new Promise((resolve) => {
-    // A step that ends at once only adds to `ready`, so a long chain of them takes no deep recursion.
-    const startReady = (): void => {
-      isStarting = true;
-      while (started < ready.length && !domain.isStopped) {
-        const index = ready[started++]!;
-        start(steps[index]!, () => onEnd(index));
-      }
-      isStarting = false;
-      if (ended === started) resolve();
-    };
-    const onEnd = (index: number): void => {
-      ended += 1;
-      for (const next of dependents[index]!) if (--waiting[next]! === 0) ready.push(next);
-      if (!isStarting) startReady();
-    };
-    startReady();
-  });
+/** Starts each step as soon as the siblings that it needs have ended, and none once the domain has stopped. */
+export abstract class Schedule {
+  readonly #domain: Domain;
+  readonly #waits: number[];
+  readonly #ready: Node[];
+  #started = 0;
+  #ended = 0;
+  #isStarting = false;
+
+  constructor(steps: readonly Step[], domain: Domain) {
+    const { first, waits } = graphs.get(steps) ?? graphOf(steps);
+    this.#domain = domain;
+    this.#waits = waits.slice();
+    this.#ready = first.slice();
+  }
+
+  /** Leads to one call of `end`, perhaps before it returns. */
+  protected abstract start(node: Node): void;
+
+  /** No step is running, and none will. */
+  protected abstract onIdle(): void;
+
+  /** A step that ends at once only adds to those that are ready, so a long chain of them takes no deep recursion. */
+  startReady(): void {
+    this.#isStarting = true;
+    while (this.#started < this.#ready.length && !this.#domain.isStopped) this.start(this.#ready[this.#started++]!);
+    this.#isStarting = false;
+    if (this.#ended === this.#started) this.onIdle();
+  }
+
+  end({ dependents }: Node): void {
+    this.#ended += 1;
+    for (const next of dependents) if (--this.#waits[next.position]! === 0) this.#ready.push(next);
+    if (!this.#isStarting) this.startReady();
+  }
 }
 
 /** Works through positions in order, so many at a time, until the domain stops. `work` never rejects. */
@@ -59,16 +72,16 @@ export async function runEach(
 }
 
 function graphOf(steps: readonly Step[]): Graph {
-  const known = graphs.get(steps);
-  if (known) return known;
-  const positions = new Map(steps.map(({ name }, index) => [name, index]));
-  const dependents = steps.map((): number[] => []);
-  const waits = steps.map((step, index) => {
-    const needed = needsOf(step).flatMap((name) => positions.get(name) ?? []);
-    for (const position of needed) dependents[position]!.push(index);
+  const nodes = steps.map((step, position): Node => {
+    return { step, position, statusVariable: statusVariable(step.name), dependents: [] };
+  });
+  const named = new Map(nodes.map((node) => [node.step.name, node]));
+  const waits = nodes.map((node) => {
+    const needed = needsOf(node.step).flatMap((name) => named.get(name) ?? []);
+    for (const { dependents } of needed) dependents.push(node);
     return needed.length;
   });
-  const graph = { first: waits.flatMap((count, index) => (count === 0 ? index : [])), waits, dependents };
+  const graph = { first: nodes.filter(({ position }) => waits[position] === 0), waits };
   graphs.set(steps, graph);
   return graph;
 }

@@ -13,6 +13,13 @@ export interface StepCall {
   readonly isUndo: boolean;
 }
 
+/** Hears one of the two, once, and never before `call` has returned. */
+export interface CallListener {
+  onOutput(output: unknown): void;
+  /** The last attempt's. */
+  onError(error: unknown): void;
+}
+
 export interface ReplyHead {
   readonly status?: number;
   readonly headers?: Readonly<Record<string, string>>;
@@ -34,8 +41,8 @@ export interface Received {
 
 /** All that a run does to the outside. A recorded run and an unrecorded one differ in this alone. */
 export interface World {
-  /** Makes every attempt. Resolves with the output, or rejects with the last attempt's error. */
-  call(call: StepCall): Promise<unknown>;
+  /** Makes every attempt. */
+  call(call: StepCall, listener: CallListener): void;
   /** Parks the run. It rejects where a run cannot be parked. */
   sleep(ms: number): Promise<void>;
   /** A promise holds the step back until the caller has caught up. */
@@ -51,4 +58,12 @@ export interface World {
 /** Names a call within its run. With the run's id before it, it is the handler's `ctx.info.key`. */
 export function callIdOf({ label, isUndo }: StepCall): string {
   return isUndo ? `${label}/undo` : label;
+}
+
+/** For a world whose calls are promises. */
+export function passOn(output: Promise<unknown>, listener: CallListener): void {
+  output.then(
+    (value) => listener.onOutput(value),
+    (error: unknown) => listener.onError(error),
+  );
 }

@@ -7,6 +7,7 @@ import { DecodeError, type Violation } from '../../schema/violation.ts';
 import { refuse } from '../../workflows/temporal-requests.ts';
 import { suggest } from '../compiler/problems.ts';
 import type { Program } from '../compiler/program.ts';
+import { endOf } from '../handle.ts';
 import { parseValue } from '../json.ts';
 import type { Runs } from '../runs.ts';
 import { bakedTrigger } from './bake.ts';
@@ -52,7 +53,7 @@ export async function fire(program: Program, state: State, runs: Runs, firing: F
     },
   });
   firing.signal.addEventListener('abort', () => run.leave(false));
-  const ending = await run.ended();
+  const ending = await endOf(run);
   const fired = { id: run.id, recorded: trigger.isRecorded, replies };
   if (!ending.stop) return { ...fired, status: 'completed', result: ending.result };
   const { kind, step, message } = ending.stop;

@@ -10,9 +10,18 @@ export interface Address {
 const CAPTURE = /^\{([A-Za-z_]\w*)\}$/;
 const LITERAL = /^(?!\.\.?$)[^{}?#%*:\s][^{}?#%*\s]*$/;
 
+/** Every request pays for this, and `split` takes several times as long on a short text. */
 export function segmentsOf(path: string): string[] {
-  const trimmed = path.slice(path.startsWith('/') ? 1 : 0, path.endsWith('/') ? -1 : undefined);
-  return trimmed === '' ? [] : trimmed.split('/');
+  const segments: string[] = [];
+  const end = path.length - (path.endsWith('/') ? 1 : 0);
+  let from = path.startsWith('/') ? 1 : 0;
+  if (from >= end) return segments;
+  for (let slash = path.indexOf('/', from); slash >= 0 && slash < end; slash = path.indexOf('/', from)) {
+    segments.push(path.slice(from, slash));
+    from = slash + 1;
+  }
+  segments.push(path.slice(from, end));
+  return segments;
 }
 
 export function patternOf(path: string): Pattern {

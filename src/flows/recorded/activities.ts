@@ -7,9 +7,9 @@ import type { Core } from '../../host/core.ts';
 import type { Depot } from '../depot.ts';
 import { writeInput } from '../interpreter/input.ts';
 import type { Parcel } from '../interpreter/parcels.ts';
-import { Raw } from '../json.ts';
+import { bytesOf, Raw } from '../json.ts';
 import { linkTo } from '../triggers/form/parked.ts';
-import { bytesOf, servedFor } from '../unrecorded/attempts.ts';
+import { servedFor } from '../unrecorded/attempts.ts';
 import { ACTIVITIES, type CallArgument, fromPayload, toPayload } from './protocol.ts';
 
 /** What a recorded run asks of a host when a value is in the state folder. */

@@ -50,7 +50,7 @@ export function startWorkflow(core: Core, id: string, argument: RunArgument): Pr
   return send(server, start, `look for the run ${id}`);
 }
 
-export class RecordedRun implements RunHandle {
+export class RecordedRun implements Omit<RunHandle, 'watch'> {
   readonly id: string;
   readonly started: Promise<boolean>;
   readonly #core: Core;

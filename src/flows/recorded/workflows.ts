@@ -19,6 +19,7 @@ import type { Stop } from '../interpreter/domain.ts';
 import { parcelOf, valueIn } from '../interpreter/parcels.ts';
 import { type Ending, Run } from '../interpreter/run.ts';
 import { outline } from '../interpreter/trail.ts';
+import { passOn } from '../interpreter/world.ts';
 import { FORMAT } from '../plan.ts';
 import { Calls, MAX_PAYLOAD_BYTES } from './calls.ts';
 import { Forms } from './forms.ts';
@@ -51,7 +52,7 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
   const inbox = argument.patienceMs === undefined ? undefined : new Inbox(argument.patienceMs);
   const forms = new Forms();
   const run = new Run({
-    call: (call) => calls.call(call),
+    call: (call, listener) => passOn(calls.call(call), listener),
     resolve: (parcel) => calls.resolve(parcel),
     reply: (reply) => outbox.add(reply),
     sleep,
@@ -70,7 +71,7 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
   });
   CancellationScope.current().cancelRequested.catch(() => run.cancel());
 
-  const ending: Ending = failed ?? (await run.execute(plan, variablesOf(argument)));
+  const ending: Ending = failed ?? (await new Promise((onEnd) => run.start(plan, variablesOf(argument), onEnd)));
   outbox.close();
   inbox?.close();
   await CancellationScope.nonCancellable(() => condition(allHandlersFinished));

@@ -4,7 +4,7 @@ import { flowQueueOf } from '../../host/temporal/queues.ts';
 import { flag, text } from '../../plugins/descriptor/format.ts';
 import { keyed } from '../compiler/keyed.ts';
 import { FaultError, suggest } from '../compiler/problems.ts';
-import type { StartOptions } from '../handle.ts';
+import { endOf, type StartOptions } from '../handle.ts';
 import { Raw, textOf } from '../json.ts';
 import { WORKFLOWS } from '../recorded/protocol.ts';
 import type { Launcher } from '../runs.ts';
@@ -58,7 +58,7 @@ async function answerInMemory(launcher: Launcher, call: HookCall, signal: AbortS
   const cancel = (): void => run.leave(true);
   const deadline = setTimeout(cancel, call.timeoutMs);
   signal.addEventListener('abort', cancel);
-  const ending = await run.ended();
+  const ending = await endOf(run);
   clearTimeout(deadline);
   signal.removeEventListener('abort', cancel);
   if (!ending.stop) return Buffer.from(textOf(ending.result));

@@ -2,10 +2,15 @@ import { FAILURES, type Failure, isFailure, type Outcome } from '../../envelope/
 import type { Core } from '../../host/core.ts';
 import type { Ticket } from '../../host/pool/pool.ts';
 import type { Served } from '../../host/registry.ts';
+import { soon } from '../../host/soon.ts';
+import type { Origin } from '../../plugins/runtime/protocol.ts';
 import { type Metadata, writeInput } from '../interpreter/input.ts';
-import { callIdOf, type StepCall } from '../interpreter/world.ts';
-import { Raw } from '../json.ts';
+import { type CallListener, callIdOf, type StepCall } from '../interpreter/world.ts';
+import { bytesOf, Raw } from '../json.ts';
 import type { Provenance } from '../recorded/protocol.ts';
+import type { OpenCalls } from './open-calls.ts';
+
+type Writable<Type> = { -readonly [Key in keyof Type]: Type[Key] };
 
 const CANCELLED: Failure = { code: 'cancelled', message: 'the run was cancelled' };
 
@@ -15,43 +20,32 @@ export function servedFor({ registry, dispatcher }: Core, name: string): Served 
   return served && !served.activity.contract.private ? served : dispatcher.unknown(name);
 }
 
-export function bytesOf(json: Uint8Array | string): Uint8Array {
-  return typeof json === 'string' ? Buffer.from(json) : json;
-}
-
 export interface Maker {
   readonly id: string;
   readonly core: Core;
   readonly provenance: Provenance;
-  /** The calls that a cancellation ends. */
-  readonly calls: Set<{ cancel(): void }>;
+  readonly calls: OpenCalls;
 }
 
 /** One call of an unrecorded run, retried as Temporal would retry it. */
 export class Attempts {
-  readonly output: Promise<unknown>;
   readonly #maker: Maker;
   readonly #call: StepCall;
   readonly #input: Uint8Array;
   readonly #metadata: Metadata | undefined;
-  #resolve!: (output: unknown) => void;
-  #reject!: (error: Error) => void;
+  readonly #listener: CallListener;
   #attempt = 0;
   #ticket: Ticket | undefined;
   #retry: NodeJS.Timeout | undefined;
 
-  constructor(maker: Maker, call: StepCall) {
+  constructor(maker: Maker, call: StepCall, listener: CallListener) {
     const { json, metadata } = writeInput(call.target, call.input, maker.provenance.metadata);
     this.#maker = maker;
     this.#call = call;
     this.#input = bytesOf(json);
     this.#metadata = metadata;
-    this.output = new Promise((resolve, reject) => {
-      this.#resolve = resolve;
-      this.#reject = reject;
-    });
+    this.#listener = listener;
     if (!call.isUndo) maker.calls.add(this);
-    this.#start();
   }
 
   cancel(): void {
@@ -59,21 +53,18 @@ export class Attempts {
     else this.#ticket?.cancel(CANCELLED);
   }
 
-  #start(): void {
+  start(): void {
     const { id, core, provenance } = this.#maker;
     const { target, label, attempts } = this.#call;
     this.#retry = undefined;
     this.#attempt += 1;
     const served = servedFor(core, target.activity);
     if ('code' in served) return this.#settle(served);
-    const origin = {
-      binding: provenance.flow,
-      step: label,
-      key: `${id}/${callIdOf(this.#call)}`,
-      ...(this.#attempt > 1 && { attempt: this.#attempt }),
-      ...(this.#metadata && { metadata: this.#metadata }),
-      ...(provenance.trace && { trace: provenance.trace }),
-    };
+    const origin: Writable<Origin> = { binding: provenance.flow, step: label, key: `${id}/${callIdOf(this.#call)}` };
+    // A field that is there at all costs its trip to the thread.
+    if (this.#attempt > 1) origin.attempt = this.#attempt;
+    if (this.#metadata) origin.metadata = this.#metadata;
+    if (provenance.trace) origin.trace = provenance.trace;
     const request = { input: this.#input, timeoutMs: attempts.startToCloseMs, origin };
     this.#ticket = core.dispatcher.dispatch(served, request, (outcome) => this.#settle(outcome));
   }
@@ -83,12 +74,16 @@ export class Attempts {
     if (isFailure(outcome) && this.#mayRetry(outcome)) {
       const { initialMs, maxMs, backoff } = this.#call.attempts;
       const backoffMs = Math.min(initialMs * backoff ** (this.#attempt - 1), maxMs);
-      this.#retry = setTimeout(() => this.#start(), Math.max(backoffMs, outcome.retryAfterMs ?? 0));
+      this.#retry = setTimeout(() => this.start(), Math.max(backoffMs, outcome.retryAfterMs ?? 0));
       return;
     }
     this.#maker.calls.delete(this);
-    if (!isFailure(outcome)) return this.#resolve(new Raw(outcome));
-    this.#reject(new Error(`${this.#maker.provenance.service}.${this.#call.target.activity}: ${outcome.message}`));
+    // The run must not go on inside the pool that has settled its call.
+    soon(() => {
+      if (!isFailure(outcome)) return this.#listener.onOutput(new Raw(outcome));
+      const { service } = this.#maker.provenance;
+      this.#listener.onError(new Error(`${service}.${this.#call.target.activity}: ${outcome.message}`));
+    });
   }
 
   #mayRetry({ code }: Failure): boolean {

@@ -1,14 +1,15 @@
 import type { Payload } from '@temporalio/common';
 import type { Core } from '../../host/core.ts';
 import { flowQueueOf } from '../../host/temporal/queues.ts';
-import type { Caller, RunHandle } from '../handle.ts';
+import type { Caller, RunHandle, Watcher } from '../handle.ts';
 import type { Parcel } from '../interpreter/parcels.ts';
 import { type Ending, Run } from '../interpreter/run.ts';
-import { callIdOf, type Reply, type StepCall, type World } from '../interpreter/world.ts';
+import { type CallListener, callIdOf, passOn, type Reply, type StepCall, type World } from '../interpreter/world.ts';
 import { Raw } from '../json.ts';
 import type { Plan } from '../plan.ts';
 import { type CallArgument, type Provenance, toPayload, WORKFLOWS } from '../recorded/protocol.ts';
 import { Attempts, type Maker } from './attempts.ts';
+import { OpenCalls } from './open-calls.ts';
 
 const STARTED = Promise.resolve(true);
 
@@ -18,12 +19,13 @@ export class UnrecordedRun implements RunHandle, World, Maker {
   readonly core: Core;
   readonly provenance: Provenance;
   readonly started = STARTED;
-  readonly calls = new Set<{ cancel(): void }>();
+  readonly calls = new OpenCalls();
   readonly run = new Run(this);
   readonly receive: World['receive'];
-  readonly #ending: Promise<Ending>;
+  readonly #watchers: Pick<Watcher, 'onEnd'>[] = [];
   readonly #isBake: boolean;
   #caller: Caller | undefined;
+  #ending: Ending | undefined;
 
   constructor(
     id: string,
@@ -39,23 +41,28 @@ export class UnrecordedRun implements RunHandle, World, Maker {
     this.#caller = caller;
     this.receive = caller?.receive?.bind(caller);
     this.#isBake = plan.trigger === undefined;
-    this.#ending = this.run.execute(plan, variables);
+    this.run.start(plan, variables, (ending) => {
+      this.#ending = ending;
+      for (const watcher of this.#watchers) watcher.onEnd(ending);
+    });
   }
 
-  ended(): Promise<Ending> {
-    return this.#ending;
+  watch(watcher: Pick<Watcher, 'onEnd'>): void {
+    if (this.#ending) watcher.onEnd(this.#ending);
+    else this.#watchers.push(watcher);
   }
 
   leave(cancel: boolean): void {
     this.#caller = undefined;
     if (!cancel) return;
     this.run.cancel();
-    for (const call of this.calls) call.cancel();
+    this.calls.cancel();
   }
 
-  call(call: StepCall): Promise<unknown> {
+  call(call: StepCall, listener: CallListener): void {
     const { queue, isWorkflow } = call.target;
-    return queue === undefined && !isWorkflow ? new Attempts(this, call).output : this.#callOnTemporal(call);
+    if (queue === undefined && !isWorkflow) new Attempts(this, call, listener).start();
+    else passOn(this.#callOnTemporal(call), listener);
   }
 
   /** A bake may wait for what it has provisioned, since an operator is there to repeat it if the host dies. */
@@ -86,7 +93,8 @@ export class UnrecordedRun implements RunHandle, World, Maker {
     const pending = { cancel: () => void started.then((handle) => handle.cancel()).catch(() => {}) };
     if (!call.isUndo) this.calls.add(pending);
     try {
-      return new Raw(((await (await started).result()) as Payload).data!);
+      const handle = await started;
+      return new Raw((await server.until([], () => handle.result() as Promise<Payload>)).data!);
     } catch (error) {
       throw (error as Error).cause ?? error;
     } finally {

@@ -1,6 +1,6 @@
 import { compileFolder } from '../../../src/flows/compiler/project.ts';
-import { Run } from '../../../src/flows/interpreter/run.ts';
-import type { StepCall } from '../../../src/flows/interpreter/world.ts';
+import { type Ending, Run } from '../../../src/flows/interpreter/run.ts';
+import { passOn, type StepCall } from '../../../src/flows/interpreter/world.ts';
 import { parseValue, textOf } from '../../../src/flows/json.ts';
 import type { Activity } from '../../../src/plugins/plugin.ts';
 import { readSchema } from '../../../src/schema/read.ts';
@@ -82,19 +82,20 @@ export async function interpret(
   const calls: string[] = [];
   const inputs: Json[] = [];
   const replies: Json[] = [];
+  const perform = async (call: StepCall) => {
+    calls.push(call.isUndo ? `undo ${call.label}` : call.label);
+    inputs.push(plain(call.input));
+    await options.before?.(call);
+    if (call.target.activity === 'Fail' || (!call.isUndo && plain(call.input)?.fail)) throw new Error('it broke');
+    return call.input;
+  };
   const run = new Run({
-    async call(call) {
-      calls.push(call.isUndo ? `undo ${call.label}` : call.label);
-      inputs.push(plain(call.input));
-      await options.before?.(call);
-      if (call.target.activity === 'Fail' || (!call.isUndo && plain(call.input)?.fail)) throw new Error('it broke');
-      return call.input;
-    },
+    call: (call, listener) => passOn(perform(call), listener),
     sleep: () => new Promise(() => {}),
     reply: ({ body }) => void replies.push(plain(body)),
     resolve: (parcel) => Promise.resolve(parcel),
   });
-  const ending = await run.execute(plan, new Map([[name, event]]));
+  const ending = await new Promise<Ending>((onEnd) => run.start(plan, new Map([[name, event]]), onEnd));
   return {
     calls,
     inputs,

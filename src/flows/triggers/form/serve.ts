@@ -3,7 +3,7 @@ import type { ServerResponse } from 'node:http';
 import { CallError } from '../../../envelope/call-error.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import type { Question } from '../../interpreter/form.ts';
-import { hasBody, NO_BODY, readBytes } from '../../public/raw-body.ts';
+import { rawBody } from '../../public/raw-body.ts';
 import type { Arrival } from '../../public/router.ts';
 import { type Field, PartReader } from '../route/fields.ts';
 import { type Control, controlsOf } from './controls.ts';
@@ -42,7 +42,7 @@ async function serve({ request, response }: Arrival, form: Form): Promise<void> 
   if (request.method !== 'POST')
     return sendPage(response, 200, title, formOf(controls, description, { showing: randomUUID(), violations: [] }));
 
-  const bytes = hasBody(request, MAX_ANSWER_BYTES) ? await readBytes(request, MAX_ANSWER_BYTES) : NO_BODY;
+  const bytes = await rawBody(request, MAX_ANSWER_BYTES);
   const text = bytes.toString();
   if (!isFields(request.headers['content-type'], text)) return notify(response, 'notAForm');
   const sent = new URLSearchParams(text);

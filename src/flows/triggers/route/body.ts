@@ -2,9 +2,9 @@ import { isUtf8 } from 'node:buffer';
 import type { IncomingMessage } from 'node:http';
 import { Readable } from 'node:stream';
 import { CallError } from '../../../envelope/call-error.ts';
+import { hasBody, NO_BODY, readBody } from '../../../host/http-body.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import type { FileStore } from '../../files.ts';
-import { hasBody, NO_BODY, readBytes } from '../../public/raw-body.ts';
 import { isFile, withUploads } from './event.ts';
 import { PartReader } from './fields.ts';
 import type { RouteSettings } from './format.ts';
@@ -26,19 +26,31 @@ export class BodyReader {
     this.#store = store;
   }
 
-  raw(request: IncomingMessage): Buffer | Promise<Buffer> {
-    return hasBody(request, this.#limit) ? readBytes(request, this.#limit) : NO_BODY;
-  }
-
-  /** Gives the body or a promise of it, and a `CallError` for one that will not do. `raw` is what has been read already. */
-  read(request: IncomingMessage, raw?: Buffer): unknown {
-    if (!hasBody(request, this.#limit)) return this.#reader.fromJson('');
+  /**
+   * `onError` gets a `CallError` for a body that will not do, and whatever `onBody` throws.
+   * `raw` is what has been read already.
+   */
+  read(
+    request: IncomingMessage,
+    raw: Buffer | undefined,
+    onBody: (body: unknown) => void,
+    onError: (error: unknown) => void,
+  ): void {
     const type = request.headers['content-type'] ?? '';
-    const kind = this.#isFile ? 'file' : kindOf(type);
+    const kind = !hasBody(request) ? undefined : this.#isFile ? 'file' : kindOf(type);
     if (kind === 'file' || kind === 'multipart') {
-      return this.#withFiles(kind, raw ? Readable.from([raw]) : limited(request, this.#limit), type);
+      const body = raw ? Readable.from([raw]) : limited(request, this.#limit);
+      return void this.#withFiles(kind, body, type).then(onBody).catch(onError);
     }
-    return raw ? this.#parse(kind, raw) : readBytes(request, this.#limit).then((bytes) => this.#parse(kind, bytes));
+    const onBytes = (bytes: Buffer): void => {
+      try {
+        onBody(this.#parse(kind ?? 'json', bytes));
+      } catch (error) {
+        onError(error);
+      }
+    };
+    if (raw || !kind) onBytes(raw ?? NO_BODY);
+    else readBody(request, this.#limit, onBytes, (failure) => onError(new CallError(failure)));
   }
 
   #parse(kind: BodyKind, bytes: Buffer): unknown {

@@ -5,6 +5,7 @@ import type { JsonObject } from '../../../schema/json.ts';
 import type { Guard, Pass } from '../../public/auth.ts';
 import { allowOrigin, answerPreflight } from '../../public/cors.ts';
 import { rateLimiter } from '../../public/rate-limit.ts';
+import { rawBody } from '../../public/raw-body.ts';
 import { refuse } from '../../public/refusals.ts';
 import { headerFilter, paramsReader } from '../../public/request-parts.ts';
 import type { Arrival, Endpoint } from '../../public/router.ts';
@@ -48,29 +49,43 @@ export class RouteEndpoint implements Endpoint {
     if (cors) allowOrigin(cors, arrival);
     const refusal = this.#limit?.(arrival.request);
     if (refusal) refuse(arrival.response, refusal);
-    else void this.#serve(arrival);
+    else if (this.#guard) this.#admit(arrival, this.#guard).catch((error: unknown) => this.#fail(arrival, error));
+    else this.#serve(arrival);
   }
 
-  async #serve(arrival: Arrival): Promise<void> {
+  async #admit(arrival: Arrival, guard: Guard): Promise<void> {
     const { request, response } = arrival;
-    const { launcher, settings, flow } = this.#trigger;
+    const raw = guard.needsBody ? await rawBody(request, this.#trigger.settings.maxBody) : undefined;
+    const pass = await guard.admit(request.headers, raw);
+    if (pass) this.#serve(arrival, pass, raw);
+    else response.writeHead(401, { 'content-length': 0 }).end();
+  }
+
+  #serve(arrival: Arrival, pass?: Pass, raw?: Buffer): void {
+    const fail = (error: unknown): void => this.#fail(arrival, error);
     try {
-      const raw = this.#guard?.needsBody ? await this.#body.raw(request) : undefined;
-      const pass = this.#guard && (await this.#guard.admit(request.headers, raw));
-      if (this.#guard && !pass) return void response.writeHead(401, { 'content-length': 0 }).end();
       const event = this.#eventOf(arrival, pass);
-      event.body = await this.#body.read(request, raw);
-      if (response.destroyed && !settings.outlivesCaller) return;
-      const caller = new Exchange(response, settings);
-      caller.hold(launcher.start(event, { caller, trace: traceOf(request.headers) }));
+      this.#body.read(arrival.request, raw, (body) => this.#start(arrival, event, body), fail);
     } catch (error) {
-      if (error instanceof CallError) {
-        const { code, message, violations } = error;
-        return refuse(response, { code, message, violations: violations.length > 0 ? violations : undefined });
-      }
-      this.#services.log.error({ flow, err: error }, 'a request failed');
-      refuse(response, { code: 'internal', message: 'the host failed to answer' });
+      fail(error);
     }
+  }
+
+  #start({ request, response }: Arrival, event: JsonObject, body: unknown): void {
+    const { launcher, settings } = this.#trigger;
+    if (response.destroyed && !settings.outlivesCaller) return;
+    event.body = body;
+    const caller = new Exchange(response, settings);
+    caller.hold(launcher.start(event, { caller, trace: traceOf(request.headers) }));
+  }
+
+  #fail({ response }: Arrival, error: unknown): void {
+    if (error instanceof CallError) {
+      const { code, message, violations } = error;
+      return refuse(response, { code, message, violations: violations.length > 0 ? violations : undefined });
+    }
+    this.#services.log.error({ flow: this.#trigger.flow, err: error }, 'a request failed');
+    refuse(response, { code: 'internal', message: 'the host failed to answer' });
   }
 
   #eventOf({ request, segments, search }: Arrival, pass: Pass | undefined): JsonObject {

@@ -1,11 +1,14 @@
-import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { ServerResponse } from 'node:http';
 import type { Failure } from '../../../envelope/failure.ts';
-import type { Caller, RunHandle } from '../../handle.ts';
+import { sendBody } from '../../../host/http-body.ts';
+import type { Caller, RunHandle, Watcher } from '../../handle.ts';
+import type { Ending } from '../../interpreter/run.ts';
 import type { Reply, ReplyHead } from '../../interpreter/world.ts';
-import { jsonOf, textOf, unwrap } from '../../json.ts';
+import { bytesOf, jsonOf, textOf, unwrap } from '../../json.ts';
 import type { StreamKind } from '../../plan.ts';
 import { refuse, UNAVAILABLE } from '../../public/refusals.ts';
 import type { RouteSettings } from './format.ts';
+import { TimeLimit } from './time-limit.ts';
 
 const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson' };
 
@@ -15,11 +18,11 @@ const TIMED_OUT: Failure = { code: 'deadline', message: 'the run did not reply i
 const STOPPED: Failure = { code: 'stopping', message: 'the host stopped before the run replied' };
 
 /** A caller who is held for a run. The first reply answers, or opens a stream that the end of the run closes. */
-export class Exchange implements Caller {
+export class Exchange implements Caller, Watcher {
   readonly #response: ServerResponse;
   readonly #settings: RouteSettings;
   #run: RunHandle | undefined;
-  #timer: NodeJS.Timeout | undefined;
+  #timeLimit: TimeLimit | undefined;
   #stream: StreamKind | undefined;
   #drained: Promise<void> | undefined;
   #isOver = false;
@@ -32,18 +35,22 @@ export class Exchange implements Caller {
   hold(run: RunHandle): void {
     if (this.#isOver) return;
     this.#run = run;
-    if (!this.#stream) this.#timer = setTimeout(() => this.#giveUp(TIMED_OUT), this.#settings.timeout);
+    if (!this.#stream) this.#timeLimit = new TimeLimit(this.#settings.timeout, () => this.#giveUp(TIMED_OUT));
     this.#response.on('close', () => this.#giveUp());
-    run.ended().then(
-      ({ stop }) => this.#end(stop ? FAILED : this.#stream ? undefined : UNANSWERED),
-      ({ code }: Partial<Failure>) =>
-        this.#end(code === undefined ? FAILED : code === 'stopping' ? STOPPED : UNAVAILABLE),
-    );
+    run.watch(this);
+  }
+
+  onEnd({ stop }: Ending): void {
+    this.#end(stop ? FAILED : this.#stream ? undefined : UNANSWERED);
+  }
+
+  onLost({ code }: Partial<Failure>): void {
+    this.#end(code === undefined ? FAILED : code === 'stopping' ? STOPPED : UNAVAILABLE);
   }
 
   reply({ head, body, stream }: Reply): Promise<void> | undefined {
     if (this.#isOver) return undefined;
-    clearTimeout(this.#timer);
+    this.#timeLimit?.lift();
     if (!this.#stream && stream) this.#open(stream, head);
     if (!this.#stream) this.#answer(head, body);
     if (!this.#stream || body === undefined || this.#response.write(itemOf(this.#stream, head, body))) return undefined;
@@ -53,11 +60,9 @@ export class Exchange implements Caller {
   #answer({ status = 200, headers }: ReplyHead, body: unknown): void {
     const type = headers?.['content-type'];
     const text = type === undefined || /\bjson\b/.test(type) ? undefined : unwrap(body);
-    const hasBody = body !== undefined && status !== 204 && status !== 304;
-    const content = !hasBody ? '' : typeof text === 'string' ? text : jsonOf(body);
-    const all: OutgoingHttpHeaders = hasBody ? { 'content-type': 'application/json', ...headers } : { ...headers };
-    if (status !== 204 && status !== 304) all['content-length'] = Buffer.byteLength(content);
-    this.#response.writeHead(status, all).end(content);
+    if (status === 204 || status === 304) this.#response.writeHead(status, headers).end();
+    else if (body === undefined) this.#response.writeHead(status, { ...headers, 'content-length': 0 }).end();
+    else sendBody(this.#response, status, bytesOf(typeof text === 'string' ? text : jsonOf(body)), headers);
     this.#isOver = true;
     this.#run?.leave(false);
   }
@@ -89,7 +94,7 @@ export class Exchange implements Caller {
   #end(failure: Failure | undefined): void {
     if (this.#isOver) return;
     this.#isOver = true;
-    clearTimeout(this.#timer);
+    this.#timeLimit?.lift();
     const runId = this.#run?.id;
     if (!failure) this.#response.end();
     else if (!this.#stream) refuse(this.#response, failure, runId);

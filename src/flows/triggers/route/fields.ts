@@ -15,6 +15,9 @@ export class PartReader {
   readonly node: SchemaNode | undefined;
   readonly #decoder: Decoder | undefined;
   readonly #part: string;
+  /** Until a run has shown that it needs the parsed value, none is kept: it takes several times the text's memory. */
+  #isLookedInto = false;
+  readonly #onLook = (): void => void (this.#isLookedInto = true);
 
   constructor(part: 'body' | 'query' | 'message', schema: Schema | undefined) {
     this.#part = part;
@@ -27,7 +30,7 @@ export class PartReader {
     try {
       if (this.#decoder) return this.#decoder.parse(text);
       const value = parseValue(text);
-      return bytes && text.trim() !== '' ? new Raw(bytes, value) : value;
+      return bytes && text.trim() !== '' ? new Raw(bytes, this.#isLookedInto ? value : undefined, this.#onLook) : value;
     } catch (error) {
       if (!(error instanceof DecodeError)) throw error;
       const { message, violations } = error;

@@ -3,9 +3,9 @@ import { PassThrough, Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { Busboy } from '@fastify/busboy';
 import { CallError } from '../../../envelope/call-error.ts';
+import { watchBody } from '../../../host/http-body.ts';
 import type { Upload } from '../../../plugins/author/uploads.ts';
 import type { FileStore } from '../../files.ts';
-import { watchSize } from '../../public/raw-body.ts';
 import type { Field } from './fields.ts';
 
 const MAX_PARTS = 1000;
@@ -77,8 +77,9 @@ export class Uploads {
 
 /** A request's body as a stream that fails at the limit, without closing the connection that the refusal needs. */
 export function limited(request: IncomingMessage, limit: number): Readable {
-  const body = new PassThrough();
-  watchSize(request, limit, (error) => body.destroy(error));
+  // It may fail before anything reads it.
+  const body = new PassThrough().on('error', () => {});
+  watchBody(request, limit, (failure) => body.destroy(new CallError(failure)));
   body.on('close', () => request.unpipe(body).resume());
   return request.pipe(body);
 }

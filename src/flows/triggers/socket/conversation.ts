@@ -66,10 +66,10 @@ export class Conversation implements Caller {
       // The library has sent the close code that fits, such as 1009 for a message that is too large.
       .on('error', () => this.#part(false))
       .on('close', (code) => this.#part(GOODBYES.includes(code)));
-    run.ended().then(
-      ({ stop }) => (stop ? this.#finish(CLOSE.failed, run.id) : this.#finish(CLOSE.done, '')),
-      () => this.#finish(CLOSE.later, 'the service is unavailable'),
-    );
+    run.watch({
+      onEnd: ({ stop }) => (stop ? this.#finish(CLOSE.failed, run.id) : this.#finish(CLOSE.done, '')),
+      onLost: () => this.#finish(CLOSE.later, 'the service is unavailable'),
+    });
   }
 
   receive(): Received | undefined | Promise<Received | undefined> {

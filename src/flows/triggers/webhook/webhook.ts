@@ -3,7 +3,7 @@ import { CallError } from '../../../envelope/call-error.ts';
 import { traceOf } from '../../../envelope/trace.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import { textOf, unwrap } from '../../json.ts';
-import { hasBody, NO_BODY, readBytes } from '../../public/raw-body.ts';
+import { rawBody } from '../../public/raw-body.ts';
 import { refuse, UNAVAILABLE } from '../../public/refusals.ts';
 import { headerFilter, paramsReader } from '../../public/request-parts.ts';
 import type { Arrival, Endpoint } from '../../public/router.ts';
@@ -47,7 +47,7 @@ function endpointOf({ flow, name, settings, launcher }: LiveTrigger<WebhookSetti
 
   const receive = async ({ request, response, segments }: Arrival): Promise<void> => {
     const { headers } = request;
-    const bytes = hasBody(request, maxBody) ? await readBytes(request, maxBody) : NO_BODY;
+    const bytes = await rawBody(request, maxBody);
     if (!provider.isSigned(headers, bytes)) return void response.writeHead(401, { 'content-length': 0 }).end();
     const sent = parse(headers, bytes);
     const handshake = provider.handshake?.(headers, unwrap(sent));

@@ -1,0 +1,103 @@
+import { evaluate } from '../cel/evaluate.ts';
+import type { Value } from '../plan.ts';
+import { ExpressionError } from './checks.ts';
+import type { Domain } from './domain.ts';
+import { parcelOf, Remote, valueIn } from './parcels.ts';
+import { endMark, type Mark } from './trail.ts';
+import type { World } from './world.ts';
+
+/** What all the scopes of a run share. */
+export interface RunState {
+  readonly world: World;
+  readonly domain: Domain;
+  /** Every step and item that has started, in that order. */
+  readonly trail: Mark[];
+  readonly failedUndos: Mark[];
+  finishedCalls: number;
+}
+
+export interface Undo {
+  /** Counts the calls that have finished. */
+  readonly order: number;
+  readonly mark: Mark;
+  readonly perform: () => Promise<unknown>;
+}
+
+/** Where steps run: the flow, or one item of a loop. */
+export class Scope {
+  readonly run: RunState;
+  readonly variables: Map<string, unknown>;
+  /** Stands before the labels of its steps. */
+  readonly prefix: string;
+  readonly domain: Domain;
+  readonly undos: Undo[];
+
+  constructor(run: RunState, variables: Map<string, unknown>, prefix: string, domain: Domain, undos: Undo[]) {
+    this.run = run;
+    this.variables = variables;
+    this.prefix = prefix;
+    this.domain = domain;
+    this.undos = undos;
+  }
+
+  /** A scope that sees more variables, and keeps those that it gains to itself. */
+  with(more: readonly (readonly [string, unknown])[], domain = this.domain, undos = this.undos): Scope {
+    const variables = new Map(this.variables);
+    for (const [name, value] of more) variables.set(name, value);
+    return new Scope(this.run, variables, this.prefix, domain, undos);
+  }
+
+  /** A value, or the recipe for it if it reads a stored one. */
+  value({ tree, reads }: Value): unknown {
+    const { variables } = this;
+    for (const name of reads) if (variables.get(name) instanceof Remote) return this.#recipe({ tree, reads });
+    try {
+      return evaluate(tree, variables);
+    } catch (error) {
+      throw new ExpressionError((error as Error).message);
+    }
+  }
+
+  /** A value that has been worked out, or a promise of it. */
+  known(value: Value): unknown {
+    const made = this.value(value);
+    return made instanceof Remote ? this.run.world.resolve(made.parcel).then(valueIn) : made;
+  }
+
+  mark(label: string): Mark {
+    const mark: Mark = {
+      label,
+      status: 'running',
+      startedAt: Date.now(),
+      endedAt: undefined,
+      error: undefined,
+      input: undefined,
+      output: undefined,
+    };
+    this.run.trail.push(mark);
+    return mark;
+  }
+
+  fail(mark: Mark, error: unknown): void {
+    if (this.run.domain.failure?.kind === 'cancelled') endMark(mark, 'stopped');
+    else endMark(mark, 'failed', (error as Error).message);
+    const kind = error instanceof ExpressionError ? 'expression' : 'step';
+    this.domain.fail({ kind, step: mark.label, message: `step ${mark.label}: ${mark.error ?? 'cancelled'}` });
+  }
+
+  async undo(): Promise<void> {
+    for (const { mark, perform } of this.undos.toSorted((a, b) => b.order - a.order)) {
+      try {
+        await perform();
+        endMark(mark, 'undone');
+      } catch (error) {
+        endMark(mark, 'undo-failed', (error as Error).message);
+        this.run.failedUndos.push(mark);
+      }
+    }
+  }
+
+  #recipe({ tree, reads }: Value): Remote {
+    return new Remote({ tree, variables: reads.map((name) => [name, parcelOf(this.variables.get(name))]) });
+  }
+}

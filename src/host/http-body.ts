@@ -1,0 +1,67 @@
+// Bodies on Node's own HTTP server, for both ports. They take callbacks: on Node 20 Temporal's SDK turns on hooks that
+// make every promise costly.
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { Failure } from '../envelope/failure.ts';
+import { inputTooLarge } from './dispatcher.ts';
+import { soon } from './soon.ts';
+
+export const CALLER_LEFT: Failure = { code: 'cancelled', message: 'the caller closed the connection' };
+
+export const NO_BODY: Buffer = Buffer.alloc(0);
+
+const SMALL_BYTES = 4096;
+
+export function hasBody({ headers }: IncomingMessage): boolean {
+  return Number(headers['content-length']) > 0 || headers['transfer-encoding'] !== undefined;
+}
+
+/** Calls one of the two, once, perhaps before it returns. */
+export function readBody(
+  request: IncomingMessage,
+  limit: number,
+  onBody: (body: Buffer) => void,
+  onFailure: (failure: Failure) => void,
+): void {
+  const isAtHand = request.complete && !request.destroyed && request.readableLength <= limit;
+  if (isAtHand) return onBody((request.read() as Buffer | null) ?? NO_BODY);
+  const chunks: Buffer[] = [];
+  const onEnd = (): void => onBody(chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks));
+  watchBody(request, limit, onFailure, (chunk) => chunks.push(chunk), onEnd);
+}
+
+/** Sets a body flowing. It fails as soon as it is known to pass the limit, or its caller leaves; the rest is thrown away. */
+export function watchBody(
+  request: IncomingMessage,
+  limit: number,
+  onFailure: (failure: Failure) => void,
+  onChunk?: (chunk: Buffer) => void,
+  onEnd?: () => void,
+): void {
+  const announced = Number(request.headers['content-length']);
+  if (announced > limit) return onFailure(inputTooLarge(announced, limit));
+  if (request.destroyed) return onFailure(CALLER_LEFT);
+  let size = 0;
+  request.on('data', (chunk: Buffer) => {
+    size += chunk.length;
+    if (size <= limit) onChunk?.(chunk);
+    else if (size - chunk.length <= limit) onFailure(inputTooLarge(undefined, limit));
+  });
+  request.on('end', () => size <= limit && onEnd?.());
+  request.on('error', () => size <= limit && !request.readableEnded && onFailure(CALLER_LEFT));
+}
+
+/** Answers with JSON, unless `headers` name another type. */
+export function sendBody(
+  response: ServerResponse,
+  status: number,
+  body: Uint8Array,
+  headers?: OutgoingHttpHeaders,
+): void {
+  const length = String(body.length);
+  if (headers) response.writeHead(status, { 'content-type': 'application/json', ...headers, 'content-length': length });
+  else response.writeHead(status, ['content-type', 'application/json', 'content-length', length]);
+  // Node joins a string to the head and writes once, which is quicker than two buffers. Latin-1 keeps every byte.
+  const content = body.length < SMALL_BYTES && Buffer.isBuffer(body) ? body.toString('latin1') : body;
+  // Writes that follow one another are cheaper than those with work between them.
+  soon(() => response.end(content, 'latin1'));
+}
