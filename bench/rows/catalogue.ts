@@ -25,9 +25,12 @@ interface Shape {
   must: number;
 }
 
+const SMALL = { name: '150 B echo', workload: smallEcho };
+const RECORDS = { name: '90 kB echo of records', workload: () => recordsEcho(LARGE_BYTES) };
+
 const SHAPES: Shape[] = [
-  { id: 'small', name: '150 B echo', workload: smallEcho, must: 1.25 },
-  { id: 'large-records', name: '90 kB echo of records', workload: () => recordsEcho(LARGE_BYTES), must: 1.5 },
+  { id: 'small', ...SMALL, must: 1.25 },
+  { id: 'large-records', ...RECORDS, must: 1.5 },
   { id: 'large-text', name: '90 kB echo of text', workload: () => textEcho(LARGE_BYTES), must: 1.5 },
   { id: 'large-numbers', name: '90 kB echo of numbers', workload: () => numbersEcho(LARGE_BYTES), must: 1.5 },
 ];
@@ -66,7 +69,10 @@ export function allRows(dataDir?: string): Row[] {
       goal: atLeast(1.6, CORES),
     }),
     endToEndRow,
-    unrecordedRouteRow,
+    unrecordedRouteRow('flow-unrecorded', { ...SMALL, must: { direct: 0.7, nodeRed: 3 } }),
+    unrecordedRouteRow('flow-schema', { ...SMALL, hasSchema: true }),
+    unrecordedRouteRow('flow-large', RECORDS),
+    unrecordedRouteRow('flow-large-schema', { ...RECORDS, hasSchema: true }),
     recordedRouteRow,
     forEachRow,
     webhookRow,

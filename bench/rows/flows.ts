@@ -2,13 +2,14 @@ import assert from 'node:assert/strict';
 import { Connection } from '../../src/client/connection.ts';
 import { startNodeRed, startWorkflowRoute } from '../baselines/launch.ts';
 import { runCallers } from '../load/callers.ts';
+import type { LoadResult } from '../load/load.ts';
 import { loadOverHttp } from '../load/wrk.ts';
 import { type FlowServer, startActiveFlow } from '../support/active-flow.ts';
 import type { Project } from '../support/project.ts';
 import { callUrl, post } from '../support/server.ts';
 import { type RealTemporal, realTemporal } from '../support/temporal.ts';
 import { smallEcho } from '../workloads/synthetic.ts';
-import { checkAnswer, projectFor } from '../workloads/workload.ts';
+import { checkAnswer, projectFor, type Workload } from '../workloads/workload.ts';
 import { LATENCY, samplesOf, THROUGHPUT } from './metrics.ts';
 import { type Comparison, type Row, type Settings, warmThenInterleave } from './row.ts';
 
@@ -25,31 +26,40 @@ function startFlow(
   return startActiveFlow(project, temporal, { triggers, steps }, { nodeFlags });
 }
 
-export const unrecordedRouteRow: Row = {
-  id: 'flow-unrecorded',
-  async measure(settings) {
-    const workload = smallEcho();
-    using project = projectFor(workload);
-    await using temporal = await realTemporal(settings.temporal);
-    await using riser = await startFlow(project, temporal, { route: { recorded: false }, steps: ECHO }, settings);
-    await using nodeRed = await startNodeRed(project, workload);
+export interface RouteShape {
+  name: string;
+  workload: () => Workload;
+  /** The route then decodes the body too, before the activity does. */
+  hasSchema?: boolean;
+  /** The least ratios to a direct call and to Node-RED. */
+  must?: { direct: number; nodeRed: number };
+}
 
-    const urls = [riser.address, callUrl(riser, workload.activity), callUrl(nodeRed, workload.activity)];
-    const [ofRoute, ofDirect, ofNodeRed] = await warmThenInterleave(urls, settings, (url, seconds) =>
-      loadOverHttp(url, workload, { callers: 64, seconds }),
-    );
-    const work = 'Unrecorded route of one step, 150 B echo';
-    return [
-      {
-        work,
-        against: 'a direct call',
-        goal: { kind: 'at least', must: 0.7 },
-        ...samplesOf(THROUGHPUT, ofRoute, ofDirect),
-      },
-      { work, against: 'Node-RED', goal: { kind: 'at least', must: 3 }, ...samplesOf(THROUGHPUT, ofRoute, ofNodeRed) },
-    ];
-  },
-};
+export function unrecordedRouteRow(id: string, { name, hasSchema, must, ...shape }: RouteShape): Row {
+  return {
+    id,
+    async measure(settings) {
+      const workload = shape.workload();
+      const route = { recorded: false, ...(hasSchema && { body: workload.inputSchema }) };
+      using project = projectFor(workload);
+      await using temporal = await realTemporal(settings.temporal);
+      await using riser = await startFlow(project, temporal, { route, steps: ECHO }, settings);
+      await using nodeRed = await startNodeRed(project, workload);
+
+      const urls = [riser.address, callUrl(riser, workload.activity), callUrl(nodeRed, workload.activity)];
+      const [ofRoute, ofDirect, ofNodeRed] = await warmThenInterleave(urls, settings, (url, seconds) =>
+        loadOverHttp(url, workload, { callers: 64, seconds }),
+      );
+      const line = (against: string, ofBaseline: LoadResult[], least?: number): Comparison => ({
+        work: `Unrecorded route of one step, ${name}${hasSchema ? ', with a body schema' : ''}`,
+        against,
+        goal: { kind: 'at least', must: least },
+        ...samplesOf(THROUGHPUT, ofRoute, ofBaseline),
+      });
+      return [line('a direct call', ofDirect!, must?.direct), line('Node-RED', ofNodeRed!, must?.nodeRed)];
+    },
+  };
+}
 
 export const recordedRouteRow: Row = {
   id: 'flow-recorded',

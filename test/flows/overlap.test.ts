@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { type Address, overlaps } from '../../src/flows/public/pattern.ts';
+import { type Address, overlaps, segmentsOf } from '../../src/flows/public/pattern.ts';
 import { Router } from '../../src/flows/public/router.ts';
 
 test.each([
@@ -70,4 +70,12 @@ test('among routes that do not overlap, the router finds the narrowest for every
     }
   });
   fc.assert(property, { seed: 8, numRuns: 40 });
+});
+
+test('a path is what lies between its slashes, less one at each end', () => {
+  const property = fc.property(fc.string({ unit: fc.constantFrom('/', 'a', 'bc') }), (path) => {
+    const inner = path.replace(/^\/|\/$/g, '');
+    expect(segmentsOf(path)).toEqual(inner === '' ? [] : inner.split('/'));
+  });
+  fc.assert(property, { seed: 1, numRuns: 500 });
 });
