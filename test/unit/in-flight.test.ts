@@ -2,30 +2,30 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { InFlight } from '../../src/plugins/runtime/in-flight.ts';
 
-test('it holds what a Map would, in the same order', () => {
-  const property = fc.property(fc.array(fc.nat(12), { maxLength: 100 }), (ids) => {
-    const held = new InFlight<string>();
-    const model = new Map<number, string>();
-    for (const [turn, id] of ids.entries()) {
-      expect(held.get(id)).toBe(model.get(id));
-      expect(held.take(id)).toBe(model.get(id));
-      if (!model.delete(id)) {
-        held.add(id, `value ${turn}`);
-        model.set(id, `value ${turn}`);
-      }
-      expect([held.size, [...held]]).toEqual([model.size, [...model.values()]]);
+const sorted = (values: Iterable<{ id: number }>) => [...values].sort((a, b) => a.id - b.id);
+
+test('it holds what a Map would, also where numbers meet in the ring', () => {
+  const id = fc.tuple(fc.constantFrom(0, 1024, 4096, 2 ** 31, 2 ** 40), fc.nat(2)).map(([lap, place]) => lap + place);
+  const property = fc.property(fc.array(id, { maxLength: 60, size: 'max' }), (ids) => {
+    const held = new InFlight<{ id: number }>();
+    const model = new Map<number, { id: number }>();
+    for (const each of ids) {
+      expect(held.get(each)).toBe(model.get(each));
+      expect(held.take(each)).toBe(model.get(each));
+      if (!model.delete(each)) held.add(each, model.set(each, { id: each }).get(each)!);
+      expect([held.size, sorted(held)]).toEqual([model.size, sorted(model.values())]);
     }
   });
   fc.assert(property, { seed: 1 });
 });
 
 test('a value that is taken during a walk is passed over', () => {
-  const held = new InFlight<number>();
-  for (const id of [1, 2, 3]) held.add(id, id);
+  const held = new InFlight<{ id: number }>();
+  for (const id of [1, 2, 1025]) held.add(id, { id });
   const seen = [];
-  for (const id of held) {
-    seen.push(id);
-    held.take(id + 1);
+  for (const value of held) {
+    seen.push(value);
+    for (const id of [1, 2, 1025]) held.take(id);
   }
-  expect(seen).toEqual([1, 3]);
+  expect(seen).toHaveLength(1);
 });

@@ -1,39 +1,54 @@
+const RING_SIZE = 1024;
+
 /**
- * What is under way, by its number, in the order in which it came.
+ * What is under way, by numbers that count up.
  *
- * A plain Map will not do for values that come and go quickly. As it grows and shrinks, V8 leaves its old tables behind
- * with their entries, and once the Map has lived for a while those tables last until a full collection. Every call, with
- * its request and its buffers, then outlives the quick collections, which costs a quarter of the host's speed. Here a
- * table holds only slots, and a slot is emptied when its value leaves.
+ * A Map will not do for values that come and go quickly. As it grows and shrinks, V8 leaves its old tables behind with
+ * their entries, and once the Map has lived for a while those tables last until a full collection. Every call, with its
+ * request and its buffers, then outlives the quick collections, which costs a quarter of the host's speed. So values
+ * stand in a ring, and only one that is still there when its place comes round again moves to a Map.
  */
-export class InFlight<Value> {
-  readonly #slots = new Map<number, { value: Value | undefined }>();
+export class InFlight<Value extends object> {
+  readonly #ids = new Float64Array(RING_SIZE);
+  readonly #ring = Array.from<Value | undefined>({ length: RING_SIZE });
+  readonly #lasting = new Map<number, Value>();
+  #size = 0;
 
   get size(): number {
-    return this.#slots.size;
+    return this.#size;
   }
 
   /** `id` is not in use. */
   add(id: number, value: Value): void {
-    this.#slots.set(id, { value });
+    const place = id % RING_SIZE;
+    const earlier = this.#ring[place];
+    if (earlier) this.#lasting.set(this.#ids[place]!, earlier);
+    this.#ids[place] = id;
+    this.#ring[place] = value;
+    this.#size += 1;
   }
 
   get(id: number): Value | undefined {
-    return this.#slots.get(id)?.value;
+    const place = id % RING_SIZE;
+    return this.#ids[place] === id ? this.#ring[place] : this.#lasting.get(id);
   }
 
   /** Removes a value, and gives it. */
   take(id: number): Value | undefined {
-    const slot = this.#slots.get(id);
-    if (!slot) return undefined;
-    const { value } = slot;
-    slot.value = undefined;
-    this.#slots.delete(id);
+    const value = this.get(id);
+    if (!value) return undefined;
+    const place = id % RING_SIZE;
+    if (this.#ids[place] === id) this.#ring[place] = undefined;
+    else this.#lasting.delete(id);
+    this.#size -= 1;
     return value;
   }
 
-  /** As in a Map, a value that is taken meanwhile is passed over. */
+  /** Goes through those that are there at its start, in no order. One that is taken meanwhile is passed over. */
   *[Symbol.iterator](): Generator<Value> {
-    for (const { value } of this.#slots.values()) yield value as Value;
+    for (const id of [...this.#lasting.keys(), ...this.#ids.filter((_, place) => this.#ring[place])]) {
+      const value = this.get(id);
+      if (value) yield value;
+    }
   }
 }
