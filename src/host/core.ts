@@ -77,6 +77,12 @@ export class Core {
     this.link.start(loaded);
   }
 
+  /** For a request that needs Temporal, and may have come before the host's first connection. */
+  async awaitFirstTry(): Promise<void> {
+    const link = await this.linked;
+    await link?.tried;
+  }
+
   /** A durable call. Without Temporal it fails: it is never run as a direct call instead. */
   async run(activity: Activity, request: DurableRequest, signal?: AbortSignal): Promise<Outcome> {
     const attributes = { 'riser.activity': activity.name, 'riser.key': request.key };

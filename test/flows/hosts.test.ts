@@ -136,6 +136,14 @@ test('the example serves its API after riser activate', async ({ expect }) => {
   expect((await site.call('cards/count')).body).toEqual({ count: 2 });
 });
 
+test('a command that comes before the first connection waits for it', async ({ expect }) => {
+  const site = siteOf({ main: { triggers: { t: { route: { path: 'x' } } } } });
+  const host = await site.start({ until: 'listening' });
+  const answers = await Promise.all([site.command('activate'), host.request('/v1/runs'), host.run('Echo', {})]);
+  expect(answers.map(({ body }) => body.code)).not.toContain('temporal-unavailable');
+  expect(answers[0].body.flows).toMatchObject([{ triggers: [{ state: 'listening' }] }]);
+});
+
 test('a project without flows opens no public port and keeps no state', async ({ expect }) => {
   const site = siteOf({}, plugin('one', 'export const One = () => ({});'), '');
   const host = await site.start();

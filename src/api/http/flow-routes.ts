@@ -23,6 +23,7 @@ export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot)
     if (flows) return flows;
     throw new CallError({ code: 'unknown-flow', message: 'the project has no flows folder' });
   };
+  const withTemporal = (): Promise<Flows> => core.awaitFirstTry().then(required);
   const listed = async ({ standing }: Flows, names?: string[]): Promise<FlowListing[]> => {
     const { flowListing, flowNames } = await import('../../flows/listings.ts');
     const { withStatuses } = await import('../../flows/life-cycle/statuses.ts');
@@ -46,13 +47,13 @@ export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot)
 
   for (const command of FLOW_COMMANDS) {
     server.post<Named>(`/v1/flows/${command}`, async ({ body }) => {
-      const flows = await required();
+      const flows = await withTemporal();
       return { flows: await listed(flows, await flows.command(command, namesIn(body))) };
     });
   }
 
   server.post<Named>('/v1/flows/:name/triggers/:trigger/fire', async ({ params, body, headers }, reply) => {
-    const flows = await required();
+    const flows = await withTemporal();
     const { textOf } = await import('../../flows/json.ts');
     const left = new AbortController();
     reply.raw.on('close', () => left.abort());
@@ -66,7 +67,7 @@ export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot)
   });
 
   server.get<{ Params: { id: string } }>('/v1/flow-runs/:id', async ({ params }) => {
-    await required();
+    await withTemporal();
     return (await import('../../flows/recorded/run-path.ts')).runPath(core, params.id);
   });
 

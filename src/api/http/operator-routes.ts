@@ -41,6 +41,7 @@ export function operatorRoutes(server: FastifyInstance, core: Core): void {
           import('./operator-exchange.ts'),
         ]);
         if (!core.registry.isLoaded) await core.loader.settled;
+        await core.awaitFirstTry();
         return exchange(core, request, reply, all[name as keyof typeof handlers]);
       },
     });

@@ -69,6 +69,7 @@ export class DurableCalls {
   }
 
   async #run(activity: Activity, request: DurableRequest, signal: AbortSignal | undefined): Promise<Outcome> {
+    if (!this.#link.capabilities) await this.#link.tried;
     const { capabilities, error } = this.#link;
     if (!capabilities) return this.#unavailable(error);
     const { input: payload, key = randomUUID(), metadata = {}, trace } = request;

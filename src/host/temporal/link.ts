@@ -12,6 +12,9 @@ import { startActivityWorker, type WorkerParts } from './activity-worker.ts';
 const CHECK_MS = { connected: 2000, disconnected: 500 };
 const REMIND_MS = 30_000;
 
+/** A server that is started together with the host gets this long to come up. */
+const GRACE_MS = 3000;
+
 /** Keeps the host's workers running on Temporal for as long as it lives, and knows whether the server can be reached. */
 export class TemporalLink {
   readonly server: TemporalServer;
@@ -25,10 +28,14 @@ export class TemporalLink {
   lastError: { readonly message: string; readonly at: string } | undefined;
   /** Resolves at the first connection. */
   readonly connected: Promise<void>;
+  /** Resolves at the first connection, or once it is fair to say that there is none. */
+  readonly tried: Promise<void>;
+  readonly #madeAt = performance.now();
   readonly #context: HostContext;
   readonly #parts: WorkerParts;
   readonly #stopping = new AbortController();
   #onConnected = (): void => {};
+  #onTried = (): void => {};
   #worker: RunningWorker | undefined;
   #watching: Promise<void> | undefined;
   #warnedAt = 0;
@@ -39,13 +46,14 @@ export class TemporalLink {
     this.sideWorkers = new SideWorkers(this.server, context.log);
     this.callWorker = new CallWorker(this.server, this.sideWorkers, context.settings.service);
     this.connected = new Promise((resolve) => (this.#onConnected = resolve));
+    this.tried = new Promise((resolve) => (this.#onTried = resolve));
     this.#context = context;
     this.#parts = { service: context.settings.service, server: this.server, registry, dispatcher };
   }
 
   /** Connects now, and polls for tasks once `loaded` resolves. */
   start(loaded: Promise<void>): void {
-    this.#watching = this.#watch(loaded);
+    this.#watching = this.#watch(loaded).finally(this.#onTried);
   }
 
   /** Ends polling, and resolves when every task that was taken has been answered. */
@@ -96,12 +104,14 @@ export class TemporalLink {
     this.error = undefined;
     this.#warnedAt = 0;
     this.#onConnected();
+    this.#onTried();
   }
 
   #down(reason: string): void {
     this.capabilities = undefined;
     this.error = reason;
     this.lastError = { message: reason, at: new Date().toISOString() };
+    if (performance.now() - this.#madeAt >= GRACE_MS) this.#onTried();
     if (Date.now() - this.#warnedAt < REMIND_MS) return;
     this.#warnedAt = Date.now();
     this.#context.log.warn(

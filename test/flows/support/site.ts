@@ -35,7 +35,7 @@ export class Site {
   async start(options: HostOptions = {}) {
     const host = new HostProcess(this.project.dir, { temporal: temporalAddress(), service: this.service, ...options });
     this.#hosts.push(host);
-    await host.logged('ready');
+    await host.logged(options.until ?? 'ready');
     return (this.host = host);
   }
 
