@@ -2,7 +2,7 @@ import { lazy } from '../schema/memo.ts';
 import { evaluate } from './cel/evaluate.ts';
 import type { FileStore } from './files.ts';
 import { itemsOf, type Parcel } from './interpreter/parcels.ts';
-import { jsonOf, Raw } from './json.ts';
+import { jsonOf, parseValue, Raw } from './json.ts';
 
 /** A larger value stays out of a history. */
 const MAX_INLINE_BYTES = 256 * 1024;
@@ -30,8 +30,17 @@ export class Depot {
     return { stored: await this.#files.write(json), items: itemsOf(value)?.length };
   }
 
+  /** Gives the id of the piece. */
+  keep(piece: Uint8Array): Promise<string> {
+    return this.#files.write(piece);
+  }
+
   async open(parcel: Parcel): Promise<unknown> {
     if ('value' in parcel) return parcel.value;
+    if ('pieces' in parcel) {
+      const pieces = await Promise.all(parcel.pieces.map((id) => this.#files.read(id)));
+      return this.open(parseValue(Buffer.concat(pieces).toString()) as Parcel);
+    }
     if ('list' in parcel) {
       const items: unknown[] = [];
       for (const item of parcel.list) items.push(await this.open(item));

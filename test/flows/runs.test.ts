@@ -33,6 +33,18 @@ const FLOWS = inBothModes({
     },
   },
   hurried: { steps: { wait: wait({ startToClose: '1s', retry: { attempts: 1 } }), out: answer('wait') } },
+  stalling: {
+    steps: {
+      stall: {
+        activity: 'Stall',
+        after: ['t'],
+        heartbeat: '2s',
+        startToClose: '10m',
+        retry: { attempts: 9, backoff: 1 },
+      },
+      out: answer('stall'),
+    },
+  },
   held: { steps: held },
   outliving: { route: { outlivesCaller: true }, steps: held },
   impatient: { route: { timeout: '200ms' }, steps: { wait: wait(), out: answer('wait') } },
@@ -73,6 +85,13 @@ const FLOWS = inBothModes({
       parts: { forEach: 't.body.parts', when: 'itemIndex > 0', activity: 'Read', input: { text: 'item' } },
       same: { activity: 'Echo', input: { text: 't.body.parts[0]' } },
       out: answer({ parts: 'parts', text: 'same.text' }),
+    },
+  },
+  grown: {
+    steps: {
+      text: { firstOf: [`${JSON.stringify('%s'.repeat(11))}.format(lists.range(11).map(n, t.body))`] },
+      read: { activity: 'Read', input: { text: 'text' } },
+      out: answer({ text: 'text', size: 'read.size' }),
     },
   },
   wide: {
@@ -171,6 +190,10 @@ describe.concurrent.each(MODES)('$mode', ({ mode, recorded }) => {
     expect((await post('hurried')).status).toBe(500);
   });
 
+  test('an attempt that stops its heartbeats is given up, and the next goes on from the last', async ({ expect }) => {
+    expect((await post('stalling')).body).toEqual({ from: ['half'] });
+  });
+
   test('a caller who leaves cancels the run', async ({ expect }) => {
     const tag = await leave('held');
     await Promise.all([site.noted(tag, 'aborted'), site.noted(tag, 'undone')]);
@@ -246,6 +269,14 @@ describe.concurrent.each(MODES)('$mode', ({ mode, recorded }) => {
         ...parts.slice(1).map((part) => ({ size: part.length, sha256: hash('sha256', part) })),
       ]);
       expect(body.text === parts[0]).toBe(true);
+    },
+  );
+
+  test.sequential(
+    'an input and a reply that the run itself makes too large for a payload arrive',
+    async ({ expect }) => {
+      const { body } = await site.post(`grown-${mode}`, JSON.stringify('é'.repeat(100_000)));
+      expect([body.size, body.text === 'é'.repeat(1_100_000)]).toEqual([2_200_000, true]);
     },
   );
 

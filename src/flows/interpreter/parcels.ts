@@ -11,6 +11,8 @@ export type Parcel =
   | { readonly value: unknown }
   /** `items` counts what a loop would go through, and `item` picks one of those. */
   | { readonly stored: string; readonly items?: number; readonly item?: number }
+  /** A parcel that the run made and no payload holds: its JSON, stored in pieces. */
+  | { readonly pieces: readonly string[] }
   | { readonly list: readonly Parcel[] }
   | { readonly tree: Tree; readonly variables: readonly (readonly [string, Parcel])[] };
 

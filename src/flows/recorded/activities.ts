@@ -46,6 +46,7 @@ export function flowActivities(
 
   return {
     [ACTIVITIES.call]: call,
+    [ACTIVITIES.keep]: async ({ data }) => toPayload(await depot.keep(data!)),
     [ACTIVITIES.link]: () =>
       Promise.resolve(toPayload(linkTo(base, Context.current().info.workflowExecution!.workflowId))),
     [ACTIVITIES.resolve]: async (payload) => toPayload(await depot.pack(await open(fromPayload(payload)))),

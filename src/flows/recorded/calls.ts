@@ -21,7 +21,11 @@ import { ACTIVITIES, type CallArgument, fromPayload, type Provenance, toPayload 
 export const MAX_PAYLOAD_BYTES = 2 * 1024 * 1024 - 4096;
 const MAX_HISTORY = { events: 46_000, bytes: 40 * 1024 * 1024 };
 
+const PIECE_BYTES = 1024 * 1024;
+const CHORE = { startToCloseTimeout: '1m', retry: { maximumAttempts: 5 } } as const;
+
 const utf8 = new TextEncoder();
+const BINARY = { encoding: utf8.encode('binary/plain') };
 const ENVELOPE = { encoding: utf8.encode('json/protobuf'), messageType: utf8.encode('backplane.v1.ActivityCall') };
 
 /** The calls of one workflow. It makes them as the platform's bindings do, in envelopes. */
@@ -39,21 +43,33 @@ export class Calls {
     return made.catch(rethrowPlainly);
   }
 
-  async resolve(parcel: Parcel): Promise<Parcel> {
-    const options = { startToCloseTimeout: '1m', retry: { maximumAttempts: 5 } } as const;
-    const argument = toPayload(parcel);
-    const send = (): Promise<Payload> => scheduleActivity(ACTIVITIES.resolve, [argument], options);
-    return fromPayload(await this.#send(argument, false, send).catch(rethrowPlainly));
+  async resolve(parcel: Parcel, isUndo = false): Promise<Parcel> {
+    const whole = toPayload(parcel);
+    const argument = fits(whole) ? whole : toPayload(await this.store(parcel, isUndo));
+    const send = (): Promise<Payload> => scheduleActivity(ACTIVITIES.resolve, [argument], CHORE);
+    return fromPayload(await this.#send(argument, isUndo, send).catch(rethrowPlainly));
+  }
+
+  /** Moves a parcel to the state folder, in pieces that a payload holds, and gives the one that stands for it. */
+  async store(parcel: Parcel, isUndo = false): Promise<Parcel> {
+    const json = toPayload(parcel).data!;
+    const kept = Array.from({ length: Math.ceil(json.length / PIECE_BYTES) }, (_, index) => {
+      const piece = { metadata: BINARY, data: json.slice(index * PIECE_BYTES, (index + 1) * PIECE_BYTES) };
+      return this.#send(piece, isUndo, () => scheduleActivity(ACTIVITIES.keep, [piece], CHORE));
+    });
+    return { pieces: (await Promise.all(kept).catch(rethrowPlainly)).map(fromPayload<string>) };
   }
 
   async #call(call: StepCall): Promise<unknown> {
     const { target, input, attempts } = call;
-    if (input instanceof Remote && target.queue === undefined && !target.isWorkflow) return this.#relay(call, input);
-    const known = input instanceof Remote ? valueIn(await this.resolve(input.parcel)) : input;
+    const isLocal = target.queue === undefined && !target.isWorkflow;
+    if (input instanceof Remote && isLocal) return this.#relay(call, input.parcel);
+    const known = input instanceof Remote ? valueIn(await this.resolve(input.parcel, call.isUndo)) : input;
     if (known instanceof Remote)
       throw new Error('a stored value this large can only go to an activity of this service');
 
     const argument = this.#envelope(call, known);
+    if (isLocal && !fits(argument)) return this.#relay(call, { value: known });
     const taskQueue = target.queue ?? this.#provenance.service;
     const { retry, startToCloseTimeout, ...options } = optionsOf(attempts);
     const result = await this.#send(argument, call.isUndo, () =>
@@ -78,8 +94,11 @@ export class Calls {
   }
 
   /** A host of this service reads the stored values, makes the input and calls the handler. */
-  async #relay(call: StepCall, { parcel }: Remote): Promise<unknown> {
-    const argument = toPayload({ ...this.#provenance, ...call, input: parcel } satisfies CallArgument);
+  async #relay(call: StepCall, parcel: Parcel): Promise<unknown> {
+    const argumentWith = (input: Parcel): Payload =>
+      toPayload({ ...this.#provenance, ...call, input } satisfies CallArgument);
+    const whole = argumentWith(parcel);
+    const argument = fits(whole) ? whole : argumentWith(await this.store(parcel, call.isUndo));
     const options = { ...optionsOf(call.attempts), activityId: callIdOf(call), summary: call.target.activity };
     const result = await this.#send(argument, call.isUndo, () =>
       scheduleActivity(ACTIVITIES.call, [argument], options),
@@ -99,8 +118,9 @@ export class Calls {
   /** Left to the server, either limit would end the run with no undo and no word of which step it was. */
   async #send(argument: Payload, isUndo: boolean, send: () => Promise<Payload>): Promise<Payload> {
     const bytes = argument.data?.length ?? 0;
-    if (bytes > MAX_PAYLOAD_BYTES) {
-      throw new Error(`the input is ${formatBytes(bytes)} as a payload, over Temporal's limit; pass less to the step`);
+    if (!fits(argument)) {
+      const remedy = 'only an activity of this service can take it by reference, so pass less to the step';
+      throw new Error(`the input is ${formatBytes(bytes)} as a payload, over Temporal's limit; ${remedy}`);
     }
     return this.#gate.pass(bytes, () => {
       const { historyLength, historySize } = workflowInfo();
@@ -108,6 +128,10 @@ export class Calls {
       throw new Error("the run's history is full; give each item less, or split the work between runs");
     });
   }
+}
+
+export function fits({ data }: Payload): boolean {
+  return (data?.length ?? 0) <= MAX_PAYLOAD_BYTES;
 }
 
 function optionsOf({ startToCloseMs, heartbeatMs, count, initialMs, maxMs, backoff }: Attempts): ActivityOptions {

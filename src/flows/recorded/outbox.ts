@@ -1,23 +1,27 @@
 import { condition } from '@temporalio/workflow';
-import { formatBytes } from '../../plugins/quantities.ts';
 import { parcelOf } from '../interpreter/parcels.ts';
 import type { Reply } from '../interpreter/world.ts';
-import { MAX_PAYLOAD_BYTES } from './calls.ts';
+import { type Calls, MAX_PAYLOAD_BYTES } from './calls.ts';
 import { type Replies, type SentReply, toPayload } from './protocol.ts';
 
 /** A caller that takes nothing from a full outbox for this long has gone. */
 const PATIENCE_MS = 30_000;
 
+/** A body is stored only if that leaves much more room. */
+const WORTH_STORING_BYTES = 256 * 1024;
+
 /** A run's replies that its caller has not yet confirmed. They always fit one payload. */
 export class Outbox {
   readonly #isLive: boolean;
+  readonly #calls: Calls;
   #unconfirmed: { reply: SentReply; bytes: number }[] = [];
   #confirmed = 0;
   #bytes = 0;
   #isClosed = false;
   #hasCaller = true;
 
-  constructor(isLive: boolean) {
+  constructor(isLive: boolean, calls: Calls) {
+    this.#calls = calls;
     this.#isLive = isLive;
   }
 
@@ -26,11 +30,15 @@ export class Outbox {
   }
 
   async add({ head, body, stream }: Reply): Promise<void> {
-    const reply = { head, body: body === undefined ? undefined : parcelOf(body), stream };
-    const bytes = toPayload(reply).data!.length + 1;
-    if (bytes > MAX_PAYLOAD_BYTES) {
-      throw new Error(`the reply is ${formatBytes(bytes)}, over Temporal's limit; stream it, or use recorded: false`);
+    let reply: SentReply = { head, body: body === undefined ? undefined : parcelOf(body), stream };
+    let bytes = sizeOf(reply);
+    // Only a caller who takes the replies as they come makes room for more.
+    const room = MAX_PAYLOAD_BYTES - (this.#isLive ? 0 : this.#bytes);
+    if (this.#hasCaller && reply.body && bytes > Math.max(room, WORTH_STORING_BYTES)) {
+      reply = { ...reply, body: await this.#calls.store(reply.body) };
+      bytes = sizeOf(reply);
     }
+    if (this.#hasCaller && bytes > MAX_PAYLOAD_BYTES) throw new Error("the reply's headers are over Temporal's limit");
     const fits = (): boolean => this.#bytes + bytes <= MAX_PAYLOAD_BYTES;
     while (this.#hasCaller && !fits()) this.#hasCaller = this.#isLive && (await condition(fits, PATIENCE_MS));
     if (!this.#hasCaller) return;
@@ -49,4 +57,8 @@ export class Outbox {
   close(): void {
     this.#isClosed = true;
   }
+}
+
+function sizeOf(reply: SentReply): number {
+  return toPayload(reply).data!.length + 1;
 }

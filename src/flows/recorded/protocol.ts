@@ -10,7 +10,12 @@ import { parseValue, textOf } from '../json.ts';
 import type { Plan, StreamKind } from '../plan.ts';
 
 export const WORKFLOWS = { run: 'RiserFlow', step: 'RiserFlowStep', state: 'RiserFlowState' } as const;
-export const ACTIVITIES = { call: 'RiserFlowCall', resolve: 'RiserFlowResolve', link: 'RiserFlowLink' } as const;
+export const ACTIVITIES = {
+  call: 'RiserFlowCall',
+  resolve: 'RiserFlowResolve',
+  keep: 'RiserFlowKeep',
+  link: 'RiserFlowLink',
+} as const;
 export const MESSAGES = {
   replies: 'replies',
   trail: 'trail',

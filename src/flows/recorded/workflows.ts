@@ -16,12 +16,12 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import type { Stop } from '../interpreter/domain.ts';
-import { parcelOf, valueIn } from '../interpreter/parcels.ts';
+import { type Parcel, parcelOf, Remote, valueIn } from '../interpreter/parcels.ts';
 import { type Ending, Run } from '../interpreter/run.ts';
 import { outline } from '../interpreter/trail.ts';
 import { passOn } from '../interpreter/world.ts';
 import { FORMAT } from '../plan.ts';
-import { Calls, MAX_PAYLOAD_BYTES } from './calls.ts';
+import { Calls, fits } from './calls.ts';
 import { Forms } from './forms.ts';
 import { Inbox } from './inbox.ts';
 import { Outbox } from './outbox.ts';
@@ -48,7 +48,7 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
   if (plan.format > FORMAT) throw new Error(`the run has the format ${plan.format}, and this host knows ${FORMAT}`);
 
   const calls = new Calls(argument);
-  const outbox = new Outbox(answer === 'live');
+  const outbox = new Outbox(answer === 'live', calls);
   const inbox = argument.patienceMs === undefined ? undefined : new Inbox(argument.patienceMs);
   const forms = new Forms();
   const run = new Run({
@@ -76,10 +76,15 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
   inbox?.close();
   await CancellationScope.nonCancellable(() => condition(allHandlersFinished));
   if (ending.stop) throw failureOf(ending.stop, outbox);
-  const report: Report = { result: parcelOf(ending.result), ...outbox.left };
-  const result = toPayload(answer === 'result' ? ending.result : report);
-  if (result.data!.length <= MAX_PAYLOAD_BYTES) return result;
-  throw failureOf({ kind: 'expression', step: 'result', message: "the result is over Temporal's limit" }, outbox);
+  const reportWith = (result: Parcel): Payload => toPayload({ result, ...outbox.left } satisfies Report);
+  if (answer !== 'result') {
+    const report = reportWith(parcelOf(ending.result));
+    return fits(report) ? report : reportWith(await calls.store(parcelOf(ending.result)));
+  }
+  // Whoever waits for a bare result may be another service, which cannot read a stored one.
+  const result = toPayload(ending.result);
+  if (fits(result) && !(ending.result instanceof Remote)) return result;
+  throw failureOf({ kind: 'expression', step: 'result', message: 'the result is too large; return less' }, outbox);
 }
 
 /** A step of an unrecorded run that only Temporal can reach: a workflow, or another service's activity. */

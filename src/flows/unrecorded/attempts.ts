@@ -1,5 +1,6 @@
 import { FAILURES, type Failure, isFailure, type Outcome } from '../../envelope/failure.ts';
 import type { Core } from '../../host/core.ts';
+import type { Request } from '../../host/dispatcher.ts';
 import type { Ticket } from '../../host/pool/pool.ts';
 import type { Served } from '../../host/registry.ts';
 import { soon } from '../../host/soon.ts';
@@ -8,6 +9,7 @@ import { type Metadata, writeInput } from '../interpreter/input.ts';
 import { type CallListener, callIdOf, type StepCall } from '../interpreter/world.ts';
 import { bytesOf, Raw } from '../json.ts';
 import type { Provenance } from '../recorded/protocol.ts';
+import { Heartbeats } from './heartbeats.ts';
 import type { OpenCalls } from './open-calls.ts';
 
 type Writable<Type> = { -readonly [Key in keyof Type]: Type[Key] };
@@ -34,6 +36,7 @@ export class Attempts {
   readonly #input: Uint8Array;
   readonly #metadata: Metadata | undefined;
   readonly #listener: CallListener;
+  readonly #heartbeats: Heartbeats | undefined;
   #attempt = 0;
   #ticket: Ticket | undefined;
   #retry: NodeJS.Timeout | undefined;
@@ -45,6 +48,7 @@ export class Attempts {
     this.#input = bytesOf(json);
     this.#metadata = metadata;
     this.#listener = listener;
+    if (call.attempts.heartbeatMs !== undefined) this.#heartbeats = new Heartbeats(call.attempts.heartbeatMs);
     if (!call.isUndo) maker.calls.add(this);
   }
 
@@ -65,12 +69,18 @@ export class Attempts {
     if (this.#attempt > 1) origin.attempt = this.#attempt;
     if (this.#metadata) origin.metadata = this.#metadata;
     if (provenance.trace) origin.trace = provenance.trace;
-    const request = { input: this.#input, timeoutMs: attempts.startToCloseMs, origin };
+    const request: Writable<Request> = { input: this.#input, timeoutMs: attempts.startToCloseMs, origin };
+    if (this.#heartbeats) {
+      origin.wantsHeartbeats = true;
+      origin.heartbeatDetails = this.#heartbeats.details;
+      request.onHeartbeat = this.#heartbeats.watch((failure) => this.#ticket?.cancel(failure));
+    }
     this.#ticket = core.dispatcher.dispatch(served, request, (outcome) => this.#settle(outcome));
   }
 
   #settle(outcome: Outcome): void {
     clearTimeout(this.#retry);
+    this.#heartbeats?.stop();
     if (isFailure(outcome) && this.#mayRetry(outcome)) {
       const { initialMs, maxMs, backoff } = this.#call.attempts;
       const backoffMs = Math.min(initialMs * backoff ** (this.#attempt - 1), maxMs);

@@ -85,7 +85,7 @@ export class Call {
   }
 
   heartbeat(details: unknown[]): void {
-    if (!this.origin?.durable || this.hasEnded) return;
+    if (!(this.origin?.durable || this.origin?.wantsHeartbeats) || this.hasEnded) return;
     const json = JSON.stringify(details);
     if (json.length > MAX_DETAILS_BYTES) {
       throw new RangeError(`heartbeat details may hold ${formatBytes(MAX_DETAILS_BYTES)} at most`);
