@@ -108,6 +108,8 @@ export interface Plan extends Block {
   readonly trigger?: string;
   /** The schema of the trigger's event, if it has secret fields, which a listing of the run must mask. */
   readonly event?: Schema;
+  /** Likewise that of the result, which a hook declares. */
+  readonly resultSchema?: Schema;
 }
 
 const STATUS_PREFIX = '_steps_';

@@ -9,16 +9,20 @@ const SHORTEST_SECRET = 4;
 const PRINTED_LENGTH = 10_000;
 const SHORTEST_LINE = 12;
 
-/** Makes a plugin's text fit to show: without its secrets, in the forms that they usually leak in, and of bounded size. */
-export function redact(text: string, secrets: readonly string[]): string {
+/** The forms that secrets usually leak in, in the order in which to replace them. */
+export function formsOf(secrets: readonly string[]): string[] {
   const worthMasking = secrets.filter(({ length }) => length >= SHORTEST_SECRET);
   const longestFirst = worthMasking.flatMap(piecesOf).sort((a, b) => b.length - a.length);
-  let masked = text;
-  for (const secret of longestFirst) {
+  const forms = longestFirst.flatMap((secret) => {
     const inUrl = encodeURIComponent(Buffer.from(secret).toString());
-    const forms = new Set([secret, JSON.stringify(secret).slice(1, -1), secret.replaceAll('\\', '\\\\'), inUrl]);
-    for (const form of forms) masked = masked.replaceAll(form, MASK);
-  }
+    return [secret, JSON.stringify(secret).slice(1, -1), secret.replaceAll('\\', '\\\\'), inUrl];
+  });
+  return [...new Set(forms)];
+}
+
+/** Makes a plugin's text fit to show: without its secrets, and of bounded size. */
+export function redact(text: string, secrets: readonly string[]): string {
+  const masked = formsOf(secrets).reduce((rest, form) => rest.replaceAll(form, MASK), text);
   return masked.length > MAX_TEXT_LENGTH ? `${masked.slice(0, MAX_TEXT_LENGTH)}… (cut short)` : masked;
 }
 

@@ -3,12 +3,8 @@ import { readJson } from '../envelope/exact-json.ts';
 import { readCall, readResult } from '../envelope/payloads.ts';
 import type { Registry } from '../host/registry.ts';
 import type { TemporalServer } from '../host/temporal/server.ts';
-import type { Role } from '../schema/contract.ts';
+import type { Role, Schema } from '../schema/contract.ts';
 import { maskValue } from '../schema/secrets.ts';
-import type { FlowSecrets } from './runs/flow-secrets.ts';
-
-/** The workflow that runs every flow. */
-export const FLOW_WORKFLOW = 'RiserFlow';
 
 const text = new TextDecoder();
 
@@ -16,11 +12,8 @@ const text = new TextDecoder();
 export class ShownPayloads {
   readonly #server: TemporalServer;
   readonly #registry: Registry;
-  readonly #flow: FlowSecrets | undefined;
 
-  /** `flow` is given for the payloads of one run of a flow. */
-  constructor(server: TemporalServer, registry: Registry, flow?: FlowSecrets) {
-    this.#flow = flow;
+  constructor(server: TemporalServer, registry: Registry) {
     this.#server = server;
     this.#registry = registry;
   }
@@ -31,14 +24,8 @@ export class ShownPayloads {
     return this.masked(jsonIn(await this.#opened(payload), role), name, role);
   }
 
-  /** A field is masked if any revision has called it secret, since a run may be older or newer than this host. */
   masked(value: unknown, name: string, role: Role): unknown {
-    if (this.#flow && name === FLOW_WORKFLOW) return this.#flow.maskArgument(value, this.masked.bind(this));
-    const mask = this.#flow?.mask ?? maskValue;
-    const { history, workflows } = this.#registry;
-    const served = (this.#registry.find(name) ?? workflows.get(name))?.activity;
-    const versions = [...(history?.revisionsOf(name) ?? []), ...(served ? [served] : [])];
-    return versions.reduce((shown, { contract }) => mask(contract[role], shown), value);
+    return schemasOf(this.#registry, name, role).reduce((shown, schema) => maskValue(schema, shown), value);
   }
 
   /** The step that a binding names in its envelope. */
@@ -56,6 +43,13 @@ export class ShownPayloads {
     const [opened = payload] = await this.#server.unseal([payload]).catch(() => []);
     return opened;
   }
+}
+
+/** A field is masked if any revision has called it secret, since a run may be older or newer than this host. */
+export function schemasOf(registry: Registry, name: string, role: Role): (Schema | undefined)[] {
+  const served = (registry.find(name) ?? registry.workflows.get(name))?.activity;
+  const versions = [...(registry.history?.revisionsOf(name) ?? []), ...(served ? [served] : [])];
+  return versions.map(({ contract }) => contract[role]);
 }
 
 /** Any client can write to a queue, so a payload may be anything. */

@@ -1,5 +1,6 @@
-import { afterAll, beforeAll, describe, test, vi } from 'vitest';
-import { inBothModes, MODES, Site } from './support/site.ts';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { dial } from '../triggers/support/site.ts';
+import { inBothModes, MODES, runOf, Site } from './support/site.ts';
 
 const secret = { type: 'string', 'x-secret': true };
 const body = { type: 'object', properties: { password: secret, pin: secret, name: { type: 'string' } } };
@@ -10,10 +11,61 @@ const steps = {
   bad: { activity: 'Fail', input: 'copy', retry: { attempts: 1 } },
 };
 
+/** Fails with an error that quotes its input, and has no contract. */
+const quoting = (input: unknown) => ({ activity: 'Quote', input });
+
+const talks = MODES.map(({ mode, recorded }) => [
+  `talk-${mode}`,
+  {
+    triggers: { t: { socket: { path: `talk-${mode}`, recorded, message: body } } },
+    steps: { each: { forEach: 't.messages', ...quoting(['item.name', 'item.password']) } },
+  },
+]);
+
+const asking = {
+  triggers: { t: { route: { path: 'asking' } } },
+  steps: {
+    ask: {
+      form: { schema: body, notify: { activity: 'Note', input: { tag: "'ask'", is: "'open'", url: 'ask.url' } } },
+      after: ['t'],
+    },
+    bad: quoting(['ask.values.name', 'ask.values.password']),
+  },
+};
+
 let site: Site;
 
+/** Every way to look at a failed run shows the copy of `name`, and none that of the secret. */
+async function expectHidden(id: string, hidden: string) {
+  const run = `/v1/runs/${encodeURIComponent(id)}`;
+  const hasFailed = async () => (await site.host.request(run)).body.status === 'failed';
+  await vi.waitUntil(hasFailed, { timeout: 100_000, interval: 250 });
+  const pages = [run, `${run}/history?after=2`, `${run}/result`, `/v1/flow-runs/${encodeURIComponent(id)}`];
+  const answers = await Promise.all([
+    ...pages.map((page) => site.host.request(page)),
+    site.host.request(`${run}/queries/trail`, { method: 'POST' }),
+  ]);
+  for (const { text } of answers) {
+    expect(text).toContain(String.raw`cannot take [\"Ada\",\"***\"]`);
+    expect(text).not.toContain(hidden);
+  }
+}
+
 beforeAll(async () => {
-  site = new Site(inBothModes({ signup: { route: { body }, steps } }));
+  site = new Site({
+    ...inBothModes({
+      signup: { route: { body }, steps },
+      quoted: { route: { body }, steps: { bad: quoting(['t.body.name', 't.body.password']) } },
+      padded: {
+        steps: {
+          login: { activity: 'Login', input: 't.body' },
+          bad: quoting(["'Ada'", 'login.token']),
+        },
+      },
+    }),
+    ...Object.fromEntries(talks),
+    asking,
+  });
   await site.start();
   await site.order('activate');
 });
@@ -37,4 +89,37 @@ describe.concurrent.for(MODES)('a run that is $mode', ({ mode }) => {
       for (const hidden of ['open-sesame', `"${token}"`]) expect(shown).not.toContain(hidden);
     }
   });
+
+  test.for([
+    ['a small event', 2],
+    ['an event in the state folder', 300_000],
+  ] as const)('has errors that do not quote the secret of %s', async ([, length]) => {
+    const event = { name: 'Ada', password: `open"sesame-${length}`, pin: 'x'.repeat(length) };
+    await expectHidden((await site.post(`quoted-${mode}`, event)).body.runId, 'sesame');
+  });
+
+  test('hides the secret output of a step that took a stored value', async () => {
+    const { runId } = (await site.post(`padded-${mode}`, { padding: 'x'.repeat(300_000) })).body;
+    await expectHidden(runId, 'token-from-login');
+  });
+
+  test("hides the secret of a socket's message", async () => {
+    const { socket, closed } = await dial(site.address(`talk-${mode}`));
+    socket.send(JSON.stringify({ name: 'Ada', password: 'whispered' }));
+    await expectHidden((await closed).reason, 'whispered');
+  });
+});
+
+test("a run hides the secret of a form's answer", async () => {
+  const fired = site.fire('asking', 't');
+  const asked = await site.noted('ask', 'open');
+  await fetch(asked.url, { method: 'POST', body: new URLSearchParams({ name: 'Ada', password: 'typed-in' }) });
+  await fired;
+  await expectHidden(runOf(asked), 'typed-in');
+});
+
+test("the log of an unrecorded run's failure is masked", async () => {
+  const { runId } = (await site.post('quoted-unrecorded', { name: 'Ada', password: 'not-for-logs' })).body;
+  const { msg } = await site.host.logged((entry) => entry.run === runId);
+  expect(msg).toContain('cannot take ["Ada","***"]');
 });

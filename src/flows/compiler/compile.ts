@@ -104,6 +104,7 @@ function assemble(name: string, checked: Checked): Program {
       plan: {
         ...planOf(blocks[index]!, trigger.name),
         ...(mayHaveSecrets(trigger.event) && { event: maskSchema(trigger.event!) }),
+        ...(mayHaveSecrets(trigger.result?.schema) && { resultSchema: maskSchema(trigger.result!.schema!) }),
       },
       needs: namesIn(inputs.get(trigger.name)?.value),
     })),

@@ -132,8 +132,10 @@ async function converse(step: Step, _loop: Loop, mark: Mark, scope: Scope): Prom
     const from = trail.length;
     const item = new Item(step, mark, scope, message, index, []);
     await item.perform();
-    if (scope.domain.isStopped) scope.undos.push(...item.scope.undos);
-    else trail.push(...trail.splice(from).filter(({ label }) => !label.startsWith(item.mark.label)));
+    if (scope.domain.isStopped) {
+      item.mark.heard = message;
+      scope.undos.push(...item.scope.undos);
+    } else trail.push(...trail.splice(from).filter(({ label }) => !label.startsWith(item.mark.label)));
   };
   await hearEach(world.receive!, scope.domain, hear).catch((error: unknown) => scope.fail(mark, error));
   endLoop(step, mark, scope, [], []);

@@ -9,6 +9,8 @@ export interface Mark {
   error?: string;
   input?: unknown;
   output?: unknown;
+  /** The message that an item of a conversation was stopped at. */
+  heard?: unknown;
 }
 
 const MAX_ERROR_LENGTH = 2000;

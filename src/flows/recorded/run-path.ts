@@ -21,6 +21,8 @@ export async function runPath(core: Core, id: string): Promise<RunPath> {
   const { plan, failed } = input as RunArgument;
   const { flow, version, trigger, steps } = plan;
   const forms = open.map(({ label, url }) => ({ label, url }));
+  const secrets = await reader.secretsOf(run, input);
+  const marks = fromPayload<RunPath['trail']>(trail).map((mark) => ({ ...mark, error: secrets?.hide(mark.error) }));
   return {
     id,
     flow,
@@ -28,7 +30,7 @@ export async function runPath(core: Core, id: string): Promise<RunPath> {
     trigger,
     recorded: !failed,
     steps: steps.map(stepNode),
-    trail: fromPayload(trail),
+    trail: marks,
     forms,
   };
 }

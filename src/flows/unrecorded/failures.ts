@@ -1,8 +1,9 @@
 import type { Core } from '../../host/core.ts';
+import { FlowSecrets } from '../../workflows/runs/flow-secrets.ts';
 import type { Depot } from '../depot.ts';
 import type { Stop } from '../interpreter/domain.ts';
 import { type Mark, outline } from '../interpreter/trail.ts';
-import { textOf } from '../json.ts';
+import { parseValue, textOf } from '../json.ts';
 import type { RunArgument } from '../recorded/protocol.ts';
 import { startWorkflow } from '../recorded/recorded-run.ts';
 
@@ -24,8 +25,8 @@ export class FailureWriter {
   /** Never rejects. */
   async write(id: string, stop: Stop, trail: readonly Mark[], argument: () => Promise<RunArgument>): Promise<void> {
     const { log } = this.#core.context;
-    log.warn({ run: id }, 'a run failed: %s', stop.message);
-    if (this.#pending >= MAX_PENDING) return;
+    // The message may quote a secret, and finding out takes the work that a flood must be spared.
+    if (this.#pending >= MAX_PENDING) return log.warn({ run: id }, 'a run failed at the step %s', stop.step);
     this.#pending += 1;
     await this.#write(id, stop, trail, argument).catch((error: Error) =>
       log.warn({ run: id }, 'the failed run could not be written down: %s', error.message),
@@ -36,6 +37,10 @@ export class FailureWriter {
   async #write(id: string, stop: Stop, trail: readonly Mark[], argument: () => Promise<RunArgument>): Promise<void> {
     const fits = textOf(trail).length <= MAX_TRAIL_LENGTH;
     const failed = fits ? { stop, trail } : { stop, trail: outline(trail), whole: await this.#depot.pack(trail) };
-    await startWorkflow(this.#core, id, { ...(await argument()), failed });
+    const whole = { ...(await argument()), failed };
+    const secrets = new FlowSecrets(this.#core, parseValue(textOf(whole)));
+    await secrets.searchArgument();
+    this.#core.context.log.warn({ run: id }, 'a run failed: %s', secrets.hide(stop.message));
+    await startWorkflow(this.#core, id, whole);
   }
 }

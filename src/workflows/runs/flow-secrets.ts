@@ -1,92 +1,220 @@
 /*
- * A flow copies values from its event into steps and from step to step, and only some of those places have a contract.
- * So its run is masked twice: by position wherever a schema says so, and then by value, for all that the first pass hid.
+ * A flow copies values from its event, its forms and its steps into other steps, and only some of those places have a
+ * contract. So its run is masked twice: by position wherever a schema says so, and by value everywhere. The values are
+ * gathered from the whole run first, because a copy may stand on another page than its source, or be the only part of
+ * it that is small enough to show.
  */
-import type { RunDetail, RunHistory } from '../../client/runs.ts';
+import { readFile } from 'node:fs/promises';
+import type { RunDetail, RunEvent, RunHistory } from '../../client/runs.ts';
+import { readJson } from '../../envelope/exact-json.ts';
+import type { Core } from '../../host/core.ts';
+import { formsOf } from '../../plugins/redact.ts';
+import { storedPath, storeIn } from '../../plugins/stored-files.ts';
 import type { Role, Schema } from '../../schema/contract.ts';
-import { isObject } from '../../schema/json.ts';
+import { isObject, type JsonObject } from '../../schema/json.ts';
 import { modelOf } from '../../schema/model/model.ts';
 import { MASK, maskValue, mayHaveSecrets, secretStrings } from '../../schema/secrets.ts';
+import { schemasOf, type ShownPayloads } from '../shown-payloads.ts';
+import { actionsIn, activityAt, type FlowArgument, isCallArgument, isFlowArgument } from './flow-argument.ts';
+import type { Mark, Parcel } from './flow-argument.ts';
+import { type Attributes, type HistoryEvent, readEvent } from './timeline.ts';
 
-/** Masking a shorter value wherever it occurs would garble the run. */
-const SHORTEST_COPY = 4;
+/** The workflows that run a flow, and one step of an unrecorded one. */
+export const FLOW_WORKFLOWS = ['RiserFlow', 'RiserFlowStep'];
 
-interface FlowStep {
-  readonly name: string;
-  readonly action: { readonly target?: { readonly activity: string }; readonly block?: { readonly steps: FlowStep[] } };
-}
+/** The activity that calls another with a stored value. */
+const RELAY = 'RiserFlowCall';
 
-/** The parts of a flow run's argument that hold values, or say what they are. */
-interface FlowArgument {
-  readonly plan: { readonly trigger?: string; readonly event?: Schema; readonly steps: FlowStep[] };
-  readonly variables: Readonly<Record<string, { readonly value?: unknown }>>;
-  readonly failed?: { readonly trail: readonly ({ readonly label: string } & Partial<Record<Role, unknown>>)[] };
-}
+type Schemas = readonly (Schema | undefined)[];
 
-type MaskByContract = (value: unknown, activity: string, role: Role) => unknown;
-
-/** The secrets that one reading of a flow's run has come across. */
+/** The secrets of one run of a flow. */
 export class FlowSecrets {
+  readonly #core: Core;
+  readonly #argument: unknown;
+  readonly #plan: FlowArgument['plan'];
   readonly #found = new Set<string>();
+  /** The activity that each call is for, by the id of its first event. */
+  readonly #calls = new Map<number, { activity: string; isRelayed: boolean }>();
+  #copies: string[] | undefined;
 
-  /** Masks by position, and remembers what it hid. */
-  readonly mask = (schema: Schema | undefined, value: unknown): unknown => {
-    if (!mayHaveSecrets(schema)) return value;
-    for (const secret of secretStrings(modelOf(schema!).root, value)) this.#found.add(secret);
-    return maskValue(schema, value);
-  };
+  constructor(core: Core, argument: unknown) {
+    this.#core = core;
+    this.#argument = argument;
+    this.#plan = isFlowArgument(argument) ? argument.plan : { steps: [] };
+  }
 
-  /** Masks the event, and the steps' values that a failed unrecorded run carries. */
-  maskArgument(argument: unknown, byContract: MaskByContract): unknown {
+  /** Finds the secrets in the argument, and in what it has stored. */
+  async searchArgument(): Promise<void> {
+    const argument = this.#argument;
+    this.#maskArgument();
+    if (!isFlowArgument(argument) || !this.#mayHaveAny()) return;
+    const { event, trigger = '' } = this.#plan;
+    await this.#searchParcel([event], argument.variables[trigger]);
+    const whole = await this.#stored(argument.failed?.whole);
+    if (Array.isArray(whole)) for (const mark of whole) this.#maskMark(mark as Mark);
+  }
+
+  /** Finds the secrets in calls, messages and forms' answers. A run whose schemas mark none is not read. */
+  async searchHistory(events: AsyncIterable<HistoryEvent>, payloads: ShownPayloads): Promise<void> {
+    if (!this.#mayHaveAny()) return;
+    for await (const event of events) {
+      const { attributes } = readEvent(event);
+      await this.#searchCall(Number(event.eventId), attributes, payloads);
+      const [update] = attributes.acceptedRequest?.input?.args?.payloads ?? [];
+      if (update) this.#searchUpdate(await payloads.valueOf(update));
+    }
+  }
+
+  /** A copy of any value without the secrets that have been found. */
+  hide<Value>(value: Value): Value {
+    const copies = (this.#copies ??= formsOf([...this.#found]));
+    return copies.length === 0 ? value : (withoutCopies(value, copies) as Value);
+  }
+
+  hideInResult(result: unknown): unknown {
+    return this.hide(this.#maskResult(result));
+  }
+
+  hideInRun<Shown extends RunHistory & Partial<RunDetail>>(shown: Shown): Shown {
+    const history = shown.history.map((event) => ({
+      ...event,
+      payload: event.payload === undefined ? undefined : this.hide(this.#maskPayload(event)),
+      failure: this.hide(event.failure),
+    }));
+    return {
+      ...shown,
+      input: shown.input === undefined ? undefined : this.hide(this.#maskArgument()),
+      result: this.hideInResult(shown.result),
+      failure: this.hide(shown.failure),
+      stuckOn: this.hide(shown.stuckOn),
+      pending: this.hide(shown.pending),
+      history,
+      timeline: shown.timeline.map((step) => ({ ...step, failure: this.hide(step.failure) })),
+    };
+  }
+
+  #mayHaveAny(): boolean {
+    const { event, resultSchema, steps } = this.#plan;
+    const actions = isCallArgument(this.#argument) ? [{ target: this.#argument.target }] : actionsIn(steps);
+    const names = new Set(actions.flatMap(({ target }) => target?.activity ?? []));
+    const contracts = [...names].flatMap((name) => [...this.#schemas(name, 'input'), ...this.#schemas(name, 'output')]);
+    return [event, resultSchema, ...this.#formSchemas(), ...contracts].some(mayHaveSecrets);
+  }
+
+  async #searchCall(id: number, attributes: Attributes, payloads: ShownPayloads): Promise<void> {
+    const { activityType, workflowType, input, result, scheduledEventId, initiatedEventId } = attributes;
+    const name = (activityType ?? workflowType)?.name;
+    if (name !== undefined && input) {
+      const value = await payloads.valueOf(input.payloads?.at(-1));
+      const relayed = name === RELAY && isCallArgument(value) ? value : undefined;
+      const activity = relayed?.target.activity ?? name;
+      this.#calls.set(id, { activity, isRelayed: relayed !== undefined });
+      this.#mask(this.#schemas(activity, 'input'), relayed ? relayed.input.value : value);
+    }
+    if (!result) return;
+    const call = this.#calls.get(Number(scheduledEventId ?? initiatedEventId));
+    const value = await payloads.valueOf(result.payloads?.[0], '', 'output');
+    if (!call) this.#maskResult(value);
+    else await this.#searchParcel(this.#schemas(call.activity, 'output'), call.isRelayed ? value : { value });
+  }
+
+  /** An answer does not name its form, so it is read by the schemas of them all. */
+  #searchUpdate(update: unknown): void {
+    if (!isObject(update)) return;
+    this.#maskMessage(update.message);
+    this.#mask(this.#formSchemas(), update.values);
+  }
+
+  async #searchParcel(schemas: Schemas, parcel: unknown): Promise<void> {
+    if (isObject(parcel) && schemas.some(mayHaveSecrets))
+      this.#mask(schemas, parcel.value ?? (await this.#stored(parcel)));
+  }
+
+  /** Undefined once it has expired. */
+  async #stored(parcel: Parcel | undefined): Promise<unknown> {
+    const path = storedPath(storeIn(this.#core.context.settings.stateDir), parcel?.stored ?? '');
+    return path && readFile(path, 'utf8').then(readJson, () => undefined);
+  }
+
+  #maskPayload({ type, step = 0, payload }: RunEvent): unknown {
+    if (type === 'WorkflowExecutionStarted') return this.#maskArgument();
+    if (type === 'WorkflowExecutionCompleted') return this.#maskResult(payload);
+    const call = this.#calls.get(step);
+    if (!call?.isRelayed || type !== 'ActivityTaskCompleted') return payload;
+    return this.#maskParcel(this.#schemas(call.activity, 'output'), payload);
+  }
+
+  #maskArgument(): unknown {
+    const argument = this.#argument;
+    if (isCallArgument(argument)) {
+      return { ...argument, input: this.#maskParcel(this.#schemas(argument.target.activity, 'input'), argument.input) };
+    }
     if (!isFlowArgument(argument)) return argument;
     const { plan, failed } = argument;
     const variables = Object.entries(argument.variables).map(([name, parcel]) => [
       name,
-      name === plan.trigger ? { ...parcel, value: this.mask(plan.event, parcel.value) } : parcel,
+      name === plan.trigger ? this.#maskParcel([plan.event], parcel) : parcel,
     ]);
-    const trail = failed?.trail.map((mark) => {
-      const activity = activityAt(mark.label, plan.steps) ?? '';
-      const [input, output] = [byContract(mark.input, activity, 'input'), byContract(mark.output, activity, 'output')];
-      return { ...mark, input, output };
-    });
-    return { ...argument, variables: Object.fromEntries(variables) as unknown, failed: failed && { ...failed, trail } };
-  }
-
-  /** Masks the copies of the secrets in a run's payloads and failures. */
-  hideCopies<Shown extends RunHistory & Partial<RunDetail>>(shown: Shown): Shown {
-    const secrets = [...this.#found].filter(({ length }) => length >= SHORTEST_COPY);
-    if (secrets.length === 0) return shown;
-    secrets.sort((a, b) => b.length - a.length);
-    const hide = (value: unknown): unknown => withoutCopies(value, secrets);
     return {
-      ...shown,
-      input: hide(shown.input),
-      result: hide(shown.result),
-      failure: hide(shown.failure),
-      pending: hide(shown.pending),
-      history: shown.history.map((event) => ({ ...event, payload: hide(event.payload), failure: hide(event.failure) })),
-      timeline: shown.timeline.map((step) => ({ ...step, failure: hide(step.failure) })),
+      ...argument,
+      variables: Object.fromEntries(variables) as unknown,
+      failed: failed && { ...failed, trail: failed.trail.map((mark) => this.#maskMark(mark)) },
     };
   }
-}
 
-function isFlowArgument(value: unknown): value is FlowArgument {
-  return isObject(value) && isObject(value.plan) && Array.isArray(value.plan.steps) && isObject(value.variables);
-}
-
-/** A label is such as `send` or `outer[2].inner`. */
-function activityAt(label: string, steps: readonly FlowStep[]): string | undefined {
-  let action: FlowStep['action'] | undefined = { block: { steps: [...steps] } };
-  for (const name of label.replaceAll(/\[\d+\]/g, '').split('.')) {
-    action = action?.block?.steps.find((step) => step.name === name)?.action;
+  #maskResult(result: unknown): unknown {
+    const argument = this.#argument;
+    if (isCallArgument(argument)) return this.#mask(this.#schemas(argument.target.activity, 'output'), result);
+    const schemas = [this.#plan.resultSchema];
+    if (isFlowArgument(argument) && argument.answer === 'result') return this.#mask(schemas, result);
+    return isObject(result) ? { ...result, result: this.#maskParcel(schemas, result.result) } : result;
   }
-  return action?.target?.activity;
+
+  #maskMark(mark: Mark): Mark {
+    const activity = activityAt(mark.label, this.#plan.steps);
+    return {
+      ...mark,
+      heard: this.#maskMessage(mark.heard),
+      input: this.#mask(this.#schemas(activity, 'input'), mark.input),
+      output: this.#mask(this.#schemas(activity, 'output'), mark.output),
+    };
+  }
+
+  #maskMessage(message: unknown): unknown {
+    if (message === undefined) return undefined;
+    const { messages } = this.#mask([this.#plan.event], { messages: [message] }) as JsonObject;
+    return Array.isArray(messages) ? messages[0] : MASK;
+  }
+
+  #maskParcel(schemas: Schemas, parcel: unknown): unknown {
+    return isObject(parcel) ? { ...parcel, value: this.#mask(schemas, parcel.value) } : parcel;
+  }
+
+  /** Masks by position, and remembers what it hid. */
+  #mask(schemas: Schemas, value: unknown): unknown {
+    const marking = schemas.filter(mayHaveSecrets);
+    for (const secret of marking.flatMap((schema) => secretStrings(modelOf(schema!).root, value))) {
+      if (!this.#found.has(secret)) this.#copies = undefined;
+      this.#found.add(secret);
+    }
+    return marking.reduce((shown, schema) => maskValue(schema, shown), value);
+  }
+
+  #schemas(activity: string, role: Role): Schemas {
+    return schemasOf(this.#core.registry, activity, role);
+  }
+
+  #formSchemas(): Schemas {
+    return actionsIn(this.#plan.steps).map(({ schema }) => schema);
+  }
 }
 
-function withoutCopies(value: unknown, secrets: readonly string[]): unknown {
-  if (typeof value === 'string') return secrets.reduce((text, secret) => text.replaceAll(secret, MASK), value);
-  if (typeof value === 'number' || typeof value === 'bigint') return secrets.includes(String(value)) ? MASK : value;
-  if (Array.isArray(value)) return value.map((item) => withoutCopies(item, secrets));
+function withoutCopies(value: unknown, copies: readonly string[]): unknown {
+  if (typeof value === 'string') return copies.reduce((text, copy) => text.replaceAll(copy, MASK), value);
+  if (typeof value === 'number' || typeof value === 'bigint') return copies.includes(String(value)) ? MASK : value;
+  if (Array.isArray(value)) return value.map((item) => withoutCopies(item, copies));
   if (!isObject(value)) return value;
-  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, withoutCopies(member, secrets)]));
+  return Object.fromEntries(
+    Object.entries(value).map(([key, member]) => [copies.includes(key) ? MASK : key, withoutCopies(member, copies)]),
+  );
 }

@@ -100,17 +100,19 @@ export function signalRun(core: Core, run: RunName, signal: string, input: Uint8
 /** A query changes nothing, so it is not in the audit. */
 export async function queryRun(core: Core, run: RunName, query: string, input: Uint8Array): Promise<unknown> {
   const server = serverOf(core);
-  const { runId } = await new RunReader(core).describe(run);
+  const reader = new RunReader(core);
+  const described = await reader.describe(run);
   const args = await argumentsOf(input);
   const answer = await read(server, () =>
     server.client.workflow
-      .getHandle(run.id, runId)
+      .getHandle(run.id, described.runId)
       .query<Payload | undefined, Payload[]>(query, ...args)
       .catch((error: unknown) =>
         error instanceof QueryNotRegisteredError ? refuse('bad-request', error.message) : Promise.reject(error),
       ),
   );
-  return answer && jsonIn(answer, 'output');
+  const value = answer && jsonIn(answer, 'output');
+  return (await reader.secretsOf(described))?.hide(value) ?? value;
 }
 
 function command(

@@ -7,9 +7,9 @@ import type { Core } from '../../host/core.ts';
 import type { CallPlan } from '../../host/temporal/call-workflow.ts';
 import { callQueueOf, queuesOf } from '../../host/temporal/queues.ts';
 import type { TemporalServer } from '../../host/temporal/server.ts';
-import { FLOW_WORKFLOW, ShownPayloads } from '../shown-payloads.ts';
+import { ShownPayloads } from '../shown-payloads.ts';
 import { read, serverOf } from '../temporal-requests.ts';
-import { FlowSecrets } from './flow-secrets.ts';
+import { FLOW_WORKFLOWS, FlowSecrets } from './flow-secrets.ts';
 import { failureListing, pendingAttempt, runListing } from './listings.ts';
 import { pageOf, queryOf, tokenOf } from './query.ts';
 import { type Attributes, type HistoryEvent, readEvent, readHistory } from './timeline.ts';
@@ -58,33 +58,34 @@ export class RunReader {
   async detail(name: RunName): Promise<RunDetail> {
     const run = await this.describe(name);
     const { subject, input } = await this.beginning(run);
-    const { payloads, secrets } = this.#maskingOf(run);
+    const payloads = this.#payloads;
     const [listing, ending, history] = await Promise.all([
-      runListing(run.raw.workflowExecutionInfo ?? {}, this.#payloads),
-      this.#ending(run, subject, payloads),
+      runListing(run.raw.workflowExecutionInfo ?? {}, payloads),
+      this.#ending(run, subject),
       readHistory(this.#events(run), { subject, after: 0, limit: EVENTS_IN_A_PAGE }, payloads),
     ]);
     const pending = (run.raw.pendingActivities ?? []).map(pendingAttempt);
     const detail = { ...listing, input: payloads.masked(input, subject, 'input'), ...ending, pending, ...history };
-    return secrets?.hideCopies(detail) ?? detail;
+    return (await this.secretsOf(run, input))?.hideInRun(detail) ?? detail;
   }
 
   async history(name: RunName, page: { after: number; limit: number }): Promise<RunHistory> {
     const run = await this.describe(name);
     const { subject, input } = await this.beginning(run);
-    const { payloads, secrets } = this.#maskingOf(run);
-    // A later page may hold copies of the input's secrets.
-    if (secrets) payloads.masked(input, subject, 'input');
-    const history = await readHistory(this.#events(run), { ...page, subject }, payloads);
-    return secrets?.hideCopies(history) ?? history;
+    const history = await readHistory(this.#events(run), { ...page, subject }, this.#payloads);
+    return (await this.secretsOf(run, input))?.hideInRun(history) ?? history;
   }
 
   /** Waits for the end of the id's last run, and rejects unless it completes. */
   async result(id: string, signal: AbortSignal): Promise<unknown> {
-    const { subject } = await this.beginning(await this.describe({ id }));
+    const run = await this.describe({ id });
+    const { subject, input } = await this.beginning(run);
     const outcome = await this.#core.awaitWorkflow(id, signal);
-    if (isFailure(outcome)) throw new CallError(outcome);
-    return this.#payloads.masked(readJson(new TextDecoder().decode(outcome)), subject, 'output');
+    const secrets = await this.secretsOf(run, input);
+    if (isFailure(outcome))
+      throw new CallError({ ...outcome, message: secrets?.hide(outcome.message) ?? outcome.message });
+    const result = this.#payloads.masked(readJson(new TextDecoder().decode(outcome)), subject, 'output');
+    return secrets ? secrets.hideInResult(result) : result;
   }
 
   /** A run's input, not masked, and the name of what it runs. A run that only calls an activity has that in its plan. */
@@ -97,17 +98,15 @@ export class RunReader {
     return { subject: run.type, input: values.length > 1 ? values : values[0] };
   }
 
-  #maskingOf({ type }: WorkflowExecutionDescription): { payloads: ShownPayloads; secrets?: FlowSecrets } {
-    if (type !== FLOW_WORKFLOW) return { payloads: this.#payloads };
-    const secrets = new FlowSecrets();
-    return { payloads: new ShownPayloads(this.#server, this.#core.registry, secrets), secrets };
+  /** Undefined unless the run is a flow's. Ask after reading what is to be shown, since a run gains secrets as it goes. */
+  async secretsOf(run: WorkflowExecutionDescription, input?: unknown): Promise<FlowSecrets | undefined> {
+    if (!FLOW_WORKFLOWS.includes(run.type)) return undefined;
+    const secrets = new FlowSecrets(this.#core, input ?? (await this.beginning(run)).input);
+    await Promise.all([secrets.searchArgument(), secrets.searchHistory(this.#events(run), this.#payloads)]);
+    return secrets;
   }
 
-  async #ending(
-    run: WorkflowExecutionDescription,
-    subject: string,
-    payloads: ShownPayloads,
-  ): Promise<Partial<RunDetail>> {
+  async #ending(run: WorkflowExecutionDescription, subject: string): Promise<Partial<RunDetail>> {
     const { client, namespace } = this.#server;
     const request = { namespace, execution: run.raw.workflowExecutionInfo?.execution, maximumPageSize: LAST_EVENTS };
     const { history } = await read(this.#server, () =>
@@ -126,7 +125,7 @@ export class RunReader {
     }
     const { result, failure, reason, newExecutionRunId }: Attributes = newestFirst[0]?.attributes ?? {};
     return {
-      result: await payloads.valueOf(result?.payloads?.[0], subject, 'output'),
+      result: await this.#payloads.valueOf(result?.payloads?.[0], subject, 'output'),
       failure: reason ? { message: reason, type: 'Terminated' } : failureListing(failure),
       continuedAs: newExecutionRunId || undefined,
     };

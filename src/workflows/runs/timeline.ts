@@ -19,7 +19,7 @@ export interface Attributes {
   workflowExecution?: { workflowId: string; runId: string };
   signalName?: string;
   operation?: string;
-  acceptedRequest?: { input?: { name?: string } };
+  acceptedRequest?: { input?: { name?: string; args?: { payloads?: Payload[] } } };
   startToFireTimeout?: Timestamp;
   scheduledEventId?: unknown;
   initiatedEventId?: unknown;
