@@ -41,6 +41,24 @@ test.each([
     [3, 2.5, 2, -3, 2],
   ],
   ['[[3, 1], [1]].flatten().distinct().sort() + lists.range(3).slice(1, 3).reverse()', [1, 3, 2, 1]],
+  ['["bb", "c", "aa"].sortBy(word, size(word))', ['c', 'bb', 'aa']],
+  ['c.few.sortBy(n, -n).map(n, c.tags.sortBy(tag, n > 1.0 && tag == "x")[0])', ['y', 'x']],
+  ['["10s", "9s", "1m"].sortBy(span, duration(span))', ['9s', '10s', '1m']],
+  ['[[1, [2, [[3]]]].flatten(2), [[1]].flatten(0)]', [[1, 2, [3]], [[1]]]],
+  ['[math.greatest(1, 5u, 2.5, 4, 3), math.least(7)]', [5, 7]],
+  ['[math.bitShiftLeft(1, 4), math.bitShiftRight(-1, 60), math.bitShiftLeft(1, 200)]', [16, 15, 0]],
+  ['"%b %o %x %X %x %.2e".format([5, 8, -255, 255, "hi", 1234.5])', '101 10 -ff FF 6869 1.23e+03'],
+  ['[c.?id.optMap(id, id + "!"), c.?parent.optMap(up, up.id), c.?tags.optFlatMap(tags, tags[?5])]', ['a!', null, null]],
+  ['[optional.ofNonZeroValue("").orValue("none"), optional.ofNonZeroValue(c.votes).value()]', ['none', 3]],
+  ['optional.unwrap([c.?id, t.body.?no]) + [t.body.?no, t.body.?whole].unwrapOpt()', ['a', 4]],
+  ['[?c.?id, ?t.body.?no, ",?", ? (c.tags[?1])]', ['a', ',?', 'y']],
+  ['{?"id": c.?id, ?"no": t.body.?no, "in": 4 in [?t.body.?whole]}', { id: 'a', in: true }],
+  ['[1 < 1.5, 2u > 1, 2.0 >= 2u, t.body.whole == 4.0, c.votes == 3.0]', [true, true, true, true, true]],
+  ['[timestamp(timestamp(0)), duration(duration("1s"))]', ['1970-01-01T00:00:00Z', '1s']],
+  [
+    '[" a,B ".trim().lowerAscii().split(",").join("+"), "abab".substring(1, 3), strings.quote("a")]',
+    ['a+b', 'ba', '"a"'],
+  ],
   ['c.tags.last().value()', 'y'],
   ['c.id.matches("^(?i)A$") && matches(c.id, "a")', true],
 ])('%s', async (expression, expected) => {
@@ -67,6 +85,7 @@ test('a pattern that would backtrack for years answers', async () => {
 test.each([
   't.body.filter(n, n in t.body)',
   't.body.exists(n, !(n in t.body)) || true',
+  't.body.sortBy(n, n in t.body)',
   'lists.range(size(t.body) * 1000)',
 ])('data cannot make %s cost without bound', async (expression) => {
   const body = Array.from({ length: 5000 }, (_, n) => n);

@@ -1,8 +1,9 @@
 import { base64Encode } from '@bufbuild/protobuf/wire';
-import { Environment } from '@marcbachmann/cel-js';
+import { Environment, Optional } from '@marcbachmann/cel-js';
 import { RE2JS } from 're2js';
 import { lazy } from '../../schema/memo.ts';
 import { DURATION, EXTENSIONS, type Functions, NAMESPACES, TIMESTAMP } from './extensions.ts';
+import { MACROS } from './macros.ts';
 import { charge } from './meter.ts';
 import { DATE_PARTS, parseTimestamp, wallClock } from './time.ts';
 
@@ -13,13 +14,19 @@ import { DATE_PARTS, parseTimestamp, wallClock } from './time.ts';
 export const RENAMED: ReadonlySet<string> = new Set(['matches', 'timestamp', 'base64', ...Object.keys(DATE_PARTS)]);
 
 /** The compiler adds these calls. Stored plans hold their names. */
-export const ADDED = { double: '.double_()', range: '.range_()', metered: '.metered_()' } as const;
+export const ADDED = {
+  double: '.double_()',
+  range: '.range_()',
+  metered: '.metered_()',
+  present: '.present_()',
+} as const;
 
 const STAND_INS: Functions = {
   'string.matches_(string): bool': matches,
   'matches_(string, string): bool': matches,
   'timestamp_(string): google.protobuf.Timestamp': parseTimestamp,
   'timestamp_(int): google.protobuf.Timestamp': (seconds: bigint) => new Date(Number(seconds) * 1000),
+  [`timestamp_(${TIMESTAMP}): ${TIMESTAMP}`]: (date: Date) => date,
   'bytes.base64_(): string': (bytes: Uint8Array) => base64Encode(bytes),
   [`${DURATION}.getHours_(): int`]: (span: { seconds: bigint }) => span.seconds / 3600n,
   [`${DURATION}.getMinutes_(): int`]: (span: { seconds: bigint }) => span.seconds / 60n,
@@ -28,6 +35,7 @@ const STAND_INS: Functions = {
   'dyn.double_(): dyn': (value: unknown) => (typeof value === 'bigint' ? Number(value) : value),
   'dyn.range_(): dyn': (value: unknown) => metered(keysInOrder(value)),
   'dyn.metered_(): dyn': metered,
+  'dyn.present_(): dyn': present,
 };
 
 /** Without a contract, a whole number is an int even where the next one is not, so the two mix. */
@@ -54,6 +62,7 @@ export const environment = lazy((): Environment => {
   for (const [signature, handler] of Object.entries({ ...EXTENSIONS, ...STAND_INS, ...dateParts() })) {
     made.registerFunction(signature, handler as (...args: unknown[]) => unknown, SYNC);
   }
+  for (const [signature, expand] of Object.entries(MACROS)) made.registerFunction(signature, expand);
   for (const [operator, apply] of Object.entries(ARITHMETIC)) {
     const handler = (a: unknown, b: unknown): number => apply(Number(a), Number(b));
     made.registerOperator(`int ${operator} double: double`, handler);
@@ -84,6 +93,14 @@ function keysInOrder(value: unknown): unknown {
   if (value instanceof Map) return [...(value as Map<string, unknown>).keys()].sort();
   const isLiteralMap = typeof value === 'object' && value?.constructor === Object;
   return isLiteralMap ? Object.keys(value).sort() : value;
+}
+
+/** A list or a map as it was written, with each optional replaced by its value, or left out. */
+function present(written: object): unknown {
+  const opened = (member: unknown): unknown[] =>
+    member instanceof Optional ? (member.hasValue() ? [member.value()] : []) : [member];
+  if (Array.isArray(written)) return written.flatMap(opened);
+  return new Map(Object.entries(written).flatMap(([key, member]) => opened(member).map((value) => [key, value])));
 }
 
 function metered(value: unknown): unknown {

@@ -1,7 +1,9 @@
-// CEL's strings, encoders, math and lists extensions, as far as the library lacks them.
+// CEL's strings, encoders, math, lists and optional extensions, as far as the library lacks them.
 import { base64Decode, base64Encode } from '@bufbuild/protobuf/wire';
 import { Optional } from '@marcbachmann/cel-js';
+import { Duration, UnsignedInt } from '@marcbachmann/cel-js/evaluator';
 import { canonical } from '../../schema/json.ts';
+import { format } from './format.ts';
 import { charge } from './meter.ts';
 import { formatTimestamp } from './time.ts';
 import { fromCel } from './values.ts';
@@ -19,7 +21,10 @@ export const NAMESPACES = {
 export const TIMESTAMP = 'google.protobuf.Timestamp';
 export const DURATION = 'google.protobuf.Duration';
 
-type Ordered = number | bigint | string;
+export type Ordered = number | bigint | string | boolean | Date | Duration;
+
+/** The library has no functions with any number of arguments. */
+const MAX_ARGUMENTS = 16;
 
 const STRINGS: Functions = {
   'string.charAt(int): string': (text: string, at: bigint) => slice([...Array.from(text), ''], at, at + 1n).join(''),
@@ -33,16 +38,13 @@ const STRINGS: Functions = {
   [`string(${TIMESTAMP}): string`]: formatTimestamp,
   [`string(${DURATION}): string`]: String,
   [`int(${TIMESTAMP}): int`]: (date: Date) => BigInt(Math.floor(date.getTime() / 1000)),
+  [`duration(${DURATION}): ${DURATION}`]: (span: Duration) => span,
   'int(uint): int': (value: { value: bigint }) => value.value,
 };
 
 const MATH: Functions = {
-  'MathFunctions.greatest(list): dyn': (_: unknown, values: Ordered[]) => extreme(values, -1),
-  'MathFunctions.greatest(dyn, dyn): dyn': (_: unknown, ...values: Ordered[]) => extreme(values, -1),
-  'MathFunctions.greatest(dyn, dyn, dyn): dyn': (_: unknown, ...values: Ordered[]) => extreme(values, -1),
-  'MathFunctions.least(list): dyn': (_: unknown, values: Ordered[]) => extreme(values, 0),
-  'MathFunctions.least(dyn, dyn): dyn': (_: unknown, ...values: Ordered[]) => extreme(values, 0),
-  'MathFunctions.least(dyn, dyn, dyn): dyn': (_: unknown, ...values: Ordered[]) => extreme(values, 0),
+  ...extremes('greatest', -1),
+  ...extremes('least', 0),
   'MathFunctions.abs(dyn): dyn': (_: unknown, value: number) => (value < 0 ? -value : value),
   'MathFunctions.sign(dyn): dyn': (_: unknown, value: number | bigint) =>
     typeof value === 'bigint' ? BigInt(Math.sign(Number(value))) : Math.sign(value),
@@ -58,13 +60,16 @@ const MATH: Functions = {
   'MathFunctions.bitOr(int, int): int': (_: unknown, a: bigint, b: bigint) => a | b,
   'MathFunctions.bitXor(int, int): int': (_: unknown, a: bigint, b: bigint) => a ^ b,
   'MathFunctions.bitNot(int): int': (_: unknown, a: bigint) => ~a,
+  'MathFunctions.bitShiftLeft(int, int): int': shifting((bits, by) => bits << by),
+  'MathFunctions.bitShiftRight(int, int): int': shifting((bits, by) => bits >> by),
 };
 
 const LISTS: Functions = {
   'list.slice(int, int): list': slice,
-  'list.flatten(): list': (list: unknown[]) => metered(list.flat()),
+  'list.flatten(): list': flatten,
+  'list.flatten(int): list': flatten,
   'list.reverse(): list': (list: unknown[]) => metered(list).toReversed(),
-  'list.sort(): list': sorted,
+  'list.sort(): list': (list: Ordered[]) => metered(list).toSorted(compare),
   'list.distinct(): list': (list: unknown[]) => [
     ...new Map(metered(list).map((item) => [canonical(fromCel(item)), item])).values(),
   ],
@@ -76,9 +81,16 @@ const LISTS: Functions = {
   },
 };
 
-export const EXTENSIONS: Functions = { ...STRINGS, ...MATH, ...LISTS };
+const OPTIONALS: Functions = {
+  'OptionalNamespace.ofNonZeroValue(dyn): optional<dyn>': (_: unknown, value: unknown) =>
+    isZero(value) ? Optional.none() : Optional.of(value),
+  'OptionalNamespace.unwrap(list): list': (_: unknown, optionals: Optional[]) => valuesIn(optionals),
+  'list.unwrapOpt(): list': valuesIn,
+};
 
-function metered<T>(list: T[]): T[] {
+export const EXTENSIONS: Functions = { ...STRINGS, ...MATH, ...LISTS, ...OPTIONALS };
+
+export function metered<T>(list: T[]): T[] {
   charge(list.length);
   return list;
 }
@@ -97,26 +109,57 @@ function replace(text: string, from: string, to: string, limit: bigint): string 
   });
 }
 
-function format(template: string, values: unknown[]): string {
-  let next = 0;
-  return template.replace(/%(?:\.(\d\d?))?(.?)/gs, (_clause, digits: string | undefined, verb: string) => {
-    if (verb === '%') return '%';
-    if (next >= values.length) throw new Error('format() has more clauses than values');
-    const value = fromCel(values[next++]);
-    if (verb === 'f') return Number(value).toFixed(Number(digits ?? 6));
-    if (verb === 's' || verb === 'd') return typeof value === 'string' ? value : canonical(value);
-    throw new Error(`format() knows %s, %d, %f and %%, not %${verb}`);
-  });
+export function compare(one: Ordered, other: Ordered): number {
+  if (rankOf(one) !== rankOf(other)) throw new Error('only values of one kind can be put in order');
+  const [a, b] = [one, other].map((value) => (value instanceof Duration ? nanosOf(value) : value)) as [number, number];
+  return a < b ? -1 : Number(a > b);
 }
 
-function sorted(values: Ordered[]): Ordered[] {
-  return metered(values).toSorted((a, b) => (a < b ? -1 : Number(a > b)));
+/** Values of one rank compare with each other. */
+function rankOf(value: unknown): unknown {
+  if (typeof value === 'bigint' || value instanceof UnsignedInt) return 'number';
+  if (typeof value !== 'object') return typeof value;
+  if (value instanceof Date || value instanceof Duration) return value.constructor;
+  throw new Error('only numbers, text, booleans, timestamps and durations can be put in order');
 }
 
-function extreme(values: Ordered[], end: 0 | -1): Ordered {
-  const value = sorted(values).at(end);
-  if (value === undefined) throw new Error('an empty list has no greatest or least value');
-  return value;
+function nanosOf({ seconds, nanos }: Duration): bigint {
+  return seconds * 1_000_000_000n + BigInt(nanos);
+}
+
+/** Each takes one list, or the numbers themselves. */
+function extremes(name: string, end: 0 | -1): Functions {
+  const pick = (_: unknown, ...given: (Ordered | Ordered[])[]): Ordered => {
+    const value = metered(given.flat()).toSorted(compare).at(end);
+    if (value === undefined) throw new Error(`an empty list has no ${name} value`);
+    return value;
+  };
+  const parameters = Array.from({ length: MAX_ARGUMENTS }, (_item, index) => `dyn${', dyn'.repeat(index)}`);
+  return Object.fromEntries(parameters.map((each) => [`MathFunctions.${name}(${each}): dyn`, pick]));
+}
+
+function flatten(list: unknown[], depth = 1n): unknown[] {
+  if (depth < 0) throw new Error('flatten() needs a depth of 0 or more');
+  const inner = (item: unknown): unknown[] => (depth > 0 && Array.isArray(item) ? flatten(item, depth - 1n) : [item]);
+  return metered(list).flatMap(inner);
+}
+
+/** All 64 bits move, and zeros come in from either side. */
+function shifting(move: (bits: bigint, by: bigint) => bigint): (_: unknown, value: bigint, by: bigint) => bigint {
+  return (_, value, by) => {
+    if (by < 0) throw new Error('a shift needs a distance of 0 or more');
+    return by >= 64 ? 0n : BigInt.asIntN(64, move(BigInt.asUintN(64, value), by));
+  };
+}
+
+function isZero(value: unknown): boolean {
+  if (value instanceof Duration) return nanosOf(value) === 0n;
+  const plain = fromCel(value);
+  return typeof plain === 'object' && plain !== null ? Object.keys(plain).length === 0 : !plain;
+}
+
+function valuesIn(optionals: Optional[]): unknown[] {
+  return metered(optionals).flatMap((each) => (each.hasValue() ? [each.value()] : []));
 }
 
 function onDouble<T>(apply: (value: number) => T): (_: unknown, value: unknown) => T {

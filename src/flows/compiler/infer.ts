@@ -9,17 +9,19 @@ import { ADDED, RENAMED } from '../cel/environment.ts';
 import { NAMESPACES } from '../cel/extensions.ts';
 import { statusVariable } from '../plan.ts';
 import { Edits } from './edits.ts';
-import { elementOf, memberOf } from './members.ts';
+import { elementOf, memberOf, valueInOptional } from './members.ts';
 import { BUILT_IN_NAMES, type Names } from './names.ts';
+import type { Unmarked } from './optional-marks.ts';
 import { sampleOf, shapeByLibrary } from './overloads.ts';
-import { FaultError, suggest } from './problems.ts';
+import { FaultError, suggest, textRemedy } from './problems.ts';
 import { BOOL, DYN, holdsSecret, join, listOf, mapOf, type Shape } from './shapes.ts';
 
 type Node<Op extends ASTNode['op']> = Extract<ASTNode, { op: Op }>;
 
 /** The size that the estimate takes for a collection whose schema sets no smaller one. */
 const ASSUMED_SIZE = 1000;
-const COMPREHENSIONS = new Set(['all', 'exists', 'exists_one', 'map', 'filter']);
+const COMPREHENSIONS = new Set(['all', 'exists', 'exists_one', 'map', 'filter', 'sortBy']);
+const OPTIONAL_MACROS = new Set(['optMap', 'optFlatMap']);
 /** Methods that give a list of the same items, and those that give one of the items. */
 const KEEPS_ITEMS = new Set(['slice', 'sort', 'distinct', 'reverse']);
 const PICKS_ITEM = new Set(['first', 'last']);
@@ -30,12 +32,14 @@ export class Inference {
   readonly edits: Edits;
   readonly reads = new Set<string>();
   cost = 0;
+  readonly #written: Unmarked;
   readonly #names: Names;
   #locals: ReadonlyMap<string, Shape> = new Map();
   #repeats = 1;
 
-  constructor(source: string, names: Names) {
-    this.edits = new Edits(source);
+  constructor(written: Unmarked, names: Names) {
+    this.edits = new Edits(written.source);
+    this.#written = written;
     this.#names = names;
   }
 
@@ -62,7 +66,10 @@ export class Inference {
         this.shapeOf(node.args[1]);
         return this.#member(node, keyOf(node.args[1]));
       case 'list': {
-        const items = node.args.map((item) => this.shapeOf(item));
+        const items = this.#members(
+          node,
+          node.args.map((item) => [item, item]),
+        );
         return { ...listOf(join(items)), items, maxItems: items.length };
       }
       case 'map':
@@ -75,6 +82,7 @@ export class Inference {
       case 'call':
         return this.#function(node);
       case 'rcall':
+        if (OPTIONAL_MACROS.has(node.args[0])) return this.#optionalMacro(node);
         return COMPREHENSIONS.has(node.args[0]) ? this.#comprehension(node) : this.#method(node);
       case '!_':
       case '-_':
@@ -91,7 +99,9 @@ export class Inference {
     const variable = this.#names.find(name);
     if (variable) this.reads.add(name);
     if (variable) return variable.shape();
-    const remedy = `${suggest(name, this.#names.all(), 'names here')} For text, add quotes inside: "'text'".`;
+    const { source } = this.#written;
+    const asName = suggest(name, [...this.#locals.keys(), ...this.#names.all()], 'names here');
+    const remedy = source === name ? `${textRemedy(source)} ${asName}` : `${asName} ${textRemedy(source)}`;
     throw new FaultError({ code: 'unknown-step', message: `nothing is named ${name}`, remedy, offset: start });
   }
 
@@ -121,11 +131,23 @@ export class Inference {
     return holder.kind === 'optional' || node.op.includes('?') ? { kind: 'optional', value: member } : member;
   }
 
-  #map({ args: entries }: Node<'map'>): Shape {
-    const fields = entries.map(([key, value]) => {
-      this.shapeOf(key);
-      return { key: keyOf(key), shape: this.shapeOf(value) };
+  /** The shapes of a list's or a map's members, each given by its first node and its value. `?` drops an empty one. */
+  #members(holder: ASTNode, members: readonly (readonly [ASTNode, ASTNode])[]): Shape[] {
+    let hasMarks = false;
+    const shapes = members.map(([first, value], index) => {
+      const shape = this.shapeOf(value);
+      const from = members[index - 1]?.[1].end ?? holder.start;
+      if (!this.#written.marks.some((at) => from <= at && at < first.start)) return shape;
+      hasMarks = true;
+      return valueInOptional(shape, { holder: this.edits.textOf(value), offset: value.start });
     });
+    if (hasMarks) this.edits.insert(holder.end, ADDED.present);
+    return shapes;
+  }
+
+  #map(node: Node<'map'>): Shape {
+    for (const [key] of node.args) this.shapeOf(key);
+    const fields = this.#members(node, node.args).map((shape, index) => ({ key: keyOf(node.args[index]![0]), shape }));
     if (fields.some(({ key }) => key === undefined)) return mapOf(join(fields.map(({ shape }) => shape)));
     return { kind: 'object', isWritten: true, fields: new Map(fields.map(({ key, shape }) => [key!, () => shape])) };
   }
@@ -171,9 +193,26 @@ export class Inference {
     this.#locals = new Map(locals).set(variable.args, item);
     this.#repeats *= maxItems;
     const mapped = name === 'map' ? this.shapeOf(bodies.pop()!) : item;
+    if (name === 'sortBy') this.#sortKey(bodies.pop()!);
     for (const condition of bodies) this.#condition(condition);
     [this.#locals, this.#repeats] = [locals, repeats];
-    return name === 'map' || name === 'filter' ? { ...listOf(mapped), maxItems } : BOOL;
+    return name === 'map' || name === 'filter' || name === 'sortBy' ? { ...listOf(mapped), maxItems } : BOOL;
+  }
+
+  #sortKey(node: ASTNode): void {
+    const sample = sampleOf(this.shapeOf(node));
+    shapeByLibrary(`(${sample}) < (${sample})`, node.start);
+  }
+
+  #optionalMacro({ args: [name, receiver, [variable, body]], pos }: Node<'rcall'>): Shape {
+    if (variable?.op !== 'id' || !body) return shapeByLibrary(`optional.none().${name}()`, pos);
+    const value = valueInOptional(this.shapeOf(receiver), { holder: this.edits.textOf(receiver), offset: pos });
+    const locals = this.#locals;
+    this.#locals = new Map(locals).set(variable.args, value);
+    const mapped = this.shapeOf(body);
+    this.#locals = locals;
+    const place = { holder: this.edits.textOf(body), offset: body.start };
+    return { kind: 'optional', value: name === 'optMap' ? mapped : valueInOptional(mapped, place) };
   }
 
   #operator(node: ASTNode): Shape {

@@ -18,12 +18,21 @@ export function elementOf(shape: Shape, place: Place): Shape {
   return shape.kind === 'object' ? STRING : memberOf(shape, undefined, place);
 }
 
+/** The shape of what an optional holds. */
+export function valueInOptional(shape: Shape, { holder, offset }: Place): Shape {
+  if (shape.kind === 'optional') return shape.secret ? { ...shape.value, secret: true } : shape.value;
+  if (shape.kind === 'dyn') return shape;
+  const message = `${holder} must be an optional here, and is ${nameOf(shape)}`;
+  throw new FaultError({ code: 'cel-error', message, remedy: 'Select with .? or [?, as in card.?owner.', offset });
+}
+
 function lookInto(shape: Shape, key: string | undefined, { holder, offset }: Place): Shape {
   if (shape.kind === 'dyn') return DYN;
   if (key === undefined && (shape.kind === 'list' || shape.kind === 'object')) return join(membersOf(shape));
   if (shape.kind !== 'object') {
     const message = `${holder} is ${nameOf(shape)}, so it has no ${key === undefined ? 'items' : `field ${key}`}`;
-    throw new FaultError({ code: 'cel-error', message, remedy: 'Use the value as it is.', offset });
+    const remedy = shape.kind === 'list' ? `Pick an item first, as in ${holder}[0].${key}.` : `Use ${holder} as it is.`;
+    throw new FaultError({ code: 'cel-error', message, remedy, offset });
   }
   const member = shape.fields.get(key!) ?? shape.others;
   if (member) return member();

@@ -59,5 +59,7 @@ export function nameFault(name: string, isTrigger = false): Fault | undefined {
   }
   const isFree = !RESERVED.has(name) || (isTrigger && (name === 'req' || name === 'event'));
   if (isFree && ownerOf(name) === name) return undefined;
-  return { code: 'reserved-name', message: `${name} has a meaning of its own in expressions`, remedy: 'Rename it.' };
+  const free = `my${name.replace(/^_*(.)/, (_start, first: string) => first.toUpperCase())}`;
+  const remedy = `Rename it, here and wherever it is read, to something like ${free}.`;
+  return { code: 'reserved-name', message: `${name} has a meaning of its own in expressions`, remedy };
 }

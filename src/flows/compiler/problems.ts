@@ -93,3 +93,9 @@ export function suggest(name: string, known: Iterable<string>, those: string): s
   if (names.length === 0) return `There are no ${those}.`;
   return `The ${those} are ${names.slice(0, MAX_LISTED).join(', ')}${names.length > MAX_LISTED ? ' and more' : ''}.`;
 }
+
+/** The remedy for an expression that may have been meant as text. */
+export function textRemedy(source: string): string {
+  const text = /^[^'"\\\n]{0,60}$/.test(source) ? source : 'text';
+  return `Every string here is a CEL expression. For text, add quotes inside: "'${text}'".`;
+}

@@ -6,9 +6,10 @@ import { evaluate, summaryOf } from '../cel/evaluate.ts';
 import { MAX_COST } from '../cel/meter.ts';
 import { statusVariable, type Tree, type Value } from '../plan.ts';
 import { Inference } from './infer.ts';
-import type { Names } from './names.ts';
+import { nameFault, type Names } from './names.ts';
+import { withoutOptionalMarks } from './optional-marks.ts';
 import { shapeByLibrary } from './overloads.ts';
-import { FaultError, type Problems } from './problems.ts';
+import { FaultError, type Problems, textRemedy } from './problems.ts';
 import { BOOL, DYN, INT, join, listOf, type Shape } from './shapes.ts';
 
 export interface Typed {
@@ -22,8 +23,16 @@ const MAX_DEPTH = 100;
 /** Compiles a value tree, in which every string is an expression. What has a problem is dyn, so that it causes no more. */
 export function compileValue(written: unknown, path: Path, names: Names, problems: Problems): Typed {
   if (typeof written === 'string' || path.length > MAX_DEPTH) {
-    const compile = (): Typed => compileExpression(written, names);
-    return problems.attempt(path, compile) ?? { ...literal(null), shape: DYN };
+    const unknown = { ...literal(null), shape: DYN };
+    const compile = (): Typed => {
+      try {
+        return compileExpression(written, names);
+      } catch (error) {
+        if (error instanceof FaultError && mentionsBadName(written, names)) return unknown;
+        throw error;
+      }
+    };
+    return problems.attempt(path, compile) ?? unknown;
   }
   if (Array.isArray(written)) {
     const items = written.map((item, index) => compileValue(item, [...path, index], names, problems));
@@ -52,13 +61,22 @@ function composed(tree: Tree, parts: readonly Typed[], shape: Shape): Typed {
   return { value: { tree, reads }, shape };
 }
 
+/** Such a name has its own problem, and whatever else is said of an expression that reads it would mislead. */
+function mentionsBadName(source: unknown, names: Names): boolean {
+  if (typeof source !== 'string') return false;
+  const words = new Set(source.split(/\W/));
+  const isMentioned = (name: string): boolean => (/\W/.test(name) ? source.includes(name) : words.has(name));
+  return names.all().some((name) => isMentioned(name) && nameFault(name, true));
+}
+
 function compileExpression(source: unknown, names: Names): Typed {
   if (typeof source !== 'string' || source.length > MAX_EXPRESSION_LENGTH) {
     const message = `a value may nest ${MAX_DEPTH} deep, and an expression may have ${MAX_EXPRESSION_LENGTH} characters`;
     throw new FaultError({ code: 'cost', message, remedy: 'Move the work into an activity.' });
   }
-  const ast = parse(source);
-  const inference = new Inference(source, names);
+  const unmarked = withoutOptionalMarks(source);
+  const ast = parse(unmarked.source);
+  const inference = new Inference(unmarked, names);
   const shape = inference.shapeOf(ast);
   if (inference.cost > MAX_COST) {
     const message = `the expression may cost ${inference.cost} operations, and the limit is ${MAX_COST}`;
@@ -77,7 +95,7 @@ function parse(source: string): ASTNode {
   try {
     return environment().parse(source).ast;
   } catch (error) {
-    const remedy = `Every string here is a CEL expression. For text, add quotes inside: "'text'".`;
+    const remedy = textRemedy(source);
     const offset = (error as ParseError).range?.start ?? 0;
     throw new FaultError({ code: 'cel-error', message: summaryOf(error), remedy, offset });
   }
@@ -98,6 +116,7 @@ function folded(tree: Tree, { kind }: Shape): Tree {
     const value = evaluate(tree, new Map());
     return kind === 'string' ? { literal: value } : tree;
   } catch (error) {
-    throw new FaultError({ code: 'cel-error', message: summaryOf(error), remedy: 'Correct it.', offset: 0 });
+    const remedy = 'It reads nothing, so it would fail in every run: change the values that are written in it.';
+    throw new FaultError({ code: 'cel-error', message: summaryOf(error), remedy, offset: 0 });
   }
 }
