@@ -15,8 +15,8 @@ async function answer(type: string, body: string) {
   onTestFinished(() => server.close().closeAllConnections());
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
-  const { status } = await fetch(url, { method: 'POST', headers: { 'content-type': type }, body });
-  return { status, taken };
+  const response = await fetch(url, { method: 'POST', headers: { 'content-type': type }, body });
+  return { status: response.status, taken, page: await response.text() };
 }
 
 test.for([
@@ -26,11 +26,11 @@ test.for([
   ['approved=', false],
   ['', false],
 ] as const)('the answer "%s" is %s', async ([body, approved]) => {
-  expect(await answer(`${FIELDS};charset=UTF-8`, body)).toEqual({ status: 200, taken: [{ approved }] });
+  expect(await answer(`${FIELDS};charset=UTF-8`, body)).toMatchObject({ status: 200, taken: [{ approved }] });
 });
 
 test.for(['no', '0', 'off', 'False'])('a box is not ticked by "%s"', async (value) => {
-  expect(await answer(FIELDS, `approved=${value}`)).toEqual({ status: 400, taken: [] });
+  expect(await answer(FIELDS, `approved=${value}`)).toMatchObject({ status: 400, taken: [] });
 });
 
 test.for([
@@ -38,5 +38,13 @@ test.for([
   [FIELDS, '{"approved":true}'],
   ['multipart/form-data; boundary=b', '--b\r\nContent-Disposition: form-data; name="approved"\r\n\r\ntrue\r\n--b--'],
 ] as const)('a body of %s that has no encoded fields is not taken for a blank answer', async ([type, body]) => {
-  expect(await answer(type, body)).toEqual({ status: 415, taken: [] });
+  expect(await answer(type, body)).toMatchObject({ status: 415, taken: [] });
+});
+
+test('a misspelt field is refused, and does not use up the answer', async () => {
+  expect(await answer(FIELDS, 'aproved=true')).toEqual({
+    status: 400,
+    taken: [],
+    page: expect.stringContaining('The answer has the field aproved, which this form lacks. Did you mean approved?'),
+  });
 });

@@ -2,6 +2,8 @@ import { randomUUID } from 'node:crypto';
 import type { ServerResponse } from 'node:http';
 import { CallError } from '../../../envelope/call-error.ts';
 import type { Schema } from '../../../schema/contract.ts';
+import type { Violation } from '../../../schema/violation.ts';
+import { suggest } from '../../compiler/problems.ts';
 import type { Question } from '../../interpreter/form.ts';
 import { rawBody } from '../../public/raw-body.ts';
 import type { Arrival } from '../../public/router.ts';
@@ -14,6 +16,8 @@ export const FORMS_PATH = '_forms';
 export const FORM_METHODS = ['GET', 'POST'];
 
 const MAX_ANSWER_BYTES = 256 * 1024;
+const MAX_STRANGERS = 10;
+const MAX_NAME_LENGTH = 100;
 
 const NOTICES = {
   taken: [200, 'Thank you', 'Your answer has been received.'],
@@ -60,6 +64,9 @@ function isFields(contentType: string | undefined, text: string): boolean {
 
 /** A field that is left empty is missing, and a box that is not ticked is false. */
 function valuesIn(sent: URLSearchParams, controls: readonly Control[], schema: Schema): unknown {
+  const violations = strangersIn(sent, controls);
+  if (violations.length > 0)
+    return new CallError({ code: 'bad-input', message: 'the answer does not fit', violations });
   const fields = controls.flatMap(({ name, kind }): Field[] => {
     const given = sent.getAll(name).filter((value) => value !== '');
     if (kind === 'checkbox' && given.length === 0) return [[name, 'false']];
@@ -72,6 +79,16 @@ function valuesIn(sent: URLSearchParams, controls: readonly Control[], schema: S
     if (error instanceof CallError) return error;
     throw error;
   }
+}
+
+/** A form takes one answer, and a misspelt box would count as not ticked, so a field that the page lacks is refused. */
+function strangersIn(sent: URLSearchParams, controls: readonly Control[]): Violation[] {
+  const names = controls.map(({ name }) => name);
+  const strangers = [...new Set(sent.keys())].filter((name) => name !== SHOWING && !names.includes(name));
+  return strangers.slice(0, MAX_STRANGERS).map((stranger) => {
+    const name = stranger.slice(0, MAX_NAME_LENGTH);
+    return { path: '', message: `has the field ${name}, which this form lacks. ${suggest(name, names, 'fields')}` };
+  });
 }
 
 function notify(response: ServerResponse, notice: keyof typeof NOTICES): void {
