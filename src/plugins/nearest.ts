@@ -14,7 +14,10 @@ export function nearest(word: string, candidates: Iterable<string>): string | un
 /** The candidate that a word is likely a slip for, if there is one. */
 export function likelyMeant(word: string, candidates: Iterable<string>): string | undefined {
   const best = nearest(word, candidates);
-  return best !== undefined && editsBetween(word, best) <= Math.max(2, best.length / 3) ? best : undefined;
+  if (best === undefined) return undefined;
+  const edits = editsBetween(word, best);
+  // A slip leaves something of the shorter word standing.
+  return edits <= Math.max(2, best.length / 3) && edits < Math.min(word.length, best.length) ? best : undefined;
 }
 
 function editsBetween(one: string, other: string): number {

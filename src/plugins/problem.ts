@@ -38,6 +38,11 @@ export function formatProblem({ file, line, column, message, remedy }: Problem):
   return remedy === undefined ? `${place}${message}` : `${place}${message}\n  ${remedy}`;
 }
 
+/** Orders the problems of one file as it is read. */
+export function byPlace(one: Location, other: Location): number {
+  return (one.line ?? 0) - (other.line ?? 0) || (one.column ?? 0) - (other.column ?? 0);
+}
+
 /** A path as the user would type it: relative when it is below the working folder. */
 export function shortPath(path: string): string {
   if (!isAbsolute(path)) return path;

@@ -32,11 +32,12 @@ const REFUSED: [code: string, says: string, flow: string | object][] = [
   ['invalid-value', 'requried', { triggers: { t: route('x', { body: { requried: [] } }) } }],
   ['invalid-name', 'my-step', routed({ 'my-step': echo({}) })],
   ['invalid-name', 'both a trigger and a step', routed({ t: echo({}) })],
+  ['invalid-value', 'at most 10000', routed({ a: echo({}, { forEach: '[1]', maxItems: 10_001 }) })],
   ['reserved-name', 'math', routed({ math: echo({}) })],
   ['unknown-activity', 'Did you mean Save?', routed({ a: { activity: 'Sav' } })],
   ['unknown-activity', 'Nope', routed({ a: echo({}, { undo: 'shop.Nope' }) })],
   ['unknown-hook', 'Did you mean Quote?', { hook: 'Quot' }],
-  ['unknown-step', `"'text'"`, routed({ a: echo({ word: 'hello' }) })],
+  ['unknown-step', `"'hello'"`, routed({ a: echo({ word: 'hello' }) })],
   ['unknown-step', 'nothing', routed({ a: echo({}, { after: ['nothing'] }) })],
   ['cycle', 'a needs b needs a', routed({ a: echo('b'), b: { firstOf: ['a'] } })],
   ['cycle', 'a needs b needs a', routed({ a: { firstOf: ['b'] }, b: { firstOf: ['a'] } })],
@@ -49,6 +50,10 @@ const REFUSED: [code: string, says: string, flow: string | object][] = [
   ['cel-error', 'string + int', routed({ g: get, a: echo('g.id + g.votes') })],
   ['cel-error', 'string + int', routed({ g: get, a: echo('g.tags.map(tag, tag + 1)') })],
   ['cel-error', 'is a string', routed({ g: get, a: echo('item.x', { forEach: 'g.tags' }) })],
+  ['cel-error', 'string + int', routed({ g: get, a: echo('g.tags.sortBy(tag, tag)[0] + 1') })],
+  ['cel-error', 'map<string, dyn> <', routed({ g: get, a: echo('[g].sortBy(card, card.owner)') })],
+  ['cel-error', 'has no field nme', routed({ g: get, a: echo('g.?owner.optMap(owner, owner.nme)') })],
+  ['cel-error', 'must be an optional', routed({ g: get, a: echo('[?g.id]') })],
   ['cel-error', 'division by zero', routed({ a: echo('1 / 0') })],
   ['cost', 'may cost', routed({ g: get, a: echo('g.tags.map(a, g.tags.map(b, a + b))') })],
   ['cost', 'characters', routed({ a: echo(`'${'a'.repeat(20_000)}'`) })],
@@ -83,6 +88,7 @@ const REFUSED: [code: string, says: string, flow: string | object][] = [
   ],
   ['trigger-in-loop', 'inside a loop', routed({ a: { forEach: '[1]', triggers: { u: route('y') }, steps: {} } })],
   ['trigger-in-loop', 'inside a loop', routed({ a: { forEach: '[1]', steps: { u: route('y') } } })],
+  ['route-overlap', 'GET a/{y}', { triggers: { t: route('a/{x}'), u: { socket: { path: 'a/{y}' } } } }],
   ['route-overlap', 'the trigger', { triggers: { t: route('a/{x}'), u: route('a/{y}') } }],
   [
     'trigger-clash',
@@ -134,6 +140,64 @@ describe('errors', () => {
     ]);
   });
 
+  test.each('req event meta steps has optional math strings base64 lists on when in null int'.split(' '))(
+    'a step cannot be named %s',
+    (name) => expect(compile(routed({ [name]: echo('t') })).problems).toMatchObject([{ code: 'reserved-name' }]),
+  );
+
+  test('those of one line are in the order of their columns', () => {
+    const { problems } = compile(
+      '{ steps: { z: { activity: No }, a: { activity: Nor } }, triggers: { t: { hook: N } } }',
+    );
+    expect(problems.map(({ column }) => column)).toEqual([17, 38, 74]);
+  });
+
+  test.each([
+    [{ triggers: { loop: route('x') }, steps: { a: echo('loop.body') } }],
+    [{ triggers: { map: route('x') }, steps: { a: echo('map.body') } }],
+    [routed({ package: echo('t'), a: echo('package.id') })],
+    [routed({ a: echo('var.id', { forEach: 't.body', as: 'var' }) })],
+    [routed({ 'my-step': echo('t'), a: echo('my-step.id') })],
+  ])('a name that cannot be read is the only problem of %j', (flow) => {
+    expect(compile(flow).problems).toMatchObject([{ code: expect.stringMatching(/-name$/) }]);
+  });
+
+  const triggered = (t: object) => ({ triggers: { t } });
+
+  test.each([
+    ['write "/hello/{id}"', triggered(route('/hello/:id'))],
+    ['no wildcards', triggered(route('files/*'))],
+    ['<trigger>.query', triggered(route('cards?limit=1'))],
+    ['one of the captures {id}', triggered(route('{id}/{id}'))],
+    ['Replace {id}.json', triggered(route('{id}.json'))],
+    ['doubled slash', triggered(route('a//b'))],
+    ['Add the key path.', triggered({ route: {} })],
+    ['Give path a value', triggered({ route: { path: null } })],
+    ['in quotes: "404"', triggered({ route: { path: 404 } })],
+    ['as in 30s', triggered(route('x', { timeout: 30 }))],
+    ['as in 5KB', triggered(route('x', { maxBody: '5' }))],
+    ['Write false without quotes', triggered(route('x', { recorded: 'false' }))],
+    ['so that it is true or false', triggered(route('x', { recorded: 'no' }))],
+    ['Did you mean POST?', triggered(route('x', { method: 'POTS' }))],
+    ['so that it has one of apiKey', triggered(route('x', { auth: {} }))],
+    ['List the origins', triggered(route('x', { cors: { origins: '*', credentials: true } }))],
+    ['Put it in a list', routed({ a: echo({}, { after: 't' }) })],
+    ['Lower it to 100', routed({ a: echo({}, { forEach: '[1]', concurrency: 101 }) })],
+    ['Raise it to 1', routed({ a: echo({}, { retry: { attempts: 0 } }) })],
+    [`CEL expression. For text, add quotes inside: "'ok'". The names here are a, t.`, routed({ a: echo('ok') })],
+    [`"'text/html'"`, routed({ a: echo('text/html') })],
+    [`"'Hello there'"`, routed({ a: echo('Hello there') })],
+    ['Did you mean saved?', routed({ saved: echo('t'), a: echo('savd.id') })],
+  ])('the remedy says: %s', (says, flow) => {
+    expect(compile(flow).problems).toMatchObject([{ remedy: expect.stringContaining(says) }]);
+  });
+
+  test('no problem quotes a secret that stands in place of its reference', () => {
+    const { problems } = compile(triggered(route('x', { auth: { apiKey: { secret: 'hunter2' } } })));
+    expect(problems).toMatchObject([{ remedy: expect.stringContaining('${env:API_KEY}') }]);
+    expect(JSON.stringify(problems)).not.toContain('hunter2');
+  });
+
   test('routes overlap across flows, and a broken flow costs only itself', () => {
     const flows = compileAll({
       'a.yaml': { triggers: { t: route('cards/{id}') } },
@@ -151,12 +215,24 @@ describe('what passes', () => {
     ['a whole object with missing and extra fields', { activity: 'Save', input: 'g' }],
     ['null, and a value with no contract, anywhere', { activity: 'Save', input: { title: null, votes: 't.body.n' } }],
     ['a timestamp as text', { activity: 'Save', input: { title: 'timestamp(g.votes)' } }],
+    ['a duration as text, and a uint as an int', { activity: 'Save', input: { title: 'duration("1s")', votes: '1u' } }],
+    ['a value outside its range or its choices', { activity: 'Rate', input: { stars: 9, mood: "'odd'" } }],
     ['a comparison with null', echo('g.owner == null ? null : g.owner.name')],
     ['nested loops over short lists', echo('g.few.map(a, g.tags.map(b, b))')],
     ["anything for another service's activity", { activity: 'mail.Send', input: { any: 'g' } }],
     ['an undo that takes the default input', echo('g', { undo: 'Save' })],
   ])('%s', (_name, step) => {
     expect(compile(routed({ g: get, step })).problems).toEqual([]);
+  });
+
+  test("the platform's direct runtime is an unrecorded run", () => {
+    const { triggers } = programOf({
+      hook: 'Quote',
+      runtime: 'direct',
+      history: { record: true },
+      result: { cents: 1 },
+    });
+    expect(triggers).toMatchObject([{ name: 'req', isRecorded: false }]);
   });
 
   test("a step's settings win over the activity's, and those over the defaults", () => {

@@ -136,12 +136,16 @@ test('the example serves its API after riser activate', async ({ expect }) => {
   expect((await site.call('cards/count')).body).toEqual({ count: 2 });
 });
 
-test('a command that comes before the first connection waits for it', async ({ expect }) => {
-  const site = siteOf({ main: { triggers: { t: { route: { path: 'x' } } } } });
-  const host = await site.start({ until: 'listening' });
+test('a command that comes before the first connection waits for it, and a tenant can be set', async ({ expect }) => {
+  const site = siteOf({
+    main: { triggers: { t: { route: { path: 'x', recorded: false } } }, steps: { out: { reply: {}, after: ['t'] } } },
+  });
+  const host = await site.start({ until: 'listening', args: ['--tenant', 'acme'] });
   const answers = await Promise.all([site.command('activate'), host.request('/v1/runs'), host.run('Echo', {})]);
   expect(answers.map(({ body }) => body.code)).not.toContain('temporal-unavailable');
   expect(answers[0].body.flows).toMatchObject([{ triggers: [{ state: 'listening' }] }]);
+  const statusAt = async (tenant: string) => (await fetch(`${host.publicUrl}/connect/${tenant}/x`)).status;
+  expect([await statusAt('acme'), await statusAt('local')]).toEqual([200, 404]);
 });
 
 test('a project without flows opens no public port and keeps no state', async ({ expect }) => {

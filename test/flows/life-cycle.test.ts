@@ -103,6 +103,16 @@ describe('bake', () => {
     expect((await site.flow('baked')).remedy).toBeUndefined();
   });
 
+  test('runs the set-up of all triggers together', async () => {
+    const waiting = (tag: string) => ({ activity: 'Wait', input: { tag: `'${tag}'` } });
+    const triggers = { a: { ...route('left'), input: { k: 'left' } }, b: { ...route('right'), input: { k: 'right' } } };
+    await site.edit({ together: { triggers, steps: { left: waiting('left'), right: waiting('right') } } });
+    const baking = site.command('bake', 'together');
+    await Promise.all([site.noted('left', 'waiting'), site.noted('right', 'waiting')]);
+    for (const tag of ['left', 'right']) site.open(tag);
+    expect((await baking).body.flows).toMatchObject([{ bake: { state: 'current' } }]);
+  });
+
   test('the graph says what the bake and each trigger cover', async () => {
     const { graph } = await site.flow('baked');
     expect(graph.baked).toEqual(['login', 'queue', 'shared']);

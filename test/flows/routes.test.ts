@@ -1,5 +1,8 @@
 import { createHmac, generateKeyPairSync, hash, randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { SignJWT } from 'jose';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { runOf, Site } from './support/site.ts';
@@ -41,9 +44,22 @@ const ROUTES = {
 };
 
 const single = (route: object, steps: object) => ({ triggers: { t: { route } }, steps });
+const issuer = createServer((request, response) => {
+  const key = { ...pair.publicKey.export({ format: 'jwk' }), kid: 'current' };
+  response.writeHead(request.url === '/keys' ? 200 : 500).end(JSON.stringify({ keys: [key] }));
+});
 let site: Site;
 
+function trusting(path: string) {
+  const jwks = `http://127.0.0.1:${(issuer.address() as AddressInfo).port}/${path}`;
+  return single(
+    { path, recorded: false, auth: { jwt: { jwks, issuer: 'us' } } },
+    { out: { reply: { body: 't.claims' } } },
+  );
+}
+
 beforeAll(async () => {
+  await once(issuer.listen(0, '127.0.0.1'), 'listening');
   const names = Object.keys(ROUTES);
   const flows = {
     // Each of these answers with its name and its event.
@@ -76,13 +92,18 @@ beforeAll(async () => {
         out: { reply: { status: 203, headers: { 'Content-Type': "'text/html'", 'x-n': 1 }, body: "'<p>' + t.method" } },
       },
     ),
+    keys: trusting('keys'),
+    down: trusting('down'),
     raw: single({ path: 'raw', recorded: false }, { out: { reply: { body: 't.body' } } }),
   };
   site = new Site(flows, { 'key.pem': pair.publicKey.export({ type: 'spki', format: 'pem' }) });
   await site.start({ env });
   await site.order('activate');
 });
-afterAll(() => site.close());
+afterAll(async () => {
+  await site.close();
+  issuer.close();
+});
 
 const eventOf = async (path: string, init?: RequestInit) => (await site.call(path, init)).body.event;
 const uploads = () => readdirSync(site.project.path('.riser/uploads')).length;
@@ -240,6 +261,16 @@ describe('callers', () => {
     expect((await site.call('pem', await bearer(jwt('ES256').sign(pair.privateKey)))).status).toBe(200);
   });
 
+  test("a token lets one in only if the issuer's key set verifies it", async () => {
+    const stranger = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+    const call = async ({ path = 'keys', kid = 'current', iss = 'us', key = pair.privateKey }) =>
+      site.call(path, await bearer(new SignJWT({ iss }).setProtectedHeader({ alg: 'ES256', kid }).sign(key)));
+    expect((await call({})).body).toEqual({ iss: 'us' });
+    for (const wrong of [{ kid: 'retired' }, { iss: 'them' }, { key: stranger.privateKey }, { path: 'down' }]) {
+      expect(await call(wrong)).toMatchObject({ status: 401, text: '' });
+    }
+  });
+
   test('every failure is the same bare 401', async () => {
     const answers = await Promise.all([
       ...['keyed', 'signed', 'token'].map((path) => site.post(path, 'not JSON')),
@@ -265,6 +296,7 @@ describe('callers', () => {
     const history = await site.historyText(runOf(site.notes('guarded')[0]));
     expect(history).toContain('public-3');
     expect(history).not.toMatch(/key-one|private-/);
+    expect((await site.post('signed', '{}', signed('{}'))).body.event.headers).not.toHaveProperty('x-signature');
   });
 
   test('pages of the listed origins may call', async () => {

@@ -39,13 +39,14 @@ const site = new TriggerSite({
   stripe: webhook('stripe', 'stripe', {
     body: { type: 'object', required: ['type'], properties: { type: { type: 'string' } } },
   }),
+  twice: webhook('twice', 'github'),
   slack: webhook('slack', 'slack'),
   standard: webhook('standard', 'standard', { secret: '${env:STANDARD}' }),
   own: webhook('own', { header: 'X-Shop-Hmac', encoding: 'base64', idField: 'order.id' }),
   ...Object.fromEntries(sockets),
   echo: echo('echo'),
   idle: echo('idle', { idleTimeout: '100ms' }),
-  locked: echo('locked', { auth: { apiKey: { secret } } }),
+  locked: { ...echo('locked', { auth: { apiKey: { secret } } }), steps: { seen: { reply: { body: 't.headers' } } } },
   plain: {
     triggers: { t: { route: { path: 'plain', recorded: false } } },
     steps: { out: { after: ['t'], reply: { body: 1 } } },
@@ -98,6 +99,13 @@ describe.concurrent('a webhook', () => {
 
   test.for(['stripe', 'slack', 'standard'])('of %s refuses a time outside its window', async (path) => {
     for (const offset of [-310, 900]) expect((await deliver(path, body, body, now(offset))).status).toBe(401);
+  });
+
+  test('takes the same body again under another delivery id', async () => {
+    for (const id of ['one', 'two']) await site.post('twice', body, { headers: fromGitHub('new', id, body) });
+    expect((await site.gathered('twice', 2)).map(({ event }) => event.deliveryId)).toEqual(
+      expect.arrayContaining(['one', 'two']),
+    );
   });
 
   test('answers handshakes without a run', async () => {
@@ -178,8 +186,16 @@ describe('a socket', () => {
     await expect(dial(site.address('locked'))).rejects.toThrow('401');
     await expect(dial(site.address('nowhere'))).rejects.toThrow('404');
     await expect(dial(site.address('echo'), { origin: 'https://other.example' })).rejects.toThrow('403');
-    (await dial(site.address('locked'), { headers: { 'x-api-key': 'new' } })).socket.close();
     expect((await site.call('echo')).status).toBe(426);
+  });
+
+  test('lets a key in, and keeps it from the run', async () => {
+    const { heard, closed } = await dial(site.address('locked'), {
+      headers: { 'x-api-key': 'new', 'x-plain': 'seen' },
+    });
+    await closed;
+    expect(heard).toEqual([expect.stringContaining('x-plain')]);
+    expect(heard[0]).not.toContain('x-api-key');
   });
 
   test('leaves a route alone whose caller offers HTTP/2', async () => {

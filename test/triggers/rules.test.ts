@@ -1,5 +1,7 @@
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import type { Turn } from '../../src/flows/holding/holders.ts';
+import { pluginTrigger } from '../../src/flows/triggers/plugin.ts';
 import { entryOf, type Mark, newsIn } from '../../src/flows/triggers/poll/news.ts';
 import { providerOf } from '../../src/flows/triggers/webhook/providers.ts';
 import { compile } from '../flows/support/compile.ts';
@@ -73,6 +75,43 @@ test("a poll's mark stops growing", () => {
   expect(mark.seen).toHaveLength(10_000);
 });
 
+test.for([
+  { schedule: '0 9 29 2 *' },
+  { schedule: '*/15 9-17/2 30,31 feb-March 7' },
+  { schedule: '30 0 9 1/10 * MON-FRI 2040' },
+  { schedule: '@hourly' },
+  { schedule: { timezone: 'Europe/Oslo' }, input: { cron: "'@daily'" } },
+  { timer: {}, input: { at: "'2040-01-01T00:00:00Z'" } },
+])('%j is a timing', (t) => {
+  expect(compile({ triggers: { t } }).problems).toEqual([]);
+});
+
+test('a polled item that cannot be placed is named, without its other values', () => {
+  const item = { id: 17, title: 'private', at: null };
+  expect(() => entryOf(item, { id: 'id', cursor: 'at' }, 'item 3 from List')).toThrow(
+    'item 3 from List, whose id is 17, has no at (it has id, title);',
+  );
+  expect(() => entryOf(item, { id: 'key' }, 'item 3 from List')).toThrow(
+    'item 3 from List has no key (it has id, title);',
+  );
+});
+
+test('a listener that keeps failing is called again after ever longer waits, up to a limit', async () => {
+  let turn!: Turn;
+  const served = { activity: { name: 'Feed', contract: {} } };
+  const dispatcher = { call: async () => ({ code: 'handler-error', message: 'the line is down' }) };
+  const core = { registry: { triggers: new Map([['Feed', served]]) }, dispatcher };
+  const holders = { offer: (_trigger: unknown, offered: Turn) => (turn = offered) };
+  (await pluginTrigger.prepare({ settings: { name: 'Feed', with: {} } } as never, { core, holders } as never))();
+  const waits = [];
+  for (let mark: unknown; waits.length < 8;) {
+    const ended = await turn(mark, new AbortController().signal);
+    waits.push(ended.waitMs);
+    mark = ended.mark;
+  }
+  expect(waits).toEqual([500, 1000, 2000, 4000, 8000, 16_000, 30_000, 30_000]);
+});
+
 const loop = { forEach: 't.messages', reply: { body: 'item' } };
 
 test.for([
@@ -80,10 +119,31 @@ test.for([
   [{ webhook: { path: 'a', provider: 'github', secret: 'plain' } }, 'must be a reference'],
   [{ schedule: { cron: '* * * * *', timezone: 'Mars/Base' } }, 'IANA'],
   [{ schedule: { cron: '* * * * *', every: '1h' } }, 'exactly one'],
+  [{ schedule: { cron: '@daily', timezone: 'europe/oslo' } }, 'IANA'],
+  [{ schedule: { cron: '@daily', timezone: '+01:00' } }, 'IANA'],
+  [{ schedule: {} }, 'exactly one'],
+  [{ schedule: { timezone: 'UTC' } }, 'exactly one'],
+  [{ schedule: { every: '1h' }, input: { cron: "'@daily'" } }, 'exactly one'],
+  [{ schedule: '0 9 30 2 *' }, 'never comes'],
+  [{ schedule: '0 9 31 apr,JUN *' }, 'never comes'],
+  [{ schedule: '0 9 29 2 * 2031' }, 'never comes'],
+  [{ schedule: '0 9 1 1 mon 2030' }, 'never comes'],
+  [{ schedule: '0 24 * * *' }, 'has 24 for the hour'],
+  [{ schedule: '*/0 * * * *' }, 'for the minute'],
+  [{ schedule: '0 9 * * FRI-MON' }, 'for the day of the week'],
+  [{ schedule: '0 9 *' }, 'five fields'],
+  [{ timer: '2030-02-30T09:00:00Z' }, 'must be a moment'],
   [{ timer: '2030-01-01T09:00:00' }, 'with its offset'],
   [{ poll: { activity: 'Get', every: '1s' } }, '2 lists'],
   [{ poll: { activity: 'Get', every: '1s', items: 'tag' } }, 'names tag'],
   [{ poll: { activity: 'Save', every: '1s', items: 'tags', with: { titel: 'a' } } }, 'names titel'],
+  [{ poll: { activity: 'Save', every: '1s', items: 'tags' } }, '/title is required'],
+  [{ poll: { activity: 'Save', every: '1s', items: 'tags', with: { title: 1 } } }, '/title must be'],
+  [
+    { poll: { activity: 'Save', every: '1s', items: 'tags' }, input: { with: { title: "'a'", vote: 1 } } },
+    'no field vote',
+  ],
+  [{ poll: { activity: 'Save', every: '1s', items: 'tags' }, input: { with: { title: 1 } } }, 'must be a string'],
   [{ form: { schema: { type: 'object', properties: { a: { type: 'object' } } } } }, 'cannot ask for a'],
   [{ plugin: 'Nothing' }, 'declares the trigger Nothing'],
   [{ socket: { path: 'a' } }, 'only one loop', { one: loop, two: loop }],

@@ -14,7 +14,13 @@ const site = new TriggerSite(
   {
     ticks: noting('ticks', { schedule: { every: '2s' } }, 't.scheduledAt'),
     yearly: yearly('0 9 1 1 *'),
-    ids: poll('ids'),
+    ids: {
+      triggers: { t: { poll: { activity: 'Posts', every: '1s', pages }, input: { with: { feed: 'source.feed' } } } },
+      steps: {
+        source: { activity: 'Echo', input: { feed: '"ids"' }, infra: true },
+        noted: { activity: 'Note', input: { tag: 't.input.with.feed', event: 't.item.id' } },
+      },
+    },
     cursor: poll('cursor', { cursor: 'at', since: 'after' }),
     counter: listener('counter'),
     flaky: listener('flaky'),
@@ -95,23 +101,25 @@ describe.concurrent('with two hosts', () => {
 
 describe('schedules', () => {
   test('an activation that Temporal refuses leaves none behind', async () => {
-    await site.edit({ fine: yearly('0 9 * * *'), wrong: yearly('0 99 * * *') });
+    await site.edit({ fine: yearly('0 9 * * *'), wrong: yearly('@every blue moon') });
     expect((await site.command('activate', 'fine', 'wrong')).body.detail).toMatch('t of wrong cannot be set up');
     await expect(schedule('fine').describe()).rejects.toThrow();
   });
 
-  test('a timer fires once, and daylight saving skips one time and repeats another', async () => {
+  test('a timer fires once, cron is in UTC by default, and daylight saving skips one time and repeats another', async () => {
     const at = new Date(Math.ceil(Date.now() / 1000) * 1000 + 4000).toISOString();
     // New York's clocks go forward on 11 March 2040, and back on 4 November.
     await site.edit({
       timer: noting('timer', { timer: at }, 't.scheduledAt'),
       spring: yearly('0 30 2 10-12 3 * 2040'),
+      plain: noting('plain', { schedule: '0 9 1 1 * 2040' }),
       autumn: yearly('0 30 1 4 11 * 2040'),
     });
-    await site.order('activate', 'timer', 'spring', 'autumn');
+    await site.order('activate', 'timer', 'spring', 'autumn', 'plain');
     const next = async (flow: string): Promise<Json> => (await site.trigger(flow)).next;
     await expect.poll(() => next('spring')).toEqual(['2040-03-10T07:30:00.000Z', '2040-03-12T06:30:00.000Z']);
     await expect.poll(() => next('autumn')).toEqual(['2040-11-04T05:30:00.000Z', '2040-11-04T06:30:00.000Z']);
+    await expect.poll(() => next('plain')).toEqual(['2040-01-01T09:00:00.000Z']);
     await site.gathered('timer', 1);
     expect(events('timer')).toEqual([at.replace('.000', '')]);
     await expect.poll(async () => (await site.trigger('timer')).state).toBe('ended');
@@ -147,4 +155,15 @@ test('a reload moves a listener to the new version', async () => {
     { is: 'off' },
     { is: 'on' },
   ]);
+});
+
+test("a restart keeps a schedule's pause, its deletion and a poll's cursor", async () => {
+  await Promise.all([schedule('spring').pause(), schedule('autumn').delete()]);
+  await site.host.stop();
+  site.project.write({ 'cursor.json': posts('g5', 'f4', 'e4', 'x3') });
+  await site.start({ env: { SECRET: 's' } });
+  await expect.poll(() => events('cursor'), PATIENCE).toContain('g5');
+  expect(events('cursor')).not.toContain('x3');
+  expect((await schedule('spring').describe()).state.paused).toBe(true);
+  await expect(schedule('autumn').describe()).rejects.toThrow();
 });

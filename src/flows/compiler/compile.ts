@@ -28,11 +28,15 @@ export function compileFlow(name: string, source: Source): Program | undefined {
 
 function readFormat({ document: { value }, problems }: Source): WrittenFlow | undefined {
   if (isObject(value) && isObject(value.steps) && Object.keys(value.steps).length > MAX_STEPS) {
-    problems.add(['steps'], { code: 'cost', message: `a flow may have ${MAX_STEPS} steps`, remedy: 'Split it.' });
+    problems.add(['steps'], {
+      code: 'cost',
+      message: `a flow may have ${MAX_STEPS} steps`,
+      remedy: 'Move some of its triggers, with their steps, to another flow.',
+    });
   }
   checkLoops(value, problems);
   if (problems.all.length > 0) return undefined;
-  const { data, error } = flowFormat.safeParse(value);
+  const { data, error } = flowFormat.safeParse(value, { reportInput: true });
   for (const { path, fault } of error ? faultsIn(error, []) : []) problems.add(path, fault);
   return data;
 }
@@ -70,6 +74,8 @@ function addTrigger(trigger: DeclaredTrigger, names: Names, { problems }: Source
     isCompiling = true;
     const typed = compileValue(writtenInput, ['triggers', name, 'input'], names, problems);
     isCompiling = false;
+    const given = typed.shape.kind === 'object' ? typed.shape.fields.get('with')?.() : undefined;
+    if (given) checkFit(given, shapeOfSchema(trigger.with), 'with', ['triggers', name, 'input', 'with'], problems);
     return typed;
   });
   const event = shapeOfSchema(trigger.event);

@@ -50,7 +50,7 @@ export function checkFit(given: Shape, wanted: Shape, subject: string, root: Pat
       const message = `${placeOf(keys)} must be ${nameOf(to)}, and this is ${nameOf(from)}`;
       const remedy = ALSO_TAKES[to.kind]
         ? `Convert it with ${to.kind}(), or give another value.`
-        : 'Give another value.';
+        : `Give ${nameOf(to)} in its place.`;
       problems.add([...root, ...keys], { code: 'type-mismatch', message, remedy });
     }
   }

@@ -80,6 +80,7 @@ function flowFormatWith<Trigger extends z.ZodType>(trigger: Trigger) {
     runtime: z.enum(['temporal', 'direct'], 'must be temporal or direct').optional().describe('Goes with hook.'),
     steps: steps.optional().describe('By name. A step waits for what its expressions read, and for its after.'),
     result: value.describe("What answers a hook's call."),
+    history: value.describe("The platform's setting for its direct runtime. Riser does not read it."),
     editor: value.describe('Kept for visual editors. Riser does not read it.'),
   });
 }

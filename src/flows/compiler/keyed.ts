@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { keyRemedy } from '../../plugins/descriptor/check-format.ts';
 import type { Path } from '../../plugins/descriptor/document.ts';
+import { valueRemedy } from '../../plugins/descriptor/value-remedy.ts';
 import type { Fault } from './problems.ts';
 
 /** A mapping with fixed keys. The message of its issue for an unknown key is the list of the valid ones. */
@@ -10,13 +11,17 @@ export function keyed<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Sh
   return z.strictObject(shape, { error: ({ code }) => (code === 'unrecognized_keys' ? keys.join() : hint) });
 }
 
-/** What a format found wrong with the value at `root`. */
+/** What a format found wrong with the value at `root`. The issues must hold their inputs. */
 export function faultsIn({ issues }: z.ZodError, root: Path): { path: Path; fault: Fault }[] {
   return issues.flatMap((issue) => {
     const path = [...root, ...issue.path];
     const subject = path.length > 0 ? path.join('.') : 'the flow';
     if (issue.code !== 'unrecognized_keys') {
-      const fault: Fault = { code: 'invalid-value', message: `${subject} ${issue.message}`, remedy: 'Correct it.' };
+      const fault: Fault = {
+        code: 'invalid-value',
+        message: `${subject} ${issue.message}`,
+        remedy: valueRemedy({ ...issue, path }),
+      };
       return [{ path, fault }];
     }
     return issue.keys.map((key) => {

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import type { Registry } from '../../host/registry.ts';
 import type { Settings } from '../../host/settings.ts';
 import { type Document, readDocument } from '../../plugins/descriptor/document.ts';
-import { problemsOf } from '../../plugins/problem.ts';
+import { byPlace, problemsOf, Refusal } from '../../plugins/problem.ts';
 import { type Catalog, catalogOf } from './catalog.ts';
 import { clashesAmong } from './clashes.ts';
 import { compileFlow } from './compile.ts';
@@ -41,7 +41,7 @@ export function compileFolder(folder: string, catalog: Catalog): FlowFile[] {
     name,
     file,
     program: problems.length === 0 ? program : undefined,
-    problems: problems.sort((a, b) => (a.line ?? 0) - (b.line ?? 0)),
+    problems: problems.sort(byPlace),
   }));
 }
 
@@ -52,17 +52,27 @@ interface Compiled extends FlowFile {
 
 function compileFile(name: string, file: string, catalog: Catalog, names: readonly string[]): Compiled {
   try {
-    if (!FLOW_NAME.test(name)) throw new Error("a flow's name is its file's, and may hold letters, digits, . _ and -");
-    if (names.indexOf(name) !== names.lastIndexOf(name)) throw new Error(`another file also names the flow ${name}`);
+    checkName(name, file, names);
     const document = readDocument(file);
     const problems = new Problems(document);
     const program = compileFlow(name, { file, document, catalog, problems });
     return { name, file, program, problems: problems.all, document };
   } catch (error) {
     const problems = problemsOf(error, file).map((problem): FlowProblem => {
-      const defaults = { line: 1, column: 1, remedy: 'Correct the file, or rename it.' };
+      const defaults = { line: 1, column: 1, remedy: 'Save it as a YAML file that the host can read.' };
       return { ...defaults, ...problem, code: 'invalid-file', message: `invalid-file: ${problem.message}` };
     });
     return { name, file, program: undefined, problems };
+  }
+}
+
+function checkName(name: string, file: string, names: readonly string[]): void {
+  if (!FLOW_NAME.test(name)) {
+    const message = "a flow's name is its file's, and may hold letters, digits, . _ and -";
+    throw new Refusal([{ file, message, remedy: 'Rename the file, as in new-cards.yaml.' }]);
+  }
+  if (names.indexOf(name) !== names.lastIndexOf(name)) {
+    const message = `another file also names the flow ${name}`;
+    throw new Refusal([{ file, message, remedy: 'Rename or remove one of the two files.' }]);
   }
 }

@@ -77,7 +77,7 @@ function declare(
   for (const key of supplied) checkSupplied(key, written, kind, source.problems);
 
   const format = kind.format.partial(Object.fromEntries(supplied.map((key) => [key, true])) as Record<string, never>);
-  const parsed = format.safeParse(literal);
+  const parsed = format.safeParse(literal, { reportInput: true });
   if (!parsed.success) {
     for (const found of faultsIn(parsed.error, path)) source.problems.add(found.path, found.fault);
     return undefined;
@@ -87,7 +87,7 @@ function declare(
   const known = { ...parsed.data, ...schemas };
   for (const key of supplied) delete known[key];
   return {
-    ...kind.declare(known, source.catalog),
+    ...kind.declare(known, source.catalog, supplied),
     settings: { ...(literal as JsonObject), ...schemas },
     claim: kind.claim(known),
     isRecorded: kind.isRecorded(known),
@@ -106,7 +106,8 @@ export function readSchemaAt(key: string, value: unknown, path: Path, { document
     return new SchemaReader('authored').fromValue(value, [...path, key], document, file);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    const { message, remedy = 'Correct the schema.' } = error.problems[0]!;
+    const { message, remedy = 'Write a JSON Schema, such as { type: object }, or the path of a file with one.' } =
+      error.problems[0]!;
     throw new FaultError({ code: 'invalid-value', message, remedy }, [key]);
   }
 }

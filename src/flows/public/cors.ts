@@ -9,10 +9,10 @@ export const corsFormat = keyed({
   origins: z.union([z.literal('*'), z.array(z.string().regex(/^[a-z][\w+.-]*:\/\/[^/\s]+$/, HINT))], HINT),
   credentials: flag.default(false).describe('Lets a page send cookies.'),
   maxAge: duration.prefault('10m').describe('How long a browser may remember that it may call.'),
-}).refine(
-  ({ origins, credentials }) => !(credentials && origins === '*'),
-  'cannot allow credentials from every origin',
-);
+}).refine(({ origins, credentials }) => !(credentials && origins === '*'), {
+  error: 'cannot allow credentials from every origin',
+  params: { remedy: 'List the origins, or remove credentials.' },
+});
 
 export type Cors = z.output<typeof corsFormat>;
 

@@ -4,13 +4,13 @@ import type { Core } from '../../host/core.ts';
 import { mapping, text } from '../../plugins/descriptor/format.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import type { HookRequest } from '../../plugins/runtime/protocol.ts';
-import { compileDecoder } from '../../schema/decoder.ts';
 import { keyed } from '../compiler/keyed.ts';
 import { FaultError, suggest } from '../compiler/problems.ts';
 import { HELD } from '../holding/held.ts';
 import type { Turn } from '../holding/holders.ts';
 import { Raw, textOf } from '../json.ts';
 import type { Launcher } from '../runs.ts';
+import { checkWith } from './given-input.ts';
 import { runKeyOf } from './run-key.ts';
 import type { LiveTrigger, TriggerKind } from './trigger.ts';
 
@@ -38,7 +38,7 @@ export const pluginTrigger: TriggerKind<Settings> = {
       throw new FaultError({ code: 'invalid-value', message, remedy }, ['name']);
     }
     if (given) checkWith(declared, given);
-    return { event: declared.contract.output };
+    return { event: declared.contract.output, with: declared.contract.input };
   },
   ...HELD,
   summary: ({ name }) => `the listener ${name}`,
@@ -48,18 +48,6 @@ export const pluginTrigger: TriggerKind<Settings> = {
     return () => holders.offer(trigger, turnOf(trigger, core));
   },
 };
-
-function checkWith({ name, contract }: Activity, given: unknown): void {
-  const onDropped = (path: string): never => {
-    throw new Error(`${path} is not a field that it takes`);
-  };
-  try {
-    compileDecoder(contract.input, { role: 'input', relay: false, onDropped }).parse(textOf(given));
-  } catch (error) {
-    const message = `with does not fit ${name}: ${(error as Error).message}`;
-    throw new FaultError({ code: 'invalid-value', message, remedy: 'Correct it.' }, ['with']);
-  }
-}
 
 /** A turn is one call of the listener. Its mark counts the calls in a row that have ended soon. */
 function turnOf({ flow, name, settings, launcher }: LiveTrigger<Settings>, { registry, dispatcher }: Core): Turn {

@@ -27,11 +27,14 @@ const timerFormat = keyed({
 
 type Settings = Partial<z.output<typeof scheduleFormat> & z.output<typeof timerFormat>>;
 
+/** For the settings that the bake supplies, whose real values `prepare` checks. */
+const STAND_INS: Settings = { cron: ['@daily'], timezone: 'UTC', every: 1000, at: '2030-01-01T00:00:00Z' };
+
 /** Temporal starts the runs, so no host listens, and a tick is one run however many hosts there are. */
 const onSchedule: Omit<TriggerKind<Settings>, 'format'> = {
-  declare(settings) {
-    // With neither, the bake supplies one, and `prepare` checks it.
-    if (settings.cron ?? settings.every) checkTiming(settings);
+  declare(settings, _catalog, supplied) {
+    const standIns = Object.entries(STAND_INS).filter(([key]) => supplied.includes(key));
+    checkTiming({ ...settings, ...Object.fromEntries(standIns) });
     return { event: eventOf({ scheduledAt: TEXT }, ['scheduledAt']) };
   },
   claim: () => undefined,
@@ -77,16 +80,24 @@ function timingOf({ every, ...timing }: Settings): Timing {
 }
 
 function checkTiming(settings: Settings): void {
+  const remedy = 'Write one such as { cron: 30 9 * * MON-FRI, timezone: Europe/Oslo }, or { every: 15m }.';
+  if ([settings.cron, settings.every, settings.at].filter(Boolean).length !== 1) {
+    throw new FaultError({ code: 'invalid-value', message: 'a schedule needs exactly one of cron and every', remedy });
+  }
   try {
     specOf(timingOf(settings));
   } catch (error) {
-    throw new FaultError({ code: 'invalid-value', message: (error as Error).message, remedy: 'Correct it.' });
+    const fault = { code: 'invalid-value', message: (error as Error).message, remedy } as const;
+    throw new FaultError(fault, [settings.cron ? 'cron' : 'every']);
   }
 }
 
+/** Unlike Temporal, `Intl` also takes an offset, and a name in any case. */
 function isZone(timeZone: string): boolean {
   try {
-    return new Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone !== '';
+    const known = new Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone;
+    const isMiscased = known !== timeZone && known.toLowerCase() === timeZone.toLowerCase();
+    return !isMiscased && timeZone.split('/').every((part) => /^[A-Z]/.test(part));
   } catch {
     return false;
   }

@@ -20,6 +20,8 @@ export interface Declaration {
   readonly event: Schema | undefined;
   /** Set when the flow's `result` answers it. Without a schema, any JSON does. */
   readonly result?: { readonly schema: Schema | undefined };
+  /** What its setting `with` must fit, when `input` supplies that. */
+  readonly with?: Schema;
   /** A loop over its `messages` takes them as they come. */
   readonly hasMessages?: boolean;
 }
@@ -66,8 +68,8 @@ export interface TriggerKind<Settings = Record<string, unknown>> {
   readonly schemas?: readonly string[];
   /** The settings beside those that `input` cannot supply, because the compiler needs them. */
   readonly fixed?: readonly string[];
-  /** It lacks the settings that `input` supplies. Throws a `FaultError`, with the setting as its path. */
-  declare(settings: Partial<Settings>, catalog: Catalog): Declaration;
+  /** It lacks the settings that `input` supplies, which `supplied` names. Throws a `FaultError`, with the setting as its path. */
+  declare(settings: Partial<Settings>, catalog: Catalog, supplied: readonly string[]): Declaration;
   claim(settings: Partial<Settings>): Claim | undefined;
   isRecorded(settings: Partial<Settings>): boolean;
   /**

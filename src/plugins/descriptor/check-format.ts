@@ -1,16 +1,17 @@
 import type * as z from 'zod';
 import { ACTIVITY_NAME, pascalCase } from '../names.ts';
 import { likelyMeant, nearest } from '../nearest.ts';
-import { type Problem, Refusal } from '../problem.ts';
+import { byPlace, type Problem, Refusal } from '../problem.ts';
 import type { Document } from './document.ts';
 import { keysAt } from './format.ts';
+import { valueRemedy } from './value-remedy.ts';
 
 /** Reads a document by a format, or refuses it with every problem at its line. */
 export function checkFormat<T>(format: z.ZodType<T>, value: unknown, document: Document): T {
-  const result = format.safeParse(value);
+  const result = format.safeParse(value, { reportInput: true });
   if (result.success) return result.data;
   const problems = result.error.issues.flatMap((issue) => problemsIn(issue, document));
-  throw new Refusal(problems.sort((a, b) => (a.line ?? 0) - (b.line ?? 0)));
+  throw new Refusal(problems.sort(byPlace));
 }
 
 function problemsIn(issue: z.core.$ZodIssue, document: Document): Problem[] {
@@ -29,7 +30,7 @@ function problemsIn(issue: z.core.$ZodIssue, document: Document): Problem[] {
     return [{ ...document.locate(path), message, remedy: nameRemedy(name) }];
   }
   const subject = path.length > 0 ? path.join('.') : 'The descriptor';
-  return [{ ...document.locate(path), message: `${subject} ${issue.message}`, remedy: 'Correct the value.' }];
+  return [{ ...document.locate(path), message: `${subject} ${issue.message}`, remedy: valueRemedy(issue) }];
 }
 
 export function keyRemedy(key: string, valid: string[]): string {

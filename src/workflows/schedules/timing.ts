@@ -1,6 +1,7 @@
 import type { ScheduleDescription } from '@temporalio/client';
 import { msToTs, optionalTsToMs } from '@temporalio/common/time';
 import { refuse } from '../temporal-requests.ts';
+import { cronFault } from './cron.ts';
 
 /** When a schedule fires: by one of `cron`, `everyMs` and `at`. */
 export interface Timing {
@@ -30,6 +31,10 @@ export function specOf({ cron = [], timezone, everyMs, at }: Timing): Spec {
   const odd = cron.find((line) => /#|TZ=/.test(line));
   if (odd !== undefined)
     refuse('bad-request', `the cron expression "${odd}" may hold no "#" and no zone; give the zone as timezone`);
+  for (const line of cron) {
+    const fault = cronFault(line);
+    if (fault) refuse('bad-request', `the cron expression "${line}" ${fault}`);
+  }
   return { cronString: cron.map((line) => `${line} # ${line}`), timezoneName: timezone };
 }
 

@@ -40,6 +40,7 @@ const catalog = {
       card,
     ),
     declare('Get', undefined, card, { startToCloseMs: 5000, heartbeatMs: 2000, attempts: 7 }),
+    declare('Rate', record({ stars: { type: 'integer', maximum: 5 }, mood: { enum: ['glad', 'sad'] } })),
     declare('Login', undefined, record({ user: text, token: { type: 'string', 'x-secret': true } })),
   ]),
   hooks: new Map([declare('Quote', record({ sku: text }, ['sku']), record({ cents: { type: 'integer' } }, ['cents']))]),

@@ -5,6 +5,7 @@ import { calleeOf } from '../../compiler/calls.ts';
 import type { Catalog } from '../../compiler/catalog.ts';
 import { FaultError, suggest } from '../../compiler/problems.ts';
 import { eventOf, placed } from '../event-schema.ts';
+import { checkWith } from '../given-input.ts';
 import { type Located, locate } from '../subschema.ts';
 import type { Declaration } from '../trigger.ts';
 import type { PollSettings } from './format.ts';
@@ -14,7 +15,8 @@ export function declarePoll(settings: Partial<PollSettings>, catalog: Catalog): 
   const { activity, target } = calleeOf(settings.activity ?? '', catalog);
   if (!activity || target.isWorkflow) {
     const message = 'a poll calls a plain activity of this host';
-    throw new FaultError({ code: 'invalid-value', message, remedy: 'Name another.' }, ['activity']);
+    const remedy = 'Write an activity here that fetches the list, and name that.';
+    throw new FaultError({ code: 'invalid-value', message, remedy }, ['activity']);
   }
   const { input = true, output = true } = activity.contract;
   const { items, id, cursor, since, pages } = settings;
@@ -24,12 +26,13 @@ export function declarePoll(settings: Partial<PollSettings>, catalog: Catalog): 
   if (pages) fieldOf(output, '', pages.next, 'pages');
 
   const list = items === undefined ? onlyList(output) : fieldOf(output, '', items, 'items');
-  if (!isObject(list?.schema.items)) return { event: eventOf({ item: {} }, ['item']) };
+  if (settings.with) checkWith(activity, settings.with);
+  if (!isObject(list?.schema.items)) return { event: eventOf({ item: {} }, ['item']), with: input };
   const pointer = `${list.pointer}/items`;
   const telling = cursor ?? id;
   if (telling !== undefined) fieldOf(output, pointer, telling, cursor === undefined ? 'id' : 'cursor');
   const item = { $ref: `#/$defs/output${pointer}` };
-  return { event: eventOf({ item }, ['item'], { output: placed(output, '$defs/output') }) };
+  return { event: eventOf({ item }, ['item'], { output: placed(output, '$defs/output') }), with: input };
 }
 
 /** Undefined where the schema does not say which fields there are. */

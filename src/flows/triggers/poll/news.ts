@@ -4,10 +4,12 @@
  * last listing and the most recent of those that have left it. Ids are kept as short digests, so a mark is bounded.
  */
 import { hash } from 'node:crypto';
+import { isObject } from '../../../schema/json.ts';
 import { asId, fieldAt } from '../field-path.ts';
 import type { PollSettings } from './format.ts';
 
 const REMEMBERED = 10_000;
+const MAX_NAMED = 20;
 const MAX_SEEN = 100_000;
 /** ISO 8601, or the date of a mail, an RSS item or an HTTP header. */
 const MOMENT = /^(?:\d{4}-\d\d-\d\d[T ]|(?:[A-Za-z]{3}, )?\d\d? [A-Za-z]{3} \d{4} )\d\d:/;
@@ -28,18 +30,24 @@ export interface Entry {
   readonly cursor?: Cursor;
 }
 
+/** `place` says where the item stands in its listing. */
 export function entryOf(
   item: unknown,
   { id: idField, cursor: cursorField }: Pick<PollSettings, 'id' | 'cursor'>,
+  place = 'an item',
 ): Entry {
   const id = asId(fieldAt(item, idField));
   if (cursorField === undefined) {
-    if (id === undefined) throw new Error(`an item has no ${idField}; name the field that tells items apart in id`);
+    if (id === undefined)
+      throw new Error(`${place} has no ${idField}${fieldsOf(item)}; name the field that tells items apart in id`);
     return { item, key: id };
   }
   const cursor = fieldAt(item, cursorField);
   const position = asId(cursor);
-  if (position === undefined) throw new Error(`an item has no ${cursorField}, which is the cursor`);
+  if (position === undefined) {
+    const which = id === undefined ? place : `${place}, whose ${idField} is ${id},`;
+    throw new Error(`${which} has no ${cursorField}${fieldsOf(item)}; name a field that every item has in cursor`);
+  }
   return { item, key: id === undefined || id === position ? position : `${id}@${position}`, cursor: cursor as Cursor };
 }
 
@@ -60,6 +68,12 @@ export function newsIn(listing: readonly Entry[], before: Mark): { news: Entry[]
   if (!last) return { news, mark: before };
   const level = news.filter(({ cursor }) => compare(cursor!, last.cursor!) === 0).map(({ key }) => digestOf(key));
   return { news, mark: { cursor: last.cursor, seen: bounded(sinceMark(last) === 0 ? [...seen, ...level] : level) } };
+}
+
+/** Names only: a value may be a secret. */
+function fieldsOf(item: unknown): string {
+  const names = isObject(item) ? Object.keys(item).filter((name) => asId(item[name]) !== undefined) : [];
+  return names.length === 0 ? '' : ` (it has ${names.slice(0, MAX_NAMED).join(', ')})`;
 }
 
 function compare(one: Cursor, other: Cursor): number {

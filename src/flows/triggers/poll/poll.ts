@@ -67,7 +67,10 @@ async function list(
     const outcome = 'code' in served ? served : await core.dispatcher.call(served, request, signal);
     if (isFailure(outcome)) throw new Error(`${activity}: ${outcome.message}`);
     const output = new Raw(outcome).value;
-    for (const item of itemsIn(output, settings)) entries.push(entryOf(item, settings));
+    const listing = pages ? `page ${count + 1} of ${activity}` : activity;
+    for (const [index, item] of itemsIn(output, settings).entries()) {
+      entries.push(entryOf(item, settings, `item ${index + 1} from ${listing}`));
+    }
     const next = pages && fieldAt(output, pages.next);
     if (!pages || next === 0 || asId(next) === undefined) return entries;
     input[pages.as] = next;

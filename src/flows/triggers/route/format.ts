@@ -4,11 +4,13 @@ import { parseSize, SIZE } from '../../../plugins/quantities.ts';
 import { keyed } from '../../compiler/keyed.ts';
 import { authFormat } from '../../public/auth.ts';
 import { corsFormat } from '../../public/cors.ts';
+import { pathRemedy } from '../../public/path-remedy.ts';
 import { isValidPath } from '../../public/pattern.ts';
 import { rateLimitFormat } from '../../public/rate-limit.ts';
 
 const METHODS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE', 'HEAD', 'OPTIONS', 'ANY'] as const;
 const METHOD_HINT = `must be one of ${METHODS.join(', ')}, or a list of them`;
+const PATH_HINT = 'must be segments such as cards/{id}: each a literal or one whole capture, with a name of its own';
 const SIZE_HINT = 'must be a size with its unit, such as 100KB or 20MB';
 
 /** The longest that a timer of Node's can be set for is a little more. */
@@ -17,10 +19,10 @@ const MAX_TIMEOUT_MS = 24 * 86_400_000;
 const method = z.enum([...METHODS, ...METHODS.map((name) => name.toLowerCase())], METHOD_HINT);
 
 export const pathFormat = text
-  .refine(
-    isValidPath,
-    'must be segments such as cards/{id}: each a literal or one whole capture, with a name of its own',
-  )
+  .superRefine((path, context) => {
+    if (!isValidPath(path))
+      context.addIssue({ code: 'custom', message: PATH_HINT, params: { remedy: pathRemedy(path) } });
+  })
   .describe('Below /connect/<tenant>/. A segment such as {id} captures.');
 
 export const sizeFormat = z
