@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import type { Json } from '../support/riser.ts';
 import { dial } from '../triggers/support/site.ts';
 import { inBothModes, MODES, runOf, Site } from './support/site.ts';
 
@@ -65,6 +66,7 @@ beforeAll(async () => {
     }),
     ...Object.fromEntries(talks),
     asking,
+    unlocking: { hook: 'Unlock', result: { key: "req.door.upperAscii() + '-KEY'" } },
   });
   await site.start();
   await site.order('activate');
@@ -122,4 +124,22 @@ test("the log of an unrecorded run's failure is masked", async () => {
   const { runId } = (await site.post('quoted-unrecorded', { name: 'Ada', password: 'not-for-logs' })).body;
   const { msg } = await site.host.logged((entry) => entry.run === runId);
   expect(msg).toContain('cannot take ["Ada","***"]');
+});
+
+test("a hook's secrets show neither in its flow's run nor in the history of the workflow that called it", async () => {
+  const call = { hook: 'Unlock', input: { door: 'cellar', code: 'knock-twice' } };
+  expect((await site.host.run('AskFromWorkflow', call)).body).toEqual({ key: 'CELLAR-KEY' });
+  const find = async (): Promise<Json> =>
+    (await site.host.request(`/v1/runs?prefix=hook/${site.service}/Unlock/`)).body.runs[0];
+  const { id, parent } = await vi.waitUntil(find, { timeout: 100_000, interval: 250 });
+  const [flow, caller] = await Promise.all(
+    [id, parent.id].map((run) => site.host.request(`/v1/runs/${encodeURIComponent(run)}`)),
+  );
+  const ofChild = caller.body.history.filter(({ type }: Json) => type.includes('Child'));
+  expect([flow.body.result, flow.body.input.variables.req.value]).toEqual([
+    { key: '***' },
+    { door: 'cellar', code: '***' },
+  ]);
+  expect(ofChild).toHaveLength(3);
+  expect(flow.text + JSON.stringify(ofChild)).not.toMatch(/knock-twice|CELLAR-KEY/);
 });

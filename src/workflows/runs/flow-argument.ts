@@ -2,6 +2,9 @@
 import type { Role, Schema } from '../../schema/contract.ts';
 import { isObject } from '../../schema/json.ts';
 
+/** The workflows that run a flow, and one step of an unrecorded one. */
+export const FLOW_WORKFLOWS = ['RiserFlow', 'RiserFlowStep'];
+
 export interface Parcel {
   readonly value?: unknown;
   readonly stored?: string;

@@ -19,9 +19,6 @@ import { actionsIn, activityAt, type FlowArgument, isCallArgument, isFlowArgumen
 import type { Mark, Parcel } from './flow-argument.ts';
 import { type Attributes, type HistoryEvent, readEvent } from './timeline.ts';
 
-/** The workflows that run a flow, and one step of an unrecorded one. */
-export const FLOW_WORKFLOWS = ['RiserFlow', 'RiserFlowStep'];
-
 /** The activity that calls another with a stored value. */
 const RELAY = 'RiserFlowCall';
 

@@ -8,6 +8,7 @@ import { optionalTsToMs, type Timestamp } from '@temporalio/common/time';
 import type { RunEvent, RunHistory, RunStep } from '../../client/runs.ts';
 import { formatDuration } from '../../plugins/quantities.ts';
 import type { ShownPayloads } from '../shown-payloads.ts';
+import { FLOW_WORKFLOWS } from './flow-argument.ts';
 import { failureListing, referenceOf, timeOf } from './listings.ts';
 
 export type HistoryEvent = NonNullable<History['events']>[number];
@@ -87,7 +88,9 @@ export async function readHistory(
 
     if (step) shownSteps.add(step);
     const payloadBytes = payload?.data?.length;
-    const isShown = (payloadBytes ?? 0) <= MAX_SHOWN_BYTES;
+    // Only a flow's own run knows its secrets, so its values are shown there and not in the run that called its hook.
+    const isOfFlow = step?.kind === 'child' && FLOW_WORKFLOWS.includes(step.name);
+    const isShown = !isOfFlow && (payloadBytes ?? 0) <= MAX_SHOWN_BYTES;
     const value = isShown ? await payloads.valueOf(payload, step?.name ?? subject, role) : undefined;
     history.push({
       ...shown,
