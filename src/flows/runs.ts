@@ -108,8 +108,12 @@ export class Runs {
     const id = `${runIdPrefix(provenance.service, plan.flow)}-bake/${randomRunKey()}`;
     const argument = (): Promise<RunArgument> =>
       Promise.resolve({ ...provenance, plan, variables: {}, answer: 'report' });
-    const run = this.#held(new UnrecordedRun(id, plan, variables, provenance, this.#core), plan, argument);
-    return { ...(await endOf(run)), id };
+    const inMemory = new UnrecordedRun(id, plan, variables, provenance, this.#core);
+    const run = this.#held(inMemory, plan, argument);
+    const ending = await endOf(run);
+    if (!ending.stop) return { ...ending, id };
+    const failed = { stop: ending.stop, trail: inMemory.run.trail };
+    return { stop: { ...ending.stop, message: await this.#failures.messageOf({ ...(await argument()), failed }) }, id };
   }
 
   /** Resolves when no run is open. */

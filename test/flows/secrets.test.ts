@@ -143,3 +143,9 @@ test("a hook's secrets show neither in its flow's run nor in the history of the 
   expect(ofChild).toHaveLength(3);
   expect(flow.text + JSON.stringify(ofChild)).not.toMatch(/knock-twice|CELLAR-KEY/);
 });
+
+test('the error of a bake is masked', async () => {
+  const provisioning = { login: { activity: 'Login' }, bad: { ...quoting('login.token'), infra: true } };
+  await site.edit({ provisioning: { triggers: { t: { route: { path: 'never' } } }, steps: provisioning } });
+  expect((await site.command('bake', 'provisioning')).body.detail).toContain('cannot take "***"');
+});

@@ -34,13 +34,18 @@ export class FailureWriter {
     this.#pending -= 1;
   }
 
+  /** Why a run failed, without its secrets. */
+  async messageOf(argument: RunArgument & Required<Pick<RunArgument, 'failed'>>): Promise<string> {
+    const secrets = new FlowSecrets(this.#core, parseValue(textOf(argument)));
+    await secrets.searchArgument();
+    return secrets.hide(argument.failed.stop.message);
+  }
+
   async #write(id: string, stop: Stop, trail: readonly Mark[], argument: () => Promise<RunArgument>): Promise<void> {
     const fits = textOf(trail).length <= MAX_TRAIL_LENGTH;
     const failed = fits ? { stop, trail } : { stop, trail: outline(trail), whole: await this.#depot.pack(trail) };
     const whole = { ...(await argument()), failed };
-    const secrets = new FlowSecrets(this.#core, parseValue(textOf(whole)));
-    await secrets.searchArgument();
-    this.#core.context.log.warn({ run: id }, 'a run failed: %s', secrets.hide(stop.message));
+    this.#core.context.log.warn({ run: id }, 'a run failed: %s', await this.messageOf(whole));
     await startWorkflow(this.#core, id, whole);
   }
 }
