@@ -21,7 +21,7 @@ import type { Standing } from './listings.ts';
 import { PublicPort } from './public/port.ts';
 import { Router } from './public/router.ts';
 import { readSecret } from './public/secrets.ts';
-import { flowActivities } from './recorded/activities.ts';
+import { flowActivities, outputKeeper } from './recorded/activities.ts';
 import { cachedFlowBundle } from './recorded/bundle.ts';
 import { Runs } from './runs.ts';
 import { parkedFormsEndpoint } from './triggers/form/parked.ts';
@@ -144,6 +144,7 @@ export class Flows {
     // Without Temporal nothing can be active, and the flows are only checked.
     if (!link) return this.#onReady();
     this.#core.isCatchingUp = true;
+    this.#core.dispatcher.keeperFor = outputKeeper(settings.service, this.#depot);
     const [code] = await Promise.all([cachedFlowBundle(settings.cacheDir), this.#port.open()]);
     log.info({ url: this.#port.url, routes: this.#port.base }, 'public port open');
     void link.sideWorkers.set('flows', {

@@ -45,6 +45,8 @@ export class Dispatcher {
   isStopping = false;
   /** Where a handler's `callHook` goes. */
   answerHook: HookAnswerer = () => Promise.resolve({ code: 'no-binding', message: 'this host binds no hooks' });
+  /** For a caller on Temporal that takes a large output by reference: stores one, and gives the reference as JSON. */
+  keeperFor: (task: Info) => ((output: Uint8Array) => Promise<string>) | undefined = () => undefined;
   readonly #registry: Registry;
   readonly #metrics: Metrics;
   readonly #tracer: Tracer | undefined;

@@ -94,6 +94,13 @@ const FLOWS = inBothModes({
       out: answer({ text: 'text', size: 'read.size' }),
     },
   },
+  filled: {
+    steps: {
+      fill: { activity: 'Fill', input: 't.body' },
+      read: { activity: 'Read', input: { text: 'fill.text' } },
+      out: answer(['read.size', 'size(fill.text)']),
+    },
+  },
   wide: {
     steps: {
       each: { forEach: 'lists.range(9)', activity: 'Read', input: { text: 't.body + t.body' } },
@@ -279,6 +286,10 @@ describe.concurrent.each(MODES)('$mode', ({ mode, recorded }) => {
       expect([body.size, body.text === 'é'.repeat(1_100_000)]).toEqual([2_200_000, true]);
     },
   );
+
+  test('an output too large for a payload reaches the next step', async ({ expect }) => {
+    expect((await post('filled', { length: 3_000_000 })).body).toEqual([3_000_000, 3_000_000]);
+  });
 
   test.sequential('a fan-out of more bytes than one message holds completes', async ({ expect }) => {
     expect((await site.post(`wide-${mode}`, JSON.stringify('a'.repeat(200_000)))).body).toEqual(Array(9).fill(400_000));

@@ -4,13 +4,21 @@ import { isFailure } from '../../envelope/failure.ts';
 import { plainPayload, plainText } from '../../envelope/payloads.ts';
 import { toTemporalFailure } from '../../envelope/temporal-failure.ts';
 import type { Core } from '../../host/core.ts';
+import type { Dispatcher } from '../../host/dispatcher.ts';
 import type { Depot } from '../depot.ts';
 import { writeInput } from '../interpreter/input.ts';
 import type { Parcel } from '../interpreter/parcels.ts';
-import { bytesOf, Raw } from '../json.ts';
+import { bytesOf, Raw, textOf } from '../json.ts';
 import { linkTo } from '../triggers/form/parked.ts';
 import { servedFor } from '../unrecorded/attempts.ts';
-import { ACTIVITIES, type CallArgument, fromPayload, toPayload } from './protocol.ts';
+import { ACTIVITIES, type CallArgument, fromPayload, isRunOf, toPayload, WORKFLOWS } from './protocol.ts';
+
+/** Only this service's own runs share its state folder. */
+export function outputKeeper(service: string, depot: Depot): Dispatcher['keeperFor'] {
+  const keep = async (output: Uint8Array): Promise<string> => textOf(await depot.pack(new Raw(output)));
+  return ({ workflowType, workflowExecution }) =>
+    workflowType === WORKFLOWS.run && isRunOf(service, workflowExecution!.workflowId) ? keep : undefined;
+}
 
 /** What a recorded run asks of a host when a value is in the state folder. */
 export function flowActivities(

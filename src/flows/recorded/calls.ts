@@ -89,6 +89,9 @@ export class Calls {
             activityId: callIdOf(call),
           }),
     );
+    // An output that no envelope holds comes as a parcel.
+    if (isLocal && new TextDecoder().decode(result?.metadata?.encoding) === 'json/plain')
+      return valueIn(fromPayload(result));
     const output = result?.data?.length ? fromPayload<{ payload?: string }>(result).payload : undefined;
     return output ? new Raw(base64Decode(output)) : {};
   }

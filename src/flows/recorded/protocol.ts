@@ -87,6 +87,11 @@ export function toPayload(value: unknown): Payload {
   return { metadata: PLAIN, data: new TextEncoder().encode(textOf(value)) };
 }
 
+/** A run that answers a hook has the id that its caller gave it. */
+export function isRunOf(service: string, id: string): boolean {
+  return id.split('/', 2).includes(service);
+}
+
 export function runMemoOf({ flow, plan, failed }: RunArgument): Record<string, Payload> {
   return { flow: toPayload({ name: flow, trigger: plan.trigger, version: plan.version, recorded: !failed }) };
 }

@@ -51,6 +51,9 @@ export function createActivity(parts: ActivityParts): (...args: Payload[]) => Pr
     const waitedMs = Math.max(0, Date.now() - info.currentAttemptScheduledTimestampMs);
     served.plugin.metrics.waits.temporal.record(waitedMs / 1000);
     const header = traceInHeader(context);
+    const excessOf = ({ length }: Uint8Array): Failure | undefined =>
+      tooLarge(length, resultSize(encoding, length), payloadLimit);
+    const keep = dispatcher.keeperFor(info);
     const outcome = await dispatcher.call(
       served,
       {
@@ -59,11 +62,12 @@ export function createActivity(parts: ActivityParts): (...args: Payload[]) => Pr
         origin: originOf(info, call, header),
         task: { info, header },
         onHeartbeat: (details) => context.heartbeat(plainPayload(details)),
-        checkOutput: (output) => tooLarge(output.length, resultSize(encoding, output.length), payloadLimit),
+        checkOutput: keep ? undefined : excessOf,
       },
       context.cancellationSignal,
     );
-    if (!isFailure(outcome)) return writeResult(encoding, outcome);
+    if (!isFailure(outcome))
+      return keep && excessOf(outcome) ? plainPayload(await keep(outcome)) : writeResult(encoding, outcome);
     throw outcome.code === 'cancelled' ? new CancelledFailure('CANCELLED') : fail(outcome);
   };
 }

@@ -111,8 +111,11 @@ export class FlowSecrets {
     if (!result) return;
     const call = this.#calls.get(Number(scheduledEventId ?? initiatedEventId));
     const value = await payloads.valueOf(result.payloads?.[0], '', 'output');
-    if (!call) this.#maskResult(value);
-    else await this.#searchParcel(this.#schemas(call.activity, 'output'), call.isRelayed ? value : { value });
+    if (!call) return void this.#maskResult(value);
+    const schemas = this.#schemas(call.activity, 'output');
+    // The output of any call is a parcel when it is too large for a payload.
+    if (!call.isRelayed) this.#mask(schemas, value);
+    await this.#searchParcel(schemas, value);
   }
 
   /** An answer does not name its form, so it is read by the schemas of them all. */
@@ -129,7 +132,10 @@ export class FlowSecrets {
 
   /** Undefined once it has expired. */
   async #stored(parcel: Parcel | undefined): Promise<unknown> {
-    const path = storedPath(storeIn(this.#core.context.settings.stateDir), parcel?.stored ?? '');
+    const path = storedPath(
+      storeIn(this.#core.context.settings.stateDir),
+      typeof parcel?.stored === 'string' ? parcel.stored : '',
+    );
     return path && readFile(path, 'utf8').then(readJson, () => undefined);
   }
 

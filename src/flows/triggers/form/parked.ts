@@ -6,7 +6,7 @@ import { read, send, serverOf } from '../../../workflows/temporal-requests.ts';
 import { isOneOf } from '../../public/auth.ts';
 import type { Endpoint } from '../../public/router.ts';
 import type { AskedForm, Link } from '../../recorded/forms.ts';
-import { fromPayload, MESSAGES, toPayload } from '../../recorded/protocol.ts';
+import { fromPayload, isRunOf, MESSAGES, toPayload } from '../../recorded/protocol.ts';
 import { type Form, FORM_METHODS, FORMS_PATH, serveForm } from './serve.ts';
 
 export function newToken(): string {
@@ -39,9 +39,7 @@ export async function openForms(core: Core, id: string): Promise<AskedForm[]> {
 }
 
 async function find(core: Core, id: string, token: string): Promise<Form | undefined> {
-  const { service } = core.context.settings;
-  // A run that answers a hook has the id that its caller gave it.
-  if (!id.split('/', 2).includes(service)) return undefined;
+  if (!isRunOf(core.context.settings.service, id)) return undefined;
   const asked = (await openForms(core, id)).find((form) => isOneOf(token, [form.token]));
   const submit = (values: unknown): Promise<boolean> => {
     const server = serverOf(core);
