@@ -23,7 +23,7 @@ export const Slow = (_input, ctx) => sleep(600_000, {}, { signal: ctx.signal });
 const NARROW = `let running = 0;
 export async function OneAtATime() {
   const together = ++running;
-  await new Promise((resolve) => setTimeout(resolve, 400));
+  await new Promise((resolve) => setTimeout(resolve, 600));
   running--;
   return { together };
 }`;
@@ -39,7 +39,7 @@ const dir = new Project({
   ...plugin('narrow', NARROW, {
     concurrency: 1,
     queue: 0,
-    activities: { OneAtATime: { startToClose: '5s', retry: { attempts: 1 } } },
+    activities: { OneAtATime: { startToClose: '8s', retry: { attempts: 1 } } },
   }),
 });
 afterAll(() => dir.remove());

@@ -87,9 +87,9 @@ export function toPayload(value: unknown): Payload {
   return { metadata: PLAIN, data: new TextEncoder().encode(textOf(value)) };
 }
 
-/** A run that answers a hook has the id that its caller gave it. */
+/** A run's id starts with `flow/<service>/` or, if it answers a hook, with `hook/<service>/`. */
 export function isRunOf(service: string, id: string): boolean {
-  return id.split('/', 2).includes(service);
+  return id.split('/', 2)[1] === service;
 }
 
 export function runMemoOf({ flow, plan, failed }: RunArgument): Record<string, Payload> {
