@@ -2,6 +2,7 @@ import { canonical, getOwn, isObject } from '../json.ts';
 import { type Absence, absenceOf } from '../model/absence.ts';
 import type { Field, SchemaNode } from '../model/node.ts';
 import type { Change, Place, Walk } from './change.ts';
+import { requiredNames } from './gaps.ts';
 import type { Side } from './version.ts';
 
 /** What a missing field reads as. The names of a renamed field share a default, and one of them meets a requirement. */
@@ -36,6 +37,8 @@ export function compareAbsence(walk: Walk, member: Place, was: Field, is: Field 
     if (branchesMayRequire(place) && !sameDefault(was.node, is?.node)) {
       walk.report({ ...change('incompatible', 'default', 'Its default changed.'), doubtful: true });
     }
+    const shift = before.kind === 'default' && was.required !== is?.required && shiftOfSupply(place, was.required);
+    if (shift) walk.report({ ...shift, rule: 'required', place, key: was.name });
     return;
   }
 
@@ -64,6 +67,21 @@ function describeShift(before: Absence, after: Absence, secret: boolean): string
     'value' in absence ? shownValue(absence.value, secret && absence.kind === 'default') : 'missing',
   );
   return was === is ? 'Its default changed.' : `When left out it reads as ${is}, where it used to read as ${was}.`;
+}
+
+/** A required default is supplied before validation and an optional one after, which some checks can tell apart. */
+function shiftOfSupply(
+  { before, after, comparedWith }: Place,
+  wasRequired: boolean,
+): Pick<Change, 'effect' | 'message' | 'doubtful'> | undefined {
+  const counts = `Its default ${wasRequired ? 'no longer' : 'now'} counts`;
+  if (comparedWith === 'constants') {
+    return { effect: 'incompatible', message: `${counts} against an \`enum\` or \`const\`.`, doubtful: true };
+  }
+  const effect = wasRequired ? 'narrower' : 'needs-reader';
+  if (comparedWith === 'names') return { effect, message: `${counts} when the names of a renamed field are compared.` };
+  const needsOptional = ({ node }: Side): boolean => node.rules.minProperties > requiredNames(node).length;
+  return [before, after].some(needsOptional) ? { effect, message: `${counts} towards \`minProperties\`.` } : undefined;
 }
 
 /** A default is also used when every untagged branch requires the field. */

@@ -1,3 +1,4 @@
+import type { Keywords } from '../keywords.ts';
 import type { SchemaNode } from '../model/node.ts';
 import { childPointer } from '../pointer.ts';
 import type { Budget } from './budget.ts';
@@ -20,6 +21,8 @@ export interface Place {
   readonly tags?: ReadonlyMap<string, unknown>;
   /** Something above looks at the value as a whole, so that it notices when a key is dropped. */
   readonly watched: boolean;
+  /** Before any field is filled in, a value above is compared with its `enum` or `const`, or under its other names. */
+  readonly comparedWith?: 'constants' | 'names';
   readonly secret: boolean;
 }
 
@@ -69,13 +72,23 @@ export function memberOf(
     path: childPointer(place.path, label),
     holder: { place, key },
     watched: isWatched(place),
+    comparedWith: comparisonOf(place, key),
     secret: place.secret || before.traits.secret || after.traits.secret,
   };
 }
 
+function comparisonOf({ comparedWith, before: { node } }: Place, key: string | number): Place['comparedWith'] {
+  if ([...node.parts, ...node.mentions].some(listsValues)) return 'constants';
+  return comparedWith ?? (node.object.renames.flat().some(({ name }) => name === key) ? 'names' : undefined);
+}
+
+function listsValues(part: Keywords): boolean {
+  return part.enum !== undefined || 'const' in part;
+}
+
 /** Whether the old version compares this value with others, or with constants, here or further up. */
 export function isWatched({ watched, before: { node } }: Place): boolean {
-  return watched || [...node.parts, ...node.mentions].some((part) => part.uniqueItems || part.enum || 'const' in part);
+  return watched || [...node.parts, ...node.mentions].some((part) => part.uniqueItems || listsValues(part));
 }
 
 /** Reports values that only one of the versions allows. */

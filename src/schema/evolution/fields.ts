@@ -97,7 +97,10 @@ function compareAdded(walk: Walk, place: Place, field: Field): void {
 
   const isSupplied = older !== undefined || (field.required && absence.kind === 'default');
   const { mentions, rules } = place.after.node;
-  if (isSupplied && (mentions.some(seesEveryKey) || rules.values || rules.maxProperties < Infinity)) {
+  // A required default that is supplied under the older name does not reach the new one until it is filled in.
+  const splitsNames = place.comparedWith === 'names' && older?.required && absence.kind === 'default';
+  const isCompared = rules.values || place.comparedWith === 'constants' || splitsNames;
+  if (isSupplied && (mentions.some(seesEveryKey) || isCompared || rules.maxProperties < Infinity)) {
     const message = 'The new field is filled in before a rule that counts or compares keys is checked.';
     report({ effect: 'narrower', rule: 'field-added', message, doubtful: true });
   }

@@ -71,8 +71,8 @@ class Walker implements Walk {
   }
 
   visit(place: Place): void {
-    const { before, after, only, tags, watched } = place;
-    const context = [before.closed, before.relay, after.closed, after.relay, only, watched];
+    const { before, after, only, tags, watched, comparedWith } = place;
+    const context = [before.closed, before.relay, after.closed, after.relay, only, watched, comparedWith];
     const key = `${nodesAt(place)} ${context.join()} ${tags ? JSON.stringify([...tags]) : ''}`;
     if (!this.#places.has(key)) this.#places.set(key, place);
   }

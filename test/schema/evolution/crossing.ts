@@ -1,5 +1,6 @@
 // Tests a verdict against the real decoders, with generated payloads. It shares no code with the checker.
 
+import { isDeepStrictEqual } from 'node:util';
 import type { Role, Schema } from '../../../src/schema/contract.ts';
 import { compileDecoder } from '../../../src/schema/decoder.ts';
 import type { Verdict } from '../../../src/schema/evolution/finding.ts';
@@ -41,11 +42,27 @@ export function cross(before: Schema, after: Schema, role: Role, verdict: Verdic
         arrived instanceof Error
           ? arrived.message
           : lossIn(verdict === 'additive' ? written : payload, arrived, neededBy === 'input');
-      if (lost)
-        return { tried, fault: `${JSON.stringify(payload)} from ${writer === before ? 'before' : 'after'}: ${lost}` };
+      const fault = (sent, what) => `${JSON.stringify(sent)} from ${writer === before ? 'before' : 'after'}: ${what}`;
+      if (lost) return { tried, fault: fault(payload, lost) };
+      if (role === 'output') continue;
+      // Pruning writes out renames and required defaults, which a caller is free to leave to the host.
+      const terse = withOneKeyLess(payload).find(
+        (each) => isDeepStrictEqual(write(each), written) && read(each) instanceof Error,
+      );
+      if (terse) return { tried, fault: fault(terse, read(terse)) };
     }
   }
   return { tried };
+}
+
+function withOneKeyLess(value): unknown[] {
+  if (typeof value !== 'object' || value === null) return [];
+  if (Array.isArray(value))
+    return value.flatMap((item, at) => withOneKeyLess(item).map((less) => value.with(at, less)));
+  return Object.keys(value).flatMap((key) => {
+    const { [key]: member, ...rest } = value;
+    return [rest, ...withOneKeyLess(member).map((less) => ({ ...value, [key]: less }))];
+  });
 }
 
 function decoding(schema: Schema, role: Role, relay = false) {

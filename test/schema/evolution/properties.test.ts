@@ -6,7 +6,7 @@ import { readSchema } from '../../../src/schema/read.ts';
 import { SchemaError } from '../../../src/schema/schema-error.ts';
 import { editsOf } from '../generators/edits.ts';
 import { refactoringsOf } from '../generators/refactorings.ts';
-import { schemas } from '../generators/schemas.ts';
+import { defaultedRecords, schemas } from '../generators/schemas.ts';
 import { cross } from './crossing.ts';
 
 const RUNS = { seed: 20, numRuns: 150 };
@@ -60,6 +60,29 @@ it('lets generated payloads cross wherever it says that they can', () => {
   });
   fc.assert(property, RUNS);
   expect(Math.min(tried.additive, tried.ordered)).toBeGreaterThan(300);
+});
+
+it.each(
+  Object.entries({
+    'under both names of a renamed field': (schema) => ({
+      type: 'object',
+      properties: { old: schema, new: { ...structuredClone(schema), 'x-renamed-from': 'old' } },
+    }),
+    'inside a constant': (schema) => ({
+      type: 'object',
+      properties: { a: schema },
+      enum: [{ a: {} }, { a: { b: true } }],
+    }),
+    'whose keys are counted': (schema) => ({ allOf: [schema], minProperties: 2 }),
+  }),
+)('lets them cross through edits of a record with defaults %s', (_, placed) => {
+  const edits = defaultedRecords().chain((schema) => fc.tuple(fc.constant(schema), editsOf(schema)));
+  const property = fc.property(edits, (versions) => {
+    const [older, newer] = versions.map((schema) => load(placed(schema)));
+    const { verdict } = compareSchemas(older, newer, { role: 'input', witnesses: false });
+    expect(cross(older, newer, 'input', verdict, 15).fault).toBeUndefined();
+  });
+  fc.assert(property, RUNS);
 });
 
 it('shows only witnesses on which the decoders disagree', () => {

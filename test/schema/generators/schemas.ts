@@ -140,3 +140,11 @@ export function schemas({ depth = 3, unions = true, recursive = true } = {}) {
   // The copy makes every subschema an object of its own, as it is in a file.
   return nested(depth, { unions, recursive }).object.map((schema) => JSON.parse(JSON.stringify(schema)));
 }
+
+/** Records in which most fields have a default, so that one value can be sent in several ways. */
+export function defaultedRecords() {
+  const defaulted = fc.constantFrom({ type: 'boolean', default: true }, { enum: ['a', 'b'], default: 'a' });
+  const inner = recordOf(fc.oneof({ weight: 3, arbitrary: defaulted }, scalar));
+  const outer = recordOf(fc.oneof(defaulted, inner, merge(fc.constant({ type: 'array' }), one('items', inner))));
+  return fc.oneof(inner, outer).map((schema) => JSON.parse(JSON.stringify(schema)));
+}
