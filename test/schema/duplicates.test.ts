@@ -6,3 +6,13 @@ test.for([10, 5000])('the first repeat among %i items is found, and no other', (
   expect(complaintAboutRepeats(items)).toBeUndefined();
   expect(complaintAboutRepeats([...items, { name: 'n', id: 5 }, 0])).toContain(`items 5 and ${length} are`);
 });
+
+test.for([
+  [0, -0],
+  [7, 7n],
+  [0.25, 0.25],
+  ['a', 'a'],
+])('a long list repeats %o as %o', ([first, again]) => {
+  const between = Array.from({ length: 500 }, (_, index) => index + 0.5);
+  expect(complaintAboutRepeats([first, ...between, again])).toContain('items 0 and 501 are');
+});

@@ -9,6 +9,9 @@ const MOST_BUCKETS = 2 ** 24;
 /** A shorter list is over before the counting would pay. */
 const SHORTEST_COUNTED = 256;
 
+const DOUBLE = new Float64Array(1);
+const HALVES = new Int32Array(DOUBLE.buffer);
+
 /** What is wrong with a list whose items must differ, if anything. */
 export function complaintAboutRepeats(items: readonly unknown[]): string | undefined {
   const seen = new Map<string, number>();
@@ -26,13 +29,28 @@ function suspectsIn(items: readonly unknown[]): number[] {
   const counts = new Uint8ClampedArray(Math.min(items.length * BUCKETS_PER_ITEM, MOST_BUCKETS));
   const buckets = new Uint32Array(items.length);
   for (let index = 0; index < items.length; index++) {
-    const bucket = hashOf(canonical(items[index]) ?? '') % counts.length;
+    const bucket = hashOfItem(items[index]) % counts.length;
     buckets[index] = bucket;
     counts[bucket]!++;
   }
   const suspects: number[] = [];
   for (let index = 0; index < items.length; index++) if (counts[buckets[index]!]! > 1) suspects.push(index);
   return suspects;
+}
+
+/** Equal for equal items. Strings and numbers are hashed as they are, which leaves nothing for the collector. */
+function hashOfItem(item: unknown): number {
+  if (typeof item === 'string') return hashOf(item);
+  const number = typeof item === 'bigint' ? Number(item) : item;
+  if (typeof number !== 'number') return hashOf(canonical(item) ?? '');
+  // Adding zero turns -0 into 0.
+  DOUBLE[0] = number + 0;
+  return mixed(mixed(HALVES[0]!) ^ HALVES[1]!) >>> 2;
+}
+
+function mixed(bits: number): number {
+  const spread = Math.imul(bits ^ (bits >>> 16), 0x9e3779b1);
+  return spread ^ (spread >>> 15);
 }
 
 /** FNV-1a, cut to a small integer. */

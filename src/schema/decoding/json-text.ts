@@ -1,6 +1,8 @@
 import { isObject, type JsonObject, LongDecimal, setOwn } from '../json.ts';
 import { DecodeError } from '../violation.ts';
 
+/** Far quicker than the exact test, for the many texts that have no such run. Written out, V8 can search it in strides. */
+const LONG_DIGITS = new RegExp('[\\d.]'.repeat(16));
 const LONG_NUMBER = /(?:^|[:,[])\s*(-?[\d.]{16}[\d.eE+-]*)/g;
 const ESCAPE_QUOTE_OR_LONG_NUMBER = /\\.|"|(?<![\w.+-])-?\d[\d.]{15}[\d.eE+-]*/g;
 
@@ -18,6 +20,7 @@ export function parseJson(text: string): unknown {
 
 /** Whether `JSON.parse` might change a number of this text. */
 export function mayLoseDigits(text: string): boolean {
+  if (!LONG_DIGITS.test(text)) return false;
   for (const [, digits] of text.matchAll(LONG_NUMBER)) if (!survives(digits!)) return true;
   return false;
 }
