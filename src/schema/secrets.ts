@@ -5,6 +5,7 @@ import { MAX_PAYLOAD_DEPTH } from './limits.ts';
 import { followPointer } from './model/follow-pointer.ts';
 import { modelOf } from './model/model.ts';
 import type { SchemaNode } from './model/node.ts';
+import { distinctTypes } from './model/value-types.ts';
 import { childrenOf, viewsOf } from './model/views.ts';
 import { childPointer } from './pointer.ts';
 
@@ -20,7 +21,7 @@ export function maskValue(schema: Schema | undefined, value: unknown): unknown {
   return mayHaveSecrets(schema) ? replaceSecrets([modelOf(schema!).root], value, () => MASK) : value;
 }
 
-/** A copy of a schema for showing, in which defaults and examples give away no secret. */
+/** A copy of a schema for showing, in which no default, example or allowed value gives away a secret. */
 export function maskSchema(schema: Schema): Schema {
   if (!mayHaveSecrets(schema)) return schema;
   const copy = structuredClone(schema);
@@ -44,8 +45,52 @@ export function maskSchema(schema: Schema): Schema {
     for (const inner of [...subschemasOf(own), ...model.document.included(subschema)]) hidden.add(inner);
     changes.push(() => maskSamples(subschema, () => MASK));
   }
+  const tags = tagsIn(copy);
+  for (const subschema of hidden) {
+    if (typeof subschema === 'boolean' || tags.has(subschema)) continue;
+    changes.push(hidingAllowedValues(subschema, model.nodeOf(subschema)));
+  }
   for (const change of changes) change();
   return copy;
+}
+
+/** The constants that tell the branches of a union apart are its shape, and a caller cannot do without them. */
+function tagsIn(root: Schema): Set<Schema> {
+  const model = modelOf(root);
+  const unions = [...allSchemasIn(root)].flatMap((schema) => model.nodeOf(schema).tagged ?? []);
+  return new Set(
+    unions.flatMap(({ tag, branches }) =>
+      branches.flatMap(({ node }) => node.object.fields.get(tag)?.node.parts ?? []),
+    ),
+  );
+}
+
+/**
+ * The change that takes a schema's allowed values out. What is left allows more, never less, so a caller that validates
+ * by it can still send the real value.
+ */
+function hidingAllowedValues(schema: JsonObject, { types, nullable, rules, zero }: SchemaNode): () => void {
+  const mayList = (keyword: string): boolean => /"(?:const|enum|\$ref)":/.test(JSON.stringify(schema[keyword] ?? true));
+  const removed: string[] = [];
+  const added: JsonObject = {};
+  if (rules.values ?? rules.openValues) {
+    const names = [...distinctTypes(types), ...(nullable ? ['null'] : [])];
+    removed.push('const', 'enum', 'x-open-enum');
+    if (names.length > 0) added.type = names.length > 1 ? names : names[0];
+  }
+  // Without their values, a test may hold for anything, and branches may overlap.
+  if (mayList('not')) removed.push('not');
+  if (mayList('if')) removed.push('if', 'then', 'else');
+  if (mayList('oneOf') && !schema.discriminator) {
+    removed.push('oneOf');
+    added.anyOf = schema.oneOf;
+  }
+  const mayGainZero = removed.length > 0 && zero === undefined && !nullable && !('default' in schema);
+  if (mayGainZero) added['x-presence'] = 'explicit';
+  return () => {
+    for (const keyword of removed) delete schema[keyword];
+    Object.assign(schema, added);
+  };
 }
 
 function maskSamples(schema: Schema, mask: (sample: unknown) => unknown): void {

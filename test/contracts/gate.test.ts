@@ -27,6 +27,17 @@ describe('a changed contract', () => {
     expect(verdicts).toEqual(['ordered', 'additive', 'ordered']);
   });
 
+  it('warns once that the default of a secret is recorded, without showing it', async () => {
+    const { load } = project();
+    const key = { ...text, 'x-secret': true };
+    expect((await load({ Send: taking({ key }) })).notes).toEqual([]);
+    const defaulted = { Send: taking({ key, pass: { ...key, default: 'hunter2' } }) };
+    const { notes } = await load(defaulted);
+    expect(notes).toEqual([expect.stringContaining('Send gives a secret field a default')]);
+    expect(notes[0]).not.toContain('hunter2');
+    expect((await load(defaulted)).notes).toEqual([]);
+  });
+
   it('is refused when it breaks, with a witness and the command that would settle it', async () => {
     const { load, history } = project();
     await load({ Send: first });

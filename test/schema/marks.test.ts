@@ -125,4 +125,20 @@ describe('secrets', () => {
     expect(masked.examples).toEqual([{ user: 'ann', password: '***' }]);
     expect(original.$defs.token.default).toBe('hunter2');
   });
+
+  test.each([
+    [{ const: 'hunter2' }, 'hunter2'],
+    [{ enum: ['hunter2', 'hunter3'], 'x-open-enum': true }, 'hunter3'],
+    [{ oneOf: [{ const: 'hunter2' }, { const: 'hunter3' }] }, 'hunter2'],
+    [{ oneOf: [{ const: 'hunter2' }, { type: 'string', maxLength: 1 }] }, 'a'],
+    [{ type: 'string', not: { const: 'hunter2' } }, 'other'],
+    [tagged({ key: { id: { const: 'hunter2' } }, none: {} }), { kind: 'key', id: 'hunter2' }],
+  ])('keep the values of %j out of a shown schema, which reads payloads as before', (field, value) => {
+    const original = record({ pass: { ...field, 'x-secret': true }, mode: { enum: ['open'] } });
+    const shown = maskSchema(read(original));
+    expect(JSON.stringify(shown)).not.toContain('hunter');
+    expect(shown.properties.mode).toEqual({ enum: ['open'] });
+    expect(decode(shown, { pass: value })).toEqual({ pass: value });
+    expect(decode(shown, {})).toEqual(decode(original, {}));
+  });
 });

@@ -6,6 +6,7 @@ import { claimProblems } from './claims.ts';
 import { reviewDropped } from './dropped.ts';
 import type { History } from './history.ts';
 import { type Revision, successorOf } from './revision.ts';
+import { notesOnSecrets } from './secret-values.ts';
 import { codeOf } from './store.ts';
 
 export type { Candidate } from './candidate.ts';
@@ -85,6 +86,7 @@ async function planFor(history: History, candidate: Candidate, others: Others): 
     origin ??= originOf(candidate, declared);
     await planChange(plan, activity, origin);
   }
+  plan.notes.push(...plan.newContracts.flatMap(notesOnSecrets));
   return plan;
 }
 
