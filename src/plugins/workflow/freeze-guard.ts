@@ -4,6 +4,7 @@
 // fails even if the code catches that. Temporal then offers it again, and a few such runs would leave no time for any
 // other, so the tasks of that workflow type fail at once for a while. That only postpones them.
 import { type WorkflowInterceptors, workflowInfo } from '@temporalio/workflow';
+import { watchPatterns } from './watched-patterns.ts';
 
 const LIMIT_MS = 5000;
 const FIRST_HOLD_MS = 60_000;
@@ -18,11 +19,19 @@ let overrun: Error | undefined;
 export function checkTime(): void {
   if (overrun) throw overrun;
   if (++checks % CHECKS_FOR_A_LOOK !== 0) return;
+  if (workflowInfo().unsafe.now() >= deadline) throw holdBack();
+}
+
+/** No check runs inside a regular expression, so its searches have the same limit of their own. */
+export function guardPatterns(): void {
+  watchPatterns({ limitMs: LIMIT_MS, onEnd: () => (checks = CHECKS_FOR_A_LOOK - 1), onOverrun: holdBack });
+}
+
+function holdBack(): Error {
   const { workflowType, unsafe } = workflowInfo();
-  if (unsafe.now() < deadline) return;
   const forMs = (holds.get(workflowType)?.forMs ?? FIRST_HOLD_MS / 2) * 2;
   holds.set(workflowType, { until: unsafe.now() + forMs, forMs });
-  throw (overrun = new Error(`${workflowType} ${OFFENCE}`));
+  return (overrun = new Error(`${workflowType} ${OFFENCE}`));
 }
 
 /** Made as a run is set up, just before its plugin's code is evaluated. */

@@ -3,7 +3,7 @@ import { workflowInfo } from '@temporalio/workflow';
 import { isNonRetryable } from '../author/errors.ts';
 import { type Catalog, fullName, installCatalog, typeOfRun } from './catalog.ts';
 import { contractedRun } from './contracted-run.ts';
-import { checkTime, freezeGuard } from './freeze-guard.ts';
+import { checkTime, freezeGuard, guardPatterns } from './freeze-guard.ts';
 import { passedTrace } from './passed-trace.ts';
 import { evaluate, type PluginCode } from './plugin-code.ts';
 
@@ -25,6 +25,7 @@ const CONSOLE = Object.fromEntries(
 /** The workflows of all of a host's plugins. A run evaluates the code of its own plugin and of no other. */
 export function sandboxOf(catalog: Catalog, code: readonly PluginCode[]): Sandbox {
   installCatalog(catalog);
+  guardPatterns();
   return {
     workflowsOfRun() {
       const type = typeOfRun();
@@ -36,7 +37,8 @@ export function sandboxOf(catalog: Catalog, code: readonly PluginCode[]): Sandbo
       };
     },
     interceptors() {
-      const contract = typeOfRun()?.isDeclared ? contractedRun() : {};
+      const type = typeOfRun();
+      const contract = type?.isDeclared ? contractedRun(type.output) : {};
       // The trace is read from the argument before the contract takes that away.
       const all = [freezeGuard(), passedTrace(), contract, FINAL_ERRORS, PREFIXED_NAMES];
       return {
