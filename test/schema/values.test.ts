@@ -132,3 +132,44 @@ describe("a handler's value", () => {
     }
   });
 });
+
+describe("a class's getter", () => {
+  class Priced {
+    #cents = 250;
+    get cents() {
+      return this.#cents;
+    }
+    get undeclared() {
+      throw new Error('it was read');
+    }
+  }
+  class Order extends Priced {
+    id = 'o1';
+    get kind() {
+      return 'order';
+    }
+  }
+  const fields = { id: { type: 'string' }, cents: { type: 'integer' }, toString: { type: 'string' } };
+  const kind = (name, more) => record({ kind: { const: name }, ...more }, { required: ['kind'] });
+  const written = { id: 'o1', cents: 250, toString: '' };
+
+  test.each([
+    ['a record', record(fields), written],
+    ['an open object', record(fields, { additionalProperties: true }), written],
+    ['a record with a condition', record(fields, { not: { required: ['other'] } }), written],
+    [
+      'a tagged union',
+      { oneOf: [kind('other', { undeclared: {} }), kind('order', fields)] },
+      { kind: 'order', ...written },
+    ],
+    [
+      'an untagged union',
+      { anyOf: [record({ id: fields.id }), record({ cents: fields.cents })] },
+      { id: 'o1', cents: 250 },
+    ],
+    ['a free-form object', { type: 'object' }, { id: 'o1' }],
+  ])('gives what %s declares, and is not called otherwise', (_, schema, expected) => {
+    expect(JSON.parse(decoderOf(schema).serialize(new Order()))).toEqual(expected);
+    expect(JSON.parse(decoderOf({ items: schema }).serialize([new Order()]))).toEqual([expected]);
+  });
+});

@@ -13,6 +13,8 @@ import { condition, defineQuery, defineSignal, defineUpdate, executeChild, setHa
 let runsSeen = 0;
 export const Echo = async (input) => ({ ...input, runsSeen: ++runsSeen, undeclared: true });
 export const Plain = async (input) => input;
+class Total { get count() { return 7; } }
+export const Instance = async () => ({ totals: [new Total()] });
 export const BadOutput = async () => ({ count: 'many' });
 export async function Buggy() {
   throw new TypeError('a slip');
@@ -59,6 +61,7 @@ const service = new Service({
           output: record({ word: text, times: { type: 'integer' }, runsSeen: { type: 'integer' }, note: text }),
         },
         BadOutput: { output: record({ count: { type: 'integer' } }) },
+        Instance: { output: record({ totals: { items: record({ count: { type: 'integer' } }) } }) },
         Plain: { input: wide, output: wide },
         Countdown: { expose: 'activity' },
         ...Object.fromEntries(['Buggy', 'Refuses', 'Calls', 'Everything', 'Hooks'].map((name) => [name, {}])),
@@ -109,6 +112,10 @@ describe('a declared workflow', () => {
   test.concurrent('keeps every digit, and reads no argument as {}', async () => {
     expect(await service.run('Plain', { id: 2n ** 60n + 1n })).toEqual({ id: 2n ** 60n + 1n });
     expect(await (await started('Plain', 'no-argument')).result()).toEqual({});
+  });
+
+  test.concurrent('may return an instance whose declared field is a getter', async () => {
+    expect(await service.run('Instance')).toEqual({ totals: [{ count: 7 }] });
   });
 
   test.concurrent('fails for good on input or output that breaks its contract', async () => {

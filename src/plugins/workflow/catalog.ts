@@ -23,6 +23,7 @@ export interface WorkflowType {
   readonly plugin: number;
   readonly exportName: string;
   readonly isDeclared: boolean;
+  readonly output?: Schema;
 }
 
 /** What workflow code knows of its host. Plain JSON, fixed for the life of a bundle. */

@@ -6,6 +6,8 @@
 import { type Payload, RawValue, rawValueTypeInfo } from '@temporalio/common';
 import { type ActivateInput, ApplicationFailure, type WorkflowInterceptors } from '@temporalio/workflow';
 import type { Encoding } from '../../envelope/payloads.ts';
+import type { Schema } from '../../schema/contract.ts';
+import { withGettersRead } from '../../schema/getters.ts';
 import { payloadConverter } from './converter.ts';
 import { askHost, type ReadInput, STEPS } from './host-steps.ts';
 
@@ -14,7 +16,7 @@ type Jobs = NonNullable<ActivateInput['activation']['jobs']>;
 /** A run that continues another answers the first one's caller. */
 const ENCODING_HEADER = 'riser-encoding';
 
-export function contractedRun(): WorkflowInterceptors {
+export function contractedRun(outputSchema: Schema | undefined): WorkflowInterceptors {
   let argument: Payload | undefined;
   let encoding: Encoding = 'json/plain';
   let heldUpdates: Jobs | undefined = [];
@@ -39,7 +41,7 @@ export function contractedRun(): WorkflowInterceptors {
   }
 
   async function writeOutput(output: unknown): Promise<RawValue> {
-    const written = asPayload(output);
+    const written = asPayload(outputSchema, output);
     const result = await askHost<RawValue>(STEPS.writeOutput, [encoding, written], { outputType: rawValueTypeInfo });
     return result.payload.data?.length ? result : written;
   }
@@ -69,9 +71,9 @@ export function contractedRun(): WorkflowInterceptors {
   };
 }
 
-function asPayload(output: unknown = {}): RawValue {
+function asPayload(schema: Schema | undefined, output: unknown = {}): RawValue {
   try {
-    return new RawValue(output, payloadConverter);
+    return new RawValue(withGettersRead(schema, output), payloadConverter);
   } catch (error) {
     throw ApplicationFailure.nonRetryable(
       `the output is not JSON: ${(error as Error).message}`,

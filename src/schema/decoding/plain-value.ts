@@ -1,4 +1,6 @@
-import { LongDecimal } from '../json.ts';
+import { type JsonObject, LongDecimal } from '../json.ts';
+import type { SchemaNode } from '../model/node.ts';
+import { viewsOf } from '../model/views.ts';
 
 /** Stands for a value that `JSON.stringify` would drop, empty or refuse. */
 export class Unwritable {
@@ -15,8 +17,11 @@ const REMEDIES: Readonly<Record<string, string>> = {
   Promise: 'await it',
 };
 
-/** One level of a handler's value as `JSON.stringify` sees it: `toJSON` applied, boxes opened, own fields only. */
-export function plainValue(original: unknown): unknown {
+/**
+ * One level of a handler's value as `JSON.stringify` sees it: `toJSON` applied, boxes opened, own fields only. An
+ * instance also gives the fields that `nodes` declare and its class has getters for.
+ */
+export function plainValue(original: unknown, nodes: readonly SchemaNode[] = []): unknown {
   if (original instanceof Unwritable || original instanceof LongDecimal) return original;
   if (original instanceof Date && Number.isNaN(original.getTime()))
     return new Unwritable('an invalid Date', 'check it');
@@ -28,8 +33,27 @@ export function plainValue(original: unknown): unknown {
   if (Object.getPrototypeOf(value) === Object.prototype) return value;
   const kind = Object.prototype.toString.call(value).slice('[object '.length, -1);
   if (kind === 'String' || kind === 'Number' || kind === 'Boolean' || kind === 'BigInt') return value.valueOf();
-  if (kind === 'Object' || kind === 'Module') return { ...value };
+  if (kind === 'Object' || kind === 'Module') return fieldsOf(value, nodes);
   return new Unwritable(`${/^[AEIO]/.test(kind) ? 'an' : 'a'} ${kind}`, REMEDIES[kind] ?? 'convert it to plain data');
+}
+
+function fieldsOf(instance: object, nodes: readonly SchemaNode[]): JsonObject {
+  const fields: JsonObject = { ...instance };
+  const read = (name: string): void => {
+    if (!Object.hasOwn(fields, name) && inheritsGetter(instance, name)) fields[name] = Reflect.get(instance, name);
+  };
+  // Tags come first, since they decide which other fields are declared.
+  for (let node of nodes as readonly (SchemaNode | undefined)[]) {
+    for (; node?.tagged; node = node.tagged.pick(fields[node.tagged.tag])) read(node.tagged.tag);
+  }
+  for (const view of viewsOf(nodes, fields)) for (const name of view.object.fields.keys()) read(name);
+  return fields;
+}
+
+function inheritsGetter(instance: object, name: string): boolean {
+  let holder = Object.getPrototypeOf(instance) as object | null;
+  while (holder && !Object.hasOwn(holder, name)) holder = Object.getPrototypeOf(holder) as object | null;
+  return holder !== null && Object.getOwnPropertyDescriptor(holder, name)?.get !== undefined;
 }
 
 function hasToJson(value: unknown): value is { toJSON(): unknown } {

@@ -29,11 +29,11 @@ export class Pruner {
   }
 
   prune(nodes: Nodes, original: unknown, path: string, depth: number): unknown {
-    return this.#value(nodes, this.#plain(original) ?? null, path, depth);
+    return this.#value(nodes, this.#plain(original, nodes) ?? null, path, depth);
   }
 
-  #plain(value: unknown): unknown {
-    return this.#run.direction === 'serialize' ? plainValue(value) : value;
+  #plain(value: unknown, nodes: Nodes): unknown {
+    return this.#run.direction === 'serialize' ? plainValue(value, nodes) : value;
   }
 
   #value(nodes: Nodes, value: unknown, path: string, depth: number): unknown {
@@ -76,7 +76,7 @@ export class Pruner {
         else this.#run.dropped.push(childPointer(path, key));
         continue;
       }
-      const value = this.#plain(object[key]);
+      const value = this.#plain(object[key], children);
       if (value === undefined || (value === null && meansMissing(views, key, children))) continue;
       setOwn(pruned, key, this.#value(children, value, childPointer(path, key), depth));
     }

@@ -43,8 +43,11 @@ export function planBundle(
 ): BundlePlan {
   const types = plugins.flatMap(({ descriptor, code }, plugin) =>
     code.exports.map((exportName): [string, WorkflowType] => {
-      const isDeclared = descriptor.workflows.some(({ handler }) => handler === exportName);
-      return [descriptor.prefix + exportName, { plugin, exportName, isDeclared }];
+      const declared = descriptor.workflows.find(({ handler }) => handler === exportName);
+      return [
+        descriptor.prefix + exportName,
+        { plugin, exportName, isDeclared: declared !== undefined, output: declared?.contract.output },
+      ];
     }),
   );
   const catalog: Catalog = {

@@ -43,7 +43,7 @@ export function compilePass(model: Model, settings: Settings, general: GeneralPa
     const writing = { source, settings, scalars: new ScalarTests(source, model.document) };
     // The second round is for a handler's Dates and class instances, which come out of `plainValue` as plain JSON.
     return source.compile(`
-      for (let w = v, round = 0; round < 2; w = round++ === 0 ? ${source.use(plainValue)}(v) : w) {
+      for (let w = v, round = 0; round < 2; w = round++ === 0 ? ${source.use(plainValue)}(v, ${source.use([node])}) : w) {
         if (${writing.scalars.accepts(node, 'w')}) return w;
         ${containerCode(node, writing)}
       }
