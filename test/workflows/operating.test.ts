@@ -116,8 +116,8 @@ describe('runs', () => {
       body: '{',
     });
     expect(garbled.body.code).toBe('bad-input');
-    await runs.signal(signalled!, 'go', { said: 'go' });
-    expect(await runs.result(signalled!)).toEqual({ said: 'go' });
+    await runs.signal(signalled!, 'go', { said: 'go', count: 2n ** 64n + 1n });
+    expect(await runs.result(signalled!)).toEqual({ said: 'go', count: 2n ** 64n + 1n });
 
     const prefix = service.id('list/');
     const idsOf = async (filter: Json) => (await runs.list({ prefix, ...filter })).runs.map(({ id }) => id);

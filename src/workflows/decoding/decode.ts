@@ -19,9 +19,10 @@ const threads = new Piscina<DecodingTask, Decoded>({
   recordTiming: false,
 });
 
-/** A payload as its contract reads it: pruned, checked and filled. */
+/** A payload as its contract reads it: pruned, checked and filled. A raw one keeps integers of any size. */
 export async function decode(contract: Contract, part: Role, payload: Uint8Array, critical?: string): Promise<Outcome> {
-  const reading: Reading = { schema: contract[part], role: roleOf(contract, part), relay: contract.relay };
+  const { relay, raw } = contract;
+  const reading: Reading = { schema: contract[part], role: roleOf(contract, part), relay, widensIntegers: raw };
   const signal = AbortSignal.timeout(DECODING_MS);
   let decoded: Decoded;
   try {

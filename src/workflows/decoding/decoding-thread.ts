@@ -17,6 +17,7 @@ export interface Reading {
   readonly schema: Schema | undefined;
   readonly role: Role;
   readonly relay: boolean;
+  readonly widensIntegers: boolean;
 }
 
 export type Decoded =
@@ -24,27 +25,34 @@ export type Decoded =
 
 const MAX_DECODERS = 1000;
 
-const decoders = new Map<string, Decoder>();
+interface Reader {
+  readonly decoder: Decoder;
+  readonly role: Role;
+}
+
+const readers = new Map<string, Reader>();
 
 export default function decode({ reading, payload, critical }: DecodingTask): Decoded {
-  const decoder = decoderOf(reading);
+  const { decoder, role } = readerOf(reading);
   try {
     const text = textOf(payload);
     const unknown = critical && firstNotUnderstood(decoder, critical, text);
     if (unknown) return { code: 'not-understood', message: `this host does not know the critical field ${unknown}` };
-    return { json: new TextEncoder().encode(writeExactly(decoder.parse(text))) };
+    // What a plugin writes may hold a bigint anywhere, as a handler's output may.
+    const json = role === 'output' ? decoder.rewrite(text) : writeExactly(decoder.parse(text));
+    return { json: new TextEncoder().encode(json) };
   } catch (error) {
     const { message } = error as Error;
     return { message, violations: error instanceof DecodeError ? error.violations : [{ path: '', message }] };
   }
 }
 
-function decoderOf(reading: string): Decoder {
-  let decoder = decoders.get(reading);
-  if (!decoder) {
+function readerOf(reading: string): Reader {
+  let reader = readers.get(reading);
+  if (!reader) {
     const { schema, ...options } = JSON.parse(reading) as Reading;
-    if (decoders.size >= MAX_DECODERS) decoders.clear();
-    decoders.set(reading, (decoder = compileDecoder(schema, options)));
+    if (readers.size >= MAX_DECODERS) readers.clear();
+    readers.set(reading, (reader = { decoder: compileDecoder(schema, options), role: options.role }));
   }
-  return decoder;
+  return reader;
 }

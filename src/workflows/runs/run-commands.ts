@@ -23,7 +23,7 @@ export interface StartRequest {
   readonly trace?: TraceContext;
 }
 
-const ANY_JSON = { relay: true, raw: false, private: false };
+const ANY_JSON = { relay: true, raw: true, private: false };
 
 /** An id is used once for as long as Temporal keeps its run, so a start can be repeated until its reply arrives. */
 export async function startRun(core: Core, name: string, request: StartRequest): Promise<StartedRun> {
