@@ -19,6 +19,7 @@ import { resolveConfig } from '../plugins/loading/config.ts';
 import type { LogLevel } from '../plugins/runtime/protocol.ts';
 import { attachWorkflows } from '../workflows/attach.ts';
 import { type HookStubs, stubBinder } from './hook-stubs.ts';
+import { TestListener } from './test-listener.ts';
 import type { TestRun, TestWorkflows } from './test-workflows.ts';
 
 export interface TestOptions {
@@ -101,6 +102,15 @@ export class TestPlugin {
     return valueOf(await this.#core.dispatcher.call(served, request, signal), activity);
   }
 
+  /** Calls the listener of a trigger, with what a flow would give as `with`. */
+  listen<Event = unknown>(trigger: string, given?: unknown): TestListener<Event> {
+    const { registry, dispatcher } = this.#core;
+    const served = registry.triggers.get(trigger);
+    if (served) return new TestListener(dispatcher, served, given);
+    const declared = this.#plugin.descriptor.triggers.map(({ name }) => name).join(', ');
+    throw new Error(`the plugin has no trigger named ${trigger}; it has ${declared || 'none'}`);
+  }
+
   /** Starts a run of a declared workflow on a real Temporal. Any error that its code throws fails the run. */
   async start(workflow: string, input?: unknown, { id }: { id?: string } = {}): Promise<TestRun> {
     return (await (this.#connected ??= this.#connect())).start(workflow, input, id);
@@ -111,7 +121,7 @@ export class TestPlugin {
     return (await this.start(workflow, input)).result();
   }
 
-  /** Ends the runs and calls in progress, runs `teardown`, and ends the plugin's threads. */
+  /** Ends the runs, calls and listeners in progress, runs `teardown`, and ends the plugin's threads. */
   async close(): Promise<void> {
     await this.#connected?.catch(() => {});
     await this.#workflows?.endRuns();

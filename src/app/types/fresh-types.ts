@@ -24,8 +24,8 @@ export class FreshTypes {
   async #write(): Promise<void> {
     const { registry, context } = this.#core;
     const plugins = registry.entries.map(({ folder, running, problems }) => {
-      const { workflows = [], hooks = [] } = running?.descriptor ?? {};
-      return { folder, problems, activities: running?.activities ?? [], workflows, hooks };
+      const { workflows = [], hooks = [], triggers = [] } = running?.descriptor ?? {};
+      return { folder, problems, activities: running?.activities ?? [], workflows, hooks, triggers };
     });
     const { files } = await this.#files.writeProject(plugins, join(context.settings.dir, CLIENT_FILE));
     const changed = files.filter((file) => file.changed).map(({ file }) => shortPath(file));

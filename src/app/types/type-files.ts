@@ -16,6 +16,7 @@ export interface LoadedPlugin {
   readonly activities: readonly Activity[];
   readonly workflows: readonly Activity[];
   readonly hooks: readonly Hook[];
+  readonly triggers: readonly Activity[];
   readonly problems: readonly Problem[];
 }
 
@@ -45,7 +46,8 @@ export class TypeFiles {
         problems.push(...plugin.problems);
         continue;
       }
-      operations.push(...declared);
+      // Nothing calls a trigger, so its types are only its listener's.
+      operations.push(...declared.filter(({ contract }) => contract.kind !== 'trigger'));
       const implemented = declared.filter(({ contract }) => contract.kind !== 'hook');
       const handlers = implemented.map(({ handler, contract }) => ({ name: handler, contract }));
       files.push(await this.#write(join(plugin.folder, HANDLER_TYPES_FILE), handlers, handlerTypesModule));
@@ -97,10 +99,6 @@ function currentOperations(plugin: LoadedPlugin): readonly Activity[] {
   }
 }
 
-function operationsOf({
-  activities,
-  workflows,
-  hooks,
-}: Pick<LoadedPlugin, 'activities' | 'workflows' | 'hooks'>): Activity[] {
-  return [...activities, ...workflows, ...hooks];
+function operationsOf(plugin: Omit<LoadedPlugin, 'folder' | 'problems'>): Activity[] {
+  return [...plugin.activities, ...plugin.workflows, ...plugin.hooks, ...plugin.triggers];
 }
