@@ -6,6 +6,7 @@ import { ReflectionService } from '@grpc/reflection';
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { loadPlugin } from 'riser-host/testing';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { makeCertificates } from '../platform/certificates.ts';
 import { type Files, type Project, project } from '../support/project.ts';
 import { HostProcess, type Json } from '../support/riser.ts';
 import { gatewayProject, inRepository, TRACE } from './support.ts';
@@ -18,7 +19,7 @@ let made: Project;
 let host: HostProcess;
 
 /** `reflection` is a version that the server has, or none. */
-async function startServer(reflection?: string) {
+async function startServer(reflection?: string, credentials = ServerCredentials.createInsecure()) {
   const server = new Server();
   const mirror = definitions['kinds.v1.Mirror'] as ServiceDefinition;
   const asIs = (bytes: Buffer) => bytes;
@@ -39,7 +40,7 @@ async function startServer(reflection?: string) {
     },
   });
   servers.push(server);
-  return `127.0.0.1:${await promisify(server.bindAsync.bind(server))('127.0.0.1:0', ServerCredentials.createInsecure())}`;
+  return `127.0.0.1:${await promisify(server.bindAsync.bind(server))('127.0.0.1:0', credentials)}`;
 }
 
 beforeAll(async () => {
@@ -191,4 +192,16 @@ test('a server without reflection needs descriptor files, and TLS is not silentl
   const config = { address, descriptors: ['kinds.binpb'] };
   expect(await (await load(config, files)).call('RpcEcho', { small: 1 })).toEqual({ small: 1 });
   await expect((await load({ ...config, tls: true }, files)).call('RpcEcho')).rejects.toThrow('UNAVAILABLE');
+});
+
+test('a server behind mutual TLS is reached with its authority and a certificate, and only so', async () => {
+  const { ca, server, client, stranger } = makeCertificates(project(), 'IP:127.0.0.1');
+  const pair = { private_key: Buffer.from(server.key), cert_chain: Buffer.from(server.cert) };
+  const address = await startServer('v1', ServerCredentials.createSsl(Buffer.from(ca), [pair], true));
+  const files = { 'ca.crt': ca, 'client.crt': client.cert, 'client.key': client.key };
+  const config = { address, ca: '${file:ca.crt}', cert: '${file:client.crt}', key: '${file:client.key}' };
+
+  expect(await (await load(config, files)).call('RpcEcho', { small: 1 })).toEqual({ small: 1 });
+  await expect(load({ address, ca })).rejects.toThrow('UNAVAILABLE');
+  await expect(load({ address, ca: stranger.cert, ...client })).rejects.toThrow('certificate');
 });

@@ -226,3 +226,23 @@ test('a field with the format password is a secret, also where the upstream repe
   upstream.reply = answer(401, {}, 'wrong pin hunter2');
   await expect(plugin.call('ApiLogin', { body: { pin: 'hunter2' } })).rejects.toThrow('wrong pin [secret]');
 });
+
+test("an access token is renewed before it expires, with the client's credentials in the body if so set", async () => {
+  const securitySchemes = { oauth: { type: 'oauth2', flows: { clientCredentials: { tokenUrl: '/token' } } } };
+  const document = openapi({ '/a': { get: {} } }, { security: [{ oauth: [] }], components: { securitySchemes } });
+  const oauth = { clientId: 'a b', clientSecret: 'se&cr=et', clientAuth: 'body', tokenUrl: `${elsewhere.url}/token` };
+  const api = await load(
+    { document: 'api.json', baseUrl: upstream.url, security: { oauth } },
+    { 'api.json': document },
+  );
+  const lives = [0.000001, '0.000001', 3600];
+  elsewhere.reply = (response, request) =>
+    json({ access_token: `token-${elsewhere.seen.length}`, expires_in: lives.shift() })(response, request);
+
+  for (let calls = 0; calls < 4; calls++) await api.call('ApiGetA');
+  expect(upstream.seen.map(({ headers }) => headers.authorization)).toEqual(
+    [1, 2, 3, 3].map((grant) => `Bearer token-${grant}`),
+  );
+  expect(elsewhere.last.headers.authorization).toBeUndefined();
+  expect(elsewhere.last.body.toString()).toBe('grant_type=client_credentials&client_id=a+b&client_secret=se%26cr%3Det');
+});
