@@ -1,6 +1,6 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { plugin, Project } from '../support/project.ts';
-import { HostProcess } from '../support/riser.ts';
+import { type HostProcess, serveForAll } from '../support/riser.ts';
 
 // `Hold` keeps its thread and `Await` only its place, each until the test writes the file that it names.
 const code = (prefix: string) => `import { existsSync } from 'node:fs';
@@ -25,13 +25,7 @@ const dir = new Project({
   ...plugin('narrow', code('Narrow'), { concurrency: 2, queue: 3 }),
 });
 let host: HostProcess;
-beforeAll(async () => {
-  host = await HostProcess.start(dir.dir);
-});
-afterAll(async () => {
-  await host.stop();
-  dir.remove();
-});
+serveForAll(dir, (started) => (host = started));
 
 const open = (gate: string) => dir.write({ [`plugins/.${gate}`]: '' });
 const count = (message: string) => host.logs.filter(({ msg }) => msg === message).length;

@@ -1,6 +1,6 @@
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { plugin, Project, project } from '../support/project.ts';
-import { HostProcess, serve } from '../support/riser.ts';
+import { type HostProcess, serve, serveForAll } from '../support/riser.ts';
 
 const FOREVER = 'await new Promise(() => {})';
 
@@ -48,13 +48,7 @@ describe.for(['thread', 'process'])('with %s isolation', (isolation) => {
     ...plugin('neighbour', 'let calls = 0; export const Count = () => ++calls;', { threads: 1 }),
   });
   let host: HostProcess;
-  beforeAll(async () => {
-    host = await HostProcess.start(dir.dir);
-  });
-  afterAll(async () => {
-    await host.stop();
-    dir.remove();
-  });
+  serveForAll(dir, (started) => (host = started));
 
   // The handlers run in the same code under both kinds of isolation, so a process needs only a sample of them.
   const names = isolation === 'thread' ? Object.keys(FAULTS) : ['Loop', 'Exit'];

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { request } from 'node:http';
 import { Ajv2020 } from 'ajv/dist/2020.js';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { plugin, Project } from '../support/project.ts';
-import { HostProcess, riser, serve } from '../support/riser.ts';
+import { type HostProcess, riser, serve, serveForAll } from '../support/riser.ts';
 
 const CODE = `import { nonRetryable, retryAfter } from 'riser-host/plugin';
 export const Greet = ({ who }) => ({ text: 'hello ' + who.name, when: new Date(0), internal: 'x' });
@@ -55,13 +55,7 @@ const dir = new Project(
 );
 
 let host: HostProcess;
-beforeAll(async () => {
-  host = await HostProcess.start(dir.dir);
-});
-afterAll(async () => {
-  await host.stop();
-  dir.remove();
-});
+serveForAll(dir, (started) => (host = started));
 
 describe('a direct call', () => {
   test('has the input as its body and the decoded output as its answer', async () => {

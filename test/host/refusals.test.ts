@@ -1,7 +1,7 @@
 import { symlinkSync } from 'node:fs';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { type Files, Project } from '../support/project.ts';
-import { HostProcess, riser } from '../support/riser.ts';
+import { type HostProcess, riser, serveForAll } from '../support/riser.ts';
 
 interface Case {
   /** `$A` stands for an activity name of the case's own. */
@@ -159,13 +159,7 @@ for (const name of ['twin-a', 'twin-b', 'twin-c']) {
 symlinkSync(dir.path('nowhere'), dir.path('plugins/dangling'));
 
 let host: HostProcess;
-beforeAll(async () => {
-  host = await HostProcess.start(dir.dir);
-});
-afterAll(async () => {
-  await host.stop();
-  dir.remove();
-});
+serveForAll(dir, (started) => (host = started));
 
 test.for(Object.entries(CASES))(
   '%s refuses the plugin, with the place and the cause',

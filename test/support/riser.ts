@@ -3,7 +3,8 @@ import { EventEmitter, once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
-import { onTestFinished } from 'vitest';
+import { beforeAll, onTestFinished } from 'vitest';
+import type { Project } from './project.ts';
 
 export const RISER = fileURLToPath(new URL('../../bin/riser.js', import.meta.url));
 
@@ -151,4 +152,16 @@ export async function serve(dir: string, options: HostOptions = {}) {
     await host.stop();
   });
   return host;
+}
+
+/** One host for all the tests of a file or suite. After them it is stopped, and its project removed. */
+export function serveForAll(project: Project, onReady: (host: HostProcess) => void) {
+  beforeAll(async () => {
+    const host = await HostProcess.start(project.dir);
+    onReady(host);
+    return async () => {
+      await host.stop();
+      project.remove();
+    };
+  });
 }
