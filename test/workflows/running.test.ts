@@ -13,8 +13,6 @@ import { condition, defineQuery, defineSignal, defineUpdate, executeChild, setHa
 let runsSeen = 0;
 export const Echo = async (input) => ({ ...input, runsSeen: ++runsSeen, undeclared: true });
 export const Plain = async (input) => input;
-class Total { get count() { return 7; } }
-export const Instance = async () => ({ totals: [new Total()] });
 export const BadOutput = async () => ({ count: 'many' });
 export async function Buggy() {
   throw new TypeError('a slip');
@@ -36,6 +34,8 @@ export async function Everything() {
 export const double = async (number) => number * 2;
 export const Countdown = async ({ left }) => (left > 0 ? wf.continueAsNew({ left: left - 1 }) : { left });
 export const Hooks = async ({ hook, input }) => wf.callHook(hook, input).catch(({ type, message }) => ({ type, message }));
+class Total { get count() { return 7; } }
+export const Instance = async () => ({ totals: [new Total()] });
 `;
 
 const SHOP_HANDLERS = `
