@@ -4,9 +4,6 @@ import { isObject } from '../schema/json.ts';
 
 const utf8 = new TextDecoder();
 
-/** Far quicker than the exact test, for the many texts that have no such run. Written out, V8 can search it in strides. */
-const LONG_DIGITS = new RegExp('[\\d.]'.repeat(16));
-
 /** JSON that is parsed only if something looks into it. Passed on whole, it is never parsed or written again. */
 export class Raw {
   readonly json: Uint8Array | string;
@@ -35,7 +32,7 @@ export function unwrap(value: unknown): unknown {
 }
 
 export function parseValue(text: string): unknown {
-  return LONG_DIGITS.test(text) && mayLoseDigits(text) ? parseExactly(text, false) : parseJson(text);
+  return mayLoseDigits(text) ? parseExactly(text, false) : parseJson(text);
 }
 
 /** A value's JSON, in whichever form is at hand. */
