@@ -1,4 +1,5 @@
 import type { FlowDetail, FlowListing, StepNode, TriggerListing } from '../client/flows.ts';
+import { maskSchema } from '../schema/secrets.ts';
 import type { Program } from './compiler/program.ts';
 import type { FlowFile } from './compiler/project.ts';
 import { bakedTrigger } from './life-cycle/bake.ts';
@@ -63,7 +64,7 @@ export function flowDetail(name: string, standing: Standing): FlowDetail {
       kind,
       needs,
       covers: namesOf(plan.steps),
-      event,
+      event: event && maskSchema(event),
     })),
     steps: program.steps.map(stepNode),
     baked: namesOf(program.bake.steps),

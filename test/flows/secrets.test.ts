@@ -4,7 +4,10 @@ import { dial } from '../triggers/support/site.ts';
 import { inBothModes, MODES, runOf, Site } from './support/site.ts';
 
 const secret = { type: 'string', 'x-secret': true };
-const body = { type: 'object', properties: { password: secret, pin: secret, name: { type: 'string' } } };
+const body = {
+  type: 'object',
+  properties: { password: secret, pin: { ...secret, examples: ['first-pin'] }, name: { type: 'string' } },
+};
 const steps = {
   login: { activity: 'Login', after: ['t'] },
   each: { forEach: '[1]', steps: { again: { activity: 'Login', after: ['login'] } } },
@@ -148,4 +151,10 @@ test('the error of a bake is masked', async () => {
   const provisioning = { login: { activity: 'Login' }, bad: { ...quoting('login.token'), infra: true } };
   await site.edit({ provisioning: { triggers: { t: { route: { path: 'never' } } }, steps: provisioning } });
   expect((await site.command('bake', 'provisioning')).body.detail).toContain('cannot take "***"');
+});
+
+test.for(['/v1/routes/openapi.json', '/v1/flows/signup-recorded'])('%s masks the example of a secret', async (page) => {
+  const shown = (await site.host.request(page)).body;
+  expect(JSON.stringify(shown)).toContain('"examples":["***"]');
+  expect(JSON.stringify(shown)).not.toContain('first-pin');
 });

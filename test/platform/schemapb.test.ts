@@ -115,3 +115,10 @@ test('any graph of definitions gives a well-formed schema that is no larger than
   });
   fc.assert(property, { seed: 11, numRuns: 50 });
 });
+
+test("a secret's allowed values, and the defaults inside it, are not published", () => {
+  const login = record({ password: { ...text, default: 'hunter2' } }, { 'x-secret': true });
+  const { fields } = published(record({ login, key: { const: 'hunter3', 'x-secret': true } }));
+  expect(fields).toHaveLength(2);
+  expect(JSON.stringify(fields)).not.toMatch(/hunter|\*/);
+});

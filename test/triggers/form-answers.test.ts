@@ -3,6 +3,7 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
 import type { Arrival } from '../../src/flows/public/router.ts';
+import { controlsOf } from '../../src/flows/triggers/form/controls.ts';
 import { serveForm } from '../../src/flows/triggers/form/serve.ts';
 
 const schema = { type: 'object', properties: { approved: { type: 'boolean' } } };
@@ -47,4 +48,13 @@ test('a misspelt field is refused, and does not use up the answer', async () => 
     taken: [],
     page: expect.stringContaining('The answer has the field aproved, which this form lacks. Did you mean approved?'),
   });
+});
+
+test("a page does not start out with a secret's default", () => {
+  const properties = {
+    pin: { type: 'integer', default: 4711, 'x-secret': true },
+    word: { type: 'string', default: 'hunter2', writeOnly: true },
+    name: { type: 'string', default: 'Ada' },
+  };
+  expect(controlsOf({ type: 'object', properties }).map(({ initial }) => initial)).toEqual([[], [], ['Ada']]);
 });

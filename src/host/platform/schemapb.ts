@@ -9,7 +9,7 @@ import { absenceOf } from '../../schema/model/absence.ts';
 import { modelOf } from '../../schema/model/model.ts';
 import type { Field, SchemaNode, TaggedUnion, ValueType } from '../../schema/model/node.ts';
 import { distinctTypes } from '../../schema/model/value-types.ts';
-import { mayHaveSecrets } from '../../schema/secrets.ts';
+import { MASK, maskSchema, mayHaveSecrets } from '../../schema/secrets.ts';
 import { boolKind, countOf, doubleKind, integerKind, JSON_KIND, type Kind, stringKind } from './scalar-kinds.ts';
 
 export interface SchemaMessage {
@@ -28,7 +28,7 @@ const SCALARS = { string: stringKind, integer: integerKind, number: doubleKind, 
 /** Undefined unless the schema is a record, which is all that schemapb has at the root. With no schema, anything passes. */
 export function toSchemapb(schema: Schema | undefined, relay: boolean): SchemaMessage | undefined {
   if (schema === undefined) return undefined;
-  const { root } = modelOf(schema);
+  const { root } = modelOf(maskSchema(schema));
   return isRecord(root) ? new Translation(relay, mayHaveSecrets(schema)).of(root) : undefined;
 }
 
@@ -75,7 +75,7 @@ class Translation {
   #field(field: Field, isRenamed: boolean): FieldMessage {
     const { name, node, description, deprecated } = field;
     const absence = isRenamed ? undefined : absenceOf(field, this.#relay);
-    const fallback = absence?.kind === 'default' && !node.traits.secret ? absence.value : undefined;
+    const fallback = absence?.kind === 'default' && absence.value !== MASK ? absence.value : undefined;
     const required = absence?.kind === 'error';
     return Object.assign(this.#value(name, node, fallback), { description, deprecated, required });
   }

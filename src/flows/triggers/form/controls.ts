@@ -1,6 +1,7 @@
 import type { Schema } from '../../../schema/contract.ts';
 import { isObject, type JsonObject } from '../../../schema/json.ts';
 import { childPointer } from '../../../schema/pointer.ts';
+import { MASK, maskSchema } from '../../../schema/secrets.ts';
 import { FaultError } from '../../compiler/problems.ts';
 import { locate } from '../subschema.ts';
 
@@ -26,9 +27,11 @@ export function controlsOf(root: Schema): Control[] {
   const { pointer, schema } = locate(root, '');
   if (!isObject(schema.properties)) return unfit("a form's schema must be an object with properties");
   const required: unknown[] = Array.isArray(schema.required) ? schema.required : [];
+  const shown = maskSchema(root);
   return Object.keys(schema.properties).map((name) => {
-    const field = locate(root, childPointer(`${pointer}/properties`, name));
-    const { title, description, default: initial = [] } = field.schema;
+    const place = childPointer(`${pointer}/properties`, name);
+    const field = locate(root, place);
+    const { title, description, default: initial = [] } = locate(shown, place).schema;
     const item = locate(root, `${field.pointer}/items`).schema;
     const options = item.enum ?? field.schema.enum;
     return {
@@ -38,7 +41,10 @@ export function controlsOf(root: Schema): Control[] {
       isRequired: required.includes(name),
       kind: kindOf(field.schema, item) ?? unfit(`a page cannot ask for ${name}`),
       options: Array.isArray(options) ? options.filter((option) => option !== null).map(String) : [],
-      initial: [initial ?? []].flat().map(String),
+      initial: [initial ?? []]
+        .flat()
+        .filter((value) => value !== MASK)
+        .map(String),
     };
   });
 }

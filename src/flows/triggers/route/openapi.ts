@@ -2,6 +2,7 @@ import { VERSION } from '../../../host/version.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import { isObject, type JsonObject } from '../../../schema/json.ts';
 import { rebased } from '../../../schema/rebase.ts';
+import { maskSchema } from '../../../schema/secrets.ts';
 import type { Standing } from '../../listings.ts';
 import type { Block } from '../../plan.ts';
 import type { Auth } from '../../public/auth.ts';
@@ -33,7 +34,8 @@ export function routesDocument({ service, base, state }: Standing): object {
     const { method: methods = USUAL_METHODS, path, auth, body, query } = route.settings;
     const id = `${route.flow}.${route.name}`;
     for (const [part, schema] of Object.entries({ body, query })) {
-      if (schema !== undefined) components.schemas[`${id}.${part}`] = rebased(schema as Schema, referenceTo(id, part));
+      if (schema !== undefined)
+        components.schemas[`${id}.${part}`] = rebased(maskSchema(schema as Schema), referenceTo(id, part));
     }
     if (auth) components.securitySchemes[id] = schemeOf(auth);
     const item = (paths[`/${segmentsOf(path).join('/')}`] ??= {});
