@@ -1,4 +1,4 @@
-import type { ContractDiff } from '../client/contracts.ts';
+import type { ContractDiff } from '../resources/contracts.ts';
 import type { Contract } from '../schema/contract.ts';
 import { compareContracts } from '../schema/evolution/compare.ts';
 import type { Finding } from '../schema/evolution/finding.ts';

@@ -1,4 +1,4 @@
-import type { ActivityDetail, ActivityListing, ActivitySummary, PluginListing } from '../client/listings.ts';
+import type { ActivityDetail, ActivityListing, ActivitySummary, PluginListing } from '../resources/listings.ts';
 import type { History, Revision } from '../host/contracts/history.ts';
 import type { Declaration, PluginEntry } from '../host/registry.ts';
 import type { Metrics } from '../host/telemetry/metrics.ts';

@@ -1,5 +1,5 @@
-import type { ActivityStats, CallSeries, CallStats, HostStats, HostStatus } from '../client/observations.ts';
-import type { LogLine, PluginStats } from '../client/observations.ts';
+import type { ActivityStats, CallSeries, CallStats, HostStats, HostStatus } from '../resources/observations.ts';
+import type { LogLine, PluginStats } from '../resources/observations.ts';
 import type { Core } from '../host/core.ts';
 import type { PluginEntry } from '../host/registry.ts';
 import { type Step, STEP_MS, Tally } from '../host/telemetry/call-history.ts';

@@ -1,4 +1,4 @@
-import type { HookListing, OperationListing, WorkflowListing } from '../client/runs.ts';
+import type { HookListing, OperationListing, WorkflowListing } from '../resources/runs.ts';
 import type { Declaration } from '../host/registry.ts';
 import type { Hook } from '../plugins/plugin.ts';
 import { formatDuration } from '../plugins/quantities.ts';

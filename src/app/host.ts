@@ -1,4 +1,4 @@
-import type { ActivityListing, PluginListing } from '../client/listings.ts';
+import type { ActivityListing, PluginListing } from '../resources/listings.ts';
 import { CallError } from '../envelope/call-error.ts';
 import { attachFlows, type FlowsSlot } from '../flows/attach.ts';
 import { Core } from '../host/core.ts';

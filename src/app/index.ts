@@ -1,4 +1,4 @@
-export type * from '../client/listings.ts';
+export type * from '../resources/listings.ts';
 export { CallError } from '../envelope/call-error.ts';
 export type { FailureCode } from '../envelope/failure.ts';
 export type { HostOptions } from '../host/settings.ts';

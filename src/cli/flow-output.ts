@@ -1,4 +1,4 @@
-import type { FlowListing, TriggerListing } from '../client/flows.ts';
+import type { FlowListing, TriggerListing } from '../resources/flows.ts';
 import { heading, indent, paint, plain, problemLines, table } from './output.ts';
 
 const STATE_STYLES = { listening: 'green', off: 'dim', failed: 'red', paused: 'yellow', ended: 'dim' } as const;

@@ -1,6 +1,6 @@
 import { stripVTControlCharacters, styleText } from 'node:util';
 import type { Skipped } from '../plugins/author/description.ts';
-import type { PluginListing } from '../client/listings.ts';
+import type { PluginListing } from '../resources/listings.ts';
 import { formatProblem, type Problem } from '../plugins/problem.ts';
 
 type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';

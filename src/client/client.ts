@@ -1,6 +1,6 @@
 import { Connection, type ConnectionOptions } from './connection.ts';
 import { FlowsClient } from './flows.ts';
-import type { ActivityDetail, ActivityListing, PluginListing } from './listings.ts';
+import type { ActivityDetail, ActivityListing, PluginListing } from '../resources/listings.ts';
 import { type CallerContracts, Payloads } from './payloads.ts';
 import { AuditTrail, Runs, Schedules, Workflows } from './operations.ts';
 

@@ -1,9 +1,9 @@
 import { readJson, writeJson } from '../envelope/exact-json.ts';
-import type { AuditFilter, AuditPage } from './audit.ts';
+import type { AuditFilter, AuditPage } from '../resources/audit.ts';
 import type { Connection } from './connection.ts';
-import type { HookListing, RunDetail, RunFilter, RunHistory, RunPage, StartedRun } from './runs.ts';
-import type { WorkflowDetail, WorkflowListing } from './runs.ts';
-import type { NewSchedule, ScheduleDefinition, ScheduleListing, SchedulePage } from './schedules.ts';
+import type { HookListing, RunDetail, RunFilter, RunHistory, RunPage, StartedRun } from '../resources/runs.ts';
+import type { WorkflowDetail, WorkflowListing } from '../resources/runs.ts';
+import type { NewSchedule, ScheduleDefinition, ScheduleListing, SchedulePage } from '../resources/schedules.ts';
 
 interface Request {
   query?: object;

@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
-import type { FiredRun, FlowCommand } from '../client/flows.ts';
+import type { FiredRun, FlowCommand } from '../resources/flows.ts';
 import { type Core, within } from '../host/core.ts';
 import type { HookBinder } from '../host/hooks.ts';
 import { flowQueueOf } from '../host/temporal/queues.ts';

@@ -1,4 +1,4 @@
-import type { FlowDetail, FlowListing, StepNode, TriggerListing } from '../client/flows.ts';
+import type { FlowDetail, FlowListing, StepNode, TriggerListing } from '../resources/flows.ts';
 import { maskSchema } from '../schema/secrets.ts';
 import type { Program } from './compiler/program.ts';
 import type { FlowFile } from './compiler/project.ts';

@@ -4,7 +4,7 @@ import { bytesOf, valueOf } from '../app/values.ts';
 import { DevServer } from '../cli/local-temporal/dev-server.ts';
 import { findTemporalCli } from '../cli/local-temporal/find-cli.ts';
 import { freePort } from '../cli/local-temporal/ports.ts';
-import type { RunDetail } from '../client/runs.ts';
+import type { RunDetail } from '../resources/runs.ts';
 import type { Core } from '../host/core.ts';
 import type { TemporalLink } from '../host/temporal/link.ts';
 import { cancelRun, queryRun, signalRun, startRun } from '../workflows/runs/run-commands.ts';

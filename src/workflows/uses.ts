@@ -1,4 +1,4 @@
-import type { WorkflowUses } from '../client/runs.ts';
+import type { WorkflowUses } from '../resources/runs.ts';
 import type { TemporalServer } from '../host/temporal/server.ts';
 import { openRunsOf } from './runs/open-runs.ts';
 import { Schedules } from './schedules/schedules.ts';

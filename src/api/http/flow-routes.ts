@@ -1,5 +1,5 @@
 import type { FastifyInstance } from 'fastify';
-import { FLOW_COMMANDS, type FlowListing } from '../../client/flows.ts';
+import { FLOW_COMMANDS, type FlowListing } from '../../resources/flows.ts';
 import { CallError } from '../../envelope/call-error.ts';
 import { traceOf } from '../../envelope/trace.ts';
 import type { FlowsSlot } from '../../flows/attach.ts';

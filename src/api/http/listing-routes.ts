@@ -1,5 +1,5 @@
 import type { FastifyInstance } from 'fastify';
-import type { ActivityListing, PluginListing } from '../../client/listings.ts';
+import type { ActivityListing, PluginListing } from '../../resources/listings.ts';
 import type { Core } from '../../host/core.ts';
 import { refuse } from './answers.ts';
 

@@ -1,4 +1,4 @@
-import type { ActivityListing } from '../../client/listings.ts';
+import type { ActivityListing } from '../../resources/listings.ts';
 import { FAILURES } from '../../envelope/failure.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { rebased } from '../../schema/rebase.ts';

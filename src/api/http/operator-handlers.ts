@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { AUDIT_OUTCOMES } from '../../client/audit.ts';
-import { RUN_STATUSES } from '../../client/runs.ts';
-import type { ScheduleListing } from '../../client/schedules.ts';
+import { AUDIT_OUTCOMES } from '../../resources/audit.ts';
+import { RUN_STATUSES } from '../../resources/runs.ts';
+import type { ScheduleListing } from '../../resources/schedules.ts';
 import { traceOf } from '../../envelope/trace.ts';
 import { parseDuration } from '../../plugins/quantities.ts';
 import { readAudit } from '../../workflows/audit/read-audit.ts';

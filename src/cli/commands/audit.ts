@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { AUDIT_OUTCOMES, type AuditFilter, type AuditOutcome } from '../../client/audit.ts';
+import { AUDIT_OUTCOMES, type AuditFilter, type AuditOutcome } from '../../resources/audit.ts';
 import type { Client } from '../../client/client.ts';
 import { type Answer, asCount, moreLines, onHost, toTheSecond } from '../operator.ts';
 import { counted, firstLine, heading, paint, table } from '../output.ts';

@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import type { FiredRun, FlowCommand, FlowsClient } from '../../client/flows.ts';
+import type { FlowsClient } from '../../client/flows.ts';
+import type { FiredRun, FlowCommand } from '../../resources/flows.ts';
 import { flowLines } from '../flow-output.ts';
 import { jsonOption, urlOption } from '../options.ts';
 import { counted, paint, plain, print, printJson } from '../output.ts';

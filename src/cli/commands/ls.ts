@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { ActivityListing, PluginListing } from '../../client/listings.ts';
+import type { ActivityListing, PluginListing } from '../../resources/listings.ts';
 import { flowLines } from '../flow-output.ts';
 import { jsonOption, urlOption } from '../options.ts';
 import {

@@ -1,8 +1,8 @@
 import { type Command, Option } from 'commander';
 import type { Client } from '../../client/client.ts';
 import type { WhichRun } from '../../client/operations.ts';
-import { type FailureListing, type PendingAttempt, RUN_STATUSES, type RunDetail } from '../../client/runs.ts';
-import type { RunEvent, RunFilter, RunStatus, RunStep } from '../../client/runs.ts';
+import { type FailureListing, type PendingAttempt, RUN_STATUSES, type RunDetail } from '../../resources/runs.ts';
+import type { RunEvent, RunFilter, RunStatus, RunStep } from '../../resources/runs.ts';
 import { parseDuration } from '../../plugins/quantities.ts';
 import { type Answer, asCount, factLines, INPUT_HELP, inputOf, jsonLines, moreLines, onHost } from '../operator.ts';
 import { section, toTheSecond } from '../operator.ts';

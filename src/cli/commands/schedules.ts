@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { Client } from '../../client/client.ts';
-import type { NewSchedule, ScheduleListing } from '../../client/schedules.ts';
+import type { NewSchedule, ScheduleListing } from '../../resources/schedules.ts';
 import { type Answer, factLines, INPUT_HELP, inputOf, jsonLines, onHost, section, toTheSecond } from '../operator.ts';
 import { heading, paint, plain, table } from '../output.ts';
 

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { ActivityDetail, RevisionListing } from '../../client/listings.ts';
+import type { ActivityDetail, RevisionListing } from '../../resources/listings.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { factLines, section } from '../operator.ts';
 import { jsonOption, urlOption } from '../options.ts';

@@ -1,8 +1,8 @@
 // The lists that several pages share.
-import type { FlowListing } from '../../client/flows.ts';
-import type { ActivitySummary, PluginListing } from '../../client/listings.ts';
-import type { HostStatus } from '../../client/observations.ts';
-import type { WorkflowListing } from '../../client/runs.ts';
+import type { FlowListing } from '../../resources/flows.ts';
+import type { ActivitySummary, PluginListing } from '../../resources/listings.ts';
+import type { HostStatus } from '../../resources/observations.ts';
+import type { WorkflowListing } from '../../resources/runs.ts';
 import { type Live, useLive } from './live.ts';
 
 export function useStatus(): Live<HostStatus> {

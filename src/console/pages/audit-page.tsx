@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import { AUDIT_OUTCOMES, type AuditPage as Records, type AuditRecord } from '../../client/audit.ts';
+import { AUDIT_OUTCOMES, type AuditPage as Records, type AuditRecord } from '../../resources/audit.ts';
 import { withQuery } from '../api/address.ts';
 import { useLive } from '../api/live.ts';
 import { Badge } from '../parts/badge.tsx';

@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import type { HostStats, HostStatus, TemporalStatus } from '../../client/observations.ts';
+import type { HostStats, HostStatus, TemporalStatus } from '../../resources/observations.ts';
 import { useFlows, usePlugins, useStatus } from '../api/catalog.ts';
 import { useLive } from '../api/live.ts';
 import { toneOf } from '../parts/badge.tsx';

@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import type { ProblemListing } from '../../client/listings.ts';
+import type { ProblemListing } from '../../resources/listings.ts';
 import { Notice } from './states.tsx';
 
 interface ProblemsProps {

@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import type { CallSeries, CallStats } from '../../client/observations.ts';
+import type { CallSeries, CallStats } from '../../resources/observations.ts';
 import { Chart } from './chart.tsx';
 import { Figure } from './layout.tsx';
 import { count, duration, percent, rough } from './quantities.ts';

@@ -1,6 +1,6 @@
 import { Search } from 'lucide-react';
 import { type KeyboardEvent, type ReactNode, useState } from 'react';
-import type { SchedulePage } from '../../client/schedules.ts';
+import type { SchedulePage } from '../../resources/schedules.ts';
 import { useActivities, useFlows, usePlugins, useWorkflows } from '../api/catalog.ts';
 import { useLive } from '../api/live.ts';
 import { withQuery } from '../api/address.ts';

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
-import type { FlowCommand } from '../../client/flows.ts';
+import type { FlowCommand } from '../../resources/flows.ts';
 import type { CallError } from '../../envelope/call-error.ts';
 import { formatProblem } from '../../plugins/problem.ts';
 import { refuse } from '../../workflows/temporal-requests.ts';

@@ -1,4 +1,4 @@
-import type { FiredReply, FiredRun } from '../../client/flows.ts';
+import type { FiredReply, FiredRun } from '../../resources/flows.ts';
 import { CallError } from '../../envelope/call-error.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import type { Schema } from '../../schema/contract.ts';

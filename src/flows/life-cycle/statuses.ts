@@ -1,4 +1,4 @@
-import type { FlowListing, TriggerListing } from '../../client/flows.ts';
+import type { FlowListing, TriggerListing } from '../../resources/flows.ts';
 import { within } from '../../host/core.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import type { Services, Status } from '../triggers/trigger.ts';

@@ -1,5 +1,5 @@
 import type { Payload } from '@temporalio/common';
-import type { RunPath } from '../../client/flows.ts';
+import type { RunPath } from '../../resources/flows.ts';
 import type { Core } from '../../host/core.ts';
 import { RunReader } from '../../workflows/runs/run-reader.ts';
 import { read, refuse, serverOf } from '../../workflows/temporal-requests.ts';

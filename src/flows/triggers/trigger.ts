@@ -1,6 +1,6 @@
 // What a kind of trigger is to the compiler and to the life cycle. Each is registered in kinds.ts.
 import type * as z from 'zod';
-import type { TriggerListing } from '../../client/flows.ts';
+import type { TriggerListing } from '../../resources/flows.ts';
 import type { Core } from '../../host/core.ts';
 import type { HookBinder } from '../../host/hooks.ts';
 import type { Logger } from '../../host/telemetry/log.ts';

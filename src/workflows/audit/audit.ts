@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, open } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { AuditOutcome } from '../../client/audit.ts';
+import type { AuditOutcome } from '../../resources/audit.ts';
 import { CallError } from '../../envelope/call-error.ts';
 import type { Settings } from '../../host/settings.ts';
 import { instanceId } from '../../host/telemetry/log.ts';

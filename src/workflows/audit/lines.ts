@@ -1,6 +1,6 @@
 // An audit file is JSON lines: for each command an intent, and later a result with the same id.
 import { join } from 'node:path';
-import type { AuditOutcome } from '../../client/audit.ts';
+import type { AuditOutcome } from '../../resources/audit.ts';
 
 export const FORMAT = 1;
 

@@ -2,7 +2,7 @@ import { createReadStream, existsSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import type { AuditFilter, AuditPage, AuditRecord } from '../../client/audit.ts';
+import type { AuditFilter, AuditPage, AuditRecord } from '../../resources/audit.ts';
 import { auditFolderOf, FORMAT, type Intent, type Result } from './lines.ts';
 
 /** The commands of every host that shares a state folder, newest first. Memory grows with the page, not the audit. */

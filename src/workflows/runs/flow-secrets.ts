@@ -5,7 +5,7 @@
  * it that is small enough to show.
  */
 import { readFile } from 'node:fs/promises';
-import type { RunDetail, RunEvent, RunHistory } from '../../client/runs.ts';
+import type { RunDetail, RunEvent, RunHistory } from '../../resources/runs.ts';
 import { readJson } from '../../envelope/exact-json.ts';
 import type { Core } from '../../host/core.ts';
 import { formsOf } from '../../plugins/redact.ts';

@@ -2,7 +2,7 @@
 import type { WorkflowExecutionDescription, WorkflowExecutionInfo } from '@temporalio/client';
 import type { ProtoFailure } from '@temporalio/common';
 import { optionalTsToDate, type Timestamp } from '@temporalio/common/time';
-import type { FailureListing, PendingAttempt, RunListing, RunReference, RunStatus } from '../../client/runs.ts';
+import type { FailureListing, PendingAttempt, RunListing, RunReference, RunStatus } from '../../resources/runs.ts';
 import type { ShownPayloads } from '../shown-payloads.ts';
 import { STATUS_NAMES } from './query.ts';
 

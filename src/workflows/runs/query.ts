@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import type { RunFilter, RunStatus } from '../../client/runs.ts';
+import type { RunFilter, RunStatus } from '../../resources/runs.ts';
 import { queuesOf } from '../../host/temporal/queues.ts';
 import { refuse } from '../temporal-requests.ts';
 

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { QueryNotRegisteredError, type WorkflowHandle } from '@temporalio/client';
 import { type Payload, WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
-import type { StartedRun } from '../../client/runs.ts';
+import type { StartedRun } from '../../resources/runs.ts';
 import { CallError } from '../../envelope/call-error.ts';
 import { isFailure } from '../../envelope/failure.ts';
 import { plainPayload, sizeOf } from '../../envelope/payloads.ts';

@@ -1,5 +1,5 @@
 import type { WorkflowExecutionDescription } from '@temporalio/client';
-import type { RunDetail, RunFilter, RunHistory, RunPage, RunReference } from '../../client/runs.ts';
+import type { RunDetail, RunFilter, RunHistory, RunPage, RunReference } from '../../resources/runs.ts';
 import { CallError } from '../../envelope/call-error.ts';
 import { isFailure } from '../../envelope/failure.ts';
 import { readJson } from '../../envelope/exact-json.ts';

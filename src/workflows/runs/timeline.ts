@@ -5,7 +5,7 @@
 import type { Payload, ProtoFailure } from '@temporalio/common';
 import type { History } from '@temporalio/common/proto-utils';
 import { optionalTsToMs, type Timestamp } from '@temporalio/common/time';
-import type { RunEvent, RunHistory, RunStep } from '../../client/runs.ts';
+import type { RunEvent, RunHistory, RunStep } from '../../resources/runs.ts';
 import { formatDuration } from '../../plugins/quantities.ts';
 import type { ShownPayloads } from '../shown-payloads.ts';
 import { FLOW_WORKFLOWS } from './flow-argument.ts';

@@ -1,5 +1,5 @@
 // Between an operator's definition of a schedule and what Temporal stores.
-import type { ScheduleDefinition } from '../../client/schedules.ts';
+import type { ScheduleDefinition } from '../../resources/schedules.ts';
 import { CallError } from '../../envelope/call-error.ts';
 import { writeJson } from '../../envelope/exact-json.ts';
 import { plainPayload } from '../../envelope/payloads.ts';

@@ -1,7 +1,7 @@
 // What Temporal's description of a schedule says.
 import { hash } from 'node:crypto';
 import type { ScheduleDescription } from '@temporalio/client';
-import type { ScheduleListing } from '../../client/schedules.ts';
+import type { ScheduleListing } from '../../resources/schedules.ts';
 import { referenceOf, timeOf } from '../runs/listings.ts';
 
 export type Described = ScheduleDescription['raw'];

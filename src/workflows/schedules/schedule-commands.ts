@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
-import type { NewSchedule, ScheduleDefinition, ScheduleListing, SchedulePage } from '../../client/schedules.ts';
+import type { NewSchedule, ScheduleDefinition, ScheduleListing, SchedulePage } from '../../resources/schedules.ts';
 import { CallError } from '../../envelope/call-error.ts';
 import type { Core } from '../../host/core.ts';
 import { flowQueueOf } from '../../host/temporal/queues.ts';

@@ -6,7 +6,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Payload } from '@temporalio/common';
-import type { ScheduleListing } from '../../client/schedules.ts';
+import type { ScheduleListing } from '../../resources/schedules.ts';
 import { CallError } from '../../envelope/call-error.ts';
 import type { Failure } from '../../envelope/failure.ts';
 import { plainPayload, plainText } from '../../envelope/payloads.ts';

@@ -1,6 +1,6 @@
 import type { ReactNode } from 'react';
-import type { ActivitySummary } from '../../../client/listings.ts';
-import type { CallStats, HostStats } from '../../../client/observations.ts';
+import type { ActivitySummary } from '../../../resources/listings.ts';
+import type { CallStats, HostStats } from '../../../resources/observations.ts';
 import { useActivities } from '../../api/catalog.ts';
 import { useLive } from '../../api/live.ts';
 import { ChoiceFilter, SearchFilter } from '../../parts/controls.tsx';

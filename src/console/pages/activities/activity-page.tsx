@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import type { ActivityDetail } from '../../../client/listings.ts';
+import type { ActivityDetail } from '../../../resources/listings.ts';
 import { path } from '../../api/address.ts';
 import { useDeclared } from '../../api/catalog.ts';
 import { Tag } from '../../parts/badge.tsx';

@@ -1,6 +1,6 @@
 import type { ReactNode } from 'react';
-import type { ContractDiff, FindingListing } from '../../../client/contracts.ts';
-import type { RevisionListing } from '../../../client/listings.ts';
+import type { ContractDiff, FindingListing } from '../../../resources/contracts.ts';
+import type { RevisionListing } from '../../../resources/listings.ts';
 import { path, withQuery } from '../../api/address.ts';
 import { useDeclared } from '../../api/catalog.ts';
 import { Badge, Tag } from '../../parts/badge.tsx';

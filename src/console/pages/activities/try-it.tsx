@@ -1,6 +1,6 @@
 import { Play } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
-import type { ActivityDetail } from '../../../client/listings.ts';
+import type { ActivityDetail } from '../../../resources/listings.ts';
 import { path } from '../../api/address.ts';
 import { request, token } from '../../api/http.ts';
 import { readJson } from '../../api/json.ts';

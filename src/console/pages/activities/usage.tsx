@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import type { ActivityStats } from '../../../client/observations.ts';
+import type { ActivityStats } from '../../../resources/observations.ts';
 import { path, withQuery } from '../../api/address.ts';
 import { useFlows } from '../../api/catalog.ts';
 import { useLive } from '../../api/live.ts';

@@ -1,5 +1,5 @@
 import { type ReactNode, useState } from 'react';
-import type { FlowDetail, StepNode, TriggerListing } from '../../../client/flows.ts';
+import type { FlowDetail, StepNode, TriggerListing } from '../../../resources/flows.ts';
 import { useActivities } from '../../api/catalog.ts';
 import { fieldOf } from '../../api/json.ts';
 import { Json } from '../../parts/code.tsx';

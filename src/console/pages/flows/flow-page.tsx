@@ -1,6 +1,6 @@
 import { Flame, Power, PowerOff, RefreshCw } from 'lucide-react';
 import type { ReactNode } from 'react';
-import type { FlowCommand, FlowDetail } from '../../../client/flows.ts';
+import type { FlowCommand, FlowDetail } from '../../../resources/flows.ts';
 import { path } from '../../api/address.ts';
 import { request } from '../../api/http.ts';
 import { useLive } from '../../api/live.ts';

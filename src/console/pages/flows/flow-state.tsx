@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import type { FlowListing } from '../../../client/flows.ts';
+import type { FlowListing } from '../../../resources/flows.ts';
 import { Badge } from '../../parts/badge.tsx';
 import { Code } from '../../parts/code.tsx';
 import { Link } from '../../parts/links.tsx';

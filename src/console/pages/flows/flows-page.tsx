@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import type { FlowListing } from '../../../client/flows.ts';
+import type { FlowListing } from '../../../resources/flows.ts';
 import { useFlows } from '../../api/catalog.ts';
 import { Page } from '../../parts/layout.tsx';
 import { Link } from '../../parts/links.tsx';

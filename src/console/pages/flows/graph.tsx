@@ -1,6 +1,6 @@
 import { graphlib, layout } from '@dagrejs/dagre';
 import { type ReactNode, useId, useMemo } from 'react';
-import type { StepNode } from '../../../client/flows.ts';
+import type { StepNode } from '../../../resources/flows.ts';
 import { toneOf } from '../../parts/badge.tsx';
 
 const NODE = { width: 184, height: 54 };

@@ -1,6 +1,6 @@
 import { type ReactNode, useState } from 'react';
-import type { RunPath } from '../../../client/flows.ts';
-import type { RunStatus } from '../../../client/runs.ts';
+import type { RunPath } from '../../../resources/flows.ts';
+import type { RunStatus } from '../../../resources/runs.ts';
 import { path } from '../../api/address.ts';
 import { useLive } from '../../api/live.ts';
 import { Badge } from '../../parts/badge.tsx';

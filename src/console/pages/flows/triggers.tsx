@@ -1,6 +1,6 @@
 import { Zap } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
-import type { FiredRun, FlowDetail, TriggerListing } from '../../../client/flows.ts';
+import type { FiredRun, FlowDetail, TriggerListing } from '../../../resources/flows.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import { path } from '../../api/address.ts';
 import { request } from '../../api/http.ts';

@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import type { LogLine } from '../../../client/observations.ts';
+import type { LogLine } from '../../../resources/observations.ts';
 import { path } from '../../api/address.ts';
 import { useLive } from '../../api/live.ts';
 import { toneOf } from '../../parts/badge.tsx';

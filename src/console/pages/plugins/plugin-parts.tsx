@@ -1,7 +1,7 @@
 import { RefreshCw } from 'lucide-react';
 import type { ReactNode } from 'react';
-import type { PluginListing } from '../../../client/listings.ts';
-import type { PluginStats } from '../../../client/observations.ts';
+import type { PluginListing } from '../../../resources/listings.ts';
+import type { PluginStats } from '../../../resources/observations.ts';
 import { request } from '../../api/http.ts';
 import { useLive } from '../../api/live.ts';
 import { CommandButton } from '../../parts/command-button.tsx';

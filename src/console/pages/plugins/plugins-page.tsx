@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import type { PluginListing } from '../../../client/listings.ts';
+import type { PluginListing } from '../../../resources/listings.ts';
 import { usePlugins } from '../../api/catalog.ts';
 import { Badge } from '../../parts/badge.tsx';
 import { Page } from '../../parts/layout.tsx';

@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import type { FailureListing } from '../../../client/runs.ts';
+import type { FailureListing } from '../../../resources/runs.ts';
 import { Code } from '../../parts/code.tsx';
 
 /** A failure, and each of its causes. */

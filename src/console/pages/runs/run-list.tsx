@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import type { RunListing, RunPage } from '../../../client/runs.ts';
+import type { RunListing, RunPage } from '../../../resources/runs.ts';
 import { withQuery } from '../../api/address.ts';
 import { fieldOf } from '../../api/json.ts';
 import { useLive } from '../../api/live.ts';

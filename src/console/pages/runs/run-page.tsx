@@ -1,6 +1,6 @@
 import { Ban, OctagonX } from 'lucide-react';
 import type { ReactNode } from 'react';
-import type { RunDetail, RunHistory } from '../../../client/runs.ts';
+import type { RunDetail, RunHistory } from '../../../resources/runs.ts';
 import { path, withQuery } from '../../api/address.ts';
 import { useWorkflows } from '../../api/catalog.ts';
 import { request } from '../../api/http.ts';

@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import { RUN_STATUSES } from '../../../client/runs.ts';
+import { RUN_STATUSES } from '../../../resources/runs.ts';
 import { useWorkflows } from '../../api/catalog.ts';
 import { ChoiceFilter, SearchFilter } from '../../parts/controls.tsx';
 import { Page } from '../../parts/layout.tsx';

@@ -1,5 +1,5 @@
 import { type ReactNode, useState } from 'react';
-import type { PendingAttempt, RunDetail, RunEvent, RunHistory, RunStep } from '../../../client/runs.ts';
+import type { PendingAttempt, RunDetail, RunEvent, RunHistory, RunStep } from '../../../resources/runs.ts';
 import { Badge, toneOf } from '../../parts/badge.tsx';
 import { Json } from '../../parts/code.tsx';
 import { Card, Facts } from '../../parts/layout.tsx';

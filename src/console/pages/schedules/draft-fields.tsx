@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import type { ActivityListing } from '../../../client/listings.ts';
+import type { ActivityListing } from '../../../resources/listings.ts';
 import { path } from '../../api/address.ts';
 import { useActivities, useWorkflows } from '../../api/catalog.ts';
 import type { ApiError } from '../../api/http.ts';

@@ -1,5 +1,5 @@
 // A schedule as it stands in the editor, and the way to and from the API's definition.
-import type { ScheduleDefinition } from '../../../client/schedules.ts';
+import type { ScheduleDefinition } from '../../../resources/schedules.ts';
 import { indented, readJson } from '../../api/json.ts';
 
 export const TARGET_KINDS = ['Workflow', 'Activity'] as const;

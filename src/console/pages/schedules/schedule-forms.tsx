@@ -1,5 +1,5 @@
 import { type ReactNode, useState } from 'react';
-import type { ScheduleListing } from '../../../client/schedules.ts';
+import type { ScheduleListing } from '../../../resources/schedules.ts';
 import { path } from '../../api/address.ts';
 import { request } from '../../api/http.ts';
 import { useCommand } from '../../api/live.ts';

@@ -1,6 +1,6 @@
 import { Pause, Pencil, Play, Trash2, Zap } from 'lucide-react';
 import type { ReactNode } from 'react';
-import type { ScheduleListing } from '../../../client/schedules.ts';
+import type { ScheduleListing } from '../../../resources/schedules.ts';
 import { path, withQuery } from '../../api/address.ts';
 import { request } from '../../api/http.ts';
 import { useLive } from '../../api/live.ts';

@@ -1,6 +1,6 @@
 import { Plus } from 'lucide-react';
 import type { ReactNode } from 'react';
-import type { ScheduleListing, SchedulePage } from '../../../client/schedules.ts';
+import type { ScheduleListing, SchedulePage } from '../../../resources/schedules.ts';
 import { withQuery } from '../../api/address.ts';
 import { useLive } from '../../api/live.ts';
 import { Badge } from '../../parts/badge.tsx';

@@ -1,6 +1,6 @@
 import { Play } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
-import type { StartedRun, WorkflowDetail } from '../../../client/runs.ts';
+import type { StartedRun, WorkflowDetail } from '../../../resources/runs.ts';
 import { path, withQuery } from '../../api/address.ts';
 import { request } from '../../api/http.ts';
 import { useCommand, useLive } from '../../api/live.ts';

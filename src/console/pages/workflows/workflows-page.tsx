@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import type { HookListing, WorkflowListing } from '../../../client/runs.ts';
+import type { HookListing, WorkflowListing } from '../../../resources/runs.ts';
 import { useDeclared, useWorkflows } from '../../api/catalog.ts';
 import { Card, Page } from '../../parts/layout.tsx';
 import { Link } from '../../parts/links.tsx';

@@ -1,0 +1,122 @@
+// What the host's HTTP API says of flows.
+import type { Schema } from '../schema/contract.ts';
+
+export const FLOW_COMMANDS = ['bake', 'activate', 'resync', 'deactivate'] as const;
+export type FlowCommand = (typeof FLOW_COMMANDS)[number];
+
+export interface FlowProblemListing {
+  /** A stable name, such as `route-overlap`. */
+  code: string;
+  message: string;
+  remedy?: string;
+  file?: string;
+  line?: number;
+  column?: number;
+}
+
+export interface TriggerListing {
+  name: string;
+  kind: string;
+  description?: string;
+  /** `failed`: it is active and does not work, for the reason in `error`. `paused` and `ended` are said of its schedule. */
+  state: 'listening' | 'off' | 'failed' | 'paused' | 'ended';
+  error?: string;
+  /** The next times of a schedule, a timer or a poll, or of a listener's next try. */
+  next?: string[];
+  /** Only strangers call it, and the host has no `--public-url`. */
+  lacksPublicUrl?: boolean;
+  recorded: boolean;
+  /** Where callers reach it. Unknown before the bake if its input supplies the path. */
+  url?: string;
+  /** Unset for any method. */
+  methods?: readonly string[];
+  /** What it holds that is no address, such as `the hook Notify`. */
+  holds?: string;
+}
+
+export interface FlowListing {
+  name: string;
+  description?: string;
+  /** Of the file. An active flow whose file is `refused` or `removed` goes on running what it registered. */
+  status: 'loaded' | 'refused' | 'removed';
+  file?: string;
+  version?: string;
+  problems: readonly FlowProblemListing[];
+  notes: readonly string[];
+  /** Unset while the state cannot be read from Temporal. */
+  bake?: { state: 'none' | 'current' | 'stale'; at?: string };
+  /** `stale`: what listens is not what the file says. */
+  active?: { state: 'current' | 'stale'; version: string; at: string };
+  /** The command that mends a stale bake or a stale activation. */
+  remedy?: string;
+  /** As they listen, and those that do not as the file has them. */
+  triggers: TriggerListing[];
+  /** The activities that its steps call. */
+  activities: string[];
+  /** The ids of its runs start with this. */
+  runPrefix: string;
+}
+
+export interface StepNode {
+  name: string;
+  kind: string;
+  /** The triggers and steps that it waits for. */
+  needs: string[];
+  activity?: string;
+  undo?: string;
+  isConditional: boolean;
+  isLoop: boolean;
+  /** A loop's body. */
+  steps?: StepNode[];
+}
+
+export interface FlowDetail extends FlowListing {
+  /** Of the file, if it is loaded. */
+  graph?: {
+    /** `needs` is what its input reads, `covers` the steps of its runs, and `event` what it fires with. */
+    triggers: { name: string; kind: string; needs: readonly string[]; covers: string[]; event?: Schema }[];
+    steps: StepNode[];
+    /** The steps that the bake runs. */
+    baked: string[];
+    /** The steps and the result as written, with times in milliseconds. */
+    written: { steps?: Record<string, unknown>; result?: unknown };
+  };
+}
+
+export interface RunPath {
+  id: string;
+  flow: string;
+  version: string;
+  /** Unset for a bake. */
+  trigger?: string;
+  recorded: boolean;
+  /** What the run covers, from the version that it carries. */
+  steps: StepNode[];
+  /** Each step and item that has started. A label is `send`, `send[2]` or `outer[2].inner`. */
+  trail: {
+    label: string;
+    status: 'running' | 'done' | 'skipped' | 'failed' | 'stopped' | 'undone' | 'undo-failed';
+    /** In milliseconds since 1970. */
+    startedAt: number;
+    endedAt?: number;
+    error?: string;
+  }[];
+  /** The forms that it is waiting for. */
+  forms: { label: string; url: string }[];
+}
+
+export interface FiredReply {
+  status: number;
+  headers?: Readonly<Record<string, string>>;
+  body?: unknown;
+  stream?: string;
+}
+
+export interface FiredRun {
+  id: string;
+  recorded: boolean;
+  status: 'completed' | 'failed' | 'cancelled';
+  replies: FiredReply[];
+  result?: unknown;
+  failure?: { step?: string; message: string };
+}
