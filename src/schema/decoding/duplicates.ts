@@ -1,11 +1,11 @@
 // Keeping the text of every item of a long list makes the garbage collector's work grow faster than the list. So the
-// items are first counted into buckets by a hash, and only those that share a bucket are kept and compared. Items that
-// were made to collide all take that second step, which is still one pass.
+// items are first counted into buckets by a hash, and those alone in their bucket are cleared. That is repeated while it
+// halves what is left, with few buckets, so that they stay in the processor's cache. Only the rest are kept and compared.
+// Items that were made to collide all take that last step, which is still one pass.
 
 import { canonical } from '../json.ts';
 
-const BUCKETS_PER_ITEM = 16;
-const MOST_BUCKETS = 2 ** 24;
+const BUCKETS_PER_ITEM = 2;
 /** A shorter list is over before the counting would pay. */
 const SHORTEST_COUNTED = 256;
 
@@ -24,18 +24,34 @@ export function complaintAboutRepeats(items: readonly unknown[]): string | undef
   return undefined;
 }
 
-/** The indexes of the items that share a bucket, in order. */
-function suspectsIn(items: readonly unknown[]): number[] {
-  const counts = new Uint8ClampedArray(Math.min(items.length * BUCKETS_PER_ITEM, MOST_BUCKETS));
-  const buckets = new Uint32Array(items.length);
+/** The indexes of the items that may be repeats, in order. */
+function suspectsIn(items: readonly unknown[]): Int32Array {
+  const hashes = new Int32Array(items.length);
+  let suspects: Int32Array = new Int32Array(items.length);
   for (let index = 0; index < items.length; index++) {
-    const bucket = hashOfItem(items[index]) % counts.length;
-    buckets[index] = bucket;
-    counts[bucket]!++;
+    hashes[index] = hashOfItem(items[index]);
+    suspects[index] = index;
   }
-  const suspects: number[] = [];
-  for (let index = 0; index < items.length; index++) if (counts[buckets[index]!]! > 1) suspects.push(index);
+  for (let before = Infinity; suspects.length >= SHORTEST_COUNTED && suspects.length <= before / 2;) {
+    before = suspects.length;
+    suspects = sharingBuckets(suspects, hashes);
+  }
   return suspects;
+}
+
+/** One round, in place. It stirs the hashes, so that the next round puts other items together. */
+function sharingBuckets(suspects: Int32Array, hashes: Int32Array): Int32Array {
+  const counts = new Uint8ClampedArray(2 ** Math.ceil(Math.log2(suspects.length * BUCKETS_PER_ITEM)));
+  const mask = counts.length - 1;
+  for (let at = 0; at < suspects.length; at++) {
+    const index = suspects[at]!;
+    counts[(hashes[index] = mixed(hashes[index]!)) & mask]!++;
+  }
+  let kept = 0;
+  for (let at = 0; at < suspects.length; at++) {
+    if (counts[hashes[suspects[at]!]! & mask]! > 1) suspects[kept++] = suspects[at]!;
+  }
+  return suspects.subarray(0, kept);
 }
 
 /** Equal for equal items. Strings and numbers are hashed as they are, which leaves nothing for the collector. */
