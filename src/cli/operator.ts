@@ -39,7 +39,7 @@ export const INPUT_HELP = 'JSON, @FILE, or - for standard input';
 
 export function bodyOf(input: string): Promise<Uint8Array> | string {
   if (input === '-') return buffer(process.stdin);
-  return input.startsWith('@') ? readFile(input.slice(1)) : input;
+  return input.startsWith('@') ? readFile(input.slice(1)) : input.replace(/^\uFEFF/, '');
 }
 
 export async function inputOf(given: string | undefined): Promise<unknown> {

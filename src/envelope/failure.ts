@@ -22,6 +22,7 @@ export const FAILURES = {
   conflict: { status: 409, retryable: false, title: 'The request does not fit the present state' },
   'stale-bake': { status: 409, retryable: false, title: 'The flow needs a bake' },
   'too-large': { status: 413, retryable: false, title: 'The input is too large' },
+  'unsupported-encoding': { status: 415, retryable: false, title: 'The body is compressed' },
   'non-retryable': { status: 422, retryable: false, title: 'The handler failed for good' },
   'no-binding': { status: 422, retryable: false, title: 'Nothing is bound to the hook' },
   'hook-failed': { status: 422, retryable: false, title: "The hook's binding failed" },

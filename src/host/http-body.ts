@@ -15,6 +15,18 @@ export function hasBody({ headers }: IncomingMessage): boolean {
   return Number(headers['content-length']) > 0 || headers['transfer-encoding'] !== undefined;
 }
 
+/** The refusal of a compressed body. Some clients put a character set in this header, and mean no coding by it. */
+export function encodingRefusal(request: IncomingMessage): Failure | undefined {
+  const coding = request.headers['content-encoding'];
+  if (!coding || /^(?:identity|utf-?8)$/i.test(coding) || !hasBody(request)) return undefined;
+  return { code: 'unsupported-encoding', message: `the body has the Content-Encoding ${coding}; send it uncompressed` };
+}
+
+/** Windows tools start a file of JSON with one. */
+export function withoutByteOrderMark(body: Uint8Array): Uint8Array {
+  return body[0] === 0xef && body[1] === 0xbb && body[2] === 0xbf ? body.subarray(3) : body;
+}
+
 /** Calls one of the two, once, perhaps before it returns. */
 export function readBody(
   request: IncomingMessage,
@@ -23,7 +35,7 @@ export function readBody(
   onFailure: (failure: Failure) => void,
 ): void {
   const isAtHand = request.complete && !request.destroyed && request.readableLength <= limit;
-  if (isAtHand) return onBody((request.read() as Buffer | null) ?? NO_BODY);
+  if (isAtHand && !encodingRefusal(request)) return onBody((request.read() as Buffer | null) ?? NO_BODY);
   const chunks: Buffer[] = [];
   const onEnd = (): void => onBody(chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks));
   watchBody(request, limit, onFailure, (chunk) => chunks.push(chunk), onEnd);
@@ -37,6 +49,8 @@ export function watchBody(
   onChunk?: (chunk: Buffer) => void,
   onEnd?: () => void,
 ): void {
+  const refusal = encodingRefusal(request);
+  if (refusal) return onFailure(refusal);
   const announced = Number(request.headers['content-length']);
   if (announced > limit) return onFailure(inputTooLarge(announced, limit));
   if (request.destroyed) return onFailure(CALLER_LEFT);

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { createServer, type RequestListener } from 'node:http';
+import { createServer, type IncomingMessage, type RequestListener, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { BATCH_CALLS } from '../plugins/runtime/protocol.ts';
 import { passUpgrades, UpgradableRequest } from './upgrades.ts';
@@ -28,7 +28,12 @@ export async function openPort(
 ): Promise<HttpServer> {
   const limits = { requestTimeout: REQUEST_MS, keepAliveTimeout: KEEP_ALIVE_MS };
   const options = { ...limits, IncomingMessage: webSockets ? UpgradableRequest : undefined };
-  const server = createServer(options, inBatches(listener));
+  const serve = inBatches(listener);
+  const server = createServer(options, serve);
+  server.on('checkContinue', (request, response) => {
+    continueWhenRead(request, response);
+    serve(request, response);
+  });
   if (webSockets) passUpgrades(server, listener);
   try {
     await once(server.listen({ host, port }), 'listening');
@@ -44,6 +49,20 @@ export async function openPort(
       clearTimeout(linger);
     },
   };
+}
+
+/** Cuts a target that is a whole URL, as sent to a proxy, down to its path and query. Gives whether it was one. */
+export function dropOrigin(request: IncomingMessage): boolean {
+  const rest = /^https?:\/\/[^/?]*\/?(.*)$/i.exec(request.url ?? '')?.[1];
+  if (rest !== undefined) request.url = `/${rest}`;
+  return rest !== undefined;
+}
+
+/** A caller who asks first is spared sending a body that is refused unread. */
+function continueWhenRead(request: IncomingMessage, response: ServerResponse): void {
+  request.once('resume', () => {
+    if (!response.headersSent) response.writeContinue();
+  });
 }
 
 /**

@@ -3,7 +3,7 @@ import type { Failure } from '../../envelope/failure.ts';
 import { traceOf } from '../../envelope/trace.ts';
 import type { Core } from '../../host/core.ts';
 import type { Request } from '../../host/dispatcher.ts';
-import { CALLER_LEFT, readBody } from '../../host/http-body.ts';
+import { CALLER_LEFT, readBody, withoutByteOrderMark } from '../../host/http-body.ts';
 import type { Served } from '../../host/registry.ts';
 import { MAX_KEY_LENGTH, MAX_PAYLOAD_BYTES } from '../../plugins/limits.ts';
 import { parseDuration } from '../../plugins/quantities.ts';
@@ -47,7 +47,14 @@ function runDurably(
 ): void {
   const left = new AbortController();
   response.on('close', () => left.abort());
-  const request = { input, timeoutMs, key: origin?.key, metadata: origin?.metadata, trace: origin?.trace };
+  // A history is read by other SDKs too, which may not pass over the mark as a plugin's thread does.
+  const request = {
+    input: withoutByteOrderMark(input),
+    timeoutMs,
+    key: origin?.key,
+    metadata: origin?.metadata,
+    trace: origin?.trace,
+  };
   void core.run(activity, request, left.signal).then((outcome) => answer(response, outcome));
 }
 

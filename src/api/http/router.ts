@@ -6,6 +6,7 @@ import type { Failure } from '../../envelope/failure.ts';
 import type { FlowsSlot } from '../../flows/attach.ts';
 import type { Core } from '../../host/core.ts';
 import { inputTooLarge } from '../../host/dispatcher.ts';
+import { encodingRefusal, withoutByteOrderMark } from '../../host/http-body.ts';
 import { MAX_PAYLOAD_BYTES } from '../../plugins/limits.ts';
 import { refuse } from './answers.ts';
 import { consoleRoutes } from './console-routes.ts';
@@ -28,10 +29,13 @@ export async function createRouter(core: Core, slot: FlowsSlot, guard: Guard): P
 
   // A body is bytes, whatever it claims to be, so that an input in it keeps every digit.
   server.removeAllContentTypeParsers();
-  server.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
+  server.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body: Buffer, done) =>
+    done(null, withoutByteOrderMark(body)),
+  );
 
   server.addHook('onRequest', (request, reply, done) => {
-    const refusal = guard.check(request.headers, request.routeOptions.config.access ?? 'operator');
+    const refusal =
+      guard.check(request.headers, request.routeOptions.config.access ?? 'operator') ?? encodingRefusal(request.raw);
     if (refusal) refuse(reply, refusal);
     else done();
   });

@@ -1,7 +1,7 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
 import type { FlowsSlot } from '../../flows/attach.ts';
 import type { Core } from '../../host/core.ts';
-import { type HttpServer, openPort } from '../../host/port.ts';
+import { dropOrigin, type HttpServer, openPort } from '../../host/port.ts';
 import { answer } from './answers.ts';
 import { CALL_ADDRESS, takeCall } from './calls.ts';
 import { Guard } from './guard.ts';
@@ -25,7 +25,7 @@ function listenerOf(core: Core, slot: FlowsSlot): RequestListener {
     (await router)(request, response);
   };
 
-  return (request, response) => {
+  return function serve(request, response) {
     const { method, url = '', headers } = request;
     const call = method === 'POST' ? CALL_ADDRESS.exec(url) : null;
     const probe = method === 'GET' || method === 'HEAD' ? PROBE_ADDRESS.exec(url) : null;
@@ -33,6 +33,7 @@ function listenerOf(core: Core, slot: FlowsSlot): RequestListener {
     if (refusal) answer(response, refusal);
     else if (call) takeCall(core, call, request, response);
     else if (probe) answerProbe(core, probe, response);
+    else if (dropOrigin(request)) serve(request, response);
     else void route(request, response);
   };
 }

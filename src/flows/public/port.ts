@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Failure } from '../../envelope/failure.ts';
-import { type HttpServer, openPort } from '../../host/port.ts';
+import { dropOrigin, type HttpServer, openPort } from '../../host/port.ts';
 import type { Settings } from '../../host/settings.ts';
 import { segmentsOf } from './pattern.ts';
 import { refuse } from './refusals.ts';
@@ -49,7 +49,7 @@ export class PublicPort {
     const mark = url.indexOf('?');
     const path = mark < 0 ? url : url.slice(0, mark);
     if (!path.startsWith(this.#prefix) || (path[this.#prefix.length] ?? '/') !== '/')
-      return refuse(response, NOT_FOUND);
+      return dropOrigin(request) ? this.#serve(request, response) : refuse(response, NOT_FOUND);
     const segments = decoded(path.slice(this.#prefix.length));
     if (!segments) return refuse(response, { code: 'bad-request', message: 'the path is not valid percent-encoding' });
     const arrival = { request, response, segments, search: mark < 0 ? '' : url.slice(mark + 1) };

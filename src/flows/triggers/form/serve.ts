@@ -33,11 +33,16 @@ export interface Form extends Omit<Question, 'label'> {
   submit(values: unknown, showing: string): Promise<boolean>;
 }
 
+const REFUSALS: Partial<Record<CallError['code'], 'tooLarge' | 'notAForm'>> = {
+  'too-large': 'tooLarge',
+  'unsupported-encoding': 'notAForm',
+};
+
 /** Shows a form, or takes its answer. `find` gives undefined for a form that is not open. */
 export function serveForm(arrival: Arrival, find: () => Promise<Form | undefined>): void {
   find()
     .then((form) => (form ? serve(arrival, form) : notify(arrival.response, 'closed')))
-    .catch(({ code }: CallError) => notify(arrival.response, code === 'too-large' ? 'tooLarge' : 'unavailable'));
+    .catch(({ code }: CallError) => notify(arrival.response, REFUSALS[code] ?? 'unavailable'));
 }
 
 async function serve({ request, response }: Arrival, form: Form): Promise<void> {

@@ -52,6 +52,10 @@ export class Uploads {
     return Promise.all(fields);
   }
 
+  saved(): Promise<Upload[]> {
+    return Promise.all(this.#files);
+  }
+
   /** For a request that starts no run. */
   async discard(): Promise<void> {
     for (const stream of this.#streams) stream.destroy();
@@ -80,6 +84,8 @@ export function limited(request: IncomingMessage, limit: number): Readable {
   // It may fail before anything reads it.
   const body = new PassThrough().on('error', () => {});
   watchBody(request, limit, (failure) => body.destroy(new CallError(failure)));
+  // Reading it would invite a caller who waits for 100 Continue to send it.
+  if (body.destroyed) return body;
   body.on('close', () => request.unpipe(body).resume());
   return request.pipe(body);
 }

@@ -15,6 +15,7 @@ import { webhookFormat, type WebhookSettings } from './format.ts';
 import { providerOf } from './providers.ts';
 
 const METHODS = ['POST'];
+const SENDERS_FAULTS = ['bad-input', 'too-large', 'unsupported-encoding', 'cancelled'];
 const ANY_JSON = new PartReader('body', undefined);
 
 export const webhookTrigger: TriggerKind<WebhookSettings> = {
@@ -63,7 +64,7 @@ function endpointOf({ flow, name, settings, launcher }: LiveTrigger<WebhookSetti
   };
 
   const fail = (response: ServerResponse, error: Error): void => {
-    const isSenders = error instanceof CallError && ['bad-input', 'too-large', 'cancelled'].includes(error.code);
+    const isSenders = error instanceof CallError && SENDERS_FAULTS.includes(error.code);
     services.log.warn({ flow, trigger: name }, 'a delivery started no run: %s', error.message);
     refuse(response, isSenders ? { code: error.code, message: error.message } : UNAVAILABLE);
   };
