@@ -45,6 +45,7 @@ const site = new TriggerSite({
   own: webhook('own', { header: 'X-Shop-Hmac', encoding: 'base64', idField: 'order.id' }),
   ...Object.fromEntries(sockets),
   echo: echo('echo'),
+  free: echo('free', { message: undefined }),
   idle: echo('idle', { idleTimeout: '100ms' }),
   locked: { ...echo('locked', { auth: { apiKey: { secret } } }), steps: { seen: { reply: { body: 't.headers' } } } },
   plain: {
@@ -110,6 +111,7 @@ describe.concurrent('a webhook', () => {
 
   test('answers handshakes without a run', async () => {
     expect((await deliver('slack', '{"type":"url_verification","challenge":"abc"}')).text).toBe('abc');
+    expect((await deliver('slack', '\uFEFF{"type":"url_verification","challenge":"abc"}')).text).toBe('abc');
     const form = 'payload=%7B%22zen%22%3A1%7D';
     const headers = { ...fromGitHub('old', 'p', form, 'ping'), 'content-type': 'application/x-www-form-urlencoded' };
     const ping = await site.post('github', form, { headers });
@@ -120,6 +122,8 @@ describe.concurrent('a webhook', () => {
     expect((await deliver('stripe', '{"id":"evt_2"}')).status).toBe(400);
     expect((await deliver('stripe', '{"type":"paid"}')).status).toBe(400);
     expect((await deliver('github', '{')).status).toBe(400);
+    expect((await deliver('github', '{"n":1e400}')).status).toBe(400);
+    expect((await site.post('github', '{}', { headers: { 'content-encoding': 'gzip' } })).status).toBe(415);
     expect((await deliver('github', `"${'x'.repeat(2000)}"`)).status).toBe(413);
   });
 
@@ -176,6 +180,12 @@ describe('a socket', () => {
     await hears(count);
     expect(heard.map((text) => parseInt(text))).toEqual([...Array(count).keys()]);
     socket.close();
+  });
+
+  test('with no schema, refuses a number that no double holds', async () => {
+    const { socket, closed } = await dial(site.address('free'));
+    socket.send('{"n":1e400}');
+    expect(await closed).toEqual({ code: 1007, reason: expect.stringContaining('/n must be a finite number') });
   });
 
   test('closes when it has been idle', async () => {

@@ -3,6 +3,11 @@ import { DecodeError } from '../violation.ts';
 
 /** Far quicker than the exact test, for the many texts that have no such run. Written out, V8 can search it in strides. */
 const LONG_DIGITS = new RegExp('[\\d.]'.repeat(16));
+/** What follows tells most hexadecimal ids from a number. */
+const LONG_EXPONENT = /\d[eE]\+?\d\d\d+(?![\w"-])/;
+const LONG_DIGITS_OR_EXPONENT = new RegExp(`${LONG_DIGITS.source}|${LONG_EXPONENT.source}`);
+/** With an exponent of two digits, it takes more than these to pass the largest double. */
+const HUNDREDS_OF_DIGITS = /(?<!\d)\d{200}/;
 const LONG_NUMBER = /(?:^|[:,[])\s*(-?[\d.]{16}[\d.eE+-]*)/g;
 const ESCAPE_QUOTE_OR_LONG_NUMBER = /\\.|"|(?<![\w.+-])-?\d[\d.]{15}[\d.eE+-]*/g;
 
@@ -23,6 +28,16 @@ export function mayLoseDigits(text: string): boolean {
   if (!LONG_DIGITS.test(text)) return false;
   for (const [, digits] of text.matchAll(LONG_NUMBER)) if (!survives(digits!)) return true;
   return false;
+}
+
+/** One search that clears most texts of both `mayLoseDigits` and `mayOverflow`. */
+export function hasOnlyShortNumbers(text: string): boolean {
+  return !LONG_DIGITS_OR_EXPONENT.test(text);
+}
+
+/** Whether `JSON.parse` might read a number of this text as infinite. */
+export function mayOverflow(text: string): boolean {
+  return LONG_EXPONENT.test(text) || HUNDREDS_OF_DIGITS.test(text);
 }
 
 /**

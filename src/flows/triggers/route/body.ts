@@ -5,6 +5,7 @@ import { CallError } from '../../../envelope/call-error.ts';
 import { hasBody, NO_BODY, readBody } from '../../../host/http-body.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import type { FileStore } from '../../files.ts';
+import { filePlacesOf, withTrueFiles } from './declared-files.ts';
 import { isFile, withUploads } from './event.ts';
 import { PartReader } from './fields.ts';
 import type { RouteSettings } from './format.ts';
@@ -17,12 +18,14 @@ export class BodyReader {
   readonly #reader: PartReader;
   readonly #limit: number;
   readonly #isFile: boolean;
+  readonly #filePlaces: ReturnType<typeof filePlacesOf>;
   readonly #store: FileStore;
 
   constructor({ body, maxBody }: RouteSettings, store: FileStore) {
     this.#reader = new PartReader('body', body === undefined ? undefined : withUploads(body as Schema));
     this.#limit = maxBody;
     this.#isFile = isFile(body);
+    this.#filePlaces = filePlacesOf(body);
     this.#store = store;
   }
 
@@ -44,7 +47,7 @@ export class BodyReader {
     }
     const onBytes = (bytes: Buffer): void => {
       try {
-        onBody(this.#parse(kind ?? 'json', bytes));
+        onBody(this.#filePlaces.length > 0 ? this.#withoutFiles(kind, bytes) : this.#parse(kind, bytes));
       } catch (error) {
         onError(error);
       }
@@ -53,7 +56,11 @@ export class BodyReader {
     else readBody(request, this.#limit, onBytes, (failure) => onError(new CallError(failure)));
   }
 
-  #parse(kind: BodyKind, bytes: Buffer): unknown {
+  #withoutFiles(kind: BodyKind | undefined, bytes: Buffer): unknown {
+    return withTrueFiles(this.#filePlaces, [], () => this.#parse(kind, bytes));
+  }
+
+  #parse(kind: BodyKind | undefined, bytes: Buffer): unknown {
     if (!isUtf8(bytes)) throw new CallError({ code: 'bad-request', message: 'the body is not UTF-8 text' });
     const text = bytes.toString();
     const reader = this.#reader;
@@ -66,8 +73,10 @@ export class BodyReader {
   async #withFiles(kind: BodyKind, body: Readable, type: string): Promise<unknown> {
     const uploads = new Uploads(this.#store);
     try {
-      if (kind === 'file') return this.#reader.fromValue(await uploads.whole(body, type));
-      return this.#reader.fromFields(await uploads.multipart(body, type, this.#limit));
+      const sent = await (kind === 'file' ? uploads.whole(body, type) : uploads.multipart(body, type, this.#limit));
+      const decode = (): unknown =>
+        Array.isArray(sent) ? this.#reader.fromFields(sent) : this.#reader.fromValue(sent);
+      return withTrueFiles(this.#filePlaces, await uploads.saved(), decode);
     } catch (error) {
       body.destroy();
       await uploads.discard();
