@@ -45,7 +45,8 @@ function check(written: WrittenFlow, source: Source): Checked {
   const { problems } = source;
   const names = new Names();
   const writtenSteps = written.steps ?? {};
-  const compileSteps = new StepCompiler(source).declare(writtenSteps, ['steps'], names);
+  const compiler = new StepCompiler(source);
+  const compileSteps = compiler.declare(writtenSteps, ['steps'], names);
   const triggers = declareTriggers(written, source);
   const compileInputs = triggers.map((trigger) => addTrigger(trigger, names, source));
   const steps = compileSteps();
@@ -59,7 +60,7 @@ function check(written: WrittenFlow, source: Source): Checked {
     checkFit(shape, shapeOfSchema(trigger.result?.schema), 'the result', result ? ['result'] : trigger.path, problems);
   }
   const infra = new Set(Object.keys(writtenSteps).filter((name) => writtenSteps[name]!.infra));
-  return { written, triggers, inputs, steps, infra, result: result?.value, names };
+  return { written, triggers, inputs, steps, infra, result: result?.value, names, replies: compiler.replies };
 }
 
 /** Makes a trigger readable, and gives the function that compiles its input, if it has one. */
@@ -104,6 +105,7 @@ function assemble(name: string, checked: Checked): Program {
     version,
     written,
     steps,
+    replies: checked.replies,
     bake: planOf(bake),
     triggers: triggers.map((trigger, index) => ({
       ...trigger,

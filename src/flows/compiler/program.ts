@@ -14,6 +14,7 @@ export interface Checked {
   readonly infra: ReadonlySet<string>;
   readonly result: Value | undefined;
   readonly names: Names;
+  readonly replies: Program['replies'];
 }
 
 export interface CompiledTrigger extends DeclaredTrigger {
@@ -34,6 +35,8 @@ export interface Program {
   readonly bake: Plan;
   /** The infra steps whose values runs read. */
   readonly frozen: ReadonlyMap<string, Shape>;
+  /** The shape of each reply's body, by its value in `steps` and in the plans. */
+  readonly replies: ReadonlyMap<Value, Shape>;
   /** What is legal and probably not meant. */
   readonly notes: readonly string[];
 }

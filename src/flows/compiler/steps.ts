@@ -28,6 +28,8 @@ const REPLY_HEAD = recordOf({ status: INT, headers: mapOf(DYN), event: DYN, id: 
  * asked for. One that is asked for again on the way is part of a cycle, which `checkOrder` then reports.
  */
 export class StepCompiler {
+  /** The shape of each reply's body. */
+  readonly replies = new Map<Value, Shape>();
   readonly #catalog: Catalog;
   readonly #problems: Problems;
   readonly #source: Source;
@@ -140,8 +142,9 @@ export class StepCompiler {
     if (written.reply) {
       const { body, stream, ...rest } = written.reply;
       const head = this.#fitted(rest, REPLY_HEAD, 'the reply', [...path, 'reply'], names).value;
-      const value = body === undefined ? undefined : compile(body, 'reply', 'body').value;
-      return { action: { kind: 'reply', head, body: value, stream }, shape: EMPTY };
+      const typed = body === undefined ? undefined : compile(body, 'reply', 'body');
+      if (typed) this.replies.set(typed.value, typed.shape);
+      return { action: { kind: 'reply', head, body: typed?.value, stream }, shape: EMPTY };
     }
     if (written.sleep !== undefined) {
       const isPlain = parseDuration(written.sleep) !== undefined;

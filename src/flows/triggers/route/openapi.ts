@@ -3,31 +3,37 @@ import type { Schema } from '../../../schema/contract.ts';
 import { isObject, type JsonObject } from '../../../schema/json.ts';
 import { rebased } from '../../../schema/rebase.ts';
 import { maskSchema } from '../../../schema/secrets.ts';
+import type { Program } from '../../compiler/program.ts';
+import type { Activation } from '../../life-cycle/state.ts';
 import type { Standing } from '../../listings.ts';
-import type { Block } from '../../plan.ts';
+import type { Block, Tree } from '../../plan.ts';
 import type { Auth } from '../../public/auth.ts';
 import { capturesOf, segmentsOf } from '../../public/pattern.ts';
+import { filePlacesOf } from './declared-files.ts';
 import { isFile } from './event.ts';
 import { routeFormat, type RouteSettings } from './format.ts';
+import { schemaOfShape } from './reply-schema.ts';
 
 interface DocumentedRoute {
   readonly flow: string;
   readonly name: string;
   readonly description?: string;
   readonly settings: RouteSettings;
-  readonly plan: Block;
+  readonly replies: readonly DocumentedReply[];
+}
+
+interface DocumentedReply {
+  readonly name: string;
+  readonly status: string;
+  readonly content?: { readonly mediaType: string; readonly schema: JsonObject };
 }
 
 const USUAL_METHODS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'];
 const MEDIA_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson', whole: 'application/json' };
 
 /** An OpenAPI 3.1 document of the active routes. */
-export function routesDocument({ service, base, state }: Standing): object {
-  const routes = (state?.activations ?? []).flatMap(({ flow, triggers }) =>
-    triggers
-      .filter(({ kind }) => kind === 'route')
-      .map((trigger): DocumentedRoute => ({ ...trigger, flow, settings: routeFormat.parse(trigger.settings) })),
-  );
+export function routesDocument({ service, base, state, files }: Standing): object {
+  const routes = (state?.activations ?? []).flatMap((activation) => routesOf(activation, files));
   const paths: Record<string, JsonObject> = {};
   const components = { schemas: {} as JsonObject, securitySchemes: {} as JsonObject };
   for (const route of routes) {
@@ -50,7 +56,19 @@ export function routesDocument({ service, base, state }: Standing): object {
   return { openapi: '3.1.0', info, servers: [{ url: base }], paths, components };
 }
 
-function operationOf(id: string, { flow, description, settings, plan }: DocumentedRoute): object {
+/** Only a compiled file has the shapes of replies, so a flow that was edited since its activation goes without. */
+function routesOf({ flow, version, triggers }: Activation, files: Standing['files']): DocumentedRoute[] {
+  const program = files.find((file) => file.name === flow && file.program?.version === version)?.program;
+  return triggers
+    .filter(({ kind }) => kind === 'route')
+    .map(({ name, description, settings, plan }) => {
+      const compiled = program?.triggers.find((trigger) => trigger.name === name);
+      const replies = repliesIn(compiled?.plan ?? plan, program?.replies);
+      return { flow, name, description, settings: routeFormat.parse(settings), replies };
+    });
+}
+
+function operationOf(id: string, { flow, description, settings, replies }: DocumentedRoute): object {
   const { path, query, body, auth, rateLimit } = settings;
   const queried = isObject(query) && isObject(query.properties) ? Object.keys(query.properties) : [];
   const required = isObject(query) && Array.isArray(query.required) ? query.required : [];
@@ -73,7 +91,9 @@ function operationOf(id: string, { flow, description, settings, plan }: Document
         ? undefined
         : { required: true, content: { [mediaTypeOf(body)]: { schema: { $ref: referenceTo(id, 'body') } } } },
     responses: {
-      ...Object.fromEntries(responsesOf(plan)),
+      ...Object.fromEntries(
+        replies.map(({ status }) => [status, responseOf(replies.filter((each) => each.status === status))]),
+      ),
       ...(auth && { 401: { description: 'The credentials are missing or wrong.' } }),
       ...(rateLimit && { 429: problem('Too many requests.') }),
       default: problem('The request was refused, or its run failed.'),
@@ -81,20 +101,40 @@ function operationOf(id: string, { flow, description, settings, plan }: Document
   };
 }
 
-function responsesOf({ steps }: Block): [string, object][] {
-  return steps.flatMap(({ name, action }): [string, object][] => {
-    if (action.kind === 'steps') return responsesOf(action.block);
-    if (action.kind !== 'reply' || !('fields' in action.head.tree)) return [];
-    const status = new Map(action.head.tree.fields).get('status') ?? { literal: 200 };
-    const content = action.body && { [MEDIA_TYPES[action.stream ?? 'whole']]: {} };
-    return [['literal' in status ? String(status.literal) : '2XX', { description: `The reply ${name}.`, content }]];
+function repliesIn({ steps }: Block, shapes: Program['replies'] | undefined): DocumentedReply[] {
+  return steps.flatMap(({ name, action }): DocumentedReply[] => {
+    if (action.kind === 'steps') return repliesIn(action.block, shapes);
+    if (action.kind !== 'reply') return [];
+    const { head, body, stream } = action;
+    const status = fieldOf(head.tree, 'status') ?? { literal: 200 };
+    const given = fieldOf(fieldOf(head.tree, 'headers'), 'content-type');
+    const mediaType = given && 'literal' in given ? String(given.literal) : MEDIA_TYPES[stream ?? 'whole'];
+    const shape = body && !stream ? shapes?.get(body) : undefined;
+    const content = body && { mediaType, schema: shape ? schemaOfShape(shape) : {} };
+    return [{ name, status: 'literal' in status ? String(status.literal) : '2XX', content }];
   });
+}
+
+function fieldOf(tree: Tree | undefined, name: string): Tree | undefined {
+  return tree && 'fields' in tree ? tree.fields.find(([key]) => key.toLowerCase() === name)?.[1] : undefined;
+}
+
+/** Any of the replies that share a status may be the one that answers. */
+function responseOf(replies: readonly DocumentedReply[]): object {
+  const contents = replies.flatMap(({ content }) => content ?? []);
+  const byType = contents.map(({ mediaType }): [string, object] => {
+    const schemas = contents.filter((each) => each.mediaType === mediaType).map(({ schema }) => schema);
+    return [mediaType, { schema: schemas.length > 1 ? { anyOf: schemas } : schemas[0] }];
+  });
+  return {
+    description: `The reply ${replies.map(({ name }) => name).join(' or ')}.`,
+    content: contents.length > 0 ? Object.fromEntries(byType) : undefined,
+  };
 }
 
 function mediaTypeOf(body: unknown): string {
   if (isFile(body)) return 'application/octet-stream';
-  const fields = isObject(body) && isObject(body.properties) ? Object.values(body.properties) : [];
-  if (fields.some((field) => isFile(field) || (isObject(field) && isFile(field.items)))) return 'multipart/form-data';
+  if (filePlacesOf(body).length > 0) return 'multipart/form-data';
   return isObject(body) && body.type === 'string' ? 'text/plain' : 'application/json';
 }
 
