@@ -1,4 +1,4 @@
-import type { FlowCommand, FlowListing } from '../resources/flows.ts';
+import type { FlowCommand, FlowListing, RunPath } from '../resources/flows.ts';
 import type { Connection } from './connection.ts';
 
 /** A host's flows. */
@@ -17,6 +17,11 @@ export class FlowsClient {
   async command(command: FlowCommand, flows: readonly string[] = []): Promise<FlowListing[]> {
     const body = JSON.stringify({ flows });
     return (await this.#connection.json<{ flows: FlowListing[] }>('POST', `/v1/flows/${command}`, { body })).flows;
+  }
+
+  /** The steps of a flow's run, and what became of each. */
+  path(id: string): Promise<RunPath> {
+    return this.#connection.json('GET', `/v1/flow-runs/${encodeURIComponent(id)}`);
   }
 
   /** Runs one trigger with an event, given as JSON text, and gives a `FiredRun` as JSON text, with every digit kept. */

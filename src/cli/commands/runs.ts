@@ -1,12 +1,12 @@
 import { type Command, Option } from 'commander';
 import type { Client } from '../../client/client.ts';
 import type { WhichRun } from '../../client/operations.ts';
-import { type FailureListing, type PendingAttempt, RUN_STATUSES, type RunDetail } from '../../resources/runs.ts';
-import type { RunEvent, RunFilter, RunStatus, RunStep } from '../../resources/runs.ts';
+import { RUN_STATUSES, type RunFilter } from '../../resources/runs.ts';
 import { parseDuration } from '../../plugins/quantities.ts';
-import { type Answer, asCount, factLines, INPUT_HELP, inputOf, jsonLines, moreLines, onHost } from '../operator.ts';
-import { section, toTheSecond } from '../operator.ts';
-import { firstLine, heading, paint, plain, table } from '../output.ts';
+import { type Answer, asCount, INPUT_HELP, inputOf, jsonLines, moreLines, onHost } from '../operator.ts';
+import { toTheSecond } from '../operator.ts';
+import { heading, plain, table } from '../output.ts';
+import { flowOf, painted, runLines, took } from '../run-output.ts';
 import { addStart } from './workflows.ts';
 
 export function addRuns(program: Command): void {
@@ -89,75 +89,8 @@ async function show(client: Client, { runId, events }: WhichRun & { events?: boo
     const { history, next } = await client.runs.history(id, { runId: run.runId, after: run.next });
     Object.assign(run, { history: run.history.concat(history), next });
   }
-  const lines = [
-    `${paint('bold', plain(run.id))}  ${painted(run.status)}`,
-    '',
-    ...factsOf(run),
-    ...section('Input', await jsonLines(run.input)),
-    ...section('Result', await jsonLines(run.result)),
-    ...section('Failure', failureLines(run.failure)),
-    ...section('Stuck, until a reload mends its code', failureLines(run.stuckOn)),
-    ...section('Pending attempts', table(run.pending.map(attemptRow))),
-    ...(events
-      ? section('Events', table(run.history.map(eventRow)))
-      : section('History', table(run.timeline.map(stepRow)))),
-    ...(run.next === undefined ? [] : [paint('dim', 'The history goes on: --events lists all of it.')]),
-  ];
-  return { data: run, lines };
-}
-
-function factsOf({ workflow, runId, startedAt, endedAt, parent, continuedAs }: RunDetail): string[] {
-  const times = { started: toTheSecond(startedAt), took: took(startedAt, endedAt) };
-  return factLines({ workflow, 'run id': runId, ...times, parent: parent?.id, 'continued as': continuedAs });
-}
-
-function failureLines(failure: FailureListing | undefined, lead = ''): string[] {
-  if (!failure) return [];
-  const { type, message, stack = '', cause } = failure;
-  const frames = stack.split('\n').filter((line) => /^\s+at /.test(line) && !/node_modules|\/dist\/|node:/.test(line));
-  return [
-    plain(`${lead}${message}${type ? ` [${type}]` : ''}`),
-    ...frames.map(plain),
-    ...failureLines(cause, 'caused by: '),
-  ];
-}
-
-function attemptRow({ activity, state, attempt, maxAttempts, nextAttemptAt, lastFailure }: PendingAttempt): string[] {
-  const count = `attempt ${attempt}${maxAttempts ? ` of ${maxAttempts}` : ''}`;
-  return [
-    plain(activity),
-    count,
-    nextAttemptAt ? `next at ${toTheSecond(nextAttemptAt)}` : state,
-    firstLine(lastFailure?.message),
-  ];
-}
-
-function stepRow({ scheduledAt, endedAt, kind, name, label, status, failure }: RunStep): string[] {
-  const title = plain(label ? `${name} (${label})` : name);
-  return [
-    toTheSecond(scheduledAt),
-    kind,
-    title,
-    painted(status),
-    took(scheduledAt, endedAt),
-    firstLine(failure?.message),
-  ];
-}
-
-function eventRow({ id, at, type, failure }: RunEvent): string[] {
-  return [String(id), at, type, firstLine(failure?.message)];
-}
-
-function painted(status: RunStatus): string {
-  return paint(
-    status === 'completed' || status === 'continued' ? 'green' : status === 'running' ? 'cyan' : 'red',
-    status,
-  );
-}
-
-function took(from: string, to: string | undefined): string {
-  if (to === undefined) return '';
-  const seconds = (Date.parse(to) - Date.parse(from)) / 1000;
-  if (seconds < 120) return `${seconds.toFixed(seconds < 10 ? 2 : 0)}s`;
-  return seconds < 7200 ? `${Math.round(seconds / 60)}m` : `${Math.round(seconds / 3600)}h`;
+  // The steps are asked of the id's latest run, which cannot tell them while it is stuck. Its history then stands in.
+  const hasPath = flowOf(run) !== undefined && !events && runId === undefined && !run.stuckOn;
+  const path = hasPath ? await client.flows.path(id).catch(() => undefined) : undefined;
+  return { data: run, lines: await runLines(run, { events, path }) };
 }

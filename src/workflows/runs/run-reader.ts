@@ -120,8 +120,7 @@ export class RunReader {
       );
       // Temporal records only the first of a series of failed tasks, which may have been a time-out.
       const attempts = run.raw.pendingWorkflowTask?.attempt ?? 1;
-      const unexplained =
-        attempts > 2 ? { message: `its code has been tried ${attempts - 1} times in vain` } : undefined;
+      const unexplained = attempts > 2 ? { message: `it has been tried ${attempts - 1} times in vain` } : undefined;
       return { stuckOn: failureListing(lastTask?.attributes.failure) ?? unexplained };
     }
     const { result, failure, reason, newExecutionRunId }: Attributes = newestFirst[0]?.attributes ?? {};

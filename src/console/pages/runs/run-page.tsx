@@ -41,7 +41,10 @@ export function RunPage({ name: id }: { name: string }): ReactNode {
             </Notice>
           )}
           {run.stuckOn && (
-            <Notice tone="warn" title="It is stuck: its code fails, and Temporal keeps trying it">
+            <Notice
+              tone="warn"
+              title={`It is stuck${flowOf(run) === undefined ? ': its code fails' : ''}, and Temporal keeps trying it`}
+            >
               <Failure {...run.stuckOn} />
             </Notice>
           )}
