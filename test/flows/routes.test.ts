@@ -2,12 +2,14 @@ import { createHmac, generateKeyPairSync, hash, randomBytes } from 'node:crypto'
 import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
 import { createServer } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import { type AddressInfo, connect } from 'node:net';
+import { gzipSync } from 'node:zlib';
 import { SignJWT } from 'jose';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { runOf, Site } from './support/site.ts';
 
 const text = { type: 'string' };
+const binary = { ...text, format: 'binary' };
 const pair = generateKeyPairSync('ec', { namedCurve: 'P-256' });
 const env = { KEY: 'key-one', OLD_KEY: 'key-two', JWT_SECRET: 's'.repeat(32) };
 
@@ -33,8 +35,13 @@ const ROUTES = {
   small: { path: 'small', maxBody: '1KB' },
   strictFile: {
     path: 'strict-file',
-    body: { type: 'object', required: ['title'], properties: { title: text, file: { ...text, format: 'binary' } } },
+    body: {
+      type: 'object',
+      required: ['title'],
+      properties: { title: text, file: binary, more: { type: 'array', maxItems: 2, items: binary } },
+    },
   },
+  wholeFile: { path: 'whole-file', body: binary, maxBody: '1KB' },
   keyed: { path: 'keyed', auth: { apiKey: { secret: ['${env:KEY}', '${env:OLD_KEY}'], header: 'X-Token' } } },
   signed: { path: 'signed', auth: { hmac: { secret: '${env:KEY}', prefix: 'sha256=', timestampHeader: 'x-time' } } },
   token: { path: 'token', auth: { jwt: { secret: '${env:JWT_SECRET}', audience: 'cards' } } },
@@ -92,6 +99,16 @@ beforeAll(async () => {
         out: { reply: { status: 203, headers: { 'Content-Type': "'text/html'", 'x-n': 1 }, body: "'<p>' + t.method" } },
       },
     ),
+    login: single(
+      { path: 'login', method: 'POST', recorded: false },
+      {
+        who: { activity: 'Login', after: ['t'] },
+        broken: { activity: 'Fail', when: 'has(t.body.fail)', after: ['who'] },
+        out: { reply: { body: { who: 'who', sizes: ['size(who.user)'], any: 't.body' } }, after: ['broken'] },
+        one: { when: 'false', reply: { status: 404, body: 1 }, after: ['t'] },
+        other: { when: 'false', reply: { status: 404, body: true }, after: ['t'] },
+      },
+    ),
     keys: trusting('keys'),
     down: trusting('down'),
     raw: single({ path: 'raw', recorded: false }, { out: { reply: { body: 't.body' } } }),
@@ -116,7 +133,28 @@ function form(fields: Record<string, string | Uint8Array>) {
   return { method: 'POST', body };
 }
 
+/** Writes a request's head, and its body only once the host asks for it. Gives every status that comes back. */
+async function statusesOf(base: string, line: string, headers: string[] = [], body = '') {
+  const { host, hostname, port } = new URL(base);
+  const socket = connect(Number(port), hostname);
+  socket.write([`${line} HTTP/1.1`, `host: ${host}`, 'connection: close', ...headers, '', ''].join('\r\n'));
+  let answer = '';
+  for await (const chunk of socket) {
+    answer += chunk;
+    if (answer.endsWith('100 Continue\r\n\r\n')) socket.write(body);
+  }
+  return [...answer.matchAll(/^HTTP\/1.1 (\d+)/gm)].map(([, status]) => Number(status));
+}
+
 describe('matching', () => {
+  test('a request line may hold a whole URL, on either port', async () => {
+    const { publicUrl, url } = site.host;
+    expect(await statusesOf(publicUrl, `GET ${site.address('cards/count?a=1')}`)).toEqual([200]);
+    expect(await statusesOf(publicUrl, `GET ${publicUrl}`)).toEqual([404]);
+    expect(await statusesOf(url, `POST ${url}/v1/activities/Echo/call`)).toEqual([200]);
+    expect(await statusesOf(url, `GET ${url}/v1/flows`)).toEqual([200]);
+  });
+
   test('a route fires with its method, path, captures, query, headers and body', async () => {
     const { body } = await site.post(
       'any/a%2Fb/x/%C3%B1?q=1+2',
@@ -210,6 +248,107 @@ describe('bodies', () => {
       (await site.call('upload', { method: 'PUT', body: bytes, headers: { 'content-type': 'image/png' } })).body.read,
     ).toEqual(read);
     expect((await site.post('upload', { file: { id: '../../key.pem' } })).status).toBe(500);
+  });
+
+  test('only an upload of the same request stands where a file is declared', async () => {
+    const bytes = randomBytes(10);
+    const sent = await eventOf('strict-file', form({ title: 'a', file: bytes, more: bytes }));
+    expect(sent.body).toMatchObject({ file: { size: 10 }, more: [{ size: 10 }] });
+    expect((await site.post('strict-file', { title: 'a' })).status).toBe(200);
+    expect((await eventOf('whole-file', { method: 'PUT', body: bytes })).body.size).toBe(10);
+
+    const before = uploads();
+    const written = { ...sent.body.file, size: 1 };
+    const json = JSON.stringify(written);
+    const refusals = [
+      ['/file', site.post('strict-file', { title: 'a', file: written })],
+      ['/file', site.post('strict-file', { title: 'a', file: {} })],
+      ['/file', site.post('strict-file', { title: 'a', file: 'text' })],
+      ['/file', site.call('strict-file', form({ title: 'a', file: json, more: bytes }))],
+      ['/file', site.call('strict-file', form({ title: 'a', file: 'text' }))],
+      ['/file', site.call('strict-file', { method: 'POST', body: new URLSearchParams({ title: 'a', file: json }) })],
+      ['/more/0', site.post('strict-file', { title: 'a', more: [written] })],
+      ['/more/0', site.post('strict-file', { title: 'a', more: [{}] })],
+      ['/more', site.post('strict-file', { title: 'a', more: 'text' })],
+      ['', site.call('whole-file', { method: 'PUT' })],
+    ] as const;
+    for (const [path, answer] of refusals) {
+      const violations = [{ path, message: expect.stringMatching(/^must be a file/) }];
+      expect(await answer).toMatchObject({ status: 400, body: { violations } });
+    }
+    expect(uploads()).toBe(before);
+    expect((await site.post('strict-file', { file: 1 })).body.detail).toContain('/title is required');
+    expect((await site.fire('mirror', 'strictFile', { body: { title: 'a', file: written } })).status).toBe(200);
+  });
+
+  test('a number that no double holds is refused, with or without a schema', async () => {
+    const refusal = { status: 400, body: { violations: [{ path: '/a/0', message: 'must be a finite number' }] } };
+    for (const number of ['1e400', '-1.5E+0309', '9'.repeat(400), `${'9'.repeat(250)}e99`]) {
+      const body = `{"a":[${number}]}`;
+      expect(await site.post('raw', body)).toMatchObject(refusal);
+      expect(await site.host.request('/v1/activities/Echo/call', { method: 'POST', body })).toMatchObject(refusal);
+    }
+    expect((await site.post('raw', '1e400')).status).toBe(400);
+    expect((await site.post('typed?limit=1e400', { title: 'a' })).status).toBe(400);
+    const fine = '[1e308, 1e-400, "a 1e400 b", 12345678901234567890]';
+    expect((await site.post('raw', fine)).text).toBe(fine);
+  });
+
+  test('a byte-order mark before JSON changes nothing', async () => {
+    const body = '\uFEFF{"title":"a"}';
+    expect((await site.post('typed', body)).body.event.body.title).toBe('a');
+    expect((await site.post('small', body)).body.event.body).toEqual({ title: 'a' });
+    expect((await site.post('raw', body)).headers.get('content-length')).toBe('13');
+    expect((await site.post('raw', `\uFEFF${body}`)).status).toBe(400);
+    for (const path of ['activities/Echo/call', 'activities/Echo/run']) {
+      expect((await site.host.request(`/v1/${path}`, { method: 'POST', body })).body).toEqual({ title: 'a' });
+    }
+    const fired = await site.host.request('/v1/flows/raw/triggers/t/fire', {
+      method: 'POST',
+      body: '\uFEFF{"body":1}',
+    });
+    expect(fired.body.replies).toMatchObject([{ body: 1 }]);
+    site.project.write({ 'marked.json': '\uFEFF{"email":"a"}' });
+    const inputs = [`@${site.project.path('marked.json')}`, '\uFEFF{"email":"a"}'];
+    for (const { stdout, stderr } of await Promise.all(inputs.map((input) => site.riser('call', 'Send', input)))) {
+      expect([stderr, stdout]).toEqual(['', expect.stringMatching(/^\{/)]);
+    }
+  });
+
+  test('415 is a compressed body, on either port', async () => {
+    const init = (type: string) => ({
+      method: 'POST',
+      body: gzipSync('{}'),
+      headers: { 'content-type': type, 'content-encoding': 'gzip' },
+    });
+    const answers = await Promise.all([
+      ...['application/json', 'image/png', 'multipart/form-data; boundary=b'].map((type) =>
+        site.call('small', init(type)),
+      ),
+      ...['activities/Echo/call', 'flows/bake'].map((path) =>
+        site.host.request(`/v1/${path}`, init('application/json')),
+      ),
+    ]);
+    for (const answer of answers)
+      expect(answer).toMatchObject({ status: 415, body: { detail: expect.stringContaining('Content-Encoding gzip') } });
+    expect((await site.post('raw', {}, { headers: { 'content-encoding': 'identity' } })).status).toBe(200);
+  });
+
+  test('100 Continue comes only when the body is about to be read', async () => {
+    const ask = (base: string, path: string, length = 2) => {
+      const headers = ['expect: 100-continue', 'content-type: application/json', `content-length: ${length}`];
+      return statusesOf(base, `POST ${path}`, headers, '{}');
+    };
+    const route = (path: string, length?: number) => ask(site.host.publicUrl, `/connect/local/${path}`, length);
+    for (const path of ['small', 'whole-file']) {
+      expect(await route(path)).toEqual([100, 200]);
+      expect(await route(path, 5000)).toEqual([413]);
+    }
+    expect([await route('keyed'), await route('nothing')]).toEqual([[401], [404]]);
+    for (const path of ['/v1/activities/Echo/call', '/v1/flows/raw/triggers/t/fire']) {
+      expect(await ask(site.host.url, path)).toEqual([100, 200]);
+      expect(await ask(site.host.url, path, 1e9)).toEqual([413]);
+    }
   });
 
   test('413 is too large, announced or not, and a refused request leaves no file', async () => {
@@ -334,5 +473,29 @@ test('the OpenAPI document describes the active routes', async () => {
   expect(body.components.schemas['mirror.typed.body'].required).toEqual(['title']);
   expect(body.paths['/strict-file'].post.requestBody.content).toHaveProperty('multipart/form-data');
   expect(body.components.securitySchemes['mirror.keyed']).toEqual({ type: 'apiKey', in: 'header', name: 'x-token' });
-  expect(body.paths['/page'].get.responses).toHaveProperty('203');
+  expect(body.paths['/page'].get.responses[203].content).toEqual({ 'text/html': { schema: text } });
+  const { responses } = body.paths['/login'].post;
+  expect(responses[200].content['application/json'].schema).toEqual({
+    type: 'object',
+    required: ['who', 'sizes', 'any'],
+    properties: {
+      who: { type: 'object', required: [], properties: { user: text, token: text } },
+      sizes: { type: 'array', items: { type: 'integer' } },
+      any: {},
+    },
+  });
+  expect(responses[404].content['application/json'].schema).toEqual({
+    anyOf: [{ type: 'integer' }, { type: 'boolean' }],
+  });
+});
+
+test("riser runs show gives the flow, the failure and the steps of a 500's run, and not its plan", async () => {
+  const { runId } = (await site.post('login', { fail: 'please' })).body;
+  await vi.waitUntil(async () => (await site.host.request(`/v1/runs/${encodeURIComponent(runId)}`)).body.failure, {
+    timeout: 100_000,
+  });
+  const { stdout } = await site.riser('runs', 'show', runId);
+  expect(stdout).toMatch(/flow +login\ntrigger +t\n[^]*Failure\n.*an internal detail[^]*Steps\n[^]*Event\n[^]*please/);
+  expect(stdout).toMatch(/who +done[^]*broken +failed .*an internal detail/);
+  expect(stdout).not.toContain('"plan"');
 });
