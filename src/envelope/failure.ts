@@ -44,6 +44,7 @@ export const FAILURES = {
   'temporal-unavailable': { status: 503, retryable: true, title: 'Temporal cannot be reached' },
   'audit-unavailable': { status: 503, retryable: true, title: 'The audit cannot be written' },
   deadline: { status: 504, retryable: true, title: 'The deadline passed' },
+  'run-goes-on': { status: 504, retryable: false, title: 'The run goes on without its caller' },
   'outcome-unknown': { status: 504, retryable: true, title: 'The command may or may not have taken effect' },
 } as const satisfies Record<string, FailureKind>;
 

@@ -8,11 +8,11 @@ import { endOf, type RunHandle, type StartOptions, type Watcher } from './handle
 import type { Parcel } from './interpreter/parcels.ts';
 import type { Ending } from './interpreter/run.ts';
 import { unwrap } from './json.ts';
-import { needsOf, reach } from './needs.ts';
-import type { Block, Plan, Step } from './plan.ts';
+import type { Plan, StreamKind } from './plan.ts';
 import type { Provenance, RunArgument } from './recorded/protocol.ts';
 import { RecordedRun } from './recorded/recorded-run.ts';
 import { randomRunKey } from './random-key.ts';
+import { repliesIn, repliesLast } from './replies.ts';
 import { tracedRun } from './traced-run.ts';
 import { FailureWriter } from './unrecorded/failures.ts';
 import { UnrecordedRun } from './unrecorded/unrecorded-run.ts';
@@ -33,6 +33,8 @@ export interface Launcher {
   readonly idPrefix: string;
   /** Whether a loop of its runs hears a caller's messages. */
   readonly takesMessages: boolean;
+  /** How its runs stream their replies, if they do. */
+  readonly stream: StreamKind | undefined;
   start(event: unknown, options?: StartOptions): RunHandle;
   /** The argument of the workflow `RiserFlow`, for whoever else starts it. It returns the flow's result. */
   argumentFor(event: unknown, options?: StartOptions): RunArgument;
@@ -88,6 +90,7 @@ export class Runs {
       isRecorded,
       idPrefix: prefix,
       takesMessages,
+      stream: repliesIn(plan.steps).find(({ stream }) => stream)?.stream,
       start(event, options = {}) {
         const id = prefix + (options.key ?? randomRunKey());
         if (!tracer) return start(id, event, options);
@@ -123,7 +126,10 @@ export class Runs {
 
   /** Cancels the runs in memory, and stops waiting for the recorded ones, which go on elsewhere. */
   abandon(): void {
-    for (const run of this.#open) run.leave(run instanceof UnrecordedRun);
+    for (const run of this.#open) {
+      if (run instanceof UnrecordedRun) run.abandon();
+      else run.leave(false);
+    }
   }
 
   async #argument(
@@ -184,20 +190,4 @@ function variablesOf({ plan, input, frozen }: Launch, event: unknown): Map<strin
   const variables = new Map<string, unknown>().set(plan.trigger!, value);
   for (const name in frozen) variables.set(name, frozen[name]);
   return variables;
-}
-
-/** Whether nothing is left to do once a reply is made. It can then travel with the result, which is the quickest way. */
-function repliesLast({ steps }: Block): boolean {
-  const isPlainReply = ({ action, loop }: Step): boolean => action.kind === 'reply' && !loop;
-  const needs = new Map(steps.map((step) => [step.name, needsOf(step)]));
-  const others = steps.filter((step) => !isPlainReply(step));
-  if (others.some(hasReply)) return false;
-  return steps.filter(isPlainReply).every(({ name }) => {
-    const before = reach([name], (each) => needs.get(each) ?? []);
-    return others.every((other) => before.has(other.name));
-  });
-}
-
-function hasReply({ action }: Step): boolean {
-  return action.kind === 'reply' || (action.kind === 'steps' && action.block.steps.some(hasReply));
 }

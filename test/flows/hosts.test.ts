@@ -60,6 +60,21 @@ test('kill -9 loses an unrecorded run, and a recorded one survives that and an e
   expect([(await answer).body, await stopped]).toEqual(['after', 0]);
 });
 
+test('a host that stops before a run has replied asks for a retry only if the run has been given up', async ({
+  expect,
+}) => {
+  const site = siteOf({ main: waiting('never') });
+  await site.start({ args: ['--drain', '100ms'] });
+  await site.order('activate');
+  const answers = ['kept', 'lost'].map((tag) => site.post(tag, { tag }));
+  const [note] = await Promise.all([site.noted('kept', 'waiting'), site.noted('lost', 'waiting')]);
+  await site.host.stop();
+  expect(await Promise.all(answers)).toMatchObject([
+    { status: 504, body: { code: 'run-goes-on', retryable: false, runId: runOf(note) } },
+    { status: 503, body: { code: 'stopping', retryable: true } },
+  ]);
+});
+
 test('hosts on one queue follow each other, and share uploads until they expire', async ({ expect }) => {
   const says = (name: string) => ({
     triggers: { t: { route: { path: name, recorded: false } } },

@@ -28,6 +28,13 @@ describe('steps', () => {
     expect(await interpret(routed(steps))).toMatchObject({ calls: [], replies: [[{}, true]] });
   });
 
+  test('reading a field of a skipped one says that it was skipped', async () => {
+    const { stop } = await interpret(routed({ a: echo('t', { when: false }), b: echo('a.sum') }));
+    expect(stop?.message).toBe(
+      'step b: a.sum: No such key: sum (a was skipped, so it is {}; test steps.a.skipped first)',
+    );
+  });
+
   test('a failure starts nothing new, lets calls finish, and undoes them newest first', async () => {
     const steps = {
       first: undoable({ n: 1 }, { after: ['t'] }),
@@ -131,6 +138,26 @@ describe('loops', () => {
       'undo each[1].hold',
     ]);
     expect(inputs[5]).toEqual([null, { fail: false }]);
+  });
+
+  const square = { as: 'row', steps: { cells: { forEach: 't.body', firstOf: ['item + row'] } }, result: 'size(cells)' };
+  const numbers = (length: number) => Array.from({ length }, (_, n) => n);
+
+  test('give way to other runs as they work, and come to the same result', async () => {
+    const { calls, replies } = await looping(square, numbers(100));
+    expect(calls).toEqual(Array(5).fill('(pause)'));
+    expect(replies[0][0]).toEqual(Array(100).fill(100));
+  });
+
+  test('give way after costly expressions too', async () => {
+    const { calls } = await looping({ firstOf: ['size(t.body.map(n, n))'] }, numbers(1000));
+    expect(calls.length).toBeGreaterThanOrEqual(5);
+  });
+
+  test.each(['fail', 'continue'])('have 100,000 steps between them, with onError: %s', async (onError) => {
+    const { stop, replies, trail } = await looping({ ...square, onError }, numbers(1000));
+    expect(stop?.message ?? replies[0][1].errors.at(-1).message).toContain('more than 100000 steps');
+    expect(trail.length).toBeLessThan(103_000);
   });
 
   test('nest', async () => {

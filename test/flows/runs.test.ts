@@ -1,5 +1,7 @@
 import { hash } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, test } from 'vitest';
+import { GRACE_MS } from '../../src/host/pool/watchdog.ts';
 import { HostProcess, type Json } from '../support/riser.ts';
 import { plugin, Project } from '../support/project.ts';
 import { temporalAddress, uniqueQueue } from '../support/temporal.ts';
@@ -47,6 +49,27 @@ const FLOWS = inBothModes({
   },
   held: { steps: held },
   outliving: { route: { outlivesCaller: true }, steps: held },
+  deaf: { steps: { ...held, wait: wait({ activity: 'Deaf', after: ['first'], ...undone }) } },
+  late: { route: { timeout: '200ms', outlivesCaller: true }, steps: { wait: wait(), out: answer('wait') } },
+  rows: { steps: { items: stream('ndjson') } },
+  flood: {
+    steps: {
+      first: note('first', undone),
+      items: {
+        forEach: 'lists.range(40)',
+        after: ['first'],
+        concurrency: 1,
+        reply: { stream: 'ndjson', body: 'text' },
+      },
+      text: { firstOf: [`${JSON.stringify('%s'.repeat(9))}.format(lists.range(9).map(n, t.body.text))`] },
+    },
+  },
+  square: {
+    steps: {
+      rows: { forEach: 't.body', as: 'row', steps: { cells: { forEach: 't.body', firstOf: ['item + row'] } } },
+      out: answer('size(rows)'),
+    },
+  },
   impatient: { route: { timeout: '200ms' }, steps: { wait: wait(), out: answer('wait') } },
   early: {
     steps: { out: { reply: { status: 202 }, after: ['t'] }, wait: wait(), last: note('last', { after: ['wait'] }) },
@@ -207,7 +230,24 @@ describe.concurrent.each(MODES)('$mode', ({ mode, recorded }) => {
     expect(site.notes(tag).map(({ is }) => is)).not.toContain('last');
   });
 
-  test('unless it outlives its caller', async ({ expect }) => {
+  test('a call that does not hear of the cancellation ends first, and is undone too', async ({ expect }) => {
+    const tag = await leave('deaf');
+    if (recorded) {
+      const run = site.temporal.workflow.getHandle(runOf(site.notes(tag)[0]));
+      const isAsked = async () =>
+        (await run.fetchHistory()).events!.some((event) => event.activityTaskCancelRequestedEventAttributes);
+      await expect.poll(isAsked, { interval: 500, timeout: 100_000 }).toBe(true);
+    } else {
+      // Longer than the host waits for a handler that it has told to stop.
+      await sleep(GRACE_MS + 500);
+    }
+    site.open(tag);
+    await expect
+      .poll(() => site.notes(tag).map(({ step, is }) => `${step} ${is}`), { timeout: 100_000 })
+      .toEqual(['first first', 'wait waiting', 'wait took effect', 'wait undone', 'first undone']);
+  });
+
+  test('a run that outlives its caller goes on', async ({ expect }) => {
     const tag = await leave('outliving');
     await post('silent');
     site.open(tag);
@@ -217,6 +257,20 @@ describe.concurrent.each(MODES)('$mode', ({ mode, recorded }) => {
 
   test('504 is the time limit', async ({ expect }) => {
     expect(await post('impatient')).toMatchObject({ status: 504, body: { runId: expect.any(String) } });
+  });
+
+  test('a 504 whose run goes on asks for no retry', async ({ expect }) => {
+    expect(await post('late')).toMatchObject({ status: 504, body: { code: 'run-goes-on', retryable: false } });
+    site.open(`late-${mode}`);
+  });
+
+  test('a stream may have no items', async ({ expect }) => {
+    const { status, headers, text } = await post('rows', { items: [] });
+    expect([status, headers.get('content-type'), text]).toEqual([200, 'application/x-ndjson', '']);
+  });
+
+  test('nested loops that pause come to their result', async ({ expect }) => {
+    expect((await site.post(`square-${mode}`, JSON.stringify(Array(70).fill(1)))).body).toBe(70);
   });
 
   test('a reply answers at once, and the run goes on', async ({ expect }) => {
@@ -304,6 +358,12 @@ test('a step writes both names of a renamed field', async ({ expect }) => {
   )!.activityTaskScheduledEventAttributes!;
   const envelope = JSON.parse(Buffer.from(scheduled.input!.payloads![0]!.data!).toString());
   expect(JSON.parse(atob(envelope.payload))).toEqual({ email: 'b@example.com', mail: 'b@example.com', dryRun: true });
+});
+
+test('a stream that would overfill its history fails, and is undone', async ({ expect }) => {
+  const { text } = await site.post('flood-recorded', { tag: 'flood', text: 'a'.repeat(200_000) });
+  expect(JSON.parse(text.trimEnd().split('\n').at(-1)!)).toMatchObject({ error: { code: 'run-failed' } });
+  expect(site.notes('flood').map(({ is }) => is)).toEqual(['first', 'undone']);
 });
 
 test('only a recorded run can be parked', async ({ expect }) => {

@@ -3,6 +3,12 @@ export const MAX_COST = 1_000_000;
 
 // An expression runs from start to end without yielding, so one count serves every run.
 let spent = 0;
+let spentBefore = 0;
+
+/** By all expressions together. It is whole, so the difference of two readings is the same on every host. */
+export function spentSoFar(): number {
+  return spentBefore + Math.min(Math.ceil(spent), MAX_COST);
+}
 
 export function charge(cost: number): void {
   spent += Math.max(cost, 0);
@@ -11,6 +17,7 @@ export function charge(cost: number): void {
 
 /** Evaluates one expression on a fresh count. */
 export function withMeter<T>(evaluate: () => T): T {
+  spentBefore = spentSoFar();
   spent = 0;
   const value = evaluate();
   // `||`, `&&` and `exists` may have swallowed the error.

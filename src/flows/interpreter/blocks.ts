@@ -1,13 +1,11 @@
-// Blocks and loops, which hold one another.
-import { type Block, type Loop, statusVariable, type Step, type Value } from '../plan.ts';
-import { asItems } from './checks.ts';
-import { hearEach } from './conversation.ts';
-import { Domain } from './domain.ts';
-import { parcelOf, Remote } from './parcels.ts';
-import { type Node, runEach, Schedule } from './schedule.ts';
-import { Scope, type Undo } from './scope.ts';
+// Blocks and their steps, which hold one another.
+import type { Block, Step, Value } from '../plan.ts';
+import { converse } from './conversation.ts';
+import { LoopRun, type StartItem } from './loop-run.ts';
+import { type Node, Schedule } from './schedule.ts';
+import { Scope } from './scope.ts';
 import { NOTHING, RAN, SKIPPED, StepRun } from './step-run.ts';
-import { endMark, type Mark } from './trail.ts';
+import type { Mark } from './trail.ts';
 
 /** Calls `onResult` once no step is running, perhaps before it returns. */
 export function runBlock(block: Block, scope: Scope, onResult: (result: unknown) => void): void {
@@ -31,34 +29,40 @@ class BlockRun extends Schedule {
     const scope = this.#scope;
     const label = scope.prefix + step.name;
     if (!step.loop) return new Single(node, label, scope, this).start();
-    const run = step.loop.isConversation && scope.run.world.receive ? converse : runLoop;
-    void run(step, step.loop, scope.mark(label), scope).then(this.end.bind(this, node));
+    const mark = scope.mark(label);
+    const onEnd = this.end.bind(this, node);
+    if (step.loop.isConversation && scope.run.world.receive) void converse(step, mark, scope, startItem).then(onEnd);
+    else new LoopRun(step, mark, scope, startItem, onEnd).start();
   }
 
   protected onIdle(): void {
-    if (!this.#result || this.#scope.domain.isStopped) this.#onResult(NOTHING);
-    else void resultOf(this.#result, this.#scope).then(this.#onResult);
+    let result: unknown = NOTHING;
+    try {
+      if (this.#result && !this.#scope.domain.isStopped) result = this.#scope.known(this.#result);
+    } catch (error) {
+      return this.#failResult(error);
+    }
+    if (result instanceof Promise) result.then(this.#onResult, this.#failResult.bind(this));
+    else this.#onResult(result);
   }
-}
 
-async function resultOf(result: Value, scope: Scope): Promise<unknown> {
-  try {
-    return await scope.known(result);
-  } catch (error) {
+  #failResult(error: unknown): void {
+    const scope = this.#scope;
     scope.fail(scope.mark(`${scope.prefix}result`), error);
-    return NOTHING;
+    this.#onResult(NOTHING);
   }
 }
 
 abstract class Nesting extends StepRun {
   /** A body that fails undoes its own work at once. Any other hands its undos to the scope around it. */
-  protected async body(block: Block): Promise<unknown> {
+  protected body(block: Block, onResult: (result: unknown) => void): void {
     const { run, variables, domain, undos } = this.scope;
     const inner = new Scope(run, variables, `${this.mark.label}.`, domain, []);
-    const result = await new Promise((onResult) => runBlock(block, inner, onResult));
-    if (domain.failure?.step?.startsWith(inner.prefix)) await inner.undo();
-    else undos.push(...inner.undos);
-    return result;
+    runBlock(block, inner, (result) => {
+      if (domain.failure?.step?.startsWith(inner.prefix)) return void inner.undo().then(() => onResult(result));
+      for (const undo of inner.undos) undos.push(undo);
+      onResult(result);
+    });
   }
 }
 
@@ -80,72 +84,18 @@ class Single extends Nesting {
   }
 }
 
-/** One item of a loop, in a scope of its own. */
+/** One item of a loop. */
 class Item extends Nesting {
-  #onEnd!: (value: unknown) => void;
+  readonly #onEnd: (mark: Mark, value: unknown) => void;
 
-  constructor(step: Step, { label }: Mark, outer: Scope, item: unknown, index: number, undos?: Undo[]) {
-    const { as, tolerant } = step.loop!;
-    const variables = [
-      [as, item],
-      [`${as}Index`, index],
-    ] as const;
-    super(step, `${label}[${index}]`, outer.with(variables, tolerant ? new Domain(outer.domain) : undefined, undos));
-  }
-
-  perform(): Promise<unknown> {
-    return new Promise((resolve) => {
-      this.#onEnd = resolve;
-      this.start();
-    });
+  constructor(step: Step, label: string, scope: Scope, onEnd: (mark: Mark, value: unknown) => void) {
+    super(step, label, scope);
+    this.#onEnd = onEnd;
   }
 
   protected end(value: unknown): void {
-    this.#onEnd(value);
+    this.#onEnd(this.mark, value);
   }
 }
 
-async function runLoop(step: Step, loop: Loop, mark: Mark, scope: Scope): Promise<void> {
-  let items: readonly unknown[];
-  try {
-    items = asItems(await scope.known(loop.items), loop);
-  } catch (error) {
-    return scope.fail(mark, error);
-  }
-  const values: unknown[] = items.map(() => null);
-  const errors: { index: number; message: string }[] = [];
-  await runEach(items.length, loop.concurrency, scope.domain, async (index) => {
-    const item = new Item(step, mark, scope, items[index], index);
-    const value = await item.perform();
-    const { failure } = item.scope.domain;
-    if (loop.tolerant && failure) errors.push({ index, message: failure.message });
-    else if (item.mark.status !== 'skipped') values[index] = value;
-  });
-  errors.sort((a, b) => a.index - b.index);
-  endLoop(step, mark, scope, values, errors);
-}
-
-/** It may go on for days, so a message that is over leaves no value, no mark and nothing to undo. */
-async function converse(step: Step, _loop: Loop, mark: Mark, scope: Scope): Promise<void> {
-  const { trail, world } = scope.run;
-  const hear = async (message: unknown, index: number): Promise<void> => {
-    const from = trail.length;
-    const item = new Item(step, mark, scope, message, index, []);
-    await item.perform();
-    if (scope.domain.isStopped) {
-      item.mark.heard = message;
-      scope.undos.push(...item.scope.undos);
-    } else trail.push(...trail.splice(from).filter(({ label }) => !label.startsWith(item.mark.label)));
-  };
-  await hearEach(world.receive!, scope.domain, hear).catch((error: unknown) => scope.fail(mark, error));
-  endLoop(step, mark, scope, [], []);
-}
-
-function endLoop(step: Step, mark: Mark, scope: Scope, values: unknown[], errors: readonly object[]): void {
-  const isRemote = values.some((value) => value instanceof Remote);
-  scope.variables.set(step.name, isRemote ? new Remote({ list: values.map(parcelOf) }) : values);
-  scope.variables.set(statusVariable(step.name), { skipped: false, failed: errors.length, errors });
-  const { failure, isStopped } = scope.domain;
-  if (failure?.step?.startsWith(`${mark.label}[`)) endMark(mark, 'failed', failure.message);
-  else endMark(mark, isStopped ? 'stopped' : 'done');
-}
+const startItem: StartItem = (step, label, scope, onEnd) => new Item(step, label, scope, onEnd).start();

@@ -5,10 +5,11 @@
  * A failure never travels as an exception past its step: it stops the step's domain, in which nothing new starts.
  * Calls in flight finish, so that each either took no effect or can be undone. Then the undos run, newest first.
  *
- * Calls and replies make no promise: on Node 20, Temporal's SDK turns on hooks that make each one costly.
+ * Calls, replies and loops make no promise: Temporal's SDK makes each one costly, in the host and more so in its sandbox.
  */
 import type { Block } from '../plan.ts';
 import { runBlock } from './blocks.ts';
+import { Budget } from './budget.ts';
 import { Domain, type Stop } from './domain.ts';
 import { type RunState, Scope } from './scope.ts';
 import type { Mark } from './trail.ts';
@@ -21,6 +22,7 @@ const MAX_UNDOS_NAMED = 10;
 export class Run implements RunState {
   readonly world: World;
   readonly domain = new Domain();
+  readonly budget = new Budget();
   readonly trail: Mark[] = [];
   readonly failedUndos: Mark[] = [];
   finishedCalls = 0;

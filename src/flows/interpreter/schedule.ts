@@ -57,20 +57,6 @@ export abstract class Schedule {
   }
 }
 
-/** Works through positions in order, so many at a time, until the domain stops. `work` never rejects. */
-export async function runEach(
-  count: number,
-  concurrency: number,
-  domain: Domain,
-  work: (index: number) => Promise<void>,
-): Promise<void> {
-  let next = 0;
-  const lane = async (): Promise<void> => {
-    while (next < count && !domain.isStopped) await work(next++);
-  };
-  await Promise.all(Array.from({ length: Math.min(concurrency, count) }, lane));
-}
-
 function graphOf(steps: readonly Step[]): Graph {
   const nodes = steps.map((step, position): Node => {
     return { step, position, statusVariable: statusVariable(step.name), dependents: [] };

@@ -1,5 +1,7 @@
 import { evaluate } from '../cel/evaluate.ts';
-import type { Value } from '../plan.ts';
+import { spentSoFar } from '../cel/meter.ts';
+import { statusVariable, type Value } from '../plan.ts';
+import type { Budget } from './budget.ts';
 import { ExpressionError } from './checks.ts';
 import type { Domain } from './domain.ts';
 import { parcelOf, Remote, valueIn } from './parcels.ts';
@@ -10,6 +12,7 @@ import type { World } from './world.ts';
 export interface RunState {
   readonly world: World;
   readonly domain: Domain;
+  readonly budget: Budget;
   /** Every step and item that has started, in that order. */
   readonly trail: Mark[];
   readonly failedUndos: Mark[];
@@ -51,10 +54,13 @@ export class Scope {
   value({ tree, reads }: Value): unknown {
     const { variables } = this;
     for (const name of reads) if (variables.get(name) instanceof Remote) return this.#recipe({ tree, reads });
+    const spent = spentSoFar();
     try {
       return evaluate(tree, variables);
     } catch (error) {
-      throw new ExpressionError((error as Error).message);
+      throw new ExpressionError((error as Error).message + this.#hintAtSkipped(reads));
+    } finally {
+      this.run.budget.spend(spentSoFar() - spent);
     }
   }
 
@@ -75,6 +81,7 @@ export class Scope {
       output: undefined,
     };
     this.run.trail.push(mark);
+    this.run.budget.spend();
     return mark;
   }
 
@@ -95,6 +102,13 @@ export class Scope {
         this.run.failedUndos.push(mark);
       }
     }
+  }
+
+  #hintAtSkipped(reads: readonly string[]): string {
+    const wasSkipped = (name: string): boolean =>
+      (this.variables.get(statusVariable(name)) as { skipped: boolean } | undefined)?.skipped === true;
+    const step = reads.find(wasSkipped);
+    return step === undefined ? '' : ` (${step} was skipped, so it is {}; test steps.${step}.skipped first)`;
   }
 
   #recipe({ tree, reads }: Value): Remote {

@@ -13,8 +13,8 @@ export const NOTHING = Object.freeze({});
 export const RAN = Object.freeze({ skipped: false });
 export const SKIPPED = Object.freeze({ skipped: true });
 
-/** Stands for the value of a call, which its listener is yet to hear. */
-const CALLING = Symbol('calling');
+/** Stands for the value of an action that reports its own end. */
+const UNDER_WAY = Symbol('under way');
 
 /** The actions that end early, without failing, when their domain stops. */
 const INTERRUPTIBLE = ['steps', 'sleep', 'form'];
@@ -34,8 +34,8 @@ export abstract class StepRun implements CallListener {
   /** Called once, perhaps before `start` returns. */
   protected abstract end(value: unknown): void;
 
-  /** Runs the nested steps, and gives their result. */
-  protected abstract body(block: Block): Promise<unknown>;
+  /** Runs the nested steps. */
+  protected abstract body(block: Block, onResult: (result: unknown) => void): void;
 
   start(): void {
     const { when } = this.step;
@@ -67,7 +67,7 @@ export abstract class StepRun implements CallListener {
   }
 
   #finish(value: unknown): void {
-    if (value === CALLING) return;
+    if (value === UNDER_WAY) return;
     const wasCutShort = this.scope.domain.isStopped && INTERRUPTIBLE.includes(this.step.action.kind);
     endMark(this.mark, value === SKIPPED ? 'skipped' : wasCutShort ? 'stopped' : 'done');
     this.end(value === SKIPPED || value === undefined ? NOTHING : value);
@@ -84,11 +84,12 @@ export abstract class StepRun implements CallListener {
     switch (action.kind) {
       case 'activity':
         this.scope.run.world.call(this.#callOf(action, this.scope), this);
-        return CALLING;
+        return UNDER_WAY;
       case 'firstOf':
         return this.scope.value(action.candidates[0]!);
       case 'steps':
-        return this.body(action.block);
+        this.body(action.block, this.#finish.bind(this));
+        return UNDER_WAY;
       case 'sleep':
         return this.#sleep(action.input);
       case 'form':
@@ -98,10 +99,10 @@ export abstract class StepRun implements CallListener {
     }
   }
 
-  #callOf({ target, attempts, input }: ActivityAction, scope: Scope): StepCall {
+  #callOf({ target, attempts, input, undo }: ActivityAction, scope: Scope): StepCall {
     const { mark } = this;
     mark.input = scope.value(input);
-    return { target, attempts, input: mark.input, label: mark.label, isUndo: false };
+    return { target, attempts, input: mark.input, label: mark.label, isUndo: false, hasUndo: undo && true };
   }
 
   /** Notes a call that has finished, and how to undo it. */

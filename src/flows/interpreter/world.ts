@@ -11,6 +11,8 @@ export interface StepCall {
   readonly label: string;
   /** An undo runs even when the run is cancelled. */
   readonly isUndo: boolean;
+  /** A cancelled run must learn whether such a call took effect. */
+  readonly hasUndo?: true;
 }
 
 /** Hears one of the two, once, and never before `call` has returned. */
@@ -45,6 +47,8 @@ export interface World {
   call(call: StepCall, listener: CallListener): void;
   /** Parks the run. It rejects where a run cannot be parked. */
   sleep(ms: number): Promise<void>;
+  /** Lets other runs work for a moment. */
+  pause(): Promise<void>;
   /** A promise holds the step back until the caller has caught up. */
   reply(reply: Reply): Promise<void> | undefined;
   /** The caller's next message. Undefined ends them. Unset when the caller sends none. */

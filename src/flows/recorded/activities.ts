@@ -57,6 +57,7 @@ export function flowActivities(
     [ACTIVITIES.keep]: async ({ data }) => toPayload(await depot.keep(data!)),
     [ACTIVITIES.link]: () =>
       Promise.resolve(toPayload(linkTo(base, Context.current().info.workflowExecution!.workflowId))),
+    [ACTIVITIES.pause]: () => Promise.resolve(toPayload(null)),
     [ACTIVITIES.resolve]: async (payload) => toPayload(await depot.pack(await open(fromPayload(payload)))),
   };
 }

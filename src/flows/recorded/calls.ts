@@ -15,11 +15,11 @@ import { callIdOf, type StepCall } from '../interpreter/world.ts';
 import { Raw } from '../json.ts';
 import type { Attempts } from '../plan.ts';
 import { Gate } from './gate.ts';
+import { needRoom } from './history-room.ts';
 import { ACTIVITIES, type CallArgument, fromPayload, type Provenance, toPayload } from './protocol.ts';
 
-/** Temporal's limits, less room for what is around a payload, and for the undos that end a run. */
+/** Temporal's limit, less room for what is around a payload. */
 export const MAX_PAYLOAD_BYTES = 2 * 1024 * 1024 - 4096;
-const MAX_HISTORY = { events: 46_000, bytes: 40 * 1024 * 1024 };
 
 const PIECE_BYTES = 1024 * 1024;
 const CHORE = { startToCloseTimeout: '1m', retry: { maximumAttempts: 5 } } as const;
@@ -48,6 +48,14 @@ export class Calls {
     const argument = fits(whole) ? whole : toPayload(await this.store(parcel, isUndo));
     const send = (): Promise<Payload> => scheduleActivity(ACTIVITIES.resolve, [argument], CHORE);
     return fromPayload(await this.#send(argument, isUndo, send).catch(rethrowPlainly));
+  }
+
+  /** Ends the workflow's task. A timer would too, but may take a second however short it is. */
+  async pause(): Promise<void> {
+    const argument = toPayload(null);
+    await this.#send(argument, false, () => scheduleActivity(ACTIVITIES.pause, [argument], CHORE)).catch(
+      rethrowPlainly,
+    );
   }
 
   /** Moves a parcel to the state folder, in pieces that a payload holds, and gives the one that stands for it. */
@@ -126,9 +134,8 @@ export class Calls {
       throw new Error(`the input is ${formatBytes(bytes)} as a payload, over Temporal's limit; ${remedy}`);
     }
     return this.#gate.pass(bytes, () => {
-      const { historyLength, historySize } = workflowInfo();
-      if (isUndo || (historyLength < MAX_HISTORY.events && historySize < MAX_HISTORY.bytes)) return send();
-      throw new Error("the run's history is full; give each item less, or split the work between runs");
+      if (!isUndo) needRoom();
+      return send();
     });
   }
 }
@@ -141,7 +148,8 @@ function optionsOf({ startToCloseMs, heartbeatMs, count, initialMs, maxMs, backo
   return {
     startToCloseTimeout: startToCloseMs,
     heartbeatTimeout: heartbeatMs,
-    cancellationType: 'TRY_CANCEL',
+    // A handler with no heartbeats never hears of a cancellation. It must end before any undo, and be undone itself.
+    cancellationType: 'WAIT_CANCELLATION_COMPLETED',
     retry: { maximumAttempts: count, initialInterval: initialMs, maximumInterval: maxMs, backoffCoefficient: backoff },
   };
 }

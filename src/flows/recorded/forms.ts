@@ -1,5 +1,6 @@
 import { type Payload, scheduleActivity } from '@temporalio/workflow';
 import type { OpenForm, Question } from '../interpreter/form.ts';
+import { needRoom } from './history-room.ts';
 import { ACTIVITIES, fromPayload } from './protocol.ts';
 
 /** A host makes this: a workflow's own random numbers follow from its history. */
@@ -24,6 +25,7 @@ export class Forms {
   }
 
   async ask(question: Question): Promise<OpenForm> {
+    needRoom();
     const link = fromPayload<Link>(
       await scheduleActivity<Payload>(ACTIVITIES.link, [], { startToCloseTimeout: '10s' }),
     );

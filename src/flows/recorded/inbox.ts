@@ -1,5 +1,6 @@
 import { condition } from '@temporalio/workflow';
 import type { Received } from '../interpreter/world.ts';
+import { needRoom } from './history-room.ts';
 
 /** The host ends an idle conversation itself. Past this much more, it has died. */
 const MARGIN_MS = 60_000;
@@ -22,6 +23,7 @@ export class Inbox {
   }
 
   async take(): Promise<Received | undefined> {
+    needRoom();
     await condition(() => this.#offered !== undefined || this.#hasEnded, this.#patienceMs);
     const received = this.#offered;
     this.#offered = undefined;

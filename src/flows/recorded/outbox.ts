@@ -2,6 +2,7 @@ import { condition } from '@temporalio/workflow';
 import { parcelOf } from '../interpreter/parcels.ts';
 import type { Reply } from '../interpreter/world.ts';
 import { type Calls, MAX_PAYLOAD_BYTES } from './calls.ts';
+import { needRoom } from './history-room.ts';
 import { type Replies, type SentReply, toPayload } from './protocol.ts';
 
 /** A caller that takes nothing from a full outbox for this long has gone. */
@@ -42,6 +43,7 @@ export class Outbox {
     const fits = (): boolean => this.#bytes + bytes <= MAX_PAYLOAD_BYTES;
     while (this.#hasCaller && !fits()) this.#hasCaller = this.#isLive && (await condition(fits, PATIENCE_MS));
     if (!this.#hasCaller) return;
+    if (this.#isLive) needRoom();
     this.#unconfirmed.push({ reply, bytes });
     this.#bytes += bytes;
   }

@@ -15,6 +15,7 @@ export const ACTIVITIES = {
   resolve: 'RiserFlowResolve',
   keep: 'RiserFlowKeep',
   link: 'RiserFlowLink',
+  pause: 'RiserFlowPause',
 } as const;
 export const MESSAGES = {
   replies: 'replies',

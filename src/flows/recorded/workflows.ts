@@ -23,6 +23,7 @@ import { passOn } from '../interpreter/world.ts';
 import { FORMAT } from '../plan.ts';
 import { Calls, fits } from './calls.ts';
 import { Forms } from './forms.ts';
+import { needRoom } from './history-room.ts';
 import { Inbox } from './inbox.ts';
 import { Outbox } from './outbox.ts';
 import { type CallArgument, fromPayload, MESSAGES, type Report, type RunArgument } from './protocol.ts';
@@ -55,7 +56,8 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
     call: (call, listener) => passOn(calls.call(call), listener),
     resolve: (parcel) => calls.resolve(parcel),
     reply: (reply) => outbox.add(reply),
-    sleep,
+    sleep: park,
+    pause: () => calls.pause(),
     receive: inbox && (() => inbox.take()),
     ask: (question) => forms.ask(question),
   });
@@ -106,6 +108,11 @@ export async function RiserFlowState(): Promise<never> {
     });
   });
   return CancellationScope.nonCancellable(() => continueAsNew(next));
+}
+
+async function park(ms: number): Promise<void> {
+  needRoom();
+  await sleep(ms);
 }
 
 function variablesOf({ plan, variables, isScheduled }: RunArgument): Map<string, unknown> {

@@ -38,6 +38,7 @@ export class Attempts {
   readonly #listener: CallListener;
   readonly #heartbeats: Heartbeats | undefined;
   #attempt = 0;
+  #isCancelled = false;
   #ticket: Ticket | undefined;
   #retry: NodeJS.Timeout | undefined;
 
@@ -52,9 +53,11 @@ export class Attempts {
     if (!call.isUndo) maker.calls.add(this);
   }
 
-  cancel(): void {
+  /** An attempt that can be undone is left to finish: a handler that is told to stop may still take effect, unheard. */
+  cancel(isUrgent: boolean): void {
+    this.#isCancelled = true;
     if (this.#retry) this.#settle(CANCELLED);
-    else this.#ticket?.cancel(CANCELLED);
+    else if (isUrgent || !this.#call.hasUndo) this.#ticket?.cancel(CANCELLED);
   }
 
   start(): void {
@@ -99,6 +102,6 @@ export class Attempts {
   #mayRetry({ code }: Failure): boolean {
     const mayPass =
       (FAILURES[code].retryable && code !== 'cancelled' && code !== 'stopping') || code === 'unknown-activity';
-    return mayPass && this.#attempt < this.#call.attempts.count;
+    return mayPass && !this.#isCancelled && this.#attempt < this.#call.attempts.count;
   }
 }

@@ -1,5 +1,5 @@
 export interface OpenCall {
-  cancel(): void;
+  cancel(isUrgent: boolean): void;
 }
 
 /** The calls that a run's cancellation ends. Most runs have one at a time, and for that no set is made. */
@@ -17,7 +17,7 @@ export class OpenCalls {
     else this.#others?.delete(call);
   }
 
-  cancel(): void {
-    for (const call of [this.#first, ...(this.#others ?? [])]) call?.cancel();
+  cancel(isUrgent: boolean): void {
+    for (const call of [this.#first, ...(this.#others ?? [])]) call?.cancel(isUrgent);
   }
 }

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Payload } from '@temporalio/common';
 import type { Core } from '../../host/core.ts';
 import { flowQueueOf } from '../../host/temporal/queues.ts';
@@ -54,9 +55,13 @@ export class UnrecordedRun implements RunHandle, World, Maker {
 
   leave(cancel: boolean): void {
     this.#caller = undefined;
-    if (!cancel) return;
-    this.run.cancel();
-    this.calls.cancel();
+    if (cancel) this.#cancel(false);
+  }
+
+  /** Cancels the run of a host that is stopping, and cannot wait for any call. */
+  abandon(): void {
+    this.#caller = undefined;
+    this.#cancel(true);
   }
 
   call(call: StepCall, listener: CallListener): void {
@@ -71,6 +76,10 @@ export class UnrecordedRun implements RunHandle, World, Maker {
     return Promise.reject(new Error('only a recorded run can be parked; remove "recorded: false" from the trigger'));
   }
 
+  pause(): Promise<void> {
+    return nextTurn();
+  }
+
   reply(reply: Reply): Promise<void> | undefined {
     return this.#caller?.reply(reply);
   }
@@ -78,6 +87,11 @@ export class UnrecordedRun implements RunHandle, World, Maker {
   /** Nothing in memory is stored, so every parcel is its value already. */
   resolve(parcel: Parcel): Promise<Parcel> {
     return Promise.resolve(parcel);
+  }
+
+  #cancel(isUrgent: boolean): void {
+    this.run.cancel();
+    this.calls.cancel(isUrgent);
   }
 
   async #callOnTemporal(call: StepCall): Promise<unknown> {

@@ -92,6 +92,7 @@ export async function interpret(
   };
   const run = new Run({
     call: (call, listener) => passOn(perform(call), listener),
+    pause: async () => void calls.push('(pause)'),
     sleep: () => new Promise(() => {}),
     reply: ({ body }) => void replies.push(plain(body)),
     resolve: (parcel) => Promise.resolve(parcel),

@@ -75,7 +75,7 @@ export class RouteEndpoint implements Endpoint {
     const { launcher, settings } = this.#trigger;
     if (response.destroyed && !settings.outlivesCaller) return;
     event.body = body;
-    const caller = new Exchange(response, settings);
+    const caller = new Exchange(response, settings, launcher.stream);
     caller.hold(launcher.start(event, { caller, trace: traceOf(request.headers) }));
   }
 

@@ -16,36 +16,50 @@ const FAILED: Failure = { code: 'run-failed', message: 'the run failed' };
 const UNANSWERED: Failure = { code: 'run-failed', message: 'the run ended without a reply' };
 const TIMED_OUT: Failure = { code: 'deadline', message: 'the run did not reply in time' };
 const STOPPED: Failure = { code: 'stopping', message: 'the host stopped before the run replied' };
+// To call again after these would do the work twice.
+const LATE: Failure = { code: 'run-goes-on', message: 'the run did not reply in time, and goes on' };
+const LOST: Failure = { code: 'run-goes-on', message: 'this host cannot wait for the run, which may go on' };
 
 /** A caller who is held for a run. The first reply answers, or opens a stream that the end of the run closes. */
 export class Exchange implements Caller, Watcher {
   readonly #response: ServerResponse;
   readonly #settings: RouteSettings;
+  readonly #plannedStream: StreamKind | undefined;
   #run: RunHandle | undefined;
   #timeLimit: TimeLimit | undefined;
   #stream: StreamKind | undefined;
   #drained: Promise<void> | undefined;
   #isOver = false;
 
-  constructor(response: ServerResponse, settings: RouteSettings) {
+  constructor(response: ServerResponse, settings: RouteSettings, plannedStream: StreamKind | undefined) {
     this.#response = response;
     this.#settings = settings;
+    this.#plannedStream = plannedStream;
   }
 
   hold(run: RunHandle): void {
     if (this.#isOver) return;
     this.#run = run;
-    if (!this.#stream) this.#timeLimit = new TimeLimit(this.#settings.timeout, () => this.#giveUp(TIMED_OUT));
+    if (!this.#stream)
+      this.#timeLimit = new TimeLimit(this.#settings.timeout, () =>
+        this.#giveUp(this.#settings.outlivesCaller ? LATE : TIMED_OUT),
+      );
     this.#response.on('close', () => this.#giveUp());
     run.watch(this);
   }
 
   onEnd({ stop }: Ending): void {
-    this.#end(stop ? FAILED : this.#stream ? undefined : UNANSWERED);
+    if (this.#isOver) return;
+    // While its caller waits, only a stopping host cancels a run in memory.
+    if (stop) return this.#end(stop.kind === 'cancelled' && !this.#settings.recorded ? STOPPED : FAILED);
+    // A stream may have no items.
+    if (!this.#stream && this.#plannedStream) this.#open(this.#plannedStream, {});
+    this.#end(this.#stream ? undefined : UNANSWERED);
   }
 
   onLost({ code }: Partial<Failure>): void {
-    this.#end(code === undefined ? FAILED : code === 'stopping' ? STOPPED : UNAVAILABLE);
+    if (code === 'stopping' || code === 'outcome-unknown') this.#end(LOST);
+    else this.#end(code === undefined ? FAILED : UNAVAILABLE);
   }
 
   reply({ head, body, stream }: Reply): Promise<void> | undefined {

@@ -1,0 +1,115 @@
+import { type Loop, statusVariable, type Step } from '../plan.ts';
+import { asItems } from './checks.ts';
+import { Domain } from './domain.ts';
+import { parcelOf, Remote } from './parcels.ts';
+import type { Scope, Undo } from './scope.ts';
+import { endMark, type Mark } from './trail.ts';
+
+/** Runs the step for one item. It calls `onEnd` once, perhaps before it returns. */
+export type StartItem = (step: Step, label: string, scope: Scope, onEnd: (mark: Mark, value: unknown) => void) => void;
+
+/** A step with `forEach`: it works through the items in order, so many at a time, until the domain stops. */
+export class LoopRun {
+  readonly #step: Step;
+  readonly #loop: Loop;
+  readonly #mark: Mark;
+  readonly #scope: Scope;
+  readonly #startItem: StartItem;
+  readonly #onEnd: () => void;
+  readonly #errors: { index: number; message: string }[] = [];
+  #items: readonly unknown[] = [];
+  #values: unknown[] = [];
+  #started = 0;
+  #running = 0;
+  /** While it is starting items or pausing, the end of one starts no other. */
+  #isBusy = false;
+
+  constructor(step: Step, mark: Mark, scope: Scope, startItem: StartItem, onEnd: () => void) {
+    this.#step = step;
+    this.#loop = step.loop!;
+    this.#mark = mark;
+    this.#scope = scope;
+    this.#startItem = startItem;
+    this.#onEnd = onEnd;
+  }
+
+  start(): void {
+    let items: unknown;
+    try {
+      items = this.#scope.known(this.#loop.items);
+    } catch (error) {
+      return this.#refuse(error);
+    }
+    if (items instanceof Promise) items.then(this.#begin.bind(this), this.#refuse.bind(this));
+    else this.#begin(items);
+  }
+
+  #begin(items: unknown): void {
+    const { action } = this.#step;
+    try {
+      this.#items = asItems(items, this.#loop);
+      this.#scope.run.budget.reserve(
+        this.#items.length * (action.kind === 'steps' ? action.block.steps.length || 1 : 1),
+      );
+    } catch (error) {
+      return this.#refuse(error);
+    }
+    this.#values = this.#items.map(() => null);
+    this.#advance();
+  }
+
+  #refuse(error: unknown): void {
+    this.#scope.fail(this.#mark, error);
+    this.#onEnd();
+  }
+
+  #advance(): void {
+    const { run, domain } = this.#scope;
+    this.#isBusy = true;
+    while (this.#running < this.#loop.concurrency && this.#started < this.#items.length && !domain.isStopped) {
+      const pause = run.budget.pause(run.world);
+      if (pause) return void this.#resumeAfter(pause);
+      this.#startAt(this.#started++);
+    }
+    this.#isBusy = false;
+    if (this.#running > 0) return;
+    this.#errors.sort((a, b) => a.index - b.index);
+    endLoop(this.#step, this.#mark, this.#scope, this.#values, this.#errors);
+    this.#onEnd();
+  }
+
+  async #resumeAfter(pause: Promise<void>): Promise<void> {
+    await pause.catch((error: unknown) => this.#scope.fail(this.#mark, error));
+    this.#advance();
+  }
+
+  #startAt(index: number): void {
+    const scope = itemScope(this.#scope, this.#loop, this.#items[index], index);
+    this.#running += 1;
+    this.#startItem(this.#step, `${this.#mark.label}[${index}]`, scope, (mark, value) => {
+      const { failure } = scope.domain;
+      if (this.#loop.tolerant && failure) this.#errors.push({ index, message: failure.message });
+      else if (mark.status !== 'skipped') this.#values[index] = value;
+      this.#running -= 1;
+      if (!this.#isBusy) this.#advance();
+    });
+  }
+}
+
+export function itemScope(outer: Scope, { as, tolerant }: Loop, item: unknown, index: number, undos?: Undo[]): Scope {
+  const variables = [
+    [as, item],
+    [`${as}Index`, index],
+  ] as const;
+  return outer.with(variables, tolerant ? new Domain(outer.domain) : undefined, undos);
+}
+
+export function endLoop(step: Step, mark: Mark, scope: Scope, values: unknown[], errors: readonly object[]): void {
+  const isRemote = values.some((value) => value instanceof Remote);
+  scope.variables.set(step.name, isRemote ? new Remote({ list: values.map(parcelOf) }) : values);
+  scope.variables.set(statusVariable(step.name), { skipped: false, failed: errors.length, errors });
+  const { failure, isStopped } = scope.domain;
+  const isAtFault = failure?.step === mark.label || failure?.step?.startsWith(`${mark.label}[`);
+  if (isAtFault) endMark(mark, 'failed', mark.error ?? failure?.message);
+  else endMark(mark, isStopped ? 'stopped' : 'done');
+}
