@@ -4,15 +4,32 @@ import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { flowJsonSchema } from '../../src/flows/compiler/format.ts';
 import { PROBLEM_CODES } from '../../src/flows/compiler/problems.ts';
+import { programsOf } from '../../src/flows/life-cycle/commands.ts';
 import { compile, compileAll, programOf, routed } from './support/compile.ts';
 
 const read = (path: string) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8');
 const route = (path: string, more = {}) => ({ route: { path, ...more } });
 const echo = (input: unknown, more = {}) => ({ activity: 'Echo', input, ...more });
 const get = { activity: 'Get', after: ['t'] };
+const withStep = (step: string) => `triggers: { t: { route: { path: x } } }\nsteps:\n  a:\n    ${step}`;
+const replying = (reply: object) => routed({ a: { reply } });
 
 const REFUSED: [code: string, says: string, flow: string | object][] = [
   ['invalid-file', 'Map keys must be unique', 'steps: {}\nsteps: {}'],
+  ['invalid-file', 'the file is empty', '# nothing yet\n'],
+  ['invalid-value', 'lose digits', withStep('reply: { body: 9223372036854775808 }')],
+  ['invalid-value', 'lose digits', withStep('reply: { body: { <<: { n: 9007199254740993 } } }')],
+  [
+    'invalid-value',
+    'exactly',
+    'triggers: { t: { poll: { activity: Echo, every: 1m, with: { n: 9007199254740993 } } } }',
+  ],
+  ['invalid-value', 'from 200 to 599', replying({ status: 700 })],
+  ['invalid-value', 'cannot set "content-length"', replying({ headers: { 'content-length': 't.path' } })],
+  ['missing-field', 'title, which this value can never have', routed({ g: get, a: { activity: 'Save', input: 'g' } })],
+  ['missing-field', 'card.title', routed({ g: get, a: { activity: 'Wrap', input: { card: 'g' } } })],
+  ['missing-field', 'Add an undoInput with title', routed({ g: { ...get, undo: 'Save' } })],
+  ['missing-field', 'the result needs the field cents', { triggers: { t: { hook: 'Quote' } }, result: 't' }],
   ['invalid-option', 'no trigger', { steps: {} }],
   ['invalid-option', 'Did you mean "activity"', routed({ a: { activty: 'Echo' } })],
   ['invalid-option', 'Did you mean "recorded"', { triggers: { t: route('x', { recoded: false }) } }],
@@ -187,6 +204,36 @@ describe('errors', () => {
     [`CEL expression. For text, add quotes inside: "'ok'". The names here are a, t.`, routed({ a: echo('ok') })],
     [`"'text/html'"`, routed({ a: echo('text/html') })],
     [`"'Hello there'"`, routed({ a: echo('Hello there') })],
+    [`"'2024-01-02'"`, withStep('reply: { body: { date: 2024-01-02 } }')],
+    [`"'1/2/2024'"`, routed({ a: echo('1/2/2024') })],
+    [`"'2024-01-02'"`, routed({ a: echo('timestamp(2024-01-02)') })],
+    ...['!has(t.body.s)', '! t.body.s', '!t.body.a || t.body.b', '!t.body.a && t.body.b'].map(
+      (condition): [string, string] => ['whole value in quotes', withStep(`when: ${condition}`)],
+    ),
+    ['write ==', routed({ a: echo({}, { when: 't.body.n = 1' }) })],
+    ['bare expression t.body.s.', routed({ a: echo('${t.body.s}') })],
+    ['bare expression t.body.s.', routed({ a: echo('Dear {{ t.body.s }}') })],
+    ['bare expression', withStep('input: {{ t.body.s }}')],
+    ['"\'${env:KEY}\'"', routed({ a: echo('${env:KEY}') })],
+    ['as in 5s', routed({ a: { sleep: 5 } })],
+    ['one of the units', routed({ a: { sleep: '10 minutes' } })],
+    ['Give it a unit', routed({ g: get, a: { sleep: 'g.votes' } })],
+    ['"startToClose"', routed({ a: echo({}, { timeout: '5s' }) })],
+    ['Move timeout inside form', routed({ a: { form: { schema: {} }, timeout: '5s' } })],
+    ['Move recorded inside route', triggered({ ...route('x'), recorded: false })],
+    ['Did you mean Save?', routed({ a: { activity: 'save' } })],
+    ['Did you mean mail.SendMail?', routed({ a: echo({}, { undo: 'mail.send_mail' }) })],
+    ['in quotes, as in "cards/{id}"', 'triggers: { t: { route: { path: brace/{id} } } }'],
+    ['before it: b runs after it.', routed({ a: echo('t', { undo: 'Undo', undoInput: 'b' }), b: echo('a') })],
+    ['write g.votes', routed({ g: get, a: echo('steps.g.votes') })],
+    ['Write t, without steps', routed({ a: echo('steps.t.body') })],
+    [
+      'readUpload',
+      {
+        ...triggered(route('x', { body: { type: 'string', format: 'binary' } })),
+        steps: { a: { activity: 'Store', input: { file: 't.body' } } },
+      },
+    ],
     ['Did you mean saved?', routed({ saved: echo('t'), a: echo('savd.id') })],
   ])('the remedy says: %s', (says, flow) => {
     expect(compile(flow).problems).toMatchObject([{ remedy: expect.stringContaining(says) }]);
@@ -196,6 +243,16 @@ describe('errors', () => {
     const { problems } = compile(triggered(route('x', { auth: { apiKey: { secret: 'hunter2' } } })));
     expect(problems).toMatchObject([{ remedy: expect.stringContaining('${env:API_KEY}') }]);
     expect(JSON.stringify(problems)).not.toContain('hunter2');
+  });
+
+  test("the library's own messages name a function as it was written", () => {
+    expect(compile(routed({ a: echo('int([1])') })).problems[0]!.message).toContain("'int(list<int>)'");
+  });
+
+  test('a command names the problems of every broken flow', () => {
+    const files = compileAll({ 'a.yaml': '', 'b.yaml': routed({}), 'c.yaml': { hook: 'No' } });
+    expect(() => programsOf(['a', 'b', 'c'], files)).toThrow(/flow a has[^]*empty[^]*flow c has[^]*unknown-hook/);
+    expect(programsOf(['b'], files)).toMatchObject([{ name: 'b' }]);
   });
 
   test('routes overlap across flows, and a broken flow costs only itself', () => {
@@ -212,7 +269,12 @@ describe('errors', () => {
 
 describe('what passes', () => {
   test.each([
-    ['a whole object with missing and extra fields', { activity: 'Save', input: 'g' }],
+    ['a whole object with missing and extra fields', { activity: 'Rate', input: 'g' }],
+    ['a whole object that may have any field', { activity: 'Save', input: 't.query' }],
+    [
+      'an object that cannot fit a field that may be left out',
+      { activity: 'Wrap', input: { card: 't.body', spare: 'g.?parent' } },
+    ],
     ['null, and a value with no contract, anywhere', { activity: 'Save', input: { title: null, votes: 't.body.n' } }],
     ['a timestamp as text', { activity: 'Save', input: { title: 'timestamp(g.votes)' } }],
     ['a duration as text, and a uint as an int', { activity: 'Save', input: { title: 'duration("1s")', votes: '1u' } }],
@@ -223,6 +285,11 @@ describe('what passes', () => {
     ['an undo that takes the default input', echo('g', { undo: 'Save' })],
   ])('%s', (_name, step) => {
     expect(compile(routed({ g: get, step })).problems).toEqual([]);
+  });
+
+  test("a platform's file may pass a whole value that lacks a field", () => {
+    const steps = { a: { activity: 'Save', input: 'req', undo: 'Save' } };
+    expect(compile({ hook: 'Quote', steps, result: 'a' }).problems).toEqual([]);
   });
 
   test("the platform's direct runtime is an unrecorded run", () => {
@@ -245,8 +312,22 @@ describe('what passes', () => {
     ]);
   });
 
+  const out = { reply: {}, after: ['t'] };
+
   test('a step that no run covers is noted', () => {
-    expect(programOf(routed({ island: echo({}) })).notes).toEqual([expect.stringContaining('island never runs')]);
+    expect(programOf(routed({ island: echo({}), out })).notes).toEqual([expect.stringContaining('island never runs')]);
+  });
+
+  test('a route that never replies is noted, and so is a wait in an unrecorded run', () => {
+    const triggers = { t: route('x', { recorded: false }), u: route('y') };
+    const steps = {
+      each: { forEach: 't.body', steps: { nap: { sleep: '1s' }, out } },
+      wait: { sleep: '1s', after: ['u'] },
+    };
+    expect(programOf({ triggers, steps }).notes).toEqual([
+      expect.stringContaining('nap fails when t fires'),
+      expect.stringContaining('route u answers every call with 500'),
+    ]);
   });
 
   test('the version follows what a flow does, and not how it is written', () => {

@@ -1,3 +1,4 @@
+import fc from 'fast-check';
 import { afterEach, expect, test, vi } from 'vitest';
 import { interpret, routed } from './support/compile.ts';
 
@@ -59,11 +60,54 @@ test.each([
     '[" a,B ".trim().lowerAscii().split(",").join("+"), "abab".substring(1, 3), strings.quote("a")]',
     ['a+b', 'ba', '"a"'],
   ],
+  ["{?'x': optional.of(1), 'y': optional.none(), ?'z': optional.none()}", { x: 1, y: null }],
+  ['[?optional.of(1), optional.none(), ?optional.none()]', [1, null]],
+  ['[[?c.?id, c.?id][1].hasValue(), {?2: c.?id, 1: c.?parent}[1].hasValue()]', [true, false]],
+  ['c.tags.map(tag, [?c.?parent, [?optional.of(tag)]])', [[['x']], [['y']]]],
+  ["['a😀é'.substring(2), 'a😀é'.substring(1, 2), 'a😀é'.charAt(2), 'a😀'.charAt(2)]", ['é', '😀', 'é', '']],
+  ["['a😀é'.indexOf('é'), '😀a😀a'.indexOf('a', 2), '😀'.indexOf('', 1), '😀'.indexOf('a')]", [2, 3, 1, -1]],
+  ["['😀a😀a'.lastIndexOf('a'), '😀a😀a'.lastIndexOf('a', 2), '😀'.lastIndexOf('')]", [3, 1, 1]],
+  [
+    "['a😀é'.split(''), '😀😀é'.split('', 2), 'a,b,c'.split(',', 2), 'a'.split(',', 0)]",
+    [['a', '😀', 'é'], ['😀', '😀é'], ['a', 'b,c'], []],
+  ],
+  ["['ÉA'.lowerAscii(), 'éßa'.upperAscii(), '😀é'.replace('', '-'), '😀é'.reverse()]", ['Éa', 'éßA', '-😀-é-', 'é😀']],
+  [
+    String.raw`['\u0085\u00a0a \n'.trim(), '\ufeffa'.trim(), strings.quote('\a\v"😀')]`,
+    ['a', '\ufeffa', String.raw`"\a\v\"😀"`],
+  ],
+  ["'%s %s %s'.format([['a', 1.5, null], {'b': 1u, 'a': duration('1s')}, b'hi'])", '[a, 1.5, null] {a: 1s, b: 1} hi'],
+  ["'%.0f %.0f %.2f %.2f %.1f'.format([2.5, 3.5, -0.125, 0.135, t.body.big])", '2 4 -0.12 0.14 9007199254740993.0'],
+  [
+    '[int("-7"), int(-2.9), int(3u), int(t.body.n), uint("7"), uint(c.price), type(1) == int]',
+    [-7, -2, 3, 2, 7, 3, true],
+  ],
+  ['[2024 - 01 - 02, 10-3, 10/2]', [2021, 7, 5]],
   ['c.tags.last().value()', 'y'],
   ['c.id.matches("^(?i)A$") && matches(c.id, "a")', true],
 ])('%s', async (expression, expected) => {
   const body = { n: 2.5, whole: 4, big: 9007199254740993n, constructor: 'x', keys: { b: 1, a: 2 } };
   expect(await valueOf(expression, body)).toEqual(expected);
+});
+
+test('positions in text are those of its code points', async () => {
+  const texts = fc.array(fc.constantFrom('a', 'é', '😀', '𝄞'), { minLength: 1, maxLength: 8 });
+  const cases = fc.sample(fc.tuple(texts, fc.nat()), { seed: 1, numRuns: 100 });
+  const body = cases.map(([points, n]) => ({ text: points.join(''), at: n % points.length }));
+  const found = 'e.text.indexOf(e.text.charAt(e.at)), e.text.lastIndexOf(e.text.charAt(e.at))';
+  expect(await valueOf(`t.body.map(e, [e.text.substring(e.at), e.text.split(''), ${found}])`, body)).toEqual(
+    cases.map(([points, n]) => {
+      const at = n % points.length;
+      return [points.slice(at).join(''), points, points.indexOf(points[at]!), points.lastIndexOf(points[at]!)];
+    }),
+  );
+});
+
+test('a whole number in the file keeps every digit', async () => {
+  const numbers = '[&big 9007199254740993, *big, -9223372036854775808, 0x20000000000001, 1e21]';
+  const flow = `triggers: { t: { route: { path: x } } }\nsteps: { a: { after: [t], reply: { body: ${numbers} } } }`;
+  const big = 9007199254740993n;
+  expect((await interpret(flow)).replies).toEqual([[big, big, -(2n ** 63n), big, 1e21]]);
 });
 
 test.each(['UTC', 'America/New_York', 'Australia/Lord_Howe'])('dates read the same on a host in %s', async (zone) => {
@@ -98,6 +142,11 @@ test.each([
 test.each([
   ['t.body.a.b', 'step out: t.body.a.b: No such key: a'],
   ['t.body.toString', 'step out: t.body.toString: No such key: toString'],
+  ['int(c.id.substring(1))', 'step out: int(c.id.substring(1)): the text is not a whole number'],
+  ['int(c.price * 1e30)', 'step out: int(c.price * 1e30): the number is out of the range of an int'],
+  ['c.id.substring(2)', 'step out: c.id.substring(2): the position 2 is out of range'],
+  ['"%f".format([c.id])', 'step out: "%f".format([c.id]): %f in format() needs a number'],
+  ['[?c.?id, c.id.charAt(-1)]', 'step out: [ c.?id, c.id.charAt(-1)]: the position -1 is out of range'],
   ['c.price / 0.0', 'step out: c.price / 0.0: JSON cannot hold the number Infinity'],
 ])('a failure quotes %s as it was written', async (expression, message) => {
   expect(await valueOf(expression)).toEqual({ kind: 'expression', step: 'out', message });

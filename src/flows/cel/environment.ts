@@ -1,29 +1,49 @@
 import { base64Encode } from '@bufbuild/protobuf/wire';
-import { Environment, Optional } from '@marcbachmann/cel-js';
+import { Environment } from '@marcbachmann/cel-js';
 import { RE2JS } from 're2js';
 import { lazy } from '../../schema/memo.ts';
 import { DURATION, EXTENSIONS, type Functions, NAMESPACES, TIMESTAMP } from './extensions.ts';
+import { toInt, toUint } from './integers.ts';
 import { MACROS } from './macros.ts';
 import { charge } from './meter.ts';
+import { indexOf, lastIndexOf, lowerAscii, split, substring, trim, upperAscii } from './strings.ts';
 import { DATE_PARTS, parseTimestamp, wallClock } from './time.ts';
 
 /**
- * The library's own functions cannot be replaced. So the compiler renames a call of one that backtracks or depends on
- * the host, by adding `_`, to the stand-in of that name below.
+ * The library's own functions cannot be replaced. So the compiler renames a call of one that backtracks, depends on the
+ * host or departs from CEL, by adding `_`, to the stand-in of that name below.
  */
-export const RENAMED: ReadonlySet<string> = new Set(['matches', 'timestamp', 'base64', ...Object.keys(DATE_PARTS)]);
+export const RENAMED: ReadonlySet<string> = new Set([
+  ...'int uint matches timestamp base64 indexOf lastIndexOf substring split lowerAscii upperAscii trim'.split(' '),
+  ...Object.keys(DATE_PARTS),
+]);
 
 /** The compiler adds these calls. Stored plans hold their names. */
 export const ADDED = {
   double: '.double_()',
   range: '.range_()',
   metered: '.metered_()',
-  present: '.present_()',
+  present: (marked: readonly number[]) => `.present_([${marked.join()}])`,
 } as const;
 
+const NUMERALS = ['int', 'uint', 'double', 'string'];
+
 const STAND_INS: Functions = {
+  ...Object.fromEntries([...NUMERALS, TIMESTAMP].map((type) => [`int_(${type}): int`, toInt])),
+  ...Object.fromEntries(NUMERALS.map((type) => [`uint_(${type}): uint`, toUint])),
   'string.matches_(string): bool': matches,
   'matches_(string, string): bool': matches,
+  'string.indexOf_(string): int': indexOf,
+  'string.indexOf_(string, int): int': indexOf,
+  'string.lastIndexOf_(string): int': lastIndexOf,
+  'string.lastIndexOf_(string, int): int': lastIndexOf,
+  'string.substring_(int): string': substring,
+  'string.substring_(int, int): string': substring,
+  'string.split_(string): list<string>': split,
+  'string.split_(string, int): list<string>': split,
+  'string.lowerAscii_(): string': lowerAscii,
+  'string.upperAscii_(): string': upperAscii,
+  'string.trim_(): string': trim,
   'timestamp_(string): google.protobuf.Timestamp': parseTimestamp,
   'timestamp_(int): google.protobuf.Timestamp': (seconds: bigint) => new Date(Number(seconds) * 1000),
   [`timestamp_(${TIMESTAMP}): ${TIMESTAMP}`]: (date: Date) => date,
@@ -35,7 +55,6 @@ const STAND_INS: Functions = {
   'dyn.double_(): dyn': (value: unknown) => (typeof value === 'bigint' ? Number(value) : value),
   'dyn.range_(): dyn': (value: unknown) => metered(keysInOrder(value)),
   'dyn.metered_(): dyn': metered,
-  'dyn.present_(): dyn': present,
 };
 
 /** Without a contract, a whole number is an int even where the next one is not, so the two mix. */
@@ -93,14 +112,6 @@ function keysInOrder(value: unknown): unknown {
   if (value instanceof Map) return [...(value as Map<string, unknown>).keys()].sort();
   const isLiteralMap = typeof value === 'object' && value?.constructor === Object;
   return isLiteralMap ? Object.keys(value).sort() : value;
-}
-
-/** A list or a map as it was written, with each optional replaced by its value, or left out. */
-function present(written: object): unknown {
-  const opened = (member: unknown): unknown[] =>
-    member instanceof Optional ? (member.hasValue() ? [member.value()] : []) : [member];
-  if (Array.isArray(written)) return written.flatMap(opened);
-  return new Map(Object.entries(written).flatMap(([key, member]) => opened(member).map((value) => [key, value])));
 }
 
 function metered(value: unknown): unknown {

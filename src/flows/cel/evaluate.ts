@@ -68,7 +68,7 @@ function run(code: string, variables: Variables): unknown {
 /** Takes out what the compiler added. */
 export function asWritten(code: string): string {
   return code
-    .replace(/\.(?:double|range|metered|present)_\(\)/g, '')
+    .replace(/\.(?:double|range|metered|present)_\((?:\[[\d,]*\])?\)/g, '')
     .replaceAll('_(', '(')
     .replaceAll('_steps_', 'steps.')
     .replaceAll('dyn(null)', 'null');

@@ -5,6 +5,7 @@ import { Duration, UnsignedInt } from '@marcbachmann/cel-js/evaluator';
 import { canonical } from '../../schema/json.ts';
 import { format } from './format.ts';
 import { charge } from './meter.ts';
+import { charAt, quote, replace } from './strings.ts';
 import { formatTimestamp } from './time.ts';
 import { fromCel } from './values.ts';
 
@@ -27,19 +28,17 @@ export type Ordered = number | bigint | string | boolean | Date | Duration;
 const MAX_ARGUMENTS = 16;
 
 const STRINGS: Functions = {
-  'string.charAt(int): string': (text: string, at: bigint) => slice([...Array.from(text), ''], at, at + 1n).join(''),
-  'string.replace(string, string): string': (text: string, from: string, to: string) => replace(text, from, to, -1n),
+  'string.charAt(int): string': charAt,
+  'string.replace(string, string): string': replace,
   'string.replace(string, string, int): string': replace,
   'string.reverse(): string': (text: string) => Array.from(text).reverse().join(''),
   'string.format(list): string': format,
-  'StringFunctions.quote(string): string': (_: unknown, text: string) => JSON.stringify(text),
+  'StringFunctions.quote(string): string': (_: unknown, text: string) => quote(text),
   'Base64.encode(bytes): string': (_: unknown, bytes: Uint8Array) => base64Encode(bytes),
   'Base64.decode(string): bytes': (_: unknown, text: string) => base64Decode(text),
   [`string(${TIMESTAMP}): string`]: formatTimestamp,
   [`string(${DURATION}): string`]: String,
-  [`int(${TIMESTAMP}): int`]: (date: Date) => BigInt(Math.floor(date.getTime() / 1000)),
   [`duration(${DURATION}): ${DURATION}`]: (span: Duration) => span,
-  'int(uint): int': (value: { value: bigint }) => value.value,
 };
 
 const MATH: Functions = {
@@ -98,15 +97,6 @@ export function metered<T>(list: T[]): T[] {
 function slice<T>(list: T[], start: bigint, end: bigint): T[] {
   if (start < 0 || start > end || end > list.length) throw new Error(`the position ${start} or ${end} is out of range`);
   return metered(list.slice(Number(start), Number(end)));
-}
-
-function replace(text: string, from: string, to: string, limit: bigint): string {
-  let found = 0;
-  return text.replaceAll(from, () => {
-    charge(to.length / 16);
-    found += 1;
-    return limit < 0 || found <= limit ? to : from;
-  });
 }
 
 export function compare(one: Ordered, other: Ordered): number {

@@ -1,4 +1,4 @@
-// The macros that the library lacks. Each binds a variable as its own `cel.bind` does, through parts that it gives no types.
+// The macros that the library lacks. They work as its own `cel.bind` does, through parts that it gives no types.
 import { type ASTNode, Optional } from '@marcbachmann/cel-js';
 import { compare, metered, type Ordered } from './extensions.ts';
 
@@ -37,7 +37,32 @@ export const MACROS: Readonly<Record<string, (call: Call) => object>> = {
   'optional.optFlatMap(ast, ast): optional<dyn>': binding('optional<dyn>', (given, map) =>
     asOptional(given).hasValue() ? asOptional(map(asOptional(given).value())) : given,
   ),
+  'list.present_(ast): dyn': present,
 };
+
+/** A list or a map that is written out. A member at a marked position gives its optional's value, or is left out. */
+function present({ receiver, args: [positions] }: Call): object {
+  const marked = new Set((positions.args as ASTNode[]).map(({ args }) => Number(args)));
+  return {
+    async: false,
+    typeCheck(checker: Checker, _macro: object, scope: Scope): unknown {
+      checker.check(receiver, scope);
+      return checker.getType('dyn');
+    },
+    evaluate(evaluator: Evaluator, _macro: object, scope: Scope): unknown {
+      const opened = (member: ASTNode, position: number): unknown[] => {
+        const value = evaluator.run(member, scope);
+        if (!marked.has(position)) return [value];
+        return asOptional(value).hasValue() ? [asOptional(value).value()] : [];
+      };
+      if (receiver.op === 'list') return receiver.args.flatMap(opened);
+      const entries = (receiver.args as [ASTNode, ASTNode][]).flatMap(([key, member], position) =>
+        opened(member, position).map((value) => [evaluator.run(key, scope), value] as const),
+      );
+      return new Map(entries);
+    },
+  };
+}
 
 function binding(resultType: string, apply: Apply): (call: Call) => object {
   return ({ receiver, args: [variable, body] }) => {

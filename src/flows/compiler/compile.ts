@@ -9,9 +9,12 @@ import { checkFit } from './fit.ts';
 import { flowFormat, type WrittenFlow } from './format.ts';
 import { faultsIn } from './keyed.ts';
 import { Names } from './names.ts';
+import { idleNotes, runNotes } from './notes.ts';
 import { checkLoops, checkPhases } from './phases.ts';
+import { checkPresence } from './presence.ts';
 import type { Checked, Program } from './program.ts';
 import { DYN, type Shape, shapeOfSchema } from './shapes.ts';
+import { activityRemedy, strayKeyRemedy } from './slips.ts';
 import { StepCompiler } from './steps.ts';
 import { type DeclaredTrigger, declareTriggers, type Source } from './triggers.ts';
 import { compileValue, type Typed } from './values.ts';
@@ -34,10 +37,15 @@ function readFormat({ document: { value }, problems }: Source): WrittenFlow | un
       remedy: 'Move some of its triggers, with their steps, to another flow.',
     });
   }
+  if (value === null) {
+    const remedy = 'Write a flow in it, with triggers and steps, or remove it.';
+    problems.add([], { code: 'invalid-file', message: 'the file is empty', remedy });
+  }
   checkLoops(value, problems);
   if (problems.all.length > 0) return undefined;
   const { data, error } = flowFormat.safeParse(value, { reportInput: true });
-  for (const { path, fault } of error ? faultsIn(error, []) : []) problems.add(path, fault);
+  const remedies = { forKey: strayKeyRemedy, forValue: activityRemedy };
+  for (const { path, fault } of error ? faultsIn(error, [], remedies) : []) problems.add(path, fault);
   return data;
 }
 
@@ -45,7 +53,8 @@ function check(written: WrittenFlow, source: Source): Checked {
   const { problems } = source;
   const names = new Names();
   const writtenSteps = written.steps ?? {};
-  const compiler = new StepCompiler(source);
+  const isPlatformFile = written.hook !== undefined;
+  const compiler = new StepCompiler(source, isPlatformFile);
   const compileSteps = compiler.declare(writtenSteps, ['steps'], names);
   const triggers = declareTriggers(written, source);
   const compileInputs = triggers.map((trigger) => addTrigger(trigger, names, source));
@@ -57,7 +66,9 @@ function check(written: WrittenFlow, source: Source): Checked {
       : compileValue(written.result, ['result'], new Names(names, true), problems);
   for (const trigger of triggers) {
     const { shape } = result ?? compileValue({}, ['result'], names, problems);
-    checkFit(shape, shapeOfSchema(trigger.result?.schema), 'the result', result ? ['result'] : trigger.path, problems);
+    const wanted = shapeOfSchema(trigger.result?.schema);
+    checkFit(shape, wanted, 'the result', result ? ['result'] : trigger.path, problems);
+    if (!isPlatformFile) checkPresence(shape, wanted, 'the result', ['result'], problems);
   }
   const infra = new Set(Object.keys(writtenSteps).filter((name) => writtenSteps[name]!.infra));
   return { written, triggers, inputs, steps, infra, result: result?.value, names, replies: compiler.replies };
@@ -99,7 +110,6 @@ function assemble(name: string, checked: Checked): Program {
   const planOf = (block: Block, trigger?: string): Plan => ({ format: FORMAT, flow: name, version, trigger, ...block });
 
   const read = new Set(blocks.flatMap((block) => [...block.steps.flatMap(needsOf), ...namesIn(block.result)]));
-  const used = new Set([bake, ...blocks].flatMap((block) => block.steps.map((step) => step.name)));
   return {
     name,
     version,
@@ -117,9 +127,10 @@ function assemble(name: string, checked: Checked): Program {
       needs: namesIn(inputs.get(trigger.name)?.value),
     })),
     frozen: new Map([...infra].filter((step) => read.has(step)).map((step) => [step, names.find(step)!.shape()])),
-    notes: steps
-      .filter((step) => !used.has(step.name))
-      .map((step) => `the step ${step.name} never runs: it must need exactly one trigger, by a read or by after`),
+    notes: [
+      ...idleNotes(steps, [bake, ...blocks]),
+      ...triggers.flatMap((trigger, index) => runNotes(trigger, blocks[index]!)),
+    ],
   };
 }
 

@@ -7,6 +7,7 @@ const ALSO_TAKES: Partial<Record<Shape['kind'], readonly Shape['kind'][]>> = {
   int: ['uint'],
   double: ['int', 'uint'],
   string: ['timestamp', 'duration', 'bytes'],
+  duration: ['string'],
 };
 
 /**
@@ -48,12 +49,21 @@ export function checkFit(given: Shape, wanted: Shape, subject: string, root: Pat
       for (const item of items ?? [{ given: from.item(), keys }]) queue.push({ ...item, wanted: to.item() });
     } else if (!takes(to, from)) {
       const message = `${placeOf(keys)} must be ${nameOf(to)}, and this is ${nameOf(from)}`;
-      const remedy = ALSO_TAKES[to.kind]
-        ? `Convert it with ${to.kind}(), or give another value.`
-        : `Give ${nameOf(to)} in its place.`;
-      problems.add([...root, ...keys], { code: 'type-mismatch', message, remedy });
+      problems.add([...root, ...keys], { code: 'type-mismatch', message, remedy: mismatchRemedy(from, to) });
     }
   }
+}
+
+function mismatchRemedy(given: Shape, wanted: Shape): string {
+  if (wanted.isBinary && given.kind === 'object') {
+    const upload = '{ type: object, required: [id], properties: { id: { type: string }, name: { type: string } } }';
+    return `An activity takes an upload by reference: declare its field as ${upload}, and read it with readUpload.`;
+  }
+  if (wanted.kind === 'duration') return "Give it a unit, as in duration(string(seconds) + 's').";
+  const isConvertible = ALSO_TAKES[wanted.kind] && given.kind !== 'object' && given.kind !== 'list';
+  return isConvertible
+    ? `Convert it with ${wanted.kind}(), or give another value.`
+    : `Give ${nameOf(wanted)} in its place.`;
 }
 
 function takes({ kind }: Shape, given: Shape): boolean {

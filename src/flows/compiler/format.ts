@@ -36,13 +36,21 @@ const form = keyed({
     .describe('Is called once the form is open. Its input reads the link as <step>.url.'),
 });
 
+/** The keys of the mappings that a step may hold. */
+export const STEP_PARTS: ReadonlyMap<string, object> = new Map(
+  Object.entries({ retry: retry.shape, reply: reply.shape, form: form.shape }),
+);
+
 const stepKeys = {
   description: text.optional(),
   activity: activityName.optional().describe('An activity of this host, or service.Name on another task queue.'),
   input: value.describe("The activity's input. Every string in it is a CEL expression."),
   reply: reply.optional().describe("Answers a route's caller."),
   firstOf: z.array(z.unknown(), 'must be a list').min(1, 'needs a value').optional().describe('The first open value.'),
-  sleep: text.optional().describe('Parks the run for a time, such as 10m, or for an expression that gives one.'),
+  sleep: z
+    .string('must be a time with its unit, such as 10s, or an expression')
+    .optional()
+    .describe('Parks the run for a time, such as 10m, or for an expression that gives one.'),
   form: form.optional().describe('Parks the run until somebody answers a page.'),
   when: expression.optional().describe('The step runs only if this is true. In a loop it applies to each item.'),
   after: z.array(text, 'must be a list of names').optional().describe('Steps or triggers to wait for.'),

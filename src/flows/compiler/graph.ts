@@ -38,7 +38,9 @@ export function checkOrder(steps: readonly Step[], path: Path, problems: Problem
     const earlier = reach([name], (each) => needs.get(each) ?? []);
     for (const other of namesIn(action.undo.input).filter((each) => needs.has(each) && !earlier.has(each))) {
       const message = `the undo of ${name} reads ${other}, which may not have run by then`;
-      const remedy = `Read only ${name} and the steps before it, or add ${other} to its after.`;
+      const isLater = chainTo(needs, [other], (each) => each === name) !== undefined;
+      const otherwise = isLater ? `: ${other} runs after it` : `, or add ${other} to its after`;
+      const remedy = `Read only ${name} and the steps before it${otherwise}.`;
       problems.add([...path, name, 'undoInput'], { code: 'undo-reference', message, remedy });
     }
   }

@@ -27,6 +27,8 @@ const KEEPS_ITEMS = new Set(['slice', 'sort', 'distinct', 'reverse']);
 const PICKS_ITEM = new Set(['first', 'last']);
 /** After these, a method call applies to the whole of the node. */
 const POSTFIX = new Set(['id', '.', '[]', 'call', 'rcall']);
+/** CEL would work out a date or a telephone number. */
+const NO_SUM = /^\d+(?:-\d+){2,}$|^\d+\/\d+\/\d+$|^\d{4}-\d\d$|^\d{3}-\d{4}$/;
 
 export class Inference {
   readonly edits: Edits;
@@ -105,13 +107,20 @@ export class Inference {
     throw new FaultError({ code: 'unknown-step', message: `nothing is named ${name}`, remedy, offset: start });
   }
 
-  /** `steps.<name>` */
-  #status(node: Node<'.' | '.?'>): Shape | undefined {
+  /** The name in `steps.<name>`. */
+  #stepIn(node: ASTNode): string | undefined {
+    if (node.op !== '.' && node.op !== '.?') return undefined;
     const [holder, name] = node.args;
-    if (holder.op !== 'id' || holder.args !== 'steps' || this.#locals.has('steps')) return undefined;
-    const status = this.#names.find(name)?.status;
+    return holder.op === 'id' && holder.args === 'steps' && !this.#locals.has('steps') ? name : undefined;
+  }
+
+  #status(node: Node<'.' | '.?'>): Shape | undefined {
+    const name = this.#stepIn(node);
+    if (name === undefined) return undefined;
+    const variable = this.#names.find(name);
+    const status = variable?.status;
     if (!status) {
-      const remedy = suggest(name, this.#names.all(), 'names here');
+      const remedy = variable ? `Write ${name}, without steps.` : suggest(name, this.#names.all(), 'names here');
       throw new FaultError({ code: 'unknown-step', message: `no step is named ${name}`, remedy, offset: node.start });
     }
     this.reads.add(statusVariable(name));
@@ -121,7 +130,7 @@ export class Inference {
 
   #member(node: Node<'.' | '.?' | '[]' | '[?]'>, key: string | undefined): Shape {
     const holder = this.shapeOf(node.args[0]);
-    const place = { holder: this.edits.textOf(node.args[0]), offset: node.pos };
+    const place = { holder: this.edits.textOf(node.args[0]), offset: node.pos, step: this.#stepIn(node.args[0]) };
     const member = memberOf(holder.kind === 'optional' ? holder.value : holder, key, place);
     if (member.secret && this.#names.isInRun && this.#names.find(rootOf(node) ?? '')?.isFrozen) {
       const message = `${this.edits.textOf(node)} is secret, so the bake does not store it`;
@@ -133,15 +142,15 @@ export class Inference {
 
   /** The shapes of a list's or a map's members, each given by its first node and its value. `?` drops an empty one. */
   #members(holder: ASTNode, members: readonly (readonly [ASTNode, ASTNode])[]): Shape[] {
-    let hasMarks = false;
+    const marked: number[] = [];
     const shapes = members.map(([first, value], index) => {
       const shape = this.shapeOf(value);
       const from = members[index - 1]?.[1].end ?? holder.start;
       if (!this.#written.marks.some((at) => from <= at && at < first.start)) return shape;
-      hasMarks = true;
+      marked.push(index);
       return valueInOptional(shape, { holder: this.edits.textOf(value), offset: value.start });
     });
-    if (hasMarks) this.edits.insert(holder.end, ADDED.present);
+    if (marked.length > 0) this.edits.insert(holder.end, ADDED.present(marked));
     return shapes;
   }
 
@@ -217,6 +226,7 @@ export class Inference {
 
   #operator(node: ASTNode): Shape {
     const operands = node.args as [ASTNode, ASTNode];
+    refuseNoSum(this.edits.textOf(node), node.start);
     const [left, right] = operands.map((operand) => this.shapeOf(operand)) as [Shape, Shape];
     if (node.op === 'in' && POSTFIX.has(operands[1].op)) this.edits.insert(operands[1].end, ADDED.metered);
     if (node.op === '+' && left.kind === 'list' && right.kind === 'list') return join([listOf(left.item()), right]);
@@ -236,6 +246,12 @@ export class Inference {
     const result = isUncertain && operands.some(({ kind }) => kind === 'dyn') ? DYN : shape;
     return shape.kind !== 'bool' && operands.some(holdsSecret) ? { ...result, secret: true } : result;
   }
+}
+
+function refuseNoSum(text: string, offset: number): void {
+  if (!NO_SUM.test(text)) return;
+  const remedy = `${textRemedy(text)} For arithmetic, put spaces around the operators.`;
+  throw new FaultError({ code: 'cel-error', message: `${text} would be worked out as arithmetic`, remedy, offset });
 }
 
 function keyOf(node: ASTNode): string | undefined {

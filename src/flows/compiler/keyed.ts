@@ -11,8 +11,14 @@ export function keyed<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Sh
   return z.strictObject(shape, { error: ({ code }) => (code === 'unrecognized_keys' ? keys.join() : hint) });
 }
 
+/** Remedies that know the format. Where they give none, the general one applies. */
+export interface Remedies {
+  forKey(key: string, holder: unknown, path: Path): string | undefined;
+  forValue(value: unknown, path: Path): string | undefined;
+}
+
 /** What a format found wrong with the value at `root`. The issues must hold their inputs. */
-export function faultsIn({ issues }: z.ZodError, root: Path): { path: Path; fault: Fault }[] {
+export function faultsIn({ issues }: z.ZodError, root: Path, own?: Remedies): { path: Path; fault: Fault }[] {
   return issues.flatMap((issue) => {
     const path = [...root, ...issue.path];
     const subject = path.length > 0 ? path.join('.') : 'the flow';
@@ -20,12 +26,12 @@ export function faultsIn({ issues }: z.ZodError, root: Path): { path: Path; faul
       const fault: Fault = {
         code: 'invalid-value',
         message: `${subject} ${issue.message}`,
-        remedy: valueRemedy({ ...issue, path }),
+        remedy: own?.forValue(issue.input, path) ?? valueRemedy({ ...issue, path }),
       };
       return [{ path, fault }];
     }
     return issue.keys.map((key) => {
-      const remedy = keyRemedy(key, issue.message.split(','));
+      const remedy = own?.forKey(key, issue.input, path) ?? keyRemedy(key, issue.message.split(','));
       return {
         path: [...path, key],
         fault: { code: 'invalid-option', message: `${subject} has no key "${key}"`, remedy },

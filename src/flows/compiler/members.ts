@@ -5,6 +5,8 @@ import { DYN, join, membersOf, nameOf, type Shape, STRING } from './shapes.ts';
 interface Place {
   readonly holder: string;
   readonly offset: number;
+  /** Set when the holder is `steps.<step>`. */
+  readonly step?: string;
 }
 
 /** The shape of a field or an item. `key` is undefined for an index, and for a key that is computed. */
@@ -26,7 +28,7 @@ export function valueInOptional(shape: Shape, { holder, offset }: Place): Shape 
   throw new FaultError({ code: 'cel-error', message, remedy: 'Select with .? or [?, as in card.?owner.', offset });
 }
 
-function lookInto(shape: Shape, key: string | undefined, { holder, offset }: Place): Shape {
+function lookInto(shape: Shape, key: string | undefined, { holder, offset, step }: Place): Shape {
   if (shape.kind === 'dyn') return DYN;
   if (key === undefined && (shape.kind === 'list' || shape.kind === 'object')) return join(membersOf(shape));
   if (shape.kind !== 'object') {
@@ -36,6 +38,8 @@ function lookInto(shape: Shape, key: string | undefined, { holder, offset }: Pla
   }
   const member = shape.fields.get(key!) ?? shape.others;
   if (member) return member();
-  const remedy = suggest(key!, shape.fields.keys(), `fields of ${holder}`);
+  const asField = suggest(key!, shape.fields.keys(), `fields of ${holder}`);
+  const remedy =
+    step === undefined ? asField : `For the step's value, leave out steps: write ${step}.${key}. ${asField}`;
   throw new FaultError({ code: 'cel-error', message: `${holder} has no field ${key}`, remedy, offset });
 }

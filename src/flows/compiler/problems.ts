@@ -1,4 +1,4 @@
-import type { Document, Path } from '../../plugins/descriptor/document.ts';
+import type { Document, FileDocument, Path } from '../../plugins/descriptor/document.ts';
 import { likelyMeant } from '../../plugins/nearest.ts';
 import type { Problem } from '../../plugins/problem.ts';
 
@@ -57,14 +57,14 @@ export class FaultError extends Error {
 /** Gathers the problems of one file. */
 export class Problems {
   readonly all: FlowProblem[] = [];
-  readonly #document: Document;
+  readonly document: FileDocument;
 
-  constructor(document: Document) {
-    this.#document = document;
+  constructor(document: FileDocument) {
+    this.document = document;
   }
 
   add(path: Path, fault: Fault): void {
-    this.all.push(problemAt(this.#document, path, fault));
+    this.all.push(problemAt(this.document, path, fault));
   }
 
   /** The result of some work, or undefined once its fault is reported. */

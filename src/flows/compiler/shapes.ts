@@ -27,9 +27,15 @@ export interface ObjectShape {
   readonly isWritten?: boolean;
 }
 
-export type Shape = { readonly secret?: boolean } & (
-  { readonly kind: ScalarKind } | { readonly kind: 'optional'; readonly value: Shape } | ListShape | ObjectShape
-);
+interface Traits {
+  readonly secret?: boolean;
+  readonly isNullable?: boolean;
+  /** Declared as OpenAPI declares a file. */
+  readonly isBinary?: boolean;
+}
+
+export type Shape = Traits &
+  ({ readonly kind: ScalarKind } | { readonly kind: 'optional'; readonly value: Shape } | ListShape | ObjectShape);
 
 export const DYN: Shape = { kind: 'dyn' };
 export const BOOL: Shape = { kind: 'bool' };
@@ -100,7 +106,10 @@ export function nameOf({ kind }: Shape): string {
 const shapes = new WeakMap<SchemaNode, Shape>();
 
 function shapeOfNode(node: SchemaNode): Shape {
-  if (!shapes.has(node)) shapes.set(node, { ...describe(node), ...(node.traits.secret && { secret: true }) });
+  if (!shapes.has(node)) {
+    const traits = { isNullable: node.nullable, isBinary: node.parts.some(({ format }) => format === 'binary') };
+    shapes.set(node, { ...describe(node), ...traits, ...(node.traits.secret && { secret: true }) });
+  }
   return shapes.get(node)!;
 }
 

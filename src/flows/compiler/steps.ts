@@ -11,7 +11,9 @@ import type { WrittenStep, WrittenSteps } from './format.ts';
 import { checkOrder } from './graph.ts';
 import { nameFault, Names, type Variable } from './names.ts';
 import { checkOptions } from './options.ts';
+import { checkPresence, neverPresent } from './presence.ts';
 import { type Problems, suggest } from './problems.ts';
+import { checkReplyHead } from './replies.ts';
 import { BOOL, DYN, INT, join, listOf, mapOf, membersOf, nameOf, recordOf, type Shape } from './shapes.ts';
 import { shapeOfSchema, STRING } from './shapes.ts';
 import { readSchemaAt, type Source } from './triggers.ts';
@@ -20,6 +22,9 @@ import { compileValue, literal, type Typed } from './values.ts';
 const EMPTY = recordOf({});
 const STATUS = recordOf({ skipped: BOOL });
 const LOOP_STATUS = recordOf({ skipped: BOOL, failed: INT, errors: listOf(recordOf({ index: INT, message: STRING })) });
+const DURATION: Shape = { kind: 'duration' };
+/** A number with no unit, or with one that is not known. */
+const MEANT_AS_TIME = /^\d[\d.]* ?[a-z]*$/i;
 const FORM_TEXT = recordOf({ title: STRING, description: STRING });
 const REPLY_HEAD = recordOf({ status: INT, headers: mapOf(DYN), event: DYN, id: DYN });
 
@@ -35,8 +40,11 @@ export class StepCompiler {
   readonly #source: Source;
   /** The triggers whose messages a loop takes. */
   readonly #heard = new Set<string>();
+  /** The platform lets a value that is passed whole lack fields, and its files load as they are. */
+  readonly #isPlatformFile: boolean;
 
-  constructor(source: Source) {
+  constructor(source: Source, isPlatformFile: boolean) {
+    this.#isPlatformFile = isPlatformFile;
     this.#source = source;
     this.#catalog = source.catalog;
     this.#problems = source.problems;
@@ -141,23 +149,29 @@ export class StepCompiler {
     }
     if (written.reply) {
       const { body, stream, ...rest } = written.reply;
+      const known = this.#problems.all.length;
       const head = this.#fitted(rest, REPLY_HEAD, 'the reply', [...path, 'reply'], names).value;
+      if (this.#problems.all.length === known) checkReplyHead(head.tree, [...path, 'reply'], this.#problems);
       const typed = body === undefined ? undefined : compile(body, 'reply', 'body');
       if (typed) this.replies.set(typed.value, typed.shape);
       return { action: { kind: 'reply', head, body: typed?.value, stream }, shape: EMPTY };
     }
     if (written.sleep !== undefined) {
-      const isPlain = parseDuration(written.sleep) !== undefined;
-      const { value } = isPlain
-        ? literal(written.sleep)
-        : this.#fitted(written.sleep, STRING, 'sleep', [...path, 'sleep'], names);
-      return { action: { kind: 'sleep', input: value }, shape: EMPTY };
+      return { action: { kind: 'sleep', input: this.#time(written.sleep, [...path, 'sleep'], names) }, shape: EMPTY };
     }
     if (written.form) return this.#form(name, written.form, [...path, 'form'], names);
     if (written.steps) return this.#body(written, path, new Names(names));
     const candidates = (written.firstOf ?? [null]).map((candidate, index) => compile(candidate, 'firstOf', index));
     const action: Action = { kind: 'firstOf', candidates: candidates.map(({ value }) => value) };
     return { action, shape: written.firstOf ? join(candidates.map(({ shape }) => shape)) : DYN };
+  }
+
+  #time(written: string, path: Path, names: Names): Value {
+    if (parseDuration(written) !== undefined) return literal(written).value;
+    if (!MEANT_AS_TIME.test(written)) return this.#fitted(written, DURATION, 'sleep', path, names).value;
+    const remedy = 'Give it one of the units ms, s, m, h and d, as in 10m.';
+    this.#problems.add(path, { code: 'invalid-value', message: `sleep cannot read ${written} as a time`, remedy });
+    return literal(null).value;
   }
 
   #body(written: WrittenStep, path: Path, names: Names): { action: Action; shape: Shape } {
@@ -186,7 +200,8 @@ export class StepCompiler {
     if (written.undo === undefined) return action;
 
     const undoer = this.#callee(written.undo, [...path, 'undo']);
-    // The default input is not checked: an undo reads what it declares of the output, and the rest is dropped.
+    if (written.undoInput === undefined) this.#checkDefaultUndo(written, undoer, [...path, 'undo']);
+    // The default input's types are not checked: an undo reads what it declares of the output, and the rest is dropped.
     const own: Variable = {
       shape: () => (written.undoInput === undefined ? DYN : this.#outputOf(written)),
       status: STATUS,
@@ -200,9 +215,20 @@ export class StepCompiler {
     return { ...action, undo: { target: undoer.target, input: undoInput } };
   }
 
+  #checkDefaultUndo(written: WrittenStep, { target, activity }: Callee, path: Path): void {
+    if (this.#isPlatformFile) return;
+    for (const field of neverPresent(this.#outputOf(written), shapeOfSchema(activity?.contract.input))) {
+      const message = `the input of ${target.activity} needs the field ${field}, which the output of ${written.activity} can never have`;
+      this.#problems.add(path, { code: 'missing-field', message, remedy: `Add an undoInput with ${field}.` });
+    }
+  }
+
   #inputOf({ target, activity }: Callee, written: unknown, path: Path, names: Names): Typed['value'] {
     const wanted = shapeOfSchema(activity?.contract.input);
-    return this.#fitted(written, wanted, `the input of ${target.activity}`, path, names).value;
+    const subject = `the input of ${target.activity}`;
+    const { value, shape } = this.#fitted(written, wanted, subject, path, names);
+    if (!this.#isPlatformFile) checkPresence(shape, wanted, subject, path, this.#problems);
+    return value;
   }
 
   #fitted(written: unknown, wanted: Shape, subject: string, path: Path, names: Names): Typed {

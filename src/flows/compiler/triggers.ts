@@ -8,6 +8,7 @@ import type { Catalog } from './catalog.ts';
 import type { WrittenFlow } from './format.ts';
 import { faultsIn } from './keyed.ts';
 import { nameFault } from './names.ts';
+import { checkDigits } from './numbers.ts';
 import { FaultError, type Problems } from './problems.ts';
 
 /** A trigger as the file gives it. */
@@ -83,6 +84,9 @@ function declare(
     return undefined;
   }
   const schemaKeys = kind.schemas?.filter((key) => parsed.data[key] !== undefined) ?? [];
+  for (const [key, value] of Object.entries(literal as JsonObject)) {
+    if (!schemaKeys.includes(key)) checkDigits(value, [...path, key], source.problems);
+  }
   const schemas = Object.fromEntries(schemaKeys.map((key) => [key, readSchemaAt(key, parsed.data[key], path, source)]));
   const known = { ...parsed.data, ...schemas };
   for (const key of supplied) delete known[key];

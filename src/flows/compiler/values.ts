@@ -7,10 +7,12 @@ import { MAX_COST } from '../cel/meter.ts';
 import { statusVariable, type Tree, type Value } from '../plan.ts';
 import { Inference } from './infer.ts';
 import { nameFault, type Names } from './names.ts';
+import { unrounded } from './numbers.ts';
 import { withoutOptionalMarks } from './optional-marks.ts';
 import { shapeByLibrary } from './overloads.ts';
-import { FaultError, type Problems, textRemedy } from './problems.ts';
+import { FaultError, type Problems } from './problems.ts';
 import { BOOL, DYN, INT, join, listOf, type Shape } from './shapes.ts';
+import { syntaxRemedy } from './slips.ts';
 
 export interface Typed {
   readonly value: Value;
@@ -40,6 +42,8 @@ export function compileValue(written: unknown, path: Path, names: Names, problem
     const tree = { list: items.map(({ value }) => value.tree) };
     return composed(tree, items, { ...listOf(join(shapes)), items: shapes, maxItems: items.length });
   }
+  const whole = unrounded(written, path, problems);
+  if (whole !== undefined) return compileWhole(whole, path, names, problems);
   if (!isObject(written)) return literal(written);
   const members = Object.entries(written).map(
     ([key, member]) => [key, compileValue(member, [...path, key], names, problems)] as const,
@@ -54,6 +58,14 @@ export function literal(value: unknown): Typed {
   const number: Shape = Number.isInteger(value) ? INT : { kind: 'double' };
   const scalars: Record<string, Shape> = { boolean: BOOL, number, object: { kind: 'null' } };
   return { value: { tree: { literal: value }, reads: [] }, shape: scalars[typeof value] ?? DYN };
+}
+
+/** A plan is plain JSON, so it holds a large int as an expression. */
+function compileWhole(whole: bigint | null, path: Path, names: Names, problems: Problems): Typed {
+  if (whole !== null && whole === BigInt.asIntN(64, whole)) return compileValue(String(whole), path, names, problems);
+  const remedy = `For an int of up to 64 bits, put it in quotes. For text, add quotes inside those: "'123'".`;
+  problems.add(path, { code: 'invalid-value', message: 'this number would lose digits', remedy });
+  return { ...literal(null), shape: DYN };
 }
 
 function composed(tree: Tree, parts: readonly Typed[], shape: Shape): Typed {
@@ -95,8 +107,8 @@ function parse(source: string): ASTNode {
   try {
     return environment().parse(source).ast;
   } catch (error) {
-    const remedy = textRemedy(source);
     const offset = (error as ParseError).range?.start ?? 0;
+    const remedy = syntaxRemedy(source, offset);
     throw new FaultError({ code: 'cel-error', message: summaryOf(error), remedy, offset });
   }
 }

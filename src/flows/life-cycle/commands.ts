@@ -21,10 +21,23 @@ import type { StateStore } from './store.ts';
 export function programOf(name: string, files: readonly FlowFile[]): Program {
   const file = files.find((each) => each.name === name);
   if (file?.program) return file.program;
-  if (file)
-    return refuse('flow-refused', `the flow ${name} has problems:\n${file.problems.map(formatProblem).join('\n')}`);
+  if (file) return refuseFlows([file]);
   const names = files.map((each) => each.name);
   return refuse('unknown-flow', `there is no flow named ${JSON.stringify(name)}. ${suggest(name, names, 'flows')}`);
+}
+
+/** The programs of several flows. Refuses with the problems of all that have none. */
+export function programsOf(names: readonly string[], files: readonly FlowFile[]): Program[] {
+  const broken = files.filter(({ name, program }) => !program && names.includes(name));
+  return broken.length > 0 ? refuseFlows(broken) : names.map((name) => programOf(name, files));
+}
+
+function refuseFlows(broken: readonly FlowFile[]): never {
+  const lines = broken.flatMap(({ name, problems }) => [
+    `the flow ${name} has problems:`,
+    ...problems.map(formatProblem),
+  ]);
+  return refuse('flow-refused', lines.join('\n'));
 }
 
 /** The operators' commands. Each ends in one change of the state, so it holds for all its flows or for none. */
@@ -57,11 +70,7 @@ export class LifeCycle {
           files,
           state,
         );
-      else
-        await this.#bake(
-          names.map((name) => programOf(name, files)),
-          command === 'activate',
-        );
+      else await this.#bake(programsOf(names, files), command === 'activate');
       return names;
     });
   }
@@ -79,9 +88,8 @@ export class LifeCycle {
 
   /** A trigger that the edit has removed stops, as does every one of a flow whose file is gone. */
   async #resync(names: readonly string[], files: readonly FlowFile[], state: State): Promise<void> {
-    const programs = names
-      .filter((name) => files.some((file) => file.name === name))
-      .map((name) => programOf(name, files));
+    const present = names.filter((name) => files.some((file) => file.name === name));
+    const programs = programsOf(present, files);
     const bakes = await all(programs.map(async (program) => currentBake(program, state) ?? bake(program, this.#runs)));
     await this.#change(names, bakes, ({ activations }) =>
       programs.flatMap((program, index) => {

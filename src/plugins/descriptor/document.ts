@@ -15,6 +15,7 @@ import {
 import { MAX_DOCUMENT_BYTES } from '../limits.ts';
 import { type Location, Refusal } from '../problem.ts';
 import { formatBytes } from '../quantities.ts';
+import { firstSlip } from './yaml-slips.ts';
 
 export type Path = readonly PropertyKey[];
 
@@ -29,8 +30,8 @@ export interface Document {
 }
 
 export interface FileDocument extends Document {
-  /** A top-level scalar as it was typed, before YAML made `1.10` the number 1.1. */
-  typedAs(key: string): string | undefined;
+  /** A scalar as it was typed, before YAML made `1.10` the number 1.1. */
+  typedAs(path: Path): string | undefined;
 }
 
 export class MissingFile extends Refusal {}
@@ -50,28 +51,25 @@ export function readDocument(file: string): FileDocument {
     const { line, col } = lines.linePos(offset);
     return { file, line, column: col };
   };
-  // One slip makes many errors, and only the first is worth reading.
-  const [error] = yaml.errors;
-  if (error) {
-    const message = error.code === 'MULTIPLE_DOCS' ? 'The file holds more than one YAML document' : error.message;
-    throw new Refusal([{ ...locationOf(error.pos[0]), message, remedy: syntaxRemedy(text, isJson ? 'JSON' : 'YAML') }]);
-  }
+  const slip = firstSlip(yaml, source, isJson ? 'JSON' : 'YAML');
+  if (slip) throw new Refusal([{ ...locationOf(slip.offset), message: slip.message, remedy: slip.remedy }]);
 
+  const resolved = (node: unknown): unknown => (isAlias(node) ? node.resolve(yaml) : node);
   return {
     value: valueOf(yaml, file),
     locate(path, within) {
       let node: unknown = yaml.contents;
       let offset = yaml.contents?.range[0] ?? 0;
       for (const segment of path) {
-        const child = childOf(isAlias(node) ? node.resolve(yaml) : node, String(segment));
+        const child = childOf(resolved(node), String(segment));
         if (!child) break;
         offset = child.label.range?.[0] ?? offset;
         node = child.value;
       }
       return locationOf(within !== undefined && isScalar(node) ? offsetIn(node, within, source) : offset);
     },
-    typedAs(key) {
-      const node = isMap(yaml.contents) ? yaml.get(key, true) : undefined;
+    typedAs(path) {
+      const node = path.reduce<unknown>((holder, key) => resolved(childOf(holder, String(key))?.value), yaml.contents);
       return isScalar(node) && node.value !== null ? node.source : undefined;
     },
   };
@@ -81,13 +79,6 @@ export function readDocument(file: string): FileDocument {
 export function pathOf(pointer: string): string[] {
   const segments = pointer.split('/').slice(1);
   return segments.map((segment) => segment.replaceAll('~1', '/').replaceAll('~0', '~'));
-}
-
-/** Text that was copied from a page brings faults that the parser reports as something else. */
-function syntaxRemedy(text: string, language: string): string {
-  if (text.trimStart().startsWith('```')) return 'Remove the ``` lines around the text.';
-  if (/^ *\u00a0|:\u00a0/m.test(text)) return 'The file has no-break spaces where plain ones belong: replace them.';
-  return `Correct the ${language} at or just before this place.`;
 }
 
 /** Escapes and folded lines move a text's characters, and then its start has to do. */

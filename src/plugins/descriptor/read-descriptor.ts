@@ -118,7 +118,7 @@ function asMeant(document: FileDocument): unknown {
   const value = withoutEmptyKeys(document.value);
   if (!isMapping(value)) return value;
   for (const key of ['name', 'version']) {
-    if (typeof value[key] === 'number') value[key] = document.typedAs(key);
+    if (typeof value[key] === 'number') value[key] = document.typedAs([key]);
   }
   for (const section of ['activities', 'workflows', 'hooks', 'triggers']) {
     if (!isMapping(value[section])) continue;

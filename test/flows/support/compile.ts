@@ -41,6 +41,11 @@ const catalog = {
     ),
     declare('Get', undefined, card, { startToCloseMs: 5000, heartbeatMs: 2000, attempts: 7 }),
     declare('Rate', record({ stars: { type: 'integer', maximum: 5 }, mood: { enum: ['glad', 'sad'] } })),
+    declare('Store', record({ file: { type: 'string', format: 'binary' } })),
+    declare(
+      'Wrap',
+      record({ card: record({ title: text }, ['title']), spare: record({ title: text }, ['title']) }, ['card']),
+    ),
     declare('Login', undefined, record({ user: text, token: { type: 'string', 'x-secret': true } })),
   ]),
   hooks: new Map([declare('Quote', record({ sku: text }, ['sku']), record({ cents: { type: 'integer' } }, ['cents']))]),
