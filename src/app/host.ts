@@ -9,8 +9,8 @@ import { type HostOptions, resolveSettings } from '../host/settings.ts';
 import { Telemetry } from '../host/telemetry/telemetry.ts';
 import { Refusal } from '../plugins/problem.ts';
 import { attachWorkflows } from '../workflows/attach.ts';
+import { keepTicksQuick } from './engine.ts';
 import { Membership } from './membership.ts';
-import { keepTicksQuick } from './quick-ticks.ts';
 
 export interface StartOptions extends HostOptions {
   /** Reload a plugin whenever one of its files is saved. */

@@ -1,5 +1,6 @@
 // The program of the process that a supervisor runs its host in.
 import { Refusal } from '../../plugins/problem.ts';
+import { keepObjectsYoung } from '../engine.ts';
 import { Host } from '../host.ts';
 import type { Assignment, FromHost, ToHost } from './protocol.ts';
 
@@ -44,3 +45,4 @@ const host = await starting;
 tell({ type: 'started', url: host.url });
 await host.ready;
 tell({ type: 'ready' });
+await keepObjectsYoung();
