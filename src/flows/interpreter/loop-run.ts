@@ -3,7 +3,7 @@ import { asItems } from './checks.ts';
 import { Domain } from './domain.ts';
 import { parcelOf, Remote } from './parcels.ts';
 import type { Scope, Undo } from './scope.ts';
-import { endMark, type Mark } from './trail.ts';
+import type { Mark } from './trail.ts';
 
 /** Runs the step for one item. It calls `onEnd` once, perhaps before it returns. */
 export type StartItem = (step: Step, label: string, scope: Scope, onEnd: (mark: Mark, value: unknown) => void) => void;
@@ -110,6 +110,6 @@ export function endLoop(step: Step, mark: Mark, scope: Scope, values: unknown[],
   scope.variables.set(statusVariable(step.name), { skipped: false, failed: errors.length, errors });
   const { failure, isStopped } = scope.domain;
   const isAtFault = failure?.step === mark.label || failure?.step?.startsWith(`${mark.label}[`);
-  if (isAtFault) endMark(mark, 'failed', mark.error ?? failure?.message);
-  else endMark(mark, isStopped ? 'stopped' : 'done');
+  if (isAtFault) scope.end(mark, 'failed', mark.error ?? failure?.message);
+  else scope.end(mark, isStopped ? 'stopped' : 'done');
 }

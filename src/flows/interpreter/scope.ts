@@ -5,7 +5,7 @@ import type { Budget } from './budget.ts';
 import { ExpressionError } from './checks.ts';
 import type { Domain } from './domain.ts';
 import { parcelOf, Remote, valueIn } from './parcels.ts';
-import { endMark, type Mark } from './trail.ts';
+import type { Mark, StepStatus } from './trail.ts';
 import type { World } from './world.ts';
 
 /** What all the scopes of a run share. */
@@ -25,6 +25,8 @@ export interface Undo {
   readonly mark: Mark;
   readonly perform: () => Promise<unknown>;
 }
+
+const MAX_ERROR_LENGTH = 2000;
 
 /** Where steps run: the flow, or one item of a loop. */
 export class Scope {
@@ -74,7 +76,7 @@ export class Scope {
     const mark: Mark = {
       label,
       status: 'running',
-      startedAt: Date.now(),
+      startedAt: this.run.world.now(),
       endedAt: undefined,
       error: undefined,
       input: undefined,
@@ -85,9 +87,15 @@ export class Scope {
     return mark;
   }
 
+  end(mark: Mark, status: StepStatus, error?: string): void {
+    mark.status = status;
+    mark.endedAt = this.run.world.now();
+    mark.error = error?.slice(0, MAX_ERROR_LENGTH);
+  }
+
   fail(mark: Mark, error: unknown): void {
-    if (this.run.domain.failure?.kind === 'cancelled') endMark(mark, 'stopped');
-    else endMark(mark, 'failed', (error as Error).message);
+    if (this.run.domain.failure?.kind === 'cancelled') this.end(mark, 'stopped');
+    else this.end(mark, 'failed', (error as Error).message);
     const kind = error instanceof ExpressionError ? 'expression' : 'step';
     this.domain.fail({ kind, step: mark.label, message: `step ${mark.label}: ${mark.error ?? 'cancelled'}` });
   }
@@ -96,9 +104,9 @@ export class Scope {
     for (const { mark, perform } of this.undos.toSorted((a, b) => b.order - a.order)) {
       try {
         await perform();
-        endMark(mark, 'undone');
+        this.end(mark, 'undone');
       } catch (error) {
-        endMark(mark, 'undo-failed', (error as Error).message);
+        this.end(mark, 'undo-failed', (error as Error).message);
         this.run.failedUndos.push(mark);
       }
     }

@@ -3,7 +3,7 @@ import { statusVariable } from '../plan.ts';
 import { asCondition, asMilliseconds, asReplyHead } from './checks.ts';
 import { ask } from './form.ts';
 import type { Scope } from './scope.ts';
-import { endMark, type Mark } from './trail.ts';
+import type { Mark } from './trail.ts';
 import type { CallListener, StepCall } from './world.ts';
 
 /** The value of a step that has none. */
@@ -69,7 +69,7 @@ export abstract class StepRun implements CallListener {
   #finish(value: unknown): void {
     if (value === UNDER_WAY) return;
     const wasCutShort = this.scope.domain.isStopped && INTERRUPTIBLE.includes(this.step.action.kind);
-    endMark(this.mark, value === SKIPPED ? 'skipped' : wasCutShort ? 'stopped' : 'done');
+    this.scope.end(this.mark, value === SKIPPED ? 'skipped' : wasCutShort ? 'stopped' : 'done');
     this.end(value === SKIPPED || value === undefined ? NOTHING : value);
   }
 

@@ -13,14 +13,6 @@ export interface Mark {
   heard?: unknown;
 }
 
-const MAX_ERROR_LENGTH = 2000;
-
-export function endMark(mark: Mark, status: StepStatus, error?: string): void {
-  mark.status = status;
-  mark.endedAt = Date.now();
-  mark.error = error?.slice(0, MAX_ERROR_LENGTH);
-}
-
 const MAX_SHOWN = 2000;
 const MAX_SHOWN_ERRORS = 100;
 

@@ -47,6 +47,8 @@ export interface World {
   call(call: StepCall, listener: CallListener): void;
   /** Parks the run. It rejects where a run cannot be parked. */
   sleep(ms: number): Promise<void>;
+  /** For the trail. It stands still while the run works without waiting. */
+  now(): number;
   /** Lets other runs work for a moment. */
   pause(): Promise<void>;
   /** A promise holds the step back until the caller has caught up. */

@@ -9,6 +9,7 @@ import { suggest } from '../compiler/problems.ts';
 import type { Program } from '../compiler/program.ts';
 import { endOf } from '../handle.ts';
 import { parseValue } from '../json.ts';
+import { Launcher } from '../launcher.ts';
 import type { Runs } from '../runs.ts';
 import { bakedTrigger } from './bake.ts';
 import { currentBake } from './commands.ts';
@@ -46,7 +47,7 @@ export async function fire(program: Program, state: State, runs: Runs, firing: F
   const event = decodeStrictly(trigger.event, firing.event);
   const { plan, input } = bakedTrigger(trigger, baked);
   const replies: FiredReply[] = [];
-  const run = runs.launcher({ plan, input, frozen: baked.frozen, isRecorded: trigger.isRecorded }).start(event, {
+  const run = new Launcher(runs, { plan, input, frozen: baked.frozen, isRecorded: trigger.isRecorded }).start(event, {
     trace: firing.trace,
     caller: {
       reply: ({ head, body, stream }) => void replies.push({ ...head, status: head.status ?? 200, body, stream }),

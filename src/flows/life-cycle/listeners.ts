@@ -1,4 +1,5 @@
 import type { JsonObject } from '../../schema/json.ts';
+import { Launcher } from '../launcher.ts';
 import type { Runs } from '../runs.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import type { Listener, LiveTrigger, Services, TriggerKind } from '../triggers/trigger.ts';
@@ -41,7 +42,7 @@ export class Listeners {
   live({ flow, frozen }: Activation, active: ActiveTrigger): { kind: TriggerKind; trigger: LiveTrigger<JsonObject> } {
     const { kind, settings } = settingsOf(active);
     const { name, plan, input, token } = active;
-    const launcher = this.#runs.launcher({ plan, input, frozen, isRecorded: kind.isRecorded(settings) });
+    const launcher = new Launcher(this.#runs, { plan, input, frozen, isRecorded: kind.isRecorded(settings) });
     return { kind, trigger: { flow, name, settings, launcher, token } };
   }
 

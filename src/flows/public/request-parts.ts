@@ -9,10 +9,15 @@ const CREDENTIALS = ['authorization', 'proxy-authorization', 'cookie', 'set-cook
 export function headerFilter(also: readonly string[]): (headers: IncomingHttpHeaders) => JsonObject {
   const hidden = new Set([...CREDENTIALS, ...also]);
   return (headers) => {
-    const visible: JsonObject = {};
-    for (const name in headers) if (!hidden.has(name)) visible[name] = headers[name];
-    return visible;
+    for (const name in headers) if (hidden.has(name)) return without(headers, hidden);
+    return headers;
   };
+}
+
+function without(headers: IncomingHttpHeaders, hidden: ReadonlySet<string>): JsonObject {
+  const visible: JsonObject = {};
+  for (const name in headers) if (!hidden.has(name)) visible[name] = headers[name];
+  return visible;
 }
 
 /** Gives the function that reads the captures of a path from a request's segments. */

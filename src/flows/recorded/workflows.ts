@@ -56,6 +56,7 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
     call: (call, listener) => passOn(calls.call(call), listener),
     resolve: (parcel) => calls.resolve(parcel),
     reply: (reply) => outbox.add(reply),
+    now: Date.now,
     sleep: park,
     pause: () => calls.pause(),
     receive: inbox && (() => inbox.take()),

@@ -7,7 +7,7 @@ import { FaultError, suggest } from '../compiler/problems.ts';
 import { endOf, type StartOptions } from '../handle.ts';
 import { Raw, textOf } from '../json.ts';
 import { WORKFLOWS } from '../recorded/protocol.ts';
-import type { Launcher } from '../runs.ts';
+import type { Launcher } from '../launcher.ts';
 import type { TriggerKind } from './trigger.ts';
 
 const format = keyed({

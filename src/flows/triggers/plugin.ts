@@ -9,7 +9,7 @@ import { FaultError, suggest } from '../compiler/problems.ts';
 import { HELD } from '../holding/held.ts';
 import type { Turn } from '../holding/holders.ts';
 import { Raw, textOf } from '../json.ts';
-import type { Launcher } from '../runs.ts';
+import type { Launcher } from '../launcher.ts';
 import { checkWith } from './given-input.ts';
 import { runKeyOf } from './run-key.ts';
 import type { LiveTrigger, TriggerKind } from './trigger.ts';

@@ -9,7 +9,7 @@ import type { Catalog } from '../compiler/catalog.ts';
 import type { FileStore } from '../files.ts';
 import type { Holders } from '../holding/holders.ts';
 import type { Router } from '../public/router.ts';
-import type { Launcher } from '../runs.ts';
+import type { Launcher } from '../launcher.ts';
 
 /** What only one trigger may have: an address on the public port, or a name such as `the hook Notify`. */
 export type Claim = { readonly methods?: readonly string[]; readonly path: string } | { readonly name: string };

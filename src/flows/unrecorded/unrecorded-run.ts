@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Payload } from '@temporalio/common';
 import type { Core } from '../../host/core.ts';
+import { timeOfTurn } from '../../host/soon.ts';
 import { flowQueueOf } from '../../host/temporal/queues.ts';
 import type { Caller, RunHandle, Watcher } from '../handle.ts';
 import type { Parcel } from '../interpreter/parcels.ts';
@@ -74,6 +75,10 @@ export class UnrecordedRun implements RunHandle, World, Maker {
   sleep(ms: number): Promise<void> {
     if (this.#isBake) return new Promise((resolve) => setTimeout(resolve, ms).unref());
     return Promise.reject(new Error('only a recorded run can be parked; remove "recorded: false" from the trigger'));
+  }
+
+  now(): number {
+    return timeOfTurn();
   }
 
   pause(): Promise<void> {

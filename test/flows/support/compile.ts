@@ -97,6 +97,7 @@ export async function interpret(
   };
   const run = new Run({
     call: (call, listener) => passOn(perform(call), listener),
+    now: Date.now,
     pause: async () => void calls.push('(pause)'),
     sleep: () => new Promise(() => {}),
     reply: ({ body }) => void replies.push(plain(body)),

@@ -1,0 +1,101 @@
+import type { JsonObject } from '../schema/json.ts';
+import type { RunHandle, StartOptions } from './handle.ts';
+import type { Parcel } from './interpreter/parcels.ts';
+import { unwrap } from './json.ts';
+import type { Plan, StreamKind } from './plan.ts';
+import { randomRunKey } from './random-key.ts';
+import type { Provenance, RunArgument } from './recorded/protocol.ts';
+import { RecordedRun } from './recorded/recorded-run.ts';
+import { repliesIn, repliesLast } from './replies.ts';
+import { runIdPrefix, type Runs } from './runs.ts';
+import { tracedRun } from './traced-run.ts';
+import { UnrecordedRun } from './unrecorded/unrecorded-run.ts';
+
+/** All that a trigger's runs have in common. */
+export interface Launch {
+  readonly plan: Plan;
+  readonly isRecorded: boolean;
+  /** The trigger's baked input. */
+  readonly input?: unknown;
+  readonly frozen: Readonly<JsonObject>;
+}
+
+/** Starts the runs of one trigger. */
+export class Launcher {
+  readonly isRecorded: boolean;
+  /** The ids of its runs start with this. */
+  readonly idPrefix: string;
+  /** Whether a loop of its runs hears a caller's messages. */
+  readonly takesMessages: boolean;
+  /** How its runs stream their replies, if they do. */
+  readonly stream: StreamKind | undefined;
+  readonly #runs: Runs;
+  readonly #launch: Launch;
+  readonly #provenance: Provenance;
+  readonly #repliesLast: boolean;
+
+  constructor(runs: Runs, launch: Launch) {
+    const { plan } = launch;
+    const { service } = runs.core.context.settings;
+    this.isRecorded = launch.isRecorded;
+    this.idPrefix = `${runIdPrefix(service, plan.flow)}${plan.trigger}/`;
+    this.takesMessages = plan.steps.some(({ loop }) => loop?.isConversation);
+    this.stream = repliesIn(plan.steps).find(({ stream }) => stream)?.stream;
+    this.#runs = runs;
+    this.#launch = launch;
+    this.#provenance = { service, flow: plan.flow };
+    this.#repliesLast = repliesLast(plan);
+  }
+
+  start(event: unknown, options: StartOptions = {}): RunHandle {
+    const id = this.idPrefix + (options.key ?? randomRunKey());
+    const { tracer } = this.#runs.core.context;
+    if (!tracer) return this.#start(id, event, options);
+    const { flow, trigger } = this.#launch.plan;
+    const attributes = { 'riser.flow': flow, 'riser.trigger': trigger, 'riser.run': id };
+    const span = tracer.serve(`flow ${this.#provenance.service}.${flow}`, options.trace, attributes);
+    return tracedRun(this.#start(id, event, { ...options, trace: span.trace }), span, this.isRecorded);
+  }
+
+  /** The argument of the workflow `RiserFlow`, for whoever else starts it. It returns the flow's result. */
+  argumentFor(event: unknown, options: StartOptions = {}): RunArgument {
+    const variables = [...this.#variablesOf(event)].map(([name, value]) => [name, { value }] as const);
+    const { plan } = this.#launch;
+    return { ...this.#provenanceOf(options), plan, variables: Object.fromEntries(variables), answer: 'result' };
+  }
+
+  #start(id: string, event: unknown, options: StartOptions): RunHandle {
+    const runs = this.#runs;
+    const { plan } = this.#launch;
+    const { caller } = options;
+    const argument = (): Promise<RunArgument> => this.#argument(event, options);
+    if (this.isRecorded) return runs.waitFor(new RecordedRun(id, argument(), caller, runs.core, runs.depot), plan);
+    const run = new UnrecordedRun(id, plan, this.#variablesOf(event), this.#provenanceOf(options), runs.core, caller);
+    return runs.hold(run, plan, argument);
+  }
+
+  async #argument(event: unknown, options: StartOptions): Promise<RunArgument> {
+    const { caller } = options;
+    const variables: Record<string, Parcel> = {};
+    for (const [name, value] of this.#variablesOf(event)) variables[name] = await this.#runs.depot.pack(value);
+    return {
+      ...this.#provenanceOf(options),
+      plan: this.#launch.plan,
+      variables,
+      answer: caller && !this.#repliesLast ? 'live' : 'report',
+      patienceMs: this.isRecorded && this.takesMessages ? caller?.patienceMs : undefined,
+    };
+  }
+
+  #provenanceOf({ metadata, trace }: StartOptions): Provenance {
+    return metadata || trace ? { ...this.#provenance, metadata, trace } : this.#provenance;
+  }
+
+  #variablesOf(event: unknown): Map<string, unknown> {
+    const { plan, input, frozen } = this.#launch;
+    const value = input === undefined ? event : { ...(unwrap(event) as object), input };
+    const variables = new Map<string, unknown>().set(plan.trigger!, value);
+    for (const name in frozen) variables.set(name, frozen[name]);
+    return variables;
+  }
+}
