@@ -10,6 +10,15 @@ result: { cents: priced.cents }`;
 
 const greet = {
   triggers: { asked: { hook: { name: 'Greet', recorded: false } } },
+  steps: {
+    slow: {
+      activity: 'Deaf',
+      when: 'has(asked.tag)',
+      input: 'asked',
+      undo: 'Note',
+      undoInput: { tag: 'asked.tag', is: "'undone'" },
+    },
+  },
   result: { text: "'Hello, ' + asked.name" },
 };
 
@@ -44,6 +53,15 @@ test.each([
 test('a failed flow fails the call', async () => {
   expect((await fromHandler('Price', { sku: 'broken' })).body.detail).toContain('step checked');
   expect((await fromHandler('Greet', {})).body.detail).toContain('No such key: name');
+});
+
+test('a call ends at its time limit, and the run in memory is undone afterwards', async () => {
+  const input = { name: 'Ada', tag: 'slow' };
+  const { body } = await site.host.call('Ask', { hook: 'Greet', input, options: { timeoutMs: 200 } });
+  expect(body.detail).toContain('did not answer in time');
+  site.open('slow');
+  await site.noted('slow', 'undone');
+  expect(site.notes('slow').map(({ is }) => is)).toEqual(['waiting', 'took effect', 'undone']);
 });
 
 test("a binding is fired with the hook's input", async () => {

@@ -53,16 +53,19 @@ function binderOf(launcher: Launcher): HookBinder {
   };
 }
 
+/** The time limit holds even while a cancelled run waits for a call, or undoes its steps. */
 async function answerInMemory(launcher: Launcher, call: HookCall, signal: AbortSignal): Promise<Outcome> {
   const run = launcher.start(new Raw(call.input), optionsOf(call));
-  const cancel = (): void => run.leave(true);
-  const deadline = setTimeout(cancel, call.timeoutMs);
-  signal.addEventListener('abort', cancel);
-  const ending = await endOf(run);
+  let giveUp!: () => void;
+  const givenUp = new Promise<void>((resolve) => (giveUp = resolve));
+  const deadline = setTimeout(giveUp, call.timeoutMs);
+  signal.addEventListener('abort', giveUp);
+  const ending = await Promise.race([endOf(run), givenUp]);
   clearTimeout(deadline);
-  signal.removeEventListener('abort', cancel);
-  if (!ending.stop) return Buffer.from(textOf(ending.result));
-  if (ending.stop.kind !== 'cancelled') return { code: 'hook-failed', message: ending.stop.message };
+  signal.removeEventListener('abort', giveUp);
+  if (!ending) run.leave(true);
+  else if (!ending.stop) return Buffer.from(textOf(ending.result));
+  else if (ending.stop.kind !== 'cancelled') return { code: 'hook-failed', message: ending.stop.message };
   return { code: 'deadline', message: `the binding of ${call.hook} did not answer in time` };
 }
 
