@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { historyToJSON } from '@temporalio/common/proto-utils';
 import { Worker } from '@temporalio/worker';
 import { expect, onTestFinished, test } from 'vitest';
@@ -30,7 +30,6 @@ const EVENTS = {
   stored: { items: [1], padding: 'a'.repeat(300_000) },
 };
 
-/** Runs each case. With RISER_SAVE_HISTORIES=1, a history that is not yet saved is written; a saved one never changes. */
 async function freshHistories() {
   const site = new Site({ main: { triggers: { t: { route: { path: 'x' } } }, steps } });
   onTestFinished(() => site.close());
@@ -39,11 +38,6 @@ async function freshHistories() {
   const cases = Object.entries(EVENTS).map(async ([name, body]) => {
     const { id } = (await site.fire('main', 't', { body })).body;
     const history = JSON.parse(historyToJSON(await site.temporal.workflow.getHandle(id).fetchHistory()));
-    const file = new URL(`${name}.json`, FOLDER);
-    const withoutStacks = JSON.stringify({ workflowId: id, history }, (key, value) =>
-      key === 'stackTrace' ? undefined : value,
-    );
-    if (process.env.RISER_SAVE_HISTORIES && !existsSync(file)) writeFileSync(file, `${withoutStacks}\n`);
     return { workflowId: id, history };
   });
   return Promise.all(cases);

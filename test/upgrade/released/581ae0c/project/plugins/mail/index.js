@@ -1,0 +1,1 @@
+export const Send = ({ to }) => ({ sent: to.length });
