@@ -8,11 +8,15 @@ export async function ensurePackages() {
   const isMissing = ([path, { version, optional }]) => path !== '' && !optional && installed[path]?.version !== version;
   if (!Object.entries(lockedPackages('package-lock.json')).some(isMissing)) return;
   console.error('Installing packages');
-  await npm('ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund');
+  await installPackages(checkout);
 }
 
-export function build() {
-  return npm('run', '--silent', 'build');
+export function installPackages(folder) {
+  return npm('ci', '--prefix', folder, '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund');
+}
+
+export function build(folder = checkout) {
+  return npm('run', '--prefix', folder, '--silent', 'build');
 }
 
 function lockedPackages(file) {

@@ -3,12 +3,14 @@ import { dirname, join } from 'node:path';
 import { cachedCliPath, findOnPath } from '../../dist/cli/local-temporal/find-cli.js';
 import { ensureChromium } from './chromium.js';
 import { installFromCondaForge, usableConda } from './conda.js';
+import { ensureRelease } from './release.js';
 
 const VERSIONS = { consul: '1.7.3', 'docker-compose': '5.5.1' };
 
-/** Installs Chromium, Consul and Compose. Where one cannot be installed, only the tests that need it fail. */
+/** Installs Chromium, Consul, Compose and the last release. Where one is not to be had, only its tests fail. */
 export async function ensureTestPrograms() {
   await ensureChromium();
+  await ensureRelease();
   const conda = usableConda();
   for (const [name, version] of Object.entries(VERSIONS)) {
     if (!conda || installed(name)) continue;

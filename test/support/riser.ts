@@ -19,14 +19,19 @@ function environment(env: Env = {}) {
 }
 
 /** Runs a `riser` command to its end. */
-export async function riser(args: string[], options: { cwd?: string; env?: Env; input?: string } = {}) {
-  const child = spawn(process.execPath, [RISER, ...args], { cwd: options.cwd, env: environment(options.env) });
+export async function riser(args: string[], options: { cwd?: string; env?: Env; input?: string; bin?: string } = {}) {
+  const child = spawn(process.execPath, [options.bin ?? RISER, ...args], {
+    cwd: options.cwd,
+    env: environment(options.env),
+  });
   child.stdin.end(options.input);
   const [stdout, stderr, [status]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
   return { status: status as number, stdout, stderr, json: (): Json => JSON.parse(stdout) };
 }
 
 export interface HostOptions {
+  /** The `riser` command, such as `releasedRiser()`. Default: this checkout's. */
+  bin?: string;
   command?: 'serve' | 'dev';
   /** Default: none. */
   temporal?: string;
@@ -52,11 +57,11 @@ export class HostProcess {
 
   constructor(
     dir: string,
-    { command = 'serve', temporal, service = 'riser', args = [], env, through = [] }: HostOptions,
+    { bin = RISER, command = 'serve', temporal, service = 'riser', args = [], env, through = [] }: HostOptions,
   ) {
     const link = temporal === undefined ? ['--no-temporal'] : ['--temporal', temporal];
     const all = [
-      RISER,
+      bin,
       command,
       '--dir',
       dir,
