@@ -127,7 +127,7 @@ test.for([
   [{ schedule: '0 9 30 2 *' }, 'never comes'],
   [{ schedule: '0 9 31 apr,JUN *' }, 'never comes'],
   [{ schedule: '0 9 29 2 * 2031' }, 'never comes'],
-  [{ schedule: '0 9 1 1 mon 2030' }, 'never comes'],
+  [{ schedule: '0 9 1 1 +mon 2030' }, 'never comes'],
   [{ schedule: '0 24 * * *' }, 'has 24 for the hour'],
   [{ schedule: '*/0 * * * *' }, 'for the minute'],
   [{ schedule: '0 9 * * FRI-MON' }, 'for the day of the week'],

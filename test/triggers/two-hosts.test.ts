@@ -106,7 +106,7 @@ describe('schedules', () => {
     await expect(schedule('fine').describe()).rejects.toThrow();
   });
 
-  test('a timer fires once, cron is in UTC by default, and daylight saving skips one time and repeats another', async () => {
+  test('a timer fires once, cron is in UTC by default, and daylight saving neither skips a time nor repeats one', async () => {
     const at = new Date(Math.ceil(Date.now() / 1000) * 1000 + 4000).toISOString();
     // New York's clocks go forward on 11 March 2040, and back on 4 November.
     await site.edit({
@@ -117,8 +117,10 @@ describe('schedules', () => {
     });
     await site.order('activate', 'timer', 'spring', 'autumn', 'plain');
     const next = async (flow: string): Promise<Json> => (await site.trigger(flow)).next;
-    await expect.poll(() => next('spring')).toEqual(['2040-03-10T07:30:00.000Z', '2040-03-12T06:30:00.000Z']);
-    await expect.poll(() => next('autumn')).toEqual(['2040-11-04T05:30:00.000Z', '2040-11-04T06:30:00.000Z']);
+    await expect
+      .poll(() => next('spring'))
+      .toEqual(['2040-03-10T07:30:00.000Z', '2040-03-11T07:30:00.000Z', '2040-03-12T06:30:00.000Z']);
+    await expect.poll(() => next('autumn')).toEqual(['2040-11-04T05:30:00.000Z']);
     await expect.poll(() => next('plain')).toEqual(['2040-01-01T09:00:00.000Z']);
     await site.gathered('timer', 1);
     expect(events('timer')).toEqual([at.replace('.000', '')]);

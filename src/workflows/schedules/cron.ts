@@ -1,4 +1,17 @@
-// Cron as Temporal reads it. Temporal takes a date that never comes, and is not there to be asked when files are checked.
+// Cron expressions, read as Unix cron reads them. Temporal's own reading differs, so it is given sets of numbers.
+
+/** The times that match in every part. */
+export type Calendar = Readonly<Record<Part, readonly number[]>>;
+
+export interface Cron {
+  /** It fires at the times of any of these, which have the same hours, minutes and seconds. */
+  readonly calendars: readonly [Calendar, ...Calendar[]];
+  /** Its minutes are written as `*` or `*` with a step. */
+  readonly isPeriodic: boolean;
+}
+
+export const PARTS = ['second', 'minute', 'hour', 'dayOfMonth', 'month', 'dayOfWeek', 'year'] as const;
+export type Part = (typeof PARTS)[number];
 
 interface Field {
   readonly name: string;
@@ -10,53 +23,124 @@ interface Field {
 
 const MONTHS = 'january february march april may june july august september october november december'.split(' ');
 const WEEKDAYS = 'sunday monday tuesday wednesday thursday friday saturday'.split(' ');
-const NAMED = ['@yearly', '@annually', '@monthly', '@weekly', '@daily', '@midnight', '@hourly'];
 
-const FIELDS: readonly Field[] = [
-  { name: 'second', least: 0, most: 59 },
-  { name: 'minute', least: 0, most: 59 },
-  { name: 'hour', least: 0, most: 23 },
-  { name: 'day of the month', least: 1, most: 31 },
-  { name: 'month', least: 1, most: 12, words: { all: MONTHS, shortest: 3 } },
-  { name: 'day of the week', least: 0, most: 7, words: { all: WEEKDAYS, shortest: 2 } },
-  { name: 'year', least: 2000, most: 2100 },
-];
+const NAMED = new Map([
+  ['@yearly', '0 0 1 1 *'],
+  ['@annually', '0 0 1 1 *'],
+  ['@monthly', '0 0 1 * *'],
+  ['@weekly', '0 0 * * 0'],
+  ['@daily', '0 0 * * *'],
+  ['@midnight', '0 0 * * *'],
+  ['@hourly', '0 * * * *'],
+]);
+
+const FIELDS: Readonly<Record<Part, Field>> = {
+  second: { name: 'second', least: 0, most: 59 },
+  minute: { name: 'minute', least: 0, most: 59 },
+  hour: { name: 'hour', least: 0, most: 23 },
+  dayOfMonth: { name: 'day of the month', least: 1, most: 31 },
+  month: { name: 'month', least: 1, most: 12, words: { all: MONTHS, shortest: 3 } },
+  dayOfWeek: { name: 'day of the week', least: 0, most: 7, words: { all: WEEKDAYS, shortest: 2 } },
+  year: { name: 'year', least: 2000, most: 2100 },
+};
 
 const RANGE = /^(?:\*|(\w+)(?:-(\w+))?)(?:\/(0*[1-9]\d*))?$/;
 
-/** What is wrong with an expression, if anything. The interval of `@every` is left to Temporal. */
-export function cronFault(line: string): string | undefined {
-  const written = line.trim().split(/\s+/);
-  if (written[0] === '@every' || NAMED.includes(line.trim())) return undefined;
-  if (written.length < 5 || written.length > FIELDS.length) {
-    return `must have five fields (minute, hour, day, month, weekday), or be one of ${NAMED.join(', ')}`;
+/** Before the day of the week, it says that the day of the month must match too. */
+const BOTH = '+';
+
+/** What the expression means, or what is wrong with it. */
+export function readCron(line: string): Cron | string {
+  const written = (NAMED.get(line.trim()) ?? line).trim().split(/\s+/);
+  if (written.length < 5 || written.length > PARTS.length) {
+    return `must have five fields (minute, hour, day, month, weekday), or be one of ${[...NAMED.keys()].join(', ')}`;
   }
-  const texts = written.length === FIELDS.length ? written : ['0', ...written];
-  const sets = FIELDS.map((field, index) => valuesOf(texts[index] ?? '*', field));
-  const unread = sets.indexOf(undefined);
-  if (unread >= 0) {
-    const { name, least, most } = FIELDS[unread]!;
-    return `has ${texts[unread]} for the ${name}, which takes ${least} to ${most}, *, and rising ranges, steps and lists`;
+  if (written.length === 6 && !/^\d{4}/.test(written[5]!)) {
+    const meant = written[0] === '0' ? written.slice(1) : [...written, '*'];
+    return `has six fields, so it could start with seconds or end with a year; for seconds, write "${meant.join(' ')}"`;
   }
-  const [days, months, weekdays, years] = sets.slice(3) as [number[], number[], number[], number[]];
-  const comes = (year: number, month: number, day: number): boolean => {
-    const date = new Date(Date.UTC(year, month - 1, day));
-    return date.getUTCDate() === day && weekdays.some((weekday) => weekday % 7 === date.getUTCDay());
-  };
-  const fires = years.some((year) => months.some((month) => days.some((day) => comes(year, month, day))));
-  return fires ? undefined : 'names a date that never comes';
+
+  const texts = textsOf(written);
+  const isEitherDay = namesBothDays(texts);
+  const values: Partial<Record<Part, number[]>> = {};
+  for (const part of PARTS) {
+    const isMarked = part === 'dayOfWeek' && texts[part].startsWith(BOTH);
+    values[part] = valuesOf(texts[part].slice(isMarked ? BOTH.length : 0), part);
+    if (values[part]) continue;
+    const { name, least, most } = FIELDS[part];
+    return `has ${texts[part]} for the ${name}, which takes ${least} to ${most}, *, and rising ranges, steps and lists`;
+  }
+
+  const calendar = values as Calendar;
+  const calendars: Cron['calendars'] = isEitherDay
+    ? [
+        { ...calendar, dayOfWeek: allOf('dayOfWeek') },
+        { ...calendar, dayOfMonth: allOf('dayOfMonth') },
+      ]
+    : [calendar];
+  return calendars.some(hasAnyDate)
+    ? { calendars, isPeriodic: texts.minute.startsWith('*') }
+    : 'names a date that never comes';
 }
 
-function valuesOf(text: string, field: Field): number[] | undefined {
-  const values = new Set<number>();
-  for (const part of text.split(',')) {
-    const [whole, from, to, step] = RANGE.exec(part) ?? [];
-    const first = from === undefined ? field.least : numberOf(from, field);
-    const last = to !== undefined ? numberOf(to, field) : from === undefined || step ? field.most : first;
-    if (!whole || !(field.least <= first && first <= last && last <= field.most)) return undefined;
-    for (let value = first; value <= last; value += Number(step ?? 1)) values.add(value);
+/** Writes an expression that Temporal has read by its own rules so that `readCron` gives it the same meaning. */
+export function fromTemporalCron(line: string): string {
+  const written = line.trim().split(/\s+/);
+  if (written.length < 5) return line;
+  if (namesBothDays(textsOf(written))) {
+    const weekday = written.length === PARTS.length ? 5 : 4;
+    written[weekday] = BOTH + written[weekday]!;
   }
-  return [...values];
+  if (written.length !== 6 || /^\d{4}/.test(written[5]!)) return written.join(' ');
+  return (written[5] === '*' ? written.slice(0, 5) : ['0', ...written]).join(' ');
+}
+
+export function allOf(part: Part): number[] {
+  return valuesOf('*', part)!;
+}
+
+/** `date` is read in UTC. */
+export function hasDate({ year, month, dayOfMonth, dayOfWeek }: Calendar, date: Date): boolean {
+  return (
+    year.includes(date.getUTCFullYear()) &&
+    month.includes(date.getUTCMonth() + 1) &&
+    dayOfMonth.includes(date.getUTCDate()) &&
+    dayOfWeek.includes(date.getUTCDay())
+  );
+}
+
+function textsOf(written: readonly string[]): Record<Part, string> {
+  const texts = written.length === PARTS.length ? written : ['0', ...written];
+  return Object.fromEntries(PARTS.map((part, index) => [part, texts[index] ?? '*'])) as Record<Part, string>;
+}
+
+function namesBothDays({ dayOfMonth, dayOfWeek }: Record<Part, string>): boolean {
+  return !dayOfMonth.startsWith('*') && !dayOfWeek.startsWith('*') && !dayOfWeek.startsWith(BOTH);
+}
+
+function hasAnyDate(calendar: Calendar): boolean {
+  const comes = (year: number, month: number, day: number): boolean => {
+    const date = new Date(Date.UTC(year, month - 1, day));
+    return date.getUTCDate() === day && hasDate(calendar, date);
+  };
+  const { year: years, month: months, dayOfMonth: days } = calendar;
+  return years.some((year) => months.some((month) => days.some((day) => comes(year, month, day))));
+}
+
+/** In rising order. Sunday may be written as 0 or 7, and is given as 0. */
+function valuesOf(text: string, part: Part): number[] | undefined {
+  const field = FIELDS[part];
+  const isWeekday = part === 'dayOfWeek';
+  const values = new Set<number>();
+  for (const range of text.split(',')) {
+    const [whole, from, to, step] = RANGE.exec(range) ?? [];
+    const first = from === undefined ? field.least : numberOf(from, field);
+    const end = to !== undefined ? numberOf(to, field) : from === undefined || step ? field.most : first;
+    const last = isWeekday && end === 0 && first > 0 ? 7 : end;
+    if (!whole || !(field.least <= first && first <= last && last <= field.most)) return undefined;
+    for (let value = first; value <= last; value += Number(step ?? 1)) values.add(isWeekday ? value % 7 : value);
+  }
+  return [...values].sort((a, b) => a - b);
 }
 
 function numberOf(text: string, { least, words }: Field): number {
