@@ -43,6 +43,7 @@ export const FAILURES = {
   cancelled: { status: 503, retryable: true, title: 'The call was cancelled' },
   'temporal-unavailable': { status: 503, retryable: true, title: 'Temporal cannot be reached' },
   'audit-unavailable': { status: 503, retryable: true, title: 'The audit cannot be written' },
+  'issuer-unavailable': { status: 503, retryable: true, title: "The token issuer's keys cannot be fetched" },
   deadline: { status: 504, retryable: true, title: 'The deadline passed' },
   'run-goes-on': { status: 504, retryable: false, title: 'The run goes on without its caller' },
   'outcome-unknown': { status: 504, retryable: true, title: 'The command may or may not have taken effect' },

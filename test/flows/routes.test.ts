@@ -1,8 +1,6 @@
 import { createHmac, generateKeyPairSync, hash, randomBytes } from 'node:crypto';
-import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
-import { createServer } from 'node:http';
-import { type AddressInfo, connect } from 'node:net';
+import { connect } from 'node:net';
 import { gzipSync } from 'node:zlib';
 import { SignJWT } from 'jose';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
@@ -51,22 +49,9 @@ const ROUTES = {
 };
 
 const single = (route: object, steps: object) => ({ triggers: { t: { route } }, steps });
-const issuer = createServer((request, response) => {
-  const key = { ...pair.publicKey.export({ format: 'jwk' }), kid: 'current' };
-  response.writeHead(request.url === '/keys' ? 200 : 500).end(JSON.stringify({ keys: [key] }));
-});
 let site: Site;
 
-function trusting(path: string) {
-  const jwks = `http://127.0.0.1:${(issuer.address() as AddressInfo).port}/${path}`;
-  return single(
-    { path, recorded: false, auth: { jwt: { jwks, issuer: 'us' } } },
-    { out: { reply: { body: 't.claims' } } },
-  );
-}
-
 beforeAll(async () => {
-  await once(issuer.listen(0, '127.0.0.1'), 'listening');
   const names = Object.keys(ROUTES);
   const flows = {
     // Each of these answers with its name and its event.
@@ -109,8 +94,6 @@ beforeAll(async () => {
         other: { when: 'false', reply: { status: 404, body: true }, after: ['t'] },
       },
     ),
-    keys: trusting('keys'),
-    down: trusting('down'),
     raw: single({ path: 'raw', recorded: false }, { out: { reply: { body: 't.body' } } }),
   };
   site = new Site(flows, { 'key.pem': pair.publicKey.export({ type: 'spki', format: 'pem' }) });
@@ -119,7 +102,6 @@ beforeAll(async () => {
 });
 afterAll(async () => {
   await site.close();
-  issuer.close();
 });
 
 const eventOf = async (path: string, init?: RequestInit) => (await site.call(path, init)).body.event;
@@ -398,16 +380,6 @@ describe('callers', () => {
       aud: 'cards',
     });
     expect((await site.call('pem', await bearer(jwt('ES256').sign(pair.privateKey)))).status).toBe(200);
-  });
-
-  test("a token lets one in only if the issuer's key set verifies it", async () => {
-    const stranger = generateKeyPairSync('ec', { namedCurve: 'P-256' });
-    const call = async ({ path = 'keys', kid = 'current', iss = 'us', key = pair.privateKey }) =>
-      site.call(path, await bearer(new SignJWT({ iss }).setProtectedHeader({ alg: 'ES256', kid }).sign(key)));
-    expect((await call({})).body).toEqual({ iss: 'us' });
-    for (const wrong of [{ kid: 'retired' }, { iss: 'them' }, { key: stranger.privateKey }, { path: 'down' }]) {
-      expect(await call(wrong)).toMatchObject({ status: 401, text: '' });
-    }
   });
 
   test('every failure is the same bare 401', async () => {

@@ -1,9 +1,11 @@
-import { createHmac, createPublicKey, hash, timingSafeEqual } from 'node:crypto';
+import { createHmac, hash, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
+import type { Logger } from 'pino';
 import * as z from 'zod';
 import { duration, text } from '../../plugins/descriptor/format.ts';
 import type { JsonObject } from '../../schema/json.ts';
 import { keyed } from '../compiler/keyed.ts';
+import { jwtFormat, type JwtSettings, verifierOf } from './jwt.ts';
 import { secrets } from './secrets.ts';
 
 export const header = text.regex(/^[\w-]+$/, "must be a header's name").transform((name) => name.toLowerCase());
@@ -25,22 +27,8 @@ export const signatureKeys = {
 
 const hmac = keyed({ secret: secrets, ...signatureKeys });
 
-const jwt = keyed({
-  secret: secrets.optional().describe('A shared secret, for HS256, HS384 and HS512.'),
-  publicKey: secrets.optional().describe('A public key in PEM.'),
-  jwks: z
-    .url({ protocol: /^https?$/, error: 'must be a URL' })
-    .optional()
-    .describe("The address of the issuer's key set."),
-  issuer: text.optional(),
-  audience: text.optional(),
-}).refine(
-  ({ secret, publicKey, jwks }) => hasOne([secret, publicKey, jwks]),
-  'needs one of secret, publicKey and jwks',
-);
-
-export const authFormat = keyed({ apiKey: apiKey.optional(), hmac: hmac.optional(), jwt: jwt.optional() }).refine(
-  (auth) => hasOne(Object.values(auth)),
+export const authFormat = keyed({ apiKey: apiKey.optional(), hmac: hmac.optional(), jwt: jwtFormat.optional() }).refine(
+  (auth) => Object.values(auth).filter(Boolean).length === 1,
   'needs one of apiKey, hmac and jwt',
 );
 
@@ -56,14 +44,15 @@ export interface Guard {
   readonly header: string;
   /** It must be given the raw body. */
   readonly needsBody: boolean;
+  /** Undefined keeps the caller out. Rejects with a `CallError` when it cannot tell. */
   admit(headers: IncomingHttpHeaders, body?: Buffer): Pass | undefined | Promise<Pass | undefined>;
 }
 
 type Read = (reference: string) => string;
 
-export async function guardOf(auth: Auth, read: Read): Promise<Guard> {
+export async function guardOf(auth: Auth, read: Read, log: Logger): Promise<Guard> {
   if (auth.apiKey) return keyGuard(auth.apiKey, read);
-  return auth.hmac ? signatureGuard(auth.hmac, read) : tokenGuard(auth.jwt!, read);
+  return auth.hmac ? signatureGuard(auth.hmac, read) : tokenGuard(auth.jwt!, read, log);
 }
 
 /** Compares with every one of the valid texts, in time that depends on none of them. */
@@ -92,31 +81,15 @@ export function signatureGuard(settings: z.output<typeof hmac>, read: Read): Gua
   return { header: settings.header, needsBody: true, admit };
 }
 
-/** The kind of a key decides the algorithms that it verifies, so a token cannot choose a weaker one. */
-async function tokenGuard(
-  { secret, publicKey, jwks, issuer, audience }: z.output<typeof jwt>,
-  read: Read,
-): Promise<Guard> {
-  const { createRemoteJWKSet, jwtVerify } = await import('jose');
-  const keys = [
-    ...(secret ?? []).map((each) => Buffer.from(read(each))),
-    ...(publicKey ?? []).map((each) => createPublicKey(read(each))),
-  ];
-  const finders = jwks === undefined ? keys.map((key) => () => key) : [createRemoteJWKSet(new URL(jwks))];
+async function tokenGuard(settings: JwtSettings, read: Read, log: Logger): Promise<Guard> {
+  const verify = await verifierOf(settings, read, log);
   const admit: Guard['admit'] = async (headers) => {
-    for (const findKey of finders) {
-      const verified = await jwtVerify(bearerIn(headers), findKey, { issuer, audience }).catch(() => undefined);
-      if (verified) return { claims: verified.payload };
-    }
-    return undefined;
+    const claims = await verify(bearerIn(headers));
+    return claims && { claims };
   };
   return { header: 'authorization', needsBody: false, admit };
 }
 
 function bearerIn({ authorization = '' }: IncomingHttpHeaders): string {
   return /^Bearer +(.+)$/i.exec(authorization)?.[1] ?? '';
-}
-
-function hasOne(values: readonly unknown[]): boolean {
-  return values.filter((value) => value !== undefined).length === 1;
 }

@@ -1,4 +1,5 @@
 import { guardOf } from '../../public/auth.ts';
+import { checkAudience } from '../../public/jwt.ts';
 import { eventOf, placed, TEXT, TEXT_MAP } from '../event-schema.ts';
 import type { TriggerKind } from '../trigger.ts';
 import { socketFormat, type SocketSettings } from './format.ts';
@@ -8,6 +9,7 @@ export const socketTrigger: TriggerKind<SocketSettings> = {
   schemas: ['message', 'query'],
   fixed: ['recorded', 'auth'],
   declare({ message, query, auth }) {
+    checkAudience(auth?.jwt);
     const properties = {
       path: TEXT,
       params: TEXT_MAP,
@@ -23,7 +25,8 @@ export const socketTrigger: TriggerKind<SocketSettings> = {
   async prepare(trigger, services) {
     const { auth } = trigger.settings;
     const { SocketEndpoint } = await import('./endpoint.ts');
-    const endpoint = new SocketEndpoint(trigger, auth && (await guardOf(auth, services.secret)), services);
+    const guard = auth && (await guardOf(auth, services.secret, services.log.child({ flow: trigger.flow })));
+    const endpoint = new SocketEndpoint(trigger, guard, services);
     return () => services.router.add(endpoint);
   },
 };
