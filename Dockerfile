@@ -1,5 +1,5 @@
 # docker build --build-context project=PATH .     PATH holds plugins/, contracts/ and flows/. Default: the examples.
-ARG NODE_IMAGE=node:20.19.5-bookworm-slim
+ARG NODE_IMAGE=node:24.21.0-bookworm-slim
 
 FROM scratch AS project
 COPY plugins plugins

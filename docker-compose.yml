@@ -21,7 +21,12 @@ x-host: &host
     TEMPORAL_ADDRESS: temporal:7233
     OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: http://jaeger:4318/v1/traces
   depends_on:
-    temporal: { condition: service_healthy }
+    temporal-namespace: { condition: service_completed_successfully }
+
+x-tools: &tools
+  image: temporalio/admin-tools:${TEMPORAL_VERSION:-1.31.4}
+  restart: on-failure:10
+  entrypoint: [sh, -euc]
 
 x-health: &health
   interval: 5s
@@ -50,8 +55,27 @@ services:
       <<: *health
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, temporal]
 
+  # Creates Temporal's two databases, or brings them up to its version.
+  temporal-schema:
+    <<: *tools
+    environment:
+      SQL_PASSWORD: *database-password
+    command:
+      - |
+        sql() { temporal-sql-tool --plugin postgres12 --endpoint postgres --port 5432 --user temporal --database "$$@"; }
+        prepare() {
+          sql "$$1" create-database
+          sql "$$1" setup-schema --version 0.0
+          sql "$$1" update-schema --schema-dir "/etc/temporal/schema/postgresql/v12/$$2/versioned"
+        }
+        prepare temporal temporal
+        prepare temporal_visibility visibility
+    networks: [database]
+    depends_on:
+      postgres: { condition: service_healthy }
+
   temporal:
-    image: temporalio/auto-setup:1.29.1
+    image: temporalio/server:${TEMPORAL_VERSION:-1.31.4}
     restart: unless-stopped
     environment:
       DB: postgres12
@@ -62,16 +86,30 @@ services:
       # It is on two networks, and would otherwise listen on only one.
       BIND_ON_IP: 0.0.0.0
       TEMPORAL_BROADCAST_ADDRESS: 127.0.0.1
+    configs: [{ source: temporal-settings, target: /etc/temporal/config/dynamicconfig/docker.yaml }]
     ports: ['127.0.0.1:7233:7233']
     networks: [default, database]
     depends_on:
-      postgres: { condition: service_healthy }
+      temporal-schema: { condition: service_completed_successfully }
     healthcheck:
       <<: *health
-      test: [CMD, temporal, operator, namespace, describe, --namespace, default, --address, '127.0.0.1:7233']
+      test: [CMD, nc, -z, 127.0.0.1, '7233']
+
+  # A repeated webhook or idempotency key is known only while its run is kept, and senders retry for days.
+  temporal-namespace:
+    <<: *tools
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+      RETENTION: ${TEMPORAL_RETENTION:-720h}
+    command:
+      - |
+        keep() { temporal operator namespace "$$1" --namespace default --retention "$$RETENTION"; }
+        keep update || keep create
+    depends_on:
+      temporal: { condition: service_healthy }
 
   temporal-ui:
-    image: temporalio/ui:2.34.0
+    image: temporalio/ui:2.52.1
     restart: unless-stopped
     environment:
       TEMPORAL_ADDRESS: temporal:7233
@@ -90,6 +128,11 @@ services:
     healthcheck:
       <<: *health
       test: [CMD, wget, -q, -O, /dev/null, 'http://127.0.0.1:14269/']
+
+configs:
+  temporal-settings:
+    content: |
+      frontend.enableServerVersionCheck: [{ value: false }]
 
 networks:
   database:

@@ -1,15 +1,16 @@
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { cpSync, existsSync, readdirSync } from 'node:fs';
-import { join } from 'node:path';
+import { cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
+import { Connection } from '@temporalio/client';
 import { expect, onTestFinished, test } from 'vitest';
 import { testProgram } from '../../scripts/setup/test-programs.js';
 import { freePort } from '../../src/cli/local-temporal/ports.ts';
 import { CHECKOUT, INSTALL_LIMIT_MS, run } from '../package/outside.ts';
 import { plugin, project } from '../support/project.ts';
 import { type Json, riser } from '../support/riser.ts';
-import { temporalAddress, uniqueQueue } from '../support/temporal.ts';
+import { temporalAddress, temporalCli, uniqueQueue } from '../support/temporal.ts';
 import { buildImage } from './image-steps.ts';
 
 /** Compose checks the file against its specification, and needs no engine for that. */
@@ -26,10 +27,36 @@ test('the compose file is valid, with pinned images, health checks and ports on 
   expect(new Set(all.flatMap(({ ports = [] }) => ports.map((port: Json) => port.host_ip)))).toEqual(
     new Set(['127.0.0.1']),
   );
-  const pulled = { image: expect.stringMatching(/:\d+\.\d+/), healthcheck: { test: expect.any(Array) } };
-  expect(all.filter(({ build }) => !build)).toMatchObject([pulled, pulled, pulled, pulled]);
+  for (const { image } of all.filter(({ build }) => !build)) expect(image).toMatch(/(?<!auto-setup):\d+\.\d+/);
+  const lasting = all.filter(({ build, restart }) => !build && restart === 'unless-stopped');
+  expect(lasting.map(({ healthcheck }) => healthcheck.test[0])).toEqual(['CMD', 'CMD', 'CMD', 'CMD']);
   const host = { read_only: true, volumes: [{ source: 'state', target: '/riser/state' }] };
   expect(all.filter(({ build }) => build)).toMatchObject([host, host]);
+});
+
+test('the compose file keeps runs for 30 days, in a new namespace and in one that it finds', async () => {
+  const { services } = await composeConfig({ RISER_TOKEN: 'a', POSTGRES_PASSWORD: 'b' });
+  const { entrypoint, command, environment } = services['temporal-namespace'];
+  expect(services['host-a'].depends_on['temporal-namespace'].condition).toBe('service_completed_successfully');
+  const namespace = uniqueQueue();
+  const script = command[0].replaceAll('$$', '$').replace('default', namespace);
+  const connection = await Connection.connect({ address: temporalAddress() });
+  onTestFinished(() => connection.close());
+  const daysKept = async (variables: object) => {
+    const PATH = `${dirname(temporalCli())}:${process.env.PATH}`;
+    const env = { ...environment, PATH, HOME: project().dir, TEMPORAL_ADDRESS: temporalAddress(), ...variables };
+    await promisify(execFile)(entrypoint[0], [...entrypoint.slice(1), script], { env });
+    const { config } = await connection.workflowService.describeNamespace({ namespace });
+    return Number(config!.workflowExecutionRetentionTtl!.seconds) / 86_400;
+  };
+  expect(await daysKept({ RETENTION: '24h' })).toBe(1);
+  expect(await daysKept({})).toBe(30);
+});
+
+test("the image's Node is a long-term release that is still maintained", () => {
+  const [, major] = /NODE_IMAGE=node:(\d+)\.\d+\.\d+/.exec(readFileSync(join(CHECKOUT, 'Dockerfile'), 'utf8'))!;
+  expect(Number(major)).toBeGreaterThanOrEqual(24);
+  expect(Number(major) % 2).toBe(0);
 });
 
 test('the compose file has no default secret', async () => {

@@ -46,8 +46,12 @@ async function startOwner() {
   return { owner, address: String(line).trim() };
 }
 
-test('keeps a standalone activity across a restart, and leaves no process', async () => {
+test('keeps runs for 30 days and a standalone activity across a restart, and leaves no process', async () => {
   const first = await start();
+  const { config } = await withClient(first.address, (client) =>
+    client.workflowService.describeNamespace({ namespace: 'default' }),
+  );
+  expect(Number(config.workflowExecutionRetentionTtl.seconds)).toBe(30 * 86_400);
   const pid = serverPid();
   const options = { id: 'kept', taskQueue: 'nobody', startToCloseTimeout: '1m' };
   await withClient(first.address, (client) => client.activity.start('Wait', options));

@@ -1,5 +1,8 @@
-import { mkdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { execFile } from 'node:child_process';
+import { existsSync, mkdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { devNull } from 'node:os';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { DevServer } from './dev-server.ts';
 import { findTemporalCli } from './find-cli.ts';
 import { freePort, isTaken, LOOPBACK } from './ports.ts';
@@ -7,6 +10,9 @@ import { commandLineOf } from './processes.ts';
 
 const USUAL_PORT = 7233;
 const USUAL_UI_PORT = 8233;
+
+/** A repeated webhook or idempotency key is known only while its run is kept, and Temporal's default is one day. */
+const RETENTION = '720h';
 
 export interface LocalTemporalOptions {
   /** Holds the database, so that runs and schedules outlive a restart. */
@@ -55,6 +61,13 @@ export async function startLocalTemporal({ stateDir, port, log }: LocalTemporalO
 
   const cli = await findTemporalCli({ log });
   log?.('Starting a local Temporal');
+  const isNew = !existsSync(files.databaseFile);
+  const temporal = await launchOnFreePorts(cli, port, files);
+  if (isNew) await setRetention(cli, temporal.address);
+  return temporal;
+}
+
+async function launchOnFreePorts(cli: string, port: number | undefined, files: StateFiles): Promise<LocalTemporal> {
   const ports = { port: port ?? (await freePort(USUAL_PORT)), uiPort: await freePort(USUAL_UI_PORT) };
   try {
     return await launch(cli, ports, files);
@@ -68,6 +81,14 @@ export async function startLocalTemporal({ stateDir, port, log }: LocalTemporalO
 
 async function launch(cli: string, ports: Ports, files: StateFiles): Promise<LocalTemporal> {
   return own(await DevServer.spawn({ cli, ...ports, ...files }), ports, files);
+}
+
+async function setRetention(cli: string, address: string): Promise<void> {
+  const update = ['operator', 'namespace', 'update', '--namespace=default', `--retention=${RETENTION}`];
+  // The user's own Temporal settings are for another server.
+  const others = Object.entries(process.env).filter(([name]) => !name.startsWith('TEMPORAL_'));
+  const env = { ...Object.fromEntries(others), TEMPORAL_ADDRESS: address, TEMPORAL_CONFIG_FILE: devNull };
+  await promisify(execFile)(cli, update, { env });
 }
 
 async function reuse(claim: Claim, files: StateFiles): Promise<LocalTemporal> {
