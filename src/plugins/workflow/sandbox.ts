@@ -1,8 +1,8 @@
-import { ApplicationFailure, log, TemporalFailure, type WorkflowInterceptors } from '@temporalio/workflow';
-import { workflowInfo } from '@temporalio/workflow';
-import { isNonRetryable } from '../author/errors.ts';
+import { log, workflowInfo, type WorkflowInterceptors } from '@temporalio/workflow';
+import { callKeys } from './call-keys.ts';
 import { type Catalog, fullName, installCatalog, typeOfRun } from './catalog.ts';
 import { contractedRun } from './contracted-run.ts';
+import { FINAL_ERRORS } from './final-errors.ts';
 import { checkTime, freezeGuard, guardPatterns } from './freeze-guard.ts';
 import { passedTrace } from './passed-trace.ts';
 import { evaluate, type PluginCode } from './plugin-code.ts';
@@ -40,7 +40,7 @@ export function sandboxOf(catalog: Catalog, code: readonly PluginCode[]): Sandbo
       const type = typeOfRun();
       const contract = type?.isDeclared ? contractedRun(type.output) : {};
       // The trace is read from the argument before the contract takes that away.
-      const all = [freezeGuard(), passedTrace(), contract, FINAL_ERRORS, PREFIXED_NAMES];
+      const all = [freezeGuard(), passedTrace(), contract, FINAL_ERRORS, callKeys(), PREFIXED_NAMES];
       return {
         inbound: all.flatMap(({ inbound }) => inbound ?? []),
         outbound: all.flatMap(({ outbound }) => outbound ?? []),
@@ -49,20 +49,6 @@ export function sandboxOf(catalog: Catalog, code: readonly PluginCode[]): Sandbo
     },
   };
 }
-
-/** An error that is marked `nonRetryable` ends the run, as it ends a call. */
-const FINAL_ERRORS: WorkflowInterceptors = {
-  inbound: [
-    {
-      execute: (input, next) =>
-        next(input).catch((error: Error) => {
-          if (error instanceof TemporalFailure || !isNonRetryable(error)) throw error;
-          const failure = ApplicationFailure.nonRetryable(error.message, 'backplane.NonRetryable');
-          throw Object.assign(failure, { stack: error.stack });
-        }),
-    },
-  ],
-};
 
 /** A plugin's `prefix` needs no change in its code. */
 const PREFIXED_NAMES: WorkflowInterceptors = {

@@ -55,6 +55,10 @@ export function failureListing(failure: ProtoFailure | null | undefined): Failur
   if (!failure) return undefined;
   const cause = failureListing(failure.cause);
   if (cause && (failure.activityFailureInfo ?? failure.childWorkflowExecutionFailureInfo)) return cause;
+  // A run ends for good with a copy of its cause that is marked as final.
+  const isCopy =
+    failure.message === cause?.message && (failure.applicationFailureInfo?.type || undefined) === cause?.type;
+  if (cause && isCopy) return cause;
   const timeout = failure.timeoutFailureInfo && `${TIMEOUTS[failure.timeoutFailureInfo.timeoutType ?? 0]}Timeout`;
   return {
     message: failure.message ?? '',
