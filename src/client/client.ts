@@ -7,7 +7,7 @@ import { AuditTrail, Runs, Schedules, Workflows } from './operations.ts';
 export interface CallOptions {
   /** How long one attempt may take: milliseconds, or a duration such as `5s`. Default: the activity's own. */
   timeout?: number | string;
-  /** On a durable call, a repeat with the same key gets the first result. On a direct one it is `ctx.info.key`. */
+  /** On a durable call, a repeat with the same key and input gets the first result. On a direct one it is `ctx.info.key`. */
   idempotencyKey?: string;
   /** JSON Pointers of fields that the host must not drop. A typed client adds the `x-critical` ones itself. */
   mustUnderstand?: readonly string[];

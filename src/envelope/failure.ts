@@ -24,6 +24,7 @@ export const FAILURES = {
   'too-large': { status: 413, retryable: false, title: 'The input is too large' },
   'unsupported-encoding': { status: 415, retryable: false, title: 'The body is compressed' },
   'non-retryable': { status: 422, retryable: false, title: 'The handler failed for good' },
+  'key-reused': { status: 422, retryable: false, title: 'The idempotency key was used with another input' },
   'no-binding': { status: 422, retryable: false, title: 'Nothing is bound to the hook' },
   'hook-failed': { status: 422, retryable: false, title: "The hook's binding failed" },
   'flow-refused': { status: 422, retryable: false, title: 'The flow cannot run' },

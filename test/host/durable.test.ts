@@ -138,6 +138,7 @@ test('a host outlasts a Temporal that is down at first and goes down again, and 
   const first = await host.run('Fresh', {}, withKey('k'));
   expect(first.body.key, 'the key of a call made by the one-step workflow').toBe('riser/Fresh/k/1');
   expect((await host.run('Fresh', {}, withKey('k'))).body).toEqual(first.body);
+  expect((await host.run('Fresh', { other: 1 }, withKey('k'))).body).toMatchObject({ code: 'key-reused' });
   expect((await host.run('Typed')).body).toMatchObject({ status: 400, violations: [{ path: '/n' }] });
 
   await temporal.stop();

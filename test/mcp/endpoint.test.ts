@@ -138,6 +138,7 @@ describe.concurrent.each(['modern', 'legacy'])('a %s client', (era) => {
     const first = (await call('Info', {}, meta)).structuredContent;
     expect(first).toMatchObject({ key: `${service}/Info/${era}`, trace: headers });
     expect((await call('Info', {}, meta)).structuredContent).toEqual(first);
+    expect((await call('Info', { other: 1 }, meta))._meta['riser/problem'].code).toBe('key-reused');
     expect((await call('Info', {}, { 'riser/idempotency-key': 7 }))._meta['riser/problem'].code).toBe('bad-request');
   });
 

@@ -6,7 +6,7 @@ import { VERSION } from '../../host/version.ts';
 
 const MODES = {
   call: 'One attempt in this host, without Temporal.',
-  run: 'Through Temporal, with retries. A repeat with the same Idempotency-Key gets the first result.',
+  run: 'Through Temporal, with retries. A used Idempotency-Key gives the first result, or 422 for another input.',
 };
 
 const PARAMETERS = {

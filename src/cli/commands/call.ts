@@ -24,7 +24,7 @@ export function addCall(program: Command): void {
     .argument('[json]', 'the input: JSON, @FILE, or - for standard input', '{}')
     .option('--direct', 'make one attempt in the host, without Temporal')
     .option('--timeout <time>', "how long one attempt may take (default: the activity's own)", asMilliseconds)
-    .option('--key <key>', 'an idempotency key: a repeat gets the first result')
+    .option('--key <key>', 'an idempotency key: a repeat with the same input gets the first result')
     .addOption(urlOption())
     .addOption(jsonOption())
     .action(call);

@@ -12,14 +12,15 @@ import { inputTooLarge } from '../dispatcher.ts';
 import type { CallPlan } from './call-workflow.ts';
 import type { TemporalLink } from './link.ts';
 import { callQueueOf } from './queues.ts';
-import { grpcCauseOf, reasonOf } from './server.ts';
+import { grpcCauseOf, reasonOf, type TemporalServer } from './server.ts';
 import { withTrace } from './trace-header.ts';
+import { rerunMemoOf } from './undone-calls.ts';
 
 export interface DurableRequest {
   readonly input: Uint8Array;
   /** For each attempt. By default the activity's `startToClose`. */
   readonly timeoutMs?: number;
-  /** A repeat with the same key gets the first call's result. */
+  /** A repeat with the same key and input gets the first call's result. With another input it is refused. */
   readonly key?: string;
   readonly metadata?: Record<string, string>;
   readonly trace?: TraceContext;
@@ -28,9 +29,16 @@ export interface DurableRequest {
 /** Waits for the result of a call that has started. */
 type Wait = () => Promise<Payload | undefined>;
 
+interface Started {
+  readonly wait: Wait;
+  /** Set when the id was taken: reads the input of the call that took it, if Temporal still has that. */
+  readonly firstArgument?: () => Promise<Payload | undefined>;
+}
+
 /** Two waits for a result that fail within this time belong to one outage, and a caller sits out one no longer. */
 const OUTAGE_MS = 60_000;
 const RETRY_MS = 500;
+const GRPC_NOT_FOUND = 5;
 
 /** Calls activities through Temporal, with retries. A call that has started goes on whether or not anybody waits. */
 export class DurableCalls {
@@ -48,14 +56,14 @@ export class DurableCalls {
     return this.#counted(this.#run(activity, request, signal));
   }
 
-  /** Starts a workflow, unless its id is taken, and waits for the run with that id. */
+  /** Starts a workflow, unless a run with its id is open or has succeeded, and waits for the run with that id. */
   runWorkflow(type: string, options: WorkflowStartOptions, signal?: AbortSignal): Promise<Outcome> {
-    return this.#counted(this.#follow((client) => startWorkflow(client, type, options), signal));
+    return this.#counted(this.#follow((server) => startOrRerun(server, type, options), signal));
   }
 
   /** Waits for a run that somebody has started. A stopping host does not wait for this. */
   awaitWorkflow(id: string, signal?: AbortSignal): Promise<Outcome> {
-    return this.#follow((client) => Promise.resolve(resultOf(client, id)), signal);
+    return this.#follow(({ client }) => Promise.resolve(resultOf(client, id)), signal);
   }
 
   /** Resolves when nobody is waiting for a result. */
@@ -89,14 +97,23 @@ export class DurableCalls {
     const plan = callPlanOf(this.#service, activity, request.timeoutMs);
     const startCall = capabilities.standaloneActivities ? startActivity : startCallWorkflow;
     const start = activity.contract.kind === 'workflow-activity' ? startExposedWorkflow : startCall;
-    return this.#follow((client) => start(client, id, plan, withTrace(argument, trace)), signal);
+    return this.#follow(async (server) => {
+      const { wait, firstArgument } = await start(server, id, plan, withTrace(argument, trace));
+      const first = await firstArgument?.();
+      if (!first) return wait;
+      const { haveSameInput } = await import('./same-input.ts');
+      return (await haveSameInput(first, argument, activity.contract.input)) ? wait : keyReused(key, activity);
+    }, signal);
   }
 
-  async #follow(start: (client: Client) => Promise<Wait>, signal: AbortSignal | undefined): Promise<Outcome> {
+  async #follow(
+    start: (server: TemporalServer) => Promise<Wait | Failure>,
+    signal: AbortSignal | undefined,
+  ): Promise<Outcome> {
     const { server } = this.#link;
     try {
-      const wait = await server.ask(() => start(server.client));
-      return readResult(await this.#outlastOutages(wait, signal));
+      const wait = await server.ask(() => start(server));
+      return 'code' in wait ? wait : readResult(await this.#outlastOutages(wait, signal));
     } catch (failure) {
       if (server.closing.aborted) return { code: 'stopping', message: 'the host stopped before the result came' };
       return failureOf(failure) ?? this.#unavailable(reasonOf(failure));
@@ -130,33 +147,85 @@ export function callPlanOf(service: string, activity: Activity, timeoutMs = acti
   return { activity: activity.name, options };
 }
 
-async function startActivity(client: Client, id: string, plan: CallPlan, argument: Payload): Promise<Wait> {
+function keyReused(key: string, { name }: Activity): Failure {
+  const cause = `the idempotency key ${JSON.stringify(key)} belongs to a call of ${name} with another input`;
+  return { code: 'key-reused', message: `${cause}; repeat that input for its result, or give this call a new key` };
+}
+
+async function startActivity(
+  { client }: TemporalServer,
+  id: string,
+  plan: CallPlan,
+  argument: Payload,
+): Promise<Started> {
   const options = { ...plan.options, id, args: [argument], idReusePolicy: 'REJECT_DUPLICATE' as const };
+  const handle = client.activity.getHandle<Payload>(id);
+  const wait: Wait = () => handle.result();
   try {
     await client.activity.start(plan.activity, options);
+    return { wait };
   } catch (error) {
     if (!(error instanceof clients.ActivityExecutionAlreadyStartedError)) throw error;
+    const firstArgument = async (): Promise<Payload | undefined> =>
+      (await (await handle.describe({ includeInput: true })).getInput<Payload[]>())?.at(-1);
+    return { wait, firstArgument };
   }
-  return () => client.activity.getHandle<Payload>(id).result();
 }
 
-function startCallWorkflow(client: Client, workflowId: string, plan: CallPlan, argument: Payload): Promise<Wait> {
+function startCallWorkflow(
+  server: TemporalServer,
+  workflowId: string,
+  plan: CallPlan,
+  argument: Payload,
+): Promise<Started> {
   const args = [plainPayload(JSON.stringify(plan)), argument];
-  return startWorkflow(client, 'RiserCall', { workflowId, taskQueue: callQueueOf(plan.options.taskQueue), args });
+  return startWorkflow(server, 'RiserCall', { workflowId, taskQueue: callQueueOf(plan.options.taskQueue), args });
 }
 
-function startExposedWorkflow(client: Client, workflowId: string, plan: CallPlan, argument: Payload): Promise<Wait> {
+function startExposedWorkflow(
+  server: TemporalServer,
+  workflowId: string,
+  plan: CallPlan,
+  argument: Payload,
+): Promise<Started> {
   const { taskQueue, startToCloseTimeout: workflowRunTimeout, retry } = plan.options;
-  return startWorkflow(client, plan.activity, { workflowId, taskQueue, args: [argument], workflowRunTimeout, retry });
+  return startWorkflow(server, plan.activity, { workflowId, taskQueue, args: [argument], workflowRunTimeout, retry });
 }
 
-async function startWorkflow(client: Client, type: string, options: WorkflowStartOptions): Promise<Wait> {
+async function startWorkflow(server: TemporalServer, type: string, options: WorkflowStartOptions): Promise<Started> {
+  const wait = resultOf(server.client, options.workflowId);
   try {
-    await client.workflow.start(type, { workflowIdReusePolicy: 'REJECT_DUPLICATE', ...options });
+    await server.client.workflow.start(type, { workflowIdReusePolicy: 'REJECT_DUPLICATE', ...options });
+    return { wait };
   } catch (error) {
     if (!(error instanceof common.WorkflowExecutionAlreadyStartedError)) throw error;
+    return { wait, firstArgument: () => firstArgumentOf(server, options.workflowId) };
   }
-  return resultOf(client, options.workflowId);
+}
+
+async function startOrRerun(server: TemporalServer, type: string, options: WorkflowStartOptions): Promise<Wait> {
+  const { wait, firstArgument } = await startWorkflow(server, type, options);
+  const wasTaken = firstArgument !== undefined;
+  const memo = wasTaken && (await rerunMemoOf(server, options.workflowId));
+  if (memo)
+    await startWorkflow(server, type, { ...options, memo, workflowIdReusePolicy: 'ALLOW_DUPLICATE_FAILED_ONLY' });
+  return wait;
+}
+
+/** A run that continues another has arguments of its own, and may outlive the history of the first. */
+async function firstArgumentOf(
+  server: TemporalServer,
+  workflowId: string,
+  runId?: string,
+): Promise<Payload | undefined> {
+  const request = { namespace: server.namespace, execution: { workflowId, runId }, maximumPageSize: 1 };
+  const page = await server.client.workflowService.getWorkflowExecutionHistory(request).catch((error: unknown) => {
+    if (grpcCauseOf(error)?.code !== GRPC_NOT_FOUND) throw error;
+  });
+  const start = page?.history?.events?.[0]?.workflowExecutionStartedEventAttributes;
+  if (!runId && start?.continuedExecutionRunId && start.firstExecutionRunId)
+    return firstArgumentOf(server, workflowId, start.firstExecutionRunId);
+  return (await server.unseal(start?.input?.payloads ?? [])).at(-1);
 }
 
 function resultOf(client: Client, workflowId: string): Wait {

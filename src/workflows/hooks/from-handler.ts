@@ -40,7 +40,6 @@ async function callHook(core: Core, hook: Hook, request: HookRequest, signal: Ab
       taskQueue: route.taskQueue,
       args: [withTrace(plainPayload(route.argument), call.trace)],
       workflowId: idPrefixOf(core.context.settings.service, hook) + (request.key ?? randomUUID()),
-      workflowIdReusePolicy: 'ALLOW_DUPLICATE_FAILED_ONLY',
       workflowExecutionTimeout: call.timeoutMs,
     },
     signal,
