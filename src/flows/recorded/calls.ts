@@ -11,9 +11,10 @@ import {
 import { formatBytes } from '../../plugins/quantities.ts';
 import { writeInput } from '../interpreter/input.ts';
 import { type Parcel, Remote, valueIn } from '../interpreter/parcels.ts';
-import { callIdOf, type StepCall } from '../interpreter/world.ts';
+import type { StepCall } from '../interpreter/world.ts';
 import { Raw } from '../json.ts';
 import type { Attempts } from '../plan.ts';
+import { recordedIdOf } from './call-ids.ts';
 import { Gate } from './gate.ts';
 import { needRoom } from './history-room.ts';
 import { ACTIVITIES, type CallArgument, fromPayload, type Provenance, toPayload } from './protocol.ts';
@@ -84,7 +85,7 @@ export class Calls {
       target.isWorkflow
         ? executeChild<(argument: Payload) => Promise<Payload>>(target.activity, {
             args: [argument],
-            workflowId: `${workflowInfo().workflowId}/${callIdOf(call)}`,
+            workflowId: `${workflowInfo().workflowId}/${recordedIdOf(call)}`,
             taskQueue,
             workflowRunTimeout: startToCloseTimeout,
             retry,
@@ -94,7 +95,7 @@ export class Calls {
             retry,
             startToCloseTimeout,
             taskQueue,
-            activityId: callIdOf(call),
+            activityId: recordedIdOf(call),
           }),
     );
     // An output that no envelope holds comes as a parcel.
@@ -110,7 +111,7 @@ export class Calls {
       toPayload({ ...this.#provenance, ...call, input } satisfies CallArgument);
     const whole = argumentWith(parcel);
     const argument = fits(whole) ? whole : argumentWith(await this.store(parcel, call.isUndo));
-    const options = { ...optionsOf(call.attempts), activityId: callIdOf(call), summary: call.target.activity };
+    const options = { ...optionsOf(call.attempts), activityId: recordedIdOf(call), summary: call.target.activity };
     const result = await this.#send(argument, call.isUndo, () =>
       scheduleActivity(ACTIVITIES.call, [argument], options),
     );
