@@ -1,10 +1,11 @@
 import { Context } from '@temporalio/activity';
 import { ApplicationFailure, CancelledFailure, type Payload } from '@temporalio/common';
 import { isFailure } from '../../envelope/failure.ts';
-import { plainPayload, plainText } from '../../envelope/payloads.ts';
+import { plainText } from '../../envelope/payloads.ts';
 import { toTemporalFailure } from '../../envelope/temporal-failure.ts';
 import type { Core } from '../../host/core.ts';
 import type { Dispatcher } from '../../host/dispatcher.ts';
+import { Heartbeats } from '../../host/temporal/heartbeats.ts';
 import type { Depot } from '../depot.ts';
 import { writeInput } from '../interpreter/input.ts';
 import type { Parcel } from '../interpreter/parcels.ts';
@@ -39,11 +40,12 @@ export function flowActivities(
     const { json, metadata } = writeInput(target, await open(input), argument.metadata);
     const key = `${workflowExecution?.workflowId}/${activityId}`;
     const heartbeatDetails = plainText(context.info.heartbeatDetails as Payload | undefined);
+    const heartbeats = new Heartbeats(context, timeoutMs);
     const request = {
       input: bytesOf(json),
       timeoutMs,
       origin: { durable: true, attempt, key, binding: flow, step: label, metadata, trace, heartbeatDetails },
-      onHeartbeat: (details: string) => context.heartbeat(plainPayload(details)),
+      onHeartbeat: (details: string) => heartbeats.beat(details),
     };
     const served = servedFor(core, target.activity);
     const outcome = 'code' in served ? served : await core.dispatcher.call(served, request, context.cancellationSignal);

@@ -30,9 +30,6 @@ export function startActivityWorker(parts: WorkerParts, { payloadLimit }: Capabi
       localActivityTaskSlotSupplier: UNUSED_SLOTS,
       nexusTaskSlotSupplier: UNUSED_SLOTS,
     },
-    // A cancellation arrives in the answer to a heartbeat, so they are not held back for long.
-    defaultHeartbeatThrottleInterval: '1s',
-    maxHeartbeatThrottleInterval: '2s',
     // The host decides when a stop cancels handlers.
     shutdownGraceTime: '1 day',
   });

@@ -9,6 +9,7 @@ import { formatBytes } from '../../plugins/quantities.ts';
 import type { Origin } from '../../plugins/runtime/protocol.ts';
 import type { Dispatcher } from '../dispatcher.ts';
 import type { Registry } from '../registry.ts';
+import { Heartbeats } from './heartbeats.ts';
 import type { PollingSlots } from './polling-slots.ts';
 import { nearerTrace, traceInHeader } from './trace-header.ts';
 
@@ -54,6 +55,7 @@ export function createActivity(parts: ActivityParts): (...args: Payload[]) => Pr
     const excessOf = ({ length }: Uint8Array): Failure | undefined =>
       tooLarge(length, resultSize(encoding, length), payloadLimit);
     const keep = dispatcher.keeperFor(info);
+    const heartbeats = new Heartbeats(context, timeoutMs);
     const outcome = await dispatcher.call(
       served,
       {
@@ -61,14 +63,16 @@ export function createActivity(parts: ActivityParts): (...args: Payload[]) => Pr
         timeoutMs,
         origin: originOf(info, call, header),
         task: { info, header },
-        onHeartbeat: (details) => context.heartbeat(plainPayload(details)),
+        onHeartbeat: (details) => heartbeats.beat(details),
         checkOutput: keep ? undefined : excessOf,
       },
       context.cancellationSignal,
     );
     if (!isFailure(outcome))
       return keep && excessOf(outcome) ? plainPayload(await keep(outcome)) : writeResult(encoding, outcome);
-    throw outcome.code === 'cancelled' ? new CancelledFailure('CANCELLED') : fail(outcome);
+    if (outcome.code === 'cancelled') throw new CancelledFailure('CANCELLED');
+    await heartbeats.secure(outcome);
+    throw fail(outcome);
   };
 }
 

@@ -28,6 +28,14 @@ export interface Surroundings {
 /** A handler may beat in a tight loop; the host hears the latest beat at most this often. */
 const HEARTBEAT_INTERVAL_MS = 50;
 
+/** The calls whose latest beat the host has yet to hear. */
+const holdingBeats = new Set<Call>();
+
+/** For a thread that is about to end: the retries of its calls resume from these. */
+export function sendHeldBeats(): void {
+  for (const call of holdingBeats) call.sendBeat();
+}
+
 /** One call inside a thread. */
 export class Call {
   readonly id: number;
@@ -85,32 +93,37 @@ export class Call {
   }
 
   heartbeat(details: unknown[]): void {
-    if (!(this.origin?.durable || this.origin?.wantsHeartbeats) || this.hasEnded) return;
+    // Only Temporal's tasks and the steps of flows are retried, or watched for silence.
+    if (!(this.origin?.durable || this.origin?.step) || this.hasEnded) return;
     const json = JSON.stringify(details);
     if (json.length > MAX_DETAILS_BYTES) {
       throw new RangeError(`heartbeat details may hold ${formatBytes(MAX_DETAILS_BYTES)} at most`);
     }
     const wait = this.#lastBeatAt + HEARTBEAT_INTERVAL_MS - Date.now();
-    if (wait > 0 && this.#unsentBeat === undefined) setTimeout(() => this.#sendBeat(), wait);
+    if (wait > 0 && this.#unsentBeat === undefined) {
+      holdingBeats.add(this);
+      setTimeout(() => this.sendBeat(), wait);
+    }
     this.#unsentBeat = json;
-    if (wait <= 0) this.#sendBeat();
+    if (wait <= 0) this.sendBeat();
   }
 
   /** The last heartbeat goes out first, since the next attempt starts from it. */
   end(): void {
     this.hasEnded = true;
     this.#releaseSecrets();
-    this.#sendBeat();
+    this.sendBeat();
   }
 
   #releaseSecrets(): void {
     if (this.#inputSecrets) this.surroundings.callSecrets.release(this.#inputSecrets);
   }
 
-  #sendBeat(): void {
+  sendBeat(): void {
     if (this.#unsentBeat === undefined) return;
     this.surroundings.outbox.send({ type: 'heartbeat', id: this.id, details: this.#unsentBeat });
     this.#unsentBeat = undefined;
+    holdingBeats.delete(this);
     this.#lastBeatAt = Date.now();
   }
 }
