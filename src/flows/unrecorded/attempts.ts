@@ -38,6 +38,8 @@ export class Attempts {
   readonly #listener: CallListener;
   readonly #heartbeats: Heartbeats | undefined;
   #attempt = 0;
+  /** The details of the last heartbeat, for the next attempt. */
+  #lastBeat: string | undefined;
   #isCancelled = false;
   #ticket: Ticket | undefined;
   #retry: NodeJS.Timeout | undefined;
@@ -73,11 +75,15 @@ export class Attempts {
     if (this.#metadata) origin.metadata = this.#metadata;
     if (provenance.trace) origin.trace = provenance.trace;
     const request: Writable<Request> = { input: this.#input, timeoutMs: attempts.startToCloseMs, origin };
-    if (this.#heartbeats) {
-      origin.wantsHeartbeats = true;
-      origin.heartbeatDetails = this.#heartbeats.details;
-      request.onHeartbeat = this.#heartbeats.watch((failure) => this.#ticket?.cancel(failure));
-    }
+    if (this.#lastBeat !== undefined) origin.heartbeatDetails = this.#lastBeat;
+    const attempt = this.#attempt;
+    const isAlive = this.#heartbeats?.watch((failure) => this.#ticket?.cancel(failure));
+    request.onHeartbeat = (details) => {
+      // A handler that has run out of time may beat on beside its retry.
+      if (attempt !== this.#attempt) return;
+      this.#lastBeat = details;
+      isAlive?.();
+    };
     this.#ticket = core.dispatcher.dispatch(served, request, (outcome) => this.#settle(outcome));
   }
 

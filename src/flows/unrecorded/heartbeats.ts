@@ -3,8 +3,6 @@ import { formatDuration } from '../../plugins/quantities.ts';
 
 /** Holds the attempts of one call to their heartbeat limit, as Temporal does for a recorded run. */
 export class Heartbeats {
-  /** What the last one carried, for the next attempt. */
-  details: string | undefined;
   readonly #limitMs: number;
   #timer: NodeJS.Timeout | undefined;
 
@@ -13,13 +11,10 @@ export class Heartbeats {
   }
 
   /** Gives the function that hears the attempt's heartbeats. */
-  watch(onSilence: (failure: Failure) => void): (details: string) => void {
+  watch(onSilence: (failure: Failure) => void): () => void {
     const message = `no heartbeat came for ${formatDuration(this.#limitMs)}; call ctx.heartbeat() more often`;
     this.#timer = setTimeout(onSilence, this.#limitMs, { code: 'deadline', message });
-    return (details) => {
-      this.details = details;
-      this.#timer?.refresh();
-    };
+    return () => this.#timer?.refresh();
   }
 
   stop(): void {

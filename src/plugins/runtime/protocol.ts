@@ -36,8 +36,6 @@ export interface Origin {
   readonly trace?: TraceContext;
   /** Set when Temporal holds the task: heartbeats matter, and the call is never refused for load. */
   readonly durable?: boolean;
-  /** Set when heartbeats matter to a caller other than Temporal. */
-  readonly wantsHeartbeats?: boolean;
   /** JSON text. */
   readonly heartbeatDetails?: string;
 }

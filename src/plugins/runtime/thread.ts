@@ -3,7 +3,7 @@ import { getHeapStatistics } from 'node:v8';
 import type { MessagePort } from 'node:worker_threads';
 import type { PluginContext } from '../author/context.ts';
 import { Board } from './board.ts';
-import type { Surroundings } from './call.ts';
+import { sendHeldBeats, type Surroundings } from './call.ts';
 import { CallSecrets } from './call-secrets.ts';
 import { HookCaller } from './hook-caller.ts';
 import { Inbox } from './inbox.ts';
@@ -52,6 +52,7 @@ export default async function live({ port, memory, program }: ThreadTask): Promi
     run().catch((thrown: unknown) => die(`${name} failed`, thrown));
 
   capturePrinting(ctx.log);
+  process.on('exit', sendHeldBeats);
   process.on('uncaughtException', (thrown) => die('uncaught exception', thrown));
   process.on('unhandledRejection', (thrown) => die('unhandled rejection', thrown));
 
