@@ -3,15 +3,17 @@ import { Payloads } from '../client/payloads.ts';
 import { CallError } from '../envelope/call-error.ts';
 import { isFailure, type Outcome } from '../envelope/failure.ts';
 import type { Activity } from '../plugins/plugin.ts';
+import { withGettersRead } from '../schema/getters.ts';
 
 type Callee = Pick<Activity, 'name' | 'contract'>;
 
 const PLAIN_JSON = new Payloads({});
 const byContract = new WeakMap<Callee['contract'], Payloads>();
 
-/** An input as it is, with nothing added. Bytes are taken to be JSON already. */
-export function bytesOf(input: unknown): Uint8Array {
-  return input instanceof Uint8Array ? input : Buffer.from(PLAIN_JSON.write('the call', input).text);
+/** An input with nothing added but the getters that the callee declares. Bytes are taken to be JSON already. */
+export function bytesOf(input: unknown, callee?: Callee): Uint8Array {
+  if (input instanceof Uint8Array) return input;
+  return Buffer.from(PLAIN_JSON.write('the call', withGettersRead(callee?.contract.input, input)).text);
 }
 
 /** An input that may reach an older host: renamed fields have both names, and critical ones are listed. */

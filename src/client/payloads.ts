@@ -2,6 +2,7 @@ import { CallError } from '../envelope/call-error.ts';
 import type { FailureCode } from '../envelope/failure.ts';
 import type { Contract } from '../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../schema/decoder.ts';
+import { withGettersRead } from '../schema/getters.ts';
 import { remember } from '../schema/memo.ts';
 import { DecodeError } from '../schema/violation.ts';
 import { compileWriter, type Written } from '../schema/writer.ts';
@@ -26,7 +27,9 @@ export class Payloads {
   write(activity: string, input: unknown): Written {
     const contract = this.#contracts.get(activity) ?? PLAIN_JSON;
     const write = remember(this.#writers, contract, () => compileWriter(contract.input));
-    return failingAs('bad-input', `the input of ${activity} cannot be sent`, () => write(input));
+    return failingAs('bad-input', `the input of ${activity} cannot be sent`, () =>
+      write(withGettersRead(contract.input, input)),
+    );
   }
 
   read(activity: string, text: string): unknown {

@@ -29,7 +29,7 @@ export class TestListener<Event = unknown> {
   constructor(dispatcher: Dispatcher, served: Served, given: unknown) {
     this.#served = served;
     const request = {
-      input: bytesOf(given),
+      input: bytesOf(given, served.activity),
       timeoutMs: NO_DEADLINE_MS,
       origin: { durable: true },
       onEmit: async (emitted: HookRequest) => bytesOf(this.#take(emitted)),

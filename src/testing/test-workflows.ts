@@ -51,7 +51,8 @@ export class TestWorkflows {
 
   async start(name: string, input: unknown, chosenId: string | undefined): Promise<TestRun> {
     const core = this.#core;
-    const { id } = await startRun(core, name, { input: bytesOf(input), id: chosenId });
+    const workflow = core.registry.workflows.get(name)?.activity;
+    const { id } = await startRun(core, name, { input: bytesOf(input, workflow), id: chosenId });
     this.#started.push(id);
     const argument = (value: unknown): Uint8Array => (value === undefined ? new Uint8Array() : bytesOf(value));
     return {

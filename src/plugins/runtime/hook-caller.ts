@@ -1,6 +1,7 @@
 import { isFailure, type Outcome } from '../../envelope/failure.ts';
 import type { HandlerHookOptions } from '../author/hooks.ts';
 import { hookErrorOf } from '../hook-error.ts';
+import type { HookInputs } from '../hook-inputs.ts';
 import type { Outbox } from './outbox.ts';
 import { EMIT, type HookRequest } from './protocol.ts';
 import { APPLICATION_FAILURE } from './thrown.ts';
@@ -8,10 +9,12 @@ import { APPLICATION_FAILURE } from './thrown.ts';
 /** The hook calls of one thread. The host checks them against their contracts, and finds their bindings. */
 export class HookCaller {
   readonly #outbox: Outbox;
+  readonly #inputs: HookInputs;
   readonly #waiting = new Map<number, (outcome: Outcome) => void>();
   #serial = 0;
 
-  constructor(outbox: Outbox) {
+  constructor(outbox: Outbox, inputs: HookInputs) {
+    this.#inputs = inputs;
     this.#outbox = outbox;
   }
 
@@ -24,8 +27,10 @@ export class HookCaller {
     options: HandlerHookOptions = {},
   ): Promise<unknown> {
     const { writeJson } = await import('../../envelope/exact-json.ts');
+    const { withGettersRead } = await import('../../schema/getters.ts');
+    const json = writeJson(withGettersRead(this.#inputs[hook], input ?? {}));
     const { key, timeoutMs, metadata } = options;
-    return this.#ask(id, signal, { hook, input: writeJson(input ?? {}), key, timeoutMs, metadata });
+    return this.#ask(id, signal, { hook, input: json, key, timeoutMs, metadata });
   }
 
   /** `event` is JSON text that has passed the trigger's contract. */

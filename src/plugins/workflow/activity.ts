@@ -1,6 +1,7 @@
 import { type ActivityOptions, executeChild, scheduleActivity, uuid4, workflowInfo } from '@temporalio/workflow';
 import { readJson, writeJson } from '../../envelope/exact-json.ts';
 import type { Schema } from '../../schema/contract.ts';
+import { withGettersRead } from '../../schema/getters.ts';
 import { prepareInput } from '../../schema/prepare-input.ts';
 import type { InputIn, NameIn, OutputIn } from '../author/hooks.ts';
 import { type Callee, calleeOf, fullName } from './catalog.ts';
@@ -21,11 +22,11 @@ export function activity<Name extends NameIn<Activities>>(
   given: ActivityOptions = {},
 ): (input: InputIn<Activities, Name>) => Promise<OutputIn<Activities, Name>> {
   return async (value) => {
-    const input: unknown = value ?? {};
     const isOurs = (given.taskQueue ?? workflowInfo().taskQueue) === workflowInfo().taskQueue;
     const callee = (isOurs && calleeOf(fullName(name))) || UNKNOWN;
     const options = withDefaults(given, callee);
-    const args = [callee.guardedInput ? guarded(fullName(name), callee.guardedInput, input) : input];
+    const input = withGettersRead(callee.input, value ?? {});
+    const args = [callee.input && callee.isGuarded ? guarded(fullName(name), callee.input, input) : input];
     if (!callee.isWorkflow) return scheduleActivity(name, args, options);
     return executeChild(name as string, {
       args,

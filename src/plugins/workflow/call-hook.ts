@@ -1,10 +1,11 @@
 import { rawValueTypeInfo } from '@temporalio/common';
 import { ApplicationFailure, executeChild, isCancellation, TimeoutFailure, uuid4 } from '@temporalio/workflow';
 import type { FailureCode } from '../../envelope/failure.ts';
+import { withGettersRead } from '../../schema/getters.ts';
 import type { HookOptions, Hooks, InputIn, NameIn, OutputIn } from '../author/hooks.ts';
 import { HOOK_TIMEOUT, NO_BINDING } from '../author/hooks.ts';
 import { hookErrorOf } from '../hook-error.ts';
-import { fullName } from './catalog.ts';
+import { fullName, hookInputOf } from './catalog.ts';
 import { plainJson } from './converter.ts';
 import { askHost, type HookPlan, STEPS } from './host-steps.ts';
 
@@ -17,7 +18,8 @@ export async function callHook<Name extends NameIn<Hooks>>(
   input?: InputIn<Hooks, Name>,
   options: HookOptions = {},
 ): Promise<OutputIn<Hooks, Name>> {
-  const plan = await askHost<HookPlan>(STEPS.planHook, [{ ...options, hook: name }, input ?? {}]);
+  const given = withGettersRead(hookInputOf(name), input ?? {});
+  const plan = await askHost<HookPlan>(STEPS.planHook, [{ ...options, hook: name }, given]);
   if ('output' in plan) return plan.output as OutputIn<Hooks, Name>;
 
   const answer: unknown = await executeChild(plan.workflowType, {

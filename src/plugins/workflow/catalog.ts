@@ -1,5 +1,6 @@
 import { workflowInfo } from '@temporalio/workflow';
 import type { Schema } from '../../schema/contract.ts';
+import type { HookInputs } from '../hook-inputs.ts';
 
 /** How an activity is called, unless the workflow says otherwise. */
 export interface Callee {
@@ -7,8 +8,9 @@ export interface Callee {
   readonly startToCloseMs: number;
   readonly heartbeatMs?: number;
   readonly attempts: number;
-  /** Its input's schema, if that has renamed or critical fields. */
-  readonly guardedInput?: Schema;
+  readonly input?: Schema;
+  /** Whether its input has renamed or critical fields. */
+  readonly isGuarded?: boolean;
 }
 
 export interface CatalogPlugin {
@@ -16,6 +18,7 @@ export interface CatalogPlugin {
   readonly prefix: string;
   /** The names of its activities, workflows and hooks, as its code spells them: without the prefix. */
   readonly ownNames: readonly string[];
+  readonly hookInputs: HookInputs;
 }
 
 export interface WorkflowType {
@@ -48,6 +51,10 @@ export function calleeOf(name: string): Callee | undefined {
 export function typeOfRun(): WorkflowType | undefined {
   const { workflowType } = workflowInfo();
   return Object.hasOwn(installed.types, workflowType) ? installed.types[workflowType] : undefined;
+}
+
+export function hookInputOf(name: string): Schema | undefined {
+  return installed.plugins[typeOfRun()?.plugin ?? -1]?.hookInputs[name];
 }
 
 /** A name as the queue knows it. One of the running plugin's own gets that plugin's prefix. */
