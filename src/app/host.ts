@@ -94,7 +94,11 @@ export class Host {
     const { timeoutMs, idempotencyKey: key, signal } = options;
     const { bytesOf, valueOf } = await (this.#values ??= import('./values.ts'));
     const served = this.#resolve(name);
-    const request = { input: bytesOf(input), timeoutMs, origin: key === undefined ? undefined : { key } };
+    const request = {
+      input: bytesOf(input, served.activity),
+      timeoutMs,
+      origin: key === undefined ? undefined : { key },
+    };
     return valueOf(await this.#core.dispatcher.call(served, request, signal), served.activity);
   }
 

@@ -1,6 +1,7 @@
 import { availableParallelism } from 'node:os';
 import { dirname } from 'node:path';
 import type { Failure } from '../envelope/failure.ts';
+import { hookInputsOf } from '../plugins/hook-inputs.ts';
 import type { Config } from '../plugins/loading/config.ts';
 import type { Activity, Build, Descriptor, Learned } from '../plugins/plugin.ts';
 import type { Inspection, Question } from '../plugins/runtime/protocol.ts';
@@ -163,7 +164,15 @@ export class RunningPlugin {
     const folder = dirname(build.descriptor.file);
     const isTraced = tracer !== undefined;
     const plan: PoolPlan = {
-      program: { plugin: name, folder, bundle: build.bundle, config, logLevels: enabledLevels(log), isTraced },
+      program: {
+        plugin: name,
+        folder,
+        bundle: build.bundle,
+        config,
+        hookInputs: hookInputsOf(build.descriptor),
+        logLevels: enabledLevels(log),
+        isTraced,
+      },
       bounds,
       env: { ...pluginEnvironment(settings.env), [STORE_VARIABLE]: storeIn(settings.stateDir) },
       idleMs: bounds.resident ? Infinity : settings.idleMs,

@@ -93,7 +93,7 @@ export class TestPlugin {
       return valueOf({ code: 'unknown-activity', message });
     }
     const request = {
-      input: bytesOf(input),
+      input: bytesOf(input, activity),
       timeoutMs,
       origin: { ...info, durable: true, heartbeatDetails: heartbeatDetails && JSON.stringify(heartbeatDetails) },
       onHeartbeat: (details: string) => onHeartbeat?.(...(JSON.parse(details) as unknown[])),

@@ -2,6 +2,7 @@
 import type { Failure, Outcome } from '../../envelope/failure.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import type { HandlerHookOptions } from '../author/hooks.ts';
+import type { HookInputs } from '../hook-inputs.ts';
 import type { Config } from '../loading/config.ts';
 import type { Activity, Bundle } from '../plugin.ts';
 import type { SpanRecord } from './span-record.ts';
@@ -14,6 +15,7 @@ export interface Program {
   readonly folder: string;
   readonly bundle: Bundle;
   readonly config: Config;
+  readonly hookInputs: HookInputs;
   /** The levels that the host's log keeps. */
   readonly logLevels: readonly LogLevel[];
   /** Whether the host exports spans. */

@@ -39,7 +39,7 @@ export default async function live({ port, memory, program }: ThreadTask): Promi
     stopping: stop.signal,
     relearn: () => outbox.send({ type: 'relearn' }),
   };
-  const hooks = new HookCaller(outbox);
+  const hooks = new HookCaller(outbox, program.hookInputs);
   const calls = program.isTraced ? (await import('./traced-calls.ts')).traceOnDemand(program, outbox) : undefined;
   const surroundings: Surroundings = { program, outbox, hooks, shared: ctx, callSecrets, calls };
 

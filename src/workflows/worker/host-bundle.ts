@@ -1,6 +1,7 @@
 import { fileURLToPath } from 'node:url';
 import type { Registry } from '../../host/registry.ts';
 import type { RunningPlugin } from '../../host/running-plugin.ts';
+import { hookInputsOf } from '../../plugins/hook-inputs.ts';
 import { BUILDER } from '../../plugins/loading/build-cache.ts';
 import { CacheFolder } from '../../plugins/loading/cache-folder.ts';
 import { fingerprintOfBytes } from '../../plugins/loading/fingerprint.ts';
@@ -52,11 +53,13 @@ export function planBundle(
   );
   const catalog: Catalog = {
     service,
-    plugins: plugins.map(({ descriptor: { name, prefix }, code, activities }) => {
+    plugins: plugins.map(({ descriptor, code, activities }) => {
+      const { name, prefix } = descriptor;
       return {
         name,
         prefix,
         ownNames: prefix === '' ? [] : [...activities.map(({ handler }) => handler), ...code.exports],
+        hookInputs: hookInputsOf(descriptor),
       };
     }),
     types: Object.fromEntries(types),
@@ -79,8 +82,10 @@ function calleesOf(
     for (const { name, contract, startToCloseMs, heartbeatMs, attempts } of [...activities, ...descriptor.workflows]) {
       if (contract.kind === 'workflow') continue;
       const isWorkflow = contract.kind === 'workflow-activity';
-      const guardedInput = needsWriter(contract.input) ? contract.input : undefined;
-      callees[name] = { isWorkflow, startToCloseMs, heartbeatMs, attempts, guardedInput };
+      const isGuarded = needsWriter(contract.input);
+      // The schemas of a gateway, whose activities are raw, may come to many megabytes.
+      const input = isGuarded || !contract.raw ? contract.input : undefined;
+      callees[name] = { isWorkflow, startToCloseMs, heartbeatMs, attempts, input, isGuarded };
     }
   }
   return callees;
