@@ -1,10 +1,9 @@
 import { CallError } from '../envelope/call-error.ts';
 import type { Failure, FailureCode } from '../envelope/failure.ts';
 import type { Core } from '../host/core.ts';
-import { grpcCauseOf, reasonOf, type TemporalServer } from '../host/temporal/server.ts';
+import { GRPC_NOT_FOUND, grpcCauseOf, reasonOf, type TemporalServer } from '../host/temporal/server.ts';
 
 const GRPC_DEADLINE_EXCEEDED = 4;
-const GRPC_NOT_FOUND = 5;
 
 /** The gRPC statuses by which Temporal says that it has not done what was asked. */
 const REFUSALS: Readonly<Record<number, FailureCode>> = {

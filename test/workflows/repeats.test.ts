@@ -31,6 +31,13 @@ export async function Retried({ tag }) {
   await wf.proxyActivities({ startToCloseTimeout: '30s' }).Charge({ tag });
   if (wf.workflowInfo().attempt === 1) throw wf.ApplicationFailure.retryable('not yet');
 }
+export async function Slow({ tag, ends }) {
+  await Promise.all([charge({ tag, is: 'first' }), charge({ tag, is: 'second' })]);
+  await wf.executeChild('Child', { workflowId: wf.workflowInfo().workflowId + '/child', args: [{ tag, is: 'child' }] });
+  const end = ends[wf.workflowInfo().attempt - 1];
+  if (end === 'fail') throw wf.ApplicationFailure.retryable('not yet');
+  if (end === 'hang') await wf.condition(() => false);
+}
 export const Child = (input) => charge(input);
 export async function Parent({ tag, isLast }) {
   const child = () => wf.executeChild('Child', { workflowId: wf.workflowInfo().workflowId + '/child', args: [{ tag }] });
@@ -57,7 +64,16 @@ const exposed = { expose: 'activity', startToClose: '2m', retry: { attempts: 2 }
 const FILES = workflowPlugin(
   'shop',
   WORKFLOWS,
-  { workflows: { Renews: exposed, Retried: exposed, Parent: exposed, Saga: exposed }, hooks: { Order: {} } },
+  {
+    workflows: {
+      Renews: exposed,
+      Retried: exposed,
+      Parent: exposed,
+      Saga: exposed,
+      Slow: { expose: 'activity', startToClose: '8s' },
+    },
+    hooks: { Order: {} },
+  },
   HANDLERS,
 );
 
@@ -98,6 +114,18 @@ describe('info.key', () => {
   test('is new in the retry of a workflow', async () => {
     expect((await run('Retried', { tag: 'retried' })).status).toBe(200);
     expect(new Set(keysOf('retried')).size).toBe(2);
+  });
+
+  test('stays in the retry of a run that timed out, which could take nothing back', async () => {
+    const cases = { twice: ['hang', 'hang'], later: ['fail', 'hang'] };
+    await Promise.all(Object.entries(cases).map(([tag, ends]) => run('Slow', { tag, ends })));
+    const keys = (tag: string, step: string) => site.notes(tag).flatMap(({ is, key }) => (is === step ? key : []));
+    for (const step of ['first', 'second', 'child'])
+      expect(keys('twice', step)).toEqual(Array(3).fill(keys('twice', step)[0]));
+    expect(new Set(keysOf('twice')).size).toBe(3);
+    const [failed, timedOut, last] = keys('later', 'second');
+    expect(timedOut).not.toBe(failed);
+    expect(last).toBe(timedOut);
   });
 
   test('is new in a child whose id its parent uses again, in the same run or the next', async () => {

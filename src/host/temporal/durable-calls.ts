@@ -12,7 +12,7 @@ import { inputTooLarge } from '../dispatcher.ts';
 import type { CallPlan } from './call-workflow.ts';
 import type { TemporalLink } from './link.ts';
 import { callQueueOf } from './queues.ts';
-import { grpcCauseOf, reasonOf, type TemporalServer } from './server.ts';
+import { grpcCauseOf, reasonOf, startOf, type TemporalServer } from './server.ts';
 import { withTrace } from './trace-header.ts';
 import { rerunMemoOf } from './undone-calls.ts';
 
@@ -38,7 +38,6 @@ interface Started {
 /** Two waits for a result that fail within this time belong to one outage, and a caller sits out one no longer. */
 const OUTAGE_MS = 60_000;
 const RETRY_MS = 500;
-const GRPC_NOT_FOUND = 5;
 
 /** Calls activities through Temporal, with retries. A call that has started goes on whether or not anybody waits. */
 export class DurableCalls {
@@ -218,11 +217,7 @@ async function firstArgumentOf(
   workflowId: string,
   runId?: string,
 ): Promise<Payload | undefined> {
-  const request = { namespace: server.namespace, execution: { workflowId, runId }, maximumPageSize: 1 };
-  const page = await server.client.workflowService.getWorkflowExecutionHistory(request).catch((error: unknown) => {
-    if (grpcCauseOf(error)?.code !== GRPC_NOT_FOUND) throw error;
-  });
-  const start = page?.history?.events?.[0]?.workflowExecutionStartedEventAttributes;
+  const start = await startOf(server, workflowId, runId);
   if (!runId && start?.continuedExecutionRunId && start.firstExecutionRunId)
     return firstArgumentOf(server, workflowId, start.firstExecutionRunId);
   return (await server.unseal(start?.input?.payloads ?? [])).at(-1);

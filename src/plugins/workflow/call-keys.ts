@@ -3,11 +3,11 @@
 // A handler's `info.key` is `<workflow id>/<activity id>`, and the SDK numbers the activities of every run from 1. So a
 // run that is not the first of its workflow id puts its run id before the number. The key is settled here, in the
 // history, and not by the host that takes an attempt, so that hosts of every version give all attempts the same one.
-import { patched, workflowInfo, type WorkflowInterceptors } from '@temporalio/workflow';
+//
+// A run that timed out has had no chance to take anything back. Its retry makes the same calls again, with the same keys.
+import { patched, TimeoutFailure, workflowInfo, type WorkflowInterceptors } from '@temporalio/workflow';
 import { payloadConverter } from './converter.ts';
-
-/** Tells a child that an earlier one may have had its id, which Temporal does not. */
-const USED_ID_HEADER = 'riser-used-id';
+import { askHost, STEPS, USED_ID_HEADER } from './host-steps.ts';
 
 /** Activity ids are checked on a replay, and older histories have bare numbers in every run. */
 const PATCH = 'riser-run-in-activity-id';
@@ -15,6 +15,8 @@ const PATCH = 'riser-run-in-activity-id';
 export function callKeys(): WorkflowInterceptors {
   const childIds = new Set<string | undefined>();
   let hasUsedId = false;
+  /** What the run that timed out had before its numbers. */
+  let inheritedPrefix: Promise<string> | undefined;
   /** `continueAsNew`, a retry and a cron schedule all name the run before. */
   const isLaterRun = (): boolean => hasUsedId || workflowInfo().continuedFromExecutionRunId !== undefined;
 
@@ -28,20 +30,35 @@ export function callKeys(): WorkflowInterceptors {
         },
       },
     ],
+    inbound: [
+      {
+        execute(input, next) {
+          const { attempt, lastFailure } = workflowInfo();
+          if (attempt > 1 && lastFailure instanceof TimeoutFailure && patched(PATCH))
+            inheritedPrefix = askHost(STEPS.findKeyPrefix, []);
+          return next(input);
+        },
+      },
+    ],
     outbound: [
       {
         scheduleActivity(input, next) {
           if (input.options.activityId !== undefined || !isLaterRun() || !patched(PATCH)) return next(input);
+          const scheduleAs = (activityId: string): Promise<unknown> =>
+            next({ ...input, options: { ...input.options, activityId } });
+          // Asking for the prefix has used up one number.
+          if (inheritedPrefix) return inheritedPrefix.then((prefix) => scheduleAs(`${prefix}${input.seq - 1}`));
           // A reset changes `runId` but not this one, so the history replays and a call made again keeps its key.
-          const activityId = `${workflowInfo().originalExecutionRunId}/${input.seq}`;
-          return next({ ...input, options: { ...input.options, activityId } });
+          return scheduleAs(`${workflowInfo().originalExecutionRunId}/${input.seq}`);
         },
         startChildWorkflowExecution(input, next) {
           const { workflowId } = input.options;
-          const mayBeUsed = isLaterRun() || childIds.has(workflowId);
+          const isRepeat = childIds.has(workflowId);
           childIds.add(workflowId);
-          if (!mayBeUsed) return next(input);
-          return next({ ...input, headers: { ...input.headers, [USED_ID_HEADER]: payloadConverter.toPayload(true) } });
+          const headers = { ...input.headers, [USED_ID_HEADER]: payloadConverter.toPayload(true) };
+          const start = (mayBeUsed: boolean): ReturnType<typeof next> =>
+            next(isRepeat || mayBeUsed ? { ...input, headers } : input);
+          return inheritedPrefix ? inheritedPrefix.then((prefix) => start(prefix !== '')) : start(isLaterRun());
         },
       },
     ],

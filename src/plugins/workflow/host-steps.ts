@@ -13,7 +13,12 @@ export const STEPS = {
   planHook: 'riser.PlanHook',
   /** From the hook's name and what its binding returned to the output. */
   readHookOutput: 'riser.ReadHookOutput',
+  /** In the retry of a run that timed out, from nothing to what that run had before the numbers of its activities. */
+  findKeyPrefix: 'riser.FindKeyPrefix',
 } as const;
+
+/** Tells a child that an earlier one may have had its id, which Temporal does not. */
+export const USED_ID_HEADER = 'riser-used-id';
 
 export interface ReadInput {
   /** How the caller speaks. */
