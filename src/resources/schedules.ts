@@ -20,6 +20,10 @@ export interface NewSchedule extends ScheduleDefinition {
 
 export interface ScheduleListing extends ScheduleDefinition {
   name: string;
+  /** The flow whose trigger it is. It changes only with that flow. */
+  flow?: string;
+  /** A wiring file of the platform defines it, so it cannot be edited or deleted here. */
+  wired?: boolean;
   /** What an update must carry. It is also the `ETag`. */
   revision: string;
   paused: boolean;

@@ -6,16 +6,37 @@ import { plainPayload } from '../../envelope/payloads.ts';
 import type { Core } from '../../host/core.ts';
 import type { CallPlan } from '../../host/temporal/call-workflow.ts';
 import { callPlanOf } from '../../host/temporal/durable-calls.ts';
-import { callQueueOf } from '../../host/temporal/queues.ts';
+import { callQueueOf, flowQueueOf } from '../../host/temporal/queues.ts';
 import { formatDuration, parseDuration } from '../../plugins/quantities.ts';
 import { MASK } from '../../schema/secrets.ts';
 import { jsonIn } from '../shown-payloads.ts';
 import { checkInput, workflowNamed } from '../startable.ts';
 import { refuse } from '../temporal-requests.ts';
-import type { Action, Plan } from './schedules.ts';
+import type { Action, Plan, Schedule } from './schedules.ts';
 import type { Timing } from './timing.ts';
 
 const MAX_INPUT_BYTES = 1024 * 1024;
+
+/** A trigger of a flow. */
+export interface TriggerName {
+  readonly flow: string;
+  readonly name: string;
+}
+
+export function scheduleNameOf({ flow, name }: TriggerName): string {
+  return `flow.${flow}.${name}`;
+}
+
+/** The reverse of `scheduleNameOf`. A flow's name may have dots, and a trigger's has none. */
+export function triggerNamed(schedule: string): TriggerName | undefined {
+  const [, flow, name] = /^flow\.(.+)\.([^.]+)$/.exec(schedule) ?? [];
+  return flow && name ? { flow, name } : undefined;
+}
+
+/** The flow that a schedule belongs to. An operator's own schedule may have such a name too. */
+export function flowOf({ name, action }: Schedule, service: string): string | undefined {
+  return action.taskQueue === flowQueueOf(service) ? triggerNamed(name)?.flow : undefined;
+}
 
 /** Its input is not masked. */
 export function definitionOf(

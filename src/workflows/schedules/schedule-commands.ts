@@ -3,12 +3,11 @@ import pLimit from 'p-limit';
 import type { NewSchedule, ScheduleDefinition, ScheduleListing, SchedulePage } from '../../resources/schedules.ts';
 import { CallError } from '../../envelope/call-error.ts';
 import type { Core } from '../../host/core.ts';
-import { flowQueueOf } from '../../host/temporal/queues.ts';
 import { auditOf } from '../audit/audit.ts';
 import { ShownPayloads } from '../shown-payloads.ts';
 import { refuse, serverOf } from '../temporal-requests.ts';
-import { actionFor, definitionOf, timingFor, withSecretsKept } from './definitions.ts';
-import { type Plan, type Schedule, Schedules } from './schedules.ts';
+import { actionFor, definitionOf, flowOf, timingFor, withSecretsKept } from './definitions.ts';
+import { ignoringUnknown, type Plan, type Schedule, Schedules } from './schedules.ts';
 
 const REQUESTS_AT_ONCE = 8;
 
@@ -56,9 +55,18 @@ export class ScheduleCommands {
 
   update(name: string, revision: string | undefined, changes: ScheduleDefinition): Promise<ScheduleListing> {
     return this.#audited('update', name, async () => {
+      const current = await this.#unwired(name);
+      const flow = flowOf(current, this.#service);
+      if (flow !== undefined) {
+        const remedy = `change the flow's file, and run "riser resync ${flow}"`;
+        refuse(
+          'bad-request',
+          `the flow ${flow} decides when the schedule "${name}" fires and what it starts; ${remedy}`,
+        );
+      }
       if (revision === undefined)
         return refuse('revision-required', 'send the ETag of the schedule, as it was read, in If-Match');
-      const plan = await this.#changed(await this.#schedules.get(name), changes);
+      const plan = await this.#changed(current, changes);
       try {
         return this.#listing(await this.#schedules.update(name, revision, plan));
       } catch (error) {
@@ -69,7 +77,10 @@ export class ScheduleCommands {
   }
 
   delete(name: string): Promise<void> {
-    return this.#audited('delete', name, () => this.#schedules.delete(name));
+    return this.#audited('delete', name, async () => {
+      await this.#unwired(name);
+      await this.#schedules.delete(name);
+    });
   }
 
   async setPaused(name: string, paused: boolean, note: string | undefined): Promise<ScheduleListing> {
@@ -83,10 +94,16 @@ export class ScheduleCommands {
 
   /** Temporal's list lags, and may name a schedule that is gone. */
   async #existing(names: string[]): Promise<ScheduleListing[]> {
-    const found = await pLimit(REQUESTS_AT_ONCE).map(names, (name) =>
-      this.get(name).catch((error: CallError) => (error.code === 'unknown-schedule' ? [] : Promise.reject(error))),
-    );
-    return found.flat();
+    const found = await pLimit(REQUESTS_AT_ONCE).map(names, (name) => this.get(name).catch(ignoringUnknown));
+    return found.filter((schedule) => schedule !== undefined);
+  }
+
+  /** As on the platform, a schedule from a wiring file can be paused, resumed and triggered, but not edited or deleted. */
+  async #unwired(name: string): Promise<Schedule> {
+    const schedule = await this.#schedules.get(name);
+    if (!schedule.isWired) return schedule;
+    const owner = "one of backplane's wiring files (it has the memo backplane.wiring)";
+    return refuse('bad-request', `the schedule "${name}" is defined by ${owner}; change or remove it in that file`);
   }
 
   /** The parts of a plan that the changes touch. */
@@ -98,8 +115,6 @@ export class ScheduleCommands {
     const timing = touches('cron', 'every', 'at', 'timezone') ? timingFor({ ...when, timezone }, stored) : undefined;
     if (!touches('workflow', 'activity', 'input')) return { timing };
 
-    if (current.action.taskQueue === flowQueueOf(this.#service))
-      refuse('bad-request', 'a flow decides what this schedule starts; change the flow');
     const shown = this.#listing(current).input;
     const given = touches('input') ? changes.input : shown;
     const input = withSecretsKept(given, shown, stored.input);
@@ -117,10 +132,11 @@ export class ScheduleCommands {
     return new ShownPayloads(serverOf(this.#core), this.#core.registry).masked(input, target, 'input');
   }
 
-  #listing({ timing, action, name, ...state }: Schedule): ScheduleListing {
+  #listing(schedule: Schedule): ScheduleListing {
+    const { timing, action, name, isWired, ...state } = schedule;
     const definition = definitionOf({ timing, action }, this.#service);
     const input = this.#masked(definition.input, definition.activity ?? action.workflowType);
-    return { name, ...definition, input, ...state };
+    return { name, ...definition, input, flow: flowOf(schedule, this.#service), wired: isWired || undefined, ...state };
   }
 
   #audited<T>(verb: string, name: string, act: () => Promise<T>, note?: string): Promise<T> {

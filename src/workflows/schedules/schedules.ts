@@ -6,6 +6,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Payload } from '@temporalio/common';
+import { msToTs } from '@temporalio/common/time';
 import type { ScheduleListing } from '../../resources/schedules.ts';
 import { CallError } from '../../envelope/call-error.ts';
 import type { Failure } from '../../envelope/failure.ts';
@@ -20,7 +21,7 @@ export interface Action {
   readonly workflowType: string;
   readonly taskQueue: string;
   readonly args: readonly Payload[];
-  /** What stands before the time in its runs' ids. Default: the schedule's own id. Like `memo`, it is set at creation. */
+  /** What stands before the time in its runs' ids. Default: the schedule's own id. It is set at creation. */
   readonly workflowId?: string;
   readonly memo?: Readonly<Record<string, Payload>>;
 }
@@ -30,9 +31,15 @@ export interface Plan {
   readonly action: Action;
 }
 
-export type Schedule = Plan & Progress & Pick<ScheduleListing, 'name' | 'revision' | 'paused' | 'note'>;
+export interface Schedule extends Plan, Progress, Pick<ScheduleListing, 'name' | 'revision' | 'paused' | 'note'> {
+  /** One of the platform's wiring files defines it. */
+  readonly isWired: boolean;
+}
+
+type NewPlan = Plan & Partial<Pick<Schedule, 'paused' | 'note'>>;
 
 const OVERLAP = { skip: 1, allowAll: 6 } as const;
+const PLATFORM_MEMO = { service: 'backplane.service', wiring: 'backplane.wiring' } as const;
 const UPDATES_KEY = 'riser.schedule.updates';
 const UPDATES_KEPT = 16;
 const TAKE_EFFECT_MS = 15_000;
@@ -73,26 +80,25 @@ export class Schedules {
     return this.#scheduleOf(name, await this.#describe(name));
   }
 
-  async create(name: string, { timing, action, paused }: Plan & { paused?: boolean }): Promise<void> {
-    if (!/^[^/\p{Cc}]+$/u.test(name) || /^\.\.?$/.test(name) || Buffer.byteLength(name) > 128) {
-      refuse('bad-request', 'the name of a schedule has 1 to 128 bytes, with no "/" and no control character');
-    }
-    const { workflowId = `${this.#service}/${name}`, memo = {} } = action;
-    const sealed = await this.#server.seal(Object.values(memo));
-    const fields = Object.fromEntries(Object.keys(memo).map((key, index) => [key, sealed[index] as Payload]));
-    const schedule = {
-      spec: specOf(timing),
-      action: { startWorkflow: { workflowId, memo: { fields }, ...(await this.#startOf(action)) } },
-      policies: { overlapPolicy: OVERLAP.skip },
-      state: { paused },
-    };
-    await send(this.#server, () => this.#api.createSchedule({ ...this.#command(name), schedule }), ADVICE).catch(
-      (error: CallError) => {
-        throw error.code === 'conflict'
-          ? new CallError({ code: 'conflict', message: `the schedule "${name}" exists already` })
-          : error;
-      },
-    );
+  async find(name: string): Promise<Schedule | undefined> {
+    return this.get(name).catch(ignoringUnknown);
+  }
+
+  /** Refuses what `create` would refuse, and changes nothing: Temporal checks an update before it looks for its schedule. */
+  async check(name: string, plan: Plan): Promise<void> {
+    const request = { ...this.#command(randomUUID()), schedule: await this.#definitionOf(name, plan) };
+    await read(this.#server, () => this.#api.updateSchedule(request), this.#missing(name)).catch(ignoringUnknown);
+  }
+
+  async create(name: string, plan: NewPlan): Promise<void> {
+    const schedule = await this.#definitionOf(name, plan);
+    const fields = await this.#sealed({ [PLATFORM_MEMO.service]: plainPayload(JSON.stringify(this.#service)) });
+    const request = { ...this.#command(name), schedule, memo: { fields } };
+    await send(this.#server, () => this.#api.createSchedule(request), ADVICE).catch((error: CallError) => {
+      throw error.code === 'conflict'
+        ? new CallError({ code: 'conflict', message: `the schedule "${name}" exists already` })
+        : error;
+    });
   }
 
   /** Keeps the pause, the note and the counts. Fails with `conflict` unless `revision` is current when it applies. */
@@ -102,11 +108,10 @@ export class Schedules {
     if (revisionOf(before) !== revision) stale();
 
     const id = randomUUID();
-    const [updates] = await this.#server.seal([
-      plainPayload(JSON.stringify([id, ...(await this.#updatesOf(before))].slice(0, UPDATES_KEPT))),
-    ]);
+    const updates = plainPayload(JSON.stringify([id, ...(await this.#updatesOf(before))].slice(0, UPDATES_KEPT)));
     const start = before.schedule?.action?.startWorkflow;
-    const memo = { fields: { ...start?.memo?.fields, [UPDATES_KEY]: updates as Payload } };
+    const written = await this.#sealed({ ...action?.memo, [UPDATES_KEY]: updates });
+    const memo = { fields: { ...start?.memo?.fields, ...written } };
     const startWorkflow = Object.assign({}, start, action && (await this.#startOf(action)), { memo });
     const schedule = Object.assign({}, before.schedule, timing && { spec: specOf(timing) }, {
       action: { startWorkflow },
@@ -123,7 +128,6 @@ export class Schedules {
   }
 
   async delete(name: string): Promise<void> {
-    await this.#describe(name);
     await send(this.#server, () => this.#api.deleteSchedule(this.#command(name)), ADVICE, this.#missing(name));
   }
 
@@ -135,6 +139,12 @@ export class Schedules {
   /** Starts a run now, even while the schedule is paused or another of its runs is open. */
   trigger(name: string): Promise<void> {
     return this.#patch(name, { triggerImmediately: { overlapPolicy: OVERLAP.allowAll } });
+  }
+
+  /** Starts the run of a time that passed before the schedule had it. */
+  backfill(name: string, time: number): Promise<void> {
+    const range = { startTime: msToTs(time - 500), endTime: msToTs(time + 500), overlapPolicy: OVERLAP.allowAll };
+    return this.#patch(name, { backfillRequest: [range] });
   }
 
   async #patch(name: string, patch: object): Promise<void> {
@@ -170,6 +180,25 @@ export class Schedules {
     return { code: 'unknown-schedule', message: `${this.#service} has no schedule named ${JSON.stringify(name)}` };
   }
 
+  async #definitionOf(name: string, { timing, action, paused, note }: NewPlan): Promise<Described['schedule']> {
+    if (!/^[^/\p{Cc}]+$/u.test(name) || /^\.\.?$/.test(name) || Buffer.byteLength(name) > 128) {
+      refuse('bad-request', 'the name of a schedule has 1 to 128 bytes, with no "/" and no control character');
+    }
+    const { workflowId = `${this.#service}/${name}`, memo = {} } = action;
+    const fields = await this.#sealed(memo);
+    return {
+      spec: specOf(timing),
+      action: { startWorkflow: { workflowId, memo: { fields }, ...(await this.#startOf(action)) } },
+      policies: { overlapPolicy: OVERLAP.skip },
+      state: { paused, notes: note },
+    };
+  }
+
+  async #sealed(memo: Readonly<Record<string, Payload>>): Promise<Record<string, Payload>> {
+    const sealed = await this.#server.seal(Object.values(memo));
+    return Object.fromEntries(Object.keys(memo).map((key, index) => [key, sealed[index] as Payload]));
+  }
+
   async #startOf({ workflowType, taskQueue, args }: Action): Promise<object> {
     return {
       workflowType: { name: workflowType },
@@ -186,7 +215,7 @@ export class Schedules {
 
   async #scheduleOf(name: string, described: Described): Promise<Schedule> {
     const { spec, action, state } = described.schedule ?? {};
-    const { workflowType, taskQueue, input } = action?.startWorkflow ?? {};
+    const { workflowType, taskQueue, input, memo } = action?.startWorkflow ?? {};
     const args = await this.#server.unseal(input?.payloads ?? []);
     return {
       name,
@@ -195,7 +224,12 @@ export class Schedules {
       action: { workflowType: workflowType?.name ?? '', taskQueue: taskQueue?.name ?? '', args },
       paused: isPaused(described),
       note: state?.notes || undefined,
+      isWired: [described.memo, memo].some((each) => each?.fields?.[PLATFORM_MEMO.wiring] !== undefined),
       ...progressOf(described),
     };
   }
+}
+
+export function ignoringUnknown(error: CallError): undefined {
+  if (error.code !== 'unknown-schedule') throw error;
 }
