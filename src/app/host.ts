@@ -1,10 +1,10 @@
 import type { ActivityListing, PluginListing } from '../resources/listings.ts';
 import { CallError } from '../envelope/call-error.ts';
-import { attachFlows, type FlowsSlot } from '../flows/attach.ts';
+import { FlowsSlot } from '../flows/attach.ts';
 import { Core } from '../host/core.ts';
 import type { HttpServer } from '../host/port.ts';
 import type { Served } from '../host/registry.ts';
-import type { Supervision } from '../host/running-plugin.ts';
+import type { HostContext, Supervision } from '../host/running-plugin.ts';
 import { type HostOptions, resolveSettings } from '../host/settings.ts';
 import { Telemetry } from '../host/telemetry/telemetry.ts';
 import { Refusal } from '../plugins/problem.ts';
@@ -42,17 +42,19 @@ export class Host {
   /** Only a host that its own program calls needs decoders on the main thread. */
   #values: Promise<typeof import('./values.ts')> | undefined;
 
-  private constructor(core: Core, telemetry: Telemetry, options: StartOptions) {
+  private constructor(context: HostContext, telemetry: Telemetry, options: StartOptions) {
+    const core = new Core(context, () => this.#slot.health);
     this.#core = core;
     this.#telemetry = telemetry;
     telemetry.watch(core);
     attachWorkflows(core);
     this.#membership = new Membership(core);
-    this.#slot = attachFlows(core);
+    this.#slot = new FlowsSlot(core);
     this.#started = this.#start(options);
     this.ready = this.#started.then(
       async () => {
         await core.link?.connected;
+        await this.#slot.settled;
         await this.#slot.flows?.ready;
         this.#membership.markServing();
         const { listed, entries } = core.registry;
@@ -69,7 +71,7 @@ export class Host {
     const settings = resolveSettings(options);
     const telemetry = await Telemetry.open(settings);
     if (supervision?.afterCrash) telemetry.context.log.error('%s', supervision.afterCrash);
-    const host = new Host(new Core({ settings, ...telemetry.context, supervision }), telemetry, options);
+    const host = new Host({ settings, ...telemetry.context, supervision }, telemetry, options);
     try {
       await host.#started;
     } catch (error) {
@@ -180,7 +182,7 @@ export class Host {
     const { flows } = this.#slot;
     const stopped = flows ? flows.drain().then((leftMs) => this.#core.stop(leftMs)) : this.#core.stop();
     await Promise.all([this.#watcher?.close(), stopped]);
-    await Promise.all([this.#membership.close(), this.#http?.close(), this.#slot.flows?.close()]);
+    await Promise.all([this.#membership.close(), this.#http?.close(), this.#slot.close()]);
     await this.#telemetry.close();
   }
 

@@ -1,4 +1,4 @@
-import type { FlowListing, TriggerListing } from '../resources/flows.ts';
+import type { FlowChange, FlowListing, TriggerListing, TriggerReference } from '../resources/flows.ts';
 import { heading, indent, paint, plain, problemLines, table } from './output.ts';
 
 const STATE_STYLES = { listening: 'green', off: 'dim', failed: 'red', paused: 'yellow', ended: 'dim' } as const;
@@ -16,7 +16,30 @@ export function flowLines(flows: readonly FlowListing[]): string[] {
     ]),
   );
   const listed = rows.length > 0 ? table([heading('FLOW', 'TRIGGER', 'KIND', 'STATE', 'ADDRESS'), ...rows]) : [];
-  return [...listed, ...flows.flatMap(attentionLines), ...addressLines(flows)];
+  return [...listed, ...flows.flatMap(attentionLines), ...decisionLines(flows), ...addressLines(flows)];
+}
+
+/** What a resync has stopped, and what it has not switched on. */
+export function resyncLines({ stopped, off }: FlowChange): string[] {
+  const namesOf = (triggers: TriggerReference[]): string =>
+    triggers.map(({ flow, trigger }) => `${flow}/${trigger}`).join(', ');
+  const offFlows = [...new Set(off.map(({ flow }) => flow))].join(' ');
+  return [
+    '',
+    stopped.length > 0 ? `Stopped: ${namesOf(stopped)}` : 'Nothing was stopped.',
+    ...(off.length > 0 ? [`Still off: ${namesOf(off)}. To switch on, run: riser activate ${offFlows}`] : []),
+  ].map(plain);
+}
+
+function decisionLines(flows: readonly FlowListing[]): string[] {
+  const lines = flows.flatMap(({ name: flow, triggers }) =>
+    triggers.flatMap(({ name, decision }) => {
+      if (!decision) return [];
+      const fact = `The schedule of ${flow}/${name} stays ${decision.schedule} until: ${decision.reversal}`;
+      return `${paint('yellow', '!')} ${plain(fact)}`;
+    }),
+  );
+  return lines.length > 0 ? ['', ...lines] : [];
 }
 
 function addressOf({ url, methods, holds = '', next = [] }: TriggerListing): string {
@@ -37,8 +60,8 @@ function addressLines(flows: readonly FlowListing[]): string[] {
 
 function attentionLines(flow: FlowListing): string[] {
   const name = paint('bold', plain(flow.name));
-  const failures = flow.triggers.flatMap(({ name, error }) =>
-    error ? indent(plain(`${name} cannot listen: ${error}`)) : [],
+  const failures = flow.triggers.flatMap(({ name, error, decision }) =>
+    error && !decision ? indent(plain(`${name} cannot listen: ${error}`)) : [],
   );
   if (flow.status === 'refused') {
     const state = flow.active ? 'is refused, and runs what it registered' : 'is refused';
@@ -53,7 +76,7 @@ function attentionLines(flow: FlowListing): string[] {
 }
 
 function stalenessOf({ status, bake, active }: FlowListing): string {
-  if (status === 'removed') return 'has no file any more, and still listens';
+  if (status === 'removed') return 'has no file on this host, and still listens';
   const facts = [
     bake?.state === 'stale' && 'its bake is stale',
     active?.state === 'stale' && 'its triggers run the version before',

@@ -1,4 +1,4 @@
-import type { FlowCommand, FlowListing, RunPath } from '../resources/flows.ts';
+import type { FlowChange, FlowCommand, FlowListing, RunPath } from '../resources/flows.ts';
 import type { Connection } from './connection.ts';
 
 /** A host's flows. */
@@ -15,8 +15,12 @@ export class FlowsClient {
 
   /** With no names it applies to every flow. Gives those that it applied to, as they then stand. */
   async command(command: FlowCommand, flows: readonly string[] = []): Promise<FlowListing[]> {
-    const body = JSON.stringify({ flows });
-    return (await this.#connection.json<{ flows: FlowListing[] }>('POST', `/v1/flows/${command}`, { body })).flows;
+    return (await this.change(command, flows)).flows;
+  }
+
+  /** The same, with what has stopped and what is off. `prune` lets `resync` stop the flows whose files are gone. */
+  change(command: FlowCommand, flows: readonly string[] = [], options: { prune?: boolean } = {}): Promise<FlowChange> {
+    return this.#connection.json('POST', `/v1/flows/${command}`, { body: JSON.stringify({ flows, ...options }) });
   }
 
   /** The steps of a flow's run, and what became of each. */

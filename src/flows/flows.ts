@@ -1,8 +1,8 @@
 import { setMaxListeners } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
-import type { FiredRun, FlowCommand } from '../resources/flows.ts';
-import { type Core, within } from '../host/core.ts';
+import type { FiredRun } from '../resources/flows.ts';
+import { type Core, type FlowsHealth, type StaleFlow, within } from '../host/core.ts';
 import type { HookBinder } from '../host/hooks.ts';
 import { flowQueueOf } from '../host/temporal/queues.ts';
 import { formatProblem } from '../plugins/problem.ts';
@@ -12,12 +12,14 @@ import { compileProject, type FlowFile } from './compiler/project.ts';
 import { Depot } from './depot.ts';
 import { FileStore } from './files.ts';
 import { Holders } from './holding/holders.ts';
-import { LifeCycle, programOf } from './life-cycle/commands.ts';
+import { LifeCycle, type Order, type Performed, programOf } from './life-cycle/commands.ts';
 import { fire, type Firing } from './life-cycle/fire.ts';
+import { FlowSchedules } from './life-cycle/flow-schedules.ts';
 import { Listeners } from './life-cycle/listeners.ts';
+import { isHeld, Reconciler } from './life-cycle/reconciler.ts';
 import type { State } from './life-cycle/state.ts';
 import { StateStore } from './life-cycle/store.ts';
-import type { Standing } from './listings.ts';
+import { staleFlows, type Standing } from './listings.ts';
 import { PublicPort } from './public/port.ts';
 import { Router } from './public/router.ts';
 import { readSecret } from './public/secrets.ts';
@@ -35,6 +37,19 @@ const UNDO_MS = 2000;
 /** Each of these holds a large value in memory. */
 const STORED_CALLS_AT_ONCE = 32;
 
+const STALE_WARNINGS: Readonly<Record<StaleFlow['file'], string>> = {
+  changed: 'the flow %s is stale: its file has changed, and its triggers run the version before',
+  refused: 'the flow %s is stale: its file is refused, and its triggers run the version before',
+  removed: 'the flow %s is stale: this host has no file for it, and its triggers still listen',
+};
+
+/** The parts that only a host with Temporal has. */
+interface Linked {
+  readonly states: StateStore;
+  readonly lifeCycle: LifeCycle;
+  readonly reconciler: Reconciler;
+}
+
 /** The flows of one host: its files, its listeners and its worker, kept in line with the state in Temporal. */
 export class Flows {
   /** Resolves once the host listens for all that is active. */
@@ -50,7 +65,9 @@ export class Flows {
   readonly #stopping = new AbortController();
   readonly #inTurn = pLimit(1);
   #state: State | undefined;
-  #temporal: { states: StateStore; lifeCycle: LifeCycle } | undefined;
+  #stale: readonly StaleFlow[] = [];
+  #hasFiles = false;
+  #temporal: Linked | undefined;
   #onReady = (): void => {};
   #sweeper: NodeJS.Timeout | undefined;
 
@@ -66,7 +83,7 @@ export class Flows {
     this.#runs = new Runs(core, this.#depot);
     const stopping = this.#stopping.signal;
     setMaxListeners(0, stopping);
-    const holders = new Holders(core, stopping, (place) => this.#isActive(place));
+    const holders = new Holders(core, stopping, (place) => this.#isHeld(place));
     const services = { core, log, router, files: this.#store, hooks: this.#hooks, secret, stopping, holders };
     this.#listeners = new Listeners(this.#runs, services);
     router.add(parkedFormsEndpoint(core));
@@ -80,7 +97,19 @@ export class Flows {
 
   get standing(): Standing {
     const { service } = this.#core.context.settings;
-    return { service, base: this.#port.base, files: this.files, state: this.#state, listeners: this.#listeners };
+    const schedules = this.#temporal?.reconciler.schedules;
+    return {
+      service,
+      base: this.#port.base,
+      files: this.files,
+      state: this.#state,
+      listeners: this.#listeners,
+      schedules,
+    };
+  }
+
+  get health(): FlowsHealth {
+    return { isCatchingUp: this.#temporal !== undefined && !this.#state, stale: this.#stale };
   }
 
   /** Compiles the files against the contracts as they now are. What listens does not change. */
@@ -88,27 +117,21 @@ export class Flows {
     const { settings, log } = this.#core.context;
     const before = new Map(this.files.map((file) => [file.name, file]));
     this.files = compileProject(settings, this.#core.registry);
+    this.#hasFiles = true;
     for (const { name: flow, program, problems } of this.files) {
       const old = before.get(flow);
       if (old && old.program?.version === program?.version && isDeepStrictEqual(old.problems, problems)) continue;
       for (const problem of problems) log.error({ flow, problem }, 'refused: %s', formatProblem(problem));
       for (const note of program?.notes ?? []) log.warn({ flow }, '%s', note);
-      if (!program) continue;
-      const isActive = this.#state?.activations.some((each) => each.flow === flow && each.version !== program.version);
-      log.info(
-        { flow, version: program.version, next: isActive ? `riser resync ${flow}` : undefined },
-        'flow compiled',
-      );
+      if (program) log.info({ flow, version: program.version }, 'flow compiled');
     }
     // A listener that lacked its secret may have it now.
     await this.#follow();
   }
 
-  /** Gives the flows that the command applied to. */
-  command(command: FlowCommand, names: readonly string[]): Promise<string[]> {
-    return this.#audited(command, names.join() || '*', () =>
-      this.#connected().lifeCycle.perform(command, names, this.files),
-    );
+  command(order: Order): Promise<Performed> {
+    const perform = (): Promise<Performed> => this.#connected().lifeCycle.perform(order, this.files);
+    return this.#audited(order.command, order.flows.join() || '*', perform, order.prune ? '--prune' : undefined);
   }
 
   fire(flow: string, firing: Firing): Promise<FiredRun> {
@@ -143,9 +166,10 @@ export class Flows {
     const link = await this.#core.linked;
     // Without Temporal nothing can be active, and the flows are only checked.
     if (!link) return this.#onReady();
-    this.#core.isCatchingUp = true;
+    // What can fail comes first, so that a failed start leaves nothing behind and the next load can try again.
+    const code = await cachedFlowBundle(settings.cacheDir);
+    await this.#port.open();
     this.#core.dispatcher.keeperFor = outputKeeper(settings.service, this.#depot);
-    const [code] = await Promise.all([cachedFlowBundle(settings.cacheDir), this.#port.open()]);
     log.info({ url: this.#port.url, routes: this.#port.base }, 'public port open');
     void link.sideWorkers.set('flows', {
       taskQueue: flowQueueOf(settings.service),
@@ -158,7 +182,9 @@ export class Flows {
     this.#core.hookBinders.unshift(this.#hookBinder());
 
     const states = new StateStore(link.server, settings.service, (state) => this.#follow(state));
-    this.#temporal = { states, lifeCycle: new LifeCycle(states, this.#runs, this.#listeners) };
+    const schedules = new FlowSchedules(link.server, settings.service, states, this.#listeners);
+    const reconciler = new Reconciler(states, schedules, this.#listeners.services);
+    this.#temporal = { states, reconciler, lifeCycle: new LifeCycle(states, this.#runs, this.#listeners, reconciler) };
     let lastError: string | undefined;
     void states.follow(this.#stopping.signal, ({ message }) => {
       if (link.capabilities && message !== lastError) log.warn('the state of the flows cannot be read: %s', message);
@@ -176,10 +202,22 @@ export class Flows {
       if (!state || this.#stopping.signal.aborted || (next && next.change === this.#state?.change)) return;
       await this.#listeners.follow(state.activations);
       this.#state = state;
+      this.#noteStale();
+      if (next) this.#temporal?.reconciler.soon();
       if (!this.#stopping.signal.aborted) this.#port.refusal = undefined;
-      this.#core.isCatchingUp = false;
       this.#onReady();
     });
+  }
+
+  /** Warns once of each flow that has become stale. */
+  #noteStale(): void {
+    const before = this.#stale;
+    this.#stale = this.#hasFiles ? staleFlows(this.files, this.#state) : [];
+    for (const stale of this.#stale) {
+      if (before.some((each) => isDeepStrictEqual(each, stale))) continue;
+      const { flow, file } = stale;
+      this.#core.context.log.warn({ flow, next: `riser resync ${flow}` }, STALE_WARNINGS[file], flow);
+    }
   }
 
   /** Until the state is known, a hook is neither bound nor unbound. */
@@ -194,20 +232,19 @@ export class Flows {
     };
   }
 
-  async #isActive({ flow, name }: Place): Promise<boolean> {
-    const { activations } = await this.#connected().states.current();
-    return activations.some((each) => each.flow === flow && each.triggers.some((trigger) => trigger.name === name));
+  async #isHeld(place: Place): Promise<boolean> {
+    return isHeld(await this.#connected().states.current(), place);
   }
 
-  #connected(): { states: StateStore; lifeCycle: LifeCycle } {
+  #connected(): Linked {
     if (!this.#temporal)
       return refuse('temporal-unavailable', 'this host has no Temporal, which holds the state of flows');
     serverOf(this.#core);
     return this.#temporal;
   }
 
-  #audited<T>(action: string, target: string, work: () => Promise<T>): Promise<T> {
+  #audited<T>(action: string, target: string, work: () => Promise<T>, note?: string): Promise<T> {
     if (this.#stopping.signal.aborted) refuse('stopping', 'the host is stopping');
-    return auditOf(this.#core.context.settings).record({ action: `flow.${action}`, target }, work);
+    return auditOf(this.#core.context.settings).record({ action: `flow.${action}`, target, note }, work);
   }
 }

@@ -1,9 +1,11 @@
 import type { FlowDetail, FlowListing, StepNode, TriggerListing } from '../resources/flows.ts';
 import { maskSchema } from '../schema/secrets.ts';
+import type { StaleFlow } from '../host/core.ts';
 import type { Program } from './compiler/program.ts';
 import type { FlowFile } from './compiler/project.ts';
 import { bakedTrigger } from './life-cycle/bake.ts';
 import { currentBake } from './life-cycle/commands.ts';
+import type { FlowSchedules } from './life-cycle/flow-schedules.ts';
 import { type Listeners, settingsOf } from './life-cycle/listeners.ts';
 import type { Activation, ActiveTrigger, State } from './life-cycle/state.ts';
 import { needsOf } from './needs.ts';
@@ -21,6 +23,16 @@ export interface Standing {
   readonly files: readonly FlowFile[];
   readonly state: State | undefined;
   readonly listeners: Listeners;
+  readonly schedules: FlowSchedules | undefined;
+}
+
+/** The active flows that run something else than this host's files say. */
+export function staleFlows(files: readonly FlowFile[], state: State | undefined): StaleFlow[] {
+  return (state?.activations ?? []).flatMap(({ flow, version }): StaleFlow[] => {
+    const file = files.find(({ name }) => name === flow);
+    if (file?.program?.version === version) return [];
+    return [{ flow, file: file?.program ? 'changed' : file ? 'refused' : 'removed' }];
+  });
 }
 
 export function flowNames({ files, state }: Standing): string[] {

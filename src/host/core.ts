@@ -16,6 +16,21 @@ export interface Readiness {
   readonly temporal: 'connected' | 'disconnected' | 'off';
   /** The plugins that are refused. They do not make the host unready. */
   readonly refused: readonly string[];
+  /** Nor do these, since a roll-out resyncs flows only once its hosts are ready. */
+  readonly staleFlows: readonly StaleFlow[];
+}
+
+/** An active flow that does not run what this host's file says. */
+export interface StaleFlow {
+  readonly flow: string;
+  readonly file: 'changed' | 'refused' | 'removed';
+}
+
+/** What the flows of a host add to its readiness. */
+export interface FlowsHealth {
+  /** They have yet to read their state from Temporal. */
+  readonly isCatchingUp: boolean;
+  readonly stale: readonly StaleFlow[];
 }
 
 /** How long a stopping host tries to tell Temporal of the attempts that it gave up. */
@@ -34,16 +49,16 @@ export class Core {
   readonly loader: Loader;
   /** Asked in order for what is bound to a hook. */
   readonly hookBinders: HookBinder[] = [];
-  /** The host is not ready while a part of it has yet to read its state from Temporal. */
-  isCatchingUp = false;
   link: TemporalLink | undefined;
   /** Resolves with `link` once `connect` has made it, which may be after the first load has begun. */
   readonly linked: Promise<TemporalLink | undefined>;
   #onLinked: (link: TemporalLink | undefined) => void = () => {};
   #durable: DurableCalls | undefined;
+  readonly #flowsHealth: () => FlowsHealth | undefined;
 
-  constructor(context: HostContext) {
+  constructor(context: HostContext, flowsHealth: () => FlowsHealth | undefined = () => undefined) {
     this.context = context;
+    this.#flowsHealth = flowsHealth;
     this.dispatcher = new Dispatcher(this.registry, context.metrics, context.tracer);
     this.loader = new Loader(context, this.registry);
     this.linked = new Promise((resolve) => (this.#onLinked = resolve));
@@ -54,11 +69,13 @@ export class Core {
     const reach = this.link?.capabilities ? 'connected' : 'disconnected';
     const temporal = this.context.settings.temporal === false ? 'off' : reach;
     const refused = this.registry.entries.filter(({ problems }) => problems.length > 0).map(({ name }) => name);
+    const flows = this.#flowsHealth();
     return {
-      ready: state === 'serving' && temporal !== 'disconnected' && !this.isCatchingUp,
+      ready: state === 'serving' && temporal !== 'disconnected' && !flows?.isCatchingUp,
       state,
       temporal,
       refused,
+      staleFlows: flows?.stale ?? [],
     };
   }
 

@@ -21,6 +21,8 @@ export interface TriggerListing {
   /** `failed`: it is active and does not work, for the reason in `error`. `paused` and `ended` are said of its schedule. */
   state: 'listening' | 'off' | 'failed' | 'paused' | 'ended';
   error?: string;
+  /** What an operator has done to its schedule. It stands, whether the trigger is on or off, until `reversal` is run. */
+  decision?: { schedule: 'paused' | 'deleted'; reversal: string };
   /** The next times of a schedule, a timer or a poll, or of a listener's next try. */
   next?: string[];
   /** Only strangers call it, and the host has no `--public-url`. */
@@ -55,6 +57,21 @@ export interface FlowListing {
   activities: string[];
   /** The ids of its runs start with this. */
   runPrefix: string;
+}
+
+export interface TriggerReference {
+  flow: string;
+  trigger: string;
+}
+
+/** The answer to a life-cycle command. */
+export interface FlowChange {
+  /** Those that it applied to, as they then stand. One that is `removed` and still `active` was left listening. */
+  flows: FlowListing[];
+  /** The triggers that it has stopped. */
+  stopped: TriggerReference[];
+  /** The triggers that those flows' files have, and that do not listen until `activate`. */
+  off: TriggerReference[];
 }
 
 export interface StepNode {

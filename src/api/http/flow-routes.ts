@@ -1,9 +1,10 @@
 import type { FastifyInstance } from 'fastify';
-import { FLOW_COMMANDS, type FlowListing } from '../../resources/flows.ts';
+import { FLOW_COMMANDS, type FlowChange, type FlowCommand, type FlowListing } from '../../resources/flows.ts';
 import { CallError } from '../../envelope/call-error.ts';
 import { traceOf } from '../../envelope/trace.ts';
 import type { FlowsSlot } from '../../flows/attach.ts';
 import type { Flows } from '../../flows/flows.ts';
+import type { Order } from '../../flows/life-cycle/commands.ts';
 import type { Core } from '../../host/core.ts';
 import { answer } from './answers.ts';
 
@@ -16,6 +17,7 @@ interface Named {
 export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot): void {
   const loaded = async (): Promise<Flows | undefined> => {
     await core.loader.settled;
+    if (core.link?.capabilities) await slot.settled;
     return slot.flows;
   };
   const required = async (): Promise<Flows> => {
@@ -28,7 +30,7 @@ export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot)
     const { flowListing, flowNames } = await import('../../flows/listings.ts');
     const { withStatuses } = await import('../../flows/life-cycle/statuses.ts');
     const listings = (names ?? flowNames(standing)).map((name) => flowListing(name, standing));
-    return Promise.all(listings.map((listing) => withStatuses(listing, standing.listeners.services)));
+    return Promise.all(listings.map((listing) => withStatuses(listing, standing)));
   };
 
   server.get('/v1/flows', async () => {
@@ -40,15 +42,19 @@ export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot)
     const { standing } = await required();
     const { flowDetail, flowNames } = await import('../../flows/listings.ts');
     const { withStatuses } = await import('../../flows/life-cycle/statuses.ts');
-    if (flowNames(standing).includes(name))
-      return withStatuses(flowDetail(name, standing), standing.listeners.services);
+    if (flowNames(standing).includes(name)) return withStatuses(flowDetail(name, standing), standing);
     throw new CallError({ code: 'unknown-flow', message: `there is no flow named ${JSON.stringify(name)}` });
   });
 
   for (const command of FLOW_COMMANDS) {
-    server.post<Named>(`/v1/flows/${command}`, async ({ body }) => {
-      const flows = await withTemporal();
-      return { flows: await listed(flows, await flows.command(command, namesIn(body))) };
+    server.post<Named>(`/v1/flows/${command}`, async ({ body }): Promise<FlowChange> => {
+      const host = await withTemporal();
+      const { flows: names, stopped } = await host.command(orderIn(command, body));
+      const flows = await listed(host, names);
+      const off = flows.flatMap(({ name: flow, triggers }) =>
+        triggers.filter(({ state }) => state === 'off').map(({ name }) => ({ flow, trigger: name })),
+      );
+      return { flows, stopped, off };
     });
   }
 
@@ -78,13 +84,15 @@ export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot)
 }
 
 /** No names means every flow, so a body that is not understood must not read as none. */
-function namesIn(body: Buffer | undefined): string[] {
+function orderIn(command: FlowCommand, body: Buffer | undefined): Order {
   try {
-    const { flows = [], ...others } = JSON.parse(String(body ?? '') || '{}') as { flows?: unknown };
+    const { flows = [], prune = false, ...others } = JSON.parse(String(body ?? '') || '{}') as Record<string, unknown>;
     const areNames = Array.isArray(flows) && flows.every((name) => typeof name === 'string');
-    if (areNames && Object.keys(others).length === 0) return flows;
+    const isPrune = prune === false || (prune === true && command === 'resync');
+    if (areNames && isPrune && Object.keys(others).length === 0) return { command, flows, prune };
   } catch {
     // It is refused below.
   }
-  throw new CallError({ code: 'bad-request', message: 'the body must be empty, or such as { "flows": ["cards"] }' });
+  const examples = `{ "flows": ["cards"] }${command === 'resync' ? ' or { "prune": true }' : ''}`;
+  throw new CallError({ code: 'bad-request', message: `the body must be empty, or such as ${examples}` });
 }

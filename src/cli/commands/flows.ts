@@ -1,13 +1,14 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import type { FlowsClient } from '../../client/flows.ts';
 import type { FiredRun, FlowCommand } from '../../resources/flows.ts';
-import { flowLines } from '../flow-output.ts';
+import { flowLines, resyncLines } from '../flow-output.ts';
 import { jsonOption, urlOption } from '../options.ts';
 import { counted, paint, plain, print, printJson } from '../output.ts';
 
 interface Flags {
   url?: string;
   json?: boolean;
+  prune?: boolean;
 }
 
 interface Fire {
@@ -24,13 +25,15 @@ const DESCRIPTIONS: Readonly<Record<FlowCommand, string>> = {
 
 export function addFlowCommands(program: Command): void {
   for (const [command, description] of Object.entries(DESCRIPTIONS)) {
-    program
+    const added = program
       .command(command)
       .description(description)
       .argument('[flows...]', '(default: every flow)')
       .addOption(urlOption())
       .addOption(jsonOption())
       .action((flows: string[], flags: Flags) => perform(command as FlowCommand, flows, flags));
+    if (command === 'resync')
+      added.option('--prune', 'also stop, on every host, the flows that this host has no file for');
   }
   program
     .command('run')
@@ -54,11 +57,13 @@ async function connect(url: string | undefined): Promise<FlowsClient> {
   return createClient({ url }).flows;
 }
 
-async function perform(command: FlowCommand, names: string[], { url, json }: Flags): Promise<void> {
-  const flows = await (await connect(url)).command(command, names);
-  if (json) return printJson({ flows });
+async function perform(command: FlowCommand, names: string[], { url, json, prune }: Flags): Promise<void> {
+  const change = await (await connect(url)).change(command, names, { prune });
+  const { flows } = change;
+  if (json) return printJson(change);
   if (flows.length === 0) return print('The project has no flows. Add one as flows/NAME.yaml.');
-  print(...(command === 'bake' ? [`Baked ${counted(flows.length, 'flow')}.`, ''] : []), ...flowLines(flows));
+  const lead = command === 'bake' ? [`Baked ${counted(flows.length, 'flow')}.`, ''] : [];
+  print(...lead, ...flowLines(flows), ...(command === 'resync' ? resyncLines(change) : []));
 }
 
 async function run(flow: string, { url, json, fire }: Flags & { fire: Fire }): Promise<void> {

@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
-import { type Payload, WorkflowNotFoundError } from '@temporalio/common';
+import { type Payload, WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
 import type { Core } from '../../host/core.ts';
 import { flowQueueOf, triggerQueueOf } from '../../host/temporal/queues.ts';
+import { quoted } from '../../workflows/runs/query.ts';
 import { read, send, serverOf } from '../../workflows/temporal-requests.ts';
+import { closeEventOf, ignoringMissing } from '../histories.ts';
 import { fromPayload, toPayload } from '../recorded/protocol.ts';
 import type { Place, Status } from '../triggers/trigger.ts';
 import { HOLDER, type Holding, type Rest, type TurnResult } from './protocol.ts';
@@ -11,6 +13,7 @@ import { HOLDER, type Holding, type Rest, type TurnResult } from './protocol.ts'
 const BEAT_MS = 1000;
 const RETRY_MS = 1000;
 const TURNS_AT_ONCE = 1000;
+const SWITCHED_OFF = 'the trigger was switched off';
 
 /** The data converter takes only payloads, so even a heartbeat with nothing to say needs one. */
 const ALIVE = toPayload(null);
@@ -18,12 +21,19 @@ const ALIVE = toPayload(null);
 /** One turn at a trigger. It ends soon after `signal` aborts, and reports a failure in its result. */
 export type Turn = (mark: unknown, signal: AbortSignal) => Promise<TurnResult>;
 
+interface Offer {
+  readonly turn: Turn;
+  readonly off: AbortSignal;
+  /** As this host's last turn has left it. */
+  mark?: unknown;
+}
+
 /** A host's side of the holder workflows: it offers to take the turns of the triggers that are on. */
 export class Holders {
   readonly #core: Core;
   readonly #stopping: AbortSignal;
   readonly #isActive: (place: Place) => Promise<boolean>;
-  readonly #offers = new Map<string, { turn: Turn; off: AbortSignal }>();
+  readonly #offers = new Map<string, Offer>();
   #hasWorker = false;
 
   constructor(core: Core, stopping: AbortSignal, isActive: (place: Place) => Promise<boolean>) {
@@ -35,24 +45,36 @@ export class Holders {
   /** Gives the function that takes the offer back, and ends a turn in progress. */
   offer(place: Place, turn: Turn): () => void {
     const off = new AbortController();
-    this.#offers.set(this.#idOf(place), { turn, off: off.signal });
+    const offer = { turn, off: off.signal };
+    this.#offers.set(this.#idOf(place), offer);
     this.#startWorker();
-    void this.#wake(place, off.signal);
+    void this.#keepRunning(place, offer);
     return () => {
       this.#offers.delete(this.#idOf(place));
       off.abort();
     };
   }
 
+  /** The triggers that have a workflow. Temporal's list lags a moment behind a start or an end. */
+  async running(): Promise<Place[]> {
+    const server = serverOf(this.#core);
+    const queue = quoted(flowQueueOf(this.#core.context.settings.service));
+    const query = `TaskQueue = ${queue} AND WorkflowType = ${quoted(HOLDER.workflow)} AND ExecutionStatus = "Running"`;
+    return read(server, async () => {
+      const places = [];
+      for await (const { workflowId } of server.client.workflow.list({ query })) {
+        const [, , flow = '', name = ''] = workflowId.split('/');
+        places.push({ flow, name });
+      }
+      return places;
+    });
+  }
+
   /** Ends the workflow, and with it the mark. */
   async withdraw(place: Place): Promise<void> {
     const server = serverOf(this.#core);
-    const terminate = (): Promise<unknown> =>
-      server.client.workflow
-        .getHandle(this.#idOf(place))
-        .terminate('the trigger was switched off')
-        .catch((error: unknown) => error instanceof WorkflowNotFoundError || Promise.reject(error));
-    await send(server, terminate, 'it ends by itself at its next turn');
+    const handle = server.client.workflow.getHandle(this.#idOf(place));
+    await send(server, () => handle.terminate(SWITCHED_OFF).catch(ignoringMissing), 'hosts try again');
   }
 
   async status(place: Place): Promise<Status> {
@@ -78,22 +100,55 @@ export class Holders {
     });
   }
 
-  /** Every host does this, so the workflow exists even if the one that took the command died before it could. */
-  async #wake({ flow, name }: Place, off: AbortSignal): Promise<void> {
-    const { service } = this.#core.context.settings;
-    const holding: Holding = { format: HOLDER.format, flow, name, queue: triggerQueueOf(service) };
-    const start = { workflowId: this.#idOf(holding), taskQueue: flowQueueOf(service), args: [toPayload(holding)] };
-    while (!off.aborted && !this.#stopping.aborted) {
+  /** Every host does this, so the workflow runs whichever host has died, and whoever has terminated, cancelled or deleted it. */
+  async #keepRunning(place: Place, offer: Offer): Promise<void> {
+    for (let isWoken = false; !offer.off.aborted && !this.#stopping.aborted;) {
       try {
         const server = serverOf(this.#core);
-        await server.ask(() =>
-          server.client.workflow.signalWithStart(HOLDER.workflow, { ...start, signal: HOLDER.wake }),
-        );
-        return;
+        if (!isWoken || (await this.#isActive(place))) await server.ask(() => this.#start(place, offer, !isWoken));
+        isWoken = true;
+        await server.until([offer.off, this.#stopping], async () => {
+          while ((await closeEventOf(server, this.#idOf(place)))?.workflowExecutionContinuedAsNewEventAttributes);
+        });
       } catch {
-        await sleep(RETRY_MS, undefined, { ref: false });
+        // The link reports a Temporal that is down.
       }
+      await sleep(RETRY_MS, undefined, { ref: false });
     }
+  }
+
+  /** Starts the workflow unless it is running. `wake` also ends its wait for the next turn. */
+  async #start({ flow, name }: Place, offer: Offer, wake: boolean): Promise<void> {
+    const { service } = this.#core.context.settings;
+    const { workflow } = serverOf(this.#core).client;
+    const workflowId = this.#idOf({ flow, name });
+    const left = await this.#markLeftBy(workflowId).catch(ignoringMissing);
+    const { mark } = left ?? offer;
+    const holding: Holding = { format: HOLDER.format, flow, name, queue: triggerQueueOf(service), mark };
+    const start = { workflowId, taskQueue: flowQueueOf(service), args: [toPayload(holding)] };
+    offer.off.throwIfAborted();
+    if (wake) await workflow.signalWithStart(HOLDER.workflow, { ...start, signal: HOLDER.wake });
+    else {
+      await workflow.start(HOLDER.workflow, start).catch((error: unknown) => {
+        if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
+      });
+    }
+  }
+
+  /** The mark of the workflow's latest run. A trigger that was switched off leaves none. */
+  async #markLeftBy(workflowId: string): Promise<{ mark?: unknown }> {
+    const server = serverOf(this.#core);
+    const { events } = await server.client.workflow.getHandle(workflowId).fetchHistory();
+    const last = events?.at(-1);
+    if (last?.workflowExecutionCompletedEventAttributes) return {};
+    if (last?.workflowExecutionTerminatedEventAttributes?.reason === SWITCHED_OFF) return {};
+    const payloads = (events ?? []).flatMap(
+      (event) =>
+        (event.workflowExecutionStartedEventAttributes?.input ?? event.activityTaskCompletedEventAttributes?.result)
+          ?.payloads ?? [],
+    );
+    const marks = (await server.unseal(payloads)).map((payload) => fromPayload<Holding | TurnResult>(payload).mark);
+    return { mark: marks.findLast((mark) => mark !== undefined) };
   }
 
   async #take(holding: Holding): Promise<TurnResult> {
@@ -109,6 +164,7 @@ export class Holders {
     const beat = setInterval(() => context.heartbeat(ALIVE), BEAT_MS);
     try {
       const result = await offer.turn(holding.mark, ending.signal);
+      offer.mark = result.mark ?? holding.mark;
       if (ending.signal.aborted) return { mark: result.mark, waitMs: 0 };
       const place = { flow: holding.flow, trigger: holding.name };
       if (result.error !== undefined) this.#core.context.log.warn(place, 'the trigger failed: %s', result.error);

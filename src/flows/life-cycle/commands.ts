@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
-import type { FlowCommand } from '../../resources/flows.ts';
-import type { CallError } from '../../envelope/call-error.ts';
+import type { FlowCommand, TriggerReference } from '../../resources/flows.ts';
 import { formatProblem } from '../../plugins/problem.ts';
 import { refuse } from '../../workflows/temporal-requests.ts';
 import { clashesAmong } from '../compiler/clashes.ts';
@@ -12,9 +11,9 @@ import type { Runs } from '../runs.ts';
 import { newToken } from '../triggers/form/parked.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { bake, bakedTrigger } from './bake.ts';
-import { Fixtures } from './fixtures.ts';
 import { type Listeners, settingsOf } from './listeners.ts';
-import { type Activation, type Bake, replacing, type State } from './state.ts';
+import type { Reconciler } from './reconciler.ts';
+import { type Activation, activeTrigger, type Bake, replacing, type State } from './state.ts';
 import type { StateStore } from './store.ts';
 
 /** The flow's program. Refuses with the reason when it has none. */
@@ -40,91 +39,123 @@ function refuseFlows(broken: readonly FlowFile[]): never {
   return refuse('flow-refused', lines.join('\n'));
 }
 
-/** The operators' commands. Each ends in one change of the state, so it holds for all its flows or for none. */
+export interface Order {
+  readonly command: FlowCommand;
+  /** None stands for every flow. */
+  readonly flows: readonly string[];
+  /** Lets a `resync` without names stop the flows that this host has no file for. */
+  readonly prune?: boolean;
+}
+
+export interface Performed {
+  /** Those that the command applied to. */
+  readonly flows: string[];
+  readonly stopped: TriggerReference[];
+}
+
+interface Change {
+  readonly bakes: readonly Bake[];
+  /** The flows whose activations are replaced by those that `activate` makes from the latest state. */
+  readonly flows: readonly string[];
+  readonly activate: (state: State) => Activation[];
+}
+
+/**
+ * The operators' commands. Each checks all that could refuse it, and then makes one change of the state, so it holds for
+ * all its flows or for none. Only then does Temporal's side of the triggers follow, which any host can finish.
+ */
 export class LifeCycle {
   readonly #store: StateStore;
   readonly #runs: Runs;
   readonly #listeners: Listeners;
+  readonly #reconciler: Reconciler;
   readonly #inTurn = pLimit(1);
 
-  constructor(store: StateStore, runs: Runs, listeners: Listeners) {
+  constructor(store: StateStore, runs: Runs, listeners: Listeners, reconciler: Reconciler) {
     this.#store = store;
     this.#runs = runs;
     this.#listeners = listeners;
+    this.#reconciler = reconciler;
   }
 
-  /** With no names, a command applies to every flow. Gives the names that it applied to. */
-  perform(command: FlowCommand, named: readonly string[], files: readonly FlowFile[]): Promise<string[]> {
+  perform(order: Order, files: readonly FlowFile[]): Promise<Performed> {
     return this.#inTurn(async () => {
+      const { command, flows: named, prune } = order;
       const state = await this.#store.current();
       const active = state.activations.map(({ flow }) => flow);
       const present = files.map(({ name }) => name);
       const known = command === 'bake' || command === 'activate' ? present : [...present, ...active];
       for (const name of named) if (!known.includes(name)) programOf(name, files);
-      const names = [...new Set(named.length > 0 ? named : known)];
+      const flows = [...new Set(named.length > 0 ? named : known)];
 
-      if (command === 'deactivate') await this.#change(names, [], () => []);
-      else if (command === 'resync')
-        await this.#resync(
-          names.filter((name) => active.includes(name)),
+      const plan = (): Change | Promise<Change> => {
+        if (command === 'deactivate') return { flows, bakes: [], activate: () => [] };
+        if (command !== 'resync') return this.#bake(programsOf(flows, files), command === 'activate');
+        // A flow that this host lacks may be newer than the host, as in a roll-out.
+        const moved = flows.filter((name) => present.includes(name) || prune || named.length > 0);
+        return this.#resync(
+          moved.filter((name) => active.includes(name)),
           files,
           state,
         );
-      else await this.#bake(programsOf(names, files), command === 'activate');
-      return names;
+      };
+      return { flows, stopped: await this.#change(await plan(), order) };
     });
   }
 
-  async #bake(programs: readonly Program[], andListen: boolean): Promise<void> {
+  async #bake(programs: readonly Program[], andListen: boolean): Promise<Change> {
     const bakes = await all(programs.map((program) => bake(program, this.#runs)));
-    const activations = programs.map((program, index) => activationOf(program, bakes[index]!, () => true));
-    await this.#change(
-      andListen ? programs.map(({ name }) => name) : [],
-      bakes,
-      () => (andListen ? activations : []),
-      true,
-    );
+    const activations = andListen ? programs.map((each, index) => activationOf(each, bakes[index]!, () => true)) : [];
+    return { flows: activations.map(({ flow }) => flow), bakes, activate: () => activations };
   }
 
   /** A trigger that the edit has removed stops, as does every one of a flow whose file is gone. */
-  async #resync(names: readonly string[], files: readonly FlowFile[], state: State): Promise<void> {
-    const present = names.filter((name) => files.some((file) => file.name === name));
+  async #resync(flows: readonly string[], files: readonly FlowFile[], state: State): Promise<Change> {
+    const present = flows.filter((name) => files.some((file) => file.name === name));
     const programs = programsOf(present, files);
     const bakes = await all(programs.map(async (program) => currentBake(program, state) ?? bake(program, this.#runs)));
-    await this.#change(names, bakes, ({ activations }) =>
+    const activate = (latest: State): Activation[] =>
       programs.flatMap((program, index) => {
-        const listening = activations.find(({ flow }) => flow === program.name)?.triggers.map(({ name }) => name);
-        const moved = activationOf(program, bakes[index]!, (name) => listening?.includes(name) ?? false);
+        const isOn = (name: string): boolean => activeTrigger(latest, { flow: program.name, name }) !== undefined;
+        const moved = activationOf(program, bakes[index]!, isOn);
         return moved.triggers.length > 0 ? [moved] : [];
-      }),
-    );
+      });
+    return { flows, bakes, activate };
   }
 
-  /** Stores bakes, and replaces the activations of `flows` by those that `activate` makes from the latest state. */
-  async #change(
-    flows: readonly string[],
-    bakes: readonly Bake[],
-    activate: (state: State) => Activation[],
-    isActivation = false,
-  ): Promise<void> {
-    const fixtures = new Fixtures(this.#listeners);
+  /** Gives the triggers that the change has stopped. */
+  async #change({ flows, bakes, activate }: Change, order: Order): Promise<TriggerReference[]> {
+    const isActivation = order.command === 'activate';
+    const intent = { flows, retimes: isActivation, restores: isActivation && order.flows.length > 0 };
     let before: readonly Activation[] = [];
-    let activations: readonly Activation[] = [];
-    const change = async (state: State): Promise<State> => {
+    let stopped: TriggerReference[] = [];
+    await this.#store.update(async (state) => {
       before = state.activations;
       const added = activate(state).map((activation) => withTokens(activation, before));
-      activations = replacing(before, flows, added);
-      if (added.length > 0) checkClashes(activations);
-      for (const activation of added) await this.#checkListeners(activation);
-      await fixtures.establish(added, isActivation);
       const baked = bakes.map(({ flow }) => flow);
-      return { ...state, activations, bakes: replacing(state.bakes, baked, bakes) };
-    };
-    await this.#store.update(change).catch(async (error: CallError) => {
-      if (error.code !== 'outcome-unknown') await fixtures.undo();
-      throw error;
+      const next = {
+        ...state,
+        activations: replacing(before, flows, added),
+        bakes: replacing(state.bakes, baked, bakes),
+      };
+      if (added.length > 0) checkClashes(next.activations);
+      for (const activation of added) await this.#checkListeners(activation);
+      stopped = before.flatMap(({ flow, triggers }) =>
+        triggers
+          .filter(({ name }) => !activeTrigger(next, { flow, name }))
+          .map(({ name }) => ({ flow, trigger: name })),
+      );
+      return this.#reconciler.schedules.prepare(state, next, intent);
     });
-    await fixtures.withdraw(before, activations);
+    if (order.command === 'bake') return stopped;
+    await this.#reconciler.finish(order.flows, before).catch(({ message }: Error) => {
+      const rest = 'Hosts keep trying, and "riser ls" shows how the flows stand';
+      refuse(
+        'outcome-unknown',
+        `the change is stored, but schedules and polls have yet to follow: ${message}. ${rest}`,
+      );
+    });
+    return stopped;
   }
 
   async #checkListeners(activation: Activation): Promise<void> {

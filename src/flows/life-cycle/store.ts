@@ -4,6 +4,9 @@
  * - No history grows, and reading needs no worker: the state is in the first event of the latest run.
  * - A host follows it by one long poll for the end of that run.
  * - A change is a signal to the run that was read. Only the first is taken, which makes it a compare-and-swap.
+ *
+ * Only a command changes the state. When somebody terminates or deletes the workflow, or resets it to an older run, the
+ * hosts put back the newest state that they know.
  */
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -11,12 +14,13 @@ import { gunzipSync, gzipSync } from 'node:zlib';
 import { type Payload, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/common';
 import pLimit from 'p-limit';
 import { flowQueueOf } from '../../host/temporal/queues.ts';
-import { grpcCauseOf, reasonOf, type TemporalServer } from '../../host/temporal/server.ts';
+import { reasonOf, type TemporalServer } from '../../host/temporal/server.ts';
 import { read, refuse, send } from '../../workflows/temporal-requests.ts';
+import { closeEventOf, ignoringMissing, type Payloads } from '../histories.ts';
 import { parseValue, textOf } from '../json.ts';
 import { FORMAT } from '../plan.ts';
 import { MESSAGES, STATE_ENCODING, WORKFLOWS } from '../recorded/protocol.ts';
-import type { State } from './state.ts';
+import { type State, stateIdOf } from './state.ts';
 
 const EMPTY: State = { format: FORMAT, change: '', bakes: [], activations: [] };
 const MAX_STATE_BYTES = 2_000_000;
@@ -24,8 +28,6 @@ const RETRY_MS = 500;
 /** A change may have to outlast the task of a host that has died. */
 const CHANGE_MS = 60_000;
 const ADVICE = '"riser ls" shows how the flows stand';
-const GRPC_NOT_FOUND = 5;
-const CLOSE_EVENT_ONLY = 2;
 
 interface Reading {
   readonly runId: string;
@@ -39,11 +41,12 @@ export class StateStore {
   readonly #onState: (state: State) => Promise<void>;
   /** Readings are taken and passed on one at a time, so an older never overtakes a newer. */
   readonly #inTurn = pLimit(1);
+  #newest = EMPTY;
 
-  constructor(server: TemporalServer, service: string, onState: (state: State) => Promise<void>) {
+  constructor(server: TemporalServer, service: string, onState: (state: State) => Promise<void> = async () => {}) {
     this.#server = server;
     this.#service = service;
-    this.#workflowId = `${service}/flows`;
+    this.#workflowId = stateIdOf(service);
     this.#onState = onState;
   }
 
@@ -51,10 +54,9 @@ export class StateStore {
   async follow(signal: AbortSignal, onError: (error: Error) => void): Promise<void> {
     while (!signal.aborted) {
       try {
-        const { runId, state } = await this.#refresh();
+        const { runId } = await this.#refresh();
         const next = await this.#server.until([signal], () => this.#successorOf(runId));
-        // Somebody has terminated the workflow, which must not switch every flow off.
-        if (!next) await this.#server.ask(() => this.#create(state));
+        if (!next) await this.#server.ask(() => this.#restart());
       } catch (error) {
         if (!signal.aborted) onError(error as Error);
         await sleep(RETRY_MS, undefined, { signal }).catch(() => {});
@@ -66,16 +68,27 @@ export class StateStore {
     return (await this.#refresh()).state;
   }
 
-  /** Applies `change` to the latest state, again if another host gets in between. This host follows before it resolves. */
-  async update(change: (state: State) => Promise<State>): Promise<void> {
-    for (let isTaken = false; !isTaken;) {
+  /** Unlike the other readings, this starts no workflow where there is none. */
+  async hasActivations(): Promise<boolean> {
+    const reading = await read(this.#server, () => this.#latest());
+    return reading !== undefined && reading.state.activations.length > 0;
+  }
+
+  /**
+   * Applies `change` to the latest state, again if another host gets in between. Nothing is stored if it gives back the
+   * state that it got. This host follows before it resolves.
+   */
+  async update(change: (state: State) => State | Promise<State>): Promise<void> {
+    const id = randomUUID();
+    for (;;) {
       const { runId, state } = await this.#refresh();
-      const next = { ...(await change(state)), format: FORMAT, change: randomUUID() };
-      const successor = await this.#offer(runId, next);
-      if (!successor) await read(this.#server, () => this.#create(state));
-      isTaken = successor?.change === next.change;
+      // A reset ends the run that was signalled, and hands the signal to the next.
+      if (state.change === id) return;
+      const changed = await change(state);
+      if (changed === state) return;
+      const next = { ...changed, format: FORMAT, change: id, serial: serialOf(state) + 1 };
+      if ((await this.#offer(runId, next))?.change === id) return void (await this.#refresh());
     }
-    await this.#refresh();
   }
 
   /** Gives the state that follows the run, which is this one unless another host was first. */
@@ -85,60 +98,77 @@ export class StateStore {
     const handle = client.workflow.getHandle(this.#workflowId, runId);
     const signal = (): Promise<void> => handle.signal(MESSAGES.replace, payload).catch(ignoring(WorkflowNotFoundError));
     await send(this.#server, signal, ADVICE);
-    return client
+    const successor = await client
       .withDeadline(Date.now() + CHANGE_MS, () => this.#successorOf(runId))
       .catch((error: unknown) =>
         refuse('outcome-unknown', `the change has not been taken yet (${reasonOf(error)}); ${ADVICE}`),
       );
+    if (!successor) await read(this.#server, () => this.#restart());
+    return successor;
   }
 
   #refresh(): Promise<Reading> {
     return this.#inTurn(async () => {
-      const reading = await read(this.#server, () => this.#latest());
-      await this.#onState(reading.state);
-      return reading;
+      for (;;) {
+        const reading = await read(this.#server, () => this.#latest());
+        if (!reading) await read(this.#server, () => this.#restart());
+        else if (serialOf(reading.state) < serialOf(this.#newest)) await this.#offer(reading.runId, this.#newest);
+        else {
+          this.#newest = reading.state;
+          await this.#onState(reading.state);
+          return reading;
+        }
+      }
     });
   }
 
-  async #latest(): Promise<Reading> {
+  /** The history of a run that a reset has made names the run that it was copied from, so the id is asked for apart. */
+  async #latest(): Promise<Reading | undefined> {
     const { client, namespace } = this.#server;
-    const request = { namespace, execution: { workflowId: this.#workflowId }, maximumPageSize: 1 };
+    const workflowId = this.#workflowId;
     try {
+      const described = await client.workflowService.describeWorkflowExecution({
+        namespace,
+        execution: { workflowId },
+      });
+      const runId = described.workflowExecutionInfo?.execution?.runId ?? '';
+      const request = { namespace, execution: { workflowId, runId }, maximumPageSize: 1 };
       const { history } = await client.workflowService.getWorkflowExecutionHistory(request);
-      const started = history?.events?.[0]?.workflowExecutionStartedEventAttributes;
-      return { runId: started?.originalExecutionRunId ?? '', state: await this.#stateIn(started?.input?.payloads) };
+      return {
+        runId,
+        state: await this.#stateIn(history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input),
+      };
     } catch (error) {
-      if (grpcCauseOf(error)?.code !== GRPC_NOT_FOUND) throw error;
-      await this.#create(EMPTY);
-      return this.#latest();
+      return ignoringMissing(error);
     }
   }
 
   /** Waits for the end of a run. Undefined if no run follows it. */
   async #successorOf(runId: string): Promise<State | undefined> {
-    const { client, namespace } = this.#server;
-    const execution = { workflowId: this.#workflowId, runId };
-    for (;;) {
-      const request = { namespace, execution, waitNewEvent: true, historyEventFilterType: CLOSE_EVENT_ONLY };
-      const [last] = (await client.workflowService.getWorkflowExecutionHistory(request)).history?.events ?? [];
-      const continued = last?.workflowExecutionContinuedAsNewEventAttributes;
-      if (last) return continued ? this.#stateIn(continued.input?.payloads) : undefined;
-    }
+    const last = await closeEventOf(this.#server, this.#workflowId, runId);
+    const continued = last?.workflowExecutionContinuedAsNewEventAttributes;
+    return continued ? this.#stateIn(continued.input) : undefined;
   }
 
-  async #create(state: State): Promise<void> {
-    const options = { workflowId: this.#workflowId, taskQueue: flowQueueOf(this.#service), args: [payloadOf(state)] };
+  /** Starts the workflow with the newest state that this host knows, unless it is running. */
+  async #restart(): Promise<void> {
+    const args = [payloadOf(this.#newest)];
+    const options = { workflowId: this.#workflowId, taskQueue: flowQueueOf(this.#service), args };
     await this.#server.client.workflow
       .start(WORKFLOWS.state, options)
       .catch(ignoring(WorkflowExecutionAlreadyStartedError));
   }
 
-  async #stateIn(payloads: Payload[] | null | undefined): Promise<State> {
-    const [payload] = await this.#server.unseal(payloads ?? []);
+  async #stateIn(input: Payloads): Promise<State> {
+    const [payload] = await this.#server.unseal(input?.payloads ?? []);
     const state = parseValue(gunzipSync(payload?.data ?? '').toString()) as State;
     if (state.format <= FORMAT) return state;
     return refuse('conflict', `a newer Riser has stored the flows in format ${state.format}; upgrade this host`);
   }
+}
+
+function serialOf({ serial = 0 }: State): number {
+  return serial;
 }
 
 function payloadOf(state: State): Payload {

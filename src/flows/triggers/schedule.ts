@@ -1,16 +1,14 @@
 import * as z from 'zod';
-import type { CallError } from '../../envelope/call-error.ts';
 import { flowQueueOf } from '../../host/temporal/queues.ts';
 import { duration, text } from '../../plugins/descriptor/format.ts';
 import { formatDuration } from '../../plugins/quantities.ts';
-import { type Plan, type Schedule, Schedules } from '../../workflows/schedules/schedules.ts';
+import type { Plan } from '../../workflows/schedules/schedules.ts';
 import { specOf, type Timing } from '../../workflows/schedules/timing.ts';
-import { serverOf } from '../../workflows/temporal-requests.ts';
 import { keyed } from '../compiler/keyed.ts';
 import { FaultError } from '../compiler/problems.ts';
 import { runMemoOf, toPayload, WORKFLOWS } from '../recorded/protocol.ts';
 import { eventOf, TEXT } from './event-schema.ts';
-import type { LiveTrigger, Place, Services, TriggerKind } from './trigger.ts';
+import type { LiveTrigger, TriggerKind } from './trigger.ts';
 
 const scheduleFormat = keyed({
   cron: z
@@ -27,7 +25,7 @@ const timerFormat = keyed({
 
 type Settings = Partial<z.output<typeof scheduleFormat> & z.output<typeof timerFormat>>;
 
-/** For the settings that the bake supplies, whose real values `prepare` checks. */
+/** For the settings that the bake supplies, whose real values are checked before an activation is stored. */
 const STAND_INS: Settings = { cron: ['@daily'], timezone: 'UTC', every: 1000, at: '2030-01-01T00:00:00Z' };
 
 /** Temporal starts the runs, so no host listens, and a tick is one run however many hosts there are. */
@@ -41,35 +39,8 @@ const onSchedule: Omit<TriggerKind<Settings>, 'format'> = {
   isRecorded: () => true,
   summary: ({ cron, timezone = 'UTC', every, at }) =>
     cron ? `${cron.join('; ')} (${timezone})` : every ? `every ${formatDuration(every)}` : at && `at ${at}`,
-  prepare({ settings }) {
-    specOf(timingOf(settings));
-    return () => () => {};
-  },
-
-  async establish(trigger, services, isActivation) {
-    const schedules = schedulesOf(services);
-    const name = nameOf(trigger);
-    const before = await find(trigger, services);
-    if (before) {
-      const { revision } = await schedules.update(name, before.revision, planOf(trigger));
-      return () => schedules.update(name, revision, before);
-    }
-    if (!isActivation) return undefined;
-    await schedules.create(name, planOf(trigger));
-    return () => schedules.delete(name);
-  },
-
-  async withdraw(place, services) {
-    if (await find(place, services)) await schedulesOf(services).delete(nameOf(place));
-  },
-
-  async status(place, services) {
-    const schedule = await find(place, services);
-    if (!schedule)
-      return { state: 'failed', error: `its schedule was deleted; "riser activate ${place.flow}" makes it anew` };
-    if (schedule.paused) return { state: 'paused' };
-    return schedule.next.length > 0 ? { next: schedule.next } : { state: 'ended' };
-  },
+  prepare: () => () => () => {},
+  schedule: planOf,
 };
 
 export const scheduleTrigger: TriggerKind<Settings> = { ...onSchedule, format: scheduleFormat, shorthand: 'cron' };
@@ -113,18 +84,4 @@ function planOf({ settings, launcher }: LiveTrigger<Settings>): Plan {
     memo: runMemoOf(argument),
   };
   return { timing: timingOf(settings), action };
-}
-
-function nameOf({ flow, name }: Place): string {
-  return `flow.${flow}.${name}`;
-}
-
-function schedulesOf({ core }: Services): Schedules {
-  return new Schedules(serverOf(core), core.context.settings.service);
-}
-
-function find(place: Place, services: Services): Promise<Schedule | undefined> {
-  return schedulesOf(services)
-    .get(nameOf(place))
-    .catch((error: CallError) => (error.code === 'unknown-schedule' ? undefined : Promise.reject(error)));
 }

@@ -5,6 +5,7 @@ import type { Core } from '../../host/core.ts';
 import type { HookBinder } from '../../host/hooks.ts';
 import type { Logger } from '../../host/telemetry/log.ts';
 import type { Schema } from '../../schema/contract.ts';
+import type { Plan as SchedulePlan } from '../../workflows/schedules/schedules.ts';
 import type { Catalog } from '../compiler/catalog.ts';
 import type { FileStore } from '../files.ts';
 import type { Holders } from '../holding/holders.ts';
@@ -31,8 +32,7 @@ export interface Place {
   readonly name: string;
 }
 
-export type Status = Partial<Pick<TriggerListing, 'state' | 'error' | 'next'>>;
-export type Undo = () => Promise<unknown>;
+export type Status = Partial<Pick<TriggerListing, 'state' | 'error' | 'next' | 'decision'>>;
 
 /** A trigger that is switched on. */
 export interface LiveTrigger<Settings> extends Place {
@@ -83,9 +83,9 @@ export interface TriggerKind<Settings = Record<string, unknown>> {
   summary?(settings: Settings): string | undefined;
   /** Its address, when that must not be guessed. */
   secretPath?(token: string): string;
-  /** Sets up what Temporal keeps for it, once for a command and before that is stored. A throw refuses the command. */
-  establish?(trigger: LiveTrigger<Settings>, services: Services, isActivation: boolean): Promise<Undo | undefined>;
-  /** Removes what Temporal keeps for it, once it is off. */
-  readonly withdraw?: (place: Place, services: Services) => Promise<void>;
+  /** The schedule that Temporal keeps for it while it is on. */
+  schedule?(trigger: LiveTrigger<Settings>): SchedulePlan;
+  /** It has a `RiserTrigger` workflow while it is on. */
+  readonly isHeld?: boolean;
   status?(place: Place, services: Services): Promise<Status>;
 }
