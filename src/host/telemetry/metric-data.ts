@@ -49,7 +49,7 @@ function platformMetrics({ context: { metrics, settings }, readiness }: Core, ma
   ];
 }
 
-function callMetrics({ context: { metrics, settings } }: Core, make: Maker): MetricData[] {
+function callMetrics({ context: { metrics, settings }, readiness }: Core, make: Maker): MetricData[] {
   const activities = [...metrics.activities].map(
     ([name, of]) => [{ activity: `${settings.service}.${name}` }, of] as const,
   );
@@ -58,7 +58,9 @@ function callMetrics({ context: { metrics, settings } }: Core, make: Maker): Met
   const runs = [...metrics.flows].flatMap(([flow, triggers]) =>
     [...triggers].flatMap(([trigger, counts]) => labelled({ flow, trigger }, 'outcome', counts)),
   );
+  const stale = readiness.staleFlows.map(({ flow, file }): Point<number> => [{ flow, file }, 1]);
   return [
+    make.gauge('riser.flow.stale', "Active flows that do not run what this host's file says", stale),
     make.counter('riser.activity.failures', 'Attempts that failed or were refused', failures),
     make.counter('riser.dropped_fields', 'Unknown fields that decoding dropped', dropped),
     make.counter('riser.flow.runs', 'Unrecorded runs that ended, and recorded ones that started', runs),
