@@ -12,9 +12,11 @@ import { Time } from '../../parts/time.tsx';
 import { RunList } from '../runs/run-list.tsx';
 import { FlowGraph } from './flow-graph.tsx';
 import { FlowBadges, FlowTrouble } from './flow-state.tsx';
+import { useResync } from './resync.tsx';
 import { Triggers } from './triggers.tsx';
 
 export function FlowPage({ name }: { name: string }): ReactNode {
+  const resync = useResync();
   return (
     <LoadedPage live={useLive<FlowDetail>(path`/v1/flows/${name}`)} title={name} within="flows">
       {(flow) => (
@@ -23,8 +25,9 @@ export function FlowPage({ name }: { name: string }): ReactNode {
           within="flows"
           lead={flow.description}
           badges={<FlowBadges flow={flow} />}
-          actions={<LifeCycle {...flow} />}
+          actions={<LifeCycle flow={flow} resync={() => resync.run([name])} />}
         >
+          {resync.outcome}
           <FlowTrouble flow={flow} />
           <Notes notes={flow.notes} />
           {flow.graph && <FlowGraph graph={flow.graph} triggers={flow.triggers} />}
@@ -48,7 +51,9 @@ export function FlowPage({ name }: { name: string }): ReactNode {
   );
 }
 
-function LifeCycle({ name, status, active }: FlowDetail): ReactNode {
+function LifeCycle({ flow, resync }: { flow: FlowDetail; resync: () => Promise<string> }): ReactNode {
+  const { name, status, active, triggers } = flow;
+  const isPartlyOff = triggers.some(({ state, decision }) => state === 'off' || decision?.schedule === 'deleted');
   const isLoaded = status === 'loaded';
   const command = (verb: FlowCommand, done: string) => async (): Promise<string> => {
     await request('POST', `/v1/flows/${verb}`, { body: JSON.stringify({ flows: [name] }) });
@@ -57,16 +62,11 @@ function LifeCycle({ name, status, active }: FlowDetail): ReactNode {
   return (
     <>
       {isLoaded && <CommandButton label="Bake" icon={Flame} run={command('bake', 'Baked')} />}
-      {isLoaded && !active && (
-        <CommandButton label="Activate" icon={Power} isPrimary run={command('activate', 'Activated')} />
+      {isLoaded && (!active || isPartlyOff) && (
+        <CommandButton label="Activate" icon={Power} isPrimary={!active} run={command('activate', 'Activated')} />
       )}
       {isLoaded && active && (
-        <CommandButton
-          label="Resync"
-          icon={RefreshCw}
-          isPrimary={active.state === 'stale'}
-          run={command('resync', 'Resynced')}
-        />
+        <CommandButton label="Resync" icon={RefreshCw} isPrimary={active.state === 'stale'} run={resync} />
       )}
       {active && (
         <CommandButton

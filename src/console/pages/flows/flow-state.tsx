@@ -26,7 +26,7 @@ export function FlowTrouble({ flow }: { flow: FlowListing }): ReactNode {
     </>
   );
   const failures = triggers
-    .filter(({ state }) => state === 'failed')
+    .filter(({ state, decision }) => state === 'failed' && !decision)
     .map((trigger) => ({ message: `${trigger.name}: ${trigger.error}` }));
   return (
     <>
@@ -41,7 +41,7 @@ export function FlowTrouble({ flow }: { flow: FlowListing }): ReactNode {
           tone="warn"
           title={about(
             status === 'removed'
-              ? 'has lost its file'
+              ? 'has no file on this host'
               : `has been edited since it was ${active ? 'activated' : 'baked'}`,
           )}
         >

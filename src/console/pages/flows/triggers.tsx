@@ -34,7 +34,7 @@ export function Triggers({ flow }: { flow: FlowDetail }): ReactNode {
         </>
       ),
     },
-    { head: 'State', cell: ({ state }) => <Badge state={state} /> },
+    { head: 'State', cell: (trigger) => <State {...trigger} /> },
     { head: 'Address', kind: 'long', cell: (trigger) => <Address {...trigger} /> },
     { head: 'By hand', kind: 'number', cell: fireButton },
   ];
@@ -56,6 +56,19 @@ export function Triggers({ flow }: { flow: FlowDetail }): ReactNode {
         />
       )}
     </Card>
+  );
+}
+
+function State({ state, decision }: TriggerListing): ReactNode {
+  return (
+    <>
+      <Badge state={state} />
+      {decision && (
+        <p className="quiet">
+          Its schedule stays {decision.schedule} until <code>{decision.reversal}</code>
+        </p>
+      )}
+    </>
   );
 }
 
