@@ -1,4 +1,6 @@
 import { execFile } from 'node:child_process';
+import { once } from 'node:events';
+import { type AddressInfo, connect, createServer } from 'node:net';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
@@ -25,8 +27,29 @@ const site = new TriggerSite(
   { paused: yearly(), deleted: yearly(), 'an.edit': yearly(), taken: yearly(), feed: poll('feed'), route },
   { 'feed.json': posts('a') },
 );
-beforeAll(() => site.start());
-afterAll(() => site.close());
+
+/** The first host reaches Temporal through this, which kills it in place of passing on the request that makes `m1`'s schedule. */
+const proxy = createServer((socket) => {
+  const [host, port] = temporalAddress().split(':');
+  const upstream = connect(Number(port), host).setNoDelay();
+  for (const each of [socket, upstream])
+    each.on('error', () => {}).on('close', () => [socket.destroy(), upstream.destroy()]);
+  upstream.pipe(socket.setNoDelay());
+  socket.on('data', (chunk) => {
+    isCut ||= /flow\.m1\.t.*\/m1\/t\/at/s.test(chunk.toString('latin1')) && site.host.child.kill('SIGKILL');
+    if (!isCut) upstream.write(chunk);
+  });
+});
+let isCut = false;
+
+beforeAll(async () => {
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  await site.start({ temporal: `127.0.0.1:${(proxy.address() as AddressInfo).port}` });
+});
+afterAll(async () => {
+  await site.close();
+  proxy.close();
+});
 
 const schedule = (flow: string) => site.temporal.schedule.getHandle(`${site.service}/flow.${flow}.t`);
 const exists = (flow: string) =>
@@ -208,10 +231,7 @@ describe('a host that is killed', () => {
 
   test('in the middle of activate leaves a command that the next host finishes', async () => {
     await site.edit(Object.fromEntries(many.map((name) => [name, yearly()])));
-    const activating = site.command('activate', ...many).catch(() => {});
-    await vi.waitUntil(() => exists('m0'), { ...PATIENCE, interval: 1 });
-    site.host.child.kill('SIGKILL');
-    await activating;
+    await expect(site.command('activate', ...many)).rejects.toThrow();
     await site.start();
     const standing = () =>
       Promise.all(many.map(async (name) => [(await site.trigger(name)).state, await exists(name)]));
