@@ -52,6 +52,7 @@ function Schedule(schedule: ScheduleListing): ReactNode {
             of={{
               Activity: activity && <Link to="activities" name={activity} />,
               Workflow: workflow && (workflow.startsWith('Riser') ? workflow : <Link to="workflows" name={workflow} />),
+              Flow: schedule.flow && <Link to="flows" name={schedule.flow} />,
               Input: input !== undefined && <Json value={input} />,
               [paused ? 'Once resumed' : 'Coming']:
                 next.length > 0 &&
@@ -82,7 +83,7 @@ function Schedule(schedule: ScheduleListing): ReactNode {
   );
 }
 
-function Commands({ name, paused }: ScheduleListing): ReactNode {
+function Commands({ name, paused, flow, wired }: ScheduleListing): ReactNode {
   const address = path`/v1/schedules/${name}`;
   const send = (verb: string, done: string, note?: string): Promise<string> =>
     request('POST', withQuery(`${address}/${verb}`, { note })).then(() => `${done} ${name}`);
@@ -121,9 +122,11 @@ function Commands({ name, paused }: ScheduleListing): ReactNode {
           }}
         />
       )}
-      <a className="button" href={here({ edit: 1 })}>
-        <Pencil /> Edit
-      </a>
+      {!flow && !wired && (
+        <a className="button" href={here({ edit: 1 })}>
+          <Pencil /> Edit
+        </a>
+      )}
       <CommandButton
         label="Delete"
         icon={Trash2}
