@@ -17,6 +17,8 @@ export interface Request {
   readonly input: Uint8Array;
   /** By default the activity's `startToClose`. */
   readonly timeoutMs?: number;
+  /** As `Job.graceMs`. */
+  readonly graceMs?: number;
   readonly origin?: Origin;
   /** The Temporal task that this is, and the trace context in its header. */
   readonly task?: { readonly info: Info; readonly header: TraceContext | undefined };
@@ -115,6 +117,7 @@ class Attempt implements Job {
   readonly operation: number;
   readonly input: Uint8Array;
   readonly deadline: number;
+  readonly graceMs: number | undefined;
   readonly origin: Origin | undefined;
   readonly #startedAt = performance.now();
   readonly #queuedAt = Date.now();
@@ -136,6 +139,7 @@ class Attempt implements Job {
     this.operation = served.operation;
     this.input = request.input;
     this.deadline = this.#queuedAt + (request.timeoutMs ?? served.activity.startToCloseMs);
+    this.graceMs = request.graceMs;
     this.origin = span ? { ...request.origin, trace: span.trace } : request.origin;
     this.#served = served;
     this.#request = request;

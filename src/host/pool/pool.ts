@@ -18,6 +18,8 @@ export interface Job {
   readonly input: Uint8Array;
   /** In milliseconds since the epoch. */
   readonly deadline: number;
+  /** With this, the job outlasts its deadline: it settles when its handler ends, or this long after it was told to stop. */
+  readonly graceMs?: number;
   readonly origin: Origin | undefined;
   /** `sentAt` is when the job went to a thread, in milliseconds since the epoch, or 0 if it never did. */
   settle(outcome: Outcome, sentAt: number): void;

@@ -65,10 +65,10 @@ export class ProcessPool implements Pool {
 
   submit(job: Job): Ticket {
     const { jobs, send } = (this.#run ??= this.#start());
-    const { operation, input, deadline, origin } = job;
+    const { operation, input, deadline, graceMs, origin } = job;
     const id = this.#nextId++;
     jobs.add(id, job);
-    send({ type: 'submit', id, job: { operation, input, deadline, origin } });
+    send({ type: 'submit', id, job: { operation, input, deadline, graceMs, origin } });
     return { cancel: (reason: Failure) => send({ type: 'cancel', id, reason }) };
   }
 

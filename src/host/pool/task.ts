@@ -1,5 +1,6 @@
 import { type Failure, isFailure, type Outcome } from '../../envelope/failure.ts';
 import type { Job, Ticket } from './pool.ts';
+import { GRACE_MS } from './watchdog.ts';
 
 /** A job inside a thread pool: waiting in its queue, or sent to one of its threads. */
 export class Task implements Ticket {
@@ -9,12 +10,15 @@ export class Task implements Ticket {
   id = 0;
   sentAt = 0;
   isSettled = false;
+  /** How long its handler has to end after it is told to stop. */
+  graceMs: number;
   /** Why its handler was told to stop, and when. */
   abort: { readonly reason: Failure; readonly at: number } | undefined;
 
   constructor(job: Job, onCancel: (task: Task, reason: Failure) => void) {
     this.job = job;
     this.#onCancel = onCancel;
+    this.graceMs = job.graceMs ?? GRACE_MS;
   }
 
   cancel(reason: Failure): void {
@@ -25,7 +29,18 @@ export class Task implements Ticket {
   settle(outcome: Outcome): void {
     if (this.isSettled) return;
     this.isSettled = true;
+    if (this.abort && this.job.graceMs !== undefined)
+      return this.job.settle(lateOutcome(outcome, this.abort), this.sentAt);
     const wasStopped = this.abort && isFailure(outcome) && ['handler-error', 'plugin-crashed'].includes(outcome.code);
     this.job.settle(wasStopped ? (this.abort?.reason ?? outcome) : outcome, this.sentAt);
   }
+}
+
+/** An error that comes well after the handler was told to stop is the handler's own. */
+function lateOutcome(outcome: Outcome, { reason, at }: NonNullable<Task['abort']>): Outcome {
+  if (!isFailure(outcome)) return outcome;
+  if (outcome === reason) return { ...reason, handler: 'abandoned' };
+  const wasStopped =
+    outcome.code === 'plugin-crashed' || (outcome.code === 'handler-error' && Date.now() < at + GRACE_MS);
+  return wasStopped ? { ...reason, handler: 'interrupted' } : outcome;
 }

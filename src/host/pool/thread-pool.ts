@@ -94,7 +94,13 @@ export class ThreadPool implements Pool {
   }
 
   cancelAll(reason: Failure): void {
-    for (const lane of this.#lanes) for (const task of lane.tasks) task.cancel(reason);
+    for (const lane of this.#lanes) {
+      for (const task of lane.tasks) {
+        task.graceMs = GRACE_MS;
+        task.cancel(reason);
+      }
+    }
+    this.#nextExpiry = Date.now();
     for (const task of this.#queue.remove(() => true)) task.settle(reason);
   }
 
@@ -212,10 +218,10 @@ export class ThreadPool implements Pool {
     let next = Infinity;
     for (const lane of this.#lanes) {
       for (const task of lane.tasks) {
-        if (task.abort && now >= task.abort.at + GRACE_MS) lane.abandon(task, task.abort.reason);
+        if (task.abort && now >= task.abort.at + task.graceMs) lane.abandon(task, task.abort.reason);
         else if (now >= task.job.deadline) {
           task.cancel(lane.hasBegun(task) ? LATE : NEVER_BEGUN);
-          task.settle(task.abort?.reason ?? LATE);
+          if (task.job.graceMs === undefined) task.settle(task.abort?.reason ?? LATE);
         }
       }
       for (const task of lane.tasks) next = Math.min(next, expiryOf(task));
@@ -282,6 +288,7 @@ function chooseLane(lanes: readonly Lane[], costMs: number): Lane | undefined {
   return leastLoaded;
 }
 
-function expiryOf({ abort, isSettled, job }: Task): number {
-  return Math.min(abort ? abort.at + GRACE_MS : Infinity, isSettled ? Infinity : job.deadline);
+function expiryOf({ abort, graceMs, isSettled, job }: Task): number {
+  const hasDeadline = !isSettled && !(abort && job.graceMs !== undefined);
+  return Math.min(abort ? abort.at + graceMs : Infinity, hasDeadline ? job.deadline : Infinity);
 }
