@@ -112,11 +112,14 @@ export interface RunPath {
   /** Each step and item that has started. A label is `send`, `send[2]` or `outer[2].inner`. */
   trail: {
     label: string;
-    status: 'running' | 'done' | 'skipped' | 'failed' | 'stopped' | 'undone' | 'undo-failed';
+    /** `unknown`: it has an undo, and may have taken an effect that is not undone. */
+    status: 'running' | 'done' | 'skipped' | 'failed' | 'stopped' | 'undone' | 'undo-failed' | 'unknown';
     /** In milliseconds since 1970. */
     startedAt: number;
     endedAt?: number;
     error?: string;
+    /** Of a long loop: how many entries for its items are left out. */
+    leftOut?: number;
   }[];
   /** The forms that it is waiting for. */
   forms: { label: string; url: string }[];

@@ -13,7 +13,16 @@ import { Graph, type GraphNode, stepNode } from './graph.tsx';
 type Mark = RunPath['trail'][number];
 
 /** A step with several items shows the state that most needs an eye. */
-const WORST_FIRST: Mark['status'][] = ['undo-failed', 'failed', 'running', 'undone', 'stopped', 'done', 'skipped'];
+const WORST_FIRST: Mark['status'][] = [
+  'unknown',
+  'undo-failed',
+  'failed',
+  'running',
+  'undone',
+  'stopped',
+  'done',
+  'skipped',
+];
 
 const COLUMNS: Column<Mark>[] = [
   { head: 'Step', cell: ({ label }) => <code>{label}</code> },
@@ -31,7 +40,7 @@ export function RunPathCard({ id, status }: { id: string; status: RunStatus }): 
       title="Path"
       aside={
         live.data?.recorded === false && (
-          <span className="quiet">It ran unrecorded, and was written down when it failed.</span>
+          <span className="quiet">It ran unrecorded, and was written down when it ended.</span>
         )
       }
     >
@@ -39,10 +48,16 @@ export function RunPathCard({ id, status }: { id: string; status: RunStatus }): 
         {(run) => {
           const marks = Map.groupBy(run.trail, ({ label }) => label.replace(/[[.].*/, ''));
           const shown = chosen === undefined ? run.trail.filter(({ error }) => error) : (marks.get(chosen) ?? []);
+          const cut = run.trail.filter(({ label, leftOut }) => leftOut && label === (chosen ?? label));
           return (
             <>
               <Graph nodes={nodesOf(run, marks)} chosen={chosen} onChoose={setChosen} />
               <Table label="Steps" rows={shown} keyOf={({ label }) => label} columns={COLUMNS} />
+              {cut.map(({ label, leftOut }) => (
+                <p key={label} className="quiet">
+                  Not shown: {leftOut} more of the rows of <code>{label}</code>.
+                </p>
+              ))}
             </>
           );
         }}
