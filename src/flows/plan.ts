@@ -1,8 +1,10 @@
 // What the compiler makes and the interpreter runs. All of it is plain JSON: a recorded run carries its plan, and
 // Temporal holds the plans of active flows, so a change here that an older host would misread needs a new FORMAT.
 import type { Schema } from '../schema/contract.ts';
+import type { JsonObject } from '../schema/json.ts';
 
-export const FORMAT = 1;
+/** The newest that this host reads. A plan is written in the oldest that holds it, so that older hosts can run it. */
+export const FORMAT = 2;
 
 /** A value as it was written. A `path` is an expression that only selects fields, and needs no CEL to run. */
 export type Tree =
@@ -61,8 +63,21 @@ export interface FormAction {
   /** The title and the description. */
   readonly text: Value;
   readonly timeoutMs?: number;
+  /** Format 2. The values of the form left blank. Without it, reading a value after the time-out fails the step. */
+  readonly blank?: JsonObject;
   /** Its input reads the step's own name as `{ url }`. */
   readonly notify?: ActivityAction;
+}
+
+export interface FirstOfAction {
+  readonly kind: 'firstOf';
+  /** In a plan, none is closed. */
+  readonly candidates: readonly Candidate[];
+}
+
+export interface Candidate extends Value {
+  /** Format 2. It is passed over if one of these steps was skipped. */
+  readonly skipsWith?: readonly string[];
 }
 
 export type Action =
@@ -70,8 +85,7 @@ export type Action =
   | ActivityAction
   | ReplyAction
   | { readonly kind: 'sleep'; readonly input: Value }
-  /** In a plan, the first candidate is never closed. */
-  | { readonly kind: 'firstOf'; readonly candidates: readonly Value[] }
+  | FirstOfAction
   | { readonly kind: 'steps'; readonly block: Block };
 
 export interface Loop {
@@ -82,12 +96,17 @@ export interface Loop {
   readonly tolerant: boolean;
   /** Its items are a socket's messages, which it takes as they come. */
   readonly isConversation?: true;
+  /** Format 2. The step's `when` reads no item, so it skips the whole loop. */
+  readonly isConditional?: true;
 }
 
 export interface Step {
   readonly name: string;
   readonly after: readonly string[];
   readonly when?: Value;
+  /** Format 2. It is skipped if one of these steps was. */
+  readonly skipsWith?: readonly string[];
+  readonly evenIfSkipped?: true;
   readonly loop?: Loop;
   readonly action: Action;
 }
@@ -96,6 +115,8 @@ export interface Step {
 export interface Block {
   readonly steps: readonly Step[];
   readonly result?: Value;
+  /** Format 2. A result that fails because it reads a skipped step, or a form without an answer, is left out. */
+  readonly isResultOptional?: true;
 }
 
 /** All that one run covers. */
@@ -110,6 +131,22 @@ export interface Plan extends Block {
   readonly event?: Schema;
   /** Likewise that of the result, which a hook declares. */
   readonly resultSchema?: Schema;
+}
+
+/** The oldest format that holds these steps. */
+export function formatOf({ steps, isResultOptional }: Block): number {
+  const needsSecond = ({ skipsWith, loop, action }: Step): boolean =>
+    skipsWith !== undefined ||
+    loop?.isConditional === true ||
+    (action.kind === 'form' && action.blank !== undefined) ||
+    (action.kind === 'firstOf' && action.candidates.some((each, index) => index > 0 || each.skipsWith)) ||
+    (action.kind === 'steps' && formatOf(action.block) > 1);
+  return isResultOptional || steps.some(needsSecond) ? 2 : 1;
+}
+
+/** The oldest format that holds these plans. */
+export function formatOfAll(plans: readonly Plan[]): number {
+  return plans.reduce((newest, { format }) => Math.max(newest, format), 1);
 }
 
 const STATUS_PREFIX = '_steps_';

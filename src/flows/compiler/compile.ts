@@ -3,7 +3,7 @@ import { canonical, isObject } from '../../schema/json.ts';
 import { lazy } from '../../schema/memo.ts';
 import { maskSchema, mayHaveSecrets } from '../../schema/secrets.ts';
 import { namesIn, needsOf } from '../needs.ts';
-import { type Block, FORMAT, type Plan, type Value } from '../plan.ts';
+import { type Block, formatOf, type Plan, type Value } from '../plan.ts';
 import { cutOut, downstreamOf } from './coverage.ts';
 import { checkFit } from './fit.ts';
 import { flowFormat, type WrittenFlow } from './format.ts';
@@ -107,7 +107,13 @@ function assemble(name: string, checked: Checked): Program {
     triggers: triggers.map(({ name, kind, settings }, index) => [name, kind, settings, blocks[index]]),
   };
   const version = hash('sha256', canonical(meaning)).slice(0, 12);
-  const planOf = (block: Block, trigger?: string): Plan => ({ format: FORMAT, flow: name, version, trigger, ...block });
+  const planOf = (block: Block, trigger?: string): Plan => ({
+    format: formatOf(block),
+    flow: name,
+    version,
+    trigger,
+    ...block,
+  });
 
   const read = new Set(blocks.flatMap((block) => [...block.steps.flatMap(needsOf), ...namesIn(block.result)]));
   return {
@@ -134,20 +140,28 @@ function assemble(name: string, checked: Checked): Program {
   };
 }
 
-function bakeOf({ steps, triggers, inputs, infra }: Checked): Block {
+function bakeOf({ written, steps, triggers, inputs, infra }: Checked): Block {
   const values = [...inputs].map(([name, { value }]) => ({ name, ...value }));
   const result: Value = {
     tree: { fields: values.map(({ name, tree }) => [name, tree]) },
     reads: [...new Set(values.flatMap(({ reads }) => reads))],
   };
-  return cutOut(steps, { roots: infra, closed: new Set(triggers.map(({ name }) => name)), frozen: new Set(), result });
+  const closed = new Set(triggers.map(({ name }) => name));
+  const isPlatformFile = written.hook !== undefined;
+  return withRequiredResult(cutOut(steps, { roots: infra, closed, frozen: new Set(), result, isPlatformFile }));
 }
 
 function runOf(trigger: DeclaredTrigger, { written, steps, triggers, infra, result }: Checked): Block {
+  const isPlatformFile = written.hook !== undefined;
   // A platform binding has no other trigger, and there all its steps run, whatever they read.
-  const roots =
-    written.hook === undefined ? downstreamOf([trigger.name], steps) : new Set(steps.map(({ name }) => name));
+  const roots = isPlatformFile ? new Set(steps.map(({ name }) => name)) : downstreamOf([trigger.name], steps);
   const closed = new Set(triggers.filter((other) => other !== trigger).map(({ name }) => name));
   const hasResult = trigger.result !== undefined || namesIn(result).some((name) => roots.has(name));
-  return cutOut(steps, { roots, closed, frozen: infra, result: hasResult ? result : undefined });
+  const block = cutOut(steps, { roots, closed, frozen: infra, result: hasResult ? result : undefined, isPlatformFile });
+  return trigger.result ? withRequiredResult(block) : block;
+}
+
+/** A hook's caller, and a trigger that takes its settings from the bake, would read an empty result as zero values. */
+function withRequiredResult({ steps, result }: Block): Block {
+  return { steps, result };
 }

@@ -1,14 +1,15 @@
 /*
  * What a run covers depends only on which trigger fired, so it is cut out of the flow here, once:
  *
- * 1. The other triggers are closed. So is a step that needs something closed, but `firstOf` needs only its first
- *    candidate that is open.
+ * 1. The other triggers are closed. So is a step that needs something closed, but `firstOf` needs only its
+ *    candidates that are open, up to the first that cannot be skipped.
  * 2. The run takes the open steps that are downstream of its trigger,
  * 3. and all that those need, stopping at the trigger and at frozen steps.
  */
 import { namesIn, needsOf, reach } from '../needs.ts';
 import type { Action, Block, Step, Value } from '../plan.ts';
 import { needsByName } from './graph.ts';
+import { withSkips } from './skips.ts';
 
 export interface Cut {
   /** Without these there would be no run. */
@@ -17,6 +18,8 @@ export interface Cut {
   /** Their values are given, so they do not run. */
   readonly frozen: ReadonlySet<string>;
   readonly result?: Value;
+  /** On the platform, the steps that need a skipped step still run. */
+  readonly isPlatformFile: boolean;
 }
 
 /** The steps that need any of `names`, through any number of others, and those names. */
@@ -29,37 +32,40 @@ export function downstreamOf(names: Iterable<string>, steps: readonly Step[]): S
 }
 
 /** The steps must hold no cycle. */
-export function cutOut(steps: readonly Step[], { roots, closed, frozen, result }: Cut): Block {
+export function cutOut(steps: readonly Step[], { roots, closed, frozen, result, isPlatformFile }: Cut): Block {
   const written = new Map(steps.map((step) => [step.name, step]));
   const opened = new Map<string, Step | undefined>();
   const isOpen = (name: string): boolean => {
     const step = written.get(name);
     if (!step) return !closed.has(name);
-    if (!opened.has(name)) opened.set(name, open(step, isOpen));
+    if (!opened.has(name)) opened.set(name, open(step, isOpen, isPlatformFile ? 1 : Infinity));
     return opened.get(name) !== undefined;
   };
   const openResult = namesIn(result).every(isOpen) ? result : undefined;
-  const runs = (name: string): boolean => written.has(name) && !frozen.has(name) && isOpen(name);
+  const whole = { steps: steps.flatMap(({ name }) => (isOpen(name) ? opened.get(name)! : [])), result: openResult };
+  const block = isPlatformFile ? whole : withSkips(whole);
+  const needs = needsByName(block.steps);
+  const runs = (name: string): boolean => needs.has(name) && !frozen.has(name);
   const start = [...roots, ...namesIn(openResult)].filter(runs);
-  const covered = reach(start, (name) => needsOf(opened.get(name)!).filter(runs));
-  return { steps: steps.flatMap(({ name }) => (covered.has(name) ? opened.get(name)! : [])), result: openResult };
+  const covered = reach(start, (name) => needs.get(name)!.filter(runs));
+  return { ...block, steps: block.steps.filter(({ name }) => covered.has(name)) };
 }
 
 /** The step as it runs, or undefined if it is closed. */
-function open(step: Step, isOpen: (name: string) => boolean): Step | undefined {
+function open(step: Step, isOpen: (name: string) => boolean, maxCandidates: number): Step | undefined {
   const own = step.loop ? [step.loop.as, `${step.loop.as}Index`] : [];
-  const action = settle(step.action, (name) => own.includes(name) || isOpen(name));
+  const action = settle(step.action, (name) => own.includes(name) || isOpen(name), maxCandidates);
   const settled = { ...step, action };
   return needsOf(settled).every(isOpen) ? settled : undefined;
 }
 
-/** Leaves each `firstOf` with its first open candidate, or with a closed one if it has none. */
-function settle(action: Action, isOpen: (name: string) => boolean): Action {
+/** Leaves each `firstOf` with its open candidates, or with a closed one if it has none. */
+function settle(action: Action, isOpen: (name: string) => boolean, maxCandidates: number): Action {
   if (action.kind === 'firstOf') {
-    const first = action.candidates.find((candidate) => namesIn(candidate).every(isOpen));
-    return { kind: 'firstOf', candidates: [first ?? action.candidates[0]!] };
+    const left = action.candidates.filter((candidate) => namesIn(candidate).every(isOpen)).slice(0, maxCandidates);
+    return { kind: 'firstOf', candidates: left.length > 0 ? left : action.candidates.slice(0, 1) };
   }
   if (action.kind !== 'steps') return action;
-  const steps = action.block.steps.map((step) => ({ ...step, action: settle(step.action, isOpen) }));
+  const steps = action.block.steps.map((step) => ({ ...step, action: settle(step.action, isOpen, maxCandidates) }));
   return { kind: 'steps', block: { ...action.block, steps } };
 }

@@ -46,14 +46,21 @@ const stepKeys = {
   activity: activityName.optional().describe('An activity of this host, or service.Name on another task queue.'),
   input: value.describe("The activity's input. Every string in it is a CEL expression."),
   reply: reply.optional().describe("Answers a route's caller."),
-  firstOf: z.array(z.unknown(), 'must be a list').min(1, 'needs a value').optional().describe('The first open value.'),
+  firstOf: z
+    .array(z.unknown(), 'must be a list')
+    .min(1, 'needs a value')
+    .optional()
+    .describe('The first value that is neither closed nor skipped.'),
   sleep: z
     .string('must be a time with its unit, such as 10s, or an expression')
     .optional()
     .describe('Parks the run for a time, such as 10m, or for an expression that gives one.'),
   form: form.optional().describe('Parks the run until somebody answers a page.'),
-  when: expression.optional().describe('The step runs only if this is true. In a loop it applies to each item.'),
+  when: expression
+    .optional()
+    .describe('The step runs only if this is true. The steps that need it are skipped with it.'),
   after: z.array(text, 'must be a list of names').optional().describe('Steps or triggers to wait for.'),
+  evenIfSkipped: flag.optional().describe('The step runs although a step that it needs was skipped.'),
   undo: activityName.optional().describe('The activity that takes this step back if the run fails.'),
   undoInput: value.describe("Default: the step's output."),
   retry: retry.optional(),

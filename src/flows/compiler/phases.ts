@@ -20,7 +20,8 @@ export function checkLoops(holder: unknown, problems: Problems, path: Path = [])
   for (const [name, step] of Object.entries(holder.steps)) {
     if (!isObject(step)) continue;
     const here = [...path, 'steps', name];
-    const key = Object.keys(step).find((each) => each === 'triggers' || TRIGGER_KINDS.has(each));
+    // `form` is a kind of step too.
+    const key = Object.keys(step).find((each) => each === 'triggers' || (TRIGGER_KINDS.has(each) && each !== 'form'));
     if (key !== undefined && (path.length > 0 || 'forEach' in step)) {
       const message = `${name} declares a trigger inside a loop, whose items exist only while a run lasts`;
       const remedy = 'Declare it under triggers, at the top of a flow.';

@@ -86,7 +86,8 @@ export class StepCompiler {
     const when =
       written.when === undefined ? undefined : this.#fitted(written.when, BOOL, 'when', [...path, 'when'], names);
     const { action, shape } = this.#action(name, written, path, names);
-    return { step: { name, after, when: when?.value, loop, action }, shape: loop ? listOf(shape) : shape };
+    const step = { name, after, when: when?.value, evenIfSkipped: written.evenIfSkipped || undefined, loop, action };
+    return { step, shape: loop ? listOf(shape) : shape };
   }
 
   /** Adds the item and its position to `names`. */
