@@ -1,7 +1,7 @@
 import type { RunPath } from '../resources/flows.ts';
 import type { FailureListing, PendingAttempt, RunDetail, RunEvent, RunStatus, RunStep } from '../resources/runs.ts';
 import { factLines, jsonLines, section, toTheSecond } from './operator.ts';
-import { firstLine, paint, plain, table } from './output.ts';
+import { counted, firstLine, paint, plain, table } from './output.ts';
 
 interface FlowMemo {
   readonly name: string;
@@ -21,6 +21,7 @@ const MARK_STYLES = {
   stopped: 'yellow',
   undone: 'yellow',
   'undo-failed': 'red',
+  unknown: 'red',
 } as const;
 
 /** Undefined unless the run is a flow's. */
@@ -52,7 +53,7 @@ function eventOf({ input }: RunDetail, { trigger = '' }: FlowMemo): unknown {
 }
 
 function historyLines({ history, timeline, next }: RunDetail, { events, path }: Shown): string[] {
-  if (path) return section('Steps', table(path.trail.map(markRow)));
+  if (path) return section('Steps', [...table(path.trail.map(markRow)), ...path.trail.flatMap(leftOutLines)]);
   const lines = events
     ? section('Events', table(history.map(eventRow)))
     : section('History', table(timeline.map(stepRow)));
@@ -62,6 +63,16 @@ function historyLines({ history, timeline, next }: RunDetail, { events, path }: 
 function markRow({ label, status, startedAt, endedAt, error }: RunPath['trail'][number]): string[] {
   const [from, to] = [startedAt, endedAt].map((ms) => (ms === undefined ? undefined : new Date(ms).toISOString()));
   return [toTheSecond(from), plain(label), paint(MARK_STYLES[status], status), took(from!, to), firstLine(error)];
+}
+
+function leftOutLines({ label, leftOut }: RunPath['trail'][number]): string[] {
+  if (!leftOut) return [];
+  return [
+    paint(
+      'dim',
+      `Not shown: ${counted(leftOut, 'more row')} of ${plain(label)}. --events lists every call of a recorded run.`,
+    ),
+  ];
 }
 
 function factsOf({ workflow, runId, startedAt, endedAt, parent, continuedAs }: RunDetail, flow?: FlowMemo): string[] {

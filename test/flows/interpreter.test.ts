@@ -23,13 +23,15 @@ describe('steps', () => {
     expect((await interpret(routed(Object.fromEntries(chain)))).calls).toHaveLength(1000);
   });
 
-  test('a skipped one is {}, and those that need it run', async () => {
+  test('a skipped one is {} to a step that asks whether it was skipped', async () => {
     const steps = { a: echo('t', { when: false }), b: { reply: { body: ['a', 'steps.a.skipped'] } } };
     expect(await interpret(routed(steps))).toMatchObject({ calls: [], replies: [[{}, true]] });
   });
 
   test('reading a field of a skipped one says that it was skipped', async () => {
-    const { stop } = await interpret(routed({ a: echo('t', { when: false }), b: echo('a.sum') }));
+    const { stop } = await interpret(
+      routed({ a: echo('t', { when: false }), b: echo('a.sum', { evenIfSkipped: true }) }),
+    );
     expect(stop?.message).toBe(
       'step b: a.sum: No such key: sum (a was skipped, so it is {}; test steps.a.skipped first)',
     );
@@ -201,11 +203,6 @@ describe('what a run covers', () => {
 
   test('and the bake covers infra steps and what inputs need', () => {
     expect(programOf(flow).bake.steps.map(({ name }) => name)).toEqual(['forInput', 'provisioned']);
-  });
-
-  test('firstOf takes a skipped step as {}, since that is not closed', async () => {
-    const steps = { a: echo('t', { when: false }), pick: { firstOf: ['a', 't'] }, out: { reply: { body: 'pick' } } };
-    expect((await interpret(routed(steps), { body: 1 })).replies).toEqual([{}]);
   });
 
   test("the platform's binding loads unchanged, and all of it runs", async () => {

@@ -1,25 +1,26 @@
 // Blocks and their steps, which hold one another.
 import type { Block, Step, Value } from '../plan.ts';
 import { converse } from './conversation.ts';
-import { LoopRun, type StartItem } from './loop-run.ts';
+import { LoopRun, loopRuns, skipLoop, type StartItem } from './loop-run.ts';
 import { type Node, Schedule } from './schedule.ts';
 import { Scope } from './scope.ts';
 import { NOTHING, RAN, SKIPPED, StepRun } from './step-run.ts';
 import type { Mark } from './trail.ts';
+import { readsUnanswered, withBlanksFor } from './unanswered.ts';
 
-/** Calls `onResult` once no step is running, perhaps before it returns. */
+/** Calls `onResult` once no step is running, perhaps before it returns. A result that is left out is null. */
 export function runBlock(block: Block, scope: Scope, onResult: (result: unknown) => void): void {
   new BlockRun(block, scope, onResult).startReady();
 }
 
 class BlockRun extends Schedule {
-  readonly #result: Value | undefined;
+  readonly #block: Block;
   readonly #scope: Scope;
   readonly #onResult: (result: unknown) => void;
 
-  constructor({ steps, result }: Block, scope: Scope, onResult: (result: unknown) => void) {
-    super(steps, scope.domain);
-    this.#result = result;
+  constructor(block: Block, scope: Scope, onResult: (result: unknown) => void) {
+    super(block.steps, scope.domain);
+    this.#block = block;
     this.#scope = scope;
     this.#onResult = onResult;
   }
@@ -30,20 +31,52 @@ class BlockRun extends Schedule {
     const label = scope.prefix + step.name;
     if (!step.loop) return new Single(node, label, scope, this).start();
     const mark = scope.mark(label);
-    const onEnd = this.end.bind(this, node);
-    if (step.loop.isConversation && scope.run.world.receive) void converse(step, mark, scope, startItem).then(onEnd);
-    else new LoopRun(step, mark, scope, startItem, onEnd).start();
+    let runs: boolean | Promise<boolean>;
+    try {
+      runs = loopRuns(step, scope);
+    } catch (error) {
+      return this.#failLoop(node, mark, error);
+    }
+    if (runs instanceof Promise) runs.then(this.#loop.bind(this, node, mark), this.#failLoop.bind(this, node, mark));
+    else this.#loop(node, mark, runs);
   }
 
   protected onIdle(): void {
+    const { result: value, isResultOptional } = this.#block;
     let result: unknown = NOTHING;
     try {
-      if (this.#result && !this.#scope.domain.isStopped) result = this.#scope.known(this.#result);
+      if (value && !this.#scope.domain.isStopped) result = this.#resultOf(value, isResultOptional);
     } catch (error) {
       return this.#failResult(error);
     }
     if (result instanceof Promise) result.then(this.#onResult, this.#failResult.bind(this));
     else this.#onResult(result);
+  }
+
+  #loop(node: Node, mark: Mark, runs: boolean): void {
+    const { step } = node;
+    const scope = this.#scope;
+    const onEnd = this.end.bind(this, node);
+    if (!runs) {
+      skipLoop(step, mark, scope);
+      onEnd();
+    } else if (step.loop!.isConversation && scope.run.world.receive)
+      void converse(step, mark, scope, startItem).then(onEnd);
+    else new LoopRun(step, mark, scope, startItem, onEnd).start();
+  }
+
+  #failLoop(node: Node, mark: Mark, error: unknown): void {
+    this.#scope.fail(mark, error);
+    this.end(node);
+  }
+
+  #resultOf(value: Value, isOptional = false): unknown {
+    const scope = this.#scope;
+    const lacksAnswer = readsUnanswered(value, scope);
+    const isIncomplete = lacksAnswer || (isOptional && value.reads.some((name) => scope.wasSkipped(name)));
+    if (!isIncomplete) return scope.known(value);
+    const result = withBlanksFor([value], scope, false).then((blank) => blank.known(value));
+    return isOptional ? result.catch(() => null) : result;
   }
 
   #failResult(error: unknown): void {

@@ -7,7 +7,7 @@ import type { Received } from './world.ts';
 
 /**
  * A loop over a caller's messages. It may go on for days, so a message that is over leaves no value, no mark, nothing to
- * undo and nothing spent.
+ * undo and nothing spent. Only the mark of a step of unknown outcome stays.
  */
 export async function converse(step: Step, mark: Mark, scope: Scope, startItem: StartItem): Promise<void> {
   const { trail, world, budget } = scope.run;
@@ -19,7 +19,10 @@ export async function converse(step: Step, mark: Mark, scope: Scope, startItem: 
     if (scope.domain.isStopped) {
       item.heard = message;
       scope.undos.push(...inner.undos);
-    } else trail.push(...trail.splice(from).filter(({ label }) => !label.startsWith(item.label)));
+    } else
+      trail.push(
+        ...trail.splice(from).filter(({ label, status }) => status === 'unknown' || !label.startsWith(item.label)),
+      );
   };
   await hearEach(world.receive!, scope.domain, hear).catch((error: unknown) => scope.fail(mark, error));
   endLoop(step, mark, scope, [], []);

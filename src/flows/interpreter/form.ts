@@ -24,6 +24,8 @@ export interface Asking {
   readonly text: unknown;
   readonly stopped: Promise<void>;
   readonly notify: (url: string) => Promise<void>;
+  /** Stands for the values if no answer comes. */
+  readonly noValues: object;
 }
 
 /** Parks a run on a form. An answer that was accepted always counts, even one that ties with the time limit. */
@@ -38,7 +40,7 @@ export async function ask(world: World, { schema, timeoutMs }: FormAction, askin
     form.close();
     throw error;
   }
-  return form.close() ? { answered: true, values: await form.answer } : { answered: false, values: {} };
+  return form.close() ? { answered: true, values: await form.answer } : { answered: false, values: asking.noValues };
 }
 
 function asText(wrapped: unknown): string | undefined {

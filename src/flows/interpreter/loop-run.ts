@@ -1,9 +1,11 @@
+import { followsSkipped } from '../needs.ts';
 import { type Loop, statusVariable, type Step } from '../plan.ts';
-import { asItems } from './checks.ts';
+import { asCondition, asItems } from './checks.ts';
 import { Domain } from './domain.ts';
 import { parcelOf, Remote } from './parcels.ts';
-import type { Scope, Undo } from './scope.ts';
-import type { Mark } from './trail.ts';
+import { doubtsText, type Scope, type Undo } from './scope.ts';
+import { isInside, type Mark } from './trail.ts';
+import { canEvaluate, conditionOf, readsUnanswered } from './unanswered.ts';
 
 /** Runs the step for one item. It calls `onEnd` once, perhaps before it returns. */
 export type StartItem = (step: Step, label: string, scope: Scope, onEnd: (mark: Mark, value: unknown) => void) => void;
@@ -21,6 +23,7 @@ export class LoopRun {
   #values: unknown[] = [];
   #started = 0;
   #running = 0;
+  #skipped = 0;
   /** While it is starting items or pausing, the end of one starts no other. */
   #isBusy = false;
 
@@ -74,7 +77,11 @@ export class LoopRun {
     this.#isBusy = false;
     if (this.#running > 0) return;
     this.#errors.sort((a, b) => a.index - b.index);
-    endLoop(this.#step, this.#mark, this.#scope, this.#values, this.#errors);
+    // Without a `when` of its own, an item is skipped only for what it needs.
+    const hasOwnCondition = this.#step.when !== undefined && !this.#loop.isConditional;
+    const isSkipped = this.#skipped > 0 && this.#skipped === this.#items.length && !hasOwnCondition;
+    if (isSkipped) skipLoop(this.#step, this.#mark, this.#scope);
+    else endLoop(this.#step, this.#mark, this.#scope, this.#values, this.#errors);
     this.#onEnd();
   }
 
@@ -88,12 +95,18 @@ export class LoopRun {
     this.#running += 1;
     this.#startItem(this.#step, `${this.#mark.label}[${index}]`, scope, (mark, value) => {
       const { failure } = scope.domain;
-      if (this.#loop.tolerant && failure) this.#errors.push({ index, message: failure.message });
-      else if (mark.status !== 'skipped') this.#values[index] = value;
+      if (this.#loop.tolerant && failure)
+        this.#errors.push({ index, message: failure.message + doubtsAt(mark, scope) });
+      else if (mark.status === 'skipped') this.#skipped += 1;
+      else this.#values[index] = value;
       this.#running -= 1;
       if (!this.#isBusy) this.#advance();
     });
   }
+}
+
+function doubtsAt(item: Mark, { run }: Scope): string {
+  return doubtsText(run.doubts.filter(({ label }) => label === item.label || isInside(label, item.label)));
 }
 
 export function itemScope(outer: Scope, { as, tolerant }: Loop, item: unknown, index: number, undos?: Undo[]): Scope {
@@ -108,8 +121,21 @@ export function endLoop(step: Step, mark: Mark, scope: Scope, values: unknown[],
   const isRemote = values.some((value) => value instanceof Remote);
   scope.variables.set(step.name, isRemote ? new Remote({ list: values.map(parcelOf) }) : values);
   scope.variables.set(statusVariable(step.name), { skipped: false, failed: errors.length, errors });
-  const { failure, isStopped } = scope.domain;
-  const isAtFault = failure?.step === mark.label || failure?.step?.startsWith(`${mark.label}[`);
-  if (isAtFault) scope.end(mark, 'failed', mark.error ?? failure?.message);
-  else scope.end(mark, isStopped ? 'stopped' : 'done');
+  if (scope.domain.isStopped) scope.cutShort(mark);
+  else scope.end(mark, 'done');
+}
+
+/** Whether a loop runs at all, or a promise of that. */
+export function loopRuns(step: Step, scope: Scope): boolean | Promise<boolean> {
+  if (followsSkipped(step, (name) => scope.wasSkipped(name))) return false;
+  const { items, isConditional } = step.loop!;
+  const hasItems = (): boolean | Promise<boolean> => !readsUnanswered(items, scope) || canEvaluate([items], scope);
+  const condition = isConditional ? conditionOf(step.when!, scope) : true;
+  if (condition instanceof Promise) return condition.then((known) => asCondition(known) && hasItems());
+  return asCondition(condition) && hasItems();
+}
+
+export function skipLoop(step: Step, mark: Mark, scope: Scope): void {
+  scope.variables.set(step.name, []).set(statusVariable(step.name), { skipped: true, failed: 0, errors: [] });
+  scope.end(mark, 'skipped');
 }

@@ -3,7 +3,8 @@
  * workflow and a run in the host's memory.
  *
  * A failure never travels as an exception past its step: it stops the step's domain, in which nothing new starts.
- * Calls in flight finish, so that each either took no effect or can be undone. Then the undos run, newest first.
+ * Calls in flight finish, so that each took no effect, can be undone, or is named as of unknown outcome.
+ * Then the undos run, newest first.
  *
  * Calls, replies and loops make no promise: Temporal's SDK makes each one costly, in the host and more so in its sandbox.
  */
@@ -11,7 +12,7 @@ import type { Block } from '../plan.ts';
 import { runBlock } from './blocks.ts';
 import { Budget } from './budget.ts';
 import { Domain, type Stop } from './domain.ts';
-import { type RunState, Scope } from './scope.ts';
+import { type Doubt, doubtsText, type RunState, Scope } from './scope.ts';
 import type { Mark } from './trail.ts';
 import type { World } from './world.ts';
 
@@ -25,7 +26,9 @@ export class Run implements RunState {
   readonly budget = new Budget();
   readonly trail: Mark[] = [];
   readonly failedUndos: Mark[] = [];
+  readonly doubts: Doubt[] = [];
   finishedCalls = 0;
+  blanks: RunState['blanks'];
 
   constructor(world: World) {
     this.world = world;
@@ -49,6 +52,6 @@ export class Run implements RunState {
   async #unwind(stop: Stop, scope: Scope): Promise<Ending> {
     await scope.undo();
     const undos = this.failedUndos.slice(0, MAX_UNDOS_NAMED).map(({ label, error }) => ` [undo ${label}: ${error}]`);
-    return { stop: { ...stop, message: stop.message + undos.join('') } };
+    return { stop: { ...stop, message: stop.message + doubtsText(this.doubts) + undos.join('') } };
   }
 }

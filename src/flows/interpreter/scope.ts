@@ -1,3 +1,4 @@
+import type { JsonObject } from '../../schema/json.ts';
 import { evaluate } from '../cel/evaluate.ts';
 import { spentSoFar } from '../cel/meter.ts';
 import { statusVariable, type Value } from '../plan.ts';
@@ -5,7 +6,7 @@ import type { Budget } from './budget.ts';
 import { ExpressionError } from './checks.ts';
 import type { Domain } from './domain.ts';
 import { parcelOf, Remote, valueIn } from './parcels.ts';
-import type { Mark, StepStatus } from './trail.ts';
+import { isInside, type Mark, type StepStatus } from './trail.ts';
 import type { World } from './world.ts';
 
 /** What all the scopes of a run share. */
@@ -16,7 +17,16 @@ export interface RunState {
   /** Every step and item that has started, in that order. */
   readonly trail: Mark[];
   readonly failedUndos: Mark[];
+  /** The steps of unknown outcome, each with the reason. */
+  readonly doubts: Doubt[];
   finishedCalls: number;
+  /** By the empty `values` that a form has after its time-out, those of the form left blank. Unset until one opens. */
+  blanks: WeakMap<object, JsonObject> | undefined;
+}
+
+export interface Doubt {
+  readonly label: string;
+  readonly reason: string;
 }
 
 export interface Undo {
@@ -27,6 +37,7 @@ export interface Undo {
 }
 
 const MAX_ERROR_LENGTH = 2000;
+const MAX_DOUBTS_NAMED = 10;
 
 /** Where steps run: the flow, or one item of a loop. */
 export class Scope {
@@ -72,6 +83,10 @@ export class Scope {
     return made instanceof Remote ? this.run.world.resolve(made.parcel).then(valueIn) : made;
   }
 
+  wasSkipped(step: string): boolean {
+    return (this.variables.get(statusVariable(step)) as { skipped: boolean } | undefined)?.skipped === true;
+  }
+
   mark(label: string): Mark {
     const mark: Mark = {
       label,
@@ -93,6 +108,14 @@ export class Scope {
     mark.error = error?.slice(0, MAX_ERROR_LENGTH);
   }
 
+  /** Ends a step whose domain has stopped. It has failed if the failure was its own, or that of a step inside it. */
+  cutShort(mark: Mark): void {
+    const { step, message } = this.domain.failure ?? {};
+    const isOwn = step !== undefined && (step === mark.label || isInside(step, mark.label));
+    if (isOwn && this.run.domain.failure?.kind !== 'cancelled') this.end(mark, 'failed', mark.error ?? message);
+    else this.end(mark, 'stopped');
+  }
+
   fail(mark: Mark, error: unknown): void {
     if (this.run.domain.failure?.kind === 'cancelled') this.end(mark, 'stopped');
     else this.end(mark, 'failed', (error as Error).message);
@@ -100,11 +123,17 @@ export class Scope {
     this.domain.fail({ kind, step: mark.label, message: `step ${mark.label}: ${mark.error ?? 'cancelled'}` });
   }
 
+  /** Notes that a step may have taken an effect that is not undone. */
+  doubt(mark: Mark, reason: string): void {
+    this.run.doubts.push({ label: mark.label, reason });
+    this.end(mark, 'unknown', `unknown outcome: ${reason}${mark.error === undefined ? '' : ` (${mark.error})`}`);
+  }
+
   async undo(): Promise<void> {
     for (const { mark, perform } of this.undos.toSorted((a, b) => b.order - a.order)) {
       try {
         await perform();
-        this.end(mark, 'undone');
+        if (mark.status !== 'unknown') this.end(mark, 'undone', mark.error);
       } catch (error) {
         this.end(mark, 'undo-failed', (error as Error).message);
         this.run.failedUndos.push(mark);
@@ -113,13 +142,20 @@ export class Scope {
   }
 
   #hintAtSkipped(reads: readonly string[]): string {
-    const wasSkipped = (name: string): boolean =>
-      (this.variables.get(statusVariable(name)) as { skipped: boolean } | undefined)?.skipped === true;
-    const step = reads.find(wasSkipped);
+    const step = reads.find((name) => this.wasSkipped(name));
     return step === undefined ? '' : ` (${step} was skipped, so it is {}; test steps.${step}.skipped first)`;
   }
 
   #recipe({ tree, reads }: Value): Remote {
     return new Remote({ tree, variables: reads.map((name) => [name, parcelOf(this.variables.get(name))]) });
   }
+}
+
+/** What follows the message of a failure. */
+export function doubtsText(doubts: readonly Doubt[]): string {
+  const named = doubts
+    .slice(0, MAX_DOUBTS_NAMED)
+    .map(({ label, reason }) => ` [unknown outcome of ${label}: ${reason}]`);
+  const more = doubts.length - named.length;
+  return named.join('') + (more > 0 ? ` [and ${more} more of unknown outcome]` : '');
 }

@@ -1,10 +1,12 @@
-import type { ActivityAction, Block, FormAction, ReplyAction, Step, Value } from '../plan.ts';
-import { statusVariable } from '../plan.ts';
+import { followsSkipped, inputsOf } from '../needs.ts';
+import type { ActivityAction, Block, FirstOfAction, FormAction, ReplyAction, Step, Value } from '../plan.ts';
 import { asCondition, asMilliseconds, asReplyHead } from './checks.ts';
 import { ask } from './form.ts';
 import type { Scope } from './scope.ts';
 import type { Mark } from './trail.ts';
-import type { CallListener, StepCall } from './world.ts';
+import { canEvaluate, conditionOf, readsUnanswered, withBlanksFor } from './unanswered.ts';
+import { Undoing } from './undoing.ts';
+import { called, type CallListener, type StepCall } from './world.ts';
 
 /** The value of a step that has none. */
 export const NOTHING = Object.freeze({});
@@ -38,10 +40,11 @@ export abstract class StepRun implements CallListener {
   protected abstract body(block: Block, onResult: (result: unknown) => void): void;
 
   start(): void {
-    const { when } = this.step;
+    const { step, scope } = this;
     let outcome: unknown;
     try {
-      outcome = when ? this.#actIf(this.scope.known(when)) : this.#act();
+      if (step.skipsWith && followsSkipped(step, (name) => scope.wasSkipped(name))) outcome = SKIPPED;
+      else outcome = step.when ? this.#actIf(conditionOf(step.when, scope)) : this.#act();
     } catch (error) {
       return this.onError(error);
     }
@@ -55,8 +58,13 @@ export abstract class StepRun implements CallListener {
   }
 
   onError(error: unknown): void {
-    this.scope.fail(this.mark, error);
-    this.end(NOTHING);
+    const { step, mark, scope } = this;
+    const { name, action, loop } = step;
+    scope.fail(mark, error);
+    const late = action.kind === 'activity' && action.undo && scope.run.world.lateAttempts?.(mark.label);
+    if (!late) return this.end(NOTHING);
+    const undoing = new Undoing(name, action, mark, scope);
+    void late.then((ends) => undoing.recover(ends, loop?.tolerant === true)).then(() => this.end(NOTHING));
   }
 
   #await(outcome: Promise<unknown>): void {
@@ -68,8 +76,10 @@ export abstract class StepRun implements CallListener {
 
   #finish(value: unknown): void {
     if (value === UNDER_WAY) return;
-    const wasCutShort = this.scope.domain.isStopped && INTERRUPTIBLE.includes(this.step.action.kind);
-    this.scope.end(this.mark, value === SKIPPED ? 'skipped' : wasCutShort ? 'stopped' : 'done');
+    const { mark, scope } = this;
+    if (value === SKIPPED) scope.end(mark, 'skipped');
+    else if (scope.domain.isStopped && INTERRUPTIBLE.includes(this.step.action.kind)) scope.cutShort(mark);
+    else scope.end(mark, 'done');
     this.end(value === SKIPPED || value === undefined ? NOTHING : value);
   }
 
@@ -80,23 +90,49 @@ export abstract class StepRun implements CallListener {
 
   /** Gives the step's value, if it has one, or a promise of that. */
   #act(): unknown {
+    const { step, scope } = this;
+    const lacksAnswer = scope.run.blanks && inputsOf(step.action).some((input) => readsUnanswered(input, scope));
+    return lacksAnswer && step.action.kind !== 'firstOf' ? this.#actWithoutAnswer() : this.#actIn(scope);
+  }
+
+  async #actWithoutAnswer(): Promise<unknown> {
+    const { name, when, evenIfSkipped, action } = this.step;
+    const inputs = inputsOf(action);
+    const scope = action.kind === 'form' ? this.scope.with([[name, { url: '' }]]) : this.scope;
+    if (evenIfSkipped || readsUnanswered(when, scope)) return this.#actIn(await withBlanksFor(inputs, scope, true));
+    return (await canEvaluate(inputs, scope)) ? this.#actIn(scope) : SKIPPED;
+  }
+
+  /** `scope` is what its expressions read. */
+  #actIn(scope: Scope): unknown {
     const { action } = this.step;
     switch (action.kind) {
       case 'activity':
-        this.scope.run.world.call(this.#callOf(action, this.scope), this);
+        scope.run.world.call(this.#callOf(action, scope), this);
         return UNDER_WAY;
       case 'firstOf':
-        return this.scope.value(action.candidates[0]!);
+        return this.#firstOf(action.candidates);
       case 'steps':
         this.body(action.block, this.#finish.bind(this));
         return UNDER_WAY;
       case 'sleep':
-        return this.#sleep(action.input);
+        return this.#sleep(action.input, scope);
       case 'form':
-        return this.#ask(action);
+        return this.#ask(action, scope);
       case 'reply':
-        return this.#reply(action);
+        return this.#reply(action, scope);
     }
+  }
+
+  #firstOf(candidates: FirstOfAction['candidates']): unknown {
+    const { step, scope } = this;
+    const index = candidates.findIndex(({ skipsWith }) => !skipsWith?.some((name) => scope.wasSkipped(name)));
+    const first = candidates[index];
+    if (!first) return step.evenIfSkipped ? NOTHING : SKIPPED;
+    if (!readsUnanswered(first, scope)) return scope.value(first);
+    return canEvaluate([first], scope).then((can) =>
+      can ? scope.value(first) : this.#firstOf(candidates.slice(index + 1)),
+    );
   }
 
   #callOf({ target, attempts, input, undo }: ActivityAction, scope: Scope): StepCall {
@@ -109,48 +145,40 @@ export abstract class StepRun implements CallListener {
   #keep(action: ActivityAction, output: unknown): void {
     const { mark, scope } = this;
     mark.output = output;
-    if (!action.undo) return;
-    scope.undos.push({ order: (scope.run.finishedCalls += 1), mark, perform: this.#undo.bind(this, action, output) });
+    if (action.undo) new Undoing(this.step.name, action, mark, scope).keep(output);
   }
 
-  #undo({ attempts, undo }: ActivityAction, output: unknown): Promise<unknown> {
-    const { name } = this.step;
-    const scope = this.scope.with([
-      [name, output],
-      [statusVariable(name), RAN],
-    ]);
-    const input = scope.value(undo!.input);
-    return this.#call({ target: undo!.target, attempts, input, label: this.mark.label, isUndo: true });
-  }
-
-  #call(call: StepCall): Promise<unknown> {
-    return new Promise((onOutput, onError) => this.scope.run.world.call(call, { onOutput, onError }));
-  }
-
-  async #sleep(input: Value): Promise<void> {
-    const { scope } = this;
+  async #sleep(input: Value, scope: Scope): Promise<void> {
     const ms = asMilliseconds(await scope.known(input));
     await Promise.race([scope.run.world.sleep(ms), scope.domain.stopped]);
   }
 
-  async #ask(action: FormAction): Promise<unknown> {
-    const { step, mark, scope } = this;
+  async #ask(action: FormAction, scope: Scope): Promise<unknown> {
+    const { step, mark } = this;
     const notify = async (url: string): Promise<void> => {
       if (!action.notify) return;
-      this.#keep(action.notify, await this.#call(this.#callOf(action.notify, scope.with([[step.name, { url }]]))));
+      const call = this.#callOf(action.notify, scope.with([[step.name, { url }]]));
+      this.#keep(action.notify, await called(scope.run.world, call));
     };
     const text = await scope.known(action.text);
-    return ask(scope.run.world, action, { label: mark.label, text, stopped: scope.domain.stopped, notify });
+    const noValues = {};
+    if (action.blank) (scope.run.blanks ??= new WeakMap()).set(noValues, action.blank);
+    return ask(scope.run.world, action, { label: mark.label, text, stopped: scope.domain.stopped, notify, noValues });
   }
 
-  #reply(action: ReplyAction): unknown {
-    const head = this.scope.known(action.head);
-    if (head instanceof Promise) return head.then((known) => this.#replyWith(action, known));
-    return this.#replyWith(action, head);
+  #reply(action: ReplyAction, scope: Scope): unknown {
+    const head = scope.known(action.head);
+    if (head instanceof Promise) return head.then((known) => this.#replyWith(action, scope, known));
+    return this.#replyWith(action, scope, head);
   }
 
-  #replyWith(action: ReplyAction, head: unknown, body = action.body && this.scope.known(action.body)): unknown {
-    if (body instanceof Promise) return body.then((known) => this.#replyWith(action, head, known));
-    return this.scope.run.world.reply({ head: asReplyHead(head), body, stream: action.stream });
+  #replyWith(
+    action: ReplyAction,
+    scope: Scope,
+    head: unknown,
+    body = action.body && scope.known(action.body),
+  ): unknown {
+    if (body instanceof Promise) return body.then((known) => this.#replyWith(action, scope, head, known));
+    return scope.run.world.reply({ head: asReplyHead(head), body, stream: action.stream });
   }
 }

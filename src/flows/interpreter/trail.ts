@@ -1,4 +1,4 @@
-export type StepStatus = 'running' | 'done' | 'skipped' | 'failed' | 'stopped' | 'undone' | 'undo-failed';
+export type StepStatus = 'running' | 'done' | 'skipped' | 'failed' | 'stopped' | 'undone' | 'undo-failed' | 'unknown';
 
 /** What became of one step, or of one item of a loop. */
 export interface Mark {
@@ -11,17 +11,34 @@ export interface Mark {
   output?: unknown;
   /** The message that an item of a conversation was stopped at. */
   heard?: unknown;
+  /** In an outline, how many marks inside this step are left out. */
+  leftOut?: number;
+}
+
+/** Whether a label is that of an item of a step, or of a step in its body. */
+export function isInside(label: string, outer: string): boolean {
+  return label.startsWith(`${outer}[`) || label.startsWith(`${outer}.`);
 }
 
 const MAX_SHOWN = 2000;
-const MAX_SHOWN_ERRORS = 100;
+const MAX_SHOWN_OF_A_STATUS = 100;
 
-/** A trail without its values, of a size that a payload holds. The items of long loops that went well are left out. */
+/**
+ * A trail without its values, of a size that a payload holds. Of long loops it keeps the beginning, and the first items
+ * of each status that an operator looks for. A loop's own mark counts the rest.
+ */
 export function outline(trail: readonly Mark[]): Mark[] {
-  let errors = 0;
-  const kept = trail.filter(({ label, error }, index) => {
-    if (!label.includes('[')) return true;
-    return error === undefined ? index < MAX_SHOWN : (errors += 1) <= MAX_SHOWN_ERRORS;
-  });
-  return kept.map(({ label, status, startedAt, endedAt, error }) => ({ label, status, startedAt, endedAt, error }));
+  const shown = new Map<StepStatus, number>();
+  const kept = new Map<string, Mark>();
+  for (const [index, { label, status, startedAt, endedAt, error, leftOut }] of trail.entries()) {
+    const [step = label] = label.split('[', 1);
+    const isNotable = error !== undefined || status === 'running';
+    if (isNotable && step !== label) shown.set(status, (shown.get(status) ?? 0) + 1);
+    const isEarly = error === undefined && index < MAX_SHOWN;
+    const loop = kept.get(step);
+    if (!loop || step === label || isEarly || (isNotable && shown.get(status)! <= MAX_SHOWN_OF_A_STATUS)) {
+      kept.set(label, { label, status, startedAt, endedAt, error, leftOut });
+    } else loop.leftOut = (loop.leftOut ?? 0) + 1;
+  }
+  return [...kept.values()];
 }

@@ -1,3 +1,4 @@
+import type { AttemptEnd } from '../../host/attempt-end.ts';
 import type { Attempts, StreamKind, Target } from '../plan.ts';
 import type { OpenForm, Question } from './form.ts';
 import type { Parcel } from './parcels.ts';
@@ -11,7 +12,7 @@ export interface StepCall {
   readonly label: string;
   /** An undo runs even when the run is cancelled. */
   readonly isUndo: boolean;
-  /** A cancelled run must learn whether such a call took effect. */
+  /** The run must learn whether such a call took effect, even if it is cancelled or given up. */
   readonly hasUndo?: true;
 }
 
@@ -45,6 +46,11 @@ export interface Received {
 export interface World {
   /** Makes every attempt. */
   call(call: StepCall, listener: CallListener): void;
+  /**
+   * Of a call with an undo that has ended: waits for the attempts that were given up, and never rejects. Undefined when
+   * none of them can have taken effect.
+   */
+  lateAttempts?(label: string): Promise<AttemptEnd[]> | undefined;
   /** Parks the run. It rejects where a run cannot be parked. */
   sleep(ms: number): Promise<void>;
   /** For the trail. It stands still while the run works without waiting. */
@@ -64,6 +70,11 @@ export interface World {
 /** Names a call within its run. With the run's id before it, it is the handler's `ctx.info.key`. */
 export function callIdOf({ label, isUndo }: StepCall): string {
   return isUndo ? `${label}/undo` : label;
+}
+
+/** `World.call`, for callers that are not on the hot path. */
+export function called(world: World, call: StepCall): Promise<unknown> {
+  return new Promise((onOutput, onError) => world.call(call, { onOutput, onError }));
 }
 
 /** For a world whose calls are promises. */

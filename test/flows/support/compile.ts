@@ -77,11 +77,14 @@ export function routed(steps: object, rest: object = {}) {
 
 export const plain = (value: unknown): Json => (value === undefined ? undefined : parseValue(textOf(value)));
 
-/** Interprets the plan of one trigger. Every activity echoes, but `Fail`, and any that is given `fail: true`. */
+/**
+ * Interprets the plan of one trigger. Every activity echoes, but `Fail`, and any that is given `fail: true`. With
+ * `answers`, a form gets the one under its label, or else times out at once.
+ */
 export async function interpret(
   flow: string | object,
   event: unknown = {},
-  options: { trigger?: string; before?: (call: StepCall) => unknown } = {},
+  options: { trigger?: string; before?: (call: StepCall) => unknown; answers?: Record<string, object> } = {},
 ) {
   const { triggers } = programOf(flow);
   const { name, plan } = triggers.find((each) => each.name === options.trigger) ?? triggers[0]!;
@@ -99,7 +102,11 @@ export async function interpret(
     call: (call, listener) => passOn(perform(call), listener),
     now: Date.now,
     pause: async () => void calls.push('(pause)'),
-    sleep: () => new Promise(() => {}),
+    sleep: () => (options.answers ? Promise.resolve() : new Promise(() => {})),
+    ask: async ({ label }) => {
+      const values = options.answers?.[label];
+      return { url: 'link', answer: values ? Promise.resolve(values) : new Promise(() => {}), close: () => !!values };
+    },
     reply: ({ body }) => void replies.push(plain(body)),
     resolve: (parcel) => Promise.resolve(parcel),
   });

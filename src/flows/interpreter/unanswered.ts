@@ -1,0 +1,68 @@
+/*
+ * A form that has timed out has no values, so an expression that reads one fails. That does not fail the run:
+ *
+ * - A `when` or a `result` is evaluated again on the form left blank, so `approved` is false and `!approved` is true.
+ *   The form has no numbers there, since 0 would pass a limit. A `when` that still fails is false.
+ * - A step that is meant to run after the time-out, by its `when` or by `evenIfSkipped`, acts on the blank form.
+ * - Any other step is skipped.
+ *
+ * An expression that provides for a missing value, with `has()` or `.?`, does not fail and so sees the form as it is.
+ * A form's values are followed by identity, into the lists of loops and the results of bodies.
+ */
+import { isObject, type JsonObject } from '../../schema/json.ts';
+import { Raw } from '../json.ts';
+import { expressionsIn } from '../needs.ts';
+import type { Value } from '../plan.ts';
+import { Remote } from './parcels.ts';
+import type { Scope } from './scope.ts';
+
+type Blanks = WeakMap<object, JsonObject>;
+
+/** Whether a value holds an unanswered form. Each item of a loop asks this of the same large values. */
+const holders = new WeakMap<object, boolean>();
+
+export function readsUnanswered(value: Value | undefined, { run: { blanks }, variables }: Scope): boolean {
+  return blanks !== undefined && value?.reads.some((name) => holds(variables.get(name), blanks)) === true;
+}
+
+/** What a `when` comes to, or a promise of it. */
+export function conditionOf(when: Value, scope: Scope): unknown {
+  if (!readsUnanswered(when, scope)) return scope.known(when);
+  return withBlanksFor([when], scope, false).then(
+    async (blank) => (await canEvaluate([when], blank)) && blank.known(when),
+  );
+}
+
+/** False if an expression that reads an unanswered form fails. */
+export async function canEvaluate(values: readonly Value[], scope: Scope): Promise<boolean> {
+  try {
+    for (const each of values.flatMap(expressionsIn)) if (readsUnanswered(each, scope)) await scope.known(each);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** The scope as it is, if the values can be evaluated in it. Else one in which the forms were left blank. */
+export async function withBlanksFor(values: readonly Value[], scope: Scope, hasNumbers: boolean): Promise<Scope> {
+  if (await canEvaluate(values, scope)) return scope;
+  const blanks = scope.run.blanks!;
+  const filled = (value: unknown): unknown => {
+    if (!holds(value, blanks)) return value;
+    if (!isObject(value)) return (value as unknown[]).map(filled);
+    const blank = blanks.get(value);
+    if (!blank) return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, filled(member)]));
+    const fields = Object.fromEntries(Object.entries(blank).filter(([, field]) => hasNumbers || field !== 0));
+    blanks.set(fields, blank);
+    return fields;
+  };
+  return scope.with(values.flatMap(({ reads }) => reads).map((name) => [name, filled(scope.variables.get(name))]));
+}
+
+function holds(value: unknown, blanks: Blanks): boolean {
+  if (typeof value !== 'object' || value === null || value instanceof Raw || value instanceof Remote) return false;
+  if (!holders.has(value)) {
+    holders.set(value, blanks.has(value) || Object.values(value).some((member) => holds(member, blanks)));
+  }
+  return holders.get(value)!;
+}

@@ -1,0 +1,137 @@
+/*
+ * An attempt that was given up may take effect all the same. So a step with an undo is undone for every attempt that
+ * is known to have taken effect, once they have all ended, and its outcome is unknown if one of them cannot be told.
+ *
+ * All attempts at a call have one key, and so have its undos. A handler that drops repeats takes effect once, and is
+ * taken back once.
+ */
+import type { AttemptEnd, AttemptState } from '../../host/attempt-end.ts';
+import { textOf } from '../json.ts';
+import { type ActivityAction, statusVariable } from '../plan.ts';
+import { parcelOf } from './parcels.ts';
+import type { Scope } from './scope.ts';
+import type { Mark } from './trail.ts';
+import { readsUnanswered, withBlanksFor } from './unanswered.ts';
+import { called } from './world.ts';
+
+/** These leave a doubt even when another attempt has been undone, since they may take effect after the undo. */
+const UNENDED: Partial<Record<AttemptState, string>> = {
+  running: 'no host has seen its handler end',
+  abandoned: 'its handler has not ended',
+};
+
+const UNCLEAR: Partial<Record<AttemptState, string>> = {
+  unread: 'its handler returned, and the output that its undo needs is lost',
+  interrupted: 'its handler was interrupted',
+  unseen: 'it was given up while it ran elsewhere',
+};
+
+/** The ends of the attempts at one call, by their numbers. */
+export class AttemptEnds {
+  readonly #ends = new Map<number, AttemptEnd>();
+
+  get all(): AttemptEnd[] {
+    return [...this.#ends.values()];
+  }
+
+  get latest(): number {
+    return Math.max(...this.#ends.keys());
+  }
+
+  get isRunning(): boolean {
+    return this.all.some(({ state }) => state === 'running');
+  }
+
+  get haveAllFailed(): boolean {
+    return this.all.every(({ state }) => state === 'failed');
+  }
+
+  /** Reports may overtake each other, and an end is never taken back. */
+  note(attempt: number, end: AttemptEnd): void {
+    if (end.state !== 'running' || !this.#ends.has(attempt)) this.#ends.set(attempt, end);
+  }
+}
+
+/** Takes back one call of a step. */
+export class Undoing {
+  readonly #name: string;
+  readonly #action: ActivityAction;
+  readonly #mark: Mark;
+  readonly #scope: Scope;
+
+  constructor(name: string, action: ActivityAction, mark: Mark, scope: Scope) {
+    this.#name = name;
+    this.#action = action;
+    this.#mark = mark;
+    this.#scope = scope;
+  }
+
+  /** For a call that succeeded. */
+  keep(output: unknown): void {
+    const { run } = this.#scope;
+    this.#add(this.#scope, () => {
+      const late = run.world.lateAttempts?.(this.#mark.label);
+      if (!late && !readsUnanswered(this.#action.undo!.input, this.#scope)) return this.#call(this.#inputOf(output));
+      return Promise.resolve(late ?? []).then((ends) => this.#undo([output, ...this.#outputsOf(ends)], ends));
+    });
+  }
+
+  /** For a call that failed. The run goes on from a tolerated item, so that one is undone at once. */
+  async recover(ends: readonly AttemptEnd[], isTolerated: boolean): Promise<void> {
+    const outputs = this.#outputsOf(ends);
+    if (outputs.length === 0) return this.#doubt(ends, { ...UNENDED, ...UNCLEAR });
+    const scope = isTolerated ? this.#scope.with([], undefined, []) : this.#scope;
+    this.#mark.output = outputs[0];
+    this.#add(scope, () => this.#undo(outputs, ends));
+    if (isTolerated) await scope.undo();
+  }
+
+  #add({ undos, run }: Scope, perform: () => Promise<unknown>): void {
+    undos.push({ order: (run.finishedCalls += 1), mark: this.#mark, perform });
+  }
+
+  /** An undo that does not read the output can do without it. */
+  #outputsOf(ends: readonly AttemptEnd[]): unknown[] {
+    const needsOutput = this.#action.undo!.input.reads.includes(this.#name);
+    const effects = ends.filter(({ state }) => state === 'done' || (state === 'unread' && !needsOutput));
+    return effects.map(({ output = {} }) => output);
+  }
+
+  async #undo(outputs: readonly unknown[], ends: readonly AttemptEnd[]): Promise<void> {
+    this.#doubt(ends, UNENDED);
+    const inputs = new Map<string, unknown>();
+    for (const output of outputs) {
+      const scope = await withBlanksFor([this.#action.undo!.input], this.#scopeWith(output), true);
+      const input = scope.value(this.#action.undo!.input);
+      inputs.set(textOf(parcelOf(input)), input);
+    }
+    for (const input of inputs.values()) await this.#call(input);
+  }
+
+  #doubt(ends: readonly AttemptEnd[], reasons: typeof UNCLEAR): void {
+    const [reason] = ends.flatMap(({ state }) => reasons[state] ?? []);
+    if (reason !== undefined) this.#scope.doubt(this.#mark, `${reason}, so check whether it took effect`);
+  }
+
+  #inputOf(output: unknown): unknown {
+    return this.#scopeWith(output).value(this.#action.undo!.input);
+  }
+
+  #scopeWith(output: unknown): Scope {
+    return this.#scope.with([
+      [this.#name, output],
+      [statusVariable(this.#name), { skipped: false }],
+    ]);
+  }
+
+  #call(input: unknown): Promise<unknown> {
+    const { undo, attempts } = this.#action;
+    return called(this.#scope.run.world, {
+      target: undo!.target,
+      attempts,
+      input,
+      label: this.#mark.label,
+      isUndo: true,
+    });
+  }
+}
