@@ -12,6 +12,8 @@ export interface Caller {
   receive?(): Received | undefined | Promise<Received | undefined>;
   /** The longest that `receive` takes. */
   readonly patienceMs?: number;
+  /** Read when a run ends: whether the caller has been told its id, or is about to be. */
+  readonly isGivenRunId?: boolean;
 }
 
 export interface StartOptions {

@@ -8,6 +8,7 @@ import {
   scheduleActivity,
   workflowInfo,
 } from '@temporalio/workflow';
+import { WANTS_REPORTS } from '../../host/attempt-end.ts';
 import { formatBytes } from '../../plugins/quantities.ts';
 import { writeInput } from '../interpreter/input.ts';
 import { type Parcel, Remote, valueIn } from '../interpreter/parcels.ts';
@@ -17,6 +18,7 @@ import type { Attempts } from '../plan.ts';
 import { recordedIdOf } from './call-ids.ts';
 import { Gate } from './gate.ts';
 import { needRoom } from './history-room.ts';
+import { LateAttempts } from './late-attempts.ts';
 import { ACTIVITIES, type CallArgument, fromPayload, type Provenance, toPayload } from './protocol.ts';
 
 /** Temporal's limit, less room for what is around a payload. */
@@ -28,9 +30,11 @@ const CHORE = { startToCloseTimeout: '1m', retry: { maximumAttempts: 5 } } as co
 const utf8 = new TextEncoder();
 const BINARY = { encoding: utf8.encode('binary/plain') };
 const ENVELOPE = { encoding: utf8.encode('json/protobuf'), messageType: utf8.encode('backplane.v1.ActivityCall') };
+const REPORTED_ENVELOPE = { ...ENVELOPE, [WANTS_REPORTS]: utf8.encode('true') };
 
 /** The calls of one workflow. It makes them as the platform's bindings do, in envelopes. */
 export class Calls {
+  readonly late = new LateAttempts();
   readonly #provenance: Provenance;
   readonly #gate = new Gate();
 
@@ -41,7 +45,11 @@ export class Calls {
   /** Rejects with a plain error that says what the last attempt did. */
   call(call: StepCall): Promise<unknown> {
     const made = call.isUndo ? CancellationScope.nonCancellable(() => this.#call(call)) : this.#call(call);
-    return made.catch(rethrowPlainly);
+    const startedAt = Date.now();
+    return made.catch((error: unknown) => {
+      if (call.hasUndo) this.late.noteFailure(call, error, Date.now() - startedAt);
+      rethrowPlainly(error);
+    });
   }
 
   async resolve(parcel: Parcel, isUndo = false): Promise<Parcel> {
@@ -118,13 +126,14 @@ export class Calls {
     return valueIn(fromPayload(result));
   }
 
-  #envelope({ target, label }: StepCall, input: unknown): Payload {
+  #envelope({ target, label, hasUndo }: StepCall, input: unknown): Payload {
     const { service, flow, trace } = this.#provenance;
     const { json, metadata } = writeInput(target, input, this.#provenance.metadata);
     const payload = base64Encode(typeof json === 'string' ? utf8.encode(json) : json);
     const activity = `${target.queue ?? service}.${target.activity}`;
     const data = utf8.encode(JSON.stringify({ activity, payload, binding: flow, step: label, metadata, trace }));
-    return { metadata: ENVELOPE, data };
+    const isReported = hasUndo && target.queue === undefined && !target.isWorkflow;
+    return { metadata: isReported ? REPORTED_ENVELOPE : ENVELOPE, data };
   }
 
   /** Left to the server, either limit would end the run with no undo and no word of which step it was. */

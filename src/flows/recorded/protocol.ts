@@ -50,9 +50,10 @@ export interface RunArgument extends Provenance {
   readonly isScheduled?: boolean;
   /** Set when a caller sends it messages: the longest that one may take to come. */
   readonly patienceMs?: number;
-  /** Set for an unrecorded run that has failed. The workflow only fails in the same way. */
+  /** Set for an unrecorded run that is written down afterwards. The workflow only ends in the same way. */
   readonly failed?: {
-    readonly stop: Stop;
+    /** Unset if the run itself went well, and only failed its caller or left a step of unknown outcome. */
+    readonly stop?: Stop;
     readonly trail: readonly Mark[];
     /** The trail with its values, when they are too large to stand in it. */
     readonly whole?: Parcel;

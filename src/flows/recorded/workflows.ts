@@ -15,6 +15,7 @@ import {
   sleep,
   workflowInfo,
 } from '@temporalio/workflow';
+import { REPORT_SIGNAL } from '../../host/attempt-end.ts';
 import type { Stop } from '../interpreter/domain.ts';
 import { type Parcel, parcelOf, Remote, valueIn } from '../interpreter/parcels.ts';
 import { type Ending, Run } from '../interpreter/run.ts';
@@ -39,6 +40,7 @@ const trail = defineQuery<Payload>(MESSAGES.trail);
 const message = defineUpdate<Payload, [Payload]>(MESSAGES.message);
 const openForms = defineQuery<Payload>(MESSAGES.forms);
 const formAnswer = defineUpdate<Payload, [Payload]>(MESSAGES.answer);
+const attemptReport = defineSignal<[Payload?]>(REPORT_SIGNAL);
 const replace = defineSignal<[Payload?]>(MESSAGES.replace);
 
 /** One run of a flow. */
@@ -54,6 +56,7 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
   const forms = new Forms();
   const run = new Run({
     call: (call, listener) => passOn(calls.call(call), listener),
+    lateAttempts: (label) => calls.late.endsOf(label),
     resolve: (parcel) => calls.resolve(parcel),
     reply: (reply) => outbox.add(reply),
     now: Date.now,
@@ -62,6 +65,7 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
     receive: inbox && (() => inbox.take()),
     ask: (question) => forms.ask(question),
   });
+  setHandler(attemptReport, (given) => calls.late.report(given));
   setHandler(openForms, () => toPayload(forms.open));
   setHandler(formAnswer, (given) => toPayload(forms.answer(fromPayload(given))));
   setHandler(message, async (given) => {
@@ -74,7 +78,8 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
   });
   CancellationScope.current().cancelRequested.catch(() => run.cancel());
 
-  const ending: Ending = failed ?? (await new Promise((onEnd) => run.start(plan, variablesOf(argument), onEnd)));
+  const past = failed && (failed.stop ? { stop: failed.stop } : { result: {} });
+  const ending: Ending = past ?? (await new Promise((onEnd) => run.start(plan, variablesOf(argument), onEnd)));
   outbox.close();
   inbox?.close();
   await CancellationScope.nonCancellable(() => condition(allHandlersFinished));
@@ -90,14 +95,19 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
   throw failureOf({ kind: 'expression', step: 'result', message: 'the result is too large; return less' }, outbox);
 }
 
-/** A step of an unrecorded run that only Temporal can reach: a workflow, or another service's activity. */
+/**
+ * A step of an unrecorded run that only Temporal can reach: a workflow, or another service's activity. The
+ * detail of its failure lists the `AttemptEnd`s that leave a doubt.
+ */
 export async function RiserFlowStep(payload: Payload): Promise<Payload> {
   const argument = fromPayload<CallArgument>(payload);
+  const calls = new Calls(argument);
   try {
-    return toPayload(await new Calls(argument).call({ ...argument, input: valueIn(argument.input) }));
+    return toPayload(await calls.call({ ...argument, input: valueIn(argument.input) }));
   } catch (error) {
-    if (CancellationScope.current().consideredCancelled) throw new CancelledFailure('the run was cancelled');
-    throw ApplicationFailure.nonRetryable((error as Error).message, 'backplane.StepFailed');
+    const ends = await calls.late.endsOf(argument.label);
+    if (!ends && CancellationScope.current().consideredCancelled) throw new CancelledFailure('the run was cancelled');
+    throw ApplicationFailure.nonRetryable((error as Error).message, 'backplane.StepFailed', toPayload(ends ?? []));
   }
 }
 

@@ -1,9 +1,11 @@
 import { FAILURES, type Failure, isFailure, type Outcome } from '../../envelope/failure.ts';
+import type { AttemptEnd } from '../../host/attempt-end.ts';
 import type { Core } from '../../host/core.ts';
 import type { Request } from '../../host/dispatcher.ts';
 import type { Ticket } from '../../host/pool/pool.ts';
 import type { Served } from '../../host/registry.ts';
 import { soon } from '../../host/soon.ts';
+import { UndoableAttempt } from '../../host/undoable-attempt.ts';
 import type { Origin } from '../../plugins/runtime/protocol.ts';
 import { type Metadata, writeInput } from '../interpreter/input.ts';
 import { type CallListener, callIdOf, type StepCall } from '../interpreter/world.ts';
@@ -27,6 +29,7 @@ export interface Maker {
   readonly core: Core;
   readonly provenance: Provenance;
   readonly calls: OpenCalls;
+  noteAttempt(label: string, attempt: number, end: AttemptEnd): void;
 }
 
 /** One call of an unrecorded run, retried as Temporal would retry it. */
@@ -84,7 +87,21 @@ export class Attempts {
       this.#lastBeat = details;
       isAlive?.();
     };
-    this.#ticket = core.dispatcher.dispatch(served, request, (outcome) => this.#settle(outcome));
+    if (this.#call.hasUndo) this.#ticket = this.#follow(served, request);
+    else this.#ticket = core.dispatcher.dispatch(served, request, (outcome) => this.#settle(outcome));
+  }
+
+  #follow(served: Served, request: Request): Ticket {
+    const attempt = this.#attempt;
+    const note = ({ state, output }: AttemptEnd<Uint8Array>): void =>
+      this.#maker.noteAttempt(this.#call.label, attempt, { state, output: output && new Raw(output) });
+    return new UndoableAttempt(this.#maker.core.dispatcher, served, request, {
+      onLateEnd: note,
+      onOutcome: (outcome, end) => {
+        if (isFailure(outcome) && end.state !== 'failed') note(end);
+        this.#settle(outcome);
+      },
+    });
   }
 
   #settle(outcome: Outcome): void {

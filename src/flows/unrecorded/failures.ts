@@ -9,9 +9,13 @@ import { startWorkflow } from '../recorded/recorded-run.ts';
 
 /** In a flood of failures, the rest reach the log and the metrics only. */
 const MAX_PENDING = 100;
+const MAX_NAMED = 10;
 const MAX_TRAIL_LENGTH = 256 * 1024;
 
-/** Writes failed unrecorded runs down, each as a workflow that fails in the same way, so that they list like any run. */
+/**
+ * Writes down the unrecorded runs that failed, or that somebody will look for. Each is a workflow that ends in the same
+ * way, so that it lists like any run.
+ */
 export class FailureWriter {
   readonly #core: Core;
   readonly #depot: Depot;
@@ -23,10 +27,19 @@ export class FailureWriter {
   }
 
   /** Never rejects. */
-  async write(id: string, stop: Stop, trail: readonly Mark[], argument: () => Promise<RunArgument>): Promise<void> {
+  async write(
+    id: string,
+    stop: Stop | undefined,
+    trail: readonly Mark[],
+    argument: () => Promise<RunArgument>,
+  ): Promise<void> {
     const { log } = this.#core.context;
     // The message may quote a secret, and finding out takes the work that a flood must be spared.
-    if (this.#pending >= MAX_PENDING) return log.warn({ run: id }, 'a run failed at the step %s', stop.step);
+    if (this.#pending >= MAX_PENDING) {
+      if (stop?.step === undefined)
+        return log.warn({ run: id }, 'too many runs are being written down to add this one');
+      return log.warn({ run: id }, 'a run failed at the step %s', stop.step);
+    }
     this.#pending += 1;
     await this.#write(id, stop, trail, argument).catch((error: Error) =>
       log.warn({ run: id }, 'the failed run could not be written down: %s', error.message),
@@ -38,14 +51,23 @@ export class FailureWriter {
   async messageOf(argument: RunArgument & Required<Pick<RunArgument, 'failed'>>): Promise<string> {
     const secrets = new FlowSecrets(this.#core, parseValue(textOf(argument)));
     await secrets.searchArgument();
-    return secrets.hide(argument.failed.stop.message);
+    return secrets.hide(argument.failed.stop?.message ?? '');
   }
 
-  async #write(id: string, stop: Stop, trail: readonly Mark[], argument: () => Promise<RunArgument>): Promise<void> {
+  async #write(
+    id: string,
+    stop: Stop | undefined,
+    trail: readonly Mark[],
+    argument: () => Promise<RunArgument>,
+  ): Promise<void> {
     const fits = textOf(trail).length <= MAX_TRAIL_LENGTH;
     const failed = fits ? { stop, trail } : { stop, trail: outline(trail), whole: await this.#depot.pack(trail) };
     const whole = { ...(await argument()), failed };
-    this.#core.context.log.warn({ run: id }, 'a run failed: %s', await this.messageOf(whole));
+    const { log } = this.#core.context;
+    const unknown = trail.filter(({ status }) => status === 'unknown').map(({ label }) => label);
+    if (stop && stop.kind !== 'cancelled') log.warn({ run: id }, 'a run failed: %s', await this.messageOf(whole));
+    else if (unknown.length > 0)
+      log.warn({ run: id }, 'a run has steps of unknown outcome: %s', unknown.slice(0, MAX_NAMED).join(', '));
     await startWorkflow(this.#core, id, whole);
   }
 }

@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Payload } from '@temporalio/common';
+import { ApplicationFailure, CancelledFailure, type Payload } from '@temporalio/common';
+import type { AttemptEnd } from '../../host/attempt-end.ts';
 import type { Core } from '../../host/core.ts';
 import { timeOfTurn } from '../../host/soon.ts';
 import { flowQueueOf } from '../../host/temporal/queues.ts';
@@ -9,8 +10,9 @@ import { type Ending, Run } from '../interpreter/run.ts';
 import { type CallListener, callIdOf, passOn, type Reply, type StepCall, type World } from '../interpreter/world.ts';
 import { Raw } from '../json.ts';
 import type { Plan } from '../plan.ts';
-import { type CallArgument, type Provenance, toPayload, WORKFLOWS } from '../recorded/protocol.ts';
+import { type CallArgument, fromPayload, type Provenance, toPayload, WORKFLOWS } from '../recorded/protocol.ts';
 import { Attempts, type Maker } from './attempts.ts';
+import { LateAttempts } from './late-attempts.ts';
 import { OpenCalls } from './open-calls.ts';
 
 const STARTED = Promise.resolve(true);
@@ -26,7 +28,9 @@ export class UnrecordedRun implements RunHandle, World, Maker {
   readonly receive: World['receive'];
   readonly #watchers: Pick<Watcher, 'onEnd'>[] = [];
   readonly #isBake: boolean;
+  readonly #firstCaller: Caller | undefined;
   #caller: Caller | undefined;
+  #late: LateAttempts | undefined;
   #ending: Ending | undefined;
 
   constructor(
@@ -40,13 +44,19 @@ export class UnrecordedRun implements RunHandle, World, Maker {
     this.id = id;
     this.core = core;
     this.provenance = provenance;
-    this.#caller = caller;
+    this.#caller = this.#firstCaller = caller;
     this.receive = caller?.receive?.bind(caller);
     this.#isBake = plan.trigger === undefined;
     this.run.start(plan, variables, (ending) => {
       this.#ending = ending;
       for (const watcher of this.#watchers) watcher.onEnd(ending);
     });
+  }
+
+  /** Whether it is written down at its end even if it has not failed, since somebody will look for it. */
+  get needsRecord(): boolean {
+    const { doubts, failedUndos } = this.run;
+    return doubts.length > 0 || failedUndos.length > 0 || this.#firstCaller?.isGivenRunId === true;
   }
 
   watch(watcher: Pick<Watcher, 'onEnd'>): void {
@@ -63,12 +73,21 @@ export class UnrecordedRun implements RunHandle, World, Maker {
   abandon(): void {
     this.#caller = undefined;
     this.#cancel(true);
+    (this.#late ??= new LateAttempts()).stopWaiting();
   }
 
   call(call: StepCall, listener: CallListener): void {
     const { queue, isWorkflow } = call.target;
     if (queue === undefined && !isWorkflow) new Attempts(this, call, listener).start();
     else passOn(this.#callOnTemporal(call), listener);
+  }
+
+  noteAttempt(label: string, attempt: number, end: AttemptEnd): void {
+    (this.#late ??= new LateAttempts()).note(label, attempt, end);
+  }
+
+  lateAttempts(label: string): Promise<AttemptEnd[]> | undefined {
+    return this.#late?.endsOf(label);
   }
 
   /** A bake may wait for what it has provisioned, since an operator is there to repeat it if the host dies. */
@@ -115,9 +134,19 @@ export class UnrecordedRun implements RunHandle, World, Maker {
       const handle = await started;
       return new Raw((await server.until([], () => handle.result() as Promise<Payload>)).data!);
     } catch (error) {
-      throw (error as Error).cause ?? error;
+      const { cause } = error as Error;
+      if (call.hasUndo) for (const [index, end] of endsIn(cause).entries()) this.noteAttempt(call.label, index, end);
+      throw cause ?? error;
     } finally {
       this.calls.delete(pending);
     }
   }
+}
+
+/** Only the step's own workflow can say how its attempts ended. */
+function endsIn(cause: unknown): AttemptEnd[] {
+  if (cause instanceof CancelledFailure) return [];
+  if (!(cause instanceof ApplicationFailure)) return [{ state: 'unseen' }];
+  const detail = cause.details?.[0] as Payload | undefined;
+  return detail ? fromPayload(detail) : [];
 }
