@@ -22,6 +22,7 @@ export interface Launch {
 
 /** Starts the runs of one trigger. */
 export class Launcher {
+  readonly plan: Plan;
   readonly isRecorded: boolean;
   /** The ids of its runs start with this. */
   readonly idPrefix: string;
@@ -37,6 +38,7 @@ export class Launcher {
   constructor(runs: Runs, launch: Launch) {
     const { plan } = launch;
     const { service } = runs.core.context.settings;
+    this.plan = plan;
     this.isRecorded = launch.isRecorded;
     this.idPrefix = `${runIdPrefix(service, plan.flow)}${plan.trigger}/`;
     this.takesMessages = plan.steps.some(({ loop }) => loop?.isConversation);

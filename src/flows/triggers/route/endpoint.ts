@@ -14,6 +14,7 @@ import { BodyReader } from './body.ts';
 import { Exchange } from './exchange.ts';
 import { PartReader } from './fields.ts';
 import type { RouteSettings } from './format.ts';
+import { Reconnection } from './reconnection.ts';
 
 /** A request's way to its run: origin, rate, credentials, body, and then the held caller. */
 export class RouteEndpoint implements Endpoint {
@@ -24,6 +25,7 @@ export class RouteEndpoint implements Endpoint {
   readonly #services: Services;
   readonly #guard: Guard | undefined;
   readonly #limit: ReturnType<typeof rateLimiter> | undefined;
+  readonly #reconnection: Reconnection | undefined;
   readonly #body: BodyReader;
   readonly #query: PartReader | undefined;
   readonly #paramsOf: ReturnType<typeof paramsReader>;
@@ -38,6 +40,7 @@ export class RouteEndpoint implements Endpoint {
     this.#services = services;
     this.#guard = guard;
     this.#limit = rateLimit && rateLimiter(rateLimit);
+    this.#reconnection = Reconnection.of(trigger.launcher.plan);
     this.#body = new BodyReader(trigger.settings, services.files);
     this.#query = query === undefined ? undefined : new PartReader('query', query as Schema);
     this.#paramsOf = paramsReader(path);
@@ -62,6 +65,9 @@ export class RouteEndpoint implements Endpoint {
   }
 
   #serve(arrival: Arrival, pass?: Pass, raw?: Buffer): void {
+    if (this.#reconnection?.isRepeat(arrival.request)) {
+      return void arrival.response.writeHead(204, { 'cache-control': 'no-store' }).end();
+    }
     const fail = (error: unknown): void => this.#fail(arrival, error);
     try {
       const event = this.#eventOf(arrival, pass);
@@ -75,7 +81,7 @@ export class RouteEndpoint implements Endpoint {
     const { launcher, settings } = this.#trigger;
     if (response.destroyed && !settings.outlivesCaller) return;
     event.body = body;
-    const caller = new Exchange(response, settings, launcher.stream);
+    const caller = new Exchange(response, settings, launcher.stream, this.#reconnection?.frameFor(request));
     caller.hold(launcher.start(event, { caller, trace: traceOf(request.headers) }));
   }
 

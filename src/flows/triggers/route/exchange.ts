@@ -8,6 +8,7 @@ import { bytesOf, jsonOf, textOf, unwrap } from '../../json.ts';
 import type { StreamKind } from '../../plan.ts';
 import { refuse, UNAVAILABLE } from '../../public/refusals.ts';
 import type { RouteSettings } from './format.ts';
+import { type Frame, NO_FRAME } from './reconnection.ts';
 import { TimeLimit } from './time-limit.ts';
 
 const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson' };
@@ -25,16 +26,28 @@ export class Exchange implements Caller, Watcher {
   readonly #response: ServerResponse;
   readonly #settings: RouteSettings;
   readonly #plannedStream: StreamKind | undefined;
+  #frame: Frame;
   #run: RunHandle | undefined;
   #timeLimit: TimeLimit | undefined;
   #stream: StreamKind | undefined;
   #drained: Promise<void> | undefined;
   #isOver = false;
+  #hasFailed = false;
 
-  constructor(response: ServerResponse, settings: RouteSettings, plannedStream: StreamKind | undefined) {
+  constructor(
+    response: ServerResponse,
+    settings: RouteSettings,
+    plannedStream: StreamKind | undefined,
+    frame = NO_FRAME,
+  ) {
     this.#response = response;
     this.#settings = settings;
     this.#plannedStream = plannedStream;
+    this.#frame = frame;
+  }
+
+  get isGivenRunId(): boolean {
+    return this.#isOver ? this.#hasFailed : !this.#stream && !this.#plannedStream;
   }
 
   hold(run: RunHandle): void {
@@ -67,7 +80,9 @@ export class Exchange implements Caller, Watcher {
     this.#timeLimit?.lift();
     if (!this.#stream && stream) this.#open(stream, head);
     if (!this.#stream) this.#answer(head, body);
-    if (!this.#stream || body === undefined || this.#response.write(itemOf(this.#stream, head, body))) return undefined;
+    if (!this.#stream || body === undefined) return undefined;
+    const item = itemOf(this.#stream, head.id === '' ? { ...head, id: this.#frame.emptyId } : head, body);
+    if (this.#response.write(item)) return undefined;
     return (this.#drained ??= this.#drain());
   }
 
@@ -85,6 +100,8 @@ export class Exchange implements Caller, Watcher {
     this.#stream = stream;
     const own = { 'content-type': STREAM_TYPES[stream], 'cache-control': 'no-store', 'x-accel-buffering': 'no' };
     this.#response.writeHead(status, { ...own, ...headers }).flushHeaders();
+    if (stream !== 'sse') this.#frame = NO_FRAME;
+    if (this.#frame.opening) this.#response.write(this.#frame.opening);
   }
 
   #drain(): Promise<void> {
@@ -110,9 +127,10 @@ export class Exchange implements Caller, Watcher {
     this.#isOver = true;
     this.#timeLimit?.lift();
     const runId = this.#run?.id;
-    if (!failure) this.#response.end();
-    else if (!this.#stream) refuse(this.#response, failure, runId);
-    else this.#response.end(itemOf(this.#stream, { event: 'error' }, { error: { code: failure.code, runId } }));
+    this.#hasFailed = failure !== undefined;
+    if (!this.#stream) return failure ? refuse(this.#response, failure, runId) : void this.#response.end();
+    const last = failure ? itemOf(this.#stream, { event: 'error' }, { error: { code: failure.code, runId } }) : '';
+    this.#response.end(last + this.#frame.closing);
   }
 }
 
