@@ -6,6 +6,7 @@ import { toTemporalFailure } from '../../envelope/temporal-failure.ts';
 import type { Core } from '../../host/core.ts';
 import type { Dispatcher } from '../../host/dispatcher.ts';
 import { Heartbeats } from '../../host/temporal/heartbeats.ts';
+import { callAndReport } from '../../host/temporal/reported-attempt.ts';
 import type { Depot } from '../depot.ts';
 import { writeInput } from '../interpreter/input.ts';
 import type { Parcel } from '../interpreter/parcels.ts';
@@ -48,7 +49,14 @@ export function flowActivities(
       onHeartbeat: (details: string) => heartbeats.beat(details),
     };
     const served = servedFor(core, target.activity);
-    const outcome = 'code' in served ? served : await core.dispatcher.call(served, request, context.cancellationSignal);
+    const { dispatcher } = core;
+    const reporting = { dispatcher, server: core.link!.server, keep: dispatcher.keeperFor(context.info) };
+    const outcome =
+      'code' in served
+        ? served
+        : await (argument.hasUndo
+            ? callAndReport(reporting, served, request)
+            : dispatcher.call(served, request, context.cancellationSignal));
     if (!isFailure(outcome)) return toPayload(await depot.pack(new Raw(outcome)));
     if (outcome.code === 'cancelled') throw new CancelledFailure('CANCELLED');
     throw toTemporalFailure(outcome, { service, activity: target.activity, attempt, retryPolicy });

@@ -7,14 +7,18 @@ import { toTemporalFailure } from '../../envelope/temporal-failure.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import { formatBytes } from '../../plugins/quantities.ts';
 import type { Origin } from '../../plugins/runtime/protocol.ts';
-import type { Dispatcher } from '../dispatcher.ts';
+import { WANTS_REPORTS } from '../attempt-end.ts';
+import type { Dispatcher, Request } from '../dispatcher.ts';
 import type { Registry } from '../registry.ts';
 import { Heartbeats } from './heartbeats.ts';
 import type { PollingSlots } from './polling-slots.ts';
+import { callAndReport } from './reported-attempt.ts';
+import type { TemporalServer } from './server.ts';
 import { nearerTrace, traceInHeader } from './trace-header.ts';
 
 export interface ActivityParts {
   readonly service: string;
+  readonly server: TemporalServer;
   readonly registry: Registry;
   readonly dispatcher: Dispatcher;
   readonly slots: PollingSlots;
@@ -24,7 +28,7 @@ export interface ActivityParts {
 
 /** The one Temporal activity of a host. It receives every type, so names can change without a new worker. */
 export function createActivity(parts: ActivityParts): (...args: Payload[]) => Promise<Payload> {
-  const { service, registry, dispatcher, slots, payloadLimit } = parts;
+  const { service, server, registry, dispatcher, slots, payloadLimit } = parts;
 
   return async (...args) => {
     const context = Context.current();
@@ -56,18 +60,17 @@ export function createActivity(parts: ActivityParts): (...args: Payload[]) => Pr
       tooLarge(length, resultSize(encoding, length), payloadLimit);
     const keep = dispatcher.keeperFor(info);
     const heartbeats = new Heartbeats(context, timeoutMs);
-    const outcome = await dispatcher.call(
-      served,
-      {
-        input: call.payload,
-        timeoutMs,
-        origin: originOf(info, call, header),
-        task: { info, header },
-        onHeartbeat: (details) => heartbeats.beat(details),
-        checkOutput: keep ? undefined : excessOf,
-      },
-      context.cancellationSignal,
-    );
+    const request: Request = {
+      input: call.payload,
+      timeoutMs,
+      origin: originOf(info, call, header),
+      task: { info, header },
+      onHeartbeat: (details) => heartbeats.beat(details),
+      checkOutput: keep ? undefined : excessOf,
+    };
+    const outcome = await (args[0]?.metadata?.[WANTS_REPORTS] && info.inWorkflow
+      ? callAndReport({ dispatcher, server, keep }, served, request)
+      : dispatcher.call(served, request, context.cancellationSignal));
     if (!isFailure(outcome))
       return keep && excessOf(outcome) ? plainPayload(await keep(outcome)) : writeResult(encoding, outcome);
     if (outcome.code === 'cancelled') throw new CancelledFailure('CANCELLED');
