@@ -18,11 +18,11 @@ import { reasonOf, type TemporalServer } from '../../host/temporal/server.ts';
 import { read, refuse, send } from '../../workflows/temporal-requests.ts';
 import { closeEventOf, ignoringMissing, type Payloads } from '../histories.ts';
 import { parseValue, textOf } from '../json.ts';
-import { FORMAT } from '../plan.ts';
+import { FORMAT, formatOfAll } from '../plan.ts';
 import { MESSAGES, STATE_ENCODING, WORKFLOWS } from '../recorded/protocol.ts';
 import { type State, stateIdOf } from './state.ts';
 
-const EMPTY: State = { format: FORMAT, change: '', bakes: [], activations: [] };
+const EMPTY: State = { format: formatOfAll([]), change: '', bakes: [], activations: [] };
 const MAX_STATE_BYTES = 2_000_000;
 const RETRY_MS = 500;
 /** A change may have to outlast the task of a host that has died. */
@@ -86,7 +86,9 @@ export class StateStore {
       if (state.change === id) return;
       const changed = await change(state);
       if (changed === state) return;
-      const next = { ...changed, format: FORMAT, change: id, serial: serialOf(state) + 1 };
+      // An older host can follow the state for as long as it can run every plan in it.
+      const format = formatOfAll(changed.activations.flatMap(({ triggers }) => triggers.map(({ plan }) => plan)));
+      const next = { ...changed, format, change: id, serial: serialOf(state) + 1 };
       if ((await this.#offer(runId, next))?.change === id) return void (await this.#refresh());
     }
   }
