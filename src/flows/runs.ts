@@ -62,7 +62,7 @@ export class Runs {
     const place = this.#enter(run);
     const onEnd = ({ stop }: Ending): void => {
       this.#count(plan, !stop ? 'ok' : stop.kind === 'cancelled' ? 'cancelled' : 'error');
-      if (!stop || stop.kind === 'cancelled') this.#close(place);
+      if ((!stop || stop.kind === 'cancelled') && !run.needsRecord) this.#close(place);
       else void this.#failures.write(run.id, stop, run.run.trail, argument).then(() => this.#close(place));
     };
     run.watch({ onEnd });
