@@ -7,6 +7,7 @@
 import { readFile } from 'node:fs/promises';
 import type { RunDetail, RunEvent, RunHistory } from '../../resources/runs.ts';
 import { readJson } from '../../envelope/exact-json.ts';
+import { type AttemptReport, REPORT_SIGNAL } from '../../host/attempt-end.ts';
 import type { Core } from '../../host/core.ts';
 import { formsOf } from '../../plugins/redact.ts';
 import { storedPath, storeIn } from '../../plugins/stored-files.ts';
@@ -59,6 +60,9 @@ export class FlowSecrets {
       await this.#searchCall(Number(event.eventId), attributes, payloads);
       const [update] = attributes.acceptedRequest?.input?.args?.payloads ?? [];
       if (update) this.#searchUpdate(await payloads.valueOf(update));
+      const report =
+        attributes.signalName === REPORT_SIGNAL && (await payloads.valueOf(attributes.input?.payloads?.[0]));
+      if (isReport(report)) await this.#searchParcel(this.#schemas(report.activity, 'output'), report.output);
     }
   }
 
@@ -142,6 +146,9 @@ export class FlowSecrets {
   #maskPayload({ type, step = 0, payload }: RunEvent): unknown {
     if (type === 'WorkflowExecutionStarted') return this.#maskArgument();
     if (type === 'WorkflowExecutionCompleted') return this.#maskResult(payload);
+    if (type === 'WorkflowExecutionSignaled' && isReport(payload)) {
+      return { ...payload, output: this.#maskParcel(this.#schemas(payload.activity, 'output'), payload.output) };
+    }
     const call = this.#calls.get(step);
     if (!call?.isRelayed || type !== 'ActivityTaskCompleted') return payload;
     return this.#maskParcel(this.#schemas(call.activity, 'output'), payload);
@@ -210,6 +217,10 @@ export class FlowSecrets {
   #formSchemas(): Schemas {
     return actionsIn(this.#plan.steps).map(({ schema }) => schema);
   }
+}
+
+function isReport(value: unknown): value is AttemptReport {
+  return isObject(value) && typeof value.activity === 'string' && 'output' in value;
 }
 
 function withoutCopies(value: unknown, copies: readonly string[]): unknown {
