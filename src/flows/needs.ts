@@ -50,6 +50,11 @@ export function expressionsIn({ tree, reads }: Value): Value[] {
   return members.flatMap((member) => expressionsIn({ tree: member, reads }));
 }
 
+/** The text of a value that is a single expression. */
+export function codeOf({ tree }: Value): string {
+  return 'path' in tree ? tree.path.join('.') : 'cel' in tree ? tree.cel : '';
+}
+
 /** Whether a step is skipped for the sake of those that it needs, given which of them were. */
 export function followsSkipped(
   { skipsWith, evenIfSkipped, action }: Step,

@@ -30,7 +30,8 @@ export interface AttemptEnd<Output = unknown> {
 
 /** What a host signals to a recorded run, since Temporal tells it only of the last attempt. */
 export interface AttemptReport<Output = unknown> extends AttemptEnd<Output> {
-  readonly activityId: string;
+  /** The step's, as in `ctx.info.step`. */
+  readonly label: string;
   readonly activity: string;
   readonly attempt: number;
 }

@@ -2,10 +2,10 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { type AddressInfo, connect, createServer as createRelay, type Socket } from 'node:net';
 import { gunzipSync } from 'node:zlib';
-import { chromium } from 'playwright-core';
+import { type Browser, chromium } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { testChromium } from '../../scripts/setup/chromium.js';
-import type { Json } from '../support/riser.ts';
+import { card, shows } from '../console/support/browser.ts';
 import { inBothModes, MODES, Site } from './support/site.ts';
 
 const note = (is: string, more = {}) => ({ activity: 'Note', input: { tag: 't.query.tag', is: `'${is}'` }, ...more });
@@ -41,7 +41,7 @@ const orderWith = (timeout: string) => ({
   },
 });
 
-const SAME = inBothModes({
+const STREAMS = inBothModes({
   plain: { route, steps: { ran, items: events('[1, 2]') } },
   numbered: { route, steps: { ran, items: events('[1, 2]', { id: 'item' }) } },
   empty: { route, steps: { ran, items: events('[]') } },
@@ -56,6 +56,15 @@ const SAME = inBothModes({
     },
   },
   guarded: { route: { auth: { apiKey: { secret: '${env:KEY}' } } }, steps: { ran, items: events('[1]') } },
+});
+
+const SHOWN = inBothModes({
+  doubtful: {
+    steps: {
+      stall: { activity: 'Stall', after: ['t'], startToClose: '1s', retry: { attempts: 1 }, undo: 'Echo' },
+      rows: { forEach: 'lists.range(2100)', maxItems: 2100, after: ['t'], firstOf: ['item'] },
+    },
+  },
   hurried: { route: { timeout: '200ms' }, steps: { wait: wait(), out: { reply: { body: 'wait' } } } },
   outliving: {
     route: { timeout: '200ms', outlivesCaller: true },
@@ -76,7 +85,7 @@ const SAME = inBothModes({
   },
 });
 
-const CHANGED = {
+const SKIPPING = {
   patient: orderWith('1h'),
   brief: orderWith('1s'),
   board: {
@@ -118,13 +127,14 @@ const CHANGED = {
 };
 
 let site: Site;
+let browser: Browser;
 
 beforeAll(async () => {
-  site = new Site({ ...SAME, ...CHANGED });
+  site = new Site({ ...STREAMS, ...SHOWN, ...SKIPPING });
   await site.start({ env: { KEY: 'key-of-the-test' } });
-  await site.order('activate', ...Object.keys(SAME));
+  browser = await chromium.launch({ executablePath: testChromium(), args: ['--disable-gpu', '--disable-quic'] });
 });
-afterAll(() => site.close());
+afterAll(() => Promise.all([site.close(), browser?.close()]));
 
 const story = (tag: string) => site.notes(tag).map(({ is }) => is);
 
@@ -134,18 +144,26 @@ async function show(id: string): Promise<string> {
   return (await site.riser('runs', 'show', id)).stdout;
 }
 
+test('the state has a format that older hosts refuse only while a flow needs the skip rule', async () => {
+  async function formatAfter(command: string, flow: string): Promise<number> {
+    await site.order(command, flow);
+    const { events: history } = await site.temporal.workflow.getHandle(`${site.service}/flows`).fetchHistory();
+    const { data } = history![0]!.workflowExecutionStartedEventAttributes!.input!.payloads![0]!;
+    return JSON.parse(gunzipSync(data!).toString()).format;
+  }
+  expect(await formatAfter('activate', 'hurried-recorded')).toBe(1);
+  expect(await formatAfter('activate', 'branches-recorded')).toBe(2);
+  expect(await formatAfter('deactivate', 'branches-recorded')).toBe(1);
+});
+
 describe('an EventSource of another origin', () => {
   const pages = createServer((_request, response) => response.end());
-  let browser: Json;
 
   beforeAll(async () => {
     await once(pages.listen(0, '127.0.0.1'), 'listening');
-    browser = await chromium.launch({ executablePath: testChromium(), args: ['--disable-gpu', '--disable-quic'] });
+    await site.order('activate', ...Object.keys(STREAMS));
   });
-  afterAll(async () => {
-    await browser?.close();
-    pages.close();
-  });
+  afterAll(() => void pages.close());
 
   /** The events that a page has heard when its source closes for good, or opens more often than it should. */
   async function listen(url: string, onEvent = () => {}, opens = 1): Promise<string[]> {
@@ -206,6 +224,7 @@ describe('an EventSource of another origin', () => {
 });
 
 test('another client gets the events alone, and a reconnection still needs its key', async () => {
+  await site.order('activate', 'guarded-unrecorded');
   const call = (headers: Record<string, string>) => site.call('guarded-unrecorded?tag=guarded', { headers });
   const key = { 'x-api-key': 'key-of-the-test' };
   expect((await call(key)).text).toBe('data: 1\n\n');
@@ -214,6 +233,16 @@ test('another client gets the events alone, and a reconnection still needs its k
 });
 
 describe.concurrent('"runs show"', () => {
+  beforeAll(() => site.order('activate', ...Object.keys(SHOWN)));
+
+  test('and the console name a step of unknown outcome, and count the rows that are left out', async ({ expect }) => {
+    const { runId } = (await site.post('doubtful-unrecorded')).body;
+    expect(await show(runId)).toMatch(/ stall +unknown /);
+    const page = await browser.newPage();
+    await page.goto(`${site.host.url}/runs/${encodeURIComponent(runId)}`);
+    await shows(card(page, 'Path'), /unknown outcome: its handler was interrupted[^]*Not shown: \d+ more of the rows/);
+  });
+
   test.for([
     ['hurried', 504, /cancelled[^]* wait /],
     ['outliving', 504, /completed[^]* wait +done/],
@@ -236,57 +265,41 @@ describe.concurrent('"runs show"', () => {
   );
 });
 
-describe('flows with skips', () => {
-  async function stateFormat(): Promise<number> {
-    const { events: history } = await site.temporal.workflow.getHandle(`${site.service}/flows`).fetchHistory();
-    const { data } = history![0]!.workflowExecutionStartedEventAttributes!.input!.payloads![0]!;
-    return JSON.parse(gunzipSync(data!).toString()).format;
-  }
+describe.concurrent('flows with skips', () => {
+  beforeAll(() => site.order('activate', ...Object.keys(SKIPPING)));
+  const answer = (url: string, fields: Record<string, string>) =>
+    fetch(url, { method: 'POST', body: new URLSearchParams(fields) });
 
-  test('give the state a format that older hosts refuse, only while one is active', async () => {
-    expect(await stateFormat()).toBe(1);
-    await site.order('activate', 'branches-recorded');
-    expect(await stateFormat()).toBe(2);
-    await site.order('deactivate', 'branches-recorded');
-    expect(await stateFormat()).toBe(1);
+  test.for(MODES)('ship no rejected order, $mode', async ({ mode }, { expect }) => {
+    const post = async (approved: boolean) => (await site.post(`branches-${mode}?tag=${mode}`, { approved })).body;
+    expect([await post(false), story(mode)]).toEqual(['rejected', []]);
+    expect([await post(true), story(mode)]).toEqual(['ship', ['charge', 'ship']]);
   });
 
-  describe.concurrent('that are active', () => {
-    beforeAll(() => site.order('activate', ...Object.keys(CHANGED)));
-    const answer = (url: string, fields: Record<string, string>) =>
-      fetch(url, { method: 'POST', body: new URLSearchParams(fields) });
+  test('follow a skip of the bake', async ({ expect }) => {
+    expect((await site.post('provisioned')).body).toBe(true);
+  });
 
-    test.for(MODES)('ship no rejected order, $mode', async ({ mode }, { expect }) => {
-      const post = async (approved: boolean) => (await site.post(`branches-${mode}?tag=${mode}`, { approved })).body;
-      expect([await post(false), story(mode)]).toEqual(['rejected', []]);
-      expect([await post(true), story(mode)]).toEqual(['ship', ['charge', 'ship']]);
-    });
+  test.for([
+    ['approved', '1h', { approved: 'true' }, ['charge', 'ship'], {}],
+    ['rejected', '1h', {}, ['refund'], {}],
+    ['unanswered', '1s', undefined, ['refund'], {}],
+    ['unanswered-and-large', '1s', undefined, ['refund'], { padding: 'a'.repeat(300_000) }],
+  ] as const)(
+    'do the right thing with an order that is %s',
+    async ([tag, timeout, fields, steps, body], { expect }) => {
+      await site.post(`order-${timeout}?tag=${tag}`, body);
+      const { url } = await site.noted(tag, 'asked');
+      if (fields) await answer(url, fields);
+      await site.noted(tag, 'told');
+      expect(story(tag)).toEqual(['deposit', 'asked', ...steps, 'told']);
+    },
+  );
 
-    test('follow a skip of the bake', async ({ expect }) => {
-      expect((await site.post('provisioned')).body).toBe(true);
-    });
-
-    test.for([
-      ['approved', '1h', { approved: 'true' }, ['charge', 'ship'], {}],
-      ['rejected', '1h', {}, ['refund'], {}],
-      ['unanswered', '1s', undefined, ['refund'], {}],
-      ['unanswered-and-large', '1s', undefined, ['refund'], { padding: 'a'.repeat(300_000) }],
-    ] as const)(
-      'do the right thing with an order that is %s',
-      async ([tag, timeout, fields, steps, body], { expect }) => {
-        await site.post(`order-${timeout}?tag=${tag}`, body);
-        const { url } = await site.noted(tag, 'asked');
-        if (fields) await answer(url, fields);
-        await site.noted(tag, 'told');
-        expect(story(tag)).toEqual(['deposit', 'asked', ...steps, 'told']);
-      },
-    );
-
-    test('open a form for each item of a loop', async ({ expect }) => {
-      await site.post('board?tag=board');
-      await answer((await site.noted('board', 'bo')).url, { approved: 'true' });
-      await answer((await site.noted('board', 'ada')).url, {});
-      expect((await site.noted('board', 'counted')).votes).toEqual([false, true]);
-    });
+  test('open a form for each item of a loop', async ({ expect }) => {
+    await site.post('board?tag=board');
+    await answer((await site.noted('board', 'bo')).url, { approved: 'true' });
+    await answer((await site.noted('board', 'ada')).url, {});
+    expect((await site.noted('board', 'counted')).votes).toEqual([false, true]);
   });
 });

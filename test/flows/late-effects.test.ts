@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { GRACE_MS } from '../../src/host/pool/watchdog.ts';
 import { plugin } from '../support/project.ts';
@@ -75,6 +76,9 @@ const FLOWS = inBothModes({
 
 vi.setConfig({ maxConcurrency: 40 });
 
+/** In a burst of starts, Temporal may time an attempt out before its handler has begun. */
+const inTurn = pLimit(2);
+
 let site: Site;
 
 beforeAll(async () => {
@@ -106,10 +110,21 @@ describe.concurrent.each(MODES)('$mode', ({ mode, recorded }) => {
   let count = 0;
   function start(flow: string, acts: string[], more = {}, init?: RequestInit) {
     const tag = `${flow}-${mode}-${++count}`;
-    const answered = site.post(`${flow}-${mode}`, { tag, acts, ...more }, init);
+    const begun = inTurn(async () => {
+      const answer = site.post(`${flow}-${mode}`, { tag, acts, ...more }, init);
+      answer.catch(() => {});
+      if (acts.length > 0) await site.noted(tag, 'attempt 1');
+      return { answer };
+    });
+    const answered = begun.then(({ answer }) => answer);
     const openAfter = (is: string) => site.noted(tag, is).then(() => site.open(tag));
     return { tag, answered, openAfter, run: async () => ended((await answered).body.runId) };
   }
+
+  test('a step that never ends is of unknown outcome, and "runs show" says so', async ({ expect }) => {
+    const { id } = await start('once', ['late']).run();
+    expect((await site.riser('runs', 'show', id)).stdout).toMatch(/unknown outcome of charge[^]* charge +unknown /);
+  });
 
   test.for([
     ['in a thread', 'once', {}],
@@ -212,11 +227,6 @@ describe.concurrent.each(MODES)('$mode', ({ mode, recorded }) => {
     const { failure, charge } = await run();
     expect(failure.message).toMatch(new RegExp(`unknown outcome of charge: .*${reason}`));
     expect([charge.status, story(tag).at(-1), story(tag).includes('refunded')]).toEqual(['unknown', 'released', false]);
-  });
-
-  test('so is one that never ends, and "runs show" says so', async ({ expect }) => {
-    const { id } = await start('once', ['late']).run();
-    expect((await site.riser('runs', 'show', id)).stdout).toMatch(/unknown outcome of charge[^]* charge +unknown /);
   });
 });
 

@@ -9,6 +9,16 @@ const off = echo('t', { when: false });
 const sure = echo('t.body');
 const run = (steps: object, body: unknown = [1, 2]) => interpret(routed(steps), { body });
 
+const properties = {
+  approved: { type: 'boolean', default: true },
+  amount: { type: 'integer' },
+  note: { type: 'string' },
+  choice: { enum: ['yes', 'no'] },
+  extras: { type: 'array', items: { enum: ['box'] } },
+};
+const form = { schema: { type: 'object', properties }, timeout: '1h' };
+const ask = { form, after: ['t'] };
+
 describe('a step that needs a skipped one', () => {
   test.each([
     ['after', after('off')],
@@ -157,8 +167,8 @@ describe('a plan', () => {
   // These are the versions that the first release gives.
   test.each([
     ['no when', { sure, out: answer('sure') }, 'fdaeae4fb7ee'],
-    ['a when that nothing follows', { sure, out: answer('sure', { when: 'sure == 1' }) }, 'd7ac72a21fd1'],
-    ['a skip that is asked about', { off, out: answer('steps.off.skipped ? 0 : off.id') }, '37166ce12211'],
+    ['a when that nothing follows', { sure, out: answer('sure', { when: 'sure.ok' }) }, '9f3ff600af05'],
+    ['a skip that is asked about', { off, out: answer('off', { when: 'steps.off.skipped' }) }, '400af2ddcbf7'],
     [
       'a firstOf of steps that always run',
       { sure, pick: { firstOf: ['sure', 't'] }, out: answer('pick') },
@@ -166,8 +176,13 @@ describe('a plan', () => {
     ],
     [
       'a when for each item',
-      { each: echo('item', { forEach: 't.body', when: 'item > 1' }), out: answer('each') },
-      'c637ec44537f',
+      { each: echo('t', { forEach: [true], when: 'item' }), out: answer('each') },
+      'bc1ed4bc135a',
+    ],
+    [
+      'a form that is read only if answered',
+      { ask, out: answer('ask.values.note', { when: 'ask.answered' }) },
+      '428336ce5f7c',
     ],
   ])('with %s keeps its version, and a format that older hosts run', (_what, steps, version) => {
     expect(programOf(routed(steps)).triggers[0]!.plan).toMatchObject({ format: 1, version });
@@ -187,15 +202,6 @@ describe('a plan', () => {
 });
 
 describe('a form', () => {
-  const properties = {
-    approved: { type: 'boolean', default: true },
-    amount: { type: 'integer' },
-    note: { type: 'string' },
-    choice: { enum: ['yes', 'no'] },
-    extras: { type: 'array', items: { enum: ['box'] } },
-  };
-  const form = { schema: { type: 'object', properties }, timeout: '1h' };
-  const ask = { form, after: ['t'] };
   const timedOut = (steps: object, answers = {}) => interpret(routed({ ask, ...steps }), { body: [1, 2] }, { answers });
 
   test.each([

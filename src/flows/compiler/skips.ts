@@ -10,7 +10,7 @@
  * A flow in which no skip can reach another step gains nothing, and so keeps its version and its format.
  */
 import type { JsonObject } from '../../schema/json.ts';
-import { expressionsIn, followsSkipped, namesIn, needsOf, valuesIn, valuesOf } from '../needs.ts';
+import { codeOf, expressionsIn, followsSkipped, namesIn, needsOf, valuesIn, valuesOf } from '../needs.ts';
 import {
   type Action,
   type Block,
@@ -36,12 +36,11 @@ const BLANKS: Partial<Record<Shape['kind'], unknown>> = { bool: false, string: '
 /** The block under the skip rule. Its steps must hold no cycle, and nothing closed. */
 export function withSkips(block: Block, outer: Outlook = CERTAIN): Block {
   const written = new Map(block.steps.map((step) => [step.name, step]));
-  const values = valuesIn(block);
   const known = new Map<string, { step: Step; canBeSkipped: boolean; canLackAnswer: boolean }>();
   const look = (name: string): ReturnType<typeof known.get> => {
     const given = written.get(name);
     if (!given || known.has(name)) return known.get(name);
-    const step = ruled(withBlank(given, values), outlook);
+    const step = ruled(withBlank(given, block), outlook);
     const followsForm = needsOf(step).some(outlook.canLackAnswer);
     const isConditional = step.loop ? step.loop.isConditional === true : step.when !== undefined;
     const canBeSkipped = isConditional || followsForm || followsSkipped(step, outlook.canBeSkipped);
@@ -123,13 +122,15 @@ function readsBeyond(values: readonly Value[], variable: string, fields: readonl
   return values
     .filter(({ reads }) => reads.includes(variable))
     .flatMap(expressionsIn)
-    .some(({ tree }) => other.test('path' in tree ? tree.path.join('.') : 'cel' in tree ? tree.cel : ''));
+    .some((expression) => other.test(codeOf(expression)));
 }
 
-/** A form needs its blank values if it can time out and something may read them. */
-function withBlank(step: Step, values: readonly Value[]): Step {
+/** A form needs its blank values if it can time out, and something may read them without asking whether it has. */
+function withBlank(step: Step, block: Block): Step {
   const { name, action } = step;
   if (action.kind !== 'form' || action.timeoutMs === undefined) return step;
+  const asks = ({ when }: Step): boolean => when !== undefined && codeOf(when) === `${name}.answered`;
+  const values = valuesIn({ ...block, steps: block.steps.filter((other) => !asks(other)) });
   return readsBeyond(values, name, ['answered', 'url'])
     ? { ...step, action: { ...action, blank: blankOf(action) } }
     : step;

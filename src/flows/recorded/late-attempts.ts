@@ -30,9 +30,9 @@ export class LateAttempts {
   /** Any client can send a signal, and an error here would leave the run stuck. */
   report(payload: Payload | undefined): void {
     const report = jsonIn(payload) as Partial<AttemptReport<Parcel>> | undefined;
-    const { activityId, attempt, state, output } = report ?? {};
-    if (typeof activityId !== 'string' || typeof attempt !== 'number' || typeof state !== 'string') return;
-    this.#of(activityId).note(attempt, { state, output: isObject(output) ? valueIn(output) : undefined });
+    const { label, attempt, state, output } = report ?? {};
+    if (typeof label !== 'string' || typeof attempt !== 'number' || typeof state !== 'string') return;
+    this.#of(label).note(attempt, { state, output: isObject(output) ? valueIn(output) : undefined });
   }
 
   /** Notes what the failure of a call shows, and its reports have not. */

@@ -28,7 +28,7 @@ export interface Reporting {
 export async function callAndReport(parts: Reporting, served: Served, request: Request): Promise<Outcome> {
   const { info, cancellationSignal: signal } = Context.current();
   const report = (end: AttemptEnd<Uint8Array>, attempt = info.attempt): Promise<void> =>
-    send(parts, info, { ...end, activityId: info.activityId, activity: served.activity.name, attempt }).catch(
+    send(parts, info, { ...end, label: request.origin?.step ?? '', activity: served.activity.name, attempt }).catch(
       (error: Error) =>
         served.plugin.log.warn(
           { key: request.origin?.key },

@@ -7,7 +7,7 @@
  *   with that id instead, and only a request with that id is answered 204.
  */
 import type { IncomingMessage } from 'node:http';
-import { expressionsIn, valuesIn } from '../../needs.ts';
+import { codeOf, expressionsIn, valuesIn } from '../../needs.ts';
 import type { Plan } from '../../plan.ts';
 import { repliesIn } from '../../replies.ts';
 
@@ -31,12 +31,8 @@ export class Reconnection {
   readonly #resumes: boolean;
 
   constructor(plan: Plan) {
-    const headers = `${plan.trigger}.headers`;
-    this.#resumes = valuesIn(plan)
-      .flatMap(expressionsIn)
-      .some(({ tree }) =>
-        'path' in tree ? tree.path.join('.') === headers : 'cel' in tree && tree.cel.includes(HEADER),
-      );
+    const codes = valuesIn(plan).flatMap(expressionsIn).map(codeOf);
+    this.#resumes = codes.some((code) => code.includes(HEADER) || code === `${plan.trigger}.headers`);
   }
 
   /** Undefined for a plan that sends no server-sent events. */
