@@ -1,14 +1,17 @@
 import { lazy } from '../schema/memo.ts';
 import { evaluate } from './cel/evaluate.ts';
-import type { FileStore } from './files.ts';
+import { fileIdsIn, type FileStore } from './files.ts';
 import { itemsOf, type Parcel } from './interpreter/parcels.ts';
-import { jsonOf, parseValue, Raw } from './json.ts';
+import { jsonOf, parseValue, Raw, textOf } from './json.ts';
 
 /** A larger value stays out of a history. */
 const MAX_INLINE_BYTES = 256 * 1024;
 
 /** The items of a loop all read one file, so the last few stay parsed for a moment. */
 const KEPT = { files: 4, ms: 10_000 };
+
+/** A caller can write any number of ids into an event. The sweeper finds the rest in the run's history. */
+const MAX_CLAIMS = 20;
 
 interface Loaded {
   readonly value: Raw;
@@ -33,6 +36,14 @@ export class Depot {
   /** Gives the id of the piece. */
   keep(piece: Uint8Array): Promise<string> {
     return this.#files.write(piece);
+  }
+
+  /** Names a run in the claims on its files, so that a sweep finds it before Temporal lists it. */
+  async claim(variables: Readonly<Record<string, Parcel>>, run: string): Promise<void> {
+    const ids = Object.values(variables).flatMap((parcel) =>
+      fileIdsIn(textOf('value' in parcel ? parcel.value : parcel)),
+    );
+    for (const id of ids.slice(0, MAX_CLAIMS)) await this.#files.claim(id, run);
   }
 
   async open(parcel: Parcel): Promise<unknown> {

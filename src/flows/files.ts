@@ -1,17 +1,54 @@
 import { randomUUID } from 'node:crypto';
-import { mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { mkdir, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
+import type { Settings } from '../host/settings.ts';
 import { storedPath, storeIn } from '../plugins/stored-files.ts';
 
-/** Uploads and large values, in the state folder. A file's name says when it expires, so any host can sweep it away. */
+/** That a service has needed a file. */
+export interface Claim {
+  /** When it last did. */
+  readonly at: number;
+  /** The id of a workflow that did, or empty. */
+  readonly run: string;
+}
+
+/** The ids of stored files, wherever they stand in a text. */
+export function fileIdsIn(text: string): string[] {
+  return text.match(/\d{1,16}-[\da-f-]{36}/g) ?? [];
+}
+
+export function expiryOf(id: string): number {
+  return parseInt(id);
+}
+
+/**
+ * Uploads and large values, in the state folder. A file's name says when it expires.
+ *
+ * Services may share the folder, and each can read only its own runs. So a service claims the files that it writes or
+ * finds in use, as `claims/<service>@<namespace>/<id>`, and a file goes with its last claim.
+ */
 export class FileStore {
   readonly #dir: string;
+  readonly #claimsDir: string;
+  readonly #service: string;
+  readonly #namespace: () => string;
   readonly #keepMs: number;
 
-  constructor(stateDir: string, keepMs: number) {
+  /** The namespace is known once the host has its link to Temporal. */
+  constructor(
+    { stateDir, service, keepUploadsMs }: Pick<Settings, 'stateDir' | 'service' | 'keepUploadsMs'>,
+    namespace: () => string,
+  ) {
     this.#dir = storeIn(stateDir);
-    this.#keepMs = keepMs;
+    this.#claimsDir = join(stateDir, 'claims');
+    this.#service = service;
+    this.#namespace = namespace;
+    this.#keepMs = keepUploadsMs;
+  }
+
+  get #ownClaims(): string {
+    return join(this.#claimsDir, `${this.#service}@${encodeURIComponent(this.#namespace())}`);
   }
 
   /** Gives the new file's id. Nothing is left of one whose source fails. */
@@ -19,6 +56,7 @@ export class FileStore {
     const id = `${Date.now() + this.#keepMs}-${randomUUID()}`;
     await mkdir(this.#dir, { recursive: true });
     try {
+      await this.#writeClaim(id, '');
       await writeFile(join(this.#dir, id), content, { flush: true });
     } catch (error) {
       await this.remove(id);
@@ -35,12 +73,50 @@ export class FileStore {
     });
   }
 
-  remove(id: string): Promise<void> {
-    return rm(join(this.#dir, id), { force: true });
+  async remove(id: string): Promise<void> {
+    await Promise.all([this.#dir, this.#ownClaims].map((dir) => rm(join(dir, id), { force: true })));
   }
 
-  async sweep(): Promise<void> {
-    const ids = await readdir(this.#dir).catch(() => []);
-    for (const id of ids) if (storedPath(this.#dir, id) && parseInt(id) < Date.now()) await this.remove(id);
+  /** The files that there are, and those that this service has a claim on. */
+  async ids(): Promise<Set<string>> {
+    const names = await Promise.all([this.#dir, this.#ownClaims].map((dir) => readdir(dir).catch(ifAbsent([]))));
+    return new Set(names.flat().filter((name) => storedPath(this.#dir, name)));
   }
+
+  /** Says that the file is needed now. Does nothing if there is no such file. */
+  async claim(id: string, run = ''): Promise<void> {
+    if (await exists(join(this.#dir, id))) await this.#writeClaim(id, run);
+  }
+
+  claimOn(id: string): Promise<Claim | undefined> {
+    const path = join(this.#ownClaims, id);
+    return Promise.all([stat(path), readFile(path, 'utf8')]).then(
+      ([{ mtimeMs: at }, run]) => ({ at, run }),
+      ifAbsent(undefined),
+    );
+  }
+
+  /** Gives up this service's claim, and removes the file unless another service has one. */
+  async release(id: string): Promise<void> {
+    await rm(join(this.#ownClaims, id), { force: true });
+    const services = await readdir(this.#claimsDir).catch(ifAbsent([]));
+    const claims = await Promise.all(services.map((service) => exists(join(this.#claimsDir, service, id))));
+    if (!claims.includes(true)) await this.remove(id);
+  }
+
+  async #writeClaim(id: string, run: string): Promise<void> {
+    await mkdir(this.#ownClaims, { recursive: true });
+    await writeFile(join(this.#ownClaims, id), run);
+  }
+}
+
+function exists(path: string): Promise<boolean> {
+  return stat(path).then(() => true, ifAbsent(false));
+}
+
+function ifAbsent<Value>(value: Value): (error: NodeJS.ErrnoException) => Value {
+  return (error) => {
+    if (error.code === 'ENOENT' || error.code === 'ENOTDIR') return value;
+    throw error;
+  };
 }

@@ -71,9 +71,13 @@ export class Launcher {
     const { plan } = this.#launch;
     const { caller } = options;
     const argument = (): Promise<RunArgument> => this.#argument(event, options);
-    if (this.isRecorded) return runs.waitFor(new RecordedRun(id, argument(), caller, runs.core, runs.depot), plan);
-    const run = new UnrecordedRun(id, plan, this.#variablesOf(event), this.#provenanceOf(options), runs.core, caller);
-    return runs.hold(run, plan, argument);
+    if (this.isRecorded) {
+      const claimed = argument().then((made) => runs.depot.claim(made.variables, id).then(() => made));
+      return runs.waitFor(new RecordedRun(id, claimed, caller, runs.core, runs.depot), plan);
+    }
+    const variables = this.#variablesOf(event);
+    const run = new UnrecordedRun(id, plan, variables, this.#provenanceOf(options), runs.core, caller);
+    return runs.hold(run, plan, variables, argument);
   }
 
   async #argument(event: unknown, options: StartOptions): Promise<RunArgument> {

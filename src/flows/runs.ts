@@ -2,6 +2,7 @@ import type { CallError } from '../envelope/call-error.ts';
 import type { Core } from '../host/core.ts';
 import type { RunCounts } from '../host/telemetry/metrics.ts';
 import { InFlight } from '../plugins/runtime/in-flight.ts';
+import { ENDINGS } from '../workflows/runs/run-ends.ts';
 import type { Depot } from './depot.ts';
 import { endOf, type RunHandle, type Watcher } from './handle.ts';
 import type { Ending } from './interpreter/run.ts';
@@ -22,6 +23,8 @@ export class Runs {
   readonly depot: Depot;
   readonly #failures: FailureWriter;
   readonly #open = new InFlight<RecordedRun | UnrecordedRun>();
+  /** Those of the runs in memory, by the same places. */
+  readonly #variables = new InFlight<Map<string, unknown>>();
   #opened = 0;
   #onIdle: (() => void) | undefined;
 
@@ -38,7 +41,7 @@ export class Runs {
     const argument = (): Promise<RunArgument> =>
       Promise.resolve({ ...provenance, plan, variables: {}, answer: 'report' });
     const inMemory = new UnrecordedRun(id, plan, variables, provenance, this.core);
-    const ending = await endOf(this.hold(inMemory, plan, argument));
+    const ending = await endOf(this.hold(inMemory, plan, variables, argument));
     if (!ending.stop) return { ...ending, id };
     const failed = { stop: ending.stop, trail: inMemory.run.trail };
     return { stop: { ...ending.stop, message: await this.#failures.messageOf({ ...(await argument()), failed }) }, id };
@@ -47,6 +50,11 @@ export class Runs {
   /** Resolves when no run is open. */
   idle(): Promise<void> {
     return this.#open.size === 0 ? Promise.resolve() : new Promise((resolve) => (this.#onIdle = resolve));
+  }
+
+  /** The events and the steps' values of the runs in memory. */
+  valuesInMemory(): unknown[] {
+    return [...this.#variables].flatMap((variables) => [...variables.values()]);
   }
 
   /** Cancels the runs in memory, and stops waiting for the recorded ones, which go on elsewhere. */
@@ -58,10 +66,19 @@ export class Runs {
   }
 
   /** Keeps a run in memory until it ends. `argument` is for writing it down if it fails. */
-  hold(run: UnrecordedRun, plan: Plan, argument: () => Promise<RunArgument>): RunHandle {
+  hold(
+    run: UnrecordedRun,
+    plan: Plan,
+    variables: Map<string, unknown>,
+    argument: () => Promise<RunArgument>,
+  ): RunHandle {
     const place = this.#enter(run);
+    this.#variables.add(place, variables);
     const onEnd = ({ stop }: Ending): void => {
       this.#count(plan, !stop ? 'ok' : stop.kind === 'cancelled' ? 'cancelled' : 'error');
+      // A line for each run would cost more than the run does.
+      if (!stop) this.core.context.log.debug({ run: run.id }, ENDINGS.ok);
+      else if (stop.kind === 'cancelled') this.core.context.log.info({ run: run.id }, ENDINGS.cancelled);
       if ((!stop || stop.kind === 'cancelled') && !run.needsRecord) this.#close(place);
       else void this.#failures.write(run.id, stop, run.run.trail, argument).then(() => this.#close(place));
     };
@@ -96,6 +113,7 @@ export class Runs {
 
   #close(place: number): void {
     this.#open.take(place);
+    this.#variables.take(place);
     if (this.#open.size === 0) this.#onIdle?.();
   }
 }

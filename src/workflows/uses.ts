@@ -1,9 +1,16 @@
+import pLimit from 'p-limit';
+import type { CallError } from '../envelope/call-error.ts';
 import type { WorkflowUses } from '../resources/runs.ts';
 import type { TemporalServer } from '../host/temporal/server.ts';
-import { openRunsOf } from './runs/open-runs.ts';
-import { Schedules } from './schedules/schedules.ts';
+import { openRunsOf, READS_AT_ONCE } from './runs/open-runs.ts';
+import { type Schedule, Schedules } from './schedules/schedules.ts';
 
-const NAMES_SHOWN = 5;
+export const NAMES_SHOWN = 5;
+
+export interface Uses extends WorkflowUses {
+  /** The active ones. */
+  flows?: string[];
+}
 
 /** What still refers to a workflow type. */
 export async function usesOf(server: TemporalServer, service: string, workflow: string): Promise<WorkflowUses> {
@@ -15,13 +22,29 @@ export async function usesOf(server: TemporalServer, service: string, workflow: 
   return { schedules, openRuns: runs.map(({ id }) => id) };
 }
 
+/** The schedules that may yet start a run, of the workflow types that `isWanted` picks. */
+export async function pendingSchedules(
+  server: TemporalServer,
+  service: string,
+  isWanted: (workflowType: string) => boolean = () => true,
+): Promise<Schedule[]> {
+  const schedules = new Schedules(server, service);
+  const wanted = (await schedules.entries()).filter(
+    ({ workflowType }) => workflowType === undefined || isWanted(workflowType),
+  );
+  const found = await pLimit(READS_AT_ONCE).map(wanted, ({ name }) =>
+    schedules.get(name).catch((error: CallError) => (error.code === 'unknown-schedule' ? [] : Promise.reject(error))),
+  );
+  return found.flat().filter(({ paused, next }) => paused || next.length > 0);
+}
+
 /** Such as `the schedule nightly and the open runs a, b`. Empty when nothing refers to it. */
-export function describeUses({ schedules, openRuns }: WorkflowUses): string {
+export function describeUses({ flows = [], schedules, openRuns }: Uses): string {
   const list = (noun: string, names: string[]): string[] => {
     const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : '';
     return names.length === 0
       ? []
       : [`the ${noun}${names.length > 1 ? 's' : ''} ${names.slice(0, NAMES_SHOWN).join(', ')}${more}`];
   };
-  return [...list('schedule', schedules), ...list('open run', openRuns)].join(' and ');
+  return [...list('active flow', flows), ...list('schedule', schedules), ...list('open run', openRuns)].join(' and ');
 }

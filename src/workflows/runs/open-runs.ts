@@ -1,5 +1,10 @@
-import type { TemporalServer } from '../../host/temporal/server.ts';
+// Reads all that is open on a service's queues, for the parts that must know what it still needs.
+import type { WorkflowExecutionInfo } from '@temporalio/client';
+import type { Payload } from '@temporalio/common';
+import { plainText } from '../../envelope/payloads.ts';
+import { grpcCauseOf, type TemporalServer } from '../../host/temporal/server.ts';
 import { quoted } from './query.ts';
+import { type HistoryEvent, readEvent } from './timeline.ts';
 
 export interface OpenRun {
   readonly id: string;
@@ -7,17 +12,123 @@ export interface OpenRun {
   readonly workflow: string;
 }
 
-const MAX_LISTED = 1000;
+/** Without `runId`, the latest run of the id. */
+type RunKey = Pick<OpenRun, 'id'> & Partial<OpenRun>;
+
+export interface ListedRun extends OpenRun {
+  readonly raw: WorkflowExecutionInfo['raw'];
+}
+
+/** How many requests a reading of many runs has under way. */
+export const READS_AT_ONCE = 8;
+
+const PAGE_SIZE = 1000;
+const GRPC_NOT_FOUND = 5;
 
 /** The open runs of a workflow type, the newest first, and no more than a page of them. */
-export async function openRunsOf(server: TemporalServer, service: string, workflow: string): Promise<OpenRun[]> {
+export function openRunsOf(server: TemporalServer, service: string, workflow: string): Promise<OpenRun[]> {
   const query = `TaskQueue = ${quoted(service)} AND WorkflowType = ${quoted(workflow)} AND ExecutionStatus = "Running"`;
-  const { executions } = await server.ask(() =>
-    server.client.workflowService.listWorkflowExecutions({ namespace: server.namespace, query, pageSize: MAX_LISTED }),
+  return listRuns(server, query, PAGE_SIZE);
+}
+
+/** The runs that match a query, the newest first. Temporal's list lags behind their starts and their ends. */
+export async function listRuns(server: TemporalServer, query: string, enough = Infinity): Promise<ListedRun[]> {
+  const { client, namespace } = server;
+  const runs: ListedRun[] = [];
+  const pages = pagesOf(server, (nextPageToken) =>
+    client.workflowService.listWorkflowExecutions({ namespace, query, pageSize: PAGE_SIZE, nextPageToken }),
   );
-  return executions.map(({ execution }) => ({
-    id: execution?.workflowId ?? '',
-    runId: execution?.runId ?? '',
-    workflow,
-  }));
+  for await (const { executions } of pages) {
+    for (const raw of executions) {
+      const { execution, type } = raw;
+      runs.push({ id: execution?.workflowId ?? '', runId: execution?.runId ?? '', workflow: type?.name ?? '', raw });
+    }
+    if (runs.length >= enough) break;
+  }
+  return runs;
+}
+
+/** The durable calls that are open as standalone activities. A server without those makes a run of each. */
+export async function openCalls(
+  server: TemporalServer,
+  service: string,
+): Promise<{ id: string; runId: string; activity: string }[]> {
+  if (!(await server.describe()).standaloneActivities) return [];
+  const { client, namespace } = server;
+  const query = `TaskQueue = ${quoted(service)} AND ExecutionStatus = "Running"`;
+  const calls = [];
+  const pages = pagesOf(server, (nextPageToken) =>
+    client.workflowService.listActivityExecutions({ namespace, query, pageSize: PAGE_SIZE, nextPageToken }),
+  );
+  for await (const { executions } of pages) {
+    for (const { activityId, runId, activityType } of executions)
+      calls.push({ id: activityId ?? '', runId: runId ?? '', activity: activityType?.name ?? '' });
+  }
+  return calls;
+}
+
+/** A run's history, which is empty when Temporal has no such run. */
+export async function* eventsOf(
+  server: TemporalServer,
+  { id: workflowId, runId }: RunKey,
+  maximumPageSize?: number,
+): AsyncGenerator<HistoryEvent> {
+  const { client, namespace } = server;
+  const request = { namespace, execution: { workflowId, runId }, maximumPageSize };
+  const pages = pagesOf(server, (nextPageToken) =>
+    client.workflowService.getWorkflowExecutionHistory({ ...request, nextPageToken }),
+  );
+  try {
+    for await (const { history } of pages) yield* history?.events ?? [];
+  } catch (error) {
+    unlessGone(error);
+  }
+}
+
+/** A run's first argument, unsealed. */
+export async function argumentOf(server: TemporalServer, run: RunKey): Promise<Payload | undefined> {
+  const first = await eventsOf(server, run, 1).next();
+  const payloads = first.done ? [] : (readEvent(first.value).attributes.input?.payloads ?? []);
+  return (await server.unseal(payloads.slice(0, 1)))[0];
+}
+
+/** Any client can write to a queue, so this is undefined for a payload that is not plain JSON. */
+export function plainValue(payload: Payload | undefined): unknown {
+  try {
+    return JSON.parse(plainText(payload) ?? '');
+  } catch {
+    return undefined;
+  }
+}
+
+/** The payloads at any depth of one of Temporal's messages, unsealed. The server's and the SDK's own are never sealed. */
+export async function payloadsIn(server: TemporalServer, message: unknown): Promise<Payload[]> {
+  if (typeof message !== 'object' || message === null || message instanceof Uint8Array) return [];
+  const { metadata, data } = message as Payload;
+  if (!(data instanceof Uint8Array)) {
+    const payloads: Payload[] = [];
+    for (const member of Object.values(message))
+      if (typeof member === 'object') payloads.push(...(await payloadsIn(server, member)));
+    return payloads;
+  }
+  const isSealed = new TextDecoder().decode(metadata?.encoding) === 'binary/backplane-sealed';
+  return isSealed ? server.unseal([message]) : [message];
+}
+
+/** For a request about something that Temporal may have deleted since it was listed. */
+export function unlessGone(error: unknown): undefined {
+  if (grpcCauseOf(error)?.code !== GRPC_NOT_FOUND) throw error;
+  return undefined;
+}
+
+async function* pagesOf<Page extends { nextPageToken: Uint8Array }>(
+  server: TemporalServer,
+  request: (token: Uint8Array | undefined) => Promise<Page>,
+): AsyncGenerator<Page> {
+  let token: Uint8Array | undefined;
+  do {
+    const page: Page = await server.ask(() => request(token));
+    yield page;
+    token = page.nextPageToken;
+  } while (token.length > 0);
 }
