@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { discoverPlugins } from '../../plugins/loading/discover.ts';
@@ -8,10 +9,12 @@ import type { HostContext, RunningPlugin } from '../running-plugin.ts';
 import type { Candidate } from './candidate.ts';
 import { selectWithFallbacks } from './fallbacks.ts';
 import { Preparer } from './preparer.ts';
-import { select } from './selection.ts';
+import { type JointVet, select } from './selection.ts';
 
 /** Each may start a thread, and some wait on a network in `setup`. */
 const PLUGINS_AT_ONCE = 8;
+
+const LOAD_AGAIN_MS = 2000;
 
 /** How far a load looks: at what plugins have learned, at changed files too, or at the world outside them as well. */
 const REACH = { learned: 0, files: 1, world: 2 } as const;
@@ -25,19 +28,18 @@ export class Loader {
   readonly #registry: Registry;
   readonly #preparer: Preparer;
   readonly #vets: Vet[] = [];
+  readonly #jointVets: JointVet[] = [];
   readonly #listeners: (() => Promise<void>)[] = [];
   #current: Promise<void> = Promise.resolve();
   #isClosed = false;
+  #isLoadDue = false;
   #next: { reach: number; done: Promise<void> } | undefined;
 
   constructor(context: HostContext, registry: Registry) {
     this.#context = context;
     this.#registry = registry;
-    this.#preparer = new Preparer(context, () => {
-      if (this.#isClosed) return;
-      // Only an operator's reload makes edited files go live.
-      this.#request(REACH.learned).catch((error: unknown) => context.log.error({ err: error }, 'the reload failed'));
-    });
+    // Only an operator's reload makes edited files go live.
+    this.#preparer = new Preparer(context, () => this.#loadUnasked(REACH.learned));
   }
 
   /** Resolves when no load is under way. */
@@ -47,6 +49,10 @@ export class Loader {
 
   vetWith(vet: Vet): void {
     this.#vets.push(vet);
+  }
+
+  vetTogetherWith(vet: JointVet): void {
+    this.#jointVets.push(vet);
   }
 
   /** The listener runs when a load has changed the registry, and the load ends after it. */
@@ -62,11 +68,28 @@ export class Loader {
     return this.#request(thorough ? REACH.world : REACH.files);
   }
 
+  /** For a vet that could not decide: loads again in a while, once `isPossible` holds. */
+  loadAgainWhen(isPossible: () => boolean): void {
+    if (this.#isLoadDue) return;
+    this.#isLoadDue = true;
+    void (async () => {
+      do await sleep(LOAD_AGAIN_MS, undefined, { ref: false });
+      while (!isPossible() && !this.#isClosed);
+      this.#isLoadDue = false;
+      this.#loadUnasked(REACH.files);
+    })();
+  }
+
   /** Lets the load in progress end, and stops plugins from learning. */
   async close(): Promise<void> {
     this.#isClosed = true;
     await this.#current;
     await this.#preparer.keepOnly([]);
+  }
+
+  #loadUnasked(reach: number): void {
+    if (this.#isClosed) return;
+    this.#request(reach).catch((error: unknown) => this.#context.log.error({ err: error }, 'the reload failed'));
   }
 
   #request(reach: number): Promise<void> {
@@ -92,7 +115,9 @@ export class Loader {
       : this.#readFolders(previous, thorough));
     const history = History.read(contractsDir);
     const candidates = await Promise.all(prepared.map((candidate) => this.#vetted(candidate, history)));
-    const { entries, tried } = await selectWithFallbacks(candidates, (each) => select(each, previous, history, record));
+    const { entries, tried } = await selectWithFallbacks(candidates, (each) =>
+      select(each, previous, history, record, this.#jointVets),
+    );
 
     this.#registry.replace(entries, history.including(this.#preparer.sharedRevisions));
     const serving = new Set(entries.map(({ running }) => running));

@@ -5,6 +5,9 @@ import type { PluginEntry } from '../registry.ts';
 import type { Candidate } from './candidate.ts';
 import { activityNameClashes, type Claimant, type Clash, pluginNameClashes } from './clashes.ts';
 
+/** Gives the reasons why some of the versions that would serve together must not. It is asked again after each refusal. */
+export type JointVet = (claimants: readonly Claimant[], history: History) => Promise<Clash[]>;
+
 interface Contender {
   readonly candidate: Candidate;
   readonly previous: PluginEntry | undefined;
@@ -13,14 +16,16 @@ interface Contender {
 }
 
 /**
- * Decides what each folder serves: its candidate if that passes the name rules and the contract gate, or else its last
- * good version. Going back to that version changes who claims which names, so the rounds go on until one refuses nobody.
+ * Decides what each folder serves: its candidate if that passes the name rules, the vets and the contract gate, or else
+ * its last good version. Going back to that version changes who claims which names, so the rounds go on until one refuses
+ * nobody.
  */
 export async function select(
   candidates: readonly Candidate[],
   previous: ReadonlyMap<string, PluginEntry>,
   history: History,
   record: boolean,
+  vets: readonly JointVet[],
 ): Promise<PluginEntry[]> {
   const contenders = candidates.map((candidate): Contender => {
     return { candidate, previous: previous.get(candidate.folder), problems: [...candidate.problems] };
@@ -30,6 +35,7 @@ export async function select(
     hasRefused =
       refuse(contenders, pluginNameClashes(claimants)) ||
       refuse(contenders, activityNameClashes(claimants, history)) ||
+      refuse(contenders, (await Promise.all(vets.map((vet) => vet(claimants, history)))).flat()) ||
       (await gate(contenders, claimants, history, record));
   }
   return contenders.map(entryOf);

@@ -39,8 +39,14 @@ export class PluginMetrics {
   readonly lines = new RecentLines();
 }
 
-/** How a trigger's unrecorded runs ended, and how many recorded ones this host started. */
-export type RunCounts = Record<'ok' | 'error' | 'cancelled' | 'recorded', number>;
+export type RunOutcome = 'ok' | 'error' | 'cancelled' | 'terminated' | 'timed-out';
+
+export type EndCounts = Record<RunOutcome, number>;
+
+/** How a trigger's runs ended, and how many recorded ones this host started. */
+export type RunCounts = EndCounts & { recorded: number };
+
+const NO_ENDS: Readonly<EndCounts> = { ok: 0, error: 0, cancelled: 0, terminated: 0, 'timed-out': 0 };
 
 /** The host's counts, as plain numbers that cost a call almost nothing. They outlive reloads. */
 export class Metrics {
@@ -50,6 +56,7 @@ export class Metrics {
   readonly hooks = new Map<string, Durations>();
   /** By flow, then by trigger. */
   readonly flows = new Map<string, Map<string, RunCounts>>();
+  readonly workflows = new Map<string, EndCounts>();
   readonly history = new CallHistory(this.activities);
 
   ofActivity(name: string): ActivityMetrics {
@@ -64,7 +71,11 @@ export class Metrics {
 
   ofTrigger(flow: string, trigger: string): RunCounts {
     const triggers = remember(this.flows, flow, () => new Map<string, RunCounts>());
-    return remember(triggers, trigger, () => ({ ok: 0, error: 0, cancelled: 0, recorded: 0 }));
+    return remember(triggers, trigger, () => ({ ...NO_ENDS, recorded: 0 }));
+  }
+
+  ofWorkflow(name: string): EndCounts {
+    return remember(this.workflows, name, () => ({ ...NO_ENDS }));
   }
 
   ofPlugin(name: string): PluginMetrics {

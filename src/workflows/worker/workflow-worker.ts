@@ -3,20 +3,20 @@
 // New workflow code is vetted during the load that brings it, so that a refusal leaves the last good version serving.
 // While Temporal cannot be reached nothing can be vetted: the plugin's activities are served, its workflow code waits,
 // and the project is loaded again once Temporal is back.
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Core } from '../../host/core.ts';
 import type { RunningPlugin } from '../../host/running-plugin.ts';
 import type { TemporalLink } from '../../host/temporal/link.ts';
 import { reasonOf } from '../../host/temporal/server.ts';
 import type { SideWorkerOptions } from '../../host/temporal/side-workers.ts';
 import { keepTraceHeader } from '../../host/temporal/trace-header.ts';
+import type { Descriptor } from '../../plugins/plugin.ts';
 import type { Problem } from '../../plugins/problem.ts';
+import type { RunEnds } from '../runs/run-ends.ts';
 import { describeUses, usesOf } from '../uses.ts';
 import { cachedBundle, planBundle, typesOf, type WorkflowPlugin, workflowPluginOf } from './host-bundle.ts';
 import { hostSteps } from './host-steps.ts';
 import { vetWorkflows } from './vetting.ts';
-
-const VET_AGAIN_MS = 2000;
+import { workflowEnds } from './workflow-ends.ts';
 
 export class WorkflowWorker {
   readonly #core: Core;
@@ -25,13 +25,16 @@ export class WorkflowWorker {
   readonly #passed = new WeakSet<RunningPlugin>();
   /** What the worker runs, by the plugin's folder. */
   #live = new Map<string, WorkflowPlugin>();
+  readonly #ends: RunEnds;
+  /** The plugin of each workflow type that the worker runs. */
+  #owners = new Map<string, Descriptor>();
   #key: string | undefined;
-  #isVettingDue = false;
 
   constructor(core: Core, link: TemporalLink, options: Partial<SideWorkerOptions> = {}) {
     this.#options = options;
     this.#core = core;
     this.#link = link;
+    this.#ends = workflowEnds(core, link, (type) => this.#owners.get(type));
   }
 
   /** Why a version must not replace what its folder runs. */
@@ -48,7 +51,7 @@ export class WorkflowWorker {
     } catch (error) {
       if (this.#link.capabilities)
         plugin.log.warn('its workflows wait, since their open runs cannot be read: %s', reasonOf(error));
-      void this.#vetLater();
+      this.#core.loader.loadAgainWhen(() => this.#link.capabilities !== undefined);
       return [];
     }
   }
@@ -69,6 +72,7 @@ export class WorkflowWorker {
     const owners = new Map(
       plugins.flatMap((plugin) => typesOf(plugin).map((type) => [type, plugin.descriptor] as const)),
     );
+    this.#owners = owners;
     await this.#link.sideWorkers.set(
       'workflows',
       plan && {
@@ -76,6 +80,7 @@ export class WorkflowWorker {
         workflowBundle: { code: await cachedBundle(plan, context.settings.cacheDir) },
         activities: hostSteps(this.#core, owners),
         interceptors: { activity: [keepTraceHeader] },
+        sinks: this.#ends.sinks,
         enableNonLocalActivities: false,
         maxCachedWorkflows: 500,
         ...this.#options,
@@ -92,16 +97,5 @@ export class WorkflowWorker {
       const uses = await usesOf(this.#link.server, settings.service, workflow).then(describeUses, () => '');
       if (uses) log.error({ workflow }, 'the workflow %s is gone, and leaves behind %s', workflow, uses);
     }
-  }
-
-  async #vetLater(): Promise<void> {
-    if (this.#isVettingDue) return;
-    this.#isVettingDue = true;
-    const { dispatcher, loader, context } = this.#core;
-    do await sleep(VET_AGAIN_MS, undefined, { ref: false });
-    while (!this.#link.capabilities && !dispatcher.isStopping);
-    this.#isVettingDue = false;
-    if (!dispatcher.isStopping)
-      await loader.load(false).catch((error: unknown) => context.log.error({ err: error }, 'the reload failed'));
   }
 }
