@@ -6,11 +6,13 @@ import { refuseIfDamaged, retirementOf } from '../host/contracts/decisions.ts';
 import { History, type Revision } from '../host/contracts/history.ts';
 import { judgeContract } from '../host/contracts/judge.ts';
 import { fileNameOf } from '../host/contracts/revision-file.ts';
+import { ServedQueues } from '../host/loading/served-queues.ts';
 import { resolveSettings } from '../host/settings.ts';
 import { Refusal, shortPath } from '../plugins/problem.ts';
 import { compareContracts } from '../schema/evolution/compare.ts';
 import { findingLines, paintVerdict, printComparison } from './findings.ts';
 import { firstLine, heading, paint, plain, print, printJson, problemLines, table } from './output.ts';
+import type { Queue } from './retirement.ts';
 
 export interface Options {
   dir: string;
@@ -20,6 +22,12 @@ export interface Options {
 
 export interface DecisionOptions extends Options {
   reason: string;
+}
+
+export interface RetireOptions extends DecisionOptions {
+  temporal?: string;
+  namespace?: string;
+  service?: string;
 }
 
 const REVISION_TITLES = ['REVISION', 'PLUGIN', 'RECORDED (UTC)', 'CHANGE'];
@@ -67,9 +75,10 @@ export async function diffDeclared(name: string, options: Options): Promise<void
   printComparison(judgeContract(declarerOf(name).contracts.get(name)!, revisions), options.json);
 }
 
-export async function retire(names: readonly string[], options: DecisionOptions): Promise<void> {
+export async function retire(names: readonly string[], options: RetireOptions): Promise<void> {
   const history = historyOf(options);
   const revisions = [...new Set(names)].map((name) => retirementOf(history, name, options.reason));
+  await checkCallers(revisions, options);
   for (const revision of revisions) await recordDecision(history, revision);
   if (options.json) return printJson({ recorded: revisions.map((revision) => summaryOf(history, revision)) });
   for (const revision of revisions) {
@@ -100,6 +109,28 @@ export async function pull(plugin: string, options: Options): Promise<void> {
   if (recorded.length === 0)
     return print(`${shortPath(history.dir)} lacks nothing of what ${plain(plugin)} has learned.`);
   print(...recorded.map(({ name, revision, file }) => `${plain(name)} has revision ${revision}. Commit ${file}.`));
+}
+
+/** Asks the Temporal that the options or the variables name, or else those that the project has been served on. */
+async function checkCallers(revisions: readonly Revision[], options: RetireOptions): Promise<void> {
+  const { dir, stateDir, temporal, namespace, service } = options;
+  const settings = resolveSettings({ dir, stateDir, service, port: false });
+  const { TEMPORAL_ADDRESS, TEMPORAL_PROFILE } = settings.env;
+  const hasVariables = Boolean(TEMPORAL_ADDRESS || TEMPORAL_PROFILE);
+  const hasFlags = [temporal, namespace, service].some(Boolean);
+  const served = new ServedQueues(settings).all().filter((queue) => queue.service === (service ?? queue.service));
+  const queues: Queue[] = served.map((queue) => ({
+    service: queue.service,
+    temporal: temporal ?? (hasVariables ? undefined : queue.address),
+    namespace: namespace ?? (hasVariables && settings.env.TEMPORAL_NAMESPACE ? undefined : queue.namespace),
+  }));
+  if (queues.length === 0 && (hasFlags || hasVariables))
+    queues.push({ service: settings.service, temporal, namespace });
+  if (queues.length === 0) return;
+
+  const { refuseIfCalled } = await import('./retirement.ts');
+  for (const warning of await refuseIfCalled(revisions, settings, queues, hasFlags))
+    process.stderr.write(`${plain(warning)}\n  A host checks that when it loads the removal.\n`);
 }
 
 function historyOf({ dir }: Options): History {

@@ -29,7 +29,13 @@ export function addContracts(program: Command): void {
   subcommand('retire <name...>', 'record that an activity is withdrawn, so that its plugin may drop it')
     .addOption(reasonOption())
     .addOption(stateDirOption())
-    .action((names: string[], options: Actions.DecisionOptions) => decide('retire', names, options));
+    .option(
+      '--temporal <address>',
+      'the Temporal to ask what still calls it (default: its usual variables, or the last one served on)',
+    )
+    .option('--namespace <name>', "Temporal's namespace (default: likewise)")
+    .option('--service <name>', 'the task queue (default: those served from the state folder, or riser)')
+    .action((names: string[], options: Actions.RetireOptions) => decide('retire', names, options));
 
   subcommand('accept <name...>', "record a plugin's present contract although it breaks callers")
     .addOption(reasonOption())
