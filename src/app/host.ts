@@ -1,6 +1,7 @@
 import type { ActivityListing, PluginListing } from '../resources/listings.ts';
 import { CallError } from '../envelope/call-error.ts';
 import { FlowsSlot } from '../flows/attach.ts';
+import { guardRemovals } from '../flows/removals.ts';
 import { Core } from '../host/core.ts';
 import type { HttpServer } from '../host/port.ts';
 import type { Served } from '../host/registry.ts';
@@ -48,6 +49,7 @@ export class Host {
     this.#telemetry = telemetry;
     telemetry.watch(core);
     attachWorkflows(core);
+    guardRemovals(core);
     this.#membership = new Membership(core);
     this.#slot = new FlowsSlot(core);
     this.#started = this.#start(options);

@@ -25,11 +25,11 @@ import { Router } from './public/router.ts';
 import { readSecret } from './public/secrets.ts';
 import { flowActivities, outputKeeper } from './recorded/activities.ts';
 import { cachedFlowBundle } from './recorded/bundle.ts';
+import { flowEnds } from './run-ends.ts';
 import { Runs } from './runs.ts';
+import { keepSweeping } from './sweeper.ts';
 import { parkedFormsEndpoint } from './triggers/form/parked.ts';
 import type { Place } from './triggers/trigger.ts';
-
-const SWEEP_MS = 600_000;
 
 /** How long a stopping host waits for the undos of the runs that it has given up. */
 const UNDO_MS = 2000;
@@ -69,7 +69,6 @@ export class Flows {
   #hasFiles = false;
   #temporal: Linked | undefined;
   #onReady = (): void => {};
-  #sweeper: NodeJS.Timeout | undefined;
 
   private constructor(core: Core) {
     const { settings, log } = core.context;
@@ -78,7 +77,7 @@ export class Flows {
     this.ready = new Promise((resolve) => (this.#onReady = resolve));
     this.#core = core;
     this.#port = new PublicPort(settings, router);
-    this.#store = new FileStore(settings.stateDir, settings.keepUploadsMs);
+    this.#store = new FileStore(settings, () => core.link?.server.namespace ?? '');
     this.#depot = new Depot(this.#store);
     this.#runs = new Runs(core, this.#depot);
     const stopping = this.#stopping.signal;
@@ -156,7 +155,6 @@ export class Flows {
 
   async close(): Promise<void> {
     this.#stopping.abort();
-    clearInterval(this.#sweeper);
     await this.#inTurn(() => this.#listeners.follow([]));
     await this.#port.close();
   }
@@ -175,6 +173,7 @@ export class Flows {
       taskQueue: flowQueueOf(settings.service),
       workflowBundle: { code },
       activities: flowActivities(this.#core, this.#depot, this.#port.base),
+      sinks: flowEnds(this.#core, link).sinks,
       // A run whose host has died moves on after this.
       stickyQueueScheduleToStartTimeout: '2s',
       maxConcurrentActivityTaskExecutions: STORED_CALLS_AT_ONCE,
@@ -190,10 +189,7 @@ export class Flows {
       if (link.capabilities && message !== lastError) log.warn('the state of the flows cannot be read: %s', message);
       lastError = message;
     });
-    const sweep = (): void =>
-      void this.#store.sweep().catch((error: unknown) => log.warn({ err: error }, 'expired uploads stay'));
-    this.#sweeper = setInterval(sweep, Math.min(SWEEP_MS, settings.keepUploadsMs));
-    sweep();
+    keepSweeping(this.#core.context, link, this.#store, this.#runs, this.#stopping.signal);
   }
 
   #follow(next?: State): Promise<void> {

@@ -31,6 +31,7 @@ import { type CallArgument, fromPayload, MESSAGES, type Report, type RunArgument
 import { STATE_ENCODING, toPayload } from './protocol.ts';
 
 export { RiserTrigger } from '../holding/workflow.ts';
+export { interceptors } from './end-interceptors.ts';
 
 // The sandbox replaces `Date`, and CEL knows a timestamp by its constructor.
 Date.prototype.constructor = Date;

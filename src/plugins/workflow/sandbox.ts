@@ -6,6 +6,7 @@ import { FINAL_ERRORS } from './final-errors.ts';
 import { checkTime, freezeGuard, guardPatterns } from './freeze-guard.ts';
 import { passedTrace } from './passed-trace.ts';
 import { evaluate, type PluginCode } from './plugin-code.ts';
+import { reportsEnd } from './report-end.ts';
 
 export { payloadConverter } from './converter.ts';
 
@@ -40,7 +41,7 @@ export function sandboxOf(catalog: Catalog, code: readonly PluginCode[]): Sandbo
       const type = typeOfRun();
       const contract = type?.isDeclared ? contractedRun(type.output) : {};
       // The trace is read from the argument before the contract takes that away.
-      const all = [freezeGuard(), passedTrace(), contract, FINAL_ERRORS, callKeys(), PREFIXED_NAMES];
+      const all = [freezeGuard(), passedTrace(), contract, FINAL_ERRORS, callKeys(), PREFIXED_NAMES, reportsEnd()];
       return {
         inbound: all.flatMap(({ inbound }) => inbound ?? []),
         outbound: all.flatMap(({ outbound }) => outbound ?? []),
