@@ -66,7 +66,7 @@ test('a form shows errors beside their fields, keeps text as text, and starts on
   await press(page, 'Send');
   await shows(page.getByRole('heading'), 'Thank you');
   await page.reload();
-  await shows(page.getByRole('heading'), 'Already answered');
+  await shows(page.getByRole('main'), 'had already been received');
   const event = { name: MARKUP, days: 3, kind: 'study', cover: ['phone'], isPaid: false, notes: `${MARKUP}\nmore` };
   expect((await site.gathered('leave', 1)).map((note) => note.event)).toEqual([event]);
 });

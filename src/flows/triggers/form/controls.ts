@@ -1,11 +1,14 @@
 import type { Schema } from '../../../schema/contract.ts';
 import { isObject, type JsonObject } from '../../../schema/json.ts';
+import { modelOf } from '../../../schema/model/model.ts';
 import { childPointer } from '../../../schema/pointer.ts';
 import { MASK, maskSchema } from '../../../schema/secrets.ts';
 import { FaultError } from '../../compiler/problems.ts';
 import { locate } from '../subschema.ts';
 
-const INPUT_TYPES: Readonly<Record<string, string>> = { email: 'email', uri: 'url', date: 'date' };
+type Kind = 'text' | 'textarea' | 'email' | 'url' | 'date' | 'number' | 'select' | 'checkbox' | 'checkboxes';
+
+const FORMAT_KINDS: Readonly<Record<string, Kind>> = { email: 'email', uri: 'url', date: 'date' };
 
 /** Text that may be longer than this gets several lines. */
 const ONE_LINE = 200;
@@ -16,8 +19,9 @@ export interface Control {
   readonly label: string;
   readonly hint: string | undefined;
   readonly isRequired: boolean;
-  /** The type of an `input`, or `textarea`, `select` or `checkboxes`. */
-  readonly kind: string;
+  readonly kind: Kind;
+  /** What is typed in it is masked, and no page holds it in clear. */
+  readonly isSecret: boolean;
   readonly options: readonly string[];
   readonly initial: readonly string[];
 }
@@ -28,18 +32,22 @@ export function controlsOf(root: Schema): Control[] {
   if (!isObject(schema.properties)) return unfit("a form's schema must be an object with properties");
   const required: unknown[] = Array.isArray(schema.required) ? schema.required : [];
   const shown = maskSchema(root);
+  const model = modelOf(root).root;
   return Object.keys(schema.properties).map((name) => {
     const place = childPointer(`${pointer}/properties`, name);
     const field = locate(root, place);
     const { title, description, default: initial = [] } = locate(shown, place).schema;
     const item = locate(root, `${field.pointer}/items`).schema;
     const options = item.enum ?? field.schema.enum;
+    const kind = kindOf(field.schema, item) ?? unfit(`a page cannot ask for ${name}`);
+    const isTyped = !['select', 'checkbox', 'checkboxes'].includes(kind);
     return {
       name,
       label: typeof title === 'string' ? title : labelOf(name),
       hint: typeof description === 'string' ? description : undefined,
       isRequired: required.includes(name),
-      kind: kindOf(field.schema, item) ?? unfit(`a page cannot ask for ${name}`),
+      kind,
+      isSecret: isTyped && [model, model.object.child(name)].some((node) => node?.traits.secret),
       options: Array.isArray(options) ? options.filter((option) => option !== null).map(String) : [],
       initial: [initial ?? []]
         .flat()
@@ -49,18 +57,14 @@ export function controlsOf(root: Schema): Control[] {
   });
 }
 
-function kindOf(
-  { type, enum: options, format, maxLength, 'x-secret': isSecret }: JsonObject,
-  item: JsonObject,
-): string | undefined {
+function kindOf({ type, enum: options, format, maxLength }: JsonObject, item: JsonObject): Kind | undefined {
   const types = [type].flat();
   if (options) return 'select';
   if (types.includes('array')) return item.enum ? 'checkboxes' : undefined;
   if (types.includes('boolean')) return 'checkbox';
   if (types.includes('number') || types.includes('integer')) return 'number';
   if (!types.includes('string') || format === 'binary') return undefined;
-  if (isSecret) return 'password';
-  return INPUT_TYPES[String(format)] ?? (Number(maxLength) > ONE_LINE ? 'textarea' : 'text');
+  return FORMAT_KINDS[String(format)] ?? (Number(maxLength) > ONE_LINE ? 'textarea' : 'text');
 }
 
 /** `firstName` and `first_name` are both "First name". */

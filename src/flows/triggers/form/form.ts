@@ -4,10 +4,9 @@ import type { Schema } from '../../../schema/contract.ts';
 import { keyed } from '../../compiler/keyed.ts';
 import type { Arrival } from '../../public/router.ts';
 import { eventOf, placed } from '../event-schema.ts';
-import { runKeyOf } from '../run-key.ts';
 import type { TriggerKind } from '../trigger.ts';
 import { controlsOf } from './controls.ts';
-import { type Form, FORM_METHODS, FORMS_PATH, serveForm } from './serve.ts';
+import { type Form, FORM_METHODS, type FormLink, FORMS_PATH, serveForm } from './serve.ts';
 
 const format = keyed({
   schema: schema.describe('A JSON Schema of an object, or the path of one. Each property is a field of the page.'),
@@ -29,9 +28,10 @@ export const formTrigger: TriggerKind<z.output<typeof format>> = {
     const form: Form = {
       ...settings,
       schema: settings.schema as Schema,
-      submit: (values, showing) => launcher.start({ values }, { key: runKeyOf(showing) }).started,
+      submit: async (values, key) => ((await launcher.start({ values }, { key }).started) ? 'taken' : 'repeat'),
     };
-    const handle = (arrival: Arrival): void => serveForm(arrival, () => Promise.resolve(form));
+    const link: FormLink = { token: token!, takesManyAnswers: true, find: () => Promise.resolve(form) };
+    const handle = (arrival: Arrival): void => serveForm(arrival, link);
     return () => router.add({ methods: FORM_METHODS, path: `${FORMS_PATH}/${token}`, handle });
   },
 };

@@ -31,10 +31,11 @@ p { white-space: pre-line }
 .field { margin: 1.5rem 0; padding: 0; border: 0 }
 .field p { margin: 0.125rem 0 }
 label, legend { display: block; padding: 0; font-weight: 600 }
-fieldset label, label span { font-weight: 400 }
+fieldset label, label span, input + label, textarea + label { font-weight: 400 }
 input, select, textarea, button { box-sizing: border-box; font: inherit; border-radius: 0.375rem }
 input:not([type=checkbox]), select, textarea { width: 100%; margin-top: 0.25rem; padding: 0.5rem; border: 1px solid #777 }
 [type=checkbox] { width: 1.25rem; height: 1.25rem; margin: 0.375rem 0.5rem 0.375rem 0; vertical-align: middle }
+.secret { -webkit-text-security: disc }
 [aria-invalid=true] { outline: 2px solid var(--bad) }
 :focus-visible { outline: 3px solid #3b82f6; outline-offset: 2px }
 button { padding: 0.625rem 1.5rem; border: 0; background: #1d4ed8; color: #fff; font-weight: 600; cursor: pointer }
@@ -44,17 +45,24 @@ button { padding: 0.625rem 1.5rem; border: 0; background: #1d4ed8; color: #fff; 
 .problems li { margin: 0.5rem 0 }
 `;
 
-/** A page runs no script, and its address, which is a secret, is neither stored nor passed on. */
+/** A page runs no script, and its address, which is a secret, is not passed on. */
 const HEADERS = {
   'content-type': 'text/html; charset=utf-8',
   'content-security-policy': `default-src 'none'; style-src 'sha256-${hash('sha256', STYLE, 'base64')}'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'`,
-  'cache-control': 'no-store',
   'referrer-policy': 'no-referrer',
   'x-content-type-options': 'nosniff',
   'x-robots-tag': 'noindex',
 };
 
-export function sendPage(response: ServerResponse, status: number, title: string, content: Html): void {
+interface Page {
+  readonly status: number;
+  readonly title: string;
+  readonly content: Html;
+  /** The browser may keep it to show on Back. A new visit asks for it again. */
+  readonly isKeptForBack?: boolean;
+}
+
+export function sendPage(response: ServerResponse, { status, title, content, isKeptForBack }: Page): void {
   const { source } = markup`<!doctype html>
 <html lang="en">
 <head>
@@ -65,5 +73,8 @@ export function sendPage(response: ServerResponse, status: number, title: string
 </head>
 <body><main><h1>${title}</h1>${content}</main></body>
 </html>`;
-  response.writeHead(status, { ...HEADERS, 'content-length': Buffer.byteLength(source) }).end(source);
+  const caching = isKeptForBack ? 'private, max-age=0' : 'no-store';
+  response
+    .writeHead(status, { ...HEADERS, 'cache-control': caching, 'content-length': Buffer.byteLength(source) })
+    .end(source);
 }

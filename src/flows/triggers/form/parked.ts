@@ -24,7 +24,12 @@ export function parkedFormsEndpoint(core: Core): Endpoint {
     path: `${FORMS_PATH}/{run}/{token}`,
     handle(arrival) {
       const [, run = '', token = ''] = arrival.segments;
-      serveForm(arrival, () => find(core, Buffer.from(run, 'base64url').toString(), token));
+      const id = Buffer.from(run, 'base64url').toString();
+      serveForm(arrival, {
+        token,
+        find: () => find(core, id, token),
+        hasTaken: (answer) => hasTaken(core, id, answer),
+      });
     },
   };
 }
@@ -41,14 +46,23 @@ export async function openForms(core: Core, id: string): Promise<AskedForm[]> {
 async function find(core: Core, id: string, token: string): Promise<Form | undefined> {
   if (!isRunOf(core.context.settings.service, id)) return undefined;
   const asked = (await openForms(core, id)).find((form) => isOneOf(token, [form.token]));
-  const submit = (values: unknown): Promise<boolean> => {
+  const submit: Form['submit'] = async (values, updateId) => {
     const server = serverOf(core);
     const args: [Payload] = [toPayload({ token, values })];
     const answer = (): Promise<Payload> =>
-      server.client.workflow.getHandle(id).executeUpdate(MESSAGES.answer, { args });
-    return send(server, () => answer().then(fromPayload<boolean>, ifGone(false)), 'reload the page');
+      server.client.workflow.getHandle(id).executeUpdate(MESSAGES.answer, { args, updateId });
+    const isTaken = await send(server, () => answer().then(fromPayload<boolean>, ifGone(false)), 'reload the page');
+    return isTaken ? 'taken' : 'second';
   };
   return asked && { ...asked, submit };
+}
+
+/** An answer's id is that of its update, whose outcome Temporal keeps for as long as it keeps the run. */
+async function hasTaken(core: Core, id: string, updateId: string): Promise<boolean> {
+  if (!isRunOf(core.context.settings.service, id)) return false;
+  const server = serverOf(core);
+  const update = server.client.workflow.getHandle(id).getUpdateHandle<Payload>(updateId);
+  return read(server, () => update.result().then(fromPayload<boolean>, ifGone(false)));
 }
 
 function ifGone<T>(value: T): (error: unknown) => T {

@@ -1,65 +1,109 @@
+// Serves a form, and takes each answer once.
+//
+// A page holds a random showing, and an answer's id is a digest of that and its values. So a double click or a reload
+// sends the same id, while other values or a new visit give another. For Back to send the same id too, the browser has
+// to show the page that it had, which it takes from its cache. It keeps one page for an address and drops it on a POST
+// there, so each visit gets an address of its own, and the answer goes to another.
 import { randomUUID } from 'node:crypto';
-import type { ServerResponse } from 'node:http';
-import { CallError } from '../../../envelope/call-error.ts';
-import type { Schema } from '../../../schema/contract.ts';
-import type { Violation } from '../../../schema/violation.ts';
-import { suggest } from '../../compiler/problems.ts';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { CallError } from '../../../envelope/call-error.ts';
 import type { Question } from '../../interpreter/form.ts';
 import { rawBody } from '../../public/raw-body.ts';
 import type { Arrival } from '../../public/router.ts';
-import { type Field, PartReader } from '../route/fields.ts';
-import { type Control, controlsOf } from './controls.ts';
+import { Answer } from './answer.ts';
+import { controlsOf } from './controls.ts';
 import { markup, sendPage } from './html.ts';
-import { formOf, SHOWING } from './page.ts';
+import { formOf } from './page.ts';
 
 export const FORMS_PATH = '_forms';
 export const FORM_METHODS = ['GET', 'POST'];
 
 const MAX_ANSWER_BYTES = 256 * 1024;
-const MAX_STRANGERS = 10;
-const MAX_NAME_LENGTH = 100;
+const VISIT = 'visit';
+/** Back leaves secret fields empty. This cookie holds the id that the last answer has without its secrets. */
+const SENT_COOKIE = 'riser-sent';
 
 const NOTICES = {
   taken: [200, 'Thank you', 'Your answer has been received.'],
-  repeat: [409, 'Already answered', 'This form has had its answer, and takes no other.'],
+  repeat: [200, 'Thank you', 'Your answer had already been received. It counts once.'],
+  second: [409, 'Already answered', 'This form has had its answer, so the one that you just sent was not taken.'],
   closed: [404, 'This form is not open', 'It has been answered or has closed, or the link is incomplete.'],
+  late: [
+    404,
+    'This form is not open',
+    'What you just sent was not taken. The form has had its answer or has closed, or the link is incomplete.',
+  ],
   tooLarge: [413, 'The answer is too long', 'Go back, shorten it and send it again.'],
   notAForm: [415, 'The answer was not sent', 'Send its fields as application/x-www-form-urlencoded, as the page does.'],
+  damaged: [400, 'The answer was not sent', 'It did not come from the page of this form. Open the link again.'],
   unavailable: [503, 'Please try again', 'The service cannot be reached just now. Reload this page in a moment.'],
 } as const;
 
+type Notice = keyof typeof NOTICES;
+
 export interface Form extends Omit<Question, 'label'> {
-  /** False when this showing of the form, or the form, has been answered before. */
-  submit(values: unknown, showing: string): Promise<boolean>;
+  /** `repeat` if an answer with this id has been taken, and `second` if the form takes no more. */
+  submit(values: unknown, id: string): Promise<'taken' | 'repeat' | 'second'>;
 }
 
-const REFUSALS: Partial<Record<CallError['code'], 'tooLarge' | 'notAForm'>> = {
+/** What a link leads to. */
+export interface FormLink {
+  readonly token: string;
+  readonly takesManyAnswers?: boolean;
+  /** Gives undefined for a form that is not open. */
+  find(): Promise<Form | undefined>;
+  /** Whether the form took the answer with this id before it closed. */
+  hasTaken?(id: string): Promise<boolean>;
+}
+
+const REFUSALS: Partial<Record<CallError['code'], Notice>> = {
   'too-large': 'tooLarge',
   'unsupported-encoding': 'notAForm',
+  'bad-input': 'damaged',
 };
 
-/** Shows a form, or takes its answer. `find` gives undefined for a form that is not open. */
-export function serveForm(arrival: Arrival, find: () => Promise<Form | undefined>): void {
-  find()
-    .then((form) => (form ? serve(arrival, form) : notify(arrival.response, 'closed')))
-    .catch(({ code }: CallError) => notify(arrival.response, REFUSALS[code] ?? 'unavailable'));
+/** Shows a form, or takes its answer. */
+export function serveForm(arrival: Arrival, link: FormLink): void {
+  (arrival.request.method === 'POST' ? take : show)(arrival, link)
+    .catch(({ code }: CallError) => REFUSALS[code] ?? 'unavailable')
+    .then((notice) => notice && notify(arrival.response, notice, link))
+    .catch(() => arrival.response.destroy());
 }
 
-async function serve({ request, response }: Arrival, form: Form): Promise<void> {
+async function show({ request, response, search }: Arrival, link: FormLink): Promise<Notice | void> {
+  if (request.headers.accept?.includes('text/html') && !new URLSearchParams(search).has(VISIT))
+    return void response.writeHead(303, { location: `?${VISIT}=${randomUUID()}`, 'cache-control': 'no-store' }).end();
+  const form = await link.find();
+  if (!form) return 'closed';
+  const { schema, title = 'Form', description } = form;
+  const content = formOf(controlsOf(schema), description, { showing: randomUUID(), violations: [] });
+  sendPage(response, { status: 200, title, content, isKeptForBack: true });
+}
+
+async function take({ request, response }: Arrival, link: FormLink): Promise<Notice | void> {
+  const body = (await rawBody(request, MAX_ANSWER_BYTES)).toString();
+  if (!isFields(request.headers['content-type'], body)) return 'notAForm';
+  const answer = new Answer(body, link.token);
+  const id = answer.idWithout();
+  if (hasCookie(request, `${SENT_COOKIE}=${id}`)) return 'repeat';
+  const form = await link.find();
+  if (!form) return (await link.hasTaken?.(id)) ? 'repeat' : 'late';
+
   const { schema, title = 'Form', description } = form;
   const controls = controlsOf(schema);
-  if (request.method !== 'POST')
-    return sendPage(response, 200, title, formOf(controls, description, { showing: randomUUID(), violations: [] }));
-
-  const bytes = await rawBody(request, MAX_ANSWER_BYTES);
-  const text = bytes.toString();
-  if (!isFields(request.headers['content-type'], text)) return notify(response, 'notAForm');
-  const sent = new URLSearchParams(text);
-  const showing = sent.get(SHOWING) || randomUUID();
-  const values = valuesIn(sent, controls, schema);
-  if (!(values instanceof CallError))
-    return notify(response, (await form.submit(values, showing)) ? 'taken' : 'repeat');
-  sendPage(response, 400, title, formOf(controls, description, { showing, sent, violations: values.violations }));
+  const secrets = controls
+    .filter(({ name, isSecret }) => isSecret && answer.textsOf(name).length > 0)
+    .map(({ name }) => name);
+  const { values, violations } = answer.decode(controls, schema);
+  if (violations.length > 0) {
+    const kept = secrets.length > 0 ? answer.sealed(secrets) : undefined;
+    const content = formOf(controls, description, { showing: answer.showing, answer, kept, violations });
+    return sendPage(response, { status: 400, title, content, isKeptForBack: !kept });
+  }
+  const outcome = await form.submit(values, id);
+  if (secrets.length > 0 && outcome !== 'second')
+    response.setHeader('set-cookie', `${SENT_COOKIE}=${answer.idWithout(secrets)}; HttpOnly; SameSite=Strict`);
+  return outcome;
 }
 
 /** Any other body would be read as a form that was left blank, and use up its answer. `curl -d` calls JSON a form. */
@@ -67,36 +111,12 @@ function isFields(contentType: string | undefined, text: string): boolean {
   return text === '' || (/^application\/x-www-form-urlencoded/i.test(contentType ?? '') && !/^\s*[{[]/.test(text));
 }
 
-/** A field that is left empty is missing, and a box that is not ticked is false. */
-function valuesIn(sent: URLSearchParams, controls: readonly Control[], schema: Schema): unknown {
-  const violations = strangersIn(sent, controls);
-  if (violations.length > 0)
-    return new CallError({ code: 'bad-input', message: 'the answer does not fit', violations });
-  const fields = controls.flatMap(({ name, kind }): Field[] => {
-    const given = sent.getAll(name).filter((value) => value !== '');
-    if (kind === 'checkbox' && given.length === 0) return [[name, 'false']];
-    return given.map((value) => [name, value.replaceAll('\r\n', '\n')]);
-  });
-  const lists = controls.filter(({ kind, name }) => kind === 'checkboxes' && !sent.has(name));
-  try {
-    return new PartReader('body', schema).fromFields(fields, Object.fromEntries(lists.map(({ name }) => [name, []])));
-  } catch (error) {
-    if (error instanceof CallError) return error;
-    throw error;
-  }
+function hasCookie({ headers }: IncomingMessage, cookie: string): boolean {
+  return headers.cookie?.split('; ').includes(cookie) ?? false;
 }
 
-/** A form takes one answer, and a misspelt box would count as not ticked, so a field that the page lacks is refused. */
-function strangersIn(sent: URLSearchParams, controls: readonly Control[]): Violation[] {
-  const names = controls.map(({ name }) => name);
-  const strangers = [...new Set(sent.keys())].filter((name) => name !== SHOWING && !names.includes(name));
-  return strangers.slice(0, MAX_STRANGERS).map((stranger) => {
-    const name = stranger.slice(0, MAX_NAME_LENGTH);
-    return { path: '', message: `has the field ${name}, which this form lacks. ${suggest(name, names, 'fields')}` };
-  });
-}
-
-function notify(response: ServerResponse, notice: keyof typeof NOTICES): void {
+function notify(response: ServerResponse, notice: Notice, { takesManyAnswers }: FormLink): void {
   const [status, title, text] = NOTICES[notice];
-  sendPage(response, status, title, markup`<p>${text}</p>`);
+  const another = status === 200 && takesManyAnswers && markup`<p><a href="?">Send another answer</a></p>`;
+  sendPage(response, { status, title, content: markup`<p>${text}</p>${another}`, isKeptForBack: status === 200 });
 }

@@ -1,0 +1,118 @@
+// What a page sends, and how an answer is known when it comes again.
+import { createCipheriv, createDecipheriv, hash, randomBytes, randomUUID } from 'node:crypto';
+import { CallError } from '../../../envelope/call-error.ts';
+import type { Schema } from '../../../schema/contract.ts';
+import { childPointer } from '../../../schema/pointer.ts';
+import type { Violation } from '../../../schema/violation.ts';
+import { suggest } from '../../compiler/problems.ts';
+import { type Field, PartReader } from '../route/fields.ts';
+import type { Control } from './controls.ts';
+
+/** The fields that a page has besides those of its schema. */
+export const OWN_FIELDS = {
+  /** Tells one showing of a page from another. */
+  showing: '.showing',
+  /** The secrets of an answer that was refused, sealed. */
+  kept: '.kept',
+  /** Names a kept secret that is to be left out. */
+  dropped: '.dropped',
+} as const;
+
+const MAX_STRANGERS = 10;
+const MAX_NAME_LENGTH = 100;
+const CIPHER = 'aes-256-gcm';
+const NONCE_BYTES = 12;
+const TAG_BYTES = 16;
+
+type Entry = [name: string, value: string];
+
+export class Answer {
+  readonly showing: string;
+  readonly #key: Buffer;
+  readonly #entries: Entry[];
+
+  /** `token` is the secret part of the form's link. Every host has it, and the page does not. */
+  constructor(body: string, token: string) {
+    const sent = new URLSearchParams(body);
+    const own: string[] = Object.values(OWN_FIELDS);
+    this.showing = sent.get(OWN_FIELDS.showing) || randomUUID();
+    this.#key = hash('sha256', token, 'buffer');
+    const typed = [...sent].filter(([, value]) => value !== '').map(([name]) => name);
+    const replaced = new Set([...typed, ...sent.getAll(OWN_FIELDS.dropped)]);
+    this.#entries = [
+      ...[...sent].filter(([name]) => !own.includes(name)),
+      ...this.#unseal(sent.get(OWN_FIELDS.kept)).filter(([name]) => !replaced.has(name)),
+    ];
+  }
+
+  /** The same for the same values from the same showing. It gives nothing away, since a showing is random. */
+  idWithout(names: readonly string[] = []): string {
+    const given = new URLSearchParams(this.#entries.filter(([name, value]) => value !== '' && !names.includes(name)));
+    given.sort();
+    return hash('sha256', JSON.stringify([this.#key.toString('hex'), this.showing, String(given)]), 'base64url');
+  }
+
+  /** What was typed or chosen in a field. */
+  textsOf(name: string): string[] {
+    return this.#entries.filter((entry) => entry[0] === name && entry[1] !== '').map(([, value]) => value);
+  }
+
+  /** Some fields, for a page to send back without holding them in clear. */
+  sealed(names: readonly string[]): string {
+    const nonce = randomBytes(NONCE_BYTES);
+    const cipher = createCipheriv(CIPHER, this.#key, nonce);
+    const plain = JSON.stringify(this.#entries.filter(([name]) => names.includes(name)));
+    return Buffer.concat([nonce, cipher.update(plain), cipher.final(), cipher.getAuthTag()]).toString('base64url');
+  }
+
+  /** A field that is left empty is missing, and a box that is not ticked is false. */
+  decode(controls: readonly Control[], schema: Schema): { values?: unknown; violations: readonly Violation[] } {
+    const strangers = this.#strangers(controls);
+    if (strangers.length > 0) return { violations: strangers };
+    const reader = new PartReader('body', schema);
+    const fields = controls.flatMap(({ name, kind }): Field[] => {
+      const texts = this.textsOf(name).map((text) => text.replaceAll('\r\n', '\n'));
+      if (kind === 'checkbox' && texts.length === 0) return [[name, 'false']];
+      const given = kind === 'number' || kind === 'date' ? texts.map((text) => text.trim()).filter(Boolean) : texts;
+      return given.map((text) => [name, text]);
+    });
+    const lists = controls.filter(({ kind }) => kind === 'checkboxes').map(({ name }) => [name, []]);
+    // The decoder takes a null for a missing value, and would fill in a zero.
+    const nulls = controls
+      .filter(({ name, kind }) => kind === 'number' && !reader.node?.object.child(name)?.nullable)
+      .filter(({ name }) => fields.some((field) => field[0] === name && field[1] === 'null'))
+      .map(({ name }) => ({ path: childPointer('', name), message: 'must be a number' }));
+    try {
+      return { values: reader.fromFields(fields, Object.fromEntries(lists)), violations: nulls };
+    } catch (error) {
+      if (error instanceof CallError) return { violations: [...nulls, ...error.violations] };
+      throw error;
+    }
+  }
+
+  /** A form takes one answer, and a misspelt box would count as not ticked, so a field that the page lacks is refused. */
+  #strangers(controls: readonly Control[]): Violation[] {
+    const names = controls.map(({ name }) => name);
+    const strangers = [...new Set(this.#entries.map(([name]) => name))].filter((name) => !names.includes(name));
+    return strangers.slice(0, MAX_STRANGERS).map((stranger) => {
+      const name = stranger.slice(0, MAX_NAME_LENGTH);
+      return { path: '', message: `has the field ${name}, which this form lacks. ${suggest(name, names, 'fields')}` };
+    });
+  }
+
+  /** Whoever has the link can seal anything, so what comes out is read like any other fields. */
+  #unseal(sealed: string | null): Entry[] {
+    if (!sealed) return [];
+    try {
+      const bytes = Buffer.from(sealed, 'base64url');
+      const decipher = createDecipheriv(CIPHER, this.#key, bytes.subarray(0, NONCE_BYTES), {
+        authTagLength: TAG_BYTES,
+      });
+      decipher.setAuthTag(bytes.subarray(-TAG_BYTES));
+      const plain = Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()]);
+      return [...new URLSearchParams(JSON.parse(plain.toString()) as Entry[])];
+    } catch {
+      throw new CallError({ code: 'bad-input', message: `the field ${OWN_FIELDS.kept} is not from this form's page` });
+    }
+  }
+}
