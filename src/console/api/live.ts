@@ -1,4 +1,5 @@
 import { QueryClient, useMutation, type UseMutationResult, useQuery } from '@tanstack/react-query';
+import { useRef } from 'react';
 import { type ApiError, request } from './http.ts';
 
 const POLL_MS = 3000;
@@ -47,14 +48,30 @@ export function useLive<T>(address: string | undefined, { isFinal, version }: Op
   return data ?? {};
 }
 
-/** Something that changes the host. However it ends, all that is in view is read again. */
+/** A command's answer stands for an address until that is read again, so no page begins from what was there before. */
+export function showAt(address: string, data: unknown): void {
+  cache.setQueriesData<Live<unknown>>({ queryKey: [address] }, { data });
+}
+
+/** Something that changes the host, one at a time. However it ends, all that is in view is read again. */
 export function useCommand<Result, Input = void>(
   run: (input: Input) => Promise<Result>,
   onDone?: (result: Result) => void,
 ): UseMutationResult<Result, ApiError, Input> {
-  return useMutation({
+  // `isPending` changes only with the next render, which a second submit may come before.
+  const isBusy = useRef(false);
+  const command = useMutation<Result, ApiError, Input>({
     mutationFn: run,
     onSuccess: (result) => onDone?.(result),
-    onSettled: () => void cache.invalidateQueries(),
+    onSettled() {
+      isBusy.current = false;
+      void cache.invalidateQueries();
+    },
   });
+  const mutate: typeof command.mutate = (...args) => {
+    if (isBusy.current) return;
+    isBusy.current = true;
+    command.mutate(...args);
+  };
+  return { ...command, mutate };
 }

@@ -1,7 +1,7 @@
 import type { LucideIcon } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
 import { useCommand } from '../api/live.ts';
-import { Form, TextField } from './controls.tsx';
+import { Form, isSecondClick, TextField } from './controls.tsx';
 import { Dialog } from './dialog.tsx';
 import { Failed } from './states.tsx';
 import { announce } from './toasts.tsx';
@@ -40,7 +40,7 @@ export function CommandButton({ label, icon: Icon, run, confirm, isPrimary }: Co
     if (command.error) command.reset();
   }
   function goAhead(): void {
-    if (!command.isPending) command.mutate(note);
+    command.mutate(note);
   }
 
   const heading = confirm?.question ?? `${label} failed`;
@@ -49,7 +49,7 @@ export function CommandButton({ label, icon: Icon, run, confirm, isPrimary }: Co
       <button
         className={isPrimary ? 'primary' : undefined}
         aria-busy={command.isPending}
-        onClick={confirm ? () => setAsking(true) : goAhead}
+        onClick={(event) => isSecondClick(event) || (confirm ? setAsking(true) : goAhead())}
       >
         <Icon /> {label}
       </button>

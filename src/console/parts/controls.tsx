@@ -1,5 +1,5 @@
 import { Search } from 'lucide-react';
-import { type ReactNode, useId } from 'react';
+import { type KeyboardEvent, type MouseEvent, type ReactNode, useId, useRef } from 'react';
 import { setParameters, useParameters } from './location.ts';
 
 interface FilterProps {
@@ -102,8 +102,29 @@ export function TextField({ label, hint, onChange, suggestions, isMultiline, ...
   );
 }
 
-/** The browser checks the fields, and Ctrl+Enter submits from any of them. */
+/** The usual longest time between the clicks of a double click. */
+const DOUBLE_PRESS_MS = 500;
+
+/** A quick command has ended before the second click of a double click comes, so being busy does not stop that one. */
+export function isSecondClick({ detail }: MouseEvent): boolean {
+  return detail > 1;
+}
+
+/**
+ * The browser checks the fields, and Ctrl+Enter submits from any of them. A double click, a double press and a key that
+ * is held down each submit once.
+ */
 export function Form({ onSubmit, children }: { onSubmit: () => void; children: ReactNode }): ReactNode {
+  const pressedAt = useRef(-Infinity);
+
+  function submitByKey(event: KeyboardEvent<HTMLFormElement>): void {
+    if (!isSubmitKey(event)) return;
+    event.preventDefault();
+    const isSecondPress = event.repeat || event.timeStamp - pressedAt.current < DOUBLE_PRESS_MS;
+    pressedAt.current = event.timeStamp;
+    if (!isSecondPress) event.currentTarget.querySelector<HTMLElement>('[type=submit]')?.click();
+  }
+
   return (
     <form
       className="stack"
@@ -111,11 +132,20 @@ export function Form({ onSubmit, children }: { onSubmit: () => void; children: R
         event.preventDefault();
         onSubmit();
       }}
-      onKeyDown={({ key, ctrlKey, metaKey, currentTarget }) => {
-        if (key === 'Enter' && (ctrlKey || metaKey)) currentTarget.querySelector<HTMLElement>('[type=submit]')?.click();
+      onClick={(event) => {
+        if (isSecondClick(event) && (event.target as Element).closest('[type=submit]')) event.preventDefault();
       }}
+      onKeyDown={submitByKey}
+      onChange={() => (pressedAt.current = -Infinity)}
     >
       {children}
     </form>
   );
+}
+
+function isSubmitKey({ key, ctrlKey, metaKey, shiftKey, target, nativeEvent }: KeyboardEvent): boolean {
+  const isOn = (selector: string): boolean => (target as Element).matches(selector);
+  if (key === ' ') return isOn('[type=submit]');
+  if (key !== 'Enter' || nativeEvent.isComposing) return false;
+  return ctrlKey || metaKey || isOn('[type=submit], input:not([list])') || (!shiftKey && isOn('[data-enter=submits]'));
 }

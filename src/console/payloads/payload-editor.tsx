@@ -1,17 +1,21 @@
 import { type ReactNode, useId, useState } from 'react';
+import { isMask } from '../../resources/masks.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { valueAt } from '../../schema/pointer.ts';
 import type { Violation } from '../../schema/violation.ts';
 import type { ApiError } from '../api/http.ts';
 import { indented, readJson } from '../api/json.ts';
 import { Switch } from '../parts/controls.tsx';
-import { SchemaForm, Violations } from './schema-form.tsx';
+import { IsStored, SchemaForm, Violations } from './schema-form.tsx';
+import { replaceMasks, Secrecy } from './secrecy.ts';
 import { Shape } from './shape.ts';
 import { startOf } from './values.ts';
 
 /** The text of a payload that nobody has filled in yet. */
 export function blankPayload(schema: Schema | undefined): string {
-  return indented(startOf(new Shape(schema)) ?? {});
+  const shape = new Shape(schema);
+  const isSingleValue = shape.types.length > 0 || shape.branches.length > 0 || shape.choices;
+  return indented(startOf(shape) ?? (isSingleValue && !shape.types.includes('object') ? null : {}));
 }
 
 interface PayloadEditorProps {
@@ -20,16 +24,19 @@ interface PayloadEditorProps {
   /** JSON text. It is what gets sent, so no digit is lost on the way. */
   text: string;
   onChange: (text: string) => void;
+  /** The payload that this one is an edit of, as the host shows it. */
+  stored?: unknown;
   /** Its violations are shown at their fields. */
   error?: ApiError | null;
 }
 
 /** A form made from a schema, and the same payload as JSON. */
-export function PayloadEditor({ label, schema, text, onChange, error }: PayloadEditorProps): ReactNode {
+export function PayloadEditor({ label, schema, text, onChange, stored, error }: PayloadEditorProps): ReactNode {
   const id = useId();
   const [view, setView] = useState<'Form' | 'JSON'>('Form');
   const { value, fault } = readJson(text);
   const violations = useStandingViolations(error, value);
+  const complaint = fault === undefined ? editedMaskIn(value, stored) : `This is not JSON: ${fault}`;
   const isForm = view === 'Form' && schema !== undefined && fault === undefined;
   return (
     <div className="stack">
@@ -46,28 +53,43 @@ export function PayloadEditor({ label, schema, text, onChange, error }: PayloadE
       </div>
       {isForm ? (
         <Violations value={violations}>
-          <SchemaForm
-            shape={new Shape(schema)}
-            value={value ?? undefined}
-            onChange={(changed) => onChange(indented(changed ?? null))}
-          />
+          <IsStored value={stored !== undefined}>
+            <SchemaForm
+              shape={new Shape(schema)}
+              secrecy={Secrecy.of(schema, value, stored)}
+              value={value ?? undefined}
+              onChange={(changed) => onChange(indented(changed ?? null))}
+            />
+          </IsStored>
         </Violations>
       ) : (
         <div className="field">
           <textarea
-            ref={(element) => element?.setCustomValidity(fault ?? '')}
+            ref={(element) => element?.setCustomValidity(complaint ?? '')}
             aria-labelledby={id}
-            aria-invalid={fault !== undefined}
+            aria-invalid={complaint !== undefined}
             rows={8}
             spellCheck={false}
             value={text}
             onChange={({ target }) => onChange(target.value)}
           />
-          {fault && <small className="alarming">This is not JSON: {fault}</small>}
+          {complaint && <small className="alarming">{complaint}</small>}
         </div>
       )}
     </div>
   );
+}
+
+/** Text that is typed into a mask would become the secret, asterisks and all. */
+function editedMaskIn(value: unknown, stored: unknown): string | undefined {
+  const places: string[] = [];
+  replaceMasks(stored, (_mask, pointer) => places.push(pointer));
+  const edited = places.find((pointer) => {
+    const text = valueAt(value, pointer);
+    return typeof text === 'string' && text.includes('**') && !isMask(text);
+  });
+  if (edited === undefined) return undefined;
+  return `${edited || 'The input'} holds part of its mask. Replace the mask whole, or type the secret in the form.`;
 }
 
 /** The violations whose fields have not been edited since the host refused them. */

@@ -1,14 +1,22 @@
 import { Plus, X } from 'lucide-react';
 import { createContext, type ReactNode, use, useId, useState } from 'react';
+import { isMask, MASK, maskFrom } from '../../resources/masks.ts';
 import { childPointer } from '../../schema/pointer.ts';
 import { fieldOf, hasFields } from '../api/json.ts';
 import { Control, type ValueProps } from './controls.tsx';
-import type { Member } from './shape.ts';
-import { branchOf, startOf } from './values.ts';
+import { replaceMasks } from './secrecy.ts';
+import { type Member, Shape } from './shape.ts';
+import { branchesFor, startOf, startOfBranch } from './values.ts';
 import { branchName, limitsOf, typeOf } from './wording.ts';
 
 /** What the host found wrong with the last payload. */
 export const Violations = createContext<readonly { path: string; message: string }[]>([]);
+
+/** Whether the payload is an edit of a stored one, in which a mask stands for a secret that is kept. */
+export const IsStored = createContext(false);
+
+const NO_BRANCH = -1;
+const ANYTHING = new Shape(undefined);
 
 interface FieldProps extends ValueProps {
   name: string;
@@ -19,7 +27,7 @@ interface FieldProps extends ValueProps {
 /** The fields of a whole payload. */
 export function SchemaForm(props: ValueProps): ReactNode {
   const field = { ...props, name: 'value', pointer: '', isRequired: true };
-  return isGroup(props) ? <Contents {...field} /> : <Field {...field} />;
+  return isGroup(props) && !isMask(props.value) ? <Contents {...field} /> : <Field {...field} />;
 }
 
 function isGroup({ shape, value }: ValueProps): boolean {
@@ -29,8 +37,35 @@ function isGroup({ shape, value }: ValueProps): boolean {
   return shape.items !== undefined && shape.positions.length === 0 && (value === undefined || Array.isArray(value));
 }
 
+/** A kept secret is shown as an empty field, so what is typed replaces it whole. Emptied again, it is kept again. */
 function Field(props: FieldProps): ReactNode {
-  const { name, pointer, isRequired, shape } = props;
+  const { value, onChange, secrecy } = props;
+  const isStored = use(IsStored);
+  const [mask, setMask] = useState(isStored && isMask(value) ? value : undefined);
+  const [isEdited, setEdited] = useState(false);
+  if (mask === undefined) return <LabelledField {...props} />;
+
+  const isKept = value === mask && !isEdited;
+  const shown = { ...props, secrecy: secrecy.asSecret(), value: isKept ? undefined : value };
+
+  function replace(given: unknown): void {
+    setEdited(given !== undefined);
+    onChange(given ?? mask);
+  }
+  function drop(given?: unknown): void {
+    setMask(undefined);
+    onChange(given);
+  }
+
+  return (
+    <LabelledField {...shown} onChange={isGroup(shown) ? drop : replace} onDrop={isKept ? () => drop() : undefined} />
+  );
+}
+
+/** `onDrop` is given for a kept secret, and leaves it out. */
+function LabelledField(props: FieldProps & { onDrop?: () => void }): ReactNode {
+  const { name, pointer, isRequired, shape, onDrop } = props;
+  const isKept = onDrop !== undefined;
   const id = useId();
   const faults = use(Violations).filter(({ path }) => path === pointer);
   const heading = (
@@ -40,6 +75,11 @@ function Field(props: FieldProps): ReactNode {
       </label>
       <span className="type">{[typeOf(shape), ...limitsOf(shape)].join(' · ')}</span>
       {isRequired && <span className="required">required</span>}
+      {isKept && !isRequired && (
+        <button type="button" className="link" aria-label={`Leave out ${name}`} onClick={onDrop}>
+          Leave out
+        </button>
+      )}
     </>
   );
   const hints = (
@@ -47,11 +87,12 @@ function Field(props: FieldProps): ReactNode {
       {faults.length > 0 ? (
         <span className="alarming">{faults.map(({ message }) => message).join('; ')}</span>
       ) : (
-        shape.description
+        [shape.description, isKept && 'The stored value is kept unless you replace it.'].filter(Boolean).join('\n')
       )}
     </small>
   );
-  if (isGroup(props)) return <Group {...props} heading={heading} hints={hints} labelId={`${id}-name`} />;
+  if (isGroup(props))
+    return <Group {...props} heading={heading} hints={hints} labelId={`${id}-name`} isKept={isKept} />;
   const attributes = {
     id,
     'aria-describedby': `${id}-hint`,
@@ -61,18 +102,26 @@ function Field(props: FieldProps): ReactNode {
   return (
     <div className="field">
       <div className="wrapped">{heading}</div>
-      <Control {...props} attributes={attributes} />
+      <Control {...props} attributes={attributes} isKept={isKept} />
       {hints}
     </div>
   );
 }
 
 /** A group that is left out shows no fields, which is also what ends a recursive schema. */
-function Group(props: FieldProps & { heading: ReactNode; hints: ReactNode; labelId: string }): ReactNode {
-  const { name, shape, value, onChange, isRequired, heading, hints, labelId } = props;
+function Group(
+  props: FieldProps & { heading: ReactNode; hints: ReactNode; labelId: string; isKept: boolean },
+): ReactNode {
+  const { name, shape, value, onChange, isRequired, heading, hints, labelId, isKept } = props;
   const [isAdded, setAdded] = useState(false);
   const isOpen = isAdded || value !== undefined;
+  const verb = isOpen ? 'Leave out' : isKept ? 'Replace' : 'Set';
 
+  /** It stays open when a change leaves it with no value, as the choice of another branch may. */
+  function change(changed: unknown): void {
+    setAdded(true);
+    onChange(changed);
+  }
   function toggle(): void {
     setAdded(!isOpen);
     onChange(isOpen ? undefined : startOf(shape));
@@ -83,20 +132,15 @@ function Group(props: FieldProps & { heading: ReactNode; hints: ReactNode; label
       <div className="wrapped">
         {heading}
         {!(isOpen && isRequired) && (
-          <button
-            type="button"
-            className="link"
-            aria-label={`${isOpen ? 'Leave out' : 'Set'} ${name}`}
-            onClick={toggle}
-          >
-            {isOpen ? 'Leave out' : 'Set'}
+          <button type="button" className="link" aria-label={`${verb} ${name}`} onClick={toggle}>
+            {verb}
           </button>
         )}
       </div>
       {hints}
       {isOpen && (
         <div className="nested stack">
-          <Contents {...props} />
+          <Contents {...props} onChange={change} />
         </div>
       )}
     </div>
@@ -109,29 +153,54 @@ function Contents(props: FieldProps): ReactNode {
 }
 
 /** A field that already has its only possible value, such as the tag of a branch, is not asked for. */
-function Members({ shape, value, onChange, pointer }: FieldProps): ReactNode {
+function Members({ shape, secrecy, value, onChange, pointer, isInUnion }: FieldProps): ReactNode {
   const isSettled = ({ name, isRequired, shape: { choices } }: Member): boolean =>
     isRequired && choices?.length === 1 && choices[0] === fieldOf(value, name);
   const asked = shape.members.filter((member) => !isSettled(member));
-  return asked.map((member) => (
+  const declared = new Set(shape.members.map(({ name }) => name));
+  const others = Object.entries(value ?? {}).filter(([name, inner]) => inner !== undefined && !declared.has(name));
+  const fields = asked.map((member) => (
     <Field
       key={member.name}
       {...member}
       pointer={childPointer(pointer, member.name)}
+      secrecy={secrecy.at(member.name, fieldOf(value, member.name))}
+      isInUnion={isInUnion}
       value={fieldOf(value, member.name)}
       onChange={(inner) => onChange({ ...(value as object), [member.name]: inner })}
     />
   ));
+  const names = secrecy.isSecret ? 'other fields' : others.map(([name]) => name).join(', ');
+  return (
+    <>
+      {fields}
+      {others.length > 0 && <small>Also sent, and shown only as JSON: {names}</small>}
+    </>
+  );
 }
 
-function Items({ name, shape, value, onChange, pointer }: FieldProps): ReactNode {
+function Items({ name, shape, secrecy, value, onChange, pointer, isInUnion }: FieldProps): ReactNode {
   const items = (value ?? []) as unknown[];
   const itemShape = shape.items!;
+  const isStored = use(IsStored);
+  // A removal moves items to other places, whose fields must not keep the state of the items that were there.
+  const [removals, setRemovals] = useState(0);
+
+  function remove(index: number): void {
+    const pin = (mask: string, place: string): string => (mask === MASK ? maskFrom(place) : mask);
+    const pinned = isStored ? (replaceMasks(items, pin, pointer) as unknown[]) : items;
+    setRemovals(removals + 1);
+    onChange(pinned.toSpliced(index, 1));
+  }
+
   return (
     <>
       {items.map((item, index) => (
         <div key={index} className="item">
           <Field
+            key={removals}
+            secrecy={secrecy.at(index, item)}
+            isInUnion={isInUnion}
             name={`${name} ${index + 1}`}
             shape={itemShape}
             pointer={childPointer(pointer, index)}
@@ -143,7 +212,7 @@ function Items({ name, shape, value, onChange, pointer }: FieldProps): ReactNode
             type="button"
             className="icon"
             aria-label={`Remove ${name} ${index + 1}`}
-            onClick={() => onChange(items.toSpliced(index, 1))}
+            onClick={() => remove(index)}
           >
             <X />
           </button>
@@ -156,28 +225,33 @@ function Items({ name, shape, value, onChange, pointer }: FieldProps): ReactNode
   );
 }
 
+/** The value decides which branch is shown. The operator's pick only settles between those that it fits equally. */
 function Branches(props: FieldProps): ReactNode {
   const { name, shape, value, onChange } = props;
   const { branches } = shape;
-  const [picked, setPicked] = useState(() => branchOf(branches, value));
-  const index = branches[picked] && !branches[picked].tag ? picked : branchOf(branches, value);
-  const branch = { ...props, shape: branches[index]! };
+  const fitting = branchesFor(branches, value);
+  const [picked, setPicked] = useState(fitting[0] ?? NO_BRANCH);
+  // JSON that fits no branch is being typed, and may fit one half-way.
+  const index = picked === NO_BRANCH || fitting.includes(picked) ? picked : (fitting[0] ?? NO_BRANCH);
+  if (index !== picked) setPicked(index);
+  const branch = { ...props, shape: branches[index] ?? ANYTHING, isInUnion: true };
 
   function pick(chosen: number): void {
     setPicked(chosen);
-    onChange(startOf(branches[chosen]!));
+    onChange(startOfBranch(branches, chosen));
   }
 
   return (
     <>
       <select aria-label={`Kind of ${name}`} value={index} onChange={({ target }) => pick(Number(target.value))}>
+        {index === NO_BRANCH && <option value={NO_BRANCH}>As JSON</option>}
         {branches.map((each, position) => (
           <option key={position} value={position}>
-            {branchName(each, position)}
+            {branchName(each, position, branches)}
           </option>
         ))}
       </select>
-      {isGroup(branch) ? <Contents key={index} {...branch} /> : <Field key={index} {...branch} />}
+      {isGroup(branch) ? <Contents key={index} {...branch} /> : <LabelledField key={index} {...branch} />}
     </>
   );
 }

@@ -84,7 +84,7 @@ function TreeNode({ name, isRequired, shape, startsOpen }: Member & { startsOpen
 function childrenOf(shape: Shape): Member[] {
   const part = (name: string, inner: Shape): Member => ({ name, shape: inner, isRequired: false });
   const { branches, items } = shape;
-  if (branches.length > 0) return branches.map((branch, index) => part(branchName(branch, index), branch));
+  if (branches.length > 0) return branches.map((branch, index) => part(branchName(branch, index, branches), branch));
   return [
     ...shape.members,
     ...shape.entries.map(([pattern, values]) => part(pattern === '*' ? 'any other key' : `/${pattern}/`, values)),

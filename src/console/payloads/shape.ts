@@ -87,9 +87,9 @@ export class Shape {
     return union ? alternativesOf(union).map((branch) => this.#child({ allOf: [branch, ...shared] })) : [];
   }
 
-  /** The field whose fixed value tells this branch from the others. */
-  get tag(): Member | undefined {
-    return this.members.find(({ shape }) => shape.choices?.length === 1);
+  /** What the field of that name holds, be it a member or an entry of a map. */
+  fieldAt(key: string): Shape | undefined {
+    return this.members.find(({ name }) => name === key)?.shape ?? this.entries.at(-1)?.[1];
   }
 
   #child(schema: unknown): Shape {
@@ -112,7 +112,7 @@ function partsOf(schema: unknown, root: unknown): Fields[] {
 }
 
 /** The host serves self-contained schemas, which refer only to their root and to its `$defs`. */
-function targetOf(reference: string, root: unknown): unknown {
+export function targetOf(reference: string, root: unknown): unknown {
   return pointerKeys(decodeURIComponent(reference.slice(1))).reduce(fieldOf, root);
 }
 

@@ -1,45 +1,83 @@
+import { isMask } from '../../resources/masks.ts';
 import { fieldOf, hasFields } from '../api/json.ts';
 import type { Shape } from './shape.ts';
 
 const DEEPEST_START = 4;
 
 /** What a form starts with: only what is required, and no value that the operator has not chosen. */
-export function startOf(shape: Shape, depth = 0): unknown {
+export function startOf(shape: Shape, depth = 0, tag?: string): unknown {
   if (shape.choices?.length === 1) return shape.choices[0];
   if (depth > DEEPEST_START) return undefined;
-  const [branch] = shape.branches;
-  if (branch) return startOf(branch, depth + 1);
+  if (shape.branches.length > 0) return startOfBranch(shape.branches, 0, depth + 1);
   if (shape.type === 'array') return [];
   if (shape.type !== 'object') return undefined;
-  const required = shape.members.filter(({ isRequired }) => isRequired);
+  const required = shape.members.filter(({ name, isRequired }) => isRequired || name === tag);
   return Object.fromEntries(required.map((member) => [member.name, startOf(member.shape, depth + 1)]));
 }
 
-/** The branch that a value seems meant for. */
-export function branchOf(branches: Shape[], value: unknown): number {
-  const fits = branches.map(({ tag, choices, type, members }) => {
-    if (tag) return tag.shape.choices?.[0] === fieldOf(value, tag.name);
-    if (choices) return choices.includes(value);
-    const hasRequired = members.every(({ name, isRequired }) => !isRequired || fieldOf(value, name) !== undefined);
-    return hasRequired && (type === 'integer' ? 'number' : type) === jsonTypeOf(value);
-  });
-  return Math.max(0, fits.indexOf(true));
+/** A branch starts with its tag, even one that is not required. */
+export function startOfBranch(branches: Shape[], index: number, depth = 0): unknown {
+  return startOf(branches[index]!, depth, tagOf(branches[index]!, branches)?.name);
+}
+
+/** The field whose fixed value tells a branch from the others. */
+export function tagOf(branch: Shape, branches: Shape[]): { name: string; value: unknown } | undefined {
+  const fixedIn = ({ members }: Shape): { name: string; value: unknown }[] =>
+    members.flatMap(({ name, shape: { choices } }) => (choices?.length === 1 ? { name, value: choices[0] } : []));
+  const isShared = ({ name, value }: { name: string; value: unknown }): boolean =>
+    branches.every((other) => fixedIn(other).some((fixed) => fixed.name === name && fixed.value === value));
+  return fixedIn(branch).find((fixed) => !isShared(fixed));
+}
+
+/** Whether a value has another tag than the shape. */
+export function contradicts({ members }: Shape, value: unknown): boolean {
+  return members.some(({ name, shape }) => shape.choices?.length === 1 && !isAmongChoices(shape, fieldOf(value, name)));
+}
+
+/**
+ * The branches that a value fits best, the likeliest first. A value that is still being filled in may fit several, and
+ * one of another type or with another tag fits none.
+ */
+export function branchesFor(branches: Shape[], value: unknown): number[] {
+  const misfits = branches.map((branch) => misfitsOf(branch, value));
+  const fewest = Math.min(...misfits);
+  const lacking = (index: number): number =>
+    branches[index]!.members.filter(({ name, isRequired }) => isRequired && fieldOf(value, name) === undefined).length;
+  const best = [...branches.keys()].filter((index) => fewest < Infinity && misfits[index] === fewest);
+  return best.toSorted((a, b) => lacking(a) - lacking(b));
+}
+
+/** How many parts of a value have no place in a shape. Infinity if the value as a whole has none. */
+function misfitsOf(shape: Shape, value: unknown, depth = 0): number {
+  if (value === undefined || isMask(value)) return 0;
+  if (!isOfType(shape, value) || !isAmongChoices(shape, value) || contradicts(shape, value)) return Infinity;
+  const { branches, members, entries, positions, items } = shape;
+  if (branches.length > 0 && depth < DEEPEST_START)
+    return Math.min(...branches.map((branch) => misfitsOf(branch, value, depth + 1)));
+  if (Array.isArray(value))
+    return value.reduce<number>((sum, item, index) => sum + misfitsOfPart(positions[index] ?? items, item, 0), 0);
+  if (!hasFields(value) || members.length + entries.length === 0) return 0;
+  return Object.entries(value).reduce((sum, [key, part]) => sum + misfitsOfPart(shape.fieldAt(key), part, 1), 0);
+}
+
+function misfitsOfPart(shape: Shape | undefined, part: unknown, ifUndeclared: number): number {
+  if (!shape) return ifUndeclared;
+  const misfits = misfitsOf(shape, part ?? undefined);
+  return misfits === Infinity ? 1 : misfits;
+}
+
+function isAmongChoices({ choices, keywords }: Shape, value: unknown): boolean {
+  if (!choices || value === undefined || isMask(value) || keywords['x-open-enum']) return true;
+  return choices.some((choice) => JSON.stringify(choice) === JSON.stringify(value));
+}
+
+function isOfType({ types, isNullable }: Shape, value: unknown): boolean {
+  const type = jsonTypeOf(value);
+  if (types.length === 0 || types.includes(type) || (value === null && isNullable)) return true;
+  return type === 'number' && types.includes('integer') && Number.isInteger(Number(JSON.stringify(value)));
 }
 
 export function jsonTypeOf(value: unknown): string {
   if (value === null) return 'null';
   return Array.isArray(value) ? 'array' : JSON.isRawJSON(value) ? 'number' : typeof value;
-}
-
-/** For the screen, where others may be looking. */
-export function withoutSecrets(shape: Shape | undefined, value: unknown): unknown {
-  if (!shape || value === undefined) return value;
-  const { branches } = shape;
-  const { isSecret, items, positions, members, entries } = branches[branchOf(branches, value)] ?? shape;
-  if (isSecret) return '***';
-  if (Array.isArray(value)) return value.map((item, index) => withoutSecrets(positions[index] ?? items, item));
-  if (!hasFields(value)) return value;
-  const shapeAt = (key: string): Shape | undefined =>
-    members.find(({ name }) => name === key)?.shape ?? entries.at(-1)?.[1];
-  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, withoutSecrets(shapeAt(key), inner)]));
 }

@@ -1,4 +1,5 @@
 import type { Shape } from './shape.ts';
+import { tagOf } from './values.ts';
 
 const CHOICES_SHOWN = 12;
 
@@ -54,10 +55,10 @@ export function choicesOf({ choices = [] }: Shape): string {
   return [...shown, ...(choices.length > CHOICES_SHOWN ? [`${choices.length - CHOICES_SHOWN} more`] : [])].join(' | ');
 }
 
-export function branchName(branch: Shape, index: number): string {
-  const { tag, keywords } = branch;
-  if (tag) return `${tag.name}: ${plain(tag.shape.choices?.[0])}`;
-  return (keywords.title as string | undefined) ?? (choicesOf(branch) || `${index + 1}: ${typeOf(branch)}`);
+export function branchName(branch: Shape, index: number, branches: Shape[]): string {
+  const tag = tagOf(branch, branches);
+  if (tag) return `${tag.name}: ${plain(tag.value)}`;
+  return (branch.keywords.title as string | undefined) ?? (choicesOf(branch) || `${index + 1}: ${typeOf(branch)}`);
 }
 
 /** A value as it is typed: a string without its quotes. */

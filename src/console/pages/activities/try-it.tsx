@@ -1,10 +1,12 @@
 import { Play } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
 import type { ActivityDetail } from '../../../resources/listings.ts';
+import type { Schema } from '../../../schema/contract.ts';
 import { path } from '../../api/address.ts';
-import { request, token } from '../../api/http.ts';
+import { token } from '../../api/http.ts';
 import { readJson } from '../../api/json.ts';
 import { useCommand } from '../../api/live.ts';
+import { usePostOnce } from '../../api/post-once.ts';
 import { Badge } from '../../parts/badge.tsx';
 import { Code, Json } from '../../parts/code.tsx';
 import { Form, Switch } from '../../parts/controls.tsx';
@@ -12,14 +14,14 @@ import { Card } from '../../parts/layout.tsx';
 import { duration } from '../../parts/quantities.ts';
 import { Empty, Failed } from '../../parts/states.tsx';
 import { blankPayload, PayloadEditor } from '../../payloads/payload-editor.tsx';
-import { Shape } from '../../payloads/shape.ts';
+import { Secrecy } from '../../payloads/secrecy.ts';
 import { type Call, SNIPPETS } from '../../payloads/snippets.ts';
-import { withoutSecrets } from '../../payloads/values.ts';
 
 type Mode = 'Direct' | 'Durable';
 type Language = keyof typeof SNIPPETS;
 
 const MEANINGS = { Direct: 'One attempt in this host.', Durable: 'Through Temporal, with retries.' };
+const DIRECT_AGAIN = 'Calling again is another attempt, which the handler can recognise by its key.';
 
 export function TryIt({ activity }: { activity: ActivityDetail }): ReactNode {
   const { name, kind, input: schema } = activity;
@@ -27,9 +29,11 @@ export function TryIt({ activity }: { activity: ActivityDetail }): ReactNode {
   const [mode, setMode] = useState(modes[0]!);
   const [text, setText] = useState(() => blankPayload(schema));
   const isDirect = mode === 'Direct';
+  const post = usePostOnce();
   const call = useCommand(async () => {
     const began = performance.now();
-    const output = await request('POST', path`/v1/activities/${name}/${isDirect ? 'call' : 'run'}`, { body: text });
+    const address = path`/v1/activities/${name}/${isDirect ? 'call' : 'run'}`;
+    const { answer: output } = await post(address, { body: text, advice: isDirect ? DIRECT_AGAIN : undefined });
     return { output, ms: performance.now() - began };
   });
   const { value: input = {} } = readJson(text);
@@ -57,19 +61,16 @@ export function TryIt({ activity }: { activity: ActivityDetail }): ReactNode {
             <Failed error={call.error} />
           </div>
         </Card>
-        <Snippets
-          shape={new Shape(schema)}
-          call={{ url: location.origin, name, isDirect, input, hasToken: !!token.get() }}
-        />
+        <Snippets schema={schema} call={{ url: location.origin, name, isDirect, input, hasToken: !!token.get() }} />
       </div>
     </div>
   );
 }
 
-function Snippets({ shape, call }: { shape: Shape; call: Call }): ReactNode {
+function Snippets({ schema, call }: { schema: Schema | undefined; call: Call }): ReactNode {
   const [language, setLanguage] = useState<Language>('curl');
   const write = SNIPPETS[language];
-  const [real, shown] = [write(call), write({ ...call, input: withoutSecrets(shape, call.input) })];
+  const [real, shown] = [write(call), write({ ...call, input: Secrecy.of(schema, call.input).masked(call.input) })];
   const languages = Object.keys(SNIPPETS) as Language[];
   return (
     <Card

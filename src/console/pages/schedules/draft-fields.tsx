@@ -1,8 +1,10 @@
-import type { ReactNode } from 'react';
+import { type ReactNode, useState } from 'react';
 import type { ActivityListing } from '../../../resources/listings.ts';
+import type { Schema } from '../../../schema/contract.ts';
 import { path } from '../../api/address.ts';
 import { useActivities, useWorkflows } from '../../api/catalog.ts';
 import type { ApiError } from '../../api/http.ts';
+import { readJson } from '../../api/json.ts';
 import { useLive } from '../../api/live.ts';
 import { Switch, TextField } from '../../parts/controls.tsx';
 import { PayloadEditor } from '../../payloads/payload-editor.tsx';
@@ -10,22 +12,49 @@ import { type Draft, TARGET_KINDS, TIMING_KINDS } from './draft.ts';
 
 const TIME_ZONES = ['UTC', ...Intl.supportedValuesOf('timeZone').filter((zone) => zone !== 'UTC')];
 
+interface Target {
+  /** The names of all targets of its kind. */
+  names: string[];
+  schema: Schema | undefined;
+  isLoading: boolean;
+}
+
+export function useTarget({ kind, name }: Draft['target']): Target {
+  const workflows = useWorkflows();
+  const activities = useActivities();
+  const isWorkflow = kind === 'Workflow';
+  const listed = isWorkflow ? workflows.data?.workflows : activities.data?.activities;
+  const names = listed?.map((each) => each.name) ?? [];
+  const address = names.includes(name) ? path`/v1/${isWorkflow ? 'workflows' : 'activities'}/${name}` : undefined;
+  const detail = useLive<Pick<ActivityListing, 'input'>>(address, { isFinal: () => true });
+  const awaited = address ? detail : isWorkflow ? workflows : activities;
+  return { names, schema: detail.data?.input, isLoading: !awaited.data && !awaited.error };
+}
+
 interface DraftFieldsProps {
   draft: Draft;
+  /** The schedule that the draft is an edit of. */
+  original?: Draft;
   onChange: (draft: Draft) => void;
   error: ApiError | null;
 }
 
-export function DraftFields({ draft, onChange, error }: DraftFieldsProps): ReactNode {
+export function DraftFields({ draft, original, onChange, error }: DraftFieldsProps): ReactNode {
   const { target, input, timing } = draft;
-  const workflows = useWorkflows().data?.workflows;
-  const activities = useActivities().data?.activities;
-  const isWorkflow = target.kind === 'Workflow';
-  const names = (isWorkflow ? workflows : activities)?.map(({ name }) => name) ?? [];
-  const address = names.includes(target.name)
-    ? path`/v1/${isWorkflow ? 'workflows' : 'activities'}/${target.name}`
-    : undefined;
-  const schema = useLive<Pick<ActivityListing, 'input'>>(address, { isFinal: () => true }).data?.input;
+  const { names, schema, isLoading } = useTarget(target);
+  const isOriginal = original !== undefined && keyOf(original.target) === keyOf(target);
+  const [setAside] = useState(() => new Map(original && [[keyOf(original.target), original.input]]));
+
+  /**
+   * Another target would hide the fields that it lacks and show the secrets that it does not mark, so an input stays
+   * with its target. One that was typed while no target was named goes to the next.
+   */
+  function retarget(next: Draft['target']): void {
+    const belongs = isOriginal || isLoading || names.includes(target.name);
+    if (belongs) setAside.set(keyOf(target), input);
+    onChange({ ...draft, target: next, input: setAside.get(keyOf(next)) ?? (belongs ? '{}' : input) });
+  }
+
   return (
     <>
       <div className="spread">
@@ -34,7 +63,7 @@ export function DraftFields({ draft, onChange, error }: DraftFieldsProps): React
           label="What it starts"
           choices={TARGET_KINDS}
           value={target.kind}
-          onChange={(kind) => onChange({ ...draft, target: { kind, name: '' } })}
+          onChange={(kind) => kind !== target.kind && retarget({ kind, name: '' })}
         />
       </div>
       <TextField
@@ -42,18 +71,28 @@ export function DraftFields({ draft, onChange, error }: DraftFieldsProps): React
         required
         suggestions={names}
         value={target.name}
-        onChange={(name) => onChange({ ...draft, target: { ...target, name } })}
+        onChange={(name) => retarget({ ...target, name })}
       />
-      <PayloadEditor
-        label="Input"
-        schema={schema}
-        text={input}
-        error={error}
-        onChange={(text) => onChange({ ...draft, input: text })}
-      />
+      {isLoading ? (
+        <div className="loading" role="status" aria-label="Loading" />
+      ) : (
+        <PayloadEditor
+          key={keyOf(target)}
+          stored={isOriginal ? readJson(original.input).value : undefined}
+          label="Input"
+          schema={schema}
+          text={input}
+          error={error}
+          onChange={(text) => onChange({ ...draft, input: text })}
+        />
+      )}
       <TimingFields timing={timing} onChange={(changes) => onChange({ ...draft, timing: { ...timing, ...changes } })} />
     </>
   );
+}
+
+function keyOf({ kind, name }: Draft['target']): string {
+  return `${kind}/${name}`;
 }
 
 function TimingFields(props: {

@@ -1,11 +1,14 @@
 // A schedule as it stands in the editor, and the way to and from the API's definition.
 import type { ScheduleDefinition } from '../../../resources/schedules.ts';
+import type { Schema } from '../../../schema/contract.ts';
 import { indented, readJson } from '../../api/json.ts';
+import { isSame, merged } from '../../payloads/merge.ts';
+import { Shape } from '../../payloads/shape.ts';
 
 export const TARGET_KINDS = ['Workflow', 'Activity'] as const;
 export const TIMING_KINDS = ['Cron', 'Interval', 'Once'] as const;
 
-/** Its three parts are changed, sent and merged each as a whole. */
+/** Its three parts are each sent as a whole. */
 export interface Draft {
   target: { kind: (typeof TARGET_KINDS)[number]; name: string };
   /** JSON text. */
@@ -41,10 +44,31 @@ function timingOf({ kind, cron, timezone, every, at }: Draft['timing']): Schedul
   return { cron: cron.split('\n').filter((line) => line.trim() !== ''), timezone: timezone.trim() };
 }
 
-/** The parts that the operator has changed. */
+/** The parts that the operator has changed. An input belongs to its target, so another target gets its own. */
 export function changesTo(original: Draft, draft: Draft): Partial<Draft> {
-  const parts = Object.entries(draft) as [keyof Draft, unknown][];
-  return Object.fromEntries(parts.filter(([part, value]) => JSON.stringify(value) !== JSON.stringify(original[part])));
+  const { target, input, timing } = draft;
+  const isRetargeted = !isSame(target, original.target);
+  return {
+    ...(isRetargeted && { target }),
+    ...((isRetargeted || !isSame(readJson(input).value, readJson(original.input).value)) && { input }),
+    ...(!isSame(timingOf(timing), timingOf(original.timing)) && { timing }),
+  };
+}
+
+/**
+ * What the operator has changed since `base`, field by field on top of `theirs`. The inputs of two targets are not
+ * mixed: the input is that of whoever changed the target. `schema` is that of `mine`'s input.
+ */
+export function rebased(base: Draft, mine: Draft, theirs: Draft, schema: Schema | undefined): Draft {
+  const changes = changesTo(base, mine);
+  const whole = changes.timing ?? theirs.timing;
+  const isOneKind = mine.timing.kind === theirs.timing.kind;
+  const timing = isOneKind ? (merged(base.timing, mine.timing, theirs.timing) as Draft['timing']) : whole;
+  if (!isSame(mine.target, theirs.target)) return { ...(changes.target ? mine : theirs), timing };
+  const [old, own, other] = [base, mine, theirs].map(({ input }) => readJson(input).value);
+  if (own === undefined) return { ...mine, timing };
+  const input = merged(changes.target ? {} : old, own, other, new Shape(schema));
+  return { target: mine.target, input: indented(input ?? null), timing };
 }
 
 export function describeTiming({ cron, timezone = 'UTC', every, at }: ScheduleDefinition): string {

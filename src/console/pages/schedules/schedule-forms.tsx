@@ -1,24 +1,29 @@
 import { type ReactNode, useState } from 'react';
+import { isMask, MASK } from '../../../resources/masks.ts';
 import type { ScheduleListing } from '../../../resources/schedules.ts';
 import { path } from '../../api/address.ts';
-import { request } from '../../api/http.ts';
-import { useCommand } from '../../api/live.ts';
+import { type ApiError, request } from '../../api/http.ts';
+import { showAt, useCommand } from '../../api/live.ts';
+import { usePostOnce } from '../../api/post-once.ts';
 import { Form, TextField } from '../../parts/controls.tsx';
 import { addressOf } from '../../parts/links.tsx';
 import { navigate, useParameters } from '../../parts/location.ts';
 import { SideBySide } from '../../parts/side-by-side.tsx';
 import { Failed, Notice } from '../../parts/states.tsx';
 import { announce } from '../../parts/toasts.tsx';
-import { DraftFields } from './draft-fields.tsx';
-import { changesTo, definitionOf, draftOf } from './draft.ts';
+import { isSame } from '../../payloads/merge.ts';
+import { Secrecy } from '../../payloads/secrecy.ts';
+import { DraftFields, useTarget } from './draft-fields.tsx';
+import { changesTo, definitionOf, type Draft, draftOf, rebased } from './draft.ts';
 
 export function NewSchedule(): ReactNode {
   const { new: kind, target = '' } = useParameters();
   const [name, setName] = useState('');
   const [draft, setDraft] = useState(() => draftOf(kind === 'activity' ? { activity: target } : { workflow: target }));
   const [paused, setPaused] = useState(false);
+  const post = usePostOnce();
   const create = useCommand(
-    () => request('POST', '/v1/schedules', { body: JSON.stringify({ name, paused, ...definitionOf(draft) }) }),
+    () => post('/v1/schedules', { body: JSON.stringify({ name, paused, ...definitionOf(draft) }) }),
     () => show(name, 'Created'),
   );
   return (
@@ -42,36 +47,57 @@ export function ScheduleEditor({ schedule }: { schedule: ScheduleListing }): Rea
   const { name } = schedule;
   const [original, setOriginal] = useState(schedule);
   const [draft, setDraft] = useState(() => draftOf(schedule));
-  const changes = changesTo(draftOf(original), draft);
-  const headers = { 'if-match': `"${original.revision}"` };
-  const save = useCommand(
-    () => request('PATCH', path`/v1/schedules/${name}`, { headers, body: JSON.stringify(definitionOf(changes)) }),
-    () => show(name, 'Saved'),
-  );
-  const latest = save.error?.problem.latest as ScheduleListing | undefined;
+  const { schema } = useTarget(draft.target);
+  const base = draftOf(original);
+  const changes = changesTo(base, draft);
+  const onTopOf = (newer: ScheduleListing): Draft => rebased(base, draft, draftOf(newer), schema);
+  const save = useCommand(update, () => show(name, 'Saved'));
+  const latest = latestIn(save.error);
+  const losesInput = latest && changes.input !== undefined && !isSame(onTopOf(latest).target, draft.target);
 
-  function startFrom(newer: ScheduleListing, kept: typeof changes): void {
+  /** A schedule that has all the changes already, as after a save whose answer was lost, is no conflict. */
+  async function update(): Promise<void> {
+    const options = { headers: { 'if-match': `"${original.revision}"` }, body: JSON.stringify(definitionOf(changes)) };
+    const address = path`/v1/schedules/${name}`;
+    const saved = await request('PATCH', address, options).catch((error: ApiError) => {
+      const newer = latestIn(error);
+      const isSaved =
+        newer && isSame(draftOf(newer).target, draft.target) && isSame(changesTo(draftOf(newer), onTopOf(newer)), {});
+      return isSaved ? newer : Promise.reject(error);
+    });
+    showAt(address, saved);
+  }
+
+  function startFrom(newer: ScheduleListing, next: Draft): void {
     setOriginal(newer);
-    setDraft({ ...draftOf(newer), ...kept });
+    setDraft(next);
     save.reset();
+  }
+
+  function masked(): unknown {
+    const definition = definitionOf(draft);
+    const secrecy = Secrecy.of(schema, definition.input, changes.target ? undefined : original.input);
+    return {
+      ...definition,
+      input: secrecy.masked(definition.input, (secret) => (isMask(secret) ? MASK : `${MASK} (new)`)),
+    };
   }
 
   return (
     <div className="card editor">
       <Form onSubmit={save.mutate}>
-        <DraftFields draft={draft} onChange={setDraft} error={save.error} />
+        <DraftFields key={original.revision} draft={draft} original={base} onChange={setDraft} error={save.error} />
         {latest ? (
           <Notice tone="bad" title="The schedule has changed since you opened it, so nothing was saved">
-            <SideBySide
-              heads={['On the host now', 'Yours']}
-              left={definitionOf(draftOf(latest))}
-              right={definitionOf(draft)}
-            />
+            <SideBySide heads={['On the host now', 'Yours']} left={definitionOf(draftOf(latest))} right={masked()} />
+            {losesInput && (
+              <p>It no longer starts {draft.target.name}, so your changes to the input do not carry over.</p>
+            )}
             <div className="wrapped">
-              <button type="button" onClick={() => startFrom(latest, {})}>
+              <button type="button" onClick={() => startFrom(latest, draftOf(latest))}>
                 Discard my changes
               </button>
-              <button type="button" onClick={() => startFrom(latest, changes)}>
+              <button type="button" onClick={() => startFrom(latest, onTopOf(latest))}>
                 Put my changes on top, to review
               </button>
             </div>
@@ -87,6 +113,10 @@ export function ScheduleEditor({ schedule }: { schedule: ScheduleListing }): Rea
       </Form>
     </div>
   );
+}
+
+function latestIn(error: ApiError | null): ScheduleListing | undefined {
+  return error?.problem.latest as ScheduleListing | undefined;
 }
 
 function Buttons({ back, label, isDisabled }: { back: string; label: string; isDisabled: boolean }): ReactNode {

@@ -4,6 +4,7 @@ import type { ScheduleListing } from '../../../resources/schedules.ts';
 import { path, withQuery } from '../../api/address.ts';
 import { request } from '../../api/http.ts';
 import { useLive } from '../../api/live.ts';
+import { usePostOnce } from '../../api/post-once.ts';
 import { Badge } from '../../parts/badge.tsx';
 import { Json } from '../../parts/code.tsx';
 import { CommandButton } from '../../parts/command-button.tsx';
@@ -88,6 +89,13 @@ function Commands({ name, paused, flow, wired }: ScheduleListing): ReactNode {
   const send = (verb: string, done: string, note?: string): Promise<string> =>
     request('POST', withQuery(`${address}/${verb}`, { note })).then(() => `${done} ${name}`);
 
+  const post = usePostOnce();
+
+  async function trigger(): Promise<string> {
+    const { isRepeat } = await post(`${address}/trigger`);
+    return `Triggered ${name}${isRepeat ? ', once for this try and the one that got no answer' : ''}`;
+  }
+
   async function remove(): Promise<string> {
     await request('DELETE', address);
     navigate('/schedules', { replace: true });
@@ -99,7 +107,7 @@ function Commands({ name, paused, flow, wired }: ScheduleListing): ReactNode {
       <CommandButton
         label="Trigger"
         icon={Zap}
-        run={() => send('trigger', 'Triggered')}
+        run={trigger}
         confirm={{
           question: `Trigger ${name}?`,
           consequence: 'It fires now, besides its usual times.',

@@ -2,8 +2,8 @@ import { Play } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
 import type { StartedRun, WorkflowDetail } from '../../../resources/runs.ts';
 import { path, withQuery } from '../../api/address.ts';
-import { request } from '../../api/http.ts';
 import { useCommand, useLive } from '../../api/live.ts';
+import { usePostOnce } from '../../api/post-once.ts';
 import { Form, TextField } from '../../parts/controls.tsx';
 import { Card, Facts, Page, Tabs } from '../../parts/layout.tsx';
 import { addressOf, Link, Links } from '../../parts/links.tsx';
@@ -43,10 +43,11 @@ export function WorkflowPage({ name }: { name: string }): ReactNode {
 function StartForm({ name, input }: WorkflowDetail): ReactNode {
   const [text, setText] = useState(() => blankPayload(input));
   const [id, setId] = useState('');
+  const post = usePostOnce();
   const start = useCommand(
-    () => request<StartedRun>('POST', withQuery(path`/v1/workflows/${name}/runs`, { id }), { body: text }),
-    (run) => {
-      announce(run.started ? `Started ${name}` : 'A run has this id already, so no new one was started');
+    () => post<StartedRun>(withQuery(path`/v1/workflows/${name}/runs`, { id }), { body: text }),
+    ({ answer: run, isRepeat }) => {
+      announce(run.started || isRepeat ? `Started ${name}` : 'A run has this id already, so no new one was started');
       navigate(addressOf('runs', run.id));
     },
   );
