@@ -7,6 +7,7 @@ import type { Flows } from '../../flows/flows.ts';
 import type { Order } from '../../flows/life-cycle/commands.ts';
 import type { Core } from '../../host/core.ts';
 import { answer } from './answers.ts';
+import { requestIdOf } from './request-id.ts';
 
 interface Named {
   Params: { name: string; trigger: string };
@@ -66,6 +67,7 @@ export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot)
     const fired = await flows.fire(params.name, {
       trigger: params.trigger,
       event: String(body ?? ''),
+      key: requestIdOf(reply.request),
       signal: left.signal,
       trace: traceOf(headers),
     });

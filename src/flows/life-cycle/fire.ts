@@ -11,6 +11,7 @@ import { endOf } from '../handle.ts';
 import { parseValue } from '../json.ts';
 import { Launcher } from '../launcher.ts';
 import type { Runs } from '../runs.ts';
+import { fireOnce } from '../unrecorded/recent-firings.ts';
 import { bakedTrigger } from './bake.ts';
 import { currentBake } from './commands.ts';
 import type { State } from './state.ts';
@@ -19,6 +20,8 @@ export interface Firing {
   readonly trigger: string;
   /** JSON text. */
   readonly event: string;
+  /** A repeat with the same key gets the first run's outcome. */
+  readonly key?: string;
   /** Ends the waiting. The run goes on. */
   readonly signal: AbortSignal;
   readonly trace?: TraceContext;
@@ -46,16 +49,24 @@ export async function fire(program: Program, state: State, runs: Runs, firing: F
 
   const event = decodeStrictly(trigger.event, firing.event);
   const { plan, input } = bakedTrigger(trigger, baked);
+  const launcher = new Launcher(runs, { plan, input, frozen: baked.frozen, isRecorded: trigger.isRecorded });
+  if (firing.key === undefined || trigger.isRecorded) return runToEnd(launcher, event, firing);
+  // Its replies are gathered for a repeat, even after the caller has left.
+  return fireOnce(launcher.idPrefix + firing.key, () => runToEnd(launcher, event, { ...firing, signal: undefined }));
+}
+
+async function runToEnd(launcher: Launcher, event: unknown, firing: Partial<Firing>): Promise<FiredRun> {
   const replies: FiredReply[] = [];
-  const run = new Launcher(runs, { plan, input, frozen: baked.frozen, isRecorded: trigger.isRecorded }).start(event, {
+  const run = launcher.start(event, {
+    key: firing.key,
     trace: firing.trace,
     caller: {
       reply: ({ head, body, stream }) => void replies.push({ ...head, status: head.status ?? 200, body, stream }),
     },
   });
-  firing.signal.addEventListener('abort', () => run.leave(false));
+  firing.signal?.addEventListener('abort', () => run.leave(false));
   const ending = await endOf(run);
-  const fired = { id: run.id, recorded: trigger.isRecorded, replies };
+  const fired = { id: run.id, recorded: launcher.isRecorded, replies };
   if (!ending.stop) return { ...fired, status: 'completed', result: ending.result };
   const { kind, step, message } = ending.stop;
   return { ...fired, status: kind === 'cancelled' ? 'cancelled' : 'failed', failure: { step, message } };

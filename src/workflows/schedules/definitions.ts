@@ -8,7 +8,6 @@ import type { CallPlan } from '../../host/temporal/call-workflow.ts';
 import { callPlanOf } from '../../host/temporal/durable-calls.ts';
 import { callQueueOf, flowQueueOf } from '../../host/temporal/queues.ts';
 import { formatDuration, parseDuration } from '../../plugins/quantities.ts';
-import { MASK } from '../../schema/secrets.ts';
 import { jsonIn } from '../shown-payloads.ts';
 import { checkInput, workflowNamed } from '../startable.ts';
 import { refuse } from '../temporal-requests.ts';
@@ -81,14 +80,4 @@ export async function actionFor(core: Core, { workflow, activity, input = {} }: 
   if (target.contract.kind) return { workflowType: target.name, taskQueue: service, args: [plainPayload(json)] };
   const plan = plainPayload(JSON.stringify(callPlanOf(service, target)));
   return { workflowType: 'RiserCall', taskQueue: callQueueOf(service), args: [plan, plainPayload(json)] };
-}
-
-/** An input that was read and sent back has a mask where each secret was. A secret left so keeps its value. */
-export function withSecretsKept(given: unknown, shown: unknown, stored: unknown): unknown {
-  if (given === MASK && shown === MASK) return stored;
-  if (typeof given !== 'object' || given === null) return given;
-  const keptAt = (key: string | number, member: unknown): unknown =>
-    withSecretsKept(member, Reflect.get(Object(shown), key), Reflect.get(Object(stored), key));
-  if (Array.isArray(given)) return given.map((item, index) => keptAt(index, item));
-  return Object.fromEntries(Object.entries(given).map(([key, member]) => [key, keptAt(key, member)]));
 }

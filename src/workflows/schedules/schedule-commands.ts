@@ -6,7 +6,8 @@ import type { Core } from '../../host/core.ts';
 import { auditOf } from '../audit/audit.ts';
 import { ShownPayloads } from '../shown-payloads.ts';
 import { refuse, serverOf } from '../temporal-requests.ts';
-import { actionFor, definitionOf, flowOf, timingFor, withSecretsKept } from './definitions.ts';
+import { actionFor, definitionOf, flowOf, timingFor } from './definitions.ts';
+import { withSecretsKept } from './kept-secrets.ts';
 import { ignoringUnknown, type Plan, type Schedule, Schedules } from './schedules.ts';
 
 const REQUESTS_AT_ONCE = 8;
@@ -43,10 +44,10 @@ export class ScheduleCommands {
     return this.#listing(await this.#schedules.get(name));
   }
 
-  async create(name: string, schedule: NewSchedule): Promise<ScheduleListing> {
+  async create(name: string, schedule: NewSchedule, requestId?: string): Promise<ScheduleListing> {
     await this.#audited('create', name, async () => {
       const plan = { timing: timingFor(schedule), action: await actionFor(this.#core, schedule) };
-      await this.#schedules.create(name, { ...plan, paused: schedule.paused });
+      await this.#schedules.create(name, { ...plan, paused: schedule.paused }, requestId);
     });
     return this.get(name).catch(({ code, message }: CallError) =>
       refuse(code, `the schedule was created, but cannot be shown: ${message}`),
@@ -66,7 +67,8 @@ export class ScheduleCommands {
       }
       if (revision === undefined)
         return refuse('revision-required', 'send the ETag of the schedule, as it was read, in If-Match');
-      const plan = await this.#changed(current, changes);
+      // Changes to an older revision are not checked against this one: the update below refuses them as a conflict.
+      const plan = current.revision === revision ? await this.#changed(current, changes) : {};
       try {
         return this.#listing(await this.#schedules.update(name, revision, plan));
       } catch (error) {
@@ -88,8 +90,8 @@ export class ScheduleCommands {
     return this.#listing(await this.#audited(paused ? 'pause' : 'resume', name, act, note));
   }
 
-  trigger(name: string): Promise<void> {
-    return this.#audited('trigger', name, () => this.#schedules.trigger(name));
+  trigger(name: string, requestId?: string): Promise<void> {
+    return this.#audited('trigger', name, () => this.#schedules.trigger(name, requestId));
   }
 
   /** Temporal's list lags, and may name a schedule that is gone. */

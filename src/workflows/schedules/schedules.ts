@@ -90,10 +90,10 @@ export class Schedules {
     await read(this.#server, () => this.#api.updateSchedule(request), this.#missing(name)).catch(ignoringUnknown);
   }
 
-  async create(name: string, plan: NewPlan): Promise<void> {
+  async create(name: string, plan: NewPlan, requestId?: string): Promise<void> {
     const schedule = await this.#definitionOf(name, plan);
     const fields = await this.#sealed({ [PLATFORM_MEMO.service]: plainPayload(JSON.stringify(this.#service)) });
-    const request = { ...this.#command(name), schedule, memo: { fields } };
+    const request = { ...this.#command(name, requestId), schedule, memo: { fields } };
     await send(this.#server, () => this.#api.createSchedule(request), ADVICE).catch((error: CallError) => {
       throw error.code === 'conflict'
         ? new CallError({ code: 'conflict', message: `the schedule "${name}" exists already` })
@@ -137,8 +137,8 @@ export class Schedules {
   }
 
   /** Starts a run now, even while the schedule is paused or another of its runs is open. */
-  trigger(name: string): Promise<void> {
-    return this.#patch(name, { triggerImmediately: { overlapPolicy: OVERLAP.allowAll } });
+  trigger(name: string, requestId?: string): Promise<void> {
+    return this.#patch(name, { triggerImmediately: { overlapPolicy: OVERLAP.allowAll } }, requestId);
   }
 
   /** Starts the run of a time that passed before the schedule had it. */
@@ -147,10 +147,10 @@ export class Schedules {
     return this.#patch(name, { backfillRequest: [range] });
   }
 
-  async #patch(name: string, patch: object): Promise<void> {
+  async #patch(name: string, patch: object, requestId?: string): Promise<void> {
     await send(
       this.#server,
-      () => this.#api.patchSchedule({ ...this.#command(name), patch }),
+      () => this.#api.patchSchedule({ ...this.#command(name, requestId), patch }),
       ADVICE,
       this.#missing(name),
     );
@@ -171,9 +171,13 @@ export class Schedules {
     return refuse('outcome-unknown', `Temporal took the command, but it has not shown yet; ${ADVICE}`);
   }
 
-  #command(name: string): { namespace: string; scheduleId: string; identity: string; requestId: string } {
+  /** Temporal carries out a creation or a patch once for each request id. */
+  #command(
+    name: string,
+    requestId: string = randomUUID(),
+  ): { namespace: string; scheduleId: string; identity: string; requestId: string } {
     const { namespace, identity } = this.#server;
-    return { namespace, scheduleId: `${this.#service}/${name}`, identity, requestId: randomUUID() };
+    return { namespace, scheduleId: `${this.#service}/${name}`, identity, requestId };
   }
 
   #missing(name: string): Failure {

@@ -3,8 +3,8 @@ import { type ReactNode, useState } from 'react';
 import type { FiredRun, FlowDetail, TriggerListing } from '../../../resources/flows.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import { path } from '../../api/address.ts';
-import { request } from '../../api/http.ts';
 import { useCommand } from '../../api/live.ts';
+import { usePostOnce } from '../../api/post-once.ts';
 import { Badge, Tag } from '../../parts/badge.tsx';
 import { CopyButton, Json } from '../../parts/code.tsx';
 import { Form } from '../../parts/controls.tsx';
@@ -92,9 +92,8 @@ interface FireDialogProps {
 
 function FireDialog({ flow, trigger, schema, onClose }: FireDialogProps): ReactNode {
   const [text, setText] = useState(() => blankPayload(schema));
-  const fire = useCommand(() =>
-    request<FiredRun>('POST', path`/v1/flows/${flow}/triggers/${trigger}/fire`, { body: text }),
-  );
+  const post = usePostOnce();
+  const fire = useCommand(() => post<FiredRun>(path`/v1/flows/${flow}/triggers/${trigger}/fire`, { body: text }));
   return (
     <Dialog label={`Fire ${trigger}`} className="wide" onClose={onClose}>
       <Form onSubmit={fire.mutate}>
@@ -104,7 +103,7 @@ function FireDialog({ flow, trigger, schema, onClose }: FireDialogProps): ReactN
         </p>
         <PayloadEditor label="Event" schema={schema} text={text} onChange={setText} error={fire.error} />
         <Failed error={fire.error} />
-        {fire.data && <Fired {...fire.data} />}
+        {fire.data && <Fired {...fire.data.answer} />}
         <div className="actions">
           <button type="button" onClick={onClose}>
             Close
