@@ -14,6 +14,7 @@ import { usesOf } from '../../workflows/uses.ts';
 import { activityDetail } from '../listings.ts';
 import { byName, hookListing, workflowListing } from '../workflow-listings.ts';
 import type { Exchange, Handler } from './operator-exchange.ts';
+import { requestIdOf } from './request-id.ts';
 
 export { diffContract, listSchedulesOfActivity } from './contract-handlers.ts';
 
@@ -67,7 +68,8 @@ export const showWorkflow: Handler = async ({ core, params }) => {
 export const startWorkflow: Handler = async ({ core, params, body, queryAs, reply }) => {
   const { id, timeout } = queryAs(z.strictObject({ id: z.string().min(1).max(255).optional(), timeout: duration }));
   const trace = traceOf(reply.request.headers);
-  const run = await startRun(core, params.name, { input: body, id, timeoutMs: timeout, trace });
+  const key = requestIdOf(reply.request);
+  const run = await startRun(core, params.name, { input: body, id, key, timeoutMs: timeout, trace });
   reply.code(run.started ? 201 : 200).header('location', `/v1/runs/${encodeURIComponent(run.id)}`);
   return run;
 };
@@ -121,7 +123,7 @@ export const showSchedule = withRevision((schedules, { params }) => schedules.ge
 
 export const createSchedule = withRevision(async (schedules, { bodyAs, reply }) => {
   const { name, ...schedule } = bodyAs(definition.extend({ name: z.string(), paused: z.boolean().optional() }));
-  const created = await schedules.create(name, schedule);
+  const created = await schedules.create(name, schedule, requestIdOf(reply.request));
   reply.code(201).header('location', `/v1/schedules/${encodeURIComponent(name)}`);
   return created;
 });
@@ -141,7 +143,8 @@ export const resumeSchedule = withRevision((schedules, { params, queryAs }) =>
 
 export const deleteSchedule: Handler = ({ core, params }) => new ScheduleCommands(core).delete(params.name);
 
-export const triggerSchedule: Handler = ({ core, params }) => new ScheduleCommands(core).trigger(params.name);
+export const triggerSchedule: Handler = ({ core, params, reply }) =>
+  new ScheduleCommands(core).trigger(params.name, requestIdOf(reply.request));
 
 export const listAudit: Handler = ({ core, queryAs }) => {
   const filter = z.strictObject({

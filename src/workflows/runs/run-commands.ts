@@ -19,6 +19,8 @@ import { type RunName, RunReader } from './run-reader.ts';
 export interface StartRequest {
   readonly input: Uint8Array;
   readonly id?: string;
+  /** Ends the id that the run gets when `id` is not given. */
+  readonly key?: string;
   readonly timeoutMs?: number;
   readonly trace?: TraceContext;
 }
@@ -42,7 +44,7 @@ export async function startRun(core: Core, name: string, request: StartRequest):
 
 function startOnce(core: Core, name: string, request: StartRequest): Promise<StartedRun> {
   const { settings } = core.context;
-  const { timeoutMs, id = `console/${settings.service}/${name}/${randomUUID()}` } = request;
+  const { timeoutMs, key = randomUUID(), id = `console/${settings.service}/${name}/${key}` } = request;
   const argument = plainPayload(request.input.length > 0 ? request.input : '{}');
 
   return auditOf(settings).record({ action: 'workflow.start', target: id, note: name }, async () => {
