@@ -24,9 +24,9 @@ import { type Shape, shapeOfSchema } from './shapes.ts';
 
 /** What the steps around a block may come to. */
 interface Outlook {
-  canBeSkipped(name: string): boolean;
+  readonly canBeSkipped: (name: string) => boolean;
   /** It is a form that may go unanswered, or may hold the value of one. */
-  canLackAnswer(name: string): boolean;
+  readonly canLackAnswer: (name: string) => boolean;
 }
 
 const CERTAIN: Outlook = { canBeSkipped: () => false, canLackAnswer: () => false };

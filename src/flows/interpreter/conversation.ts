@@ -6,8 +6,8 @@ import type { Mark } from './trail.ts';
 import type { Received } from './world.ts';
 
 /**
- * A loop over a caller's messages. It may go on for days, so a message that is over leaves no value, no mark, nothing to
- * undo and nothing spent. Only the mark of a step of unknown outcome stays.
+ * A loop over a caller's messages. It may go on for days, so a message that is over leaves no value, no mark,
+ * nothing to undo and nothing spent. Only the mark of a step of unknown outcome stays.
  */
 export async function converse(step: Step, mark: Mark, scope: Scope, startItem: StartItem): Promise<void> {
   const { trail, world, budget } = scope.run;

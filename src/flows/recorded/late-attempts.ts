@@ -23,7 +23,7 @@ const MARGIN_MS = 5000;
 /** The types of failure by which the platform's services say that a handler was given up, or has crashed. */
 const GIVEN_UP_TYPES = ['backplane.Timeout', 'backplane.Panic', 'riser.Stopping'];
 
-/** What a workflow knows of the attempts at its calls with an undo: from the hosts' reports, and from their failures. */
+/** What a workflow knows of the attempts at its calls with an undo, from the hosts' reports and from failures. */
 export class LateAttempts {
   readonly #calls = new Map<string, AttemptEnds>();
 

@@ -1,6 +1,6 @@
 /*
- * A browser's `EventSource` asks again whenever its stream ends or breaks, and each request would be a new run. It sends
- * the last id that it saw as `Last-Event-ID`, and stops for good when it is answered 204. So:
+ * A browser's `EventSource` asks again whenever its stream ends or breaks, and each request would be a new run. It
+ * sends the last id that it saw as `Last-Event-ID`, and stops for good when it is answered 204. So:
  *
  * - A stream opens with an id that makes no event, and a request with any id is answered 204.
  * - A flow that reads the header resumes by itself, and is given the requests of a broken stream. Its stream closes
