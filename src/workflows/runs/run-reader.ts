@@ -50,7 +50,11 @@ export class RunReader {
   }
 
   async describe({ id, runId }: RunName): Promise<WorkflowExecutionDescription> {
-    const missing = { code: 'unknown-run', message: `${this.#service} has no run ${JSON.stringify(id)}` } as const;
+    const hint = id.startsWith('flow/') ? '; an unrecorded run is written down only once it has ended' : '';
+    const missing = {
+      code: 'unknown-run',
+      message: `${this.#service} has no run ${JSON.stringify(id)}${hint}`,
+    } as const;
     const run = await read(this.#server, () => this.#server.client.workflow.getHandle(id, runId).describe(), missing);
     if (!queuesOf(this.#service).includes(run.taskQueue)) throw new CallError(missing);
     return run;
