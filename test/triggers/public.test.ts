@@ -20,7 +20,7 @@ const sockets = MODES.flatMap(({ mode, recorded }) => [
           forEach: 't.messages',
           steps: {
             failed: { when: 'item.n < 0', activity: 'Fail' },
-            echo: { after: ['failed'], activity: 'Echo', input: { n: 'item.n', at: 'itemIndex' } },
+            echo: { after: ['failed'], evenIfSkipped: true, activity: 'Echo', input: { n: 'item.n', at: 'itemIndex' } },
             said: { reply: { body: 'echo' } },
           },
         },
