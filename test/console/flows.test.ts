@@ -19,7 +19,7 @@ steps:
   placed: { activity: PlaceOrder, input: { id: post.body.id, customer: post.body.email } }
   refunded: { when: placed.id == 13, activity: Refund, input: { reason: "'Out of stock'" } }
   noted: { activity: Echo, input: { lines: placed.lines } }
-  created: { after: [refunded, noted], reply: { status: ${status}, body: placed } }
+  created: { after: [refunded, noted], evenIfSkipped: true, reply: { status: ${status}, body: placed } }
   packed: { forEach: '[1, 2]', as: box, after: [ping], steps: { weighed: { activity: Echo, input: { box: box } } } }
   pong: { after: [ping], reply: { status: 204 } }
 `;
