@@ -7,10 +7,16 @@ import type { JsonObject } from '../schema/json.ts';
 export const FORMAT = 2;
 
 /** A value as it was written. A `path` is an expression that only selects fields, and needs no CEL to run. */
-export type Tree =
+export type Tree = Form & {
+  /** Format 2, for a loop. A map is given as its entries, in the order of their keys' code points. */
+  readonly asItems?: true;
+};
+
+type Form =
   | { readonly literal: unknown }
   | { readonly path: readonly string[] }
-  | { readonly cel: string }
+  /** Without `format`, it has the meaning that it had in format 1. */
+  | { readonly cel: string; readonly format?: 2 }
   | { readonly list: readonly Tree[] }
   | { readonly fields: readonly (readonly [string, Tree])[] };
 

@@ -25,6 +25,8 @@ export interface ObjectShape {
   readonly others?: () => Shape;
   /** Written out in the flow, so its keys are exactly `fields`. */
   readonly isWritten?: boolean;
+  /** A map that is written out, with keys that may not be text. */
+  readonly hasOtherKeys?: boolean;
 }
 
 interface Traits {
@@ -147,6 +149,7 @@ function joinObjects(objects: readonly ObjectShape[]): ObjectShape {
     kind: 'object',
     fields: new Map([...names].map((name) => [name, joined(objects.map(({ fields }) => fields.get(name)))])),
     required: [...names].filter((name) => objects.every(({ required }) => required?.includes(name))),
+    hasOtherKeys: objects.some(({ hasOtherKeys }) => hasOtherKeys),
     others: objects.some(({ others }) => others) ? joined(objects.map(({ others }) => others)) : undefined,
   };
 }
