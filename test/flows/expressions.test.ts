@@ -146,7 +146,7 @@ test.each([
   ['int(c.price * 1e30)', 'step out: int(c.price * 1e30): the number is out of the range of an int'],
   ['c.id.substring(2)', 'step out: c.id.substring(2): the position 2 is out of range'],
   ['"%f".format([c.id])', 'step out: "%f".format([c.id]): %f in format() needs a number'],
-  ['[?c.?id, c.id.charAt(-1)]', 'step out: [ c.?id, c.id.charAt(-1)]: the position -1 is out of range'],
+  ['[?c.?id, c.id.charAt(-1)]', 'step out: [?c.?id, c.id.charAt(-1)]: the position -1 is out of range'],
   ['c.price / 0.0', 'step out: c.price / 0.0: JSON cannot hold the number Infinity'],
 ])('a failure quotes %s as it was written', async (expression, message) => {
   expect(await valueOf(expression)).toEqual({ kind: 'expression', step: 'out', message });

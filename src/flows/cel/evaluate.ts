@@ -1,30 +1,36 @@
 import { isObject, type JsonObject, setOwn } from '../../schema/json.ts';
 import { unwrap } from '../json.ts';
 import type { Tree } from '../plan.ts';
-import { environment } from './environment.ts';
+import { asWritten } from './added.ts';
+import { evaluatorOfFormat1 } from './format-1/evaluate.ts';
 import { withMeter } from './meter.ts';
+import { type Lookup, programOf } from './program.ts';
+import { compareText } from './strings.ts';
 import { fromCel, toCel } from './values.ts';
 
 export type Variables = ReadonlyMap<string, unknown>;
 
+/** Gives JSON. */
+type Evaluator = (lookup: Lookup) => unknown;
+
 /** Enough for every expression of a large project. Edits leave old ones behind, so there is a bound. */
-const MAX_PARSED = 10_000;
-const parsed = new Map<string, (variables: Map<string, unknown>) => unknown>();
+const MAX_KEPT = 10_000;
+const EVALUATORS = { 1: kept(evaluatorOfFormat1), 2: kept(evaluatorOf) };
 
 /** The value of a tree. An expression that fails throws an error that quotes it. */
 export function evaluate(tree: Tree, variables: Variables): unknown {
-  if ('path' in tree) return select(tree.path, variables);
-  if ('literal' in tree) return tree.literal;
-  if ('cel' in tree) return run(tree.cel, variables);
-  if ('list' in tree) return tree.list.map((item) => evaluate(item, variables));
-  const object: JsonObject = {};
-  for (const [key, member] of tree.fields) setOwn(object, key, evaluate(member, variables));
-  return object;
+  const value = valueOf(tree, variables);
+  return tree.asItems ? itemsIn(value) : value;
 }
 
-/** The one line of an error that the library throws. */
-export function summaryOf(error: unknown): string {
-  return (error as { summary?: string }).summary ?? (error as Error).message;
+function valueOf(tree: Tree, variables: Variables): unknown {
+  if ('path' in tree) return select(tree.path, variables);
+  if ('literal' in tree) return tree.literal;
+  if ('cel' in tree) return run(tree.cel, EVALUATORS[tree.format ?? 1](tree.cel), variables);
+  if ('list' in tree) return tree.list.map((item) => valueOf(item, variables));
+  const object: JsonObject = {};
+  for (const [key, member] of tree.fields) setOwn(object, key, valueOf(member, variables));
+  return object;
 }
 
 function select(path: readonly string[], variables: Variables): unknown {
@@ -38,38 +44,36 @@ function select(path: readonly string[], variables: Variables): unknown {
   return value;
 }
 
-/** Converts a variable only when the expression gets to it. */
-class CelVariables extends Map<string, unknown> {
-  readonly #variables: Variables;
-
-  constructor(variables: Variables) {
-    super();
-    this.#variables = variables;
-  }
-
-  override get(name: string): unknown {
-    return toCel(this.#variables.get(name));
-  }
+function itemsIn(wrapped: unknown): unknown {
+  const value = unwrap(wrapped);
+  if (!isObject(value)) return wrapped;
+  const keys = Object.keys(value).sort(compareText);
+  return keys.map((key) => ({ key, value: value[key] }));
 }
 
-function run(code: string, variables: Variables): unknown {
-  let expression = parsed.get(code);
-  if (!expression) {
-    if (parsed.size >= MAX_PARSED) parsed.clear();
-    parsed.set(code, (expression = environment().parse(code)));
-  }
+function run(code: string, evaluator: Evaluator, variables: Variables): unknown {
   try {
-    return fromCel(withMeter(() => expression(new CelVariables(variables))));
+    // A variable is converted only when the expression gets to it.
+    return evaluator((name) => toCel(variables.get(name)));
   } catch (error) {
-    throw new Error(`${asWritten(code)}: ${asWritten(summaryOf(error))}`);
+    // The library's errors have their one line in `summary`.
+    const { message, summary = message } = error as Error & { summary?: string };
+    throw new Error(`${asWritten(code)}: ${asWritten(summary)}`);
   }
 }
 
-/** Takes out what the compiler added. */
-export function asWritten(code: string): string {
-  return code
-    .replace(/\.(?:double|range|metered|present)_\((?:\[[\d,]*\])?\)/g, '')
-    .replaceAll('_(', '(')
-    .replaceAll('_steps_', 'steps.')
-    .replaceAll('dyn(null)', 'null');
+function evaluatorOf(code: string): Evaluator {
+  const program = programOf(code);
+  return (lookup) => fromCel(withMeter(() => program(lookup)));
+}
+
+function kept(make: (code: string) => Evaluator): (code: string) => Evaluator {
+  const made = new Map<string, Evaluator>();
+  return (code) => {
+    let evaluator = made.get(code);
+    if (evaluator) return evaluator;
+    if (made.size >= MAX_KEPT) made.clear();
+    made.set(code, (evaluator = make(code)));
+    return evaluator;
+  };
 }

@@ -1,160 +1,186 @@
-// CEL's strings, encoders, math, lists and optional extensions, as far as the library lacks them.
+// CEL's strings, encoders, math, lists and optional extensions.
 import { base64Decode, base64Encode } from '@bufbuild/protobuf/wire';
-import { Optional } from '@marcbachmann/cel-js';
-import { Duration, UnsignedInt } from '@marcbachmann/cel-js/evaluator';
-import { canonical } from '../../schema/json.ts';
-import { format } from './format.ts';
-import { charge } from './meter.ts';
-import { charAt, quote, replace } from './strings.ts';
-import { formatTimestamp } from './time.ts';
-import { fromCel } from './values.ts';
-
-export type Functions = Readonly<Record<string, (...args: never[]) => unknown>>;
-
-/** The names that stand before a dot, and the types that the signatures below know them by. */
-export const NAMESPACES = {
-  math: 'MathFunctions',
-  strings: 'StringFunctions',
-  base64: 'Base64',
-  lists: 'ListFunctions',
-};
-
-export const TIMESTAMP = 'google.protobuf.Timestamp';
-export const DURATION = 'google.protobuf.Duration';
-
-export type Ordered = number | bigint | string | boolean | Date | Duration;
-
-/** The library has no functions with any number of arguments. */
-const MAX_ARGUMENTS = 16;
+import { parseValue } from '../json.ts';
+import { asText, format, hexOf } from './format.ts';
+import { charge, metered } from './meter.ts';
+import { decodeText, forEachOf, type Functions, onWholeNumbers } from './standard.ts';
+import * as strings from './strings.ts';
+import { Duration } from './time.ts';
+import { type CelValue, checkedInt, compare, contentOf, equals, isBytes, numberIn } from './values.ts';
+import { Optional, toCel, Uint } from './values.ts';
 
 const STRINGS: Functions = {
-  'string.charAt(int): string': charAt,
-  'string.replace(string, string): string': replace,
-  'string.replace(string, string, int): string': replace,
-  'string.reverse(): string': (text: string) => Array.from(text).reverse().join(''),
-  'string.format(list): string': format,
-  'StringFunctions.quote(string): string': (_: unknown, text: string) => quote(text),
-  'Base64.encode(bytes): string': (_: unknown, bytes: Uint8Array) => base64Encode(bytes),
-  'Base64.decode(string): bytes': (_: unknown, text: string) => base64Decode(text),
-  [`string(${TIMESTAMP}): string`]: formatTimestamp,
-  [`string(${DURATION}): string`]: String,
-  [`duration(${DURATION}): ${DURATION}`]: (span: Duration) => span,
+  '.charAt(string, int): string': strings.charAt,
+  ...forEachOf(['', ', int'], '.indexOf(string, string$): int', strings.indexOf),
+  ...forEachOf(['', ', int'], '.lastIndexOf(string, string$): int', strings.lastIndexOf),
+  ...forEachOf(['', ', int'], '.replace(string, string, string$): string', strings.replace),
+  ...forEachOf(['', ', int'], '.split(string, string$): list<string>', strings.split),
+  ...forEachOf(['', ', int'], '.substring(string, int$): string', strings.substring),
+  ...forEachOf(['', ', string'], '.join(list<string>$): string', join),
+  '.lowerAscii(string): string': strings.lowerAscii,
+  '.upperAscii(string): string': strings.upperAscii,
+  '.trim(string): string': strings.trim,
+  '.reverse(string): string': strings.reverse,
+  '.format(string, list): string': (template: string, values: CelValue[]) =>
+    format(
+      template,
+      values.map((value) => numberIn(value) ?? value),
+      asText,
+    ),
+};
+
+const BYTES: Functions = {
+  '.at(bytes, int): int': (bytes: Uint8Array, position: bigint) => {
+    if (position < 0 || position >= bytes.length) throw new Error(`the position ${position} is out of range`);
+    return BigInt(bytes[Number(position)]!);
+  },
+  '.base64(bytes): string': (bytes: Uint8Array) => base64Encode(bytes),
+  '.hex(bytes): string': hexOf,
+  '.string(bytes): string': decodeText,
+  '.json(bytes): dyn': (bytes: Uint8Array) => toCel(parseValue(decodeText(bytes))),
+};
+
+/** By name, the type of the result and the function. */
+export const ON_DOUBLE: Readonly<Record<string, readonly [string, (value: number) => number | boolean]>> = {
+  ceil: ['double', Math.ceil],
+  floor: ['double', Math.floor],
+  trunc: ['double', Math.trunc],
+  round: ['double', (value) => Math.sign(value) * Math.round(Math.abs(value))],
+  isNaN: ['bool', Number.isNaN],
+  isFinite: ['bool', Number.isFinite],
+  isInf: ['bool', (value) => Math.abs(value) === Infinity],
 };
 
 const MATH: Functions = {
-  ...extremes('greatest', -1),
-  ...extremes('least', 0),
-  'MathFunctions.abs(dyn): dyn': (_: unknown, value: number) => (value < 0 ? -value : value),
-  'MathFunctions.sign(dyn): dyn': (_: unknown, value: number | bigint) =>
-    typeof value === 'bigint' ? BigInt(Math.sign(Number(value))) : Math.sign(value),
-  'MathFunctions.ceil(dyn): double': onDouble(Math.ceil),
-  'MathFunctions.floor(dyn): double': onDouble(Math.floor),
-  'MathFunctions.trunc(dyn): double': onDouble(Math.trunc),
-  'MathFunctions.round(dyn): double': onDouble((value) => Math.sign(value) * Math.round(Math.abs(value))),
-  'MathFunctions.sqrt(dyn): double': onDouble(Math.sqrt),
-  'MathFunctions.isNaN(dyn): bool': onDouble(Number.isNaN),
-  'MathFunctions.isFinite(dyn): bool': onDouble(Number.isFinite),
-  'MathFunctions.isInf(dyn): bool': onDouble((value) => Math.abs(value) === Infinity),
-  'MathFunctions.bitAnd(int, int): int': (_: unknown, a: bigint, b: bigint) => a & b,
-  'MathFunctions.bitOr(int, int): int': (_: unknown, a: bigint, b: bigint) => a | b,
-  'MathFunctions.bitXor(int, int): int': (_: unknown, a: bigint, b: bigint) => a ^ b,
-  'MathFunctions.bitNot(int): int': (_: unknown, a: bigint) => ~a,
-  'MathFunctions.bitShiftLeft(int, int): int': shifting((bits, by) => bits << by),
-  'MathFunctions.bitShiftRight(int, int): int': shifting((bits, by) => bits >> by),
+  ...Object.fromEntries(Object.entries(ON_DOUBLE).map(([name, [type, apply]]) => [`${name}(double): ${type}`, apply])),
+  'greatest(dyn...): dyn': extreme('greatest', 1),
+  'least(dyn...): dyn': extreme('least', -1),
+  'abs(int): dyn': (value: bigint) => checkedInt(value < 0 ? -value : value),
+  'abs(uint): dyn': (value: Uint) => value,
+  'abs(double): dyn': Math.abs,
+  'sign(int): dyn': (value: bigint) => BigInt(Math.sign(Number(value))),
+  'sign(uint): dyn': ({ value }: Uint) => new Uint(value > 0 ? 1n : 0n),
+  'sign(double): dyn': Math.sign,
+  ...forEachOf(['int', 'uint', 'double'], 'sqrt($): double', (value: CelValue) => Math.sqrt(Number(numberIn(value)))),
+  ...onWholeNumbers('bitAnd', (a, b) => a & b),
+  ...onWholeNumbers('bitOr', (a, b) => a | b),
+  ...onWholeNumbers('bitXor', (a, b) => a ^ b),
+  'bitNot(int): int': (value: bigint) => ~value,
+  'bitNot(uint): uint': ({ value }: Uint) => asUint(~value),
+  'bitShiftLeft(int, int): int': (value: bigint, by: bigint) => shift(value, by, 'left'),
+  'bitShiftLeft(uint, int): uint': ({ value }: Uint, by: bigint) => asUint(shift(value, by, 'left')),
+  'bitShiftRight(int, int): int': (value: bigint, by: bigint) => shift(value, by, 'right'),
+  'bitShiftRight(uint, int): uint': ({ value }: Uint, by: bigint) => asUint(shift(value, by, 'right')),
 };
 
 const LISTS: Functions = {
-  'list.slice(int, int): list': slice,
-  'list.flatten(): list': flatten,
-  'list.flatten(int): list': flatten,
-  'list.reverse(): list': (list: unknown[]) => metered(list).toReversed(),
-  'list.sort(): list': (list: Ordered[]) => metered(list).toSorted(compare),
-  'list.distinct(): list': (list: unknown[]) => [
-    ...new Map(metered(list).map((item) => [canonical(fromCel(item)), item])).values(),
-  ],
-  'list.first(): optional<dyn>': (list: unknown[]) => Optional.of(list[0]),
-  'list.last(): optional<dyn>': (list: unknown[]) => Optional.of(list.at(-1)),
-  'ListFunctions.range(int): list<int>': (_: unknown, count: bigint) => {
-    charge(Number(count));
-    return Array.from({ length: Number(count) }, (_item, index) => BigInt(index));
-  },
+  '.slice(list, int, int): list': slice<CelValue>,
+  ...forEachOf(['', ', int'], '.flatten(list$): list', flatten<CelValue>),
+  '.reverse(list): list': (list: CelValue[]) => metered(list).toReversed(),
+  '.sort(list): list': (list: CelValue[]) => metered(list).toSorted(compareStrictly),
+  '.distinct(list): list': distinct,
+  '.first(list): optional<dyn>': (list: CelValue[]) => new Optional(list[0]),
+  '.last(list): optional<dyn>': (list: CelValue[]) => new Optional(list.at(-1)),
 };
 
 const OPTIONALS: Functions = {
-  'OptionalNamespace.ofNonZeroValue(dyn): optional<dyn>': (_: unknown, value: unknown) =>
-    isZero(value) ? Optional.none() : Optional.of(value),
-  'OptionalNamespace.unwrap(list): list': (_: unknown, optionals: Optional[]) => valuesIn(optionals),
-  'list.unwrapOpt(): list': valuesIn,
+  '.hasValue(optional): bool': ({ value }: Optional) => value !== undefined,
+  '.value(optional): dyn': ({ value }: Optional) => {
+    if (value === undefined) throw new Error('the optional has no value');
+    return value;
+  },
+  '.unwrapOpt(list): list': valuesIn,
 };
 
-export const EXTENSIONS: Functions = { ...STRINGS, ...MATH, ...LISTS, ...OPTIONALS };
+export const EXTENSIONS: Functions = { ...STRINGS, ...BYTES, ...LISTS, ...OPTIONALS };
 
-export function metered<T>(list: T[]): T[] {
-  charge(list.length);
-  return list;
+/** The functions that have a name and a dot before them. */
+export const NAMESPACES: Readonly<Record<string, Functions>> = {
+  math: MATH,
+  strings: { 'quote(string): string': strings.quote },
+  base64: {
+    'encode(bytes): string': (bytes: Uint8Array) => base64Encode(bytes),
+    'decode(string): bytes': base64Decode,
+  },
+  lists: { 'range(int): list<int>': range },
+  optional: {
+    'none(): optional<dyn>': () => Optional.NONE,
+    'of(dyn): optional<dyn>': (value: CelValue) => new Optional(value),
+    'ofNonZeroValue(dyn): optional<dyn>': (value: CelValue) => (isZero(value) ? Optional.NONE : new Optional(value)),
+    'unwrap(list): list': valuesIn,
+  },
+};
+
+/** For sorting, where NaN would leave the order to chance. */
+export function compareStrictly(one: CelValue, other: CelValue): number {
+  const order = compare(one, other);
+  if (Number.isNaN(order)) throw new Error('NaN cannot be put in order');
+  return order;
 }
 
-function slice<T>(list: T[], start: bigint, end: bigint): T[] {
+export function range(count: bigint): bigint[] {
+  charge(Number(count));
+  return Array.from({ length: Number(count) }, (_item, index) => BigInt(index));
+}
+
+export function slice<T>(list: T[], start: bigint, end: bigint): T[] {
   if (start < 0 || start > end || end > list.length) throw new Error(`the position ${start} or ${end} is out of range`);
   return metered(list.slice(Number(start), Number(end)));
 }
 
-export function compare(one: Ordered, other: Ordered): number {
-  if (rankOf(one) !== rankOf(other)) throw new Error('only values of one kind can be put in order');
-  const [a, b] = [one, other].map((value) => (value instanceof Duration ? nanosOf(value) : value)) as [number, number];
-  return a < b ? -1 : Number(a > b);
-}
-
-/** Values of one rank compare with each other. */
-function rankOf(value: unknown): unknown {
-  if (typeof value === 'bigint' || value instanceof UnsignedInt) return 'number';
-  if (typeof value !== 'object') return typeof value;
-  if (value instanceof Date || value instanceof Duration) return value.constructor;
-  throw new Error('only numbers, text, booleans, timestamps and durations can be put in order');
-}
-
-function nanosOf({ seconds, nanos }: Duration): bigint {
-  return seconds * 1_000_000_000n + BigInt(nanos);
-}
-
-/** Each takes one list, or the numbers themselves. */
-function extremes(name: string, end: 0 | -1): Functions {
-  const pick = (_: unknown, ...given: (Ordered | Ordered[])[]): Ordered => {
-    const value = metered(given.flat()).toSorted(compare).at(end);
-    if (value === undefined) throw new Error(`an empty list has no ${name} value`);
-    return value;
-  };
-  const parameters = Array.from({ length: MAX_ARGUMENTS }, (_item, index) => `dyn${', dyn'.repeat(index)}`);
-  return Object.fromEntries(parameters.map((each) => [`MathFunctions.${name}(${each}): dyn`, pick]));
-}
-
-function flatten(list: unknown[], depth = 1n): unknown[] {
+export function flatten<T>(list: T[], depth = 1n): T[] {
   if (depth < 0) throw new Error('flatten() needs a depth of 0 or more');
-  const inner = (item: unknown): unknown[] => (depth > 0 && Array.isArray(item) ? flatten(item, depth - 1n) : [item]);
+  const inner = (item: T): T[] => (depth > 0 && Array.isArray(item) ? flatten<T>(item, depth - 1n) : [item]);
   return metered(list).flatMap(inner);
 }
 
 /** All 64 bits move, and zeros come in from either side. */
-function shifting(move: (bits: bigint, by: bigint) => bigint): (_: unknown, value: bigint, by: bigint) => bigint {
-  return (_, value, by) => {
-    if (by < 0) throw new Error('a shift needs a distance of 0 or more');
-    return by >= 64 ? 0n : BigInt.asIntN(64, move(BigInt.asUintN(64, value), by));
+export function shift(value: bigint, by: bigint, direction: 'left' | 'right'): bigint {
+  if (by < 0) throw new Error('a shift needs a distance of 0 or more');
+  return by >= 64 ? 0n : BigInt.asIntN(64, BigInt.asUintN(64, value) << (direction === 'left' ? by : -by));
+}
+
+function asUint(bits: bigint): Uint {
+  return new Uint(BigInt.asUintN(64, bits));
+}
+
+function join(list: CelValue[], separator = ''): string {
+  if (!list.every((item) => typeof item === 'string')) throw new Error('join() needs a list of strings');
+  return list.join(separator);
+}
+
+/** Takes one list, or the values themselves. Of equal ones it gives the first. */
+function extreme(name: string, direction: 1 | -1): (...given: CelValue[]) => CelValue {
+  return (...given) => {
+    const values = metered(given.flatMap((value) => value));
+    if (values.length === 0) throw new Error(`an empty list has no ${name} value`);
+    return values.reduce((best, value) => (compareStrictly(value, best) * direction > 0 ? value : best));
   };
 }
 
-function isZero(value: unknown): boolean {
-  if (value instanceof Duration) return nanosOf(value) === 0n;
-  const plain = fromCel(value);
-  return typeof plain === 'object' && plain !== null ? Object.keys(plain).length === 0 : !plain;
+/** Equal values have the same text, so only those that share one are compared. */
+function distinct(list: CelValue[]): CelValue[] {
+  const seen = new Map<string, CelValue[]>();
+  return metered(list).filter((item) => {
+    const text = asText(item);
+    const alike = seen.get(text) ?? [];
+    charge(Math.max(alike.length - 1, 0));
+    if (alike.some((other) => equals(item, other))) return false;
+    seen.set(text, [...alike, item]);
+    return true;
+  });
 }
 
-function valuesIn(optionals: Optional[]): unknown[] {
-  return metered(optionals).flatMap((each) => (each.hasValue() ? [each.value()] : []));
+function isZero(value: CelValue): boolean {
+  if (value instanceof Duration) return value.nanos === 0n;
+  if (value instanceof Optional) return value.value === undefined;
+  if (value instanceof Map) return value.size === 0;
+  if (Array.isArray(value) || isBytes(value)) return value.length === 0;
+  return value === null || value === false || value === '' || equals(value, 0n);
 }
 
-function onDouble<T>(apply: (value: number) => T): (_: unknown, value: unknown) => T {
-  return (_, value) => {
-    if (typeof value !== 'number' && typeof value !== 'bigint') throw new Error('math needs a number');
-    return apply(Number(value));
-  };
+function valuesIn(optionals: CelValue[]): CelValue[] {
+  return metered(optionals)
+    .map(contentOf)
+    .filter((value) => value !== undefined);
 }

@@ -1,24 +1,22 @@
-import { Optional } from '@marcbachmann/cel-js';
-import { UnsignedInt } from '@marcbachmann/cel-js/evaluator';
-import { formatTimestamp } from './time.ts';
+import { compareText } from './strings.ts';
+import { type CelValue, isBytes, Optional } from './values.ts';
 
 const RADIXES: Readonly<Record<string, number>> = { b: 2, o: 8, x: 16, X: 16 };
 
-/** CEL's `format`. */
-export function format(template: string, values: unknown[]): string {
+/** CEL's `format`. A uint is given as a bigint. */
+export function format<T>(template: string, values: readonly T[], textOf: (value: T) => string): string {
   let next = 0;
   return template.replace(/%(?:\.(\d\d?))?(.?)/gs, (_clause, digits: string | undefined, verb: string) => {
     if (verb === '%') return '%';
     if (next >= values.length) throw new Error('format() has more clauses than values');
-    const text = clauseOf(verb, Number(digits ?? 6), values[next++]);
+    const value = values[next++]!;
+    const text = verb === 's' ? textOf(value) : clauseOf(verb, Number(digits ?? 6), value);
     return verb === 'X' ? text.toUpperCase() : text;
   });
 }
 
-function clauseOf(verb: string, digits: number, given: unknown): string {
-  const value = given instanceof UnsignedInt ? given.value : given;
+function clauseOf(verb: string, digits: number, value: unknown): string {
   if (Object.hasOwn(RADIXES, verb)) return inRadix(RADIXES[verb]!, value);
-  if (verb === 's') return asText(value);
   if (verb !== 'd' && verb !== 'f' && verb !== 'e') {
     throw new Error(`format() knows %s, %d, %f, %e, %b, %o, %x, %X and %%, not %${verb}`);
   }
@@ -30,18 +28,18 @@ function clauseOf(verb: string, digits: number, given: unknown): string {
     .replace(/e([+-])(\d)$/, 'e$10$2');
 }
 
-/** Lists and maps are not JSON here: their text has no quotes. */
-function asText(value: unknown): string {
-  if (value instanceof Optional) return asText(value.hasValue() ? value.value() : null);
-  if (value instanceof Date) return formatTimestamp(value);
-  if (ArrayBuffer.isView(value)) return new TextDecoder().decode(value as Uint8Array);
+/** What `%s` gives. Lists and maps are not JSON here: their text has no quotes. */
+export function asText(value: CelValue): string {
+  if (value instanceof Optional) return asText(value.value ?? null);
+  if (isBytes(value)) return new TextDecoder().decode(value);
   if (Array.isArray(value)) return `[${value.map(asText).join(', ')}]`;
-  const isLiteralMap = typeof value === 'object' && value?.constructor === Object;
-  if (!isLiteralMap && !(value instanceof Map)) return String(value);
-  const entries = value instanceof Map ? [...(value as Map<unknown, unknown>)] : Object.entries(value);
-  const members = new Map(entries.map(([key, member]) => [asText(key), asText(member)]));
-  const keys = [...members.keys()].sort();
-  return `{${keys.map((key) => `${key}: ${members.get(key)}`).join(', ')}}`;
+  if (!(value instanceof Map)) return String(value);
+  const entries = [...value].sort(([a], [b]) => compareText(String(a), String(b)));
+  return `{${entries.map(([key, member]) => `${key}: ${asText(member)}`).join(', ')}}`;
+}
+
+export function hexOf(bytes: Uint8Array): string {
+  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, '0')).join('');
 }
 
 /** CEL rounds an exact half to the even digit, and `toFixed` rounds it away from zero. */
@@ -54,9 +52,7 @@ function fixed(value: number | bigint, digits: number): string {
 
 function inRadix(radix: number, value: unknown): string {
   const bytes = typeof value === 'string' ? new TextEncoder().encode(value) : value;
-  if (radix === 16 && ArrayBuffer.isView(bytes)) {
-    return Array.from(bytes as Uint8Array, (byte) => byte.toString(16).padStart(2, '0')).join('');
-  }
+  if (radix === 16 && isBytes(bytes)) return hexOf(bytes);
   if (typeof value === 'bigint' || typeof value === 'boolean' || Number.isInteger(value)) {
     return BigInt(value as number).toString(radix);
   }

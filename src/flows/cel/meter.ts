@@ -24,3 +24,9 @@ export function withMeter<T>(evaluate: () => T): T {
   charge(0);
   return value;
 }
+
+/** Charges for going through a list. */
+export function metered<T>(list: T[]): T[] {
+  charge(list.length);
+  return list;
+}

@@ -1,4 +1,5 @@
 // CEL's strings are made of code points, and JavaScript's of UTF-16 units. Every position here is a code point's.
+import { RE2JS } from 're2js';
 import { charge } from './meter.ts';
 
 const SPACE = /\p{White_Space}/u;
@@ -13,6 +14,18 @@ const ESCAPES: Readonly<Record<string, string>> = {
   '\\': '\\\\',
   '"': '\\"',
 };
+
+export function sizeOf(text: string): bigint {
+  return positionAt(text, text.length);
+}
+
+/** By code point. In UTF-16, the units of a pair come before those from U+E000 up, though their character is later. */
+export function compareText(one: string, other: string): number {
+  const shared = Math.min(one.length, other.length);
+  let at = 0;
+  while (at < shared && one.charCodeAt(at) === other.charCodeAt(at)) at++;
+  return at === shared ? one.length - other.length : rankOf(one.charCodeAt(at)) - rankOf(other.charCodeAt(at));
+}
 
 export function charAt(text: string, position: bigint): string {
   const [character = ''] = text.slice(unitAt(text, position));
@@ -50,6 +63,20 @@ export function replace(text: string, from: string, to: string, limit = -1n): st
   });
 }
 
+export function reverse(text: string): string {
+  return Array.from(text).reverse().join('');
+}
+
+const MAX_PATTERNS = 200;
+const patterns = new Map<string, RE2JS>();
+
+export function matches(text: string, pattern: string): boolean {
+  if (patterns.size >= MAX_PATTERNS) patterns.clear();
+  if (!patterns.has(pattern)) patterns.set(pattern, RE2JS.compile(pattern));
+  charge((text.length * pattern.length) / 1000);
+  return patterns.get(pattern)!.test(text);
+}
+
 export function lowerAscii(text: string): string {
   return text.replace(/[A-Z]+/g, (letters) => letters.toLowerCase());
 }
@@ -83,6 +110,10 @@ function positionAt(text: string, unit: number): bigint {
   let position = 0;
   for (let at = 0; at < unit; at += widthAt(text, at)) position++;
   return BigInt(position);
+}
+
+function rankOf(unit: number): number {
+  return unit >= 0xd800 && unit <= 0xdfff ? unit + 0x10000 : unit;
 }
 
 function widthAt(text: string, unit: number): number {

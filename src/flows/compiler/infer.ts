@@ -1,32 +1,35 @@
 /*
- * Gives each part of an expression its shape. The library's checker cannot do this: it knows no "X or null", does not
- * look into has() or `.?`, and takes a record for a class. So fields are followed here, and operators are left to it.
+ * Gives each part of an expression its shape. Fields are followed here, and operators and functions are looked up in the
+ * table that runs them.
  *
- * The same walk estimates the cost, and notes the edits that make the expression run alike on every host.
+ * The same walk estimates the cost, and notes the edits that tell the evaluator what only the compiler knows.
  */
-import type { ASTNode } from '@marcbachmann/cel-js';
-import { ADDED, RENAMED } from '../cel/environment.ts';
-import { NAMESPACES } from '../cel/extensions.ts';
+import { AS_DOUBLE, TAKE_DOUBLE } from '../cel/added.ts';
+import { isOperator } from '../cel/functions.ts';
+import { CONSTANTS } from '../cel/program.ts';
+import { isWrittenOut, type Member, type Node, type NodeOf } from '../cel/syntax.ts';
+import { kindOf } from '../cel/values.ts';
 import { statusVariable } from '../plan.ts';
 import { Edits } from './edits.ts';
 import { elementOf, memberOf, valueInOptional } from './members.ts';
-import { BUILT_IN_NAMES, type Names } from './names.ts';
-import type { Unmarked } from './optional-marks.ts';
-import { sampleOf, shapeByLibrary } from './overloads.ts';
+import type { Names } from './names.ts';
+import { checkName, isUnknown, refuseOperands, resultOf, typeOf } from './overloads.ts';
 import { FaultError, suggest, textRemedy } from './problems.ts';
-import { BOOL, DYN, holdsSecret, join, listOf, mapOf, type Shape } from './shapes.ts';
+import { BOOL, DYN, holdsSecret, join, listOf, mapOf, type ScalarKind, type Shape } from './shapes.ts';
 
-type Node<Op extends ASTNode['op']> = Extract<ASTNode, { op: Op }>;
+/** The variable of a macro. */
+interface Local {
+  readonly shape: Shape;
+  readonly isWrittenOut: boolean;
+}
 
 /** The size that the estimate takes for a collection whose schema sets no smaller one. */
 const ASSUMED_SIZE = 1000;
-const COMPREHENSIONS = new Set(['all', 'exists', 'exists_one', 'map', 'filter', 'sortBy']);
-const OPTIONAL_MACROS = new Set(['optMap', 'optFlatMap']);
+/** A run must never come near the end of the stack, whose size differs between hosts. */
+const MAX_DEPTH = 1000;
 /** Methods that give a list of the same items, and those that give one of the items. */
-const KEEPS_ITEMS = new Set(['slice', 'sort', 'distinct', 'reverse']);
-const PICKS_ITEM = new Set(['first', 'last']);
-/** After these, a method call applies to the whole of the node. */
-const POSTFIX = new Set(['id', '.', '[]', 'call', 'rcall']);
+const KEEPS_ITEMS = new Set(['.slice', '.sort', '.distinct', '.reverse']);
+const PICKS_ITEM = new Set(['.first', '.last']);
 /** CEL would work out a date or a telephone number. */
 const NO_SUM = /^\d+(?:-\d+){2,}$|^\d+\/\d+\/\d+$|^\d{4}-\d\d$|^\d{3}-\d{4}$/;
 
@@ -34,87 +37,82 @@ export class Inference {
   readonly edits: Edits;
   readonly reads = new Set<string>();
   cost = 0;
-  readonly #written: Unmarked;
+  readonly #source: string;
   readonly #names: Names;
-  #locals: ReadonlyMap<string, Shape> = new Map();
+  #locals: ReadonlyMap<string, Local> = new Map();
   #repeats = 1;
+  #depth = 0;
 
-  constructor(written: Unmarked, names: Names) {
-    this.edits = new Edits(written.source);
-    this.#written = written;
+  constructor(source: string, names: Names) {
+    this.edits = new Edits(source);
+    this.#source = source;
     this.#names = names;
   }
 
-  shapeOf(node: ASTNode): Shape {
+  shapeOf(node: Node): Shape {
+    if (++this.#depth > MAX_DEPTH) {
+      const message = `an expression may chain ${MAX_DEPTH} operations`;
+      throw new FaultError({ code: 'cost', message, remedy: 'Move the work into an activity.', offset: node.start });
+    }
     this.cost += this.#repeats;
     const shape = this.#infer(node);
-    if (shape.kind === 'double' && POSTFIX.has(node.op)) this.edits.insert(node.end, ADDED.double);
+    if (mayGiveData(node) && holdsDoubles(shape) && !this.#isWrittenOut(node)) this.edits.insert(node.end, AS_DOUBLE);
+    this.#depth -= 1;
     return shape;
   }
 
-  #infer(node: ASTNode): Shape {
-    switch (node.op) {
-      case 'value':
-        // As a dyn, null may stand beside any type, as it may in JSON.
-        if (node.args === null) this.edits.replace(node, 'dyn(null)');
-        return shapeByLibrary(this.edits.textOf(node), node.start);
-      case 'id':
+  #infer(node: Node): Shape {
+    switch (node.kind) {
+      case 'literal':
+        return { kind: kindOf(node.value) as ScalarKind };
+      case 'name':
         return this.#variable(node);
-      case '.':
-      case '.?':
-        return this.#status(node) ?? this.#member(node, node.args[1]);
-      case '[]':
-      case '[?]':
-        this.shapeOf(node.args[1]);
-        return this.#member(node, keyOf(node.args[1]));
+      case 'field':
+        return this.#status(node) ?? this.#member(node, node.name);
+      case 'index':
+        this.shapeOf(node.key);
+        return this.#member(node, keyOf(node.key));
       case 'list': {
-        const items = this.#members(
-          node,
-          node.args.map((item) => [item, item]),
-        );
+        const items = node.members.map((member) => this.#written(member));
         return { ...listOf(join(items)), items, maxItems: items.length };
       }
       case 'map':
         return this.#map(node);
-      case '?:': {
-        const [condition, ...branches] = node.args;
-        this.#condition(condition);
-        return join(branches.map((branch) => this.shapeOf(branch)));
-      }
       case 'call':
-        return this.#function(node);
-      case 'rcall':
-        if (OPTIONAL_MACROS.has(node.args[0])) return this.#optionalMacro(node);
-        return COMPREHENSIONS.has(node.args[0]) ? this.#comprehension(node) : this.#method(node);
-      case '!_':
-      case '-_':
-        return this.#apply(node, [this.shapeOf(node.args)], ([operand]) => `${node.op[0]}${operand}`);
-      default:
-        return this.#operator(node);
+        return isOperator(node.name) ? this.#operator(node) : this.#function(node);
+      case 'macro':
+        return node.name === 'optMap' || node.name === 'optFlatMap' ? this.#optionalMacro(node) : this.#loop(node);
     }
   }
 
-  #variable({ args: name, start }: Node<'id'>): Shape {
-    const local = this.#locals.get(name);
-    if (local) return local;
-    if (BUILT_IN_NAMES.has(name)) return shapeByLibrary(name, start);
+  #isWrittenOut(node: Node): boolean {
+    return isWrittenOut(node, (name) => this.#locals.get(name)?.isWrittenOut === true);
+  }
+
+  #placeOf(node: Node, offset = node.start): { holder: string; offset: number } {
+    return { holder: this.edits.textOf(node), offset };
+  }
+
+  #variable({ name, isGlobal, start }: NodeOf<'name'>): Shape {
+    const local = isGlobal ? undefined : this.#locals.get(name);
+    if (local) return local.shape;
     const variable = this.#names.find(name);
     if (variable) this.reads.add(name);
     if (variable) return variable.shape();
-    const { source } = this.#written;
+    if (CONSTANTS.has(name)) return name === 'google' ? DYN : { kind: 'type' };
+    const source = this.#source;
     const asName = suggest(name, [...this.#locals.keys(), ...this.#names.all()], 'names here');
     const remedy = source === name ? `${textRemedy(source)} ${asName}` : `${asName} ${textRemedy(source)}`;
     throw new FaultError({ code: 'unknown-step', message: `nothing is named ${name}`, remedy, offset: start });
   }
 
   /** The name in `steps.<name>`. */
-  #stepIn(node: ASTNode): string | undefined {
-    if (node.op !== '.' && node.op !== '.?') return undefined;
-    const [holder, name] = node.args;
-    return holder.op === 'id' && holder.args === 'steps' && !this.#locals.has('steps') ? name : undefined;
+  #stepIn(node: Node): string | undefined {
+    if (node.kind !== 'field' || node.holder.kind !== 'name' || node.holder.name !== 'steps') return undefined;
+    return node.holder.isGlobal || !this.#locals.has('steps') ? node.name : undefined;
   }
 
-  #status(node: Node<'.' | '.?'>): Shape | undefined {
+  #status(node: NodeOf<'field'>): Shape | undefined {
     const name = this.#stepIn(node);
     if (name === undefined) return undefined;
     const variable = this.#names.find(name);
@@ -128,124 +126,168 @@ export class Inference {
     return status;
   }
 
-  #member(node: Node<'.' | '.?' | '[]' | '[?]'>, key: string | undefined): Shape {
-    const holder = this.shapeOf(node.args[0]);
-    const place = { holder: this.edits.textOf(node.args[0]), offset: node.pos, step: this.#stepIn(node.args[0]) };
-    const member = memberOf(holder.kind === 'optional' ? holder.value : holder, key, place);
+  #member(node: NodeOf<'field' | 'index'>, key: string | undefined, isTested = false): Shape {
+    const holder = this.shapeOf(node.holder);
+    const isOptional = holder.kind === 'optional' || node.isOptional;
+    const offset = node.kind === 'field' ? node.at : node.start;
+    const place = { ...this.#placeOf(node.holder, offset), step: this.#stepIn(node.holder) };
+    const inner = holder.kind === 'optional' ? holder.value : holder;
+    // A table that is written out may be asked for a key that it lacks. A contract's field that is not there is a slip.
+    const mayLack = (isOptional || isTested) && inner.kind === 'object' && this.#isWrittenOut(node);
+    const member = memberOf(mayLack ? { ...inner, others: inner.others ?? (() => DYN) } : inner, key, place);
     if (member.secret && this.#names.isInRun && this.#names.find(rootOf(node) ?? '')?.isFrozen) {
       const message = `${this.edits.textOf(node)} is secret, so the bake does not store it`;
       const remedy = 'Fetch it in a step that is not infra.';
       throw new FaultError({ code: 'secret-in-bake', message, remedy, offset: node.start });
     }
-    return holder.kind === 'optional' || node.op.includes('?') ? { kind: 'optional', value: member } : member;
+    return isOptional ? { kind: 'optional', value: member } : member;
   }
 
-  /** The shapes of a list's or a map's members, each given by its first node and its value. `?` drops an empty one. */
-  #members(holder: ASTNode, members: readonly (readonly [ASTNode, ASTNode])[]): Shape[] {
-    const marked: number[] = [];
-    const shapes = members.map(([first, value], index) => {
-      const shape = this.shapeOf(value);
-      const from = members[index - 1]?.[1].end ?? holder.start;
-      if (!this.#written.marks.some((at) => from <= at && at < first.start)) return shape;
-      marked.push(index);
-      return valueInOptional(shape, { holder: this.edits.textOf(value), offset: value.start });
-    });
-    if (marked.length > 0) this.edits.insert(holder.end, ADDED.present(marked));
-    return shapes;
+  #written({ value, isOptional }: Member): Shape {
+    const shape = this.shapeOf(value);
+    return isOptional ? valueInOptional(shape, this.#placeOf(value)) : shape;
   }
 
-  #map(node: Node<'map'>): Shape {
-    for (const [key] of node.args) this.shapeOf(key);
-    const fields = this.#members(node, node.args).map((shape, index) => ({ key: keyOf(node.args[index]![0]), shape }));
-    if (fields.some(({ key }) => key === undefined)) return mapOf(join(fields.map(({ shape }) => shape)));
+  #map({ members }: NodeOf<'map'>): Shape {
+    const hasOtherKeys = members.map(({ key }) => this.shapeOf(key!)).some(({ kind }) => kind !== 'string');
+    const fields = members.map((member) => ({ key: keyOf(member.key!), shape: this.#written(member) }));
+    if (fields.some(({ key }) => key === undefined)) {
+      return { ...mapOf(join(fields.map(({ shape }) => shape))), hasOtherKeys };
+    }
     return { kind: 'object', isWritten: true, fields: new Map(fields.map(({ key, shape }) => [key!, () => shape])) };
   }
 
-  #function(node: Node<'call'>): Shape {
-    const [name, args] = node.args;
-    if (name === 'has' && args.length === 1) {
-      this.#infer(args[0]!);
-      return BOOL;
-    }
-    if (RENAMED.has(name)) this.edits.insert(node.start + name.length, '_');
+  #function(node: NodeOf<'call'>): Shape {
+    const { name, args, start } = node;
+    checkName(name, start);
+    if (name === 'has') return this.#has(node);
     const operands = args.map((argument) => this.shapeOf(argument));
-    return this.#apply(node, operands, (samples) => `${RENAMED.has(name) ? `${name}_` : name}(${samples.join()})`);
+    const [first = DYN, second] = operands;
+    if (name === '.or' || name === '.orValue') return this.#alternative(node, operands);
+    if (TAKE_DOUBLE.has(name) && args.length === 1 && !this.#isMadeDyn(args[0]!)) {
+      this.edits.insert(node.at + name.length - 'math.'.length, '_');
+      return this.#apply({ ...node, name: `${name}_` }, operands);
+    }
+    const shape = this.#apply(node, operands);
+    if (name === 'optional.of') return { ...shape, kind: 'optional', value: first };
+    if (name === '.value' && first.kind === 'optional') return valueInOptional(first, this.#placeOf(node));
+    if (first.kind !== 'list') return shape;
+    if (PICKS_ITEM.has(name)) return { kind: 'optional', value: memberOf(first, undefined, this.#placeOf(node)) };
+    return KEEPS_ITEMS.has(name) ? { ...first, items: undefined, secret: first.secret || second?.secret } : shape;
   }
 
-  #method(node: Node<'rcall'>): Shape {
-    const [name, receiver, args] = node.args;
-    if (RENAMED.has(name)) this.edits.insert(this.edits.methodAt(receiver) + name.length, '_');
-    const operands = args.map((argument) => this.shapeOf(argument));
-    if (receiver.op === 'id' && (Object.hasOwn(NAMESPACES, receiver.args) || receiver.args === 'optional')) {
-      return this.#apply(node, operands, (samples) => `${receiver.args}.${name}(${samples.join()})`);
-    }
-    const holder = this.shapeOf(receiver);
-    if (holder.kind === 'optional' && name === 'value') return holder.value;
-    if (holder.kind === 'optional' && name === 'orValue') return join([holder.value, ...operands]);
-    if (holder.kind === 'optional' && name === 'or') return join([holder, ...operands]);
-    const call = ([self, ...samples]: string[]): string => `(${self}).${name}(${samples.join()})`;
-    const shape = this.#apply(node, [holder, ...operands], call);
-    if (holder.kind !== 'list') return shape;
-    if (PICKS_ITEM.has(name)) return { kind: 'optional', value: holder.item() };
-    return KEEPS_ITEMS.has(name) ? { ...holder, items: undefined } : shape;
+  /** `dyn(1)` asks for CEL's own choice of overload, in which an int is no double. */
+  #isMadeDyn(node: Node): boolean {
+    return node.kind === 'call' && node.name === 'dyn' && this.#isWrittenOut(node);
   }
 
-  #comprehension({ args: [name, receiver, args], pos }: Node<'rcall'>): Shape {
+  #has({ args: [field, ...more], start }: NodeOf<'call'>): Shape {
+    if (field?.kind !== 'field' || field.isOptional || more.length > 0 || this.#stepIn(field) !== undefined) {
+      const remedy = "Write it as in has(card.owner). For any other key, write 'a key' in card.";
+      throw new FaultError({ code: 'cel-error', message: 'has() takes one field of a value', remedy, offset: start });
+    }
+    this.#member(field, field.name, true);
+    return BOOL;
+  }
+
+  #alternative({ name, start }: NodeOf<'call'>, operands: readonly Shape[]): Shape {
+    const [holder, other] = operands as [Shape, Shape];
+    const optionals = name === '.or' ? operands : [holder];
+    if (operands.length !== 2 || optionals.some((each) => each.kind !== 'optional' && each.kind !== 'dyn')) {
+      refuseOperands(name, operands, start);
+    }
+    const shape = join([name === '.orValue' && holder.kind === 'optional' ? holder.value : holder, other]);
+    return holder.secret ? { ...shape, secret: true } : shape;
+  }
+
+  #loop(node: NodeOf<'macro'>): Shape {
+    const { name, receiver, start } = node;
     const range = this.shapeOf(receiver);
-    const [variable, ...bodies] = args;
-    if (variable?.op !== 'id' || bodies.length === 0) return shapeByLibrary(`[0].${name}()`, pos);
-    const item = elementOf(range, { holder: this.edits.textOf(receiver), offset: pos });
-    this.edits.insert(this.edits.methodAt(receiver), `${ADDED.range.slice(1)}.`);
-
-    const [locals, repeats] = [this.#locals, this.#repeats];
+    const item = elementOf(range, this.#placeOf(receiver, start));
     const maxItems = Math.min((range.kind === 'list' ? range.maxItems : undefined) ?? Infinity, ASSUMED_SIZE);
-    this.#locals = new Map(locals).set(variable.args, item);
+    const repeats = this.#repeats;
     this.#repeats *= maxItems;
-    const mapped = name === 'map' ? this.shapeOf(bodies.pop()!) : item;
-    if (name === 'sortBy') this.#sortKey(bodies.pop()!);
-    for (const condition of bodies) this.#condition(condition);
-    [this.#locals, this.#repeats] = [locals, repeats];
+    const mapped = this.#withLocal(node, item, () => {
+      const conditions = [...node.bodies];
+      const shape = name === 'map' ? this.shapeOf(conditions.pop()!) : item;
+      if (name === 'sortBy') this.#sortKey(conditions.pop()!);
+      for (const condition of conditions) this.#condition(condition);
+      return shape;
+    });
+    this.#repeats = repeats;
     return name === 'map' || name === 'filter' || name === 'sortBy' ? { ...listOf(mapped), maxItems } : BOOL;
   }
 
-  #sortKey(node: ASTNode): void {
-    const sample = sampleOf(this.shapeOf(node));
-    shapeByLibrary(`(${sample}) < (${sample})`, node.start);
+  #sortKey(node: Node): void {
+    const key = this.shapeOf(node);
+    resultOf('<', [key, key], node.start);
   }
 
-  #optionalMacro({ args: [name, receiver, [variable, body]], pos }: Node<'rcall'>): Shape {
-    if (variable?.op !== 'id' || !body) return shapeByLibrary(`optional.none().${name}()`, pos);
-    const value = valueInOptional(this.shapeOf(receiver), { holder: this.edits.textOf(receiver), offset: pos });
-    const locals = this.#locals;
-    this.#locals = new Map(locals).set(variable.args, value);
-    const mapped = this.shapeOf(body);
-    this.#locals = locals;
-    const place = { holder: this.edits.textOf(body), offset: body.start };
-    return { kind: 'optional', value: name === 'optMap' ? mapped : valueInOptional(mapped, place) };
+  #optionalMacro(node: NodeOf<'macro'>): Shape {
+    const [body] = node.bodies as [Node];
+    const value = valueInOptional(this.shapeOf(node.receiver), this.#placeOf(node.receiver, node.start));
+    const mapped = this.#withLocal(node, value, () => this.shapeOf(body));
+    return { kind: 'optional', value: node.name === 'optMap' ? mapped : valueInOptional(mapped, this.#placeOf(body)) };
   }
 
-  #operator(node: ASTNode): Shape {
-    const operands = node.args as [ASTNode, ASTNode];
-    refuseNoSum(this.edits.textOf(node), node.start);
-    const [left, right] = operands.map((operand) => this.shapeOf(operand)) as [Shape, Shape];
-    if (node.op === 'in' && POSTFIX.has(operands[1].op)) this.edits.insert(operands[1].end, ADDED.metered);
-    if (node.op === '+' && left.kind === 'list' && right.kind === 'list') return join([listOf(left.item()), right]);
-    const areNumbers = [left, right].every(({ kind }) => kind === 'int' || kind === 'uint' || kind === 'double');
-    if ((node.op === '==' || node.op === '!=') && areNumbers) return BOOL;
-    return this.#apply(node, [left, right], ([a, b]) => `(${a}) ${node.op} (${b})`);
+  #withLocal({ receiver, variable }: NodeOf<'macro'>, shape: Shape, infer: () => Shape): Shape {
+    const outer = this.#locals;
+    this.#locals = new Map(outer).set(variable, { shape, isWrittenOut: this.#isWrittenOut(receiver) });
+    const result = infer();
+    this.#locals = outer;
+    return result;
   }
 
-  #condition(node: ASTNode): void {
-    shapeByLibrary(`(${sampleOf(this.shapeOf(node))}) ? 0 : 0`, node.start);
+  #operator(node: NodeOf<'call'>): Shape {
+    const { name, args, start } = node;
+    if (name === '?:') {
+      this.#condition(args[0]!);
+      return join(args.slice(1).map((branch) => this.shapeOf(branch)));
+    }
+    refuseNoSum(this.edits.textOf(node), start);
+    const operands = args.map((operand) => this.shapeOf(operand));
+    if (name === '&&' || name === '||') return operands.every(canBeBool) ? BOOL : refuseOperands(name, operands, start);
+    const [left, right] = operands;
+    if (name === '+' && left!.kind === 'list' && right!.kind === 'list') return join([left!, right!].map(anyLength));
+    const shape = this.#apply(node, operands);
+    // Whether a number without a contract is whole, and so whether the result is, shows only in a run.
+    const isUncertain = (shape.kind === 'int' || shape.kind === 'double') && operands.some(isUnknown);
+    return isUncertain ? { ...shape, kind: 'dyn' } : shape;
+  }
+
+  #condition(node: Node): void {
+    const shape = this.shapeOf(node);
+    if (canBeBool(shape)) return;
+    const message = `a condition must be bool, and this is ${typeOf(shape)}`;
+    const remedy = 'Compare it with something, as in size(cards) > 0.';
+    throw new FaultError({ code: 'cel-error', message, remedy, offset: node.start });
   }
 
   /** What is made from a secret is a secret, unless it is only a yes or a no. */
-  #apply(node: ASTNode, operands: Shape[], write: (samples: string[]) => string): Shape {
-    const shape = shapeByLibrary(write(operands.map((operand) => sampleOf(operand))), node.start);
-    const isUncertain = (shape.kind === 'int' || shape.kind === 'double') && node.op.length === 1;
-    const result = isUncertain && operands.some(({ kind }) => kind === 'dyn') ? DYN : shape;
-    return shape.kind !== 'bool' && operands.some(holdsSecret) ? { ...result, secret: true } : result;
+  #apply({ name, start }: NodeOf<'call'>, operands: readonly Shape[]): Shape {
+    const shape = resultOf(name, operands, start);
+    return shape.kind !== 'bool' && operands.some(holdsSecret) ? { ...shape, secret: true } : shape;
   }
+}
+
+function canBeBool(shape: Shape): boolean {
+  return shape.kind === 'bool' || isUnknown(shape);
+}
+
+function anyLength(list: Shape): Shape {
+  return list.kind === 'list' ? { ...listOf(list.item()), secret: list.secret } : list;
+}
+
+/** Whether a node may hand on a value as JSON gave it. A method call after such a node applies to the whole of it. */
+function mayGiveData(node: Node): boolean {
+  if (node.kind === 'call') return node.name === '.orValue' || node.name === '.value';
+  return node.kind === 'name' || node.kind === 'field' || node.kind === 'index';
+}
+
+/** A double, or lists of them. A list's schema may be its own item's, so the search ends. */
+function holdsDoubles(shape: Shape, depth = 0): boolean {
+  if (shape.kind === 'optional') return holdsDoubles(shape.value, depth);
+  return shape.kind === 'double' || (shape.kind === 'list' && depth < 4 && holdsDoubles(shape.item(), depth + 1));
 }
 
 function refuseNoSum(text: string, offset: number): void {
@@ -254,14 +296,12 @@ function refuseNoSum(text: string, offset: number): void {
   throw new FaultError({ code: 'cel-error', message: `${text} would be worked out as arithmetic`, remedy, offset });
 }
 
-function keyOf(node: ASTNode): string | undefined {
-  return node.op === 'value' && typeof node.args === 'string' ? node.args : undefined;
+function keyOf(node: Node): string | undefined {
+  return node.kind === 'literal' && typeof node.value === 'string' ? node.value : undefined;
 }
 
 /** The variable that a chain of selections starts from. */
-function rootOf(node: ASTNode): string | undefined {
-  if (node.op === 'id') return node.args;
-  return node.op === '.' || node.op === '.?' || node.op === '[]' || node.op === '[?]'
-    ? rootOf(node.args[0])
-    : undefined;
+function rootOf(node: Node): string | undefined {
+  if (node.kind === 'name') return node.name;
+  return node.kind === 'field' || node.kind === 'index' ? rootOf(node.holder) : undefined;
 }

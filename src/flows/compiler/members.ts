@@ -17,7 +17,8 @@ export function memberOf(shape: Shape, key: string | undefined, place: Place): S
 
 /** The shape of a comprehension's variable. */
 export function elementOf(shape: Shape, place: Place): Shape {
-  return shape.kind === 'object' ? STRING : memberOf(shape, undefined, place);
+  if (shape.kind !== 'object') return memberOf(shape, undefined, place);
+  return shape.hasOtherKeys ? DYN : STRING;
 }
 
 /** The shape of what an optional holds. */

@@ -1,46 +1,83 @@
-// The library knows what each operator and function takes and gives. It is asked with a sample of each operand's type.
-import { environment } from '../cel/environment.ts';
-import { asWritten, summaryOf } from '../cel/evaluate.ts';
-import { DURATION, TIMESTAMP } from '../cel/extensions.ts';
+// What an operator or a function gives for operands of these shapes, by the table that runs it.
+import { likelyMeant } from '../../plugins/nearest.ts';
+import { asWritten } from '../cel/added.ts';
+import { isOperator, noOverload, overloads, parametersFor } from '../cel/functions.ts';
+import { isMacro } from '../cel/syntax.ts';
 import { FaultError } from './problems.ts';
-import { DYN, listOf, mapOf, type ScalarKind, type Shape } from './shapes.ts';
+import { DYN, listOf, type ScalarKind, type Shape } from './shapes.ts';
 
-const SAMPLES: Readonly<Record<ScalarKind, string>> = {
-  dyn: 'dyn(0)',
-  null: 'dyn(null)',
-  bool: 'true',
-  int: '0',
-  uint: '0u',
-  double: '0.0',
-  string: '""',
-  bytes: 'b""',
-  timestamp: 'timestamp(0)',
-  duration: 'duration("0s")',
-  type: 'int',
-};
+/** The evaluator has these itself, since they do not evaluate every operand. */
+const LAZY = new Set(['has', '?:', '&&', '||', '.or', '.orValue']);
+const NUMBERS = new Set(['int', 'uint', 'double']);
 
-/** An expression of this shape's type. What is inside an inner list or an object makes no difference to any overload. */
-export function sampleOf(shape: Shape, isInner = false): string {
-  if (shape.kind === 'object') return isInner ? SAMPLES.dyn : `{"": ${SAMPLES.dyn}}`;
-  if (shape.kind === 'list') return isInner ? SAMPLES.dyn : `[${sampleOf(shape.item(), true)}]`;
-  if (shape.kind === 'optional') return `optional.of(${sampleOf(shape.value, true)})`;
-  return SAMPLES[shape.kind];
+/** Refuses a call of what does not exist, before its arguments are looked at. */
+export function checkName(name: string, offset: number): void {
+  if (LAZY.has(name) || overloads().has(name)) return;
+  const bare = name.replace(/^\./, '');
+  if (isMacro(bare)) {
+    const message = `${bare}() takes one variable and an expression that reads it`;
+    throw new FaultError({ code: 'cel-error', message, remedy: `Write it as in cards.${bare}(card, …).`, offset });
+  }
+  const offered = [...overloads().keys()].filter((each) => !isOperator(each) && !each.endsWith('_'));
+  const meant = likelyMeant(name, offered);
+  const remedy = meant ? `Did you mean ${meant}()?` : 'Use one that docs/flows.md lists, or an activity.';
+  throw new FaultError({ code: 'cel-error', message: `flows have no function ${name}()`, remedy, offset });
 }
 
-/** The shape of an expression that the library can check by itself. Its fault is reported at `offset`. */
-export function shapeByLibrary(expression: string, offset: number): Shape {
-  const { type, error } = environment().check(expression);
-  if (type !== undefined) return shapeNamed(type);
+/** A fault is reported at `offset`. */
+export function resultOf(name: string, operands: readonly Shape[], offset: number): Shape {
+  const fitting = (overloads().get(name) ?? []).filter((overload) =>
+    parametersFor(overload, operands.length)?.every((type, index) => fits(operands[index]!, type)),
+  );
+  const [result, ...others] = new Set(fitting.map((overload) => overload.result));
+  if (result === undefined || !canHold(name, operands)) refuseOperands(name, operands, offset);
+  return others.length > 0 ? DYN : shapeNamed(result);
+}
+
+export function refuseOperands(name: string, operands: readonly Shape[], offset: number): never {
+  const types = operands.map((operand) => typeOf(operand));
   const remedy = 'Give it operands of the types that it takes; string(), int() and double() convert.';
-  throw new FaultError({ code: 'cel-error', message: asWritten(summaryOf(error)), remedy, offset });
+  throw new FaultError({ code: 'cel-error', message: asWritten(noOverload(name, types)), remedy, offset });
+}
+
+/** Null may stand beside any type, as it may in JSON. */
+export function isUnknown({ kind }: Shape): boolean {
+  return kind === 'dyn' || kind === 'null';
+}
+
+/** False for a test of equality whose types already settle it, which is a slip. */
+function canHold(name: string, [left, right]: readonly Shape[]): boolean {
+  if (name === '==' || name === '!=') return canEqual(left!, right!);
+  if (name !== 'in') return true;
+  if (right!.kind === 'list') return canEqual(left!, right!.item(), true);
+  if (right!.kind !== 'object' || right!.hasOtherKeys) return true;
+  return fits(left!, 'string') || (right!.isWritten === true && right!.fields.size === 0);
+}
+
+function canEqual(one: Shape, other: Shape, isInner = false): boolean {
+  if (isUnknown(one) || isUnknown(other) || (NUMBERS.has(one.kind) && NUMBERS.has(other.kind))) return true;
+  if (one.kind === 'list' && other.kind === 'list' && !isInner) return canEqual(one.item(), other.item(), true);
+  return one.kind === other.kind;
+}
+
+function fits(shape: Shape, type: string): boolean {
+  if (type === 'dyn' || isUnknown(shape)) return true;
+  const wanted = shapeNamed(type);
+  if (shape.kind === 'list' && wanted.kind === 'list') return fits(shape.item(), wanted.item().kind);
+  return shape.kind === wanted.kind;
 }
 
 function shapeNamed(type: string): Shape {
   const [, outer = type, inner = 'dyn'] = /^(\w+)<(.*)>$/.exec(type) ?? [];
   if (outer === 'list') return listOf(shapeNamed(inner));
   if (outer === 'optional') return { kind: 'optional', value: shapeNamed(inner) };
-  if (outer === 'map') return mapOf(DYN);
-  if (outer === TIMESTAMP) return { kind: 'timestamp' };
-  if (outer === DURATION) return { kind: 'duration' };
-  return Object.hasOwn(SAMPLES, outer) ? { kind: outer as ScalarKind } : DYN;
+  if (outer === 'map') return { kind: 'object', fields: new Map() };
+  return { kind: outer as ScalarKind };
+}
+
+/** For a message. A schema may be recursive, so it goes one level deep. */
+export function typeOf(shape: Shape, isInner = false): string {
+  if (shape.kind === 'object') return `map<${shape.hasOtherKeys ? 'dyn' : 'string'}, dyn>`;
+  if (shape.kind === 'list' && !isInner) return `list<${typeOf(shape.item(), true)}>`;
+  return shape.kind === 'optional' && !isInner ? `optional<${typeOf(shape.value, true)}>` : shape.kind;
 }

@@ -1,15 +1,13 @@
-import type { ASTNode, ParseError } from '@marcbachmann/cel-js';
 import type { Path } from '../../plugins/descriptor/document.ts';
 import { isObject } from '../../schema/json.ts';
-import { environment } from '../cel/environment.ts';
-import { evaluate, summaryOf } from '../cel/evaluate.ts';
+import { evaluate } from '../cel/evaluate.ts';
 import { MAX_COST } from '../cel/meter.ts';
+import { type Node, parse } from '../cel/syntax.ts';
+import { CelSyntaxError } from '../cel/tokens.ts';
 import { statusVariable, type Tree, type Value } from '../plan.ts';
 import { Inference } from './infer.ts';
 import { nameFault, type Names } from './names.ts';
 import { unrounded } from './numbers.ts';
-import { withoutOptionalMarks } from './optional-marks.ts';
-import { shapeByLibrary } from './overloads.ts';
 import { FaultError, type Problems } from './problems.ts';
 import { BOOL, DYN, INT, join, listOf, type Shape } from './shapes.ts';
 import { syntaxRemedy } from './slips.ts';
@@ -60,6 +58,11 @@ export function literal(value: unknown): Typed {
   return { value: { tree: { literal: value }, reads: [] }, shape: scalars[typeof value] ?? DYN };
 }
 
+/** The value of `forEach`. */
+export function asItems(value: Value, { kind }: Shape): Value {
+  return kind === 'list' ? value : { ...value, tree: { ...value.tree, asItems: true } };
+}
+
 /** A plan is plain JSON, so it holds a large int as an expression. */
 function compileWhole(whole: bigint | null, path: Path, names: Names, problems: Problems): Typed {
   if (whole !== null && whole === BigInt.asIntN(64, whole)) return compileValue(String(whole), path, names, problems);
@@ -86,40 +89,45 @@ function compileExpression(source: unknown, names: Names): Typed {
     const message = `a value may nest ${MAX_DEPTH} deep, and an expression may have ${MAX_EXPRESSION_LENGTH} characters`;
     throw new FaultError({ code: 'cost', message, remedy: 'Move the work into an activity.' });
   }
-  const unmarked = withoutOptionalMarks(source);
-  const ast = parse(unmarked.source);
-  const inference = new Inference(unmarked, names);
+  const { code, ast, shape, reads } = checkExpression(source, names);
+  const path = pathOf(ast);
+  if (path && reads.length > 0) return { value: { tree: { path }, reads }, shape };
+  const tree = { cel: code, format: 2 } as const;
+  return { value: { tree: reads.length === 0 ? folded(tree, shape) : tree, reads }, shape };
+}
+
+/** `code` is what a plan holds. It throws a `FaultError`. */
+export function checkExpression(
+  source: string,
+  names: Names,
+): { code: string; ast: Node; shape: Shape; reads: string[] } {
+  const ast = parsed(source);
+  const inference = new Inference(source, names);
   const shape = inference.shapeOf(ast);
   if (inference.cost > MAX_COST) {
     const message = `the expression may cost ${inference.cost} operations, and the limit is ${MAX_COST}`;
     const remedy = 'Give the lists a maxItems in their schemas, use forEach, or move the work into an activity.';
     throw new FaultError({ code: 'cost', message, remedy, offset: 0 });
   }
-  const reads = [...inference.reads];
-  const path = pathOf(ast);
-  if (path && reads.length > 0) return { value: { tree: { path }, reads }, shape };
-  const tree = { cel: inference.edits.apply() };
-  shapeByLibrary(tree.cel, 0);
-  return { value: { tree: reads.length === 0 ? folded(tree, shape) : tree, reads }, shape };
+  return { code: inference.edits.apply(), ast, shape, reads: [...inference.reads] };
 }
 
-function parse(source: string): ASTNode {
+function parsed(source: string): Node {
   try {
-    return environment().parse(source).ast;
+    return parse(source);
   } catch (error) {
-    const offset = (error as ParseError).range?.start ?? 0;
-    const remedy = syntaxRemedy(source, offset);
-    throw new FaultError({ code: 'cel-error', message: summaryOf(error), remedy, offset });
+    if (!(error instanceof CelSyntaxError)) throw error;
+    const { message, offset } = error;
+    throw new FaultError({ code: 'cel-error', message, remedy: syntaxRemedy(source, offset), offset });
   }
 }
 
-function pathOf(node: ASTNode): string[] | undefined {
-  if (node.op === 'id') return [node.args];
-  if (node.op !== '.') return undefined;
-  const [holder, key] = node.args;
-  if (holder.op === 'id' && holder.args === 'steps') return [statusVariable(key)];
-  const path = pathOf(holder);
-  return path && [...path, key];
+function pathOf(node: Node): string[] | undefined {
+  if (node.kind === 'name') return [node.name];
+  if (node.kind !== 'field' || node.isOptional) return undefined;
+  if (node.holder.kind === 'name' && node.holder.name === 'steps') return [statusVariable(node.name)];
+  const path = pathOf(node.holder);
+  return path && [...path, node.name];
 }
 
 /** An expression that reads nothing is tried now, and text is kept as such. */
@@ -129,6 +137,6 @@ function folded(tree: Tree, { kind }: Shape): Tree {
     return kind === 'string' ? { literal: value } : tree;
   } catch (error) {
     const remedy = 'It reads nothing, so it would fail in every run: change the values that are written in it.';
-    throw new FaultError({ code: 'cel-error', message: summaryOf(error), remedy, offset: 0 });
+    throw new FaultError({ code: 'cel-error', message: (error as Error).message, remedy, offset: 0 });
   }
 }

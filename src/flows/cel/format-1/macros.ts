@@ -1,6 +1,7 @@
 // The macros that the library lacks. They work as its own `cel.bind` does, through parts that it gives no types.
 import { type ASTNode, Optional } from '@marcbachmann/cel-js';
-import { compare, metered, type Ordered } from './extensions.ts';
+import { metered } from '../meter.ts';
+import { compare, type Ordered } from './extensions.ts';
 
 interface Scope {
   forkWithVariable(name: string, type: unknown): Scope;

@@ -1,31 +1,20 @@
+// The library as plans of format 1 call it. Their compiler renamed some calls, by adding `_`, to the stand-ins below.
 import { base64Encode } from '@bufbuild/protobuf/wire';
 import { Environment } from '@marcbachmann/cel-js';
-import { RE2JS } from 're2js';
-import { lazy } from '../../schema/memo.ts';
+import { UnsignedInt } from '@marcbachmann/cel-js/evaluator';
+import { lazy } from '../../../schema/memo.ts';
+import { charge } from '../meter.ts';
+import { parseWhole } from '../standard.ts';
+import { indexOf, lastIndexOf, lowerAscii, matches, split, substring, trim, upperAscii } from '../strings.ts';
+import { DATE_PARTS, millisecondsOf, offsetIn } from '../time.ts';
+import { checkedInt } from '../values.ts';
 import { DURATION, EXTENSIONS, type Functions, NAMESPACES, TIMESTAMP } from './extensions.ts';
-import { toInt, toUint } from './integers.ts';
 import { MACROS } from './macros.ts';
-import { charge } from './meter.ts';
-import { indexOf, lastIndexOf, lowerAscii, split, substring, trim, upperAscii } from './strings.ts';
-import { DATE_PARTS, parseTimestamp, wallClock } from './time.ts';
 
-/**
- * The library's own functions cannot be replaced. So the compiler renames a call of one that backtracks, depends on the
- * host or departs from CEL, by adding `_`, to the stand-in of that name below.
- */
-export const RENAMED: ReadonlySet<string> = new Set([
-  ...'int uint matches timestamp base64 indexOf lastIndexOf substring split lowerAscii upperAscii trim'.split(' '),
-  ...Object.keys(DATE_PARTS),
-]);
+type Convertible = string | number | bigint | UnsignedInt | Date;
 
-/** The compiler adds these calls. Stored plans hold their names. */
-export const ADDED = {
-  double: '.double_()',
-  range: '.range_()',
-  metered: '.metered_()',
-  present: (marked: readonly number[]) => `.present_([${marked.join()}])`,
-} as const;
-
+const OFFSET = /^(?:GMT)?(?:([+-]?)(\d\d):(\d\d)(?::(\d\d))?)?$/;
+const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)$/i;
 const NUMERALS = ['int', 'uint', 'double', 'string'];
 
 const STAND_INS: Functions = {
@@ -51,13 +40,11 @@ const STAND_INS: Functions = {
   [`${DURATION}.getHours_(): int`]: (span: { seconds: bigint }) => span.seconds / 3600n,
   [`${DURATION}.getMinutes_(): int`]: (span: { seconds: bigint }) => span.seconds / 60n,
   [`${DURATION}.getSeconds_(): int`]: (span: { seconds: bigint }) => span.seconds,
-  // JSON does not say whether 3 is an int, and a contract does.
   'dyn.double_(): dyn': (value: unknown) => (typeof value === 'bigint' ? Number(value) : value),
   'dyn.range_(): dyn': (value: unknown) => metered(keysInOrder(value)),
   'dyn.metered_(): dyn': metered,
 };
 
-/** Without a contract, a whole number is an int even where the next one is not, so the two mix. */
 const ARITHMETIC: Readonly<Record<string, (a: number, b: number) => number>> = {
   '+': (a, b) => a + b,
   '-': (a, b) => a - b,
@@ -67,7 +54,6 @@ const ARITHMETIC: Readonly<Record<string, (a: number, b: number) => number>> = {
 
 const SYNC = { async: false };
 
-/** The language of flows. Every variable is `dyn` here: the compiler knows their types. */
 export const environment = lazy((): Environment => {
   const made = new Environment({
     unlistedVariablesAreDyn: true,
@@ -98,14 +84,29 @@ function dateParts(): Functions {
   return Object.fromEntries(entries) as Functions;
 }
 
-const MAX_PATTERNS = 200;
-const patterns = new Map<string, RE2JS>();
+function toInt(value: Convertible): bigint {
+  return checkedInt(wholeOf(value));
+}
 
-function matches(text: string, pattern: string): boolean {
-  if (patterns.size >= MAX_PATTERNS) patterns.clear();
-  if (!patterns.has(pattern)) patterns.set(pattern, RE2JS.compile(pattern));
-  charge((text.length * pattern.length) / 1000);
-  return patterns.get(pattern)!.test(text);
+function toUint(value: Convertible): UnsignedInt {
+  return new UnsignedInt(wholeOf(value));
+}
+
+function wholeOf(value: Convertible): bigint {
+  if (value instanceof UnsignedInt) return value.value;
+  if (value instanceof Date) return BigInt(Math.floor(value.getTime() / 1000));
+  return typeof value === 'string' ? parseWhole(value) : BigInt(typeof value === 'number' ? Math.trunc(value) : value);
+}
+
+function wallClock(date: Date, zone: string): Date {
+  const [, sign, hours, minutes, seconds] = OFFSET.exec(zone) ?? OFFSET.exec(offsetIn(zone, date.getTime())) ?? [];
+  return new Date(date.getTime() + (sign === '-' ? -1 : 1) * millisecondsOf(hours, minutes, seconds));
+}
+
+function parseTimestamp(text: string): Date {
+  const date = new Date(text);
+  if (RFC_3339.test(text) && !Number.isNaN(date.getTime())) return date;
+  throw new Error('timestamp() needs a time with its zone, such as 2030-01-31T09:00:00Z');
 }
 
 function keysInOrder(value: unknown): unknown {

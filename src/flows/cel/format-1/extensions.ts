@@ -1,0 +1,134 @@
+// CEL's strings, encoders, math, lists and optional extensions, as far as the library lacks them.
+import { base64Decode, base64Encode } from '@bufbuild/protobuf/wire';
+import { Optional } from '@marcbachmann/cel-js';
+import { Duration, UnsignedInt } from '@marcbachmann/cel-js/evaluator';
+import { canonical } from '../../../schema/json.ts';
+import { flatten, ON_DOUBLE, range, shift, slice } from '../extensions.ts';
+import { format } from '../format.ts';
+import { metered } from '../meter.ts';
+import { charAt, quote, replace, reverse } from '../strings.ts';
+import { asText, formatTimestamp, fromCel } from './values.ts';
+
+export type Functions = Readonly<Record<string, (...args: never[]) => unknown>>;
+
+/** The names that stand before a dot, and the types that the signatures below know them by. */
+export const NAMESPACES = {
+  math: 'MathFunctions',
+  strings: 'StringFunctions',
+  base64: 'Base64',
+  lists: 'ListFunctions',
+};
+
+export const TIMESTAMP = 'google.protobuf.Timestamp';
+export const DURATION = 'google.protobuf.Duration';
+
+export type Ordered = number | bigint | string | boolean | Date | Duration;
+
+/** The library has no functions with any number of arguments. */
+const MAX_ARGUMENTS = 16;
+
+const STRINGS: Functions = {
+  'string.charAt(int): string': charAt,
+  'string.replace(string, string): string': replace,
+  'string.replace(string, string, int): string': replace,
+  'string.reverse(): string': reverse,
+  'string.format(list): string': (template: string, values: unknown[]) =>
+    format(
+      template,
+      values.map((value) => (value instanceof UnsignedInt ? value.value : value)),
+      asText,
+    ),
+  'StringFunctions.quote(string): string': (_: unknown, text: string) => quote(text),
+  'Base64.encode(bytes): string': (_: unknown, bytes: Uint8Array) => base64Encode(bytes),
+  'Base64.decode(string): bytes': (_: unknown, text: string) => base64Decode(text),
+  [`string(${TIMESTAMP}): string`]: formatTimestamp,
+  [`string(${DURATION}): string`]: String,
+  [`duration(${DURATION}): ${DURATION}`]: (span: Duration) => span,
+};
+
+const MATH: Functions = {
+  ...extremes('greatest', -1),
+  ...extremes('least', 0),
+  'MathFunctions.abs(dyn): dyn': (_: unknown, value: number) => (value < 0 ? -value : value),
+  'MathFunctions.sign(dyn): dyn': (_: unknown, value: number | bigint) =>
+    typeof value === 'bigint' ? BigInt(Math.sign(Number(value))) : Math.sign(value),
+  ...Object.fromEntries(
+    Object.entries(ON_DOUBLE).map(([name, [type, apply]]) => [`MathFunctions.${name}(dyn): ${type}`, onDouble(apply)]),
+  ),
+  'MathFunctions.sqrt(dyn): double': onDouble(Math.sqrt),
+  'MathFunctions.bitAnd(int, int): int': (_: unknown, a: bigint, b: bigint) => a & b,
+  'MathFunctions.bitOr(int, int): int': (_: unknown, a: bigint, b: bigint) => a | b,
+  'MathFunctions.bitXor(int, int): int': (_: unknown, a: bigint, b: bigint) => a ^ b,
+  'MathFunctions.bitNot(int): int': (_: unknown, a: bigint) => ~a,
+  'MathFunctions.bitShiftLeft(int, int): int': (_: unknown, value: bigint, by: bigint) => shift(value, by, 'left'),
+  'MathFunctions.bitShiftRight(int, int): int': (_: unknown, value: bigint, by: bigint) => shift(value, by, 'right'),
+};
+
+const LISTS: Functions = {
+  'list.slice(int, int): list': slice,
+  'list.flatten(): list': flatten,
+  'list.flatten(int): list': flatten,
+  'list.reverse(): list': (list: unknown[]) => metered(list).toReversed(),
+  'list.sort(): list': (list: Ordered[]) => metered(list).toSorted(compare),
+  'list.distinct(): list': (list: unknown[]) => [
+    ...new Map(metered(list).map((item) => [canonical(fromCel(item)), item])).values(),
+  ],
+  'list.first(): optional<dyn>': (list: unknown[]) => Optional.of(list[0]),
+  'list.last(): optional<dyn>': (list: unknown[]) => Optional.of(list.at(-1)),
+  'ListFunctions.range(int): list<int>': (_: unknown, count: bigint) => range(count),
+};
+
+const OPTIONALS: Functions = {
+  'OptionalNamespace.ofNonZeroValue(dyn): optional<dyn>': (_: unknown, value: unknown) =>
+    isZero(value) ? Optional.none() : Optional.of(value),
+  'OptionalNamespace.unwrap(list): list': (_: unknown, optionals: Optional[]) => valuesIn(optionals),
+  'list.unwrapOpt(): list': valuesIn,
+};
+
+export const EXTENSIONS: Functions = { ...STRINGS, ...MATH, ...LISTS, ...OPTIONALS };
+
+export function compare(one: Ordered, other: Ordered): number {
+  if (rankOf(one) !== rankOf(other)) throw new Error('only values of one kind can be put in order');
+  const [a, b] = [one, other].map((value) => (value instanceof Duration ? nanosOf(value) : value)) as [number, number];
+  return a < b ? -1 : Number(a > b);
+}
+
+/** Values of one rank compare with each other. */
+function rankOf(value: unknown): unknown {
+  if (typeof value === 'bigint' || value instanceof UnsignedInt) return 'number';
+  if (typeof value !== 'object') return typeof value;
+  if (value instanceof Date || value instanceof Duration) return value.constructor;
+  throw new Error('only numbers, text, booleans, timestamps and durations can be put in order');
+}
+
+function nanosOf({ seconds, nanos }: Duration): bigint {
+  return seconds * 1_000_000_000n + BigInt(nanos);
+}
+
+/** Each takes one list, or the numbers themselves. */
+function extremes(name: string, end: 0 | -1): Functions {
+  const pick = (_: unknown, ...given: (Ordered | Ordered[])[]): Ordered => {
+    const value = metered(given.flat()).toSorted(compare).at(end);
+    if (value === undefined) throw new Error(`an empty list has no ${name} value`);
+    return value;
+  };
+  const parameters = Array.from({ length: MAX_ARGUMENTS }, (_item, index) => `dyn${', dyn'.repeat(index)}`);
+  return Object.fromEntries(parameters.map((each) => [`MathFunctions.${name}(${each}): dyn`, pick]));
+}
+
+function isZero(value: unknown): boolean {
+  if (value instanceof Duration) return nanosOf(value) === 0n;
+  const plain = fromCel(value);
+  return typeof plain === 'object' && plain !== null ? Object.keys(plain).length === 0 : !plain;
+}
+
+function valuesIn(optionals: Optional[]): unknown[] {
+  return metered(optionals).flatMap((each) => (each.hasValue() ? [each.value()] : []));
+}
+
+function onDouble(apply: (value: number) => unknown): (_: unknown, value: unknown) => unknown {
+  return (_, value) => {
+    if (typeof value !== 'number' && typeof value !== 'bigint') throw new Error('math needs a number');
+    return apply(Number(value));
+  };
+}
