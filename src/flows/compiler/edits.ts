@@ -3,9 +3,6 @@ interface Range {
   readonly end: number;
 }
 
-/** From the end of a receiver to its method's name: closing parentheses, the dot, spaces and comments. */
-const BEFORE_METHOD = /(?:[\s).]|\/\/.*)*/y;
-
 /** Changes to an expression's text, by the positions of its nodes. Those at one position keep their order. */
 export class Edits {
   readonly #source: string;
@@ -17,13 +14,6 @@ export class Edits {
 
   textOf({ start, end }: Range): string {
     return this.#source.slice(start, end);
-  }
-
-  /** Where the name of the method that is called on a node starts. */
-  methodAt(receiver: Range): number {
-    BEFORE_METHOD.lastIndex = receiver.end;
-    BEFORE_METHOD.exec(this.#source);
-    return BEFORE_METHOD.lastIndex;
   }
 
   insert(at: number, text: string): void {

@@ -42,7 +42,7 @@ export class Names {
 }
 
 /** CEL's own values. */
-export const BUILT_IN_NAMES: ReadonlySet<string> = new Set(
+const BUILT_IN_NAMES: ReadonlySet<string> = new Set(
   'int uint double bool string bytes list map null_type type google'.split(' '),
 );
 

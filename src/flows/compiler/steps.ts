@@ -17,7 +17,7 @@ import { checkReplyHead } from './replies.ts';
 import { BOOL, DYN, INT, join, listOf, mapOf, membersOf, nameOf, recordOf, type Shape } from './shapes.ts';
 import { shapeOfSchema, STRING } from './shapes.ts';
 import { readSchemaAt, type Source } from './triggers.ts';
-import { compileValue, literal, type Typed } from './values.ts';
+import { asItems, compileValue, literal, type Typed } from './values.ts';
 
 const EMPTY = recordOf({});
 const STATUS = recordOf({ skipped: BOOL });
@@ -103,7 +103,7 @@ export class StepCompiler {
     const member = join(membersOf(shape));
     const item = shape.kind === 'object' ? recordOf({ key: STRING, value: member }) : member;
     names.add(as, { shape: () => item }).add(`${as}Index`, { shape: () => INT });
-    const loop = { items, as, concurrency, maxItems, tolerant: onError === 'continue' };
+    const loop = { items: asItems(items, shape), as, concurrency, maxItems, tolerant: onError === 'continue' };
     return this.#hears(items, path, names) ? { ...loop, concurrency: 1, isConversation: true } : loop;
   }
 
