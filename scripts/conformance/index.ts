@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import { checkCel } from './cel.ts';
 import type { Check } from './check.ts';
 import { checkDeliveries } from './deliveries.ts';
 import { checkEvolution } from './evolution.ts';
@@ -7,7 +8,7 @@ import { checkOpenApi } from './openapi.ts';
 import { checkSuite } from './suite.ts';
 import { checkWebhooks } from './webhooks.ts';
 
-const CHECKS: Check[] = [checkSuite, checkIglu, checkWebhooks, checkDeliveries, checkEvolution, checkOpenApi];
+const CHECKS: Check[] = [checkSuite, checkIglu, checkWebhooks, checkDeliveries, checkEvolution, checkOpenApi, checkCel];
 
 const [dataFolder] = process.argv.slice(2);
 if (dataFolder === undefined) {
