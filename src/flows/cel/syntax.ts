@@ -1,5 +1,6 @@
 // CEL's grammar, without protobuf messages. The compiler and the evaluator read the same tree.
 import { NAMESPACES } from './extensions.ts';
+import { overloads } from './functions.ts';
 import { CelSyntaxError, type Token, tokenAt } from './tokens.ts';
 import type { CelValue } from './values.ts';
 
@@ -241,7 +242,9 @@ class Parser {
 }
 
 function methodOf(receiver: Node, name: string, args: readonly Node[]): Form {
-  if (receiver.kind === 'name' && Object.hasOwn(NAMESPACES, receiver.name)) {
+  // A macro's variable may be named like a namespace, and no namespace has a function that is named like a method.
+  const isMethod = isMacro(name) || overloads().has(`.${name}`);
+  if (!isMethod && receiver.kind === 'name' && Object.hasOwn(NAMESPACES, receiver.name)) {
     return { kind: 'call', name: `${receiver.name}.${name}`, args };
   }
   const [variable, ...bodies] = args;

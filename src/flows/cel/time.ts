@@ -34,7 +34,7 @@ export class Timestamp {
 
   /** The whole units since 1970, rounded down. */
   count(unit: bigint): bigint {
-    return (this.nanos - FIRST) / unit + FIRST / unit;
+    return (this.nanos < 0 ? this.nanos - unit + 1n : this.nanos) / unit;
   }
 
   /** The wall clock of an IANA zone or of an offset such as `+05:30`, as a date in UTC. */
@@ -45,7 +45,7 @@ export class Timestamp {
 
   /** With 0, 3, 6 or 9 digits of a second. */
   toString(): string {
-    const fraction = fractionOf(this.nanos - FIRST).replace(/\.?(?:000)+$/, '');
+    const fraction = fractionOf(this.nanos - FIRST).replace(/(?:000)+$/, '');
     return `${this.wallClock().toISOString().slice(0, 19)}${fraction}Z`;
   }
 }
@@ -61,7 +61,7 @@ export class Duration {
 
   toString(): string {
     const length = this.nanos < 0 ? -this.nanos : this.nanos;
-    return `${this.nanos < 0 ? '-' : ''}${length / SECOND}${fractionOf(length).replace(/\.?0+$/, '')}s`;
+    return `${this.nanos < 0 ? '-' : ''}${length / SECOND}${fractionOf(length).replace(/0+$/, '')}s`;
   }
 }
 
@@ -138,5 +138,6 @@ function nanosIn(fraction: string, unit: bigint): bigint {
 }
 
 function fractionOf(nanos: bigint): string {
-  return `.${String(nanos % SECOND).padStart(9, '0')}`;
+  const rest = nanos % SECOND;
+  return rest === 0n ? '' : `.${String(rest).padStart(9, '0')}`;
 }

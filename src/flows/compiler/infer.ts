@@ -4,7 +4,7 @@
  *
  * The same walk estimates the cost, and notes the edits that tell the evaluator what only the compiler knows.
  */
-import { AS_DOUBLE, TAKE_DOUBLE } from '../cel/added.ts';
+import { RESTORED, TAKE_DOUBLE } from '../cel/added.ts';
 import { isOperator } from '../cel/functions.ts';
 import { CONSTANTS } from '../cel/program.ts';
 import { isWrittenOut, type Member, type Node, type NodeOf } from '../cel/syntax.ts';
@@ -56,7 +56,8 @@ export class Inference {
     }
     this.cost += this.#repeats;
     const shape = this.#infer(node);
-    if (mayGiveData(node) && holdsDoubles(shape) && !this.#isWrittenOut(node)) this.edits.insert(node.end, AS_DOUBLE);
+    const type = mayGiveData(node) ? typeThatJsonLacks(shape) : undefined;
+    if (type && !this.#isWrittenOut(node)) this.edits.insert(node.end, `.${type}_()`);
     this.#depth -= 1;
     return shape;
   }
@@ -162,7 +163,7 @@ export class Inference {
     checkName(name, start);
     if (name === 'has') return this.#has(node);
     const operands = args.map((argument) => this.shapeOf(argument));
-    const [first = DYN, second] = operands;
+    const [first = DYN] = operands;
     if (name === '.or' || name === '.orValue') return this.#alternative(node, operands);
     if (TAKE_DOUBLE.has(name) && args.length === 1 && !this.#isMadeDyn(args[0]!)) {
       this.edits.insert(node.at + name.length - 'math.'.length, '_');
@@ -173,7 +174,7 @@ export class Inference {
     if (name === '.value' && first.kind === 'optional') return valueInOptional(first, this.#placeOf(node));
     if (first.kind !== 'list') return shape;
     if (PICKS_ITEM.has(name)) return { kind: 'optional', value: memberOf(first, undefined, this.#placeOf(node)) };
-    return KEEPS_ITEMS.has(name) ? { ...first, items: undefined, secret: first.secret || second?.secret } : shape;
+    return KEEPS_ITEMS.has(name) ? { ...first, items: undefined } : shape;
   }
 
   /** `dyn(1)` asks for CEL's own choice of overload, in which an int is no double. */
@@ -284,10 +285,11 @@ function mayGiveData(node: Node): boolean {
   return node.kind === 'name' || node.kind === 'field' || node.kind === 'index';
 }
 
-/** A double, or lists of them. A list's schema may be its own item's, so the search ends. */
-function holdsDoubles(shape: Shape, depth = 0): boolean {
-  if (shape.kind === 'optional') return holdsDoubles(shape.value, depth);
-  return shape.kind === 'double' || (shape.kind === 'list' && depth < 4 && holdsDoubles(shape.item(), depth + 1));
+/** That of a value, or of the items of its lists. A list's schema may be its own item's, so the depth has a limit. */
+function typeThatJsonLacks(shape: Shape, depth = 0): string | undefined {
+  if (shape.kind === 'optional') return typeThatJsonLacks(shape.value, depth);
+  if (shape.kind === 'list' && depth < 4) return typeThatJsonLacks(shape.item(), depth + 1);
+  return Object.hasOwn(RESTORED, shape.kind) ? shape.kind : undefined;
 }
 
 function refuseNoSum(text: string, offset: number): void {
