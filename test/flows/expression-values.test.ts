@@ -219,3 +219,11 @@ describe('on a host', () => {
     });
   });
 });
+
+test.each([
+  [{ reply: { body: 't.body' } }, 1],
+  [{ reply: { body: { n: 't.body + 1' } } }, 2],
+  [{ forEach: 't.body', activity: 'Echo' }, 2],
+])('a plan with the step %j has the format %i', (step, format) => {
+  expect(compile(routed({ step })).program!.triggers[0]!.plan.format).toBe(format);
+});

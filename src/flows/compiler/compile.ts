@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { canonical, isObject } from '../../schema/json.ts';
 import { lazy } from '../../schema/memo.ts';
 import { maskSchema, mayHaveSecrets } from '../../schema/secrets.ts';
-import { namesIn, needsOf } from '../needs.ts';
+import { expressionsIn, namesIn, needsOf, valuesIn } from '../needs.ts';
 import { type Block, formatOf, type Plan, type Value } from '../plan.ts';
 import { cutOut, downstreamOf } from './coverage.ts';
 import { checkFit } from './fit.ts';
@@ -108,7 +108,7 @@ function assemble(name: string, checked: Checked): Program {
   };
   const version = hash('sha256', canonical(meaning)).slice(0, 12);
   const planOf = (block: Block, trigger?: string): Plan => ({
-    format: formatOf(block),
+    format: valuesIn(block).some(needsFormat2) ? 2 : formatOf(block),
     flow: name,
     version,
     trigger,
@@ -138,6 +138,11 @@ function assemble(name: string, checked: Checked): Program {
       ...triggers.flatMap((trigger, index) => runNotes(trigger, blocks[index]!)),
     ],
   };
+}
+
+/** A host of format 1 would give such a value the meaning that it had there. */
+function needsFormat2(value: Value): boolean {
+  return value.tree.asItems === true || expressionsIn(value).some(({ tree }) => 'cel' in tree);
 }
 
 function bakeOf({ written, steps, triggers, inputs, infra }: Checked): Block {
