@@ -35,7 +35,7 @@ async function freshHistories() {
   onTestFinished(() => site.close());
   await site.start();
   await site.order('bake');
-  const cases = Object.entries(EVENTS).map(async ([name, body]) => {
+  const cases = Object.values(EVENTS).map(async (body) => {
     const { id } = (await site.fire('main', 't', { body })).body;
     const history = JSON.parse(historyToJSON(await site.temporal.workflow.getHandle(id).fetchHistory()));
     return { workflowId: id, history };
