@@ -152,8 +152,10 @@ function addFrom(text: string, named: Named): Named {
 
 /** The platform's envelopes, as JSON, hold the author's JSON in base64. */
 function textIn({ metadata, data }: Payload): string {
+  // Protobuf reads empty bytes as an array, which a decoder refuses.
+  if (!data?.length) return '';
   const encoding = utf8.decode(metadata?.encoding);
-  const text = utf8.decode(encoding === STATE_ENCODING ? gunzipSync(data!) : data!);
+  const text = utf8.decode(encoding === STATE_ENCODING ? gunzipSync(data) : data);
   const [, inner] = (encoding === 'json/protobuf' && /"payload":\s*"([^"]*)"/.exec(text)) || [];
   return inner ? `${text} ${Buffer.from(inner, 'base64').toString()}` : text;
 }

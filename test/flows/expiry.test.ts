@@ -1,6 +1,8 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { existsSync, readdirSync } from 'node:fs';
+import { Client } from '@temporalio/client';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { SealingCodec } from '../../src/envelope/seal.ts';
 import { workflowPlugin } from '../workflows/support.ts';
 import { Site } from './support/site.ts';
 
@@ -54,7 +56,10 @@ const LATER = workflowPlugin(
 
 const released = `${Date.now() - 1000}-${randomUUID()}`;
 const frozen = `${Date.now() + 1000}-${randomUUID()}`;
+const key = randomBytes(32);
 const site = new Site(FLOWS, LATER);
+const dataConverter = { payloadCodecs: [new SealingCodec({ keys: [key], isRequired: false })] };
+Object.assign(site, { temporal: new Client({ connection: site.temporal.connection, dataConverter }) });
 /** Another service on the same state folder, which has no runs and cannot read the sealed ones of the first. */
 const other = new Site({ none: FLOWS.ended });
 
@@ -78,7 +83,7 @@ async function sweep() {
 
 beforeAll(async () => {
   const args = ['--keep-uploads', '1s', '--state-dir', site.project.path('.riser'), '--drain', '1s'];
-  const env = { BACKPLANE_TEMPORAL_ENCRYPTION_KEY: randomBytes(32).toString('base64') };
+  const env = { BACKPLANE_TEMPORAL_ENCRYPTION_KEY: key.toString('base64') };
   await Promise.all([site.start({ args, env }), other.start({ args })]);
   await site.order('activate');
 });
