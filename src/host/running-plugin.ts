@@ -6,7 +6,7 @@ import type { Config } from '../plugins/loading/config.ts';
 import type { Activity, Build, Descriptor, Learned } from '../plugins/plugin.ts';
 import type { Inspection, Question } from '../plugins/runtime/protocol.ts';
 import { STORE_VARIABLE, storeIn } from '../plugins/stored-files.ts';
-import { pluginEnvironment } from './plugin-environment.ts';
+import type { PluginEnvironment } from './plugin-environment.ts';
 import type { Job, Pace, Pool, PoolEvent, PoolPlan, Ticket } from './pool/pool.ts';
 import { ProcessPool } from './pool/process-pool.ts';
 import { SharedPool } from './pool/shared-pool.ts';
@@ -56,13 +56,15 @@ export class RunningPlugin {
   /** The calls that are waiting or running. */
   held = 0;
   readonly #context: HostContext;
+  readonly #environment: PluginEnvironment;
+  readonly #leaveEnvironment: () => void;
   readonly #shared: SharedPool;
   readonly #pool: Pool;
   #whenIdle: (() => void)[] = [];
   #busyCheck: NodeJS.Timeout | undefined;
   #closed: Promise<void> | undefined;
 
-  constructor(build: Build, config: Config, context: HostContext, shared?: SharedPool) {
+  constructor(build: Build, config: Config, context: HostContext, environment: PluginEnvironment, shared?: SharedPool) {
     const { name, version, bounds } = build.descriptor;
     const isolation = context.supervision?.isSuspect(name) ? 'process' : bounds.isolation;
     this.build = build;
@@ -71,7 +73,10 @@ export class RunningPlugin {
     this.log = context.log.child({ plugin: name, version });
     this.metrics = context.metrics.ofPlugin(name);
     this.#context = context;
-    this.#shared = shared ?? new SharedPool(this.#createPool());
+    const { env, leave } = environment.join(build.descriptor, (names) => this.#pool.withhold(names));
+    this.#environment = environment;
+    this.#leaveEnvironment = leave;
+    this.#shared = shared ?? new SharedPool(this.#createPool(env));
     this.#shared.join();
     this.#pool = this.#shared.pool;
   }
@@ -97,7 +102,7 @@ export class RunningPlugin {
 
   /** Another version of the same code, in the same threads. */
   sibling(): RunningPlugin {
-    return new RunningPlugin(this.build, this.config, this.#context, this.#shared);
+    return new RunningPlugin(this.build, this.config, this.#context, this.#environment, this.#shared);
   }
 
   get pace(): Pace {
@@ -155,10 +160,13 @@ export class RunningPlugin {
 
   /** Lets the calls that it holds finish, then runs `teardown` and ends its threads, unless a sibling uses them. */
   close(): Promise<void> {
-    return (this.#closed ??= this.idle().then(() => this.#shared.leave(this.firstOperation, this.handled.length)));
+    return (this.#closed ??= this.idle().then(() => {
+      this.#leaveEnvironment();
+      return this.#shared.leave(this.firstOperation, this.handled.length);
+    }));
   }
 
-  #createPool(): Pool {
+  #createPool(env: PoolPlan['env']): Pool {
     const { log, settings, tracer } = this.#context;
     const { build, config, bounds, name } = this;
     const folder = dirname(build.descriptor.file);
@@ -174,7 +182,7 @@ export class RunningPlugin {
         isTraced,
       },
       bounds,
-      env: { ...pluginEnvironment(settings.env), [STORE_VARIABLE]: storeIn(settings.stateDir) },
+      env: { ...env, [STORE_VARIABLE]: storeIn(settings.stateDir) },
       idleMs: bounds.resident ? Infinity : settings.idleMs,
     };
     return new (bounds.isolation === 'process' ? ProcessPool : ThreadPool)(plan, (event) => this.#record(event));

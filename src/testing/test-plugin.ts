@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { pino } from 'pino';
 import { bytesOf, valueOf } from '../app/values.ts';
@@ -10,7 +10,7 @@ import { Core } from '../host/core.ts';
 import { takeLesson } from '../host/learning/lesson.ts';
 import { serveActivities, startPlugin } from '../host/loading/start-plugin.ts';
 import type { PluginEntry } from '../host/registry.ts';
-import { type HostContext, RunningPlugin } from '../host/running-plugin.ts';
+import { RunningPlugin } from '../host/running-plugin.ts';
 import { resolveSettings } from '../host/settings.ts';
 import { Metrics } from '../host/telemetry/metrics.ts';
 import type { Skipped, TraceContext } from '../plugins/author/index.ts';
@@ -161,8 +161,8 @@ export async function loadPlugin(folder: string | URL, options: TestOptions = {}
 
   const entries: PluginEntry[] = [];
   try {
-    entries.push(await started(folder, core.context, options.config));
-    for (const other of options.alongside ?? []) entries.push(await started(other, core.context));
+    entries.push(await started(folder, core, options.config));
+    for (const other of options.alongside ?? []) entries.push(await started(other, core));
   } catch (error) {
     await Promise.all(entries.map(async ({ running }) => running?.close()));
     throw error;
@@ -178,13 +178,17 @@ export async function loadPlugin(folder: string | URL, options: TestOptions = {}
 
 async function started(
   where: string | URL,
-  context: HostContext,
+  { context, loader: { environment } }: Core,
   config?: TestOptions['config'],
 ): Promise<PluginEntry> {
   const folder = where instanceof URL ? fileURLToPath(where) : resolve(where);
+  const pluginsDir = dirname(folder);
+  if (basename(pluginsDir) === 'plugins')
+    environment.readProject({ pluginsDir, flowsDir: join(pluginsDir, '../flows') });
   const built = await buildPlugin(folder);
   const build = { ...built, descriptor: { ...built.descriptor, config: { ...built.descriptor.config, ...config } } };
-  const running = new RunningPlugin(build, await resolveConfig(build.descriptor, context.settings.env), context);
+  const resolved = await resolveConfig(build.descriptor, context.settings.env);
+  const running = new RunningPlugin(build, resolved, context, environment);
   try {
     const exports = await startPlugin(running, folder);
     if (exports.includes('describe')) await serveActivities(running, exports, (await takeLesson(running)).learned);

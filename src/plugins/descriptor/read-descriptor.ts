@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { DESCRIPTOR_FILES } from '../loading/discover.ts';
 import type { Descriptor } from '../plugin.ts';
 import { Refusal, shortPath } from '../problem.ts';
 import { resolveActivities } from './activities.ts';
@@ -11,7 +12,6 @@ import { descriptorFormat } from './format.ts';
 import { SchemaReader } from './schemas.ts';
 import { refuseRepeatedNames, resolveHooks, resolveTriggers, resolveWorkflows } from './workflows.ts';
 
-const DESCRIPTOR_FILES = ['plugin.yaml', 'plugin.yml', 'plugin.json'];
 const MAIN_FILES = ['index.ts', 'index.mts', 'index.js', 'index.mjs', 'index.cjs'];
 const WORKFLOW_FILES = ['workflows.ts', 'workflows.mts', 'workflows.js', 'workflows.mjs', 'workflows.cjs'];
 const NO_HANDLERS = fileURLToPath(new URL('../workflow/no-handlers.js', import.meta.url));

@@ -21,7 +21,14 @@ const REFERENCE = /\$\$\{|\$\{(env|file):([^}]*)\}/g;
 export const ONLY_A_REFERENCE = /^\$\{(env|file):([^}]*)\}$/;
 /** A variable as a shell or another tool spells it. Left alone, it would be sent on as the token. */
 const MISSPELLED_REFERENCE = /(?<!\$)\$\{(?:ENV:|env\.)?([A-Z][A-Z0-9_]*)\}/;
+/** The start of a reference to a variable, well spelled or not. In a file with a fault, it may have no end. */
+const NAMED_VARIABLE = new RegExp(`\\$\\$\\{|\\$\\{env:\\s*([^\\s}"']+)|${MISSPELLED_REFERENCE.source}`, 'g');
 const NUMBER_OR_BOOLEAN = /^(?:true|false|-?(?:0|[1-9]\d*)(?:\.\d+)?)$/;
+
+/** The variables that any text refers to. */
+export function variablesNamedIn(text: string): string[] {
+  return [...text.matchAll(NAMED_VARIABLE)].flatMap(([, name, misspelled]) => name ?? misspelled ?? []);
+}
 
 /** Reads the references in a plugin's config and applies its schema. This runs at every load and is never cached. */
 export async function resolveConfig(descriptor: Descriptor, environment: Environment): Promise<Config> {

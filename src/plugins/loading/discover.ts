@@ -1,6 +1,8 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 
+export const DESCRIPTOR_FILES = ['plugin.yaml', 'plugin.yml', 'plugin.json'];
+
 /** The plugin folders in a `plugins/` folder, in name order. A link that leads nowhere is listed, to be refused. */
 export function discoverPlugins(pluginsDir: string): string[] {
   if (!existsSync(pluginsDir)) return [];

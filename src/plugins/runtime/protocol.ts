@@ -76,6 +76,7 @@ export type ToThread =
   | { readonly type: 'inspect'; readonly question: Question | undefined }
   | { readonly type: 'abort'; readonly id: number; readonly reason: Failure }
   | { readonly type: 'hook-answer'; readonly serial: number; readonly outcome: Outcome }
+  | { readonly type: 'withhold'; readonly names: readonly string[] }
   | { readonly type: 'ping' }
   | { readonly type: 'stopping' }
   | { readonly type: 'leave' };

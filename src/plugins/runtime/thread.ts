@@ -76,6 +76,7 @@ export default async function live({ port, memory, program }: ThreadTask): Promi
       else if (message.type === 'inspect') void answer(message.question);
       else if (message.type === 'abort') invoker.abort(message.id, message.reason);
       else if (message.type === 'hook-answer') hooks.answer(message.serial, message.outcome);
+      else if (message.type === 'withhold') for (const name of message.names) delete process.env[name];
       else if (message.type === 'ping') outbox.send({ type: 'pong' });
       else if (message.type === 'stopping') stop.abort(new DOMException('the host is stopping', 'AbortError'));
       else leave();
