@@ -12,6 +12,7 @@ import { compileProject, type FlowFile } from './compiler/project.ts';
 import { Depot } from './depot.ts';
 import { FileStore } from './files.ts';
 import { Holders } from './holding/holders.ts';
+import { textOf } from './json.ts';
 import { LifeCycle, type Order, type Performed, programOf } from './life-cycle/commands.ts';
 import { fire, type Firing } from './life-cycle/fire.ts';
 import { FlowSchedules } from './life-cycle/flow-schedules.ts';
@@ -196,6 +197,7 @@ export class Flows {
     return this.#inTurn(async () => {
       const state = next ?? this.#state;
       if (!state || this.#stopping.signal.aborted || (next && next.change === this.#state?.change)) return;
+      this.#core.loader.environment.withholdNamedIn(textOf(state));
       await this.#listeners.follow(state.activations);
       this.#state = state;
       this.#noteStale();

@@ -4,6 +4,7 @@ import pLimit from 'p-limit';
 import { discoverPlugins } from '../../plugins/loading/discover.ts';
 import { formatProblem, type Problem } from '../../plugins/problem.ts';
 import { History } from '../contracts/history.ts';
+import { PluginEnvironment } from '../plugin-environment.ts';
 import type { PluginEntry, Registry } from '../registry.ts';
 import type { HostContext, RunningPlugin } from '../running-plugin.ts';
 import type { Candidate } from './candidate.ts';
@@ -24,6 +25,7 @@ export type Vet = (plugin: RunningPlugin, folder: string, history: History) => P
 
 /** Brings the registry in line with `plugins/`. The first load and every reload are the same thing. */
 export class Loader {
+  readonly environment: PluginEnvironment;
   readonly #context: HostContext;
   readonly #registry: Registry;
   readonly #preparer: Preparer;
@@ -38,8 +40,9 @@ export class Loader {
   constructor(context: HostContext, registry: Registry) {
     this.#context = context;
     this.#registry = registry;
+    this.environment = new PluginEnvironment(context.settings.env);
     // Only an operator's reload makes edited files go live.
-    this.#preparer = new Preparer(context, () => this.#loadUnasked(REACH.learned));
+    this.#preparer = new Preparer(context, this.environment, () => this.#loadUnasked(REACH.learned));
   }
 
   /** Resolves when no load is under way. */
@@ -131,6 +134,7 @@ export class Loader {
   }
 
   #readFolders(previous: ReadonlyMap<string, PluginEntry>, thorough: boolean): Promise<Candidate[]> {
+    this.environment.readProject(this.#context.settings);
     const folders = discoverPlugins(this.#context.settings.pluginsDir);
     void this.#preparer.keepOnly(folders);
     return pLimit(PLUGINS_AT_ONCE).map(folders, (folder) =>

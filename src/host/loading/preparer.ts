@@ -6,6 +6,7 @@ import type { Build } from '../../plugins/plugin.ts';
 import { problemsOf } from '../../plugins/problem.ts';
 import type { Revision } from '../contracts/revision.ts';
 import type { Learner } from '../learning/learner.ts';
+import type { PluginEnvironment } from '../plugin-environment.ts';
 import type { PluginEntry } from '../registry.ts';
 import { type HostContext, RunningPlugin } from '../running-plugin.ts';
 import { type Candidate, ready, refused } from './candidate.ts';
@@ -24,6 +25,7 @@ interface Start {
 /** Takes a folder as far as a started plugin, and does no more than what has changed calls for. */
 export class Preparer {
   readonly #context: HostContext;
+  readonly #environment: PluginEnvironment;
   readonly #cache: BuildCache;
   readonly #starts = new Map<string, Start>();
   /** The folders whose files gave no plugin to start when they were last read. */
@@ -31,9 +33,10 @@ export class Preparer {
   readonly #onLearned: () => void;
 
   /** `onLearned` is called when a plugin has learned something that calls for another load. */
-  constructor(context: HostContext, onLearned: () => void) {
+  constructor(context: HostContext, environment: PluginEnvironment, onLearned: () => void) {
     this.#onLearned = onLearned;
     this.#context = context;
+    this.#environment = environment;
     this.#cache = new BuildCache(context.settings.cacheDir);
   }
 
@@ -78,7 +81,7 @@ export class Preparer {
 
   async #start(folder: string, build: Build, config: Config, serving: RunningPlugin | undefined): Promise<Candidate> {
     void this.#starts.get(folder)?.learner?.close();
-    const plugin = new RunningPlugin(build, config, this.#context);
+    const plugin = new RunningPlugin(build, config, this.#context, this.#environment);
     let learner: Learner | undefined;
     let candidate: Candidate;
     try {

@@ -69,10 +69,16 @@ export interface Pool {
   cancelAll(reason: Failure): void;
   /** Ends the threads that have no calls now, and not after the idle time. */
   rest(): void;
+  /** Takes variables out of `process.env`. An idle thread that is not resident ends, with what it has read of them. */
+  withhold(names: readonly string[]): void;
   /** Aborts `ctx.stopping` in every thread. */
   announceStop(): void;
   /** Runs `teardown` and ends every thread. Jobs must have settled first. */
   close(): Promise<void>;
+}
+
+export function withoutVariables(plan: PoolPlan, names: readonly string[]): PoolPlan {
+  return { ...plan, env: Object.fromEntries(Object.entries(plan.env).filter(([name]) => !names.includes(name))) };
 }
 
 export class StartError extends Error {

@@ -39,6 +39,8 @@ function receive(message: ToProcess): void {
       return hookCalls.get(message.serial)?.(message.outcome);
     case 'cancelAll':
       return pool.cancelAll(message.reason);
+    case 'withhold':
+      return pool.withhold(message.names);
     case 'close':
       void pool.close().then(() => setImmediate(() => process.send?.([], () => process.disconnect())));
       return;

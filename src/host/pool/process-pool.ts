@@ -5,7 +5,7 @@ import { InFlight } from '../../plugins/runtime/in-flight.ts';
 import type { Fault, Inspection, Operations, Question } from '../../plugins/runtime/protocol.ts';
 import { Backoff } from './backoff.ts';
 import { CALL_ENDED, crashFailure, type Job, type Pace, type Pool, type PoolEvent, type PoolPlan } from './pool.ts';
-import { StartError, type Ticket } from './pool.ts';
+import { StartError, type Ticket, withoutVariables } from './pool.ts';
 import { batching, type FromProcess, type ToProcess } from './process-protocol.ts';
 
 const ENTRY = fileURLToPath(new URL('./process-main.js', import.meta.url));
@@ -37,7 +37,7 @@ interface Run {
 /** Runs a plugin's thread pool in a process of its own, which starts on demand and ends when its last thread has. */
 export class ProcessPool implements Pool {
   pace = NOT_RUNNING;
-  readonly #plan: PoolPlan;
+  #plan: PoolPlan;
   readonly #onEvent: (event: PoolEvent) => void;
   readonly #backoff = new Backoff();
   readonly #closing = new Set<Promise<void>>();
@@ -78,6 +78,11 @@ export class ProcessPool implements Pool {
 
   rest(): void {
     this.#run?.send({ type: 'rest' });
+  }
+
+  withhold(names: readonly string[]): void {
+    this.#plan = withoutVariables(this.#plan, names);
+    this.#run?.send({ type: 'withhold', names });
   }
 
   announceStop(): void {

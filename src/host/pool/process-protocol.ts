@@ -11,6 +11,7 @@ export type ToProcess =
   | { readonly type: 'cancel'; readonly id: number; readonly reason: Failure }
   | { readonly type: 'hook-answer'; readonly serial: number; readonly outcome: Outcome }
   | { readonly type: 'cancelAll'; readonly reason: Failure }
+  | { readonly type: 'withhold'; readonly names: readonly string[] }
   | { readonly type: 'rest' | 'announceStop' | 'close' };
 
 export type FromProcess =

@@ -14,7 +14,15 @@ import { Backoff } from './backoff.ts';
 import { Clock } from './clock.ts';
 import { HookWaits } from './hook-waits.ts';
 import { Lane, type LaneListener } from './lane.ts';
-import { type Job, type Pace, type Pool, type PoolEvent, type PoolPlan, type Ticket } from './pool.ts';
+import {
+  type Job,
+  type Pace,
+  type Pool,
+  type PoolEvent,
+  type PoolPlan,
+  type Ticket,
+  withoutVariables,
+} from './pool.ts';
 import { TaskQueue } from './task-queue.ts';
 import { Task } from './task.ts';
 import { GRACE_MS } from './watchdog.ts';
@@ -33,7 +41,7 @@ const LATE: Failure = { code: 'deadline', message: 'the handler did not finish b
 const NEVER_BEGUN: Failure = { code: 'deadline', message: 'the deadline passed while the call waited for its turn' };
 
 export class ThreadPool implements Pool {
-  readonly #plan: PoolPlan;
+  #plan: PoolPlan;
   readonly #onEvent: (event: PoolEvent) => void;
   readonly #queue = new TaskQueue();
   readonly #hookWaits = new HookWaits();
@@ -106,6 +114,12 @@ export class ThreadPool implements Pool {
 
   rest(): void {
     for (const lane of this.#lanes) if (lane.state === 'ready' && lane.tasks.size === 0) lane.leave();
+  }
+
+  withhold(names: readonly string[]): void {
+    this.#plan = withoutVariables(this.#plan, names);
+    for (const lane of this.#lanes) lane.tell({ type: 'withhold', names });
+    if (!this.#plan.bounds.resident && !this.#lanes.some((lane) => lane.inspecting)) this.rest();
   }
 
   announceStop(): void {
