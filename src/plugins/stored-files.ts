@@ -10,7 +10,11 @@ export function storeIn(stateDir: string): string {
   return join(stateDir, 'uploads');
 }
 
+export function isStoredId(id: string): boolean {
+  return STORED_ID.test(id);
+}
+
 /** An id may have come from a caller, so one of any other form has no path. */
 export function storedPath(store: string, id: string): string | undefined {
-  return STORED_ID.test(id) ? join(store, id) : undefined;
+  return isStoredId(id) ? join(store, id) : undefined;
 }

@@ -22,7 +22,7 @@ export class BodyReader {
   readonly #store: FileStore;
 
   constructor({ body, maxBody }: RouteSettings, store: FileStore) {
-    this.#reader = new PartReader('body', body === undefined ? undefined : withUploads(body as Schema));
+    this.#reader = new PartReader('body', body === undefined ? undefined : withUploads(body as Schema), store);
     this.#limit = maxBody;
     this.#isFile = isFile(body);
     this.#filePlaces = filePlacesOf(body);
@@ -75,7 +75,7 @@ export class BodyReader {
     try {
       const sent = await (kind === 'file' ? uploads.whole(body, type) : uploads.multipart(body, type, this.#limit));
       const decode = (): unknown =>
-        Array.isArray(sent) ? this.#reader.fromFields(sent) : this.#reader.fromValue(sent);
+        Array.isArray(sent) ? this.#reader.fromFields(sent) : this.#reader.fromValue(sent, [sent.id]);
       return withTrueFiles(this.#filePlaces, await uploads.saved(), decode);
     } catch (error) {
       body.destroy();

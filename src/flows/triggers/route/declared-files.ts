@@ -5,6 +5,7 @@ import { childPointer } from '../../../schema/pointer.ts';
 import type { Violation } from '../../../schema/violation.ts';
 import { isFile } from './event.ts';
 import { unfit } from './fields.ts';
+import { WRITTEN_REFERENCE } from './written-references.ts';
 
 /** Where a body's schema declares a file, or a list of them. */
 interface FilePlace {
@@ -70,7 +71,7 @@ function reword(violation: Violation, places: readonly FilePlace[]): Violation {
   if (!place) return violation;
   if (path !== place.path) return notAFile(place.isList ? path.split('/', 3).join('/') : place.path);
   // That it is missing, or that a list is too long, is as true of files.
-  return /^must be an (?:object|array)/.test(message) ? notAFile(path) : violation;
+  return message === WRITTEN_REFERENCE || /^must be an (?:object|array)/.test(message) ? notAFile(path) : violation;
 }
 
 function notAFile(path: string): Violation {

@@ -1,4 +1,5 @@
 import { CallError } from '../../../envelope/call-error.ts';
+import type { Upload } from '../../../plugins/author/uploads.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../../schema/decoder.ts';
 import { hasOnlyShortNumbers, mayOverflow, parseJson } from '../../../schema/decoding/json-text.ts';
@@ -8,13 +9,16 @@ import { modelOf } from '../../../schema/model/model.ts';
 import type { SchemaNode } from '../../../schema/model/node.ts';
 import { DecodeError, type Violation } from '../../../schema/violation.ts';
 import { parseValue, Raw, textOf } from '../../json.ts';
+import { mayHoldReference, type StoredFiles, writtenReferenceIn } from './written-references.ts';
 
 /** A field of a form or of a query: text, or an upload. */
-export type Field = readonly [name: string, value: string | object];
+export type Field = readonly [name: string, value: string | Upload];
 
 type Part = 'body' | 'query' | 'message';
 
 const BYTE_ORDER_MARK = '\uFEFF';
+
+const NO_UPLOADS: readonly string[] = [];
 
 const anyJson = lazy(() => compileDecoder(undefined, { role: 'input', relay: true }));
 
@@ -23,22 +27,26 @@ export class PartReader {
   readonly node: SchemaNode | undefined;
   readonly #decoder: Decoder | undefined;
   readonly #part: Part;
+  readonly #files: StoredFiles | undefined;
   /** Until a run has shown that it needs the parsed value, none is kept: it takes several times the text's memory. */
   #isLookedInto = false;
   readonly #onLook = (): void => void (this.#isLookedInto = true);
 
-  constructor(part: Part, schema: Schema | undefined) {
+  /** With `files`, a reference to a file that the caller wrote is refused. */
+  constructor(part: Part, schema: Schema | undefined, files?: StoredFiles) {
     this.#part = part;
+    this.#files = files;
     this.node = schema === undefined ? undefined : modelOf(schema).root;
     this.#decoder = schema === undefined ? undefined : compileDecoder(schema, { role: 'input', relay: false });
   }
 
   /** Given the bytes of the text too, a value with no schema keeps them, so that it is passed on as it came. */
-  fromJson(text: string, bytes?: Uint8Array): unknown {
+  fromJson(text: string, bytes?: Uint8Array, uploads = NO_UPLOADS): unknown {
     try {
-      if (this.#decoder) return this.#decoder.parse(text);
-      const value = parseFinite(text);
-      return bytes && text.trim() !== '' ? new Raw(bytes, this.#isLookedInto ? value : undefined, this.#onLook) : value;
+      const value = this.#decoder ? this.#decoder.parse(text) : parseFinite(text);
+      if (mayHoldReference(text)) this.#refuseReferences(value, uploads);
+      if (this.#decoder || !bytes || text.trim() === '') return value;
+      return new Raw(bytes, this.#isLookedInto ? value : undefined, this.#onLook);
     } catch (error) {
       if (!(error instanceof DecodeError)) throw error;
       if (text.lastIndexOf(BYTE_ORDER_MARK, 1) !== 0) throw unfit(this.#part, error.violations);
@@ -46,13 +54,18 @@ export class PartReader {
     }
   }
 
-  fromValue(value: unknown): unknown {
-    return this.#decoder ? this.fromJson(textOf(value)) : value;
+  /** `uploads` has the ids of the files that came with this request. */
+  fromValue(value: unknown, uploads = NO_UPLOADS): unknown {
+    if (this.#decoder) return this.fromJson(textOf(value), undefined, uploads);
+    this.#refuseReferences(value, uploads);
+    return value;
   }
 
   /** A field is a list where the schema says so or, with no schema, where it is repeated. */
   fromFields(fields: Iterable<Field>, object: JsonObject = {}): unknown {
+    const uploads: string[] = [];
     for (const [name, given] of fields) {
+      if (typeof given !== 'string') uploads.push(given.id);
       const node = this.node?.object.child(name);
       const isList = node?.typed === true && node.types.has('array');
       const value = typed(given, isList ? node.array.rest : node);
@@ -61,7 +74,12 @@ export class PartReader {
       if (Array.isArray(earlier)) earlier.push(value);
       else setOwn(object, name, earlier !== undefined ? [earlier, value] : isList ? [value] : value);
     }
-    return this.fromValue(object);
+    return this.fromValue(object, uploads);
+  }
+
+  #refuseReferences(value: unknown, uploads: readonly string[]): void {
+    const violation = this.#files && writtenReferenceIn(value, this.#files, uploads);
+    if (violation) throw unfit(this.#part, [violation]);
   }
 }
 

@@ -36,7 +36,7 @@ export class SocketEndpoint implements Endpoint {
   readonly #open = new Set<Conversation>();
   #pinger: NodeJS.Timeout | undefined;
 
-  constructor(trigger: LiveTrigger<SocketSettings>, guard: Guard | undefined, { stopping }: Services) {
+  constructor(trigger: LiveTrigger<SocketSettings>, guard: Guard | undefined, { stopping, files }: Services) {
     const { path, message, query, maxMessage, recorded, rateLimit } = trigger.settings;
     if (recorded && maxMessage > MAX_RECORDED_BYTES) throw new Error('a maxMessage over 1MB needs recorded: false');
     this.path = path;
@@ -44,8 +44,8 @@ export class SocketEndpoint implements Endpoint {
     this.#guard = guard;
     this.#stopping = stopping;
     this.#server = new WebSocketServer({ noServer: true, clientTracking: false, maxPayload: maxMessage });
-    this.#message = new PartReader('message', message as Schema | undefined);
-    this.#query = new PartReader('query', query as Schema | undefined);
+    this.#message = new PartReader('message', message as Schema | undefined, files);
+    this.#query = new PartReader('query', query as Schema | undefined, files);
     this.#limit = rateLimit && rateLimiter(rateLimit);
     this.#visible = headerFilter([guard?.header ?? '', 'sec-websocket-key']);
     this.#paramsOf = paramsReader(path);

@@ -16,7 +16,6 @@ import { providerOf } from './providers.ts';
 
 const METHODS = ['POST'];
 const SENDERS_FAULTS = ['bad-input', 'too-large', 'unsupported-encoding', 'cancelled'];
-const ANY_JSON = new PartReader('body', undefined);
 
 export const webhookTrigger: TriggerKind<WebhookSettings> = {
   format: webhookFormat,
@@ -42,7 +41,9 @@ export const webhookTrigger: TriggerKind<WebhookSettings> = {
 function endpointOf({ flow, name, settings, launcher }: LiveTrigger<WebhookSettings>, services: Services): Endpoint {
   const { path, maxBody, body: schema } = settings;
   const provider = providerOf(settings.provider, settings.secret.map(services.secret));
-  const reader = schema === undefined ? undefined : new PartReader('body', schema as Schema);
+  const reader = schema === undefined ? undefined : new PartReader('body', schema as Schema, services.files);
+  // With a schema, what it drops is never seen by a step.
+  const anyJson = new PartReader('body', undefined, reader ? undefined : services.files);
   const visible = headerFilter(provider.hidden);
   const paramsOf = paramsReader(path);
 
@@ -50,7 +51,7 @@ function endpointOf({ flow, name, settings, launcher }: LiveTrigger<WebhookSetti
     const { headers } = request;
     const bytes = await rawBody(request, maxBody);
     if (!provider.isSigned(headers, bytes)) return void response.writeHead(401, { 'content-length': 0 }).end();
-    const sent = parse(headers, bytes);
+    const sent = parse(headers, bytes, anyJson);
     const handshake = provider.handshake?.(headers, unwrap(sent));
     if (handshake !== undefined) return acknowledge(response, {}, handshake);
     const id = provider.idOf(headers, unwrap(sent));
@@ -76,13 +77,13 @@ function endpointOf({ flow, name, settings, launcher }: LiveTrigger<WebhookSetti
 }
 
 /** GitHub and Slack can send a form, whose field `payload` then holds the JSON. */
-function parse(headers: IncomingHttpHeaders, bytes: Buffer): unknown {
+function parse(headers: IncomingHttpHeaders, bytes: Buffer, reader: PartReader): unknown {
   const text = bytes.toString();
   const isForm = headers['content-type']?.startsWith('application/x-www-form-urlencoded') && !/^\s*[{[]/.test(text);
-  if (!isForm) return ANY_JSON.fromJson(text, bytes);
+  if (!isForm) return reader.fromJson(text, bytes);
   const fields = new URLSearchParams(text);
   const payload = fields.get('payload');
-  return payload === null ? ANY_JSON.fromFields(fields) : ANY_JSON.fromJson(payload);
+  return payload === null ? reader.fromFields(fields) : reader.fromJson(payload);
 }
 
 /** Slack counts only a 200 for a command, and shows its body to the user. */
