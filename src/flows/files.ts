@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { existsSync } from 'node:fs';
 import { mkdir, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
@@ -71,6 +72,11 @@ export class FileStore {
     return readFile(path).catch((error: NodeJS.ErrnoException) => {
       throw error.code === 'ENOENT' ? new Error('a stored value has expired, or is in another state folder') : error;
     });
+  }
+
+  has(id: string): boolean {
+    const path = storedPath(this.#dir, id);
+    return path !== undefined && existsSync(path);
   }
 
   async remove(id: string): Promise<void> {

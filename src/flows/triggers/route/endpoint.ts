@@ -27,7 +27,7 @@ export class RouteEndpoint implements Endpoint {
   readonly #limit: ReturnType<typeof rateLimiter> | undefined;
   readonly #reconnection: Reconnection | undefined;
   readonly #body: BodyReader;
-  readonly #query: PartReader | undefined;
+  readonly #query: PartReader;
   readonly #paramsOf: ReturnType<typeof paramsReader>;
   readonly #visible: ReturnType<typeof headerFilter>;
 
@@ -42,7 +42,7 @@ export class RouteEndpoint implements Endpoint {
     this.#limit = rateLimit && rateLimiter(rateLimit);
     this.#reconnection = Reconnection.of(trigger.launcher.plan);
     this.#body = new BodyReader(trigger.settings, services.files);
-    this.#query = query === undefined ? undefined : new PartReader('query', query as Schema);
+    this.#query = new PartReader('query', query as Schema | undefined, services.files);
     this.#paramsOf = paramsReader(path);
     this.#visible = headerFilter([guard?.header ?? '']);
   }
@@ -108,7 +108,7 @@ export class RouteEndpoint implements Endpoint {
   }
 
   #queryOf(search: string): unknown {
-    if (this.#query) return this.#query.fromFields(new URLSearchParams(search));
-    return search === '' ? {} : Object.fromEntries(new URLSearchParams(search));
+    if (this.#query.node) return this.#query.fromFields(new URLSearchParams(search));
+    return search === '' ? {} : this.#query.fromValue(Object.fromEntries(new URLSearchParams(search)));
   }
 }
