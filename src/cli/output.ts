@@ -2,6 +2,7 @@ import { stripVTControlCharacters, styleText } from 'node:util';
 import type { Skipped } from '../plugins/author/description.ts';
 import type { PluginListing } from '../resources/listings.ts';
 import { formatProblem, type Problem } from '../plugins/problem.ts';
+import { writeWithDigits } from '../schema/digits.ts';
 
 type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
 
@@ -20,7 +21,7 @@ export function print(...lines: string[]): void {
 }
 
 export function printJson(value: unknown): void {
-  print(JSON.stringify(value, undefined, 2));
+  print(writeWithDigits(value, 2));
 }
 
 export function printError(error: unknown): void {

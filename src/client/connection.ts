@@ -48,7 +48,7 @@ export class Connection {
   }
 
   async json<T>(method: string, path: string, options?: RequestOptions): Promise<T> {
-    return JSON.parse(await this.text(method, path, options)) as T;
+    return readJson(await this.text(method, path, options)) as T;
   }
 
   async #exchange(

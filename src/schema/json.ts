@@ -15,10 +15,26 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof LongDecimal);
 }
 
-/** Whether a value, `depth` levels inside its payload, is plain JSON within the limit of nesting and of size of numbers. */
-export function isJson(value: unknown, depth = 0, largest = Number.MAX_VALUE): boolean {
+/** A copy of JSON data in which `change` has replaced all but lists and objects. */
+export function mapLeaves(value: unknown, change: (leaf: unknown) => unknown): unknown {
+  if (Array.isArray(value)) return value.map((item) => mapLeaves(item, change));
+  if (!isObject(value)) return change(value);
+  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, mapLeaves(member, change)]));
+}
+
+export function someLeaf(value: unknown, test: (leaf: unknown) => boolean): boolean {
+  if (!Array.isArray(value) && !isObject(value)) return test(value);
+  return Object.values(value).some((member) => someLeaf(member, test));
+}
+
+/**
+ * Whether a value, `depth` levels inside its payload, is plain JSON within the limit of nesting and of size of numbers.
+ * It may hold bigints only if `largest` is one.
+ */
+export function isJson(value: unknown, depth = 0, largest: number | bigint = Number.MAX_VALUE): boolean {
   if (typeof value === 'string' || typeof value === 'boolean' || value === null) return true;
   if (typeof value === 'number') return Math.abs(value) <= largest;
+  if (typeof value === 'bigint') return typeof largest === 'bigint' && value <= largest && value >= -largest;
   if (typeof value !== 'object' || depth >= MAX_PAYLOAD_DEPTH) return false;
   if (Array.isArray(value)) {
     for (let index = 0; index < value.length; index++) if (!isJson(value[index], depth + 1, largest)) return false;
@@ -53,6 +69,12 @@ export function canonical(value: unknown): string {
 
 /** Code for a fresh copy of a JSON value. In an object literal, the key `__proto__` would set the prototype. */
 export function literal(value: unknown): string {
+  if (typeof value === 'bigint') return `${value}n`;
+  if (someLeaf(value, (leaf) => typeof leaf === 'bigint')) {
+    if (Array.isArray(value)) return `[${value.map(literal).join()}]`;
+    const members = Object.entries(value as JsonObject).map(([key, each]) => `[${literal(key)}]:${literal(each)}`);
+    return `{${members.join()}}`;
+  }
   const text = JSON.stringify(value);
   return text.includes('"__proto__"') ? `JSON.parse(${JSON.stringify(text)})` : text;
 }

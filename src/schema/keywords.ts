@@ -4,7 +4,7 @@ import { isObject, type JsonObject } from './json.ts';
 type Schemas = readonly Schema[];
 type SchemasByName = Readonly<Record<string, Schema>>;
 
-/** A schema object as `readSchema` writes it: these keywords, with values of these types. */
+/** A schema object as `readSchema` writes it: these keywords, with values of these types. See digits.ts for large integers. */
 export type Keywords = Readonly<{
   $ref?: string;
   $defs?: SchemasByName;
@@ -81,6 +81,10 @@ export const SCHEMA_MAP_KEYWORDS: ReadonlySet<string> = new Set([
   'dependentSchemas',
   '$defs',
 ]);
+
+export function holdsSchemas(keyword: string): boolean {
+  return SCHEMA_KEYWORDS.has(keyword) || SCHEMA_LIST_KEYWORDS.has(keyword) || SCHEMA_MAP_KEYWORDS.has(keyword);
+}
 
 /** The schemas written directly inside one. */
 export function subschemasOf(schema: Schema): Schema[] {

@@ -1,4 +1,5 @@
 import type { Schema } from './contract.ts';
+import { storeDigits } from './digits.ts';
 import { isObject } from './json.ts';
 import { Converter } from './reading/converter.ts';
 import { refuseCycles } from './reading/cycles.ts';
@@ -29,7 +30,8 @@ export interface ReadOptions {
 
 /**
  * Reads a schema of any dialect, with all that it refers to, into one self-contained 2020-12 document. Reading the
- * result again gives it back unchanged. Throws a SchemaError that lists every problem.
+ * result again gives it back unchanged. A large integer may be given as a bigint. Throws a SchemaError that
+ * lists every problem.
  */
 export function readSchema(document: unknown, options: ReadOptions): Schema {
   const { uri, pointer = '', dialect = '2020-12', load } = options;
@@ -46,7 +48,7 @@ export function readSchema(document: unknown, options: ReadOptions): Schema {
   checkDefaults(converted, authored, problems);
   checkRenames(converted, problems);
   problems.throwIfAny();
-  return converted.schema;
+  return storeDigits(converted.schema);
 }
 
 function checkMetaSchema(root: Place, load: ReadOptions['load'], problems: Problems): void {

@@ -1,5 +1,6 @@
 import type { Schema } from './contract.ts';
-import { isObject, type JsonObject } from './json.ts';
+import { storeDigits, withDigits } from './digits.ts';
+import { canonical, isObject, type JsonObject } from './json.ts';
 import { allSchemasIn, subschemasOf } from './keywords.ts';
 import { MAX_PAYLOAD_DEPTH } from './limits.ts';
 import { followPointer } from './model/follow-pointer.ts';
@@ -24,7 +25,7 @@ export function maskValue(schema: Schema | undefined, value: unknown): unknown {
 /** A copy of a schema for showing, in which no default, example or allowed value gives away a secret. */
 export function maskSchema(schema: Schema): Schema {
   if (!mayHaveSecrets(schema)) return schema;
-  const copy = structuredClone(schema);
+  const copy = withDigits(schema);
   const model = modelOf(copy);
   const changes: (() => void)[] = [];
 
@@ -51,7 +52,7 @@ export function maskSchema(schema: Schema): Schema {
     changes.push(hidingAllowedValues(subschema, model.nodeOf(subschema)));
   }
   for (const change of changes) change();
-  return copy;
+  return storeDigits(copy);
 }
 
 /** The constants that tell the branches of a union apart are its shape, and a caller cannot do without them. */
@@ -70,7 +71,7 @@ function tagsIn(root: Schema): Set<Schema> {
  * by it can still send the real value.
  */
 function hidingAllowedValues(schema: JsonObject, { types, nullable, rules, zero }: SchemaNode): () => void {
-  const mayList = (keyword: string): boolean => /"(?:const|enum|\$ref)":/.test(JSON.stringify(schema[keyword] ?? true));
+  const mayList = (keyword: string): boolean => /"(?:const|enum|\$ref)":/.test(canonical(schema[keyword] ?? true));
   const removed: string[] = [];
   const added: JsonObject = {};
   if (rules.values ?? rules.openValues) {

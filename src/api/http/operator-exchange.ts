@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import type * as z from 'zod';
 import { readJson, writeJson } from '../../envelope/exact-json.ts';
+import { DIGITS, writeWithDigits } from '../../schema/digits.ts';
 import type { Core } from '../../host/core.ts';
 import { refuse } from '../../workflows/temporal-requests.ts';
 
@@ -37,7 +38,8 @@ export async function exchange(
   });
   if (answer === undefined) return reply.code(204).send();
 
-  const json = writeJson(answer);
+  const held = writeJson(answer);
+  const json = held.includes(`"${DIGITS}"`) ? writeWithDigits(answer) : held;
   reply.type('application/json').header('x-content-type-options', 'nosniff');
   if (request.method !== 'GET') return reply.send(json);
   // A handler's own ETag is a revision, which stays while times and counts move on.

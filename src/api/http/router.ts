@@ -8,6 +8,7 @@ import type { Core } from '../../host/core.ts';
 import { inputTooLarge } from '../../host/dispatcher.ts';
 import { encodingRefusal, withoutByteOrderMark } from '../../host/http-body.ts';
 import { MAX_PAYLOAD_BYTES } from '../../plugins/limits.ts';
+import { writeWithDigits } from '../../schema/digits.ts';
 import { refuse } from './answers.ts';
 import { consoleRoutes } from './console-routes.ts';
 import { flowRoutes } from './flow-routes.ts';
@@ -32,6 +33,8 @@ export async function createRouter(core: Core, slot: FlowsSlot, guard: Guard): P
   server.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body: Buffer, done) =>
     done(null, withoutByteOrderMark(body)),
   );
+
+  server.setReplySerializer((answer) => writeWithDigits(answer));
 
   server.addHook('onRequest', (request, reply, done) => {
     const refusal =

@@ -1,6 +1,7 @@
 import type { Client } from '@modelcontextprotocol/client';
 import * as z from 'zod';
 import type { Schema } from '../../schema/contract.ts';
+import { parseWithDigits, writeWithDigits } from '../../schema/digits.ts';
 import { readSchema } from '../../schema/read.ts';
 import type { Offer, Relayed } from '../relay/catalogue.ts';
 import { finalError } from '../relay/failures.ts';
@@ -46,7 +47,7 @@ export async function listTools(client: Client, signal: AbortSignal): Promise<Of
   let cursor: string | undefined;
   for (let pages = 0; pages < MAX_PAGES; pages++) {
     const page = await client.request({ method: 'tools/list', params: { cursor } }, PAGE, { signal });
-    for (const tool of JSON.parse(unmarkDigits(JSON.stringify(page.tools))) as Tool[]) tools.set(tool.name, tool);
+    for (const tool of parseWithDigits(unmarkDigits(JSON.stringify(page.tools))) as Tool[]) tools.set(tool.name, tool);
     cursor = page.nextCursor || undefined;
     if (cursor !== undefined) continue;
     const byName = [...tools.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
@@ -64,6 +65,7 @@ function relayed({
   execution,
 }: Tool): Relayed<Plan> {
   if (execution?.taskSupport === 'required') throw new Error('it runs only as an MCP task');
+  const text = writeWithDigits(inputSchema);
   return {
     description: description ?? title,
     input: asRequest(readSchema(inputSchema, FOREIGN)),
@@ -71,7 +73,7 @@ function relayed({
     isIdempotent: annotations?.readOnlyHint === true || annotations?.idempotentHint === true,
     plan: {
       isStructured: Boolean(outputSchema),
-      ...(JSON.stringify(inputSchema).includes('"x-mcp-header"') && { inputSchema }),
+      ...(text.includes('"x-mcp-header"') && { inputSchema: JSON.parse(text) as unknown }),
     },
   };
 }

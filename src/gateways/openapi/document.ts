@@ -1,10 +1,12 @@
-import { parse as parseYaml } from 'yaml';
+import { parseDocument } from 'yaml';
 import { isNonRetryable } from '../../plugins/author/index.ts';
 import type { Schema } from '../../schema/contract.ts';
+import { parseWithDigits, writeWithDigits } from '../../schema/digits.ts';
 import { isObject, type JsonObject } from '../../schema/json.ts';
 import { remember } from '../../schema/memo.ts';
 import { valueAt } from '../../schema/pointer.ts';
 import { type Dialect, readSchema } from '../../schema/read.ts';
+import { restoreDigits } from '../../schema/reading/yaml-digits.ts';
 import { SchemaError } from '../../schema/schema-error.ts';
 import { FOREIGN } from '../relay/foreign-schemas.ts';
 import type { Source } from './source.ts';
@@ -67,7 +69,7 @@ export class Document {
 
   /** Reads a schema that is put together from the document's own, and adapts it. Equal ones are read once. */
   read(schema: JsonObject, adapt: (read: Schema) => Schema): Schema {
-    return remember(this.#adapted, adapt.name + JSON.stringify(schema), () => adapt(this.#read(schema)));
+    return remember(this.#adapted, adapt.name + writeWithDigits(schema), () => adapt(this.#read(schema)));
   }
 
   #read(schema: JsonObject): Schema {
@@ -101,10 +103,17 @@ async function parse(source: Source, uri: string): Promise<unknown> {
   const bytes = await source.read(uri);
   try {
     const text = new TextDecoder('utf-8', { fatal: true }).decode(bytes);
-    return /^\s*\{\s*"/.test(text) ? JSON.parse(text) : parseYaml(text, YAML_OPTIONS);
+    return /^\s*\{\s*"/.test(text) ? parseWithDigits(text) : parseYaml(text);
   } catch (error) {
     throw source.fault(uri, `is not JSON or YAML in UTF-8: ${(error as Error).message.split('\n', 1)[0]}`);
   }
+}
+
+function parseYaml(text: string): unknown {
+  const yaml = parseDocument(text, YAML_OPTIONS);
+  if (yaml.errors[0]) throw yaml.errors[0];
+  restoreDigits(yaml);
+  return yaml.toJS(YAML_OPTIONS);
 }
 
 function dialectOf(root: unknown, source: Source): Dialect {
@@ -113,7 +122,7 @@ function dialectOf(root: unknown, source: Source): Dialect {
   const [number] =
     /^(?:2\.0|3\.[01])(?!\d)/.exec(typeof version === 'number' ? version.toFixed(1) : String(version)) ?? [];
   if (number !== undefined) return `openapi-${number}` as Dialect;
-  const found = version === undefined ? 'it has no "openapi" or "swagger" key' : `it says ${JSON.stringify(version)}`;
+  const found = version === undefined ? 'it has no "openapi" or "swagger" key' : `it says ${writeWithDigits(version)}`;
   throw source.fault(source.uri, `is not OpenAPI 2.0, 3.0 or 3.1: ${found}`);
 }
 

@@ -30,7 +30,7 @@ export async function takeLesson(plugin: RunningPlugin, last?: Lesson, memo?: un
 
   const { readDescribed } = await import('../../plugins/descriptor/described.ts');
   const files: Record<string, string> = {};
-  const { etag, activities, ...rest } = await readDescribed(JSON.parse(described), plugin.descriptor, (file) => {
+  const { etag, activities, ...rest } = await readDescribed(described, plugin.descriptor, (file) => {
     files[file] ??= fingerprintOf(file);
   });
   const skipped = rest.skipped.map((each) => ({ ...each, reason: redact(each.reason, plugin.config.secrets) }));

@@ -1,4 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { mayLoseDigits } from '../../schema/decoding/json-text.ts';
+import { parseWithDigits } from '../../schema/digits.ts';
 import type { Skipped } from '../author/description.ts';
 import type { Activity, Descriptor } from '../plugin.ts';
 import { problemsOf, Refusal } from '../problem.ts';
@@ -16,15 +18,16 @@ export interface Described {
 }
 
 /**
- * Reads what a plugin's `describe` returned. Its schemas come from elsewhere, so they are imported, and an activity
+ * Reads the JSON of what a plugin's `describe` returned. Its schemas come from elsewhere, so they are imported, and an activity
  * that cannot be read is skipped. Calls go on between one activity and the next.
  */
 export async function readDescribed(
-  value: unknown,
+  text: string,
   { file, main, prefix }: Descriptor,
   onRead: (file: string) => void,
 ): Promise<Described> {
-  const document: Document = { value, locate: () => ({ file }) };
+  const exact = mayLoseDigits(text) ? parseWithDigits(text) : undefined;
+  const document: Document = { value: JSON.parse(text), exact, locate: () => ({ file }) };
   const { activities: listed, ...described } = outlineOf(document, main);
   const declaration = { file, document, schemas: new SchemaReader('imported', onRead), prefix };
   const activities: Activity[] = [];

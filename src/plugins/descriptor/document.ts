@@ -12,6 +12,7 @@ import {
   parseDocument,
   type Scalar,
 } from 'yaml';
+import { restoreDigits } from '../../schema/reading/yaml-digits.ts';
 import { MAX_DOCUMENT_BYTES } from '../limits.ts';
 import { type Location, Refusal } from '../problem.ts';
 import { formatBytes } from '../quantities.ts';
@@ -22,6 +23,8 @@ export type Path = readonly PropertyKey[];
 /** Parsed data that can say where each of its parts was written. */
 export interface Document {
   readonly value: unknown;
+  /** The same with bigints, if `value` has rounded an integer. Schemas are read from this. */
+  readonly exact?: unknown;
   /**
    * Where the key at the end of the path stands, or the nearest one above it that exists. Given `within`, a position
    * in the text that is the key's value, it is where that stands.
@@ -57,6 +60,7 @@ export function readDocument(file: string): FileDocument {
   const resolved = (node: unknown): unknown => (isAlias(node) ? node.resolve(yaml) : node);
   return {
     value: valueOf(yaml, file),
+    exact: restoreDigits(yaml) ? valueOf(yaml, file) : undefined,
     locate(path, within) {
       let node: unknown = yaml.contents;
       let offset = yaml.contents?.range[0] ?? 0;

@@ -1,7 +1,9 @@
 import { dirname, resolve } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import type { Schema } from '../../schema/contract.ts';
+import { writeExactly } from '../../schema/decoding/json-text.ts';
 import { remember } from '../../schema/memo.ts';
+import { valueAt } from '../../schema/pointer.ts';
 import { readSchema } from '../../schema/read.ts';
 import { SchemaError } from '../../schema/schema-error.ts';
 import { Refusal, shortPath } from '../problem.ts';
@@ -31,7 +33,8 @@ export class SchemaReader {
   fromValue(value: unknown, path: Path, document: Document, file: string): Schema {
     if (typeof value !== 'string') {
       const read = (): Schema => this.#read(document, pathToFileURL(file).href, path);
-      return this.#origin === 'imported' ? remember(this.#inlineByText, JSON.stringify(value), read) : read();
+      if (this.#origin === 'authored') return read();
+      return remember(this.#inlineByText, writeExactly(valueAt(contentOf(document), pointerOf(path))), read);
     }
     const target = resolve(dirname(file), value);
     try {
@@ -48,15 +51,15 @@ export class SchemaReader {
     let unreadable: unknown;
     const load = (target: string): unknown => {
       try {
-        return target === uri ? document.value : this.#open(target).value;
+        return contentOf(target === uri ? document : this.#open(target));
       } catch (error) {
         unreadable = error;
         throw error;
       }
     };
-    const pointer = path.length > 0 ? `/${path.join('/')}` : undefined;
+    const pointer = path.length > 0 ? pointerOf(path) : undefined;
     try {
-      return readSchema(document.value, { origin: this.#origin, uri, pointer, load });
+      return readSchema(contentOf(document), { origin: this.#origin, uri, pointer, load });
     } catch (error) {
       // A fault inside a referenced file is best shown there; a missing file, at the reference.
       if (unreadable instanceof Refusal && !(unreadable instanceof MissingFile)) throw unreadable;
@@ -81,4 +84,12 @@ export class SchemaReader {
     }
     return document;
   }
+}
+
+function contentOf({ exact, value }: Document): unknown {
+  return exact ?? value;
+}
+
+function pointerOf(path: Path): string {
+  return `/${path.join('/')}`;
 }

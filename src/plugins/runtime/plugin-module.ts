@@ -1,3 +1,4 @@
+import { writeWithDigits } from '../../schema/digits.ts';
 import type { Context, PluginContext } from '../author/context.ts';
 import type { DescribeContext } from '../author/description.ts';
 import type { Operation, Program } from './protocol.ts';
@@ -44,7 +45,10 @@ export class PluginModule {
 
   /** The JSON text of what `describe` returns. */
   async describe(ctx: DescribeContext): Promise<string> {
-    return JSON.stringify((await this.#functions.get('describe')?.(ctx)) ?? null);
+    const description = (await this.#functions.get('describe')?.(ctx)) ?? null;
+    // Only a schema may hold a bigint. One in the memo, which is read back as plain JSON, throws here.
+    JSON.stringify((description as { memo?: unknown } | null)?.memo);
+    return writeWithDigits(description);
   }
 
   async teardown(): Promise<void> {

@@ -1,20 +1,17 @@
 import { createRequire } from 'node:module';
 import type { Ajv, ErrorObject, ValidateFunction } from 'ajv';
+import { compareNumbers, type ExactNumber } from '../digits.ts';
 import { formatTest, INTEGER_FORMATS, STRING_FORMATS } from '../formats.ts';
 import { canonical, type JsonObject, LongDecimal } from '../json.ts';
 import { lazy, remember } from '../memo.ts';
 import type { SchemaDocument } from '../model/document.ts';
-import type { Rules, SchemaNode } from '../model/node.ts';
+import type { Bound, Rules, SchemaNode } from '../model/node.ts';
 import { counted, notListed } from './messages.ts';
 import { isMultipleOf } from './numbers.ts';
 
 type Params = { limit: number; pattern: string; format: string };
 
 const MESSAGES: Readonly<Record<string, (params: Params) => string>> = {
-  minimum: ({ limit }) => `must be at least ${limit}`,
-  maximum: ({ limit }) => `must be at most ${limit}`,
-  exclusiveMinimum: ({ limit }) => `must be greater than ${limit}`,
-  exclusiveMaximum: ({ limit }) => `must be less than ${limit}`,
   minLength: ({ limit }) => (limit === 1 ? 'must not be empty' : `must have at least ${limit} characters`),
   maxLength: ({ limit }) => `must have at most ${counted(limit, 'character')}`,
   minItems: ({ limit }) => `must have at least ${counted(limit, 'item')}`,
@@ -44,11 +41,9 @@ export class Assertions {
     const { rules } = node;
     const value = original instanceof LongDecimal ? Number(original.text) : original;
     if (rules.values && !rules.values.has(canonical(value))) return [notListed(node)];
-    if (typeof value === 'bigint') return [...bigintComplaints(rules, value), ...numberComplaints(rules, value)];
+    if (typeof value === 'number' || typeof value === 'bigint') return numberComplaints(rules, value);
     const validate = remember(this.#byNode, node, () => this.#compile(rules));
-    const complaints = !validate || validate(value) ? [] : validate.errors!.map(describe);
-    if (typeof value === 'number') complaints.push(...numberComplaints(rules, value));
-    return complaints;
+    return !validate || validate(value) ? [] : validate.errors!.map(describe);
   }
 
   #compile(rules: Rules): ValidateFunction | undefined {
@@ -70,7 +65,6 @@ function createAjv(document: SchemaDocument): Ajv {
     meta: false,
     validateSchema: false,
     strict: false,
-    strictNumbers: true,
     messages: false,
     formats: Object.fromEntries([...STRING_FORMATS.keys()].map((format) => [format, formatTest(format)!])),
     code: { regExp: Object.assign(regExp, { code: 'regExp' }), optimize: false },
@@ -81,40 +75,35 @@ function keywordsFor(rules: Rules): JsonObject[] {
   const counts = ['minLength', 'maxLength', 'minItems', 'maxItems', 'minProperties', 'maxProperties'] as const;
   const limited = counts.filter((count) => rules[count] !== (count.startsWith('min') ? 0 : Infinity));
   return [
-    ...boundsOf(rules).map(([keyword, limit]) => ({ [keyword]: limit })),
     ...limited.map((count) => ({ [count]: rules[count] })),
     ...rules.patterns.map((pattern) => ({ pattern })),
     ...rules.formats.filter((format) => STRING_FORMATS.has(format)).map((format) => ({ format })),
   ];
 }
 
-function boundsOf({ minimum, maximum }: Rules): [keyword: string, limit: number][] {
-  const bounds: [string, number][] = [];
-  if (minimum) bounds.push([minimum.exclusive ? 'exclusiveMinimum' : 'minimum', minimum.value]);
-  if (maximum) bounds.push([maximum.exclusive ? 'exclusiveMaximum' : 'maximum', maximum.value]);
-  return bounds;
-}
-
 function describe({ keyword, params }: Pick<ErrorObject, 'keyword' | 'params'>): string {
   return MESSAGES[keyword]!(params as Params);
 }
 
-function bigintComplaints(rules: Rules, value: bigint): string[] {
-  const holds = ([keyword, limit]: [string, number]): boolean =>
-    ({
-      minimum: value >= limit,
-      maximum: value <= limit,
-      exclusiveMinimum: value > limit,
-      exclusiveMaximum: value < limit,
-    })[keyword]!;
-  const broken = boundsOf(rules).filter((bound) => !holds(bound));
-  return broken.map(([keyword, limit]) => describe({ keyword, params: { limit } }));
+function boundComplaints({ minimum, maximum }: Rules, value: ExactNumber): string[] {
+  const isPast = ({ value: limit, exclusive }: Bound, direction: 1 | -1): boolean =>
+    direction * compareNumbers(value, limit) >= (exclusive ? 0 : 1);
+  const complaints: string[] = [];
+  if (minimum && isPast(minimum, -1))
+    complaints.push(`must be ${minimum.exclusive ? 'greater than' : 'at least'} ${minimum.value}`);
+  if (maximum && isPast(maximum, 1))
+    complaints.push(`must be ${maximum.exclusive ? 'less than' : 'at most'} ${maximum.value}`);
+  return complaints;
 }
 
-function numberComplaints({ multiplesOf, formats }: Rules, value: number | bigint): string[] {
+function numberComplaints(rules: Rules, value: ExactNumber): string[] {
   if (typeof value === 'number' && !Number.isFinite(value)) return [];
+  const { multiplesOf, formats } = rules;
   const undivided = multiplesOf.filter((divisor) => !isMultipleOf(value, divisor));
-  const complaints = undivided.map((divisor) => `must be a multiple of ${divisor}`);
+  const complaints = [
+    ...boundComplaints(rules, value),
+    ...undivided.map((divisor) => `must be a multiple of ${divisor}`),
+  ];
   for (const format of formats) {
     const range = INTEGER_FORMATS.get(format);
     if (!range || (isMultipleOf(value, 1) && value >= range[0] && value <= range[1])) continue;

@@ -1,3 +1,4 @@
+import { asDecimal, type Decimal, type ExactNumber } from '../digits.ts';
 import { LongDecimal } from '../json.ts';
 import type { SchemaNode } from '../model/node.ts';
 import { NEEDS_DIGITS, type Run, type Settings } from './run.ts';
@@ -59,21 +60,10 @@ export function settleNumber(
 }
 
 /** Divides the decimals that the two numbers are written as, so that 19.99 is a multiple of 0.01. */
-export function isMultipleOf(value: number | bigint, divisor: number): boolean {
-  if (Number.isSafeInteger(value) && Number.isSafeInteger(divisor)) return (value as number) % divisor === 0;
+export function isMultipleOf(value: ExactNumber, divisor: ExactNumber): boolean {
+  if (Number.isSafeInteger(value) && Number.isSafeInteger(divisor)) return Number(value) % Number(divisor) === 0;
   const [a, b] = [asDecimal(value), asDecimal(divisor)];
   const exponent = Math.min(a.exponent, b.exponent);
   const scaled = (decimal: Decimal): bigint => decimal.digits * 10n ** BigInt(decimal.exponent - exponent);
   return scaled(a) % scaled(b) === 0n;
-}
-
-interface Decimal {
-  readonly digits: bigint;
-  readonly exponent: number;
-}
-
-function asDecimal(value: number | bigint): Decimal {
-  const [mantissa = '', exponent = '0'] = String(value).split('e');
-  const [whole = '', fraction = ''] = mantissa.split('.');
-  return { digits: BigInt(whole + fraction), exponent: Number(exponent) - fraction.length };
 }

@@ -1,9 +1,10 @@
 import { counted } from '../decoding/messages.ts';
 import { isMultipleOf } from '../decoding/numbers.ts';
+import { compareNumbers } from '../digits.ts';
 import { STRING_FORMATS } from '../formats.ts';
 import { canonical } from '../json.ts';
 import type { Bound, SchemaNode } from '../model/node.ts';
-import { finiteValues, isIntegral, type Kind, listedValues, rangeOf } from './kinds.ts';
+import { finiteValues, isIntegral, type Kind, listedValues, plus, rangeOf } from './kinds.ts';
 import type { Rule } from './rules.ts';
 import type { Side } from './version.ts';
 
@@ -113,11 +114,11 @@ function textGaps({ rules: mine }: SchemaNode, { rules: theirs }: SchemaNode): G
 function rangeGaps(a: SchemaNode, b: SchemaNode): Gap[] {
   const [mine, theirs] = [rangeOf(a), rangeOf(b)];
   const gapPast = (end: Bound, limit: Bound, direction: 1 | -1, side: string): Gap[] => {
-    const isPast =
-      end.value === limit.value ? limit.exclusive && !end.exclusive : end.value > limit.value === direction > 0;
+    const order = compareNumbers(end.value, limit.value);
+    const isPast = order === 0 ? limit.exclusive && !end.exclusive : order === direction;
     if (!isPast) return [];
     const what = limit.exclusive ? `numbers at or ${side} ${limit.value}` : `numbers ${side} ${limit.value}`;
-    const steps = [1, 0, 0.5, ...a.rules.multiplesOf].map((step) => limit.value + direction * step);
+    const steps = [1, 0, 0.5, ...a.rules.multiplesOf].map((step) => plus(limit.value, direction > 0 ? step : -step));
     return [{ rule: 'bound', what, examples: steps }];
   };
   return [...gapPast(mine.low, theirs.low, -1, 'below'), ...gapPast(mine.high, theirs.high, 1, 'above')];
@@ -137,6 +138,6 @@ function precisionGaps(a: Side, b: Side): Gap[] {
   const isExact = ({ node, version }: Side): boolean => node.traits.bigint || version.keepsDigits;
   if (!isExact(a) || isExact(b) || !(a.node.traits.bigint || isIntegral(a.node))) return [];
   const { low, high } = rangeOf(a.node);
-  if (Math.max(-low.value, high.value) <= Number.MAX_SAFE_INTEGER) return [];
+  if (low.value >= Number.MIN_SAFE_INTEGER && high.value <= Number.MAX_SAFE_INTEGER) return [];
   return [{ rule: 'big-integers', what: 'integers beyond 2^53', examples: [2 ** 53 + 2, -(2 ** 53) - 2] }];
 }

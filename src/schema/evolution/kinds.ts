@@ -1,5 +1,7 @@
+import { compareNumbers, type ExactNumber } from '../digits.ts';
 import { INTEGER_FORMATS } from '../formats.ts';
 import type { Bound, SchemaNode } from '../model/node.ts';
+import { typeOfValue } from '../model/value-types.ts';
 import type { Side } from './version.ts';
 
 /** The kinds of value that are compared apart from each other. Integers are numbers with one more constraint. */
@@ -34,7 +36,7 @@ export function finiteValues({ node, version }: Side, kind: Kind): unknown[] | u
 
 export function isIntegral({ types, rules }: SchemaNode): boolean {
   const hasIntegerFormat = rules.formats.some((format) => INTEGER_FORMATS.has(format));
-  return !types.has('number') || hasIntegerFormat || rules.multiplesOf.some(Number.isInteger);
+  return !types.has('number') || hasIntegerFormat || rules.multiplesOf.some((step) => typeOfValue(step) === 'integer');
 }
 
 /** The ends of a node's numbers, by its bounds and its format. The ends of a range of integers are inclusive. */
@@ -43,33 +45,45 @@ export function rangeOf(node: SchemaNode): { low: Bound; high: Bound } {
   let low = minimum ?? inclusive(-Infinity);
   let high = maximum ?? inclusive(Infinity);
   if (!isIntegral(node)) return { low, high };
-  if (Math.abs(low.value) <= Number.MAX_SAFE_INTEGER) {
-    low = inclusive(low.exclusive ? Math.floor(low.value) + 1 : Math.ceil(low.value));
-  }
-  if (Math.abs(high.value) <= Number.MAX_SAFE_INTEGER) {
-    high = inclusive(high.exclusive ? Math.ceil(high.value) - 1 : Math.floor(high.value));
-  }
+  [low, high] = [firstInteger(low, 1), firstInteger(high, -1)];
   for (const format of formats) {
     const [least, greatest] = INTEGER_FORMATS.get(format) ?? [-Infinity, Infinity];
-    if (least > low.value) low = inclusive(Number(least));
-    if (greatest < high.value) high = inclusive(Number(greatest));
+    if (least > low.value) low = inclusive(least);
+    if (greatest < high.value) high = inclusive(greatest);
   }
   return { low, high };
 }
 
 function kindOf(value: unknown): string {
+  if (typeof value === 'bigint') return 'number';
   return Array.isArray(value) ? 'array' : typeof value;
 }
 
-function inclusive(value: number): Bound {
-  return { value, exclusive: false };
+function inclusive(value: ExactNumber): Bound {
+  return { value: Number.isSafeInteger(Number(value)) ? Number(value) : value, exclusive: false };
+}
+
+/** The first integer within a bound, going in a direction. One that is written with an exponent stays as it is. */
+function firstInteger(bound: Bound, direction: 1 | -1): Bound {
+  const { value, exclusive } = bound;
+  if (typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER) return bound;
+  if (typeOfValue(value) === 'integer') return inclusive(exclusive ? plus(value, direction) : value);
+  return inclusive(direction > 0 ? Math.ceil(Number(value)) : Math.floor(Number(value)));
+}
+
+/** Exact when both are integers. */
+export function plus(value: ExactNumber, step: ExactNumber): ExactNumber {
+  const sum = Number(value) + Number(step);
+  const areIntegers = [value, step].every((each) => typeof each === 'bigint' || Number.isSafeInteger(each));
+  return areIntegers ? inclusive(BigInt(value) + BigInt(step)).value : sum;
 }
 
 function fewPossible(node: SchemaNode, kind: Kind): unknown[] | undefined {
   if (kind === 'boolean') return [true, false];
   if (kind === 'string') return node.rules.maxLength === 0 ? [''] : undefined;
   const { low, high } = rangeOf(node);
-  if (low.value === high.value) return [low.value];
-  if (!isIntegral(node) || !(high.value - low.value < SMALL_RANGE)) return undefined;
-  return Array.from({ length: high.value - low.value + 1 }, (_, offset) => low.value + offset);
+  if (compareNumbers(low.value, high.value) === 0) return [low.value];
+  const span = Number(plus(high.value, -low.value));
+  if (!isIntegral(node) || !(span < SMALL_RANGE)) return undefined;
+  return Array.from({ length: span + 1 }, (_, offset) => plus(low.value, offset));
 }

@@ -1,3 +1,4 @@
+import type { ExactNumber } from '../digits.ts';
 import { canonical, type JsonObject, setOwn } from '../json.ts';
 import type { SchemaNode } from '../model/node.ts';
 import type { Budget } from './budget.ts';
@@ -134,18 +135,14 @@ export class Sampler {
   }
 }
 
-function numbersFor(node: SchemaNode): number[] {
-  const { low, high } = rangeOf(node);
-  const [step = 1] = node.rules.multiplesOf;
-  const nearEnds = [
-    low.value,
-    low.value + 1,
-    low.value + 0.5,
-    high.value,
-    high.value - 1,
-    (low.value + high.value) / 2,
-  ];
+function numbersFor(node: SchemaNode): ExactNumber[] {
+  const range = rangeOf(node);
+  const [divisor = 1] = node.rules.multiplesOf;
+  const [low, high, step] = [Number(range.low.value), Number(range.high.value), Number(divisor)];
+  const nearEnds = [low, low + 1, low + 0.5, high, high - 1, (low + high) / 2];
   const numbers = [1, 0, 2, 3, -1, 0.5, 0.125, 1000, ...nearEnds, 2 ** 31, -(2 ** 31) - 1];
-  const stepped = [step, 3 * step, Math.ceil(low.value / step + 1) * step];
-  return [...new Set([...numbers, ...stepped])].filter((number) => Math.abs(number) <= Number.MAX_SAFE_INTEGER);
+  const stepped = [step, 3 * step, Math.ceil(low / step + 1) * step];
+  const safe = [...new Set([...numbers, ...stepped])].filter((number) => Math.abs(number) <= Number.MAX_SAFE_INTEGER);
+  const large = node.traits.bigint ? [range.low.value, range.high.value, divisor] : [];
+  return [...safe, ...large.filter((number) => typeof number === 'bigint')];
 }

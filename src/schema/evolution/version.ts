@@ -1,6 +1,7 @@
 import type { Role, Schema } from '../contract.ts';
 import { compileDecoder, type Decoder } from '../decoder.ts';
 import { Assertions } from '../decoding/assertions.ts';
+import { parseExactly } from '../decoding/json-text.ts';
 import { Report } from '../decoding/report.ts';
 import { Validator } from '../decoding/validate.ts';
 import { type Model, modelOf } from '../model/model.ts';
@@ -50,7 +51,7 @@ export class Version {
 
   /** Decodes a whole payload as a host does. Throws a DecodeError. */
   decode(text: string): unknown {
-    return this.keepsDigits ? JSON.parse(this.#decoder.rewrite(text)) : this.#decoder.parse(text);
+    return this.keepsDigits ? parseExactly(this.#decoder.rewrite(text), false) : this.#decoder.parse(text);
   }
 }
 

@@ -3,6 +3,7 @@
 // looks only at its own position, so the verdict is the worst of what the steps report.
 
 import { is64Bit } from '../decoding/numbers.ts';
+import { canonical } from '../json.ts';
 import type { SchemaNode } from '../model/node.ts';
 import { Budget, OutOfBudget } from './budget.ts';
 import { bothWays, type Change, memberOf, type Place, reportGap, type Walk } from './change.ts';
@@ -73,7 +74,7 @@ class Walker implements Walk {
   visit(place: Place): void {
     const { before, after, only, tags, watched, comparedWith } = place;
     const context = [before.closed, before.relay, after.closed, after.relay, only, watched, comparedWith];
-    const key = `${nodesAt(place)} ${context.join()} ${tags ? JSON.stringify([...tags]) : ''}`;
+    const key = `${nodesAt(place)} ${context.join()} ${tags ? canonical([...tags]) : ''}`;
     if (!this.#places.has(key)) this.#places.set(key, place);
   }
 

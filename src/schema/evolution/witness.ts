@@ -1,6 +1,7 @@
 // A witness is found by trial. Values are made for the position of a change, wrapped in the least that the positions
 // above it require, and put through both real decoders. Only a payload on which they disagree, at that position, counts.
 
+import { writeWithDigits } from '../digits.ts';
 import { canonical, getOwn, isObject, type JsonObject } from '../json.ts';
 import { remember } from '../memo.ts';
 import { followPointer } from '../model/follow-pointer.ts';
@@ -116,7 +117,7 @@ export class WitnessFinder {
   }
 
   #decode(which: Which, payload: unknown): Decoded {
-    const text = JSON.stringify(payload);
+    const text = writeWithDigits(payload);
     return remember(this.#decoded[which], text, () => decode(this.#versions[which], text));
   }
 

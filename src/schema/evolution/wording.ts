@@ -1,3 +1,4 @@
+import { writeWithDigits } from '../digits.ts';
 import type { Finding } from './finding.ts';
 
 const LONGEST_WITNESS = 160;
@@ -17,7 +18,7 @@ export function subjectOf({ role, path }: Finding): string {
 /** A witness and what became of it, a line each. A long run of one character is shown by its length. */
 export function describeEvidence({ witness, outcomes }: Finding): string[] {
   if (!outcomes) return [];
-  const text = JSON.stringify(witness).replace(/(.)\1{19,}/g, (run, first: string) => `<${first} × ${run.length}>`);
+  const text = writeWithDigits(witness).replace(/(.)\1{19,}/g, (run, first: string) => `<${first} × ${run.length}>`);
   const shown = text.length > LONGEST_WITNESS ? `${text.slice(0, LONGEST_WITNESS)}…` : text;
   return [`witness  ${shown}`, `before   ${outcomes.before}`, `after    ${outcomes.after}`];
 }

@@ -1,4 +1,5 @@
 import type { Schema } from '../contract.ts';
+import { exactValue } from '../digits.ts';
 import { canonical } from '../json.ts';
 import type { Keywords } from '../keywords.ts';
 import { remember } from '../memo.ts';
@@ -68,7 +69,7 @@ export class SchemaDocument {
     });
     return holders
       .filter((holder) => holder !== undefined)
-      .sort((a, b) => (canonical(a.default) < canonical(b.default) ? -1 : 1))[0];
+      .sort((a, b) => (canonical(exactValue(a, 'default')) < canonical(exactValue(b, 'default')) ? -1 : 1))[0];
   }
 
   /** The first of these schemas, or of what they are merged with, that has a keyword. */

@@ -12,6 +12,7 @@
  * Nodes are made on demand and interned by their parts and mentions. A recursive schema is thus a finite graph in
  * which `===` detects a cycle. The graph can still be exponentially large, so whoever walks all of it needs a budget.
  */
+import type { ExactNumber } from '../digits.ts';
 import type { Keywords } from '../keywords.ts';
 import type { Position } from './pool.ts';
 
@@ -55,7 +56,7 @@ export interface SchemaNode {
 }
 
 export interface Bound {
-  readonly value: number;
+  readonly value: ExactNumber;
   readonly exclusive: boolean;
 }
 
@@ -67,7 +68,7 @@ export interface Rules {
   readonly openValues: ReadonlyMap<string, unknown> | undefined;
   readonly minimum: Bound | undefined;
   readonly maximum: Bound | undefined;
-  readonly multiplesOf: readonly number[];
+  readonly multiplesOf: readonly ExactNumber[];
   readonly minLength: number;
   readonly maxLength: number;
   readonly patterns: readonly string[];

@@ -1,4 +1,5 @@
 import type { Schema } from '../contract.ts';
+import { DIGITS } from '../digits.ts';
 import { canonical } from '../json.ts';
 import { conditionalSchemasOf, type Keywords } from '../keywords.ts';
 import { remember } from '../memo.ts';
@@ -40,7 +41,7 @@ export interface NodeSource {
 const TRANSPARENT = new Set(
   '$ref $defs $comment allOf anyOf oneOf discriminator title description examples deprecated readOnly'.split(' '),
 );
-const CONSTANT = new Set(['type', 'const', 'enum']);
+const CONSTANT = new Set(['type', 'const', 'enum', DIGITS]);
 
 export class Pooler {
   readonly #document: SchemaDocument;

@@ -1,3 +1,4 @@
+import { exactValue } from '../digits.ts';
 import { conditionalSchemasOf, type Keywords } from '../keywords.ts';
 import { MAX_ALTERNATIVES } from '../limits.ts';
 import { arrayShapeOf } from './array-shape.ts';
@@ -133,7 +134,7 @@ export class PooledNode implements SchemaNode {
     const sometimes = [...this.parts.flatMap(conditionalSchemasOf), ...unions.flatMap((union) => union.branches)];
     const everything = [...this.parts, ...inherited, ...this.#tools.pooler.reach(sometimes)];
     return {
-      default: defaultHolder && { value: defaultHolder.default },
+      default: defaultHolder && { value: exactValue(defaultHolder, 'default') },
       secret: everything.some((part) => part['x-secret'] || part.writeOnly),
       critical: everything.some((part) => part['x-critical']),
       bigint: everything.some((part) => part['x-bigint']),

@@ -1,3 +1,4 @@
+import { compareNumbers, type ExactNumber, exactValue } from '../digits.ts';
 import { INTEGER_FORMATS, STRING_FORMATS } from '../formats.ts';
 import { canonical } from '../json.ts';
 import type { Keywords } from '../keywords.ts';
@@ -8,11 +9,11 @@ type Count = `${'min' | 'max'}${'Length' | 'Items' | 'Properties'}`;
 
 /** Merges the constraints of a position's parts. */
 export function mergeRules(parts: readonly Keywords[], types: ReadonlySet<ValueType>): Rules {
-  const atLeast = (count: Count): number => parts.reduce((most, part) => Math.max(most, part[count] ?? 0), 0);
+  const atLeast = (count: Count): number => parts.reduce((most, part) => Math.max(most, Number(part[count] ?? 0)), 0);
   const atMost = (count: Count): number =>
-    parts.reduce((least, part) => Math.min(least, part[count] ?? Infinity), Infinity);
-  const constants = parts.flatMap((part) => ('const' in part ? [[part.const]] : []));
-  const enums = parts.flatMap((part) => (part.enum ? [part.enum] : []));
+    parts.reduce((least, part) => Math.min(least, Number(part[count] ?? Infinity)), Infinity);
+  const constants = parts.flatMap((part) => ('const' in part ? [[exactValue(part, 'const')]] : []));
+  const enums = parts.flatMap((part) => (part.enum ? [exactValue(part, 'enum') as unknown[]] : []));
   const open = parts.some((part) => part['x-open-enum']);
   const formats = distinct(parts.map((part) => part.format)).sort();
   return {
@@ -20,7 +21,7 @@ export function mergeRules(parts: readonly Keywords[], types: ReadonlySet<ValueT
     openValues: open && constants.length === 0 ? commonValues(enums, types) : undefined,
     minimum: tightest(parts, 'minimum', 'exclusiveMinimum'),
     maximum: tightest(parts, 'maximum', 'exclusiveMaximum'),
-    multiplesOf: distinct(parts.map((part) => part.multipleOf)).sort((a, b) => a - b),
+    multiplesOf: numbersOf(parts, 'multipleOf').sort(compareNumbers),
     minLength: atLeast('minLength'),
     maxLength: atMost('maxLength'),
     patterns: distinct(parts.map((part) => part.pattern)).sort(),
@@ -35,6 +36,10 @@ export function mergeRules(parts: readonly Keywords[], types: ReadonlySet<ValueT
 
 function distinct<Value>(values: readonly (Value | undefined)[]): Value[] {
   return [...new Set(values)].filter((value) => value !== undefined);
+}
+
+function numbersOf(parts: readonly Keywords[], keyword: keyof Keywords): ExactNumber[] {
+  return distinct(parts.map((part) => exactValue(part, keyword) as ExactNumber | undefined));
 }
 
 function commonValues(
@@ -54,9 +59,9 @@ function tightest(
   exclusive: 'exclusiveMinimum' | 'exclusiveMaximum',
 ): Bound | undefined {
   const bounds = [
-    ...distinct(parts.map((part) => part[exclusive])).map((value) => ({ value, exclusive: true })),
-    ...distinct(parts.map((part) => part[inclusive])).map((value) => ({ value, exclusive: false })),
+    ...numbersOf(parts, exclusive).map((value) => ({ value, exclusive: true })),
+    ...numbersOf(parts, inclusive).map((value) => ({ value, exclusive: false })),
   ];
   const direction = inclusive === 'minimum' ? -1 : 1;
-  return bounds.sort((a, b) => direction * (a.value - b.value))[0];
+  return bounds.sort((a, b) => direction * compareNumbers(a.value, b.value))[0];
 }

@@ -1,4 +1,5 @@
 import type { Schema } from '../contract.ts';
+import { narrowed } from '../digits.ts';
 import { canonical } from '../json.ts';
 import { remember } from '../memo.ts';
 import type { SchemaNode, TaggedUnion } from './node.ts';
@@ -42,8 +43,10 @@ export class TagFinder {
       values: [...uses[index]!.get(tag)!.values.values()],
       node: this.#source.nodeAt(settle(position, union, [branch, requirement])),
     }));
-    const byValue = new Map(branches.flatMap(({ values, node }) => values.map((value) => [value, node] as const)));
-    return { tag, branches, pick: (value) => byValue.get(value) };
+    const byValue = new Map(
+      branches.flatMap(({ values, node }) => values.map((value) => [narrowed(value), node] as const)),
+    );
+    return { tag, branches, pick: (value) => byValue.get(narrowed(value)) };
   }
 
   #usesIn(node: SchemaNode): ReadonlyMap<string, TagUse> {

@@ -37,7 +37,9 @@ export function bindingEnum(schema: Keywords): readonly unknown[] | undefined {
 /** Whether a schema object's own `type`, `enum` and `const` leave room for values of a type. */
 export function leavesRoomFor(schema: Keywords, type: ValueType): boolean {
   const sameKind = (value: unknown): boolean =>
-    typeof value === 'number' ? type === 'integer' || type === 'number' : typeOfValue(value) === type;
+    typeof value === 'number' || typeof value === 'bigint'
+      ? type === 'integer' || type === 'number'
+      : typeOfValue(value) === type;
   if ('const' in schema && !sameKind(schema.const)) return false;
   return typeAllows(schema, type) && (bindingEnum(schema)?.some(sameKind) ?? true);
 }

@@ -1,5 +1,6 @@
 import type { Schema } from '../contract.ts';
-import { isJson, isObject, type JsonObject, setOwn } from '../json.ts';
+import { withOwnDigits } from '../digits.ts';
+import { isJson, isObject, type JsonObject, mapLeaves, setOwn } from '../json.ts';
 import { SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS } from '../keywords.ts';
 import { MAX_PAYLOAD_DEPTH, MAX_SCHEMA_DEPTH, MAX_SUBSCHEMAS } from '../limits.ts';
 import { Definitions } from './definitions.ts';
@@ -9,6 +10,8 @@ import { type Place, placeIn, type References } from './references.ts';
 import { refusalOf } from './refusals.ts';
 import { admitNull, type Entry, upgrade } from './upgrade.ts';
 import { ANNOTATIONS, ASSERTIONS, isStrayField, nearMissOf } from './vocabulary.ts';
+
+const LARGEST = BigInt(Number.MAX_VALUE);
 
 export interface Converted {
   readonly schema: Schema;
@@ -64,7 +67,7 @@ export class Converter {
     const place = this.#references.enter(outer);
     let result: JsonObject = {};
     this.#around.push(place);
-    for (const entry of upgrade(value, place.dialect)) this.#keyword(entry, place, result);
+    for (const entry of upgrade(withOwnDigits(value), place.dialect)) this.#keyword(entry, place, result);
     this.#around.pop();
     this.#tagHints.push(...tagHintsOf(result, place, this.#references));
     if (value.nullable === true || value['x-nullable'] === true) result = admitNull(result);
@@ -116,7 +119,7 @@ export class Converter {
 
   #copy(keyword: string, place: Place, result: JsonObject): void {
     const { value } = place;
-    if (isJson(value)) result[keyword] = typeof value === 'object' ? JSON.parse(JSON.stringify(value)) : value;
+    if (isJson(value, 0, LARGEST)) result[keyword] = mapLeaves(value, (leaf) => leaf);
     else if (!this.#isHarmless(keyword, value))
       this.#problems.add(
         place,

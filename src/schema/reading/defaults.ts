@@ -1,5 +1,5 @@
 import { GeneralPath } from '../decoding/general-path.ts';
-import type { JsonObject } from '../json.ts';
+import { canonical, type JsonObject } from '../json.ts';
 import { modelOf } from '../model/model.ts';
 import type { SchemaNode } from '../model/node.ts';
 import { childPointer } from '../pointer.ts';
@@ -16,7 +16,7 @@ export function checkDefaults({ schema: root, sources }: Converted, authored: bo
   const seen = new Set<SchemaNode>();
 
   const check = (node: SchemaNode): void => {
-    const holder = node.parts.find((part) => 'default' in part && part.default === node.traits.default?.value);
+    const holder = node.parts.find((part) => 'default' in part && isDefaultOf(node, part));
     if (!holder || seen.has(node)) return;
     seen.add(node);
     const complaint = complaintAbout(node, path);
@@ -41,9 +41,13 @@ export function checkDefaults({ schema: root, sources }: Converted, authored: bo
   if (!authored && bad.size > 0) checkDefaults({ schema: root, sources, tagHints: [] }, authored, problems);
 }
 
+function isDefaultOf({ traits }: SchemaNode, part: JsonObject): boolean {
+  return canonical(part.default) === canonical(traits.default?.value);
+}
+
 function complaintAbout(node: SchemaNode, path: GeneralPath): string | undefined {
   try {
-    path.decode(node, node.traits.default!.value, { direction: 'serialize', exact: true, wide: false, dropped: [] });
+    path.decode(node, node.traits.default!.value, { direction: 'parse', exact: true, wide: false, dropped: [] });
     return undefined;
   } catch (error) {
     if (!(error instanceof DecodeError)) throw error;

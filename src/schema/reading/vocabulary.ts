@@ -14,13 +14,17 @@ function expect(test: (value: unknown) => boolean, what: string): ValueCheck {
 
 const isText = (value: unknown): value is string => typeof value === 'string';
 const isNames = (value: unknown): boolean => Array.isArray(value) && value.every(isText);
+const isNumber = (value: unknown): value is number | bigint => typeof value === 'bigint' || Number.isFinite(value);
 const isType = (value: unknown): boolean => isText(value) && TYPES.includes(value);
 
 const anyValue: ValueCheck = () => undefined;
 const text = expect(isText, 'a string');
 const flag = expect((value) => typeof value === 'boolean', 'true or false');
-const number = expect(Number.isFinite, 'a number');
-const count = expect((value) => Number.isInteger(value) && (value as number) >= 0, 'a whole number, 0 or more');
+const number = expect(isNumber, 'a number');
+const count = expect(
+  (value) => isNumber(value) && Number.isInteger(Number(value)) && value >= 0,
+  'a whole number, 0 or more',
+);
 const list = expect(Array.isArray, 'a list');
 
 export function checkPattern(value: unknown): string | undefined {
@@ -46,7 +50,7 @@ export const ASSERTIONS: ReadonlyMap<string, ValueCheck> = new Map(
     maximum: number,
     exclusiveMinimum: number,
     exclusiveMaximum: number,
-    multipleOf: expect((value) => Number.isFinite(value) && (value as number) > 0, 'a number above 0'),
+    multipleOf: expect((value) => isNumber(value) && value > 0, 'a number above 0'),
     minLength: count,
     maxLength: count,
     pattern: checkPattern,

@@ -1,4 +1,6 @@
-import { is64Bit } from '../decoding/numbers.ts';
+import { is64Bit, isNumeric } from '../decoding/numbers.ts';
+import { narrowed } from '../digits.ts';
+import { literal } from '../json.ts';
 import { absenceOf } from '../model/absence.ts';
 import type { Field, SchemaNode, ValueType } from '../model/node.ts';
 import { distinctTypes, typeOfValue } from '../model/value-types.ts';
@@ -60,8 +62,8 @@ function simpleTypes(node: SchemaNode, type: ValueType, side: Side): Outline[] {
   const isNumber = type === 'integer' || type === 'number';
   const isSent = side.values === 'sent';
   const listed = [...((values ?? openValues)?.values() ?? [])]
-    .filter((value) => (isNumber ? typeof value === 'number' : typeOfValue(value) === type))
-    .map((value) => JSON.stringify(value));
+    .filter((value) => (isNumber ? isNumeric(value) : typeOfValue(value) === type))
+    .map((value) => literal(type === 'number' ? narrowed(value) : value));
   const general = isNumber ? 'number' : type;
   let names = values ? listed : openValues ? [...listed, `(${general} & {})`] : [general];
   if (isNumber && node.traits.bigint) names = !isSent && type === 'integer' ? ['bigint'] : [...names, 'bigint'];

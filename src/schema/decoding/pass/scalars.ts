@@ -48,7 +48,7 @@ export class ScalarTests {
   }
 
   #listed(values: readonly unknown[], name: string): string {
-    const scalars = values.filter((value) => typeof value !== 'object');
+    const scalars = values.filter((value) => typeof value !== 'object' && typeof value !== 'bigint');
     if (scalars.length > VALUES_COMPARED_IN_LINE) return `${this.#source.use(new Set(scalars))}.has(${name})`;
     return anyOf(scalars.map((value) => `${name} === ${literal(value)}`));
   }
@@ -71,8 +71,9 @@ export class ScalarTests {
         ? `typeof ${name} === 'number' && Math.abs(${name}) <= ${Number.MAX_SAFE_INTEGER}`
         : `Number.isSafeInteger(${name})`,
     ];
-    if (minimum) tests.push(`${name} ${minimum.exclusive ? '>' : '>='} ${literal(minimum.value)}`);
-    if (maximum) tests.push(`${name} ${maximum.exclusive ? '<' : '<='} ${literal(maximum.value)}`);
+    // Rounding a large bound changes nothing for a safe number, and spares it a comparison with a bigint.
+    if (minimum) tests.push(`${name} ${minimum.exclusive ? '>' : '>='} ${literal(Number(minimum.value))}`);
+    if (maximum) tests.push(`${name} ${maximum.exclusive ? '<' : '<='} ${literal(Number(maximum.value))}`);
     for (const [least, greatest] of ranges) tests.push(`${name} >= ${least} && ${name} <= ${greatest}`);
     for (const divisor of multiplesOf) tests.push(`${this.#source.use(isMultipleOf)}(${name}, ${literal(divisor)})`);
     return tests.join(' && ');
