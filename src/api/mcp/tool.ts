@@ -1,7 +1,9 @@
 import { hash } from 'node:crypto';
 import type { Tool } from '@modelcontextprotocol/server';
+import { markDigits } from '../../gateways/mcp/digits.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import type { Schema } from '../../schema/contract.ts';
+import { writeWithDigits } from '../../schema/digits.ts';
 import type { JsonObject } from '../../schema/json.ts';
 import { allSchemasIn } from '../../schema/keywords.ts';
 import { modelOf } from '../../schema/model/model.ts';
@@ -48,7 +50,7 @@ function isOnlyObject(types: ReadonlySet<string>): boolean {
 
 /** A copy of a schema for a client, which checks values against it and knows none of Riser's own keywords. */
 function shown(schema: Schema): JsonObject {
-  const copy = asObject(structuredClone(maskSchema(schema)));
+  const copy = asObject(JSON.parse(markDigits(writeWithDigits(maskSchema(schema)))) as Schema);
   for (const part of allSchemasIn(copy)) {
     // A model would send the mask as the value.
     if (part.default === MASK) delete part.default;

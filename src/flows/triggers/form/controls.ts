@@ -1,4 +1,5 @@
 import type { Schema } from '../../../schema/contract.ts';
+import { withDigits } from '../../../schema/digits.ts';
 import { isObject, type JsonObject } from '../../../schema/json.ts';
 import { modelOf } from '../../../schema/model/model.ts';
 import { childPointer } from '../../../schema/pointer.ts';
@@ -27,12 +28,13 @@ export interface Control {
 }
 
 /** Throws a `FaultError` for a schema that a page cannot ask for. */
-export function controlsOf(root: Schema): Control[] {
+export function controlsOf(held: Schema): Control[] {
+  const root = withDigits(held);
   const { pointer, schema } = locate(root, '');
   if (!isObject(schema.properties)) return unfit("a form's schema must be an object with properties");
   const required: unknown[] = Array.isArray(schema.required) ? schema.required : [];
-  const shown = maskSchema(root);
-  const model = modelOf(root).root;
+  const shown = withDigits(maskSchema(held));
+  const model = modelOf(held).root;
   return Object.keys(schema.properties).map((name) => {
     const place = childPointer(`${pointer}/properties`, name);
     const field = locate(root, place);
