@@ -1,6 +1,7 @@
 import type { Schema } from './contract.ts';
 import { compileDecoder } from './decoder.ts';
 import { mayLoseDigits, parseExactly, parseJson, writeExactly } from './decoding/json-text.ts';
+import { allSchemasIn } from './keywords.ts';
 import { prepareInput } from './prepare-input.ts';
 
 /** An input as a caller sends it. */
@@ -12,7 +13,7 @@ export interface Written {
 
 /** Whether a caller has anything to do for this schema beyond writing JSON. */
 export function needsWriter(schema: Schema | undefined): boolean {
-  return /"x-(?:critical|renamed-from)":/.test(JSON.stringify(schema ?? true));
+  return allSchemasIn(schema ?? true).some((each) => 'x-critical' in each || 'x-renamed-from' in each);
 }
 
 /**
