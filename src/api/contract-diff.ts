@@ -1,18 +1,19 @@
+import { compareRecorded } from '../host/contracts/compare-recorded.ts';
+import type { Recorded } from '../host/contracts/revision.ts';
 import type { ContractDiff } from '../resources/contracts.ts';
-import type { Contract } from '../schema/contract.ts';
 import { compareContracts } from '../schema/evolution/compare.ts';
 import type { Finding } from '../schema/evolution/finding.ts';
 import { canonical } from '../schema/json.ts';
-import { maskedContract } from './listings.ts';
+import { maskContract } from '../schema/secrets.ts';
 
 /**
  * A finding may quote a default or an example, and those of a secret field are secret. So where masking changes a
  * contract, the verdicts come from the real contracts, and the words and witnesses from the masked ones.
  */
-export function contractDiff(older: Contract, newer: Contract): ContractDiff {
-  const [before, after] = [maskedContract(older), maskedContract(newer)];
-  const real = compareContracts(older, newer);
-  if (canonical([before, after]) === canonical([older, newer])) return { before, after, ...real };
+export function contractDiff(older: Recorded, newer: Recorded): ContractDiff {
+  const [before, after] = [maskContract(older.contract), maskContract(newer.contract)];
+  const real = compareRecorded(older, newer);
+  if (canonical([before, after]) === canonical([older.contract, newer.contract])) return { before, after, ...real };
 
   const worded = new Map(compareContracts(before, after).findings.map((finding) => [identityOf(finding), finding]));
   const findings = real.findings.map((finding) => {

@@ -4,10 +4,10 @@ import type { Declaration, PluginEntry } from '../host/registry.ts';
 import type { Metrics } from '../host/telemetry/metrics.ts';
 import { formatDuration } from '../plugins/quantities.ts';
 import type { Contract } from '../schema/contract.ts';
-import { maskSchema } from '../schema/secrets.ts';
+import { maskContract } from '../schema/secrets.ts';
 
 export function activityListing(served: Declaration): ActivityListing {
-  const { input, output } = maskedContract(served.activity.contract);
+  const { input, output } = maskContract(served.activity.contract);
   return { ...activitySummary(served), input, output };
 }
 
@@ -34,7 +34,7 @@ export function activityDetail(served: Declaration, history: History | undefined
 
 export function revisionListing(recorded: Revision): ActivityDetail['revisions'][number] {
   const { revision, recordedAt, plugin, version, verdict, acceptedBreak, retired, contract } = recorded;
-  return { revision, recordedAt, plugin, version, verdict, acceptedBreak, retired, contract: maskedContract(contract) };
+  return { revision, recordedAt, plugin, version, verdict, acceptedBreak, retired, contract: maskContract(contract) };
 }
 
 export function pluginListing(
@@ -63,9 +63,4 @@ export function pluginListing(
     learnedAt: running?.learned?.learnedAt,
     skipped: running?.learned?.skipped ?? [],
   };
-}
-
-export function maskedContract(contract: Contract): Contract {
-  const [input, output] = [contract.input, contract.output].map((schema) => schema && maskSchema(schema));
-  return { ...contract, input, output };
 }

@@ -1,6 +1,6 @@
-import type { Schema } from './contract.ts';
+import type { Contract, Schema } from './contract.ts';
 import { storeDigits, withDigits } from './digits.ts';
-import { canonical, isObject, type JsonObject } from './json.ts';
+import { canonical, type JsonObject } from './json.ts';
 import { allSchemasIn, subschemasOf } from './keywords.ts';
 import { MAX_PAYLOAD_DEPTH } from './limits.ts';
 import { followPointer } from './model/follow-pointer.ts';
@@ -12,14 +12,24 @@ import { childPointer } from './pointer.ts';
 
 export const MASK = '***';
 
+/** The keywords with values that decoding depends on. */
+export const VALUE_KEYWORDS = ['default', 'const', 'enum'];
+
+type Replace = (secret: unknown, holder: JsonObject, keyword: string) => unknown;
+
 /** A quick test that spares most schemas the walks below. */
 export function mayHaveSecrets(schema: Schema | undefined): boolean {
-  return /"(?:x-secret|writeOnly)":true/.test(JSON.stringify(schema ?? true));
+  return allSchemasIn(schema ?? true).some((each) => each['x-secret'] === true || each.writeOnly === true);
 }
 
 /** A copy of a value, valid or not, with each secret replaced by a mask. */
 export function maskValue(schema: Schema | undefined, value: unknown): unknown {
-  return mayHaveSecrets(schema) ? replaceSecrets([modelOf(schema!).root], value, () => MASK) : value;
+  return mayHaveSecrets(schema) ? maskAt(modelOf(schema!).root, value) : value;
+}
+
+/** The same for a value at any position of a schema. */
+export function maskAt(node: SchemaNode, value: unknown): unknown {
+  return replaceSecrets([node], value, () => MASK);
 }
 
 /** A copy of a schema for showing, in which no default, example or allowed value gives away a secret. */
@@ -27,32 +37,71 @@ export function maskSchema(schema: Schema): Schema {
   if (!mayHaveSecrets(schema)) return schema;
   const copy = withDigits(schema);
   const model = modelOf(copy);
-  const changes: (() => void)[] = [];
-
-  const hidden = new Set<Schema>();
-  for (const subschema of allSchemasIn(copy)) {
-    const node = model.nodeOf(subschema);
-
-    if (node.traits.secret) hidden.add(subschema);
-    for (const { node: field } of node.object.fields.values()) {
-      if (field.traits.secret) for (const part of field.parts) hidden.add(part);
-    }
-    changes.push(() => maskSamples(subschema, (sample) => replaceSecrets([node], sample, () => MASK)));
-  }
-  // What a secret is made of is secret too, however it is reached.
-  for (const subschema of hidden) {
-    if (typeof subschema === 'boolean') continue;
-    const { $defs: _, ...own } = subschema;
-    for (const inner of [...subschemasOf(own), ...model.document.included(subschema)]) hidden.add(inner);
-    changes.push(() => maskSamples(subschema, () => MASK));
-  }
   const tags = tagsIn(copy);
-  for (const subschema of hidden) {
-    if (typeof subschema === 'boolean' || tags.has(subschema)) continue;
-    changes.push(hidingAllowedValues(subschema, model.nodeOf(subschema)));
-  }
+  const hidden = new Set([...secretSchemasIn(copy), ...listingSecrets(copy)].filter((each) => !tags.has(each)));
+  const changes = [...hidden].map((subschema) => hidingAllowedValues(subschema, model.nodeOf(subschema)));
+  replaceSecretValues(copy, (secret, _holder, keyword) => (isListing(keyword) ? secret : MASK));
   for (const change of changes) change();
   return storeDigits(copy);
+}
+
+export function maskContract(contract: Contract): Contract {
+  const [input, output] = [contract.input, contract.output].map((schema) => schema && maskSchema(schema));
+  return { ...contract, input, output };
+}
+
+/** The subschemas whose `const` or `enum` has a secret in it. */
+export function listingSecrets(root: Schema): Set<JsonObject> {
+  const found = new Set<JsonObject>();
+  secretReplacements(root, (_secret, holder, keyword) => isListing(keyword) && found.add(holder));
+  return found;
+}
+
+/** Replaces, in place, each secret in a default, an example or an allowed value. The tags of unions stay. */
+export function replaceSecretValues(root: Schema, replace: Replace): void {
+  for (const [holder, keyword, value] of secretReplacements(root, replace)) holder[keyword] = value;
+}
+
+function secretReplacements(root: Schema, replace: Replace): [holder: JsonObject, keyword: string, value: unknown][] {
+  const model = modelOf(root);
+  const [secret, tags] = [secretSchemasIn(root), tagsIn(root)];
+  return allSchemasIn(root).flatMap((holder) => {
+    const keywords = [...VALUE_KEYWORDS, 'examples'].filter((keyword) => keyword in holder);
+    return keywords
+      .filter((keyword) => !(isListing(keyword) && tags.has(holder)))
+      .map((keyword): [JsonObject, string, unknown] => {
+        const hide = (value: unknown): unknown => replace(value, holder, keyword);
+        const change = (value: unknown): unknown =>
+          secret.has(holder) ? hide(value) : replaceSecrets([model.nodeOf(holder)], value, hide);
+        const isList = keyword === 'enum' || keyword === 'examples';
+        return [holder, keyword, isList ? (holder[keyword] as unknown[]).map(change) : change(holder[keyword])];
+      });
+  });
+}
+
+function isListing(keyword: string): boolean {
+  return keyword === 'const' || keyword === 'enum';
+}
+
+/** The subschemas that describe nothing but a secret. */
+function secretSchemasIn(root: Schema): Set<JsonObject> {
+  const model = modelOf(root);
+  const found = new Set<JsonObject>();
+  for (const subschema of allSchemasIn(root)) {
+    const node = model.nodeOf(subschema);
+    if (node.traits.secret) found.add(subschema);
+    for (const { node: field } of node.object.fields.values()) {
+      if (field.traits.secret) for (const part of field.parts) found.add(part);
+    }
+  }
+  // What a secret is made of is secret too, however it is reached.
+  for (const subschema of found) {
+    const { $defs: _, ...own } = subschema;
+    for (const inner of [...subschemasOf(own), ...model.document.included(subschema)]) {
+      if (typeof inner === 'object') found.add(inner);
+    }
+  }
+  return found;
 }
 
 /** The constants that tell the branches of a union apart are its shape, and a caller cannot do without them. */
@@ -92,13 +141,6 @@ function hidingAllowedValues(schema: JsonObject, { types, nullable, rules, zero 
     for (const keyword of removed) delete schema[keyword];
     Object.assign(schema, added);
   };
-}
-
-function maskSamples(schema: Schema, mask: (sample: unknown) => unknown): void {
-  if (!isObject(schema)) return;
-  const writable: JsonObject = schema;
-  if ('default' in writable) writable.default = mask(writable.default);
-  if (Array.isArray(writable.examples)) writable.examples = writable.examples.map(mask);
 }
 
 /** Every string and number, as text, that a value has at or below a secret position. */

@@ -1,8 +1,9 @@
 import * as z from 'zod';
 import { CallError } from '../../envelope/call-error.ts';
+import { asDeclared } from '../../host/contracts/recorded-form.ts';
+import type { Recorded } from '../../host/contracts/revision.ts';
 import type { Core } from '../../host/core.ts';
 import type { Declaration } from '../../host/registry.ts';
-import type { Contract } from '../../schema/contract.ts';
 import { ScheduleCommands } from '../../workflows/schedules/schedule-commands.ts';
 import { refuse } from '../../workflows/temporal-requests.ts';
 
@@ -14,10 +15,10 @@ export const diffContract: Handler = async ({ core, params: { name }, queryAs })
   const { from, to } = queryAs(z.strictObject({ from: version, to: version.default('served') }));
   const { workflows, hooks, triggers, history } = core.registry;
   const { activity } = workflows.get(name) ?? hooks.get(name) ?? triggers.get(name) ?? activityNamed(core, name);
-  const contractAt = (wanted: string): Contract => {
-    if (wanted === 'served') return activity.contract;
+  const contractAt = (wanted: string): Recorded => {
+    if (wanted === 'served') return asDeclared(activity.contract);
     const found = history?.revisionsOf(name).find(({ revision }) => revision === Number(wanted));
-    return found?.contract ?? refuse('not-found', `${name} has no revision ${wanted}`);
+    return found ?? refuse('not-found', `${name} has no revision ${wanted}`);
   };
   const { contractDiff } = await import('../contract-diff.ts');
   return contractDiff(contractAt(from), contractAt(to));

@@ -1,6 +1,8 @@
 import type { Contract } from '../../schema/contract.ts';
-import { checksumOf, releaseOf } from './checksum.ts';
+import { lazy } from '../../schema/memo.ts';
+import { releaseOf } from './checksum.ts';
 import type { History } from './history.ts';
+import { asDeclared, holds, recordedForm } from './recorded-form.ts';
 import type { Revision } from './revision.ts';
 
 /** All the activities of one version of a plugin. */
@@ -17,7 +19,8 @@ export type Others = ReadonlyMap<string, string>;
 export interface Declared {
   readonly name: string;
   readonly contract: Contract;
-  readonly checksum: string;
+  /** What a new revision would hold. */
+  readonly toRecord: () => ReturnType<typeof recordedForm>;
   readonly revisions: readonly Revision[];
   /** The newest revision that has this very contract, retirements aside. */
   readonly recordedAs: Revision | undefined;
@@ -25,15 +28,18 @@ export interface Declared {
 
 export function declaredBy(candidate: Candidate, history: History): Declared[] {
   return Array.from(candidate.contracts, ([name, contract]) => {
-    const checksum = checksumOf(contract);
     const revisions = history.revisionsOf(name);
-    const recordedAs = revisions.findLast((each) => each.checksum === checksum && each.retired === undefined);
-    return { name, contract, checksum, revisions, recordedAs };
+    const recordedAs = revisions.findLast((each) => each.retired === undefined && holds(each, contract));
+    const toRecord = lazy(() => recordedForm(asDeclared(contract), history.dir, revisions));
+    return { name, contract, toRecord, revisions, recordedAs };
   });
 }
 
+/** It is made of the checksums that are recorded, so it tells nothing of a secret value. */
 export function releaseOfAll(declared: readonly Declared[]): string {
-  return releaseOf(new Map(declared.map(({ name, checksum }) => [name, checksum])));
+  return releaseOf(
+    new Map(declared.map(({ name, recordedAs, toRecord }) => [name, (recordedAs ?? toRecord()).checksum])),
+  );
 }
 
 /** What the revisions that a candidate brings have in common. */
@@ -45,9 +51,9 @@ export function originOf({ plugin, version }: Candidate, declared: readonly Decl
 
 /** The revision that would record an activity's new contract. */
 export function nextRevision(
-  { name, contract, checksum, revisions }: Declared,
+  { name, toRecord, revisions }: Declared,
   origin: Origin,
   judgement: Pick<Revision, 'verdict' | 'acceptedBreak'>,
 ): Revision {
-  return { activity: name, revision: revisions.length + 1, ...origin, ...judgement, checksum, contract };
+  return { activity: name, revision: revisions.length + 1, ...origin, ...judgement, ...toRecord() };
 }

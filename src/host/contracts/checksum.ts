@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import type { Contract } from '../../schema/contract.ts';
+import { withDigits } from '../../schema/digits.ts';
 
 /** Every load asks again for the contracts that are serving. */
 const known = new WeakMap<Contract, string>();
@@ -9,7 +10,7 @@ const known = new WeakMap<Contract, string>();
  * part of their format and never changes.
  */
 export function checksumOf(contract: Contract): string {
-  const checksum = known.get(contract) ?? digest(sortedJson(contract));
+  const checksum = known.get(contract) ?? digest(sortedJson(withDigits(contract)));
   known.set(contract, checksum);
   return checksum;
 }
@@ -24,6 +25,7 @@ function digest(text: string): string {
 }
 
 function sortedJson(value: unknown): string {
+  if (typeof value === 'bigint') return String(value);
   if (typeof value !== 'object' || value === null) return JSON.stringify(value);
   if (Array.isArray(value)) return `[${value.map(sortedJson).join(',')}]`;
   let members = '';

@@ -5,7 +5,7 @@ import { Refusal } from '../../plugins/problem.ts';
 import { type Candidate, declaredBy, nextRevision, originOf } from './candidate.ts';
 import type { History } from './history.ts';
 import { judgeContract, type RevisionFinding } from './judge.ts';
-import { type Revision, successorOf } from './revision.ts';
+import type { Revision } from './revision.ts';
 import { codeOf } from './store.ts';
 
 /** An activity's revisions, of which there is at least one. Throws a Refusal when it has none, or they are damaged. */
@@ -27,7 +27,7 @@ export function refuseIfDamaged(history: History, name: string): void {
 export function retirementOf(history: History, name: string, reason: string): Revision {
   const newest = recordedRevisions(history, name).at(-1)!;
   if (newest.retired !== undefined) throw new Refusal([{ message: `${name} is already retired: ${newest.retired}` }]);
-  return successorOf(newest, { retired: reason });
+  return history.successorOf(name, { retired: reason });
 }
 
 /**

@@ -8,6 +8,7 @@
 import type { Problem } from '../../plugins/problem.ts';
 import { type Candidate, type Declared, type Others, releaseOfAll } from './candidate.ts';
 import type { History } from './history.ts';
+import { holds } from './recorded-form.ts';
 import type { Revision } from './revision.ts';
 
 export function reviewDropped(
@@ -62,7 +63,7 @@ function arrivalOf(revisions: readonly Revision[]): Revision | undefined {
 /** Gives a test of whether the candidate is the plugin as it was before some revision arrived. */
 function rollbackTest(candidate: Candidate, declared: readonly Declared[]): (arrival?: Revision) => boolean {
   const own = declared.map(({ revisions }) => revisions.filter((each) => each.plugin === candidate.plugin));
-  const firstSeen = declared.flatMap(({ checksum }, at) => own[at]?.find((each) => each.checksum === checksum) ?? []);
+  const firstSeen = declared.flatMap(({ contract }, at) => own[at]?.find((each) => holds(each, contract)) ?? []);
   if (declared.length === 0 || firstSeen.length < declared.length) return () => false;
 
   const release = releaseOfAll(declared);

@@ -5,7 +5,8 @@ import { declaredBy, nextRevision, originOf } from './candidate.ts';
 import { claimProblems } from './claims.ts';
 import { reviewDropped } from './dropped.ts';
 import type { History } from './history.ts';
-import { type Revision, successorOf } from './revision.ts';
+import { holds } from './recorded-form.ts';
+import type { Revision } from './revision.ts';
 import { notesOnSecrets } from './secret-values.ts';
 import { codeOf } from './store.ts';
 
@@ -84,13 +85,13 @@ async function planFor(history: History, candidate: Candidate, others: Others): 
     if (recordedAs) plan.revisions.set(activity.name, recordedAs.revision);
     if (recordedAs?.revision === revisions.length && recordedAs.plugin === candidate.plugin) continue;
     origin ??= originOf(candidate, declared);
-    await planChange(plan, activity, origin);
+    await planChange(plan, history, activity, origin);
   }
   plan.notes.push(...plan.newContracts.flatMap(notesOnSecrets));
   return plan;
 }
 
-async function planChange(plan: Plan, activity: Declared, origin: Origin): Promise<void> {
+async function planChange(plan: Plan, history: History, activity: Declared, origin: Origin): Promise<void> {
   const { name, recordedAs, revisions } = activity;
   const newest = revisions.at(-1);
   if (newest === undefined) {
@@ -109,11 +110,11 @@ async function planChange(plan: Plan, activity: Declared, origin: Origin): Promi
     return;
   }
 
-  if (isMoving) plan.newOwners.push(successorOf(newest, origin));
+  if (isMoving) plan.newOwners.push(history.successorOf(name, origin));
   if (newest.retired !== undefined) plan.notes.push(`${name} is still declared, though retired: ${newest.retired}`);
-  if (recordedAs.checksum !== newest.checksum) {
+  if (!holds(newest, activity.contract)) {
     const { describeRollback } = await import('./judge.ts');
-    plan.notes.push(describeRollback(recordedAs, newest));
+    plan.notes.push(describeRollback(recordedAs, activity.contract, newest));
   }
 }
 

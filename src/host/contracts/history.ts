@@ -1,4 +1,5 @@
 import type { Problem } from '../../plugins/problem.ts';
+import { isRepeatOf, recordedForm } from './recorded-form.ts';
 import type { Revision } from './revision.ts';
 import { type ActivityLog, listActivities, readLog, unreadable, writeRevision } from './store.ts';
 
@@ -38,7 +39,7 @@ export class History {
     const merged = new History(this.dir);
     for (const other of others) {
       const { revisions, damage } = merged.#logs.get(other.activity) ?? this.#logs.get(other.activity) ?? NO_LOG;
-      if (revisions.some(({ checksum }) => checksum === other.checksum)) continue;
+      if (revisions.some((each) => isRepeatOf(each, other))) continue;
       const place = revisions.findLastIndex(({ recordedAt }) => recordedAt <= other.recordedAt) + 1;
       const numbered = revisions.toSpliced(place, 0, other).map((each, index) => ({ ...each, revision: index + 1 }));
       merged.#set(other.activity, { revisions: numbered, damage });
@@ -72,9 +73,17 @@ export class History {
     return [...this.#logs.keys()].sort();
   }
 
-  /** Oldest first. Schemas are as recorded: mask them before showing them. */
+  /** Oldest first. Schemas are as recorded, which in format 1 is with their secrets: mask them before showing them. */
   revisionsOf(name: string): Revision[] {
     return [...(this.#logs.get(name)?.revisions ?? [])];
+  }
+
+  /** The revision that follows an activity's newest with the same contract and owner, but for `changes`. */
+  successorOf(name: string, changes: Partial<Revision>): Revision {
+    const revisions = this.revisionsOf(name);
+    const newest = revisions.at(-1)!;
+    const same = { activity: name, revision: newest.revision + 1, recordedAt: new Date().toISOString() };
+    return { ...same, plugin: newest.plugin, ...changes, ...recordedForm(newest, this.dir, revisions) };
   }
 
   /**

@@ -2,11 +2,12 @@
 
 import type { Problem } from '../../plugins/problem.ts';
 import type { Contract } from '../../schema/contract.ts';
-import { compareContracts } from '../../schema/evolution/compare.ts';
 import { type Finding, summarize, type Verdict } from '../../schema/evolution/finding.ts';
 import { addsField, hasField } from '../../schema/evolution/reserved.ts';
 import { remedyFor } from '../../schema/evolution/rules.ts';
 import { describeEvidence, describeFinding } from '../../schema/evolution/wording.ts';
+import { compareRecorded } from './compare-recorded.ts';
+import { asDeclared } from './recorded-form.ts';
 import { type Revision, splitAtLastBreak } from './revision.ts';
 
 /** A finding, with the newest revision that it holds for. */
@@ -28,15 +29,15 @@ export function judgeContract(contract: Contract, revisions: readonly Revision[]
   const [newest, ...older] = distinct.sort((a, b) => b.revision - a.revision);
   if (!newest) return { verdict: 'ordered', findings: [] };
 
-  const found = compareContracts(newest.contract, contract).findings.map((finding) => ({
+  const found = compareRecorded(newest, asDeclared(contract)).findings.map((finding) => ({
     ...(asReserved(finding, newest.contract, superseded) ?? finding),
     revision: newest.revision,
   }));
   // What is merely ordered against an older revision was said when its successor was recorded.
   const breaks = new Set(found.filter(isBreak).map(identityOf));
-  for (const { revision, contract: recorded } of older) {
-    for (const finding of compareContracts(recorded, contract).findings.filter(isBreak)) {
-      if (!breaks.has(identityOf(finding))) found.push({ ...finding, revision });
+  for (const recorded of older) {
+    for (const finding of compareRecorded(recorded, asDeclared(contract)).findings.filter(isBreak)) {
+      if (!breaks.has(identityOf(finding))) found.push({ ...finding, revision: recorded.revision });
       breaks.add(identityOf(finding));
     }
   }
@@ -65,10 +66,10 @@ export function notesOn(activity: string, { verdict, findings }: Judgement): str
 }
 
 /** Says what callers lose. Nothing here may stand in the way of a rollback, not even a fault in the checker. */
-export function describeRollback(target: Revision, newest: Revision): string {
+export function describeRollback(target: Revision, contract: Contract, newest: Revision): string {
   const headline = `${target.activity} is rolled back from revision ${newest.revision} to ${target.revision}.`;
   try {
-    const { findings } = compareContracts(newest.contract, target.contract, { witnesses: false });
+    const { findings } = compareRecorded(newest, asDeclared(contract), { witnesses: false });
     const losses = findings.filter(isBreak);
     return `${headline} Callers of revision ${newest.revision} ${losses.length > 0 ? `lose: ${listed(losses)}` : 'lose nothing.'}`;
   } catch (error) {

@@ -1,12 +1,13 @@
 import type { Problem } from '../../plugins/problem.ts';
+import { parseWithDigits, storeDigits, writeWithDigits } from '../../schema/digits.ts';
 import { checksumOf } from './checksum.ts';
 import type { Revision } from './revision.ts';
 
-const FORMAT = 1;
+const NEWEST_FORMAT = 2;
 const FILE_NAME = /^(?:(?!0000)\d{4}|[1-9]\d{4,})\.json$/;
 const CONFLICT_MARKER = /^(?:<{7}|={7}|>{7})/;
 const REQUIRED_TEXT = ['activity', 'recordedAt', 'plugin', 'checksum'];
-const OPTIONAL_TEXT = ['version', 'release', 'verdict', 'acceptedBreak', 'retired'];
+const OPTIONAL_TEXT = ['version', 'release', 'verdict', 'acceptedBreak', 'retired', 'salt'];
 
 export const RESTORE = 'Restore it from version control.';
 
@@ -25,8 +26,13 @@ export function revisionNumberOf(fileName: string): number | undefined {
   return FILE_NAME.test(fileName) ? Number.parseInt(fileName, 10) : undefined;
 }
 
+/** A revision takes the oldest format that holds it, so that older hosts read all that they can judge by. */
+function formatOf({ salt, exact }: Revision): number {
+  return salt !== undefined || exact ? NEWEST_FORMAT : 1;
+}
+
 export function formatRevision(revision: Revision): string {
-  return `${JSON.stringify({ format: FORMAT, ...revision }, undefined, 2)}\n`;
+  return `${writeWithDigits({ format: formatOf(revision), ...revision }, 2)}\n`;
 }
 
 /** Reads the text of `file`, which by its path must be this revision of this activity. */
@@ -38,7 +44,7 @@ export function parseRevision(text: string, file: string, activity: string, revi
 
   let stored: unknown;
   try {
-    stored = JSON.parse(text.replace(/^\uFEFF/, ''));
+    stored = parseWithDigits(text.replace(/^\uFEFF/, ''));
   } catch {
     const conflict = text.split('\n').findIndex((line) => CONFLICT_MARKER.test(line));
     if (conflict < 0) return damage('is damaged: the file is cut short or is not JSON');
@@ -48,10 +54,19 @@ export function parseRevision(text: string, file: string, activity: string, revi
 
   if (!isObject(stored)) return damage('is damaged: the file does not hold a revision');
   const { format, ...fields } = stored;
-  if (typeof format === 'number' && format > FORMAT) {
-    return damage(`is in format ${format}, and this version of Riser reads format ${FORMAT}`, 'Upgrade Riser.');
+  if (typeof format === 'number' && format > NEWEST_FORMAT) {
+    return damage(
+      `is in format ${format}, and this version of Riser reads up to format ${NEWEST_FORMAT}`,
+      'Upgrade Riser.',
+    );
   }
-  if (format !== FORMAT || !isRevision(fields)) return damage('is damaged: a field is missing or has the wrong type');
+  if (typeof format !== 'number' || !isRevision(fields) || format < formatOf(fields)) {
+    return damage('is damaged: a field is missing or has the wrong type');
+  }
+  if (format > formatOf(fields)) {
+    const fault = `is in format ${format}, and has none of the keys that this version of Riser knows it by`;
+    return damage(fault, 'Upgrade Riser, or restore the file from version control.');
+  }
   if (fields.activity !== activity || fields.revision !== revision) {
     return damage(`is misplaced: the file holds revision ${fields.revision} of ${fields.activity}`);
   }
@@ -59,6 +74,7 @@ export function parseRevision(text: string, file: string, activity: string, revi
     const remedy = `${RESTORE} To change a contract, change the plugin; Riser records the new revision.`;
     return damage('was edited after it was recorded: its checksum does not match', remedy);
   }
+  for (const schema of [fields.contract.input, fields.contract.output]) storeDigits(schema ?? true);
   return fields;
 }
 

@@ -19,20 +19,20 @@ export interface Revision {
   readonly acceptedBreak?: string;
   /** Why the activity was withdrawn. */
   readonly retired?: string;
+  /** Set when the contract has digests in the place of secret values. */
+  readonly salt?: string;
+  /** Its large integers have all their digits. Without this, any that it has may be rounded. */
+  readonly exact?: boolean;
   readonly checksum: string;
   readonly contract: Contract;
 }
+
+/** A contract, with how it is held. */
+export type Recorded = Pick<Revision, 'salt' | 'exact' | 'contract'>;
 
 /** Splits a history at its last accepted break: callers of the `binding` revisions must keep working. */
 export function splitAtLastBreak(revisions: readonly Revision[]): { superseded: Revision[]; binding: Revision[] } {
   const lastBreak = revisions.findLastIndex((revision) => revision.acceptedBreak !== undefined);
   const start = Math.max(lastBreak, 0);
   return { superseded: revisions.slice(0, start), binding: revisions.slice(start) };
-}
-
-/** The revision that follows `newest` with the same contract and owner, but for `changes`. */
-export function successorOf(newest: Revision, changes: Partial<Revision>): Revision {
-  const { activity, plugin, checksum, contract } = newest;
-  const recordedAt = new Date().toISOString();
-  return { activity, revision: newest.revision + 1, recordedAt, plugin, ...changes, checksum, contract };
 }

@@ -16,9 +16,12 @@ const COMPRESSION = { params: { [constants.BROTLI_PARAM_QUALITY]: 4, [constants.
 export interface Outline extends Omit<Learned, 'activities'> {
   readonly version?: string;
   readonly release: string;
+  /** As in a revision. */
+  readonly exact?: boolean;
   readonly activities: readonly (Omit<Activity, 'contract' | 'declaredAt'> & { readonly checksum: string })[];
 }
 
+/** Its contracts keep their secret values, since a host serves by them while the source is down. */
 export interface Entry {
   readonly outline: Outline;
   /** Those that no earlier entry has, by checksum. They are the bulk, and are unpacked only when one is needed. */

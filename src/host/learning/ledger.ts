@@ -38,7 +38,7 @@ export class Ledger {
   /** A revision for each activity of each entry. `History.including` drops the repeats, and numbers the rest. */
   get revisions(): Revision[] {
     const contractOf = (checksum: string): Contract => this.#contractOf(checksum);
-    return this.#entries.flatMap(({ outline: { activities, learnedAt, version, release } }) =>
+    return this.#entries.flatMap(({ outline: { activities, learnedAt, version, release, exact } }) =>
       activities.map(({ name, checksum }) => ({
         activity: name,
         revision: 0,
@@ -46,6 +46,7 @@ export class Ledger {
         plugin: this.#plugin,
         version,
         release,
+        exact,
         checksum,
         get contract() {
           return contractOf(checksum);
@@ -136,6 +137,9 @@ export class Ledger {
     });
     const release = releaseOf(new Map(activities.map(({ name, checksum }) => [name, checksum])));
     const learnedAt = new Date().toISOString();
-    return { outline: { ...learned, learnedAt, version, release, activities }, contracts: () => contracts };
+    return {
+      outline: { ...learned, learnedAt, version, release, exact: true, activities },
+      contracts: () => contracts,
+    };
   }
 }

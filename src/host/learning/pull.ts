@@ -1,7 +1,10 @@
 import { Refusal } from '../../plugins/problem.ts';
+import { remember } from '../../schema/memo.ts';
+import { declaredBy, releaseOfAll } from '../contracts/candidate.ts';
 import { recordDecision, refuseIfDamaged } from '../contracts/decisions.ts';
 import type { History, Revision } from '../contracts/history.ts';
 import { judgeContract } from '../contracts/judge.ts';
+import { isRepeatOf, recordedForm } from '../contracts/recorded-form.ts';
 import type { Settings } from '../settings.ts';
 import { reasonOf } from '../temporal/server.ts';
 import { Ledger } from './ledger.ts';
@@ -9,17 +12,28 @@ import { Ledger } from './ledger.ts';
 /** Appends to contracts/ the revisions of a plugin that only Temporal has, unless a later one is recorded already. */
 export async function pullLearned(history: History, settings: Settings, plugin: string): Promise<Revision[]> {
   const pulled: Revision[] = [];
-  for (const shared of await sharedRevisions(settings, plugin)) {
+  const releases = new Map<string | undefined, string>();
+  const all = await sharedRevisions(settings, plugin);
+  for (const shared of all) {
     refuseIfDamaged(history, shared.activity);
     const recorded = history.revisionsOf(shared.activity);
-    if (recorded.some(({ checksum, recordedAt }) => checksum === shared.checksum || recordedAt > shared.recordedAt))
-      continue;
+    if (recorded.some((each) => each.recordedAt > shared.recordedAt || isRepeatOf(each, shared))) continue;
     const verdict = recorded.length === 0 ? 'ordered' : judgeContract(shared.contract, recorded).verdict;
-    const revision = { ...shared, revision: recorded.length + 1, verdict };
+    const release = remember(releases, shared.release, () => recordedRelease(history, all, shared));
+    const form = recordedForm(shared, history.dir, recorded);
+    const revision = { ...shared, revision: recorded.length + 1, release, verdict, ...form };
     await recordDecision(history, revision);
     pulled.push(revision);
   }
   return pulled;
+}
+
+/** The release of a shared revision by the checksums that contracts/ has, which tell nothing of a secret value. */
+function recordedRelease(history: History, all: readonly Revision[], { plugin, release }: Revision): string {
+  const contracts = new Map(
+    all.filter((each) => each.release === release).map((each) => [each.activity, each.contract]),
+  );
+  return releaseOfAll(declaredBy({ plugin, contracts }, history));
 }
 
 async function sharedRevisions(settings: Settings, plugin: string): Promise<Revision[]> {

@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import type { Activity } from '../../plugins/plugin.ts';
 import { formatBytes } from '../../plugins/quantities.ts';
 import type { Role } from '../../schema/contract.ts';
+import { maskContract } from '../../schema/secrets.ts';
 import { checksumOf } from '../contracts/checksum.ts';
 import type { Registry } from '../registry.ts';
 import { VERSION } from '../version.ts';
@@ -61,9 +62,12 @@ export function draftManifest(service: string, registry: Registry): Draft {
   }));
   const message = { service, sdkVersion: SDK_VERSION, activities, workflows, hooks };
   const leftOut = cutToSize(message, [...activities, ...workflows, ...hooks]);
-  // A contract may change in a way that schemapb cannot show, and the version changes with it all the same.
+  // A contract may change in a way that schemapb cannot show, and the version changes with it all the same. The version is
+  // public, so no secret value goes into it.
   const declared = [...registry.listed, ...plainWorkflows, ...registry.hooks.values()];
-  const checksums = declared.map(({ activity }) => `${activity.name}:${checksumOf(activity.contract)}`).sort();
+  const checksums = declared
+    .map(({ activity }) => `${activity.name}:${checksumOf(maskContract(activity.contract))}`)
+    .sort();
   const content = Buffer.concat([encode(MANIFEST, message), Buffer.from(checksums.join())]);
   return { message, leftOut, digest: hash('sha256', content).slice(0, 12) };
 }

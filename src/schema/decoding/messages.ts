@@ -1,6 +1,7 @@
 import { canonical } from '../json.ts';
 import type { SchemaNode, ValueType } from '../model/node.ts';
 import { distinctTypes, typeOfValue } from '../model/value-types.ts';
+import { maskAt } from '../secrets.ts';
 
 const VALUES_SHOWN = 12;
 const TYPE_NAMES: Readonly<Record<ValueType | 'null', string>> = {
@@ -25,9 +26,10 @@ export function wrongType(node: SchemaNode, value: unknown): string {
   return `must be ${names.join(' or ')}, not ${TYPE_NAMES[found === 'integer' ? 'number' : found]}`;
 }
 
-export function notListed({ rules, nullable, traits }: SchemaNode): string {
+export function notListed(node: SchemaNode): string {
+  const { rules, nullable, traits } = node;
   if (traits.secret) return 'must be one of the values that its schema lists';
-  return mustBeOneOf([...rules.values!.values(), ...(nullable ? [null] : [])]);
+  return mustBeOneOf([...rules.values!.values(), ...(nullable ? [null] : [])].map((value) => maskAt(node, value)));
 }
 
 export function mustBeOneOf(values: readonly unknown[]): string {

@@ -4,6 +4,7 @@ import { compareNumbers } from '../digits.ts';
 import { STRING_FORMATS } from '../formats.ts';
 import { canonical } from '../json.ts';
 import type { Bound, SchemaNode } from '../model/node.ts';
+import { maskAt } from '../secrets.ts';
 import { finiteValues, isIntegral, type Kind, listedValues, plus, rangeOf } from './kinds.ts';
 import type { Rule } from './rules.ts';
 import type { Side } from './version.ts';
@@ -42,7 +43,8 @@ export function gapsBetween(a: Side, b: Side, kind: Kind): Gap[] {
 
 export function valuesText(values: readonly unknown[], ...sides: Side[]): string {
   if (sides.some(({ node }) => node.traits.secret)) return counted(values.length, 'secret value');
-  const shown = values.slice(0, VALUES_SHOWN).map(canonical).join(', ');
+  const masked = (value: unknown): unknown => sides.reduce((rest, { node }) => maskAt(node, rest), value);
+  const shown = values.slice(0, VALUES_SHOWN).map(masked).map(canonical).join(', ');
   return values.length > VALUES_SHOWN ? `${shown} and ${values.length - VALUES_SHOWN} more` : shown;
 }
 

@@ -4,8 +4,10 @@ import { Assertions } from '../decoding/assertions.ts';
 import { parseExactly } from '../decoding/json-text.ts';
 import { Report } from '../decoding/report.ts';
 import { Validator } from '../decoding/validate.ts';
+import { lazy } from '../memo.ts';
 import { type Model, modelOf } from '../model/model.ts';
 import type { SchemaNode } from '../model/node.ts';
+import { listingSecrets, maskAt, mayHaveSecrets } from '../secrets.ts';
 
 /** How an activity has its payloads decoded. */
 export interface Mode {
@@ -32,6 +34,7 @@ export class Version {
   readonly keepsDigits: boolean;
   readonly #decoder: Decoder;
   readonly #assertions: Assertions;
+  readonly #listsSecrets: () => boolean;
 
   constructor(id: Version['id'], schema: Schema | undefined, role: Role, { raw = false, relay = raw }: Mode = {}) {
     this.id = id;
@@ -40,6 +43,7 @@ export class Version {
     this.keepsDigits = raw && role === 'input';
     this.#decoder = compileDecoder(schema, { role, relay });
     this.#assertions = new Assertions(this.model.document);
+    this.#listsSecrets = lazy(() => mayHaveSecrets(schema) && listingSecrets(schema!).size > 0);
   }
 
   /** Whether the validation stage passes a value. */
@@ -47,6 +51,11 @@ export class Version {
     const report = new Report(1);
     new Validator(this.model, this.#assertions).check(node, value, { path: '', report, closed: false });
     return !report.full;
+  }
+
+  /** A payload that was made from the schema's own values, without those that are secret. */
+  shown(payload: unknown): unknown {
+    return this.#listsSecrets() ? maskAt(this.model.root, payload) : payload;
   }
 
   /** Decodes a whole payload as a host does. Throws a DecodeError. */

@@ -113,7 +113,7 @@ export class WitnessFinder {
     const read = this.#decode(otherThan(writer), payload);
     const [before, after] = writer === 'before' ? [written, read] : [read, written];
     const outcomes = this.#disagreement(before, after, pointer, change);
-    return outcomes && { witness: payload, outcomes };
+    return outcomes && { witness: this.#versions.before.shown(this.#versions.after.shown(payload)), outcomes };
   }
 
   #decode(which: Which, payload: unknown): Decoded {
