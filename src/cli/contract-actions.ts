@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { revisionListing } from '../api/listings.ts';
 import type { Declarer } from '../app/declared-contracts.ts';
+import { compareRecorded } from '../host/contracts/compare-recorded.ts';
 import { acceptanceOf, recordDecision, recordedRevisions } from '../host/contracts/decisions.ts';
 import { refuseIfDamaged, retirementOf } from '../host/contracts/decisions.ts';
 import { History, type Revision } from '../host/contracts/history.ts';
@@ -9,7 +10,6 @@ import { fileNameOf } from '../host/contracts/revision-file.ts';
 import { ServedQueues } from '../host/loading/served-queues.ts';
 import { resolveSettings } from '../host/settings.ts';
 import { Refusal, shortPath } from '../plugins/problem.ts';
-import { compareContracts } from '../schema/evolution/compare.ts';
 import { findingLines, paintVerdict, printComparison } from './findings.ts';
 import { firstLine, heading, paint, plain, print, printJson, problemLines, table } from './output.ts';
 import type { Queue } from './retirement.ts';
@@ -59,14 +59,14 @@ export function showHistory(name: string, options: Options): void {
 
 export function diffRevisions(name: string, from: number, to: number | undefined, options: Options): void {
   const revisions = recordedRevisions(historyOf(options), name);
-  const contractAt = (number: number): Revision['contract'] => {
+  const contractAt = (number: number): Revision => {
     const found = revisions[number - 1];
-    if (found) return found.contract;
+    if (found) return found;
     throw new Refusal([
       { message: `${name} has no revision ${number}.`, remedy: `Its newest is ${revisions.length}.` },
     ]);
   };
-  printComparison(compareContracts(contractAt(from), contractAt(to ?? revisions.length)), options.json);
+  printComparison(compareRecorded(contractAt(from), contractAt(to ?? revisions.length)), options.json);
 }
 
 export async function diffDeclared(name: string, options: Options): Promise<void> {
