@@ -1,6 +1,6 @@
 import { MAX_TEXT_LENGTH } from './limits.ts';
 
-const MASK = '[secret]';
+export const REDACTED = '[secret]';
 
 /** Masking a shorter value would garble every text that happens to contain it, and hide nothing. */
 const SHORTEST_SECRET = 4;
@@ -17,12 +17,26 @@ export function formsOf(secrets: readonly string[]): string[] {
     const inUrl = encodeURIComponent(Buffer.from(secret).toString());
     return [secret, JSON.stringify(secret).slice(1, -1), secret.replaceAll('\\', '\\\\'), inUrl];
   });
-  return [...new Set(forms)];
+  return [...new Set([...forms, ...worthMasking.flatMap(base64Of)])];
+}
+
+/**
+ * A secret's base64, whole and as it stands in that of a longer text such as `user:password`. There it may begin at any
+ * of three offsets, and the characters at its two ends depend on its neighbours too.
+ */
+function base64Of(secret: string): string[] {
+  const bytes = Buffer.from(secret);
+  const within = [0, 1, 2].map((offset) => {
+    const encoded = Buffer.concat([Buffer.alloc(offset), bytes]).toString('base64');
+    return encoded.slice(Math.ceil((offset * 4) / 3), Math.floor(((offset + bytes.length) * 4) / 3));
+  });
+  const forms = [bytes.toString('base64'), ...within];
+  return forms.flatMap((form) => [form, form.replaceAll('+', '-').replaceAll('/', '_')]);
 }
 
 /** Makes a plugin's text fit to show: without its secrets, and of bounded size. */
 export function redact(text: string, secrets: readonly string[]): string {
-  const masked = formsOf(secrets).reduce((rest, form) => rest.replaceAll(form, MASK), text);
+  const masked = formsOf(secrets).reduce((rest, form) => rest.replaceAll(form, REDACTED), text);
   return masked.length > MAX_TEXT_LENGTH ? `${masked.slice(0, MAX_TEXT_LENGTH)}… (cut short)` : masked;
 }
 
@@ -36,7 +50,7 @@ export function redactValue(value: unknown, secrets: readonly string[]): unknown
   const json = JSON.stringify(value, (_key, member: unknown) => {
     if (typeof member === 'string') return redact(member, secrets);
     if (typeof member === 'bigint') return redact(member.toString(), secrets);
-    if (typeof member === 'number' && isSecret(String(member), secrets)) return MASK;
+    if (typeof member === 'number' && isSecret(String(member), secrets)) return REDACTED;
     if (member instanceof Error) return { type: member.name, message: member.message, stack: member.stack };
     return member;
   }) as string | undefined;
@@ -44,7 +58,7 @@ export function redactValue(value: unknown, secrets: readonly string[]): unknown
   return JSON.parse(json ?? 'null', (_key, member: unknown) => {
     if (typeof member !== 'object' || member === null || Array.isArray(member)) return member;
     return Object.fromEntries(
-      Object.entries(member).map(([key, inner]) => [isSecret(key, secrets) ? MASK : key, inner]),
+      Object.entries(member).map(([key, inner]) => [isSecret(key, secrets) ? REDACTED : key, inner]),
     );
   });
 }

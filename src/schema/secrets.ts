@@ -9,6 +9,7 @@ import type { SchemaNode } from './model/node.ts';
 import { distinctTypes } from './model/value-types.ts';
 import { childrenOf, viewsOf } from './model/views.ts';
 import { childPointer } from './pointer.ts';
+import { stringsIn } from './secret-fields.ts';
 
 export const MASK = '***';
 
@@ -147,11 +148,7 @@ function hidingAllowedValues(schema: JsonObject, { types, nullable, rules, zero 
 export function secretStrings(root: SchemaNode, value: unknown): string[] {
   const found = new Set<unknown>();
   replaceSecrets([root], value, (secret) => found.add(secret));
-  for (const secret of found) {
-    if (typeof secret === 'object' && secret !== null) for (const member of Object.values(secret)) found.add(member);
-  }
-  const scalars = [...found].filter((secret) => ['string', 'number', 'bigint'].includes(typeof secret));
-  return scalars.map(String).filter((secret) => secret !== '');
+  return stringsIn(found);
 }
 
 /** A pointer without the keys that are themselves part of a secret. */

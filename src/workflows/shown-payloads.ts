@@ -30,9 +30,13 @@ export class ShownPayloads {
 
   /** The step that a binding names in its envelope. */
   async labelOf(payload: Payload | undefined): Promise<string | undefined> {
+    return (await this.envelopeOf(payload))?.step || undefined;
+  }
+
+  async envelopeOf(payload: Payload | undefined): Promise<ReturnType<typeof readCall>['call'] | undefined> {
     const opened = payload && (await this.#opened(payload));
     try {
-      return readCall(opened).call.step || undefined;
+      return readCall(opened).call;
     } catch {
       return undefined;
     }

@@ -1,8 +1,9 @@
 import type { Role } from '../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../schema/decoder.ts';
+import { SECRET_FIELDS, secretFieldsIn, stringsAt } from '../../schema/secret-fields.ts';
 import { mayHaveSecrets } from '../../schema/secrets.ts';
 import type { Outbox } from './outbox.ts';
-import { type Operation, OTHER_PATHS } from './protocol.ts';
+import { type Operation, type Origin, OTHER_PATHS } from './protocol.ts';
 
 const DROPPED_REPORT_MS = 250;
 const MAX_DROPPED_PATHS = 32;
@@ -47,10 +48,12 @@ export class Codec {
     return firstNotUnderstood(this.#input, pointers, textOf(input));
   }
 
-  /** The secrets in what `readInput` gave, if its schema marks any. */
-  secretsIn(input: unknown): string[] | undefined {
-    if (!this.#hasSecrets) return undefined;
-    return this.#input.secretsIn(this.#isRaw ? JSON.parse(textOf(input as Uint8Array)) : input);
+  /** The secrets in what `readInput` gave, if its schema or its caller's metadata marks any. */
+  secretsIn(input: unknown, metadata: Origin['metadata']): string[] | undefined {
+    const listed = metadata?.[SECRET_FIELDS];
+    if (!this.#hasSecrets && listed === undefined) return undefined;
+    const value: unknown = this.#isRaw ? JSON.parse(textOf(input as Uint8Array)) : input;
+    return [...this.#input.secretsIn(value), ...stringsAt(value, secretFieldsIn(listed))];
   }
 }
 

@@ -2,26 +2,31 @@
  * A flow copies values from its event, its forms and its steps into other steps, and only some of those places have a
  * contract. So its run is masked twice: by position wherever a schema says so, and by value everywhere. The values are
  * gathered from the whole run first, because a copy may stand on another page than its source, or be the only part of
- * it that is small enough to show.
+ * it that is small enough to show. If one of them can no longer be read, the run is shown without any value.
  */
 import { readFile } from 'node:fs/promises';
-import type { RunDetail, RunEvent, RunHistory } from '../../resources/runs.ts';
+import type { FailureListing, RunDetail, RunEvent, RunHistory } from '../../resources/runs.ts';
 import { readJson } from '../../envelope/exact-json.ts';
 import { type AttemptReport, REPORT_SIGNAL } from '../../host/attempt-end.ts';
 import type { Core } from '../../host/core.ts';
-import { formsOf } from '../../plugins/redact.ts';
+import { formsOf, REDACTED } from '../../plugins/redact.ts';
 import { storedPath, storeIn } from '../../plugins/stored-files.ts';
 import type { Role, Schema } from '../../schema/contract.ts';
 import { isObject, type JsonObject } from '../../schema/json.ts';
+import { lazy } from '../../schema/memo.ts';
 import { modelOf } from '../../schema/model/model.ts';
-import { MASK, maskValue, mayHaveSecrets, secretStrings } from '../../schema/secrets.ts';
+import { replaceAt, SECRET_FIELDS, secretFieldsIn, stringsAt, stringsIn } from '../../schema/secret-fields.ts';
+import { MASK, maskAt, maskSchema, maskValue, mayHaveSecrets, secretStrings } from '../../schema/secrets.ts';
 import { schemasOf, type ShownPayloads } from '../shown-payloads.ts';
 import { actionsIn, activityAt, type FlowArgument, isCallArgument, isFlowArgument } from './flow-argument.ts';
 import type { Mark, Parcel } from './flow-argument.ts';
+import { type SecretRead, secretReads } from './secret-reads.ts';
 import { type Attributes, type HistoryEvent, readEvent } from './timeline.ts';
 
 /** The activity that calls another with a stored value. */
 const RELAY = 'RiserFlowCall';
+
+const WITHHELD = `${MASK} (a stored value with secrets in it has expired, so copies of them cannot be told)`;
 
 type Schemas = readonly (Schema | undefined)[];
 
@@ -31,14 +36,23 @@ export class FlowSecrets {
   readonly #argument: unknown;
   readonly #plan: FlowArgument['plan'];
   readonly #found = new Set<string>();
+  /** What steps were given that is made from a secret. */
+  readonly #derived = new Set<string>();
   /** The activity that each call is for, by the id of its first event. */
-  readonly #calls = new Map<number, { activity: string; isRelayed: boolean }>();
+  readonly #calls = new Map<number, { activity: string; step: string; isRelayed: boolean }>();
+  readonly #reads = lazy(() => secretReads(this.#plan.steps, (activity) => this.#schemas(activity, 'input')));
   #copies: string[] | undefined;
+  #isIncomplete = false;
 
-  constructor(core: Core, argument: unknown) {
+  /** `inherited` is the run that started this one. A run that is no flow's has no argument, and only inherits. */
+  constructor(core: Core, argument: unknown, inherited?: FlowSecrets) {
     this.#core = core;
     this.#argument = argument;
     this.#plan = isFlowArgument(argument) ? argument.plan : { steps: [] };
+    if (!inherited) return;
+    this.#note(inherited.#found);
+    this.#note(inherited.#derived, this.#derived);
+    this.#isIncomplete = inherited.#isIncomplete;
   }
 
   /** Finds the secrets in the argument, and in what it has stored. */
@@ -47,7 +61,8 @@ export class FlowSecrets {
     this.#maskArgument();
     if (!isFlowArgument(argument) || !this.#mayHaveAny()) return;
     const { event, trigger = '' } = this.#plan;
-    await this.#searchParcel([event], argument.variables[trigger]);
+    for (const read of this.#reads()) if ('literal' in read) this.#maskAs(read, read.literal);
+    await this.#searchParcel([event], argument.variables[trigger], trigger);
     const whole = await this.#stored(argument.failed?.whole);
     if (Array.isArray(whole)) for (const mark of whole) this.#maskMark(mark as Mark);
   }
@@ -66,9 +81,10 @@ export class FlowSecrets {
     }
   }
 
-  /** A copy of any value without the secrets that have been found. */
+  /** A copy of any value without the secrets that have been found, or a text in its place if some cannot be. */
   hide<Value>(value: Value): Value {
-    const copies = (this.#copies ??= formsOf([...this.#found]));
+    if (this.#isIncomplete) return value === undefined ? value : (WITHHELD as Value);
+    const copies = (this.#copies ??= this.#formsToHide());
     return copies.length === 0 ? value : (withoutCopies(value, copies) as Value);
   }
 
@@ -80,18 +96,30 @@ export class FlowSecrets {
     const history = shown.history.map((event) => ({
       ...event,
       payload: event.payload === undefined ? undefined : this.hide(this.#maskPayload(event)),
-      failure: this.hide(event.failure),
+      failure: this.#hideInFailure(event.failure),
     }));
     return {
       ...shown,
-      input: shown.input === undefined ? undefined : this.hide(this.#maskArgument()),
+      input: shown.input === undefined ? undefined : this.hide(this.#maskArgument() ?? shown.input),
       result: this.hideInResult(shown.result),
-      failure: this.hide(shown.failure),
-      stuckOn: this.hide(shown.stuckOn),
-      pending: this.hide(shown.pending),
+      failure: this.#hideInFailure(shown.failure),
+      stuckOn: this.#hideInFailure(shown.stuckOn),
+      pending: shown.pending?.map((each) => ({ ...each, lastFailure: this.#hideInFailure(each.lastFailure) })),
       history,
-      timeline: shown.timeline.map((step) => ({ ...step, failure: this.hide(step.failure) })),
+      timeline: shown.timeline.map((step) => ({ ...step, failure: this.#hideInFailure(step.failure) })),
     };
+  }
+
+  /** A value that has a secret whole, as `Basic <password>` does, keeps the rest. A handler's own mask becomes a run's. */
+  #formsToHide(): string[] {
+    const direct = formsOf([...this.#found]);
+    const derived = [...this.#derived].filter((text) => !direct.some((form) => text.includes(form)));
+    const forms = formsOf([...this.#found, ...derived]);
+    return forms.length === 0 ? forms : [...forms, REDACTED];
+  }
+
+  #hideInFailure(failure: FailureListing | undefined): FailureListing | undefined {
+    return failure && this.#isIncomplete ? { message: WITHHELD } : this.hide(failure);
   }
 
   #mayHaveAny(): boolean {
@@ -109,8 +137,12 @@ export class FlowSecrets {
       const value = await payloads.valueOf(input.payloads?.at(-1));
       const relayed = name === RELAY && isCallArgument(value) ? value : undefined;
       const activity = relayed?.target.activity ?? name;
-      this.#calls.set(id, { activity, isRelayed: relayed !== undefined });
-      this.#mask(this.#schemas(activity, 'input'), relayed ? relayed.input.value : value);
+      const envelope = relayed ? undefined : await payloads.envelopeOf(input.payloads?.at(-1));
+      const label = relayed && 'label' in relayed ? String(relayed.label) : (envelope?.step ?? '');
+      const given = relayed ? relayed.input.value : value;
+      this.#calls.set(id, { activity, step: stepOf(label), isRelayed: relayed !== undefined });
+      this.#mask(this.#schemas(activity, 'input'), given);
+      this.#searchFields(relayed ? fieldsOf(relayed.target) : envelope?.metadata[SECRET_FIELDS], given);
     }
     if (!result) return;
     const call = this.#calls.get(Number(scheduledEventId ?? initiatedEventId));
@@ -118,8 +150,8 @@ export class FlowSecrets {
     if (!call) return void this.#maskResult(value);
     const schemas = this.#schemas(call.activity, 'output');
     // The output of any call is a parcel when it is too large for a payload.
-    if (!call.isRelayed) this.#mask(schemas, value);
-    await this.#searchParcel(schemas, value);
+    if (!call.isRelayed) this.#mask(schemas, value, call.step);
+    await this.#searchParcel(schemas, value, call.step);
   }
 
   /** An answer does not name its form, so it is read by the schemas of them all. */
@@ -127,11 +159,17 @@ export class FlowSecrets {
     if (!isObject(update)) return;
     this.#maskMessage(update.message);
     this.#mask(this.#formSchemas(), update.values);
+    for (const form of formsIn(this.#plan.steps)) this.#mask([], update, form);
   }
 
-  async #searchParcel(schemas: Schemas, parcel: unknown): Promise<void> {
-    if (isObject(parcel) && schemas.some(mayHaveSecrets))
-      this.#mask(schemas, parcel.value ?? (await this.#stored(parcel)));
+  /** What a step's input has that was made from a secret, as the plan says. */
+  #searchFields(listed: unknown, input: unknown): void {
+    this.#note(stringsAt(input, secretFieldsIn(listed)), this.#derived);
+  }
+
+  async #searchParcel(schemas: Schemas, parcel: unknown, variable?: string): Promise<void> {
+    if (isObject(parcel) && (schemas.some(mayHaveSecrets) || this.#readsOf(variable).length > 0))
+      this.#mask(schemas, parcel.value ?? (await this.#stored(parcel)), variable);
   }
 
   /** Undefined once it has expired. */
@@ -140,11 +178,11 @@ export class FlowSecrets {
       storeIn(this.#core.context.settings.stateDir),
       typeof parcel?.stored === 'string' ? parcel.stored : '',
     );
-    return path && readFile(path, 'utf8').then(readJson, () => undefined);
+    return path && readFile(path, 'utf8').then(readJson, () => void (this.#isIncomplete = true));
   }
 
   #maskPayload({ type, step = 0, payload }: RunEvent): unknown {
-    if (type === 'WorkflowExecutionStarted') return this.#maskArgument();
+    if (type === 'WorkflowExecutionStarted') return this.#maskArgument() ?? payload;
     if (type === 'WorkflowExecutionCompleted') return this.#maskResult(payload);
     if (type === 'WorkflowExecutionSignaled' && isReport(payload)) {
       return { ...payload, output: this.#maskParcel(this.#schemas(payload.activity, 'output'), payload.output) };
@@ -157,16 +195,18 @@ export class FlowSecrets {
   #maskArgument(): unknown {
     const argument = this.#argument;
     if (isCallArgument(argument)) {
+      this.#searchFields(fieldsOf(argument.target), argument.input.value);
       return { ...argument, input: this.#maskParcel(this.#schemas(argument.target.activity, 'input'), argument.input) };
     }
     if (!isFlowArgument(argument)) return argument;
     const { plan, failed } = argument;
     const variables = Object.entries(argument.variables).map(([name, parcel]) => [
       name,
-      name === plan.trigger ? this.#maskParcel([plan.event], parcel) : parcel,
+      name === plan.trigger ? this.#maskParcel([plan.event], parcel, name) : parcel,
     ]);
     return {
       ...argument,
+      plan: withMaskedSchemas(plan),
       variables: Object.fromEntries(variables) as unknown,
       failed: failed && { ...failed, trail: failed.trail.map((mark) => this.#maskMark(mark)) },
     };
@@ -174,6 +214,7 @@ export class FlowSecrets {
 
   #maskResult(result: unknown): unknown {
     const argument = this.#argument;
+    if (argument === undefined) return result;
     if (isCallArgument(argument)) return this.#mask(this.#schemas(argument.target.activity, 'output'), result);
     const schemas = [this.#plan.resultSchema];
     if (isFlowArgument(argument) && argument.answer === 'result') return this.#mask(schemas, result);
@@ -182,32 +223,53 @@ export class FlowSecrets {
 
   #maskMark(mark: Mark): Mark {
     const activity = activityAt(mark.label, this.#plan.steps);
+    const step = stepOf(mark.label);
+    for (const { name, action } of stepsIn(this.#plan.steps)) {
+      if (name === step) this.#searchFields(fieldsOf(action.target), mark.input);
+    }
     return {
       ...mark,
       heard: this.#maskMessage(mark.heard),
       input: this.#mask(this.#schemas(activity, 'input'), mark.input),
-      output: this.#mask(this.#schemas(activity, 'output'), mark.output),
+      output: this.#mask(this.#schemas(activity, 'output'), mark.output, step),
     };
   }
 
   #maskMessage(message: unknown): unknown {
     if (message === undefined) return undefined;
-    const { messages } = this.#mask([this.#plan.event], { messages: [message] }) as JsonObject;
+    const { messages } = this.#mask([this.#plan.event], { messages: [message] }, this.#plan.trigger) as JsonObject;
     return Array.isArray(messages) ? messages[0] : MASK;
   }
 
-  #maskParcel(schemas: Schemas, parcel: unknown): unknown {
-    return isObject(parcel) ? { ...parcel, value: this.#mask(schemas, parcel.value) } : parcel;
+  #maskParcel(schemas: Schemas, parcel: unknown, variable?: string): unknown {
+    return isObject(parcel) ? { ...parcel, value: this.#mask(schemas, parcel.value, variable) } : parcel;
   }
 
-  /** Masks by position, and remembers what it hid. */
-  #mask(schemas: Schemas, value: unknown): unknown {
+  /** Masks by position, and remembers what it hid. Steps read the value by the name `variable`. */
+  #mask(schemas: Schemas, value: unknown, variable?: string): unknown {
     const marking = schemas.filter(mayHaveSecrets);
-    for (const secret of marking.flatMap((schema) => secretStrings(modelOf(schema!).root, value))) {
-      if (!this.#found.has(secret)) this.#copies = undefined;
-      this.#found.add(secret);
+    this.#note(marking.flatMap((schema) => secretStrings(modelOf(schema!).root, value)));
+    const marked = marking.reduce((shown, schema) => maskValue(schema, shown), value);
+    return this.#readsOf(variable).reduce(
+      (shown, read) => replaceAt(shown, read.path.slice(1), (part) => this.#maskAs(read, part)),
+      marked,
+    );
+  }
+
+  #maskAs({ node }: SecretRead, value: unknown): unknown {
+    this.#note(node ? secretStrings(node, value) : stringsIn([value]));
+    return node ? maskAt(node, value) : MASK;
+  }
+
+  #readsOf(variable: string | undefined): Extract<SecretRead, { path: unknown }>[] {
+    return this.#reads().flatMap((read) => ('path' in read && read.path[0] === variable ? read : []));
+  }
+
+  #note(secrets: Iterable<string>, among = this.#found): void {
+    for (const secret of secrets) {
+      if (!among.has(secret)) this.#copies = undefined;
+      among.add(secret);
     }
-    return marking.reduce((shown, schema) => maskValue(schema, shown), value);
   }
 
   #schemas(activity: string, role: Role): Schemas {
@@ -221,6 +283,34 @@ export class FlowSecrets {
 
 function isReport(value: unknown): value is AttemptReport {
   return isObject(value) && typeof value.activity === 'string' && 'output' in value;
+}
+
+type Steps = FlowArgument['plan']['steps'];
+
+function stepsIn(steps: Steps): Steps {
+  return steps.flatMap((step) => [step, ...stepsIn(step.action.block?.steps ?? [])]);
+}
+
+function formsIn(steps: Steps): string[] {
+  return stepsIn(steps).flatMap(({ name, action }) => (action.schema === undefined ? [] : name));
+}
+
+/** A label is such as `send` or `outer[2].inner`. */
+function stepOf(label: string): string {
+  return label.replaceAll(/^.*\.|\[\d+\]/g, '');
+}
+
+function fieldsOf(target: object | undefined): unknown {
+  return target && 'secretFields' in target ? target.secretFields : undefined;
+}
+
+/** A plan has the schemas of its forms, and of some inputs, whole. */
+function withMaskedSchemas(plan: FlowArgument['plan']): FlowArgument['plan'] {
+  const copy = structuredClone(plan);
+  for (const holder of actionsIn(copy.steps).flatMap((action) => [action, action.target ?? {}]) as JsonObject[]) {
+    for (const key of ['schema', 'writeBy']) if (isObject(holder[key])) holder[key] = maskSchema(holder[key]);
+  }
+  return copy;
 }
 
 function withoutCopies(value: unknown, copies: readonly string[]): unknown {

@@ -103,12 +103,29 @@ export class RunReader {
     return { subject: run.type, input: values.length > 1 ? values : values[0] };
   }
 
-  /** Undefined unless the run is a flow's. Ask after reading what is to be shown, since a run gains secrets as it goes. */
+  /**
+   * Undefined unless the run is a flow's, or descends from one. Ask after reading what is to be shown, since a run gains
+   * secrets as it goes.
+   */
   async secretsOf(run: WorkflowExecutionDescription, input?: unknown): Promise<FlowSecrets | undefined> {
-    if (!FLOW_WORKFLOWS.includes(run.type)) return undefined;
-    const secrets = new FlowSecrets(this.#core, input ?? (await this.beginning(run)).input);
+    const parent = await this.#parentOf(run);
+    const inherited = parent && (await this.secretsOf(parent));
+    if (!FLOW_WORKFLOWS.includes(run.type)) return inherited && new FlowSecrets(this.#core, undefined, inherited);
+    const secrets = new FlowSecrets(this.#core, input ?? (await this.beginning(run)).input, inherited);
     await Promise.all([secrets.searchArgument(), secrets.searchHistory(this.#events(run), this.#payloads)]);
     return secrets;
+  }
+
+  /** Undefined too for a parent that is another service's, or past its retention. */
+  async #parentOf({
+    parentExecution,
+  }: WorkflowExecutionDescription): Promise<WorkflowExecutionDescription | undefined> {
+    const { workflowId: id, runId } = parentExecution ?? {};
+    if (!id || !runId) return undefined;
+    return this.describe({ id, runId }).catch((error: unknown) => {
+      if (error instanceof CallError && error.code === 'unknown-run') return undefined;
+      throw error;
+    });
   }
 
   async #ending(run: WorkflowExecutionDescription, subject: string): Promise<Partial<RunDetail>> {
