@@ -33,6 +33,8 @@ export interface Target {
   readonly isWorkflow?: true;
   /** The input's schema, if it has critical or renamed fields, which a caller must attend to. */
   readonly writeBy?: Schema;
+  /** For the call's metadata: the parts of the input that are made from a secret, and that its schema does not mark. */
+  readonly secretFields?: string;
 }
 
 export interface Attempts {

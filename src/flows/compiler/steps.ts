@@ -15,6 +15,7 @@ import { checkPresence, neverPresent } from './presence.ts';
 import { type Problems, suggest } from './problems.ts';
 import { checkReplyHead } from './replies.ts';
 import { BOOL, DYN, INT, join, listOf, mapOf, membersOf, nameOf, recordOf, type Shape } from './shapes.ts';
+import { withSecretFields } from './secret-inputs.ts';
 import { shapeOfSchema, STRING } from './shapes.ts';
 import { readSchemaAt, type Source } from './triggers.ts';
 import { asItems, compileValue, literal, type Typed } from './values.ts';
@@ -191,11 +192,10 @@ export class StepCompiler {
 
   #call(name: string, written: WrittenStep, path: Path, names: Names): ActivityAction {
     const callee = this.#callee(written.activity!, [...path, 'activity']);
-    const input = this.#inputOf(callee, written.input ?? {}, [...path, 'input'], names);
+    const call = this.#inputOf(callee, written.input ?? {}, [...path, 'input'], names);
     const action = {
       kind: 'activity',
-      target: callee.target,
-      input,
+      ...call,
       attempts: attemptsOf(written, callee.activity),
     } as const;
     if (written.undo === undefined) return action;
@@ -207,13 +207,13 @@ export class StepCompiler {
       shape: () => (written.undoInput === undefined ? DYN : this.#outputOf(written)),
       status: STATUS,
     };
-    const undoInput = this.#inputOf(
+    const undo = this.#inputOf(
       undoer,
       written.undoInput ?? name,
       [...path, 'undoInput'],
       new Names(names).add(name, own),
     );
-    return { ...action, undo: { target: undoer.target, input: undoInput } };
+    return { ...action, undo };
   }
 
   #checkDefaultUndo(written: WrittenStep, { target, activity }: Callee, path: Path): void {
@@ -224,12 +224,17 @@ export class StepCompiler {
     }
   }
 
-  #inputOf({ target, activity }: Callee, written: unknown, path: Path, names: Names): Typed['value'] {
+  #inputOf(
+    { target, activity }: Callee,
+    written: unknown,
+    path: Path,
+    names: Names,
+  ): Pick<ActivityAction, 'target' | 'input'> {
     const wanted = shapeOfSchema(activity?.contract.input);
     const subject = `the input of ${target.activity}`;
     const { value, shape } = this.#fitted(written, wanted, subject, path, names);
     if (!this.#isPlatformFile) checkPresence(shape, wanted, subject, path, this.#problems);
-    return value;
+    return { target: withSecretFields(target, shape, wanted), input: value };
   }
 
   #fitted(written: unknown, wanted: Shape, subject: string, path: Path, names: Names): Typed {

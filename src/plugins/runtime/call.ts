@@ -75,7 +75,7 @@ export class Call {
   /** Decodes the input. Its secrets are noted now, since the handler may take them out of it. */
   read(bytes: Uint8Array): void {
     this.input = this.codec.readInput(bytes);
-    this.#inputSecrets = this.codec.secretsIn(this.input);
+    this.#inputSecrets = this.codec.secretsIn(this.input, this.origin?.metadata);
     if (this.#inputSecrets) this.surroundings.callSecrets.hold(this.#inputSecrets);
   }
 
