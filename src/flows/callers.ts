@@ -13,7 +13,7 @@ import { readEvent } from '../workflows/runs/timeline.ts';
 import { NAMES_SHOWN, pendingSchedules, type Uses } from '../workflows/uses.ts';
 import type { WorkflowPlugin } from '../workflows/worker/host-bundle.ts';
 import { mentionsOf } from '../workflows/worker/mentions.ts';
-import type { ActiveTrigger, State } from './life-cycle/state.ts';
+import { type ActiveTrigger, type State, stateIdOf } from './life-cycle/state.ts';
 import type { Action, Step, Target } from './plan.ts';
 import { WORKFLOWS } from './recorded/protocol.ts';
 
@@ -95,7 +95,7 @@ function callsOfWorkflows(
 }
 
 async function activeFlows(server: TemporalServer, service: string): Promise<Caller[]> {
-  const stored = await argumentOf(server, { id: `${service}/flows` });
+  const stored = await argumentOf(server, { id: stateIdOf(service) });
   const { activations = [] } = stored ? (JSON.parse(gunzipSync(stored.data!).toString()) as State) : {};
   return activations.map(({ flow, triggers }) => {
     const names = triggers.flatMap((trigger) => [...callsIn(trigger.plan.steps).keys(), ...sourceOf(trigger)]);

@@ -6,9 +6,10 @@
 import { gunzipSync } from 'node:zlib';
 import type { Payload } from '@temporalio/common';
 import pLimit from 'p-limit';
+import { ignoringMissing } from '../host/temporal/histories.ts';
 import { queuesOf } from '../host/temporal/queues.ts';
 import type { TemporalServer } from '../host/temporal/server.ts';
-import { eventsOf, listRuns, openCalls, payloadsIn, READS_AT_ONCE, unlessGone } from '../workflows/runs/open-runs.ts';
+import { eventsOf, listRuns, openCalls, payloadsIn, READS_AT_ONCE } from '../workflows/runs/open-runs.ts';
 import { queryOf } from '../workflows/runs/query.ts';
 import { readEvent } from '../workflows/runs/timeline.ts';
 import { pendingSchedules } from '../workflows/uses.ts';
@@ -92,7 +93,7 @@ export class FileUses {
     const { client, namespace } = this.#server;
     const described = await this.#server
       .ask(() => client.workflowService.describeWorkflowExecution({ namespace, execution: { workflowId: id } }))
-      .catch(unlessGone);
+      .catch(ignoringMissing);
     const { execution, historyLength, status, taskQueue } = described?.workflowExecutionInfo ?? {};
     // Another service's run may be sealed with other keys.
     if (!queuesOf(this.#service).includes(taskQueue ?? '')) return undefined;
@@ -118,7 +119,7 @@ export class FileUses {
       const request = { namespace, activityId, runId, includeInput: true, includeHeartbeatDetails: true };
       const call = await this.#server
         .ask(() => client.workflowService.describeActivityExecution(request))
-        .catch(unlessGone);
+        .catch(ignoringMissing);
       await this.#search(call, named);
     });
     return named;

@@ -141,6 +141,11 @@ export interface Plan extends Block {
   readonly resultSchema?: Schema;
 }
 
+/** These steps and those of their bodies, at any depth. */
+export function stepsIn(steps: readonly Step[]): Step[] {
+  return steps.flatMap((step) => (step.action.kind === 'steps' ? [step, ...stepsIn(step.action.block.steps)] : step));
+}
+
 /** The oldest format that holds these steps. */
 export function formatOf({ steps, isResultOptional }: Block): number {
   const needsSecond = ({ skipsWith, loop, action }: Step): boolean =>

@@ -1,12 +1,9 @@
 // What a plan's steps show of its replies.
 import { needsOf, reach } from './needs.ts';
-import type { Block, ReplyAction, Step } from './plan.ts';
+import { type Block, type ReplyAction, type Step, stepsIn } from './plan.ts';
 
 export function repliesIn(steps: readonly Step[]): ReplyAction[] {
-  return steps.flatMap(({ action }) => {
-    if (action.kind === 'steps') return repliesIn(action.block.steps);
-    return action.kind === 'reply' ? action : [];
-  });
+  return stepsIn(steps).flatMap(({ action }) => (action.kind === 'reply' ? action : []));
 }
 
 /** Whether nothing is left to do once a reply is made. It can then travel with the result, which is the quickest way. */

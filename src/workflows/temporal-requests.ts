@@ -1,7 +1,8 @@
 import { CallError } from '../envelope/call-error.ts';
 import type { Failure, FailureCode } from '../envelope/failure.ts';
 import type { Core } from '../host/core.ts';
-import { GRPC_NOT_FOUND, grpcCauseOf, reasonOf, type TemporalServer } from '../host/temporal/server.ts';
+import { isMissing } from '../host/temporal/histories.ts';
+import { grpcCauseOf, reasonOf, type TemporalServer } from '../host/temporal/server.ts';
 
 const GRPC_DEADLINE_EXCEEDED = 4;
 
@@ -52,8 +53,8 @@ export function send<T>(
 
 function refusalOf(error: unknown, missing: Failure | undefined): CallError | undefined {
   if (error instanceof CallError) return error;
-  const status = (error as Error).name === 'WorkflowNotFoundError' ? GRPC_NOT_FOUND : grpcCauseOf(error)?.code;
-  if (status === GRPC_NOT_FOUND && missing) return new CallError(missing);
+  if (missing && isMissing(error)) return new CallError(missing);
+  const status = grpcCauseOf(error)?.code;
   const code = REFUSALS[status ?? 0];
   return code && new CallError({ code, message: `Temporal refused: ${reasonOf(error)}` });
 }

@@ -1,5 +1,4 @@
 import pLimit from 'p-limit';
-import type { CallError } from '../envelope/call-error.ts';
 import type { WorkflowUses } from '../resources/runs.ts';
 import type { TemporalServer } from '../host/temporal/server.ts';
 import { openRunsOf, READS_AT_ONCE } from './runs/open-runs.ts';
@@ -32,10 +31,8 @@ export async function pendingSchedules(
   const wanted = (await schedules.entries()).filter(
     ({ workflowType }) => workflowType === undefined || isWanted(workflowType),
   );
-  const found = await pLimit(READS_AT_ONCE).map(wanted, ({ name }) =>
-    schedules.get(name).catch((error: CallError) => (error.code === 'unknown-schedule' ? [] : Promise.reject(error))),
-  );
-  return found.flat().filter(({ paused, next }) => paused || next.length > 0);
+  const found = await pLimit(READS_AT_ONCE).map(wanted, ({ name }) => schedules.find(name));
+  return found.flatMap((schedule) => (schedule?.paused || schedule?.next.length ? schedule : []));
 }
 
 /** Such as `the schedule nightly and the open runs a, b`. Empty when nothing refers to it. */

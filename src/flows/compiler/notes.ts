@@ -1,5 +1,5 @@
 // What is legal in a flow and probably not meant.
-import type { Block, Step } from '../plan.ts';
+import { type Block, type Step, stepsIn } from '../plan.ts';
 import { repliesIn } from '../replies.ts';
 import { skippedWith } from './skips.ts';
 import type { DeclaredTrigger } from './triggers.ts';
@@ -13,7 +13,7 @@ export function idleNotes(steps: readonly Step[], covered: readonly Block[]): st
 }
 
 export function runNotes({ name, kind, isRecorded }: DeclaredTrigger, run: Block): string[] {
-  const steps = stepsIn(run);
+  const steps = stepsIn(run.steps);
   const parking = isRecorded ? [] : steps.filter(({ action }) => action.kind === 'sleep' || action.kind === 'form');
   const notes = parking.map(
     (step) =>
@@ -37,8 +37,4 @@ function silenceNotes(route: string, { steps }: Block): string[] {
   if (cause === undefined) return [];
   const remedy = `add a reply with when: steps.${cause}.skipped, or give one evenIfSkipped: true`;
   return [`the route ${route} answers 500 when ${cause} is skipped, since every reply is skipped with it: ${remedy}`];
-}
-
-function stepsIn({ steps }: Block): Step[] {
-  return steps.flatMap((step) => (step.action.kind === 'steps' ? [step, ...stepsIn(step.action.block)] : step));
 }

@@ -13,10 +13,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { type Payload, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/common';
 import pLimit from 'p-limit';
+import { closeEventOf, ignoringMissing, type RunStart, startOf } from '../../host/temporal/histories.ts';
 import { flowQueueOf } from '../../host/temporal/queues.ts';
 import { reasonOf, type TemporalServer } from '../../host/temporal/server.ts';
 import { read, refuse, send } from '../../workflows/temporal-requests.ts';
-import { closeEventOf, ignoringMissing, type Payloads } from '../histories.ts';
 import { parseValue, textOf } from '../json.ts';
 import { FORMAT, formatOfAll } from '../plan.ts';
 import { MESSAGES, STATE_ENCODING, WORKFLOWS } from '../recorded/protocol.ts';
@@ -128,21 +128,12 @@ export class StateStore {
   async #latest(): Promise<Reading | undefined> {
     const { client, namespace } = this.#server;
     const workflowId = this.#workflowId;
-    try {
-      const described = await client.workflowService.describeWorkflowExecution({
-        namespace,
-        execution: { workflowId },
-      });
-      const runId = described.workflowExecutionInfo?.execution?.runId ?? '';
-      const request = { namespace, execution: { workflowId, runId }, maximumPageSize: 1 };
-      const { history } = await client.workflowService.getWorkflowExecutionHistory(request);
-      return {
-        runId,
-        state: await this.#stateIn(history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input),
-      };
-    } catch (error) {
-      return ignoringMissing(error);
-    }
+    const described = await client.workflowService
+      .describeWorkflowExecution({ namespace, execution: { workflowId } })
+      .catch(ignoringMissing);
+    const runId = described?.workflowExecutionInfo?.execution?.runId;
+    const start = runId && (await startOf(this.#server, workflowId, runId));
+    return start ? { runId, state: await this.#stateIn(start.input) } : undefined;
   }
 
   /** Waits for the end of a run. Undefined if no run follows it. */
@@ -161,7 +152,7 @@ export class StateStore {
       .catch(ignoring(WorkflowExecutionAlreadyStartedError));
   }
 
-  async #stateIn(input: Payloads): Promise<State> {
+  async #stateIn(input: RunStart['input']): Promise<State> {
     const [payload] = await this.#server.unseal(input?.payloads ?? []);
     const state = parseValue(gunzipSync(payload?.data ?? '').toString()) as State;
     if (state.format <= FORMAT) return state;

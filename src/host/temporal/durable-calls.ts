@@ -10,9 +10,10 @@ import type { TraceContext } from '../../envelope/trace.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import { inputTooLarge } from '../dispatcher.ts';
 import type { CallPlan } from './call-workflow.ts';
+import { startOf } from './histories.ts';
 import type { TemporalLink } from './link.ts';
 import { callQueueOf } from './queues.ts';
-import { grpcCauseOf, reasonOf, startOf, type TemporalServer } from './server.ts';
+import { grpcCauseOf, reasonOf, type TemporalServer } from './server.ts';
 import { withTrace } from './trace-header.ts';
 import { rerunMemoOf } from './undone-calls.ts';
 

@@ -10,6 +10,7 @@ import { type AttemptEnd, type AttemptReport, REPORT_SIGNAL } from '../attempt-e
 import type { Dispatcher, Request } from '../dispatcher.ts';
 import type { Served } from '../registry.ts';
 import { UndoableAttempt } from '../undoable-attempt.ts';
+import { ignoringMissing } from './histories.ts';
 import type { TemporalServer } from './server.ts';
 
 const CANCELLED: Failure = { code: 'cancelled', message: 'the caller cancelled the call' };
@@ -113,9 +114,5 @@ async function send(
   const head = JSON.stringify(output && !parcel ? { ...report, state: 'unread' } : report);
   const json = parcel ? `${head.slice(0, -1)},"output":${parcel}}` : head;
   const handle = server.client.workflow.getHandle(info.workflowExecution!.workflowId, info.workflowExecution!.runId);
-  await server
-    .ask(() => handle.signal(REPORT_SIGNAL, plainPayload(json)))
-    .catch((error: Error) => {
-      if (error.name !== 'WorkflowNotFoundError') throw error;
-    });
+  await server.ask(() => handle.signal(REPORT_SIGNAL, plainPayload(json))).catch(ignoringMissing);
 }

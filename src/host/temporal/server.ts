@@ -2,7 +2,6 @@ import { setMaxListeners } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import type { Client } from '@temporalio/client';
 import type { DataConverter, Payload } from '@temporalio/common';
-import type { History } from '@temporalio/common/proto-utils';
 import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
 import type { NativeConnectionOptions } from '@temporalio/worker';
 import { SEALING_BYTES, SealingCodec } from '../../envelope/seal.ts';
@@ -21,12 +20,8 @@ export interface Capabilities {
   readonly payloadLimit: number;
 }
 
-export type HistoryEvent = NonNullable<History['events']>[number];
-export type RunStart = NonNullable<HistoryEvent['workflowExecutionStartedEventAttributes']>;
-
 const DEFAULT_PAYLOAD_LIMIT = 2 * 1024 * 1024;
 const ANSWER_WITHIN_MS = 15_000;
-export const GRPC_NOT_FOUND: number = 5;
 const GRPC_UNAVAILABLE: number = 14;
 
 /** The Temporal that a host is set to use, and a client of it. Nothing connects until something is asked. */
@@ -151,20 +146,4 @@ export function grpcCauseOf(error: unknown): { code: number; details: string } |
 
 export function reasonOf(error: unknown): string {
   return grpcCauseOf(error)?.details ?? (error as Error).message;
-}
-
-/** The first event of a run, by default of the workflow's latest. Undefined if Temporal has no such run. */
-export async function startOf(
-  { client, namespace }: TemporalServer,
-  workflowId: string,
-  runId?: string,
-): Promise<RunStart | undefined> {
-  const request = { namespace, execution: { workflowId, runId }, maximumPageSize: 1 };
-  try {
-    const { history } = await client.workflowService.getWorkflowExecutionHistory(request);
-    return history?.events?.[0]?.workflowExecutionStartedEventAttributes ?? undefined;
-  } catch (error) {
-    if (grpcCauseOf(error)?.code !== GRPC_NOT_FOUND) throw error;
-    return undefined;
-  }
 }

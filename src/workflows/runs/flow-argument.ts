@@ -56,13 +56,14 @@ export function isCallArgument(value: unknown): value is CallArgument {
   return isObject(value) && isObject(value.target) && isObject(value.input);
 }
 
+/** These steps and those of their bodies, at any depth. */
+export function stepsIn(steps: readonly Step[]): Step[] {
+  return steps.flatMap((step) => [step, ...stepsIn(step.action.block?.steps ?? [])]);
+}
+
 /** Every action at any depth, with undos and notifications. */
 export function actionsIn(steps: readonly Step[]): Action[] {
-  return steps.flatMap(({ action }) => [
-    action,
-    ...[action.undo ?? [], action.notify ?? []].flat(),
-    ...actionsIn(action.block?.steps ?? []),
-  ]);
+  return stepsIn(steps).flatMap(({ action }) => [action, action.undo ?? [], action.notify ?? []].flat());
 }
 
 /** A label is such as `send` or `outer[2].inner`. */

@@ -9,6 +9,7 @@ import type { FailureListing, RunDetail, RunEvent, RunHistory } from '../../reso
 import { readJson } from '../../envelope/exact-json.ts';
 import { type AttemptReport, REPORT_SIGNAL } from '../../host/attempt-end.ts';
 import type { Core } from '../../host/core.ts';
+import type { HistoryEvent } from '../../host/temporal/histories.ts';
 import { formsOf, REDACTED } from '../../plugins/redact.ts';
 import { storedPath, storeIn } from '../../plugins/stored-files.ts';
 import type { Role, Schema } from '../../schema/contract.ts';
@@ -18,10 +19,10 @@ import { modelOf } from '../../schema/model/model.ts';
 import { replaceAt, SECRET_FIELDS, secretFieldsIn, stringsAt, stringsIn } from '../../schema/secret-fields.ts';
 import { MASK, maskAt, maskSchema, maskValue, mayHaveSecrets, secretStrings } from '../../schema/secrets.ts';
 import { schemasOf, type ShownPayloads } from '../shown-payloads.ts';
-import { actionsIn, activityAt, type FlowArgument, isCallArgument, isFlowArgument } from './flow-argument.ts';
+import { actionsIn, activityAt, type FlowArgument, isCallArgument, isFlowArgument, stepsIn } from './flow-argument.ts';
 import type { Mark, Parcel } from './flow-argument.ts';
 import { type SecretRead, secretReads } from './secret-reads.ts';
-import { type Attributes, type HistoryEvent, readEvent } from './timeline.ts';
+import { type Attributes, readEvent } from './timeline.ts';
 
 /** The activity that calls another with a stored value. */
 const RELAY = 'RiserFlowCall';
@@ -286,10 +287,6 @@ function isReport(value: unknown): value is AttemptReport {
 }
 
 type Steps = FlowArgument['plan']['steps'];
-
-function stepsIn(steps: Steps): Steps {
-  return steps.flatMap((step) => [step, ...stepsIn(step.action.block?.steps ?? [])]);
-}
 
 function formsIn(steps: Steps): string[] {
   return stepsIn(steps).flatMap(({ name, action }) => (action.schema === undefined ? [] : name));

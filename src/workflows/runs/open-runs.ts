@@ -2,9 +2,9 @@
 import type { WorkflowExecutionInfo } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
 import { plainText } from '../../envelope/payloads.ts';
-import { grpcCauseOf, type TemporalServer } from '../../host/temporal/server.ts';
+import { type HistoryEvent, ignoringMissing, startOf } from '../../host/temporal/histories.ts';
+import type { TemporalServer } from '../../host/temporal/server.ts';
 import { quoted } from './query.ts';
-import { type HistoryEvent, readEvent } from './timeline.ts';
 
 export interface OpenRun {
   readonly id: string;
@@ -23,7 +23,6 @@ export interface ListedRun extends OpenRun {
 export const READS_AT_ONCE = 8;
 
 const PAGE_SIZE = 1000;
-const GRPC_NOT_FOUND = 5;
 
 /** The open runs of a workflow type, the newest first, and no more than a page of them. */
 export function openRunsOf(server: TemporalServer, service: string, workflow: string): Promise<OpenRun[]> {
@@ -71,24 +70,22 @@ export async function openCalls(
 export async function* eventsOf(
   server: TemporalServer,
   { id: workflowId, runId }: RunKey,
-  maximumPageSize?: number,
 ): AsyncGenerator<HistoryEvent> {
   const { client, namespace } = server;
-  const request = { namespace, execution: { workflowId, runId }, maximumPageSize };
+  const request = { namespace, execution: { workflowId, runId } };
   const pages = pagesOf(server, (nextPageToken) =>
     client.workflowService.getWorkflowExecutionHistory({ ...request, nextPageToken }),
   );
   try {
     for await (const { history } of pages) yield* history?.events ?? [];
   } catch (error) {
-    unlessGone(error);
+    ignoringMissing(error);
   }
 }
 
 /** A run's first argument, unsealed. */
 export async function argumentOf(server: TemporalServer, run: RunKey): Promise<Payload | undefined> {
-  const first = await eventsOf(server, run, 1).next();
-  const payloads = first.done ? [] : (readEvent(first.value).attributes.input?.payloads ?? []);
+  const payloads = (await server.ask(() => startOf(server, run.id, run.runId)))?.input?.payloads ?? [];
   return (await server.unseal(payloads.slice(0, 1)))[0];
 }
 
@@ -113,12 +110,6 @@ export async function payloadsIn(server: TemporalServer, message: unknown): Prom
   }
   const isSealed = new TextDecoder().decode(metadata?.encoding) === 'binary/backplane-sealed';
   return isSealed ? server.unseal([message]) : [message];
-}
-
-/** For a request about something that Temporal may have deleted since it was listed. */
-export function unlessGone(error: unknown): undefined {
-  if (grpcCauseOf(error)?.code !== GRPC_NOT_FOUND) throw error;
-  return undefined;
 }
 
 async function* pagesOf<Page extends { nextPageToken: Uint8Array }>(

@@ -4,6 +4,7 @@ import { CallError } from '../../envelope/call-error.ts';
 import { isFailure } from '../../envelope/failure.ts';
 import { readJson } from '../../envelope/exact-json.ts';
 import type { Core } from '../../host/core.ts';
+import type { HistoryEvent } from '../../host/temporal/histories.ts';
 import type { CallPlan } from '../../host/temporal/call-workflow.ts';
 import { callQueueOf, queuesOf } from '../../host/temporal/queues.ts';
 import type { TemporalServer } from '../../host/temporal/server.ts';
@@ -13,7 +14,7 @@ import { FLOW_WORKFLOWS } from './flow-argument.ts';
 import { FlowSecrets } from './flow-secrets.ts';
 import { failureListing, pendingAttempt, runListing } from './listings.ts';
 import { pageOf, queryOf, tokenOf } from './query.ts';
-import { type Attributes, type HistoryEvent, readEvent, readHistory } from './timeline.ts';
+import { type Attributes, readEvent, readHistory } from './timeline.ts';
 
 /** Without `runId`, the latest run of the id. */
 export type RunName = Pick<RunReference, 'id'> & Partial<RunReference>;

@@ -3,15 +3,13 @@
 // Temporal has some sixty kinds of event, whose names and fields follow one pattern: `<Subject><Stage>`, with a field
 // that points back at the event which began the subject. So one reading serves them all, new ones included.
 import type { Payload, ProtoFailure } from '@temporalio/common';
-import type { History } from '@temporalio/common/proto-utils';
+import type { HistoryEvent } from '../../host/temporal/histories.ts';
 import { optionalTsToMs, type Timestamp } from '@temporalio/common/time';
 import type { RunEvent, RunHistory, RunStep } from '../../resources/runs.ts';
 import { formatDuration } from '../../plugins/quantities.ts';
 import type { ShownPayloads } from '../shown-payloads.ts';
 import { FLOW_WORKFLOWS } from './flow-argument.ts';
 import { failureListing, referenceOf, timeOf } from './listings.ts';
-
-export type HistoryEvent = NonNullable<History['events']>[number];
 
 /** The fields of any event's attributes that are read here. */
 export interface Attributes {

@@ -5,7 +5,8 @@ import { type Encoding, plainPayload, plainText, readCall, resultSize, writeResu
 import { toTemporalFailure } from '../../envelope/temporal-failure.ts';
 import type { Core } from '../../host/core.ts';
 import { readArgument, tooLarge } from '../../host/temporal/activity.ts';
-import { startOf, type TemporalServer } from '../../host/temporal/server.ts';
+import { startOf } from '../../host/temporal/histories.ts';
+import type { TemporalServer } from '../../host/temporal/server.ts';
 import { traceInHeader } from '../../host/temporal/trace-header.ts';
 import { hookErrorOf } from '../../plugins/hook-error.ts';
 import type { Activity, Descriptor, Hook } from '../../plugins/plugin.ts';
