@@ -211,7 +211,7 @@ describe('a form', () => {
     ['!ask.answered', true],
     ['ask.answered && !ask.values.approved', false],
     ["ask.values.choice == 'yes'", false],
-    ["ask.values.choice != 'yes'", true],
+    ["ask.values.choice != 'no'", false],
     ["'box' in ask.values.extras", false],
     ['ask.values.amount < 100', false],
     ['has(ask.values.approved)', false],

@@ -2,7 +2,8 @@
  * A form that has timed out has no values, so an expression that reads one fails. That does not fail the run:
  *
  * - A `when` or a `result` is evaluated again on the form left blank, so `approved` is false and `!approved` is true.
- *   The form has no numbers there, since 0 would pass a limit. A `when` that still fails is false.
+ *   It has only its boxes there, since 0 would pass a limit and '' would differ from 'reject'. A `when` that still fails
+ *   is false.
  * - A step that is meant to run after the time-out, by its `when` or by `evenIfSkipped`, acts on the blank form.
  * - Any other step is skipped.
  *
@@ -44,7 +45,7 @@ export async function canEvaluate(values: readonly Value[], scope: Scope): Promi
 }
 
 /** The scope as it is, if the values can be evaluated in it. Else one in which the forms were left blank. */
-export async function withBlanksFor(values: readonly Value[], scope: Scope, hasNumbers: boolean): Promise<Scope> {
+export async function withBlanksFor(values: readonly Value[], scope: Scope, isWhole: boolean): Promise<Scope> {
   if (await canEvaluate(values, scope)) return scope;
   const blanks = scope.run.blanks!;
   const filled = (value: unknown): unknown => {
@@ -52,7 +53,9 @@ export async function withBlanksFor(values: readonly Value[], scope: Scope, hasN
     if (!isObject(value)) return (value as unknown[]).map(filled);
     const blank = blanks.get(value);
     if (!blank) return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, filled(member)]));
-    const fields = Object.fromEntries(Object.entries(blank).filter(([, field]) => hasNumbers || field !== 0));
+    const fields = Object.fromEntries(
+      Object.entries(blank).filter(([, field]) => isWhole || (field !== 0 && field !== '')),
+    );
     blanks.set(fields, blank);
     return fields;
   };

@@ -164,7 +164,8 @@ export class FlowSchedules {
     const { timing, action } = seen.plan!;
     const name = scheduleNameOf(place);
     const note = pauseOf(seen);
-    const isRetimed = !schedule || (step === 'retime' && textOf(timing) !== textOf(schedule.timing));
+    const isAsked = record?.status === 'retimed';
+    const isRetimed = !schedule || (step === 'retime' && (isAsked || textOf(timing) !== textOf(schedule.timing)));
     if (seen.isTaken) refuse('conflict', "a schedule that is not this flow's has the name; delete it");
     try {
       if (!schedule) await this.#schedules.create(name, { timing, action, paused: note !== undefined, note });
