@@ -30,10 +30,10 @@ class Model {
     }
     if (event.includes('resync') && !timing) return;
     if (event === 'edit and resync') this.everyMs += 1000;
-    const intent = { retimes: event.startsWith('activate'), restores: event === 'activate by name' };
-    if (intent.restores) this.isDeleted = false;
+    const renews = event === 'activate by name';
+    if (renews) this.isDeleted = false;
     const next = event === 'deactivate' ? undefined : { everyMs: this.everyMs };
-    this.set({ record: recordAfter(this.facts, next, intent), timing: next });
+    this.set({ record: recordAfter(this.facts, next, renews), timing: next });
   }
 
   step(): boolean {

@@ -125,8 +125,7 @@ export class LifeCycle {
 
   /** Gives the triggers that the change has stopped. */
   async #change({ flows, bakes, activate }: Change, order: Order): Promise<TriggerReference[]> {
-    const isActivation = order.command === 'activate';
-    const intent = { flows, retimes: isActivation, restores: isActivation && order.flows.length > 0 };
+    const renews = order.command === 'activate' && order.flows.length > 0;
     let before: readonly Activation[] = [];
     let stopped: TriggerReference[] = [];
     await this.#store.update(async (state) => {
@@ -145,7 +144,7 @@ export class LifeCycle {
           .filter(({ name }) => !activeTrigger(next, { flow, name }))
           .map(({ name }) => ({ flow, trigger: name })),
       );
-      return this.#reconciler.schedules.prepare(state, next, intent);
+      return this.#reconciler.schedules.prepare(state, next, flows, renews);
     });
     if (order.command === 'bake') return stopped;
     await this.#reconciler.finish(order.flows, before).catch(({ message }: Error) => {

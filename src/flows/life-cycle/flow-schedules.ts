@@ -4,7 +4,7 @@
  * - A host reads the state before and after it looks at a schedule, and acts only if the two agree.
  * - A creation fails if the schedule exists, and an update if it has changed since it was looked at.
  * - A record is replaced only if the state still says what the host acted on.
- * - After each step the host looks again, so it takes back a step that the state has overtaken.
+ * - If the state has changed during a step, the host looks again, and so takes back what is no longer wanted.
  */
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
@@ -18,7 +18,7 @@ import { fromPayload, type RunArgument, WORKFLOWS } from '../recorded/protocol.t
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import type { Place, Status } from '../triggers/trigger.ts';
 import type { Listeners } from './listeners.ts';
-import { type Facts, type Intent, momentOf, nextStep, pauseOf, recordAfter, statusOf } from './schedule-records.ts';
+import { type Facts, momentOf, nextStep, pauseOf, recordAfter, statusOf, type Step } from './schedule-records.ts';
 import { activeTrigger, type ScheduleRecord, type State } from './state.ts';
 import type { StateStore } from './store.ts';
 
@@ -40,10 +40,14 @@ interface Sighting extends Facts {
   readonly isTaken: boolean;
 }
 
-/** A record to store, if the state still says of the schedule what it did. */
 interface Rewrite {
   readonly place: Place;
   readonly record: ScheduleRecord | undefined;
+}
+
+/** What became of a step. `again`: somebody else got in between. `recorded`: it only changes the record. */
+interface Taken extends Rewrite {
+  readonly outcome: 'again' | 'recorded' | 'written' | 'removed';
 }
 
 export class FlowSchedules {
@@ -68,16 +72,14 @@ export class FlowSchedules {
   }
 
   /** Gives a command's next state with the records that it needs. Changes nothing, and refuses what Temporal would. */
-  async prepare(before: State, after: State, intent: Intent & { flows: readonly string[] }): Promise<State> {
-    const places = distinct([...placesIn(before), ...placesIn(after)]).filter(({ flow }) =>
-      intent.flows.includes(flow),
-    );
+  async prepare(before: State, after: State, flows: readonly string[], renews: boolean): Promise<State> {
+    const places = distinct([...placesIn(before), ...placesIn(after)]).filter(({ flow }) => flows.includes(flow));
     const rewrites = await this.#limit.map(places, async (place): Promise<Rewrite> => {
       // A trigger that this host cannot read can still be switched off or replaced.
       const activations = before.activations.filter((each) => !this.#listeners.errorOf(each, place.name));
       const seen = await this.#look({ ...before, activations }, place);
       const plan = this.#planOf(after, place);
-      const record = recordAfter(seen, plan?.timing, intent);
+      const record = recordAfter(seen, plan?.timing, renews);
       if (plan) await this.#check(seen, plan, record);
       return { place, record };
     });
@@ -92,7 +94,7 @@ export class FlowSchedules {
 
   /**
    * `known` are triggers that Temporal's list may not show yet. With `isPatient`, a schedule that has only just been written
-   * is left alone. Gives whether all is done, and throws the first failure after all the rest is.
+   * is left alone. Gives whether all is done, and throws what has failed once all the rest is.
    */
   async align(isWanted: (place: Place) => boolean, known: readonly Place[], isPatient: boolean): Promise<boolean> {
     const entries = await this.#schedules.entries();
@@ -102,46 +104,49 @@ export class FlowSchedules {
     let state = await this.#store.current();
     let open = distinct([...placesIn(state), ...listed, ...known]).filter(isWanted);
     let isDone = true;
-    const failures: Error[] = [];
+    const failures: string[] = [];
+    const noting = <T>(place: Place, work: Promise<T>): Promise<T | undefined> =>
+      work.catch(({ message }: Error) => void failures.push(`${scheduleNameOf(place)}: ${message}`));
+
     for (let round = 0; open.length > 0; round++) {
-      if (round === MAX_ROUNDS) refuse('conflict', `the schedule ${scheduleNameOf(open[0]!)} keeps changing`);
-      const fail = (place: Place) => (error: Error) =>
-        void failures.push(new Error(`${scheduleNameOf(place)}: ${error.message}`));
+      if (round === MAX_ROUNDS) throw new Error(`the schedule ${scheduleNameOf(open[0]!)} keeps changing`);
       const before = state;
-      const sightings = await this.#limit.map(open, (place) => this.#look(before, place).catch(fail(place)));
+      const sightings = await this.#limit.map(open, (place) => noting(place, this.#look(before, place)));
       const latest = await this.#store.current();
-      const rewrites: Rewrite[] = [];
-      const removed: Place[] = [];
-      open = [];
-      await this.#limit.map(sightings, async (seen) => {
-        if (!seen) return;
-        const { place } = seen;
-        if (!agree(before, latest, place)) return void open.push(place);
+      const steps = await this.#limit.map(sightings, async (seen): Promise<Taken | undefined> => {
+        if (!seen) return undefined;
+        if (!agree(before, latest, seen.place)) return { ...seen, outcome: 'again' };
         const step = nextStep(seen);
-        if (step.do === 'nothing') return;
-        if (isPatient && mayBeUnstored(seen)) return void (isDone = false);
-        try {
-          if (step.do === 'record') rewrites.push({ place, record: step.record });
-          else if (step.do === 'remove') await this.#remove(place).then((was) => was && removed.push(place));
-          else if (await this.#write(seen, step.do)) rewrites.push({ place, record: undefined });
-          open.push(place);
-        } catch (error) {
-          fail(place)(error as Error);
-        }
+        if (step.do === 'nothing') return undefined;
+        if (!isPatient || !mayBeUnstored(seen)) return noting(seen.place, this.#take(step, seen));
+        isDone = false;
+        return undefined;
       });
-      if (open.length === 0) break;
+      const taken = steps.filter((step) => step !== undefined);
+      if (taken.length === 0) break;
       await this.#store.update((current) => {
-        // A deletion cannot be made to depend on the state, so it may have hit a trigger that is on again.
-        const owed = removed.filter((place) => activeTrigger(current, place) && !agree(latest, current, place));
-        state = withRecords(current, [
-          ...rewrites.filter(({ place }) => agree(latest, current, place)),
-          ...owed.map((place) => ({ place, record: owedRecord(latest, place) })),
-        ]);
-        return state;
+        const isOvertaken = ({ place }: Taken): boolean => !agree(latest, current, place);
+        const isOver = (step: Taken): boolean => !isOvertaken(step) && ['written', 'removed'].includes(step.outcome);
+        open = taken.filter((step) => !isOver(step)).map(({ place }) => place);
+        const rewrites = taken
+          .filter(({ outcome }) => outcome !== 'again')
+          .flatMap((step) => (isOvertaken(step) ? amendsFor(step, current) : [step]));
+        return (state = withRecords(current, rewrites));
       });
     }
-    if (failures[0]) throw failures[0];
+    if (failures.length > 0) throw new Error(failures.join('; '));
     return isDone;
+  }
+
+  async #take(step: Step, seen: Sighting): Promise<Taken> {
+    const { place, record } = seen;
+    if (step.do === 'record') return { place, record: step.record, outcome: 'recorded' };
+    if (step.do === 'remove') {
+      const isRemoved = await this.#schedules.delete(scheduleNameOf(place)).then(() => true, ignoringUnknown);
+      return { place, record, outcome: isRemoved ? 'removed' : 'again' };
+    }
+    const isWritten = await this.#write(seen, step.do === 'retime');
+    return isWritten ? { place, record: undefined, outcome: 'written' } : { place, record, outcome: 'again' };
   }
 
   async #check({ place, isTaken }: Sighting, plan: Plan, record: ScheduleRecord | undefined): Promise<void> {
@@ -158,14 +163,14 @@ export class FlowSchedules {
       .catch((error: CallError) => (error.retryable ? Promise.reject(error) : refusal(error.message)));
   }
 
-  /** Gives false if somebody else has got in between. */
-  async #write(seen: Sighting, step: 'create' | 'update' | 'retime'): Promise<boolean> {
+  /** Gives false if the schedule must be looked at again. */
+  async #write(seen: Sighting, mayRetime: boolean): Promise<boolean> {
     const { place, schedule, record } = seen;
     const { timing, action } = seen.plan!;
     const name = scheduleNameOf(place);
     const note = pauseOf(seen);
     const isAsked = record?.status === 'retimed';
-    const isRetimed = !schedule || (step === 'retime' && (isAsked || textOf(timing) !== textOf(schedule.timing)));
+    const isRetimed = !schedule || (mayRetime && (isAsked || textOf(timing) !== textOf(schedule.timing)));
     if (seen.isTaken) refuse('conflict', "a schedule that is not this flow's has the name; delete it");
     try {
       if (!schedule) await this.#schedules.create(name, { timing, action, paused: note !== undefined, note });
@@ -185,10 +190,6 @@ export class FlowSchedules {
     const moment = momentOf(timing);
     if (moment === undefined || moment <= since) return;
     if (moment <= writtenAt(await this.#schedules.get(name))) await this.#schedules.backfill(name, moment);
-  }
-
-  async #remove(place: Place): Promise<boolean | undefined> {
-    return this.#schedules.delete(scheduleNameOf(place)).then(() => true, ignoringUnknown);
   }
 
   async #look(state: State, place: Place): Promise<Sighting> {
@@ -242,8 +243,11 @@ function withRecords(state: State, rewrites: readonly Rewrite[]): State {
   return isDeepStrictEqual(schedules, state.schedules ?? {}) ? state : { ...state, schedules };
 }
 
-function owedRecord({ schedules }: State, place: Place): ScheduleRecord {
-  return { status: 'absent', since: Date.now(), pause: schedules?.[scheduleNameOf(place)]?.pause };
+/** A deletion cannot be made to depend on the state, so it may hit a trigger that is on again. Its schedule is then owed. */
+function amendsFor({ place, record, outcome }: Taken, state: State): Rewrite[] {
+  if (outcome !== 'removed' || !activeTrigger(state, place)) return [];
+  if (state.schedules?.[scheduleNameOf(place)]?.status === 'deleted' && record?.status === 'deleted') return [];
+  return [{ place, record: { status: 'absent', since: Date.now(), pause: record?.pause } }];
 }
 
 function writtenAt({ createdAt, updatedAt = createdAt }: Schedule): number {

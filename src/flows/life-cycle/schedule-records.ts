@@ -33,14 +33,6 @@ export type Step =
   | { readonly do: 'nothing' | 'create' | 'update' | 'retime' | 'remove' }
   | { readonly do: 'record'; readonly record: ScheduleRecord | undefined };
 
-/** What a command means for the schedules of its flows. */
-export interface Intent {
-  /** The timing is written even if the trigger's has not changed. */
-  readonly retimes: boolean;
-  /** A schedule that an operator has deleted is made anew. */
-  readonly restores: boolean;
-}
-
 const NOTHING: Step = { do: 'nothing' };
 
 /** The next step towards the state. A schedule is removed only once the state holds its pause. */
@@ -55,19 +47,22 @@ export function nextStep(facts: Facts): Step {
   return !timing && found ? { do: 'remove' } : NOTHING;
 }
 
-/** The record that a command stores. `facts` are from before it, and `timing` is the trigger's after it, if it is on. */
-export function recordAfter(facts: Facts, timing: Timing | undefined, intent: Intent): ScheduleRecord | undefined {
+/**
+ * The record that a command stores. `facts` are from before it, and `timing` is the trigger's after it, if it is on.
+ * `renews` makes a deleted schedule anew, and writes the timing even if the trigger's has not changed.
+ */
+export function recordAfter(facts: Facts, timing: Timing | undefined, renews: boolean): ScheduleRecord | undefined {
   const { found, now: since } = facts;
   const record = facts.timing ? observed(facts) : facts.record;
   const status = record?.status;
-  if (status === 'deleted' && !intent.restores) return record;
+  if (status === 'deleted' && !renews) return record;
   if (!timing) return removed({ ...facts, record });
   const isSame = isDeepStrictEqual(timing, facts.timing);
   if (status === 'absent' && isSame) return record;
   if (!found && status !== 'deleted' && isSame) return record;
   if (!found || !facts.timing || status === 'absent') return { status: 'absent', since, pause: pauseOf(facts) };
   if (status === 'retimed' && isSame) return record;
-  return { status: isSame && !intent.retimes ? 'outdated' : 'retimed', since };
+  return { status: isSame && !renews ? 'outdated' : 'retimed', since };
 }
 
 /** What a listing says of a trigger's schedule, which has this name. */

@@ -89,8 +89,9 @@ export class StateStore {
       // An older host can follow the state for as long as it can run every plan in it.
       const format = formatOfAll(changed.activations.flatMap(({ triggers }) => triggers.map(({ plan }) => plan)));
       const next = { ...changed, format, change: id, serial: serialOf(state) + 1 };
-      if ((await this.#offer(runId, next))?.change === id) return void (await this.#refresh());
+      if ((await this.#offer(runId, next))?.change === id) break;
     }
+    await this.#refresh();
   }
 
   /** Gives the state that follows the run, which is this one unless another host was first. */

@@ -84,7 +84,7 @@ export interface TriggerKind<Settings = Record<string, unknown>> {
   /** Its address, when that must not be guessed. */
   secretPath?(token: string): string;
   /** The schedule that Temporal keeps for it while it is on. */
-  schedule?(trigger: LiveTrigger<Settings>): SchedulePlan;
+  schedule?(this: void, trigger: LiveTrigger<Settings>): SchedulePlan;
   /** It has a `RiserTrigger` workflow while it is on. */
   readonly isHeld?: boolean;
   status?(place: Place, services: Services): Promise<Status>;
