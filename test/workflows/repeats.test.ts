@@ -46,6 +46,7 @@ export async function Parent({ tag, isLast }) {
   await child();
   await wf.continueAsNew({ tag, isLast: true });
 }
+export const Shares = ({ tag }) => wf.executeChild('Child', { workflowId: wf.workflowInfo().taskQueue + '/customer', args: [{ tag }] });
 
 const ENDINGS = {
   activity: (input) => decline(input),
@@ -69,6 +70,7 @@ const FILES = workflowPlugin(
       Renews: exposed,
       Retried: exposed,
       Parent: exposed,
+      Shares: exposed,
       Saga: exposed,
       Slow: { expose: 'activity', startToClose: '8s' },
     },
@@ -132,6 +134,12 @@ describe('info.key', () => {
     expect((await run('Parent', { tag: 'parent' })).status).toBe(200);
     expect(keysOf('parent')[0]).toBe(`${site.service}/Parent/parent/child/1`);
     expect(new Set(keysOf('parent')).size).toBe(3);
+  });
+
+  test('is new in a child whose id another parent has used', async () => {
+    for (const tag of ['january', 'february']) expect((await run('Shares', { tag })).status).toBe(200);
+    expect(keysOf('january')).toEqual([`${site.service}/customer/1`]);
+    expect(keysOf('february')).toEqual([expect.stringMatching(/\/customer\/[\da-f-]{36}\/1$/)]);
   });
 
   test("follows the caller's own activityId in every run", async () => {

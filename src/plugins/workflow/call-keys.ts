@@ -5,12 +5,29 @@
 // history, and not by the host that takes an attempt, so that hosts of every version give all attempts the same one.
 //
 // A run that timed out has had no chance to take anything back. Its retry makes the same calls again, with the same keys.
-import { patched, TimeoutFailure, workflowInfo, type WorkflowInterceptors } from '@temporalio/workflow';
+//
+// Only Temporal knows whether a child's id has been used before, so a child is first started as one that may not reuse it.
+import {
+  patched,
+  type StartChildWorkflowExecutionInput,
+  TimeoutFailure,
+  workflowInfo,
+  type WorkflowInterceptors,
+} from '@temporalio/workflow';
 import { payloadConverter } from './converter.ts';
 import { askHost, STEPS, USED_ID_HEADER } from './host-steps.ts';
 
 /** Activity ids are checked on a replay, and older histories have bare numbers in every run. */
 const PATCH = 'riser-run-in-activity-id';
+/** The longer chain of promises could change the order of an older history's commands. */
+const CHILD_PATCH = 'riser-second-child-start';
+
+/** Keeps the number of a child's second start apart from those that the SDK gives out. */
+const SECOND_START = 2 ** 30;
+
+/** A child's run id once it has started, and its result. */
+type Child = [Promise<string>, Promise<unknown>];
+type StartChild = (input: StartChildWorkflowExecutionInput) => Promise<Child>;
 
 export function callKeys(): WorkflowInterceptors {
   const childIds = new Set<string | undefined>();
@@ -55,12 +72,34 @@ export function callKeys(): WorkflowInterceptors {
           const { workflowId } = input.options;
           const isRepeat = childIds.has(workflowId);
           childIds.add(workflowId);
-          const headers = { ...input.headers, [USED_ID_HEADER]: payloadConverter.toPayload(true) };
-          const start = (mayBeUsed: boolean): ReturnType<typeof next> =>
-            next(isRepeat || mayBeUsed ? { ...input, headers } : input);
-          return inheritedPrefix ? inheritedPrefix.then((prefix) => start(prefix !== '')) : start(isLaterRun());
+          if (isRepeat) return next(withUsedId(input));
+          if (inheritedPrefix) return inheritedPrefix.then((prefix) => next(prefix === '' ? input : withUsedId(input)));
+          return isLaterRun() ? next(withUsedId(input)) : startFindingOut(input, next);
         },
       },
     ],
   };
+}
+
+function withUsedId(input: StartChildWorkflowExecutionInput): StartChildWorkflowExecutionInput {
+  return { ...input, headers: { ...input.headers, [USED_ID_HEADER]: payloadConverter.toPayload(true) } };
+}
+
+function startFindingOut(input: StartChildWorkflowExecutionInput, start: StartChild): Promise<Child> {
+  if (input.options.workflowIdReusePolicy === 'REJECT_DUPLICATE' || !patched(CHILD_PATCH)) return start(input);
+  const startAgain = (error: Error): Promise<Child> => {
+    if (error.name !== 'WorkflowExecutionAlreadyStartedError') throw error;
+    const { runId, originalExecutionRunId } = workflowInfo();
+    const second = { ...input, seq: input.seq + SECOND_START };
+    // After a reset, the id was used by this very child, whose calls keep their keys.
+    return start(runId === originalExecutionRunId ? withUsedId(second) : second);
+  };
+  const first = start({ ...input, options: { ...input.options, workflowIdReusePolicy: 'REJECT_DUPLICATE' } });
+  return first.then((child): Child => {
+    const kept = child[0].then(() => child, startAgain);
+    const result = kept.then(([, completed]) => completed);
+    // A parent need not wait for its child's result.
+    result.catch(() => {});
+    return [kept.then(([started]) => started), result];
+  });
 }
