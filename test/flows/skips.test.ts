@@ -243,6 +243,14 @@ describe('a form', () => {
     expect(inputs).toEqual([['', 0], false, { answered: false, values: {} }, 'no answer', '']);
   });
 
+  test('that times out is blank to a step that runs because another was skipped', async () => {
+    const { inputs } = await timedOut({
+      charge: echo('t', { when: 'ask.values.approved' }),
+      decline: echo("'declined: ' + ask.values.note", { when: 'steps.charge.skipped' }),
+    });
+    expect(inputs).toEqual(['declined: ']);
+  });
+
   test('that times out does not hide the failure of another expression', async () => {
     expect((await timedOut({ step: echo(['ask.answered', 'ask.values', 't.body[9]']) })).stop?.step).toBe('step');
   });

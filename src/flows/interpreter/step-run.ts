@@ -1,5 +1,14 @@
 import { followsSkipped, inputsOf } from '../needs.ts';
-import type { ActivityAction, Block, FirstOfAction, FormAction, ReplyAction, Step, Value } from '../plan.ts';
+import {
+  type ActivityAction,
+  type Block,
+  type FirstOfAction,
+  type FormAction,
+  ownerOf,
+  type ReplyAction,
+  type Step,
+  type Value,
+} from '../plan.ts';
 import { asCondition, asMilliseconds, asReplyHead } from './checks.ts';
 import { ask } from './form.ts';
 import type { Scope } from './scope.ts';
@@ -99,7 +108,11 @@ export abstract class StepRun implements CallListener {
     const { name, when, evenIfSkipped, action } = this.step;
     const inputs = inputsOf(action);
     const scope = action.kind === 'form' ? this.scope.with([[name, { url: '' }]]) : this.scope;
-    if (evenIfSkipped || readsUnanswered(when, scope)) return this.#actIn(await withBlanksFor(inputs, scope, true));
+    const followsSkip = [when, ...inputs]
+      .flatMap((value) => value?.reads ?? [])
+      .some((variable) => variable !== ownerOf(variable) && scope.wasSkipped(ownerOf(variable)));
+    if (evenIfSkipped || followsSkip || readsUnanswered(when, scope))
+      return this.#actIn(await withBlanksFor(inputs, scope, true));
     return (await canEvaluate(inputs, scope)) ? this.#actIn(scope) : SKIPPED;
   }
 

@@ -4,7 +4,8 @@
  * - A `when` or a `result` is evaluated again on the form left blank, so `approved` is false and `!approved` is true.
  *   It has only its boxes there, since 0 would pass a limit and '' would differ from 'reject'. A `when` that still fails
  *   is false.
- * - A step that is meant to run after the time-out, by its `when` or by `evenIfSkipped`, acts on the blank form.
+ * - A step that is meant to run after the time-out, by its `when`, by reading that a step was skipped or by
+ *   `evenIfSkipped`, acts on the blank form.
  * - Any other step is skipped.
  *
  * An expression that provides for a missing value, with `has()` or `.?`, does not fail and so sees the form as it is.

@@ -79,7 +79,7 @@ export class Undoing {
   /** For a call that failed. The run goes on from a tolerated item, so that one is undone at once. */
   async recover(ends: readonly AttemptEnd[], isTolerated: boolean): Promise<void> {
     const outputs = this.#outputsOf(ends);
-    if (outputs.length === 0) return this.#doubt(ends, { ...UNENDED, ...UNCLEAR });
+    if (outputs.length === 0) return this.#doubt(ends, { ...UNENDED, ...UNCLEAR }, '');
     const scope = isTolerated ? this.#scope.with([], undefined, []) : this.#scope;
     this.#mark.output = outputs[0];
     this.#add(scope, () => this.#undo(outputs, ends));
@@ -98,7 +98,7 @@ export class Undoing {
   }
 
   async #undo(outputs: readonly unknown[], ends: readonly AttemptEnd[]): Promise<void> {
-    this.#doubt(ends, UNENDED);
+    this.#doubt(ends, UNENDED, 'its undo was called for one attempt, but of another ');
     const inputs = new Map<string, unknown>();
     for (const output of outputs) {
       const scope = await withBlanksFor([this.#action.undo!.input], this.#scopeWith(output), true);
@@ -108,9 +108,9 @@ export class Undoing {
     for (const input of inputs.values()) await this.#call(input);
   }
 
-  #doubt(ends: readonly AttemptEnd[], reasons: typeof UNCLEAR): void {
+  #doubt(ends: readonly AttemptEnd[], reasons: typeof UNCLEAR, lead: string): void {
     const [reason] = ends.flatMap(({ state }) => reasons[state] ?? []);
-    if (reason !== undefined) this.#scope.doubt(this.#mark, `${reason}, so check whether it took effect`);
+    if (reason !== undefined) this.#scope.doubt(this.#mark, `${lead}${reason}, so check whether it took effect`);
   }
 
   #inputOf(output: unknown): unknown {
