@@ -9,14 +9,19 @@ import { serveForm } from '../../src/flows/triggers/form/serve.ts';
 const schema = { type: 'object', properties: { approved: { type: 'boolean' } } };
 const FIELDS = 'application/x-www-form-urlencoded';
 
-async function answer(type: string, body: string) {
+async function answer(
+  type: string,
+  body: string,
+  { takesManyAnswers = false, headers = {}, ids = [] as string[] } = {},
+) {
   const taken: unknown[] = [];
-  const form = { schema, submit: async (values: unknown) => taken.push(values) > 0 };
-  const server = createServer((request, response) => serveForm({ request, response } as Arrival, async () => form));
+  const form = { schema, submit: async (values: unknown, id: string) => (taken.push(values), ids.push(id), 'taken') };
+  const link = { token: 'token', takesManyAnswers, find: async () => form };
+  const server = createServer((request, response) => serveForm({ request, response } as Arrival, link));
   onTestFinished(() => server.close().closeAllConnections());
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
-  const response = await fetch(url, { method: 'POST', headers: { 'content-type': type }, body });
+  const response = await fetch(url, { method: 'POST', headers: { 'content-type': type, ...headers }, body });
   return { status: response.status, taken, page: await response.text() };
 }
 
@@ -48,6 +53,16 @@ test('a misspelt field is refused, and does not use up the answer', async () => 
     taken: [],
     page: expect.stringContaining('The answer has the field aproved, which this form lacks. Did you mean approved?'),
   });
+});
+
+test.for([
+  ['a step', false, {}, 1],
+  ['a trigger', true, {}, 2],
+  ['a trigger, with a key', true, { 'idempotency-key': 'once' }, 1],
+] as const)('a program that answers twice: %s', async ([, takesManyAnswers, headers, answers]) => {
+  const ids: string[] = [];
+  for (const _ of [1, 2]) await answer(FIELDS, 'approved=true', { takesManyAnswers, headers, ids });
+  expect(new Set(ids).size).toBe(answers);
 });
 
 test("a page does not start out with a secret's default", () => {

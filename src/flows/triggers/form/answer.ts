@@ -1,5 +1,5 @@
 // What a page sends, and how an answer is known when it comes again.
-import { createCipheriv, createDecipheriv, hash, randomBytes, randomUUID } from 'node:crypto';
+import { createCipheriv, createDecipheriv, hash, randomBytes } from 'node:crypto';
 import { CallError } from '../../../envelope/call-error.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import { childPointer } from '../../../schema/pointer.ts';
@@ -31,11 +31,14 @@ export class Answer {
   readonly #key: Buffer;
   readonly #entries: Entry[];
 
-  /** `token` is the secret part of the form's link. Every host has it, and the page does not. */
-  constructor(body: string, token: string) {
+  /**
+   * `token` is the secret part of the form's link. Every host has it, and the page does not. `showing` is for the answer of
+   * a program, which has seen no page.
+   */
+  constructor(body: string, token: string, showing: string) {
     const sent = new URLSearchParams(body);
     const own: string[] = Object.values(OWN_FIELDS);
-    this.showing = sent.get(OWN_FIELDS.showing) || randomUUID();
+    this.showing = sent.get(OWN_FIELDS.showing) || showing;
     this.#key = hash('sha256', token, 'buffer');
     const typed = [...sent].filter(([, value]) => value !== '').map(([name]) => name);
     const replaced = new Set([...typed, ...sent.getAll(OWN_FIELDS.dropped)]);
@@ -45,7 +48,7 @@ export class Answer {
     ];
   }
 
-  /** The same for the same values from the same showing. It gives nothing away, since a showing is random. */
+  /** The same for the same values from the same showing. It gives nothing away, since the link's token goes into it. */
   idWithout(names: readonly string[] = []): string {
     const given = new URLSearchParams(this.#entries.filter(([name, value]) => value !== '' && !names.includes(name)));
     given.sort();

@@ -83,7 +83,8 @@ async function show({ request, response, search }: Arrival, link: FormLink): Pro
 async function take({ request, response }: Arrival, link: FormLink): Promise<Notice | void> {
   const body = (await rawBody(request, MAX_ANSWER_BYTES)).toString();
   if (!isFields(request.headers['content-type'], body)) return 'notAForm';
-  const answer = new Answer(body, link.token);
+  const key = request.headers['idempotency-key'] as string | undefined;
+  const answer = new Answer(body, link.token, key || (link.takesManyAnswers ? randomUUID() : 'only'));
   const id = answer.idWithout();
   if (hasCookie(request, `${SENT_COOKIE}=${id}`)) return 'repeat';
   const form = await link.find();
