@@ -91,8 +91,10 @@ function secretSchemasIn(root: Schema): Set<JsonObject> {
   for (const subschema of allSchemasIn(root)) {
     const node = model.nodeOf(subschema);
     if (node.traits.secret) found.add(subschema);
-    for (const { node: field } of node.object.fields.values()) {
-      if (field.traits.secret) for (const part of field.parts) found.add(part);
+    // A mark on one name of a renamed field covers them all.
+    for (const names of [...[...node.object.fields.values()].map((field) => [field]), ...node.object.renames]) {
+      if (names.some((field) => field.node.traits.secret))
+        for (const part of names.flatMap((field) => field.node.parts)) found.add(part);
     }
   }
   // What a secret is made of is secret too, however it is reached.

@@ -126,6 +126,17 @@ describe('secrets', () => {
     expect(original.$defs.token.default).toBe('hunter2');
   });
 
+  test('are masked in the default of a field that they were renamed from or to', () => {
+    const given = { type: 'string', default: 'hunter2' };
+    for (const [old, now] of [
+      [given, { ...given, ...secret }],
+      [{ ...given, ...secret }, given],
+    ]) {
+      const masked = maskSchema(read(record({ pass: old, password: renamed('pass', now) })));
+      expect(JSON.stringify(masked)).not.toContain('hunter2');
+    }
+  });
+
   test.each([
     [{ const: 'hunter2' }, 'hunter2'],
     [{ enum: ['hunter2', 'hunter3'], 'x-open-enum': true }, 'hunter3'],
