@@ -9,7 +9,7 @@ import type { Claimant, Clash } from '../host/loading/clashes.ts';
 import { ServedQueues } from '../host/loading/served-queues.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
 import type { TemporalLink } from '../host/temporal/link.ts';
-import type { Problem } from '../plugins/problem.ts';
+import { type Problem, Refusal } from '../plugins/problem.ts';
 import type { Contract } from '../schema/contract.ts';
 import type { Withdrawn } from './callers.ts';
 
@@ -38,7 +38,7 @@ class RemovalGuard {
   readonly #logged = new Set<string>();
   /** The versions that began to serve while Temporal could not be asked. */
   readonly #unchecked = new WeakSet<RunningPlugin>();
-  #served: readonly RunningPlugin[] = [];
+  #served: readonly RunningPlugin[] | undefined;
 
   constructor(core: Core) {
     this.#core = core;
@@ -64,7 +64,7 @@ class RemovalGuard {
     });
     try {
       return (await this.#inUse(lost, plugins, link)).map(([removal, uses]) =>
-        clash(removal.claimant, { message: `${changeOf(removal)}, but is still used by ${uses}`, remedy: REMEDY }),
+        clash(removal.claimant, problemOf(removal, uses)),
       );
     } catch (error) {
       const { grpcCauseOf, reasonOf } = await import('../host/temporal/server.ts');
@@ -86,7 +86,7 @@ class RemovalGuard {
     }
   }
 
-  /** A folder that has been deleted has no version left to refuse, so what it leaves behind is logged. */
+  /** A folder that has been deleted has no version left to refuse, so what it leaves behind is logged, and stops a strict start. */
   async follow(): Promise<void> {
     const { registry, context } = this.#core;
     const link = await this.#core.linked;
@@ -94,14 +94,20 @@ class RemovalGuard {
     const plugins = registry.entries.flatMap(({ running }) => running ?? []);
     const byPlugin = recordedByPlugin(registry.history!);
     const lacking = lackedBy(plugins);
-    const before = this.#served;
+    const isStart = this.#served === undefined;
+    const before = this.#served ?? [];
     this.#served = plugins;
 
     const had = [...before.flatMap(offeredBy), ...[...byPlugin.values()].flat()];
     const present = new Set(registry.entries.map(({ name }) => name));
     const gone = lacking(had.filter(({ plugin }) => !present.has(plugin)));
     const unlogged = gone.filter((removal) => !this.#logged.has(keyOf(removal)));
-    for (const [removal, uses] of await this.#inUse(unlogged, plugins, link).catch(() => [])) {
+    const needed = await this.#inUse(unlogged, plugins, link).catch(() => []);
+    if (isStart && context.settings.strict && needed.length > 0) {
+      const file = context.settings.pluginsDir;
+      throw new Refusal(needed.map(([removal, uses]) => ({ file, ...problemOf(removal, uses) })));
+    }
+    for (const [removal, uses] of needed) {
       this.#logged.add(keyOf(removal));
       context.log.error({ activity: removal.name }, 'the %s is gone, and leaves behind %s', nounOf(removal), uses);
     }
@@ -199,6 +205,10 @@ function keyOf({ name, staysPrivate }: Removal): string {
 
 function nounOf({ name, isTrigger }: Removal): string {
   return `${isTrigger ? 'trigger' : 'activity'} ${name}`;
+}
+
+function problemOf(removal: Removal, uses: string): Problem {
+  return { message: `${changeOf(removal)}, but is still used by ${uses}`, remedy: REMEDY };
 }
 
 function changeOf(removal: Removal): string {

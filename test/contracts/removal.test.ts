@@ -195,12 +195,15 @@ test('a reload or a strict start that removes what was retired elsewhere is refu
   );
 });
 
-test('a deleted folder is logged with what it leaves behind', async () => {
+test('a deleted folder is logged with what it leaves behind, and stops a strict start', async () => {
   site.project.remove('plugins/annex');
   await site.host.reload();
   expect(site.host.logs.map(({ msg }) => msg)).toContain(
     'the activity Moved is gone, and leaves behind the active flow polled',
   );
+  const refusal = await site.start({ args: ['--strict'] }).catch((error: Error) => error.message);
+  expect(refusal).toContain('The activity Moved is removed, but is still used by the active flow polled');
+  expect(refusal).not.toContain('cannot be reached');
 });
 
 test('a removal waits while Temporal cannot be asked, and passes once the run has ended', async () => {

@@ -71,11 +71,15 @@ export class TemporalLink {
 
   async #watch(loaded: Promise<void>): Promise<void> {
     const { signal } = this.#stopping;
+    // The host reports a load that fails, and then stops.
+    const hasLoaded = loaded.then(
+      () => true,
+      () => false,
+    );
     while (!signal.aborted) {
       try {
         const capabilities = await this.server.describe();
-        await loaded;
-        if (signal.aborted) return;
+        if (!(await hasLoaded) || signal.aborted) return;
         this.#worker ??= await this.#startWorker(capabilities);
         await this.callWorker.startIfNeeded(capabilities);
         await this.sideWorkers.keepUp();
