@@ -16,7 +16,9 @@ export default async function setup(project: TestProject) {
     project.provide('temporalAddress', given);
     return;
   }
-  const temporal = await startPrivateTemporal({ inMemory: true });
+  // Every test makes new queues, and the server does a tenth less work when it need not split each in four.
+  const dynamicConfig = { 'matching.numTaskqueueReadPartitions': 1, 'matching.numTaskqueueWritePartitions': 1 };
+  const temporal = await startPrivateTemporal({ inMemory: true, dynamicConfig });
   project.provide('temporalAddress', temporal.address);
   return () => temporal.close();
 }

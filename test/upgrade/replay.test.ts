@@ -122,7 +122,7 @@ describe.each([...new Set(runs.map(({ queue }) => queue))])('on the queue %s', (
 test("every one of Riser's workflow types has a released history", async () => {
   const types = await Promise.all(Object.values(MODULES).map(async (module) => Object.keys(await import(module))));
   const recorded = new Set(runs.map(({ type }) => type));
-  const missing = types.flat().filter((type) => !recorded.has(type));
+  const missing = types.flat().filter((type) => type !== 'interceptors' && !recorded.has(type));
   expect(missing, 'Add a history of each, as released/README.md says').toEqual([]);
 });
 

@@ -60,10 +60,6 @@ export class Shop extends Site {
   override async close() {
     await this.host?.stop();
     const leftovers: Promise<unknown>[] = [];
-    for await (const { scheduleId } of this.temporal.schedule.list()) {
-      if (scheduleId.startsWith(`${this.service}/`))
-        leftovers.push(this.temporal.schedule.getHandle(scheduleId).delete());
-    }
     const query = `TaskQueue IN ('${this.service}', '${this.service}.learned') AND ExecutionStatus = 'Running'`;
     for await (const { workflowId } of this.temporal.workflow.list({ query })) {
       leftovers.push(this.temporal.workflow.getHandle(workflowId).terminate());

@@ -3,7 +3,7 @@ import { createClient } from 'riser-host/client';
 import { vi } from 'vitest';
 import { type Files, plugin, Project } from '../support/project.ts';
 import { HostProcess, type HostOptions, type Json, riser } from '../support/riser.ts';
-import { temporalAddress, uniqueQueue } from '../support/temporal.ts';
+import { deleteSchedules, temporalAddress, uniqueQueue } from '../support/temporal.ts';
 
 // A server that is short of CPU drops tasks as it hands them over, and each then costs an attempt and its time-out.
 vi.setConfig({ maxConcurrency: 3, testTimeout: 240_000 });
@@ -75,10 +75,7 @@ export class Service {
 
   async close() {
     await Promise.all(this.#hosts.map((host) => host.stop()));
-    for await (const { scheduleId } of this.temporal.schedule.list()) {
-      if (scheduleId.startsWith(`${this.name}/`))
-        await this.temporal.schedule.getHandle(scheduleId).delete().catch(ignore);
-    }
+    await deleteSchedules(this.temporal, this.name);
     const query = `TaskQueue IN ("${this.name}", "${this.name}.calls") AND ExecutionStatus = "Running"`;
     for await (const { workflowId } of this.temporal.workflow.list({ query })) {
       await this.temporal.workflow.getHandle(workflowId).terminate().catch(ignore);

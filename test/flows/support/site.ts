@@ -3,7 +3,7 @@ import { Client, Connection } from '@temporalio/client';
 import { expect, vi } from 'vitest';
 import { type Files, Project } from '../../support/project.ts';
 import { type HostOptions, HostProcess, type Json, riser } from '../../support/riser.ts';
-import { temporalAddress, uniqueQueue } from '../../support/temporal.ts';
+import { deleteSchedules, temporalAddress, uniqueQueue } from '../../support/temporal.ts';
 
 /** A project with the plugin `kit` and some flows, its hosts on one queue, and a client of their Temporal. */
 export class Site {
@@ -116,6 +116,7 @@ export class Site {
 
   async close() {
     await Promise.all(this.#hosts.map((host) => host.stop()));
+    await deleteSchedules(this.temporal, this.service);
     const open = new Set([`${this.service}/flows`]);
     const query = `TaskQueue = '${this.service}.flows' AND ExecutionStatus = 'Running'`;
     for await (const { workflowId } of this.temporal.workflow.list({ query })) open.add(workflowId);
