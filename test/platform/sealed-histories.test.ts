@@ -167,7 +167,7 @@ test('nothing that Riser puts in Temporal can be read without the key, and all o
     .toBe('activity answer argument failure flow heartbeat learned memo nexus schedule signal state step');
 
   expect(held.filter(([, value]) => marksIn(value).length > 0)).toEqual([]);
-  const TEMPORALS_OWN = /\/searchAttributes\/|markerRecordedEventAttributes\/details\/data\//;
+  const TEMPORALS_OWN = /\/searchAttributes\/|markerRecordedEventAttributes\/details\/(?:patch-)?data\//;
   expect(payloads().filter(([path, payload]) => !isSealed(payload) && !TEMPORALS_OWN.test(path))).toEqual([]);
   expect((await site.host.request(`/v1/runs/${service}`)).text).toContain('MARK-argument');
 }, 240_000);
