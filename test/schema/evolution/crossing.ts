@@ -3,6 +3,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Role, Schema } from '../../../src/schema/contract.ts';
 import { compileDecoder } from '../../../src/schema/decoder.ts';
+import { parseExactly, writeExactly } from '../../../src/schema/decoding/json-text.ts';
 import type { Verdict } from '../../../src/schema/evolution/finding.ts';
 import { modelOf } from '../../../src/schema/model/model.ts';
 import { DecodeError } from '../../../src/schema/violation.ts';
@@ -42,7 +43,7 @@ export function cross(before: Schema, after: Schema, role: Role, verdict: Verdic
         arrived instanceof Error
           ? arrived.message
           : lossIn(verdict === 'additive' ? written : payload, arrived, neededBy === 'input');
-      const fault = (sent, what) => `${JSON.stringify(sent)} from ${writer === before ? 'before' : 'after'}: ${what}`;
+      const fault = (sent, what) => `${writeExactly(sent)} from ${writer === before ? 'before' : 'after'}: ${what}`;
       if (lost) return { tried, fault: fault(payload, lost) };
       if (role === 'output') continue;
       // Pruning writes out renames and required defaults, which a caller is free to leave to the host.
@@ -69,7 +70,7 @@ function decoding(schema: Schema, role: Role, relay = false) {
   const decoder = compileDecoder(schema, { role, relay });
   return (value: unknown): unknown => {
     try {
-      return JSON.parse(decoder.rewrite(JSON.stringify(value)));
+      return parseExactly(decoder.rewrite(writeExactly(value)), false);
     } catch (error) {
       if (error instanceof DecodeError) return error;
       throw error;
@@ -80,7 +81,7 @@ function decoding(schema: Schema, role: Role, relay = false) {
 /** The old version may lack fields of the new one, but not the other way round. */
 function lossIn(sent, arrived, keepsAll: boolean, path = ''): string | undefined {
   if (typeof sent !== 'object' || sent === null || typeof arrived !== 'object' || arrived === null) {
-    return sent === arrived ? undefined : `${path} was ${JSON.stringify(sent)} and became ${JSON.stringify(arrived)}`;
+    return sent === arrived ? undefined : `${path} was ${writeExactly(sent)} and became ${writeExactly(arrived)}`;
   }
   const keys = Object.keys(sent).filter((key) => keepsAll || Object.hasOwn(arrived, key));
   return keys.map((key) => lossIn(sent[key], arrived[key], keepsAll, `${path}/${key}`)).find(Boolean);
