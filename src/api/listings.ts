@@ -1,3 +1,4 @@
+import { mapInTurns } from '../host/turns.ts';
 import type { ActivityDetail, ActivityListing, ActivitySummary, PluginListing } from '../resources/listings.ts';
 import type { History, Revision } from '../host/contracts/history.ts';
 import type { Declaration, PluginEntry } from '../host/registry.ts';
@@ -27,8 +28,8 @@ export function activitySummary({ activity, plugin, revision }: Declaration): Ac
   };
 }
 
-export function activityDetail(served: Declaration, history: History | undefined): ActivityDetail {
-  const revisions = (history?.revisionsOf(served.activity.name) ?? []).map(revisionListing);
+export async function activityDetail(served: Declaration, history: History | undefined): Promise<ActivityDetail> {
+  const revisions = await mapInTurns(history?.revisionsOf(served.activity.name) ?? [], revisionListing);
   return { ...activityListing(served), revisions };
 }
 

@@ -1,3 +1,5 @@
+import { ThreadBudget } from '../host/pool/thread-budget.ts';
+import type { Storage } from '../host/state-disk.ts';
 import type { ActivityListing, PluginListing } from '../resources/listings.ts';
 import { CallError } from '../envelope/call-error.ts';
 import { FlowsSlot } from '../flows/attach.ts';
@@ -12,6 +14,14 @@ import { Refusal } from '../plugins/problem.ts';
 import { attachWorkflows } from '../workflows/attach.ts';
 import { keepTicksQuick } from './engine.ts';
 import { Membership } from './membership.ts';
+
+const DISK_LOOK_MS = 2000;
+
+const SHORTAGES: Readonly<Record<Storage, string>> = {
+  'uploads-full':
+    'uploads and large bodies are being refused; raise --upload-quota, lower --keep-uploads, or enlarge the disk',
+  full: "the state folder's disk is full, so the host is unready and operators' commands are refused",
+};
 
 export interface StartOptions extends HostOptions {
   /** Reload a plugin whenever one of its files is saved. */
@@ -37,6 +47,8 @@ export class Host {
   readonly #slot: FlowsSlot;
   readonly #started: Promise<void>;
   readonly #membership: Membership;
+  readonly #diskLooks: NodeJS.Timeout;
+  #shortage: Storage | undefined;
   #http: HttpServer | undefined;
   #watcher: { close(): Promise<void> } | undefined;
   #stopped: Promise<void> | undefined;
@@ -52,6 +64,7 @@ export class Host {
     guardRemovals(core);
     this.#membership = new Membership(core);
     this.#slot = new FlowsSlot(core);
+    this.#diskLooks = setInterval(() => void this.#lookAtDisk(), DISK_LOOK_MS).unref();
     this.#started = this.#start(options);
     this.ready = this.#started.then(
       async () => {
@@ -73,7 +86,8 @@ export class Host {
     const settings = resolveSettings(options);
     const telemetry = await Telemetry.open(settings);
     if (supervision?.afterCrash) telemetry.context.log.error('%s', supervision.afterCrash);
-    const host = new Host({ settings, ...telemetry.context, supervision }, telemetry, options);
+    const threads = new ThreadBudget(settings.budgets, () => noteShortage(settings.budgets.threads, telemetry.context));
+    const host = new Host({ settings, ...telemetry.context, supervision, threads }, telemetry, options);
     try {
       await host.#started;
     } catch (error) {
@@ -185,7 +199,17 @@ export class Host {
     const stopped = flows ? flows.drain().then((leftMs) => this.#core.stop(leftMs)) : this.#core.stop();
     await Promise.all([this.#watcher?.close(), stopped]);
     await Promise.all([this.#membership.close(), this.#http?.close(), this.#slot.close()]);
+    clearInterval(this.#diskLooks);
     await this.#telemetry.close();
+  }
+
+  async #lookAtDisk(): Promise<void> {
+    const { disk, context } = this.#core;
+    await disk.look();
+    const { shortage } = disk;
+    if (shortage && shortage !== this.#shortage)
+      context.log.error({ dir: context.settings.stateDir }, SHORTAGES[shortage]);
+    this.#shortage = shortage;
   }
 
   #resolve(name: string): Served {
@@ -193,6 +217,11 @@ export class Host {
     if ('code' in served) throw new CallError(served);
     return served;
   }
+}
+
+function noteShortage(threads: number, { log, metrics }: Telemetry['context']): void {
+  metrics.exceeded.add('threads');
+  log.warn('a plugin is waiting for a thread, since all %d are busy; give the host more memory, or add hosts', threads);
 }
 
 export function startHost(options?: StartOptions): Promise<Host> {

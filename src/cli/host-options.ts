@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import type { PlatformOptions } from '../host/platform/settings.ts';
 import type { HostOptions } from '../host/settings.ts';
-import { asMilliseconds, asPort, dirOption, stateDirOption } from './options.ts';
+import { asBytes, asMilliseconds, asPort, dirOption, stateDirOption } from './options.ts';
 
 /** The flags that `serve` and `dev` share, as commander gives them. */
 export type HostFlags = Pick<
@@ -12,6 +12,8 @@ export type HostFlags = Pick<
   Pick<HostOptions, 'publicHost' | 'publicPort' | 'publicUrl' | 'tenant'> & {
     drain?: number;
     keepUploads?: number;
+    uploadQuota?: number;
+    memory?: number;
   };
 
 export function withHostFlags(command: Command): Command {
@@ -29,6 +31,8 @@ export function withHostFlags(command: Command): Command {
     .option('--public-url <url>', 'the address that a proxy or a tunnel gives that port')
     .option('--tenant <name>', 'routes are served below /connect/<tenant>/', 'local')
     .option('--keep-uploads <time>', 'how long uploaded files are kept (default: 7d)', asMilliseconds)
+    .option('--upload-quota <size>', 'the most that they may take (default: half of their disk)', asBytes)
+    .option('--memory <size>', "what the host's budgets are shares of (default: its container's limit)", asBytes)
     .option('--grpc-port <port>', "open the platform's direct runtime on this port (default: 9400 with Consul)", asPort)
     .option('--grpc-host <address>', 'its address; any but loopback needs BACKPLANE_INTERNAL_SECRET')
     .option('--consul <address>', 'join the platform through this Consul agent (default: $BACKPLANE_CONSUL_ADDR)')
@@ -39,6 +43,6 @@ export function withHostFlags(command: Command): Command {
     );
 }
 
-export function hostOptionsOf({ drain, keepUploads, ...flags }: HostFlags): HostOptions {
-  return { ...flags, drainMs: drain, keepUploadsMs: keepUploads };
+export function hostOptionsOf({ drain, keepUploads, uploadQuota, memory, ...flags }: HostFlags): HostOptions {
+  return { ...flags, drainMs: drain, keepUploadsMs: keepUploads, uploadQuotaBytes: uploadQuota, memoryBytes: memory };
 }

@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option } from 'commander';
-import { parseDuration } from '../plugins/quantities.ts';
+import { parseDuration, parseSize } from '../plugins/quantities.ts';
 
 export const dirOption = (): Option => new Option('--dir <dir>', 'the project').default('.');
 
@@ -21,4 +21,10 @@ export function asMilliseconds(text: string): number {
   const ms = parseDuration(text);
   if (ms === undefined) throw new InvalidArgumentError('Give a time with its unit, such as 10s or 500ms.');
   return ms;
+}
+
+export function asBytes(text: string): number {
+  const bytes = parseSize(text);
+  if (!bytes) throw new InvalidArgumentError('Give a size with its unit, such as 512MB or 2GB.');
+  return bytes;
 }

@@ -1,41 +1,40 @@
-import { lazy } from '../schema/memo.ts';
-import { evaluate } from './cel/evaluate.ts';
 import { fileIdsIn, type FileStore } from './files.ts';
+import type { Metadata } from './interpreter/input.ts';
 import { itemsOf, type Parcel } from './interpreter/parcels.ts';
-import { jsonOf, parseValue, Raw, textOf } from './json.ts';
+import { Raw, textOf } from './json.ts';
+import { heldAs, inputFor, itemsIn, joinedJson, workOut } from './large-values.ts';
+import type { Target } from './plan.ts';
 
 /** A larger value stays out of a history. */
 const MAX_INLINE_BYTES = 256 * 1024;
 
-/** The items of a loop all read one file, so the last few stay parsed for a moment. */
-const KEPT = { files: 4, ms: 10_000 };
-
 /** A caller can write any number of ids into an event. The sweeper finds the rest in the run's history. */
 const MAX_CLAIMS = 20;
 
-interface Loaded {
-  readonly value: Raw;
-  readonly items: () => readonly unknown[] | undefined;
-}
-
-/** A host's side of parcels: it stores large values, and works out the recipes that read them. */
+/** A host's side of parcels: it stores large values, and has the recipes that read them worked out. */
 export class Depot {
   readonly #files: FileStore;
-  readonly #loaded = new Map<string, Promise<Loaded>>();
 
   constructor(files: FileStore) {
     this.#files = files;
   }
 
-  async pack(value: unknown): Promise<Parcel> {
-    const json = jsonOf(value);
-    if (Buffer.byteLength(json) <= MAX_INLINE_BYTES) return { value };
-    return { stored: await this.#files.write(json), items: itemsOf(value)?.length };
+  /** `isOwed` is for what an open run has made, as against the event of a new one. */
+  async pack(value: unknown, isOwed = false): Promise<Parcel> {
+    const json = joinedJson(value);
+    if (json.length <= MAX_INLINE_BYTES) return { value };
+    const items = value instanceof Raw ? (await itemsIn(value, 0)).count : itemsOf(value)?.length;
+    return { stored: await this.#files.write(json, isOwed), items };
+  }
+
+  /** Removes what was stored for a run that has not started. */
+  async discard(variables: Readonly<Record<string, Parcel>>): Promise<void> {
+    for (const parcel of Object.values(variables)) if ('stored' in parcel) await this.#files.remove(parcel.stored);
   }
 
   /** Gives the id of the piece. */
   keep(piece: Uint8Array): Promise<string> {
-    return this.#files.write(piece);
+    return this.#files.write(piece, true);
   }
 
   /** Names a run in the claims on its files, so that a sweep finds it before Temporal lists it. */
@@ -48,35 +47,18 @@ export class Depot {
 
   async open(parcel: Parcel): Promise<unknown> {
     if ('value' in parcel) return parcel.value;
-    if ('pieces' in parcel) {
-      const pieces = await Promise.all(parcel.pieces.map((id) => this.#files.read(id)));
-      return this.open(parseValue(Buffer.concat(pieces).toString()) as Parcel);
-    }
-    if ('list' in parcel) {
-      const items: unknown[] = [];
-      for (const item of parcel.list) items.push(await this.open(item));
-      return items;
-    }
-    if ('tree' in parcel) {
-      const variables = new Map<string, unknown>();
-      for (const [name, variable] of parcel.variables) variables.set(name, await this.open(variable));
-      return evaluate(parcel.tree, variables);
-    }
-    const { value, items } = await this.#load(parcel.stored);
-    return parcel.item === undefined ? value : items()?.[parcel.item];
+    if ('stored' in parcel && parcel.item === undefined) return new Raw(await this.#files.read(parcel.stored));
+    return heldAs((await workOut(parcel, this.#files)).json);
   }
 
-  #load(id: string): Promise<Loaded> {
-    const known = this.#loaded.get(id);
-    if (known) return known;
-    const loaded = this.#files.read(id).then((bytes) => {
-      const value = new Raw(bytes);
-      return { value, items: lazy(() => itemsOf(value)) };
-    });
-    const forget = (): boolean => this.#loaded.delete(id);
-    loaded.then(() => setTimeout(forget, KEPT.ms).unref(), forget);
-    if (this.#loaded.size >= KEPT.files) this.#loaded.delete(this.#loaded.keys().next().value!);
-    this.#loaded.set(id, loaded);
-    return loaded;
+  /** The value of a recipe, which is stored if it is large itself. */
+  async resolve(parcel: Parcel): Promise<Parcel> {
+    const { json, items } = await workOut(parcel, this.#files);
+    if (json.length <= MAX_INLINE_BYTES) return { value: new Raw(json) };
+    return { stored: await this.#files.write(json, true), items };
+  }
+
+  inputFor(target: Target, parcel: Parcel, metadata: Metadata | undefined): ReturnType<typeof inputFor> {
+    return inputFor(target, parcel, metadata, this.#files);
   }
 }

@@ -1,10 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import { existsSync } from 'node:fs';
 import { mkdir, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Readable } from 'node:stream';
 import type { Settings } from '../host/settings.ts';
+import type { Allowance, StateDisk } from '../host/state-disk.ts';
 import { storedPath, storeIn } from '../plugins/stored-files.ts';
+
+const NO_SPACE: readonly unknown[] = ['ENOSPC', 'EDQUOT'];
 
 /** That a service has needed a file. */
 export interface Claim {
@@ -30,18 +31,21 @@ export function expiryOf(id: string): number {
  * finds in use, as `claims/<service>@<namespace>/<id>`, and a file goes with its last claim.
  */
 export class FileStore {
-  readonly #dir: string;
+  readonly dir: string;
   readonly #claimsDir: string;
   readonly #service: string;
   readonly #namespace: () => string;
   readonly #keepMs: number;
+  readonly #disk: StateDisk;
 
   /** The namespace is known once the host has its link to Temporal. */
   constructor(
     { stateDir, service, keepUploadsMs }: Pick<Settings, 'stateDir' | 'service' | 'keepUploadsMs'>,
     namespace: () => string,
+    disk: StateDisk,
   ) {
-    this.#dir = storeIn(stateDir);
+    this.#disk = disk;
+    this.dir = storeIn(stateDir);
     this.#claimsDir = join(stateDir, 'claims');
     this.#service = service;
     this.#namespace = namespace;
@@ -52,46 +56,46 @@ export class FileStore {
     return join(this.#claimsDir, `${this.#service}@${encodeURIComponent(this.#namespace())}`);
   }
 
-  /** Gives the new file's id. Nothing is left of one whose source fails. */
-  async write(content: Uint8Array | string | Readable): Promise<string> {
+  /** Gives the new file's id. Nothing is left of one whose source fails. `isOwed` is as for `StateDisk.allow`. */
+  async write(content: Uint8Array | AsyncIterable<Uint8Array>, isOwed = false): Promise<string> {
     const id = `${Date.now() + this.#keepMs}-${randomUUID()}`;
-    await mkdir(this.#dir, { recursive: true });
+    let room: Allowance | undefined;
     try {
+      await mkdir(this.dir, { recursive: true });
+      room = await this.#disk.allow(isOwed);
       await this.#writeClaim(id, '');
-      await writeFile(join(this.#dir, id), content, { flush: true });
+      await writeFile(join(this.dir, id), within(room, content), { flush: true });
     } catch (error) {
-      await this.remove(id);
-      throw error;
+      await this.#unlink(id);
+      room?.end(false);
+      throw NO_SPACE.includes((error as NodeJS.ErrnoException).code) ? this.#disk.refuse(0) : error;
     }
+    room.end(true);
     return id;
   }
 
-  async read(id: string): Promise<Buffer> {
-    const path = storedPath(this.#dir, id);
-    if (path === undefined) throw new Error('that is not the id of a stored value');
-    return readFile(path).catch((error: NodeJS.ErrnoException) => {
-      throw error.code === 'ENOENT' ? new Error('a stored value has expired, or is in another state folder') : error;
-    });
+  read(id: string): Promise<Buffer> {
+    return this.#with(id, (path) => readFile(path));
   }
 
-  has(id: string): boolean {
-    const path = storedPath(this.#dir, id);
-    return path !== undefined && existsSync(path);
+  async sizeOf(id: string): Promise<number> {
+    return (await this.#with(id, (path) => stat(path))).size;
   }
 
   async remove(id: string): Promise<void> {
-    await Promise.all([this.#dir, this.#ownClaims].map((dir) => rm(join(dir, id), { force: true })));
+    this.#disk.noteRemoval(await this.sizeOf(id).catch(() => 0));
+    await this.#unlink(id);
   }
 
   /** The files that there are, and those that this service has a claim on. */
   async ids(): Promise<Set<string>> {
-    const names = await Promise.all([this.#dir, this.#ownClaims].map((dir) => readdir(dir).catch(ifAbsent([]))));
-    return new Set(names.flat().filter((name) => storedPath(this.#dir, name)));
+    const names = await Promise.all([this.dir, this.#ownClaims].map((dir) => readdir(dir).catch(ifAbsent([]))));
+    return new Set(names.flat().filter((name) => storedPath(this.dir, name)));
   }
 
   /** Says that the file is needed now. Does nothing if there is no such file. */
   async claim(id: string, run = ''): Promise<void> {
-    if (await exists(join(this.#dir, id))) await this.#writeClaim(id, run);
+    if (await exists(join(this.dir, id))) await this.#writeClaim(id, run);
   }
 
   claimOn(id: string): Promise<Claim | undefined> {
@@ -110,9 +114,28 @@ export class FileStore {
     if (!claims.includes(true)) await this.remove(id);
   }
 
+  async #with<Result>(id: string, use: (path: string) => Promise<Result>): Promise<Result> {
+    const path = storedPath(this.dir, id);
+    if (path === undefined) throw new Error('that is not the id of a stored value');
+    return use(path).catch((error: NodeJS.ErrnoException) => {
+      throw error.code === 'ENOENT' ? new Error('a stored value has expired, or is in another state folder') : error;
+    });
+  }
+
+  async #unlink(id: string): Promise<void> {
+    await Promise.all([this.dir, this.#ownClaims].map((dir) => rm(join(dir, id), { force: true })));
+  }
+
   async #writeClaim(id: string, run: string): Promise<void> {
     await mkdir(this.#ownClaims, { recursive: true });
     await writeFile(join(this.#ownClaims, id), run);
+  }
+}
+
+async function* within(room: Allowance, content: Uint8Array | AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  for await (const chunk of content instanceof Uint8Array ? [content] : content) {
+    room.take(chunk.length);
+    yield chunk;
   }
 }
 

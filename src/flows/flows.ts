@@ -6,6 +6,7 @@ import { type Core, type FlowsHealth, type StaleFlow, within } from '../host/cor
 import type { HookBinder } from '../host/hooks.ts';
 import { flowQueueOf } from '../host/temporal/queues.ts';
 import { formatProblem } from '../plugins/problem.ts';
+import type { Schema } from '../schema/contract.ts';
 import { auditOf } from '../workflows/audit/audit.ts';
 import { refuse, serverOf } from '../workflows/temporal-requests.ts';
 import { compileProject, type FlowFile } from './compiler/project.ts';
@@ -30,13 +31,14 @@ import { flowEnds } from './run-ends.ts';
 import { Runs } from './runs.ts';
 import { keepSweeping } from './sweeper.ts';
 import { parkedFormsEndpoint } from './triggers/form/parked.ts';
-import type { Place } from './triggers/trigger.ts';
+import { Part } from './triggers/route/part.ts';
+import type { Place, Services } from './triggers/trigger.ts';
 
 /** How long a stopping host waits for the undos of the runs that it has given up. */
 const UNDO_MS = 2000;
 
-/** Each of these holds a large value in memory. */
-const STORED_CALLS_AT_ONCE = 32;
+/** The SDK's own default. */
+const WORKFLOW_TASKS_AT_ONCE = 40;
 
 const STALE_WARNINGS: Readonly<Record<StaleFlow['file'], string>> = {
   changed: 'the flow %s is stale: its file has changed, and its triggers run the version before',
@@ -77,14 +79,17 @@ export class Flows {
     const secret = (reference: string): string => readSecret(reference, settings);
     this.ready = new Promise((resolve) => (this.#onReady = resolve));
     this.#core = core;
-    this.#port = new PublicPort(settings, router);
-    this.#store = new FileStore(settings, () => core.link?.server.namespace ?? '');
+    this.#port = new PublicPort(settings, router, core.context.metrics.exceeded);
+    this.#store = new FileStore(settings, () => core.link?.server.namespace ?? '', core.disk);
     this.#depot = new Depot(this.#store);
     this.#runs = new Runs(core, this.#depot);
     const stopping = this.#stopping.signal;
     setMaxListeners(0, stopping);
     const holders = new Holders(core, stopping, (place) => this.#isHeld(place));
-    const services = { core, log, router, files: this.#store, hooks: this.#hooks, secret, stopping, holders };
+    const limits = { store: this.#store.dir, maxContainers: settings.budgets.containers };
+    const partOf: Services['partOf'] = (part, schema, more) =>
+      new Part({ part, schema: schema as Schema, ...limits, ...more });
+    const services = { core, log, router, files: this.#store, partOf, hooks: this.#hooks, secret, stopping, holders };
     this.#listeners = new Listeners(this.#runs, services);
     router.add(parkedFormsEndpoint(core));
   }
@@ -170,14 +175,15 @@ export class Flows {
     await this.#port.open();
     this.#core.dispatcher.keeperFor = outputKeeper(settings.service, this.#depot);
     log.info({ url: this.#port.url, routes: this.#port.base }, 'public port open');
+    const slots = link.admission.slotsFor(flowQueueOf(settings.service));
     void link.sideWorkers.set('flows', {
       taskQueue: flowQueueOf(settings.service),
       workflowBundle: { code },
-      activities: flowActivities(this.#core, this.#depot, this.#port.base),
+      activities: flowActivities(this.#core, this.#depot, this.#port.base, slots),
       sinks: flowEnds(this.#core, link).sinks,
       // A run whose host has died moves on after this.
       stickyQueueScheduleToStartTimeout: '2s',
-      maxConcurrentActivityTaskExecutions: STORED_CALLS_AT_ONCE,
+      ...slots.workerOptions(WORKFLOW_TASKS_AT_ONCE),
     });
     this.#core.hookBinders.unshift(this.#hookBinder());
 

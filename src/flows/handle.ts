@@ -10,6 +10,7 @@ export interface Caller {
   reply(reply: Reply): Promise<void> | undefined;
   /** The next message of a caller who sends any. Undefined ends them. */
   receive?(): Received | undefined | Promise<Received | undefined>;
+  readonly hasLargeMessages?: boolean;
   /** The longest that `receive` takes. */
   readonly patienceMs?: number;
   /** Read when a run ends: whether the caller has been told its id, or is about to be. */

@@ -31,6 +31,13 @@ export function unwrap(value: unknown): unknown {
   return value instanceof Raw ? value.value : value;
 }
 
+/** The value if it is a string. No other is parsed to find that out. */
+export function asString(value: unknown): string | undefined {
+  if (value instanceof Raw && /^\s*[{[]/.test(asText(value.json.slice(0, 16)))) return undefined;
+  const plain = unwrap(value);
+  return typeof plain === 'string' ? plain : undefined;
+}
+
 export function parseValue(text: string): unknown {
   return mayLoseDigits(text) ? parseExactly(text, false) : parseJson(text);
 }

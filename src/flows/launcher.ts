@@ -1,7 +1,9 @@
+import type { Failure } from '../envelope/failure.ts';
 import type { JsonObject } from '../schema/json.ts';
 import type { RunHandle, StartOptions } from './handle.ts';
 import type { Parcel } from './interpreter/parcels.ts';
-import { unwrap } from './json.ts';
+import { bytesOf, Raw, textOf, unwrap } from './json.ts';
+import { isLarge } from './large-values.ts';
 import type { Plan, StreamKind } from './plan.ts';
 import { randomRunKey } from './random-key.ts';
 import type { Provenance, RunArgument } from './recorded/protocol.ts';
@@ -10,6 +12,8 @@ import { repliesIn, repliesLast } from './replies.ts';
 import { runIdPrefix, type Runs } from './runs.ts';
 import { tracedRun } from './traced-run.ts';
 import { UnrecordedRun } from './unrecorded/unrecorded-run.ts';
+
+const OPEN_OBJECT = '{'.charCodeAt(0);
 
 /** All that a trigger's runs have in common. */
 export interface Launch {
@@ -47,6 +51,11 @@ export class Launcher {
     this.#launch = launch;
     this.#provenance = { service, flow: plan.flow };
     this.#repliesLast = repliesLast(plan);
+  }
+
+  /** Asked before a stranger's request is read. */
+  refusal(): Failure | undefined {
+    return this.#runs.refusal();
   }
 
   start(event: unknown, options: StartOptions = {}): RunHandle {
@@ -99,9 +108,16 @@ export class Launcher {
 
   #variablesOf(event: unknown): Map<string, unknown> {
     const { plan, input, frozen } = this.#launch;
-    const value = input === undefined ? event : { ...(unwrap(event) as object), input };
+    const value = input === undefined ? event : withInput(event, input);
     const variables = new Map<string, unknown>().set(plan.trigger!, value);
     for (const name in frozen) variables.set(name, frozen[name]);
     return variables;
   }
+}
+
+/** An event is an object, and the last of two members with one name counts. */
+function withInput(event: unknown, input: unknown): unknown {
+  const json = event instanceof Raw && isLarge(event) ? Buffer.from(bytesOf(event.json)) : undefined;
+  if (json?.[0] !== OPEN_OBJECT) return { ...(unwrap(event) as object), input };
+  return new Raw(Buffer.concat([json.subarray(0, json.lastIndexOf('}')), Buffer.from(`,"input":${textOf(input)}}`)]));
 }

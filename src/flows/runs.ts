@@ -1,4 +1,5 @@
 import type { CallError } from '../envelope/call-error.ts';
+import type { Failure } from '../envelope/failure.ts';
 import type { Core } from '../host/core.ts';
 import type { RunCounts } from '../host/telemetry/metrics.ts';
 import { InFlight } from '../plugins/runtime/in-flight.ts';
@@ -47,6 +48,14 @@ export class Runs {
     return { stop: { ...ending.stop, message: await this.#failures.messageOf({ ...(await argument()), failed }) }, id };
   }
 
+  /** The refusal of a caller who would be held for one more, if there are too many. */
+  refusal(): Failure | undefined {
+    const { settings, metrics } = this.core.context;
+    if (this.#open.size < settings.budgets.runs) return undefined;
+    metrics.exceeded.add('runs');
+    return { code: 'overloaded', message: 'the host is holding as many runs as it can', retryAfterMs: 1000 };
+  }
+
   /** Resolves when no run is open. */
   idle(): Promise<void> {
     return this.#open.size === 0 ? Promise.resolve() : new Promise((resolve) => (this.#onIdle = resolve));
@@ -80,7 +89,7 @@ export class Runs {
       if (!stop) this.core.context.log.debug({ run: run.id }, ENDINGS.ok);
       else if (stop.kind === 'cancelled') this.core.context.log.info({ run: run.id }, ENDINGS.cancelled);
       if ((!stop || stop.kind === 'cancelled') && !run.needsRecord) this.#close(place);
-      else void this.#failures.write(run.id, stop, run.run.trail, argument).then(() => this.#close(place));
+      else void this.#failures.write(run.id, stop, run.trail, argument).then(() => this.#close(place));
     };
     run.watch({ onEnd });
     return run;
@@ -96,7 +105,11 @@ export class Runs {
         .finally(() => this.#close(place))
         .then(
           (ending) => watcher.onEnd(ending),
-          (error: CallError) => watcher.onLost(error),
+          (error: CallError) => {
+            if (!error.retryable)
+              this.core.context.log.error({ run: run.id }, 'a run was lost to its caller: %s', error.message);
+            watcher.onLost(error);
+          },
         );
     };
     return { id: run.id, started: run.started, watch, leave: (cancel) => run.leave(cancel) };

@@ -7,6 +7,7 @@ import type { HookBinder } from './hooks.ts';
 import { Loader } from './loading/loader.ts';
 import { Registry } from './registry.ts';
 import type { HostContext } from './running-plugin.ts';
+import { StateDisk, type Storage } from './state-disk.ts';
 import type { DurableCalls, DurableRequest } from './temporal/durable-calls.ts';
 import type { TemporalLink } from './temporal/link.ts';
 
@@ -18,6 +19,8 @@ export interface Readiness {
   readonly refused: readonly string[];
   /** Nor do these, since a roll-out resyncs flows only once its hosts are ready. */
   readonly staleFlows: readonly StaleFlow[];
+  /** Set while the state folder lacks room. Strangers can fill the quota of uploads, so only `full` makes it unready. */
+  readonly storage?: Storage;
 }
 
 /** An active flow that does not run what this host's file says. */
@@ -47,6 +50,7 @@ export class Core {
   readonly registry = new Registry();
   readonly dispatcher: Dispatcher;
   readonly loader: Loader;
+  readonly disk: StateDisk;
   /** Asked in order for what is bound to a hook. */
   readonly hookBinders: HookBinder[] = [];
   link: TemporalLink | undefined;
@@ -61,6 +65,7 @@ export class Core {
     this.#flowsHealth = flowsHealth;
     this.dispatcher = new Dispatcher(this.registry, context.metrics, context.tracer);
     this.loader = new Loader(context, this.registry);
+    this.disk = new StateDisk(context.settings, context.metrics.exceeded);
     this.linked = new Promise((resolve) => (this.#onLinked = resolve));
   }
 
@@ -70,12 +75,14 @@ export class Core {
     const temporal = this.context.settings.temporal === false ? 'off' : reach;
     const refused = this.registry.entries.filter(({ problems }) => problems.length > 0).map(({ name }) => name);
     const flows = this.#flowsHealth();
+    const storage = this.disk.shortage;
     return {
-      ready: state === 'serving' && temporal !== 'disconnected' && !flows?.isCatchingUp,
+      ready: state === 'serving' && temporal !== 'disconnected' && !flows?.isCatchingUp && storage !== 'full',
       state,
       temporal,
       refused,
       staleFlows: flows?.stale ?? [],
+      storage,
     };
   }
 

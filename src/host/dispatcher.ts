@@ -19,12 +19,14 @@ export interface Request {
   readonly timeoutMs?: number;
   /** As `Job.graceMs`. */
   readonly graceMs?: number;
+  /** As `Job.beatEveryMs`. */
+  readonly beatEveryMs?: number;
   readonly origin?: Origin;
   /** The Temporal task that this is, and the trace context in its header. */
   readonly task?: { readonly info: Info; readonly header: TraceContext | undefined };
   /** The most that the transport can carry back, where that is less than the host allows. */
   readonly checkOutput?: (output: Uint8Array) => Failure | undefined;
-  readonly onHeartbeat?: (details: string) => void;
+  readonly onHeartbeat?: (details?: string) => void;
   /** Takes what a listener emits. */
   readonly onEmit?: (emitted: HookRequest) => Promise<Outcome>;
 }
@@ -118,6 +120,7 @@ class Attempt implements Job {
   readonly input: Uint8Array;
   readonly deadline: number;
   readonly graceMs: number | undefined;
+  readonly beatEveryMs: number | undefined;
   readonly origin: Origin | undefined;
   readonly #startedAt = performance.now();
   readonly #queuedAt = Date.now();
@@ -140,6 +143,7 @@ class Attempt implements Job {
     this.input = request.input;
     this.deadline = this.#queuedAt + (request.timeoutMs ?? served.activity.startToCloseMs);
     this.graceMs = request.graceMs;
+    this.beatEveryMs = request.beatEveryMs;
     this.origin = span ? { ...request.origin, trace: span.trace } : request.origin;
     this.#served = served;
     this.#request = request;
@@ -157,7 +161,7 @@ class Attempt implements Job {
     });
   }
 
-  heartbeat(details: string): void {
+  heartbeat(details?: string): void {
     this.#request.onHeartbeat?.(details);
   }
 

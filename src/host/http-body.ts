@@ -2,6 +2,8 @@
 // make every promise costly.
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Failure } from '../envelope/failure.ts';
+import { FREE_BYTES, NO_ROOM, NOTHING_HELD, type Release } from './byte-budget.ts';
+import { bytesFor } from './connections.ts';
 import { inputTooLarge } from './dispatcher.ts';
 import { soon } from './soon.ts';
 
@@ -27,18 +29,58 @@ export function withoutByteOrderMark(body: Uint8Array): Uint8Array {
   return body[0] === 0xef && body[1] === 0xbb && body[2] === 0xbf ? body.subarray(3) : body;
 }
 
-/** Calls one of the two, once, perhaps before it returns. */
+/**
+ * Calls one of the two, once, perhaps before it returns. A body that is not small waits, unread, for room in its port's
+ * budget, and `onBody` must release it when it is done with it.
+ */
 export function readBody(
   request: IncomingMessage,
   limit: number,
-  onBody: (body: Buffer) => void,
+  onBody: (body: Buffer, release: Release) => void,
   onFailure: (failure: Failure) => void,
 ): void {
   const isAtHand = request.complete && !request.destroyed && request.readableLength <= limit;
-  if (isAtHand && !encodingRefusal(request)) return onBody((request.read() as Buffer | null) ?? NO_BODY);
-  const chunks: Buffer[] = [];
-  const onEnd = (): void => onBody(chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks));
-  watchBody(request, limit, onFailure, (chunk) => chunks.push(chunk), onEnd);
+  if (isAtHand && !encodingRefusal(request)) return onBody((request.read() as Buffer | null) ?? NO_BODY, NOTHING_HELD);
+
+  const budget = bytesFor(request);
+  const announced = Number(request.headers['content-length']);
+  let chunks: Buffer[] = [];
+  let size = 0;
+  let release: Release | undefined;
+  let stopWaiting: (() => void) | undefined;
+  let isOver = false;
+  const fail = (failure: Failure): void => {
+    if (isOver) return;
+    isOver = true;
+    chunks = [];
+    stopWaiting?.();
+    release?.();
+    request.resume();
+    onFailure(failure);
+  };
+  const onChunk = (chunk: Buffer): void => {
+    if (isOver) return;
+    chunks.push(chunk);
+    size += chunk.length;
+    if (size <= FREE_BYTES || stopWaiting) return;
+    request.pause();
+    stopWaiting = budget.wait(announced || limit, (granted) => {
+      release = granted;
+      if (granted) request.resume();
+      else fail(NO_ROOM);
+    });
+  };
+  watchBody(request, limit, fail, onChunk, () => {
+    if (isOver) return;
+    isOver = true;
+    const body = chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks);
+    chunks = [];
+    // One of unknown length has held room for the largest.
+    const kept = release && !announced ? budget.take(size) : release;
+    if (kept !== release) release?.();
+    stopWaiting?.();
+    onBody(body, kept ?? NOTHING_HELD);
+  });
 }
 
 /** Sets a body flowing. It fails as soon as it is known to pass the limit, or its caller leaves; the rest is thrown away. */

@@ -1,7 +1,9 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type RequestListener, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import type { Failure } from '../envelope/failure.ts';
 import { BATCH_CALLS } from '../plugins/runtime/protocol.ts';
+import { Connections, type PortBudget } from './connections.ts';
 import { passUpgrades, UpgradableRequest } from './upgrades.ts';
 
 /** How long a caller may take to send its request. Waiting for the answer has no such limit. */
@@ -13,6 +15,15 @@ const KEEP_ALIVE_MS = 72_000;
 /** How long the last answers may take to reach their callers when the port closes. */
 const LINGER_MS = 2000;
 
+const PORT_FULL: Failure = {
+  code: 'overloaded',
+  message: 'the host is serving as many connections as it can',
+  retryAfterMs: 1000,
+};
+
+/** `refusal` is set when the port has room only for a probe or an operator. */
+export type PortListener = (request: IncomingMessage, response: ServerResponse, refusal?: Failure) => void;
+
 export interface HttpServer {
   readonly url: string;
   close(): Promise<void>;
@@ -23,24 +34,35 @@ export async function openPort(
   host: string,
   port: number,
   flag: string,
-  listener: RequestListener,
-  { webSockets = false } = {},
+  listener: PortListener,
+  { webSockets = false, ...budget }: PortBudget & { webSockets?: boolean },
 ): Promise<HttpServer> {
   const limits = { requestTimeout: REQUEST_MS, keepAliveTimeout: KEEP_ALIVE_MS };
   const options = { ...limits, IncomingMessage: webSockets ? UpgradableRequest : undefined };
-  const serve = inBatches(listener);
+  const answer: RequestListener = (request, response) => {
+    const { isFull } = connections;
+    if (isFull) response.shouldKeepAlive = false;
+    listener(request, response, isFull ? PORT_FULL : undefined);
+  };
+  const serve = inBatches(answer);
   const server = createServer(options, serve);
+  const connections = new Connections(server, budget);
   server.on('checkContinue', (request, response) => {
     continueWhenRead(request, response);
     serve(request, response);
   });
-  if (webSockets) passUpgrades(server, listener);
+  if (webSockets) {
+    server.on('upgrade', ({ socket }) => connections.markUpgraded(socket));
+    passUpgrades(server, answer);
+  }
   try {
     await once(server.listen({ host, port }), 'listening');
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== 'EADDRINUSE') throw error;
     throw new Error(`Port ${port} on ${host} is in use. Stop what holds it, or choose another with ${flag}.`);
   }
+  // With no descriptor left, a connection cannot be accepted. The port goes on.
+  server.on('error', () => budget.exceeded.add('connections'));
   return {
     url: `http://${host.includes(':') ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`,
     async close() {

@@ -10,11 +10,13 @@ import type { PluginEnvironment } from './plugin-environment.ts';
 import type { Job, Pace, Pool, PoolEvent, PoolPlan, Ticket } from './pool/pool.ts';
 import { ProcessPool } from './pool/process-pool.ts';
 import { SharedPool } from './pool/shared-pool.ts';
+import { ThreadBudget } from './pool/thread-budget.ts';
 import { ThreadPool } from './pool/thread-pool.ts';
 import type { Settings } from './settings.ts';
 import { enabledLevels, type Logger, writePluginLog } from './telemetry/log.ts';
 import type { Metrics, PluginMetrics } from './telemetry/metrics.ts';
 import type { Tracer } from './telemetry/tracer.ts';
+import { mapInTurns } from './turns.ts';
 
 /** Whoever restarts this process after a crash. It must know, beforehand, which plugins could have caused one. */
 export interface Supervision {
@@ -34,6 +36,8 @@ export interface HostContext {
   /** Set only when spans are exported. */
   readonly tracer?: Tracer;
   readonly supervision?: Supervision;
+  /** Unset where plugins are only checked or tested, and threads have no bound. */
+  readonly threads?: ThreadBudget;
 }
 
 const BUSY_CHECK_MS = 100;
@@ -118,13 +122,13 @@ export class RunningPlugin {
     }
   }
 
-  serve(activities: readonly Activity[], learned?: Learned): void {
+  async serve(activities: readonly Activity[], learned?: Learned): Promise<void> {
     this.activities = activities;
     this.learned = learned;
-    const operations = this.handled.map(({ name, handler, contract }) => ({
+    const operations = await mapInTurns(this.handled, ({ name, handler, contract }) => ({
       name,
       handler,
-      contract,
+      contract: JSON.stringify(contract),
       memo: learned?.memo,
     }));
     this.firstOperation = this.#shared.add(operations);
@@ -167,7 +171,7 @@ export class RunningPlugin {
   }
 
   #createPool(env: PoolPlan['env']): Pool {
-    const { log, settings, tracer } = this.#context;
+    const { log, settings, tracer, threads = new ThreadBudget() } = this.#context;
     const { build, config, bounds, name } = this;
     const folder = dirname(build.descriptor.file);
     const isTraced = tracer !== undefined;
@@ -184,8 +188,13 @@ export class RunningPlugin {
       bounds,
       env: { ...env, [STORE_VARIABLE]: storeIn(settings.stateDir) },
       idleMs: bounds.resident ? Infinity : settings.idleMs,
+      isPinned: bounds.resident || build.descriptor.triggers.length > 0,
     };
-    return new (bounds.isolation === 'process' ? ProcessPool : ThreadPool)(plan, (event) => this.#record(event));
+    return new (bounds.isolation === 'process' ? ProcessPool : ThreadPool)(
+      plan,
+      (event) => this.#record(event),
+      threads,
+    );
   }
 
   #hold(): void {

@@ -2,6 +2,7 @@ import { accessSync, constants, existsSync, statSync } from 'node:fs';
 import { tmpdir, userInfo } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import type { Environment } from '../plugins/loading/config.ts';
+import { type Budgets, budgetsFor } from './budgets.ts';
 import { isLoopback } from './loopback.ts';
 import { type PlatformOptions, type PlatformSettings, resolvePlatform } from './platform/settings.ts';
 import { withSynonyms } from './platform/variables.ts';
@@ -33,6 +34,10 @@ export interface HostOptions extends PlatformOptions {
   tenant?: string;
   /** How long uploaded files and large bodies are kept. Default: 7 days. */
   keepUploadsMs?: number;
+  /** The most that those may take together. Default: half of their disk. */
+  uploadQuotaBytes?: number;
+  /** The memory that the host's budgets are shares of. Default: its container's limit, else an eighth of the machine's. */
+  memoryBytes?: number;
   /** Allows everything on the operator's port. Default: `RISER_TOKEN`. */
   token?: string;
   /** Allows only listing and calling activities. Default: `RISER_CALL_TOKEN`. */
@@ -51,14 +56,14 @@ export interface HostOptions extends PlatformOptions {
   env?: Environment;
 }
 
-type Optional = 'temporal' | 'namespace' | 'publicUrl' | 'token' | 'callToken';
+type Optional = 'temporal' | 'namespace' | 'publicUrl' | 'token' | 'callToken' | 'uploadQuotaBytes';
 
 /** The options with every default applied and checked. */
 export type Settings = Readonly<
-  Required<Omit<HostOptions, Optional | keyof PlatformOptions>> & { platform: PlatformSettings } & Pick<
-      HostOptions,
-      Optional
-    > & { pluginsDir: string; flowsDir: string; contractsDir: string; cacheDir: string }
+  Required<Omit<HostOptions, Optional | 'memoryBytes' | keyof PlatformOptions>> & {
+    platform: PlatformSettings;
+    budgets: Budgets;
+  } & Pick<HostOptions, Optional> & { pluginsDir: string; flowsDir: string; contractsDir: string; cacheDir: string }
 >;
 
 export const DEFAULT_DRAIN_MS = 10_000;
@@ -88,6 +93,8 @@ export function resolveSettings(options: HostOptions): Settings {
     publicUrl: options.publicUrl,
     tenant: options.tenant ?? 'local',
     keepUploadsMs: options.keepUploadsMs ?? 7 * 86_400_000,
+    uploadQuotaBytes: options.uploadQuotaBytes,
+    budgets: budgetsFor(options.memoryBytes),
     token: options.token || env.RISER_TOKEN || undefined,
     callToken: options.callToken || env.RISER_CALL_TOKEN || undefined,
     strict: options.strict ?? false,

@@ -31,7 +31,7 @@ export class UndoableAttempt implements Ticket {
     this.#deadline = Date.now() + timeoutMs;
     this.#giveUpAfter(timeoutMs, LATE);
     // The next attempt has the heartbeats to itself.
-    const onHeartbeat = (details: string): void => {
+    const onHeartbeat = (details?: string): void => {
       if (!this.#hasOutcome) request.onHeartbeat?.(details);
     };
     this.#ticket = dispatcher.dispatch(served, { ...request, onHeartbeat, graceMs: LATE_MS }, (outcome) =>

@@ -1,4 +1,6 @@
 import { createRequire } from 'node:module';
+import type { Schema } from './contract.ts';
+import { allSchemasIn } from './keywords.ts';
 import { lazy } from './memo.ts';
 
 export type TextTest = (text: string) => boolean;
@@ -33,6 +35,15 @@ export function compilePattern(source: string): TextTest {
   if (isLinear(source)) return testNatively;
   const engine = lazy(() => compileWithRe2(source) ?? testNatively);
   return (text) => engine()(text);
+}
+
+/** How the slowest pattern of a schema is tested: quickly, in linear time by RE2, or in time that nothing bounds. */
+export function patternCostOf(schema: Schema | undefined): 'native' | 'linear' | 'unbounded' {
+  const sources = allSchemasIn(schema ?? true)
+    .flatMap(({ pattern, patternProperties }) => [pattern, ...Object.keys(patternProperties ?? {})])
+    .filter((source) => typeof source === 'string' && !isLinear(source)) as string[];
+  if (sources.length === 0) return 'native';
+  return sources.every((source) => compileWithRe2(source)) ? 'linear' : 'unbounded';
 }
 
 /** With no groups or choices, a pattern is linear if it has a fixed length, or is anchored and repeats one thing. */

@@ -96,7 +96,7 @@ export class TestPlugin {
       input: bytesOf(input, activity),
       timeoutMs,
       origin: { ...info, durable: true, heartbeatDetails: heartbeatDetails && JSON.stringify(heartbeatDetails) },
-      onHeartbeat: (details: string) => onHeartbeat?.(...(JSON.parse(details) as unknown[])),
+      onHeartbeat: (details = '[]') => onHeartbeat?.(...(JSON.parse(details) as unknown[])),
     };
     const served = { activity, operation, plugin: this.#plugin, revision: undefined };
     return valueOf(await this.#core.dispatcher.call(served, request, signal), activity);

@@ -5,15 +5,7 @@ import { isMissing } from '../host/temporal/histories.ts';
 import { grpcCauseOf, reasonOf, type TemporalServer } from '../host/temporal/server.ts';
 
 const GRPC_DEADLINE_EXCEEDED = 4;
-
-/** The gRPC statuses by which Temporal says that it has not done what was asked. */
-const REFUSALS: Readonly<Record<number, FailureCode>> = {
-  3: 'bad-request',
-  6: 'conflict',
-  7: 'forbidden',
-  9: 'conflict',
-  16: 'forbidden',
-};
+const GRPC_RESOURCE_EXHAUSTED = 8;
 
 export function refuse(code: FailureCode, message: string): never {
   throw new CallError({ code, message });
@@ -22,7 +14,7 @@ export function refuse(code: FailureCode, message: string): never {
 /** The host's Temporal, if it can be reached. */
 export function serverOf({ link }: Core): TemporalServer {
   if (!link) return refuse('temporal-unavailable', 'this host has no Temporal, so it has no runs and no schedules');
-  if (!link.capabilities) throw unavailable(link.server, link.error);
+  if (!link.capabilities) throw new CallError(link.failure);
   return link.server;
 }
 
@@ -34,7 +26,7 @@ export function read<T>(server: TemporalServer, request: () => Promise<T>, missi
     .ask(request)
     .catch(askAgain)
     .catch((error: unknown) => {
-      throw refusalOf(error, missing) ?? unavailable(server, reasonOf(error));
+      throw errorOf(server, error, missing);
     });
 }
 
@@ -46,20 +38,14 @@ export function send<T>(
   missing?: Failure,
 ): Promise<T> {
   return server.ask(request).catch((error: unknown) => {
+    const known = errorOf(server, error, missing);
+    if (known === error || known.status < 500 || grpcCauseOf(error)?.code === GRPC_RESOURCE_EXHAUSTED) throw known;
     const message = `no reply came from Temporal (${reasonOf(error)}), so the command may have taken effect; ${advice}`;
-    throw refusalOf(error, missing) ?? new CallError({ code: 'outcome-unknown', message });
+    throw new CallError({ code: 'outcome-unknown', message });
   });
 }
 
-function refusalOf(error: unknown, missing: Failure | undefined): CallError | undefined {
+function errorOf(server: TemporalServer, error: unknown, missing: Failure | undefined): CallError {
   if (error instanceof CallError) return error;
-  if (missing && isMissing(error)) return new CallError(missing);
-  const status = grpcCauseOf(error)?.code;
-  const code = REFUSALS[status ?? 0];
-  return code && new CallError({ code, message: `Temporal refused: ${reasonOf(error)}` });
-}
-
-function unavailable({ address }: TemporalServer, reason: string | undefined): CallError {
-  const message = `Temporal at ${address} cannot be reached: ${reason}`;
-  return new CallError({ code: 'temporal-unavailable', message, retryAfterMs: 1000 });
+  return new CallError(missing && isMissing(error) ? missing : server.failureOf(error));
 }

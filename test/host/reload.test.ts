@@ -1,9 +1,9 @@
-import { cpSync, existsSync } from 'node:fs';
+import { cpSync, existsSync, renameSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { plugin, project } from '../support/project.ts';
 import { serve } from '../support/riser.ts';
 
-const version = (label: string) => `import { existsSync } from 'node:fs';
+const version = (label: string) => `import { existsSync, renameSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 let log;
 export function setup(ctx) { log = ctx.log; }
@@ -109,7 +109,8 @@ test('riser dev follows saves: added, edited, copied and removed folders, and fi
   await host.logged(/refused: .*belongs to the plugin "app"/);
   expect(await answer()).toBe('TWO');
 
-  dir.remove('plugins');
+  // In one step, since the host may be writing types into it.
+  renameSync(dir.path('plugins'), dir.path('removed'));
   await expect.poll(answer).toMatchObject({ code: 'unknown-activity' });
   expect(existsSync(dir.path('contracts')), 'dev never writes contracts/').toBe(false);
 });

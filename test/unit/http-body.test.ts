@@ -5,24 +5,31 @@ import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { readBody, sendBody } from '../../src/host/http-body.ts';
 import { type HttpServer, openPort } from '../../src/host/port.ts';
+import { Exceeded } from '../../src/host/telemetry/metrics.ts';
 
 const LIMIT = 20;
 const heard: string[] = [];
 let server: HttpServer;
 
 beforeAll(async () => {
-  server = await openPort('127.0.0.1', 0, '--port', (request, response) => {
-    const answer = (text: string) => {
-      heard.push(text);
-      sendBody(response, 200, Buffer.from(`<${text}>`));
-    };
-    readBody(
-      request,
-      LIMIT,
-      (body) => answer(body.toString()),
-      ({ code }) => answer(code),
-    );
-  });
+  server = await openPort(
+    '127.0.0.1',
+    0,
+    '--port',
+    (request, response) => {
+      const answer = (text: string) => {
+        heard.push(text);
+        sendBody(response, 200, Buffer.from(`<${text}>`));
+      };
+      readBody(
+        request,
+        LIMIT,
+        (body) => answer(body.toString()),
+        ({ code }) => answer(code),
+      );
+    },
+    { connections: 100, bytes: 1e6, exceeded: new Exceeded() },
+  );
 });
 afterAll(() => server.close());
 

@@ -1,6 +1,8 @@
 // One gRPC call on Node's HTTP/2. A gRPC library spends more of the main thread on a call than all of Riser does, and this
 // port needs little of one: a single message comes in, uncompressed, and messages and a status go out.
 import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
+import type { Failure } from '../../envelope/failure.ts';
+import { type ByteBudget, FREE_BYTES, NO_ROOM, type Release } from '../../host/byte-budget.ts';
 import { inputTooLarge } from '../../host/dispatcher.ts';
 import { MAX_PAYLOAD_BYTES } from '../../plugins/limits.ts';
 import { CODES, type Status, statusOf } from './statuses.ts';
@@ -11,6 +13,9 @@ const PREFIX_BYTES = 5;
 /** With room for the rest of a call beside its payload. */
 const MAX_REQUEST_BYTES = MAX_PAYLOAD_BYTES + 64 * 1024;
 
+/** How long a large message may stand still, on its way in or out. */
+const STALL_MS = 30_000;
+
 const TIMEOUT = /^(\d{1,8})([HMSmun])$/;
 const UNIT_MS = { H: 3_600_000, M: 60_000, S: 1000, m: 1, u: 1e-3, n: 1e-6 };
 const HEAD = { ':status': 200, 'content-type': 'application/grpc' };
@@ -20,8 +25,10 @@ const OK = { 'grpc-status': '0' };
 export class Exchange {
   readonly headers: IncomingHttpHeaders;
   readonly #stream: ServerHttp2Stream;
+  readonly #budget: ByteBudget;
 
-  constructor(stream: ServerHttp2Stream, headers: IncomingHttpHeaders) {
+  constructor(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, budget: ByteBudget) {
+    this.#budget = budget;
     this.headers = headers;
     // A caller that resets its stream is told of by `onLeft`.
     this.#stream = stream.on('error', ignore);
@@ -37,13 +44,31 @@ export class Exchange {
   read(onMessage: (message: Buffer) => void): void {
     const chunks: Buffer[] = [];
     let length = 0;
+    let room = 0;
+    const refuse = (failure: Failure): void => {
+      chunks.length = 0;
+      this.fail(statusOf(failure, ''));
+    };
     this.#stream.on('data', (chunk: Buffer) => {
+      if (!this.#isOpen) return;
       length += chunk.length;
-      if (length <= MAX_REQUEST_BYTES) chunks.push(chunk);
-      else if (chunks.splice(0).length > 0) this.fail(statusOf(inputTooLarge(undefined, MAX_PAYLOAD_BYTES), ''));
+      chunks.push(chunk);
+      if (length > MAX_REQUEST_BYTES) return refuse(inputTooLarge(undefined, MAX_PAYLOAD_BYTES));
+      if (length <= Math.max(room, FREE_BYTES)) return;
+      // A message says how long it is.
+      const wanted = Math.min(
+        Math.max(PREFIX_BYTES + Buffer.concat(chunks, PREFIX_BYTES).readUInt32BE(1), length),
+        MAX_REQUEST_BYTES,
+      );
+      const release = this.#budget.takeOrRefuse(wanted - room);
+      if (!release) return refuse(NO_ROOM);
+      room = wanted;
+      this.#holdUntilClosed(release);
     });
     this.#stream.on('end', () => {
       if (!this.#isOpen) return;
+      // The time is the handler's now.
+      if (room > 0) this.#stream.setTimeout(0);
       const body = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
       const isOneMessage = length >= PREFIX_BYTES && body.readUInt32BE(1) === length - PREFIX_BYTES;
       if (!isOneMessage) this.fail({ code: CODES.invalidArgument, message: 'the request is not one gRPC message' });
@@ -69,6 +94,7 @@ export class Exchange {
     frame[0] = 0;
     frame.writeUInt32BE(message.length, 1);
     frame.set(message, PREFIX_BYTES);
+    if (frame.length > FREE_BYTES) this.#holdUntilClosed(this.#budget.take(frame.length));
     if (isLast) stream.end(frame);
     else stream.write(frame);
   }
@@ -79,6 +105,10 @@ export class Exchange {
     const headers: OutgoingHttpHeaders = { ...HEAD, 'grpc-status': code, 'grpc-message': encodeURI(message) };
     if (details) headers['grpc-status-details-bin'] = details.toString('base64');
     this.#stream.respond(headers, { endStream: true });
+  }
+
+  #holdUntilClosed(release: Release): void {
+    this.#stream.on('close', release).setTimeout(STALL_MS, () => this.#stream.destroy());
   }
 
   get #isOpen(): boolean {

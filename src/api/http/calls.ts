@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
-import type { Failure } from '../../envelope/failure.ts';
+import type { Failure, Outcome } from '../../envelope/failure.ts';
 import { traceOf } from '../../envelope/trace.ts';
+import type { Release } from '../../host/byte-budget.ts';
 import type { Core } from '../../host/core.ts';
 import type { Request } from '../../host/dispatcher.ts';
 import { CALLER_LEFT, readBody, withoutByteOrderMark } from '../../host/http-body.ts';
@@ -13,6 +14,8 @@ import { answer } from './answers.ts';
 /** `call` is one attempt in this host, and `run` goes through Temporal. */
 export const CALL_ADDRESS = /^\/v1\/activities\/([^/?]+)\/(call|run)(?:\?(.*))?$/;
 
+type End = (outcome: Outcome) => void;
+
 /** Answers a request whose address matched `CALL_ADDRESS`. */
 export function takeCall(
   core: Core,
@@ -21,19 +24,23 @@ export function takeCall(
   response: ServerResponse,
 ): void {
   // A body is bytes, whatever it claims to be: only the plugin's thread reads it.
-  const onBody = (input: Uint8Array): void => {
+  const onBody = (input: Uint8Array, release: Release): void => {
+    const end = (outcome: Outcome): void => {
+      release();
+      answer(response, outcome);
+    };
     // Resolved only now, since a reload may have come while the body did.
     const served = core.dispatcher.resolve(address[1] ?? '');
-    if ('code' in served) return answer(response, served);
+    if ('code' in served) return end(served);
     const call = callOf(input, address[3], request.headers);
-    if ('code' in call) return answer(response, call);
-    (address[2] === 'call' ? callDirectly : runDurably)(core, served, call, response);
+    if ('code' in call) return end(call);
+    (address[2] === 'call' ? callDirectly : runDurably)(core, served, call, response, end);
   };
   readBody(request, MAX_PAYLOAD_BYTES, onBody, (failure) => answer(response, failure));
 }
 
-function callDirectly({ dispatcher }: Core, served: Served, call: Request, response: ServerResponse): void {
-  const ticket = dispatcher.dispatch(served, call, (outcome) => answer(response, outcome));
+function callDirectly({ dispatcher }: Core, served: Served, call: Request, response: ServerResponse, end: End): void {
+  const ticket = dispatcher.dispatch(served, call, end);
   response.on('close', () => {
     if (!response.writableEnded) ticket.cancel(CALLER_LEFT);
   });
@@ -44,6 +51,7 @@ function runDurably(
   { activity }: Served,
   { input, timeoutMs, origin }: Request,
   response: ServerResponse,
+  end: End,
 ): void {
   const left = new AbortController();
   response.on('close', () => left.abort());
@@ -55,7 +63,7 @@ function runDurably(
     metadata: origin?.metadata,
     trace: origin?.trace,
   };
-  void core.run(activity, request, left.signal).then((outcome) => answer(response, outcome));
+  void core.run(activity, request, left.signal).then(end);
 }
 
 function callOf(input: Uint8Array, query: string | undefined, headers: IncomingHttpHeaders): Request | Failure {

@@ -3,11 +3,15 @@ import { CallError } from '../../envelope/call-error.ts';
 import { asDeclared } from '../../host/contracts/recorded-form.ts';
 import type { Recorded } from '../../host/contracts/revision.ts';
 import type { Core } from '../../host/core.ts';
+import { helperFor } from '../../host/helper-threads.ts';
 import type { Declaration } from '../../host/registry.ts';
 import { ScheduleCommands } from '../../workflows/schedules/schedule-commands.ts';
 import { refuse } from '../../workflows/temporal-requests.ts';
 
+import type * as Diffs from '../contract-diff.ts';
 import type { Handler } from './operator-exchange.ts';
+
+const inThread = helperFor<typeof Diffs>(new URL('../contract-diff.js', import.meta.url));
 
 const version = z.string().regex(/^(?:\d{1,9}|served)$/, 'must be the number of a revision, or "served"');
 
@@ -20,8 +24,7 @@ export const diffContract: Handler = async ({ core, params: { name }, queryAs })
     const found = history?.revisionsOf(name).find(({ revision }) => revision === Number(wanted));
     return found ?? refuse('not-found', `${name} has no revision ${wanted}`);
   };
-  const { contractDiff } = await import('../contract-diff.ts');
-  return contractDiff(contractAt(from), contractAt(to));
+  return inThread('project', 'contractDiff', { ...contractAt(from) }, { ...contractAt(to) });
 };
 
 export const listSchedulesOfActivity: Handler = async ({ core, params }) => ({

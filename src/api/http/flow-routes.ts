@@ -1,4 +1,6 @@
 import type { FastifyInstance } from 'fastify';
+import { NO_BODY } from '../../host/http-body.ts';
+import { MAX_PAYLOAD_BYTES } from '../../plugins/limits.ts';
 import { FLOW_COMMANDS, type FlowChange, type FlowCommand, type FlowListing } from '../../resources/flows.ts';
 import { CallError } from '../../envelope/call-error.ts';
 import { traceOf } from '../../envelope/trace.ts';
@@ -59,20 +61,24 @@ export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot)
     });
   }
 
-  server.post<Named>('/v1/flows/:name/triggers/:trigger/fire', async ({ params, body, headers }, reply) => {
-    const flows = await withTemporal();
-    const { textOf } = await import('../../flows/json.ts');
-    const left = new AbortController();
-    reply.raw.on('close', () => left.abort());
-    const fired = await flows.fire(params.name, {
-      trigger: params.trigger,
-      event: String(body ?? ''),
-      key: requestIdOf(reply.request),
-      signal: left.signal,
-      trace: traceOf(headers),
-    });
-    answer(reply.hijack().raw, Buffer.from(textOf(fired)));
-  });
+  server.post<Named>(
+    '/v1/flows/:name/triggers/:trigger/fire',
+    { bodyLimit: MAX_PAYLOAD_BYTES },
+    async ({ params, body, headers }, reply) => {
+      const flows = await withTemporal();
+      const { joinedJson } = await import('../../flows/large-values.ts');
+      const left = new AbortController();
+      reply.raw.on('close', () => left.abort());
+      const fired = await flows.fire(params.name, {
+        trigger: params.trigger,
+        event: body ?? NO_BODY,
+        key: requestIdOf(reply.request),
+        signal: left.signal,
+        trace: traceOf(headers),
+      });
+      answer(reply.hijack().raw, joinedJson(fired));
+    },
+  );
 
   server.get<{ Params: { id: string } }>('/v1/flow-runs/:id', async ({ params }) => {
     await withTemporal();

@@ -1,6 +1,8 @@
-import type { FastifyInstance } from 'fastify';
+import type { FastifyInstance, FastifyReply } from 'fastify';
+import { jsonInTurns, mapInTurns } from '../../host/turns.ts';
 import type { ActivityListing, PluginListing } from '../../resources/listings.ts';
 import type { Core } from '../../host/core.ts';
+import { writeWithDigits } from '../../schema/digits.ts';
 import { refuse } from './answers.ts';
 
 const FOR_CALLERS = { config: { access: 'call' } } as const;
@@ -14,15 +16,15 @@ export function listingRoutes(server: FastifyInstance, core: Core): void {
   };
   const activities = async (): Promise<ActivityListing[]> => {
     const { activityListing } = await listings();
-    return registry.listed.map(activityListing);
+    return mapInTurns(registry.listed, activityListing);
   };
   const plugins = async (): Promise<PluginListing[]> => {
     const { pluginListing } = await listings();
     return registry.entries.map((entry) => pluginListing(entry, context.metrics));
   };
 
-  server.get<{ Querystring: { schemas?: string } }>('/v1/activities', FOR_CALLERS, async ({ query }) => {
-    if (query.schemas !== 'false') return { activities: await activities() };
+  server.get<{ Querystring: { schemas?: string } }>('/v1/activities', FOR_CALLERS, async ({ query }, reply) => {
+    if (query.schemas !== 'false') return send(reply, { activities: await activities() });
     const { activitySummary } = await listings();
     return { activities: registry.listed.map(activitySummary) };
   });
@@ -30,12 +32,12 @@ export function listingRoutes(server: FastifyInstance, core: Core): void {
   server.get<{ Params: { name: string } }>('/v1/activities/:name', FOR_CALLERS, async ({ params }, reply) => {
     const { activityDetail } = await listings();
     const served = dispatcher.resolve(params.name);
-    return 'code' in served ? refuse(reply, served) : activityDetail(served, registry.history);
+    return 'code' in served ? refuse(reply, served) : send(reply, await activityDetail(served, registry.history));
   });
 
-  server.get('/v1/openapi.json', FOR_CALLERS, async () => {
+  server.get('/v1/openapi.json', FOR_CALLERS, async (_request, reply) => {
     const { openApiDocument } = await import('./openapi.ts');
-    return openApiDocument(context.settings.service, await activities());
+    return send(reply, await openApiDocument(context.settings.service, await activities()));
   });
 
   server.get('/v1/plugins', async () => ({ plugins: await plugins() }));
@@ -46,4 +48,8 @@ export function listingRoutes(server: FastifyInstance, core: Core): void {
     await reloadOnCommand(core);
     return { plugins: await plugins() };
   });
+}
+
+async function send(reply: FastifyReply, listing: object): Promise<FastifyReply> {
+  return reply.type('application/json').send(await jsonInTurns(listing, writeWithDigits));
 }

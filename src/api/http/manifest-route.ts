@@ -8,8 +8,9 @@ export function manifestRoute(server: FastifyInstance, core: Core): void {
   server.get('/v1/manifest', { config: { access: 'call' } }, async ({ headers }, reply) => {
     if (!core.registry.isLoaded) await core.loader.settled;
     const { manifestsOf, manifestJson } = await import('../../host/platform/manifests.ts');
-    const manifest = manifestsOf(core).current();
+    const manifest = await manifestsOf(core).current();
     reply.header('vary', 'accept');
-    return headers.accept?.includes(PROTOBUF) ? reply.type(PROTOBUF).send(manifest.bytes) : manifestJson(manifest);
+    if (headers.accept?.includes(PROTOBUF)) return reply.type(PROTOBUF).send(manifest.bytes);
+    return reply.type('application/json').send(await manifestJson(manifest));
   });
 }

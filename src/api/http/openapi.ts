@@ -1,3 +1,4 @@
+import { mapInTurns } from '../../host/turns.ts';
 import type { ActivityListing } from '../../resources/listings.ts';
 import { FAILURES } from '../../envelope/failure.ts';
 import type { Schema } from '../../schema/contract.ts';
@@ -33,8 +34,8 @@ const PROBLEM = {
 };
 
 /** An OpenAPI 3.1 document with the two ways to call each activity. */
-export function openApiDocument(service: string, activities: readonly ActivityListing[]): object {
-  const schemas = activities.flatMap(({ name, input, output }) => [
+export async function openApiDocument(service: string, activities: readonly ActivityListing[]): Promise<object> {
+  const schemas = await mapInTurns(activities, ({ name, input, output }) => [
     component(`${name}Input`, input),
     component(`${name}Output`, output),
   ]);
@@ -45,7 +46,7 @@ export function openApiDocument(service: string, activities: readonly ActivityLi
     security: [{}, { token: [] }],
     paths: Object.fromEntries(activities.flatMap(pathsOf)),
     components: {
-      schemas: Object.fromEntries([...schemas, ['Problem', PROBLEM]]) as object,
+      schemas: Object.fromEntries([...schemas.flat(), ['Problem', PROBLEM]]) as object,
       parameters: PARAMETERS,
       responses: { Problem: { description: 'The call failed.', content: problem } },
       securitySchemes: { token: { type: 'http', scheme: 'bearer' } },

@@ -61,7 +61,7 @@ export const showWorkflow: Handler = async ({ core, params }) => {
   return {
     ...workflowListing(workflow),
     ...uses,
-    revisions: activityDetail(workflow, core.registry.history).revisions,
+    revisions: (await activityDetail(workflow, core.registry.history)).revisions,
   };
 };
 

@@ -1,13 +1,12 @@
-import type { RequestListener } from 'node:http';
+import type { IncomingMessage, RequestListener } from 'node:http';
 import { fastify, type FastifyError } from 'fastify';
 import { CallError } from '../../envelope/call-error.ts';
 import { writeJson } from '../../envelope/exact-json.ts';
 import type { Failure } from '../../envelope/failure.ts';
 import type { FlowsSlot } from '../../flows/attach.ts';
+import type { Release } from '../../host/byte-budget.ts';
 import type { Core } from '../../host/core.ts';
-import { inputTooLarge } from '../../host/dispatcher.ts';
-import { encodingRefusal, withoutByteOrderMark } from '../../host/http-body.ts';
-import { MAX_PAYLOAD_BYTES } from '../../plugins/limits.ts';
+import { encodingRefusal, readBody, withoutByteOrderMark } from '../../host/http-body.ts';
 import { writeWithDigits } from '../../schema/digits.ts';
 import { refuse } from './answers.ts';
 import { consoleRoutes } from './console-routes.ts';
@@ -19,20 +18,28 @@ import { mcpRoute } from './mcp-route.ts';
 import { observationRoutes } from './observation-routes.ts';
 import { operatorRoutes } from './operator-routes.ts';
 
+/** What these routes take goes on to Temporal, in whose messages no more fits. */
+const MAX_COMMAND_BYTES = 4 * 1024 * 1024;
+
 /** Every route of the operator's port but calls and probes. */
 export async function createRouter(core: Core, slot: FlowsSlot, guard: Guard): Promise<RequestListener> {
   const { log } = core.context;
+  const held = new WeakMap<IncomingMessage, Release>();
   const server = fastify({
-    bodyLimit: MAX_PAYLOAD_BYTES,
+    bodyLimit: MAX_COMMAND_BYTES,
     routerOptions: { maxParamLength: 1000 },
     frameworkErrors: (error, _request, reply) => refuse(reply, { code: 'bad-request', message: error.message }),
   });
 
   // A body is bytes, whatever it claims to be, so that an input in it keeps every digit.
   server.removeAllContentTypeParsers();
-  server.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body: Buffer, done) =>
-    done(null, withoutByteOrderMark(body)),
-  );
+  server.addContentTypeParser('*', ({ raw, routeOptions }, _payload, done) => {
+    const onBody = (body: Buffer, release: Release): void => {
+      held.set(raw, release);
+      done(null, withoutByteOrderMark(body));
+    };
+    readBody(raw, routeOptions.bodyLimit, onBody, (failure) => done(new CallError(failure)));
+  });
 
   server.setReplySerializer((answer) => writeWithDigits(answer));
 
@@ -45,9 +52,9 @@ export async function createRouter(core: Core, slot: FlowsSlot, guard: Guard): P
   server.setNotFoundHandler(({ method, url }, reply) => {
     refuse(reply, { code: 'not-found', message: `there is no ${method} ${url}` });
   });
-  server.setErrorHandler((error: FastifyError, { headers }, reply) => {
+  server.setErrorHandler((error: FastifyError, _request, reply) => {
     if (error instanceof CallError) return refuse(reply, failureIn(error), writeJson);
-    const failure = failureOf(error, Number(headers['content-length']) || undefined);
+    const failure = failureOf(error);
     if (failure.code === 'internal') log.error({ err: error }, 'a request failed');
     refuse(reply, failure);
   });
@@ -60,11 +67,13 @@ export async function createRouter(core: Core, slot: FlowsSlot, guard: Guard): P
   flowRoutes(server, core, slot);
   consoleRoutes(server);
   await server.ready();
-  return (request, response) => server.routing(request, response);
+  return (request, response) => {
+    response.on('close', () => held.get(request)?.());
+    server.routing(request, response);
+  };
 }
 
-function failureOf({ statusCode = 500, message }: FastifyError, size: number | undefined): Failure {
-  if (statusCode === 413) return inputTooLarge(size, MAX_PAYLOAD_BYTES);
+function failureOf({ statusCode = 500, message }: FastifyError): Failure {
   if (statusCode < 500) return { code: 'bad-request', message };
   return { code: 'internal', message: "the host failed to answer; the host's log has the reason" };
 }

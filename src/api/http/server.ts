@@ -1,7 +1,7 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
 import type { FlowsSlot } from '../../flows/attach.ts';
 import type { Core } from '../../host/core.ts';
-import { dropOrigin, type HttpServer, openPort } from '../../host/port.ts';
+import { dropOrigin, type HttpServer, openPort, type PortListener } from '../../host/port.ts';
 import { answer } from './answers.ts';
 import { CALL_ADDRESS, takeCall } from './calls.ts';
 import { Guard } from './guard.ts';
@@ -9,14 +9,17 @@ import { answerProbe, PROBE_ADDRESS } from './probes.ts';
 
 /** Opens the operator's port. */
 export function listen(core: Core, slot: FlowsSlot, port: number): Promise<HttpServer> {
-  return openPort(core.context.settings.host, port, '--port', listenerOf(core, slot));
+  const { settings, metrics } = core.context;
+  const { connections, bytesInFlight: bytes } = settings.budgets;
+  const budget = { connections: connections.operator, bytes, exceeded: metrics.exceeded };
+  return openPort(settings.host, port, '--port', listenerOf(core, slot), budget);
 }
 
 /**
  * Calls and probes are answered straight from Node's server: a call has nothing for a framework to do, and a host is
  * ready sooner without one. Every other request goes to the router, which is loaded when the first of them comes.
  */
-function listenerOf(core: Core, slot: FlowsSlot): RequestListener {
+function listenerOf(core: Core, slot: FlowsSlot): PortListener {
   const guard = new Guard(core.context.settings);
   let router: Promise<RequestListener> | undefined;
 
@@ -25,15 +28,16 @@ function listenerOf(core: Core, slot: FlowsSlot): RequestListener {
     (await router)(request, response);
   };
 
-  return function serve(request, response) {
+  return function serve(request, response, portFull) {
     const { method, url = '', headers } = request;
     const call = method === 'POST' ? CALL_ADDRESS.exec(url) : null;
     const probe = method === 'GET' || method === 'HEAD' ? PROBE_ADDRESS.exec(url) : null;
     const refusal = call || probe ? guard.check(headers, call ? 'call' : 'open') : undefined;
     if (refusal) answer(response, refusal);
+    else if (portFull && (call || url.startsWith('/mcp'))) answer(response, portFull);
     else if (call) takeCall(core, call, request, response);
     else if (probe) answerProbe(core, probe, response);
-    else if (dropOrigin(request)) serve(request, response);
+    else if (dropOrigin(request)) serve(request, response, portFull);
     else void route(request, response);
   };
 }

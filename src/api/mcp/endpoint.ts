@@ -30,7 +30,10 @@ export function mcpEndpoint(core: Core): McpEndpoint {
   const onerror = (error: Error): void => core.context.log.debug({ err: error }, 'an MCP request failed');
   const tools = new ToolList(core.registry);
   const handler = createMcpHandler(({ era }) => serverOf(core, tools, era === 'modern'), { onerror });
-  core.loader.onLoaded(() => Promise.resolve(tools.refresh() ? handler.notify.toolsChanged() : undefined));
+  void tools.refresh();
+  core.loader.onLoaded(async () => {
+    if (await tools.refresh()) handler.notify.toolsChanged();
+  });
   const serve = toNodeHandler(
     { fetch: async (request, options) => withExactDigits(await handler.fetch(request, options)) },
     { onerror },
@@ -43,6 +46,7 @@ export function mcpEndpoint(core: Core): McpEndpoint {
     } catch {
       return void response.writeHead(400, { 'content-type': 'application/json' }).end(JSON.stringify(NOT_JSON));
     }
+    await tools.prepare();
     await serve(request, response, message);
   };
 }

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Tool } from '@modelcontextprotocol/server';
 import type { Registry } from '../../host/registry.ts';
+import { mapInTurns } from '../../host/turns.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import { type ActivityTool, toolOf } from './tool.ts';
 
@@ -10,15 +11,20 @@ export class ToolList {
   readonly #made = new WeakMap<Activity, ActivityTool>();
   #byName = new Map<string, ActivityTool>();
   #entries: Registry['entries'] | undefined;
-  #announced: Tool[];
+  #announced: Tool[] | undefined;
 
   constructor(registry: Registry) {
     this.#registry = registry;
-    this.#announced = this.definitions;
   }
 
   get definitions(): Tool[] {
     return [...this.#current().values()].map(({ definition }) => definition);
+  }
+
+  /** Makes the tools that are new in turns, so that the other members find them made. */
+  async prepare(): Promise<void> {
+    if (this.#entries !== this.#registry.entries)
+      await mapInTurns(this.#registry.listed, ({ activity }) => this.#toolOf(activity));
   }
 
   find(name: string): ActivityTool | undefined {
@@ -26,10 +32,17 @@ export class ToolList {
   }
 
   /** Whether a client would now be given another list than at the last refresh. */
-  refresh(): boolean {
-    const before = this.#announced;
-    this.#announced = this.definitions;
-    return !isDeepStrictEqual(before, this.#announced);
+  async refresh(): Promise<boolean> {
+    await this.prepare();
+    const [before, now] = [this.#announced, this.definitions];
+    this.#announced = now;
+    if (before?.length !== now.length) return before !== undefined;
+    return (await mapInTurns(now.entries(), ([index, tool]) => isDeepStrictEqual(tool, before[index]))).includes(false);
+  }
+
+  #toolOf(activity: Activity): ActivityTool {
+    if (!this.#made.has(activity)) this.#made.set(activity, toolOf(activity));
+    return this.#made.get(activity)!;
   }
 
   #current(): ReadonlyMap<string, ActivityTool> {
@@ -37,8 +50,7 @@ export class ToolList {
     this.#entries = this.#registry.entries;
     this.#byName = new Map();
     for (const { activity } of this.#registry.listed) {
-      const tool = this.#made.get(activity) ?? toolOf(activity);
-      this.#made.set(activity, tool);
+      const tool = this.#toolOf(activity);
       this.#byName.set(tool.definition.name, tool);
     }
     return this.#byName;

@@ -1,8 +1,12 @@
 // The program of the process that a supervisor runs its host in.
+import { getHeapStatistics } from 'node:v8';
+import { flushOutput } from '../../host/telemetry/log-output.ts';
 import { Refusal } from '../../plugins/problem.ts';
 import { keepObjectsYoung } from '../engine.ts';
 import { Host } from '../host.ts';
 import type { Assignment, FromHost, ToHost } from './protocol.ts';
+
+const HEAP = { fullAt: 0.7, lookMs: 100 };
 
 const { options, suspects, afterCrash } = JSON.parse(process.argv[2] ?? '') as Assignment;
 
@@ -10,12 +14,25 @@ function tell(message: FromHost): void {
   if (process.connected) process.send?.(message);
 }
 
-function fail(error: unknown): never {
+async function fail(error: unknown): Promise<never> {
   const lead = error instanceof Refusal ? 'Not starting, because --strict is set and something is refused:\n' : '';
   process.stderr.write(`riser: ${lead}${(error as Error).message}\n`);
+  await flushOutput();
   process.exit(1);
 }
 
+/** A heap that runs out aborts the process as a plugin's native fault does, so the supervisor is told beforehand. */
+function watchHeap(): void {
+  let wasFull = false;
+  setInterval(() => {
+    const { used_heap_size: used, heap_size_limit: limit } = getHeapStatistics();
+    const isFull = used > limit * HEAP.fullAt;
+    if (isFull !== wasFull) tell({ type: 'heap', isFull });
+    wasFull = isFull;
+  }, HEAP.lookMs).unref();
+}
+
+watchHeap();
 const starting = Host.start(options, {
   afterCrash,
   isSuspect: (plugin) => suspects === 'all' || suspects.includes(plugin),
@@ -23,9 +40,14 @@ const starting = Host.start(options, {
 }).catch(fail);
 
 async function obey(order: ToHost): Promise<void> {
+  if (order === 'stop') tell({ type: 'stopping' });
   const host = await starting;
   if (order === 'reload') await host.reload();
-  else await host.stop().then(() => process.exit(0));
+  else
+    await host
+      .stop()
+      .then(flushOutput)
+      .then(() => process.exit(0));
 }
 
 function receive(order: ToHost): void {

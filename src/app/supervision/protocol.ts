@@ -14,4 +14,6 @@ export type ToHost = 'reload' | 'stop';
 export type FromHost =
   | { readonly type: 'busy'; readonly plugin: string; readonly isBusy: boolean }
   | { readonly type: 'started'; readonly url: string | undefined }
-  | { readonly type: 'ready' };
+  /** Whether the main thread's own heap is near its limit. */
+  | { readonly type: 'heap'; readonly isFull: boolean }
+  | { readonly type: 'ready' | 'stopping' };

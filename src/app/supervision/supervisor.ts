@@ -1,15 +1,21 @@
-// A thread can abort its whole process, by a native fault or one allocation past its heap limit. So the host runs as the
-// child of this small process, which starts it again, with the plugins that were running calls moved to processes of
-// their own: the retry of the fatal call then cannot bring the host down a second time.
+// The host runs as the child of this small process, which starts it again after any end that nobody asked for.
+//
+// A thread can abort its whole process, by a native fault or one allocation past its heap limit. After such an end, the
+// plugins that were running calls are moved to processes of their own: the retry of the fatal call then cannot bring the
+// host down a second time. A kill, or a failure of the host's own, is no evidence against any plugin.
 import { type ChildProcess, fork } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { DEFAULT_DRAIN_MS } from '../../host/settings.ts';
+import { surviveOutputErrors } from '../../host/telemetry/log-output.ts';
 import type { StartOptions } from '../host.ts';
 import type { Assignment, FromHost, ToHost } from './protocol.ts';
 
 const HOST_PROCESS = fileURLToPath(new URL('./host-process.js', import.meta.url));
 const HAS_PROCESS_GROUPS = process.platform !== 'win32';
+
+/** Left to itself, glibc keeps the memory of large payloads for later, in each thread that has had one. */
+const ALLOCATOR = { MALLOC_MMAP_THRESHOLD_: String(2 ** 20), MALLOC_TRIM_THRESHOLD_: String(2 ** 24) };
 
 /** Past the drain time, a host has this long for its handlers' grace, `teardown` and its last reports. */
 const STOP_MARGIN_MS = 12_000;
@@ -17,15 +23,27 @@ const STOP_MARGIN_MS = 12_000;
 /** A terminal and npm may each pass on the same Ctrl-C. A later one means "now". */
 const REPEAT_SIGNAL_MS = 1000;
 
-/** Crashes this close together are one trouble. */
+/** Ends this close together are one trouble. */
 const CRASH_WINDOW_MS = 60_000;
-const MAX_UNEXPLAINED_CRASHES = 5;
+const RESTART_MS = { each: 200, longest: 5000 };
+const MAX_FAILED_STARTS = 5;
+
+/** What native code ends a process with, unlike the signals that another process sends. */
+const FAULTS: ReadonlySet<string | null> = new Set(['SIGABRT', 'SIGBUS', 'SIGFPE', 'SIGILL', 'SIGSEGV', 'SIGTRAP']);
 
 interface Exit {
   readonly code: number | null;
   readonly signal: NodeJS.Signals | null;
   /** The plugins that were running calls in its threads. */
   readonly busy: string[];
+  readonly state: 'starting' | 'started' | 'stopping';
+  readonly isHeapFull: boolean;
+}
+
+interface Crash {
+  readonly at: number;
+  /** A native fault with no call running. */
+  readonly isUnexplained: boolean;
 }
 
 export class Supervisor {
@@ -34,7 +52,7 @@ export class Supervisor {
   #child: ChildProcess | undefined;
   #url: string | undefined;
   #stopAskedAt: number | undefined;
-  #unexplainedCrashes: number[] = [];
+  #crashes: Crash[] = [];
 
   constructor(options: StartOptions, onReady: (url: string | undefined) => void = () => {}) {
     this.#assignment = { options, suspects: [] };
@@ -46,12 +64,20 @@ export class Supervisor {
     process.on('SIGHUP', () => this.#order('reload'));
     process.on('SIGTERM', () => this.#stop());
     process.on('SIGINT', () => this.#stop());
-    for (;;) {
+    surviveOutputErrors();
+    for (let hasServed = false, failedStarts = 0; ;) {
       const exit = await this.#runHost();
-      const hasCrashed = exit.signal !== null || (exit.code ?? 0) > 128;
-      if (!hasCrashed || this.#stopAskedAt !== undefined) return exit.code ?? 1;
-      if (!this.#planRestart(exit)) return 1;
-      await sleep(this.#unexplainedCrashes.length * 200);
+      if (exit.state === 'stopping' || this.#stopAskedAt !== undefined) return exit.code ?? 1;
+      hasServed ||= exit.state === 'started';
+      failedStarts = exit.state === 'starting' ? failedStarts + 1 : 0;
+      // The first host has said why it cannot start, and the user is there to mend it.
+      if (!hasServed && exit.code !== null && exit.code <= 128) return exit.code;
+      if (failedStarts > MAX_FAILED_STARTS) {
+        process.stderr.write(`riser: the host has failed to start ${failedStarts} times in a row; giving up\n`);
+        return 1;
+      }
+      this.#planRestart(exit);
+      await sleep(Math.min((2 ** (this.#crashes.length - 1) - 1) * RESTART_MS.each, RESTART_MS.longest));
       if (this.#stopAskedAt !== undefined) return 0;
     }
   }
@@ -59,16 +85,21 @@ export class Supervisor {
   #runHost(): Promise<Exit> {
     // In a process group of its own, the host takes with it whatever its plugins have started.
     const child = fork(HOST_PROCESS, [JSON.stringify(this.#assignment)], {
+      env: { ...ALLOCATOR, ...process.env },
       detached: HAS_PROCESS_GROUPS,
       stdio: ['ignore', 'inherit', 'inherit', 'ipc'],
     });
     this.#child = child;
     const busy: string[] = [];
+    let state: Exit['state'] = 'starting';
+    let isHeapFull = false;
     child.on('message', (message: FromHost) => {
       if (message.type === 'started') this.#url = message.url;
+      if (message.type === 'stopping' || (message.type === 'started' && state === 'starting')) state = message.type;
       else if (message.type === 'ready') this.#onReady(this.#url);
-      else if (message.isBusy) busy.push(message.plugin);
-      else busy.splice(busy.indexOf(message.plugin), 1);
+      else if (message.type === 'heap') isHeapFull = message.isFull;
+      else if (message.type === 'busy' && message.isBusy) busy.push(message.plugin);
+      else if (message.type === 'busy') busy.splice(busy.indexOf(message.plugin), 1);
     });
     // The channel may still hold its last messages when the process ends.
     const disconnected = new Promise((resolve) => child.once('disconnect', resolve));
@@ -77,32 +108,27 @@ export class Supervisor {
       child.once('exit', (code, signal) => {
         this.#kill();
         this.#child = undefined;
-        void disconnected.then(() => resolve({ code, signal, busy }));
+        void disconnected.then(() => resolve({ code, signal, busy, state, isHeapFull }));
       });
     });
   }
 
-  /** False when restarting has been tried and does not help. */
-  #planRestart({ code, signal, busy }: Exit): boolean {
+  #planRestart({ code, signal, busy, isHeapFull }: Exit): void {
     const { options, suspects } = this.#assignment;
-    const now = Date.now();
-    this.#unexplainedCrashes = this.#unexplainedCrashes.filter((at) => now - at < CRASH_WINDOW_MS);
-    if (busy.length === 0) this.#unexplainedCrashes.push(now);
-    if (this.#unexplainedCrashes.length > MAX_UNEXPLAINED_CRASHES) {
-      process.stderr.write(
-        `riser: the host keeps crashing (${signal ?? code}) with every plugin isolated; giving up\n`,
-      );
-      return false;
-    }
+    // Windows has no signals, and gives a fault a large status.
+    const isFault = !isHeapFull && (FAULTS.has(signal) || (code ?? 0) > 128);
+    const blamed = isFault ? busy : [];
+    const crash = { at: Date.now(), isUnexplained: isFault && busy.length === 0 };
+    this.#crashes = [...this.#crashes.filter(({ at }) => crash.at - at < CRASH_WINDOW_MS), crash];
     // With no call running, a plugin's timer or socket may be the cause, and there is no telling whose.
-    const isolatesAll = suspects === 'all' || this.#unexplainedCrashes.length > 1;
-    const moved = isolatesAll ? 'every plugin' : [...new Set(busy)].join(', ');
+    const isolatesAll = suspects === 'all' || this.#crashes.filter((each) => each.isUnexplained).length > 1;
+    const moved = isolatesAll ? 'every plugin' : [...new Set(blamed)].join(', ');
+    const cause = `${signal ?? `status ${code}`}${isHeapFull ? ', with its own heap full' : ''}`;
     this.#assignment = {
       options: this.#url === undefined ? options : { ...options, port: Number(new URL(this.#url).port || 80) },
-      suspects: isolatesAll ? 'all' : [...suspects, ...busy],
-      afterCrash: `the host crashed (${signal ?? code}) and was started again${moved && `; moved to process isolation: ${moved}`}`,
+      suspects: isolatesAll ? 'all' : [...suspects, ...blamed],
+      afterCrash: `the host crashed (${cause}) and was started again${moved && `; moved to process isolation: ${moved}`}`,
     };
-    return true;
   }
 
   #stop(): void {

@@ -2,7 +2,14 @@ import { useState } from 'react';
 import { ApiError, request } from './http.ts';
 
 /** After these, and after no answer from the host at all, an earlier try may still have taken effect. */
-const UNSETTLED = ['outcome-unknown', 'temporal-unavailable', 'audit-unavailable', 'starting', 'stopping'];
+const UNSETTLED = [
+  'outcome-unknown',
+  'temporal-unavailable',
+  'temporal-error',
+  'audit-unavailable',
+  'starting',
+  'stopping',
+];
 
 export interface Posted<T> {
   answer: T;

@@ -4,6 +4,10 @@ export const MAX_COST = 1_000_000;
 // An expression runs from start to end without yielding, so one count serves every run.
 let spent = 0;
 let spentBefore = 0;
+let allowance = Infinity;
+
+/** It is thrown at every charge from then on, so it is made once. */
+export const OVER_ALLOWANCE = new Error('it costs more than its allowance');
 
 /** By all expressions together. It is whole, so the difference of two readings is the same on every host. */
 export function spentSoFar(): number {
@@ -12,6 +16,7 @@ export function spentSoFar(): number {
 
 export function charge(cost: number): void {
   spent += Math.max(cost, 0);
+  if (spent > allowance) throw OVER_ALLOWANCE;
   if (spent > MAX_COST) throw new Error(`it costs more than ${MAX_COST} operations`);
 }
 
@@ -23,6 +28,21 @@ export function withMeter<T>(evaluate: () => T): T {
   // `||`, `&&` and `exists` may have swallowed the error.
   charge(0);
   return value;
+}
+
+/** Gives up, with `OVER_ALLOWANCE`, at the first expression that costs more than this. A recorded run has no use for it. */
+export function withAllowance(cost: number, evaluate: () => unknown): unknown {
+  allowance = cost;
+  spentBefore = spentSoFar();
+  spent = 0;
+  try {
+    return evaluate();
+  } catch (error) {
+    if (spent > cost) return OVER_ALLOWANCE;
+    throw error;
+  } finally {
+    allowance = Infinity;
+  }
 }
 
 /** Charges for going through a list. */

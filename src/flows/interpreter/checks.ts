@@ -23,7 +23,11 @@ export function asItems(value: unknown, { maxItems }: Loop): readonly unknown[] 
   const items = itemsOf(value);
   if (!items) throw new ExpressionError('forEach must be a list or a map');
   if (items.length <= maxItems) return items;
-  throw new ExpressionError(`forEach has ${items.length} items, and maxItems is ${maxItems}`);
+  throw tooManyItems(items.length, maxItems);
+}
+
+export function tooManyItems(count: number, maxItems: number): ExpressionError {
+  return new ExpressionError(`forEach has ${count} items, and maxItems is ${maxItems}`);
 }
 
 export function asMilliseconds(wrapped: unknown): number {

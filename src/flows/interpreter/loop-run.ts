@@ -43,8 +43,14 @@ export class LoopRun {
     } catch (error) {
       return this.#refuse(error);
     }
-    if (items instanceof Promise) items.then(this.#begin.bind(this), this.#refuse.bind(this));
-    else this.#begin(items);
+    if (items instanceof Promise) items.then(this.#split.bind(this), this.#refuse.bind(this));
+    else this.#split(items);
+  }
+
+  #split(value: unknown): void {
+    const items = this.#scope.run.world.split?.(value, this.#loop.maxItems);
+    if (items) items.then(this.#begin.bind(this), this.#refuse.bind(this));
+    else this.#begin(value);
   }
 
   #begin(items: unknown): void {

@@ -7,7 +7,7 @@ import { ExpressionError } from './checks.ts';
 import type { Domain } from './domain.ts';
 import { parcelOf, Remote, valueIn } from './parcels.ts';
 import { isInside, type Mark, type StepStatus } from './trail.ts';
-import type { World } from './world.ts';
+import { DEFERRED, type World } from './world.ts';
 
 /** What all the scopes of a run share. */
 export interface RunState {
@@ -63,13 +63,16 @@ export class Scope {
     return new Scope(this.run, variables, this.prefix, domain, undos);
   }
 
-  /** A value, or the recipe for it if it reads a stored one. */
-  value({ tree, reads }: Value): unknown {
+  /** A value, or the recipe for it if it reads a stored one or the world defers it. */
+  value(value: Value): unknown {
+    const { tree, reads } = value;
     const { variables } = this;
-    for (const name of reads) if (variables.get(name) instanceof Remote) return this.#recipe({ tree, reads });
+    const { world } = this.run;
+    for (const name of reads) if (variables.get(name) instanceof Remote) return this.#recipe(value);
     const spent = spentSoFar();
     try {
-      return evaluate(tree, variables);
+      const made = world.evaluate ? world.evaluate(value, variables) : evaluate(tree, variables);
+      return made === DEFERRED ? this.#recipe(value) : made;
     } catch (error) {
       throw new ExpressionError((error as Error).message + this.#hintAtSkipped(reads));
     } finally {

@@ -1,5 +1,5 @@
 import type { AttemptEnd } from '../../host/attempt-end.ts';
-import type { Attempts, StreamKind, Target } from '../plan.ts';
+import type { Attempts, StreamKind, Target, Value } from '../plan.ts';
 import type { OpenForm, Question } from './form.ts';
 import type { Parcel } from './parcels.ts';
 
@@ -42,6 +42,9 @@ export interface Received {
   readonly message: unknown;
 }
 
+/** What `World.evaluate` gives for a value that `resolve` is to work out. */
+export const DEFERRED = Symbol('deferred');
+
 /** All that a run does to the outside. A recorded run and an unrecorded one differ in this alone. */
 export interface World {
   /** Makes every attempt. */
@@ -63,7 +66,11 @@ export interface World {
   readonly receive?: () => Received | undefined | Promise<Received | undefined>;
   /** Opens a form. Unset where a run cannot be parked. */
   ask?(question: Question): Promise<OpenForm>;
-  /** Works out a value that depends on stored ones. A result that is itself large is stored. */
+  /** Set where an expression must not take long. */
+  evaluate?(value: Value, variables: ReadonlyMap<string, unknown>): unknown;
+  /** Gives a promise of the items of a value that is too large to go through at once. */
+  split?(value: unknown, maxItems: number): Promise<unknown> | undefined;
+  /** Works out a value that is deferred, or depends on stored ones. A recorded run's is stored if it is large itself. */
   resolve(parcel: Parcel): Promise<Parcel>;
 }
 

@@ -1,16 +1,12 @@
 import type { FiredReply, FiredRun } from '../../resources/flows.ts';
-import { CallError } from '../../envelope/call-error.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
-import type { Schema } from '../../schema/contract.ts';
-import { compileDecoder } from '../../schema/decoder.ts';
-import { DecodeError, type Violation } from '../../schema/violation.ts';
 import { refuse } from '../../workflows/temporal-requests.ts';
 import { suggest } from '../compiler/problems.ts';
 import type { Program } from '../compiler/program.ts';
 import { endOf } from '../handle.ts';
-import { parseValue } from '../json.ts';
 import { Launcher } from '../launcher.ts';
 import type { Runs } from '../runs.ts';
+import { Part } from '../triggers/route/part.ts';
 import { fireOnce } from '../unrecorded/recent-firings.ts';
 import { bakedTrigger } from './bake.ts';
 import { currentBake } from './commands.ts';
@@ -18,8 +14,8 @@ import type { State } from './state.ts';
 
 export interface Firing {
   readonly trigger: string;
-  /** JSON text. */
-  readonly event: string;
+  /** JSON. */
+  readonly event: Uint8Array;
   /** A repeat with the same key gets the first run's outcome. */
   readonly key?: string;
   /** Ends the waiting. The run goes on. */
@@ -47,7 +43,9 @@ export async function fire(program: Program, state: State, runs: Runs, firing: F
     return refuse('stale-bake', `the flow ${flow} ${why}. Run: riser bake ${flow}`);
   }
 
-  const event = decodeStrictly(trigger.event, firing.event);
+  // An event that is typed by hand has no newer sender to allow for, so a field that would be dropped is a slip.
+  const part = new Part({ part: 'event', schema: trigger.event, isStrict: true });
+  const event = await part.read({ as: 'json', bytes: firing.event });
   const { plan, input } = bakedTrigger(trigger, baked);
   const launcher = new Launcher(runs, { plan, input, frozen: baked.frozen, isRecorded: trigger.isRecorded });
   if (firing.key === undefined || trigger.isRecorded) return runToEnd(launcher, event, firing);
@@ -70,26 +68,4 @@ async function runToEnd(launcher: Launcher, event: unknown, firing: Partial<Firi
   if (!ending.stop) return { ...fired, status: 'completed', result: ending.result };
   const { kind, step, message } = ending.stop;
   return { ...fired, status: kind === 'cancelled' ? 'cancelled' : 'failed', failure: { step, message } };
-}
-
-/** An event that is typed by hand has no newer sender to allow for, so a field that would be dropped is a slip. */
-function decodeStrictly(schema: Schema | undefined, text: string): unknown {
-  const violations: Violation[] = [];
-  const onDropped = (path: string): number =>
-    violations.push({ path, message: 'is not a field that the trigger fires with' });
-  try {
-    const event =
-      schema === undefined
-        ? parseValue(text)
-        : compileDecoder(schema, { role: 'input', relay: false, onDropped }).parse(text);
-    if (violations.length === 0) return event;
-  } catch (error) {
-    if (!(error instanceof DecodeError)) throw error;
-    violations.push(...error.violations);
-  }
-  throw new CallError({
-    code: 'bad-input',
-    message: `the event does not fit: ${new DecodeError(violations).message}`,
-    violations,
-  });
 }

@@ -1,7 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Failure } from '../../envelope/failure.ts';
-import { dropOrigin, type HttpServer, openPort } from '../../host/port.ts';
+import { dropOrigin, type HttpServer, openPort, type PortListener } from '../../host/port.ts';
 import type { Settings } from '../../host/settings.ts';
+import type { Exceeded } from '../../host/telemetry/metrics.ts';
 import { segmentsOf } from './pattern.ts';
 import { refuse } from './refusals.ts';
 import type { Router } from './router.ts';
@@ -14,10 +15,12 @@ export class PublicPort {
   refusal: Failure | undefined = { code: 'starting', message: 'the host is starting', retryAfterMs: 1000 };
   readonly #settings: Settings;
   readonly #router: Router;
+  readonly #exceeded: Exceeded;
   readonly #prefix: string;
   #server: HttpServer | undefined;
 
-  constructor(settings: Settings, router: Router) {
+  constructor(settings: Settings, router: Router, exceeded: Exceeded) {
+    this.#exceeded = exceeded;
     this.#settings = settings;
     this.#router = router;
     this.#prefix = `/connect/${settings.tenant}`;
@@ -34,9 +37,11 @@ export class PublicPort {
   }
 
   async open(): Promise<void> {
-    const { publicHost, publicPort } = this.#settings;
-    const serve = (request: IncomingMessage, response: ServerResponse): void => this.#serve(request, response);
-    this.#server = await openPort(publicHost, publicPort, '--public-port', serve, { webSockets: true });
+    const { publicHost, publicPort, budgets } = this.#settings;
+    const serve: PortListener = (request, response, portFull) =>
+      portFull ? refuse(response, portFull) : this.#serve(request, response);
+    const budget = { connections: budgets.connections.public, bytes: budgets.bytesInFlight, exceeded: this.#exceeded };
+    this.#server = await openPort(publicHost, publicPort, '--public-port', serve, { ...budget, webSockets: true });
   }
 
   async close(): Promise<void> {

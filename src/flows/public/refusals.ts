@@ -1,4 +1,5 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { CallError } from '../../envelope/call-error.ts';
 import type { Failure } from '../../envelope/failure.ts';
 import { toProblemDetails } from '../../envelope/problem-details.ts';
 
@@ -7,6 +8,15 @@ export const UNAVAILABLE: Failure = {
   message: 'the service is unavailable',
   retryAfterMs: 1000,
 };
+
+const FAULT: Failure = { code: 'internal', message: 'the host failed to answer' };
+
+/** What a stranger is told of a run that could not be started. Only what may pass is retryable. */
+export function notStarted({ code, retryable, retryAfterMs = 1000 }: Partial<CallError>): Failure {
+  return code && retryable
+    ? { ...UNAVAILABLE, code: code === 'outcome-unknown' ? UNAVAILABLE.code : code, retryAfterMs }
+    : FAULT;
+}
 
 /** Answers a stranger with an RFC 9457 problem, whose message must hold nothing internal. */
 export function refuse(response: ServerResponse, failure: Failure, runId?: string, more?: OutgoingHttpHeaders): void {

@@ -1,73 +1,96 @@
 import { Context } from '@temporalio/activity';
-import { ApplicationFailure, CancelledFailure, type Payload } from '@temporalio/common';
-import { isFailure } from '../../envelope/failure.ts';
+import { ApplicationFailure, type Payload } from '@temporalio/common';
+import { CallError } from '../../envelope/call-error.ts';
+import { type Failure, isFailure } from '../../envelope/failure.ts';
 import { plainText } from '../../envelope/payloads.ts';
 import { toTemporalFailure } from '../../envelope/temporal-failure.ts';
 import type { Core } from '../../host/core.ts';
-import type { Dispatcher } from '../../host/dispatcher.ts';
-import { Heartbeats } from '../../host/temporal/heartbeats.ts';
-import { callAndReport } from '../../host/temporal/reported-attempt.ts';
+import type { Dispatcher, Request } from '../../host/dispatcher.ts';
+import { beatInterval } from '../../host/heartbeat-limit.ts';
+import type { Served } from '../../host/registry.ts';
+import { runAttempt, timeLeft } from '../../host/temporal/attempt.ts';
+import { beatUnchanged } from '../../host/temporal/heartbeats.ts';
+import type { PollingSlots } from '../../host/temporal/polling-slots.ts';
 import type { Depot } from '../depot.ts';
-import { writeInput } from '../interpreter/input.ts';
-import type { Parcel } from '../interpreter/parcels.ts';
-import { bytesOf, Raw, textOf } from '../json.ts';
+import { Raw, textOf } from '../json.ts';
 import { linkTo } from '../triggers/form/parked.ts';
 import { servedFor } from '../unrecorded/attempts.ts';
 import { ACTIVITIES, type CallArgument, fromPayload, isRunOf, toPayload, WORKFLOWS } from './protocol.ts';
 
+type Activity = (argument: Payload) => Promise<Payload>;
+
 /** Only this service's own runs share its state folder. */
 export function outputKeeper(service: string, depot: Depot): Dispatcher['keeperFor'] {
-  const keep = async (output: Uint8Array): Promise<string> => textOf(await depot.pack(new Raw(output)));
+  const keep = async (output: Uint8Array): Promise<string> => textOf(await depot.pack(new Raw(output), true));
   return ({ workflowType, workflowExecution }) =>
     workflowType === WORKFLOWS.run && isRunOf(service, workflowExecution!.workflowId) ? keep : undefined;
 }
 
 /** What a recorded run asks of a host when a value is in the state folder. */
-export function flowActivities(
-  core: Core,
-  depot: Depot,
-  base: string,
-): Record<string, (argument: Payload) => Promise<Payload>> {
-  const open = (parcel: Parcel): Promise<unknown> =>
-    depot.open(parcel).catch((error: NodeJS.ErrnoException) => {
-      // A fault of the disk may pass. An expression fails the same way every time.
-      throw error.syscall ? error : ApplicationFailure.nonRetryable(error.message, 'backplane.TransformFailed');
-    });
-
-  const call = async (payload: Payload): Promise<Payload> => {
-    const { service, flow, target, label, input, trace, ...argument } = fromPayload<CallArgument>(payload);
-    const context = Context.current();
-    const { attempt, retryPolicy, activityId, workflowExecution, startToCloseTimeoutMs: timeoutMs } = context.info;
-    const { json, metadata } = writeInput(target, await open(input), argument.metadata);
-    const key = `${workflowExecution?.workflowId}/${activityId}`;
-    const heartbeatDetails = plainText(context.info.heartbeatDetails as Payload | undefined);
-    const heartbeats = new Heartbeats(context, timeoutMs);
-    const request = {
-      input: bytesOf(json),
-      timeoutMs,
-      origin: { durable: true, attempt, key, binding: flow, step: label, metadata, trace, heartbeatDetails },
-      onHeartbeat: (details: string) => heartbeats.beat(details),
-    };
+export function flowActivities(core: Core, depot: Depot, base: string, slots: PollingSlots): Record<string, Activity> {
+  /** A task counts as on its way until its input is made, so no more are taken than the plugins have room for. */
+  const prepare = async (payload: Payload): Promise<{ argument: CallArgument; served: Served; request: Request }> => {
+    const argument = fromPayload<CallArgument>(payload);
+    const { flow, target, label, input, trace } = argument;
+    const { attempt, activityId, workflowExecution, heartbeatDetails: details } = Context.current().info;
+    const { json, metadata } = await depot.inputFor(target, input, argument.metadata).catch(rethrowAsFinal);
     const served = servedFor(core, target.activity);
-    const { dispatcher } = core;
-    const reporting = { dispatcher, server: core.link!.server, keep: dispatcher.keeperFor(context.info) };
-    const outcome =
-      'code' in served
-        ? served
-        : await (argument.hasUndo
-            ? callAndReport(reporting, served, request)
-            : dispatcher.call(served, request, context.cancellationSignal));
-    if (!isFailure(outcome)) return toPayload(await depot.pack(new Raw(outcome)));
-    if (outcome.code === 'cancelled') throw new CancelledFailure('CANCELLED');
-    throw toTemporalFailure(outcome, { service, activity: target.activity, attempt, retryPolicy });
+    if ('code' in served) throw failureOf(served, argument);
+    const key = `${workflowExecution?.workflowId}/${activityId}`;
+    const heartbeatDetails = plainText(details as Payload | undefined);
+    const origin = { durable: true, attempt, key, binding: flow, step: label, metadata, trace, heartbeatDetails };
+    return { argument, served, request: { input: json, origin } };
   };
+
+  const call: Activity = async (payload) => {
+    const context = Context.current();
+    const deadline = Date.now() + timeLeft(context.info);
+    const { argument, served, request } = await whileAlive(context, prepare(payload)).catch((error: unknown) => {
+      slots.taskArrived(undefined, 0);
+      throw error;
+    });
+    const { dispatcher, link } = core;
+    const keep = dispatcher.keeperFor(context.info);
+    const parts = { dispatcher, server: link!.server, keep, slots, isReported: argument.hasUndo === true };
+    const outcome = await runAttempt(parts, served, { ...request, timeoutMs: deadline - Date.now() });
+    if (isFailure(outcome)) throw failureOf(outcome, argument);
+    return toPayload(await whileAlive(context, depot.pack(new Raw(outcome), true)));
+  };
+
+  const chore =
+    (work: (payload: Payload) => unknown): Activity =>
+    async (payload) => {
+      try {
+        return toPayload(await work(payload));
+      } finally {
+        slots.taskArrived(undefined, 0);
+      }
+    };
 
   return {
     [ACTIVITIES.call]: call,
-    [ACTIVITIES.keep]: async ({ data }) => toPayload(await depot.keep(data!)),
-    [ACTIVITIES.link]: () =>
-      Promise.resolve(toPayload(linkTo(base, Context.current().info.workflowExecution!.workflowId))),
-    [ACTIVITIES.pause]: () => Promise.resolve(toPayload(null)),
-    [ACTIVITIES.resolve]: async (payload) => toPayload(await depot.pack(await open(fromPayload(payload)))),
+    [ACTIVITIES.keep]: chore(({ data }) => depot.keep(data!)),
+    [ACTIVITIES.link]: chore(() => linkTo(base, Context.current().info.workflowExecution!.workflowId)),
+    [ACTIVITIES.pause]: chore(() => null),
+    [ACTIVITIES.resolve]: chore((payload) => depot.resolve(fromPayload(payload)).catch(rethrowAsFinal)),
   };
+}
+
+/** A fault of the disk may pass. An expression fails the same way every time. */
+function rethrowAsFinal(error: NodeJS.ErrnoException): never {
+  const mayPass = error.syscall !== undefined || (error instanceof CallError && error.retryable);
+  throw mayPass ? error : ApplicationFailure.nonRetryable(error.message, 'backplane.TransformFailed');
+}
+
+function failureOf(failure: Failure, { service, target }: CallArgument): Error {
+  const { attempt, retryPolicy } = Context.current().info;
+  return toTemporalFailure(failure, { service, activity: target.activity, attempt, retryPolicy });
+}
+
+/** The host's own work on a large value does not count against a step's heartbeat time-out. */
+function whileAlive<Result>(context: Context, work: Promise<Result>): Promise<Result> {
+  const { heartbeatTimeoutMs } = context.info;
+  if (!heartbeatTimeoutMs) return work;
+  const beats = setInterval(() => beatUnchanged(context), beatInterval(heartbeatTimeoutMs));
+  return work.finally(() => clearInterval(beats));
 }

@@ -9,7 +9,7 @@ import {
 import { CallError } from '../../envelope/call-error.ts';
 import type { Core } from '../../host/core.ts';
 import { flowQueueOf } from '../../host/temporal/queues.ts';
-import { grpcCauseOf, type TemporalServer } from '../../host/temporal/server.ts';
+import type { TemporalServer } from '../../host/temporal/server.ts';
 import { send, serverOf } from '../../workflows/temporal-requests.ts';
 import type { Depot } from '../depot.ts';
 import type { Caller, RunHandle } from '../handle.ts';
@@ -66,7 +66,7 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
     this.#depot = depot;
     this.#argument = argument;
     this.#caller = caller;
-    this.started = argument.then((made) => startWorkflow(core, id, made));
+    this.started = argument.then((made) => this.#start(made));
   }
 
   async ended(): Promise<Ending> {
@@ -82,6 +82,19 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
   leave(cancel: boolean): void {
     this.#leaving.abort();
     if (cancel) this.#cancel();
+  }
+
+  /** A repeated delivery, or a start that is refused, leaves no copy of its event. */
+  async #start(argument: RunArgument): Promise<boolean> {
+    let mayBeNeeded = true;
+    try {
+      return (mayBeNeeded = await startWorkflow(this.#core, this.id, argument));
+    } catch (error) {
+      mayBeNeeded = (error as CallError).code === 'outcome-unknown';
+      throw error;
+    } finally {
+      if (!mayBeNeeded) await this.#depot.discard(argument.variables).catch(() => {});
+    }
   }
 
   #cancel(): void {
@@ -141,7 +154,8 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
         if (this.#leaving.signal.aborted || this.#server.closing.aborted) {
           throw new CallError({ code: 'stopping', message: `the host stopped waiting for the run ${this.id}` });
         }
-        if (!grpcCauseOf(error)) throw error;
+        const failure = new CallError(this.#server.failureOf(error));
+        if (!failure.retryable) throw failure;
       }
     }
   }

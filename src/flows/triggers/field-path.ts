@@ -12,3 +12,9 @@ export function asId(value: unknown): string | undefined {
   const isId = typeof value === 'string' || typeof value === 'number' || typeof value === 'bigint';
   return isId && value !== '' ? String(value) : undefined;
 }
+
+/** `asId` of a field, but empty for one that is there and is no id. */
+export function idAt(value: unknown, path: string): string | undefined {
+  const field = fieldAt(value, path);
+  return field === undefined || field === null ? undefined : (asId(field) ?? '');
+}

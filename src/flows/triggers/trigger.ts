@@ -11,6 +11,9 @@ import type { FileStore } from '../files.ts';
 import type { Holders } from '../holding/holders.ts';
 import type { Router } from '../public/router.ts';
 import type { Launcher } from '../launcher.ts';
+import type { PartSpec } from './route/fields.ts';
+import type { Part } from './route/part.ts';
+import type { PartName } from './route/unfit.ts';
 
 /** What only one trigger may have: an address on the public port, or a name such as `the hook Notify`. */
 export type Claim = { readonly methods?: readonly string[]; readonly path: string } | { readonly name: string };
@@ -52,6 +55,8 @@ export interface Services {
   readonly holders: Holders;
   readonly router: Router;
   readonly files: FileStore;
+  /** How a part of a stranger's request is read. */
+  readonly partOf: (part: PartName, schema: unknown, more?: Partial<PartSpec>) => Part;
   readonly hooks: Map<string, HookBinder>;
   /** The value of `${env:…}` or `${file:…}` on this host. Throws when it has none. */
   readonly secret: (reference: string) => string;

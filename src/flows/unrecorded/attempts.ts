@@ -2,6 +2,7 @@ import { FAILURES, type Failure, isFailure, type Outcome } from '../../envelope/
 import type { AttemptEnd } from '../../host/attempt-end.ts';
 import type { Core } from '../../host/core.ts';
 import type { Request } from '../../host/dispatcher.ts';
+import { HeartbeatLimit } from '../../host/heartbeat-limit.ts';
 import type { Ticket } from '../../host/pool/pool.ts';
 import type { Served } from '../../host/registry.ts';
 import { soon } from '../../host/soon.ts';
@@ -11,7 +12,6 @@ import { type Metadata, writeInput } from '../interpreter/input.ts';
 import { type CallListener, callIdOf, type StepCall } from '../interpreter/world.ts';
 import { bytesOf, Raw } from '../json.ts';
 import type { Provenance } from '../recorded/protocol.ts';
-import { Heartbeats } from './heartbeats.ts';
 import type { OpenCalls } from './open-calls.ts';
 
 type Writable<Type> = { -readonly [Key in keyof Type]: Type[Key] };
@@ -29,6 +29,7 @@ export interface Maker {
   readonly core: Core;
   readonly provenance: Provenance;
   readonly calls: OpenCalls;
+  noteOutput(bytes: number): void;
   noteAttempt(label: string, attempt: number, end: AttemptEnd): void;
 }
 
@@ -39,7 +40,7 @@ export class Attempts {
   readonly #input: Uint8Array;
   readonly #metadata: Metadata | undefined;
   readonly #listener: CallListener;
-  readonly #heartbeats: Heartbeats | undefined;
+  #heartbeats: HeartbeatLimit | undefined;
   #attempt = 0;
   /** The details of the last heartbeat, for the next attempt. */
   #lastBeat: string | undefined;
@@ -47,14 +48,17 @@ export class Attempts {
   #ticket: Ticket | undefined;
   #retry: NodeJS.Timeout | undefined;
 
-  constructor(maker: Maker, call: StepCall, listener: CallListener) {
-    const { json, metadata } = writeInput(call.target, call.input, maker.provenance.metadata);
+  constructor(
+    maker: Maker,
+    call: StepCall,
+    listener: CallListener,
+    { json, metadata } = writeInput(call.target, call.input, maker.provenance.metadata),
+  ) {
     this.#maker = maker;
     this.#call = call;
     this.#input = bytesOf(json);
     this.#metadata = metadata;
     this.#listener = listener;
-    if (call.attempts.heartbeatMs !== undefined) this.#heartbeats = new Heartbeats(call.attempts.heartbeatMs);
     if (!call.isUndo) maker.calls.add(this);
   }
 
@@ -80,12 +84,15 @@ export class Attempts {
     const request: Writable<Request> = { input: this.#input, timeoutMs: attempts.startToCloseMs, origin };
     if (this.#lastBeat !== undefined) origin.heartbeatDetails = this.#lastBeat;
     const attempt = this.#attempt;
-    const isAlive = this.#heartbeats?.watch((failure) => this.#ticket?.cancel(failure));
+    if (attempts.heartbeatMs !== undefined) {
+      this.#heartbeats = new HeartbeatLimit(attempts.heartbeatMs, (failure) => this.#ticket?.cancel(failure));
+      request.beatEveryMs = this.#heartbeats.beatEveryMs;
+    }
     request.onHeartbeat = (details) => {
       // A handler that has run out of time may beat on beside its retry.
       if (attempt !== this.#attempt) return;
-      this.#lastBeat = details;
-      isAlive?.();
+      this.#lastBeat = details ?? this.#lastBeat;
+      this.#heartbeats?.beat();
     };
     if (this.#call.hasUndo) this.#ticket = this.#follow(served, request);
     else this.#ticket = core.dispatcher.dispatch(served, request, (outcome) => this.#settle(outcome));
@@ -114,6 +121,7 @@ export class Attempts {
       return;
     }
     this.#maker.calls.delete(this);
+    if (!isFailure(outcome)) this.#maker.noteOutput(outcome.length);
     // The run must not go on inside the pool that has settled its call.
     soon(() => {
       if (!isFailure(outcome)) return this.#listener.onOutput(new Raw(outcome));

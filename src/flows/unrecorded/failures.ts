@@ -1,9 +1,10 @@
 import type { Core } from '../../host/core.ts';
-import { FlowSecrets } from '../../workflows/runs/flow-secrets.ts';
+import { FlowSecrets, secretSourceOf } from '../../workflows/runs/flow-secrets.ts';
 import type { Depot } from '../depot.ts';
 import type { Stop } from '../interpreter/domain.ts';
 import { type Mark, outline } from '../interpreter/trail.ts';
 import { parseValue, textOf } from '../json.ts';
+import { isLarge } from '../large-values.ts';
 import type { RunArgument } from '../recorded/protocol.ts';
 import { startWorkflow } from '../recorded/recorded-run.ts';
 
@@ -49,7 +50,7 @@ export class FailureWriter {
 
   /** Why a run failed, without its secrets. */
   async messageOf(argument: RunArgument & Required<Pick<RunArgument, 'failed'>>): Promise<string> {
-    const secrets = new FlowSecrets(this.#core, parseValue(textOf(argument)));
+    const secrets = new FlowSecrets(secretSourceOf(this.#core), parseValue(textOf(argument)));
     await secrets.searchArgument();
     return secrets.hide(argument.failed.stop?.message ?? '');
   }
@@ -60,7 +61,7 @@ export class FailureWriter {
     trail: readonly Mark[],
     argument: () => Promise<RunArgument>,
   ): Promise<void> {
-    const fits = textOf(trail).length <= MAX_TRAIL_LENGTH;
+    const fits = !isLarge(trail) && textOf(trail).length <= MAX_TRAIL_LENGTH;
     const failed = fits ? { stop, trail } : { stop, trail: outline(trail), whole: await this.#depot.pack(trail) };
     const whole = { ...(await argument()), failed };
     const { log } = this.#core.context;

@@ -1,5 +1,6 @@
 import type { Contract } from '../../schema/contract.ts';
 import { lazy } from '../../schema/memo.ts';
+import { atOnce, type Steps } from '../turns.ts';
 import { releaseOf } from './checksum.ts';
 import type { History } from './history.ts';
 import { asDeclared, holds, recordedForm } from './recorded-form.ts';
@@ -27,12 +28,19 @@ export interface Declared {
 }
 
 export function declaredBy(candidate: Candidate, history: History): Declared[] {
-  return Array.from(candidate.contracts, ([name, contract]) => {
+  return atOnce(declaring(candidate, history));
+}
+
+export function* declaring(candidate: Candidate, history: History): Steps<Declared[]> {
+  const declared: Declared[] = [];
+  for (const [name, contract] of candidate.contracts) {
     const revisions = history.revisionsOf(name);
     const recordedAs = revisions.findLast((each) => each.retired === undefined && holds(each, contract));
     const toRecord = lazy(() => recordedForm(asDeclared(contract), history.dir, revisions));
-    return { name, contract, toRecord, revisions, recordedAs };
-  });
+    declared.push({ name, contract, toRecord, revisions, recordedAs });
+    yield;
+  }
+  return declared;
 }
 
 /** It is made of the checksums that are recorded, so it tells nothing of a secret value. */

@@ -1,10 +1,14 @@
 import { join } from 'node:path';
 import type { Problem } from '../../plugins/problem.ts';
+import { helperFor } from '../helper-threads.ts';
+import { giveWay, inTurns, mapInTurns, textsOf } from '../turns.ts';
 import type { Candidate, Declared, Origin, Others } from './candidate.ts';
-import { declaredBy, nextRevision, originOf } from './candidate.ts';
+import { declaring, nextRevision, originOf } from './candidate.ts';
 import { claimProblems } from './claims.ts';
 import { reviewDropped } from './dropped.ts';
 import type { History } from './history.ts';
+import type * as Thread from './judge-thread.ts';
+import type { judgeChange, Review } from './judge.ts';
 import { holds } from './recorded-form.ts';
 import type { Revision } from './revision.ts';
 import { notesOnSecrets } from './secret-values.ts';
@@ -29,7 +33,18 @@ export interface AdmitOptions {
   readonly others: Others;
   /** Activities that may be served even when contracts/ cannot be written. */
   readonly learned?: ReadonlySet<string>;
+  /** By default it judges in this thread. */
+  readonly judge?: Judge;
 }
+
+type Judge = (...change: Parameters<typeof judgeChange>) => Promise<Review>;
+
+const judgeHere: Judge = async (...change) => (await import('./judge.ts')).judgeChange(...change);
+
+const inThread = helperFor<typeof Thread>(new URL('./judge-thread.js', import.meta.url));
+
+export const judgeInThread: Judge = async (contract, revisions, rolledBackTo) =>
+  inThread('project', 'review', JSON.stringify(contract), await textsOf(revisions), rolledBackTo);
 
 /** What the gate makes of a candidate, before anything is written. */
 interface Plan {
@@ -42,7 +57,7 @@ interface Plan {
 
 /** Decides whether a version of a plugin may be served. Nothing is recorded for one that breaks a caller. */
 export async function admit(history: History, candidate: Candidate, options: AdmitOptions): Promise<Admission> {
-  const plan = await planFor(history, candidate, options.others);
+  const plan = await planFor(history, candidate, options);
   const { problems, notes, revisions, newContracts, newOwners } = plan;
   if (problems.length > 0) return refusal(problems);
   if (!options.record) {
@@ -66,12 +81,16 @@ export async function admit(history: History, candidate: Candidate, options: Adm
   return { problems, notes, revisions, unrecorded };
 }
 
-async function planFor(history: History, candidate: Candidate, others: Others): Promise<Plan> {
+async function planFor(
+  history: History,
+  candidate: Candidate,
+  { others, judge = judgeHere }: AdmitOptions,
+): Promise<Plan> {
   const problems = history.damage({ plugin: candidate.plugin, activities: [...candidate.contracts.keys()] });
   const plan: Plan = { problems, notes: [], revisions: new Map(), newContracts: [], newOwners: [] };
   if (problems.length > 0) return plan;
 
-  const declared = declaredBy(candidate, history);
+  const declared = await inTurns(declaring(candidate, history));
   problems.push(...claimProblems(history, candidate.plugin, declared, others));
   if (problems.length > 0) return plan;
 
@@ -79,19 +98,28 @@ async function planFor(history: History, candidate: Candidate, others: Others): 
   problems.push(...dropped.problems);
   plan.notes.push(...dropped.notes);
 
+  // What a new revision holds is worked out here, in turns, and not all at once for the release's id.
+  await mapInTurns(declared, ({ recordedAs, toRecord }) => recordedAs ?? toRecord());
   let origin: Origin | undefined;
   for (const activity of declared) {
     const { recordedAs, revisions } = activity;
     if (recordedAs) plan.revisions.set(activity.name, recordedAs.revision);
     if (recordedAs?.revision === revisions.length && recordedAs.plugin === candidate.plugin) continue;
     origin ??= originOf(candidate, declared);
-    await planChange(plan, history, activity, origin);
+    await giveWay();
+    await planChange(plan, history, activity, origin, judge);
   }
   plan.notes.push(...plan.newContracts.flatMap(notesOnSecrets));
   return plan;
 }
 
-async function planChange(plan: Plan, history: History, activity: Declared, origin: Origin): Promise<void> {
+async function planChange(
+  plan: Plan,
+  history: History,
+  activity: Declared,
+  origin: Origin,
+  judge: Judge,
+): Promise<void> {
   const { name, recordedAs, revisions } = activity;
   const newest = revisions.at(-1);
   if (newest === undefined) {
@@ -101,21 +129,15 @@ async function planChange(plan: Plan, history: History, activity: Declared, orig
 
   const isMoving = newest.retired === undefined && newest.plugin !== origin.plugin;
   if (isMoving) plan.notes.push(`${name} moves from ${newest.plugin} to ${origin.plugin}.`);
-  if (recordedAs === undefined) {
-    const { judgeContract, notesOn, problemsWith } = await import('./judge.ts');
-    const judgement = judgeContract(activity.contract, revisions);
-    plan.problems.push(...problemsWith(name, judgement));
-    plan.notes.push(...notesOn(name, judgement));
-    plan.newContracts.push(nextRevision(activity, origin, { verdict: judgement.verdict }));
-    return;
-  }
+  if (recordedAs && isMoving) plan.newOwners.push(history.successorOf(name, origin));
+  if (recordedAs && newest.retired !== undefined)
+    plan.notes.push(`${name} is still declared, though retired: ${newest.retired}`);
+  if (recordedAs && holds(newest, activity.contract)) return;
 
-  if (isMoving) plan.newOwners.push(history.successorOf(name, origin));
-  if (newest.retired !== undefined) plan.notes.push(`${name} is still declared, though retired: ${newest.retired}`);
-  if (!holds(newest, activity.contract)) {
-    const { describeRollback } = await import('./judge.ts');
-    plan.notes.push(describeRollback(recordedAs, activity.contract, newest));
-  }
+  const { verdict, problems, notes } = await judge(activity.contract, revisions, recordedAs?.revision);
+  plan.problems.push(...problems);
+  plan.notes.push(...notes);
+  if (!recordedAs) plan.newContracts.push(nextRevision(activity, origin, { verdict }));
 }
 
 function refusal(problems: Problem[]): Admission {

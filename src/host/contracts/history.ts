@@ -1,4 +1,5 @@
 import type { Problem } from '../../plugins/problem.ts';
+import { atOnce, giveWay, inTurns, type Steps } from '../turns.ts';
 import { isRepeatOf, recordedForm } from './recorded-form.ts';
 import type { Revision } from './revision.ts';
 import { type ActivityLog, listActivities, readLog, unreadable, writeRevision } from './store.ts';
@@ -22,9 +23,13 @@ export class History {
 
   /** Never throws: a missing folder is an empty history, and anything else amiss is reported as damage. */
   static read(contractsDir: string): History {
+    return atOnce(History.reading(contractsDir));
+  }
+
+  static *reading(contractsDir: string): Steps<History> {
     const history = new History(contractsDir);
     try {
-      for (const name of listActivities(contractsDir)) history.#set(name, readLog(contractsDir, name));
+      for (const name of listActivities(contractsDir)) history.#set(name, yield* readLog(contractsDir, name));
     } catch (error) {
       history.#unlistable = unreadable(contractsDir, error).problem;
     }
@@ -35,9 +40,10 @@ export class History {
    * This history together with revisions that are recorded elsewhere, each placed by its time. It is for reading and
    * judging only, since its numbers need not be those of the files. With nothing to add, it is this history itself.
    */
-  including(others: readonly Revision[]): History {
+  async including(others: readonly Revision[]): Promise<History> {
     const merged = new History(this.dir);
     for (const other of others) {
+      await giveWay();
       const { revisions, damage } = merged.#logs.get(other.activity) ?? this.#logs.get(other.activity) ?? NO_LOG;
       if (revisions.some((each) => isRepeatOf(each, other))) continue;
       const place = revisions.findLastIndex(({ recordedAt }) => recordedAt <= other.recordedAt) + 1;
@@ -107,7 +113,7 @@ export class History {
    */
   async append(revision: Revision): Promise<boolean> {
     const written = await writeRevision(this.dir, revision);
-    this.#set(revision.activity, readLog(this.dir, revision.activity));
+    this.#set(revision.activity, await inTurns(readLog(this.dir, revision.activity)));
     return written;
   }
 

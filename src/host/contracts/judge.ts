@@ -22,6 +22,31 @@ export interface Judgement {
 
 const FINDINGS_SHOWN = 10;
 
+/** What the gate says of a contract that is not an activity's newest. A rollback has no verdict. */
+export interface Review {
+  readonly verdict?: Verdict;
+  readonly problems: readonly Problem[];
+  readonly notes: readonly string[];
+}
+
+/** `rolledBackTo` is the number of the revision that has this very contract. */
+export function judgeChange(
+  contract: Contract,
+  revisions: readonly Revision[],
+  rolledBackTo: number | undefined,
+): Review {
+  const newest = revisions.at(-1)!;
+  const target = revisions.find(({ revision }) => revision === rolledBackTo);
+  if (target) return { problems: [], notes: [describeRollback(target, contract, newest)] };
+  const judgement = judgeContract(contract, revisions);
+  const { activity } = newest;
+  return {
+    verdict: judgement.verdict,
+    problems: problemsWith(activity, judgement),
+    notes: notesOn(activity, judgement),
+  };
+}
+
 /** Compares a contract with every revision since the last accepted break. */
 export function judgeContract(contract: Contract, revisions: readonly Revision[]): Judgement {
   const { superseded, binding } = splitAtLastBreak(revisions);

@@ -8,6 +8,7 @@ import { randomUUID } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { link, mkdir, rm, writeFile } from 'node:fs/promises';
 import { join, sep } from 'node:path';
+import type { Steps } from '../turns.ts';
 import type { Damage } from './revision-file.ts';
 import { fileNameOf, formatRevision, parseRevision, RESTORE, revisionNumberOf } from './revision-file.ts';
 import type { Revision } from './revision.ts';
@@ -29,7 +30,7 @@ export function listActivities(contractsDir: string): string[] {
   }
 }
 
-export function readLog(contractsDir: string, activity: string): ActivityLog {
+export function* readLog(contractsDir: string, activity: string): Steps<ActivityLog> {
   const folder = contractsDir + sep + activity;
   const log: ActivityLog = { revisions: [], damage: [] };
   try {
@@ -42,6 +43,7 @@ export function readLog(contractsDir: string, activity: string): ActivityLog {
       const read = parseRevision(readFileSync(file, 'utf8'), file, activity, number);
       if ('checksum' in read) log.revisions.push(read);
       else log.damage.push(read);
+      yield;
     }
   } catch (error) {
     log.damage.push(unreadable(folder, error));

@@ -104,13 +104,13 @@ export class Learner {
   async #candidateFor(
     learned: Learned,
     serving: RunningPlugin | undefined,
-    onAdmitted?: () => void,
+    onAdmitted?: () => Promise<void>,
   ): Promise<Candidate> {
     const { plugin, folder } = this.#parts;
     const isServing = serving && this.#versions.has(serving) && serving.learned?.digest === learned.digest;
     const admit: Candidate['admit'] = async (...gateArguments) => {
       const admission = await this.#gate.admit(learned, ...gateArguments);
-      if (admission.problems.length === 0) onAdmitted?.();
+      if (admission.problems.length === 0) await onAdmitted?.();
       if (this.#gate.lag !== undefined) this.#timetable.failed();
       return admission;
     };

@@ -5,6 +5,7 @@ import type { Activity, Learned } from '../../plugins/plugin.ts';
 import { Refusal } from '../../plugins/problem.ts';
 import type { Contract } from '../../schema/contract.ts';
 import { lazy } from '../../schema/memo.ts';
+import { jsonInTurns } from '../turns.ts';
 
 const FORMAT = 1;
 const ENCODING = 'binary/riser-learned';
@@ -32,7 +33,7 @@ export function packEntry({ outline, contracts }: Entry): Promise<Payload[]> {
   const metadata = { encoding: Buffer.from(ENCODING), format: Buffer.from(String(FORMAT)) };
   const pack = async (part: object): Promise<Payload> => ({
     metadata,
-    data: await promisify(brotliCompress)(JSON.stringify(part), COMPRESSION),
+    data: await promisify(brotliCompress)(await jsonInTurns(part), COMPRESSION),
   });
   return Promise.all([pack(outline), pack(contracts())]);
 }

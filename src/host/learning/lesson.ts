@@ -7,6 +7,7 @@ import { redact } from '../../plugins/redact.ts';
 import type { Inspection } from '../../plugins/runtime/protocol.ts';
 import { StartError } from '../pool/pool.ts';
 import type { RunningPlugin } from '../running-plugin.ts';
+import { jsonInTurns } from '../turns.ts';
 
 const MAX_DESCRIPTION_BYTES = 64 * 1024 * 1024;
 const UNCHANGED = JSON.stringify({ unchanged: true });
@@ -35,7 +36,7 @@ export async function takeLesson(plugin: RunningPlugin, last?: Lesson, memo?: un
   });
   const skipped = rest.skipped.map((each) => ({ ...each, reason: redact(each.reason, plugin.config.secrets) }));
   const portable = activities.map((activity) => ({ ...activity, declaredAt: undefined }));
-  const digest = fingerprintOfBytes(JSON.stringify([portable, skipped, rest.memo]));
+  const digest = fingerprintOfBytes(await jsonInTurns([portable, skipped, rest.memo]));
   const learned = { digest, learnedAt: new Date().toISOString(), activities, skipped, memo: rest.memo };
   return { learned, etag, text, files };
 }

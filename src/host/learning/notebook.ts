@@ -4,6 +4,7 @@ import { CacheFolder } from '../../plugins/loading/cache-folder.ts';
 import { fingerprintOfBytes } from '../../plugins/loading/fingerprint.ts';
 import type { Learned } from '../../plugins/plugin.ts';
 import type { RunningPlugin } from '../running-plugin.ts';
+import { jsonInTurns } from '../turns.ts';
 import type { Lesson } from './lesson.ts';
 
 const FORMAT = 1;
@@ -39,9 +40,10 @@ export class Notebook {
     return this.#page?.basis === this.#basis ? this.#page.lesson : undefined;
   }
 
-  keep(lesson: Lesson): void {
+  async keep(lesson: Lesson): Promise<void> {
     if (lesson === this.repeatable) return;
-    this.#page = { format: FORMAT, basis: this.#basis, lesson };
-    this.#pages.write(this.#key, this.#page);
+    const page = { format: FORMAT, basis: this.#basis, lesson };
+    this.#page = page;
+    this.#pages.write(this.#key, page, await jsonInTurns(page));
   }
 }

@@ -42,7 +42,9 @@ async function sharedRevisions(settings: Settings, plugin: string): Promise<Revi
     await ledger.catchUp();
   } catch (error) {
     if (error instanceof Refusal) throw error;
-    throw new Refusal([{ message: `Temporal cannot be reached: ${reasonOf(error)}`, remedy: 'Check --temporal.' }]);
+    throw new Refusal([
+      { message: `The history in Temporal cannot be read: ${reasonOf(error)}`, remedy: 'Check --temporal.' },
+    ]);
   } finally {
     await ledger.close();
   }

@@ -59,7 +59,7 @@ export class SharedGate {
     for (;;) {
       const isShared = (): boolean => this.#ledger?.has(learned) ?? false;
       if (!isShared() || this.lag !== undefined) await this.#withLedger((ledger) => ledger.catchUp());
-      const judged = await admit(files.including(this.revisions), candidate, { ...options, record: false });
+      const judged = await admit(await files.including(this.revisions), candidate, { ...options, record: false });
       if (judged.problems.length > 0 || !options.record || isShared() || this.lag !== undefined) return judged;
       const isAppended = await this.#withLedger((ledger) => ledger.append(learned, candidate.version));
       if (isAppended !== false) return judged;
@@ -68,7 +68,7 @@ export class SharedGate {
 
   /** Writes to contracts/ what it lacks, and gives the revisions by their numbers in the whole history. */
   async #file(judged: Admission, files: History, candidate: Candidate, options: AdmitOptions): Promise<Admission> {
-    const isWhole = files.including(this.revisions) === files;
+    const isWhole = (await files.including(this.revisions)) === files;
     if (isWhole && judged.unrecorded.length === 0) return judged;
     const { activities, workflows, hooks, triggers } = this.#plugin.descriptor;
     const declared = new Set([...activities, ...workflows, ...hooks, ...triggers].map(({ name }) => name));
@@ -77,7 +77,7 @@ export class SharedGate {
     if (isWhole) return filed;
     // Files that lack part of the history may object to a rollback which the whole of it allows.
     if (filed.problems.length > 0 && judged.unrecorded.some((name) => declared.has(name))) return filed;
-    const { revisions, unrecorded } = await admit(files.including(this.revisions), candidate, {
+    const { revisions, unrecorded } = await admit(await files.including(this.revisions), candidate, {
       ...options,
       record: false,
     });

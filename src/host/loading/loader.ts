@@ -7,6 +7,7 @@ import { History } from '../contracts/history.ts';
 import { PluginEnvironment } from '../plugin-environment.ts';
 import type { PluginEntry, Registry } from '../registry.ts';
 import type { HostContext, RunningPlugin } from '../running-plugin.ts';
+import { inTurns } from '../turns.ts';
 import type { Candidate } from './candidate.ts';
 import { selectWithFallbacks } from './fallbacks.ts';
 import { Preparer } from './preparer.ts';
@@ -116,13 +117,13 @@ export class Loader {
     const prepared = await (reach === REACH.learned
       ? Promise.all(this.#registry.entries.map((entry) => this.#preparer.recall(entry)))
       : this.#readFolders(previous, thorough));
-    const history = History.read(contractsDir);
+    const history = await inTurns(History.reading(contractsDir));
     const candidates = await Promise.all(prepared.map((candidate) => this.#vetted(candidate, history)));
     const { entries, tried } = await selectWithFallbacks(candidates, (each) =>
       select(each, previous, history, record, this.#jointVets),
     );
 
-    this.#registry.replace(entries, history.including(this.#preparer.sharedRevisions));
+    this.#registry.replace(entries, await history.including(this.#preparer.sharedRevisions));
     const serving = new Set(entries.map(({ running }) => running));
     for (const { plugin } of tried) if (plugin && !serving.has(plugin)) this.#registry.retire(plugin);
 

@@ -1,16 +1,25 @@
+import { readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { BuildCache } from '../../plugins/loading/build-cache.ts';
+import type * as Builder from '../../plugins/loading/build.ts';
 import { type Config, resolveConfig } from '../../plugins/loading/config.ts';
 import { stampOf } from '../../plugins/loading/fingerprint.ts';
 import type { Build } from '../../plugins/plugin.ts';
 import { problemsOf } from '../../plugins/problem.ts';
 import type { Revision } from '../contracts/revision.ts';
+import { helperFor } from '../helper-threads.ts';
 import type { Learner } from '../learning/learner.ts';
 import type { PluginEnvironment } from '../plugin-environment.ts';
 import type { PluginEntry } from '../registry.ts';
 import { type HostContext, RunningPlugin } from '../running-plugin.ts';
 import { type Candidate, ready, refused } from './candidate.ts';
 import { needsStart, startPlugin } from './start-plugin.ts';
+
+/** Less is read in about the time that a thread would add to a save. */
+const LARGE_DOCUMENT_BYTES = 32 * 1024;
+
+const inThread = helperFor<typeof Builder>(new URL('../../plugins/loading/build.js', import.meta.url));
 
 /** The last start of a folder's plugin, and all that it depended on. */
 interface Start {
@@ -106,8 +115,21 @@ export class Preparer {
 
 /** The compiler and the YAML and schema readers are loaded only when a plugin's files have changed. */
 async function buildAfresh(folder: string): Promise<Build> {
+  if (documentBytesIn(folder) > LARGE_DOCUMENT_BYTES) return inThread('project', 'buildPlugin', folder);
   const { buildPlugin } = await import('../../plugins/loading/build.ts');
   return buildPlugin(folder);
+}
+
+/** Of the descriptor, and of the files that could be its schemas. */
+function documentBytesIn(folder: string, levels = 3): number {
+  if (levels === 0 || !statSync(folder, { throwIfNoEntry: false })?.isDirectory()) return 0;
+  const sizes = readdirSync(folder, { withFileTypes: true }).map((entry) => {
+    const path = join(folder, entry.name);
+    if (/^(?:\.|node_modules$|package-lock\.json$)/.test(entry.name)) return 0;
+    if (entry.isDirectory()) return documentBytesIn(path, levels - 1);
+    return /\.(?:json|ya?ml)$/.test(entry.name) ? (statSync(path, { throwIfNoEntry: false })?.size ?? 0) : 0;
+  });
+  return sizes.reduce((total, size) => total + size, 0);
 }
 
 function stillHolds({ candidate }: Start, serving: RunningPlugin | undefined, thorough: boolean): boolean {

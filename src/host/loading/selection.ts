@@ -1,5 +1,5 @@
 import type { Problem } from '../../plugins/problem.ts';
-import { type Admission, admit } from '../contracts/gate.ts';
+import { type Admission, admit, judgeInThread } from '../contracts/gate.ts';
 import type { History } from '../contracts/history.ts';
 import type { PluginEntry } from '../registry.ts';
 import type { Candidate } from './candidate.ts';
@@ -73,7 +73,11 @@ async function gate(
     if (!plugin || contender.admission || contender.problems.length > 0) continue;
     const contracts = new Map(plugin.declared.map(({ name, contract }) => [name, contract]));
     const { version, file } = plugin.descriptor;
-    contender.admission = await decide(history, { plugin: plugin.name, version, contracts }, { record, others });
+    contender.admission = await decide(
+      history,
+      { plugin: plugin.name, version, contracts },
+      { record, others, judge: judgeInThread },
+    );
     contender.problems.push(...contender.admission.problems.map((problem) => ({ file, ...problem })));
     hasRefused ||= contender.problems.length > 0;
   }

@@ -36,7 +36,7 @@ export async function serveActivities(
     problems.push({ file, message: 'The plugin declares no activities', remedy });
   }
   if (problems.length > 0) throw new Refusal(problems);
-  plugin.serve(activities, learned);
+  await plugin.serve(activities, learned);
 }
 
 async function inspect(plugin: RunningPlugin, folder: string): Promise<Inspection> {

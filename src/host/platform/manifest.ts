@@ -1,13 +1,13 @@
 import { hash } from 'node:crypto';
-import type { Activity } from '../../plugins/plugin.ts';
+import protojson from 'protobufjs/ext/protojson.js';
+import type { Activity, Hook } from '../../plugins/plugin.ts';
 import { formatBytes } from '../../plugins/quantities.ts';
 import type { Role } from '../../schema/contract.ts';
 import { maskContract } from '../../schema/secrets.ts';
 import { checksumOf } from '../contracts/checksum.ts';
-import type { Registry } from '../registry.ts';
 import { VERSION } from '../version.ts';
 import { toSchemapb } from './schemapb.ts';
-import { encode, protoTime } from './wire.ts';
+import { encode, messageType, protoTime } from './wire.ts';
 
 export const MANIFEST = 'backplane.v1.Manifest';
 export const SDK_VERSION = `riser/${VERSION}`;
@@ -19,7 +19,8 @@ const ROLES = ['input', 'output'] as const;
 
 /** A manifest that has no version yet. */
 export interface Draft {
-  readonly message: object;
+  /** A `backplane.v1.Manifest`. */
+  readonly bytes: Uint8Array;
   /** The same for equal content, on any host. */
   readonly digest: string;
   /** The schemas that did not fit, such as `Send.input`. */
@@ -32,31 +33,36 @@ interface Entry extends Partial<Record<Role, object>> {
   description?: string;
 }
 
-type Schemas = Readonly<Partial<Record<Role, object>>>;
+/** What a host serves, each as JSON. */
+export interface Declared {
+  readonly activities: readonly string[];
+  /** Those that are not listed as activities. */
+  readonly workflows: readonly string[];
+  readonly hooks: readonly string[];
+}
 
-/** A reload keeps the declarations of the plugins that it has not changed. */
-const translated = new WeakMap<Activity, Schemas>();
-
-export function draftManifest(service: string, registry: Registry): Draft {
-  const entriesOf = <Declared extends Activity>(
+/** This and the two functions after it run in a helper thread. */
+export function draftManifest(service: string, texts: Declared): Draft {
+  const declared: Activity[] = [];
+  const entriesOf = <Operation extends Activity>(
     kind: string,
-    declarations: Iterable<{ activity: Declared }>,
-    defaultsOf: (declared: Declared) => object = () => ({}),
-  ): Entry[] =>
-    Array.from(declarations, ({ activity }) => activity)
+    operations: readonly string[],
+    defaultsOf: (operation: Operation) => object = () => ({}),
+  ): Entry[] => {
+    const parsed = operations.map((text) => JSON.parse(text) as Operation);
+    declared.push(...parsed);
+    return parsed
       .filter(({ contract }) => !contract.private)
       .sort((a, b) => (a.name < b.name ? -1 : 1))
-      .map((declared) => {
-        const { name, description } = declared;
-        return { name, description, ...schemasOf(service, kind, declared), ...defaultsOf(declared) };
+      .map((operation) => {
+        const { name, description } = operation;
+        return { name, description, ...schemasOf(service, kind, operation), ...defaultsOf(operation) };
       });
+  };
 
-  const plainWorkflows = [...registry.workflows.values()].filter(
-    ({ activity }) => activity.contract.kind === 'workflow',
-  );
-  const activities = entriesOf('activity', registry.listed, activityDefaults);
-  const workflows = entriesOf('workflow', plainWorkflows);
-  const hooks = entriesOf('hook', registry.hooks.values(), ({ required, startToCloseMs }) => ({
+  const activities = entriesOf('activity', texts.activities, activityDefaults);
+  const workflows = entriesOf('workflow', texts.workflows);
+  const hooks = entriesOf<Hook>('hook', texts.hooks, ({ required, startToCloseMs }) => ({
     required,
     timeout: protoTime(startToCloseMs),
   }));
@@ -64,12 +70,21 @@ export function draftManifest(service: string, registry: Registry): Draft {
   const leftOut = cutToSize(message, [...activities, ...workflows, ...hooks]);
   // A contract may change in a way that schemapb cannot show, and the version changes with it all the same. The version is
   // public, so no secret value goes into it.
-  const declared = [...registry.listed, ...plainWorkflows, ...registry.hooks.values()];
-  const checksums = declared
-    .map(({ activity }) => `${activity.name}:${checksumOf(maskContract(activity.contract))}`)
-    .sort();
-  const content = Buffer.concat([encode(MANIFEST, message), Buffer.from(checksums.join())]);
-  return { message, leftOut, digest: hash('sha256', content).slice(0, 12) };
+  const checksums = declared.map(({ name, contract }) => `${name}:${checksumOf(maskContract(contract))}`).sort();
+  const bytes = encode(MANIFEST, message);
+  const digest = hash('sha256', Buffer.concat([bytes, Buffer.from(checksums.join())])).slice(0, 12);
+  return { bytes, leftOut, digest };
+}
+
+export function withVersion(draft: Uint8Array, version: string): Uint8Array {
+  const type = messageType(MANIFEST);
+  return type.encode(Object.assign(type.decode(draft), { version })).finish();
+}
+
+/** As protobuf's JSON. */
+export function manifestJson(bytes: Uint8Array): string {
+  const type = messageType(MANIFEST);
+  return JSON.stringify(protojson.toJson(type, type.decode(bytes)));
 }
 
 function activityDefaults({ contract, startToCloseMs, heartbeatMs, attempts }: Activity): object {
@@ -81,15 +96,12 @@ function activityDefaults({ contract, startToCloseMs, heartbeatMs, attempts }: A
   };
 }
 
-function schemasOf(namespace: string, kind: string, declared: Activity): Schemas {
-  const { name, contract } = declared;
+function schemasOf(namespace: string, kind: string, { name, contract }: Activity): Partial<Record<Role, object>> {
   const schemaOf = (role: Role, suffix: string): object | undefined => {
     const schema = toSchemapb(contract[role], contract.relay);
     return schema && { id: { namespace, name: `${kind}_${name}_${suffix}`, version: 'v1.0.0' }, ...schema };
   };
-  const schemas = translated.get(declared) ?? { input: schemaOf('input', 'in'), output: schemaOf('output', 'out') };
-  translated.set(declared, schemas);
-  return schemas;
+  return { input: schemaOf('input', 'in'), output: schemaOf('output', 'out') };
 }
 
 /** Takes out schemas, the largest first, until the manifest fits, and says so in each entry's description. */

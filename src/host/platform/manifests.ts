@@ -3,11 +3,12 @@
 // The platform follows the highest version, and never lets a version's content change. The digest sees to the second. The
 // time sees to the first, and is moved past every version that is known, so a slow clock does no harm and a roll-back
 // sorts later too. A host whose content is that of the highest stored version takes that one, so replicas agree.
-import protojson from 'protobufjs/ext/protojson.js';
+import pLimit from 'p-limit';
 import type { Core } from '../core.ts';
+import { helperFor } from '../helper-threads.ts';
 import type { PluginEntry } from '../registry.ts';
-import { type Draft, draftManifest, MANIFEST } from './manifest.ts';
-import { encode, messageType } from './wire.ts';
+import { textsOf } from '../turns.ts';
+import type * as Thread from './manifest.ts';
 
 export interface Manifest {
   readonly version: string;
@@ -17,6 +18,8 @@ export interface Manifest {
 
 const SEMVER = /^v?(\d{1,15})\.(\d{1,15})\.(\d{1,15})(?:[-+]|$)/;
 
+const inThread = helperFor<typeof Thread>(new URL('./manifest.js', import.meta.url));
+
 const ofHost = new WeakMap<Core, Manifests>();
 
 export function manifestsOf(core: Core): Manifests {
@@ -25,14 +28,14 @@ export function manifestsOf(core: Core): Manifests {
   return manifests;
 }
 
-export function manifestJson({ bytes }: Manifest): unknown {
-  const type = messageType(MANIFEST);
-  return protojson.toJson(type, type.decode(bytes));
+export function manifestJson({ bytes }: Manifest): Promise<string> {
+  return inThread('project', 'manifestJson', bytes);
 }
 
 class Manifests {
   readonly #core: Core;
-  #drafted: { entries: readonly PluginEntry[]; draft: Draft } | undefined;
+  readonly #inTurn = pLimit(1);
+  #drafted: { entries: readonly PluginEntry[]; draft: Thread.Draft } | undefined;
   #last: (Manifest & { digest: string; isSettled: boolean }) | undefined;
 
   constructor(core: Core) {
@@ -40,21 +43,35 @@ class Manifests {
   }
 
   /** The manifest of what is served now. Its version is settled the first time that the `stored` ones are given. */
-  current(stored?: readonly string[]): Manifest {
-    const { message, digest } = this.#draft();
-    const last = this.#last;
-    if (last?.digest === digest && (last.isSettled || !stored)) return last;
-    const superseded = last && last.digest !== digest ? [last.version] : [];
-    const version = versionFor(digest, [...(stored ?? []), ...superseded], Date.now());
-    const bytes = encode(MANIFEST, { ...message, version });
-    this.#last = { version, bytes, digest, isSettled: stored !== undefined };
-    return this.#last;
+  current(stored?: readonly string[]): Promise<Manifest> {
+    return this.#inTurn(async () => {
+      const { bytes: draft, digest } = await this.#draft();
+      const last = this.#last;
+      if (last?.digest === digest && (last.isSettled || !stored)) return last;
+      const superseded = last && last.digest !== digest ? [last.version] : [];
+      const version = versionFor(digest, [...(stored ?? []), ...superseded], Date.now());
+      const bytes = Buffer.from(await inThread('project', 'withVersion', draft, version));
+      return (this.#last = { version, bytes, digest, isSettled: stored !== undefined });
+    });
   }
 
-  #draft(): Draft {
+  async #draft(): Promise<Thread.Draft> {
     const { registry, context } = this.#core;
-    if (this.#drafted?.entries === registry.entries) return this.#drafted.draft;
-    const draft = draftManifest(context.settings.service, registry);
+    const { entries, listed } = registry;
+    if (this.#drafted?.entries === entries) return this.#drafted.draft;
+    const plainWorkflows = [...registry.workflows.values()].filter(
+      ({ activity }) => activity.contract.kind === 'workflow',
+    );
+    const [activities = [], workflows = [], hooks = []] = await Promise.all(
+      [listed, plainWorkflows, [...registry.hooks.values()]].map((each) =>
+        textsOf(each.map(({ activity }) => activity)),
+      ),
+    );
+    const draft = await inThread('project', 'draftManifest', context.settings.service, {
+      activities,
+      workflows,
+      hooks,
+    });
     const { leftOut, digest } = draft;
     if (leftOut.length > 0 && digest !== this.#drafted?.draft.digest) {
       context.log.warn(
@@ -62,7 +79,7 @@ class Manifests {
         'the manifest is too large, so the platform cannot check the schemas that it leaves out',
       );
     }
-    this.#drafted = { entries: registry.entries, draft };
+    this.#drafted = { entries, draft };
     return draft;
   }
 }

@@ -112,7 +112,7 @@ export class Presence {
   async #publishManifest(): Promise<void> {
     const prefix = `${this.#folder}/manifests/`;
     const stored = await this.#consul.keysBelow(prefix);
-    const { version, bytes } = manifestsOf(this.#core).current(stored);
+    const { version, bytes } = await manifestsOf(this.#core).current(stored);
     if (!stored.includes(version)) await this.#consul.create(prefix + version, bytes);
     this.#version = version;
   }

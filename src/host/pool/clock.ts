@@ -2,6 +2,7 @@
 export class Clock {
   readonly #onTick: () => void;
   #timer: NodeJS.Timeout | undefined;
+  #immediate: NodeJS.Immediate | undefined;
   #dueAt = Infinity;
 
   constructor(onTick: () => void) {
@@ -14,11 +15,12 @@ export class Clock {
     this.stop();
     this.#dueAt = dueAt;
     // Messages that came in while the host was busy are read first, so that its own delay is not blamed on a thread.
-    this.#timer = setTimeout(() => setImmediate(this.#ring), Math.max(ms, 0));
+    this.#timer = setTimeout(() => (this.#immediate = setImmediate(this.#ring)), Math.max(ms, 0));
   }
 
   stop(): void {
     clearTimeout(this.#timer);
+    clearImmediate(this.#immediate);
     this.#dueAt = Infinity;
   }
 

@@ -29,11 +29,14 @@ export class Lane {
   readonly tasks = new InFlight<Task>();
   /** Set while the thread owes an inspection. */
   inspecting: { resolve(inspection: Inspection): void; reject(error: Error): void } | undefined;
+  /** Resolves when it has imported the plugin, or has ended. */
+  readonly loaded: Promise<void>;
   readonly #thread: WorkerThread;
   readonly #listener: LaneListener;
   readonly #watchdog = new Watchdog();
   readonly #started: Promise<void>;
   #onStarted = (): void => {};
+  #onLoaded = (): void => {};
   #outgoing: Task[] = [];
   #phase: StartPhase = 'import';
   #timer: NodeJS.Timeout;
@@ -51,7 +54,11 @@ export class Lane {
     });
     const { startTimeoutMs } = plan.bounds;
     this.#started = new Promise((resolve) => (this.#onStarted = resolve));
+    this.loaded = new Promise((resolve) => (this.#onLoaded = resolve));
     this.#timer = setTimeout(() => {
+      // It may have finished while the host was busy.
+      this.#thread.readMessages();
+      if (this.state !== 'starting') return;
       this.#thread.kill({ message: `${this.#phase} did not finish within ${formatDuration(startTimeoutMs)}` });
     }, startTimeoutMs);
   }
@@ -195,7 +202,7 @@ export class Lane {
     else if (message.type === 'heartbeat') this.tasks.get(message.id)?.job.heartbeat(message.details);
     else if (message.type === 'hook') void this.#answerHook(message.id, message.serial, message.request);
     else if (message.type === 'pong') this.#watchdog.pong();
-    else if (message.type === 'phase') this.#phase = message.phase;
+    else if (message.type === 'phase') this.#enter(message.phase);
     else if (message.type === 'ready') this.#ready();
     else if (message.type === 'inspected') this.#inspected(message.inspection);
     else this.#listener.onReport(message);
@@ -205,6 +212,11 @@ export class Lane {
     const task = this.tasks.get(id);
     const outcome = task && !task.abort ? await this.#listener.onHook(task, request) : CALL_ENDED;
     this.tell({ type: 'hook-answer', serial, outcome });
+  }
+
+  #enter(phase: StartPhase): void {
+    this.#phase = phase;
+    this.#onLoaded();
   }
 
   #ready(): void {
@@ -231,6 +243,7 @@ export class Lane {
 
   #exit(fault: Fault | undefined): void {
     clearTimeout(this.#timer);
+    this.#onLoaded();
     const unbegun = this.recall();
     this.collect();
     const cause = fault ?? { message: 'its thread was closed' };

@@ -20,10 +20,12 @@ export interface Job {
   readonly deadline: number;
   /** With this, the job outlasts its deadline: it settles when its handler ends, or this long after it was told to stop. */
   readonly graceMs?: number;
+  /** While it waits for its turn, `heartbeat` is called this often with no details. */
+  readonly beatEveryMs?: number;
   readonly origin: Origin | undefined;
   /** `sentAt` is when the job went to a thread, in milliseconds since the epoch, or 0 if it never did. */
   settle(outcome: Outcome, sentAt: number): void;
-  heartbeat(details: string): void;
+  heartbeat(details?: string): void;
   /** Never rejects. */
   callHook(request: HookRequest, signal: AbortSignal): Promise<Outcome>;
 }
@@ -40,6 +42,8 @@ export interface PoolPlan {
   readonly env: Readonly<Record<string, string>>;
   /** How long a thread with no calls stays. */
   readonly idleMs: number;
+  /** Its threads are not expected to become idle, so they do not count against the host's. */
+  readonly isPinned: boolean;
 }
 
 export type PoolEvent = Report | { readonly type: 'crash'; readonly fault: Fault };
@@ -90,6 +94,11 @@ export class StartError extends Error {
     this.fault = fault;
   }
 }
+
+export const NEVER_BEGUN: Failure = {
+  code: 'deadline',
+  message: 'the deadline passed while the call waited for its turn',
+};
 
 export const CALL_ENDED: Failure = { code: 'cancelled', message: 'the call that asked for it has ended' };
 

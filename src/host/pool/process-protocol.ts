@@ -18,7 +18,7 @@ export type FromProcess =
   | { readonly type: 'inspected'; readonly inspection: Inspection }
   | { readonly type: 'failed'; readonly fault: Fault }
   | { readonly type: 'settle'; readonly id: number; readonly outcome: Outcome; readonly sentAt: number }
-  | { readonly type: 'heartbeat'; readonly id: number; readonly details: string }
+  | { readonly type: 'heartbeat'; readonly id: number; readonly details: string | undefined }
   | { readonly type: 'hook'; readonly id: number; readonly serial: number; readonly request: HookRequest }
   | { readonly type: 'hook-left'; readonly serial: number }
   | { readonly type: 'event'; readonly event: PoolEvent }

@@ -15,8 +15,8 @@ export class TaskQueue {
     return this.#tasks[this.#front];
   }
 
-  get earliestDeadline(): number {
-    return this.#tasks.slice(this.#front).reduce((earliest, { job }) => Math.min(earliest, job.deadline), Infinity);
+  get tasks(): Task[] {
+    return this.#tasks.slice(this.#front);
   }
 
   push(task: Task): void {

@@ -12,6 +12,9 @@ export class Task implements Ticket {
   isSettled = false;
   /** How long its handler has to end after it is told to stop. */
   graceMs: number;
+  /** When to say next that it is still waiting. */
+  beatAt: number;
+  hasWaited = false;
   /** Why its handler was told to stop, and when. */
   abort: { readonly reason: Failure; readonly at: number } | undefined;
 
@@ -19,6 +22,15 @@ export class Task implements Ticket {
     this.job = job;
     this.#onCancel = onCancel;
     this.graceMs = job.graceMs ?? GRACE_MS;
+    this.beatAt = job.beatEveryMs === undefined ? Infinity : Date.now() + job.beatEveryMs;
+  }
+
+  /** One that has waited gets a last beat once it has begun, so that its handler has the whole of its time. */
+  beatIfDue(now: number, hasBegun: boolean): void {
+    if (now < this.beatAt) return;
+    this.hasWaited ||= !hasBegun;
+    this.beatAt = hasBegun ? Infinity : now + this.job.beatEveryMs!;
+    if (this.hasWaited && !this.isSettled) this.job.heartbeat();
   }
 
   cancel(reason: Failure): void {

@@ -16,6 +16,7 @@ import { HookWaits } from './hook-waits.ts';
 import { Lane, type LaneListener } from './lane.ts';
 import {
   type Job,
+  NEVER_BEGUN,
   type Pace,
   type Pool,
   type PoolEvent,
@@ -25,6 +26,7 @@ import {
 } from './pool.ts';
 import { TaskQueue } from './task-queue.ts';
 import { Task } from './task.ts';
+import { type Claim, type Occupant, ThreadBudget } from './thread-budget.ts';
 import { GRACE_MS } from './watchdog.ts';
 
 /** Below this much work, a thread takes further calls before the next thread gets any. */
@@ -38,17 +40,19 @@ const MAX_QUEUED_BYTES = 256 * 1024 * 1024;
 const TICK_MS = { busy: 5, waiting: 50, idle: 1000 };
 
 const LATE: Failure = { code: 'deadline', message: 'the handler did not finish before the deadline' };
-const NEVER_BEGUN: Failure = { code: 'deadline', message: 'the deadline passed while the call waited for its turn' };
 
 export class ThreadPool implements Pool {
   #plan: PoolPlan;
   readonly #onEvent: (event: PoolEvent) => void;
+  readonly #budget: ThreadBudget;
   readonly #queue = new TaskQueue();
   readonly #hookWaits = new HookWaits();
   readonly #backoff = new Backoff();
   readonly #clock = new Clock(() => this.#tick());
   #lanes: Lane[] = [];
   #operations: Operations = [];
+  /** Set while an inspection waits for a thread. */
+  #onLane: ((lane: Lane) => void) | undefined;
   #isStopping = false;
   #isDealDue = false;
   #undealt = 0;
@@ -60,8 +64,9 @@ export class ThreadPool implements Pool {
   #cpuMs: number | undefined;
   #callMs: number | undefined;
 
-  constructor(plan: PoolPlan, onEvent: (event: PoolEvent) => void) {
+  constructor(plan: PoolPlan, onEvent: (event: PoolEvent) => void, budget = new ThreadBudget()) {
     this.#plan = plan;
+    this.#budget = budget;
     this.#onEvent = onEvent;
   }
 
@@ -77,7 +82,12 @@ export class ThreadPool implements Pool {
   }
 
   inspect(question?: Question): Promise<Inspection> {
-    return (this.#lanes.find(({ state }) => state !== 'leaving') ?? this.#addLane()).inspect(question);
+    const running = this.#lanes.find(({ state }) => state !== 'leaving');
+    if (running) return running.inspect(question);
+    return new Promise((resolve) => {
+      this.#onLane = (lane) => resolve(lane.inspect(question));
+      this.#budget.request(this.#claim);
+    });
   }
 
   serve(operations: Operations): void {
@@ -91,8 +101,12 @@ export class ThreadPool implements Pool {
       task.settle({ code: 'overloaded', message: 'too many calls are waiting for this plugin', retryAfterMs: 1000 });
       return task;
     }
+    if (job.origin?.durable && job.deadline <= Date.now()) {
+      task.settle(NEVER_BEGUN);
+      return task;
+    }
     this.#queue.push(task);
-    this.#nextExpiry = Math.min(this.#nextExpiry, job.deadline);
+    this.#nextExpiry = Math.min(this.#nextExpiry, job.deadline, task.beatAt);
     // Temporal's tasks come one a turn. In a stream of them, waiting for the next tick is little beside Temporal's own
     // delay, and lets several share one wake-up of the thread.
     if (job.origin?.durable && Date.now() - this.#dealtAt < TICK_MS.busy) this.#clock.tickWithin(TICK_MS.busy);
@@ -164,6 +178,7 @@ export class ThreadPool implements Pool {
   readonly #deal = (): void => {
     this.#undealt = 0;
     if (this.#queue.length === 0) return;
+    if (this.#lanes.length === 0) return this.#awaitThread();
     const lanes = this.#lanes.filter((lane) => lane.isOpen);
     this.#cpuMs = lanes[0]?.costMs || this.#cpuMs;
     let places = this.#freePlaces;
@@ -178,22 +193,49 @@ export class ThreadPool implements Pool {
     }
     this.#dealtAt = Date.now();
     for (const lane of lanes) lane.send(this.#dealtAt);
-    if (this.#lanes.length === 0) this.#grow();
     this.#clock.tickWithin(TICK_MS.busy);
   };
 
-  #grow(): void {
-    if (this.#backoff.remainingMs > 0 || this.#lanes.length >= this.#plan.bounds.threads) return;
-    if (this.#lanes.some((lane) => lane.state === 'starting')) return;
-    this.#addLane();
+  /** Hundreds of pools may be waiting, so the clock does not tick for them until something is due. */
+  #awaitThread(): void {
+    this.#grow();
+    const nextMs = Math.min(this.#backoff.remainingMs || TICK_MS.idle, this.#nextExpiry - Date.now());
+    this.#clock.tickWithin(this.#lanes.length > 0 ? TICK_MS.busy : nextMs);
   }
 
-  #addLane(): Lane {
+  #grow(): void {
+    if (this.#claim.need()) this.#budget.request(this.#claim);
+  }
+
+  readonly #claim: Claim = {
+    weight: 1,
+    need: () => {
+      if (this.#onLane) return 'load';
+      const lanes = this.#lanes;
+      if (this.#backoff.remainingMs > 0 || lanes.length >= this.#plan.bounds.threads) return undefined;
+      if (lanes.some(({ state }) => state === 'starting')) return undefined;
+      if (lanes.some(({ state }) => state === 'ready')) return this.#isBehind ? 'further' : undefined;
+      return this.#queue.length > 0 ? 'first' : undefined;
+    },
+    start: () => this.#addLane(),
+  };
+
+  #addLane(): Occupant {
     const lane = new Lane(this.#plan, this.#listener);
     lane.tell({ type: 'operations', operations: this.#operations });
     if (this.#isStopping) lane.tell({ type: 'stopping' });
     this.#lanes.push(lane);
-    return lane;
+    this.#onLane?.(lane);
+    this.#onLane = undefined;
+    const isIdle = (): boolean =>
+      lane.state === 'ready' && lane.tasks.size + this.#queue.length === 0 && !lane.inspecting;
+    return {
+      loaded: lane.loaded,
+      exited: lane.exited,
+      isCounted: () => lane.state !== 'leaving' && !this.#plan.isPinned && this.#hookWaits.size === 0,
+      idleSince: () => (isIdle() ? lane.usedAt : undefined),
+      leave: () => lane.leave(),
+    };
   }
 
   #tick(): void {
@@ -209,6 +251,7 @@ export class ThreadPool implements Pool {
       else if (lane.state === 'ready' && now - lane.usedAt >= this.#plan.idleMs) lane.leave();
     }
 
+    if (this.#lanes.length === 0) return;
     if (this.#isBehind || now - this.#dealtAt < TICK_MS.waiting) this.#clock.tickWithin(TICK_MS.busy);
     else if (this.#queue.length + this.#sent > 0 || this.#lanes.some((lane) => lane.hasSuspects)) {
       this.#clock.tickWithin(Math.min(TICK_MS.waiting, this.#nextExpiry - now));
@@ -238,11 +281,18 @@ export class ThreadPool implements Pool {
           if (task.job.graceMs === undefined) task.settle(task.abort?.reason ?? LATE);
         }
       }
-      for (const task of lane.tasks) next = Math.min(next, expiryOf(task));
+      for (const task of lane.tasks) {
+        task.beatIfDue(now, lane.hasBegun(task));
+        next = Math.min(next, expiryOf(task), task.beatAt);
+      }
     }
     for (const task of this.#queue.remove((each) => each.isSettled || now >= each.job.deadline))
       task.settle(NEVER_BEGUN);
-    this.#nextExpiry = Math.min(next, this.#queue.earliestDeadline);
+    for (const task of this.#queue.tasks) {
+      task.beatIfDue(now, false);
+      next = Math.min(next, task.job.deadline, task.beatAt);
+    }
+    this.#nextExpiry = next;
   }
 
   readonly #cancel = (task: Task, reason: Failure): void => {

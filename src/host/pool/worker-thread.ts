@@ -62,7 +62,8 @@ export class WorkerThread {
       .then((fault) => {
         // Only a thread that left as it was asked to is known to have ended once its pool has.
         void piscina.destroy().then(() => !fault && keepBoard(this.board));
-        this.#readRemainingMessages();
+        this.readMessages();
+        this.#port.close();
         listener.onExit(this.#fault ?? fault);
       });
   }
@@ -83,11 +84,11 @@ export class WorkerThread {
     else this.#listener.onMessage(message);
   }
 
-  #readRemainingMessages(): void {
+  /** Reads now what the thread has sent, and not at the next turn. */
+  readMessages(): void {
     for (let entry = receiveMessageOnPort(this.#port); entry; entry = receiveMessageOnPort(this.#port)) {
       this.#receive(entry.message as FromThread);
     }
-    this.#port.close();
   }
 }
 

@@ -1,7 +1,8 @@
 import { hostname } from 'node:os';
-import { type DestinationStream, destination, type Logger, pino } from 'pino';
+import { type DestinationStream, type Logger, pino } from 'pino';
 import type { LogLevel, LogRecord } from '../../plugins/runtime/protocol.ts';
 import type { Settings } from '../settings.ts';
+import { LogOutput } from './log-output.ts';
 import type { Metrics } from './metrics.ts';
 
 export type { Logger } from 'pino';
@@ -24,8 +25,13 @@ export function instanceOf({ service, platform }: Settings): string {
 /** JSON lines on standard output, or readable ones when that is a terminal. `metrics` keeps the last of each plugin's. */
 export async function createLogger(settings: Settings, metrics?: Metrics): Promise<Logger> {
   const { service, logLevel } = settings;
-  const stream = process.stdout.isTTY ? await prettyStream() : destination({ sync: true });
-  return pino(
+  const output = new LogOutput(
+    () => metrics?.exceeded.add('log'),
+    (dropped) => log.error({ dropped }, '%d lines of the log were dropped, since they could not be written', dropped),
+  );
+  const format = process.stdout.isTTY ? await prettyFormat() : undefined;
+  const stream: DestinationStream = format ? { write: (line) => output.write(format(line)) } : output;
+  const log: Logger = pino(
     {
       level: logLevel,
       base: { pid: process.pid, service, instance: instanceOf(settings) },
@@ -35,6 +41,7 @@ export async function createLogger(settings: Settings, metrics?: Metrics): Promi
     },
     metrics ? keepingLines(stream, metrics) : stream,
   );
+  return log;
 }
 
 export function enabledLevels(log: Logger): LogLevel[] {
@@ -57,10 +64,9 @@ function keepingLines(stream: DestinationStream, metrics: Metrics): DestinationS
   };
 }
 
-async function prettyStream(): Promise<DestinationStream> {
-  const { default: pretty } = await import('pino-pretty');
-  return pretty({
-    sync: true,
+async function prettyFormat(): Promise<(line: string) => string> {
+  const { prettyFactory } = await import('pino-pretty');
+  return prettyFactory({
     singleLine: true,
     translateTime: 'SYS:HH:MM:ss',
     ignore: 'pid,service,instance,plugin,version,span_id,stack,problem',

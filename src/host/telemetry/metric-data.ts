@@ -58,10 +58,12 @@ function callMetrics({ context: { metrics, settings }, readiness }: Core, make: 
   const runs = [...metrics.flows].flatMap(([flow, triggers]) =>
     [...triggers].flatMap(([trigger, counts]) => labelled({ flow, trigger }, 'outcome', counts)),
   );
+  const exceeded = labelled({}, 'budget', metrics.exceeded.counts);
   const stale = readiness.staleFlows.map(({ flow, file }): Point<number> => [{ flow, file }, 1]);
   const workflows = [...metrics.workflows].flatMap(([workflow, counts]) => labelled({ workflow }, 'outcome', counts));
   return [
     make.gauge('riser.flow.stale', "Active flows that do not run what this host's file says", stale),
+    make.counter('riser.budget.exceeded', 'What was refused, closed or dropped for a budget', exceeded),
     make.counter('riser.activity.failures', 'Attempts that failed or were refused', failures),
     make.counter('riser.dropped_fields', 'Unknown fields that decoding dropped', dropped),
     make.counter('riser.flow.runs', 'Runs that ended, and as "recorded" those that started in Temporal', runs),

@@ -48,6 +48,15 @@ export type RunCounts = EndCounts & { recorded: number };
 
 const NO_ENDS: Readonly<EndCounts> = { ok: 0, error: 0, cancelled: 0, terminated: 0, 'timed-out': 0 };
 
+/** How often each budget has made the host refuse, close or drop something. */
+export class Exceeded {
+  readonly counts = { connections: 0, stalls: 0, bytes: 0, runs: 0, threads: 0, uploads: 0, log: 0 };
+
+  add(budget: keyof Exceeded['counts']): void {
+    this.counts[budget] += 1;
+  }
+}
+
 /** The host's counts, as plain numbers that cost a call almost nothing. They outlive reloads. */
 export class Metrics {
   readonly startedAt = Date.now();
@@ -57,6 +66,7 @@ export class Metrics {
   /** By flow, then by trigger. */
   readonly flows = new Map<string, Map<string, RunCounts>>();
   readonly workflows = new Map<string, EndCounts>();
+  readonly exceeded = new Exceeded();
   readonly history = new CallHistory(this.activities);
 
   ofActivity(name: string): ActivityMetrics {

@@ -1,4 +1,4 @@
-import { CancelledFailure, Context, type Info } from '@temporalio/activity';
+import { Context, type Info } from '@temporalio/activity';
 import type { Payload } from '@temporalio/common';
 import { type Failure, isFailure } from '../../envelope/failure.ts';
 import type { ActivityCall } from '../../envelope/messages.ts';
@@ -8,11 +8,10 @@ import type { TraceContext } from '../../envelope/trace.ts';
 import { formatBytes } from '../../plugins/quantities.ts';
 import type { Origin } from '../../plugins/runtime/protocol.ts';
 import { WANTS_REPORTS } from '../attempt-end.ts';
-import type { Dispatcher, Request } from '../dispatcher.ts';
+import type { Dispatcher } from '../dispatcher.ts';
 import type { Registry } from '../registry.ts';
-import { Heartbeats } from './heartbeats.ts';
+import { runAttempt, timeLeft } from './attempt.ts';
 import type { PollingSlots } from './polling-slots.ts';
-import { callAndReport } from './reported-attempt.ts';
 import type { TemporalServer } from './server.ts';
 import { nearerTrace, traceInHeader } from './trace-header.ts';
 
@@ -41,16 +40,16 @@ export function createActivity(parts: ActivityParts): (...args: Payload[]) => Pr
         retryPolicy: info.retryPolicy,
       });
 
-    const served = registry.find(info.activityType);
-    const timeoutMs = timeLeft(info);
-    slots.taskArrived(served?.plugin, Math.min(timeoutMs, info.heartbeatTimeoutMs || Infinity));
-    if (!served) throw fail(dispatcher.unknown(info.activityType));
+    const refuse = (failure: Failure): never => {
+      slots.taskArrived(undefined, 0);
+      throw fail(failure);
+    };
 
+    const served = registry.find(info.activityType) ?? refuse(dispatcher.unknown(info.activityType));
     const argument = readArgument(args);
-    if ('code' in argument) throw fail(argument);
-    const { encoding, call } = argument;
+    const { encoding, call } = 'code' in argument ? refuse(argument) : argument;
     if (served.activity.contract.private && (call.binding !== '' || !info.inWorkflow)) {
-      throw fail({ code: 'forbidden', message: 'the activity is private: only a workflow of this host may call it' });
+      refuse({ code: 'forbidden', message: 'the activity is private: only a workflow of this host may call it' });
     }
 
     const waitedMs = Math.max(0, Date.now() - info.currentAttemptScheduledTimestampMs);
@@ -59,23 +58,16 @@ export function createActivity(parts: ActivityParts): (...args: Payload[]) => Pr
     const excessOf = ({ length }: Uint8Array): Failure | undefined =>
       tooLarge(length, resultSize(encoding, length), payloadLimit);
     const keep = dispatcher.keeperFor(info);
-    const heartbeats = new Heartbeats(context, timeoutMs);
-    const request: Request = {
+    const isReported = Boolean(args[0]?.metadata?.[WANTS_REPORTS]) && info.inWorkflow;
+    const outcome = await runAttempt({ dispatcher, server, keep, slots, isReported }, served, {
       input: call.payload,
-      timeoutMs,
+      timeoutMs: timeLeft(info),
       origin: originOf(info, call, header),
       task: { info, header },
-      onHeartbeat: (details) => heartbeats.beat(details),
       checkOutput: keep ? undefined : excessOf,
-    };
-    const outcome = await (args[0]?.metadata?.[WANTS_REPORTS] && info.inWorkflow
-      ? callAndReport({ dispatcher, server, keep }, served, request)
-      : dispatcher.call(served, request, context.cancellationSignal));
-    if (!isFailure(outcome))
-      return keep && excessOf(outcome) ? plainPayload(await keep(outcome)) : writeResult(encoding, outcome);
-    if (outcome.code === 'cancelled') throw new CancelledFailure('CANCELLED');
-    await heartbeats.secure(outcome);
-    throw fail(outcome);
+    });
+    if (isFailure(outcome)) throw fail(outcome);
+    return keep && excessOf(outcome) ? plainPayload(await keep(outcome)) : writeResult(encoding, outcome);
   };
 }
 
@@ -104,16 +96,6 @@ function originOf(
     trace: nearerTrace(header, trace),
     heartbeatDetails: plainText(info.heartbeatDetails as Payload | undefined),
   };
-}
-
-/** Both of the times that this is worked out from are the server's, so a difference between clocks does not matter. */
-function timeLeft(info: Info): number {
-  const { startToCloseTimeoutMs, scheduleToCloseTimeoutMs } = info;
-  const spent = info.currentAttemptScheduledTimestampMs - info.scheduledTimestampMs;
-  return Math.min(
-    startToCloseTimeoutMs || Infinity,
-    scheduleToCloseTimeoutMs ? scheduleToCloseTimeoutMs - spent : Infinity,
-  );
 }
 
 /** Left to the server, such a result would look like a time-out, and the handler would run again. */

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, WorkflowStartOptions } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
-import type { Failure, Outcome } from '../../envelope/failure.ts';
+import { FAILURES, type Failure, type Outcome } from '../../envelope/failure.ts';
 import { plainPayload, readResult, sizeOf, writeCall } from '../../envelope/payloads.ts';
 import { fromTemporalFailure } from '../../envelope/temporal-failure.ts';
 import { clients, common } from '../../envelope/temporal-sdk.ts';
@@ -13,7 +13,7 @@ import type { CallPlan } from './call-workflow.ts';
 import { startOf } from './histories.ts';
 import type { TemporalLink } from './link.ts';
 import { callQueueOf } from './queues.ts';
-import { grpcCauseOf, reasonOf, type TemporalServer } from './server.ts';
+import type { TemporalServer } from './server.ts';
 import { withTrace } from './trace-header.ts';
 import { rerunMemoOf } from './undone-calls.ts';
 
@@ -78,8 +78,8 @@ export class DurableCalls {
 
   async #run(activity: Activity, request: DurableRequest, signal: AbortSignal | undefined): Promise<Outcome> {
     if (!this.#link.capabilities) await this.#link.tried;
-    const { capabilities, error } = this.#link;
-    if (!capabilities) return this.#unavailable(error);
+    const { capabilities } = this.#link;
+    if (!capabilities) return this.#link.failure;
     const { input: payload, key = randomUUID(), metadata = {}, trace } = request;
     const argument = writeCall({
       activity: `${this.#service}.${activity.name}`,
@@ -116,7 +116,7 @@ export class DurableCalls {
       return 'code' in wait ? wait : readResult(await this.#outlastOutages(wait, signal));
     } catch (failure) {
       if (server.closing.aborted) return { code: 'stopping', message: 'the host stopped before the result came' };
-      return failureOf(failure) ?? this.#unavailable(reasonOf(failure));
+      return failureOf(failure) ?? server.failureOf(failure);
     }
   }
 
@@ -129,14 +129,10 @@ export class DurableCalls {
       } catch (error) {
         failingSince = Date.now() - askedAt > OUTAGE_MS / 2 ? Date.now() : Math.min(failingSince, askedAt);
         const hasLeft = signal?.aborted || server.closing.aborted;
-        if (hasLeft || !grpcCauseOf(error) || Date.now() - failingSince > OUTAGE_MS) throw error;
+        if (hasLeft || !FAILURES[server.failureOf(error).code].retryable || Date.now() - failingSince > OUTAGE_MS)
+          throw error;
       }
     }
-  }
-
-  #unavailable(reason: string | undefined): Failure {
-    const message = `Temporal at ${this.#link.server.address} cannot be reached: ${reason}`;
-    return { code: 'temporal-unavailable', message, retryAfterMs: 1000 };
   }
 }
 

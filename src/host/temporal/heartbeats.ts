@@ -13,8 +13,13 @@ import { plainPayload, plainText } from '../../envelope/payloads.ts';
 import { HEARTBEAT_THROTTLE_MS } from './running-worker.ts';
 
 /** The longest that the SDK takes to deliver a heartbeat to a server that is well. */
-const DELIVERY_MS = HEARTBEAT_THROTTLE_MS.longest + 1000;
+export const DELIVERY_MS = HEARTBEAT_THROTTLE_MS.longest + 1000;
 const PAUSE_MS = 100;
+
+/** Says that an attempt is alive, and keeps the details that an earlier one left. */
+export function beatUnchanged(context: Context): void {
+  context.heartbeat(context.info.heartbeatDetails ?? plainPayload('[]'));
+}
 
 /** The heartbeats of one attempt. */
 export class Heartbeats {
@@ -30,7 +35,9 @@ export class Heartbeats {
     this.#deadline = Date.now() + timeoutMs;
   }
 
-  beat(details: string): void {
+  /** With no details, it keeps those that Temporal has. */
+  beat(details = this.#last): void {
+    if (details === undefined) return beatUnchanged(this.#context);
     this.#context.heartbeat(plainPayload(details));
     const isChange = this.#last !== undefined && details !== this.#last;
     this.#last = details;

@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Failure, FailureCode } from '../../envelope/failure.ts';
 import type { Dispatcher } from '../dispatcher.ts';
 import type { Registry } from '../registry.ts';
 import type { HostContext } from '../running-plugin.ts';
 import { CallWorker } from './call-worker.ts';
+import { Admission } from './polling-slots.ts';
 import type { RunningWorker } from './running-worker.ts';
 import { installRuntime } from './runtime.ts';
 import { type Capabilities, reasonOf, TemporalServer } from './server.ts';
@@ -18,6 +20,7 @@ const GRACE_MS = 3000;
 /** Keeps the host's workers running on Temporal for as long as it lives, and knows whether the server can be reached. */
 export class TemporalLink {
   readonly server: TemporalServer;
+  readonly admission: Admission;
   readonly sideWorkers: SideWorkers;
   readonly callWorker: CallWorker;
   /** Set while the server answers and the workers run. */
@@ -34,6 +37,7 @@ export class TemporalLink {
   readonly #context: HostContext;
   readonly #parts: WorkerParts;
   readonly #stopping = new AbortController();
+  #failure: Failure | undefined;
   #onConnected = (): void => {};
   #onTried = (): void => {};
   #worker: RunningWorker | undefined;
@@ -43,12 +47,25 @@ export class TemporalLink {
   constructor(context: HostContext, registry: Registry, dispatcher: Dispatcher) {
     installRuntime(context.log, context.settings.service);
     this.server = new TemporalServer(context.settings);
+    this.admission = new Admission(registry, context);
     this.sideWorkers = new SideWorkers(this.server, context.log);
     this.callWorker = new CallWorker(this.server, this.sideWorkers, context.settings.service);
     this.connected = new Promise((resolve) => (this.#onConnected = resolve));
     this.tried = new Promise((resolve) => (this.#onTried = resolve));
     this.#context = context;
-    this.#parts = { service: context.settings.service, server: this.server, registry, dispatcher };
+    this.#parts = {
+      service: context.settings.service,
+      server: this.server,
+      registry,
+      dispatcher,
+      admission: this.admission,
+    };
+  }
+
+  /** The answer to a request that needs Temporal while it is not connected. The host keeps trying, so it is retryable. */
+  get failure(): Failure {
+    const message = `Temporal at ${this.server.address} cannot be reached: ${this.error}`;
+    return this.#failure ?? { code: 'temporal-unavailable', message, retryAfterMs: 1000 };
   }
 
   /** Connects now, and polls for tasks once `loaded` resolves. */
@@ -85,7 +102,7 @@ export class TemporalLink {
         await this.sideWorkers.keepUp();
         this.#up(capabilities);
       } catch (error) {
-        if (!signal.aborted) this.#down(reasonOf(error));
+        if (!signal.aborted) this.#down(reasonOf(error), this.server.failureOf(error).code);
       }
       await sleep(this.capabilities ? CHECK_MS.connected : CHECK_MS.disconnected, undefined, { signal }).catch(
         () => {},
@@ -96,7 +113,7 @@ export class TemporalLink {
   async #startWorker(capabilities: Capabilities): Promise<RunningWorker> {
     const worker = await startActivityWorker(this.#parts, capabilities);
     void worker.stopped
-      .catch((error: unknown) => this.#down(`the worker failed: ${reasonOf(error)}`))
+      .catch((error: unknown) => this.#down(`the worker failed: ${reasonOf(error)}`, 'temporal-error'))
       .then(() => (this.#worker = undefined));
     return worker;
   }
@@ -111,17 +128,18 @@ export class TemporalLink {
     this.#onTried();
   }
 
-  #down(reason: string): void {
+  #down(reason: string, cause: FailureCode): void {
+    // The SDK's native connection does not give gRPC's statuses.
+    const hasAnswered = cause !== 'temporal-unavailable' && cause !== 'internal';
+    const lead = `Temporal at ${this.server.address} ${hasAnswered ? 'answers, but cannot be used' : 'cannot be reached'}`;
+    const code = hasAnswered ? 'temporal-error' : 'temporal-unavailable';
     this.capabilities = undefined;
     this.error = reason;
+    this.#failure = { code, message: `${lead}: ${reason}`, retryAfterMs: 1000 };
     this.lastError = { message: reason, at: new Date().toISOString() };
     if (performance.now() - this.#madeAt >= GRACE_MS) this.#onTried();
     if (Date.now() - this.#warnedAt < REMIND_MS) return;
     this.#warnedAt = Date.now();
-    this.#context.log.warn(
-      'Temporal at %s cannot be reached, so the host keeps trying: %s',
-      this.server.address,
-      reason,
-    );
+    this.#context.log.warn('%s, so the host keeps trying: %s', lead, reason);
   }
 }

@@ -8,12 +8,13 @@ import { type Failure, isFailure, type Outcome } from '../../envelope/failure.ts
 import { plainPayload } from '../../envelope/payloads.ts';
 import { type AttemptEnd, type AttemptReport, REPORT_SIGNAL } from '../attempt-end.ts';
 import type { Dispatcher, Request } from '../dispatcher.ts';
+import type { Ticket } from '../pool/pool.ts';
 import type { Served } from '../registry.ts';
 import { UndoableAttempt } from '../undoable-attempt.ts';
 import { ignoringMissing } from './histories.ts';
 import type { TemporalServer } from './server.ts';
 
-const CANCELLED: Failure = { code: 'cancelled', message: 'the caller cancelled the call' };
+export const CANCELLED: Failure = { code: 'cancelled', message: 'the caller cancelled the call' };
 
 /** A workflow takes these for attempts that may go on, unless it is told otherwise. */
 const GIVEN_UP: ReadonlySet<string> = new Set(['deadline', 'cancelled', 'stopping']);
@@ -25,8 +26,13 @@ export interface Reporting {
   readonly keep: ((output: Uint8Array) => Promise<string>) | undefined;
 }
 
-/** `Dispatcher.call`, inside the Temporal activity of a step that has an undo. */
-export async function callAndReport(parts: Reporting, served: Served, request: Request): Promise<Outcome> {
+/** Makes the attempt of a step that has an undo, inside its Temporal activity. `onTicket` gets the way to stop it. */
+export async function callAndReport(
+  parts: Reporting,
+  served: Served,
+  request: Request,
+  onTicket: (ticket: Ticket) => void,
+): Promise<Outcome> {
   const { info, cancellationSignal: signal } = Context.current();
   const report = (end: AttemptEnd<Uint8Array>, attempt = info.attempt): Promise<void> =>
     send(parts, info, { ...end, label: request.origin?.step ?? '', activity: served.activity.name, attempt }).catch(
@@ -40,7 +46,7 @@ export async function callAndReport(parts: Reporting, served: Served, request: R
   if (signal.aborted) return report({ state: 'failed' }).then(() => CANCELLED);
   const followsTimeOut = lastAttemptTimedOut(parts.server, info);
   const clock = new Lateness(info);
-  const onHeartbeat = (details: string): void => {
+  const onHeartbeat = (details?: string): void => {
     clock.beat();
     request.onHeartbeat?.(details);
   };
@@ -54,7 +60,7 @@ export async function callAndReport(parts: Reporting, served: Served, request: R
         onLateEnd: (late) => void report(late),
       },
     );
-    signal.addEventListener('abort', () => attempt.cancel(CANCELLED));
+    onTicket(attempt);
   });
 
   const mayBeDropped = signal.aborted || clock.mayHaveTimedOut();

@@ -14,7 +14,7 @@ export interface Comparison {
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
 /** Spacing, the order of keys, the envelope, and which of its names a renamed field has make no difference. */
-export default function compare({ first, second, schema = true }: Comparison): boolean {
+export function compare({ first, second, schema = true }: Comparison): boolean {
   const textOf = (input: Uint8Array): string => {
     const value = parseExactly(utf8.decode(input), true);
     prepareInput(schema, value);

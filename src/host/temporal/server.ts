@@ -4,6 +4,7 @@ import type { Client } from '@temporalio/client';
 import type { DataConverter, Payload } from '@temporalio/common';
 import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
 import type { NativeConnectionOptions } from '@temporalio/worker';
+import { FAILURES, type Failure, type FailureCode } from '../../envelope/failure.ts';
 import { SEALING_BYTES, SealingCodec } from '../../envelope/seal.ts';
 import { clients, codecs } from '../../envelope/temporal-sdk.ts';
 import type { Settings } from '../settings.ts';
@@ -23,6 +24,25 @@ export interface Capabilities {
 const DEFAULT_PAYLOAD_LIMIT = 2 * 1024 * 1024;
 const ANSWER_WITHIN_MS = 15_000;
 const GRPC_UNAVAILABLE: number = 14;
+const GRPC_RESOURCE_EXHAUSTED: number = 8;
+
+/** As in Temporal's other SDKs. A page of a history is often more than gRPC's default of 4 MB. */
+const MAX_RECEIVED_BYTES = 128 * 1024 * 1024;
+
+/** What gRPC's statuses mean here. Any other is an error of Temporal's own. */
+const CODES: Readonly<Record<number, FailureCode>> = {
+  1: 'temporal-unavailable',
+  3: 'bad-request',
+  4: 'temporal-unavailable',
+  5: 'not-found',
+  6: 'conflict',
+  7: 'forbidden',
+  9: 'conflict',
+  11: 'bad-request',
+  12: 'bad-request',
+  14: 'temporal-unavailable',
+  16: 'forbidden',
+};
 
 /** The Temporal that a host is set to use, and a client of it. Nothing connects until something is asked. */
 export class TemporalServer {
@@ -50,10 +70,14 @@ export class TemporalServer {
         clients.makeGrpcRetryInterceptor({
           ...clients.defaultGrpcRetryOptions(),
           retryableDecider: (attempt, status) =>
-            attempt < 10 && status.code !== GRPC_UNAVAILABLE && clients.isRetryableError(status),
+            attempt < 10 && status.code !== GRPC_UNAVAILABLE && !isTooLarge(status) && clients.isRetryableError(status),
         }),
       ],
-      channelArgs: { 'grpc.initial_reconnect_backoff_ms': 250, 'grpc.max_reconnect_backoff_ms': 1000 },
+      channelArgs: {
+        'grpc.max_receive_message_length': MAX_RECEIVED_BYTES,
+        'grpc.initial_reconnect_backoff_ms': 250,
+        'grpc.max_reconnect_backoff_ms': 1000,
+      },
     });
     const { sealing } = settings.platform;
     const dataConverter = { ...DATA_CONVERTER, payloadCodecs: sealing ? [new SealingCodec(sealing)] : [] };
@@ -110,6 +134,23 @@ export class TemporalServer {
     }
   }
 
+  /** What the error of a request means. Only one that may pass is retryable. */
+  failureOf(error: unknown): Failure {
+    const cause = grpcCauseOf(error);
+    const reason = reasonOf(error);
+    if (!cause && this.closing.aborted) return { code: 'stopping', message: 'the host is stopping' };
+    if (!cause) return { code: 'internal', message: `a request to Temporal failed in the host: ${reason}` };
+    const code = isTooLarge(cause) ? 'too-large' : (CODES[cause.code] ?? 'temporal-error');
+    if (!FAILURES[code].retryable) return { code, message: `Temporal refused: ${reason}` };
+    const state =
+      code === 'temporal-unavailable'
+        ? 'cannot be reached'
+        : cause.code === GRPC_RESOURCE_EXHAUSTED
+          ? 'is too busy'
+          : 'failed';
+    return { code, message: `Temporal at ${this.address} ${state}: ${reason}`, retryAfterMs: 1000 };
+  }
+
   async describe(): Promise<Capabilities> {
     const { namespace } = this;
     const { namespaceInfo } = await this.ask(() => this.client.workflowService.describeNamespace({ namespace }));
@@ -136,6 +177,11 @@ function usualSettings(overrideEnvVars: Record<string, string>): ClientConnectCo
     const file = overrideEnvVars.TEMPORAL_CONFIG_FILE ?? 'temporalio/temporal.toml in your config folder';
     throw new Error(`Temporal's settings cannot be read: ${(error as Error).message}. Check TEMPORAL_* and ${file}.`);
   }
+}
+
+/** gRPC gives this the status of a server that is busy. */
+function isTooLarge({ code, details }: { code: number; details: string }): boolean {
+  return code === GRPC_RESOURCE_EXHAUSTED && /larger than max/.test(details);
 }
 
 /** The gRPC error behind one of the SDK's, if there is one. */

@@ -22,11 +22,11 @@ export class CacheFolder<Entry> {
     }
   }
 
-  write(key: string, entry: Entry): void {
+  write(key: string, entry: Entry, json = JSON.stringify(entry)): void {
     const draft = join(this.#dir, `${randomUUID()}.tmp`);
     try {
       mkdirSync(this.#dir, { recursive: true, mode: 0o700 });
-      writeFileSync(draft, JSON.stringify(entry), { mode: 0o600 });
+      writeFileSync(draft, json, { mode: 0o600 });
       renameSync(draft, this.#fileOf(key));
     } catch {
       // The next start does the work again.

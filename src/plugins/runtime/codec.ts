@@ -1,4 +1,4 @@
-import type { Role } from '../../schema/contract.ts';
+import type { Contract, Role } from '../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../schema/decoder.ts';
 import { SECRET_FIELDS, secretFieldsIn, stringsAt } from '../../schema/secret-fields.ts';
 import { mayHaveSecrets } from '../../schema/secrets.ts';
@@ -20,7 +20,8 @@ export class Codec {
   /** Set for a listener, whose output is what it emits and not what it returns. */
   readonly event: Decoder | undefined;
 
-  constructor({ name, contract }: Operation, outbox: Outbox) {
+  constructor({ name, contract: json }: Operation, outbox: Outbox) {
+    const contract = JSON.parse(json) as Contract;
     const decoderOf = (role: Role): Decoder =>
       compileDecoder(contract[role], { role, relay: contract.relay, onDropped: droppedCounter(name, role, outbox) });
     this.activity = name;

@@ -4,6 +4,7 @@ import type { Failure } from '../../envelope/failure.ts';
 import { MAX_PAYLOAD_BYTES } from '../limits.ts';
 import { formatBytes } from '../quantities.ts';
 import type { Board } from './board.ts';
+import { collectIfGrown, HEAVY_BYTES } from './garbage.ts';
 import { BATCH_CALLS, DOORBELL, type FromThread } from './protocol.ts';
 
 /** How much the newest measure of a call's cost counts against the earlier ones. */
@@ -15,6 +16,7 @@ export class Outbox {
   readonly #board: Board;
   #holdsOutputs = false;
   #flushIsDue = false;
+  #wasHeavy = false;
   #endedCalls = 0;
   #busyMsBefore = 0;
 
@@ -41,6 +43,7 @@ export class Outbox {
     }
     const bytes = Buffer.allocUnsafeSlow(length);
     bytes.write(output);
+    this.notePayload(length);
     this.send({ type: 'output', id, output: bytes }, [bytes.buffer]);
     this.#callEnded();
   }
@@ -48,6 +51,11 @@ export class Outbox {
   fail(id: number, failure: Failure): void {
     this.send({ type: 'failure', id, failure });
     this.#callEnded();
+  }
+
+  /** A large one leaves much garbage, which is looked at when calls have ended. */
+  notePayload(bytes: number): void {
+    this.#wasHeavy ||= bytes > HEAVY_BYTES;
   }
 
   /** Tells the host of the outputs on the board now, and not at the end of this turn. */
@@ -71,6 +79,8 @@ export class Outbox {
     setImmediate(() => {
       this.#flushIsDue = false;
       this.flush();
+      if (this.#wasHeavy) collectIfGrown();
+      this.#wasHeavy = false;
     });
   }
 

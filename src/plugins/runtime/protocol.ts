@@ -23,7 +23,11 @@ export interface Program {
 }
 
 /** An activity as a thread sees it. Calls name it by its position in the list. */
-export type Operation = Pick<Activity, 'name' | 'handler' | 'contract'> & { readonly memo?: unknown };
+export interface Operation extends Pick<Activity, 'name' | 'handler'> {
+  /** JSON, which is far quicker to copy to a thread, and is parsed at the first call. */
+  readonly contract: string;
+  readonly memo?: unknown;
+}
 
 /** The places of a version that has ended stay empty. */
 export type Operations = readonly (Operation | undefined)[];

@@ -71,8 +71,10 @@ export default async function live({ port, memory, program }: ThreadTask): Promi
   const inbox = new Inbox(board, outbox, invoker);
   await new Promise<void>((leave) => {
     port.on('message', (message: ToThread) => {
-      if (message.type === 'calls') inbox.receive(message);
-      else if (message.type === 'operations') invoker.operations = message.operations;
+      if (message.type === 'calls') {
+        outbox.notePayload(message.inputs.byteLength);
+        inbox.receive(message);
+      } else if (message.type === 'operations') invoker.operations = message.operations;
       else if (message.type === 'inspect') void answer(message.question);
       else if (message.type === 'abort') invoker.abort(message.id, message.reason);
       else if (message.type === 'hook-answer') hooks.answer(message.serial, message.outcome);

@@ -21,7 +21,7 @@ const MAX_NOTE_LENGTH = 256;
 const MAX_TARGET_LENGTH = 1000;
 
 /** The host fails with these before it has sent anything. */
-const UNSENT: readonly string[] = ['temporal-unavailable', 'starting', 'stopping'];
+const UNSENT: readonly string[] = ['temporal-unavailable', 'temporal-error', 'storage-full', 'starting', 'stopping'];
 
 /** The audit file of this process. Only this process appends to it, so hosts can share the folder over a network. */
 export class Audit {
@@ -53,7 +53,8 @@ export class Audit {
     };
     await this.#append(intent).catch((error: NodeJS.ErrnoException) => {
       const message = `the command was not sent: its intent cannot be written in ${this.#folder} (${error.code})`;
-      throw new CallError({ code: 'audit-unavailable', message: `${message}; make the state folder writable` });
+      const remedy = error.code === 'ENOSPC' ? 'make room on its disk' : 'make the state folder writable';
+      throw new CallError({ code: 'audit-unavailable', message: `${message}; ${remedy}` });
     });
 
     // What has been done cannot be taken back, so the operator hears of it even if the disk has since filled up.

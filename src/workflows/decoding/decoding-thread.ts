@@ -32,7 +32,7 @@ interface Reader {
 
 const readers = new Map<string, Reader>();
 
-export default function decode({ reading, payload, critical }: DecodingTask): Decoded {
+export function decode({ reading, payload, critical }: DecodingTask): Decoded {
   const { decoder, role } = readerOf(reading);
   try {
     const text = textOf(payload);

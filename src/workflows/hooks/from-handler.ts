@@ -45,6 +45,7 @@ async function callHook(core: Core, hook: Hook, request: HookRequest, signal: Ab
     signal,
   );
   const hasBindingFailed =
-    isFailure(outcome) && !['no-binding', 'deadline', 'temporal-unavailable', 'stopping'].includes(outcome.code);
+    isFailure(outcome) &&
+    !['no-binding', 'deadline', 'temporal-unavailable', 'temporal-error', 'stopping'].includes(outcome.code);
   return hasBindingFailed ? { code: 'hook-failed', message: outcome.message } : checkOutcome(hook, outcome);
 }

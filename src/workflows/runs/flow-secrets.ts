@@ -4,7 +4,8 @@
  * gathered from the whole run first, because a copy may stand on another page than its source, or be the only part of
  * it that is small enough to show. If one of them can no longer be read, the run is shown without any value.
  */
-import { readFile } from 'node:fs/promises';
+import { readFile, stat } from 'node:fs/promises';
+import { helperFor, poolForBytes } from '../../host/helper-threads.ts';
 import type { FailureListing, RunDetail, RunEvent, RunHistory } from '../../resources/runs.ts';
 import { readJson } from '../../envelope/exact-json.ts';
 import { type AttemptReport, REPORT_SIGNAL } from '../../host/attempt-end.ts';
@@ -31,9 +32,41 @@ const WITHHELD = `${MASK} (a stored value with secrets in it has expired, so cop
 
 type Schemas = readonly (Schema | undefined)[];
 
+/** What finding a run's secrets takes of a host. */
+export interface SecretSource {
+  /** The folder of the stored values. */
+  readonly store: string;
+  schemasOf(activity: string, role: Role): Schemas;
+}
+
+/** A stored value to search: a run's whole trail, or else what steps read as `variable`. */
+export interface StoredSearch {
+  readonly path: string;
+  readonly place?: { readonly schemas: Schemas; readonly variable: string | undefined };
+  readonly plan: FlowArgument['plan'];
+  readonly contracts: ReadonlyMap<string, Record<Role, Schemas>>;
+}
+
+const inThread = helperFor<{ searchStored: typeof searchStored }>(new URL('./flow-secrets.js', import.meta.url));
+
+export function secretSourceOf({ context, registry }: Core): SecretSource {
+  return { store: storeIn(context.settings.stateDir), schemasOf: (name, role) => schemasOf(registry, name, role) };
+}
+
+/** Runs in a helper thread, since a stored value is large. */
+export async function searchStored({
+  path,
+  place,
+  plan,
+  contracts,
+}: StoredSearch): Promise<[found: string[], derived: string[]]> {
+  const source: SecretSource = { store: '', schemasOf: (name, role) => contracts.get(name)?.[role] ?? [] };
+  return new FlowSecrets(source, { plan, variables: {} }).searchValue(readJson(await readFile(path, 'utf8')), place);
+}
+
 /** The secrets of one run of a flow. */
 export class FlowSecrets {
-  readonly #core: Core;
+  readonly #source: SecretSource;
   readonly #argument: unknown;
   readonly #plan: FlowArgument['plan'];
   readonly #found = new Set<string>();
@@ -46,8 +79,8 @@ export class FlowSecrets {
   #isIncomplete = false;
 
   /** `inherited` is the run that started this one. A run that is no flow's has no argument, and only inherits. */
-  constructor(core: Core, argument: unknown, inherited?: FlowSecrets) {
-    this.#core = core;
+  constructor(source: SecretSource, argument: unknown, inherited?: FlowSecrets) {
+    this.#source = source;
     this.#argument = argument;
     this.#plan = isFlowArgument(argument) ? argument.plan : { steps: [] };
     if (!inherited) return;
@@ -64,8 +97,13 @@ export class FlowSecrets {
     const { event, trigger = '' } = this.#plan;
     for (const read of this.#reads()) if ('literal' in read) this.#maskAs(read, read.literal);
     await this.#searchParcel([event], argument.variables[trigger], trigger);
-    const whole = await this.#stored(argument.failed?.whole);
-    if (Array.isArray(whole)) for (const mark of whole) this.#maskMark(mark as Mark);
+    await this.#searchStored(argument.failed?.whole);
+  }
+
+  searchValue(value: unknown, place: StoredSearch['place']): [found: string[], derived: string[]] {
+    if (place) this.#mask(place.schemas, value, place.variable);
+    else if (Array.isArray(value)) for (const mark of value) this.#maskMark(mark as Mark);
+    return [[...this.#found], [...this.#derived]];
   }
 
   /** Finds the secrets in calls, messages and forms' answers. A run whose schemas mark none is not read. */
@@ -169,17 +207,27 @@ export class FlowSecrets {
   }
 
   async #searchParcel(schemas: Schemas, parcel: unknown, variable?: string): Promise<void> {
-    if (isObject(parcel) && (schemas.some(mayHaveSecrets) || this.#readsOf(variable).length > 0))
-      this.#mask(schemas, parcel.value ?? (await this.#stored(parcel)), variable);
+    if (!isObject(parcel) || !(schemas.some(mayHaveSecrets) || this.#readsOf(variable).length > 0)) return;
+    this.#mask(schemas, parcel.value, variable);
+    await this.#searchStored(parcel, { schemas, variable });
   }
 
-  /** Undefined once it has expired. */
-  async #stored(parcel: Parcel | undefined): Promise<unknown> {
-    const path = storedPath(
-      storeIn(this.#core.context.settings.stateDir),
-      typeof parcel?.stored === 'string' ? parcel.stored : '',
+  async #searchStored(parcel: Parcel | undefined, place?: StoredSearch['place']): Promise<void> {
+    const path = storedPath(this.#source.store, typeof parcel?.stored === 'string' ? parcel.stored : '');
+    if (path === undefined) return;
+    const names = actionsIn(this.#plan.steps).flatMap(({ target }) => target?.activity ?? []);
+    const contracts = new Map(
+      names.map((name) => [name, { input: this.#schemas(name, 'input'), output: this.#schemas(name, 'output') }]),
     );
-    return path && readFile(path, 'utf8').then(readJson, () => void (this.#isIncomplete = true));
+    try {
+      const search = { path, place, plan: this.#plan, contracts };
+      const [found, derived] = await inThread(poolForBytes((await stat(path)).size), 'searchStored', search);
+      this.#note(found);
+      this.#note(derived, this.#derived);
+    } catch {
+      // It has expired.
+      this.#isIncomplete = true;
+    }
   }
 
   #maskPayload({ type, step = 0, payload }: RunEvent): unknown {
@@ -274,7 +322,7 @@ export class FlowSecrets {
   }
 
   #schemas(activity: string, role: Role): Schemas {
-    return schemasOf(this.#core.registry, activity, role);
+    return this.#source.schemasOf(activity, role);
   }
 
   #formSchemas(): Schemas {

@@ -11,7 +11,7 @@ import type { TemporalServer } from '../../host/temporal/server.ts';
 import { ShownPayloads } from '../shown-payloads.ts';
 import { read, serverOf } from '../temporal-requests.ts';
 import { FLOW_WORKFLOWS } from './flow-argument.ts';
-import { FlowSecrets } from './flow-secrets.ts';
+import { FlowSecrets, secretSourceOf } from './flow-secrets.ts';
 import { failureListing, pendingAttempt, runListing } from './listings.ts';
 import { pageOf, queryOf, tokenOf } from './query.ts';
 import { type Attributes, readEvent, readHistory } from './timeline.ts';
@@ -111,8 +111,9 @@ export class RunReader {
   async secretsOf(run: WorkflowExecutionDescription, input?: unknown): Promise<FlowSecrets | undefined> {
     const parent = await this.#parentOf(run);
     const inherited = parent && (await this.secretsOf(parent));
-    if (!FLOW_WORKFLOWS.includes(run.type)) return inherited && new FlowSecrets(this.#core, undefined, inherited);
-    const secrets = new FlowSecrets(this.#core, input ?? (await this.beginning(run)).input, inherited);
+    if (!FLOW_WORKFLOWS.includes(run.type))
+      return inherited && new FlowSecrets(secretSourceOf(this.#core), undefined, inherited);
+    const secrets = new FlowSecrets(secretSourceOf(this.#core), input ?? (await this.beginning(run)).input, inherited);
     await Promise.all([secrets.searchArgument(), secrets.searchHistory(this.#events(run), this.#payloads)]);
     return secrets;
   }

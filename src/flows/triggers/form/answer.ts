@@ -2,10 +2,12 @@
 import { createCipheriv, createDecipheriv, hash, randomBytes } from 'node:crypto';
 import { CallError } from '../../../envelope/call-error.ts';
 import type { Schema } from '../../../schema/contract.ts';
+import type { JsonObject } from '../../../schema/json.ts';
 import { childPointer } from '../../../schema/pointer.ts';
 import type { Violation } from '../../../schema/violation.ts';
 import { suggest } from '../../compiler/problems.ts';
-import { type Field, PartReader } from '../route/fields.ts';
+import type { Field } from '../route/fields.ts';
+import { Part } from '../route/part.ts';
 import type { Control } from './controls.ts';
 
 /** The fields that a page has besides those of its schema. */
@@ -69,10 +71,13 @@ export class Answer {
   }
 
   /** A field that is left empty is missing, and a box that is not ticked is false. */
-  decode(controls: readonly Control[], schema: Schema): { values?: unknown; violations: readonly Violation[] } {
+  async decode(
+    controls: readonly Control[],
+    schema: Schema,
+  ): Promise<{ values?: unknown; violations: readonly Violation[] }> {
     const strangers = this.#strangers(controls);
     if (strangers.length > 0) return { violations: strangers };
-    const reader = new PartReader('body', schema);
+    const reader = new Part({ part: 'body', schema });
     const fields = controls.flatMap(({ name, kind }): Field[] => {
       const texts = this.textsOf(name).map((text) => text.replaceAll('\r\n', '\n'));
       if (kind === 'checkbox' && texts.length === 0) return [[name, 'false']];
@@ -86,9 +91,13 @@ export class Answer {
       .filter(({ name }) => fields.some((field) => field[0] === name && field[1] === 'null'))
       .map(({ name }) => ({ path: childPointer('', name), message: 'must be a number' }));
     try {
-      return { values: reader.fromFields(fields, Object.fromEntries(lists)), violations: nulls };
+      return {
+        values: await reader.read({ as: 'fields', fields, object: Object.fromEntries(lists) as JsonObject }),
+        violations: nulls,
+      };
     } catch (error) {
-      if (error instanceof CallError) return { violations: [...nulls, ...error.violations] };
+      if (error instanceof CallError && error.code === 'bad-input')
+        return { violations: [...nulls, ...error.violations] };
       throw error;
     }
   }

@@ -80,8 +80,12 @@ async function show({ request, response, search }: Arrival, link: FormLink): Pro
   sendPage(response, { status: 200, title, content, isKeptForBack: true });
 }
 
-async function take({ request, response }: Arrival, link: FormLink): Promise<Notice | void> {
-  const body = (await rawBody(request, MAX_ANSWER_BYTES)).toString();
+async function take(arrival: Arrival, link: FormLink): Promise<Notice | void> {
+  const { bytes, release } = await rawBody(arrival.request, MAX_ANSWER_BYTES);
+  return takeAnswer(arrival, link, bytes.toString()).finally(release);
+}
+
+async function takeAnswer({ request, response }: Arrival, link: FormLink, body: string): Promise<Notice | void> {
   if (!isFields(request.headers['content-type'], body)) return 'notAForm';
   const key = request.headers['idempotency-key'] as string | undefined;
   const answer = new Answer(body, link.token, key || (link.takesManyAnswers ? randomUUID() : 'only'));
@@ -95,7 +99,7 @@ async function take({ request, response }: Arrival, link: FormLink): Promise<Not
   const secrets = controls
     .filter(({ name, isSecret }) => isSecret && answer.textsOf(name).length > 0)
     .map(({ name }) => name);
-  const { values, violations } = answer.decode(controls, schema);
+  const { values, violations } = await answer.decode(controls, schema);
   if (violations.length > 0) {
     const kept = secrets.length > 0 ? answer.sealed(secrets) : undefined;
     const content = formOf(controls, description, { showing: answer.showing, answer, kept, violations });

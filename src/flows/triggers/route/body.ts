@@ -2,81 +2,77 @@ import { isUtf8 } from 'node:buffer';
 import type { IncomingMessage } from 'node:http';
 import { Readable } from 'node:stream';
 import { CallError } from '../../../envelope/call-error.ts';
+import { NOTHING_HELD, type Release } from '../../../host/byte-budget.ts';
+import { bytesFor } from '../../../host/connections.ts';
 import { hasBody, NO_BODY, readBody } from '../../../host/http-body.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import type { FileStore } from '../../files.ts';
-import { filePlacesOf, withTrueFiles } from './declared-files.ts';
+import type { HeldBody } from '../../public/raw-body.ts';
+import type { Services } from '../trigger.ts';
+import { filePlacesOf } from './declared-files.ts';
 import { isFile, withUploads } from './event.ts';
-import { PartReader } from './fields.ts';
 import type { RouteSettings } from './format.ts';
+import type { Part } from './part.ts';
 import { limited, Uploads } from './uploads.ts';
 
 type BodyKind = 'json' | 'text' | 'form' | 'multipart' | 'file';
 
 /** Reads a route's bodies: JSON, text, a form with or without files, or a file. */
 export class BodyReader {
-  readonly #reader: PartReader;
+  readonly #part: Part;
   readonly #limit: number;
   readonly #isFile: boolean;
-  readonly #filePlaces: ReturnType<typeof filePlacesOf>;
   readonly #store: FileStore;
 
-  constructor({ body, maxBody }: RouteSettings, store: FileStore) {
-    this.#reader = new PartReader('body', body === undefined ? undefined : withUploads(body as Schema), store);
+  constructor({ body, maxBody }: RouteSettings, { files, partOf }: Services) {
+    const schema = body === undefined ? undefined : withUploads(body as Schema);
+    this.#part = partOf('body', schema, { filePlaces: filePlacesOf(body) });
     this.#limit = maxBody;
     this.#isFile = isFile(body);
-    this.#filePlaces = filePlacesOf(body);
-    this.#store = store;
+    this.#store = files;
   }
 
-  /**
-   * `onError` gets a `CallError` for a body that will not do, and whatever `onBody` throws.
-   * `raw` is what has been read already.
-   */
+  /** `onBody` must release the body. `onError` gets a `CallError` for one that will not do, and whatever `onBody` throws. */
   read(
     request: IncomingMessage,
-    raw: Buffer | undefined,
-    onBody: (body: unknown) => void,
+    held: HeldBody | undefined,
+    onBody: (body: unknown, release: Release) => void,
     onError: (error: unknown) => void,
   ): void {
     const type = request.headers['content-type'] ?? '';
     const kind = !hasBody(request) ? undefined : this.#isFile ? 'file' : kindOf(type);
-    if (kind === 'file' || kind === 'multipart') {
-      const body = raw ? Readable.from([raw]) : limited(request, this.#limit);
-      return void this.#withFiles(kind, body, type).then(onBody).catch(onError);
-    }
-    const onBytes = (bytes: Buffer): void => {
-      try {
-        onBody(this.#filePlaces.length > 0 ? this.#withoutFiles(kind, bytes) : this.#parse(kind, bytes));
-      } catch (error) {
+    const take = (decode: () => unknown, release: Release): void => {
+      const fail = (error: unknown): void => {
+        release();
         onError(error);
+      };
+      try {
+        const body = decode();
+        if (body instanceof Promise) body.then((decoded) => onBody(decoded, release)).catch(fail);
+        else onBody(body, release);
+      } catch (error) {
+        fail(error);
       }
     };
-    if (raw || !kind) onBytes(raw ?? NO_BODY);
+    if (kind === 'file' || kind === 'multipart') {
+      const body = held ? Readable.from([held.bytes]) : limited(request, this.#limit);
+      const uploads = new Uploads(this.#store, held ? undefined : bytesFor(request));
+      return take(() => this.#withFiles(kind, body, type, uploads), held?.release ?? uploads.release);
+    }
+    const onBytes = (bytes: Buffer, release: Release): void => take(() => this.#parse(kind ?? 'json', bytes), release);
+    if (held || !kind) onBytes(held?.bytes ?? NO_BODY, held?.release ?? NOTHING_HELD);
     else readBody(request, this.#limit, onBytes, (failure) => onError(new CallError(failure)));
   }
 
-  #withoutFiles(kind: BodyKind | undefined, bytes: Buffer): unknown {
-    return withTrueFiles(this.#filePlaces, [], () => this.#parse(kind, bytes));
-  }
-
-  #parse(kind: BodyKind | undefined, bytes: Buffer): unknown {
+  #parse(as: 'json' | 'text' | 'form', bytes: Buffer): unknown {
     if (!isUtf8(bytes)) throw new CallError({ code: 'bad-request', message: 'the body is not UTF-8 text' });
-    const text = bytes.toString();
-    const reader = this.#reader;
-    // `curl -d` calls JSON a form, and `fetch` calls it text.
-    if (kind === 'form' && !/^\s*[{[]/.test(text)) return reader.fromFields(new URLSearchParams(text));
-    if (kind === 'text' && reader.node?.types.has('string') !== false) return reader.fromValue(text);
-    return reader.fromJson(text, bytes);
+    return this.#part.read({ as, bytes });
   }
 
-  async #withFiles(kind: BodyKind, body: Readable, type: string): Promise<unknown> {
-    const uploads = new Uploads(this.#store);
+  async #withFiles(kind: BodyKind, body: Readable, type: string, uploads: Uploads): Promise<unknown> {
     try {
-      const sent = await (kind === 'file' ? uploads.whole(body, type) : uploads.multipart(body, type, this.#limit));
-      const decode = (): unknown =>
-        Array.isArray(sent) ? this.#reader.fromFields(sent) : this.#reader.fromValue(sent, [sent.id]);
-      return withTrueFiles(this.#filePlaces, await uploads.saved(), decode);
+      if (kind === 'file') return await this.#part.read({ as: 'file', upload: await uploads.whole(body, type) });
+      return await this.#part.read({ as: 'fields', fields: await uploads.multipart(body, type, this.#limit) });
     } catch (error) {
       body.destroy();
       await uploads.discard();

@@ -4,11 +4,11 @@ import { getOwn, isObject } from '../../../schema/json.ts';
 import { childPointer } from '../../../schema/pointer.ts';
 import type { Violation } from '../../../schema/violation.ts';
 import { isFile } from './event.ts';
-import { unfit } from './fields.ts';
+import { unfit } from './unfit.ts';
 import { WRITTEN_REFERENCE } from './written-references.ts';
 
 /** Where a body's schema declares a file, or a list of them. */
-interface FilePlace {
+export interface FilePlace {
   /** Unset for the body itself. */
   readonly field?: string;
   readonly path: string;

@@ -1,19 +1,19 @@
 import { CallError } from '../../../envelope/call-error.ts';
 import { traceOf } from '../../../envelope/trace.ts';
-import type { Schema } from '../../../schema/contract.ts';
+import { NOTHING_HELD, type Release } from '../../../host/byte-budget.ts';
 import type { JsonObject } from '../../../schema/json.ts';
 import type { Guard, Pass } from '../../public/auth.ts';
 import { allowOrigin, answerPreflight } from '../../public/cors.ts';
 import { rateLimiter } from '../../public/rate-limit.ts';
-import { rawBody } from '../../public/raw-body.ts';
+import { type HeldBody, rawBody } from '../../public/raw-body.ts';
 import { refuse } from '../../public/refusals.ts';
 import { headerFilter, paramsReader } from '../../public/request-parts.ts';
 import type { Arrival, Endpoint } from '../../public/router.ts';
 import type { LiveTrigger, Services } from '../trigger.ts';
 import { BodyReader } from './body.ts';
 import { Exchange } from './exchange.ts';
-import { PartReader } from './fields.ts';
 import type { RouteSettings } from './format.ts';
+import type { Part } from './part.ts';
 import { Reconnection } from './reconnection.ts';
 
 /** A request's way to its run: origin, rate, credentials, body, and then the held caller. */
@@ -27,7 +27,7 @@ export class RouteEndpoint implements Endpoint {
   readonly #limit: ReturnType<typeof rateLimiter> | undefined;
   readonly #reconnection: Reconnection | undefined;
   readonly #body: BodyReader;
-  readonly #query: PartReader;
+  readonly #query: Part;
   readonly #paramsOf: ReturnType<typeof paramsReader>;
   readonly #visible: ReturnType<typeof headerFilter>;
 
@@ -41,8 +41,8 @@ export class RouteEndpoint implements Endpoint {
     this.#guard = guard;
     this.#limit = rateLimit && rateLimiter(rateLimit);
     this.#reconnection = Reconnection.of(trigger.launcher.plan);
-    this.#body = new BodyReader(trigger.settings, services.files);
-    this.#query = new PartReader('query', query as Schema | undefined, services.files);
+    this.#body = new BodyReader(trigger.settings, services);
+    this.#query = services.partOf('query', query);
     this.#paramsOf = paramsReader(path);
     this.#visible = headerFilter([guard?.header ?? '']);
   }
@@ -50,7 +50,7 @@ export class RouteEndpoint implements Endpoint {
   handle(arrival: Arrival): void {
     const { cors } = this.#trigger.settings;
     if (cors) allowOrigin(cors, arrival);
-    const refusal = this.#limit?.(arrival.request);
+    const refusal = this.#limit?.(arrival.request) ?? this.#trigger.launcher.refusal();
     if (refusal) refuse(arrival.response, refusal);
     else if (this.#guard) this.#admit(arrival, this.#guard).catch((error: unknown) => this.#fail(arrival, error));
     else this.#serve(arrival);
@@ -58,48 +58,68 @@ export class RouteEndpoint implements Endpoint {
 
   async #admit(arrival: Arrival, guard: Guard): Promise<void> {
     const { request, response } = arrival;
-    const raw = guard.needsBody ? await rawBody(request, this.#trigger.settings.maxBody) : undefined;
-    const pass = await guard.admit(request.headers, raw);
-    if (pass) this.#serve(arrival, pass, raw);
-    else response.writeHead(401, { 'content-length': 0 }).end();
+    const held = guard.needsBody ? await rawBody(request, this.#trigger.settings.maxBody) : undefined;
+    const pass = await guard.admit(request.headers, held?.bytes);
+    if (pass) return this.#serve(arrival, pass, held);
+    held?.release();
+    response.writeHead(401, { 'content-length': 0 }).end();
   }
 
-  #serve(arrival: Arrival, pass?: Pass, raw?: Buffer): void {
+  #serve(arrival: Arrival, pass?: Pass, held?: HeldBody): void {
     if (this.#reconnection?.isRepeat(arrival.request)) {
+      held?.release();
       return void arrival.response.writeHead(204, { 'cache-control': 'no-store' }).end();
     }
-    const fail = (error: unknown): void => this.#fail(arrival, error);
+    const fail = (error: unknown): void => {
+      held?.release();
+      this.#fail(arrival, error);
+    };
+    const read = (query: unknown): void => {
+      const event = this.#eventOf(arrival, query, pass);
+      this.#body.read(arrival.request, held, (body, release) => this.#start(arrival, event, body, release), fail);
+    };
     try {
-      const event = this.#eventOf(arrival, pass);
-      this.#body.read(arrival.request, raw, (body) => this.#start(arrival, event, body), fail);
+      const query = this.#queryOf(arrival.search);
+      if (query instanceof Promise) query.then(read).catch(fail);
+      else read(query);
     } catch (error) {
       fail(error);
     }
   }
 
-  #start({ request, response }: Arrival, event: JsonObject, body: unknown): void {
+  /** A run in memory holds its body to its end, and a recorded one only until it has started. */
+  #start({ request, response }: Arrival, event: JsonObject, body: unknown, release: Release): void {
     const { launcher, settings } = this.#trigger;
-    if (response.destroyed && !settings.outlivesCaller) return;
+    if (response.destroyed && !settings.outlivesCaller) return release();
     event.body = body;
     const caller = new Exchange(response, settings, launcher.stream, this.#reconnection?.frameFor(request));
-    caller.hold(launcher.start(event, { caller, trace: traceOf(request.headers) }));
+    const run = launcher.start(event, { caller, trace: traceOf(request.headers) });
+    caller.hold(run);
+    if (release === NOTHING_HELD) return;
+    if (launcher.isRecorded) run.started.then(release, release);
+    else run.watch({ onEnd: release, onLost: release });
   }
 
   #fail({ response }: Arrival, error: unknown): void {
     if (error instanceof CallError) {
-      const { code, message, violations } = error;
-      return refuse(response, { code, message, violations: violations.length > 0 ? violations : undefined });
+      const { code, message, retryAfterMs, violations } = error;
+      return refuse(response, {
+        code,
+        message,
+        retryAfterMs,
+        violations: violations.length > 0 ? violations : undefined,
+      });
     }
     this.#services.log.error({ flow: this.#trigger.flow, err: error }, 'a request failed');
     refuse(response, { code: 'internal', message: 'the host failed to answer' });
   }
 
-  #eventOf({ request, segments, search }: Arrival, pass: Pass | undefined): JsonObject {
+  #eventOf({ request, segments }: Arrival, query: unknown, pass: Pass | undefined): JsonObject {
     const event: JsonObject = {
       method: request.method,
       path: segments.join('/'),
       params: this.#paramsOf(segments),
-      query: this.#queryOf(search),
+      query,
       headers: this.#visible(request.headers),
       body: undefined,
     };
@@ -108,7 +128,7 @@ export class RouteEndpoint implements Endpoint {
   }
 
   #queryOf(search: string): unknown {
-    if (this.#query.node) return this.#query.fromFields(new URLSearchParams(search));
-    return search === '' ? {} : this.#query.fromValue(Object.fromEntries(new URLSearchParams(search)));
+    const hasLists = this.#query.node !== undefined;
+    return search === '' && !hasLists ? {} : this.#query.read({ as: 'query', search, hasLists });
   }
 }

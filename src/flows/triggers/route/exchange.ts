@@ -1,12 +1,13 @@
 import type { ServerResponse } from 'node:http';
+import type { CallError } from '../../../envelope/call-error.ts';
 import type { Failure } from '../../../envelope/failure.ts';
 import { sendBody } from '../../../host/http-body.ts';
 import type { Caller, RunHandle, Watcher } from '../../handle.ts';
 import type { Ending } from '../../interpreter/run.ts';
 import type { Reply, ReplyHead } from '../../interpreter/world.ts';
-import { bytesOf, jsonOf, textOf, unwrap } from '../../json.ts';
+import { asString, bytesOf, jsonOf, textOf } from '../../json.ts';
 import type { StreamKind } from '../../plan.ts';
-import { refuse, UNAVAILABLE } from '../../public/refusals.ts';
+import { notStarted, refuse } from '../../public/refusals.ts';
 import type { RouteSettings } from './format.ts';
 import { type Frame, NO_FRAME } from './reconnection.ts';
 import { TimeLimit } from './time-limit.ts';
@@ -70,9 +71,10 @@ export class Exchange implements Caller, Watcher {
     this.#end(this.#stream ? undefined : UNANSWERED);
   }
 
-  onLost({ code }: Partial<Failure>): void {
+  onLost(error: Partial<CallError>): void {
+    const { code } = error;
     if (code === 'stopping' || code === 'outcome-unknown') this.#end(LOST);
-    else this.#end(code === undefined ? FAILED : UNAVAILABLE);
+    else this.#end(code === undefined ? FAILED : notStarted(error));
   }
 
   reply({ head, body, stream }: Reply): Promise<void> | undefined {
@@ -88,10 +90,10 @@ export class Exchange implements Caller, Watcher {
 
   #answer({ status = 200, headers }: ReplyHead, body: unknown): void {
     const type = headers?.['content-type'];
-    const text = type === undefined || /\bjson\b/.test(type) ? undefined : unwrap(body);
+    const text = type === undefined || /\bjson\b/.test(type) ? undefined : asString(body);
     if (status === 204 || status === 304) this.#response.writeHead(status, headers).end();
     else if (body === undefined) this.#response.writeHead(status, { ...headers, 'content-length': 0 }).end();
-    else sendBody(this.#response, status, bytesOf(typeof text === 'string' ? text : jsonOf(body)), headers);
+    else sendBody(this.#response, status, bytesOf(text ?? jsonOf(body)), headers);
     this.#isOver = true;
     this.#run?.leave(false);
   }

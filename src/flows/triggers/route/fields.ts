@@ -1,20 +1,41 @@
-import { CallError } from '../../../envelope/call-error.ts';
 import type { Upload } from '../../../plugins/author/uploads.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../../schema/decoder.ts';
-import { hasOnlyShortNumbers, mayOverflow, parseJson } from '../../../schema/decoding/json-text.ts';
+import { hasOnlyShortNumbers, mayLoseDigits, mayOverflow, parseJson } from '../../../schema/decoding/json-text.ts';
 import { getOwn, type JsonObject, setOwn } from '../../../schema/json.ts';
+import { MAX_PAYLOAD_DEPTH } from '../../../schema/limits.ts';
 import { lazy } from '../../../schema/memo.ts';
 import { modelOf } from '../../../schema/model/model.ts';
 import type { SchemaNode } from '../../../schema/model/node.ts';
 import { DecodeError, type Violation } from '../../../schema/violation.ts';
 import { parseValue, Raw, textOf } from '../../json.ts';
-import { mayHoldReference, type StoredFiles, writtenReferenceIn } from './written-references.ts';
+import { type FilePlace, withTrueFiles } from './declared-files.ts';
+import { checkContainers, checkDepth, checkFields } from './nesting.ts';
+import { type PartName, unfit } from './unfit.ts';
+import { mayHoldReference, writtenReferenceIn } from './written-references.ts';
 
 /** A field of a form or of a query: text, or an upload. */
 export type Field = readonly [name: string, value: string | Upload];
 
-type Part = 'body' | 'query' | 'message';
+/** What a caller sent. Like `PartSpec`, it is plain data that can go to a thread. */
+export type Sent =
+  /** A `delivery` is a webhook's form, whose field `payload` may hold the JSON. */
+  | { readonly as: 'json' | 'text' | 'form' | 'delivery'; readonly bytes: Uint8Array }
+  | { readonly as: 'query'; readonly search: string; readonly hasLists: boolean }
+  /** `object` has the values that stand for fields which are left out. */
+  | { readonly as: 'fields'; readonly fields: readonly Field[]; readonly object?: JsonObject }
+  | { readonly as: 'file'; readonly upload: Upload };
+
+export interface PartSpec {
+  readonly part: PartName;
+  readonly schema: Schema | undefined;
+  /** The folder of uploads. With it, a reference to a file that the caller wrote is refused. */
+  readonly store?: string;
+  readonly filePlaces?: readonly FilePlace[];
+  readonly maxContainers?: number;
+  /** A field that the schema would drop is refused. */
+  readonly isStrict?: boolean;
+}
 
 const BYTE_ORDER_MARK = '\uFEFF';
 
@@ -22,88 +43,128 @@ const NO_UPLOADS: readonly string[] = [];
 
 const anyJson = lazy(() => compileDecoder(undefined, { role: 'input', relay: true }));
 
-/** Decodes a body or a query by its schema, if it has one. What does not fit throws a `CallError`. */
+/** Decodes a body, a query or a message by its schema, if it has one. What does not fit throws a `CallError`. */
 export class PartReader {
   readonly node: SchemaNode | undefined;
   readonly #decoder: Decoder | undefined;
-  readonly #part: Part;
-  readonly #files: StoredFiles | undefined;
+  readonly #spec: PartSpec;
+  readonly #dropped: Violation[] = [];
   /** Until a run has shown that it needs the parsed value, none is kept: it takes several times the text's memory. */
   #isLookedInto = false;
   readonly #onLook = (): void => void (this.#isLookedInto = true);
 
-  /** With `files`, a reference to a file that the caller wrote is refused. */
-  constructor(part: Part, schema: Schema | undefined, files?: StoredFiles) {
-    this.#part = part;
-    this.#files = files;
+  constructor(spec: PartSpec) {
+    const { schema, isStrict } = spec;
+    const refuse = (path: string): number =>
+      this.#dropped.push({ path, message: 'is not a field that the trigger fires with' });
+    const options = { role: 'input', relay: false, onDropped: isStrict ? refuse : undefined } as const;
+    this.#spec = spec;
     this.node = schema === undefined ? undefined : modelOf(schema).root;
-    this.#decoder = schema === undefined ? undefined : compileDecoder(schema, { role: 'input', relay: false });
+    this.#decoder = schema === undefined ? undefined : compileDecoder(schema, options);
+  }
+
+  read(sent: Sent): unknown {
+    const { filePlaces } = this.#spec;
+    return filePlaces?.length ? withTrueFiles(filePlaces, uploadsIn(sent), () => this.#read(sent)) : this.#read(sent);
+  }
+
+  #read(sent: Sent): unknown {
+    if (sent.as === 'file') return this.#fromValue(sent.upload, [sent.upload.id]);
+    if (sent.as === 'fields') return this.#fromFields(sent.fields, { ...sent.object });
+    if (sent.as === 'query') {
+      const fields = new URLSearchParams(sent.search);
+      return sent.hasLists ? this.#fromFields(fields) : this.#fromValue(Object.fromEntries(fields));
+    }
+    const { as, bytes } = sent;
+    const { maxContainers = Infinity } = this.#spec;
+    const text = (
+      Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)
+    ).toString();
+    if (as === 'text' && this.node?.types.has('string') !== false) return this.#fromValue(text);
+    // `curl -d` calls JSON a form, and `fetch` calls it text.
+    if (as === 'json' || as === 'text' || /^\s*[{[]/.test(text)) return this.#fromJson(text, bytes);
+    if (text.length > maxContainers) checkFields(text, maxContainers);
+    const fields = new URLSearchParams(text);
+    const payload = as === 'delivery' ? fields.get('payload') : null;
+    return payload === null ? this.#fromFields(fields) : this.#fromJson(payload);
   }
 
   /** Given the bytes of the text too, a value with no schema keeps them, so that it is passed on as it came. */
-  fromJson(text: string, bytes?: Uint8Array, uploads = NO_UPLOADS): unknown {
+  #fromJson(text: string, bytes?: Uint8Array, uploads = NO_UPLOADS): unknown {
     try {
+      this.#checkSize(text);
       const value = this.#decoder ? this.#decoder.parse(text) : parseFinite(text);
+      if (this.#dropped.length > 0) throw new DecodeError(this.#dropped.splice(0));
       if (mayHoldReference(text)) this.#refuseReferences(value, uploads);
       if (this.#decoder || !bytes || text.trim() === '') return value;
       return new Raw(bytes, this.#isLookedInto ? value : undefined, this.#onLook);
     } catch (error) {
       if (!(error instanceof DecodeError)) throw error;
-      if (text.lastIndexOf(BYTE_ORDER_MARK, 1) !== 0) throw unfit(this.#part, error.violations);
-      return this.fromJson(text.slice(1), bytes?.subarray(Buffer.byteLength(BYTE_ORDER_MARK)));
+      if (text.lastIndexOf(BYTE_ORDER_MARK, 1) !== 0) throw unfit(this.#spec.part, error.violations);
+      return this.#fromJson(text.slice(1), bytes?.subarray(Buffer.byteLength(BYTE_ORDER_MARK)));
     }
   }
 
   /** `uploads` has the ids of the files that came with this request. */
-  fromValue(value: unknown, uploads = NO_UPLOADS): unknown {
-    if (this.#decoder) return this.fromJson(textOf(value), undefined, uploads);
+  #fromValue(value: unknown, uploads = NO_UPLOADS): unknown {
+    if (this.#decoder) return this.#fromJson(textOf(value), undefined, uploads);
     this.#refuseReferences(value, uploads);
     return value;
   }
 
   /** A field is a list where the schema says so or, with no schema, where it is repeated. */
-  fromFields(fields: Iterable<Field>, object: JsonObject = {}): unknown {
+  #fromFields(fields: Iterable<Field>, object: JsonObject = {}): unknown {
     const uploads: string[] = [];
     for (const [name, given] of fields) {
       if (typeof given !== 'string') uploads.push(given.id);
       const node = this.node?.object.child(name);
       const isList = node?.typed === true && node.types.has('array');
-      const value = typed(given, isList ? node.array.rest : node);
+      const value = this.#typed(given, isList ? node.array.rest : node);
       const earlier = getOwn(object, name);
       if (value === undefined) continue;
       if (Array.isArray(earlier)) earlier.push(value);
       else setOwn(object, name, earlier !== undefined ? [earlier, value] : isList ? [value] : value);
     }
-    return this.fromValue(object, uploads);
+    return this.#fromValue(object, uploads);
+  }
+
+  /** A form has only text. Where the schema takes none, an empty field is missing and any other is read as JSON. */
+  #typed(value: Field[1], node: SchemaNode | undefined): unknown {
+    if (typeof value !== 'string' || !node || node.types.has('string')) return value;
+    if (value === '') return undefined;
+    if (value === 'on' && node.types.has('boolean')) return true;
+    try {
+      this.#checkSize(value);
+      return parseFinite(value);
+    } catch {
+      // The decoder says what it should have been.
+      return value;
+    }
+  }
+
+  #checkSize(text: string): void {
+    const { maxContainers = Infinity } = this.#spec;
+    if (text.length > maxContainers) checkContainers(text, maxContainers);
   }
 
   #refuseReferences(value: unknown, uploads: readonly string[]): void {
-    const violation = this.#files && writtenReferenceIn(value, this.#files, uploads);
-    if (violation) throw unfit(this.#part, [violation]);
+    const { store, part } = this.#spec;
+    const violation = store !== undefined && writtenReferenceIn(value, store, uploads);
+    if (violation) throw unfit(part, [violation]);
   }
 }
 
-export function unfit(part: Part, violations: readonly Violation[]): CallError {
-  const { message } = new DecodeError(violations);
-  return new CallError({ code: 'bad-input', message: `the ${part} does not fit: ${message}`, violations });
+function uploadsIn(sent: Sent): Upload[] {
+  if (sent.as === 'file') return [sent.upload];
+  return sent.as === 'fields' ? sent.fields.flatMap(([, value]) => (typeof value === 'string' ? [] : value)) : [];
 }
 
 /** `JSON.parse` reads 1e400 as Infinity, which would be written as null. The decoder refuses it, and says where it is. */
 function parseFinite(text: string): unknown {
-  if (hasOnlyShortNumbers(text)) return parseJson(text);
+  const value = parseJson(text);
+  // Each level takes two characters.
+  if (text.length > 2 * MAX_PAYLOAD_DEPTH) checkDepth(value);
+  if (hasOnlyShortNumbers(text)) return value;
   if (mayOverflow(text)) anyJson().rewrite(text);
-  return parseValue(text);
-}
-
-/** A form has only text. Where the schema takes none, an empty field is missing and any other is read as JSON. */
-function typed(value: Field[1], node: SchemaNode | undefined): unknown {
-  if (typeof value !== 'string' || !node || node.types.has('string')) return value;
-  if (value === '') return undefined;
-  if (value === 'on' && node.types.has('boolean')) return true;
-  try {
-    return parseFinite(value);
-  } catch {
-    // The decoder says what it should have been.
-    return value;
-  }
+  return mayLoseDigits(text) ? parseValue(text) : value;
 }

@@ -1,10 +1,14 @@
-import type { Duplex } from 'node:stream';
+import type { Socket } from 'node:net';
 import type { WebSocket } from 'ws';
+import type { CallError } from '../../../envelope/call-error.ts';
+import { NOTHING_HELD, type Release } from '../../../host/byte-budget.ts';
 import type { Caller, RunHandle } from '../../handle.ts';
 import type { Received, Reply } from '../../interpreter/world.ts';
-import { jsonOf, unwrap } from '../../json.ts';
-import type { PartReader } from '../route/fields.ts';
+import { asString, jsonOf } from '../../json.ts';
+import { LARGE_BYTES } from '../../large-values.ts';
+import type { Part } from '../route/part.ts';
 import type { SocketSettings } from './format.ts';
+import { MessageRoom } from './message-room.ts';
 
 const CLOSE = {
   done: 1000,
@@ -28,26 +32,43 @@ const MAX_RECORDED_MESSAGES = 500;
 /** How long a stopping host waits for a client to answer its close. */
 const LINGER_MS = 2000;
 
+interface Message {
+  /** Or a promise of it, which gives undefined if it does not fit. */
+  readonly received: Receiving;
+  readonly release: Release;
+}
+
+type Receiving = Received | undefined | Promise<Received | undefined>;
+
 /** One connection, as its run's caller. */
 export class Conversation implements Caller {
   readonly patienceMs: number;
+  readonly hasLargeMessages: boolean;
   readonly #client: WebSocket;
-  readonly #wire: Duplex;
+  readonly #wire: Socket;
   readonly #settings: SocketSettings;
-  readonly #reader: PartReader;
+  readonly #reader: Part;
   readonly #isHeard: boolean;
   readonly #isText: boolean;
-  readonly #waiting: Received[] = [];
+  readonly #room: MessageRoom;
+  readonly #waiting: Message[] = [];
+  /** Of the message that the run is working on. */
+  #release = NOTHING_HELD;
   #run!: RunHandle;
-  #taker: ((received: Received | undefined) => void) | undefined;
+  #taker: ((received: Receiving) => void) | undefined;
   #idle: NodeJS.Timeout | undefined;
   #count = 0;
   #hasEnded = false;
   #isSettled = false;
   #hasAnswered = true;
 
-  constructor(client: WebSocket, wire: Duplex, settings: SocketSettings, reader: PartReader, isHeard: boolean) {
+  constructor(client: WebSocket, wire: Socket, settings: SocketSettings, reader: Part, isHeard: boolean) {
     this.patienceMs = settings.idleTimeout;
+    this.hasLargeMessages = settings.maxMessage > LARGE_BYTES;
+    this.#room = new MessageRoom(wire, settings.maxMessage, {
+      onChange: () => this.#pace(),
+      onRefusal: () => this.#refuse(CLOSE.later, 'the host has no room for the message'),
+    });
     this.#client = client;
     this.#wire = wire;
     this.#settings = settings;
@@ -72,10 +93,12 @@ export class Conversation implements Caller {
     });
   }
 
-  receive(): Received | undefined | Promise<Received | undefined> {
-    const received = this.#waiting.shift();
-    if (this.#waiting.length === 0 && this.#client.isPaused) this.#client.resume();
-    if (received || this.#hasEnded) return received;
+  receive(): Receiving {
+    this.#release();
+    const message = this.#waiting.shift();
+    this.#release = message?.release ?? NOTHING_HELD;
+    if (this.#waiting.length === 0) this.#pace();
+    if (message || this.#hasEnded) return message?.received;
     this.#idle?.refresh();
     return new Promise((resolve) => (this.#taker = resolve));
   }
@@ -83,8 +106,8 @@ export class Conversation implements Caller {
   reply({ body }: Reply): Promise<void> | undefined {
     const client = this.#client;
     if (body === undefined || client.readyState !== client.OPEN) return undefined;
-    const text = this.#isText ? unwrap(body) : undefined;
-    const data = typeof text === 'string' ? text : jsonOf(body);
+    const text = this.#isText ? asString(body) : undefined;
+    const data = text ?? jsonOf(body);
     const isBehind = client.bufferedAmount >= HIGH_WATER.bytes;
     if (isBehind) return new Promise((resolve) => client.send(data, { binary: false }, () => resolve()));
     client.send(data, { binary: false });
@@ -106,25 +129,40 @@ export class Conversation implements Caller {
 
   #hear(data: Buffer, isBinary: boolean): void {
     this.#hasAnswered = true;
+    this.#room.endMessage();
     if (this.#hasEnded || !this.#isHeard) return;
     if (isBinary) return this.#refuse(CLOSE.binary, 'messages are text');
     if (this.#settings.recorded && ++this.#count > MAX_RECORDED_MESSAGES) {
       this.#part(true);
       return this.#close(CLOSE.policy, `a connection may send ${MAX_RECORDED_MESSAGES} messages; connect again`);
     }
+    const refuse = ({ message, retryable }: CallError): undefined => {
+      this.#refuse(retryable ? CLOSE.later : CLOSE.unfit, message);
+    };
     try {
-      const text = data.toString();
-      this.#pass({ message: this.#isText ? this.#reader.fromValue(text) : this.#reader.fromJson(text, data) });
+      const read = this.#reader.read({ as: this.#isText ? 'text' : 'json', bytes: data });
+      const received =
+        read instanceof Promise ? read.then((message: unknown) => ({ message }), refuse) : { message: read };
+      this.#pass({ received, release: this.#room.hold(data.length) });
     } catch (error) {
-      this.#refuse(CLOSE.unfit, (error as Error).message);
+      refuse(error as CallError);
     }
   }
 
-  #pass(received: Received | undefined): void {
+  #pass(message: Message | undefined): void {
     const taker = this.#taker;
     this.#taker = undefined;
-    if (taker) taker(received);
-    else if (received && this.#waiting.push(received) >= HIGH_WATER.messages) this.#client.pause();
+    if (taker) {
+      this.#release = message?.release ?? NOTHING_HELD;
+      taker(message?.received);
+    } else if (message && this.#waiting.push(message) >= HIGH_WATER.messages) this.#pace();
+  }
+
+  #pace(): void {
+    const client = this.#client;
+    const isBehind = this.#waiting.length >= HIGH_WATER.messages || this.#room.isWaiting;
+    if (isBehind && client.readyState === client.OPEN) client.pause();
+    else if (client.isPaused) client.resume();
   }
 
   #endMessages(): void {
@@ -149,6 +187,8 @@ export class Conversation implements Caller {
   #finish(code: number, reason: string): void {
     this.#isSettled = true;
     this.#endMessages();
+    this.#release();
+    for (const { release } of this.#waiting.splice(0)) release();
     this.#close(code, reason);
   }
 

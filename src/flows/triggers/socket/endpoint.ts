@@ -4,13 +4,12 @@ import { CallError } from '../../../envelope/call-error.ts';
 import { traceOf } from '../../../envelope/trace.ts';
 import { NO_BODY } from '../../../host/http-body.ts';
 import { isWebSocketRequest } from '../../../host/upgrades.ts';
-import type { Schema } from '../../../schema/contract.ts';
 import type { Guard } from '../../public/auth.ts';
 import { rateLimiter } from '../../public/rate-limit.ts';
-import { refuse, UNAVAILABLE } from '../../public/refusals.ts';
+import { notStarted, refuse, UNAVAILABLE } from '../../public/refusals.ts';
 import { headerFilter, paramsReader } from '../../public/request-parts.ts';
 import type { Arrival, Endpoint } from '../../public/router.ts';
-import { PartReader } from '../route/fields.ts';
+import type { Part } from '../route/part.ts';
 import type { LiveTrigger, Services } from '../trigger.ts';
 import { Conversation } from './conversation.ts';
 import type { SocketSettings } from './format.ts';
@@ -28,15 +27,15 @@ export class SocketEndpoint implements Endpoint {
   readonly #guard: Guard | undefined;
   readonly #stopping: AbortSignal;
   readonly #server: WebSocketServer;
-  readonly #message: PartReader;
-  readonly #query: PartReader;
+  readonly #message: Part;
+  readonly #query: Part;
   readonly #limit: ReturnType<typeof rateLimiter> | undefined;
   readonly #visible: ReturnType<typeof headerFilter>;
   readonly #paramsOf: ReturnType<typeof paramsReader>;
   readonly #open = new Set<Conversation>();
   #pinger: NodeJS.Timeout | undefined;
 
-  constructor(trigger: LiveTrigger<SocketSettings>, guard: Guard | undefined, { stopping, files }: Services) {
+  constructor(trigger: LiveTrigger<SocketSettings>, guard: Guard | undefined, { stopping, partOf }: Services) {
     const { path, message, query, maxMessage, recorded, rateLimit } = trigger.settings;
     if (recorded && maxMessage > MAX_RECORDED_BYTES) throw new Error('a maxMessage over 1MB needs recorded: false');
     this.path = path;
@@ -44,8 +43,8 @@ export class SocketEndpoint implements Endpoint {
     this.#guard = guard;
     this.#stopping = stopping;
     this.#server = new WebSocketServer({ noServer: true, clientTracking: false, maxPayload: maxMessage });
-    this.#message = new PartReader('message', message as Schema | undefined, files);
-    this.#query = new PartReader('query', query as Schema | undefined, files);
+    this.#message = partOf('message', message);
+    this.#query = partOf('query', query);
     this.#limit = rateLimit && rateLimiter(rateLimit);
     this.#visible = headerFilter([guard?.header ?? '', 'sec-websocket-key']);
     this.#paramsOf = paramsReader(path);
@@ -57,10 +56,10 @@ export class SocketEndpoint implements Endpoint {
       return void response.writeHead(426, { upgrade: 'websocket', 'content-length': 0 }).end();
     if (!this.#allowsOrigin(request))
       return refuse(response, { code: 'forbidden', message: 'pages of this origin may not connect' });
-    const refusal = this.#limit?.(request);
+    const refusal = this.#limit?.(request) ?? this.#trigger.launcher.refusal();
     if (refusal) return refuse(response, refusal);
     this.#accept(arrival).catch((error: unknown) =>
-      refuse(response, error instanceof CallError ? { code: error.code, message: error.message } : UNAVAILABLE),
+      refuse(response, error instanceof CallError ? { code: error.code, message: error.message } : notStarted({})),
     );
   }
 
@@ -69,11 +68,12 @@ export class SocketEndpoint implements Endpoint {
     const { settings, launcher } = this.#trigger;
     const pass = await this.#guard?.admit(headers, NO_BODY);
     if (this.#guard && !pass) return void response.writeHead(401, { 'content-length': 0 }).end();
-    if (this.#stopping.aborted) return refuse(response, UNAVAILABLE);
+    const query = await this.#query.read({ as: 'query', search, hasLists: true });
+    if (this.#stopping.aborted) return refuse(response, { ...UNAVAILABLE, code: 'stopping' });
     const event = {
       path: segments.join('/'),
       params: this.#paramsOf(segments),
-      query: this.#query.fromFields(new URLSearchParams(search)),
+      query,
       headers: this.#visible(headers),
       messages: [],
       ...pass,

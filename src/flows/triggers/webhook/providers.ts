@@ -1,11 +1,14 @@
 import { createHmac } from 'node:crypto';
 import type { IncomingHttpHeaders as Headers } from 'node:http';
 import { isOneOf, signatureGuard } from '../../public/auth.ts';
-import { asId, fieldAt } from '../field-path.ts';
+import { asId } from '../field-path.ts';
 import type { Scheme, WebhookSettings } from './format.ts';
 
 /** The window that Stripe, Slack and Standard Webhooks each advise. */
 const TOLERANCE_MS = 300_000;
+
+/** By path, as `idAt` gives them. */
+export type Fields = Readonly<Record<string, string | undefined>>;
 
 /** How one sender signs and names its deliveries. */
 export interface Provider {
@@ -14,9 +17,11 @@ export interface Provider {
   /** Where the id must be, if a delivery without one is refused. */
   readonly idPlace?: string;
   isSigned(headers: Headers, body: Buffer): boolean;
-  idOf(headers: Headers, body: unknown): string | undefined;
+  /** The fields of the body that `idOf` and `handshake` read. */
+  readonly fields?: readonly string[];
+  idOf(headers: Headers, fields: Fields): string | undefined;
   /** The answer to a delivery that only tests the address. */
-  handshake?(headers: Headers, body: unknown): string | undefined;
+  handshake?(headers: Headers, fields: Fields): string | undefined;
 }
 
 export function providerOf(provider: WebhookSettings['provider'], secrets: readonly string[]): Provider {
@@ -44,7 +49,8 @@ function stripe(secrets: readonly string[]): Provider {
       const [time] = valuesAfter('t=', header, ',');
       return isRecent(time) && matches(valuesAfter('v1=', header, ','), digests(secrets, `${time}.`, body, 'hex'));
     },
-    idOf: (_headers, body) => asId(fieldAt(body, 'id')),
+    fields: ['id'],
+    idOf: (_headers, { id }) => asId(id),
   };
 }
 
@@ -53,10 +59,11 @@ function slack(secrets: readonly string[]): Provider {
     hidden: ['x-slack-signature'],
     isSigned: ({ 'x-slack-signature': header, 'x-slack-request-timestamp': time }, body) =>
       isRecent(time) && matches(valuesAfter('v0=', header), digests(secrets, `v0:${time}:`, body, 'hex')),
-    idOf: (_headers, body) => asId(fieldAt(body, 'event_id') ?? fieldAt(body, 'trigger_id')),
-    handshake(_headers, body) {
-      if (fieldAt(body, 'type') === 'url_verification') return asId(fieldAt(body, 'challenge')) ?? '';
-      return fieldAt(body, 'ssl_check') === undefined ? undefined : '';
+    fields: ['event_id', 'trigger_id', 'type', 'challenge', 'ssl_check'],
+    idOf: (_headers, fields) => asId(fields.event_id ?? fields.trigger_id),
+    handshake(_headers, fields) {
+      if (fields.type === 'url_verification') return fields.challenge ?? '';
+      return fields.ssl_check === undefined ? undefined : '';
     },
   };
 }
@@ -82,7 +89,8 @@ function declared({ idHeader, idField, ...scheme }: Scheme, secrets: readonly st
     hidden: [scheme.header],
     idPlace: idHeader ? `the header ${idHeader}` : idField && `the field ${idField}`,
     isSigned: (headers, body) => guard.admit(headers, body) !== undefined,
-    idOf: (headers, body) => asId(idHeader ? headers[idHeader] : idField && fieldAt(body, idField)),
+    fields: idField && !idHeader ? [idField] : undefined,
+    idOf: (headers, fields) => asId(idHeader ? headers[idHeader] : idField && fields[idField]),
   };
 }
 

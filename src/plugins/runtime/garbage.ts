@@ -1,0 +1,33 @@
+// V8 lets each thread's heap grow to several times what is alive in it, as if it were the only one in the process. A few
+// large payloads would so leave hundreds of megabytes in every thread that they pass through.
+import { getHeapStatistics, setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
+
+/** Only a payload of this size is worth a look at the heap. */
+export const HEAVY_BYTES = 2 * 1024 * 1024;
+
+const GROWTH_BYTES = 48 * 1024 * 1024;
+
+let collect: (() => void) | undefined;
+let least = 0;
+
+/** Collects this thread's garbage if its memory has grown much. */
+export function collectIfGrown(): void {
+  least = Math.min(least, bytesInUse());
+  if (bytesInUse() - least < GROWTH_BYTES) return;
+  (collect ??= collector())?.();
+  least = bytesInUse();
+}
+
+function bytesInUse(): number {
+  const { used_heap_size: heap, external_memory: buffers } = getHeapStatistics();
+  return heap + buffers;
+}
+
+/** The flag holds for the whole process, so another thread may take it back first. The next call then tries again. */
+function collector(): (() => void) | undefined {
+  setFlagsFromString('--expose-gc');
+  const gc = runInNewContext('globalThis.gc') as (() => void) | undefined;
+  setFlagsFromString('--no-expose-gc');
+  return gc;
+}
