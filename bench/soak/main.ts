@@ -2,6 +2,9 @@ import { Command } from 'commander';
 import { positiveInteger, reportFailure, requireLinux, select } from '../support/command.ts';
 import { hardware, markdownTable } from '../support/report.ts';
 import { realTemporal } from '../support/temporal.ts';
+import { callers, descriptors } from './pressure/callers.ts';
+import { kills, logs } from './pressure/logs.ts';
+import { documents, plugins, revisions, types } from './pressure/projects.ts';
 import { Random } from './random.ts';
 import type { Finding, Run, Scenario } from './scenario.ts';
 import { burst } from './scenarios/burst.ts';
@@ -10,7 +13,8 @@ import { faults } from './scenarios/faults.ts';
 import { reloads, saves } from './scenarios/reloads.ts';
 import { scaling } from './scenarios/scaling.ts';
 
-const SCENARIOS = [faults, reloads, saves, failover, burst, scaling];
+const PRESSURE = [callers, descriptors, logs, kills, plugins, documents, revisions, types];
+const SCENARIOS = [faults, reloads, saves, failover, burst, scaling, ...PRESSURE];
 const SCENARIO_LIMIT_MS = 10 * 60_000;
 
 const options = new Command('npm run soak --')

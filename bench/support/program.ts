@@ -20,8 +20,9 @@ export class Program {
   readonly #lastLines: string[] = [];
   readonly #lastWarnings: string[] = [];
 
-  constructor(nodeArguments: string[], env: NodeJS.ProcessEnv = {}) {
-    this.#child = spawn(process.execPath, nodeArguments, {
+  constructor(nodeArguments: string[], env: NodeJS.ProcessEnv = {}, through: string[] = []) {
+    const [program = '', ...rest] = [...through, process.execPath, ...nodeArguments];
+    this.#child = spawn(program, rest, {
       stdio: ['ignore', 'pipe', 'pipe'],
       env: { ...environmentWithoutSettings(), ...env },
     });

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { Program } from './program.ts';
 import type { Project } from './project.ts';
@@ -21,30 +22,45 @@ export interface RiserOptions {
   /** Without one the host runs without Temporal. */
   queue?: Queue;
   nodeFlags?: string[];
+  /** More of `riser`'s own. */
+  flags?: string[];
+  /** A command that runs the host in its own process, as `nice` does. */
+  through?: string[];
+  /** For a host whose log goes elsewhere. */
+  port?: number;
   env?: NodeJS.ProcessEnv;
   /** Goes on although a plugin is refused. */
   lenient?: boolean;
 }
 
 export function startRiser(project: Project, options: RiserOptions = {}): Promise<Server> {
-  const { command = 'serve', queue, nodeFlags = [], env, lenient } = options;
+  const { command = 'serve', queue, nodeFlags = [], flags = [], through, port, env, lenient } = options;
   const temporal = queue ? ['--temporal', queue.address, '--service', queue.name] : ['--no-temporal'];
   const strict = command === 'serve' && !lenient ? ['--strict'] : [];
-  return startServer([...nodeFlags, RISER, command, '--dir', project.dir, '--port', '0', ...temporal, ...strict], {
-    env,
-  });
+  const own = ['--dir', project.dir, '--port', String(port ?? 0), ...temporal, ...strict, ...flags];
+  return startServer([...nodeFlags, RISER, command, ...own], { env, through, port });
 }
 
-export async function startServer(nodeArguments: string[], { http = true, env = {} } = {}): Promise<Server> {
-  const program = new Program(nodeArguments, env);
+export async function startServer(
+  nodeArguments: string[],
+  { http = true, env, through, port }: Pick<RiserOptions, 'env' | 'through' | 'port'> & { http?: boolean } = {},
+): Promise<Server> {
+  const program = new Program(nodeArguments, env, through);
   const stop = (): Promise<void> => program[Symbol.asyncDispose]();
   try {
-    const url = http ? String((await program.logged('listening')).url) : '';
-    await program.logged('ready');
+    const url = port ? `http://127.0.0.1:${port}` : http ? String((await program.logged('listening')).url) : '';
+    await (port ? readiness(url, program) : program.logged('ready'));
     return { program, url, [Symbol.asyncDispose]: stop };
   } catch (error) {
     await stop();
     throw error;
+  }
+}
+
+async function readiness(url: string, program: Program): Promise<void> {
+  while (!(await fetch(`${url}/healthz/readiness`).catch(() => undefined))?.ok) {
+    if (!program.isRunning()) throw new Error(`The host ended. It said:\n${program.lastOutput()}`);
+    await sleep(50);
   }
 }
 
@@ -53,7 +69,7 @@ export interface Answer {
   text: string;
 }
 
-export async function post(url: string, body: string, headers: Record<string, string> = {}): Promise<Answer> {
+export async function post(url: string, body: string | Buffer, headers: Record<string, string> = {}): Promise<Answer> {
   const response = await fetch(url, {
     method: 'POST',
     body,
