@@ -6,6 +6,7 @@
 // Time is counted in looks, so a delay of the host's own is not blamed on a caller.
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
+import { collectIfGrown } from '../plugins/runtime/garbage.ts';
 import { ByteBudget } from './byte-budget.ts';
 import type { Exceeded } from './telemetry/metrics.ts';
 
@@ -16,7 +17,7 @@ const PROGRESS_BYTES = 16 * 1024;
 
 /** In looks: how long a connection may stand still, and how long while others need what it holds. */
 const PATIENCE = { usual: 120, sender: 20, reader: 12, readerFarOver: 2 };
-const FAR_OVER = 3;
+const FAR_OVER = 2;
 
 /** The share of connections beyond the limit, on which a port can still refuse, and answer probes and operators. */
 const RESERVE = 1 / 4;
@@ -57,6 +58,7 @@ export class Connections {
   /** The oldest first. */
   readonly #open = new Map<ServedSocket, Watch>();
   #accepted = 0;
+  #wasOver = false;
   #looks: NodeJS.Timeout | undefined;
 
   constructor(server: Server, budget: PortBudget) {
@@ -108,6 +110,9 @@ export class Connections {
   #look(): void {
     let unsent = 0;
     for (const socket of this.#open.keys()) unsent += socket.writableLength;
+    // The answers of readers that have been closed are garbage by now.
+    if (this.#wasOver) collectIfGrown();
+    this.#wasOver = unsent > this.bytes.limit;
     const { limit, hasWaiters } = this.bytes;
     const readerPatience = (): number =>
       unsent > limit * FAR_OVER

@@ -183,11 +183,15 @@ describe('JSON', () => {
   test('has its objects and lists counted, whatever its strings hold', () => {
     const count = (value) =>
       typeof value === 'object' && value ? Object.values(value).reduce((sum, each) => sum + count(each), 1) : 0;
-    const property = fc.property(json, fc.string({ unit: fc.constantFrom(...'[]{}"\\') }), (value, text) => {
-      const whole = [text, value];
-      checkContainers(JSON.stringify(whole), count(whole));
-      expect(() => checkContainers(JSON.stringify(whole), count(whole) - 1)).toThrow('objects and lists');
-    });
+    const property = fc.property(
+      json,
+      fc.string({ unit: fc.constantFrom('[', ']', '{', '}', '"', '\\') }),
+      (value, text) => {
+        const whole = [text, value];
+        checkContainers(JSON.stringify(whole), count(whole));
+        expect(() => checkContainers(JSON.stringify(whole), count(whole) - 1)).toThrow('objects and lists');
+      },
+    );
     fc.assert(property, { seed: 1 });
   });
 });

@@ -53,14 +53,12 @@ export class Neighbour implements AsyncDisposable {
           ? losses[0] && `the neighbour lost ${losses.length} calls, the first by ${losses[0]}`
           : 'the host ended';
     if (fault) console.error(`${what}: ${fault}\n${this.#host.program.lastWarnings()}`);
-    const required = `none lost, under ${MEMORY_MB} MB`;
-    const result = `${fault ?? String(outcome)}; ${Math.round(peak)} MB`;
-    this.findings.push({ what, figure: result, required, holds: !fault && peak < MEMORY_MB });
+    this.findings.push({ what, figure: fault ?? String(outcome), required: 'none lost', holds: !fault });
     this.findings.push({
-      what: "The same: its neighbour's worst call",
-      figure: `${figure(worstMs)} ms`,
-      required: limitMs === null ? '' : `under ${limitMs} ms`,
-      holds: worstMs < (limitMs ?? Infinity),
+      what: "The same: its neighbour's worst call, and the host's peak of memory",
+      figure: `${figure(worstMs)} ms, ${Math.round(peak)} MB`,
+      required: `under ${limitMs === null ? '' : `${limitMs} ms, `}${MEMORY_MB} MB`,
+      holds: worstMs < (limitMs ?? Infinity) && peak < MEMORY_MB,
       measured: true,
     });
   }

@@ -10,7 +10,7 @@ import type { SchemaNode } from '../../../schema/model/node.ts';
 import { DecodeError, type Violation } from '../../../schema/violation.ts';
 import { parseValue, Raw, textOf } from '../../json.ts';
 import { type FilePlace, withTrueFiles } from './declared-files.ts';
-import { checkContainers, checkDepth, checkFields } from './nesting.ts';
+import { checkContainers, checkDepth, checkFields, isContainer } from './nesting.ts';
 import { type PartName, unfit } from './unfit.ts';
 import { mayHoldReference, writtenReferenceIn } from './written-references.ts';
 
@@ -163,7 +163,7 @@ function uploadsIn(sent: Sent): Upload[] {
 function parseFinite(text: string): unknown {
   const value = parseJson(text);
   // Each level takes two characters.
-  if (text.length > 2 * MAX_PAYLOAD_DEPTH) checkDepth(value);
+  if (text.length > 2 * MAX_PAYLOAD_DEPTH && isContainer(value)) checkDepth(value);
   if (hasOnlyShortNumbers(text)) return value;
   if (mayOverflow(text)) anyJson().rewrite(text);
   return mayLoseDigits(text) ? parseValue(text) : value;

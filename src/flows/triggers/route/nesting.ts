@@ -30,11 +30,20 @@ export function checkFields(text: string, most: number): void {
     if (fields > most) throw tooMany(most, 'fields');
 }
 
-export function checkDepth(value: unknown, left = MAX_PAYLOAD_DEPTH): void {
-  if (typeof value !== 'object' || value === null) return;
+export function checkDepth(value: object, left = MAX_PAYLOAD_DEPTH): void {
   if (left === 0) throw tooDeep();
-  if (Array.isArray(value)) for (const item of value) checkDepth(item, left - 1);
-  else for (const key in value) checkDepth((value as Record<string, unknown>)[key], left - 1);
+  if (Array.isArray(value)) {
+    for (let at = 0; at < value.length; at++) if (isContainer(value[at])) checkDepth(value[at] as object, left - 1);
+    return;
+  }
+  for (const key in value) {
+    const member = (value as Record<string, unknown>)[key];
+    if (isContainer(member)) checkDepth(member, left - 1);
+  }
+}
+
+export function isContainer(value: unknown): value is object {
+  return typeof value === 'object' && value !== null;
 }
 
 function tooMany(most: number, things: string): CallError {

@@ -8,7 +8,7 @@ import { asString, jsonOf } from '../../json.ts';
 import { LARGE_BYTES } from '../../large-values.ts';
 import type { Part } from '../route/part.ts';
 import type { SocketSettings } from './format.ts';
-import { MessageRoom } from './message-room.ts';
+import { MessageRoom, type RoomListener } from './message-room.ts';
 
 const CLOSE = {
   done: 1000,
@@ -41,7 +41,7 @@ interface Message {
 type Receiving = Received | undefined | Promise<Received | undefined>;
 
 /** One connection, as its run's caller. */
-export class Conversation implements Caller {
+export class Conversation implements Caller, RoomListener {
   readonly patienceMs: number;
   readonly hasLargeMessages: boolean;
   readonly #client: WebSocket;
@@ -65,10 +65,7 @@ export class Conversation implements Caller {
   constructor(client: WebSocket, wire: Socket, settings: SocketSettings, reader: Part, isHeard: boolean) {
     this.patienceMs = settings.idleTimeout;
     this.hasLargeMessages = settings.maxMessage > LARGE_BYTES;
-    this.#room = new MessageRoom(wire, settings.maxMessage, {
-      onChange: () => this.#pace(),
-      onRefusal: () => this.#refuse(CLOSE.later, 'the host has no room for the message'),
-    });
+    this.#room = new MessageRoom(wire, settings.maxMessage, this);
     this.#client = client;
     this.#wire = wire;
     this.#settings = settings;
@@ -86,7 +83,11 @@ export class Conversation implements Caller {
       .on('pong', () => (this.#hasAnswered = true))
       // The library has sent the close code that fits, such as 1009 for a message that is too large.
       .on('error', () => this.#part(false))
-      .on('close', (code) => this.#part(GOODBYES.includes(code)));
+      .on('close', (code) => {
+        this.#room.endMessage();
+        this.#part(GOODBYES.includes(code));
+      });
+    this.#wire.on('data', (chunk: Buffer) => this.#room.count(chunk.length));
     run.watch({
       onEnd: ({ stop }) => (stop ? this.#finish(CLOSE.failed, run.id) : this.#finish(CLOSE.done, '')),
       onLost: () => this.#finish(CLOSE.later, 'the service is unavailable'),
@@ -122,6 +123,14 @@ export class Conversation implements Caller {
     this.#client.ping();
   }
 
+  onRoomChange(): void {
+    this.#pace();
+  }
+
+  onNoRoom(): void {
+    this.#refuse(CLOSE.later, 'the host has no room for the message');
+  }
+
   goAway(): void {
     this.#part(true);
     this.#close(CLOSE.away, 'the host is stopping');
@@ -136,17 +145,24 @@ export class Conversation implements Caller {
       this.#part(true);
       return this.#close(CLOSE.policy, `a connection may send ${MAX_RECORDED_MESSAGES} messages; connect again`);
     }
-    const refuse = ({ message, retryable }: CallError): undefined => {
-      this.#refuse(retryable ? CLOSE.later : CLOSE.unfit, message);
-    };
     try {
       const read = this.#reader.read({ as: this.#isText ? 'text' : 'json', bytes: data });
-      const received =
-        read instanceof Promise ? read.then((message: unknown) => ({ message }), refuse) : { message: read };
+      const received = read instanceof Promise ? this.#onceRead(read) : { message: read };
       this.#pass({ received, release: this.#room.hold(data.length) });
     } catch (error) {
-      refuse(error as CallError);
+      this.#refuseFor(error as CallError);
     }
+  }
+
+  #onceRead(read: Promise<unknown>): Promise<Received | undefined> {
+    return read.then(
+      (message) => ({ message }),
+      (error: CallError) => this.#refuseFor(error),
+    );
+  }
+
+  #refuseFor({ message, retryable }: CallError): undefined {
+    this.#refuse(retryable ? CLOSE.later : CLOSE.unfit, message);
   }
 
   #pass(message: Message | undefined): void {

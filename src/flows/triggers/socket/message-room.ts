@@ -2,10 +2,10 @@ import type { Socket } from 'node:net';
 import { type ByteBudget, FREE_BYTES, NOTHING_HELD, type Release } from '../../../host/byte-budget.ts';
 import { bytesFor } from '../../../host/connections.ts';
 
-interface Listener {
+export interface RoomListener {
   /** `isWaiting` has changed. */
-  onChange(): void;
-  onRefusal(): void;
+  onRoomChange(): void;
+  onNoRoom(): void;
 }
 
 /**
@@ -16,22 +16,28 @@ export class MessageRoom {
   /** While it is, the socket must not be read. */
   isWaiting = false;
   readonly #budget: ByteBudget;
+  readonly #maxMessage: number;
   #unfinished = 0;
+  #hasEnded = false;
   #leave: (() => void) | undefined;
   #release = NOTHING_HELD;
-  readonly #listener: Listener;
+  readonly #listener: RoomListener;
 
-  constructor(socket: Socket, maxMessage: number, listener: Listener) {
+  constructor(socket: Socket, maxMessage: number, listener: RoomListener) {
     this.#budget = bytesFor({ socket });
     this.#listener = listener;
-    socket.on('close', () => this.endMessage());
-    // The first listener counts a chunk before the library reads it, and the last sees whether that ended a message.
-    socket.prependListener('data', ({ length }: Buffer) => (this.#unfinished += length));
-    socket.on('data', () => this.#unfinished > FREE_BYTES && !this.#leave && this.#reserve(maxMessage));
+    this.#maxMessage = maxMessage;
+  }
+
+  /** For each chunk, after the library has read it. */
+  count(bytes: number): void {
+    this.#unfinished = this.#hasEnded ? 0 : this.#unfinished + bytes;
+    this.#hasEnded = false;
+    if (this.#unfinished > FREE_BYTES && !this.#leave) this.#reserve(this.#maxMessage);
   }
 
   endMessage(): void {
-    this.#unfinished = 0;
+    this.#hasEnded = true;
     if (!this.#leave) return;
     this.#leave();
     this.#release();
@@ -49,12 +55,12 @@ export class MessageRoom {
     this.#leave = this.#budget.wait(bytes, (release) => {
       this.#release = release ?? NOTHING_HELD;
       this.#setWaiting(false);
-      if (!release) this.#listener.onRefusal();
+      if (!release) this.#listener.onNoRoom();
     });
   }
 
   #setWaiting(isWaiting: boolean): void {
     this.isWaiting = isWaiting;
-    this.#listener.onChange();
+    this.#listener.onRoomChange();
   }
 }
