@@ -64,10 +64,12 @@ function jsoncompatSteps(folder: string): Step[] {
   });
 }
 
+/** The time is the processor's, so that a busy machine counts less. */
 function judge(step: Step, role: Role): Judged {
-  const start = performance.now();
+  const start = process.cpuUsage();
   const comparison = compareSchemas(step.before, step.after, { role });
-  return { ...step, ...comparison, role, milliseconds: performance.now() - start };
+  const { user, system } = process.cpuUsage(start);
+  return { ...step, ...comparison, role, milliseconds: (user + system) / 1000 };
 }
 
 function provenBreaks({ findings }: Comparison): Finding[] {
@@ -118,7 +120,7 @@ function soundness(subject: string, judged: readonly Judged[]): Figure {
   };
 }
 
-/** The steps that lead to and from the largest schema, each by its quickest run, so that a busy machine counts less. */
+/** The steps that lead to and from the largest schema, each by its quickest run. */
 function speed(judged: readonly Judged[]): Figure {
   const sizeOf = ({ before, after }: Step): number =>
     Math.max(JSON.stringify(before).length, JSON.stringify(after).length);

@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { CallError } from '../envelope/call-error.ts';
 import type { Settings } from '../host/settings.ts';
-import type { Allowance, StateDisk } from '../host/state-disk.ts';
+import { type Allowance, type StateDisk, STORAGE_FULL } from '../host/state-disk.ts';
 import { storedPath, storeIn } from '../plugins/stored-files.ts';
 
 const NO_SPACE: readonly unknown[] = ['ENOSPC', 'EDQUOT'];
@@ -66,9 +67,12 @@ export class FileStore {
       await this.#writeClaim(id, '');
       await writeFile(join(this.dir, id), within(room, content), { flush: true });
     } catch (error) {
-      await this.#unlink(id);
+      await this.#unlink(id).catch(() => {});
       room?.end(false);
-      throw NO_SPACE.includes((error as NodeJS.ErrnoException).code) ? this.#disk.refuse(0) : error;
+      const { code, syscall } = error as NodeJS.ErrnoException;
+      if (NO_SPACE.includes(code)) this.#disk.refuse(0);
+      if (syscall === undefined) throw error;
+      throw new CallError({ ...STORAGE_FULL, message: `the state folder cannot be written (${code})` });
     }
     room.end(true);
     return id;

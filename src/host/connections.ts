@@ -36,7 +36,8 @@ interface Watch {
   mark: number;
   stillLooks: number;
   readonly serial: number;
-  isUpgraded: boolean;
+  /** Of a WebSocket, which has no requests to tell it by. */
+  upgraded?: 'working' | 'receiving';
 }
 
 export interface PortBudget {
@@ -50,6 +51,11 @@ const portOf = new WeakMap<Socket, Connections>();
 /** The budget for the bodies of the port that a request came to. */
 export function bytesFor({ socket }: Pick<IncomingMessage, 'socket'>): ByteBudget {
   return portOf.get(socket)?.bytes ?? new ByteBudget(Infinity);
+}
+
+/** A WebSocket that holds room for a message must keep sending it, as for a body. */
+export function noteReceiving(socket: Socket, isReceiving: boolean): void {
+  portOf.get(socket)?.markUpgraded(socket, isReceiving ? 'receiving' : 'working');
 }
 
 export class Connections {
@@ -77,9 +83,9 @@ export class Connections {
     return busy > connections;
   }
 
-  markUpgraded(socket: Socket): void {
+  markUpgraded(socket: Socket, phase: Watch['upgraded'] = 'working'): void {
     const watch = this.#open.get(socket);
-    if (watch) watch.isUpgraded = true;
+    if (watch) watch.upgraded = phase;
   }
 
   #add(socket: Socket): void {
@@ -87,7 +93,7 @@ export class Connections {
     socket.on('close', () => this.#open.delete(socket));
     if (this.#open.size >= this.#budget.connections * (1 + RESERVE) && !this.#makeRoom())
       return this.#close(socket, 'connections');
-    this.#open.set(socket, { phase: 'idle', mark: 0, stillLooks: 0, serial: this.#accepted++, isUpgraded: false });
+    this.#open.set(socket, { phase: 'idle', mark: 0, stillLooks: 0, serial: this.#accepted++ });
     this.#looks ??= setInterval(() => this.#look(), LOOK_MS).unref();
   }
 
@@ -150,10 +156,10 @@ export class Connections {
 }
 
 /** A body that the host is not reading is the host's own delay. */
-function phaseOf(socket: ServedSocket, { isUpgraded }: Watch): Phase {
+function phaseOf(socket: ServedSocket, { upgraded }: Watch): Phase {
   if (socket.writableLength > 0) return 'sending';
   const request = socket._httpMessage?.req;
-  if (!request) return isUpgraded ? 'working' : 'idle';
+  if (!request) return upgraded ?? 'idle';
   return !request.complete && request.readableFlowing ? 'receiving' : 'working';
 }
 

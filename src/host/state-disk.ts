@@ -16,7 +16,7 @@ const AUDIT_BYTES = 64 * 1024;
 const COUNT_EVERY_MS = { usual: 60_000, lacking: 5000 };
 
 export const STORAGE_FULL: Failure = {
-  code: 'storage-full',
+  code: 'storage-unavailable',
   message: 'the state folder has no room for uploads and large values',
   retryAfterMs: 60_000,
 };

@@ -24,6 +24,24 @@ const site = new Site({
     },
     many: { steps: { each: echo('item', { forEach: 't.body.rows', maxItems: 2 }), out: reply('each') } },
   }),
+  pins: {
+    triggers: {
+      t: { route: { path: 'pins', recorded: false, body: { properties: { pins: { 'x-secret': true }, said: {} } } } },
+    },
+    steps: { quoted: { activity: 'Quote', input: { said: 't.body.said' } }, out: reply('quoted') },
+  },
+  lines: {
+    triggers: { t: { route: { path: 'lines', recorded: false } } },
+    steps: {
+      each: {
+        forEach: '[1, 2, 3, 4]',
+        steps: {
+          head: { reply: { stream: 'ndjson', body: 'item' } },
+          rest: { after: ['head'], reply: { stream: 'ndjson', body: 't.body' } },
+        },
+      },
+    },
+  },
   query: {
     triggers: { t: { route: { path: 'query', recorded: false, query: { properties: { name: BACKTRACKS } } } } },
     steps: { out: reply('t.query.name') },
@@ -73,6 +91,26 @@ describe.each(MODES)('$mode', ({ mode, recorded }) => {
     const { status, body } = await site.post(`many-${mode}`, '['.repeat(depth) + ']'.repeat(depth));
     expect([status, body.detail]).toEqual([400, expect.stringContaining('is nested more than 256 levels deep')]);
   });
+});
+
+test.each([
+  [100, 'cannot take {"said":"***"}'],
+  [5000, 'the run has over 4000 secret values'],
+])('a failure among %d secrets in a large body shows none', async (count, reason) => {
+  const pins = Array.from({ length: count }, (_, index) => `pin-${index}-`.padEnd(300_000 / count, 'x'));
+  const { runId } = (await site.post('pins', { pins, said: pins.at(-1) })).body;
+  expect((await site.host.logged(({ run }) => run === runId)).msg).toContain(reason);
+});
+
+test('large items of a stream come whole and in order, each on its line', async () => {
+  const body = rows(SIZES.large);
+  const { text } = await site.post('lines', JSON.stringify(body, null, 1).replaceAll('\n', '\r\n'));
+  const items = text
+    .trimEnd()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+  expect(items.filter((item) => typeof item === 'number')).toEqual([1, 2, 3, 4]);
+  expect(items.filter((item) => typeof item !== 'number')).toEqual(Array(4).fill(body));
 });
 
 test('a query that a pattern backtracks on is refused, and the next is served', async () => {

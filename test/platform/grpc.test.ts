@@ -135,6 +135,19 @@ describe.concurrent('the direct runtime', () => {
   });
 });
 
+test('a large call is refused while another holds the budget, and is served after it', async () => {
+  const host = await serve(project(files).dir, { service: 'shop', args: ['--grpc-port', '0', '--memory', '32MB'] });
+  const client = await clientOf(host);
+  const text = 'x'.repeat(1_500_000);
+  const first = client.run('shop.Wait', { id: 'large', text }, { deadlineMs: 5000 });
+  await host.logged('waiting large');
+  expect((await client.run('shop.Echo', { text })).code).toBe(status.UNAVAILABLE);
+  expect((await client.run('shop.Echo', {})).code).toBe(status.OK);
+  await first;
+  await expect.poll(async () => (await client.run('shop.Echo', { text })).output?.text).toHaveLength(text.length);
+  client.close();
+});
+
 test('a stop finishes the calls in progress, and tells those who watch', async () => {
   const host = await serve(project(files).dir, { env: { BACKPLANE_INTERNAL_PORT: '0' } });
   const client = await clientOf(host);

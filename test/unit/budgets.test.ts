@@ -14,6 +14,7 @@ import { Exceeded } from '../../src/host/telemetry/metrics.ts';
 import { TemporalServer } from '../../dist/host/temporal/server.js';
 import { jsonInTurns } from '../../src/host/turns.ts';
 import { patternCostOf } from '../../src/schema/patterns.ts';
+import { Copies } from '../../src/workflows/runs/copies.ts';
 import { project } from '../support/project.ts';
 
 const MiB = 2 ** 20;
@@ -126,7 +127,7 @@ test('the quota of uploads counts what others stored, spares an open run, and is
   const disk = new StateDisk({ stateDir, uploadQuotaBytes: 1000 }, new Exceeded());
   const store = new FileStore({ stateDir, service: 'shop', keepUploadsMs: 1000 }, () => 'default', disk);
   const first = await store.write(Buffer.alloc(400));
-  await expect(store.write(Buffer.alloc(400))).rejects.toMatchObject({ code: 'storage-full', retryable: true });
+  await expect(store.write(Buffer.alloc(400))).rejects.toMatchObject({ code: 'storage-unavailable', retryable: true });
   expect([disk.shortage, [...(await store.ids())]]).toEqual(['uploads-full', [first]]);
   await store.remove(await store.write(Buffer.alloc(400), true));
   await store.remove(first);
@@ -156,6 +157,20 @@ test.each([
   [{ items: { pattern: '^(a+)+$' } }, 'linear'],
   [{ patternProperties: { '^(?!a)(a+)+$': {} } }, 'unbounded'],
 ])('the patterns of %j are %s', (schema, cost) => expect(patternCostOf(schema)).toBe(cost));
+
+test('many copies of secrets are masked as a search for each would mask them', () => {
+  const text = (minLength, maxLength) => fc.string({ unit: fc.constantFrom('a', 'b', 'é'), minLength, maxLength });
+  const property = fc.property(
+    fc.uniqueArray(text(4, 7), { minLength: 60, maxLength: 80 }),
+    text(0, 40),
+    (copies, shown) => {
+      expect(new Copies(copies).maskIn([shown])).toEqual([
+        copies.reduce((rest, copy) => rest.replaceAll(copy, '***'), shown),
+      ]);
+    },
+  );
+  fc.assert(property, { seed: 1 });
+});
 
 describe('JSON', () => {
   const json = fc.jsonValue({ maxDepth: 3 }).map((value) => JSON.parse(JSON.stringify(value)));

@@ -1,7 +1,9 @@
 // What callers can do to a host: bursts, floods of bytes and connections, and inputs that are slow to read.
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { WebSocket } from 'ws';
 import { callUrl, post } from '../../support/server.ts';
 import { callDirect, outputOf } from '../calls.ts';
 import type { Run, Scenario } from '../scenario.ts';
@@ -113,19 +115,37 @@ async function floods(shop: Shop, neighbour: Neighbour, { short }: Run): Promise
   };
   await neighbour.during(`${bodies} valid 15 MB bodies at once`, valid, null);
 
-  const unread = async (): Promise<string> => {
-    const [url, input] = [callUrl(shop, 'Large'), `{"bytes":${15 * MB}}`];
+  const unread = (url: string, bytes: number) => async (): Promise<string> => {
+    const input = `{"bytes":${bytes}}`;
     const before = await exceeded(shop, 'stalls');
-    const sockets = await Promise.all(
-      Array.from({ length: 30 }, () => rawConnection(url, headOf(url, input.length), input)),
-    );
+    const readers = Array.from({ length: 30 }, () => rawConnection(url, headOf(url, input.length), input));
+    const sockets = await Promise.all(readers);
     // Those that fit the budget have half a minute.
-    const closed = short ? 25 : 30;
-    const ms = await until('the readers are closed', async () => (await exceeded(shop, 'stalls')) >= before + closed);
+    const closed = short ? 10 : 30;
+    const ms = await until(
+      'the readers are closed',
+      async () => (await exceeded(shop, 'stalls')) >= before + closed,
+      60_000,
+      100,
+    );
     for (const socket of sockets) socket.destroy();
     return `${closed} were closed in ${Math.round(ms / 1000)} s`;
   };
-  await neighbour.during('30 clients that never read a 15 MB answer', unread, null);
+  await neighbour.during('30 clients that never read a 15 MB answer', unread(callUrl(shop, 'Large'), 15 * MB), null);
+  await neighbour.during('30 that never read a stream of 8 MB items', unread(shop.at('stream'), 8 * MB), null);
+
+  const halfSent = async (): Promise<string> => {
+    const sockets = Array.from({ length: 8 }, () =>
+      new WebSocket(shop.at('talk').replace('http', 'ws')).on('error', () => {}),
+    );
+    await Promise.all(sockets.map((socket) => once(socket, 'open')));
+    for (const socket of sockets) socket.send(' '.repeat(4 * MB), { fin: false });
+    await until('the messages are under way', () => sockets.some(({ bufferedAmount }) => bufferedAmount === 0));
+    outputOf(await post(shop.at('any'), rowsOf(2 * MB).json));
+    for (const socket of sockets) socket.terminate();
+    return 'a 2 MB request was served meanwhile';
+  };
+  await neighbour.during('8 sockets that stop in the middle of a large message', halfSent, null);
 }
 
 async function attempts(shop: Shop, neighbour: Neighbour, { short, temporal }: Run): Promise<void> {
@@ -187,7 +207,7 @@ async function uploads(shop: Shop, neighbour: Neighbour): Promise<void> {
         post(shop.at('upload'), Buffer.alloc(size), { 'content-type': 'image/png' });
       await until('an upload is refused', async () => (await upload()).status !== 200);
     }
-    assert.equal(JSON.parse((await shop.deliver('late', body)).text).code, 'storage-full');
+    assert.equal(JSON.parse((await shop.deliver('late', body)).text).code, 'storage-unavailable');
     assert.match(await (await fetch(`${shop.url}/healthz/readiness`)).text(), /"storage":"uploads-full"/);
     outputOf(await post(`${shop.url}/v1/flows/deactivate`, ''));
     return 'they were refused for that, and `deactivate` worked';

@@ -48,6 +48,17 @@ const PARTS = [
     { firstOf: ['named.body.name'] },
     { body: record({ name: { type: 'string', pattern: String.raw`^(?!\s)(\w+\s?)+$` } }) },
   ),
+  {
+    triggers: { stream: { route: { path: 'stream', recorded: false } } },
+    steps: {
+      large: { activity: 'Large', input: 'stream.body' },
+      each: { forEach: 'lists.range(20)', reply: { stream: 'ndjson', body: 'large' } },
+    },
+  },
+  {
+    triggers: { talk: { socket: { path: 'talk', recorded: false, maxMessage: '16MB' } } },
+    steps: { heard: { forEach: 'talk.messages', reply: { body: 1 } } },
+  },
   route('keys', { firstOf: ['keys.body.k999999'] }),
   route('sorted', { firstOf: ['sorted.body.numbers.sort()[0]'] }),
   route('upload', { firstOf: ['upload.body.size'] }, { body: { type: 'string', format: 'binary' } }),

@@ -1,16 +1,21 @@
+import type * as Described from '../../plugins/descriptor/described.ts';
 import { areUnchanged } from '../../plugins/loading/build-cache.ts';
-import { fingerprintOf, fingerprintOfBytes } from '../../plugins/loading/fingerprint.ts';
-import type { Learned } from '../../plugins/plugin.ts';
+import { fingerprintOfBytes } from '../../plugins/loading/fingerprint.ts';
+import type { Activity, Learned } from '../../plugins/plugin.ts';
 import { placeIn, type Problem, Refusal } from '../../plugins/problem.ts';
 import { formatBytes } from '../../plugins/quantities.ts';
 import { redact } from '../../plugins/redact.ts';
 import type { Inspection } from '../../plugins/runtime/protocol.ts';
+import { helperFor } from '../helper-threads.ts';
 import { StartError } from '../pool/pool.ts';
 import type { RunningPlugin } from '../running-plugin.ts';
-import { jsonInTurns } from '../turns.ts';
+import { jsonInTurns, mapInTurns } from '../turns.ts';
 
 const MAX_DESCRIPTION_BYTES = 64 * 1024 * 1024;
+const LARGE_DESCRIPTION_BYTES = 64 * 1024;
 const UNCHANGED = JSON.stringify({ unchanged: true });
+
+const inThread = helperFor<typeof Described>(new URL('../../plugins/descriptor/described.js', import.meta.url));
 
 /** What one run of `describe` gave, with all that shows whether another run gives the same. */
 export interface Lesson {
@@ -29,11 +34,12 @@ export async function takeLesson(plugin: RunningPlugin, last?: Lesson, memo?: un
   const text = fingerprintOfBytes(described);
   if (known && (described === UNCHANGED || text === known.text)) return known;
 
-  const { readDescribed } = await import('../../plugins/descriptor/described.ts');
-  const files: Record<string, string> = {};
-  const { etag, activities, ...rest } = await readDescribed(described, plugin.descriptor, (file) => {
-    files[file] ??= fingerprintOf(file);
-  });
+  const { file, main, prefix } = plugin.descriptor;
+  const read = await (described.length > LARGE_DESCRIPTION_BYTES
+    ? inThread('project', 'readDescribed', described, { file, main, prefix })
+    : (await import('../../plugins/descriptor/described.ts')).readDescribed(described, { file, main, prefix }));
+  const { etag, files, ...rest } = read;
+  const activities = await mapInTurns(read.activities, (activity) => JSON.parse(activity) as Activity);
   const skipped = rest.skipped.map((each) => ({ ...each, reason: redact(each.reason, plugin.config.secrets) }));
   const portable = activities.map((activity) => ({ ...activity, declaredAt: undefined }));
   const digest = fingerprintOfBytes(await jsonInTurns([portable, skipped, rest.memo]));

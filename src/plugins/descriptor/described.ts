@@ -1,7 +1,7 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import { mayLoseDigits } from '../../schema/decoding/json-text.ts';
 import { parseWithDigits } from '../../schema/digits.ts';
 import type { Skipped } from '../author/description.ts';
+import { fingerprintOf } from '../loading/fingerprint.ts';
 import type { Activity, Descriptor } from '../plugin.ts';
 import { problemsOf, Refusal } from '../problem.ts';
 import { resolveActivities } from './activities.ts';
@@ -11,7 +11,10 @@ import { describedActivitiesFormat, describedFormat } from './format.ts';
 import { SchemaReader } from './schemas.ts';
 
 export interface Described {
-  readonly activities: Activity[];
+  /** Each as JSON, since it may come from a helper thread. */
+  readonly activities: string[];
+  /** The fingerprints of the schema files that it names. */
+  readonly files: Record<string, string>;
   readonly skipped: Skipped[];
   readonly memo?: unknown;
   readonly etag?: string;
@@ -19,13 +22,14 @@ export interface Described {
 
 /**
  * Reads the JSON of what a plugin's `describe` returned. Its schemas come from elsewhere, so they are imported, and an activity
- * that cannot be read is skipped. Calls go on between one activity and the next.
+ * that cannot be read is skipped.
  */
-export async function readDescribed(
+export function readDescribed(
   text: string,
-  { file, main, prefix }: Descriptor,
-  onRead: (file: string) => void,
-): Promise<Described> {
+  { file, main, prefix }: Pick<Descriptor, 'file' | 'main' | 'prefix'>,
+): Described {
+  const files: Record<string, string> = {};
+  const onRead = (read: string): void => void (files[read] ??= fingerprintOf(read));
   const exact = mayLoseDigits(text) ? parseWithDigits(text) : undefined;
   const document: Document = { value: JSON.parse(text), exact, locate: () => ({ file }) };
   const { activities: listed, ...described } = outlineOf(document, main);
@@ -39,9 +43,8 @@ export async function readDescribed(
       const messages = problemsOf(error, main).map(({ message }) => message);
       described.skipped.push({ operation, reason: messages.join('; ') });
     }
-    await nextTurn();
   }
-  return { ...described, activities };
+  return { ...described, files, activities: activities.map((activity) => JSON.stringify(activity)) };
 }
 
 function outlineOf(document: Document, main: string): ReturnType<typeof describedFormat.parse> {

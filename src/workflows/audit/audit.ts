@@ -21,7 +21,13 @@ const MAX_NOTE_LENGTH = 256;
 const MAX_TARGET_LENGTH = 1000;
 
 /** The host fails with these before it has sent anything. */
-const UNSENT: readonly string[] = ['temporal-unavailable', 'temporal-error', 'storage-full', 'starting', 'stopping'];
+const UNSENT: readonly string[] = [
+  'temporal-unavailable',
+  'temporal-error',
+  'storage-unavailable',
+  'starting',
+  'stopping',
+];
 
 /** The audit file of this process. Only this process appends to it, so hosts can share the folder over a network. */
 export class Audit {

@@ -20,6 +20,7 @@ import { modelOf } from '../../schema/model/model.ts';
 import { replaceAt, SECRET_FIELDS, secretFieldsIn, stringsAt, stringsIn } from '../../schema/secret-fields.ts';
 import { MASK, maskAt, maskSchema, maskValue, mayHaveSecrets, secretStrings } from '../../schema/secrets.ts';
 import { schemasOf, type ShownPayloads } from '../shown-payloads.ts';
+import { Copies } from './copies.ts';
 import { actionsIn, activityAt, type FlowArgument, isCallArgument, isFlowArgument, stepsIn } from './flow-argument.ts';
 import type { Mark, Parcel } from './flow-argument.ts';
 import { type SecretRead, secretReads } from './secret-reads.ts';
@@ -28,7 +29,10 @@ import { type Attributes, readEvent } from './timeline.ts';
 /** The activity that calls another with a stored value. */
 const RELAY = 'RiserFlowCall';
 
-const WITHHELD = `${MASK} (a stored value with secrets in it has expired, so copies of them cannot be told)`;
+const MAX_SECRETS = 4000;
+
+const TOO_MANY = `${MASK} (the run has over ${MAX_SECRETS} secret values, so copies of them are not looked for)`;
+const EXPIRED = `${MASK} (a stored value with secrets in it has expired, so copies of them cannot be told)`;
 
 type Schemas = readonly (Schema | undefined)[];
 
@@ -75,8 +79,9 @@ export class FlowSecrets {
   /** The activity that each call is for, by the id of its first event. */
   readonly #calls = new Map<number, { activity: string; step: string; isRelayed: boolean }>();
   readonly #reads = lazy(() => secretReads(this.#plan.steps, (activity) => this.#schemas(activity, 'input')));
-  #copies: string[] | undefined;
-  #isIncomplete = false;
+  #copies: Copies | undefined;
+  /** What stands in the place of every value, once the copies of secrets cannot be told. */
+  #withheld: string | undefined;
 
   /** `inherited` is the run that started this one. A run that is no flow's has no argument, and only inherits. */
   constructor(source: SecretSource, argument: unknown, inherited?: FlowSecrets) {
@@ -86,7 +91,7 @@ export class FlowSecrets {
     if (!inherited) return;
     this.#note(inherited.#found);
     this.#note(inherited.#derived, this.#derived);
-    this.#isIncomplete = inherited.#isIncomplete;
+    this.#withheld ??= inherited.#withheld;
   }
 
   /** Finds the secrets in the argument, and in what it has stored. */
@@ -122,9 +127,8 @@ export class FlowSecrets {
 
   /** A copy of any value without the secrets that have been found, or a text in its place if some cannot be. */
   hide<Value>(value: Value): Value {
-    if (this.#isIncomplete) return value === undefined ? value : (WITHHELD as Value);
-    const copies = (this.#copies ??= this.#formsToHide());
-    return copies.length === 0 ? value : (withoutCopies(value, copies) as Value);
+    if (this.#withheld) return value === undefined ? value : (this.#withheld as Value);
+    return (this.#copies ??= new Copies(this.#formsToHide())).maskIn(value) as Value;
   }
 
   hideInResult(result: unknown): unknown {
@@ -151,14 +155,14 @@ export class FlowSecrets {
 
   /** A value that has a secret whole, as `Basic <password>` does, keeps the rest. A handler's own mask becomes a run's. */
   #formsToHide(): string[] {
-    const direct = formsOf([...this.#found]);
-    const derived = [...this.#derived].filter((text) => !direct.some((form) => text.includes(form)));
+    const direct = new Copies(formsOf([...this.#found]));
+    const derived = [...this.#derived].filter((text) => direct.maskIn(text) === text);
     const forms = formsOf([...this.#found, ...derived]);
     return forms.length === 0 ? forms : [...forms, REDACTED];
   }
 
   #hideInFailure(failure: FailureListing | undefined): FailureListing | undefined {
-    return failure && this.#isIncomplete ? { message: WITHHELD } : this.hide(failure);
+    return failure && this.#withheld ? { message: this.#withheld } : this.hide(failure);
   }
 
   #mayHaveAny(): boolean {
@@ -225,8 +229,7 @@ export class FlowSecrets {
       this.#note(found);
       this.#note(derived, this.#derived);
     } catch {
-      // It has expired.
-      this.#isIncomplete = true;
+      this.#withheld = EXPIRED;
     }
   }
 
@@ -316,8 +319,9 @@ export class FlowSecrets {
 
   #note(secrets: Iterable<string>, among = this.#found): void {
     for (const secret of secrets) {
+      if (among.size > MAX_SECRETS) return;
       if (!among.has(secret)) this.#copies = undefined;
-      among.add(secret);
+      if (among.add(secret).size > MAX_SECRETS) this.#withheld = TOO_MANY;
     }
   }
 
@@ -356,14 +360,4 @@ function withMaskedSchemas(plan: FlowArgument['plan']): FlowArgument['plan'] {
     for (const key of ['schema', 'writeBy']) if (isObject(holder[key])) holder[key] = maskSchema(holder[key]);
   }
   return copy;
-}
-
-function withoutCopies(value: unknown, copies: readonly string[]): unknown {
-  if (typeof value === 'string') return copies.reduce((text, copy) => text.replaceAll(copy, MASK), value);
-  if (typeof value === 'number' || typeof value === 'bigint') return copies.includes(String(value)) ? MASK : value;
-  if (Array.isArray(value)) return value.map((item) => withoutCopies(item, copies));
-  if (!isObject(value)) return value;
-  return Object.fromEntries(
-    Object.entries(value).map(([key, member]) => [copies.includes(key) ? MASK : key, withoutCopies(member, copies)]),
-  );
 }

@@ -2,20 +2,23 @@ import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { isFailure } from '../../../envelope/failure.ts';
 import type { Core } from '../../../host/core.ts';
+import { helperFor, poolForBytes } from '../../../host/helper-threads.ts';
 import { formatDuration } from '../../../plugins/quantities.ts';
-import { canonical, isObject } from '../../../schema/json.ts';
+import { canonical } from '../../../schema/json.ts';
 import { HELD } from '../../holding/held.ts';
 import type { Turn } from '../../holding/holders.ts';
 import { Raw, textOf } from '../../json.ts';
 import { servedFor } from '../../unrecorded/attempts.ts';
-import { asId, fieldAt } from '../field-path.ts';
 import { runKeyOf } from '../run-key.ts';
 import type { LiveTrigger, TriggerKind } from '../trigger.ts';
 import { declarePoll } from './declare.ts';
 import { pollFormat, type PollSettings } from './format.ts';
-import { type Entry, entryOf, type Mark, newsIn } from './news.ts';
+import type { Mark } from './news.ts';
+import type * as Pages from './pages.ts';
 
 const MAX_PAGES = 1000;
+
+const inThread = helperFor<typeof Pages>(new URL('./pages.js', import.meta.url));
 
 /** A mark means something only for the listing that it was taken of. */
 type SourcedMark = Mark & { readonly source: string };
@@ -39,10 +42,12 @@ function turnOf(trigger: LiveTrigger<PollSettings>, core: Core): Turn {
   return async (stored, signal) => {
     const before = (stored as SourcedMark | undefined)?.source === source ? (stored as SourcedMark) : undefined;
     try {
-      const { news, mark } = newsIn(await list(trigger, before, core, signal), before ?? { seen: [] });
-      for (const { item, key } of before ? news : []) {
+      const pages = await list(trigger, before, core, signal);
+      const pool = poolForBytes(pages.reduce((total, page) => total + page.length, 0));
+      const { news, mark } = await inThread(pool, 'newsOn', pages, settings, before);
+      for (const { json, key } of news) {
         signal.throwIfAborted();
-        await launcher.start({ item }, { key: `${source}-${runKeyOf(key)}` }).started;
+        await launcher.start({ item: new Raw(json) }, { key: `${source}-${runKeyOf(key)}` }).started;
       }
       const after = { ...mark, source };
       return { mark: isDeepStrictEqual(after, before) ? undefined : after, waitMs };
@@ -57,32 +62,19 @@ async function list(
   mark: Mark | undefined,
   core: Core,
   signal: AbortSignal,
-): Promise<Entry[]> {
+): Promise<Uint8Array[]> {
   const { activity, since, pages } = settings;
   const input = { ...settings.with, ...(since && mark?.cursor !== undefined && { [since]: mark.cursor }) };
-  const entries: Entry[] = [];
+  const outputs: Uint8Array[] = [];
   for (let count = 0; count < MAX_PAGES; count++) {
     const served = servedFor(core, activity.slice(activity.lastIndexOf('.') + 1));
     const request = { input: Buffer.from(textOf(input)), origin: { binding: flow, step: name } };
     const outcome = 'code' in served ? served : await core.dispatcher.call(served, request, signal);
     if (isFailure(outcome)) throw new Error(`${activity}: ${outcome.message}`);
-    const output = new Raw(outcome).value;
-    const listing = pages ? `page ${count + 1} of ${activity}` : activity;
-    for (const [index, item] of itemsIn(output, settings).entries()) {
-      entries.push(entryOf(item, settings, `item ${index + 1} from ${listing}`));
-    }
-    const next = pages && fieldAt(output, pages.next);
-    if (!pages || next === 0 || asId(next) === undefined) return entries;
+    outputs.push(outcome);
+    const next = pages && (await inThread(poolForBytes(outcome.length), 'nextAfter', outcome, pages.next));
+    if (!pages || next === undefined) return outputs;
     input[pages.as] = next;
   }
   throw new Error(`${activity} has more than ${MAX_PAGES} pages`);
-}
-
-function itemsIn(output: unknown, { activity, items }: PollSettings): unknown[] {
-  const candidates =
-    items !== undefined ? [fieldAt(output, items) ?? []] : isObject(output) ? Object.values(output) : [output];
-  const lists = candidates.filter(Array.isArray);
-  // A relayed output may leave an empty list out.
-  if (lists.length === 1 || (lists.length === 0 && items === undefined && isObject(output))) return lists[0] ?? [];
-  throw new Error(`the output of ${activity} does not have one list of items; name it in items`);
 }

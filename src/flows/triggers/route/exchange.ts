@@ -5,7 +5,7 @@ import { sendBody } from '../../../host/http-body.ts';
 import type { Caller, RunHandle, Watcher } from '../../handle.ts';
 import type { Ending } from '../../interpreter/run.ts';
 import type { Reply, ReplyHead } from '../../interpreter/world.ts';
-import { asString, bytesOf, jsonOf, textOf } from '../../json.ts';
+import { asString, bytesOf, jsonOf } from '../../json.ts';
 import type { StreamKind } from '../../plan.ts';
 import { notStarted, refuse } from '../../public/refusals.ts';
 import type { RouteSettings } from './format.ts';
@@ -13,6 +13,9 @@ import { type Frame, NO_FRAME } from './reconnection.ts';
 import { TimeLimit } from './time-limit.ts';
 
 const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson' };
+
+const SPACE = 0x20;
+const LINE_ENDS = [0x0a, 0x0d];
 
 const FAILED: Failure = { code: 'run-failed', message: 'the run failed' };
 const UNANSWERED: Failure = { code: 'run-failed', message: 'the run ended without a reply' };
@@ -77,15 +80,18 @@ export class Exchange implements Caller, Watcher {
     else this.#end(code === undefined ? FAILED : notStarted(error));
   }
 
-  reply({ head, body, stream }: Reply): Promise<void> | undefined {
+  reply(reply: Reply): Promise<void> | undefined {
     if (this.#isOver) return undefined;
+    // The items of a loop reply side by side, and only one of them at a time is written ahead of the caller.
+    if (this.#drained) return this.#drained.then(() => this.reply(reply));
+    const { head, body, stream } = reply;
     this.#timeLimit?.lift();
     if (!this.#stream && stream) this.#open(stream, head);
     if (!this.#stream) this.#answer(head, body);
     if (!this.#stream || body === undefined) return undefined;
     const item = itemOf(this.#stream, head.id === '' ? { ...head, id: this.#frame.emptyId } : head, body);
     if (this.#response.write(item)) return undefined;
-    return (this.#drained ??= this.#drain());
+    return (this.#drained = this.#drain());
   }
 
   #answer({ status = 200, headers }: ReplyHead, body: unknown): void {
@@ -131,14 +137,20 @@ export class Exchange implements Caller, Watcher {
     const runId = this.#run?.id;
     this.#hasFailed = failure !== undefined;
     if (!this.#stream) return failure ? refuse(this.#response, failure, runId) : void this.#response.end();
-    const last = failure ? itemOf(this.#stream, { event: 'error' }, { error: { code: failure.code, runId } }) : '';
-    this.#response.end(last + this.#frame.closing);
+    if (failure)
+      this.#response.write(itemOf(this.#stream, { event: 'error' }, { error: { code: failure.code, runId } }));
+    this.#response.end(this.#frame.closing);
   }
 }
 
 /** JSON that is passed on as it came may have line ends between its tokens. */
-function itemOf(stream: StreamKind, { event, id }: ReplyHead, body: unknown): string {
-  const line = textOf(body).replace(/[\r\n]/g, ' ');
-  if (stream === 'ndjson') return `${line}\n`;
-  return `${event === undefined ? '' : `event: ${event}\n`}${id === undefined ? '' : `id: ${id}\n`}data: ${line}\n\n`;
+function itemOf(stream: StreamKind, { event, id }: ReplyHead, body: unknown): string | Buffer {
+  const fields = `${event === undefined ? '' : `event: ${event}\n`}${id === undefined ? '' : `id: ${id}\n`}data: `;
+  const [before, after] = stream === 'ndjson' ? ['', '\n'] : [fields, '\n\n'];
+  const json = jsonOf(body);
+  if (typeof json === 'string') return before + json.replace(/[\r\n]/g, ' ') + after;
+  const item = Buffer.concat([Buffer.from(before), json, Buffer.from(after)]);
+  const line = item.subarray(Buffer.byteLength(before), -after.length);
+  for (const end of LINE_ENDS) for (let at = line.indexOf(end); at >= 0; at = line.indexOf(end, at)) line[at] = SPACE;
+  return item;
 }

@@ -54,7 +54,9 @@ export class Uploads {
         field.catch((error: Error) => parser.destroy(error));
         fields.push(field);
       });
-      parser.on('partsLimit', () => parser.destroy(new Error(`it has more than ${MAX_PARTS} parts`)));
+      parser.on('partsLimit', () =>
+        parser.destroy(new CallError({ code: 'bad-request', message: `a form may have ${MAX_PARTS} parts at most` })),
+      );
       await new Promise((resolve, reject) => {
         body.on('error', reject);
         body.pipe(parser).on('error', reject).on('finish', resolve);

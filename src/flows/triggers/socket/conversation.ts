@@ -80,7 +80,11 @@ export class Conversation implements Caller, RoomListener {
       this.#idle = setTimeout(() => (this.#taker ? this.#endMessages() : this.#idle?.refresh()), this.patienceMs);
     this.#client
       .on('message', (data: Buffer, isBinary) => this.#hear(data, isBinary))
-      .on('pong', () => (this.#hasAnswered = true))
+      .on('ping', (payload) => this.#room.passOver(payload))
+      .on('pong', (payload) => {
+        this.#hasAnswered = true;
+        this.#room.passOver(payload);
+      })
       // The library has sent the close code that fits, such as 1009 for a message that is too large.
       .on('error', () => this.#part(false))
       .on('close', (code) => {

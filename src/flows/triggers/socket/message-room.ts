@@ -1,6 +1,8 @@
 import type { Socket } from 'node:net';
 import { type ByteBudget, FREE_BYTES, NOTHING_HELD, type Release } from '../../../host/byte-budget.ts';
-import { bytesFor } from '../../../host/connections.ts';
+import { bytesFor, noteReceiving } from '../../../host/connections.ts';
+
+const CONTROL_HEAD_BYTES = 6;
 
 export interface RoomListener {
   /** `isWaiting` has changed. */
@@ -15,6 +17,7 @@ export interface RoomListener {
 export class MessageRoom {
   /** While it is, the socket must not be read. */
   isWaiting = false;
+  readonly #socket: Socket;
   readonly #budget: ByteBudget;
   readonly #maxMessage: number;
   #unfinished = 0;
@@ -24,6 +27,7 @@ export class MessageRoom {
   readonly #listener: RoomListener;
 
   constructor(socket: Socket, maxMessage: number, listener: RoomListener) {
+    this.#socket = socket;
     this.#budget = bytesFor({ socket });
     this.#listener = listener;
     this.#maxMessage = maxMessage;
@@ -36,12 +40,18 @@ export class MessageRoom {
     if (this.#unfinished > FREE_BYTES && !this.#leave) this.#reserve(this.#maxMessage);
   }
 
+  /** A ping or a pong is no part of a message. */
+  passOver(payload: Buffer): void {
+    this.#unfinished -= CONTROL_HEAD_BYTES + payload.length;
+  }
+
   endMessage(): void {
     this.#hasEnded = true;
     if (!this.#leave) return;
     this.#leave();
     this.#release();
     this.#leave = undefined;
+    noteReceiving(this.#socket, false);
     this.#setWaiting(false);
   }
 
@@ -54,6 +64,7 @@ export class MessageRoom {
     this.#setWaiting(true);
     this.#leave = this.#budget.wait(bytes, (release) => {
       this.#release = release ?? NOTHING_HELD;
+      noteReceiving(this.#socket, release !== undefined);
       this.#setWaiting(false);
       if (!release) this.#listener.onNoRoom();
     });
