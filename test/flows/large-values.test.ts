@@ -94,12 +94,16 @@ describe.each(MODES)('$mode', ({ mode, recorded }) => {
 });
 
 test.each([
-  [100, 'cannot take {"said":"***"}'],
+  [1000, 'cannot take {"said":"***"}'],
+  // The error is cut short inside this one.
+  [100, 'cannot take {"said":"***'],
   [5000, 'the run has over 4000 secret values'],
 ])('a failure among %d secrets in a large body shows none', async (count, reason) => {
   const pins = Array.from({ length: count }, (_, index) => `pin-${index}-`.padEnd(300_000 / count, 'x'));
   const { runId } = (await site.post('pins', { pins, said: pins.at(-1) })).body;
-  expect((await site.host.logged(({ run }) => run === runId)).msg).toContain(reason);
+  const { msg } = await site.host.logged(({ run }) => run === runId);
+  expect(msg).toContain(reason);
+  expect(msg).not.toMatch(/pin-|xxxx/);
 });
 
 test('large items of a stream come whole and in order, each on its line', async () => {

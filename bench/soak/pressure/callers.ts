@@ -145,7 +145,7 @@ async function floods(shop: Shop, neighbour: Neighbour, { short }: Run): Promise
     for (const socket of sockets) socket.terminate();
     return 'a 2 MB request was served meanwhile';
   };
-  await neighbour.during('8 sockets that stop in the middle of a large message', halfSent, null);
+  if (!short) await neighbour.during('8 sockets that stop in the middle of a large message', halfSent, null);
 }
 
 async function attempts(shop: Shop, neighbour: Neighbour, { short, temporal }: Run): Promise<void> {

@@ -74,9 +74,10 @@ async function chatInto(project: Project, output: string, what: string): Promise
   await using host = await startRiser(project, { ...capped(1024, `> ${output}`), port: await freePort() });
   await using neighbour = new Neighbour(host);
   await callDirect(host, 'Chat');
+  const before = await exceeded(host, 'log');
   await neighbour.during(what, async () => {
     for (let call = 0; call < 100; call++) await callDirect(host, 'Chat');
-    const dropped = await exceeded(host, 'log');
+    const dropped = (await exceeded(host, 'log')) - before;
     assert.ok(dropped > 0, 'no line was counted as dropped');
     return `${dropped.toLocaleString('en-US')} lines were dropped and counted`;
   });

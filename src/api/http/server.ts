@@ -1,4 +1,5 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { FlowsSlot } from '../../flows/attach.ts';
 import type { Core } from '../../host/core.ts';
 import { dropOrigin, type HttpServer, openPort, type PortListener } from '../../host/port.ts';
@@ -24,7 +25,7 @@ function listenerOf(core: Core, slot: FlowsSlot): PortListener {
   let router: Promise<RequestListener> | undefined;
 
   const route = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
-    router ??= import('./router.ts').then(({ createRouter }) => createRouter(core, slot, guard));
+    router ??= loadRouter(core, slot, guard);
     (await router)(request, response);
   };
 
@@ -40,4 +41,13 @@ function listenerOf(core: Core, slot: FlowsSlot): PortListener {
     else if (dropOrigin(request)) serve(request, response, portFull);
     else void route(request, response);
   };
+}
+
+/** Each step takes tens of milliseconds, so calls are served between them. */
+async function loadRouter(core: Core, slot: FlowsSlot, guard: Guard): Promise<RequestListener> {
+  await import('fastify');
+  await nextTurn();
+  const { createRouter } = await import('./router.ts');
+  await nextTurn();
+  return createRouter(core, slot, guard);
 }

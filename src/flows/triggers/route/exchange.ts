@@ -6,6 +6,7 @@ import type { Caller, RunHandle, Watcher } from '../../handle.ts';
 import type { Ending } from '../../interpreter/run.ts';
 import type { Reply, ReplyHead } from '../../interpreter/world.ts';
 import { asString, bytesOf, jsonOf } from '../../json.ts';
+import { LARGE_BYTES } from '../../large-values.ts';
 import type { StreamKind } from '../../plan.ts';
 import { notStarted, refuse } from '../../public/refusals.ts';
 import type { RouteSettings } from './format.ts';
@@ -13,9 +14,6 @@ import { type Frame, NO_FRAME } from './reconnection.ts';
 import { TimeLimit } from './time-limit.ts';
 
 const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson' };
-
-const SPACE = 0x20;
-const LINE_ENDS = [0x0a, 0x0d];
 
 const FAILED: Failure = { code: 'run-failed', message: 'the run failed' };
 const UNANSWERED: Failure = { code: 'run-failed', message: 'the run ended without a reply' };
@@ -89,8 +87,8 @@ export class Exchange implements Caller, Watcher {
     if (!this.#stream && stream) this.#open(stream, head);
     if (!this.#stream) this.#answer(head, body);
     if (!this.#stream || body === undefined) return undefined;
-    const item = itemOf(this.#stream, head.id === '' ? { ...head, id: this.#frame.emptyId } : head, body);
-    if (this.#response.write(item)) return undefined;
+    const framed = head.id === '' ? { ...head, id: this.#frame.emptyId } : head;
+    if (writeItem(this.#response, this.#stream, framed, body)) return undefined;
     return (this.#drained = this.#drain());
   }
 
@@ -137,20 +135,19 @@ export class Exchange implements Caller, Watcher {
     const runId = this.#run?.id;
     this.#hasFailed = failure !== undefined;
     if (!this.#stream) return failure ? refuse(this.#response, failure, runId) : void this.#response.end();
-    if (failure)
-      this.#response.write(itemOf(this.#stream, { event: 'error' }, { error: { code: failure.code, runId } }));
+    if (failure) writeItem(this.#response, this.#stream, { event: 'error' }, { error: { code: failure.code, runId } });
     this.#response.end(this.#frame.closing);
   }
 }
 
-/** JSON that is passed on as it came may have line ends between its tokens. */
-function itemOf(stream: StreamKind, { event, id }: ReplyHead, body: unknown): string | Buffer {
+/** Gives what `write` does. JSON that is passed on as it came may have line ends between its tokens. */
+function writeItem(response: ServerResponse, stream: StreamKind, { event, id }: ReplyHead, body: unknown): boolean {
   const fields = `${event === undefined ? '' : `event: ${event}\n`}${id === undefined ? '' : `id: ${id}\n`}data: `;
   const [before, after] = stream === 'ndjson' ? ['', '\n'] : [fields, '\n\n'];
   const json = jsonOf(body);
-  if (typeof json === 'string') return before + json.replace(/[\r\n]/g, ' ') + after;
-  const item = Buffer.concat([Buffer.from(before), json, Buffer.from(after)]);
-  const line = item.subarray(Buffer.byteLength(before), -after.length);
-  for (const end of LINE_ENDS) for (let at = line.indexOf(end); at >= 0; at = line.indexOf(end, at)) line[at] = SPACE;
-  return item;
+  const bytes = typeof json === 'string' ? undefined : Buffer.from(json.buffer, json.byteOffset, json.length);
+  if (!bytes || bytes.length <= LARGE_BYTES || bytes.includes('\n') || bytes.includes('\r'))
+    return response.write(before + String(bytes ?? json).replace(/[\r\n]/g, ' ') + after);
+  // A large one is not copied for each of its readers.
+  return [before, bytes, after].map((part) => response.write(part)).at(-1)!;
 }
