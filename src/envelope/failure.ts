@@ -77,7 +77,7 @@ export interface Failure {
   readonly violations?: readonly { readonly path: string; readonly message: string }[];
   /** Set when the handler threw an `ApplicationFailure`, which reaches Temporal as it is. */
   readonly application?: ApplicationError;
-  /** For a call with a `graceMs` whose handler was told to stop: it failed on that, or has not ended. */
+  /** For a call whose handler was told to stop: it failed on that, or has not ended within its `graceMs`. */
   readonly handler?: 'interrupted' | 'abandoned';
   /** On a conflict, what the caller should have read. */
   readonly latest?: unknown;

@@ -22,6 +22,11 @@ export async function ${name}({ tag, acts }, ctx) {
   note('attempt ' + attempt);
   ctx.onAbort(() => note('told ' + attempt));
   if (act === 'heeds') await once(ctx.signal, 'abort').then(() => ctx.signal.throwIfAborted());
+  if (act === 'tidies up') {
+    await once(ctx.signal, 'abort').then(() => sleep(${GRACE_MS + 500}));
+    throw new Error('not charged', { cause: ctx.signal.reason });
+  }
+  if (act === 'gives up') await once(ctx.signal, 'abort').then(() => Promise.reject(nonRetryable(new Error('gone'))));
   if (act === 'crashes') process.exit(1);
   if (act === 'throws') throw new Error('declined');
   if (act === 'refuses') throw nonRetryable(new Error('declined'));
@@ -97,12 +102,12 @@ const story = (tag: string, on = site) =>
 
 /** A run that has ended, with its path. */
 async function ended(id: string, on = site): Promise<Json> {
-  const get = async (kind: string) => (await on.host.request(`/v1/${kind}/${encodeURIComponent(id)}`)).body;
-  const run = await vi.waitUntil(async () => get('runs').then((each) => each.endedAt && each), {
+  const get = async () => (await on.host.request(`/v1/runs/${encodeURIComponent(id)}`)).body;
+  const run = await vi.waitUntil(() => get().then((each) => each.endedAt && each), {
     interval: 500,
     timeout: 100_000,
   });
-  const { trail } = await get('flow-runs');
+  const { trail } = await on.pathOf(id);
   return { ...run, trail, charge: trail.findLast(({ label }: Json) => label.startsWith('charge')) };
 }
 
@@ -219,6 +224,8 @@ describe.concurrent.each(MODES)('$mode', ({ mode, recorded }) => {
 
   test.for([
     ['is interrupted by its deadline', 'once', ['heeds'], 'interrupted'],
+    ['is interrupted, and takes its time to say so', 'once', ['tidies up'], 'interrupted'],
+    ['is interrupted, and calls that final', 'once', ['gives up'], 'interrupted'],
     ['crashes its thread, and then fails', 'frail', ['crashes', 'refuses'], 'interrupted'],
     ['has a bad output that its undo needs', 'patient', ['garbles'], 'output'],
     ['is a workflow that times out', 'saga', [], 'elsewhere'],

@@ -42,17 +42,16 @@ export class Task implements Ticket {
     if (this.isSettled) return;
     this.isSettled = true;
     if (this.abort && this.job.graceMs !== undefined)
-      return this.job.settle(lateOutcome(outcome, this.abort), this.sentAt);
+      return this.job.settle(lateOutcome(outcome, this.abort.reason), this.sentAt);
     const wasStopped = this.abort && isFailure(outcome) && ['handler-error', 'plugin-crashed'].includes(outcome.code);
     this.job.settle(wasStopped ? (this.abort?.reason ?? outcome) : outcome, this.sentAt);
   }
 }
 
-/** An error that comes well after the handler was told to stop is the handler's own. */
-function lateOutcome(outcome: Outcome, { reason, at }: NonNullable<Task['abort']>): Outcome {
+/** Its thread has told an error that came of the stop from one that is the handler's own. */
+function lateOutcome(outcome: Outcome, reason: Failure): Outcome {
   if (!isFailure(outcome)) return outcome;
   if (outcome === reason) return { ...reason, handler: 'abandoned' };
-  const wasStopped =
-    outcome.code === 'plugin-crashed' || (outcome.code === 'handler-error' && Date.now() < at + GRACE_MS);
+  const wasStopped = outcome.code === 'plugin-crashed' || (outcome.code === 'handler-error' && outcome.handler);
   return wasStopped ? { ...reason, handler: 'interrupted' } : outcome;
 }

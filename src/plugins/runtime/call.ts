@@ -12,6 +12,7 @@ import type { HookCaller } from './hook-caller.ts';
 import { createLog } from './log.ts';
 import type { Outbox } from './outbox.ts';
 import type { Origin, Program } from './protocol.ts';
+import type { Abort } from './thrown.ts';
 
 /** What all the calls of a thread have in common. */
 export interface Surroundings {
@@ -47,9 +48,9 @@ export class Call {
   input: unknown;
   memo: unknown;
   hasEnded = false;
+  aborted: Abort | undefined;
   #inputSecrets: readonly string[] | undefined;
   #controller: AbortController | undefined;
-  #abortReason: Error | undefined;
   #onAbort: ((reason: Error) => void)[] | undefined;
   #unsentBeat: string | undefined;
   #lastBeatAt = 0;
@@ -82,13 +83,13 @@ export class Call {
   abort({ code, message }: Failure): void {
     this.#releaseSecrets();
     const reason = new DOMException(message, code === 'deadline' ? 'TimeoutError' : 'AbortError');
-    this.#abortReason ??= reason;
+    this.aborted ??= { reason, at: Date.now() };
     (this.#controller ??= new AbortController()).abort(reason);
     for (const listener of this.#onAbort?.splice(0) ?? []) listener(reason);
   }
 
   onAbort(listener: (reason: Error) => void): void {
-    if (this.#abortReason) listener(this.#abortReason);
+    if (this.aborted) listener(this.aborted.reason);
     else (this.#onAbort ??= []).push(listener);
   }
 

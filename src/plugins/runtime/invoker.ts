@@ -42,7 +42,7 @@ export class Invoker {
       this.#waiting.add(id, call);
       Promise.resolve(result).then(
         (output) => this.#succeed(call, output),
-        (thrown: unknown) => this.#fail(call, failureOf(thrown, call.secrets)),
+        (thrown: unknown) => this.#fail(call, failureOf(thrown, call.secrets, call.aborted)),
       );
       return call;
     } catch (thrown) {

@@ -11,22 +11,43 @@ export const APPLICATION_FAILURE = Symbol.for('__temporal_isApplicationFailure')
 const MAX_CAUSES = 5;
 const OWN_FRAMES = new URL('..', import.meta.url).href;
 
-/** What a handler threw, as a failure. An `ApplicationFailure` comes first, then `nonRetryable`, then `retryAfter`. */
-export function failureOf(thrown: unknown, secrets: readonly string[]): Failure {
+/** Whatever a handler throws this soon after its signal aborts is taken to come of that. */
+const REACTION_MS = 1000;
+
+/** Why a call's signal aborted, and when. */
+export interface Abort {
+  readonly reason: Error;
+  readonly at: number;
+}
+
+/** What a handler threw, as a failure. One that was interrupted may have had its effect, so that is noted. */
+export function failureOf(thrown: unknown, secrets: readonly string[], abort?: Abort): Failure {
   try {
-    const { message, stack } = faultOf(thrown, secrets);
-    if (isApplicationFailure(thrown)) {
-      const application = applicationErrorOf(thrown, secrets, MAX_CAUSES);
-      const code = application.nonRetryable ? 'non-retryable' : 'handler-error';
-      const retryAfterMs = typeof application.nextRetryDelay === 'number' ? application.nextRetryDelay : undefined;
-      return { code, message: application.message, stack, retryAfterMs, application };
-    }
-    if (isNonRetryable(thrown)) return { code: 'non-retryable', message, stack };
-    const type = thrown instanceof Error ? redact(`${thrown.name}`, secrets) : undefined;
-    return { code: 'handler-error', message, stack, type, retryAfterMs: retryAfterOf(thrown) };
+    const failure = readFailure(thrown, secrets);
+    return abort && comesOf(abort, thrown) ? { ...failure, handler: 'interrupted' } : failure;
   } catch (error) {
     return { code: 'handler-error', message: `the handler threw a value that cannot be read: ${messageOf(error)}` };
   }
+}
+
+/** An `ApplicationFailure` comes first, then `nonRetryable`, then `retryAfter`. */
+function readFailure(thrown: unknown, secrets: readonly string[]): Failure {
+  const { message, stack } = faultOf(thrown, secrets);
+  if (isApplicationFailure(thrown)) {
+    const application = applicationErrorOf(thrown, secrets, MAX_CAUSES);
+    const code = application.nonRetryable ? 'non-retryable' : 'handler-error';
+    const retryAfterMs = typeof application.nextRetryDelay === 'number' ? application.nextRetryDelay : undefined;
+    return { code, message: application.message, stack, retryAfterMs, application };
+  }
+  if (isNonRetryable(thrown)) return { code: 'non-retryable', message, stack };
+  const type = thrown instanceof Error ? redact(`${thrown.name}`, secrets) : undefined;
+  return { code: 'handler-error', message, stack, type, retryAfterMs: retryAfterOf(thrown) };
+}
+
+function comesOf({ reason, at }: Abort, thrown: unknown): boolean {
+  const isAbort = (error: unknown): boolean =>
+    error === reason || (error instanceof Error && error.name === 'AbortError');
+  return Date.now() < at + REACTION_MS || [thrown, ...causesOf(thrown)].some(isAbort);
 }
 
 export function faultOf(thrown: unknown, secrets: readonly string[]): Fault {
@@ -46,12 +67,15 @@ export function messageOf(thrown: unknown): string {
 /** "fetch failed" says little without its cause, and a failure carries no chain, so the messages are joined. */
 function messageWithCauses(thrown: unknown): string {
   let message = messageOf(thrown);
-  let link = thrown;
-  for (let depth = 0; depth < MAX_CAUSES && link instanceof Error && link.cause !== undefined; depth += 1) {
-    link = link.cause;
-    if (!message.includes(messageOf(link))) message += `: ${messageOf(link)}`;
+  for (const cause of causesOf(thrown)) {
+    if (!message.includes(messageOf(cause))) message += `: ${messageOf(cause)}`;
   }
   return message;
+}
+
+function causesOf(thrown: unknown, most = MAX_CAUSES): unknown[] {
+  const cause = most > 0 && thrown instanceof Error ? thrown.cause : undefined;
+  return cause === undefined ? [] : [cause, ...causesOf(cause, most - 1)];
 }
 
 function authorsPart(stack: string): string {

@@ -64,6 +64,12 @@ export class Site {
     return (await this.host.request(`/v1/flows/${name}`)).body;
   }
 
+  /** How far a run has come. A busy Temporal may drop the query, and the host then says to ask again. */
+  pathOf(id: string): Promise<Json> {
+    const ask = async () => (await this.host.request(`/v1/flow-runs/${encodeURIComponent(id)}`)).body;
+    return vi.waitUntil(() => ask().then((body) => !body.retryable && body), { interval: 500, timeout: 100_000 });
+  }
+
   address(path: string, host = this.host) {
     return `${host.publicUrl}/connect/local/${path}`;
   }
