@@ -153,8 +153,6 @@ afterAll(async () => {
   other.project.remove();
 });
 
-const pathOf = async (id: string): Promise<Json> =>
-  (await site.host.request(`/v1/flow-runs/${encodeURIComponent(id)}`)).body;
 const runsOf = async (flow: string): Promise<Json[]> =>
   (await site.host.request(`/v1/runs?prefix=flow/${site.service}/${flow}/`)).body.runs;
 
@@ -195,7 +193,7 @@ describe.concurrent.each(MODES)('$mode', ({ mode, recorded }) => {
       message: `step bad: ${site.service}.Fail: an internal detail`,
     });
     expect(run.input.variables.t.value.body).toEqual({ tag: `broken-${mode}` });
-    expect(await pathOf(body.runId)).toMatchObject({
+    expect(await site.pathOf(body.runId)).toMatchObject({
       flow: `broken-${mode}`,
       trigger: 't',
       recorded,

@@ -98,6 +98,6 @@ describe.concurrent('Temporal behind TLS', () => {
 
   test("the platform's namespace is the one that is asked for", () =>
     withHost(false, { ...THEIR_TRUST, BACKPLANE_TEMPORAL_NS: 'elsewhere' }, async (host) => {
-      expect((await host.logged(/cannot be reached/)).msg).toContain('elsewhere');
+      expect((await host.logged(/answers, but cannot be used/)).msg).toContain('elsewhere');
     }));
 });

@@ -84,7 +84,7 @@ test("a form's link outlasts a resync, and not a deactivation", async () => {
 test('a form step parks its run, and takes one answer only', async () => {
   const fired = site.fire('decide', 't', { body: { title: MARKUP } });
   const asked = await site.noted('decide', 'asked');
-  const { body: path } = await site.host.request(`/v1/flow-runs/${encodeURIComponent(runOf(asked))}`);
+  const path = await site.pathOf(runOf(asked));
   expect(path.forms).toEqual([{ label: 'ask', url: asked.url }]);
   expect(await (await open(asked.url)).getByRole('heading').innerText()).toBe(MARKUP);
   expect((await answer(`${asked.url}x`, { reason: 'a wrong link' })).status).toBe(404);
