@@ -1,11 +1,23 @@
 import { defineConfig } from 'vitest/config';
+import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
 const UNIT_TESTS = ['test/schema/**/*.test.ts', 'test/unit/**/*.test.ts'];
+
+/** Vitest starts the largest files first. These are small and slow, and would run alone at the end. */
+const SLOW_TESTS = /test\/(package|setup)\//;
+
+class SlowFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const rank = ({ moduleId }: TestSpecification): number => (SLOW_TESTS.test(moduleId) ? 0 : 1);
+    return (await super.sort(files)).sort((one, other) => rank(one) - rank(other));
+  }
+}
 
 // The limits only end a hung test. They are wide because Temporal may be running under emulation.
 export default defineConfig({
   test: {
     maxWorkers: 2,
+    sequence: { sequencer: SlowFirst },
     teardownTimeout: 30_000,
     projects: [
       { test: { name: 'unit', include: UNIT_TESTS, testTimeout: 60_000 } },
