@@ -56,7 +56,10 @@ const files = {
       BadOutput: { output: { type: 'object', properties: { n: integer } } },
     },
   }),
-  ...plugin('frozen', 'export function Freeze(_input, ctx) { ctx.heartbeat(); for (;;); }'),
+  ...plugin(
+    'frozen',
+    'export const Warm = () => ({}); export function Freeze(_input, ctx) { ctx.heartbeat(); for (;;); }',
+  ),
 };
 
 const service = uniqueQueue();
@@ -196,7 +199,9 @@ describe.concurrent('ctx', () => {
   });
 
   test("a frozen thread is not hidden from Temporal's heartbeat time-out, and is then ended", async () => {
-    const { failure } = await caller.call('Freeze', [], { heartbeatTimeout: '2s', startToCloseTimeout: '10m' });
+    // An attempt that times out while its thread is starting never begins.
+    await host.call('Warm', {});
+    const { failure } = await caller.call('Freeze', [], { heartbeatTimeout: '6s', startToCloseTimeout: '10m' });
     expect(failure).toMatchObject({ name: 'TimeoutFailure', timeoutType: 'HEARTBEAT' });
     expect(await host.logged(/still blocked its thread/)).toMatchObject({ plugin: 'frozen' });
   });
