@@ -62,7 +62,7 @@ export function bytesOf(json: Uint8Array | string): Uint8Array {
   return typeof json === 'string' ? Buffer.from(json) : json;
 }
 
-function asText(json: Uint8Array | string): string {
+export function asText(json: Uint8Array | string): string {
   return typeof json === 'string' ? json : utf8.decode(json);
 }
 

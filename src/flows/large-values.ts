@@ -4,7 +4,7 @@ import { helperFor, type HelperPool, poolForBytes } from '../host/helper-threads
 import { isObject } from '../schema/json.ts';
 import type { Metadata } from './interpreter/input.ts';
 import type { Parcel } from './interpreter/parcels.ts';
-import { bytesOf, jsonOf, parseValue, Raw } from './json.ts';
+import { asText, bytesOf, jsonOf, parseValue, Raw } from './json.ts';
 import type * as Thread from './large-values-thread.ts';
 import type { Target } from './plan.ts';
 
@@ -73,7 +73,7 @@ export function joinedJson(value: unknown): Uint8Array {
 
 /** JSON from a thread as a run holds it. */
 export function heldAs(json: Uint8Array): unknown {
-  return json.length > LARGE_BYTES ? new Raw(json) : parseValue(new TextDecoder().decode(json));
+  return json.length > LARGE_BYTES ? new Raw(json) : parseValue(asText(json));
 }
 
 /** The value of a recipe. `items` counts what a loop would go through. */

@@ -10,6 +10,7 @@ import type { TemporalLink } from '../host/temporal/link.ts';
 import { reasonOf } from '../host/temporal/server.ts';
 import { FileUses } from './file-uses.ts';
 import { expiryOf, fileIdsIn, type FileStore } from './files.ts';
+import { asText } from './json.ts';
 import { joinedJson } from './large-values.ts';
 import type { Runs } from './runs.ts';
 
@@ -38,10 +39,8 @@ export function keepSweeping(
     }
   };
   const claimForMemory = async (): Promise<void> => {
-    for (const id of new Set(
-      runs.valuesInMemory().flatMap((value) => fileIdsIn(new TextDecoder().decode(joinedJson(value)))),
-    ))
-      await store.claim(id);
+    const ids = runs.valuesInMemory().flatMap((value) => fileIdsIn(asText(joinedJson(value))));
+    for (const id of new Set(ids)) await store.claim(id);
   };
   void repeat(claimForMemory, 'the files of runs in memory cannot be claimed');
   void link.connected.then(() => repeat(() => sweep(store, uses, 2 * intervalMs + SLACK_MS), 'expired uploads stay'));

@@ -2,10 +2,9 @@ import { CallError } from '../envelope/call-error.ts';
 import type { Failure, FailureCode } from '../envelope/failure.ts';
 import type { Core } from '../host/core.ts';
 import { isMissing } from '../host/temporal/histories.ts';
-import { grpcCauseOf, reasonOf, type TemporalServer } from '../host/temporal/server.ts';
+import { GRPC_RESOURCE_EXHAUSTED, grpcCauseOf, reasonOf, type TemporalServer } from '../host/temporal/server.ts';
 
 const GRPC_DEADLINE_EXCEEDED = 4;
-const GRPC_RESOURCE_EXHAUSTED = 8;
 
 export function refuse(code: FailureCode, message: string): never {
   throw new CallError({ code, message });

@@ -24,7 +24,7 @@ export interface Capabilities {
 const DEFAULT_PAYLOAD_LIMIT = 2 * 1024 * 1024;
 const ANSWER_WITHIN_MS = 15_000;
 const GRPC_UNAVAILABLE: number = 14;
-const GRPC_RESOURCE_EXHAUSTED: number = 8;
+export const GRPC_RESOURCE_EXHAUSTED: number = 8;
 
 /** As in Temporal's other SDKs. A page of a history is often more than gRPC's default of 4 MB. */
 const MAX_RECEIVED_BYTES = 128 * 1024 * 1024;

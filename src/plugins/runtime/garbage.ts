@@ -13,8 +13,9 @@ let least = 0;
 
 /** Collects this thread's garbage if its memory has grown much. */
 export function collectIfGrown(): void {
-  least = Math.min(least, bytesInUse());
-  if (bytesInUse() - least < GROWTH_BYTES) return;
+  const inUse = bytesInUse();
+  least = Math.min(least, inUse);
+  if (inUse - least < GROWTH_BYTES) return;
   (collect ??= collector())?.();
   least = bytesInUse();
 }
