@@ -8,6 +8,7 @@ import { type Direction, NEEDS_DIGITS, type Run, type Settings } from './decodin
 import { lazy } from './memo.ts';
 import { followPointer } from './model/follow-pointer.ts';
 import { modelOf } from './model/model.ts';
+import type { FieldPath } from './secret-fields.ts';
 import { maskPointer, mayHaveSecrets, secretStrings } from './secrets.ts';
 import { DecodeError } from './violation.ts';
 
@@ -30,7 +31,7 @@ export interface Decoder {
    */
   understands(pointer: string, text?: string): boolean;
   /** The strings at secret positions, to scrub from logs and error messages. */
-  secretsIn(value: unknown): string[];
+  secretsIn(value: unknown, alsoAt?: readonly FieldPath[]): string[];
 }
 
 /** The decoder of a schema that `readSchema` returned. With no schema, nothing is pruned or filled. */
@@ -94,6 +95,7 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
         return last.known || last.children.some((node) => node.traits.critical);
       });
     },
-    secretsIn: (value) => (hasSecrets() ? secretStrings(model.root, value) : []),
+    secretsIn: (value, alsoAt = []) =>
+      hasSecrets() || alsoAt.length > 0 ? secretStrings(model.root, value, alsoAt) : [],
   };
 }

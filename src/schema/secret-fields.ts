@@ -35,10 +35,12 @@ export function stringsAt(value: unknown, paths: readonly FieldPath[]): string[]
   return stringsIn(found);
 }
 
-export function stringsIn(values: Iterable<unknown>): string[] {
+export function stringsIn(values: Iterable<unknown>, isSecretKey: (key: string) => boolean = () => false): string[] {
   const found = new Set(values);
   for (const value of found) {
-    if (typeof value === 'object' && value !== null) for (const member of Object.values(value)) found.add(member);
+    if (typeof value !== 'object' || value === null) continue;
+    for (const member of Object.values(value)) found.add(member);
+    if (!Array.isArray(value)) for (const key of Object.keys(value).filter(isSecretKey)) found.add(key);
   }
   const scalars = [...found].filter((value) => ['string', 'number', 'bigint'].includes(typeof value));
   return scalars.map(String).filter((text) => text !== '');

@@ -3,13 +3,14 @@ import { storeDigits, withDigits } from './digits.ts';
 import { canonical, type JsonObject } from './json.ts';
 import { allSchemasIn, subschemasOf } from './keywords.ts';
 import { MAX_PAYLOAD_DEPTH } from './limits.ts';
+import { lazy } from './memo.ts';
 import { followPointer } from './model/follow-pointer.ts';
 import { modelOf } from './model/model.ts';
 import type { SchemaNode } from './model/node.ts';
 import { distinctTypes } from './model/value-types.ts';
 import { childrenOf, viewsOf } from './model/views.ts';
 import { childPointer } from './pointer.ts';
-import { stringsIn } from './secret-fields.ts';
+import { type FieldPath, replaceAt, stringsIn } from './secret-fields.ts';
 
 export const MASK = '***';
 
@@ -46,7 +47,7 @@ export function maskSchema(schema: Schema): Schema {
   return storeDigits(copy);
 }
 
-export function maskContract(contract: Contract): Contract {
+export function maskContract<Held extends Pick<Contract, 'input' | 'output'>>(contract: Held): Held {
   const [input, output] = [contract.input, contract.output].map((schema) => schema && maskSchema(schema));
   return { ...contract, input, output };
 }
@@ -146,11 +147,28 @@ function hidingAllowedValues(schema: JsonObject, { types, nullable, rules, zero 
   };
 }
 
-/** Every string and number, as text, that a value has at or below a secret position. */
-export function secretStrings(root: SchemaNode, value: unknown): string[] {
+/** The texts that a value has at or below a secret position or one of `paths`, with the keys that name no field. */
+export function secretStrings(root: SchemaNode, value: unknown, paths: readonly FieldPath[] = []): string[] {
   const found = new Set<unknown>();
   replaceSecrets([root], value, (secret) => found.add(secret));
-  return stringsIn(found);
+  for (const path of paths) replaceAt(value, path, (secret) => found.add(secret));
+  const fields = lazy(() => fieldNamesIn(root, value));
+  return stringsIn(found, (key) => !fields().has(key));
+}
+
+/** The keys, anywhere in a value, that its schema declares. */
+function fieldNamesIn(root: SchemaNode, value: unknown): Set<string> {
+  const names = new Set<string>();
+  const reached = new Map<unknown, readonly SchemaNode[]>([[value, [root]]]);
+  for (const [holder, nodes] of reached) {
+    const views = viewsOf(nodes, holder);
+    for (const [key, member] of Object.entries(holder as object)) {
+      if (views.some((view) => view.object.fields.has(key))) names.add(key);
+      if (typeof member !== 'object' || member === null) continue;
+      reached.set(member, childrenOf(views, Array.isArray(holder) ? Number(key) : key));
+    }
+  }
+  return names;
 }
 
 /** A pointer without the keys that are themselves part of a secret. */

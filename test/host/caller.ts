@@ -29,6 +29,7 @@ export async function startCaller(service: string) {
   }
   return {
     client,
+    taskQueue,
     start,
     async call(activity: string, args: unknown[], options?: object): Promise<Json> {
       return (await start(activity, args, options)).result();

@@ -171,6 +171,21 @@ describe.concurrent('ctx', () => {
     expect(info.leftMs).toBeLessThanOrEqual(60_000);
   });
 
+  test("the key is new after the caller's continueAsNew and in its retry, unless it names the call", async () => {
+    const workflowId = `${service}-renews`;
+    const args = [{ taskQueue: service, keys: [] }];
+    const options = {
+      workflowId,
+      taskQueue: caller.taskQueue,
+      args,
+      retry: { initialInterval: 1, maximumAttempts: 2 },
+    };
+    const keys = await caller.client.workflow.execute('Renews', options);
+    const [named, later] = [`${workflowId}/invoice`, expect.stringMatching(/-renews\/[\da-f-]{36}\/1$/)];
+    expect(keys).toEqual([`${workflowId}/1`, named, later, named, later, named]);
+    expect(new Set(keys).size).toBe(4);
+  });
+
   test('outside a workflow the key is the activity id', async () => {
     const options = { id: `${service}-alone`, taskQueue: service, startToCloseTimeout: '60s' } as const;
     expect(await caller.client.activity.execute('Whoami', options)).toMatchObject({

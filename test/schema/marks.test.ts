@@ -107,9 +107,21 @@ describe('secrets', () => {
       pass: 'p',
       auth: { kind: 'none', value: 'shown' },
     };
-    expect(decoderOf(schema).secretsIn(value).sort()).toEqual(['hunter2', 'p', 'v']);
+    expect(decoderOf(schema).secretsIn(value).sort()).toEqual(['hunter2', 'k', 'p', 'v']);
     expect(maskValue(read(schema), value)).toEqual({ ...value, token: '***', keys: '***', pass: '***' });
     expect(maskValue(read(schema), { auth: { kind: 'typo', value: 'x' } }).auth.value).toBe('***');
+  });
+
+  test('include the keys of a map, and not the names of fields', () => {
+    const card = record({ number: text, notes: { additionalProperties: text } });
+    const held = record({ cards: { type: 'array', items: card, 'x-secret': true }, free: {} });
+    const value = { cards: [{ number: '4242', notes: { 'pin-1234': 'a' } }], free: { 'key-99': { number: 'b' } } };
+    expect(decoderOf(held).secretsIn(value).sort()).toEqual(['4242', 'a', 'pin-1234']);
+    expect(
+      decoderOf(held)
+        .secretsIn({ ...value, cards: [] }, [['free']])
+        .sort(),
+    ).toEqual(['b', 'key-99', 'number']);
   });
 
   test('appear in no violation, as a value, an allowed value or a key', () => {

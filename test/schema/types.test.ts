@@ -3,6 +3,7 @@ import { inspect } from 'node:util';
 import { expect, test } from 'vitest';
 import { compileDecoder } from '../../src/schema/decoder.ts';
 import { clientModule, handlerTypesModule } from '../../src/schema/types/modules.ts';
+import { workflowModule } from '../../src/schema/types/workflow-module.ts';
 import { project } from '../support/project.ts';
 import { compilerErrors } from './compiler.ts';
 import { read, record } from './decoders.ts';
@@ -142,4 +143,12 @@ test("a client holds no secret's default, and refuses a name that is not one", a
   expect(code).not.toContain('hunter2');
   expect(code).toMatch(/interface LoginOutput \{\s+key\?: string/);
   await expect(clientModule([activity('A; evil()', undefined)])).rejects.toThrow('not the name of an activity');
+});
+
+test("no generated type lists a secret's allowed values", async () => {
+  const key = { type: 'string', enum: ['hunter2', 'hunter3'], default: 'hunter2', 'x-secret': true };
+  const login = { ...activity('Login', record({ key, pin: { const: 987654, writeOnly: true } })), handler: 'Login' };
+  for (const write of [handlerTypesModule, workflowModule, clientModule])
+    expect(await write([login])).not.toMatch(/hunter|987654/);
+  expect(await handlerTypesModule([login])).toMatch(/interface LoginInput \{\s+key: string/);
 });

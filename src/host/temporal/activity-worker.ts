@@ -4,7 +4,7 @@ import { createActivity } from './activity.ts';
 import type { Admission } from './polling-slots.ts';
 import { type RunningWorker, startWorker } from './running-worker.ts';
 import type { Capabilities, TemporalServer } from './server.ts';
-import { keepTraceHeader } from './trace-header.ts';
+import { keepHeaders } from './trace-header.ts';
 
 export interface WorkerParts {
   readonly service: string;
@@ -21,7 +21,7 @@ export function startActivityWorker(parts: WorkerParts, { payloadLimit }: Capabi
   return startWorker(server, {
     taskQueue: service,
     activities: { default: createActivity({ ...parts, slots, payloadLimit }) },
-    interceptors: { activity: [keepTraceHeader] },
+    interceptors: { activity: [keepHeaders] },
     ...slots.workerOptions(),
     // The host decides when a stop cancels handlers.
     shutdownGraceTime: '1 day',

@@ -11,6 +11,7 @@ import { WANTS_REPORTS } from '../attempt-end.ts';
 import type { Dispatcher } from '../dispatcher.ts';
 import type { Registry } from '../registry.ts';
 import { runAttempt, timeLeft } from './attempt.ts';
+import { CallKeys } from './call-keys.ts';
 import type { PollingSlots } from './polling-slots.ts';
 import type { TemporalServer } from './server.ts';
 import { nearerTrace, traceInHeader } from './trace-header.ts';
@@ -28,6 +29,7 @@ export interface ActivityParts {
 /** The one Temporal activity of a host. It receives every type, so names can change without a new worker. */
 export function createActivity(parts: ActivityParts): (...args: Payload[]) => Promise<Payload> {
   const { service, server, registry, dispatcher, slots, payloadLimit } = parts;
+  const keys = new CallKeys(server);
 
   return async (...args) => {
     const context = Context.current();
@@ -45,6 +47,7 @@ export function createActivity(parts: ActivityParts): (...args: Payload[]) => Pr
       throw fail(failure);
     };
 
+    const key = await keys.keyOf(context).catch((error: unknown) => refuse(server.failureOf(error)));
     const served = registry.find(info.activityType) ?? refuse(dispatcher.unknown(info.activityType));
     const argument = readArgument(args);
     const { encoding, call } = 'code' in argument ? refuse(argument) : argument;
@@ -62,7 +65,7 @@ export function createActivity(parts: ActivityParts): (...args: Payload[]) => Pr
     const outcome = await runAttempt({ dispatcher, server, keep, slots, isReported }, served, {
       input: call.payload,
       timeoutMs: timeLeft(info),
-      origin: originOf(info, call, header),
+      origin: originOf(info, key, call, header),
       task: { info, header },
       checkOutput: keep ? undefined : excessOf,
     });
@@ -82,14 +85,14 @@ export function readArgument(args: Payload[]): ReturnType<typeof readCall> | Fai
 
 function originOf(
   info: Info,
+  key: string,
   { binding, step, metadata, trace }: ActivityCall,
   header: TraceContext | undefined,
 ): Origin {
-  const workflowId = info.workflowExecution?.workflowId;
   return {
     durable: true,
     attempt: info.attempt,
-    key: workflowId === undefined ? info.activityId : `${workflowId}/${info.activityId}`,
+    key,
     binding,
     step,
     metadata,

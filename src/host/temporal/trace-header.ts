@@ -5,7 +5,7 @@ import type { ActivityInterceptors } from '@temporalio/worker';
 import { plainPayload, plainText } from '../../envelope/payloads.ts';
 import { TRACE_HEADER, type TraceContext, traceIdOf, traceOf } from '../../envelope/trace.ts';
 
-const headerOfTask = new WeakMap<Context, Payload>();
+const headersOfTask = new WeakMap<Context, Headers>();
 const traceOfArgument = new WeakMap<Payload, TraceContext>();
 
 /** Marks an argument, so that the activity or workflow that is started with it gets this context in its header. */
@@ -21,20 +21,23 @@ export const SEND_TRACE_HEADER: ClientInterceptors = {
 };
 
 /** Only an interceptor sees the headers of a task. */
-export function keepTraceHeader(task: Context): ActivityInterceptors {
+export function keepHeaders(task: Context): ActivityInterceptors {
   return {
     inbound: {
       execute(input, next) {
-        const header = input.headers[TRACE_HEADER];
-        if (header) headerOfTask.set(task, header);
+        headersOfTask.set(task, input.headers);
         return next(input);
       },
     },
   };
 }
 
+export function headersOf(task: Context): Headers {
+  return headersOfTask.get(task) ?? {};
+}
+
 export function traceInHeader(task: Context): TraceContext | undefined {
-  const header = headerOfTask.get(task);
+  const header = headersOf(task)[TRACE_HEADER];
   return header && readHeader(header);
 }
 

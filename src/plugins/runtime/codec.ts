@@ -1,6 +1,6 @@
 import type { Contract, Role } from '../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../schema/decoder.ts';
-import { SECRET_FIELDS, secretFieldsIn, stringsAt } from '../../schema/secret-fields.ts';
+import { SECRET_FIELDS, secretFieldsIn } from '../../schema/secret-fields.ts';
 import { mayHaveSecrets } from '../../schema/secrets.ts';
 import type { Outbox } from './outbox.ts';
 import { type Operation, type Origin, OTHER_PATHS } from './protocol.ts';
@@ -54,7 +54,7 @@ export class Codec {
     const listed = metadata?.[SECRET_FIELDS];
     if (!this.#hasSecrets && listed === undefined) return undefined;
     const value: unknown = this.#isRaw ? JSON.parse(textOf(input as Uint8Array)) : input;
-    return [...this.#input.secretsIn(value), ...stringsAt(value, secretFieldsIn(listed))];
+    return this.#input.secretsIn(value, secretFieldsIn(listed));
   }
 }
 

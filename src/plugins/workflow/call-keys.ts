@@ -8,6 +8,7 @@
 //
 // Only Temporal knows whether a child's id has been used before, so a child is first started as one that may not reuse it.
 import {
+  type Headers,
   patched,
   type StartChildWorkflowExecutionInput,
   TimeoutFailure,
@@ -15,7 +16,7 @@ import {
   type WorkflowInterceptors,
 } from '@temporalio/workflow';
 import { payloadConverter } from './converter.ts';
-import { askHost, STEPS, USED_ID_HEADER } from './host-steps.ts';
+import { askHost, OWN_IDS_HEADER, STEPS, USED_ID_HEADER } from './host-steps.ts';
 
 /** Activity ids are checked on a replay, and older histories have bare numbers in every run. */
 const PATCH = 'riser-run-in-activity-id';
@@ -59,7 +60,8 @@ export function callKeys(): WorkflowInterceptors {
     ],
     outbound: [
       {
-        scheduleActivity(input, next) {
+        scheduleActivity(given, next) {
+          const input = withHeader(given, OWN_IDS_HEADER);
           if (input.options.activityId !== undefined || !isLaterRun() || !patched(PATCH)) return next(input);
           const scheduleAs = (activityId: string): Promise<unknown> =>
             next({ ...input, options: { ...input.options, activityId } });
@@ -82,7 +84,11 @@ export function callKeys(): WorkflowInterceptors {
 }
 
 function withUsedId(input: StartChildWorkflowExecutionInput): StartChildWorkflowExecutionInput {
-  return { ...input, headers: { ...input.headers, [USED_ID_HEADER]: payloadConverter.toPayload(true) } };
+  return withHeader(input, USED_ID_HEADER);
+}
+
+function withHeader<Input extends { headers: Headers }>(input: Input, name: string): Input {
+  return { ...input, headers: { ...input.headers, [name]: payloadConverter.toPayload(true) } };
 }
 
 function startFindingOut(input: StartChildWorkflowExecutionInput, start: StartChild): Promise<Child> {

@@ -1,7 +1,7 @@
 import type { Contract, Schema } from '../contract.ts';
 import { literal } from '../json.ts';
 import { allSchemasIn } from '../keywords.ts';
-import { MASK, maskSchema } from '../secrets.ts';
+import { MASK, maskContract, maskSchema } from '../secrets.ts';
 import { needsWriter } from '../writer.ts';
 import { docComment } from './comments.ts';
 import { declare, type Wanted } from './declarations.ts';
@@ -17,7 +17,7 @@ export const BANNER = '// Written by `riser types` and `riser dev`. Change the c
 
 /** The module of a plugin's handler types: what each handler receives, and what it may return. */
 export async function handlerTypesModule(activities: readonly TypedActivity[]): Promise<string> {
-  const decoded = activities.filter(({ contract }) => !contract.raw);
+  const decoded = activities.filter(({ contract }) => !contract.raw).map(withoutSecrets);
   const wanted = decoded.flatMap(({ name, contract: { input, output, relay } }): Wanted[] => [
     { name: `${name}Input`, schema: input, side: { values: 'received', relay } },
     { name: `${name}Output`, schema: output, side: { values: 'sent', relay } },
@@ -57,6 +57,11 @@ export async function clientModule(unordered: readonly TypedActivity[]): Promise
       '}',
     ),
   ]);
+}
+
+/** Generated types are committed, so they list no allowed value of a secret. */
+export function withoutSecrets<Activity extends TypedActivity>(activity: Activity): Activity {
+  return { ...activity, contract: maskContract(activity.contract) };
 }
 
 /** A client holds no secret's default, so it leaves such a field missing when an older host does not send it. */

@@ -1,6 +1,6 @@
 import { docComment } from './comments.ts';
 import { declare, type Wanted } from './declarations.ts';
-import { BANNER, block, moduleOf, type TypedActivity } from './modules.ts';
+import { BANNER, block, moduleOf, type TypedActivity, withoutSecrets } from './modules.ts';
 
 /** An activity or a hook, as a plugin's code calls it. */
 export interface Callable extends TypedActivity {
@@ -12,7 +12,7 @@ export interface Callable extends TypedActivity {
 
 /** The module that gives `activity()` and `callHook()` their types, by adding to the interfaces that they look in. */
 export async function workflowModule(unordered: readonly Callable[]): Promise<string> {
-  const all = unordered.toSorted((a, b) => (a.name < b.name ? -1 : 1));
+  const all = unordered.map(withoutSecrets).sort((a, b) => (a.name < b.name ? -1 : 1));
   const wanted = all.flatMap(({ name, contract: { input, output, relay } }): Wanted[] => [
     { name: `${name}Input`, schema: input, side: { values: 'sent', relay } },
     { name: `${name}Output`, schema: output, side: { values: 'received', relay } },

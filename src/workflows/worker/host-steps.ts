@@ -5,13 +5,12 @@ import { type Encoding, plainPayload, plainText, readCall, resultSize, writeResu
 import { toTemporalFailure } from '../../envelope/temporal-failure.ts';
 import type { Core } from '../../host/core.ts';
 import { readArgument, tooLarge } from '../../host/temporal/activity.ts';
-import { startOf } from '../../host/temporal/histories.ts';
-import type { TemporalServer } from '../../host/temporal/server.ts';
+import { keyPrefixOf } from '../../host/temporal/call-keys.ts';
 import { traceInHeader } from '../../host/temporal/trace-header.ts';
 import { hookErrorOf } from '../../plugins/hook-error.ts';
 import type { Activity, Descriptor, Hook } from '../../plugins/plugin.ts';
 import type { HookRequest } from '../../plugins/runtime/protocol.ts';
-import { type HookPlan, STEPS, USED_ID_HEADER } from '../../plugins/workflow/host-steps.ts';
+import { type HookPlan, STEPS } from '../../plugins/workflow/host-steps.ts';
 import { decode } from '../decoding/decode.ts';
 import { checkCall, checkOutcome, findHook, idPrefixOf, routeCall } from '../hooks/hook-calls.ts';
 
@@ -75,16 +74,6 @@ export function hostSteps(core: Core, owners: ReadonlyMap<string, Descriptor>): 
       return plainPayload(JSON.stringify(await keyPrefixOf(core.link!.server, workflowId, runId)));
     },
   };
-}
-
-/** Goes back through the retries of runs that timed out, to the run that chose the keys. */
-async function keyPrefixOf(server: TemporalServer, workflowId: string, runId: string): Promise<string> {
-  const start = await startOf(server, workflowId, runId);
-  const earlier = start?.continuedExecutionRunId;
-  if (earlier && start.attempt! > 1 && start.continuedFailure?.timeoutFailureInfo)
-    return keyPrefixOf(server, workflowId, earlier);
-  const isFirst = start && !earlier && !start.header?.fields?.[USED_ID_HEADER];
-  return isFirst ? '' : `${start?.originalExecutionRunId ?? runId}/`;
 }
 
 function failHook(hook: string, failure: Failure): never {

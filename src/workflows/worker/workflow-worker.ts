@@ -8,7 +8,7 @@ import type { RunningPlugin } from '../../host/running-plugin.ts';
 import type { TemporalLink } from '../../host/temporal/link.ts';
 import { reasonOf } from '../../host/temporal/server.ts';
 import type { SideWorkerOptions } from '../../host/temporal/side-workers.ts';
-import { keepTraceHeader } from '../../host/temporal/trace-header.ts';
+import { keepHeaders } from '../../host/temporal/trace-header.ts';
 import type { Descriptor } from '../../plugins/plugin.ts';
 import type { Problem } from '../../plugins/problem.ts';
 import type { RunEnds } from '../runs/run-ends.ts';
@@ -79,7 +79,7 @@ export class WorkflowWorker {
         taskQueue: context.settings.service,
         workflowBundle: { code: await cachedBundle(plan, context.settings.cacheDir) },
         activities: hostSteps(this.#core, owners),
-        interceptors: { activity: [keepTraceHeader] },
+        interceptors: { activity: [keepHeaders] },
         sinks: this.#ends.sinks,
         enableNonLocalActivities: false,
         maxCachedWorkflows: 500,
