@@ -1,5 +1,5 @@
 import { type ClientHttp2Session, connect } from 'node:http2';
-import { encode, messageType } from '../../src/host/platform/wire.ts';
+import { encode, messageType } from '../../src/backplane/wire.ts';
 import { checkAnswer, type Workload } from '../workloads/workload.ts';
 import { runCallers } from './callers.ts';
 import { frame, unframe } from './grpc-server.ts';

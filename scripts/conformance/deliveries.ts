@@ -6,7 +6,7 @@ import { startActiveFlow } from '../../bench/support/active-flow.ts';
 import { Project } from '../../bench/support/project.ts';
 import { post } from '../../bench/support/server.ts';
 import { realTemporal } from '../../bench/support/temporal.ts';
-import type { Report } from '../../src/flows/recorded/protocol.ts';
+import type { Report } from '../../src/flows/runs/recorded/protocol.ts';
 import { type Figure, share } from './check.ts';
 import { readWebhooks } from './webhooks.ts';
 

@@ -4,7 +4,7 @@ import type { Role, Schema } from '../../src/schema/contract.ts';
 import { compareSchemas } from '../../src/schema/evolution/compare.ts';
 import type { Comparison, Finding } from '../../src/schema/evolution/finding.ts';
 import { readSchema } from '../../src/schema/read.ts';
-import { SchemaError } from '../../src/schema/schema-error.ts';
+import { SchemaError } from '../../src/schema/reading/problems.ts';
 import { cross } from '../../test/schema/evolution/crossing.ts';
 import { explodingUnion } from '../../test/schema/evolution/exploding.ts';
 import { type Figure, readJson, share } from './check.ts';

@@ -2,12 +2,12 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Schema } from '../../src/schema/contract.ts';
 import { Assertions } from '../../src/schema/decoding/assertions.ts';
-import { Report } from '../../src/schema/decoding/report.ts';
+import { Report } from '../../src/schema/decoding/run.ts';
 import { Validator } from '../../src/schema/decoding/validate.ts';
 import { allSchemasIn } from '../../src/schema/keywords.ts';
 import { modelOf } from '../../src/schema/model/model.ts';
 import { type Dialect, readSchema } from '../../src/schema/read.ts';
-import { SchemaError } from '../../src/schema/schema-error.ts';
+import { SchemaError } from '../../src/schema/reading/problems.ts';
 import { type Figure, readJson, share } from './check.ts';
 
 interface Group {

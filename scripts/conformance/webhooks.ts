@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
+import { canonical, getOwn, type JsonObject } from '../../src/common/json.ts';
+import { childPointer } from '../../src/common/pointer.ts';
 import type { Schema } from '../../src/schema/contract.ts';
 import { compileDecoder } from '../../src/schema/decoder.ts';
-import { canonical, getOwn, type JsonObject } from '../../src/schema/json.ts';
-import { childPointer } from '../../src/schema/pointer.ts';
 import { readSchema } from '../../src/schema/read.ts';
 import { type Figure, jsonFilesIn, readJson, share } from './check.ts';
 

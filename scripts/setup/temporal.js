@@ -1,6 +1,6 @@
-import { CLI_VERSION } from '../../dist/cli/local-temporal/download.js';
 import {
   cachedCliPath,
+  CLI_VERSION,
   findTemporalCli,
   INSTALL_ADVICE,
   installedTemporalCli,

@@ -1,15 +1,15 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Problem } from '../common/problem.ts';
+import type { History } from '../contracts/history.ts';
 import type { FlowFile } from '../flows/compiler/project.ts';
 import { Core } from '../host/core.ts';
-import type { History } from '../host/contracts/history.ts';
 import type { PluginEntry } from '../host/registry.ts';
 import { resolveSettings, type Settings } from '../host/settings.ts';
-import { createLogger } from '../host/telemetry/log.ts';
-import { Metrics } from '../host/telemetry/metrics.ts';
 import type { Skipped } from '../plugins/author/description.ts';
 import type { Activity, Hook } from '../plugins/plugin.ts';
-import type { Problem } from '../plugins/problem.ts';
+import { createLogger } from '../telemetry/log.ts';
+import { Metrics } from '../telemetry/metrics.ts';
 
 export interface CheckOptions {
   dir?: string;

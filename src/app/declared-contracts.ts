@@ -1,9 +1,9 @@
-import type { Candidate } from '../host/contracts/gate.ts';
+import { Refusal } from '../common/problem.ts';
+import type { Candidate } from '../contracts/gate.ts';
 import { Core } from '../host/core.ts';
 import { resolveSettings } from '../host/settings.ts';
-import { createLogger } from '../host/telemetry/log.ts';
-import { Metrics } from '../host/telemetry/metrics.ts';
-import { Refusal } from '../plugins/problem.ts';
+import { createLogger } from '../telemetry/log.ts';
+import { Metrics } from '../telemetry/metrics.ts';
 
 export interface Declarer extends Candidate {
   /** Some of its contracts come from `describe`. */

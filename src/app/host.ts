@@ -1,16 +1,16 @@
-import { ThreadBudget } from '../host/pool/thread-budget.ts';
-import type { Storage } from '../host/state-disk.ts';
-import type { ActivityListing, PluginListing } from '../resources/listings.ts';
-import { CallError } from '../envelope/call-error.ts';
+import { Refusal } from '../common/problem.ts';
+import { CallError } from '../envelope/failure.ts';
 import { FlowsSlot } from '../flows/attach.ts';
-import { guardRemovals } from '../flows/removals.ts';
 import { Core } from '../host/core.ts';
-import type { HttpServer } from '../host/port.ts';
+import type { HttpServer } from '../host/http/port.ts';
 import type { Served } from '../host/registry.ts';
 import type { HostContext, Supervision } from '../host/running-plugin.ts';
 import { type HostOptions, resolveSettings } from '../host/settings.ts';
-import { Telemetry } from '../host/telemetry/telemetry.ts';
-import { Refusal } from '../plugins/problem.ts';
+import { guardRemovals } from '../operations/removals.ts';
+import { ThreadBudget } from '../plugins/threads/thread-budget.ts';
+import type { ActivityListing, PluginListing } from '../resources/listings.ts';
+import type { Storage } from '../store/state-disk.ts';
+import { Telemetry } from '../telemetry/telemetry.ts';
 import { attachWorkflows } from '../workflows/attach.ts';
 import { keepTicksQuick } from './engine.ts';
 import { Membership } from './membership.ts';
@@ -131,19 +131,19 @@ export class Host {
   }
 
   async activities(): Promise<ActivityListing[]> {
-    const { activityListing } = await import('../api/listings.ts');
+    const { activityListing } = await import('../operations/listings.ts');
     return this.#core.registry.listed.map(activityListing);
   }
 
   async plugins(): Promise<PluginListing[]> {
-    const { pluginListing } = await import('../api/listings.ts');
+    const { pluginListing } = await import('../operations/listings.ts');
     const { registry, context } = this.#core;
     return registry.entries.map((entry) => pluginListing(entry, context.metrics));
   }
 
   /** Loads the project again without losing a call, and gives the plugins as they then stand. */
   async reload(): Promise<PluginListing[]> {
-    const { reloadOnCommand } = await import('../workflows/audit/reload.ts');
+    const { reloadOnCommand } = await import('../operations/reload.ts');
     if (!this.#stopped) await reloadOnCommand(this.#core);
     return this.plugins();
   }

@@ -1,7 +1,7 @@
-import type { GrpcServer } from '../api/grpc/server.ts';
+import type { GrpcServer } from '../backplane/grpc/server.ts';
+import type { Presence } from '../backplane/registration.ts';
+import { lazy } from '../common/memo.ts';
 import type { Core } from '../host/core.ts';
-import type { Presence } from '../host/platform/presence.ts';
-import { lazy } from '../schema/memo.ts';
 
 /** A host's part in a backplane installation. Nothing is loaded for a part that is not configured. */
 export class Membership {
@@ -27,7 +27,7 @@ export class Membership {
     const { settings, log } = this.#core.context;
     const { grpc } = settings.platform;
     if (!grpc) return;
-    const { listenGrpc } = await import('../api/grpc/server.ts');
+    const { listenGrpc } = await import('../backplane/grpc/server.ts');
     this.#grpc = await listenGrpc(this.#core, grpc);
     log.info({ host: grpc.host, port: this.#grpc.port }, 'gRPC port open');
   }
@@ -36,7 +36,7 @@ export class Membership {
   async join(): Promise<void> {
     const { consul, grpc } = this.#core.context.settings.platform;
     if (!consul || !grpc || !this.#grpc) return;
-    const { Presence } = await import('../host/platform/presence.ts');
+    const { Presence } = await import('../backplane/registration.ts');
     this.#presence = new Presence(this.#core, consul, { address: grpc.advertised, port: this.#grpc.port });
   }
 
@@ -55,7 +55,7 @@ export class Membership {
 
 /** The platform is asked last. Its worker starts with the first load that declares a hook. */
 function attachPlatformHooks(core: Core): void {
-  const binder = lazy(async () => (await import('../host/platform/nexus-hooks.ts')).platformBinder(core));
+  const binder = lazy(async () => (await import('../backplane/nexus-hooks.ts')).platformBinder(core));
   core.hookBinders.push({ route: async (call) => (await binder())?.route(call) });
   core.loader.onLoaded(async () => {
     if (core.registry.hooks.size > 0) await binder();

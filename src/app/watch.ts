@@ -1,10 +1,14 @@
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
-import { basename, dirname, sep } from 'node:path';
+import { basename, dirname, join, sep } from 'node:path';
 import { watch } from 'chokidar';
+import { helperFor } from '../common/helper-threads.ts';
+import { shortPath } from '../common/problem.ts';
+import { textsOf } from '../common/turns.ts';
 import type { Core } from '../host/core.ts';
-import { isIncidental } from '../plugins/loading/fingerprint.ts';
-import { FreshTypes } from './types/fresh-types.ts';
+import { isIncidental } from '../plugins/build/cache.ts';
+import type * as Thread from './types/type-files.ts';
+import { CLIENT_FILE } from './types/type-files.ts';
 
 /** A save is often several writes, and the watcher reports only the first of those within 50 ms. */
 const QUIET_MS = 60;
@@ -57,4 +61,43 @@ export async function watchProject(core: Core, writesTypes: boolean): Promise<{ 
       await Promise.all([watcher.close(), types?.settled]);
     },
   };
+}
+
+const inThread = helperFor<typeof Thread>(new URL('./types/type-files.js', import.meta.url));
+
+/** Keeps a project's generated types in line with what its host loads. No load waits for it or fails because of it. */
+export class FreshTypes {
+  /** Resolves when nothing is being written. */
+  settled: Promise<void> = Promise.resolve();
+  readonly #core: Core;
+
+  constructor(core: Core) {
+    this.#core = core;
+  }
+
+  refresh(): void {
+    const { log } = this.#core.context;
+    this.settled = this.settled
+      .then(() => this.#write())
+      .catch((error: unknown) => log.warn('types cannot be written: %s', (error as Error).message));
+  }
+
+  async #write(): Promise<void> {
+    const { registry, context } = this.#core;
+    const plugins: Thread.SentPlugin[] = [];
+    for (const { folder, running, problems } of registry.entries) {
+      const { workflows = [], hooks = [], triggers = [] } = running?.descriptor ?? {};
+      plugins.push({
+        folder,
+        problems,
+        activities: await textsOf(running?.activities ?? []),
+        workflows,
+        hooks,
+        triggers,
+      });
+    }
+    const { files } = await inThread('types', 'writeProject', plugins, join(context.settings.dir, CLIENT_FILE));
+    const changed = files.filter((file) => file.changed).map(({ file }) => shortPath(file));
+    if (changed.length > 0) context.log.info({ files: changed }, 'types written');
+  }
 }

@@ -1,18 +1,15 @@
 import type { Command } from 'commander';
-import { addAudit } from './commands/audit.ts';
+import { addLs, addShow } from './commands/activities.ts';
 import { addCall } from './commands/call.ts';
 import { addCheck } from './commands/check.ts';
-import { addContracts } from './commands/contracts.ts';
+import { addContracts, addDiff } from './commands/contracts.ts';
 import { addDev } from './commands/dev.ts';
 import { addFlowCommands } from './commands/flows.ts';
-import { addDiff } from './commands/diff.ts';
+import { addAudit, addReload } from './commands/host.ts';
 import { addInit, addNew } from './commands/init.ts';
-import { addLs } from './commands/ls.ts';
-import { addReload } from './commands/reload.ts';
 import { addRuns } from './commands/runs.ts';
 import { addSchedules } from './commands/schedules.ts';
 import { addServe } from './commands/serve.ts';
-import { addShow } from './commands/show.ts';
 import { addTypes } from './commands/types.ts';
 import { addWorkflows } from './commands/workflows.ts';
 

@@ -1,5 +1,10 @@
-import type { Comparison, Finding, Verdict } from '../schema/evolution/finding.ts';
-import { describeEvidence, subjectOf } from '../schema/evolution/wording.ts';
+import {
+  type Comparison,
+  describeEvidence,
+  type Finding,
+  subjectOf,
+  type Verdict,
+} from '../schema/evolution/finding.ts';
 import { counted, indent, paint, plain, print, printJson } from './output.ts';
 
 const LOOKS = {

@@ -3,8 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import { type Command, InvalidArgumentError } from 'commander';
 import type { Client } from '../client/client.ts';
-import { CallError } from '../envelope/call-error.ts';
-import { toProblemDetails } from '../envelope/problem-details.ts';
+import { CallError, toProblemDetails } from '../envelope/failure.ts';
 import { jsonOption, urlOption } from './options.ts';
 import { indent, paint, plain, print, table } from './output.ts';
 
@@ -22,7 +21,7 @@ export function onHost<Flags>(command: Command, act: Action<Flags>): void {
   command.action(async () => {
     const { url, json, ...flags } = command.opts<{ url?: string; json?: boolean }>();
     const { createClient } = await import('../client/client.ts');
-    const { writeJson } = await import('../envelope/exact-json.ts');
+    const { writeJson } = await import('../common/exact-json.ts');
     try {
       const { data, lines } = await act(createClient({ url }), flags as Flags, ...(command.processedArgs as string[]));
       print(...(json ? [writeJson(data, 2)] : lines));
@@ -44,7 +43,7 @@ export function bodyOf(input: string): Promise<Uint8Array> | string {
 
 export async function inputOf(given: string | undefined): Promise<unknown> {
   if (given === undefined) return undefined;
-  const { readJson } = await import('../envelope/exact-json.ts');
+  const { readJson } = await import('../common/exact-json.ts');
   const body = await bodyOf(given);
   try {
     return readJson(typeof body === 'string' ? body : new TextDecoder().decode(body));
@@ -70,7 +69,7 @@ export function section(title: string, lines: readonly string[]): string[] {
 }
 
 export async function jsonLines(value: unknown): Promise<string[]> {
-  const { writeJson } = await import('../envelope/exact-json.ts');
+  const { writeJson } = await import('../common/exact-json.ts');
   return value === undefined ? [] : [plain(writeJson(value, 2))];
 }
 

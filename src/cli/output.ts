@@ -1,7 +1,7 @@
 import { stripVTControlCharacters, styleText } from 'node:util';
+import { formatProblem, type Problem } from '../common/problem.ts';
 import type { Skipped } from '../plugins/author/description.ts';
 import type { PluginListing } from '../resources/listings.ts';
-import { formatProblem, type Problem } from '../plugins/problem.ts';
 import { writeWithDigits } from '../schema/digits.ts';
 
 type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';

@@ -1,5 +1,5 @@
 import { Command, CommanderError } from 'commander';
-import { VERSION } from '../host/version.ts';
+import { VERSION } from '../common/version.ts';
 import { addServe } from './commands/serve.ts';
 import { printError } from './output.ts';
 

@@ -1,8 +1,7 @@
-import { Connection, type ConnectionOptions } from './connection.ts';
-import { FlowsClient } from './flows.ts';
 import type { ActivityDetail, ActivityListing, PluginListing } from '../resources/listings.ts';
+import { Connection, type ConnectionOptions } from './connection.ts';
+import { AuditTrail, FlowsClient, Runs, Schedules, Workflows } from './operations.ts';
 import { type CallerContracts, Payloads } from './payloads.ts';
-import { AuditTrail, Runs, Schedules, Workflows } from './operations.ts';
 
 export interface CallOptions {
   /** How long one attempt may take: milliseconds, or a duration such as `5s`. Default: the activity's own. */
@@ -88,4 +87,34 @@ export function createClient(options?: ConnectionOptions): Client {
 
 function pathOf(activity: string): string {
   return `/v1/activities/${encodeURIComponent(activity)}`;
+}
+
+type Signatures<Activities> = Record<keyof Activities, { input: unknown; output: unknown }>;
+
+/** An input with no required field can be left out. */
+type Arguments<Input> = {} extends Input
+  ? [input?: Input, options?: CallOptions]
+  : [input: Input, options?: CallOptions];
+
+/** A client whose calls are checked by the compiler. `riser types` writes the `Activities` of a project. */
+export interface TypedClient<Activities extends Signatures<Activities>> extends Omit<Client, 'run' | 'call'> {
+  /** A durable call: through Temporal, with retries. */
+  run<Name extends keyof Activities>(
+    name: Name,
+    ...rest: Arguments<Activities[Name]['input']>
+  ): Promise<Activities[Name]['output']>;
+
+  /** A direct call: one attempt in the host, without Temporal. */
+  call<Name extends keyof Activities>(
+    name: Name,
+    ...rest: Arguments<Activities[Name]['input']>
+  ): Promise<Activities[Name]['output']>;
+}
+
+/** What a generated client calls, with the contracts that its types were made from. */
+export function createTypedClient<Activities extends Signatures<Activities>>(
+  contracts: CallerContracts,
+  options?: ConnectionOptions,
+): TypedClient<Activities> {
+  return new Client(options, contracts) as TypedClient<Activities>;
 }

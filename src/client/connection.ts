@@ -1,10 +1,8 @@
 import { type IncomingMessage, type OutgoingHttpHeaders, request as httpRequest } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { text as readText } from 'node:stream/consumers';
-import { CallError } from '../envelope/call-error.ts';
-import { readJson } from '../envelope/exact-json.ts';
-import { isFailureCode } from '../envelope/failure.ts';
-import { fromProblemDetails, type ProblemDetails } from '../envelope/problem-details.ts';
+import { readJson } from '../common/exact-json.ts';
+import { CallError, fromProblemDetails, isFailureCode, type ProblemDetails } from '../envelope/failure.ts';
 
 export interface ConnectionOptions {
   /** The host's operator port. Default: `RISER_URL`, else `http://127.0.0.1:7400`. */

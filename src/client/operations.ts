@@ -1,9 +1,18 @@
-import { readJson, writeJson } from '../envelope/exact-json.ts';
+import { readJson, writeJson } from '../common/exact-json.ts';
 import type { AuditFilter, AuditPage } from '../resources/audit.ts';
-import type { Connection } from './connection.ts';
-import type { HookListing, RunDetail, RunFilter, RunHistory, RunPage, StartedRun } from '../resources/runs.ts';
-import type { WorkflowDetail, WorkflowListing } from '../resources/runs.ts';
+import type { FlowChange, FlowCommand, FlowListing, RunPath } from '../resources/flows.ts';
+import type {
+  HookListing,
+  RunDetail,
+  RunFilter,
+  RunHistory,
+  RunPage,
+  StartedRun,
+  WorkflowDetail,
+  WorkflowListing,
+} from '../resources/runs.ts';
 import type { NewSchedule, ScheduleDefinition, ScheduleListing, SchedulePage } from '../resources/schedules.ts';
+import type { Connection } from './connection.ts';
 
 interface Request {
   query?: object;
@@ -132,5 +141,39 @@ export class Schedules extends Requests {
 export class AuditTrail extends Requests {
   list(filter: AuditFilter = {}): Promise<AuditPage> {
     return this.send('GET', ['audit'], { query: filter });
+  }
+}
+
+/** A host's flows. */
+export class FlowsClient {
+  readonly #connection: Connection;
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  async list(): Promise<FlowListing[]> {
+    return (await this.#connection.json<{ flows: FlowListing[] }>('GET', '/v1/flows')).flows;
+  }
+
+  /** With no names it applies to every flow. Gives those that it applied to, as they then stand. */
+  async command(command: FlowCommand, flows: readonly string[] = []): Promise<FlowListing[]> {
+    return (await this.change(command, flows)).flows;
+  }
+
+  /** The same, with what has stopped and what is off. `prune` lets `resync` stop the flows whose files are gone. */
+  change(command: FlowCommand, flows: readonly string[] = [], options: { prune?: boolean } = {}): Promise<FlowChange> {
+    return this.#connection.json('POST', `/v1/flows/${command}`, { body: JSON.stringify({ flows, ...options }) });
+  }
+
+  /** The steps of a flow's run, and what became of each. */
+  path(id: string): Promise<RunPath> {
+    return this.#connection.json('GET', `/v1/flow-runs/${encodeURIComponent(id)}`);
+  }
+
+  /** Runs one trigger with an event, given as JSON text, and gives a `FiredRun` as JSON text, with every digit kept. */
+  fire(flow: string, trigger: string, event: string): Promise<string> {
+    const path = `/v1/flows/${encodeURIComponent(flow)}/triggers/${encodeURIComponent(trigger)}/fire`;
+    return this.#connection.text('POST', path, { body: event });
   }
 }

@@ -1,9 +1,9 @@
 import { QueryClientProvider } from '@tanstack/react-query';
 import { createRoot } from 'react-dom/client';
 import { cache } from './api/live.ts';
+import { followLinks } from './parts/links.tsx';
 import { App } from './shell/app.tsx';
-import { followLinks } from './parts/location.ts';
-import { applyTheme, savedTheme } from './shell/theme.ts';
+import { applyTheme, savedTheme } from './shell/sidebar.tsx';
 
 const TOO_OLD = 'This browser cannot keep large integers exact, as the console must. Update it.';
 

@@ -93,3 +93,61 @@ export function isFailure(outcome: Outcome): outcome is Failure {
 export function isFailureCode(value: unknown): value is FailureCode {
   return typeof value === 'string' && Object.hasOwn(FAILURES, value);
 }
+
+/** A failed call, as the client, an embedded host and the test kit throw it. */
+export class CallError extends Error {
+  override readonly name = 'CallError';
+  readonly code: FailureCode;
+  /** The HTTP status of this kind of failure. */
+  readonly status: number;
+  /** Whether the same call may succeed later. */
+  readonly retryable: boolean;
+  readonly retryAfterMs: number | undefined;
+  /** Each place where the payload breaks the contract, as a JSON Pointer. */
+  readonly violations: NonNullable<Failure['violations']>;
+  /** On a conflict, what the caller should have read. */
+  readonly latest: unknown;
+
+  constructor(failure: Failure) {
+    super(failure.message);
+    this.code = failure.code;
+    this.status = FAILURES[failure.code].status;
+    this.retryable = FAILURES[failure.code].retryable;
+    this.retryAfterMs = failure.retryAfterMs;
+    this.violations = failure.violations ?? [];
+    this.latest = failure.latest;
+    if (failure.stack !== undefined) this.stack = failure.stack;
+  }
+}
+
+/** A failure as the body of an HTTP answer (RFC 9457). */
+export interface ProblemDetails {
+  type: string;
+  title: string;
+  status: number;
+  detail: string;
+  code: FailureCode;
+  retryable: boolean;
+  retryAfterMs?: number;
+  violations?: Failure['violations'];
+  latest?: unknown;
+}
+
+export function toProblemDetails({ code, message, retryAfterMs, violations, latest }: Failure): ProblemDetails {
+  const { title, status, retryable } = FAILURES[code];
+  return {
+    type: `urn:riser:error:${code}`,
+    title,
+    status,
+    detail: message,
+    code,
+    retryable,
+    retryAfterMs,
+    violations,
+    latest,
+  };
+}
+
+export function fromProblemDetails({ code, detail, retryAfterMs, violations, latest }: ProblemDetails): Failure {
+  return { code, message: detail, retryAfterMs, violations, latest };
+}

@@ -1,13 +1,6 @@
+import { BinaryReader, BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import type { Payload } from '@temporalio/common';
-import {
-  type ActivityCall,
-  callFromBinary,
-  callFromJson,
-  callToJson,
-  resultFromJson,
-  resultToBinary,
-  resultToJson,
-} from './messages.ts';
+import { type TraceContext, traceOf } from './trace.ts';
 
 /** How a caller speaks, and so how it is answered. */
 export type Encoding = 'json/plain' | 'json/protobuf' | 'binary/protobuf';
@@ -87,4 +80,122 @@ function plainCall(payload: Uint8Array): { encoding: Encoding; call: ActivityCal
 
 function metadataOf(encoding: Encoding, messageType: string): Record<string, Uint8Array> {
   return { encoding: Buffer.from(encoding), messageType: Buffer.from(messageType) };
+}
+
+/**
+ * The fields of `backplane.v1.ActivityCall` that a Temporal worker uses. Its `attempt` and `key` are unset on Temporal,
+ * and the message gains fields over time, so both readers pass over what they do not know.
+ */
+export interface ActivityCall {
+  activity: string;
+  payload: Uint8Array;
+  binding: string;
+  step: string;
+  metadata: Record<string, string>;
+  trace?: TraceContext;
+}
+
+const CALL_FIELDS = { activity: 1, payload: 2, trace: 3, binding: 4, step: 5, metadata: 8 } as const;
+const RESULT_PAYLOAD_FIELD = 1;
+const ENTRY_FIELDS = { key: 1, value: 2 } as const;
+
+const utf8 = new TextDecoder('utf-8', { fatal: true });
+
+export function callFromJson(data: Uint8Array): ActivityCall {
+  const message = objectOf(JSON.parse(utf8.decode(data)), 'the message');
+  const metadata = Object.entries(objectOf(message.metadata ?? {}, 'metadata'));
+  return {
+    activity: stringOf(message.activity, 'activity'),
+    payload: bytesOf(message.payload),
+    binding: stringOf(message.binding, 'binding'),
+    step: stringOf(message.step, 'step'),
+    metadata: Object.fromEntries(metadata.map(([key, value]) => [key, stringOf(value, `metadata.${key}`)])),
+    trace: message.trace ? traceOf(message.trace as Record<string, unknown>) : undefined,
+  };
+}
+
+export function callToJson({ activity, payload, binding, step, metadata, trace }: ActivityCall): Uint8Array {
+  return Buffer.from(
+    JSON.stringify({
+      activity,
+      payload: base64(payload) || undefined,
+      trace,
+      binding: binding || undefined,
+      step: step || undefined,
+      metadata: Object.keys(metadata).length > 0 ? metadata : undefined,
+    }),
+  );
+}
+
+export function callFromBinary(data: Uint8Array): ActivityCall {
+  const fields = delimitedFields(data);
+  return {
+    activity: lastText(fields, CALL_FIELDS.activity),
+    payload: fields.get(CALL_FIELDS.payload)?.at(-1) ?? new Uint8Array(),
+    binding: lastText(fields, CALL_FIELDS.binding),
+    step: lastText(fields, CALL_FIELDS.step),
+    metadata: textMap(fields, CALL_FIELDS.metadata),
+    trace: traceOf(textMap(fields, CALL_FIELDS.trace)),
+  };
+}
+
+/** Go's converter refuses a key that it does not know, so `payload` stands alone. */
+export function resultToJson(payload: Uint8Array): Uint8Array {
+  return Buffer.from(`{"payload":"${base64(payload)}"}`, 'latin1');
+}
+
+export function resultFromJson(data: Uint8Array): Uint8Array {
+  return bytesOf(objectOf(JSON.parse(utf8.decode(data)), 'the message').payload);
+}
+
+export function resultToBinary(payload: Uint8Array): Uint8Array {
+  return new BinaryWriter().tag(RESULT_PAYLOAD_FIELD, WireType.LengthDelimited).bytes(payload).finish();
+}
+
+type Fields = Map<number, Uint8Array[]>;
+
+function delimitedFields(data: Uint8Array): Fields {
+  const fields: Fields = new Map();
+  const reader = new BinaryReader(data);
+  while (reader.pos < reader.len) {
+    const [number, wireType] = reader.tag();
+    if (wireType !== WireType.LengthDelimited) reader.skip(wireType, number);
+    else if (fields.has(number)) fields.get(number)?.push(reader.bytes());
+    else fields.set(number, [reader.bytes()]);
+  }
+  return fields;
+}
+
+function lastText(fields: Fields, number: number): string {
+  return utf8.decode(fields.get(number)?.at(-1));
+}
+
+function textMap(fields: Fields, number: number): Record<string, string> {
+  const entries = (fields.get(number) ?? []).map(delimitedFields);
+  return Object.fromEntries(
+    entries.map((entry) => [lastText(entry, ENTRY_FIELDS.key), lastText(entry, ENTRY_FIELDS.value)]),
+  );
+}
+
+function objectOf(value: unknown, name: string): Record<string, unknown> {
+  if (typeof value !== 'object' || value === null || Array.isArray(value)) throw new Error(`${name} is not an object`);
+  return value as Record<string, unknown>;
+}
+
+function stringOf(value: unknown, name: string): string {
+  if (value === undefined || value === null) return '';
+  if (typeof value !== 'string') throw new Error(`${name} is not a string`);
+  return value;
+}
+
+/** Node skips characters that are not base64, which shows as fewer bytes than the text's length promises. */
+function bytesOf(value: unknown): Uint8Array {
+  const text = stringOf(value, 'payload');
+  const bytes = Buffer.from(text, 'base64');
+  if (bytes.length !== Buffer.byteLength(text, 'base64')) throw new Error('payload is not base64');
+  return bytes;
+}
+
+function base64(bytes: Uint8Array): string {
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength).toString('base64');
 }

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
-import { CallError } from '../envelope/call-error.ts';
+import { CallError } from '../envelope/failure.ts';
 import type { Core, FlowsHealth } from '../host/core.ts';
 import type { Flows } from './flows.ts';
 
@@ -56,7 +56,7 @@ export class FlowsSlot {
     const link = await linked;
     await link?.connected;
     while (link && !this.flows && !dispatcher.isStopping) {
-      const { StateStore } = await import('./life-cycle/store.ts');
+      const { StateStore } = await import('./activation/store.ts');
       try {
         this.#areSomeActive = await new StateStore(link.server, context.settings.service).hasActivations();
         break;

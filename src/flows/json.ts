@@ -1,6 +1,6 @@
 // A run's values are JSON values, with a bigint for each integer that a number cannot hold, and `Raw` at any depth.
-import { mayLoseDigits, parseExactly, parseJson, writeExactly } from '../schema/decoding/json-text.ts';
-import { isObject } from '../schema/json.ts';
+import { mayLoseDigits, parseExactly, parseJson, writeExactly } from '../common/exact-json.ts';
+import { isObject } from '../common/json.ts';
 
 const utf8 = new TextDecoder();
 

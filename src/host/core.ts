@@ -2,14 +2,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { WorkflowStartOptions } from '@temporalio/client';
 import { type Failure, isFailure, type Outcome } from '../envelope/failure.ts';
 import type { Activity } from '../plugins/plugin.ts';
+import { StateDisk, type Storage } from '../store/state-disk.ts';
 import { Dispatcher } from './dispatcher.ts';
+import type { DurableCalls, DurableRequest } from './durable/calls.ts';
 import type { HookBinder } from './hooks.ts';
 import { Loader } from './loading/loader.ts';
 import { Registry } from './registry.ts';
 import type { HostContext } from './running-plugin.ts';
-import { StateDisk, type Storage } from './state-disk.ts';
-import type { DurableCalls, DurableRequest } from './temporal/durable-calls.ts';
-import type { TemporalLink } from './temporal/link.ts';
+import type { TemporalLink } from './temporal-link.ts';
 
 export interface Readiness {
   readonly ready: boolean;
@@ -94,8 +94,8 @@ export class Core {
   async #connect(loaded: Promise<void>): Promise<void> {
     const { temporal, service } = this.context.settings;
     if (temporal === false) return;
-    const { TemporalLink } = await import('./temporal/link.ts');
-    const { DurableCalls } = await import('./temporal/durable-calls.ts');
+    const { TemporalLink } = await import('./temporal-link.ts');
+    const { DurableCalls } = await import('./durable/calls.ts');
     this.link = new TemporalLink(this.context, this.registry, this.dispatcher);
     this.#durable = new DurableCalls(this.link, service);
     this.link.start(loaded);

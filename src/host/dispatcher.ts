@@ -1,15 +1,15 @@
 import type { Info } from '@temporalio/activity';
+import { MAX_PAYLOAD_BYTES } from '../common/limits.ts';
+import { likelyMeant } from '../common/nearest.ts';
+import { formatBytes } from '../common/quantities.ts';
 import { type Failure, type FailureCode, isFailure, type Outcome } from '../envelope/failure.ts';
 import { type TraceContext, traceFields } from '../envelope/trace.ts';
-import { MAX_PAYLOAD_BYTES } from '../plugins/limits.ts';
-import { likelyMeant } from '../plugins/nearest.ts';
 import type { Descriptor } from '../plugins/plugin.ts';
-import { formatBytes } from '../plugins/quantities.ts';
-import { EMIT, type HookRequest, type Origin } from '../plugins/runtime/protocol.ts';
-import type { Job, Ticket } from './pool/pool.ts';
+import type { Job, Ticket } from '../plugins/threads/pool.ts';
+import { EMIT, type HookRequest, type Origin } from '../plugins/threads/protocol.ts';
+import type { Metrics } from '../telemetry/metrics.ts';
+import type { OpenSpan, Tracer } from '../telemetry/tracer.ts';
 import { NOT_IN_A_POOL, type Registry, type Served } from './registry.ts';
-import type { Metrics } from './telemetry/metrics.ts';
-import type { OpenSpan, Tracer } from './telemetry/tracer.ts';
 
 /** One attempt, as any transport asks for it. */
 export interface Request {

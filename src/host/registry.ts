@@ -1,6 +1,6 @@
+import type { Problem } from '../common/problem.ts';
+import type { History } from '../contracts/history.ts';
 import type { Activity, Hook } from '../plugins/plugin.ts';
-import type { Problem } from '../plugins/problem.ts';
-import type { History } from './contracts/history.ts';
 import type { RunningPlugin } from './running-plugin.ts';
 
 /** What the last load made of one folder of `plugins/`. With both a version and problems, the last good one serves. */

@@ -1,22 +1,28 @@
 import { availableParallelism } from 'node:os';
 import { dirname } from 'node:path';
+import { mapInTurns } from '../common/turns.ts';
 import type { Failure } from '../envelope/failure.ts';
-import { hookInputsOf } from '../plugins/hook-inputs.ts';
-import type { Config } from '../plugins/loading/config.ts';
-import type { Activity, Build, Descriptor, Learned } from '../plugins/plugin.ts';
-import type { Inspection, Question } from '../plugins/runtime/protocol.ts';
-import { STORE_VARIABLE, storeIn } from '../plugins/stored-files.ts';
-import type { PluginEnvironment } from './plugin-environment.ts';
-import type { Job, Pace, Pool, PoolEvent, PoolPlan, Ticket } from './pool/pool.ts';
-import { ProcessPool } from './pool/process-pool.ts';
-import { SharedPool } from './pool/shared-pool.ts';
-import { ThreadBudget } from './pool/thread-budget.ts';
-import { ThreadPool } from './pool/thread-pool.ts';
+import type { Config } from '../plugins/config.ts';
+import type { PluginEnvironment } from '../plugins/environment.ts';
+import { type Activity, type Build, type Descriptor, hookInputsOf, type Learned } from '../plugins/plugin.ts';
+import {
+  type Job,
+  type Pace,
+  type Pool,
+  type PoolEvent,
+  type PoolPlan,
+  SharedPool,
+  type Ticket,
+} from '../plugins/threads/pool.ts';
+import { ProcessPool } from '../plugins/threads/process-pool.ts';
+import type { Inspection, Question } from '../plugins/threads/protocol.ts';
+import { ThreadBudget } from '../plugins/threads/thread-budget.ts';
+import { ThreadPool } from '../plugins/threads/thread-pool.ts';
+import { STORE_VARIABLE, storeIn } from '../store/paths.ts';
+import { enabledLevels, type Logger, writePluginLog } from '../telemetry/log.ts';
+import type { Metrics, PluginMetrics } from '../telemetry/metrics.ts';
+import type { Tracer } from '../telemetry/tracer.ts';
 import type { Settings } from './settings.ts';
-import { enabledLevels, type Logger, writePluginLog } from './telemetry/log.ts';
-import type { Metrics, PluginMetrics } from './telemetry/metrics.ts';
-import type { Tracer } from './telemetry/tracer.ts';
-import { mapInTurns } from './turns.ts';
 
 /** Whoever restarts this process after a crash. It must know, beforehand, which plugins could have caused one. */
 export interface Supervision {

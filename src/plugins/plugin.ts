@@ -1,6 +1,6 @@
+import type { Location } from '../common/problem.ts';
 import type { Contract, Schema } from '../schema/contract.ts';
 import type { Skipped } from './author/description.ts';
-import type { Location } from './problem.ts';
 
 /** One activity of a plugin, with every default applied. A workflow has the same shape, and a `kind` in its contract. */
 export interface Activity {
@@ -89,4 +89,20 @@ export interface Build {
   readonly sources: Readonly<Record<string, string>>;
   /** The functions that the module exports, once a thread has imported it. */
   readonly exports?: readonly string[];
+}
+
+/** The schemas of a plugin's hooks' inputs, by the names that its code uses. They say which getters a call reads. */
+export type HookInputs = Readonly<Record<string, Schema | undefined>>;
+
+export function hookInputsOf({ hooks }: Descriptor): HookInputs {
+  return Object.fromEntries(hooks.map(({ handler, contract }) => [handler, contract.input]));
+}
+
+/** The platform's rule for the names of activities, workflows and hooks. */
+export const ACTIVITY_NAME = /^[A-Z][A-Za-z0-9]*$/;
+
+/** `send_mail`, `send mail` and `sendMail` all give `SendMail`. */
+export function pascalCase(name: string): string {
+  const words = name.split(/[^A-Za-z0-9]+/);
+  return words.map((word) => word.charAt(0).toUpperCase() + word.slice(1)).join('');
 }

@@ -1,5 +1,6 @@
 // What a host says of itself over HTTP.
 import type { Contract, Schema } from '../schema/contract.ts';
+import type { Finding, Verdict } from '../schema/evolution/finding.ts';
 
 export interface ActivityListing {
   name: string;
@@ -70,4 +71,17 @@ export interface PluginListing {
   learnedAt?: string;
   /** The operations of its source that are not served. */
   skipped: readonly { operation: string; reason: string }[];
+}
+
+// What a host says over HTTP of how a contract has changed.
+
+export type FindingListing = Finding;
+
+/** Two versions of a contract, and what the step from one to the other means for callers. Secrets are masked. */
+export interface ContractDiff {
+  before: Contract;
+  after: Contract;
+  verdict: Verdict;
+  /** Worst first. */
+  findings: readonly FindingListing[];
 }

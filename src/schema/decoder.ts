@@ -1,13 +1,13 @@
 import { unescape } from 'node:querystring';
+import { mayLoseDigits, parseExactly, parseJson, writeExactly } from '../common/exact-json.ts';
+import { lazy } from '../common/memo.ts';
 import type { Schema } from './contract.ts';
 import { GeneralPath } from './decoding/general-path.ts';
-import { mayLoseDigits, parseExactly, parseJson, writeExactly } from './decoding/json-text.ts';
-import { compilePass } from './decoding/pass/passes.ts';
-import { GIVE_UP } from './decoding/pass/runtime.ts';
+import { compilePass } from './decoding/generated/passes.ts';
+import { GIVE_UP } from './decoding/generated/source.ts';
 import { type Direction, NEEDS_DIGITS, type Run, type Settings } from './decoding/run.ts';
-import { lazy } from './memo.ts';
-import { followPointer } from './model/follow-pointer.ts';
 import { modelOf } from './model/model.ts';
+import { followPointer } from './model/views.ts';
 import type { FieldPath } from './secret-fields.ts';
 import { maskPointer, mayHaveSecrets, secretStrings } from './secrets.ts';
 import { DecodeError } from './violation.ts';

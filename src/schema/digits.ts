@@ -4,9 +4,9 @@
 // integer that a double would round holds the rounded value, and `x-riser-digits` beside it has the exact one as JSON
 // text. The model reads the exact value, and whatever writes a schema out for others puts it back in its place.
 // A schema that comes back from a flow's state or plan has the rounded value as a bigint, which means the same.
+import { mayLoseDigits, parseExactly, writeExactly } from '../common/exact-json.ts';
+import { canonical, isObject, type JsonObject, LongDecimal, mapLeaves, someLeaf } from '../common/json.ts';
 import type { Contract, Schema } from './contract.ts';
-import { mayLoseDigits, parseExactly, writeExactly } from './decoding/json-text.ts';
-import { canonical, isObject, type JsonObject, LongDecimal, mapLeaves, someLeaf } from './json.ts';
 import { allSchemasIn, holdsSchemas } from './keywords.ts';
 
 export const DIGITS = 'x-riser-digits';

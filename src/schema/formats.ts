@@ -1,5 +1,5 @@
 import { createRequire } from 'node:module';
-import { lazy, remember } from './memo.ts';
+import { lazy, remember } from '../common/memo.ts';
 import type { TextTest } from './patterns.ts';
 
 type LibraryTest = RegExp | TextTest;

@@ -1,5 +1,5 @@
+import { isObject, type JsonObject } from '../common/json.ts';
 import type { Schema } from './contract.ts';
-import { isObject, type JsonObject } from './json.ts';
 
 type Schemas = readonly Schema[];
 type SchemasByName = Readonly<Record<string, Schema>>;
@@ -106,4 +106,13 @@ export function allSchemasIn(root: Schema): JsonObject[] {
 export function conditionalSchemasOf(schema: Keywords): Schema[] {
   const dependents = Object.values(schema.dependentSchemas ?? {});
   return [schema.not, schema.if, schema.then, schema.else, ...dependents].filter((inner) => inner !== undefined);
+}
+
+/** A schema's own references start at its root. This moves that to a place in another document, such as `#/a/b`. */
+export function rebased(schema: Schema, root: string): Schema {
+  const json = JSON.stringify(schema, (key, value: unknown) => {
+    if (typeof value === 'bigint') return Number(value);
+    return key === '$ref' && typeof value === 'string' ? value.replace(/^#/, () => root) : value;
+  });
+  return JSON.parse(json) as Schema;
 }

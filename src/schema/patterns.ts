@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
+import { lazy } from '../common/memo.ts';
 import type { Schema } from './contract.ts';
 import { allSchemasIn } from './keywords.ts';
-import { lazy } from './memo.ts';
 
 export type TextTest = (text: string) => boolean;
 

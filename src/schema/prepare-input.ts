@@ -1,11 +1,13 @@
 // This runs in Temporal's sandbox too, so it uses nothing of Node's.
+import { isJson, isObject, type JsonObject } from '../common/json.ts';
+import { MAX_PAYLOAD_DEPTH } from '../common/limits.ts';
+import { childPointer } from '../common/pointer.ts';
 import type { Schema } from './contract.ts';
+import { plainValue, Unwritable } from './decoding/plain-value.ts';
 import { shareRenamed } from './decoding/renames.ts';
-import { isObject, type JsonObject } from './json.ts';
 import { modelOf } from './model/model.ts';
 import type { SchemaNode } from './model/node.ts';
 import { childrenOf, viewsOf } from './model/views.ts';
-import { childPointer } from './pointer.ts';
 
 /** Where a value is. `kind` is the same for all items of a list, and for all entries of a map, of one shape. */
 interface Place {
@@ -59,4 +61,24 @@ function writeRenames(views: readonly SchemaNode[], object: JsonObject): (string
 function encode(pointer: string): string {
   const escaped = (byte: number): string => `%${byte.toString(16).padStart(2, '0')}`;
   return pointer.replace(/[^!-~]+|[,%]/g, (unsafe) => Array.from(new TextEncoder().encode(unsafe), escaped).join(''));
+}
+
+/** A value with its declared getters read, for one that becomes text before it reaches a decoder. */
+export function withGettersRead(schema: Schema | undefined, value: unknown): unknown {
+  if (typeof schema !== 'object' || isJson(value)) return value;
+  if (!roots.has(schema)) roots.set(schema, modelOf(schema).root);
+  return read([roots.get(schema)!], value, []);
+}
+
+/** A cycle, or nesting over the limit, is left for the writer to refuse. */
+function read(nodes: readonly SchemaNode[], value: unknown, above: readonly unknown[]): unknown {
+  if (nodes.every((node) => node.anything) || above.length > MAX_PAYLOAD_DEPTH || above.includes(value)) return value;
+  const plain = plainValue(value, nodes);
+  if (typeof plain !== 'object' || plain === null || plain instanceof Unwritable) return value;
+  const views = viewsOf(nodes, plain);
+  const path = [...above, value];
+  const readAt = (key: string | number, member: unknown): unknown => read(childrenOf(views, key), member, path);
+  if (Array.isArray(plain)) return plain.map((item, index) => readAt(index, item));
+  if (!isObject(plain)) return value;
+  return Object.fromEntries(Object.entries(plain).map(([key, member]) => [key, readAt(key, member)]));
 }

@@ -1,15 +1,12 @@
+import { isObject } from '../common/json.ts';
 import type { Schema } from './contract.ts';
 import { storeDigits } from './digits.ts';
-import { isObject } from './json.ts';
+import { checkDefaults, checkRenames, refuseCycles } from './reading/checks.ts';
 import { Converter } from './reading/converter.ts';
-import { refuseCycles } from './reading/cycles.ts';
-import { checkDefaults } from './reading/defaults.ts';
 import { type Dialect, dialectNamedBy } from './reading/dialects.ts';
-import { applyTagHints } from './reading/discriminators.ts';
 import { Problems } from './reading/problems.ts';
-import { type Place, placeIn, References } from './reading/references.ts';
-import { lacksValidation } from './reading/refusals.ts';
-import { checkRenames } from './reading/renames.ts';
+import { applyTagHints, type Place, placeIn, References } from './reading/references.ts';
+import { lacksValidation } from './reading/vocabulary.ts';
 
 export type { Dialect };
 

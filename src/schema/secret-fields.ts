@@ -1,6 +1,6 @@
 // The parts of a call's input that its caller knows to be secret, whatever the callee's contract says. A flow lists
 // them in the call's metadata. This runs in Temporal's sandbox too, so it uses nothing of Node's.
-import { isObject } from './json.ts';
+import { isObject } from '../common/json.ts';
 
 export const SECRET_FIELDS = 'secret-fields';
 

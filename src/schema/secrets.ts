@@ -1,15 +1,14 @@
+import { canonical, type JsonObject } from '../common/json.ts';
+import { MAX_PAYLOAD_DEPTH } from '../common/limits.ts';
+import { lazy } from '../common/memo.ts';
+import { childPointer } from '../common/pointer.ts';
 import type { Contract, Schema } from './contract.ts';
 import { storeDigits, withDigits } from './digits.ts';
-import { canonical, type JsonObject } from './json.ts';
 import { allSchemasIn, subschemasOf } from './keywords.ts';
-import { MAX_PAYLOAD_DEPTH } from './limits.ts';
-import { lazy } from './memo.ts';
-import { followPointer } from './model/follow-pointer.ts';
 import { modelOf } from './model/model.ts';
 import type { SchemaNode } from './model/node.ts';
 import { distinctTypes } from './model/value-types.ts';
-import { childrenOf, viewsOf } from './model/views.ts';
-import { childPointer } from './pointer.ts';
+import { childrenOf, followPointer, viewsOf } from './model/views.ts';
 import { type FieldPath, replaceAt, stringsIn } from './secret-fields.ts';
 
 export const MASK = '***';

@@ -1,6 +1,6 @@
+import { mayLoseDigits, parseExactly, parseJson, writeExactly } from '../common/exact-json.ts';
 import type { Schema } from './contract.ts';
 import { compileDecoder } from './decoder.ts';
-import { mayLoseDigits, parseExactly, parseJson, writeExactly } from './decoding/json-text.ts';
 import { allSchemasIn } from './keywords.ts';
 import { prepareInput } from './prepare-input.ts';
 

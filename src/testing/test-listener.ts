@@ -1,10 +1,9 @@
 import { bytesOf, valueOf } from '../app/values.ts';
-import { CallError } from '../envelope/call-error.ts';
-import { isFailure, type Outcome } from '../envelope/failure.ts';
+import { CallError, isFailure, type Outcome } from '../envelope/failure.ts';
 import type { Dispatcher } from '../host/dispatcher.ts';
 import type { Served } from '../host/registry.ts';
-import type { Emitted } from '../plugins/author/triggers.ts';
-import type { HookRequest } from '../plugins/runtime/protocol.ts';
+import type { Emitted } from '../plugins/author/context.ts';
+import type { HookRequest } from '../plugins/threads/protocol.ts';
 
 /** Longer than any test. */
 const NO_DEADLINE_MS = 86_400_000;

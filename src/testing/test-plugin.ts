@@ -5,20 +5,22 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { pino } from 'pino';
 import { bytesOf, valueOf } from '../app/values.ts';
-import { History } from '../host/contracts/history.ts';
+import { readJson, writeJson } from '../common/exact-json.ts';
+import { takeLesson } from '../contracts/description.ts';
+import { History } from '../contracts/history.ts';
 import { Core } from '../host/core.ts';
-import { takeLesson } from '../host/learning/lesson.ts';
+import type { HookBinder } from '../host/hooks.ts';
 import { serveActivities, startPlugin } from '../host/loading/start-plugin.ts';
 import type { PluginEntry } from '../host/registry.ts';
 import { RunningPlugin } from '../host/running-plugin.ts';
 import { resolveSettings } from '../host/settings.ts';
-import { Metrics } from '../host/telemetry/metrics.ts';
 import type { Skipped, TraceContext } from '../plugins/author/index.ts';
-import { buildPlugin } from '../plugins/loading/build.ts';
-import { resolveConfig } from '../plugins/loading/config.ts';
-import type { LogLevel } from '../plugins/runtime/protocol.ts';
+import { buildPlugin } from '../plugins/build/build.ts';
+import { resolveConfig } from '../plugins/config.ts';
+import { messageOf } from '../plugins/threads/inside/thrown.ts';
+import type { LogLevel } from '../plugins/threads/protocol.ts';
+import { Metrics } from '../telemetry/metrics.ts';
 import { attachWorkflows } from '../workflows/attach.ts';
-import { type HookStubs, stubBinder } from './hook-stubs.ts';
 import { TestListener } from './test-listener.ts';
 import type { TestRun, TestWorkflows } from './test-workflows.ts';
 
@@ -198,4 +200,23 @@ async function started(
   }
   const nothingAmiss = { problems: [], refusedActivities: [], notes: [], unrecorded: [] };
   return { folder, name: running.name, running, revisions: new Map(), ...nothingAmiss };
+}
+
+// oxlint-disable-next-line typescript/no-explicit-any -- a stub names the type of its own input
+export type HookStubs = Record<string, ((input: any) => unknown) | undefined>;
+
+/** Binds each hook to the function that the object holds for it at the time of the call. */
+export function stubBinder(stubs: HookStubs): HookBinder {
+  return {
+    async route({ hook, input }) {
+      const stub = stubs[hook];
+      if (!stub) return undefined;
+      try {
+        const output = await stub(readJson(new TextDecoder().decode(input)));
+        return { outcome: Buffer.from(writeJson(output ?? {})) };
+      } catch (error) {
+        return { outcome: { code: 'hook-failed', message: messageOf(error) } };
+      }
+    },
+  };
 }

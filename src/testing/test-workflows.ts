@@ -1,15 +1,14 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { bytesOf, valueOf } from '../app/values.ts';
-import { DevServer } from '../cli/local-temporal/dev-server.ts';
+import { DevServer, freePort } from '../cli/local-temporal/dev-server.ts';
 import { findTemporalCli } from '../cli/local-temporal/find-cli.ts';
-import { freePort } from '../cli/local-temporal/ports.ts';
-import type { RunDetail } from '../resources/runs.ts';
 import type { Core } from '../host/core.ts';
-import type { TemporalLink } from '../host/temporal/link.ts';
-import { cancelRun, queryRun, signalRun, startRun } from '../workflows/runs/run-commands.ts';
-import { RunReader } from '../workflows/runs/run-reader.ts';
-import { WorkflowWorker } from '../workflows/worker/workflow-worker.ts';
+import type { TemporalLink } from '../host/temporal-link.ts';
+import { cancelRun, queryRun, signalRun, startRun } from '../operations/runs/commands.ts';
+import { RunReader } from '../operations/runs/reader.ts';
+import type { RunDetail } from '../resources/runs.ts';
+import { WorkflowWorker } from '../workflows/worker.ts';
 
 /** A run that a test has started. */
 export interface TestRun {

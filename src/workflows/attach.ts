@@ -1,13 +1,13 @@
+import type { History } from '../contracts/history.ts';
 import type { Core } from '../host/core.ts';
-import type { History } from '../host/contracts/history.ts';
-import type { WorkflowWorker } from './worker/workflow-worker.ts';
+import type { WorkflowWorker } from './worker.ts';
 
 /** Gives a host workflows and hooks. Until a plugin has one, nothing more of them is loaded. */
 export function attachWorkflows(core: Core): void {
   let worker: Promise<WorkflowWorker | undefined> | undefined;
   const startWorker = async (): Promise<WorkflowWorker | undefined> => {
     const link = await core.linked;
-    return link && new (await import('./worker/workflow-worker.ts')).WorkflowWorker(core, link);
+    return link && new (await import('./worker.ts')).WorkflowWorker(core, link);
   };
 
   core.loader.vetWith(async (plugin, folder, history) => {
@@ -27,7 +27,7 @@ export function attachWorkflows(core: Core): void {
   });
 
   core.dispatcher.answerHook = async (plugin, request, signal) => {
-    const { callHookForHandler } = await import('./hooks/from-handler.ts');
+    const { callHookForHandler } = await import('./hooks.ts');
     return callHookForHandler(core, plugin, request, signal);
   };
 }

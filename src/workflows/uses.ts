@@ -1,8 +1,8 @@
 import pLimit from 'p-limit';
 import type { WorkflowUses } from '../resources/runs.ts';
-import type { TemporalServer } from '../host/temporal/server.ts';
-import { openRunsOf, READS_AT_ONCE } from './runs/open-runs.ts';
-import { type Schedule, Schedules } from './schedules/schedules.ts';
+import { openRunsOf, READS_AT_ONCE } from '../temporal/open-runs.ts';
+import { type Schedule, Schedules } from '../temporal/schedules/schedules.ts';
+import type { TemporalServer } from '../temporal/server.ts';
 
 export const NAMES_SHOWN = 5;
 

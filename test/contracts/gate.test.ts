@@ -1,8 +1,8 @@
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { acceptanceOf, recordDecision, retirementOf } from '../../src/host/contracts/decisions.ts';
-import type { History } from '../../src/host/contracts/history.ts';
+import { acceptanceOf, recordDecision, retirementOf } from '../../src/contracts/decisions.ts';
+import type { History } from '../../src/contracts/history.ts';
 import type { Contract } from '../../src/schema/contract.ts';
 import { project, taking, text } from './support/project.ts';
 

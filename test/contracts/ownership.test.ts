@@ -1,6 +1,6 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
-import { admit } from '../../src/host/contracts/gate.ts';
+import { admit } from '../../src/contracts/gate.ts';
 import { project, taking, text } from './support/project.ts';
 
 const Send = taking({ to: text });

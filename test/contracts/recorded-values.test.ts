@@ -1,7 +1,7 @@
 import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { recordDecision, retirementOf } from '../../src/host/contracts/decisions.ts';
+import { recordDecision, retirementOf } from '../../src/contracts/decisions.ts';
 import type { Contract } from '../../src/schema/contract.ts';
 import { compareContracts } from '../../src/schema/evolution/compare.ts';
 import { readSchema } from '../../src/schema/read.ts';

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
-import { GRACE_MS } from '../../src/host/pool/watchdog.ts';
+import { GRACE_MS } from '../../src/plugins/threads/watchdog.ts';
 import { plugin } from '../support/project.ts';
 import type { Json } from '../support/riser.ts';
 import { inBothModes, MODES, runOf, Site } from './support/site.ts';

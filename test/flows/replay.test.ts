@@ -2,8 +2,8 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { historyToJSON } from '@temporalio/common/proto-utils';
 import { Worker } from '@temporalio/worker';
 import { expect, onTestFinished, test } from 'vitest';
-import { flowBundle } from '../../dist/flows/recorded/bundle.js';
-import { DATA_CONVERTER } from '../../dist/host/temporal/server.js';
+import { flowBundle } from '../../dist/flows/runs/recorded/activities.js';
+import { DATA_CONVERTER } from '../../dist/temporal/server.js';
 import { Site } from './support/site.ts';
 
 const FOLDER = new URL('./histories/', import.meta.url);

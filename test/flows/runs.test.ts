@@ -1,9 +1,9 @@
 import { hash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, test } from 'vitest';
-import { GRACE_MS } from '../../src/host/pool/watchdog.ts';
-import { HostProcess, type Json } from '../support/riser.ts';
+import { GRACE_MS } from '../../src/plugins/threads/watchdog.ts';
 import { plugin, Project } from '../support/project.ts';
+import { HostProcess, type Json } from '../support/riser.ts';
 import { temporalAddress, uniqueQueue } from '../support/temporal.ts';
 import { inBothModes, MODES, runOf, Site } from './support/site.ts';
 

@@ -2,8 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { Worker } from '@temporalio/worker';
 import { expect, test } from 'vitest';
-import { flowBundle } from '../../dist/flows/recorded/bundle.js';
-import { DATA_CONVERTER } from '../../dist/host/temporal/server.js';
+import { flowBundle } from '../../dist/flows/runs/recorded/activities.js';
+import { DATA_CONVERTER } from '../../dist/temporal/server.js';
 import { evaluate } from '../../src/flows/cel/evaluate.ts';
 import { spentSoFar } from '../../src/flows/cel/meter.ts';
 

@@ -1,13 +1,11 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { traceOf } from '../../src/envelope/trace.ts';
-import { markDigits, unmarkDigits } from '../../src/gateways/mcp/digits.ts';
-import { Lines } from '../../src/gateways/mcp/lines.ts';
+import { Lines, markDigits, unmarkDigits } from '../../src/gateways/mcp/messages.ts';
 import { styleOf } from '../../src/gateways/openapi/parameters.ts';
-import { PathTemplate } from '../../src/gateways/openapi/path-template.ts';
 import type { Place, Plan } from '../../src/gateways/openapi/plan.ts';
-import { requestOf } from '../../src/gateways/openapi/request.ts';
-import { assignNames } from '../../src/gateways/relay/names.ts';
+import { PathTemplate, requestOf } from '../../src/gateways/openapi/request.ts';
+import { assignNames } from '../../src/gateways/relay/catalogue.ts';
 import { TRACE } from './support.ts';
 
 const SEEDED = { seed: 6, numRuns: 400 };

@@ -1,7 +1,7 @@
 import { getEventListeners } from 'node:events';
 import { expect, onTestFinished, test } from 'vitest';
 import { resolveSettings } from '../../dist/host/settings.js';
-import { TemporalServer } from '../../dist/host/temporal/server.js';
+import { TemporalServer } from '../../dist/temporal/server.js';
 import { temporalAddress } from '../support/temporal.ts';
 
 test('a request leaves nothing behind on the signals that outlive it', async () => {

@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { testProgram } from '../../scripts/setup/test-programs.js';
-import { freePort } from '../../src/cli/local-temporal/ports.ts';
+import { freePort } from '../../src/cli/local-temporal/dev-server.ts';
 import { Project } from '../support/project.ts';
 import type { Json } from '../support/riser.ts';
 import { makeCertificates } from './certificates.ts';

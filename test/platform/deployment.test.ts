@@ -6,7 +6,7 @@ import { promisify } from 'node:util';
 import { Connection } from '@temporalio/client';
 import { expect, onTestFinished, test } from 'vitest';
 import { testProgram } from '../../scripts/setup/test-programs.js';
-import { freePort } from '../../src/cli/local-temporal/ports.ts';
+import { freePort } from '../../src/cli/local-temporal/dev-server.ts';
 import { CHECKOUT, INSTALL_LIMIT_MS, run } from '../package/outside.ts';
 import { plugin, project } from '../support/project.ts';
 import { type Json, riser } from '../support/riser.ts';

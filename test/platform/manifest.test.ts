@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { versionFor } from '../../src/host/platform/manifests.ts';
+import { versionFor } from '../../src/backplane/manifests.ts';
 import { plugin, project } from '../support/project.ts';
 import { type HostProcess, type Json, serve } from '../support/riser.ts';
 import { read } from './wire.ts';

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { toSchemapb } from '../../src/host/platform/schemapb.ts';
-import { encode } from '../../src/host/platform/wire.ts';
+import { toSchemapb } from '../../src/backplane/schemapb.ts';
+import { encode } from '../../src/backplane/wire.ts';
 import type { Schema } from '../../src/schema/contract.ts';
 import type { Json } from '../support/riser.ts';
 import { read } from './wire.ts';

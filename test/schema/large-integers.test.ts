@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { SchemaReader } from '../../src/plugins/descriptor/schemas.ts';
 import { compileDecoder } from '../../src/schema/decoder.ts';
 import { compareSchemas } from '../../src/schema/evolution/compare.ts';
-import { describeEvidence } from '../../src/schema/evolution/wording.ts';
+import { describeEvidence } from '../../src/schema/evolution/finding.ts';
 import { readSchema } from '../../src/schema/read.ts';
 import { maskSchema } from '../../src/schema/secrets.ts';
 import { project } from '../support/project.ts';

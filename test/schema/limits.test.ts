@@ -1,9 +1,9 @@
 import { execFileSync } from 'node:child_process';
-import fc from 'fast-check';
 import { fullFormats } from 'ajv-formats/dist/formats.js';
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { MAX_PAYLOAD_DEPTH, MAX_VIOLATIONS } from '../../src/common/limits.ts';
 import { formatTest } from '../../src/schema/formats.ts';
-import { MAX_PAYLOAD_DEPTH, MAX_VIOLATIONS } from '../../src/schema/limits.ts';
 import { compilePattern, nativePattern } from '../../src/schema/patterns.ts';
 import { decode, decoderOf, record, refusal, violationsOf } from './decoders.ts';
 

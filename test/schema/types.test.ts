@@ -1,9 +1,8 @@
-import fc from 'fast-check';
 import { inspect } from 'node:util';
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { compileDecoder } from '../../src/schema/decoder.ts';
-import { clientModule, handlerTypesModule } from '../../src/schema/types/modules.ts';
-import { workflowModule } from '../../src/schema/types/workflow-module.ts';
+import { clientModule, handlerTypesModule, workflowModule } from '../../src/schema/types/modules.ts';
 import { project } from '../support/project.ts';
 import { compilerErrors } from './compiler.ts';
 import { read, record } from './decoders.ts';

@@ -1,9 +1,8 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { DevServer } from '../../src/cli/local-temporal/dev-server.ts';
+import { DevServer, freePort } from '../../src/cli/local-temporal/dev-server.ts';
 import { installedTemporalCli } from '../../src/cli/local-temporal/find-cli.ts';
-import { freePort } from '../../src/cli/local-temporal/ports.ts';
 
 /** The path of the Temporal CLI. Unlike `riser dev`, this never downloads one. */
 export function temporalCli(): string {

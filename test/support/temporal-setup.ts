@@ -1,5 +1,5 @@
 import type { TestProject } from 'vitest/node';
-import { isServing } from '../../src/cli/local-temporal/health.ts';
+import { isServing } from '../../src/cli/local-temporal/dev-server.ts';
 import { startPrivateTemporal } from './temporal-server.ts';
 
 declare module 'vitest' {

@@ -1,10 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { MAX_STEPS } from '../../src/host/telemetry/call-history.ts';
-import { DURATION_BOUNDS, Histogram, quantile } from '../../src/host/telemetry/histogram.ts';
-import { Metrics } from '../../src/host/telemetry/metrics.ts';
-import { MAX_CHARACTERS, MAX_LINES, RecentLines } from '../../src/host/telemetry/recent-lines.ts';
-import { activityStats, hostStats } from '../../src/api/observations.ts';
+import { activityStats, hostStats } from '../../src/operations/observations.ts';
+import { DURATION_BOUNDS, Histogram, MAX_STEPS, quantile } from '../../src/telemetry/call-history.ts';
+import { MAX_CHARACTERS, MAX_LINES, Metrics, RecentLines } from '../../src/telemetry/metrics.ts';
 
 const SEEDED = { seed: 7, numRuns: 40 };
 const seconds = fc.double({ min: 0, max: 300, noNaN: true });

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { exportedSignals } from '../../src/host/telemetry/signals.ts';
+import { exportedSignals } from '../../src/telemetry/signals.ts';
 import { plugin, project } from '../support/project.ts';
 import { type Json, serve } from '../support/riser.ts';
 import { attributesOf, caller, Collector, namesOf } from './collector.ts';

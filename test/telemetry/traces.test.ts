@@ -1,9 +1,9 @@
 import { cpSync } from 'node:fs';
 import { Client, Connection } from '@temporalio/client';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { DATA_CONVERTER } from '../../dist/temporal/server.js';
 import { plainPayload, writeCall } from '../../src/envelope/payloads.ts';
 import type { TraceContext } from '../../src/envelope/trace.ts';
-import { DATA_CONVERTER } from '../../dist/host/temporal/server.js';
 import { plugin, Project } from '../support/project.ts';
 import { HostProcess } from '../support/riser.ts';
 import { temporalAddress, uniqueQueue } from '../support/temporal.ts';

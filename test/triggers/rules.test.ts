@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import type { Turn } from '../../src/flows/holding/holders.ts';
+import type { Turn } from '../../src/flows/leases/holders.ts';
 import { pluginTrigger } from '../../src/flows/triggers/plugin.ts';
-import { entryOf, type Mark, newsIn } from '../../src/flows/triggers/poll/news.ts';
+import { entryOf, type Mark, newsIn } from '../../src/flows/triggers/poll/pages.ts';
 import { providerOf } from '../../src/flows/triggers/webhook/providers.ts';
 import { compile } from '../flows/support/compile.ts';
 

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Board, idAfter, idsBetween } from '../../src/plugins/runtime/board.ts';
+import { Board, idAfter, idsBetween } from '../../src/plugins/threads/shared-channel.ts';
 
 test('the ring gives back what it took, in order, however writes and reads interleave', () => {
   const output = fc

@@ -2,8 +2,7 @@ import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { evaluate } from '../../src/flows/cel/evaluate.ts';
-import { parse } from '../../src/flows/cel/syntax.ts';
-import { CelSyntaxError } from '../../src/flows/cel/tokens.ts';
+import { CelSyntaxError, parse } from '../../src/flows/cel/syntax.ts';
 
 const RUNS = { seed: 15, numRuns: 300 };
 

@@ -1,8 +1,15 @@
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { callFromBinary, callFromJson } from '../../src/envelope/messages.ts';
-import { readCall, readResult, resultSize, writeCall, writeResult } from '../../src/envelope/payloads.ts';
+import {
+  callFromBinary,
+  callFromJson,
+  readCall,
+  readResult,
+  resultSize,
+  writeCall,
+  writeResult,
+} from '../../src/envelope/payloads.ts';
 
 const text = fc.string({ unit: 'grapheme' });
 const bytes = fc.uint8Array().map((array) => Buffer.from(array));

@@ -3,9 +3,9 @@ import { connect } from 'node:net';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { readBody, sendBody } from '../../src/host/http-body.ts';
-import { type HttpServer, openPort } from '../../src/host/port.ts';
-import { Exceeded } from '../../src/host/telemetry/metrics.ts';
+import { readBody, sendBody } from '../../src/host/http/body.ts';
+import { type HttpServer, openPort } from '../../src/host/http/port.ts';
+import { Exceeded } from '../../src/telemetry/metrics.ts';
 
 const LIMIT = 20;
 const heard: string[] = [];

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { InFlight } from '../../src/plugins/runtime/in-flight.ts';
+import { InFlight } from '../../src/common/in-flight.ts';
 
 const sorted = (values: Iterable<{ id: number }>) => [...values].sort((a, b) => a.id - b.id);
 

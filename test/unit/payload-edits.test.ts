@@ -5,8 +5,8 @@ import { merged } from '../../src/console/payloads/merge.ts';
 import { Secrecy } from '../../src/console/payloads/secrecy.ts';
 import { Shape } from '../../src/console/payloads/shape.ts';
 import { branchesFor, startOfBranch } from '../../src/console/payloads/values.ts';
+import { withSecretsKept } from '../../src/operations/schedules/commands.ts';
 import { maskValue } from '../../src/schema/secrets.ts';
-import { withSecretsKept } from '../../src/workflows/schedules/kept-secrets.ts';
 
 // Browsers have these two, and Node 20 does not. No test here has an exact number.
 JSON.isRawJSON ??= (_value): _value is never => false;

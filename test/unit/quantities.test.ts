@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { formatDuration, parseDuration, parseSize } from '../../src/plugins/quantities.ts';
+import { formatDuration, parseDuration, parseSize } from '../../src/common/quantities.ts';
 
 test('durations', () => {
   expect(['500ms', '0.5s', '1.1s', '10 s', '1h30m', '2d'].map(parseDuration)).toEqual([

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { type Facts, nextStep, pauseOf, recordAfter, statusOf } from '../../src/flows/life-cycle/schedule-records.ts';
+import { type Facts, nextStep, pauseOf, recordAfter, statusOf } from '../../src/flows/activation/schedule-records.ts';
 
 const COMMANDS = ['activate', 'activate by name', 'resync', 'edit and resync', 'deactivate'] as const;
 const EVENTS = [...COMMANDS, 'step', 'pause', 'resume', 'delete'] as const;

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { redact } from '../../src/plugins/redact.ts';
-import { secretReads } from '../../src/workflows/runs/secret-reads.ts';
+import { redact } from '../../src/common/masking.ts';
+import { secretReads } from '../../src/operations/runs/secret-reads.ts';
 
 test('a secret is masked in base64, whatever stands around it', () => {
   const secrets = fc.string({ minLength: 8, unit: 'grapheme' });

@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
-import { FileStore } from '../../src/flows/files.ts';
-import { sweep } from '../../src/flows/sweeper.ts';
-import { StateDisk } from '../../src/host/state-disk.ts';
-import { Exceeded } from '../../src/host/telemetry/metrics.ts';
+import { sweep } from '../../src/flows/runs/sweeper.ts';
+import { FileStore } from '../../src/store/files.ts';
+import { StateDisk } from '../../src/store/state-disk.ts';
+import { Exceeded } from '../../src/telemetry/metrics.ts';
 import { project } from '../support/project.ts';
 
 /** With this grace, every claim has run out. */

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { afterEach, expect, test, vi } from 'vitest';
-import { TimeLimit } from '../../src/flows/triggers/route/time-limit.ts';
+import { TimeLimit } from '../../src/flows/triggers/route/exchange.ts';
 
 afterEach(() => void vi.useRealTimers());
 

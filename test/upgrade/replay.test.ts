@@ -6,11 +6,11 @@ import type { Payload, PayloadCodec } from '@temporalio/common';
 import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
 import { describe, expect, test } from 'vitest';
 import { SealingCodec } from '../../dist/envelope/seal.js';
-import { flowBundle } from '../../dist/flows/recorded/bundle.js';
-import { sandboxBundle } from '../../dist/host/temporal/sandbox-bundle.js';
-import { DATA_CONVERTER } from '../../dist/host/temporal/server.js';
-import { buildPlugin } from '../../dist/plugins/loading/build.js';
-import { buildBundle, planBundle } from '../../dist/workflows/worker/host-bundle.js';
+import { flowBundle } from '../../dist/flows/runs/recorded/activities.js';
+import { buildPlugin } from '../../dist/plugins/build/build.js';
+import { sandboxBundle } from '../../dist/temporal/bundle.js';
+import { DATA_CONVERTER } from '../../dist/temporal/server.js';
+import { buildBundle, planBundle } from '../../dist/workflows/host-bundle.js';
 import type { Json } from '../support/riser.ts';
 import { readReleased, released, releasedFiles, startOf } from './fixtures.ts';
 

@@ -3,9 +3,8 @@ import { once } from 'node:events';
 import { appendFileSync, readdirSync, readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
-import { CallError } from '../../src/envelope/call-error.ts';
-import { auditOf } from '../../src/workflows/audit/audit.ts';
-import { readAudit } from '../../src/workflows/audit/read-audit.ts';
+import { CallError } from '../../src/envelope/failure.ts';
+import { auditOf, readAudit } from '../../src/store/audit.ts';
 import { plugin, project } from '../support/project.ts';
 import { riser } from '../support/riser.ts';
 
@@ -37,7 +36,7 @@ test('a command whose intent cannot be stored is not carried out', async () => {
 test('the intent of a process that is killed in the act is there, as unknown', async () => {
   const { dir: stateDir } = project();
   const script = `
-    import { auditOf } from ${JSON.stringify(new URL('../../dist/workflows/audit/audit.js', import.meta.url).href)};
+    import { auditOf } from ${JSON.stringify(new URL('../../dist/store/audit.js', import.meta.url).href)};
     await auditOf(${JSON.stringify({ stateDir, service: 'a' })}).record(${JSON.stringify(COMMAND)}, () => process.kill(process.pid, 'SIGKILL'));`;
   await once(spawn(process.execPath, ['--input-type=module', '-e', script]), 'close');
   const [record] = await recordsIn(stateDir);

@@ -3,8 +3,8 @@ import { Connection } from '@temporalio/client';
 import { msToTs, tsToMs } from '@temporalio/common/time';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { clockChangesOf } from '../../src/workflows/schedules/clock-changes.ts';
-import { type Spec, specOf, timingOf } from '../../src/workflows/schedules/timing.ts';
+import { clockChangesOf } from '../../src/temporal/schedules/clock-changes.ts';
+import { type Spec, specOf, timingOf } from '../../src/temporal/schedules/timing.ts';
 import { temporalAddress, uniqueQueue } from '../support/temporal.ts';
 
 const DAY = 86_400_000;

@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Core } from '../../dist/host/core.js';
 import { resolveSettings } from '../../dist/host/settings.js';
-import { createLogger } from '../../dist/host/telemetry/log.js';
-import { Metrics } from '../../dist/host/telemetry/metrics.js';
+import { createLogger } from '../../dist/telemetry/log.js';
+import { Metrics } from '../../dist/telemetry/metrics.js';
 import { attachWorkflows } from '../../dist/workflows/attach.js';
 import type { Json } from '../support/riser.ts';
 import { temporalAddress } from '../support/temporal.ts';

@@ -1,7 +1,7 @@
 import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { CHECK, withTimeChecks } from '../../src/plugins/loading/time-checks.ts';
+import { CHECK, withTimeChecks } from '../../src/plugins/build/time-checks.ts';
 
 test.each([
   'for (;;);',

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { closeSync, constants, openSync, readSync } from 'node:fs';
 import { join } from 'node:path';
-import { freePort } from '../../../src/cli/local-temporal/ports.ts';
+import { freePort } from '../../../src/cli/local-temporal/dev-server.ts';
 import { Project } from '../../support/project.ts';
 import { startRiser } from '../../support/server.ts';
 import { processTree } from '../../support/usage.ts';

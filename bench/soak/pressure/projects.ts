@@ -2,8 +2,8 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { checksumOf } from '../../../src/host/contracts/checksum.ts';
-import { fileNameOf } from '../../../src/host/contracts/revision-file.ts';
+import { fileNameOf } from '../../../src/contracts/folder.ts';
+import { checksumOf } from '../../../src/contracts/revision.ts';
 import { type PluginSource, Project } from '../../support/project.ts';
 import { post, type Server, startRiser } from '../../support/server.ts';
 import { record } from '../../workloads/synthetic.ts';

@@ -1,8 +1,7 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { FastifyReply } from 'fastify';
-import { type Failure, isFailure, type Outcome } from '../../envelope/failure.ts';
-import { toProblemDetails } from '../../envelope/problem-details.ts';
-import { sendBody } from '../../host/http-body.ts';
+import { type Failure, isFailure, type Outcome, toProblemDetails } from '../../envelope/failure.ts';
+import { sendBody } from '../../host/http/body.ts';
 
 /** Writes an output as it came from its thread, or a failure as an RFC 9457 problem. */
 export function answer(response: ServerResponse, outcome: Outcome): void {

@@ -1,14 +1,14 @@
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
+import type { Release } from '../../common/byte-budget.ts';
+import { MAX_KEY_LENGTH, MAX_PAYLOAD_BYTES } from '../../common/limits.ts';
+import { parseDuration } from '../../common/quantities.ts';
 import type { Failure, Outcome } from '../../envelope/failure.ts';
 import { traceOf } from '../../envelope/trace.ts';
-import type { Release } from '../../host/byte-budget.ts';
 import type { Core } from '../../host/core.ts';
 import type { Request } from '../../host/dispatcher.ts';
-import { CALLER_LEFT, readBody, withoutByteOrderMark } from '../../host/http-body.ts';
+import { CALLER_LEFT, readBody, withoutByteOrderMark } from '../../host/http/body.ts';
 import type { Served } from '../../host/registry.ts';
-import { MAX_KEY_LENGTH, MAX_PAYLOAD_BYTES } from '../../plugins/limits.ts';
-import { parseDuration } from '../../plugins/quantities.ts';
-import type { Origin } from '../../plugins/runtime/protocol.ts';
+import type { Origin } from '../../plugins/threads/protocol.ts';
 import { answer } from './answers.ts';
 
 /** `call` is one attempt in this host, and `run` goes through Temporal. */

@@ -1,17 +1,16 @@
 import * as z from 'zod';
-import { CallError } from '../../envelope/call-error.ts';
-import { asDeclared } from '../../host/contracts/recorded-form.ts';
-import type { Recorded } from '../../host/contracts/revision.ts';
+import { helperFor } from '../../common/helper-threads.ts';
+import { asDeclared } from '../../contracts/recorded-form.ts';
+import type { Recorded } from '../../contracts/revision.ts';
+import { CallError } from '../../envelope/failure.ts';
 import type { Core } from '../../host/core.ts';
-import { helperFor } from '../../host/helper-threads.ts';
 import type { Declaration } from '../../host/registry.ts';
-import { ScheduleCommands } from '../../workflows/schedules/schedule-commands.ts';
-import { refuse } from '../../workflows/temporal-requests.ts';
-
-import type * as Diffs from '../contract-diff.ts';
+import type * as Diffs from '../../operations/contract-diff.ts';
+import { ScheduleCommands } from '../../operations/schedules/commands.ts';
+import { refuse } from '../../temporal/requests.ts';
 import type { Handler } from './operator-exchange.ts';
 
-const inThread = helperFor<typeof Diffs>(new URL('../contract-diff.js', import.meta.url));
+const inThread = helperFor<typeof Diffs>(new URL('../../operations/contract-diff.js', import.meta.url));
 
 const version = z.string().regex(/^(?:\d{1,9}|served)$/, 'must be the number of a revision, or "served"');
 

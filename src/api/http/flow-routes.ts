@@ -1,15 +1,15 @@
 import type { FastifyInstance } from 'fastify';
-import { NO_BODY } from '../../host/http-body.ts';
-import { MAX_PAYLOAD_BYTES } from '../../plugins/limits.ts';
-import { FLOW_COMMANDS, type FlowChange, type FlowCommand, type FlowListing } from '../../resources/flows.ts';
-import { CallError } from '../../envelope/call-error.ts';
+import { MAX_PAYLOAD_BYTES } from '../../common/limits.ts';
+import { CallError } from '../../envelope/failure.ts';
 import { traceOf } from '../../envelope/trace.ts';
+import type { Order } from '../../flows/activation/commands.ts';
 import type { FlowsSlot } from '../../flows/attach.ts';
 import type { Flows } from '../../flows/flows.ts';
-import type { Order } from '../../flows/life-cycle/commands.ts';
 import type { Core } from '../../host/core.ts';
+import { NO_BODY } from '../../host/http/body.ts';
+import { FLOW_COMMANDS, type FlowChange, type FlowCommand, type FlowListing } from '../../resources/flows.ts';
 import { answer } from './answers.ts';
-import { requestIdOf } from './request-id.ts';
+import { requestIdOf } from './operator-exchange.ts';
 
 interface Named {
   Params: { name: string; trigger: string };
@@ -30,8 +30,8 @@ export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot)
   };
   const withTemporal = (): Promise<Flows> => core.awaitFirstTry().then(required);
   const listed = async ({ standing }: Flows, names?: string[]): Promise<FlowListing[]> => {
-    const { flowListing, flowNames } = await import('../../flows/listings.ts');
-    const { withStatuses } = await import('../../flows/life-cycle/statuses.ts');
+    const { flowListing, flowNames } = await import('../../flows/activation/listings.ts');
+    const { withStatuses } = await import('../../flows/activation/listings.ts');
     const listings = (names ?? flowNames(standing)).map((name) => flowListing(name, standing));
     return Promise.all(listings.map((listing) => withStatuses(listing, standing)));
   };
@@ -43,8 +43,8 @@ export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot)
 
   server.get<Named>('/v1/flows/:name', async ({ params: { name } }) => {
     const { standing } = await required();
-    const { flowDetail, flowNames } = await import('../../flows/listings.ts');
-    const { withStatuses } = await import('../../flows/life-cycle/statuses.ts');
+    const { flowDetail, flowNames } = await import('../../flows/activation/listings.ts');
+    const { withStatuses } = await import('../../flows/activation/listings.ts');
     if (flowNames(standing).includes(name)) return withStatuses(flowDetail(name, standing), standing);
     throw new CallError({ code: 'unknown-flow', message: `there is no flow named ${JSON.stringify(name)}` });
   });
@@ -66,7 +66,7 @@ export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot)
     { bodyLimit: MAX_PAYLOAD_BYTES },
     async ({ params, body, headers }, reply) => {
       const flows = await withTemporal();
-      const { joinedJson } = await import('../../flows/large-values.ts');
+      const { joinedJson } = await import('../../flows/runs/large-values.ts');
       const left = new AbortController();
       reply.raw.on('close', () => left.abort());
       const fired = await flows.fire(params.name, {
@@ -82,7 +82,7 @@ export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot)
 
   server.get<{ Params: { id: string } }>('/v1/flow-runs/:id', async ({ params }) => {
     await withTemporal();
-    return (await import('../../flows/recorded/run-path.ts')).runPath(core, params.id);
+    return (await import('../../operations/runs/run-path.ts')).runPath(core, params.id);
   });
 
   server.get('/v1/routes/openapi.json', { config: { access: 'call' } }, async () => {

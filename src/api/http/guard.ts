@@ -1,7 +1,7 @@
 import { hash, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Failure } from '../../envelope/failure.ts';
-import { isLoopback } from '../../host/loopback.ts';
+import { isLoopback } from '../../host/platform-settings.ts';
 import type { Settings } from '../../host/settings.ts';
 
 /** Who may use a route: anyone, holders of either token, or holders of the operator's. */

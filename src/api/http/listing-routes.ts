@@ -1,7 +1,7 @@
 import type { FastifyInstance, FastifyReply } from 'fastify';
-import { jsonInTurns, mapInTurns } from '../../host/turns.ts';
-import type { ActivityListing, PluginListing } from '../../resources/listings.ts';
+import { jsonInTurns, mapInTurns } from '../../common/turns.ts';
 import type { Core } from '../../host/core.ts';
+import type { ActivityListing, PluginListing } from '../../resources/listings.ts';
 import { writeWithDigits } from '../../schema/digits.ts';
 import { refuse } from './answers.ts';
 
@@ -10,9 +10,9 @@ const FOR_CALLERS = { config: { access: 'call' } } as const;
 /** What the host serves. A request that comes during the first load waits for it, and never sees an empty list. */
 export function listingRoutes(server: FastifyInstance, core: Core): void {
   const { registry, dispatcher, loader, context } = core;
-  const listings = async (): Promise<typeof import('../listings.ts')> => {
+  const listings = async (): Promise<typeof import('../../operations/listings.ts')> => {
     if (!registry.isLoaded) await loader.settled;
-    return import('../listings.ts');
+    return import('../../operations/listings.ts');
   };
   const activities = async (): Promise<ActivityListing[]> => {
     const { activityListing } = await listings();
@@ -44,7 +44,7 @@ export function listingRoutes(server: FastifyInstance, core: Core): void {
 
   server.post('/v1/reload', async (_request, reply) => {
     if (dispatcher.isStopping) return refuse(reply, { code: 'stopping', message: 'the host is stopping' });
-    const { reloadOnCommand } = await import('../../workflows/audit/reload.ts');
+    const { reloadOnCommand } = await import('../../operations/reload.ts');
     await reloadOnCommand(core);
     return { plugins: await plugins() };
   });

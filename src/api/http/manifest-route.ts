@@ -7,7 +7,7 @@ const PROTOBUF = 'application/x-protobuf';
 export function manifestRoute(server: FastifyInstance, core: Core): void {
   server.get('/v1/manifest', { config: { access: 'call' } }, async ({ headers }, reply) => {
     if (!core.registry.isLoaded) await core.loader.settled;
-    const { manifestsOf, manifestJson } = await import('../../host/platform/manifests.ts');
+    const { manifestsOf, manifestJson } = await import('../../backplane/manifests.ts');
     const manifest = await manifestsOf(core).current();
     reply.header('vary', 'accept');
     if (headers.accept?.includes(PROTOBUF)) return reply.type(PROTOBUF).send(manifest.bytes);

@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { CallError } from '../../envelope/call-error.ts';
-import { activityStats, hostStats, hostStatus, logLine, pluginStats } from '../observations.ts';
+import { CallError } from '../../envelope/failure.ts';
+import { activityStats, hostStats, hostStatus, logLine, pluginStats } from '../../operations/observations.ts';
 import type { Handler } from './operator-exchange.ts';
 
 export const showStatus: Handler = ({ core }) => hostStatus(core);

@@ -1,9 +1,9 @@
-import { mapInTurns } from '../../host/turns.ts';
-import type { ActivityListing } from '../../resources/listings.ts';
+import { mapInTurns } from '../../common/turns.ts';
+import { VERSION } from '../../common/version.ts';
 import { FAILURES } from '../../envelope/failure.ts';
+import type { ActivityListing } from '../../resources/listings.ts';
 import type { Schema } from '../../schema/contract.ts';
-import { rebased } from '../../schema/rebase.ts';
-import { VERSION } from '../../host/version.ts';
+import { rebased } from '../../schema/keywords.ts';
 
 const MODES = {
   call: 'One attempt in this host, without Temporal.',

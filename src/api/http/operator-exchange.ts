@@ -1,10 +1,10 @@
-import { hash } from 'node:crypto';
+import { createHash, hash } from 'node:crypto';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import type * as z from 'zod';
-import { readJson, writeJson } from '../../envelope/exact-json.ts';
-import { DIGITS, writeWithDigits } from '../../schema/digits.ts';
+import { readJson, writeJson } from '../../common/exact-json.ts';
 import type { Core } from '../../host/core.ts';
-import { refuse } from '../../workflows/temporal-requests.ts';
+import { DIGITS, writeWithDigits } from '../../schema/digits.ts';
+import { refuse } from '../../temporal/requests.ts';
 
 /** One request of an operator, as its handler sees it. */
 export interface Exchange {
@@ -61,4 +61,17 @@ function checked<T>(format: z.ZodType<T>, value: unknown, where: string): T {
   const { data, error } = format.safeParse(value);
   const faults = error?.issues.map(({ path, message }) => `${path.join('.') || where}: ${message}`);
   return faults ? refuse('bad-request', faults.join('; ')) : (data as T);
+}
+
+/**
+ * The same for every repeat of a command: one with the same `Idempotency-Key`, address and body. Undefined without a
+ * key. It is written as a UUID, as Temporal's request ids are.
+ */
+export function requestIdOf({ headers, url, body }: FastifyRequest): string | undefined {
+  const key = headers['idempotency-key'];
+  if (!key) return undefined;
+  const digest = createHash('sha256')
+    .update(JSON.stringify([key, url]))
+    .update((body as Buffer | undefined) ?? '');
+  return digest.digest('hex').replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, '$1-$2-$3-$4-$5');
 }

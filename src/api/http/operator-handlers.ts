@@ -1,20 +1,18 @@
 import * as z from 'zod';
+import { parseDuration } from '../../common/quantities.ts';
+import { traceOf } from '../../envelope/trace.ts';
+import { activityDetail, byName, hookListing, workflowListing } from '../../operations/listings.ts';
+import { cancelRun, queryRun, signalRun, startRun, terminateRun } from '../../operations/runs/commands.ts';
+import { EVENTS_IN_A_PAGE, RunReader } from '../../operations/runs/reader.ts';
+import { ScheduleCommands } from '../../operations/schedules/commands.ts';
+import { workflowNamed } from '../../operations/startable.ts';
 import { AUDIT_OUTCOMES } from '../../resources/audit.ts';
 import { RUN_STATUSES } from '../../resources/runs.ts';
 import type { ScheduleListing } from '../../resources/schedules.ts';
-import { traceOf } from '../../envelope/trace.ts';
-import { parseDuration } from '../../plugins/quantities.ts';
-import { readAudit } from '../../workflows/audit/read-audit.ts';
-import { cancelRun, queryRun, signalRun, startRun, terminateRun } from '../../workflows/runs/run-commands.ts';
-import { EVENTS_IN_A_PAGE, RunReader } from '../../workflows/runs/run-reader.ts';
-import { ScheduleCommands } from '../../workflows/schedules/schedule-commands.ts';
-import { workflowNamed } from '../../workflows/startable.ts';
-import { serverOf } from '../../workflows/temporal-requests.ts';
+import { readAudit } from '../../store/audit.ts';
+import { serverOf } from '../../temporal/requests.ts';
 import { usesOf } from '../../workflows/uses.ts';
-import { activityDetail } from '../listings.ts';
-import { byName, hookListing, workflowListing } from '../workflow-listings.ts';
-import type { Exchange, Handler } from './operator-exchange.ts';
-import { requestIdOf } from './request-id.ts';
+import { type Exchange, type Handler, requestIdOf } from './operator-exchange.ts';
 
 export { diffContract, listSchedulesOfActivity } from './contract-handlers.ts';
 

@@ -1,12 +1,11 @@
 import type { IncomingMessage, RequestListener } from 'node:http';
 import { fastify, type FastifyError } from 'fastify';
-import { CallError } from '../../envelope/call-error.ts';
-import { writeJson } from '../../envelope/exact-json.ts';
-import type { Failure } from '../../envelope/failure.ts';
+import type { Release } from '../../common/byte-budget.ts';
+import { writeJson } from '../../common/exact-json.ts';
+import { CallError, type Failure } from '../../envelope/failure.ts';
 import type { FlowsSlot } from '../../flows/attach.ts';
-import type { Release } from '../../host/byte-budget.ts';
 import type { Core } from '../../host/core.ts';
-import { encodingRefusal, readBody, withoutByteOrderMark } from '../../host/http-body.ts';
+import { encodingRefusal, readBody, withoutByteOrderMark } from '../../host/http/body.ts';
 import { writeWithDigits } from '../../schema/digits.ts';
 import { refuse } from './answers.ts';
 import { consoleRoutes } from './console-routes.ts';

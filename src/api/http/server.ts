@@ -2,11 +2,10 @@ import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { FlowsSlot } from '../../flows/attach.ts';
 import type { Core } from '../../host/core.ts';
-import { dropOrigin, type HttpServer, openPort, type PortListener } from '../../host/port.ts';
+import { dropOrigin, type HttpServer, openPort, type PortListener } from '../../host/http/port.ts';
 import { answer } from './answers.ts';
 import { CALL_ADDRESS, takeCall } from './calls.ts';
 import { Guard } from './guard.ts';
-import { answerProbe, PROBE_ADDRESS } from './probes.ts';
 
 /** Opens the operator's port. */
 export function listen(core: Core, slot: FlowsSlot, port: number): Promise<HttpServer> {
@@ -50,4 +49,12 @@ async function loadRouter(core: Core, slot: FlowsSlot, guard: Guard): Promise<Re
   const { createRouter } = await import('./router.ts');
   await nextTurn();
   return createRouter(core, slot, guard);
+}
+
+export const PROBE_ADDRESS = /^\/healthz\/(liveness|readiness)(?:\?|$)/;
+
+export function answerProbe(core: Core, [, probe]: RegExpExecArray, response: ServerResponse): void {
+  const state = probe === 'liveness' ? { alive: true } : core.readiness;
+  const status = 'ready' in state && !state.ready ? 503 : 200;
+  response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(state));
 }

@@ -1,13 +1,23 @@
 // MCP over streamable HTTP. It keeps no sessions, so any host of a service can answer any request.
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { toNodeHandler } from '@modelcontextprotocol/node';
-import { createMcpHandler, ProtocolError, ProtocolErrorCode, Server } from '@modelcontextprotocol/server';
-import { writeJson } from '../../envelope/exact-json.ts';
-import { markDigits, unmarkDigits } from '../../gateways/mcp/digits.ts';
+import {
+  type CallToolRequestParams,
+  type CallToolResult,
+  createMcpHandler,
+  ProtocolError,
+  ProtocolErrorCode,
+  Server,
+  type ServerContext,
+} from '@modelcontextprotocol/server';
+import { writeJson } from '../../common/exact-json.ts';
+import { MAX_KEY_LENGTH } from '../../common/limits.ts';
+import { VERSION } from '../../common/version.ts';
+import { type Failure, isFailure, type Outcome, toProblemDetails } from '../../envelope/failure.ts';
+import { traceOf } from '../../envelope/trace.ts';
+import { markDigits, unmarkDigits } from '../../gateways/mcp/messages.ts';
 import type { Core } from '../../host/core.ts';
-import { VERSION } from '../../host/version.ts';
-import { callTool } from './call-tool.ts';
-import { ToolList } from './tool-list.ts';
+import { type ActivityTool, ToolList, WRAPPER } from './tools.ts';
 
 export type McpEndpoint = (
   request: IncomingMessage,
@@ -77,4 +87,50 @@ function withExactDigits(response: Response): Response {
     transform: (chunk, stream) => stream.enqueue(Buffer.from(unmarkDigits(Buffer.from(chunk).toString()))),
   });
   return new Response(response.body?.pipeThrough(exact), response);
+}
+
+const KEY = 'riser/idempotency-key';
+
+/** A failure is a result, not an error of the protocol, so that a model reads it and can mend its call. */
+export async function callTool(
+  core: Core,
+  tool: ActivityTool,
+  params: CallToolRequestParams,
+  context: ServerContext,
+): Promise<CallToolResult> {
+  const outcome = await run(core, tool, params, context);
+  if (isFailure(outcome)) return failed(outcome, tool);
+  const text = new TextDecoder().decode(outcome);
+  return { content: [{ type: 'text', text }], structuredContent: JSON.parse(markDigits(text)) as unknown };
+}
+
+async function run(
+  core: Core,
+  { activity, isWrapped }: ActivityTool,
+  { arguments: given = {}, _meta: meta = {} }: CallToolRequestParams,
+  { mcpReq, http }: ServerContext,
+): Promise<Outcome> {
+  const served = core.dispatcher.resolve(activity);
+  if ('code' in served) return served;
+  if (isWrapped && !(WRAPPER in given)) return { code: 'bad-input', message: `the argument "${WRAPPER}" is required` };
+  const key = meta[KEY];
+  if (key !== undefined && !isKey(key)) {
+    return { code: 'bad-request', message: `${KEY} must be a string of 1 to ${MAX_KEY_LENGTH} characters` };
+  }
+  const input = Buffer.from(unmarkDigits(JSON.stringify(isWrapped ? given[WRAPPER] : given)));
+  const trace = traceOf(meta) ?? traceOf(Object.fromEntries(http?.req?.headers ?? []));
+  return core.run(served.activity, { input, key, trace }, mcpReq.signal);
+}
+
+function isKey(key: unknown): key is string {
+  return typeof key === 'string' && key !== '' && key.length <= MAX_KEY_LENGTH;
+}
+
+/** Paths are those of the tool's arguments. */
+function failed(failure: Failure, { isWrapped }: ActivityTool): CallToolResult {
+  const prefix = isWrapped && failure.code === 'bad-input' ? `/${WRAPPER}` : '';
+  const violations = failure.violations?.map(({ path, message }) => ({ path: prefix + path, message }));
+  const problem = toProblemDetails({ ...failure, violations });
+  const text = `${problem.title}: ${problem.detail}`;
+  return { isError: true, content: [{ type: 'text', text }], _meta: { 'riser/problem': problem } };
 }

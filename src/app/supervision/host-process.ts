@@ -1,7 +1,7 @@
 // The program of the process that a supervisor runs its host in.
 import { getHeapStatistics } from 'node:v8';
-import { flushOutput } from '../../host/telemetry/log-output.ts';
-import { Refusal } from '../../plugins/problem.ts';
+import { Refusal } from '../../common/problem.ts';
+import { flushOutput } from '../../telemetry/log.ts';
 import { keepObjectsYoung } from '../engine.ts';
 import { Host } from '../host.ts';
 import type { Assignment, FromHost, ToHost } from './protocol.ts';

@@ -1,10 +1,9 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import type { Problem } from '../../common/problem.ts';
 import { readDescriptor } from '../../plugins/descriptor/read-descriptor.ts';
 import type { Activity, Hook } from '../../plugins/plugin.ts';
-import type { Problem } from '../../plugins/problem.ts';
-import { clientModule, handlerTypesModule, type TypedActivity } from '../../schema/types/modules.ts';
-import { workflowModule } from '../../schema/types/workflow-module.ts';
+import { clientModule, handlerTypesModule, type TypedActivity, workflowModule } from '../../schema/types/modules.ts';
 
 export const CLIENT_FILE = 'client.gen.ts';
 const HANDLER_TYPES_FILE = 'types.gen.ts';
@@ -101,4 +100,19 @@ function currentOperations(plugin: LoadedPlugin): readonly Activity[] {
 
 function operationsOf(plugin: Omit<LoadedPlugin, 'folder' | 'problems'>): Activity[] {
   return [...plugin.activities, ...plugin.workflows, ...plugin.hooks, ...plugin.triggers];
+}
+
+// Writes a serving host's types, in a helper thread.
+
+/** With each activity as JSON. */
+export type SentPlugin = Omit<LoadedPlugin, 'activities'> & { readonly activities: readonly string[] };
+
+const files = new TypeFiles();
+
+export function writeProject(sent: readonly SentPlugin[], clientFile: string): Promise<TypesReport> {
+  const plugins = sent.map((plugin) => ({
+    ...plugin,
+    activities: plugin.activities.map((activity) => JSON.parse(activity) as Activity),
+  }));
+  return files.writeProject(plugins, clientFile);
 }

@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
 import type { Client } from '../../client/client.ts';
-import { CallError } from '../../envelope/call-error.ts';
-import { toProblemDetails } from '../../envelope/problem-details.ts';
+import { CallError, toProblemDetails } from '../../envelope/failure.ts';
 import { bodyOf } from '../operator.ts';
 import { asMilliseconds, jsonOption, urlOption } from '../options.ts';
 import { print, printJson } from '../output.ts';
@@ -59,7 +58,7 @@ async function forAnyHost(
   const { input: schema } = await client.activity(name);
   const { compileWriter, needsWriter } = await import('../../schema/writer.ts');
   if (!needsWriter(schema)) return { body };
-  const { parseExactly } = await import('../../schema/decoding/json-text.ts');
+  const { parseExactly } = await import('../../common/exact-json.ts');
   const json = typeof body === 'string' ? body : new TextDecoder('utf-8', { fatal: true }).decode(body);
   const { text, critical } = compileWriter(schema)(parseExactly(json, true));
   return { body: text, mustUnderstand: critical };

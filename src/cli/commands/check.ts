@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { CheckedPlugin, CheckOptions, CheckReport } from '../../app/check.ts';
+import type { Problem } from '../../common/problem.ts';
 import type { FlowFile } from '../../flows/compiler/project.ts';
-import type { Problem } from '../../plugins/problem.ts';
 import { dirOption, jsonOption, stateDirOption } from '../options.ts';
 import { counted, indent, paint, plain, print, printJson, problemLines, skippedLines } from '../output.ts';
 

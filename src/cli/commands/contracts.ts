@@ -1,8 +1,10 @@
+import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import type * as Actions from '../contract-actions.ts';
+import type { Role } from '../../schema/contract.ts';
 import { dirOption, jsonOption, stateDirOption } from '../options.ts';
+import type * as Actions from './contract-actions.ts';
 
-const actions = (): Promise<typeof Actions> => import('../contract-actions.ts');
+const actions = (): Promise<typeof Actions> => import('./contract-actions.ts');
 
 export function addContracts(program: Command): void {
   const group = program.command('contracts').description('look at the history in contracts/, and decide on breaks');
@@ -51,7 +53,7 @@ export function addContracts(program: Command): void {
 
 async function decide(verb: 'retire' | 'accept', names: string[], options: Actions.DecisionOptions): Promise<void> {
   const { resolveSettings } = await import('../../host/settings.ts');
-  const { auditOf } = await import('../../workflows/audit/audit.ts');
+  const { auditOf } = await import('../../store/audit.ts');
   const { dir, stateDir, reason: note } = options;
   const act = (await actions())[verb];
   const command = { action: `contract.${verb}`, target: names.join(' '), note };
@@ -70,4 +72,37 @@ function asRevision(text: string): number {
   if (!/^\d+$/.test(text))
     throw new InvalidArgumentError('A revision is a number, as `riser contracts history` shows.');
   return Number(text);
+}
+
+interface DiffOptions {
+  as: Role;
+  relay?: boolean;
+  imported?: boolean;
+  json?: boolean;
+}
+
+export function addDiff(program: Command): void {
+  program
+    .command('diff')
+    .description('judge the change between two schema files; exit 1 when it is breaking')
+    .argument('<old>', 'a JSON or YAML file')
+    .argument('<new>', 'a JSON or YAML file')
+    .addOption(
+      new Option('--as <role>', "the schemas' place in an activity").choices(['input', 'output']).makeOptionMandatory(),
+    )
+    .option('--relay', 'judge them as those of a relay, which fills in no missing field')
+    .option('--imported', "read them as someone else's, overlooking a bad default or a misspelt keyword")
+    .addOption(jsonOption())
+    .action(diff);
+}
+
+async function diff(older: string, newer: string, { as: role, relay, imported, json }: DiffOptions): Promise<void> {
+  const [{ SchemaReader }, { compareSchemas }, { printComparison }] = await Promise.all([
+    import('../../plugins/descriptor/schemas.ts'),
+    import('../../schema/evolution/compare.ts'),
+    import('../findings.ts'),
+  ]);
+  const reader = new SchemaReader(imported ? 'imported' : 'authored');
+  const [before, after] = [older, newer].map((file) => reader.fromFile(resolve(file)));
+  printComparison(compareSchemas(before, after, { role, before: { relay }, after: { relay } }), json);
 }

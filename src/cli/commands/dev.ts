@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { resolveSettings, type Settings } from '../../host/settings.ts';
-import { type HostFlags, hostOptionsOf, withHostFlags } from '../host-options.ts';
 import type { LocalTemporal } from '../local-temporal/server.ts';
+import { type HostFlags, hostOptionsOf, withHostFlags } from '../options.ts';
 import { paint, table } from '../output.ts';
 
 export function addDev(program: Command): void {

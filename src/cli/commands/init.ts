@@ -1,6 +1,11 @@
-import { resolve } from 'node:path';
+import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import type { Command } from 'commander';
-import { shortPath } from '../../plugins/problem.ts';
+import { shortPath } from '../../common/problem.ts';
+import { VERSION } from '../../common/version.ts';
+import { discoverPlugins } from '../../plugins/build/folders.ts';
+import { pascalCase } from '../../plugins/plugin.ts';
 import { dirOption } from '../options.ts';
 import { paint, print } from '../output.ts';
 
@@ -11,7 +16,7 @@ export function addInit(program: Command): void {
     .argument('[dir]', 'the folder to make it in')
     .addOption(dirOption())
     .action(async (named: string | undefined, { dir }: { dir: string }) => {
-      const { scaffoldProject } = await import('../scaffold.ts');
+      const { scaffoldProject } = await import('./init.ts');
       const project = resolve(named ?? dir);
       const written = scaffoldProject(project);
       const enter = project === process.cwd() ? [] : [`cd ${shortPath(project)}`];
@@ -26,7 +31,7 @@ export function addNew(program: Command): void {
     .argument('<name>', "the plugin's folder")
     .addOption(dirOption())
     .action(async (name: string, { dir }: { dir: string }) => {
-      const { scaffoldPlugin } = await import('../scaffold.ts');
+      const { scaffoldPlugin } = await import('./init.ts');
       const { activity, written, test } = scaffoldPlugin(resolve(dir), name);
       report(written, [`riser call ${activity} '{"name":"world"}'`, `node --test ${shortPath(test)}`]);
     });
@@ -40,4 +45,50 @@ function report(written: string[], next: string[]): void {
     'Next:',
     ...next.map((line) => `  ${line}`),
   );
+}
+
+const TEMPLATES = fileURLToPath(new URL('../../../templates', import.meta.url));
+const PLUGIN_NAME = /^[A-Za-z][A-Za-z0-9_-]{0,63}$/;
+const IGNORED = ['node_modules/', '.riser/'];
+
+/** Adds whatever a folder lacks to be a project, and gives the files that were written. */
+export function scaffoldProject(dir: string): string[] {
+  const written = [...copyTemplate('project', dir, { VERSION }), ...ignoreState(dir)];
+  const hasPlugins = discoverPlugins(join(dir, 'plugins')).length > 0;
+  return hasPlugins ? written : [...written, ...scaffoldPlugin(dir, 'hello').written];
+}
+
+export function scaffoldPlugin(dir: string, name: string): { activity: string; written: string[]; test: string } {
+  if (!PLUGIN_NAME.test(name)) {
+    throw new Error(`"${name}" cannot name a new plugin: start with a letter, and use letters, digits, "-" and "_".`);
+  }
+  const folder = join(dir, 'plugins', name);
+  if (existsSync(folder)) throw new Error(`${shortPath(folder)} exists already. Choose another name.`);
+  const activity = pascalCase(name);
+  const written = copyTemplate('plugin', folder, { ACTIVITY: activity });
+  return { activity, written, test: join(folder, 'index.test.mjs') };
+}
+
+function copyTemplate(template: string, target: string, values: Record<string, string>): string[] {
+  return readdirSync(join(TEMPLATES, template)).flatMap((name) => {
+    const file = join(target, name.replace(/\.template$/, ''));
+    if (existsSync(file)) return [];
+    const text = readFileSync(join(TEMPLATES, template, name), 'utf8');
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(
+      file,
+      text.replace(/__([A-Z]+)__/g, (_match, key: string) => values[key] ?? ''),
+    );
+    return [file];
+  });
+}
+
+function ignoreState(dir: string): string[] {
+  const file = join(dir, '.gitignore');
+  const text = existsSync(file) ? readFileSync(file, 'utf8') : '';
+  const present = text.split('\n').map((line) => line.trim().replace(/^\/|\/$/g, ''));
+  const missing = IGNORED.filter((entry) => !present.includes(entry.slice(0, -1)));
+  if (missing.length === 0) return [];
+  appendFileSync(file, `${text === '' || text.endsWith('\n') ? '' : '\n'}${missing.join('\n')}\n`);
+  return [file];
 }

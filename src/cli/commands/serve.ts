@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { type HostFlags, hostOptionsOf, withHostFlags } from '../host-options.ts';
+import { type HostFlags, hostOptionsOf, withHostFlags } from '../options.ts';
 
 export function addServe(program: Command): void {
   withHostFlags(program.command('serve'))

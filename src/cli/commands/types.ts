@@ -2,7 +2,7 @@ import { mkdirSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { type Command, Option } from 'commander';
 import type { TypesReport } from '../../app/types/type-files.ts';
-import { shortPath } from '../../plugins/problem.ts';
+import { shortPath } from '../../common/problem.ts';
 import { dirOption, jsonOption, stateDirOption } from '../options.ts';
 import { paint, plain, print, printJson, problemLines } from '../output.ts';
 

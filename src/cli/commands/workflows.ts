@@ -4,7 +4,7 @@ import type { Client } from '../../client/client.ts';
 import type { StartOptions } from '../../client/operations.ts';
 import { type Answer, factLines, INPUT_HELP, inputOf, jsonLines, onHost, section } from '../operator.ts';
 import { firstLine, heading, paint, plain, table } from '../output.ts';
-import { contractLines } from './show.ts';
+import { contractLines } from './activities.ts';
 
 export function addWorkflows(program: Command): void {
   const group = program.command('workflows').description("list, inspect and start plugins' workflows");

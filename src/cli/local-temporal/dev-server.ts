@@ -1,9 +1,9 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync, openSync, readFileSync } from 'node:fs';
+import { connect } from 'node:http2';
+import { type AddressInfo, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isServing } from './health.ts';
-import { LOOPBACK } from './ports.ts';
 import { endProcess, endWithThisProcess, type RunningProcess } from './processes.ts';
 
 const START_LIMIT_MS = 120_000;
@@ -100,4 +100,54 @@ function serverArguments({ port, uiPort, databaseFile, dynamicConfig }: DevServe
     ...(databaseFile === undefined ? [] : [`--db-filename=${databaseFile}`]),
     ...settings.map(([key, value]) => `--dynamic-config-value=${key}=${JSON.stringify(value)}`),
   ];
+}
+
+const SERVICE = Buffer.from('temporal.api.workflowservice.v1.WorkflowService');
+const ANSWER_LIMIT_MS = 5000;
+
+// One gRPC frame each: an uncompressed flag, a four-byte length, then the message's only field.
+const CHECK_REQUEST = Buffer.from([0, 0, 0, 0, SERVICE.length + 2, 0x0a, SERVICE.length, ...SERVICE]);
+const SERVING = Buffer.from([0, 0, 0, 0, 2, 0x08, 1]);
+
+/** Asks the standard gRPC health service, over bare HTTP/2 so that starting a server loads no Temporal SDK. */
+export async function isServing(address: string): Promise<boolean> {
+  // A connection error also fails the request, and is handled there.
+  const session = connect(`http://${address}`).on('error', () => {});
+  try {
+    const request = session.request(
+      { ':method': 'POST', ':path': '/grpc.health.v1.Health/Check', 'content-type': 'application/grpc' },
+      { signal: AbortSignal.timeout(ANSWER_LIMIT_MS) },
+    );
+    request.end(CHECK_REQUEST);
+    return Buffer.concat(await request.toArray()).equals(SERVING);
+  } catch {
+    return false;
+  } finally {
+    session.destroy();
+  }
+}
+
+export const LOOPBACK = '127.0.0.1';
+
+/** A loopback port that nothing listens on: `preferred` if it is free, else one that the system picks. */
+export async function freePort(preferred = 0): Promise<number> {
+  try {
+    return await tryPort(preferred);
+  } catch {
+    return tryPort(0);
+  }
+}
+
+export async function isTaken(port: number): Promise<boolean> {
+  return (await freePort(port)) !== port;
+}
+
+function tryPort(port: number): Promise<number> {
+  return new Promise((resolve, reject) => {
+    const probe = createServer().once('error', reject);
+    probe.listen(port, LOOPBACK, () => {
+      const bound = (probe.address() as AddressInfo).port;
+      probe.close(() => resolve(bound));
+    });
+  });
 }

@@ -3,9 +3,8 @@ import { existsSync, mkdirSync, readFileSync, realpathSync, rmSync, writeFileSyn
 import { devNull } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { DevServer } from './dev-server.ts';
+import { DevServer, freePort, isTaken, LOOPBACK } from './dev-server.ts';
 import { findTemporalCli } from './find-cli.ts';
-import { freePort, isTaken, LOOPBACK } from './ports.ts';
 import { commandLineOf } from './processes.ts';
 
 const USUAL_PORT = 7233;

@@ -1,4 +1,5 @@
-import type { ProblemDetails } from '../../envelope/problem-details.ts';
+import { useState } from 'react';
+import type { ProblemDetails } from '../../envelope/failure.ts';
 import { parseJson } from './json.ts';
 
 const TOKEN_KEY = 'riser.token';
@@ -48,4 +49,72 @@ async function contentOf(response: Response): Promise<unknown> {
   if (ok) return text === '' ? undefined : parseJson(text);
   if (headers.get('content-type')?.includes('problem+json')) throw new ApiError(parseJson(text) as Problem);
   throw new ApiError({ status, title: `The answer was ${status}`, detail: 'It came from a proxy, not from the host.' });
+}
+
+/** After these, and after no answer from the host at all, an earlier try may still have taken effect. */
+const UNSETTLED = [
+  'outcome-unknown',
+  'temporal-unavailable',
+  'temporal-error',
+  'audit-unavailable',
+  'starting',
+  'stopping',
+];
+
+export interface Posted<T> {
+  answer: T;
+  /** An earlier try ended with no word of its outcome. */
+  isRepeat: boolean;
+}
+
+interface PostOptions {
+  body?: string;
+  /** What the operator is told of another try, when no answer comes. */
+  advice?: string;
+}
+
+type Post = <T>(address: string, options?: PostOptions) => Promise<Posted<T>>;
+
+/**
+ * Posts commands that must not take effect twice. Each has an `Idempotency-Key`, which it keeps until its outcome is
+ * known. So trying again is the same command, and the same input after an answer is a new one.
+ */
+export function usePostOnce(): Post {
+  const [keys] = useState(() => new Map<string, string>());
+  return async <T>(address: string, options: PostOptions = {}): Promise<Posted<T>> => {
+    const { body, advice = 'It is safe to try again: it takes effect once.' } = options;
+    const command = JSON.stringify([address, body]);
+    const isRepeat = keys.has(command);
+    const key = keys.get(command) ?? newKey();
+    keys.set(command, key);
+    try {
+      const answer = await request<T>('POST', address, { body, headers: { 'idempotency-key': key } });
+      keys.delete(command);
+      return { answer, isRepeat };
+    } catch (error) {
+      const { problem } = error as ApiError;
+      if (problem.code === undefined) throw new ApiError({ ...problem, detail: `${problem.detail} ${advice}` });
+      if (!UNSETTLED.includes(problem.code)) keys.delete(command);
+      throw error;
+    }
+  };
+}
+
+/** A page that came over plain HTTP from another machine has no `crypto.randomUUID`. */
+function newKey(): string {
+  return Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, '0')).join('');
+}
+
+type Query = Record<string, string | number | undefined>;
+
+/** Writes a path, in which each value is one segment whatever it holds. */
+export function path(fixed: TemplateStringsArray, ...values: string[]): string {
+  return String.raw(fixed, ...values.map(encodeURIComponent));
+}
+
+/** Empty values are left out. */
+export function withQuery(address: string, query: Query): string {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== '');
+  const search = new URLSearchParams(given.map(([key, value]) => [key, String(value)])).toString();
+  return search ? `${address}?${search}` : address;
 }

@@ -1,15 +1,13 @@
 import type { ReactNode } from 'react';
 import { AUDIT_OUTCOMES, type AuditPage as Records, type AuditRecord } from '../../resources/audit.ts';
-import { withQuery } from '../api/address.ts';
+import { withQuery } from '../api/http.ts';
 import { useLive } from '../api/live.ts';
-import { Badge } from '../parts/badge.tsx';
 import { ChoiceFilter, SearchFilter } from '../parts/controls.tsx';
 import { Page } from '../parts/layout.tsx';
-import { useParameters } from '../parts/location.ts';
-import { counted } from '../parts/quantities.ts';
-import { Empty, Loaded, Notice } from '../parts/states.tsx';
+import { useParameters } from '../parts/links.tsx';
+import { counted, ExactTime } from '../parts/quantities.tsx';
+import { Badge, Empty, Loaded, Notice } from '../parts/states.tsx';
 import { type Column, Pager, Table } from '../parts/table.tsx';
-import { ExactTime } from '../parts/time.tsx';
 
 const ACTION_GROUPS = ['contract', 'flow', 'host', 'schedule', 'workflow'];
 

@@ -1,17 +1,14 @@
 import type { ReactNode } from 'react';
 import type { HostStats, HostStatus, TemporalStatus } from '../../resources/observations.ts';
-import { useFlows, usePlugins, useStatus } from '../api/catalog.ts';
-import { useLive } from '../api/live.ts';
-import { toneOf } from '../parts/badge.tsx';
+import { useFlows, useLive, usePlugins, useStatus } from '../api/live.ts';
 import { Card, Facts, Figure, Page } from '../parts/layout.tsx';
 import { Link } from '../parts/links.tsx';
-import { bytes, count } from '../parts/quantities.ts';
-import { Empty, Loaded, Notice } from '../parts/states.tsx';
+import { bytes, count, Time } from '../parts/quantities.tsx';
+import { Empty, Loaded, Notice, toneOf } from '../parts/states.tsx';
 import { Table } from '../parts/table.tsx';
-import { Time } from '../parts/time.tsx';
 import { TrafficCharts, trafficColumns, TrafficFigures } from '../parts/traffic.tsx';
 import { FlowTrouble } from './flows/flow-state.tsx';
-import { PluginTrouble } from './plugins/plugin-parts.tsx';
+import { PluginTrouble } from './plugins/plugins-page.tsx';
 
 const BUSIEST_SHOWN = 7;
 

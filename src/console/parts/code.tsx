@@ -1,7 +1,7 @@
 import { Check, Copy } from 'lucide-react';
 import { type ReactNode, useMemo, useState } from 'react';
 import { indented } from '../api/json.ts';
-import { count } from './quantities.ts';
+import { count } from './quantities.tsx';
 
 const LONGEST_SHOWN = 200_000;
 const LONGEST_COLOURED = 20_000;

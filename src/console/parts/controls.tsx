@@ -1,6 +1,6 @@
 import { Search } from 'lucide-react';
 import { type KeyboardEvent, type MouseEvent, type ReactNode, useId, useRef } from 'react';
-import { setParameters, useParameters } from './location.ts';
+import { setParameters, useParameters } from './links.tsx';
 
 interface FilterProps {
   /** The parameter of the address that holds its value. */

@@ -1,6 +1,5 @@
 import { Fragment, type ReactNode, useEffect, useId } from 'react';
-import type { Section } from './links.tsx';
-import { useParameters } from './location.ts';
+import { type Section, useParameters } from './links.tsx';
 
 interface PageProps {
   title: string;

@@ -1,6 +1,7 @@
 // What stands in for content: while it loads, when there is none, and when it cannot be had.
 import { CircleAlert, Info, TriangleAlert } from 'lucide-react';
 import type { ReactNode } from 'react';
+import type { ProblemListing } from '../../resources/listings.ts';
 import type { ApiError } from '../api/http.ts';
 import type { Live } from '../api/live.ts';
 import { Code } from './code.tsx';
@@ -75,5 +76,74 @@ export function LoadedPage<T>(props: LoadedProps<T> & { title: string; within: S
     <Page title={props.title} within={props.within}>
       {content}
     </Page>
+  );
+}
+
+export type Tone = 'good' | 'busy' | 'warn' | 'bad' | 'plain';
+
+const STATES: Record<Exclude<Tone, 'plain'>, string[]> = {
+  good: [
+    'active',
+    'additive',
+    'completed',
+    'connected',
+    'current',
+    'done',
+    'listening',
+    'loaded',
+    'ready',
+    'succeeded',
+  ],
+  busy: ['continued', 'loading', 'running'],
+  warn: ['ordered', 'partial', 'paused', 'rejected', 'stale', 'stopping', 'undone', 'unknown', 'warn'],
+  bad: ['breaking', 'disconnected', 'error', 'failed', 'refused', 'removed', 'terminated', 'timed-out', 'undo-failed'],
+};
+
+/** One state has one colour on every page. A state that a later host adds is plain. */
+export function toneOf(state: string): Tone {
+  return (Object.keys(STATES) as (keyof typeof STATES)[]).find((tone) => STATES[tone].includes(state)) ?? 'plain';
+}
+
+export function Badge({ state, children }: { state: string; children?: ReactNode }): ReactNode {
+  return <span className={`badge ${toneOf(state)}`}>{children ?? state.replaceAll('-', ' ')}</span>;
+}
+
+export function Tag({ children }: { children: ReactNode }): ReactNode {
+  return <span className="tag">{children}</span>;
+}
+
+interface ProblemsProps {
+  title: ReactNode;
+  /** Whether an earlier version still works. */
+  isServing: boolean;
+  problems: readonly ProblemListing[];
+}
+
+/** Why a plugin or a flow is refused: where, what, and what to do. */
+export function Problems({ title, isServing, problems }: ProblemsProps): ReactNode {
+  if (problems.length === 0) return null;
+  return (
+    <Notice tone={isServing ? 'warn' : 'bad'} title={title}>
+      {problems.map(({ message, remedy, file, line, column }, index) => (
+        <div key={index} className="problem">
+          <p className="verbatim">{message}</p>
+          {remedy && <p className="verbatim quiet">{remedy}</p>}
+          {file && <code className="quiet">{[file, line, column].filter(Boolean).join(':')}</code>}
+        </div>
+      ))}
+    </Notice>
+  );
+}
+
+export function Notes({ notes }: { notes: readonly string[] }): ReactNode {
+  if (notes.length === 0) return null;
+  return (
+    <Notice tone="busy" title="Worth knowing">
+      {notes.map((note, index) => (
+        <p key={index} className="verbatim">
+          {note}
+        </p>
+      ))}
+    </Notice>
   );
 }

@@ -1,6 +1,6 @@
 import { type ReactNode, useState } from 'react';
-import { here, useParameters } from './location.ts';
-import { count } from './quantities.ts';
+import { here, useParameters } from './links.tsx';
+import { count } from './quantities.tsx';
 
 /** A long list is drawn this many rows at a time, so that its length costs nothing. */
 const ROWS_AT_ONCE = 100;

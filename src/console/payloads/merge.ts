@@ -1,5 +1,5 @@
 // Puts one operator's changes to a payload on top of another's.
-import { MASK } from '../../resources/masks.ts';
+import { MASK } from '../../resources/schedules.ts';
 import { fieldOf, hasFields } from '../api/json.ts';
 import { replaceMasks } from './secrecy.ts';
 import type { Shape } from './shape.ts';

@@ -1,7 +1,7 @@
 import { type ReactNode, useId, useState } from 'react';
-import { isMask } from '../../resources/masks.ts';
+import { valueAt } from '../../common/pointer.ts';
+import { isMask } from '../../resources/schedules.ts';
 import type { Schema } from '../../schema/contract.ts';
-import { valueAt } from '../../schema/pointer.ts';
 import type { Violation } from '../../schema/violation.ts';
 import type { ApiError } from '../api/http.ts';
 import { indented, readJson } from '../api/json.ts';

@@ -1,7 +1,7 @@
 import { Plus, X } from 'lucide-react';
 import { createContext, type ReactNode, use, useId, useState } from 'react';
-import { isMask, MASK, maskFrom } from '../../resources/masks.ts';
-import { childPointer } from '../../schema/pointer.ts';
+import { childPointer } from '../../common/pointer.ts';
+import { isMask, MASK, maskFrom } from '../../resources/schedules.ts';
 import { fieldOf, hasFields } from '../api/json.ts';
 import { Control, type ValueProps } from './controls.tsx';
 import { replaceMasks } from './secrecy.ts';

@@ -1,10 +1,9 @@
 import { type ReactNode, useState } from 'react';
 import type { Schema } from '../../schema/contract.ts';
-import { Tag } from '../parts/badge.tsx';
 import { Json } from '../parts/code.tsx';
 import { Switch } from '../parts/controls.tsx';
 import { Card } from '../parts/layout.tsx';
-import { Empty } from '../parts/states.tsx';
+import { Empty, Tag } from '../parts/states.tsx';
 import { type Member, Shape } from './shape.ts';
 import { branchName, choicesOf, limitsOf, typeOf } from './wording.ts';
 

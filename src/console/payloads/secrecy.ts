@@ -1,6 +1,6 @@
 // Which places of a payload are secret. Where the schema leaves a doubt, as in a union without a tag, they are.
-import { isMask, MASK } from '../../resources/masks.ts';
-import { childPointer, valueAt } from '../../schema/pointer.ts';
+import { childPointer, valueAt } from '../../common/pointer.ts';
+import { isMask, MASK } from '../../resources/schedules.ts';
 import { fieldOf, type Fields, hasFields } from '../api/json.ts';
 import { Shape, targetOf } from './shape.ts';
 import { contradicts } from './values.ts';

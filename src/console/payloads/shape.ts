@@ -1,7 +1,7 @@
 // A schema as a person needs it: references followed, `allOf` merged, and "or null" taken out of unions.
 // Parts are read only when they are asked for, so a recursive or huge schema costs only what is in view.
 // It guides the eye and the hand, and decides nothing: the host judges every payload.
-import { pointerKeys } from '../../schema/pointer.ts';
+import { pointerKeys } from '../../common/pointer.ts';
 import { fieldOf, type Fields, hasFields } from '../api/json.ts';
 
 export interface Member {

@@ -1,4 +1,4 @@
-import { isMask } from '../../resources/masks.ts';
+import { isMask } from '../../resources/schedules.ts';
 import { fieldOf, hasFields } from '../api/json.ts';
 import type { Shape } from './shape.ts';
 

@@ -1,15 +1,15 @@
-import { type ReactNode, useEffect, useRef, useState } from 'react';
-import { useStatus } from '../api/catalog.ts';
+import { Component, type ReactNode, useEffect, useId, useRef, useState } from 'react';
+import { request, token } from '../api/http.ts';
+import { useCommand, useStatus } from '../api/live.ts';
+import { Form } from '../parts/controls.tsx';
+import { Toasts } from '../parts/dialogs.tsx';
 import { Page } from '../parts/layout.tsx';
-import { usePath } from '../parts/location.ts';
-import { Empty, Notice } from '../parts/states.tsx';
-import { Toasts } from '../parts/toasts.tsx';
-import { Boundary } from './boundary.tsx';
+import { usePath } from '../parts/links.tsx';
+import { Empty, Failed, Notice } from '../parts/states.tsx';
 import { Palette } from './palette.tsx';
 import { placeOf } from './sections.ts';
 import { type Overlay, ShortcutList, useShortcuts } from './shortcuts.tsx';
 import { Sidebar } from './sidebar.tsx';
-import { TokenPrompt } from './token-prompt.tsx';
 
 export function App(): ReactNode {
   const { data, error } = useStatus();
@@ -66,5 +66,70 @@ function PageAt({ path }: { path: string }): ReactNode {
         Start again from the <a href="/">overview</a>.
       </Empty>
     </Page>
+  );
+}
+
+/** Keeps a page that cannot be drawn from taking the rest of the console with it. */
+export class Boundary extends Component<{ children: ReactNode }, { fault?: Error }> {
+  override state: { fault?: Error } = {};
+
+  static getDerivedStateFromError(fault: Error): { fault: Error } {
+    return { fault };
+  }
+
+  override render(): ReactNode {
+    if (!this.state.fault) return this.props.children;
+    return (
+      <Notice tone="bad" title="This page could not be drawn">
+        <p className="verbatim">{this.state.fault.message}</p>
+        <p>If the host has been upgraded, reload the page.</p>
+      </Notice>
+    );
+  }
+}
+
+export function TokenPrompt(): ReactNode {
+  const id = useId();
+  const [typed, setTyped] = useState('');
+  const signIn = useCommand(async () => {
+    await request('GET', '/v1/status', { headers: { authorization: `Bearer ${typed.trim()}` } });
+    token.set(typed.trim());
+  });
+
+  return (
+    <main className="gate">
+      <div className="card">
+        <Form onSubmit={signIn.mutate}>
+          <div className="brand">
+            <h1>Sign in to Riser</h1>
+          </div>
+          <div className="field">
+            <label htmlFor={id}>Token</label>
+            <input
+              id={id}
+              type="password"
+              autoComplete="current-password"
+              autoFocus
+              required
+              pattern="[ -~]+"
+              title="A token is plain ASCII."
+              value={typed}
+              onChange={({ target }) => setTyped(target.value)}
+            />
+            <small>
+              The host's <code>RISER_TOKEN</code>. It is kept until this tab closes.
+            </small>
+          </div>
+          {signIn.error?.problem.code === 'unauthorized' ? (
+            <Notice tone="bad" title="The host does not accept this token" />
+          ) : (
+            <Failed error={signIn.error} />
+          )}
+          <button type="submit" className="primary" aria-busy={signIn.isPending}>
+            Sign in
+          </button>
+        </Form>
+      </div>
+    </main>
   );
 }

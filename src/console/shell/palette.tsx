@@ -1,12 +1,10 @@
 import { Search } from 'lucide-react';
 import { type KeyboardEvent, type ReactNode, useState } from 'react';
 import type { SchedulePage } from '../../resources/schedules.ts';
-import { useActivities, useFlows, usePlugins, useWorkflows } from '../api/catalog.ts';
-import { useLive } from '../api/live.ts';
-import { withQuery } from '../api/address.ts';
-import { Dialog } from '../parts/dialog.tsx';
-import { addressOf, type Section } from '../parts/links.tsx';
-import { navigate } from '../parts/location.ts';
+import { withQuery } from '../api/http.ts';
+import { useActivities, useFlows, useLive, usePlugins, useWorkflows } from '../api/live.ts';
+import { Dialog } from '../parts/dialogs.tsx';
+import { addressOf, navigate, type Section } from '../parts/links.tsx';
 import { search } from '../parts/search.ts';
 import { SECTIONS } from './sections.ts';
 

@@ -22,8 +22,7 @@ import { RunPage } from '../pages/runs/run-page.tsx';
 import { RunsPage } from '../pages/runs/runs-page.tsx';
 import { SchedulePage } from '../pages/schedules/schedule-page.tsx';
 import { SchedulesPage } from '../pages/schedules/schedules-page.tsx';
-import { WorkflowPage } from '../pages/workflows/workflow-page.tsx';
-import { WorkflowsPage } from '../pages/workflows/workflows-page.tsx';
+import { WorkflowPage, WorkflowsPage } from '../pages/workflows-pages.tsx';
 
 export interface SectionEntry {
   name: string;

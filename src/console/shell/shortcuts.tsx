@@ -1,7 +1,7 @@
 import { type ReactNode, useEffect } from 'react';
-import { Dialog } from '../parts/dialog.tsx';
+import { Dialog } from '../parts/dialogs.tsx';
 import { Facts } from '../parts/layout.tsx';
-import { navigate } from '../parts/location.ts';
+import { navigate } from '../parts/links.tsx';
 import { SECTIONS } from './sections.ts';
 
 export type Overlay = 'palette' | 'shortcuts';

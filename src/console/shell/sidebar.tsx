@@ -1,13 +1,12 @@
 import { Keyboard, LogOut, Search } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
-import { useStatus } from '../api/catalog.ts';
 import { token } from '../api/http.ts';
-import { Badge } from '../parts/badge.tsx';
+import { useStatus } from '../api/live.ts';
 import { Switch } from '../parts/controls.tsx';
-import { usePath } from '../parts/location.ts';
+import { usePath } from '../parts/links.tsx';
+import { Badge } from '../parts/states.tsx';
 import { placeOf, SECTIONS } from './sections.ts';
 import type { Overlay } from './shortcuts.tsx';
-import { applyTheme, savedTheme, type Theme, THEMES } from './theme.ts';
 
 export function Sidebar({ onOpen }: { onOpen: (overlay: Overlay) => void }): ReactNode {
   const { data: status, error } = useStatus();
@@ -62,4 +61,18 @@ export function Sidebar({ onOpen }: { onOpen: (overlay: Overlay) => void }): Rea
 function signOut(): void {
   token.forget();
   location.reload();
+}
+
+export const THEMES = ['Auto', 'Light', 'Dark'] as const;
+export type Theme = (typeof THEMES)[number];
+
+const THEME_KEY = 'riser.theme';
+
+export function savedTheme(): Theme {
+  return THEMES.find((theme) => theme === localStorage.getItem(THEME_KEY)) ?? 'Auto';
+}
+
+export function applyTheme(theme: Theme): void {
+  localStorage.setItem(THEME_KEY, theme);
+  document.documentElement.style.colorScheme = theme === 'Auto' ? 'light dark' : theme.toLowerCase();
 }

@@ -1,7 +1,7 @@
-import { isObject, type JsonObject, setOwn } from '../../schema/json.ts';
+import { isObject, type JsonObject, setOwn } from '../../common/json.ts';
 import { unwrap } from '../json.ts';
 import type { Tree } from '../plan.ts';
-import { asWritten } from './added.ts';
+import { asWritten } from './extensions.ts';
 import { evaluatorOfFormat1 } from './format-1/evaluate.ts';
 import { withMeter } from './meter.ts';
 import { type Lookup, programOf } from './program.ts';

@@ -1,7 +1,6 @@
 // The one table of operators and functions. The compiler finds an overload in it by types, and a run by values.
-import { lazy } from '../../schema/memo.ts';
-import { ADDED } from './added.ts';
-import { EXTENSIONS, NAMESPACES } from './extensions.ts';
+import { lazy } from '../../common/memo.ts';
+import { ADDED, EXTENSIONS, NAMESPACES } from './extensions.ts';
 import { type Functions, STANDARD } from './standard.ts';
 import { type CelValue, kindOf } from './values.ts';
 

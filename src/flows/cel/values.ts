@@ -1,6 +1,6 @@
 // CEL's values: what they are in JavaScript, when two are equal, their order, and their JSON forms.
 import { base64Encode } from '@bufbuild/protobuf/wire';
-import { type JsonObject, setOwn } from '../../schema/json.ts';
+import { type JsonObject, setOwn } from '../../common/json.ts';
 import { unwrap } from '../json.ts';
 import { compareText } from './strings.ts';
 import { Duration, Timestamp } from './time.ts';

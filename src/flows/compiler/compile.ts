@@ -1,23 +1,22 @@
 import { hash } from 'node:crypto';
-import { canonical, isObject } from '../../schema/json.ts';
-import { lazy } from '../../schema/memo.ts';
+import { canonical, isObject } from '../../common/json.ts';
+import { lazy } from '../../common/memo.ts';
+import type { Path } from '../../plugins/descriptor/document.ts';
 import { maskSchema, mayHaveSecrets } from '../../schema/secrets.ts';
-import { expressionsIn, namesIn, needsOf, valuesIn } from '../needs.ts';
-import { type Block, formatOf, type Plan, type Value } from '../plan.ts';
-import { cutOut, downstreamOf } from './coverage.ts';
+import { type Block, expressionsIn, formatOf, namesIn, needsOf, type Plan, type Value, valuesIn } from '../plan.ts';
+import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { checkFit } from './fit.ts';
 import { flowFormat, type WrittenFlow } from './format.ts';
-import { faultsIn } from './keyed.ts';
+import { chainTo, needsByName } from './graph.ts';
 import { Names } from './names.ts';
-import { idleNotes, runNotes } from './notes.ts';
-import { checkLoops, checkPhases } from './phases.ts';
-import { checkPresence } from './presence.ts';
+import { cutOut, downstreamOf, idleNotes, runNotes } from './notes.ts';
+import { faultsIn, type Problems } from './problems.ts';
 import type { Checked, Program } from './program.ts';
-import { DYN, type Shape, shapeOfSchema } from './shapes.ts';
-import { activityRemedy, strayKeyRemedy } from './slips.ts';
+import { DYN, holdsSecret, type Shape, shapeOfSchema } from './shapes.ts';
+import { checkPresence } from './skips.ts';
 import { StepCompiler } from './steps.ts';
 import { type DeclaredTrigger, declareTriggers, type Source } from './triggers.ts';
-import { compileValue, type Typed } from './values.ts';
+import { activityRemedy, compileValue, strayKeyRemedy, type Typed } from './values.ts';
 
 const MAX_STEPS = 1000;
 
@@ -169,4 +168,56 @@ function runOf(trigger: DeclaredTrigger, { written, steps, triggers, infra, resu
 /** A hook's caller, and a trigger that takes its settings from the bake, would read an empty result as zero values. */
 function withRequiredResult({ steps, result }: Block): Block {
   return { steps, result };
+}
+
+// A flow has two phases: the bake, which runs once and before any trigger fires, and the runs. These keep them apart.
+
+const MAX_LOOP_DEPTH = 10;
+
+/** Looks at the file as it is, since its format would only call a trigger in a loop an unknown key. */
+export function checkLoops(holder: unknown, problems: Problems, path: Path = []): void {
+  if (!isObject(holder) || !isObject(holder.steps)) return;
+  if (path.length > 2 * MAX_LOOP_DEPTH) {
+    const message = `loops may nest ${MAX_LOOP_DEPTH} deep`;
+    return problems.add(path, { code: 'cost', message, remedy: 'Move the inner work into an activity.' });
+  }
+  for (const [name, step] of Object.entries(holder.steps)) {
+    if (!isObject(step)) continue;
+    const here = [...path, 'steps', name];
+    // `form` is a kind of step too.
+    const key = Object.keys(step).find((each) => each === 'triggers' || (TRIGGER_KINDS.has(each) && each !== 'form'));
+    if (key !== undefined && (path.length > 0 || 'forEach' in step)) {
+      const message = `${name} declares a trigger inside a loop, whose items exist only while a run lasts`;
+      const remedy = 'Declare it under triggers, at the top of a flow.';
+      problems.add([...here, key], { code: 'trigger-in-loop', message, remedy });
+    }
+    checkLoops(step, problems, here);
+  }
+}
+
+export function checkPhases({ triggers, inputs, steps, infra }: Checked, problems: Problems): void {
+  const needs = needsByName(steps);
+  const triggerNames = new Set(triggers.map(({ name }) => name));
+  const chainToTrigger = (start: readonly string[]): string | undefined =>
+    chainTo(needs, start, (name) => triggerNames.has(name))?.join(', which needs ');
+
+  for (const [name, { value, shape }] of inputs) {
+    const path = ['triggers', name, 'input'];
+    const chain = chainToTrigger(namesIn(value));
+    if (chain !== undefined) {
+      const message = `the input of ${name} is baked before any trigger fires, and it needs ${chain}`;
+      problems.add(path, { code: 'trigger-into-trigger', message, remedy: 'Read only steps that need no trigger.' });
+    }
+    if (holdsSecret(shape)) {
+      const message = `the input of ${name} holds a secret field's value, and a bake is stored`;
+      problems.add(path, { code: 'secret-in-bake', message, remedy: 'Give a reference instead: ${env:NAME}.' });
+    }
+  }
+  for (const name of infra) {
+    const chain = chainToTrigger(needs.get(name)!);
+    if (chain === undefined) continue;
+    const message = `${name} runs at activation, before any trigger fires, and it needs ${chain}`;
+    const remedy = 'Remove infra, or read only steps that need no trigger.';
+    problems.add(['steps', name, 'infra'], { code: 'trigger-into-infra', message, remedy });
+  }
 }

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { count, duration, flag, mapping, schema, text } from '../../plugins/descriptor/format.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import { keyed } from './keyed.ts';
+import { keyed } from './problems.ts';
 
 const value = z.unknown().optional();
 const expression = z.union([z.string(), z.number(), z.boolean()], 'must be an expression');

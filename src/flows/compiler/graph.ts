@@ -1,6 +1,5 @@
 import type { Path } from '../../plugins/descriptor/document.ts';
-import { namesIn, needsOf, reach } from '../needs.ts';
-import type { Step } from '../plan.ts';
+import { namesIn, needsOf, reach, type Step } from '../plan.ts';
 import type { Problems } from './problems.ts';
 
 export type Needs = ReadonlyMap<string, readonly string[]>;

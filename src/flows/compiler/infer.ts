@@ -4,16 +4,23 @@
  *
  * The same walk estimates the cost, and notes the edits that tell the evaluator what only the compiler knows.
  */
-import { RESTORED, TAKE_DOUBLE } from '../cel/added.ts';
+import { RESTORED, TAKE_DOUBLE } from '../cel/extensions.ts';
 import { isOperator } from '../cel/functions.ts';
 import { CONSTANTS } from '../cel/program.ts';
 import { isWrittenOut, type Member, type Node, type NodeOf } from '../cel/syntax.ts';
 import { kindOf } from '../cel/values.ts';
 import { statusVariable } from '../plan.ts';
-import { Edits } from './edits.ts';
-import { elementOf, memberOf, valueInOptional } from './members.ts';
 import type { Names } from './names.ts';
-import { checkName, isUnknown, refuseOperands, resultOf, typeOf } from './overloads.ts';
+import {
+  checkName,
+  elementOf,
+  isUnknown,
+  memberOf,
+  refuseOperands,
+  resultOf,
+  typeOf,
+  valueInOptional,
+} from './overloads.ts';
 import { FaultError, suggest, textRemedy } from './problems.ts';
 import { BOOL, DYN, holdsSecret, join, listOf, mapOf, type ScalarKind, type Shape } from './shapes.ts';
 
@@ -306,4 +313,41 @@ function keyOf(node: Node): string | undefined {
 function rootOf(node: Node): string | undefined {
   if (node.kind === 'name') return node.name;
   return node.kind === 'field' || node.kind === 'index' ? rootOf(node.holder) : undefined;
+}
+
+interface Range {
+  readonly start: number;
+  readonly end: number;
+}
+
+/** Changes to an expression's text, by the positions of its nodes. Those at one position keep their order. */
+export class Edits {
+  readonly #source: string;
+  readonly #edits: (Range & { text: string })[] = [];
+
+  constructor(source: string) {
+    this.#source = source;
+  }
+
+  textOf({ start, end }: Range): string {
+    return this.#source.slice(start, end);
+  }
+
+  insert(at: number, text: string): void {
+    this.#edits.push({ start: at, end: at, text });
+  }
+
+  replace({ start, end }: Range, text: string): void {
+    this.#edits.push({ start, end, text });
+  }
+
+  apply(): string {
+    let edited = '';
+    let from = 0;
+    for (const { start, end, text } of this.#edits.toSorted((a, b) => a.start - b.start)) {
+      edited += this.#source.slice(from, start) + text;
+      from = end;
+    }
+    return edited + this.#source.slice(from);
+  }
 }

@@ -1,6 +1,6 @@
 // The types of the compiler. A schema's shape is made as it is looked into, so a recursive schema is no trouble.
+import { lazy } from '../../common/memo.ts';
 import type { Schema } from '../../schema/contract.ts';
-import { lazy } from '../../schema/memo.ts';
 import { modelOf } from '../../schema/model/model.ts';
 import type { SchemaNode } from '../../schema/model/node.ts';
 import { distinctTypes } from '../../schema/model/value-types.ts';

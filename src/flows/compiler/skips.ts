@@ -9,17 +9,25 @@
  *
  * A flow in which no skip can reach another step gains nothing, and so keeps its version and its format.
  */
-import type { JsonObject } from '../../schema/json.ts';
-import { codeOf, expressionsIn, followsSkipped, namesIn, needsOf, valuesIn, valuesOf } from '../needs.ts';
+import type { JsonObject } from '../../common/json.ts';
+import type { Path } from '../../plugins/descriptor/document.ts';
 import {
   type Action,
   type Block,
   type Candidate,
+  codeOf,
+  expressionsIn,
+  followsSkipped,
   type FormAction,
-  type Step,
+  namesIn,
+  needsOf,
   statusVariable,
+  type Step,
   type Value,
+  valuesIn,
+  valuesOf,
 } from '../plan.ts';
+import type { Problems } from './problems.ts';
 import { type Shape, shapeOfSchema } from './shapes.ts';
 
 /** What the steps around a block may come to. */
@@ -145,4 +153,31 @@ function blankOf({ schema }: FormAction): JsonObject {
 
 function hasBlank({ action }: Step): boolean {
   return action.kind === 'steps' ? action.block.steps.some(hasBlank) : action.kind === 'form' && !!action.blank;
+}
+
+/** A schema that requires itself has no end. */
+const MAX_DEPTH = 8;
+
+/** Reports the required fields that a value which is passed whole can never have. `subject` names what takes it. */
+export function checkPresence(given: Shape, wanted: Shape, subject: string, path: Path, problems: Problems): void {
+  for (const field of neverPresent(given, wanted)) {
+    const message = `${subject} needs the field ${field}, which this value can never have`;
+    const remedy = `Write the object out with ${field}, or declare that field in the value's schema.`;
+    problems.add(path, { code: 'missing-field', message, remedy });
+  }
+}
+
+/**
+ * A record keeps only the fields that it declares, so one that lacks a required field fails every time. Lists and
+ * fields that may be left out are not looked into. What an object that is written out lacks is left to `checkFit`.
+ */
+export function neverPresent(given: Shape, wanted: Shape, above: readonly Shape[] = []): string[] {
+  if (given.kind !== 'object' || wanted.kind !== 'object' || above.includes(wanted)) return [];
+  return (wanted.required ?? []).flatMap((key) => {
+    const member = given.fields.get(key);
+    if (!member) return given.others || given.isWritten ? [] : [key];
+    const inner = wanted.fields.get(key)!();
+    if (inner.isNullable || above.length >= MAX_DEPTH) return [];
+    return neverPresent(member(), inner, [...above, wanted]).map((field) => `${key}.${field}`);
+  });
 }

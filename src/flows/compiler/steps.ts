@@ -1,22 +1,31 @@
+import { lazy } from '../../common/memo.ts';
+import { parseDuration } from '../../common/quantities.ts';
 import type { Path } from '../../plugins/descriptor/document.ts';
-import { parseDuration } from '../../plugins/quantities.ts';
 import type { Schema } from '../../schema/contract.ts';
-import { lazy } from '../../schema/memo.ts';
-import type { Action, ActivityAction, Block, Loop, Step, Value } from '../plan.ts';
+import { asReplyHead } from '../interpreter/checks.ts';
+import type { Action, ActivityAction, Block, Loop, Step, Tree, Value } from '../plan.ts';
 import { controlsOf } from '../triggers/form/controls.ts';
-import { attemptsOf, type Callee, calleeOf } from './calls.ts';
-import type { Catalog } from './catalog.ts';
+import { attemptsOf, type Callee, calleeOf, type Catalog, withSecretFields } from './calls.ts';
 import { checkFit } from './fit.ts';
 import type { WrittenStep, WrittenSteps } from './format.ts';
 import { checkOrder } from './graph.ts';
 import { nameFault, Names, type Variable } from './names.ts';
-import { checkOptions } from './options.ts';
-import { checkPresence, neverPresent } from './presence.ts';
 import { type Problems, suggest } from './problems.ts';
-import { checkReplyHead } from './replies.ts';
-import { BOOL, DYN, INT, join, listOf, mapOf, membersOf, nameOf, recordOf, type Shape } from './shapes.ts';
-import { withSecretFields } from './secret-inputs.ts';
-import { shapeOfSchema, STRING } from './shapes.ts';
+import {
+  BOOL,
+  DYN,
+  INT,
+  join,
+  listOf,
+  mapOf,
+  membersOf,
+  nameOf,
+  recordOf,
+  type Shape,
+  shapeOfSchema,
+  STRING,
+} from './shapes.ts';
+import { checkPresence, neverPresent } from './skips.ts';
 import { readSchemaAt, type Source } from './triggers.ts';
 import { asItems, compileValue, literal, type Typed } from './values.ts';
 
@@ -260,4 +269,65 @@ export class StepCompiler {
     this.#problems.add(path, { code: 'unknown-step', message: `no step or trigger is named ${name}`, remedy });
     return false;
   }
+}
+
+type Key = keyof WrittenStep;
+
+/** A step does exactly one of these. */
+const ACTIONS: readonly Key[] = ['activity', 'reply', 'firstOf', 'sleep', 'form', 'steps'];
+
+/** Each key means something only beside another. */
+const GOES_WITH: Partial<Record<Key, Key>> = {
+  input: 'activity',
+  undo: 'activity',
+  undoInput: 'undo',
+  retry: 'activity',
+  startToClose: 'activity',
+  heartbeat: 'activity',
+  as: 'forEach',
+  concurrency: 'forEach',
+  maxItems: 'forEach',
+  onError: 'forEach',
+  steps: 'forEach',
+  result: 'steps',
+};
+
+/** Reports the keys of a step that do not go together. */
+export function checkOptions(step: WrittenStep, path: Path, problems: Problems): void {
+  const refuse = (key: Key | undefined, message: string, remedy: string): void =>
+    problems.add(key ? [...path, key] : path, { code: 'invalid-option', message, remedy });
+  const name = String(path.at(-1));
+
+  const [first, second] = ACTIONS.filter((key) => step[key] !== undefined);
+  if (!first) return refuse(undefined, `the step ${name} does nothing`, `Give it one of ${ACTIONS.join(', ')}.`);
+  if (second) refuse(second, `the step ${name} has both ${first} and ${second}`, 'Make them two steps.');
+  for (const [key, needed] of Object.entries(GOES_WITH) as [Key, Key][]) {
+    if (step[key] === undefined || step[needed] !== undefined) continue;
+    refuse(key, `${key} means nothing without ${needed}`, `Add ${needed}, or remove ${key}.`);
+  }
+  if (step.infra && path.length > 2) refuse('infra', 'a step inside a loop cannot be infra', 'Mark the loop instead.');
+  if (step.infra && step.form) refuse('infra', 'a bake cannot wait for a form', 'Remove infra.');
+  if (step.infra && step.reply) refuse('infra', 'a bake has no caller to reply to', 'Remove infra.');
+  if ((step.reply?.event ?? step.reply?.id) !== undefined && step.reply?.stream !== 'sse') {
+    refuse('reply', 'only a server-sent event has an event or an id', 'Add stream: sse.');
+  }
+}
+
+/** Puts the literals of a reply's head to the test that a run would put them to. */
+export function checkReplyHead(head: Tree, path: Path, problems: Problems): void {
+  for (const [key, tree] of 'fields' in head ? head.fields : []) {
+    try {
+      asReplyHead({ [key]: knownOf(tree) });
+    } catch (error) {
+      const remedy = `Change ${key}, or every run that gets here fails.`;
+      problems.add([...path, key], { code: 'invalid-value', message: (error as Error).message, remedy });
+    }
+  }
+}
+
+/** A header whose value is worked out later still has a name to check. */
+function knownOf(tree: Tree): unknown {
+  if ('literal' in tree) return tree.literal;
+  if (!('fields' in tree)) return undefined;
+  return Object.fromEntries(tree.fields.map(([name, value]) => [name, knownOf(value) ?? '']));
 }

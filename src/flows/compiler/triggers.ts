@@ -1,15 +1,14 @@
+import { isObject, type JsonObject } from '../../common/json.ts';
+import { Refusal } from '../../common/problem.ts';
 import type { Document, Path } from '../../plugins/descriptor/document.ts';
 import { SchemaReader } from '../../plugins/descriptor/schemas.ts';
-import { Refusal } from '../../plugins/problem.ts';
-import { isObject, type JsonObject } from '../../schema/json.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import type { Claim, Declaration, TriggerKind } from '../triggers/trigger.ts';
-import type { Catalog } from './catalog.ts';
+import type { Catalog } from './calls.ts';
 import type { WrittenFlow } from './format.ts';
-import { faultsIn } from './keyed.ts';
 import { nameFault } from './names.ts';
-import { checkDigits } from './numbers.ts';
-import { FaultError, type Problems } from './problems.ts';
+import { FaultError, faultsIn, type Problems } from './problems.ts';
+import { checkDigits } from './values.ts';
 
 /** A trigger as the file gives it. */
 export interface DeclaredTrigger extends Declaration {

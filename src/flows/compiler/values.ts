@@ -1,16 +1,16 @@
+import { isObject } from '../../common/json.ts';
 import type { Path } from '../../plugins/descriptor/document.ts';
-import { isObject } from '../../schema/json.ts';
+import { ACTIVITY_NAME, pascalCase } from '../../plugins/plugin.ts';
 import { evaluate } from '../cel/evaluate.ts';
 import { MAX_COST } from '../cel/meter.ts';
-import { type Node, parse } from '../cel/syntax.ts';
-import { CelSyntaxError } from '../cel/tokens.ts';
+import { CelSyntaxError, type Node, parse } from '../cel/syntax.ts';
 import { statusVariable, type Tree, type Value } from '../plan.ts';
+import { TRIGGER_KINDS } from '../triggers/kinds.ts';
+import { STEP_PARTS } from './format.ts';
 import { Inference } from './infer.ts';
 import { nameFault, type Names } from './names.ts';
-import { unrounded } from './numbers.ts';
-import { FaultError, type Problems } from './problems.ts';
+import { FaultError, type Problems, textRemedy } from './problems.ts';
 import { BOOL, DYN, INT, join, listOf, type Shape } from './shapes.ts';
-import { syntaxRemedy } from './slips.ts';
 
 export interface Typed {
   readonly value: Value;
@@ -139,4 +139,70 @@ function folded(tree: Tree, { kind }: Shape): Tree {
     const remedy = 'It reads nothing, so it would fail in every run: change the values that are written in it.';
     throw new FaultError({ code: 'cel-error', message: (error as Error).message, remedy, offset: 0 });
   }
+}
+
+// YAML's parser rounds a whole number that a double cannot hold. Its digits are still in the file.
+
+const WHOLE = /^(?:[-+]?\d+|0x[\da-f]+|0o[0-7]+)$/i;
+
+/** The whole number that was typed at `path`, if the parser may have rounded it to `value`. Null if it is not found. */
+export function unrounded(value: unknown, path: Path, problems: Problems): bigint | null | undefined {
+  if (!Number.isInteger(value) || Number.isSafeInteger(value)) return undefined;
+  const typed = problems.document.typedAs(path);
+  if (typed === undefined) return null;
+  return WHOLE.test(typed) ? BigInt(typed) : undefined;
+}
+
+/** Reports each number in a trigger's settings that would lose digits. */
+export function checkDigits(value: unknown, path: Path, problems: Problems): void {
+  if (typeof value === 'object' && value !== null) {
+    for (const [key, member] of Object.entries(value)) checkDigits(member, [...path, key], problems);
+  } else if (unrounded(value, path, problems) !== undefined) {
+    const message = `a setting cannot hold a whole number beyond ${Number.MAX_SAFE_INTEGER} exactly`;
+    problems.add(path, { code: 'invalid-value', message, remedy: 'Put it in quotes, as text.' });
+  }
+}
+
+// Remedies for what people write out of habit from other tools.
+
+const STEP_SYNONYMS = new Map([
+  ['timeout', 'startToClose'],
+  ['if', 'when'],
+  ['needs', 'after'],
+  ['dependsOn', 'after'],
+  ['with', 'input'],
+]);
+
+/** `${env:…}` and `${file:…}` are references, which are text. */
+const TEMPLATE = /\$\{\{?(?!env:|file:)([^{}]+)\}|\{\{([^{}]+)\}\}/;
+
+/** For an unknown key of `holder`, the step or the trigger at `path`. */
+export function strayKeyRemedy(key: string, holder: unknown, path: Path): string | undefined {
+  const isTrigger = path.length === 2 && path[0] === 'triggers';
+  if (!isObject(holder) || !(isTrigger || path.at(-2) === 'steps')) return undefined;
+  const partOf = (name: string): object | undefined =>
+    isTrigger ? TRIGGER_KINDS.get(name)?.format.shape : STEP_PARTS.get(name);
+  const home = Object.keys(holder).find((name) => Object.hasOwn(partOf(name) ?? {}, key));
+  if (home !== undefined) return `Move ${key} inside ${home}.`;
+  const meant = isTrigger ? undefined : STEP_SYNONYMS.get(key);
+  return meant && `Did you mean "${meant}"?`;
+}
+
+/** For a value at `path` that is not an activity's name. */
+export function activityRemedy(value: unknown, path: Path): string | undefined {
+  if (typeof value !== 'string' || (path.at(-1) !== 'activity' && path.at(-1) !== 'undo')) return undefined;
+  const nameAt = value.lastIndexOf('.') + 1;
+  const name = pascalCase(value.slice(nameAt));
+  const meant = value.slice(0, nameAt) + name;
+  return ACTIVITY_NAME.test(name) && meant !== value ? `Did you mean ${meant}?` : undefined;
+}
+
+/** For an expression that does not parse at `offset`. */
+export function syntaxRemedy(source: string, offset: number): string {
+  const template = TEMPLATE.exec(source);
+  if (template) {
+    const bare = (template[1] ?? template[2]!).trim();
+    return `There are no templates: write the bare expression ${bare}. Join it to text with +, as in "'Dear ' + ${bare}".`;
+  }
+  return source[offset] === '=' ? `To compare, write ==. ${textRemedy(source)}` : textRemedy(source);
 }

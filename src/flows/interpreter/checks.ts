@@ -1,10 +1,10 @@
 // What the compiler cannot know of a value that has no contract is checked here, when a step uses it.
-import { parseDuration } from '../../plugins/quantities.ts';
-import { isObject } from '../../schema/json.ts';
+import { isObject } from '../../common/json.ts';
+import { parseDuration } from '../../common/quantities.ts';
 import { unwrap } from '../json.ts';
 import type { Loop } from '../plan.ts';
-import { itemsOf } from './parcels.ts';
-import type { ReplyHead } from './world.ts';
+import type { ReplyHead } from './environment.ts';
+import { itemsOf } from './value-refs.ts';
 
 /** A step failed before it did anything: an expression failed, or gave what the step cannot use. */
 export class ExpressionError extends Error {}

@@ -1,11 +1,11 @@
-import { followsSkipped } from '../needs.ts';
-import { type Loop, statusVariable, type Step } from '../plan.ts';
+import { followsSkipped, type Loop, statusVariable, type Step } from '../plan.ts';
 import { asCondition, asItems } from './checks.ts';
 import { Domain } from './domain.ts';
-import { parcelOf, Remote } from './parcels.ts';
+import type { Received } from './environment.ts';
+import { isInside, type Mark } from './run-path.ts';
 import { doubtsText, type Scope, type Undo } from './scope.ts';
-import { isInside, type Mark } from './trail.ts';
 import { canEvaluate, conditionOf, readsUnanswered } from './unanswered.ts';
+import { parcelOf, Remote } from './value-refs.ts';
 
 /** Runs the step for one item. It calls `onEnd` once, perhaps before it returns. */
 export type StartItem = (step: Step, label: string, scope: Scope, onEnd: (mark: Mark, value: unknown) => void) => void;
@@ -144,4 +144,46 @@ export function loopRuns(step: Step, scope: Scope): boolean | Promise<boolean> {
 export function skipLoop(step: Step, mark: Mark, scope: Scope): void {
   scope.variables.set(step.name, []).set(statusVariable(step.name), { skipped: true, failed: 0, errors: [] });
   scope.end(mark, 'skipped');
+}
+
+/**
+ * A loop over a caller's messages. It may go on for days, so a message that is over leaves no value, no mark,
+ * nothing to undo and nothing spent. Only the mark of a step of unknown outcome stays.
+ */
+export async function converse(step: Step, mark: Mark, scope: Scope, startItem: StartItem): Promise<void> {
+  const { trail, world, budget } = scope.run;
+  const hear = async (message: unknown, index: number): Promise<void> => {
+    const [from, { loopSteps }] = [trail.length, budget];
+    const inner = itemScope(scope, step.loop!, message, index, []);
+    const item = await new Promise<Mark>((onEnd) => startItem(step, `${mark.label}[${index}]`, inner, onEnd));
+    budget.loopSteps = loopSteps;
+    if (scope.domain.isStopped) {
+      item.heard = message;
+      scope.undos.push(...inner.undos);
+    } else
+      trail.push(
+        ...trail.splice(from).filter(({ label, status }) => status === 'unknown' || !label.startsWith(item.label)),
+      );
+  };
+  await hearEach(world.receive!, scope.domain, hear).catch((error: unknown) => scope.fail(mark, error));
+  endLoop(step, mark, scope, [], []);
+}
+
+/** Hands over a caller's messages one at a time, until they end or the domain stops. */
+async function hearEach(
+  receive: () => Received | undefined | Promise<Received | undefined>,
+  domain: Domain,
+  hear: (message: unknown, index: number) => Promise<void>,
+): Promise<void> {
+  // One subscription serves every wait. A race for each would keep all their messages alive.
+  let interrupt: ((nothing: undefined) => void) | undefined;
+  void domain.stopped.then(() => interrupt?.(undefined));
+  for (let index = 0; !domain.isStopped; index++) {
+    const received = await new Promise<Received | undefined>((resolve, reject) => {
+      interrupt = resolve;
+      Promise.resolve(receive()).then(resolve, reject);
+    });
+    if (!received || domain.isStopped) return;
+    await hear(received.message, index);
+  }
 }

@@ -10,11 +10,10 @@
  */
 import type { Block } from '../plan.ts';
 import { runBlock } from './blocks.ts';
-import { Budget } from './budget.ts';
 import { Domain, type Stop } from './domain.ts';
-import { type Doubt, doubtsText, type RunState, Scope } from './scope.ts';
-import type { Mark } from './trail.ts';
-import type { World } from './world.ts';
+import type { World } from './environment.ts';
+import type { Mark } from './run-path.ts';
+import { Budget, type Doubt, doubtsText, type RunState, Scope } from './scope.ts';
 
 export type Ending = { readonly result: unknown; readonly stop?: undefined } | { readonly stop: Stop };
 

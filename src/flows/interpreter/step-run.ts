@@ -1,21 +1,21 @@
-import { followsSkipped, inputsOf } from '../needs.ts';
 import {
   type ActivityAction,
   type Block,
   type FirstOfAction,
+  followsSkipped,
   type FormAction,
+  inputsOf,
   ownerOf,
   type ReplyAction,
   type Step,
   type Value,
 } from '../plan.ts';
 import { asCondition, asMilliseconds, asReplyHead } from './checks.ts';
-import { ask } from './form.ts';
+import { ask, called, type CallListener, type StepCall } from './environment.ts';
+import type { Mark } from './run-path.ts';
 import type { Scope } from './scope.ts';
-import type { Mark } from './trail.ts';
 import { canEvaluate, conditionOf, readsUnanswered, withBlanksFor } from './unanswered.ts';
 import { Undoing } from './undoing.ts';
-import { called, type CallListener, type StepCall } from './world.ts';
 
 /** The value of a step that has none. */
 export const NOTHING = Object.freeze({});

@@ -11,12 +11,11 @@
  * An expression that provides for a missing value, with `has()` or `.?`, does not fail and so sees the form as it is.
  * A form's values are followed by identity, into the lists of loops and the results of bodies.
  */
-import { isObject, type JsonObject } from '../../schema/json.ts';
+import { isObject, type JsonObject } from '../../common/json.ts';
 import { Raw } from '../json.ts';
-import { expressionsIn } from '../needs.ts';
-import type { Value } from '../plan.ts';
-import { Remote } from './parcels.ts';
+import { expressionsIn, type Value } from '../plan.ts';
 import type { Scope } from './scope.ts';
+import { Remote } from './value-refs.ts';
 
 type Blanks = WeakMap<object, JsonObject>;
 

@@ -5,14 +5,14 @@
  * All attempts at a call have one key, and so have its undos. A handler that drops repeats takes effect once, and is
  * taken back once.
  */
-import type { AttemptEnd, AttemptState } from '../../host/attempt-end.ts';
+import type { AttemptEnd, AttemptState } from '../../host/attempts/attempt-end.ts';
 import { textOf } from '../json.ts';
 import { type ActivityAction, statusVariable } from '../plan.ts';
-import { parcelOf } from './parcels.ts';
+import { called } from './environment.ts';
+import type { Mark } from './run-path.ts';
 import type { Scope } from './scope.ts';
-import type { Mark } from './trail.ts';
 import { readsUnanswered, withBlanksFor } from './unanswered.ts';
-import { called } from './world.ts';
+import { parcelOf } from './value-refs.ts';
 
 /** These leave a doubt even when another attempt has been undone, since they may take effect after the undo. */
 const UNENDED: Partial<Record<AttemptState, string>> = {

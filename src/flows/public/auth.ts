@@ -1,12 +1,113 @@
-import { createHmac, hash, timingSafeEqual } from 'node:crypto';
+import { createHmac, createPublicKey, hash, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
+import { resolve } from 'node:path';
+import type { JWTVerifyGetKey, JWTVerifyOptions } from 'jose';
 import type { Logger } from 'pino';
 import * as z from 'zod';
+import type { JsonObject } from '../../common/json.ts';
+import { CallError } from '../../envelope/failure.ts';
+import type { Settings } from '../../host/settings.ts';
+import { ONLY_A_REFERENCE, readSecretFile } from '../../plugins/config.ts';
 import { duration, text } from '../../plugins/descriptor/format.ts';
-import type { JsonObject } from '../../schema/json.ts';
-import { keyed } from '../compiler/keyed.ts';
-import { jwtFormat, type JwtSettings, verifierOf } from './jwt.ts';
-import { secrets } from './secrets.ts';
+import { FaultError, keyed } from '../compiler/problems.ts';
+
+const HINT = 'must be a reference, such as ${env:API_KEY} or ${file:/run/secrets/key}, because a flow is stored';
+
+const reference = z.string(HINT).regex(ONLY_A_REFERENCE, HINT);
+
+/** The format of a secret: a reference, or several while one takes over from another. */
+export const secrets = z.union([reference, z.array(reference).min(1)], HINT).transform((given) => [given].flat());
+
+/** A file's path is relative to `flows/`. */
+export function readSecret(written: string, { env, flowsDir }: Settings): string {
+  const [, kind, target = ''] = ONLY_A_REFERENCE.exec(written) ?? [];
+  const secret = kind === 'env' ? env[target.trim()] : readSecretFile(resolve(flowsDir, target.trim()));
+  if (secret) return secret;
+  throw new Error(`${written} is empty or missing on this host`);
+}
+
+/** How far the issuer's clock may be from the host's. */
+const CLOCK_SKEW_S = 60;
+const OUTAGE_LOG_MS = 30_000;
+
+/** The errors of a key set that are the token's fault. */
+const UNFIT_TOKEN = ['ERR_JWKS_NO_MATCHING_KEY', 'ERR_JWKS_MULTIPLE_MATCHING_KEYS', 'ERR_JOSE_NOT_SUPPORTED'];
+
+export const jwtFormat = keyed({
+  secret: secrets.optional().describe('A shared secret, for HS256, HS384 and HS512.'),
+  publicKey: secrets.optional().describe('A public key in PEM.'),
+  jwks: z
+    .url({ protocol: /^https?$/, error: 'must be a URL' })
+    .optional()
+    .describe("The address of the issuer's key set."),
+  issuer: text.optional(),
+  audience: text.optional().describe('What the aud of a token must name. Required with jwks.'),
+}).refine(
+  ({ secret, publicKey, jwks }) => [secret, publicKey, jwks].filter(Boolean).length === 1,
+  'needs one of secret, publicKey and jwks',
+);
+
+export type JwtSettings = z.output<typeof jwtFormat>;
+
+/** Gives the claims of a token that is good. */
+type Verifier = (token: string) => Promise<JsonObject | undefined>;
+
+/** Apart from the format, which must also read the settings of every flow that is stored. */
+export function checkAudience(settings: JwtSettings | undefined): void {
+  if (settings?.jwks === undefined || settings.audience) return;
+  const message = "auth.jwt has jwks and no audience, so it would admit the tokens of the issuer's other applications";
+  const remedy = 'Add audience, with the value that the issuer writes in aud for this one.';
+  throw new FaultError({ code: 'invalid-value', message, remedy }, ['auth', 'jwt']);
+}
+
+/** The kind of a key decides the algorithms that it verifies, so a token cannot choose a weaker one. */
+export async function verifierOf(
+  settings: JwtSettings,
+  read: (reference: string) => string,
+  log: Logger,
+): Promise<Verifier> {
+  checkAudience(settings);
+  const { secret = [], publicKey = [], jwks, issuer, audience } = settings;
+  const { createRemoteJWKSet, errors, jwtVerify } = await import('jose');
+  const keys = [
+    ...secret.map((each) => Buffer.from(read(each))),
+    ...publicKey.map((each) => createPublicKey(read(each))),
+  ];
+  const finders = jwks === undefined ? keys.map((key) => () => key) : [watched(createRemoteJWKSet(new URL(jwks)), log)];
+  const requiredClaims = jwks === undefined ? [] : ['exp'];
+  const options: JWTVerifyOptions = { issuer, audience, requiredClaims, clockTolerance: CLOCK_SKEW_S };
+
+  return async (token) => {
+    const untried: JWTVerifyGetKey[] = [...finders];
+    for (const findKey of untried) {
+      try {
+        return (await jwtVerify(token, findKey, options)).payload;
+      } catch (error) {
+        if (error instanceof CallError) throw error;
+        // A token that names no key may be signed with any of the set.
+        if (error instanceof errors.JWKSMultipleMatchingKeys) for await (const key of error) untried.push(() => key);
+      }
+    }
+    return undefined;
+  };
+}
+
+/** Tells an issuer that fails from a token that does. */
+function watched(keySet: JWTVerifyGetKey, log: Logger): JWTVerifyGetKey {
+  let loggedAt = 0;
+  return async (header, token) => {
+    try {
+      return await keySet(header, token);
+    } catch (error) {
+      if (UNFIT_TOKEN.includes((error as { code: string }).code)) throw error;
+      if (Date.now() - loggedAt > OUTAGE_LOG_MS) {
+        loggedAt = Date.now();
+        log.error({ err: error }, 'the key set of auth.jwt cannot be fetched, so callers get 503');
+      }
+      throw new CallError({ code: 'issuer-unavailable', message: 'the token cannot be checked now' });
+    }
+  };
+}
 
 export const header = text.regex(/^[\w-]+$/, "must be a header's name").transform((name) => name.toLowerCase());
 

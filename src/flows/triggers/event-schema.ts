@@ -1,6 +1,12 @@
+import { getOwn, isObject, type JsonObject } from '../../common/json.ts';
+import { text } from '../../plugins/descriptor/format.ts';
+import type { Activity } from '../../plugins/plugin.ts';
 import type { Schema } from '../../schema/contract.ts';
+import { compileDecoder } from '../../schema/decoder.ts';
+import { rebased } from '../../schema/keywords.ts';
 import { readSchema } from '../../schema/read.ts';
-import { rebased } from '../../schema/rebase.ts';
+import { FaultError } from '../compiler/problems.ts';
+import { textOf } from '../json.ts';
 
 export const TEXT = { type: 'string' };
 export const TEXT_MAP = { type: 'object', additionalProperties: TEXT };
@@ -13,4 +19,51 @@ export function placed(schema: unknown, place: string): object {
 export function eventOf(properties: object, required: readonly string[], $defs?: object): Schema {
   const document = JSON.stringify({ type: 'object', required, properties, $defs });
   return readSchema(JSON.parse(document), { origin: 'imported' });
+}
+
+export interface Located {
+  readonly pointer: string;
+  readonly schema: JsonObject;
+}
+
+/** The subschema at a pointer or, if it is a reference, the one that it leads to, with what stood beside it. */
+export function locate(root: Schema, pointer: string): Located {
+  const names = pointer.split('/').map((name) => name.replaceAll('~1', '/').replaceAll('~0', '~'));
+  const found = names.slice(1).reduce<unknown>((owner, name) => isObject(owner) && getOwn(owner, name), root);
+  const { $ref, ...schema } = isObject(found) ? found : ({} as JsonObject);
+  if (typeof $ref !== 'string') return { pointer, schema };
+  const target = locate(root, decodeURIComponent($ref.slice(1)));
+  return { pointer: target.pointer, schema: { ...target.schema, ...schema } };
+}
+
+export const fieldPath = text.regex(/^[^.]+(?:\.[^.]+)*$/, "must be a field's name, or names joined by dots");
+
+export function fieldAt(value: unknown, path: string): unknown {
+  return path.split('.').reduce((owner, name) => (isObject(owner) ? getOwn(owner, name) : undefined), value);
+}
+
+/** A value that can tell things apart, as text. */
+export function asId(value: unknown): string | undefined {
+  const isId = typeof value === 'string' || typeof value === 'number' || typeof value === 'bigint';
+  return isId && value !== '' ? String(value) : undefined;
+}
+
+/** `asId` of a field, but empty for one that is there and is no id. */
+export function idAt(value: unknown, path: string): string | undefined {
+  const field = fieldAt(value, path);
+  return field === undefined || field === null ? undefined : (asId(field) ?? '');
+}
+
+/** Refuses a trigger's `with` that its activity or listener would refuse, or drop a part of. */
+export function checkWith({ name, contract }: Activity, given: unknown): void {
+  const onDropped = (path: string): never => {
+    throw new Error(`${path} is not a field that it takes`);
+  };
+  try {
+    compileDecoder(contract.input, { role: 'input', relay: false, onDropped }).parse(textOf(given));
+  } catch (error) {
+    const message = `with does not fit ${name}: ${(error as Error).message}`;
+    const remedy = `Give with the fields that the plugin declares as the input of ${name}.`;
+    throw new FaultError({ code: 'invalid-value', message, remedy }, ['with']);
+  }
 }

@@ -1,13 +1,12 @@
 import type { Outcome } from '../../envelope/failure.ts';
 import type { HookBinder, HookCall } from '../../host/hooks.ts';
-import { flowQueueOf } from '../../host/temporal/queues.ts';
 import { flag, text } from '../../plugins/descriptor/format.ts';
-import { keyed } from '../compiler/keyed.ts';
-import { FaultError, suggest } from '../compiler/problems.ts';
-import { endOf, type StartOptions } from '../handle.ts';
+import { flowQueueOf } from '../../temporal/queues.ts';
+import { FaultError, keyed, suggest } from '../compiler/problems.ts';
 import { Raw, textOf } from '../json.ts';
-import { WORKFLOWS } from '../recorded/protocol.ts';
-import type { Launcher } from '../launcher.ts';
+import { endOf, type StartOptions } from '../runs/handle.ts';
+import type { Launcher } from '../runs/launcher.ts';
+import { WORKFLOWS } from '../runs/recorded/protocol.ts';
 import type { TriggerKind } from './trigger.ts';
 
 const format = keyed({

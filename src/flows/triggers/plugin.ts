@@ -3,16 +3,13 @@ import { isFailure, type Outcome } from '../../envelope/failure.ts';
 import type { Core } from '../../host/core.ts';
 import { mapping, text } from '../../plugins/descriptor/format.ts';
 import type { Activity } from '../../plugins/plugin.ts';
-import type { HookRequest } from '../../plugins/runtime/protocol.ts';
-import { keyed } from '../compiler/keyed.ts';
-import { FaultError, suggest } from '../compiler/problems.ts';
-import { HELD } from '../holding/held.ts';
-import type { Turn } from '../holding/holders.ts';
+import type { HookRequest } from '../../plugins/threads/protocol.ts';
+import { FaultError, keyed, suggest } from '../compiler/problems.ts';
 import { Raw, textOf } from '../json.ts';
-import type { Launcher } from '../launcher.ts';
-import { checkWith } from './given-input.ts';
-import { runKeyOf } from './run-key.ts';
-import type { LiveTrigger, TriggerKind } from './trigger.ts';
+import type { Turn } from '../leases/holders.ts';
+import type { Launcher } from '../runs/launcher.ts';
+import { checkWith } from './event-schema.ts';
+import { HELD, type LiveTrigger, runKeyOf, type TriggerKind } from './trigger.ts';
 
 /** A listener that has lasted this long is started again. */
 const LONGEST_MS = 20 * 86_400_000;

@@ -1,12 +1,11 @@
 import * as z from 'zod';
-import { flowQueueOf } from '../../host/temporal/queues.ts';
+import { formatDuration } from '../../common/quantities.ts';
 import { duration, text } from '../../plugins/descriptor/format.ts';
-import { formatDuration } from '../../plugins/quantities.ts';
-import type { Plan } from '../../workflows/schedules/schedules.ts';
-import { specOf, type Timing } from '../../workflows/schedules/timing.ts';
-import { keyed } from '../compiler/keyed.ts';
-import { FaultError } from '../compiler/problems.ts';
-import { runMemoOf, toPayload, WORKFLOWS } from '../recorded/protocol.ts';
+import { flowQueueOf } from '../../temporal/queues.ts';
+import type { Plan } from '../../temporal/schedules/schedules.ts';
+import { specOf, type Timing } from '../../temporal/schedules/timing.ts';
+import { FaultError, keyed } from '../compiler/problems.ts';
+import { runMemoOf, toPayload, WORKFLOWS } from '../runs/recorded/protocol.ts';
 import { eventOf, TEXT } from './event-schema.ts';
 import type { LiveTrigger, TriggerKind } from './trigger.ts';
 

@@ -1,19 +1,20 @@
 // What a kind of trigger is to the compiler and to the life cycle. Each is registered in kinds.ts.
+import { hash } from 'node:crypto';
 import type * as z from 'zod';
-import type { TriggerListing } from '../../resources/flows.ts';
 import type { Core } from '../../host/core.ts';
 import type { HookBinder } from '../../host/hooks.ts';
-import type { Logger } from '../../host/telemetry/log.ts';
+import type { TriggerListing } from '../../resources/flows.ts';
 import type { Schema } from '../../schema/contract.ts';
-import type { Plan as SchedulePlan } from '../../workflows/schedules/schedules.ts';
-import type { Catalog } from '../compiler/catalog.ts';
-import type { FileStore } from '../files.ts';
-import type { Holders } from '../holding/holders.ts';
+import type { FileStore } from '../../store/files.ts';
+import type { Logger } from '../../telemetry/log.ts';
+import type { Plan as SchedulePlan } from '../../temporal/schedules/schedules.ts';
+import type { Catalog } from '../compiler/calls.ts';
+import type { Holders } from '../leases/holders.ts';
 import type { Router } from '../public/router.ts';
-import type { Launcher } from '../launcher.ts';
+import type { Launcher } from '../runs/launcher.ts';
+import type { PartName } from './route/declared-files.ts';
 import type { PartSpec } from './route/fields.ts';
 import type { Part } from './route/part.ts';
-import type { PartName } from './route/unfit.ts';
 
 /** What only one trigger may have: an address on the public port, or a name such as `the hook Notify`. */
 export type Claim = { readonly methods?: readonly string[]; readonly path: string } | { readonly name: string };
@@ -93,4 +94,17 @@ export interface TriggerKind<Settings = Record<string, unknown>> {
   /** It has a `RiserTrigger` workflow while it is on. */
   readonly isHeld?: boolean;
   status?(place: Place, services: Services): Promise<Status>;
+}
+
+/** What the kinds have in common that one host at a time works, by turns. */
+export const HELD: Pick<TriggerKind, 'claim' | 'isRecorded' | 'isHeld' | 'status'> = {
+  claim: () => undefined,
+  isRecorded: () => true,
+  isHeld: true,
+  status: (place, { holders }) => holders.status(place),
+};
+
+/** An outside id as the end of a run's id. One that would not be readable there is replaced by its digest. */
+export function runKeyOf(id: string): string {
+  return /^[\w.:@-]{1,128}$/.test(id) ? id : `~${hash('sha256', id, 'base64url')}`;
 }

@@ -1,6 +1,5 @@
 import { Client, credentials, Metadata } from '@grpc/grpc-js';
-import { configuredHeaders, maxAnswerBytes } from '../relay/config.ts';
-import type { GrpcConfig } from './config.ts';
+import { configuredHeaders, maxAnswerBytes, type RelayConfig } from '../relay/config.ts';
 
 const LOOPBACK = /^(?:localhost|127(?:\.\d+){3}|\[::1\]):/;
 
@@ -32,4 +31,13 @@ export function metadataOf(config: GrpcConfig, headers: Readonly<Record<string, 
     metadata.set(name, name.endsWith('-bin') ? Buffer.from(value, 'base64') : value);
   }
   return metadata;
+}
+
+export interface GrpcConfig extends RelayConfig {
+  readonly address: string;
+  readonly descriptors: readonly string[];
+  readonly tls?: boolean;
+  readonly ca?: string;
+  readonly cert?: string;
+  readonly key?: string;
 }

@@ -2,15 +2,12 @@
 import type { DescMethod, FileRegistry } from '@bufbuild/protobuf';
 import type { Client } from '@grpc/grpc-js';
 import type { Context, DescribeContext, Description, PluginContext } from '../../plugins/author/index.ts';
+import { textOf, withPulse } from '../relay/calls.ts';
 import { catalogue, type RelayMemo } from '../relay/catalogue.ts';
-import { withPulse } from '../relay/pulse.ts';
-import { textOf } from '../relay/wire-text.ts';
 import { callMethod } from './call.ts';
-import { openChannel } from './channel.ts';
-import type { GrpcConfig } from './config.ts';
-import { readDescriptorFiles } from './descriptor-files.ts';
+import { type GrpcConfig, openChannel } from './channel.ts';
+import { readDescriptorFiles, reflect } from './descriptors.ts';
 import { methodsOf, type Plan, unpackTypes } from './methods.ts';
-import { reflect } from './reflection.ts';
 
 interface Memo extends RelayMemo<Plan> {
   readonly types: string;

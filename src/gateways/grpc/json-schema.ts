@@ -2,8 +2,8 @@
 // is described as a printer writes it: lowerCamelCase names, 64-bit integers as text, and no field that is at its zero.
 import { type DescEnum, type DescField, type DescMessage, ScalarType } from '@bufbuild/protobuf';
 import { FeatureSet_FieldPresence } from '@bufbuild/protobuf/wkt';
+import type { JsonObject } from '../../common/json.ts';
 import type { Role, Schema } from '../../schema/contract.ts';
-import type { JsonObject } from '../../schema/json.ts';
 
 const FLOAT = { anyOf: [{ type: 'number' }, { enum: ['NaN', 'Infinity', '-Infinity'] }] };
 

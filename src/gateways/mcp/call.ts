@@ -1,11 +1,9 @@
 import { type CallToolResult, type Client, ProtocolError, SdkHttpError, type Tool } from '@modelcontextprotocol/client';
 import { type Context, nonRetryable } from '../../plugins/author/index.ts';
-import { finalError, httpError } from '../relay/failures.ts';
-import { withPulse } from '../relay/pulse.ts';
+import { finalError, httpError, withPulse } from '../relay/calls.ts';
 import type { McpConfig } from './config.ts';
-import { markDigits, unmarkDigits } from './digits.ts';
+import { type CallHeaders, markDigits, ON_STREAM_END, unmarkDigits } from './messages.ts';
 import type { Session } from './session.ts';
-import { type CallHeaders, ON_STREAM_END } from './stream-end.ts';
 import type { Plan } from './tools.ts';
 
 /** JSON-RPC's parse error, invalid request, unknown method and invalid parameters. */

@@ -1,12 +1,17 @@
 import { type FetchLike, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { Agent, fetch, type RequestInit } from 'undici';
+import { answerTooLarge } from '../relay/calls.ts';
 import { configuredHeaders, maxAnswerBytes } from '../relay/config.ts';
-import { answerTooLarge } from '../relay/failures.ts';
 import type { McpConfig } from './config.ts';
-import { markDigits, unmarkDigits } from './digits.ts';
-import { Lines, type Overlong } from './lines.ts';
-import { type CallHeaders, ON_STREAM_END } from './stream-end.ts';
-import { tooLargeReply } from './too-large.ts';
+import {
+  type CallHeaders,
+  Lines,
+  markDigits,
+  ON_STREAM_END,
+  type Overlong,
+  tooLargeReply,
+  unmarkDigits,
+} from './messages.ts';
 
 /** A tool may be silent for as long as its deadline allows. */
 const agent = new Agent({ headersTimeout: 0, bodyTimeout: 0 });

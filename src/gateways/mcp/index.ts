@@ -1,7 +1,7 @@
 // The plugin behind `uses: mcp`.
 import type { Context, DescribeContext, Description, PluginContext } from '../../plugins/author/index.ts';
+import { textOf } from '../relay/calls.ts';
 import { catalogue, type RelayMemo } from '../relay/catalogue.ts';
-import { textOf } from '../relay/wire-text.ts';
 import { callTool } from './call.ts';
 import type { McpConfig } from './config.ts';
 import { Session } from './session.ts';

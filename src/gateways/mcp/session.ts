@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, SdkHttpError, StreamableHTTPClientTransport, type Transport } from '@modelcontextprotocol/client';
 import type { PluginContext } from '../../plugins/author/index.ts';
-import { finalError } from '../relay/failures.ts';
+import { finalError } from '../relay/calls.ts';
 import type { McpConfig } from './config.ts';
 import { StdioTransport } from './stdio-transport.ts';
 

@@ -4,12 +4,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { deserializeMessage, type JSONRPCMessage, type Transport } from '@modelcontextprotocol/client';
 import { getDefaultEnvironment } from '@modelcontextprotocol/client/stdio';
 import type { PluginContext } from '../../plugins/author/index.ts';
+import { finalError } from '../relay/calls.ts';
 import { maxAnswerBytes } from '../relay/config.ts';
-import { finalError } from '../relay/failures.ts';
 import type { McpConfig } from './config.ts';
-import { markDigits, unmarkDigits } from './digits.ts';
-import { Lines, type Overlong } from './lines.ts';
-import { idOf, tooLargeReply } from './too-large.ts';
+import { idOf, Lines, markDigits, type Overlong, tooLargeReply, unmarkDigits } from './messages.ts';
 
 const EXIT_WAIT_MS = 1000;
 const LAST_WORDS_LENGTH = 500;

@@ -3,10 +3,10 @@ import * as z from 'zod';
 import type { Schema } from '../../schema/contract.ts';
 import { parseWithDigits, writeWithDigits } from '../../schema/digits.ts';
 import { readSchema } from '../../schema/read.ts';
+import { finalError } from '../relay/calls.ts';
 import type { Offer, Relayed } from '../relay/catalogue.ts';
-import { finalError } from '../relay/failures.ts';
 import { asAnswer, asRequest, FOREIGN } from '../relay/foreign-schemas.ts';
-import { unmarkDigits } from './digits.ts';
+import { unmarkDigits } from './messages.ts';
 
 const MAX_PAGES = 1000;
 

@@ -1,4 +1,4 @@
-import { finalError } from '../relay/failures.ts';
+import { finalError } from '../relay/calls.ts';
 import type { RelayConfig } from '../relay/config.ts';
 
 export interface Password {

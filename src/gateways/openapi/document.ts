@@ -1,13 +1,13 @@
 import { parseDocument } from 'yaml';
+import { isObject, type JsonObject } from '../../common/json.ts';
+import { remember } from '../../common/memo.ts';
+import { valueAt } from '../../common/pointer.ts';
 import { isNonRetryable } from '../../plugins/author/index.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { parseWithDigits, writeWithDigits } from '../../schema/digits.ts';
-import { isObject, type JsonObject } from '../../schema/json.ts';
-import { remember } from '../../schema/memo.ts';
-import { valueAt } from '../../schema/pointer.ts';
 import { type Dialect, readSchema } from '../../schema/read.ts';
+import { SchemaError } from '../../schema/reading/problems.ts';
 import { restoreDigits } from '../../schema/reading/yaml-digits.ts';
-import { SchemaError } from '../../schema/schema-error.ts';
 import { FOREIGN } from '../relay/foreign-schemas.ts';
 import type { Source } from './source.ts';
 

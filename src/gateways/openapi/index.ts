@@ -1,7 +1,6 @@
 // The plugin behind `uses: openapi`.
 import type { Context, DescribeContext, Description } from '../../plugins/author/index.ts';
-import { withPulse } from '../relay/pulse.ts';
-import { textOf } from '../relay/wire-text.ts';
+import { textOf, withPulse } from '../relay/calls.ts';
 import type { OpenApiConfig } from './config.ts';
 import type { Memo, Plan } from './plan.ts';
 import { Route } from './route.ts';

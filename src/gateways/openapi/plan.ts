@@ -70,3 +70,13 @@ export interface Memo extends RelayMemo<Plan> {
   /** The other files that the document refers to, relative to it. */
   readonly files: readonly string[];
 }
+
+export function isJsonType(mediaType: string): boolean {
+  return /^[^;]*[/+]json\s*(?:;|$)/i.test(mediaType);
+}
+
+export function isTextType(mediaType: string): boolean {
+  return /^text\/|^[^;]*[/+](?:xml|yaml|x-yaml|sdp|jsonl|x-ndjson|graphql|x-www-form-urlencoded)\s*(?:;|$)/i.test(
+    mediaType,
+  );
+}

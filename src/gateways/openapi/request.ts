@@ -1,11 +1,12 @@
 // A caller's values go into a request only where the document has a parameter, and only encoded. The origin never comes
 // from them, and what the operator has set takes precedence over them.
-import { getOwn, type JsonObject } from '../../schema/json.ts';
-import { finalError } from '../relay/failures.ts';
+import { randomUUID } from 'node:crypto';
+import { writeExactly } from '../../common/exact-json.ts';
+import { getOwn, isObject, type JsonObject } from '../../common/json.ts';
+import { finalError, percentEncode } from '../relay/calls.ts';
 import type { Request } from './exchange.ts';
-import type { PathTemplate } from './path-template.ts';
-import type { Parameter, Place, Plan } from './plan.ts';
-import { expand, pairsOf } from './styles.ts';
+import type { BodyPlan, Field, Parameter, Place, Plan } from './plan.ts';
+import { encodeStrictly, expand, joined, pairsOf, textOfValue } from './styles.ts';
 
 export type Input = { readonly [place in Place]?: JsonObject } & { readonly body?: unknown };
 
@@ -58,4 +59,120 @@ function headerValue(parameter: Parameter, value: unknown): string {
   const text = expand(parameter, value, (piece) => piece);
   if (/^[\t -~\xA0-\xFF]*$/.test(text)) return text;
   throw finalError(`/headers/${parameter.name} holds a line break or another character that a header cannot carry`);
+}
+
+/** Some servers decode a slash, or drop what follows a semicolon, before they resolve dots. */
+const LEAVES_ITS_PLACE = /^$|(?:^|%2F|%5C)\.\.?(?:$|%2F|%5C|%3B|;)/;
+
+interface Segment {
+  readonly written: string;
+  /** Encoded text, and the parameters between it. */
+  readonly pieces: readonly (string | Parameter)[];
+}
+
+/** The address of one operation. A caller's value is encoded, and stays inside its own segment of the path. */
+export class PathTemplate {
+  readonly origin: string;
+  /** The `name=value` pairs that the document writes after the path. */
+  readonly fixedQuery: readonly string[];
+  readonly #prefix: string;
+  readonly #segments: readonly Segment[];
+
+  constructor({ path, parameters }: Plan, base: URL) {
+    const [template = '', query] = path.replace(/#.*/, '').split('?');
+    const pieceOf = (text: string): string | Parameter =>
+      parameters.find(({ place, name }) => place === 'path' && `{${name}}` === text) ?? percentEncode(text, /[^!-~]+/g);
+    this.origin = base.origin;
+    this.fixedQuery = query ? query.split('&') : [];
+    this.#prefix = base.pathname.replace(/\/$/, '');
+    this.#segments = template
+      .split('/')
+      .slice(1)
+      .map((written) => ({ written, pieces: written.split(/(\{[^}]+\})/).map(pieceOf) }));
+  }
+
+  fill(values: JsonObject): string {
+    let path = this.#prefix;
+    for (const { written, pieces } of this.#segments) {
+      let text = '';
+      for (const piece of pieces) {
+        text += typeof piece === 'string' ? piece : expand(piece, getOwn(values, piece.name) ?? '', encodeStrictly);
+      }
+      if (pieces.length > 1 && LEAVES_ITS_PLACE.test(text)) {
+        throw finalError(`/path: ${written} cannot be empty, "." or "..", since the call would go to another path`);
+      }
+      path += `/${text}`;
+    }
+    return path;
+  }
+}
+
+export interface Body {
+  readonly contentType: string;
+  readonly content: string | Buffer;
+}
+
+interface Part {
+  readonly content: string | Buffer;
+  readonly filename?: string;
+  readonly contentType?: string;
+}
+
+/** `hasLongNumbers` says that the value may hold numbers which `JSON.stringify` cannot write. */
+export function bodyOf(plan: BodyPlan, value: unknown, hasLongNumbers: boolean): Body {
+  const { kind, mediaType: contentType } = plan;
+  if (kind === 'json') return { contentType, content: hasLongNumbers ? writeExactly(value) : JSON.stringify(value) };
+  if (kind === 'text') return { contentType, content: value as string };
+  if (kind === 'binary') return { contentType, content: Buffer.from(value as string, 'base64') };
+
+  const members = Object.entries(value ?? {}).filter(([, member]) => member !== null);
+  const fields = members.map(([name, member]) => [name, member, (getOwn(plan.fields, name) ?? {}) as Field] as const);
+  if (kind === 'form') return { contentType, content: fields.flatMap((field) => formPairs(...field)).join('&') };
+  return multipart(
+    fields.flatMap(([name, member, field]) => partsOf(name, member, field).map((part) => ({ name, part }))),
+  );
+}
+
+/** Unless the document gives a style, an object is written as JSON, and a list as its items. */
+function formPairs(name: string, value: unknown, { style }: Field): string[] {
+  return pairsOf(style ?? { name, style: isObject(value) ? 'json' : 'form', explode: !isObject(value) }, value);
+}
+
+function partsOf(name: string, value: unknown, { style, contentType, file }: Field): Part[] {
+  if (style && !style.explode && !file) return [{ content: joined(style, value, (text) => text) }];
+  const declaredType = contentType && !/[*,]/.test(contentType) ? contentType : undefined;
+  const items = Array.isArray(value) && (file || !declaredType?.includes('json')) ? (value as unknown[]) : [value];
+  return items.map((item) => {
+    const upload = file === 'always' && typeof item === 'string' ? { data: item } : item;
+    if (!file || !isObject(upload) || typeof upload.data !== 'string') {
+      const isStructured = isObject(item) || Array.isArray(item);
+      return {
+        content: textOfValue(item),
+        contentType: declaredType ?? (isStructured ? 'application/json' : undefined),
+      };
+    }
+    return {
+      content: Buffer.from(upload.data, 'base64'),
+      filename: (upload.filename as string | undefined) ?? name,
+      contentType: (upload.contentType as string | undefined) ?? declaredType ?? 'application/octet-stream',
+    };
+  });
+}
+
+/** `FormData` would change the line ends in text, and cannot give a type to a part that is no file. */
+function multipart(parts: readonly { name: string; part: Part }[]): Body {
+  const boundary = `riser-${randomUUID()}`;
+  const quoted = (text: string): string => `"${percentEncode(text, /["\\\p{Cc}]+/gu)}"`;
+  const chunks = parts.flatMap(({ name, part: { content, filename, contentType } }) => [
+    `--${boundary}\r\nContent-Disposition: form-data; name=${quoted(name)}`,
+    filename === undefined ? '' : `; filename=${quoted(filename)}`,
+    contentType === undefined ? '' : `\r\nContent-Type: ${percentEncode(contentType, /[^ -~]+/g)}`,
+    '\r\n\r\n',
+    content,
+    '\r\n',
+  ]);
+  return {
+    contentType: `multipart/form-data; boundary=${boundary}`,
+    content: Buffer.concat([...chunks, `--${boundary}--\r\n`].map((chunk) => Buffer.from(chunk))),
+  };
 }

@@ -3,11 +3,10 @@ import { readFile, stat } from 'node:fs/promises';
 import { posix, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { DescribeContext } from '../../plugins/author/index.ts';
+import { finalError } from '../relay/calls.ts';
 import { configuredHeaders } from '../relay/config.ts';
-import { finalError } from '../relay/failures.ts';
 import { documentUrlOf, type OpenApiConfig } from './config.ts';
-import { onAbortOf } from './exchange.ts';
-import { send } from './redirects.ts';
+import { onAbortOf, send } from './exchange.ts';
 
 const DOCUMENT_LIMIT = { maxAnswer: '32MB', maxBytes: 32 * 1024 * 1024 };
 

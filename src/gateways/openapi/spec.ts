@@ -1,5 +1,5 @@
 // The parts of OpenAPI 3 that the gateway reads. A document may be wrong anywhere: what throws costs one operation.
-import type { JsonObject } from '../../schema/json.ts';
+import type { JsonObject } from '../../common/json.ts';
 import type { Requirement } from './plan.ts';
 
 export interface Styled {

@@ -1,7 +1,7 @@
 // OpenAPI's parameter styles, which are RFC 6570's expansions and a few more.
-import { writeExactly } from '../../schema/decoding/json-text.ts';
-import { isObject } from '../../schema/json.ts';
-import { percentEncode } from '../relay/wire-text.ts';
+import { writeExactly } from '../../common/exact-json.ts';
+import { isObject } from '../../common/json.ts';
+import { percentEncode } from '../relay/calls.ts';
 import type { Style } from './plan.ts';
 
 type Encode = (text: string) => string;

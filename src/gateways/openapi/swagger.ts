@@ -1,5 +1,5 @@
 // OpenAPI 2.0 in the words of 3.0. Schemas stay as they are: the schema reader knows their dialect.
-import type { JsonObject } from '../../schema/json.ts';
+import type { JsonObject } from '../../common/json.ts';
 import type { BodyObject, Content, Operation, ParameterObject, SchemeObject, ServerObject, Styled } from './spec.ts';
 
 const DELIMITED: Readonly<Record<string, string>> = {

@@ -1,7 +1,7 @@
 import { basename } from 'node:path';
+import type { Problem } from '../../common/problem.ts';
+import type { admit } from '../../contracts/gate.ts';
 import type { Build } from '../../plugins/plugin.ts';
-import type { Problem } from '../../plugins/problem.ts';
-import type { admit } from '../contracts/gate.ts';
 import type { RunningPlugin } from '../running-plugin.ts';
 
 /** What is in a plugin's folder now: a version that is ready for calls, or the reasons why there is none. */

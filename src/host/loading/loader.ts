@@ -1,15 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
-import { discoverPlugins } from '../../plugins/loading/discover.ts';
-import { formatProblem, type Problem } from '../../plugins/problem.ts';
-import { History } from '../contracts/history.ts';
-import { PluginEnvironment } from '../plugin-environment.ts';
+import { formatProblem, type Problem } from '../../common/problem.ts';
+import { inTurns } from '../../common/turns.ts';
+import { History } from '../../contracts/history.ts';
+import { discoverPlugins } from '../../plugins/build/folders.ts';
+import { PluginEnvironment } from '../../plugins/environment.ts';
 import type { PluginEntry, Registry } from '../registry.ts';
 import type { HostContext, RunningPlugin } from '../running-plugin.ts';
-import { inTurns } from '../turns.ts';
 import type { Candidate } from './candidate.ts';
-import { selectWithFallbacks } from './fallbacks.ts';
 import { Preparer } from './preparer.ts';
 import { type JointVet, select } from './selection.ts';
 
@@ -166,4 +165,31 @@ export class Loader {
       log.warn({ plugin }, '%s is skipped: %s', operation, reason);
     }
   }
+}
+
+/**
+ * Selects, and selects again if a refused folder has no good version running but does have a fallback. A fallback
+ * passes the same rules as any candidate, and its entry keeps the problems that it stands in for. Also gives every
+ * candidate that was tried.
+ */
+export async function selectWithFallbacks(
+  candidates: readonly Candidate[],
+  select: (candidates: readonly Candidate[]) => Promise<PluginEntry[]>,
+): Promise<{ entries: PluginEntry[]; tried: Candidate[] }> {
+  const first = await select(candidates);
+  const fallbacks = await Promise.all(
+    candidates.map(async ({ plugin, fallback }, index) => {
+      const { problems, running } = first[index] as PluginEntry;
+      return problems.length > 0 && (!running || running === plugin) ? fallback?.() : undefined;
+    }),
+  );
+  const tried = [...candidates, ...fallbacks.filter((fallback) => fallback !== undefined)];
+  if (tried.length === candidates.length) return { entries: first, tried };
+
+  const second = await select(candidates.map((candidate, index) => fallbacks[index] ?? candidate));
+  const entries = second.map((entry, index) => {
+    const { problems, refusedActivities } = first[index] as PluginEntry;
+    return fallbacks[index] ? { ...entry, problems, refusedActivities } : entry;
+  });
+  return { entries, tried };
 }

@@ -1,25 +1,24 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { BuildCache } from '../../plugins/loading/build-cache.ts';
-import type * as Builder from '../../plugins/loading/build.ts';
-import { type Config, resolveConfig } from '../../plugins/loading/config.ts';
-import { stampOf } from '../../plugins/loading/fingerprint.ts';
+import { helperFor } from '../../common/helper-threads.ts';
+import { problemsOf } from '../../common/problem.ts';
+import type { Revision } from '../../contracts/revision.ts';
+import type * as Builder from '../../plugins/build/build.ts';
+import { BuildCache, stampOf } from '../../plugins/build/cache.ts';
+import { type Config, resolveConfig } from '../../plugins/config.ts';
+import type { PluginEnvironment } from '../../plugins/environment.ts';
 import type { Build } from '../../plugins/plugin.ts';
-import { problemsOf } from '../../plugins/problem.ts';
-import type { Revision } from '../contracts/revision.ts';
-import { helperFor } from '../helper-threads.ts';
-import type { Learner } from '../learning/learner.ts';
-import type { PluginEnvironment } from '../plugin-environment.ts';
 import type { PluginEntry } from '../registry.ts';
 import { type HostContext, RunningPlugin } from '../running-plugin.ts';
 import { type Candidate, ready, refused } from './candidate.ts';
+import type { Learner } from './learner.ts';
 import { needsStart, startPlugin } from './start-plugin.ts';
 
 /** Less is read in about the time that a thread would add to a save. */
 const LARGE_DOCUMENT_BYTES = 32 * 1024;
 
-const inThread = helperFor<typeof Builder>(new URL('../../plugins/loading/build.js', import.meta.url));
+const inThread = helperFor<typeof Builder>(new URL('../../plugins/build/build.js', import.meta.url));
 
 /** The last start of a folder's plugin, and all that it depended on. */
 interface Start {
@@ -99,7 +98,7 @@ export class Preparer {
       // The thread that showed the exports is kept only where calls are likely to come at once.
       if (!serving && !needsStart(exports) && !plugin.bounds.resident) plugin.rest();
       if (exports.includes('describe')) {
-        const { Learner } = await import('../learning/learner.ts');
+        const { Learner } = await import('./learner.ts');
         learner = new Learner({ plugin, exports, folder, context: this.#context, onChange: this.#onLearned });
       }
       candidate = learner ? await learner.candidate(serving, true) : ready(folder, plugin);
@@ -116,7 +115,7 @@ export class Preparer {
 /** The compiler and the YAML and schema readers are loaded only when a plugin's files have changed. */
 async function buildAfresh(folder: string): Promise<Build> {
   if (documentBytesIn(folder) > LARGE_DOCUMENT_BYTES) return inThread('project', 'buildPlugin', folder);
-  const { buildPlugin } = await import('../../plugins/loading/build.ts');
+  const { buildPlugin } = await import('../../plugins/build/build.ts');
   return buildPlugin(folder);
 }
 

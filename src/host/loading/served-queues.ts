@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { CacheFolder } from '../../plugins/loading/cache-folder.ts';
+import { CacheFolder } from '../../plugins/build/cache.ts';
 import type { Settings } from '../settings.ts';
 
 /** A Temporal and a namespace. */

@@ -1,8 +1,8 @@
-import { installRemedy } from '../../plugins/loading/install-remedy.ts';
+import { placeIn, type Problem, Refusal, shortPath } from '../../common/problem.ts';
+import { installRemedy } from '../../plugins/build/folders.ts';
 import type { Activity, Learned } from '../../plugins/plugin.ts';
-import { placeIn, type Problem, Refusal, shortPath } from '../../plugins/problem.ts';
-import type { Fault, Inspection } from '../../plugins/runtime/protocol.ts';
-import { StartError } from '../pool/pool.ts';
+import { StartError } from '../../plugins/threads/pool.ts';
+import type { Fault, Inspection } from '../../plugins/threads/protocol.ts';
 import type { RunningPlugin } from '../running-plugin.ts';
 
 /** Whether a plugin with these exports must run before the host is ready. */
@@ -55,7 +55,7 @@ async function inspect(plugin: RunningPlugin, folder: string): Promise<Inspectio
 async function handlerProblems(activities: Activity[], exports: readonly string[], main: string): Promise<Problem[]> {
   const unhandled = exports.includes('handle') ? [] : activities.filter(({ handler }) => !exports.includes(handler));
   if (unhandled.length === 0) return [];
-  const { likelyMeant } = await import('../../plugins/nearest.ts');
+  const { likelyMeant } = await import('../../common/nearest.ts');
   const spare = exports.filter((name) => !activities.some(({ handler }) => handler === name));
   return unhandled.map(({ handler, declaredAt }) => {
     const meant = likelyMeant(handler, spare);

@@ -1,3 +1,4 @@
+import { type Failure, type FailureCode, FAILURES } from '../../envelope/failure.ts';
 /** The hooks of a project, as `{ Name: { input; output } }`. `riser types` fills it in. */
 export interface Hooks {}
 
@@ -31,4 +32,18 @@ export const HOOK_TIMEOUT = 'backplane.Timeout';
 /** Whether `callHook` failed because nothing is bound to a required hook. */
 export function isNoBinding(error: unknown): boolean {
   return (error as { type?: unknown } | null | undefined)?.type === NO_BINDING;
+}
+
+const TYPES: Partial<Record<FailureCode, string>> = { 'no-binding': NO_BINDING, deadline: HOOK_TIMEOUT };
+
+/** A hook's failure as its caller sees it: the fields of an `ApplicationFailure`, with the platform's types. */
+export function hookErrorOf(
+  hook: string,
+  { code, message }: Failure,
+): { message: string; type: string; nonRetryable: boolean } {
+  return {
+    message: `hook ${hook}: ${message}`,
+    type: TYPES[code] ?? HOOK_FAILED,
+    nonRetryable: !FAILURES[code].retryable,
+  };
 }

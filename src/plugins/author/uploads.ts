@@ -1,6 +1,6 @@
 import { createReadStream, type ReadStream } from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import { storedPath, STORE_VARIABLE } from '../stored-files.ts';
+import { STORE_VARIABLE, storedPath } from '../../store/paths.ts';
 import { nonRetryable } from './errors.ts';
 
 /** A file that a caller sent to a route. Its bytes stay in the state folder, which the hosts of a queue share. */

@@ -1,9 +1,9 @@
-import { mayLoseDigits } from '../../schema/decoding/json-text.ts';
+import { mayLoseDigits } from '../../common/exact-json.ts';
+import { problemsOf, Refusal } from '../../common/problem.ts';
 import { parseWithDigits } from '../../schema/digits.ts';
 import type { Skipped } from '../author/description.ts';
-import { fingerprintOf } from '../loading/fingerprint.ts';
+import { fingerprintOf } from '../build/cache.ts';
 import type { Activity, Descriptor } from '../plugin.ts';
-import { problemsOf, Refusal } from '../problem.ts';
 import { resolveActivities } from './activities.ts';
 import { checkFormat } from './check-format.ts';
 import type { Document } from './document.ts';

@@ -1,16 +1,20 @@
 import { statSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { DESCRIPTOR_FILES } from '../loading/discover.ts';
+import { Refusal, shortPath } from '../../common/problem.ts';
+import { DESCRIPTOR_FILES } from '../build/folders.ts';
 import type { Descriptor } from '../plugin.ts';
-import { Refusal, shortPath } from '../problem.ts';
-import { resolveActivities } from './activities.ts';
-import { builtInKeys } from './built-ins.ts';
+import {
+  refuseRepeatedNames,
+  resolveActivities,
+  resolveHooks,
+  resolveTriggers,
+  resolveWorkflows,
+} from './activities.ts';
 import { checkFormat } from './check-format.ts';
 import { type Document, type FileDocument, readDocument } from './document.ts';
-import { descriptorFormat } from './format.ts';
+import { builtInKeys, descriptorFormat } from './format.ts';
 import { SchemaReader } from './schemas.ts';
-import { refuseRepeatedNames, resolveHooks, resolveTriggers, resolveWorkflows } from './workflows.ts';
 
 const MAIN_FILES = ['index.ts', 'index.mts', 'index.js', 'index.mjs', 'index.cjs'];
 const WORKFLOW_FILES = ['workflows.ts', 'workflows.mts', 'workflows.js', 'workflows.mjs', 'workflows.cjs'];

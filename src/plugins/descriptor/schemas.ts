@@ -1,12 +1,12 @@
 import { dirname, resolve } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
+import { writeExactly } from '../../common/exact-json.ts';
+import { remember } from '../../common/memo.ts';
+import { valueAt } from '../../common/pointer.ts';
+import { Refusal, shortPath } from '../../common/problem.ts';
 import type { Schema } from '../../schema/contract.ts';
-import { writeExactly } from '../../schema/decoding/json-text.ts';
-import { remember } from '../../schema/memo.ts';
-import { valueAt } from '../../schema/pointer.ts';
 import { readSchema } from '../../schema/read.ts';
-import { SchemaError } from '../../schema/schema-error.ts';
-import { Refusal, shortPath } from '../problem.ts';
+import { SchemaError } from '../../schema/reading/problems.ts';
 import { type Document, MissingFile, type Path, pathOf, readDocument } from './document.ts';
 
 type Origin = 'authored' | 'imported';

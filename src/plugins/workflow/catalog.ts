@@ -1,6 +1,6 @@
 import { workflowInfo } from '@temporalio/workflow';
 import type { Schema } from '../../schema/contract.ts';
-import type { HookInputs } from '../hook-inputs.ts';
+import type { HookInputs } from '../plugin.ts';
 
 /** How an activity is called, unless the workflow says otherwise. */
 export interface Callee {

@@ -7,7 +7,7 @@ import { type Payload, RawValue, rawValueTypeInfo } from '@temporalio/common';
 import { type ActivateInput, ApplicationFailure, type WorkflowInterceptors } from '@temporalio/workflow';
 import type { Encoding } from '../../envelope/payloads.ts';
 import type { Schema } from '../../schema/contract.ts';
-import { withGettersRead } from '../../schema/getters.ts';
+import { withGettersRead } from '../../schema/prepare-input.ts';
 import { payloadConverter } from './converter.ts';
 import { askHost, type ReadInput, STEPS } from './host-steps.ts';
 

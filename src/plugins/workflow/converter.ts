@@ -6,7 +6,7 @@ import {
   RawValue,
   UndefinedPayloadConverter,
 } from '@temporalio/common';
-import { readJson, writeJson } from '../../envelope/exact-json.ts';
+import { readJson, writeJson } from '../../common/exact-json.ts';
 
 const encoder = new TextEncoder();
 const decoder = new TextDecoder();

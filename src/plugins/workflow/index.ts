@@ -1,5 +1,5 @@
 export * from '@temporalio/workflow';
 export { nonRetryable } from '../author/errors.ts';
 export { type HookOptions, type Hooks, isNoBinding } from '../author/hooks.ts';
-export { type Activities, activity } from './activity.ts';
-export { callHook } from './call-hook.ts';
+export { type Activities, activity } from './calls.ts';
+export { callHook } from './calls.ts';

@@ -3,7 +3,7 @@
 // halves what is left, with few buckets, so that they stay in the processor's cache. Only the rest are kept and compared.
 // Items that were made to collide all take that last step, which is still one pass.
 
-import { canonical } from '../json.ts';
+import { canonical } from '../../common/json.ts';
 
 const BUCKETS_PER_ITEM = 2;
 /** A shorter list is over before the counting would pay. */

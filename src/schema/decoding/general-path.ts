@@ -1,12 +1,16 @@
-import { MAX_VIOLATIONS } from '../limits.ts';
+import { canonical, getOwn, isObject, type JsonObject, setOwn } from '../../common/json.ts';
+import { MAX_PAYLOAD_DEPTH, MAX_VIOLATIONS } from '../../common/limits.ts';
+import { childPointer } from '../../common/pointer.ts';
 import type { Model } from '../model/model.ts';
-import type { SchemaNode } from '../model/node.ts';
+import { absenceOf, type Field, type SchemaNode } from '../model/node.ts';
+import { childrenOf, pickBranch, viewsOf } from '../model/views.ts';
 import { DecodeError } from '../violation.ts';
 import { Assertions } from './assertions.ts';
-import { Filler } from './fill.ts';
-import { Pruner } from './prune.ts';
-import { Report } from './report.ts';
-import type { Run, Settings } from './run.ts';
+import { complaintAboutRepeats } from './duplicates.ts';
+import { isNumeric, readInt64, settleNumber } from './numbers.ts';
+import { plainValue, Unwritable } from './plain-value.ts';
+import { namesSet, shareRenamed } from './renames.ts';
+import { Report, type Run, type Settings, tooDeep } from './run.ts';
 import { Validator } from './validate.ts';
 
 /** Decoding as it is defined, one stage after another, for any schema. The generated pass must agree with it. */
@@ -32,4 +36,177 @@ export class GeneralPath {
     if (report.violations.length > 0) throw new DecodeError(report.violations);
     return decoded;
   }
+}
+
+/** The last stage: writes what its missing fields read as into a pruned, valid payload. */
+export class Filler {
+  readonly #pruner: Pruner;
+  readonly #report: Report;
+
+  constructor(pruner: Pruner, report: Report) {
+    this.#pruner = pruner;
+    this.#report = report;
+  }
+
+  fill(node: SchemaNode, value: unknown, path: string, depth: number): void {
+    if (typeof value !== 'object' || node.anything || node.rules.values) return;
+    if (Array.isArray(value)) this.#array(node, value, path, depth + 1);
+    else if (isObject(value)) this.#object(pickBranch(node, value) ?? node, value, path, depth + 1);
+  }
+
+  #array(node: SchemaNode, items: unknown[], path: string, depth: number): void {
+    const { prefix, rest } = node.array;
+    for (const [index, item] of items.entries())
+      this.fill(prefix[index] ?? rest, item, childPointer(path, index), depth);
+    // Items that differ only in what they leave out now read the same.
+    const complaint = node.rules.uniqueItems ? complaintAboutRepeats(items) : undefined;
+    if (complaint) this.#report.add(path, complaint);
+  }
+
+  #object({ object: shape }: SchemaNode, object: JsonObject, path: string, depth: number): void {
+    for (const field of shape.fields.values()) {
+      if (Object.hasOwn(object, field.name)) continue;
+      const absence = absenceOf(field, false);
+      if (!('value' in absence)) continue;
+      object[field.name] = this.#pruner.constant(field.node, absence.value, childPointer(path, field.name), depth);
+    }
+    for (const key of Object.keys(object)) {
+      const child = shape.child(key);
+      if (child) this.fill(child, object[key], childPointer(path, key), depth);
+    }
+    for (const history of shape.renames) shareFilled(history, object);
+  }
+}
+
+/** A default under one name of a renamed field holds for its other names, each with a copy of its own. */
+export function shareFilled(history: readonly Field[], object: JsonObject): void {
+  const before = history.map(({ name }) => object[name]);
+  shareRenamed(history, object, false);
+  for (const [index, { name }] of history.entries()) {
+    if (object[name] !== before[index] && Object.hasOwn(object, name)) object[name] = structuredClone(object[name]);
+  }
+}
+
+type Nodes = readonly SchemaNode[];
+
+/**
+ * The first stage. It makes a fresh copy of a payload as plain JSON without its unknown keys, and settles all that
+ * validation must see settled: nulls that mean missing, renames, the defaults of required fields, and big integers.
+ * It follows every branch that may apply at once, and keeps what any of them keeps.
+ */
+export class Pruner {
+  readonly #settings: Settings;
+  readonly #run: Run;
+  readonly #report: Report;
+  readonly #around = new Set<unknown>();
+
+  constructor(settings: Settings, run: Run, report: Report) {
+    this.#settings = settings;
+    this.#run = run;
+    this.#report = report;
+  }
+
+  prune(nodes: Nodes, original: unknown, path: string, depth: number): unknown {
+    return this.#value(nodes, this.#plain(original, nodes) ?? null, path, depth);
+  }
+
+  #plain(value: unknown, nodes: Nodes): unknown {
+    return this.#run.direction === 'serialize' ? plainValue(value, nodes) : value;
+  }
+
+  #value(nodes: Nodes, value: unknown, path: string, depth: number): unknown {
+    const number = typeof value === 'string' ? readInt64(value, nodes) : value;
+    if (isNumeric(number)) {
+      const complain = (message: string): void => this.#report.add(path, message);
+      return settleNumber(number, viewsOf(nodes, number), this.#run, this.#settings, complain);
+    }
+    if (typeof value !== 'object' || value === null) return value;
+    if (value instanceof Unwritable) return this.#refuse(path, value.message);
+    if (depth >= MAX_PAYLOAD_DEPTH) throw tooDeep(path);
+    if (this.#report.full) return null;
+    if (this.#around.has(value)) return this.#refuse(path, 'contains itself, which JSON cannot hold');
+
+    if (this.#run.direction === 'serialize') this.#around.add(value);
+    const views = viewsOf(nodes, value);
+    const pruned = isObject(value)
+      ? this.#object(views, value, path, depth + 1)
+      : Array.from(value as unknown[], (item, index) =>
+          this.prune(childrenOf(views, index), item, childPointer(path, index), depth + 1),
+        );
+    this.#around.delete(value);
+    return pruned;
+  }
+
+  #refuse(path: string, message: string): null {
+    this.#report.add(path, message);
+    return null;
+  }
+
+  #object(views: Nodes, original: JsonObject, path: string, depth: number): JsonObject {
+    const object = this.#withRenames(views, original, path, depth);
+    const pruned: JsonObject = {};
+    for (const key of Object.keys(object)) {
+      if (object[key] === undefined) continue;
+      const children = childrenOf(views, key);
+      if (children.length === 0) {
+        // A map's forbidden key stays, without its value, for validation to name.
+        if (views.every((view) => view.object.kind === 'map')) setOwn(pruned, key, null);
+        else this.#run.dropped.push(childPointer(path, key));
+        continue;
+      }
+      const value = this.#plain(object[key], children);
+      if (value === undefined || (value === null && meansMissing(views, key, children))) continue;
+      setOwn(pruned, key, this.#value(children, value, childPointer(path, key), depth));
+    }
+    for (const { name, node, required } of views[0]!.object.fields.values()) {
+      const fallback = required && !Object.hasOwn(pruned, name) ? agreedDefault(views, name) : undefined;
+      if (fallback) pruned[name] = this.constant(node, fallback.value, childPointer(path, name), depth);
+    }
+    return pruned;
+  }
+
+  /** A fresh copy of a value that the schema supplies. Its unknown keys are not the payload's. */
+  constant(node: SchemaNode, value: unknown, path: string, depth: number): unknown {
+    const { dropped } = this.#run;
+    const before = dropped.length;
+    const copy = this.prune([node], value, path, depth);
+    dropped.length = before;
+    return copy;
+  }
+
+  #withRenames(views: Nodes, original: JsonObject, path: string, depth: number): JsonObject {
+    const histories = views.flatMap((view) => view.object.renames);
+    if (histories.length === 0) return original;
+    const object = { ...original };
+    for (const history of histories) {
+      if (this.#settings.role === 'input') this.#checkAgreement(history, object, path, depth);
+      shareRenamed(history, object, this.#settings.role === 'output');
+    }
+    return object;
+  }
+
+  #checkAgreement(history: readonly Field[], object: JsonObject, path: string, depth: number): void {
+    const [newest, ...older] = namesSet(history, object);
+    if (!newest) return;
+    const newestPath = childPointer(path, newest.name);
+    const textOf = ({ name }: Field): string =>
+      canonical(this.constant(newest.node, getOwn(object, name), newestPath, depth));
+    const rival = older.find((field) => object[field.name] !== object[newest.name] && textOf(field) !== textOf(newest));
+    if (!rival) return;
+    this.#report.add(newestPath, `differs from its older name "${rival.name}"; send one of them, or one value in both`);
+  }
+}
+
+/** Null stands for a missing field. Under a key of a map it is a value like any other. */
+function meansMissing(views: Nodes, key: string, children: Nodes): boolean {
+  return !children.some((child) => child.nullable) && views.some((view) => view.object.fields.has(key));
+}
+
+export function agreedDefault(views: Nodes, name: string): { readonly value: unknown } | undefined {
+  const defaults = views.map((view) => {
+    const field = view.object.fields.get(name);
+    return field?.required ? field.node.traits.default : undefined;
+  });
+  const texts = new Set(defaults.map((fallback) => fallback && canonical(fallback.value)));
+  return texts.size === 1 ? defaults[0] : undefined;
 }

@@ -1,5 +1,5 @@
+import { LongDecimal } from '../../common/json.ts';
 import { asDecimal, type Decimal, type ExactNumber } from '../digits.ts';
-import { LongDecimal } from '../json.ts';
 import type { SchemaNode } from '../model/node.ts';
 import { NEEDS_DIGITS, type Run, type Settings } from './run.ts';
 

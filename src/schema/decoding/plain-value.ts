@@ -1,4 +1,4 @@
-import { type JsonObject, LongDecimal } from '../json.ts';
+import { type JsonObject, LongDecimal } from '../../common/json.ts';
 import type { SchemaNode } from '../model/node.ts';
 import { viewsOf } from '../model/views.ts';
 

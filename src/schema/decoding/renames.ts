@@ -1,4 +1,4 @@
-import { getOwn, isObject, type JsonObject } from '../json.ts';
+import { getOwn, isObject, type JsonObject } from '../../common/json.ts';
 import type { Field } from '../model/node.ts';
 import { typeOfValue } from '../model/value-types.ts';
 import { viewsOf } from '../model/views.ts';

@@ -1,4 +1,6 @@
+import { MAX_PAYLOAD_DEPTH } from '../../common/limits.ts';
 import type { Role } from '../contract.ts';
+import { DecodeError, type Violation } from '../violation.ts';
 
 /**
  * - `parse`: from text to a handler, which takes a big integer only where the schema says `x-bigint`.
@@ -32,3 +34,26 @@ export interface Run {
 
 /** Thrown on meeting a number that may have been rounded: the text must be parsed again, keeping its digits. */
 export const NEEDS_DIGITS = new Error('The payload must be parsed exactly');
+
+/** The violations of one payload, up to a limit: at most one for each path. */
+export class Report {
+  readonly violations: Violation[] = [];
+  readonly #limit: number;
+
+  constructor(limit: number) {
+    this.#limit = limit;
+  }
+
+  get full(): boolean {
+    return this.violations.length >= this.#limit;
+  }
+
+  add(path: string, message: string): void {
+    if (!this.full && !this.violations.some((known) => known.path === path)) this.violations.push({ path, message });
+  }
+}
+
+export function tooDeep(path: string): DecodeError {
+  const top = path.split('/', 2).join('/');
+  return new DecodeError([{ path: top, message: `is nested more than ${MAX_PAYLOAD_DEPTH} levels deep` }]);
+}

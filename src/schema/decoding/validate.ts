@@ -1,16 +1,17 @@
-import { getOwn, isObject, type JsonObject } from '../json.ts';
-import { remember } from '../memo.ts';
+import { getOwn, isObject, type JsonObject } from '../../common/json.ts';
+import { remember } from '../../common/memo.ts';
+import { childPointer, pointerKeys } from '../../common/pointer.ts';
+import type { Schema } from '../contract.ts';
+import type { Keywords } from '../keywords.ts';
+import { type SchemaDocument, unionsOf } from '../model/document.ts';
 import type { Model } from '../model/model.ts';
 import type { Condition, SchemaNode, TaggedUnion, Union } from '../model/node.ts';
 import { typeOfValue } from '../model/value-types.ts';
 import { childrenOf } from '../model/views.ts';
-import { childPointer, pointerKeys } from '../pointer.ts';
 import type { Violation } from '../violation.ts';
-import type { Assertions } from './assertions.ts';
+import { type Assertions, counted, mustBeOneOf, wrongType } from './assertions.ts';
 import { complaintAboutRepeats } from './duplicates.ts';
-import { unevaluatedIn } from './evaluated.ts';
-import { counted, mustBeOneOf, wrongType } from './messages.ts';
-import { Report } from './report.ts';
+import { Report } from './run.ts';
 
 /** Where a check is made, and how. */
 export interface Scope {
@@ -181,4 +182,47 @@ export class Validator {
 
 function inside({ path, report, closed }: Scope, key: string | number): Scope {
   return { path: childPointer(path, key), report, closed };
+}
+
+type Matches = (schema: Schema, value: unknown) => boolean;
+
+/** The keys, or indexes, that are left for the `unevaluatedProperties` or `unevaluatedItems` of `holder`. */
+export function unevaluatedIn(
+  value: JsonObject | unknown[],
+  holder: Keywords,
+  document: SchemaDocument,
+  matches: Matches,
+): (string | number)[] {
+  const schemas = [...applying(value, holder, document, matches)];
+  const inner = schemas.filter((schema) => schema !== holder);
+  if (Array.isArray(value)) {
+    if (inner.some((schema) => schema.unevaluatedItems !== undefined)) return [];
+    const evaluates = ({ items, prefixItems = [], contains = false }: Keywords, index: number): boolean =>
+      items !== undefined || index < prefixItems.length || matches(contains, value[index]);
+    return [...value.keys()].filter((index) => !schemas.some((schema) => evaluates(schema, index)));
+  }
+  if (inner.some((schema) => schema.unevaluatedProperties !== undefined)) return [];
+  const evaluates = (
+    { additionalProperties, properties = {}, patternProperties = {} }: Keywords,
+    key: string,
+  ): boolean =>
+    additionalProperties !== undefined ||
+    Object.hasOwn(properties, key) ||
+    Object.keys(patternProperties).some((pattern) => document.pattern(pattern)(key));
+  return Object.keys(value).filter((key) => !schemas.some((schema) => evaluates(schema, key)));
+}
+
+/** `holder`, and each schema below it that applies to this very value. */
+function applying(value: unknown, holder: Keywords, document: SchemaDocument, matches: Matches): Set<Keywords> {
+  const reached = new Set([holder]);
+  for (const schema of reached) {
+    const matched = unionsOf(schema).flatMap((branches) => branches.filter((branch) => matches(branch, value)));
+    const inner: (Schema | undefined)[] = [...document.included(schema), ...matched];
+    if (schema.if !== undefined) inner.push(...(matches(schema.if, value) ? [schema.if, schema.then] : [schema.else]));
+    for (const [name, dependent] of Object.entries(schema.dependentSchemas ?? {})) {
+      if (isObject(value) && Object.hasOwn(value, name)) inner.push(dependent);
+    }
+    for (const next of inner) if (typeof next === 'object') reached.add(next);
+  }
+  return reached;
 }

@@ -1,6 +1,5 @@
-import { canonical, getOwn, isObject } from '../json.ts';
-import { type Absence, absenceOf } from '../model/absence.ts';
-import type { Field, SchemaNode } from '../model/node.ts';
+import { canonical, getOwn, isObject } from '../../common/json.ts';
+import { type Absence, absenceOf, type Field, type SchemaNode } from '../model/node.ts';
 import type { Change, Place, Walk } from './change.ts';
 import { requiredNames } from './gaps.ts';
 import type { Side } from './version.ts';

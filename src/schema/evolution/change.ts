@@ -1,12 +1,11 @@
+import { childPointer } from '../../common/pointer.ts';
 import type { Keywords } from '../keywords.ts';
 import type { SchemaNode } from '../model/node.ts';
-import { childPointer } from '../pointer.ts';
-import type { Budget } from './budget.ts';
+import type { Effect, Rule } from './finding.ts';
 import type { Gap } from './gaps.ts';
 import type { Kind } from './kinds.ts';
-import type { Effect, Rule } from './rules.ts';
 import type { Sameness } from './sameness.ts';
-import { at, type Side } from './version.ts';
+import { at, type Budget, type Side } from './version.ts';
 
 /** One position of a payload, as the two versions see it. */
 export interface Place {

@@ -1,7 +1,10 @@
+import { pointerKeys } from '../../common/pointer.ts';
 import { type Contract, type Role, roleOf, type Schema } from '../contract.ts';
+import { modelOf } from '../model/model.ts';
+import type { SchemaNode } from '../model/node.ts';
+import { childrenOf, viewsOf } from '../model/views.ts';
 import { type Change, pathOf, type Place } from './change.ts';
-import { type Comparison, type Finding, summarize } from './finding.ts';
-import { type Effect, remedyFor, type Rule, verdictOf } from './rules.ts';
+import { type Comparison, type Effect, type Finding, remedyFor, type Rule, summarize, verdictOf } from './finding.ts';
 import { type Mode, Version } from './version.ts';
 import { changesBetween } from './walk.ts';
 import { WitnessFinder } from './witness.ts';
@@ -103,4 +106,31 @@ function withoutRepeats(changes: readonly Change[]): Change[] {
 function tooComplex({ path }: Place): Finding {
   const message = 'Not proven safe. It changed, and has too many combinations of branches to compare.';
   return { path, rule: 'unproven', verdict: 'breaking', message, remedy: remedyFor('unproven', 'breaking') };
+}
+
+/** Whether a finding reports a field that the older schema lacks. */
+export function addsField(finding: Finding, before: Schema | undefined): boolean {
+  const mayAdd = ['field-added', 'field-renamed', 'field-critical', 'required'].includes(finding.rule);
+  return mayAdd && !hasField(before, finding.path);
+}
+
+/** Whether a schema has a named field, in any of its branches, at the path of a finding. */
+export function hasField(schema: Schema | undefined, path: string): boolean {
+  const keys = pointerKeys(path);
+  const name = keys.pop();
+  if (schema === undefined || name === undefined) return false;
+  const holders = keys.reduce(membersAt, [modelOf(schema).root]);
+  return viewsOf(holders, undefined).some((view) => view.object.fields.has(name));
+}
+
+function membersAt(nodes: readonly SchemaNode[], key: string): SchemaNode[] {
+  const views = viewsOf(nodes, undefined);
+  const lists = views.filter((view) => view.types.has('array'));
+  const objects = views.filter((view) => view.types.has('object'));
+  if (key !== '*') return [...childrenOf(objects, key), ...(/^\d+$/.test(key) ? childrenOf(lists, Number(key)) : [])];
+  const values = objects.flatMap(({ object }) => [
+    ...object.patterns.values(),
+    ...(object.others ? [object.others] : []),
+  ]);
+  return [...lists.map((list) => list.array.rest), ...values];
 }

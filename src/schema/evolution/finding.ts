@@ -1,4 +1,5 @@
 import type { Role } from '../contract.ts';
+import { writeWithDigits } from '../digits.ts';
 
 /** What a change means for callers. */
 export type Verdict = 'additive' | 'ordered' | 'breaking';
@@ -31,4 +32,88 @@ const WORST_FIRST: readonly Verdict[] = ['breaking', 'ordered', 'additive'];
 export function summarize<Found extends Finding>(found: readonly Found[]): { verdict: Verdict; findings: Found[] } {
   const findings = WORST_FIRST.flatMap((verdict) => found.filter((finding) => finding.verdict === verdict));
   return { verdict: findings[0]?.verdict ?? 'additive', findings };
+}
+
+/** The verdict on each effect that a change can have, by the way that the payload travels. */
+const VERDICTS = {
+  /** Either version reads what the other writes. */
+  safe: { input: 'additive', output: 'additive' },
+  /** A sender can rely on it only once every reader knows of it; a host's own output never does. */
+  'needs-reader': { input: 'ordered', output: 'additive' },
+  /** Follows from a widening or narrowing that has a finding of its own. */
+  incidental: { input: 'ordered', output: 'ordered' },
+  wider: { input: 'ordered', output: 'breaking' },
+  narrower: { input: 'breaking', output: 'ordered' },
+  incompatible: { input: 'breaking', output: 'breaking' },
+} as const satisfies Record<string, Record<Role, Verdict>>;
+
+export type Effect = keyof typeof VERDICTS;
+
+const NEW_FIELD = 'Keep this field as it was, and add a new one with the new rule.';
+const NEW_ACTIVITY = 'Keep this activity as it was, and add a new one beside it.';
+
+/** Every rule that a finding can name, with the way out when the finding is breaking. */
+const REMEDIES = {
+  'field-added': 'Keep the new field out of this object, or add it in a new object beside it.',
+  'field-removed': 'Keep it, marked `deprecated: true`. To rename it, add the new name with `x-renamed-from`.',
+  'field-renamed': 'Put `x-renamed-from` only on a new field, have it name the newest name so far, and leave it there.',
+  'field-critical': NEW_FIELD,
+  'reserved-name': 'Choose another name: callers from before the break may still use this one with its old meaning.',
+  required: 'Leave it as it was. A field that is new to an input must be optional or have a `default`.',
+  default: 'Keep the old default, and add a new field if callers need another.',
+  absence: 'Undo what changed it: `relay`, `raw`, `x-presence`, or a condition or branch that names the field.',
+  zero: NEW_FIELD,
+  type: NEW_FIELD,
+  nullable: NEW_FIELD,
+  enum: `${NEW_FIELD} An enum that will grow needs \`x-open-enum: true\` from its first version.`,
+  bound: NEW_FIELD,
+  'multiple-of': NEW_FIELD,
+  'big-integers': NEW_FIELD,
+  pattern: NEW_FIELD,
+  format: NEW_FIELD,
+  'unique-items': NEW_FIELD,
+  'object-kind': NEW_FIELD,
+  keys: NEW_FIELD,
+  'tagged-branch': 'Keep the branches as they were, and carry the new set in a new field.',
+  union: 'Keep the branches as they were, and carry the new set in a new field.',
+  condition: 'Keep the condition as it was, and check the new one in the handler.',
+  schema: NEW_ACTIVITY,
+  private: NEW_ACTIVITY,
+  kind: 'Keep it as it was, and declare the new one under another name.',
+  unproven: 'Leave this part as it was and add a new field. A union can be checked if it has a constant tag field.',
+} as const;
+
+export type Rule = keyof typeof REMEDIES;
+
+export const RULES = Object.keys(REMEDIES) as readonly Rule[];
+
+export function verdictOf(effect: Effect, role: Role): Verdict {
+  return VERDICTS[effect][role];
+}
+
+export function remedyFor(rule: Rule, verdict: Verdict): string {
+  if (verdict === 'breaking') return REMEDIES[rule];
+  return verdict === 'ordered' ? 'Update every host before any caller relies on this.' : 'Nothing to do.';
+}
+
+const LONGEST_WITNESS = 160;
+
+/** `input /to: The field was removed. (field-removed)` */
+export function describeFinding(finding: Finding): string {
+  const { message, rule } = finding;
+  const subject = subjectOf(finding);
+  return `${subject && `${subject}: `}${message} (${rule})`;
+}
+
+/** The role and path that a finding is about. Empty for a whole activity or a whole schema. */
+export function subjectOf({ role, path }: Finding): string {
+  return [role, path].filter(Boolean).join(' ');
+}
+
+/** A witness and what became of it, a line each. A long run of one character is shown by its length. */
+export function describeEvidence({ witness, outcomes }: Finding): string[] {
+  if (!outcomes) return [];
+  const text = writeWithDigits(witness).replace(/(.)\1{19,}/g, (run, first: string) => `<${first} × ${run.length}>`);
+  const shown = text.length > LONGEST_WITNESS ? `${text.slice(0, LONGEST_WITNESS)}…` : text;
+  return [`witness  ${shown}`, `before   ${outcomes.before}`, `after    ${outcomes.after}`];
 }

@@ -1,12 +1,12 @@
-import { counted } from '../decoding/messages.ts';
+import { canonical } from '../../common/json.ts';
+import { counted } from '../decoding/assertions.ts';
 import { isMultipleOf } from '../decoding/numbers.ts';
 import { compareNumbers } from '../digits.ts';
 import { STRING_FORMATS } from '../formats.ts';
-import { canonical } from '../json.ts';
 import type { Bound, SchemaNode } from '../model/node.ts';
 import { maskAt } from '../secrets.ts';
+import type { Rule } from './finding.ts';
 import { finiteValues, isIntegral, type Kind, listedValues, plus, rangeOf } from './kinds.ts';
-import type { Rule } from './rules.ts';
 import type { Side } from './version.ts';
 
 /** Values that one node allows and another does not. */

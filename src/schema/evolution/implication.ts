@@ -10,11 +10,10 @@ import type { SchemaNode } from '../model/node.ts';
 import { childrenOf } from '../model/views.ts';
 import type { Walk } from './change.ts';
 import { gapsBetween, requiredNames } from './gaps.ts';
-import { conditionHolds, type Prover, unionHolds } from './guards.ts';
+import { activeConditions, conditionHolds, type Prover, unionHolds } from './guards.ts';
 import { finiteValues, hasKind, isScalar, type Kind, kindsOf } from './kinds.ts';
 import { type Nodes, viewsFor } from './pruning.ts';
 import { tagValuesOf } from './tagged.ts';
-import { activeConditions } from './unevaluated.ts';
 import { at, inBranch, refuses, type Side } from './version.ts';
 
 export class Implication implements Prover {

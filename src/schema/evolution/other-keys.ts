@@ -1,5 +1,5 @@
+import { childPointer } from '../../common/pointer.ts';
 import type { ObjectKind, ObjectShape, SchemaNode } from '../model/node.ts';
-import { childPointer } from '../pointer.ts';
 import { bothWays, type Change, memberOf, type Place, reportGap, type Walk } from './change.ts';
 import { missesDroppedKeys } from './fields.ts';
 import { Implication } from './implication.ts';

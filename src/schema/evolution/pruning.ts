@@ -2,16 +2,15 @@
 // the same with both versions, so each step is a pair of sets of nodes. There can be exponentially many, which is what
 // the budget is for.
 
+import { canonical, type JsonObject } from '../../common/json.ts';
+import { childPointer } from '../../common/pointer.ts';
+import { agreedDefault } from '../decoding/general-path.ts';
 import { is64Bit } from '../decoding/numbers.ts';
-import { agreedDefault } from '../decoding/prune.ts';
-import { canonical, type JsonObject } from '../json.ts';
 import type { SchemaNode } from '../model/node.ts';
 import { childrenOf, viewsOf } from '../model/views.ts';
-import { childPointer } from '../pointer.ts';
-import type { Budget } from './budget.ts';
 import type { Change, Place, Walk } from './change.ts';
 import { hasKind, type Kind } from './kinds.ts';
-import { inBranch } from './version.ts';
+import { type Budget, inBranch } from './version.ts';
 
 export type Nodes = readonly SchemaNode[];
 

@@ -4,13 +4,12 @@
 // followed. All the pairs that one question reaches are visited once, without recursion; then each difference is
 // passed up to the pairs that depend on it. What is left, cycles included, is the same.
 
+import { canonical } from '../../common/json.ts';
+import { remember } from '../../common/memo.ts';
 import type { Schema } from '../contract.ts';
-import { canonical } from '../json.ts';
 import { type Keywords, SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS } from '../keywords.ts';
-import { remember } from '../memo.ts';
 import type { SchemaDocument } from '../model/document.ts';
-import type { Budget } from './budget.ts';
-import type { Side } from './version.ts';
+import type { Budget, Side } from './version.ts';
 
 const PROSE = new Set(['title', 'description', 'examples', 'deprecated', '$comment', '$defs']);
 

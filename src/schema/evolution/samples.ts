@@ -1,11 +1,10 @@
+import { canonical, type JsonObject, setOwn } from '../../common/json.ts';
 import type { ExactNumber } from '../digits.ts';
-import { canonical, type JsonObject, setOwn } from '../json.ts';
 import type { SchemaNode } from '../model/node.ts';
-import type { Budget } from './budget.ts';
 import { requiredNames } from './gaps.ts';
 import { type Kind, kindsOf, rangeOf } from './kinds.ts';
 import { LONGEST_EXAMPLE, stringsFor, stringsMatching, unusedKey } from './strings.ts';
-import type { Version } from './version.ts';
+import type { Budget, Version } from './version.ts';
 
 /** Levels of members that are varied below the position asked about. */
 const VARIED_DEPTH = 5;

@@ -1,5 +1,5 @@
 import { createRequire } from 'node:module';
-import { lazy } from '../memo.ts';
+import { lazy } from '../../common/memo.ts';
 import type { ObjectShape, SchemaNode } from '../model/node.ts';
 
 const randExp = lazy(() => createRequire(import.meta.url)('randexp') as typeof import('randexp'));

@@ -1,4 +1,4 @@
-import { canonical } from '../json.ts';
+import { canonical } from '../../common/json.ts';
 import type { SchemaNode } from '../model/node.ts';
 import { type Place, reportGap, type Walk } from './change.ts';
 import { valuesText } from './gaps.ts';

@@ -1,10 +1,10 @@
+import { parseExactly } from '../../common/exact-json.ts';
+import { lazy } from '../../common/memo.ts';
 import type { Role, Schema } from '../contract.ts';
 import { compileDecoder, type Decoder } from '../decoder.ts';
 import { Assertions } from '../decoding/assertions.ts';
-import { parseExactly } from '../decoding/json-text.ts';
-import { Report } from '../decoding/report.ts';
+import { Report } from '../decoding/run.ts';
 import { Validator } from '../decoding/validate.ts';
-import { lazy } from '../memo.ts';
 import { type Model, modelOf } from '../model/model.ts';
 import type { SchemaNode } from '../model/node.ts';
 import { listingSecrets, maskAt, mayHaveSecrets } from '../secrets.ts';
@@ -76,4 +76,64 @@ export function inBranch(side: Side, node: SchemaNode): Side {
 /** Whether validation refuses a key for its name alone. */
 export function refuses({ node, closed }: Side, key: string): boolean {
   return (closed || node.object.kind === 'map') && node.object.excludes(key);
+}
+
+/** Steps that one comparison may take. It counts work, not time, so a verdict is the same on every machine. */
+const STEPS = 300_000;
+
+/** Levels of unions, conditions and members that one proof may go through. */
+const DEPTH = 200;
+
+export class OutOfBudget extends Error {
+  override readonly name = 'OutOfBudget';
+}
+
+export class Budget {
+  #left: number;
+  #depth = 0;
+
+  constructor(steps = STEPS) {
+    this.#left = steps;
+  }
+
+  spend(steps = 1): void {
+    this.#left -= steps;
+    if (this.#left < 0) throw new OutOfBudget();
+  }
+
+  /** Takes a step that may recurse. */
+  nested<Result>(step: () => Result): Result {
+    this.spend();
+    if (this.#depth >= DEPTH) throw new OutOfBudget();
+    this.#depth++;
+    try {
+      return step();
+    } finally {
+      this.#depth--;
+    }
+  }
+}
+
+/** Whether `test` holds for a node or for any of its members, at any depth and in any tagged branch. */
+export function someNodeBelow(root: SchemaNode, budget: Budget, test: (node: SchemaNode) => boolean): boolean {
+  const reached = new Set([root]);
+  for (const node of reached) {
+    budget.spend();
+    if (test(node)) return true;
+    for (const member of membersOf(node)) reached.add(member);
+  }
+  return false;
+}
+
+function membersOf(node: SchemaNode): SchemaNode[] {
+  if (node.tagged) return node.tagged.branches.map((branch) => branch.node);
+  const items = node.types.has('array') ? [...node.array.prefix, node.array.rest] : [];
+  if (!node.types.has('object')) return items;
+  const { fields, patterns, others } = node.object;
+  return [
+    ...items,
+    ...[...fields.values()].map((field) => field.node),
+    ...patterns.values(),
+    ...(others ? [others] : []),
+  ];
 }

@@ -2,10 +2,9 @@
 // on a recursive schema, and reports a change to a shared definition at the shortest path that reaches it. Every step
 // looks only at its own position, so the verdict is the worst of what the steps report.
 
+import { canonical } from '../../common/json.ts';
 import { is64Bit } from '../decoding/numbers.ts';
-import { canonical } from '../json.ts';
 import type { SchemaNode } from '../model/node.ts';
-import { Budget, OutOfBudget } from './budget.ts';
 import { bothWays, type Change, memberOf, type Place, reportGap, type Walk } from './change.ts';
 import { compareFields } from './fields.ts';
 import { gapsBetween, valuesText } from './gaps.ts';
@@ -13,8 +12,8 @@ import { hasKind, isIntegral, isScalar, type Kind, kindsOf } from './kinds.ts';
 import { compareOtherKeys, reportKindChange } from './other-keys.ts';
 import { Sameness } from './sameness.ts';
 import { compareTagged } from './tagged.ts';
-import { compareAlternatives, compareGuards, needsAlternatives } from './untagged.ts';
-import type { Version } from './version.ts';
+import { compareAlternatives, compareGuards, needsAlternatives } from './unions.ts';
+import { Budget, OutOfBudget, type Version } from './version.ts';
 
 /** The price of one place, in steps of the budget. */
 const PLACE_COST = 3;

@@ -1,19 +1,18 @@
 // A witness is found by trial. Values are made for the position of a change, wrapped in the least that the positions
 // above it require, and put through both real decoders. Only a payload on which they disagree, at that position, counts.
 
+import { canonical, getOwn, isObject, type JsonObject } from '../../common/json.ts';
+import { remember } from '../../common/memo.ts';
+import { childPointer, valueAt } from '../../common/pointer.ts';
 import { writeWithDigits } from '../digits.ts';
-import { canonical, getOwn, isObject, type JsonObject } from '../json.ts';
-import { remember } from '../memo.ts';
-import { followPointer } from '../model/follow-pointer.ts';
-import { childPointer, valueAt } from '../pointer.ts';
+import { followPointer } from '../model/views.ts';
 import { DecodeError, type Violation } from '../violation.ts';
 import { shownValue } from './absence.ts';
-import { Budget, OutOfBudget } from './budget.ts';
 import type { Change, Place } from './change.ts';
 import type { Finding } from './finding.ts';
 import { requiredNames } from './gaps.ts';
 import { Sampler } from './samples.ts';
-import type { Version } from './version.ts';
+import { Budget, OutOfBudget, type Version } from './version.ts';
 
 export type Evidence = Required<Pick<Finding, 'witness' | 'outcomes'>>;
 

@@ -1,10 +1,10 @@
+import { canonical } from '../../common/json.ts';
+import { remember } from '../../common/memo.ts';
+import { valueAt } from '../../common/pointer.ts';
 import type { Schema } from '../contract.ts';
 import { exactValue } from '../digits.ts';
-import { canonical } from '../json.ts';
 import type { Keywords } from '../keywords.ts';
-import { remember } from '../memo.ts';
 import { compilePattern, type TextTest } from '../patterns.ts';
-import { valueAt } from '../pointer.ts';
 import type { ValueType } from './node.ts';
 import { ALL_TYPES, leavesRoomFor } from './value-types.ts';
 

@@ -1,8 +1,8 @@
+import { canonical } from '../../common/json.ts';
+import { remember } from '../../common/memo.ts';
 import type { Schema } from '../contract.ts';
 import { formatTest } from '../formats.ts';
-import { canonical } from '../json.ts';
 import type { Keywords } from '../keywords.ts';
-import { remember } from '../memo.ts';
 import { nativePattern } from '../patterns.ts';
 import type { SchemaDocument } from './document.ts';
 import type { ValueType } from './node.ts';

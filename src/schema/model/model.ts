@@ -1,5 +1,5 @@
+import { remember } from '../../common/memo.ts';
 import type { Schema } from '../contract.ts';
-import { remember } from '../memo.ts';
 import { SchemaDocument, unionsOf } from './document.ts';
 import { EmptyValues } from './empty-values.ts';
 import type { SchemaNode } from './node.ts';

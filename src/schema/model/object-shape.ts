@@ -1,7 +1,7 @@
+import { getOwn } from '../../common/json.ts';
+import { remember } from '../../common/memo.ts';
 import type { Schema } from '../contract.ts';
-import { getOwn } from '../json.ts';
 import type { Keywords } from '../keywords.ts';
-import { remember } from '../memo.ts';
 import type { Field, ObjectKind, ObjectShape, SchemaNode } from './node.ts';
 import type { NodeSource } from './pool.ts';
 

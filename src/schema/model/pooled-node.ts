@@ -1,14 +1,21 @@
+import { MAX_ALTERNATIVES } from '../../common/limits.ts';
+import type { Schema } from '../contract.ts';
 import { exactValue } from '../digits.ts';
 import { conditionalSchemasOf, type Keywords } from '../keywords.ts';
-import { MAX_ALTERNATIVES } from '../limits.ts';
-import { arrayShapeOf } from './array-shape.ts';
-import { conditionsOf } from './conditions.ts';
 import { EMPTY_VALUES, type EmptyValues } from './empty-values.ts';
-import type { ArrayShape, Condition, ObjectShape, Rules, SchemaNode, TaggedUnion } from './node.ts';
-import type { Traits, Union, ValueType } from './node.ts';
+import type {
+  ArrayShape,
+  Condition,
+  ObjectShape,
+  Rules,
+  SchemaNode,
+  TaggedUnion,
+  Traits,
+  Union,
+  ValueType,
+} from './node.ts';
 import { PooledObject } from './object-shape.ts';
-import type { NodeSource, Pool, Pooler, Position, WrittenUnion } from './pool.ts';
-import { mergeRules } from './rules.ts';
+import { mergeRules, type NodeSource, type Pool, type Pooler, type Position, type WrittenUnion } from './pool.ts';
 import { settle, type TagFinder } from './tags.ts';
 import { ALL_TYPES, distinctTypes } from './value-types.ts';
 
@@ -178,4 +185,47 @@ export class PooledNode implements SchemaNode {
       undeclared: true,
     });
   }
+}
+
+export function arrayShapeOf({ parts, mentions }: SchemaNode, undeclared: boolean, source: NodeSource): ArrayShape {
+  const everything = [...parts, ...mentions];
+  const prefixLength = everything.reduce((most, { prefixItems }) => Math.max(most, prefixItems?.length ?? 0), 0);
+  // With nothing else to evaluate the rest, `unevaluatedItems` is just `items`.
+  const claims = everything.flatMap((part) => [part.items, part.contains, part.unevaluatedItems]).filter(isSchema);
+  const unevaluated = claims.length === 1 ? parts.map((part) => part.unevaluatedItems).filter(isSchema) : [];
+
+  const nodeAt = (index: number): SchemaNode => {
+    const itemOf = (part: Keywords): Schema | undefined => part.prefixItems?.[index] ?? part.items;
+    const schemas = [...parts.map(itemOf).filter(isSchema), ...(index === prefixLength ? unevaluated : [])];
+    const mentioned = [...mentions.map(itemOf), ...everything.map((part) => part.contains)].filter(isSchema);
+    return source.nodeAt({ schemas, mentioned, undeclared: undeclared && schemas.length === 0 });
+  };
+  return { prefix: Array.from({ length: prefixLength }, (_, index) => nodeAt(index)), rest: nodeAt(prefixLength) };
+}
+
+function isSchema(schema: Schema | undefined): schema is Schema {
+  return schema !== undefined;
+}
+
+export function conditionsOf(part: Keywords, source: NodeSource): Condition[] {
+  const nodeOf = (schema: Schema = true): SchemaNode => source.nodeAt({ schemas: [schema] });
+  const conditions: Condition[] = [];
+  if (part.not !== undefined) conditions.push({ kind: 'not', node: nodeOf(part.not) });
+  if (part.if !== undefined) {
+    conditions.push({ kind: 'if', test: nodeOf(part.if), met: nodeOf(part.then), unmet: nodeOf(part.else) });
+  }
+  for (const [name, required] of Object.entries(part.dependentRequired ?? {})) {
+    conditions.push({ kind: 'dependentRequired', name, required });
+  }
+  for (const [name, schema] of Object.entries(part.dependentSchemas ?? {})) {
+    conditions.push({ kind: 'dependentSchemas', name, node: nodeOf(schema) });
+  }
+  if (part.contains !== undefined) {
+    const { minContains: min = 1, maxContains: max = Infinity } = part;
+    conditions.push({ kind: 'contains', node: nodeOf(part.contains), min, max });
+  }
+  for (const kind of ['unevaluatedProperties', 'unevaluatedItems'] as const) {
+    if (part[kind] !== undefined && part[kind] !== true) conditions.push({ kind, node: nodeOf(part[kind]), part });
+  }
+  return conditions;
 }

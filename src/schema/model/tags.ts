@@ -1,7 +1,7 @@
+import { canonical } from '../../common/json.ts';
+import { remember } from '../../common/memo.ts';
 import type { Schema } from '../contract.ts';
 import { narrowed } from '../digits.ts';
-import { canonical } from '../json.ts';
-import { remember } from '../memo.ts';
 import type { SchemaNode, TaggedUnion } from './node.ts';
 import type { NodeSource, Position, WrittenUnion } from './pool.ts';
 

@@ -1,4 +1,4 @@
-import { LongDecimal } from '../json.ts';
+import { LongDecimal } from '../../common/json.ts';
 import type { Keywords } from '../keywords.ts';
 import type { ValueType } from './node.ts';
 

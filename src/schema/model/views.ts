@@ -1,5 +1,6 @@
-import { getOwn, isObject, type JsonObject } from '../json.ts';
-import { MAX_ALTERNATIVES } from '../limits.ts';
+import { getOwn, isObject, type JsonObject } from '../../common/json.ts';
+import { MAX_ALTERNATIVES } from '../../common/limits.ts';
+import { pointerKeys } from '../../common/pointer.ts';
 import type { SchemaNode } from './node.ts';
 import { typeOfValue } from './value-types.ts';
 
@@ -41,4 +42,29 @@ function branchesFor(node: SchemaNode, value: unknown): readonly SchemaNode[] | 
   if (!tagged) return node.unions.length > 0 ? node.alternatives : undefined;
   const picked = isObject(value) ? tagged.pick(getOwn(value, tagged.tag)) : undefined;
   return picked ? [picked] : tagged.branches.map((branch) => branch.node);
+}
+
+/** One key of a JSON Pointer, with the schemas on either side of it. */
+export interface Step {
+  readonly key: string;
+  /** The key is a field or an index, so it is part of the schema rather than of the data. */
+  readonly known: boolean;
+  readonly parents: readonly SchemaNode[];
+  readonly children: readonly SchemaNode[];
+}
+
+/** Follows a pointer through a schema. Where `payload` reaches, its tags choose the branches; elsewhere all count. */
+export function followPointer(root: SchemaNode, pointer: string, payload: unknown): Step[] {
+  let nodes: readonly SchemaNode[] = [root];
+  let value = payload;
+  return pointerKeys(pointer).map((key) => {
+    const parents = viewsOf(nodes, value);
+    const objects = Array.isArray(value) ? [] : parents.filter((node) => node.types.has('object'));
+    const mayBeIndex = /^\d+$/.test(key) && (value === undefined || Array.isArray(value));
+    const lists = mayBeIndex ? parents.filter((node) => node.types.has('array')) : [];
+    nodes = [...childrenOf(objects, key), ...childrenOf(lists, Number(key))];
+    value = typeof value === 'object' && value !== null ? getOwn(value as JsonObject, key) : undefined;
+    const known = lists.some((node) => node.typed) || objects.some((node) => node.object.fields.has(key));
+    return { key, known, parents, children: nodes };
+  });
 }

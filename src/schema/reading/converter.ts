@@ -1,15 +1,13 @@
+import { isJson, isObject, type JsonObject, mapLeaves, setOwn } from '../../common/json.ts';
+import { MAX_PAYLOAD_DEPTH, MAX_SCHEMA_DEPTH, MAX_SUBSCHEMAS } from '../../common/limits.ts';
+import { pointerKeys } from '../../common/pointer.ts';
 import type { Schema } from '../contract.ts';
 import { withOwnDigits } from '../digits.ts';
-import { isJson, isObject, type JsonObject, mapLeaves, setOwn } from '../json.ts';
 import { SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS } from '../keywords.ts';
-import { MAX_PAYLOAD_DEPTH, MAX_SCHEMA_DEPTH, MAX_SUBSCHEMAS } from '../limits.ts';
-import { Definitions } from './definitions.ts';
-import { type TagHint, tagHintsOf } from './discriminators.ts';
+import { admitNull, type Entry, upgrade } from './dialects.ts';
 import type { Location, Problems } from './problems.ts';
-import { type Place, placeIn, type References } from './references.ts';
-import { refusalOf } from './refusals.ts';
-import { admitNull, type Entry, upgrade } from './upgrade.ts';
-import { ANNOTATIONS, ASSERTIONS, isStrayField, nearMissOf } from './vocabulary.ts';
+import { type Place, placeIn, type References, type TagHint, tagHintsOf } from './references.ts';
+import { ANNOTATIONS, ASSERTIONS, isStrayField, nearMissOf, refusalOf } from './vocabulary.ts';
 
 const LARGEST = BigInt(Number.MAX_VALUE);
 
@@ -172,4 +170,37 @@ export class Converter {
       (outer) => outer.base === base && (outer.value as JsonObject).$recursiveAnchor === true,
     );
   }
+}
+
+/** Gives each target of a `$ref` a name in the one `$defs` of the result. */
+export class Definitions {
+  /** Grows while it is being iterated, as converting one target finds the next. */
+  readonly places = new Map<string, Place>();
+  readonly #refs = new Map<string, string>();
+
+  constructor(root: Place) {
+    this.#refs.set(keyOf(root), '#');
+  }
+
+  refTo(target: Place): string {
+    const known = this.#refs.get(keyOf(target));
+    if (known !== undefined) return known;
+    const stem = nameOf(target);
+    let name = stem;
+    for (let count = 2; this.places.has(name); count++) name = `${stem}${count}`;
+    this.places.set(name, target);
+    this.#refs.set(keyOf(target), `#/$defs/${name}`);
+    return `#/$defs/${name}`;
+  }
+}
+
+function keyOf({ uri = '', pointer }: Place): string {
+  return `${uri}#${pointer}`;
+}
+
+/** The last key of its pointer, or its file's name: never a folder, which differs from machine to machine. */
+function nameOf({ uri = '', pointer }: Place): string {
+  const file = uri.slice(uri.lastIndexOf('/') + 1).replace(/(\.schema)?\.(json|ya?ml)$/, '');
+  const name = (pointerKeys(pointer).at(-1) ?? file).replace(/[^\w.-]+/g, '_');
+  return name === '' || name === '__proto__' ? 'schema' : name;
 }

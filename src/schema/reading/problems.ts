@@ -1,5 +1,3 @@
-import { SchemaError, type SchemaProblem } from '../schema-error.ts';
-
 export type Location = Pick<SchemaProblem, 'uri' | 'pointer'>;
 
 /** The problems found so far in reading one schema. */
@@ -18,5 +16,25 @@ export class Problems {
 
   throwIfAny(): void {
     if (this.#found.size > 0) throw new SchemaError([...this.#found.values()]);
+  }
+}
+
+export interface SchemaProblem {
+  /** The document that has the problem, when it was read with a URI. */
+  readonly uri: string | undefined;
+  /** A JSON Pointer into that document. */
+  readonly pointer: string;
+  /** What is wrong and what to do about it. */
+  readonly message: string;
+}
+
+/** A schema that Riser refuses, with every problem found in it. */
+export class SchemaError extends Error {
+  override readonly name = 'SchemaError';
+  readonly problems: readonly SchemaProblem[];
+
+  constructor(problems: readonly SchemaProblem[]) {
+    super(problems.map(({ pointer, message }) => (pointer ? `${pointer}: ${message}` : message)).join('\n'));
+    this.problems = problems;
   }
 }

@@ -2,8 +2,8 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import { admit } from '../../../src/host/contracts/gate.ts';
-import { History } from '../../../src/host/contracts/history.ts';
+import { admit } from '../../../src/contracts/gate.ts';
+import { History } from '../../../src/contracts/history.ts';
 import type { Contract, Schema } from '../../../src/schema/contract.ts';
 
 export const text = { type: 'string' };

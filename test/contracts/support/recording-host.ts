@@ -1,7 +1,7 @@
 // A process that takes its snapshot of the history, says so, and admits the candidate that it is then sent.
 
-import { admit } from '../../../src/host/contracts/gate.ts';
-import { History } from '../../../src/host/contracts/history.ts';
+import { admit } from '../../../src/contracts/gate.ts';
+import { History } from '../../../src/contracts/history.ts';
 import type { Contract } from '../../../src/schema/contract.ts';
 
 const history = History.read(process.argv[2]!);

@@ -1,6 +1,6 @@
 import { compileFolder } from '../../../src/flows/compiler/project.ts';
+import { passOn, type StepCall } from '../../../src/flows/interpreter/environment.ts';
 import { type Ending, Run } from '../../../src/flows/interpreter/run.ts';
-import { passOn, type StepCall } from '../../../src/flows/interpreter/world.ts';
 import { parseValue, textOf } from '../../../src/flows/json.ts';
 import type { Activity } from '../../../src/plugins/plugin.ts';
 import { readSchema } from '../../../src/schema/read.ts';

@@ -1,9 +1,9 @@
 // Tests a verdict against the real decoders, with generated payloads. It shares no code with the checker.
 
 import { isDeepStrictEqual } from 'node:util';
+import { parseExactly, writeExactly } from '../../../src/common/exact-json.ts';
 import type { Role, Schema } from '../../../src/schema/contract.ts';
 import { compileDecoder } from '../../../src/schema/decoder.ts';
-import { parseExactly, writeExactly } from '../../../src/schema/decoding/json-text.ts';
 import type { Verdict } from '../../../src/schema/evolution/finding.ts';
 import { modelOf } from '../../../src/schema/model/model.ts';
 import { DecodeError } from '../../../src/schema/violation.ts';

@@ -1,7 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
-import { RULES } from '../../../src/schema/evolution/rules.ts';
-import { describeEvidence } from '../../../src/schema/evolution/wording.ts';
+import { describeEvidence, RULES } from '../../../src/schema/evolution/finding.ts';
 import { decode, record } from '../decoders.ts';
 import { explodingUnion } from './exploding.ts';
 import { compare } from './support.ts';

@@ -3,7 +3,7 @@ import { expect, it } from 'vitest';
 import { compileDecoder } from '../../../src/schema/decoder.ts';
 import { compareSchemas } from '../../../src/schema/evolution/compare.ts';
 import { readSchema } from '../../../src/schema/read.ts';
-import { SchemaError } from '../../../src/schema/schema-error.ts';
+import { SchemaError } from '../../../src/schema/reading/problems.ts';
 import { editsOf } from '../generators/edits.ts';
 import { refactoringsOf } from '../generators/refactorings.ts';
 import { defaultedRecords, schemas } from '../generators/schemas.ts';

@@ -1,13 +1,11 @@
 import type { ReactNode } from 'react';
 import type { ActivitySummary } from '../../../resources/listings.ts';
 import type { CallStats, HostStats } from '../../../resources/observations.ts';
-import { useActivities } from '../../api/catalog.ts';
-import { useLive } from '../../api/live.ts';
+import { useActivities, useLive } from '../../api/live.ts';
 import { ChoiceFilter, SearchFilter } from '../../parts/controls.tsx';
 import { Page } from '../../parts/layout.tsx';
-import { Link } from '../../parts/links.tsx';
-import { useParameters } from '../../parts/location.ts';
-import { count, counted } from '../../parts/quantities.ts';
+import { Link, useParameters } from '../../parts/links.tsx';
+import { count, counted } from '../../parts/quantities.tsx';
 import { search } from '../../parts/search.ts';
 import { Empty, Loaded } from '../../parts/states.tsx';
 import { Table } from '../../parts/table.tsx';

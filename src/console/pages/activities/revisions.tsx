@@ -1,17 +1,14 @@
 import type { ReactNode } from 'react';
-import type { ContractDiff, FindingListing } from '../../../resources/contracts.ts';
-import type { RevisionListing } from '../../../resources/listings.ts';
-import { path, withQuery } from '../../api/address.ts';
-import { useDeclared } from '../../api/catalog.ts';
-import { Badge, Tag } from '../../parts/badge.tsx';
+import type { ContractDiff, FindingListing, RevisionListing } from '../../../resources/listings.ts';
+import { path, withQuery } from '../../api/http.ts';
+import { useDeclared } from '../../api/live.ts';
 import { Json } from '../../parts/code.tsx';
 import { Card, Facts } from '../../parts/layout.tsx';
-import { here, setParameters, useParameters } from '../../parts/location.ts';
-import { NOTHING } from '../../parts/quantities.ts';
+import { here, setParameters, useParameters } from '../../parts/links.tsx';
+import { ExactTime, NOTHING } from '../../parts/quantities.tsx';
 import { SideBySide } from '../../parts/side-by-side.tsx';
-import { Empty, Loaded } from '../../parts/states.tsx';
+import { Badge, Empty, Loaded, Tag } from '../../parts/states.tsx';
 import { type Column, Table } from '../../parts/table.tsx';
-import { ExactTime } from '../../parts/time.tsx';
 
 /** Stands for a contract that serves and has no revision, as in `riser dev`. */
 const SERVED = 'served';

@@ -2,20 +2,16 @@ import { Play } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
 import type { ActivityDetail } from '../../../resources/listings.ts';
 import type { Schema } from '../../../schema/contract.ts';
-import { path } from '../../api/address.ts';
-import { token } from '../../api/http.ts';
-import { readJson } from '../../api/json.ts';
+import { path, token, usePostOnce } from '../../api/http.ts';
+import { hasFields, readJson } from '../../api/json.ts';
 import { useCommand } from '../../api/live.ts';
-import { usePostOnce } from '../../api/post-once.ts';
-import { Badge } from '../../parts/badge.tsx';
 import { Code, Json } from '../../parts/code.tsx';
 import { Form, Switch } from '../../parts/controls.tsx';
 import { Card } from '../../parts/layout.tsx';
-import { duration } from '../../parts/quantities.ts';
-import { Empty, Failed } from '../../parts/states.tsx';
+import { duration } from '../../parts/quantities.tsx';
+import { Badge, Empty, Failed } from '../../parts/states.tsx';
 import { blankPayload, PayloadEditor } from '../../payloads/payload-editor.tsx';
 import { Secrecy } from '../../payloads/secrecy.ts';
-import { type Call, SNIPPETS } from '../../payloads/snippets.ts';
 
 type Mode = 'Direct' | 'Durable';
 type Language = keyof typeof SNIPPETS;
@@ -81,4 +77,63 @@ function Snippets({ schema, call }: { schema: Schema | undefined; call: Call }):
       {shown !== real && <small>Secrets are masked here, and not in a copy.</small>}
     </Card>
   );
+}
+
+// One call, written for each kind of caller. A payload stays data in all of them, whatever it holds.
+
+export interface Call {
+  /** The host's address. */
+  url: string;
+  name: string;
+  isDirect: boolean;
+  input: unknown;
+  hasToken: boolean;
+}
+
+export const SNIPPETS = { curl, CLI: cli, TypeScript: typeScript };
+
+function curl({ url, name, isDirect, input, hasToken }: Call): string {
+  const lines = [
+    `curl ${quoted(`${url}/v1/activities/${name}/${isDirect ? 'call' : 'run'}`)}`,
+    ...(hasToken ? ['-H "Authorization: Bearer $RISER_TOKEN"'] : []),
+    `-H 'Content-Type: application/json'`,
+    `--data-raw ${quoted(JSON.stringify(input))}`,
+  ];
+  return lines.join(' \\\n  ');
+}
+
+function cli({ url, name, isDirect, input }: Call): string {
+  const json = JSON.stringify(input);
+  const payload = json.startsWith('-') ? `-- ${quoted(json)}` : quoted(json);
+  return `riser call ${name}${isDirect ? ' --direct' : ''} --url ${quoted(url)} \\\n  ${payload}`;
+}
+
+function typeScript({ url, name, isDirect, input }: Call): string {
+  return [
+    "import { createClient } from 'riser-host/client';",
+    '',
+    `const client = createClient({ url: ${JSON.stringify(url)} });`,
+    `const output = await client.${isDirect ? 'call' : 'run'}("${name}", ${literal(input, '')});`,
+  ].join('\n');
+}
+
+function quoted(word: string): string {
+  return /^[\w:/.-]+$/.test(word) ? word : `'${word.replaceAll("'", String.raw`'\''`)}'`;
+}
+
+function literal(value: unknown, indent: string): string {
+  if (Array.isArray(value)) return `[${value.map((item) => literal(item, indent)).join(', ')}]`;
+  if (!hasFields(value)) {
+    const json = JSON.stringify(value);
+    return /^-?\d+$/.test(json) && !Number.isSafeInteger(Number(json)) ? `${json}n` : json;
+  }
+  const inner = `${indent}  `;
+  const lines = Object.entries(value).map(([key, member]) => `${inner}${keyOf(key)}: ${literal(member, inner)},\n`);
+  return lines.length === 0 ? '{}' : `{\n${lines.join('')}${indent}}`;
+}
+
+/** Written plainly, `__proto__` would set the prototype. */
+function keyOf(key: string): string {
+  if (key === '__proto__') return '["__proto__"]';
+  return /^[A-Za-z_$][\w$]*$/.test(key) ? key : JSON.stringify(key);
 }

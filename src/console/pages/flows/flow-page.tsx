@@ -1,18 +1,18 @@
 import { Flame, Power, PowerOff, RefreshCw } from 'lucide-react';
-import type { ReactNode } from 'react';
-import type { FlowCommand, FlowDetail } from '../../../resources/flows.ts';
-import { path } from '../../api/address.ts';
-import { request } from '../../api/http.ts';
-import { useLive } from '../../api/live.ts';
-import { CommandButton } from '../../parts/command-button.tsx';
+import { type ReactNode, useState } from 'react';
+import type { FlowCommand, FlowDetail, StepNode, TriggerListing } from '../../../resources/flows.ts';
+import { path, request } from '../../api/http.ts';
+import { fieldOf } from '../../api/json.ts';
+import { useActivities, useLive } from '../../api/live.ts';
+import { Json } from '../../parts/code.tsx';
+import { CommandButton } from '../../parts/dialogs.tsx';
 import { Card, Facts, Page } from '../../parts/layout.tsx';
-import { Notes } from '../../parts/problems.tsx';
-import { LoadedPage } from '../../parts/states.tsx';
-import { Time } from '../../parts/time.tsx';
-import { RunList } from '../runs/run-list.tsx';
-import { FlowGraph } from './flow-graph.tsx';
-import { FlowBadges, FlowTrouble } from './flow-state.tsx';
-import { useResync } from './resync.tsx';
+import { Link, setParameters, useParameters } from '../../parts/links.tsx';
+import { Time } from '../../parts/quantities.tsx';
+import { LoadedPage, Notes } from '../../parts/states.tsx';
+import { RunList } from '../runs/runs-page.tsx';
+import { FlowBadges, FlowTrouble, useResync } from './flow-state.tsx';
+import { Graph, type GraphNode, stepNode } from './graph.tsx';
 import { Triggers } from './triggers.tsx';
 
 export function FlowPage({ name }: { name: string }): ReactNode {
@@ -82,5 +82,74 @@ function LifeCycle({ flow, resync }: { flow: FlowDetail; resync: () => Promise<s
         />
       )}
     </>
+  );
+}
+
+interface FlowGraphProps {
+  graph: NonNullable<FlowDetail['graph']>;
+  triggers: TriggerListing[];
+}
+
+/** A flow as its file has it. Choosing a trigger shows what its runs cover, and choosing a step how it is written. */
+export function FlowGraph({ graph, triggers }: FlowGraphProps): ReactNode {
+  const { node: chosen } = useParameters();
+  const trigger = graph.triggers.find(({ name }) => name === chosen);
+  const step = graph.steps.find(({ name }) => name === chosen);
+  const nodes: GraphNode[] = [
+    ...graph.triggers.map(({ name, kind, needs }) => {
+      const state = triggers.find((each) => each.name === name)?.state;
+      return { name, needs, state, caption: `${kind} trigger`, isTrigger: true };
+    }),
+    ...graph.steps.map((each) => ({ ...stepNode(each), state: graph.baked.includes(each.name) ? 'baked' : undefined })),
+  ];
+  if (nodes.length === 0) return null;
+  const covered = trigger && new Set([trigger.name, ...trigger.covers]);
+  return (
+    <Card
+      title="Graph"
+      aside={<span className="quiet">Choose a trigger to see what its runs cover, or a step to read it.</span>}
+    >
+      <Graph
+        nodes={nodes.map((node) => ({ ...node, isAside: covered?.has(node.name) === false }))}
+        chosen={chosen}
+        onChoose={(node) => setParameters({ node })}
+      />
+      {step && <Step key={step.name} step={step} written={fieldOf(graph.written.steps, step.name)} />}
+    </Card>
+  );
+}
+
+function Step({
+  step: { name, needs, activity, undo, steps },
+  written,
+}: {
+  step: StepNode;
+  written: unknown;
+}): ReactNode {
+  const served = useActivities().data?.activities;
+  const linkTo = (target: string | undefined): ReactNode =>
+    target && served?.some((each) => each.name === target) ? <Link to="activities" name={target} /> : target;
+  return (
+    <Facts
+      of={{
+        Step: <b>{name}</b>,
+        Calls: linkTo(activity),
+        'Undone by': linkTo(undo),
+        'Waits for': needs.join(', '),
+        'For each': steps && <LoopBody steps={steps} written={fieldOf(written, 'steps')} />,
+        Written: written !== undefined && <Json value={written} />,
+      }}
+    />
+  );
+}
+
+function LoopBody({ steps, written }: { steps: StepNode[]; written: unknown }): ReactNode {
+  const [chosen, setChosen] = useState<string>();
+  const step = steps.find(({ name }) => name === chosen);
+  return (
+    <div className="stack">
+      {steps.length > 0 && <Graph nodes={steps.map(stepNode)} chosen={chosen} onChoose={setChosen} />}
+      {step && <Step key={step.name} step={step} written={fieldOf(written, step.name)} />}
+    </div>
   );
 }

@@ -1,10 +1,9 @@
-import type { ReactNode } from 'react';
-import type { FlowListing } from '../../../resources/flows.ts';
-import { Badge } from '../../parts/badge.tsx';
+import { type ReactNode, useState } from 'react';
+import type { FlowChange, FlowListing, TriggerReference } from '../../../resources/flows.ts';
+import { request } from '../../api/http.ts';
 import { Code } from '../../parts/code.tsx';
 import { Link } from '../../parts/links.tsx';
-import { Problems } from '../../parts/problems.tsx';
-import { Notice } from '../../parts/states.tsx';
+import { Badge, Notice, Problems } from '../../parts/states.tsx';
 
 export function FlowBadges({ flow: { status, active, bake } }: { flow: FlowListing }): ReactNode {
   return (
@@ -51,4 +50,34 @@ export function FlowTrouble({ flow }: { flow: FlowListing }): ReactNode {
       )}
     </>
   );
+}
+
+interface Resync {
+  /** Resolves with the words that announce it. */
+  run: (flows: string[]) => Promise<string>;
+  /** What the last one has stopped and left off. It stays in view, unlike the announcement. */
+  outcome: ReactNode;
+}
+
+export function useResync(): Resync {
+  const [change, setChange] = useState<FlowChange>();
+  const run: Resync['run'] = async (flows) => {
+    setChange(await request<FlowChange>('POST', '/v1/flows/resync', { body: JSON.stringify({ flows }) }));
+    return `Resynced ${flows.join(', ')}`;
+  };
+  return { run, outcome: change && <Outcome {...change} /> };
+}
+
+function Outcome({ stopped, off }: FlowChange): ReactNode {
+  if (stopped.length + off.length === 0) return null;
+  return (
+    <Notice tone="busy" title="After the resync">
+      <p>{stopped.length > 0 ? `Stopped: ${namesOf(stopped)}` : 'Nothing was stopped.'}</p>
+      {off.length > 0 && <p>Still off, until activated: {namesOf(off)}</p>}
+    </Notice>
+  );
+}
+
+function namesOf(triggers: TriggerReference[]): string {
+  return triggers.map(({ flow, trigger }) => `${flow}/${trigger}`).join(', ');
 }

@@ -1,14 +1,13 @@
 import { RefreshCw } from 'lucide-react';
 import type { ReactNode } from 'react';
 import type { FlowListing } from '../../../resources/flows.ts';
-import { useFlows } from '../../api/catalog.ts';
-import { CommandButton } from '../../parts/command-button.tsx';
+import { useFlows } from '../../api/live.ts';
+import { CommandButton } from '../../parts/dialogs.tsx';
 import { Page } from '../../parts/layout.tsx';
 import { Link } from '../../parts/links.tsx';
 import { Empty, Loaded } from '../../parts/states.tsx';
 import { type Column, Table } from '../../parts/table.tsx';
-import { FlowBadges } from './flow-state.tsx';
-import { useResync } from './resync.tsx';
+import { FlowBadges, useResync } from './flow-state.tsx';
 
 const COLUMNS: Column<FlowListing>[] = [
   { head: 'Flow', cell: ({ name }) => <Link to="flows" name={name} isRow /> },

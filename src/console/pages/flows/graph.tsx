@@ -1,7 +1,7 @@
 import { graphlib, layout } from '@dagrejs/dagre';
 import { type ReactNode, useId, useMemo } from 'react';
 import type { StepNode } from '../../../resources/flows.ts';
-import { toneOf } from '../../parts/badge.tsx';
+import { toneOf } from '../../parts/states.tsx';
 
 const NODE = { width: 184, height: 54 };
 

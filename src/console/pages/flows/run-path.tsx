@@ -1,12 +1,11 @@
 import { type ReactNode, useState } from 'react';
 import type { RunPath } from '../../../resources/flows.ts';
 import type { RunStatus } from '../../../resources/runs.ts';
-import { path } from '../../api/address.ts';
+import { path } from '../../api/http.ts';
 import { useLive } from '../../api/live.ts';
-import { Badge } from '../../parts/badge.tsx';
 import { Card } from '../../parts/layout.tsx';
-import { duration } from '../../parts/quantities.ts';
-import { Loaded } from '../../parts/states.tsx';
+import { duration } from '../../parts/quantities.tsx';
+import { Badge, Loaded } from '../../parts/states.tsx';
 import { type Column, Table } from '../../parts/table.tsx';
 import { Graph, type GraphNode, stepNode } from './graph.tsx';
 

@@ -1,17 +1,16 @@
 import type { ReactNode } from 'react';
 import type { PluginListing } from '../../../resources/listings.ts';
-import { withQuery } from '../../api/address.ts';
-import { usePlugins } from '../../api/catalog.ts';
-import { Badge } from '../../parts/badge.tsx';
+import type { LogLine } from '../../../resources/observations.ts';
+import { path, withQuery } from '../../api/http.ts';
+import { useLive, usePlugins } from '../../api/live.ts';
+import { Json } from '../../parts/code.tsx';
+import { ChoiceFilter, SearchFilter } from '../../parts/controls.tsx';
 import { Card, Facts, Figure, Page } from '../../parts/layout.tsx';
-import { Links } from '../../parts/links.tsx';
-import { Notes } from '../../parts/problems.tsx';
-import { bytes, count, counted, NOTHING } from '../../parts/quantities.ts';
-import { Empty, LoadedPage, Notice } from '../../parts/states.tsx';
+import { Links, useParameters } from '../../parts/links.tsx';
+import { bytes, clock, count, counted, NOTHING, Time } from '../../parts/quantities.tsx';
+import { Badge, Empty, Loaded, LoadedPage, Notes, Notice, toneOf } from '../../parts/states.tsx';
 import { Table } from '../../parts/table.tsx';
-import { Time } from '../../parts/time.tsx';
-import { Logs } from './logs.tsx';
-import { PluginTrouble, ReloadButton, usePluginStats } from './plugin-parts.tsx';
+import { PluginTrouble, ReloadButton, usePluginStats } from './plugins-page.tsx';
 
 const ACTIVITIES_SHOWN = 20;
 
@@ -101,5 +100,59 @@ function Contents({ name, folder, activities, workflows, hooks, learnedAt }: Plu
         }}
       />
     </Card>
+  );
+}
+
+const LEVELS = ['debug', 'info', 'warn', 'error'];
+
+/** A plugin's latest lines, newest first. */
+export function Logs({ plugin }: { plugin: string }): ReactNode {
+  const { level, q = '' } = useParameters();
+  const logs = useLive<{ lines: LogLine[] }>(path`/v1/plugins/${plugin}/logs`);
+  const matches = (line: LogLine): boolean =>
+    (!level || line.level === level) &&
+    `${line.message} ${JSON.stringify(line.fields)}`.toLowerCase().includes(q.toLowerCase());
+  const filters = (
+    <>
+      <SearchFilter parameter="q" label="Search the lines" />
+      <ChoiceFilter parameter="level" label="Level" any="Any level" choices={LEVELS} />
+    </>
+  );
+  return (
+    <Card title="Recent logs" aside={filters}>
+      <Loaded live={logs}>
+        {({ lines }) => {
+          if (lines.length === 0)
+            return <Empty title="Nothing logged yet">What its handlers write to ctx.log appears here.</Empty>;
+          const shown = lines.filter(matches).reverse();
+          if (shown.length === 0) return <Empty title="No line matches" />;
+          return (
+            <div className="logs">
+              {shown.map((line) => (
+                <Line key={line.serial} {...line} />
+              ))}
+            </div>
+          );
+        }}
+      </Loaded>
+    </Card>
+  );
+}
+
+function Line({ time, level, message, fields }: LogLine): ReactNode {
+  const { stack, ...others } = fields;
+  return (
+    <details>
+      <summary>
+        <time className="quiet" dateTime={time}>
+          {clock(time)}
+        </time>
+        <span className={`level ${toneOf(level)}`}>{level}</span>
+        <span className="verbatim">{message}</span>
+        {typeof fields.activity === 'string' && <span className="quiet">{fields.activity}</span>}
+      </summary>
+      <Json value={others} />
+      {typeof stack === 'string' && <pre className="verbatim quiet">{stack}</pre>}
+    </details>
   );
 }

@@ -1,24 +1,19 @@
 import { Ban, OctagonX } from 'lucide-react';
 import type { ReactNode } from 'react';
 import type { RunDetail, RunHistory } from '../../../resources/runs.ts';
-import { path, withQuery } from '../../api/address.ts';
-import { useWorkflows } from '../../api/catalog.ts';
-import { request } from '../../api/http.ts';
+import { path, request, withQuery } from '../../api/http.ts';
 import { fieldOf } from '../../api/json.ts';
-import { useLive } from '../../api/live.ts';
-import { Badge } from '../../parts/badge.tsx';
+import { useLive, useWorkflows } from '../../api/live.ts';
 import { Json } from '../../parts/code.tsx';
-import { CommandButton } from '../../parts/command-button.tsx';
+import { CommandButton } from '../../parts/dialogs.tsx';
 import { Card, Facts, Page } from '../../parts/layout.tsx';
-import { Link } from '../../parts/links.tsx';
-import { useParameters } from '../../parts/location.ts';
-import { Loaded, LoadedPage, Notice } from '../../parts/states.tsx';
+import { Link, useParameters } from '../../parts/links.tsx';
+import { ExactTime } from '../../parts/quantities.tsx';
+import { Badge, Loaded, LoadedPage, Notice } from '../../parts/states.tsx';
 import { Pager } from '../../parts/table.tsx';
-import { ExactTime } from '../../parts/time.tsx';
 import { RunPathCard } from '../flows/run-path.tsx';
-import { Failure } from './failure.tsx';
-import { flowOf, Took } from './run-list.tsx';
-import { Events, Timeline } from './timeline.tsx';
+import { flowOf, Took } from './runs-page.tsx';
+import { Events, Failure, Timeline } from './timeline.tsx';
 
 export function RunPage({ name: id }: { name: string }): ReactNode {
   const { runId } = useParameters();

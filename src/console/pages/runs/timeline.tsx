@@ -1,14 +1,18 @@
 import { type ReactNode, useState } from 'react';
-import type { PendingAttempt, RunDetail, RunEvent, RunHistory, RunStep } from '../../../resources/runs.ts';
-import { Badge, toneOf } from '../../parts/badge.tsx';
-import { Json } from '../../parts/code.tsx';
+import type {
+  FailureListing,
+  PendingAttempt,
+  RunDetail,
+  RunEvent,
+  RunHistory,
+  RunStep,
+} from '../../../resources/runs.ts';
+import { Code, Json } from '../../parts/code.tsx';
 import { Card, Facts } from '../../parts/layout.tsx';
 import { Link } from '../../parts/links.tsx';
-import { clock, count, counted, duration } from '../../parts/quantities.ts';
-import { Empty, Notice } from '../../parts/states.tsx';
+import { clock, count, counted, duration, Time, useNow } from '../../parts/quantities.tsx';
+import { Badge, Empty, Notice, toneOf } from '../../parts/states.tsx';
 import { Table } from '../../parts/table.tsx';
-import { Time, useNow } from '../../parts/time.tsx';
-import { Failure } from './failure.tsx';
 
 interface Span {
   start: number;
@@ -129,5 +133,23 @@ export function Events({ events }: { events: RunEvent[] }): ReactNode {
         ]}
       />
     </details>
+  );
+}
+
+/** A failure, and each of its causes. */
+export function Failure({ message, type, stack, cause }: FailureListing): ReactNode {
+  return (
+    <>
+      <p className="verbatim">
+        {message} {type && <code className="quiet">[{type}]</code>}
+      </p>
+      {stack && (
+        <details>
+          <summary className="quiet">Stack</summary>
+          <Code text={stack} />
+        </details>
+      )}
+      {cause && <Failure {...cause} />}
+    </>
   );
 }

@@ -1,20 +1,15 @@
 import { Pause, Pencil, Play, Trash2, Zap } from 'lucide-react';
 import type { ReactNode } from 'react';
 import type { ScheduleListing } from '../../../resources/schedules.ts';
-import { path, withQuery } from '../../api/address.ts';
-import { request } from '../../api/http.ts';
+import { path, request, usePostOnce, withQuery } from '../../api/http.ts';
 import { useLive } from '../../api/live.ts';
-import { usePostOnce } from '../../api/post-once.ts';
-import { Badge } from '../../parts/badge.tsx';
 import { Json } from '../../parts/code.tsx';
-import { CommandButton } from '../../parts/command-button.tsx';
+import { CommandButton } from '../../parts/dialogs.tsx';
 import { Card, Facts, Figure, Page } from '../../parts/layout.tsx';
-import { Link } from '../../parts/links.tsx';
-import { here, navigate, useParameters } from '../../parts/location.ts';
-import { count } from '../../parts/quantities.ts';
-import { Empty, LoadedPage } from '../../parts/states.tsx';
+import { here, Link, navigate, useParameters } from '../../parts/links.tsx';
+import { count, ExactTime, Time } from '../../parts/quantities.tsx';
+import { Badge, Empty, LoadedPage } from '../../parts/states.tsx';
 import { Table } from '../../parts/table.tsx';
-import { ExactTime, Time } from '../../parts/time.tsx';
 import { describeTiming } from './draft.ts';
 import { ScheduleEditor } from './schedule-forms.tsx';
 

@@ -1,15 +1,13 @@
 import { Plus } from 'lucide-react';
 import type { ReactNode } from 'react';
 import type { ScheduleListing, SchedulePage } from '../../../resources/schedules.ts';
-import { withQuery } from '../../api/address.ts';
+import { withQuery } from '../../api/http.ts';
 import { useLive } from '../../api/live.ts';
-import { Badge } from '../../parts/badge.tsx';
 import { Page } from '../../parts/layout.tsx';
-import { Link } from '../../parts/links.tsx';
-import { useParameters } from '../../parts/location.ts';
-import { Empty, Loaded } from '../../parts/states.tsx';
+import { Link, useParameters } from '../../parts/links.tsx';
+import { Time } from '../../parts/quantities.tsx';
+import { Badge, Empty, Loaded } from '../../parts/states.tsx';
 import { type Column, Pager, Table } from '../../parts/table.tsx';
-import { Time } from '../../parts/time.tsx';
 import { describeTiming } from './draft.ts';
 import { NewSchedule } from './schedule-forms.tsx';
 

@@ -1,9 +1,9 @@
 // What a page sends, and how an answer is known when it comes again.
 import { createCipheriv, createDecipheriv, hash, randomBytes } from 'node:crypto';
-import { CallError } from '../../../envelope/call-error.ts';
+import type { JsonObject } from '../../../common/json.ts';
+import { childPointer } from '../../../common/pointer.ts';
+import { CallError } from '../../../envelope/failure.ts';
 import type { Schema } from '../../../schema/contract.ts';
-import type { JsonObject } from '../../../schema/json.ts';
-import { childPointer } from '../../../schema/pointer.ts';
 import type { Violation } from '../../../schema/violation.ts';
 import { suggest } from '../../compiler/problems.ts';
 import type { Field } from '../route/fields.ts';

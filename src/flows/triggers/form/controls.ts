@@ -1,11 +1,11 @@
+import { isObject, type JsonObject } from '../../../common/json.ts';
+import { childPointer } from '../../../common/pointer.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import { withDigits } from '../../../schema/digits.ts';
-import { isObject, type JsonObject } from '../../../schema/json.ts';
 import { modelOf } from '../../../schema/model/model.ts';
-import { childPointer } from '../../../schema/pointer.ts';
 import { MASK, maskSchema } from '../../../schema/secrets.ts';
 import { FaultError } from '../../compiler/problems.ts';
-import { locate } from '../subschema.ts';
+import { locate } from '../event-schema.ts';
 
 type Kind = 'text' | 'textarea' | 'email' | 'url' | 'date' | 'number' | 'select' | 'checkbox' | 'checkboxes';
 

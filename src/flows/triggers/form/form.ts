@@ -1,7 +1,7 @@
 import type * as z from 'zod';
 import { schema, text } from '../../../plugins/descriptor/format.ts';
 import type { Schema } from '../../../schema/contract.ts';
-import { keyed } from '../../compiler/keyed.ts';
+import { keyed } from '../../compiler/problems.ts';
 import type { Arrival } from '../../public/router.ts';
 import { eventOf, placed } from '../event-schema.ts';
 import type { TriggerKind } from '../trigger.ts';

@@ -2,11 +2,11 @@
 import { randomBytes } from 'node:crypto';
 import { type Payload, WorkflowNotFoundError } from '@temporalio/common';
 import type { Core } from '../../../host/core.ts';
-import { read, send, serverOf } from '../../../workflows/temporal-requests.ts';
+import { read, send, serverOf } from '../../../temporal/requests.ts';
 import { isOneOf } from '../../public/auth.ts';
 import type { Endpoint } from '../../public/router.ts';
-import type { AskedForm, Link } from '../../recorded/forms.ts';
-import { fromPayload, isRunOf, MESSAGES, toPayload } from '../../recorded/protocol.ts';
+import type { AskedForm, Link } from '../../runs/recorded/messages.ts';
+import { fromPayload, isRunOf, MESSAGES, toPayload } from '../../runs/recorded/protocol.ts';
 import { type Form, FORM_METHODS, FORMS_PATH, serveForm } from './serve.ts';
 
 export function newToken(): string {

@@ -6,14 +6,13 @@
 // there, so each visit gets an address of its own, and the answer goes to another.
 import { randomUUID } from 'node:crypto';
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { CallError } from '../../../envelope/call-error.ts';
-import type { Question } from '../../interpreter/form.ts';
-import { rawBody } from '../../public/raw-body.ts';
+import type { CallError } from '../../../envelope/failure.ts';
+import type { Question } from '../../interpreter/environment.ts';
+import { rawBody } from '../../public/requests.ts';
 import type { Arrival } from '../../public/router.ts';
 import { Answer } from './answer.ts';
 import { controlsOf } from './controls.ts';
-import { markup, sendPage } from './html.ts';
-import { formOf } from './page.ts';
+import { formOf, markup, sendPage } from './page.ts';
 
 export const FORMS_PATH = '_forms';
 export const FORM_METHODS = ['GET', 'POST'];

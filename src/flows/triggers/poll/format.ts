@@ -1,7 +1,7 @@
 import type * as z from 'zod';
 import { duration, mapping, text } from '../../../plugins/descriptor/format.ts';
-import { keyed } from '../../compiler/keyed.ts';
-import { fieldPath } from '../field-path.ts';
+import { keyed } from '../../compiler/problems.ts';
+import { fieldPath } from '../event-schema.ts';
 
 export const pollFormat = keyed({
   activity: text.describe('An activity of this host that lists items.'),

@@ -1,9 +1,9 @@
 // Reads the pages of a listing, in a helper thread.
-import { isObject } from '../../../schema/json.ts';
+import { hash } from 'node:crypto';
+import { isObject } from '../../../common/json.ts';
 import { Raw, textOf } from '../../json.ts';
-import { asId, fieldAt } from '../field-path.ts';
+import { asId, fieldAt } from '../event-schema.ts';
 import type { PollSettings } from './format.ts';
-import { entryOf, type Mark, newsIn } from './news.ts';
 
 /** What names the next page. Undefined on the last. */
 export function nextAfter(page: Uint8Array, field: string): unknown {
@@ -34,4 +34,99 @@ function itemsIn(output: unknown, { activity, items }: PollSettings): unknown[] 
   // A relayed output may leave an empty list out.
   if (lists.length === 1 || (lists.length === 0 && items === undefined && isObject(output))) return lists[0] ?? [];
   throw new Error(`the output of ${activity} does not have one list of items; name it in items`);
+}
+
+/*
+ * Which items of a listing are new. A mark holds the highest cursor and the ids that have been seen: with a cursor,
+ * only those at that very cursor, so that a later item with the same time is not lost; without one, every id of the
+ * last listing and the most recent of those that have left it. Ids are kept as short digests, so a mark is bounded.
+ */
+
+const REMEMBERED = 10_000;
+const MAX_NAMED = 20;
+const MAX_SEEN = 100_000;
+/** ISO 8601, or the date of a mail, an RSS item or an HTTP header. */
+const MOMENT = /^(?:\d{4}-\d\d-\d\d[T ]|(?:[A-Za-z]{3}, )?\d\d? [A-Za-z]{3} \d{4} )\d\d:/;
+const ZONE = /(?:[A-Za-z)]|[+-]\d\d(?::?\d\d)?)$/;
+const NUMBER = /^-?\d+(?:\.\d+)?$/;
+
+type Cursor = string | number | bigint;
+
+export interface Mark {
+  readonly cursor?: Cursor;
+  readonly seen: readonly string[];
+}
+
+export interface Entry {
+  readonly item: unknown;
+  /** Tells it from every other, and from itself at another cursor. */
+  readonly key: string;
+  readonly cursor?: Cursor;
+}
+
+/** `place` says where the item stands in its listing. */
+export function entryOf(
+  item: unknown,
+  { id: idField, cursor: cursorField }: Pick<PollSettings, 'id' | 'cursor'>,
+  place = 'an item',
+): Entry {
+  const id = asId(fieldAt(item, idField));
+  if (cursorField === undefined) {
+    if (id === undefined)
+      throw new Error(`${place} has no ${idField}${fieldsOf(item)}; name the field that tells items apart in id`);
+    return { item, key: id };
+  }
+  const cursor = fieldAt(item, cursorField);
+  const position = asId(cursor);
+  if (position === undefined) {
+    const which = id === undefined ? place : `${place}, whose ${idField} is ${id},`;
+    throw new Error(`${which} has no ${cursorField}${fieldsOf(item)}; name a field that every item has in cursor`);
+  }
+  return { item, key: id === undefined || id === position ? position : `${id}@${position}`, cursor: cursor as Cursor };
+}
+
+/** The new entries, by their cursors or else as listed, and the mark that stands once all of them have fired. */
+export function newsIn(listing: readonly Entry[], before: Mark): { news: Entry[]; mark: Mark } {
+  const seen = new Set(before.seen);
+  const listed = [...new Map(listing.map((entry) => [entry.key, entry])).values()];
+  const isUnseen = ({ key }: Entry): boolean => !seen.has(digestOf(key));
+  if (listed[0]?.cursor === undefined) {
+    const present = listed.map(({ key }) => digestOf(key));
+    const kept = [...new Set([...present, ...seen])].slice(0, Math.max(present.length, REMEMBERED));
+    return { news: listed.filter(isUnseen), mark: listed.length === 0 ? before : { seen: bounded(kept) } };
+  }
+
+  const sinceMark = ({ cursor }: Entry): number => (before.cursor === undefined ? 1 : compare(cursor!, before.cursor));
+  const news = listed.filter((entry) => sinceMark(entry) >= 0 && isUnseen(entry));
+  const last = news.sort((a, b) => compare(a.cursor!, b.cursor!)).at(-1);
+  if (!last) return { news, mark: before };
+  const level = news.filter(({ cursor }) => compare(cursor!, last.cursor!) === 0).map(({ key }) => digestOf(key));
+  return { news, mark: { cursor: last.cursor, seen: bounded(sinceMark(last) === 0 ? [...seen, ...level] : level) } };
+}
+
+/** Names only: a value may be a secret. */
+function fieldsOf(item: unknown): string {
+  const names = isObject(item) ? Object.keys(item).filter((name) => asId(item[name]) !== undefined) : [];
+  return names.length === 0 ? '' : ` (it has ${names.slice(0, MAX_NAMED).join(', ')})`;
+}
+
+function compare(one: Cursor, other: Cursor): number {
+  const [a, b] = [rankOf(one), rankOf(other)];
+  return a < b ? -1 : a > b ? 1 : 0;
+}
+
+/** Numbers and times that come as text are ordered by what they mean. A time with no zone is UTC on every host. */
+function rankOf(cursor: Cursor): Cursor {
+  if (typeof cursor !== 'string') return cursor;
+  if (NUMBER.test(cursor)) return cursor.includes('.') ? Number(cursor) : BigInt(cursor);
+  return (MOMENT.test(cursor) && Date.parse(ZONE.test(cursor) ? cursor : `${cursor}Z`)) || cursor;
+}
+
+function digestOf(key: string): string {
+  return hash('sha256', key, 'base64url').slice(0, 12);
+}
+
+function bounded(seen: string[]): string[] {
+  if (seen.length <= MAX_SEEN) return seen;
+  throw new Error(`more than ${MAX_SEEN} items would have to be remembered; poll by a cursor, or list fewer`);
 }

@@ -1,20 +1,22 @@
 import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
+import { helperFor, poolForBytes } from '../../../common/helper-threads.ts';
+import { canonical, getOwn, isObject, type JsonObject } from '../../../common/json.ts';
+import { childPointer } from '../../../common/pointer.ts';
+import { formatDuration } from '../../../common/quantities.ts';
 import { isFailure } from '../../../envelope/failure.ts';
 import type { Core } from '../../../host/core.ts';
-import { helperFor, poolForBytes } from '../../../host/helper-threads.ts';
-import { formatDuration } from '../../../plugins/quantities.ts';
-import { canonical } from '../../../schema/json.ts';
-import { HELD } from '../../holding/held.ts';
-import type { Turn } from '../../holding/holders.ts';
+import type { Schema } from '../../../schema/contract.ts';
+import { calleeOf, type Catalog } from '../../compiler/calls.ts';
+import { FaultError, suggest } from '../../compiler/problems.ts';
 import { Raw, textOf } from '../../json.ts';
-import { servedFor } from '../../unrecorded/attempts.ts';
-import { runKeyOf } from '../run-key.ts';
-import type { LiveTrigger, TriggerKind } from '../trigger.ts';
-import { declarePoll } from './declare.ts';
+import type { Turn } from '../../leases/holders.ts';
+import { servedFor } from '../../runs/unrecorded/attempts.ts';
+import { checkWith, eventOf, locate, type Located, placed } from '../event-schema.ts';
+import { type Declaration, HELD, type LiveTrigger, runKeyOf, type TriggerKind } from '../trigger.ts';
 import { pollFormat, type PollSettings } from './format.ts';
-import type { Mark } from './news.ts';
 import type * as Pages from './pages.ts';
+import type { Mark } from './pages.ts';
 
 const MAX_PAGES = 1000;
 
@@ -77,4 +79,57 @@ async function list(
     input[pages.as] = next;
   }
   throw new Error(`${activity} has more than ${MAX_PAGES} pages`);
+}
+
+/** Checks the fields that a poll names against the activity's contract, and gives its items that contract's type. */
+export function declarePoll(settings: Partial<PollSettings>, catalog: Catalog): Declaration {
+  const { activity, target } = calleeOf(settings.activity ?? '', catalog);
+  if (!activity || target.isWorkflow) {
+    const message = 'a poll calls a plain activity of this host';
+    const remedy = 'Write an activity here that fetches the list, and name that.';
+    throw new FaultError({ code: 'invalid-value', message, remedy }, ['activity']);
+  }
+  const { input = true, output = true } = activity.contract;
+  const { items, id, cursor, since, pages } = settings;
+  for (const name of Object.keys(settings.with ?? {})) fieldOf(input, '', name, 'with');
+  if (since !== undefined) fieldOf(input, '', since, 'since');
+  if (pages) fieldOf(input, '', pages.as, 'pages');
+  if (pages) fieldOf(output, '', pages.next, 'pages');
+
+  const list = items === undefined ? onlyList(output) : fieldOf(output, '', items, 'items');
+  if (settings.with) checkWith(activity, settings.with);
+  if (!isObject(list?.schema.items)) return { event: eventOf({ item: {} }, ['item']), with: input };
+  const pointer = `${list.pointer}/items`;
+  const telling = cursor ?? id;
+  if (telling !== undefined) fieldOf(output, pointer, telling, cursor === undefined ? 'id' : 'cursor');
+  const item = { $ref: `#/$defs/output${pointer}` };
+  return { event: eventOf({ item }, ['item'], { output: placed(output, '$defs/output') }), with: input };
+}
+
+/** Undefined where the schema does not say which fields there are. */
+function fieldOf(root: Schema, from: string, path: string, setting: string): Located | undefined {
+  let owner = locate(root, from);
+  for (const name of path.split('.')) {
+    const { properties, additionalProperties } = owner.schema;
+    if (!isObject(properties) || additionalProperties) return undefined;
+    if (getOwn(properties, name) === undefined) {
+      const message = `${setting} names ${name}, which the activity does not declare there`;
+      const remedy = suggest(name, Object.keys(properties), 'fields');
+      throw new FaultError({ code: 'unknown-field', message, remedy }, [setting]);
+    }
+    owner = locate(root, childPointer(`${owner.pointer}/properties`, name));
+  }
+  return owner;
+}
+
+function onlyList(output: Schema): Located | undefined {
+  const top = locate(output, '');
+  if (!isObject(top.schema.properties)) return top;
+  const isList = ({ type }: JsonObject): boolean => [type].flat().includes('array');
+  const lists = Object.keys(top.schema.properties)
+    .map((name) => locate(output, childPointer(`${top.pointer}/properties`, name)))
+    .filter(({ schema }) => isList(schema));
+  if (lists.length === 1) return lists[0];
+  const message = `the activity's output has ${lists.length} lists at its top`;
+  throw new FaultError({ code: 'invalid-value', message, remedy: 'Name the one to poll in items.' });
 }

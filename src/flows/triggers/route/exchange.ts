@@ -1,17 +1,15 @@
-import type { ServerResponse } from 'node:http';
-import type { CallError } from '../../../envelope/call-error.ts';
-import type { Failure } from '../../../envelope/failure.ts';
-import { sendBody } from '../../../host/http-body.ts';
-import type { Caller, RunHandle, Watcher } from '../../handle.ts';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { InFlight } from '../../../common/in-flight.ts';
+import type { CallError, Failure } from '../../../envelope/failure.ts';
+import { sendBody } from '../../../host/http/body.ts';
+import type { Reply, ReplyHead } from '../../interpreter/environment.ts';
 import type { Ending } from '../../interpreter/run.ts';
-import type { Reply, ReplyHead } from '../../interpreter/world.ts';
 import { asString, bytesOf, jsonOf } from '../../json.ts';
-import { LARGE_BYTES } from '../../large-values.ts';
-import type { StreamKind } from '../../plan.ts';
-import { notStarted, refuse } from '../../public/refusals.ts';
+import { codeOf, expressionsIn, type Plan, repliesIn, type StreamKind, valuesIn } from '../../plan.ts';
+import { notStarted, refuse } from '../../public/requests.ts';
+import type { Caller, RunHandle, Watcher } from '../../runs/handle.ts';
+import { LARGE_BYTES } from '../../runs/large-values.ts';
 import type { RouteSettings } from './format.ts';
-import { type Frame, NO_FRAME } from './reconnection.ts';
-import { TimeLimit } from './time-limit.ts';
 
 const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson' };
 
@@ -150,4 +148,95 @@ function writeItem(response: ServerResponse, stream: StreamKind, { event, id }: 
     return response.write(before + String(bytes ?? json).replace(/[\r\n]/g, ' ') + after);
   // A large one is not copied for each of its readers.
   return [before, bytes, after].map((part) => response.write(part)).at(-1)!;
+}
+
+/** Most callers are answered well within this. */
+const ARM_AFTER_MS = 100;
+
+const unarmed = new InFlight<TimeLimit>();
+let made = 0;
+let isArmingDue = false;
+
+/** `setTimeout`, for a wait that seldom lasts: it gets a timer of its own only if it outlives the next few moments. */
+export class TimeLimit {
+  readonly #id = made++;
+  readonly #endsAt: number;
+  readonly #onExpiry: () => void;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(ms: number, onExpiry: () => void) {
+    this.#endsAt = performance.now() + ms;
+    this.#onExpiry = onExpiry;
+    unarmed.add(this.#id, this);
+    if (ms <= ARM_AFTER_MS) this.#arm();
+    else if (!isArmingDue) TimeLimit.#armLater();
+  }
+
+  static #armLater(): void {
+    isArmingDue = true;
+    setTimeout(() => {
+      isArmingDue = false;
+      for (const limit of unarmed) limit.#arm();
+    }, ARM_AFTER_MS);
+  }
+
+  lift(): void {
+    if (!unarmed.take(this.#id)) clearTimeout(this.#timer);
+  }
+
+  #arm(): void {
+    unarmed.take(this.#id);
+    this.#timer = setTimeout(this.#onExpiry, this.#endsAt - performance.now());
+  }
+}
+
+/*
+ * A browser's `EventSource` asks again whenever its stream ends or breaks, and each request would be a new run. It
+ * sends the last id that it saw as `Last-Event-ID`, and stops for good when it is answered 204. So:
+ *
+ * - A stream opens with an id that makes no event, and a request with any id is answered 204.
+ * - A flow that reads the header resumes by itself, and is given the requests of a broken stream. Its stream closes
+ *   with that id instead, and only a request with that id is answered 204.
+ */
+
+const HEADER = 'last-event-id';
+const OWN_ID = 'riser';
+const OWN_LINES = `id: ${OWN_ID}\n\n`;
+
+/** What is added to the events of one stream. */
+export interface Frame {
+  readonly opening: string;
+  readonly closing: string;
+  /** Stands for an empty id, which would make the browser forget the last one. */
+  readonly emptyId: string;
+}
+
+export const NO_FRAME: Frame = { opening: '', closing: '', emptyId: '' };
+const ONE_PIECE: Frame = { opening: OWN_LINES, closing: '', emptyId: OWN_ID };
+const RESUMABLE: Frame = { opening: '', closing: OWN_LINES, emptyId: '' };
+
+export class Reconnection {
+  readonly #resumes: boolean;
+
+  constructor(plan: Plan) {
+    const codes = valuesIn(plan).flatMap(expressionsIn).map(codeOf);
+    this.#resumes = codes.some((code) => code.includes(HEADER) || code === `${plan.trigger}.headers`);
+  }
+
+  /** Undefined for a plan that sends no server-sent events. */
+  static of(plan: Plan): Reconnection | undefined {
+    return repliesIn(plan.steps).some(({ stream }) => stream === 'sse') ? new Reconnection(plan) : undefined;
+  }
+
+  /** Whether a request comes from a client that has had its run. */
+  isRepeat({ method, headers }: IncomingMessage): boolean {
+    const id = headers[HEADER];
+    return method === 'GET' && (this.#resumes ? id === OWN_ID : Boolean(id));
+  }
+
+  /** Other clients do not reconnect, and get the events alone. */
+  frameFor({ method, headers }: IncomingMessage): Frame {
+    if (method !== 'GET' || !headers.accept?.includes('text/event-stream')) return NO_FRAME;
+    return this.#resumes ? RESUMABLE : ONE_PIECE;
+  }
 }

@@ -1,18 +1,17 @@
-import { VERSION } from '../../../host/version.ts';
+import { isObject, type JsonObject } from '../../../common/json.ts';
+import { VERSION } from '../../../common/version.ts';
 import type { Schema } from '../../../schema/contract.ts';
-import { isObject, type JsonObject } from '../../../schema/json.ts';
-import { rebased } from '../../../schema/rebase.ts';
+import { rebased } from '../../../schema/keywords.ts';
 import { maskSchema } from '../../../schema/secrets.ts';
+import type { Standing } from '../../activation/listings.ts';
+import type { Activation } from '../../activation/state.ts';
 import type { Program } from '../../compiler/program.ts';
-import type { Activation } from '../../life-cycle/state.ts';
-import type { Standing } from '../../listings.ts';
+import type { ObjectShape, ScalarKind, Shape } from '../../compiler/shapes.ts';
 import type { Block, Tree } from '../../plan.ts';
 import type { Auth } from '../../public/auth.ts';
 import { capturesOf, segmentsOf } from '../../public/pattern.ts';
 import { filePlacesOf } from './declared-files.ts';
-import { isFile } from './event.ts';
-import { routeFormat, type RouteSettings } from './format.ts';
-import { schemaOfShape } from './reply-schema.ts';
+import { isFile, routeFormat, type RouteSettings } from './format.ts';
 
 interface DocumentedRoute {
   readonly flow: string;
@@ -147,4 +146,45 @@ function schemeOf({ apiKey, hmac }: Auth): object {
 
 function referenceTo(id: string, part: string): string {
   return `#/components/schemas/${id}.${part}`;
+}
+
+const SCALARS: Partial<Record<ScalarKind, JsonObject>> = {
+  null: { type: 'null' },
+  bool: { type: 'boolean' },
+  int: { type: 'integer' },
+  uint: { type: 'integer' },
+  double: { type: 'number' },
+  string: { type: 'string' },
+  bytes: { type: 'string', contentEncoding: 'base64' },
+  timestamp: { type: 'string', format: 'date-time' },
+  duration: { type: 'string' },
+};
+
+/** The shapes of recursive schemas have no end. Past either limit, and where one meets itself, any value is allowed. */
+const MAX_DEPTH = 12;
+const MAX_PARTS = 2000;
+
+/** The JSON Schema of a value of this shape. */
+export function schemaOfShape(root: Shape): JsonObject {
+  let parts = 0;
+
+  const schemaOf = (shape: Shape, outer: readonly Shape[]): JsonObject => {
+    if (++parts > MAX_PARTS || outer.length > MAX_DEPTH || outer.includes(shape)) return {};
+    const inner = (member: Shape): JsonObject => schemaOf(member, [...outer, shape]);
+    if (shape.kind === 'optional') return { anyOf: [inner(shape.value), SCALARS.null] };
+    if (shape.kind === 'list') return { type: 'array', items: inner(shape.item()) };
+    return shape.kind === 'object' ? objectSchema(shape, inner) : (SCALARS[shape.kind] ?? {});
+  };
+
+  return schemaOf(root, []);
+}
+
+function objectSchema(shape: ObjectShape, inner: (member: Shape) => JsonObject): JsonObject {
+  const { fields, others, isWritten, required } = shape;
+  return {
+    type: 'object',
+    required: isWritten ? [...fields.keys()] : required,
+    properties: Object.fromEntries([...fields].map(([name, member]) => [name, inner(member())])),
+    additionalProperties: others && inner(others()),
+  };
 }

@@ -1,8 +1,8 @@
 // Decodes a body, a query or a message in a helper thread.
-import { CallError } from '../../../envelope/call-error.ts';
-import { MAX_PAYLOAD_BYTES } from '../../../plugins/limits.ts';
-import { formatBytes } from '../../../plugins/quantities.ts';
-import { remember } from '../../../schema/memo.ts';
+import { MAX_PAYLOAD_BYTES } from '../../../common/limits.ts';
+import { remember } from '../../../common/memo.ts';
+import { formatBytes } from '../../../common/quantities.ts';
+import { CallError } from '../../../envelope/failure.ts';
 import { bytesOf, jsonOf, Raw } from '../../json.ts';
 import { PartReader, type PartSpec, type Sent } from './fields.ts';
 

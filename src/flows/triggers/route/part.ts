@@ -1,10 +1,10 @@
-import { HelperDeadline, helperFor, poolForBytes } from '../../../host/helper-threads.ts';
+import { HelperDeadline, helperFor, poolForBytes } from '../../../common/helper-threads.ts';
 import { patternCostOf } from '../../../schema/patterns.ts';
 import { Raw } from '../../json.ts';
-import { heldAs, LARGE_BYTES } from '../../large-values.ts';
+import { heldAs, LARGE_BYTES } from '../../runs/large-values.ts';
+import { unfit } from './declared-files.ts';
 import { PartReader, type PartSpec, type Sent } from './fields.ts';
 import type * as Thread from './part-thread.ts';
-import { unfit } from './unfit.ts';
 
 /** The most that the main thread decodes, by the slowest pattern of the schema. */
 const QUICK_BYTES = { native: LARGE_BYTES, linear: 16 * 1024, unbounded: -1 };

@@ -1,13 +1,12 @@
 import type { IncomingMessage } from 'node:http';
 import { WebSocketServer } from 'ws';
-import { CallError } from '../../../envelope/call-error.ts';
+import { CallError } from '../../../envelope/failure.ts';
 import { traceOf } from '../../../envelope/trace.ts';
-import { NO_BODY } from '../../../host/http-body.ts';
-import { isWebSocketRequest } from '../../../host/upgrades.ts';
+import { NO_BODY } from '../../../host/http/body.ts';
+import { isWebSocketRequest } from '../../../host/http/port.ts';
 import type { Guard } from '../../public/auth.ts';
-import { rateLimiter } from '../../public/rate-limit.ts';
-import { notStarted, refuse, UNAVAILABLE } from '../../public/refusals.ts';
-import { headerFilter, paramsReader } from '../../public/request-parts.ts';
+import { rateLimiter } from '../../public/limits.ts';
+import { headerFilter, notStarted, paramsReader, refuse, UNAVAILABLE } from '../../public/requests.ts';
 import type { Arrival, Endpoint } from '../../public/router.ts';
 import type { Part } from '../route/part.ts';
 import type { LiveTrigger, Services } from '../trigger.ts';

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { schema, text } from '../../../plugins/descriptor/format.ts';
-import { keyed } from '../../compiler/keyed.ts';
+import { keyed } from '../../compiler/problems.ts';
 import { pathFormat, routeFormat, sizeFormat } from '../route/format.ts';
 
 const { query, recorded, auth, rateLimit, outlivesCaller, timeout } = routeFormat.shape;

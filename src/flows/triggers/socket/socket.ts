@@ -1,5 +1,4 @@
-import { guardOf } from '../../public/auth.ts';
-import { checkAudience } from '../../public/jwt.ts';
+import { checkAudience, guardOf } from '../../public/auth.ts';
 import { eventOf, placed, TEXT, TEXT_MAP } from '../event-schema.ts';
 import type { TriggerKind } from '../trigger.ts';
 import { socketFormat, type SocketSettings } from './format.ts';

@@ -1,8 +1,11 @@
 import { createHmac } from 'node:crypto';
 import type { IncomingHttpHeaders as Headers } from 'node:http';
-import { isOneOf, signatureGuard } from '../../public/auth.ts';
-import { asId } from '../field-path.ts';
-import type { Scheme, WebhookSettings } from './format.ts';
+import * as z from 'zod';
+import { schema } from '../../../plugins/descriptor/format.ts';
+import { keyed } from '../../compiler/problems.ts';
+import { header, isOneOf, secrets, signatureGuard, signatureKeys } from '../../public/auth.ts';
+import { asId, fieldPath } from '../event-schema.ts';
+import { pathFormat, sizeFormat } from '../route/format.ts';
 
 /** The window that Stripe, Slack and Standard Webhooks each advise. */
 const TOLERANCE_MS = 300_000;
@@ -110,3 +113,24 @@ function matches(given: readonly string[], valid: readonly string[]): boolean {
 function isRecent(seconds: unknown): seconds is string {
   return typeof seconds === 'string' && Math.abs(Date.now() - Number(seconds) * 1000) <= TOLERANCE_MS;
 }
+
+const NAMES = ['github', 'stripe', 'slack', 'standard'] as const;
+
+const scheme = keyed({
+  ...signatureKeys,
+  idHeader: header.optional().describe('The header that holds the delivery id.'),
+  idField: fieldPath.optional().describe('The field of the body that holds the delivery id.'),
+});
+
+export const webhookFormat = keyed({
+  path: pathFormat,
+  provider: z
+    .union([z.enum(NAMES), scheme], `must be one of ${NAMES.join(', ')}, or a scheme such as { header: x-signature }`)
+    .describe('Whose rules the signature follows.'),
+  secret: secrets.describe('The signing secret, or several during a rotation.'),
+  body: schema.optional().describe('A JSON Schema, or the path of one.'),
+  maxBody: sizeFormat.prefault('25MB'),
+}).describe("Fires on a provider's signed push, once for each delivery id.");
+
+export type WebhookSettings = z.output<typeof webhookFormat>;
+export type Scheme = z.output<typeof scheme>;

@@ -1,18 +1,13 @@
 import type { ServerResponse } from 'node:http';
-import type { CallError } from '../../../envelope/call-error.ts';
+import type { CallError } from '../../../envelope/failure.ts';
 import { traceOf } from '../../../envelope/trace.ts';
 import { bytesOf, jsonOf, unwrap } from '../../json.ts';
-import { idsAt, isLarge } from '../../large-values.ts';
-import { rawBody } from '../../public/raw-body.ts';
-import { notStarted, refuse } from '../../public/refusals.ts';
-import { headerFilter, paramsReader } from '../../public/request-parts.ts';
+import { headerFilter, notStarted, paramsReader, rawBody, refuse } from '../../public/requests.ts';
 import type { Arrival, Endpoint } from '../../public/router.ts';
-import { eventOf, placed, TEXT, TEXT_MAP } from '../event-schema.ts';
-import { idAt } from '../field-path.ts';
-import { runKeyOf } from '../run-key.ts';
-import type { LiveTrigger, Services, TriggerKind } from '../trigger.ts';
-import { webhookFormat, type WebhookSettings } from './format.ts';
-import { type Fields, providerOf } from './providers.ts';
+import { idsAt, isLarge } from '../../runs/large-values.ts';
+import { eventOf, idAt, placed, TEXT, TEXT_MAP } from '../event-schema.ts';
+import { type LiveTrigger, runKeyOf, type Services, type TriggerKind } from '../trigger.ts';
+import { type Fields, providerOf, webhookFormat, type WebhookSettings } from './providers.ts';
 
 const METHODS = ['POST'];
 const SENDERS_FAULTS = ['bad-input', 'too-large', 'unsupported-encoding', 'cancelled'];

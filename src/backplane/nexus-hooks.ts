@@ -1,0 +1,30 @@
+import { fileURLToPath } from 'node:url';
+import type { Core } from '../host/core.ts';
+import type { HookBinder, HookCall, WorkflowRoute } from '../host/hooks.ts';
+import { sandboxBundle } from '../temporal/bundle.ts';
+import { hookQueueOf } from '../temporal/queues.ts';
+
+const HOOK_WORKFLOW = fileURLToPath(new URL('./hook-workflow.js', import.meta.url));
+
+/** Sends every hook to the platform, which knows whether it is bound. Without Temporal there is no way to it. */
+export async function platformBinder(core: Core): Promise<HookBinder | undefined> {
+  const link = await core.linked;
+  if (!link) return undefined;
+  const { service } = core.context.settings;
+  const taskQueue = hookQueueOf(service);
+  const routeOf = ({ hook, input, timeoutMs, metadata, trace }: HookCall): WorkflowRoute => {
+    const call = {
+      hook: `${service}.${hook}`,
+      instance: link.server.identity,
+      payload: Buffer.from(input).toString('base64'),
+      trace,
+      deadline: `${(timeoutMs / 1000).toFixed(3)}s`,
+      // An older platform lacks this field, and refuses a key that it does not know.
+      metadata: Object.keys(metadata).length > 0 ? metadata : undefined,
+    };
+    return { workflowType: 'backplane.CallHook.v1', taskQueue, argument: JSON.stringify(call) };
+  };
+  const code = await sandboxBundle({ workflows: HOOK_WORKFLOW, passThrough: true });
+  await link.sideWorkers.set('hooks', { taskQueue, workflowBundle: { code }, maxCachedWorkflows: 500 });
+  return { route: async (call) => routeOf(call) };
+}

@@ -1,0 +1,190 @@
+// Keeps a host's manifest, session, instance state and registration in Consul.
+//
+// There is no set-up apart from recovery. Each round renews the session, reads what Consul holds and writes what differs,
+// in the order that the platform expects. A first start, a reload, an expired session and a Consul that has forgotten
+// everything are thus one case, and a round in which nothing has changed wakes none of the platform's watchers.
+import { randomBytes } from 'node:crypto';
+import { isIPv6 } from 'node:net';
+import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Core, within } from '../host/core.ts';
+import { type ConsulSettings, DEFAULT_GRPC_PORT } from '../host/platform-settings.ts';
+import { Consul } from './consul.ts';
+import { SDK_VERSION } from './manifest.ts';
+import { manifestsOf } from './manifests.ts';
+import { encode, protoTime } from './wire.ts';
+
+/** Where the platform reaches the direct runtime. */
+export interface Endpoint {
+  readonly address: string;
+  readonly port: number;
+}
+
+const FIRST_RETRY_MS = 500;
+const LEAVE_WITHIN_MS = 4000;
+
+export class Presence {
+  readonly #core: Core;
+  readonly #settings: ConsulSettings;
+  readonly #consul: Consul;
+  readonly #endpoint: Endpoint;
+  readonly #instance: string;
+  readonly #folder: string;
+  readonly #startedAt = Date.now();
+  readonly #rounds: Promise<void>;
+  #phase: 'STARTING' | 'SERVING' | 'STOPPING' = 'STARTING';
+  #pause = new AbortController();
+  #session: string | undefined;
+  #version: string | undefined;
+  #hasHeldState = false;
+  #hasRegistered = false;
+  /** What the log last said. */
+  #news: string | undefined;
+
+  constructor(core: Core, settings: ConsulSettings, endpoint: Endpoint) {
+    const { service, platform } = core.context.settings;
+    const ofPort = endpoint.port === DEFAULT_GRPC_PORT ? '' : `-${endpoint.port}`;
+    this.#core = core;
+    this.#settings = settings;
+    this.#consul = new Consul(settings);
+    this.#endpoint = endpoint;
+    this.#instance = platform.instance ?? `${service}-${hostname()}${ofPort}`;
+    this.#folder = `backplane/services/${service}`;
+    this.#rounds = this.#keepUp();
+  }
+
+  /** Has a round begin without delay. */
+  refresh(): void {
+    this.#pause.abort();
+  }
+
+  markServing(): void {
+    if (this.#phase === 'STARTING') this.#phase = 'SERVING';
+    this.refresh();
+  }
+
+  /** A Consul that does not answer does not hold up a stop: the session and the check then run out by themselves. */
+  async leave(): Promise<void> {
+    const { log } = this.#core.context;
+    this.#phase = 'STOPPING';
+    this.refresh();
+    const left = this.#rounds.then(() => this.#withdraw());
+    await within(
+      LEAVE_WITHIN_MS,
+      left.catch((error: Error) => log.warn('Consul could not be told of the stop: %s', error.message)),
+    );
+    await this.#consul.close();
+  }
+
+  get #stateKey(): string {
+    return `${this.#folder}/instances/${this.#instance}`;
+  }
+
+  async #keepUp(): Promise<void> {
+    const { origin, sessionTtlMs } = this.#settings;
+    for (let failures = 0; this.#phase !== 'STOPPING';) {
+      this.#pause = new AbortController();
+      try {
+        await this.#round();
+        failures = 0;
+      } catch (error) {
+        failures += 1;
+        const { message, code } = error as NodeJS.ErrnoException;
+        this.#tell('warn', `the host is not in Consul at ${origin}, and keeps trying: ${message || code}`);
+      }
+      const pauseMs = Math.min(failures > 0 ? FIRST_RETRY_MS * 2 ** (failures - 1) : Infinity, sessionTtlMs / 3);
+      await sleep(pauseMs, undefined, { signal: this.#pause.signal }).catch(() => {});
+    }
+  }
+
+  async #round(): Promise<void> {
+    if (this.#session && !(await this.#consul.renewSession(this.#session))) this.#session = undefined;
+    await this.#publishManifest();
+    this.#session ??= await this.#consul.createSession(`${this.#instance}#${randomBytes(5).toString('hex')}`);
+    const phase = this.#phase;
+    if (phase === 'STOPPING') return;
+    await this.#holdState(this.#session);
+    if (phase !== 'SERVING') return;
+    if (this.#settings.registers) await this.#register();
+    this.#tell('info', 'in Consul');
+  }
+
+  async #publishManifest(): Promise<void> {
+    const prefix = `${this.#folder}/manifests/`;
+    const stored = await this.#consul.keysBelow(prefix);
+    const { version, bytes } = await manifestsOf(this.#core).current(stored);
+    if (!stored.includes(version)) await this.#consul.create(prefix + version, bytes);
+    this.#version = version;
+  }
+
+  /** At the first start, another holder is this instance's last life. Later it is a second host with the same id. */
+  async #holdState(session: string): Promise<void> {
+    const state = this.#state();
+    const held = await this.#consul.read(this.#stateKey);
+    if (held?.session === session && held.value.equals(state)) return;
+    if (held?.session && held.session !== session) {
+      if (this.#hasHeldState)
+        throw new Error(`another host is "${this.#instance}"; give each its own BACKPLANE_INSTANCE`);
+      await this.#consul.destroySession(held.session);
+    }
+    if (!(await this.#consul.acquire(this.#stateKey, state, session))) throw new Error('its state is still locked');
+    this.#hasHeldState = true;
+  }
+
+  #state(): Buffer {
+    const { link, context } = this.#core;
+    const temporal = link ? [{ name: 'temporal', connected: link.capabilities !== undefined, error: link.error }] : [];
+    return encode('backplane.v1.InstanceState', {
+      id: this.#instance,
+      service: context.settings.service,
+      version: this.#version,
+      address: this.#endpoint.address,
+      platformPort: this.#endpoint.port,
+      startedAt: protoTime(this.#startedAt),
+      phase: this.#phase,
+      transports: [{ name: 'consul', connected: true }, ...temporal],
+      sdkVersion: SDK_VERSION,
+    });
+  }
+
+  /** The registration has no port, since that is where the platform's gateway would send public traffic. */
+  async #register(): Promise<void> {
+    if (this.#hasRegistered && (await this.#consul.isRegistered(this.#instance))) return;
+    const { tags, checkIntervalMs, checkTimeoutMs, deregisterAfterMs } = this.#settings;
+    const { address, port } = this.#endpoint;
+    await this.#consul.register({
+      ID: this.#instance,
+      Name: this.#core.context.settings.service,
+      Address: address,
+      Tags: tags,
+      Check: {
+        GRPC: `${isIPv6(address) ? `[${address}]` : address}:${port}`,
+        Interval: `${checkIntervalMs}ms`,
+        Timeout: `${checkTimeoutMs}ms`,
+        DeregisterCriticalServiceAfter: `${deregisterAfterMs}ms`,
+        // The host is ready, and need not sit out an interval to be shown so.
+        Status: 'passing',
+      },
+    });
+    this.#hasRegistered = true;
+  }
+
+  /** What another host with the same id has taken over is left alone. */
+  async #withdraw(): Promise<void> {
+    const session = this.#session;
+    if (session === undefined) return;
+    const holder = (await this.#consul.read(this.#stateKey))?.session;
+    const isOwn = holder === undefined || holder === session;
+    if (isOwn && (await this.#consul.isRegistered(this.#instance))) await this.#consul.deregister(this.#instance);
+    if (holder === session) await this.#consul.acquire(this.#stateKey, this.#state(), session);
+    await this.#consul.destroySession(session);
+    this.#tell('info', 'left Consul');
+  }
+
+  #tell(level: 'info' | 'warn', message: string): void {
+    const news = `${this.#version} ${message}`;
+    const fields = { id: this.#instance, manifest: this.#version };
+    if (news !== this.#news) this.#core.context.log[level](fields, '%s', message);
+    this.#news = news;
+  }
+}

@@ -1,0 +1,239 @@
+import { join } from 'node:path';
+import { helperFor } from '../common/helper-threads.ts';
+import type { Problem } from '../common/problem.ts';
+import { giveWay, inTurns, mapInTurns, textsOf } from '../common/turns.ts';
+import {
+  type Candidate,
+  claimProblems,
+  type Declared,
+  declaring,
+  nextRevision,
+  type Origin,
+  originOf,
+  type Others,
+  releaseOfAll,
+} from './candidate.ts';
+import { codeOf } from './folder.ts';
+import type { History } from './history.ts';
+import type * as Thread from './judge.ts';
+import type { judgeChange, Review } from './judge.ts';
+import { holds, notesOnSecrets } from './recorded-form.ts';
+import type { Revision } from './revision.ts';
+
+export type { Candidate } from './candidate.ts';
+
+export interface Admission {
+  /** Why the plugin is refused. Empty when it is admitted. */
+  readonly problems: Problem[];
+  /** What an operator should know: ordered changes, rollbacks, changes of owner. */
+  readonly notes: string[];
+  /** Activities that are accepted but not in contracts/. */
+  readonly unrecorded: string[];
+  /** The recorded revision that each contract equals. */
+  readonly revisions: ReadonlyMap<string, number>;
+}
+
+export interface AdmitOptions {
+  /** Record new contracts, and refuse the plugin when that fails. */
+  readonly record: boolean;
+  readonly others: Others;
+  /** Activities that may be served even when contracts/ cannot be written. */
+  readonly learned?: ReadonlySet<string>;
+  /** By default it judges in this thread. */
+  readonly judge?: Judge;
+}
+
+type Judge = (...change: Parameters<typeof judgeChange>) => Promise<Review>;
+
+const judgeHere: Judge = async (...change) => (await import('./judge.ts')).judgeChange(...change);
+
+const inThread = helperFor<typeof Thread>(new URL('./judge.js', import.meta.url));
+
+export const judgeInThread: Judge = async (contract, revisions, rolledBackTo) =>
+  inThread('project', 'review', JSON.stringify(contract), await textsOf(revisions), rolledBackTo);
+
+/** What the gate makes of a candidate, before anything is written. */
+interface Plan {
+  readonly problems: Problem[];
+  readonly notes: string[];
+  readonly revisions: Map<string, number>;
+  readonly newContracts: Revision[];
+  readonly newOwners: Revision[];
+}
+
+/** Decides whether a version of a plugin may be served. Nothing is recorded for one that breaks a caller. */
+export async function admit(history: History, candidate: Candidate, options: AdmitOptions): Promise<Admission> {
+  const plan = await planFor(history, candidate, options);
+  const { problems, notes, revisions, newContracts, newOwners } = plan;
+  if (problems.length > 0) return refusal(problems);
+  if (!options.record) {
+    return { problems, notes, revisions, unrecorded: [...newContracts, ...newOwners].map((each) => each.activity) };
+  }
+
+  const unrecorded: string[] = [];
+  for (const revision of [...newContracts, ...newOwners]) {
+    const isNewContract = !revisions.has(revision.activity);
+    try {
+      // Another host got there first. The history now shows what it recorded, which this plugin must also respect.
+      if (!(await history.append(revision))) return await admit(history, candidate, options);
+      if (isNewContract) revisions.set(revision.activity, revision.revision);
+    } catch (error) {
+      // A rollback across a move must work on a read-only folder, and a learned contract cannot be committed ahead.
+      const mustRecord = isNewContract && !options.learned?.has(revision.activity);
+      if (mustRecord) return refusal([cannotRecord(history, revision, error)]);
+      unrecorded.push(revision.activity);
+    }
+  }
+  return { problems, notes, revisions, unrecorded };
+}
+
+async function planFor(
+  history: History,
+  candidate: Candidate,
+  { others, judge = judgeHere }: AdmitOptions,
+): Promise<Plan> {
+  const problems = history.damage({ plugin: candidate.plugin, activities: [...candidate.contracts.keys()] });
+  const plan: Plan = { problems, notes: [], revisions: new Map(), newContracts: [], newOwners: [] };
+  if (problems.length > 0) return plan;
+
+  const declared = await inTurns(declaring(candidate, history));
+  problems.push(...claimProblems(history, candidate.plugin, declared, others));
+  if (problems.length > 0) return plan;
+
+  const dropped = reviewDropped(history, candidate, declared, others);
+  problems.push(...dropped.problems);
+  plan.notes.push(...dropped.notes);
+
+  // What a new revision holds is worked out here, in turns, and not all at once for the release's id.
+  await mapInTurns(declared, ({ recordedAs, toRecord }) => recordedAs ?? toRecord());
+  let origin: Origin | undefined;
+  for (const activity of declared) {
+    const { recordedAs, revisions } = activity;
+    if (recordedAs) plan.revisions.set(activity.name, recordedAs.revision);
+    if (recordedAs?.revision === revisions.length && recordedAs.plugin === candidate.plugin) continue;
+    origin ??= originOf(candidate, declared);
+    await giveWay();
+    await planChange(plan, history, activity, origin, judge);
+  }
+  plan.notes.push(...plan.newContracts.flatMap(notesOnSecrets));
+  return plan;
+}
+
+async function planChange(
+  plan: Plan,
+  history: History,
+  activity: Declared,
+  origin: Origin,
+  judge: Judge,
+): Promise<void> {
+  const { name, recordedAs, revisions } = activity;
+  const newest = revisions.at(-1);
+  if (newest === undefined) {
+    plan.newContracts.push(nextRevision(activity, origin, { verdict: 'ordered' }));
+    return;
+  }
+
+  const isMoving = newest.retired === undefined && newest.plugin !== origin.plugin;
+  if (isMoving) plan.notes.push(`${name} moves from ${newest.plugin} to ${origin.plugin}.`);
+  if (recordedAs && isMoving) plan.newOwners.push(history.successorOf(name, origin));
+  if (recordedAs && newest.retired !== undefined)
+    plan.notes.push(`${name} is still declared, though retired: ${newest.retired}`);
+  if (recordedAs && holds(newest, activity.contract)) return;
+
+  const { verdict, problems, notes } = await judge(activity.contract, revisions, recordedAs?.revision);
+  plan.problems.push(...problems);
+  plan.notes.push(...notes);
+  if (!recordedAs) plan.newContracts.push(nextRevision(activity, origin, { verdict }));
+}
+
+function refusal(problems: Problem[]): Admission {
+  return { problems, notes: [], unrecorded: [], revisions: new Map() };
+}
+
+function cannotRecord(history: History, { activity }: Revision, error: unknown): Problem {
+  return {
+    message: `The contract of ${activity} is not recorded, and contracts/ cannot be written (${codeOf(error)}).`,
+    remedy: 'Run `riser check --write` where the project is writable, then commit and deploy contracts/ with it.',
+    file: join(history.dir, activity),
+  };
+}
+
+// A plugin that stops declaring a live activity breaks its callers, unless the activity has moved to another plugin or
+// the whole plugin has gone back to a state from before the activity was added.
+//
+// Going back and dropping can look alike, so the history decides. Every contract of the candidate must be recorded,
+// and either they are exactly a recorded release, or the missing activity came in a later release than all of them.
+// A version number that has not gone back with them gives the change away as a removal.
+
+export function reviewDropped(
+  history: History,
+  candidate: Candidate,
+  declared: readonly Declared[],
+  others: Others,
+): { problems: Problem[]; notes: string[] } {
+  const problems: Problem[] = [];
+  const notes: string[] = [];
+  const missing = expectedOf(history, candidate, others).filter((name) => !candidate.contracts.has(name));
+  if (missing.length === 0) return { problems, notes };
+
+  const predates = rollbackTest(candidate, declared);
+  for (const name of missing) {
+    if (others.has(name)) continue;
+    if (predates(arrivalOf(history.revisionsOf(name)))) {
+      notes.push(`${candidate.plugin} is rolled back to before ${name} was added: calls to ${name} fail.`);
+    } else {
+      problems.push(droppedProblem(name, candidate.plugin));
+    }
+  }
+  return { problems, notes };
+}
+
+export function droppedProblem(name: string, plugin: string): Problem {
+  return {
+    message: `${name} is recorded in contracts/ but ${plugin} no longer declares it, which breaks its callers.`,
+    remedy: `Declare it again, or withdraw it on purpose: riser contracts retire ${name} --reason "..."`,
+  };
+}
+
+/** The candidate's live activities, and those of a plugin that it replaces, as after the renaming of a folder. */
+function expectedOf(history: History, candidate: Candidate, others: Others): string[] {
+  const owners = new Set([candidate.plugin]);
+  let present: Set<string> | undefined;
+  for (const name of candidate.contracts.keys()) {
+    const owner = history.ownerOf(name);
+    if (owner === undefined || owners.has(owner)) continue;
+    present ??= new Set(others.values());
+    if (!present.has(owner)) owners.add(owner);
+  }
+  return [...owners].flatMap((owner) => history.activitiesOf(owner));
+}
+
+/** The revision with which an activity came to its present owner. */
+function arrivalOf(revisions: readonly Revision[]): Revision | undefined {
+  const owner = revisions.at(-1)?.plugin;
+  return revisions[revisions.findLastIndex((each) => each.plugin !== owner || each.retired !== undefined) + 1];
+}
+
+/** Gives a test of whether the candidate is the plugin as it was before some revision arrived. */
+function rollbackTest(candidate: Candidate, declared: readonly Declared[]): (arrival?: Revision) => boolean {
+  const own = declared.map(({ revisions }) => revisions.filter((each) => each.plugin === candidate.plugin));
+  const firstSeen = declared.flatMap(({ contract }, at) => own[at]?.find((each) => holds(each, contract)) ?? []);
+  if (declared.length === 0 || firstSeen.length < declared.length) return () => false;
+
+  const release = releaseOfAll(declared);
+  const isRecordedRelease = own.flat().some((each) => each.release === release);
+  const hasItsOldVersion = firstSeen.some((each) => each.version === candidate.version);
+  return (arrival) => {
+    if (arrival === undefined) return false;
+    if (!hasItsOldVersion && isAtLeast(candidate.version, arrival.version)) return false;
+    const isEarlier = (each: Revision): boolean =>
+      each.release !== arrival.release && each.recordedAt < arrival.recordedAt;
+    return isRecordedRelease || firstSeen.every(isEarlier);
+  };
+}
+
+/** False when either version is not of the dotted, numeric kind that has an order. */
+function isAtLeast(version: string | undefined, other: string | undefined): boolean {
+  const [mine, theirs] = [version, other].map((text) => /^v?(\d+(?:\.\d+)*)$/.exec(text ?? '')?.[1]);
+  return mine !== undefined && theirs !== undefined && mine.localeCompare(theirs, 'en', { numeric: true }) >= 0;
+}

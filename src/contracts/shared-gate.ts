@@ -1,0 +1,103 @@
+import { type Location, Refusal } from '../common/problem.ts';
+import type { RunningPlugin } from '../host/running-plugin.ts';
+import type { Settings } from '../host/settings.ts';
+import type { Learned } from '../plugins/plugin.ts';
+import { type Admission, admit, type AdmitOptions, type Candidate } from './gate.ts';
+import type { History, Revision } from './history.ts';
+import type { Ledger } from './shared-history.ts';
+
+/**
+ * The contract gate for a plugin that learns. It judges against contracts/ and the history in Temporal together, and
+ * records in both. Where Temporal cannot be used, contracts/ alone decides until it can.
+ */
+export class SharedGate {
+  /** Why the last attempt to use Temporal failed. */
+  lag: string | undefined;
+  readonly #settings: Settings;
+  readonly #plugin: RunningPlugin;
+  #ledger: Ledger | undefined;
+
+  constructor(settings: Settings, plugin: RunningPlugin) {
+    this.#settings = settings;
+    this.#plugin = plugin;
+  }
+
+  get revisions(): Revision[] {
+    return this.#ledger?.revisions ?? [];
+  }
+
+  /** The description that a host admitted last. */
+  async last(declaredAt: Location): Promise<Learned | undefined> {
+    await this.#withLedger((ledger) => ledger.catchUp());
+    return this.#ledger?.last(declaredAt);
+  }
+
+  async admit(learned: Learned, files: History, candidate: Candidate, options: AdmitOptions): Promise<Admission> {
+    try {
+      const judged = await this.#judgeAndShare(learned, files, candidate, options);
+      if (judged.problems.length > 0) return judged;
+      const admission = options.record ? await this.#file(judged, files, candidate, options) : judged;
+      if (this.lag === undefined) return admission;
+      const note = `The history in Temporal cannot be used, so the host keeps trying: ${this.lag}`;
+      return { ...admission, notes: [...admission.notes, note] };
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      return { problems: [...error.problems], notes: [], unrecorded: [], revisions: new Map() };
+    }
+  }
+
+  async close(): Promise<void> {
+    await this.#ledger?.close();
+  }
+
+  async #judgeAndShare(
+    learned: Learned,
+    files: History,
+    candidate: Candidate,
+    options: AdmitOptions,
+  ): Promise<Admission> {
+    for (;;) {
+      const isShared = (): boolean => this.#ledger?.has(learned) ?? false;
+      if (!isShared() || this.lag !== undefined) await this.#withLedger((ledger) => ledger.catchUp());
+      const judged = await admit(await files.including(this.revisions), candidate, { ...options, record: false });
+      if (judged.problems.length > 0 || !options.record || isShared() || this.lag !== undefined) return judged;
+      const isAppended = await this.#withLedger((ledger) => ledger.append(learned, candidate.version));
+      if (isAppended !== false) return judged;
+    }
+  }
+
+  /** Writes to contracts/ what it lacks, and gives the revisions by their numbers in the whole history. */
+  async #file(judged: Admission, files: History, candidate: Candidate, options: AdmitOptions): Promise<Admission> {
+    const isWhole = (await files.including(this.revisions)) === files;
+    if (isWhole && judged.unrecorded.length === 0) return judged;
+    const { activities, workflows, hooks, triggers } = this.#plugin.descriptor;
+    const declared = new Set([...activities, ...workflows, ...hooks, ...triggers].map(({ name }) => name));
+    const learned = new Set([...candidate.contracts.keys()].filter((name) => !declared.has(name)));
+    const filed = await admit(files, candidate, { ...options, learned });
+    if (isWhole) return filed;
+    // Files that lack part of the history may object to a rollback which the whole of it allows.
+    if (filed.problems.length > 0 && judged.unrecorded.some((name) => declared.has(name))) return filed;
+    const { revisions, unrecorded } = await admit(await files.including(this.revisions), candidate, {
+      ...options,
+      record: false,
+    });
+    return { ...judged, revisions, unrecorded };
+  }
+
+  /** Undefined when the host has no Temporal, or cannot use it now. */
+  async #withLedger<Result>(work: (ledger: Ledger) => Promise<Result>): Promise<Result | undefined> {
+    if (this.#settings.temporal === false) return undefined;
+    const [{ Ledger }, { reasonOf }] = await Promise.all([
+      import('./shared-history.ts'),
+      import('../temporal/server.ts'),
+    ]);
+    this.lag = undefined;
+    try {
+      return await work((this.#ledger ??= new Ledger(this.#settings, this.#plugin.name)));
+    } catch (error) {
+      if (error instanceof Refusal) throw error;
+      this.lag = reasonOf(error);
+      return undefined;
+    }
+  }
+}

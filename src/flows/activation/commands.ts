@@ -1,0 +1,212 @@
+import { randomUUID } from 'node:crypto';
+import pLimit from 'p-limit';
+import { formatProblem } from '../../common/problem.ts';
+import type { FlowCommand, TriggerReference } from '../../resources/flows.ts';
+import { refuse } from '../../temporal/requests.ts';
+import { suggest } from '../compiler/problems.ts';
+import type { Program } from '../compiler/program.ts';
+import { clashesAmong, type FlowFile } from '../compiler/project.ts';
+import type { Runs } from '../runs/runs.ts';
+import { newToken } from '../triggers/form/parked.ts';
+import { TRIGGER_KINDS } from '../triggers/kinds.ts';
+import { bake, bakedTrigger } from './bake.ts';
+import { type Listeners, settingsOf } from './listeners.ts';
+import type { Reconciler } from './reconciler.ts';
+import { type Activation, activeTrigger, type Bake, replacing, type State } from './state.ts';
+import type { StateStore } from './store.ts';
+
+/** The flow's program. Refuses with the reason when it has none. */
+export function programOf(name: string, files: readonly FlowFile[]): Program {
+  const file = files.find((each) => each.name === name);
+  if (file?.program) return file.program;
+  if (file) return refuseFlows([file]);
+  const names = files.map((each) => each.name);
+  return refuse('unknown-flow', `there is no flow named ${JSON.stringify(name)}. ${suggest(name, names, 'flows')}`);
+}
+
+/** The programs of several flows. Refuses with the problems of all that have none. */
+export function programsOf(names: readonly string[], files: readonly FlowFile[]): Program[] {
+  const broken = files.filter(({ name, program }) => !program && names.includes(name));
+  return broken.length > 0 ? refuseFlows(broken) : names.map((name) => programOf(name, files));
+}
+
+function refuseFlows(broken: readonly FlowFile[]): never {
+  const lines = broken.flatMap(({ name, problems }) => [
+    `the flow ${name} has problems:`,
+    ...problems.map(formatProblem),
+  ]);
+  return refuse('flow-refused', lines.join('\n'));
+}
+
+export interface Order {
+  readonly command: FlowCommand;
+  /** None stands for every flow. */
+  readonly flows: readonly string[];
+  /** Lets a `resync` without names stop the flows that this host has no file for. */
+  readonly prune?: boolean;
+}
+
+export interface Performed {
+  /** Those that the command applied to. */
+  readonly flows: string[];
+  readonly stopped: TriggerReference[];
+}
+
+interface Change {
+  readonly bakes: readonly Bake[];
+  /** The flows whose activations are replaced by those that `activate` makes from the latest state. */
+  readonly flows: readonly string[];
+  readonly activate: (state: State) => Activation[];
+}
+
+/**
+ * The operators' commands. Each checks all that could refuse it, and then makes one change of the state, so it holds for
+ * all its flows or for none. Only then does Temporal's side of the triggers follow, which any host can finish.
+ */
+export class LifeCycle {
+  readonly #store: StateStore;
+  readonly #runs: Runs;
+  readonly #listeners: Listeners;
+  readonly #reconciler: Reconciler;
+  readonly #inTurn = pLimit(1);
+
+  constructor(store: StateStore, runs: Runs, listeners: Listeners, reconciler: Reconciler) {
+    this.#store = store;
+    this.#runs = runs;
+    this.#listeners = listeners;
+    this.#reconciler = reconciler;
+  }
+
+  perform(order: Order, files: readonly FlowFile[]): Promise<Performed> {
+    return this.#inTurn(async () => {
+      const { command, flows: named, prune } = order;
+      const state = await this.#store.current();
+      const active = state.activations.map(({ flow }) => flow);
+      const present = files.map(({ name }) => name);
+      const known = command === 'bake' || command === 'activate' ? present : [...present, ...active];
+      for (const name of named) if (!known.includes(name)) programOf(name, files);
+      const flows = [...new Set(named.length > 0 ? named : known)];
+
+      const plan = (): Change | Promise<Change> => {
+        if (command === 'deactivate') return { flows, bakes: [], activate: () => [] };
+        if (command !== 'resync') return this.#bake(programsOf(flows, files), command === 'activate');
+        // A flow that this host lacks may be newer than the host, as in a roll-out.
+        const moved = flows.filter((name) => present.includes(name) || prune || named.length > 0);
+        return this.#resync(
+          moved.filter((name) => active.includes(name)),
+          files,
+          state,
+        );
+      };
+      return { flows, stopped: await this.#change(await plan(), order) };
+    });
+  }
+
+  async #bake(programs: readonly Program[], andListen: boolean): Promise<Change> {
+    const bakes = await all(programs.map((program) => bake(program, this.#runs)));
+    const activations = andListen ? programs.map((each, index) => activationOf(each, bakes[index]!, () => true)) : [];
+    return { flows: activations.map(({ flow }) => flow), bakes, activate: () => activations };
+  }
+
+  /** A trigger that the edit has removed stops, as does every one of a flow whose file is gone. */
+  async #resync(flows: readonly string[], files: readonly FlowFile[], state: State): Promise<Change> {
+    const present = flows.filter((name) => files.some((file) => file.name === name));
+    const programs = programsOf(present, files);
+    const bakes = await all(programs.map(async (program) => currentBake(program, state) ?? bake(program, this.#runs)));
+    const activate = (latest: State): Activation[] =>
+      programs.flatMap((program, index) => {
+        const isOn = (name: string): boolean => activeTrigger(latest, { flow: program.name, name }) !== undefined;
+        const moved = activationOf(program, bakes[index]!, isOn);
+        return moved.triggers.length > 0 ? [moved] : [];
+      });
+    return { flows, bakes, activate };
+  }
+
+  /** Gives the triggers that the change has stopped. */
+  async #change({ flows, bakes, activate }: Change, order: Order): Promise<TriggerReference[]> {
+    const renews = order.command === 'activate' && order.flows.length > 0;
+    let before: readonly Activation[] = [];
+    let stopped: TriggerReference[] = [];
+    await this.#store.update(async (state) => {
+      before = state.activations;
+      const added = activate(state).map((activation) => withTokens(activation, before));
+      const baked = bakes.map(({ flow }) => flow);
+      const next = {
+        ...state,
+        activations: replacing(before, flows, added),
+        bakes: replacing(state.bakes, baked, bakes),
+      };
+      if (added.length > 0) checkClashes(next.activations);
+      for (const activation of added) await this.#checkListeners(activation);
+      stopped = before.flatMap(({ flow, triggers }) =>
+        triggers
+          .filter(({ name }) => !activeTrigger(next, { flow, name }))
+          .map(({ name }) => ({ flow, trigger: name })),
+      );
+      return this.#reconciler.schedules.prepare(state, next, flows, renews);
+    });
+    if (order.command === 'bake') return stopped;
+    await this.#reconciler.finish(order.flows, before).catch(({ message }: Error) => {
+      const rest = 'Hosts keep trying, and "riser ls" shows how the flows stand';
+      refuse(
+        'outcome-unknown',
+        `the change is stored, but schedules and polls have yet to follow: ${message}. ${rest}`,
+      );
+    });
+    return stopped;
+  }
+
+  async #checkListeners(activation: Activation): Promise<void> {
+    for (const trigger of activation.triggers) {
+      await this.#listeners
+        .prepare(activation, trigger)
+        .catch(({ message }: Error) =>
+          refuse('flow-refused', `the trigger ${trigger.name} of ${activation.flow} cannot listen: ${message}`),
+        );
+    }
+  }
+}
+
+export function currentBake({ name, version }: Program, { bakes }: State): Bake | undefined {
+  return bakes.find((baked) => baked.flow === name && baked.version === version);
+}
+
+function activationOf(
+  { name: flow, version, triggers }: Program,
+  baked: Bake,
+  isOn: (trigger: string) => boolean,
+): Activation {
+  const active = triggers.filter(({ name }) => isOn(name)).map((trigger) => bakedTrigger(trigger, baked));
+  return { id: randomUUID(), flow, version, at: new Date().toISOString(), frozen: baked.frozen, triggers: active };
+}
+
+/** A link that has been handed out stays good for as long as its trigger is on. */
+function withTokens(activation: Activation, before: readonly Activation[]): Activation {
+  const earlier = before.find(({ flow }) => flow === activation.flow)?.triggers;
+  const triggers = activation.triggers.map((trigger) => {
+    if (!TRIGGER_KINDS.get(trigger.kind)?.secretPath) return trigger;
+    return { ...trigger, token: earlier?.find(({ name }) => name === trigger.name)?.token ?? newToken() };
+  });
+  return { ...activation, triggers };
+}
+
+/** The files agree with each other, but what listens may be an older version, and an address may have been baked. */
+function checkClashes(activations: readonly Activation[]): void {
+  const claimants = activations.flatMap(({ flow, triggers }) =>
+    triggers.map((trigger) => {
+      const { kind, settings } = settingsOf(trigger);
+      return { flow, name: trigger.name, claim: kind.claim(settings) };
+    }),
+  );
+  const clash = clashesAmong(claimants).at(-1);
+  if (!clash) return;
+  const { claimant, fault } = clash;
+  const remedy = 'Resync or deactivate the other flow first, or change one of them.';
+  refuse('flow-refused', `${fault.code}: in the flow ${claimant.flow}, ${fault.message}. ${remedy}`);
+}
+
+/** Waits for every bake, so that none is still provisioning when a failure is reported. */
+async function all(bakes: Promise<Bake>[]): Promise<Bake[]> {
+  await Promise.allSettled(bakes);
+  return Promise.all(bakes);
+}

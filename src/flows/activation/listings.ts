@@ -1,0 +1,189 @@
+import { type StaleFlow, within } from '../../host/core.ts';
+import type { FlowDetail, FlowListing, StepNode, TriggerListing } from '../../resources/flows.ts';
+import { maskSchema } from '../../schema/secrets.ts';
+import type { Program } from '../compiler/program.ts';
+import type { FlowFile } from '../compiler/project.ts';
+import { needsOf, type Step, type Target } from '../plan.ts';
+import { segmentsOf } from '../public/pattern.ts';
+import { runIdPrefix } from '../runs/runs.ts';
+import { TRIGGER_KINDS } from '../triggers/kinds.ts';
+import type { Claim, Status } from '../triggers/trigger.ts';
+import { bakedTrigger } from './bake.ts';
+import { currentBake } from './commands.ts';
+import { type Listeners, settingsOf } from './listeners.ts';
+import type { FlowSchedules } from './schedules.ts';
+import type { Activation, ActiveTrigger, State } from './state.ts';
+
+/** All that a host knows of its flows at one moment. */
+export interface Standing {
+  readonly service: string;
+  /** What stands before the path of a route. */
+  readonly base: string;
+  readonly files: readonly FlowFile[];
+  readonly state: State | undefined;
+  readonly listeners: Listeners;
+  readonly schedules: FlowSchedules | undefined;
+}
+
+/** The active flows that run something else than this host's files say. */
+export function staleFlows(files: readonly FlowFile[], state: State | undefined): StaleFlow[] {
+  return (state?.activations ?? []).flatMap(({ flow, version }): StaleFlow[] => {
+    const file = files.find(({ name }) => name === flow);
+    if (file?.program?.version === version) return [];
+    return [{ flow, file: file?.program ? 'changed' : file ? 'refused' : 'removed' }];
+  });
+}
+
+export function flowNames({ files, state }: Standing): string[] {
+  return [...new Set([...files.map(({ name }) => name), ...(state?.activations.map(({ flow }) => flow) ?? [])])].sort();
+}
+
+export function flowListing(name: string, standing: Standing): FlowListing {
+  const { files, state, service } = standing;
+  const file = files.find((each) => each.name === name);
+  const program = file?.program;
+  const baked = state?.bakes.find(({ flow }) => flow === name);
+  const activation = state?.activations.find(({ flow }) => flow === name);
+  const ageOf = ({ version }: { version: string }): 'current' | 'stale' =>
+    version === program?.version ? 'current' : 'stale';
+  const bake = state && (baked ? { state: ageOf(baked), at: baked.at } : { state: 'none' as const });
+  const active = activation && { state: ageOf(activation), version: activation.version, at: activation.at };
+  const command = active?.state === 'stale' ? 'resync' : program && bake?.state === 'stale' ? 'bake' : undefined;
+  const steps = [...(program?.steps ?? []), ...(activation?.triggers.flatMap(({ plan }) => plan.steps) ?? [])];
+  return {
+    name,
+    description: program?.written.description,
+    status: program ? 'loaded' : file ? 'refused' : 'removed',
+    file: file?.file,
+    version: program?.version,
+    problems: file?.problems ?? [],
+    notes: program?.notes ?? [],
+    bake,
+    active,
+    remedy: command && `riser ${command} ${name}`,
+    triggers: triggerListings(program, activation, standing),
+    activities: [...new Set(activitiesIn(steps.map(stepNode)))].sort(),
+    runPrefix: runIdPrefix(service, name),
+  };
+}
+
+export function flowDetail(name: string, standing: Standing): FlowDetail {
+  const program = standing.files.find((each) => each.name === name)?.program;
+  const graph = program && {
+    triggers: program.triggers.map(({ name, kind, needs, plan, event }) => ({
+      name,
+      kind,
+      needs,
+      covers: namesOf(plan.steps),
+      event: event && maskSchema(event),
+    })),
+    steps: program.steps.map(stepNode),
+    baked: namesOf(program.bake.steps),
+    written: { steps: program.written.steps, result: program.written.result },
+  };
+  return { ...flowListing(name, standing), graph };
+}
+
+export function stepNode(step: Step): StepNode {
+  const { name, action, when, loop } = step;
+  const nameOf = ({ queue, activity }: Target): string => (queue === undefined ? activity : `${queue}.${activity}`);
+  return {
+    name,
+    kind: action.kind,
+    needs: needsOf(step),
+    ...(action.kind === 'activity' && {
+      activity: nameOf(action.target),
+      undo: action.undo && nameOf(action.undo.target),
+    }),
+    ...(action.kind === 'form' && { activity: action.notify && nameOf(action.notify.target) }),
+    isConditional: when !== undefined,
+    isLoop: loop !== undefined,
+    steps: action.kind === 'steps' ? action.block.steps.map(stepNode) : undefined,
+  };
+}
+
+function triggerListings(
+  program: Program | undefined,
+  activation: Activation | undefined,
+  standing: Standing,
+): TriggerListing[] {
+  const { base, state, listeners } = standing;
+  const listening = (activation?.triggers ?? []).map((trigger): TriggerListing => {
+    const { name, kind, description } = trigger;
+    const error = listeners.errorOf(activation!, name);
+    return {
+      name,
+      kind,
+      description,
+      state: error === undefined ? 'listening' : 'failed',
+      error,
+      ...settled(trigger, base),
+    };
+  });
+  const baked = program && state && currentBake(program, state);
+  const others = (program?.triggers ?? []).filter(({ name }) => !listening.some((each) => each.name === name));
+  const off = others.map((trigger): TriggerListing => {
+    const { name, kind, description, isRecorded, claim } = trigger;
+    const known = baked
+      ? settled(bakedTrigger(trigger, baked), base)
+      : { recorded: isRecorded, ...placeOf(claim, base) };
+    return { name, kind, description, state: 'off', ...known };
+  });
+  const hasAddress = listeners.services.core.context.settings.publicUrl !== undefined;
+  return [...listening, ...off].map((trigger) => ({
+    ...trigger,
+    url: trigger.kind === 'socket' ? trigger.url?.replace(/^http/, 'ws') : trigger.url,
+    lacksPublicUrl: (TRIGGER_KINDS.get(trigger.kind)?.needsPublicAddress && !hasAddress) || undefined,
+  }));
+}
+
+type Place = Pick<TriggerListing, 'url' | 'methods' | 'holds'>;
+
+function settled(trigger: ActiveTrigger, base: string): Place & { recorded: boolean } {
+  try {
+    const { kind, settings } = settingsOf(trigger);
+    const path = trigger.token && kind.secretPath?.(trigger.token);
+    const claim = path ? { methods: ['GET'], path } : kind.claim(settings);
+    return { recorded: kind.isRecorded(settings), holds: kind.summary?.(settings), ...placeOf(claim, base) };
+  } catch {
+    // A newer host has activated it, which its `error` says.
+    return { recorded: true };
+  }
+}
+
+function placeOf(claim: Claim | undefined, base: string): Place {
+  if (!claim) return {};
+  return 'name' in claim
+    ? { holds: claim.name }
+    : { url: [base, ...segmentsOf(claim.path)].join('/'), methods: claim.methods };
+}
+
+function activitiesIn(nodes: readonly StepNode[]): string[] {
+  return nodes.flatMap(({ activity = [], undo = [], steps = [] }) => [activity, undo, activitiesIn(steps)].flat());
+}
+
+function namesOf(steps: readonly Step[]): string[] {
+  return steps.map(({ name }) => name);
+}
+
+/** A listing does without what Temporal has not said in this time. */
+const PATIENCE_MS = 5000;
+
+/** Adds what only Temporal knows of the triggers: pauses, deletions, failures and next times. */
+export async function withStatuses<Listing extends FlowListing>(flow: Listing, standing: Standing): Promise<Listing> {
+  const { state, schedules, listeners } = standing;
+  const ask = (trigger: TriggerListing): Promise<Status> | undefined => {
+    const kind = TRIGGER_KINDS.get(trigger.kind);
+    const place = { flow: flow.name, name: trigger.name };
+    if (kind?.schedule) return state && schedules?.status(state, place);
+    return trigger.state === 'listening' ? kind?.status?.(place, listeners.services) : undefined;
+  };
+  const withStatus = async (trigger: TriggerListing): Promise<TriggerListing> => {
+    let status: Status = {};
+    const asked = ask(trigger)?.then((given) => (status = given));
+    if (!asked) return trigger;
+    await within(PATIENCE_MS, Promise.allSettled([asked]));
+    return { ...trigger, ...status };
+  };
+  return { ...flow, triggers: await Promise.all(flow.triggers.map(withStatus)) };
+}

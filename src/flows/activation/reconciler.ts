@@ -1,0 +1,97 @@
+import { TRIGGER_KINDS } from '../triggers/kinds.ts';
+import type { Place, Services } from '../triggers/trigger.ts';
+import { type FlowSchedules, placesIn } from './schedules.ts';
+import { type Activation, activeTrigger, type State } from './state.ts';
+import type { StateStore } from './store.ts';
+
+/** After a change, the host that made it has this long to finish before the others look. */
+const SOON_MS = 3000;
+const ROUTINE_MS = 60_000;
+
+/** Brings what Temporal keeps for triggers, their schedules and their workflows, in line with the state. */
+export class Reconciler {
+  readonly schedules: FlowSchedules;
+  readonly #store: StateStore;
+  readonly #services: Services;
+  #timer: NodeJS.Timeout | undefined;
+  #dueAt = Infinity;
+  #isRunning = false;
+  #commands = 0;
+  #failures = 0;
+
+  constructor(store: StateStore, schedules: FlowSchedules, services: Services) {
+    this.schedules = schedules;
+    this.#store = store;
+    this.#services = services;
+    services.stopping.addEventListener('abort', () => clearTimeout(this.#timer));
+  }
+
+  /** For a command that has been stored, and that names these flows or none. `before` is what was active before it. */
+  async finish(flows: readonly string[], before: readonly Activation[]): Promise<void> {
+    this.#commands += 1;
+    const isWanted = ({ flow }: Place): boolean => flows.length === 0 || flows.includes(flow);
+    await this.#align(isWanted, before, false).finally(() => (this.#commands -= 1));
+  }
+
+  /** The state has changed, and the host that changed it may have died since. */
+  soon(): void {
+    this.#runIn(SOON_MS);
+  }
+
+  #runIn(ms: number): void {
+    if (this.#services.stopping.aborted || performance.now() + ms >= this.#dueAt) return;
+    clearTimeout(this.#timer);
+    this.#dueAt = performance.now() + ms;
+    this.#timer = setTimeout(() => void this.#run(), ms);
+  }
+
+  async #run(): Promise<void> {
+    const { core, log, stopping } = this.#services;
+    this.#dueAt = Infinity;
+    if (this.#isRunning || this.#commands > 0 || !core.link?.capabilities) return this.soon();
+    this.#isRunning = true;
+    try {
+      const isDone = await this.#align(() => true, [], true);
+      this.#failures = 0;
+      this.#runIn(isDone ? ROUTINE_MS : SOON_MS);
+    } catch (error) {
+      if (!stopping.aborted)
+        log.warn('schedules and polls are not in line with the flows yet: %s', (error as Error).message);
+      this.#runIn(Math.min(SOON_MS * 2 ** this.#failures++, ROUTINE_MS));
+    } finally {
+      this.#isRunning = false;
+    }
+  }
+
+  async #align(
+    isWanted: (place: Place) => boolean,
+    before: readonly Activation[],
+    isPatient: boolean,
+  ): Promise<boolean> {
+    const parts = [
+      this.schedules.align(isWanted, placesIn({ activations: before }), isPatient),
+      this.#withdrawHolders(isWanted, before),
+    ] as const;
+    await Promise.allSettled(parts);
+    return (await Promise.all(parts))[0];
+  }
+
+  /** Those of active triggers are started by each host that listens. */
+  async #withdrawHolders(isWanted: (place: Place) => boolean, before: readonly Activation[]): Promise<void> {
+    const { holders } = this.#services;
+    const held = before.flatMap(({ flow, triggers }) =>
+      triggers.filter(({ kind }) => TRIGGER_KINDS.get(kind)?.isHeld).map(({ name }) => ({ flow, name })),
+    );
+    const places = [...held, ...(await holders.running())].filter(isWanted);
+    if (places.length === 0) return;
+    const state = await this.#store.current();
+    await Promise.all(places.filter((place) => !isHeld(state, place)).map((place) => holders.withdraw(place)));
+  }
+}
+
+/** Whether a trigger is active and has a workflow, as one of a kind that only a newer host knows may. */
+export function isHeld(state: State, place: Place): boolean {
+  const active = activeTrigger(state, place);
+  const kind = active && TRIGGER_KINDS.get(active.kind);
+  return active !== undefined && (!kind || kind.isHeld === true);
+}

@@ -1,0 +1,65 @@
+/*
+ * A value too large for a history stays in the state folder, which a workflow cannot read. The run then holds a
+ * `Remote`: a recipe for the value, which a host works out when a step is called with it or when the run must know it.
+ * A Remote is only ever a whole variable, never a member of a value, so no caller can forge one in its data.
+ */
+import { isObject } from '../../common/json.ts';
+import { prepareInput } from '../../schema/prepare-input.ts';
+import { SECRET_FIELDS } from '../../schema/secret-fields.ts';
+import { jsonOf, parseValue, textOf, unwrap } from '../json.ts';
+import type { Target, Tree } from '../plan.ts';
+
+export type Parcel =
+  | { readonly value: unknown }
+  /** `items` counts what a loop would go through, and `item` picks one of those. */
+  | { readonly stored: string; readonly items?: number; readonly item?: number }
+  /** A parcel that the run made and no payload holds: its JSON, stored in pieces. */
+  | { readonly pieces: readonly string[] }
+  | { readonly list: readonly Parcel[] }
+  | { readonly tree: Tree; readonly variables: readonly (readonly [string, Parcel])[] };
+
+export class Remote {
+  readonly parcel: Parcel;
+
+  constructor(parcel: Parcel) {
+    this.parcel = parcel;
+  }
+}
+
+export function parcelOf(value: unknown): Parcel {
+  return value instanceof Remote ? value.parcel : { value };
+}
+
+export function valueIn(parcel: Parcel): unknown {
+  return 'value' in parcel ? parcel.value : new Remote(parcel);
+}
+
+/** What a loop goes through: a list's items, or a map's entries in key order. Undefined for any other value. */
+export function itemsOf(wrapped: unknown): readonly unknown[] | undefined {
+  if (wrapped instanceof Remote) return remoteItems(wrapped.parcel);
+  const value = unwrap(wrapped);
+  if (Array.isArray(value)) return value;
+  if (!isObject(value)) return undefined;
+  const keys = Object.keys(value).sort();
+  return keys.map((key) => ({ key, value: value[key] }));
+}
+
+function remoteItems(parcel: Parcel): Remote[] | undefined {
+  if (!('stored' in parcel) || parcel.items === undefined) return undefined;
+  return Array.from({ length: parcel.items }, (_, item) => new Remote({ stored: parcel.stored, item }));
+}
+
+export type Metadata = Readonly<Record<string, string>>;
+
+/** A step's input as it is sent: with both names of a renamed field, and its critical and secret fields in the metadata. */
+export function writeInput(
+  { writeBy, secretFields }: Target,
+  input: unknown,
+  given: Metadata | undefined,
+): { json: Uint8Array | string; metadata: Metadata | undefined } {
+  const metadata = secretFields === undefined ? given : { ...given, [SECRET_FIELDS]: secretFields };
+  if (writeBy === undefined) return { json: jsonOf(input), metadata };
+  const copy = parseValue(textOf(input));
+  const critical = prepareInput(writeBy, copy).join();
+  return { json: jsonOf(copy), metadata: critical === '' ? metadata : { ...metadata, 'must-understand': critical } };
+}

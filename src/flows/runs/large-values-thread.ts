@@ -1,0 +1,104 @@
+// Works out the recipes of large-values.ts, in a helper thread.
+import { readFileSync } from 'node:fs';
+import { lazy } from '../../common/memo.ts';
+import { storedPath } from '../../store/paths.ts';
+import { evaluate } from '../cel/evaluate.ts';
+import { itemsOf, type Metadata, type Parcel, writeInput } from '../interpreter/value-refs.ts';
+import { bytesOf, jsonOf, parseValue, Raw, textOf, unwrap } from '../json.ts';
+import type { Target, Tree } from '../plan.ts';
+import { idAt } from '../triggers/event-schema.ts';
+
+/** A parcel whose values in memory are JSON. One with a `key` is kept for a while, and may then come without its JSON. */
+export type Recipe =
+  | Extract<Parcel, { stored: string } | { pieces: unknown }>
+  | { readonly json: Uint8Array | string | undefined; readonly key?: string }
+  | { readonly list: readonly Recipe[] }
+  | { readonly tree: Tree; readonly variables: readonly (readonly [string, Recipe])[] };
+
+export interface Source {
+  readonly recipe: Recipe;
+  /** The folder of the stored values. */
+  readonly dir: string | undefined;
+}
+
+/** Of JSON. */
+const KEPT_BYTES = 4 * 1024 * 1024;
+const FORGOTTEN_KEYS = 100;
+
+interface Held {
+  readonly value: Raw;
+  readonly items: () => readonly unknown[] | undefined;
+  /** The last recipe that read it. */
+  usedBy: Source;
+}
+
+/** By key or id, the least recently used first. */
+const held = new Map<string, Held>();
+let forgotten: string[] = [];
+
+export function workOut(source: Source): { json: Uint8Array; items: number | undefined } {
+  const value = valueOf(source);
+  return { json: bytesOf(jsonOf(value)), items: itemsOf(value)?.length };
+}
+
+export function inputFor(
+  source: Source,
+  target: Target,
+  given: Metadata | undefined,
+): { json: Uint8Array; metadata: Metadata | undefined } {
+  const { json, metadata } = writeInput(target, valueOf(source), given);
+  return { json: bytesOf(json), metadata };
+}
+
+export function itemsIn(source: Source, most: number): { count?: number; texts?: string[] } {
+  const items = itemsOf(valueOf(source));
+  return { count: items?.length, texts: items && items.length <= most ? items.map(textOf) : undefined };
+}
+
+export function idsAt(source: Source, paths: readonly string[]): (string | undefined)[] {
+  const value = unwrap(valueOf(source));
+  return paths.map((path) => idAt(value, path));
+}
+
+function valueOf(source: Source): unknown {
+  const read = (id: string): Buffer => readFileSync(storedPath(source.dir ?? '', id) ?? '');
+  const open = (part: Recipe | Parcel): unknown => {
+    if ('value' in part) return part.value;
+    if ('list' in part) return part.list.map(open);
+    if ('tree' in part) return evaluate(part.tree, new Map(part.variables.map(([name, each]) => [name, open(each)])));
+    if ('pieces' in part) return open(parseValue(Buffer.concat(part.pieces.map(read)).toString()) as Parcel);
+    if ('json' in part)
+      return part.key === undefined ? new Raw(part.json!) : hold(part.key, () => part.json, source).value;
+    const { value, items } = hold(part.stored, () => read(part.stored), source);
+    return part.item === undefined ? value : items()?.[part.item];
+  };
+  try {
+    return open(source.recipe);
+  } finally {
+    forgetAllBut(source);
+  }
+}
+
+function hold(key: string, load: () => Uint8Array | string | undefined, usedBy: Source): Held {
+  let entry = held.get(key);
+  if (!entry) {
+    const json = load();
+    if (json === undefined) throw Object.assign(new Error('the value must be sent again'), { name: 'ValueNotHeld' });
+    const value = new Raw(json);
+    entry = { value, items: lazy(() => itemsOf(value)), usedBy };
+  }
+  held.delete(key);
+  held.set(key, Object.assign(entry, { usedBy }));
+  return entry;
+}
+
+/** A very large value is kept only once it has been asked for twice, as by the items of a loop. */
+function forgetAllBut(source: Source): void {
+  let bytes = 0;
+  for (const [key, { value, usedBy }] of [...held].reverse()) {
+    bytes += value.json.length;
+    if (bytes <= KEPT_BYTES || (usedBy === source && forgotten.includes(key))) continue;
+    held.delete(key);
+    forgotten = [key, ...forgotten.slice(0, FORGOTTEN_KEYS)];
+  }
+}

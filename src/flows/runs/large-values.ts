@@ -1,0 +1,141 @@
+// The main thread neither parses a large value nor evaluates an expression over one. It holds the value as `Raw` JSON,
+// passes it on as bytes, and has a helper thread do all that looks into it.
+import { helperFor, type HelperPool, poolForBytes } from '../../common/helper-threads.ts';
+import { isObject } from '../../common/json.ts';
+import type { Metadata, Parcel } from '../interpreter/value-refs.ts';
+import { asText, bytesOf, jsonOf, parseValue, Raw } from '../json.ts';
+import type { Target } from '../plan.ts';
+import type * as Thread from './large-values-thread.ts';
+
+/** Parsing this much takes a few milliseconds. */
+export const LARGE_BYTES = 256 * 1024;
+
+const inThread = helperFor<typeof Thread>(new URL('./large-values-thread.js', import.meta.url));
+
+/** Values never change. */
+const sizes = new WeakMap<object, number>();
+const keys = new WeakMap<object, string>();
+let lastKey = 0;
+
+/** Where stored values are, for a recipe that reads some. */
+export interface Stored {
+  readonly dir: string;
+  sizeOf(id: string): Promise<number>;
+}
+
+/** About the size of a value's JSON. */
+export function sizeOf(value: unknown): number {
+  if (value instanceof Raw) return value.json.length;
+  if (typeof value === 'string') return value.length;
+  if (typeof value !== 'object' || value === null) return 4;
+  let size = sizes.get(value);
+  if (size !== undefined) return size;
+  size = Object.entries(value).reduce((total, [key, member]) => total + key.length + sizeOf(member), 2);
+  if (size > LARGE_BYTES / 16) sizes.set(value, size);
+  return size;
+}
+
+export function isLarge(value: unknown): boolean {
+  return sizeOf(value) > LARGE_BYTES;
+}
+
+/** `jsonOf`, which copies the `Raw` parts of a large value in as they are. */
+export function joinedJson(value: unknown): Uint8Array {
+  if (value instanceof Raw || !isLarge(value)) return bytesOf(jsonOf(value));
+  const parts: Uint8Array[] = [];
+  let text = '';
+  const write = (part: unknown): void => {
+    if (part instanceof Raw) {
+      parts.push(Buffer.from(text), bytesOf(part.json));
+      text = '';
+    } else if (Array.isArray(part)) writeAll('[]', part, (item) => write(item ?? null));
+    else if (!isObject(part)) text += String(jsonOf(part));
+    else {
+      const members = Object.entries(part).filter(([, member]) => member !== undefined);
+      writeAll('{}', members, ([key, member]) => {
+        text += `${JSON.stringify(key)}:`;
+        write(member);
+      });
+    }
+  };
+  const writeAll = <Item>(brackets: string, items: readonly Item[], writeOne: (item: Item) => void): void => {
+    text += brackets[0];
+    for (const [index, item] of items.entries()) {
+      if (index > 0) text += ',';
+      writeOne(item);
+    }
+    text += brackets[1];
+  };
+  write(value);
+  return Buffer.concat([...parts, Buffer.from(text)]);
+}
+
+/** JSON from a thread as a run holds it. */
+export function heldAs(json: Uint8Array): unknown {
+  return json.length > LARGE_BYTES ? new Raw(json) : parseValue(asText(json));
+}
+
+/** The value of a recipe. `items` counts what a loop would go through. */
+export function workOut(parcel: Parcel, stored?: Stored): Promise<{ json: Uint8Array; items: number | undefined }> {
+  return send(parcel, stored, (pool, source) => inThread(pool, 'workOut', source));
+}
+
+/** `writeInput`, of a recipe. */
+export function inputFor(
+  target: Target,
+  parcel: Parcel,
+  metadata: Metadata | undefined,
+  stored?: Stored,
+): Promise<{ json: Uint8Array; metadata: Metadata | undefined }> {
+  return send(parcel, stored, (pool, source) => inThread(pool, 'inputFor', source, target, metadata));
+}
+
+/** What a loop would go through: how many items, and unless they are more than `most`, each of them. */
+export async function itemsIn(value: unknown, most: number): Promise<{ count?: number; items?: Raw[] }> {
+  const { count, texts } = await send({ value }, undefined, (pool, source) => inThread(pool, 'itemsIn', source, most));
+  return { count, items: texts?.map((text) => new Raw(text)) };
+}
+
+/** The ids at some paths of a value, as `asId` gives them. One that is there and is no id is empty. */
+export function idsAt(value: unknown, paths: readonly string[]): Promise<(string | undefined)[]> {
+  return send({ value }, undefined, (pool, source) => inThread(pool, 'idsAt', source, paths));
+}
+
+/** The items of a loop all read one value, so a value that has been sent goes by its key, unless the thread lacks it. */
+async function send<Result>(
+  parcel: Parcel,
+  stored: Stored | undefined,
+  call: (pool: HelperPool, source: Thread.Source) => Promise<Result>,
+): Promise<Result> {
+  const bytes = await bytesRead(parcel, stored);
+  const attempt = (isWhole: boolean): Promise<Result> =>
+    call(poolForBytes(bytes), { recipe: recipeOf(parcel, isWhole), dir: stored?.dir });
+  return attempt(false).catch((error: Error) =>
+    error.name === 'ValueNotHeld' ? attempt(true) : Promise.reject(error),
+  );
+}
+
+function recipeOf(parcel: Parcel, isWhole: boolean): Thread.Recipe {
+  if ('list' in parcel) return { list: parcel.list.map((item) => recipeOf(item, isWhole)) };
+  if ('tree' in parcel)
+    return { tree: parcel.tree, variables: parcel.variables.map(([name, each]) => [name, recipeOf(each, isWhole)]) };
+  if (!('value' in parcel)) return parcel;
+  const { value = null } = parcel;
+  if (typeof value !== 'object' || value === null || !isLarge(value)) return { json: jsonOf(value) };
+  const wasSent = keys.has(value);
+  if (!wasSent) keys.set(value, String(++lastKey));
+  return { key: keys.get(value), json: wasSent && !isWhole ? undefined : joinedJson(value) };
+}
+
+async function bytesRead(parcel: Parcel, stored: Stored | undefined): Promise<number> {
+  const ids = new Set<string>();
+  const inMemory = (each: Parcel): number => {
+    if ('value' in each) return sizeOf(each.value);
+    for (const id of 'stored' in each ? [each.stored] : 'pieces' in each ? each.pieces : []) ids.add(id);
+    const inner = 'list' in each ? each.list : 'tree' in each ? each.variables.map(([, variable]) => variable) : [];
+    return inner.reduce((total, part) => total + inMemory(part), 0);
+  };
+  let bytes = inMemory(parcel);
+  for (const id of ids) bytes += await stored!.sizeOf(id);
+  return bytes;
+}

@@ -1,0 +1,154 @@
+import type { JsonObject } from '../../common/json.ts';
+import type { CallError, Failure } from '../../envelope/failure.ts';
+import type { OpenSpan } from '../../telemetry/tracer.ts';
+import type { Parcel } from '../interpreter/value-refs.ts';
+import { bytesOf, Raw, textOf, unwrap } from '../json.ts';
+import { type Plan, repliesIn, repliesLast, type StreamKind } from '../plan.ts';
+import type { RunHandle, StartOptions, Watcher } from './handle.ts';
+import { isLarge } from './large-values.ts';
+import { randomRunKey } from './random-key.ts';
+import type { Provenance, RunArgument } from './recorded/protocol.ts';
+import { RecordedRun } from './recorded/recorded-run.ts';
+import { runIdPrefix, type Runs } from './runs.ts';
+import { UnrecordedRun } from './unrecorded/unrecorded-run.ts';
+
+const OPEN_OBJECT = '{'.charCodeAt(0);
+
+/** All that a trigger's runs have in common. */
+export interface Launch {
+  readonly plan: Plan;
+  readonly isRecorded: boolean;
+  /** The trigger's baked input. */
+  readonly input?: unknown;
+  readonly frozen: Readonly<JsonObject>;
+}
+
+/** Starts the runs of one trigger. */
+export class Launcher {
+  readonly plan: Plan;
+  readonly isRecorded: boolean;
+  /** The ids of its runs start with this. */
+  readonly idPrefix: string;
+  /** Whether a loop of its runs hears a caller's messages. */
+  readonly takesMessages: boolean;
+  /** How its runs stream their replies, if they do. */
+  readonly stream: StreamKind | undefined;
+  readonly #runs: Runs;
+  readonly #launch: Launch;
+  readonly #provenance: Provenance;
+  readonly #repliesLast: boolean;
+
+  constructor(runs: Runs, launch: Launch) {
+    const { plan } = launch;
+    const { service } = runs.core.context.settings;
+    this.plan = plan;
+    this.isRecorded = launch.isRecorded;
+    this.idPrefix = `${runIdPrefix(service, plan.flow)}${plan.trigger}/`;
+    this.takesMessages = plan.steps.some(({ loop }) => loop?.isConversation);
+    this.stream = repliesIn(plan.steps).find(({ stream }) => stream)?.stream;
+    this.#runs = runs;
+    this.#launch = launch;
+    this.#provenance = { service, flow: plan.flow };
+    this.#repliesLast = repliesLast(plan);
+  }
+
+  /** Asked before a stranger's request is read. */
+  refusal(): Failure | undefined {
+    return this.#runs.refusal();
+  }
+
+  start(event: unknown, options: StartOptions = {}): RunHandle {
+    const id = this.idPrefix + (options.key ?? randomRunKey());
+    const { tracer } = this.#runs.core.context;
+    if (!tracer) return this.#start(id, event, options);
+    const { flow, trigger } = this.#launch.plan;
+    const attributes = { 'riser.flow': flow, 'riser.trigger': trigger, 'riser.run': id };
+    const span = tracer.serve(`flow ${this.#provenance.service}.${flow}`, options.trace, attributes);
+    return tracedRun(this.#start(id, event, { ...options, trace: span.trace }), span, this.isRecorded);
+  }
+
+  /** The argument of the workflow `RiserFlow`, for whoever else starts it. It returns the flow's result. */
+  argumentFor(event: unknown, options: StartOptions = {}): RunArgument {
+    const variables = [...this.#variablesOf(event)].map(([name, value]) => [name, { value }] as const);
+    const { plan } = this.#launch;
+    return { ...this.#provenanceOf(options), plan, variables: Object.fromEntries(variables), answer: 'result' };
+  }
+
+  #start(id: string, event: unknown, options: StartOptions): RunHandle {
+    const runs = this.#runs;
+    const { plan } = this.#launch;
+    const { caller } = options;
+    const argument = (): Promise<RunArgument> => this.#argument(event, options);
+    if (this.isRecorded) {
+      const claimed = argument().then((made) => runs.depot.claim(made.variables, id).then(() => made));
+      return runs.waitFor(new RecordedRun(id, claimed, caller, runs.core, runs.depot), plan);
+    }
+    const variables = this.#variablesOf(event);
+    const run = new UnrecordedRun(id, plan, variables, this.#provenanceOf(options), runs.core, caller);
+    return runs.hold(run, plan, variables, argument);
+  }
+
+  async #argument(event: unknown, options: StartOptions): Promise<RunArgument> {
+    const { caller } = options;
+    const variables: Record<string, Parcel> = {};
+    for (const [name, value] of this.#variablesOf(event)) variables[name] = await this.#runs.depot.pack(value);
+    return {
+      ...this.#provenanceOf(options),
+      plan: this.#launch.plan,
+      variables,
+      answer: caller && !this.#repliesLast ? 'live' : 'report',
+      patienceMs: this.isRecorded && this.takesMessages ? caller?.patienceMs : undefined,
+    };
+  }
+
+  #provenanceOf({ metadata, trace }: StartOptions): Provenance {
+    return metadata || trace ? { ...this.#provenance, metadata, trace } : this.#provenance;
+  }
+
+  #variablesOf(event: unknown): Map<string, unknown> {
+    const { plan, input, frozen } = this.#launch;
+    const value = input === undefined ? event : withInput(event, input);
+    const variables = new Map<string, unknown>().set(plan.trigger!, value);
+    for (const name in frozen) variables.set(name, frozen[name]);
+    return variables;
+  }
+}
+
+/** An event is an object, and the last of two members with one name counts. */
+function withInput(event: unknown, input: unknown): unknown {
+  const json = event instanceof Raw && isLarge(event) ? Buffer.from(bytesOf(event.json)) : undefined;
+  if (json?.[0] !== OPEN_OBJECT) return { ...(unwrap(event) as object), input };
+  return new Raw(Buffer.concat([json.subarray(0, json.lastIndexOf('}')), Buffer.from(`,"input":${textOf(input)}}`)]));
+}
+
+/**
+ * Ends a span with its run. This host sees the end of a recorded run only while it waits for it, so that span ends when
+ * the waiting does or, if nobody waits, once the run has started. A failure's message may quote a value, and stays out.
+ */
+export function tracedRun(run: RunHandle, span: OpenSpan, isRecorded: boolean): RunHandle {
+  let isOpen = true;
+  let isWatched = false;
+  const end: OpenSpan['end'] = (failure) => {
+    if (isOpen) span.end(failure);
+    isOpen = false;
+  };
+  const fail = ({ code = 'internal' }: Partial<CallError>): void => end({ code });
+  const watch = (watcher?: Watcher): void => {
+    isWatched = true;
+    run.watch({
+      onEnd(ending) {
+        const { stop } = ending;
+        end(stop && { code: stop.kind, message: stop.step && `at the step ${stop.step}` });
+        watcher?.onEnd(ending);
+      },
+      onLost(error) {
+        fail(error);
+        watcher?.onLost(error);
+      },
+    });
+  };
+
+  if (!isRecorded) watch();
+  run.started.then(() => isWatched || end(), fail);
+  return { id: run.id, started: run.started, watch, leave: (cancel) => run.leave(cancel) };
+}

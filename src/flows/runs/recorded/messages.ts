@@ -1,0 +1,136 @@
+import { condition, type Payload, scheduleActivity } from '@temporalio/workflow';
+import type { OpenForm, Question, Received, Reply } from '../../interpreter/environment.ts';
+import { parcelOf } from '../../interpreter/value-refs.ts';
+import { type Calls, MAX_PAYLOAD_BYTES } from './calls.ts';
+import { needRoom } from './history-room.ts';
+import { ACTIVITIES, fromPayload, type Replies, type SentReply, toPayload } from './protocol.ts';
+
+/** A caller that takes nothing from a full outbox for this long has gone. */
+const PATIENCE_MS = 30_000;
+
+/** A body is stored only if that leaves much more room. */
+const WORTH_STORING_BYTES = 256 * 1024;
+
+/** A run's replies that its caller has not yet confirmed. They always fit one payload. */
+export class Outbox {
+  readonly #isLive: boolean;
+  readonly #calls: Calls;
+  #unconfirmed: { reply: SentReply; bytes: number }[] = [];
+  #confirmed = 0;
+  #bytes = 0;
+  #isClosed = false;
+  #hasCaller = true;
+
+  constructor(isLive: boolean, calls: Calls) {
+    this.#calls = calls;
+    this.#isLive = isLive;
+  }
+
+  get left(): Replies {
+    return { from: this.#confirmed, replies: this.#unconfirmed.map(({ reply }) => reply) };
+  }
+
+  async add({ head, body, stream }: Reply): Promise<void> {
+    let reply: SentReply = { head, body: body === undefined ? undefined : parcelOf(body), stream };
+    let bytes = sizeOf(reply);
+    // Only a caller who takes the replies as they come makes room for more.
+    const room = MAX_PAYLOAD_BYTES - (this.#isLive ? 0 : this.#bytes);
+    if (this.#hasCaller && reply.body && bytes > Math.max(room, WORTH_STORING_BYTES)) {
+      reply = { ...reply, body: await this.#calls.store(reply.body) };
+      bytes = sizeOf(reply);
+    }
+    if (this.#hasCaller && bytes > MAX_PAYLOAD_BYTES) throw new Error("the reply's headers are over Temporal's limit");
+    const fits = (): boolean => this.#bytes + bytes <= MAX_PAYLOAD_BYTES;
+    while (this.#hasCaller && !fits()) this.#hasCaller = this.#isLive && (await condition(fits, PATIENCE_MS));
+    if (!this.#hasCaller) return;
+    if (this.#isLive) needRoom();
+    this.#unconfirmed.push({ reply, bytes });
+    this.#bytes += bytes;
+  }
+
+  /** The caller has `seen` replies, and waits for more. None means that the run has ended. */
+  async take(seen: number): Promise<Replies> {
+    for (const { bytes } of this.#unconfirmed.splice(0, seen - this.#confirmed)) this.#bytes -= bytes;
+    this.#confirmed = Math.max(seen, this.#confirmed);
+    await condition(() => this.#unconfirmed.length > 0 || this.#isClosed);
+    return this.left;
+  }
+
+  close(): void {
+    this.#isClosed = true;
+  }
+}
+
+function sizeOf(reply: SentReply): number {
+  return toPayload(reply).data!.length + 1;
+}
+
+/** The host ends an idle conversation itself. Past this much more, it has died. */
+const MARGIN_MS = 60_000;
+
+/** The messages of a recorded conversation. Its host sends the next only when the run has taken the last. */
+export class Inbox {
+  readonly #patienceMs: number;
+  #offered: Received | undefined;
+  #hasEnded = false;
+
+  constructor(patienceMs: number) {
+    this.#patienceMs = patienceMs + MARGIN_MS;
+  }
+
+  /** Null ends the messages. */
+  async offer(received: Received | null): Promise<void> {
+    if (!received) return this.close();
+    this.#offered = received;
+    await condition(() => this.#offered === undefined || this.#hasEnded);
+  }
+
+  async take(): Promise<Received | undefined> {
+    needRoom();
+    await condition(() => this.#offered !== undefined || this.#hasEnded, this.#patienceMs);
+    const received = this.#offered;
+    this.#offered = undefined;
+    return received;
+  }
+
+  close(): void {
+    this.#hasEnded = true;
+  }
+}
+
+/** A host makes this: a workflow's own random numbers follow from its history. */
+export interface Link {
+  readonly token: string;
+  readonly url: string;
+}
+
+export type AskedForm = Question & Link;
+
+export interface FormAnswer {
+  readonly token: string;
+  readonly values: unknown;
+}
+
+/** The forms that a run is waiting for. */
+export class Forms {
+  readonly #open = new Map<string, { form: AskedForm; take: (values: unknown) => void }>();
+
+  get open(): AskedForm[] {
+    return [...this.#open.values()].map(({ form }) => form);
+  }
+
+  async ask(question: Question): Promise<OpenForm> {
+    needRoom();
+    const link = fromPayload<Link>(
+      await scheduleActivity<Payload>(ACTIVITIES.link, [], { startToCloseTimeout: '10s' }),
+    );
+    const answer = new Promise((take) => this.#open.set(link.token, { form: { ...question, ...link }, take }));
+    return { url: link.url, answer, close: () => !this.#open.delete(link.token) };
+  }
+
+  /** False unless it is the first answer to a form that is still open. */
+  answer({ token, values }: FormAnswer): boolean {
+    this.#open.get(token)?.take(values);
+    return this.#open.delete(token);
+  }
+}

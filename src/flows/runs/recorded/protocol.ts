@@ -1,0 +1,102 @@
+// What hosts and the workflows of flows say to each other. Histories hold all of it.
+import type { Payload } from '@temporalio/common';
+import type { TraceContext } from '../../../envelope/trace.ts';
+import type { Stop } from '../../interpreter/domain.ts';
+import type { ReplyHead, StepCall } from '../../interpreter/environment.ts';
+import type { Mark } from '../../interpreter/run-path.ts';
+import type { Metadata, Parcel } from '../../interpreter/value-refs.ts';
+import { parseValue, textOf } from '../../json.ts';
+import type { Plan, StreamKind } from '../../plan.ts';
+
+export const WORKFLOWS = { run: 'RiserFlow', step: 'RiserFlowStep', state: 'RiserFlowState' } as const;
+export const ACTIVITIES = {
+  call: 'RiserFlowCall',
+  resolve: 'RiserFlowResolve',
+  keep: 'RiserFlowKeep',
+  link: 'RiserFlowLink',
+  pause: 'RiserFlowPause',
+} as const;
+export const MESSAGES = {
+  replies: 'replies',
+  trail: 'trail',
+  replace: 'replace',
+  message: 'message',
+  forms: 'forms',
+  answer: 'answer',
+} as const;
+
+/** Marks the payload that holds the state of all flows. */
+export const STATE_ENCODING = 'json/gzip';
+
+/** What every call of a run says about where it comes from. */
+export interface Provenance {
+  readonly service: string;
+  readonly flow: string;
+  readonly metadata?: Metadata;
+  readonly trace?: TraceContext;
+}
+
+export interface RunArgument extends Provenance {
+  readonly plan: Plan;
+  /** The trigger and the frozen steps. */
+  readonly variables: Readonly<Record<string, Parcel>>;
+  /**
+   * `result`: the workflow returns the flow's result and nothing else. `report`: it returns a `Report`. `live`: so it
+   * does, and a caller takes the replies as they come.
+   */
+  readonly answer: 'result' | 'report' | 'live';
+  /** A Schedule has started it, and so its id ends with the time of the tick. */
+  readonly isScheduled?: boolean;
+  /** Set when a caller sends it messages: the longest that one may take to come. */
+  readonly patienceMs?: number;
+  /** Set for an unrecorded run that is written down afterwards. The workflow only ends in the same way. */
+  readonly failed?: {
+    /** Unset if the run itself went well, and only failed its caller or left a step of unknown outcome. */
+    readonly stop?: Stop;
+    readonly trail: readonly Mark[];
+    /** The trail with its values, when they are too large to stand in it. */
+    readonly whole?: Parcel;
+  };
+}
+
+export interface SentReply {
+  readonly head: ReplyHead;
+  readonly body?: Parcel;
+  readonly stream?: StreamKind;
+}
+
+/** The replies from the position `from` on. */
+export interface Replies {
+  readonly from: number;
+  readonly replies: readonly SentReply[];
+}
+
+/** How a run ended: the workflow's result, or the detail of its failure. */
+export interface Report extends Replies {
+  readonly result?: Parcel;
+  readonly stop?: Stop;
+}
+
+/** One call that a workflow has a host make, or a host a workflow. */
+export interface CallArgument extends Provenance, Omit<StepCall, 'input'> {
+  readonly input: Parcel;
+}
+
+const PLAIN = { encoding: new TextEncoder().encode('json/plain') };
+
+export function toPayload(value: unknown): Payload {
+  return { metadata: PLAIN, data: new TextEncoder().encode(textOf(value)) };
+}
+
+/** A run's id starts with `flow/<service>/` or, if it answers a hook, with `hook/<service>/`. */
+export function isRunOf(service: string, id: string): boolean {
+  return id.split('/', 2)[1] === service;
+}
+
+export function runMemoOf({ flow, plan, failed }: RunArgument): Record<string, Payload> {
+  return { flow: toPayload({ name: flow, trigger: plan.trigger, version: plan.version, recorded: !failed }) };
+}
+
+export function fromPayload<T>({ data }: Payload): T {
+  return parseValue(new TextDecoder().decode(data ?? undefined)) as T;
+}

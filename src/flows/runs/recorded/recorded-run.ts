@@ -1,0 +1,169 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { WorkflowFailedError, type WorkflowHandle } from '@temporalio/client';
+import {
+  ApplicationFailure,
+  CancelledFailure,
+  type Payload,
+  WorkflowExecutionAlreadyStartedError,
+} from '@temporalio/common';
+import { CallError } from '../../../envelope/failure.ts';
+import type { Core } from '../../../host/core.ts';
+import { flowQueueOf } from '../../../temporal/queues.ts';
+import { send, serverOf } from '../../../temporal/requests.ts';
+import type { TemporalServer } from '../../../temporal/server.ts';
+import type { Ending } from '../../interpreter/run.ts';
+import type { Caller, RunHandle } from '../handle.ts';
+import type { Depot } from '../value-store.ts';
+import {
+  fromPayload,
+  MESSAGES,
+  type Replies,
+  type Report,
+  type RunArgument,
+  runMemoOf,
+  toPayload,
+  WORKFLOWS,
+} from './protocol.ts';
+
+/** Temporal allows a run 2,000 updates. Later replies come with the result. */
+const MAX_UPDATES = 1900;
+const RETRY_MS = 500;
+
+/** Starts a run's workflow. False when the id has been used. */
+export function startWorkflow(core: Core, id: string, argument: RunArgument): Promise<boolean> {
+  const server = serverOf(core);
+  const start = async (): Promise<boolean> => {
+    try {
+      await server.client.workflow.start(WORKFLOWS.run, {
+        workflowId: id,
+        taskQueue: flowQueueOf(argument.service),
+        args: [toPayload(argument)],
+        workflowIdReusePolicy: 'REJECT_DUPLICATE',
+        memo: runMemoOf(argument),
+      });
+      return true;
+    } catch (error) {
+      if (error instanceof WorkflowExecutionAlreadyStartedError) return false;
+      throw error;
+    }
+  };
+  return send(server, start, `look for the run ${id}`);
+}
+
+export class RecordedRun implements Omit<RunHandle, 'watch'> {
+  readonly id: string;
+  readonly started: Promise<boolean>;
+  readonly #core: Core;
+  readonly #depot: Depot;
+  readonly #argument: Promise<RunArgument>;
+  readonly #caller: Caller | undefined;
+  readonly #leaving = new AbortController();
+  #delivered = 0;
+
+  constructor(id: string, argument: Promise<RunArgument>, caller: Caller | undefined, core: Core, depot: Depot) {
+    this.id = id;
+    this.#core = core;
+    this.#depot = depot;
+    this.#argument = argument;
+    this.#caller = caller;
+    this.started = argument.then((made) => this.#start(made));
+  }
+
+  async ended(): Promise<Ending> {
+    await this.started;
+    // A run that cannot be given its messages must not wait for them.
+    if ((await this.#argument).patienceMs !== undefined) this.#passMessages().catch(() => this.#cancel());
+    if ((await this.#argument).answer === 'live') await this.#followReplies();
+    const report = await this.#report();
+    await this.#deliver(report);
+    return report.stop ? { stop: report.stop } : { result: report.result && (await this.#depot.open(report.result)) };
+  }
+
+  leave(cancel: boolean): void {
+    this.#leaving.abort();
+    if (cancel) this.#cancel();
+  }
+
+  /** A repeated delivery, or a start that is refused, leaves no copy of its event. */
+  async #start(argument: RunArgument): Promise<boolean> {
+    let mayBeNeeded = true;
+    try {
+      return (mayBeNeeded = await startWorkflow(this.#core, this.id, argument));
+    } catch (error) {
+      mayBeNeeded = (error as CallError).code === 'outcome-unknown';
+      throw error;
+    } finally {
+      if (!mayBeNeeded) await this.#depot.discard(argument.variables).catch(() => {});
+    }
+  }
+
+  #cancel(): void {
+    // The run may have ended by itself meanwhile.
+    void this.started.then(() => this.#server.ask(() => this.#handle.cancel())).catch(() => {});
+  }
+
+  get #server(): TemporalServer {
+    return this.#core.link!.server;
+  }
+
+  get #handle(): WorkflowHandle {
+    return this.#server.client.workflow.getHandle(this.id);
+  }
+
+  #waitFor<T>(request: () => Promise<T>): Promise<T> {
+    this.#leaving.signal.throwIfAborted();
+    return this.#server.until([this.#leaving.signal], request);
+  }
+
+  /** Each update ends when the run has taken its message, so a slow run holds the caller back. */
+  async #passMessages(): Promise<void> {
+    for (let hasEnded = false; !hasEnded;) {
+      const received = await this.#caller?.receive?.();
+      hasEnded = !received;
+      const args: [Payload] = [toPayload(received ?? null)];
+      await this.#handle.executeUpdate(MESSAGES.message, { args });
+    }
+  }
+
+  /** Whatever ends this, the report holds the replies that are still owed. */
+  async #followReplies(): Promise<void> {
+    for (let updates = 0; updates < MAX_UPDATES; updates++) {
+      const args: [Payload] = [toPayload(this.#delivered)];
+      const take = async (): Promise<Payload> =>
+        this.#waitFor(() => this.#handle.executeUpdate(MESSAGES.replies, { args }));
+      const batch = await take().then(fromPayload<Replies>, () => undefined);
+      if (!batch?.replies.length) return;
+      await this.#deliver(batch);
+    }
+  }
+
+  async #deliver({ from, replies }: Replies): Promise<void> {
+    for (const { head, body, stream } of replies.slice(this.#delivered - from)) {
+      await this.#caller?.reply({ head, body: body && (await this.#depot.open(body)), stream });
+      this.#delivered += 1;
+    }
+  }
+
+  /** Sits out an outage of Temporal for as long as the caller stays. */
+  async #report(): Promise<Report> {
+    for (; ; await sleep(RETRY_MS)) {
+      try {
+        return fromPayload(await this.#waitFor(() => this.#handle.result() as Promise<Payload>));
+      } catch (error) {
+        if (error instanceof WorkflowFailedError) return reportIn(error);
+        if (this.#leaving.signal.aborted || this.#server.closing.aborted) {
+          throw new CallError({ code: 'stopping', message: `the host stopped waiting for the run ${this.id}` });
+        }
+        const failure = new CallError(this.#server.failureOf(error));
+        if (!failure.retryable) throw failure;
+      }
+    }
+  }
+}
+
+function reportIn({ cause, message }: WorkflowFailedError): Report {
+  const detail = cause instanceof ApplicationFailure ? (cause.details?.[0] as Payload | undefined) : undefined;
+  if (detail) return fromPayload(detail);
+  const kind = cause instanceof CancelledFailure ? 'cancelled' : 'step';
+  return { stop: { kind, message: cause?.message ?? message }, from: 0, replies: [] };
+}

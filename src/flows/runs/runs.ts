@@ -1,0 +1,200 @@
+import { InFlight } from '../../common/in-flight.ts';
+import type { CallError, Failure } from '../../envelope/failure.ts';
+import type { Core } from '../../host/core.ts';
+import { FlowSecrets, secretSourceOf } from '../../operations/runs/flow-secrets.ts';
+import type { RunCounts } from '../../telemetry/metrics.ts';
+import { ENDINGS } from '../../temporal/run-ends.ts';
+import type { Stop } from '../interpreter/domain.ts';
+import { type Mark, outline } from '../interpreter/run-path.ts';
+import type { Ending } from '../interpreter/run.ts';
+import { parseValue, textOf } from '../json.ts';
+import type { Plan } from '../plan.ts';
+import { endOf, type RunHandle, type Watcher } from './handle.ts';
+import { isLarge } from './large-values.ts';
+import { randomRunKey } from './random-key.ts';
+import type { RunArgument } from './recorded/protocol.ts';
+import { type RecordedRun, startWorkflow } from './recorded/recorded-run.ts';
+import { UnrecordedRun } from './unrecorded/unrecorded-run.ts';
+import type { Depot } from './value-store.ts';
+
+export function runIdPrefix(service: string, flow: string): string {
+  return `flow/${service}/${flow}/`;
+}
+
+/** The runs that this host has in memory or waits for. */
+export class Runs {
+  readonly core: Core;
+  readonly depot: Depot;
+  readonly #failures: FailureWriter;
+  readonly #open = new InFlight<RecordedRun | UnrecordedRun>();
+  /** Those of the runs in memory, by the same places. */
+  readonly #variables = new InFlight<Map<string, unknown>>();
+  #opened = 0;
+  #onIdle: (() => void) | undefined;
+
+  constructor(core: Core, depot: Depot) {
+    this.core = core;
+    this.depot = depot;
+    this.#failures = new FailureWriter(core, depot);
+  }
+
+  /** Runs a bake's plan in memory. `variables` gains the value of each step. */
+  async bake(plan: Plan, variables: Map<string, unknown>): Promise<Ending & { id: string }> {
+    const provenance = { service: this.core.context.settings.service, flow: plan.flow };
+    const id = `${runIdPrefix(provenance.service, plan.flow)}-bake/${randomRunKey()}`;
+    const argument = (): Promise<RunArgument> =>
+      Promise.resolve({ ...provenance, plan, variables: {}, answer: 'report' });
+    const inMemory = new UnrecordedRun(id, plan, variables, provenance, this.core);
+    const ending = await endOf(this.hold(inMemory, plan, variables, argument));
+    if (!ending.stop) return { ...ending, id };
+    const failed = { stop: ending.stop, trail: inMemory.run.trail };
+    return { stop: { ...ending.stop, message: await this.#failures.messageOf({ ...(await argument()), failed }) }, id };
+  }
+
+  /** The refusal of a caller who would be held for one more, if there are too many. */
+  refusal(): Failure | undefined {
+    const { settings, metrics } = this.core.context;
+    if (this.#open.size < settings.budgets.runs) return undefined;
+    metrics.exceeded.add('runs');
+    return { code: 'overloaded', message: 'the host is holding as many runs as it can', retryAfterMs: 1000 };
+  }
+
+  /** Resolves when no run is open. */
+  idle(): Promise<void> {
+    return this.#open.size === 0 ? Promise.resolve() : new Promise((resolve) => (this.#onIdle = resolve));
+  }
+
+  /** The events and the steps' values of the runs in memory. */
+  valuesInMemory(): unknown[] {
+    return [...this.#variables].flatMap((variables) => [...variables.values()]);
+  }
+
+  /** Cancels the runs in memory, and stops waiting for the recorded ones, which go on elsewhere. */
+  abandon(): void {
+    for (const run of this.#open) {
+      if (run instanceof UnrecordedRun) run.abandon();
+      else run.leave(false);
+    }
+  }
+
+  /** Keeps a run in memory until it ends. `argument` is for writing it down if it fails. */
+  hold(
+    run: UnrecordedRun,
+    plan: Plan,
+    variables: Map<string, unknown>,
+    argument: () => Promise<RunArgument>,
+  ): RunHandle {
+    const place = this.#enter(run);
+    this.#variables.add(place, variables);
+    const onEnd = ({ stop }: Ending): void => {
+      this.#count(plan, !stop ? 'ok' : stop.kind === 'cancelled' ? 'cancelled' : 'error');
+      // A line for each run would cost more than the run does.
+      if (!stop) this.core.context.log.debug({ run: run.id }, ENDINGS.ok);
+      else if (stop.kind === 'cancelled') this.core.context.log.info({ run: run.id }, ENDINGS.cancelled);
+      if ((!stop || stop.kind === 'cancelled') && !run.needsRecord) this.#close(place);
+      else void this.#failures.write(run.id, stop, run.trail, argument).then(() => this.#close(place));
+    };
+    run.watch({ onEnd });
+    return run;
+  }
+
+  /** A recorded run holds a stopping host up only while somebody here waits for it. */
+  waitFor(run: RecordedRun, plan: Plan): RunHandle {
+    run.started.then((isNew) => isNew && this.#count(plan, 'recorded')).catch(() => {});
+    const watch = (watcher: Watcher): void => {
+      const place = this.#enter(run);
+      run
+        .ended()
+        .finally(() => this.#close(place))
+        .then(
+          (ending) => watcher.onEnd(ending),
+          (error: CallError) => {
+            if (!error.retryable)
+              this.core.context.log.error({ run: run.id }, 'a run was lost to its caller: %s', error.message);
+            watcher.onLost(error);
+          },
+        );
+    };
+    return { id: run.id, started: run.started, watch, leave: (cancel) => run.leave(cancel) };
+  }
+
+  #count({ flow, trigger = '' }: Plan, outcome: keyof RunCounts): void {
+    this.core.context.metrics.ofTrigger(flow, trigger)[outcome] += 1;
+  }
+
+  #enter(run: RecordedRun | UnrecordedRun): number {
+    this.#open.add(++this.#opened, run);
+    return this.#opened;
+  }
+
+  #close(place: number): void {
+    this.#open.take(place);
+    this.#variables.take(place);
+    if (this.#open.size === 0) this.#onIdle?.();
+  }
+}
+
+/** In a flood of failures, the rest reach the log and the metrics only. */
+const MAX_PENDING = 100;
+const MAX_NAMED = 10;
+const MAX_TRAIL_LENGTH = 256 * 1024;
+
+/**
+ * Writes down the unrecorded runs that failed, or that somebody will look for. Each is a workflow that ends in the same
+ * way, so that it lists like any run.
+ */
+export class FailureWriter {
+  readonly #core: Core;
+  readonly #depot: Depot;
+  #pending = 0;
+
+  constructor(core: Core, depot: Depot) {
+    this.#core = core;
+    this.#depot = depot;
+  }
+
+  /** Never rejects. */
+  async write(
+    id: string,
+    stop: Stop | undefined,
+    trail: readonly Mark[],
+    argument: () => Promise<RunArgument>,
+  ): Promise<void> {
+    const { log } = this.#core.context;
+    // The message may quote a secret, and finding out takes the work that a flood must be spared.
+    if (this.#pending >= MAX_PENDING) {
+      if (stop?.step === undefined)
+        return log.warn({ run: id }, 'too many runs are being written down to add this one');
+      return log.warn({ run: id }, 'a run failed at the step %s', stop.step);
+    }
+    this.#pending += 1;
+    await this.#write(id, stop, trail, argument).catch((error: Error) =>
+      log.warn({ run: id }, 'the failed run could not be written down: %s', error.message),
+    );
+    this.#pending -= 1;
+  }
+
+  /** Why a run failed, without its secrets. */
+  async messageOf(argument: RunArgument & Required<Pick<RunArgument, 'failed'>>): Promise<string> {
+    const secrets = new FlowSecrets(secretSourceOf(this.#core), parseValue(textOf(argument)));
+    await secrets.searchArgument();
+    return secrets.hide(argument.failed.stop?.message ?? '');
+  }
+
+  async #write(
+    id: string,
+    stop: Stop | undefined,
+    trail: readonly Mark[],
+    argument: () => Promise<RunArgument>,
+  ): Promise<void> {
+    const fits = !isLarge(trail) && textOf(trail).length <= MAX_TRAIL_LENGTH;
+    const failed = fits ? { stop, trail } : { stop, trail: outline(trail), whole: await this.#depot.pack(trail) };
+    const whole = { ...(await argument()), failed };
+    const { log } = this.#core.context;
+    const unknown = trail.filter(({ status }) => status === 'unknown').map(({ label }) => label);
+    if (stop && stop.kind !== 'cancelled') log.warn({ run: id }, 'a run failed: %s', await this.messageOf(whole));
+    else if (unknown.length > 0)
+      log.warn({ run: id }, 'a run has steps of unknown outcome: %s', unknown.slice(0, MAX_NAMED).join(', '));
+    await startWorkflow(this.#core, id, whole);
+  }
+}

@@ -1,0 +1,161 @@
+import { soon } from '../../../common/soon.ts';
+import { type Failure, FAILURES, isFailure, type Outcome } from '../../../envelope/failure.ts';
+import type { AttemptEnd } from '../../../host/attempts/attempt-end.ts';
+import { HeartbeatLimit } from '../../../host/attempts/heartbeat-limit.ts';
+import { UndoableAttempt } from '../../../host/attempts/undoable-attempt.ts';
+import type { Core } from '../../../host/core.ts';
+import type { Request } from '../../../host/dispatcher.ts';
+import type { Served } from '../../../host/registry.ts';
+import type { Ticket } from '../../../plugins/threads/pool.ts';
+import type { Origin } from '../../../plugins/threads/protocol.ts';
+import { callIdOf, type CallListener, type StepCall } from '../../interpreter/environment.ts';
+import { type Metadata, writeInput } from '../../interpreter/value-refs.ts';
+import { bytesOf, Raw } from '../../json.ts';
+import type { Provenance } from '../recorded/protocol.ts';
+
+type Writable<Type> = { -readonly [Key in keyof Type]: Type[Key] };
+
+const CANCELLED: Failure = { code: 'cancelled', message: 'the run was cancelled' };
+
+/** Unlike `Dispatcher.resolve`, it lets a run that has started go on while the host drains. */
+export function servedFor({ registry, dispatcher }: Core, name: string): Served | Failure {
+  const served = registry.find(name);
+  return served && !served.activity.contract.private ? served : dispatcher.unknown(name);
+}
+
+export interface Maker {
+  readonly id: string;
+  readonly core: Core;
+  readonly provenance: Provenance;
+  readonly calls: OpenCalls;
+  noteOutput(bytes: number): void;
+  noteAttempt(label: string, attempt: number, end: AttemptEnd): void;
+}
+
+/** One call of an unrecorded run, retried as Temporal would retry it. */
+export class Attempts {
+  readonly #maker: Maker;
+  readonly #call: StepCall;
+  readonly #input: Uint8Array;
+  readonly #metadata: Metadata | undefined;
+  readonly #listener: CallListener;
+  #heartbeats: HeartbeatLimit | undefined;
+  #attempt = 0;
+  /** The details of the last heartbeat, for the next attempt. */
+  #lastBeat: string | undefined;
+  #isCancelled = false;
+  #ticket: Ticket | undefined;
+  #retry: NodeJS.Timeout | undefined;
+
+  constructor(
+    maker: Maker,
+    call: StepCall,
+    listener: CallListener,
+    { json, metadata } = writeInput(call.target, call.input, maker.provenance.metadata),
+  ) {
+    this.#maker = maker;
+    this.#call = call;
+    this.#input = bytesOf(json);
+    this.#metadata = metadata;
+    this.#listener = listener;
+    if (!call.isUndo) maker.calls.add(this);
+  }
+
+  /** An attempt that can be undone is left to finish: a handler that is told to stop may still take effect, unheard. */
+  cancel(isUrgent: boolean): void {
+    this.#isCancelled = true;
+    if (this.#retry) this.#settle(CANCELLED);
+    else if (isUrgent || !this.#call.hasUndo) this.#ticket?.cancel(CANCELLED);
+  }
+
+  start(): void {
+    const { id, core, provenance } = this.#maker;
+    const { target, label, attempts } = this.#call;
+    this.#retry = undefined;
+    this.#attempt += 1;
+    const served = servedFor(core, target.activity);
+    if ('code' in served) return this.#settle(served);
+    const origin: Writable<Origin> = { binding: provenance.flow, step: label, key: `${id}/${callIdOf(this.#call)}` };
+    // A field that is there at all costs its trip to the thread.
+    if (this.#attempt > 1) origin.attempt = this.#attempt;
+    if (this.#metadata) origin.metadata = this.#metadata;
+    if (provenance.trace) origin.trace = provenance.trace;
+    const request: Writable<Request> = { input: this.#input, timeoutMs: attempts.startToCloseMs, origin };
+    if (this.#lastBeat !== undefined) origin.heartbeatDetails = this.#lastBeat;
+    const attempt = this.#attempt;
+    if (attempts.heartbeatMs !== undefined) {
+      this.#heartbeats = new HeartbeatLimit(attempts.heartbeatMs, (failure) => this.#ticket?.cancel(failure));
+      request.beatEveryMs = this.#heartbeats.beatEveryMs;
+    }
+    request.onHeartbeat = (details) => {
+      // A handler that has run out of time may beat on beside its retry.
+      if (attempt !== this.#attempt) return;
+      this.#lastBeat = details ?? this.#lastBeat;
+      this.#heartbeats?.beat();
+    };
+    if (this.#call.hasUndo) this.#ticket = this.#follow(served, request);
+    else this.#ticket = core.dispatcher.dispatch(served, request, (outcome) => this.#settle(outcome));
+  }
+
+  #follow(served: Served, request: Request): Ticket {
+    const attempt = this.#attempt;
+    const note = ({ state, output }: AttemptEnd<Uint8Array>): void =>
+      this.#maker.noteAttempt(this.#call.label, attempt, { state, output: output && new Raw(output) });
+    return new UndoableAttempt(this.#maker.core.dispatcher, served, request, {
+      onLateEnd: note,
+      onOutcome: (outcome, end) => {
+        if (isFailure(outcome) && end.state !== 'failed') note(end);
+        this.#settle(outcome);
+      },
+    });
+  }
+
+  #settle(outcome: Outcome): void {
+    clearTimeout(this.#retry);
+    this.#heartbeats?.stop();
+    if (isFailure(outcome) && this.#mayRetry(outcome)) {
+      const { initialMs, maxMs, backoff } = this.#call.attempts;
+      const backoffMs = Math.min(initialMs * backoff ** (this.#attempt - 1), maxMs);
+      this.#retry = setTimeout(() => this.start(), Math.max(backoffMs, outcome.retryAfterMs ?? 0));
+      return;
+    }
+    this.#maker.calls.delete(this);
+    if (!isFailure(outcome)) this.#maker.noteOutput(outcome.length);
+    // The run must not go on inside the pool that has settled its call.
+    soon(() => {
+      if (!isFailure(outcome)) return this.#listener.onOutput(new Raw(outcome));
+      const { service } = this.#maker.provenance;
+      this.#listener.onError(new Error(`${service}.${this.#call.target.activity}: ${outcome.message}`));
+    });
+  }
+
+  #mayRetry({ code }: Failure): boolean {
+    const mayPass =
+      (FAILURES[code].retryable && code !== 'cancelled' && code !== 'stopping') || code === 'unknown-activity';
+    return mayPass && !this.#isCancelled && this.#attempt < this.#call.attempts.count;
+  }
+}
+
+export interface OpenCall {
+  cancel(isUrgent: boolean): void;
+}
+
+/** The calls that a run's cancellation ends. Most runs have one at a time, and for that no set is made. */
+export class OpenCalls {
+  #first: OpenCall | undefined;
+  #others: Set<OpenCall> | undefined;
+
+  add(call: OpenCall): void {
+    if (this.#first) (this.#others ??= new Set()).add(call);
+    else this.#first = call;
+  }
+
+  delete(call: OpenCall): void {
+    if (this.#first === call) this.#first = undefined;
+    else this.#others?.delete(call);
+  }
+
+  cancel(isUrgent: boolean): void {
+    for (const call of [this.#first, ...(this.#others ?? [])]) call?.cancel(isUrgent);
+  }
+}

@@ -1,0 +1,290 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { ApplicationFailure, CancelledFailure, type Payload } from '@temporalio/common';
+import { isObject } from '../../../common/json.ts';
+import { timeOfTurn } from '../../../common/soon.ts';
+import type { AttemptEnd } from '../../../host/attempts/attempt-end.ts';
+import type { Core } from '../../../host/core.ts';
+import { flowQueueOf } from '../../../temporal/queues.ts';
+import { evaluate, type Variables } from '../../cel/evaluate.ts';
+import { OVER_ALLOWANCE, withAllowance } from '../../cel/meter.ts';
+import { ExpressionError, tooManyItems } from '../../interpreter/checks.ts';
+import {
+  callIdOf,
+  type CallListener,
+  DEFERRED,
+  passOn,
+  type Reply,
+  type StepCall,
+  type World,
+} from '../../interpreter/environment.ts';
+import type { Mark } from '../../interpreter/run-path.ts';
+import { type Ending, Run } from '../../interpreter/run.ts';
+import { AttemptEnds } from '../../interpreter/undoing.ts';
+import { type Parcel, parcelOf, Remote } from '../../interpreter/value-refs.ts';
+import { Raw } from '../../json.ts';
+import type { Plan, Tree, Value } from '../../plan.ts';
+import type { Caller, RunHandle, Watcher } from '../handle.ts';
+import { heldAs, inputFor, isLarge, itemsIn, joinedJson, LARGE_BYTES, sizeOf, workOut } from '../large-values.ts';
+import { type CallArgument, fromPayload, type Provenance, toPayload, WORKFLOWS } from '../recorded/protocol.ts';
+import { Attempts, type Maker, OpenCalls } from './attempts.ts';
+
+const STARTED = Promise.resolve(true);
+
+/** A run in the host's memory. It is its own world. */
+export class UnrecordedRun implements RunHandle, World, Maker {
+  readonly id: string;
+  readonly core: Core;
+  readonly provenance: Provenance;
+  readonly started = STARTED;
+  readonly calls = new OpenCalls();
+  readonly run = new Run(this);
+  readonly receive: World['receive'];
+  readonly #watchers: Pick<Watcher, 'onEnd'>[] = [];
+  readonly #isBake: boolean;
+  readonly #firstCaller: Caller | undefined;
+  #caller: Caller | undefined;
+  #late: LateAttempts | undefined;
+  #isCancelled = false;
+  #ending: Ending | undefined;
+  /** Of all the JSON that it has been given. While that is little, none of its values is large. */
+  #bytes: number;
+  /** What the deferred inputs of its calls came to. */
+  #inputs: WeakMap<Remote, unknown> | undefined;
+
+  constructor(
+    id: string,
+    plan: Plan,
+    variables: Map<string, unknown>,
+    provenance: Provenance,
+    core: Core,
+    caller?: Caller,
+  ) {
+    this.id = id;
+    this.core = core;
+    this.provenance = provenance;
+    this.#caller = this.#firstCaller = caller;
+    this.receive = caller?.receive?.bind(caller);
+    this.#isBake = plan.trigger === undefined;
+    this.#bytes = caller?.hasLargeMessages ? Infinity : rawBytesIn(variables.get(plan.trigger!));
+    this.run.start(plan, variables, (ending) => {
+      this.#ending = ending;
+      for (const watcher of this.#watchers) watcher.onEnd(ending);
+    });
+  }
+
+  /** Whether it is written down at its end even if it has not failed, since somebody will look for it. */
+  get needsRecord(): boolean {
+    const { doubts, failedUndos } = this.run;
+    return doubts.length > 0 || failedUndos.length > 0 || this.#firstCaller?.isGivenRunId === true;
+  }
+
+  /** For writing it down. */
+  get trail(): Mark[] {
+    return this.run.trail.map((mark) =>
+      mark.input instanceof Remote ? { ...mark, input: this.#inputs?.get(mark.input) } : mark,
+    );
+  }
+
+  watch(watcher: Pick<Watcher, 'onEnd'>): void {
+    if (this.#ending) watcher.onEnd(this.#ending);
+    else this.#watchers.push(watcher);
+  }
+
+  leave(cancel: boolean): void {
+    this.#caller = undefined;
+    if (cancel) this.#cancel(false);
+  }
+
+  /** Cancels the run of a host that is stopping, and cannot wait for any call. */
+  abandon(): void {
+    this.#caller = undefined;
+    this.#cancel(true);
+    (this.#late ??= new LateAttempts()).stopWaiting();
+  }
+
+  evaluate(value: Value, variables: Variables): unknown {
+    // A bake keeps its variables, so none of them may be left as a recipe.
+    return this.#isBake
+      ? evaluate(value.tree, variables)
+      : evaluateQuickly(value, variables, this.#bytes > LARGE_BYTES);
+  }
+
+  split(value: unknown, maxItems: number): Promise<unknown> | undefined {
+    return value instanceof Raw && isLarge(value) ? splitInThread(value, maxItems) : undefined;
+  }
+
+  call(call: StepCall, listener: CallListener): void {
+    const { queue, isWorkflow, writeBy } = call.target;
+    if (queue !== undefined || isWorkflow) passOn(this.#callOnTemporal(call), listener);
+    else if (call.input instanceof Remote || (writeBy && isLarge(call.input)))
+      this.#callDeferred(call, listener).catch((error: unknown) => listener.onError(error));
+    else new Attempts(this, call, listener).start();
+  }
+
+  noteOutput(bytes: number): void {
+    this.#bytes += bytes;
+  }
+
+  noteAttempt(label: string, attempt: number, end: AttemptEnd): void {
+    (this.#late ??= new LateAttempts()).note(label, attempt, end);
+  }
+
+  lateAttempts(label: string): Promise<AttemptEnd[]> | undefined {
+    return this.#late?.endsOf(label);
+  }
+
+  /** A bake may wait for what it has provisioned, since an operator is there to repeat it if the host dies. */
+  sleep(ms: number): Promise<void> {
+    if (this.#isBake) return new Promise((resolve) => setTimeout(resolve, ms).unref());
+    return Promise.reject(new Error('only a recorded run can be parked; remove "recorded: false" from the trigger'));
+  }
+
+  now(): number {
+    return timeOfTurn();
+  }
+
+  pause(): Promise<void> {
+    return nextTurn();
+  }
+
+  reply(reply: Reply): Promise<void> | undefined {
+    return this.#caller?.reply(reply);
+  }
+
+  async resolve(parcel: Parcel): Promise<Parcel> {
+    const value = await resolveInThread(parcel);
+    this.noteOutput(sizeOf(value));
+    return { value };
+  }
+
+  async #callDeferred(call: StepCall, listener: CallListener): Promise<void> {
+    const written = await inputFor(call.target, parcelOf(call.input), this.provenance.metadata).catch(failExpression);
+    this.#proceedWith(call, new Raw(written.json));
+    new Attempts(this, call, listener, written).start();
+  }
+
+  /** Throws if the run was cancelled while the input was being made. */
+  #proceedWith(call: StepCall, input: unknown): void {
+    if (call.input instanceof Remote) (this.#inputs ??= new WeakMap()).set(call.input, input);
+    if (!call.isUndo && this.#isCancelled) throw new Error('the run was cancelled');
+  }
+
+  #cancel(isUrgent: boolean): void {
+    this.#isCancelled = true;
+    this.run.cancel();
+    this.calls.cancel(isUrgent);
+  }
+
+  async #callOnTemporal(call: StepCall): Promise<unknown> {
+    const server = this.core.link?.server;
+    if (!server) throw new Error(`${call.target.activity} runs on Temporal, and this host has none`);
+    const value = call.input instanceof Remote ? await resolveInThread(call.input.parcel) : call.input;
+    this.#proceedWith(call, value);
+    const argument: CallArgument = { ...this.provenance, ...call, input: { value } };
+    const options = {
+      workflowId: `step/${this.id}/${callIdOf(call)}`,
+      taskQueue: flowQueueOf(this.provenance.service),
+      args: [toPayload(new Raw(joinedJson(argument)))],
+    };
+    const started = server.ask(() => server.client.workflow.start(WORKFLOWS.step, options));
+    const pending = { cancel: () => void started.then((handle) => handle.cancel()).catch(() => {}) };
+    if (!call.isUndo) this.calls.add(pending);
+    try {
+      const handle = await started;
+      const { data } = await server.until([], () => handle.result() as Promise<Payload>);
+      this.noteOutput(data!.length);
+      return new Raw(data!);
+    } catch (error) {
+      const { cause } = error as Error;
+      if (call.hasUndo) for (const [index, end] of endsIn(cause).entries()) this.noteAttempt(call.label, index, end);
+      throw cause ?? error;
+    } finally {
+      this.calls.delete(pending);
+    }
+  }
+}
+
+/** Only the step's own workflow can say how its attempts ended. */
+function endsIn(cause: unknown): AttemptEnd[] {
+  if (cause instanceof CancelledFailure) return [];
+  if (!(cause instanceof ApplicationFailure)) return [{ state: 'unseen' }];
+  const detail = cause.details?.[0] as Payload | undefined;
+  return detail ? fromPayload(detail) : [];
+}
+
+// Keeps an unrecorded run from holding the main thread. An expression that would look into a large value, or that turns
+// out to be costly, is left as a recipe, as one that reads a stored value is in a recorded run.
+
+/** In the units of an expression's cost: some milliseconds, even where each unit is an item to sort. */
+const QUICK_COST = 10_000;
+
+/** The bytes of the `Raw` JSON in an event, which is all that can be large in one. */
+export function rawBytesIn(event: unknown): number {
+  if (event instanceof Raw) return event.json.length;
+  let bytes = 0;
+  if (isObject(event)) for (const key in event) if (event[key] instanceof Raw) bytes += event[key].json.length;
+  return bytes;
+}
+
+/** Gives `DEFERRED` unless it is quick. Sizes are looked at only with `mayBeLarge`. */
+export function evaluateQuickly({ tree, reads }: Value, variables: Variables, mayBeLarge: boolean): unknown {
+  const readsMuch = mayBeLarge && reads.reduce((total, name) => total + sizeOf(variables.get(name)), 0) > LARGE_BYTES;
+  if (readsMuch && !onlySelects(tree, variables)) return DEFERRED;
+  if ('path' in tree) return evaluate(tree, variables);
+  const value = withAllowance(QUICK_COST, () => evaluate(tree, variables));
+  return value === OVER_ALLOWANCE ? DEFERRED : value;
+}
+
+export async function resolveInThread(parcel: Parcel): Promise<unknown> {
+  return heldAs((await workOut(parcel).catch(failExpression)).json);
+}
+
+export async function splitInThread(value: unknown, maxItems: number): Promise<unknown> {
+  const { count, items } = await itemsIn(value, maxItems);
+  if (count !== undefined && !items) throw tooManyItems(count, maxItems);
+  return items ?? null;
+}
+
+export function failExpression({ message }: Error): never {
+  throw new ExpressionError(message);
+}
+
+/** Whether it is a path that parses nothing large, and ends at a small value or at JSON that can be passed on as it is. */
+function onlySelects(tree: Tree, variables: Variables): boolean {
+  if (!('path' in tree)) return false;
+  let value = variables.get(tree.path[0]!);
+  for (const key of tree.path.slice(1)) {
+    if (!isLarge(value)) return true;
+    if (value instanceof Raw) return false;
+    value = isObject(value) ? value[key] : undefined;
+  }
+  return !isLarge(value) || (value instanceof Raw && !tree.asItems);
+}
+
+/** What a run in memory knows of the attempts at its calls with an undo. A pool reports each within `LATE_MS`. */
+export class LateAttempts {
+  readonly #calls = new Map<string, AttemptEnds>();
+  readonly #waiting = new Map<string, () => void>();
+  #isPatient = true;
+
+  note(label: string, attempt: number, end: AttemptEnd): void {
+    const ends = this.#calls.get(label) ?? new AttemptEnds();
+    this.#calls.set(label, ends);
+    ends.note(attempt, end);
+    if (!ends.isRunning) this.#waiting.get(label)?.();
+  }
+
+  /** Leaves a stopping host the time to undo the other steps. */
+  stopWaiting(): void {
+    this.#isPatient = false;
+    for (const resolve of this.#waiting.values()) resolve();
+  }
+
+  /** As `World.lateAttempts`. */
+  endsOf(label: string): Promise<AttemptEnd[]> | undefined {
+    const ends = this.#calls.get(label);
+    if (!ends || ends.haveAllFailed) return undefined;
+    if (!ends.isRunning || !this.#isPatient) return Promise.resolve(ends.all);
+    return new Promise((resolve) => this.#waiting.set(label, () => resolve(ends.all)));
+  }
+}

@@ -1,0 +1,97 @@
+import { randomUUID } from 'node:crypto';
+import type { JSONRPCMessage } from '@modelcontextprotocol/client';
+import { quoteLongNumbers } from '../../common/exact-json.ts';
+import { answerTooLarge } from '../relay/calls.ts';
+import type { McpConfig } from './config.ts';
+const NEWLINE = 0x0a;
+const KEPT_BYTES = 64;
+
+/** What is left of a line that was over the limit. */
+export interface Overlong {
+  readonly start: string;
+  readonly end: string;
+}
+
+/** Cuts a stream of bytes into lines. It never holds more than the limit and one chunk. */
+export class Lines {
+  readonly #maxBytes: number;
+  #held: Uint8Array[] = [];
+  #length = 0;
+  #start: string | undefined;
+
+  constructor(maxBytes: number) {
+    this.#maxBytes = maxBytes;
+  }
+
+  /** The lines that this chunk completes, each with its line end. */
+  push(chunk: Uint8Array): (string | Overlong)[] {
+    const lines: (string | Overlong)[] = [];
+    for (let from = 0; from < chunk.length;) {
+      const to = chunk.indexOf(NEWLINE, from) + 1 || chunk.length;
+      this.#hold(chunk.subarray(from, to));
+      if (chunk[to - 1] === NEWLINE) lines.push(this.flush());
+      from = to;
+    }
+    return lines;
+  }
+
+  /** What has come since the last line end. */
+  flush(): string | Overlong {
+    const text = Buffer.concat(this.#held).toString();
+    const line = this.#start === undefined ? text : { start: this.#start, end: text };
+    this.#held = [];
+    this.#length = 0;
+    this.#start = undefined;
+    return line;
+  }
+
+  #hold(piece: Uint8Array): void {
+    this.#held.push(piece);
+    this.#length += piece.length;
+    if (this.#length <= this.#maxBytes) return;
+    const bytes = Buffer.concat(this.#held);
+    this.#start ??= bytes.toString('utf8', 0, KEPT_BYTES);
+    this.#held = [bytes.subarray(-KEPT_BYTES)];
+  }
+}
+
+const INVALID_REQUEST = -32_600;
+
+/** Stands in for an answer that is over the limit, so that its call fails for good and no other call does. */
+export function tooLargeReply(id: number, config: McpConfig): JSONRPCMessage {
+  return { jsonrpc: '2.0', id, error: { code: INVALID_REQUEST, message: answerTooLarge(config).message } };
+}
+
+/** An answer has three keys, so its id stands either before the bulk or after it. */
+export function idOf({ start, end }: Overlong): number | undefined {
+  const [, id] =
+    /^\{\s*(?:"jsonrpc":\s*"2\.0",\s*)?"id":\s*(\d+)/.exec(start) ??
+    /"id":\s*(\d+)(?:,\s*"jsonrpc":\s*"2\.0")?\s*\}\s*$/.exec(end) ??
+    [];
+  return id === undefined ? undefined : Number(id);
+}
+
+// The MCP library parses and writes JSON itself, which would round a long number. So on the way into the library such a
+// number becomes a marked string, and on the way out of it a number again.
+
+const MARK = randomUUID();
+const MARKED = new RegExp(`"${MARK}([\\d.eE+-]+)"`, 'g');
+
+export function markDigits(json: string): string {
+  return quoteLongNumbers(json, MARK);
+}
+
+export function unmarkDigits(json: string): string {
+  return json.replace(MARKED, '$1');
+}
+
+/**
+ * The library's client leaves a request waiting when its HTTP stream ends for good without an answer, and hands a
+ * transport none of a call's options but its headers. So the callback for that event travels among them, under this key.
+ */
+export const ON_STREAM_END = Symbol('onStreamEnd');
+
+export interface CallHeaders {
+  readonly [name: string]: string;
+  readonly [ON_STREAM_END]?: () => void;
+}

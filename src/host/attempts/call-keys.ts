@@ -1,0 +1,48 @@
+// Gives the calls of a workflow on another worker keys of their own.
+//
+// The SDKs number the activities of every run from 1, and a task does not say whether its run is the first of its
+// workflow. So the host reads the run's first event, once. Riser's own workflows settle their keys themselves.
+import type { Context } from '@temporalio/activity';
+import { OWN_IDS_HEADER, USED_ID_HEADER } from '../../plugins/workflow/host-steps.ts';
+import { headersOf } from '../../temporal/headers.ts';
+import { startOf } from '../../temporal/requests.ts';
+import type { TemporalServer } from '../../temporal/server.ts';
+
+const RUNS_KEPT = 10_000;
+const OWN_WORKFLOW = /^Riser(?:Call|Flow|FlowStep|Trigger)$/;
+
+export class CallKeys {
+  readonly #server: TemporalServer;
+  readonly #prefixes = new Map<string, Promise<string>>();
+
+  constructor(server: TemporalServer) {
+    this.#server = server;
+  }
+
+  /** A handler's `info.key`. Rejects if Temporal has to be asked and does not answer. */
+  async keyOf(task: Context): Promise<string> {
+    const { workflowExecution: run, workflowType = '', activityId } = task.info;
+    if (!run) return activityId;
+    const isSettled = !/^\d+$/.test(activityId) || OWN_WORKFLOW.test(workflowType) || OWN_IDS_HEADER in headersOf(task);
+    return `${run.workflowId}/${isSettled ? '' : await this.#prefixOf(run.workflowId, run.runId)}${activityId}`;
+  }
+
+  #prefixOf(workflowId: string, runId: string): Promise<string> {
+    const known = this.#prefixes.get(runId);
+    if (known) return known;
+    const asked = this.#server.ask(() => keyPrefixOf(this.#server, workflowId, runId));
+    asked.catch(() => this.#prefixes.delete(runId));
+    if (this.#prefixes.set(runId, asked).size > RUNS_KEPT) this.#prefixes.delete(this.#prefixes.keys().next().value!);
+    return asked;
+  }
+}
+
+/** What a run's keys have before their numbers. The retry of a run that timed out has what that run had. */
+export async function keyPrefixOf(server: TemporalServer, workflowId: string, runId: string): Promise<string> {
+  const start = await startOf(server, workflowId, runId);
+  const earlier = start?.continuedExecutionRunId;
+  if (earlier && start.attempt! > 1 && start.continuedFailure?.timeoutFailureInfo)
+    return keyPrefixOf(server, workflowId, earlier);
+  const isFirst = start && !earlier && !start.header?.fields?.[USED_ID_HEADER];
+  return isFirst ? '' : `${start?.originalExecutionRunId ?? runId}/`;
+}

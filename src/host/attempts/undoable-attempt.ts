@@ -1,0 +1,64 @@
+import { type Failure, isFailure, type Outcome } from '../../envelope/failure.ts';
+import type { Ticket } from '../../plugins/threads/pool.ts';
+import { GRACE_MS } from '../../plugins/threads/watchdog.ts';
+import type { Dispatcher, Request } from '../dispatcher.ts';
+import type { Served } from '../registry.ts';
+import { type AttemptEnd, LATE_MS, stateOf } from './attempt-end.ts';
+
+const LATE: Failure = { code: 'deadline', message: 'the handler did not finish before the deadline' };
+
+/** Node fires a longer timer at once. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+export interface EndListener {
+  /** Called once, when `Dispatcher.dispatch` would. */
+  onOutcome(outcome: Outcome, end: AttemptEnd<Uint8Array>): void;
+  /** Called once, if the end was `running` then. */
+  onLateEnd(end: AttemptEnd<Uint8Array>): void;
+}
+
+/** An attempt that fails at its deadline like any other, and whose handler is still followed to its end. */
+export class UndoableAttempt implements Ticket {
+  readonly #listener: EndListener;
+  readonly #deadline: number;
+  readonly #ticket: Ticket;
+  readonly #timers: NodeJS.Timeout[] = [];
+  #hasOutcome = false;
+
+  constructor(dispatcher: Dispatcher, served: Served, request: Request, listener: EndListener) {
+    const timeoutMs = request.timeoutMs ?? served.activity.startToCloseMs;
+    this.#listener = listener;
+    this.#deadline = Date.now() + timeoutMs;
+    this.#giveUpAfter(timeoutMs, LATE);
+    // The next attempt has the heartbeats to itself.
+    const onHeartbeat = (details?: string): void => {
+      if (!this.#hasOutcome) request.onHeartbeat?.(details);
+    };
+    this.#ticket = dispatcher.dispatch(served, { ...request, onHeartbeat, graceMs: LATE_MS }, (outcome) =>
+      this.#end(outcome),
+    );
+  }
+
+  cancel(reason: Failure): void {
+    if (!this.#hasOutcome) this.#giveUpAfter(GRACE_MS, reason);
+    this.#ticket.cancel(reason);
+  }
+
+  #giveUpAfter(ms: number, reason: Failure): void {
+    if (ms <= MAX_TIMER_MS) this.#timers.push(setTimeout(() => this.#tell(reason, { state: 'running' }), ms));
+  }
+
+  #end(outcome: Outcome): void {
+    const end: AttemptEnd<Uint8Array> = isFailure(outcome)
+      ? { state: outcome.handler ?? stateOf(outcome.code) }
+      : { state: 'done', output: outcome };
+    if (this.#hasOutcome) this.#listener.onLateEnd(end);
+    else this.#tell(!isFailure(outcome) && Date.now() >= this.#deadline ? LATE : outcome, end);
+  }
+
+  #tell(outcome: Outcome, end: AttemptEnd<Uint8Array>): void {
+    this.#hasOutcome = true;
+    for (const timer of this.#timers) clearTimeout(timer);
+    this.#listener.onOutcome(outcome, end);
+  }
+}

@@ -1,0 +1,260 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Client, WorkflowStartOptions } from '@temporalio/client';
+import type { Payload } from '@temporalio/common';
+import { type Failure, FAILURES, type Outcome } from '../../envelope/failure.ts';
+import { plainPayload, plainText, readResult, sizeOf, writeCall } from '../../envelope/payloads.ts';
+import type { TraceContext } from '../../envelope/trace.ts';
+import type { Activity } from '../../plugins/plugin.ts';
+import { fromTemporalFailure } from '../../temporal/failures.ts';
+import { withTrace } from '../../temporal/headers.ts';
+import { callQueueOf } from '../../temporal/queues.ts';
+import { startOf } from '../../temporal/requests.ts';
+import { clients, common } from '../../temporal/sdk.ts';
+import type { TemporalServer } from '../../temporal/server.ts';
+import { inputTooLarge } from '../dispatcher.ts';
+import type { TemporalLink } from '../temporal-link.ts';
+import type { CallPlan } from './call-workflow.ts';
+
+export interface DurableRequest {
+  readonly input: Uint8Array;
+  /** For each attempt. By default the activity's `startToClose`. */
+  readonly timeoutMs?: number;
+  /** A repeat with the same key and input gets the first call's result. With another input it is refused. */
+  readonly key?: string;
+  readonly metadata?: Record<string, string>;
+  readonly trace?: TraceContext;
+}
+
+/** Waits for the result of a call that has started. */
+type Wait = () => Promise<Payload | undefined>;
+
+interface Started {
+  readonly wait: Wait;
+  /** Set when the id was taken: reads the input of the call that took it, if Temporal still has that. */
+  readonly firstArgument?: () => Promise<Payload | undefined>;
+}
+
+/** Two waits for a result that fail within this time belong to one outage, and a caller sits out one no longer. */
+const OUTAGE_MS = 60_000;
+const RETRY_MS = 500;
+
+/** Calls activities through Temporal, with retries. A call that has started goes on whether or not anybody waits. */
+export class DurableCalls {
+  readonly #link: TemporalLink;
+  readonly #service: string;
+  readonly #pending = new Set<Promise<Outcome>>();
+
+  constructor(link: TemporalLink, service: string) {
+    this.#link = link;
+    this.#service = service;
+  }
+
+  /** `signal` ends the waiting, not the call. */
+  run(activity: Activity, request: DurableRequest, signal?: AbortSignal): Promise<Outcome> {
+    return this.#counted(this.#run(activity, request, signal));
+  }
+
+  /** Starts a workflow, unless a run with its id is open or has succeeded, and waits for the run with that id. */
+  runWorkflow(type: string, options: WorkflowStartOptions, signal?: AbortSignal): Promise<Outcome> {
+    return this.#counted(this.#follow((server) => startOrRerun(server, type, options), signal));
+  }
+
+  /** Waits for a run that somebody has started. A stopping host does not wait for this. */
+  awaitWorkflow(id: string, signal?: AbortSignal): Promise<Outcome> {
+    return this.#follow(({ client }) => Promise.resolve(resultOf(client, id)), signal);
+  }
+
+  /** Resolves when nobody is waiting for a result. */
+  async idle(): Promise<void> {
+    await Promise.allSettled(this.#pending);
+  }
+
+  #counted(outcome: Promise<Outcome>): Promise<Outcome> {
+    this.#pending.add(outcome);
+    return outcome.finally(() => this.#pending.delete(outcome));
+  }
+
+  async #run(activity: Activity, request: DurableRequest, signal: AbortSignal | undefined): Promise<Outcome> {
+    if (!this.#link.capabilities) await this.#link.tried;
+    const { capabilities } = this.#link;
+    if (!capabilities) return this.#link.failure;
+    const { input: payload, key = randomUUID(), metadata = {}, trace } = request;
+    const argument = writeCall({
+      activity: `${this.#service}.${activity.name}`,
+      payload,
+      binding: '',
+      step: '',
+      metadata,
+      trace,
+    });
+    const excess = sizeOf(argument) - capabilities.payloadLimit;
+    // The envelope holds the input as base64, four bytes for every three.
+    if (excess > 0) return inputTooLarge(payload.length, payload.length - Math.ceil((excess * 3) / 4));
+
+    const id = `${this.#service}/${activity.name}/${key}`;
+    const plan = callPlanOf(this.#service, activity, request.timeoutMs);
+    const startCall = capabilities.standaloneActivities ? startActivity : startCallWorkflow;
+    const start = activity.contract.kind === 'workflow-activity' ? startExposedWorkflow : startCall;
+    return this.#follow(async (server) => {
+      const { wait, firstArgument } = await start(server, id, plan, withTrace(argument, trace));
+      const first = await firstArgument?.();
+      if (!first) return wait;
+      const { haveSameInput } = await import('./same-input.ts');
+      return (await haveSameInput(first, argument, activity.contract.input)) ? wait : keyReused(key, activity);
+    }, signal);
+  }
+
+  async #follow(
+    start: (server: TemporalServer) => Promise<Wait | Failure>,
+    signal: AbortSignal | undefined,
+  ): Promise<Outcome> {
+    const { server } = this.#link;
+    try {
+      const wait = await server.ask(() => start(server));
+      return 'code' in wait ? wait : readResult(await this.#outlastOutages(wait, signal));
+    } catch (failure) {
+      if (server.closing.aborted) return { code: 'stopping', message: 'the host stopped before the result came' };
+      return failureOf(failure) ?? server.failureOf(failure);
+    }
+  }
+
+  async #outlastOutages(wait: Wait, signal: AbortSignal | undefined): Promise<Payload | undefined> {
+    const { server } = this.#link;
+    for (let failingSince = Infinity; ; await sleep(RETRY_MS)) {
+      const askedAt = Date.now();
+      try {
+        return await server.until([signal], wait);
+      } catch (error) {
+        failingSince = Date.now() - askedAt > OUTAGE_MS / 2 ? Date.now() : Math.min(failingSince, askedAt);
+        const hasLeft = signal?.aborted || server.closing.aborted;
+        if (hasLeft || !FAILURES[server.failureOf(error).code].retryable || Date.now() - failingSince > OUTAGE_MS)
+          throw error;
+      }
+    }
+  }
+}
+
+/** A call with the defaults of the activity's descriptor. */
+export function callPlanOf(service: string, activity: Activity, timeoutMs = activity.startToCloseMs): CallPlan {
+  const retry = { maximumAttempts: activity.attempts, maximumInterval: 30_000 };
+  const options = { taskQueue: service, startToCloseTimeout: timeoutMs, heartbeatTimeout: activity.heartbeatMs, retry };
+  return { activity: activity.name, options };
+}
+
+function keyReused(key: string, { name }: Activity): Failure {
+  const cause = `the idempotency key ${JSON.stringify(key)} belongs to a call of ${name} with another input`;
+  return { code: 'key-reused', message: `${cause}; repeat that input for its result, or give this call a new key` };
+}
+
+async function startActivity(
+  { client }: TemporalServer,
+  id: string,
+  plan: CallPlan,
+  argument: Payload,
+): Promise<Started> {
+  const options = { ...plan.options, id, args: [argument], idReusePolicy: 'REJECT_DUPLICATE' as const };
+  const handle = client.activity.getHandle<Payload>(id);
+  const wait: Wait = () => handle.result();
+  try {
+    await client.activity.start(plan.activity, options);
+    return { wait };
+  } catch (error) {
+    if (!(error instanceof clients.ActivityExecutionAlreadyStartedError)) throw error;
+    const firstArgument = async (): Promise<Payload | undefined> =>
+      (await (await handle.describe({ includeInput: true })).getInput<Payload[]>())?.at(-1);
+    return { wait, firstArgument };
+  }
+}
+
+function startCallWorkflow(
+  server: TemporalServer,
+  workflowId: string,
+  plan: CallPlan,
+  argument: Payload,
+): Promise<Started> {
+  const args = [plainPayload(JSON.stringify(plan)), argument];
+  return startWorkflow(server, 'RiserCall', { workflowId, taskQueue: callQueueOf(plan.options.taskQueue), args });
+}
+
+function startExposedWorkflow(
+  server: TemporalServer,
+  workflowId: string,
+  plan: CallPlan,
+  argument: Payload,
+): Promise<Started> {
+  const { taskQueue, startToCloseTimeout: workflowRunTimeout, retry } = plan.options;
+  return startWorkflow(server, plan.activity, { workflowId, taskQueue, args: [argument], workflowRunTimeout, retry });
+}
+
+async function startWorkflow(server: TemporalServer, type: string, options: WorkflowStartOptions): Promise<Started> {
+  const wait = resultOf(server.client, options.workflowId);
+  try {
+    await server.client.workflow.start(type, { workflowIdReusePolicy: 'REJECT_DUPLICATE', ...options });
+    return { wait };
+  } catch (error) {
+    if (!(error instanceof common.WorkflowExecutionAlreadyStartedError)) throw error;
+    return { wait, firstArgument: () => firstArgumentOf(server, options.workflowId) };
+  }
+}
+
+async function startOrRerun(server: TemporalServer, type: string, options: WorkflowStartOptions): Promise<Wait> {
+  const { wait, firstArgument } = await startWorkflow(server, type, options);
+  const wasTaken = firstArgument !== undefined;
+  const memo = wasTaken && (await rerunMemoOf(server, options.workflowId));
+  if (memo)
+    await startWorkflow(server, type, { ...options, memo, workflowIdReusePolicy: 'ALLOW_DUPLICATE_FAILED_ONLY' });
+  return wait;
+}
+
+/** A run that continues another has arguments of its own, and may outlive the history of the first. */
+async function firstArgumentOf(
+  server: TemporalServer,
+  workflowId: string,
+  runId?: string,
+): Promise<Payload | undefined> {
+  const start = await startOf(server, workflowId, runId);
+  if (!runId && start?.continuedExecutionRunId && start.firstExecutionRunId)
+    return firstArgumentOf(server, workflowId, start.firstExecutionRunId);
+  return (await server.unseal(start?.input?.payloads ?? [])).at(-1);
+}
+
+function resultOf(client: Client, workflowId: string): Wait {
+  return () => client.workflow.getHandle(workflowId).result() as Promise<Payload>;
+}
+
+/** How the call itself ended, if that is what the error tells. */
+function failureOf(error: unknown): Failure | undefined {
+  if (error instanceof common.ApplicationFailure) return fromTemporalFailure(error);
+  if (error instanceof common.TimeoutFailure)
+    return { code: 'deadline', message: `the last attempt timed out (${error.timeoutType})` };
+  if (error instanceof common.CancelledFailure || error instanceof common.TerminatedFailure) {
+    return { code: 'cancelled', message: 'the call was cancelled in Temporal' };
+  }
+  return error instanceof Error ? failureOf(error.cause) : undefined;
+}
+
+// A hook's call with a key may start its binding again, under the workflow id of a run that has failed. The steps keep
+// their keys, so that what has taken effect is not repeated. But a step that was undone must take effect again.
+
+/** `undone` is the JSON list of the ids of the calls that the earlier runs have undone. */
+export type RerunMemo = { readonly undone?: Payload };
+
+const UNDO = '/undo';
+
+/** The memo for the next run with this id. Undefined when there may be none: the last run is open or has succeeded. */
+export async function rerunMemoOf(server: TemporalServer, workflowId: string): Promise<RerunMemo | undefined> {
+  const { status, runId, memo } = await server.client.workflow.getHandle(workflowId).describe();
+  if (status.name === 'RUNNING' || status.name === 'COMPLETED') return undefined;
+  const { events } = await server.client.workflow.getHandle(workflowId, runId).fetchHistory();
+  const completed = (events ?? []).map((event) => {
+    const scheduledAt = event.activityTaskCompletedEventAttributes?.scheduledEventId;
+    if (scheduledAt) return events?.[Number(scheduledAt) - 1]?.activityTaskScheduledEventAttributes?.activityId;
+    return event.childWorkflowExecutionCompletedEventAttributes?.workflowExecution?.workflowId?.slice(
+      workflowId.length + 1,
+    );
+  });
+  const earlier = JSON.parse(plainText((memo as RerunMemo | undefined)?.undone) ?? '[]') as string[];
+  const undone = [...earlier, ...completed.flatMap((id) => (id?.endsWith(UNDO) ? id.slice(0, -UNDO.length) : []))];
+  return undone.length > 0 ? { undone: plainPayload(JSON.stringify(undone)) } : {};
+}

@@ -1,0 +1,123 @@
+// Bodies on Node's own HTTP server, for both ports. They take callbacks: on Node 20 Temporal's SDK turns on hooks that
+// make every promise costly.
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { FREE_BYTES, NO_ROOM, NOTHING_HELD, type Release } from '../../common/byte-budget.ts';
+import { soon } from '../../common/soon.ts';
+import type { Failure } from '../../envelope/failure.ts';
+import { inputTooLarge } from '../dispatcher.ts';
+import { bytesFor } from './connections.ts';
+
+export const CALLER_LEFT: Failure = { code: 'cancelled', message: 'the caller closed the connection' };
+
+export const NO_BODY: Buffer = Buffer.alloc(0);
+
+const SMALL_BYTES = 4096;
+
+export function hasBody({ headers }: IncomingMessage): boolean {
+  return Number(headers['content-length']) > 0 || headers['transfer-encoding'] !== undefined;
+}
+
+/** The refusal of a compressed body. Some clients put a character set in this header, and mean no coding by it. */
+export function encodingRefusal(request: IncomingMessage): Failure | undefined {
+  const coding = request.headers['content-encoding'];
+  if (!coding || /^(?:identity|utf-?8)$/i.test(coding) || !hasBody(request)) return undefined;
+  return { code: 'unsupported-encoding', message: `the body has the Content-Encoding ${coding}; send it uncompressed` };
+}
+
+/** Windows tools start a file of JSON with one. */
+export function withoutByteOrderMark(body: Uint8Array): Uint8Array {
+  return body[0] === 0xef && body[1] === 0xbb && body[2] === 0xbf ? body.subarray(3) : body;
+}
+
+/**
+ * Calls one of the two, once, perhaps before it returns. A body that is not small waits, unread, for room in its port's
+ * budget, and `onBody` must release it when it is done with it.
+ */
+export function readBody(
+  request: IncomingMessage,
+  limit: number,
+  onBody: (body: Buffer, release: Release) => void,
+  onFailure: (failure: Failure) => void,
+): void {
+  const isAtHand = request.complete && !request.destroyed && request.readableLength <= limit;
+  if (isAtHand && !encodingRefusal(request)) return onBody((request.read() as Buffer | null) ?? NO_BODY, NOTHING_HELD);
+
+  const budget = bytesFor(request);
+  const announced = Number(request.headers['content-length']);
+  let chunks: Buffer[] = [];
+  let size = 0;
+  let release: Release | undefined;
+  let stopWaiting: (() => void) | undefined;
+  let isOver = false;
+  const fail = (failure: Failure): void => {
+    if (isOver) return;
+    isOver = true;
+    chunks = [];
+    stopWaiting?.();
+    release?.();
+    request.resume();
+    onFailure(failure);
+  };
+  const onChunk = (chunk: Buffer): void => {
+    if (isOver) return;
+    chunks.push(chunk);
+    size += chunk.length;
+    if (size <= FREE_BYTES || stopWaiting) return;
+    request.pause();
+    stopWaiting = budget.wait(announced || limit, (granted) => {
+      release = granted;
+      if (granted) request.resume();
+      else fail(NO_ROOM);
+    });
+  };
+  watchBody(request, limit, fail, onChunk, () => {
+    if (isOver) return;
+    isOver = true;
+    const body = chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks);
+    chunks = [];
+    // One of unknown length has held room for the largest.
+    const kept = release && !announced ? budget.take(size) : release;
+    if (kept !== release) release?.();
+    stopWaiting?.();
+    onBody(body, kept ?? NOTHING_HELD);
+  });
+}
+
+/** Sets a body flowing. It fails as soon as it is known to pass the limit, or its caller leaves; the rest is thrown away. */
+export function watchBody(
+  request: IncomingMessage,
+  limit: number,
+  onFailure: (failure: Failure) => void,
+  onChunk?: (chunk: Buffer) => void,
+  onEnd?: () => void,
+): void {
+  const refusal = encodingRefusal(request);
+  if (refusal) return onFailure(refusal);
+  const announced = Number(request.headers['content-length']);
+  if (announced > limit) return onFailure(inputTooLarge(announced, limit));
+  if (request.destroyed) return onFailure(CALLER_LEFT);
+  let size = 0;
+  request.on('data', (chunk: Buffer) => {
+    size += chunk.length;
+    if (size <= limit) onChunk?.(chunk);
+    else if (size - chunk.length <= limit) onFailure(inputTooLarge(undefined, limit));
+  });
+  request.on('end', () => size <= limit && onEnd?.());
+  request.on('error', () => size <= limit && !request.readableEnded && onFailure(CALLER_LEFT));
+}
+
+/** Answers with JSON, unless `headers` name another type. */
+export function sendBody(
+  response: ServerResponse,
+  status: number,
+  body: Uint8Array,
+  headers?: OutgoingHttpHeaders,
+): void {
+  const length = String(body.length);
+  if (headers) response.writeHead(status, { 'content-type': 'application/json', ...headers, 'content-length': length });
+  else response.writeHead(status, ['content-type', 'application/json', 'content-length', length]);
+  // Node joins a string to the head and writes once, which is quicker than two buffers. Latin-1 keeps every byte.
+  const content = body.length < SMALL_BYTES && Buffer.isBuffer(body) ? body.toString('latin1') : body;
+  // Writes that follow one another are cheaper than those with work between them.
+  soon(() => response.end(content, 'latin1'));
+}

@@ -1,0 +1,169 @@
+// Bounds the connections of one HTTP port, and closes those that hold memory without moving.
+//
+// A request pays nothing for this. A look at every connection, a few times a second, tells what each is doing. That
+// rests on two fields that Node does not document, which only this file reads.
+//
+// Time is counted in looks, so a delay of the host's own is not blamed on a caller.
+import type { IncomingMessage, Server, ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
+import { ByteBudget } from '../../common/byte-budget.ts';
+import { collectIfGrown } from '../../common/garbage.ts';
+import type { Exceeded } from '../../telemetry/metrics.ts';
+
+const LOOK_MS = 250;
+
+/** Less than this counts as not moving. */
+const PROGRESS_BYTES = 16 * 1024;
+
+/** In looks: how long a connection may stand still, and how long while others need what it holds. */
+const PATIENCE = { usual: 120, sender: 20, reader: 12, readerFarOver: 2 };
+const FAR_OVER = 2;
+
+/** The share of connections beyond the limit, on which a port can still refuse, and answer probes and operators. */
+const RESERVE = 1 / 4;
+
+interface ServedSocket extends Socket {
+  /** The answer that is owed on it. */
+  readonly _httpMessage?: ServerResponse | null;
+  readonly _handle?: { readonly bytesWritten: number; readonly writeQueueSize: number } | null;
+}
+
+type Phase = 'idle' | 'receiving' | 'working' | 'sending';
+
+interface Watch {
+  phase: Phase;
+  /** The bytes that it had moved when it last made progress. */
+  mark: number;
+  stillLooks: number;
+  readonly serial: number;
+  /** Of a WebSocket, which has no requests to tell it by. */
+  upgraded?: 'working' | 'receiving';
+}
+
+export interface PortBudget {
+  readonly connections: number;
+  readonly bytes: number;
+  readonly exceeded: Exceeded;
+}
+
+const portOf = new WeakMap<Socket, Connections>();
+
+/** The budget for the bodies of the port that a request came to. */
+export function bytesFor({ socket }: Pick<IncomingMessage, 'socket'>): ByteBudget {
+  return portOf.get(socket)?.bytes ?? new ByteBudget(Infinity);
+}
+
+/** A WebSocket that holds room for a message must keep sending it, as for a body. */
+export function noteReceiving(socket: Socket, isReceiving: boolean): void {
+  portOf.get(socket)?.markUpgraded(socket, isReceiving ? 'receiving' : 'working');
+}
+
+export class Connections {
+  readonly bytes: ByteBudget;
+  readonly #budget: PortBudget;
+  /** The oldest first. */
+  readonly #open = new Map<ServedSocket, Watch>();
+  #accepted = 0;
+  #wasOver = false;
+  #looks: NodeJS.Timeout | undefined;
+
+  constructor(server: Server, budget: PortBudget) {
+    this.#budget = budget;
+    this.bytes = new ByteBudget(budget.bytes, () => budget.exceeded.add('bytes'));
+    server.on('connection', (socket) => this.#add(socket));
+  }
+
+  /** Whether a request that has come must be refused, unless it is a probe's or an operator's. */
+  get isFull(): boolean {
+    const { connections, exceeded } = this.#budget;
+    if (this.#open.size <= connections) return false;
+    let busy = 0;
+    for (const [socket, watch] of this.#open) if (phaseOf(socket, watch) !== 'idle') busy += 1;
+    if (busy > connections) exceeded.add('connections');
+    return busy > connections;
+  }
+
+  markUpgraded(socket: Socket, phase: Watch['upgraded'] = 'working'): void {
+    const watch = this.#open.get(socket);
+    if (watch) watch.upgraded = phase;
+  }
+
+  #add(socket: Socket): void {
+    portOf.set(socket, this);
+    socket.on('close', () => this.#open.delete(socket));
+    if (this.#open.size >= this.#budget.connections * (1 + RESERVE) && !this.#makeRoom())
+      return this.#close(socket, 'connections');
+    this.#open.set(socket, { phase: 'idle', mark: 0, stillLooks: 0, serial: this.#accepted++ });
+    this.#looks ??= setInterval(() => this.#look(), LOOK_MS).unref();
+  }
+
+  /** Closes the oldest connection that has never been used, or else the oldest idle one. The newest may be about to speak. */
+  #makeRoom(): boolean {
+    const isUnused = (socket: Socket, watch: Watch): boolean =>
+      socket.bytesWritten === 0 && this.#accepted - watch.serial >= this.#budget.connections * RESERVE;
+    let oldest: Socket | undefined;
+    for (const [socket, watch] of this.#open) {
+      if (phaseOf(socket, watch) !== 'idle') continue;
+      oldest ??= socket;
+      if (!isUnused(socket, watch)) continue;
+      oldest = socket;
+      break;
+    }
+    if (oldest) this.#close(oldest, 'connections');
+    return oldest !== undefined;
+  }
+
+  #look(): void {
+    let unsent = 0;
+    for (const socket of this.#open.keys()) unsent += socket.writableLength;
+    // The answers of readers that have been closed are garbage by now.
+    if (this.#wasOver) collectIfGrown();
+    this.#wasOver = unsent > this.bytes.limit;
+    const { limit, hasWaiters } = this.bytes;
+    const readerPatience = (): number =>
+      unsent > limit * FAR_OVER
+        ? PATIENCE.readerFarOver
+        : unsent > limit || hasWaiters
+          ? PATIENCE.reader
+          : PATIENCE.usual;
+
+    for (const [socket, watch] of this.#open) {
+      const phase = phaseOf(socket, watch);
+      const moved = phase === 'sending' ? sentOn(socket) : socket.bytesRead;
+      if (phase !== watch.phase || moved - watch.mark >= PROGRESS_BYTES) {
+        Object.assign(watch, { phase, mark: moved, stillLooks: 0 });
+        continue;
+      }
+      watch.stillLooks += 1;
+      // Node itself closes a connection that is idle between requests.
+      if (phase === 'working' || (phase === 'idle' && socket.bytesWritten > 0)) watch.stillLooks = 0;
+      const senderPatience = phase === 'receiving' && hasWaiters ? PATIENCE.sender : PATIENCE.usual;
+      if (watch.stillLooks < (phase === 'sending' ? readerPatience() : senderPatience)) continue;
+      unsent -= socket.writableLength;
+      this.#close(socket, 'stalls');
+    }
+    this.bytes.setUnsent(unsent);
+    if (this.#open.size > 0) return;
+    clearInterval(this.#looks);
+    this.#looks = undefined;
+  }
+
+  #close(socket: Socket, cause: 'connections' | 'stalls'): void {
+    this.#budget.exceeded.add(cause);
+    this.#open.delete(socket);
+    socket.destroy();
+  }
+}
+
+/** A body that the host is not reading is the host's own delay. */
+function phaseOf(socket: ServedSocket, { upgraded }: Watch): Phase {
+  if (socket.writableLength > 0) return 'sending';
+  const request = socket._httpMessage?.req;
+  if (!request) return upgraded ?? 'idle';
+  return !request.complete && request.readableFlowing ? 'receiving' : 'working';
+}
+
+/** Unlike a socket's own counts, this moves in the middle of one large write. */
+function sentOn({ _handle: handle }: ServedSocket): number {
+  return handle ? handle.bytesWritten - handle.writeQueueSize : 0;
+}

@@ -1,0 +1,139 @@
+import { once } from 'node:events';
+import { createServer, IncomingMessage, type RequestListener, type Server, ServerResponse } from 'node:http';
+import type { AddressInfo, Socket } from 'node:net';
+import type { Failure } from '../../envelope/failure.ts';
+import { BATCH_CALLS } from '../../plugins/threads/protocol.ts';
+import { Connections, type PortBudget } from './connections.ts';
+
+/** How long a caller may take to send its request. Waiting for the answer has no such limit. */
+const REQUEST_MS = 120_000;
+
+/** Longer than the minute for which load balancers keep an idle connection. */
+const KEEP_ALIVE_MS = 72_000;
+
+/** How long the last answers may take to reach their callers when the port closes. */
+const LINGER_MS = 2000;
+
+const PORT_FULL: Failure = {
+  code: 'overloaded',
+  message: 'the host is serving as many connections as it can',
+  retryAfterMs: 1000,
+};
+
+/** `refusal` is set when the port has room only for a probe or an operator. */
+export type PortListener = (request: IncomingMessage, response: ServerResponse, refusal?: Failure) => void;
+
+export interface HttpServer {
+  readonly url: string;
+  close(): Promise<void>;
+}
+
+/** `flag` is what a user changes the port with. */
+export async function openPort(
+  host: string,
+  port: number,
+  flag: string,
+  listener: PortListener,
+  { webSockets = false, ...budget }: PortBudget & { webSockets?: boolean },
+): Promise<HttpServer> {
+  const limits = { requestTimeout: REQUEST_MS, keepAliveTimeout: KEEP_ALIVE_MS };
+  const options = { ...limits, IncomingMessage: webSockets ? UpgradableRequest : undefined };
+  const answer: RequestListener = (request, response) => {
+    const { isFull } = connections;
+    if (isFull) response.shouldKeepAlive = false;
+    listener(request, response, isFull ? PORT_FULL : undefined);
+  };
+  const serve = inBatches(answer);
+  const server = createServer(options, serve);
+  const connections = new Connections(server, budget);
+  server.on('checkContinue', (request, response) => {
+    continueWhenRead(request, response);
+    serve(request, response);
+  });
+  if (webSockets) {
+    server.on('upgrade', ({ socket }) => connections.markUpgraded(socket));
+    passUpgrades(server, answer);
+  }
+  try {
+    await once(server.listen({ host, port }), 'listening');
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'EADDRINUSE') throw error;
+    throw new Error(`Port ${port} on ${host} is in use. Stop what holds it, or choose another with ${flag}.`);
+  }
+  // With no descriptor left, a connection cannot be accepted. The port goes on.
+  server.on('error', () => budget.exceeded.add('connections'));
+  return {
+    url: `http://${host.includes(':') ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`,
+    async close() {
+      const linger = setTimeout(() => server.closeAllConnections(), LINGER_MS);
+      await once(server.close(), 'close');
+      clearTimeout(linger);
+    },
+  };
+}
+
+/** Cuts a target that is a whole URL, as sent to a proxy, down to its path and query. Gives whether it was one. */
+export function dropOrigin(request: IncomingMessage): boolean {
+  const rest = /^https?:\/\/[^/?]*\/?(.*)$/i.exec(request.url ?? '')?.[1];
+  if (rest !== undefined) request.url = `/${rest}`;
+  return rest !== undefined;
+}
+
+/** A caller who asks first is spared sending a body that is refused unread. */
+function continueWhenRead(request: IncomingMessage, response: ServerResponse): void {
+  request.once('resume', () => {
+    if (!response.headersSent) response.writeContinue();
+  });
+}
+
+/**
+ * Serves the requests of one turn together. Code runs quicker with no system call between its runs, and by then a small
+ * body has arrived whole, and needs no stream.
+ */
+function inBatches(listener: RequestListener): RequestListener {
+  let waiting: Parameters<RequestListener>[] = [];
+  const serve = (): void => {
+    const batch = waiting;
+    waiting = [];
+    for (const [request, response] of batch) listener(request, response);
+  };
+  return (...exchange) => {
+    if (waiting.length >= BATCH_CALLS) serve();
+    if (waiting.push(exchange) === 1) setImmediate(serve);
+  };
+}
+
+const IS_OFFERED = Symbol('upgrade offered');
+
+/**
+ * Node takes every request that offers an upgrade out of HTTP, once a server listens for any. Some clients offer HTTP/2
+ * on ordinary requests, so this one owns up only to a WebSocket.
+ */
+export class UpgradableRequest extends IncomingMessage {
+  declare [IS_OFFERED]: boolean | null;
+
+  get upgrade(): boolean {
+    return this[IS_OFFERED] === true && this.method === 'GET' && this.headers.upgrade?.toLowerCase() === 'websocket';
+  }
+
+  set upgrade(isOffered: boolean | null) {
+    this[IS_OFFERED] = isOffered;
+  }
+}
+
+export function isWebSocketRequest(request: IncomingMessage): boolean {
+  return request instanceof UpgradableRequest && request.upgrade;
+}
+
+/** Gives WebSocket requests to the same listener as any other. To accept one, it detaches the response's socket. */
+export function passUpgrades(server: Server, listener: RequestListener): void {
+  server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
+    socket.on('error', () => socket.destroy());
+    if (head.length > 0) socket.unshift(head);
+    const response = new ServerResponse(request);
+    response.shouldKeepAlive = false;
+    response.assignSocket(socket);
+    response.on('finish', () => socket.destroySoon());
+    listener(request, response);
+  });
+}

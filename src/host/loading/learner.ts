@@ -1,0 +1,190 @@
+// Follows the source of one plugin that has `describe`.
+//
+// Lessons are taken in the plugin's running threads, outside any load, and only one that differs from the last asks for a
+// load. There it is a candidate like any other: a new version, on the same threads, that replaces the serving one if the
+// gate admits it. If it is refused, or there is none, and no version serves, the fallback is the newest description that
+// was admitted before, on this machine or by another host.
+import { isDeepStrictEqual } from 'node:util';
+import pLimit from 'p-limit';
+import { type Problem, problemsOf } from '../../common/problem.ts';
+import { type Lesson, Notebook, takeLesson } from '../../contracts/description.ts';
+import type { Revision } from '../../contracts/revision.ts';
+import { SharedGate } from '../../contracts/shared-gate.ts';
+import type { Learned } from '../../plugins/plugin.ts';
+import type { HostContext, RunningPlugin } from '../running-plugin.ts';
+import { type Candidate, ready, refused } from './candidate.ts';
+import { serveActivities } from './start-plugin.ts';
+
+export interface LearnerParts {
+  /** Started, and serving nothing itself. It holds the threads for the versions that are learned. */
+  readonly plugin: RunningPlugin;
+  readonly exports: readonly string[];
+  readonly folder: string;
+  readonly context: HostContext;
+  readonly onChange: () => void;
+}
+
+export class Learner {
+  readonly #parts: LearnerParts;
+  readonly #notebook: Notebook;
+  readonly #gate: SharedGate;
+  readonly #timetable: Timetable;
+  readonly #inTurn = pLimit(1);
+  readonly #versions = new WeakSet<RunningPlugin>();
+  #lesson: Lesson | undefined;
+  /** Why the last attempt gave no lesson. */
+  #problems: readonly Problem[] = [];
+  #isClosed = false;
+
+  constructor(parts: LearnerParts) {
+    const { plugin, context } = parts;
+    this.#parts = parts;
+    this.#notebook = new Notebook(context.settings.cacheDir, plugin);
+    this.#gate = new SharedGate(context.settings, plugin);
+    this.#timetable = new Timetable(plugin.descriptor.relearnMs, () => void this.#relearn());
+    this.#lesson = this.#notebook.repeatable;
+    plugin.onRelearn = () => this.#timetable.asked();
+  }
+
+  get sharedRevisions(): Revision[] {
+    return this.#gate.revisions;
+  }
+
+  async candidate(serving: RunningPlugin | undefined, describeAgain: boolean): Promise<Candidate> {
+    const { folder, plugin } = this.#parts;
+    if (describeAgain) await this.#learn();
+    const lesson = this.#problems.length === 0 ? this.#lesson : undefined;
+    const candidate = lesson
+      ? await this.#candidateFor(lesson.learned, serving, () => this.#notebook.keep(lesson))
+      : refused(folder, plugin.build, this.#problems);
+    return { ...candidate, fallback: () => this.#fallback(lesson?.learned) };
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    this.#timetable.stop();
+    await Promise.all([this.#gate.close(), this.#parts.plugin.close()]);
+  }
+
+  async #relearn(): Promise<void> {
+    const state = (): unknown => [this.#lesson?.learned.digest, this.#problems];
+    const before = state();
+    await this.#learn();
+    if (this.#gate.lag !== undefined || !isDeepStrictEqual(state(), before)) this.#parts.onChange();
+  }
+
+  #learn(): Promise<void> {
+    const { plugin, folder } = this.#parts;
+    return this.#inTurn(async () => {
+      if (this.#isClosed) return;
+      try {
+        this.#lesson = await takeLesson(plugin, this.#lesson, this.#notebook.learned?.memo);
+        this.#problems = [];
+      } catch (error) {
+        this.#problems = problemsOf(error, folder);
+      }
+      if (this.#gate.lag !== undefined || this.#problems.some(({ outage }) => outage)) this.#timetable.failed();
+      else this.#timetable.succeeded();
+    });
+  }
+
+  async #fallback(refusedOne: Learned | undefined): Promise<Candidate | undefined> {
+    // A shared history that cannot be read refuses the fallback too, at the gate.
+    const shared = await this.#gate.last({ file: this.#parts.plugin.descriptor.file }).catch(() => undefined);
+    const [newest] = [this.#notebook.learned, shared]
+      .filter((learned) => learned !== undefined)
+      .filter(({ digest }) => digest !== refusedOne?.digest)
+      .sort((a, b) => b.learnedAt.localeCompare(a.learnedAt));
+    return newest && this.#candidateFor(newest, undefined);
+  }
+
+  async #candidateFor(
+    learned: Learned,
+    serving: RunningPlugin | undefined,
+    onAdmitted?: () => Promise<void>,
+  ): Promise<Candidate> {
+    const { plugin, folder } = this.#parts;
+    const isServing = serving && this.#versions.has(serving) && serving.learned?.digest === learned.digest;
+    const admit: Candidate['admit'] = async (...gateArguments) => {
+      const admission = await this.#gate.admit(learned, ...gateArguments);
+      if (admission.problems.length === 0) await onAdmitted?.();
+      if (this.#gate.lag !== undefined) this.#timetable.failed();
+      return admission;
+    };
+    try {
+      return { ...ready(folder, isServing ? serving : await this.#versionFor(learned)), admit };
+    } catch (error) {
+      return refused(folder, plugin.build, problemsOf(error, folder));
+    }
+  }
+
+  async #versionFor(learned: Learned): Promise<RunningPlugin> {
+    const version = this.#parts.plugin.sibling();
+    this.#versions.add(version);
+    try {
+      await serveActivities(version, this.#parts.exports, learned);
+      return version;
+    } catch (error) {
+      await version.close();
+      throw error;
+    }
+  }
+}
+
+const RETRY_MS = { first: 500, longest: 30_000 };
+
+/** However often a plugin asks, lessons are at least this far apart. */
+const LEAST_GAP_MS = 500;
+
+/** The longest that a timer can wait. */
+const MAX_DELAY_MS = 2 ** 31 - 1;
+
+/** When a plugin is described next: at its interval, soon after it asks, and ever later while something is down. */
+export class Timetable {
+  readonly #intervalMs: number;
+  readonly #onDue: () => void;
+  #timer: NodeJS.Timeout | undefined;
+  #dueAt = Infinity;
+  #retries = 0;
+  #isStopped = false;
+
+  constructor(intervalMs: number | undefined, onDue: () => void) {
+    this.#intervalMs = intervalMs ?? Infinity;
+    this.#onDue = onDue;
+  }
+
+  asked(): void {
+    this.#within(LEAST_GAP_MS);
+  }
+
+  succeeded(): void {
+    this.#retries = 0;
+    this.#within(this.#intervalMs);
+  }
+
+  /** Replaces whatever was planned, so that a plugin which asks as it fails does not hurry the retries. */
+  failed(): void {
+    this.#dueAt = Infinity;
+    this.#within(Math.min(RETRY_MS.first * 2 ** this.#retries, RETRY_MS.longest, this.#intervalMs));
+    this.#retries += 1;
+  }
+
+  stop(): void {
+    this.#isStopped = true;
+    clearTimeout(this.#timer);
+  }
+
+  #within(delayMs: number): void {
+    const dueAt = performance.now() + delayMs;
+    if (this.#isStopped || dueAt >= this.#dueAt) return;
+    this.#dueAt = dueAt;
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(
+      () => {
+        this.#dueAt = Infinity;
+        this.#onDue();
+      },
+      Math.min(delayMs, MAX_DELAY_MS),
+    );
+  }
+}

@@ -1,0 +1,144 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Failure, FailureCode } from '../envelope/failure.ts';
+import { installRuntime } from '../temporal/runtime.ts';
+import { type Capabilities, reasonOf, TemporalServer } from '../temporal/server.ts';
+import { type RunningWorker, SideWorkers } from '../temporal/workers.ts';
+import { startActivityWorker, type WorkerParts } from './attempts/activity.ts';
+import { Admission } from './attempts/admission.ts';
+import type { Dispatcher } from './dispatcher.ts';
+import { CallWorker } from './durable/call-worker.ts';
+import type { Registry } from './registry.ts';
+import type { HostContext } from './running-plugin.ts';
+
+const CHECK_MS = { connected: 2000, disconnected: 500 };
+const REMIND_MS = 30_000;
+
+/** A server that is started together with the host gets this long to come up. */
+const GRACE_MS = 3000;
+
+/** Keeps the host's workers running on Temporal for as long as it lives, and knows whether the server can be reached. */
+export class TemporalLink {
+  readonly server: TemporalServer;
+  readonly admission: Admission;
+  readonly sideWorkers: SideWorkers;
+  readonly callWorker: CallWorker;
+  /** Set while the server answers and the workers run. */
+  capabilities: Capabilities | undefined;
+  /** Why it is not connected. */
+  error: string | undefined = 'not connected yet';
+  /** The last reason that it was not, which stays once it is. */
+  lastError: { readonly message: string; readonly at: string } | undefined;
+  /** Resolves at the first connection. */
+  readonly connected: Promise<void>;
+  /** Resolves at the first connection, or once it is fair to say that there is none. */
+  readonly tried: Promise<void>;
+  readonly #madeAt = performance.now();
+  readonly #context: HostContext;
+  readonly #parts: WorkerParts;
+  readonly #stopping = new AbortController();
+  #failure: Failure | undefined;
+  #onConnected = (): void => {};
+  #onTried = (): void => {};
+  #worker: RunningWorker | undefined;
+  #watching: Promise<void> | undefined;
+  #warnedAt = 0;
+
+  constructor(context: HostContext, registry: Registry, dispatcher: Dispatcher) {
+    installRuntime(context.log, context.settings.service);
+    this.server = new TemporalServer(context.settings);
+    this.admission = new Admission(registry, context);
+    this.sideWorkers = new SideWorkers(this.server, context.log);
+    this.callWorker = new CallWorker(this.server, this.sideWorkers, context.settings.service);
+    this.connected = new Promise((resolve) => (this.#onConnected = resolve));
+    this.tried = new Promise((resolve) => (this.#onTried = resolve));
+    this.#context = context;
+    this.#parts = {
+      service: context.settings.service,
+      server: this.server,
+      registry,
+      dispatcher,
+      admission: this.admission,
+    };
+  }
+
+  /** The answer to a request that needs Temporal while it is not connected. The host keeps trying, so it is retryable. */
+  get failure(): Failure {
+    const message = `Temporal at ${this.server.address} cannot be reached: ${this.error}`;
+    return this.#failure ?? { code: 'temporal-unavailable', message, retryAfterMs: 1000 };
+  }
+
+  /** Connects now, and polls for tasks once `loaded` resolves. */
+  start(loaded: Promise<void>): void {
+    this.#watching = this.#watch(loaded).finally(this.#onTried);
+  }
+
+  /** Ends polling, and resolves when every task that was taken has been answered. */
+  async stopPolling(): Promise<void> {
+    this.#stopping.abort();
+    this.#worker?.stop();
+    await Promise.all([this.#worker?.stopped.catch(() => {}), this.sideWorkers.stop()]);
+  }
+
+  async close(): Promise<void> {
+    await this.server.close();
+    await this.#watching;
+    await this.stopPolling();
+  }
+
+  async #watch(loaded: Promise<void>): Promise<void> {
+    const { signal } = this.#stopping;
+    // The host reports a load that fails, and then stops.
+    const hasLoaded = loaded.then(
+      () => true,
+      () => false,
+    );
+    while (!signal.aborted) {
+      try {
+        const capabilities = await this.server.describe();
+        if (!(await hasLoaded) || signal.aborted) return;
+        this.#worker ??= await this.#startWorker(capabilities);
+        await this.callWorker.startIfNeeded(capabilities);
+        await this.sideWorkers.keepUp();
+        this.#up(capabilities);
+      } catch (error) {
+        if (!signal.aborted) this.#down(reasonOf(error), this.server.failureOf(error).code);
+      }
+      await sleep(this.capabilities ? CHECK_MS.connected : CHECK_MS.disconnected, undefined, { signal }).catch(
+        () => {},
+      );
+    }
+  }
+
+  async #startWorker(capabilities: Capabilities): Promise<RunningWorker> {
+    const worker = await startActivityWorker(this.#parts, capabilities);
+    void worker.stopped
+      .catch((error: unknown) => this.#down(`the worker failed: ${reasonOf(error)}`, 'temporal-error'))
+      .then(() => (this.#worker = undefined));
+    return worker;
+  }
+
+  #up(capabilities: Capabilities): void {
+    const { address, namespace } = this.server;
+    if (!this.capabilities) this.#context.log.info({ address, namespace }, 'connected to Temporal');
+    this.capabilities = capabilities;
+    this.error = undefined;
+    this.#warnedAt = 0;
+    this.#onConnected();
+    this.#onTried();
+  }
+
+  #down(reason: string, cause: FailureCode): void {
+    // The SDK's native connection does not give gRPC's statuses.
+    const hasAnswered = cause !== 'temporal-unavailable' && cause !== 'internal';
+    const lead = `Temporal at ${this.server.address} ${hasAnswered ? 'answers, but cannot be used' : 'cannot be reached'}`;
+    const code = hasAnswered ? 'temporal-error' : 'temporal-unavailable';
+    this.capabilities = undefined;
+    this.error = reason;
+    this.#failure = { code, message: `${lead}: ${reason}`, retryAfterMs: 1000 };
+    this.lastError = { message: reason, at: new Date().toISOString() };
+    if (performance.now() - this.#madeAt >= GRACE_MS) this.#onTried();
+    if (Date.now() - this.#warnedAt < REMIND_MS) return;
+    this.#warnedAt = Date.now();
+    this.#context.log.warn('%s, so the host keeps trying: %s', lead, reason);
+  }
+}

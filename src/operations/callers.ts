@@ -1,0 +1,213 @@
+// What will yet call an activity, a plugin's trigger or a workflow: active flows, schedules and open runs. It is all
+// read from Temporal with no worker, so it works before a host's first load and with no host at all.
+import { gunzipSync } from 'node:zlib';
+import pLimit from 'p-limit';
+import { remember } from '../common/memo.ts';
+import { type ActiveTrigger, type State, stateIdOf } from '../flows/activation/state.ts';
+import type { Action, Step, Target } from '../flows/plan.ts';
+import { WORKFLOWS } from '../flows/runs/recorded/protocol.ts';
+import {
+  argumentOf,
+  eventsOf,
+  type ListedRun,
+  listRuns,
+  openCalls,
+  plainValue,
+  queryOf,
+  READS_AT_ONCE,
+} from '../temporal/open-runs.ts';
+import { callQueueOf, flowQueueOf } from '../temporal/queues.ts';
+import type { TemporalServer } from '../temporal/server.ts';
+import type { WorkflowPlugin } from '../workflows/host-bundle.ts';
+import { mentionsOf } from '../workflows/mentions.ts';
+import { NAMES_SHOWN, pendingSchedules, type Uses } from '../workflows/uses.ts';
+import { isCallArgument, isFlowArgument } from './runs/flow-argument.ts';
+import { readEvent } from './runs/timeline.ts';
+
+/** Something that callers are about to lose. */
+export interface Withdrawn {
+  readonly name: string;
+  /** Its name without its plugin's prefix, which is how that plugin's own workflows call it. */
+  readonly handler: string;
+  readonly plugin: string;
+  /** It stays, but as a private activity, which only workflows and schedules may call. */
+  readonly staysPrivate?: boolean;
+}
+
+/** How many calls of each name something makes in all. Infinity where that is not known. */
+type Calls = ReadonlyMap<string, number>;
+
+interface Caller {
+  readonly name: string;
+  readonly calls: Calls;
+  /** The flow whose plan it follows. */
+  readonly flow?: string;
+}
+
+type CallingRun = Caller & { readonly run: ListedRun };
+
+/** The uses of each of `withdrawn`, in its order. `plugins` have the workflow code that open runs will go on with. */
+export async function callersOf(
+  withdrawn: readonly Withdrawn[],
+  plugins: readonly Pick<WorkflowPlugin, 'descriptor' | 'code'>[],
+  server: TemporalServer,
+  service: string,
+): Promise<Uses[]> {
+  const byType = callsOfWorkflows(withdrawn, plugins);
+  const [flows, schedules, runs, calls] = await Promise.all([
+    activeFlows(server, service),
+    callingSchedules(byType, server, service),
+    callingRuns(byType, server, service),
+    openCalls(server, service),
+  ]);
+  const uses: Uses[] = [];
+  for (const { name, staysPrivate } of withdrawn) {
+    const needsIt = ({ calls: made, flow }: Caller): boolean => made.has(name) && (flow !== undefined || !staysPrivate);
+    const active = flows.filter(needsIt).map((flow) => flow.name);
+    uses.push({
+      flows: active,
+      // An active flow's schedules go with it.
+      schedules: schedules
+        .filter((each) => needsIt(each) && !active.includes(each.flow ?? ''))
+        .map((each) => each.name),
+      openRuns: [
+        ...(await yetToCall(name, runs.filter(needsIt), server)),
+        ...calls.filter(({ activity }) => activity === name).map(({ id }) => id),
+      ],
+    });
+  }
+  return uses;
+}
+
+/** By workflow type, for those that matter. A workflow that is itself withdrawn counts as its own caller. */
+function callsOfWorkflows(
+  withdrawn: readonly Withdrawn[],
+  plugins: readonly Pick<WorkflowPlugin, 'descriptor' | 'code'>[],
+): Map<string, Calls> {
+  const byType = new Map(withdrawn.map(({ name }) => [name, new Map([[name, Infinity]])]));
+  for (const plugin of plugins) {
+    const { descriptor } = plugin;
+    const mentions = mentionsOf(plugin);
+    for (const { name, handler, plugin: owner } of withdrawn) {
+      // In a plugin's code, the name of one of its own handlers means that handler.
+      const isShadowed = descriptor.activities.some((own) => own.handler === name && own.name !== name);
+      const spellings = isShadowed ? [] : owner === descriptor.name ? [name, handler] : [name];
+      for (const [type, mentioned] of mentions) {
+        if (spellings.some((spelling) => mentioned.has(spelling)))
+          remember(byType, type, () => new Map<string, number>()).set(name, Infinity);
+      }
+    }
+  }
+  return byType;
+}
+
+async function activeFlows(server: TemporalServer, service: string): Promise<Caller[]> {
+  const stored = await argumentOf(server, { id: stateIdOf(service) });
+  const { activations = [] } = stored ? (JSON.parse(gunzipSync(stored.data!).toString()) as State) : {};
+  return activations.map(({ flow, triggers }) => {
+    const names = triggers.flatMap((trigger) => [...callsIn(trigger.plan.steps).keys(), ...sourceOf(trigger)]);
+    return { name: flow, flow, calls: new Map(names.map((name) => [name, Infinity])) };
+  });
+}
+
+/** The activity that a poll calls, or a plugin's listener. */
+function sourceOf({ kind, settings }: ActiveTrigger): string[] {
+  const written = kind === 'poll' ? settings.activity : kind === 'plugin' ? settings.name : undefined;
+  return typeof written === 'string' ? written.split('.').slice(-1) : [];
+}
+
+async function callingSchedules(
+  byType: Map<string, Calls>,
+  server: TemporalServer,
+  service: string,
+): Promise<Caller[]> {
+  const isWanted = (type: string): boolean => byType.has(type) || type === WORKFLOWS.run || type === 'RiserCall';
+  return (await pendingSchedules(server, service, isWanted)).map(({ name, action }) => {
+    const calls = byType.get(action.workflowType);
+    return calls ? { name, calls } : { name, ...callsOfArgument(plainValue(action.args[0])) };
+  });
+}
+
+/** Runs of one version of a trigger share a plan, so thousands of them cost one reading. */
+async function callingRuns(byType: Map<string, Calls>, server: TemporalServer, service: string): Promise<CallingRun[]> {
+  const limit = pLimit(READS_AT_ONCE);
+  const plans = new Map<string, Promise<Omit<Caller, 'name'>>>();
+  const callsOf = async (run: ListedRun): Promise<Omit<Caller, 'name'> | undefined> => {
+    const { taskQueue, memo, searchAttributes } = run.raw;
+    if (taskQueue === service) return { calls: byType.get(run.workflow) ?? new Map() };
+    const isFlow =
+      taskQueue === flowQueueOf(service) && (run.workflow === WORKFLOWS.run || run.workflow === WORKFLOWS.step);
+    if (!isFlow && taskQueue !== callQueueOf(service)) return undefined;
+    // A schedule keeps the memo that it was created with, whatever version it starts now.
+    const label = searchAttributes?.indexedFields?.TemporalScheduledById ? undefined : memo?.fields?.flow;
+    const key = label ? new TextDecoder().decode((await server.unseal([label]))[0]!.data!) : run.runId;
+    return remember(plans, key, () => limit(async () => callsOfArgument(plainValue(await argumentOf(server, run)))));
+  };
+  const runs = await listRuns(server, queryOf(service, { status: 'running' }));
+  const found = await Promise.all(runs.map(callsOf)).finally(() => limit.clearQueue());
+  return runs.flatMap((run, index) => (found[index] ? { ...found[index], name: run.id, run } : []));
+}
+
+/** Of a flow's run, one step of an unrecorded run, or a durable call. */
+function callsOfArgument(argument: unknown): Omit<Caller, 'name'> {
+  const { flow, activity, plan, failed } = Object(argument) as {
+    flow?: string;
+    activity?: string;
+    plan: { steps: Step[] };
+    failed?: object;
+  };
+  if (isFlowArgument(argument)) return { flow, calls: callsIn(failed ? [] : plan.steps) };
+  const [name] = isCallArgument(argument) ? localName(argument.target) : [activity];
+  return { flow, calls: new Map(name === undefined ? [] : [[name, 1]]) };
+}
+
+/** Undos and a form's notification count as calls. */
+function callsIn(steps: readonly Step[], times = 1, calls = new Map<string, number>()): Calls {
+  for (const { loop, action } of steps) {
+    const each = loop ? Infinity : times;
+    if (action.kind === 'steps') callsIn(action.block.steps, each, calls);
+    for (const name of targetsOf(action).flatMap(localName)) calls.set(name, (calls.get(name) ?? 0) + each);
+  }
+  return calls;
+}
+
+function targetsOf(action: Action): (Target | undefined)[] {
+  if (action.kind === 'form') return action.notify ? targetsOf(action.notify) : [];
+  return action.kind === 'activity' ? [action.target, action.undo?.target] : [];
+}
+
+function localName(target: Target | undefined): string[] {
+  return target && target.queue === undefined ? [target.activity] : [];
+}
+
+/**
+ * Leaves out the runs that have ended, or have made all their calls of the name. Once enough are found to fill a
+ * message, the rest are counted unread.
+ */
+async function yetToCall(name: string, runs: readonly CallingRun[], server: TemporalServer): Promise<string[]> {
+  const found: string[] = [];
+  const unread: string[] = [];
+  await pLimit(READS_AT_ONCE).map(runs, async ({ run, calls }) => {
+    if (found.length >= NAMES_SHOWN) unread.push(run.id);
+    else if ((await callsMade(name, run, server)) < calls.get(name)!) found.push(run.id);
+  });
+  return [...found.sort(), ...unread];
+}
+
+/** Infinity for a run that has ended. */
+async function callsMade(name: string, run: ListedRun, server: TemporalServer): Promise<number> {
+  const calls = new Set<number>();
+  let made = 0;
+  let last: string | undefined;
+  for await (const event of eventsOf(server, run)) {
+    const { type, attributes } = readEvent(event);
+    const { activityType, workflowType, scheduledEventId, initiatedEventId } = attributes;
+    if ((activityType ?? workflowType)?.name === name) calls.add(Number(event.eventId));
+    const isResult = type === 'ActivityTaskCompleted' || type === 'ChildWorkflowExecutionCompleted';
+    if (isResult && calls.has(Number(scheduledEventId ?? initiatedEventId))) made += 1;
+    last = type;
+  }
+  const isOpen =
+    last !== undefined && !/^WorkflowExecution(?:Completed|Failed|TimedOut|Canceled|Terminated)$/.test(last);
+  return isOpen ? made : Infinity;
+}

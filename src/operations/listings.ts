@@ -1,0 +1,87 @@
+import { formatDuration } from '../common/quantities.ts';
+import { mapInTurns } from '../common/turns.ts';
+import type { History, Revision } from '../contracts/history.ts';
+import type { Declaration, PluginEntry } from '../host/registry.ts';
+import type { Hook } from '../plugins/plugin.ts';
+import type { ActivityDetail, ActivityListing, ActivitySummary, PluginListing } from '../resources/listings.ts';
+import type { HookListing, OperationListing, WorkflowListing } from '../resources/runs.ts';
+import type { Contract } from '../schema/contract.ts';
+import { maskContract } from '../schema/secrets.ts';
+import type { Metrics } from '../telemetry/metrics.ts';
+
+export function activityListing(served: Declaration): ActivityListing {
+  const { input, output } = maskContract(served.activity.contract);
+  return { ...activitySummary(served), input, output };
+}
+
+export function activitySummary({ activity, plugin, revision }: Declaration): ActivitySummary {
+  const { relay, raw } = activity.contract;
+  return {
+    name: activity.name,
+    kind: activity.contract.kind ? 'workflow' : 'activity',
+    plugin: plugin.name,
+    description: activity.description,
+    relay,
+    raw,
+    startToClose: formatDuration(activity.startToCloseMs),
+    heartbeat: activity.heartbeatMs === undefined ? undefined : formatDuration(activity.heartbeatMs),
+    retry: { attempts: activity.attempts },
+    revision,
+  };
+}
+
+export async function activityDetail(served: Declaration, history: History | undefined): Promise<ActivityDetail> {
+  const revisions = await mapInTurns(history?.revisionsOf(served.activity.name) ?? [], revisionListing);
+  return { ...activityListing(served), revisions };
+}
+
+export function revisionListing(recorded: Revision): ActivityDetail['revisions'][number] {
+  const { revision, recordedAt, plugin, version, verdict, acceptedBreak, retired, contract } = recorded;
+  return { revision, recordedAt, plugin, version, verdict, acceptedBreak, retired, contract: maskContract(contract) };
+}
+
+export function pluginListing(
+  { name, folder, running, problems, notes }: PluginEntry,
+  metrics: Metrics,
+): PluginListing {
+  const listed = running?.declared.filter(({ contract }) => !contract.private) ?? [];
+  const namesOf = (...kinds: Contract['kind'][]): string[] =>
+    listed.filter(({ contract }) => kinds.includes(contract.kind)).map((operation) => operation.name);
+  return {
+    name,
+    folder,
+    status: problems.length === 0 ? 'loaded' : running ? 'stale' : 'refused',
+    version: running?.descriptor.version,
+    description: running?.descriptor.description,
+    isolation: running?.bounds.isolation,
+    loadedAt: running?.loadedAt.toISOString(),
+    activities: namesOf(undefined, 'workflow-activity'),
+    workflows: namesOf('workflow', 'workflow-activity'),
+    hooks: namesOf('hook'),
+    threads: running?.pace.threads ?? 0,
+    calls: running?.held ?? 0,
+    restarts: metrics.plugins.get(name)?.restarts ?? 0,
+    problems,
+    notes,
+    learnedAt: running?.learned?.learnedAt,
+    skipped: running?.learned?.skipped ?? [],
+  };
+}
+
+export function byName<T>(declarations: ReadonlyMap<string, T>): T[] {
+  return [...declarations].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, declaration]) => declaration);
+}
+
+export function workflowListing(workflow: Declaration): WorkflowListing {
+  return { ...operationListing(workflow), exposed: workflow.activity.contract.kind === 'workflow-activity' };
+}
+
+export function hookListing(hook: Declaration<Hook>): HookListing {
+  const { required, startToCloseMs } = hook.activity;
+  return { ...operationListing(hook), required, timeout: formatDuration(startToCloseMs) };
+}
+
+function operationListing(declaration: Declaration): OperationListing {
+  const { name, plugin, description, input, output, revision } = activityListing(declaration);
+  return { name, plugin, description, input, output, revision };
+}

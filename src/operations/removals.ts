@@ -1,0 +1,216 @@
+// Keeps a load from taking an activity away from what will call it.
+//
+// A start cannot see what the hosts before it served, so all that `contracts/` has of a plugin and the plugin lacks
+// counts as removed. Once nothing was found to call a name, that is remembered, and later loads ask Temporal nothing.
+import { type Problem, Refusal } from '../common/problem.ts';
+import type { History } from '../contracts/history.ts';
+import type { CallError } from '../envelope/failure.ts';
+import type { Core } from '../host/core.ts';
+import type { Claimant, Clash } from '../host/loading/selection.ts';
+import { ServedQueues } from '../host/loading/served-queues.ts';
+import type { RunningPlugin } from '../host/running-plugin.ts';
+import type { TemporalLink } from '../host/temporal-link.ts';
+import type { Contract } from '../schema/contract.ts';
+import type { Withdrawn } from './callers.ts';
+
+export const REMEDY =
+  'Keep it until those are gone: `riser resync FLOW` once its file does without it, or `riser deactivate FLOW`; `riser schedules delete NAME`; and let runs end or `riser runs cancel ID`.';
+
+/** gRPC's DEADLINE_EXCEEDED and UNAVAILABLE. */
+const OUTAGES: readonly number[] = [4, 14];
+
+interface Removal extends Withdrawn {
+  readonly isTrigger: boolean;
+}
+
+export function guardRemovals(core: Core): void {
+  const guard = new RemovalGuard(core);
+  core.loader.vetTogetherWith((claimants, history) => guard.vet(claimants, history));
+  core.loader.onLoaded(() => guard.follow());
+}
+
+class RemovalGuard {
+  readonly #core: Core;
+  readonly #queues: ServedQueues;
+  /** The keys of the removals that break nothing. */
+  #harmless: Set<string> | undefined;
+  /** Those of deleted folders that have been logged. */
+  readonly #logged = new Set<string>();
+  /** The versions that began to serve while Temporal could not be asked. */
+  readonly #unchecked = new WeakSet<RunningPlugin>();
+  #served: readonly RunningPlugin[] | undefined;
+
+  constructor(core: Core) {
+    this.#core = core;
+    this.#queues = new ServedQueues(core.context.settings);
+  }
+
+  async vet(claimants: readonly Claimant[], history: History): Promise<Clash[]> {
+    const plugins = claimants.map(({ plugin }) => plugin);
+    const byPlugin = recordedByPlugin(history);
+    const lacking = lackedBy(plugins);
+    const lost = claimants.flatMap((claimant) => {
+      const { plugin, serving } = claimant;
+      if (plugin === serving && !this.#unchecked.has(plugin)) return [];
+      const had = [...offeredBy(serving), ...(byPlugin.get(plugin.name) ?? [])];
+      return lacking(had, plugin.descriptor.prefix).map((removal) => ({ ...removal, claimant }));
+    });
+    const link = lost.length > 0 ? await this.#core.linked : undefined;
+    if (!link) return [];
+
+    const clash = ({ folder, plugin }: Claimant, problem: Problem): Clash => ({
+      folder,
+      problem: { file: plugin.descriptor.file, ...problem },
+    });
+    try {
+      return (await this.#inUse(lost, plugins, link)).map(([removal, uses]) =>
+        clash(removal.claimant, problemOf(removal, uses)),
+      );
+    } catch (error) {
+      const { grpcCauseOf, reasonOf } = await import('../temporal/server.ts');
+      // The link learns of an outage only at its next check.
+      const isDown =
+        !link.capabilities || (error as CallError).retryable || OUTAGES.includes(grpcCauseOf(error)?.code ?? 0);
+      if (isDown) this.#core.loader.loadAgainWhen(() => link.capabilities !== undefined);
+      for (const { claimant } of lost) this.#unchecked.add(claimant.plugin);
+      // A version that serves it can go on. At a start there is none, and refusing would only take more away.
+      return lost
+        .filter((removal) => !this.#harmless?.has(keyOf(removal)))
+        .filter(({ name, claimant }) => offeredBy(claimant.serving).some((each) => each.name === name))
+        .map((removal) =>
+          clash(removal.claimant, {
+            message: `${changeOf(removal)}, and Temporal cannot say what still uses it: ${reasonOf(error)}`,
+            remedy: 'The host loads it again when it connects to Temporal. If it is connected, run `riser reload`.',
+          }),
+        );
+    }
+  }
+
+  /** A folder that has been deleted has no version left to refuse, so what it leaves behind is logged, and stops a strict start. */
+  async follow(): Promise<void> {
+    const { registry, context } = this.#core;
+    const link = await this.#core.linked;
+    if (!link) return;
+    const plugins = registry.entries.flatMap(({ running }) => running ?? []);
+    const byPlugin = recordedByPlugin(registry.history!);
+    const lacking = lackedBy(plugins);
+    const isStart = this.#served === undefined;
+    const before = this.#served ?? [];
+    this.#served = plugins;
+
+    const had = [...before.flatMap(offeredBy), ...[...byPlugin.values()].flat()];
+    const present = new Set(registry.entries.map(({ name }) => name));
+    const gone = lacking(had.filter(({ plugin }) => !present.has(plugin)));
+    const unlogged = gone.filter((removal) => !this.#logged.has(keyOf(removal)));
+    const needed = await this.#inUse(unlogged, plugins, link).catch(() => []);
+    if (isStart && context.settings.strict && needed.length > 0) {
+      const file = context.settings.pluginsDir;
+      throw new Refusal(needed.map(([removal, uses]) => ({ file, ...problemOf(removal, uses) })));
+    }
+    for (const [removal, uses] of needed) {
+      this.#logged.add(keyOf(removal));
+      context.log.error({ activity: removal.name }, 'the %s is gone, and leaves behind %s', nounOf(removal), uses);
+    }
+
+    // A name that is served again, here or by the hosts that a refused plugin was to replace, may gain new callers.
+    const absent = new Set([...gone, ...lacking(plugins.flatMap(({ name }) => byPlugin.get(name) ?? []))].map(keyOf));
+    for (const key of this.#logged) if (!absent.has(key)) this.#logged.delete(key);
+    this.#harmless = new Set([...this.#harmlessOn(link)].filter((key) => absent.has(key)));
+    this.#queues.keep(link.server, [...this.#harmless]);
+  }
+
+  #harmlessOn({ server }: TemporalLink): Set<string> {
+    return (this.#harmless ??= new Set(this.#queues.unusedOn(server)));
+  }
+
+  /** The removals that something still needs, each with the words for that. */
+  async #inUse<Each extends Removal>(
+    removals: readonly Each[],
+    plugins: readonly RunningPlugin[],
+    link: TemporalLink,
+  ): Promise<[Each, string][]> {
+    const harmless = this.#harmlessOn(link);
+    const open = removals.filter((removal) => !harmless.has(keyOf(removal)));
+    if (open.length === 0) return [];
+    const [{ callersOf }, { describeUses }] = await Promise.all([
+      import('./callers.ts'),
+      import('../workflows/uses.ts'),
+    ]);
+    const code = plugins.flatMap(({ descriptor, build }) =>
+      build.workflows ? { descriptor, code: build.workflows } : [],
+    );
+    const uses = (await callersOf(open, code, link.server, this.#core.context.settings.service)).map(describeUses);
+    for (const removal of open.filter((_, index) => uses[index] === '')) harmless.add(keyOf(removal));
+    return open.flatMap((removal, index): [Each, string][] => (uses[index] ? [[removal, uses[index]]] : []));
+  }
+}
+
+/** An activity, an exposed workflow or a trigger, as some version of a plugin had it. */
+interface Offer {
+  readonly name: string;
+  readonly plugin: string;
+  readonly contract: Contract;
+}
+
+function isCalled({ contract: { kind } }: Pick<Offer, 'contract'>): boolean {
+  return kind !== 'hook' && kind !== 'workflow';
+}
+
+function offeredBy(plugin: RunningPlugin | undefined): Offer[] {
+  return plugin?.declared.filter(isCalled).map(({ name, contract }) => ({ name, contract, plugin: plugin.name })) ?? [];
+}
+
+/** Every revision, under the plugin that was the last to have its name. */
+function recordedByPlugin(history: History): Map<string, Offer[]> {
+  const byPlugin = new Map<string, Offer[]>();
+  for (const name of history.activities()) {
+    const revisions = history.revisionsOf(name);
+    const plugin = revisions.at(-1)?.plugin ?? '';
+    if (!byPlugin.has(plugin)) byPlugin.set(plugin, []);
+    byPlugin.get(plugin)!.push(...revisions.filter(isCalled).map(({ contract }) => ({ name, plugin, contract })));
+  }
+  return byPlugin;
+}
+
+/** Gives a function that picks the offers which none of these plugins keeps. One that moved to another is kept. */
+function lackedBy(plugins: readonly RunningPlugin[]): (offers: readonly Offer[], prefix?: string) => Removal[] {
+  const now = new Map(
+    plugins.flatMap(({ declared }) => declared.map(({ name, contract }) => [name, contract] as const)),
+  );
+  return (offers, prefix = '') => {
+    const lacking = new Map<string, Removal>();
+    for (const { name, plugin, contract } of offers) {
+      const kept = now.get(name);
+      if (kept && (!kept.private || contract.private)) continue;
+      const isTrigger = contract.kind === 'trigger';
+      lacking.set(name, {
+        name,
+        handler: withoutPrefix(name, prefix),
+        plugin,
+        isTrigger,
+        staysPrivate: kept !== undefined,
+      });
+    }
+    return [...lacking.values()];
+  };
+}
+
+export function withoutPrefix(name: string, prefix: string): string {
+  return name.startsWith(prefix) ? name.slice(prefix.length) : name;
+}
+
+function keyOf({ name, staysPrivate }: Removal): string {
+  return staysPrivate ? `private ${name}` : name;
+}
+
+function nounOf({ name, isTrigger }: Removal): string {
+  return `${isTrigger ? 'trigger' : 'activity'} ${name}`;
+}
+
+function problemOf(removal: Removal, uses: string): Problem {
+  return { message: `${changeOf(removal)}, but is still used by ${uses}`, remedy: REMEDY };
+}
+
+function changeOf(removal: Removal): string {
+  return `The ${nounOf(removal)} is ${removal.staysPrivate ? 'made private' : 'removed'}`;
+}

@@ -1,0 +1,370 @@
+/*
+ * A flow copies values from its event, its forms and its steps into other steps, and only some of those places have a
+ * contract. So its run is masked twice: by position wherever a schema says so, and by value everywhere. The values are
+ * gathered from the whole run first, because a copy may stand on another page than its source, or be the only part of
+ * it that is small enough to show. If one of them can no longer be read, the run is shown without any value.
+ */
+import { readFile, stat } from 'node:fs/promises';
+import { readJson } from '../../common/exact-json.ts';
+import { helperFor, poolForBytes } from '../../common/helper-threads.ts';
+import { isObject, type JsonObject } from '../../common/json.ts';
+import { formsOf, REDACTED } from '../../common/masking.ts';
+import { lazy } from '../../common/memo.ts';
+import { type AttemptReport, REPORT_SIGNAL } from '../../host/attempts/attempt-end.ts';
+import type { Core } from '../../host/core.ts';
+import type { FailureListing, RunDetail, RunEvent, RunHistory } from '../../resources/runs.ts';
+import type { Role, Schema } from '../../schema/contract.ts';
+import { modelOf } from '../../schema/model/model.ts';
+import { replaceAt, SECRET_FIELDS, secretFieldsIn, stringsAt, stringsIn } from '../../schema/secret-fields.ts';
+import { MASK, maskAt, maskSchema, maskValue, mayHaveSecrets, secretStrings } from '../../schema/secrets.ts';
+import { storedPath, storeIn } from '../../store/paths.ts';
+import type { HistoryEvent } from '../../temporal/requests.ts';
+import { schemasOf, type ShownPayloads } from '../shown-payloads.ts';
+import {
+  actionsIn,
+  activityAt,
+  type FlowArgument,
+  isCallArgument,
+  isFlowArgument,
+  type Mark,
+  type Parcel,
+  stepsIn,
+} from './flow-argument.ts';
+import { Copies, type SecretRead, secretReads } from './secret-reads.ts';
+import { type Attributes, readEvent } from './timeline.ts';
+
+/** The activity that calls another with a stored value. */
+const RELAY = 'RiserFlowCall';
+
+const MAX_SECRETS = 4000;
+
+const TOO_MANY = `${MASK} (the run has over ${MAX_SECRETS} secret values, so copies of them are not looked for)`;
+const EXPIRED = `${MASK} (a stored value with secrets in it has expired, so copies of them cannot be told)`;
+
+type Schemas = readonly (Schema | undefined)[];
+
+/** What finding a run's secrets takes of a host. */
+export interface SecretSource {
+  /** The folder of the stored values. */
+  readonly store: string;
+  schemasOf(activity: string, role: Role): Schemas;
+}
+
+/** A stored value to search: a run's whole trail, or else what steps read as `variable`. */
+export interface StoredSearch {
+  readonly path: string;
+  readonly place?: { readonly schemas: Schemas; readonly variable: string | undefined };
+  readonly plan: FlowArgument['plan'];
+  readonly contracts: ReadonlyMap<string, Record<Role, Schemas>>;
+}
+
+const inThread = helperFor<{ searchStored: typeof searchStored }>(new URL('./flow-secrets.js', import.meta.url));
+
+export function secretSourceOf({ context, registry }: Core): SecretSource {
+  return { store: storeIn(context.settings.stateDir), schemasOf: (name, role) => schemasOf(registry, name, role) };
+}
+
+/** Runs in a helper thread, since a stored value is large. */
+export async function searchStored({
+  path,
+  place,
+  plan,
+  contracts,
+}: StoredSearch): Promise<[found: string[], derived: string[]]> {
+  const source: SecretSource = { store: '', schemasOf: (name, role) => contracts.get(name)?.[role] ?? [] };
+  return new FlowSecrets(source, { plan, variables: {} }).searchValue(readJson(await readFile(path, 'utf8')), place);
+}
+
+/** The secrets of one run of a flow. */
+export class FlowSecrets {
+  readonly #source: SecretSource;
+  readonly #argument: unknown;
+  readonly #plan: FlowArgument['plan'];
+  readonly #found = new Set<string>();
+  /** What steps were given that is made from a secret. */
+  readonly #derived = new Set<string>();
+  /** The activity that each call is for, by the id of its first event. */
+  readonly #calls = new Map<number, { activity: string; step: string; isRelayed: boolean }>();
+  readonly #reads = lazy(() => secretReads(this.#plan.steps, (activity) => this.#schemas(activity, 'input')));
+  #copies: Copies | undefined;
+  /** What stands in the place of every value, once the copies of secrets cannot be told. */
+  #withheld: string | undefined;
+
+  /** `inherited` is the run that started this one. A run that is no flow's has no argument, and only inherits. */
+  constructor(source: SecretSource, argument: unknown, inherited?: FlowSecrets) {
+    this.#source = source;
+    this.#argument = argument;
+    this.#plan = isFlowArgument(argument) ? argument.plan : { steps: [] };
+    if (!inherited) return;
+    this.#note(inherited.#found);
+    this.#note(inherited.#derived, this.#derived);
+    this.#withheld ??= inherited.#withheld;
+  }
+
+  /** Finds the secrets in the argument, and in what it has stored. */
+  async searchArgument(): Promise<void> {
+    const argument = this.#argument;
+    this.#maskArgument();
+    if (!isFlowArgument(argument) || !this.#mayHaveAny()) return;
+    const { event, trigger = '' } = this.#plan;
+    for (const read of this.#reads()) if ('literal' in read) this.#maskAs(read, read.literal);
+    await this.#searchParcel([event], argument.variables[trigger], trigger);
+    await this.#searchStored(argument.failed?.whole);
+  }
+
+  searchValue(value: unknown, place: StoredSearch['place']): [found: string[], derived: string[]] {
+    if (place) this.#mask(place.schemas, value, place.variable);
+    else if (Array.isArray(value)) for (const mark of value) this.#maskMark(mark as Mark);
+    return [[...this.#found], [...this.#derived]];
+  }
+
+  /** Finds the secrets in calls, messages and forms' answers. A run whose schemas mark none is not read. */
+  async searchHistory(events: AsyncIterable<HistoryEvent>, payloads: ShownPayloads): Promise<void> {
+    if (!this.#mayHaveAny()) return;
+    for await (const event of events) {
+      const { attributes } = readEvent(event);
+      await this.#searchCall(Number(event.eventId), attributes, payloads);
+      const [update] = attributes.acceptedRequest?.input?.args?.payloads ?? [];
+      if (update) this.#searchUpdate(await payloads.valueOf(update));
+      const report =
+        attributes.signalName === REPORT_SIGNAL && (await payloads.valueOf(attributes.input?.payloads?.[0]));
+      if (isReport(report)) await this.#searchParcel(this.#schemas(report.activity, 'output'), report.output);
+    }
+  }
+
+  /** A copy of any value without the secrets that have been found, or a text in its place if some cannot be. */
+  hide<Value>(value: Value): Value {
+    if (this.#withheld) return value === undefined ? value : (this.#withheld as Value);
+    return (this.#copies ??= new Copies(this.#formsToHide())).maskIn(value) as Value;
+  }
+
+  hideInResult(result: unknown): unknown {
+    return this.hide(this.#maskResult(result));
+  }
+
+  hideInRun<Shown extends RunHistory & Partial<RunDetail>>(shown: Shown): Shown {
+    const history = shown.history.map((event) => ({
+      ...event,
+      payload: event.payload === undefined ? undefined : this.hide(this.#maskPayload(event)),
+      failure: this.#hideInFailure(event.failure),
+    }));
+    return {
+      ...shown,
+      input: shown.input === undefined ? undefined : this.hide(this.#maskArgument() ?? shown.input),
+      result: this.hideInResult(shown.result),
+      failure: this.#hideInFailure(shown.failure),
+      stuckOn: this.#hideInFailure(shown.stuckOn),
+      pending: shown.pending?.map((each) => ({ ...each, lastFailure: this.#hideInFailure(each.lastFailure) })),
+      history,
+      timeline: shown.timeline.map((step) => ({ ...step, failure: this.#hideInFailure(step.failure) })),
+    };
+  }
+
+  /** A value that has a secret whole, as `Basic <password>` does, keeps the rest. A handler's own mask becomes a run's. */
+  #formsToHide(): string[] {
+    const direct = new Copies(formsOf([...this.#found]));
+    const derived = [...this.#derived].filter((text) => direct.maskIn(text) === text);
+    const forms = formsOf([...this.#found, ...derived]);
+    return forms.length === 0 ? forms : [...forms, REDACTED];
+  }
+
+  #hideInFailure(failure: FailureListing | undefined): FailureListing | undefined {
+    return failure && this.#withheld ? { message: this.#withheld } : this.hide(failure);
+  }
+
+  #mayHaveAny(): boolean {
+    const { event, resultSchema, steps } = this.#plan;
+    const actions = isCallArgument(this.#argument) ? [{ target: this.#argument.target }] : actionsIn(steps);
+    const names = new Set(actions.flatMap(({ target }) => target?.activity ?? []));
+    const contracts = [...names].flatMap((name) => [...this.#schemas(name, 'input'), ...this.#schemas(name, 'output')]);
+    return [event, resultSchema, ...this.#formSchemas(), ...contracts].some(mayHaveSecrets);
+  }
+
+  async #searchCall(id: number, attributes: Attributes, payloads: ShownPayloads): Promise<void> {
+    const { activityType, workflowType, input, result, scheduledEventId, initiatedEventId } = attributes;
+    const name = (activityType ?? workflowType)?.name;
+    if (name !== undefined && input) {
+      const value = await payloads.valueOf(input.payloads?.at(-1));
+      const relayed = name === RELAY && isCallArgument(value) ? value : undefined;
+      const activity = relayed?.target.activity ?? name;
+      const envelope = relayed ? undefined : await payloads.envelopeOf(input.payloads?.at(-1));
+      const label = relayed && 'label' in relayed ? String(relayed.label) : (envelope?.step ?? '');
+      const given = relayed ? relayed.input.value : value;
+      this.#calls.set(id, { activity, step: stepOf(label), isRelayed: relayed !== undefined });
+      this.#mask(this.#schemas(activity, 'input'), given);
+      this.#searchFields(relayed ? fieldsOf(relayed.target) : envelope?.metadata[SECRET_FIELDS], given);
+    }
+    if (!result) return;
+    const call = this.#calls.get(Number(scheduledEventId ?? initiatedEventId));
+    const value = await payloads.valueOf(result.payloads?.[0], '', 'output');
+    if (!call) return void this.#maskResult(value);
+    const schemas = this.#schemas(call.activity, 'output');
+    // The output of any call is a parcel when it is too large for a payload.
+    if (!call.isRelayed) this.#mask(schemas, value, call.step);
+    await this.#searchParcel(schemas, value, call.step);
+  }
+
+  /** An answer does not name its form, so it is read by the schemas of them all. */
+  #searchUpdate(update: unknown): void {
+    if (!isObject(update)) return;
+    this.#maskMessage(update.message);
+    this.#mask(this.#formSchemas(), update.values);
+    for (const form of formsIn(this.#plan.steps)) this.#mask([], update, form);
+  }
+
+  /** What a step's input has that was made from a secret, as the plan says. */
+  #searchFields(listed: unknown, input: unknown): void {
+    this.#note(stringsAt(input, secretFieldsIn(listed)), this.#derived);
+  }
+
+  async #searchParcel(schemas: Schemas, parcel: unknown, variable?: string): Promise<void> {
+    if (!isObject(parcel) || !(schemas.some(mayHaveSecrets) || this.#readsOf(variable).length > 0)) return;
+    this.#mask(schemas, parcel.value, variable);
+    await this.#searchStored(parcel, { schemas, variable });
+  }
+
+  async #searchStored(parcel: Parcel | undefined, place?: StoredSearch['place']): Promise<void> {
+    const path = storedPath(this.#source.store, typeof parcel?.stored === 'string' ? parcel.stored : '');
+    if (path === undefined) return;
+    const names = actionsIn(this.#plan.steps).flatMap(({ target }) => target?.activity ?? []);
+    const contracts = new Map(
+      names.map((name) => [name, { input: this.#schemas(name, 'input'), output: this.#schemas(name, 'output') }]),
+    );
+    try {
+      const search = { path, place, plan: this.#plan, contracts };
+      const [found, derived] = await inThread(poolForBytes((await stat(path)).size), 'searchStored', search);
+      this.#note(found);
+      this.#note(derived, this.#derived);
+    } catch {
+      this.#withheld = EXPIRED;
+    }
+  }
+
+  #maskPayload({ type, step = 0, payload }: RunEvent): unknown {
+    if (type === 'WorkflowExecutionStarted') return this.#maskArgument() ?? payload;
+    if (type === 'WorkflowExecutionCompleted') return this.#maskResult(payload);
+    if (type === 'WorkflowExecutionSignaled' && isReport(payload)) {
+      return { ...payload, output: this.#maskParcel(this.#schemas(payload.activity, 'output'), payload.output) };
+    }
+    const call = this.#calls.get(step);
+    if (!call?.isRelayed || type !== 'ActivityTaskCompleted') return payload;
+    return this.#maskParcel(this.#schemas(call.activity, 'output'), payload);
+  }
+
+  #maskArgument(): unknown {
+    const argument = this.#argument;
+    if (isCallArgument(argument)) {
+      this.#searchFields(fieldsOf(argument.target), argument.input.value);
+      return { ...argument, input: this.#maskParcel(this.#schemas(argument.target.activity, 'input'), argument.input) };
+    }
+    if (!isFlowArgument(argument)) return argument;
+    const { plan, failed } = argument;
+    const variables = Object.entries(argument.variables).map(([name, parcel]) => [
+      name,
+      name === plan.trigger ? this.#maskParcel([plan.event], parcel, name) : parcel,
+    ]);
+    return {
+      ...argument,
+      plan: withMaskedSchemas(plan),
+      variables: Object.fromEntries(variables) as unknown,
+      failed: failed && { ...failed, trail: failed.trail.map((mark) => this.#maskMark(mark)) },
+    };
+  }
+
+  #maskResult(result: unknown): unknown {
+    const argument = this.#argument;
+    if (argument === undefined) return result;
+    if (isCallArgument(argument)) return this.#mask(this.#schemas(argument.target.activity, 'output'), result);
+    const schemas = [this.#plan.resultSchema];
+    if (isFlowArgument(argument) && argument.answer === 'result') return this.#mask(schemas, result);
+    return isObject(result) ? { ...result, result: this.#maskParcel(schemas, result.result) } : result;
+  }
+
+  #maskMark(mark: Mark): Mark {
+    const activity = activityAt(mark.label, this.#plan.steps);
+    const step = stepOf(mark.label);
+    for (const { name, action } of stepsIn(this.#plan.steps)) {
+      if (name === step) this.#searchFields(fieldsOf(action.target), mark.input);
+    }
+    return {
+      ...mark,
+      heard: this.#maskMessage(mark.heard),
+      input: this.#mask(this.#schemas(activity, 'input'), mark.input),
+      output: this.#mask(this.#schemas(activity, 'output'), mark.output, step),
+    };
+  }
+
+  #maskMessage(message: unknown): unknown {
+    if (message === undefined) return undefined;
+    const { messages } = this.#mask([this.#plan.event], { messages: [message] }, this.#plan.trigger) as JsonObject;
+    return Array.isArray(messages) ? messages[0] : MASK;
+  }
+
+  #maskParcel(schemas: Schemas, parcel: unknown, variable?: string): unknown {
+    return isObject(parcel) ? { ...parcel, value: this.#mask(schemas, parcel.value, variable) } : parcel;
+  }
+
+  /** Masks by position, and remembers what it hid. Steps read the value by the name `variable`. */
+  #mask(schemas: Schemas, value: unknown, variable?: string): unknown {
+    const marking = schemas.filter(mayHaveSecrets);
+    this.#note(marking.flatMap((schema) => secretStrings(modelOf(schema!).root, value)));
+    const marked = marking.reduce((shown, schema) => maskValue(schema, shown), value);
+    return this.#readsOf(variable).reduce(
+      (shown, read) => replaceAt(shown, read.path.slice(1), (part) => this.#maskAs(read, part)),
+      marked,
+    );
+  }
+
+  #maskAs({ node }: SecretRead, value: unknown): unknown {
+    this.#note(node ? secretStrings(node, value) : stringsIn([value]));
+    return node ? maskAt(node, value) : MASK;
+  }
+
+  #readsOf(variable: string | undefined): Extract<SecretRead, { path: unknown }>[] {
+    return this.#reads().flatMap((read) => ('path' in read && read.path[0] === variable ? read : []));
+  }
+
+  #note(secrets: Iterable<string>, among = this.#found): void {
+    for (const secret of secrets) {
+      if (among.size > MAX_SECRETS) return;
+      if (!among.has(secret)) this.#copies = undefined;
+      if (among.add(secret).size > MAX_SECRETS) this.#withheld = TOO_MANY;
+    }
+  }
+
+  #schemas(activity: string, role: Role): Schemas {
+    return this.#source.schemasOf(activity, role);
+  }
+
+  #formSchemas(): Schemas {
+    return actionsIn(this.#plan.steps).map(({ schema }) => schema);
+  }
+}
+
+function isReport(value: unknown): value is AttemptReport {
+  return isObject(value) && typeof value.activity === 'string' && 'output' in value;
+}
+
+type Steps = FlowArgument['plan']['steps'];
+
+function formsIn(steps: Steps): string[] {
+  return stepsIn(steps).flatMap(({ name, action }) => (action.schema === undefined ? [] : name));
+}
+
+/** A label is such as `send` or `outer[2].inner`. */
+function stepOf(label: string): string {
+  return label.replaceAll(/^.*\.|\[\d+\]/g, '');
+}
+
+function fieldsOf(target: object | undefined): unknown {
+  return target && 'secretFields' in target ? target.secretFields : undefined;
+}
+
+/** A plan has the schemas of its forms, and of some inputs, whole. */
+function withMaskedSchemas(plan: FlowArgument['plan']): FlowArgument['plan'] {
+  const copy = structuredClone(plan);
+  for (const holder of actionsIn(copy.steps).flatMap((action) => [action, action.target ?? {}]) as JsonObject[]) {
+    for (const key of ['schema', 'writeBy']) if (isObject(holder[key])) holder[key] = maskSchema(holder[key]);
+  }
+  return copy;
+}

@@ -1,0 +1,170 @@
+import type { WorkflowExecutionDescription } from '@temporalio/client';
+import { readJson } from '../../common/exact-json.ts';
+import { CallError, isFailure } from '../../envelope/failure.ts';
+import type { Core } from '../../host/core.ts';
+import type { CallPlan } from '../../host/durable/call-workflow.ts';
+import type { RunDetail, RunFilter, RunHistory, RunPage, RunReference } from '../../resources/runs.ts';
+import { pageOf, queryOf, tokenOf } from '../../temporal/open-runs.ts';
+import { callQueueOf, queuesOf } from '../../temporal/queues.ts';
+import { type HistoryEvent, read, serverOf } from '../../temporal/requests.ts';
+import type { TemporalServer } from '../../temporal/server.ts';
+import { ShownPayloads } from '../shown-payloads.ts';
+import { FLOW_WORKFLOWS } from './flow-argument.ts';
+import { FlowSecrets, secretSourceOf } from './flow-secrets.ts';
+import { failureListing, pendingAttempt, runListing } from './listings.ts';
+import { type Attributes, readEvent, readHistory } from './timeline.ts';
+
+/** Without `runId`, the latest run of the id. */
+export type RunName = Pick<RunReference, 'id'> & Partial<RunReference>;
+
+export const EVENTS_IN_A_PAGE = 1000;
+
+/** Enough to reach back past the signals that have come since a run's code last ran. */
+const LAST_EVENTS = 50;
+
+/** Reads the runs on a service's queues. Any other run in the namespace does not exist for it. */
+export class RunReader {
+  readonly #core: Core;
+  readonly #service: string;
+  readonly #server: TemporalServer;
+  readonly #payloads: ShownPayloads;
+
+  constructor(core: Core) {
+    this.#core = core;
+    this.#service = core.context.settings.service;
+    this.#server = serverOf(core);
+    this.#payloads = new ShownPayloads(this.#server, core.registry);
+  }
+
+  async list({ limit, page, ...filter }: RunFilter): Promise<RunPage> {
+    const { client, namespace } = this.#server;
+    const query = queryOf(this.#service, filter);
+    const request = { namespace, query, pageSize: limit, nextPageToken: tokenOf(page) };
+    const { executions, nextPageToken } = await read(this.#server, () =>
+      client.workflowService.listWorkflowExecutions(request),
+    );
+    const matching = executions.filter(({ execution }) => execution?.workflowId?.startsWith(filter.prefix ?? ''));
+    const runs = await Promise.all(matching.map((run) => runListing(run, this.#payloads)));
+    return { runs, next: pageOf(nextPageToken) };
+  }
+
+  async describe({ id, runId }: RunName): Promise<WorkflowExecutionDescription> {
+    const hint = id.startsWith('flow/') ? '; an unrecorded run is written down only once it has ended' : '';
+    const missing = {
+      code: 'unknown-run',
+      message: `${this.#service} has no run ${JSON.stringify(id)}${hint}`,
+    } as const;
+    const run = await read(this.#server, () => this.#server.client.workflow.getHandle(id, runId).describe(), missing);
+    if (!queuesOf(this.#service).includes(run.taskQueue)) throw new CallError(missing);
+    return run;
+  }
+
+  async detail(name: RunName): Promise<RunDetail> {
+    const run = await this.describe(name);
+    const { subject, input } = await this.beginning(run);
+    const payloads = this.#payloads;
+    const [listing, ending, history] = await Promise.all([
+      runListing(run.raw.workflowExecutionInfo ?? {}, payloads),
+      this.#ending(run, subject),
+      readHistory(this.#events(run), { subject, after: 0, limit: EVENTS_IN_A_PAGE }, payloads),
+    ]);
+    const pending = (run.raw.pendingActivities ?? []).map(pendingAttempt);
+    const detail = { ...listing, input: payloads.masked(input, subject, 'input'), ...ending, pending, ...history };
+    return (await this.secretsOf(run, input))?.hideInRun(detail) ?? detail;
+  }
+
+  async history(name: RunName, page: { after: number; limit: number }): Promise<RunHistory> {
+    const run = await this.describe(name);
+    const { subject, input } = await this.beginning(run);
+    const history = await readHistory(this.#events(run), { ...page, subject }, this.#payloads);
+    return (await this.secretsOf(run, input))?.hideInRun(history) ?? history;
+  }
+
+  /** Waits for the end of the id's last run, and rejects unless it completes. */
+  async result(id: string, signal: AbortSignal): Promise<unknown> {
+    const run = await this.describe({ id });
+    const { subject, input } = await this.beginning(run);
+    const outcome = await this.#core.awaitWorkflow(id, signal);
+    const secrets = await this.secretsOf(run, input);
+    if (isFailure(outcome))
+      throw new CallError({ ...outcome, message: secrets?.hide(outcome.message) ?? outcome.message });
+    const result = this.#payloads.masked(readJson(new TextDecoder().decode(outcome)), subject, 'output');
+    return secrets ? secrets.hideInResult(result) : result;
+  }
+
+  /** A run's input, not masked, and the name of what it runs. A run that only calls an activity has that in its plan. */
+  async beginning(run: WorkflowExecutionDescription): Promise<{ subject: string; input: unknown }> {
+    const first = await this.#events(run, 1).next();
+    const payloads = readEvent(first.done ? {} : first.value).attributes.input?.payloads ?? [];
+    const values = await Promise.all(payloads.map((payload) => this.#payloads.valueOf(payload)));
+    if (run.taskQueue === callQueueOf(this.#service))
+      return { subject: (values[0] as CallPlan).activity, input: values[1] };
+    return { subject: run.type, input: values.length > 1 ? values : values[0] };
+  }
+
+  /**
+   * Undefined unless the run is a flow's, or descends from one. Ask after reading what is to be shown, since a run gains
+   * secrets as it goes.
+   */
+  async secretsOf(run: WorkflowExecutionDescription, input?: unknown): Promise<FlowSecrets | undefined> {
+    const parent = await this.#parentOf(run);
+    const inherited = parent && (await this.secretsOf(parent));
+    if (!FLOW_WORKFLOWS.includes(run.type))
+      return inherited && new FlowSecrets(secretSourceOf(this.#core), undefined, inherited);
+    const secrets = new FlowSecrets(secretSourceOf(this.#core), input ?? (await this.beginning(run)).input, inherited);
+    await Promise.all([secrets.searchArgument(), secrets.searchHistory(this.#events(run), this.#payloads)]);
+    return secrets;
+  }
+
+  /** Undefined too for a parent that is another service's, or past its retention. */
+  async #parentOf({
+    parentExecution,
+  }: WorkflowExecutionDescription): Promise<WorkflowExecutionDescription | undefined> {
+    const { workflowId: id, runId } = parentExecution ?? {};
+    if (!id || !runId) return undefined;
+    return this.describe({ id, runId }).catch((error: unknown) => {
+      if (error instanceof CallError && error.code === 'unknown-run') return undefined;
+      throw error;
+    });
+  }
+
+  async #ending(run: WorkflowExecutionDescription, subject: string): Promise<Partial<RunDetail>> {
+    const { client, namespace } = this.#server;
+    const request = { namespace, execution: run.raw.workflowExecutionInfo?.execution, maximumPageSize: LAST_EVENTS };
+    const { history } = await read(this.#server, () =>
+      client.workflowService.getWorkflowExecutionHistoryReverse(request),
+    );
+    const newestFirst = (history?.events ?? []).map(readEvent);
+    if (run.status.name === 'RUNNING') {
+      const lastTask = newestFirst.find(
+        ({ type }) => type === 'WorkflowTaskCompleted' || type === 'WorkflowTaskFailed',
+      );
+      // Temporal records only the first of a series of failed tasks, which may have been a time-out.
+      const attempts = run.raw.pendingWorkflowTask?.attempt ?? 1;
+      const unexplained = attempts > 2 ? { message: `it has been tried ${attempts - 1} times in vain` } : undefined;
+      return { stuckOn: failureListing(lastTask?.attributes.failure) ?? unexplained };
+    }
+    const { result, failure, reason, newExecutionRunId }: Attributes = newestFirst[0]?.attributes ?? {};
+    return {
+      result: await this.#payloads.valueOf(result?.payloads?.[0], subject, 'output'),
+      failure: reason ? { message: reason, type: 'Terminated' } : failureListing(failure),
+      continuedAs: newExecutionRunId || undefined,
+    };
+  }
+
+  async *#events(run: WorkflowExecutionDescription, maximumPageSize?: number): AsyncGenerator<HistoryEvent> {
+    const { client, namespace } = this.#server;
+    let nextPageToken: Uint8Array | undefined;
+    do {
+      const request = {
+        namespace,
+        execution: run.raw.workflowExecutionInfo?.execution,
+        maximumPageSize,
+        nextPageToken,
+      };
+      const page = await read(this.#server, () => client.workflowService.getWorkflowExecutionHistory(request));
+      yield* page.history?.events ?? [];
+      nextPageToken = page.nextPageToken;
+    } while (nextPageToken.length > 0);
+  }
+}

@@ -1,0 +1,200 @@
+import { isDeepStrictEqual } from 'node:util';
+import pLimit from 'p-limit';
+import { writeJson } from '../../common/exact-json.ts';
+import { childPointer, valueAt } from '../../common/pointer.ts';
+import { CallError } from '../../envelope/failure.ts';
+import type { Core } from '../../host/core.ts';
+import {
+  MASK,
+  maskFrom,
+  type NewSchedule,
+  type ScheduleDefinition,
+  type ScheduleListing,
+  type SchedulePage,
+  sourceOf,
+} from '../../resources/schedules.ts';
+import { auditOf } from '../../store/audit.ts';
+import { refuse, serverOf } from '../../temporal/requests.ts';
+import { ignoringUnknown, type Plan, type Schedule, Schedules } from '../../temporal/schedules/schedules.ts';
+import { ShownPayloads } from '../shown-payloads.ts';
+import { actionFor, definitionOf, flowOf, timingFor } from './definitions.ts';
+
+const REQUESTS_AT_ONCE = 8;
+
+/** Schedules as an operator uses them: checked against contracts, masked, and in the audit. */
+export class ScheduleCommands {
+  readonly #core: Core;
+  readonly #service: string;
+
+  constructor(core: Core) {
+    this.#core = core;
+    this.#service = core.context.settings.service;
+  }
+
+  get #schedules(): Schedules {
+    return new Schedules(serverOf(this.#core), this.#service);
+  }
+
+  async list({ limit, page = '' }: { limit: number; page?: string }): Promise<SchedulePage> {
+    const later = (await this.#schedules.entries()).map(({ name }) => name).filter((name) => name > page);
+    const names = later.slice(0, limit);
+    return { schedules: await this.#existing(names), next: later.length > limit ? names.at(-1) : undefined };
+  }
+
+  /** The names of those that start an activity. Temporal's list does not say which activity a call is for. */
+  async starting(activity: string): Promise<string[]> {
+    const entries = await this.#schedules.entries();
+    const candidates = entries.filter(({ workflowType }) => workflowType === activity || workflowType === 'RiserCall');
+    const schedules = await this.#existing(candidates.map(({ name }) => name));
+    return schedules.filter((each) => (each.activity ?? each.workflow) === activity).map(({ name }) => name);
+  }
+
+  async get(name: string): Promise<ScheduleListing> {
+    return this.#listing(await this.#schedules.get(name));
+  }
+
+  async create(name: string, schedule: NewSchedule, requestId?: string): Promise<ScheduleListing> {
+    await this.#audited('create', name, async () => {
+      const plan = { timing: timingFor(schedule), action: await actionFor(this.#core, schedule) };
+      await this.#schedules.create(name, { ...plan, paused: schedule.paused }, requestId);
+    });
+    return this.get(name).catch(({ code, message }: CallError) =>
+      refuse(code, `the schedule was created, but cannot be shown: ${message}`),
+    );
+  }
+
+  update(name: string, revision: string | undefined, changes: ScheduleDefinition): Promise<ScheduleListing> {
+    return this.#audited('update', name, async () => {
+      const current = await this.#unwired(name);
+      const flow = flowOf(current, this.#service);
+      if (flow !== undefined) {
+        const remedy = `change the flow's file, and run "riser resync ${flow}"`;
+        refuse(
+          'bad-request',
+          `the flow ${flow} decides when the schedule "${name}" fires and what it starts; ${remedy}`,
+        );
+      }
+      if (revision === undefined)
+        return refuse('revision-required', 'send the ETag of the schedule, as it was read, in If-Match');
+      // Changes to an older revision are not checked against this one: the update below refuses them as a conflict.
+      const plan = current.revision === revision ? await this.#changed(current, changes) : {};
+      try {
+        return this.#listing(await this.#schedules.update(name, revision, plan));
+      } catch (error) {
+        if (!(error instanceof CallError) || error.code !== 'conflict') throw error;
+        throw new CallError({ code: 'conflict', message: error.message, latest: await this.get(name) });
+      }
+    });
+  }
+
+  delete(name: string): Promise<void> {
+    return this.#audited('delete', name, async () => {
+      await this.#unwired(name);
+      await this.#schedules.delete(name);
+    });
+  }
+
+  async setPaused(name: string, paused: boolean, note: string | undefined): Promise<ScheduleListing> {
+    const act = (): Promise<Schedule> => this.#schedules.setPaused(name, paused, note);
+    return this.#listing(await this.#audited(paused ? 'pause' : 'resume', name, act, note));
+  }
+
+  trigger(name: string, requestId?: string): Promise<void> {
+    return this.#audited('trigger', name, () => this.#schedules.trigger(name, requestId));
+  }
+
+  /** Temporal's list lags, and may name a schedule that is gone. */
+  async #existing(names: string[]): Promise<ScheduleListing[]> {
+    const found = await pLimit(REQUESTS_AT_ONCE).map(names, (name) => this.get(name).catch(ignoringUnknown));
+    return found.filter((schedule) => schedule !== undefined);
+  }
+
+  /** As on the platform, a schedule from a wiring file can be paused, resumed and triggered, but not edited or deleted. */
+  async #unwired(name: string): Promise<Schedule> {
+    const schedule = await this.#schedules.get(name);
+    if (!schedule.isWired) return schedule;
+    const owner = "one of backplane's wiring files (it has the memo backplane.wiring)";
+    return refuse('bad-request', `the schedule "${name}" is defined by ${owner}; change or remove it in that file`);
+  }
+
+  /** The parts of a plan that the changes touch. */
+  async #changed(current: Schedule, changes: ScheduleDefinition): Promise<Partial<Plan>> {
+    const stored = definitionOf(current, this.#service);
+    const touches = (...keys: (keyof ScheduleDefinition)[]): boolean => keys.some((key) => changes[key] !== undefined);
+    const when = touches('cron', 'every', 'at') ? changes : stored;
+    const timezone = changes.timezone ?? (when.cron && stored.timezone);
+    const timing = touches('cron', 'every', 'at', 'timezone') ? timingFor({ ...when, timezone }, stored) : undefined;
+    if (!touches('workflow', 'activity', 'input')) return { timing };
+
+    const shown = this.#listing(current).input;
+    const given = touches('input') ? changes.input : shown;
+    const input = withSecretsKept(given, shown, stored.input);
+    const target = touches('workflow', 'activity') ? changes : stored;
+    const action = await actionFor(this.#core, { ...target, input });
+
+    // A kept secret stays hidden exactly when the input looks the same with it as with its mask.
+    const name = target.activity ?? action.workflowType;
+    if (!isDeepStrictEqual(this.#masked(input, name), this.#masked(given, name)))
+      refuse('bad-request', `the input keeps a secret that ${name} does not mark as one; give the whole input anew`);
+    return { timing, action };
+  }
+
+  #masked(input: unknown, target: string): unknown {
+    return new ShownPayloads(serverOf(this.#core), this.#core.registry).masked(input, target, 'input');
+  }
+
+  #listing(schedule: Schedule): ScheduleListing {
+    const { timing, action, name, isWired, ...state } = schedule;
+    const definition = definitionOf({ timing, action }, this.#service);
+    const input = this.#masked(definition.input, definition.activity ?? action.workflowType);
+    return { name, ...definition, input, flow: flowOf(schedule, this.#service), wired: isWired || undefined, ...state };
+  }
+
+  #audited<T>(verb: string, name: string, act: () => Promise<T>, note?: string): Promise<T> {
+    return auditOf(this.#core.context.settings).record({ action: `schedule.${verb}`, target: name, note }, act);
+  }
+}
+
+/** An input that was read and sent back has a mask where each secret was. A secret left so keeps its value. */
+export function withSecretsKept(input: unknown, shown: unknown, stored: unknown): unknown {
+  /** `from` is where the value at `pointer` stood before. */
+  function kept(given: unknown, pointer: string, from: string): unknown {
+    const source = sourceOf(given);
+    if (source !== undefined && valueAt(shown, pointer) !== given) {
+      if (valueAt(shown, source) === MASK) return valueAt(stored, source);
+      refuse('bad-request', `${pointer} keeps the secret at ${source}, where the schedule has none; give the value`);
+    }
+    if (given === MASK && valueAt(shown, from) === MASK) return valueAt(stored, from);
+    if (typeof given !== 'object' || given === null) return given;
+    const keptAt = (member: unknown, key: string | number, oldKey = key): unknown =>
+      kept(member, childPointer(pointer, key), childPointer(from, oldKey));
+    if (!Array.isArray(given))
+      return Object.fromEntries(Object.entries(given).map(([key, member]) => [key, keptAt(member, key)]));
+
+    const before = valueAt(shown, from);
+    if (!Array.isArray(before) || !hasMask(before)) return given.map((item, index) => keptAt(item, index));
+    const origins = originsOf(given, before);
+    return given.map((item, index) => {
+      const origin = hasMask(item) ? origins[index] : index;
+      if (origin !== undefined) return keptAt(item, index, origin);
+      const remedy = `give the value, or write ${maskFrom('')} and the JSON Pointer that the secret had`;
+      return refuse('bad-request', `${pointer}/${index} keeps a secret, but of which item is not clear; ${remedy}`);
+    });
+  }
+  return kept(input, '', '');
+}
+
+/** The place that each item had before its list was edited, where that can be told from what was shown. */
+function originsOf(list: readonly unknown[], before: readonly unknown[]): (number | undefined)[] {
+  const texts = before.map((item) => writeJson(item));
+  const places = new Map<string, number | undefined>();
+  for (const [index, text] of texts.entries()) places.set(text, places.has(text) ? undefined : index);
+  const given = list.map((item) => writeJson(item));
+  const hasMoved =
+    list.length < before.length || given.some((text, index) => text !== texts[index] && places.has(text));
+  return given.map((text, index) => places.get(text) ?? (hasMoved || index >= before.length ? undefined : index));
+}
+
+function hasMask(value: unknown): boolean {
+  return value === MASK || (typeof value === 'object' && value !== null && Object.values(value).some(hasMask));
+}

@@ -1,0 +1,67 @@
+import type { Payload } from '@temporalio/common';
+import { readJson } from '../common/exact-json.ts';
+import { readCall, readResult } from '../envelope/payloads.ts';
+import type { Registry } from '../host/registry.ts';
+import type { Role, Schema } from '../schema/contract.ts';
+import { maskValue } from '../schema/secrets.ts';
+import type { TemporalServer } from '../temporal/server.ts';
+
+const text = new TextDecoder();
+
+/** Turns what Temporal holds into what an operator may see: out of its envelope, and with its secrets masked. */
+export class ShownPayloads {
+  readonly #server: TemporalServer;
+  readonly #registry: Registry;
+
+  constructor(server: TemporalServer, registry: Registry) {
+    this.#server = server;
+    this.#registry = registry;
+  }
+
+  /** `name` is the activity or workflow whose input or output the payload is. */
+  async valueOf(payload: Payload | null | undefined, name = '', role: Role = 'input'): Promise<unknown> {
+    if (!payload) return undefined;
+    return this.masked(jsonIn(await this.#opened(payload), role), name, role);
+  }
+
+  masked(value: unknown, name: string, role: Role): unknown {
+    return schemasOf(this.#registry, name, role).reduce((shown, schema) => maskValue(schema, shown), value);
+  }
+
+  /** The step that a binding names in its envelope. */
+  async labelOf(payload: Payload | undefined): Promise<string | undefined> {
+    return (await this.envelopeOf(payload))?.step || undefined;
+  }
+
+  async envelopeOf(payload: Payload | undefined): Promise<ReturnType<typeof readCall>['call'] | undefined> {
+    const opened = payload && (await this.#opened(payload));
+    try {
+      return readCall(opened).call;
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** A run from before a change of keys can still be listed. */
+  async #opened(payload: Payload): Promise<Payload> {
+    const [opened = payload] = await this.#server.unseal([payload]).catch(() => []);
+    return opened;
+  }
+}
+
+/** A field is masked if any revision has called it secret, since a run may be older or newer than this host. */
+export function schemasOf(registry: Registry, name: string, role: Role): (Schema | undefined)[] {
+  const served = (registry.find(name) ?? registry.workflows.get(name))?.activity;
+  const versions = [...(registry.history?.revisionsOf(name) ?? []), ...(served ? [served] : [])];
+  return versions.map(({ contract }) => contract[role]);
+}
+
+/** Any client can write to a queue, so a payload may be anything. */
+export function jsonIn(payload: Payload, role: Role = 'input'): unknown {
+  try {
+    const json = text.decode(role === 'input' ? readCall(payload).call.payload : readResult(payload));
+    return json === '' ? undefined : readJson(json);
+  } catch {
+    return `(${payload.data?.length ?? 0} bytes of ${text.decode(payload.metadata?.encoding)})`;
+  }
+}

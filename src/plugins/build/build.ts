@@ -1,0 +1,31 @@
+import { existsSync } from 'node:fs';
+import { pathToFileURL } from 'node:url';
+import { Refusal } from '../../common/problem.ts';
+import { readDescriptor } from '../descriptor/read-descriptor.ts';
+import type { Build, Bundle } from '../plugin.ts';
+import { fingerprintOf } from './cache.ts';
+
+/** Reads a plugin's descriptor and compiles its code. Only the top of its workflow code is run, in a sandbox. */
+export async function buildPlugin(folder: string): Promise<Build> {
+  if (!existsSync(folder)) {
+    throw new Refusal([{ file: folder, message: 'The link leads nowhere', remedy: "Point it at a plugin's folder." }]);
+  }
+  // Each file is fingerprinted before it is read, so that a save in between leaves the build stale, never wrong.
+  const sources: Record<string, string> = {};
+  const onRead = (file: string): void => {
+    sources[file] ??= fingerprintOf(file);
+  };
+  const descriptor = readDescriptor(folder, onRead);
+  const { main, uses, workflowsFile } = descriptor;
+  const bundle =
+    uses === undefined ? await (await import('./bundle.ts')).bundle(main, folder, onRead) : standInFor(main);
+  if (workflowsFile === undefined) return { descriptor, bundle, sources };
+  const { buildWorkflowCode } = await import('./workflow-code.ts');
+  return { descriptor, bundle, workflows: await buildWorkflowCode(workflowsFile, descriptor, folder, onRead), sources };
+}
+
+/** A built-in gateway is compiled already, and is imported from where it is installed. */
+function standInFor(main: string): Bundle {
+  const sourceMap = JSON.stringify({ version: 3, sources: [], mappings: '' });
+  return { code: `export * from ${JSON.stringify(pathToFileURL(main).href)};`, sourceMap };
+}

@@ -1,0 +1,154 @@
+import { realpathSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { isBuiltin } from 'node:module';
+import { isAbsolute, join, resolve, sep } from 'node:path';
+import { unescape } from 'node:querystring';
+import { pathToFileURL } from 'node:url';
+import {
+  build,
+  type BuildFailure,
+  type BuildOptions,
+  type Message,
+  type OnResolveArgs,
+  type Plugin,
+  type PluginBuild,
+  type ResolveResult,
+} from 'esbuild';
+import { type Problem, Refusal } from '../../common/problem.ts';
+import type { Bundle } from '../plugin.ts';
+import { anchor, ANCHOR_DEFINES, anchorLength, preludeFor } from './anchor.ts';
+import { installRemedy } from './folders.ts';
+
+/**
+ * Compiles a plugin's own files into one ES module with a source map. A thread imports that text and not the files, so
+ * a version keeps working whatever happens to its folder. Installed packages stay where they are, imported by path.
+ */
+export function bundle(main: string, folder: string, onRead: (file: string) => void): Promise<Bundle> {
+  return compile(folder, onRead, {
+    entryPoints: [main],
+    format: 'esm',
+    platform: 'node',
+    // Node's own rules, without the "module" field and condition that only bundlers follow.
+    mainFields: ['main'],
+    conditions: ['module-sync'],
+    banner: { js: preludeFor(main) },
+    define: ANCHOR_DEFINES,
+    plugins: [packagesStayPut(onRead), ownFiles(onRead)],
+  });
+}
+
+/** Runs the bundler in a plugin's folder, and refuses the plugin with each error at its line. */
+export async function compile(folder: string, onRead: (file: string) => void, options: BuildOptions): Promise<Bundle> {
+  const root = realpathSync(folder);
+  for (const file of ['package.json', 'tsconfig.json']) onRead(join(root, file));
+  try {
+    const { outputFiles } = await build({
+      ...options,
+      absWorkingDir: root,
+      outfile: join(root, 'plugin.mjs'),
+      write: false,
+      bundle: true,
+      target: `node${process.versions.node}`,
+      keepNames: true,
+      sourcemap: 'external',
+      sourcesContent: false,
+      logLevel: 'silent',
+    });
+    const textOf = (extension: string): string => outputFiles.find(({ path }) => path.endsWith(extension))?.text ?? '';
+    return { code: textOf('.mjs'), sourceMap: withFullPaths(textOf('.map'), root) };
+  } catch (error) {
+    const { errors } = error as Partial<BuildFailure>;
+    if (!errors) throw error;
+    throw new Refusal(errors.map((message) => problemOf(message, root, folder)));
+  }
+}
+
+function ownFiles(onRead: (file: string) => void): Plugin {
+  return {
+    name: 'own-files',
+    setup(bundler) {
+      bundler.onLoad({ filter: /./, namespace: 'file' }, async ({ path }) => {
+        onRead(path);
+        if (!/\.[cm]?[jt]sx?$/.test(path)) return undefined;
+        return anchor(await readFile(path, 'utf8'), path);
+      });
+    },
+  };
+}
+
+/** The module has no place on disk for relative sources to start from. */
+function withFullPaths(sourceMap: string, root: string): string {
+  const map = JSON.parse(sourceMap) as { sources: string[] };
+  const sources = map.sources.map((source) => resolve(root, unescape(source)));
+  return JSON.stringify({ ...map, sources });
+}
+
+function problemOf({ text, location, detail }: Message, root: string, folder: string): Problem {
+  const added = anchorLength(location?.lineText ?? '');
+  const place = location && {
+    file: resolve(root, location.file),
+    line: location.line,
+    column: location.column + 1 - added,
+  };
+  if (typeof detail === 'string') return { ...place, message: text, remedy: detail };
+  const [, specifier] = /^Could not resolve "(.*)"$/.exec(text) ?? [];
+  if (specifier === undefined) {
+    const remedy = location ? `Correct this line: ${location.lineText.slice(added).trim().slice(0, 160)}` : undefined;
+    return { file: folder, ...place, message: text, remedy };
+  }
+  if (/^[.#]/.test(specifier) || isAbsolute(specifier)) {
+    return { ...place, message: `Cannot find the file "${specifier}"`, remedy: 'Create it, or correct the path.' };
+  }
+  return { ...place, message: `Cannot find the package "${specifier}"`, remedy: installRemedy(specifier, folder) };
+}
+
+/** Always the host's own copy, so that a plugin anywhere on disk needs no install. */
+const HOST_MODULES = /^riser-host\/(?:plugin|workflow)$/;
+
+/** The host's copy serves a plugin that has none. */
+const LENT_PACKAGES = /^(?:@temporalio\/(?:workflow|common|activity)|@opentelemetry\/api)(?:\/|$)/;
+
+/** Node can run these as they are. Anything else in a package, such as TypeScript, is compiled with the plugin. */
+const RUNNABLE = /\.(?:[cm]?js|node)$/;
+
+const RESOLVING = Symbol('resolving');
+
+/** Leaves installed packages and native addons out of a bundle, and imports each by its full path. */
+export function packagesStayPut(onRead: (file: string) => void): Plugin {
+  return {
+    name: 'packages-stay-put',
+    setup(bundler) {
+      bundler.onResolve({ filter: /./ }, async (request) => {
+        if (request.pluginData === RESOLVING || request.kind === 'entry-point' || isBuiltin(request.path)) return;
+        const { path, errors } = await locate(request, bundler);
+        // The bundler reports the failure itself, unless the import stands in a `try`.
+        if (errors.length > 0) return;
+
+        const isSupplied = HOST_MODULES.test(request.path) || LENT_PACKAGES.test(request.path);
+        const isInstalled = /^[^./]/.test(request.path) && path.includes(`${sep}node_modules${sep}`);
+        const isAddon = path.endsWith('.node');
+        if (!RUNNABLE.test(path) || !(isSupplied || isInstalled || isAddon)) return;
+
+        if (!isSupplied) onRead(path);
+        if (request.kind.startsWith('require')) return { path, external: true };
+        return isAddon ? { path, namespace: 'addon' } : { path: pathToFileURL(path).href, external: true };
+      });
+      // Node loads an addon only through `require`.
+      bundler.onLoad({ filter: /./, namespace: 'addon' }, ({ path }) => ({
+        contents: `module.exports = require(${JSON.stringify(path)});`,
+        resolveDir: sep,
+      }));
+    },
+  };
+}
+
+async function locate(
+  { path, kind, importer, resolveDir }: OnResolveArgs,
+  bundler: PluginBuild,
+): Promise<ResolveResult> {
+  const fromHost = (): Promise<ResolveResult> =>
+    bundler.resolve(path, { kind, resolveDir: import.meta.dirname, pluginData: RESOLVING });
+  if (HOST_MODULES.test(path)) return fromHost();
+  const own = await bundler.resolve(path, { kind, importer, resolveDir, pluginData: RESOLVING });
+  return own.errors.length > 0 && LENT_PACKAGES.test(path) ? fromHost() : own;
+}

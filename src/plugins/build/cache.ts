@@ -1,0 +1,106 @@
+import { hash, randomUUID } from 'node:crypto';
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Build } from '../plugin.ts';
+
+/** Differs for every install or build of Riser, whose code decides what a plugin's files come to. */
+export const BUILDER = `${import.meta.url} ${statSync(import.meta.filename).ctimeMs}`;
+
+/** The last good build of each plugin folder. It only saves time: a host works the same when it is lost or damaged. */
+export class BuildCache {
+  readonly #entries: CacheFolder<{ builder: string; build: Build }>;
+
+  constructor(dir: string) {
+    this.#entries = new CacheFolder(dir);
+  }
+
+  /** The stored build, if every file that went into it still holds the same. */
+  read(folder: string): Build | undefined {
+    const entry = this.#entries.read(folder);
+    return entry?.builder === BUILDER && areUnchanged(entry.build.sources) ? entry.build : undefined;
+  }
+
+  write(folder: string, build: Build): void {
+    this.#entries.write(folder, { builder: BUILDER, build });
+  }
+}
+
+export function areUnchanged(sources: Build['sources']): boolean {
+  return Object.entries(sources).every(([file, fingerprint]) => fingerprintOf(file) === fingerprint);
+}
+
+/** JSON values by key, on disk. One that cannot be written or read is simply absent. */
+export class CacheFolder<Entry> {
+  readonly #dir: string;
+
+  constructor(dir: string) {
+    this.#dir = dir;
+  }
+
+  read(key: string): Entry | undefined {
+    const file = this.#fileOf(key);
+    try {
+      // An entry decides what runs, and may lie in a temporary folder that other users can write to.
+      if (process.getuid && statSync(file).uid !== process.getuid()) return undefined;
+      return JSON.parse(readFileSync(file, 'utf8')) as Entry;
+    } catch {
+      return undefined;
+    }
+  }
+
+  write(key: string, entry: Entry, json = JSON.stringify(entry)): void {
+    const draft = join(this.#dir, `${randomUUID()}.tmp`);
+    try {
+      mkdirSync(this.#dir, { recursive: true, mode: 0o700 });
+      writeFileSync(draft, json, { mode: 0o600 });
+      renameSync(draft, this.#fileOf(key));
+    } catch {
+      // The next start does the work again.
+    }
+  }
+
+  #fileOf(key: string): string {
+    return join(this.#dir, `${fingerprintOfBytes(key)}.json`);
+  }
+}
+
+/** Files that editors, tools and running plugins write beside the source. A change in one reloads nothing. */
+const INCIDENTAL = /^\.|^#|~$|\.(?:gen\.ts|log|tmp|sw[a-p]|(?:db|sqlite3?)(?:-\w+)?)$/;
+
+const MAX_STAMPED_FILES = 5000;
+
+export function isIncidental(name: string): boolean {
+  return INCIDENTAL.test(name);
+}
+
+/** What a file holds, in short. A file that cannot be read has a fingerprint too, so that its arrival is noticed. */
+export function fingerprintOf(file: string): string {
+  try {
+    return existsSync(file) ? fingerprintOfBytes(readFileSync(file)) : '';
+  } catch {
+    return '';
+  }
+}
+
+export function fingerprintOfBytes(bytes: Uint8Array | string): string {
+  return hash('sha256', bytes, 'base64url');
+}
+
+/**
+ * Changes whenever a file in a folder is added, removed or saved, including those that a plugin reads by itself.
+ * Installed packages count as one entry, through the folder that holds them.
+ */
+export function stampOf(folder: string): string {
+  const lines: string[] = [];
+  const folders = [folder];
+  for (const current of folders) {
+    if (lines.length > MAX_STAMPED_FILES || !existsSync(current)) break;
+    for (const entry of readdirSync(current, { withFileTypes: true })) {
+      if (isIncidental(entry.name)) continue;
+      const path = join(current, entry.name);
+      if (entry.isDirectory() && entry.name !== 'node_modules') folders.push(path);
+      else lines.push(`${path} ${statSync(path, { throwIfNoEntry: false })?.ctimeMs}`);
+    }
+  }
+  return fingerprintOfBytes(lines.join('\n'));
+}

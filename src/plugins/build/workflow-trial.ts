@@ -1,0 +1,44 @@
+// The program of a thread that evaluates a plugin's workflow code once, among the globals of Temporal's sandbox.
+import assert from 'node:assert';
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { createContext, runInContext } from 'node:vm';
+import { parentPort, workerData } from 'node:worker_threads';
+import type { Bundle } from '../plugin.ts';
+import { BUNDLE_NAME, faultOf, mapStackTraces } from '../threads/inside/thrown.ts';
+import type { Fault } from '../threads/protocol.ts';
+import { evaluate, type PluginCode } from '../workflow/plugin-code.ts';
+
+export interface TrialPlan {
+  readonly bundle: Bundle;
+  readonly timeoutMs: number;
+}
+
+export type Trial = { readonly exports: string[] } | { readonly fault: Fault };
+
+const GLOBALS = {
+  URL,
+  URLSearchParams,
+  TextEncoder,
+  TextDecoder,
+  AbortController,
+  AsyncLocalStorage,
+  assert,
+  atob,
+  btoa,
+};
+const SILENT = new Proxy({}, { get: () => () => {} });
+
+function tryOut({ bundle, timeoutMs }: TrialPlan): Trial {
+  mapStackTraces(bundle.sourceMap);
+  const context = createContext(GLOBALS, { microtaskMode: 'afterEvaluate' });
+  try {
+    const code = runInContext(bundle.code, context, { filename: BUNDLE_NAME }) as PluginCode;
+    const timed = Object.assign(context, { trial: () => [...evaluate(code, SILENT, () => {}).keys()] });
+    return { exports: runInContext('trial()', timed, { timeout: timeoutMs, displayErrors: false }) as string[] };
+  } catch (thrown) {
+    // An error from another context is no instance of this one's `Error`.
+    return { fault: { ...faultOf(thrown, []), stack: (thrown as Partial<Error> | undefined)?.stack } };
+  }
+}
+
+parentPort?.postMessage(tryOut(workerData as TrialPlan));

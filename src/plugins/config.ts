@@ -1,0 +1,146 @@
+import { readFileSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { Refusal, shortPath } from '../common/problem.ts';
+import type { Schema } from '../schema/contract.ts';
+import { DecodeError, type Violation } from '../schema/violation.ts';
+import type { Descriptor } from './plugin.ts';
+
+/** What `ctx.config` holds, and the values in it that must never be shown. */
+export interface Config {
+  readonly values: Record<string, unknown>;
+  readonly secrets: readonly string[];
+}
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+/** A problem at a JSON Pointer into `config`. */
+type ConfigProblem = Violation & { remedy: string };
+
+/** `$${` stands for a literal `${`. */
+const REFERENCE = /\$\$\{|\$\{(env|file):([^}]*)\}/g;
+export const ONLY_A_REFERENCE = /^\$\{(env|file):([^}]*)\}$/;
+/** A variable as a shell or another tool spells it. Left alone, it would be sent on as the token. */
+const MISSPELLED_REFERENCE = /(?<!\$)\$\{(?:ENV:|env\.)?([A-Z][A-Z0-9_]*)\}/;
+/** The start of a reference to a variable, well spelled or not. In a file with a fault, it may have no end. */
+const NAMED_VARIABLE = new RegExp(`\\$\\$\\{|\\$\\{env:\\s*([^\\s}"']+)|${MISSPELLED_REFERENCE.source}`, 'g');
+const NUMBER_OR_BOOLEAN = /^(?:true|false|-?(?:0|[1-9]\d*)(?:\.\d+)?)$/;
+
+/** The variables that any text refers to. */
+export function variablesNamedIn(text: string): string[] {
+  return [...text.matchAll(NAMED_VARIABLE)].flatMap(([, name, misspelled]) => name ?? misspelled ?? []);
+}
+
+/** Reads the references in a plugin's config and applies its schema. This runs at every load and is never cached. */
+export async function resolveConfig(descriptor: Descriptor, environment: Environment): Promise<Config> {
+  const secrets: string[] = [];
+  const problems = slipsIn(descriptor.config);
+  const referenced = new Set<string>();
+
+  const values = mapStrings(descriptor.config, (text, path) => {
+    if (ONLY_A_REFERENCE.test(text)) referenced.add(path);
+    return text.replace(REFERENCE, (_match, kind: string | undefined, target: string) => {
+      if (kind === undefined) return '${';
+      const file = resolve(dirname(descriptor.file), target.trim());
+      const secret = kind === 'env' ? environment[target.trim()] : readSecretFile(file);
+      if (secret !== undefined) secrets.push(secret);
+      else if (kind === 'env') problems.push(unsetVariable(path, target.trim()));
+      else problems.push(unreadableFile(path, file));
+      return secret ?? '';
+    });
+  }) as Record<string, unknown>;
+
+  if (problems.length > 0) throw await refusalOf(problems, descriptor.file);
+  if (descriptor.configSchema === undefined) return { values, secrets };
+  const decoded = await decode(values, descriptor.configSchema, referenced, descriptor.file);
+  return { values: decoded.values, secrets: [...secrets, ...decoded.secrets] };
+}
+
+/** A variable is always text, so where the schema refuses one that spells a number or a boolean, it is read as that. */
+async function decode(values: unknown, schema: Schema, referenced: Set<string>, file: string): Promise<Config> {
+  const { compileDecoder } = await import('../schema/decoder.ts');
+  const dropped = new Set<string>();
+  const decoder = compileDecoder(schema, { role: 'input', relay: false, onDropped: (path) => dropped.add(path) });
+  const attempt = (candidate: unknown): Record<string, unknown> | DecodeError => {
+    try {
+      return decoder.parse(JSON.stringify(candidate)) as Record<string, unknown>;
+    } catch (error) {
+      if (error instanceof DecodeError) return error;
+      throw error;
+    }
+  };
+
+  let result = attempt(values);
+  if (result instanceof DecodeError) {
+    const refused = new Set(result.violations.map(({ path }) => path));
+    const retype = (text: string, path: string): unknown =>
+      refused.has(path) && referenced.has(path) && NUMBER_OR_BOOLEAN.test(text) ? JSON.parse(text) : text;
+    result = attempt(mapStrings(values, retype));
+  }
+
+  const remedy = 'Make config and configSchema agree.';
+  const unknown = [...dropped].map((path) => ({ path, message: 'is not in configSchema', remedy }));
+  if (result instanceof DecodeError) {
+    throw await refusalOf([...unknown, ...result.violations.map((violation) => ({ ...violation, remedy }))], file);
+  }
+  if (unknown.length > 0) throw await refusalOf(unknown, file);
+  return { values: result, secrets: decoder.secretsIn(result) };
+}
+
+/** Finds the values that would reach the plugin as something other than what their author meant. */
+function slipsIn(config: unknown): ConfigProblem[] {
+  const problems: ConfigProblem[] = [];
+  mapScalars(config, '', (value, path) => {
+    const [written, name] = (typeof value === 'string' && MISSPELLED_REFERENCE.exec(value)) || [];
+    if (written) {
+      const remedy = `Write \${env:${name}} for the variable, or $${written} for that very text.`;
+      problems.push({ path, message: `has ${written}, which is not a reference`, remedy });
+    } else if (Number.isInteger(value) && !Number.isSafeInteger(value)) {
+      problems.push({ path, message: 'is an integer too large to hold exactly', remedy: 'Put it in quotes.' });
+    }
+  });
+  return problems;
+}
+
+function mapStrings(value: unknown, change: (text: string, path: string) => unknown): unknown {
+  return mapScalars(value, '', (scalar, path) => (typeof scalar === 'string' ? change(scalar, path) : scalar));
+}
+
+function mapScalars(value: unknown, path: string, change: (scalar: unknown, path: string) => unknown): unknown {
+  if (typeof value !== 'object' || value === null) return change(value, path);
+  if (Array.isArray(value)) return value.map((item, index) => mapScalars(item, `${path}/${index}`, change));
+  const entries = Object.entries(value).map(([key, member]) => {
+    const segment = key.replaceAll('~', '~0').replaceAll('/', '~1');
+    return [key, mapScalars(member, `${path}/${segment}`, change)];
+  });
+  return Object.fromEntries(entries);
+}
+
+/** The line end that an editor or `echo` adds is not part of the secret. */
+export function readSecretFile(file: string): string | undefined {
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file)).replace(/\r?\n$/, '');
+  } catch {
+    return undefined;
+  }
+}
+
+function unsetVariable(path: string, name: string): ConfigProblem {
+  const message = `needs the environment variable ${name}, which is not set`;
+  return { path, message, remedy: `Set ${name} in the host's environment.` };
+}
+
+function unreadableFile(path: string, file: string): ConfigProblem {
+  const message = `needs the file ${shortPath(file)}, which cannot be read as UTF-8 text`;
+  return { path, message, remedy: "Create the file, or correct the path: it is relative to the plugin's folder." };
+}
+
+async function refusalOf(problems: ConfigProblem[], file: string): Promise<Refusal> {
+  const { pathOf, readDocument } = await import('./descriptor/document.ts');
+  const document = readDocument(file);
+  return new Refusal(
+    problems.map(({ path, message, remedy }) => {
+      const keys = ['config', ...pathOf(path)];
+      return { ...document.locate(keys), message: `${keys.join('.')} ${message}`, remedy };
+    }),
+  );
+}

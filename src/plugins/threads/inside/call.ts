@@ -1,0 +1,208 @@
+import type { AsyncLocalStorage } from 'node:async_hooks';
+import { randomUUID } from 'node:crypto';
+import { MAX_DETAILS_BYTES } from '../../../common/limits.ts';
+import { formatBytes } from '../../../common/quantities.ts';
+import type { Failure } from '../../../envelope/failure.ts';
+import { traceFields } from '../../../envelope/trace.ts';
+import type { Context, Emitted, Info, ListenerContext, Log, PluginContext } from '../../author/context.ts';
+import type { Origin, Program } from '../protocol.ts';
+import type { Codec } from './codec.ts';
+import type { HookCaller } from './hook-caller.ts';
+import { type CallSecrets, createLog } from './log.ts';
+import type { Outbox } from './outbox.ts';
+import type { Abort } from './thrown.ts';
+
+/** What all the calls of a thread have in common. */
+export interface Surroundings {
+  readonly program: Program;
+  readonly outbox: Outbox;
+  readonly hooks: HookCaller;
+  readonly callSecrets: CallSecrets;
+  /** The part of `ctx` that is the same for every call. */
+  readonly shared: PluginContext;
+  /** Knows which call the running code serves. Unset unless the host exports spans. */
+  readonly calls: AsyncLocalStorage<Call> | undefined;
+}
+
+/** A handler may beat in a tight loop; the host hears the latest beat at most this often. */
+const HEARTBEAT_INTERVAL_MS = 50;
+
+/** The calls whose latest beat the host has yet to hear. */
+const holdingBeats = new Set<Call>();
+
+/** For a thread that is about to end: the retries of its calls resume from these. */
+export function sendHeldBeats(): void {
+  for (const call of holdingBeats) call.sendBeat();
+}
+
+/** One call inside a thread. */
+export class Call {
+  readonly id: number;
+  readonly deadline: number;
+  readonly origin: Origin | undefined;
+  readonly codec: Codec;
+  readonly surroundings: Surroundings;
+  readonly context: Context = new CallContext(this);
+  input: unknown;
+  memo: unknown;
+  hasEnded = false;
+  aborted: Abort | undefined;
+  #inputSecrets: readonly string[] | undefined;
+  #controller: AbortController | undefined;
+  #onAbort: ((reason: Error) => void)[] | undefined;
+  #unsentBeat: string | undefined;
+  #lastBeatAt = 0;
+
+  constructor(id: number, deadline: number, origin: Origin | undefined, codec: Codec, surroundings: Surroundings) {
+    this.id = id;
+    this.deadline = deadline;
+    this.origin = origin;
+    this.codec = codec;
+    this.surroundings = surroundings;
+  }
+
+  get signal(): AbortSignal {
+    return (this.#controller ??= new AbortController()).signal;
+  }
+
+  /** What must not appear in this call's log lines and errors. */
+  get secrets(): readonly string[] {
+    const { secrets } = this.surroundings.program.config;
+    return this.#inputSecrets ? [...secrets, ...this.#inputSecrets] : secrets;
+  }
+
+  /** Decodes the input. Its secrets are noted now, since the handler may take them out of it. */
+  read(bytes: Uint8Array): void {
+    this.input = this.codec.readInput(bytes);
+    this.#inputSecrets = this.codec.secretsIn(this.input, this.origin?.metadata);
+    if (this.#inputSecrets) this.surroundings.callSecrets.hold(this.#inputSecrets);
+  }
+
+  abort({ code, message }: Failure): void {
+    this.#releaseSecrets();
+    const reason = new DOMException(message, code === 'deadline' ? 'TimeoutError' : 'AbortError');
+    this.aborted ??= { reason, at: Date.now() };
+    (this.#controller ??= new AbortController()).abort(reason);
+    for (const listener of this.#onAbort?.splice(0) ?? []) listener(reason);
+  }
+
+  onAbort(listener: (reason: Error) => void): void {
+    if (this.aborted) listener(this.aborted.reason);
+    else (this.#onAbort ??= []).push(listener);
+  }
+
+  heartbeat(details: unknown[]): void {
+    // Only Temporal's tasks and the steps of flows are retried, or watched for silence.
+    if (!(this.origin?.durable || this.origin?.step) || this.hasEnded) return;
+    const json = JSON.stringify(details);
+    if (json.length > MAX_DETAILS_BYTES) {
+      throw new RangeError(`heartbeat details may hold ${formatBytes(MAX_DETAILS_BYTES)} at most`);
+    }
+    const wait = this.#lastBeatAt + HEARTBEAT_INTERVAL_MS - Date.now();
+    if (wait > 0 && this.#unsentBeat === undefined) {
+      holdingBeats.add(this);
+      setTimeout(() => this.sendBeat(), wait);
+    }
+    this.#unsentBeat = json;
+    if (wait <= 0) this.sendBeat();
+  }
+
+  /** The last heartbeat goes out first, since the next attempt starts from it. */
+  end(): void {
+    this.hasEnded = true;
+    this.#releaseSecrets();
+    this.sendBeat();
+  }
+
+  #releaseSecrets(): void {
+    if (this.#inputSecrets) this.surroundings.callSecrets.release(this.#inputSecrets);
+  }
+
+  sendBeat(): void {
+    if (this.#unsentBeat === undefined) return;
+    this.surroundings.outbox.send({ type: 'heartbeat', id: this.id, details: this.#unsentBeat });
+    this.#unsentBeat = undefined;
+    holdingBeats.delete(this);
+    this.#lastBeatAt = Date.now();
+  }
+}
+
+/** The handler's view of a call. Each part is made when it is first read, since most calls read none. */
+class CallContext implements Context {
+  readonly #call: Call;
+  #info: Info | undefined;
+  #log: Log | undefined;
+
+  constructor(call: Call) {
+    this.#call = call;
+  }
+
+  get info(): Info {
+    const { origin, deadline } = this.#call;
+    return (this.#info ??= {
+      attempt: origin?.attempt ?? 1,
+      binding: origin?.binding ?? '',
+      step: origin?.step ?? '',
+      key: origin?.key ?? randomUUID(),
+      deadline: new Date(deadline),
+      metadata: origin?.metadata ?? {},
+      ...(origin?.trace && { trace: origin.trace }),
+    });
+  }
+
+  get signal(): AbortSignal {
+    return this.#call.signal;
+  }
+
+  get onAbort(): Context['onAbort'] {
+    return (listener) => this.#call.onAbort(listener);
+  }
+
+  get stopping(): AbortSignal {
+    return this.#call.surroundings.shared.stopping;
+  }
+
+  get plugin(): Context['plugin'] {
+    return this.#call.surroundings.shared.plugin;
+  }
+
+  get relearn(): Context['relearn'] {
+    return this.#call.surroundings.shared.relearn;
+  }
+
+  get memo(): unknown {
+    return this.#call.memo;
+  }
+
+  get config(): Record<string, unknown> {
+    return this.#call.surroundings.program.config.values;
+  }
+
+  get log(): Log {
+    const { surroundings, codec, origin } = this.#call;
+    const fields = { activity: codec.activity, key: this.info.key, ...traceFields(origin?.trace) };
+    return (this.#log ??= createLog(surroundings, fields, () => this.#call.secrets));
+  }
+
+  get heartbeat(): Context['heartbeat'] {
+    return (...details) => this.#call.heartbeat(details);
+  }
+
+  get callHook(): Context['callHook'] {
+    const { surroundings, id, signal } = this.#call;
+    return (name, input, options) => surroundings.hooks.call(id, signal, name, input, options) as Promise<never>;
+  }
+
+  get emit(): ListenerContext['emit'] {
+    const { surroundings, id, signal, codec } = this.#call;
+    return async (event, options) => {
+      if (!codec.event) throw new Error("only a trigger's listener can emit");
+      return (await surroundings.hooks.emit(id, signal, codec.event.serialize(event), options?.key)) as Emitted;
+    };
+  }
+
+  get heartbeatDetails(): readonly unknown[] {
+    const details: unknown = JSON.parse(this.#call.origin?.heartbeatDetails ?? '[]');
+    return Array.isArray(details) ? details : [details];
+  }
+}

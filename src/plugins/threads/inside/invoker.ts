@@ -1,0 +1,121 @@
+import { InFlight } from '../../../common/in-flight.ts';
+import { redact } from '../../../common/masking.ts';
+import type { Failure } from '../../../envelope/failure.ts';
+import { DecodeError } from '../../../schema/violation.ts';
+import type { Context } from '../../author/context.ts';
+import type { Operation, Operations, Origin } from '../protocol.ts';
+import { Call, type Surroundings } from './call.ts';
+import { Codec } from './codec.ts';
+import type { PluginModule } from './plugin-module.ts';
+import { failureOf, messageOf } from './thrown.ts';
+
+interface Route {
+  readonly codec: Codec;
+  readonly memo: unknown;
+  readonly handler: (input: unknown, ctx: Context) => unknown;
+}
+
+/** Takes a call through its stages: decode the input, run the handler, decode the output. */
+export class Invoker {
+  readonly #module: PluginModule;
+  readonly #surroundings: Surroundings;
+  readonly #waiting = new InFlight<Call>();
+  readonly #routes: Route[] = [];
+  operations: Operations = [];
+
+  constructor(module: PluginModule, surroundings: Surroundings) {
+    this.#module = module;
+    this.#surroundings = surroundings;
+  }
+
+  begin(id: number, operation: number, input: Uint8Array, deadline: number, origin: Origin | undefined): Call {
+    const { codec, memo, handler } = (this.#routes[operation] ??= this.#route(operation));
+    const call = new Call(id, deadline, origin, codec, this.#surroundings);
+    call.memo = memo;
+    const refusal = this.#admit(call, input);
+    if (refusal) return this.#fail(call, refusal);
+
+    try {
+      const { calls } = this.#surroundings;
+      const result = calls ? calls.run(call, handler, call.input, call.context) : handler(call.input, call.context);
+      if (typeof (result as PromiseLike<unknown> | undefined)?.then !== 'function') return this.#succeed(call, result);
+      this.#waiting.add(id, call);
+      Promise.resolve(result).then(
+        (output) => this.#succeed(call, output),
+        (thrown: unknown) => this.#fail(call, failureOf(thrown, call.secrets, call.aborted)),
+      );
+      return call;
+    } catch (thrown) {
+      return this.#fail(call, failureOf(thrown, call.secrets));
+    }
+  }
+
+  /** Aborts a call's signal. The call is let go of here, so a promise that never settles leaks nothing. */
+  abort(id: number, reason: Failure): void {
+    this.#waiting.take(id)?.abort(reason);
+  }
+
+  /** Decoders are compiled at an activity's first call, so a plugin pays only for what is used. */
+  #route(index: number): Route {
+    const operation = this.operations[index] as Operation;
+    const route = {
+      codec: new Codec(operation, this.#surroundings.outbox),
+      memo: operation.memo,
+      handler: this.#module.handlerOf(operation),
+    };
+    this.#surroundings.outbox.restartClock();
+    return route;
+  }
+
+  /** Gives the call its input, or says why its handler must not run. */
+  #admit(call: Call, input: Uint8Array): Failure | undefined {
+    if (Date.now() >= call.deadline) {
+      return { code: 'deadline', message: 'the deadline passed before the handler could begin' };
+    }
+    try {
+      const critical = call.origin?.metadata?.['must-understand'];
+      const unknown = critical && call.codec.notUnderstood(critical, input);
+      if (unknown) return { code: 'not-understood', message: `this host does not know the critical field ${unknown}` };
+      call.read(input);
+      return undefined;
+    } catch (error) {
+      return decodingFailure('bad-input', error, call);
+    }
+  }
+
+  #succeed(call: Call, output: unknown): Call {
+    let text: string;
+    try {
+      text = call.codec.writeOutput(output);
+    } catch (error) {
+      return this.#fail(call, decodingFailure('bad-output', error, call));
+    }
+    this.#end(call);
+    this.#surroundings.outbox.succeed(call.id, text);
+    return call;
+  }
+
+  #fail(call: Call, failure: Failure): Call {
+    this.#end(call);
+    this.#surroundings.outbox.fail(call.id, failure);
+    return call;
+  }
+
+  #end(call: Call): void {
+    this.#waiting.take(call.id);
+    call.end();
+  }
+}
+
+function decodingFailure(code: 'bad-input' | 'bad-output', error: unknown, { secrets }: Call): Failure {
+  const violations = error instanceof DecodeError ? error.violations : [{ path: '', message: messageOf(error) }];
+  const lead = code === 'bad-output' ? "the handler's output breaks its contract: " : '';
+  return {
+    code,
+    message: lead + redact(messageOf(error), secrets),
+    violations: violations.map(({ path, message }) => ({
+      path: redact(path, secrets),
+      message: redact(message, secrets),
+    })),
+  };
+}

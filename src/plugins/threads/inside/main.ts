@@ -1,0 +1,150 @@
+import { setMaxListeners } from 'node:events';
+import { performance } from 'node:perf_hooks';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { getHeapStatistics } from 'node:v8';
+import type { MessagePort } from 'node:worker_threads';
+import type { PluginContext } from '../../author/context.ts';
+import { type Batch, HEAD, HEAD_SIZE, type Origin, type Program, type Question, type ToThread } from '../protocol.ts';
+import { Board, idAfter } from '../shared-channel.ts';
+import { sendHeldBeats, type Surroundings } from './call.ts';
+import { HookCaller } from './hook-caller.ts';
+import { Invoker } from './invoker.ts';
+import { CallSecrets, capturePrinting, createLog } from './log.ts';
+import { Outbox } from './outbox.ts';
+import { inspect, PluginModule } from './plugin-module.ts';
+import { faultOf } from './thrown.ts';
+
+const WEIGH_EVERY_MS = 2000;
+
+export interface ThreadTask {
+  readonly port: MessagePort;
+  readonly memory: SharedArrayBuffer;
+  readonly program: Program;
+}
+
+/** The whole life of a plugin's thread, as one Piscina task: start the plugin, serve its calls, tear it down. */
+export default async function live({ port, memory, program }: ThreadTask): Promise<void> {
+  const board = new Board(memory);
+  const outbox = new Outbox(port, board);
+  const stop = new AbortController();
+  setMaxListeners(0, stop.signal);
+  const { values, secrets } = program.config;
+  const callSecrets = new CallSecrets();
+  const everySecret = (): string[] => [...secrets, ...callSecrets.all];
+  const ctx: PluginContext = {
+    config: values,
+    plugin: { name: program.plugin, folder: program.folder },
+    log: createLog({ program, outbox }, {}, everySecret),
+    stopping: stop.signal,
+    relearn: () => outbox.send({ type: 'relearn' }),
+  };
+  const hooks = new HookCaller(outbox, program.hookInputs);
+  const calls = program.isTraced ? (await import('./traced-calls.ts')).traceOnDemand(program, outbox) : undefined;
+  const surroundings: Surroundings = { program, outbox, hooks, shared: ctx, callSecrets, calls };
+
+  const die = (what: string, thrown: unknown): never => {
+    const { message, stack } = faultOf(thrown, everySecret());
+    outbox.send({ type: 'fault', fault: { message: `${what}: ${message}`, stack } });
+    process.exit(1);
+  };
+  const step = async <T>(name: string, run: () => Promise<T>): Promise<T> =>
+    run().catch((thrown: unknown) => die(`${name} failed`, thrown));
+
+  capturePrinting(ctx.log);
+  process.on('exit', sendHeldBeats);
+  process.on('uncaughtException', (thrown) => die('uncaught exception', thrown));
+  process.on('unhandledRejection', (thrown) => die('unhandled rejection', thrown));
+
+  const module = await step('import', () => PluginModule.import(program));
+  outbox.send({ type: 'phase', phase: 'setup' });
+  await step('setup', () => module.setup(ctx));
+  const answer = async (question: Question | undefined): Promise<void> => {
+    outbox.send({ type: 'inspected', inspection: await inspect(module, question, ctx, secrets) });
+    outbox.restartClock();
+  };
+
+  weigh(board);
+  setInterval(weigh, WEIGH_EVERY_MS, board).unref();
+
+  const invoker = new Invoker(module, surroundings);
+  const inbox = new Inbox(board, outbox, invoker);
+  await new Promise<void>((leave) => {
+    port.on('message', (message: ToThread) => {
+      if (message.type === 'calls') {
+        outbox.notePayload(message.inputs.byteLength);
+        inbox.receive(message);
+      } else if (message.type === 'operations') invoker.operations = message.operations;
+      else if (message.type === 'inspect') void answer(message.question);
+      else if (message.type === 'abort') invoker.abort(message.id, message.reason);
+      else if (message.type === 'hook-answer') hooks.answer(message.serial, message.outcome);
+      else if (message.type === 'withhold') for (const name of message.names) delete process.env[name];
+      else if (message.type === 'ping') outbox.send({ type: 'pong' });
+      else if (message.type === 'stopping') stop.abort(new DOMException('the host is stopping', 'AbortError'));
+      else leave();
+    });
+    outbox.send({ type: 'ready' });
+  });
+
+  await step('teardown', () => module.teardown());
+}
+
+function weigh(board: Board): void {
+  const { used_heap_size: heap, external_memory: buffers } = getHeapStatistics();
+  board.memoryBytes = heap + buffers;
+}
+
+/** After this long, finished outputs go out and timers, sockets and messages get a turn. */
+const SLICE_MS = 1;
+
+/**
+ * Begins the calls that reach a thread, in order. A call gets as far as it can without I/O before the next one begins,
+ * so a quick call is never stuck behind a later one that computes.
+ */
+export class Inbox {
+  readonly #board: Board;
+  readonly #outbox: Outbox;
+  readonly #invoker: Invoker;
+  readonly #batches: Batch[] = [];
+  #isWorking = false;
+
+  constructor(board: Board, outbox: Outbox, invoker: Invoker) {
+    this.#board = board;
+    this.#outbox = outbox;
+    this.#invoker = invoker;
+  }
+
+  receive(batch: Batch): void {
+    this.#batches.push(batch);
+    if (!this.#isWorking) void this.#work();
+  }
+
+  async #work(): Promise<void> {
+    this.#isWorking = true;
+    let sliceEnd = performance.now() + SLICE_MS;
+    for (let batch = this.#batches.shift(); batch; batch = this.#batches.shift()) {
+      const { heads, inputs } = batch;
+      let offset = 0;
+      for (let head = 0, id = batch.firstId; head < heads.length; head += HEAD_SIZE, id = idAfter(id)) {
+        const input = new Uint8Array(inputs, offset, heads[head + HEAD.inputLength] as number);
+        offset += input.length;
+        if (!this.#board.claim(id)) continue;
+
+        this.#board.running = id;
+        const operation = heads[head + HEAD.operation] as number;
+        const origin = heads[head + HEAD.origin] as Origin | undefined;
+        const call = this.#invoker.begin(id, operation, input, heads[head + HEAD.deadline] as number, origin);
+        // One microtask ends an async handler that awaits nothing; a tick comes only after all the others have run.
+        if (!call.hasEnded) await Promise.resolve();
+        if (!call.hasEnded) await new Promise((resolve) => process.nextTick(resolve));
+        this.#board.running = undefined;
+
+        if (performance.now() < sliceEnd) continue;
+        this.#outbox.flush();
+        await nextTurn();
+        sliceEnd = performance.now() + SLICE_MS;
+      }
+    }
+    this.#isWorking = false;
+    this.#outbox.flush();
+  }
+}

@@ -1,0 +1,100 @@
+import { performance } from 'node:perf_hooks';
+import type { MessagePort } from 'node:worker_threads';
+import { collectIfGrown, HEAVY_BYTES } from '../../../common/garbage.ts';
+import { MAX_PAYLOAD_BYTES } from '../../../common/limits.ts';
+import { formatBytes } from '../../../common/quantities.ts';
+import type { Failure } from '../../../envelope/failure.ts';
+import { BATCH_CALLS, DOORBELL, type FromThread } from '../protocol.ts';
+import type { Board } from '../shared-channel.ts';
+
+/** How much the newest measure of a call's cost counts against the earlier ones. */
+const COST_WEIGHT = 0.3;
+
+/** Everything that a thread sends to the host. Outputs that end in the same turn share one wake-up. */
+export class Outbox {
+  readonly #port: MessagePort;
+  readonly #board: Board;
+  #holdsOutputs = false;
+  #flushIsDue = false;
+  #wasHeavy = false;
+  #endedCalls = 0;
+  #busyMsBefore = 0;
+
+  constructor(port: MessagePort, board: Board) {
+    this.#port = port;
+    this.#board = board;
+  }
+
+  send(message: FromThread, transfer?: ArrayBuffer[]): void {
+    this.#port.postMessage(message, transfer);
+    this.#board.messageSent();
+  }
+
+  succeed(id: number, output: string): void {
+    // An output never overtakes what its handler logged.
+    if (!this.#board.hasUnreadMessages && this.#board.put(id, output)) {
+      this.#holdsOutputs = true;
+      return this.#callEnded();
+    }
+    const length = Buffer.byteLength(output);
+    if (length > MAX_PAYLOAD_BYTES) {
+      const message = `the output is ${formatBytes(length)}, over the limit of ${formatBytes(MAX_PAYLOAD_BYTES)}`;
+      return this.fail(id, { code: 'output-too-large', message });
+    }
+    const bytes = Buffer.allocUnsafeSlow(length);
+    bytes.write(output);
+    this.notePayload(length);
+    this.send({ type: 'output', id, output: bytes }, [bytes.buffer]);
+    this.#callEnded();
+  }
+
+  fail(id: number, failure: Failure): void {
+    this.send({ type: 'failure', id, failure });
+    this.#callEnded();
+  }
+
+  /** A large one leaves much garbage, which is looked at when calls have ended. */
+  notePayload(bytes: number): void {
+    this.#wasHeavy ||= bytes > HEAVY_BYTES;
+  }
+
+  /** Tells the host of the outputs on the board now, and not at the end of this turn. */
+  flush(): void {
+    if (this.#endedCalls > 0) this.#measureCost();
+    if (!this.#holdsOutputs) return;
+    this.#holdsOutputs = false;
+    this.#port.postMessage(DOORBELL);
+  }
+
+  /** Keeps the time spent so far, on starting or compiling, out of the cost of a call. */
+  restartClock(): void {
+    this.#busyMsBefore = busyMs();
+  }
+
+  #callEnded(): void {
+    this.#endedCalls += 1;
+    if (this.#endedCalls >= BATCH_CALLS) this.flush();
+    if (this.#flushIsDue) return;
+    this.#flushIsDue = true;
+    setImmediate(() => {
+      this.#flushIsDue = false;
+      this.flush();
+      if (this.#wasHeavy) collectIfGrown();
+      this.#wasHeavy = false;
+    });
+  }
+
+  #measureCost(): void {
+    const now = busyMs();
+    const latest = (now - this.#busyMsBefore) / this.#endedCalls;
+    const earlier = this.#board.costMs || latest;
+    this.#board.costMs = earlier + (latest - earlier) * COST_WEIGHT;
+    this.#busyMsBefore = now;
+    this.#endedCalls = 0;
+  }
+}
+
+/** All the time that this thread has not spent waiting, which includes what handlers do after an `await`. */
+function busyMs(): number {
+  return performance.now() - performance.nodeTiming.idleTime;
+}

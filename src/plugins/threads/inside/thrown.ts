@@ -1,0 +1,132 @@
+import { SourceMap, type SourceMapPayload, type SourceOrigin } from 'node:module';
+import { inspect } from 'node:util';
+import { MAX_DETAILS_BYTES } from '../../../common/limits.ts';
+import { redact, redactValue } from '../../../common/masking.ts';
+import type { ApplicationError, Failure } from '../../../envelope/failure.ts';
+import { isNonRetryable, retryAfterOf } from '../../author/errors.ts';
+import type { Fault } from '../protocol.ts';
+
+/** The mark that every copy of Temporal's SDK puts on the class. */
+export const APPLICATION_FAILURE = Symbol.for('__temporal_isApplicationFailure');
+
+const MAX_CAUSES = 5;
+const OWN_FRAMES = new URL('..', import.meta.url).href;
+
+/** Whatever a handler throws this soon after its signal aborts is taken to come of that. */
+const REACTION_MS = 1000;
+
+/** Why a call's signal aborted, and when. */
+export interface Abort {
+  readonly reason: Error;
+  readonly at: number;
+}
+
+/** What a handler threw, as a failure. One that was interrupted may have had its effect, so that is noted. */
+export function failureOf(thrown: unknown, secrets: readonly string[], abort?: Abort): Failure {
+  try {
+    const failure = readFailure(thrown, secrets);
+    return abort && comesOf(abort, thrown) ? { ...failure, handler: 'interrupted' } : failure;
+  } catch (error) {
+    return { code: 'handler-error', message: `the handler threw a value that cannot be read: ${messageOf(error)}` };
+  }
+}
+
+/** An `ApplicationFailure` comes first, then `nonRetryable`, then `retryAfter`. */
+function readFailure(thrown: unknown, secrets: readonly string[]): Failure {
+  const { message, stack } = faultOf(thrown, secrets);
+  if (isApplicationFailure(thrown)) {
+    const application = applicationErrorOf(thrown, secrets, MAX_CAUSES);
+    const code = application.nonRetryable ? 'non-retryable' : 'handler-error';
+    const retryAfterMs = typeof application.nextRetryDelay === 'number' ? application.nextRetryDelay : undefined;
+    return { code, message: application.message, stack, retryAfterMs, application };
+  }
+  if (isNonRetryable(thrown)) return { code: 'non-retryable', message, stack };
+  const type = thrown instanceof Error ? redact(`${thrown.name}`, secrets) : undefined;
+  return { code: 'handler-error', message, stack, type, retryAfterMs: retryAfterOf(thrown) };
+}
+
+function comesOf({ reason, at }: Abort, thrown: unknown): boolean {
+  const isAbort = (error: unknown): boolean =>
+    error === reason || (error instanceof Error && error.name === 'AbortError');
+  return Date.now() < at + REACTION_MS || [thrown, ...causesOf(thrown)].some(isAbort);
+}
+
+export function faultOf(thrown: unknown, secrets: readonly string[]): Fault {
+  const clean = (text: string): string => redact(text.replace(/data:text\/javascript\S*/g, 'the plugin'), secrets);
+  const stack = thrown instanceof Error && typeof thrown.stack === 'string' ? authorsPart(thrown.stack) : undefined;
+  return { message: clean(messageWithCauses(thrown)), stack: stack && clean(stack) };
+}
+
+export function messageOf(thrown: unknown): string {
+  const message = (thrown as { message?: unknown } | null | undefined)?.message;
+  if (typeof message === 'string' && message !== '') return message;
+  if (thrown instanceof AggregateError) return thrown.errors.slice(0, MAX_CAUSES).map(messageOf).join('; ');
+  if (thrown instanceof Error) return thrown.name;
+  return typeof thrown === 'string' ? thrown : inspect(thrown, { depth: 2, breakLength: Infinity });
+}
+
+/** "fetch failed" says little without its cause, and a failure carries no chain, so the messages are joined. */
+function messageWithCauses(thrown: unknown): string {
+  let message = messageOf(thrown);
+  for (const cause of causesOf(thrown)) {
+    if (!message.includes(messageOf(cause))) message += `: ${messageOf(cause)}`;
+  }
+  return message;
+}
+
+function causesOf(thrown: unknown, most = MAX_CAUSES): unknown[] {
+  const cause = most > 0 && thrown instanceof Error ? thrown.cause : undefined;
+  return cause === undefined ? [] : [cause, ...causesOf(cause, most - 1)];
+}
+
+function authorsPart(stack: string): string {
+  const isHostFrame = (line: string): boolean =>
+    /^\s+at /.test(line) && (line.includes(OWN_FRAMES) || /[( ]node:internal\/|\/piscina\//.test(line));
+  return stack
+    .split('\n')
+    .filter((line) => !isHostFrame(line))
+    .join('\n');
+}
+
+function isApplicationFailure(thrown: unknown): thrown is Error & ApplicationError {
+  return thrown instanceof Error && Reflect.get(thrown, APPLICATION_FAILURE) === true;
+}
+
+function applicationErrorOf(error: unknown, secrets: readonly string[], causes: number): ApplicationError {
+  const message = redact(messageOf(error), secrets);
+  if (!(error instanceof Error)) return { message };
+  const cause = error.cause && causes > 0 ? applicationErrorOf(error.cause, secrets, causes - 1) : undefined;
+  if (!isApplicationFailure(error)) return { message, type: error.name, cause };
+
+  const { type, nonRetryable, nextRetryDelay, category } = error;
+  const details = redactValue(error.details ?? [], secrets) as unknown[];
+  const fits = JSON.stringify(details).length <= MAX_DETAILS_BYTES;
+  return {
+    message: fits ? message : `${message} (its details were too large to keep)`,
+    type: type ?? undefined,
+    nonRetryable: nonRetryable ?? undefined,
+    nextRetryDelay: nextRetryDelay ?? undefined,
+    category: category ?? undefined,
+    details: fits ? details : undefined,
+    cause,
+  };
+}
+
+/** What V8 calls the bundle in a stack trace. */
+export const BUNDLE_NAME = 'riser-plugin';
+
+const BUNDLE_POSITION = new RegExp(`${BUNDLE_NAME}:(\\d+):(\\d+)`, 'g');
+
+/** Makes every stack trace of this thread point at the author's lines. Node would do so only for a module on disk. */
+export function mapStackTraces(sourceMap: string): void {
+  let map: SourceMap | undefined;
+  const original = (position: string, line: string, column: string): string => {
+    map ??= new SourceMap(JSON.parse(sourceMap) as SourceMapPayload);
+    const origin: Partial<SourceOrigin> = map.findOrigin(Number(line), Number(column));
+    return origin.fileName === undefined ? position : `${origin.fileName}:${origin.lineNumber}:${origin.columnNumber}`;
+  };
+  Error.prepareStackTrace = (error, frames) => {
+    const lines = frames.map((frame) => `    at ${(frame as { toString(): string }).toString()}`);
+    return [Error.prototype.toString.call(error), ...lines].join('\n').replace(BUNDLE_POSITION, original);
+  };
+}

@@ -1,0 +1,82 @@
+// The program of a plugin's own process: an ordinary thread pool, driven by messages from the host.
+import { InFlight } from '../../common/in-flight.ts';
+import type { Outcome } from '../../envelope/failure.ts';
+import type { Pool, StartError, Ticket } from './pool.ts';
+import { batching, type FromProcess, type ToProcess } from './process-protocol.ts';
+import type { HookRequest } from './protocol.ts';
+import { ThreadPool } from './thread-pool.ts';
+
+const PACE_REPORT_MS = 250;
+
+const tickets = new InFlight<Ticket>();
+const hookCalls = new Map<number, (outcome: Outcome) => void>();
+let nextSerial = 0;
+let pool: Pool;
+
+const send = batching<FromProcess>((messages) => {
+  if (process.connected) process.send?.([{ type: 'pace', pace: pool.pace }, ...messages]);
+});
+
+function receive(message: ToProcess): void {
+  switch (message.type) {
+    case 'plan':
+      pool = new ThreadPool(message.plan, (event) => send({ type: 'event', event }));
+      setInterval(() => send({ type: 'pace', pace: pool.pace }), PACE_REPORT_MS);
+      return;
+    case 'serve':
+      return pool.serve(message.operations);
+    case 'inspect':
+      pool.inspect(message.question).then(
+        (inspection) => send({ type: 'inspected', inspection }),
+        ({ fault }: StartError) => send({ type: 'failed', fault }),
+      );
+      return;
+    case 'submit':
+      return submit(message);
+    case 'cancel':
+      return tickets.get(message.id)?.cancel(message.reason);
+    case 'hook-answer':
+      return hookCalls.get(message.serial)?.(message.outcome);
+    case 'cancelAll':
+      return pool.cancelAll(message.reason);
+    case 'withhold':
+      return pool.withhold(message.names);
+    case 'close':
+      void pool.close().then(() => setImmediate(() => process.send?.([], () => process.disconnect())));
+      return;
+    default:
+      return pool[message.type]();
+  }
+}
+
+function submit({ id, job }: Extract<ToProcess, { type: 'submit' }>): void {
+  let isSettled = false;
+  const ticket = pool.submit({
+    ...job,
+    heartbeat: (details) => send({ type: 'heartbeat', id, details }),
+    callHook: (request, signal) => callHook(id, request, signal),
+    settle(outcome, sentAt) {
+      isSettled = true;
+      tickets.take(id);
+      send({ type: 'settle', id, outcome, sentAt });
+    },
+  });
+  if (!isSettled) tickets.add(id, ticket);
+}
+
+function callHook(id: number, request: HookRequest, signal: AbortSignal): Promise<Outcome> {
+  const serial = nextSerial++;
+  const leave = (): void => send({ type: 'hook-left', serial });
+  signal.addEventListener('abort', leave);
+  send({ type: 'hook', id, serial, request });
+  return new Promise<Outcome>((resolve) => hookCalls.set(serial, resolve)).finally(() => {
+    hookCalls.delete(serial);
+    signal.removeEventListener('abort', leave);
+  });
+}
+
+process.on('message', (messages: ToProcess[]) => messages.forEach(receive));
+// A normal exit would wait for a thread that is stuck in native code.
+process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'));
+// A terminal signals the whole process group, and it is the host that decides when this process ends.
+for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => {});

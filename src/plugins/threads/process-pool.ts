@@ -1,0 +1,277 @@
+import { type ChildProcess, fork } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { Backoff } from '../../common/backoff.ts';
+import { InFlight } from '../../common/in-flight.ts';
+import type { Failure } from '../../envelope/failure.ts';
+import { Clock } from './clock.ts';
+import {
+  CALL_ENDED,
+  crashFailure,
+  type Job,
+  NEVER_BEGUN,
+  type Pace,
+  type Pool,
+  type PoolEvent,
+  type PoolPlan,
+  StartError,
+  type Ticket,
+  withoutVariables,
+} from './pool.ts';
+import { batching, type FromProcess, type ToProcess } from './process-protocol.ts';
+import type { Fault, Inspection, Operations, Question } from './protocol.ts';
+import type { Occupant, ThreadBudget } from './thread-budget.ts';
+
+const ENTRY = fileURLToPath(new URL('./process-main.js', import.meta.url));
+const NOT_RUNNING: Pace = {
+  threads: 0,
+  memoryBytes: 0,
+  cpuMs: undefined,
+  callMs: undefined,
+  isBehind: false,
+  parked: 0,
+};
+
+/** A live process reports its pace several times a second. */
+const SILENCE_MS = 10_000;
+
+/** A process takes the memory of about this many threads. */
+const WEIGHT = 5;
+
+/** How often the jobs that wait for a process are looked at. */
+const LOOK_MS = 100;
+
+/** One run of the plugin's process. Messages wait in `early` until the back-off and the host's budget let it start. */
+interface Run {
+  child?: ChildProcess;
+  /** Set once it has been asked to end: its exit is then no crash. */
+  isClosing: boolean;
+  readonly early: ToProcess[];
+  readonly send: (message: ToProcess) => void;
+  readonly jobs: InFlight<Job>;
+  /** The hook calls that its handlers wait for. */
+  readonly hookCalls: Map<number, AbortController>;
+  readonly exited: Promise<void>;
+  readonly onExit: () => void;
+  usedAt: number;
+}
+
+/** Runs a plugin's thread pool in a process of its own, which starts on demand and ends when its last thread has. */
+export class ProcessPool implements Pool {
+  pace = NOT_RUNNING;
+  #plan: PoolPlan;
+  readonly #onEvent: (event: PoolEvent) => void;
+  readonly #budget: ThreadBudget;
+  readonly #backoff = new Backoff();
+  readonly #closing = new Set<Promise<void>>();
+  #operations: Operations = [];
+  #inspecting: { resolve(inspection: Inspection): void; reject(error: Error): void } | undefined;
+  #run: Run | undefined;
+  #nextId = 0;
+
+  constructor(plan: PoolPlan, onEvent: (event: PoolEvent) => void, budget: ThreadBudget) {
+    this.#plan = plan;
+    this.#budget = budget;
+    this.#onEvent = onEvent;
+  }
+
+  inspect(question?: Question): Promise<Inspection> {
+    return new Promise((resolve, reject) => {
+      this.#inspecting = { resolve, reject };
+      (this.#run ??= this.#start()).send({ type: 'inspect', question });
+    });
+  }
+
+  serve(operations: Operations): void {
+    this.#operations = operations;
+    this.#run?.send({ type: 'serve', operations });
+  }
+
+  submit(job: Job): Ticket {
+    const run = (this.#run ??= this.#start());
+    const { operation, input, deadline, graceMs, beatEveryMs, origin } = job;
+    const id = this.#nextId++;
+    run.jobs.add(id, job);
+    run.send({ type: 'submit', id, job: { operation, input, deadline, graceMs, beatEveryMs, origin } });
+    return {
+      cancel: (reason: Failure) =>
+        run.child ? run.send({ type: 'cancel', id, reason }) : run.jobs.take(id)?.settle(reason, 0),
+    };
+  }
+
+  cancelAll(reason: Failure): void {
+    if (this.#run?.child) this.#run.send({ type: 'cancelAll', reason });
+    else if (this.#run) settleEarly(this.#run, reason, () => true);
+  }
+
+  rest(): void {
+    this.#run?.send({ type: 'rest' });
+  }
+
+  withhold(names: readonly string[]): void {
+    this.#plan = withoutVariables(this.#plan, names);
+    this.#run?.send({ type: 'withhold', names });
+  }
+
+  announceStop(): void {
+    this.#run?.send({ type: 'announceStop' });
+  }
+
+  async close(): Promise<void> {
+    this.#retire();
+    await Promise.all(this.#closing);
+  }
+
+  #retire(): void {
+    const run = this.#run;
+    if (!run) return;
+    this.#run = undefined;
+    this.pace = { ...this.pace, threads: 0, memoryBytes: 0, isBehind: false };
+    run.isClosing = true;
+    if (run.child) run.send({ type: 'close' });
+    else run.onExit();
+    this.#closing.add(run.exited);
+    void run.exited.then(() => this.#closing.delete(run.exited));
+  }
+
+  #start(): Run {
+    let onExit!: () => void;
+    const exited = new Promise<void>((resolve) => (onExit = resolve));
+    const sendSoon = batching<ToProcess>((messages) => sendTo(run.child!, messages));
+    const run: Run = {
+      isClosing: false,
+      jobs: new InFlight(),
+      hookCalls: new Map(),
+      early: [
+        { type: 'plan', plan: this.#plan },
+        { type: 'serve', operations: this.#operations },
+      ],
+      send: (message) => (run.child ? sendSoon(message) : run.early.push(message)),
+      exited,
+      onExit,
+      usedAt: Date.now(),
+    };
+    const need = (): 'load' | 'first' | undefined => (run.isClosing ? undefined : this.#inspecting ? 'load' : 'first');
+    setTimeout(
+      () => this.#budget.request({ weight: WEIGHT, need, start: () => this.#spawn(run) }),
+      this.#backoff.remainingMs,
+    );
+    const looks = setInterval(() => {
+      if (run.child || run.isClosing) return clearInterval(looks);
+      settleEarly(run, NEVER_BEGUN, ({ deadline }) => Date.now() >= deadline);
+      for (const job of run.jobs) if (job.beatEveryMs !== undefined) job.heartbeat();
+      if (run.jobs.size === 0 && !this.#inspecting) this.#retire();
+    }, LOOK_MS);
+    return run;
+  }
+
+  #spawn(run: Run): Occupant {
+    let onLoaded!: () => void;
+    let heardAt = Date.now();
+    const silence: Clock = new Clock(() =>
+      Date.now() - heardAt < SILENCE_MS
+        ? silence.tickWithin(heardAt + SILENCE_MS - Date.now())
+        : run.child?.kill('SIGKILL'),
+    );
+    const exit = (message: string): void => {
+      silence.stop();
+      if (!run.isClosing) this.#crashed(run, { message });
+      onLoaded();
+      run.onExit();
+    };
+    const notStarted = (error: Error): void => exit(`its process could not start: ${error.message}`);
+    const loaded = new Promise<void>((resolve) => (onLoaded = resolve));
+    try {
+      const child = fork(ENTRY, [this.#plan.program.plugin], {
+        env: this.#plan.env,
+        execArgv: [],
+        serialization: 'advanced',
+        stdio: ['ignore', 'inherit', 'inherit', 'ipc'],
+      });
+      run.child = child.on('error', notStarted);
+      child.on('close', (code, signal) =>
+        exit(`its process ${signal ? `was ended by ${signal}` : `exited with ${code}`}`),
+      );
+      child.on('message', (messages: FromProcess[]) => {
+        heardAt = Date.now();
+        if (run.jobs.size > 0) run.usedAt = heardAt;
+        for (const message of messages) this.#receive(run, message);
+        if (this.pace.memoryBytes > 0) onLoaded();
+        if (run === this.#run && this.pace.threads === 0 && run.jobs.size === 0 && !this.#inspecting) this.#retire();
+      });
+      silence.tickWithin(SILENCE_MS);
+      sendTo(
+        child,
+        run.early.splice(0).filter((message) => message.type !== 'submit' || run.jobs.get(message.id)),
+      );
+    } catch (error) {
+      notStarted(error as Error);
+    }
+    return {
+      loaded,
+      exited: run.exited,
+      isCounted: () => !run.isClosing && !this.#plan.isPinned && run.hookCalls.size === 0,
+      idleSince: () => (run.jobs.size === 0 && !this.#inspecting ? run.usedAt : undefined),
+      leave: () => this.#retire(),
+    };
+  }
+
+  #receive(run: Run, message: FromProcess): void {
+    switch (message.type) {
+      case 'settle':
+        return run.jobs.take(message.id)?.settle(message.outcome, message.sentAt);
+      case 'heartbeat':
+        return run.jobs.get(message.id)?.heartbeat(message.details);
+      case 'hook':
+        return void answerHook(run, message);
+      case 'hook-left':
+        return run.hookCalls.get(message.serial)?.abort();
+      case 'event':
+        return this.#onEvent(message.event);
+      case 'pace':
+        if (run === this.#run) this.pace = message.pace;
+        return;
+      case 'inspected':
+        this.#inspecting?.resolve(message.inspection);
+        this.#inspecting = undefined;
+        return;
+      case 'failed':
+        return this.#failInspection(message.fault);
+    }
+  }
+
+  #failInspection(fault: Fault): void {
+    this.#inspecting?.reject(new StartError(fault));
+    this.#inspecting = undefined;
+  }
+
+  #crashed(run: Run, fault: Fault): void {
+    run.isClosing = true;
+    this.#run = undefined;
+    this.pace = NOT_RUNNING;
+    this.#backoff.crashed();
+    for (const left of run.hookCalls.values()) left.abort();
+    for (const job of run.jobs) job.settle(crashFailure(fault), 0);
+    if (this.#inspecting) this.#failInspection(fault);
+    else this.#onEvent({ type: 'crash', fault });
+  }
+}
+
+/** A process that has died, or found no descriptors to start with, has no channel. Its end settles what it held. */
+function sendTo(child: ChildProcess, messages: ToProcess[]): void {
+  if (child.connected) child.send(messages, () => {});
+}
+
+/** Ends jobs that are waiting for their process to start. */
+function settleEarly({ early, jobs }: Run, failure: Failure, matches: (job: Pick<Job, 'deadline'>) => boolean): void {
+  for (const message of early) {
+    if (message.type === 'submit' && matches(message.job)) jobs.take(message.id)?.settle(failure, 0);
+  }
+}
+
+async function answerHook(run: Run, { id, serial, request }: Extract<FromProcess, { type: 'hook' }>): Promise<void> {
+  const left = new AbortController();
+  run.hookCalls.set(serial, left);
+  const outcome = (await run.jobs.get(id)?.callHook(request, left.signal)) ?? CALL_ENDED;
+  run.hookCalls.delete(serial);
+  run.send({ type: 'hook-answer', serial, outcome });
+}

@@ -1,0 +1,142 @@
+// What the host and a plugin's thread say to each other. All of it is plain data.
+import type { Failure, Outcome } from '../../envelope/failure.ts';
+import type { TraceContext } from '../../envelope/trace.ts';
+import type { SpanRecord } from '../../telemetry/records.ts';
+import type { HandlerHookOptions } from '../author/hooks.ts';
+import type { Config } from '../config.ts';
+import type { Activity, Bundle, HookInputs } from '../plugin.ts';
+
+export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
+
+/** All that a thread needs to start a plugin. */
+export interface Program {
+  readonly plugin: string;
+  readonly folder: string;
+  readonly bundle: Bundle;
+  readonly config: Config;
+  readonly hookInputs: HookInputs;
+  /** The levels that the host's log keeps. */
+  readonly logLevels: readonly LogLevel[];
+  /** Whether the host exports spans. */
+  readonly isTraced: boolean;
+}
+
+/** An activity as a thread sees it. Calls name it by its position in the list. */
+export interface Operation extends Pick<Activity, 'name' | 'handler'> {
+  /** JSON, which is far quicker to copy to a thread, and is parsed at the first call. */
+  readonly contract: string;
+  readonly memo?: unknown;
+}
+
+/** The places of a version that has ended stay empty. */
+export type Operations = readonly (Operation | undefined)[];
+
+/** What a caller says about its call. A direct call with no such headers has none. */
+export interface Origin {
+  readonly attempt?: number;
+  readonly binding?: string;
+  readonly step?: string;
+  readonly key?: string;
+  readonly metadata?: Readonly<Record<string, string>>;
+  readonly trace?: TraceContext;
+  /** Set when Temporal holds the task: heartbeats matter, and the call is never refused for load. */
+  readonly durable?: boolean;
+  /** JSON text. */
+  readonly heartbeatDetails?: string;
+}
+
+/** The calls of one turn of the host's event loop. Their ids count up from `firstId`. */
+export interface Batch {
+  readonly type: 'calls';
+  readonly firstId: number;
+  /** `HEAD_SIZE` entries a call. One flat list is much cheaper to clone than a list of objects. */
+  readonly heads: readonly (number | Origin | undefined)[];
+  /** The inputs, end to end. */
+  readonly inputs: ArrayBuffer;
+}
+
+/** Either side passes on this many without waiting for the end of its turn, so that the two work at the same time. */
+export const BATCH_CALLS = 32;
+
+export const HEAD = { operation: 0, deadline: 1, inputLength: 2, origin: 3 } as const;
+export const HEAD_SIZE = 4;
+
+/** A listener's `emit` travels as a call of this hook. */
+export const EMIT = '(emit)';
+
+/** A handler's `callHook`. */
+export interface HookRequest extends HandlerHookOptions {
+  readonly hook: string;
+  /** JSON text. */
+  readonly input: string;
+  /** Of the attempt that asks. The host adds it. */
+  readonly trace?: TraceContext;
+}
+
+export type ToThread =
+  | Batch
+  | { readonly type: 'operations'; readonly operations: Operations }
+  | { readonly type: 'inspect'; readonly question: Question | undefined }
+  | { readonly type: 'abort'; readonly id: number; readonly reason: Failure }
+  | { readonly type: 'hook-answer'; readonly serial: number; readonly outcome: Outcome }
+  | { readonly type: 'withhold'; readonly names: readonly string[] }
+  | { readonly type: 'ping' }
+  | { readonly type: 'stopping' }
+  | { readonly type: 'leave' };
+
+/** The parts of a plugin's start, in order. */
+export type StartPhase = 'import' | 'setup';
+
+/** What `describe` is told, and how long it may take. */
+export interface Question {
+  readonly timeoutMs: number;
+  readonly etag?: string;
+  readonly memo?: unknown;
+}
+
+/** What a running plugin shows of itself. Given a question, it has `described` or `failure`. */
+export interface Inspection {
+  readonly exports: readonly string[];
+  /** The JSON text of what `describe` returned. */
+  readonly described?: string;
+  readonly failure?: Fault & { readonly isFinal: boolean };
+}
+
+/** An error that belongs to no call. */
+export interface Fault {
+  readonly message: string;
+  readonly stack?: string;
+}
+
+export interface LogRecord {
+  readonly level: LogLevel;
+  readonly message: string;
+  readonly fields: Readonly<Record<string, unknown>>;
+}
+
+/** News from a plugin that belongs to no call. */
+export type Report =
+  | { readonly type: 'relearn' }
+  | { readonly type: 'log'; readonly record: LogRecord }
+  | { readonly type: 'span'; readonly span: SpanRecord }
+  | { readonly type: 'dropped'; readonly activity: string; readonly role: 'input' | 'output'; readonly paths: Counts };
+
+export type Counts = ReadonlyMap<string, number>;
+
+/** Stands for the dropped fields whose paths a report has no room for. */
+export const OTHER_PATHS = '*';
+
+export type FromThread =
+  | Report
+  | { readonly type: 'phase'; readonly phase: StartPhase }
+  | { readonly type: 'ready' }
+  | { readonly type: 'inspected'; readonly inspection: Inspection }
+  | { readonly type: 'output'; readonly id: number; readonly output: Uint8Array }
+  | { readonly type: 'failure'; readonly id: number; readonly failure: Failure }
+  | { readonly type: 'heartbeat'; readonly id: number; readonly details: string }
+  | { readonly type: 'hook'; readonly id: number; readonly serial: number; readonly request: HookRequest }
+  | { readonly type: 'pong' }
+  | { readonly type: 'fault'; readonly fault: Fault };
+
+/** Says only that the board holds outputs. */
+export const DOORBELL = 0;

@@ -1,0 +1,124 @@
+// Bounds the threads of all plugins together, and paces their starts.
+//
+// A start takes a core for a tenth of a second, so only a few run at once. Past the limit, the thread that has been idle
+// longest makes room, and with none idle the plugin waits. A plugin's further threads come after every plugin's first,
+// and only while half of the limit is free, so a few busy plugins cannot keep the rest out.
+import type { Budgets } from '../../host/settings.ts';
+import { Clock } from './clock.ts';
+
+/** An import that takes longer is waiting for something, and no longer holds other starts up. */
+const START_MS = 1000;
+/** A further thread does not displace one that is only between two calls. */
+const SETTLED_MS = 1000;
+const RECHECK_MS = 20;
+const SHORTAGE_MS = 5000;
+
+/** A thread, or a plugin's process. */
+export interface Occupant {
+  /** Resolves when its code is loaded, or it has ended. */
+  readonly loaded: Promise<void>;
+  readonly exited: Promise<void>;
+  /** False for one that is leaving, that must stay, or whose calls wait for another plugin's. */
+  isCounted(): boolean;
+  /** Undefined while it has work. */
+  idleSince(): number | undefined;
+  leave(): void;
+}
+
+/** A pool's wish for a thread. */
+export interface Claim {
+  /** In threads. */
+  readonly weight: number;
+  /** Undefined once it wants none. A load's thread does not wait for room, or a reload could wait for ever. */
+  need(): 'load' | 'first' | 'further' | undefined;
+  start(): Occupant;
+}
+
+export class ThreadBudget {
+  readonly #limit: number;
+  readonly #startsAtOnce: number;
+  readonly #onShortage: () => void;
+  /** With the time at which each began to wait. */
+  readonly #claims = new Map<Claim, number>();
+  readonly #weights = new Map<Occupant, number>();
+  readonly #clock = new Clock(() => this.#grant());
+  #starting = 0;
+
+  /** `onShortage` is called for a plugin that has waited some seconds for room. */
+  constructor(
+    { threads, startsAtOnce }: Pick<Budgets, 'threads' | 'startsAtOnce'> = {
+      threads: Infinity,
+      startsAtOnce: Infinity,
+    },
+    onShortage: () => void = () => {},
+  ) {
+    this.#limit = threads;
+    this.#startsAtOnce = startsAtOnce;
+    this.#onShortage = onShortage;
+  }
+
+  /** Whether a call for a plugin with no thread would have to wait long for its start. */
+  get isBacklogged(): boolean {
+    return this.#claims.size > this.#startsAtOnce * 2;
+  }
+
+  /** It may start before this returns. */
+  request(claim: Claim): void {
+    if (this.#claims.has(claim)) return;
+    this.#claims.set(claim, Date.now());
+    this.#grant();
+  }
+
+  #grant(): void {
+    for (const isFurther of [false, true]) {
+      for (const [claim, since] of this.#claims) {
+        if (this.#starting >= this.#startsAtOnce) return;
+        const need = claim.need();
+        if (need === undefined) this.#claims.delete(claim);
+        else if ((need === 'further') !== isFurther) continue;
+        else if (this.#makeRoom(claim.weight, isFurther) || need === 'load') this.#start(claim);
+        else if (isFurther) this.#claims.delete(claim);
+        else this.#keepWaiting(claim, since);
+      }
+    }
+  }
+
+  #keepWaiting(claim: Claim, since: number): void {
+    this.#clock.tickWithin(RECHECK_MS);
+    if (Date.now() - since < SHORTAGE_MS) return;
+    this.#claims.set(claim, Infinity);
+    this.#onShortage();
+  }
+
+  #makeRoom(weight: number, isFurther: boolean): boolean {
+    const counted = [...this.#weights.keys()].filter((occupant) => occupant.isCounted());
+    const weigh = (occupants: Occupant[]): number => occupants.reduce((sum, each) => sum + this.#weights.get(each)!, 0);
+    const idleBefore = Date.now() - (isFurther ? SETTLED_MS : 0);
+    const idle = counted.filter((occupant) => (occupant.idleSince() ?? Infinity) <= idleBefore);
+    const busy = weigh(counted) - weigh(idle);
+    if (busy > 0 && busy + weight > this.#limit / (isFurther ? 2 : 1)) return false;
+
+    let excess = weigh(counted) + weight - this.#limit;
+    for (const occupant of idle.sort((a, b) => a.idleSince()! - b.idleSince()!)) {
+      if (excess <= 0) break;
+      excess -= weigh([occupant]);
+      occupant.leave();
+    }
+    return true;
+  }
+
+  #start(claim: Claim): void {
+    this.#claims.delete(claim);
+    const occupant = claim.start();
+    this.#weights.set(occupant, claim.weight);
+    void occupant.exited.then(() => this.#weights.delete(occupant));
+    this.#starting += 1;
+    let timer: NodeJS.Timeout;
+    const overdue = new Promise((resolve) => (timer = setTimeout(resolve, START_MS)));
+    void Promise.race([occupant.loaded, overdue]).then(() => {
+      clearTimeout(timer);
+      this.#starting -= 1;
+      this.#grant();
+    });
+  }
+}

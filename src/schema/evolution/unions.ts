@@ -1,0 +1,105 @@
+// An untagged union or a condition cannot be compared piece by piece: which branch a value matches depends on all of
+// it. So the question is turned around. The change is safe in one direction if every value of one version provably
+// passes the other (implication.ts) and the same keys survive pruning (pruning.ts). What is not proved is reported as
+// doubtful, and is a proven break only once a witness turns up.
+import type { Keywords } from '../keywords.ts';
+import { absenceOf, type SchemaNode } from '../model/node.ts';
+import { viewsOf } from '../model/views.ts';
+import { bothWays, isWatched, type Place, type Walk } from './change.ts';
+import { Implication } from './implication.ts';
+import { hasKind, isScalar, type Kind } from './kinds.ts';
+import { comparePruning } from './pruning.ts';
+import { inBranch, type Side, someNodeBelow } from './version.ts';
+
+const ABOUT_MEMBERS: readonly (keyof Keywords)[] = [
+  'properties',
+  'patternProperties',
+  'additionalProperties',
+  'unevaluatedProperties',
+  'propertyNames',
+  'items',
+  'prefixItems',
+  'unevaluatedItems',
+];
+
+/** Whether a kind of value is described by branches or conditions, rather than by a shape that they only restrict. */
+export function needsAlternatives({ before, after }: Place, kind: Kind): boolean {
+  if (!isScalar(kind)) return isOnlyBranches(before.node) || isOnlyBranches(after.node);
+  return [before, after].some(({ node }) => node.unions.length > 0 || node.conditions.length > 0);
+}
+
+export function compareAlternatives(walk: Walk, place: Place, kind: Kind): void {
+  const [before, after] = [soleAlternative(place.before, kind), soleAlternative(place.after, kind)];
+  if (before && after && (before !== place.before || after !== place.after)) {
+    return walk.visit({ ...place, before, after, only: kind });
+  }
+  if (isScalar(kind)) {
+    for (const [effect, more, fewer] of bothWays(place)) {
+      if (!new Implication(walk).holdsFor(more, fewer, kind)) reportUnproved(walk, place, effect);
+    }
+    return;
+  }
+
+  const gainsKeys = comparePruning(walk, place, kind, isWatched(place) ? 'wider' : 'safe');
+  for (const [effect, more, fewer] of bothWays(place)) {
+    const implication = new Implication(walk, { dropsKeys: gainsKeys && effect === 'wider' });
+    if (!implication.holdsFor(more, fewer, kind, [place.before.node])) reportUnproved(walk, place, effect);
+  }
+  if (fillsAnything(walk, place.before) || fillsAnything(walk, place.after)) {
+    const message = 'Missing fields are filled in outside an untagged union, but not inside one.';
+    walk.report({ effect: 'incompatible', rule: 'absence', message, doubtful: true, place });
+  }
+}
+
+/** Compares the unions and conditions that restrict an object or list whose shape is compared in the usual way. */
+export function compareGuards(walk: Walk, place: Place, kind: Kind): void {
+  for (const [effect, more, fewer] of bothWays(place)) {
+    // Existing callers send no key that only the new version knows.
+    const known = effect === 'narrower' ? [place.before.node] : undefined;
+    if (!new Implication(walk).guardsHold(more, fewer, kind, known)) reportUnproved(walk, place, effect);
+  }
+  const shapesMembers = ({ node }: Side): boolean => node.unions.length > 0 && node.mentions.some(isAboutMembers);
+  if (shapesMembers(place.before) || shapesMembers(place.after)) comparePruning(walk, place, kind, 'outer');
+}
+
+function reportUnproved(walk: Walk, place: Place, effect: 'narrower' | 'wider'): void {
+  const hasUnion = place.before.node.unions.length > 0 || place.after.node.unions.length > 0;
+  const [rule, subject] = hasUnion ? (['union', 'branches'] as const) : (['condition', 'conditions'] as const);
+  const consequence = effect === 'narrower' ? 'may refuse what they used to allow' : 'may allow more than they did';
+  walk.report({ effect, rule, message: `The ${subject} changed, and ${consequence}.`, doubtful: true, place });
+}
+
+function isAboutMembers(part: Keywords): boolean {
+  return ABOUT_MEMBERS.some((keyword) => keyword in part);
+}
+
+function isOnlyBranches(node: SchemaNode): boolean {
+  return node.unions.length > 0 && !node.parts.some(isAboutMembers);
+}
+
+/** The union-free side for a kind of value, when its type alone settles the branch, as in "a string or a record". */
+function soleAlternative(side: Side, kind: Kind): Side | undefined {
+  const { node } = side;
+  if (node.unions.length === 0) return side;
+  if (!isScalar(kind) && (!isOnlyBranches(node) || node.conditions.length > 0)) return undefined;
+  const isSettled = ({ unions }: SchemaNode): boolean =>
+    unions.every(({ branches }) => {
+      const fitting = branches.filter((branch) => hasKind(branch, kind));
+      return fitting.length === 1 && isSettled(fitting[0]!);
+    });
+  // Alternatives that were too many to list are pooled into one node, which no longer says what is valid.
+  if (node.alternatives.length === 1 || !isSettled(node)) return undefined;
+  const fitting = node.alternatives.filter((alternative) => hasKind(alternative, kind));
+  return fitting.length === 1 ? inBranch(side, fitting[0]!) : undefined;
+}
+
+function fillsAnything(walk: Walk, { node, relay }: Side): boolean {
+  const fills = (inner: SchemaNode): boolean =>
+    inner.types.has('object') &&
+    [...inner.object.fields.values()].some((field) => !field.required && 'value' in absenceOf(field, false));
+  return (
+    !relay &&
+    !isOnlyBranches(node) &&
+    viewsOf([node], undefined).some((view) => someNodeBelow(view, walk.budget, fills))
+  );
+}

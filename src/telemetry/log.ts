@@ -1,0 +1,135 @@
+import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type DestinationStream, type Logger, pino } from 'pino';
+import type { Settings } from '../host/settings.ts';
+import type { LogLevel, LogRecord } from '../plugins/threads/protocol.ts';
+import type { Metrics } from './metrics.ts';
+
+export type { Logger } from 'pino';
+
+const LEVELS: readonly LogLevel[] = ['debug', 'info', 'warn', 'error'];
+
+/** The keys of a log line that a plugin's own fields must not replace. */
+const RESERVED = new Set(['level', 'time', 'msg', 'pid', 'service', 'instance', 'plugin', 'version']);
+
+/** Tells the processes of a service apart. */
+export function instanceId(service: string): string {
+  return `${service}-${hostname()}-${process.pid}`;
+}
+
+/** What a host is called in its log, its telemetry and Temporal. */
+export function instanceOf({ service, platform }: Settings): string {
+  return platform.instance ?? instanceId(service);
+}
+
+/** JSON lines on standard output, or readable ones when that is a terminal. `metrics` keeps the last of each plugin's. */
+export async function createLogger(settings: Settings, metrics?: Metrics): Promise<Logger> {
+  const { service, logLevel } = settings;
+  const output = new LogOutput(
+    () => metrics?.exceeded.add('log'),
+    (dropped) => log.error({ dropped }, '%d lines of the log were dropped, since they could not be written', dropped),
+  );
+  const format = process.stdout.isTTY ? await prettyFormat() : undefined;
+  const stream: DestinationStream = format ? { write: (line) => output.write(format(line)) } : output;
+  const log: Logger = pino(
+    {
+      level: logLevel,
+      base: { pid: process.pid, service, instance: instanceOf(settings) },
+      timestamp: pino.stdTimeFunctions.isoTime,
+      formatters: { level: (level) => ({ level }) },
+      serializers: { err: (value: unknown) => (value instanceof Error ? pino.stdSerializers.err(value) : value) },
+    },
+    metrics ? keepingLines(stream, metrics) : stream,
+  );
+  return log;
+}
+
+export function enabledLevels(log: Logger): LogLevel[] {
+  return LEVELS.filter((level) => log.isLevelEnabled(level));
+}
+
+export function writePluginLog(log: Logger, { level, message, fields }: LogRecord): void {
+  const entries = Object.entries(fields).map(([key, value]) => [RESERVED.has(key) ? `_${key}` : key, value]);
+  log[level](Object.fromEntries(entries) as object, '%s', message);
+}
+
+function keepingLines(stream: DestinationStream, metrics: Metrics): DestinationStream {
+  return {
+    write(line) {
+      stream.write(line);
+      if (!line.includes('"plugin":')) return;
+      const { plugin } = JSON.parse(line) as { plugin?: unknown };
+      if (typeof plugin === 'string') metrics.ofPlugin(plugin).lines.add(line);
+    },
+  };
+}
+
+async function prettyFormat(): Promise<(line: string) => string> {
+  const { prettyFactory } = await import('pino-pretty');
+  return prettyFactory({
+    singleLine: true,
+    translateTime: 'SYS:HH:MM:ss',
+    ignore: 'pid,service,instance,plugin,version,span_id,stack,problem',
+    messageFormat: ({ plugin, msg, stack }) => {
+      const frames = typeof stack === 'string' ? stack.split('\n').filter((line) => /^\s+at /.test(line)) : [];
+      return [`${typeof plugin === 'string' ? `[${plugin}] ` : ''}${msg as string}`, ...frames].join('\n');
+    },
+  });
+}
+
+// Writes the log to standard output without ever waiting for it, or ending the host when it fails.
+
+const MAX_UNWRITTEN = 4 * 1024 * 1024;
+const FLUSH_MS = 1000;
+
+/** Node has no public way to keep a terminal, or a pipe that a child process has inherited, from blocking. */
+type Output = NodeJS.WriteStream & { readonly _handle?: { setBlocking?(isBlocking: boolean): void } };
+
+/** Without a listener, a full disk or a closed pipe is an uncaught exception. */
+export function surviveOutputErrors(): void {
+  for (const stream of [process.stdout, process.stderr]) stream.off('error', ignore).on('error', ignore);
+}
+
+/** A line goes out at once where there is room. Otherwise it is kept, within a bound, or dropped and counted. */
+export class LogOutput {
+  readonly #onDrop: () => void;
+  readonly #onResume: (dropped: number) => void;
+  #dropped = 0;
+  #isCutShort = false;
+
+  constructor(onDrop: () => void, onResume: (dropped: number) => void) {
+    this.#onDrop = onDrop;
+    this.#onResume = onResume;
+    surviveOutputErrors();
+  }
+
+  write(line: string): void {
+    const output: Output = process.stdout;
+    if (output.writableLength > MAX_UNWRITTEN) return this.#drop();
+    output._handle?.setBlocking?.(false);
+    // A full disk may have taken half of the line before.
+    output.write(this.#isCutShort ? `\n${line}` : line, this.#onWritten);
+    this.#isCutShort = false;
+  }
+
+  readonly #onWritten = (error: Error | null | undefined): void => {
+    this.#isCutShort ||= Boolean(error);
+    if (error) return this.#drop();
+    if (this.#dropped === 0 || process.stdout.writableLength > 0) return;
+    const dropped = this.#dropped;
+    this.#dropped = 0;
+    this.#onResume(dropped);
+  };
+
+  #drop(): void {
+    this.#dropped += 1;
+    this.#onDrop();
+  }
+}
+
+/** Gives a slow reader a moment for the last lines, before the process ends. */
+export async function flushOutput(): Promise<void> {
+  for (const until = Date.now() + FLUSH_MS; process.stdout.writableLength > 0 && Date.now() < until;) await sleep(10);
+}
+
+function ignore(): void {}

@@ -1,0 +1,134 @@
+// The host's counts in OpenTelemetry's data model. Labels are made only here, when somebody reads the counts, and each
+// value of one is a declared name or comes from a fixed list: a caller cannot add a series.
+import { type Attributes, ValueType } from '@opentelemetry/api';
+import { millisToHrTime } from '@opentelemetry/core';
+import {
+  AggregationTemporality,
+  type DataPoint,
+  DataPointType,
+  type MetricData,
+  type ScopeMetrics,
+} from '@opentelemetry/sdk-metrics';
+import { VERSION } from '../common/version.ts';
+import type { Core } from '../host/core.ts';
+import type { RunningPlugin } from '../host/running-plugin.ts';
+import { DURATION_BOUNDS, type Durations, type Histogram } from './call-history.ts';
+import type { PluginMetrics } from './metrics.ts';
+import { PLATFORM_SCOPE } from './resource.ts';
+
+type Point<Value> = readonly [attributes: Attributes, value: Value];
+
+type Series<Value> = Pick<MetricData, 'descriptor' | 'aggregationTemporality'> & { dataPoints: DataPoint<Value>[] };
+
+export function metricData(core: Core): ScopeMetrics[] {
+  const make = new Maker(core.context.metrics.startedAt);
+  const hasPoints = ({ dataPoints }: MetricData): boolean => dataPoints.length > 0;
+  const own = [...callMetrics(core, make), ...pluginMetrics(core, make)];
+  return [
+    { scope: { name: PLATFORM_SCOPE }, metrics: platformMetrics(core, make).filter(hasPoints) },
+    { scope: { name: 'riser', version: VERSION }, metrics: own.filter(hasPoints) },
+  ];
+}
+
+function platformMetrics({ context: { metrics, settings }, readiness }: Core, make: Maker): MetricData[] {
+  const byOutcome = (label: string, all: ReadonlyMap<string, Durations>): Point<Histogram>[] =>
+    [...all].flatMap(([name, { ok, error }]) =>
+      labelled({ [label]: `${settings.service}.${name}` }, 'outcome', { ok, error }),
+    );
+  const panics = [...metrics.activities].flatMap(([name, { failures }]): Point<number>[] => {
+    const crashes = failures.get('plugin-crashed');
+    return crashes ? [[{ where: `activity ${settings.service}.${name}` }, crashes]] : [];
+  });
+  const { temporal } = readiness;
+  const connected: Point<number>[] =
+    temporal === 'off' ? [] : [[{ transport: 'temporal' }, Number(temporal === 'connected')]];
+  return [
+    make.histogram('backplane.activity.duration', 'How long attempts took', byOutcome('activity', metrics.activities)),
+    make.histogram(
+      'backplane.hook.call.duration',
+      'How long handlers waited for hooks',
+      byOutcome('hook', metrics.hooks),
+    ),
+    make.counter('backplane.panics', 'Attempts that a crash of their plugin ended', panics),
+    make.gauge('backplane.transport.connected', 'Whether a server can be reached', connected),
+  ];
+}
+
+function callMetrics({ context: { metrics, settings }, readiness }: Core, make: Maker): MetricData[] {
+  const activities = [...metrics.activities].map(
+    ([name, of]) => [{ activity: `${settings.service}.${name}` }, of] as const,
+  );
+  const failures = activities.flatMap(([labels, of]) => labelled(labels, 'code', Object.fromEntries(of.failures)));
+  const dropped = activities.flatMap(([labels, of]) => labelled(labels, 'role', of.dropped));
+  const runs = [...metrics.flows].flatMap(([flow, triggers]) =>
+    [...triggers].flatMap(([trigger, counts]) => labelled({ flow, trigger }, 'outcome', counts)),
+  );
+  const exceeded = labelled({}, 'budget', metrics.exceeded.counts);
+  const stale = readiness.staleFlows.map(({ flow, file }): Point<number> => [{ flow, file }, 1]);
+  const workflows = [...metrics.workflows].flatMap(([workflow, counts]) => labelled({ workflow }, 'outcome', counts));
+  return [
+    make.gauge('riser.flow.stale', "Active flows that do not run what this host's file says", stale),
+    make.counter('riser.budget.exceeded', 'What was refused, closed or dropped for a budget', exceeded),
+    make.counter('riser.activity.failures', 'Attempts that failed or were refused', failures),
+    make.counter('riser.dropped_fields', 'Unknown fields that decoding dropped', dropped),
+    make.counter('riser.flow.runs', 'Runs that ended, and as "recorded" those that started in Temporal', runs),
+    make.counter('riser.workflow.runs', "Runs of plugins' workflows that ended", workflows),
+  ];
+}
+
+function pluginMetrics({ context: { metrics }, registry }: Core, make: Maker): MetricData[] {
+  const counted = (count: (of: PluginMetrics) => number): Point<number>[] =>
+    [...metrics.plugins].map(([plugin, of]) => [{ plugin }, count(of)]);
+  const measured = (measure: (plugin: RunningPlugin) => number): Point<number>[] =>
+    registry.entries.flatMap(({ name: plugin, running }) => (running ? [[{ plugin }, measure(running)] as const] : []));
+  const waits = [...metrics.plugins].flatMap(([plugin, of]) => labelled({ plugin }, 'queue', of.waits));
+  const [restarts, refusals] = [counted((of) => of.restarts), counted((of) => of.refusals)];
+  const [threads, calls] = [measured(({ pace }) => pace.threads), measured(({ held }) => held)];
+  const memory = measured(({ pace }) => pace.memoryBytes);
+  return [
+    make.histogram('riser.queue.wait', 'How long attempts waited for their turn', waits),
+    make.counter('riser.plugin.restarts', 'Threads and processes that ended by a fault', restarts),
+    make.counter('riser.plugin.refusals', 'Loads that refused a plugin', refusals),
+    make.gauge('riser.plugin.threads', 'The threads that a plugin has', threads),
+    make.gauge('riser.plugin.calls', 'The calls that wait or run', calls),
+    make.gauge('riser.plugin.memory', "The heaps and buffers of a plugin's threads", memory, 'By'),
+  ];
+}
+
+/** A point for each member of a record, with its key as one more label. */
+function labelled<Value>(labels: Attributes, label: string, values: Readonly<Record<string, Value>>): Point<Value>[] {
+  return Object.entries(values).map(([key, value]) => [{ ...labels, [label]: key }, value]);
+}
+
+/** Makes cumulative metrics as of now. */
+class Maker {
+  readonly #times: Pick<DataPoint<unknown>, 'startTime' | 'endTime'>;
+
+  constructor(startedAt: number) {
+    this.#times = { startTime: millisToHrTime(startedAt), endTime: millisToHrTime(Date.now()) };
+  }
+
+  counter(name: string, description: string, points: Point<number>[]): MetricData {
+    return { ...this.#series(name, description, '', points), dataPointType: DataPointType.SUM, isMonotonic: true };
+  }
+
+  gauge(name: string, description: string, points: Point<number>[], unit = ''): MetricData {
+    return { ...this.#series(name, description, unit, points), dataPointType: DataPointType.GAUGE };
+  }
+
+  /** The buckets are copied, since calls go on while an exporter holds them. */
+  histogram(name: string, description: string, points: Point<Histogram>[]): MetricData {
+    const values = points.map(([labels, { counts, count, sum }]) => {
+      return [labels, { buckets: { boundaries: DURATION_BOUNDS, counts: counts.slice() }, count, sum }] as const;
+    });
+    return { ...this.#series(name, description, 's', values), dataPointType: DataPointType.HISTOGRAM };
+  }
+
+  #series<Value>(name: string, description: string, unit: string, points: Point<Value>[]): Series<Value> {
+    return {
+      descriptor: { name, description, unit, valueType: ValueType.DOUBLE },
+      aggregationTemporality: AggregationTemporality.CUMULATIVE,
+      dataPoints: points.map(([attributes, value]) => ({ attributes, value, ...this.#times })),
+    };
+  }
+}

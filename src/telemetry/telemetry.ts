@@ -1,0 +1,46 @@
+import { type Core, within } from '../host/core.ts';
+import type { HostContext } from '../host/running-plugin.ts';
+import type { Settings } from '../host/settings.ts';
+import { STEP_MS } from './call-history.ts';
+import type { Exporters } from './exporters.ts';
+import { createLogger } from './log.ts';
+import { Metrics } from './metrics.ts';
+import { exportedSignals } from './signals.ts';
+
+/** How long a stopping host waits for a collector. */
+const FLUSH_MS = 3000;
+
+/** What a running host tells of itself: its log, its counts and their history, and what it exports. */
+export class Telemetry {
+  readonly context: Pick<HostContext, 'log' | 'metrics' | 'tracer'>;
+  readonly #exporters: Exporters | undefined;
+  #steps: NodeJS.Timeout | undefined;
+
+  private constructor(context: Telemetry['context'], exporters: Exporters | undefined) {
+    this.context = context;
+    this.#exporters = exporters;
+  }
+
+  /** The SDK reads the process's own variables, so they also decide whether it is loaded. */
+  static async open(settings: Settings): Promise<Telemetry> {
+    const metrics = new Metrics();
+    const log = await createLogger(settings, metrics);
+    const signals = exportedSignals(process.env);
+    if (signals.length === 0) return new Telemetry({ log, metrics }, undefined);
+
+    const { Exporters } = await import('./exporters.ts');
+    const exporters = new Exporters(signals, settings, log);
+    log.info({ signals }, 'exporting telemetry');
+    return new Telemetry({ log, metrics, tracer: exporters.tracer }, exporters);
+  }
+
+  watch(core: Core): void {
+    this.#steps = setInterval(() => this.context.metrics.history.endStep(Date.now()), STEP_MS).unref();
+    this.#exporters?.watch(core);
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.#steps);
+    await within(FLUSH_MS, this.#exporters?.close());
+  }
+}

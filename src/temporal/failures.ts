@@ -1,0 +1,77 @@
+import type { ApplicationFailure, Duration, Payload, RetryPolicy } from '@temporalio/common';
+import { msToNumber } from '@temporalio/common/time';
+import { type ApplicationError, type Failure, type FailureCode, FAILURES, isFailureCode } from '../envelope/failure.ts';
+import { plainPayload, plainText } from '../envelope/payloads.ts';
+import { common } from './sdk.ts';
+
+/** The attempt that failed. */
+export interface FailedAttempt {
+  readonly service: string;
+  readonly activity: string;
+  readonly attempt: number;
+  readonly retryPolicy?: RetryPolicy;
+}
+
+const HOST_TYPES: Partial<Record<FailureCode, string>> = {
+  deadline: 'backplane.Timeout',
+  'plugin-crashed': 'backplane.Panic',
+  'plugin-unavailable': 'riser.PluginUnavailable',
+  'not-understood': 'riser.NotUnderstood',
+  'unknown-activity': 'riser.UnknownActivity',
+  starting: 'riser.Starting',
+  stopping: 'riser.Stopping',
+};
+
+/**
+ * A failure as the platform's callers expect it on Temporal. It has no cause, because their console shows the deepest
+ * message of a chain. Its one detail carries the code and the violations to callers that know Riser.
+ */
+export function toTemporalFailure(failure: Failure, attempt: FailedAttempt): ApplicationFailure {
+  const error = failure.application ? revive(failure.application) : describe(failure, attempt);
+  error.stack = failure.stack ?? '';
+  return error;
+}
+
+/** The reverse of `toTemporalFailure`, for a caller that waited for the activity. */
+export function fromTemporalFailure(error: ApplicationFailure): Failure {
+  const { code, violations } = detailOf(error);
+  const fallback = error.nonRetryable ? 'non-retryable' : 'handler-error';
+  return { code: isFailureCode(code) ? code : fallback, message: error.message, violations };
+}
+
+function describe(failure: Failure, attempt: FailedAttempt): ApplicationFailure {
+  const { code, violations, retryAfterMs } = failure;
+  // Another host on the queue may have an activity that this one lacks.
+  const retryable = FAILURES[code].retryable || code === 'unknown-activity';
+  const stage = code === 'bad-input' ? `activity ${attempt.activity}: decode: ` : '';
+  return common.ApplicationFailure.create({
+    message: `${attempt.service}.${attempt.activity}: ${stage}${failure.message}`,
+    type: retryable ? (HOST_TYPES[code] ?? (retryAfterMs ? '' : failure.type)) : 'backplane.NonRetryable',
+    nonRetryable: !retryable,
+    nextRetryDelay: retryAfterMs ? Math.ceil(Math.max(retryAfterMs, backoffMs(attempt))) : undefined,
+    details: [plainPayload(JSON.stringify({ code, violations }))],
+  });
+}
+
+/** Temporal replaces the caller's back-off with `nextRetryDelay` even when that is shorter, so it is worked out here. */
+function backoffMs({ attempt, retryPolicy = {} }: FailedAttempt): number {
+  const initial = msToNumber(retryPolicy.initialInterval ?? 1000);
+  const maximum = msToNumber(retryPolicy.maximumInterval ?? 0) || initial * 100;
+  return Math.min(initial * (retryPolicy.backoffCoefficient ?? 2) ** (attempt - 1), maximum);
+}
+
+function revive({ details, cause, nextRetryDelay, ...fields }: ApplicationError): ApplicationFailure {
+  const error = common.ApplicationFailure.create({
+    ...fields,
+    nextRetryDelay: nextRetryDelay as Duration | undefined,
+    details: details?.map((detail) => plainPayload(JSON.stringify(detail))),
+    cause: cause && revive(cause),
+  });
+  error.stack = '';
+  return error;
+}
+
+function detailOf(error: ApplicationFailure): { code?: unknown; violations?: Failure['violations'] } {
+  const text = plainText(error.details?.[0] as Payload | undefined);
+  return text?.startsWith('{"code":') ? (JSON.parse(text) as ReturnType<typeof detailOf>) : {};
+}

@@ -1,0 +1,170 @@
+// Reads all that is open on a service's queues, for the parts that must know what it still needs.
+import { hash } from 'node:crypto';
+import type { WorkflowExecutionInfo } from '@temporalio/client';
+import type { Payload } from '@temporalio/common';
+import { plainText } from '../envelope/payloads.ts';
+import type { RunFilter, RunStatus } from '../resources/runs.ts';
+import { queuesOf } from './queues.ts';
+import { type HistoryEvent, ignoringMissing, refuse, startOf } from './requests.ts';
+import type { TemporalServer } from './server.ts';
+
+export interface OpenRun {
+  readonly id: string;
+  readonly runId: string;
+  readonly workflow: string;
+}
+
+/** Without `runId`, the latest run of the id. */
+type RunKey = Pick<OpenRun, 'id'> & Partial<OpenRun>;
+
+export interface ListedRun extends OpenRun {
+  readonly raw: WorkflowExecutionInfo['raw'];
+}
+
+/** How many requests a reading of many runs has under way. */
+export const READS_AT_ONCE = 8;
+
+const PAGE_SIZE = 1000;
+
+/** The open runs of a workflow type, the newest first, and no more than a page of them. */
+export function openRunsOf(server: TemporalServer, service: string, workflow: string): Promise<OpenRun[]> {
+  const query = `TaskQueue = ${quoted(service)} AND WorkflowType = ${quoted(workflow)} AND ExecutionStatus = "Running"`;
+  return listRuns(server, query, PAGE_SIZE);
+}
+
+/** The runs that match a query, the newest first. Temporal's list lags behind their starts and their ends. */
+export async function listRuns(server: TemporalServer, query: string, enough = Infinity): Promise<ListedRun[]> {
+  const { client, namespace } = server;
+  const runs: ListedRun[] = [];
+  const pages = pagesOf(server, (nextPageToken) =>
+    client.workflowService.listWorkflowExecutions({ namespace, query, pageSize: PAGE_SIZE, nextPageToken }),
+  );
+  for await (const { executions } of pages) {
+    for (const raw of executions) {
+      const { execution, type } = raw;
+      runs.push({ id: execution?.workflowId ?? '', runId: execution?.runId ?? '', workflow: type?.name ?? '', raw });
+    }
+    if (runs.length >= enough) break;
+  }
+  return runs;
+}
+
+/** The durable calls that are open as standalone activities. A server without those makes a run of each. */
+export async function openCalls(
+  server: TemporalServer,
+  service: string,
+): Promise<{ id: string; runId: string; activity: string }[]> {
+  if (!(await server.describe()).standaloneActivities) return [];
+  const { client, namespace } = server;
+  const query = `TaskQueue = ${quoted(service)} AND ExecutionStatus = "Running"`;
+  const calls = [];
+  const pages = pagesOf(server, (nextPageToken) =>
+    client.workflowService.listActivityExecutions({ namespace, query, pageSize: PAGE_SIZE, nextPageToken }),
+  );
+  for await (const { executions } of pages) {
+    for (const { activityId, runId, activityType } of executions)
+      calls.push({ id: activityId ?? '', runId: runId ?? '', activity: activityType?.name ?? '' });
+  }
+  return calls;
+}
+
+/** A run's history, which is empty when Temporal has no such run. */
+export async function* eventsOf(
+  server: TemporalServer,
+  { id: workflowId, runId }: RunKey,
+): AsyncGenerator<HistoryEvent> {
+  const { client, namespace } = server;
+  const request = { namespace, execution: { workflowId, runId } };
+  const pages = pagesOf(server, (nextPageToken) =>
+    client.workflowService.getWorkflowExecutionHistory({ ...request, nextPageToken }),
+  );
+  try {
+    for await (const { history } of pages) yield* history?.events ?? [];
+  } catch (error) {
+    ignoringMissing(error);
+  }
+}
+
+/** A run's first argument, unsealed. */
+export async function argumentOf(server: TemporalServer, run: RunKey): Promise<Payload | undefined> {
+  const payloads = (await server.ask(() => startOf(server, run.id, run.runId)))?.input?.payloads ?? [];
+  return (await server.unseal(payloads.slice(0, 1)))[0];
+}
+
+/** Any client can write to a queue, so this is undefined for a payload that is not plain JSON. */
+export function plainValue(payload: Payload | undefined): unknown {
+  try {
+    return JSON.parse(plainText(payload) ?? '');
+  } catch {
+    return undefined;
+  }
+}
+
+/** The payloads at any depth of one of Temporal's messages, unsealed. The server's and the SDK's own are never sealed. */
+export async function payloadsIn(server: TemporalServer, message: unknown): Promise<Payload[]> {
+  if (typeof message !== 'object' || message === null || message instanceof Uint8Array) return [];
+  const { metadata, data } = message as Payload;
+  if (!(data instanceof Uint8Array)) {
+    const payloads: Payload[] = [];
+    for (const member of Object.values(message))
+      if (typeof member === 'object') payloads.push(...(await payloadsIn(server, member)));
+    return payloads;
+  }
+  const isSealed = new TextDecoder().decode(metadata?.encoding) === 'binary/backplane-sealed';
+  return isSealed ? server.unseal([message]) : [message];
+}
+
+async function* pagesOf<Page extends { nextPageToken: Uint8Array }>(
+  server: TemporalServer,
+  request: (token: Uint8Array | undefined) => Promise<Page>,
+): AsyncGenerator<Page> {
+  let token: Uint8Array | undefined;
+  do {
+    const page: Page = await server.ask(() => request(token));
+    yield page;
+    token = page.nextPageToken;
+  } while (token.length > 0);
+}
+
+/** Temporal's names, in the order of its enumeration from 1. */
+export const STATUS_NAMES: Readonly<Record<RunStatus, string>> = {
+  running: 'Running',
+  completed: 'Completed',
+  failed: 'Failed',
+  cancelled: 'Canceled',
+  terminated: 'Terminated',
+  continued: 'ContinuedAsNew',
+  'timed-out': 'TimedOut',
+};
+
+/** Text as a literal of Temporal's list filter. */
+export function quoted(text: string): string {
+  return `"${text.replace(/["\\]/g, '\\$&')}"`;
+}
+
+/** Temporal's SQL stores match no escaped character, so a prefix is cut before the first, and its caller checks the rest. */
+export function queryOf(service: string, { workflow, status, prefix, since, until }: RunFilter): string {
+  const [stem] = prefix?.split(/["\\]/) ?? [];
+  const conditions = [
+    `TaskQueue IN (${queuesOf(service).map(quoted).join(', ')})`,
+    workflow && `WorkflowType = ${quoted(workflow)}`,
+    status && `ExecutionStatus = ${quoted(STATUS_NAMES[status])}`,
+    stem && `WorkflowId STARTS_WITH ${quoted(stem)}`,
+    since && `StartTime >= ${quoted(since)}`,
+    until && `StartTime < ${quoted(until)}`,
+  ];
+  return conditions.filter(Boolean).join(' AND ');
+}
+
+/** Temporal reports a damaged page token as a fault of its own, so each one carries a checksum. */
+export function pageOf(token: Uint8Array): string | undefined {
+  return token.length > 0
+    ? `${Buffer.from(token).toString('base64url')}.${hash('sha256', token).slice(0, 6)}`
+    : undefined;
+}
+
+export function tokenOf(page: string | undefined): Uint8Array | undefined {
+  if (!page) return undefined;
+  const token = Buffer.from(page.split('.')[0] ?? '', 'base64url');
+  return pageOf(token) === page ? token : refuse('bad-request', 'page must be the "next" of an earlier answer');
+}

@@ -1,0 +1,238 @@
+// A service's Temporal Schedules.
+//
+// Temporal accepts every update, and later drops without a word one whose conflict token has gone stale. To learn which
+// happened, an update adds its own id to a short list in the action's memo, waits until the token has moved on, and
+// looks for itself there. A list, and not one id, so that a winner still finds itself after the next update.
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Payload } from '@temporalio/common';
+import { msToTs } from '@temporalio/common/time';
+import { CallError, type Failure } from '../../envelope/failure.ts';
+import { plainPayload, plainText } from '../../envelope/payloads.ts';
+import type { ScheduleListing } from '../../resources/schedules.ts';
+import { read, refuse, send } from '../requests.ts';
+import type { TemporalServer } from '../server.ts';
+import { type Described, isPaused, type Progress, progressOf, revisionOf } from './described.ts';
+import { specOf, type Timing, timingOf } from './timing.ts';
+
+/** The workflow that a schedule starts. */
+export interface Action {
+  readonly workflowType: string;
+  readonly taskQueue: string;
+  readonly args: readonly Payload[];
+  /** What stands before the time in its runs' ids. Default: the schedule's own id. It is set at creation. */
+  readonly workflowId?: string;
+  readonly memo?: Readonly<Record<string, Payload>>;
+}
+
+export interface Plan {
+  readonly timing: Timing;
+  readonly action: Action;
+}
+
+export interface Schedule extends Plan, Progress, Pick<ScheduleListing, 'name' | 'revision' | 'paused' | 'note'> {
+  /** One of the platform's wiring files defines it. */
+  readonly isWired: boolean;
+}
+
+type NewPlan = Plan & Partial<Pick<Schedule, 'paused' | 'note'>>;
+
+const OVERLAP = { skip: 1, allowAll: 6 } as const;
+const PLATFORM_MEMO = { service: 'backplane.service', wiring: 'backplane.wiring' } as const;
+const UPDATES_KEY = 'riser.schedule.updates';
+const UPDATES_KEPT = 16;
+const TAKE_EFFECT_MS = 15_000;
+const POLL_MS = 50;
+const ADVICE = 'look at the schedule to see';
+
+export class Schedules {
+  readonly #server: TemporalServer;
+  readonly #service: string;
+
+  constructor(server: TemporalServer, service: string) {
+    this.#server = server;
+    this.#service = service;
+  }
+
+  get #api(): TemporalServer['client']['workflowService'] {
+    return this.#server.client.workflowService;
+  }
+
+  /** Every schedule, by name. Temporal's list lags a moment behind a creation or a deletion. */
+  async entries(): Promise<{ name: string; workflowType: string | undefined }[]> {
+    const prefix = `${this.#service}/`;
+    const entries = [];
+    let nextPageToken: Uint8Array | undefined;
+    do {
+      const request = { namespace: this.#server.namespace, maximumPageSize: 1000, nextPageToken };
+      const page = await read(this.#server, () => this.#api.listSchedules(request));
+      for (const { scheduleId, info } of page.schedules) {
+        if (scheduleId?.startsWith(prefix))
+          entries.push({ name: scheduleId.slice(prefix.length), workflowType: info?.workflowType?.name ?? undefined });
+      }
+      nextPageToken = page.nextPageToken;
+    } while (nextPageToken.length > 0);
+    return entries.sort((a, b) => (a.name < b.name ? -1 : 1));
+  }
+
+  async get(name: string): Promise<Schedule> {
+    return this.#scheduleOf(name, await this.#describe(name));
+  }
+
+  async find(name: string): Promise<Schedule | undefined> {
+    return this.get(name).catch(ignoringUnknown);
+  }
+
+  /** Refuses what `create` would refuse, and changes nothing: Temporal checks an update before it looks for its schedule. */
+  async check(name: string, plan: Plan): Promise<void> {
+    const request = { ...this.#command(randomUUID()), schedule: await this.#definitionOf(name, plan) };
+    await read(this.#server, () => this.#api.updateSchedule(request), this.#missing(name)).catch(ignoringUnknown);
+  }
+
+  async create(name: string, plan: NewPlan, requestId?: string): Promise<void> {
+    const schedule = await this.#definitionOf(name, plan);
+    const fields = await this.#sealed({ [PLATFORM_MEMO.service]: plainPayload(JSON.stringify(this.#service)) });
+    const request = { ...this.#command(name, requestId), schedule, memo: { fields } };
+    await send(this.#server, () => this.#api.createSchedule(request), ADVICE).catch((error: CallError) => {
+      throw error.code === 'conflict'
+        ? new CallError({ code: 'conflict', message: `the schedule "${name}" exists already` })
+        : error;
+    });
+  }
+
+  /** Keeps the pause, the note and the counts. Fails with `conflict` unless `revision` is current when it applies. */
+  async update(name: string, revision: string, { timing, action }: Partial<Plan>): Promise<Schedule> {
+    const stale = (): never => refuse('conflict', `the schedule "${name}" has changed since that revision was read`);
+    const before = await this.#describe(name);
+    if (revisionOf(before) !== revision) stale();
+
+    const id = randomUUID();
+    const updates = plainPayload(JSON.stringify([id, ...(await this.#updatesOf(before))].slice(0, UPDATES_KEPT)));
+    const start = before.schedule?.action?.startWorkflow;
+    const written = await this.#sealed({ ...action?.memo, [UPDATES_KEY]: updates });
+    const memo = { fields: { ...start?.memo?.fields, ...written } };
+    const startWorkflow = Object.assign({}, start, action && (await this.#startOf(action)), { memo });
+    const schedule = Object.assign({}, before.schedule, timing && { spec: specOf(timing) }, {
+      action: { startWorkflow },
+    });
+    const request = { ...this.#command(name), schedule, conflictToken: before.conflictToken };
+    await send(this.#server, () => this.#api.updateSchedule(request), ADVICE, this.#missing(name)).catch(
+      (error: CallError) => {
+        return error.code === 'conflict' ? stale() : Promise.reject(error);
+      },
+    );
+
+    const after = await this.#until(name, (described) => revisionOf(described) !== revision);
+    return (await this.#updatesOf(after)).includes(id) ? this.#scheduleOf(name, after) : stale();
+  }
+
+  async delete(name: string): Promise<void> {
+    await send(this.#server, () => this.#api.deleteSchedule(this.#command(name)), ADVICE, this.#missing(name));
+  }
+
+  async setPaused(name: string, paused: boolean, note?: string): Promise<Schedule> {
+    await this.#patch(name, paused ? { pause: note || 'paused' } : { unpause: note || 'resumed' });
+    return this.#scheduleOf(name, await this.#until(name, (described) => isPaused(described) === paused));
+  }
+
+  /** Starts a run now, even while the schedule is paused or another of its runs is open. */
+  trigger(name: string, requestId?: string): Promise<void> {
+    return this.#patch(name, { triggerImmediately: { overlapPolicy: OVERLAP.allowAll } }, requestId);
+  }
+
+  /** Starts the run of a time that passed before the schedule had it. */
+  backfill(name: string, time: number): Promise<void> {
+    const range = { startTime: msToTs(time - 500), endTime: msToTs(time + 500), overlapPolicy: OVERLAP.allowAll };
+    return this.#patch(name, { backfillRequest: [range] });
+  }
+
+  async #patch(name: string, patch: object, requestId?: string): Promise<void> {
+    await send(
+      this.#server,
+      () => this.#api.patchSchedule({ ...this.#command(name, requestId), patch }),
+      ADVICE,
+      this.#missing(name),
+    );
+  }
+
+  #describe(name: string): Promise<Described> {
+    return read(this.#server, () => this.#api.describeSchedule(this.#command(name)), this.#missing(name));
+  }
+
+  /** Waits for a command that has been sent to show. */
+  async #until(name: string, holds: (described: Described) => boolean): Promise<Described> {
+    for (const deadline = Date.now() + TAKE_EFFECT_MS; Date.now() < deadline; await sleep(POLL_MS)) {
+      const described = await this.#describe(name).catch((error: CallError) =>
+        error.retryable ? undefined : Promise.reject(error),
+      );
+      if (described && holds(described)) return described;
+    }
+    return refuse('outcome-unknown', `Temporal took the command, but it has not shown yet; ${ADVICE}`);
+  }
+
+  /** Temporal carries out a creation or a patch once for each request id. */
+  #command(
+    name: string,
+    requestId: string = randomUUID(),
+  ): { namespace: string; scheduleId: string; identity: string; requestId: string } {
+    const { namespace, identity } = this.#server;
+    return { namespace, scheduleId: `${this.#service}/${name}`, identity, requestId };
+  }
+
+  #missing(name: string): Failure {
+    return { code: 'unknown-schedule', message: `${this.#service} has no schedule named ${JSON.stringify(name)}` };
+  }
+
+  async #definitionOf(name: string, { timing, action, paused, note }: NewPlan): Promise<Described['schedule']> {
+    if (!/^[^/\p{Cc}]+$/u.test(name) || /^\.\.?$/.test(name) || Buffer.byteLength(name) > 128) {
+      refuse('bad-request', 'the name of a schedule has 1 to 128 bytes, with no "/" and no control character');
+    }
+    const { workflowId = `${this.#service}/${name}`, memo = {} } = action;
+    const fields = await this.#sealed(memo);
+    return {
+      spec: specOf(timing),
+      action: { startWorkflow: { workflowId, memo: { fields }, ...(await this.#startOf(action)) } },
+      policies: { overlapPolicy: OVERLAP.skip },
+      state: { paused, notes: note },
+    };
+  }
+
+  async #sealed(memo: Readonly<Record<string, Payload>>): Promise<Record<string, Payload>> {
+    const sealed = await this.#server.seal(Object.values(memo));
+    return Object.fromEntries(Object.keys(memo).map((key, index) => [key, sealed[index] as Payload]));
+  }
+
+  async #startOf({ workflowType, taskQueue, args }: Action): Promise<object> {
+    return {
+      workflowType: { name: workflowType },
+      taskQueue: { name: taskQueue },
+      input: { payloads: await this.#server.seal(args) },
+    };
+  }
+
+  async #updatesOf({ schedule }: Described): Promise<string[]> {
+    const stored = schedule?.action?.startWorkflow?.memo?.fields?.[UPDATES_KEY];
+    const [opened] = await this.#server.unseal(stored ? [stored] : []);
+    return JSON.parse(plainText(opened) ?? '[]') as string[];
+  }
+
+  async #scheduleOf(name: string, described: Described): Promise<Schedule> {
+    const { spec, action, state } = described.schedule ?? {};
+    const { workflowType, taskQueue, input, memo } = action?.startWorkflow ?? {};
+    const args = await this.#server.unseal(input?.payloads ?? []);
+    return {
+      name,
+      revision: revisionOf(described),
+      timing: timingOf(spec ?? {}),
+      action: { workflowType: workflowType?.name ?? '', taskQueue: taskQueue?.name ?? '', args },
+      paused: isPaused(described),
+      note: state?.notes || undefined,
+      isWired: [described.memo, memo].some((each) => each?.fields?.[PLATFORM_MEMO.wiring] !== undefined),
+      ...progressOf(described),
+    };
+  }
+}
+
+export function ignoringUnknown(error: CallError): undefined {
+  if (error.code !== 'unknown-schedule') throw error;
+}

@@ -1,0 +1,195 @@
+import { setMaxListeners } from 'node:events';
+import { fileURLToPath } from 'node:url';
+import type { Client } from '@temporalio/client';
+import type { DataConverter, Payload } from '@temporalio/common';
+import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
+import type { NativeConnectionOptions } from '@temporalio/worker';
+import { type Failure, type FailureCode, FAILURES } from '../envelope/failure.ts';
+import { SEALING_BYTES, SealingCodec } from '../envelope/seal.ts';
+import type { Settings } from '../host/settings.ts';
+import { instanceOf } from '../telemetry/log.ts';
+import { SEND_TRACE_HEADER } from './headers.ts';
+import { clients, codecs } from './sdk.ts';
+
+export const DATA_CONVERTER = {
+  payloadConverterPath: fileURLToPath(new URL('../envelope/converter.js', import.meta.url)),
+};
+
+/** What a namespace says of itself. */
+export interface Capabilities {
+  readonly standaloneActivities: boolean;
+  readonly payloadLimit: number;
+}
+
+const DEFAULT_PAYLOAD_LIMIT = 2 * 1024 * 1024;
+const ANSWER_WITHIN_MS = 15_000;
+const GRPC_UNAVAILABLE: number = 14;
+export const GRPC_RESOURCE_EXHAUSTED: number = 8;
+
+/** As in Temporal's other SDKs. A page of a history is often more than gRPC's default of 4 MB. */
+const MAX_RECEIVED_BYTES = 128 * 1024 * 1024;
+
+/** What gRPC's statuses mean here. Any other is an error of Temporal's own. */
+const CODES: Readonly<Record<number, FailureCode>> = {
+  1: 'temporal-unavailable',
+  3: 'bad-request',
+  4: 'temporal-unavailable',
+  5: 'not-found',
+  6: 'conflict',
+  7: 'forbidden',
+  9: 'conflict',
+  11: 'bad-request',
+  12: 'bad-request',
+  14: 'temporal-unavailable',
+  16: 'forbidden',
+};
+
+/** The Temporal that a host is set to use, and a client of it. Nothing connects until something is asked. */
+export class TemporalServer {
+  readonly address: string;
+  readonly namespace: string;
+  readonly identity: string;
+  readonly connectionOptions: NativeConnectionOptions;
+  readonly client: Client;
+  readonly #sealingBytes: number;
+  readonly #closing = new AbortController();
+
+  constructor(settings: Settings) {
+    const { connectionOptions, namespace } = usualSettings(settings.env as Record<string, string>);
+    this.address = settings.temporal || connectionOptions.address || '127.0.0.1:7233';
+    this.namespace = settings.namespace ?? namespace ?? 'default';
+    this.identity = instanceOf(settings);
+    // Compressing each poll and result costs more of the host's time than the call does.
+    this.connectionOptions = { ...connectionOptions, address: this.address, grpcCompression: { codec: 'none' } };
+    setMaxListeners(0, this.#closing.signal);
+
+    const connection = clients.Connection.lazy({
+      ...this.connectionOptions,
+      // A server that is down is reported at once, and found again within a second of its return.
+      interceptors: [
+        clients.makeGrpcRetryInterceptor({
+          ...clients.defaultGrpcRetryOptions(),
+          retryableDecider: (attempt, status) =>
+            attempt < 10 && status.code !== GRPC_UNAVAILABLE && !isTooLarge(status) && clients.isRetryableError(status),
+        }),
+      ],
+      channelArgs: {
+        'grpc.max_receive_message_length': MAX_RECEIVED_BYTES,
+        'grpc.initial_reconnect_backoff_ms': 250,
+        'grpc.max_reconnect_backoff_ms': 1000,
+      },
+    });
+    const { sealing } = settings.platform;
+    const dataConverter = { ...DATA_CONVERTER, payloadCodecs: sealing ? [new SealingCodec(sealing)] : [] };
+    this.#sealingBytes = sealing ? SEALING_BYTES : 0;
+    this.client = new clients.Client({
+      connection,
+      namespace: this.namespace,
+      identity: this.identity,
+      dataConverter,
+      interceptors: SEND_TRACE_HEADER,
+    });
+  }
+
+  /** Aborts when the server is let go of. */
+  get closing(): AbortSignal {
+    return this.#closing.signal;
+  }
+
+  /** What every worker has in common with the client. */
+  get workerOptions(): { namespace: string; identity: string; dataConverter: DataConverter } {
+    const { namespace, identity, dataConverter } = this.client.options;
+    return { namespace, identity, dataConverter };
+  }
+
+  /** Applies the data converter's codecs, for a request that is made without the SDK's help. */
+  seal(payloads: readonly Payload[]): Promise<Payload[]> {
+    return codecs.encode(this.client.options.loadedDataConverter.payloadCodecs, [...payloads]);
+  }
+
+  unseal(payloads: readonly Payload[]): Promise<Payload[]> {
+    return codecs.decode(this.client.options.loadedDataConverter.payloadCodecs, [...payloads]);
+  }
+
+  /** Runs requests that should be answered promptly. */
+  ask<T>(requests: () => Promise<T>): Promise<T> {
+    return this.until([], () => this.client.withDeadline(Date.now() + ANSWER_WITHIN_MS, requests));
+  }
+
+  /**
+   * Runs requests that end when one of the signals aborts or the server is let go of. The SDK leaves a listener on its
+   * signal for every request, so it is given one that lasts no longer than they do.
+   */
+  async until<T>(signals: readonly (AbortSignal | undefined)[], requests: () => Promise<T>): Promise<T> {
+    const own = new AbortController();
+    const abort = (): void => own.abort();
+    const sources = [this.closing, ...signals];
+    setMaxListeners(0, own.signal);
+    for (const source of sources) source?.throwIfAborted();
+    for (const source of sources) source?.addEventListener('abort', abort);
+    try {
+      return await this.client.withAbortSignal(own.signal, requests);
+    } finally {
+      for (const source of sources) source?.removeEventListener('abort', abort);
+    }
+  }
+
+  /** What the error of a request means. Only one that may pass is retryable. */
+  failureOf(error: unknown): Failure {
+    const cause = grpcCauseOf(error);
+    const reason = reasonOf(error);
+    if (!cause && this.closing.aborted) return { code: 'stopping', message: 'the host is stopping' };
+    if (!cause) return { code: 'internal', message: `a request to Temporal failed in the host: ${reason}` };
+    const code = isTooLarge(cause) ? 'too-large' : (CODES[cause.code] ?? 'temporal-error');
+    if (!FAILURES[code].retryable) return { code, message: `Temporal refused: ${reason}` };
+    const state =
+      code === 'temporal-unavailable'
+        ? 'cannot be reached'
+        : cause.code === GRPC_RESOURCE_EXHAUSTED
+          ? 'is too busy'
+          : 'failed';
+    return { code, message: `Temporal at ${this.address} ${state}: ${reason}`, retryAfterMs: 1000 };
+  }
+
+  async describe(): Promise<Capabilities> {
+    const { namespace } = this;
+    const { namespaceInfo } = await this.ask(() => this.client.workflowService.describeNamespace({ namespace }));
+    return {
+      standaloneActivities: namespaceInfo?.capabilities?.standaloneActivities ?? false,
+      payloadLimit:
+        (namespaceInfo?.limits?.blobSizeLimitError?.toNumber() || DEFAULT_PAYLOAD_LIMIT) - this.#sealingBytes,
+    };
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await this.client.connection.close();
+  }
+}
+
+/** Temporal's own variables and profile. */
+function usualSettings(overrideEnvVars: Record<string, string>): ClientConnectConfig {
+  try {
+    return loadClientConnectConfig({ overrideEnvVars });
+  } catch (error) {
+    // The library trips over a file that has no profile, which sets nothing.
+    if (error instanceof TypeError) return loadClientConnectConfig({ overrideEnvVars, disableFile: true });
+    const file = overrideEnvVars.TEMPORAL_CONFIG_FILE ?? 'temporalio/temporal.toml in your config folder';
+    throw new Error(`Temporal's settings cannot be read: ${(error as Error).message}. Check TEMPORAL_* and ${file}.`);
+  }
+}
+
+/** gRPC gives this the status of a server that is busy. */
+function isTooLarge({ code, details }: { code: number; details: string }): boolean {
+  return code === GRPC_RESOURCE_EXHAUSTED && /larger than max/.test(details);
+}
+
+/** The gRPC error behind one of the SDK's, if there is one. */
+export function grpcCauseOf(error: unknown): { code: number; details: string } | undefined {
+  if (clients.isGrpcServiceError(error)) return error;
+  return error instanceof Error ? grpcCauseOf(error.cause) : undefined;
+}
+
+export function reasonOf(error: unknown): string {
+  return grpcCauseOf(error)?.details ?? (error as Error).message;
+}

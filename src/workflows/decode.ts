@@ -1,0 +1,28 @@
+// The payloads of workflows and hooks are decoded in threads of their own. The main thread must stay free, and a plugin's
+// threads may all be taken by handlers that wait for the very workflow or hook in question.
+import { HelperDeadline, helperFor, poolForBytes } from '../common/helper-threads.ts';
+import type { Outcome } from '../envelope/failure.ts';
+import { type Contract, type Role, roleOf } from '../schema/contract.ts';
+import type * as Thread from './decoding-thread.ts';
+import type { Decoded, Reading } from './decoding-thread.ts';
+
+const inThread = helperFor<typeof Thread>(new URL('./decoding-thread.js', import.meta.url));
+
+/** A payload as its contract reads it: pruned, checked and filled. A raw one keeps integers of any size. */
+export async function decode(contract: Contract, part: Role, payload: Uint8Array, critical?: string): Promise<Outcome> {
+  const { relay, raw } = contract;
+  const reading: Reading = { schema: contract[part], role: roleOf(contract, part), relay, widensIntegers: raw };
+  let decoded: Decoded;
+  try {
+    // A copy, since a view would take the whole of its buffer along.
+    const task = { reading: JSON.stringify(reading), payload: new Uint8Array(payload), critical };
+    decoded = await inThread(poolForBytes(payload.length), 'decode', task);
+  } catch (error) {
+    if (!(error instanceof HelperDeadline)) throw error;
+    return { code: 'deadline', message: `the ${part} took too long to check against its schema` };
+  }
+  if ('json' in decoded) return decoded.json;
+  if ('code' in decoded) return decoded;
+  if (part === 'input') return { code: 'bad-input', ...decoded };
+  return { code: 'bad-output', ...decoded, message: `the output breaks its contract: ${decoded.message}` };
+}

@@ -1,0 +1,58 @@
+import { writeExactly } from '../common/exact-json.ts';
+import type { Failure } from '../envelope/failure.ts';
+import { firstNotUnderstood, textOf } from '../plugins/threads/inside/codec.ts';
+import type { Role, Schema } from '../schema/contract.ts';
+import { compileDecoder, type Decoder } from '../schema/decoder.ts';
+import { DecodeError, type Violation } from '../schema/violation.ts';
+
+export interface DecodingTask {
+  /** The JSON text of a `Reading`, which is also the key of its decoder. */
+  readonly reading: string;
+  readonly payload: Uint8Array;
+  /** Comma-separated JSON Pointers of fields that must not be dropped. */
+  readonly critical?: string;
+}
+
+export interface Reading {
+  readonly schema: Schema | undefined;
+  readonly role: Role;
+  readonly relay: boolean;
+  readonly widensIntegers: boolean;
+}
+
+export type Decoded =
+  { readonly json: Uint8Array } | { readonly message: string; readonly violations: readonly Violation[] } | Failure;
+
+const MAX_DECODERS = 1000;
+
+interface Reader {
+  readonly decoder: Decoder;
+  readonly role: Role;
+}
+
+const readers = new Map<string, Reader>();
+
+export function decode({ reading, payload, critical }: DecodingTask): Decoded {
+  const { decoder, role } = readerOf(reading);
+  try {
+    const text = textOf(payload);
+    const unknown = critical && firstNotUnderstood(decoder, critical, text);
+    if (unknown) return { code: 'not-understood', message: `this host does not know the critical field ${unknown}` };
+    // What a plugin writes may hold a bigint anywhere, as a handler's output may.
+    const json = role === 'output' ? decoder.rewrite(text) : writeExactly(decoder.parse(text));
+    return { json: new TextEncoder().encode(json) };
+  } catch (error) {
+    const { message } = error as Error;
+    return { message, violations: error instanceof DecodeError ? error.violations : [{ path: '', message }] };
+  }
+}
+
+function readerOf(reading: string): Reader {
+  let reader = readers.get(reading);
+  if (!reader) {
+    const { schema, ...options } = JSON.parse(reading) as Reading;
+    if (readers.size >= MAX_DECODERS) readers.clear();
+    readers.set(reading, (reader = { decoder: compileDecoder(schema, options), role: options.role }));
+  }
+  return reader;
+}

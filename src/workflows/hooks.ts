@@ -1,0 +1,107 @@
+import { randomUUID } from 'node:crypto';
+import { likelyMeant } from '../common/nearest.ts';
+import { type Failure, isFailure, type Outcome } from '../envelope/failure.ts';
+import { plainPayload } from '../envelope/payloads.ts';
+import type { Core } from '../host/core.ts';
+import type { HookBinder, HookCall, HookRoute } from '../host/hooks.ts';
+import type { Descriptor, Hook } from '../plugins/plugin.ts';
+import type { HookRequest } from '../plugins/threads/protocol.ts';
+import { withTrace } from '../temporal/headers.ts';
+import { decode } from './decode.ts';
+
+// The stages of a hook call, which are the same for a handler and for a workflow.
+
+const UNBOUND = Buffer.from('{}');
+
+/** The plugin's hook that its code means, or why there is none. */
+export function findHook({ name: plugin, hooks }: Descriptor, name: string): Hook | Failure {
+  const hook = hooks.find(({ handler }) => handler === name);
+  if (hook) return hook;
+  const meant = likelyMeant(
+    name,
+    hooks.map(({ handler }) => handler),
+  );
+  const remedy = meant ? `did you mean ${meant}?` : 'declare it under "hooks"';
+  return { code: 'unknown-hook', message: `the plugin "${plugin}" has no such hook; ${remedy}` };
+}
+
+export async function checkCall(
+  hook: Hook,
+  options: Pick<HookRequest, 'timeoutMs' | 'metadata' | 'trace'>,
+  given: Uint8Array,
+): Promise<HookCall | Failure> {
+  const input = await decode(hook.contract, 'input', given);
+  if (isFailure(input)) return { ...input, message: `the input breaks its contract: ${input.message}` };
+  return {
+    hook: hook.name,
+    input,
+    timeoutMs: options.timeoutMs ?? hook.startToCloseMs,
+    metadata: options.metadata ?? {},
+    trace: options.trace,
+  };
+}
+
+/** The first route that a binder gives. An outcome here is final: it has been through the hook's contract. */
+export async function routeCall(hook: Hook, call: HookCall, binders: readonly HookBinder[]): Promise<HookRoute> {
+  for (const binder of binders) {
+    const route = await binder.route(call);
+    if (route) return 'outcome' in route ? { outcome: await checkOutcome(hook, route.outcome) } : route;
+  }
+  if (!hook.required) return { outcome: UNBOUND };
+  return { outcome: { code: 'no-binding', message: 'it is required, and nothing is bound to it' } };
+}
+
+export async function checkOutcome(hook: Hook, outcome: Outcome): Promise<Outcome> {
+  if (isFailure(outcome)) return outcome;
+  const output = await decode(hook.contract, 'output', outcome);
+  // The platform answers an optional hook that is not bound with `{}`, whatever its contract requires.
+  return isFailure(output) && !hook.required && UNBOUND.equals(outcome) ? outcome : output;
+}
+
+/** How the ids of the workflows that answer a hook begin. */
+export function idPrefixOf(service: string, hook: Hook): string {
+  return `hook/${service}/${hook.name}/`;
+}
+
+/** Answers `ctx.callHook`. `signal` aborts when the handler's attempt ends; a workflow that has started goes on. */
+export async function callHookForHandler(
+  core: Core,
+  plugin: Descriptor,
+  request: HookRequest,
+  signal: AbortSignal,
+): Promise<Outcome> {
+  const hook = findHook(plugin, request.hook);
+  if ('code' in hook) return hook;
+  const startedAt = performance.now();
+  const outcome = await callHook(core, hook, request, signal);
+  const { ok, error } = core.context.metrics.ofHook(hook.name);
+  (isFailure(outcome) ? error : ok).record((performance.now() - startedAt) / 1000);
+  return outcome;
+}
+
+async function callHook(core: Core, hook: Hook, request: HookRequest, signal: AbortSignal): Promise<Outcome> {
+  const call = await checkCall(hook, request, Buffer.from(request.input));
+  if ('code' in call) return call;
+
+  for (const binder of core.hookBinders) {
+    const outcome = await binder.answer?.(call, signal);
+    if (outcome) return checkOutcome(hook, outcome);
+  }
+  const route = await routeCall(hook, call, core.hookBinders);
+  if ('outcome' in route) return route.outcome;
+
+  const outcome = await core.runWorkflow(
+    route.workflowType,
+    {
+      taskQueue: route.taskQueue,
+      args: [withTrace(plainPayload(route.argument), call.trace)],
+      workflowId: idPrefixOf(core.context.settings.service, hook) + (request.key ?? randomUUID()),
+      workflowExecutionTimeout: call.timeoutMs,
+    },
+    signal,
+  );
+  const hasBindingFailed =
+    isFailure(outcome) &&
+    !['no-binding', 'deadline', 'temporal-unavailable', 'temporal-error', 'stopping'].includes(outcome.code);
+  return hasBindingFailed ? { code: 'hook-failed', message: outcome.message } : checkOutcome(hook, outcome);
+}

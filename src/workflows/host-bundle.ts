@@ -1,0 +1,121 @@
+import { fileURLToPath } from 'node:url';
+import type { Registry } from '../host/registry.ts';
+import type { RunningPlugin } from '../host/running-plugin.ts';
+import { BUILDER, CacheFolder, fingerprintOfBytes } from '../plugins/build/cache.ts';
+import { type Activity, type Bundle, type Descriptor, hookInputsOf, type WorkflowCode } from '../plugins/plugin.ts';
+import type { Callee, Catalog, WorkflowType } from '../plugins/workflow/catalog.ts';
+import { needsWriter } from '../schema/writer.ts';
+
+/** One version of a plugin that has workflow code. */
+export interface WorkflowPlugin {
+  readonly descriptor: Descriptor;
+  readonly code: WorkflowCode;
+  readonly activities: readonly Activity[];
+}
+
+/** What a bundle is made of, and a key that changes whenever any of it does. */
+export interface BundlePlan {
+  readonly key: string;
+  readonly plugins: readonly WorkflowPlugin[];
+  readonly catalog: Catalog;
+}
+
+const SANDBOX = fileURLToPath(new URL('../plugins/workflow/sandbox.js', import.meta.url));
+
+/** The schema model loads its validators on demand. Workflow code only looks fields up, and never validates. */
+const NO_REQUIRE = 'export const createRequire = () => () => ({});';
+
+export function workflowPluginOf({ build, activities }: RunningPlugin): WorkflowPlugin | undefined {
+  return build.workflows && { descriptor: build.descriptor, code: build.workflows, activities };
+}
+
+/** The workflow types that a plugin registers, whether or not it declares them. */
+export function typesOf({ descriptor, code }: WorkflowPlugin): string[] {
+  return code.exports.map((name) => descriptor.prefix + name);
+}
+
+export function planBundle(
+  service: string,
+  plugins: readonly WorkflowPlugin[],
+  registry: Pick<Registry, 'entries' | 'history'>,
+): BundlePlan {
+  const types = plugins.flatMap(({ descriptor, code }, plugin) =>
+    code.exports.map((exportName): [string, WorkflowType] => {
+      const declared = descriptor.workflows.find(({ handler }) => handler === exportName);
+      return [
+        descriptor.prefix + exportName,
+        { plugin, exportName, isDeclared: declared !== undefined, output: declared?.contract.output },
+      ];
+    }),
+  );
+  const catalog: Catalog = {
+    service,
+    plugins: plugins.map(({ descriptor, code, activities }) => {
+      const { name, prefix } = descriptor;
+      return {
+        name,
+        prefix,
+        ownNames: prefix === '' ? [] : [...activities.map(({ handler }) => handler), ...code.exports],
+        hookInputs: hookInputsOf(descriptor),
+      };
+    }),
+    types: Object.fromEntries(types),
+    activities: calleesOf(plugins, registry),
+  };
+  return { key: fingerprintOfBytes(JSON.stringify([BUILDER, catalog, plugins])), plugins, catalog };
+}
+
+/** Whether a callee is a workflow decides which command a run sends, so it must hold while that plugin is refused. */
+function calleesOf(
+  plugins: readonly WorkflowPlugin[],
+  { entries, history }: Pick<Registry, 'entries' | 'history'>,
+): Record<string, Callee> {
+  const callees: Record<string, Callee> = {};
+  for (const name of history?.activities() ?? []) {
+    if (history?.revisionsOf(name).at(-1)?.contract.kind !== 'workflow-activity') continue;
+    callees[name] = { isWorkflow: true, startToCloseMs: 30_000, attempts: 3 };
+  }
+  for (const { activities, descriptor } of [...entries.flatMap(({ running }) => running ?? []), ...plugins]) {
+    for (const { name, contract, startToCloseMs, heartbeatMs, attempts } of [...activities, ...descriptor.workflows]) {
+      if (contract.kind === 'workflow') continue;
+      const isWorkflow = contract.kind === 'workflow-activity';
+      const isGuarded = needsWriter(contract.input);
+      // The schemas of a gateway, whose activities are raw, may come to many megabytes.
+      const input = isGuarded || !contract.raw ? contract.input : undefined;
+      callees[name] = { isWorkflow, startToCloseMs, heartbeatMs, attempts, input, isGuarded };
+    }
+  }
+  return callees;
+}
+
+/** The bundle of a plan. The last one that served is kept, so that a host whose plugins are unchanged compiles nothing. */
+export async function cachedBundle(plan: BundlePlan, cacheDir: string): Promise<string> {
+  const cache = new CacheFolder<{ key: string; code: string }>(cacheDir);
+  const name = `workflows of ${plan.catalog.service}`;
+  const stored = cache.read(name);
+  if (stored?.key === plan.key) return stored.code;
+  const code = await buildBundle(plan);
+  cache.write(name, { key: plan.key, code });
+  return code;
+}
+
+export async function buildBundle({ plugins, catalog }: BundlePlan): Promise<string> {
+  const { sandboxBundle } = await import('../temporal/bundle.ts');
+  const names = plugins.map((_, position) => `plugin${position}`);
+  const entry = `
+    import { sandboxOf } from ${JSON.stringify(SANDBOX)};
+    export { payloadConverter } from ${JSON.stringify(SANDBOX)};
+    ${names.map((name) => `import ${name} from 'riser:${name}';`).join('\n')}
+    const catalog = JSON.parse(${JSON.stringify(JSON.stringify(catalog))});
+    export const { workflowsOfRun, interceptors } = sandboxOf(catalog, [${names.join(', ')}]);`;
+  const modules = plugins.map(({ code }, position) => [`riser:${names[position]}`, moduleOf(code.bundle)] as const);
+  return sandboxBundle({
+    workflows: 'riser:host',
+    modules: { 'riser:host': entry, 'node:module': NO_REQUIRE, ...Object.fromEntries(modules) },
+  });
+}
+
+/** The first line of the code is Riser's own, so what is put before it moves nothing that the source map covers. */
+function moduleOf({ code, sourceMap }: Bundle): string {
+  return `export default ${code}\n//# sourceMappingURL=data:application/json;base64,${Buffer.from(sourceMap).toString('base64')}`;
+}

@@ -1,0 +1,97 @@
+import { activityInfo, Context } from '@temporalio/activity';
+import { ApplicationFailure, type Payload } from '@temporalio/common';
+import { type Failure, isFailure, type Outcome } from '../envelope/failure.ts';
+import { type Encoding, plainPayload, plainText, readCall, resultSize, writeResult } from '../envelope/payloads.ts';
+import { readArgument, tooLarge } from '../host/attempts/activity.ts';
+import { keyPrefixOf } from '../host/attempts/call-keys.ts';
+import type { Core } from '../host/core.ts';
+import { hookErrorOf } from '../plugins/author/hooks.ts';
+import type { Activity, Descriptor, Hook } from '../plugins/plugin.ts';
+import type { HookRequest } from '../plugins/threads/protocol.ts';
+import { type HookPlan, STEPS } from '../plugins/workflow/host-steps.ts';
+import { toTemporalFailure } from '../temporal/failures.ts';
+import { traceInHeader } from '../temporal/headers.ts';
+import { decode } from './decode.ts';
+import { checkCall, checkOutcome, findHook, idPrefixOf, routeCall } from './hooks.ts';
+
+type Step = (...args: Payload[]) => Promise<Payload>;
+
+const NOTHING: Payload = { metadata: { encoding: Buffer.from('binary/null') } };
+
+/** The host's side of what workflow code asks of it. `owners` has the plugin of each workflow type in the bundle. */
+export function hostSteps(core: Core, owners: ReadonlyMap<string, Descriptor>): Record<string, Step> {
+  const { service } = core.context.settings;
+  const ownerOfRun = (): Descriptor => owners.get(activityInfo().workflowType ?? '') as Descriptor;
+  const workflowOfRun = (): Activity =>
+    ownerOfRun().workflows.find(({ name }) => name === activityInfo().workflowType) as Activity;
+  const fail = (failure: Failure): never => {
+    throw toTemporalFailure(failure, { service, activity: workflowOfRun().name, attempt: 1 });
+  };
+  const hookOfRun = (name: string): Hook => {
+    const hook = findHook(ownerOfRun(), name);
+    return 'code' in hook ? failHook(name, hook) : hook;
+  };
+
+  return {
+    async [STEPS.readInput](...args) {
+      const argument = readArgument(args);
+      if ('code' in argument) return fail(argument);
+      const { encoding, call } = argument;
+      const input = await decode(workflowOfRun().contract, 'input', call.payload, call.metadata['must-understand']);
+      if (isFailure(input)) return fail(input);
+      if (plainText(args[0]) === textOf(input)) return plainPayload(JSON.stringify({ encoding }));
+      return plainPayload(`{"encoding":"${encoding}","input":${textOf(input)}}`);
+    },
+
+    async [STEPS.writeOutput](spoken, given) {
+      const encoding = valueOf<Encoding>(spoken);
+      const output = await decode(workflowOfRun().contract, 'output', bytesOf(given));
+      if (isFailure(output)) return fail(output);
+      const limit = core.link?.capabilities?.payloadLimit ?? Infinity;
+      const excess = tooLarge(output.length, resultSize(encoding, output.length), limit);
+      if (excess) return fail(excess);
+      return encoding === 'json/plain' && plainText(given) === textOf(output) ? NOTHING : writeResult(encoding, output);
+    },
+
+    async [STEPS.planHook](asked, input) {
+      const request = valueOf<Omit<HookRequest, 'input'>>(asked);
+      const hook = hookOfRun(request.hook);
+      const call = await checkCall(hook, { ...request, trace: traceInHeader(Context.current()) }, bytesOf(input));
+      if ('code' in call) return failHook(hook.name, call);
+      const route = await routeCall(hook, call, core.hookBinders);
+      if ('outcome' in route) return plainPayload(`{"output":${outputOf(hook, route.outcome)}}`);
+      const plan: HookPlan = { ...route, idPrefix: idPrefixOf(service, hook), timeoutMs: call.timeoutMs };
+      return plainPayload(JSON.stringify(plan));
+    },
+
+    async [STEPS.readHookOutput](name, answer) {
+      const hook = hookOfRun(valueOf(name));
+      return plainPayload(outputOf(hook, await checkOutcome(hook, bytesOf(answer))));
+    },
+
+    async [STEPS.findKeyPrefix]() {
+      const { workflowId, runId } = activityInfo().workflowExecution!;
+      return plainPayload(JSON.stringify(await keyPrefixOf(core.link!.server, workflowId, runId)));
+    },
+  };
+}
+
+function failHook(hook: string, failure: Failure): never {
+  throw Object.assign(ApplicationFailure.create(hookErrorOf(hook, failure)), { stack: '' });
+}
+
+function outputOf(hook: Hook, outcome: Outcome): string {
+  return isFailure(outcome) ? failHook(hook.name, outcome) : textOf(outcome);
+}
+
+function bytesOf(payload: Payload | undefined): Uint8Array {
+  return readCall(payload).call.payload;
+}
+
+function textOf(bytes: Uint8Array): string {
+  return new TextDecoder().decode(bytes);
+}
+
+function valueOf<T>(payload: Payload | undefined): T {
+  return JSON.parse(textOf(bytesOf(payload))) as T;
+}

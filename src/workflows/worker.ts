@@ -1,0 +1,146 @@
+// Keeps the host's workflow worker in step with its plugins.
+//
+// New workflow code is vetted during the load that brings it, so that a refusal leaves the last good version serving.
+// While Temporal cannot be reached nothing can be vetted: the plugin's activities are served, its workflow code waits,
+// and the project is loaded again once Temporal is back.
+import { redact } from '../common/masking.ts';
+import type { Problem } from '../common/problem.ts';
+import type { Core } from '../host/core.ts';
+import type { RunningPlugin } from '../host/running-plugin.ts';
+import type { TemporalLink } from '../host/temporal-link.ts';
+import { readEvent } from '../operations/runs/timeline.ts';
+import { jsonIn, schemasOf } from '../operations/shown-payloads.ts';
+import type { Descriptor } from '../plugins/plugin.ts';
+import type { Schema } from '../schema/contract.ts';
+import { modelOf } from '../schema/model/model.ts';
+import { mayHaveSecrets, secretStrings } from '../schema/secrets.ts';
+import { keepHeaders } from '../temporal/headers.ts';
+import { eventsOf, type OpenRun, payloadsIn } from '../temporal/open-runs.ts';
+import { RunEnds } from '../temporal/run-ends.ts';
+import { reasonOf } from '../temporal/server.ts';
+import type { SideWorkerOptions } from '../temporal/workers.ts';
+import { cachedBundle, planBundle, typesOf, type WorkflowPlugin, workflowPluginOf } from './host-bundle.ts';
+import { hostSteps } from './host-steps.ts';
+import { vetWorkflows } from './replay-check.ts';
+import { describeUses, usesOf } from './uses.ts';
+
+export class WorkflowWorker {
+  readonly #core: Core;
+  readonly #link: TemporalLink;
+  readonly #options: Partial<SideWorkerOptions>;
+  readonly #passed = new WeakSet<RunningPlugin>();
+  /** What the worker runs, by the plugin's folder. */
+  #live = new Map<string, WorkflowPlugin>();
+  readonly #ends: RunEnds;
+  /** The plugin of each workflow type that the worker runs. */
+  #owners = new Map<string, Descriptor>();
+  #key: string | undefined;
+
+  constructor(core: Core, link: TemporalLink, options: Partial<SideWorkerOptions> = {}) {
+    this.#options = options;
+    this.#core = core;
+    this.#link = link;
+    this.#ends = workflowEnds(core, link, (type) => this.#owners.get(type));
+  }
+
+  /** Why a version must not replace what its folder runs. */
+  async vet(plugin: RunningPlugin, folder: string, recorded: readonly string[]): Promise<Problem[]> {
+    if (this.#passed.has(plugin)) return [];
+    try {
+      const problems = await vetWorkflows(this.#core, this.#link.server, {
+        plugin,
+        live: this.#live.get(folder),
+        recorded,
+      });
+      if (problems.length === 0) this.#passed.add(plugin);
+      return problems;
+    } catch (error) {
+      if (this.#link.capabilities)
+        plugin.log.warn('its workflows wait, since their open runs cannot be read: %s', reasonOf(error));
+      this.#core.loader.loadAgainWhen(() => this.#link.capabilities !== undefined);
+      return [];
+    }
+  }
+
+  /** Swaps the worker if a load has changed anything that workflows depend on. */
+  async follow(): Promise<void> {
+    const { registry, context } = this.#core;
+    const before = this.#live;
+    this.#live = new Map();
+    for (const { folder, running } of registry.entries) {
+      const plugin = running && this.#passed.has(running) ? workflowPluginOf(running) : before.get(folder);
+      if (plugin) this.#live.set(folder, plugin);
+    }
+    const plugins = [...this.#live.values()];
+    const plan = plugins.length > 0 ? planBundle(context.settings.service, plugins, registry) : undefined;
+    if (plan?.key === this.#key) return;
+
+    const owners = new Map(
+      plugins.flatMap((plugin) => typesOf(plugin).map((type) => [type, plugin.descriptor] as const)),
+    );
+    this.#owners = owners;
+    await this.#link.sideWorkers.set(
+      'workflows',
+      plan && {
+        taskQueue: context.settings.service,
+        workflowBundle: { code: await cachedBundle(plan, context.settings.cacheDir) },
+        activities: hostSteps(this.#core, owners),
+        interceptors: { activity: [keepHeaders] },
+        sinks: this.#ends.sinks,
+        enableNonLocalActivities: false,
+        maxCachedWorkflows: 500,
+        ...this.#options,
+      },
+    );
+    this.#key = plan?.key;
+    await this.#warnOfOrphans([...before.values()].flatMap(typesOf).filter((type) => !owners.has(type)));
+  }
+
+  /** A folder that has been deleted has no version left to refuse. */
+  async #warnOfOrphans(types: string[]): Promise<void> {
+    const { log, settings } = this.#core.context;
+    for (const workflow of types) {
+      const uses = await usesOf(this.#link.server, settings.service, workflow).then(describeUses, () => '');
+      if (uses) log.error({ workflow }, 'the workflow %s is gone, and leaves behind %s', workflow, uses);
+    }
+  }
+}
+
+/** Counts and logs the ends of the runs of plugins' workflows. `ownerOf` gives the plugin of a workflow type. */
+export function workflowEnds(
+  core: Core,
+  link: TemporalLink,
+  ownerOf: (type: string) => Descriptor | undefined,
+): RunEnds {
+  const { settings, log, metrics } = core.context;
+
+  /** A value may reach a run by many ways, so each payload is read by every contract that the run has met. */
+  const secretsOf = async (run: OpenRun): Promise<string[]> => {
+    const hooks = ownerOf(run.workflow)?.hooks ?? [];
+    const schemas = new Set(hooks.flatMap(({ contract }) => [contract.input, contract.output]));
+    const values: unknown[] = [];
+    for await (const event of eventsOf(link.server, run)) {
+      const { activityType, workflowType } = readEvent(event).attributes;
+      const name = (activityType ?? workflowType)?.name ?? '';
+      for (const role of ['input', 'output'] as const)
+        for (const schema of schemasOf(core.registry, name, role)) schemas.add(schema);
+      for (const payload of await payloadsIn(link.server, event))
+        values.push(jsonIn(payload), jsonIn(payload, 'output'));
+    }
+    // The host's own steps answer with the decoded input, or a hook's output, under these keys.
+    const inner = values.flatMap((value) => ['input', 'output'].map((key): unknown => Reflect.get(Object(value), key)));
+    const roots = [...schemas].filter(mayHaveSecrets).map((schema) => modelOf(schema as Schema).root);
+    return roots.flatMap((root) => [...values, ...inner].flatMap((value) => secretStrings(root, value)));
+  };
+
+  return new RunEnds(link, log, {
+    queue: settings.service,
+    // Any client can start a run of any type, and must not add a series by that.
+    labelsOf: ({ workflow }) => Promise.resolve(ownerOf(workflow) && {}),
+    describe: ({ workflow }) => ({
+      counts: metrics.ofWorkflow(workflow),
+      fields: { plugin: ownerOf(workflow)?.name, workflow },
+    }),
+    hide: async (run, text) => redact(text, await secretsOf(run)),
+  });
+}
