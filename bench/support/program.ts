@@ -1,8 +1,8 @@
-import { spawn, type ChildProcessByStdio } from 'node:child_process';
+import { type ChildProcessByStdio, spawn } from 'node:child_process';
 import { EventEmitter, on, once } from 'node:events';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
-import { endProcess, endWithThisProcess } from '../../src/cli/local-temporal/processes.ts';
+import { endProcess, endWithThisProcess } from '../../src/cli/local-temporal/dev-server.ts';
 
 const LINES_KEPT = 10;
 const WAIT_LIMIT_MS = 120_000;

@@ -9,11 +9,19 @@ import { type SimpleTest, SimpleTestFileSchema } from '@bufbuild/cel-spec/cel/ex
 import type { Value } from '@bufbuild/cel-spec/cel/expr/value_pb.js';
 import { getTestRegistry } from '@bufbuild/cel-spec/testdata/registry.js';
 import { fromText } from '@bufbuild/protobuf/txtpb';
-import { asText } from '../../src/flows/cel/format.ts';
+import { asText } from '../../src/flows/cel/extensions.ts';
 import { withMeter } from '../../src/flows/cel/meter.ts';
 import { programOf } from '../../src/flows/cel/program.ts';
-import { type CelMap, CelType, type CelValue, keysInOrder, Uint, WrittenMap } from '../../src/flows/cel/values.ts';
-import { keyFor, kindOf } from '../../src/flows/cel/values.ts';
+import {
+  type CelMap,
+  CelType,
+  type CelValue,
+  keyFor,
+  keysInOrder,
+  kindOf,
+  Uint,
+  WrittenMap,
+} from '../../src/flows/cel/values.ts';
 import { Names } from '../../src/flows/compiler/names.ts';
 import { FaultError } from '../../src/flows/compiler/problems.ts';
 import { DYN } from '../../src/flows/compiler/shapes.ts';

@@ -10,13 +10,13 @@ import { modelOf } from '../schema/model/model.ts';
 import {
   absenceOf,
   type Bound,
+  distinctTypes,
   type Field,
   type Rules,
   type SchemaNode,
   type TaggedUnion,
   type ValueType,
 } from '../schema/model/node.ts';
-import { distinctTypes } from '../schema/model/value-types.ts';
 import { MASK, maskSchema, mayHaveSecrets } from '../schema/secrets.ts';
 
 export interface SchemaMessage {

@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
-import { addLs, addShow } from './commands/activities.ts';
-import { addCall } from './commands/call.ts';
-import { addCheck } from './commands/check.ts';
+import { addCall, addLs, addShow } from './commands/activities.ts';
+import { addCheck, addTypes } from './commands/check.ts';
 import { addContracts, addDiff } from './commands/contracts.ts';
 import { addDev } from './commands/dev.ts';
 import { addFlowCommands } from './commands/flows.ts';
@@ -10,7 +9,6 @@ import { addInit, addNew } from './commands/init.ts';
 import { addRuns } from './commands/runs.ts';
 import { addSchedules } from './commands/schedules.ts';
 import { addServe } from './commands/serve.ts';
-import { addTypes } from './commands/types.ts';
 import { addWorkflows } from './commands/workflows.ts';
 
 // A command's module only declares it. What the command needs is imported when it runs, so that each starts quickly.

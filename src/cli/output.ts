@@ -1,6 +1,6 @@
 import { stripVTControlCharacters, styleText } from 'node:util';
 import { formatProblem, type Problem } from '../common/problem.ts';
-import type { Skipped } from '../plugins/author/description.ts';
+import type { Skipped } from '../plugins/author/context.ts';
 import type { PluginListing } from '../resources/listings.ts';
 import { writeWithDigits } from '../schema/digits.ts';
 

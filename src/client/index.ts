@@ -3,7 +3,7 @@ export type { FailureCode } from '../envelope/failure.ts';
 export { type CallOptions, Client, createClient } from './client.ts';
 export { ConnectionError, type ConnectionOptions } from './connection.ts';
 export type * from '../resources/listings.ts';
-export type * from '../resources/observations.ts';
+export type * from '../resources/listings.ts';
 export type { FlowsClient } from './operations.ts';
 export type { CallerContracts } from './payloads.ts';
 export { createTypedClient, type TypedClient } from './client.ts';

@@ -1,9 +1,8 @@
 import { remember } from '../common/memo.ts';
 import { CallError, type FailureCode } from '../envelope/failure.ts';
-import type { Contract } from '../schema/contract.ts';
+import { type Contract, DecodeError } from '../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../schema/decoder.ts';
 import { withGettersRead } from '../schema/prepare-input.ts';
-import { DecodeError } from '../schema/violation.ts';
 import { compileWriter, type Written } from '../schema/writer.ts';
 
 type CallerContract = Partial<Pick<Contract, 'input' | 'output' | 'relay'>>;

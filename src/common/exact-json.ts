@@ -1,5 +1,5 @@
 import { parse, stringify } from 'lossless-json';
-import { DecodeError } from '../schema/violation.ts';
+import { DecodeError } from '../schema/contract.ts';
 import { isObject, type JsonObject, LongDecimal, setOwn } from './json.ts';
 
 /** Far quicker than the exact test, for the many texts that have no such run. Written out, V8 can search it in strides. */

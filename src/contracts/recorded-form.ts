@@ -6,7 +6,7 @@ import { remember } from '../common/memo.ts';
 import type { Contract, Schema } from '../schema/contract.ts';
 import { isLarge, storeDigits, withDigits, withoutDigits } from '../schema/digits.ts';
 import { allSchemasIn } from '../schema/keywords.ts';
-import { typeOfValue } from '../schema/model/value-types.ts';
+import { typeOfValue } from '../schema/model/node.ts';
 import { MASK, mayHaveSecrets, replaceSecretValues, VALUE_KEYWORDS } from '../schema/secrets.ts';
 import { checksumOf, type Recorded, type Revision } from './revision.ts';
 

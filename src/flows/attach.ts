@@ -56,7 +56,7 @@ export class FlowsSlot {
     const link = await linked;
     await link?.connected;
     while (link && !this.flows && !dispatcher.isStopping) {
-      const { StateStore } = await import('./activation/store.ts');
+      const { StateStore } = await import('./activation/state.ts');
       try {
         this.#areSomeActive = await new StateStore(link.server, context.settings.service).hasActivations();
         break;

@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Failure, FailureCode } from '../envelope/failure.ts';
-import { installRuntime } from '../temporal/runtime.ts';
 import { type Capabilities, reasonOf, TemporalServer } from '../temporal/server.ts';
-import { type RunningWorker, SideWorkers } from '../temporal/workers.ts';
+import { installRuntime, type RunningWorker, SideWorkers } from '../temporal/workers.ts';
 import { startActivityWorker, type WorkerParts } from './attempts/activity.ts';
 import { Admission } from './attempts/admission.ts';
 import type { Dispatcher } from './dispatcher.ts';

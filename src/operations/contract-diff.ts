@@ -1,5 +1,5 @@
 import { canonical } from '../common/json.ts';
-import { compareRecorded } from '../contracts/compare-recorded.ts';
+import { compareRecorded } from '../contracts/judge.ts';
 import type { Recorded } from '../contracts/revision.ts';
 import type { ContractDiff } from '../resources/listings.ts';
 import { compareContracts } from '../schema/evolution/compare.ts';

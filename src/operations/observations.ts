@@ -9,7 +9,7 @@ import type {
   HostStatus,
   LogLine,
   PluginStats,
-} from '../resources/observations.ts';
+} from '../resources/listings.ts';
 import { quantile, type Step, STEP_MS, Tally } from '../telemetry/call-history.ts';
 import { instanceOf } from '../telemetry/log.ts';
 import { ActivityMetrics, type KeptLine, type Metrics } from '../telemetry/metrics.ts';

@@ -1,8 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { Refusal, shortPath } from '../common/problem.ts';
-import type { Schema } from '../schema/contract.ts';
-import { DecodeError, type Violation } from '../schema/violation.ts';
+import { DecodeError, type Schema, type Violation } from '../schema/contract.ts';
 import type { Descriptor } from './plugin.ts';
 
 /** What `ctx.config` holds, and the values in it that must never be shown. */

@@ -1,6 +1,6 @@
 import type { Location } from '../common/problem.ts';
 import type { Contract, Schema } from '../schema/contract.ts';
-import type { Skipped } from './author/description.ts';
+import type { Skipped } from './author/context.ts';
 
 /** One activity of a plugin, with every default applied. A workflow has the same shape, and a `kind` in its contract. */
 export interface Activity {

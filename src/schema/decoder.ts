@@ -1,7 +1,7 @@
 import { unescape } from 'node:querystring';
 import { mayLoseDigits, parseExactly, parseJson, writeExactly } from '../common/exact-json.ts';
 import { lazy } from '../common/memo.ts';
-import type { Schema } from './contract.ts';
+import { DecodeError, type Schema } from './contract.ts';
 import { GeneralPath } from './decoding/general-path.ts';
 import { compilePass } from './decoding/generated/passes.ts';
 import { GIVE_UP } from './decoding/generated/source.ts';
@@ -10,7 +10,6 @@ import { modelOf } from './model/model.ts';
 import { followPointer } from './model/views.ts';
 import type { FieldPath } from './secret-fields.ts';
 import { maskPointer, mayHaveSecrets, secretStrings } from './secrets.ts';
-import { DecodeError } from './violation.ts';
 
 export interface DecoderOptions extends Settings {
   /** Called with the JSON Pointer of each unknown key that a valid payload lost. */

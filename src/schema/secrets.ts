@@ -6,8 +6,7 @@ import type { Contract, Schema } from './contract.ts';
 import { storeDigits, withDigits } from './digits.ts';
 import { allSchemasIn, subschemasOf } from './keywords.ts';
 import { modelOf } from './model/model.ts';
-import type { SchemaNode } from './model/node.ts';
-import { distinctTypes } from './model/value-types.ts';
+import { distinctTypes, type SchemaNode } from './model/node.ts';
 import { childrenOf, followPointer, viewsOf } from './model/views.ts';
 import { type FieldPath, replaceAt, stringsIn } from './secret-fields.ts';
 

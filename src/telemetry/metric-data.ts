@@ -2,6 +2,7 @@
 // value of one is a declared name or comes from a fixed list: a caller cannot add a series.
 import { type Attributes, ValueType } from '@opentelemetry/api';
 import { millisToHrTime } from '@opentelemetry/core';
+import { PrometheusSerializer } from '@opentelemetry/exporter-prometheus';
 import {
   AggregationTemporality,
   type DataPoint,
@@ -14,7 +15,7 @@ import type { Core } from '../host/core.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
 import { DURATION_BOUNDS, type Durations, type Histogram } from './call-history.ts';
 import type { PluginMetrics } from './metrics.ts';
-import { PLATFORM_SCOPE } from './resource.ts';
+import { PLATFORM_SCOPE, resourceOf } from './resource.ts';
 
 type Point<Value> = readonly [attributes: Attributes, value: Value];
 
@@ -131,4 +132,9 @@ class Maker {
       dataPoints: points.map(([attributes, value]) => ({ attributes, value, ...this.#times })),
     };
   }
+}
+
+export function prometheusText(core: Core): string {
+  const resource = resourceOf(core.context.settings);
+  return new PrometheusSerializer().serialize({ resource, scopeMetrics: metricData(core) });
 }

@@ -1,9 +1,8 @@
 import { writeExactly } from '../common/exact-json.ts';
 import type { Failure } from '../envelope/failure.ts';
 import { firstNotUnderstood, textOf } from '../plugins/threads/inside/codec.ts';
-import type { Role, Schema } from '../schema/contract.ts';
+import { DecodeError, type Role, type Schema, type Violation } from '../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../schema/decoder.ts';
-import { DecodeError, type Violation } from '../schema/violation.ts';
 
 export interface DecodingTask {
   /** The JSON text of a `Reading`, which is also the key of its decoder. */

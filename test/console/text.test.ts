@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { path, withQuery } from '../../src/console/api/http.ts';
-import { search } from '../../src/console/parts/search.ts';
-import { pairsOf } from '../../src/console/parts/side-by-side.tsx';
+import { pairsOf } from '../../src/console/parts/code.tsx';
+import { search } from '../../src/console/parts/table.tsx';
 
 const SEEDED = { seed: 7, numRuns: 300 };
 const lines = fc.array(fc.constantFrom('a', 'a,', 'b', 'c', '}', ''), { maxLength: 20 });

@@ -1,7 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { type Address, overlaps, segmentsOf } from '../../src/flows/public/pattern.ts';
-import { Router } from '../../src/flows/public/router.ts';
+import { type Address, overlaps, Router, segmentsOf } from '../../src/flows/public/router.ts';
 
 test.each([
   ['cards/count', 'cards/{id}', false],

@@ -8,7 +8,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { Client, Connection } from '@temporalio/client';
 import { expect, onTestFinished } from 'vitest';
-import { commandLineOf } from '../../src/cli/local-temporal/processes.ts';
+import { commandLineOf } from '../../src/cli/local-temporal/dev-server.ts';
 import { project } from '../support/project.ts';
 import { temporalCli } from '../support/temporal.ts';
 

@@ -1,6 +1,6 @@
+import { DecodeError } from '../../src/schema/contract.ts';
 import { compileDecoder } from '../../src/schema/decoder.ts';
 import { readSchema } from '../../src/schema/read.ts';
-import { DecodeError } from '../../src/schema/violation.ts';
 
 export const read = (schema, options = {}) => readSchema(schema, { origin: 'authored', ...options });
 

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { SchemaReader } from '../../src/plugins/descriptor/schemas.ts';
+import { SchemaReader } from '../../src/plugins/descriptor/activities.ts';
 import { compileDecoder } from '../../src/schema/decoder.ts';
 import { compareSchemas } from '../../src/schema/evolution/compare.ts';
 import { describeEvidence } from '../../src/schema/evolution/finding.ts';

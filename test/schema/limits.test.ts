@@ -3,8 +3,7 @@ import { fullFormats } from 'ajv-formats/dist/formats.js';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { MAX_PAYLOAD_DEPTH, MAX_VIOLATIONS } from '../../src/common/limits.ts';
-import { formatTest } from '../../src/schema/formats.ts';
-import { compilePattern, nativePattern } from '../../src/schema/patterns.ts';
+import { compilePattern, formatTest, nativePattern } from '../../src/schema/strings.ts';
 import { decode, decoderOf, record, refusal, violationsOf } from './decoders.ts';
 
 // Where a test guards against exponential or quadratic work, its size is one that such work would never finish.

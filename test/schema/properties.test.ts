@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { isObject } from '../../src/common/json.ts';
+import { DecodeError } from '../../src/schema/contract.ts';
 import { compileDecoder } from '../../src/schema/decoder.ts';
 import { GeneralPath } from '../../src/schema/decoding/general-path.ts';
 import { compilePass } from '../../src/schema/decoding/generated/passes.ts';
 import { GIVE_UP } from '../../src/schema/decoding/generated/source.ts';
 import { modelOf } from '../../src/schema/model/model.ts';
 import { childrenOf, viewsOf } from '../../src/schema/model/views.ts';
-import { DecodeError } from '../../src/schema/violation.ts';
 import { read } from './decoders.ts';
 import { refactoringsOf } from './generators/refactorings.ts';
 import { schemas } from './generators/schemas.ts';

@@ -6,8 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Client, Connection } from '@temporalio/client';
 import { afterEach, beforeEach, expect, onTestFinished, test } from 'vitest';
-import { isServing } from '../../src/cli/local-temporal/dev-server.ts';
-import { commandLineOf } from '../../src/cli/local-temporal/processes.ts';
+import { commandLineOf, isServing } from '../../src/cli/local-temporal/dev-server.ts';
 import { startLocalTemporal } from '../../src/cli/local-temporal/server.ts';
 import { temporalCli } from '../support/temporal.ts';
 

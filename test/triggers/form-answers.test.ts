@@ -3,8 +3,8 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
 import type { Arrival } from '../../src/flows/public/router.ts';
-import { controlsOf } from '../../src/flows/triggers/form/controls.ts';
-import { serveForm } from '../../src/flows/triggers/form/serve.ts';
+import { controlsOf } from '../../src/flows/triggers/form/answer.ts';
+import { serveForm } from '../../src/flows/triggers/form/form.ts';
 
 const schema = { type: 'object', properties: { approved: { type: 'boolean' } } };
 const FIELDS = 'application/x-www-form-urlencoded';

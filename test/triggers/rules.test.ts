@@ -3,7 +3,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import type { Turn } from '../../src/flows/leases/holders.ts';
 import { pluginTrigger } from '../../src/flows/triggers/plugin.ts';
 import { entryOf, type Mark, newsIn } from '../../src/flows/triggers/poll/pages.ts';
-import { providerOf } from '../../src/flows/triggers/webhook/providers.ts';
+import { providerOf } from '../../src/flows/triggers/webhook.ts';
 import { compile } from '../flows/support/compile.ts';
 
 test("the providers' own test vectors verify", () => {

@@ -10,7 +10,7 @@ import { checkContainers } from '../../src/flows/triggers/route/fields.ts';
 import { budgetsFor, resolveSettings } from '../../src/host/settings.ts';
 import { Copies } from '../../src/operations/runs/secret-reads.ts';
 import { ThreadBudget } from '../../src/plugins/threads/thread-budget.ts';
-import { patternCostOf } from '../../src/schema/patterns.ts';
+import { patternCostOf } from '../../src/schema/strings.ts';
 import { FileStore } from '../../src/store/files.ts';
 import { StateDisk } from '../../src/store/state-disk.ts';
 import { Exceeded } from '../../src/telemetry/metrics.ts';

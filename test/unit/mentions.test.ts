@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
+import { mentionsOf } from '../../src/operations/callers.ts';
 import { workflowBundle } from '../../src/plugins/build/workflow-code.ts';
 import type { Descriptor } from '../../src/plugins/plugin.ts';
-import { mentionsOf } from '../../src/workflows/mentions.ts';
 import { project } from '../support/project.ts';
 
 const CODE = `

@@ -24,7 +24,7 @@ export function observationRoutes(server: FastifyInstance, core: Core): void {
   }
 
   server.get('/metrics', async (_request, reply) => {
-    const { prometheusText } = await import('../../telemetry/prometheus.ts');
+    const { prometheusText } = await import('../../telemetry/metric-data.ts');
     return reply.type('text/plain; version=0.0.4').send(prometheusText(core));
   });
 }

@@ -1,7 +1,6 @@
 import { join } from 'node:path';
-import type { Declarer } from '../../app/declared-contracts.ts';
+import type { Declarer } from '../../app/check.ts';
 import { Refusal, shortPath } from '../../common/problem.ts';
-import { compareRecorded } from '../../contracts/compare-recorded.ts';
 import {
   acceptanceOf,
   recordDecision,
@@ -11,7 +10,7 @@ import {
 } from '../../contracts/decisions.ts';
 import { fileNameOf } from '../../contracts/folder.ts';
 import { History, type Revision } from '../../contracts/history.ts';
-import { judgeContract } from '../../contracts/judge.ts';
+import { compareRecorded, judgeContract } from '../../contracts/judge.ts';
 import { ServedQueues } from '../../host/loading/served-queues.ts';
 import { resolveSettings } from '../../host/settings.ts';
 import { revisionListing } from '../../operations/listings.ts';
@@ -144,7 +143,7 @@ function historyOf({ dir }: Options): History {
 
 /** Only the commands that look at the plugins load the host. */
 async function declarersIn({ dir, stateDir }: Options): Promise<(name: string) => Declarer> {
-  const { loadDeclarers } = await import('../../app/declared-contracts.ts');
+  const { loadDeclarers } = await import('../../app/check.ts');
   return loadDeclarers({ dir, stateDir });
 }
 

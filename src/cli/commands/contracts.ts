@@ -98,7 +98,7 @@ export function addDiff(program: Command): void {
 
 async function diff(older: string, newer: string, { as: role, relay, imported, json }: DiffOptions): Promise<void> {
   const [{ SchemaReader }, { compareSchemas }, { printComparison }] = await Promise.all([
-    import('../../plugins/descriptor/schemas.ts'),
+    import('../../plugins/descriptor/activities.ts'),
     import('../../schema/evolution/compare.ts'),
     import('../findings.ts'),
   ]);

@@ -3,9 +3,8 @@ import { existsSync, mkdirSync, readFileSync, realpathSync, rmSync, writeFileSyn
 import { devNull } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { DevServer, freePort, isTaken, LOOPBACK } from './dev-server.ts';
+import { commandLineOf, DevServer, freePort, isTaken, LOOPBACK } from './dev-server.ts';
 import { findTemporalCli } from './find-cli.ts';
-import { commandLineOf } from './processes.ts';
 
 const USUAL_PORT = 7233;
 const USUAL_UI_PORT = 8233;

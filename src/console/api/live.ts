@@ -1,8 +1,7 @@
 import { QueryClient, useMutation, type UseMutationResult, useQuery } from '@tanstack/react-query';
 import { useRef } from 'react';
 import type { FlowListing } from '../../resources/flows.ts';
-import type { ActivitySummary, PluginListing } from '../../resources/listings.ts';
-import type { HostStatus } from '../../resources/observations.ts';
+import type { ActivitySummary, HostStatus, PluginListing } from '../../resources/listings.ts';
 import type { WorkflowListing } from '../../resources/runs.ts';
 import { type ApiError, request } from './http.ts';
 

@@ -1,5 +1,5 @@
 import { type PointerEvent, type ReactNode, useState } from 'react';
-import type { CallSeries, CallStats } from '../../resources/observations.ts';
+import type { CallSeries, CallStats } from '../../resources/listings.ts';
 import { Card, Figure } from './layout.tsx';
 import { clock, count, duration, NOTHING, percent, rough } from './quantities.tsx';
 import type { Column } from './table.tsx';

@@ -2,9 +2,8 @@
 import { type ReactNode, type SyntheticEvent, useState } from 'react';
 import { indented, readJson } from '../api/json.ts';
 import type { Secrecy } from './secrecy.ts';
-import type { Shape } from './shape.ts';
+import { plain, type Shape } from './shape.ts';
 import { jsonTypeOf } from './values.ts';
-import { plain } from './wording.ts';
 
 export interface ValueProps {
   shape: Shape;

@@ -1,8 +1,7 @@
 import { type ReactNode, useId, useState } from 'react';
 import { valueAt } from '../../common/pointer.ts';
 import { isMask } from '../../resources/schedules.ts';
-import type { Schema } from '../../schema/contract.ts';
-import type { Violation } from '../../schema/violation.ts';
+import type { Schema, Violation } from '../../schema/contract.ts';
 import type { ApiError } from '../api/http.ts';
 import { indented, readJson } from '../api/json.ts';
 import { Switch } from '../parts/controls.tsx';

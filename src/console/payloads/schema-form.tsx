@@ -5,9 +5,8 @@ import { isMask, MASK, maskFrom } from '../../resources/schedules.ts';
 import { fieldOf, hasFields } from '../api/json.ts';
 import { Control, type ValueProps } from './controls.tsx';
 import { replaceMasks } from './secrecy.ts';
-import { type Member, Shape } from './shape.ts';
+import { branchName, limitsOf, type Member, Shape, typeOf } from './shape.ts';
 import { branchesFor, startOf, startOfBranch } from './values.ts';
-import { branchName, limitsOf, typeOf } from './wording.ts';
 
 /** What the host found wrong with the last payload. */
 export const Violations = createContext<readonly { path: string; message: string }[]>([]);

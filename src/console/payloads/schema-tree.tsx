@@ -4,8 +4,7 @@ import { Json } from '../parts/code.tsx';
 import { Switch } from '../parts/controls.tsx';
 import { Card } from '../parts/layout.tsx';
 import { Empty, Tag } from '../parts/states.tsx';
-import { type Member, Shape } from './shape.ts';
-import { branchName, choicesOf, limitsOf, typeOf } from './wording.ts';
+import { branchName, choicesOf, limitsOf, type Member, Shape, typeOf } from './shape.ts';
 
 /** A field with more siblings than this, or deeper than the first level, starts folded. */
 const MOST_OPEN = 8;

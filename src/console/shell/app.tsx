@@ -8,8 +8,7 @@ import { usePath } from '../parts/links.tsx';
 import { Empty, Failed, Notice } from '../parts/states.tsx';
 import { Palette } from './palette.tsx';
 import { placeOf } from './sections.ts';
-import { type Overlay, ShortcutList, useShortcuts } from './shortcuts.tsx';
-import { Sidebar } from './sidebar.tsx';
+import { type Overlay, ShortcutList, Sidebar, useShortcuts } from './sidebar.tsx';
 
 export function App(): ReactNode {
   const { data, error } = useStatus();

@@ -5,7 +5,7 @@ import { withQuery } from '../api/http.ts';
 import { useActivities, useFlows, useLive, usePlugins, useWorkflows } from '../api/live.ts';
 import { Dialog } from '../parts/dialogs.tsx';
 import { addressOf, navigate, type Section } from '../parts/links.tsx';
-import { search } from '../parts/search.ts';
+import { search } from '../parts/table.tsx';
 import { SECTIONS } from './sections.ts';
 
 const MOST_SHOWN = 10;

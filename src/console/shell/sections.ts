@@ -10,19 +10,14 @@ import {
   Zap,
 } from 'lucide-react';
 import type { ComponentType } from 'react';
-import { ActivitiesPage } from '../pages/activities/activities-page.tsx';
-import { ActivityPage } from '../pages/activities/activity-page.tsx';
-import { AuditPage } from '../pages/audit-page.tsx';
-import { FlowPage } from '../pages/flows/flow-page.tsx';
-import { FlowsPage } from '../pages/flows/flows-page.tsx';
-import { OverviewPage } from '../pages/overview-page.tsx';
-import { PluginPage } from '../pages/plugins/plugin-page.tsx';
-import { PluginsPage } from '../pages/plugins/plugins-page.tsx';
-import { RunPage } from '../pages/runs/run-page.tsx';
-import { RunsPage } from '../pages/runs/runs-page.tsx';
-import { SchedulePage } from '../pages/schedules/schedule-page.tsx';
-import { SchedulesPage } from '../pages/schedules/schedules-page.tsx';
-import { WorkflowPage, WorkflowsPage } from '../pages/workflows-pages.tsx';
+import { ActivitiesPage, ActivityPage } from '../pages/activities/pages.tsx';
+import { AuditPage } from '../pages/audit.tsx';
+import { FlowPage, FlowsPage } from '../pages/flows/pages.tsx';
+import { OverviewPage } from '../pages/overview.tsx';
+import { PluginPage, PluginsPage } from '../pages/plugins.tsx';
+import { RunsPage, RunView } from '../pages/runs/pages.tsx';
+import { SchedulesPage, ScheduleView } from '../pages/schedules/pages.tsx';
+import { WorkflowPage, WorkflowsPage } from '../pages/workflows.tsx';
 
 export interface SectionEntry {
   name: string;
@@ -41,8 +36,8 @@ export const SECTIONS: readonly SectionEntry[] = [
   { name: 'Activities', address: '/activities', key: 'a', icon: Zap, Index: ActivitiesPage, Item: ActivityPage },
   { name: 'Flows', address: '/flows', key: 'f', icon: GitFork, Index: FlowsPage, Item: FlowPage },
   { name: 'Workflows', address: '/workflows', key: 'w', icon: Route, Index: WorkflowsPage, Item: WorkflowPage },
-  { name: 'Runs', address: '/runs', key: 'r', icon: ListChecks, Index: RunsPage, Item: RunPage },
-  { name: 'Schedules', address: '/schedules', key: 's', icon: CalendarClock, Index: SchedulesPage, Item: SchedulePage },
+  { name: 'Runs', address: '/runs', key: 'r', icon: ListChecks, Index: RunsPage, Item: RunView },
+  { name: 'Schedules', address: '/schedules', key: 's', icon: CalendarClock, Index: SchedulesPage, Item: ScheduleView },
   { name: 'Audit', address: '/audit', key: 'u', icon: ScrollText, Index: AuditPage },
 ];
 

@@ -12,8 +12,7 @@ import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { bake, bakedTrigger } from './bake.ts';
 import { type Listeners, settingsOf } from './listeners.ts';
 import type { Reconciler } from './reconciler.ts';
-import { type Activation, activeTrigger, type Bake, replacing, type State } from './state.ts';
-import type { StateStore } from './store.ts';
+import { type Activation, activeTrigger, type Bake, replacing, type State, type StateStore } from './state.ts';
 
 /** The flow's program. Refuses with the reason when it has none. */
 export function programOf(name: string, files: readonly FlowFile[]): Program {

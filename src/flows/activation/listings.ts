@@ -4,7 +4,7 @@ import { maskSchema } from '../../schema/secrets.ts';
 import type { Program } from '../compiler/program.ts';
 import type { FlowFile } from '../compiler/project.ts';
 import { needsOf, type Step, type Target } from '../plan.ts';
-import { segmentsOf } from '../public/pattern.ts';
+import { segmentsOf } from '../public/router.ts';
 import { runIdPrefix } from '../runs/runs.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import type { Claim, Status } from '../triggers/trigger.ts';

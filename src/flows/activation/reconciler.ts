@@ -1,8 +1,7 @@
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import type { Place, Services } from '../triggers/trigger.ts';
 import { type FlowSchedules, placesIn } from './schedules.ts';
-import { type Activation, activeTrigger, type State } from './state.ts';
-import type { StateStore } from './store.ts';
+import { type Activation, activeTrigger, type State, type StateStore } from './state.ts';
 
 /** After a change, the host that made it has this long to finish before the others look. */
 const SOON_MS = 3000;

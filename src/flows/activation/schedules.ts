@@ -19,8 +19,7 @@ import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import type { Place, Status } from '../triggers/trigger.ts';
 import type { Listeners } from './listeners.ts';
 import { type Facts, momentOf, nextStep, pauseOf, recordAfter, statusOf, type Step } from './schedule-records.ts';
-import { activeTrigger, type ScheduleRecord, type State } from './state.ts';
-import type { StateStore } from './store.ts';
+import { activeTrigger, type ScheduleRecord, type State, type StateStore } from './state.ts';
 
 const REQUESTS_AT_ONCE = 8;
 const MAX_ROUNDS = 20;

@@ -1,6 +1,16 @@
 // What Temporal holds of a service's flows. It holds references to secrets, and never their values.
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { gunzipSync, gzipSync } from 'node:zlib';
+import { type Payload, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/common';
+import pLimit from 'p-limit';
 import type { JsonObject } from '../../common/json.ts';
-import type { Plan } from '../plan.ts';
+import { flowQueueOf } from '../../temporal/queues.ts';
+import { closeEventOf, ignoringMissing, read, refuse, type RunStart, send, startOf } from '../../temporal/requests.ts';
+import { reasonOf, type TemporalServer } from '../../temporal/server.ts';
+import { parseValue, textOf } from '../json.ts';
+import { FORMAT, formatOfAll, type Plan } from '../plan.ts';
+import { MESSAGES, STATE_ENCODING, WORKFLOWS } from '../runs/recorded/protocol.ts';
 
 export interface State {
   readonly format: number;
@@ -80,4 +90,173 @@ export function replacing<T extends { flow: string }>(
   entries: readonly T[],
 ): T[] {
   return [...list.filter(({ flow }) => !flows.includes(flow)), ...entries];
+}
+
+/*
+ * The state is the argument of one workflow, `<service>/flows`, and each change is that workflow's next run. So:
+ *
+ * - No history grows, and reading needs no worker: the state is in the first event of the latest run.
+ * - A host follows it by one long poll for the end of that run.
+ * - A change is a signal to the run that was read. Only the first is taken, which makes it a compare-and-swap.
+ *
+ * Only a command changes the state. When somebody terminates or deletes the workflow, or resets it to an older run, the
+ * hosts put back the newest state that they know.
+ */
+
+const EMPTY: State = { format: formatOfAll([]), change: '', bakes: [], activations: [] };
+const MAX_STATE_BYTES = 2_000_000;
+const RETRY_MS = 500;
+/** A change may have to outlast the task of a host that has died. */
+const CHANGE_MS = 60_000;
+const ADVICE = '"riser ls" shows how the flows stand';
+
+interface Reading {
+  readonly runId: string;
+  readonly state: State;
+}
+
+export class StateStore {
+  readonly #server: TemporalServer;
+  readonly #service: string;
+  readonly #workflowId: string;
+  readonly #onState: (state: State) => Promise<void>;
+  /** Readings are taken and passed on one at a time, so an older never overtakes a newer. */
+  readonly #inTurn = pLimit(1);
+  #newest = EMPTY;
+
+  constructor(server: TemporalServer, service: string, onState: (state: State) => Promise<void> = async () => {}) {
+    this.#server = server;
+    this.#service = service;
+    this.#workflowId = stateIdOf(service);
+    this.#onState = onState;
+  }
+
+  /** Passes on every state until `signal` aborts. */
+  async follow(signal: AbortSignal, onError: (error: Error) => void): Promise<void> {
+    while (!signal.aborted) {
+      try {
+        const { runId } = await this.#refresh();
+        const next = await this.#server.until([signal], () => this.#successorOf(runId));
+        if (!next) await this.#server.ask(() => this.#restart());
+      } catch (error) {
+        if (!signal.aborted) onError(error as Error);
+        await sleep(RETRY_MS, undefined, { signal }).catch(() => {});
+      }
+    }
+  }
+
+  async current(): Promise<State> {
+    return (await this.#refresh()).state;
+  }
+
+  /** Unlike the other readings, this starts no workflow where there is none. */
+  async hasActivations(): Promise<boolean> {
+    const reading = await read(this.#server, () => this.#latest());
+    return reading !== undefined && reading.state.activations.length > 0;
+  }
+
+  /**
+   * Applies `change` to the latest state, again if another host gets in between. Nothing is stored if it gives back the
+   * state that it got. This host follows before it resolves.
+   */
+  async update(change: (state: State) => State | Promise<State>): Promise<void> {
+    const id = randomUUID();
+    for (;;) {
+      const { runId, state } = await this.#refresh();
+      // A reset ends the run that was signalled, and hands the signal to the next.
+      if (state.change === id) return;
+      const changed = await change(state);
+      if (changed === state) return;
+      // An older host can follow the state for as long as it can run every plan in it.
+      const format = formatOfAll(changed.activations.flatMap(({ triggers }) => triggers.map(({ plan }) => plan)));
+      const next = { ...changed, format, change: id, serial: serialOf(state) + 1 };
+      if ((await this.#offer(runId, next))?.change === id) break;
+    }
+    await this.#refresh();
+  }
+
+  /** Gives the state that follows the run, which is this one unless another host was first. */
+  async #offer(runId: string, state: State): Promise<State | undefined> {
+    const { client } = this.#server;
+    const payload = payloadOf(state);
+    const handle = client.workflow.getHandle(this.#workflowId, runId);
+    const signal = (): Promise<void> => handle.signal(MESSAGES.replace, payload).catch(ignoring(WorkflowNotFoundError));
+    await send(this.#server, signal, ADVICE);
+    const successor = await client
+      .withDeadline(Date.now() + CHANGE_MS, () => this.#successorOf(runId))
+      .catch((error: unknown) =>
+        refuse('outcome-unknown', `the change has not been taken yet (${reasonOf(error)}); ${ADVICE}`),
+      );
+    if (!successor) await read(this.#server, () => this.#restart());
+    return successor;
+  }
+
+  #refresh(): Promise<Reading> {
+    return this.#inTurn(async () => {
+      for (;;) {
+        const reading = await read(this.#server, () => this.#latest());
+        if (!reading) await read(this.#server, () => this.#restart());
+        else if (serialOf(reading.state) < serialOf(this.#newest)) await this.#offer(reading.runId, this.#newest);
+        else {
+          this.#newest = reading.state;
+          await this.#onState(reading.state);
+          return reading;
+        }
+      }
+    });
+  }
+
+  /** The history of a run that a reset has made names the run that it was copied from, so the id is asked for apart. */
+  async #latest(): Promise<Reading | undefined> {
+    const { client, namespace } = this.#server;
+    const workflowId = this.#workflowId;
+    const described = await client.workflowService
+      .describeWorkflowExecution({ namespace, execution: { workflowId } })
+      .catch(ignoringMissing);
+    const runId = described?.workflowExecutionInfo?.execution?.runId;
+    const start = runId && (await startOf(this.#server, workflowId, runId));
+    return start ? { runId, state: await this.#stateIn(start.input) } : undefined;
+  }
+
+  /** Waits for the end of a run. Undefined if no run follows it. */
+  async #successorOf(runId: string): Promise<State | undefined> {
+    const last = await closeEventOf(this.#server, this.#workflowId, runId);
+    const continued = last?.workflowExecutionContinuedAsNewEventAttributes;
+    return continued ? this.#stateIn(continued.input) : undefined;
+  }
+
+  /** Starts the workflow with the newest state that this host knows, unless it is running. */
+  async #restart(): Promise<void> {
+    const args = [payloadOf(this.#newest)];
+    const options = { workflowId: this.#workflowId, taskQueue: flowQueueOf(this.#service), args };
+    await this.#server.client.workflow
+      .start(WORKFLOWS.state, options)
+      .catch(ignoring(WorkflowExecutionAlreadyStartedError));
+  }
+
+  async #stateIn(input: RunStart['input']): Promise<State> {
+    const [payload] = await this.#server.unseal(input?.payloads ?? []);
+    const state = parseValue(gunzipSync(payload?.data ?? '').toString()) as State;
+    if (state.format <= FORMAT) return state;
+    return refuse('conflict', `a newer Riser has stored the flows in format ${state.format}; upgrade this host`);
+  }
+}
+
+function serialOf({ serial = 0 }: State): number {
+  return serial;
+}
+
+function payloadOf(state: State): Payload {
+  const data = gzipSync(textOf(state));
+  if (data.length <= MAX_STATE_BYTES) return { metadata: { encoding: Buffer.from(STATE_ENCODING) }, data };
+  return refuse(
+    'too-large',
+    'the active flows and their baked values are more than Temporal holds; bake smaller values',
+  );
+}
+
+function ignoring(kind: new (...args: never[]) => Error): (error: unknown) => void {
+  return (error) => {
+    if (!(error instanceof kind)) throw error;
+  };
 }

@@ -4,7 +4,7 @@ import { byPlace, problemsOf, Refusal } from '../../common/problem.ts';
 import type { Registry } from '../../host/registry.ts';
 import type { Settings } from '../../host/settings.ts';
 import { type Document, readDocument } from '../../plugins/descriptor/document.ts';
-import { describeAddress, overlaps } from '../public/pattern.ts';
+import { describeAddress, overlaps } from '../public/router.ts';
 import type { Claim } from '../triggers/trigger.ts';
 import { type Catalog, catalogOf } from './calls.ts';
 import { compileFlow } from './compile.ts';

@@ -4,15 +4,15 @@ import type { Path } from '../../plugins/descriptor/document.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { asReplyHead } from '../interpreter/checks.ts';
 import type { Action, ActivityAction, Block, Loop, Step, Tree, Value } from '../plan.ts';
-import { controlsOf } from '../triggers/form/controls.ts';
+import { controlsOf } from '../triggers/form/answer.ts';
 import { attemptsOf, type Callee, calleeOf, type Catalog, withSecretFields } from './calls.ts';
-import { checkFit } from './fit.ts';
 import type { WrittenStep, WrittenSteps } from './format.ts';
 import { checkOrder } from './graph.ts';
 import { nameFault, Names, type Variable } from './names.ts';
 import { type Problems, suggest } from './problems.ts';
 import {
   BOOL,
+  checkFit,
   DYN,
   INT,
   join,

@@ -1,7 +1,7 @@
 import { isObject, type JsonObject } from '../../common/json.ts';
 import { Refusal } from '../../common/problem.ts';
+import { SchemaReader } from '../../plugins/descriptor/activities.ts';
 import type { Document, Path } from '../../plugins/descriptor/document.ts';
-import { SchemaReader } from '../../plugins/descriptor/schemas.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import type { Claim, Declaration, TriggerKind } from '../triggers/trigger.ts';
 import type { Catalog } from './calls.ts';

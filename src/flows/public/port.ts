@@ -3,9 +3,8 @@ import type { Failure } from '../../envelope/failure.ts';
 import { dropOrigin, type HttpServer, openPort, type PortListener } from '../../host/http/port.ts';
 import type { Settings } from '../../host/settings.ts';
 import type { Exceeded } from '../../telemetry/metrics.ts';
-import { segmentsOf } from './pattern.ts';
 import { refuse } from './requests.ts';
-import type { Router } from './router.ts';
+import { type Router, segmentsOf } from './router.ts';
 
 const NOT_FOUND: Failure = { code: 'not-found', message: 'there is no such path' };
 

@@ -12,7 +12,7 @@ import { type Client, type Metadata, type ServiceError, status } from '@grpc/grp
 import { quoteLongNumbers } from '../../common/exact-json.ts';
 import { type Context, nonRetryable, retryAfter } from '../../plugins/author/index.ts';
 import { answerTooLarge, finalError, keyHeader } from '../relay/calls.ts';
-import { maxAnswerBytes } from '../relay/config.ts';
+import { maxAnswerBytes } from '../relay/catalogue.ts';
 import { asIs, type GrpcConfig, metadataOf } from './channel.ts';
 import { valuesAt } from './descriptors.ts';
 

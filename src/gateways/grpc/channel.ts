@@ -1,5 +1,5 @@
 import { Client, credentials, Metadata } from '@grpc/grpc-js';
-import { configuredHeaders, maxAnswerBytes, type RelayConfig } from '../relay/config.ts';
+import { configuredHeaders, maxAnswerBytes, type RelayConfig } from '../relay/catalogue.ts';
 
 const LOOPBACK = /^(?:localhost|127(?:\.\d+){3}|\[::1\]):/;
 

@@ -1,4 +1,4 @@
-import type { RelayConfig } from '../relay/config.ts';
+import type { RelayConfig } from '../relay/catalogue.ts';
 
 /** Has either `command` or `url`. */
 export interface McpConfig extends RelayConfig {

@@ -1,7 +1,7 @@
 import { type FetchLike, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { Agent, fetch, type RequestInit } from 'undici';
 import { answerTooLarge } from '../relay/calls.ts';
-import { configuredHeaders, maxAnswerBytes } from '../relay/config.ts';
+import { configuredHeaders, maxAnswerBytes } from '../relay/catalogue.ts';
 import type { McpConfig } from './config.ts';
 import {
   type CallHeaders,

@@ -1,5 +1,5 @@
 import { finalError } from '../relay/calls.ts';
-import type { RelayConfig } from '../relay/config.ts';
+import type { RelayConfig } from '../relay/catalogue.ts';
 
 export interface Password {
   readonly username: string;

@@ -1,11 +1,10 @@
 import { remember } from '../../common/memo.ts';
 import { finalError, httpError } from '../relay/calls.ts';
-import { configuredHeaders } from '../relay/config.ts';
+import { configuredHeaders } from '../relay/catalogue.ts';
 import { type Credential, type OAuthClient, type OpenApiConfig, vouchedFor } from './config.ts';
 import { exchange, headerOf, onAbortOf } from './exchange.ts';
-import type { Memo, Plan, Scheme } from './plan.ts';
+import { encodeStrictly, type Memo, type Plan, type Scheme } from './plan.ts';
 import type { Additions } from './request.ts';
-import { encodeStrictly } from './styles.ts';
 
 export interface Granted extends Additions {
   /** What was made from the config's secrets, and so is not known to the host as secret. */

@@ -1,9 +1,15 @@
 // The plugin behind `uses: openapi`.
-import type { Context, DescribeContext, Description } from '../../plugins/author/index.ts';
-import { textOf, withPulse } from '../relay/calls.ts';
-import type { OpenApiConfig } from './config.ts';
-import type { Memo, Plan } from './plan.ts';
-import { Route } from './route.ts';
+import { hash } from 'node:crypto';
+import { brotliDecompressSync, unzipSync } from 'node:zlib';
+import { mayLoseDigits, parseExactly } from '../../common/exact-json.ts';
+import type { Context, DescribeContext, Description, Info } from '../../plugins/author/index.ts';
+import { answerTooLarge, finalError, httpError, keyHeader, textOf, withPulse } from '../relay/calls.ts';
+import { maxAnswerBytes } from '../relay/catalogue.ts';
+import { baseUrlOf, type OpenApiConfig } from './config.ts';
+import { Credentials } from './credentials.ts';
+import { headerOf, type Limits, type Request, type Response, send } from './exchange.ts';
+import { type AnswerPlan, isJsonType, isTextType, type Memo, type Plan } from './plan.ts';
+import { type Additions, bodyOf, type Input, PathTemplate, requestOf } from './request.ts';
 import { Source } from './source.ts';
 
 export { closeConnections as teardown } from './exchange.ts';
@@ -25,4 +31,124 @@ export function handle(name: string, input: Uint8Array, ctx: Context<OpenApiConf
   let route = routes.get(plan);
   if (!route) routes.set(plan, (route = new Route(plan, ctx.memo, ctx.config)));
   return withPulse(ctx, route.call(textOf(input), ctx));
+}
+
+/** The calls of one operation, with all that is the same for each of them worked out once. */
+export class Route {
+  readonly #plan: Plan;
+  readonly #template: PathTemplate;
+  readonly #credentials: Credentials;
+  readonly #maxBytes: number;
+
+  constructor(plan: Plan, memo: Memo, config: OpenApiConfig) {
+    this.#plan = plan;
+    const base = baseUrlOf(plan.server, config);
+    this.#template = new PathTemplate(plan, base);
+    this.#credentials = new Credentials(plan, memo, config, base);
+    this.#maxBytes = maxAnswerBytes(config);
+  }
+
+  /** From the input's JSON text to the output's. */
+  async call(text: string, { onAbort, config, info }: Context<OpenApiConfig>): Promise<string> {
+    const limits = { onAbort, maxBytes: this.#maxBytes, maxAnswer: config.maxAnswer };
+    let granted = this.#credentials.lasting ?? (await this.#credentials.grant());
+    let response = await send(this.#request(text, info, granted), limits, granted.query);
+    // A request that was not authorised was not carried out, so even a POST may be sent again.
+    if (response.status === 401 && this.#credentials.renew(granted)) {
+      granted = await this.#credentials.grant();
+      response = await send(this.#request(text, info, granted), limits, granted.query);
+    }
+    const { answer, method, path } = this.#plan;
+    if (response.status < 300 || response.status === 304) return outputOf(answer, response, limits);
+    throw errorOf(`${method} ${path}`, response, limits, granted.secrets);
+  }
+
+  #request(text: string, info: Info, additions: Additions): Request {
+    const plan = this.#plan;
+    const hasLongNumbers = mayLoseDigits(text);
+    const input = (hasLongNumbers ? parseExactly(text, true) : JSON.parse(text)) as Input;
+    const headers: Record<string, string> = {
+      accept: plan.answer.accept,
+      'user-agent': 'riser',
+      'idempotency-key': fitted(keyHeader(info.key), plan.maxKeyLength),
+      'request-timeout': String(Math.ceil((info.deadline.getTime() - Date.now()) / 1000)),
+    };
+    Object.assign(headers, info.trace);
+    const body = plan.body && input.body !== undefined ? bodyOf(plan.body, input.body, hasLongNumbers) : undefined;
+    if (body) headers['content-type'] = body.contentType;
+    return requestOf(plan, this.#template, input, { headers, body: body?.content }, additions);
+  }
+}
+
+function fitted(key: string, maxLength = Infinity): string {
+  return key.length <= maxLength ? key : hash('sha256', key).slice(0, maxLength);
+}
+
+/** These speak of the connection, or of bytes that have been decoded since. */
+const NOT_RELAYED: ReadonlySet<string> = new Set(['connection', 'keep-alive', 'transfer-encoding', 'content-encoding']);
+
+const utf8 = new TextDecoder();
+
+/**
+ * The activity's output as JSON text. A JSON body is put in unread, for the host's decoder to parse. It stands first, so
+ * that a body which is more than one value cannot replace the status or the headers.
+ */
+export function outputOf(plan: AnswerPlan, response: Response, limits: Limits): string {
+  const headers: Record<string, string | undefined> = {};
+  for (const name of Object.keys(response.headers)) {
+    const value = response.headers[name];
+    if (NOT_RELAYED.has(name) || (name === 'set-cookie' && !plan.keepsCookies)) continue;
+    headers[name] = Array.isArray(value) ? value.join(', ') : value;
+  }
+  const body = answerBodyOf(plan, contentOf(response, limits), headerOf(response, 'content-type') ?? '');
+  return `{${body === undefined ? '' : `"body":${body},`}"status":${response.status},"headers":${JSON.stringify(headers)}}`;
+}
+
+export function errorOf(subject: string, response: Response, limits: Limits, secrets: readonly string[]): Error {
+  const text = utf8.decode(contentOf(response, limits));
+  const masked = secrets.reduce((rest, secret) => (secret ? rest.replaceAll(secret, '[secret]') : rest), text);
+  return httpError(subject, response.status, masked, headerOf(response, 'retry-after'));
+}
+
+function answerBodyOf({ json, other }: AnswerPlan, content: Buffer, contentType: string): string | undefined {
+  if (content.length === 0) return other && !json ? '""' : undefined;
+  const isSilent = !json && !other;
+  const isJson = json ? !other || isJsonType(contentType) : isSilent && isJsonType(contentType);
+  if (!isJson) {
+    const isText = other === 'text' || (isSilent && isTextType(contentType));
+    return JSON.stringify(isText ? decodedText(content, contentType) : content.toString('base64'));
+  }
+  const text = utf8.decode(content);
+  return isJsonType(contentType) || parses(text) ? text : JSON.stringify(text);
+}
+
+/** Servers label JSON as text, and send bare text where the document promises a JSON string. */
+function parses(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function decodedText(content: Buffer, contentType: string): string {
+  const [, charset = 'utf-8'] = /charset="?([\w-]+)/i.exec(contentType) ?? [];
+  try {
+    return new TextDecoder(charset).decode(content);
+  } catch {
+    throw finalError(`the answer is in the unknown charset ${charset}`);
+  }
+}
+
+/** Compression is not asked for unless the config's headers do, but some servers use it regardless. */
+function contentOf(response: Response, limits: Limits): Buffer {
+  const encoding = headerOf(response, 'content-encoding')?.toLowerCase() ?? 'identity';
+  if (encoding === 'identity' || response.body.length === 0) return response.body;
+  try {
+    return (encoding === 'br' ? brotliDecompressSync : unzipSync)(response.body, { maxOutputLength: limits.maxBytes });
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE') throw answerTooLarge(limits);
+    throw finalError(`the answer cannot be decoded as ${encoding}`);
+  }
 }

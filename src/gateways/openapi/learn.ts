@@ -8,8 +8,14 @@ import { inputOf, outputOf } from './contracts.ts';
 import { Document } from './document.ts';
 import type { Memo, Plan, Requirement, Scheme } from './plan.ts';
 import type { Source } from './source.ts';
-import type { Operation, ParameterObject, SchemeObject, ServerObject } from './spec.ts';
-import { upgradeOperation, upgradeScheme } from './swagger.ts';
+import {
+  type Operation,
+  type ParameterObject,
+  type SchemeObject,
+  type ServerObject,
+  upgradeOperation,
+  upgradeScheme,
+} from './spec.ts';
 
 export async function learn(source: Source, ctx: DescribeContext<OpenApiConfig, Memo>): Promise<Description<Memo>> {
   const document = await Document.load(source);

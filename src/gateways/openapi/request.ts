@@ -5,8 +5,18 @@ import { writeExactly } from '../../common/exact-json.ts';
 import { getOwn, isObject, type JsonObject } from '../../common/json.ts';
 import { finalError, percentEncode } from '../relay/calls.ts';
 import type { Request } from './exchange.ts';
-import type { BodyPlan, Field, Parameter, Place, Plan } from './plan.ts';
-import { encodeStrictly, expand, joined, pairsOf, textOfValue } from './styles.ts';
+import {
+  type BodyPlan,
+  encodeStrictly,
+  expand,
+  type Field,
+  joined,
+  pairsOf,
+  type Parameter,
+  type Place,
+  type Plan,
+  textOfValue,
+} from './plan.ts';
 
 export type Input = { readonly [place in Place]?: JsonObject } & { readonly body?: unknown };
 

@@ -4,7 +4,7 @@ import { posix, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { DescribeContext } from '../../plugins/author/index.ts';
 import { finalError } from '../relay/calls.ts';
-import { configuredHeaders } from '../relay/config.ts';
+import { configuredHeaders } from '../relay/catalogue.ts';
 import { documentUrlOf, type OpenApiConfig } from './config.ts';
 import { onAbortOf, send } from './exchange.ts';
 

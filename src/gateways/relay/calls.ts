@@ -1,5 +1,5 @@
 import { type Context, nonRetryable, retryAfter } from '../../plugins/author/index.ts';
-import type { RelayConfig } from './config.ts';
+import type { RelayConfig } from './catalogue.ts';
 
 const MAX_QUOTED_LENGTH = 2000;
 

@@ -1,6 +1,6 @@
 import { formatDuration } from '../../common/quantities.ts';
 import type { Failure } from '../../envelope/failure.ts';
-import { Clock } from '../../plugins/threads/clock.ts';
+import { Clock } from '../../plugins/threads/watchdog.ts';
 
 /** The longest that an attempt waits for its turn without the host saying so. */
 const MAX_BEAT_EVERY_MS = 1000;

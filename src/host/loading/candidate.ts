@@ -1,7 +1,10 @@
 import { basename } from 'node:path';
-import type { Problem } from '../../common/problem.ts';
+import { placeIn, type Problem, Refusal, shortPath } from '../../common/problem.ts';
 import type { admit } from '../../contracts/gate.ts';
-import type { Build } from '../../plugins/plugin.ts';
+import { installRemedy } from '../../plugins/build/folders.ts';
+import type { Activity, Build, Learned } from '../../plugins/plugin.ts';
+import { StartError } from '../../plugins/threads/pool.ts';
+import type { Fault, Inspection } from '../../plugins/threads/protocol.ts';
 import type { RunningPlugin } from '../running-plugin.ts';
 
 /** What is in a plugin's folder now: a version that is ready for calls, or the reasons why there is none. */
@@ -26,4 +29,76 @@ export function refused(folder: string, build: Build | undefined, problems: read
   const { activities = [], workflows = [], hooks = [], triggers = [] } = build?.descriptor ?? {};
   const declared = [...activities, ...workflows, ...hooks, ...triggers].map(({ name }) => name);
   return { folder, name: build?.descriptor.name ?? basename(folder), plugin: undefined, declared, problems };
+}
+
+/** Whether a plugin with these exports must run before the host is ready. */
+export function needsStart(exports: readonly string[]): boolean {
+  return exports.includes('setup') || exports.includes('describe');
+}
+
+/**
+ * Readies a plugin for calls and gives its exports. One whose exports are known from an earlier load, and that has
+ * nothing to run first, gets no thread until it is called. One with `describe` serves nothing until it has learned.
+ */
+export async function startPlugin(plugin: RunningPlugin, folder: string): Promise<readonly string[]> {
+  const known = plugin.build.exports;
+  const { exports } = known && !needsStart(known) ? { exports: known } : await inspect(plugin, folder);
+  if (!exports.includes('describe')) await serveActivities(plugin, exports);
+  return exports;
+}
+
+/** An activity that is both declared and learned keeps its declared form. */
+export async function serveActivities(
+  plugin: RunningPlugin,
+  exports: readonly string[],
+  learned?: Learned,
+): Promise<void> {
+  const { activities: declared, triggers, file, main } = plugin.descriptor;
+  const names = new Set(declared.map(({ name }) => name));
+  const activities = [...declared, ...(learned?.activities.filter(({ name }) => !names.has(name)) ?? [])];
+  const problems = await handlerProblems([...activities, ...triggers], exports, main);
+  if (activities.length + triggers.length === 0 && !learned && !plugin.build.workflows) {
+    const remedy = 'List them under "activities", or export describe().';
+    problems.push({ file, message: 'The plugin declares no activities', remedy });
+  }
+  if (problems.length > 0) throw new Refusal(problems);
+  await plugin.serve(activities, learned);
+}
+
+async function inspect(plugin: RunningPlugin, folder: string): Promise<Inspection> {
+  try {
+    return await plugin.inspect();
+  } catch (error) {
+    if (!(error instanceof StartError)) throw error;
+    const { fault } = error;
+    const place = placeIn(fault.stack) ?? { file: plugin.descriptor.main };
+    throw new Refusal([
+      { ...place, message: `The plugin could not start: ${fault.message}`, remedy: remedyFor(fault, folder) },
+    ]);
+  }
+}
+
+async function handlerProblems(activities: Activity[], exports: readonly string[], main: string): Promise<Problem[]> {
+  const unhandled = exports.includes('handle') ? [] : activities.filter(({ handler }) => !exports.includes(handler));
+  if (unhandled.length === 0) return [];
+  const { likelyMeant } = await import('../../common/nearest.ts');
+  const spare = exports.filter((name) => !activities.some(({ handler }) => handler === name));
+  return unhandled.map(({ handler, declaredAt }) => {
+    const meant = likelyMeant(handler, spare);
+    return {
+      ...declaredAt,
+      message: `${handler} has no handler: ${shortPath(main)} exports no function of that name`,
+      remedy: meant
+        ? `Rename its export "${meant}" to "${handler}".`
+        : `Add: export function ${handler}(input, ctx) {}`,
+    };
+  });
+}
+
+function remedyFor({ message }: Fault, folder: string): string {
+  const [, missing] = /Cannot find (?:module|package) '([^./'][^']*)'/.exec(message) ?? [];
+  if (missing !== undefined) return installRemedy(missing, folder);
+  if (message.includes('did not finish within')) return 'Make it finish, or raise "startTimeout" in the descriptor.';
+  if (message.includes('out of memory')) return 'Use less, or raise "memory" in the descriptor.';
+  return 'Mend the code, or what it depends on, and load it again.';
 }

@@ -12,8 +12,7 @@ import type { Revision } from '../../contracts/revision.ts';
 import { SharedGate } from '../../contracts/shared-gate.ts';
 import type { Learned } from '../../plugins/plugin.ts';
 import type { HostContext, RunningPlugin } from '../running-plugin.ts';
-import { type Candidate, ready, refused } from './candidate.ts';
-import { serveActivities } from './start-plugin.ts';
+import { type Candidate, ready, refused, serveActivities } from './candidate.ts';
 
 export interface LearnerParts {
   /** Started, and serving nothing itself. It holds the threads for the versions that are learned. */

@@ -11,9 +11,8 @@ import type { PluginEnvironment } from '../../plugins/environment.ts';
 import type { Build } from '../../plugins/plugin.ts';
 import type { PluginEntry } from '../registry.ts';
 import { type HostContext, RunningPlugin } from '../running-plugin.ts';
-import { type Candidate, ready, refused } from './candidate.ts';
+import { type Candidate, needsStart, ready, refused, startPlugin } from './candidate.ts';
 import type { Learner } from './learner.ts';
-import { needsStart, startPlugin } from './start-plugin.ts';
 
 /** Less is read in about the time that a thread would add to a save. */
 const LARGE_DOCUMENT_BYTES = 32 * 1024;

@@ -1,14 +1,13 @@
 import { mayLoseDigits } from '../../common/exact-json.ts';
 import { problemsOf, Refusal } from '../../common/problem.ts';
 import { parseWithDigits } from '../../schema/digits.ts';
-import type { Skipped } from '../author/description.ts';
+import type { Skipped } from '../author/context.ts';
 import { fingerprintOf } from '../build/cache.ts';
 import type { Activity, Descriptor } from '../plugin.ts';
-import { resolveActivities } from './activities.ts';
+import { resolveActivities, SchemaReader } from './activities.ts';
 import { checkFormat } from './check-format.ts';
 import type { Document } from './document.ts';
 import { describedActivitiesFormat, describedFormat } from './format.ts';
-import { SchemaReader } from './schemas.ts';
 
 export interface Described {
   /** Each as JSON, since it may come from a helper thread. */

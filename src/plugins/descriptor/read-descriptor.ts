@@ -10,11 +10,11 @@ import {
   resolveHooks,
   resolveTriggers,
   resolveWorkflows,
+  SchemaReader,
 } from './activities.ts';
 import { checkFormat } from './check-format.ts';
 import { type Document, type FileDocument, readDocument } from './document.ts';
 import { builtInKeys, descriptorFormat } from './format.ts';
-import { SchemaReader } from './schemas.ts';
 
 const MAIN_FILES = ['index.ts', 'index.mts', 'index.js', 'index.mjs', 'index.cjs'];
 const WORKFLOW_FILES = ['workflows.ts', 'workflows.mts', 'workflows.js', 'workflows.mjs', 'workflows.cjs'];

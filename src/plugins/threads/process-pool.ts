@@ -3,7 +3,6 @@ import { fileURLToPath } from 'node:url';
 import { Backoff } from '../../common/backoff.ts';
 import { InFlight } from '../../common/in-flight.ts';
 import type { Failure } from '../../envelope/failure.ts';
-import { Clock } from './clock.ts';
 import {
   CALL_ENDED,
   crashFailure,
@@ -20,6 +19,7 @@ import {
 import { batching, type FromProcess, type ToProcess } from './process-protocol.ts';
 import type { Fault, Inspection, Operations, Question } from './protocol.ts';
 import type { Occupant, ThreadBudget } from './thread-budget.ts';
+import { Clock } from './watchdog.ts';
 
 const ENTRY = fileURLToPath(new URL('./process-main.js', import.meta.url));
 const NOT_RUNNING: Pace = {

@@ -4,7 +4,7 @@
 // longest makes room, and with none idle the plugin waits. A plugin's further threads come after every plugin's first,
 // and only while half of the limit is free, so a few busy plugins cannot keep the rest out.
 import type { Budgets } from '../../host/settings.ts';
-import { Clock } from './clock.ts';
+import { Clock } from './watchdog.ts';
 
 /** An import that takes longer is waiting for something, and no longer holds other starts up. */
 const START_MS = 1000;

@@ -9,7 +9,6 @@
 // threads that are frozen or idle. It ticks quickly only while calls are being sent or waiting.
 import { Backoff } from '../../common/backoff.ts';
 import type { Failure } from '../../envelope/failure.ts';
-import { Clock } from './clock.ts';
 import { Lane, type LaneListener } from './pool-thread.ts';
 import {
   type Job,
@@ -24,7 +23,7 @@ import {
 import { HookWaits, Task, TaskQueue } from './pooled-call.ts';
 import { BATCH_CALLS, type Fault, type Inspection, type Operations, type Question } from './protocol.ts';
 import { type Claim, type Occupant, ThreadBudget } from './thread-budget.ts';
-import { GRACE_MS } from './watchdog.ts';
+import { Clock, GRACE_MS } from './watchdog.ts';
 
 /** Below this much work, a thread takes further calls before the next thread gets any. */
 const SPREAD_MS = 1;

@@ -3,9 +3,8 @@ import { type Headers, log, workflowInfo, type WorkflowInterceptors } from '@tem
 import { TRACE_HEADER, traceOf } from '../../envelope/trace.ts';
 import { callKeys } from './call-keys.ts';
 import { type Catalog, fullName, installCatalog, typeOfRun } from './catalog.ts';
-import { contractedRun } from './contracted-run.ts';
+import { contractedRun, FINAL_ERRORS } from './contracted-run.ts';
 import { payloadConverter } from './converter.ts';
-import { FINAL_ERRORS } from './final-errors.ts';
 import { checkTime, freezeGuard, guardPatterns } from './freeze-guard.ts';
 import { evaluate, type PluginCode } from './plugin-code.ts';
 import { reportsEnd } from './report-end.ts';

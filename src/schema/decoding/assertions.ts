@@ -3,11 +3,10 @@ import type { Ajv, ErrorObject, ValidateFunction } from 'ajv';
 import { canonical, type JsonObject, LongDecimal } from '../../common/json.ts';
 import { lazy, remember } from '../../common/memo.ts';
 import { compareNumbers, type ExactNumber } from '../digits.ts';
-import { formatTest, INTEGER_FORMATS, STRING_FORMATS } from '../formats.ts';
 import type { SchemaDocument } from '../model/document.ts';
-import type { Bound, Rules, SchemaNode, ValueType } from '../model/node.ts';
-import { distinctTypes, typeOfValue } from '../model/value-types.ts';
+import { type Bound, distinctTypes, type Rules, type SchemaNode, typeOfValue, type ValueType } from '../model/node.ts';
 import { maskAt } from '../secrets.ts';
+import { formatTest, INTEGER_FORMATS, STRING_FORMATS } from '../strings.ts';
 import { isMultipleOf } from './numbers.ts';
 
 type Params = { limit: number; pattern: string; format: string };

@@ -1,10 +1,10 @@
 import { canonical, getOwn, isObject, type JsonObject, setOwn } from '../../common/json.ts';
 import { MAX_PAYLOAD_DEPTH, MAX_VIOLATIONS } from '../../common/limits.ts';
 import { childPointer } from '../../common/pointer.ts';
+import { DecodeError } from '../contract.ts';
 import type { Model } from '../model/model.ts';
 import { absenceOf, type Field, type SchemaNode } from '../model/node.ts';
 import { childrenOf, pickBranch, viewsOf } from '../model/views.ts';
-import { DecodeError } from '../violation.ts';
 import { Assertions } from './assertions.ts';
 import { complaintAboutRepeats } from './duplicates.ts';
 import { isNumeric, readInt64, settleNumber } from './numbers.ts';

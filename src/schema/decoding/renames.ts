@@ -1,6 +1,5 @@
 import { getOwn, isObject, type JsonObject } from '../../common/json.ts';
-import type { Field } from '../model/node.ts';
-import { typeOfValue } from '../model/value-types.ts';
+import { type Field, typeOfValue } from '../model/node.ts';
 import { viewsOf } from '../model/views.ts';
 
 /** The names of a renamed field, newest first, that have a value other than zero, which may be a filled-in blank. */

@@ -1,6 +1,5 @@
 import { MAX_PAYLOAD_DEPTH } from '../../common/limits.ts';
-import type { Role } from '../contract.ts';
-import { DecodeError, type Violation } from '../violation.ts';
+import { DecodeError, type Role, type Violation } from '../contract.ts';
 
 /**
  * - `parse`: from text to a handler, which takes a big integer only where the schema says `x-bigint`.

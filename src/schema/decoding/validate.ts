@@ -1,14 +1,12 @@
 import { getOwn, isObject, type JsonObject } from '../../common/json.ts';
 import { remember } from '../../common/memo.ts';
 import { childPointer, pointerKeys } from '../../common/pointer.ts';
-import type { Schema } from '../contract.ts';
+import type { Schema, Violation } from '../contract.ts';
 import type { Keywords } from '../keywords.ts';
 import { type SchemaDocument, unionsOf } from '../model/document.ts';
 import type { Model } from '../model/model.ts';
-import type { Condition, SchemaNode, TaggedUnion, Union } from '../model/node.ts';
-import { typeOfValue } from '../model/value-types.ts';
+import { type Condition, type SchemaNode, type TaggedUnion, typeOfValue, type Union } from '../model/node.ts';
 import { childrenOf } from '../model/views.ts';
-import type { Violation } from '../violation.ts';
 import { type Assertions, counted, mustBeOneOf, wrongType } from './assertions.ts';
 import { complaintAboutRepeats } from './duplicates.ts';
 import { Report } from './run.ts';

@@ -1,7 +1,6 @@
 import { compareNumbers, type ExactNumber } from '../digits.ts';
-import { INTEGER_FORMATS } from '../formats.ts';
-import type { Bound, SchemaNode } from '../model/node.ts';
-import { typeOfValue } from '../model/value-types.ts';
+import { type Bound, type SchemaNode, typeOfValue } from '../model/node.ts';
+import { INTEGER_FORMATS } from '../strings.ts';
 import type { Side } from './version.ts';
 
 /** The kinds of value that are compared apart from each other. Integers are numbers with one more constraint. */

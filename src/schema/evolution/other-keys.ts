@@ -4,7 +4,7 @@ import { bothWays, type Change, memberOf, type Place, reportGap, type Walk } fro
 import { missesDroppedKeys } from './fields.ts';
 import { Implication } from './implication.ts';
 import { hasKind } from './kinds.ts';
-import { mayOverlap, stringsMatching, unusedKey } from './strings.ts';
+import { mayOverlap, stringsMatching, unusedKey } from './samples.ts';
 import { inBranch, type Side } from './version.ts';
 
 const KIND_NAMES: Readonly<Record<ObjectKind, string>> = {

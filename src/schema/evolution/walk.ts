@@ -5,12 +5,11 @@
 import { canonical } from '../../common/json.ts';
 import { is64Bit } from '../decoding/numbers.ts';
 import type { SchemaNode } from '../model/node.ts';
-import { bothWays, type Change, memberOf, type Place, reportGap, type Walk } from './change.ts';
+import { bothWays, type Change, memberOf, type Place, reportGap, Sameness, type Walk } from './change.ts';
 import { compareFields } from './fields.ts';
 import { gapsBetween, valuesText } from './gaps.ts';
 import { hasKind, isIntegral, isScalar, type Kind, kindsOf } from './kinds.ts';
 import { compareOtherKeys, reportKindChange } from './other-keys.ts';
-import { Sameness } from './sameness.ts';
 import { compareTagged } from './tagged.ts';
 import { compareAlternatives, compareGuards, needsAlternatives } from './unions.ts';
 import { Budget, OutOfBudget, type Version } from './version.ts';

@@ -4,9 +4,9 @@
 import { canonical, getOwn, isObject, type JsonObject } from '../../common/json.ts';
 import { remember } from '../../common/memo.ts';
 import { childPointer, valueAt } from '../../common/pointer.ts';
+import { DecodeError, type Violation } from '../contract.ts';
 import { writeWithDigits } from '../digits.ts';
 import { followPointer } from '../model/views.ts';
-import { DecodeError, type Violation } from '../violation.ts';
 import { shownValue } from './absence.ts';
 import type { Change, Place } from './change.ts';
 import type { Finding } from './finding.ts';

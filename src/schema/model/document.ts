@@ -4,9 +4,8 @@ import { valueAt } from '../../common/pointer.ts';
 import type { Schema } from '../contract.ts';
 import { exactValue } from '../digits.ts';
 import type { Keywords } from '../keywords.ts';
-import { compilePattern, type TextTest } from '../patterns.ts';
-import type { ValueType } from './node.ts';
-import { ALL_TYPES, leavesRoomFor } from './value-types.ts';
+import { compilePattern, type TextTest } from '../strings.ts';
+import { ALL_TYPES, leavesRoomFor, type ValueType } from './node.ts';
 
 /** One schema document, with the facts about its schema objects that hold wherever they are used. */
 export class SchemaDocument {

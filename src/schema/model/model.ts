@@ -1,12 +1,10 @@
 import { remember } from '../../common/memo.ts';
 import type { Schema } from '../contract.ts';
 import { SchemaDocument, unionsOf } from './document.ts';
-import { EmptyValues } from './empty-values.ts';
-import type { SchemaNode } from './node.ts';
+import { ALL_TYPES, commonTypes, type SchemaNode } from './node.ts';
 import { Pooler, type Position } from './pool.ts';
-import { type Identity, type NodeTools, PooledNode } from './pooled-node.ts';
+import { EmptyValues, type Identity, type NodeTools, PooledNode } from './pooled-node.ts';
 import { TagFinder } from './tags.ts';
-import { ALL_TYPES, commonTypes } from './value-types.ts';
 
 /** The nodes of one schema. node.ts describes them. */
 export interface Model {

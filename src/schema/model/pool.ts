@@ -2,11 +2,10 @@ import { canonical } from '../../common/json.ts';
 import { remember } from '../../common/memo.ts';
 import type { Schema } from '../contract.ts';
 import { compareNumbers, DIGITS, type ExactNumber, exactValue } from '../digits.ts';
-import { INTEGER_FORMATS, STRING_FORMATS } from '../formats.ts';
 import { conditionalSchemasOf, type Keywords } from '../keywords.ts';
+import { INTEGER_FORMATS, STRING_FORMATS } from '../strings.ts';
 import { type SchemaDocument, unionsOf } from './document.ts';
-import type { Bound, Rules, SchemaNode, ValueType } from './node.ts';
-import { typeOfValue } from './value-types.ts';
+import { type Bound, type Rules, type SchemaNode, typeOfValue, type ValueType } from './node.ts';
 
 /** The schemas that meet at one position. */
 export interface Position {

@@ -1,8 +1,7 @@
 import { getOwn, isObject, type JsonObject } from '../../common/json.ts';
 import { MAX_ALTERNATIVES } from '../../common/limits.ts';
 import { pointerKeys } from '../../common/pointer.ts';
-import type { SchemaNode } from './node.ts';
-import { typeOfValue } from './value-types.ts';
+import { type SchemaNode, typeOfValue } from './node.ts';
 
 /**
  * The union-free nodes that may describe a value: the branch that its tag picks (every branch, if it picks none) and

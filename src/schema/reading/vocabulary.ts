@@ -1,7 +1,7 @@
 import { distance } from 'fastest-levenshtein';
 import { isObject, type JsonObject } from '../../common/json.ts';
 import { SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS } from '../keywords.ts';
-import { nativePattern } from '../patterns.ts';
+import { nativePattern } from '../strings.ts';
 
 /** Says what is wrong with a keyword's value, or nothing. */
 type ValueCheck = (value: unknown) => string | undefined;

@@ -5,8 +5,7 @@ import { is64Bit, isNumeric } from '../decoding/numbers.ts';
 import { narrowed } from '../digits.ts';
 import type { Keywords } from '../keywords.ts';
 import { modelOf } from '../model/model.ts';
-import { absenceOf, type Field, type SchemaNode, type ValueType } from '../model/node.ts';
-import { distinctTypes, typeOfValue } from '../model/value-types.ts';
+import { absenceOf, distinctTypes, type Field, type SchemaNode, typeOfValue, type ValueType } from '../model/node.ts';
 
 /** A type that a file exports by a name of its choice: that of a schema, or of plain JSON if there is none. */
 export interface Wanted {

@@ -3,16 +3,17 @@
 // Temporal accepts every update, and later drops without a word one whose conflict token has gone stale. To learn which
 // happened, an update adds its own id to a short list in the action's memo, waits until the token has moved on, and
 // looks for itself there. A list, and not one id, so that a winner still finds itself after the next update.
-import { randomUUID } from 'node:crypto';
+import { hash, randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { ScheduleDescription } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
 import { msToTs } from '@temporalio/common/time';
 import { CallError, type Failure } from '../../envelope/failure.ts';
 import { plainPayload, plainText } from '../../envelope/payloads.ts';
+import { referenceOf, timeOf } from '../../operations/runs/listings.ts';
 import type { ScheduleListing } from '../../resources/schedules.ts';
 import { read, refuse, send } from '../requests.ts';
 import type { TemporalServer } from '../server.ts';
-import { type Described, isPaused, type Progress, progressOf, revisionOf } from './described.ts';
 import { specOf, type Timing, timingOf } from './timing.ts';
 
 /** The workflow that a schedule starts. */
@@ -235,4 +236,41 @@ export class Schedules {
 
 export function ignoringUnknown(error: CallError): undefined {
   if (error.code !== 'unknown-schedule') throw error;
+}
+
+// What Temporal's description of a schedule says.
+
+export type Described = ScheduleDescription['raw'];
+
+export type Progress = Pick<ScheduleListing, 'next' | 'recent' | 'running' | 'counts' | 'createdAt' | 'updatedAt'>;
+
+const NEXT_TIMES = 5;
+
+/** Tokens start again when a name is deleted and used anew, so the time of creation is part of a revision. */
+export function revisionOf({ conflictToken, info }: Described): string {
+  const token = Buffer.from(conflictToken ?? []).toString('hex');
+  return hash('sha256', `${token} ${timeOf(info?.createTime)}`).slice(0, 16);
+}
+
+export function isPaused({ schedule }: Described): boolean {
+  return schedule?.state?.paused ?? false;
+}
+
+export function progressOf({ info }: Described): Progress {
+  return {
+    next: (info?.futureActionTimes ?? []).slice(0, NEXT_TIMES).flatMap((time) => timeOf(time) ?? []),
+    recent: (info?.recentActions ?? []).map(({ startWorkflowResult, scheduleTime, actualTime }) => ({
+      ...referenceOf(startWorkflowResult),
+      scheduledAt: timeOf(scheduleTime) ?? '',
+      startedAt: timeOf(actualTime) ?? '',
+    })),
+    running: (info?.runningWorkflows ?? []).map(referenceOf),
+    counts: {
+      started: Number(info?.actionCount),
+      skipped: Number(info?.overlapSkipped),
+      missed: Number(info?.missedCatchupWindow),
+    },
+    createdAt: timeOf(info?.createTime) ?? '',
+    updatedAt: timeOf(info?.updateTime),
+  };
 }

@@ -2,11 +2,10 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import { parseExactly, writeExactly } from '../../../src/common/exact-json.ts';
-import type { Role, Schema } from '../../../src/schema/contract.ts';
+import { DecodeError, type Role, type Schema } from '../../../src/schema/contract.ts';
 import { compileDecoder } from '../../../src/schema/decoder.ts';
 import type { Verdict } from '../../../src/schema/evolution/finding.ts';
 import { modelOf } from '../../../src/schema/model/model.ts';
-import { DecodeError } from '../../../src/schema/violation.ts';
 import { chooser, sampleOf } from '../generators/values.ts';
 
 export interface Crossing {

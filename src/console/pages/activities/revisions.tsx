@@ -2,11 +2,10 @@ import type { ReactNode } from 'react';
 import type { ContractDiff, FindingListing, RevisionListing } from '../../../resources/listings.ts';
 import { path, withQuery } from '../../api/http.ts';
 import { useDeclared } from '../../api/live.ts';
-import { Json } from '../../parts/code.tsx';
+import { Json, SideBySide } from '../../parts/code.tsx';
 import { Card, Facts } from '../../parts/layout.tsx';
 import { here, setParameters, useParameters } from '../../parts/links.tsx';
 import { ExactTime, NOTHING } from '../../parts/quantities.tsx';
-import { SideBySide } from '../../parts/side-by-side.tsx';
 import { Badge, Empty, Loaded, Tag } from '../../parts/states.tsx';
 import { type Column, Table } from '../../parts/table.tsx';
 

@@ -12,8 +12,7 @@ import { parseWhole } from '../standard.ts';
 import { indexOf, lastIndexOf, lowerAscii, matches, split, substring, trim, upperAscii } from '../strings.ts';
 import { DATE_PARTS, millisecondsOf, offsetIn } from '../time.ts';
 import { checkedInt } from '../values.ts';
-import { DURATION, EXTENSIONS, fromCel, type Functions, NAMESPACES, TIMESTAMP } from './extensions.ts';
-import { MACROS } from './macros.ts';
+import { DURATION, EXTENSIONS, fromCel, type Functions, MACROS, NAMESPACES, TIMESTAMP } from './extensions.ts';
 
 /** The library takes its variables as a Map. */
 class CelVariables extends Map<string, unknown> {

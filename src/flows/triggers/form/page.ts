@@ -1,9 +1,8 @@
 import { hash } from 'node:crypto';
 import type { ServerResponse } from 'node:http';
 import { childPointer } from '../../../common/pointer.ts';
-import type { Violation } from '../../../schema/violation.ts';
-import { type Answer, OWN_FIELDS } from './answer.ts';
-import type { Control } from './controls.ts';
+import type { Violation } from '../../../schema/contract.ts';
+import { type Answer, type Control, OWN_FIELDS } from './answer.ts';
 
 export interface Filling {
   readonly showing: string;

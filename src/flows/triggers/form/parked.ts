@@ -7,7 +7,7 @@ import { isOneOf } from '../../public/auth.ts';
 import type { Endpoint } from '../../public/router.ts';
 import type { AskedForm, Link } from '../../runs/recorded/messages.ts';
 import { fromPayload, isRunOf, MESSAGES, toPayload } from '../../runs/recorded/protocol.ts';
-import { type Form, FORM_METHODS, FORMS_PATH, serveForm } from './serve.ts';
+import { type Form, FORM_METHODS, FORMS_PATH, serveForm } from './form.ts';
 
 export function newToken(): string {
   return randomBytes(24).toString('base64url');

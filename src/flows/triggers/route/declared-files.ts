@@ -4,7 +4,7 @@ import { getOwn, isObject } from '../../../common/json.ts';
 import { childPointer } from '../../../common/pointer.ts';
 import { CallError } from '../../../envelope/failure.ts';
 import type { Upload } from '../../../plugins/author/uploads.ts';
-import { DecodeError, type Violation } from '../../../schema/violation.ts';
+import { DecodeError, type Violation } from '../../../schema/contract.ts';
 import { isStoredId } from '../../../store/paths.ts';
 import { isFile } from './format.ts';
 

@@ -4,11 +4,10 @@ import { MAX_PAYLOAD_DEPTH } from '../../../common/limits.ts';
 import { lazy } from '../../../common/memo.ts';
 import { CallError } from '../../../envelope/failure.ts';
 import type { Upload } from '../../../plugins/author/uploads.ts';
-import type { Schema } from '../../../schema/contract.ts';
+import { DecodeError, type Schema, type Violation } from '../../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../../schema/decoder.ts';
 import { modelOf } from '../../../schema/model/model.ts';
 import type { SchemaNode } from '../../../schema/model/node.ts';
-import { DecodeError, type Violation } from '../../../schema/violation.ts';
 import { parseValue, Raw, textOf } from '../../json.ts';
 import {
   type FilePlace,

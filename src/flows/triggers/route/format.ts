@@ -5,8 +5,8 @@ import { duration, flag, schema, text } from '../../../plugins/descriptor/format
 import type { Schema } from '../../../schema/contract.ts';
 import { keyed } from '../../compiler/problems.ts';
 import { authFormat } from '../../public/auth.ts';
-import { corsFormat, rateLimitFormat } from '../../public/limits.ts';
-import { capturesOf, isValidPath, pathRemedy } from '../../public/pattern.ts';
+import { corsFormat, rateLimitFormat } from '../../public/requests.ts';
+import { capturesOf, isValidPath, pathRemedy } from '../../public/router.ts';
 import { eventOf, placed, TEXT, TEXT_MAP } from '../event-schema.ts';
 
 const METHODS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE', 'HEAD', 'OPTIONS', 'ANY'] as const;

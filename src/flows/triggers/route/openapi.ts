@@ -9,7 +9,7 @@ import type { Program } from '../../compiler/program.ts';
 import type { ObjectShape, ScalarKind, Shape } from '../../compiler/shapes.ts';
 import type { Block, Tree } from '../../plan.ts';
 import type { Auth } from '../../public/auth.ts';
-import { capturesOf, segmentsOf } from '../../public/pattern.ts';
+import { capturesOf, segmentsOf } from '../../public/router.ts';
 import { filePlacesOf } from './declared-files.ts';
 import { isFile, routeFormat, type RouteSettings } from './format.ts';
 

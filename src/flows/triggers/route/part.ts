@@ -1,5 +1,5 @@
 import { HelperDeadline, helperFor, poolForBytes } from '../../../common/helper-threads.ts';
-import { patternCostOf } from '../../../schema/patterns.ts';
+import { patternCostOf } from '../../../schema/strings.ts';
 import { Raw } from '../../json.ts';
 import { heldAs, LARGE_BYTES } from '../../runs/large-values.ts';
 import { unfit } from './declared-files.ts';

@@ -3,8 +3,16 @@ import type { JsonObject } from '../../../common/json.ts';
 import { CallError } from '../../../envelope/failure.ts';
 import { traceOf } from '../../../envelope/trace.ts';
 import { checkAudience, type Guard, guardOf, type Pass } from '../../public/auth.ts';
-import { allowOrigin, answerPreflight, rateLimiter } from '../../public/limits.ts';
-import { headerFilter, type HeldBody, paramsReader, rawBody, refuse } from '../../public/requests.ts';
+import {
+  allowOrigin,
+  answerPreflight,
+  headerFilter,
+  type HeldBody,
+  paramsReader,
+  rateLimiter,
+  rawBody,
+  refuse,
+} from '../../public/requests.ts';
 import type { Arrival, Endpoint } from '../../public/router.ts';
 import type { LiveTrigger, Services, TriggerKind } from '../trigger.ts';
 import { BodyReader } from './body.ts';

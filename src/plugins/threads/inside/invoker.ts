@@ -1,7 +1,7 @@
 import { InFlight } from '../../../common/in-flight.ts';
 import { redact } from '../../../common/masking.ts';
 import type { Failure } from '../../../envelope/failure.ts';
-import { DecodeError } from '../../../schema/violation.ts';
+import { DecodeError } from '../../../schema/contract.ts';
 import type { Context } from '../../author/context.ts';
 import type { Operation, Operations, Origin } from '../protocol.ts';
 import { Call, type Surroundings } from './call.ts';

@@ -1,7 +1,6 @@
 import { formatDuration } from '../../../common/quantities.ts';
 import { writeWithDigits } from '../../../schema/digits.ts';
-import type { Context, PluginContext } from '../../author/context.ts';
-import type { DescribeContext } from '../../author/description.ts';
+import type { Context, DescribeContext, PluginContext } from '../../author/context.ts';
 import { isNonRetryable } from '../../author/errors.ts';
 import type { Inspection, Operation, Program, Question } from '../protocol.ts';
 import { BUNDLE_NAME, faultOf, mapStackTraces } from './thrown.ts';

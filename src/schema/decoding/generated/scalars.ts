@@ -1,7 +1,7 @@
 import { literal } from '../../../common/json.ts';
-import { formatTest, INTEGER_FORMATS } from '../../formats.ts';
 import type { SchemaDocument } from '../../model/document.ts';
 import type { Rules, SchemaNode } from '../../model/node.ts';
+import { formatTest, INTEGER_FORMATS } from '../../strings.ts';
 import { isMultipleOf } from '../numbers.ts';
 import { codePoints, type Source } from './source.ts';
 

@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import type { HostStats, HostStatus, TemporalStatus } from '../../resources/observations.ts';
+import type { HostStats, HostStatus, TemporalStatus } from '../../resources/listings.ts';
 import { useFlows, useLive, usePlugins, useStatus } from '../api/live.ts';
 import { Card, Facts, Figure, Page } from '../parts/layout.tsx';
 import { Link } from '../parts/links.tsx';
@@ -8,7 +8,7 @@ import { Empty, Loaded, Notice, toneOf } from '../parts/states.tsx';
 import { Table } from '../parts/table.tsx';
 import { TrafficCharts, trafficColumns, TrafficFigures } from '../parts/traffic.tsx';
 import { FlowTrouble } from './flows/flow-state.tsx';
-import { PluginTrouble } from './plugins/plugins-page.tsx';
+import { PluginTrouble } from './plugins.tsx';
 
 const BUSIEST_SHOWN = 7;
 

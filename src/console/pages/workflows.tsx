@@ -13,7 +13,7 @@ import { type Column, Table } from '../parts/table.tsx';
 import { blankPayload, PayloadEditor } from '../payloads/payload-editor.tsx';
 import { ContractView } from '../payloads/schema-tree.tsx';
 import { Revisions } from './activities/revisions.tsx';
-import { RunList } from './runs/runs-page.tsx';
+import { RunList } from './runs/pages.tsx';
 
 const SHARED: Column<WorkflowListing | HookListing>[] = [
   { head: 'Plugin', cell: ({ plugin }) => plugin },
