@@ -1,5 +1,5 @@
 import type { GrpcServer } from '../backplane/grpc/server.ts';
-import type { Presence } from '../backplane/registration.ts';
+import type { Registration } from '../backplane/registration.ts';
 import { lazy } from '../common/memo.ts';
 import type { Core } from '../host/core.ts';
 
@@ -7,11 +7,11 @@ import type { Core } from '../host/core.ts';
 export class Membership {
   readonly #core: Core;
   #grpc: GrpcServer | undefined;
-  #presence: Presence | undefined;
+  #registration: Registration | undefined;
 
   constructor(core: Core) {
     this.#core = core;
-    core.loader.onLoaded(async () => this.#presence?.refresh());
+    core.loader.onLoaded(async () => this.#registration?.refresh());
     if (core.context.settings.platform.sendsHooks) attachPlatformHooks(core);
   }
 
@@ -20,7 +20,7 @@ export class Membership {
   }
 
   get hasJoined(): boolean {
-    return this.#presence !== undefined;
+    return this.#registration !== undefined;
   }
 
   async listen(): Promise<void> {
@@ -36,16 +36,16 @@ export class Membership {
   async join(): Promise<void> {
     const { consul, grpc } = this.#core.context.settings.platform;
     if (!consul || !grpc || !this.#grpc) return;
-    const { Presence } = await import('../backplane/registration.ts');
-    this.#presence = new Presence(this.#core, consul, { address: grpc.advertised, port: this.#grpc.port });
+    const { Registration } = await import('../backplane/registration.ts');
+    this.#registration = new Registration(this.#core, consul, { address: grpc.advertised, port: this.#grpc.port });
   }
 
   markServing(): void {
-    this.#presence?.markServing();
+    this.#registration?.markServing();
   }
 
   async leave(): Promise<void> {
-    await this.#presence?.leave();
+    await this.#registration?.leave();
   }
 
   async close(): Promise<void> {

@@ -23,7 +23,7 @@ export interface Endpoint {
 const FIRST_RETRY_MS = 500;
 const LEAVE_WITHIN_MS = 4000;
 
-export class Presence {
+export class Registration {
   readonly #core: Core;
   readonly #settings: ConsulSettings;
   readonly #consul: Consul;

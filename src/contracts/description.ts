@@ -18,7 +18,7 @@ const UNCHANGED = JSON.stringify({ unchanged: true });
 const inThread = helperFor<typeof Described>(new URL('../plugins/descriptor/described.js', import.meta.url));
 
 /** What one run of `describe` gave, with all that shows whether another run gives the same. */
-export interface Lesson {
+export interface DescribeResult {
   readonly learned: Learned;
   readonly etag: string | undefined;
   /** The fingerprint of the text that `describe` returned. */
@@ -28,7 +28,11 @@ export interface Lesson {
 }
 
 /** Runs `describe`, and reads no schema if it says what it said in `last`. Rejects with a `Refusal`. */
-export async function takeLesson(plugin: RunningPlugin, last?: Lesson, memo?: unknown): Promise<Lesson> {
+export async function askToDescribe(
+  plugin: RunningPlugin,
+  last?: DescribeResult,
+  memo?: unknown,
+): Promise<DescribeResult> {
   const known = last && areUnchanged(last.files) ? last : undefined;
   const described = await ask(plugin, known?.etag, memo);
   const text = fingerprintOfBytes(described);
@@ -72,13 +76,13 @@ const FORMAT = 1;
 
 interface Page {
   readonly format: number;
-  /** Identifies the code and config that the lesson was taken with. */
+  /** Identifies the code and config that the description was taken with. */
   readonly basis: string;
-  readonly lesson: Lesson;
+  readonly described: DescribeResult;
 }
 
-/** The last lesson of a plugin that passed the gate on this machine. It outlives the process. */
-export class Notebook {
+/** The last description of a plugin that passed the gate on this machine. It outlives the process. */
+export class DescriptionCache {
   readonly #pages: CacheFolder<Page>;
   readonly #key: string;
   readonly #basis: string;
@@ -93,17 +97,17 @@ export class Notebook {
   }
 
   get learned(): Learned | undefined {
-    return this.#page?.lesson.learned;
+    return this.#page?.described.learned;
   }
 
-  /** The lesson, if the plugin as it is now would draw the same from the same source. */
-  get repeatable(): Lesson | undefined {
-    return this.#page?.basis === this.#basis ? this.#page.lesson : undefined;
+  /** The description, if the plugin as it is now would draw the same from the same source. */
+  get repeatable(): DescribeResult | undefined {
+    return this.#page?.basis === this.#basis ? this.#page.described : undefined;
   }
 
-  async keep(lesson: Lesson): Promise<void> {
-    if (lesson === this.repeatable) return;
-    const page = { format: FORMAT, basis: this.#basis, lesson };
+  async keep(described: DescribeResult): Promise<void> {
+    if (described === this.repeatable) return;
+    const page = { format: FORMAT, basis: this.#basis, described };
     this.#page = page;
     this.#pages.write(this.#key, page, await jsonInTurns(page));
   }

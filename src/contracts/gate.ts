@@ -53,7 +53,7 @@ export const judgeInThread: Judge = async (contract, revisions, rolledBackTo) =>
   inThread('project', 'review', JSON.stringify(contract), await textsOf(revisions), rolledBackTo);
 
 /** What the gate makes of a candidate, before anything is written. */
-interface Plan {
+interface Assessment {
   readonly problems: Problem[];
   readonly notes: string[];
   readonly revisions: Map<string, number>;
@@ -91,9 +91,9 @@ async function planFor(
   history: History,
   candidate: Candidate,
   { others, judge = judgeHere }: AdmitOptions,
-): Promise<Plan> {
+): Promise<Assessment> {
   const problems = history.damage({ plugin: candidate.plugin, activities: [...candidate.contracts.keys()] });
-  const plan: Plan = { problems, notes: [], revisions: new Map(), newContracts: [], newOwners: [] };
+  const plan: Assessment = { problems, notes: [], revisions: new Map(), newContracts: [], newOwners: [] };
   if (problems.length > 0) return plan;
 
   const declared = await inTurns(declaring(candidate, history));
@@ -120,7 +120,7 @@ async function planFor(
 }
 
 async function planChange(
-  plan: Plan,
+  plan: Assessment,
   history: History,
   activity: Declared,
   origin: Origin,

@@ -7,7 +7,7 @@ import { recordDecision, refuseIfDamaged } from './decisions.ts';
 import type { History, Revision } from './history.ts';
 import { judgeContract } from './judge.ts';
 import { isRepeatOf, recordedForm } from './recorded-form.ts';
-import { Ledger } from './shared-history.ts';
+import { SharedHistory } from './shared-history.ts';
 
 /** Appends to contracts/ the revisions of a plugin that only Temporal has, unless a later one is recorded already. */
 export async function pullLearned(history: History, settings: Settings, plugin: string): Promise<Revision[]> {
@@ -37,18 +37,18 @@ function recordedRelease(history: History, all: readonly Revision[], { plugin, r
 }
 
 async function sharedRevisions(settings: Settings, plugin: string): Promise<Revision[]> {
-  const ledger = new Ledger(settings, plugin);
+  const sharedHistory = new SharedHistory(settings, plugin);
   try {
-    await ledger.catchUp();
+    await sharedHistory.catchUp();
   } catch (error) {
     if (error instanceof Refusal) throw error;
     throw new Refusal([
       { message: `The history in Temporal cannot be read: ${reasonOf(error)}`, remedy: 'Check --temporal.' },
     ]);
   } finally {
-    await ledger.close();
+    await sharedHistory.close();
   }
-  const { revisions } = ledger;
+  const { revisions } = sharedHistory;
   if (revisions.length > 0) return revisions;
   const message = `Temporal has no learned contracts of the plugin "${plugin}" in the service ${settings.service}.`;
   throw new Refusal([{ message, remedy: "Check the plugin's name and --service." }]);

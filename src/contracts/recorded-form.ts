@@ -75,7 +75,7 @@ const UNMARKED_TRIED = 32;
 
 type Leaf = string | number | bigint;
 
-interface Place {
+interface SecretSite {
   readonly holder: JsonObject;
   readonly keyword: string;
   readonly cost: number;
@@ -135,10 +135,10 @@ function digestOf(leaf: Leaf, salt: string, cost: number): Leaf {
 }
 
 /** A copy of a schema with the texts and numbers of its secret values replaced, keys that name no field included. */
-function replaceLeaves(schema: Schema, replace: (leaf: Leaf, place: Place) => Leaf): Schema {
+function replaceLeaves(schema: Schema, replace: (leaf: Leaf, place: SecretSite) => Leaf): Schema {
   const copy = withDigits(schema);
   const fields = new Set(allSchemasIn(copy).flatMap(({ properties }) => Object.keys(properties ?? {})));
-  const within = (value: unknown, place: Place): unknown => {
+  const within = (value: unknown, place: SecretSite): unknown => {
     if (Array.isArray(value)) return value.map((item) => within(item, place));
     if (!isObject(value)) return isLeaf(value) ? replace(value, place) : value;
     const keyFor = (key: string): unknown => (fields.has(key) ? key : within(key, place));

@@ -4,7 +4,7 @@ import type { Settings } from '../host/settings.ts';
 import type { Learned } from '../plugins/plugin.ts';
 import { type Admission, admit, type AdmitOptions, type Candidate } from './gate.ts';
 import type { History, Revision } from './history.ts';
-import type { Ledger } from './shared-history.ts';
+import type { SharedHistory } from './shared-history.ts';
 
 /**
  * The contract gate for a plugin that learns. It judges against contracts/ and the history in Temporal together, and
@@ -15,7 +15,7 @@ export class SharedGate {
   lag: string | undefined;
   readonly #settings: Settings;
   readonly #plugin: RunningPlugin;
-  #ledger: Ledger | undefined;
+  #sharedHistory: SharedHistory | undefined;
 
   constructor(settings: Settings, plugin: RunningPlugin) {
     this.#settings = settings;
@@ -23,13 +23,13 @@ export class SharedGate {
   }
 
   get revisions(): Revision[] {
-    return this.#ledger?.revisions ?? [];
+    return this.#sharedHistory?.revisions ?? [];
   }
 
   /** The description that a host admitted last. */
   async last(declaredAt: Location): Promise<Learned | undefined> {
-    await this.#withLedger((ledger) => ledger.catchUp());
-    return this.#ledger?.last(declaredAt);
+    await this.#withSharedHistory((sharedHistory) => sharedHistory.catchUp());
+    return this.#sharedHistory?.last(declaredAt);
   }
 
   async admit(learned: Learned, files: History, candidate: Candidate, options: AdmitOptions): Promise<Admission> {
@@ -47,7 +47,7 @@ export class SharedGate {
   }
 
   async close(): Promise<void> {
-    await this.#ledger?.close();
+    await this.#sharedHistory?.close();
   }
 
   async #judgeAndShare(
@@ -57,11 +57,14 @@ export class SharedGate {
     options: AdmitOptions,
   ): Promise<Admission> {
     for (;;) {
-      const isShared = (): boolean => this.#ledger?.has(learned) ?? false;
-      if (!isShared() || this.lag !== undefined) await this.#withLedger((ledger) => ledger.catchUp());
+      const isShared = (): boolean => this.#sharedHistory?.has(learned) ?? false;
+      if (!isShared() || this.lag !== undefined)
+        await this.#withSharedHistory((sharedHistory) => sharedHistory.catchUp());
       const judged = await admit(await files.including(this.revisions), candidate, { ...options, record: false });
       if (judged.problems.length > 0 || !options.record || isShared() || this.lag !== undefined) return judged;
-      const isAppended = await this.#withLedger((ledger) => ledger.append(learned, candidate.version));
+      const isAppended = await this.#withSharedHistory((sharedHistory) =>
+        sharedHistory.append(learned, candidate.version),
+      );
       if (isAppended !== false) return judged;
     }
   }
@@ -85,15 +88,17 @@ export class SharedGate {
   }
 
   /** Undefined when the host has no Temporal, or cannot use it now. */
-  async #withLedger<Result>(work: (ledger: Ledger) => Promise<Result>): Promise<Result | undefined> {
+  async #withSharedHistory<Result>(
+    work: (sharedHistory: SharedHistory) => Promise<Result>,
+  ): Promise<Result | undefined> {
     if (this.#settings.temporal === false) return undefined;
-    const [{ Ledger }, { reasonOf }] = await Promise.all([
+    const [{ SharedHistory }, { reasonOf }] = await Promise.all([
       import('./shared-history.ts'),
       import('../temporal/server.ts'),
     ]);
     this.lag = undefined;
     try {
-      return await work((this.#ledger ??= new Ledger(this.#settings, this.#plugin.name)));
+      return await work((this.#sharedHistory ??= new SharedHistory(this.#settings, this.#plugin.name)));
     } catch (error) {
       if (error instanceof Refusal) throw error;
       this.lag = reasonOf(error);

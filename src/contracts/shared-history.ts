@@ -20,7 +20,7 @@ const GRPC_CODES = { notFound: 5, alreadyExists: 6 };
 const REJECT_DUPLICATE = 3;
 const CENTURY = { seconds: 100 * 365 * 86_400 };
 
-export class Ledger {
+export class SharedHistory {
   readonly #server: TemporalServer;
   readonly #service: string;
   readonly #plugin: string;

@@ -27,10 +27,10 @@ import { cachedFlowBundle, flowActivities, outputKeeper } from './runs/recorded/
 import { flowEnds } from './runs/run-ends.ts';
 import { Runs } from './runs/runs.ts';
 import { keepSweeping } from './runs/sweeper.ts';
-import { Depot } from './runs/value-store.ts';
+import { ValueStore } from './runs/value-store.ts';
 import { parkedFormsEndpoint } from './triggers/form/parked.ts';
 import { Part } from './triggers/route/part.ts';
-import type { Place, Services } from './triggers/trigger.ts';
+import type { TriggerName, Services } from './triggers/trigger.ts';
 
 /** How long a stopping host waits for the undos of the runs that it has given up. */
 const UNDO_MS = 2000;
@@ -59,7 +59,7 @@ export class Flows {
   readonly #core: Core;
   readonly #port: PublicPort;
   readonly #store: FileStore;
-  readonly #depot: Depot;
+  readonly #valueStore: ValueStore;
   readonly #runs: Runs;
   readonly #listeners: Listeners;
   readonly #hooks = new Map<string, HookBinder>();
@@ -79,8 +79,8 @@ export class Flows {
     this.#core = core;
     this.#port = new PublicPort(settings, router, core.context.metrics.exceeded);
     this.#store = new FileStore(settings, () => core.link?.server.namespace ?? '', core.disk);
-    this.#depot = new Depot(this.#store);
-    this.#runs = new Runs(core, this.#depot);
+    this.#valueStore = new ValueStore(this.#store);
+    this.#runs = new Runs(core, this.#valueStore);
     const stopping = this.#stopping.signal;
     setMaxListeners(0, stopping);
     const holders = new Holders(core, stopping, (place) => this.#isHeld(place));
@@ -171,13 +171,13 @@ export class Flows {
     // What can fail comes first, so that a failed start leaves nothing behind and the next load can try again.
     const code = await cachedFlowBundle(settings.cacheDir);
     await this.#port.open();
-    this.#core.dispatcher.keeperFor = outputKeeper(settings.service, this.#depot);
+    this.#core.dispatcher.keeperFor = outputKeeper(settings.service, this.#valueStore);
     log.info({ url: this.#port.url, routes: this.#port.base }, 'public port open');
     const slots = link.admission.slotsFor(flowQueueOf(settings.service));
     void link.sideWorkers.set('flows', {
       taskQueue: flowQueueOf(settings.service),
       workflowBundle: { code },
-      activities: flowActivities(this.#core, this.#depot, this.#port.base, slots),
+      activities: flowActivities(this.#core, this.#valueStore, this.#port.base, slots),
       sinks: flowEnds(this.#core, link).sinks,
       // A run whose host has died moves on after this.
       stickyQueueScheduleToStartTimeout: '2s',
@@ -234,7 +234,7 @@ export class Flows {
     };
   }
 
-  async #isHeld(place: Place): Promise<boolean> {
+  async #isHeld(place: TriggerName): Promise<boolean> {
     return isHeld(await this.#connected().states.current(), place);
   }
 

@@ -5,14 +5,14 @@ import { formatBytes } from '../common/quantities.ts';
 import { type Failure, type FailureCode, isFailure, type Outcome } from '../envelope/failure.ts';
 import { type TraceContext, traceFields } from '../envelope/trace.ts';
 import type { Descriptor } from '../plugins/plugin.ts';
-import type { Job, Ticket } from '../plugins/threads/pool.ts';
+import type { Call, CallHandle } from '../plugins/threads/pool.ts';
 import { EMIT, type HookRequest, type Origin } from '../plugins/threads/protocol.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import type { OpenSpan, Tracer } from '../telemetry/tracer.ts';
 import { NOT_IN_A_POOL, type Registry, type Served } from './registry.ts';
 
 /** One attempt, as any transport asks for it. */
-export interface Request {
+export interface CallRequest {
   /** JSON bytes, which the main thread never looks into. */
   readonly input: Uint8Array;
   /** By default the activity's `startToClose`. */
@@ -41,7 +41,7 @@ const WORKFLOW_ONLY: Failure = {
   message: 'the activity is a workflow: call it through Temporal with `run`, or from a workflow as a child',
 };
 
-const SETTLED: Ticket = { cancel() {} };
+const SETTLED: CallHandle = { cancel() {} };
 
 /** The one way to a handler. Whatever the transport, limits, errors, spans and metrics are applied here. */
 export class Dispatcher {
@@ -82,7 +82,7 @@ export class Dispatcher {
   }
 
   /** Calls `onOutcome` exactly once, perhaps before it returns. */
-  dispatch(served: Served, request: Request, onOutcome: (outcome: Outcome) => void): Ticket {
+  dispatch(served: Served, request: CallRequest, onOutcome: (outcome: Outcome) => void): CallHandle {
     const { length } = request.input;
     if (length > MAX_PAYLOAD_BYTES || served.operation === NOT_IN_A_POOL) {
       const refusal = length > MAX_PAYLOAD_BYTES ? inputTooLarge(length, MAX_PAYLOAD_BYTES) : WORKFLOW_ONLY;
@@ -91,11 +91,11 @@ export class Dispatcher {
       return SETTLED;
     }
     const span = this.#tracer?.attempt(served, request);
-    return served.plugin.submit(new Attempt(served, request, onOutcome, this.#metrics, this.answerHook, span));
+    return served.plugin.submit(new DispatchedCall(served, request, onOutcome, this.#metrics, this.answerHook, span));
   }
 
   /** `dispatch`, for callers that are not on the hot path. */
-  call(served: Served, request: Request, signal?: AbortSignal): Promise<Outcome> {
+  call(served: Served, request: CallRequest, signal?: AbortSignal): Promise<Outcome> {
     const cancelled: Failure = { code: 'cancelled', message: 'the caller cancelled the call' };
     if (signal?.aborted) return Promise.resolve(cancelled);
     return new Promise((resolve) => {
@@ -115,7 +115,7 @@ export function inputTooLarge(size: number | undefined, limit: number): Failure 
   return { code: 'too-large', message: `the input is ${amount}over the limit of ${formatBytes(limit)}` };
 }
 
-class Attempt implements Job {
+class DispatchedCall implements Call {
   readonly operation: number;
   readonly input: Uint8Array;
   readonly deadline: number;
@@ -125,7 +125,7 @@ class Attempt implements Job {
   readonly #startedAt = performance.now();
   readonly #queuedAt = Date.now();
   readonly #served: Served;
-  readonly #request: Request;
+  readonly #request: CallRequest;
   readonly #onOutcome: (outcome: Outcome) => void;
   readonly #metrics: Metrics;
   readonly #answerHook: HookAnswerer;
@@ -133,7 +133,7 @@ class Attempt implements Job {
 
   constructor(
     served: Served,
-    request: Request,
+    request: CallRequest,
     onOutcome: (outcome: Outcome) => void,
     metrics: Metrics,
     answerHook: HookAnswerer,

@@ -6,13 +6,13 @@ import type { Config } from '../plugins/config.ts';
 import type { PluginEnvironment } from '../plugins/environment.ts';
 import { type Activity, type Build, type Descriptor, hookInputsOf, type Learned } from '../plugins/plugin.ts';
 import {
-  type Job,
+  type Call,
   type Pace,
   type Pool,
   type PoolEvent,
-  type PoolPlan,
+  type PoolOptions,
   SharedPool,
-  type Ticket,
+  type CallHandle,
 } from '../plugins/threads/pool.ts';
 import { ProcessPool } from '../plugins/threads/process-pool.ts';
 import type { Inspection, Question } from '../plugins/threads/protocol.ts';
@@ -52,7 +52,7 @@ const BUSY_CHECK_MS = 100;
 export class RunningPlugin {
   readonly build: Build;
   readonly config: Config;
-  readonly bounds: PoolPlan['bounds'];
+  readonly bounds: PoolOptions['bounds'];
   readonly log: Logger;
   readonly metrics: PluginMetrics;
   readonly loadedAt = new Date();
@@ -141,7 +141,7 @@ export class RunningPlugin {
   }
 
   /** The job must call `release` when it settles. */
-  submit(job: Job): Ticket {
+  submit(job: Call): CallHandle {
     this.#hold();
     return this.#pool.submit(job);
   }
@@ -176,12 +176,12 @@ export class RunningPlugin {
     }));
   }
 
-  #createPool(env: PoolPlan['env']): Pool {
+  #createPool(env: PoolOptions['env']): Pool {
     const { log, settings, tracer, threads = new ThreadBudget() } = this.#context;
     const { build, config, bounds, name } = this;
     const folder = dirname(build.descriptor.file);
     const isTraced = tracer !== undefined;
-    const plan: PoolPlan = {
+    const plan: PoolOptions = {
       program: {
         plugin: name,
         folder,

@@ -10,7 +10,7 @@ import type { SchemaNode } from './model/node.ts';
 import { childrenOf, viewsOf } from './model/views.ts';
 
 /** Where a value is. `kind` is the same for all items of a list, and for all entries of a map, of one shape. */
-interface Place {
+interface InputPosition {
   readonly pointer: string;
   readonly kind: string;
 }
@@ -27,7 +27,12 @@ export function prepareInput(schema: Schema, data: unknown): string[] {
 }
 
 /** One pointer for each kind of place is enough, and keeps the header short however long a list is. */
-function visit(nodes: readonly SchemaNode[], value: unknown, place: Place, critical: Map<string, string>): void {
+function visit(
+  nodes: readonly SchemaNode[],
+  value: unknown,
+  place: InputPosition,
+  critical: Map<string, string>,
+): void {
   if (!isObject(value) && !Array.isArray(value)) return;
   const views = viewsOf(nodes, value);
   const covered = isObject(value) ? writeRenames(views, value) : [];

@@ -11,7 +11,7 @@ import type { Field, SchemaNode } from './model/node.ts';
 import { type Converted, Converter } from './reading/converter.ts';
 import { type Dialect, dialectNamedBy } from './reading/dialects.ts';
 import { type Location, Problems } from './reading/problems.ts';
-import { applyTagHints, type Place, placeIn, References } from './reading/references.ts';
+import { applyTagHints, type Located, placeIn, References } from './reading/references.ts';
 import { lacksValidation } from './reading/vocabulary.ts';
 
 export type { Dialect };
@@ -54,7 +54,7 @@ export function readSchema(document: unknown, options: ReadOptions): Schema {
   return storeDigits(converted.schema);
 }
 
-function checkMetaSchema(root: Place, load: ReadOptions['load'], problems: Problems): void {
+function checkMetaSchema(root: Located, load: ReadOptions['load'], problems: Problems): void {
   const uri = isObject(root.value) ? root.value.$schema : undefined;
   if (typeof uri !== 'string' || dialectNamedBy(uri)) return;
   try {

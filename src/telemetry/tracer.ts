@@ -17,7 +17,7 @@ import type { Resource } from '@opentelemetry/resources';
 import { BasicTracerProvider, type SpanProcessor } from '@opentelemetry/sdk-trace-base';
 import { VERSION } from '../common/version.ts';
 import type { TraceContext } from '../envelope/trace.ts';
-import type { Request } from '../host/dispatcher.ts';
+import type { CallRequest } from '../host/dispatcher.ts';
 import type { Served } from '../host/registry.ts';
 import type { PlainSpanContext, SpanRecord } from './records.ts';
 import { PLATFORM_SCOPE } from './resource.ts';
@@ -54,7 +54,7 @@ export class Tracer {
   }
 
   /** The span of one attempt. Its name says, as on the platform, by which way its context came. */
-  attempt({ activity, plugin }: Served, { origin, task }: Request): OpenSpan {
+  attempt({ activity, plugin }: Served, { origin, task }: CallRequest): OpenSpan {
     const parent = origin?.trace;
     const fullName = `${this.#service}.${activity.name}`;
     const attributes = {

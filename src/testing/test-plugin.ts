@@ -6,7 +6,7 @@ import { fileURLToPath } from 'node:url';
 import { pino } from 'pino';
 import { bytesOf, valueOf } from '../app/values.ts';
 import { readJson, writeJson } from '../common/exact-json.ts';
-import { takeLesson } from '../contracts/description.ts';
+import { askToDescribe } from '../contracts/description.ts';
 import { History } from '../contracts/history.ts';
 import { CallError, isFailure, type Outcome } from '../envelope/failure.ts';
 import { Core } from '../host/core.ts';
@@ -195,7 +195,7 @@ async function started(
   const running = new RunningPlugin(build, resolved, context, environment);
   try {
     const exports = await startPlugin(running, folder);
-    if (exports.includes('describe')) await serveActivities(running, exports, (await takeLesson(running)).learned);
+    if (exports.includes('describe')) await serveActivities(running, exports, (await askToDescribe(running)).learned);
   } catch (error) {
     await running.close();
     throw error;

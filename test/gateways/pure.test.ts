@@ -3,16 +3,16 @@ import { describe, expect, test } from 'vitest';
 import { traceOf } from '../../src/envelope/trace.ts';
 import { Lines, markDigits, unmarkDigits } from '../../src/gateways/mcp/messages.ts';
 import { styleOf } from '../../src/gateways/openapi/parameters.ts';
-import type { Place, Plan } from '../../src/gateways/openapi/plan.ts';
+import type { ParameterLocation, OperationMapping } from '../../src/gateways/openapi/plan.ts';
 import { PathTemplate, requestOf } from '../../src/gateways/openapi/request.ts';
 import { assignNames } from '../../src/gateways/relay/catalogue.ts';
 import { TRACE } from './support.ts';
 
 const SEEDED = { seed: 6, numRuns: 400 };
 
-function request(place: Place, style: string, explode: boolean, value: unknown, allowReserved = false) {
+function request(place: ParameterLocation, style: string, explode: boolean, value: unknown, allowReserved = false) {
   const parameters = [{ ...styleOf('c', place, { style, explode, allowReserved }), place }];
-  const plan = { method: 'GET', path: place === 'path' ? '/a/{c}/z' : '/a', parameters } as unknown as Plan;
+  const plan = { method: 'GET', path: place === 'path' ? '/a/{c}/z' : '/a', parameters } as unknown as OperationMapping;
   const template = new PathTemplate(plan, new URL('http://127.0.0.1:9/v1'));
   const additions = { headers: {}, query: [], cookies: [] };
   return requestOf(plan, template, { [place]: { c: value } }, { headers: {}, body: undefined }, additions);

@@ -21,9 +21,9 @@ const inCheckout = (path: string) => fileURLToPath(new URL(`../../${path}`, impo
 const KEY = new SealingCodec({ keys: [Buffer.alloc(32, 7)], isRequired: false });
 
 const MODULES = {
-  flows: inCheckout('dist/flows/recorded/workflows.js'),
-  calls: inCheckout('dist/host/temporal/call-workflow.js'),
-  hooks: inCheckout('dist/host/platform/hook-workflow.js'),
+  flows: inCheckout('dist/flows/runs/recorded/workflows.js'),
+  calls: inCheckout('dist/host/durable/call-workflow.js'),
+  hooks: inCheckout('dist/backplane/hook-workflow.js'),
 };
 
 /** By what follows the service's name in a task queue. */

@@ -5,7 +5,7 @@ import { parseDuration } from '../../common/quantities.ts';
 import type { Failure, Outcome } from '../../envelope/failure.ts';
 import { traceOf } from '../../envelope/trace.ts';
 import type { Core } from '../../host/core.ts';
-import type { Request } from '../../host/dispatcher.ts';
+import type { CallRequest } from '../../host/dispatcher.ts';
 import { CALLER_LEFT, readBody, withoutByteOrderMark } from '../../host/http/body.ts';
 import type { Served } from '../../host/registry.ts';
 import type { Origin } from '../../plugins/threads/protocol.ts';
@@ -39,7 +39,13 @@ export function takeCall(
   readBody(request, MAX_PAYLOAD_BYTES, onBody, (failure) => answer(response, failure));
 }
 
-function callDirectly({ dispatcher }: Core, served: Served, call: Request, response: ServerResponse, end: End): void {
+function callDirectly(
+  { dispatcher }: Core,
+  served: Served,
+  call: CallRequest,
+  response: ServerResponse,
+  end: End,
+): void {
   const ticket = dispatcher.dispatch(served, call, end);
   response.on('close', () => {
     if (!response.writableEnded) ticket.cancel(CALLER_LEFT);
@@ -49,7 +55,7 @@ function callDirectly({ dispatcher }: Core, served: Served, call: Request, respo
 function runDurably(
   core: Core,
   { activity }: Served,
-  { input, timeoutMs, origin }: Request,
+  { input, timeoutMs, origin }: CallRequest,
   response: ServerResponse,
   end: End,
 ): void {
@@ -66,7 +72,7 @@ function runDurably(
   void core.run(activity, request, left.signal).then(end);
 }
 
-function callOf(input: Uint8Array, query: string | undefined, headers: IncomingHttpHeaders): Request | Failure {
+function callOf(input: Uint8Array, query: string | undefined, headers: IncomingHttpHeaders): CallRequest | Failure {
   const timeout = query === undefined ? null : new URLSearchParams(query).get('timeout');
   const timeoutMs = timeout === null ? undefined : parseDuration(timeout) || NaN;
   if (Number.isNaN(timeoutMs)) {

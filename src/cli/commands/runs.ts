@@ -159,8 +159,8 @@ export async function runLines(run: RunDetail, shown: Shown): Promise<string[]> 
 
 /** One that is too large for a history is given as the reference to it. */
 function eventOf({ input }: RunDetail, { trigger = '' }: FlowMemo): unknown {
-  const parcel = (input as { variables?: Record<string, { value?: unknown }> } | undefined)?.variables?.[trigger];
-  return parcel?.value ?? parcel;
+  const ref = (input as { variables?: Record<string, { value?: unknown }> } | undefined)?.variables?.[trigger];
+  return ref?.value ?? ref;
 }
 
 function historyLines({ history, timeline, next }: RunDetail, { events, path }: Shown): string[] {

@@ -137,9 +137,9 @@ function triggerListings(
   }));
 }
 
-type Place = Pick<TriggerListing, 'url' | 'methods' | 'holds'>;
+type Address = Pick<TriggerListing, 'url' | 'methods' | 'holds'>;
 
-function settled(trigger: ActiveTrigger, base: string): Place & { recorded: boolean } {
+function settled(trigger: ActiveTrigger, base: string): Address & { recorded: boolean } {
   try {
     const { kind, settings } = settingsOf(trigger);
     const path = trigger.token && kind.secretPath?.(trigger.token);
@@ -151,7 +151,7 @@ function settled(trigger: ActiveTrigger, base: string): Place & { recorded: bool
   }
 }
 
-function placeOf(claim: Claim | undefined, base: string): Place {
+function placeOf(claim: Claim | undefined, base: string): Address {
   if (!claim) return {};
   return 'name' in claim
     ? { holds: claim.name }

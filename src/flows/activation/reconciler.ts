@@ -1,5 +1,5 @@
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import type { Place, Services } from '../triggers/trigger.ts';
+import type { TriggerName, Services } from '../triggers/trigger.ts';
 import { type FlowSchedules, placesIn } from './schedules.ts';
 import { type Activation, activeTrigger, type State, type StateStore } from './state.ts';
 
@@ -28,7 +28,7 @@ export class Reconciler {
   /** For a command that has been stored, and that names these flows or none. `before` is what was active before it. */
   async finish(flows: readonly string[], before: readonly Activation[]): Promise<void> {
     this.#commands += 1;
-    const isWanted = ({ flow }: Place): boolean => flows.length === 0 || flows.includes(flow);
+    const isWanted = ({ flow }: TriggerName): boolean => flows.length === 0 || flows.includes(flow);
     await this.#align(isWanted, before, false).finally(() => (this.#commands -= 1));
   }
 
@@ -63,7 +63,7 @@ export class Reconciler {
   }
 
   async #align(
-    isWanted: (place: Place) => boolean,
+    isWanted: (place: TriggerName) => boolean,
     before: readonly Activation[],
     isPatient: boolean,
   ): Promise<boolean> {
@@ -76,7 +76,7 @@ export class Reconciler {
   }
 
   /** Those of active triggers are started by each host that listens. */
-  async #withdrawHolders(isWanted: (place: Place) => boolean, before: readonly Activation[]): Promise<void> {
+  async #withdrawHolders(isWanted: (place: TriggerName) => boolean, before: readonly Activation[]): Promise<void> {
     const { holders } = this.#services;
     const held = before.flatMap(({ flow, triggers }) =>
       triggers.filter(({ kind }) => TRIGGER_KINDS.get(kind)?.isHeld).map(({ name }) => ({ flow, name })),
@@ -89,7 +89,7 @@ export class Reconciler {
 }
 
 /** Whether a trigger is active and has a workflow, as one of a kind that only a newer host knows may. */
-export function isHeld(state: State, place: Place): boolean {
+export function isHeld(state: State, place: TriggerName): boolean {
   const active = activeTrigger(state, place);
   const kind = active && TRIGGER_KINDS.get(active.kind);
   return active !== undefined && (!kind || kind.isHeld === true);

@@ -11,12 +11,17 @@ import pLimit from 'p-limit';
 import type { CallError } from '../../envelope/failure.ts';
 import { flowOf, scheduleNameOf, triggerNamed } from '../../operations/schedules/definitions.ts';
 import { refuse } from '../../temporal/requests.ts';
-import { ignoringUnknown, type Plan, type Schedule, Schedules } from '../../temporal/schedules/schedules.ts';
+import {
+  ignoringUnknown,
+  type ScheduleSettings,
+  type Schedule,
+  Schedules,
+} from '../../temporal/schedules/schedules.ts';
 import type { Timing } from '../../temporal/schedules/timing.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
 import { fromPayload, type RunArgument, WORKFLOWS } from '../runs/recorded/protocol.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import type { Place, Status } from '../triggers/trigger.ts';
+import type { TriggerName, Status } from '../triggers/trigger.ts';
 import type { Listeners } from './listeners.ts';
 import { type Facts, momentOf, nextStep, pauseOf, recordAfter, statusOf, type Step } from './schedule-records.ts';
 import { activeTrigger, type ScheduleRecord, type State, type StateStore } from './state.ts';
@@ -32,15 +37,15 @@ const KEEP_RECORD_MS = 86_400_000;
 
 /** One trigger's schedule at one moment. */
 interface Sighting extends Facts {
-  readonly place: Place;
-  readonly plan: Plan | undefined;
+  readonly place: TriggerName;
+  readonly plan: ScheduleSettings | undefined;
   readonly schedule: Schedule | undefined;
   /** Somebody else's schedule has its name. */
   readonly isTaken: boolean;
 }
 
 interface Rewrite {
-  readonly place: Place;
+  readonly place: TriggerName;
   readonly record: ScheduleRecord | undefined;
 }
 
@@ -63,7 +68,7 @@ export class FlowSchedules {
     this.#listeners = listeners;
   }
 
-  async status(state: State, place: Place): Promise<Status> {
+  async status(state: State, place: TriggerName): Promise<Status> {
     const record = state.schedules?.[scheduleNameOf(place)];
     const off = { record, timing: undefined, found: undefined, now: Date.now() };
     const facts = activeTrigger(state, place) ? await this.#look(state, place) : off;
@@ -95,7 +100,11 @@ export class FlowSchedules {
    * `known` are triggers that Temporal's list may not show yet. With `isPatient`, a schedule that has only just been written
    * is left alone. Gives whether all is done, and throws what has failed once all the rest is.
    */
-  async align(isWanted: (place: Place) => boolean, known: readonly Place[], isPatient: boolean): Promise<boolean> {
+  async align(
+    isWanted: (place: TriggerName) => boolean,
+    known: readonly TriggerName[],
+    isPatient: boolean,
+  ): Promise<boolean> {
     const entries = await this.#schedules.entries();
     const listed = entries.flatMap(
       ({ name, workflowType }) => (workflowType === WORKFLOWS.run && triggerNamed(name)) || [],
@@ -104,7 +113,7 @@ export class FlowSchedules {
     let open = distinct([...placesIn(state), ...listed, ...known]).filter(isWanted);
     let isDone = true;
     const failures: string[] = [];
-    const noting = <T>(place: Place, work: Promise<T>): Promise<T | undefined> =>
+    const noting = <T>(place: TriggerName, work: Promise<T>): Promise<T | undefined> =>
       work.catch(({ message }: Error) => void failures.push(`${scheduleNameOf(place)}: ${message}`));
 
     for (let round = 0; open.length > 0; round++) {
@@ -148,7 +157,11 @@ export class FlowSchedules {
     return isWritten ? { place, record: undefined, outcome: 'written' } : { place, record, outcome: 'again' };
   }
 
-  async #check({ place, isTaken }: Sighting, plan: Plan, record: ScheduleRecord | undefined): Promise<void> {
+  async #check(
+    { place, isTaken }: Sighting,
+    plan: ScheduleSettings,
+    record: ScheduleRecord | undefined,
+  ): Promise<void> {
     const name = scheduleNameOf(place);
     const refusal = (cause: string): never =>
       refuse('flow-refused', `the trigger ${place.name} of ${place.flow} cannot be set up: ${cause}`);
@@ -191,7 +204,7 @@ export class FlowSchedules {
     if (moment <= writtenAt(await this.#schedules.get(name))) await this.#schedules.backfill(name, moment);
   }
 
-  async #look(state: State, place: Place): Promise<Sighting> {
+  async #look(state: State, place: TriggerName): Promise<Sighting> {
     const name = scheduleNameOf(place);
     const plan = this.#planOf(state, place);
     const named = await this.#schedules.find(name);
@@ -202,7 +215,7 @@ export class FlowSchedules {
   }
 
   /** Throws for a trigger that only a newer host can read, whose schedule is then left alone. */
-  #planOf(state: State, place: Place): Plan | undefined {
+  #planOf(state: State, place: TriggerName): ScheduleSettings | undefined {
     const active = activeTrigger(state, place);
     if (!active) return undefined;
     const known = TRIGGER_KINDS.get(active.kind);
@@ -216,18 +229,18 @@ export class FlowSchedules {
 }
 
 /** The active triggers that have a schedule. */
-export function placesIn({ activations }: Pick<State, 'activations'>): Place[] {
+export function placesIn({ activations }: Pick<State, 'activations'>): TriggerName[] {
   return activations.flatMap(({ flow, triggers }) =>
     triggers.filter(({ kind }) => TRIGGER_KINDS.get(kind)?.schedule).map(({ name }) => ({ flow, name })),
   );
 }
 
-function distinct(places: readonly Place[]): Place[] {
+function distinct(places: readonly TriggerName[]): TriggerName[] {
   return [...new Map(places.map((place) => [scheduleNameOf(place), place])).values()];
 }
 
 /** Whether two states say the same of a trigger's schedule. */
-function agree(one: State, other: State, place: Place): boolean {
+function agree(one: State, other: State, place: TriggerName): boolean {
   const said = ({ activations, schedules }: State): string =>
     JSON.stringify([activations.find(({ flow }) => flow === place.flow)?.id, schedules?.[scheduleNameOf(place)]]);
   return said(one) === said(other);
@@ -259,8 +272,8 @@ function mayBeUnstored({ schedule, record, timing, now }: Sighting): boolean {
   return writtenAt(schedule) > Math.max(now - UNSTORED_MS, record?.since ?? 0);
 }
 
-function startsTheSame(one: Plan, other: Plan): boolean {
-  const runOf = ({ action: { args } }: Plan): unknown => {
+function startsTheSame(one: ScheduleSettings, other: ScheduleSettings): boolean {
+  const runOf = ({ action: { args } }: ScheduleSettings): unknown => {
     const { plan, variables } = (args[0] && fromPayload<Partial<RunArgument> | null>(args[0])) ?? {};
     return [plan?.version, variables];
   };

@@ -83,7 +83,7 @@ export function typeOf(shape: Shape, isInner = false): string {
 }
 
 /** The text of the expression that is looked into, and where. */
-interface Place {
+interface ExpressionSite {
   readonly holder: string;
   readonly offset: number;
   /** Set when the holder is `steps.<step>`. */
@@ -91,26 +91,26 @@ interface Place {
 }
 
 /** The shape of a field or an item. `key` is undefined for an index, and for a key that is computed. */
-export function memberOf(shape: Shape, key: string | undefined, place: Place): Shape {
+export function memberOf(shape: Shape, key: string | undefined, place: ExpressionSite): Shape {
   const member = lookInto(shape, key, place);
   return shape.secret ? { ...member, secret: true } : member;
 }
 
 /** The shape of a comprehension's variable. */
-export function elementOf(shape: Shape, place: Place): Shape {
+export function elementOf(shape: Shape, place: ExpressionSite): Shape {
   if (shape.kind !== 'object') return memberOf(shape, undefined, place);
   return shape.hasOtherKeys ? DYN : STRING;
 }
 
 /** The shape of what an optional holds. */
-export function valueInOptional(shape: Shape, { holder, offset }: Place): Shape {
+export function valueInOptional(shape: Shape, { holder, offset }: ExpressionSite): Shape {
   if (shape.kind === 'optional') return shape.secret ? { ...shape.value, secret: true } : shape.value;
   if (shape.kind === 'dyn') return shape;
   const message = `${holder} must be an optional here, and is ${nameOf(shape)}`;
   throw new FaultError({ code: 'cel-error', message, remedy: 'Select with .? or [?, as in card.?owner.', offset });
 }
 
-function lookInto(shape: Shape, key: string | undefined, { holder, offset, step }: Place): Shape {
+function lookInto(shape: Shape, key: string | undefined, { holder, offset, step }: ExpressionSite): Shape {
   if (shape.kind === 'dyn') return DYN;
   if (key === undefined && (shape.kind === 'list' || shape.kind === 'object')) return join(membersOf(shape));
   if (shape.kind !== 'object') {

@@ -2,7 +2,7 @@ import type { AttemptEnd } from '../../host/attempts/attempt-end.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { unwrap } from '../json.ts';
 import type { Attempts, FormAction, StreamKind, Target, Value } from '../plan.ts';
-import type { Parcel } from './value-refs.ts';
+import type { ValueRef } from './value-refs.ts';
 
 export interface StepCall {
   readonly target: Target;
@@ -43,11 +43,11 @@ export interface Received {
   readonly message: unknown;
 }
 
-/** What `World.evaluate` gives for a value that `resolve` is to work out. */
+/** What `RunEnvironment.evaluate` gives for a value that `resolve` is to work out. */
 export const DEFERRED = Symbol('deferred');
 
 /** All that a run does to the outside. A recorded run and an unrecorded one differ in this alone. */
-export interface World {
+export interface RunEnvironment {
   /** Makes every attempt. */
   call(call: StepCall, listener: CallListener): void;
   /**
@@ -72,7 +72,7 @@ export interface World {
   /** Gives a promise of the items of a value that is too large to go through at once. */
   split?(value: unknown, maxItems: number): Promise<unknown> | undefined;
   /** Works out a value that is deferred, or depends on stored ones. A recorded run's is stored if it is large itself. */
-  resolve(parcel: Parcel): Promise<Parcel>;
+  resolve(ref: ValueRef): Promise<ValueRef>;
 }
 
 /** Names a call within its run. With the run's id before it, it is the handler's `ctx.info.key`. */
@@ -80,12 +80,12 @@ export function callIdOf({ label, isUndo }: StepCall): string {
   return isUndo ? `${label}/undo` : label;
 }
 
-/** `World.call`, for callers that are not on the hot path. */
-export function called(world: World, call: StepCall): Promise<unknown> {
-  return new Promise((onOutput, onError) => world.call(call, { onOutput, onError }));
+/** `RunEnvironment.call`, for callers that are not on the hot path. */
+export function called(environment: RunEnvironment, call: StepCall): Promise<unknown> {
+  return new Promise((onOutput, onError) => environment.call(call, { onOutput, onError }));
 }
 
-/** For a world whose calls are promises. */
+/** For a environment whose calls are promises. */
 export function passOn(output: Promise<unknown>, listener: CallListener): void {
   output.then(
     (value) => listener.onOutput(value),
@@ -119,13 +119,27 @@ export interface Asking {
 }
 
 /** Parks a run on a form. An answer that was accepted always counts, even one that ties with the time limit. */
-export async function ask(world: World, { schema, timeoutMs }: FormAction, asking: Asking): Promise<unknown> {
-  if (!world.ask) throw new Error('only a recorded run can wait for a form; remove "recorded: false" from the trigger');
+export async function ask(
+  environment: RunEnvironment,
+  { schema, timeoutMs }: FormAction,
+  asking: Asking,
+): Promise<unknown> {
+  if (!environment.ask)
+    throw new Error('only a recorded run can wait for a form; remove "recorded: false" from the trigger');
   const { title, description } = unwrap(asking.text) as Record<string, unknown>;
-  const form = await world.ask({ label: asking.label, schema, title: asText(title), description: asText(description) });
+  const form = await environment.ask({
+    label: asking.label,
+    schema,
+    title: asText(title),
+    description: asText(description),
+  });
   try {
     await asking.notify(form.url);
-    await Promise.race([form.answer, asking.stopped, ...(timeoutMs === undefined ? [] : [world.sleep(timeoutMs)])]);
+    await Promise.race([
+      form.answer,
+      asking.stopped,
+      ...(timeoutMs === undefined ? [] : [environment.sleep(timeoutMs)]),
+    ]);
   } catch (error) {
     form.close();
     throw error;

@@ -1,20 +1,25 @@
 import { followsSkipped, type Loop, statusVariable, type Step } from '../plan.ts';
 import { asCondition, asItems } from './checks.ts';
-import { Domain } from './domain.ts';
 import type { Received } from './environment.ts';
-import { isInside, type Mark } from './run-path.ts';
+import { FailureScope } from './failure-scope.ts';
 import { doubtsText, type Scope, type Undo } from './scope.ts';
+import { isInside, type StepRecord } from './step-records.ts';
 import { canEvaluate, conditionOf, readsUnanswered } from './unanswered.ts';
-import { parcelOf, Remote } from './value-refs.ts';
+import { refOf, Remote } from './value-refs.ts';
 
 /** Runs the step for one item. It calls `onEnd` once, perhaps before it returns. */
-export type StartItem = (step: Step, label: string, scope: Scope, onEnd: (mark: Mark, value: unknown) => void) => void;
+export type StartItem = (
+  step: Step,
+  label: string,
+  scope: Scope,
+  onEnd: (mark: StepRecord, value: unknown) => void,
+) => void;
 
-/** A step with `forEach`: it works through the items in order, so many at a time, until the domain stops. */
+/** A step with `forEach`: it works through the items in order, so many at a time, until the failure scope stops. */
 export class LoopRun {
   readonly #step: Step;
   readonly #loop: Loop;
-  readonly #mark: Mark;
+  readonly #mark: StepRecord;
   readonly #scope: Scope;
   readonly #startItem: StartItem;
   readonly #onEnd: () => void;
@@ -27,7 +32,7 @@ export class LoopRun {
   /** While it is starting items or pausing, the end of one starts no other. */
   #isBusy = false;
 
-  constructor(step: Step, mark: Mark, scope: Scope, startItem: StartItem, onEnd: () => void) {
+  constructor(step: Step, mark: StepRecord, scope: Scope, startItem: StartItem, onEnd: () => void) {
     this.#step = step;
     this.#loop = step.loop!;
     this.#mark = mark;
@@ -48,7 +53,7 @@ export class LoopRun {
   }
 
   #split(value: unknown): void {
-    const items = this.#scope.run.world.split?.(value, this.#loop.maxItems);
+    const items = this.#scope.run.environment.split?.(value, this.#loop.maxItems);
     if (items) items.then(this.#begin.bind(this), this.#refuse.bind(this));
     else this.#begin(value);
   }
@@ -73,10 +78,10 @@ export class LoopRun {
   }
 
   #advance(): void {
-    const { run, domain } = this.#scope;
+    const { run, failureScope } = this.#scope;
     this.#isBusy = true;
-    while (this.#running < this.#loop.concurrency && this.#started < this.#items.length && !domain.isStopped) {
-      const pause = run.budget.pause(run.world);
+    while (this.#running < this.#loop.concurrency && this.#started < this.#items.length && !failureScope.isStopped) {
+      const pause = run.budget.pause(run.environment);
       if (pause) return void this.#resumeAfter(pause);
       this.#startAt(this.#started++);
     }
@@ -100,7 +105,7 @@ export class LoopRun {
     const scope = itemScope(this.#scope, this.#loop, this.#items[index], index);
     this.#running += 1;
     this.#startItem(this.#step, `${this.#mark.label}[${index}]`, scope, (mark, value) => {
-      const { failure } = scope.domain;
+      const { failure } = scope.failureScope;
       if (this.#loop.tolerant && failure)
         this.#errors.push({ index, message: failure.message + doubtsAt(mark, scope) });
       else if (mark.status === 'skipped') this.#skipped += 1;
@@ -111,7 +116,7 @@ export class LoopRun {
   }
 }
 
-function doubtsAt(item: Mark, { run }: Scope): string {
+function doubtsAt(item: StepRecord, { run }: Scope): string {
   return doubtsText(run.doubts.filter(({ label }) => label === item.label || isInside(label, item.label)));
 }
 
@@ -120,14 +125,20 @@ export function itemScope(outer: Scope, { as, tolerant }: Loop, item: unknown, i
     [as, item],
     [`${as}Index`, index],
   ] as const;
-  return outer.with(variables, tolerant ? new Domain(outer.domain) : undefined, undos);
+  return outer.with(variables, tolerant ? new FailureScope(outer.failureScope) : undefined, undos);
 }
 
-export function endLoop(step: Step, mark: Mark, scope: Scope, values: unknown[], errors: readonly object[]): void {
+export function endLoop(
+  step: Step,
+  mark: StepRecord,
+  scope: Scope,
+  values: unknown[],
+  errors: readonly object[],
+): void {
   const isRemote = values.some((value) => value instanceof Remote);
-  scope.variables.set(step.name, isRemote ? new Remote({ list: values.map(parcelOf) }) : values);
+  scope.variables.set(step.name, isRemote ? new Remote({ list: values.map(refOf) }) : values);
   scope.variables.set(statusVariable(step.name), { skipped: false, failed: errors.length, errors });
-  if (scope.domain.isStopped) scope.cutShort(mark);
+  if (scope.failureScope.isStopped) scope.cutShort(mark);
   else scope.end(mark, 'done');
 }
 
@@ -141,7 +152,7 @@ export function loopRuns(step: Step, scope: Scope): boolean | Promise<boolean> {
   return asCondition(condition) && hasItems();
 }
 
-export function skipLoop(step: Step, mark: Mark, scope: Scope): void {
+export function skipLoop(step: Step, mark: StepRecord, scope: Scope): void {
   scope.variables.set(step.name, []).set(statusVariable(step.name), { skipped: true, failed: 0, errors: [] });
   scope.end(mark, 'skipped');
 }
@@ -150,14 +161,14 @@ export function skipLoop(step: Step, mark: Mark, scope: Scope): void {
  * A loop over a caller's messages. It may go on for days, so a message that is over leaves no value, no mark,
  * nothing to undo and nothing spent. Only the mark of a step of unknown outcome stays.
  */
-export async function converse(step: Step, mark: Mark, scope: Scope, startItem: StartItem): Promise<void> {
-  const { trail, world, budget } = scope.run;
+export async function converse(step: Step, mark: StepRecord, scope: Scope, startItem: StartItem): Promise<void> {
+  const { trail, environment, budget } = scope.run;
   const hear = async (message: unknown, index: number): Promise<void> => {
     const [from, { loopSteps }] = [trail.length, budget];
     const inner = itemScope(scope, step.loop!, message, index, []);
-    const item = await new Promise<Mark>((onEnd) => startItem(step, `${mark.label}[${index}]`, inner, onEnd));
+    const item = await new Promise<StepRecord>((onEnd) => startItem(step, `${mark.label}[${index}]`, inner, onEnd));
     budget.loopSteps = loopSteps;
-    if (scope.domain.isStopped) {
+    if (scope.failureScope.isStopped) {
       item.heard = message;
       scope.undos.push(...inner.undos);
     } else
@@ -165,25 +176,25 @@ export async function converse(step: Step, mark: Mark, scope: Scope, startItem: 
         ...trail.splice(from).filter(({ label, status }) => status === 'unknown' || !label.startsWith(item.label)),
       );
   };
-  await hearEach(world.receive!, scope.domain, hear).catch((error: unknown) => scope.fail(mark, error));
+  await hearEach(environment.receive!, scope.failureScope, hear).catch((error: unknown) => scope.fail(mark, error));
   endLoop(step, mark, scope, [], []);
 }
 
-/** Hands over a caller's messages one at a time, until they end or the domain stops. */
+/** Hands over a caller's messages one at a time, until they end or the failure scope stops. */
 async function hearEach(
   receive: () => Received | undefined | Promise<Received | undefined>,
-  domain: Domain,
+  failureScope: FailureScope,
   hear: (message: unknown, index: number) => Promise<void>,
 ): Promise<void> {
   // One subscription serves every wait. A race for each would keep all their messages alive.
   let interrupt: ((nothing: undefined) => void) | undefined;
-  void domain.stopped.then(() => interrupt?.(undefined));
-  for (let index = 0; !domain.isStopped; index++) {
+  void failureScope.stopped.then(() => interrupt?.(undefined));
+  for (let index = 0; !failureScope.isStopped; index++) {
     const received = await new Promise<Received | undefined>((resolve, reject) => {
       interrupt = resolve;
       Promise.resolve(receive()).then(resolve, reject);
     });
-    if (!received || domain.isStopped) return;
+    if (!received || failureScope.isStopped) return;
     await hear(received.message, index);
   }
 }

@@ -1,56 +1,56 @@
 /*
- * The interpreter. It is deterministic and does nothing but through its `World`, so the same code is a Temporal
+ * The interpreter. It is deterministic and does nothing but through its `RunEnvironment`, so the same code is a Temporal
  * workflow and a run in the host's memory.
  *
- * A failure never travels as an exception past its step: it stops the step's domain, in which nothing new starts.
+ * A failure never travels as an exception past its step: it stops the step's failure scope, in which nothing new starts.
  * Calls in flight finish, so that each took no effect, can be undone, or is named as of unknown outcome.
  * Then the undos run, newest first.
  *
  * Calls, replies and loops make no promise: Temporal's SDK makes each one costly, in the host and more so in its sandbox.
  */
 import { type Block, needsOf, statusVariable, type Step, type Value } from '../plan.ts';
-import { Domain, type Stop } from './domain.ts';
-import type { World } from './environment.ts';
+import type { RunEnvironment } from './environment.ts';
+import { FailureScope, type RunFailure } from './failure-scope.ts';
 import { converse, LoopRun, loopRuns, skipLoop, type StartItem } from './loop-run.ts';
-import type { Mark } from './run-path.ts';
 import { Budget, type Doubt, doubtsText, type RunState, Scope } from './scope.ts';
+import type { StepRecord } from './step-records.ts';
 import { NOTHING, RAN, SKIPPED, StepRun } from './step-run.ts';
 import { readsUnanswered, withBlanksFor } from './unanswered.ts';
 
-export type Ending = { readonly result: unknown; readonly stop?: undefined } | { readonly stop: Stop };
+export type Ending = { readonly result: unknown; readonly stop?: undefined } | { readonly stop: RunFailure };
 
 const MAX_UNDOS_NAMED = 10;
 
 export class Run implements RunState {
-  readonly world: World;
-  readonly domain = new Domain();
+  readonly environment: RunEnvironment;
+  readonly failureScope = new FailureScope();
   readonly budget = new Budget();
-  readonly trail: Mark[] = [];
-  readonly failedUndos: Mark[] = [];
+  readonly trail: StepRecord[] = [];
+  readonly failedUndos: StepRecord[] = [];
   readonly doubts: Doubt[] = [];
   finishedCalls = 0;
   blanks: RunState['blanks'];
 
-  constructor(world: World) {
-    this.world = world;
+  constructor(environment: RunEnvironment) {
+    this.environment = environment;
   }
 
   /** `variables` holds the trigger and what is frozen, and gains each step's value. It may end before it returns. */
   start(block: Block, variables: Map<string, unknown>, onEnd: (ending: Ending) => void): void {
-    const scope = new Scope(this, variables, '', this.domain, []);
+    const scope = new Scope(this, variables, '', this.failureScope, []);
     runBlock(block, scope, (result) => {
-      const stop = this.domain.failure;
+      const stop = this.failureScope.failure;
       if (stop) void this.#unwind(stop, scope).then(onEnd);
       else onEnd({ result });
     });
   }
 
-  /** Starts nothing more. Ending the calls in flight is the world's part. */
+  /** Starts nothing more. Ending the calls in flight is the environment's part. */
   cancel(): void {
-    this.domain.fail({ kind: 'cancelled', message: 'the run was cancelled' });
+    this.failureScope.fail({ kind: 'cancelled', message: 'the run was cancelled' });
   }
 
-  async #unwind(stop: Stop, scope: Scope): Promise<Ending> {
+  async #unwind(stop: RunFailure, scope: Scope): Promise<Ending> {
     await scope.undo();
     const undos = this.failedUndos.slice(0, MAX_UNDOS_NAMED).map(({ label, error }) => ` [undo ${label}: ${error}]`);
     return { stop: { ...stop, message: stop.message + doubtsText(this.doubts) + undos.join('') } };
@@ -77,18 +77,18 @@ interface Graph {
 
 const graphs = new WeakMap<readonly Step[], Graph>();
 
-/** Starts each step as soon as the siblings that it needs have ended, and none once the domain has stopped. */
+/** Starts each step as soon as the siblings that it needs have ended, and none once the failure scope has stopped. */
 export abstract class Schedule {
-  readonly #domain: Domain;
+  readonly #failureScope: FailureScope;
   readonly #waits: number[];
   readonly #ready: Node[];
   #started = 0;
   #ended = 0;
   #isStarting = false;
 
-  constructor(steps: readonly Step[], domain: Domain) {
+  constructor(steps: readonly Step[], failureScope: FailureScope) {
     const { first, waits } = graphs.get(steps) ?? graphOf(steps);
-    this.#domain = domain;
+    this.#failureScope = failureScope;
     this.#waits = waits.slice();
     this.#ready = first.slice();
   }
@@ -102,7 +102,8 @@ export abstract class Schedule {
   /** A step that ends at once only adds to those that are ready, so a long chain of them takes no deep recursion. */
   startReady(): void {
     this.#isStarting = true;
-    while (this.#started < this.#ready.length && !this.#domain.isStopped) this.start(this.#ready[this.#started++]!);
+    while (this.#started < this.#ready.length && !this.#failureScope.isStopped)
+      this.start(this.#ready[this.#started++]!);
     this.#isStarting = false;
     if (this.#ended === this.#started) this.onIdle();
   }
@@ -140,7 +141,7 @@ class BlockRun extends Schedule {
   readonly #onResult: (result: unknown) => void;
 
   constructor(block: Block, scope: Scope, onResult: (result: unknown) => void) {
-    super(block.steps, scope.domain);
+    super(block.steps, scope.failureScope);
     this.#block = block;
     this.#scope = scope;
     this.#onResult = onResult;
@@ -166,7 +167,7 @@ class BlockRun extends Schedule {
     const { result: value, isResultOptional } = this.#block;
     let result: unknown = NOTHING;
     try {
-      if (value && !this.#scope.domain.isStopped) result = this.#resultOf(value, isResultOptional);
+      if (value && !this.#scope.failureScope.isStopped) result = this.#resultOf(value, isResultOptional);
     } catch (error) {
       return this.#failResult(error);
     }
@@ -174,19 +175,19 @@ class BlockRun extends Schedule {
     else this.#onResult(result);
   }
 
-  #loop(node: Node, mark: Mark, runs: boolean): void {
+  #loop(node: Node, mark: StepRecord, runs: boolean): void {
     const { step } = node;
     const scope = this.#scope;
     const onEnd = this.end.bind(this, node);
     if (!runs) {
       skipLoop(step, mark, scope);
       onEnd();
-    } else if (step.loop!.isConversation && scope.run.world.receive)
+    } else if (step.loop!.isConversation && scope.run.environment.receive)
       void converse(step, mark, scope, startItem).then(onEnd);
     else new LoopRun(step, mark, scope, startItem, onEnd).start();
   }
 
-  #failLoop(node: Node, mark: Mark, error: unknown): void {
+  #failLoop(node: Node, mark: StepRecord, error: unknown): void {
     this.#scope.fail(mark, error);
     this.end(node);
   }
@@ -210,10 +211,10 @@ class BlockRun extends Schedule {
 abstract class Nesting extends StepRun {
   /** A body that fails undoes its own work at once. Any other hands its undos to the scope around it. */
   protected body(block: Block, onResult: (result: unknown) => void): void {
-    const { run, variables, domain, undos } = this.scope;
-    const inner = new Scope(run, variables, `${this.mark.label}.`, domain, []);
+    const { run, variables, failureScope, undos } = this.scope;
+    const inner = new Scope(run, variables, `${this.mark.label}.`, failureScope, []);
     runBlock(block, inner, (result) => {
-      if (domain.failure?.step?.startsWith(inner.prefix)) return void inner.undo().then(() => onResult(result));
+      if (failureScope.failure?.step?.startsWith(inner.prefix)) return void inner.undo().then(() => onResult(result));
       for (const undo of inner.undos) undos.push(undo);
       onResult(result);
     });
@@ -240,9 +241,9 @@ class Single extends Nesting {
 
 /** One item of a loop. */
 class Item extends Nesting {
-  readonly #onEnd: (mark: Mark, value: unknown) => void;
+  readonly #onEnd: (mark: StepRecord, value: unknown) => void;
 
-  constructor(step: Step, label: string, scope: Scope, onEnd: (mark: Mark, value: unknown) => void) {
+  constructor(step: Step, label: string, scope: Scope, onEnd: (mark: StepRecord, value: unknown) => void) {
     super(step, label, scope);
     this.#onEnd = onEnd;
   }

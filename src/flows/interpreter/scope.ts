@@ -3,19 +3,19 @@ import { evaluate } from '../cel/evaluate.ts';
 import { spentSoFar } from '../cel/meter.ts';
 import { statusVariable, type Value } from '../plan.ts';
 import { ExpressionError } from './checks.ts';
-import type { Domain } from './domain.ts';
-import { DEFERRED, type World } from './environment.ts';
-import { isInside, type Mark, type StepStatus } from './run-path.ts';
-import { parcelOf, Remote, valueIn } from './value-refs.ts';
+import { DEFERRED, type RunEnvironment } from './environment.ts';
+import type { FailureScope } from './failure-scope.ts';
+import { isInside, type StepRecord, type StepStatus } from './step-records.ts';
+import { refOf, Remote, valueIn } from './value-refs.ts';
 
 /** What all the scopes of a run share. */
 export interface RunState {
-  readonly world: World;
-  readonly domain: Domain;
+  readonly environment: RunEnvironment;
+  readonly failureScope: FailureScope;
   readonly budget: Budget;
   /** Every step and item that has started, in that order. */
-  readonly trail: Mark[];
-  readonly failedUndos: Mark[];
+  readonly trail: StepRecord[];
+  readonly failedUndos: StepRecord[];
   /** The steps of unknown outcome, each with the reason. */
   readonly doubts: Doubt[];
   finishedCalls: number;
@@ -31,7 +31,7 @@ export interface Doubt {
 export interface Undo {
   /** Counts the calls that have finished. */
   readonly order: number;
-  readonly mark: Mark;
+  readonly mark: StepRecord;
   readonly perform: () => Promise<unknown>;
 }
 
@@ -44,33 +44,39 @@ export class Scope {
   readonly variables: Map<string, unknown>;
   /** Stands before the labels of its steps. */
   readonly prefix: string;
-  readonly domain: Domain;
+  readonly failureScope: FailureScope;
   readonly undos: Undo[];
 
-  constructor(run: RunState, variables: Map<string, unknown>, prefix: string, domain: Domain, undos: Undo[]) {
+  constructor(
+    run: RunState,
+    variables: Map<string, unknown>,
+    prefix: string,
+    failureScope: FailureScope,
+    undos: Undo[],
+  ) {
     this.run = run;
     this.variables = variables;
     this.prefix = prefix;
-    this.domain = domain;
+    this.failureScope = failureScope;
     this.undos = undos;
   }
 
   /** A scope that sees more variables, and keeps those that it gains to itself. */
-  with(more: readonly (readonly [string, unknown])[], domain = this.domain, undos = this.undos): Scope {
+  with(more: readonly (readonly [string, unknown])[], failureScope = this.failureScope, undos = this.undos): Scope {
     const variables = new Map(this.variables);
     for (const [name, value] of more) variables.set(name, value);
-    return new Scope(this.run, variables, this.prefix, domain, undos);
+    return new Scope(this.run, variables, this.prefix, failureScope, undos);
   }
 
-  /** A value, or the recipe for it if it reads a stored one or the world defers it. */
+  /** A value, or the recipe for it if it reads a stored one or the environment defers it. */
   value(value: Value): unknown {
     const { tree, reads } = value;
     const { variables } = this;
-    const { world } = this.run;
+    const { environment } = this.run;
     for (const name of reads) if (variables.get(name) instanceof Remote) return this.#recipe(value);
     const spent = spentSoFar();
     try {
-      const made = world.evaluate ? world.evaluate(value, variables) : evaluate(tree, variables);
+      const made = environment.evaluate ? environment.evaluate(value, variables) : evaluate(tree, variables);
       return made === DEFERRED ? this.#recipe(value) : made;
     } catch (error) {
       throw new ExpressionError((error as Error).message + this.#hintAtSkipped(reads));
@@ -82,18 +88,18 @@ export class Scope {
   /** A value that has been worked out, or a promise of it. */
   known(value: Value): unknown {
     const made = this.value(value);
-    return made instanceof Remote ? this.run.world.resolve(made.parcel).then(valueIn) : made;
+    return made instanceof Remote ? this.run.environment.resolve(made.ref).then(valueIn) : made;
   }
 
   wasSkipped(step: string): boolean {
     return (this.variables.get(statusVariable(step)) as { skipped: boolean } | undefined)?.skipped === true;
   }
 
-  mark(label: string): Mark {
-    const mark: Mark = {
+  mark(label: string): StepRecord {
+    const mark: StepRecord = {
       label,
       status: 'running',
-      startedAt: this.run.world.now(),
+      startedAt: this.run.environment.now(),
       endedAt: undefined,
       error: undefined,
       input: undefined,
@@ -104,29 +110,29 @@ export class Scope {
     return mark;
   }
 
-  end(mark: Mark, status: StepStatus, error?: string): void {
+  end(mark: StepRecord, status: StepStatus, error?: string): void {
     mark.status = status;
-    mark.endedAt = this.run.world.now();
+    mark.endedAt = this.run.environment.now();
     mark.error = error?.slice(0, MAX_ERROR_LENGTH);
   }
 
-  /** Ends a step whose domain has stopped. It has failed if the failure was its own, or that of a step inside it. */
-  cutShort(mark: Mark): void {
-    const { step, message } = this.domain.failure ?? {};
+  /** Ends a step whose failure scope has stopped. It has failed if the failure was its own, or that of a step inside it. */
+  cutShort(mark: StepRecord): void {
+    const { step, message } = this.failureScope.failure ?? {};
     const isOwn = step !== undefined && (step === mark.label || isInside(step, mark.label));
-    if (isOwn && this.run.domain.failure?.kind !== 'cancelled') this.end(mark, 'failed', mark.error ?? message);
+    if (isOwn && this.run.failureScope.failure?.kind !== 'cancelled') this.end(mark, 'failed', mark.error ?? message);
     else this.end(mark, 'stopped');
   }
 
-  fail(mark: Mark, error: unknown): void {
-    if (this.run.domain.failure?.kind === 'cancelled') this.end(mark, 'stopped');
+  fail(mark: StepRecord, error: unknown): void {
+    if (this.run.failureScope.failure?.kind === 'cancelled') this.end(mark, 'stopped');
     else this.end(mark, 'failed', (error as Error).message);
     const kind = error instanceof ExpressionError ? 'expression' : 'step';
-    this.domain.fail({ kind, step: mark.label, message: `step ${mark.label}: ${mark.error ?? 'cancelled'}` });
+    this.failureScope.fail({ kind, step: mark.label, message: `step ${mark.label}: ${mark.error ?? 'cancelled'}` });
   }
 
   /** Notes that a step may have taken an effect that is not undone. */
-  doubt(mark: Mark, reason: string): void {
+  doubt(mark: StepRecord, reason: string): void {
     this.run.doubts.push({ label: mark.label, reason });
     this.end(mark, 'unknown', `unknown outcome: ${reason}${mark.error === undefined ? '' : ` (${mark.error})`}`);
   }
@@ -149,7 +155,7 @@ export class Scope {
   }
 
   #recipe({ tree, reads }: Value): Remote {
-    return new Remote({ tree, variables: reads.map((name) => [name, parcelOf(this.variables.get(name))]) });
+    return new Remote({ tree, variables: reads.map((name) => [name, refOf(this.variables.get(name))]) });
   }
 }
 
@@ -193,9 +199,9 @@ export class Budget {
   }
 
   /** What every loop must wait for before its next item, once a slice is used up. */
-  pause(world: World): Promise<void> | undefined {
+  pause(environment: RunEnvironment): Promise<void> | undefined {
     if (this.#spent < SLICE_COST) return undefined;
-    return (this.#pause ??= world.pause().finally(() => {
+    return (this.#pause ??= environment.pause().finally(() => {
       this.#spent = 0;
       this.#pause = undefined;
     }));

@@ -12,8 +12,8 @@ import {
 } from '../plan.ts';
 import { asCondition, asMilliseconds, asReplyHead } from './checks.ts';
 import { ask, called, type CallListener, type StepCall } from './environment.ts';
-import type { Mark } from './run-path.ts';
 import type { Scope } from './scope.ts';
+import type { StepRecord } from './step-records.ts';
 import { canEvaluate, conditionOf, readsUnanswered, withBlanksFor } from './unanswered.ts';
 import { Undoing } from './undoing.ts';
 
@@ -27,13 +27,13 @@ export const SKIPPED = Object.freeze({ skipped: true });
 /** Stands for the value of an action that reports its own end. */
 const UNDER_WAY = Symbol('under way');
 
-/** The actions that end early, without failing, when their domain stops. */
+/** The actions that end early, without failing, when their failure scope stops. */
 const INTERRUPTIBLE = ['steps', 'sleep', 'form'];
 
 /** A step that has no loop, or one item of one that has. */
 export abstract class StepRun implements CallListener {
   readonly step: Step;
-  readonly mark: Mark;
+  readonly mark: StepRecord;
   readonly scope: Scope;
 
   constructor(step: Step, label: string, scope: Scope) {
@@ -70,7 +70,7 @@ export abstract class StepRun implements CallListener {
     const { step, mark, scope } = this;
     const { name, action, loop } = step;
     scope.fail(mark, error);
-    const late = action.kind === 'activity' && action.undo && scope.run.world.lateAttempts?.(mark.label);
+    const late = action.kind === 'activity' && action.undo && scope.run.environment.lateAttempts?.(mark.label);
     if (!late) return this.end(NOTHING);
     const undoing = new Undoing(name, action, mark, scope);
     void late.then((ends) => undoing.recover(ends, loop?.tolerant === true)).then(() => this.end(NOTHING));
@@ -87,7 +87,7 @@ export abstract class StepRun implements CallListener {
     if (value === UNDER_WAY) return;
     const { mark, scope } = this;
     if (value === SKIPPED) scope.end(mark, 'skipped');
-    else if (scope.domain.isStopped && INTERRUPTIBLE.includes(this.step.action.kind)) scope.cutShort(mark);
+    else if (scope.failureScope.isStopped && INTERRUPTIBLE.includes(this.step.action.kind)) scope.cutShort(mark);
     else scope.end(mark, 'done');
     this.end(value === SKIPPED || value === undefined ? NOTHING : value);
   }
@@ -121,7 +121,7 @@ export abstract class StepRun implements CallListener {
     const { action } = this.step;
     switch (action.kind) {
       case 'activity':
-        scope.run.world.call(this.#callOf(action, scope), this);
+        scope.run.environment.call(this.#callOf(action, scope), this);
         return UNDER_WAY;
       case 'firstOf':
         return this.#firstOf(action.candidates);
@@ -163,7 +163,7 @@ export abstract class StepRun implements CallListener {
 
   async #sleep(input: Value, scope: Scope): Promise<void> {
     const ms = asMilliseconds(await scope.known(input));
-    await Promise.race([scope.run.world.sleep(ms), scope.domain.stopped]);
+    await Promise.race([scope.run.environment.sleep(ms), scope.failureScope.stopped]);
   }
 
   async #ask(action: FormAction, scope: Scope): Promise<unknown> {
@@ -171,12 +171,18 @@ export abstract class StepRun implements CallListener {
     const notify = async (url: string): Promise<void> => {
       if (!action.notify) return;
       const call = this.#callOf(action.notify, scope.with([[step.name, { url }]]));
-      this.#keep(action.notify, await called(scope.run.world, call));
+      this.#keep(action.notify, await called(scope.run.environment, call));
     };
     const text = await scope.known(action.text);
     const noValues = {};
     if (action.blank) (scope.run.blanks ??= new WeakMap()).set(noValues, action.blank);
-    return ask(scope.run.world, action, { label: mark.label, text, stopped: scope.domain.stopped, notify, noValues });
+    return ask(scope.run.environment, action, {
+      label: mark.label,
+      text,
+      stopped: scope.failureScope.stopped,
+      notify,
+      noValues,
+    });
   }
 
   #reply(action: ReplyAction, scope: Scope): unknown {
@@ -192,6 +198,6 @@ export abstract class StepRun implements CallListener {
     body = action.body && scope.known(action.body),
   ): unknown {
     if (body instanceof Promise) return body.then((known) => this.#replyWith(action, scope, head, known));
-    return scope.run.world.reply({ head: asReplyHead(head), body, stream: action.stream });
+    return scope.run.environment.reply({ head: asReplyHead(head), body, stream: action.stream });
   }
 }

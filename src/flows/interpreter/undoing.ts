@@ -9,10 +9,10 @@ import type { AttemptEnd, AttemptState } from '../../host/attempts/attempt-end.t
 import { textOf } from '../json.ts';
 import { type ActivityAction, statusVariable } from '../plan.ts';
 import { called } from './environment.ts';
-import type { Mark } from './run-path.ts';
 import type { Scope } from './scope.ts';
+import type { StepRecord } from './step-records.ts';
 import { readsUnanswered, withBlanksFor } from './unanswered.ts';
-import { parcelOf } from './value-refs.ts';
+import { refOf } from './value-refs.ts';
 
 /** These leave a doubt even when another attempt has been undone, since they may take effect after the undo. */
 const UNENDED: Partial<Record<AttemptState, string>> = {
@@ -56,10 +56,10 @@ export class AttemptEnds {
 export class Undoing {
   readonly #name: string;
   readonly #action: ActivityAction;
-  readonly #mark: Mark;
+  readonly #mark: StepRecord;
   readonly #scope: Scope;
 
-  constructor(name: string, action: ActivityAction, mark: Mark, scope: Scope) {
+  constructor(name: string, action: ActivityAction, mark: StepRecord, scope: Scope) {
     this.#name = name;
     this.#action = action;
     this.#mark = mark;
@@ -70,7 +70,7 @@ export class Undoing {
   keep(output: unknown): void {
     const { run } = this.#scope;
     this.#add(this.#scope, () => {
-      const late = run.world.lateAttempts?.(this.#mark.label);
+      const late = run.environment.lateAttempts?.(this.#mark.label);
       if (!late && !readsUnanswered(this.#action.undo!.input, this.#scope)) return this.#call(this.#inputOf(output));
       return Promise.resolve(late ?? []).then((ends) => this.#undo([output, ...this.#outputsOf(ends)], ends));
     });
@@ -103,7 +103,7 @@ export class Undoing {
     for (const output of outputs) {
       const scope = await withBlanksFor([this.#action.undo!.input], this.#scopeWith(output), true);
       const input = scope.value(this.#action.undo!.input);
-      inputs.set(textOf(parcelOf(input)), input);
+      inputs.set(textOf(refOf(input)), input);
     }
     for (const input of inputs.values()) await this.#call(input);
   }
@@ -126,7 +126,7 @@ export class Undoing {
 
   #call(input: unknown): Promise<unknown> {
     const { undo, attempts } = this.#action;
-    return called(this.#scope.run.world, {
+    return called(this.#scope.run.environment, {
       target: undo!.target,
       attempts,
       input,

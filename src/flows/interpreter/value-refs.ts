@@ -9,34 +9,34 @@ import { SECRET_FIELDS } from '../../schema/secret-fields.ts';
 import { jsonOf, parseValue, textOf, unwrap } from '../json.ts';
 import type { Target, Tree } from '../plan.ts';
 
-export type Parcel =
+export type ValueRef =
   | { readonly value: unknown }
   /** `items` counts what a loop would go through, and `item` picks one of those. */
   | { readonly stored: string; readonly items?: number; readonly item?: number }
-  /** A parcel that the run made and no payload holds: its JSON, stored in pieces. */
+  /** A value reference that the run made and no payload holds: its JSON, stored in pieces. */
   | { readonly pieces: readonly string[] }
-  | { readonly list: readonly Parcel[] }
-  | { readonly tree: Tree; readonly variables: readonly (readonly [string, Parcel])[] };
+  | { readonly list: readonly ValueRef[] }
+  | { readonly tree: Tree; readonly variables: readonly (readonly [string, ValueRef])[] };
 
 export class Remote {
-  readonly parcel: Parcel;
+  readonly ref: ValueRef;
 
-  constructor(parcel: Parcel) {
-    this.parcel = parcel;
+  constructor(ref: ValueRef) {
+    this.ref = ref;
   }
 }
 
-export function parcelOf(value: unknown): Parcel {
-  return value instanceof Remote ? value.parcel : { value };
+export function refOf(value: unknown): ValueRef {
+  return value instanceof Remote ? value.ref : { value };
 }
 
-export function valueIn(parcel: Parcel): unknown {
-  return 'value' in parcel ? parcel.value : new Remote(parcel);
+export function valueIn(ref: ValueRef): unknown {
+  return 'value' in ref ? ref.value : new Remote(ref);
 }
 
 /** What a loop goes through: a list's items, or a map's entries in key order. Undefined for any other value. */
 export function itemsOf(wrapped: unknown): readonly unknown[] | undefined {
-  if (wrapped instanceof Remote) return remoteItems(wrapped.parcel);
+  if (wrapped instanceof Remote) return remoteItems(wrapped.ref);
   const value = unwrap(wrapped);
   if (Array.isArray(value)) return value;
   if (!isObject(value)) return undefined;
@@ -44,9 +44,9 @@ export function itemsOf(wrapped: unknown): readonly unknown[] | undefined {
   return keys.map((key) => ({ key, value: value[key] }));
 }
 
-function remoteItems(parcel: Parcel): Remote[] | undefined {
-  if (!('stored' in parcel) || parcel.items === undefined) return undefined;
-  return Array.from({ length: parcel.items }, (_, item) => new Remote({ stored: parcel.stored, item }));
+function remoteItems(ref: ValueRef): Remote[] | undefined {
+  if (!('stored' in ref) || ref.items === undefined) return undefined;
+  return Array.from({ length: ref.items }, (_, item) => new Remote({ stored: ref.stored, item }));
 }
 
 export type Metadata = Readonly<Record<string, string>>;

@@ -6,7 +6,7 @@ import { quoted } from '../../temporal/open-runs.ts';
 import { flowQueueOf, triggerQueueOf } from '../../temporal/queues.ts';
 import { closeEventOf, ignoringMissing, read, send, serverOf } from '../../temporal/requests.ts';
 import { fromPayload, toPayload } from '../runs/recorded/protocol.ts';
-import type { Place, Status } from '../triggers/trigger.ts';
+import type { TriggerName, Status } from '../triggers/trigger.ts';
 import { HOLDER, type Holding, type Rest, type TurnResult } from './protocol.ts';
 
 const BEAT_MS = 1000;
@@ -31,18 +31,18 @@ interface Offer {
 export class Holders {
   readonly #core: Core;
   readonly #stopping: AbortSignal;
-  readonly #isActive: (place: Place) => Promise<boolean>;
+  readonly #isActive: (place: TriggerName) => Promise<boolean>;
   readonly #offers = new Map<string, Offer>();
   #hasWorker = false;
 
-  constructor(core: Core, stopping: AbortSignal, isActive: (place: Place) => Promise<boolean>) {
+  constructor(core: Core, stopping: AbortSignal, isActive: (place: TriggerName) => Promise<boolean>) {
     this.#core = core;
     this.#stopping = stopping;
     this.#isActive = isActive;
   }
 
   /** Gives the function that takes the offer back, and ends a turn in progress. */
-  offer(place: Place, turn: Turn): () => void {
+  offer(place: TriggerName, turn: Turn): () => void {
     const off = new AbortController();
     const offer = { turn, off: off.signal };
     this.#offers.set(this.#idOf(place), offer);
@@ -55,7 +55,7 @@ export class Holders {
   }
 
   /** The triggers that have a workflow. Temporal's list lags a moment behind a start or an end. */
-  async running(): Promise<Place[]> {
+  async running(): Promise<TriggerName[]> {
     const server = serverOf(this.#core);
     const queue = quoted(flowQueueOf(this.#core.context.settings.service));
     const query = `TaskQueue = ${queue} AND WorkflowType = ${quoted(HOLDER.workflow)} AND ExecutionStatus = "Running"`;
@@ -70,13 +70,13 @@ export class Holders {
   }
 
   /** Ends the workflow, and with it the mark. */
-  async withdraw(place: Place): Promise<void> {
+  async withdraw(place: TriggerName): Promise<void> {
     const server = serverOf(this.#core);
     const handle = server.client.workflow.getHandle(this.#idOf(place));
     await send(server, () => handle.terminate(SWITCHED_OFF).catch(ignoringMissing), 'hosts try again');
   }
 
-  async status(place: Place): Promise<Status> {
+  async status(place: TriggerName): Promise<Status> {
     const server = serverOf(this.#core);
     const handle = server.client.workflow.getHandle(this.#idOf(place));
     const { until, error } = fromPayload<Rest>(await read(server, () => handle.query<Payload>(HOLDER.rest)));
@@ -84,7 +84,7 @@ export class Holders {
     return error === undefined ? { next } : { state: 'failed', error, next };
   }
 
-  #idOf({ flow, name }: Place): string {
+  #idOf({ flow, name }: TriggerName): string {
     return `trigger/${this.#core.context.settings.service}/${flow}/${name}`;
   }
 
@@ -100,7 +100,7 @@ export class Holders {
   }
 
   /** Every host does this, so the workflow runs whichever host has died, and whoever has terminated, cancelled or deleted it. */
-  async #keepRunning(place: Place, offer: Offer): Promise<void> {
+  async #keepRunning(place: TriggerName, offer: Offer): Promise<void> {
     for (let isWoken = false; !offer.off.aborted && !this.#stopping.aborted;) {
       try {
         const server = serverOf(this.#core);
@@ -117,7 +117,7 @@ export class Holders {
   }
 
   /** Starts the workflow unless it is running. `wake` also ends its wait for the next turn. */
-  async #start({ flow, name }: Place, offer: Offer, wake: boolean): Promise<void> {
+  async #start({ flow, name }: TriggerName, offer: Offer, wake: boolean): Promise<void> {
     const { service } = this.#core.context.settings;
     const { workflow } = serverOf(this.#core).client;
     const workflowId = this.#idOf({ flow, name });

@@ -3,14 +3,14 @@ import { readFileSync } from 'node:fs';
 import { lazy } from '../../common/memo.ts';
 import { storedPath } from '../../store/paths.ts';
 import { evaluate } from '../cel/evaluate.ts';
-import { itemsOf, type Metadata, type Parcel, writeInput } from '../interpreter/value-refs.ts';
+import { itemsOf, type Metadata, type ValueRef, writeInput } from '../interpreter/value-refs.ts';
 import { bytesOf, jsonOf, parseValue, Raw, textOf, unwrap } from '../json.ts';
 import type { Target, Tree } from '../plan.ts';
 import { idAt } from '../triggers/event-schema.ts';
 
-/** A parcel whose values in memory are JSON. One with a `key` is kept for a while, and may then come without its JSON. */
+/** A value reference whose values in memory are JSON. One with a `key` is kept for a while, and may then come without its JSON. */
 export type Recipe =
-  | Extract<Parcel, { stored: string } | { pieces: unknown }>
+  | Extract<ValueRef, { stored: string } | { pieces: unknown }>
   | { readonly json: Uint8Array | string | undefined; readonly key?: string }
   | { readonly list: readonly Recipe[] }
   | { readonly tree: Tree; readonly variables: readonly (readonly [string, Recipe])[] };
@@ -62,11 +62,11 @@ export function idsAt(source: Source, paths: readonly string[]): (string | undef
 
 function valueOf(source: Source): unknown {
   const read = (id: string): Buffer => readFileSync(storedPath(source.dir ?? '', id) ?? '');
-  const open = (part: Recipe | Parcel): unknown => {
+  const open = (part: Recipe | ValueRef): unknown => {
     if ('value' in part) return part.value;
     if ('list' in part) return part.list.map(open);
     if ('tree' in part) return evaluate(part.tree, new Map(part.variables.map(([name, each]) => [name, open(each)])));
-    if ('pieces' in part) return open(parseValue(Buffer.concat(part.pieces.map(read)).toString()) as Parcel);
+    if ('pieces' in part) return open(parseValue(Buffer.concat(part.pieces.map(read)).toString()) as ValueRef);
     if ('json' in part)
       return part.key === undefined ? new Raw(part.json!) : hold(part.key, () => part.json, source).value;
     const { value, items } = hold(part.stored, () => read(part.stored), source);

@@ -2,7 +2,7 @@
 // passes it on as bytes, and has a helper thread do all that looks into it.
 import { helperFor, type HelperPool, poolForBytes } from '../../common/helper-threads.ts';
 import { isObject } from '../../common/json.ts';
-import type { Metadata, Parcel } from '../interpreter/value-refs.ts';
+import type { Metadata, ValueRef } from '../interpreter/value-refs.ts';
 import { asText, bytesOf, jsonOf, parseValue, Raw } from '../json.ts';
 import type { Target } from '../plan.ts';
 import type * as Thread from './large-values-thread.ts';
@@ -76,18 +76,18 @@ export function heldAs(json: Uint8Array): unknown {
 }
 
 /** The value of a recipe. `items` counts what a loop would go through. */
-export function workOut(parcel: Parcel, stored?: Stored): Promise<{ json: Uint8Array; items: number | undefined }> {
-  return send(parcel, stored, (pool, source) => inThread(pool, 'workOut', source));
+export function workOut(ref: ValueRef, stored?: Stored): Promise<{ json: Uint8Array; items: number | undefined }> {
+  return send(ref, stored, (pool, source) => inThread(pool, 'workOut', source));
 }
 
 /** `writeInput`, of a recipe. */
 export function inputFor(
   target: Target,
-  parcel: Parcel,
+  ref: ValueRef,
   metadata: Metadata | undefined,
   stored?: Stored,
 ): Promise<{ json: Uint8Array; metadata: Metadata | undefined }> {
-  return send(parcel, stored, (pool, source) => inThread(pool, 'inputFor', source, target, metadata));
+  return send(ref, stored, (pool, source) => inThread(pool, 'inputFor', source, target, metadata));
 }
 
 /** What a loop would go through: how many items, and unless they are more than `most`, each of them. */
@@ -103,39 +103,39 @@ export function idsAt(value: unknown, paths: readonly string[]): Promise<(string
 
 /** The items of a loop all read one value, so a value that has been sent goes by its key, unless the thread lacks it. */
 async function send<Result>(
-  parcel: Parcel,
+  ref: ValueRef,
   stored: Stored | undefined,
   call: (pool: HelperPool, source: Thread.Source) => Promise<Result>,
 ): Promise<Result> {
-  const bytes = await bytesRead(parcel, stored);
+  const bytes = await bytesRead(ref, stored);
   const attempt = (isWhole: boolean): Promise<Result> =>
-    call(poolForBytes(bytes), { recipe: recipeOf(parcel, isWhole), dir: stored?.dir });
+    call(poolForBytes(bytes), { recipe: recipeOf(ref, isWhole), dir: stored?.dir });
   return attempt(false).catch((error: Error) =>
     error.name === 'ValueNotHeld' ? attempt(true) : Promise.reject(error),
   );
 }
 
-function recipeOf(parcel: Parcel, isWhole: boolean): Thread.Recipe {
-  if ('list' in parcel) return { list: parcel.list.map((item) => recipeOf(item, isWhole)) };
-  if ('tree' in parcel)
-    return { tree: parcel.tree, variables: parcel.variables.map(([name, each]) => [name, recipeOf(each, isWhole)]) };
-  if (!('value' in parcel)) return parcel;
-  const { value = null } = parcel;
+function recipeOf(ref: ValueRef, isWhole: boolean): Thread.Recipe {
+  if ('list' in ref) return { list: ref.list.map((item) => recipeOf(item, isWhole)) };
+  if ('tree' in ref)
+    return { tree: ref.tree, variables: ref.variables.map(([name, each]) => [name, recipeOf(each, isWhole)]) };
+  if (!('value' in ref)) return ref;
+  const { value = null } = ref;
   if (typeof value !== 'object' || value === null || !isLarge(value)) return { json: jsonOf(value) };
   const wasSent = keys.has(value);
   if (!wasSent) keys.set(value, String(++lastKey));
   return { key: keys.get(value), json: wasSent && !isWhole ? undefined : joinedJson(value) };
 }
 
-async function bytesRead(parcel: Parcel, stored: Stored | undefined): Promise<number> {
+async function bytesRead(ref: ValueRef, stored: Stored | undefined): Promise<number> {
   const ids = new Set<string>();
-  const inMemory = (each: Parcel): number => {
+  const inMemory = (each: ValueRef): number => {
     if ('value' in each) return sizeOf(each.value);
     for (const id of 'stored' in each ? [each.stored] : 'pieces' in each ? each.pieces : []) ids.add(id);
     const inner = 'list' in each ? each.list : 'tree' in each ? each.variables.map(([, variable]) => variable) : [];
     return inner.reduce((total, part) => total + inMemory(part), 0);
   };
-  let bytes = inMemory(parcel);
+  let bytes = inMemory(ref);
   for (const id of ids) bytes += await stored!.sizeOf(id);
   return bytes;
 }

@@ -1,7 +1,7 @@
 import type { JsonObject } from '../../common/json.ts';
 import type { CallError, Failure } from '../../envelope/failure.ts';
 import type { OpenSpan } from '../../telemetry/tracer.ts';
-import type { Parcel } from '../interpreter/value-refs.ts';
+import type { ValueRef } from '../interpreter/value-refs.ts';
 import { bytesOf, Raw, textOf, unwrap } from '../json.ts';
 import { type Plan, repliesIn, repliesLast, type StreamKind } from '../plan.ts';
 import type { RunHandle, StartOptions, Watcher } from './handle.ts';
@@ -80,8 +80,8 @@ export class Launcher {
     const { caller } = options;
     const argument = (): Promise<RunArgument> => this.#argument(event, options);
     if (this.isRecorded) {
-      const claimed = argument().then((made) => runs.depot.claim(made.variables, id).then(() => made));
-      return runs.waitFor(new RecordedRun(id, claimed, caller, runs.core, runs.depot), plan);
+      const claimed = argument().then((made) => runs.valueStore.claim(made.variables, id).then(() => made));
+      return runs.waitFor(new RecordedRun(id, claimed, caller, runs.core, runs.valueStore), plan);
     }
     const variables = this.#variablesOf(event);
     const run = new UnrecordedRun(id, plan, variables, this.#provenanceOf(options), runs.core, caller);
@@ -90,8 +90,8 @@ export class Launcher {
 
   async #argument(event: unknown, options: StartOptions): Promise<RunArgument> {
     const { caller } = options;
-    const variables: Record<string, Parcel> = {};
-    for (const [name, value] of this.#variablesOf(event)) variables[name] = await this.#runs.depot.pack(value);
+    const variables: Record<string, ValueRef> = {};
+    for (const [name, value] of this.#variablesOf(event)) variables[name] = await this.#runs.valueStore.pack(value);
     return {
       ...this.#provenanceOf(options),
       plan: this.#launch.plan,

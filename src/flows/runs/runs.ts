@@ -4,9 +4,9 @@ import type { Core } from '../../host/core.ts';
 import { FlowSecrets, secretSourceOf } from '../../operations/runs/flow-secrets.ts';
 import type { RunCounts } from '../../telemetry/metrics.ts';
 import { ENDINGS } from '../../temporal/run-ends.ts';
-import type { Stop } from '../interpreter/domain.ts';
-import { type Mark, outline } from '../interpreter/run-path.ts';
+import type { RunFailure } from '../interpreter/failure-scope.ts';
 import type { Ending } from '../interpreter/run.ts';
+import { outline, type StepRecord } from '../interpreter/step-records.ts';
 import { parseValue, textOf } from '../json.ts';
 import type { Plan } from '../plan.ts';
 import { endOf, type RunHandle, type Watcher } from './handle.ts';
@@ -15,7 +15,7 @@ import { randomRunKey } from './random-key.ts';
 import type { RunArgument } from './recorded/protocol.ts';
 import { type RecordedRun, startWorkflow } from './recorded/recorded-run.ts';
 import { UnrecordedRun } from './unrecorded/unrecorded-run.ts';
-import type { Depot } from './value-store.ts';
+import type { ValueStore } from './value-store.ts';
 
 export function runIdPrefix(service: string, flow: string): string {
   return `flow/${service}/${flow}/`;
@@ -24,7 +24,7 @@ export function runIdPrefix(service: string, flow: string): string {
 /** The runs that this host has in memory or waits for. */
 export class Runs {
   readonly core: Core;
-  readonly depot: Depot;
+  readonly valueStore: ValueStore;
   readonly #failures: FailureWriter;
   readonly #open = new InFlight<RecordedRun | UnrecordedRun>();
   /** Those of the runs in memory, by the same places. */
@@ -32,10 +32,10 @@ export class Runs {
   #opened = 0;
   #onIdle: (() => void) | undefined;
 
-  constructor(core: Core, depot: Depot) {
+  constructor(core: Core, valueStore: ValueStore) {
     this.core = core;
-    this.depot = depot;
-    this.#failures = new FailureWriter(core, depot);
+    this.valueStore = valueStore;
+    this.#failures = new FailureWriter(core, valueStore);
   }
 
   /** Runs a bake's plan in memory. `variables` gains the value of each step. */
@@ -145,19 +145,19 @@ const MAX_TRAIL_LENGTH = 256 * 1024;
  */
 export class FailureWriter {
   readonly #core: Core;
-  readonly #depot: Depot;
+  readonly #valueStore: ValueStore;
   #pending = 0;
 
-  constructor(core: Core, depot: Depot) {
+  constructor(core: Core, valueStore: ValueStore) {
     this.#core = core;
-    this.#depot = depot;
+    this.#valueStore = valueStore;
   }
 
   /** Never rejects. */
   async write(
     id: string,
-    stop: Stop | undefined,
-    trail: readonly Mark[],
+    stop: RunFailure | undefined,
+    trail: readonly StepRecord[],
     argument: () => Promise<RunArgument>,
   ): Promise<void> {
     const { log } = this.#core.context;
@@ -183,12 +183,12 @@ export class FailureWriter {
 
   async #write(
     id: string,
-    stop: Stop | undefined,
-    trail: readonly Mark[],
+    stop: RunFailure | undefined,
+    trail: readonly StepRecord[],
     argument: () => Promise<RunArgument>,
   ): Promise<void> {
     const fits = !isLarge(trail) && textOf(trail).length <= MAX_TRAIL_LENGTH;
-    const failed = fits ? { stop, trail } : { stop, trail: outline(trail), whole: await this.#depot.pack(trail) };
+    const failed = fits ? { stop, trail } : { stop, trail: outline(trail), whole: await this.#valueStore.pack(trail) };
     const whole = { ...(await argument()), failed };
     const { log } = this.#core.context;
     const unknown = trail.filter(({ status }) => status === 'unknown').map(({ label }) => label);

@@ -1,5 +1,5 @@
 import { fileIdsIn, type FileStore } from '../../store/files.ts';
-import { itemsOf, type Metadata, type Parcel } from '../interpreter/value-refs.ts';
+import { itemsOf, type Metadata, type ValueRef } from '../interpreter/value-refs.ts';
 import { Raw, textOf } from '../json.ts';
 import type { Target } from '../plan.ts';
 import { heldAs, inputFor, itemsIn, joinedJson, workOut } from './large-values.ts';
@@ -10,8 +10,8 @@ const MAX_INLINE_BYTES = 256 * 1024;
 /** A caller can write any number of ids into an event. The sweeper finds the rest in the run's history. */
 const MAX_CLAIMS = 20;
 
-/** A host's side of parcels: it stores large values, and has the recipes that read them worked out. */
-export class Depot {
+/** A host's side of value references: it stores large values, and has the recipes that read them worked out. */
+export class ValueStore {
   readonly #files: FileStore;
 
   constructor(files: FileStore) {
@@ -19,7 +19,7 @@ export class Depot {
   }
 
   /** `isOwed` is for what an open run has made, as against the event of a new one. */
-  async pack(value: unknown, isOwed = false): Promise<Parcel> {
+  async pack(value: unknown, isOwed = false): Promise<ValueRef> {
     const json = joinedJson(value);
     if (json.length <= MAX_INLINE_BYTES) return { value };
     const items = value instanceof Raw ? (await itemsIn(value, 0)).count : itemsOf(value)?.length;
@@ -27,8 +27,8 @@ export class Depot {
   }
 
   /** Removes what was stored for a run that has not started. */
-  async discard(variables: Readonly<Record<string, Parcel>>): Promise<void> {
-    for (const parcel of Object.values(variables)) if ('stored' in parcel) await this.#files.remove(parcel.stored);
+  async discard(variables: Readonly<Record<string, ValueRef>>): Promise<void> {
+    for (const ref of Object.values(variables)) if ('stored' in ref) await this.#files.remove(ref.stored);
   }
 
   /** Gives the id of the piece. */
@@ -37,27 +37,25 @@ export class Depot {
   }
 
   /** Names a run in the claims on its files, so that a sweep finds it before Temporal lists it. */
-  async claim(variables: Readonly<Record<string, Parcel>>, run: string): Promise<void> {
-    const ids = Object.values(variables).flatMap((parcel) =>
-      fileIdsIn(textOf('value' in parcel ? parcel.value : parcel)),
-    );
+  async claim(variables: Readonly<Record<string, ValueRef>>, run: string): Promise<void> {
+    const ids = Object.values(variables).flatMap((ref) => fileIdsIn(textOf('value' in ref ? ref.value : ref)));
     for (const id of ids.slice(0, MAX_CLAIMS)) await this.#files.claim(id, run);
   }
 
-  async open(parcel: Parcel): Promise<unknown> {
-    if ('value' in parcel) return parcel.value;
-    if ('stored' in parcel && parcel.item === undefined) return new Raw(await this.#files.read(parcel.stored));
-    return heldAs((await workOut(parcel, this.#files)).json);
+  async open(ref: ValueRef): Promise<unknown> {
+    if ('value' in ref) return ref.value;
+    if ('stored' in ref && ref.item === undefined) return new Raw(await this.#files.read(ref.stored));
+    return heldAs((await workOut(ref, this.#files)).json);
   }
 
   /** The value of a recipe, which is stored if it is large itself. */
-  async resolve(parcel: Parcel): Promise<Parcel> {
-    const { json, items } = await workOut(parcel, this.#files);
+  async resolve(ref: ValueRef): Promise<ValueRef> {
+    const { json, items } = await workOut(ref, this.#files);
     if (json.length <= MAX_INLINE_BYTES) return { value: new Raw(json) };
     return { stored: await this.#files.write(json, true), items };
   }
 
-  inputFor(target: Target, parcel: Parcel, metadata: Metadata | undefined): ReturnType<typeof inputFor> {
-    return inputFor(target, parcel, metadata, this.#files);
+  inputFor(target: Target, ref: ValueRef, metadata: Metadata | undefined): ReturnType<typeof inputFor> {
+    return inputFor(target, ref, metadata, this.#files);
   }
 }

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { formatDuration } from '../../common/quantities.ts';
 import { duration, text } from '../../plugins/descriptor/format.ts';
 import { flowQueueOf } from '../../temporal/queues.ts';
-import type { Plan } from '../../temporal/schedules/schedules.ts';
+import type { ScheduleSettings } from '../../temporal/schedules/schedules.ts';
 import { specOf, type Timing } from '../../temporal/schedules/timing.ts';
 import { FaultError, keyed } from '../compiler/problems.ts';
 import { runMemoOf, toPayload, WORKFLOWS } from '../runs/recorded/protocol.ts';
@@ -73,7 +73,7 @@ function isZone(timeZone: string): boolean {
   }
 }
 
-function planOf({ settings, launcher }: LiveTrigger<Settings>): Plan {
+function planOf({ settings, launcher }: LiveTrigger<Settings>): ScheduleSettings {
   const argument = launcher.argumentFor({});
   const action = {
     workflowType: WORKFLOWS.run,

@@ -7,7 +7,7 @@ import type { TriggerListing } from '../../resources/flows.ts';
 import type { Schema } from '../../schema/contract.ts';
 import type { FileStore } from '../../store/files.ts';
 import type { Logger } from '../../telemetry/log.ts';
-import type { Plan as SchedulePlan } from '../../temporal/schedules/schedules.ts';
+import type { ScheduleSettings as SchedulePlan } from '../../temporal/schedules/schedules.ts';
 import type { Catalog } from '../compiler/calls.ts';
 import type { Holders } from '../leases/holders.ts';
 import type { Router } from '../public/router.ts';
@@ -31,7 +31,7 @@ export interface Declaration {
   readonly hasMessages?: boolean;
 }
 
-export interface Place {
+export interface TriggerName {
   readonly flow: string;
   readonly name: string;
 }
@@ -39,7 +39,7 @@ export interface Place {
 export type Status = Partial<Pick<TriggerListing, 'state' | 'error' | 'next' | 'decision'>>;
 
 /** A trigger that is switched on. */
-export interface LiveTrigger<Settings> extends Place {
+export interface LiveTrigger<Settings> extends TriggerName {
   /** For a kind with a `secretPath`. It stays the same until the trigger is switched off. */
   readonly token?: string;
   /** Baked. A secret is still a reference. */
@@ -93,7 +93,7 @@ export interface TriggerKind<Settings = Record<string, unknown>> {
   schedule?(this: void, trigger: LiveTrigger<Settings>): SchedulePlan;
   /** It has a `RiserTrigger` workflow while it is on. */
   readonly isHeld?: boolean;
-  status?(place: Place, services: Services): Promise<Status>;
+  status?(place: TriggerName, services: Services): Promise<Status>;
 }
 
 /** What the kinds have in common that one host at a time works, by turns. */

@@ -7,9 +7,9 @@ import { catalogue, type RelayMemo } from '../relay/catalogue.ts';
 import { callMethod } from './call.ts';
 import { type GrpcConfig, openChannel } from './channel.ts';
 import { readDescriptorFiles, reflect } from './descriptors.ts';
-import { methodsOf, type Plan, unpackTypes } from './methods.ts';
+import { methodsOf, type MethodMapping, unpackTypes } from './methods.ts';
 
-interface Memo extends RelayMemo<Plan> {
+interface Memo extends RelayMemo<MethodMapping> {
   readonly types: string;
 }
 
@@ -34,7 +34,7 @@ export function handle(name: string, input: Uint8Array, ctx: Context<GrpcConfig,
   const { memo } = ctx;
   let registry = registries.get(memo);
   if (!registry) registries.set(memo, (registry = unpackTypes(memo.types)));
-  const plan = memo.plans[name] as Plan;
+  const plan = memo.plans[name] as MethodMapping;
   const method = registry.getService(plan.service)?.methods.find((each) => each.name === plan.method) as DescMethod;
   return withPulse(ctx, callMethod(client, method, registry, textOf(input), ctx));
 }

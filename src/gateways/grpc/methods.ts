@@ -18,13 +18,13 @@ import type { Offer, Relayed } from '../relay/catalogue.ts';
 import type { Reflected } from './descriptors.ts';
 import { schemaOf } from './json-schema.ts';
 
-export interface Plan {
+export interface MethodMapping {
   readonly service: string;
   readonly method: string;
 }
 
 export interface Methods {
-  readonly offers: Offer<Plan>[];
+  readonly offers: Offer<MethodMapping>[];
   /** The types that calls need, for `unpackTypes`. */
   readonly types: string;
 }
@@ -55,7 +55,7 @@ export function unpackTypes(types: string): FileRegistry {
   return createFileRegistry(fromBinary(FileDescriptorSetSchema, Buffer.from(types, 'base64')));
 }
 
-function offerOf(method: DescMethod): Offer<Plan> {
+function offerOf(method: DescMethod): Offer<MethodMapping> {
   const { name, parent } = method;
   return {
     id: `${parent.typeName}/${name}`,
@@ -65,7 +65,7 @@ function offerOf(method: DescMethod): Offer<Plan> {
   };
 }
 
-function relayed({ name, parent, methodKind, input, output }: DescMethod): Relayed<Plan> {
+function relayed({ name, parent, methodKind, input, output }: DescMethod): Relayed<MethodMapping> {
   if (methodKind !== 'unary')
     throw new Error(`it is ${methodKind.replace('_', ' ')}, and only unary methods are relayed`);
   return {
@@ -78,7 +78,7 @@ function relayed({ name, parent, methodKind, input, output }: DescMethod): Relay
   };
 }
 
-function unreadable(service: string, faults: readonly string[]): Offer<Plan> {
+function unreadable(service: string, faults: readonly string[]): Offer<MethodMapping> {
   const relay = (): never => {
     throw new Error(`its descriptors are incomplete${faults.length > 0 ? ` (${faults[0]})` : ''}`);
   };

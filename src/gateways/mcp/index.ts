@@ -12,9 +12,9 @@ import { catalogue, type RelayMemo } from '../relay/catalogue.ts';
 import type { McpConfig } from './config.ts';
 import { type CallHeaders, markDigits, ON_STREAM_END, unmarkDigits } from './messages.ts';
 import { Session } from './session.ts';
-import { listTools, type Plan } from './tools.ts';
+import { listTools, type ToolMapping } from './tools.ts';
 
-type Memo = RelayMemo<Plan>;
+type Memo = RelayMemo<ToolMapping>;
 
 let session: Session;
 
@@ -45,7 +45,7 @@ const NO_TIMEOUT_MS = 2 ** 31 - 1;
 /** From the input's JSON text to the output's. The server's progress becomes the details of the heartbeats. */
 export async function callTool(
   session: Session,
-  plan: Plan & { id: string },
+  plan: ToolMapping & { id: string },
   input: string,
   ctx: Context<McpConfig>,
 ): Promise<string> {
@@ -66,14 +66,14 @@ export async function callTool(
 }
 
 /** Without an output schema the contract has only `content`, so a value that is not repeated there is put there. */
-function contentOf(content: readonly unknown[], value: unknown, { isStructured }: Plan): readonly unknown[] {
+function contentOf(content: readonly unknown[], value: unknown, { isStructured }: ToolMapping): readonly unknown[] {
   if (isStructured || value === undefined || content.length > 0) return content;
   return [{ type: 'text', text: unmarkDigits(JSON.stringify(value)) }];
 }
 
 function send(
   client: Client,
-  { id: name, inputSchema = { type: 'object' } }: Plan & { id: string },
+  { id: name, inputSchema = { type: 'object' } }: ToolMapping & { id: string },
   input: string,
   { info, signal }: Context<McpConfig>,
   onprogress: (progress: unknown) => void,

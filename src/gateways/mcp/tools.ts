@@ -36,13 +36,13 @@ interface Tool {
   readonly execution?: { readonly taskSupport?: string };
 }
 
-export interface Plan {
+export interface ToolMapping {
   readonly isStructured: boolean;
   /** Kept only when it names arguments that must also go out as HTTP headers. */
   readonly inputSchema?: unknown;
 }
 
-export async function listTools(client: Client, signal: AbortSignal): Promise<Offer<Plan>[]> {
+export async function listTools(client: Client, signal: AbortSignal): Promise<Offer<ToolMapping>[]> {
   const tools = new Map<string, Tool>();
   let cursor: string | undefined;
   for (let pages = 0; pages < MAX_PAGES; pages++) {
@@ -63,7 +63,7 @@ function relayed({
   outputSchema,
   annotations,
   execution,
-}: Tool): Relayed<Plan> {
+}: Tool): Relayed<ToolMapping> {
   if (execution?.taskSupport === 'required') throw new Error('it runs only as an MCP task');
   const text = writeWithDigits(inputSchema);
   return {

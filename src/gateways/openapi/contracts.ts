@@ -7,10 +7,10 @@ import type { SchemaNode } from '../../schema/model/node.ts';
 import { asAnswer, asRequest, mapSchema } from '../relay/foreign-schemas.ts';
 import type { Document } from './document.ts';
 import { BASE64, described, isBytes, type Media, mediaOf, parametersOf, recordOf, styleOf } from './parameters.ts';
-import type { AnswerPlan, BodyPlan, Field, Parameter, Place } from './plan.ts';
+import type { AnswerPlan, BodyPlan, Field, Parameter, ParameterLocation } from './plan.ts';
 import type { Operation } from './spec.ts';
 
-const PLACES: readonly Place[] = ['path', 'query', 'headers', 'cookies'];
+const PLACES: readonly ParameterLocation[] = ['path', 'query', 'headers', 'cookies'];
 
 /** A file in a multipart body: its bytes, alone or with a name and a type. */
 const FILE = [

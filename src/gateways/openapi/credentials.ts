@@ -3,7 +3,7 @@ import { finalError, httpError } from '../relay/calls.ts';
 import { configuredHeaders } from '../relay/catalogue.ts';
 import { type Credential, type OAuthClient, type OpenApiConfig, vouchedFor } from './config.ts';
 import { exchange, headerOf, onAbortOf } from './exchange.ts';
-import { encodeStrictly, type Memo, type Plan, type Scheme } from './plan.ts';
+import { encodeStrictly, type Memo, type OperationMapping, type Scheme } from './plan.ts';
 import type { Additions } from './request.ts';
 
 export interface Granted extends Additions {
@@ -26,7 +26,7 @@ export class Credentials {
   readonly #uses: readonly Use[];
   readonly #tokens: readonly AccessToken[];
 
-  constructor(plan: Plan, { schemes }: Memo, config: OpenApiConfig, base: URL) {
+  constructor(plan: OperationMapping, { schemes }: Memo, config: OpenApiConfig, base: URL) {
     const requirements = plan.security.map((requirement) => Object.entries(requirement));
     const met = requirements.find(
       (needs) => needs.length > 0 && needs.every(([name]) => Object.hasOwn(config.security, name)),

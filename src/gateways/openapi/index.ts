@@ -8,13 +8,13 @@ import { maxAnswerBytes } from '../relay/catalogue.ts';
 import { baseUrlOf, type OpenApiConfig } from './config.ts';
 import { Credentials } from './credentials.ts';
 import { headerOf, type Limits, type Request, type Response, send } from './exchange.ts';
-import { type AnswerPlan, isJsonType, isTextType, type Memo, type Plan } from './plan.ts';
+import { type AnswerPlan, isJsonType, isTextType, type Memo, type OperationMapping } from './plan.ts';
 import { type Additions, bodyOf, type Input, PathTemplate, requestOf } from './request.ts';
 import { Source } from './source.ts';
 
 export { closeConnections as teardown } from './exchange.ts';
 
-const routes = new WeakMap<Plan, Route>();
+const routes = new WeakMap<OperationMapping, Route>();
 
 /** A document whose bytes are the same as last time is not even parsed. */
 export async function describe(
@@ -27,7 +27,7 @@ export async function describe(
 }
 
 export function handle(name: string, input: Uint8Array, ctx: Context<OpenApiConfig, Memo>): Promise<string> {
-  const plan = ctx.memo.plans[name] as Plan;
+  const plan = ctx.memo.plans[name] as OperationMapping;
   let route = routes.get(plan);
   if (!route) routes.set(plan, (route = new Route(plan, ctx.memo, ctx.config)));
   return withPulse(ctx, route.call(textOf(input), ctx));
@@ -35,12 +35,12 @@ export function handle(name: string, input: Uint8Array, ctx: Context<OpenApiConf
 
 /** The calls of one operation, with all that is the same for each of them worked out once. */
 export class Route {
-  readonly #plan: Plan;
+  readonly #plan: OperationMapping;
   readonly #template: PathTemplate;
   readonly #credentials: Credentials;
   readonly #maxBytes: number;
 
-  constructor(plan: Plan, memo: Memo, config: OpenApiConfig) {
+  constructor(plan: OperationMapping, memo: Memo, config: OpenApiConfig) {
     this.#plan = plan;
     const base = baseUrlOf(plan.server, config);
     this.#template = new PathTemplate(plan, base);

@@ -6,7 +6,7 @@ import { catalogue, type Offer, type Relayed } from '../relay/catalogue.ts';
 import { baseUrlOf, type Credential, type OpenApiConfig } from './config.ts';
 import { inputOf, outputOf } from './contracts.ts';
 import { Document } from './document.ts';
-import type { Memo, Plan, Requirement, Scheme } from './plan.ts';
+import type { Memo, OperationMapping, Requirement, Scheme } from './plan.ts';
 import type { Source } from './source.ts';
 import {
   type Operation,
@@ -30,9 +30,9 @@ export async function learn(source: Source, ctx: DescribeContext<OpenApiConfig, 
 const METHODS = ['get', 'put', 'post', 'delete', 'options', 'head', 'patch', 'trace'];
 
 /** Every operation of a document. A path that cannot be read stands for all of its own. */
-export function offersOf(document: Document): Offer<Plan>[] {
+export function offersOf(document: Document): Offer<OperationMapping>[] {
   const paths = Object.entries(document.follow(document.root.paths)).filter(([path]) => !path.startsWith('x-'));
-  return paths.flatMap(([path, written]): Offer<Plan>[] => {
+  return paths.flatMap(([path, written]): Offer<OperationMapping>[] => {
     try {
       const item = document.follow(written);
       return METHODS.filter((method) => item[method]).map((method) => offerOf(document, path, item, method));
@@ -45,7 +45,7 @@ export function offersOf(document: Document): Offer<Plan>[] {
   });
 }
 
-function offerOf(document: Document, path: string, item: JsonObject, method: string): Offer<Plan> {
+function offerOf(document: Document, path: string, item: JsonObject, method: string): Offer<OperationMapping> {
   const written = document.follow(item[method]);
   const { operationId, tags } = written;
   const byPath = `${method} ${path.replaceAll('{', 'by ')}`;
@@ -77,7 +77,7 @@ function operationOf(document: Document, path: string, item: JsonObject, method:
   return document.dialect === 'openapi-2.0' ? upgradeOperation(operation, written, root) : operation;
 }
 
-function relayed(operation: Operation, written: JsonObject, document: Document): Relayed<Plan> {
+function relayed(operation: Operation, written: JsonObject, document: Document): Relayed<OperationMapping> {
   const { method, path, security, servers } = operation;
   if (!path.startsWith('/')) throw new Error('its path does not start with "/"');
   const { input, parameters, body } = inputOf(operation, document);

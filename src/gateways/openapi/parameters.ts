@@ -1,11 +1,16 @@
 import { isObject, type JsonObject } from '../../common/json.ts';
 import type { Document } from './document.ts';
-import { isJsonType, isTextType, type MediaKind, type Parameter, type Place, type Style } from './plan.ts';
+import { isJsonType, isTextType, type MediaKind, type Parameter, type ParameterLocation, type Style } from './plan.ts';
 import type { Content, MediaObject, Operation, ParameterObject, Styled } from './spec.ts';
 
-const PLACES: Readonly<Record<string, Place>> = { path: 'path', query: 'query', header: 'headers', cookie: 'cookies' };
+const PLACES: Readonly<Record<string, ParameterLocation>> = {
+  path: 'path',
+  query: 'query',
+  header: 'headers',
+  cookie: 'cookies',
+};
 const DELIMITERS: Readonly<Record<string, string>> = { spaceDelimited: ' ', pipeDelimited: '|', tabDelimited: '\t' };
-const STYLES: Readonly<Record<Place, readonly Style['style'][]>> = {
+const STYLES: Readonly<Record<ParameterLocation, readonly Style['style'][]>> = {
   path: ['simple', 'label', 'matrix'],
   query: ['form', 'deepObject'],
   headers: ['simple'],
@@ -43,7 +48,7 @@ export function recordOf(fields: readonly { name: string; schema: unknown; requi
   return { type: 'object', ...(required.length > 0 && { required }), properties };
 }
 
-export function styleOf(name: string, place: Place, written: Styled): Style {
+export function styleOf(name: string, place: ParameterLocation, written: Styled): Style {
   const delimiter = DELIMITERS[written.style ?? ''];
   const allowed = STYLES[place];
   const style = written.style === undefined || delimiter ? allowed[0] : allowed.find((each) => each === written.style);

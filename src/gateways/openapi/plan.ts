@@ -4,7 +4,7 @@ import { isObject } from '../../common/json.ts';
 import { percentEncode } from '../relay/calls.ts';
 import type { RelayMemo } from '../relay/catalogue.ts';
 
-export type Place = 'path' | 'query' | 'headers' | 'cookies';
+export type ParameterLocation = 'path' | 'query' | 'headers' | 'cookies';
 
 /** How a value is written under a name. `json` stands for a parameter that has `content`. */
 export interface Style {
@@ -17,7 +17,7 @@ export interface Style {
 }
 
 export interface Parameter extends Style {
-  readonly place: Place;
+  readonly place: ParameterLocation;
 }
 
 export type MediaKind = 'json' | 'form' | 'multipart' | 'text' | 'binary';
@@ -47,7 +47,7 @@ export interface AnswerPlan {
 /** Schemes that are needed together, each with its scopes. */
 export type Requirement = Readonly<Record<string, readonly string[]>>;
 
-export interface Plan {
+export interface OperationMapping {
   readonly method: string;
   /** With its `{placeholders}`. Some documents put a fixed query after it. */
   readonly path: string;
@@ -68,7 +68,7 @@ export interface Scheme {
   readonly tokenUrl?: string;
 }
 
-export interface Memo extends RelayMemo<Plan> {
+export interface Memo extends RelayMemo<OperationMapping> {
   readonly schemes: Readonly<Record<string, Scheme>>;
   /** The other files that the document refers to, relative to it. */
   readonly files: readonly string[];

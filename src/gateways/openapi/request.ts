@@ -13,12 +13,12 @@ import {
   joined,
   pairsOf,
   type Parameter,
-  type Place,
-  type Plan,
+  type ParameterLocation,
+  type OperationMapping,
   textOfValue,
 } from './plan.ts';
 
-export type Input = { readonly [place in Place]?: JsonObject } & { readonly body?: unknown };
+export type Input = { readonly [place in ParameterLocation]?: JsonObject } & { readonly body?: unknown };
 
 /** What the operator's config adds to a request. `query` and `cookies` are encoded `name=value` pairs. */
 export interface Additions {
@@ -34,7 +34,7 @@ export interface Content {
 }
 
 export function requestOf(
-  plan: Plan,
+  plan: OperationMapping,
   template: PathTemplate,
   input: Input,
   { headers, body }: Content,
@@ -88,7 +88,7 @@ export class PathTemplate {
   readonly #prefix: string;
   readonly #segments: readonly Segment[];
 
-  constructor({ path, parameters }: Plan, base: URL) {
+  constructor({ path, parameters }: OperationMapping, base: URL) {
     const [template = '', query] = path.replace(/#.*/, '').split('?');
     const pieceOf = (text: string): string | Parameter =>
       parameters.find(({ place, name }) => place === 'path' && `{${name}}` === text) ?? percentEncode(text, /[^!-~]+/g);

@@ -4,9 +4,9 @@ import { CancelledFailure, Context, type Info } from '@temporalio/activity';
 import type { Payload } from '@temporalio/common';
 import { type Failure, FAILURES, isFailure, type Outcome } from '../../envelope/failure.ts';
 import { plainPayload, plainText } from '../../envelope/payloads.ts';
-import type { Ticket } from '../../plugins/threads/pool.ts';
+import type { CallHandle } from '../../plugins/threads/pool.ts';
 import { HEARTBEAT_THROTTLE_MS } from '../../temporal/workers.ts';
-import type { Request } from '../dispatcher.ts';
+import type { CallRequest } from '../dispatcher.ts';
 import type { Served } from '../registry.ts';
 import type { PollingSlots } from './admission.ts';
 import { HeartbeatLimit } from './heartbeat-limit.ts';
@@ -22,14 +22,14 @@ export interface AttemptParts extends Reporting {
 export async function runAttempt(
   parts: AttemptParts,
   served: Served,
-  given: Request & { readonly timeoutMs: number },
+  given: CallRequest & { readonly timeoutMs: number },
 ): Promise<Outcome> {
   const context = Context.current();
   const { info, cancellationSignal: signal } = context;
   parts.slots.taskArrived(served.plugin, Math.min(given.timeoutMs, info.heartbeatTimeoutMs || Infinity));
   const release = parts.slots.admission.bytes.take(given.input.length);
 
-  let ticket: Ticket | undefined;
+  let ticket: CallHandle | undefined;
   let isSilent = false;
   const heartbeats = new Heartbeats(context, given.timeoutMs);
   const limit = info.heartbeatTimeoutMs

@@ -6,10 +6,10 @@
 import { Context, type Info } from '@temporalio/activity';
 import { type Failure, isFailure, type Outcome } from '../../envelope/failure.ts';
 import { plainPayload } from '../../envelope/payloads.ts';
-import type { Ticket } from '../../plugins/threads/pool.ts';
+import type { CallHandle } from '../../plugins/threads/pool.ts';
 import { ignoringMissing } from '../../temporal/requests.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
-import type { Dispatcher, Request } from '../dispatcher.ts';
+import type { Dispatcher, CallRequest } from '../dispatcher.ts';
 import type { Served } from '../registry.ts';
 import { type AttemptEnd, type AttemptReport, REPORT_SIGNAL } from './attempt-end.ts';
 import { UndoableAttempt } from './undoable-attempt.ts';
@@ -22,7 +22,7 @@ const GIVEN_UP: ReadonlySet<string> = new Set(['deadline', 'cancelled', 'stoppin
 export interface Reporting {
   readonly dispatcher: Dispatcher;
   readonly server: TemporalServer;
-  /** Gives an output as the JSON of a parcel. */
+  /** Gives an output as the JSON of a value reference. */
   readonly keep: ((output: Uint8Array) => Promise<string>) | undefined;
 }
 
@@ -30,8 +30,8 @@ export interface Reporting {
 export async function callAndReport(
   parts: Reporting,
   served: Served,
-  request: Request,
-  onTicket: (ticket: Ticket) => void,
+  request: CallRequest,
+  onTicket: (ticket: CallHandle) => void,
 ): Promise<Outcome> {
   const { info, cancellationSignal: signal } = Context.current();
   const report = (end: AttemptEnd<Uint8Array>, attempt = info.attempt): Promise<void> =>
@@ -116,9 +116,9 @@ async function send(
   info: Info,
   { output, ...report }: AttemptReport<Uint8Array>,
 ): Promise<void> {
-  const parcel = output && (await keep?.(output));
-  const head = JSON.stringify(output && !parcel ? { ...report, state: 'unread' } : report);
-  const json = parcel ? `${head.slice(0, -1)},"output":${parcel}}` : head;
+  const ref = output && (await keep?.(output));
+  const head = JSON.stringify(output && !ref ? { ...report, state: 'unread' } : report);
+  const json = ref ? `${head.slice(0, -1)},"output":${ref}}` : head;
   const handle = server.client.workflow.getHandle(info.workflowExecution!.workflowId, info.workflowExecution!.runId);
   await server.ask(() => handle.signal(REPORT_SIGNAL, plainPayload(json))).catch(ignoringMissing);
 }

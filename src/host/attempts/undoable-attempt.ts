@@ -1,7 +1,7 @@
 import { type Failure, isFailure, type Outcome } from '../../envelope/failure.ts';
-import type { Ticket } from '../../plugins/threads/pool.ts';
+import type { CallHandle } from '../../plugins/threads/pool.ts';
 import { GRACE_MS } from '../../plugins/threads/watchdog.ts';
-import type { Dispatcher, Request } from '../dispatcher.ts';
+import type { Dispatcher, CallRequest } from '../dispatcher.ts';
 import type { Served } from '../registry.ts';
 import { type AttemptEnd, LATE_MS, stateOf } from './attempt-end.ts';
 
@@ -18,14 +18,14 @@ export interface EndListener {
 }
 
 /** An attempt that fails at its deadline like any other, and whose handler is still followed to its end. */
-export class UndoableAttempt implements Ticket {
+export class UndoableAttempt implements CallHandle {
   readonly #listener: EndListener;
   readonly #deadline: number;
-  readonly #ticket: Ticket;
+  readonly #ticket: CallHandle;
   readonly #timers: NodeJS.Timeout[] = [];
   #hasOutcome = false;
 
-  constructor(dispatcher: Dispatcher, served: Served, request: Request, listener: EndListener) {
+  constructor(dispatcher: Dispatcher, served: Served, request: CallRequest, listener: EndListener) {
     const timeoutMs = request.timeoutMs ?? served.activity.startToCloseMs;
     this.#listener = listener;
     this.#deadline = Date.now() + timeoutMs;

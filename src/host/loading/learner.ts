@@ -1,13 +1,13 @@
 // Follows the source of one plugin that has `describe`.
 //
-// Lessons are taken in the plugin's running threads, outside any load, and only one that differs from the last asks for a
+// descriptions are taken in the plugin's running threads, outside any load, and only one that differs from the last asks for a
 // load. There it is a candidate like any other: a new version, on the same threads, that replaces the serving one if the
 // gate admits it. If it is refused, or there is none, and no version serves, the fallback is the newest description that
 // was admitted before, on this machine or by another host.
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { type Problem, problemsOf } from '../../common/problem.ts';
-import { type Lesson, Notebook, takeLesson } from '../../contracts/description.ts';
+import { type DescribeResult, DescriptionCache, askToDescribe } from '../../contracts/description.ts';
 import type { Revision } from '../../contracts/revision.ts';
 import { SharedGate } from '../../contracts/shared-gate.ts';
 import type { Learned } from '../../plugins/plugin.ts';
@@ -25,23 +25,23 @@ export interface LearnerParts {
 
 export class Learner {
   readonly #parts: LearnerParts;
-  readonly #notebook: Notebook;
+  readonly #cache: DescriptionCache;
   readonly #gate: SharedGate;
   readonly #timetable: Timetable;
   readonly #inTurn = pLimit(1);
   readonly #versions = new WeakSet<RunningPlugin>();
-  #lesson: Lesson | undefined;
-  /** Why the last attempt gave no lesson. */
+  #described: DescribeResult | undefined;
+  /** Why the last attempt gave no description. */
   #problems: readonly Problem[] = [];
   #isClosed = false;
 
   constructor(parts: LearnerParts) {
     const { plugin, context } = parts;
     this.#parts = parts;
-    this.#notebook = new Notebook(context.settings.cacheDir, plugin);
+    this.#cache = new DescriptionCache(context.settings.cacheDir, plugin);
     this.#gate = new SharedGate(context.settings, plugin);
     this.#timetable = new Timetable(plugin.descriptor.relearnMs, () => void this.#relearn());
-    this.#lesson = this.#notebook.repeatable;
+    this.#described = this.#cache.repeatable;
     plugin.onRelearn = () => this.#timetable.asked();
   }
 
@@ -52,11 +52,11 @@ export class Learner {
   async candidate(serving: RunningPlugin | undefined, describeAgain: boolean): Promise<Candidate> {
     const { folder, plugin } = this.#parts;
     if (describeAgain) await this.#learn();
-    const lesson = this.#problems.length === 0 ? this.#lesson : undefined;
-    const candidate = lesson
-      ? await this.#candidateFor(lesson.learned, serving, () => this.#notebook.keep(lesson))
+    const described = this.#problems.length === 0 ? this.#described : undefined;
+    const candidate = described
+      ? await this.#candidateFor(described.learned, serving, () => this.#cache.keep(described))
       : refused(folder, plugin.build, this.#problems);
-    return { ...candidate, fallback: () => this.#fallback(lesson?.learned) };
+    return { ...candidate, fallback: () => this.#fallback(described?.learned) };
   }
 
   async close(): Promise<void> {
@@ -66,7 +66,7 @@ export class Learner {
   }
 
   async #relearn(): Promise<void> {
-    const state = (): unknown => [this.#lesson?.learned.digest, this.#problems];
+    const state = (): unknown => [this.#described?.learned.digest, this.#problems];
     const before = state();
     await this.#learn();
     if (this.#gate.lag !== undefined || !isDeepStrictEqual(state(), before)) this.#parts.onChange();
@@ -77,7 +77,7 @@ export class Learner {
     return this.#inTurn(async () => {
       if (this.#isClosed) return;
       try {
-        this.#lesson = await takeLesson(plugin, this.#lesson, this.#notebook.learned?.memo);
+        this.#described = await askToDescribe(plugin, this.#described, this.#cache.learned?.memo);
         this.#problems = [];
       } catch (error) {
         this.#problems = problemsOf(error, folder);
@@ -90,7 +90,7 @@ export class Learner {
   async #fallback(refusedOne: Learned | undefined): Promise<Candidate | undefined> {
     // A shared history that cannot be read refuses the fallback too, at the gate.
     const shared = await this.#gate.last({ file: this.#parts.plugin.descriptor.file }).catch(() => undefined);
-    const [newest] = [this.#notebook.learned, shared]
+    const [newest] = [this.#cache.learned, shared]
       .filter((learned) => learned !== undefined)
       .filter(({ digest }) => digest !== refusedOne?.digest)
       .sort((a, b) => b.learnedAt.localeCompare(a.learnedAt));
@@ -132,7 +132,7 @@ export class Learner {
 
 const RETRY_MS = { first: 500, longest: 30_000 };
 
-/** However often a plugin asks, lessons are at least this far apart. */
+/** However often a plugin asks, descriptions are at least this far apart. */
 const LEAST_GAP_MS = 500;
 
 /** The longest that a timer can wait. */

@@ -17,8 +17,8 @@ const PLUGINS_AT_ONCE = 8;
 
 const LOAD_AGAIN_MS = 2000;
 
-/** How far a load looks: at what plugins have learned, at changed files too, or at the world outside them as well. */
-const REACH = { learned: 0, files: 1, world: 2 } as const;
+/** How far a load looks: at what plugins have learned, at changed files too, or at the environment outside them as well. */
+const REACH = { learned: 0, files: 1, environment: 2 } as const;
 
 /** Gives the reasons, beside names and contracts, why a version of a plugin must not serve. */
 export type Vet = (plugin: RunningPlugin, folder: string, history: History) => Promise<readonly Problem[]>;
@@ -68,7 +68,7 @@ export class Loader {
    * one are served by the next. One that is not `thorough` leaves alone every plugin whose files are unchanged.
    */
   load(thorough: boolean): Promise<void> {
-    return this.#request(thorough ? REACH.world : REACH.files);
+    return this.#request(thorough ? REACH.environment : REACH.files);
   }
 
   /** For a vet that could not decide: loads again in a while, once `isPossible` holds. */
@@ -111,7 +111,7 @@ export class Loader {
 
   async #load(reach: number): Promise<void> {
     const { contractsDir, record } = this.#context.settings;
-    const thorough = reach === REACH.world;
+    const thorough = reach === REACH.environment;
     const previous = new Map(this.#registry.entries.map((entry) => [entry.folder, entry]));
     const prepared = await (reach === REACH.learned
       ? Promise.all(this.#registry.entries.map((entry) => this.#preparer.recall(entry)))

@@ -47,7 +47,7 @@ export class Preparer {
     this.#cache = new BuildCache(context.settings.cacheDir);
   }
 
-  /** `thorough` also repeats what depends on the world outside the folder: `describe`, and a start that failed. */
+  /** `thorough` also repeats what depends on the environment outside the folder: `describe`, and a start that failed. */
   async prepare(folder: string, serving: RunningPlugin | undefined, thorough: boolean): Promise<Candidate> {
     let build: Build | undefined;
     this.#unusable.delete(folder);

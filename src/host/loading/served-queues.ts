@@ -3,12 +3,12 @@ import { CacheFolder } from '../../plugins/build/cache.ts';
 import type { Settings } from '../settings.ts';
 
 /** A Temporal and a namespace. */
-interface Place {
+interface Namespace {
   readonly address: string;
   readonly namespace: string;
 }
 
-export interface ServedQueue extends Place {
+export interface ServedQueue extends Namespace {
   readonly service: string;
   /** What the project no longer offers there, and nothing was found to call. */
   readonly unused: readonly string[];
@@ -30,12 +30,12 @@ export class ServedQueues {
     return this.#cache.read(this.#key) ?? [];
   }
 
-  unusedOn({ address, namespace }: Place): readonly string[] {
+  unusedOn({ address, namespace }: Namespace): readonly string[] {
     const own = this.all().find(({ service }) => service === this.#service);
     return own?.address === address && own.namespace === namespace ? own.unused : [];
   }
 
-  keep({ address, namespace }: Place, unused: readonly string[]): void {
+  keep({ address, namespace }: Namespace, unused: readonly string[]): void {
     const before = this.all();
     const own = { service: this.#service, address, namespace, unused };
     if (before.some((queue) => isDeepStrictEqual(queue, own))) return;

@@ -5,7 +5,7 @@ import type { Role, Schema } from '../../schema/contract.ts';
 /** The workflows that run a flow, and one step of an unrecorded one. */
 export const FLOW_WORKFLOWS = ['RiserFlow', 'RiserFlowStep'];
 
-export interface Parcel {
+export interface ValueRef {
   readonly value?: unknown;
   readonly stored?: string;
 }
@@ -37,15 +37,15 @@ export interface FlowArgument {
     readonly resultSchema?: Schema;
     readonly steps: readonly Step[];
   };
-  readonly variables: Readonly<Record<string, Parcel>>;
+  readonly variables: Readonly<Record<string, ValueRef>>;
   readonly answer: string;
-  readonly failed?: { readonly trail: readonly Mark[]; readonly whole?: Parcel };
+  readonly failed?: { readonly trail: readonly Mark[]; readonly whole?: ValueRef };
 }
 
 /** One call that a run has a host make, or an unrecorded run a workflow. */
 export interface CallArgument {
   readonly target: Target;
-  readonly input: Parcel;
+  readonly input: ValueRef;
 }
 
 export function isFlowArgument(value: unknown): value is FlowArgument {

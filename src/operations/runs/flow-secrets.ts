@@ -27,7 +27,7 @@ import {
   isCallArgument,
   isFlowArgument,
   type Mark,
-  type Parcel,
+  type ValueRef,
   stepsIn,
 } from './flow-argument.ts';
 import { Copies, type SecretRead, secretReads } from './secret-reads.ts';
@@ -108,7 +108,7 @@ export class FlowSecrets {
     if (!isFlowArgument(argument) || !this.#mayHaveAny()) return;
     const { event, trigger = '' } = this.#plan;
     for (const read of this.#reads()) if ('literal' in read) this.#maskAs(read, read.literal);
-    await this.#searchParcel([event], argument.variables[trigger], trigger);
+    await this.#searchValueRef([event], argument.variables[trigger], trigger);
     await this.#searchStored(argument.failed?.whole);
   }
 
@@ -128,7 +128,7 @@ export class FlowSecrets {
       if (update) this.#searchUpdate(await payloads.valueOf(update));
       const report =
         attributes.signalName === REPORT_SIGNAL && (await payloads.valueOf(attributes.input?.payloads?.[0]));
-      if (isReport(report)) await this.#searchParcel(this.#schemas(report.activity, 'output'), report.output);
+      if (isReport(report)) await this.#searchValueRef(this.#schemas(report.activity, 'output'), report.output);
     }
   }
 
@@ -199,9 +199,9 @@ export class FlowSecrets {
     const value = await payloads.valueOf(result.payloads?.[0], '', 'output');
     if (!call) return void this.#maskResult(value);
     const schemas = this.#schemas(call.activity, 'output');
-    // The output of any call is a parcel when it is too large for a payload.
+    // The output of any call is a value reference when it is too large for a payload.
     if (!call.isRelayed) this.#mask(schemas, value, call.step);
-    await this.#searchParcel(schemas, value, call.step);
+    await this.#searchValueRef(schemas, value, call.step);
   }
 
   /** An answer does not name its form, so it is read by the schemas of them all. */
@@ -217,14 +217,14 @@ export class FlowSecrets {
     this.#note(stringsAt(input, secretFieldsIn(listed)), this.#derived);
   }
 
-  async #searchParcel(schemas: Schemas, parcel: unknown, variable?: string): Promise<void> {
-    if (!isObject(parcel) || !(schemas.some(mayHaveSecrets) || this.#readsOf(variable).length > 0)) return;
-    this.#mask(schemas, parcel.value, variable);
-    await this.#searchStored(parcel, { schemas, variable });
+  async #searchValueRef(schemas: Schemas, ref: unknown, variable?: string): Promise<void> {
+    if (!isObject(ref) || !(schemas.some(mayHaveSecrets) || this.#readsOf(variable).length > 0)) return;
+    this.#mask(schemas, ref.value, variable);
+    await this.#searchStored(ref, { schemas, variable });
   }
 
-  async #searchStored(parcel: Parcel | undefined, place?: StoredSearch['place']): Promise<void> {
-    const path = storedPath(this.#source.store, typeof parcel?.stored === 'string' ? parcel.stored : '');
+  async #searchStored(ref: ValueRef | undefined, place?: StoredSearch['place']): Promise<void> {
+    const path = storedPath(this.#source.store, typeof ref?.stored === 'string' ? ref.stored : '');
     if (path === undefined) return;
     const names = actionsIn(this.#plan.steps).flatMap(({ target }) => target?.activity ?? []);
     const contracts = new Map(
@@ -244,24 +244,27 @@ export class FlowSecrets {
     if (type === 'WorkflowExecutionStarted') return this.#maskArgument() ?? payload;
     if (type === 'WorkflowExecutionCompleted') return this.#maskResult(payload);
     if (type === 'WorkflowExecutionSignaled' && isReport(payload)) {
-      return { ...payload, output: this.#maskParcel(this.#schemas(payload.activity, 'output'), payload.output) };
+      return { ...payload, output: this.#maskValueRef(this.#schemas(payload.activity, 'output'), payload.output) };
     }
     const call = this.#calls.get(step);
     if (!call?.isRelayed || type !== 'ActivityTaskCompleted') return payload;
-    return this.#maskParcel(this.#schemas(call.activity, 'output'), payload);
+    return this.#maskValueRef(this.#schemas(call.activity, 'output'), payload);
   }
 
   #maskArgument(): unknown {
     const argument = this.#argument;
     if (isCallArgument(argument)) {
       this.#searchFields(fieldsOf(argument.target), argument.input.value);
-      return { ...argument, input: this.#maskParcel(this.#schemas(argument.target.activity, 'input'), argument.input) };
+      return {
+        ...argument,
+        input: this.#maskValueRef(this.#schemas(argument.target.activity, 'input'), argument.input),
+      };
     }
     if (!isFlowArgument(argument)) return argument;
     const { plan, failed } = argument;
-    const variables = Object.entries(argument.variables).map(([name, parcel]) => [
+    const variables = Object.entries(argument.variables).map(([name, ref]) => [
       name,
-      name === plan.trigger ? this.#maskParcel([plan.event], parcel, name) : parcel,
+      name === plan.trigger ? this.#maskValueRef([plan.event], ref, name) : ref,
     ]);
     return {
       ...argument,
@@ -277,7 +280,7 @@ export class FlowSecrets {
     if (isCallArgument(argument)) return this.#mask(this.#schemas(argument.target.activity, 'output'), result);
     const schemas = [this.#plan.resultSchema];
     if (isFlowArgument(argument) && argument.answer === 'result') return this.#mask(schemas, result);
-    return isObject(result) ? { ...result, result: this.#maskParcel(schemas, result.result) } : result;
+    return isObject(result) ? { ...result, result: this.#maskValueRef(schemas, result.result) } : result;
   }
 
   #maskMark(mark: Mark): Mark {
@@ -300,8 +303,8 @@ export class FlowSecrets {
     return Array.isArray(messages) ? messages[0] : MASK;
   }
 
-  #maskParcel(schemas: Schemas, parcel: unknown, variable?: string): unknown {
-    return isObject(parcel) ? { ...parcel, value: this.#mask(schemas, parcel.value, variable) } : parcel;
+  #maskValueRef(schemas: Schemas, ref: unknown, variable?: string): unknown {
+    return isObject(ref) ? { ...ref, value: this.#mask(schemas, ref.value, variable) } : ref;
   }
 
   /** Masks by position, and remembers what it hid. Steps read the value by the name `variable`. */

@@ -15,7 +15,12 @@ import {
 } from '../../resources/schedules.ts';
 import { auditOf } from '../../store/audit.ts';
 import { refuse, serverOf } from '../../temporal/requests.ts';
-import { ignoringUnknown, type Plan, type Schedule, Schedules } from '../../temporal/schedules/schedules.ts';
+import {
+  ignoringUnknown,
+  type ScheduleSettings,
+  type Schedule,
+  Schedules,
+} from '../../temporal/schedules/schedules.ts';
 import { ShownPayloads } from '../shown-payloads.ts';
 import { actionFor, definitionOf, flowOf, timingFor } from './definitions.ts';
 
@@ -118,7 +123,7 @@ export class ScheduleCommands {
   }
 
   /** The parts of a plan that the changes touch. */
-  async #changed(current: Schedule, changes: ScheduleDefinition): Promise<Partial<Plan>> {
+  async #changed(current: Schedule, changes: ScheduleDefinition): Promise<Partial<ScheduleSettings>> {
     const stored = definitionOf(current, this.#service);
     const touches = (...keys: (keyof ScheduleDefinition)[]): boolean => keys.some((key) => changes[key] !== undefined);
     const when = touches('cron', 'every', 'at') ? changes : stored;

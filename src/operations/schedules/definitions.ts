@@ -9,7 +9,7 @@ import { callPlanOf } from '../../host/durable/calls.ts';
 import type { ScheduleDefinition } from '../../resources/schedules.ts';
 import { callQueueOf, flowQueueOf } from '../../temporal/queues.ts';
 import { refuse } from '../../temporal/requests.ts';
-import type { Action, Plan, Schedule } from '../../temporal/schedules/schedules.ts';
+import type { Action, ScheduleSettings, Schedule } from '../../temporal/schedules/schedules.ts';
 import type { Timing } from '../../temporal/schedules/timing.ts';
 import { jsonIn } from '../shown-payloads.ts';
 import { checkInput, workflowNamed } from '../startable.ts';
@@ -39,7 +39,7 @@ export function flowOf({ name, action }: Schedule, service: string): string | un
 
 /** Its input is not masked. */
 export function definitionOf(
-  { action, timing: { cron, timezone, everyMs, at } }: Plan,
+  { action, timing: { cron, timezone, everyMs, at } }: ScheduleSettings,
   service: string,
 ): ScheduleDefinition {
   const [first, second] = action.args.map((argument) => jsonIn(argument));

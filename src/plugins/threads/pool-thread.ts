@@ -1,8 +1,8 @@
 import { InFlight } from '../../common/in-flight.ts';
 import { formatDuration } from '../../common/quantities.ts';
 import type { Failure, Outcome } from '../../envelope/failure.ts';
-import { CALL_ENDED, crashFailure, type PoolPlan, StartError } from './pool.ts';
-import type { Task } from './pooled-call.ts';
+import { CALL_ENDED, crashFailure, type PoolOptions, StartError } from './pool.ts';
+import type { PooledCall } from './pooled-call.ts';
 import type {
   Fault,
   FromThread,
@@ -23,11 +23,11 @@ const TEARDOWN_MS = 5000;
 export interface LaneListener {
   onReady(): void;
   /** A task no longer holds a place on the lane. */
-  onTaskEnd(task: Task): void;
+  onTaskEnd(task: PooledCall): void;
   onReport(report: Report): void;
-  onHook(task: Task, request: HookRequest): Promise<Outcome>;
+  onHook(task: PooledCall, request: HookRequest): Promise<Outcome>;
   /** The thread is gone. The tasks that it had not begun may go to another. */
-  onExit(lane: Lane, fault: Fault | undefined, unbegun: Task[]): void;
+  onExit(lane: Lane, fault: Fault | undefined, unbegun: PooledCall[]): void;
 }
 
 /** One thread of a pool, with the tasks that were sent to it. */
@@ -35,7 +35,7 @@ export class Lane {
   state: 'starting' | 'ready' | 'leaving' = 'starting';
   /** When it last had a task. */
   usedAt = Date.now();
-  readonly tasks = new InFlight<Task>();
+  readonly tasks = new InFlight<PooledCall>();
   /** Set while the thread owes an inspection. */
   inspecting: { resolve(inspection: Inspection): void; reject(error: Error): void } | undefined;
   /** Resolves when it has imported the plugin, or has ended. */
@@ -46,7 +46,7 @@ export class Lane {
   readonly #started: Promise<void>;
   #onStarted = (): void => {};
   #onLoaded = (): void => {};
-  #outgoing: Task[] = [];
+  #outgoing: PooledCall[] = [];
   #phase: StartPhase = 'import';
   #timer: NodeJS.Timeout;
   /** The id of the next task to be sent. */
@@ -54,7 +54,7 @@ export class Lane {
   #endAtLastLook = 0;
   #endAtRecall: number | undefined;
 
-  constructor(plan: PoolPlan, listener: LaneListener) {
+  constructor(plan: PoolOptions, listener: LaneListener) {
     this.#listener = listener;
     this.#thread = new WorkerThread(plan, {
       onMessage: (message) => this.#receive(message),
@@ -111,7 +111,7 @@ export class Lane {
   }
 
   /** Adds a task to the batch that `send` sends. */
-  add(task: Task): void {
+  add(task: PooledCall): void {
     task.id = idAfter(this.#end, this.#outgoing.length);
     this.tasks.add(task.id, task);
     this.#outgoing.push(task);
@@ -144,15 +144,15 @@ export class Lane {
     return isBehind;
   }
 
-  hasBegun(task: Task): boolean {
+  hasBegun(task: PooledCall): boolean {
     return idsBetween(task.id, this.#end) > this.backlog;
   }
 
   /** Takes back every task that has not begun. */
-  recall(): Task[] {
-    const recalled: Task[] = [];
+  recall(): PooledCall[] {
+    const recalled: PooledCall[] = [];
     for (let id = this.#thread.board.recall(this.#end); id !== this.#end; id = idAfter(id)) {
-      recalled.push(this.tasks.take(id) as Task);
+      recalled.push(this.tasks.take(id) as PooledCall);
       this.#endAtRecall = this.#end;
     }
     return recalled;
@@ -164,14 +164,14 @@ export class Lane {
   }
 
   /** Tells the handler of a task that has begun to stop. */
-  abort(task: Task, reason: Failure, now: number): void {
+  abort(task: PooledCall, reason: Failure, now: number): void {
     task.abort = { reason, at: now };
     this.#watchdog.suspect(task.id, now);
     this.tell({ type: 'abort', id: task.id, reason });
   }
 
   /** Gives up on a handler that was told to stop and has not. Its thread goes on, unless the handler blocks it. */
-  abandon(task: Task, reason: Failure): void {
+  abandon(task: PooledCall, reason: Failure): void {
     task.settle(reason);
     this.tasks.take(task.id);
     this.#listener.onTaskEnd(task);
@@ -181,7 +181,7 @@ export class Lane {
   watch(now: number): void {
     if (this.state !== 'ready') return;
     const { running } = this.#thread.board;
-    const isWanted = (task: Task | undefined): boolean => task !== undefined && !task.abort;
+    const isWanted = (task: PooledCall | undefined): boolean => task !== undefined && !task.abort;
     const fault = this.#watchdog.examine(now, () => ({
       wantedCallHoldsThread: running !== undefined && isWanted(this.tasks.get(running)),
       hasWantedCalls: [...this.tasks].some((task) => isWanted(task) && this.hasBegun(task)),

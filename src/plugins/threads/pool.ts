@@ -13,7 +13,7 @@ import type {
 } from './protocol.ts';
 
 /** One attempt at one activity. The pool calls `settle` exactly once. */
-export interface Job {
+export interface Call {
   /** The activity's position in the list that `serve` was given. */
   readonly operation: number;
   readonly input: Uint8Array;
@@ -32,11 +32,11 @@ export interface Job {
 }
 
 /** Lets the one who submitted a job give it up. The handler has a short grace to end by itself. */
-export interface Ticket {
+export interface CallHandle {
   cancel(reason: Failure): void;
 }
 
-export interface PoolPlan {
+export interface PoolOptions {
   readonly program: Program;
   readonly bounds: Bounds & { readonly threads: number };
   /** The environment that the plugin sees. */
@@ -70,7 +70,7 @@ export interface Pool {
   /** Starts a thread unless one runs, and puts the question to `describe`. One at a time. Rejects with a `StartError`. */
   inspect(question?: Question): Promise<Inspection>;
   serve(operations: Operations): void;
-  submit(job: Job): Ticket;
+  submit(job: Call): CallHandle;
   cancelAll(reason: Failure): void;
   /** Ends the threads that have no calls now, and not after the idle time. */
   rest(): void;
@@ -82,7 +82,7 @@ export interface Pool {
   close(): Promise<void>;
 }
 
-export function withoutVariables(plan: PoolPlan, names: readonly string[]): PoolPlan {
+export function withoutVariables(plan: PoolOptions, names: readonly string[]): PoolOptions {
   return { ...plan, env: Object.fromEntries(Object.entries(plan.env).filter(([name]) => !names.includes(name))) };
 }
 

@@ -1,13 +1,13 @@
 import { setMaxListeners } from 'node:events';
 import { type Failure, isFailure, type Outcome } from '../../envelope/failure.ts';
-import type { Job, Ticket } from './pool.ts';
+import type { Call, CallHandle } from './pool.ts';
 import type { HookRequest } from './protocol.ts';
 import { GRACE_MS } from './watchdog.ts';
 
 /** A job inside a thread pool: waiting in its queue, or sent to one of its threads. */
-export class Task implements Ticket {
-  readonly job: Job;
-  readonly #onCancel: (task: Task, reason: Failure) => void;
+export class PooledCall implements CallHandle {
+  readonly job: Call;
+  readonly #onCancel: (task: PooledCall, reason: Failure) => void;
   /** Its number on the thread that it was last sent to. */
   id = 0;
   sentAt = 0;
@@ -20,7 +20,7 @@ export class Task implements Ticket {
   /** Why its handler was told to stop, and when. */
   abort: { readonly reason: Failure; readonly at: number } | undefined;
 
-  constructor(job: Job, onCancel: (task: Task, reason: Failure) => void) {
+  constructor(job: Call, onCancel: (task: PooledCall, reason: Failure) => void) {
     this.job = job;
     this.#onCancel = onCancel;
     this.graceMs = job.graceMs ?? GRACE_MS;
@@ -60,7 +60,7 @@ function lateOutcome(outcome: Outcome, reason: Failure): Outcome {
 
 /** Tasks that wait for a thread, oldest first. Taking one from the front moves none of the others. */
 export class TaskQueue {
-  #tasks: Task[] = [];
+  #tasks: PooledCall[] = [];
   #front = 0;
   /** The size of their inputs together. */
   bytes = 0;
@@ -69,15 +69,15 @@ export class TaskQueue {
     return this.#tasks.length - this.#front;
   }
 
-  get first(): Task | undefined {
+  get first(): PooledCall | undefined {
     return this.#tasks[this.#front];
   }
 
-  get tasks(): Task[] {
+  get tasks(): PooledCall[] {
     return this.#tasks.slice(this.#front);
   }
 
-  push(task: Task): void {
+  push(task: PooledCall): void {
     this.#tasks.push(task);
     this.bytes += task.job.input.length;
   }
@@ -91,19 +91,19 @@ export class TaskQueue {
   }
 
   /** Puts tasks that came back from a thread at the front, since they are the oldest. */
-  restore(tasks: readonly Task[]): void {
+  restore(tasks: readonly PooledCall[]): void {
     if (tasks.length > 0) this.#replace([...tasks, ...this.#tasks.slice(this.#front)]);
   }
 
   /** Takes out, and gives, the tasks that match. */
-  remove(matches: (task: Task) => boolean): Task[] {
+  remove(matches: (task: PooledCall) => boolean): PooledCall[] {
     const waiting = this.#tasks.slice(this.#front);
     const removed = waiting.filter(matches);
     if (removed.length > 0) this.#replace(waiting.filter((task) => !matches(task)));
     return removed;
   }
 
-  #replace(tasks: Task[]): void {
+  #replace(tasks: PooledCall[]): void {
     this.#tasks = tasks;
     this.#front = 0;
     this.bytes = tasks.reduce((total, { job }) => total + job.input.length, 0);
@@ -115,10 +115,10 @@ export class TaskQueue {
  * hook's binding may call the same plugin, and would otherwise wait for the very call that waits for it.
  */
 export class HookWaits {
-  readonly #waits = new Map<Task, { count: number; left: AbortController }>();
+  readonly #waits = new Map<PooledCall, { count: number; left: AbortController }>();
 
   /** The task has been told to stop, or has ended. */
-  giveUp(task: Task): void {
+  giveUp(task: PooledCall): void {
     if (this.#waits.size === 0) return;
     this.#waits.get(task)?.left.abort();
     this.#waits.delete(task);
@@ -128,7 +128,7 @@ export class HookWaits {
     return this.#waits.size;
   }
 
-  async wait(task: Task, request: HookRequest): Promise<Outcome> {
+  async wait(task: PooledCall, request: HookRequest): Promise<Outcome> {
     const waits = this.#waits.get(task) ?? { count: 0, left: new AbortController() };
     setMaxListeners(0, waits.left.signal);
     this.#waits.set(task, waits);

@@ -1,14 +1,14 @@
 // The program of a plugin's own process: an ordinary thread pool, driven by messages from the host.
 import { InFlight } from '../../common/in-flight.ts';
 import type { Outcome } from '../../envelope/failure.ts';
-import type { Pool, StartError, Ticket } from './pool.ts';
+import type { Pool, StartError, CallHandle } from './pool.ts';
 import { batching, type FromProcess, type ToProcess } from './process-protocol.ts';
 import type { HookRequest } from './protocol.ts';
 import { ThreadPool } from './thread-pool.ts';
 
 const PACE_REPORT_MS = 250;
 
-const tickets = new InFlight<Ticket>();
+const tickets = new InFlight<CallHandle>();
 const hookCalls = new Map<number, (outcome: Outcome) => void>();
 let nextSerial = 0;
 let pool: Pool;

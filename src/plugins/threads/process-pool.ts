@@ -6,14 +6,14 @@ import type { Failure } from '../../envelope/failure.ts';
 import {
   CALL_ENDED,
   crashFailure,
-  type Job,
+  type Call,
   NEVER_BEGUN,
   type Pace,
   type Pool,
   type PoolEvent,
-  type PoolPlan,
+  type PoolOptions,
   StartError,
-  type Ticket,
+  type CallHandle,
   withoutVariables,
 } from './pool.ts';
 import { batching, type FromProcess, type ToProcess } from './process-protocol.ts';
@@ -47,7 +47,7 @@ interface Run {
   isClosing: boolean;
   readonly early: ToProcess[];
   readonly send: (message: ToProcess) => void;
-  readonly jobs: InFlight<Job>;
+  readonly jobs: InFlight<Call>;
   /** The hook calls that its handlers wait for. */
   readonly hookCalls: Map<number, AbortController>;
   readonly exited: Promise<void>;
@@ -58,7 +58,7 @@ interface Run {
 /** Runs a plugin's thread pool in a process of its own, which starts on demand and ends when its last thread has. */
 export class ProcessPool implements Pool {
   pace = NOT_RUNNING;
-  #plan: PoolPlan;
+  #plan: PoolOptions;
   readonly #onEvent: (event: PoolEvent) => void;
   readonly #budget: ThreadBudget;
   readonly #backoff = new Backoff();
@@ -68,7 +68,7 @@ export class ProcessPool implements Pool {
   #run: Run | undefined;
   #nextId = 0;
 
-  constructor(plan: PoolPlan, onEvent: (event: PoolEvent) => void, budget: ThreadBudget) {
+  constructor(plan: PoolOptions, onEvent: (event: PoolEvent) => void, budget: ThreadBudget) {
     this.#plan = plan;
     this.#budget = budget;
     this.#onEvent = onEvent;
@@ -86,7 +86,7 @@ export class ProcessPool implements Pool {
     this.#run?.send({ type: 'serve', operations });
   }
 
-  submit(job: Job): Ticket {
+  submit(job: Call): CallHandle {
     const run = (this.#run ??= this.#start());
     const { operation, input, deadline, graceMs, beatEveryMs, origin } = job;
     const id = this.#nextId++;
@@ -262,7 +262,7 @@ function sendTo(child: ChildProcess, messages: ToProcess[]): void {
 }
 
 /** Ends jobs that are waiting for their process to start. */
-function settleEarly({ early, jobs }: Run, failure: Failure, matches: (job: Pick<Job, 'deadline'>) => boolean): void {
+function settleEarly({ early, jobs }: Run, failure: Failure, matches: (job: Pick<Call, 'deadline'>) => boolean): void {
   for (const message of early) {
     if (message.type === 'submit' && matches(message.job)) jobs.take(message.id)?.settle(failure, 0);
   }

@@ -1,13 +1,13 @@
 // What the host and a plugin's own process say to each other: the `Pool` interface, as messages.
 import type { Failure, Outcome } from '../../envelope/failure.ts';
-import type { Job, Pace, PoolEvent, PoolPlan } from './pool.ts';
+import type { Call, Pace, PoolEvent, PoolOptions } from './pool.ts';
 import type { Fault, HookRequest, Inspection, Operations, Question } from './protocol.ts';
 
 export type ToProcess =
-  | { readonly type: 'plan'; readonly plan: PoolPlan }
+  | { readonly type: 'plan'; readonly plan: PoolOptions }
   | { readonly type: 'serve'; readonly operations: Operations }
   | { readonly type: 'inspect'; readonly question: Question | undefined }
-  | { readonly type: 'submit'; readonly id: number; readonly job: Omit<Job, 'settle' | 'heartbeat' | 'callHook'> }
+  | { readonly type: 'submit'; readonly id: number; readonly job: Omit<Call, 'settle' | 'heartbeat' | 'callHook'> }
   | { readonly type: 'cancel'; readonly id: number; readonly reason: Failure }
   | { readonly type: 'hook-answer'; readonly serial: number; readonly outcome: Outcome }
   | { readonly type: 'cancelAll'; readonly reason: Failure }

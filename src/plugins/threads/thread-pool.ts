@@ -11,16 +11,16 @@ import { Backoff } from '../../common/backoff.ts';
 import type { Failure } from '../../envelope/failure.ts';
 import { Lane, type LaneListener } from './pool-thread.ts';
 import {
-  type Job,
+  type Call,
   NEVER_BEGUN,
   type Pace,
   type Pool,
   type PoolEvent,
-  type PoolPlan,
-  type Ticket,
+  type PoolOptions,
+  type CallHandle,
   withoutVariables,
 } from './pool.ts';
-import { HookWaits, Task, TaskQueue } from './pooled-call.ts';
+import { HookWaits, PooledCall, TaskQueue } from './pooled-call.ts';
 import { BATCH_CALLS, type Fault, type Inspection, type Operations, type Question } from './protocol.ts';
 import { type Claim, type Occupant, ThreadBudget } from './thread-budget.ts';
 import { Clock, GRACE_MS } from './watchdog.ts';
@@ -38,7 +38,7 @@ const TICK_MS = { busy: 5, waiting: 50, idle: 1000 };
 const LATE: Failure = { code: 'deadline', message: 'the handler did not finish before the deadline' };
 
 export class ThreadPool implements Pool {
-  #plan: PoolPlan;
+  #plan: PoolOptions;
   readonly #onEvent: (event: PoolEvent) => void;
   readonly #budget: ThreadBudget;
   readonly #queue = new TaskQueue();
@@ -60,7 +60,7 @@ export class ThreadPool implements Pool {
   #cpuMs: number | undefined;
   #callMs: number | undefined;
 
-  constructor(plan: PoolPlan, onEvent: (event: PoolEvent) => void, budget = new ThreadBudget()) {
+  constructor(plan: PoolOptions, onEvent: (event: PoolEvent) => void, budget = new ThreadBudget()) {
     this.#plan = plan;
     this.#budget = budget;
     this.#onEvent = onEvent;
@@ -91,8 +91,8 @@ export class ThreadPool implements Pool {
     for (const lane of this.#lanes) lane.tell({ type: 'operations', operations });
   }
 
-  submit(job: Job): Ticket {
-    const task = new Task(job, this.#cancel);
+  submit(job: Call): CallHandle {
+    const task = new PooledCall(job, this.#cancel);
     if (!job.origin?.durable && this.#isFull()) {
       task.settle({ code: 'overloaded', message: 'too many calls are waiting for this plugin', retryAfterMs: 1000 });
       return task;
@@ -291,7 +291,7 @@ export class ThreadPool implements Pool {
     this.#nextExpiry = next;
   }
 
-  readonly #cancel = (task: Task, reason: Failure): void => {
+  readonly #cancel = (task: PooledCall, reason: Failure): void => {
     const lane = this.#lanes.find((each) => each.tasks.get(task.id) === task);
     if (lane && !lane.hasBegun(task)) this.#queue.restore(lane.recall());
     const now = Date.now();
@@ -348,7 +348,7 @@ function chooseLane(lanes: readonly Lane[], costMs: number): Lane | undefined {
   return leastLoaded;
 }
 
-function expiryOf({ abort, graceMs, isSettled, job }: Task): number {
+function expiryOf({ abort, graceMs, isSettled, job }: PooledCall): number {
   const hasDeadline = !isSettled && !(abort && job.graceMs !== undefined);
   return Math.min(abort ? abort.at + graceMs : Infinity, hasDeadline ? job.deadline : Infinity);
 }

@@ -2,7 +2,7 @@ import { fileURLToPath } from 'node:url';
 import { MessageChannel, type MessagePort, receiveMessageOnPort } from 'node:worker_threads';
 import { Piscina } from 'piscina';
 import type { ThreadTask } from './inside/main.ts';
-import type { PoolPlan } from './pool.ts';
+import type { PoolOptions } from './pool.ts';
 import { DOORBELL, type Fault, type FromThread, type ToThread } from './protocol.ts';
 import { Board } from './shared-channel.ts';
 
@@ -33,7 +33,7 @@ export class WorkerThread {
   readonly #killer = new AbortController();
   #fault: Fault | undefined;
 
-  constructor({ program, bounds, env }: PoolPlan, listener: WorkerListener) {
+  constructor({ program, bounds, env }: PoolOptions, listener: WorkerListener) {
     const { port1, port2 } = new MessageChannel();
     this.#port = port1.on('message', (message: FromThread | typeof DOORBELL) => this.#receive(message));
     this.#listener = listener;

@@ -1,6 +1,6 @@
 import { canonical, getOwn, isObject } from '../../common/json.ts';
 import { type Absence, absenceOf, type Field, type SchemaNode } from '../model/node.ts';
-import type { Change, Place, Walk } from './change.ts';
+import type { Change, ComparedPosition, Walk } from './change.ts';
 import { requiredNames } from './gaps.ts';
 import type { Side } from './version.ts';
 
@@ -14,7 +14,7 @@ export function readingOfAbsent({ node, relay }: Side, field: Field | undefined)
 }
 
 /** Compares what the two versions make of an object that lacks the field at `member`. */
-export function compareAbsence(walk: Walk, member: Place, was: Field, is: Field | undefined): void {
+export function compareAbsence(walk: Walk, member: ComparedPosition, was: Field, is: Field | undefined): void {
   const { place } = member.holder!;
   const [before, after] = [readingOfAbsent(place.before, was), readingOfAbsent(place.after, is)];
   const change = (effect: Change['effect'], rule: Change['rule'], message: string): Change => ({
@@ -70,7 +70,7 @@ function describeShift(before: Absence, after: Absence, secret: boolean): string
 
 /** A required default is supplied before validation and an optional one after, which some checks can tell apart. */
 function shiftOfSupply(
-  { before, after, comparedWith }: Place,
+  { before, after, comparedWith }: ComparedPosition,
   wasRequired: boolean,
 ): Pick<Change, 'effect' | 'message' | 'doubtful'> | undefined {
   const counts = `Its default ${wasRequired ? 'no longer' : 'now'} counts`;
@@ -84,7 +84,7 @@ function shiftOfSupply(
 }
 
 /** A default is also used when every untagged branch requires the field. */
-function branchesMayRequire({ before, after }: Place): boolean {
+function branchesMayRequire({ before, after }: ComparedPosition): boolean {
   return before.node.unions.length > 0 || after.node.unions.length > 0;
 }
 

@@ -11,12 +11,12 @@ import type { Kind } from './kinds.ts';
 import { at, type Budget, type Side } from './version.ts';
 
 /** One position of a payload, as the two versions see it. */
-export interface Place {
+export interface ComparedPosition {
   readonly before: Side;
   readonly after: Side;
   readonly path: string;
   /** The object or list that holds this position, and a key under which it does. */
-  readonly holder?: { readonly place: Place; readonly key: string | number };
+  readonly holder?: { readonly place: ComparedPosition; readonly key: string | number };
   /** Only this kind of value comes here. */
   readonly only?: Kind;
   /** The tags that picked these branches. */
@@ -33,7 +33,7 @@ export interface Change extends Omit<Gap, 'what'> {
   readonly effect: Effect;
   readonly rule: Rule;
   readonly message: string;
-  readonly place: Place;
+  readonly place: ComparedPosition;
   /** The change is to this key of the object at `place`. */
   readonly key?: string;
   /** Where it is shown, when that is not at its place and key. */
@@ -49,12 +49,12 @@ export interface Walk {
   /** The walk answers `differs`, so it also reports what no caller notices. */
   readonly exact: boolean;
   /** Whether there is any difference at or below a place. Nothing is reported. */
-  differs(place: Place): boolean;
+  differs(place: ComparedPosition): boolean;
   report(change: Change): void;
   /** Has a place compared later, unless one like it already is. */
-  visit(place: Place): void;
+  visit(place: ComparedPosition): void;
   /** Reports a change of implied zero, whose effect depends on what else is found at `field`. */
-  reportZero(change: Change, field: Place): void;
+  reportZero(change: Change, field: ComparedPosition): void;
 }
 
 export function pathOf({ path, place, key }: Change): string {
@@ -63,11 +63,11 @@ export function pathOf({ path, place, key }: Change): string {
 
 /** The place of a member. `label` is its name in paths, when `key` only stands for many. */
 export function memberOf(
-  place: Place,
+  place: ComparedPosition,
   key: string | number,
   [before, after]: readonly [SchemaNode, SchemaNode],
   label = key,
-): Place {
+): ComparedPosition {
   return {
     before: at(place.before, before),
     after: at(place.after, after),
@@ -79,7 +79,10 @@ export function memberOf(
   };
 }
 
-function comparisonOf({ comparedWith, before: { node } }: Place, key: string | number): Place['comparedWith'] {
+function comparisonOf(
+  { comparedWith, before: { node } }: ComparedPosition,
+  key: string | number,
+): ComparedPosition['comparedWith'] {
   if ([...node.parts, ...node.mentions].some(listsValues)) return 'constants';
   return comparedWith ?? (node.object.renames.flat().some(({ name }) => name === key) ? 'names' : undefined);
 }
@@ -89,19 +92,28 @@ function listsValues(part: Keywords): boolean {
 }
 
 /** Whether the old version compares this value with others, or with constants, here or further up. */
-export function isWatched({ watched, before: { node } }: Place): boolean {
+export function isWatched({ watched, before: { node } }: ComparedPosition): boolean {
   return watched || [...node.parts, ...node.mentions].some((part) => part.uniqueItems || listsValues(part));
 }
 
 /** Reports values that only one of the versions allows. */
-export function reportGap(walk: Walk, place: Place, effect: 'narrower' | 'wider', gap: Gap, key?: string): void {
+export function reportGap(
+  walk: Walk,
+  place: ComparedPosition,
+  effect: 'narrower' | 'wider',
+  gap: Gap,
+  key?: string,
+): void {
   const { what, ...details } = gap;
   const message = `${effect === 'narrower' ? 'No longer allows' : 'Now also allows'} ${what}.`;
   walk.report({ ...details, effect, message, place, key });
 }
 
 /** Each version in turn as the one that allows more, with the effect that this has. */
-export function bothWays({ before, after }: Place): [effect: 'narrower' | 'wider', more: Side, fewer: Side][] {
+export function bothWays({
+  before,
+  after,
+}: ComparedPosition): [effect: 'narrower' | 'wider', more: Side, fewer: Side][] {
   return [
     ['narrower', before, after],
     ['wider', after, before],

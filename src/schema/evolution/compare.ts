@@ -3,7 +3,7 @@ import { type Contract, type Role, roleOf, type Schema } from '../contract.ts';
 import { modelOf } from '../model/model.ts';
 import type { SchemaNode } from '../model/node.ts';
 import { childrenOf, viewsOf } from '../model/views.ts';
-import { type Change, pathOf, type Place } from './change.ts';
+import { type Change, pathOf, type ComparedPosition } from './change.ts';
 import { type Comparison, type Effect, type Finding, remedyFor, type Rule, summarize, verdictOf } from './finding.ts';
 import { type Mode, Version } from './version.ts';
 import { changesBetween } from './walk.ts';
@@ -103,7 +103,7 @@ function withoutRepeats(changes: readonly Change[]): Change[] {
   return [...new Map(byText.toReversed()).values()].reverse();
 }
 
-function tooComplex({ path }: Place): Finding {
+function tooComplex({ path }: ComparedPosition): Finding {
   const message = 'Not proven safe. It changed, and has too many combinations of branches to compare.';
   return { path, rule: 'unproven', verdict: 'breaking', message, remedy: remedyFor('unproven', 'breaking') };
 }

@@ -2,13 +2,13 @@ import { canonical } from '../../common/json.ts';
 import type { Field, ObjectShape, SchemaNode } from '../model/node.ts';
 import { seesEveryKey } from '../model/object-shape.ts';
 import { compareAbsence, readingOfAbsent } from './absence.ts';
-import { type Change, isWatched, memberOf, type Place, reportGap, type Walk } from './change.ts';
+import { type Change, isWatched, memberOf, type ComparedPosition, reportGap, type Walk } from './change.ts';
 import { requiredNames } from './gaps.ts';
 import { hasKind } from './kinds.ts';
 import { refuses, type Side, someNodeBelow } from './version.ts';
 
 /** Compares the named fields of two objects. */
-export function compareFields(walk: Walk, place: Place): void {
+export function compareFields(walk: Walk, place: ComparedPosition): void {
   const [before, after] = [place.before.node.object, place.after.node.object];
   const names = [...new Set([...before.fields.keys(), ...after.fields.keys()])];
   walk.budget.spend(names.length);
@@ -23,12 +23,12 @@ export function compareFields(walk: Walk, place: Place): void {
 }
 
 /** Whether the old version could refuse a valid object for the lack of the keys that it drops. */
-export function missesDroppedKeys(place: Place): boolean {
+export function missesDroppedKeys(place: ComparedPosition): boolean {
   const { node } = place.before;
   return isWatched(place) || node.rules.minProperties > requiredNames(node).length || node.mentions.some(seesEveryKey);
 }
 
-function compareKept(walk: Walk, place: Place, was: Field, is: Field): void {
+function compareKept(walk: Walk, place: ComparedPosition, was: Field, is: Field): void {
   const key = is.name;
   const member = memberOf(place, key, [was.node, is.node]);
   walk.visit(member);
@@ -50,7 +50,7 @@ function compareKept(walk: Walk, place: Place, was: Field, is: Field): void {
   }
 }
 
-function compareRemoved(walk: Walk, place: Place, was: Field): void {
+function compareRemoved(walk: Walk, place: ComparedPosition, was: Field): void {
   const key = was.name;
   const remaining = place.after.node.object.child(key);
   if (!remaining || was.declared) {
@@ -67,7 +67,7 @@ function compareRemoved(walk: Walk, place: Place, was: Field): void {
   compareAbsence(walk, member, was, undefined);
 }
 
-function compareAdded(walk: Walk, place: Place, field: Field): void {
+function compareAdded(walk: Walk, place: ComparedPosition, field: Field): void {
   const key = field.name;
   const before = place.before.node.object;
   const report = (change: Omit<Change, 'place'>): void => walk.report({ ...change, place, key });
@@ -123,7 +123,7 @@ export function namesOfField(shape: ObjectShape, field: Field): readonly Field[]
 }
 
 /** Reports each renamed field that changed while its names, in either version, do not read a value alike. */
-export function compareRenames(walk: Walk, place: Place): void {
+export function compareRenames(walk: Walk, place: ComparedPosition): void {
   const { fields } = place.before.node.object;
   for (const names of place.after.node.object.renames) {
     const earlier = names.flatMap(({ name }) => fields.get(name) ?? []);
@@ -161,7 +161,12 @@ function differInNulls(names: readonly Field[]): boolean {
   return names.some(({ node }) => node.nullable) && new Set(names.map(zerosOf)).size > 1;
 }
 
-function differInMembers(walk: Walk, place: Place, side: Side, [newest, ...older]: readonly Field[]): boolean {
+function differInMembers(
+  walk: Walk,
+  place: ComparedPosition,
+  side: Side,
+  [newest, ...older]: readonly Field[],
+): boolean {
   if (![newest!, ...older].some(({ node }) => hasKind(node, 'object') || hasKind(node, 'array'))) return false;
   const within = { ...place, before: side, after: side };
   return older.some(({ name, node }) => walk.differs(memberOf(within, name, [node, newest!.node])));

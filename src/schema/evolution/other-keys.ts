@@ -1,6 +1,6 @@
 import { childPointer } from '../../common/pointer.ts';
 import type { ObjectKind, ObjectShape, SchemaNode } from '../model/node.ts';
-import { bothWays, type Change, memberOf, type Place, reportGap, type Walk } from './change.ts';
+import { bothWays, type Change, memberOf, type ComparedPosition, reportGap, type Walk } from './change.ts';
 import { missesDroppedKeys } from './fields.ts';
 import { Implication } from './implication.ts';
 import { hasKind } from './kinds.ts';
@@ -15,7 +15,7 @@ const KIND_NAMES: Readonly<Record<ObjectKind, string>> = {
 };
 
 /** Reports an object whose keys have become data, or have stopped being data. Nothing more is worth saying of it. */
-export function reportKindChange(walk: Walk, place: Place): boolean {
+export function reportKindChange(walk: Walk, place: ComparedPosition): boolean {
   const [before, after] = [place.before.node.object, place.after.node.object];
   const isKeyed = ({ kind }: ObjectShape): boolean => kind === 'map' || kind === 'free-form';
   if (!(before.kind === 'record' && isKeyed(after)) && !(isKeyed(before) && after.kind === 'record')) return false;
@@ -27,7 +27,7 @@ export function reportKindChange(walk: Walk, place: Place): boolean {
 }
 
 /** Compares what two objects do with the keys that are not named fields. */
-export function compareOtherKeys(walk: Walk, place: Place): void {
+export function compareOtherKeys(walk: Walk, place: ComparedPosition): void {
   const [before, after] = [place.before.node.object, place.after.node.object];
   const patterns = [...new Set([...before.patterns.keys(), ...after.patterns.keys()])];
   walk.budget.spend(patterns.length ** 2);
@@ -48,7 +48,7 @@ export function compareOtherKeys(walk: Walk, place: Place): void {
 /** `nodes` has what each version decodes these keys by; undefined where it drops or refuses them. */
 function compareRule(
   walk: Walk,
-  place: Place,
+  place: ComparedPosition,
   key: string,
   keys: string,
   [before, after]: readonly (SchemaNode | undefined)[],
@@ -68,14 +68,14 @@ function compareRule(
  * A key that matches two patterns is decoded by both. Comparing them one at a time then holds only while the patterns
  * stay, and while a changed one has no members whose names would be pooled with those of the other.
  */
-function mayInterfere(walk: Walk, { before, after }: Place, pattern: string): boolean {
+function mayInterfere(walk: Walk, { before, after }: ComparedPosition, pattern: string): boolean {
   const [was, is] = [before.node.object.patterns.get(pattern), after.node.object.patterns.get(pattern)];
   if (!was || !is) return true;
   const hasMembers = [was, is].some((node) => hasKind(node, 'object') || hasKind(node, 'array'));
   return hasMembers && !walk.sameness.sides(inBranch(before, was), inBranch(after, is));
 }
 
-function compareNames(walk: Walk, place: Place): void {
+function compareNames(walk: Walk, place: ComparedPosition): void {
   for (const [effect, more, fewer] of bothWays(place)) {
     if (new Implication(walk).keysFit(more, fewer)) continue;
     const { rules } = fewer.node.object.keys!;
@@ -90,6 +90,6 @@ function keyMatching(pattern: string): string {
   return stringsMatching(pattern)[0] ?? pattern;
 }
 
-function anyKey(place: Place): string {
+function anyKey(place: ComparedPosition): string {
   return childPointer(place.path, '*');
 }

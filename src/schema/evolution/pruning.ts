@@ -8,7 +8,7 @@ import { agreedDefault } from '../decoding/general-path.ts';
 import { is64Bit } from '../decoding/numbers.ts';
 import type { SchemaNode } from '../model/node.ts';
 import { childrenOf, viewsOf } from '../model/views.ts';
-import type { Change, Place, Walk } from './change.ts';
+import type { Change, ComparedPosition, Walk } from './change.ts';
 import { hasKind, type Kind } from './kinds.ts';
 import { type Budget, inBranch } from './version.ts';
 
@@ -35,7 +35,12 @@ export function viewsFor(nodes: Nodes, probe: JsonObject | unknown[], budget: Bu
  * Reports where the versions prune differently, and returns whether the new one keeps more. `additions` is the effect
  * of a new field; with `outer`, the fields are also compared in the usual way, which judges those that it sees.
  */
-export function comparePruning(walk: Walk, place: Place, kind: Kind, additions: 'safe' | 'wider' | 'outer'): boolean {
+export function comparePruning(
+  walk: Walk,
+  place: ComparedPosition,
+  kind: Kind,
+  additions: 'safe' | 'wider' | 'outer',
+): boolean {
   const steps = new Map<string, Step>();
   const comparison = new PruningComparison(walk, place, additions, (step) => {
     const key = [step.before, step.after].map((nodes) => nodes.map((node) => node.id).sort((a, b) => a - b)).join('|');
@@ -51,11 +56,11 @@ export function comparePruning(walk: Walk, place: Place, kind: Kind, additions: 
 class PruningComparison {
   gainsKeys = false;
   readonly #walk: Walk;
-  readonly #place: Place;
+  readonly #place: ComparedPosition;
   readonly #additions: 'safe' | 'wider' | 'outer';
   readonly #visit: (step: Step) => void;
 
-  constructor(walk: Walk, place: Place, additions: 'safe' | 'wider' | 'outer', visit: (step: Step) => void) {
+  constructor(walk: Walk, place: ComparedPosition, additions: 'safe' | 'wider' | 'outer', visit: (step: Step) => void) {
     this.#walk = walk;
     this.#place = place;
     this.#additions = additions;

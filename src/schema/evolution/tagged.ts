@@ -1,6 +1,6 @@
 import { canonical } from '../../common/json.ts';
 import type { SchemaNode } from '../model/node.ts';
-import { type Place, reportGap, type Walk } from './change.ts';
+import { type ComparedPosition, reportGap, type Walk } from './change.ts';
 import { valuesText } from './gaps.ts';
 import { finiteValues, kindsOf } from './kinds.ts';
 import { at, type Side } from './version.ts';
@@ -12,7 +12,7 @@ type Cases = Map<string, { readonly value: unknown; readonly node: SchemaNode }>
  * Compares objects of which at least one is a tagged union, one value of the tag at a time. A plain record that has the
  * tag as a required enum counts as a union too, so that it can grow into one. Returns false if neither is tagged.
  */
-export function compareTagged(walk: Walk, place: Place): boolean {
+export function compareTagged(walk: Walk, place: ComparedPosition): boolean {
   const tag = (place.before.node.tagged ?? place.after.node.tagged)?.tag;
   if (tag === undefined) return false;
   const [before, after] = [place.before, place.after].map((side) => casesOf(side, tag, place));
@@ -52,7 +52,7 @@ export function tagValuesOf(side: Side, tag: string): unknown[] | undefined {
   return lists.includes(undefined) ? undefined : [...lists.flat(), ...(field.node.nullable ? [null] : [])];
 }
 
-function casesOf(side: Side, tag: string, { tags = new Map() }: Place): Cases | undefined {
+function casesOf(side: Side, tag: string, { tags = new Map() }: ComparedPosition): Cases | undefined {
   const branches = branchesBy(side, tag);
   if (!branches) return undefined;
   const cases: Cases = new Map();

@@ -5,7 +5,7 @@
 import type { Keywords } from '../keywords.ts';
 import { absenceOf, type SchemaNode } from '../model/node.ts';
 import { viewsOf } from '../model/views.ts';
-import { bothWays, isWatched, type Place, type Walk } from './change.ts';
+import { bothWays, isWatched, type ComparedPosition, type Walk } from './change.ts';
 import { Implication } from './implication.ts';
 import { hasKind, isScalar, type Kind } from './kinds.ts';
 import { comparePruning } from './pruning.ts';
@@ -23,12 +23,12 @@ const ABOUT_MEMBERS: readonly (keyof Keywords)[] = [
 ];
 
 /** Whether a kind of value is described by branches or conditions, rather than by a shape that they only restrict. */
-export function needsAlternatives({ before, after }: Place, kind: Kind): boolean {
+export function needsAlternatives({ before, after }: ComparedPosition, kind: Kind): boolean {
   if (!isScalar(kind)) return isOnlyBranches(before.node) || isOnlyBranches(after.node);
   return [before, after].some(({ node }) => node.unions.length > 0 || node.conditions.length > 0);
 }
 
-export function compareAlternatives(walk: Walk, place: Place, kind: Kind): void {
+export function compareAlternatives(walk: Walk, place: ComparedPosition, kind: Kind): void {
   const [before, after] = [soleAlternative(place.before, kind), soleAlternative(place.after, kind)];
   if (before && after && (before !== place.before || after !== place.after)) {
     return walk.visit({ ...place, before, after, only: kind });
@@ -52,7 +52,7 @@ export function compareAlternatives(walk: Walk, place: Place, kind: Kind): void 
 }
 
 /** Compares the unions and conditions that restrict an object or list whose shape is compared in the usual way. */
-export function compareGuards(walk: Walk, place: Place, kind: Kind): void {
+export function compareGuards(walk: Walk, place: ComparedPosition, kind: Kind): void {
   for (const [effect, more, fewer] of bothWays(place)) {
     // Existing callers send no key that only the new version knows.
     const known = effect === 'narrower' ? [place.before.node] : undefined;
@@ -62,7 +62,7 @@ export function compareGuards(walk: Walk, place: Place, kind: Kind): void {
   if (shapesMembers(place.before) || shapesMembers(place.after)) comparePruning(walk, place, kind, 'outer');
 }
 
-function reportUnproved(walk: Walk, place: Place, effect: 'narrower' | 'wider'): void {
+function reportUnproved(walk: Walk, place: ComparedPosition, effect: 'narrower' | 'wider'): void {
   const hasUnion = place.before.node.unions.length > 0 || place.after.node.unions.length > 0;
   const [rule, subject] = hasUnion ? (['union', 'branches'] as const) : (['condition', 'conditions'] as const);
   const consequence = effect === 'narrower' ? 'may refuse what they used to allow' : 'may allow more than they did';

@@ -5,7 +5,7 @@
 import { canonical } from '../../common/json.ts';
 import { is64Bit } from '../decoding/numbers.ts';
 import type { SchemaNode } from '../model/node.ts';
-import { bothWays, type Change, memberOf, type Place, reportGap, Sameness, type Walk } from './change.ts';
+import { bothWays, type Change, memberOf, type ComparedPosition, reportGap, Sameness, type Walk } from './change.ts';
 import { compareFields } from './fields.ts';
 import { gapsBetween, valuesText } from './gaps.ts';
 import { hasKind, isIntegral, isScalar, type Kind, kindsOf } from './kinds.ts';
@@ -20,7 +20,7 @@ const PLACE_COST = 3;
 export interface Changes {
   readonly changes: Change[];
   /** Where the budget ran out, if it did. */
-  readonly abandoned?: Place;
+  readonly abandoned?: ComparedPosition;
 }
 
 export function changesBetween(before: Version, after: Version): Changes {
@@ -32,9 +32,9 @@ class Walker implements Walk {
   readonly budget: Budget;
   readonly sameness: Sameness;
   readonly exact: boolean;
-  readonly #places = new Map<string, Place>();
+  readonly #places = new Map<string, ComparedPosition>();
   readonly #changes: Change[] = [];
-  readonly #zeros: [Change, Place][] = [];
+  readonly #zeros: [Change, ComparedPosition][] = [];
 
   constructor(outer?: Walk) {
     this.budget = outer?.budget ?? new Budget();
@@ -42,7 +42,7 @@ class Walker implements Walk {
     this.exact = outer !== undefined;
   }
 
-  run(root: Place): Changes {
+  run(root: ComparedPosition): Changes {
     this.visit(root);
     for (const place of this.#places.values()) {
       try {
@@ -56,7 +56,7 @@ class Walker implements Walk {
     return { changes: [...this.#changes, ...this.#judgeZeros()] };
   }
 
-  differs(place: Place): boolean {
+  differs(place: ComparedPosition): boolean {
     const { changes, abandoned } = new Walker(this).run(place);
     return changes.length > 0 || abandoned !== undefined;
   }
@@ -65,11 +65,11 @@ class Walker implements Walk {
     this.#changes.push(change);
   }
 
-  reportZero(change: Change, field: Place): void {
+  reportZero(change: Change, field: ComparedPosition): void {
     this.#zeros.push([change, field]);
   }
 
-  visit(place: Place): void {
+  visit(place: ComparedPosition): void {
     const { before, after, only, tags, watched, comparedWith } = place;
     const context = [before.closed, before.relay, after.closed, after.relay, only, watched, comparedWith];
     const key = `${nodesAt(place)} ${context.join()} ${tags ? canonical([...tags]) : ''}`;
@@ -86,11 +86,11 @@ class Walker implements Walk {
   }
 }
 
-function nodesAt({ before, after }: Place): string {
+function nodesAt({ before, after }: ComparedPosition): string {
   return `${before.node.id} ${after.node.id}`;
 }
 
-function comparePlace(walk: Walk, place: Place): void {
+function comparePlace(walk: Walk, place: ComparedPosition): void {
   const { before, after, only } = place;
   if (before.node.anything && after.node.anything) return;
   const sameMode = before.relay === after.relay && before.version.keepsDigits === after.version.keepsDigits;
@@ -101,7 +101,7 @@ function comparePlace(walk: Walk, place: Place): void {
   for (const kind of shared) compareKind(walk, place, kind);
 }
 
-function compareTypes(walk: Walk, place: Place): void {
+function compareTypes(walk: Walk, place: ComparedPosition): void {
   const [before, after] = [place.before.node, place.after.node];
   const lost = kindsOf(before).filter((kind) => !hasKind(after, kind));
   const gained = kindsOf(after).filter((kind) => !hasKind(before, kind));
@@ -129,7 +129,7 @@ function namesOf(kinds: readonly Kind[], node: SchemaNode): string {
 }
 
 /** The changes that leave the set of values as it is. */
-function compareSpellings(walk: Walk, place: Place): void {
+function compareSpellings(walk: Walk, place: ComparedPosition): void {
   const [before, after] = [place.before.node, place.after.node];
   const readsDigits = (node: SchemaNode): boolean => !node.types.has('string') && node.alternatives.some(is64Bit);
   if (hasKind(before, 'number') && hasKind(after, 'number') && readsDigits(before) !== readsDigits(after)) {
@@ -153,7 +153,7 @@ function compareSpellings(walk: Walk, place: Place): void {
   }
 }
 
-function compareKind(walk: Walk, place: Place, kind: Kind): void {
+function compareKind(walk: Walk, place: ComparedPosition, kind: Kind): void {
   if (kind === 'object' && compareTagged(walk, place)) return;
   if (needsAlternatives(place, kind)) return compareAlternatives(walk, place, kind);
   if (kind === 'object' && reportKindChange(walk, place)) return;
@@ -170,7 +170,7 @@ function compareKind(walk: Walk, place: Place, kind: Kind): void {
   compareGuards(walk, place, kind);
 }
 
-function compareItems(walk: Walk, place: Place): void {
+function compareItems(walk: Walk, place: ComparedPosition): void {
   const [before, after] = [place.before.node, place.after.node];
   const named = Math.max(before.array.prefix.length, after.array.prefix.length);
   const mostShared = Math.min(before.rules.maxItems, after.rules.maxItems);

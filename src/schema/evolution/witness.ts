@@ -8,7 +8,7 @@ import { DecodeError, type Violation } from '../contract.ts';
 import { writeWithDigits } from '../digits.ts';
 import { followPointer } from '../model/views.ts';
 import { shownValue } from './absence.ts';
-import type { Change, Place } from './change.ts';
+import type { Change, ComparedPosition } from './change.ts';
 import type { Finding } from './finding.ts';
 import { requiredNames } from './gaps.ts';
 import { Sampler } from './samples.ts';
@@ -28,7 +28,10 @@ export class WitnessFinder {
   readonly #budget = new Budget(STEPS);
   readonly #versions: Readonly<Record<Which, Version>>;
   readonly #samplers: Readonly<Record<Which, Sampler>>;
-  readonly #objects = { before: new Map<Place, JsonObject>(), after: new Map<Place, JsonObject>() };
+  readonly #objects = {
+    before: new Map<ComparedPosition, JsonObject>(),
+    after: new Map<ComparedPosition, JsonObject>(),
+  };
   readonly #decoded = { before: new Map<string, Decoded>(), after: new Map<string, Decoded>() };
 
   constructor(before: Version, after: Version) {
@@ -72,11 +75,11 @@ export class WitnessFinder {
   }
 
   /** An object for the writer which, so that other changes do not get in the way, suits the reader as far as it can. */
-  #objectAt(place: Place, writer: Which): JsonObject {
+  #objectAt(place: ComparedPosition, writer: Which): JsonObject {
     return remember(this.#objects[writer], place, () => this.#makeObjectAt(place, writer));
   }
 
-  #makeObjectAt(place: Place, writer: Which): JsonObject {
+  #makeObjectAt(place: ComparedPosition, writer: Which): JsonObject {
     const reader = otherThan(writer);
     const [mine, theirs] = [place[writer].node, place[reader].node];
     const simplest = this.#samplers[writer].simplest(mine);
@@ -88,7 +91,7 @@ export class WitnessFinder {
     return { ...object, ...Object.fromEntries([...agreed, ...(place.tags ?? [])]) };
   }
 
-  #suitingBoth(place: Place, writer: Which, key: string): unknown {
+  #suitingBoth(place: ComparedPosition, writer: Which, key: string): unknown {
     const sides = [writer, otherThan(writer)].flatMap((which) => {
       const node = place[which].node.object.child(key);
       return node ? [{ which, node }] : [];
@@ -120,7 +123,7 @@ export class WitnessFinder {
     return remember(this.#decoded[which], text, () => decode(this.#versions[which], text));
   }
 
-  #holding(place: Place, writer: Which, key: string | number, member: unknown): unknown {
+  #holding(place: ComparedPosition, writer: Which, key: string | number, member: unknown): unknown {
     if (typeof key === 'string') return { ...this.#objectAt(place, writer), [key]: member };
     const { node } = place[writer];
     return this.#samplers[writer].listFor(node, Math.max(node.rules.minItems, key + 1)).with(key, member);

@@ -6,7 +6,7 @@ import { withOwnDigits } from '../digits.ts';
 import { SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS } from '../keywords.ts';
 import { admitNull, type Entry, upgrade } from './dialects.ts';
 import type { Location, Problems } from './problems.ts';
-import { type Place, placeIn, type References, type TagHint, tagHintsOf } from './references.ts';
+import { type Located, placeIn, type References, type TagHint, tagHintsOf } from './references.ts';
 import { ANNOTATIONS, ASSERTIONS, isStrayField, nearMissOf, refusalOf } from './vocabulary.ts';
 
 const LARGEST = BigInt(Number.MAX_VALUE);
@@ -26,9 +26,9 @@ export class Converter {
   readonly #definitions: Definitions;
   readonly #sources = new Map<JsonObject, Location>();
   readonly #tagHints: TagHint[] = [];
-  readonly #dynamicRefs: { place: Place; keyword: string; anchor: string }[] = [];
+  readonly #dynamicRefs: { place: Located; keyword: string; anchor: string }[] = [];
   /** The schemas around the one being converted, outermost first. */
-  readonly #around: Place[] = [];
+  readonly #around: Located[] = [];
 
   constructor(references: References, problems: Problems, authored: boolean) {
     this.#references = references;
@@ -50,7 +50,7 @@ export class Converter {
     return { schema, sources: this.#sources, tagHints: this.#tagHints };
   }
 
-  #schema(outer: Place): Schema {
+  #schema(outer: Located): Schema {
     const { value } = outer;
     if (typeof value === 'boolean') return value;
     if (!isObject(value)) {
@@ -73,7 +73,7 @@ export class Converter {
     return result;
   }
 
-  #checkLimits(place: Place): void {
+  #checkLimits(place: Located): void {
     if (this.#around.length >= MAX_SCHEMA_DEPTH) {
       this.#problems.stop(
         this.#around[0]!,
@@ -85,7 +85,7 @@ export class Converter {
     }
   }
 
-  #keyword({ keyword, value, writtenAs }: Entry, holder: Place, result: JsonObject): void {
+  #keyword({ keyword, value, writtenAs }: Entry, holder: Located, result: JsonObject): void {
     const place = placeIn(holder, writtenAs, value);
     const refusal = refusalOf(keyword, value);
     const check = ASSERTIONS.get(keyword) ?? ANNOTATIONS.get(keyword);
@@ -115,7 +115,7 @@ export class Converter {
     }
   }
 
-  #copy(keyword: string, place: Place, result: JsonObject): void {
+  #copy(keyword: string, place: Located, result: JsonObject): void {
     const { value } = place;
     if (isJson(value, 0, LARGEST)) result[keyword] = mapLeaves(value, (leaf) => leaf);
     else if (!this.#isHarmless(keyword, value))
@@ -130,7 +130,7 @@ export class Converter {
     return !this.#authored && (ANNOTATIONS.has(keyword) || (keyword === 'required' && typeof value === 'boolean'));
   }
 
-  #schemaList(keyword: string, place: Place, result: JsonObject): void {
+  #schemaList(keyword: string, place: Located, result: JsonObject): void {
     const { value } = place;
     if (!Array.isArray(value) || (value.length === 0 && keyword !== 'prefixItems')) {
       return this.#problems.add(place, `"${keyword}" must be a list of one or more schemas`);
@@ -139,7 +139,7 @@ export class Converter {
     if (schemas.length > 0) result[keyword] = [...schemas, ...((result[keyword] ?? []) as Schema[])];
   }
 
-  #schemaMap(keyword: string, place: Place, result: JsonObject): void {
+  #schemaMap(keyword: string, place: Located, result: JsonObject): void {
     if (!isObject(place.value)) return this.#problems.add(place, `"${keyword}" must be an object of schemas`);
     const schemas: JsonObject = {};
     for (const [name, inner] of Object.entries(place.value)) {
@@ -149,7 +149,7 @@ export class Converter {
   }
 
   /** A dynamic reference with only one anchor to choose from is an ordinary one. */
-  #reference(keyword: string, place: Place, result: JsonObject): void {
+  #reference(keyword: string, place: Located, result: JsonObject): void {
     const ref = place.value;
     if (typeof ref !== 'string') return this.#problems.add(place, `"${keyword}" must be a string`);
     if (keyword !== '$ref') this.#dynamicRefs.push({ place, keyword, anchor: ref.split('#')[1] ?? '' });
@@ -165,7 +165,7 @@ export class Converter {
   }
 
   /** OpenAPI documents put the anchor on a component, which has no `$id` to make it the target of `#`. */
-  #recursiveAnchorFor({ base }: Place): Place | undefined {
+  #recursiveAnchorFor({ base }: Located): Located | undefined {
     return this.#around.findLast(
       (outer) => outer.base === base && (outer.value as JsonObject).$recursiveAnchor === true,
     );
@@ -175,14 +175,14 @@ export class Converter {
 /** Gives each target of a `$ref` a name in the one `$defs` of the result. */
 export class Definitions {
   /** Grows while it is being iterated, as converting one target finds the next. */
-  readonly places = new Map<string, Place>();
+  readonly places = new Map<string, Located>();
   readonly #refs = new Map<string, string>();
 
-  constructor(root: Place) {
+  constructor(root: Located) {
     this.#refs.set(keyOf(root), '#');
   }
 
-  refTo(target: Place): string {
+  refTo(target: Located): string {
     const known = this.#refs.get(keyOf(target));
     if (known !== undefined) return known;
     const stem = nameOf(target);
@@ -194,12 +194,12 @@ export class Definitions {
   }
 }
 
-function keyOf({ uri = '', pointer }: Place): string {
+function keyOf({ uri = '', pointer }: Located): string {
   return `${uri}#${pointer}`;
 }
 
 /** The last key of its pointer, or its file's name: never a folder, which differs from machine to machine. */
-function nameOf({ uri = '', pointer }: Place): string {
+function nameOf({ uri = '', pointer }: Located): string {
   const file = uri.slice(uri.lastIndexOf('/') + 1).replace(/(\.schema)?\.(json|ya?ml)$/, '');
   const name = (pointerKeys(pointer).at(-1) ?? file).replace(/[^\w.-]+/g, '_');
   return name === '' || name === '__proto__' ? 'schema' : name;

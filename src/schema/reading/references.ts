@@ -6,7 +6,7 @@ import { modelOf } from '../model/model.ts';
 import { type Dialect, dialectNamedBy, ignoresRefSiblings } from './dialects.ts';
 
 /** A value in a document, with what is needed to read it as a schema. */
-export interface Place {
+export interface Located {
   readonly value: unknown;
   readonly uri: string | undefined;
   readonly pointer: string;
@@ -19,21 +19,21 @@ const NO_URI = 'riser:/schema';
 const HOLDS_NAMED_SCHEMAS = new Set([...SCHEMA_MAP_KEYWORDS, 'definitions', 'dependencies']);
 const HOLDS_SCHEMAS = new Set([...SCHEMA_KEYWORDS, ...SCHEMA_LIST_KEYWORDS, 'additionalItems']);
 
-export function placeIn({ uri, pointer, base, dialect }: Place, key: string | number, value: unknown): Place {
+export function placeIn({ uri, pointer, base, dialect }: Located, key: string | number, value: unknown): Located {
   return { value, uri, pointer: childPointer(pointer, key), base, dialect };
 }
 
 /** Finds what a `$ref` points at, by `$id`, anchor or JSON Pointer, loading other documents as they are needed. */
 export class References {
-  readonly root: Place;
-  readonly #document: Place;
+  readonly root: Located;
+  readonly #document: Located;
   readonly #load: ((uri: string) => unknown) | undefined;
-  readonly #byUri = new Map<string, Place>();
-  readonly #scopes = new Map<object, Pick<Place, 'base' | 'dialect'>>();
+  readonly #byUri = new Map<string, Located>();
+  readonly #scopes = new Map<object, Pick<Located, 'base' | 'dialect'>>();
   /** How many schemas declare each dynamic anchor. `$recursiveAnchor` has the empty name. */
   readonly dynamicAnchors = new Map<string, number>();
 
-  constructor(document: Omit<Place, 'base'>, load?: (uri: string) => unknown) {
+  constructor(document: Omit<Located, 'base'>, load?: (uri: string) => unknown) {
     const base = document.uri === undefined ? NO_URI : new URL(document.uri).href;
     this.#load = load;
     this.#document = { ...document, pointer: '', base };
@@ -43,13 +43,13 @@ export class References {
   }
 
   /** A place as seen from inside its schema, whose own `$id` and `$schema` then count. */
-  enter(place: Place): Place {
+  enter(place: Located): Located {
     const scope = isObject(place.value) ? this.#scopes.get(place.value) : undefined;
     return scope ? { ...place, ...scope } : place;
   }
 
   /** Throws an Error that says why, when there is no target. */
-  resolve(ref: string, from: Place): Place {
+  resolve(ref: string, from: Located): Located {
     const [path = '', encodedFragment = ''] = ref.split('#');
     const fragment = decodeURIComponent(encodedFragment);
     const inRoot = path === '' && from.base === this.enter(this.root).base;
@@ -61,14 +61,14 @@ export class References {
     throw new Error(`there is nothing at #${fragment}`);
   }
 
-  #within(resource: Place, fragment: string): Place | undefined {
+  #within(resource: Located, fragment: string): Located | undefined {
     if (fragment !== '' && !fragment.startsWith('/')) return this.#byUri.get(`${resource.base}#${fragment}`);
     const value = valueAt(resource.value, fragment);
     return value === undefined ? undefined : { ...resource, value, pointer: resource.pointer + fragment };
   }
 
   /** An `$id` is often a name that says nothing of where the file is, so the file's own folder is tried next. */
-  #resource(path: string, from: Place): Place {
+  #resource(path: string, from: Located): Located {
     if (path === '') return this.#byUri.get(from.base)!;
     const bases = [from.base, from.uri ?? from.base].filter((base) => URL.canParse(path, base));
     let failure: unknown = new Error('it is not a URI');
@@ -82,7 +82,7 @@ export class References {
     throw failure;
   }
 
-  #open(uri: string, dialect: Dialect): Place {
+  #open(uri: string, dialect: Dialect): Located {
     if (!this.#load) throw new Error('only this document can be referred to here');
     const place = { value: this.#load(uri), uri, pointer: '', base: uri, dialect };
     this.#byUri.set(uri, place);
@@ -90,7 +90,7 @@ export class References {
     return place;
   }
 
-  #index(start: Place): void {
+  #index(start: Located): void {
     const pending = [start];
     for (let outer = pending.pop(); outer; outer = pending.pop()) {
       const { value } = outer;
@@ -106,7 +106,7 @@ export class References {
     }
   }
 
-  #register(outer: Place, schema: JsonObject): Place {
+  #register(outer: Located, schema: JsonObject): Located {
     const dialect = dialectNamedBy(schema.$schema) ?? outer.dialect;
     const written = dialect === 'draft-04' ? schema.id : schema.$id;
     const id = typeof written === 'string' && !('$ref' in schema && ignoresRefSiblings(dialect)) ? written : '';
@@ -132,13 +132,13 @@ export interface TagHint {
 }
 
 /** Takes the `mapping` out of a converted schema's `discriminator`: it names targets that the result renames. */
-export function tagHintsOf(converted: JsonObject, place: Place, references: References): TagHint[] {
+export function tagHintsOf(converted: JsonObject, place: Located, references: References): TagHint[] {
   if (!isObject(converted.discriminator)) return [];
   const { propertyName, mapping } = converted.discriminator;
   converted.discriminator = { propertyName };
   const keyword = converted.oneOf ? 'oneOf' : 'anyOf';
   const written = (place.value as JsonObject)[keyword] as unknown[];
-  const targetOf = (ref: unknown): Place | undefined => {
+  const targetOf = (ref: unknown): Located | undefined => {
     try {
       return references.resolve(ref as string, place);
     } catch {

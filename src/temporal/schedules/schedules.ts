@@ -26,17 +26,18 @@ export interface Action {
   readonly memo?: Readonly<Record<string, Payload>>;
 }
 
-export interface Plan {
+export interface ScheduleSettings {
   readonly timing: Timing;
   readonly action: Action;
 }
 
-export interface Schedule extends Plan, Progress, Pick<ScheduleListing, 'name' | 'revision' | 'paused' | 'note'> {
+export interface Schedule
+  extends ScheduleSettings, Progress, Pick<ScheduleListing, 'name' | 'revision' | 'paused' | 'note'> {
   /** One of the platform's wiring files defines it. */
   readonly isWired: boolean;
 }
 
-type NewPlan = Plan & Partial<Pick<Schedule, 'paused' | 'note'>>;
+type NewPlan = ScheduleSettings & Partial<Pick<Schedule, 'paused' | 'note'>>;
 
 const OVERLAP = { skip: 1, allowAll: 6 } as const;
 const PLATFORM_MEMO = { service: 'backplane.service', wiring: 'backplane.wiring' } as const;
@@ -85,7 +86,7 @@ export class Schedules {
   }
 
   /** Refuses what `create` would refuse, and changes nothing: Temporal checks an update before it looks for its schedule. */
-  async check(name: string, plan: Plan): Promise<void> {
+  async check(name: string, plan: ScheduleSettings): Promise<void> {
     const request = { ...this.#command(randomUUID()), schedule: await this.#definitionOf(name, plan) };
     await read(this.#server, () => this.#api.updateSchedule(request), this.#missing(name)).catch(ignoringUnknown);
   }
@@ -102,7 +103,7 @@ export class Schedules {
   }
 
   /** Keeps the pause, the note and the counts. Fails with `conflict` unless `revision` is current when it applies. */
-  async update(name: string, revision: string, { timing, action }: Partial<Plan>): Promise<Schedule> {
+  async update(name: string, revision: string, { timing, action }: Partial<ScheduleSettings>): Promise<Schedule> {
     const stale = (): never => refuse('conflict', `the schedule "${name}" has changed since that revision was read`);
     const before = await this.#describe(name);
     if (revisionOf(before) !== revision) stale();

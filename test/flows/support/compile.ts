@@ -108,7 +108,7 @@ export async function interpret(
       return { url: 'link', answer: values ? Promise.resolve(values) : new Promise(() => {}), close: () => !!values };
     },
     reply: ({ body }) => void replies.push(plain(body)),
-    resolve: (parcel) => Promise.resolve(parcel),
+    resolve: (ref) => Promise.resolve(ref),
   });
   const ending = await new Promise<Ending>((onEnd) => run.start(plan, new Map([[name, event]]), onEnd));
   return {

@@ -7,7 +7,7 @@ import type { PollingSlots } from '../../../host/attempts/admission.ts';
 import { beatUnchanged, runAttempt, timeLeft } from '../../../host/attempts/attempt.ts';
 import { beatInterval } from '../../../host/attempts/heartbeat-limit.ts';
 import type { Core } from '../../../host/core.ts';
-import type { Dispatcher, Request } from '../../../host/dispatcher.ts';
+import type { Dispatcher, CallRequest } from '../../../host/dispatcher.ts';
 import type { Served } from '../../../host/registry.ts';
 import { BUILDER, CacheFolder } from '../../../plugins/build/cache.ts';
 import { sandboxBundle } from '../../../temporal/bundle.ts';
@@ -15,26 +15,33 @@ import { toTemporalFailure } from '../../../temporal/failures.ts';
 import { Raw, textOf } from '../../json.ts';
 import { linkTo } from '../../triggers/form/parked.ts';
 import { servedFor } from '../unrecorded/attempts.ts';
-import type { Depot } from '../value-store.ts';
+import type { ValueStore } from '../value-store.ts';
 import { ACTIVITIES, type CallArgument, fromPayload, isRunOf, toPayload, WORKFLOWS } from './protocol.ts';
 
 type Activity = (argument: Payload) => Promise<Payload>;
 
 /** Only this service's own runs share its state folder. */
-export function outputKeeper(service: string, depot: Depot): Dispatcher['keeperFor'] {
-  const keep = async (output: Uint8Array): Promise<string> => textOf(await depot.pack(new Raw(output), true));
+export function outputKeeper(service: string, valueStore: ValueStore): Dispatcher['keeperFor'] {
+  const keep = async (output: Uint8Array): Promise<string> => textOf(await valueStore.pack(new Raw(output), true));
   return ({ workflowType, workflowExecution }) =>
     workflowType === WORKFLOWS.run && isRunOf(service, workflowExecution!.workflowId) ? keep : undefined;
 }
 
 /** What a recorded run asks of a host when a value is in the state folder. */
-export function flowActivities(core: Core, depot: Depot, base: string, slots: PollingSlots): Record<string, Activity> {
+export function flowActivities(
+  core: Core,
+  valueStore: ValueStore,
+  base: string,
+  slots: PollingSlots,
+): Record<string, Activity> {
   /** A task counts as on its way until its input is made, so no more are taken than the plugins have room for. */
-  const prepare = async (payload: Payload): Promise<{ argument: CallArgument; served: Served; request: Request }> => {
+  const prepare = async (
+    payload: Payload,
+  ): Promise<{ argument: CallArgument; served: Served; request: CallRequest }> => {
     const argument = fromPayload<CallArgument>(payload);
     const { flow, target, label, input, trace } = argument;
     const { attempt, activityId, workflowExecution, heartbeatDetails: details } = Context.current().info;
-    const { json, metadata } = await depot.inputFor(target, input, argument.metadata).catch(rethrowAsFinal);
+    const { json, metadata } = await valueStore.inputFor(target, input, argument.metadata).catch(rethrowAsFinal);
     const served = servedFor(core, target.activity);
     if ('code' in served) throw failureOf(served, argument);
     const key = `${workflowExecution?.workflowId}/${activityId}`;
@@ -55,7 +62,7 @@ export function flowActivities(core: Core, depot: Depot, base: string, slots: Po
     const parts = { dispatcher, server: link!.server, keep, slots, isReported: argument.hasUndo === true };
     const outcome = await runAttempt(parts, served, { ...request, timeoutMs: deadline - Date.now() });
     if (isFailure(outcome)) throw failureOf(outcome, argument);
-    return toPayload(await whileAlive(context, depot.pack(new Raw(outcome), true)));
+    return toPayload(await whileAlive(context, valueStore.pack(new Raw(outcome), true)));
   };
 
   const chore =
@@ -70,10 +77,10 @@ export function flowActivities(core: Core, depot: Depot, base: string, slots: Po
 
   return {
     [ACTIVITIES.call]: call,
-    [ACTIVITIES.keep]: chore(({ data }) => depot.keep(data!)),
+    [ACTIVITIES.keep]: chore(({ data }) => valueStore.keep(data!)),
     [ACTIVITIES.link]: chore(() => linkTo(base, Context.current().info.workflowExecution!.workflowId)),
     [ACTIVITIES.pause]: chore(() => null),
-    [ACTIVITIES.resolve]: chore((payload) => depot.resolve(fromPayload(payload)).catch(rethrowAsFinal)),
+    [ACTIVITIES.resolve]: chore((payload) => valueStore.resolve(fromPayload(payload)).catch(rethrowAsFinal)),
   };
 }
 

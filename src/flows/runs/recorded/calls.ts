@@ -29,14 +29,14 @@ import {
 import type { RerunMemo } from '../../../host/durable/calls.ts';
 import { callIdOf, type StepCall } from '../../interpreter/environment.ts';
 import { AttemptEnds } from '../../interpreter/undoing.ts';
-import { type Parcel, Remote, valueIn, writeInput } from '../../interpreter/value-refs.ts';
+import { type ValueRef, Remote, valueIn, writeInput } from '../../interpreter/value-refs.ts';
 import { Raw } from '../../json.ts';
 import type { Attempts } from '../../plan.ts';
 import { needRoom } from './history-room.ts';
 import { ACTIVITIES, type CallArgument, fromPayload, type Provenance, toPayload } from './protocol.ts';
 
 /** Temporal's limit, less room for what is around a payload. */
-export const MAX_PAYLOAD_BYTES = 2 * 1024 * 1024 - 4096;
+export const MAX_TEMPORAL_PAYLOAD_BYTES = 2 * 1024 * 1024 - 4096;
 
 const PIECE_BYTES = 1024 * 1024;
 const CHORE = { startToCloseTimeout: '1m', retry: { maximumAttempts: 5 } } as const;
@@ -66,9 +66,9 @@ export class Calls {
     });
   }
 
-  async resolve(parcel: Parcel, isUndo = false): Promise<Parcel> {
-    const whole = toPayload(parcel);
-    const argument = fits(whole) ? whole : toPayload(await this.store(parcel, isUndo));
+  async resolve(ref: ValueRef, isUndo = false): Promise<ValueRef> {
+    const whole = toPayload(ref);
+    const argument = fits(whole) ? whole : toPayload(await this.store(ref, isUndo));
     const send = (): Promise<Payload> => scheduleActivity(ACTIVITIES.resolve, [argument], CHORE);
     return fromPayload(await this.#send(argument, isUndo, send).catch(rethrowPlainly));
   }
@@ -81,9 +81,9 @@ export class Calls {
     );
   }
 
-  /** Moves a parcel to the state folder, in pieces that a payload holds, and gives the one that stands for it. */
-  async store(parcel: Parcel, isUndo = false): Promise<Parcel> {
-    const json = toPayload(parcel).data!;
+  /** Moves a value reference to the state folder, in pieces that a payload holds, and gives the one that stands for it. */
+  async store(ref: ValueRef, isUndo = false): Promise<ValueRef> {
+    const json = toPayload(ref).data!;
     const kept = Array.from({ length: Math.ceil(json.length / PIECE_BYTES) }, (_, index) => {
       const piece = { metadata: BINARY, data: json.slice(index * PIECE_BYTES, (index + 1) * PIECE_BYTES) };
       return this.#send(piece, isUndo, () => scheduleActivity(ACTIVITIES.keep, [piece], CHORE));
@@ -94,8 +94,8 @@ export class Calls {
   async #call(call: StepCall): Promise<unknown> {
     const { target, input, attempts } = call;
     const isLocal = target.queue === undefined && !target.isWorkflow;
-    if (input instanceof Remote && isLocal) return this.#relay(call, input.parcel);
-    const known = input instanceof Remote ? valueIn(await this.resolve(input.parcel, call.isUndo)) : input;
+    if (input instanceof Remote && isLocal) return this.#relay(call, input.ref);
+    const known = input instanceof Remote ? valueIn(await this.resolve(input.ref, call.isUndo)) : input;
     if (known instanceof Remote)
       throw new Error('a stored value this large can only go to an activity of this service');
 
@@ -120,7 +120,7 @@ export class Calls {
             activityId: recordedIdOf(call),
           }),
     );
-    // An output that no envelope holds comes as a parcel.
+    // An output that no envelope holds comes as a value reference.
     if (isLocal && new TextDecoder().decode(result?.metadata?.encoding) === 'json/plain')
       return valueIn(fromPayload(result));
     const output = result?.data?.length ? fromPayload<{ payload?: string }>(result).payload : undefined;
@@ -128,11 +128,11 @@ export class Calls {
   }
 
   /** A host of this service reads the stored values, makes the input and calls the handler. */
-  async #relay(call: StepCall, parcel: Parcel): Promise<unknown> {
-    const argumentWith = (input: Parcel): Payload =>
+  async #relay(call: StepCall, ref: ValueRef): Promise<unknown> {
+    const argumentWith = (input: ValueRef): Payload =>
       toPayload({ ...this.#provenance, ...call, input } satisfies CallArgument);
-    const whole = argumentWith(parcel);
-    const argument = fits(whole) ? whole : argumentWith(await this.store(parcel, call.isUndo));
+    const whole = argumentWith(ref);
+    const argument = fits(whole) ? whole : argumentWith(await this.store(ref, call.isUndo));
     const options = { ...optionsOf(call.attempts), activityId: recordedIdOf(call), summary: call.target.activity };
     const result = await this.#send(argument, call.isUndo, () =>
       scheduleActivity(ACTIVITIES.call, [argument], options),
@@ -165,7 +165,7 @@ export class Calls {
 }
 
 export function fits({ data }: Payload): boolean {
-  return (data?.length ?? 0) <= MAX_PAYLOAD_BYTES;
+  return (data?.length ?? 0) <= MAX_TEMPORAL_PAYLOAD_BYTES;
 }
 
 function optionsOf({ startToCloseMs, heartbeatMs, count, initialMs, maxMs, backoff }: Attempts): ActivityOptions {
@@ -246,7 +246,7 @@ export class LateAttempts {
 
   /** Any client can send a signal, and an error here would leave the run stuck. */
   report(payload: Payload | undefined): void {
-    const report = jsonIn(payload) as Partial<AttemptReport<Parcel>> | undefined;
+    const report = jsonIn(payload) as Partial<AttemptReport<ValueRef>> | undefined;
     const { label, attempt, state, output } = report ?? {};
     if (typeof label !== 'string' || typeof attempt !== 'number' || typeof state !== 'string') return;
     this.#of(label).note(attempt, { state, output: isObject(output) ? valueIn(output) : undefined });
@@ -272,7 +272,7 @@ export class LateAttempts {
     else if (mayHaveRetried && cause instanceof CancelledFailure) this.#of(label).note(1, { state: 'running' });
   }
 
-  /** As `World.lateAttempts`. */
+  /** As `RunEnvironment.lateAttempts`. */
   endsOf(label: string): Promise<AttemptEnd[]> | undefined {
     const ends = this.#calls.get(label);
     if (!ends || ends.haveAllFailed || !patched('late-attempts')) return undefined;

@@ -1,7 +1,7 @@
 import { condition, type Payload, scheduleActivity } from '@temporalio/workflow';
 import type { OpenForm, Question, Received, Reply } from '../../interpreter/environment.ts';
-import { parcelOf } from '../../interpreter/value-refs.ts';
-import { type Calls, MAX_PAYLOAD_BYTES } from './calls.ts';
+import { refOf } from '../../interpreter/value-refs.ts';
+import { type Calls, MAX_TEMPORAL_PAYLOAD_BYTES } from './calls.ts';
 import { needRoom } from './history-room.ts';
 import { ACTIVITIES, fromPayload, type Replies, type SentReply, toPayload } from './protocol.ts';
 
@@ -31,16 +31,17 @@ export class Outbox {
   }
 
   async add({ head, body, stream }: Reply): Promise<void> {
-    let reply: SentReply = { head, body: body === undefined ? undefined : parcelOf(body), stream };
+    let reply: SentReply = { head, body: body === undefined ? undefined : refOf(body), stream };
     let bytes = sizeOf(reply);
     // Only a caller who takes the replies as they come makes room for more.
-    const room = MAX_PAYLOAD_BYTES - (this.#isLive ? 0 : this.#bytes);
+    const room = MAX_TEMPORAL_PAYLOAD_BYTES - (this.#isLive ? 0 : this.#bytes);
     if (this.#hasCaller && reply.body && bytes > Math.max(room, WORTH_STORING_BYTES)) {
       reply = { ...reply, body: await this.#calls.store(reply.body) };
       bytes = sizeOf(reply);
     }
-    if (this.#hasCaller && bytes > MAX_PAYLOAD_BYTES) throw new Error("the reply's headers are over Temporal's limit");
-    const fits = (): boolean => this.#bytes + bytes <= MAX_PAYLOAD_BYTES;
+    if (this.#hasCaller && bytes > MAX_TEMPORAL_PAYLOAD_BYTES)
+      throw new Error("the reply's headers are over Temporal's limit");
+    const fits = (): boolean => this.#bytes + bytes <= MAX_TEMPORAL_PAYLOAD_BYTES;
     while (this.#hasCaller && !fits()) this.#hasCaller = this.#isLive && (await condition(fits, PATIENCE_MS));
     if (!this.#hasCaller) return;
     if (this.#isLive) needRoom();

@@ -1,10 +1,10 @@
 // What hosts and the workflows of flows say to each other. Histories hold all of it.
 import type { Payload } from '@temporalio/common';
 import type { TraceContext } from '../../../envelope/trace.ts';
-import type { Stop } from '../../interpreter/domain.ts';
 import type { ReplyHead, StepCall } from '../../interpreter/environment.ts';
-import type { Mark } from '../../interpreter/run-path.ts';
-import type { Metadata, Parcel } from '../../interpreter/value-refs.ts';
+import type { RunFailure } from '../../interpreter/failure-scope.ts';
+import type { StepRecord } from '../../interpreter/step-records.ts';
+import type { Metadata, ValueRef } from '../../interpreter/value-refs.ts';
 import { parseValue, textOf } from '../../json.ts';
 import type { Plan, StreamKind } from '../../plan.ts';
 
@@ -39,7 +39,7 @@ export interface Provenance {
 export interface RunArgument extends Provenance {
   readonly plan: Plan;
   /** The trigger and the frozen steps. */
-  readonly variables: Readonly<Record<string, Parcel>>;
+  readonly variables: Readonly<Record<string, ValueRef>>;
   /**
    * `result`: the workflow returns the flow's result and nothing else. `report`: it returns a `Report`. `live`: so it
    * does, and a caller takes the replies as they come.
@@ -52,16 +52,16 @@ export interface RunArgument extends Provenance {
   /** Set for an unrecorded run that is written down afterwards. The workflow only ends in the same way. */
   readonly failed?: {
     /** Unset if the run itself went well, and only failed its caller or left a step of unknown outcome. */
-    readonly stop?: Stop;
-    readonly trail: readonly Mark[];
+    readonly stop?: RunFailure;
+    readonly trail: readonly StepRecord[];
     /** The trail with its values, when they are too large to stand in it. */
-    readonly whole?: Parcel;
+    readonly whole?: ValueRef;
   };
 }
 
 export interface SentReply {
   readonly head: ReplyHead;
-  readonly body?: Parcel;
+  readonly body?: ValueRef;
   readonly stream?: StreamKind;
 }
 
@@ -73,13 +73,13 @@ export interface Replies {
 
 /** How a run ended: the workflow's result, or the detail of its failure. */
 export interface Report extends Replies {
-  readonly result?: Parcel;
-  readonly stop?: Stop;
+  readonly result?: ValueRef;
+  readonly stop?: RunFailure;
 }
 
 /** One call that a workflow has a host make, or a host a workflow. */
 export interface CallArgument extends Provenance, Omit<StepCall, 'input'> {
-  readonly input: Parcel;
+  readonly input: ValueRef;
 }
 
 const PLAIN = { encoding: new TextEncoder().encode('json/plain') };

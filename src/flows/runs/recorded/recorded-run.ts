@@ -13,7 +13,7 @@ import { send, serverOf } from '../../../temporal/requests.ts';
 import type { TemporalServer } from '../../../temporal/server.ts';
 import type { Ending } from '../../interpreter/run.ts';
 import type { Caller, RunHandle } from '../handle.ts';
-import type { Depot } from '../value-store.ts';
+import type { ValueStore } from '../value-store.ts';
 import {
   fromPayload,
   MESSAGES,
@@ -54,16 +54,22 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
   readonly id: string;
   readonly started: Promise<boolean>;
   readonly #core: Core;
-  readonly #depot: Depot;
+  readonly #valueStore: ValueStore;
   readonly #argument: Promise<RunArgument>;
   readonly #caller: Caller | undefined;
   readonly #leaving = new AbortController();
   #delivered = 0;
 
-  constructor(id: string, argument: Promise<RunArgument>, caller: Caller | undefined, core: Core, depot: Depot) {
+  constructor(
+    id: string,
+    argument: Promise<RunArgument>,
+    caller: Caller | undefined,
+    core: Core,
+    valueStore: ValueStore,
+  ) {
     this.id = id;
     this.#core = core;
-    this.#depot = depot;
+    this.#valueStore = valueStore;
     this.#argument = argument;
     this.#caller = caller;
     this.started = argument.then((made) => this.#start(made));
@@ -76,7 +82,9 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
     if ((await this.#argument).answer === 'live') await this.#followReplies();
     const report = await this.#report();
     await this.#deliver(report);
-    return report.stop ? { stop: report.stop } : { result: report.result && (await this.#depot.open(report.result)) };
+    return report.stop
+      ? { stop: report.stop }
+      : { result: report.result && (await this.#valueStore.open(report.result)) };
   }
 
   leave(cancel: boolean): void {
@@ -93,7 +101,7 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
       mayBeNeeded = (error as CallError).code === 'outcome-unknown';
       throw error;
     } finally {
-      if (!mayBeNeeded) await this.#depot.discard(argument.variables).catch(() => {});
+      if (!mayBeNeeded) await this.#valueStore.discard(argument.variables).catch(() => {});
     }
   }
 
@@ -139,7 +147,7 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
 
   async #deliver({ from, replies }: Replies): Promise<void> {
     for (const { head, body, stream } of replies.slice(this.#delivered - from)) {
-      await this.#caller?.reply({ head, body: body && (await this.#depot.open(body)), stream });
+      await this.#caller?.reply({ head, body: body && (await this.#valueStore.open(body)), stream });
       this.#delivered += 1;
     }
   }

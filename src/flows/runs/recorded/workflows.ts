@@ -16,11 +16,11 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { REPORT_SIGNAL } from '../../../host/attempts/attempt-end.ts';
-import type { Stop } from '../../interpreter/domain.ts';
 import { passOn } from '../../interpreter/environment.ts';
-import { outline } from '../../interpreter/run-path.ts';
+import type { RunFailure } from '../../interpreter/failure-scope.ts';
 import { type Ending, Run } from '../../interpreter/run.ts';
-import { type Parcel, parcelOf, Remote, valueIn } from '../../interpreter/value-refs.ts';
+import { outline } from '../../interpreter/step-records.ts';
+import { refOf, Remote, valueIn, type ValueRef } from '../../interpreter/value-refs.ts';
 import { FORMAT } from '../../plan.ts';
 import { Calls, fits } from './calls.ts';
 import { needRoom } from './history-room.ts';
@@ -63,7 +63,7 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
   const run = new Run({
     call: (call, listener) => passOn(calls.call(call), listener),
     lateAttempts: (label) => calls.late.endsOf(label),
-    resolve: (parcel) => calls.resolve(parcel),
+    resolve: (ref) => calls.resolve(ref),
     reply: (reply) => outbox.add(reply),
     now: Date.now,
     sleep: park,
@@ -90,10 +90,10 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
   inbox?.close();
   await CancellationScope.nonCancellable(() => condition(allHandlersFinished));
   if (ending.stop) throw failureOf(ending.stop, outbox);
-  const reportWith = (result: Parcel): Payload => toPayload({ result, ...outbox.left } satisfies Report);
+  const reportWith = (result: ValueRef): Payload => toPayload({ result, ...outbox.left } satisfies Report);
   if (answer !== 'result') {
-    const report = reportWith(parcelOf(ending.result));
-    return fits(report) ? report : reportWith(await calls.store(parcelOf(ending.result)));
+    const report = reportWith(refOf(ending.result));
+    return fits(report) ? report : reportWith(await calls.store(refOf(ending.result)));
   }
   // Whoever waits for a bare result may be another service, which cannot read a stored one.
   const result = toPayload(ending.result);
@@ -133,13 +133,13 @@ async function park(ms: number): Promise<void> {
 }
 
 function variablesOf({ plan, variables, isScheduled }: RunArgument): Map<string, unknown> {
-  const values = new Map(Object.entries(variables).map(([name, parcel]) => [name, valueIn(parcel)]));
+  const values = new Map(Object.entries(variables).map(([name, ref]) => [name, valueIn(ref)]));
   if (!isScheduled) return values;
   const [scheduledAt = ''] = /\d{4}-[\d-]+T[\d:]+Z$/.exec(workflowInfo().workflowId) ?? [];
   return values.set(plan.trigger!, { ...(values.get(plan.trigger!) as object), scheduledAt });
 }
 
-function failureOf(stop: Stop, outbox: Outbox): Error {
+function failureOf(stop: RunFailure, outbox: Outbox): Error {
   if (stop.kind === 'cancelled') return new CancelledFailure(stop.message);
   const type = stop.kind === 'step' ? 'backplane.StepFailed' : 'backplane.TransformFailed';
   const failure = ApplicationFailure.nonRetryable(

@@ -4,9 +4,9 @@ import type { AttemptEnd } from '../../../host/attempts/attempt-end.ts';
 import { HeartbeatLimit } from '../../../host/attempts/heartbeat-limit.ts';
 import { UndoableAttempt } from '../../../host/attempts/undoable-attempt.ts';
 import type { Core } from '../../../host/core.ts';
-import type { Request } from '../../../host/dispatcher.ts';
+import type { CallRequest } from '../../../host/dispatcher.ts';
 import type { Served } from '../../../host/registry.ts';
-import type { Ticket } from '../../../plugins/threads/pool.ts';
+import type { CallHandle } from '../../../plugins/threads/pool.ts';
 import type { Origin } from '../../../plugins/threads/protocol.ts';
 import { callIdOf, type CallListener, type StepCall } from '../../interpreter/environment.ts';
 import { type Metadata, writeInput } from '../../interpreter/value-refs.ts';
@@ -44,7 +44,7 @@ export class Attempts {
   /** The details of the last heartbeat, for the next attempt. */
   #lastBeat: string | undefined;
   #isCancelled = false;
-  #ticket: Ticket | undefined;
+  #ticket: CallHandle | undefined;
   #retry: NodeJS.Timeout | undefined;
 
   constructor(
@@ -80,7 +80,7 @@ export class Attempts {
     if (this.#attempt > 1) origin.attempt = this.#attempt;
     if (this.#metadata) origin.metadata = this.#metadata;
     if (provenance.trace) origin.trace = provenance.trace;
-    const request: Writable<Request> = { input: this.#input, timeoutMs: attempts.startToCloseMs, origin };
+    const request: Writable<CallRequest> = { input: this.#input, timeoutMs: attempts.startToCloseMs, origin };
     if (this.#lastBeat !== undefined) origin.heartbeatDetails = this.#lastBeat;
     const attempt = this.#attempt;
     if (attempts.heartbeatMs !== undefined) {
@@ -97,7 +97,7 @@ export class Attempts {
     else this.#ticket = core.dispatcher.dispatch(served, request, (outcome) => this.#settle(outcome));
   }
 
-  #follow(served: Served, request: Request): Ticket {
+  #follow(served: Served, request: CallRequest): CallHandle {
     const attempt = this.#attempt;
     const note = ({ state, output }: AttemptEnd<Uint8Array>): void =>
       this.#maker.noteAttempt(this.#call.label, attempt, { state, output: output && new Raw(output) });

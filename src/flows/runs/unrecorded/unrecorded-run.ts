@@ -14,13 +14,13 @@ import {
   DEFERRED,
   passOn,
   type Reply,
+  type RunEnvironment,
   type StepCall,
-  type World,
 } from '../../interpreter/environment.ts';
-import type { Mark } from '../../interpreter/run-path.ts';
 import { type Ending, Run } from '../../interpreter/run.ts';
+import type { StepRecord } from '../../interpreter/step-records.ts';
 import { AttemptEnds } from '../../interpreter/undoing.ts';
-import { type Parcel, parcelOf, Remote } from '../../interpreter/value-refs.ts';
+import { refOf, Remote, type ValueRef } from '../../interpreter/value-refs.ts';
 import { Raw } from '../../json.ts';
 import type { Plan, Tree, Value } from '../../plan.ts';
 import type { Caller, RunHandle, Watcher } from '../handle.ts';
@@ -30,15 +30,15 @@ import { Attempts, type Maker, OpenCalls } from './attempts.ts';
 
 const STARTED = Promise.resolve(true);
 
-/** A run in the host's memory. It is its own world. */
-export class UnrecordedRun implements RunHandle, World, Maker {
+/** A run in the host's memory. It is its own environment. */
+export class UnrecordedRun implements RunHandle, RunEnvironment, Maker {
   readonly id: string;
   readonly core: Core;
   readonly provenance: Provenance;
   readonly started = STARTED;
   readonly calls = new OpenCalls();
   readonly run = new Run(this);
-  readonly receive: World['receive'];
+  readonly receive: RunEnvironment['receive'];
   readonly #watchers: Pick<Watcher, 'onEnd'>[] = [];
   readonly #isBake: boolean;
   readonly #firstCaller: Caller | undefined;
@@ -79,7 +79,7 @@ export class UnrecordedRun implements RunHandle, World, Maker {
   }
 
   /** For writing it down. */
-  get trail(): Mark[] {
+  get trail(): StepRecord[] {
     return this.run.trail.map((mark) =>
       mark.input instanceof Remote ? { ...mark, input: this.#inputs?.get(mark.input) } : mark,
     );
@@ -151,14 +151,14 @@ export class UnrecordedRun implements RunHandle, World, Maker {
     return this.#caller?.reply(reply);
   }
 
-  async resolve(parcel: Parcel): Promise<Parcel> {
-    const value = await resolveInThread(parcel);
+  async resolve(ref: ValueRef): Promise<ValueRef> {
+    const value = await resolveInThread(ref);
     this.noteOutput(sizeOf(value));
     return { value };
   }
 
   async #callDeferred(call: StepCall, listener: CallListener): Promise<void> {
-    const written = await inputFor(call.target, parcelOf(call.input), this.provenance.metadata).catch(failExpression);
+    const written = await inputFor(call.target, refOf(call.input), this.provenance.metadata).catch(failExpression);
     this.#proceedWith(call, new Raw(written.json));
     new Attempts(this, call, listener, written).start();
   }
@@ -178,7 +178,7 @@ export class UnrecordedRun implements RunHandle, World, Maker {
   async #callOnTemporal(call: StepCall): Promise<unknown> {
     const server = this.core.link?.server;
     if (!server) throw new Error(`${call.target.activity} runs on Temporal, and this host has none`);
-    const value = call.input instanceof Remote ? await resolveInThread(call.input.parcel) : call.input;
+    const value = call.input instanceof Remote ? await resolveInThread(call.input.ref) : call.input;
     this.#proceedWith(call, value);
     const argument: CallArgument = { ...this.provenance, ...call, input: { value } };
     const options = {
@@ -235,8 +235,8 @@ export function evaluateQuickly({ tree, reads }: Value, variables: Variables, ma
   return value === OVER_ALLOWANCE ? DEFERRED : value;
 }
 
-export async function resolveInThread(parcel: Parcel): Promise<unknown> {
-  return heldAs((await workOut(parcel).catch(failExpression)).json);
+export async function resolveInThread(ref: ValueRef): Promise<unknown> {
+  return heldAs((await workOut(ref).catch(failExpression)).json);
 }
 
 export async function splitInThread(value: unknown, maxItems: number): Promise<unknown> {
@@ -280,7 +280,7 @@ export class LateAttempts {
     for (const resolve of this.#waiting.values()) resolve();
   }
 
-  /** As `World.lateAttempts`. */
+  /** As `RunEnvironment.lateAttempts`. */
   endsOf(label: string): Promise<AttemptEnd[]> | undefined {
     const ends = this.#calls.get(label);
     if (!ends || ends.haveAllFailed) return undefined;

@@ -22,14 +22,14 @@ export interface Surroundings {
   /** The part of `ctx` that is the same for every call. */
   readonly shared: PluginContext;
   /** Knows which call the running code serves. Unset unless the host exports spans. */
-  readonly calls: AsyncLocalStorage<Call> | undefined;
+  readonly calls: AsyncLocalStorage<RunningCall> | undefined;
 }
 
 /** A handler may beat in a tight loop; the host hears the latest beat at most this often. */
 const HEARTBEAT_INTERVAL_MS = 50;
 
 /** The calls whose latest beat the host has yet to hear. */
-const holdingBeats = new Set<Call>();
+const holdingBeats = new Set<RunningCall>();
 
 /** For a thread that is about to end: the retries of its calls resume from these. */
 export function sendHeldBeats(): void {
@@ -37,7 +37,7 @@ export function sendHeldBeats(): void {
 }
 
 /** One call inside a thread. */
-export class Call {
+export class RunningCall {
   readonly id: number;
   readonly deadline: number;
   readonly origin: Origin | undefined;
@@ -130,11 +130,11 @@ export class Call {
 
 /** The handler's view of a call. Each part is made when it is first read, since most calls read none. */
 class CallContext implements Context {
-  readonly #call: Call;
+  readonly #call: RunningCall;
   #info: Info | undefined;
   #log: Log | undefined;
 
-  constructor(call: Call) {
+  constructor(call: RunningCall) {
     this.#call = call;
   }
 

@@ -4,7 +4,7 @@ import type { Failure } from '../../../envelope/failure.ts';
 import { DecodeError } from '../../../schema/contract.ts';
 import type { Context } from '../../author/context.ts';
 import type { Operation, Operations, Origin } from '../protocol.ts';
-import { Call, type Surroundings } from './call.ts';
+import { RunningCall, type Surroundings } from './call.ts';
 import { Codec } from './codec.ts';
 import type { PluginModule } from './plugin-module.ts';
 import { failureOf, messageOf } from './thrown.ts';
@@ -19,7 +19,7 @@ interface Route {
 export class Invoker {
   readonly #module: PluginModule;
   readonly #surroundings: Surroundings;
-  readonly #waiting = new InFlight<Call>();
+  readonly #waiting = new InFlight<RunningCall>();
   readonly #routes: Route[] = [];
   operations: Operations = [];
 
@@ -28,9 +28,9 @@ export class Invoker {
     this.#surroundings = surroundings;
   }
 
-  begin(id: number, operation: number, input: Uint8Array, deadline: number, origin: Origin | undefined): Call {
+  begin(id: number, operation: number, input: Uint8Array, deadline: number, origin: Origin | undefined): RunningCall {
     const { codec, memo, handler } = (this.#routes[operation] ??= this.#route(operation));
-    const call = new Call(id, deadline, origin, codec, this.#surroundings);
+    const call = new RunningCall(id, deadline, origin, codec, this.#surroundings);
     call.memo = memo;
     const refusal = this.#admit(call, input);
     if (refusal) return this.#fail(call, refusal);
@@ -68,7 +68,7 @@ export class Invoker {
   }
 
   /** Gives the call its input, or says why its handler must not run. */
-  #admit(call: Call, input: Uint8Array): Failure | undefined {
+  #admit(call: RunningCall, input: Uint8Array): Failure | undefined {
     if (Date.now() >= call.deadline) {
       return { code: 'deadline', message: 'the deadline passed before the handler could begin' };
     }
@@ -83,7 +83,7 @@ export class Invoker {
     }
   }
 
-  #succeed(call: Call, output: unknown): Call {
+  #succeed(call: RunningCall, output: unknown): RunningCall {
     let text: string;
     try {
       text = call.codec.writeOutput(output);
@@ -95,19 +95,19 @@ export class Invoker {
     return call;
   }
 
-  #fail(call: Call, failure: Failure): Call {
+  #fail(call: RunningCall, failure: Failure): RunningCall {
     this.#end(call);
     this.#surroundings.outbox.fail(call.id, failure);
     return call;
   }
 
-  #end(call: Call): void {
+  #end(call: RunningCall): void {
     this.#waiting.take(call.id);
     call.end();
   }
 }
 
-function decodingFailure(code: 'bad-input' | 'bad-output', error: unknown, { secrets }: Call): Failure {
+function decodingFailure(code: 'bad-input' | 'bad-output', error: unknown, { secrets }: RunningCall): Failure {
   const violations = error instanceof DecodeError ? error.violations : [{ path: '', message: messageOf(error) }];
   const lead = code === 'bad-output' ? "the handler's output breaks its contract: " : '';
   return {

@@ -10,7 +10,7 @@ import type { Fault } from '../protocol.ts';
 export const APPLICATION_FAILURE = Symbol.for('__temporal_isApplicationFailure');
 
 const MAX_CAUSES = 5;
-const OWN_FRAMES = new URL('..', import.meta.url).href;
+const OWN_FRAMES = new URL('../..', import.meta.url).href;
 
 /** Whatever a handler throws this soon after its signal aborts is taken to come of that. */
 const REACTION_MS = 1000;

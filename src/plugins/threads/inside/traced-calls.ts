@@ -5,14 +5,14 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { createRequire } from 'node:module';
 import type { Program } from '../protocol.ts';
-import type { Call } from './call.ts';
+import type { RunningCall } from './call.ts';
 import type { Outbox } from './outbox.ts';
 
 const PROVIDERS = Symbol.for('opentelemetry.js.api.1');
 
 /** Gives the storage in which each handler must run. */
-export function traceOnDemand(program: Program, outbox: Outbox): AsyncLocalStorage<Call> {
-  const calls = new AsyncLocalStorage<Call>();
+export function traceOnDemand(program: Program, outbox: Outbox): AsyncLocalStorage<RunningCall> {
+  const calls = new AsyncLocalStorage<RunningCall>();
   Object.defineProperty(globalThis, PROVIDERS, {
     configurable: true,
     get(): unknown {

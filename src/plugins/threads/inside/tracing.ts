@@ -17,7 +17,7 @@ import { BasicTracerProvider, type ReadableSpan, type SpanProcessor } from '@ope
 import { redact } from '../../../common/masking.ts';
 import type { PlainSpanContext, SpanRecord } from '../../../telemetry/records.ts';
 import type { Program } from '../protocol.ts';
-import type { Call } from './call.ts';
+import type { RunningCall } from './call.ts';
 import type { Outbox } from './outbox.ts';
 
 const CALL = createContextKey('the call that a handler serves');
@@ -25,7 +25,7 @@ const CALL = createContextKey('the call that a handler serves');
 /** Empty, as the root is, but told apart from it: code that asks for the root means to leave its call's trace. */
 const DETACHED = ROOT_CONTEXT.deleteValue(CALL);
 
-export function startTracing(program: Program, outbox: Outbox, calls: AsyncLocalStorage<Call>): void {
+export function startTracing(program: Program, outbox: Outbox, calls: AsyncLocalStorage<RunningCall>): void {
   const propagators = [new W3CTraceContextPropagator(), new W3CBaggagePropagator()];
   context.setGlobalContextManager(new CallContexts(calls).enable());
   propagation.setGlobalPropagator(new CompositePropagator({ propagators }));
@@ -34,9 +34,9 @@ export function startTracing(program: Program, outbox: Outbox, calls: AsyncLocal
 
 /** Where the plugin has made no context active, that of its call's attempt is. */
 class CallContexts extends AsyncLocalStorageContextManager {
-  readonly #calls: AsyncLocalStorage<Call>;
+  readonly #calls: AsyncLocalStorage<RunningCall>;
 
-  constructor(calls: AsyncLocalStorage<Call>) {
+  constructor(calls: AsyncLocalStorage<RunningCall>) {
     super();
     this.#calls = calls;
   }
@@ -57,11 +57,11 @@ class CallContexts extends AsyncLocalStorageContextManager {
   }
 }
 
-function relayTo(outbox: Outbox, { plugin, config }: Program, calls: AsyncLocalStorage<Call>): SpanProcessor {
+function relayTo(outbox: Outbox, { plugin, config }: Program, calls: AsyncLocalStorage<RunningCall>): SpanProcessor {
   const secretsOf = new WeakMap<object, readonly string[]>();
   return {
     onStart(span, parent) {
-      const call = (parent.getValue(CALL) as Call | undefined) ?? calls.getStore();
+      const call = (parent.getValue(CALL) as RunningCall | undefined) ?? calls.getStore();
       if (call) secretsOf.set(span, call.secrets);
       span.setAttribute('riser.plugin', plugin);
     },

@@ -1,5 +1,5 @@
 /** Why a run, or one item of a loop, did not finish. */
-export interface Stop {
+export interface RunFailure {
   readonly kind: 'step' | 'expression' | 'cancelled';
   /** The label of the step that failed. */
   readonly step?: string;
@@ -7,14 +7,14 @@ export interface Stop {
 }
 
 /** The steps that one failure stops: a whole run, or an item of a loop that tolerates failures. */
-export class Domain {
+export class FailureScope {
   /** Its own first failure. */
-  failure: Stop | undefined;
-  readonly #parent: Domain | undefined;
+  failure: RunFailure | undefined;
+  readonly #parent: FailureScope | undefined;
   #stopped: Promise<void> | undefined;
   #onStop: (() => void) | undefined;
 
-  constructor(parent?: Domain) {
+  constructor(parent?: FailureScope) {
     this.#parent = parent;
   }
 
@@ -31,7 +31,7 @@ export class Domain {
     }));
   }
 
-  fail(failure: Stop): void {
+  fail(failure: RunFailure): void {
     this.failure ??= failure;
     this.#onStop?.();
   }

@@ -1,7 +1,7 @@
 export type StepStatus = 'running' | 'done' | 'skipped' | 'failed' | 'stopped' | 'undone' | 'undo-failed' | 'unknown';
 
 /** What became of one step, or of one item of a loop. */
-export interface Mark {
+export interface StepRecord {
   readonly label: string;
   status: StepStatus;
   readonly startedAt: number;
@@ -27,9 +27,9 @@ const MAX_SHOWN_OF_A_STATUS = 100;
  * A trail without its values, of a size that a payload holds. Of long loops it keeps the beginning, and the first items
  * of each status that an operator looks for. A loop's own mark counts the rest.
  */
-export function outline(trail: readonly Mark[]): Mark[] {
+export function outline(trail: readonly StepRecord[]): StepRecord[] {
   const shown = new Map<StepStatus, number>();
-  const kept = new Map<string, Mark>();
+  const kept = new Map<string, StepRecord>();
   for (const [index, { label, status, startedAt, endedAt, error, leftOut }] of trail.entries()) {
     const [step = label] = label.split('[', 1);
     const isNotable = error !== undefined || status === 'running';
