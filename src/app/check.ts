@@ -4,13 +4,14 @@ import { type Problem, Refusal } from '../common/problem.ts';
 import type { Candidate } from '../contracts/gate.ts';
 import type { History } from '../contracts/history.ts';
 import type { FlowFile } from '../flows/compiler/project.ts';
-import { Core } from '../host/core.ts';
-import type { PluginEntry } from '../host/registry.ts';
-import { resolveSettings, type Settings } from '../host/settings.ts';
+import type { PluginCheck } from '../host/loading/loader.ts';
+import type { PluginEntry, Registry } from '../host/registry.ts';
 import type { Skipped } from '../plugins/author/context.ts';
 import type { Activity, Hook } from '../plugins/plugin.ts';
+import { type HostOptions, resolveSettings, type Settings } from '../settings/settings.ts';
 import { createLogger } from '../telemetry/log.ts';
 import { Metrics } from '../telemetry/metrics.ts';
+import { type Parts, stopPlugins, wire } from './wiring.ts';
 
 export interface CheckOptions {
   dir?: string;
@@ -42,27 +43,20 @@ export interface CheckReport {
 
 /** Loads a project as a host would, with no server, and reports all that stands between it and production. */
 export async function checkProject({ dir, stateDir, service, write = false }: CheckOptions): Promise<CheckReport> {
-  const settings = resolveSettings({
-    dir,
-    stateDir,
-    service,
-    record: write,
-    temporal: false,
-    port: false,
-    logLevel: 'silent',
-  });
-  const core = new Core({ settings, log: await createLogger(settings), metrics: new Metrics() });
-  try {
-    await core.loader.load(true);
-  } finally {
-    await core.stop();
-  }
-  const { entries, history } = core.registry;
+  const { settings, registry } = await loadOnce({ dir, stateDir, service, record: write });
+  const { entries, history } = registry;
   return {
     plugins: entries.map((entry) => checked(entry, settings)),
-    flows: await checkedFlows(core),
+    flows: await checkedFlows(settings, registry),
     problems: [...missingFolder(settings), ...(history ? unclaimedHistory(history, entries) : [])],
   };
+}
+
+async function loadOnce(options: HostOptions, ...checks: PluginCheck[]): Promise<Parts> {
+  const settings = resolveSettings({ ...options, temporal: false, port: false, logLevel: 'silent' });
+  const parts = wire({ settings, log: await createLogger(settings), metrics: new Metrics() }, { checks });
+  await parts.loader.load(true).finally(() => stopPlugins(parts));
+  return parts;
 }
 
 function checked(
@@ -89,7 +83,7 @@ function checked(
   };
 }
 
-async function checkedFlows({ context: { settings }, registry }: Core): Promise<FlowFile[]> {
+async function checkedFlows(settings: Settings, registry: Registry): Promise<FlowFile[]> {
   if (!existsSync(settings.flowsDir)) return [];
   const { compileProject } = await import('../flows/compiler/project.ts');
   return compileProject(settings, registry);
@@ -130,21 +124,16 @@ export interface Declarer extends Candidate {
 
 /** Loads a project with no server, and gives a look-up of the plugin that declares a name, admitted or not. */
 export async function loadDeclarers(project: { dir: string; stateDir?: string }): Promise<(name: string) => Declarer> {
-  const settings = resolveSettings({ ...project, record: false, temporal: false, port: false, logLevel: 'silent' });
-  const core = new Core({ settings, log: await createLogger(settings), metrics: new Metrics() });
   const declarers: Declarer[] = [];
-  core.loader.vetWith(async ({ name, descriptor, declared, learned }) => {
-    const contracts = new Map(declared.map((each) => [each.name, each.contract]));
-    declarers.push({ plugin: name, version: descriptor.version, contracts, learns: learned !== undefined });
-    return [];
-  });
-  try {
-    await core.loader.load(true);
-  } finally {
-    await core.stop();
-  }
-
-  const { entries, history } = core.registry;
+  const { registry } = await loadOnce(
+    { ...project, record: false },
+    async ({ name, descriptor, declared, learned }) => {
+      const contracts = new Map(declared.map((each) => [each.name, each.contract]));
+      declarers.push({ plugin: name, version: descriptor.version, contracts, learns: learned !== undefined });
+      return [];
+    },
+  );
+  const { entries, history } = registry;
   return (name) => {
     const owner = history?.ownerOf(name);
     const found = declarers.filter(({ contracts }) => contracts.has(name));

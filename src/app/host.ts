@@ -1,19 +1,18 @@
 import { Refusal } from '../common/problem.ts';
 import { CallError } from '../envelope/failure.ts';
-import { FlowsSlot } from '../flows/attach.ts';
-import { Core } from '../host/core.ts';
+import type { Flows } from '../flows/flows.ts';
 import type { HttpServer } from '../host/http/port.ts';
 import type { Served } from '../host/registry.ts';
 import type { HostContext, Supervision } from '../host/running-plugin.ts';
-import { type HostOptions, resolveSettings } from '../host/settings.ts';
-import { guardRemovals } from '../operations/removals.ts';
+import { RemovalGuard } from '../operations/removals.ts';
 import { ThreadBudget } from '../plugins/threads/thread-budget.ts';
-import type { ActivityListing, PluginListing } from '../resources/listings.ts';
-import type { Storage } from '../store/state-disk.ts';
+import type { ActivityListing, PluginListing, Readiness } from '../resources/listings.ts';
+import { type HostOptions, resolveSettings } from '../settings/settings.ts';
+import { StateDisk, type Storage } from '../store/state-disk.ts';
 import { Telemetry } from '../telemetry/telemetry.ts';
-import { attachWorkflows } from '../workflows/attach.ts';
 import { keepTicksQuick } from './engine.ts';
-import { Membership } from './membership.ts';
+import { BackplaneOnDemand, FlowsOnDemand, WorkflowsOnDemand } from './features.ts';
+import { type Parts, stopPlugins, wire } from './wiring.ts';
 
 const DISK_LOOK_MS = 2000;
 
@@ -38,15 +37,16 @@ export interface HostCallOptions {
   signal?: AbortSignal;
 }
 
-/** A running host: the one place where its parts are wired together, started and stopped. */
+/** A running host: the features that it adds to the parts of `wire`, its start and its stop. */
 export class Host {
   /** Resolves when loading has ended and Temporal, if the host has one, is connected. */
   readonly ready: Promise<void>;
-  readonly #core: Core;
+  readonly #parts: Parts;
   readonly #telemetry: Telemetry;
-  readonly #slot: FlowsSlot;
+  readonly #disk: StateDisk;
+  readonly #flows: FlowsOnDemand;
+  readonly #backplane: BackplaneOnDemand;
   readonly #started: Promise<void>;
-  readonly #membership: Membership;
   readonly #diskLooks: NodeJS.Timeout;
   #shortage: Storage | undefined;
   #http: HttpServer | undefined;
@@ -56,24 +56,31 @@ export class Host {
   #values: Promise<typeof import('./values.ts')> | undefined;
 
   private constructor(context: HostContext, telemetry: Telemetry, options: StartOptions) {
-    const core = new Core(context, () => this.#slot.health);
-    this.#core = core;
+    const parts = wire(context, {
+      hookBinders: () => [this.#flows.started?.hookBinder, this.#backplane.hookBinder].flatMap((each) => each ?? []),
+      keeperFor: (task) => this.#flows.started?.keeperFor(task),
+      checks: [(...given) => workflows.check(...given)],
+      jointChecks: [(...given) => removals.check(...given)],
+    });
+    const workflows: WorkflowsOnDemand = new WorkflowsOnDemand(parts);
+    const removals: RemovalGuard = new RemovalGuard(parts);
+    this.#parts = parts;
     this.#telemetry = telemetry;
-    telemetry.watch(core);
-    attachWorkflows(core);
-    guardRemovals(core);
-    this.#membership = new Membership(core);
-    this.#slot = new FlowsSlot(core);
+    this.#disk = new StateDisk(context.settings, context.metrics.exceeded);
+    this.#backplane = new BackplaneOnDemand({ ...parts, readiness: this.#readiness });
+    this.#flows = new FlowsOnDemand({ ...parts, disk: this.#disk });
+    for (const part of [workflows, removals, this.#backplane, this.#flows]) parts.loader.onLoaded(() => part.follow());
+    telemetry.watch({ ...parts, readiness: this.#readiness });
     this.#diskLooks = setInterval(() => void this.#lookAtDisk(), DISK_LOOK_MS).unref();
     this.#started = this.#start(options);
     this.ready = this.#started.then(
       async () => {
-        await core.link?.connected;
-        await this.#slot.settled;
-        await this.#slot.flows?.ready;
-        this.#membership.markServing();
-        const { listed, entries } = core.registry;
-        core.context.log.info({ activities: listed.length, plugins: entries.length }, 'ready');
+        await parts.temporal.link?.connected;
+        await this.#flows.settled;
+        await this.#flows.started?.ready;
+        this.#backplane.markServing();
+        const { listed, entries } = parts.registry;
+        parts.log.info({ activities: listed.length, plugins: entries.length }, 'ready');
       },
       // `start` reports the failure, and gives nobody a host to wait on.
       () => {},
@@ -104,7 +111,7 @@ export class Host {
 
   /** The port of the platform's direct runtime, if it is open. */
   get grpcPort(): number | undefined {
-    return this.#membership.grpcPort;
+    return this.#backplane.grpcPort;
   }
 
   /** A direct call: one attempt in this host. Rejects with a `CallError`. */
@@ -117,7 +124,7 @@ export class Host {
       timeoutMs,
       origin: key === undefined ? undefined : { key },
     };
-    return valueOf(await this.#core.dispatcher.call(served, request, signal), served.activity);
+    return valueOf(await this.#parts.dispatcher.call(served, request, signal), served.activity);
   }
 
   /** A durable call: through Temporal, with retries. Rejects with a `CallError`. */
@@ -125,51 +132,70 @@ export class Host {
     const { timeoutMs, idempotencyKey: key, signal } = options;
     const { valueOf, writtenFor } = await (this.#values ??= import('./values.ts'));
     const { activity } = this.#resolve(name);
-    const outcome = await this.#core.run(activity, { ...writtenFor(activity, input), timeoutMs, key }, signal);
+    const outcome = await this.#parts.temporal.run(
+      activity,
+      { ...writtenFor(activity, input), timeoutMs, key },
+      signal,
+    );
     signal?.throwIfAborted();
     return valueOf(outcome, activity);
   }
 
   async activities(): Promise<ActivityListing[]> {
     const { activityListing } = await import('../operations/listings.ts');
-    return this.#core.registry.listed.map(activityListing);
+    return this.#parts.registry.listed.map(activityListing);
   }
 
   async plugins(): Promise<PluginListing[]> {
     const { pluginListing } = await import('../operations/listings.ts');
-    const { registry, context } = this.#core;
-    return registry.entries.map((entry) => pluginListing(entry, context.metrics));
+    const { registry, metrics } = this.#parts;
+    return registry.entries.map((entry) => pluginListing(entry, metrics));
   }
 
   /** Loads the project again without losing a call, and gives the plugins as they then stand. */
   async reload(): Promise<PluginListing[]> {
     const { reloadOnCommand } = await import('../operations/reload.ts');
-    if (!this.#stopped) await reloadOnCommand(this.#core);
+    if (!this.#stopped) await reloadOnCommand(this.#parts);
     return this.plugins();
   }
 
   /** Drains and stops the host. Calling it again gives the same promise. */
   stop(): Promise<void> {
-    const { log } = this.#core.context;
+    const { log } = this.#parts;
     if (!this.#stopped) log.info('stopping');
     return (this.#stopped ??= this.#shutDown().then(() => log.info('stopped')));
   }
 
+  readonly #readiness = (): Readiness => {
+    const { lifeCycle, registry, temporal } = this.#parts;
+    const flows = this.#flows.started;
+    const storage = this.#disk.shortage;
+    const state = lifeCycle.state === 'loading' || lifeCycle.state === 'serving' ? lifeCycle.state : 'stopping';
+    return {
+      ready: state === 'serving' && temporal.state !== 'disconnected' && !flows?.isCatchingUp && storage !== 'full',
+      state,
+      temporal: temporal.state,
+      refused: registry.entries.filter(({ problems }) => problems.length > 0).map(({ name }) => name),
+      staleFlows: flows?.stale ?? [],
+      storage,
+    };
+  };
+
   /** The parts start side by side, and all have ended before a failure of one is reported. */
   async #start(options: StartOptions): Promise<void> {
     const loaded = this.#load(options);
-    const parts = [loaded, this.#listen(), this.#membership.listen(), this.#core.connect(loaded)];
+    const parts = [loaded, this.#listen(), this.#backplane.listen(), this.#parts.temporal.connect(loaded)];
     await Promise.allSettled(parts);
     await Promise.all(parts);
-    await this.#membership.join();
+    await this.#backplane.join();
   }
 
   async #load({ watch, types = false }: StartOptions): Promise<void> {
-    const { loader, registry, context } = this.#core;
+    const { loader, registry, settings } = this.#parts;
     const loaded = loader.load(true);
     if (watch) {
       const { watchProject } = await import('./watch.ts');
-      this.#watcher = await watchProject(this.#core, types);
+      this.#watcher = await watchProject(this.#parts, types);
     }
     await loaded;
     // A save may have come between the load's reading of a file and the watcher's first look at it.
@@ -178,42 +204,47 @@ export class Host {
       // A source that is down is not the roll-out's fault, as long as its last learned contract serves.
       problems.filter(({ outage }) => !(outage && running)),
     );
-    problems.push(...(this.#slot.flows?.files.flatMap((file) => file.problems) ?? []));
-    if (context.settings.strict && problems.length > 0) throw new Refusal(problems);
+    problems.push(...(this.#flows.started?.files.flatMap((file) => file.problems) ?? []));
+    if (settings.strict && problems.length > 0) throw new Refusal(problems);
   }
 
   async #listen(): Promise<void> {
-    const { settings, log } = this.#core.context;
+    const { settings, log } = this.#parts;
     if (settings.port === false) return;
     const { listen } = await import('../api/http/server.ts');
-    this.#http = await listen(this.#core, this.#slot, settings.port);
+    const flows = async (): Promise<Flows | undefined> => {
+      if (this.#parts.temporal.state === 'connected') await this.#flows.settled;
+      return this.#flows.started;
+    };
+    const { manifests } = this.#backplane;
+    this.#http = await listen({ ...this.#parts, readiness: this.#readiness, flows, manifests }, settings.port);
     log.info({ url: this.#http.url }, 'listening');
   }
 
   /** The port stays open to the end, so that callers and probes are told that the host is stopping. */
   async #shutDown(): Promise<void> {
     // The platform stops sending calls before the host stops taking them.
-    if (this.#membership.hasJoined) await this.#membership.leave();
+    if (this.#backplane.hasJoined) await this.#backplane.leave();
+    this.#parts.lifeCycle.advanceTo('draining');
     // A run's next step needs the plugins, so flows drain first.
-    const { flows } = this.#slot;
-    const stopped = flows ? flows.drain().then((leftMs) => this.#core.stop(leftMs)) : this.#core.stop();
+    const flows = this.#flows.started;
+    const stopped = flows ? flows.drain().then((leftMs) => stopPlugins(this.#parts, leftMs)) : stopPlugins(this.#parts);
     await Promise.all([this.#watcher?.close(), stopped]);
-    await Promise.all([this.#membership.close(), this.#http?.close(), this.#slot.close()]);
+    await Promise.all([this.#backplane.close(), this.#http?.close(), this.#flows.close()]);
     clearInterval(this.#diskLooks);
     await this.#telemetry.close();
   }
 
   async #lookAtDisk(): Promise<void> {
-    const { disk, context } = this.#core;
-    await disk.look();
-    const { shortage } = disk;
-    if (shortage && shortage !== this.#shortage)
-      context.log.error({ dir: context.settings.stateDir }, SHORTAGES[shortage]);
+    const { settings, log } = this.#parts;
+    await this.#disk.look();
+    const { shortage } = this.#disk;
+    if (shortage && shortage !== this.#shortage) log.error({ dir: settings.stateDir }, SHORTAGES[shortage]);
     this.#shortage = shortage;
   }
 
   #resolve(name: string): Served {
-    const served = this.#core.dispatcher.resolve(name);
+    const served = this.#parts.dispatcher.resolve(name);
     if ('code' in served) throw new CallError(served);
     return served;
   }

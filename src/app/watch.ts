@@ -5,19 +5,21 @@ import { watch } from 'chokidar';
 import { helperFor } from '../common/helper-threads.ts';
 import { shortPath } from '../common/problem.ts';
 import { textsOf } from '../common/turns.ts';
-import type { Core } from '../host/core.ts';
 import { isIncidental } from '../plugins/build/cache.ts';
 import type * as Thread from './types/type-files.ts';
 import { CLIENT_FILE } from './types/type-files.ts';
+import type { Parts } from './wiring.ts';
+
+type WatchParts = Pick<Parts, 'settings' | 'log' | 'loader' | 'registry'>;
 
 /** A save is often several writes, and the watcher reports only the first of those within 50 ms. */
 const QUIET_MS = 60;
 
 /** Loads the project again whenever `plugins/`, `flows/`, `contracts/` or a file that a plugin imports from elsewhere changes. */
-export async function watchProject(core: Core, writesTypes: boolean): Promise<{ close(): Promise<void> }> {
-  const { loader, registry, context } = core;
-  const types = writesTypes ? new FreshTypes(core) : undefined;
-  const { dir, pluginsDir, flowsDir, contractsDir } = context.settings;
+export async function watchProject(parts: WatchParts, writesTypes: boolean): Promise<{ close(): Promise<void> }> {
+  const { loader, registry, settings, log } = parts;
+  const types = writesTypes ? new FreshTypes(parts) : undefined;
+  const { dir, pluginsDir, flowsDir, contractsDir } = settings;
   const imported = new Set<string>();
   const isBelow = (path: string, folder: string): boolean => path === folder || path.startsWith(folder + sep);
   const isWatched = (path: string): boolean => {
@@ -43,7 +45,7 @@ export async function watchProject(core: Core, writesTypes: boolean): Promise<{ 
     types?.refresh();
   };
   const reload = (): void => {
-    loader.load(false).catch((error: unknown) => context.log.error({ err: error }, 'the reload failed'));
+    loader.load(false).catch((error: unknown) => log.error({ err: error }, 'the reload failed'));
   };
 
   let timer: NodeJS.Timeout | undefined;
@@ -51,7 +53,7 @@ export async function watchProject(core: Core, writesTypes: boolean): Promise<{ 
     clearTimeout(timer);
     timer = setTimeout(reload, QUIET_MS);
   });
-  watcher.on('error', (error) => context.log.warn({ err: error }, 'some files cannot be watched'));
+  watcher.on('error', (error) => log.warn({ err: error }, 'some files cannot be watched'));
   await once(watcher, 'ready').catch(() => {});
   loader.onLoaded(afterLoad);
 
@@ -69,21 +71,21 @@ const inThread = helperFor<typeof Thread>(new URL('./types/type-files.js', impor
 export class FreshTypes {
   /** Resolves when nothing is being written. */
   settled: Promise<void> = Promise.resolve();
-  readonly #core: Core;
+  readonly #parts: WatchParts;
 
-  constructor(core: Core) {
-    this.#core = core;
+  constructor(parts: WatchParts) {
+    this.#parts = parts;
   }
 
   refresh(): void {
-    const { log } = this.#core.context;
+    const { log } = this.#parts;
     this.settled = this.settled
       .then(() => this.#write())
       .catch((error: unknown) => log.warn('types cannot be written: %s', (error as Error).message));
   }
 
   async #write(): Promise<void> {
-    const { registry, context } = this.#core;
+    const { registry, settings, log } = this.#parts;
     const plugins: Thread.SentPlugin[] = [];
     for (const { folder, running, problems } of registry.entries) {
       const { workflows = [], hooks = [], triggers = [] } = running?.descriptor ?? {};
@@ -96,8 +98,8 @@ export class FreshTypes {
         triggers,
       });
     }
-    const { files } = await inThread('types', 'writeProject', plugins, join(context.settings.dir, CLIENT_FILE));
+    const { files } = await inThread('types', 'writeProject', plugins, join(settings.dir, CLIENT_FILE));
     const changed = files.filter((file) => file.changed).map(({ file }) => shortPath(file));
-    if (changed.length > 0) context.log.info({ files: changed }, 'types written');
+    if (changed.length > 0) log.info({ files: changed }, 'types written');
   }
 }

@@ -1,5 +1,5 @@
 import { Agent } from 'undici';
-import type { ConsulSettings } from '../host/platform-settings.ts';
+import type { ConsulSettings } from '../settings/platform.ts';
 
 export interface KeyEntry {
   readonly value: Buffer;

@@ -6,8 +6,9 @@
 import pLimit from 'p-limit';
 import { helperFor } from '../common/helper-threads.ts';
 import { textsOf } from '../common/turns.ts';
-import type { Core } from '../host/core.ts';
-import type { PluginEntry } from '../host/registry.ts';
+import type { PluginEntry, Registry } from '../host/registry.ts';
+import type { Settings } from '../settings/settings.ts';
+import type { Logger } from '../telemetry/log.ts';
 import type * as Thread from './manifest.ts';
 
 export interface Manifest {
@@ -20,26 +21,24 @@ const SEMVER = /^v?(\d{1,15})\.(\d{1,15})\.(\d{1,15})(?:[-+]|$)/;
 
 const inThread = helperFor<typeof Thread>(new URL('./manifest.js', import.meta.url));
 
-const ofHost = new WeakMap<Core, Manifests>();
-
-export function manifestsOf(core: Core): Manifests {
-  const manifests = ofHost.get(core) ?? new Manifests(core);
-  ofHost.set(core, manifests);
-  return manifests;
+interface ManifestParts {
+  readonly settings: Settings;
+  readonly log: Logger;
+  readonly registry: Registry;
 }
 
 export function manifestJson({ bytes }: Manifest): Promise<string> {
   return inThread('project', 'manifestJson', bytes);
 }
 
-class Manifests {
-  readonly #core: Core;
+export class Manifests {
+  readonly #parts: ManifestParts;
   readonly #inTurn = pLimit(1);
   #drafted: { entries: readonly PluginEntry[]; draft: Thread.Draft } | undefined;
   #last: (Manifest & { digest: string; isSettled: boolean }) | undefined;
 
-  constructor(core: Core) {
-    this.#core = core;
+  constructor(parts: ManifestParts) {
+    this.#parts = parts;
   }
 
   /** The manifest of what is served now. Its version is settled the first time that the `stored` ones are given. */
@@ -56,7 +55,7 @@ class Manifests {
   }
 
   async #draft(): Promise<Thread.Draft> {
-    const { registry, context } = this.#core;
+    const { registry, settings, log } = this.#parts;
     const { entries, listed } = registry;
     if (this.#drafted?.entries === entries) return this.#drafted.draft;
     const plainWorkflows = [...registry.workflows.values()].filter(
@@ -67,17 +66,14 @@ class Manifests {
         textsOf(each.map(({ activity }) => activity)),
       ),
     );
-    const draft = await inThread('project', 'draftManifest', context.settings.service, {
+    const draft = await inThread('project', 'draftManifest', settings.service, {
       activities,
       workflows,
       hooks,
     });
     const { leftOut, digest } = draft;
     if (leftOut.length > 0 && digest !== this.#drafted?.draft.digest) {
-      context.log.warn(
-        { leftOut },
-        'the manifest is too large, so the platform cannot check the schemas that it leaves out',
-      );
+      log.warn({ leftOut }, 'the manifest is too large, so the platform cannot check the schemas that it leaves out');
     }
     this.#drafted = { entries, draft };
     return draft;

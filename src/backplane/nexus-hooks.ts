@@ -1,16 +1,15 @@
 import { fileURLToPath } from 'node:url';
-import type { Core } from '../host/core.ts';
 import type { HookBinder, HookCall, WorkflowRoute } from '../host/hooks.ts';
+import type { Temporal } from '../host/temporal.ts';
 import { sandboxBundle } from '../temporal/bundle.ts';
 import { hookQueueOf } from '../temporal/queues.ts';
 
 const HOOK_WORKFLOW = fileURLToPath(new URL('./hook-workflow.js', import.meta.url));
 
 /** Sends every hook to the platform, which knows whether it is bound. Without Temporal there is no way to it. */
-export async function platformBinder(core: Core): Promise<HookBinder | undefined> {
-  const link = await core.linked;
+export async function platformBinder(temporal: Temporal, service: string): Promise<HookBinder | undefined> {
+  const link = await temporal.linked;
   if (!link) return undefined;
-  const { service } = core.context.settings;
   const taskQueue = hookQueueOf(service);
   const routeOf = ({ hook, input, timeoutMs, metadata, trace }: HookCall): WorkflowRoute => {
     const call = {

@@ -7,11 +7,15 @@ import { randomBytes } from 'node:crypto';
 import { isIPv6 } from 'node:net';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Core, within } from '../host/core.ts';
-import { type ConsulSettings, DEFAULT_GRPC_PORT } from '../host/platform-settings.ts';
+import { backoffMs } from '../common/backoff.ts';
+import { within } from '../common/within.ts';
+import type { Temporal } from '../host/temporal.ts';
+import { type ConsulSettings, DEFAULT_GRPC_PORT } from '../settings/platform.ts';
+import type { Settings } from '../settings/settings.ts';
+import type { Logger } from '../telemetry/log.ts';
 import { Consul } from './consul.ts';
 import { SDK_VERSION } from './manifest.ts';
-import { manifestsOf } from './manifests.ts';
+import type { Manifests } from './manifests.ts';
 import { encode, protoTime } from './wire.ts';
 
 /** Where the platform reaches the direct runtime. */
@@ -23,8 +27,15 @@ export interface Endpoint {
 const FIRST_RETRY_MS = 500;
 const LEAVE_WITHIN_MS = 4000;
 
+interface RegistrationParts {
+  readonly settings: Settings;
+  readonly log: Logger;
+  readonly temporal: Temporal;
+  readonly manifests: Manifests;
+}
+
 export class Registration {
-  readonly #core: Core;
+  readonly #parts: RegistrationParts;
   readonly #settings: ConsulSettings;
   readonly #consul: Consul;
   readonly #endpoint: Endpoint;
@@ -41,10 +52,10 @@ export class Registration {
   /** What the log last said. */
   #news: string | undefined;
 
-  constructor(core: Core, settings: ConsulSettings, endpoint: Endpoint) {
-    const { service, platform } = core.context.settings;
+  constructor(parts: RegistrationParts, settings: ConsulSettings, endpoint: Endpoint) {
+    const { service, platform } = parts.settings;
     const ofPort = endpoint.port === DEFAULT_GRPC_PORT ? '' : `-${endpoint.port}`;
-    this.#core = core;
+    this.#parts = parts;
     this.#settings = settings;
     this.#consul = new Consul(settings);
     this.#endpoint = endpoint;
@@ -65,7 +76,7 @@ export class Registration {
 
   /** A Consul that does not answer does not hold up a stop: the session and the check then run out by themselves. */
   async leave(): Promise<void> {
-    const { log } = this.#core.context;
+    const { log } = this.#parts;
     this.#phase = 'STOPPING';
     this.refresh();
     const left = this.#rounds.then(() => this.#withdraw());
@@ -92,7 +103,7 @@ export class Registration {
         const { message, code } = error as NodeJS.ErrnoException;
         this.#tell('warn', `the host is not in Consul at ${origin}, and keeps trying: ${message || code}`);
       }
-      const pauseMs = Math.min(failures > 0 ? FIRST_RETRY_MS * 2 ** (failures - 1) : Infinity, sessionTtlMs / 3);
+      const pauseMs = backoffMs({ initialMs: FIRST_RETRY_MS, maxMs: sessionTtlMs / 3 }, failures || Infinity);
       await sleep(pauseMs, undefined, { signal: this.#pause.signal }).catch(() => {});
     }
   }
@@ -112,7 +123,7 @@ export class Registration {
   async #publishManifest(): Promise<void> {
     const prefix = `${this.#folder}/manifests/`;
     const stored = await this.#consul.keysBelow(prefix);
-    const { version, bytes } = await manifestsOf(this.#core).current(stored);
+    const { version, bytes } = await this.#parts.manifests.current(stored);
     if (!stored.includes(version)) await this.#consul.create(prefix + version, bytes);
     this.#version = version;
   }
@@ -132,11 +143,11 @@ export class Registration {
   }
 
   #state(): Buffer {
-    const { link, context } = this.#core;
+    const { link } = this.#parts.temporal;
     const temporal = link ? [{ name: 'temporal', connected: link.capabilities !== undefined, error: link.error }] : [];
     return encode('backplane.v1.InstanceState', {
       id: this.#instance,
-      service: context.settings.service,
+      service: this.#parts.settings.service,
       version: this.#version,
       address: this.#endpoint.address,
       platformPort: this.#endpoint.port,
@@ -154,7 +165,7 @@ export class Registration {
     const { address, port } = this.#endpoint;
     await this.#consul.register({
       ID: this.#instance,
-      Name: this.#core.context.settings.service,
+      Name: this.#parts.settings.service,
       Address: address,
       Tags: tags,
       Check: {
@@ -184,7 +195,7 @@ export class Registration {
   #tell(level: 'info' | 'warn', message: string): void {
     const news = `${this.#version} ${message}`;
     const fields = { id: this.#instance, manifest: this.#version };
-    if (news !== this.#news) this.#core.context.log[level](fields, '%s', message);
+    if (news !== this.#news) this.#parts.log[level](fields, '%s', message);
     this.#news = news;
   }
 }

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { parseDuration, parseSize } from '../common/quantities.ts';
-import type { PlatformOptions } from '../host/platform-settings.ts';
-import type { HostOptions } from '../host/settings.ts';
+import type { PlatformOptions } from '../settings/platform.ts';
+import type { HostOptions } from '../settings/settings.ts';
 
 export const dirOption = (): Option => new Option('--dir <dir>', 'the project').default('.');
 

@@ -1,6 +1,6 @@
 import { remember } from '../common/memo.ts';
 import { Refusal } from '../common/problem.ts';
-import type { Settings } from '../host/settings.ts';
+import type { Settings } from '../settings/settings.ts';
 import { reasonOf } from '../temporal/server.ts';
 import { declaredBy, releaseOfAll } from './candidate.ts';
 import { recordDecision, refuseIfDamaged } from './decisions.ts';

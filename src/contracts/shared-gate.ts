@@ -1,7 +1,7 @@
 import { type Location, Refusal } from '../common/problem.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
-import type { Settings } from '../host/settings.ts';
 import type { Learned } from '../plugins/plugin.ts';
+import type { Settings } from '../settings/settings.ts';
 import { type Admission, admit, type AdmitOptions, type Candidate } from './gate.ts';
 import type { History, Revision } from './history.ts';
 import type { SharedHistory } from './shared-history.ts';

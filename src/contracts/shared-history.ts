@@ -10,9 +10,9 @@ import type { Payload } from '@temporalio/common';
 import { lazy } from '../common/memo.ts';
 import { type Location, Refusal } from '../common/problem.ts';
 import { jsonInTurns } from '../common/turns.ts';
-import type { Settings } from '../host/settings.ts';
 import type { Activity, Learned } from '../plugins/plugin.ts';
 import type { Contract } from '../schema/contract.ts';
+import type { Settings } from '../settings/settings.ts';
 import { grpcCauseOf, TemporalServer } from '../temporal/server.ts';
 import { checksumOf, releaseOf, type Revision } from './revision.ts';
 

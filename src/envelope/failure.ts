@@ -151,3 +151,7 @@ export function toProblemDetails({ code, message, retryAfterMs, violations, late
 export function fromProblemDetails({ code, detail, retryAfterMs, violations, latest }: ProblemDetails): Failure {
   return { code, message: detail, retryAfterMs, violations, latest };
 }
+
+export function refuse(code: FailureCode, message: string): never {
+  throw new CallError({ code, message });
+}

@@ -282,3 +282,9 @@ export function repliesLast({ steps }: Block): boolean {
     return others.every((other) => before.has(other.name));
   });
 }
+
+/** All that an action itself calls: its activity and its undo, or a form's notification. */
+export function callsOf(action: Action): Pick<ActivityAction, 'target' | 'input'>[] {
+  if (action.kind === 'form') return action.notify ? callsOf(action.notify) : [];
+  return action.kind === 'activity' ? [action, ...(action.undo ? [action.undo] : [])] : [];
+}

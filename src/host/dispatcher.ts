@@ -9,6 +9,7 @@ import type { Call, CallHandle } from '../plugins/threads/pool.ts';
 import { EMIT, type HookRequest, type Origin } from '../plugins/threads/protocol.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import type { OpenSpan, Tracer } from '../telemetry/tracer.ts';
+import type { LifeCycle } from './life-cycle.ts';
 import { NOT_IN_A_POOL, type Registry, type Served } from './registry.ts';
 
 /** One attempt, as any transport asks for it. */
@@ -43,28 +44,41 @@ const WORKFLOW_ONLY: Failure = {
 
 const SETTLED: CallHandle = { cancel() {} };
 
+export interface DispatcherParts {
+  readonly registry: Registry;
+  readonly lifeCycle: LifeCycle;
+  readonly metrics: Metrics;
+  readonly tracer?: Tracer;
+  /** Where a handler's `callHook` goes. */
+  readonly answerHook: HookAnswerer;
+}
+
 /** The one way to a handler. Whatever the transport, limits, errors, spans and metrics are applied here. */
 export class Dispatcher {
-  /** Once set, `resolve` refuses. Tasks that Temporal has already handed over still run. */
-  isStopping = false;
-  /** Where a handler's `callHook` goes. */
-  answerHook: HookAnswerer = () => Promise.resolve({ code: 'no-binding', message: 'this host binds no hooks' });
-  /** For a caller on Temporal that takes a large output by reference: stores one, and gives the reference as JSON. */
-  keeperFor: (task: Info) => ((output: Uint8Array) => Promise<string>) | undefined = () => undefined;
   readonly #registry: Registry;
+  readonly #lifeCycle: LifeCycle;
   readonly #metrics: Metrics;
   readonly #tracer: Tracer | undefined;
+  readonly #answerHook: HookAnswerer;
 
-  constructor(registry: Registry, metrics: Metrics, tracer?: Tracer) {
+  constructor({ registry, lifeCycle, metrics, tracer, answerHook }: DispatcherParts) {
     this.#registry = registry;
+    this.#lifeCycle = lifeCycle;
     this.#metrics = metrics;
     this.#tracer = tracer;
+    this.#answerHook = answerHook;
   }
 
   /** The activity that an outside caller means, or why it cannot be called. */
   resolve(name: string): Served | Failure {
-    if (this.isStopping) return { code: 'stopping', message: 'the host is stopping' };
-    if (!this.#registry.isLoaded) return { code: 'starting', message: 'the host is still loading its plugins' };
+    const { state } = this.#lifeCycle;
+    if (state === 'serving') return this.find(name);
+    if (state === 'loading') return { code: 'starting', message: 'the host is still loading its plugins' };
+    return { code: 'stopping', message: 'the host is stopping' };
+  }
+
+  /** The same for a run that has started, which goes on while the host drains. */
+  find(name: string): Served | Failure {
     const served = this.#registry.find(name);
     return served && !served.activity.contract.private ? served : this.unknown(name);
   }
@@ -90,8 +104,8 @@ export class Dispatcher {
       onOutcome(refusal);
       return SETTLED;
     }
-    const span = this.#tracer?.attempt(served, request);
-    return served.plugin.submit(new DispatchedCall(served, request, onOutcome, this.#metrics, this.answerHook, span));
+    const span = this.#tracer?.attempt(served.activity.name, served.plugin.descriptor, request);
+    return served.plugin.submit(new DispatchedCall(served, request, onOutcome, this.#metrics, this.#answerHook, span));
   }
 
   /** `dispatch`, for callers that are not on the hot path. */

@@ -7,22 +7,22 @@ import type { PluginEnvironment } from '../plugins/environment.ts';
 import { type Activity, type Build, type Descriptor, hookInputsOf, type Learned } from '../plugins/plugin.ts';
 import {
   type Call,
+  type CallHandle,
   type Pace,
   type Pool,
   type PoolEvent,
   type PoolOptions,
   SharedPool,
-  type CallHandle,
 } from '../plugins/threads/pool.ts';
 import { ProcessPool } from '../plugins/threads/process-pool.ts';
 import type { Inspection, Question } from '../plugins/threads/protocol.ts';
 import { ThreadBudget } from '../plugins/threads/thread-budget.ts';
 import { ThreadPool } from '../plugins/threads/thread-pool.ts';
+import type { Settings } from '../settings/settings.ts';
 import { STORE_VARIABLE, storeIn } from '../store/paths.ts';
 import { enabledLevels, type Logger, writePluginLog } from '../telemetry/log.ts';
 import type { Metrics, PluginMetrics } from '../telemetry/metrics.ts';
 import type { Tracer } from '../telemetry/tracer.ts';
-import type { Settings } from './settings.ts';
 
 /** Whoever restarts this process after a crash. It must know, beforehand, which plugins could have caused one. */
 export interface Supervision {
@@ -61,8 +61,6 @@ export class RunningPlugin {
   firstOperation = 0;
   /** What `describe` gave, if the plugin has one. */
   learned: Learned | undefined;
-  /** Hears `ctx.relearn()`, of this version and its siblings. */
-  onRelearn: (() => void) | undefined;
   /** The calls that are waiting or running. */
   held = 0;
   readonly #context: HostContext;
@@ -70,6 +68,7 @@ export class RunningPlugin {
   readonly #leaveEnvironment: () => void;
   readonly #shared: SharedPool;
   readonly #pool: Pool;
+  #onRelearn: (() => void) | undefined;
   #whenIdle: (() => void)[] = [];
   #busyCheck: NodeJS.Timeout | undefined;
   #closed: Promise<void> | undefined;
@@ -113,6 +112,11 @@ export class RunningPlugin {
   /** Another version of the same code, in the same threads. */
   sibling(): RunningPlugin {
     return new RunningPlugin(this.build, this.config, this.#context, this.#environment, this.#shared);
+  }
+
+  /** The listener hears `ctx.relearn()`, of this version and its siblings. */
+  onRelearn(listener: () => void): void {
+    this.#onRelearn = listener;
   }
 
   get pace(): Pace {
@@ -220,7 +224,7 @@ export class RunningPlugin {
     const { metrics, tracer } = this.#context;
     if (event.type === 'log') return writePluginLog(this.log, event.record);
     if (event.type === 'span') return tracer?.relay(event.span);
-    if (event.type === 'relearn') return this.onRelearn?.();
+    if (event.type === 'relearn') return this.#onRelearn?.();
     if (event.type === 'dropped') return metrics.ofActivity(event.activity).recordDropped(event.role, event.paths);
     this.metrics.restarts += 1;
     this.metrics.lastCrash = { message: event.fault.message, at: new Date().toISOString() };

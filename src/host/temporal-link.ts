@@ -4,9 +4,7 @@ import { type Capabilities, reasonOf, TemporalServer } from '../temporal/server.
 import { installRuntime, type RunningWorker, SideWorkers } from '../temporal/workers.ts';
 import { startActivityWorker, type WorkerParts } from './attempts/activity.ts';
 import { Admission } from './attempts/admission.ts';
-import type { Dispatcher } from './dispatcher.ts';
 import { CallWorker } from './durable/call-worker.ts';
-import type { Registry } from './registry.ts';
 import type { HostContext } from './running-plugin.ts';
 
 const CHECK_MS = { connected: 2000, disconnected: 500 };
@@ -14,6 +12,8 @@ const REMIND_MS = 30_000;
 
 /** A server that is started together with the host gets this long to come up. */
 const GRACE_MS = 3000;
+
+export interface LinkParts extends HostContext, Pick<WorkerParts, 'registry' | 'dispatcher' | 'keeperFor'> {}
 
 /** Keeps the host's workers running on Temporal for as long as it lives, and knows whether the server can be reached. */
 export class TemporalLink {
@@ -42,7 +42,8 @@ export class TemporalLink {
   #watching: Promise<void> | undefined;
   #warnedAt = 0;
 
-  constructor(context: HostContext, registry: Registry, dispatcher: Dispatcher) {
+  constructor(context: LinkParts) {
+    const { registry, dispatcher, keeperFor } = context;
     installRuntime(context.log, context.settings.service);
     this.server = new TemporalServer(context.settings);
     this.admission = new Admission(registry, context);
@@ -56,6 +57,7 @@ export class TemporalLink {
       server: this.server,
       registry,
       dispatcher,
+      keeperFor,
       admission: this.admission,
     };
   }

@@ -6,8 +6,9 @@ import { fullAncestor as walk } from 'acorn-walk';
 import pLimit from 'p-limit';
 import { remember } from '../common/memo.ts';
 import { type ActiveTrigger, type State, stateIdOf } from '../flows/activation/state.ts';
-import type { Action, Step, Target } from '../flows/plan.ts';
-import { WORKFLOWS } from '../flows/runs/recorded/protocol.ts';
+import { callsOf, type Step, type Target } from '../flows/plan.ts';
+import { isCallArgument, isRunArgument, WORKFLOWS } from '../flows/runs/recorded/protocol.ts';
+import { readEvent } from '../temporal/history.ts';
 import {
   argumentOf,
   eventsOf,
@@ -22,8 +23,6 @@ import { callQueueOf, flowQueueOf } from '../temporal/queues.ts';
 import type { TemporalServer } from '../temporal/server.ts';
 import type { WorkflowPlugin } from '../workflows/host-bundle.ts';
 import { NAMES_SHOWN, pendingSchedules, type Uses } from '../workflows/uses.ts';
-import { isCallArgument, isFlowArgument } from './runs/flow-argument.ts';
-import { readEvent } from './runs/timeline.ts';
 
 /** Something that callers are about to lose. */
 export interface Withdrawn {
@@ -133,7 +132,7 @@ async function callingSchedules(
 async function callingRuns(byType: Map<string, Calls>, server: TemporalServer, service: string): Promise<CallingRun[]> {
   const limit = pLimit(READS_AT_ONCE);
   const plans = new Map<string, Promise<Omit<Caller, 'name'>>>();
-  const callsOf = async (run: ListedRun): Promise<Omit<Caller, 'name'> | undefined> => {
+  const callerOf = async (run: ListedRun): Promise<Omit<Caller, 'name'> | undefined> => {
     const { taskQueue, memo, searchAttributes } = run.raw;
     if (taskQueue === service) return { calls: byType.get(run.workflow) ?? new Map() };
     const isFlow =
@@ -145,19 +144,14 @@ async function callingRuns(byType: Map<string, Calls>, server: TemporalServer, s
     return remember(plans, key, () => limit(async () => callsOfArgument(plainValue(await argumentOf(server, run)))));
   };
   const runs = await listRuns(server, queryOf(service, { status: 'running' }));
-  const found = await Promise.all(runs.map(callsOf)).finally(() => limit.clearQueue());
+  const found = await Promise.all(runs.map(callerOf)).finally(() => limit.clearQueue());
   return runs.flatMap((run, index) => (found[index] ? { ...found[index], name: run.id, run } : []));
 }
 
 /** Of a flow's run, one step of an unrecorded run, or a durable call. */
 function callsOfArgument(argument: unknown): Omit<Caller, 'name'> {
-  const { flow, activity, plan, failed } = Object(argument) as {
-    flow?: string;
-    activity?: string;
-    plan: { steps: Step[] };
-    failed?: object;
-  };
-  if (isFlowArgument(argument)) return { flow, calls: callsIn(failed ? [] : plan.steps) };
+  const { flow, activity } = Object(argument) as { flow?: string; activity?: string };
+  if (isRunArgument(argument)) return { flow, calls: callsIn(argument.failed ? [] : argument.plan.steps) };
   const [name] = isCallArgument(argument) ? localName(argument.target) : [activity];
   return { flow, calls: new Map(name === undefined ? [] : [[name, 1]]) };
 }
@@ -167,18 +161,14 @@ function callsIn(steps: readonly Step[], times = 1, calls = new Map<string, numb
   for (const { loop, action } of steps) {
     const each = loop ? Infinity : times;
     if (action.kind === 'steps') callsIn(action.block.steps, each, calls);
-    for (const name of targetsOf(action).flatMap(localName)) calls.set(name, (calls.get(name) ?? 0) + each);
+    for (const name of callsOf(action).flatMap(({ target }) => localName(target)))
+      calls.set(name, (calls.get(name) ?? 0) + each);
   }
   return calls;
 }
 
-function targetsOf(action: Action): (Target | undefined)[] {
-  if (action.kind === 'form') return action.notify ? targetsOf(action.notify) : [];
-  return action.kind === 'activity' ? [action.target, action.undo?.target] : [];
-}
-
-function localName(target: Target | undefined): string[] {
-  return target && target.queue === undefined ? [target.activity] : [];
+function localName(target: Target): string[] {
+  return target.queue === undefined ? [target.activity] : [];
 }
 
 /**

@@ -1,6 +1,7 @@
 import { VERSION } from '../common/version.ts';
-import type { Core } from '../host/core.ts';
 import type { PluginEntry } from '../host/registry.ts';
+import type { HostContext } from '../host/running-plugin.ts';
+import type { TemporalLink } from '../host/temporal-link.ts';
 import type {
   ActivityStats,
   CallSeries,
@@ -9,13 +10,18 @@ import type {
   HostStatus,
   LogLine,
   PluginStats,
+  Readiness,
 } from '../resources/listings.ts';
 import { quantile, type Step, STEP_MS, Tally } from '../telemetry/call-history.ts';
 import { instanceOf } from '../telemetry/log.ts';
 import { ActivityMetrics, type KeptLine, type Metrics } from '../telemetry/metrics.ts';
 import { exportedSignals } from '../telemetry/signals.ts';
 
-export function hostStatus({ context: { settings, metrics }, readiness, link }: Core): HostStatus {
+export function hostStatus(
+  { settings, metrics }: HostContext,
+  readiness: Readiness,
+  link: TemporalLink | undefined,
+): HostStatus {
   const { state, ready, temporal } = readiness;
   return {
     service: settings.service,

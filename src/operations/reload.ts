@@ -1,10 +1,19 @@
 import { CallError } from '../envelope/failure.ts';
-import type { Core } from '../host/core.ts';
+import type { Loader } from '../host/loading/loader.ts';
+import type { Registry } from '../host/registry.ts';
+import type { Settings } from '../settings/settings.ts';
 import { auditOf } from '../store/audit.ts';
+import type { Logger } from '../telemetry/log.ts';
+
+interface ReloadParts {
+  readonly settings: Settings;
+  readonly log: Logger;
+  readonly loader: Loader;
+  readonly registry: Registry;
+}
 
 /** A reload that an operator asks for. It is `partial` when some plugin is refused. */
-export async function reloadOnCommand({ context, loader, registry }: Core): Promise<void> {
-  const { settings, log } = context;
+export async function reloadOnCommand({ settings, log, loader, registry }: ReloadParts): Promise<void> {
   const load = (): Promise<void> => loader.load(true);
   try {
     await auditOf(settings).record({ action: 'host.reload', target: settings.service }, load, () =>

@@ -5,12 +5,15 @@
 import { type Problem, Refusal } from '../common/problem.ts';
 import type { History } from '../contracts/history.ts';
 import type { CallError } from '../envelope/failure.ts';
-import type { Core } from '../host/core.ts';
 import type { Claimant, Clash } from '../host/loading/selection.ts';
 import { ServedQueues } from '../host/loading/served-queues.ts';
+import type { Registry } from '../host/registry.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
 import type { TemporalLink } from '../host/temporal-link.ts';
+import type { Temporal } from '../host/temporal.ts';
 import type { Contract } from '../schema/contract.ts';
+import type { Settings } from '../settings/settings.ts';
+import type { Logger } from '../telemetry/log.ts';
 import type { Withdrawn } from './callers.ts';
 
 export const REMEDY =
@@ -23,14 +26,17 @@ interface Removal extends Withdrawn {
   readonly isTrigger: boolean;
 }
 
-export function guardRemovals(core: Core): void {
-  const guard = new RemovalGuard(core);
-  core.loader.vetTogetherWith((claimants, history) => guard.vet(claimants, history));
-  core.loader.onLoaded(() => guard.follow());
+interface GuardParts {
+  readonly settings: Settings;
+  readonly log: Logger;
+  readonly registry: Registry;
+  readonly temporal: Temporal;
+  /** As `Loader.loadAgainWhen`. */
+  readonly loadAgainWhen: (isPossible: () => boolean) => void;
 }
 
-class RemovalGuard {
-  readonly #core: Core;
+export class RemovalGuard {
+  readonly #parts: GuardParts;
   readonly #queues: ServedQueues;
   /** The keys of the removals that break nothing. */
   #harmless: Set<string> | undefined;
@@ -40,12 +46,12 @@ class RemovalGuard {
   readonly #unchecked = new WeakSet<RunningPlugin>();
   #served: readonly RunningPlugin[] | undefined;
 
-  constructor(core: Core) {
-    this.#core = core;
-    this.#queues = new ServedQueues(core.context.settings);
+  constructor(parts: GuardParts) {
+    this.#parts = parts;
+    this.#queues = new ServedQueues(parts.settings);
   }
 
-  async vet(claimants: readonly Claimant[], history: History): Promise<Clash[]> {
+  async check(claimants: readonly Claimant[], history: History): Promise<Clash[]> {
     const plugins = claimants.map(({ plugin }) => plugin);
     const byPlugin = recordedByPlugin(history);
     const lacking = lackedBy(plugins);
@@ -55,7 +61,7 @@ class RemovalGuard {
       const had = [...offeredBy(serving), ...(byPlugin.get(plugin.name) ?? [])];
       return lacking(had, plugin.descriptor.prefix).map((removal) => ({ ...removal, claimant }));
     });
-    const link = lost.length > 0 ? await this.#core.linked : undefined;
+    const link = lost.length > 0 ? await this.#parts.temporal.linked : undefined;
     if (!link) return [];
 
     const clash = ({ folder, plugin }: Claimant, problem: Problem): Clash => ({
@@ -71,7 +77,7 @@ class RemovalGuard {
       // The link learns of an outage only at its next check.
       const isDown =
         !link.capabilities || (error as CallError).retryable || OUTAGES.includes(grpcCauseOf(error)?.code ?? 0);
-      if (isDown) this.#core.loader.loadAgainWhen(() => link.capabilities !== undefined);
+      if (isDown) this.#parts.loadAgainWhen(() => link.capabilities !== undefined);
       for (const { claimant } of lost) this.#unchecked.add(claimant.plugin);
       // A version that serves it can go on. At a start there is none, and refusing would only take more away.
       return lost
@@ -88,8 +94,8 @@ class RemovalGuard {
 
   /** A folder that has been deleted has no version left to refuse, so what it leaves behind is logged, and stops a strict start. */
   async follow(): Promise<void> {
-    const { registry, context } = this.#core;
-    const link = await this.#core.linked;
+    const { registry, settings, log } = this.#parts;
+    const link = await this.#parts.temporal.linked;
     if (!link) return;
     const plugins = registry.entries.flatMap(({ running }) => running ?? []);
     const byPlugin = recordedByPlugin(registry.history!);
@@ -103,13 +109,13 @@ class RemovalGuard {
     const gone = lacking(had.filter(({ plugin }) => !present.has(plugin)));
     const unlogged = gone.filter((removal) => !this.#logged.has(keyOf(removal)));
     const needed = await this.#inUse(unlogged, plugins, link).catch(() => []);
-    if (isStart && context.settings.strict && needed.length > 0) {
-      const file = context.settings.pluginsDir;
+    if (isStart && settings.strict && needed.length > 0) {
+      const file = settings.pluginsDir;
       throw new Refusal(needed.map(([removal, uses]) => ({ file, ...problemOf(removal, uses) })));
     }
     for (const [removal, uses] of needed) {
       this.#logged.add(keyOf(removal));
-      context.log.error({ activity: removal.name }, 'the %s is gone, and leaves behind %s', nounOf(removal), uses);
+      log.error({ activity: removal.name }, 'the %s is gone, and leaves behind %s', nounOf(removal), uses);
     }
 
     // A name that is served again, here or by the hosts that a refused plugin was to replace, may gain new callers.
@@ -139,7 +145,7 @@ class RemovalGuard {
     const code = plugins.flatMap(({ descriptor, build }) =>
       build.workflows ? { descriptor, code: build.workflows } : [],
     );
-    const uses = (await callersOf(open, code, link.server, this.#core.context.settings.service)).map(describeUses);
+    const uses = (await callersOf(open, code, link.server, this.#parts.settings.service)).map(describeUses);
     for (const removal of open.filter((_, index) => uses[index] === '')) harmless.add(keyOf(removal));
     return open.flatMap((removal, index): [Each, string][] => (uses[index] ? [[removal, uses[index]]] : []));
   }

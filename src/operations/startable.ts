@@ -1,14 +1,12 @@
 import { likelyMeant } from '../common/nearest.ts';
-import { CallError, isFailure } from '../envelope/failure.ts';
-import type { Core } from '../host/core.ts';
+import { CallError, isFailure, refuse } from '../envelope/failure.ts';
 import { inputTooLarge } from '../host/dispatcher.ts';
-import type { Declaration } from '../host/registry.ts';
+import type { Declaration, Registry } from '../host/registry.ts';
 import type { Activity } from '../plugins/plugin.ts';
-import { refuse } from '../temporal/requests.ts';
 import { decode } from '../workflows/decode.ts';
 
 /** The declared workflow that an operator means. */
-export function workflowNamed({ registry }: Core, name: string): Declaration {
+export function workflowNamed(registry: Registry, name: string): Declaration {
   const workflow = registry.workflows.get(name);
   if (workflow) return workflow;
   const meant = likelyMeant(name.slice(0, 100), [...registry.workflows.keys()]);

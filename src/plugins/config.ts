@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { Refusal, shortPath } from '../common/problem.ts';
 import { DecodeError, type Schema, type Violation } from '../schema/contract.ts';
+import type { Environment } from '../settings/platform.ts';
 import type { Descriptor } from './plugin.ts';
 
 /** What `ctx.config` holds, and the values in it that must never be shown. */
@@ -9,8 +10,6 @@ export interface Config {
   readonly values: Record<string, unknown>;
   readonly secrets: readonly string[];
 }
-
-export type Environment = Readonly<Record<string, string | undefined>>;
 
 /** A problem at a JSON Pointer into `config`. */
 type ConfigProblem = Violation & { remedy: string };

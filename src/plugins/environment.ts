@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Environment } from '../settings/platform.ts';
 import { DESCRIPTOR_FILES } from './build/folders.ts';
-import { type Environment, variablesNamedIn } from './config.ts';
+import { variablesNamedIn } from './config.ts';
 import type { Descriptor } from './plugin.ts';
 
 /** The host's own settings, which hold its tokens, keys and certificates. */

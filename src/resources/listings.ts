@@ -175,3 +175,21 @@ export interface LogLine {
   /** Such as `activity`, `key`, `version`, `trace_id`, `stack`, and the plugin's own. */
   fields: Record<string, unknown>;
 }
+
+export interface Readiness {
+  readonly ready: boolean;
+  readonly state: 'loading' | 'serving' | 'stopping';
+  readonly temporal: 'connected' | 'disconnected' | 'off';
+  /** The plugins that are refused. They do not make the host unready. */
+  readonly refused: readonly string[];
+  /** Nor do these, since a roll-out resyncs flows only once its hosts are ready. */
+  readonly staleFlows: readonly StaleFlow[];
+  /** Set while the state folder lacks room. Strangers can fill the quota of uploads, so only `full` makes it unready. */
+  readonly storage?: 'uploads-full' | 'full';
+}
+
+/** An active flow that does not run what this host's file says. */
+export interface StaleFlow {
+  readonly flow: string;
+  readonly file: 'changed' | 'refused' | 'removed';
+}

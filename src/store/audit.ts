@@ -5,8 +5,8 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { Refusal } from '../common/problem.ts';
 import { CallError } from '../envelope/failure.ts';
-import type { Settings } from '../host/settings.ts';
 import type { AuditFilter, AuditOutcome, AuditPage, AuditRecord } from '../resources/audit.ts';
+import type { Settings } from '../settings/settings.ts';
 import { instanceId } from '../telemetry/log.ts';
 
 /** What an operator asks for. It never holds a payload. */

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { mkdir, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { CallError } from '../envelope/failure.ts';
-import type { Settings } from '../host/settings.ts';
+import type { Settings } from '../settings/settings.ts';
 import { storedPath, storeIn } from './paths.ts';
 import { type Allowance, type StateDisk, STORAGE_FULL } from './state-disk.ts';
 

@@ -3,7 +3,7 @@ import { access, constants, readdir, stat, statfs } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { CallError, type Failure } from '../envelope/failure.ts';
-import type { Settings } from '../host/settings.ts';
+import type { Settings } from '../settings/settings.ts';
 import type { Exceeded } from '../telemetry/metrics.ts';
 import { storeIn } from './paths.ts';
 

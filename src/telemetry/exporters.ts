@@ -8,10 +8,9 @@ import { diagLogLevelFromString, getNumberFromEnv, getStringFromEnv } from '@ope
 import type { Resource } from '@opentelemetry/resources';
 import { MeterProvider, PeriodicExportingMetricReader, type ScopeMetrics } from '@opentelemetry/sdk-metrics';
 import { getOtlpMetricExporterFromEnv, getSpanProcessorsFromEnv } from '@opentelemetry/sdk-node/build/src/utils.js';
-import type { Core } from '../host/core.ts';
-import type { Settings } from '../host/settings.ts';
+import type { Settings } from '../settings/settings.ts';
 import type { Logger } from './log.ts';
-import { metricData } from './metric-data.ts';
+import { metricData, type MetricSources } from './metric-data.ts';
 import { resourceOf } from './resource.ts';
 import type { Signal } from './signals.ts';
 import { Tracer } from './tracer.ts';
@@ -33,8 +32,8 @@ export class Exporters {
       this.tracer = new Tracer(settings.service, this.#resource, getSpanProcessorsFromEnv(undefined));
   }
 
-  watch(core: Core): void {
-    if (this.#signals.includes('metrics')) this.#meters = exportMetrics(this.#resource, () => metricData(core));
+  watch(sources: MetricSources): void {
+    if (this.#signals.includes('metrics')) this.#meters = exportMetrics(this.#resource, () => metricData(sources));
   }
 
   /** Sends what is left. Never rejects. */

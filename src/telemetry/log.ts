@@ -1,8 +1,8 @@
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type DestinationStream, type Logger, pino } from 'pino';
-import type { Settings } from '../host/settings.ts';
 import type { LogLevel, LogRecord } from '../plugins/threads/protocol.ts';
+import type { Settings } from '../settings/settings.ts';
 import type { Metrics } from './metrics.ts';
 
 export type { Logger } from 'pino';

@@ -11,27 +11,40 @@ import {
   type ScopeMetrics,
 } from '@opentelemetry/sdk-metrics';
 import { VERSION } from '../common/version.ts';
-import type { Core } from '../host/core.ts';
-import type { RunningPlugin } from '../host/running-plugin.ts';
+import type { Readiness } from '../resources/listings.ts';
+import type { Settings } from '../settings/settings.ts';
 import { DURATION_BOUNDS, type Durations, type Histogram } from './call-history.ts';
-import type { PluginMetrics } from './metrics.ts';
+import type { Metrics, PluginMetrics } from './metrics.ts';
 import { PLATFORM_SCOPE, resourceOf } from './resource.ts';
 
 type Point<Value> = readonly [attributes: Attributes, value: Value];
 
 type Series<Value> = Pick<MetricData, 'descriptor' | 'aggregationTemporality'> & { dataPoints: DataPoint<Value>[] };
 
-export function metricData(core: Core): ScopeMetrics[] {
-  const make = new Maker(core.context.metrics.startedAt);
+/** What a host's metrics are read from. */
+export interface MetricSources {
+  readonly settings: Settings;
+  readonly metrics: Metrics;
+  readonly registry: { readonly entries: readonly { name: string; running: PluginLoad | undefined }[] };
+  readonly readiness: () => Readiness;
+}
+
+interface PluginLoad {
+  readonly held: number;
+  readonly pace: { readonly threads: number; readonly memoryBytes: number };
+}
+
+export function metricData(sources: MetricSources): ScopeMetrics[] {
+  const make = new Maker(sources.metrics.startedAt);
   const hasPoints = ({ dataPoints }: MetricData): boolean => dataPoints.length > 0;
-  const own = [...callMetrics(core, make), ...pluginMetrics(core, make)];
+  const own = [...callMetrics(sources, make), ...pluginMetrics(sources, make)];
   return [
-    { scope: { name: PLATFORM_SCOPE }, metrics: platformMetrics(core, make).filter(hasPoints) },
+    { scope: { name: PLATFORM_SCOPE }, metrics: platformMetrics(sources, make).filter(hasPoints) },
     { scope: { name: 'riser', version: VERSION }, metrics: own.filter(hasPoints) },
   ];
 }
 
-function platformMetrics({ context: { metrics, settings }, readiness }: Core, make: Maker): MetricData[] {
+function platformMetrics({ metrics, settings, readiness }: MetricSources, make: Maker): MetricData[] {
   const byOutcome = (label: string, all: ReadonlyMap<string, Durations>): Point<Histogram>[] =>
     [...all].flatMap(([name, { ok, error }]) =>
       labelled({ [label]: `${settings.service}.${name}` }, 'outcome', { ok, error }),
@@ -40,7 +53,7 @@ function platformMetrics({ context: { metrics, settings }, readiness }: Core, ma
     const crashes = failures.get('plugin-crashed');
     return crashes ? [[{ where: `activity ${settings.service}.${name}` }, crashes]] : [];
   });
-  const { temporal } = readiness;
+  const { temporal } = readiness();
   const connected: Point<number>[] =
     temporal === 'off' ? [] : [[{ transport: 'temporal' }, Number(temporal === 'connected')]];
   return [
@@ -55,7 +68,7 @@ function platformMetrics({ context: { metrics, settings }, readiness }: Core, ma
   ];
 }
 
-function callMetrics({ context: { metrics, settings }, readiness }: Core, make: Maker): MetricData[] {
+function callMetrics({ metrics, settings, readiness }: MetricSources, make: Maker): MetricData[] {
   const activities = [...metrics.activities].map(
     ([name, of]) => [{ activity: `${settings.service}.${name}` }, of] as const,
   );
@@ -65,7 +78,7 @@ function callMetrics({ context: { metrics, settings }, readiness }: Core, make: 
     [...triggers].flatMap(([trigger, counts]) => labelled({ flow, trigger }, 'outcome', counts)),
   );
   const exceeded = labelled({}, 'budget', metrics.exceeded.counts);
-  const stale = readiness.staleFlows.map(({ flow, file }): Point<number> => [{ flow, file }, 1]);
+  const stale = readiness().staleFlows.map(({ flow, file }): Point<number> => [{ flow, file }, 1]);
   const workflows = [...metrics.workflows].flatMap(([workflow, counts]) => labelled({ workflow }, 'outcome', counts));
   return [
     make.gauge('riser.flow.stale', "Active flows that do not run what this host's file says", stale),
@@ -77,10 +90,10 @@ function callMetrics({ context: { metrics, settings }, readiness }: Core, make: 
   ];
 }
 
-function pluginMetrics({ context: { metrics }, registry }: Core, make: Maker): MetricData[] {
+function pluginMetrics({ metrics, registry }: MetricSources, make: Maker): MetricData[] {
   const counted = (count: (of: PluginMetrics) => number): Point<number>[] =>
     [...metrics.plugins].map(([plugin, of]) => [{ plugin }, count(of)]);
-  const measured = (measure: (plugin: RunningPlugin) => number): Point<number>[] =>
+  const measured = (measure: (plugin: PluginLoad) => number): Point<number>[] =>
     registry.entries.flatMap(({ name: plugin, running }) => (running ? [[{ plugin }, measure(running)] as const] : []));
   const waits = [...metrics.plugins].flatMap(([plugin, of]) => labelled({ plugin }, 'queue', of.waits));
   const [restarts, refusals] = [counted((of) => of.restarts), counted((of) => of.refusals)];
@@ -134,7 +147,7 @@ class Maker {
   }
 }
 
-export function prometheusText(core: Core): string {
-  const resource = resourceOf(core.context.settings);
-  return new PrometheusSerializer().serialize({ resource, scopeMetrics: metricData(core) });
+export function prometheusText(sources: MetricSources): string {
+  const resource = resourceOf(sources.settings);
+  return new PrometheusSerializer().serialize({ resource, scopeMetrics: metricData(sources) });
 }

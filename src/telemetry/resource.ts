@@ -7,7 +7,7 @@ import {
   resourceFromAttributes,
 } from '@opentelemetry/resources';
 import { VERSION } from '../common/version.ts';
-import type { Settings } from '../host/settings.ts';
+import type { Settings } from '../settings/settings.ts';
 import { instanceOf } from './log.ts';
 
 /** The scope of the metrics and spans that have the platform's names. */

@@ -1,4 +1,4 @@
-import type { Environment } from '../plugins/config.ts';
+import type { Environment } from '../settings/platform.ts';
 
 export type Signal = 'traces' | 'metrics';
 

@@ -1,18 +1,19 @@
-import { type Core, within } from '../host/core.ts';
-import type { HostContext } from '../host/running-plugin.ts';
-import type { Settings } from '../host/settings.ts';
+import { within } from '../common/within.ts';
+import type { Settings } from '../settings/settings.ts';
 import { STEP_MS } from './call-history.ts';
 import type { Exporters } from './exporters.ts';
-import { createLogger } from './log.ts';
+import { createLogger, type Logger } from './log.ts';
+import type { MetricSources } from './metric-data.ts';
 import { Metrics } from './metrics.ts';
 import { exportedSignals } from './signals.ts';
+import type { Tracer } from './tracer.ts';
 
 /** How long a stopping host waits for a collector. */
 const FLUSH_MS = 3000;
 
 /** What a running host tells of itself: its log, its counts and their history, and what it exports. */
 export class Telemetry {
-  readonly context: Pick<HostContext, 'log' | 'metrics' | 'tracer'>;
+  readonly context: { readonly log: Logger; readonly metrics: Metrics; readonly tracer?: Tracer };
   readonly #exporters: Exporters | undefined;
   #steps: NodeJS.Timeout | undefined;
 
@@ -34,9 +35,9 @@ export class Telemetry {
     return new Telemetry({ log, metrics, tracer: exporters.tracer }, exporters);
   }
 
-  watch(core: Core): void {
+  watch(sources: MetricSources): void {
     this.#steps = setInterval(() => this.context.metrics.history.endStep(Date.now()), STEP_MS).unref();
-    this.#exporters?.watch(core);
+    this.#exporters?.watch(sources);
   }
 
   async close(): Promise<void> {

@@ -15,10 +15,9 @@ import {
 import { TraceState, W3CTraceContextPropagator } from '@opentelemetry/core';
 import type { Resource } from '@opentelemetry/resources';
 import { BasicTracerProvider, type SpanProcessor } from '@opentelemetry/sdk-trace-base';
+import type { Info } from '@temporalio/activity';
 import { VERSION } from '../common/version.ts';
 import type { TraceContext } from '../envelope/trace.ts';
-import type { CallRequest } from '../host/dispatcher.ts';
-import type { Served } from '../host/registry.ts';
 import type { PlainSpanContext, SpanRecord } from './records.ts';
 import { PLATFORM_SCOPE } from './resource.ts';
 
@@ -27,6 +26,12 @@ export interface OpenSpan {
   readonly trace: TraceContext;
   /** The message is exported as it is, so it must hold no secret. */
   end(failure?: { readonly code: string; readonly message?: string }): void;
+}
+
+/** What a span shows of a call. */
+interface TracedCall {
+  readonly origin?: { trace?: TraceContext; attempt?: number; key?: string; binding?: string; step?: string };
+  readonly task?: { readonly info: Info; readonly header: TraceContext | undefined };
 }
 
 const propagator = new W3CTraceContextPropagator();
@@ -54,13 +59,13 @@ export class Tracer {
   }
 
   /** The span of one attempt. Its name says, as on the platform, by which way its context came. */
-  attempt({ activity, plugin }: Served, { origin, task }: CallRequest): OpenSpan {
+  attempt(activity: string, plugin: { name: string; version?: string }, { origin, task }: TracedCall): OpenSpan {
     const parent = origin?.trace;
-    const fullName = `${this.#service}.${activity.name}`;
+    const fullName = `${this.#service}.${activity}`;
     const attributes = {
-      'riser.activity': activity.name,
+      'riser.activity': activity,
       'riser.plugin': plugin.name,
-      'riser.plugin.version': plugin.descriptor.version,
+      'riser.plugin.version': plugin.version,
       'riser.attempt': origin?.attempt ?? 1,
       'riser.key': origin?.key,
       'riser.binding': origin?.binding || undefined,
@@ -75,7 +80,7 @@ export class Tracer {
       temporalActivityID: info.activityId,
     });
     if (parent === header) {
-      return open(this.#temporal, `RunActivity:${activity.name}`, parent, { kind: SpanKind.SERVER, attributes });
+      return open(this.#temporal, `RunActivity:${activity}`, parent, { kind: SpanKind.SERVER, attributes });
     }
     const passedOver = trace.getSpanContext(contextOf(header));
     const links = passedOver && [{ context: passedOver }];

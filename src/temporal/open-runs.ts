@@ -2,10 +2,12 @@
 import { hash } from 'node:crypto';
 import type { WorkflowExecutionInfo } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
+import { refuse } from '../envelope/failure.ts';
 import { plainText } from '../envelope/payloads.ts';
 import type { RunFilter, RunStatus } from '../resources/runs.ts';
+import { type HistoryEvent, startOf } from './history.ts';
 import { queuesOf } from './queues.ts';
-import { type HistoryEvent, ignoringMissing, refuse, startOf } from './requests.ts';
+import { ignoringMissing } from './requests.ts';
 import type { TemporalServer } from './server.ts';
 
 export interface OpenRun {

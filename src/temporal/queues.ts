@@ -23,3 +23,33 @@ export function hookQueueOf(service: string): string {
 export function queuesOf(service: string): string[] {
   return [service, flowQueueOf(service), callQueueOf(service), hookQueueOf(service)];
 }
+
+/** A trigger of a flow. */
+export interface TriggerName {
+  readonly flow: string;
+  readonly name: string;
+}
+
+export function scheduleNameOf({ flow, name }: TriggerName): string {
+  return `flow.${flow}.${name}`;
+}
+
+/** The reverse of `scheduleNameOf`. A flow's name may have dots, and a trigger's has none. */
+export function triggerNamed(schedule: string): TriggerName | undefined {
+  const [, flow, name] = /^flow\.(.+)\.([^.]+)$/.exec(schedule) ?? [];
+  return flow && name ? { flow, name } : undefined;
+}
+
+/** The flow that a schedule belongs to. An operator's own schedule may have such a name too. */
+export function flowOf(
+  { name, action }: { name: string; action: { taskQueue: string } },
+  service: string,
+): string | undefined {
+  return action.taskQueue === flowQueueOf(service) ? triggerNamed(name)?.flow : undefined;
+}
+
+/** Tells a child that an earlier one may have had its id, which Temporal does not. */
+export const USED_ID_HEADER = 'riser-used-id';
+
+/** Tells the host that the id of an activity makes a key of its own as it stands. */
+export const OWN_IDS_HEADER = 'riser-own-ids';

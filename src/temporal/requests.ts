@@ -1,20 +1,8 @@
-import type { History } from '@temporalio/common/proto-utils';
-import { CallError, type Failure, type FailureCode } from '../envelope/failure.ts';
-import type { Core } from '../host/core.ts';
+import { CallError, type Failure } from '../envelope/failure.ts';
 import { GRPC_RESOURCE_EXHAUSTED, grpcCauseOf, reasonOf, type TemporalServer } from './server.ts';
 
 const GRPC_DEADLINE_EXCEEDED = 4;
-
-export function refuse(code: FailureCode, message: string): never {
-  throw new CallError({ code, message });
-}
-
-/** The host's Temporal, if it can be reached. */
-export function serverOf({ link }: Core): TemporalServer {
-  if (!link) return refuse('temporal-unavailable', 'this host has no Temporal, so it has no runs and no schedules');
-  if (!link.capabilities) throw new CallError(link.failure);
-  return link.server;
-}
+const GRPC_NOT_FOUND = 5;
 
 /** Asks something that changes nothing. A busy server may drop a question for a worker, so silence gets a second try. */
 export function read<T>(server: TemporalServer, request: () => Promise<T>, missing?: Failure): Promise<T> {
@@ -43,46 +31,16 @@ export function send<T>(
   });
 }
 
+/** What a start gives, or undefined if its id is taken. */
+export function unlessStarted<Handle>(start: Promise<Handle>): Promise<Handle | undefined> {
+  return start.catch((error: Error) =>
+    error.name.endsWith('ExecutionAlreadyStartedError') ? undefined : Promise.reject(error),
+  );
+}
+
 function errorOf(server: TemporalServer, error: unknown, missing: Failure | undefined): CallError {
   if (error instanceof CallError) return error;
   return new CallError(missing && isMissing(error) ? missing : server.failureOf(error));
-}
-
-// The two ends of a run's history, which a host reads without a worker.
-
-export type HistoryEvent = NonNullable<History['events']>[number];
-export type RunStart = NonNullable<HistoryEvent['workflowExecutionStartedEventAttributes']>;
-
-const GRPC_NOT_FOUND = 5;
-const CLOSE_EVENT_ONLY = 2;
-
-/** The first event of a run, by default of the workflow's latest. Undefined if there is no such run. */
-export async function startOf(
-  { client, namespace }: TemporalServer,
-  workflowId: string,
-  runId?: string,
-): Promise<RunStart | undefined> {
-  const request = { namespace, execution: { workflowId, runId }, maximumPageSize: 1 };
-  const page = await client.workflowService.getWorkflowExecutionHistory(request).catch(ignoringMissing);
-  return page?.history?.events?.[0]?.workflowExecutionStartedEventAttributes ?? undefined;
-}
-
-/** Waits for the last event of a run, by default of the workflow's latest. Undefined if there is no such run. */
-export async function closeEventOf(
-  { client, namespace }: TemporalServer,
-  workflowId: string,
-  runId?: string,
-): Promise<HistoryEvent | undefined> {
-  const execution = { workflowId, runId };
-  const request = { namespace, execution, waitNewEvent: true, historyEventFilterType: CLOSE_EVENT_ONLY };
-  try {
-    for (;;) {
-      const [last] = (await client.workflowService.getWorkflowExecutionHistory(request)).history?.events ?? [];
-      if (last) return last;
-    }
-  } catch (error) {
-    return ignoringMissing(error);
-  }
 }
 
 /** Whether a request failed because Temporal has no such thing, or no longer has. */

@@ -7,15 +7,15 @@
  */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { WorkflowFailedError } from '@temporalio/client';
-import { rootCause, WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
+import { rootCause } from '@temporalio/common';
 import type { InjectedSinks } from '@temporalio/worker';
 import { redact } from '../common/masking.ts';
-import type { TemporalLink } from '../host/temporal-link.ts';
 import type { EndSinks, RunLabels } from '../plugins/workflow/report-end.ts';
 import type { Logger } from '../telemetry/log.ts';
 import type { EndCounts, RunOutcome } from '../telemetry/metrics.ts';
 import { listRuns, type OpenRun, quoted, STATUS_NAMES } from './open-runs.ts';
-import { reasonOf } from './server.ts';
+import { unlessStarted } from './requests.ts';
+import { type Capabilities, reasonOf, type TemporalServer } from './server.ts';
 
 /** What differs between the runs of flows and those of plugins' workflows. */
 export interface RunKind {
@@ -26,6 +26,12 @@ export interface RunKind {
   describe(run: OpenRun, labels: RunLabels): { counts: EndCounts; fields: object };
   /** A text without the secrets of a run that has ended. */
   hide(run: OpenRun, text: string): Promise<string>;
+}
+
+interface Link {
+  readonly server: TemporalServer;
+  /** Set while the server answers. */
+  readonly capabilities: Capabilities | undefined;
 }
 
 export const ENDINGS: Readonly<Record<RunOutcome, string>> = {
@@ -58,14 +64,14 @@ export class RunEnds {
       },
     },
   };
-  readonly #link: TemporalLink;
+  readonly #link: Link;
   readonly #log: Logger;
   readonly #kind: RunKind;
   readonly #reported = new Set<string>();
   #explaining = 0;
 
   /** It watches the queue until the link is closed. */
-  constructor(link: TemporalLink, log: Logger, kind: RunKind) {
+  constructor(link: Link, log: Logger, kind: RunKind) {
     this.#link = link;
     this.#log = log;
     this.#kind = kind;
@@ -139,11 +145,8 @@ export class RunEnds {
       workflowIdReusePolicy: 'REJECT_DUPLICATE',
       workflowExecutionTimeout: '1s',
     } as const;
-    return server
-      .ask(() => server.client.workflow.start('RiserRunEnded', options))
-      .then(
-        () => true,
-        (error: unknown) => (error instanceof WorkflowExecutionAlreadyStartedError ? false : Promise.reject(error)),
-      );
+    return (
+      (await unlessStarted(server.ask(() => server.client.workflow.start('RiserRunEnded', options)))) !== undefined
+    );
   }
 }

@@ -6,7 +6,7 @@ import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/e
 import type { NativeConnectionOptions } from '@temporalio/worker';
 import { type Failure, type FailureCode, FAILURES } from '../envelope/failure.ts';
 import { SEALING_BYTES, SealingCodec } from '../envelope/seal.ts';
-import type { Settings } from '../host/settings.ts';
+import type { Settings } from '../settings/settings.ts';
 import { instanceOf } from '../telemetry/log.ts';
 import { SEND_TRACE_HEADER } from './headers.ts';
 import { clients, codecs } from './sdk.ts';

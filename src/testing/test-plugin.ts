@@ -5,25 +5,24 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { pino } from 'pino';
 import { bytesOf, valueOf } from '../app/values.ts';
+import { type Parts, stopPlugins, wire } from '../app/wiring.ts';
 import { readJson, writeJson } from '../common/exact-json.ts';
 import { askToDescribe } from '../contracts/description.ts';
 import { History } from '../contracts/history.ts';
 import { CallError, isFailure, type Outcome } from '../envelope/failure.ts';
-import { Core } from '../host/core.ts';
 import type { Dispatcher } from '../host/dispatcher.ts';
 import type { HookBinder } from '../host/hooks.ts';
 import { serveActivities, startPlugin } from '../host/loading/candidate.ts';
 import type { PluginEntry, Served } from '../host/registry.ts';
 import { RunningPlugin } from '../host/running-plugin.ts';
-import { resolveSettings } from '../host/settings.ts';
 import type { Emitted } from '../plugins/author/context.ts';
 import type { Skipped, TraceContext } from '../plugins/author/index.ts';
 import { buildPlugin } from '../plugins/build/build.ts';
 import { resolveConfig } from '../plugins/config.ts';
 import { messageOf } from '../plugins/threads/inside/thrown.ts';
 import type { HookRequest, LogLevel } from '../plugins/threads/protocol.ts';
+import { resolveSettings } from '../settings/settings.ts';
 import { Metrics } from '../telemetry/metrics.ts';
-import { attachWorkflows } from '../workflows/attach.ts';
 import type { TestRun, TestWorkflows } from './test-workflows.ts';
 
 export interface TestOptions {
@@ -65,15 +64,15 @@ export class TestPlugin {
   /** All that has been logged about the plugin so far. */
   readonly logs: readonly LogLine[];
   readonly #plugin: RunningPlugin;
-  readonly #core: Core;
+  readonly #parts: Parts;
   readonly #temporal: string | undefined;
   #workflows: TestWorkflows | undefined;
   #connected: Promise<TestWorkflows> | undefined;
 
-  constructor(plugin: RunningPlugin, core: Core, logs: readonly LogLine[], temporal: string | undefined) {
+  constructor(plugin: RunningPlugin, parts: Parts, logs: readonly LogLine[], temporal: string | undefined) {
     this.logs = logs;
     this.#plugin = plugin;
-    this.#core = core;
+    this.#parts = parts;
     this.#temporal = temporal;
   }
 
@@ -103,12 +102,12 @@ export class TestPlugin {
       onHeartbeat: (details = '[]') => onHeartbeat?.(...(JSON.parse(details) as unknown[])),
     };
     const served = { activity, operation, plugin: this.#plugin, revision: undefined };
-    return valueOf(await this.#core.dispatcher.call(served, request, signal), activity);
+    return valueOf(await this.#parts.dispatcher.call(served, request, signal), activity);
   }
 
   /** Calls the listener of a trigger, with what a flow would give as `with`. */
   listen<Event = unknown>(trigger: string, given?: unknown): TestListener<Event> {
-    const { registry, dispatcher } = this.#core;
+    const { registry, dispatcher } = this.#parts;
     const served = registry.triggers.get(trigger);
     if (served) return new TestListener(dispatcher, served, given);
     const declared = this.#plugin.descriptor.triggers.map(({ name }) => name).join(', ');
@@ -130,14 +129,14 @@ export class TestPlugin {
     await this.#connected?.catch(() => {});
     await this.#workflows?.endRuns();
     this.#plugin.cancelAll({ code: 'stopping', message: 'the test closed the plugin' });
-    await this.#core.stop();
+    await stopPlugins(this.#parts);
     await this.#workflows?.stopServer();
-    await rm(this.#core.context.settings.stateDir, { recursive: true, force: true });
+    await rm(this.#parts.settings.stateDir, { recursive: true, force: true });
   }
 
   async #connect(): Promise<TestWorkflows> {
     const { TestWorkflows } = await import('./test-workflows.ts');
-    this.#workflows = new TestWorkflows(this.#core);
+    this.#workflows = new TestWorkflows(this.#parts);
     await this.#workflows.connect(this.#temporal);
     return this.#workflows;
   }
@@ -155,44 +154,39 @@ export async function loadPlugin(folder: string | URL, options: TestOptions = {}
   const service = `test-${randomUUID()}`;
   const stateDir = join(tmpdir(), `riser-${service}`);
   const env = { ...process.env, ...options.env };
-  const core = new Core({
+  const context = {
     settings: resolveSettings({ stateDir, service, port: false, drainMs: 0, env }),
     log: pino(format, { write: (line) => logs.push(JSON.parse(line) as LogLine) }),
     metrics: new Metrics(),
-  });
-  attachWorkflows(core);
-  core.hookBinders.push(stubBinder(options.hooks ?? {}));
+  };
+  const parts = wire(context, { hookBinders: () => [stubBinder(options.hooks ?? {})] });
 
   const entries: PluginEntry[] = [];
   try {
-    entries.push(await started(folder, core, options.config));
-    for (const other of options.alongside ?? []) entries.push(await started(other, core));
+    entries.push(await started(folder, parts, options.config));
+    for (const other of options.alongside ?? []) entries.push(await started(other, parts));
   } catch (error) {
     await Promise.all(entries.map(async ({ running }) => running?.close()));
     throw error;
   }
-  core.registry.replace(entries, History.read(stateDir));
+  parts.registry.replace(entries, History.read(stateDir));
   return new TestPlugin(
     entries[0]?.running as RunningPlugin,
-    core,
+    parts,
     logs,
     options.temporal ?? (env.RISER_TEST_TEMPORAL || undefined),
   );
 }
 
-async function started(
-  where: string | URL,
-  { context, loader: { environment } }: Core,
-  config?: TestOptions['config'],
-): Promise<PluginEntry> {
+async function started(where: string | URL, parts: Parts, config?: TestOptions['config']): Promise<PluginEntry> {
   const folder = where instanceof URL ? fileURLToPath(where) : resolve(where);
   const pluginsDir = dirname(folder);
   if (basename(pluginsDir) === 'plugins')
-    environment.readProject({ pluginsDir, flowsDir: join(pluginsDir, '../flows') });
+    parts.environment.readProject({ pluginsDir, flowsDir: join(pluginsDir, '../flows') });
   const built = await buildPlugin(folder);
   const build = { ...built, descriptor: { ...built.descriptor, config: { ...built.descriptor.config, ...config } } };
-  const resolved = await resolveConfig(build.descriptor, context.settings.env);
-  const running = new RunningPlugin(build, resolved, context, environment);
+  const resolved = await resolveConfig(build.descriptor, parts.settings.env);
+  const running = new RunningPlugin(build, resolved, parts, parts.environment);
   try {
     const exports = await startPlugin(running, folder);
     if (exports.includes('describe')) await serveActivities(running, exports, (await askToDescribe(running)).learned);

@@ -1,9 +1,9 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { bytesOf, valueOf } from '../app/values.ts';
+import type { Parts } from '../app/wiring.ts';
 import { DevServer, freePort } from '../cli/local-temporal/dev-server.ts';
 import { findTemporalCli } from '../cli/local-temporal/find-cli.ts';
-import type { Core } from '../host/core.ts';
 import type { TemporalLink } from '../host/temporal-link.ts';
 import { cancelRun, queryRun, signalRun, startRun } from '../operations/runs/commands.ts';
 import { RunReader } from '../operations/runs/reader.ts';
@@ -27,46 +27,45 @@ const ANY_ERROR_ENDS_A_RUN = { workflowFailureErrorTypes: { '*': ['Error'] } };
 
 /** The part of the test kit that needs Temporal. */
 export class TestWorkflows {
-  readonly #core: Core;
+  readonly #parts: Parts;
   readonly #started: string[] = [];
   #ownServer: DevServer | undefined;
 
-  constructor(core: Core) {
-    this.#core = core;
+  constructor(parts: Parts) {
+    this.#parts = parts;
   }
 
   async connect(address: string | undefined): Promise<void> {
-    const core = this.#core;
-    Object.assign(core.context.settings, { temporal: address ?? (await this.#startServer()) });
-    await core.connect(Promise.resolve());
-    const link = core.link as TemporalLink;
+    const parts = this.#parts;
+    await parts.temporal.connect(Promise.resolve(), address ?? (await this.#startServer()));
+    const link = parts.temporal.link as TemporalLink;
     // Says why a server cannot be reached, where the link would go on trying.
     await link.server.describe();
     await link.connected;
-    const worker = new WorkflowWorker(core, link, ANY_ERROR_ENDS_A_RUN);
-    for (const { running, folder } of core.registry.entries) if (running) await worker.vet(running, folder, []);
+    const worker = new WorkflowWorker(parts, link, ANY_ERROR_ENDS_A_RUN);
+    for (const { running, folder } of parts.registry.entries) if (running) await worker.check(running, folder, []);
     await worker.follow();
   }
 
   async start(name: string, input: unknown, chosenId: string | undefined): Promise<TestRun> {
-    const core = this.#core;
-    const workflow = core.registry.workflows.get(name)?.activity;
-    const { id } = await startRun(core, name, { input: bytesOf(input, workflow), id: chosenId });
+    const parts = this.#parts;
+    const workflow = parts.registry.workflows.get(name)?.activity;
+    const { id } = await startRun(parts, name, { input: bytesOf(input, workflow), id: chosenId });
     this.#started.push(id);
     const argument = (value: unknown): Uint8Array => (value === undefined ? new Uint8Array() : bytesOf(value));
     return {
       id,
-      result: async () => valueOf(await core.awaitWorkflow(id)),
-      signal: (signal, value) => signalRun(core, { id }, signal, argument(value)),
-      query: (query, value) => queryRun(core, { id }, query, argument(value)) as Promise<never>,
-      cancel: () => cancelRun(core, { id }),
-      show: () => new RunReader(core).detail({ id }),
+      result: async () => valueOf(await parts.temporal.awaitWorkflow(id)),
+      signal: (signal, value) => signalRun(parts, { id }, signal, argument(value)),
+      query: (query, value) => queryRun(parts, { id }, query, argument(value)) as Promise<never>,
+      cancel: () => cancelRun(parts, { id }),
+      show: () => new RunReader(parts).detail({ id }),
     };
   }
 
   /** Leaves nothing open on a server that outlives the test. */
   async endRuns(): Promise<void> {
-    const { client } = (this.#core.link as TemporalLink | undefined)?.server ?? {};
+    const { client } = this.#parts.temporal.link?.server ?? {};
     await Promise.allSettled(
       this.#started.map(async (id) => client?.workflow.getHandle(id).terminate('the test ended')),
     );
@@ -77,7 +76,7 @@ export class TestWorkflows {
   }
 
   async #startServer(): Promise<string> {
-    const { stateDir } = this.#core.context.settings;
+    const { stateDir } = this.#parts.settings;
     mkdirSync(stateDir, { recursive: true });
     const options = { cli: await findTemporalCli(), port: await freePort(), logFile: join(stateDir, 'temporal.log') };
     this.#ownServer = await DevServer.spawn(options);

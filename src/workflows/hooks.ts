@@ -2,14 +2,24 @@ import { randomUUID } from 'node:crypto';
 import { likelyMeant } from '../common/nearest.ts';
 import { type Failure, isFailure, type Outcome } from '../envelope/failure.ts';
 import { plainPayload } from '../envelope/payloads.ts';
-import type { Core } from '../host/core.ts';
 import type { HookBinder, HookCall, HookRoute } from '../host/hooks.ts';
+import type { Temporal } from '../host/temporal.ts';
 import type { Descriptor, Hook } from '../plugins/plugin.ts';
 import type { HookRequest } from '../plugins/threads/protocol.ts';
+import type { Settings } from '../settings/settings.ts';
+import type { Metrics } from '../telemetry/metrics.ts';
 import { withTrace } from '../temporal/headers.ts';
 import { decode } from './decode.ts';
 
 // The stages of a hook call, which are the same for a handler and for a workflow.
+
+export interface HookParts {
+  readonly settings: Settings;
+  readonly metrics: Metrics;
+  readonly temporal: Temporal;
+  /** Asked in order for what is bound to a hook. */
+  readonly hookBinders: () => readonly HookBinder[];
+}
 
 const UNBOUND = Buffer.from('{}');
 
@@ -65,7 +75,7 @@ export function idPrefixOf(service: string, hook: Hook): string {
 
 /** Answers `ctx.callHook`. `signal` aborts when the handler's attempt ends; a workflow that has started goes on. */
 export async function callHookForHandler(
-  core: Core,
+  parts: HookParts,
   plugin: Descriptor,
   request: HookRequest,
   signal: AbortSignal,
@@ -73,29 +83,29 @@ export async function callHookForHandler(
   const hook = findHook(plugin, request.hook);
   if ('code' in hook) return hook;
   const startedAt = performance.now();
-  const outcome = await callHook(core, hook, request, signal);
-  const { ok, error } = core.context.metrics.ofHook(hook.name);
+  const outcome = await callHook(parts, hook, request, signal);
+  const { ok, error } = parts.metrics.ofHook(hook.name);
   (isFailure(outcome) ? error : ok).record((performance.now() - startedAt) / 1000);
   return outcome;
 }
 
-async function callHook(core: Core, hook: Hook, request: HookRequest, signal: AbortSignal): Promise<Outcome> {
+async function callHook(parts: HookParts, hook: Hook, request: HookRequest, signal: AbortSignal): Promise<Outcome> {
   const call = await checkCall(hook, request, Buffer.from(request.input));
   if ('code' in call) return call;
 
-  for (const binder of core.hookBinders) {
+  for (const binder of parts.hookBinders()) {
     const outcome = await binder.answer?.(call, signal);
     if (outcome) return checkOutcome(hook, outcome);
   }
-  const route = await routeCall(hook, call, core.hookBinders);
+  const route = await routeCall(hook, call, parts.hookBinders());
   if ('outcome' in route) return route.outcome;
 
-  const outcome = await core.runWorkflow(
+  const outcome = await parts.temporal.runWorkflow(
     route.workflowType,
     {
       taskQueue: route.taskQueue,
       args: [withTrace(plainPayload(route.argument), call.trace)],
-      workflowId: idPrefixOf(core.context.settings.service, hook) + (request.key ?? randomUUID()),
+      workflowId: idPrefixOf(parts.settings.service, hook) + (request.key ?? randomUUID()),
       workflowExecutionTimeout: call.timeoutMs,
     },
     signal,

@@ -4,7 +4,6 @@ import { type Failure, isFailure, type Outcome } from '../envelope/failure.ts';
 import { type Encoding, plainPayload, plainText, readCall, resultSize, writeResult } from '../envelope/payloads.ts';
 import { readArgument, tooLarge } from '../host/attempts/activity.ts';
 import { keyPrefixOf } from '../host/attempts/call-keys.ts';
-import type { Core } from '../host/core.ts';
 import { hookErrorOf } from '../plugins/author/hooks.ts';
 import type { Activity, Descriptor, Hook } from '../plugins/plugin.ts';
 import type { HookRequest } from '../plugins/threads/protocol.ts';
@@ -12,15 +11,15 @@ import { type HookPlan, STEPS } from '../plugins/workflow/host-steps.ts';
 import { toTemporalFailure } from '../temporal/failures.ts';
 import { traceInHeader } from '../temporal/headers.ts';
 import { decode } from './decode.ts';
-import { checkCall, checkOutcome, findHook, idPrefixOf, routeCall } from './hooks.ts';
+import { checkCall, checkOutcome, findHook, type HookParts, idPrefixOf, routeCall } from './hooks.ts';
 
 type Step = (...args: Payload[]) => Promise<Payload>;
 
 const NOTHING: Payload = { metadata: { encoding: Buffer.from('binary/null') } };
 
 /** The host's side of what workflow code asks of it. `owners` has the plugin of each workflow type in the bundle. */
-export function hostSteps(core: Core, owners: ReadonlyMap<string, Descriptor>): Record<string, Step> {
-  const { service } = core.context.settings;
+export function hostSteps(parts: HookParts, owners: ReadonlyMap<string, Descriptor>): Record<string, Step> {
+  const { service } = parts.settings;
   const ownerOfRun = (): Descriptor => owners.get(activityInfo().workflowType ?? '') as Descriptor;
   const workflowOfRun = (): Activity =>
     ownerOfRun().workflows.find(({ name }) => name === activityInfo().workflowType) as Activity;
@@ -47,7 +46,7 @@ export function hostSteps(core: Core, owners: ReadonlyMap<string, Descriptor>): 
       const encoding = valueOf<Encoding>(spoken);
       const output = await decode(workflowOfRun().contract, 'output', bytesOf(given));
       if (isFailure(output)) return fail(output);
-      const limit = core.link?.capabilities?.payloadLimit ?? Infinity;
+      const limit = parts.temporal.link?.capabilities?.payloadLimit ?? Infinity;
       const excess = tooLarge(output.length, resultSize(encoding, output.length), limit);
       if (excess) return fail(excess);
       return encoding === 'json/plain' && plainText(given) === textOf(output) ? NOTHING : writeResult(encoding, output);
@@ -58,7 +57,7 @@ export function hostSteps(core: Core, owners: ReadonlyMap<string, Descriptor>): 
       const hook = hookOfRun(request.hook);
       const call = await checkCall(hook, { ...request, trace: traceInHeader(Context.current()) }, bytesOf(input));
       if ('code' in call) return failHook(hook.name, call);
-      const route = await routeCall(hook, call, core.hookBinders);
+      const route = await routeCall(hook, call, parts.hookBinders());
       if ('outcome' in route) return plainPayload(`{"output":${outputOf(hook, route.outcome)}}`);
       const plan: HookPlan = { ...route, idPrefix: idPrefixOf(service, hook), timeoutMs: call.timeoutMs };
       return plainPayload(JSON.stringify(plan));
@@ -71,7 +70,7 @@ export function hostSteps(core: Core, owners: ReadonlyMap<string, Descriptor>): 
 
     async [STEPS.findKeyPrefix]() {
       const { workflowId, runId } = activityInfo().workflowExecution!;
-      return plainPayload(JSON.stringify(await keyPrefixOf(core.link!.server, workflowId, runId)));
+      return plainPayload(JSON.stringify(await keyPrefixOf(parts.temporal.link!.server, workflowId, runId)));
     },
   };
 }

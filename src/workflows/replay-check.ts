@@ -2,8 +2,9 @@ import type { History } from '@temporalio/common/proto-utils';
 import { Worker } from '@temporalio/worker';
 import pLimit from 'p-limit';
 import type { Problem } from '../common/problem.ts';
-import type { Core } from '../host/core.ts';
+import type { Registry } from '../host/registry.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
+import type { Settings } from '../settings/settings.ts';
 import { type OpenRun, openRunsOf } from '../temporal/open-runs.ts';
 import type { TemporalServer } from '../temporal/server.ts';
 import { NO_SCRIPT_LIMIT } from '../temporal/workers.ts';
@@ -21,8 +22,12 @@ export interface Change {
 const RUNS_NAMED = 3;
 
 /** The harm that a version of a plugin would do to runs and schedules. Rejects when Temporal cannot be asked. */
-export async function vetWorkflows(core: Core, server: TemporalServer, change: Change): Promise<Problem[]> {
-  const { service } = core.context.settings;
+export async function checkWorkflows(
+  parts: { settings: Settings; registry: Registry },
+  server: TemporalServer,
+  change: Change,
+): Promise<Problem[]> {
+  const { service } = parts.settings;
   const { plugin, live, recorded } = change;
   const next = workflowPluginOf(plugin);
   const types = next ? typesOf(next) : [];
@@ -42,7 +47,7 @@ export async function vetWorkflows(core: Core, server: TemporalServer, change: C
   }
   if (!next || isSameCode(next, live)) return problems;
 
-  const bundle = (): Promise<string> => buildBundle(planBundle(service, [next], core.registry));
+  const bundle = (): Promise<string> => buildBundle(planBundle(service, [next], parts.registry));
   const stranded = await strandedBy(bundle, types, server, service);
   const others = stranded.length > RUNS_NAMED ? ` ${stranded.length} of the runs that were tried fail so.` : '';
   return problems.concat(

@@ -1,31 +1,40 @@
 // Keeps the host's workflow worker in step with its plugins.
 //
-// New workflow code is vetted during the load that brings it, so that a refusal leaves the last good version serving.
-// While Temporal cannot be reached nothing can be vetted: the plugin's activities are served, its workflow code waits,
+// New workflow code is checked during the load that brings it, so that a refusal leaves the last good version serving.
+// While Temporal cannot be reached nothing can be checked: the plugin's activities are served, its workflow code waits,
 // and the project is loaded again once Temporal is back.
 import { redact } from '../common/masking.ts';
 import type { Problem } from '../common/problem.ts';
-import type { Core } from '../host/core.ts';
+import type { Registry } from '../host/registry.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
+import { jsonIn, schemasOf } from '../host/shown-payloads.ts';
 import type { TemporalLink } from '../host/temporal-link.ts';
-import { readEvent } from '../operations/runs/timeline.ts';
-import { jsonIn, schemasOf } from '../operations/shown-payloads.ts';
 import type { Descriptor } from '../plugins/plugin.ts';
 import type { Schema } from '../schema/contract.ts';
 import { modelOf } from '../schema/model/model.ts';
 import { mayHaveSecrets, secretStrings } from '../schema/secrets.ts';
+import type { Logger } from '../telemetry/log.ts';
 import { keepHeaders } from '../temporal/headers.ts';
+import { readEvent } from '../temporal/history.ts';
 import { eventsOf, type OpenRun, payloadsIn } from '../temporal/open-runs.ts';
 import { RunEnds } from '../temporal/run-ends.ts';
 import { reasonOf } from '../temporal/server.ts';
 import type { SideWorkerOptions } from '../temporal/workers.ts';
+import type { HookParts } from './hooks.ts';
 import { cachedBundle, planBundle, typesOf, type WorkflowPlugin, workflowPluginOf } from './host-bundle.ts';
 import { hostSteps } from './host-steps.ts';
-import { vetWorkflows } from './replay-check.ts';
+import { checkWorkflows } from './replay-check.ts';
 import { describeUses, usesOf } from './uses.ts';
 
+export interface WorkflowParts extends HookParts {
+  readonly log: Logger;
+  readonly registry: Registry;
+  /** As `Loader.loadAgainWhen`. */
+  readonly loadAgainWhen: (isPossible: () => boolean) => void;
+}
+
 export class WorkflowWorker {
-  readonly #core: Core;
+  readonly #parts: WorkflowParts;
   readonly #link: TemporalLink;
   readonly #options: Partial<SideWorkerOptions>;
   readonly #passed = new WeakSet<RunningPlugin>();
@@ -36,18 +45,18 @@ export class WorkflowWorker {
   #owners = new Map<string, Descriptor>();
   #key: string | undefined;
 
-  constructor(core: Core, link: TemporalLink, options: Partial<SideWorkerOptions> = {}) {
+  constructor(parts: WorkflowParts, link: TemporalLink, options: Partial<SideWorkerOptions> = {}) {
     this.#options = options;
-    this.#core = core;
+    this.#parts = parts;
     this.#link = link;
-    this.#ends = workflowEnds(core, link, (type) => this.#owners.get(type));
+    this.#ends = workflowEnds(parts, link, (type) => this.#owners.get(type));
   }
 
   /** Why a version must not replace what its folder runs. */
-  async vet(plugin: RunningPlugin, folder: string, recorded: readonly string[]): Promise<Problem[]> {
+  async check(plugin: RunningPlugin, folder: string, recorded: readonly string[]): Promise<Problem[]> {
     if (this.#passed.has(plugin)) return [];
     try {
-      const problems = await vetWorkflows(this.#core, this.#link.server, {
+      const problems = await checkWorkflows(this.#parts, this.#link.server, {
         plugin,
         live: this.#live.get(folder),
         recorded,
@@ -57,14 +66,14 @@ export class WorkflowWorker {
     } catch (error) {
       if (this.#link.capabilities)
         plugin.log.warn('its workflows wait, since their open runs cannot be read: %s', reasonOf(error));
-      this.#core.loader.loadAgainWhen(() => this.#link.capabilities !== undefined);
+      this.#parts.loadAgainWhen(() => this.#link.capabilities !== undefined);
       return [];
     }
   }
 
   /** Swaps the worker if a load has changed anything that workflows depend on. */
   async follow(): Promise<void> {
-    const { registry, context } = this.#core;
+    const { registry, settings } = this.#parts;
     const before = this.#live;
     this.#live = new Map();
     for (const { folder, running } of registry.entries) {
@@ -72,7 +81,7 @@ export class WorkflowWorker {
       if (plugin) this.#live.set(folder, plugin);
     }
     const plugins = [...this.#live.values()];
-    const plan = plugins.length > 0 ? planBundle(context.settings.service, plugins, registry) : undefined;
+    const plan = plugins.length > 0 ? planBundle(settings.service, plugins, registry) : undefined;
     if (plan?.key === this.#key) return;
 
     const owners = new Map(
@@ -82,9 +91,9 @@ export class WorkflowWorker {
     await this.#link.sideWorkers.set(
       'workflows',
       plan && {
-        taskQueue: context.settings.service,
-        workflowBundle: { code: await cachedBundle(plan, context.settings.cacheDir) },
-        activities: hostSteps(this.#core, owners),
+        taskQueue: settings.service,
+        workflowBundle: { code: await cachedBundle(plan, settings.cacheDir) },
+        activities: hostSteps(this.#parts, owners),
         interceptors: { activity: [keepHeaders] },
         sinks: this.#ends.sinks,
         enableNonLocalActivities: false,
@@ -98,7 +107,7 @@ export class WorkflowWorker {
 
   /** A folder that has been deleted has no version left to refuse. */
   async #warnOfOrphans(types: string[]): Promise<void> {
-    const { log, settings } = this.#core.context;
+    const { log, settings } = this.#parts;
     for (const workflow of types) {
       const uses = await usesOf(this.#link.server, settings.service, workflow).then(describeUses, () => '');
       if (uses) log.error({ workflow }, 'the workflow %s is gone, and leaves behind %s', workflow, uses);
@@ -108,11 +117,11 @@ export class WorkflowWorker {
 
 /** Counts and logs the ends of the runs of plugins' workflows. `ownerOf` gives the plugin of a workflow type. */
 export function workflowEnds(
-  core: Core,
+  parts: WorkflowParts,
   link: TemporalLink,
   ownerOf: (type: string) => Descriptor | undefined,
 ): RunEnds {
-  const { settings, log, metrics } = core.context;
+  const { settings, log, metrics } = parts;
 
   /** A value may reach a run by many ways, so each payload is read by every contract that the run has met. */
   const secretsOf = async (run: OpenRun): Promise<string[]> => {
@@ -123,7 +132,7 @@ export function workflowEnds(
       const { activityType, workflowType } = readEvent(event).attributes;
       const name = (activityType ?? workflowType)?.name ?? '';
       for (const role of ['input', 'output'] as const)
-        for (const schema of schemasOf(core.registry, name, role)) schemas.add(schema);
+        for (const schema of schemasOf(parts.registry, name, role)) schemas.add(schema);
       for (const payload of await payloadsIn(link.server, event))
         values.push(jsonIn(payload), jsonIn(payload, 'output'));
     }

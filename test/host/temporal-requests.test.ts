@@ -1,6 +1,6 @@
 import { getEventListeners } from 'node:events';
 import { expect, onTestFinished, test } from 'vitest';
-import { resolveSettings } from '../../dist/host/settings.js';
+import { resolveSettings } from '../../dist/settings/settings.js';
 import { TemporalServer } from '../../dist/temporal/server.js';
 import { temporalAddress } from '../support/temporal.ts';
 

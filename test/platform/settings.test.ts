@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { type HostOptions, resolveSettings } from '../../src/host/settings.ts';
+import { type HostOptions, resolveSettings } from '../../src/settings/settings.ts';
 
 const KEY = Buffer.alloc(32, 1).toString('base64');
 

@@ -100,9 +100,14 @@ test('a listener that keeps failing is called again after ever longer waits, up 
   let turn!: Turn;
   const served = { activity: { name: 'Feed', contract: {} } };
   const dispatcher = { call: async () => ({ code: 'handler-error', message: 'the line is down' }) };
-  const core = { registry: { triggers: new Map([['Feed', served]]) }, dispatcher };
+  const registry = { triggers: new Map([['Feed', served]]) };
   const holders = { offer: (_trigger: unknown, offered: Turn) => (turn = offered) };
-  (await pluginTrigger.prepare({ settings: { name: 'Feed', with: {} } } as never, { core, holders } as never))();
+  (
+    await pluginTrigger.prepare(
+      { settings: { name: 'Feed', with: {} } } as never,
+      { registry, dispatcher, holders } as never,
+    )
+  )();
   const waits = [];
   for (let mark: unknown; waits.length < 8;) {
     const ended = await turn(mark, new AbortController().signal);

@@ -1,9 +1,9 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { Core } from '../../dist/host/core.js';
-import { resolveSettings } from '../../dist/host/settings.js';
+import { WorkflowsOnDemand } from '../../dist/app/features.js';
+import { type Parts, stopPlugins, wire } from '../../dist/app/wiring.js';
+import { resolveSettings } from '../../dist/settings/settings.js';
 import { createLogger } from '../../dist/telemetry/log.js';
 import { Metrics } from '../../dist/telemetry/metrics.js';
-import { attachWorkflows } from '../../dist/workflows/attach.js';
 import type { Json } from '../support/riser.ts';
 import { temporalAddress } from '../support/temporal.ts';
 import { Service, workflowPlugin } from './support.ts';
@@ -57,7 +57,7 @@ const service = new Service({
   ),
 });
 const routed: string[] = [];
-let core: Core;
+let parts: Parts;
 
 beforeAll(async () => {
   const settings = resolveSettings({
@@ -66,26 +66,28 @@ beforeAll(async () => {
     temporal: temporalAddress(),
     logLevel: 'silent',
   });
-  core = new Core({ settings, log: await createLogger(settings), metrics: new Metrics() });
-  attachWorkflows(core);
-  core.hookBinders.push({
+  const binder = {
     async route({ hook, input }) {
       const argument = new TextDecoder().decode(input);
       routed.push(argument);
       return hook.endsWith('Shout') ? { workflowType: 'binding', taskQueue: service.name, argument } : undefined;
     },
-  });
-  await core.connect(core.loader.load(true));
-  await core.link?.connected;
+  };
+  const context = { settings, log: await createLogger(settings), metrics: new Metrics() };
+  parts = wire(context, { hookBinders: () => [binder], checks: [(...given) => workflows.check(...given)] });
+  const workflows = new WorkflowsOnDemand(parts);
+  parts.loader.onLoaded(() => workflows.follow());
+  await parts.temporal.connect(parts.loader.load(true));
+  await parts.temporal.link?.connected;
 });
 
 afterAll(async () => {
-  await core.stop();
+  await stopPlugins(parts);
   await service.close();
 });
 
 async function run(name: string, input: Json, key?: string): Promise<Json> {
-  const outcome = await core.run(core.registry.find(name)!.activity, {
+  const outcome = await parts.temporal.run(parts.registry.find(name)!.activity, {
     input: Buffer.from(JSON.stringify(input)),
     key,
   });

@@ -86,9 +86,9 @@ test('a host with no workflows loads none of their code, and polls for no workfl
   expect((await host.run('Plain')).status).toBe(200);
 
   const loaded = readFileSync(path('loaded'), 'utf8').split('\n');
-  expect(loaded.some((url) => url.endsWith('dist/host/core.js'))).toBe(true);
+  expect(loaded.some((url) => url.endsWith('dist/app/wiring.js'))).toBe(true);
   const ofWorkflows = loaded.flatMap((url) => /dist\/((?:plugins\/)?workflows?\/.*|.*sandbox.*)/.exec(url)?.[1] ?? []);
-  expect([...new Set(ofWorkflows)]).toEqual(['workflows/attach.js', 'workflows/temporal-requests.js']);
+  expect([...new Set(ofWorkflows)]).toEqual([]);
 
   const connection = await Connection.connect({ address: temporalAddress() });
   const request = { namespace: 'default', taskQueue: { name: service }, taskQueueType: 1 };

@@ -4,11 +4,11 @@ import { MAX_KEY_LENGTH, MAX_PAYLOAD_BYTES } from '../../common/limits.ts';
 import { parseDuration } from '../../common/quantities.ts';
 import type { Failure, Outcome } from '../../envelope/failure.ts';
 import { traceOf } from '../../envelope/trace.ts';
-import type { Core } from '../../host/core.ts';
 import type { CallRequest } from '../../host/dispatcher.ts';
 import { CALLER_LEFT, readBody, withoutByteOrderMark } from '../../host/http/body.ts';
 import type { Served } from '../../host/registry.ts';
 import type { Origin } from '../../plugins/threads/protocol.ts';
+import type { ApiParts } from '../parts.ts';
 import { answer } from './answers.ts';
 
 /** `call` is one attempt in this host, and `run` goes through Temporal. */
@@ -18,7 +18,7 @@ type End = (outcome: Outcome) => void;
 
 /** Answers a request whose address matched `CALL_ADDRESS`. */
 export function takeCall(
-  core: Core,
+  parts: ApiParts,
   address: RegExpExecArray,
   request: IncomingMessage,
   response: ServerResponse,
@@ -30,17 +30,17 @@ export function takeCall(
       answer(response, outcome);
     };
     // Resolved only now, since a reload may have come while the body did.
-    const served = core.dispatcher.resolve(address[1] ?? '');
+    const served = parts.dispatcher.resolve(address[1] ?? '');
     if ('code' in served) return end(served);
     const call = callOf(input, address[3], request.headers);
     if ('code' in call) return end(call);
-    (address[2] === 'call' ? callDirectly : runDurably)(core, served, call, response, end);
+    (address[2] === 'call' ? callDirectly : runDurably)(parts, served, call, response, end);
   };
   readBody(request, MAX_PAYLOAD_BYTES, onBody, (failure) => answer(response, failure));
 }
 
 function callDirectly(
-  { dispatcher }: Core,
+  { dispatcher }: ApiParts,
   served: Served,
   call: CallRequest,
   response: ServerResponse,
@@ -53,7 +53,7 @@ function callDirectly(
 }
 
 function runDurably(
-  core: Core,
+  parts: ApiParts,
   { activity }: Served,
   { input, timeoutMs, origin }: CallRequest,
   response: ServerResponse,
@@ -69,7 +69,7 @@ function runDurably(
     metadata: origin?.metadata,
     trace: origin?.trace,
   };
-  void core.run(activity, request, left.signal).then(end);
+  void parts.temporal.run(activity, request, left.signal).then(end);
 }
 
 function callOf(input: Uint8Array, query: string | undefined, headers: IncomingHttpHeaders): CallRequest | Failure {

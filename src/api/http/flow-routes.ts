@@ -3,11 +3,10 @@ import { MAX_PAYLOAD_BYTES } from '../../common/limits.ts';
 import { CallError } from '../../envelope/failure.ts';
 import { traceOf } from '../../envelope/trace.ts';
 import type { Order } from '../../flows/activation/commands.ts';
-import type { FlowsSlot } from '../../flows/attach.ts';
 import type { Flows } from '../../flows/flows.ts';
-import type { Core } from '../../host/core.ts';
 import { NO_BODY } from '../../host/http/body.ts';
 import { FLOW_COMMANDS, type FlowChange, type FlowCommand, type FlowListing } from '../../resources/flows.ts';
+import type { ApiParts } from '../parts.ts';
 import { answer } from './answers.ts';
 import { requestIdOf } from './operator-exchange.ts';
 
@@ -17,18 +16,17 @@ interface Named {
 }
 
 /** Flows, their life cycle and their runs' paths. What these need is loaded only in a host that has flows. */
-export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot): void {
+export function flowRoutes(server: FastifyInstance, parts: ApiParts): void {
   const loaded = async (): Promise<Flows | undefined> => {
-    await core.loader.settled;
-    if (core.link?.capabilities) await slot.settled;
-    return slot.flows;
+    await parts.loader.settled;
+    return parts.flows();
   };
   const required = async (): Promise<Flows> => {
     const flows = await loaded();
     if (flows) return flows;
     throw new CallError({ code: 'unknown-flow', message: 'the project has no flows folder' });
   };
-  const withTemporal = (): Promise<Flows> => core.awaitFirstTry().then(required);
+  const withTemporal = (): Promise<Flows> => parts.temporal.awaitFirstTry().then(required);
   const listed = async ({ standing }: Flows, names?: string[]): Promise<FlowListing[]> => {
     const { flowListing, flowNames } = await import('../../flows/activation/listings.ts');
     const { withStatuses } = await import('../../flows/activation/listings.ts');
@@ -82,7 +80,7 @@ export function flowRoutes(server: FastifyInstance, core: Core, slot: FlowsSlot)
 
   server.get<{ Params: { id: string } }>('/v1/flow-runs/:id', async ({ params }) => {
     await withTemporal();
-    return (await import('../../operations/runs/run-path.ts')).runPath(core, params.id);
+    return (await import('../../operations/runs/run-path.ts')).runPath(parts, params.id);
   });
 
   server.get('/v1/routes/openapi.json', { config: { access: 'call' } }, async () => {

@@ -1,8 +1,8 @@
-import { hash, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
+import { tokenCheck } from '../../common/tokens.ts';
 import type { Failure } from '../../envelope/failure.ts';
-import { isLoopback } from '../../host/platform-settings.ts';
-import type { Settings } from '../../host/settings.ts';
+import { isLoopback } from '../../settings/platform.ts';
+import type { Settings } from '../../settings/settings.ts';
 
 /** Who may use a route: anyone, holders of either token, or holders of the operator's. */
 export type Access = 'open' | 'call' | 'operator';
@@ -17,14 +17,14 @@ declare module 'fastify' {
 /** Decides whether a request may use the operator's port. */
 export class Guard {
   readonly #isOnLoopback: boolean;
-  readonly #operatorToken: Buffer | undefined;
-  readonly #callToken: Buffer | undefined;
+  readonly #isOperatorToken: ((given: string) => boolean) | undefined;
+  readonly #isCallToken: ((given: string) => boolean) | undefined;
   #lastLocalHost: string | undefined;
 
   constructor({ host, token, callToken }: Settings) {
     this.#isOnLoopback = isLoopback(host);
-    this.#operatorToken = token === undefined ? undefined : digestOf(token);
-    this.#callToken = callToken === undefined ? undefined : digestOf(callToken);
+    this.#isOperatorToken = token === undefined ? undefined : tokenCheck([token]);
+    this.#isCallToken = callToken === undefined ? undefined : tokenCheck([callToken]);
   }
 
   /** The reason to refuse a request, if there is one. */
@@ -52,10 +52,10 @@ export class Guard {
   }
 
   #checkToken({ authorization }: IncomingHttpHeaders, access: Access): Failure | undefined {
-    if (access === 'open' || (!this.#operatorToken && !this.#callToken)) return undefined;
-    const given = digestOf(/^Bearer +(.+)$/i.exec(authorization ?? '')?.[1] ?? '');
-    if (this.#operatorToken && timingSafeEqual(given, this.#operatorToken)) return undefined;
-    if (!this.#callToken || !timingSafeEqual(given, this.#callToken)) {
+    if (access === 'open' || (!this.#isOperatorToken && !this.#isCallToken)) return undefined;
+    const given = /^Bearer +(.+)$/i.exec(authorization ?? '')?.[1] ?? '';
+    if (this.#isOperatorToken?.(given)) return undefined;
+    if (!this.#isCallToken?.(given)) {
       return { code: 'unauthorized', message: 'send a valid token, as "Authorization: Bearer TOKEN"' };
     }
     if (access === 'call') return undefined;
@@ -64,6 +64,3 @@ export class Guard {
 }
 
 /** Digests have one length, so comparing them gives away nothing of a token's. */
-function digestOf(token: string): Buffer {
-  return hash('sha256', token, 'buffer');
-}

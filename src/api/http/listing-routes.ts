@@ -1,15 +1,15 @@
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import { jsonInTurns, mapInTurns } from '../../common/turns.ts';
-import type { Core } from '../../host/core.ts';
 import type { ActivityListing, PluginListing } from '../../resources/listings.ts';
 import { writeWithDigits } from '../../schema/digits.ts';
+import type { ApiParts } from '../parts.ts';
 import { refuse } from './answers.ts';
 
 const FOR_CALLERS = { config: { access: 'call' } } as const;
 
 /** What the host serves. A request that comes during the first load waits for it, and never sees an empty list. */
-export function listingRoutes(server: FastifyInstance, core: Core): void {
-  const { registry, dispatcher, loader, context } = core;
+export function listingRoutes(server: FastifyInstance, parts: ApiParts): void {
+  const { registry, dispatcher, loader, settings, metrics } = parts;
   const listings = async (): Promise<typeof import('../../operations/listings.ts')> => {
     if (!registry.isLoaded) await loader.settled;
     return import('../../operations/listings.ts');
@@ -20,7 +20,7 @@ export function listingRoutes(server: FastifyInstance, core: Core): void {
   };
   const plugins = async (): Promise<PluginListing[]> => {
     const { pluginListing } = await listings();
-    return registry.entries.map((entry) => pluginListing(entry, context.metrics));
+    return registry.entries.map((entry) => pluginListing(entry, metrics));
   };
 
   server.get<{ Querystring: { schemas?: string } }>('/v1/activities', FOR_CALLERS, async ({ query }, reply) => {
@@ -37,15 +37,16 @@ export function listingRoutes(server: FastifyInstance, core: Core): void {
 
   server.get('/v1/openapi.json', FOR_CALLERS, async (_request, reply) => {
     const { openApiDocument } = await import('./openapi.ts');
-    return send(reply, await openApiDocument(context.settings.service, await activities()));
+    return send(reply, await openApiDocument(settings.service, await activities()));
   });
 
   server.get('/v1/plugins', async () => ({ plugins: await plugins() }));
 
   server.post('/v1/reload', async (_request, reply) => {
-    if (dispatcher.isStopping) return refuse(reply, { code: 'stopping', message: 'the host is stopping' });
+    if (parts.readiness().state === 'stopping')
+      return refuse(reply, { code: 'stopping', message: 'the host is stopping' });
     const { reloadOnCommand } = await import('../../operations/reload.ts');
-    await reloadOnCommand(core);
+    await reloadOnCommand(parts);
     return { plugins: await plugins() };
   });
 }

@@ -2,13 +2,13 @@ import { createHash, hash } from 'node:crypto';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import type * as z from 'zod';
 import { readJson, writeJson } from '../../common/exact-json.ts';
-import type { Core } from '../../host/core.ts';
+import { refuse } from '../../envelope/failure.ts';
 import { DIGITS, writeWithDigits } from '../../schema/digits.ts';
-import { refuse } from '../../temporal/requests.ts';
+import type { ApiParts } from '../parts.ts';
 
 /** One request of an operator, as its handler sees it. */
 export interface Exchange {
-  readonly core: Core;
+  readonly parts: ApiParts;
   readonly params: { readonly name: string; readonly id: string };
   readonly body: Uint8Array;
   readonly reply: FastifyReply;
@@ -22,14 +22,14 @@ export type Handler = (exchange: Exchange) => unknown;
 
 /** Every answer to a GET has an ETag, so a page that polls is sent only what has changed. */
 export async function exchange(
-  core: Core,
+  parts: ApiParts,
   request: FastifyRequest,
   reply: FastifyReply,
   handler: Handler,
 ): Promise<FastifyReply> {
   const body = (request.body as Buffer | undefined) ?? Buffer.alloc(0);
   const answer = await handler({
-    core,
+    parts,
     params: request.params as Exchange['params'],
     body,
     reply,

@@ -10,7 +10,6 @@ import { AUDIT_OUTCOMES } from '../../resources/audit.ts';
 import { RUN_STATUSES } from '../../resources/runs.ts';
 import type { ScheduleListing } from '../../resources/schedules.ts';
 import { readAudit } from '../../store/audit.ts';
-import { serverOf } from '../../temporal/requests.ts';
 import { usesOf } from '../../workflows/uses.ts';
 import { type Exchange, type Handler, requestIdOf } from './operator-exchange.ts';
 
@@ -47,32 +46,33 @@ const definition = z.strictObject({
   at: moment,
 });
 
-export const listWorkflows: Handler = ({ core }) => ({
-  workflows: byName(core.registry.workflows).map(workflowListing),
+export const listWorkflows: Handler = ({ parts }) => ({
+  workflows: byName(parts.registry.workflows).map(workflowListing),
 });
 
-export const listHooks: Handler = ({ core }) => ({ hooks: byName(core.registry.hooks).map(hookListing) });
+export const listHooks: Handler = ({ parts }) => ({ hooks: byName(parts.registry.hooks).map(hookListing) });
 
-export const showWorkflow: Handler = async ({ core, params }) => {
-  const workflow = workflowNamed(core, params.name);
-  const uses = core.link?.capabilities && (await usesOf(serverOf(core), core.context.settings.service, params.name));
+export const showWorkflow: Handler = async ({ parts, params }) => {
+  const workflow = workflowNamed(parts.registry, params.name);
+  const uses =
+    parts.temporal.link?.capabilities && (await usesOf(parts.temporal.server(), parts.settings.service, params.name));
   return {
     ...workflowListing(workflow),
     ...uses,
-    revisions: (await activityDetail(workflow, core.registry.history)).revisions,
+    revisions: (await activityDetail(workflow, parts.registry.history)).revisions,
   };
 };
 
-export const startWorkflow: Handler = async ({ core, params, body, queryAs, reply }) => {
+export const startWorkflow: Handler = async ({ parts, params, body, queryAs, reply }) => {
   const { id, timeout } = queryAs(z.strictObject({ id: z.string().min(1).max(255).optional(), timeout: duration }));
   const trace = traceOf(reply.request.headers);
   const key = requestIdOf(reply.request);
-  const run = await startRun(core, params.name, { input: body, id, key, timeoutMs: timeout, trace });
+  const run = await startRun(parts, params.name, { input: body, id, key, timeoutMs: timeout, trace });
   reply.code(run.started ? 201 : 200).header('location', `/v1/runs/${encodeURIComponent(run.id)}`);
   return run;
 };
 
-export const listRuns: Handler = ({ core, queryAs }) => {
+export const listRuns: Handler = ({ parts, queryAs }) => {
   const status = z.enum(RUN_STATUSES).optional();
   const filter = z.strictObject({
     workflow: text,
@@ -83,39 +83,39 @@ export const listRuns: Handler = ({ core, queryAs }) => {
     limit: limit(50, 500),
     page,
   });
-  return new RunReader(core).list(queryAs(filter));
+  return new RunReader(parts).list(queryAs(filter));
 };
 
-export const showRun: Handler = ({ core, params: { id }, queryAs }) =>
-  new RunReader(core).detail({ id, ...queryAs(whichRun) });
+export const showRun: Handler = ({ parts, params: { id }, queryAs }) =>
+  new RunReader(parts).detail({ id, ...queryAs(whichRun) });
 
-export const showHistory: Handler = ({ core, params: { id }, queryAs }) => {
+export const showHistory: Handler = ({ parts, params: { id }, queryAs }) => {
   const paging = { after: z.coerce.number().int().min(0).default(0), limit: limit(EVENTS_IN_A_PAGE, EVENTS_IN_A_PAGE) };
   const { runId, ...range } = queryAs(whichRun.extend(paging));
-  return new RunReader(core).history({ id, runId }, range);
+  return new RunReader(parts).history({ id, runId }, range);
 };
 
-export const awaitResult: Handler = ({ core, params, reply }) => {
+export const awaitResult: Handler = ({ parts, params, reply }) => {
   const left = new AbortController();
   reply.raw.on('close', () => left.abort());
-  return new RunReader(core).result(params.id, left.signal);
+  return new RunReader(parts).result(params.id, left.signal);
 };
 
-export const cancel: Handler = ({ core, params: { id }, queryAs }) => cancelRun(core, { id, ...queryAs(whichRun) });
+export const cancel: Handler = ({ parts, params: { id }, queryAs }) => cancelRun(parts, { id, ...queryAs(whichRun) });
 
-export const terminate: Handler = ({ core, params: { id }, queryAs }) => {
+export const terminate: Handler = ({ parts, params: { id }, queryAs }) => {
   const { runId, reason } = queryAs(whichRun.extend({ reason: text }));
-  return terminateRun(core, { id, runId }, reason);
+  return terminateRun(parts, { id, runId }, reason);
 };
 
-export const signal: Handler = ({ core, params: { id, name }, body, queryAs }) =>
-  signalRun(core, { id, ...queryAs(whichRun) }, name, body);
+export const signal: Handler = ({ parts, params: { id, name }, body, queryAs }) =>
+  signalRun(parts, { id, ...queryAs(whichRun) }, name, body);
 
-export const query: Handler = async ({ core, params: { id, name }, body, queryAs }) =>
-  (await queryRun(core, { id, ...queryAs(whichRun) }, name, body)) ?? null;
+export const query: Handler = async ({ parts, params: { id, name }, body, queryAs }) =>
+  (await queryRun(parts, { id, ...queryAs(whichRun) }, name, body)) ?? null;
 
-export const listSchedules: Handler = ({ core, queryAs }) =>
-  new ScheduleCommands(core).list(queryAs(z.strictObject({ limit: limit(20, 100), page })));
+export const listSchedules: Handler = ({ parts, queryAs }) =>
+  new ScheduleCommands(parts).list(queryAs(z.strictObject({ limit: limit(20, 100), page })));
 
 export const showSchedule = withRevision((schedules, { params }) => schedules.get(params.name));
 
@@ -139,12 +139,12 @@ export const resumeSchedule = withRevision((schedules, { params, queryAs }) =>
   schedules.setPaused(params.name, false, queryAs(noted).note),
 );
 
-export const deleteSchedule: Handler = ({ core, params }) => new ScheduleCommands(core).delete(params.name);
+export const deleteSchedule: Handler = ({ parts, params }) => new ScheduleCommands(parts).delete(params.name);
 
-export const triggerSchedule: Handler = ({ core, params, reply }) =>
-  new ScheduleCommands(core).trigger(params.name, requestIdOf(reply.request));
+export const triggerSchedule: Handler = ({ parts, params, reply }) =>
+  new ScheduleCommands(parts).trigger(params.name, requestIdOf(reply.request));
 
-export const listAudit: Handler = ({ core, queryAs }) => {
+export const listAudit: Handler = ({ parts, queryAs }) => {
   const filter = z.strictObject({
     action: text,
     target: text,
@@ -152,12 +152,12 @@ export const listAudit: Handler = ({ core, queryAs }) => {
     limit: limit(50, 1000),
     page,
   });
-  return readAudit(core.context.settings.stateDir, queryAs(filter));
+  return readAudit(parts.settings.stateDir, queryAs(filter));
 };
 
 function withRevision(act: (schedules: ScheduleCommands, exchange: Exchange) => Promise<ScheduleListing>): Handler {
   return async (exchange) => {
-    const schedule = await act(new ScheduleCommands(exchange.core), exchange);
+    const schedule = await act(new ScheduleCommands(exchange.parts), exchange);
     exchange.reply.header('etag', `"${schedule.revision}"`);
     return schedule;
   };

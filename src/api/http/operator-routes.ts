@@ -1,5 +1,5 @@
 import type { FastifyInstance, HTTPMethods } from 'fastify';
-import type { Core } from '../../host/core.ts';
+import type { ApiParts } from '../parts.ts';
 import type * as handlers from './operator-handlers.ts';
 
 const ROUTES: Record<keyof typeof handlers, `${HTTPMethods} /${string}`> = {
@@ -29,7 +29,7 @@ const ROUTES: Record<keyof typeof handlers, `${HTTPMethods} /${string}`> = {
 };
 
 /** Workflows, runs, schedules and the audit. Their code is loaded at the first request. */
-export function operatorRoutes(server: FastifyInstance, core: Core): void {
+export function operatorRoutes(server: FastifyInstance, parts: ApiParts): void {
   for (const [name, route] of Object.entries(ROUTES)) {
     const [method, url] = route.split(' ') as [HTTPMethods, string];
     server.route({
@@ -40,9 +40,9 @@ export function operatorRoutes(server: FastifyInstance, core: Core): void {
           import('./operator-handlers.ts'),
           import('./operator-exchange.ts'),
         ]);
-        if (!core.registry.isLoaded) await core.loader.settled;
-        await core.awaitFirstTry();
-        return exchange(core, request, reply, all[name as keyof typeof handlers]);
+        if (!parts.registry.isLoaded) await parts.loader.settled;
+        await parts.temporal.awaitFirstTry();
+        return exchange(parts, request, reply, all[name as keyof typeof handlers]);
       },
     });
   }

@@ -3,10 +3,9 @@ import { fastify, type FastifyError } from 'fastify';
 import type { Release } from '../../common/byte-budget.ts';
 import { writeJson } from '../../common/exact-json.ts';
 import { CallError, type Failure } from '../../envelope/failure.ts';
-import type { FlowsSlot } from '../../flows/attach.ts';
-import type { Core } from '../../host/core.ts';
 import { encodingRefusal, readBody, withoutByteOrderMark } from '../../host/http/body.ts';
 import { writeWithDigits } from '../../schema/digits.ts';
+import type { ApiParts } from '../parts.ts';
 import { refuse } from './answers.ts';
 import { consoleRoutes } from './console-routes.ts';
 import { flowRoutes } from './flow-routes.ts';
@@ -21,8 +20,8 @@ import { operatorRoutes } from './operator-routes.ts';
 const MAX_COMMAND_BYTES = 4 * 1024 * 1024;
 
 /** Every route of the operator's port but calls and probes. */
-export async function createRouter(core: Core, slot: FlowsSlot, guard: Guard): Promise<RequestListener> {
-  const { log } = core.context;
+export async function createRouter(parts: ApiParts, guard: Guard): Promise<RequestListener> {
+  const { log } = parts;
   const held = new WeakMap<IncomingMessage, Release>();
   const server = fastify({
     bodyLimit: MAX_COMMAND_BYTES,
@@ -58,12 +57,12 @@ export async function createRouter(core: Core, slot: FlowsSlot, guard: Guard): P
     refuse(reply, failure);
   });
 
-  listingRoutes(server, core);
-  operatorRoutes(server, core);
-  observationRoutes(server, core);
-  manifestRoute(server, core);
-  mcpRoute(server, core);
-  flowRoutes(server, core, slot);
+  listingRoutes(server, parts);
+  operatorRoutes(server, parts);
+  observationRoutes(server, parts);
+  manifestRoute(server, parts);
+  mcpRoute(server, parts);
+  flowRoutes(server, parts);
   consoleRoutes(server);
   await server.ready();
   return (request, response) => {

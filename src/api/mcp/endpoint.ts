@@ -16,7 +16,7 @@ import { VERSION } from '../../common/version.ts';
 import { type Failure, isFailure, type Outcome, toProblemDetails } from '../../envelope/failure.ts';
 import { traceOf } from '../../envelope/trace.ts';
 import { markDigits, unmarkDigits } from '../../gateways/mcp/messages.ts';
-import type { Core } from '../../host/core.ts';
+import type { ApiParts } from '../parts.ts';
 import { type ActivityTool, ToolList, WRAPPER } from './tools.ts';
 
 export type McpEndpoint = (
@@ -36,12 +36,12 @@ const NOT_JSON = {
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
-export function mcpEndpoint(core: Core): McpEndpoint {
-  const onerror = (error: Error): void => core.context.log.debug({ err: error }, 'an MCP request failed');
-  const tools = new ToolList(core.registry);
-  const handler = createMcpHandler(({ era }) => serverOf(core, tools, era === 'modern'), { onerror });
+export function mcpEndpoint(parts: ApiParts): McpEndpoint {
+  const onerror = (error: Error): void => parts.log.debug({ err: error }, 'an MCP request failed');
+  const tools = new ToolList(parts.registry);
+  const handler = createMcpHandler(({ era }) => serverOf(parts, tools, era === 'modern'), { onerror });
   void tools.refresh();
-  core.loader.onLoaded(async () => {
+  parts.loader.onLoaded(async () => {
     if (await tools.refresh()) handler.notify.toolsChanged();
   });
   const serve = toNodeHandler(
@@ -69,14 +69,14 @@ function readMessage(body: Buffer | undefined): unknown {
 }
 
 /** A server for one request. Older revisions of the protocol tell of changes only within a session. */
-function serverOf(core: Core, tools: ToolList, tellsOfChanges: boolean): Server {
-  const identity = { name: core.context.settings.service, version: VERSION };
+function serverOf(parts: ApiParts, tools: ToolList, tellsOfChanges: boolean): Server {
+  const identity = { name: parts.settings.service, version: VERSION };
   const server = new Server(identity, { capabilities: { tools: { listChanged: tellsOfChanges } } });
   server.setRequestHandler('tools/list', () => ({ tools: tools.definitions }));
   server.setRequestHandler('tools/call', async ({ params }, context) => {
     const tool = tools.find(params.name);
-    if (!tool) throw new ProtocolError(ProtocolErrorCode.InvalidParams, core.dispatcher.unknown(params.name).message);
-    return server.projectCallToolResult(await callTool(core, tool, params, context), tool.definition.outputSchema);
+    if (!tool) throw new ProtocolError(ProtocolErrorCode.InvalidParams, parts.dispatcher.unknown(params.name).message);
+    return server.projectCallToolResult(await callTool(parts, tool, params, context), tool.definition.outputSchema);
   });
   return server;
 }
@@ -93,24 +93,24 @@ const KEY = 'riser/idempotency-key';
 
 /** A failure is a result, not an error of the protocol, so that a model reads it and can mend its call. */
 export async function callTool(
-  core: Core,
+  parts: ApiParts,
   tool: ActivityTool,
   params: CallToolRequestParams,
   context: ServerContext,
 ): Promise<CallToolResult> {
-  const outcome = await run(core, tool, params, context);
+  const outcome = await run(parts, tool, params, context);
   if (isFailure(outcome)) return failed(outcome, tool);
   const text = new TextDecoder().decode(outcome);
   return { content: [{ type: 'text', text }], structuredContent: JSON.parse(markDigits(text)) as unknown };
 }
 
 async function run(
-  core: Core,
+  parts: ApiParts,
   { activity, isWrapped }: ActivityTool,
   { arguments: given = {}, _meta: meta = {} }: CallToolRequestParams,
   { mcpReq, http }: ServerContext,
 ): Promise<Outcome> {
-  const served = core.dispatcher.resolve(activity);
+  const served = parts.dispatcher.resolve(activity);
   if ('code' in served) return served;
   if (isWrapped && !(WRAPPER in given)) return { code: 'bad-input', message: `the argument "${WRAPPER}" is required` };
   const key = meta[KEY];
@@ -119,7 +119,7 @@ async function run(
   }
   const input = Buffer.from(unmarkDigits(JSON.stringify(isWrapped ? given[WRAPPER] : given)));
   const trace = traceOf(meta) ?? traceOf(Object.fromEntries(http?.req?.headers ?? []));
-  return core.run(served.activity, { input, key, trace }, mcpReq.signal);
+  return parts.temporal.run(served.activity, { input, key, trace }, mcpReq.signal);
 }
 
 function isKey(key: unknown): key is string {

@@ -6,7 +6,7 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { DEFAULT_DRAIN_MS } from '../../host/settings.ts';
+import { DEFAULT_DRAIN_MS } from '../../settings/settings.ts';
 import { surviveOutputErrors } from '../../telemetry/log.ts';
 import type { StartOptions } from '../host.ts';
 import type { Assignment, FromHost, ToHost } from './protocol.ts';

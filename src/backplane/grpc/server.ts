@@ -1,15 +1,19 @@
-import { hash, timingSafeEqual } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, type Http2Session } from 'node:http2';
 import type { AddressInfo } from 'node:net';
 import { ByteBudget } from '../../common/byte-budget.ts';
+import { tokenCheck } from '../../common/tokens.ts';
+import { within } from '../../common/within.ts';
 import { type Failure, isFailure } from '../../envelope/failure.ts';
 import type { ActivityCall } from '../../envelope/payloads.ts';
 import { traceOf } from '../../envelope/trace.ts';
-import { type Core, within } from '../../host/core.ts';
-import type { GrpcSettings } from '../../host/platform-settings.ts';
+import type { Dispatcher } from '../../host/dispatcher.ts';
+import type { LifeCycle } from '../../host/life-cycle.ts';
 import type { Served } from '../../host/registry.ts';
+import type { HostContext } from '../../host/running-plugin.ts';
 import type { Origin } from '../../plugins/threads/protocol.ts';
+import type { Readiness } from '../../resources/listings.ts';
+import type { GrpcSettings } from '../../settings/platform.ts';
 import { encode, messageType } from '../wire.ts';
 import { CODES, Exchange, statusOf } from './exchange.ts';
 
@@ -29,17 +33,23 @@ export interface GrpcServer {
   close(): Promise<void>;
 }
 
+export interface GrpcParts extends HostContext {
+  readonly dispatcher: Dispatcher;
+  readonly lifeCycle: LifeCycle;
+  readonly readiness: () => Readiness;
+}
+
 /** Opens the port of the platform's direct runtime. */
-export async function listenGrpc(core: Core, { host, port, secrets }: GrpcSettings): Promise<GrpcServer> {
+export async function listenGrpc(parts: GrpcParts, { host, port, secrets }: GrpcSettings): Promise<GrpcServer> {
   const methods = new Map<string | undefined, (exchange: Exchange) => void>([
-    ['/backplane.v1.ActivityService/Run', runHandler(core, secrets)],
-    ['/grpc.health.v1.Health/Check', (exchange) => checkHealth(core, exchange)],
-    ['/grpc.health.v1.Health/Watch', (exchange) => watchHealth(core, exchange)],
+    ['/backplane.v1.ActivityService/Run', runHandler(parts, secrets)],
+    ['/grpc.health.v1.Health/Check', (exchange) => checkHealth(parts, exchange)],
+    ['/grpc.health.v1.Health/Watch', (exchange) => watchHealth(parts, exchange)],
   ]);
   const {
     settings: { budgets },
     metrics,
-  } = core.context;
+  } = parts;
   const bytes = new ByteBudget(budgets.bytesInFlight, () => metrics.exceeded.add('bytes'));
   const sessions = new Set<Http2Session>();
   const settings = { initialWindowSize: WINDOW_BYTES, maxConcurrentStreams: MAX_STREAMS };
@@ -95,10 +105,10 @@ const UNREADABLE: Failure = { code: 'bad-request', message: 'the request is not 
 const CALLER_LEFT: Failure = { code: 'cancelled', message: 'the caller cancelled the call' };
 
 /** `backplane.v1.ActivityService/Run`: one attempt in this host. */
-export function runHandler(core: Core, secrets: readonly string[]): (exchange: Exchange) => void {
-  const { dispatcher } = core;
-  const prefix = `${core.context.settings.service}.`;
-  const digests = secrets.map(digestOf);
+export function runHandler(parts: GrpcParts, secrets: readonly string[]): (exchange: Exchange) => void {
+  const { dispatcher } = parts;
+  const prefix = `${parts.settings.service}.`;
+  const isSecret = tokenCheck(secrets);
   const resolve = (activity: string): Served | Failure =>
     activity.startsWith(prefix)
       ? dispatcher.resolve(activity.slice(prefix.length))
@@ -118,7 +128,7 @@ export function runHandler(core: Core, secrets: readonly string[]): (exchange: E
   };
 
   return (exchange) => {
-    if (digests.length > 0 && !hasSecret(exchange, digests)) return exchange.fail(statusOf(WRONG_SECRET, ''));
+    if (secrets.length > 0 && !hasSecret(exchange, isSecret)) return exchange.fail(statusOf(WRONG_SECRET, ''));
     exchange.read((request) => {
       const call = callIn(request);
       if (call) run(exchange, call);
@@ -140,36 +150,30 @@ function originOf({ attempt, key, binding, step, metadata, trace }: DirectCall):
 }
 
 /** Node joins the values of a repeated header, and so they match no secret. */
-function hasSecret({ headers }: Exchange, digests: readonly Buffer[]): boolean {
+function hasSecret({ headers }: Exchange, isSecret: (given: string) => boolean): boolean {
   const given = headers['bp-internal-secret'];
-  if (typeof given !== 'string') return false;
-  const digest = digestOf(given);
-  return digests.some((each) => timingSafeEqual(each, digest));
-}
-
-function digestOf(secret: string): Buffer {
-  return hash('sha256', secret, 'buffer');
+  return typeof given === 'string' && isSecret(given);
 }
 
 const WATCH_EVERY_MS = 250;
 const KNOWN_SERVICES = ['', 'backplane.v1.ActivityService'];
 
 /** `grpc.health.v1.Health/Check`, which reports the host's readiness. */
-export function checkHealth(core: Core, exchange: Exchange): void {
+export function checkHealth(parts: GrpcParts, exchange: Exchange): void {
   exchange.read((request) => {
-    const health = healthOf(core, request);
+    const health = healthOf(parts, request);
     if (health === 'SERVICE_UNKNOWN') exchange.fail({ code: CODES.notFound, message: 'this host has no such service' });
     else exchange.send(responseOf(health));
   });
 }
 
 /** A watch ends when it tells of a stop, so that it does not hold the port open. */
-export function watchHealth(core: Core, exchange: Exchange): void {
+export function watchHealth(parts: GrpcParts, exchange: Exchange): void {
   exchange.read((request) => {
     let told: string | undefined;
     const tell = (): void => {
-      const { isStopping } = core.dispatcher;
-      const health = healthOf(core, request);
+      const isStopping = parts.lifeCycle.stopping.aborted;
+      const health = healthOf(parts, request);
       if (health !== told || isStopping) exchange.send(responseOf(health), isStopping);
       if (isStopping) clearInterval(timer);
       told = health;
@@ -180,9 +184,9 @@ export function watchHealth(core: Core, exchange: Exchange): void {
   });
 }
 
-function healthOf(core: Core, request: Buffer): string {
+function healthOf(parts: GrpcParts, request: Buffer): string {
   if (!KNOWN_SERVICES.includes(serviceIn(request) ?? '?')) return 'SERVICE_UNKNOWN';
-  return core.readiness.ready ? 'SERVING' : 'NOT_SERVING';
+  return parts.readiness().ready ? 'SERVING' : 'NOT_SERVING';
 }
 
 function serviceIn(request: Buffer): string | undefined {

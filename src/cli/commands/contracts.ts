@@ -52,7 +52,7 @@ export function addContracts(program: Command): void {
 }
 
 async function decide(verb: 'retire' | 'accept', names: string[], options: Actions.DecisionOptions): Promise<void> {
-  const { resolveSettings } = await import('../../host/settings.ts');
+  const { resolveSettings } = await import('../../settings/settings.ts');
   const { auditOf } = await import('../../store/audit.ts');
   const { dir, stateDir, reason: note } = options;
   const act = (await actions())[verb];

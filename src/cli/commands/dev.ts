@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { resolveSettings, type Settings } from '../../host/settings.ts';
+import { resolveSettings, type Settings } from '../../settings/settings.ts';
 import type { LocalTemporal } from '../local-temporal/server.ts';
 import { type HostFlags, hostOptionsOf, withHostFlags } from '../options.ts';
 import { paint, table } from '../output.ts';

@@ -1,13 +1,13 @@
 // Asks Temporal, for `riser contracts retire`, whether anything will still call what is retired.
 import { type Problem, Refusal } from '../../common/problem.ts';
 import type { Revision } from '../../contracts/history.ts';
-import type { HostOptions, Settings } from '../../host/settings.ts';
 import { callersOf } from '../../operations/callers.ts';
 import { REMEDY, withoutPrefix } from '../../operations/removals.ts';
 import { buildPlugin } from '../../plugins/build/build.ts';
 import { BuildCache } from '../../plugins/build/cache.ts';
 import { discoverPlugins } from '../../plugins/build/folders.ts';
 import type { Build } from '../../plugins/plugin.ts';
+import type { HostOptions, Settings } from '../../settings/settings.ts';
 import { reasonOf, TemporalServer } from '../../temporal/server.ts';
 import { describeUses } from '../../workflows/uses.ts';
 

@@ -1,5 +1,5 @@
 import { isObject, type JsonObject } from '../../common/json.ts';
-import { refuse } from '../../temporal/requests.ts';
+import { refuse } from '../../envelope/failure.ts';
 import type { CompiledTrigger, Program } from '../compiler/program.ts';
 import type { Shape } from '../compiler/shapes.ts';
 import { parseValue, textOf } from '../json.ts';

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
 import { formatProblem } from '../../common/problem.ts';
+import { refuse } from '../../envelope/failure.ts';
 import type { FlowCommand, TriggerReference } from '../../resources/flows.ts';
-import { refuse } from '../../temporal/requests.ts';
 import { suggest } from '../compiler/problems.ts';
 import type { Program } from '../compiler/program.ts';
 import { clashesAmong, type FlowFile } from '../compiler/project.ts';
@@ -62,7 +62,7 @@ interface Change {
  * The operators' commands. Each checks all that could refuse it, and then makes one change of the state, so it holds for
  * all its flows or for none. Only then does Temporal's side of the triggers follow, which any host can finish.
  */
-export class LifeCycle {
+export class FlowCommands {
   readonly #store: StateStore;
   readonly #runs: Runs;
   readonly #listeners: Listeners;

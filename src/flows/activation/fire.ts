@@ -1,7 +1,7 @@
 import { remember } from '../../common/memo.ts';
+import { refuse } from '../../envelope/failure.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import type { FiredReply, FiredRun } from '../../resources/flows.ts';
-import { refuse } from '../../temporal/requests.ts';
 import { suggest } from '../compiler/problems.ts';
 import type { Program } from '../compiler/program.ts';
 import { endOf } from '../runs/handle.ts';

@@ -1,5 +1,6 @@
-import { type StaleFlow, within } from '../../host/core.ts';
+import { within } from '../../common/within.ts';
 import type { FlowDetail, FlowListing, StepNode, TriggerListing } from '../../resources/flows.ts';
+import type { StaleFlow } from '../../resources/listings.ts';
 import { maskSchema } from '../../schema/secrets.ts';
 import type { Program } from '../compiler/program.ts';
 import type { FlowFile } from '../compiler/project.ts';
@@ -129,7 +130,7 @@ function triggerListings(
       : { recorded: isRecorded, ...placeOf(claim, base) };
     return { name, kind, description, state: 'off', ...known };
   });
-  const hasAddress = listeners.services.core.context.settings.publicUrl !== undefined;
+  const hasAddress = listeners.services.settings.publicUrl !== undefined;
   return [...listening, ...off].map((trigger) => ({
     ...trigger,
     url: trigger.kind === 'socket' ? trigger.url?.replace(/^http/, 'ws') : trigger.url,

@@ -1,5 +1,7 @@
+import { backoffMs } from '../../common/backoff.ts';
+import type { TriggerName } from '../../temporal/queues.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import type { TriggerName, Services } from '../triggers/trigger.ts';
+import type { Services } from '../triggers/trigger.ts';
 import { type FlowSchedules, placesIn } from './schedules.ts';
 import { type Activation, activeTrigger, type State, type StateStore } from './state.ts';
 
@@ -45,9 +47,9 @@ export class Reconciler {
   }
 
   async #run(): Promise<void> {
-    const { core, log, stopping } = this.#services;
+    const { temporal, log, stopping } = this.#services;
     this.#dueAt = Infinity;
-    if (this.#isRunning || this.#commands > 0 || !core.link?.capabilities) return this.soon();
+    if (this.#isRunning || this.#commands > 0 || !temporal.link?.capabilities) return this.soon();
     this.#isRunning = true;
     try {
       const isDone = await this.#align(() => true, [], true);
@@ -56,7 +58,7 @@ export class Reconciler {
     } catch (error) {
       if (!stopping.aborted)
         log.warn('schedules and polls are not in line with the flows yet: %s', (error as Error).message);
-      this.#runIn(Math.min(SOON_MS * 2 ** this.#failures++, ROUTINE_MS));
+      this.#runIn(backoffMs({ initialMs: SOON_MS, maxMs: ROUTINE_MS }, ++this.#failures));
     } finally {
       this.#isRunning = false;
     }

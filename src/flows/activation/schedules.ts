@@ -8,20 +8,19 @@
  */
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
-import type { CallError } from '../../envelope/failure.ts';
-import { flowOf, scheduleNameOf, triggerNamed } from '../../operations/schedules/definitions.ts';
-import { refuse } from '../../temporal/requests.ts';
+import { type CallError, refuse } from '../../envelope/failure.ts';
+import { flowOf, scheduleNameOf, type TriggerName, triggerNamed } from '../../temporal/queues.ts';
 import {
   ignoringUnknown,
-  type ScheduleSettings,
   type Schedule,
   Schedules,
+  type ScheduleSettings,
 } from '../../temporal/schedules/schedules.ts';
 import type { Timing } from '../../temporal/schedules/timing.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
 import { fromPayload, type RunArgument, WORKFLOWS } from '../runs/recorded/protocol.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import type { TriggerName, Status } from '../triggers/trigger.ts';
+import type { Status } from '../triggers/trigger.ts';
 import type { Listeners } from './listeners.ts';
 import { type Facts, momentOf, nextStep, pauseOf, recordAfter, statusOf, type Step } from './schedule-records.ts';
 import { activeTrigger, type ScheduleRecord, type State, type StateStore } from './state.ts';

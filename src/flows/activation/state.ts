@@ -2,11 +2,13 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gunzipSync, gzipSync } from 'node:zlib';
-import { type Payload, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/common';
+import { type Payload, WorkflowNotFoundError } from '@temporalio/common';
 import pLimit from 'p-limit';
 import type { JsonObject } from '../../common/json.ts';
+import { refuse } from '../../envelope/failure.ts';
+import { closeEventOf, type RunStart, startOf } from '../../temporal/history.ts';
 import { flowQueueOf } from '../../temporal/queues.ts';
-import { closeEventOf, ignoringMissing, read, refuse, type RunStart, send, startOf } from '../../temporal/requests.ts';
+import { ignoringMissing, read, send, unlessStarted } from '../../temporal/requests.ts';
 import { reasonOf, type TemporalServer } from '../../temporal/server.ts';
 import { parseValue, textOf } from '../json.ts';
 import { FORMAT, formatOfAll, type Plan } from '../plan.ts';
@@ -229,9 +231,7 @@ export class StateStore {
   async #restart(): Promise<void> {
     const args = [payloadOf(this.#newest)];
     const options = { workflowId: this.#workflowId, taskQueue: flowQueueOf(this.#service), args };
-    await this.#server.client.workflow
-      .start(WORKFLOWS.state, options)
-      .catch(ignoring(WorkflowExecutionAlreadyStartedError));
+    await unlessStarted(this.#server.client.workflow.start(WORKFLOWS.state, options));
   }
 
   async #stateIn(input: RunStart['input']): Promise<State> {

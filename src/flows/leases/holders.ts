@@ -1,12 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
-import { type Payload, WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
-import type { Core } from '../../host/core.ts';
+import type { Payload } from '@temporalio/common';
+import type { Temporal } from '../../host/temporal.ts';
+import type { Settings } from '../../settings/settings.ts';
+import type { Logger } from '../../telemetry/log.ts';
+import { closeEventOf } from '../../temporal/history.ts';
 import { quoted } from '../../temporal/open-runs.ts';
-import { flowQueueOf, triggerQueueOf } from '../../temporal/queues.ts';
-import { closeEventOf, ignoringMissing, read, send, serverOf } from '../../temporal/requests.ts';
+import { flowQueueOf, type TriggerName, triggerQueueOf } from '../../temporal/queues.ts';
+import { ignoringMissing, read, send, unlessStarted } from '../../temporal/requests.ts';
 import { fromPayload, toPayload } from '../runs/recorded/protocol.ts';
-import type { TriggerName, Status } from '../triggers/trigger.ts';
+import type { Status } from '../triggers/trigger.ts';
 import { HOLDER, type Holding, type Rest, type TurnResult } from './protocol.ts';
 
 const BEAT_MS = 1000;
@@ -27,16 +30,22 @@ interface Offer {
   mark?: unknown;
 }
 
+interface LeaseParts {
+  readonly settings: Settings;
+  readonly log: Logger;
+  readonly temporal: Temporal;
+}
+
 /** A host's side of the holder workflows: it offers to take the turns of the triggers that are on. */
 export class Holders {
-  readonly #core: Core;
+  readonly #parts: LeaseParts;
   readonly #stopping: AbortSignal;
   readonly #isActive: (place: TriggerName) => Promise<boolean>;
   readonly #offers = new Map<string, Offer>();
   #hasWorker = false;
 
-  constructor(core: Core, stopping: AbortSignal, isActive: (place: TriggerName) => Promise<boolean>) {
-    this.#core = core;
+  constructor(parts: LeaseParts, stopping: AbortSignal, isActive: (place: TriggerName) => Promise<boolean>) {
+    this.#parts = parts;
     this.#stopping = stopping;
     this.#isActive = isActive;
   }
@@ -56,8 +65,8 @@ export class Holders {
 
   /** The triggers that have a workflow. Temporal's list lags a moment behind a start or an end. */
   async running(): Promise<TriggerName[]> {
-    const server = serverOf(this.#core);
-    const queue = quoted(flowQueueOf(this.#core.context.settings.service));
+    const server = this.#parts.temporal.server();
+    const queue = quoted(flowQueueOf(this.#parts.settings.service));
     const query = `TaskQueue = ${queue} AND WorkflowType = ${quoted(HOLDER.workflow)} AND ExecutionStatus = "Running"`;
     return read(server, async () => {
       const places = [];
@@ -71,13 +80,13 @@ export class Holders {
 
   /** Ends the workflow, and with it the mark. */
   async withdraw(place: TriggerName): Promise<void> {
-    const server = serverOf(this.#core);
+    const server = this.#parts.temporal.server();
     const handle = server.client.workflow.getHandle(this.#idOf(place));
     await send(server, () => handle.terminate(SWITCHED_OFF).catch(ignoringMissing), 'hosts try again');
   }
 
   async status(place: TriggerName): Promise<Status> {
-    const server = serverOf(this.#core);
+    const server = this.#parts.temporal.server();
     const handle = server.client.workflow.getHandle(this.#idOf(place));
     const { until, error } = fromPayload<Rest>(await read(server, () => handle.query<Payload>(HOLDER.rest)));
     const next = until === undefined ? undefined : [new Date(until).toISOString()];
@@ -85,14 +94,14 @@ export class Holders {
   }
 
   #idOf({ flow, name }: TriggerName): string {
-    return `trigger/${this.#core.context.settings.service}/${flow}/${name}`;
+    return `trigger/${this.#parts.settings.service}/${flow}/${name}`;
   }
 
   #startWorker(): void {
     if (this.#hasWorker) return;
     this.#hasWorker = true;
-    void this.#core.link?.sideWorkers.set('triggers', {
-      taskQueue: triggerQueueOf(this.#core.context.settings.service),
+    void this.#parts.temporal.link?.sideWorkers.set('triggers', {
+      taskQueue: triggerQueueOf(this.#parts.settings.service),
       activities: { [HOLDER.turn]: async (holding: Payload) => toPayload(await this.#take(fromPayload(holding))) },
       maxConcurrentActivityTaskExecutions: TURNS_AT_ONCE,
       maxHeartbeatThrottleInterval: 2 * BEAT_MS,
@@ -103,7 +112,7 @@ export class Holders {
   async #keepRunning(place: TriggerName, offer: Offer): Promise<void> {
     for (let isWoken = false; !offer.off.aborted && !this.#stopping.aborted;) {
       try {
-        const server = serverOf(this.#core);
+        const server = this.#parts.temporal.server();
         if (!isWoken || (await this.#isActive(place))) await server.ask(() => this.#start(place, offer, !isWoken));
         isWoken = true;
         await server.until([offer.off, this.#stopping], async () => {
@@ -118,8 +127,8 @@ export class Holders {
 
   /** Starts the workflow unless it is running. `wake` also ends its wait for the next turn. */
   async #start({ flow, name }: TriggerName, offer: Offer, wake: boolean): Promise<void> {
-    const { service } = this.#core.context.settings;
-    const { workflow } = serverOf(this.#core).client;
+    const { service } = this.#parts.settings;
+    const { workflow } = this.#parts.temporal.server().client;
     const workflowId = this.#idOf({ flow, name });
     const left = await this.#markLeftBy(workflowId).catch(ignoringMissing);
     const { mark } = left ?? offer;
@@ -127,16 +136,12 @@ export class Holders {
     const start = { workflowId, taskQueue: flowQueueOf(service), args: [toPayload(holding)] };
     offer.off.throwIfAborted();
     if (wake) await workflow.signalWithStart(HOLDER.workflow, { ...start, signal: HOLDER.wake });
-    else {
-      await workflow.start(HOLDER.workflow, start).catch((error: unknown) => {
-        if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-      });
-    }
+    else await unlessStarted(workflow.start(HOLDER.workflow, start));
   }
 
   /** The mark of the workflow's latest run. A trigger that was switched off leaves none. */
   async #markLeftBy(workflowId: string): Promise<{ mark?: unknown }> {
-    const server = serverOf(this.#core);
+    const server = this.#parts.temporal.server();
     const { events } = await server.client.workflow.getHandle(workflowId).fetchHistory();
     const last = events?.at(-1);
     if (last?.workflowExecutionCompletedEventAttributes) return {};
@@ -166,7 +171,7 @@ export class Holders {
       offer.mark = result.mark ?? holding.mark;
       if (ending.signal.aborted) return { mark: result.mark, waitMs: 0 };
       const place = { flow: holding.flow, trigger: holding.name };
-      if (result.error !== undefined) this.#core.context.log.warn(place, 'the trigger failed: %s', result.error);
+      if (result.error !== undefined) this.#parts.log.warn(place, 'the trigger failed: %s', result.error);
       return result;
     } finally {
       clearInterval(beat);

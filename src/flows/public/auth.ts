@@ -1,14 +1,15 @@
-import { createHmac, createPublicKey, hash, timingSafeEqual } from 'node:crypto';
+import { createHmac, createPublicKey } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { resolve } from 'node:path';
 import type { JWTVerifyGetKey, JWTVerifyOptions } from 'jose';
 import type { Logger } from 'pino';
 import * as z from 'zod';
 import type { JsonObject } from '../../common/json.ts';
+import { tokenCheck } from '../../common/tokens.ts';
 import { CallError } from '../../envelope/failure.ts';
-import type { Settings } from '../../host/settings.ts';
 import { ONLY_A_REFERENCE, readSecretFile } from '../../plugins/config.ts';
 import { duration, text } from '../../plugins/descriptor/format.ts';
+import type { Settings } from '../../settings/settings.ts';
 import { FaultError, keyed } from '../compiler/problems.ts';
 
 const HINT = 'must be a reference, such as ${env:API_KEY} or ${file:/run/secrets/key}, because a flow is stored';
@@ -156,17 +157,12 @@ export async function guardOf(auth: Auth, read: Read, log: Logger): Promise<Guar
   return auth.hmac ? signatureGuard(auth.hmac, read) : tokenGuard(auth.jwt!, read, log);
 }
 
-/** Compares with every one of the valid texts, in time that depends on none of them. */
-export function isOneOf(given: string, valid: readonly string[]): boolean {
-  const digest = hash('sha256', given, 'buffer');
-  return valid.filter((each) => timingSafeEqual(digest, hash('sha256', each, 'buffer'))).length > 0;
-}
-
 function keyGuard({ secret, header: name }: z.output<typeof apiKey>, read: Read): Guard {
   const keys = secret.map(read);
   const keyIn = (headers: IncomingHttpHeaders): string =>
     name === 'authorization' ? bearerIn(headers) : String(headers[name] ?? '');
-  return { header: name, needsBody: false, admit: (headers) => (isOneOf(keyIn(headers), keys) ? {} : undefined) };
+  const isKey = tokenCheck(keys);
+  return { header: name, needsBody: false, admit: (headers) => (isKey(keyIn(headers)) ? {} : undefined) };
 }
 
 export function signatureGuard(settings: z.output<typeof hmac>, read: Read): Guard {
@@ -177,7 +173,7 @@ export function signatureGuard(settings: z.output<typeof hmac>, read: Read): Gua
     if (timestamp !== undefined && !(Math.abs(Date.now() - Number(timestamp) * 1000) <= tolerance)) return undefined;
     const lead = timestamp === undefined ? '' : `${timestamp}.`;
     const valid = keys.map((key) => prefix + createHmac(algorithm, key).update(lead).update(body!).digest(encoding));
-    return isOneOf(String(headers[settings.header] ?? ''), valid) ? {} : undefined;
+    return tokenCheck(valid)(String(headers[settings.header] ?? '')) ? {} : undefined;
   };
   return { header: settings.header, needsBody: true, admit };
 }

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Failure } from '../../envelope/failure.ts';
 import { dropOrigin, type HttpServer, openPort, type PortListener } from '../../host/http/port.ts';
-import type { Settings } from '../../host/settings.ts';
+import type { Settings } from '../../settings/settings.ts';
 import type { Exceeded } from '../../telemetry/metrics.ts';
 import { refuse } from './requests.ts';
 import { type Router, segmentsOf } from './router.ts';
@@ -10,15 +10,16 @@ const NOT_FOUND: Failure = { code: 'not-found', message: 'there is no such path'
 
 /** The port that strangers call. It serves what triggers have added to its router, and nothing else. */
 export class PublicPort {
-  /** While it is set, every request gets this. */
-  refusal: Failure | undefined = { code: 'starting', message: 'the host is starting', retryAfterMs: 1000 };
+  readonly #refusal: () => Failure | undefined;
   readonly #settings: Settings;
   readonly #router: Router;
   readonly #exceeded: Exceeded;
   readonly #prefix: string;
   #server: HttpServer | undefined;
 
-  constructor(settings: Settings, router: Router, exceeded: Exceeded) {
+  /** While `refusal` gives one, every request is answered with it. */
+  constructor(settings: Settings, router: Router, exceeded: Exceeded, refusal: () => Failure | undefined) {
+    this.#refusal = refusal;
     this.#exceeded = exceeded;
     this.#settings = settings;
     this.#router = router;
@@ -48,7 +49,8 @@ export class PublicPort {
   }
 
   #serve(request: IncomingMessage, response: ServerResponse): void {
-    if (this.refusal) return refuse(response, this.refusal);
+    const refusal = this.#refusal();
+    if (refusal) return refuse(response, refusal);
     const { method = '', url = '', headers } = request;
     const mark = url.indexOf('?');
     const path = mark < 0 ? url : url.slice(0, mark);

@@ -40,7 +40,7 @@ export class Launcher {
 
   constructor(runs: Runs, launch: Launch) {
     const { plan } = launch;
-    const { service } = runs.core.context.settings;
+    const { service } = runs.parts.settings;
     this.plan = plan;
     this.isRecorded = launch.isRecorded;
     this.idPrefix = `${runIdPrefix(service, plan.flow)}${plan.trigger}/`;
@@ -59,7 +59,7 @@ export class Launcher {
 
   start(event: unknown, options: StartOptions = {}): RunHandle {
     const id = this.idPrefix + (options.key ?? randomRunKey());
-    const { tracer } = this.#runs.core.context;
+    const { tracer } = this.#runs.parts;
     if (!tracer) return this.#start(id, event, options);
     const { flow, trigger } = this.#launch.plan;
     const attributes = { 'riser.flow': flow, 'riser.trigger': trigger, 'riser.run': id };
@@ -81,10 +81,10 @@ export class Launcher {
     const argument = (): Promise<RunArgument> => this.#argument(event, options);
     if (this.isRecorded) {
       const claimed = argument().then((made) => runs.valueStore.claim(made.variables, id).then(() => made));
-      return runs.waitFor(new RecordedRun(id, claimed, caller, runs.core, runs.valueStore), plan);
+      return runs.waitFor(new RecordedRun(id, claimed, caller, runs.parts.temporal, runs.valueStore), plan);
     }
     const variables = this.#variablesOf(event);
-    const run = new UnrecordedRun(id, plan, variables, this.#provenanceOf(options), runs.core, caller);
+    const run = new UnrecordedRun(id, plan, variables, this.#provenanceOf(options), runs.parts, caller);
     return runs.hold(run, plan, variables, argument);
   }
 

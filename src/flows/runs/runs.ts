@@ -1,8 +1,10 @@
 import { InFlight } from '../../common/in-flight.ts';
 import type { CallError, Failure } from '../../envelope/failure.ts';
-import type { Core } from '../../host/core.ts';
-import { FlowSecrets, secretSourceOf } from '../../operations/runs/flow-secrets.ts';
+import type { Dispatcher } from '../../host/dispatcher.ts';
+import type { HostContext } from '../../host/running-plugin.ts';
+import type { Temporal } from '../../host/temporal.ts';
 import type { RunCounts } from '../../telemetry/metrics.ts';
+import type { OpenRun } from '../../temporal/open-runs.ts';
 import { ENDINGS } from '../../temporal/run-ends.ts';
 import type { RunFailure } from '../interpreter/failure-scope.ts';
 import type { Ending } from '../interpreter/run.ts';
@@ -17,13 +19,27 @@ import { type RecordedRun, startWorkflow } from './recorded/recorded-run.ts';
 import { UnrecordedRun } from './unrecorded/unrecorded-run.ts';
 import type { ValueStore } from './value-store.ts';
 
+export interface RunParts extends HostContext {
+  readonly dispatcher: Dispatcher;
+  readonly temporal: Temporal;
+  readonly secrets: RunSecrets;
+}
+
+/** Takes a run's secrets out of a text that may quote them. */
+export interface RunSecrets {
+  /** For an unrecorded run, by the argument with which it is written down. */
+  hideByArgument(argument: unknown, text: string): Promise<string>;
+  /** For a run that Temporal has, by its history. */
+  hideByHistory(run: OpenRun, text: string): Promise<string>;
+}
+
 export function runIdPrefix(service: string, flow: string): string {
   return `flow/${service}/${flow}/`;
 }
 
 /** The runs that this host has in memory or waits for. */
 export class Runs {
-  readonly core: Core;
+  readonly parts: RunParts;
   readonly valueStore: ValueStore;
   readonly #failures: FailureWriter;
   readonly #open = new InFlight<RecordedRun | UnrecordedRun>();
@@ -32,19 +48,19 @@ export class Runs {
   #opened = 0;
   #onIdle: (() => void) | undefined;
 
-  constructor(core: Core, valueStore: ValueStore) {
-    this.core = core;
+  constructor(parts: RunParts, valueStore: ValueStore) {
+    this.parts = parts;
     this.valueStore = valueStore;
-    this.#failures = new FailureWriter(core, valueStore);
+    this.#failures = new FailureWriter(parts, valueStore);
   }
 
   /** Runs a bake's plan in memory. `variables` gains the value of each step. */
   async bake(plan: Plan, variables: Map<string, unknown>): Promise<Ending & { id: string }> {
-    const provenance = { service: this.core.context.settings.service, flow: plan.flow };
+    const provenance = { service: this.parts.settings.service, flow: plan.flow };
     const id = `${runIdPrefix(provenance.service, plan.flow)}-bake/${randomRunKey()}`;
     const argument = (): Promise<RunArgument> =>
       Promise.resolve({ ...provenance, plan, variables: {}, answer: 'report' });
-    const inMemory = new UnrecordedRun(id, plan, variables, provenance, this.core);
+    const inMemory = new UnrecordedRun(id, plan, variables, provenance, this.parts);
     const ending = await endOf(this.hold(inMemory, plan, variables, argument));
     if (!ending.stop) return { ...ending, id };
     const failed = { stop: ending.stop, trail: inMemory.run.trail };
@@ -53,7 +69,7 @@ export class Runs {
 
   /** The refusal of a caller who would be held for one more, if there are too many. */
   refusal(): Failure | undefined {
-    const { settings, metrics } = this.core.context;
+    const { settings, metrics } = this.parts;
     if (this.#open.size < settings.budgets.runs) return undefined;
     metrics.exceeded.add('runs');
     return { code: 'overloaded', message: 'the host is holding as many runs as it can', retryAfterMs: 1000 };
@@ -89,8 +105,8 @@ export class Runs {
     const onEnd = ({ stop }: Ending): void => {
       this.#count(plan, !stop ? 'ok' : stop.kind === 'cancelled' ? 'cancelled' : 'error');
       // A line for each run would cost more than the run does.
-      if (!stop) this.core.context.log.debug({ run: run.id }, ENDINGS.ok);
-      else if (stop.kind === 'cancelled') this.core.context.log.info({ run: run.id }, ENDINGS.cancelled);
+      if (!stop) this.parts.log.debug({ run: run.id }, ENDINGS.ok);
+      else if (stop.kind === 'cancelled') this.parts.log.info({ run: run.id }, ENDINGS.cancelled);
       if ((!stop || stop.kind === 'cancelled') && !run.needsRecord) this.#close(place);
       else void this.#failures.write(run.id, stop, run.trail, argument).then(() => this.#close(place));
     };
@@ -110,7 +126,7 @@ export class Runs {
           (ending) => watcher.onEnd(ending),
           (error: CallError) => {
             if (!error.retryable)
-              this.core.context.log.error({ run: run.id }, 'a run was lost to its caller: %s', error.message);
+              this.parts.log.error({ run: run.id }, 'a run was lost to its caller: %s', error.message);
             watcher.onLost(error);
           },
         );
@@ -119,7 +135,7 @@ export class Runs {
   }
 
   #count({ flow, trigger = '' }: Plan, outcome: keyof RunCounts): void {
-    this.core.context.metrics.ofTrigger(flow, trigger)[outcome] += 1;
+    this.parts.metrics.ofTrigger(flow, trigger)[outcome] += 1;
   }
 
   #enter(run: RecordedRun | UnrecordedRun): number {
@@ -143,13 +159,13 @@ const MAX_TRAIL_LENGTH = 256 * 1024;
  * Writes down the unrecorded runs that failed, or that somebody will look for. Each is a workflow that ends in the same
  * way, so that it lists like any run.
  */
-export class FailureWriter {
-  readonly #core: Core;
+class FailureWriter {
+  readonly #parts: RunParts;
   readonly #valueStore: ValueStore;
   #pending = 0;
 
-  constructor(core: Core, valueStore: ValueStore) {
-    this.#core = core;
+  constructor(parts: RunParts, valueStore: ValueStore) {
+    this.#parts = parts;
     this.#valueStore = valueStore;
   }
 
@@ -160,7 +176,7 @@ export class FailureWriter {
     trail: readonly StepRecord[],
     argument: () => Promise<RunArgument>,
   ): Promise<void> {
-    const { log } = this.#core.context;
+    const { log } = this.#parts;
     // The message may quote a secret, and finding out takes the work that a flood must be spared.
     if (this.#pending >= MAX_PENDING) {
       if (stop?.step === undefined)
@@ -175,10 +191,8 @@ export class FailureWriter {
   }
 
   /** Why a run failed, without its secrets. */
-  async messageOf(argument: RunArgument & Required<Pick<RunArgument, 'failed'>>): Promise<string> {
-    const secrets = new FlowSecrets(secretSourceOf(this.#core), parseValue(textOf(argument)));
-    await secrets.searchArgument();
-    return secrets.hide(argument.failed.stop?.message ?? '');
+  messageOf(argument: RunArgument & Required<Pick<RunArgument, 'failed'>>): Promise<string> {
+    return this.#parts.secrets.hideByArgument(parseValue(textOf(argument)), argument.failed.stop?.message ?? '');
   }
 
   async #write(
@@ -190,11 +204,11 @@ export class FailureWriter {
     const fits = !isLarge(trail) && textOf(trail).length <= MAX_TRAIL_LENGTH;
     const failed = fits ? { stop, trail } : { stop, trail: outline(trail), whole: await this.#valueStore.pack(trail) };
     const whole = { ...(await argument()), failed };
-    const { log } = this.#core.context;
+    const { log } = this.#parts;
     const unknown = trail.filter(({ status }) => status === 'unknown').map(({ label }) => label);
     if (stop && stop.kind !== 'cancelled') log.warn({ run: id }, 'a run failed: %s', await this.messageOf(whole));
     else if (unknown.length > 0)
       log.warn({ run: id }, 'a run has steps of unknown outcome: %s', unknown.slice(0, MAX_NAMED).join(', '));
-    await startWorkflow(this.#core, id, whole);
+    await startWorkflow(this.#parts.temporal.server(), id, whole);
   }
 }

@@ -1,6 +1,6 @@
 import type * as z from 'zod';
+import { backoffMs } from '../../common/backoff.ts';
 import { isFailure, type Outcome } from '../../envelope/failure.ts';
-import type { Core } from '../../host/core.ts';
 import { mapping, text } from '../../plugins/descriptor/format.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import type { HookRequest } from '../../plugins/threads/protocol.ts';
@@ -9,11 +9,11 @@ import { Raw, textOf } from '../json.ts';
 import type { Turn } from '../leases/holders.ts';
 import type { Launcher } from '../runs/launcher.ts';
 import { checkWith } from './event-schema.ts';
-import { HELD, type LiveTrigger, runKeyOf, type TriggerKind } from './trigger.ts';
+import { HELD, type LiveTrigger, runKeyOf, type Services, type TriggerKind } from './trigger.ts';
 
 /** A listener that has lasted this long is started again. */
 const LONGEST_MS = 20 * 86_400_000;
-const BACKOFF = { firstMs: 500, longestMs: 30_000, forgetAfterMs: 30_000 };
+const BACKOFF = { initialMs: 500, maxMs: 30_000, forgetAfterMs: 30_000 };
 const RELOAD_CHECK_MS = 500;
 
 const format = keyed({
@@ -39,18 +39,18 @@ export const pluginTrigger: TriggerKind<Settings> = {
   },
   ...HELD,
   summary: ({ name }) => `the listener ${name}`,
-  prepare(trigger, { core, holders }) {
-    const declared = core.registry.triggers.get(trigger.settings.name);
+  prepare(trigger, services) {
+    const declared = services.registry.triggers.get(trigger.settings.name);
     if (declared) checkWith(declared.activity, trigger.settings.with);
-    return () => holders.offer(trigger, turnOf(trigger, core));
+    return () => services.holders.offer(trigger, turnOf(trigger, services));
   },
 };
 
 /** A turn is one call of the listener. Its mark counts the calls in a row that have ended soon. */
-function turnOf({ flow, name, settings, launcher }: LiveTrigger<Settings>, { registry, dispatcher }: Core): Turn {
+function turnOf({ flow, name, settings, launcher }: LiveTrigger<Settings>, { registry, dispatcher }: Services): Turn {
   return async (mark, signal) => {
     const served = registry.triggers.get(settings.name);
-    if (!served) return { waitMs: BACKOFF.firstMs * 4, error: `no plugin declares the trigger ${settings.name}` };
+    if (!served) return { waitMs: BACKOFF.initialMs * 4, error: `no plugin declares the trigger ${settings.name}` };
     const startedAt = performance.now();
     const ending = new AbortController();
     signal.addEventListener('abort', () => ending.abort());
@@ -69,9 +69,9 @@ function turnOf({ flow, name, settings, launcher }: LiveTrigger<Settings>, { reg
     if (ending.signal.aborted) return { mark: 0, waitMs: 0 };
 
     const failures = typeof mark === 'number' && performance.now() - startedAt < BACKOFF.forgetAfterMs ? mark : 0;
-    const backoffMs = Math.min(BACKOFF.firstMs * 2 ** failures, BACKOFF.longestMs);
-    if (!isFailure(outcome)) return { mark: failures + 1, waitMs: backoffMs };
-    return { mark: failures + 1, waitMs: Math.max(backoffMs, outcome.retryAfterMs ?? 0), error: outcome.message };
+    const delayMs = backoffMs(BACKOFF, failures + 1);
+    if (!isFailure(outcome)) return { mark: failures + 1, waitMs: delayMs };
+    return { mark: failures + 1, waitMs: Math.max(delayMs, outcome.retryAfterMs ?? 0), error: outcome.message };
   };
 }
 

@@ -1,12 +1,16 @@
 // What a kind of trigger is to the compiler and to the life cycle. Each is registered in kinds.ts.
 import { hash } from 'node:crypto';
 import type * as z from 'zod';
-import type { Core } from '../../host/core.ts';
+import type { Dispatcher } from '../../host/dispatcher.ts';
 import type { HookBinder } from '../../host/hooks.ts';
+import type { Registry } from '../../host/registry.ts';
+import type { Temporal } from '../../host/temporal.ts';
 import type { TriggerListing } from '../../resources/flows.ts';
 import type { Schema } from '../../schema/contract.ts';
+import type { Settings as HostSettings } from '../../settings/settings.ts';
 import type { FileStore } from '../../store/files.ts';
 import type { Logger } from '../../telemetry/log.ts';
+import type { TriggerName } from '../../temporal/queues.ts';
 import type { ScheduleSettings as SchedulePlan } from '../../temporal/schedules/schedules.ts';
 import type { Catalog } from '../compiler/calls.ts';
 import type { Holders } from '../leases/holders.ts';
@@ -31,11 +35,6 @@ export interface Declaration {
   readonly hasMessages?: boolean;
 }
 
-export interface TriggerName {
-  readonly flow: string;
-  readonly name: string;
-}
-
 export type Status = Partial<Pick<TriggerListing, 'state' | 'error' | 'next' | 'decision'>>;
 
 /** A trigger that is switched on. */
@@ -49,7 +48,10 @@ export interface LiveTrigger<Settings> extends TriggerName {
 
 /** What a host lends to its listeners. */
 export interface Services {
-  readonly core: Core;
+  readonly settings: HostSettings;
+  readonly registry: Registry;
+  readonly dispatcher: Dispatcher;
+  readonly temporal: Temporal;
   readonly log: Logger;
   /** Aborts when the host begins to stop. */
   readonly stopping: AbortSignal;

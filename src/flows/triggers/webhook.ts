@@ -1,12 +1,13 @@
 import { createHmac } from 'node:crypto';
 import type { IncomingHttpHeaders as Headers, ServerResponse } from 'node:http';
 import * as z from 'zod';
+import { tokenCheck } from '../../common/tokens.ts';
 import type { CallError } from '../../envelope/failure.ts';
 import { traceOf } from '../../envelope/trace.ts';
 import { schema } from '../../plugins/descriptor/format.ts';
 import { keyed } from '../compiler/problems.ts';
 import { bytesOf, jsonOf, unwrap } from '../json.ts';
-import { header, isOneOf, secrets, signatureGuard, signatureKeys } from '../public/auth.ts';
+import { header, secrets, signatureGuard, signatureKeys } from '../public/auth.ts';
 import { headerFilter, notStarted, paramsReader, rawBody, refuse } from '../public/requests.ts';
 import type { Arrival, Endpoint } from '../public/router.ts';
 import { idsAt, isLarge } from '../runs/large-values.ts';
@@ -114,7 +115,7 @@ function digests(keys: readonly (string | Buffer)[], lead: string, body: Buffer,
 }
 
 function matches(given: readonly string[], valid: readonly string[]): boolean {
-  return given.some((signature) => isOneOf(signature, valid));
+  return given.some(tokenCheck(valid));
 }
 
 function isRecent(seconds: unknown): seconds is string {

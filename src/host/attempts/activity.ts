@@ -23,19 +23,26 @@ import { WANTS_REPORTS } from './attempt-end.ts';
 import { runAttempt, timeLeft } from './attempt.ts';
 import { CallKeys } from './call-keys.ts';
 
-export interface ActivityParts {
+/** Stores an output that is too large for Temporal, and gives its reference as JSON. */
+export type OutputKeeper = (output: Uint8Array) => Promise<string>;
+
+export interface WorkerParts {
   readonly service: string;
   readonly server: TemporalServer;
   readonly registry: Registry;
   readonly dispatcher: Dispatcher;
-  readonly slots: PollingSlots;
-  /** The largest payload that the server takes. */
-  readonly payloadLimit: number;
+  /** Undefined unless the task's caller takes a large output by reference. */
+  readonly keeperFor: (task: Info) => OutputKeeper | undefined;
+  readonly admission: Admission;
 }
 
 /** The one Temporal activity of a host. It receives every type, so names can change without a new worker. */
-export function createActivity(parts: ActivityParts): (...args: Payload[]) => Promise<Payload> {
-  const { service, server, registry, dispatcher, slots, payloadLimit } = parts;
+function createActivity(
+  parts: WorkerParts,
+  slots: PollingSlots,
+  payloadLimit: number,
+): (...args: Payload[]) => Promise<Payload> {
+  const { service, server, registry, dispatcher, keeperFor } = parts;
   const keys = new CallKeys(server);
 
   return async (...args) => {
@@ -67,7 +74,7 @@ export function createActivity(parts: ActivityParts): (...args: Payload[]) => Pr
     const header = traceInHeader(context);
     const excessOf = ({ length }: Uint8Array): Failure | undefined =>
       tooLarge(length, resultSize(encoding, length), payloadLimit);
-    const keep = dispatcher.keeperFor(info);
+    const keep = keeperFor(info);
     const isReported = Boolean(args[0]?.metadata?.[WANTS_REPORTS]) && info.inWorkflow;
     const outcome = await runAttempt({ dispatcher, server, keep, slots, isReported }, served, {
       input: call.payload,
@@ -116,21 +123,13 @@ export function tooLarge(outputSize: number, sentSize: number, limit: number): F
   return { code: 'output-too-large', message };
 }
 
-export interface WorkerParts {
-  readonly service: string;
-  readonly server: TemporalServer;
-  readonly registry: Registry;
-  readonly dispatcher: Dispatcher;
-  readonly admission: Admission;
-}
-
 /** The worker that takes a host's activity tasks. */
 export function startActivityWorker(parts: WorkerParts, { payloadLimit }: Capabilities): Promise<RunningWorker> {
   const { service, server } = parts;
   const slots = parts.admission.slotsFor(service);
   return startWorker(server, {
     taskQueue: service,
-    activities: { default: createActivity({ ...parts, slots, payloadLimit }) },
+    activities: { default: createActivity(parts, slots, payloadLimit) },
     interceptors: { activity: [keepHeaders] },
     ...slots.workerOptions(),
     // The host decides when a stop cancels handlers.

@@ -3,9 +3,9 @@
 // The SDKs number the activities of every run from 1, and a task does not say whether its run is the first of its
 // workflow. So the host reads the run's first event, once. Riser's own workflows settle their keys themselves.
 import type { Context } from '@temporalio/activity';
-import { OWN_IDS_HEADER, USED_ID_HEADER } from '../../plugins/workflow/host-steps.ts';
 import { headersOf } from '../../temporal/headers.ts';
-import { startOf } from '../../temporal/requests.ts';
+import { startOf } from '../../temporal/history.ts';
+import { OWN_IDS_HEADER, USED_ID_HEADER } from '../../temporal/queues.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
 
 const RUNS_KEPT = 10_000;

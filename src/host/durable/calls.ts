@@ -8,9 +8,10 @@ import type { TraceContext } from '../../envelope/trace.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import { fromTemporalFailure } from '../../temporal/failures.ts';
 import { withTrace } from '../../temporal/headers.ts';
+import { startOf } from '../../temporal/history.ts';
 import { callQueueOf } from '../../temporal/queues.ts';
-import { startOf } from '../../temporal/requests.ts';
-import { clients, common } from '../../temporal/sdk.ts';
+import { unlessStarted } from '../../temporal/requests.ts';
+import { common } from '../../temporal/sdk.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
 import { inputTooLarge } from '../dispatcher.ts';
 import type { TemporalLink } from '../temporal-link.ts';
@@ -156,15 +157,10 @@ async function startActivity(
   const options = { ...plan.options, id, args: [argument], idReusePolicy: 'REJECT_DUPLICATE' as const };
   const handle = client.activity.getHandle<Payload>(id);
   const wait: Wait = () => handle.result();
-  try {
-    await client.activity.start(plan.activity, options);
-    return { wait };
-  } catch (error) {
-    if (!(error instanceof clients.ActivityExecutionAlreadyStartedError)) throw error;
-    const firstArgument = async (): Promise<Payload | undefined> =>
-      (await (await handle.describe({ includeInput: true })).getInput<Payload[]>())?.at(-1);
-    return { wait, firstArgument };
-  }
+  if (await unlessStarted(client.activity.start(plan.activity, options))) return { wait };
+  const firstArgument = async (): Promise<Payload | undefined> =>
+    (await (await handle.describe({ includeInput: true })).getInput<Payload[]>())?.at(-1);
+  return { wait, firstArgument };
 }
 
 function startCallWorkflow(
@@ -189,13 +185,10 @@ function startExposedWorkflow(
 
 async function startWorkflow(server: TemporalServer, type: string, options: WorkflowStartOptions): Promise<Started> {
   const wait = resultOf(server.client, options.workflowId);
-  try {
-    await server.client.workflow.start(type, { workflowIdReusePolicy: 'REJECT_DUPLICATE', ...options });
-    return { wait };
-  } catch (error) {
-    if (!(error instanceof common.WorkflowExecutionAlreadyStartedError)) throw error;
-    return { wait, firstArgument: () => firstArgumentOf(server, options.workflowId) };
-  }
+  const start = server.client.workflow.start(type, { workflowIdReusePolicy: 'REJECT_DUPLICATE', ...options });
+  return (await unlessStarted(start))
+    ? { wait }
+    : { wait, firstArgument: () => firstArgumentOf(server, options.workflowId) };
 }
 
 async function startOrRerun(server: TemporalServer, type: string, options: WorkflowStartOptions): Promise<Wait> {

@@ -6,8 +6,9 @@
 // was admitted before, on this machine or by another host.
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
+import { backoffMs } from '../../common/backoff.ts';
 import { type Problem, problemsOf } from '../../common/problem.ts';
-import { type DescribeResult, DescriptionCache, askToDescribe } from '../../contracts/description.ts';
+import { askToDescribe, type DescribeResult, DescriptionCache } from '../../contracts/description.ts';
 import type { Revision } from '../../contracts/revision.ts';
 import { SharedGate } from '../../contracts/shared-gate.ts';
 import type { Learned } from '../../plugins/plugin.ts';
@@ -42,7 +43,7 @@ export class Learner {
     this.#gate = new SharedGate(context.settings, plugin);
     this.#timetable = new Timetable(plugin.descriptor.relearnMs, () => void this.#relearn());
     this.#described = this.#cache.repeatable;
-    plugin.onRelearn = () => this.#timetable.asked();
+    plugin.onRelearn(() => this.#timetable.asked());
   }
 
   get sharedRevisions(): Revision[] {
@@ -130,7 +131,7 @@ export class Learner {
   }
 }
 
-const RETRY_MS = { first: 500, longest: 30_000 };
+const RETRIES = { initialMs: 500, maxMs: 30_000 };
 
 /** However often a plugin asks, descriptions are at least this far apart. */
 const LEAST_GAP_MS = 500;
@@ -164,7 +165,7 @@ export class Timetable {
   /** Replaces whatever was planned, so that a plugin which asks as it fails does not hurry the retries. */
   failed(): void {
     this.#dueAt = Infinity;
-    this.#within(Math.min(RETRY_MS.first * 2 ** this.#retries, RETRY_MS.longest, this.#intervalMs));
+    this.#within(Math.min(backoffMs(RETRIES, this.#retries + 1), this.#intervalMs));
     this.#retries += 1;
   }
 

@@ -10,7 +10,7 @@ import type { PluginEntry, Registry } from '../registry.ts';
 import type { HostContext, RunningPlugin } from '../running-plugin.ts';
 import type { Candidate } from './candidate.ts';
 import { Preparer } from './preparer.ts';
-import { type JointVet, select } from './selection.ts';
+import { type JointCheck, select } from './selection.ts';
 
 /** Each may start a thread, and some wait on a network in `setup`. */
 const PLUGINS_AT_ONCE = 8;
@@ -21,41 +21,36 @@ const LOAD_AGAIN_MS = 2000;
 const REACH = { learned: 0, files: 1, environment: 2 } as const;
 
 /** Gives the reasons, beside names and contracts, why a version of a plugin must not serve. */
-export type Vet = (plugin: RunningPlugin, folder: string, history: History) => Promise<readonly Problem[]>;
+export type PluginCheck = (plugin: RunningPlugin, folder: string, history: History) => Promise<readonly Problem[]>;
+
+export interface LoaderParts extends HostContext {
+  readonly registry: Registry;
+  readonly environment: PluginEnvironment;
+  readonly checks: readonly PluginCheck[];
+  readonly jointChecks: readonly JointCheck[];
+}
 
 /** Brings the registry in line with `plugins/`. The first load and every reload are the same thing. */
 export class Loader {
-  readonly environment: PluginEnvironment;
-  readonly #context: HostContext;
+  readonly #parts: LoaderParts;
   readonly #registry: Registry;
   readonly #preparer: Preparer;
-  readonly #vets: Vet[] = [];
-  readonly #jointVets: JointVet[] = [];
   readonly #listeners: (() => Promise<void>)[] = [];
   #current: Promise<void> = Promise.resolve();
   #isClosed = false;
   #isLoadDue = false;
   #next: { reach: number; done: Promise<void> } | undefined;
 
-  constructor(context: HostContext, registry: Registry) {
-    this.#context = context;
-    this.#registry = registry;
-    this.environment = new PluginEnvironment(context.settings.env);
+  constructor(parts: LoaderParts) {
+    this.#parts = parts;
+    this.#registry = parts.registry;
     // Only an operator's reload makes edited files go live.
-    this.#preparer = new Preparer(context, this.environment, () => this.#loadUnasked(REACH.learned));
+    this.#preparer = new Preparer(parts, parts.environment, () => this.#loadUnasked(REACH.learned));
   }
 
   /** Resolves when no load is under way. */
   get settled(): Promise<void> {
     return this.#current;
-  }
-
-  vetWith(vet: Vet): void {
-    this.#vets.push(vet);
-  }
-
-  vetTogetherWith(vet: JointVet): void {
-    this.#jointVets.push(vet);
   }
 
   /** The listener runs when a load has changed the registry, and the load ends after it. */
@@ -71,7 +66,7 @@ export class Loader {
     return this.#request(thorough ? REACH.environment : REACH.files);
   }
 
-  /** For a vet that could not decide: loads again in a while, once `isPossible` holds. */
+  /** For a check that could not decide: loads again in a while, once `isPossible` holds. */
   loadAgainWhen(isPossible: () => boolean): void {
     if (this.#isLoadDue) return;
     this.#isLoadDue = true;
@@ -92,7 +87,7 @@ export class Loader {
 
   #loadUnasked(reach: number): void {
     if (this.#isClosed) return;
-    this.#request(reach).catch((error: unknown) => this.#context.log.error({ err: error }, 'the reload failed'));
+    this.#request(reach).catch((error: unknown) => this.#parts.log.error({ err: error }, 'the reload failed'));
   }
 
   #request(reach: number): Promise<void> {
@@ -110,16 +105,16 @@ export class Loader {
   }
 
   async #load(reach: number): Promise<void> {
-    const { contractsDir, record } = this.#context.settings;
+    const { contractsDir, record } = this.#parts.settings;
     const thorough = reach === REACH.environment;
     const previous = new Map(this.#registry.entries.map((entry) => [entry.folder, entry]));
     const prepared = await (reach === REACH.learned
       ? Promise.all(this.#registry.entries.map((entry) => this.#preparer.recall(entry)))
       : this.#readFolders(previous, thorough));
     const history = await inTurns(History.reading(contractsDir));
-    const candidates = await Promise.all(prepared.map((candidate) => this.#vetted(candidate, history)));
+    const candidates = await Promise.all(prepared.map((candidate) => this.#checked(candidate, history)));
     const { entries, tried } = await selectWithFallbacks(candidates, (each) =>
-      select(each, previous, history, record, this.#jointVets),
+      select(each, previous, history, record, this.#parts.jointChecks),
     );
 
     this.#registry.replace(entries, await history.including(this.#preparer.sharedRevisions));
@@ -128,29 +123,29 @@ export class Loader {
 
     for (const entry of entries) this.#announce(entry, previous.get(entry.folder), thorough);
     for (const { folder, name } of previous.values()) {
-      if (!entries.some((entry) => entry.folder === folder)) this.#context.log.info({ plugin: name }, 'removed');
+      if (!entries.some((entry) => entry.folder === folder)) this.#parts.log.info({ plugin: name }, 'removed');
     }
     for (const listener of this.#listeners) await listener();
   }
 
   #readFolders(previous: ReadonlyMap<string, PluginEntry>, thorough: boolean): Promise<Candidate[]> {
-    this.environment.readProject(this.#context.settings);
-    const folders = discoverPlugins(this.#context.settings.pluginsDir);
+    this.#parts.environment.readProject(this.#parts.settings);
+    const folders = discoverPlugins(this.#parts.settings.pluginsDir);
     void this.#preparer.keepOnly(folders);
     return pLimit(PLUGINS_AT_ONCE).map(folders, (folder) =>
       this.#preparer.prepare(folder, previous.get(folder)?.running, thorough),
     );
   }
 
-  async #vetted(candidate: Candidate, history: History): Promise<Candidate> {
+  async #checked(candidate: Candidate, history: History): Promise<Candidate> {
     const { plugin, folder, problems } = candidate;
     if (!plugin || problems.length > 0) return candidate;
-    const found = await Promise.all(this.#vets.map((vet) => vet(plugin, folder, history)));
+    const found = await Promise.all(this.#parts.checks.map((check) => check(plugin, folder, history)));
     return { ...candidate, problems: found.flat() };
   }
 
   #announce(entry: PluginEntry, before: PluginEntry | undefined, thorough: boolean): void {
-    const { log, metrics } = this.#context;
+    const { log, metrics } = this.#parts;
     const { name: plugin, running, problems, notes } = entry;
     if (problems.length > 0 && (thorough || !isDeepStrictEqual(problems, before?.problems))) {
       metrics.ofPlugin(plugin).refusals += 1;

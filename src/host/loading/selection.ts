@@ -7,7 +7,7 @@ import type { RunningPlugin } from '../running-plugin.ts';
 import type { Candidate } from './candidate.ts';
 
 /** Gives the reasons why some of the versions that would serve together must not. It is asked again after each refusal. */
-export type JointVet = (claimants: readonly Claimant[], history: History) => Promise<Clash[]>;
+export type JointCheck = (claimants: readonly Claimant[], history: History) => Promise<Clash[]>;
 
 interface Contender {
   readonly candidate: Candidate;
@@ -17,7 +17,7 @@ interface Contender {
 }
 
 /**
- * Decides what each folder serves: its candidate if that passes the name rules, the vets and the contract gate, or else
+ * Decides what each folder serves: its candidate if that passes the name rules, the checks and the contract gate, or else
  * its last good version. Going back to that version changes who claims which names, so the rounds go on until one refuses
  * nobody.
  */
@@ -26,7 +26,7 @@ export async function select(
   previous: ReadonlyMap<string, PluginEntry>,
   history: History,
   record: boolean,
-  vets: readonly JointVet[],
+  checks: readonly JointCheck[],
 ): Promise<PluginEntry[]> {
   const contenders = candidates.map((candidate): Contender => {
     return { candidate, previous: previous.get(candidate.folder), problems: [...candidate.problems] };
@@ -36,7 +36,7 @@ export async function select(
     hasRefused =
       refuse(contenders, pluginNameClashes(claimants)) ||
       refuse(contenders, activityNameClashes(claimants, history)) ||
-      refuse(contenders, (await Promise.all(vets.map((vet) => vet(claimants, history)))).flat()) ||
+      refuse(contenders, (await Promise.all(checks.map((check) => check(claimants, history)))).flat()) ||
       (await gate(contenders, claimants, history, record));
   }
   return contenders.map(entryOf);

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { CacheFolder } from '../../plugins/build/cache.ts';
-import type { Settings } from '../settings.ts';
+import type { Settings } from '../../settings/settings.ts';
 
 /** A Temporal and a namespace. */
 interface Namespace {

@@ -1,19 +1,19 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { QueryNotRegisteredError, type WorkflowHandle } from '@temporalio/client';
-import { type Payload, WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
-import { CallError, isFailure } from '../../envelope/failure.ts';
+import type { Payload } from '@temporalio/common';
+import { CallError, isFailure, refuse } from '../../envelope/failure.ts';
 import { plainPayload, sizeOf } from '../../envelope/payloads.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
-import type { Core } from '../../host/core.ts';
+import { jsonIn } from '../../host/shown-payloads.ts';
 import type { StartedRun } from '../../resources/runs.ts';
 import { auditOf, type Command } from '../../store/audit.ts';
+import type { Tracer } from '../../telemetry/tracer.ts';
 import { withTrace } from '../../temporal/headers.ts';
-import { read, refuse, send, serverOf } from '../../temporal/requests.ts';
+import { read, send, unlessStarted } from '../../temporal/requests.ts';
 import { decode } from '../../workflows/decode.ts';
-import { jsonIn } from '../shown-payloads.ts';
 import { checkInput, workflowNamed } from '../startable.ts';
-import { type RunName, RunReader } from './reader.ts';
+import { type ReaderParts, type RunName, RunReader } from './reader.ts';
 
 export interface StartRequest {
   readonly input: Uint8Array;
@@ -27,12 +27,16 @@ export interface StartRequest {
 const ANY_JSON = { relay: true, raw: true, private: false };
 
 /** An id is used once for as long as Temporal keeps its run, so a start can be repeated until its reply arrives. */
-export async function startRun(core: Core, name: string, request: StartRequest): Promise<StartedRun> {
-  const span = core.registry.workflows.has(name)
-    ? core.context.tracer?.serve(`StartWorkflow:${name}`, request.trace)
+export async function startRun(
+  parts: ReaderParts & { tracer?: Tracer },
+  name: string,
+  request: StartRequest,
+): Promise<StartedRun> {
+  const span = parts.registry.workflows.has(name)
+    ? parts.tracer?.serve(`StartWorkflow:${name}`, request.trace)
     : undefined;
   try {
-    const run = await startOnce(core, name, { ...request, trace: span?.trace ?? request.trace });
+    const run = await startOnce(parts, name, { ...request, trace: span?.trace ?? request.trace });
     span?.end();
     return run;
   } catch (error) {
@@ -41,39 +45,37 @@ export async function startRun(core: Core, name: string, request: StartRequest):
   }
 }
 
-function startOnce(core: Core, name: string, request: StartRequest): Promise<StartedRun> {
-  const { settings } = core.context;
+function startOnce(parts: ReaderParts, name: string, request: StartRequest): Promise<StartedRun> {
+  const { settings } = parts;
   const { timeoutMs, key = randomUUID(), id = `console/${settings.service}/${name}/${key}` } = request;
   const argument = plainPayload(request.input.length > 0 ? request.input : '{}');
 
   return auditOf(settings).record({ action: 'workflow.start', target: id, note: name }, async () => {
-    const { activity: workflow } = workflowNamed(core, name);
-    const server = serverOf(core);
-    const room = (core.link?.capabilities?.payloadLimit ?? Infinity) - sizeOf({});
+    const { activity: workflow } = workflowNamed(parts.registry, name);
+    const server = parts.temporal.server();
+    const room = (parts.temporal.link?.capabilities?.payloadLimit ?? Infinity) - sizeOf({});
     await checkInput(workflow, request.input, room);
 
     const start = (): Promise<{ firstExecutionRunId: string } | undefined> =>
-      server.client.workflow
-        .start(name, {
+      unlessStarted(
+        server.client.workflow.start(name, {
           workflowId: id,
           taskQueue: settings.service,
           args: [withTrace(argument, request.trace)],
           workflowIdReusePolicy: 'REJECT_DUPLICATE',
           workflowExecutionTimeout: timeoutMs,
-        })
-        .catch((error: unknown) =>
-          error instanceof WorkflowExecutionAlreadyStartedError ? undefined : Promise.reject(error),
-        );
+        }),
+      );
     const started = await send(server, start, `repeat it with the id ${id}, which starts no second run`);
-    return started ? { id, runId: started.firstExecutionRunId, started: true } : findStarted(core, id, name, argument);
+    return started ? { id, runId: started.firstExecutionRunId, started: true } : findStarted(parts, id, name, argument);
   });
 }
 
 /** The run that has an id, if it is the one that was asked for. */
-async function findStarted(core: Core, id: string, workflow: string, argument: Payload): Promise<StartedRun> {
+async function findStarted(parts: ReaderParts, id: string, workflow: string, argument: Payload): Promise<StartedRun> {
   const taken = (by: string): never =>
     refuse('conflict', `the id ${JSON.stringify(id)} belongs to ${by}; choose another`);
-  const reader = new RunReader(core);
+  const reader = new RunReader(parts);
   const latest = await reader.describe({ id }).catch((error: CallError) => {
     return error.code === 'unknown-run' ? taken('a run of another service') : Promise.reject(error);
   });
@@ -84,24 +86,24 @@ async function findStarted(core: Core, id: string, workflow: string, argument: P
   return { id, runId: first.runId, started: false };
 }
 
-export function cancelRun(core: Core, run: RunName): Promise<void> {
-  return command(core, run, { action: 'workflow.cancel' }, (handle) => handle.cancel());
+export function cancelRun(parts: ReaderParts, run: RunName): Promise<void> {
+  return command(parts, run, { action: 'workflow.cancel' }, (handle) => handle.cancel());
 }
 
-export function terminateRun(core: Core, run: RunName, reason: string | undefined): Promise<void> {
-  return command(core, run, { action: 'workflow.terminate', note: reason }, (handle) => handle.terminate(reason));
+export function terminateRun(parts: ReaderParts, run: RunName, reason: string | undefined): Promise<void> {
+  return command(parts, run, { action: 'workflow.terminate', note: reason }, (handle) => handle.terminate(reason));
 }
 
-export function signalRun(core: Core, run: RunName, signal: string, input: Uint8Array): Promise<void> {
-  return command(core, run, { action: 'workflow.signal', note: signal }, async (handle) =>
+export function signalRun(parts: ReaderParts, run: RunName, signal: string, input: Uint8Array): Promise<void> {
+  return command(parts, run, { action: 'workflow.signal', note: signal }, async (handle) =>
     handle.signal(signal, ...(await argumentsOf(input))),
   );
 }
 
 /** A query changes nothing, so it is not in the audit. */
-export async function queryRun(core: Core, run: RunName, query: string, input: Uint8Array): Promise<unknown> {
-  const server = serverOf(core);
-  const reader = new RunReader(core);
+export async function queryRun(parts: ReaderParts, run: RunName, query: string, input: Uint8Array): Promise<unknown> {
+  const server = parts.temporal.server();
+  const reader = new RunReader(parts);
   const described = await reader.describe(run);
   const args = await argumentsOf(input);
   const answer = await read(server, () =>
@@ -117,15 +119,15 @@ export async function queryRun(core: Core, run: RunName, query: string, input: U
 }
 
 function command(
-  core: Core,
+  parts: ReaderParts,
   name: RunName,
   intent: Omit<Command, 'target'>,
   act: (handle: WorkflowHandle) => Promise<unknown>,
 ): Promise<void> {
-  return auditOf(core.context.settings).record({ ...intent, target: name.id }, async () => {
-    const server = serverOf(core);
+  return auditOf(parts.settings).record({ ...intent, target: name.id }, async () => {
+    const server = parts.temporal.server();
     const ended = { code: 'conflict', message: `the run ${JSON.stringify(name.id)} has already ended` } as const;
-    const { closeTime } = await new RunReader(core).describe(name);
+    const { closeTime } = await new RunReader(parts).describe(name);
     if (closeTime) throw new CallError(ended);
     await send(
       server,

@@ -10,28 +10,23 @@ import { helperFor, poolForBytes } from '../../common/helper-threads.ts';
 import { isObject, type JsonObject } from '../../common/json.ts';
 import { formsOf, REDACTED } from '../../common/masking.ts';
 import { lazy } from '../../common/memo.ts';
+import type { StepRecord } from '../../flows/interpreter/step-records.ts';
+import type { ValueRef } from '../../flows/interpreter/value-refs.ts';
+import {} from '../../flows/plan.ts';
+import { callsOf, type FormAction, type Plan, type Step, stepsIn, type Target } from '../../flows/plan.ts';
+import { isCallArgument, isRunArgument } from '../../flows/runs/recorded/protocol.ts';
 import { type AttemptReport, REPORT_SIGNAL } from '../../host/attempts/attempt-end.ts';
-import type { Core } from '../../host/core.ts';
+import type { Registry } from '../../host/registry.ts';
+import { schemasOf, type ShownPayloads } from '../../host/shown-payloads.ts';
 import type { FailureListing, RunDetail, RunEvent, RunHistory } from '../../resources/runs.ts';
 import type { Role, Schema } from '../../schema/contract.ts';
 import { modelOf } from '../../schema/model/model.ts';
 import { replaceAt, SECRET_FIELDS, secretFieldsIn, stringsAt, stringsIn } from '../../schema/secret-fields.ts';
 import { MASK, maskAt, maskSchema, maskValue, mayHaveSecrets, secretStrings } from '../../schema/secrets.ts';
+import type { Settings } from '../../settings/settings.ts';
 import { storedPath, storeIn } from '../../store/paths.ts';
-import type { HistoryEvent } from '../../temporal/requests.ts';
-import { schemasOf, type ShownPayloads } from '../shown-payloads.ts';
-import {
-  actionsIn,
-  activityAt,
-  type FlowArgument,
-  isCallArgument,
-  isFlowArgument,
-  type Mark,
-  type ValueRef,
-  stepsIn,
-} from './flow-argument.ts';
+import { type Attributes, type HistoryEvent, readEvent } from '../../temporal/history.ts';
 import { Copies, type SecretRead, secretReads } from './secret-reads.ts';
-import { type Attributes, readEvent } from './timeline.ts';
 
 /** The activity that calls another with a stored value. */
 const RELAY = 'RiserFlowCall';
@@ -40,6 +35,8 @@ const MAX_SECRETS = 4000;
 
 const TOO_MANY = `${MASK} (the run has over ${MAX_SECRETS} secret values, so copies of them are not looked for)`;
 const EXPIRED = `${MASK} (a stored value with secrets in it has expired, so copies of them cannot be told)`;
+
+type SearchedPlan = Pick<Plan, 'trigger' | 'event' | 'resultSchema' | 'steps'>;
 
 type Schemas = readonly (Schema | undefined)[];
 
@@ -54,14 +51,14 @@ export interface SecretSource {
 export interface StoredSearch {
   readonly path: string;
   readonly place?: { readonly schemas: Schemas; readonly variable: string | undefined };
-  readonly plan: FlowArgument['plan'];
+  readonly plan: SearchedPlan;
   readonly contracts: ReadonlyMap<string, Record<Role, Schemas>>;
 }
 
 const inThread = helperFor<{ searchStored: typeof searchStored }>(new URL('./flow-secrets.js', import.meta.url));
 
-export function secretSourceOf({ context, registry }: Core): SecretSource {
-  return { store: storeIn(context.settings.stateDir), schemasOf: (name, role) => schemasOf(registry, name, role) };
+export function secretSourceOf({ settings, registry }: { settings: Settings; registry: Registry }): SecretSource {
+  return { store: storeIn(settings.stateDir), schemasOf: (name, role) => schemasOf(registry, name, role) };
 }
 
 /** Runs in a helper thread, since a stored value is large. */
@@ -79,7 +76,7 @@ export async function searchStored({
 export class FlowSecrets {
   readonly #source: SecretSource;
   readonly #argument: unknown;
-  readonly #plan: FlowArgument['plan'];
+  readonly #plan: SearchedPlan;
   readonly #found = new Set<string>();
   /** What steps were given that is made from a secret. */
   readonly #derived = new Set<string>();
@@ -94,7 +91,7 @@ export class FlowSecrets {
   constructor(source: SecretSource, argument: unknown, inherited?: FlowSecrets) {
     this.#source = source;
     this.#argument = argument;
-    this.#plan = isFlowArgument(argument) ? argument.plan : { steps: [] };
+    this.#plan = isRunArgument(argument) ? argument.plan : { steps: [] };
     if (!inherited) return;
     this.#note(inherited.#found);
     this.#note(inherited.#derived, this.#derived);
@@ -105,7 +102,7 @@ export class FlowSecrets {
   async searchArgument(): Promise<void> {
     const argument = this.#argument;
     this.#maskArgument();
-    if (!isFlowArgument(argument) || !this.#mayHaveAny()) return;
+    if (!isRunArgument(argument) || !this.#mayHaveAny()) return;
     const { event, trigger = '' } = this.#plan;
     for (const read of this.#reads()) if ('literal' in read) this.#maskAs(read, read.literal);
     await this.#searchValueRef([event], argument.variables[trigger], trigger);
@@ -114,7 +111,7 @@ export class FlowSecrets {
 
   searchValue(value: unknown, place: StoredSearch['place']): [found: string[], derived: string[]] {
     if (place) this.#mask(place.schemas, value, place.variable);
-    else if (Array.isArray(value)) for (const mark of value) this.#maskMark(mark as Mark);
+    else if (Array.isArray(value)) for (const mark of value) this.#maskMark(mark as StepRecord);
     return [[...this.#found], [...this.#derived]];
   }
 
@@ -174,8 +171,8 @@ export class FlowSecrets {
 
   #mayHaveAny(): boolean {
     const { event, resultSchema, steps } = this.#plan;
-    const actions = isCallArgument(this.#argument) ? [{ target: this.#argument.target }] : actionsIn(steps);
-    const names = new Set(actions.flatMap(({ target }) => target?.activity ?? []));
+    const targets = isCallArgument(this.#argument) ? [this.#argument.target] : targetsIn(steps);
+    const names = new Set(targets.map(({ activity }) => activity));
     const contracts = [...names].flatMap((name) => [...this.#schemas(name, 'input'), ...this.#schemas(name, 'output')]);
     return [event, resultSchema, ...this.#formSchemas(), ...contracts].some(mayHaveSecrets);
   }
@@ -188,11 +185,11 @@ export class FlowSecrets {
       const relayed = name === RELAY && isCallArgument(value) ? value : undefined;
       const activity = relayed?.target.activity ?? name;
       const envelope = relayed ? undefined : await payloads.envelopeOf(input.payloads?.at(-1));
-      const label = relayed && 'label' in relayed ? String(relayed.label) : (envelope?.step ?? '');
-      const given = relayed ? relayed.input.value : value;
+      const label = relayed?.label ?? envelope?.step ?? '';
+      const given = relayed ? inlineIn(relayed.input) : value;
       this.#calls.set(id, { activity, step: stepOf(label), isRelayed: relayed !== undefined });
       this.#mask(this.#schemas(activity, 'input'), given);
-      this.#searchFields(relayed ? fieldsOf(relayed.target) : envelope?.metadata[SECRET_FIELDS], given);
+      this.#searchFields(relayed ? relayed.target.secretFields : envelope?.metadata[SECRET_FIELDS], given);
     }
     if (!result) return;
     const call = this.#calls.get(Number(scheduledEventId ?? initiatedEventId));
@@ -209,7 +206,7 @@ export class FlowSecrets {
     if (!isObject(update)) return;
     this.#maskMessage(update.message);
     this.#mask(this.#formSchemas(), update.values);
-    for (const form of formsIn(this.#plan.steps)) this.#mask([], update, form);
+    for (const { name } of formsIn(this.#plan.steps)) this.#mask([], update, name);
   }
 
   /** What a step's input has that was made from a secret, as the plan says. */
@@ -223,10 +220,10 @@ export class FlowSecrets {
     await this.#searchStored(ref, { schemas, variable });
   }
 
-  async #searchStored(ref: ValueRef | undefined, place?: StoredSearch['place']): Promise<void> {
-    const path = storedPath(this.#source.store, typeof ref?.stored === 'string' ? ref.stored : '');
+  async #searchStored(ref: unknown, place?: StoredSearch['place']): Promise<void> {
+    const path = storedPath(this.#source.store, isObject(ref) && typeof ref.stored === 'string' ? ref.stored : '');
     if (path === undefined) return;
-    const names = actionsIn(this.#plan.steps).flatMap(({ target }) => target?.activity ?? []);
+    const names = targetsIn(this.#plan.steps).map(({ activity }) => activity);
     const contracts = new Map(
       names.map((name) => [name, { input: this.#schemas(name, 'input'), output: this.#schemas(name, 'output') }]),
     );
@@ -254,13 +251,13 @@ export class FlowSecrets {
   #maskArgument(): unknown {
     const argument = this.#argument;
     if (isCallArgument(argument)) {
-      this.#searchFields(fieldsOf(argument.target), argument.input.value);
+      this.#searchFields(argument.target.secretFields, inlineIn(argument.input));
       return {
         ...argument,
         input: this.#maskValueRef(this.#schemas(argument.target.activity, 'input'), argument.input),
       };
     }
-    if (!isFlowArgument(argument)) return argument;
+    if (!isRunArgument(argument)) return argument;
     const { plan, failed } = argument;
     const variables = Object.entries(argument.variables).map(([name, ref]) => [
       name,
@@ -279,15 +276,15 @@ export class FlowSecrets {
     if (argument === undefined) return result;
     if (isCallArgument(argument)) return this.#mask(this.#schemas(argument.target.activity, 'output'), result);
     const schemas = [this.#plan.resultSchema];
-    if (isFlowArgument(argument) && argument.answer === 'result') return this.#mask(schemas, result);
+    if (isRunArgument(argument) && argument.answer === 'result') return this.#mask(schemas, result);
     return isObject(result) ? { ...result, result: this.#maskValueRef(schemas, result.result) } : result;
   }
 
-  #maskMark(mark: Mark): Mark {
+  #maskMark(mark: StepRecord): StepRecord {
     const activity = activityAt(mark.label, this.#plan.steps);
     const step = stepOf(mark.label);
     for (const { name, action } of stepsIn(this.#plan.steps)) {
-      if (name === step) this.#searchFields(fieldsOf(action.target), mark.input);
+      if (name === step && action.kind === 'activity') this.#searchFields(action.target.secretFields, mark.input);
     }
     return {
       ...mark,
@@ -340,7 +337,7 @@ export class FlowSecrets {
   }
 
   #formSchemas(): Schemas {
-    return actionsIn(this.#plan.steps).map(({ schema }) => schema);
+    return formsIn(this.#plan.steps).map(({ action }) => action.schema);
   }
 }
 
@@ -348,10 +345,23 @@ function isReport(value: unknown): value is AttemptReport {
   return isObject(value) && typeof value.activity === 'string' && 'output' in value;
 }
 
-type Steps = FlowArgument['plan']['steps'];
+function formsIn(steps: readonly Step[]): { name: string; action: FormAction }[] {
+  return stepsIn(steps).flatMap(({ name, action }) => (action.kind === 'form' ? { name, action } : []));
+}
 
-function formsIn(steps: Steps): string[] {
-  return stepsIn(steps).flatMap(({ name, action }) => (action.schema === undefined ? [] : name));
+function targetsIn(steps: readonly Step[]): Target[] {
+  return stepsIn(steps).flatMap(({ action }) => callsOf(action).map(({ target }) => target));
+}
+
+function inlineIn(ref: ValueRef): unknown {
+  return 'value' in ref ? ref.value : undefined;
+}
+
+function activityAt(label: string, steps: readonly Step[]): string {
+  const [name, ...inner] = label.replaceAll(/\[\d+\]/g, '').split('.');
+  const action = steps.find((step) => step.name === name)?.action;
+  if (inner.length > 0) return action?.kind === 'steps' ? activityAt(inner.join('.'), action.block.steps) : '';
+  return action?.kind === 'activity' ? action.target.activity : '';
 }
 
 /** A label is such as `send` or `outer[2].inner`. */
@@ -359,15 +369,11 @@ function stepOf(label: string): string {
   return label.replaceAll(/^.*\.|\[\d+\]/g, '');
 }
 
-function fieldsOf(target: object | undefined): unknown {
-  return target && 'secretFields' in target ? target.secretFields : undefined;
-}
-
 /** A plan has the schemas of its forms, and of some inputs, whole. */
-function withMaskedSchemas(plan: FlowArgument['plan']): FlowArgument['plan'] {
+function withMaskedSchemas(plan: Plan): Plan {
   const copy = structuredClone(plan);
-  for (const holder of actionsIn(copy.steps).flatMap((action) => [action, action.target ?? {}]) as JsonObject[]) {
-    for (const key of ['schema', 'writeBy']) if (isObject(holder[key])) holder[key] = maskSchema(holder[key]);
-  }
+  for (const { action } of formsIn(copy.steps)) Object.assign(action, { schema: maskSchema(action.schema) });
+  for (const target of targetsIn(copy.steps))
+    if (target.writeBy) Object.assign(target, { writeBy: maskSchema(target.writeBy) });
   return copy;
 }

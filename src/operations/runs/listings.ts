@@ -1,10 +1,10 @@
 // Temporal's messages as Riser's API shows them.
 import type { WorkflowExecutionDescription, WorkflowExecutionInfo } from '@temporalio/client';
 import type { ProtoFailure } from '@temporalio/common';
-import { optionalTsToDate, type Timestamp } from '@temporalio/common/time';
-import type { FailureListing, PendingAttempt, RunListing, RunReference, RunStatus } from '../../resources/runs.ts';
+import type { ShownPayloads } from '../../host/shown-payloads.ts';
+import type { FailureListing, PendingAttempt, RunListing, RunStatus } from '../../resources/runs.ts';
+import { referenceOf, timeOf } from '../../temporal/history.ts';
 import { STATUS_NAMES } from '../../temporal/open-runs.ts';
-import type { ShownPayloads } from '../shown-payloads.ts';
 
 type RawRun = WorkflowExecutionInfo['raw'];
 type RawAttempt = NonNullable<WorkflowExecutionDescription['raw']['pendingActivities']>[number];
@@ -12,14 +12,6 @@ type RawAttempt = NonNullable<WorkflowExecutionDescription['raw']['pendingActivi
 const STATUSES = Object.keys(STATUS_NAMES) as RunStatus[];
 const ATTEMPT_STATES = ['unknown', 'scheduled', 'started', 'cancelling', 'paused', 'pausing'];
 const TIMEOUTS = ['', 'StartToClose', 'ScheduleToStart', 'ScheduleToClose', 'Heartbeat'];
-
-export function timeOf(timestamp: Timestamp | null | undefined): string | undefined {
-  return optionalTsToDate(timestamp)?.toISOString();
-}
-
-export function referenceOf(execution: RawRun['execution']): RunReference {
-  return { id: execution?.workflowId ?? '', runId: execution?.runId ?? '' };
-}
 
 export async function runListing(run: RawRun, payloads: ShownPayloads): Promise<RunListing> {
   const memo = Object.entries(run.memo?.fields ?? {}).map(async ([key, value]) => [key, await payloads.valueOf(value)]);

@@ -1,21 +1,31 @@
 import type { WorkflowExecutionDescription } from '@temporalio/client';
 import { readJson } from '../../common/exact-json.ts';
 import { CallError, isFailure } from '../../envelope/failure.ts';
-import type { Core } from '../../host/core.ts';
+import { FLOW_WORKFLOWS } from '../../flows/runs/recorded/protocol.ts';
+import type { RunSecrets } from '../../flows/runs/runs.ts';
 import type { CallPlan } from '../../host/durable/call-workflow.ts';
+import type { Registry } from '../../host/registry.ts';
+import { ShownPayloads } from '../../host/shown-payloads.ts';
+import type { Temporal } from '../../host/temporal.ts';
 import type { RunDetail, RunFilter, RunHistory, RunPage, RunReference } from '../../resources/runs.ts';
+import type { Settings } from '../../settings/settings.ts';
+import { type Attributes, type HistoryEvent, readEvent } from '../../temporal/history.ts';
 import { pageOf, queryOf, tokenOf } from '../../temporal/open-runs.ts';
 import { callQueueOf, queuesOf } from '../../temporal/queues.ts';
-import { type HistoryEvent, read, serverOf } from '../../temporal/requests.ts';
+import { read } from '../../temporal/requests.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
-import { ShownPayloads } from '../shown-payloads.ts';
-import { FLOW_WORKFLOWS } from './flow-argument.ts';
 import { FlowSecrets, secretSourceOf } from './flow-secrets.ts';
 import { failureListing, pendingAttempt, runListing } from './listings.ts';
-import { type Attributes, readEvent, readHistory } from './timeline.ts';
+import { readHistory } from './timeline.ts';
 
 /** Without `runId`, the latest run of the id. */
 export type RunName = Pick<RunReference, 'id'> & Partial<RunReference>;
+
+export interface ReaderParts {
+  readonly settings: Settings;
+  readonly registry: Registry;
+  readonly temporal: Temporal;
+}
 
 export const EVENTS_IN_A_PAGE = 1000;
 
@@ -24,16 +34,16 @@ const LAST_EVENTS = 50;
 
 /** Reads the runs on a service's queues. Any other run in the namespace does not exist for it. */
 export class RunReader {
-  readonly #core: Core;
+  readonly #parts: ReaderParts;
   readonly #service: string;
   readonly #server: TemporalServer;
   readonly #payloads: ShownPayloads;
 
-  constructor(core: Core) {
-    this.#core = core;
-    this.#service = core.context.settings.service;
-    this.#server = serverOf(core);
-    this.#payloads = new ShownPayloads(this.#server, core.registry);
+  constructor(parts: ReaderParts) {
+    this.#parts = parts;
+    this.#service = parts.settings.service;
+    this.#server = parts.temporal.server();
+    this.#payloads = new ShownPayloads(this.#server, parts.registry);
   }
 
   async list({ limit, page, ...filter }: RunFilter): Promise<RunPage> {
@@ -84,7 +94,7 @@ export class RunReader {
   async result(id: string, signal: AbortSignal): Promise<unknown> {
     const run = await this.describe({ id });
     const { subject, input } = await this.beginning(run);
-    const outcome = await this.#core.awaitWorkflow(id, signal);
+    const outcome = await this.#parts.temporal.awaitWorkflow(id, signal);
     const secrets = await this.secretsOf(run, input);
     if (isFailure(outcome))
       throw new CallError({ ...outcome, message: secrets?.hide(outcome.message) ?? outcome.message });
@@ -110,8 +120,8 @@ export class RunReader {
     const parent = await this.#parentOf(run);
     const inherited = parent && (await this.secretsOf(parent));
     if (!FLOW_WORKFLOWS.includes(run.type))
-      return inherited && new FlowSecrets(secretSourceOf(this.#core), undefined, inherited);
-    const secrets = new FlowSecrets(secretSourceOf(this.#core), input ?? (await this.beginning(run)).input, inherited);
+      return inherited && new FlowSecrets(secretSourceOf(this.#parts), undefined, inherited);
+    const secrets = new FlowSecrets(secretSourceOf(this.#parts), input ?? (await this.beginning(run)).input, inherited);
     await Promise.all([secrets.searchArgument(), secrets.searchHistory(this.#events(run), this.#payloads)]);
     return secrets;
   }
@@ -167,4 +177,18 @@ export class RunReader {
       nextPageToken = page.nextPageToken;
     } while (nextPageToken.length > 0);
   }
+}
+
+export function runSecrets(parts: ReaderParts): RunSecrets {
+  return {
+    async hideByArgument(argument, text) {
+      const secrets = new FlowSecrets(secretSourceOf(parts), argument);
+      await secrets.searchArgument();
+      return secrets.hide(text);
+    },
+    async hideByHistory(run, text) {
+      const reader = new RunReader(parts);
+      return (await reader.secretsOf(await reader.describe(run)))!.hide(text);
+    },
+  };
 }

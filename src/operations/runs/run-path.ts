@@ -1,22 +1,22 @@
 import type { Payload } from '@temporalio/common';
+import { refuse } from '../../envelope/failure.ts';
 import { stepNode } from '../../flows/activation/listings.ts';
 import { fromPayload, MESSAGES, type RunArgument, WORKFLOWS } from '../../flows/runs/recorded/protocol.ts';
 import { openForms } from '../../flows/triggers/form/parked.ts';
-import type { Core } from '../../host/core.ts';
 import type { RunPath } from '../../resources/flows.ts';
-import { read, refuse, serverOf } from '../../temporal/requests.ts';
-import { RunReader } from './reader.ts';
+import { read } from '../../temporal/requests.ts';
+import { type ReaderParts, RunReader } from './reader.ts';
 
 /** How far a run has come through its steps, or how it ended. */
-export async function runPath(core: Core, id: string): Promise<RunPath> {
-  const reader = new RunReader(core);
+export async function runPath(parts: ReaderParts, id: string): Promise<RunPath> {
+  const reader = new RunReader(parts);
   const run = await reader.describe({ id });
   if (run.type !== WORKFLOWS.run) refuse('unknown-run', `${JSON.stringify(id)} is not the run of a flow`);
-  const server = serverOf(core);
+  const server = parts.temporal.server();
   const [{ input }, trail, open] = await Promise.all([
     reader.beginning(run),
     read(server, () => server.client.workflow.getHandle(id, run.runId).query<Payload>(MESSAGES.trail)),
-    openForms(core, id),
+    openForms(parts.temporal, id),
   ]);
   const { plan, failed } = input as RunArgument;
   const { flow, version, trigger, steps } = plan;

@@ -2,32 +2,13 @@
 // a value is masked from the moment that it enters a run, before the step whose contract marks it is called.
 import { isObject } from '../../common/json.ts';
 import { remember } from '../../common/memo.ts';
+import { callsOf, type Step, type Tree } from '../../flows/plan.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { modelOf } from '../../schema/model/model.ts';
 import type { SchemaNode } from '../../schema/model/node.ts';
 import { childrenOf, viewsOf } from '../../schema/model/views.ts';
 import type { FieldPath } from '../../schema/secret-fields.ts';
 import { MASK, mayHaveSecrets } from '../../schema/secrets.ts';
-
-type Tree =
-  | { readonly literal: unknown }
-  | { readonly path: readonly string[] }
-  | { readonly cel: string }
-  | { readonly list: readonly Tree[] }
-  | { readonly fields: readonly (readonly [string, Tree])[] };
-
-interface Action {
-  readonly target?: { readonly activity: string };
-  readonly input?: { readonly tree: Tree };
-  readonly undo?: Action;
-  readonly notify?: Action;
-  readonly block?: { readonly steps: readonly Step[] };
-}
-
-interface Step {
-  readonly loop?: { readonly as: string; readonly items: { readonly tree: Tree } };
-  readonly action: Action;
-}
 
 /** A value that a step is given. It follows `node`, or without one is secret as a whole. */
 export type SecretRead = ({ readonly path: FieldPath } | { readonly literal: unknown }) & {
@@ -51,13 +32,11 @@ export function secretReads(
 ): SecretRead[] {
   return steps.flatMap(({ loop, action }) => {
     const items = loop ? new Map([...outer, [loop.as, itemsOf(loop.items.tree, outer)]]) : outer;
-    const reads = [action, action.undo, action.notify].flatMap((call) => {
-      if (!call?.target || !call.input) return [];
-      const { tree } = call.input;
-      const schemas = inputsOf(call.target.activity).filter(mayHaveSecrets);
-      return schemas.flatMap((schema) => readsIn(tree, modelOf(schema!).root, items));
+    if (action.kind === 'steps') return secretReads(action.block.steps, inputsOf, items);
+    return callsOf(action).flatMap(({ target, input }) => {
+      const schemas = inputsOf(target.activity).filter(mayHaveSecrets);
+      return schemas.flatMap((schema) => readsIn(input.tree, modelOf(schema!).root, items));
     });
-    return [...reads, ...secretReads(action.block?.steps ?? [], inputsOf, items)];
   });
 }
 

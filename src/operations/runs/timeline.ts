@@ -2,36 +2,13 @@
 //
 // Temporal has some sixty kinds of event, whose names and fields follow one pattern: `<Subject><Stage>`, with a field
 // that points back at the event which began the subject. So one reading serves them all, new ones included.
-import type { Payload, ProtoFailure } from '@temporalio/common';
-import { optionalTsToMs, type Timestamp } from '@temporalio/common/time';
+import { optionalTsToMs } from '@temporalio/common/time';
 import { formatDuration } from '../../common/quantities.ts';
+import { FLOW_WORKFLOWS } from '../../flows/runs/recorded/protocol.ts';
+import type { ShownPayloads } from '../../host/shown-payloads.ts';
 import type { RunEvent, RunHistory, RunStep } from '../../resources/runs.ts';
-import type { HistoryEvent } from '../../temporal/requests.ts';
-import type { ShownPayloads } from '../shown-payloads.ts';
-import { FLOW_WORKFLOWS } from './flow-argument.ts';
-import { failureListing, referenceOf, timeOf } from './listings.ts';
-
-/** The fields of any event's attributes that are read here. */
-export interface Attributes {
-  activityType?: { name: string };
-  workflowType?: { name: string };
-  workflowExecution?: { workflowId: string; runId: string };
-  signalName?: string;
-  operation?: string;
-  acceptedRequest?: { input?: { name?: string; args?: { payloads?: Payload[] } } };
-  startToFireTimeout?: Timestamp;
-  scheduledEventId?: unknown;
-  initiatedEventId?: unknown;
-  acceptedEventId?: unknown;
-  startedEventId?: unknown;
-  attempt?: number;
-  input?: { payloads?: Payload[] };
-  result?: { payloads?: Payload[] };
-  failure?: ProtoFailure;
-  outcome?: { failure?: ProtoFailure };
-  reason?: string;
-  newExecutionRunId?: string;
-}
+import { type Attributes, type HistoryEvent, readEvent, referenceOf, timeOf } from '../../temporal/history.ts';
+import { failureListing } from './listings.ts';
 
 const MAX_SHOWN_BYTES = 64 * 1024;
 
@@ -51,12 +28,6 @@ const ENDINGS: readonly (readonly [RegExp, RunStep['status']])[] = [
   [/Canceled$/, 'cancelled'],
   [/Terminated$/, 'terminated'],
 ];
-
-export function readEvent(event: HistoryEvent): { type: string; attributes: Attributes } {
-  const key = Object.keys(event).find((name) => name.endsWith('EventAttributes')) ?? 'unknownEventAttributes';
-  const type = key.charAt(0).toUpperCase() + key.slice(1, -'EventAttributes'.length);
-  return { type, attributes: (Reflect.get(event, key) as Attributes | undefined) ?? {} };
-}
 
 export interface HistoryPage {
   /** The activity or workflow whose contract the run's own input and result follow. */

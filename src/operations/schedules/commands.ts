@@ -2,8 +2,8 @@ import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { writeJson } from '../../common/exact-json.ts';
 import { childPointer, valueAt } from '../../common/pointer.ts';
-import { CallError } from '../../envelope/failure.ts';
-import type { Core } from '../../host/core.ts';
+import { CallError, refuse } from '../../envelope/failure.ts';
+import { ShownPayloads } from '../../host/shown-payloads.ts';
 import {
   MASK,
   maskFrom,
@@ -14,30 +14,29 @@ import {
   sourceOf,
 } from '../../resources/schedules.ts';
 import { auditOf } from '../../store/audit.ts';
-import { refuse, serverOf } from '../../temporal/requests.ts';
+import { flowOf } from '../../temporal/queues.ts';
 import {
   ignoringUnknown,
-  type ScheduleSettings,
   type Schedule,
   Schedules,
+  type ScheduleSettings,
 } from '../../temporal/schedules/schedules.ts';
-import { ShownPayloads } from '../shown-payloads.ts';
-import { actionFor, definitionOf, flowOf, timingFor } from './definitions.ts';
+import { actionFor, definitionOf, type ScheduleParts, timingFor } from './definitions.ts';
 
 const REQUESTS_AT_ONCE = 8;
 
 /** Schedules as an operator uses them: checked against contracts, masked, and in the audit. */
 export class ScheduleCommands {
-  readonly #core: Core;
+  readonly #parts: ScheduleParts;
   readonly #service: string;
 
-  constructor(core: Core) {
-    this.#core = core;
-    this.#service = core.context.settings.service;
+  constructor(parts: ScheduleParts) {
+    this.#parts = parts;
+    this.#service = parts.settings.service;
   }
 
   get #schedules(): Schedules {
-    return new Schedules(serverOf(this.#core), this.#service);
+    return new Schedules(this.#parts.temporal.server(), this.#service);
   }
 
   async list({ limit, page = '' }: { limit: number; page?: string }): Promise<SchedulePage> {
@@ -60,7 +59,7 @@ export class ScheduleCommands {
 
   async create(name: string, schedule: NewSchedule, requestId?: string): Promise<ScheduleListing> {
     await this.#audited('create', name, async () => {
-      const plan = { timing: timingFor(schedule), action: await actionFor(this.#core, schedule) };
+      const plan = { timing: timingFor(schedule), action: await actionFor(this.#parts, schedule) };
       await this.#schedules.create(name, { ...plan, paused: schedule.paused }, requestId);
     });
     return this.get(name).catch(({ code, message }: CallError) =>
@@ -135,7 +134,7 @@ export class ScheduleCommands {
     const given = touches('input') ? changes.input : shown;
     const input = withSecretsKept(given, shown, stored.input);
     const target = touches('workflow', 'activity') ? changes : stored;
-    const action = await actionFor(this.#core, { ...target, input });
+    const action = await actionFor(this.#parts, { ...target, input });
 
     // A kept secret stays hidden exactly when the input looks the same with it as with its mask.
     const name = target.activity ?? action.workflowType;
@@ -145,7 +144,7 @@ export class ScheduleCommands {
   }
 
   #masked(input: unknown, target: string): unknown {
-    return new ShownPayloads(serverOf(this.#core), this.#core.registry).masked(input, target, 'input');
+    return new ShownPayloads(this.#parts.temporal.server(), this.#parts.registry).masked(input, target, 'input');
   }
 
   #listing(schedule: Schedule): ScheduleListing {
@@ -156,7 +155,7 @@ export class ScheduleCommands {
   }
 
   #audited<T>(verb: string, name: string, act: () => Promise<T>, note?: string): Promise<T> {
-    return auditOf(this.#core.context.settings).record({ action: `schedule.${verb}`, target: name, note }, act);
+    return auditOf(this.#parts.settings).record({ action: `schedule.${verb}`, target: name, note }, act);
   }
 }
 

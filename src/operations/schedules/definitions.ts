@@ -1,41 +1,24 @@
 // Between an operator's definition of a schedule and what Temporal stores.
 import { writeJson } from '../../common/exact-json.ts';
 import { formatDuration, parseDuration } from '../../common/quantities.ts';
-import { CallError } from '../../envelope/failure.ts';
+import { CallError, refuse } from '../../envelope/failure.ts';
 import { plainPayload } from '../../envelope/payloads.ts';
-import type { Core } from '../../host/core.ts';
+import type { Dispatcher } from '../../host/dispatcher.ts';
 import type { CallPlan } from '../../host/durable/call-workflow.ts';
 import { callPlanOf } from '../../host/durable/calls.ts';
+import { jsonIn } from '../../host/shown-payloads.ts';
 import type { ScheduleDefinition } from '../../resources/schedules.ts';
-import { callQueueOf, flowQueueOf } from '../../temporal/queues.ts';
-import { refuse } from '../../temporal/requests.ts';
-import type { Action, ScheduleSettings, Schedule } from '../../temporal/schedules/schedules.ts';
+import { callQueueOf } from '../../temporal/queues.ts';
+import type { Action, ScheduleSettings } from '../../temporal/schedules/schedules.ts';
 import type { Timing } from '../../temporal/schedules/timing.ts';
-import { jsonIn } from '../shown-payloads.ts';
+import type { ReaderParts } from '../runs/reader.ts';
 import { checkInput, workflowNamed } from '../startable.ts';
 
+export interface ScheduleParts extends ReaderParts {
+  readonly dispatcher: Dispatcher;
+}
+
 const MAX_INPUT_BYTES = 1024 * 1024;
-
-/** A trigger of a flow. */
-export interface TriggerName {
-  readonly flow: string;
-  readonly name: string;
-}
-
-export function scheduleNameOf({ flow, name }: TriggerName): string {
-  return `flow.${flow}.${name}`;
-}
-
-/** The reverse of `scheduleNameOf`. A flow's name may have dots, and a trigger's has none. */
-export function triggerNamed(schedule: string): TriggerName | undefined {
-  const [, flow, name] = /^flow\.(.+)\.([^.]+)$/.exec(schedule) ?? [];
-  return flow && name ? { flow, name } : undefined;
-}
-
-/** The flow that a schedule belongs to. An operator's own schedule may have such a name too. */
-export function flowOf({ name, action }: Schedule, service: string): string | undefined {
-  return action.taskQueue === flowQueueOf(service) ? triggerNamed(name)?.flow : undefined;
-}
 
 /** Its input is not masked. */
 export function definitionOf(
@@ -67,11 +50,15 @@ export function timingFor({ cron, timezone, every, at }: ScheduleDefinition, sto
 }
 
 /** The input is stored as it was given, so each run decodes it by the contract of its own day. */
-export async function actionFor(core: Core, { workflow, activity, input = {} }: ScheduleDefinition): Promise<Action> {
-  const { service } = core.context.settings;
+export async function actionFor(
+  parts: ScheduleParts,
+  { workflow, activity, input = {} }: ScheduleDefinition,
+): Promise<Action> {
+  const { service } = parts.settings;
   if ((workflow === undefined) === (activity === undefined))
     refuse('bad-request', 'a schedule starts either a workflow or an activity');
-  const found = workflow === undefined ? core.dispatcher.resolve(activity ?? '') : workflowNamed(core, workflow);
+  const found =
+    workflow === undefined ? parts.dispatcher.resolve(activity ?? '') : workflowNamed(parts.registry, workflow);
   if ('code' in found) throw new CallError(found);
   const { activity: target } = found;
 

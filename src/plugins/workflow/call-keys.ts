@@ -15,8 +15,9 @@ import {
   workflowInfo,
   type WorkflowInterceptors,
 } from '@temporalio/workflow';
+import { OWN_IDS_HEADER, USED_ID_HEADER } from '../../temporal/queues.ts';
 import { payloadConverter } from './converter.ts';
-import { askHost, OWN_IDS_HEADER, STEPS, USED_ID_HEADER } from './host-steps.ts';
+import { askHost, STEPS } from './host-steps.ts';
 
 /** Activity ids are checked on a replay, and older histories have bare numbers in every run. */
 const PATCH = 'riser-run-in-activity-id';

@@ -17,12 +17,6 @@ export const STEPS = {
   findKeyPrefix: 'riser.FindKeyPrefix',
 } as const;
 
-/** Tells a child that an earlier one may have had its id, which Temporal does not. */
-export const USED_ID_HEADER = 'riser-used-id';
-
-/** Tells the host that the id of an activity makes a key of its own as it stands. */
-export const OWN_IDS_HEADER = 'riser-own-ids';
-
 export interface ReadInput {
   /** How the caller speaks. */
   readonly encoding: Encoding;

@@ -8,11 +8,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { ScheduleDescription } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
 import { msToTs } from '@temporalio/common/time';
-import { CallError, type Failure } from '../../envelope/failure.ts';
+import { CallError, type Failure, refuse } from '../../envelope/failure.ts';
 import { plainPayload, plainText } from '../../envelope/payloads.ts';
-import { referenceOf, timeOf } from '../../operations/runs/listings.ts';
 import type { ScheduleListing } from '../../resources/schedules.ts';
-import { read, refuse, send } from '../requests.ts';
+import { referenceOf, timeOf } from '../history.ts';
+import { read, send } from '../requests.ts';
 import type { TemporalServer } from '../server.ts';
 import { specOf, type Timing, timingOf } from './timing.ts';
 

@@ -3,25 +3,24 @@ import { Context } from '@temporalio/activity';
 import { ApplicationFailure, type Payload } from '@temporalio/common';
 import { CallError, type Failure, isFailure } from '../../../envelope/failure.ts';
 import { plainText } from '../../../envelope/payloads.ts';
+import type { WorkerParts } from '../../../host/attempts/activity.ts';
 import type { PollingSlots } from '../../../host/attempts/admission.ts';
 import { beatUnchanged, runAttempt, timeLeft } from '../../../host/attempts/attempt.ts';
 import { beatInterval } from '../../../host/attempts/heartbeat-limit.ts';
-import type { Core } from '../../../host/core.ts';
-import type { Dispatcher, CallRequest } from '../../../host/dispatcher.ts';
+import type { CallRequest } from '../../../host/dispatcher.ts';
 import type { Served } from '../../../host/registry.ts';
 import { BUILDER, CacheFolder } from '../../../plugins/build/cache.ts';
 import { sandboxBundle } from '../../../temporal/bundle.ts';
 import { toTemporalFailure } from '../../../temporal/failures.ts';
 import { Raw, textOf } from '../../json.ts';
 import { linkTo } from '../../triggers/form/parked.ts';
-import { servedFor } from '../unrecorded/attempts.ts';
 import type { ValueStore } from '../value-store.ts';
 import { ACTIVITIES, type CallArgument, fromPayload, isRunOf, toPayload, WORKFLOWS } from './protocol.ts';
 
 type Activity = (argument: Payload) => Promise<Payload>;
 
 /** Only this service's own runs share its state folder. */
-export function outputKeeper(service: string, valueStore: ValueStore): Dispatcher['keeperFor'] {
+export function outputKeeper(service: string, valueStore: ValueStore): WorkerParts['keeperFor'] {
   const keep = async (output: Uint8Array): Promise<string> => textOf(await valueStore.pack(new Raw(output), true));
   return ({ workflowType, workflowExecution }) =>
     workflowType === WORKFLOWS.run && isRunOf(service, workflowExecution!.workflowId) ? keep : undefined;
@@ -29,7 +28,7 @@ export function outputKeeper(service: string, valueStore: ValueStore): Dispatche
 
 /** What a recorded run asks of a host when a value is in the state folder. */
 export function flowActivities(
-  core: Core,
+  { dispatcher, server, keeperFor }: Pick<WorkerParts, 'dispatcher' | 'server' | 'keeperFor'>,
   valueStore: ValueStore,
   base: string,
   slots: PollingSlots,
@@ -42,7 +41,7 @@ export function flowActivities(
     const { flow, target, label, input, trace } = argument;
     const { attempt, activityId, workflowExecution, heartbeatDetails: details } = Context.current().info;
     const { json, metadata } = await valueStore.inputFor(target, input, argument.metadata).catch(rethrowAsFinal);
-    const served = servedFor(core, target.activity);
+    const served = dispatcher.find(target.activity);
     if ('code' in served) throw failureOf(served, argument);
     const key = `${workflowExecution?.workflowId}/${activityId}`;
     const heartbeatDetails = plainText(details as Payload | undefined);
@@ -57,9 +56,8 @@ export function flowActivities(
       slots.taskArrived(undefined, 0);
       throw error;
     });
-    const { dispatcher, link } = core;
-    const keep = dispatcher.keeperFor(context.info);
-    const parts = { dispatcher, server: link!.server, keep, slots, isReported: argument.hasUndo === true };
+    const keep = keeperFor(context.info);
+    const parts = { dispatcher, server, keep, slots, isReported: argument.hasUndo === true };
     const outcome = await runAttempt(parts, served, { ...request, timeoutMs: deadline - Date.now() });
     if (isFailure(outcome)) throw failureOf(outcome, argument);
     return toPayload(await whileAlive(context, valueStore.pack(new Raw(outcome), true)));

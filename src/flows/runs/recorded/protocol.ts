@@ -1,5 +1,6 @@
 // What hosts and the workflows of flows say to each other. Histories hold all of it.
 import type { Payload } from '@temporalio/common';
+import { isObject } from '../../../common/json.ts';
 import type { TraceContext } from '../../../envelope/trace.ts';
 import type { ReplyHead, StepCall } from '../../interpreter/environment.ts';
 import type { RunFailure } from '../../interpreter/failure-scope.ts';
@@ -9,6 +10,8 @@ import { parseValue, textOf } from '../../json.ts';
 import type { Plan, StreamKind } from '../../plan.ts';
 
 export const WORKFLOWS = { run: 'RiserFlow', step: 'RiserFlowStep', state: 'RiserFlowState' } as const;
+/** Those that run a flow, or one step of an unrecorded run. */
+export const FLOW_WORKFLOWS: readonly string[] = [WORKFLOWS.run, WORKFLOWS.step];
 export const ACTIVITIES = {
   call: 'RiserFlowCall',
   resolve: 'RiserFlowResolve',
@@ -77,9 +80,17 @@ export interface Report extends Replies {
   readonly stop?: RunFailure;
 }
 
-/** One call that a workflow has a host make, or a host a workflow. */
+/** A step's call. `RiserFlow` sends it to the activity `RiserFlowCall`, and an unrecorded run to the workflow `RiserFlowStep`. */
 export interface CallArgument extends Provenance, Omit<StepCall, 'input'> {
   readonly input: ValueRef;
+}
+
+export function isRunArgument(value: unknown): value is RunArgument {
+  return isObject(value) && isObject(value.plan) && Array.isArray(value.plan.steps) && isObject(value.variables);
+}
+
+export function isCallArgument(value: unknown): value is CallArgument {
+  return isObject(value) && isObject(value.target) && isObject(value.input);
 }
 
 const PLAIN = { encoding: new TextEncoder().encode('json/plain') };

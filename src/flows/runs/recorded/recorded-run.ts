@@ -1,15 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { WorkflowFailedError, type WorkflowHandle } from '@temporalio/client';
-import {
-  ApplicationFailure,
-  CancelledFailure,
-  type Payload,
-  WorkflowExecutionAlreadyStartedError,
-} from '@temporalio/common';
+import { ApplicationFailure, CancelledFailure, type Payload } from '@temporalio/common';
 import { CallError } from '../../../envelope/failure.ts';
-import type { Core } from '../../../host/core.ts';
+import type { Temporal } from '../../../host/temporal.ts';
 import { flowQueueOf } from '../../../temporal/queues.ts';
-import { send, serverOf } from '../../../temporal/requests.ts';
+import { send, unlessStarted } from '../../../temporal/requests.ts';
 import type { TemporalServer } from '../../../temporal/server.ts';
 import type { Ending } from '../../interpreter/run.ts';
 import type { Caller, RunHandle } from '../handle.ts';
@@ -30,30 +25,22 @@ const MAX_UPDATES = 1900;
 const RETRY_MS = 500;
 
 /** Starts a run's workflow. False when the id has been used. */
-export function startWorkflow(core: Core, id: string, argument: RunArgument): Promise<boolean> {
-  const server = serverOf(core);
-  const start = async (): Promise<boolean> => {
-    try {
-      await server.client.workflow.start(WORKFLOWS.run, {
-        workflowId: id,
-        taskQueue: flowQueueOf(argument.service),
-        args: [toPayload(argument)],
-        workflowIdReusePolicy: 'REJECT_DUPLICATE',
-        memo: runMemoOf(argument),
-      });
-      return true;
-    } catch (error) {
-      if (error instanceof WorkflowExecutionAlreadyStartedError) return false;
-      throw error;
-    }
+export async function startWorkflow(server: TemporalServer, id: string, argument: RunArgument): Promise<boolean> {
+  const options = {
+    workflowId: id,
+    taskQueue: flowQueueOf(argument.service),
+    args: [toPayload(argument)],
+    workflowIdReusePolicy: 'REJECT_DUPLICATE' as const,
+    memo: runMemoOf(argument),
   };
-  return send(server, start, `look for the run ${id}`);
+  const start = (): Promise<unknown> => unlessStarted(server.client.workflow.start(WORKFLOWS.run, options));
+  return (await send(server, start, `look for the run ${id}`)) !== undefined;
 }
 
 export class RecordedRun implements Omit<RunHandle, 'watch'> {
   readonly id: string;
   readonly started: Promise<boolean>;
-  readonly #core: Core;
+  readonly #temporal: Temporal;
   readonly #valueStore: ValueStore;
   readonly #argument: Promise<RunArgument>;
   readonly #caller: Caller | undefined;
@@ -64,11 +51,11 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
     id: string,
     argument: Promise<RunArgument>,
     caller: Caller | undefined,
-    core: Core,
+    temporal: Temporal,
     valueStore: ValueStore,
   ) {
     this.id = id;
-    this.#core = core;
+    this.#temporal = temporal;
     this.#valueStore = valueStore;
     this.#argument = argument;
     this.#caller = caller;
@@ -96,7 +83,7 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
   async #start(argument: RunArgument): Promise<boolean> {
     let mayBeNeeded = true;
     try {
-      return (mayBeNeeded = await startWorkflow(this.#core, this.id, argument));
+      return (mayBeNeeded = await startWorkflow(this.#temporal.server(), this.id, argument));
     } catch (error) {
       mayBeNeeded = (error as CallError).code === 'outcome-unknown';
       throw error;
@@ -111,7 +98,7 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
   }
 
   get #server(): TemporalServer {
-    return this.#core.link!.server;
+    return this.#temporal.link!.server;
   }
 
   get #handle(): WorkflowHandle {

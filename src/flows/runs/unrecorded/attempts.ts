@@ -1,10 +1,10 @@
+import { backoffMs } from '../../../common/backoff.ts';
 import { soon } from '../../../common/soon.ts';
 import { type Failure, FAILURES, isFailure, type Outcome } from '../../../envelope/failure.ts';
 import type { AttemptEnd } from '../../../host/attempts/attempt-end.ts';
 import { HeartbeatLimit } from '../../../host/attempts/heartbeat-limit.ts';
 import { UndoableAttempt } from '../../../host/attempts/undoable-attempt.ts';
-import type { Core } from '../../../host/core.ts';
-import type { CallRequest } from '../../../host/dispatcher.ts';
+import type { CallRequest, Dispatcher } from '../../../host/dispatcher.ts';
 import type { Served } from '../../../host/registry.ts';
 import type { CallHandle } from '../../../plugins/threads/pool.ts';
 import type { Origin } from '../../../plugins/threads/protocol.ts';
@@ -17,15 +17,9 @@ type Writable<Type> = { -readonly [Key in keyof Type]: Type[Key] };
 
 const CANCELLED: Failure = { code: 'cancelled', message: 'the run was cancelled' };
 
-/** Unlike `Dispatcher.resolve`, it lets a run that has started go on while the host drains. */
-export function servedFor({ registry, dispatcher }: Core, name: string): Served | Failure {
-  const served = registry.find(name);
-  return served && !served.activity.contract.private ? served : dispatcher.unknown(name);
-}
-
 export interface Maker {
   readonly id: string;
-  readonly core: Core;
+  readonly dispatcher: Dispatcher;
   readonly provenance: Provenance;
   readonly calls: OpenCalls;
   noteOutput(bytes: number): void;
@@ -69,11 +63,11 @@ export class Attempts {
   }
 
   start(): void {
-    const { id, core, provenance } = this.#maker;
+    const { id, dispatcher, provenance } = this.#maker;
     const { target, label, attempts } = this.#call;
     this.#retry = undefined;
     this.#attempt += 1;
-    const served = servedFor(core, target.activity);
+    const served = dispatcher.find(target.activity);
     if ('code' in served) return this.#settle(served);
     const origin: Writable<Origin> = { binding: provenance.flow, step: label, key: `${id}/${callIdOf(this.#call)}` };
     // A field that is there at all costs its trip to the thread.
@@ -94,14 +88,14 @@ export class Attempts {
       this.#heartbeats?.beat();
     };
     if (this.#call.hasUndo) this.#ticket = this.#follow(served, request);
-    else this.#ticket = core.dispatcher.dispatch(served, request, (outcome) => this.#settle(outcome));
+    else this.#ticket = dispatcher.dispatch(served, request, (outcome) => this.#settle(outcome));
   }
 
   #follow(served: Served, request: CallRequest): CallHandle {
     const attempt = this.#attempt;
     const note = ({ state, output }: AttemptEnd<Uint8Array>): void =>
       this.#maker.noteAttempt(this.#call.label, attempt, { state, output: output && new Raw(output) });
-    return new UndoableAttempt(this.#maker.core.dispatcher, served, request, {
+    return new UndoableAttempt(this.#maker.dispatcher, served, request, {
       onLateEnd: note,
       onOutcome: (outcome, end) => {
         if (isFailure(outcome) && end.state !== 'failed') note(end);
@@ -114,9 +108,8 @@ export class Attempts {
     clearTimeout(this.#retry);
     this.#heartbeats?.stop();
     if (isFailure(outcome) && this.#mayRetry(outcome)) {
-      const { initialMs, maxMs, backoff } = this.#call.attempts;
-      const backoffMs = Math.min(initialMs * backoff ** (this.#attempt - 1), maxMs);
-      this.#retry = setTimeout(() => this.start(), Math.max(backoffMs, outcome.retryAfterMs ?? 0));
+      const delayMs = backoffMs(this.#call.attempts, this.#attempt);
+      this.#retry = setTimeout(() => this.start(), Math.max(delayMs, outcome.retryAfterMs ?? 0));
       return;
     }
     this.#maker.calls.delete(this);

@@ -3,7 +3,8 @@ import { ApplicationFailure, CancelledFailure, type Payload } from '@temporalio/
 import { isObject } from '../../../common/json.ts';
 import { timeOfTurn } from '../../../common/soon.ts';
 import type { AttemptEnd } from '../../../host/attempts/attempt-end.ts';
-import type { Core } from '../../../host/core.ts';
+import type { Dispatcher } from '../../../host/dispatcher.ts';
+import type { Temporal } from '../../../host/temporal.ts';
 import { flowQueueOf } from '../../../temporal/queues.ts';
 import { evaluate, type Variables } from '../../cel/evaluate.ts';
 import { OVER_ALLOWANCE, withAllowance } from '../../cel/meter.ts';
@@ -33,7 +34,8 @@ const STARTED = Promise.resolve(true);
 /** A run in the host's memory. It is its own environment. */
 export class UnrecordedRun implements RunHandle, RunEnvironment, Maker {
   readonly id: string;
-  readonly core: Core;
+  readonly dispatcher: Dispatcher;
+  readonly #temporal: Temporal;
   readonly provenance: Provenance;
   readonly started = STARTED;
   readonly calls = new OpenCalls();
@@ -56,11 +58,12 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, Maker {
     plan: Plan,
     variables: Map<string, unknown>,
     provenance: Provenance,
-    core: Core,
+    { dispatcher, temporal }: { dispatcher: Dispatcher; temporal: Temporal },
     caller?: Caller,
   ) {
     this.id = id;
-    this.core = core;
+    this.dispatcher = dispatcher;
+    this.#temporal = temporal;
     this.provenance = provenance;
     this.#caller = this.#firstCaller = caller;
     this.receive = caller?.receive?.bind(caller);
@@ -176,7 +179,7 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, Maker {
   }
 
   async #callOnTemporal(call: StepCall): Promise<unknown> {
-    const server = this.core.link?.server;
+    const server = this.#temporal.link?.server;
     if (!server) throw new Error(`${call.target.activity} runs on Temporal, and this host has none`);
     const value = call.input instanceof Remote ? await resolveInThread(call.input.ref) : call.input;
     this.#proceedWith(call, value);

@@ -1,12 +1,13 @@
 // The pages of form steps. A link names the run, and holds a token that only the run knows, so any host can serve it.
 import { randomBytes } from 'node:crypto';
 import { type Payload, WorkflowNotFoundError } from '@temporalio/common';
-import type { Core } from '../../../host/core.ts';
-import { read, send, serverOf } from '../../../temporal/requests.ts';
-import { isOneOf } from '../../public/auth.ts';
+import { tokenCheck } from '../../../common/tokens.ts';
+import type { Temporal } from '../../../host/temporal.ts';
+import { read, send } from '../../../temporal/requests.ts';
 import type { Endpoint } from '../../public/router.ts';
 import type { AskedForm, Link } from '../../runs/recorded/messages.ts';
 import { fromPayload, isRunOf, MESSAGES, toPayload } from '../../runs/recorded/protocol.ts';
+import type { Services } from '../trigger.ts';
 import { type Form, FORM_METHODS, FORMS_PATH, serveForm } from './form.ts';
 
 export function newToken(): string {
@@ -18,7 +19,7 @@ export function linkTo(base: string, runId: string): Link {
   return { token, url: `${base}/${FORMS_PATH}/${Buffer.from(runId).toString('base64url')}/${token}` };
 }
 
-export function parkedFormsEndpoint(core: Core): Endpoint {
+export function parkedFormsEndpoint(services: Pick<Services, 'settings' | 'temporal'>): Endpoint {
   return {
     methods: FORM_METHODS,
     path: `${FORMS_PATH}/{run}/{token}`,
@@ -27,27 +28,31 @@ export function parkedFormsEndpoint(core: Core): Endpoint {
       const id = Buffer.from(run, 'base64url').toString();
       serveForm(arrival, {
         token,
-        find: () => find(core, id, token),
-        hasTaken: (answer) => hasTaken(core, id, answer),
+        find: () => find(services, id, token),
+        hasTaken: (answer) => hasTaken(services, id, answer),
       });
     },
   };
 }
 
 /** The forms that a run is waiting for. */
-export async function openForms(core: Core, id: string): Promise<AskedForm[]> {
-  const server = serverOf(core);
+export async function openForms(temporal: Temporal, id: string): Promise<AskedForm[]> {
+  const server = temporal.server();
   const handle = server.client.workflow.getHandle(id);
   const ask = async (): Promise<AskedForm[]> =>
     (await handle.describe()).status.name === 'RUNNING' ? fromPayload(await handle.query<Payload>(MESSAGES.forms)) : [];
   return read(server, () => ask().catch(ifGone([])));
 }
 
-async function find(core: Core, id: string, token: string): Promise<Form | undefined> {
-  if (!isRunOf(core.context.settings.service, id)) return undefined;
-  const asked = (await openForms(core, id)).find((form) => isOneOf(token, [form.token]));
+async function find(
+  services: Pick<Services, 'settings' | 'temporal'>,
+  id: string,
+  token: string,
+): Promise<Form | undefined> {
+  if (!isRunOf(services.settings.service, id)) return undefined;
+  const asked = (await openForms(services.temporal, id)).find((form) => tokenCheck([form.token])(token));
   const submit: Form['submit'] = async (values, updateId) => {
-    const server = serverOf(core);
+    const server = services.temporal.server();
     const args: [Payload] = [toPayload({ token, values })];
     const answer = (): Promise<Payload> =>
       server.client.workflow.getHandle(id).executeUpdate(MESSAGES.answer, { args, updateId });
@@ -58,9 +63,13 @@ async function find(core: Core, id: string, token: string): Promise<Form | undef
 }
 
 /** An answer's id is that of its update, whose outcome Temporal keeps for as long as it keeps the run. */
-async function hasTaken(core: Core, id: string, updateId: string): Promise<boolean> {
-  if (!isRunOf(core.context.settings.service, id)) return false;
-  const server = serverOf(core);
+async function hasTaken(
+  services: Pick<Services, 'settings' | 'temporal'>,
+  id: string,
+  updateId: string,
+): Promise<boolean> {
+  if (!isRunOf(services.settings.service, id)) return false;
+  const server = services.temporal.server();
   const update = server.client.workflow.getHandle(id).getUpdateHandle<Payload>(updateId);
   return read(server, () => update.result().then(fromPayload<boolean>, ifGone(false)));
 }

@@ -5,13 +5,12 @@ import { canonical, getOwn, isObject, type JsonObject } from '../../../common/js
 import { childPointer } from '../../../common/pointer.ts';
 import { formatDuration } from '../../../common/quantities.ts';
 import { isFailure } from '../../../envelope/failure.ts';
-import type { Core } from '../../../host/core.ts';
+import type { Dispatcher } from '../../../host/dispatcher.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import { calleeOf, type Catalog } from '../../compiler/calls.ts';
 import { FaultError, suggest } from '../../compiler/problems.ts';
 import { Raw, textOf } from '../../json.ts';
 import type { Turn } from '../../leases/holders.ts';
-import { servedFor } from '../../runs/unrecorded/attempts.ts';
 import { checkWith, eventOf, locate, type Located, placed } from '../event-schema.ts';
 import { type Declaration, HELD, type LiveTrigger, runKeyOf, type TriggerKind } from '../trigger.ts';
 import { pollFormat, type PollSettings } from './format.ts';
@@ -31,20 +30,20 @@ export const pollTrigger: TriggerKind<PollSettings> = {
   declare: declarePoll,
   ...HELD,
   summary: ({ activity, every }) => `${activity} every ${formatDuration(every)}`,
-  prepare(trigger, { core, holders }) {
-    return () => holders.offer(trigger, turnOf(trigger, core));
+  prepare(trigger, { dispatcher, holders }) {
+    return () => holders.offer(trigger, turnOf(trigger, dispatcher));
   },
 };
 
 /** The mark moves only once every run has started. A turn that is repeated finds their ids taken. */
-function turnOf(trigger: LiveTrigger<PollSettings>, core: Core): Turn {
+function turnOf(trigger: LiveTrigger<PollSettings>, dispatcher: Dispatcher): Turn {
   const { settings, launcher } = trigger;
   const { activity, with: input, items, id, cursor, every: waitMs } = settings;
   const source = hash('sha256', canonical([activity, input, items ?? '', id, cursor ?? ''])).slice(0, 8);
   return async (stored, signal) => {
     const before = (stored as SourcedMark | undefined)?.source === source ? (stored as SourcedMark) : undefined;
     try {
-      const pages = await list(trigger, before, core, signal);
+      const pages = await list(trigger, before, dispatcher, signal);
       const pool = poolForBytes(pages.reduce((total, page) => total + page.length, 0));
       const { news, mark } = await inThread(pool, 'newsOn', pages, settings, before);
       for (const { json, key } of news) {
@@ -62,16 +61,16 @@ function turnOf(trigger: LiveTrigger<PollSettings>, core: Core): Turn {
 async function list(
   { flow, name, settings }: LiveTrigger<PollSettings>,
   mark: Mark | undefined,
-  core: Core,
+  dispatcher: Dispatcher,
   signal: AbortSignal,
 ): Promise<Uint8Array[]> {
   const { activity, since, pages } = settings;
   const input = { ...settings.with, ...(since && mark?.cursor !== undefined && { [since]: mark.cursor }) };
   const outputs: Uint8Array[] = [];
   for (let count = 0; count < MAX_PAGES; count++) {
-    const served = servedFor(core, activity.slice(activity.lastIndexOf('.') + 1));
+    const served = dispatcher.find(activity.slice(activity.lastIndexOf('.') + 1));
     const request = { input: Buffer.from(textOf(input)), origin: { binding: flow, step: name } };
-    const outcome = 'code' in served ? served : await core.dispatcher.call(served, request, signal);
+    const outcome = 'code' in served ? served : await dispatcher.call(served, request, signal);
     if (isFailure(outcome)) throw new Error(`${activity}: ${outcome.message}`);
     outputs.push(outcome);
     const next = pages && (await inThread(poolForBytes(outcome.length), 'nextAfter', outcome, pages.next));

@@ -1,14 +1,14 @@
 import { accessSync, constants, existsSync, readFileSync, statSync } from 'node:fs';
 import { availableParallelism, tmpdir, totalmem, userInfo } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
-import type { Environment } from '../plugins/config.ts';
 import {
+  type Environment,
   isLoopback,
   type PlatformOptions,
   type PlatformSettings,
   resolvePlatform,
   withSynonyms,
-} from './platform-settings.ts';
+} from './platform.ts';
 
 export type LogSetting = 'debug' | 'info' | 'warn' | 'error' | 'silent';
 

@@ -1,10 +1,10 @@
 import type { Payload } from '@temporalio/common';
 import { readJson } from '../common/exact-json.ts';
 import { readCall, readResult } from '../envelope/payloads.ts';
-import type { Registry } from '../host/registry.ts';
 import type { Role, Schema } from '../schema/contract.ts';
 import { maskValue } from '../schema/secrets.ts';
 import type { TemporalServer } from '../temporal/server.ts';
+import type { Registry } from './registry.ts';
 
 const text = new TextDecoder();
 

@@ -3,7 +3,8 @@ import { networkInterfaces } from 'node:os';
 import type { ConnectionOptions } from 'node:tls';
 import { parseDuration } from '../common/quantities.ts';
 import type { Sealing } from '../envelope/seal.ts';
-import type { Environment } from '../plugins/config.ts';
+
+export type Environment = Readonly<Record<string, string | undefined>>;
 
 export interface PlatformOptions {
   /** The direct runtime's port: 0 for any free one. Default: `BACKPLANE_INTERNAL_PORT`; 9400 with Consul; else none. */

@@ -1,0 +1,75 @@
+// Builds the parts that every kind of host has: a server, an embedded one, `riser check` and the test kit.
+import { within } from '../common/within.ts';
+import type { WorkerParts } from '../host/attempts/activity.ts';
+import { Dispatcher, type HookAnswerer } from '../host/dispatcher.ts';
+import type { HookBinder } from '../host/hooks.ts';
+import { LifeCycle } from '../host/life-cycle.ts';
+import { Loader, type PluginCheck } from '../host/loading/loader.ts';
+import type { JointCheck } from '../host/loading/selection.ts';
+import { Registry } from '../host/registry.ts';
+import type { HostContext } from '../host/running-plugin.ts';
+import { Temporal } from '../host/temporal.ts';
+import { PluginEnvironment } from '../plugins/environment.ts';
+import type { WorkflowParts } from '../workflows/worker.ts';
+
+/** How long a stopping host tries to tell Temporal of the attempts that it gave up. */
+const REPORT_FAILURES_MS = 5000;
+
+/** What a kind of host adds. The functions are asked at each use, so they may reach parts that start later. */
+export interface Additions {
+  readonly hookBinders?: () => readonly HookBinder[];
+  readonly keeperFor?: WorkerParts['keeperFor'];
+  readonly checks?: readonly PluginCheck[];
+  readonly jointChecks?: readonly JointCheck[];
+}
+
+export interface Parts extends HostContext, WorkflowParts {
+  readonly lifeCycle: LifeCycle;
+  readonly environment: PluginEnvironment;
+  readonly dispatcher: Dispatcher;
+  readonly loader: Loader;
+}
+
+export function wire(context: HostContext, additions: Additions = {}): Parts {
+  const { hookBinders = () => [], keeperFor = () => undefined, checks = [], jointChecks = [] } = additions;
+  const lifeCycle = new LifeCycle();
+  const registry = new Registry();
+  const environment = new PluginEnvironment(context.settings.env);
+  const answerHook: HookAnswerer = async (plugin, request, signal) =>
+    (await import('../workflows/hooks.ts')).callHookForHandler(parts, plugin, request, signal);
+  const dispatcher = new Dispatcher({ ...context, registry, lifeCycle, answerHook });
+  const temporal = new Temporal({ ...context, registry, dispatcher, keeperFor });
+  const loader = new Loader({ ...context, registry, environment, checks, jointChecks });
+  loader.onLoaded(async () => lifeCycle.advanceTo('serving'));
+  const loadAgainWhen = loader.loadAgainWhen.bind(loader);
+  const parts: Parts = {
+    ...context,
+    lifeCycle,
+    registry,
+    environment,
+    dispatcher,
+    temporal,
+    loader,
+    hookBinders,
+    loadAgainWhen,
+  };
+  return parts;
+}
+
+/** Ends intake, tells handlers, lets calls finish for the drain time, fails the rest, and tears every plugin down. */
+export async function stopPlugins(parts: Parts, drainMs = parts.settings.drainMs): Promise<void> {
+  const { lifeCycle, loader, registry, temporal } = parts;
+  lifeCycle.advanceTo('draining');
+  const answered = temporal.link?.stopPolling();
+  await loader.close();
+  const plugins = registry.running;
+  for (const plugin of plugins) plugin.announceStop();
+
+  await within(drainMs, Promise.all([answered, temporal.idle(), ...plugins.map((plugin) => plugin.idle())]));
+  const stopping = { code: 'stopping', message: 'the host stopped before the handler finished' } as const;
+  for (const plugin of plugins) plugin.cancelAll(stopping);
+
+  await Promise.all([within(REPORT_FAILURES_MS, temporal.link?.close()), ...plugins.map((plugin) => plugin.close())]);
+  await temporal.idle();
+  lifeCycle.advanceTo('stopped');
+}
