@@ -1,10 +1,11 @@
 import { defineConfig } from 'vitest/config';
 import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
-const UNIT_TESTS = ['test/schema/**/*.test.ts', 'test/unit/**/*.test.ts'];
+/** A test that needs no host, no Temporal and no browser has this suffix. */
+const UNIT_TESTS = ['test/**/*.unit.test.ts'];
 
 /** Vitest starts the largest files first. These are small and slow, and would run alone at the end. */
-const SLOW_TESTS = /test\/(package|setup)\//;
+const SLOW_TESTS = /test\/(package\/|cli\/local-temporal)/;
 
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {

@@ -2,7 +2,7 @@
 import type { Page } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { createClient } from '../../src/client/client.ts';
-import { noting, TriggerSite } from '../triggers/support/site.ts';
+import { noting, TriggerSite } from '../flows/triggers/support/site.ts';
 import { card, confirm, field, figure, follow, heading, inspect, press, shows, useBrowser } from './support/browser.ts';
 import { desk, legible, loseReply, paste, record, secret } from './support/desk.ts';
 

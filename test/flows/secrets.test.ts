@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import type { Json } from '../support/riser.ts';
-import { dial } from '../triggers/support/site.ts';
 import { inBothModes, MODES, runOf, Site } from './support/site.ts';
+import { dial } from './triggers/support/site.ts';
 
 const secret = { type: 'string', 'x-secret': true };
 const body = {

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { sharedHistory } from '../learning/support.ts';
+import { sharedHistory } from '../host/loading/support.ts';
 import { Project } from '../support/project.ts';
 import { HostProcess, riser } from '../support/riser.ts';
 import { inRepository, startProgram } from './support.ts';

@@ -1,12 +1,12 @@
 import { once } from 'node:events';
 import { promisify } from 'node:util';
+import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { Metadata, Server, ServerCredentials, type ServiceDefinition, status } from '@grpc/grpc-js';
 import { loadSync } from '@grpc/proto-loader';
 import { ReflectionService } from '@grpc/reflection';
-import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { loadPlugin } from 'riser-host/testing';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { makeCertificates } from '../platform/certificates.ts';
+import { makeCertificates } from '../support/certificates.ts';
 import { type Files, type Project, project } from '../support/project.ts';
 import { HostProcess, type Json } from '../support/riser.ts';
 import { gatewayProject, inRepository, TRACE } from './support.ts';

@@ -4,7 +4,7 @@ import type { AddressInfo } from 'node:net';
 import { toNodeHandler } from '@modelcontextprotocol/node';
 import { createMcpHandler } from '@modelcontextprotocol/server';
 import { expect, onTestFinished, test } from 'vitest';
-import { sharedHistory } from '../learning/support.ts';
+import { sharedHistory } from '../host/loading/support.ts';
 import { serve } from '../support/riser.ts';
 import { createServer } from './fixtures/mcp-server.mjs';
 import { answer, gatewayProject, inRepository, json, startProgram, TRACE, Upstream } from './support.ts';

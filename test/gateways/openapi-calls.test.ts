@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { sharedHistory } from '../learning/support.ts';
+import { sharedHistory } from '../host/loading/support.ts';
 import type { Project } from '../support/project.ts';
 import { HostProcess } from '../support/riser.ts';
 import { answer, gatewayProject, inRepository, json, TRACE, Upstream } from './support.ts';

@@ -1,8 +1,8 @@
 import { cpSync, renameSync } from 'node:fs';
 import { expect, vi } from 'vitest';
 import { Site } from '../flows/support/site.ts';
+import { hmac, PATIENCE } from '../flows/triggers/support/site.ts';
 import type { HostOptions, Json } from '../support/riser.ts';
-import { hmac, PATIENCE } from '../triggers/support/site.ts';
 import { released } from './fixtures.ts';
 
 const SECRET = 'the secret of the webhook';

@@ -1,0 +1,152 @@
+import fc from 'fast-check';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import type { Turn } from '../../../src/flows/leases/holders.ts';
+import { pluginTrigger } from '../../../src/flows/triggers/plugin.ts';
+import { entryOf, type Mark, newsIn } from '../../../src/flows/triggers/poll/pages.ts';
+import { providerOf } from '../../../src/flows/triggers/webhook.ts';
+import { compile } from '../support/compile.ts';
+
+test("the providers' own test vectors verify", () => {
+  const github = { 'x-hub-signature-256': 'sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17' };
+  expect(providerOf('github', ["It's a Secret to Everybody"]).isSigned(github, Buffer.from('Hello, World!'))).toBe(
+    true,
+  );
+
+  vi.setSystemTime(1_614_265_330_000);
+  onTestFinished(() => void vi.useRealTimers());
+  const headers = {
+    'webhook-id': 'msg_p5jXN8AQM9LWM0D4loKWxJek',
+    'webhook-timestamp': '1614265330',
+    'webhook-signature': 'v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=',
+  };
+  const standard = providerOf('standard', ['whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw']);
+  expect(standard.isSigned(headers, Buffer.from('{"test": 2432232314}'))).toBe(true);
+});
+
+test.for([undefined, 'at'])('a poll with the cursor %s finds each item once, however they tie and arrive', (cursor) => {
+  const rounds = fc.array(fc.array(fc.nat(2), { maxLength: 5 }), { maxLength: 12 });
+  const property = fc.property(rounds, (batches) => {
+    const items: { id: number; at: string }[] = [];
+    const found: unknown[] = [];
+    let mark: Mark = { seen: [] };
+    let at = 5;
+    for (const rises of batches) {
+      for (const rise of rises) items.push({ id: items.length, at: String((at += rise)) });
+      const listing = [...items.slice(-6).reverse(), ...items.slice(-1)].map((item) =>
+        entryOf(item, { id: 'id', cursor }),
+      );
+      const result = newsIn(listing, JSON.parse(JSON.stringify(mark)));
+      found.push(...result.news.map(({ item }) => item));
+      mark = result.mark;
+    }
+    expect(found).toHaveLength(items.length);
+    expect(new Set(found).size).toBe(items.length);
+  });
+  fc.assert(property, { seed: 9 });
+});
+
+test.for([
+  ['Wed, 28 Jan 2026 10:00:00 GMT', 'Mon, 02 Feb 2026 10:00:00 GMT'],
+  ['9 Feb 2026 10:00:00 +0100', '10 Feb 2026 08:00:00'],
+  ['2026-10-25 02:30:00+02', '2026-10-25 02:10:00+01'],
+  ['2026-01-01T10:00:00Z', '2026-01-01T09:00:00-05:00'],
+  // Oslo's clocks skip the first of these.
+  ['2026-03-29T02:30:00', '2026-03-29T03:10:00'],
+] as const)('the cursor %s comes before %s', ([earlier, later]) => {
+  vi.stubEnv('TZ', 'Europe/Oslo');
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const newsAfter = (cursor: string, at: string) =>
+    newsIn([entryOf({ at }, { id: 'id', cursor: 'at' })], { cursor, seen: [] }).news;
+  expect(newsAfter(earlier, later)).toHaveLength(1);
+  expect(newsAfter(later, earlier)).toHaveLength(0);
+});
+
+test.for([{ timer: '2040-01-01T00:00:00Z' }, { schedule: { every: '1h' } }])('an event of %j needs its time', (t) => {
+  const { program } = compile({ triggers: { t } });
+  expect(program!.triggers[0]!.event).toMatchObject({ required: ['scheduledAt'] });
+});
+
+test("a poll's mark stops growing", () => {
+  let mark: Mark = { seen: [] };
+  for (let round = 0; round < 15; round++) {
+    const listing = Array.from({ length: 1000 }, (_, index) => entryOf({ id: round * 1000 + index }, { id: 'id' }));
+    mark = newsIn(listing, mark).mark;
+  }
+  expect(mark.seen).toHaveLength(10_000);
+});
+
+test.for([
+  { schedule: '0 9 29 2 *' },
+  { schedule: '*/15 9-17/2 30,31 feb-March 7' },
+  { schedule: '30 0 9 1/10 * MON-FRI 2040' },
+  { schedule: '@hourly' },
+  { schedule: { timezone: 'Europe/Oslo' }, input: { cron: "'@daily'" } },
+  { timer: {}, input: { at: "'2040-01-01T00:00:00Z'" } },
+])('%j is a timing', (t) => {
+  expect(compile({ triggers: { t } }).problems).toEqual([]);
+});
+
+test('a polled item that cannot be placed is named, without its other values', () => {
+  const item = { id: 17, title: 'private', at: null };
+  expect(() => entryOf(item, { id: 'id', cursor: 'at' }, 'item 3 from List')).toThrow(
+    'item 3 from List, whose id is 17, has no at (it has id, title);',
+  );
+  expect(() => entryOf(item, { id: 'key' }, 'item 3 from List')).toThrow(
+    'item 3 from List has no key (it has id, title);',
+  );
+});
+
+test('a listener that keeps failing is called again after ever longer waits, up to a limit', async () => {
+  let turn!: Turn;
+  const served = { activity: { name: 'Feed', contract: {} } };
+  const dispatcher = { call: async () => ({ code: 'handler-error', message: 'the line is down' }) };
+  const core = { registry: { triggers: new Map([['Feed', served]]) }, dispatcher };
+  const holders = { offer: (_trigger: unknown, offered: Turn) => (turn = offered) };
+  (await pluginTrigger.prepare({ settings: { name: 'Feed', with: {} } } as never, { core, holders } as never))();
+  const waits = [];
+  for (let mark: unknown; waits.length < 8;) {
+    const ended = await turn(mark, new AbortController().signal);
+    waits.push(ended.waitMs);
+    mark = ended.mark;
+  }
+  expect(waits).toEqual([500, 1000, 2000, 4000, 8000, 16_000, 30_000, 30_000]);
+});
+
+const loop = { forEach: 't.messages', reply: { body: 'item' } };
+
+test.for([
+  [{ webhook: { path: 'a', provider: 'gitlab', secret: '${env:A}' } }, 'must be one of github'],
+  [{ webhook: { path: 'a', provider: 'github', secret: 'plain' } }, 'must be a reference'],
+  [{ schedule: { cron: '* * * * *', timezone: 'Mars/Base' } }, 'IANA'],
+  [{ schedule: { cron: '* * * * *', every: '1h' } }, 'exactly one'],
+  [{ schedule: { cron: '@daily', timezone: 'europe/oslo' } }, 'IANA'],
+  [{ schedule: { cron: '@daily', timezone: '+01:00' } }, 'IANA'],
+  [{ schedule: {} }, 'exactly one'],
+  [{ schedule: { timezone: 'UTC' } }, 'exactly one'],
+  [{ schedule: { every: '1h' }, input: { cron: "'@daily'" } }, 'exactly one'],
+  [{ schedule: '0 9 30 2 *' }, 'never comes'],
+  [{ schedule: '0 9 31 apr,JUN *' }, 'never comes'],
+  [{ schedule: '0 9 29 2 * 2031' }, 'never comes'],
+  [{ schedule: '0 9 1 1 +mon 2030' }, 'never comes'],
+  [{ schedule: '0 24 * * *' }, 'has 24 for the hour'],
+  [{ schedule: '*/0 * * * *' }, 'for the minute'],
+  [{ schedule: '0 9 * * FRI-MON' }, 'for the day of the week'],
+  [{ schedule: '0 9 *' }, 'five fields'],
+  [{ timer: '2030-02-30T09:00:00Z' }, 'must be a moment'],
+  [{ timer: '2030-01-01T09:00:00' }, 'with its offset'],
+  [{ poll: { activity: 'Get', every: '1s' } }, '2 lists'],
+  [{ poll: { activity: 'Get', every: '1s', items: 'tag' } }, 'names tag'],
+  [{ poll: { activity: 'Save', every: '1s', items: 'tags', with: { titel: 'a' } } }, 'names titel'],
+  [{ poll: { activity: 'Save', every: '1s', items: 'tags' } }, '/title is required'],
+  [{ poll: { activity: 'Save', every: '1s', items: 'tags', with: { title: 1 } } }, '/title must be'],
+  [
+    { poll: { activity: 'Save', every: '1s', items: 'tags' }, input: { with: { title: "'a'", vote: 1 } } },
+    'no field vote',
+  ],
+  [{ poll: { activity: 'Save', every: '1s', items: 'tags' }, input: { with: { title: 1 } } }, 'must be a string'],
+  [{ form: { schema: { type: 'object', properties: { a: { type: 'object' } } } } }, 'cannot ask for a'],
+  [{ plugin: 'Nothing' }, 'declares the trigger Nothing'],
+  [{ socket: { path: 'a' } }, 'only one loop', { one: loop, two: loop }],
+] as const)('%j is refused', ([t, message, steps]) => {
+  expect(compile({ triggers: { t }, steps }).problems).toMatchObject([{ message: expect.stringContaining(message) }]);
+});
