@@ -24,7 +24,7 @@ function lockedPackages(file) {
   return existsSync(path) ? JSON.parse(readFileSync(path, 'utf8')).packages : {};
 }
 
-function npm(...args) {
+export function npm(...args) {
   const script = process.env.npm_execpath;
   return script ? step(process.execPath, [script, ...args]) : step('npm', args);
 }

@@ -1,14 +1,14 @@
 // The last release, built from its commit, for the tests that run it before or beside today's host.
 import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { cachedCliPath } from '../../dist/cli/local-temporal/find-cli.js';
+import { inCache } from './cache.js';
 import { build, installPackages } from './packages.js';
 import { run, step } from './run.js';
 
 const COMMIT = '581ae0c5f24b5403abc04aea899b0da9adc1ded1';
 const NAME = COMMIT.slice(0, 7);
-const FOLDER = join(dirname(cachedCliPath()), '..', `release-${NAME}`);
-const REMEDY = 'Use a clone with the whole history ("git fetch --unshallow" mends a shallow one), and run "npm test".';
+const FOLDER = inCache(`release-${NAME}`);
+const REMEDY = 'Use a clone with the whole history ("git fetch --unshallow" completes a shallow one), and run "npm test".';
 
 /** Builds it once for a machine, with the packages of its own lock file. Without its commit, only its tests fail. */
 export async function ensureRelease() {

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import { cachedCliPath, findOnPath } from '../../dist/cli/local-temporal/find-cli.js';
+import { findOnPath } from '../../dist/cli/local-temporal/find-cli.js';
+import { inCache } from './cache.js';
 import { ensureChromium } from './chromium.js';
 import { installFromCondaForge, usableConda } from './conda.js';
 import { ensureRelease } from './release.js';
@@ -30,5 +30,5 @@ function installed(name) {
 }
 
 function launcherOf(name) {
-  return join(dirname(cachedCliPath()), '..', `${name}-${VERSIONS[name]}`, name);
+  return inCache(`${name}-${VERSIONS[name]}`, name);
 }
