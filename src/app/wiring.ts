@@ -1,6 +1,6 @@
 // Builds the parts that every kind of host has: a server, an embedded one, `riser check` and the test kit.
 import { within } from '../common/within.ts';
-import type { WorkerParts } from '../host/attempts/activity.ts';
+import type { TaskParts } from '../host/attempts/attempt.ts';
 import { Dispatcher, type HookAnswerer } from '../host/dispatcher.ts';
 import type { HookBinder } from '../host/hooks.ts';
 import { LifeCycle } from '../host/life-cycle.ts';
@@ -18,7 +18,7 @@ const REPORT_FAILURES_MS = 5000;
 /** What a kind of host adds. The functions are asked at each use, so they may reach parts that start later. */
 export interface Additions {
   readonly hookBinders?: () => readonly HookBinder[];
-  readonly keeperFor?: WorkerParts['keeperFor'];
+  readonly keeperFor?: TaskParts['keeperFor'];
   readonly checks?: readonly PluginCheck[];
   readonly jointChecks?: readonly JointCheck[];
 }
@@ -38,7 +38,9 @@ export function wire(context: HostContext, additions: Additions = {}): Parts {
   const answerHook: HookAnswerer = async (plugin, request, signal) =>
     (await import('../workflows/hooks.ts')).callHookForHandler(parts, plugin, request, signal);
   const dispatcher = new Dispatcher({ ...context, registry, lifeCycle, answerHook });
-  const temporal = new Temporal({ ...context, registry, dispatcher, keeperFor });
+  const ownBundle = async (): Promise<string> =>
+    (await import('./workflows/bundle.ts')).ownBundle(context.settings.cacheDir);
+  const temporal = new Temporal({ ...context, registry, dispatcher, keeperFor, ownBundle });
   const loader = new Loader({ ...context, registry, environment, checks, jointChecks });
   loader.onLoaded(async () => lifeCycle.advanceTo('serving'));
   const loadAgainWhen = loader.loadAgainWhen.bind(loader);

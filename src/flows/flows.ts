@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import { formatProblem } from '../common/problem.ts';
 import { within } from '../common/within.ts';
 import { type Failure, refuse } from '../envelope/failure.ts';
-import type { WorkerParts } from '../host/attempts/activity.ts';
+import type { TaskParts } from '../host/attempts/attempt.ts';
 import type { HookBinder } from '../host/hooks.ts';
 import type { LifeCycle } from '../host/life-cycle.ts';
 import type { Registry } from '../host/registry.ts';
@@ -28,7 +28,7 @@ import { Holders } from './leases/holders.ts';
 import { readSecret } from './public/auth.ts';
 import { PublicPort } from './public/port.ts';
 import { Router } from './public/router.ts';
-import { cachedFlowBundle, flowActivities, outputKeeper } from './runs/recorded/activities.ts';
+import { flowActivities, outputKeeper } from './runs/recorded/activities.ts';
 import { flowEnds } from './runs/run-ends.ts';
 import { type RunParts, Runs } from './runs/runs.ts';
 import { keepSweeping } from './runs/sweeper.ts';
@@ -72,7 +72,7 @@ export class Flows {
   /** Resolves once the host listens for all that is active. */
   readonly ready: Promise<void>;
   /** For the tasks of this service's recorded runs. */
-  readonly keeperFor: WorkerParts['keeperFor'];
+  readonly keeperFor: TaskParts['keeperFor'];
   files: readonly FlowFile[] = [];
   readonly #parts: FlowParts;
   readonly #port: PublicPort;
@@ -102,7 +102,7 @@ export class Flows {
     this.#valueStore = new ValueStore(this.#store);
     this.#runs = new Runs(parts, this.#valueStore);
     this.keeperFor = outputKeeper(settings.service, this.#valueStore);
-    const holders = new Holders(parts, stopping, (place) => this.#isHeld(place));
+    const holders = new Holders(parts, stopping, (id) => this.#isHeld(id));
     const limits = { store: this.#store.dir, maxContainers: settings.budgets.containers };
     const partOf: Services['partOf'] = (part, schema, more) =>
       new Part({ part, schema: schema as Schema, ...limits, ...more });
@@ -156,8 +156,8 @@ export class Flows {
 
   /** Why the public port takes no request now. */
   get #refusal(): Failure | undefined {
-    if (this.#parts.lifeCycle.state === 'serving') return this.#state ? undefined : STARTING;
-    return this.#stopping.aborted ? STOPPING : STARTING;
+    if (this.#parts.lifeCycle.state !== 'serving') return STOPPING;
+    return this.#state ? undefined : STARTING;
   }
 
   /** Compiles the files against the contracts as they now are. What listens does not change. */
@@ -210,19 +210,21 @@ export class Flows {
     // Without Temporal nothing can be active, and the flows are only checked.
     if (!link) return this.#onReady();
     // What can fail comes first, so that a failed start leaves nothing behind and the next load can try again.
-    const code = await cachedFlowBundle(settings.cacheDir);
+    const code = await link.ownBundle();
     await this.#port.open();
     log.info({ url: this.#port.url, routes: this.#port.base }, 'public port open');
     const slots = link.admission.slotsFor(flowQueueOf(settings.service));
+    const taskParts = {
+      ...this.#parts,
+      service: settings.service,
+      server: link.server,
+      keeperFor: this.keeperFor,
+      slots,
+    };
     void link.sideWorkers.set('flows', {
       taskQueue: flowQueueOf(settings.service),
       workflowBundle: { code },
-      activities: flowActivities(
-        { ...this.#parts, server: link.server, keeperFor: this.keeperFor },
-        this.#valueStore,
-        this.#port.base,
-        slots,
-      ),
+      activities: flowActivities(taskParts, this.#valueStore, this.#port.base),
       sinks: flowEnds(this.#parts, link).sinks,
       // A run whose host has died moves on after this.
       stickyQueueScheduleToStartTimeout: '2s',
@@ -269,8 +271,8 @@ export class Flows {
     }
   }
 
-  async #isHeld(place: TriggerName): Promise<boolean> {
-    return isHeld(await this.#connected().states.current(), place);
+  async #isHeld(id: TriggerName): Promise<boolean> {
+    return isHeld(await this.#connected().states.current(), id);
   }
 
   #connected(): Linked {

@@ -13,14 +13,18 @@ const REMIND_MS = 30_000;
 /** A server that is started together with the host gets this long to come up. */
 const GRACE_MS = 3000;
 
-export interface LinkParts extends HostContext, Pick<WorkerParts, 'registry' | 'dispatcher' | 'keeperFor'> {}
+export interface LinkParts extends HostContext, Pick<WorkerParts, 'registry' | 'dispatcher' | 'keeperFor'> {
+  /** Gives the code of Riser's own workflows. */
+  readonly ownBundle: () => Promise<string>;
+}
 
 /** Keeps the host's workers running on Temporal for as long as it lives, and knows whether the server can be reached. */
 export class TemporalLink {
   readonly server: TemporalServer;
   readonly admission: Admission;
   readonly sideWorkers: SideWorkers;
-  readonly callWorker: CallWorker;
+  readonly ownBundle: LinkParts['ownBundle'];
+  readonly #callWorker: CallWorker;
   /** Set while the server answers and the workers run. */
   capabilities: Capabilities | undefined;
   /** Why it is not connected. */
@@ -32,7 +36,7 @@ export class TemporalLink {
   /** Resolves at the first connection, or once it is fair to say that there is none. */
   readonly tried: Promise<void>;
   readonly #madeAt = performance.now();
-  readonly #context: HostContext;
+  readonly #context: LinkParts;
   readonly #parts: WorkerParts;
   readonly #stopping = new AbortController();
   #failure: Failure | undefined;
@@ -48,9 +52,10 @@ export class TemporalLink {
     this.server = new TemporalServer(context.settings);
     this.admission = new Admission(registry, context);
     this.sideWorkers = new SideWorkers(this.server, context.log);
-    this.callWorker = new CallWorker(this.server, this.sideWorkers, context.settings.service);
+    this.#callWorker = new CallWorker(this.server, this.sideWorkers, context.settings.service, context.ownBundle);
     this.connected = new Promise((resolve) => (this.#onConnected = resolve));
     this.tried = new Promise((resolve) => (this.#onTried = resolve));
+    this.ownBundle = context.ownBundle;
     this.#context = context;
     this.#parts = {
       service: context.settings.service,
@@ -98,7 +103,7 @@ export class TemporalLink {
         const capabilities = await this.server.describe();
         if (!(await hasLoaded) || signal.aborted) return;
         this.#worker ??= await this.#startWorker(capabilities);
-        await this.callWorker.startIfNeeded(capabilities);
+        await this.#callWorker.startIfNeeded(capabilities);
         await this.sideWorkers.keepUp();
         this.#up(capabilities);
       } catch (error) {

@@ -18,8 +18,7 @@ test('only installing the package and building the image are left out', () => {
   ]);
 });
 
-// They take as long as the tutorial, so they run on request.
-test.runIf(process.env.RISER_TEST_RECIPES)('the recipes work in the project of the tutorial', async () => {
+test('the recipes work in the project of the tutorial', async () => {
   const files = tutorial.filter((step) => step.kind !== 'command');
   await new Reader().follow([...files, ...stepsOf('recipes.md')]);
 });

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { historyToJSON } from '@temporalio/common/proto-utils';
 import { Worker } from '@temporalio/worker';
 import { expect, onTestFinished, test } from 'vitest';
-import { flowBundle } from '../../dist/flows/runs/recorded/activities.js';
+import { ownBundle } from '../../dist/app/workflows/bundle.js';
 import { DATA_CONVERTER } from '../../dist/temporal/server.js';
 import { Site } from './support/site.ts';
 
@@ -47,7 +47,7 @@ test('saved and fresh histories replay', async () => {
   const fresh = await freshHistories();
   const saved = readdirSync(FOLDER).map((file) => JSON.parse(readFileSync(new URL(file, FOLDER), 'utf8')));
   expect(saved.length).toBeGreaterThanOrEqual(fresh.length);
-  const options = { workflowBundle: { code: await flowBundle() }, dataConverter: DATA_CONVERTER };
+  const options = { workflowBundle: { code: await ownBundle() }, dataConverter: DATA_CONVERTER };
   const errors = [];
   for await (const { error } of Worker.runReplayHistories(options, [...saved, ...fresh])) errors.push(error);
   expect(errors).toEqual([...saved, ...fresh].map(() => undefined));

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { plainPayload, writeCall } from '../../src/envelope/payloads.ts';
-import { compare } from '../../src/host/durable/same-input-thread.ts';
+import { compare } from '../../src/host/durable/same-input.ts';
 
 const RUNS = { seed: 7, numRuns: 300 };
 

@@ -5,10 +5,9 @@ import { fileURLToPath } from 'node:url';
 import type { Payload, PayloadCodec } from '@temporalio/common';
 import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
 import { describe, expect, test } from 'vitest';
+import { ownBundle } from '../../dist/app/workflows/bundle.js';
 import { SealingCodec } from '../../dist/envelope/seal.js';
-import { flowBundle } from '../../dist/flows/runs/recorded/activities.js';
 import { buildPlugin } from '../../dist/plugins/build/build.js';
-import { sandboxBundle } from '../../dist/temporal/bundle.js';
 import { DATA_CONVERTER } from '../../dist/temporal/server.js';
 import { buildBundle, planBundle } from '../../dist/workflows/host-bundle.js';
 import type { Json } from '../support/riser.ts';
@@ -20,17 +19,11 @@ const inCheckout = (path: string) => fileURLToPath(new URL(`../../${path}`, impo
 
 const KEY = new SealingCodec({ keys: [Buffer.alloc(32, 7)], isRequired: false });
 
-const MODULES = {
-  flows: inCheckout('dist/flows/runs/recorded/workflows.js'),
-  calls: inCheckout('dist/host/durable/call-workflow.js'),
-  hooks: inCheckout('dist/backplane/hook-workflow.js'),
-};
-
 /** By what follows the service's name in a task queue. */
 const BUNDLES: Record<string, (service: string) => Promise<string>> = {
-  flows: () => flowBundle(),
-  calls: () => sandboxBundle({ workflows: MODULES.calls, passThrough: true }),
-  hooks: () => sandboxBundle({ workflows: MODULES.hooks, passThrough: true }),
+  flows: () => ownBundle(),
+  calls: () => ownBundle(),
+  hooks: () => ownBundle(),
   async plugins(service) {
     const { descriptor, workflows } = await buildPlugin(released('581ae0c/project/plugins/shop'));
     const plugin = { descriptor, code: workflows!, activities: descriptor.activities };
@@ -120,9 +113,9 @@ describe.each([...new Set(runs.map(({ queue }) => queue))])('on the queue %s', (
 });
 
 test("every one of Riser's workflow types has a released history", async () => {
-  const types = await Promise.all(Object.values(MODULES).map(async (module) => Object.keys(await import(module))));
+  const types = Object.keys(await import(inCheckout('dist/app/workflows/all.js')));
   const recorded = new Set(runs.map(({ type }) => type));
-  const missing = types.flat().filter((type) => type !== 'interceptors' && !recorded.has(type));
+  const missing = types.filter((type) => type !== 'interceptors' && !recorded.has(type));
   expect(missing, 'Add a history of each, as released/README.md says').toEqual([]);
 });
 
@@ -131,5 +124,8 @@ test('every bundle that a host builds is replayed here', () => {
   const buildsOne = (file: string) =>
     /(?<!function )sandboxBundle\(/.test(readFileSync(inCheckout(`src/${file}`), 'utf8'));
   const builders = files.filter((file) => file.endsWith('.ts') && buildsOne(file));
-  expect(builders, 'Add the new one to BUNDLES and MODULES').toHaveLength(Object.keys(BUNDLES).length);
+  expect(builders.sort(), 'Add the new one to BUNDLES').toEqual([
+    'app/workflows/bundle.ts',
+    'workflows/host-bundle.ts',
+  ]);
 });

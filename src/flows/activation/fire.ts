@@ -23,6 +23,9 @@ export interface Firing {
   readonly trace?: TraceContext;
 }
 
+const FIRINGS_KEPT = 100;
+const firings = new Map<string, Promise<FiredRun>>();
+
 /** Runs one trigger of the flow as its file stands, whether or not anything listens. */
 export async function fire(program: Program, state: State, runs: Runs, firing: Firing): Promise<FiredRun> {
   const { name: flow, triggers } = program;
@@ -43,7 +46,7 @@ export async function fire(program: Program, state: State, runs: Runs, firing: F
     return refuse('stale-bake', `the flow ${flow} ${why}. Run: riser bake ${flow}`);
   }
 
-  // An event that is typed by hand has no newer sender to allow for, so a field that would be dropped is a slip.
+  // An event that is typed by hand has no newer sender to allow for, so a field that would be dropped is a mistake.
   const part = new Part({ part: 'event', schema: trigger.event, isStrict: true });
   const event = await part.read({ as: 'json', bytes: firing.event });
   const { plan, input } = bakedTrigger(trigger, baked);
@@ -70,12 +73,8 @@ async function runToEnd(launcher: Launcher, event: unknown, firing: Partial<Firi
   return { ...fired, status: kind === 'cancelled' ? 'cancelled' : 'failed', failure: { step, message } };
 }
 
-// Temporal knows nothing of an unrecorded run, so a repeat of one that was fired by hand is answered from memory.
-
-const FIRINGS_KEPT = 100;
-const firings = new Map<string, Promise<FiredRun>>();
-
-export function fireOnce(key: string, fire: () => Promise<FiredRun>): Promise<FiredRun> {
+/** Temporal knows nothing of an unrecorded run, so a repeat of one that was fired by hand is answered from memory. */
+function fireOnce(key: string, fire: () => Promise<FiredRun>): Promise<FiredRun> {
   const fired = remember(firings, key, fire);
   if (firings.size > FIRINGS_KEPT) firings.delete(firings.keys().next().value!);
   return fired;

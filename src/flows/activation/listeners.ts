@@ -60,10 +60,10 @@ export class Listeners {
     for (const { activation, trigger, key } of wanted.filter(
       ({ key }) => typeof this.#triggers.get(key) !== 'function',
     )) {
-      const place = { flow: activation.flow, trigger: trigger.name };
+      const id = { flow: activation.flow, trigger: trigger.name };
       const listener = await this.prepare(activation, trigger).catch((error: Error) => error);
-      if (listener instanceof Error) this.services.log.error(place, 'cannot listen: %s', listener.message);
-      else this.services.log.info({ ...place, version: activation.version }, 'trigger on');
+      if (listener instanceof Error) this.services.log.error(id, 'cannot listen: %s', listener.message);
+      else this.services.log.info({ ...id, version: activation.version }, 'trigger on');
       prepared.set(key, listener);
     }
 

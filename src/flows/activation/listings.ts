@@ -15,6 +15,9 @@ import { type Listeners, settingsOf } from './listeners.ts';
 import type { FlowSchedules } from './schedules.ts';
 import type { Activation, ActiveTrigger, State } from './state.ts';
 
+/** A listing does without what Temporal has not said in this time. */
+const STATUS_WAIT_MS = 5000;
+
 /** All that a host knows of its flows at one moment. */
 export interface Standing {
   readonly service: string;
@@ -118,7 +121,7 @@ function triggerListings(
       description,
       state: error === undefined ? 'listening' : 'failed',
       error,
-      ...settled(trigger, base),
+      ...addressOfActive(trigger, base),
     };
   });
   const baked = program && state && currentBake(program, state);
@@ -126,8 +129,8 @@ function triggerListings(
   const off = others.map((trigger): TriggerListing => {
     const { name, kind, description, isRecorded, claim } = trigger;
     const known = baked
-      ? settled(bakedTrigger(trigger, baked), base)
-      : { recorded: isRecorded, ...placeOf(claim, base) };
+      ? addressOfActive(bakedTrigger(trigger, baked), base)
+      : { recorded: isRecorded, ...addressOf(claim, base) };
     return { name, kind, description, state: 'off', ...known };
   });
   const hasAddress = listeners.services.settings.publicUrl !== undefined;
@@ -140,19 +143,19 @@ function triggerListings(
 
 type Address = Pick<TriggerListing, 'url' | 'methods' | 'holds'>;
 
-function settled(trigger: ActiveTrigger, base: string): Address & { recorded: boolean } {
+function addressOfActive(trigger: ActiveTrigger, base: string): Address & { recorded: boolean } {
   try {
     const { kind, settings } = settingsOf(trigger);
     const path = trigger.token && kind.secretPath?.(trigger.token);
     const claim = path ? { methods: ['GET'], path } : kind.claim(settings);
-    return { recorded: kind.isRecorded(settings), holds: kind.summary?.(settings), ...placeOf(claim, base) };
+    return { recorded: kind.isRecorded(settings), holds: kind.summary?.(settings), ...addressOf(claim, base) };
   } catch {
     // A newer host has activated it, which its `error` says.
     return { recorded: true };
   }
 }
 
-function placeOf(claim: Claim | undefined, base: string): Address {
+function addressOf(claim: Claim | undefined, base: string): Address {
   if (!claim) return {};
   return 'name' in claim
     ? { holds: claim.name }
@@ -167,23 +170,20 @@ function namesOf(steps: readonly Step[]): string[] {
   return steps.map(({ name }) => name);
 }
 
-/** A listing does without what Temporal has not said in this time. */
-const PATIENCE_MS = 5000;
-
 /** Adds what only Temporal knows of the triggers: pauses, deletions, failures and next times. */
 export async function withStatuses<Listing extends FlowListing>(flow: Listing, standing: Standing): Promise<Listing> {
   const { state, schedules, listeners } = standing;
   const ask = (trigger: TriggerListing): Promise<Status> | undefined => {
     const kind = TRIGGER_KINDS.get(trigger.kind);
-    const place = { flow: flow.name, name: trigger.name };
-    if (kind?.schedule) return state && schedules?.status(state, place);
-    return trigger.state === 'listening' ? kind?.status?.(place, listeners.services) : undefined;
+    const id = { flow: flow.name, name: trigger.name };
+    if (kind?.schedule) return state && schedules?.status(state, id);
+    return trigger.state === 'listening' ? kind?.status?.(id, listeners.services) : undefined;
   };
   const withStatus = async (trigger: TriggerListing): Promise<TriggerListing> => {
     let status: Status = {};
     const asked = ask(trigger)?.then((given) => (status = given));
     if (!asked) return trigger;
-    await within(PATIENCE_MS, Promise.allSettled([asked]));
+    await within(STATUS_WAIT_MS, Promise.allSettled([asked]));
     return { ...trigger, ...status };
   };
   return { ...flow, triggers: await Promise.all(flow.triggers.map(withStatus)) };

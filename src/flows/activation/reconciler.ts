@@ -2,7 +2,7 @@ import { backoffMs } from '../../common/backoff.ts';
 import type { TriggerName } from '../../temporal/queues.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import type { Services } from '../triggers/trigger.ts';
-import { type FlowSchedules, placesIn } from './schedules.ts';
+import { type FlowSchedules, scheduledTriggers } from './schedules.ts';
 import { type Activation, activeTrigger, type State, type StateStore } from './state.ts';
 
 /** After a change, the host that made it has this long to finish before the others look. */
@@ -65,12 +65,12 @@ export class Reconciler {
   }
 
   async #align(
-    isWanted: (place: TriggerName) => boolean,
+    isWanted: (id: TriggerName) => boolean,
     before: readonly Activation[],
-    isPatient: boolean,
+    sparesFresh: boolean,
   ): Promise<boolean> {
     const parts = [
-      this.schedules.align(isWanted, placesIn({ activations: before }), isPatient),
+      this.schedules.align(isWanted, scheduledTriggers({ activations: before }), sparesFresh),
       this.#withdrawHolders(isWanted, before),
     ] as const;
     await Promise.allSettled(parts);
@@ -78,21 +78,21 @@ export class Reconciler {
   }
 
   /** Those of active triggers are started by each host that listens. */
-  async #withdrawHolders(isWanted: (place: TriggerName) => boolean, before: readonly Activation[]): Promise<void> {
+  async #withdrawHolders(isWanted: (id: TriggerName) => boolean, before: readonly Activation[]): Promise<void> {
     const { holders } = this.#services;
     const held = before.flatMap(({ flow, triggers }) =>
       triggers.filter(({ kind }) => TRIGGER_KINDS.get(kind)?.isHeld).map(({ name }) => ({ flow, name })),
     );
-    const places = [...held, ...(await holders.running())].filter(isWanted);
-    if (places.length === 0) return;
+    const ids = [...held, ...(await holders.running())].filter(isWanted);
+    if (ids.length === 0) return;
     const state = await this.#store.current();
-    await Promise.all(places.filter((place) => !isHeld(state, place)).map((place) => holders.withdraw(place)));
+    await Promise.all(ids.filter((id) => !isHeld(state, id)).map((id) => holders.withdraw(id)));
   }
 }
 
 /** Whether a trigger is active and has a workflow, as one of a kind that only a newer host knows may. */
-export function isHeld(state: State, place: TriggerName): boolean {
-  const active = activeTrigger(state, place);
+export function isHeld(state: State, id: TriggerName): boolean {
+  const active = activeTrigger(state, id);
   const kind = active && TRIGGER_KINDS.get(active.kind);
   return active !== undefined && (!kind || kind.isHeld === true);
 }

@@ -2,7 +2,7 @@
  * What must become of a trigger's schedule, given the state and what Temporal has. Pure.
  *
  * A schedule that is missing may not have been made yet, may have ended, or may have been deleted by an operator. Only
- * the first is to be made. So the state says beforehand when Riser owes a schedule or is about to remove one, and one
+ * the first is to be made. So the state says beforehand when Riser is to create a schedule or is about to remove one, and one
  * that is missing without such a record, and has times left, was deleted by somebody else, with whichever tool.
  */
 import { isDeepStrictEqual } from 'node:util';
@@ -81,8 +81,8 @@ export function statusOf(facts: Facts, flow: string, schedule: string): Status {
   }
   if (!timing) return {};
   if (found && found.next.length > 0) return { next: [...found.next] };
-  const isOwed = !found && record?.status === 'absent';
-  return isOwed ? { state: 'failed', error: 'its schedule has not been made yet' } : { state: 'ended' };
+  const isPending = !found && record?.status === 'absent';
+  return isPending ? { state: 'failed', error: 'its schedule has not been made yet' } : { state: 'ended' };
 }
 
 /** The note of the pause that a schedule has, or is to get when it is made. */

@@ -35,8 +35,8 @@ const UNSTORED_MS = 10_000;
 const KEEP_RECORD_MS = 86_400_000;
 
 /** One trigger's schedule at one moment. */
-interface Sighting extends Facts {
-  readonly place: TriggerName;
+interface Observation extends Facts {
+  readonly id: TriggerName;
   readonly plan: ScheduleSettings | undefined;
   readonly schedule: Schedule | undefined;
   /** Somebody else's schedule has its name. */
@@ -44,12 +44,12 @@ interface Sighting extends Facts {
 }
 
 interface Rewrite {
-  readonly place: TriggerName;
+  readonly id: TriggerName;
   readonly record: ScheduleRecord | undefined;
 }
 
 /** What became of a step. `again`: somebody else got in between. `recorded`: it only changes the record. */
-interface Taken extends Rewrite {
+interface StepResult extends Rewrite {
   readonly outcome: 'again' | 'recorded' | 'written' | 'removed';
 }
 
@@ -67,24 +67,26 @@ export class FlowSchedules {
     this.#listeners = listeners;
   }
 
-  async status(state: State, place: TriggerName): Promise<Status> {
-    const record = state.schedules?.[scheduleNameOf(place)];
+  async status(state: State, id: TriggerName): Promise<Status> {
+    const record = state.schedules?.[scheduleNameOf(id)];
     const off = { record, timing: undefined, found: undefined, now: Date.now() };
-    const facts = activeTrigger(state, place) ? await this.#look(state, place) : off;
-    return statusOf(facts, place.flow, scheduleNameOf(place));
+    const facts = activeTrigger(state, id) ? await this.#look(state, id) : off;
+    return statusOf(facts, id.flow, scheduleNameOf(id));
   }
 
   /** Gives a command's next state with the records that it needs. Changes nothing, and refuses what Temporal would. */
   async prepare(before: State, after: State, flows: readonly string[], renews: boolean): Promise<State> {
-    const places = distinct([...placesIn(before), ...placesIn(after)]).filter(({ flow }) => flows.includes(flow));
-    const rewrites = await this.#limit.map(places, async (place): Promise<Rewrite> => {
+    const ids = distinct([...scheduledTriggers(before), ...scheduledTriggers(after)]).filter(({ flow }) =>
+      flows.includes(flow),
+    );
+    const rewrites = await this.#limit.map(ids, async (id): Promise<Rewrite> => {
       // A trigger that this host cannot read can still be switched off or replaced.
-      const activations = before.activations.filter((each) => !this.#listeners.errorOf(each, place.name));
-      const seen = await this.#look({ ...before, activations }, place);
-      const plan = this.#planOf(after, place);
+      const activations = before.activations.filter((each) => !this.#listeners.errorOf(each, id.name));
+      const seen = await this.#look({ ...before, activations }, id);
+      const plan = this.#planOf(after, id);
       const record = recordAfter(seen, plan?.timing, renews);
       if (plan) await this.#check(seen, plan, record);
-      return { place, record };
+      return { id, record };
     });
     const isKept = ([name, { status, pause, since }]: [string, ScheduleRecord]): boolean =>
       status === 'deleted' ||
@@ -96,48 +98,49 @@ export class FlowSchedules {
   }
 
   /**
-   * `known` are triggers that Temporal's list may not show yet. With `isPatient`, a schedule that has only just been written
+   * `known` are triggers that Temporal's list may not show yet. With `sparesFresh`, a schedule that has only just been written
    * is left alone. Gives whether all is done, and throws what has failed once all the rest is.
    */
   async align(
-    isWanted: (place: TriggerName) => boolean,
+    isWanted: (id: TriggerName) => boolean,
     known: readonly TriggerName[],
-    isPatient: boolean,
+    sparesFresh: boolean,
   ): Promise<boolean> {
     const entries = await this.#schedules.entries();
     const listed = entries.flatMap(
       ({ name, workflowType }) => (workflowType === WORKFLOWS.run && triggerNamed(name)) || [],
     );
     let state = await this.#store.current();
-    let open = distinct([...placesIn(state), ...listed, ...known]).filter(isWanted);
+    let open = distinct([...scheduledTriggers(state), ...listed, ...known]).filter(isWanted);
     let isDone = true;
     const failures: string[] = [];
-    const noting = <T>(place: TriggerName, work: Promise<T>): Promise<T | undefined> =>
-      work.catch(({ message }: Error) => void failures.push(`${scheduleNameOf(place)}: ${message}`));
+    const noting = <T>(id: TriggerName, work: Promise<T>): Promise<T | undefined> =>
+      work.catch(({ message }: Error) => void failures.push(`${scheduleNameOf(id)}: ${message}`));
 
     for (let round = 0; open.length > 0; round++) {
       if (round === MAX_ROUNDS) throw new Error(`the schedule ${scheduleNameOf(open[0]!)} keeps changing`);
       const before = state;
-      const sightings = await this.#limit.map(open, (place) => noting(place, this.#look(before, place)));
+      const observations = await this.#limit.map(open, (id) => noting(id, this.#look(before, id)));
       const latest = await this.#store.current();
-      const steps = await this.#limit.map(sightings, async (seen): Promise<Taken | undefined> => {
+      const steps = await this.#limit.map(observations, async (seen): Promise<StepResult | undefined> => {
         if (!seen) return undefined;
-        if (!agree(before, latest, seen.place)) return { ...seen, outcome: 'again' };
+        if (!agree(before, latest, seen.id)) return { ...seen, outcome: 'again' };
         const step = nextStep(seen);
         if (step.do === 'nothing') return undefined;
-        if (!isPatient || !mayBeUnstored(seen)) return noting(seen.place, this.#take(step, seen));
+        if (!sparesFresh || !mayBeUnstored(seen)) return noting(seen.id, this.#take(step, seen));
         isDone = false;
         return undefined;
       });
       const taken = steps.filter((step) => step !== undefined);
       if (taken.length === 0) break;
       await this.#store.update((current) => {
-        const isOvertaken = ({ place }: Taken): boolean => !agree(latest, current, place);
-        const isOver = (step: Taken): boolean => !isOvertaken(step) && ['written', 'removed'].includes(step.outcome);
-        open = taken.filter((step) => !isOver(step)).map(({ place }) => place);
+        const isOvertaken = ({ id }: StepResult): boolean => !agree(latest, current, id);
+        const isOver = (step: StepResult): boolean =>
+          !isOvertaken(step) && ['written', 'removed'].includes(step.outcome);
+        open = taken.filter((step) => !isOver(step)).map(({ id }) => id);
         const rewrites = taken
           .filter(({ outcome }) => outcome !== 'again')
-          .flatMap((step) => (isOvertaken(step) ? amendsFor(step, current) : [step]));
+          .flatMap((step) => (isOvertaken(step) ? recordAfterLateDeletion(step, current) : [step]));
         return (state = withRecords(current, rewrites));
       });
     }
@@ -145,25 +148,25 @@ export class FlowSchedules {
     return isDone;
   }
 
-  async #take(step: Step, seen: Sighting): Promise<Taken> {
-    const { place, record } = seen;
-    if (step.do === 'record') return { place, record: step.record, outcome: 'recorded' };
+  async #take(step: Step, seen: Observation): Promise<StepResult> {
+    const { id, record } = seen;
+    if (step.do === 'record') return { id, record: step.record, outcome: 'recorded' };
     if (step.do === 'remove') {
-      const isRemoved = await this.#schedules.delete(scheduleNameOf(place)).then(() => true, ignoringUnknown);
-      return { place, record, outcome: isRemoved ? 'removed' : 'again' };
+      const isRemoved = await this.#schedules.delete(scheduleNameOf(id)).then(() => true, ignoringUnknown);
+      return { id, record, outcome: isRemoved ? 'removed' : 'again' };
     }
     const isWritten = await this.#write(seen, step.do === 'retime');
-    return isWritten ? { place, record: undefined, outcome: 'written' } : { place, record, outcome: 'again' };
+    return isWritten ? { id, record: undefined, outcome: 'written' } : { id, record, outcome: 'again' };
   }
 
   async #check(
-    { place, isTaken }: Sighting,
+    { id, isTaken }: Observation,
     plan: ScheduleSettings,
     record: ScheduleRecord | undefined,
   ): Promise<void> {
-    const name = scheduleNameOf(place);
+    const name = scheduleNameOf(id);
     const refusal = (cause: string): never =>
-      refuse('flow-refused', `the trigger ${place.name} of ${place.flow} cannot be set up: ${cause}`);
+      refuse('flow-refused', `the trigger ${id.name} of ${id.flow} cannot be set up: ${cause}`);
     if (record?.status === 'absent' && isTaken)
       refusal(`the schedule "${name}" exists and is not this flow's; delete it, or rename the trigger`);
     if (!record || record.status === 'deleted' || record.status === 'ended') return;
@@ -175,10 +178,10 @@ export class FlowSchedules {
   }
 
   /** Gives false if the schedule must be looked at again. */
-  async #write(seen: Sighting, mayRetime: boolean): Promise<boolean> {
-    const { place, schedule, record } = seen;
+  async #write(seen: Observation, mayRetime: boolean): Promise<boolean> {
+    const { id, schedule, record } = seen;
     const { timing, action } = seen.plan!;
-    const name = scheduleNameOf(place);
+    const name = scheduleNameOf(id);
     const note = pauseOf(seen);
     const isAsked = record?.status === 'retimed';
     const isRetimed = !schedule || (mayRetime && (isAsked || textOf(timing) !== textOf(schedule.timing)));
@@ -203,24 +206,24 @@ export class FlowSchedules {
     if (moment <= writtenAt(await this.#schedules.get(name))) await this.#schedules.backfill(name, moment);
   }
 
-  async #look(state: State, place: TriggerName): Promise<Sighting> {
-    const name = scheduleNameOf(place);
-    const plan = this.#planOf(state, place);
+  async #look(state: State, id: TriggerName): Promise<Observation> {
+    const name = scheduleNameOf(id);
+    const plan = this.#planOf(state, id);
     const named = await this.#schedules.find(name);
     const schedule = named && !named.isWired && flowOf(named, this.#service) !== undefined ? named : undefined;
     const found = schedule && { ...schedule, isCurrent: plan !== undefined && startsTheSame(plan, schedule) };
     const record = state.schedules?.[name];
-    return { place, plan, schedule, isTaken: named !== schedule, timing: plan?.timing, record, found, now: Date.now() };
+    return { id, plan, schedule, isTaken: named !== schedule, timing: plan?.timing, record, found, now: Date.now() };
   }
 
   /** Throws for a trigger that only a newer host can read, whose schedule is then left alone. */
-  #planOf(state: State, place: TriggerName): ScheduleSettings | undefined {
-    const active = activeTrigger(state, place);
+  #planOf(state: State, id: TriggerName): ScheduleSettings | undefined {
+    const active = activeTrigger(state, id);
     if (!active) return undefined;
     const known = TRIGGER_KINDS.get(active.kind);
     if (known && !known.schedule) return undefined;
     const { kind, trigger } = this.#listeners.live(
-      state.activations.find(({ flow }) => flow === place.flow)!,
+      state.activations.find(({ flow }) => flow === id.flow)!,
       active,
     );
     return kind.schedule?.(trigger);
@@ -228,37 +231,37 @@ export class FlowSchedules {
 }
 
 /** The active triggers that have a schedule. */
-export function placesIn({ activations }: Pick<State, 'activations'>): TriggerName[] {
+export function scheduledTriggers({ activations }: Pick<State, 'activations'>): TriggerName[] {
   return activations.flatMap(({ flow, triggers }) =>
     triggers.filter(({ kind }) => TRIGGER_KINDS.get(kind)?.schedule).map(({ name }) => ({ flow, name })),
   );
 }
 
-function distinct(places: readonly TriggerName[]): TriggerName[] {
-  return [...new Map(places.map((place) => [scheduleNameOf(place), place])).values()];
+function distinct(ids: readonly TriggerName[]): TriggerName[] {
+  return [...new Map(ids.map((id) => [scheduleNameOf(id), id])).values()];
 }
 
 /** Whether two states say the same of a trigger's schedule. */
-function agree(one: State, other: State, place: TriggerName): boolean {
+function agree(one: State, other: State, id: TriggerName): boolean {
   const said = ({ activations, schedules }: State): string =>
-    JSON.stringify([activations.find(({ flow }) => flow === place.flow)?.id, schedules?.[scheduleNameOf(place)]]);
+    JSON.stringify([activations.find(({ flow }) => flow === id.flow)?.id, schedules?.[scheduleNameOf(id)]]);
   return said(one) === said(other);
 }
 
 function withRecords(state: State, rewrites: readonly Rewrite[]): State {
   const schedules = { ...state.schedules };
-  for (const { place, record } of rewrites) {
-    if (record) schedules[scheduleNameOf(place)] = record;
-    else delete schedules[scheduleNameOf(place)];
+  for (const { id, record } of rewrites) {
+    if (record) schedules[scheduleNameOf(id)] = record;
+    else delete schedules[scheduleNameOf(id)];
   }
   return isDeepStrictEqual(schedules, state.schedules ?? {}) ? state : { ...state, schedules };
 }
 
-/** A deletion cannot be made to depend on the state, so it may hit a trigger that is on again. Its schedule is then owed. */
-function amendsFor({ place, record, outcome }: Taken, state: State): Rewrite[] {
-  if (outcome !== 'removed' || !activeTrigger(state, place)) return [];
-  if (state.schedules?.[scheduleNameOf(place)]?.status === 'deleted' && record?.status === 'deleted') return [];
-  return [{ place, record: { status: 'absent', since: Date.now(), pause: record?.pause } }];
+/** A deletion cannot be made to depend on the state, so it may hit a trigger that is on again. Its schedule must then be made again. */
+function recordAfterLateDeletion({ id, record, outcome }: StepResult, state: State): Rewrite[] {
+  if (outcome !== 'removed' || !activeTrigger(state, id)) return [];
+  if (state.schedules?.[scheduleNameOf(id)]?.status === 'deleted' && record?.status === 'deleted') return [];
+  return [{ id, record: { status: 'absent', since: Date.now(), pause: record?.pause } }];
 }
 
 function writtenAt({ createdAt, updatedAt = createdAt }: Schedule): number {
@@ -266,7 +269,7 @@ function writtenAt({ createdAt, updatedAt = createdAt }: Schedule): number {
 }
 
 /** Whether a schedule is out of line because the command that has written it has yet to be stored. */
-function mayBeUnstored({ schedule, record, timing, now }: Sighting): boolean {
+function mayBeUnstored({ schedule, record, timing, now }: Observation): boolean {
   if (!schedule || (timing && record)) return false;
   return writtenAt(schedule) > Math.max(now - UNSTORED_MS, record?.since ?? 0);
 }

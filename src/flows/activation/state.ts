@@ -2,12 +2,12 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gunzipSync, gzipSync } from 'node:zlib';
-import { type Payload, WorkflowNotFoundError } from '@temporalio/common';
+import type { Payload } from '@temporalio/common';
 import pLimit from 'p-limit';
 import type { JsonObject } from '../../common/json.ts';
 import { refuse } from '../../envelope/failure.ts';
 import { closeEventOf, type RunStart, startOf } from '../../temporal/history.ts';
-import { flowQueueOf } from '../../temporal/queues.ts';
+import { flowQueueOf, type TriggerName } from '../../temporal/queues.ts';
 import { ignoringMissing, read, send, unlessStarted } from '../../temporal/requests.ts';
 import { reasonOf, type TemporalServer } from '../../temporal/server.ts';
 import { parseValue, textOf } from '../json.ts';
@@ -29,7 +29,7 @@ export interface State {
 /** What Temporal cannot tell of a trigger's schedule. One that exists and is up to date has no record. */
 export interface ScheduleRecord {
   /**
-   * - `absent`: it exists only if the trigger is active and a host has got round to it. Nobody else has deleted it.
+   * - `absent`: it exists only if the trigger is active and a host has created it. Nobody else has deleted it.
    * - `outdated`: its action has yet to be written. `retimed`: so has its timing.
    * - `deleted`: an operator has deleted it.
    * - `ended`: it has no time left, and Temporal deletes it some days later.
@@ -73,16 +73,20 @@ export interface ActiveTrigger {
   readonly plan: Plan;
 }
 
+const EMPTY: State = { format: formatOfAll([]), change: '', bakes: [], activations: [] };
+const MAX_STATE_BYTES = 2_000_000;
+const RETRY_MS = 500;
+/** A change may have to outlast the task of a host that has died. */
+const CHANGE_MS = 60_000;
+const ADVICE = '"riser ls" shows how the flows stand';
+
 /** The id of the workflow that holds the state. */
 export function stateIdOf(service: string): string {
   return `${service}/flows`;
 }
 
-export function activeTrigger(
-  { activations }: State,
-  place: { flow: string; name: string },
-): ActiveTrigger | undefined {
-  return activations.find(({ flow }) => flow === place.flow)?.triggers.find(({ name }) => name === place.name);
+export function activeTrigger({ activations }: State, trigger: TriggerName): ActiveTrigger | undefined {
+  return activations.find(({ flow }) => flow === trigger.flow)?.triggers.find(({ name }) => name === trigger.name);
 }
 
 /** A list with the entries of some flows replaced by these. */
@@ -94,7 +98,12 @@ export function replacing<T extends { flow: string }>(
   return [...list.filter(({ flow }) => !flows.includes(flow)), ...entries];
 }
 
-/*
+interface Reading {
+  readonly runId: string;
+  readonly state: State;
+}
+
+/**
  * The state is the argument of one workflow, `<service>/flows`, and each change is that workflow's next run. So:
  *
  * - No history grows, and reading needs no worker: the state is in the first event of the latest run.
@@ -104,19 +113,6 @@ export function replacing<T extends { flow: string }>(
  * Only a command changes the state. When somebody terminates or deletes the workflow, or resets it to an older run, the
  * hosts put back the newest state that they know.
  */
-
-const EMPTY: State = { format: formatOfAll([]), change: '', bakes: [], activations: [] };
-const MAX_STATE_BYTES = 2_000_000;
-const RETRY_MS = 500;
-/** A change may have to outlast the task of a host that has died. */
-const CHANGE_MS = 60_000;
-const ADVICE = '"riser ls" shows how the flows stand';
-
-interface Reading {
-  readonly runId: string;
-  readonly state: State;
-}
-
 export class StateStore {
   readonly #server: TemporalServer;
   readonly #service: string;
@@ -182,7 +178,7 @@ export class StateStore {
     const { client } = this.#server;
     const payload = payloadOf(state);
     const handle = client.workflow.getHandle(this.#workflowId, runId);
-    const signal = (): Promise<void> => handle.signal(MESSAGES.replace, payload).catch(ignoring(WorkflowNotFoundError));
+    const signal = (): Promise<void> => handle.signal(MESSAGES.replace, payload).catch(ignoringMissing);
     await send(this.#server, signal, ADVICE);
     const successor = await client
       .withDeadline(Date.now() + CHANGE_MS, () => this.#successorOf(runId))
@@ -253,10 +249,4 @@ function payloadOf(state: State): Payload {
     'too-large',
     'the active flows and their baked values are more than Temporal holds; bake smaller values',
   );
-}
-
-function ignoring(kind: new (...args: never[]) => Error): (error: unknown) => void {
-  return (error) => {
-    if (!(error instanceof kind)) throw error;
-  };
 }

@@ -1,4 +1,4 @@
-// Works out the recipes of large-values.ts, in a helper thread.
+// Resolves the value references of large-values.ts, in a helper thread.
 import { readFileSync } from 'node:fs';
 import { lazy } from '../../common/memo.ts';
 import { storedPath } from '../../store/paths.ts';
@@ -9,26 +9,26 @@ import type { Target, Tree } from '../plan.ts';
 import { idAt } from '../triggers/event-schema.ts';
 
 /** A value reference whose values in memory are JSON. One with a `key` is kept for a while, and may then come without its JSON. */
-export type Recipe =
+export type SentRef =
   | Extract<ValueRef, { stored: string } | { pieces: unknown }>
   | { readonly json: Uint8Array | string | undefined; readonly key?: string }
-  | { readonly list: readonly Recipe[] }
-  | { readonly tree: Tree; readonly variables: readonly (readonly [string, Recipe])[] };
+  | { readonly list: readonly SentRef[] }
+  | { readonly tree: Tree; readonly variables: readonly (readonly [string, SentRef])[] };
 
 export interface Source {
-  readonly recipe: Recipe;
+  readonly ref: SentRef;
   /** The folder of the stored values. */
   readonly dir: string | undefined;
 }
 
-/** Of JSON. */
+/** How much JSON the thread keeps for later requests. */
 const KEPT_BYTES = 4 * 1024 * 1024;
 const FORGOTTEN_KEYS = 100;
 
 interface Held {
   readonly value: Raw;
   readonly items: () => readonly unknown[] | undefined;
-  /** The last recipe that read it. */
+  /** The last reference that read it. */
   usedBy: Source;
 }
 
@@ -62,7 +62,7 @@ export function idsAt(source: Source, paths: readonly string[]): (string | undef
 
 function valueOf(source: Source): unknown {
   const read = (id: string): Buffer => readFileSync(storedPath(source.dir ?? '', id) ?? '');
-  const open = (part: Recipe | ValueRef): unknown => {
+  const open = (part: SentRef | ValueRef): unknown => {
     if ('value' in part) return part.value;
     if ('list' in part) return part.list.map(open);
     if ('tree' in part) return evaluate(part.tree, new Map(part.variables.map(([name, each]) => [name, open(each)])));
@@ -73,7 +73,7 @@ function valueOf(source: Source): unknown {
     return part.item === undefined ? value : items()?.[part.item];
   };
   try {
-    return open(source.recipe);
+    return open(source.ref);
   } finally {
     forgetAllBut(source);
   }

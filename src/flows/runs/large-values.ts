@@ -12,12 +12,12 @@ export const LARGE_BYTES = 256 * 1024;
 
 const inThread = helperFor<typeof Thread>(new URL('./large-values-thread.js', import.meta.url));
 
-/** Values never change. */
+/** Values never change, so what is known of one can be kept. */
 const sizes = new WeakMap<object, number>();
 const keys = new WeakMap<object, string>();
 let lastKey = 0;
 
-/** Where stored values are, for a recipe that reads some. */
+/** Where stored values are, for a reference that reads some. */
 export interface Stored {
   readonly dir: string;
   sizeOf(id: string): Promise<number>;
@@ -75,12 +75,12 @@ export function heldAs(json: Uint8Array): unknown {
   return json.length > LARGE_BYTES ? new Raw(json) : parseValue(asText(json));
 }
 
-/** The value of a recipe. `items` counts what a loop would go through. */
+/** The value of a reference. `items` counts what a loop would go through. */
 export function workOut(ref: ValueRef, stored?: Stored): Promise<{ json: Uint8Array; items: number | undefined }> {
   return send(ref, stored, (pool, source) => inThread(pool, 'workOut', source));
 }
 
-/** `writeInput`, of a recipe. */
+/** `writeInput`, of a reference. */
 export function inputFor(
   target: Target,
   ref: ValueRef,
@@ -109,16 +109,16 @@ async function send<Result>(
 ): Promise<Result> {
   const bytes = await bytesRead(ref, stored);
   const attempt = (isWhole: boolean): Promise<Result> =>
-    call(poolForBytes(bytes), { recipe: recipeOf(ref, isWhole), dir: stored?.dir });
+    call(poolForBytes(bytes), { ref: sentRefOf(ref, isWhole), dir: stored?.dir });
   return attempt(false).catch((error: Error) =>
     error.name === 'ValueNotHeld' ? attempt(true) : Promise.reject(error),
   );
 }
 
-function recipeOf(ref: ValueRef, isWhole: boolean): Thread.Recipe {
-  if ('list' in ref) return { list: ref.list.map((item) => recipeOf(item, isWhole)) };
+function sentRefOf(ref: ValueRef, isWhole: boolean): Thread.SentRef {
+  if ('list' in ref) return { list: ref.list.map((item) => sentRefOf(item, isWhole)) };
   if ('tree' in ref)
-    return { tree: ref.tree, variables: ref.variables.map(([name, each]) => [name, recipeOf(each, isWhole)]) };
+    return { tree: ref.tree, variables: ref.variables.map(([name, each]) => [name, sentRefOf(each, isWhole)]) };
   if (!('value' in ref)) return ref;
   const { value = null } = ref;
   if (typeof value !== 'object' || value === null || !isLarge(value)) return { json: jsonOf(value) };

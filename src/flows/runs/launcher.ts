@@ -85,7 +85,7 @@ export class Launcher {
     }
     const variables = this.#variablesOf(event);
     const run = new UnrecordedRun(id, plan, variables, this.#provenanceOf(options), runs.parts, caller);
-    return runs.hold(run, plan, variables, argument);
+    return runs.keepInMemory(run, plan, variables, argument);
   }
 
   async #argument(event: unknown, options: StartOptions): Promise<RunArgument> {
@@ -125,7 +125,7 @@ function withInput(event: unknown, input: unknown): unknown {
  * Ends a span with its run. This host sees the end of a recorded run only while it waits for it, so that span ends when
  * the waiting does or, if nobody waits, once the run has started. A failure's message may quote a value, and stays out.
  */
-export function tracedRun(run: RunHandle, span: OpenSpan, isRecorded: boolean): RunHandle {
+function tracedRun(run: RunHandle, span: OpenSpan, isRecorded: boolean): RunHandle {
   let isOpen = true;
   let isWatched = false;
   const end: OpenSpan['end'] = (failure) => {

@@ -19,6 +19,11 @@ import { type RecordedRun, startWorkflow } from './recorded/recorded-run.ts';
 import { UnrecordedRun } from './unrecorded/unrecorded-run.ts';
 import type { ValueStore } from './value-store.ts';
 
+/** In a flood of failures, the rest reach the log and the metrics only. */
+const MAX_PENDING = 100;
+const MAX_NAMED = 10;
+const MAX_RECORDS_LENGTH = 256 * 1024;
+
 export interface RunParts extends HostContext {
   readonly dispatcher: Dispatcher;
   readonly temporal: Temporal;
@@ -43,7 +48,7 @@ export class Runs {
   readonly valueStore: ValueStore;
   readonly #failures: FailureWriter;
   readonly #open = new InFlight<RecordedRun | UnrecordedRun>();
-  /** Those of the runs in memory, by the same places. */
+  /** Those of the runs in memory, under the same numbers. */
   readonly #variables = new InFlight<Map<string, unknown>>();
   #opened = 0;
   #onIdle: (() => void) | undefined;
@@ -61,7 +66,7 @@ export class Runs {
     const argument = (): Promise<RunArgument> =>
       Promise.resolve({ ...provenance, plan, variables: {}, answer: 'report' });
     const inMemory = new UnrecordedRun(id, plan, variables, provenance, this.parts);
-    const ending = await endOf(this.hold(inMemory, plan, variables, argument));
+    const ending = await endOf(this.keepInMemory(inMemory, plan, variables, argument));
     if (!ending.stop) return { ...ending, id };
     const failed = { stop: ending.stop, trail: inMemory.run.trail };
     return { stop: { ...ending.stop, message: await this.#failures.messageOf({ ...(await argument()), failed }) }, id };
@@ -94,21 +99,21 @@ export class Runs {
   }
 
   /** Keeps a run in memory until it ends. `argument` is for writing it down if it fails. */
-  hold(
+  keepInMemory(
     run: UnrecordedRun,
     plan: Plan,
     variables: Map<string, unknown>,
     argument: () => Promise<RunArgument>,
   ): RunHandle {
-    const place = this.#enter(run);
-    this.#variables.add(place, variables);
+    const slot = this.#enter(run);
+    this.#variables.add(slot, variables);
     const onEnd = ({ stop }: Ending): void => {
       this.#count(plan, !stop ? 'ok' : stop.kind === 'cancelled' ? 'cancelled' : 'error');
       // A line for each run would cost more than the run does.
       if (!stop) this.parts.log.debug({ run: run.id }, ENDINGS.ok);
       else if (stop.kind === 'cancelled') this.parts.log.info({ run: run.id }, ENDINGS.cancelled);
-      if ((!stop || stop.kind === 'cancelled') && !run.needsRecord) this.#close(place);
-      else void this.#failures.write(run.id, stop, run.trail, argument).then(() => this.#close(place));
+      if ((!stop || stop.kind === 'cancelled') && !run.needsRecord) this.#close(slot);
+      else void this.#failures.write(run.id, stop, run.trail, argument).then(() => this.#close(slot));
     };
     run.watch({ onEnd });
     return run;
@@ -118,10 +123,10 @@ export class Runs {
   waitFor(run: RecordedRun, plan: Plan): RunHandle {
     run.started.then((isNew) => isNew && this.#count(plan, 'recorded')).catch(() => {});
     const watch = (watcher: Watcher): void => {
-      const place = this.#enter(run);
+      const slot = this.#enter(run);
       run
         .ended()
-        .finally(() => this.#close(place))
+        .finally(() => this.#close(slot))
         .then(
           (ending) => watcher.onEnd(ending),
           (error: CallError) => {
@@ -143,17 +148,12 @@ export class Runs {
     return this.#opened;
   }
 
-  #close(place: number): void {
-    this.#open.take(place);
-    this.#variables.take(place);
+  #close(slot: number): void {
+    this.#open.take(slot);
+    this.#variables.take(slot);
     if (this.#open.size === 0) this.#onIdle?.();
   }
 }
-
-/** In a flood of failures, the rest reach the log and the metrics only. */
-const MAX_PENDING = 100;
-const MAX_NAMED = 10;
-const MAX_TRAIL_LENGTH = 256 * 1024;
 
 /**
  * Writes down the unrecorded runs that failed, or that somebody will look for. Each is a workflow that ends in the same
@@ -201,7 +201,7 @@ class FailureWriter {
     trail: readonly StepRecord[],
     argument: () => Promise<RunArgument>,
   ): Promise<void> {
-    const fits = !isLarge(trail) && textOf(trail).length <= MAX_TRAIL_LENGTH;
+    const fits = !isLarge(trail) && textOf(trail).length <= MAX_RECORDS_LENGTH;
     const failed = fits ? { stop, trail } : { stop, trail: outline(trail), whole: await this.#valueStore.pack(trail) };
     const whole = { ...(await argument()), failed };
     const { log } = this.#parts;

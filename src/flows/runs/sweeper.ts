@@ -71,12 +71,6 @@ export async function sweep(store: FileStore, uses: Pick<FileUses, 'find'>, grac
   }
 }
 
-/*
- * Which stored files a service still needs. An id is plain data that flows, handlers and workflows copy freely, so the
- * only complete record is what Temporal holds: the histories of open runs, durable calls and the schedules' inputs. The
- * state of flows, with its frozen values, and the marks of polls are the arguments of open runs.
- */
-
 /** The files that something names. A stored value, unlike an upload, may name more. */
 interface Named {
   readonly files: Set<string>;
@@ -92,6 +86,11 @@ interface ReadHistory extends Named {
 const RUNNING: number = 1;
 const utf8 = new TextDecoder();
 
+/**
+ * Which stored files a service still needs. An id is plain data that flows, handlers and workflows copy freely, so the
+ * only complete record is what Temporal holds: the histories of open runs, durable calls and the schedules' inputs. The
+ * state of flows, with its frozen values, and the positions of polls are the arguments of open runs.
+ */
 export class FileUses {
   readonly #server: TemporalServer;
   readonly #service: string;

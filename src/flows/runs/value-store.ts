@@ -10,7 +10,7 @@ const MAX_INLINE_BYTES = 256 * 1024;
 /** A caller can write any number of ids into an event. The sweeper finds the rest in the run's history. */
 const MAX_CLAIMS = 20;
 
-/** A host's side of value references: it stores large values, and has the recipes that read them worked out. */
+/** Stores large values, and resolves the references that read them. */
 export class ValueStore {
   readonly #files: FileStore;
 
@@ -48,7 +48,7 @@ export class ValueStore {
     return heldAs((await workOut(ref, this.#files)).json);
   }
 
-  /** The value of a recipe, which is stored if it is large itself. */
+  /** The value of a reference, which is stored if it is large itself. */
   async resolve(ref: ValueRef): Promise<ValueRef> {
     const { json, items } = await workOut(ref, this.#files);
     if (json.length <= MAX_INLINE_BYTES) return { value: new Raw(json) };

@@ -11,7 +11,7 @@ export function beatInterval(limitMs: number): number {
 
 /** Holds one attempt to its heartbeat time-out, so that a silent one gives up its place. */
 export class HeartbeatLimit {
-  /** For the attempt's job: its time only runs once it has begun. */
+  /** While the call waits for a thread, the pool beats for it this often. */
   readonly beatEveryMs: number;
   readonly #limitMs: number;
   readonly #clock: Clock;

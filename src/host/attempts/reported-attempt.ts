@@ -9,7 +9,7 @@ import { plainPayload } from '../../envelope/payloads.ts';
 import type { CallHandle } from '../../plugins/threads/pool.ts';
 import { ignoringMissing } from '../../temporal/requests.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
-import type { Dispatcher, CallRequest } from '../dispatcher.ts';
+import type { CallRequest, Dispatcher } from '../dispatcher.ts';
 import type { Served } from '../registry.ts';
 import { type AttemptEnd, type AttemptReport, REPORT_SIGNAL } from './attempt-end.ts';
 import { UndoableAttempt } from './undoable-attempt.ts';
@@ -26,12 +26,12 @@ export interface Reporting {
   readonly keep: ((output: Uint8Array) => Promise<string>) | undefined;
 }
 
-/** Makes the attempt of a step that has an undo, inside its Temporal activity. `onTicket` gets the way to stop it. */
+/** Makes the attempt of a step that has an undo, inside its Temporal activity. `onHandle` gets the way to stop it. */
 export async function callAndReport(
   parts: Reporting,
   served: Served,
   request: CallRequest,
-  onTicket: (ticket: CallHandle) => void,
+  onHandle: (handle: CallHandle) => void,
 ): Promise<Outcome> {
   const { info, cancellationSignal: signal } = Context.current();
   const report = (end: AttemptEnd<Uint8Array>, attempt = info.attempt): Promise<void> =>
@@ -45,9 +45,9 @@ export async function callAndReport(
     );
   if (signal.aborted) return report({ state: 'failed' }).then(() => CANCELLED);
   const followsTimeOut = lastAttemptTimedOut(parts.server, info);
-  const clock = new Lateness(info);
+  const timeOuts = new TimeOutWatch(info);
   const onHeartbeat = (details?: string): void => {
-    clock.beat();
+    timeOuts.beat();
     request.onHeartbeat?.(details);
   };
   const [outcome, end] = await new Promise<[Outcome, AttemptEnd<Uint8Array>]>((resolve) => {
@@ -60,10 +60,10 @@ export async function callAndReport(
         onLateEnd: (late) => void report(late),
       },
     );
-    onTicket(attempt);
+    onHandle(attempt);
   });
 
-  const mayBeDropped = signal.aborted || clock.mayHaveTimedOut();
+  const mayBeDropped = signal.aborted || timeOuts.mayHaveTimedOut();
   if (!isFailure(outcome)) {
     if (mayBeDropped) void report(end);
     return outcome;
@@ -75,7 +75,7 @@ export async function callAndReport(
 }
 
 /** Temporal's clocks start before the host's, and it hears heartbeats late, so half of a limit may be all of it. */
-class Lateness {
+class TimeOutWatch {
   readonly #info: Info;
   readonly #startedAt = Date.now();
   #beatAt = this.#startedAt;

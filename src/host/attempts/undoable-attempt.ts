@@ -1,7 +1,7 @@
 import { type Failure, isFailure, type Outcome } from '../../envelope/failure.ts';
 import type { CallHandle } from '../../plugins/threads/pool.ts';
 import { GRACE_MS } from '../../plugins/threads/watchdog.ts';
-import type { Dispatcher, CallRequest } from '../dispatcher.ts';
+import type { CallRequest, Dispatcher } from '../dispatcher.ts';
 import type { Served } from '../registry.ts';
 import { type AttemptEnd, LATE_MS, stateOf } from './attempt-end.ts';
 
@@ -21,7 +21,7 @@ export interface EndListener {
 export class UndoableAttempt implements CallHandle {
   readonly #listener: EndListener;
   readonly #deadline: number;
-  readonly #ticket: CallHandle;
+  readonly #handle: CallHandle;
   readonly #timers: NodeJS.Timeout[] = [];
   #hasOutcome = false;
 
@@ -34,14 +34,14 @@ export class UndoableAttempt implements CallHandle {
     const onHeartbeat = (details?: string): void => {
       if (!this.#hasOutcome) request.onHeartbeat?.(details);
     };
-    this.#ticket = dispatcher.dispatch(served, { ...request, onHeartbeat, graceMs: LATE_MS }, (outcome) =>
+    this.#handle = dispatcher.dispatch(served, { ...request, onHeartbeat, graceMs: LATE_MS }, (outcome) =>
       this.#end(outcome),
     );
   }
 
   cancel(reason: Failure): void {
     if (!this.#hasOutcome) this.#giveUpAfter(GRACE_MS, reason);
-    this.#ticket.cancel(reason);
+    this.#handle.cancel(reason);
   }
 
   #giveUpAfter(ms: number, reason: Failure): void {

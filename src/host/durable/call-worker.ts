@@ -1,40 +1,32 @@
 // The worker of the one-step workflow that calls an activity. A server without standalone activities needs it for every
 // durable call. Otherwise only schedules of activities do, so a host starts it once it sees a task waiting for it.
-import { fileURLToPath } from 'node:url';
 import { callQueueOf } from '../../temporal/queues.ts';
 import type { Capabilities, TemporalServer } from '../../temporal/server.ts';
 import type { SideWorkers } from '../../temporal/workers.ts';
 
-const CALL_WORKFLOW = fileURLToPath(new URL('./call-workflow.js', import.meta.url));
 const LOOK_EVERY_MS = 5000;
 const WORKFLOW_QUEUE = 1;
 
 export class CallWorker {
   readonly #server: TemporalServer;
   readonly #sideWorkers: SideWorkers;
+  readonly #bundle: () => Promise<string>;
   readonly #taskQueue: string;
-  #started: Promise<void> | undefined;
+  #isStarted = false;
   #lookedAt = Date.now();
 
-  constructor(server: TemporalServer, sideWorkers: SideWorkers, service: string) {
+  constructor(server: TemporalServer, sideWorkers: SideWorkers, service: string, bundle: () => Promise<string>) {
     this.#server = server;
     this.#sideWorkers = sideWorkers;
+    this.#bundle = bundle;
     this.#taskQueue = callQueueOf(service);
   }
 
-  start(): Promise<void> {
-    return (this.#started ??= import('../../temporal/bundle.ts').then(async ({ sandboxBundle }) => {
-      const code = await sandboxBundle({ workflows: CALL_WORKFLOW, passThrough: true });
-      await this.#sideWorkers.set('calls', {
-        taskQueue: this.#taskQueue,
-        workflowBundle: { code },
-        maxCachedWorkflows: 500,
-      });
-    }));
-  }
-
   async startIfNeeded({ standaloneActivities }: Capabilities): Promise<void> {
-    if (!this.#started && (!standaloneActivities || (await this.#hasBacklog()))) await this.start();
+    if (this.#isStarted || (standaloneActivities && !(await this.#hasBacklog()))) return;
+    const workflowBundle = { code: await this.#bundle() };
+    await this.#sideWorkers.set('calls', { taskQueue: this.#taskQueue, workflowBundle, maxCachedWorkflows: 500 });
+    this.#isStarted = true;
   }
 
   async #hasBacklog(): Promise<boolean> {

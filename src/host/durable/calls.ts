@@ -2,10 +2,12 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, WorkflowStartOptions } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
+import { helperFor } from '../../common/helper-threads.ts';
 import { type Failure, FAILURES, type Outcome } from '../../envelope/failure.ts';
 import { plainPayload, plainText, readResult, sizeOf, writeCall } from '../../envelope/payloads.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import type { Activity } from '../../plugins/plugin.ts';
+import type { Schema } from '../../schema/contract.ts';
 import { fromTemporalFailure } from '../../temporal/failures.ts';
 import { withTrace } from '../../temporal/headers.ts';
 import { startOf } from '../../temporal/history.ts';
@@ -16,6 +18,7 @@ import type { TemporalServer } from '../../temporal/server.ts';
 import { inputTooLarge } from '../dispatcher.ts';
 import type { TemporalLink } from '../temporal-link.ts';
 import type { CallPlan } from './call-workflow.ts';
+import type * as Thread from './same-input.ts';
 
 export interface DurableRequest {
   readonly input: Uint8Array;
@@ -36,9 +39,16 @@ interface Started {
   readonly firstArgument?: () => Promise<Payload | undefined>;
 }
 
+/** `undone` is the JSON list of the ids of the calls that the earlier runs have undone. */
+export type RerunMemo = { readonly undone?: Payload };
+
+const UNDO = '/undo';
+
 /** Two waits for a result that fail within this time belong to one outage, and a caller sits out one no longer. */
 const OUTAGE_MS = 60_000;
 const RETRY_MS = 500;
+
+const inThread = helperFor<typeof Thread>(new URL('./same-input.js', import.meta.url));
 
 /** Calls activities through Temporal, with retries. A call that has started goes on whether or not anybody waits. */
 export class DurableCalls {
@@ -101,7 +111,6 @@ export class DurableCalls {
       const { wait, firstArgument } = await start(server, id, plan, withTrace(argument, trace));
       const first = await firstArgument?.();
       if (!first) return wait;
-      const { haveSameInput } = await import('./same-input.ts');
       return (await haveSameInput(first, argument, activity.contract.input)) ? wait : keyReused(key, activity);
     }, signal);
   }
@@ -227,16 +236,13 @@ function failureOf(error: unknown): Failure | undefined {
   return error instanceof Error ? failureOf(error.cause) : undefined;
 }
 
-// A hook's call with a key may start its binding again, under the workflow id of a run that has failed. The steps keep
-// their keys, so that what has taken effect is not repeated. But a step that was undone must take effect again.
-
-/** `undone` is the JSON list of the ids of the calls that the earlier runs have undone. */
-export type RerunMemo = { readonly undone?: Payload };
-
-const UNDO = '/undo';
-
-/** The memo for the next run with this id. Undefined when there may be none: the last run is open or has succeeded. */
-export async function rerunMemoOf(server: TemporalServer, workflowId: string): Promise<RerunMemo | undefined> {
+/**
+ * A hook's call with a key may start its binding again, under the workflow id of a run that has failed. The steps keep
+ * their keys, so that what has taken effect is not repeated. But a step that was undone must take effect again.
+ *
+ * Gives the memo that tells the next run so, or undefined if the last run is open or has succeeded.
+ */
+async function rerunMemoOf(server: TemporalServer, workflowId: string): Promise<RerunMemo | undefined> {
   const { status, runId, memo } = await server.client.workflow.getHandle(workflowId).describe();
   if (status.name === 'RUNNING' || status.name === 'COMPLETED') return undefined;
   const { events } = await server.client.workflow.getHandle(workflowId, runId).fetchHistory();
@@ -250,4 +256,10 @@ export async function rerunMemoOf(server: TemporalServer, workflowId: string): P
   const earlier = JSON.parse(plainText((memo as RerunMemo | undefined)?.undone) ?? '[]') as string[];
   const undone = [...earlier, ...completed.flatMap((id) => (id?.endsWith(UNDO) ? id.slice(0, -UNDO.length) : []))];
   return undone.length > 0 ? { undone: plainPayload(JSON.stringify(undone)) } : {};
+}
+
+/** Whether two arguments carry the same input. Most repeats are the same bytes; the rest are parsed in a thread. */
+async function haveSameInput(first: Payload, second: Payload, schema: Schema | undefined): Promise<boolean> {
+  if (first.data && second.data && Buffer.compare(first.data, second.data) === 0) return true;
+  return inThread('payloads', 'compare', { first, second, schema });
 }

@@ -1,12 +1,30 @@
 import type { Payload } from '@temporalio/common';
-import { helperFor } from '../../common/helper-threads.ts';
+import { parseExactly } from '../../common/exact-json.ts';
+import { canonical } from '../../common/json.ts';
+import { readCall } from '../../envelope/payloads.ts';
 import type { Schema } from '../../schema/contract.ts';
-import type * as Thread from './same-input-thread.ts';
+import { prepareInput } from '../../schema/prepare-input.ts';
 
-const inThread = helperFor<typeof Thread>(new URL('./same-input-thread.js', import.meta.url));
+export interface Comparison {
+  readonly first: Payload;
+  readonly second: Payload;
+  readonly schema: Schema | undefined;
+}
 
-/** Whether two arguments carry the same input. Most repeats are the same bytes; the rest are parsed in a thread. */
-export async function haveSameInput(first: Payload, second: Payload, schema: Schema | undefined): Promise<boolean> {
-  if (first.data && second.data && Buffer.compare(first.data, second.data) === 0) return true;
-  return inThread('payloads', 'compare', { first, second, schema });
+const utf8 = new TextDecoder('utf-8', { fatal: true });
+
+/** Spacing, the order of keys, the envelope, and which of its names a renamed field has make no difference. */
+export function compare({ first, second, schema = true }: Comparison): boolean {
+  const textOf = (input: Uint8Array): string => {
+    const value = parseExactly(utf8.decode(input), true);
+    prepareInput(schema, value);
+    return canonical(value);
+  };
+  try {
+    const [one, other] = [readCall(first).call.payload, readCall(second).call.payload];
+    return Buffer.compare(one, other) === 0 || textOf(one) === textOf(other);
+  } catch {
+    // What cannot be read as JSON equals only its own bytes.
+    return false;
+  }
 }

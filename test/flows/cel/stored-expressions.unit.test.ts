@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { Worker } from '@temporalio/worker';
 import { expect, test } from 'vitest';
-import { flowBundle } from '../../../dist/flows/runs/recorded/activities.js';
+import { ownBundle } from '../../../dist/app/workflows/bundle.js';
 import { DATA_CONVERTER } from '../../../dist/temporal/server.js';
 import { evaluate } from '../../../src/flows/cel/evaluate.ts';
 import { spentSoFar } from '../../../src/flows/cel/meter.ts';
@@ -28,6 +28,6 @@ test.each(cases)('$cel gives what it gave', ({ cel, ...outcome }) => {
 // The run took two times a nanosecond apart for equal, went through a map in UTF-16 order, and paused for its costs.
 test('a run of the release that rests on wrong values replays', async () => {
   const { history, workflowId } = read('history.json');
-  const options = { workflowBundle: { code: await flowBundle() }, dataConverter: DATA_CONVERTER };
+  const options = { workflowBundle: { code: await ownBundle() }, dataConverter: DATA_CONVERTER };
   await expect(Worker.runReplayHistory(options, history, workflowId)).resolves.toBeUndefined();
 });

@@ -4,7 +4,7 @@ import { workflowInfo } from '@temporalio/workflow';
 const MAX_EVENTS = 46_000;
 const MAX_BYTES = 40 * 1024 * 1024;
 
-/** Comes before all that adds to a history. The server would end a full one with no undo, and no word of the step. */
+/** Throws if the history is nearly full. Temporal would terminate the run, with no undo and without naming the step. */
 export function needRoom(): void {
   const { historyLength, historySize } = workflowInfo();
   if (historyLength < MAX_EVENTS && historySize < MAX_BYTES) return;

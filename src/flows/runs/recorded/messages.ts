@@ -1,3 +1,4 @@
+// How a recorded run exchanges replies, messages and forms' answers with the host that serves its caller.
 import { condition, type Payload, scheduleActivity } from '@temporalio/workflow';
 import type { OpenForm, Question, Received, Reply } from '../../interpreter/environment.ts';
 import { refOf } from '../../interpreter/value-refs.ts';
@@ -10,6 +11,9 @@ const PATIENCE_MS = 30_000;
 
 /** A body is stored only if that leaves much more room. */
 const WORTH_STORING_BYTES = 256 * 1024;
+
+/** The host ends an idle conversation itself. Past this much more, it has died. */
+const MARGIN_MS = 60_000;
 
 /** A run's replies that its caller has not yet confirmed. They always fit one payload. */
 export class Outbox {
@@ -66,9 +70,6 @@ function sizeOf(reply: SentReply): number {
   return toPayload(reply).data!.length + 1;
 }
 
-/** The host ends an idle conversation itself. Past this much more, it has died. */
-const MARGIN_MS = 60_000;
-
 /** The messages of a recorded conversation. Its host sends the next only when the run has taken the last. */
 export class Inbox {
   readonly #patienceMs: number;
@@ -99,7 +100,7 @@ export class Inbox {
   }
 }
 
-/** A host makes this: a workflow's own random numbers follow from its history. */
+/** The address of a form. A host makes it, since a workflow's own random numbers can be derived from its history. */
 export interface Link {
   readonly token: string;
   readonly url: string;

@@ -1,5 +1,5 @@
 // The workflows of flows. This file and all that it imports run in Temporal's sandbox, where a change must replay the
-// histories in test/flows/histories/.
+// saved histories in test/.
 import {
   allHandlersFinished,
   ApplicationFailure,
@@ -34,9 +34,6 @@ import {
   STATE_ENCODING,
   toPayload,
 } from './protocol.ts';
-
-export { RiserTrigger } from '../../leases/workflow.ts';
-export { interceptors } from './end-interceptors.ts';
 
 // The sandbox replaces `Date`, and CEL knows a timestamp by its constructor.
 Date.prototype.constructor = Date;

@@ -17,7 +17,7 @@ type Writable<Type> = { -readonly [Key in keyof Type]: Type[Key] };
 
 const CANCELLED: Failure = { code: 'cancelled', message: 'the run was cancelled' };
 
-export interface Maker {
+export interface CallingRun {
   readonly id: string;
   readonly dispatcher: Dispatcher;
   readonly provenance: Provenance;
@@ -28,7 +28,7 @@ export interface Maker {
 
 /** One call of an unrecorded run, retried as Temporal would retry it. */
 export class Attempts {
-  readonly #maker: Maker;
+  readonly #run: CallingRun;
   readonly #call: StepCall;
   readonly #input: Uint8Array;
   readonly #metadata: Metadata | undefined;
@@ -38,39 +38,39 @@ export class Attempts {
   /** The details of the last heartbeat, for the next attempt. */
   #lastBeat: string | undefined;
   #isCancelled = false;
-  #ticket: CallHandle | undefined;
+  #handle: CallHandle | undefined;
   #retry: NodeJS.Timeout | undefined;
 
   constructor(
-    maker: Maker,
+    run: CallingRun,
     call: StepCall,
     listener: CallListener,
-    { json, metadata } = writeInput(call.target, call.input, maker.provenance.metadata),
+    { json, metadata } = writeInput(call.target, call.input, run.provenance.metadata),
   ) {
-    this.#maker = maker;
+    this.#run = run;
     this.#call = call;
     this.#input = bytesOf(json);
     this.#metadata = metadata;
     this.#listener = listener;
-    if (!call.isUndo) maker.calls.add(this);
+    if (!call.isUndo) run.calls.add(this);
   }
 
   /** An attempt that can be undone is left to finish: a handler that is told to stop may still take effect, unheard. */
   cancel(isUrgent: boolean): void {
     this.#isCancelled = true;
     if (this.#retry) this.#settle(CANCELLED);
-    else if (isUrgent || !this.#call.hasUndo) this.#ticket?.cancel(CANCELLED);
+    else if (isUrgent || !this.#call.hasUndo) this.#handle?.cancel(CANCELLED);
   }
 
   start(): void {
-    const { id, dispatcher, provenance } = this.#maker;
+    const { id, dispatcher, provenance } = this.#run;
     const { target, label, attempts } = this.#call;
     this.#retry = undefined;
     this.#attempt += 1;
     const served = dispatcher.find(target.activity);
     if ('code' in served) return this.#settle(served);
     const origin: Writable<Origin> = { binding: provenance.flow, step: label, key: `${id}/${callIdOf(this.#call)}` };
-    // A field that is there at all costs its trip to the thread.
+    // Each field that is set is copied to the thread, so defaults stay unset.
     if (this.#attempt > 1) origin.attempt = this.#attempt;
     if (this.#metadata) origin.metadata = this.#metadata;
     if (provenance.trace) origin.trace = provenance.trace;
@@ -78,7 +78,7 @@ export class Attempts {
     if (this.#lastBeat !== undefined) origin.heartbeatDetails = this.#lastBeat;
     const attempt = this.#attempt;
     if (attempts.heartbeatMs !== undefined) {
-      this.#heartbeats = new HeartbeatLimit(attempts.heartbeatMs, (failure) => this.#ticket?.cancel(failure));
+      this.#heartbeats = new HeartbeatLimit(attempts.heartbeatMs, (failure) => this.#handle?.cancel(failure));
       request.beatEveryMs = this.#heartbeats.beatEveryMs;
     }
     request.onHeartbeat = (details) => {
@@ -87,15 +87,15 @@ export class Attempts {
       this.#lastBeat = details ?? this.#lastBeat;
       this.#heartbeats?.beat();
     };
-    if (this.#call.hasUndo) this.#ticket = this.#follow(served, request);
-    else this.#ticket = dispatcher.dispatch(served, request, (outcome) => this.#settle(outcome));
+    if (this.#call.hasUndo) this.#handle = this.#follow(served, request);
+    else this.#handle = dispatcher.dispatch(served, request, (outcome) => this.#settle(outcome));
   }
 
   #follow(served: Served, request: CallRequest): CallHandle {
     const attempt = this.#attempt;
     const note = ({ state, output }: AttemptEnd<Uint8Array>): void =>
-      this.#maker.noteAttempt(this.#call.label, attempt, { state, output: output && new Raw(output) });
-    return new UndoableAttempt(this.#maker.dispatcher, served, request, {
+      this.#run.noteAttempt(this.#call.label, attempt, { state, output: output && new Raw(output) });
+    return new UndoableAttempt(this.#run.dispatcher, served, request, {
       onLateEnd: note,
       onOutcome: (outcome, end) => {
         if (isFailure(outcome) && end.state !== 'failed') note(end);
@@ -112,12 +112,12 @@ export class Attempts {
       this.#retry = setTimeout(() => this.start(), Math.max(delayMs, outcome.retryAfterMs ?? 0));
       return;
     }
-    this.#maker.calls.delete(this);
-    if (!isFailure(outcome)) this.#maker.noteOutput(outcome.length);
+    this.#run.calls.delete(this);
+    if (!isFailure(outcome)) this.#run.noteOutput(outcome.length);
     // The run must not go on inside the pool that has settled its call.
     soon(() => {
       if (!isFailure(outcome)) return this.#listener.onOutput(new Raw(outcome));
-      const { service } = this.#maker.provenance;
+      const { service } = this.#run.provenance;
       this.#listener.onError(new Error(`${service}.${this.#call.target.activity}: ${outcome.message}`));
     });
   }

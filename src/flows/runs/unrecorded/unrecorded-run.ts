@@ -27,12 +27,18 @@ import type { Plan, Tree, Value } from '../../plan.ts';
 import type { Caller, RunHandle, Watcher } from '../handle.ts';
 import { heldAs, inputFor, isLarge, itemsIn, joinedJson, LARGE_BYTES, sizeOf, workOut } from '../large-values.ts';
 import { type CallArgument, fromPayload, type Provenance, toPayload, WORKFLOWS } from '../recorded/protocol.ts';
-import { Attempts, type Maker, OpenCalls } from './attempts.ts';
+import { Attempts, type CallingRun, OpenCalls } from './attempts.ts';
 
 const STARTED = Promise.resolve(true);
 
-/** A run in the host's memory. It is its own environment. */
-export class UnrecordedRun implements RunHandle, RunEnvironment, Maker {
+/** In the units of an expression's cost: some milliseconds, even where each unit is an item to sort. */
+const QUICK_COST = 10_000;
+
+/**
+ * A run in the host's memory. So that it never holds the main thread, an expression that would look into a large value,
+ * or that turns out to be costly, is deferred to a helper thread.
+ */
+export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
   readonly id: string;
   readonly dispatcher: Dispatcher;
   readonly #temporal: Temporal;
@@ -48,7 +54,7 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, Maker {
   #late: LateAttempts | undefined;
   #isCancelled = false;
   #ending: Ending | undefined;
-  /** Of all the JSON that it has been given. While that is little, none of its values is large. */
+  /** The size of all the JSON that it has been given. While that is small, none of its values is large. */
   #bytes: number;
   /** What the deferred inputs of its calls came to. */
   #inputs: WeakMap<Remote, unknown> | undefined;
@@ -81,10 +87,10 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, Maker {
     return doubts.length > 0 || failedUndos.length > 0 || this.#firstCaller?.isGivenRunId === true;
   }
 
-  /** For writing it down. */
+  /** The records of its steps, with deferred inputs as they were sent. */
   get trail(): StepRecord[] {
-    return this.run.trail.map((mark) =>
-      mark.input instanceof Remote ? { ...mark, input: this.#inputs?.get(mark.input) } : mark,
+    return this.run.trail.map((record) =>
+      record.input instanceof Remote ? { ...record, input: this.#inputs?.get(record.input) } : record,
     );
   }
 
@@ -106,7 +112,7 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, Maker {
   }
 
   evaluate(value: Value, variables: Variables): unknown {
-    // A bake keeps its variables, so none of them may be left as a recipe.
+    // A bake keeps its variables, so none of them may be deferred.
     return this.#isBake
       ? evaluate(value.tree, variables)
       : evaluateQuickly(value, variables, this.#bytes > LARGE_BYTES);
@@ -215,14 +221,8 @@ function endsIn(cause: unknown): AttemptEnd[] {
   return detail ? fromPayload(detail) : [];
 }
 
-// Keeps an unrecorded run from holding the main thread. An expression that would look into a large value, or that turns
-// out to be costly, is left as a recipe, as one that reads a stored value is in a recorded run.
-
-/** In the units of an expression's cost: some milliseconds, even where each unit is an item to sort. */
-const QUICK_COST = 10_000;
-
 /** The bytes of the `Raw` JSON in an event, which is all that can be large in one. */
-export function rawBytesIn(event: unknown): number {
+function rawBytesIn(event: unknown): number {
   if (event instanceof Raw) return event.json.length;
   let bytes = 0;
   if (isObject(event)) for (const key in event) if (event[key] instanceof Raw) bytes += event[key].json.length;
@@ -230,7 +230,7 @@ export function rawBytesIn(event: unknown): number {
 }
 
 /** Gives `DEFERRED` unless it is quick. Sizes are looked at only with `mayBeLarge`. */
-export function evaluateQuickly({ tree, reads }: Value, variables: Variables, mayBeLarge: boolean): unknown {
+function evaluateQuickly({ tree, reads }: Value, variables: Variables, mayBeLarge: boolean): unknown {
   const readsMuch = mayBeLarge && reads.reduce((total, name) => total + sizeOf(variables.get(name)), 0) > LARGE_BYTES;
   if (readsMuch && !onlySelects(tree, variables)) return DEFERRED;
   if ('path' in tree) return evaluate(tree, variables);
@@ -238,17 +238,17 @@ export function evaluateQuickly({ tree, reads }: Value, variables: Variables, ma
   return value === OVER_ALLOWANCE ? DEFERRED : value;
 }
 
-export async function resolveInThread(ref: ValueRef): Promise<unknown> {
+async function resolveInThread(ref: ValueRef): Promise<unknown> {
   return heldAs((await workOut(ref).catch(failExpression)).json);
 }
 
-export async function splitInThread(value: unknown, maxItems: number): Promise<unknown> {
+async function splitInThread(value: unknown, maxItems: number): Promise<unknown> {
   const { count, items } = await itemsIn(value, maxItems);
   if (count !== undefined && !items) throw tooManyItems(count, maxItems);
   return items ?? null;
 }
 
-export function failExpression({ message }: Error): never {
+function failExpression({ message }: Error): never {
   throw new ExpressionError(message);
 }
 
@@ -265,7 +265,7 @@ function onlySelects(tree: Tree, variables: Variables): boolean {
 }
 
 /** What a run in memory knows of the attempts at its calls with an undo. A pool reports each within `LATE_MS`. */
-export class LateAttempts {
+class LateAttempts {
   readonly #calls = new Map<string, AttemptEnds>();
   readonly #waiting = new Map<string, () => void>();
   #isPatient = true;
