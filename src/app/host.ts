@@ -14,7 +14,7 @@ import { keepTicksQuick } from './engine.ts';
 import { BackplaneOnDemand, FlowsOnDemand, WorkflowsOnDemand } from './features.ts';
 import { type Parts, stopPlugins, wire } from './wiring.ts';
 
-const DISK_LOOK_MS = 2000;
+const DISK_CHECK_MS = 2000;
 
 const SHORTAGES: Readonly<Record<Storage, string>> = {
   'uploads-full':
@@ -47,7 +47,7 @@ export class Host {
   readonly #flows: FlowsOnDemand;
   readonly #backplane: BackplaneOnDemand;
   readonly #started: Promise<void>;
-  readonly #diskLooks: NodeJS.Timeout;
+  readonly #diskTimer: NodeJS.Timeout;
   #shortage: Storage | undefined;
   #http: HttpServer | undefined;
   #watcher: { close(): Promise<void> } | undefined;
@@ -71,7 +71,7 @@ export class Host {
     this.#flows = new FlowsOnDemand({ ...parts, disk: this.#disk });
     for (const part of [workflows, removals, this.#backplane, this.#flows]) parts.loader.onLoaded(() => part.follow());
     telemetry.watch({ ...parts, readiness: this.#readiness });
-    this.#diskLooks = setInterval(() => void this.#lookAtDisk(), DISK_LOOK_MS).unref();
+    this.#diskTimer = setInterval(() => void this.#checkDisk(), DISK_CHECK_MS).unref();
     this.#started = this.#start(options);
     this.ready = this.#started.then(
       async () => {
@@ -231,11 +231,11 @@ export class Host {
     const stopped = flows ? flows.drain().then((leftMs) => stopPlugins(this.#parts, leftMs)) : stopPlugins(this.#parts);
     await Promise.all([this.#watcher?.close(), stopped]);
     await Promise.all([this.#backplane.close(), this.#http?.close(), this.#flows.close()]);
-    clearInterval(this.#diskLooks);
+    clearInterval(this.#diskTimer);
     await this.#telemetry.close();
   }
 
-  async #lookAtDisk(): Promise<void> {
+  async #checkDisk(): Promise<void> {
     const { settings, log } = this.#parts;
     await this.#disk.look();
     const { shortage } = this.#disk;

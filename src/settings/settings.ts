@@ -74,6 +74,29 @@ export const DEFAULT_DRAIN_MS = 10_000;
 const SERVICE_NAME = /^[a-z][a-z0-9-]*$/;
 const LOG_SETTINGS: readonly string[] = ['debug', 'info', 'warn', 'error', 'silent'] satisfies LogSetting[];
 
+const KiB = 1024;
+const MiB = 1024 * KiB;
+const GiB = 1024 * MiB;
+
+const LIMITS_FILE = '/proc/self/limits';
+/** For the connections to Temporal, the event loops of the host's own threads, and files. */
+const OWN_DESCRIPTORS = 96;
+
+/** What a whole host may hold at once, as shares of its memory and its file descriptors. docs/operations.md lists them. */
+export interface Budgets {
+  readonly memoryBytes: number;
+  /** Of all plugins together. */
+  readonly threads: number;
+  readonly startsAtOnce: number;
+  /** The bodies and answers of one port, and likewise the inputs of Temporal's tasks. */
+  readonly bytesInFlight: number;
+  readonly connections: { readonly public: number; readonly operator: number; readonly grpc: number };
+  /** The runs that are in memory, or that a caller is held for. */
+  readonly runs: number;
+  /** The objects and lists in one body, or the fields of a form. Parsed, each takes many times its text. */
+  readonly containers: number;
+}
+
 export function resolveSettings(options: HostOptions): Settings {
   const env = withSynonyms(options.env ?? process.env);
   const host = options.host ?? '127.0.0.1';
@@ -153,30 +176,6 @@ function isWritable(folder: string): boolean {
 
 function userId(): string | number {
   return process.getuid?.() ?? userInfo().username;
-}
-
-// What a whole host may hold at once, as shares of its memory and its file descriptors. docs/operations.md lists them.
-
-const KiB = 1024;
-const MiB = 1024 * KiB;
-const GiB = 1024 * MiB;
-
-const LIMITS_FILE = '/proc/self/limits';
-/** For the connections to Temporal, the event loops of the host's own threads, and files. */
-const OWN_DESCRIPTORS = 96;
-
-export interface Budgets {
-  readonly memoryBytes: number;
-  /** Of all plugins together. */
-  readonly threads: number;
-  readonly startsAtOnce: number;
-  /** The bodies and answers of one port, and likewise the inputs of Temporal's tasks. */
-  readonly bytesInFlight: number;
-  readonly connections: { readonly public: number; readonly operator: number; readonly grpc: number };
-  /** The runs that are in memory, or that a caller is held for. */
-  readonly runs: number;
-  /** The objects and lists in one body, or the fields of a form. Parsed, each takes many times its text. */
-  readonly containers: number;
 }
 
 export function budgetsFor(memoryBytes = usableMemory(), descriptors = descriptorLimit()): Budgets {

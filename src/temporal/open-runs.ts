@@ -1,4 +1,4 @@
-// Reads all that is open on a service's queues, for the parts that must know what it still needs.
+// Lists a service's runs and durable calls, and reads what their histories hold.
 import { hash } from 'node:crypto';
 import type { WorkflowExecutionInfo } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
@@ -27,6 +27,17 @@ export interface ListedRun extends OpenRun {
 export const READS_AT_ONCE = 8;
 
 const PAGE_SIZE = 1000;
+
+/** Temporal's names, in the order of its enumeration from 1. */
+export const STATUS_NAMES: Readonly<Record<RunStatus, string>> = {
+  running: 'Running',
+  completed: 'Completed',
+  failed: 'Failed',
+  cancelled: 'Canceled',
+  terminated: 'Terminated',
+  continued: 'ContinuedAsNew',
+  'timed-out': 'TimedOut',
+};
 
 /** The open runs of a workflow type, the newest first, and no more than a page of them. */
 export function openRunsOf(server: TemporalServer, service: string, workflow: string): Promise<OpenRun[]> {
@@ -127,17 +138,6 @@ async function* pagesOf<Page extends { nextPageToken: Uint8Array }>(
     token = page.nextPageToken;
   } while (token.length > 0);
 }
-
-/** Temporal's names, in the order of its enumeration from 1. */
-export const STATUS_NAMES: Readonly<Record<RunStatus, string>> = {
-  running: 'Running',
-  completed: 'Completed',
-  failed: 'Failed',
-  cancelled: 'Canceled',
-  terminated: 'Terminated',
-  continued: 'ContinuedAsNew',
-  'timed-out': 'TimedOut',
-};
 
 /** Text as a literal of Temporal's list filter. */
 export function quoted(text: string): string {

@@ -25,6 +25,9 @@ import { resolveSettings } from '../settings/settings.ts';
 import { Metrics } from '../telemetry/metrics.ts';
 import type { TestRun, TestWorkflows } from './test-workflows.ts';
 
+// oxlint-disable-next-line typescript/no-explicit-any -- a stub names the type of its own input
+export type HookStubs = Record<string, ((input: any) => unknown) | undefined>;
+
 export interface TestOptions {
   /** Replaces keys of the descriptor's `config`. */
   config?: Record<string, unknown>;
@@ -57,6 +60,15 @@ export interface LogLine {
   readonly level: LogLevel;
   readonly msg: string;
   readonly [field: string]: unknown;
+}
+
+/** Longer than any test. */
+const NO_DEADLINE_MS = 86_400_000;
+
+/** An event that would have started a run. */
+export interface TestEvent<Event = unknown> {
+  readonly event: Event;
+  readonly key: string | undefined;
 }
 
 /** One plugin, run as a host runs it: compiled, in a worker thread, behind its decoders. Only workflows need a server. */
@@ -198,9 +210,6 @@ async function started(where: string | URL, parts: Parts, config?: TestOptions['
   return { folder, name: running.name, running, revisions: new Map(), ...nothingAmiss };
 }
 
-// oxlint-disable-next-line typescript/no-explicit-any -- a stub names the type of its own input
-export type HookStubs = Record<string, ((input: any) => unknown) | undefined>;
-
 /** Binds each hook to the function that the object holds for it at the time of the call. */
 export function stubBinder(stubs: HookStubs): HookBinder {
   return {
@@ -215,15 +224,6 @@ export function stubBinder(stubs: HookStubs): HookBinder {
       }
     },
   };
-}
-
-/** Longer than any test. */
-const NO_DEADLINE_MS = 86_400_000;
-
-/** An event that would have started a run. */
-export interface TestEvent<Event = unknown> {
-  readonly event: Event;
-  readonly key: string | undefined;
 }
 
 /** One call of a trigger's listener. Where a host would start a run, the event is kept for the test. */

@@ -102,13 +102,12 @@ function operationsOf(plugin: Omit<LoadedPlugin, 'folder' | 'problems'>): Activi
   return [...plugin.activities, ...plugin.workflows, ...plugin.hooks, ...plugin.triggers];
 }
 
-// Writes a serving host's types, in a helper thread.
-
 /** With each activity as JSON. */
 export type SentPlugin = Omit<LoadedPlugin, 'activities'> & { readonly activities: readonly string[] };
 
 const files = new TypeFiles();
 
+/** Writes a serving host's types. It runs in a helper thread. */
 export function writeProject(sent: readonly SentPlugin[], clientFile: string): Promise<TypesReport> {
   const plugins = sent.map((plugin) => ({
     ...plugin,

@@ -37,13 +37,18 @@ export interface Schedule
   readonly isWired: boolean;
 }
 
-type NewPlan = ScheduleSettings & Partial<Pick<Schedule, 'paused' | 'note'>>;
+type Described = ScheduleDescription['raw'];
+
+type Progress = Pick<ScheduleListing, 'next' | 'recent' | 'running' | 'counts' | 'createdAt' | 'updatedAt'>;
+
+type NewSchedule = ScheduleSettings & Partial<Pick<Schedule, 'paused' | 'note'>>;
 
 const OVERLAP = { skip: 1, allowAll: 6 } as const;
 const PLATFORM_MEMO = { service: 'backplane.service', wiring: 'backplane.wiring' } as const;
 const UPDATES_KEY = 'riser.schedule.updates';
 const UPDATES_KEPT = 16;
 const TAKE_EFFECT_MS = 15_000;
+const NEXT_TIMES = 5;
 const POLL_MS = 50;
 const ADVICE = 'look at the schedule to see';
 
@@ -86,13 +91,13 @@ export class Schedules {
   }
 
   /** Refuses what `create` would refuse, and changes nothing: Temporal checks an update before it looks for its schedule. */
-  async check(name: string, plan: ScheduleSettings): Promise<void> {
-    const request = { ...this.#command(randomUUID()), schedule: await this.#definitionOf(name, plan) };
+  async check(name: string, settings: ScheduleSettings): Promise<void> {
+    const request = { ...this.#command(randomUUID()), schedule: await this.#definitionOf(name, settings) };
     await read(this.#server, () => this.#api.updateSchedule(request), this.#missing(name)).catch(ignoringUnknown);
   }
 
-  async create(name: string, plan: NewPlan, requestId?: string): Promise<void> {
-    const schedule = await this.#definitionOf(name, plan);
+  async create(name: string, settings: NewSchedule, requestId?: string): Promise<void> {
+    const schedule = await this.#definitionOf(name, settings);
     const fields = await this.#sealed({ [PLATFORM_MEMO.service]: plainPayload(JSON.stringify(this.#service)) });
     const request = { ...this.#command(name, requestId), schedule, memo: { fields } };
     await send(this.#server, () => this.#api.createSchedule(request), ADVICE).catch((error: CallError) => {
@@ -185,7 +190,7 @@ export class Schedules {
     return { code: 'unknown-schedule', message: `${this.#service} has no schedule named ${JSON.stringify(name)}` };
   }
 
-  async #definitionOf(name: string, { timing, action, paused, note }: NewPlan): Promise<Described['schedule']> {
+  async #definitionOf(name: string, { timing, action, paused, note }: NewSchedule): Promise<Described['schedule']> {
     if (!/^[^/\p{Cc}]+$/u.test(name) || /^\.\.?$/.test(name) || Buffer.byteLength(name) > 128) {
       refuse('bad-request', 'the name of a schedule has 1 to 128 bytes, with no "/" and no control character');
     }
@@ -239,25 +244,17 @@ export function ignoringUnknown(error: CallError): undefined {
   if (error.code !== 'unknown-schedule') throw error;
 }
 
-// What Temporal's description of a schedule says.
-
-export type Described = ScheduleDescription['raw'];
-
-export type Progress = Pick<ScheduleListing, 'next' | 'recent' | 'running' | 'counts' | 'createdAt' | 'updatedAt'>;
-
-const NEXT_TIMES = 5;
-
 /** Tokens start again when a name is deleted and used anew, so the time of creation is part of a revision. */
-export function revisionOf({ conflictToken, info }: Described): string {
+function revisionOf({ conflictToken, info }: Described): string {
   const token = Buffer.from(conflictToken ?? []).toString('hex');
   return hash('sha256', `${token} ${timeOf(info?.createTime)}`).slice(0, 16);
 }
 
-export function isPaused({ schedule }: Described): boolean {
+function isPaused({ schedule }: Described): boolean {
   return schedule?.state?.paused ?? false;
 }
 
-export function progressOf({ info }: Described): Progress {
+function progressOf({ info }: Described): Progress {
   return {
     next: (info?.futureActionTimes ?? []).slice(0, NEXT_TIMES).flatMap((time) => timeOf(time) ?? []),
     recent: (info?.recentActions ?? []).map(({ startWorkflowResult, scheduleTime, actualTime }) => ({
