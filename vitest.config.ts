@@ -5,7 +5,7 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node';
 const UNIT_TESTS = ['test/**/*.unit.test.ts'];
 
 /** Vitest starts the largest files first. These are small and slow, and would run alone at the end. */
-const SLOW_TESTS = /test\/(package\/|cli\/local-temporal)/;
+const SLOW_TESTS = /test\/(package\/|docs\/|cli\/local-temporal|flows\/runs\/modes)/;
 
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
@@ -31,7 +31,8 @@ export default defineConfig({
           setupFiles: 'test/support/yield-to-temporal.ts',
           testTimeout: 120_000,
           hookTimeout: 180_000,
-          expect: { poll: { timeout: 30_000 } },
+          // Most polls reach Temporal, and quicker ones take its time from the work that they wait for.
+          expect: { poll: { timeout: 30_000, interval: 150 } },
         },
       },
     ],

@@ -2,9 +2,9 @@ import { execFile } from 'node:child_process';
 import { mkdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { plugin, Project, project } from '../support/project.ts';
-import { HostProcess, riser } from '../support/riser.ts';
+import { type HostProcess, riser, serveForAll } from '../support/riser.ts';
 import { temporalAddress, uniqueQueue } from '../support/temporal.ts';
 
 describe('with a host', () => {
@@ -28,16 +28,10 @@ describe('with a host', () => {
     'input.json': '\ufeff{"from":"file"}\r\n',
   });
   let host: HostProcess;
-  beforeAll(async () => {
-    host = await HostProcess.start(dir.dir, {
-      temporal: temporalAddress(),
-      service,
-      env: { RISER_TOKEN: 'op', RISER_CALL_TOKEN: 'call' },
-    });
-  });
-  afterAll(async () => {
-    await host.stop();
-    dir.remove();
+  serveForAll(dir, (started) => (host = started), {
+    temporal: temporalAddress(),
+    service,
+    env: { RISER_TOKEN: 'op', RISER_CALL_TOKEN: 'call' },
   });
   const command = (args: string[], input?: string, env: object = { RISER_TOKEN: 'op' }) =>
     riser([...args, '--url', host.url], { cwd: dir.dir, input, env: { ...env } });

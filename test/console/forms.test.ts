@@ -1,7 +1,8 @@
 // What is typed into a form arrives, arrives once, and is not shown if it is secret: on a public page and in the console.
 import type { Page } from 'playwright-core';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { createClient } from '../../src/client/client.ts';
+import { activateForAll } from '../flows/support/site.ts';
 import { noting, TriggerSite } from '../flows/triggers/support/site.ts';
 import { card, confirm, field, figure, follow, heading, inspect, press, shows, useBrowser } from './support/browser.ts';
 import { desk, legible, loseReply, paste, record, secret } from './support/desk.ts';
@@ -36,11 +37,7 @@ site.project.write(desk(site.project.dir));
 const open = useBrowser(() => site.host.url);
 const client = () => createClient({ url: site.host.url });
 
-beforeAll(async () => {
-  await site.start();
-  await site.order('activate');
-});
-afterAll(() => site.close());
+activateForAll(site);
 
 describe('a public form', () => {
   const visit = async (url?: string) => open(url ?? (await site.trigger('claim')).url, site.host.publicUrl);

@@ -1,6 +1,6 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { plugin, Project } from '../support/project.ts';
-import { HostProcess } from '../support/riser.ts';
+import { HostProcess, serveForAll } from '../support/riser.ts';
 import { field, follow, heading, inspect, press, shows, useBrowser } from './support/browser.ts';
 
 const TOKEN = 'operator-token-for-tests';
@@ -16,13 +16,7 @@ const project = new Project(
 let host: HostProcess;
 const open = useBrowser(() => host.url);
 
-beforeAll(async () => {
-  host = await HostProcess.start(project.dir, { env: { RISER_TOKEN: TOKEN, RISER_CALL_TOKEN: CALL_TOKEN } });
-});
-afterAll(async () => {
-  await host?.stop();
-  project.remove();
-});
+serveForAll(project, (started) => (host = started), { env: { RISER_TOKEN: TOKEN, RISER_CALL_TOKEN: CALL_TOKEN } });
 
 async function signedIn(address: string) {
   const page = await open(address);

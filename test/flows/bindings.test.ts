@@ -1,4 +1,5 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
+import { startForAll } from '../support/riser.ts';
 import { Site } from './support/site.ts';
 
 const PRICE = `
@@ -22,15 +23,11 @@ const greet = {
   result: { text: "'Hello, ' + asked.name" },
 };
 
-let site: Site;
 const fromHandler = (hook: string, input: object) => site.host.call('Ask', { hook, input });
 const fromWorkflow = (hook: string, input: object) => site.host.run('AskFromWorkflow', { hook, input });
 
-beforeAll(async () => {
-  site = new Site({ price: PRICE, greet });
-  await site.start();
-});
-afterAll(() => site.close());
+const site = new Site({ price: PRICE, greet });
+startForAll(site);
 
 test('a hook is unbound until its flow is active', async () => {
   expect((await fromHandler('Price', { sku: 'a' })).body.detail).toMatch(/bound|binding/);

@@ -1,7 +1,7 @@
 // Secrets that reach a place whose own contract does not mark them.
-import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { plugin } from '../support/project.ts';
-import { inBothModes, MODES, Site } from './support/site.ts';
+import { activateForAll, inBothModes, MODES, Site } from './support/site.ts';
 
 const secret = { type: 'string', 'x-secret': true };
 const body = { type: 'object', properties: { password: secret, name: { type: 'string' }, pad: { type: 'string' } } };
@@ -51,8 +51,6 @@ const flows = inBothModes({
   },
 });
 
-let site: Site;
-
 async function shown(id: string, status = 'failed') {
   const read = async () => {
     const answer = await site.host.request(`/v1/runs/${encodeURIComponent(id)}`);
@@ -61,12 +59,8 @@ async function shown(id: string, status = 'failed') {
   return vi.waitUntil(read, { timeout: 100_000, interval: 250 });
 }
 
-beforeAll(async () => {
-  site = new Site(flows, files, '');
-  await site.start();
-  await site.order('activate');
-});
-afterAll(() => site.close());
+const site = new Site(flows, files, '');
+activateForAll(site);
 
 describe.concurrent.for(MODES)('in a run that is $mode', ({ mode }) => {
   test("a handler's log and error lose what the flow knows to be secret, its base64 and what is made of it", async () => {

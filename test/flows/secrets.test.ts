@@ -1,6 +1,6 @@
-import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import type { Json } from '../support/riser.ts';
-import { inBothModes, MODES, runOf, Site } from './support/site.ts';
+import { activateForAll, inBothModes, MODES, runOf, Site } from './support/site.ts';
 import { dial } from './triggers/support/site.ts';
 
 const secret = { type: 'string', 'x-secret': true };
@@ -37,8 +37,6 @@ const asking = {
   },
 };
 
-let site: Site;
-
 /** Every way to look at a failed run shows the copy of `name`, and none that of the secret. */
 async function expectHidden(id: string, hidden: string) {
   const run = `/v1/runs/${encodeURIComponent(id)}`;
@@ -55,26 +53,22 @@ async function expectHidden(id: string, hidden: string) {
   }
 }
 
-beforeAll(async () => {
-  site = new Site({
-    ...inBothModes({
-      signup: { route: { body }, steps },
-      quoted: { route: { body }, steps: { bad: quoting(['t.body.name', 't.body.password']) } },
-      padded: {
-        steps: {
-          login: { activity: 'Login', input: 't.body' },
-          bad: quoting(["'Ada'", 'login.token']),
-        },
+const site = new Site({
+  ...inBothModes({
+    signup: { route: { body }, steps },
+    quoted: { route: { body }, steps: { bad: quoting(['t.body.name', 't.body.password']) } },
+    padded: {
+      steps: {
+        login: { activity: 'Login', input: 't.body' },
+        bad: quoting(["'Ada'", 'login.token']),
       },
-    }),
-    ...Object.fromEntries(talks),
-    asking,
-    unlocking: { hook: 'Unlock', result: { key: "req.door.upperAscii() + '-KEY'" } },
-  });
-  await site.start();
-  await site.order('activate');
+    },
+  }),
+  ...Object.fromEntries(talks),
+  asking,
+  unlocking: { hook: 'Unlock', result: { key: "req.door.upperAscii() + '-KEY'" } },
 });
-afterAll(() => site.close());
+activateForAll(site);
 
 describe.concurrent.for(MODES)('a run that is $mode', ({ mode }) => {
   test('is shown without the secrets of its event and its steps, or copies of them', async ({ expect }) => {

@@ -1,5 +1,5 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
-import { inBothModes, Site } from '../flows/support/site.ts';
+import { expect, test } from 'vitest';
+import { activateForAll, inBothModes, Site } from '../flows/support/site.ts';
 import { plugin } from '../support/project.ts';
 import { workflowPlugin } from '../workflows/support.ts';
 
@@ -43,11 +43,7 @@ const site = new Site(
   '',
 );
 
-beforeAll(async () => {
-  await site.start({ args: ['--drain', '1ms'] });
-  await site.order('activate');
-});
-afterAll(() => site.close());
+activateForAll(site, { args: ['--drain', '1ms'] });
 
 test.concurrent.for([
   ['after a throw', 'Count', { pauseMs: 110 }],

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { startHost } from 'riser-host';
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
+import { startForAll } from '../support/riser.ts';
 import { temporalAddress } from '../support/temporal.ts';
 import { Service, workflowPlugin } from '../workflows/support.ts';
 
@@ -29,8 +30,7 @@ const run = async (name: string, key: string, input: unknown) =>
   (await service.host.run(name, input, { headers: { 'idempotency-key': key } })).body;
 
 // Payloads are sealed, so two equal inputs differ in what Temporal holds.
-beforeAll(() => service.start({ env }));
-afterAll(() => service.close());
+startForAll(service, { env });
 
 test('a used key with another input is refused, and neither input is shown', async () => {
   const first = await run('Pay', 'order-1', { card: 'first-card' });

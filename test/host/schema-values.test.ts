@@ -1,6 +1,6 @@
 // The values in a schema, on their way through a host: large integers stay exact, and secrets stay out of contracts/.
-import { afterAll, beforeAll, expect, test } from 'vitest';
-import { Site } from '../flows/support/site.ts';
+import { expect, test } from 'vitest';
+import { activateForAll, Site } from '../flows/support/site.ts';
 import { riser } from '../support/riser.ts';
 import { temporalAddress } from '../support/temporal.ts';
 
@@ -35,14 +35,8 @@ triggers:
 steps:
   done: { reply: { body: t.body } }`;
 
-let site: Site;
-
-beforeAll(async () => {
-  site = new Site({ ids: flow }, files, '');
-  await site.start();
-  await site.order('activate');
-});
-afterAll(() => site.close());
+const site = new Site({ ids: flow }, files, '');
+activateForAll(site);
 
 test('an activity and a route take the integer that their schema names, and not its neighbour', async () => {
   const callers = [

@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 import { createClient } from 'riser-host/client';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import type { Json } from '../support/riser.ts';
+import { describe, expect, test } from 'vitest';
+import { type Json, startForAll } from '../support/riser.ts';
 import { temporalAddress } from '../support/temporal.ts';
 import { Service, workflowPlugin } from '../workflows/support.ts';
 
@@ -33,8 +33,7 @@ const service = new Service(
   ),
 );
 
-beforeAll(() => service.start());
-afterAll(() => service.close());
+startForAll(service);
 
 const SLOWLY = { interval: 200 };
 const auditOf = async (target: string) =>

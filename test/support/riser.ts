@@ -3,7 +3,7 @@ import { EventEmitter, once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
-import { beforeAll, onTestFinished } from 'vitest';
+import { afterAll, beforeAll, onTestFinished } from 'vitest';
 import type { Project } from './project.ts';
 
 export const RISER = fileURLToPath(new URL('../../bin/riser.js', import.meta.url));
@@ -159,14 +159,28 @@ export async function serve(dir: string, options: HostOptions = {}) {
   return host;
 }
 
-/** One host for all the tests of a file or suite. After them it is stopped, and its project removed. */
-export function serveForAll(project: Project, onReady: (host: HostProcess) => void) {
+/** A project that starts hosts and cleans up after them, as `Site` and `Service` do. */
+interface Startable {
+  start(options?: HostOptions): Promise<unknown>;
+  close(): Promise<void>;
+}
+
+/** Starts one host for all the tests of a file or suite, and closes `startable` after them. */
+export function startForAll(startable: Startable, options?: HostOptions) {
   beforeAll(async () => {
-    const host = await HostProcess.start(project.dir);
-    onReady(host);
-    return async () => {
-      await host.stop();
+    await startable.start(options);
+  });
+  afterAll(() => startable.close());
+}
+
+/** `startForAll` for a plain project, which is removed after the tests. */
+export function serveForAll(project: Project, onReady: (host: HostProcess) => void, options?: HostOptions) {
+  let host: HostProcess | undefined;
+  startForAll({
+    start: async () => onReady((host = await HostProcess.start(project.dir, options))),
+    async close() {
+      await host?.stop();
       project.remove();
-    };
+    },
   });
 }

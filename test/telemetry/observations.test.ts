@@ -1,6 +1,6 @@
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { plugin, Project } from '../support/project.ts';
-import { HostProcess, type Json, serve } from '../support/riser.ts';
+import { type HostProcess, type Json, serve, serveForAll } from '../support/riser.ts';
 import { Collector } from './collector.ts';
 
 const closed = { type: 'object', properties: { n: { type: 'integer' } } };
@@ -40,14 +40,7 @@ const pluginStats = async (name: string) =>
   (await get('/v1/stats/plugins')).plugins.find((each: Json) => each.name === name);
 const sum = (counts: number[]) => counts.reduce((total, count) => total + count, 0);
 
-beforeAll(async () => {
-  host = await HostProcess.start(project.dir, { env: { RISER_TOKEN: 'operator', RISER_CALL_TOKEN: 'caller' } });
-});
-
-afterAll(async () => {
-  await host.stop();
-  project.remove();
-});
+serveForAll(project, (started) => (host = started), { env: { RISER_TOKEN: 'operator', RISER_CALL_TOKEN: 'caller' } });
 
 describe.concurrent('what a host has seen', () => {
   test.each(['/v1/status', '/v1/stats', '/v1/stats/plugins', '/v1/stats/activities/Idle', '/v1/plugins/talker/logs'])(

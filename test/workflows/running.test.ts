@@ -1,7 +1,7 @@
 import { RawValue } from '@temporalio/common';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { plugin } from '../support/project.ts';
-import type { Json } from '../support/riser.ts';
+import { type Json, startForAll } from '../support/riser.ts';
 import { Service, workflowPlugin } from './support.ts';
 
 const record = (properties: Json, required: string[] = []) => ({ type: 'object', properties, required });
@@ -96,8 +96,7 @@ const service = new Service({
   ...workflowPlugin('broken', `throw new Error('at import');`),
 });
 
-beforeAll(() => service.start());
-afterAll(() => service.close());
+startForAll(service);
 
 const started = (type: string, name: string, ...args: unknown[]) =>
   service.temporal.workflow.start(type, { taskQueue: service.name, workflowId: service.id(name), args });

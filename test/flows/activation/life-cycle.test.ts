@@ -1,6 +1,6 @@
 import { gunzipSync } from 'node:zlib';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { riser } from '../../support/riser.ts';
+import { describe, expect, test } from 'vitest';
+import { riser, startForAll } from '../../support/riser.ts';
 import { Site } from '../support/site.ts';
 
 const route = (path: string, more = {}) => ({ route: { path, recorded: false, ...more } });
@@ -43,18 +43,14 @@ const typed = {
   steps: { out: { reply: { status: 201, body: 'post.body.card' } } },
 };
 
-let site: Site;
 const statusOf = async (path: string) => (await site.call(path)).status;
 
-beforeAll(async () => {
-  site = new Site({ baked: baked('one'), typed });
-  await site.start({
-    command: 'dev',
-    env: { KEY: 'the-value-of-the-key' },
-    args: ['--public-url', 'https://api.example.com/'],
-  });
+const site = new Site({ baked: baked('one'), typed });
+startForAll(site, {
+  command: 'dev',
+  env: { KEY: 'the-value-of-the-key' },
+  args: ['--public-url', 'https://api.example.com/'],
 });
-afterAll(() => site.close());
 
 describe('bake', () => {
   test('an address is known before activation, and nothing runs without a bake', async () => {

@@ -1,6 +1,6 @@
 // A large or costly value is worked on in a thread, and must give what a small one gives.
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { inBothModes, MODES, Site } from '../support/site.ts';
+import { describe, expect, test } from 'vitest';
+import { activateForAll, inBothModes, MODES, Site } from '../support/site.ts';
 import { dial } from '../triggers/support/site.ts';
 
 const BACKTRACKS = { type: 'string', pattern: String.raw`^(?!\s)(\w+\s?)+$` };
@@ -61,11 +61,7 @@ const site = new Site({
   },
 });
 
-beforeAll(async () => {
-  await site.start();
-  await site.order('activate');
-});
-afterAll(() => site.close());
+activateForAll(site);
 
 const rows = (pad: number) => ({ rows: [1, 2, 3].map((id) => ({ id, pad: 'é'.repeat(pad) })) });
 const SIZES = { small: 1, large: 150_000 };

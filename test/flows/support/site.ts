@@ -1,8 +1,8 @@
 import { cpSync, existsSync, readFileSync } from 'node:fs';
 import { Client, Connection } from '@temporalio/client';
-import { expect, vi } from 'vitest';
+import { beforeAll, expect, vi } from 'vitest';
 import { type Files, Project } from '../../support/project.ts';
-import { type HostOptions, HostProcess, type Json, riser } from '../../support/riser.ts';
+import { type HostOptions, HostProcess, type Json, riser, startForAll } from '../../support/riser.ts';
 import { deleteSchedules, temporalAddress, uniqueQueue } from '../../support/temporal.ts';
 
 /** A project with the plugin `kit` and some flows, its hosts on one queue, and a client of their Temporal. */
@@ -130,6 +130,12 @@ export class Site {
     await this.temporal.connection.close();
     this.project.remove();
   }
+}
+
+/** `startForAll`, with every flow of the site active. */
+export function activateForAll(site: Site, options?: HostOptions) {
+  startForAll(site, options);
+  beforeAll(() => site.order('activate'));
 }
 
 /** The run that a note was written in. */

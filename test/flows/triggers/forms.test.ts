@@ -1,6 +1,6 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { inspect, press, shows, useBrowser } from '../../console/support/browser.ts';
-import { runOf } from '../support/site.ts';
+import { activateForAll, runOf } from '../support/site.ts';
 import { noting, TriggerSite } from './support/site.ts';
 
 const MARKUP = `</textarea>"'><img src=x> {{1+1}} \${t}`;
@@ -37,11 +37,7 @@ const site = new TriggerSite({
   late: asking('late', { timeout: '1s' }),
   unrecorded: asking('unrecorded', {}, { recorded: false }),
 });
-beforeAll(async () => {
-  await site.start();
-  await site.order('activate');
-});
-afterAll(() => site.close());
+activateForAll(site);
 const open = useBrowser(() => site.host.publicUrl);
 const answer = (url: string, fields: Record<string, string>) =>
   fetch(url, { method: 'POST', body: new URLSearchParams(fields) });

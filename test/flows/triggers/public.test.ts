@@ -1,6 +1,6 @@
 import { get } from 'node:http';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { MODES } from '../support/site.ts';
+import { describe, expect, test } from 'vitest';
+import { activateForAll, MODES } from '../support/site.ts';
 import { dial, fromGitHub, hmac, noting, PATIENCE, TriggerSite } from './support/site.ts';
 
 const KEY = Buffer.from('a key for standard webhooks');
@@ -53,11 +53,7 @@ const site = new TriggerSite({
     steps: { out: { after: ['t'], reply: { body: 1 } } },
   },
 });
-beforeAll(async () => {
-  await site.start({ env });
-  await site.order('activate');
-});
-afterAll(() => site.close());
+activateForAll(site, { env });
 
 const now = (offset = 0) => Math.floor(Date.now() / 1000) + offset;
 
