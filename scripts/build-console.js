@@ -19,6 +19,7 @@ const { metafile } = await build({
   entryNames: '[name]-[hash]',
   assetNames: '[name]-[hash]',
   loader: { '.svg': 'copy', '.woff2': 'file' },
+  alias: { 'node:module': './no-modules.ts' },
   bundle: true,
   format: 'esm',
   minify: true,

@@ -1,18 +1,24 @@
-import { parse, stringify } from 'lossless-json';
-import { DecodeError } from '../schema/contract.ts';
-import { isObject, type JsonObject, LongDecimal, setOwn } from './json.ts';
+// Reads and writes JSON without rounding its numbers. The readers differ only in what they make of a number that
+// `JSON.parse` would change. This runs in Temporal's sandbox and in the console, so it uses nothing of Node's. Nor may
+// it call `Math.random`, which would change the ids that a workflow draws in replay.
+import { DecodeError, type JsonObject, LongDecimal, setOwn } from './json.ts';
 
-/** Far quicker than the exact test, for the many texts that have no such run. Written out, V8 can search it in strides. */
+/** A quick first test. V8 searches a class that is written out 16 times much faster than one with `{16}`. */
 const LONG_DIGITS = new RegExp('[\\d.]'.repeat(16));
-/** What follows tells most hexadecimal ids from a number. */
+/** The look-ahead rules out most hexadecimal ids. */
 const LONG_EXPONENT = /\d[eE]\+?\d\d\d+(?![\w"-])/;
 const LONG_DIGITS_OR_EXPONENT = new RegExp(`${LONG_DIGITS.source}|${LONG_EXPONENT.source}`);
 /** With an exponent of two digits, it takes more than these to pass the largest double. */
 const HUNDREDS_OF_DIGITS = /(?<!\d)\d{200}/;
 const LONG_NUMBER = /(?:^|[:,[])\s*(-?[\d.]{16}[\d.eE+-]*)/g;
 const ESCAPE_QUOTE_OR_LONG_NUMBER = /\\.|"|(?<![\w.+-])-?\d[\d.]{15}[\d.eE+-]*/g;
+const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|(?<![\w.+-])-?\d[\d.eE+-]*/g;
+const INTEGER = /^-?\d+$/;
 
-/** An empty payload is `{}`. */
+/** Gives the value to write in the place of a member. */
+type Replacer = (value: unknown, key: string | number) => unknown;
+
+/** `JSON.parse` for a payload: an empty one is `{}`, and an invalid one is a DecodeError. */
 export function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);
@@ -24,16 +30,45 @@ export function parseJson(text: string): unknown {
   }
 }
 
+/** `parseJson` with each unsafe integer as a bigint and, if asked, each over-long decimal as a LongDecimal. */
+export function parseExactly(text: string, keepDecimals: boolean): unknown {
+  return restoreNumbers(parseJson(text), text, ESCAPE_QUOTE_OR_LONG_NUMBER, (digits) => {
+    const number = Number(digits);
+    if (!Number.isFinite(number)) return number;
+    if (INTEGER.test(digits)) return BigInt(digits);
+    return keepDecimals ? new LongDecimal(digits) : number;
+  });
+}
+
+/** `JSON.parse` with each unsafe integer, of any size, as a bigint. */
+export function readJson(text: string): unknown {
+  const rounded: unknown = JSON.parse(text);
+  if (!mayLoseDigits(text)) return rounded;
+  return restoreNumbers(rounded, text, ESCAPE_QUOTE_OR_LONG_NUMBER, (digits) =>
+    INTEGER.test(digits) ? BigInt(digits) : Number(digits),
+  );
+}
+
+/** `JSON.parse` for JSON to show or edit. A number that would not be written back the same, as `1.0`, is a LongDecimal. */
+export function readVerbatim(text: string): unknown {
+  return restoreNumbers(JSON.parse(text), text, ESCAPE_QUOTE_OR_NUMBER, (digits) => new LongDecimal(digits));
+}
+
+/** `JSON.stringify` that writes a bigint or a LongDecimal as its digits. Undefined gives an empty text. */
+export function writeExactly(value: unknown, indent = 0, replace?: Replacer): string {
+  return write(replace ? replace(value, '') : value, ' '.repeat(indent), indent > 0 ? '\n' : '', replace) ?? '';
+}
+
+/** `writeExactly` for a value from a user's code. It refuses what `JSON.stringify` would silently lose. */
+export function writeJson(value: unknown, indent?: number): string {
+  return writeExactly(value, indent, refuseLoss) || 'null';
+}
+
 /** Whether `JSON.parse` might change a number of this text. */
 export function mayLoseDigits(text: string): boolean {
   if (!LONG_DIGITS.test(text)) return false;
-  for (const [, digits] of text.matchAll(LONG_NUMBER)) if (!survives(digits!)) return true;
+  for (const [, digits] of text.matchAll(LONG_NUMBER)) if (!survivesParsing(digits!)) return true;
   return false;
-}
-
-/** One search that clears most texts of both `mayLoseDigits` and `mayOverflow`. */
-export function hasOnlyShortNumbers(text: string): boolean {
-  return !LONG_DIGITS_OR_EXPONENT.test(text);
 }
 
 /** Whether `JSON.parse` might read a number of this text as infinite. */
@@ -41,75 +76,75 @@ export function mayOverflow(text: string): boolean {
   return LONG_EXPONENT.test(text) || HUNDREDS_OF_DIGITS.test(text);
 }
 
-/**
- * Parses with each unsafe integer as a bigint and, if asked, each over-long decimal as a LongDecimal. Such numbers
- * pass through `JSON.parse` as marked strings, so all else (`__proto__`, repeated keys) reads as it does there.
- */
-export function parseExactly(text: string, keepDecimals: boolean): unknown {
-  const rounded = parseJson(text);
-  // Temporal's sandbox has no `crypto`.
-  const mark = `${Math.random()}:${Math.random()}:`;
-  const marked = quoteLongNumbers(text, mark);
-  if (marked.length === text.length) return rounded;
+/** When true, as for most texts, `mayLoseDigits` and `mayOverflow` are both false. It takes one search. */
+export function hasOnlyShortNumbers(text: string): boolean {
+  return !LONG_DIGITS_OR_EXPONENT.test(text);
+}
 
-  const revive = (digits: string): unknown => {
-    if (!Number.isFinite(Number(digits))) return Number(digits);
-    if (/^-?\d+$/.test(digits)) return BigInt(digits);
-    return keepDecimals ? new LongDecimal(digits) : Number(digits);
-  };
-  const root: JsonObject = { value: JSON.parse(marked) };
-  const containers = [root];
-  for (const container of containers) {
-    for (const [key, value] of Object.entries(container)) {
-      if (typeof value === 'object' && value !== null) containers.push(value as JsonObject);
-      else if (typeof value === 'string' && value.startsWith(mark))
-        setOwn(container, key, revive(value.slice(mark.length)));
+/** Writes each long number that `JSON.parse` would change as a string that starts with `mark`. */
+export function quoteLongNumbers(text: string, mark: string): string {
+  return quoteNumbers(text, ESCAPE_QUOTE_OR_LONG_NUMBER, mark);
+}
+
+function quoteNumbers(text: string, tokens: RegExp, mark: string): string {
+  let inString = false;
+  return text.replace(tokens, (token) => {
+    if (token === '"') inString = !inString;
+    return inString || token === '"' || survivesParsing(token) ? token : `"${mark}${token}"`;
+  });
+}
+
+function survivesParsing(digits: string): boolean {
+  const number = Number(digits);
+  return String(number) === digits && (Number.isSafeInteger(number) || !INTEGER.test(digits));
+}
+
+/**
+ * Corrects, in place, the numbers of `rounded`, which was parsed from `text`. The text is parsed again with those
+ * numbers in quotes, so wherever the first result has a number and the second a string, that string has its digits.
+ */
+function restoreNumbers(rounded: unknown, text: string, tokens: RegExp, read: (digits: string) => unknown): unknown {
+  const quoted = quoteNumbers(text, tokens, '');
+  if (quoted.length === text.length) return rounded;
+  const root: JsonObject = { value: rounded };
+  const pairs: [JsonObject, JsonObject][] = [[root, { value: JSON.parse(quoted) }]];
+  for (const [container, withDigits] of pairs) {
+    for (const key of Object.keys(container)) {
+      const value = container[key];
+      const digits = withDigits[key];
+      if (typeof value === 'object' && value !== null) pairs.push([value as JsonObject, digits as JsonObject]);
+      else if (typeof value === 'number' && typeof digits === 'string') setOwn(container, key, read(digits));
     }
   }
   return root.value;
 }
 
-/** Writes each number that `JSON.parse` would change as a string that starts with `mark`. */
-export function quoteLongNumbers(text: string, mark: string): string {
-  let inString = false;
-  return text.replace(ESCAPE_QUOTE_OR_LONG_NUMBER, (token) => {
-    if (token === '"') inString = !inString;
-    return inString || token === '"' || survives(token) ? token : `"${mark}${token}"`;
-  });
-}
-
-function survives(digits: string): boolean {
-  const number = Number(digits);
-  return String(number) === digits && (Number.isSafeInteger(number) || !/^-?\d+$/.test(digits));
-}
-
-/** `JSON.stringify` for decoded values that hold a bigint or a LongDecimal. */
-export function writeExactly(value: unknown): string {
+/** `lineStart` is the line break and indent of the value's own line. Without indents, it and `step` are empty. */
+function write(value: unknown, step: string, lineStart: string, replace: Replacer | undefined): string | undefined {
   if (typeof value === 'bigint') return String(value);
+  if (typeof value !== 'object' || value === null) return JSON.stringify(value);
   if (value instanceof LongDecimal) return value.text;
-  if (Array.isArray(value)) return `[${value.map(writeExactly).join()}]`;
-  if (!isObject(value)) return JSON.stringify(value);
-  const entries = Object.entries(value).filter(([, member]) => member !== undefined);
-  return `{${entries.map(([key, member]) => `${JSON.stringify(key)}:${writeExactly(member)}`).join()}}`;
+  const inner = lineStart + step;
+  const members: string[] = [];
+  const isList = Array.isArray(value);
+  if (isList) {
+    for (let index = 0; index < value.length; index++) {
+      members.push(write(replace ? replace(value[index], index) : value[index], step, inner, replace) ?? 'null');
+    }
+  } else {
+    const object = value as JsonObject;
+    if (typeof object.toJSON === 'function') return write(object.toJSON(), step, lineStart, replace);
+    if (value instanceof Number || value instanceof String || value instanceof Boolean) return JSON.stringify(value);
+    for (const key of Object.keys(object)) {
+      const text = write(replace ? replace(object[key], key) : object[key], step, inner, replace);
+      if (text !== undefined) members.push(`${JSON.stringify(key)}:${step && ' '}${text}`);
+    }
+  }
+  const body = members.length === 0 ? '' : inner + members.join(`,${inner}`) + lineStart;
+  return isList ? `[${body}]` : `{${body}}`;
 }
 
-// JSON for code that has no schema at hand. It runs in Temporal's sandbox too, so it uses nothing of Node's.
-
-/** An integer that a number cannot hold reads as a bigint. */
-export function readJson(text: string): unknown {
-  if (!/\d{16}/.test(text)) return JSON.parse(text);
-  return parse(text, null, {
-    parseNumber: (digits) => (/^-?\d+$/.test(digits) && !Number.isSafeInteger(+digits) ? BigInt(digits) : +digits),
-    onDuplicateKey: ({ newValue }) => newValue,
-  });
-}
-
-/** Writes a bigint as its digits, and refuses what `JSON.stringify` would silently lose. */
-export function writeJson(value: unknown, indent?: number): string {
-  return stringify(value, refuseLoss, indent) ?? 'null';
-}
-
-function refuseLoss(key: string, value: unknown): unknown {
+function refuseLoss(value: unknown, key: string | number): unknown {
   const isLost = (typeof value === 'number' && !Number.isFinite(value)) || value instanceof Map || value instanceof Set;
   if (!isLost) return value;
   const what = typeof value === 'number' ? value : `a ${value.constructor.name}`;

@@ -1,8 +1,11 @@
+// JSON values: tests, safe access and canonical text, and the error that a bad payload gives.
 import { MAX_PAYLOAD_DEPTH } from './limits.ts';
+
+const VIOLATIONS_IN_MESSAGE = 10;
 
 export type JsonObject = Record<string, unknown>;
 
-/** A decimal with more digits than a number holds, on its way from text to text. */
+/** A JSON number that is held as its text, because a JavaScript number would change it. */
 export class LongDecimal {
   readonly text: string;
 
@@ -50,6 +53,11 @@ export function getOwn(object: Readonly<JsonObject>, key: string): unknown {
   return Object.hasOwn(object, key) ? object[key] : undefined;
 }
 
+/** `getOwn` of a value that may be no object. */
+export function fieldOf(value: unknown, key: string): unknown {
+  return isObject(value) ? getOwn(value, key) : undefined;
+}
+
 /** Sets a key that came from data: assigning `__proto__` would replace the prototype instead. */
 export function setOwn(object: JsonObject, key: string, value: unknown): void {
   if (key !== '__proto__') object[key] = value;
@@ -77,4 +85,29 @@ export function literal(value: unknown): string {
   }
   const text = JSON.stringify(value);
   return text.includes('"__proto__"') ? `JSON.parse(${JSON.stringify(text)})` : text;
+}
+
+export interface Violation {
+  /** A JSON Pointer into the payload. */
+  readonly path: string;
+  /** Completes a sentence that starts with the path. It never quotes the payload, which may hold secrets. */
+  readonly message: string;
+}
+
+/** A payload that is not JSON, or breaks its contract. */
+export class DecodeError extends Error {
+  override readonly name = 'DecodeError';
+  readonly violations: readonly Violation[];
+
+  constructor(violations: readonly Violation[]) {
+    super(summarize(violations));
+    this.violations = violations;
+  }
+}
+
+function summarize(violations: readonly Violation[]): string {
+  const shown = violations.slice(0, VIOLATIONS_IN_MESSAGE);
+  const sentences = shown.map(({ path, message }) => `${path || 'the payload'} ${message}`);
+  if (violations.length > shown.length) sentences.push(`and ${violations.length - shown.length} more`);
+  return sentences.join('; ');
 }

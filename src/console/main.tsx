@@ -5,10 +5,10 @@ import { followLinks } from './parts/links.tsx';
 import { App } from './shell/app.tsx';
 import { applyTheme, savedTheme } from './shell/sidebar.tsx';
 
-const TOO_OLD = 'This browser cannot keep large integers exact, as the console must. Update it.';
+const TOO_OLD = 'This browser is too old for the console. Update it.';
 
 applyTheme(savedTheme());
 followLinks();
 createRoot(document.getElementById('root')!).render(
-  <QueryClientProvider client={cache}>{'rawJSON' in JSON ? <App /> : TOO_OLD}</QueryClientProvider>,
+  <QueryClientProvider client={cache}>{'groupBy' in Map ? <App /> : TOO_OLD}</QueryClientProvider>,
 );

@@ -1,6 +1,5 @@
 // A run's values are JSON values, with a bigint for each integer that a number cannot hold, and `Raw` at any depth.
 import { mayLoseDigits, parseExactly, parseJson, writeExactly } from '../common/exact-json.ts';
-import { isObject } from '../common/json.ts';
 
 const utf8 = new TextDecoder();
 
@@ -49,7 +48,7 @@ export function jsonOf(value: unknown): Uint8Array | string {
     return JSON.stringify(value);
   } catch {
     // It holds a bigint.
-    return writeExactly(withoutRaw(value));
+    return writeExactly(value);
   }
 }
 
@@ -64,11 +63,4 @@ export function bytesOf(json: Uint8Array | string): Uint8Array {
 
 export function asText(json: Uint8Array | string): string {
   return typeof json === 'string' ? json : utf8.decode(json);
-}
-
-function withoutRaw(value: unknown): unknown {
-  if (value instanceof Raw) return value.value;
-  if (Array.isArray(value)) return value.map(withoutRaw);
-  if (!isObject(value)) return value;
-  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, withoutRaw(member)]));
 }

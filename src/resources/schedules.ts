@@ -1,3 +1,4 @@
+import { MASK } from '../common/masking.ts';
 import type { RunReference } from './runs.ts';
 
 /** What a schedule starts, and when. It has one of `workflow` and `activity`, and one of `cron`, `every` and `at`. */
@@ -46,7 +47,7 @@ export interface SchedulePage {
 // In an update of a schedule, a mask stands for a stored secret: `***` for the one in the same place, and
 // `***:/cards/1/number` for the one at that JSON Pointer, which an item needs when its place in a list has changed.
 
-export const MASK = '***';
+export { MASK };
 
 export function maskFrom(pointer: string): string {
   return `${MASK}:${pointer}`;

@@ -1,3 +1,5 @@
+export { DecodeError, type Violation } from '../common/json.ts';
+
 /**
  * A schema as Riser holds it: one self-contained draft 2020-12 document of plain JSON, whatever dialect and however
  * many files it was written in. It can be stored, listed and sent to a thread as it is.
@@ -28,31 +30,4 @@ export interface Contract {
 export function roleOf({ kind }: Pick<Contract, 'kind'>, side: Role): Role {
   if (kind !== 'hook') return side;
   return side === 'input' ? 'output' : 'input';
-}
-
-export interface Violation {
-  /** A JSON Pointer into the payload. */
-  readonly path: string;
-  /** Completes a sentence that starts with the path. It never quotes the payload, which may hold secrets. */
-  readonly message: string;
-}
-
-const VIOLATIONS_IN_MESSAGE = 10;
-
-/** A payload that breaks its contract. */
-export class DecodeError extends Error {
-  override readonly name = 'DecodeError';
-  readonly violations: readonly Violation[];
-
-  constructor(violations: readonly Violation[]) {
-    super(summarize(violations));
-    this.violations = violations;
-  }
-}
-
-function summarize(violations: readonly Violation[]): string {
-  const shown = violations.slice(0, VIOLATIONS_IN_MESSAGE);
-  const sentences = shown.map(({ path, message }) => `${path || 'the payload'} ${message}`);
-  if (violations.length > shown.length) sentences.push(`and ${violations.length - shown.length} more`);
-  return sentences.join('; ');
 }

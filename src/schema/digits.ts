@@ -133,10 +133,11 @@ export function parseWithDigits(text: string): unknown {
 
 /** `JSON.stringify` for data with schemas or bigints in it, which come out digit for digit. */
 export function writeWithDigits(value: unknown, indent?: number): string {
-  const mark = `${Math.random()}:${Math.random()}:`;
-  const marking = (_key: string, member: unknown): unknown => {
-    if (typeof member === 'bigint') return `${mark}${member}`;
-    return isObject(member) ? withOwnDigits(member) : member;
-  };
-  return JSON.stringify(value, marking, indent).replace(new RegExp(`"${mark}(-?\\d+)"`, 'g'), '$1');
+  try {
+    const json = JSON.stringify(value, undefined, indent);
+    if (!json.includes(`"${DIGITS}"`)) return json;
+  } catch {
+    // It holds a bigint.
+  }
+  return writeExactly(value, indent, (member) => (isObject(member) ? withOwnDigits(member) : member));
 }

@@ -1,5 +1,7 @@
-import { canonical, type JsonObject } from '../common/json.ts';
+// Finds and masks the secrets of a payload or a schema by their positions. common/masking.ts masks them in text.
+import { canonical, type JsonObject, LongDecimal } from '../common/json.ts';
 import { MAX_PAYLOAD_DEPTH } from '../common/limits.ts';
+import { MASK } from '../common/masking.ts';
 import { lazy } from '../common/memo.ts';
 import { childPointer } from '../common/pointer.ts';
 import type { Contract, Schema } from './contract.ts';
@@ -10,10 +12,13 @@ import { distinctTypes, type SchemaNode } from './model/node.ts';
 import { childrenOf, followPointer, viewsOf } from './model/views.ts';
 import { type FieldPath, replaceAt, stringsIn } from './secret-fields.ts';
 
-export const MASK = '***';
+export { MASK };
 
 /** The keywords with values that decoding depends on. */
 export const VALUE_KEYWORDS = ['default', 'const', 'enum'];
+
+/** The graph of a schema may be very large. Past this many nodes, it counts as holding a secret. */
+const MAX_NODES = 1000;
 
 type Replace = (secret: unknown, holder: JsonObject, keyword: string) => unknown;
 
@@ -178,28 +183,22 @@ export function maskPointer(root: SchemaNode, pointer: string, payload: unknown)
   }, '');
 }
 
-function replaceSecrets(
+/** A copy of a value that `nodes` describe, with what `replace` gives in the place of each secret. */
+export function replaceSecrets(
   nodes: readonly SchemaNode[],
   value: unknown,
   replace: (secret: unknown) => unknown,
   around = new Set<unknown>(),
 ): unknown {
   if (value === undefined || value === null) return value;
-  // The mark on a branch of a tagged union must not hide the other branches.
   const views = viewsOf(nodes, value);
-  if ([...nodes.filter((node) => !node.tagged), ...views].some((node) => node.traits.secret)) return replace(value);
-  if (typeof value !== 'object' || views.every((view) => view.anything && view.mentions.length === 0)) return value;
+  if (isSecretAt(nodes, views)) return replace(value);
+  if (typeof value !== 'object' || value instanceof LongDecimal) return value;
+  if (views.every((view) => view.anything && view.mentions.length === 0)) return value;
   if (around.has(value) || around.size >= MAX_PAYLOAD_DEPTH) return MASK;
 
-  const member = (key: string | number, inner: unknown): unknown => {
-    const names = typeof key === 'string' ? [key, ...otherNamesOf(views, key)] : [key];
-    return replaceSecrets(
-      names.flatMap((name) => childrenOf(views, name)),
-      inner,
-      replace,
-      around,
-    );
-  };
+  const member = (key: string | number, inner: unknown): unknown =>
+    replaceSecrets(memberNodes(views, key), inner, replace, around);
   around.add(value);
   const copy = Array.isArray(value)
     ? value.map((item, index) => member(index, item))
@@ -208,8 +207,29 @@ function replaceSecrets(
   return copy;
 }
 
-/** A renamed field has one value under all its names, so a mark on one covers them all. */
-function otherNamesOf(views: readonly SchemaNode[], key: string): string[] {
+/** `views` are the `viewsOf` the value. A mark on one branch of a tagged union does not hide the other branches. */
+export function isSecretAt(nodes: readonly SchemaNode[], views: readonly SchemaNode[]): boolean {
+  return [...nodes.filter((node) => !node.tagged), ...views].some((node) => node.traits.secret);
+}
+
+/** `childrenOf` under all the names of a renamed field: they have one value, so a mark on one covers them all. */
+export function memberNodes(views: readonly SchemaNode[], key: string | number): SchemaNode[] {
+  if (typeof key === 'number') return childrenOf(views, key);
   const histories = views.flatMap((view) => view.object.renames).map((history) => history.map(({ name }) => name));
-  return histories.filter((names) => names.includes(key)).flat();
+  return [key, ...histories.filter((names) => names.includes(key)).flat()].flatMap((name) => childrenOf(views, name));
+}
+
+/** Whether a value that `root` describes can have a secret anywhere in it. */
+export function holdsSecret(root: SchemaNode): boolean {
+  const reached = new Set([root]);
+  for (const node of reached) {
+    if (node.traits.secret || reached.size > MAX_NODES) return true;
+    if (node.anything) continue;
+    for (const { object, array } of viewsOf([node], undefined)) {
+      const fields = [...object.fields.values()].map((field) => field.node);
+      const members = [...fields, ...object.patterns.values(), object.others ?? [], ...array.prefix, array.rest];
+      for (const member of members.flat()) reached.add(member);
+    }
+  }
+  return false;
 }

@@ -1,7 +1,10 @@
+// The tests of `format` and `pattern`. Their libraries are loaded on first use.
 import { createRequire } from 'node:module';
 import { lazy, remember } from '../common/memo.ts';
 import type { Schema } from './contract.ts';
 import { allSchemasIn } from './keywords.ts';
+
+export type TextTest = (text: string) => boolean;
 
 type LibraryTest = RegExp | TextTest;
 type LibraryFormats = Record<string, LibraryTest | { validate: LibraryTest }>;
@@ -57,6 +60,16 @@ const USUAL: Readonly<Record<string, RegExp>> = {
     /^\d{4}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30))T(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,9})?Z$/,
 };
 
+/** Undefined in the console, whose bundle leaves it out. */
+const re2js = lazy(() => createRequire(import.meta.url)('re2js') as typeof import('re2js') | undefined);
+
+const SPACES = String.raw`\t-\r \xa0\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}\x{feff}`;
+const NOT_SPACES =
+  String.raw`\x00-\x08\x0e-\x1f!-\x9f\xa1-\x{167f}\x{1681}-\x{1fff}\x{200b}-\x{2027}\x{202a}-\x{202e}` +
+  String.raw`\x{2030}-\x{205e}\x{2060}-\x{2fff}\x{3001}-\x{fefe}\x{ff00}-\x{10ffff}`;
+const SETS: Readonly<Record<string, string>> = { '\\s': SPACES, '\\S': NOT_SPACES };
+const ATOM = /\\[pPu]\{[^}]*\}|\\.|\[(?:\\.|[^\]\\])*\]|\./gs;
+
 const tests = new Map<string, TextTest>();
 
 /** The test of a string format, or undefined for a format that is only an annotation. */
@@ -74,17 +87,6 @@ function libraryTest(format: string): TextTest {
   const test = 'validate' in entry ? entry.validate : entry;
   return test instanceof RegExp ? (text) => test.test(text) : test;
 }
-
-export type TextTest = (text: string) => boolean;
-
-const re2js = lazy(() => createRequire(import.meta.url)('re2js') as typeof import('re2js'));
-
-const SPACES = String.raw`\t-\r \xa0\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}\x{feff}`;
-const NOT_SPACES =
-  String.raw`\x00-\x08\x0e-\x1f!-\x9f\xa1-\x{167f}\x{1681}-\x{1fff}\x{200b}-\x{2027}\x{202a}-\x{202e}` +
-  String.raw`\x{2030}-\x{205e}\x{2060}-\x{2fff}\x{3001}-\x{fefe}\x{ff00}-\x{10ffff}`;
-const SETS: Readonly<Record<string, string>> = { '\\s': SPACES, '\\S': NOT_SPACES };
-const ATOM = /\\[pPu]\{[^}]*\}|\\.|\[(?:\\.|[^\]\\])*\]|\./gs;
 
 /** A schema's pattern as ECMAScript reads it. Throws a SyntaxError when it is not one. */
 export function nativePattern(source: string): RegExp {
@@ -127,7 +129,8 @@ function isLinear(source: string): boolean {
 }
 
 function compileWithRe2(source: string): TextTest | undefined {
-  const { RE2JS } = re2js();
+  const RE2JS = re2js()?.RE2JS;
+  if (!RE2JS) return undefined;
   try {
     const compiled = RE2JS.compile(RE2JS.translateRegExp(source.replace(ATOM, spellOut)));
     return (text) => compiled.test(text);

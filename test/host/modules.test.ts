@@ -182,15 +182,15 @@ describe.for(['a first start', 'a start from the cache'])('on %s', () => {
 
   test('no secret reaches the log, an error or the disk', async () => {
     expect(await output('Configured', { fail: true, pin: 'input-secret' })).toMatchObject({
-      detail: 'rejected [secret] and [secret]',
+      detail: 'rejected *** and ***',
     });
-    expect(await host.logged(({ pin }) => pin === '[secret]')).toMatchObject({
+    expect(await host.logged(({ pin }) => pin === '***')).toMatchObject({
       level: 'info',
       _level: 'mine',
-      msg: 'using Bearer [secret]',
-      nested: { token: '[secret]' },
+      msg: 'using Bearer ***',
+      nested: { token: '***' },
     });
-    await host.logged('printed [secret]');
+    await host.logged('printed ***');
     await host.logged(/Configured failed/);
     expect(JSON.stringify(host.logs) + dir.contentsOf('.riser')).not.toMatch(/(env|file|input).{1,3}secret/);
   });

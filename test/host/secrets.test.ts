@@ -30,6 +30,6 @@ test.for(['print', 'fields', 'later', 'removed', 'crash'])("an input's secrets a
   const pem = `${'hidden'.repeat(10)}\n`.repeat(3);
   const failure = await leaky.call('Leak', { how, token: `hidden\\${how}`, pem, pin: 73914628 }).catch(String);
   const shown = () => JSON.stringify([failure, leaky.logs.slice(earlier)]);
-  await vi.waitFor(() => expect(shown()).toContain('[secret]'), { timeout: 20_000 });
+  await vi.waitFor(() => expect(shown()).toContain('***'), { timeout: 20_000 });
   expect(shown()).not.toMatch(/hidden|73914628/);
 });

@@ -103,7 +103,7 @@ describe.concurrent('what a host has seen', () => {
     const { lines } = await get('/v1/plugins/talker/logs');
     expect(lines).toMatchObject([
       { message: 'loaded' },
-      { level: 'warn', message: 'pin [secret]', fields: { activity: 'Talk', version: '2.0.0', _version: 9 } },
+      { level: 'warn', message: 'pin ***', fields: { activity: 'Talk', version: '2.0.0', _version: 9 } },
     ]);
     expect((await get(`/v1/plugins/talker/logs?after=${lines[0].serial}`)).lines).toEqual([lines[1]]);
     expect((await get('/v1/plugins/broken/logs')).lines[0].message).toMatch(/^refused: /);

@@ -126,7 +126,7 @@ const CASES: { label: 'flow' | 'workflow'; name: string; act: () => Promise<unkn
       name: 'Declines',
       act: () => start('Declines', { card: SECRET }),
       outcome: 'error',
-      line: { level: 'warn', msg: 'a run failed: declined [secret]' },
+      line: { level: 'warn', msg: 'a run failed: declined ***' },
     },
     {
       label: 'workflow',

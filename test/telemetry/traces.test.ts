@@ -178,9 +178,9 @@ describe.concurrent('traces', () => {
   test('no secret of the input or the config is exported', async () => {
     const from = caller();
     await host.call('Leak', { password: 'word-of-the-input' }, { headers: from.headers });
-    const [attempt, own] = await collector.lineage(from, 'as [secret] [secret]');
+    const [attempt, own] = await collector.lineage(from, 'as *** ***');
     expect(attempt).toMatchObject({
-      status: { code: 2, message: '[secret] [secret]' },
+      status: { code: 2, message: '*** ***' },
       attributes: { 'error.type': 'handler-error' },
     });
     expect(own.events).toHaveLength(2);

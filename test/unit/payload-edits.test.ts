@@ -2,19 +2,11 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { draftOf, rebased } from '../../src/console/pages/schedules/draft.ts';
 import { merged } from '../../src/console/payloads/merge.ts';
-import { Secrecy } from '../../src/console/payloads/secrecy.ts';
+import { masked, Secrecy } from '../../src/console/payloads/secrecy.ts';
 import { Shape } from '../../src/console/payloads/shape.ts';
 import { branchesFor, startOfBranch } from '../../src/console/payloads/values.ts';
 import { withSecretsKept } from '../../src/operations/schedules/commands.ts';
 import { maskValue } from '../../src/schema/secrets.ts';
-
-// Browsers have these two, and Node 20 does not. No test here has an exact number.
-JSON.isRawJSON ??= (_value): _value is never => false;
-Map.groupBy ??= (items, keyOf) =>
-  [...items].reduce((groups, item, index) => {
-    const key = keyOf(item, index);
-    return groups.set(key, [...(groups.get(key) ?? []), item]);
-  }, new Map());
 
 const SEEDED = { seed: 15, numRuns: 300 };
 const text = { type: 'string' };
@@ -45,7 +37,7 @@ describe('a merge', () => {
 
   test('does not mix two branches of a union', () => {
     const mine = { kind: 'card', number: '4111' };
-    expect(merged({ kind: 'card' }, mine, { kind: 'invoice' }, new Shape(payment))).toEqual(mine);
+    expect(merged({ kind: 'card' }, mine, { kind: 'invoice' }, Shape.of(payment))).toEqual(mine);
   });
 
   test('does not give an input to a target that the other operator chose', () => {
@@ -68,14 +60,22 @@ test.for([
   [record({ a: text }, { if: { required: ['b'] }, else: record({ a: secret }) }), { a: 's' }],
   [{ type: 'array', prefixItems: [text], items: { $ref: '#/$defs/s' }, $defs: { s: secret } }, ['p', 's']],
 ])('the console masks what the host masks: %#', ([schema, value]) => {
-  const masked = Secrecy.of(schema, value).masked(value);
-  expect(masked).toEqual(maskValue(schema as never, value));
-  expect(JSON.stringify(masked)).not.toContain('"s"');
+  const shown = masked(schema as never, value);
+  expect(shown).toEqual(maskValue(schema as never, value));
+  expect(JSON.stringify(shown)).not.toContain('"s"');
+
+  // A form asks place by place.
+  const inForm = (place: Secrecy, held: unknown): unknown => {
+    if (place.isSecret || typeof held !== 'object') return place.isSecret ? '***' : held;
+    if (Array.isArray(held)) return held.map((item, index) => inForm(place.at(index, item), item));
+    return Object.fromEntries(Object.entries(held!).map(([key, each]) => [key, inForm(place.at(key, each), each)]));
+  };
+  expect(inForm(Secrecy.of(schema as never, value), value)).toEqual(shown);
 });
 
 test('a branch that is picked fits the value that it starts with, and no other branch does', () => {
   const optionalTags = { anyOf: [record({ kind: { const: 'a' } }), record({ kind: { const: 'b' } })] };
-  for (const { branches } of [new Shape(payment), new Shape(optionalTags)])
+  for (const { branches } of [Shape.of(payment), Shape.of(optionalTags)])
     for (const index of branches.keys()) expect(branchesFor(branches, startOfBranch(branches, index))).toEqual([index]);
 });
 

@@ -7,7 +7,7 @@ test('a secret is masked in base64, whatever stands around it', () => {
   const secrets = fc.string({ minLength: 8, unit: 'grapheme' });
   const encodings = fc.constantFrom('base64' as const, 'base64url' as const);
   const property = fc.property(fc.string(), secrets, fc.string(), encodings, (before, secret, after, encoding) => {
-    const left = redact(Buffer.from(before + secret + after).toString(encoding), [secret]).replaceAll('[secret]', '');
+    const left = redact(Buffer.from(before + secret + after).toString(encoding), [secret]).replaceAll('***', '');
     // A character at either end shares its bits with a neighbour, and two may be padding.
     expect(left.length).toBeLessThanOrEqual(Math.ceil((Buffer.byteLength(before + after) * 4) / 3) + 5);
   });

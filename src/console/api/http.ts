@@ -1,6 +1,6 @@
 import { useState } from 'react';
+import { readVerbatim } from '../../common/exact-json.ts';
 import type { ProblemDetails } from '../../envelope/failure.ts';
-import { parseJson } from './json.ts';
 
 const TOKEN_KEY = 'riser.token';
 
@@ -46,8 +46,8 @@ export async function request<T>(method: string, address: string, options: Optio
 async function contentOf(response: Response): Promise<unknown> {
   const { ok, status, headers } = response;
   const text = await response.text();
-  if (ok) return text === '' ? undefined : parseJson(text);
-  if (headers.get('content-type')?.includes('problem+json')) throw new ApiError(parseJson(text) as Problem);
+  if (ok) return text === '' ? undefined : readVerbatim(text);
+  if (headers.get('content-type')?.includes('problem+json')) throw new ApiError(readVerbatim(text) as Problem);
   throw new ApiError({ status, title: `The answer was ${status}`, detail: 'It came from a proxy, not from the host.' });
 }
 

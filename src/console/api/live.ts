@@ -7,7 +7,7 @@ import { type ApiError, request } from './http.ts';
 
 const POLL_MS = 3000;
 
-// A host on this machine answers while the browser is offline. Sharing structure would copy exact numbers, and so lose them.
+// A host on this machine answers while the browser is offline. Sharing structure would walk every answer, for nothing.
 export const cache = new QueryClient({
   defaultOptions: {
     queries: { networkMode: 'always', structuralSharing: false },

@@ -1,5 +1,6 @@
 import { RefreshCw } from 'lucide-react';
 import type { ReactNode } from 'react';
+import { writeExactly } from '../../common/exact-json.ts';
 import type { LogLine, PluginListing, PluginStats } from '../../resources/listings.ts';
 import { path, request, withQuery } from '../api/http.ts';
 import { useLive, usePlugins } from '../api/live.ts';
@@ -168,7 +169,7 @@ export function Logs({ plugin }: { plugin: string }): ReactNode {
   const logs = useLive<{ lines: LogLine[] }>(path`/v1/plugins/${plugin}/logs`);
   const matches = (line: LogLine): boolean =>
     (!level || line.level === level) &&
-    `${line.message} ${JSON.stringify(line.fields)}`.toLowerCase().includes(q.toLowerCase());
+    `${line.message} ${writeExactly(line.fields)}`.toLowerCase().includes(q.toLowerCase());
   const filters = (
     <>
       <SearchFilter parameter="q" label="Search the lines" />

@@ -1,7 +1,7 @@
 import { diffArrays } from 'diff';
 import { Check, Copy } from 'lucide-react';
 import { type ReactNode, useMemo, useState } from 'react';
-import { indented } from '../api/json.ts';
+import { writeExactly } from '../../common/exact-json.ts';
 import { count, counted } from './quantities.tsx';
 
 const LONGEST_SHOWN = 200_000;
@@ -39,7 +39,7 @@ export function Code({ text, children }: { text: string; children?: ReactNode })
 }
 
 export function Json({ value }: { value: unknown }): ReactNode {
-  const text = useMemo(() => indented(value), [value]);
+  const text = useMemo(() => writeExactly(value, 2), [value]);
   return <Code text={text}>{text.length > LONGEST_COLOURED ? shortened(text) : coloured(text)}</Code>;
 }
 
@@ -72,7 +72,10 @@ interface SideBySideProps {
 /** The difference between two JSON values, line by line. What is far from any change is folded. */
 export function SideBySide({ heads, left, right }: SideBySideProps): ReactNode {
   const [isWhole, setWhole] = useState(false);
-  const pairs = useMemo(() => pairsOf(indented(left).split('\n'), indented(right).split('\n')), [left, right]);
+  const pairs = useMemo(
+    () => pairsOf(writeExactly(left, 2).split('\n'), writeExactly(right, 2).split('\n')),
+    [left, right],
+  );
   const isShown = pairs.map(
     (_, index) =>
       isWhole ||

@@ -1,9 +1,10 @@
 // The controls for single values. An empty one stands for a field that is left out.
 import { type ReactNode, type SyntheticEvent, useState } from 'react';
-import { indented, readJson } from '../api/json.ts';
+import { writeExactly } from '../../common/exact-json.ts';
+import { isNumeric } from '../../schema/decoding/numbers.ts';
 import type { Secrecy } from './secrecy.ts';
 import { plain, type Shape } from './shape.ts';
-import { jsonTypeOf } from './values.ts';
+import { readTyped } from './values.ts';
 
 export interface ValueProps {
   shape: Shape;
@@ -21,6 +22,7 @@ interface ControlProps extends ValueProps {
 }
 
 const KEPT = 'Kept as it is';
+const NUMBERS: Record<string, string> = { integer: 'a whole number', number: 'a number' };
 const PASSWORD = { type: 'password', autoComplete: 'new-password' };
 
 export function Control(props: ControlProps): ReactNode {
@@ -36,8 +38,8 @@ export function Control(props: ControlProps): ReactNode {
 
 function ChoiceControl(props: ControlProps & { choices: unknown[] }): ReactNode {
   const { secrecy, value, onChange, attributes, choices, isKept } = props;
-  const chosen = JSON.stringify(value) ?? '';
-  const offered = new Map([...choices, ...(chosen ? [value] : [])].map((choice) => [JSON.stringify(choice), choice]));
+  const chosen = writeExactly(value);
+  const offered = new Map([...choices, ...(chosen ? [value] : [])].map((choice) => [writeExactly(choice), choice]));
   return (
     <select
       {...attributes}
@@ -110,12 +112,12 @@ function TextControl(props: ControlProps): ReactNode {
 function NumberControl(props: ControlProps): ReactNode {
   const { shape, secrecy, value, onChange, attributes, isInUnion } = props;
   const [typed, setTyped] = useState<{ text: string; value: unknown }>();
-  const text = typed && indented(typed.value) === indented(value) ? typed.text : plain(value);
+  const text = typed && writeExactly(typed.value, 2) === writeExactly(value, 2) ? typed.text : plain(value);
   const isWithheld = value === undefined && text.trim() !== '';
 
   function read(entered: string): unknown {
-    const { value: number } = readJson(entered);
-    const isNumber = jsonTypeOf(number) === 'number';
+    const { value: number } = readTyped(entered);
+    const isNumber = isNumeric(number);
     if (isInUnion)
       return isNumber && (shape.type === 'number' || Number.isInteger(Number(entered))) ? number : undefined;
     return isNumber ? number : entered || undefined;
@@ -137,8 +139,6 @@ function NumberControl(props: ControlProps): ReactNode {
   );
 }
 
-const NUMBERS: Record<string, string> = { integer: 'a whole number', number: 'a number' };
-
 /** JSON needs no line breaks, so a password field can hold a value that has a secret in it. */
 function JsonControl({ secrecy, value, onChange, attributes, isKept }: ControlProps): ReactNode {
   const [typed, setTyped] = useState<string>();
@@ -150,11 +150,11 @@ function JsonControl({ secrecy, value, onChange, attributes, isKept }: ControlPr
       {...(isMasked ? PASSWORD : { rows: 2 })}
       spellCheck={false}
       placeholder={isKept ? KEPT : 'JSON'}
-      value={typed ?? (isMasked ? (JSON.stringify(value) ?? '') : indented(value))}
+      value={typed ?? (isMasked ? writeExactly(value) : writeExactly(value, 2))}
       onBlur={({ target }) => target.validity.valid && setTyped(undefined)}
       onChange={({ target }) => {
         const { value: read, fault } =
-          target.value.trim() === '' ? { value: undefined, fault: undefined } : readJson(target.value);
+          target.value.trim() === '' ? { value: undefined, fault: undefined } : readTyped(target.value);
         setTyped(target.value);
         // The parser's message quotes the text.
         target.setCustomValidity(fault === undefined ? '' : `This is not JSON${isMasked ? '.' : `: ${fault}`}`);
@@ -166,5 +166,5 @@ function JsonControl({ secrecy, value, onChange, attributes, isKept }: ControlPr
 
 function placeholderOf({ shape, isKept }: ControlProps): string {
   const { default: fallback, examples } = shape.keywords;
-  return isKept ? KEPT : plain(fallback ?? (examples as unknown[] | undefined)?.[0]);
+  return isKept ? KEPT : plain(fallback ?? examples?.[0]);
 }

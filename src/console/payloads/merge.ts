@@ -1,6 +1,7 @@
 // Puts one operator's changes to a payload on top of another's.
-import { MASK } from '../../resources/schedules.ts';
-import { fieldOf, hasFields } from '../api/json.ts';
+import { writeExactly } from '../../common/exact-json.ts';
+import { fieldOf, isObject } from '../../common/json.ts';
+import { MASK } from '../../common/masking.ts';
 import { replaceMasks } from './secrecy.ts';
 import type { Shape } from './shape.ts';
 import { branchesFor } from './values.ts';
@@ -19,7 +20,7 @@ export function merged(base: unknown, mine: unknown, theirs: unknown, shape?: Sh
 }
 
 function mergedParts(base: unknown, mine: unknown, theirs: unknown, shape: Shape | undefined): unknown {
-  if (hasFields(mine) && hasFields(theirs)) {
+  if (isObject(mine) && isObject(theirs)) {
     const keys = new Set([...Object.keys(theirs), ...Object.keys(mine)]);
     const at = (key: string): unknown =>
       merged(fieldOf(base, key), fieldOf(mine, key), fieldOf(theirs, key), shape?.fieldAt(key));
@@ -38,14 +39,14 @@ function mergedParts(base: unknown, mine: unknown, theirs: unknown, shape: Shape
 /** Whether a list has only had items edited, or added at its end. */
 function keepsPlaces(list: unknown, old: unknown[]): list is unknown[] {
   if (!Array.isArray(list) || list.length < old.length) return false;
-  const texts = old.map((item) => JSON.stringify(item));
+  const texts = old.map((item) => writeExactly(item));
   const known = new Set(texts);
   const hasMovedSecrets = !isSame(
     list,
     replaceMasks(list, () => MASK),
   );
   const staysPut = (text: string, index: number): boolean => text === texts[index] || !known.has(text);
-  return !hasMovedSecrets && list.map((item) => JSON.stringify(item)).every(staysPut);
+  return !hasMovedSecrets && list.map((item) => writeExactly(item)).every(staysPut);
 }
 
 /** A mask stands for a secret by its place, where the other operator's version may hold another one, or none. */
@@ -54,8 +55,8 @@ function withoutMasks(value: unknown): unknown {
 }
 
 export function isSame(a: unknown, b: unknown): boolean {
-  if (!hasFields(a) || !hasFields(b)) {
-    if (!Array.isArray(a) || !Array.isArray(b)) return JSON.stringify(a) === JSON.stringify(b);
+  if (!isObject(a) || !isObject(b)) {
+    if (!Array.isArray(a) || !Array.isArray(b)) return writeExactly(a) === writeExactly(b);
     return a.length === b.length && a.every((item, index) => isSame(item, b[index]));
   }
   return [...Object.keys(a), ...Object.keys(b)].every((key) => isSame(fieldOf(a, key), fieldOf(b, key)));

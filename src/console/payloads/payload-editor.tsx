@@ -1,20 +1,20 @@
 import { type ReactNode, useId, useState } from 'react';
+import { writeExactly } from '../../common/exact-json.ts';
 import { valueAt } from '../../common/pointer.ts';
 import { isMask } from '../../resources/schedules.ts';
 import type { Schema, Violation } from '../../schema/contract.ts';
 import type { ApiError } from '../api/http.ts';
-import { indented, readJson } from '../api/json.ts';
 import { Switch } from '../parts/controls.tsx';
 import { IsStored, SchemaForm, Violations } from './schema-form.tsx';
-import { replaceMasks, Secrecy } from './secrecy.ts';
+import { maskPointers, Secrecy } from './secrecy.ts';
 import { Shape } from './shape.ts';
-import { startOf } from './values.ts';
+import { readTyped, startOf } from './values.ts';
 
 /** The text of a payload that nobody has filled in yet. */
 export function blankPayload(schema: Schema | undefined): string {
-  const shape = new Shape(schema);
-  const isSingleValue = shape.types.length > 0 || shape.branches.length > 0 || shape.choices;
-  return indented(startOf(shape) ?? (isSingleValue && !shape.types.includes('object') ? null : {}));
+  const shape = Shape.of(schema);
+  const isSingleValue = shape.node.typed || shape.types.length > 0 || shape.branches.length > 0 || shape.choices;
+  return writeExactly(startOf(shape) ?? (isSingleValue && !shape.types.includes('object') ? null : {}), 2);
 }
 
 interface PayloadEditorProps {
@@ -33,7 +33,7 @@ interface PayloadEditorProps {
 export function PayloadEditor({ label, schema, text, onChange, stored, error }: PayloadEditorProps): ReactNode {
   const id = useId();
   const [view, setView] = useState<'Form' | 'JSON'>('Form');
-  const { value, fault } = readJson(text);
+  const { value, fault } = readTyped(text);
   const violations = useStandingViolations(error, value);
   const complaint = fault === undefined ? editedMaskIn(value, stored) : `This is not JSON: ${fault}`;
   const isForm = view === 'Form' && schema !== undefined && fault === undefined;
@@ -54,10 +54,10 @@ export function PayloadEditor({ label, schema, text, onChange, stored, error }: 
         <Violations value={violations}>
           <IsStored value={stored !== undefined}>
             <SchemaForm
-              shape={new Shape(schema)}
+              shape={Shape.of(schema)}
               secrecy={Secrecy.of(schema, value, stored)}
               value={value ?? undefined}
-              onChange={(changed) => onChange(indented(changed ?? null))}
+              onChange={(changed) => onChange(writeExactly(changed ?? null, 2))}
             />
           </IsStored>
         </Violations>
@@ -81,9 +81,7 @@ export function PayloadEditor({ label, schema, text, onChange, stored, error }: 
 
 /** Text that is typed into a mask would become the secret, asterisks and all. */
 function editedMaskIn(value: unknown, stored: unknown): string | undefined {
-  const places: string[] = [];
-  replaceMasks(stored, (_mask, pointer) => places.push(pointer));
-  const edited = places.find((pointer) => {
+  const edited = maskPointers(stored).find((pointer) => {
     const text = valueAt(value, pointer);
     return typeof text === 'string' && text.includes('**') && !isMask(text);
   });
@@ -96,6 +94,6 @@ function useStandingViolations(error: PayloadEditorProps['error'], value: unknow
   const [refused, setRefused] = useState({ error, value });
   if (refused.error !== error) setRefused({ error, value });
   const isUnchanged = ({ path }: Violation): boolean =>
-    indented(valueAt(value, path)) === indented(valueAt(refused.value, path));
+    writeExactly(valueAt(value, path), 2) === writeExactly(valueAt(refused.value, path), 2);
   return error?.problem.violations?.filter(isUnchanged) ?? [];
 }

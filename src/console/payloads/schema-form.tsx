@@ -1,8 +1,9 @@
 import { Plus, X } from 'lucide-react';
 import { createContext, type ReactNode, use, useId, useState } from 'react';
+import { fieldOf, isObject } from '../../common/json.ts';
+import { MASK } from '../../common/masking.ts';
 import { childPointer } from '../../common/pointer.ts';
-import { isMask, MASK, maskFrom } from '../../resources/schedules.ts';
-import { fieldOf, hasFields } from '../api/json.ts';
+import { isMask, maskFrom } from '../../resources/schedules.ts';
 import { Control, type ValueProps } from './controls.tsx';
 import { replaceMasks } from './secrecy.ts';
 import { branchName, limitsOf, type Member, Shape, typeOf } from './shape.ts';
@@ -15,7 +16,7 @@ export const Violations = createContext<readonly { path: string; message: string
 export const IsStored = createContext(false);
 
 const NO_BRANCH = -1;
-const ANYTHING = new Shape(undefined);
+const ANYTHING = Shape.of(undefined);
 
 interface FieldProps extends ValueProps {
   name: string;
@@ -32,7 +33,7 @@ export function SchemaForm(props: ValueProps): ReactNode {
 function isGroup({ shape, value }: ValueProps): boolean {
   if (shape.choices) return false;
   if (shape.branches.length > 0) return true;
-  if (shape.type === 'object') return shape.members.length > 0 && (value === undefined || hasFields(value));
+  if (shape.type === 'object') return shape.members.length > 0 && (value === undefined || isObject(value));
   return shape.items !== undefined && shape.positions.length === 0 && (value === undefined || Array.isArray(value));
 }
 

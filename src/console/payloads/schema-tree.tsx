@@ -27,15 +27,15 @@ function SchemaCard({ title, schema }: { title: string; schema: Schema | undefin
       </Card>
     );
   }
-  const shape = new Shape(schema);
-  const hasFieldsOnly = shape.type === 'object' && shape.members.length > 0 && limitsOf(shape).length === 0;
-  const top = hasFieldsOnly ? childrenOf(shape) : [{ name: title.toLowerCase(), isRequired: false, shape }];
+  const shape = Shape.of(schema);
+  const isObjectOnly = shape.type === 'object' && shape.members.length > 0 && limitsOf(shape).length === 0;
+  const top = isObjectOnly ? childrenOf(shape) : [{ name: title.toLowerCase(), isRequired: false, shape }];
   return (
     <Card
       title={title}
       aside={<Switch label={`${title} as`} choices={['Tree', 'Schema']} value={view} onChange={setView} />}
     >
-      {hasFieldsOnly && shape.description && <p className="verbatim quiet">{shape.description}</p>}
+      {isObjectOnly && shape.description && <p className="verbatim quiet">{shape.description}</p>}
       {view === 'Tree' ? <Tree members={top} startsOpen={top.length <= MOST_OPEN} /> : <Json value={schema} />}
     </Card>
   );

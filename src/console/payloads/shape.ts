@@ -1,133 +1,13 @@
-// A schema as a person needs it: references followed, `allOf` merged, and "or null" taken out of unions.
-// Parts are read only when they are asked for, so a recursive or huge schema costs only what is in view.
-// It guides the eye and the hand, and decides nothing: the host judges every payload.
-import { pointerKeys } from '../../common/pointer.ts';
-import { fieldOf, type Fields, hasFields } from '../api/json.ts';
-import { tagOf } from './values.ts';
-
-export interface Member {
-  name: string;
-  isRequired: boolean;
-  shape: Shape;
-}
-
-export class Shape {
-  /** The keywords of all its parts. The nearest part wins. */
-  readonly keywords: Fields;
-  readonly #root: unknown;
-  readonly #parts: Fields[];
-
-  constructor(schema: unknown, root: unknown = schema) {
-    this.#root = root;
-    this.#parts = partsOf(schema, root);
-    this.keywords = Object.fromEntries(this.#parts.toReversed().flatMap((part) => Object.entries(part)));
-  }
-
-  get types(): string[] {
-    const { type, properties, items } = this.keywords;
-    if (type !== undefined) return [type as string | string[]].flat();
-    return properties ? ['object'] : items ? ['array'] : [];
-  }
-
-  get isNullable(): boolean {
-    return this.types.includes('null') || this.#parts.some((part) => unionOf(part).some(isNull));
-  }
-
-  /** Its one type besides null, if it has just one. */
-  get type(): string | undefined {
-    const types = this.types.filter((type) => type !== 'null');
-    return types.length === 1 ? types[0] : undefined;
-  }
-
-  get description(): string | undefined {
-    return (this.keywords.description ?? this.keywords.title) as string | undefined;
-  }
-
-  get isSecret(): boolean {
-    return this.keywords['x-secret'] === true || this.keywords.writeOnly === true;
-  }
-
-  get choices(): unknown[] | undefined {
-    return 'const' in this.keywords ? [this.keywords.const] : (this.keywords.enum as unknown[] | undefined);
-  }
-
-  get members(): Member[] {
-    const required = new Set(this.#parts.flatMap((part) => (part.required as string[] | undefined) ?? []));
-    const declared = this.#parts.flatMap(({ properties }) => (hasFields(properties) ? Object.entries(properties) : []));
-    return [...Map.groupBy(declared, ([name]) => name)].map(([name, entries]) => ({
-      name,
-      isRequired: required.has(name),
-      shape: this.#child({ allOf: entries.map(([, schema]) => schema) }),
-    }));
-  }
-
-  /** What an array holds, after any positions of its own. */
-  get items(): Shape | undefined {
-    return hasFields(this.keywords.items) ? this.#child(this.keywords.items) : undefined;
-  }
-
-  get positions(): Shape[] {
-    return ((this.keywords.prefixItems ?? []) as unknown[]).map((schema) => this.#child(schema));
-  }
-
-  /** What a map holds: each pattern of keys with its values, where `*` is any other key. */
-  get entries(): [string, Shape][] {
-    const { patternProperties = {}, additionalProperties } = this.keywords;
-    const patterns = Object.entries(patternProperties as Fields);
-    if (additionalProperties) patterns.push(['*', additionalProperties]);
-    return patterns.map(([pattern, schema]) => [pattern, this.#child(schema)]);
-  }
-
-  /** The alternatives of a union, each with all that they share. */
-  get branches(): Shape[] {
-    const union = this.#parts.find((part) => alternativesOf(part).length > 1);
-    const shared = this.#parts.map((part) => {
-      const { $ref: _ref, allOf: _all, oneOf: _one, anyOf: _any, description: _text, title: _title, ...own } = part;
-      return own;
-    });
-    return union ? alternativesOf(union).map((branch) => this.#child({ allOf: [branch, ...shared] })) : [];
-  }
-
-  /** What the field of that name holds, be it a member or an entry of a map. */
-  fieldAt(key: string): Shape | undefined {
-    return this.members.find(({ name }) => name === key)?.shape ?? this.entries.at(-1)?.[1];
-  }
-
-  #child(schema: unknown): Shape {
-    return new Shape(schema, this.#root);
-  }
-}
-
-function partsOf(schema: unknown, root: unknown): Fields[] {
-  const parts = new Set<Fields>(hasFields(schema) ? [schema] : []);
-  for (const part of parts) {
-    const alternatives = alternativesOf(part);
-    const included = [
-      typeof part.$ref === 'string' ? targetOf(part.$ref, root) : undefined,
-      ...((part.allOf ?? []) as unknown[]),
-      alternatives.length === 1 ? alternatives[0] : undefined,
-    ];
-    for (const each of included.filter(hasFields)) parts.add(each);
-  }
-  return [...parts];
-}
-
-/** The host serves self-contained schemas, which refer only to their root and to its `$defs`. */
-export function targetOf(reference: string, root: unknown): unknown {
-  return pointerKeys(decodeURIComponent(reference.slice(1))).reduce(fieldOf, root);
-}
-
-function unionOf({ oneOf, anyOf }: Fields): unknown[] {
-  return (oneOf ?? anyOf ?? []) as unknown[];
-}
-
-function alternativesOf(part: Fields): unknown[] {
-  return unionOf(part).filter((branch) => !isNull(branch));
-}
-
-function isNull(schema: unknown): boolean {
-  return fieldOf(schema, 'type') === 'null';
-}
+// A position of a schema, as the tree and the form show it. Its structure comes from the schema model. Titles and other
+// annotations come from the schemas as written, since positions that differ only in those share a node.
+import { writeExactly } from '../../common/exact-json.ts';
+import { getOwn, type JsonObject, LongDecimal, mapLeaves } from '../../common/json.ts';
+import type { Schema } from '../../schema/contract.ts';
+import { numberWrittenAs } from '../../schema/digits.ts';
+import type { Keywords } from '../../schema/keywords.ts';
+import { unionsOf } from '../../schema/model/document.ts';
+import { type Model, modelOf } from '../../schema/model/model.ts';
+import { distinctTypes, type SchemaNode } from '../../schema/model/node.ts';
 
 const CHOICES_SHOWN = 12;
 
@@ -158,38 +38,166 @@ const LIMITS: Record<string, string> = {
   dependentSchemas: 'has dependent fields',
 };
 
+const roots = new WeakMap<object, Shape>();
+
+export interface Member {
+  name: string;
+  isRequired: boolean;
+  shape: Shape;
+}
+
+export class Shape {
+  readonly node: SchemaNode;
+  /** As written. Where several schemas have one, the nearest wins. */
+  readonly keywords: Keywords;
+  readonly #model: Model;
+  readonly #written: Keywords[];
+
+  private constructor(model: Model, node: SchemaNode, written: Keywords[]) {
+    this.node = node;
+    this.keywords = Object.fromEntries(written.toReversed().flatMap((part) => Object.entries(part)));
+    this.#model = model;
+    this.#written = written;
+  }
+
+  /** The root of a schema from the API. */
+  static of(schema: Schema | undefined): Shape {
+    const source = typeof schema === 'object' ? schema : {};
+    if (!roots.has(source)) {
+      const exact = mapLeaves(source, (leaf) => (leaf instanceof LongDecimal ? numberWrittenAs(leaf.text) : leaf));
+      const model = modelOf(exact as Schema);
+      roots.set(source, new Shape(model, model.root, model.document.withMerged([exact as Schema])));
+    }
+    return roots.get(source)!;
+  }
+
+  /** The types that it names, null aside. Fields or items alone name a type too. */
+  get types(): string[] {
+    const { type, properties, items } = this.keywords;
+    if (type !== undefined) return distinctTypes(this.node.types);
+    return properties ? ['object'] : items ? ['array'] : [];
+  }
+
+  /** Its one type, if it has just one. */
+  get type(): string | undefined {
+    return this.types.length === 1 ? this.types[0] : undefined;
+  }
+
+  get description(): string | undefined {
+    return this.keywords.description ?? this.keywords.title;
+  }
+
+  get choices(): unknown[] | undefined {
+    const listed = 'const' in this.keywords ? [this.keywords.const] : this.keywords.enum;
+    const values = this.node.rules.values ?? this.node.rules.openValues;
+    return listed && values && [...values.values(), ...(listed.includes(null) ? [null] : [])];
+  }
+
+  /** The declared fields, those of the nearest schema first. */
+  get members(): Member[] {
+    const names = new Set(this.#written.flatMap(({ properties = {} }) => Object.keys(properties)));
+    return [...names].flatMap((name) => this.#member(name) ?? []);
+  }
+
+  /** What a list holds, after any positions of its own. */
+  get items(): Shape | undefined {
+    return typeof this.keywords.items === 'object'
+      ? this.#child(this.node.array.rest, (part) => part.items)
+      : undefined;
+  }
+
+  get positions(): Shape[] {
+    const own = this.node.array.prefix.slice(0, this.keywords.prefixItems?.length ?? 0);
+    return own.map((node, index) => this.#child(node, (part) => part.prefixItems?.[index]));
+  }
+
+  /** What a map holds: each pattern of keys with its values, where `*` is any other key. */
+  get entries(): [string, Shape][] {
+    const { patterns, others } = this.node.object;
+    const entries = [...patterns].flatMap(([pattern, node]): [string, Shape][] =>
+      Object.hasOwn(this.keywords.patternProperties ?? {}, pattern)
+        ? [[pattern, this.#child(node, (part) => part.patternProperties?.[pattern])]]
+        : [],
+    );
+    if (!others || !this.keywords.additionalProperties) return entries;
+    return [...entries, ['*', this.#child(others, (part) => part.additionalProperties)]];
+  }
+
+  /** The alternatives of a union, each with all that they share but a title and a description. */
+  get branches(): Shape[] {
+    const { document, nodeOf } = this.#model;
+    // The model reads a union of constants as an enum, but here each constant has its own title.
+    const unions = this.#written.flatMap(unionsOf).map((branches) => document.liveBranches(branches));
+    const written = unions.find(({ length }) => length > 1);
+    if (!written) return [];
+    const { firstBranches } = this.node;
+    const branches =
+      firstBranches.length > 0 ? firstBranches : written.map((schema) => ({ schema, node: nodeOf(schema) }));
+    const shared = this.#written.map(({ oneOf: _one, anyOf: _any, description: _text, title: _title, ...own }) => own);
+    return branches.map(
+      ({ schema, node }) => new Shape(this.#model, node, [...document.withMerged([schema]), ...shared]),
+    );
+  }
+
+  /** What the field of that name holds, be it a member or an entry of a map. */
+  fieldAt(key: string): Shape | undefined {
+    return this.#member(key)?.shape ?? this.entries.at(-1)?.[1];
+  }
+
+  #member(name: string): Member | undefined {
+    const field = this.node.object.fields.get(name);
+    if (!field?.declared) return undefined;
+    const shape = this.#child(field.node, ({ properties = {} }) => getOwn(properties, name) as Schema | undefined);
+    return { name, isRequired: field.required, shape };
+  }
+
+  #child(node: SchemaNode, schemaIn: (part: Keywords) => Schema | undefined): Shape {
+    const schemas = this.#written.map((part) => schemaIn(part) ?? true);
+    return new Shape(this.#model, node, this.#model.document.withMerged(schemas));
+  }
+}
+
 /** Such as `list of string`, or `integer or null`. */
 export function typeOf(shape: Shape): string {
+  const { namesNull } = shape.node;
   const held = shape.items?.type;
-  const named = shape.types
-    .filter((type) => type !== 'null')
-    .map((type) => (type !== 'array' ? type : held ? `list of ${held}` : 'list'));
-  const unnamed = shape.branches.length > 0 ? 'one of' : shape.choices ? 'choice' : shape.isNullable ? [] : 'any';
-  return [named.length > 0 ? named : unnamed, shape.isNullable ? 'null' : []].flat().join(' or ');
+  const named = shape.types.map((type) => (type !== 'array' ? type : held ? `list of ${held}` : 'list'));
+  const unnamed = shape.branches.length > 0 ? 'one of' : shape.choices ? 'choice' : namesNull ? [] : 'any';
+  return [named.length > 0 ? named : unnamed, namesNull ? 'null' : []].flat().join(' or ');
 }
 
 /** What a value must keep to, and its marks, each in a few words. */
-export function limitsOf({ keywords, isSecret }: Shape): string[] {
+export function limitsOf(shape: Shape): string[] {
+  const keywords: JsonObject = shape.keywords;
   const limits = Object.entries(LIMITS)
     .filter(([keyword]) => keywords[keyword] !== undefined && keywords[keyword] !== false)
     .map(([keyword, words]) => words.replace('%', () => plain(keywords[keyword])));
-  if ('default' in keywords) limits.push(`default ${JSON.stringify(keywords.default)}`);
-  if (isSecret) limits.push('secret');
+  if ('default' in keywords) limits.push(`default ${writeExactly(keywords.default)}`);
+  if (shape.node.traits.secret) limits.push('secret');
   return [...new Set(limits)];
 }
 
 export function choicesOf({ choices = [] }: Shape): string {
-  const shown = choices.slice(0, CHOICES_SHOWN).map((choice) => JSON.stringify(choice));
+  const shown = choices.slice(0, CHOICES_SHOWN).map((choice) => writeExactly(choice));
   return [...shown, ...(choices.length > CHOICES_SHOWN ? [`${choices.length - CHOICES_SHOWN} more`] : [])].join(' | ');
+}
+
+/** The field whose fixed value tells a branch from the others. */
+export function tagOf(branch: Shape, branches: Shape[]): { name: string; value: unknown } | undefined {
+  const fixedIn = ({ members }: Shape): { name: string; value: unknown }[] =>
+    members.flatMap(({ name, shape: { choices } }) => (choices?.length === 1 ? { name, value: choices[0] } : []));
+  const isShared = ({ name, value }: { name: string; value: unknown }): boolean =>
+    branches.every((other) => fixedIn(other).some((fixed) => fixed.name === name && fixed.value === value));
+  return fixedIn(branch).find((fixed) => !isShared(fixed));
 }
 
 export function branchName(branch: Shape, index: number, branches: Shape[]): string {
   const tag = tagOf(branch, branches);
   if (tag) return `${tag.name}: ${plain(tag.value)}`;
-  return (branch.keywords.title as string | undefined) ?? (choicesOf(branch) || `${index + 1}: ${typeOf(branch)}`);
+  return branch.keywords.title ?? (choicesOf(branch) || `${index + 1}: ${typeOf(branch)}`);
 }
 
 /** A value as it is typed: a string without its quotes. */
 export function plain(value: unknown): string {
-  return typeof value === 'string' ? value : (JSON.stringify(value) ?? '');
+  return typeof value === 'string' ? value : writeExactly(value);
 }

@@ -1,6 +1,9 @@
+// The values of a form: what it starts with, and which branch of a union a value belongs to.
+import { readVerbatim, writeExactly } from '../../common/exact-json.ts';
+import { fieldOf, isObject } from '../../common/json.ts';
 import { isMask } from '../../resources/schedules.ts';
-import { fieldOf, hasFields } from '../api/json.ts';
-import type { Shape } from './shape.ts';
+import { typeOfValue } from '../../schema/model/node.ts';
+import { type Shape, tagOf } from './shape.ts';
 
 const DEEPEST_START = 4;
 
@@ -20,17 +23,8 @@ export function startOfBranch(branches: Shape[], index: number, depth = 0): unkn
   return startOf(branches[index]!, depth, tagOf(branches[index]!, branches)?.name);
 }
 
-/** The field whose fixed value tells a branch from the others. */
-export function tagOf(branch: Shape, branches: Shape[]): { name: string; value: unknown } | undefined {
-  const fixedIn = ({ members }: Shape): { name: string; value: unknown }[] =>
-    members.flatMap(({ name, shape: { choices } }) => (choices?.length === 1 ? { name, value: choices[0] } : []));
-  const isShared = ({ name, value }: { name: string; value: unknown }): boolean =>
-    branches.every((other) => fixedIn(other).some((fixed) => fixed.name === name && fixed.value === value));
-  return fixedIn(branch).find((fixed) => !isShared(fixed));
-}
-
 /** Whether a value has another tag than the shape. */
-export function contradicts({ members }: Shape, value: unknown): boolean {
+function contradicts({ members }: Shape, value: unknown): boolean {
   return members.some(({ name, shape }) => shape.choices?.length === 1 && !isAmongChoices(shape, fieldOf(value, name)));
 }
 
@@ -56,7 +50,7 @@ function misfitsOf(shape: Shape, value: unknown, depth = 0): number {
     return Math.min(...branches.map((branch) => misfitsOf(branch, value, depth + 1)));
   if (Array.isArray(value))
     return value.reduce<number>((sum, item, index) => sum + misfitsOfPart(positions[index] ?? items, item, 0), 0);
-  if (!hasFields(value) || members.length + entries.length === 0) return 0;
+  if (!isObject(value) || members.length + entries.length === 0) return 0;
   return Object.entries(value).reduce((sum, [key, part]) => sum + misfitsOfPart(shape.fieldAt(key), part, 1), 0);
 }
 
@@ -68,16 +62,20 @@ function misfitsOfPart(shape: Shape | undefined, part: unknown, ifUndeclared: nu
 
 function isAmongChoices({ choices, keywords }: Shape, value: unknown): boolean {
   if (!choices || value === undefined || isMask(value) || keywords['x-open-enum']) return true;
-  return choices.some((choice) => JSON.stringify(choice) === JSON.stringify(value));
+  return choices.some((choice) => writeExactly(choice) === writeExactly(value));
 }
 
-function isOfType({ types, isNullable }: Shape, value: unknown): boolean {
-  const type = jsonTypeOf(value);
-  if (types.length === 0 || types.includes(type) || (value === null && isNullable)) return true;
-  return type === 'number' && types.includes('integer') && Number.isInteger(Number(JSON.stringify(value)));
+function isOfType({ types, node }: Shape, value: unknown): boolean {
+  const type = typeOfValue(value);
+  if (type === 'null') return node.namesNull || (node.nullable && types.length === 0);
+  return node.types.has(type) && (node.typed || types.length === 0 || types.includes(type));
 }
 
-export function jsonTypeOf(value: unknown): string {
-  if (value === null) return 'null';
-  return Array.isArray(value) ? 'array' : JSON.isRawJSON(value) ? 'number' : typeof value;
+/** What an operator has typed as JSON, with its numbers as they were typed. */
+export function readTyped(text: string): { value: unknown; fault?: string } {
+  try {
+    return { value: readVerbatim(text) };
+  } catch (error) {
+    return { value: undefined, fault: (error as Error).message };
+  }
 }

@@ -1,4 +1,5 @@
-import { getOwn, isObject, type JsonObject } from '../../common/json.ts';
+import { fieldOf, isObject, type JsonObject } from '../../common/json.ts';
+import { valueAt } from '../../common/pointer.ts';
 import { text } from '../../plugins/descriptor/format.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import type { Schema } from '../../schema/contract.ts';
@@ -28,8 +29,7 @@ export interface Located {
 
 /** The subschema at a pointer or, if it is a reference, the one that it leads to, with what stood beside it. */
 export function locate(root: Schema, pointer: string): Located {
-  const names = pointer.split('/').map((name) => name.replaceAll('~1', '/').replaceAll('~0', '~'));
-  const found = names.slice(1).reduce<unknown>((owner, name) => isObject(owner) && getOwn(owner, name), root);
+  const found = valueAt(root, pointer);
   const { $ref, ...schema } = isObject(found) ? found : ({} as JsonObject);
   if (typeof $ref !== 'string') return { pointer, schema };
   const target = locate(root, decodeURIComponent($ref.slice(1)));
@@ -39,7 +39,7 @@ export function locate(root: Schema, pointer: string): Located {
 export const fieldPath = text.regex(/^[^.]+(?:\.[^.]+)*$/, "must be a field's name, or names joined by dots");
 
 export function fieldAt(value: unknown, path: string): unknown {
-  return path.split('.').reduce((owner, name) => (isObject(owner) ? getOwn(owner, name) : undefined), value);
+  return path.split('.').reduce(fieldOf, value);
 }
 
 /** A value that can tell things apart, as text. */

@@ -71,15 +71,17 @@ export class SchemaDocument {
       .sort((a, b) => (canonical(exactValue(a, 'default')) < canonical(exactValue(b, 'default')) ? -1 : 1))[0];
   }
 
-  /** The first of these schemas, or of what they are merged with, that has a keyword. */
-  nearestWith(keyword: keyof Keywords, schemas: readonly Schema[]): Keywords | undefined {
-    const queue = new Set(schemas);
-    for (const schema of queue) {
-      if (typeof schema === 'boolean') continue;
-      if (keyword in schema) return schema;
-      for (const inner of this.merged(schema)) queue.add(inner);
+  /** These schemas and all that they are merged with, nearest first. */
+  withMerged(schemas: readonly Schema[]): Keywords[] {
+    const reached = new Set(schemas);
+    for (const schema of reached) {
+      if (typeof schema !== 'boolean') for (const inner of this.merged(schema)) reached.add(inner);
     }
-    return undefined;
+    return [...reached].filter((schema) => typeof schema !== 'boolean');
+  }
+
+  nearestWith(keyword: keyof Keywords, schemas: readonly Schema[]): Keywords | undefined {
+    return this.withMerged(schemas).find((schema) => keyword in schema);
   }
 
   #target(ref: string): Schema {

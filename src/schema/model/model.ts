@@ -1,8 +1,8 @@
 import { remember } from '../../common/memo.ts';
 import type { Schema } from '../contract.ts';
 import { SchemaDocument, unionsOf } from './document.ts';
-import { ALL_TYPES, commonTypes, type SchemaNode } from './node.ts';
-import { Pooler, type Position } from './pool.ts';
+import { ALL_TYPES, commonTypes, type Position, type SchemaNode } from './node.ts';
+import { Pooler } from './pool.ts';
 import { EmptyValues, type Identity, type NodeTools, PooledNode } from './pooled-node.ts';
 import { TagFinder } from './tags.ts';
 

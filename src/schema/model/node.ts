@@ -1,6 +1,6 @@
 /*
- * The model: what a schema says about the value at one position. The decoder, the evolution checker and the type
- * generator all read this, never the keywords, so they cannot disagree. Start from `modelOf(schema)` in model.ts.
+ * The model: what a schema says about the value at one position. The decoder, the evolution checker, the type
+ * generator and the console all read this, so they cannot disagree. Start from `modelOf(schema)` in model.ts.
  *
  * Many schema objects can apply to one position. Those that always apply (reached through `$ref`, `allOf`, or as the
  * X of "X or null") are its *parts*, and a node is their merge, so factoring leaves no trace. Those that apply only
@@ -13,9 +13,9 @@
  * which `===` detects a cycle. The graph can still be exponentially large, so whoever walks all of it needs a budget.
  */
 import { LongDecimal } from '../../common/json.ts';
+import type { Schema } from '../contract.ts';
 import type { ExactNumber } from '../digits.ts';
 import type { Keywords } from '../keywords.ts';
-import type { Position } from './pool.ts';
 
 /** The type of a value that is not null. A set with `number` always has `integer` too. */
 export type ValueType = 'string' | 'integer' | 'number' | 'boolean' | 'array' | 'object';
@@ -29,6 +29,8 @@ export interface SchemaNode {
   readonly typed: boolean;
   /** Null is a valid value, if only because nothing forbids it. */
   readonly nullable: boolean;
+  /** Null is admitted because the schema says so, not because it has no type. */
+  readonly namesNull: boolean;
   /** Admits every value and changes none: `true`, `{}`, or annotations alone. */
   readonly anything: boolean;
   readonly rules: Rules;
@@ -45,6 +47,8 @@ export interface SchemaNode {
   readonly unions: readonly Union[];
   /** This node merged with each combination of the branches of `unions`; itself when it has none. Pruning uses it. */
   readonly alternatives: readonly SchemaNode[];
+  /** The branches of its first union, tagged or not, as a form offers them: each as written, and merged with the rest. */
+  readonly firstBranches: readonly { readonly schema: Schema; readonly node: SchemaNode }[];
   readonly conditions: readonly Condition[];
   /** The schema objects that were merged. Their `$ref`, `allOf`, `anyOf` and `oneOf` are already accounted for. */
   readonly parts: readonly Keywords[];
@@ -54,6 +58,25 @@ export interface SchemaNode {
   readonly position: Position;
   /** Whether the empty value of a type (`""`, 0, false, `[]`, `{}`) is valid here. */
   admitsEmpty(type: ValueType): boolean;
+}
+
+/** The schemas that meet at one position. */
+export interface Position {
+  /** All of these apply. */
+  readonly schemas: readonly Schema[];
+  /** These apply under a condition that was met, or not, at some position above. */
+  readonly mentioned?: readonly Schema[];
+  /** The unions whose branch is already among `schemas`. */
+  readonly settled?: readonly WrittenUnion[];
+  /** Only mentions say what the value is, so they also decide whether an object here is a record. */
+  readonly undeclared?: boolean;
+}
+
+/** An `anyOf` or `oneOf`, without the branches that admit only null or nothing. */
+export interface WrittenUnion {
+  readonly exclusive: boolean;
+  readonly branches: readonly Schema[];
+  readonly discriminator: string | undefined;
 }
 
 export interface Bound {
@@ -73,7 +96,7 @@ export interface Rules {
   readonly minLength: number;
   readonly maxLength: number;
   readonly patterns: readonly string[];
-  /** Only formats that are checked (formats.ts). */
+  /** Only formats that are checked (strings.ts). */
   readonly formats: readonly string[];
   readonly minItems: number;
   readonly maxItems: number;
@@ -120,7 +143,7 @@ export interface ObjectShape {
   excludes(key: string): boolean;
 }
 
-/** For what a missing field reads as, see `absenceOf` in absence.ts. */
+/** For what a missing field reads as, see `absenceOf`. */
 export interface Field {
   readonly name: string;
   readonly node: SchemaNode;

@@ -5,25 +5,15 @@ import { compareNumbers, DIGITS, type ExactNumber, exactValue } from '../digits.
 import { conditionalSchemasOf, type Keywords } from '../keywords.ts';
 import { INTEGER_FORMATS, STRING_FORMATS } from '../strings.ts';
 import { type SchemaDocument, unionsOf } from './document.ts';
-import { type Bound, type Rules, type SchemaNode, typeOfValue, type ValueType } from './node.ts';
-
-/** The schemas that meet at one position. */
-export interface Position {
-  /** All of these apply. */
-  readonly schemas: readonly Schema[];
-  /** These apply under a condition that was met, or not, at some position above. */
-  readonly mentioned?: readonly Schema[];
-  /** The unions whose branch is already among `schemas`. */
-  readonly settled?: readonly WrittenUnion[];
-  /** Only mentions say what the value is, so they also decide whether an object here is a record. */
-  readonly undeclared?: boolean;
-}
-
-export interface WrittenUnion {
-  readonly exclusive: boolean;
-  readonly branches: readonly Schema[];
-  readonly discriminator: string | undefined;
-}
+import {
+  type Bound,
+  type Position,
+  type Rules,
+  type SchemaNode,
+  typeOfValue,
+  type ValueType,
+  type WrittenUnion,
+} from './node.ts';
 
 /** A position with its factoring undone. */
 export interface Pool {

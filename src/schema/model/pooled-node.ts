@@ -13,6 +13,7 @@ import {
   type Condition,
   distinctTypes,
   type ObjectShape,
+  type Position,
   type Rules,
   type SchemaNode,
   type TaggedUnion,
@@ -20,9 +21,10 @@ import {
   typeAllows,
   type Union,
   type ValueType,
+  type WrittenUnion,
 } from './node.ts';
 import { PooledObject } from './object-shape.ts';
-import { mergeRules, type NodeSource, type Pool, type Pooler, type Position, type WrittenUnion } from './pool.ts';
+import { mergeRules, type NodeSource, type Pool, type Pooler } from './pool.ts';
 import { settle, type TagFinder } from './tags.ts';
 
 export interface NodeTools extends NodeSource {
@@ -36,7 +38,6 @@ export interface Identity extends Pool {
   readonly inherited: readonly Keywords[];
   readonly types: ReadonlySet<ValueType>;
   readonly nullable: boolean;
-  /** Null is admitted because the schema says so, not because it has no type. */
   readonly namesNull: boolean;
   readonly defaultHolder: Keywords | undefined;
 }
@@ -82,6 +83,10 @@ export class PooledNode implements SchemaNode {
     this.#tools = tools;
   }
 
+  get namesNull(): boolean {
+    return this.#identity.namesNull;
+  }
+
   get anything(): boolean {
     if (this.typed || !this.nullable || this.#identity.unions.length > 0) return false;
     return (this.#anything ??= [...this.parts, ...(this.position.undeclared ? this.mentions : [])]
@@ -94,7 +99,7 @@ export class PooledNode implements SchemaNode {
   }
 
   get zero(): { value: unknown } | undefined {
-    if (this.#identity.namesNull) return { value: null };
+    if (this.namesNull) return { value: null };
     const [type, ...otherTypes] = distinctTypes(this.types);
     if (!type || otherTypes.length > 0 || this.rules.values || this.rules.openValues) return undefined;
     if (type === 'object' && (this.#identity.unions.length > 0 || !['map', 'free-form'].includes(this.object.kind))) {
@@ -124,6 +129,15 @@ export class PooledNode implements SchemaNode {
 
   get alternatives(): readonly SchemaNode[] {
     return (this.#alternatives ??= this.#combineBranches() ?? [this.#withBranchesPooled()]);
+  }
+
+  get firstBranches(): SchemaNode['firstBranches'] {
+    const [union] = this.#identity.unions;
+    if (!union) return [];
+    return union.branches.map((schema) => ({
+      schema,
+      node: this.#tools.nodeAt(settle(this.position, union, [schema])),
+    }));
   }
 
   get conditions(): readonly Condition[] {

@@ -2,8 +2,8 @@ import { canonical } from '../../common/json.ts';
 import { remember } from '../../common/memo.ts';
 import type { Schema } from '../contract.ts';
 import { narrowed } from '../digits.ts';
-import type { SchemaNode, TaggedUnion } from './node.ts';
-import type { NodeSource, Position, WrittenUnion } from './pool.ts';
+import type { Position, SchemaNode, TaggedUnion, WrittenUnion } from './node.ts';
+import type { NodeSource } from './pool.ts';
 
 /** What a branch says about a field that might be the tag. */
 interface TagUse {

@@ -1,7 +1,8 @@
 import { literal } from '../../common/json.ts';
+import { MASK } from '../../common/masking.ts';
 import type { Contract, Schema } from '../contract.ts';
 import { allSchemasIn } from '../keywords.ts';
-import { MASK, maskContract, maskSchema } from '../secrets.ts';
+import { maskContract, maskSchema } from '../secrets.ts';
 import { needsWriter } from '../writer.ts';
 import { declare, docComment, type Wanted } from './declarations.ts';
 

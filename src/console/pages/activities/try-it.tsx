@@ -1,9 +1,10 @@
 import { Play } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
+import { writeExactly } from '../../../common/exact-json.ts';
+import { isObject } from '../../../common/json.ts';
 import type { ActivityDetail } from '../../../resources/listings.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import { path, token, usePostOnce } from '../../api/http.ts';
-import { hasFields, readJson } from '../../api/json.ts';
 import { useCommand } from '../../api/live.ts';
 import { Code, Json } from '../../parts/code.tsx';
 import { Form, Switch } from '../../parts/controls.tsx';
@@ -11,7 +12,8 @@ import { Card } from '../../parts/layout.tsx';
 import { duration } from '../../parts/quantities.tsx';
 import { Badge, Empty, Failed } from '../../parts/states.tsx';
 import { blankPayload, PayloadEditor } from '../../payloads/payload-editor.tsx';
-import { Secrecy } from '../../payloads/secrecy.ts';
+import { masked } from '../../payloads/secrecy.ts';
+import { readTyped } from '../../payloads/values.ts';
 
 type Mode = 'Direct' | 'Durable';
 type Language = keyof typeof SNIPPETS;
@@ -32,7 +34,7 @@ export function TryIt({ activity }: { activity: ActivityDetail }): ReactNode {
     const { answer: output } = await post(address, { body: text, advice: isDirect ? DIRECT_AGAIN : undefined });
     return { output, ms: performance.now() - began };
   });
-  const { value: input = {} } = readJson(text);
+  const { value: input = {} } = readTyped(text);
 
   return (
     <div className="columns">
@@ -66,7 +68,7 @@ export function TryIt({ activity }: { activity: ActivityDetail }): ReactNode {
 function Snippets({ schema, call }: { schema: Schema | undefined; call: Call }): ReactNode {
   const [language, setLanguage] = useState<Language>('curl');
   const write = SNIPPETS[language];
-  const [real, shown] = [write(call), write({ ...call, input: Secrecy.of(schema, call.input).masked(call.input) })];
+  const [real, shown] = [write(call), write({ ...call, input: masked(schema, call.input) })];
   const languages = Object.keys(SNIPPETS) as Language[];
   return (
     <Card
@@ -97,13 +99,13 @@ function curl({ url, name, isDirect, input, hasToken }: Call): string {
     `curl ${quoted(`${url}/v1/activities/${name}/${isDirect ? 'call' : 'run'}`)}`,
     ...(hasToken ? ['-H "Authorization: Bearer $RISER_TOKEN"'] : []),
     `-H 'Content-Type: application/json'`,
-    `--data-raw ${quoted(JSON.stringify(input))}`,
+    `--data-raw ${quoted(writeExactly(input))}`,
   ];
   return lines.join(' \\\n  ');
 }
 
 function cli({ url, name, isDirect, input }: Call): string {
-  const json = JSON.stringify(input);
+  const json = writeExactly(input);
   const payload = json.startsWith('-') ? `-- ${quoted(json)}` : quoted(json);
   return `riser call ${name}${isDirect ? ' --direct' : ''} --url ${quoted(url)} \\\n  ${payload}`;
 }
@@ -123,8 +125,8 @@ function quoted(word: string): string {
 
 function literal(value: unknown, indent: string): string {
   if (Array.isArray(value)) return `[${value.map((item) => literal(item, indent)).join(', ')}]`;
-  if (!hasFields(value)) {
-    const json = JSON.stringify(value);
+  if (!isObject(value)) {
+    const json = writeExactly(value);
     return /^-?\d+$/.test(json) && !Number.isSafeInteger(Number(json)) ? `${json}n` : json;
   }
   const inner = `${indent}  `;

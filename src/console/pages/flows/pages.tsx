@@ -1,8 +1,8 @@
 import { Flame, Power, PowerOff, RefreshCw } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
+import { fieldOf } from '../../../common/json.ts';
 import type { FlowCommand, FlowDetail, FlowListing, StepNode, TriggerListing } from '../../../resources/flows.ts';
 import { path, request } from '../../api/http.ts';
-import { fieldOf } from '../../api/json.ts';
 import { useActivities, useFlows, useLive } from '../../api/live.ts';
 import { Json } from '../../parts/code.tsx';
 import { CommandButton } from '../../parts/dialogs.tsx';

@@ -1,5 +1,6 @@
 import { Ban, OctagonX } from 'lucide-react';
 import type { ReactNode } from 'react';
+import { fieldOf } from '../../../common/json.ts';
 import {
   RUN_STATUSES,
   type RunDetail,
@@ -8,7 +9,6 @@ import {
   type RunPage,
 } from '../../../resources/runs.ts';
 import { path, request, withQuery } from '../../api/http.ts';
-import { fieldOf } from '../../api/json.ts';
 import { useLive, useWorkflows } from '../../api/live.ts';
 import { Json } from '../../parts/code.tsx';
 import { ChoiceFilter, SearchFilter } from '../../parts/controls.tsx';

@@ -1,4 +1,5 @@
 import { type ReactNode, useState } from 'react';
+import { writeExactly } from '../../../common/exact-json.ts';
 import type {
   FailureListing,
   PendingAttempt,
@@ -128,7 +129,7 @@ export function Events({ events }: { events: RunEvent[] }): ReactNode {
           {
             head: 'Detail',
             kind: 'prose',
-            cell: ({ failure, payload }) => failure?.message ?? <code>{JSON.stringify(payload)}</code>,
+            cell: ({ failure, payload }) => failure?.message ?? <code>{writeExactly(payload)}</code>,
           },
         ]}
       />

@@ -1,9 +1,10 @@
 // A schedule as it stands in the editor, and the way to and from the API's definition.
+import { writeExactly } from '../../../common/exact-json.ts';
 import type { ScheduleDefinition } from '../../../resources/schedules.ts';
 import type { Schema } from '../../../schema/contract.ts';
-import { indented, readJson } from '../../api/json.ts';
 import { isSame, merged } from '../../payloads/merge.ts';
 import { Shape } from '../../payloads/shape.ts';
+import { readTyped } from '../../payloads/values.ts';
 
 export const TARGET_KINDS = ['Workflow', 'Activity'] as const;
 export const TIMING_KINDS = ['Cron', 'Interval', 'Once'] as const;
@@ -19,7 +20,7 @@ export interface Draft {
 export function draftOf({ workflow, activity, input, cron, timezone, every, at }: ScheduleDefinition): Draft {
   return {
     target: { kind: activity === undefined ? 'Workflow' : 'Activity', name: activity ?? workflow ?? '' },
-    input: indented(input ?? {}),
+    input: writeExactly(input ?? {}, 2),
     timing: {
       kind: every ? 'Interval' : at ? 'Once' : 'Cron',
       cron: cron?.join('\n') ?? '',
@@ -33,7 +34,7 @@ export function draftOf({ workflow, activity, input, cron, timezone, every, at }
 export function definitionOf({ target, input, timing }: Partial<Draft>): ScheduleDefinition {
   return {
     ...(target && { [target.kind.toLowerCase()]: target.name }),
-    ...(input !== undefined && { input: readJson(input).value }),
+    ...(input !== undefined && { input: readTyped(input).value }),
     ...(timing && timingOf(timing)),
   };
 }
@@ -50,7 +51,7 @@ export function changesTo(original: Draft, draft: Draft): Partial<Draft> {
   const isRetargeted = !isSame(target, original.target);
   return {
     ...(isRetargeted && { target }),
-    ...((isRetargeted || !isSame(readJson(input).value, readJson(original.input).value)) && { input }),
+    ...((isRetargeted || !isSame(readTyped(input).value, readTyped(original.input).value)) && { input }),
     ...(!isSame(timingOf(timing), timingOf(original.timing)) && { timing }),
   };
 }
@@ -65,10 +66,10 @@ export function rebased(base: Draft, mine: Draft, theirs: Draft, schema: Schema 
   const isOneKind = mine.timing.kind === theirs.timing.kind;
   const timing = isOneKind ? (merged(base.timing, mine.timing, theirs.timing) as Draft['timing']) : whole;
   if (!isSame(mine.target, theirs.target)) return { ...(changes.target ? mine : theirs), timing };
-  const [old, own, other] = [base, mine, theirs].map(({ input }) => readJson(input).value);
+  const [old, own, other] = [base, mine, theirs].map(({ input }) => readTyped(input).value);
   if (own === undefined) return { ...mine, timing };
-  const input = merged(changes.target ? {} : old, own, other, new Shape(schema));
-  return { target: mine.target, input: indented(input ?? null), timing };
+  const input = merged(changes.target ? {} : old, own, other, Shape.of(schema));
+  return { target: mine.target, input: writeExactly(input ?? null, 2), timing };
 }
 
 export function describeTiming({ cron, timezone = 'UTC', every, at }: ScheduleDefinition): string {

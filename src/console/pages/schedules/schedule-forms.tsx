@@ -1,9 +1,10 @@
 import { type ReactNode, useState } from 'react';
+import { writeExactly } from '../../../common/exact-json.ts';
+import { MASK } from '../../../common/masking.ts';
 import type { ActivityListing } from '../../../resources/listings.ts';
-import { isMask, MASK, type ScheduleListing } from '../../../resources/schedules.ts';
+import { isMask, type ScheduleListing } from '../../../resources/schedules.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import { type ApiError, path, request, usePostOnce } from '../../api/http.ts';
-import { readJson } from '../../api/json.ts';
 import { showAt, useActivities, useCommand, useLive, useWorkflows } from '../../api/live.ts';
 import { SideBySide } from '../../parts/code.tsx';
 import { Form, Switch, TextField } from '../../parts/controls.tsx';
@@ -12,7 +13,8 @@ import { addressOf, navigate, useParameters } from '../../parts/links.tsx';
 import { Failed, Notice } from '../../parts/states.tsx';
 import { isSame } from '../../payloads/merge.ts';
 import { PayloadEditor } from '../../payloads/payload-editor.tsx';
-import { Secrecy } from '../../payloads/secrecy.ts';
+import { masked } from '../../payloads/secrecy.ts';
+import { readTyped } from '../../payloads/values.ts';
 import { changesTo, definitionOf, type Draft, draftOf, rebased, TARGET_KINDS, TIMING_KINDS } from './draft.ts';
 
 export function NewSchedule(): ReactNode {
@@ -22,7 +24,7 @@ export function NewSchedule(): ReactNode {
   const [paused, setPaused] = useState(false);
   const post = usePostOnce();
   const create = useCommand(
-    () => post('/v1/schedules', { body: JSON.stringify({ name, paused, ...definitionOf(draft) }) }),
+    () => post('/v1/schedules', { body: writeExactly({ name, paused, ...definitionOf(draft) }) }),
     () => show(name, 'Created'),
   );
   return (
@@ -56,7 +58,7 @@ export function ScheduleEditor({ schedule }: { schedule: ScheduleListing }): Rea
 
   /** A schedule that has all the changes already, as after a save whose answer was lost, is no conflict. */
   async function update(): Promise<void> {
-    const options = { headers: { 'if-match': `"${original.revision}"` }, body: JSON.stringify(definitionOf(changes)) };
+    const options = { headers: { 'if-match': `"${original.revision}"` }, body: writeExactly(definitionOf(changes)) };
     const address = path`/v1/schedules/${name}`;
     const saved = await request('PATCH', address, options).catch((error: ApiError) => {
       const newer = latestIn(error);
@@ -73,13 +75,11 @@ export function ScheduleEditor({ schedule }: { schedule: ScheduleListing }): Rea
     save.reset();
   }
 
-  function masked(): unknown {
+  function maskedDefinition(): unknown {
     const definition = definitionOf(draft);
-    const secrecy = Secrecy.of(schema, definition.input, changes.target ? undefined : original.input);
-    return {
-      ...definition,
-      input: secrecy.masked(definition.input, (secret) => (isMask(secret) ? MASK : `${MASK} (new)`)),
-    };
+    const stored = changes.target ? undefined : original.input;
+    const mask = (secret: unknown): string => (isMask(secret) ? MASK : `${MASK} (new)`);
+    return { ...definition, input: masked(schema, definition.input, stored, mask) };
   }
 
   return (
@@ -88,7 +88,11 @@ export function ScheduleEditor({ schedule }: { schedule: ScheduleListing }): Rea
         <DraftFields key={original.revision} draft={draft} original={base} onChange={setDraft} error={save.error} />
         {latest ? (
           <Notice tone="bad" title="The schedule has changed since you opened it, so nothing was saved">
-            <SideBySide heads={['On the host now', 'Yours']} left={definitionOf(draftOf(latest))} right={masked()} />
+            <SideBySide
+              heads={['On the host now', 'Yours']}
+              left={definitionOf(draftOf(latest))}
+              right={maskedDefinition()}
+            />
             {losesInput && (
               <p>It no longer starts {draft.target.name}, so your changes to the input do not carry over.</p>
             )}
@@ -204,7 +208,7 @@ export function DraftFields({ draft, original, onChange, error }: DraftFieldsPro
       ) : (
         <PayloadEditor
           key={keyOf(target)}
-          stored={isOriginal ? readJson(original.input).value : undefined}
+          stored={isOriginal ? readTyped(original.input).value : undefined}
           label="Input"
           schema={schema}
           text={input}
