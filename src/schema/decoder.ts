@@ -5,7 +5,7 @@ import { DecodeError, type Schema } from './contract.ts';
 import { GeneralPath } from './decoding/general-path.ts';
 import { compilePass } from './decoding/generated/passes.ts';
 import { GIVE_UP } from './decoding/generated/source.ts';
-import { type Direction, NEEDS_DIGITS, type Run, type Settings } from './decoding/run.ts';
+import { type DecodeState, type Direction, NEEDS_DIGITS, type Settings } from './decoding/run.ts';
 import { modelOf } from './model/model.ts';
 import { followPointer } from './model/views.ts';
 import type { FieldPath } from './secret-fields.ts';
@@ -40,7 +40,7 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
   const hasSecrets = lazy(() => mayHaveSecrets(schema));
   const pass = lazy(() => compilePass(model, options, general));
 
-  function decodeValue(value: unknown, run: Run): unknown {
+  function decodeValue(value: unknown, run: DecodeState): unknown {
     try {
       return pass()(value, 0, run);
     } catch (error) {
@@ -62,7 +62,7 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
   }
 
   function decode(value: unknown, direction: Direction, exact: boolean): unknown {
-    const run: Run = { direction, exact, wide: false, dropped: [] };
+    const run: DecodeState = { direction, exact, wide: false, dropped: [] };
     let decoded: unknown;
     try {
       decoded = decodeValue(value, run);

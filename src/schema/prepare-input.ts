@@ -1,10 +1,9 @@
-// This runs in Temporal's sandbox too, so it uses nothing of Node's.
+// What a caller does to an input before sending it. This runs in Temporal's sandbox too, so it uses nothing of Node's.
 import { isJson, isObject, type JsonObject } from '../common/json.ts';
 import { MAX_PAYLOAD_DEPTH } from '../common/limits.ts';
 import { childPointer } from '../common/pointer.ts';
 import type { Schema } from './contract.ts';
-import { plainValue, Unwritable } from './decoding/plain-value.ts';
-import { shareRenamed } from './decoding/renames.ts';
+import { plainValue, shareRenamed, Unwritable } from './decoding/values.ts';
 import { modelOf } from './model/model.ts';
 import type { SchemaNode } from './model/node.ts';
 import { childrenOf, viewsOf } from './model/views.ts';
@@ -20,9 +19,8 @@ const roots = new WeakMap<object, SchemaNode>();
 /** The work of a writer, done in place on JSON data that the caller owns. Gives the critical fields. */
 export function prepareInput(schema: Schema, data: unknown): string[] {
   if (typeof schema === 'boolean') return [];
-  if (!roots.has(schema)) roots.set(schema, modelOf(schema).root);
   const critical = new Map<string, string>();
-  visit([roots.get(schema)!], data, { pointer: '', kind: '' }, critical);
+  visit([rootOf(schema)], data, { pointer: '', kind: '' }, critical);
   return [...critical.values()].map(encode);
 }
 
@@ -71,8 +69,7 @@ function encode(pointer: string): string {
 /** A value with its declared getters read, for one that becomes text before it reaches a decoder. */
 export function withGettersRead(schema: Schema | undefined, value: unknown): unknown {
   if (typeof schema !== 'object' || isJson(value)) return value;
-  if (!roots.has(schema)) roots.set(schema, modelOf(schema).root);
-  return read([roots.get(schema)!], value, []);
+  return read([rootOf(schema)], value, []);
 }
 
 /** A cycle, or nesting over the limit, is left for the writer to refuse. */
@@ -86,4 +83,9 @@ function read(nodes: readonly SchemaNode[], value: unknown, above: readonly unkn
   if (Array.isArray(plain)) return plain.map((item, index) => readAt(index, item));
   if (!isObject(plain)) return value;
   return Object.fromEntries(Object.entries(plain).map(([key, member]) => [key, readAt(key, member)]));
+}
+
+function rootOf(schema: Exclude<Schema, boolean>): SchemaNode {
+  if (!roots.has(schema)) roots.set(schema, modelOf(schema).root);
+  return roots.get(schema)!;
 }

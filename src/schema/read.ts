@@ -4,15 +4,14 @@ import { childPointer } from '../common/pointer.ts';
 import { DecodeError, type Schema } from './contract.ts';
 import { GeneralPath } from './decoding/general-path.ts';
 import { storeDigits } from './digits.ts';
-import { conditionalSchemasOf, type Keywords } from './keywords.ts';
-import { SchemaDocument, unionsOf } from './model/document.ts';
+import type { Keywords } from './keywords.ts';
+import { SchemaDocument } from './model/document.ts';
 import { modelOf } from './model/model.ts';
 import type { Field, SchemaNode } from './model/node.ts';
 import { type Converted, Converter } from './reading/converter.ts';
-import { type Dialect, dialectNamedBy } from './reading/dialects.ts';
 import { type Location, Problems } from './reading/problems.ts';
 import { applyTagHints, type Located, placeIn, References } from './reading/references.ts';
-import { lacksValidation } from './reading/vocabulary.ts';
+import { type Dialect, dialectNamedBy, lacksValidation } from './reading/vocabulary.ts';
 
 export type { Dialect };
 
@@ -70,7 +69,7 @@ function checkMetaSchema(root: Located, load: ReadOptions['load'], problems: Pro
  * Refuses a schema that applies itself to a value without first going into a field or an item: checking it would
  * never end. Everything that follows `$ref` and the combinators relies on this, and on the limit of their depth.
  */
-export function refuseCycles({ schema: root, sources }: Converted, problems: Problems): void {
+function refuseCycles({ schema: root, sources }: Converted, problems: Problems): void {
   const document = new SchemaDocument(root);
   const heights = new Map<Schema, number>();
   const open = new Set<Schema>();
@@ -84,8 +83,7 @@ export function refuseCycles({ schema: root, sources }: Converted, problems: Pro
     let height = heights.get(schema) ?? 0;
     if (height === 0 && open.size <= MAX_SCHEMA_DEPTH) {
       open.add(schema);
-      const inner = [...document.included(schema), ...unionsOf(schema).flat(), ...conditionalSchemasOf(schema)];
-      height = 1 + inner.reduce((most, next) => Math.max(most, heightOf(next, location)), 0);
+      height = 1 + document.applicable(schema).reduce((most, next) => Math.max(most, heightOf(next, location)), 0);
       open.delete(schema);
       heights.set(schema, height);
     }
@@ -98,7 +96,7 @@ export function refuseCycles({ schema: root, sources }: Converted, problems: Pro
 }
 
 /** Finds each `default` that its own position would refuse. An author is told; an imported one is dropped. */
-export function checkDefaults({ schema: root, sources }: Converted, authored: boolean, problems: Problems): void {
+function checkDefaults({ schema: root, sources }: Converted, authored: boolean, problems: Problems): void {
   if (![...sources.keys()].some((schema) => 'default' in schema)) return;
   const model = modelOf(root);
   const path = new GeneralPath(model, { role: 'input', relay: false });
@@ -147,7 +145,7 @@ function complaintAboutDefault(node: SchemaNode, path: GeneralPath): string | un
 }
 
 /** Checks that each `x-renamed-from` names another field of its object, and that the two agree on a default. */
-export function checkRenames({ schema: root, sources }: Converted, problems: Problems): void {
+function checkRenames({ schema: root, sources }: Converted, problems: Problems): void {
   const marked = [...sources.keys()].filter((schema) => 'x-renamed-from' in schema);
   if (marked.length === 0) return;
   const model = modelOf(root);

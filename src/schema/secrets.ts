@@ -9,7 +9,7 @@ import { storeDigits, withDigits } from './digits.ts';
 import { allSchemasIn, subschemasOf } from './keywords.ts';
 import { modelOf } from './model/model.ts';
 import { distinctTypes, type SchemaNode } from './model/node.ts';
-import { childrenOf, followPointer, viewsOf } from './model/views.ts';
+import { childrenOf, followPointer, membersOf, viewsOf } from './model/views.ts';
 import { type FieldPath, replaceAt, stringsIn } from './secret-fields.ts';
 
 export { MASK };
@@ -225,11 +225,7 @@ export function holdsSecret(root: SchemaNode): boolean {
   for (const node of reached) {
     if (node.traits.secret || reached.size > MAX_NODES) return true;
     if (node.anything) continue;
-    for (const { object, array } of viewsOf([node], undefined)) {
-      const fields = [...object.fields.values()].map((field) => field.node);
-      const members = [...fields, ...object.patterns.values(), object.others ?? [], ...array.prefix, array.rest];
-      for (const member of members.flat()) reached.add(member);
-    }
+    for (const member of viewsOf([node], undefined).flatMap(membersOf)) reached.add(member);
   }
   return false;
 }

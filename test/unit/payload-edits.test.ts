@@ -1,10 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { draftOf, rebased } from '../../src/console/pages/schedules/draft.ts';
-import { merged } from '../../src/console/payloads/merge.ts';
 import { masked, Secrecy } from '../../src/console/payloads/secrecy.ts';
 import { Shape } from '../../src/console/payloads/shape.ts';
-import { branchesFor, startOfBranch } from '../../src/console/payloads/values.ts';
+import { branchesFor, merged, startOfBranch } from '../../src/console/payloads/values.ts';
 import { withSecretsKept } from '../../src/operations/schedules/commands.ts';
 import { maskValue } from '../../src/schema/secrets.ts';
 

@@ -13,6 +13,16 @@ export const token = {
 
 type Problem = Pick<ProblemDetails, 'title' | 'status' | 'detail'> & Partial<ProblemDetails>;
 
+/** After these, and after no answer from the host at all, an earlier try may still have taken effect. */
+const UNSETTLED = [
+  'outcome-unknown',
+  'temporal-unavailable',
+  'temporal-error',
+  'audit-unavailable',
+  'starting',
+  'stopping',
+];
+
 export class ApiError extends Error {
   /** Its status is 0 when no answer came. */
   readonly problem: Problem;
@@ -51,17 +61,7 @@ async function contentOf(response: Response): Promise<unknown> {
   throw new ApiError({ status, title: `The answer was ${status}`, detail: 'It came from a proxy, not from the host.' });
 }
 
-/** After these, and after no answer from the host at all, an earlier try may still have taken effect. */
-const UNSETTLED = [
-  'outcome-unknown',
-  'temporal-unavailable',
-  'temporal-error',
-  'audit-unavailable',
-  'starting',
-  'stopping',
-];
-
-export interface Posted<T> {
+interface Posted<T> {
   answer: T;
   /** An earlier try ended with no word of its outcome. */
   isRepeat: boolean;

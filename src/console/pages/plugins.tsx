@@ -13,6 +13,10 @@ import { bytes, clock, count, counted, NOTHING, Time } from '../parts/quantities
 import { Badge, Empty, Loaded, LoadedPage, Notes, Notice, Problems, toneOf } from '../parts/states.tsx';
 import { type Column, Table } from '../parts/table.tsx';
 
+const ACTIVITIES_SHOWN = 20;
+
+const LEVELS = ['debug', 'info', 'warn', 'error'];
+
 export function PluginsPage(): ReactNode {
   const stats = usePluginStats();
   const columns: Column<PluginListing>[] = [
@@ -45,7 +49,7 @@ export function PluginsPage(): ReactNode {
   );
 }
 
-export function usePluginStats(): Map<string, PluginStats> {
+function usePluginStats(): Map<string, PluginStats> {
   const { data } = useLive<{ plugins: PluginStats[] }>('/v1/stats/plugins');
   return new Map(data?.plugins.map((stats) => [stats.name, stats]));
 }
@@ -60,7 +64,7 @@ export function PluginTrouble({ plugin: { name, status, problems } }: { plugin: 
   return <Problems title={title} isServing={isServing} problems={problems} />;
 }
 
-export function ReloadButton(): ReactNode {
+function ReloadButton(): ReactNode {
   return <CommandButton label="Reload" icon={RefreshCw} run={reload} />;
 }
 
@@ -69,8 +73,6 @@ async function reload(): Promise<string> {
   const refused = plugins.filter(({ status }) => status !== 'loaded').length;
   return refused === 0 ? 'Reloaded the project' : `Reloaded the project, with ${counted(refused, 'plugin')} refused`;
 }
-
-const ACTIVITIES_SHOWN = 20;
 
 export function PluginPage({ name }: { name: string }): ReactNode {
   return (
@@ -161,10 +163,8 @@ function Contents({ name, folder, activities, workflows, hooks, learnedAt }: Plu
   );
 }
 
-const LEVELS = ['debug', 'info', 'warn', 'error'];
-
 /** A plugin's latest lines, newest first. */
-export function Logs({ plugin }: { plugin: string }): ReactNode {
+function Logs({ plugin }: { plugin: string }): ReactNode {
   const { level, q = '' } = useParameters();
   const logs = useLive<{ lines: LogLine[] }>(path`/v1/plugins/${plugin}/logs`);
   const matches = (line: LogLine): boolean =>

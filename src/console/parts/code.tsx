@@ -8,6 +8,11 @@ const LONGEST_SHOWN = 200_000;
 const LONGEST_COLOURED = 20_000;
 const JSON_TOKEN = /("(?:[^"\\]|\\.)*":?|-?\d[\d.eE+-]*|true|false|null)/;
 
+const CONTEXT_LINES = 4;
+
+/** Two texts that differ in more lines than this are shown whole, without matching their lines. */
+const MOST_EDITS = 2000;
+
 /** A browser has no clipboard for a page that came over plain HTTP from another machine. */
 export function CopyButton({ text }: { text: string }): ReactNode {
   const [copied, setCopied] = useState<string>();
@@ -60,8 +65,6 @@ function coloured(json: string): ReactNode {
     );
   });
 }
-
-const CONTEXT_LINES = 4;
 
 interface SideBySideProps {
   heads: [string, string];
@@ -116,10 +119,7 @@ export function SideBySide({ heads, left, right }: SideBySideProps): ReactNode {
   );
 }
 
-/** Two texts that differ in more lines than this are shown whole, without matching their lines. */
-const MOST_EDITS = 2000;
-
-export interface Pair {
+interface Pair {
   left?: string;
   right?: string;
   isChanged: boolean;

@@ -2,6 +2,9 @@ import { Search } from 'lucide-react';
 import { type KeyboardEvent, type MouseEvent, type ReactNode, useId, useRef } from 'react';
 import { setParameters, useParameters } from './links.tsx';
 
+/** The usual longest time between the clicks of a double click. */
+const DOUBLE_PRESS_MS = 500;
+
 interface FilterProps {
   /** The parameter of the address that holds its value. */
   parameter: string;
@@ -101,9 +104,6 @@ export function TextField({ label, hint, onChange, suggestions, isMultiline, ...
     </div>
   );
 }
-
-/** The usual longest time between the clicks of a double click. */
-const DOUBLE_PRESS_MS = 500;
 
 /** A quick command has ended before the second click of a double click comes, so being busy does not stop that one. */
 export function isSecondClick({ detail }: MouseEvent): boolean {

@@ -4,6 +4,9 @@ import { useCommand } from '../api/live.ts';
 import { Form, isSecondClick, TextField } from './controls.tsx';
 import { Failed } from './states.tsx';
 
+const SHOWN_MS = 5000;
+const announcements = new EventTarget();
+
 interface DialogProps {
   label: string;
   className?: string;
@@ -25,9 +28,6 @@ export function Dialog({ label, className, onClose, children }: DialogProps): Re
     </dialog>
   );
 }
-
-const SHOWN_MS = 5000;
-const announcements = new EventTarget();
 
 /** Says for a moment that a command has worked. */
 export function announce(message: string): void {

@@ -1,3 +1,4 @@
+// Links and navigation. The address bar holds what is in view, so every view is a link.
 import { type ReactNode, useSyncExternalStore } from 'react';
 import { path, withQuery } from '../api/http.ts';
 
@@ -33,8 +34,6 @@ export function Links({ to, names }: { to: Section; names: readonly string[] }):
     </span>
   );
 }
-
-// The address bar holds what is in view, so every view is a link.
 
 export function navigate(address: string, { replace = false } = {}): void {
   history[replace ? 'replaceState' : 'pushState'](null, '', address);

@@ -11,6 +11,8 @@ const TIME_UNITS = [
 
 export const NOTHING = '–';
 
+const EXACT = new Intl.DateTimeFormat('en-GB', { dateStyle: 'medium', timeStyle: 'long' });
+
 export function count(value: number | undefined): string {
   return value === undefined ? NOTHING : WHOLE.format(value);
 }
@@ -39,7 +41,7 @@ export function bytes(value: number | undefined): string {
 }
 
 /** Such as `5 min ago` or `in 2 h`. */
-export function distance(moment: number, now: number): string {
+function distance(moment: number, now: number): string {
   const gap = Math.abs(now - moment);
   const [unit, size] = TIME_UNITS.find(([, least]) => gap >= least) ?? [];
   if (!size) return 'now';
@@ -50,8 +52,6 @@ export function distance(moment: number, now: number): string {
 export function clock(moment: number | string): string {
   return new Date(moment).toLocaleTimeString('en-GB');
 }
-
-const EXACT = new Intl.DateTimeFormat('en-GB', { dateStyle: 'medium', timeStyle: 'long' });
 
 export function useNow(): number {
   const [now, setNow] = useState(Date.now);

@@ -10,6 +10,24 @@ import type { Section } from './links.tsx';
 
 const ICONS = { busy: Info, warn: TriangleAlert, bad: CircleAlert };
 
+const STATES: Record<Exclude<Tone, 'plain'>, string[]> = {
+  good: [
+    'active',
+    'additive',
+    'completed',
+    'connected',
+    'current',
+    'done',
+    'listening',
+    'loaded',
+    'ready',
+    'succeeded',
+  ],
+  busy: ['continued', 'loading', 'running'],
+  warn: ['ordered', 'partial', 'paused', 'rejected', 'stale', 'stopping', 'undone', 'unknown', 'warn'],
+  bad: ['breaking', 'disconnected', 'error', 'failed', 'refused', 'removed', 'terminated', 'timed-out', 'undo-failed'],
+};
+
 interface NoticeProps {
   tone: keyof typeof ICONS;
   title: ReactNode;
@@ -79,25 +97,7 @@ export function LoadedPage<T>(props: LoadedProps<T> & { title: string; within: S
   );
 }
 
-export type Tone = 'good' | 'busy' | 'warn' | 'bad' | 'plain';
-
-const STATES: Record<Exclude<Tone, 'plain'>, string[]> = {
-  good: [
-    'active',
-    'additive',
-    'completed',
-    'connected',
-    'current',
-    'done',
-    'listening',
-    'loaded',
-    'ready',
-    'succeeded',
-  ],
-  busy: ['continued', 'loading', 'running'],
-  warn: ['ordered', 'partial', 'paused', 'rejected', 'stale', 'stopping', 'undone', 'unknown', 'warn'],
-  bad: ['breaking', 'disconnected', 'error', 'failed', 'refused', 'removed', 'terminated', 'timed-out', 'undo-failed'],
-};
+type Tone = 'good' | 'busy' | 'warn' | 'bad' | 'plain';
 
 /** One state has one colour on every page. A state that a later host adds is plain. */
 export function toneOf(state: string): Tone {

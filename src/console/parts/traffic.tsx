@@ -4,6 +4,12 @@ import { Card, Figure } from './layout.tsx';
 import { clock, count, duration, NOTHING, percent, rough } from './quantities.tsx';
 import type { Column } from './table.tsx';
 
+/** The plot's own units. It is stretched to its box, and its strokes and labels are not. */
+const SIZE = 100;
+
+/** The few points of a host that has just started are not stretched over the whole width. */
+const SHORTEST_SPAN_MS = 60_000;
+
 export function TrafficFigures({ recent }: { recent: CallStats | undefined }): ReactNode {
   const share = recent?.calls ? `${percent(recent.errors / recent.calls)} of calls` : 'in 15 minutes';
   return (
@@ -54,13 +60,7 @@ export function trafficColumns<Row>(statsOf: (row: Row) => CallStats | undefined
   ];
 }
 
-/** The plot's own units. It is stretched to its box, and its strokes and labels are not. */
-const SIZE = 100;
-
-/** A young host's few steps are not stretched over the whole width. */
-const SHORTEST_SPAN_MS = 60_000;
-
-export interface Line {
+interface Line {
   name: string;
   /** The class that gives its colour. */
   tone: string;
@@ -75,7 +75,7 @@ interface ChartProps {
 }
 
 /** Values over time. The legend gives the latest of them, or those under the pointer. */
-export function Chart({ title, at, lines, format }: ChartProps): ReactNode {
+function Chart({ title, at, lines, format }: ChartProps): ReactNode {
   const [pointed, setPointed] = useState<number>();
   const end = at.at(-1) ?? Date.now();
   const start = Math.min(at[0] ?? end, end - SHORTEST_SPAN_MS);

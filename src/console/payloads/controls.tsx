@@ -1,7 +1,7 @@
 // The controls for single values. An empty one stands for a field that is left out.
 import { type ReactNode, type SyntheticEvent, useState } from 'react';
 import { writeExactly } from '../../common/exact-json.ts';
-import { isNumeric } from '../../schema/decoding/numbers.ts';
+import { isNumeric } from '../../schema/decoding/values.ts';
 import type { Secrecy } from './secrecy.ts';
 import { plain, type Shape } from './shape.ts';
 import { readTyped } from './values.ts';

@@ -7,7 +7,7 @@ import type { SchemaDocument } from '../model/document.ts';
 import { type Bound, distinctTypes, type Rules, type SchemaNode, typeOfValue, type ValueType } from '../model/node.ts';
 import { maskAt } from '../secrets.ts';
 import { formatTest, INTEGER_FORMATS, STRING_FORMATS } from '../strings.ts';
-import { isMultipleOf } from './numbers.ts';
+import { isMultipleOf } from './values.ts';
 
 type Params = { limit: number; pattern: string; format: string };
 
@@ -20,6 +20,17 @@ const MESSAGES: Readonly<Record<string, (params: Params) => string>> = {
   maxProperties: ({ limit }) => `must have at most ${counted(limit, 'field')}`,
   pattern: ({ pattern }) => `must match the pattern ${pattern}`,
   format: ({ format }) => `must be ${STRING_FORMATS.get(format)}`,
+};
+
+const VALUES_SHOWN = 12;
+const TYPE_NAMES: Readonly<Record<ValueType | 'null', string>> = {
+  string: 'a string',
+  integer: 'an integer',
+  number: 'a number',
+  boolean: 'a boolean',
+  array: 'an array',
+  object: 'an object',
+  null: 'null',
 };
 
 /**
@@ -112,17 +123,6 @@ function numberComplaints(rules: Rules, value: ExactNumber): string[] {
   return complaints;
 }
 
-const VALUES_SHOWN = 12;
-const TYPE_NAMES: Readonly<Record<ValueType | 'null', string>> = {
-  string: 'a string',
-  integer: 'an integer',
-  number: 'a number',
-  boolean: 'a boolean',
-  array: 'an array',
-  object: 'an object',
-  null: 'null',
-};
-
 export function wrongType(node: SchemaNode, value: unknown): string {
   if (node.rules.values?.size) return notListed(node);
   const names = [...distinctTypes(node.types), ...(node.nullable ? ['null' as const] : [])].map(
@@ -135,7 +135,7 @@ export function wrongType(node: SchemaNode, value: unknown): string {
   return `must be ${names.join(' or ')}, not ${TYPE_NAMES[found === 'integer' ? 'number' : found]}`;
 }
 
-export function notListed(node: SchemaNode): string {
+function notListed(node: SchemaNode): string {
   const { rules, nullable, traits } = node;
   if (traits.secret) return 'must be one of the values that its schema lists';
   return mustBeOneOf([...rules.values!.values(), ...(nullable ? [null] : [])].map((value) => maskAt(node, value)));

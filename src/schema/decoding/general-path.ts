@@ -1,3 +1,4 @@
+// Decoding as it is defined, for any schema: prune, validate (validate.ts), fill. generated/passes.ts must agree with it.
 import { canonical, getOwn, isObject, type JsonObject, setOwn } from '../../common/json.ts';
 import { MAX_PAYLOAD_DEPTH, MAX_VIOLATIONS } from '../../common/limits.ts';
 import { childPointer } from '../../common/pointer.ts';
@@ -7,13 +8,12 @@ import { absenceOf, type Field, type SchemaNode } from '../model/node.ts';
 import { childrenOf, pickBranch, viewsOf } from '../model/views.ts';
 import { Assertions } from './assertions.ts';
 import { complaintAboutRepeats } from './duplicates.ts';
-import { isNumeric, readInt64, settleNumber } from './numbers.ts';
-import { plainValue, Unwritable } from './plain-value.ts';
-import { namesSet, shareRenamed } from './renames.ts';
-import { Report, type Run, type Settings, tooDeep } from './run.ts';
+import { type DecodeState, Report, type Settings, tooDeep } from './run.ts';
 import { Validator } from './validate.ts';
+import { isNumeric, namesSet, plainValue, readInt64, settleNumber, shareRenamed, Unwritable } from './values.ts';
 
-/** Decoding as it is defined, one stage after another, for any schema. The generated pass must agree with it. */
+type Nodes = readonly SchemaNode[];
+
 export class GeneralPath {
   readonly #model: Model;
   readonly #settings: Settings;
@@ -26,7 +26,7 @@ export class GeneralPath {
   }
 
   /** Returns a decoded copy of a value that is `depth` levels inside its payload. Paths start at the value. */
-  decode(node: SchemaNode, value: unknown, run: Run, depth = 0): unknown {
+  decode(node: SchemaNode, value: unknown, run: DecodeState, depth = 0): unknown {
     const report = new Report(MAX_VIOLATIONS);
     const pruner = new Pruner(this.#settings, run, report);
     const decoded = pruner.prune([node], value, '', depth);
@@ -38,69 +38,18 @@ export class GeneralPath {
   }
 }
 
-/** The last stage: writes what its missing fields read as into a pruned, valid payload. */
-export class Filler {
-  readonly #pruner: Pruner;
-  readonly #report: Report;
-
-  constructor(pruner: Pruner, report: Report) {
-    this.#pruner = pruner;
-    this.#report = report;
-  }
-
-  fill(node: SchemaNode, value: unknown, path: string, depth: number): void {
-    if (typeof value !== 'object' || node.anything || node.rules.values) return;
-    if (Array.isArray(value)) this.#array(node, value, path, depth + 1);
-    else if (isObject(value)) this.#object(pickBranch(node, value) ?? node, value, path, depth + 1);
-  }
-
-  #array(node: SchemaNode, items: unknown[], path: string, depth: number): void {
-    const { prefix, rest } = node.array;
-    for (const [index, item] of items.entries())
-      this.fill(prefix[index] ?? rest, item, childPointer(path, index), depth);
-    // Items that differ only in what they leave out now read the same.
-    const complaint = node.rules.uniqueItems ? complaintAboutRepeats(items) : undefined;
-    if (complaint) this.#report.add(path, complaint);
-  }
-
-  #object({ object: shape }: SchemaNode, object: JsonObject, path: string, depth: number): void {
-    for (const field of shape.fields.values()) {
-      if (Object.hasOwn(object, field.name)) continue;
-      const absence = absenceOf(field, false);
-      if (!('value' in absence)) continue;
-      object[field.name] = this.#pruner.constant(field.node, absence.value, childPointer(path, field.name), depth);
-    }
-    for (const key of Object.keys(object)) {
-      const child = shape.child(key);
-      if (child) this.fill(child, object[key], childPointer(path, key), depth);
-    }
-    for (const history of shape.renames) shareFilled(history, object);
-  }
-}
-
-/** A default under one name of a renamed field holds for its other names, each with a copy of its own. */
-export function shareFilled(history: readonly Field[], object: JsonObject): void {
-  const before = history.map(({ name }) => object[name]);
-  shareRenamed(history, object, false);
-  for (const [index, { name }] of history.entries()) {
-    if (object[name] !== before[index] && Object.hasOwn(object, name)) object[name] = structuredClone(object[name]);
-  }
-}
-
-type Nodes = readonly SchemaNode[];
-
 /**
  * The first stage. It makes a fresh copy of a payload as plain JSON without its unknown keys, and settles all that
  * validation must see settled: nulls that mean missing, renames, the defaults of required fields, and big integers.
  * It follows every branch that may apply at once, and keeps what any of them keeps.
  */
-export class Pruner {
+class Pruner {
   readonly #settings: Settings;
-  readonly #run: Run;
+  readonly #run: DecodeState;
   readonly #report: Report;
   readonly #around = new Set<unknown>();
 
-  constructor(settings: Settings, run: Run, report: Report) {
+  constructor(settings: Settings, run: DecodeState, report: Report) {
     this.#settings = settings;
     this.#run = run;
     this.#report = report;
@@ -209,4 +158,53 @@ export function agreedDefault(views: Nodes, name: string): { readonly value: unk
   });
   const texts = new Set(defaults.map((fallback) => fallback && canonical(fallback.value)));
   return texts.size === 1 ? defaults[0] : undefined;
+}
+
+/** The last stage: writes what its missing fields read as into a pruned, valid payload. */
+class Filler {
+  readonly #pruner: Pruner;
+  readonly #report: Report;
+
+  constructor(pruner: Pruner, report: Report) {
+    this.#pruner = pruner;
+    this.#report = report;
+  }
+
+  fill(node: SchemaNode, value: unknown, path: string, depth: number): void {
+    if (typeof value !== 'object' || node.anything || node.rules.values) return;
+    if (Array.isArray(value)) this.#array(node, value, path, depth + 1);
+    else if (isObject(value)) this.#object(pickBranch(node, value) ?? node, value, path, depth + 1);
+  }
+
+  #array(node: SchemaNode, items: unknown[], path: string, depth: number): void {
+    const { prefix, rest } = node.array;
+    for (const [index, item] of items.entries())
+      this.fill(prefix[index] ?? rest, item, childPointer(path, index), depth);
+    // Items that differ only in what they leave out now read the same.
+    const complaint = node.rules.uniqueItems ? complaintAboutRepeats(items) : undefined;
+    if (complaint) this.#report.add(path, complaint);
+  }
+
+  #object({ object: shape }: SchemaNode, object: JsonObject, path: string, depth: number): void {
+    for (const field of shape.fields.values()) {
+      if (Object.hasOwn(object, field.name)) continue;
+      const absence = absenceOf(field, false);
+      if (!('value' in absence)) continue;
+      object[field.name] = this.#pruner.constant(field.node, absence.value, childPointer(path, field.name), depth);
+    }
+    for (const key of Object.keys(object)) {
+      const child = shape.child(key);
+      if (child) this.fill(child, object[key], childPointer(path, key), depth);
+    }
+    for (const history of shape.renames) shareFilled(history, object);
+  }
+}
+
+/** A default under one name of a renamed field holds for its other names, each with a copy of its own. */
+export function shareFilled(history: readonly Field[], object: JsonObject): void {
+  const before = history.map(({ name }) => object[name]);
+  shareRenamed(history, object, false);
+  for (const [index, { name }] of history.entries()) {
+    if (object[name] !== before[index] && Object.hasOwn(object, name)) object[name] = structuredClone(object[name]);
+  }
 }

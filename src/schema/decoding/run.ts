@@ -21,7 +21,7 @@ export interface Settings {
 }
 
 /** The state of decoding one payload. */
-export interface Run {
+export interface DecodeState {
   readonly direction: Direction;
   /** No number of the payload has been rounded in parsing it. */
   readonly exact: boolean;

@@ -24,6 +24,8 @@ export interface Scope {
 
 const BRANCHES_EXPLAINED = 4;
 
+type Matches = (schema: Schema, value: unknown) => boolean;
+
 /**
  * The second stage: finds the violations of one payload, and changes nothing.
  *
@@ -182,10 +184,8 @@ function inside({ path, report, closed }: Scope, key: string | number): Scope {
   return { path: childPointer(path, key), report, closed };
 }
 
-type Matches = (schema: Schema, value: unknown) => boolean;
-
 /** The keys, or indexes, that are left for the `unevaluatedProperties` or `unevaluatedItems` of `holder`. */
-export function unevaluatedIn(
+function unevaluatedIn(
   value: JsonObject | unknown[],
   holder: Keywords,
   document: SchemaDocument,

@@ -1,3 +1,4 @@
+// What the steps of a comparison share: the position under comparison, the changes that they report, and `Sameness`.
 import { canonical } from '../../common/json.ts';
 import { remember } from '../../common/memo.ts';
 import { childPointer } from '../../common/pointer.ts';
@@ -6,8 +7,7 @@ import { type Keywords, SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWOR
 import type { SchemaDocument } from '../model/document.ts';
 import type { SchemaNode } from '../model/node.ts';
 import type { Effect, Rule } from './finding.ts';
-import type { Gap } from './gaps.ts';
-import type { Kind } from './kinds.ts';
+import type { Gap, Kind } from './gaps.ts';
 import { at, type Budget, type Side } from './version.ts';
 
 /** One position of a payload, as the two versions see it. */
@@ -55,6 +55,21 @@ export interface Walk {
   visit(place: ComparedPosition): void;
   /** Reports a change of implied zero, whose effect depends on what else is found at `field`. */
   reportZero(change: Change, field: ComparedPosition): void;
+}
+
+const PROSE = new Set(['title', 'description', 'examples', 'deprecated', '$comment', '$defs']);
+
+/** A schema's own keywords as text, and its subschemas in the order in which that text refers to them. */
+interface Outline {
+  readonly text: string;
+  readonly inner: readonly Schema[];
+}
+
+interface Pair {
+  readonly left: Outline;
+  readonly right: Outline;
+  readonly dependents: Pair[];
+  same: boolean;
 }
 
 export function pathOf({ path, place, key }: Change): string {
@@ -120,27 +135,13 @@ export function bothWays({
   ];
 }
 
-// Recognises a subtree that is written the same way in both versions, so that it passes whatever it contains.
-//
-// Two schemas are the same when their own keywords are and their subschemas are, pair by pair, with each `$ref`
-// followed. All the pairs that one question reaches are visited once, without recursion; then each difference is
-// passed up to the pairs that depend on it. What is left, cycles included, is the same.
-
-const PROSE = new Set(['title', 'description', 'examples', 'deprecated', '$comment', '$defs']);
-
-/** A schema's own keywords as text, and its subschemas in the order in which that text refers to them. */
-interface Outline {
-  readonly text: string;
-  readonly inner: readonly Schema[];
-}
-
-interface Pair {
-  readonly left: Outline;
-  readonly right: Outline;
-  readonly dependents: Pair[];
-  same: boolean;
-}
-
+/**
+ * Recognises a subtree that is written the same way in both versions, so that it passes whatever it contains.
+ *
+ * Two schemas are the same when their own keywords are and their subschemas are, pair by pair, with each `$ref`
+ * followed. All the pairs that one question reaches are visited once, without recursion; then each difference is
+ * passed up to the pairs that depend on it. What is left, cycles included, is the same.
+ */
 export class Sameness {
   readonly #budget: Budget;
   readonly #outlines = new Map<SchemaDocument, Map<Schema, Outline>>();

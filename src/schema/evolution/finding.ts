@@ -29,11 +29,6 @@ export interface Comparison {
 
 const WORST_FIRST: readonly Verdict[] = ['breaking', 'ordered', 'additive'];
 
-export function summarize<Found extends Finding>(found: readonly Found[]): { verdict: Verdict; findings: Found[] } {
-  const findings = WORST_FIRST.flatMap((verdict) => found.filter((finding) => finding.verdict === verdict));
-  return { verdict: findings[0]?.verdict ?? 'additive', findings };
-}
-
 /** The verdict on each effect that a change can have, by the way that the payload travels. */
 const VERDICTS = {
   /** Either version reads what the other writes. */
@@ -87,6 +82,13 @@ export type Rule = keyof typeof REMEDIES;
 
 export const RULES = Object.keys(REMEDIES) as readonly Rule[];
 
+const LONGEST_WITNESS = 160;
+
+export function summarize<Found extends Finding>(found: readonly Found[]): { verdict: Verdict; findings: Found[] } {
+  const findings = WORST_FIRST.flatMap((verdict) => found.filter((finding) => finding.verdict === verdict));
+  return { verdict: findings[0]?.verdict ?? 'additive', findings };
+}
+
 export function verdictOf(effect: Effect, role: Role): Verdict {
   return VERDICTS[effect][role];
 }
@@ -95,8 +97,6 @@ export function remedyFor(rule: Rule, verdict: Verdict): string {
   if (verdict === 'breaking') return REMEDIES[rule];
   return verdict === 'ordered' ? 'Update every host before any caller relies on this.' : 'Nothing to do.';
 }
-
-const LONGEST_WITNESS = 160;
 
 /** `input /to: The field was removed. (field-removed)` */
 export function describeFinding(finding: Finding): string {

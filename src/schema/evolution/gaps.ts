@@ -1,13 +1,13 @@
+// Which values of one kind a node allows by its own rules, and which of those another node does not.
 import { canonical } from '../../common/json.ts';
 import { counted } from '../decoding/assertions.ts';
-import { isMultipleOf } from '../decoding/numbers.ts';
-import { compareNumbers } from '../digits.ts';
-import type { Bound, SchemaNode } from '../model/node.ts';
+import { isMultipleOf } from '../decoding/values.ts';
+import { compareNumbers, type ExactNumber } from '../digits.ts';
+import { type Bound, type SchemaNode, typeOfValue } from '../model/node.ts';
 import { maskAt } from '../secrets.ts';
-import { STRING_FORMATS } from '../strings.ts';
+import { INTEGER_FORMATS, STRING_FORMATS } from '../strings.ts';
 import type { Rule } from './finding.ts';
-import { finiteValues, isIntegral, type Kind, listedValues, plus, rangeOf } from './kinds.ts';
-import type { Side } from './version.ts';
+import { at, type Side } from './version.ts';
 
 /** Values that one node allows and another does not. */
 export interface Gap {
@@ -23,6 +23,13 @@ export interface Gap {
 }
 
 const VALUES_SHOWN = 5;
+
+/** The kinds of value that are compared apart from each other. Integers are numbers with one more constraint. */
+export const KINDS = ['string', 'number', 'boolean', 'array', 'object'] as const;
+export type Kind = (typeof KINDS)[number];
+
+/** A range of integers up to this size is compared value by value. */
+const SMALL_RANGE = 64;
 
 /** The gaps between the rules of two nodes for one kind of value. Members, unions and conditions are left out. */
 export function gapsBetween(a: Side, b: Side, kind: Kind): Gap[] {
@@ -142,4 +149,93 @@ function precisionGaps(a: Side, b: Side): Gap[] {
   const { low, high } = rangeOf(a.node);
   if (low.value >= Number.MIN_SAFE_INTEGER && high.value <= Number.MAX_SAFE_INTEGER) return [];
   return [{ rule: 'big-integers', what: 'integers beyond 2^53', examples: [2 ** 53 + 2, -(2 ** 53) - 2] }];
+}
+
+export function isScalar(kind: Kind): boolean {
+  return kind !== 'array' && kind !== 'object';
+}
+
+export function hasKind(node: SchemaNode, kind: Kind): boolean {
+  return node.types.has(kind === 'number' ? 'integer' : kind) && (kind === 'object' || !node.tagged);
+}
+
+export function hasMembers(node: SchemaNode): boolean {
+  return hasKind(node, 'object') || hasKind(node, 'array');
+}
+
+export function kindsOf(node: SchemaNode): Kind[] {
+  return KINDS.filter((kind) => hasKind(node, kind));
+}
+
+/** The listed values of one kind, or undefined when the node has no list. */
+function listedValues({ rules }: SchemaNode, kind: Kind): unknown[] | undefined {
+  return rules.values && [...rules.values.values()].filter((value) => kindOf(value) === kind);
+}
+
+/** Every value of a scalar kind that is valid, or undefined when there are too many to list. */
+export function finiteValues({ node, version }: Side, kind: Kind): unknown[] | undefined {
+  if (!isScalar(kind)) return undefined;
+  return (listedValues(node, kind) ?? fewPossible(node, kind))?.filter((value) => version.admits(node, value));
+}
+
+export function isIntegral({ types, rules }: SchemaNode): boolean {
+  const hasIntegerFormat = rules.formats.some((format) => INTEGER_FORMATS.has(format));
+  return !types.has('number') || hasIntegerFormat || rules.multiplesOf.some((step) => typeOfValue(step) === 'integer');
+}
+
+/** The ends of a node's numbers, by its bounds and its format. The ends of a range of integers are inclusive. */
+export function rangeOf(node: SchemaNode): { low: Bound; high: Bound } {
+  const { minimum, maximum, formats } = node.rules;
+  let low = minimum ?? inclusive(-Infinity);
+  let high = maximum ?? inclusive(Infinity);
+  if (!isIntegral(node)) return { low, high };
+  [low, high] = [firstInteger(low, 1), firstInteger(high, -1)];
+  for (const format of formats) {
+    const [least, greatest] = INTEGER_FORMATS.get(format) ?? [-Infinity, Infinity];
+    if (least > low.value) low = inclusive(least);
+    if (greatest < high.value) high = inclusive(greatest);
+  }
+  return { low, high };
+}
+
+function kindOf(value: unknown): string {
+  if (typeof value === 'bigint') return 'number';
+  return Array.isArray(value) ? 'array' : typeof value;
+}
+
+function inclusive(value: ExactNumber): Bound {
+  return { value: Number.isSafeInteger(Number(value)) ? Number(value) : value, exclusive: false };
+}
+
+/** The first integer within a bound, going in a direction. One that is written with an exponent stays as it is. */
+function firstInteger(bound: Bound, direction: 1 | -1): Bound {
+  const { value, exclusive } = bound;
+  if (typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER) return bound;
+  if (typeOfValue(value) === 'integer') return inclusive(exclusive ? plus(value, direction) : value);
+  return inclusive(direction > 0 ? Math.ceil(Number(value)) : Math.floor(Number(value)));
+}
+
+/** Exact when both are integers. */
+function plus(value: ExactNumber, step: ExactNumber): ExactNumber {
+  const sum = Number(value) + Number(step);
+  const areIntegers = [value, step].every((each) => typeof each === 'bigint' || Number.isSafeInteger(each));
+  return areIntegers ? inclusive(BigInt(value) + BigInt(step)).value : sum;
+}
+
+function fewPossible(node: SchemaNode, kind: Kind): unknown[] | undefined {
+  if (kind === 'boolean') return [true, false];
+  if (kind === 'string') return node.rules.maxLength === 0 ? [''] : undefined;
+  const { low, high } = rangeOf(node);
+  if (compareNumbers(low.value, high.value) === 0) return [low.value];
+  const span = Number(plus(high.value, -low.value));
+  if (!isIntegral(node) || !(span < SMALL_RANGE)) return undefined;
+  return Array.from({ length: span + 1 }, (_, offset) => plus(low.value, offset));
+}
+
+/** The values that a required field is limited to; undefined if it may be left out or has too many. */
+export function tagValuesOf(side: Side, tag: string): unknown[] | undefined {
+  const field = side.node.object.fields.get(tag);
+  if (!field?.required || field.node.traits.default) return undefined;
+  const lists = kindsOf(field.node).map((kind) => finiteValues(at(side, field.node), kind));
+  return lists.includes(undefined) ? undefined : [...lists.flat(), ...(field.node.nullable ? [null] : [])];
 }

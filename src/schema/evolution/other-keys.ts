@@ -1,9 +1,9 @@
 import { childPointer } from '../../common/pointer.ts';
 import type { ObjectKind, ObjectShape, SchemaNode } from '../model/node.ts';
-import { bothWays, type Change, memberOf, type ComparedPosition, reportGap, type Walk } from './change.ts';
+import { bothWays, type Change, type ComparedPosition, memberOf, reportGap, type Walk } from './change.ts';
 import { missesDroppedKeys } from './fields.ts';
+import { hasMembers } from './gaps.ts';
 import { Implication } from './implication.ts';
-import { hasKind } from './kinds.ts';
 import { mayOverlap, stringsMatching, unusedKey } from './samples.ts';
 import { inBranch, type Side } from './version.ts';
 
@@ -71,8 +71,7 @@ function compareRule(
 function mayInterfere(walk: Walk, { before, after }: ComparedPosition, pattern: string): boolean {
   const [was, is] = [before.node.object.patterns.get(pattern), after.node.object.patterns.get(pattern)];
   if (!was || !is) return true;
-  const hasMembers = [was, is].some((node) => hasKind(node, 'object') || hasKind(node, 'array'));
-  return hasMembers && !walk.sameness.sides(inBranch(before, was), inBranch(after, is));
+  return [was, is].some(hasMembers) && !walk.sameness.sides(inBranch(before, was), inBranch(after, is));
 }
 
 function compareNames(walk: Walk, place: ComparedPosition): void {

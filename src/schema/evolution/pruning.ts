@@ -1,15 +1,14 @@
 // Under an untagged union the decoder follows all the branches at once and keeps what any of them keeps. This walk does
 // the same with both versions, so each step is a pair of sets of nodes. There can be exponentially many, which is what
 // the budget is for.
-
 import { canonical, type JsonObject } from '../../common/json.ts';
 import { childPointer } from '../../common/pointer.ts';
 import { agreedDefault } from '../decoding/general-path.ts';
-import { is64Bit } from '../decoding/numbers.ts';
+import { readsInt64Strings } from '../decoding/values.ts';
 import type { SchemaNode } from '../model/node.ts';
 import { childrenOf, viewsOf } from '../model/views.ts';
 import type { Change, ComparedPosition, Walk } from './change.ts';
-import { hasKind, type Kind } from './kinds.ts';
+import { hasKind, type Kind } from './gaps.ts';
 import { type Budget, inBranch } from './version.ts';
 
 export type Nodes = readonly SchemaNode[];
@@ -127,14 +126,13 @@ class PruningComparison {
 
   #added(nodes: Nodes, path: string): void {
     this.gainsKeys = true;
-    const place = this.#place;
+    const where = { place: this.#place, path };
     if (nodes.some((node) => node.traits.critical)) {
       this.#walk.report({
         effect: 'needs-reader',
         rule: 'field-critical',
         message: 'A critical field was added.',
-        place,
-        path,
+        ...where,
       });
     }
     const effect = this.#additions === 'safe' ? 'safe' : 'wider';
@@ -145,8 +143,7 @@ class PruningComparison {
       message: 'A field was added.',
       doubtful: true,
       fallback,
-      place,
-      path,
+      ...where,
     });
   }
 
@@ -199,7 +196,5 @@ function areMaps(views: Nodes): boolean {
 /** How these nodes read integers, as text; undefined when they have none. */
 function numberHandling(nodes: Nodes): string | undefined {
   if (!nodes.some((node) => hasKind(node, 'number'))) return undefined;
-  const readsDigits =
-    !nodes.some((node) => node.types.has('string')) && nodes.some((node) => node.alternatives.some(is64Bit));
-  return `${readsDigits} ${nodes.some((node) => node.traits.bigint)}`;
+  return `${readsInt64Strings(nodes)} ${nodes.some((node) => node.traits.bigint)}`;
 }

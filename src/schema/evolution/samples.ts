@@ -3,12 +3,41 @@ import { canonical, type JsonObject, setOwn } from '../../common/json.ts';
 import { lazy } from '../../common/memo.ts';
 import type { ExactNumber } from '../digits.ts';
 import type { ObjectShape, SchemaNode } from '../model/node.ts';
-import { requiredNames } from './gaps.ts';
-import { type Kind, kindsOf, rangeOf } from './kinds.ts';
+import { type Kind, kindsOf, rangeOf, requiredNames } from './gaps.ts';
 import type { Budget, Version } from './version.ts';
 
 /** Levels of members that are varied below the position asked about. */
 const VARIED_DEPTH = 5;
+
+const randExp = lazy(() => createRequire(import.meta.url)('randexp') as typeof import('randexp'));
+
+/** The longest string, list or repetition that an example may have. */
+const LONGEST_EXAMPLE = 70_000;
+
+const PLAIN = ['a', 'example', '', 'A', '0', 'a b', '-', '!é'];
+
+/** A value in each format. A `~` marks where it can be made longer. */
+const BY_FORMAT: Readonly<Record<string, string>> = {
+  date: '2030-01-31',
+  time: '09:30:00Z',
+  'date-time': '2030-01-31T09:30:00Z',
+  'iso-time': '09:30:00',
+  'iso-date-time': '2030-01-31T09:30:00',
+  duration: 'PT15M',
+  email: 'a~@example.com',
+  hostname: 'a~.example',
+  ipv4: '192.0.2.1',
+  ipv6: '2001:db8::1',
+  uri: 'https://example.com/~',
+  'uri-reference': '/a~',
+  'uri-template': '/{a}~',
+  url: 'https://example.com/~',
+  uuid: '00000000-0000-4000-8000-000000000000',
+  regex: 'a~',
+  'json-pointer': '/a~',
+  'relative-json-pointer': '0/a~',
+  byte: 'YWJj',
+};
 
 /** Makes small values for the nodes of one version. It never uses a default or an example, which may be secret. */
 export class Sampler {
@@ -147,38 +176,8 @@ function numbersFor(node: SchemaNode): ExactNumber[] {
   return [...safe, ...large.filter((number) => typeof number === 'bigint')];
 }
 
-const randExp = lazy(() => createRequire(import.meta.url)('randexp') as typeof import('randexp'));
-
-/** The longest string, list or repetition that an example may have. */
-export const LONGEST_EXAMPLE = 70_000;
-
-const PLAIN = ['a', 'example', '', 'A', '0', 'a b', '-', '!é'];
-
-/** A value in each format. A `~` marks where it can be made longer. */
-const BY_FORMAT: Readonly<Record<string, string>> = {
-  date: '2030-01-31',
-  time: '09:30:00Z',
-  'date-time': '2030-01-31T09:30:00Z',
-  'iso-time': '09:30:00',
-  'iso-date-time': '2030-01-31T09:30:00',
-  duration: 'PT15M',
-  email: 'a~@example.com',
-  hostname: 'a~.example',
-  ipv4: '192.0.2.1',
-  ipv6: '2001:db8::1',
-  uri: 'https://example.com/~',
-  'uri-reference': '/a~',
-  'uri-template': '/{a}~',
-  url: 'https://example.com/~',
-  uuid: '00000000-0000-4000-8000-000000000000',
-  regex: 'a~',
-  'json-pointer': '/a~',
-  'relative-json-pointer': '0/a~',
-  byte: 'YWJj',
-};
-
 /** Strings that a node may admit, of the given length where that can be arranged. */
-export function stringsFor({ rules }: SchemaNode, length?: number): string[] {
+function stringsFor({ rules }: SchemaNode, length?: number): string[] {
   const wanted = Math.min(length ?? rules.minLength, LONGEST_EXAMPLE);
   const formatted = rules.formats.flatMap((format) => {
     const template = BY_FORMAT[format];

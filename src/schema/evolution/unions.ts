@@ -1,15 +1,17 @@
-// An untagged union or a condition cannot be compared piece by piece: which branch a value matches depends on all of
-// it. So the question is turned around. The change is safe in one direction if every value of one version provably
-// passes the other (implication.ts) and the same keys survive pruning (pruning.ts). What is not proved is reported as
-// doubtful, and is a proven break only once a witness turns up.
+// Compares unions and conditions. A tagged union is compared branch by branch.
+//
+// An untagged union or a condition cannot be, since which branch a value matches depends on all of the value. There a
+// change is safe in one direction if every value of one version provably passes the other (implication.ts) and the same
+// keys survive pruning (pruning.ts). What is not proved is reported as doubtful, until a witness proves it a break.
+import { canonical } from '../../common/json.ts';
 import type { Keywords } from '../keywords.ts';
 import { absenceOf, type SchemaNode } from '../model/node.ts';
 import { viewsOf } from '../model/views.ts';
-import { bothWays, isWatched, type ComparedPosition, type Walk } from './change.ts';
+import { bothWays, type ComparedPosition, isWatched, reportGap, type Walk } from './change.ts';
+import { hasKind, isScalar, type Kind, tagValuesOf, valuesText } from './gaps.ts';
 import { Implication } from './implication.ts';
-import { hasKind, isScalar, type Kind } from './kinds.ts';
 import { comparePruning } from './pruning.ts';
-import { inBranch, type Side, someNodeBelow } from './version.ts';
+import { at, inBranch, type Side, someNodeBelow } from './version.ts';
 
 const ABOUT_MEMBERS: readonly (keyof Keywords)[] = [
   'properties',
@@ -21,6 +23,9 @@ const ABOUT_MEMBERS: readonly (keyof Keywords)[] = [
   'prefixItems',
   'unevaluatedItems',
 ];
+
+/** The node that stands for an object with each value of its tag, by the value's canonical text. */
+type Cases = Map<string, { readonly value: unknown; readonly node: SchemaNode }>;
 
 /** Whether a kind of value is described by branches or conditions, rather than by a shape that they only restrict. */
 export function needsAlternatives({ before, after }: ComparedPosition, kind: Kind): boolean {
@@ -102,4 +107,68 @@ function fillsAnything(walk: Walk, { node, relay }: Side): boolean {
     !isOnlyBranches(node) &&
     viewsOf([node], undefined).some((view) => someNodeBelow(view, walk.budget, fills))
   );
+}
+
+/**
+ * Compares objects of which at least one is a tagged union, one value of the tag at a time. A plain record that has the
+ * tag as a required enum counts as a union too, so that it can grow into one. Returns false if neither is tagged.
+ */
+export function compareTagged(walk: Walk, place: ComparedPosition): boolean {
+  const tag = (place.before.node.tagged ?? place.after.node.tagged)?.tag;
+  if (tag === undefined) return false;
+  const [before, after] = [place.before, place.after].map((side) => casesOf(side, tag, place));
+  if (!before || !after) {
+    const message = `${before ? 'No longer' : 'Now'} a union whose branch is picked by "${tag}".`;
+    walk.report({ effect: 'incompatible', rule: 'tagged-branch', message, doubtful: true, place });
+    return true;
+  }
+
+  walk.budget.spend(before.size + after.size);
+  for (const [text, { value, node }] of before) {
+    const successor = after.get(text)?.node;
+    if (!successor) continue;
+    const tags = new Map([...(place.tags ?? []), [tag, value]]);
+    walk.visit({ ...place, before: at(place.before, node), after: at(place.after, successor), only: 'object', tags });
+  }
+  for (const [effect, more, fewer] of [
+    ['narrower', before, after],
+    ['wider', after, before],
+  ] as const) {
+    for (const [text, { value, node }] of more) {
+      if (fewer.has(text)) continue;
+      const what = `the branch whose "${tag}" is ${valuesText([value])}`;
+      const side = effect === 'narrower' ? { before: at(place.before, node) } : { after: at(place.after, node) };
+      const tags = new Map([...(place.tags ?? []), [tag, value]]);
+      reportGap(walk, { ...place, ...side, tags }, effect, { rule: 'tagged-branch', what });
+    }
+  }
+  return true;
+}
+
+function casesOf(side: Side, tag: string, { tags = new Map() }: ComparedPosition): Cases | undefined {
+  const branches = branchesBy(side, tag);
+  if (!branches) return undefined;
+  const cases: Cases = new Map();
+  for (const { values, node } of branches) {
+    for (const value of values) {
+      const admitsTag = ([name, given]: [string, unknown]): boolean => {
+        const field = node.object.fields.get(name);
+        return field === undefined || side.version.admits(field.node, given);
+      };
+      const isPicked = !tags.has(tag) || tags.get(tag) === value;
+      if (isPicked && [...tags, [tag, value] as [string, unknown]].every(admitsTag)) {
+        cases.set(canonical(value), { value, node });
+      }
+    }
+  }
+  return cases;
+}
+
+function branchesBy(side: Side, tag: string): readonly { values: readonly unknown[]; node: SchemaNode }[] | undefined {
+  const { node } = side;
+  if (node.tagged?.tag === tag) return node.tagged.branches;
+  // A union with another tag may have this one in each of its branches. They are picked in a later step.
+  const holders = node.tagged?.branches.map((branch) => branch.node) ?? [node];
+  const lists = holders.map((holder) => tagValuesOf(at(side, holder), tag));
+  return lists.includes(undefined) ? undefined : [{ values: lists.flat(), node }];
 }

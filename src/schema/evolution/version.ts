@@ -1,3 +1,4 @@
+// One of the two schemas under comparison, and the budget that bounds the work on them.
 import { parseExactly } from '../../common/exact-json.ts';
 import { lazy } from '../../common/memo.ts';
 import type { Role, Schema } from '../contract.ts';
@@ -7,6 +8,7 @@ import { Report } from '../decoding/run.ts';
 import { Validator } from '../decoding/validate.ts';
 import { type Model, modelOf } from '../model/model.ts';
 import type { SchemaNode } from '../model/node.ts';
+import { membersOf } from '../model/views.ts';
 import { listingSecrets, maskAt, mayHaveSecrets } from '../secrets.ts';
 
 /** How an activity has its payloads decoded. */
@@ -25,7 +27,12 @@ export interface Side {
   readonly relay: boolean;
 }
 
-/** One of the two schemas under comparison. */
+/** Steps that one comparison may take. It counts work, not time, so a verdict is the same on every machine. */
+const STEPS = 300_000;
+
+/** Levels of unions, conditions and members that one proof may go through. */
+const DEPTH = 200;
+
 export class Version {
   readonly id: 'before' | 'after';
   readonly model: Model;
@@ -78,12 +85,6 @@ export function refuses({ node, closed }: Side, key: string): boolean {
   return (closed || node.object.kind === 'map') && node.object.excludes(key);
 }
 
-/** Steps that one comparison may take. It counts work, not time, so a verdict is the same on every machine. */
-const STEPS = 300_000;
-
-/** Levels of unions, conditions and members that one proof may go through. */
-const DEPTH = 200;
-
 export class OutOfBudget extends Error {
   override readonly name = 'OutOfBudget';
 }
@@ -123,17 +124,4 @@ export function someNodeBelow(root: SchemaNode, budget: Budget, test: (node: Sch
     for (const member of membersOf(node)) reached.add(member);
   }
   return false;
-}
-
-function membersOf(node: SchemaNode): SchemaNode[] {
-  if (node.tagged) return node.tagged.branches.map((branch) => branch.node);
-  const items = node.types.has('array') ? [...node.array.prefix, node.array.rest] : [];
-  if (!node.types.has('object')) return items;
-  const { fields, patterns, others } = node.object;
-  return [
-    ...items,
-    ...[...fields.values()].map((field) => field.node),
-    ...patterns.values(),
-    ...(others ? [others] : []),
-  ];
 }

@@ -1,14 +1,13 @@
 // A witness is found by trial. Values are made for the position of a change, wrapped in the least that the positions
 // above it require, and put through both real decoders. Only a payload on which they disagree, at that position, counts.
-
 import { canonical, getOwn, isObject, type JsonObject } from '../../common/json.ts';
 import { remember } from '../../common/memo.ts';
 import { childPointer, valueAt } from '../../common/pointer.ts';
 import { DecodeError, type Violation } from '../contract.ts';
 import { writeWithDigits } from '../digits.ts';
 import { followPointer } from '../model/views.ts';
-import { shownValue } from './absence.ts';
 import type { Change, ComparedPosition } from './change.ts';
+import { shownValue } from './fields.ts';
 import type { Finding } from './finding.ts';
 import { requiredNames } from './gaps.ts';
 import { Sampler } from './samples.ts';

@@ -3,7 +3,7 @@ import { remember } from '../../common/memo.ts';
 import { valueAt } from '../../common/pointer.ts';
 import type { Schema } from '../contract.ts';
 import { exactValue } from '../digits.ts';
-import type { Keywords } from '../keywords.ts';
+import { conditionalSchemasOf, type Keywords } from '../keywords.ts';
 import { compilePattern, type TextTest } from '../strings.ts';
 import { ALL_TYPES, leavesRoomFor, type ValueType } from './node.ts';
 
@@ -31,6 +31,11 @@ export class SchemaDocument {
   /** The schemas that apply whenever this one does: those of `$ref` and `allOf`. */
   included({ $ref, allOf = [] }: Keywords): readonly Schema[] {
     return $ref === undefined ? allOf : [this.#target($ref), ...allOf];
+  }
+
+  /** The schemas directly inside one that apply, always or sometimes, to the same value. */
+  applicable(schema: Keywords): Schema[] {
+    return [...this.included(schema), ...unionsOf(schema).flat(), ...conditionalSchemasOf(schema)];
   }
 
   /** The branches of a union that admit something other than null. */

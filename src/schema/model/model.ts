@@ -1,10 +1,9 @@
 import { remember } from '../../common/memo.ts';
 import type { Schema } from '../contract.ts';
 import { SchemaDocument, unionsOf } from './document.ts';
+import { Flattener, TagFinder } from './flatten.ts';
+import { EmptyValues, type Identity, LazyNode, type NodeTools } from './lazy-node.ts';
 import { ALL_TYPES, commonTypes, type Position, type SchemaNode } from './node.ts';
-import { Pooler } from './pool.ts';
-import { EmptyValues, type Identity, type NodeTools, PooledNode } from './pooled-node.ts';
-import { TagFinder } from './tags.ts';
 
 /** The nodes of one schema. node.ts describes them. */
 export interface Model {
@@ -23,7 +22,7 @@ export function modelOf(schema: Schema): Model {
 
 class NodeTable implements NodeTools {
   readonly document: SchemaDocument;
-  readonly pooler: Pooler;
+  readonly flattener: Flattener;
   readonly emptyValues: EmptyValues;
   readonly tags = new TagFinder(this);
   readonly #nodes = new Map<string, SchemaNode>();
@@ -31,7 +30,7 @@ class NodeTable implements NodeTools {
 
   constructor(root: Schema) {
     this.document = new SchemaDocument(root);
-    this.pooler = new Pooler(this.document);
+    this.flattener = new Flattener(this.document);
     this.emptyValues = new EmptyValues(this.document);
   }
 
@@ -48,7 +47,7 @@ class NodeTable implements NodeTools {
     const ids = lists.map((list) => list.map((object) => this.document.idOf(object)).sort((a, b) => a - b));
     const undeclared = position.undeclared === true && inherited.length > 0;
     const key = [...ids, [...types], nullable, namesNull, undeclared].join('|');
-    return remember(this.#nodes, key, () => new PooledNode(this.#nodes.size, position, identity, this));
+    return remember(this.#nodes, key, () => new LazyNode(this.#nodes.size, position, identity, this));
   }
 
   #identify(position: Position): Identity {
@@ -56,11 +55,11 @@ class NodeTable implements NodeTools {
     const typeSets = schemas.map((schema) => this.document.typesOf(schema));
     const types = typeSets.reduce(commonTypes, ALL_TYPES);
     const nullable = schemas.every((schema) => this.emptyValues.admits(schema, 'null'));
-    const { parts, unions } = this.pooler.pool(position);
+    const { parts, unions } = this.flattener.flatten(position);
     return {
       parts,
       unions,
-      inherited: this.pooler.reach(mentioned),
+      inherited: this.flattener.reach(mentioned),
       types,
       nullable,
       namesNull: nullable && (types.size < ALL_TYPES.size || this.#hasNullBranch(schemas)),

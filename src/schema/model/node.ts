@@ -190,6 +190,8 @@ export type Condition =
 export type Absence =
   { readonly kind: 'error' | 'missing' } | { readonly kind: 'default' | 'zero'; readonly value: unknown };
 
+export const ALL_TYPES: ReadonlySet<ValueType> = new Set(['string', 'integer', 'number', 'boolean', 'array', 'object']);
+
 /** The table of missing fields. Its first row that applies decides. */
 export function absenceOf({ node, required, conditional }: Field, relay: boolean): Absence {
   const fallback = node.traits.default;
@@ -198,8 +200,6 @@ export function absenceOf({ node, required, conditional }: Field, relay: boolean
   if (fallback) return { kind: 'default', value: fallback.value };
   return node.zero ? { kind: 'zero', value: node.zero.value } : { kind: 'missing' };
 }
-
-export const ALL_TYPES: ReadonlySet<ValueType> = new Set(['string', 'integer', 'number', 'boolean', 'array', 'object']);
 
 /** The narrowest type of a JSON value. A bigint is an integer. */
 export function typeOfValue(value: unknown): ValueType | 'null' {

@@ -2,8 +2,8 @@ import { getOwn } from '../../common/json.ts';
 import { remember } from '../../common/memo.ts';
 import type { Schema } from '../contract.ts';
 import type { Keywords } from '../keywords.ts';
+import type { NodeSource } from './flatten.ts';
 import type { Field, ObjectKind, ObjectShape, SchemaNode } from './node.ts';
-import type { NodeSource } from './pool.ts';
 
 /** Keywords whose verdict can turn on any key of an object. */
 const SEES_EVERY_KEY = [
@@ -17,7 +17,7 @@ const SEES_EVERY_KEY = [
   'const',
 ] as const;
 
-export class PooledObject implements ObjectShape {
+export class MergedObject implements ObjectShape {
   readonly kind: ObjectKind;
   readonly fields = new Map<string, Field>();
   readonly patterns = new Map<string, SchemaNode>();

@@ -3,6 +3,15 @@ import { MAX_ALTERNATIVES } from '../../common/limits.ts';
 import { pointerKeys } from '../../common/pointer.ts';
 import { type SchemaNode, typeOfValue } from './node.ts';
 
+/** One key of a JSON Pointer, with the schemas on either side of it. */
+export interface Step {
+  readonly key: string;
+  /** The key is a field or an index, so it is part of the schema rather than of the data. */
+  readonly known: boolean;
+  readonly parents: readonly SchemaNode[];
+  readonly children: readonly SchemaNode[];
+}
+
 /**
  * The union-free nodes that may describe a value: the branch that its tag picks (every branch, if it picks none) and
  * each untagged branch that admits its type. It does not validate, so it also serves for values that are invalid.
@@ -43,15 +52,6 @@ function branchesFor(node: SchemaNode, value: unknown): readonly SchemaNode[] | 
   return picked ? [picked] : tagged.branches.map((branch) => branch.node);
 }
 
-/** One key of a JSON Pointer, with the schemas on either side of it. */
-export interface Step {
-  readonly key: string;
-  /** The key is a field or an index, so it is part of the schema rather than of the data. */
-  readonly known: boolean;
-  readonly parents: readonly SchemaNode[];
-  readonly children: readonly SchemaNode[];
-}
-
 /** Follows a pointer through a schema. Where `payload` reaches, its tags choose the branches; elsewhere all count. */
 export function followPointer(root: SchemaNode, pointer: string, payload: unknown): Step[] {
   let nodes: readonly SchemaNode[] = [root];
@@ -66,4 +66,18 @@ export function followPointer(root: SchemaNode, pointer: string, payload: unknow
     const known = lists.some((node) => node.typed) || objects.some((node) => node.object.fields.has(key));
     return { key, known, parents, children: nodes };
   });
+}
+
+/** The nodes directly below one: the branches of its tag, or else its items and fields. */
+export function membersOf(node: SchemaNode): SchemaNode[] {
+  if (node.tagged) return node.tagged.branches.map((branch) => branch.node);
+  const items = node.types.has('array') ? [...node.array.prefix, node.array.rest] : [];
+  if (!node.types.has('object')) return items;
+  const { fields, patterns, others } = node.object;
+  return [
+    ...items,
+    ...[...fields.values()].map((field) => field.node),
+    ...patterns.values(),
+    ...(others ? [others] : []),
+  ];
 }

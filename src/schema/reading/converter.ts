@@ -4,10 +4,18 @@ import { pointerKeys } from '../../common/pointer.ts';
 import type { Schema } from '../contract.ts';
 import { withOwnDigits } from '../digits.ts';
 import { SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS } from '../keywords.ts';
-import { admitNull, type Entry, upgrade } from './dialects.ts';
 import type { Location, Problems } from './problems.ts';
 import { type Located, placeIn, type References, type TagHint, tagHintsOf } from './references.ts';
-import { ANNOTATIONS, ASSERTIONS, isStrayField, nearMissOf, refusalOf } from './vocabulary.ts';
+import {
+  admitNull,
+  ANNOTATIONS,
+  ASSERTIONS,
+  type Entry,
+  isStrayField,
+  nearMissOf,
+  refusalOf,
+  upgrade,
+} from './vocabulary.ts';
 
 const LARGEST = BigInt(Number.MAX_VALUE);
 
@@ -125,7 +133,7 @@ export class Converter {
       );
   }
 
-  /** A slip that says nothing about values, in a schema that the user cannot correct. */
+  /** Whether a faulty keyword can be dropped: it restricts no value, and the schema is imported, so nobody can correct it. */
   #isHarmless(keyword: string, value: unknown): boolean {
     return !this.#authored && (ANNOTATIONS.has(keyword) || (keyword === 'required' && typeof value === 'boolean'));
   }
@@ -173,7 +181,7 @@ export class Converter {
 }
 
 /** Gives each target of a `$ref` a name in the one `$defs` of the result. */
-export class Definitions {
+class Definitions {
   /** Grows while it is being iterated, as converting one target finds the next. */
   readonly places = new Map<string, Located>();
   readonly #refs = new Map<string, string>();

@@ -1,24 +1,5 @@
 export type Location = Pick<SchemaProblem, 'uri' | 'pointer'>;
 
-/** The problems found so far in reading one schema. */
-export class Problems {
-  readonly #found = new Map<string, SchemaProblem>();
-
-  add({ uri, pointer }: Location, message: string): void {
-    this.#found.set(JSON.stringify([uri, pointer, message]), { uri, pointer, message });
-  }
-
-  /** Adds a problem after which there is no point in reading on. */
-  stop(location: Location, message: string): never {
-    this.add(location, message);
-    throw new SchemaError([...this.#found.values()]);
-  }
-
-  throwIfAny(): void {
-    if (this.#found.size > 0) throw new SchemaError([...this.#found.values()]);
-  }
-}
-
 export interface SchemaProblem {
   /** The document that has the problem, when it was read with a URI. */
   readonly uri: string | undefined;
@@ -36,5 +17,24 @@ export class SchemaError extends Error {
   constructor(problems: readonly SchemaProblem[]) {
     super(problems.map(({ pointer, message }) => (pointer ? `${pointer}: ${message}` : message)).join('\n'));
     this.problems = problems;
+  }
+}
+
+/** The problems found so far in reading one schema. */
+export class Problems {
+  readonly #found = new Map<string, SchemaProblem>();
+
+  add({ uri, pointer }: Location, message: string): void {
+    this.#found.set(JSON.stringify([uri, pointer, message]), { uri, pointer, message });
+  }
+
+  /** Adds a problem after which there is no point in reading on. */
+  stop(location: Location, message: string): never {
+    this.add(location, message);
+    throw new SchemaError([...this.#found.values()]);
+  }
+
+  throwIfAny(): void {
+    if (this.#found.size > 0) throw new SchemaError([...this.#found.values()]);
   }
 }

@@ -3,7 +3,7 @@ import { childPointer, pointerKeys, valueAt } from '../../common/pointer.ts';
 import type { Schema } from '../contract.ts';
 import { SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS } from '../keywords.ts';
 import { modelOf } from '../model/model.ts';
-import { type Dialect, dialectNamedBy, ignoresRefSiblings } from './dialects.ts';
+import { type Dialect, dialectNamedBy, ignoresRefSiblings } from './vocabulary.ts';
 
 /** A value in a document, with what is needed to read it as a schema. */
 export interface Located {
@@ -18,6 +18,13 @@ export interface Located {
 const NO_URI = 'riser:/schema';
 const HOLDS_NAMED_SCHEMAS = new Set([...SCHEMA_MAP_KEYWORDS, 'definitions', 'dependencies']);
 const HOLDS_SCHEMAS = new Set([...SCHEMA_KEYWORDS, ...SCHEMA_LIST_KEYWORDS, 'additionalItems']);
+
+/** The values that a `discriminator` gives to one branch, by its `mapping` or by the name of the branch's schema. */
+export interface TagHint {
+  readonly branch: JsonObject;
+  readonly tag: string;
+  readonly values: readonly string[];
+}
 
 export function placeIn({ uri, pointer, base, dialect }: Located, key: string | number, value: unknown): Located {
   return { value, uri, pointer: childPointer(pointer, key), base, dialect };
@@ -122,13 +129,6 @@ export class References {
     if (typeof dynamic === 'string') this.dynamicAnchors.set(dynamic, (this.dynamicAnchors.get(dynamic) ?? 0) + 1);
     return place;
   }
-}
-
-/** The values that a `discriminator` gives to one branch, by its `mapping` or by the name of the branch's schema. */
-export interface TagHint {
-  readonly branch: JsonObject;
-  readonly tag: string;
-  readonly values: readonly string[];
 }
 
 /** Takes the `mapping` out of a converted schema's `discriminator`: it names targets that the result renames. */

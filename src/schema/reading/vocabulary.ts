@@ -1,3 +1,4 @@
+// The keywords that Riser knows: what each may hold, and how older dialects spell them.
 import { distance } from 'fastest-levenshtein';
 import { isObject, type JsonObject } from '../../common/json.ts';
 import { SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS } from '../keywords.ts';
@@ -7,10 +8,6 @@ import { nativePattern } from '../strings.ts';
 type ValueCheck = (value: unknown) => string | undefined;
 
 const TYPES = ['string', 'number', 'integer', 'boolean', 'array', 'object', 'null'];
-
-function expect(test: (value: unknown) => boolean, what: string): ValueCheck {
-  return (value) => (test(value) ? undefined : `must be ${what}`);
-}
 
 const isText = (value: unknown): value is string => typeof value === 'string';
 const isNames = (value: unknown): boolean => Array.isArray(value) && value.every(isText);
@@ -26,16 +23,6 @@ const count = expect(
   'a whole number, 0 or more',
 );
 const list = expect(Array.isArray, 'a list');
-
-export function checkPattern(value: unknown): string | undefined {
-  if (!isText(value)) return text(value);
-  try {
-    nativePattern(value);
-    return undefined;
-  } catch (error) {
-    return `must be a regular expression (${(error as Error).message})`;
-  }
-}
 
 /** The keywords without subschemas that restrict a value. */
 export const ASSERTIONS: ReadonlyMap<string, ValueCheck> = new Map(
@@ -105,6 +92,20 @@ const KNOWN: ReadonlySet<string> = new Set([
   ...CONSUMED,
 ]);
 
+export type Dialect =
+  'draft-04' | 'draft-06' | 'draft-07' | '2019-09' | '2020-12' | 'openapi-2.0' | 'openapi-3.0' | 'openapi-3.1';
+
+const DRAFT = /^https?:\/\/json-schema\.org\/(?:draft\/)?(draft-0[467]|2019-09|2020-12)\/(?:hyper-)?schema#?$/;
+
+/** A keyword in its 2020-12 form, with the name that the document has for it. */
+export interface Entry {
+  readonly keyword: string;
+  readonly value: unknown;
+  readonly writtenAs: string;
+}
+
+const BOUNDS = { minimum: 'exclusiveMinimum', maximum: 'exclusiveMaximum' } as const;
+
 /** The keyword that an unknown one was probably meant to be. */
 export function nearMissOf(unknown: string): string | undefined {
   if (KNOWN.has(unknown) || isPrefixedKeyword(unknown)) return undefined;
@@ -127,7 +128,7 @@ export function isStrayField(unknown: string, holder: JsonObject): boolean {
   return isType(value) && !Object.keys(holder).some((keyword) => KNOWN.has(keyword));
 }
 
-/** Tools name their own annotations so, as in `tsAdditionalProperties`. Before one word, as in `isRequired`, it is a slip. */
+/** Tools name their own annotations so, as in `tsAdditionalProperties`. Before one word, as in `isRequired`, it is a mistake. */
 function isPrefixedKeyword(word: string): boolean {
   const [, first, rest] = /^[a-z]{2,}([A-Z])(.*)$/.exec(word) ?? [];
   return first !== undefined && /[A-Z]/.test(rest ?? '') && KNOWN.has(first.toLowerCase() + rest);
@@ -165,4 +166,95 @@ function fieldNamesIn(keyword: string, value: unknown): unknown[] {
 export function lacksValidation(metaSchema: unknown): boolean {
   if (!isObject(metaSchema) || !isObject(metaSchema.$vocabulary)) return false;
   return !Object.keys(metaSchema.$vocabulary).some((uri) => uri.endsWith('/vocab/validation'));
+}
+
+/** The dialect that a `$schema` names, if Riser knows it. */
+export function dialectNamedBy(metaSchema: unknown): Dialect | undefined {
+  return typeof metaSchema === 'string' ? (DRAFT.exec(metaSchema)?.[1] as Dialect | undefined) : undefined;
+}
+
+/** Before 2019-09, `$ref` replaces the schema that it stands in. */
+export function ignoresRefSiblings(dialect: Dialect): boolean {
+  return dialect !== '2019-09' && dialect !== '2020-12' && dialect !== 'openapi-3.1';
+}
+
+/**
+ * The keywords of one schema object, respelled for 2020-12. Older spellings clash with no newer ones, so they are
+ * understood in every dialect: a schema with a missing or wrong `$schema` still means what its author meant.
+ */
+export function upgrade(schema: JsonObject, dialect: Dialect): Entry[] {
+  const onlyRef = '$ref' in schema && ignoresRefSiblings(dialect);
+  const entries: Entry[] = [];
+  for (const writtenAs of Object.keys(schema)) {
+    if (schema[writtenAs] === undefined) continue;
+    if (onlyRef && writtenAs !== '$ref' && !ANNOTATIONS.has(writtenAs)) continue;
+    for (const [keyword, value] of respell(schema, writtenAs, dialect)) entries.push({ keyword, value, writtenAs });
+  }
+  return entries;
+}
+
+function respell(schema: JsonObject, keyword: string, dialect: Dialect): [string, unknown][] {
+  const value = schema[keyword];
+  switch (keyword) {
+    case 'minimum':
+    case 'maximum':
+      return [[schema[BOUNDS[keyword]] === true ? BOUNDS[keyword] : keyword, value]];
+    case 'exclusiveMinimum':
+    case 'exclusiveMaximum':
+      return typeof value === 'boolean' ? [] : [[keyword, value]];
+    case 'items':
+      return [[Array.isArray(value) ? 'prefixItems' : 'items', value]];
+    case 'additionalItems':
+      return Array.isArray(schema.items) ? [['items', value]] : [];
+    case 'dependencies':
+      return splitDependencies(value);
+    case 'example':
+      return 'examples' in schema ? [] : [['examples', [value]]];
+    case 'discriminator':
+      if (!schema.oneOf && !schema.anyOf) return [];
+      return [[keyword, typeof value === 'string' ? { propertyName: value } : value]];
+    case 'type':
+      if (value !== 'file' || dialect !== 'openapi-2.0') return [[keyword, value]];
+      return Object.entries({ type: 'string', format: 'binary' });
+    default:
+      return [[keyword, value]];
+  }
+}
+
+function splitDependencies(dependencies: unknown): [string, unknown][] {
+  if (!isObject(dependencies)) return [['dependentSchemas', dependencies]];
+  const entries = Object.entries(dependencies);
+  const groups = Object.entries({
+    dependentRequired: entries.filter(([, dependency]) => Array.isArray(dependency)),
+    dependentSchemas: entries.filter(([, dependency]) => !Array.isArray(dependency)),
+  });
+  return groups.filter(([, group]) => group.length > 0).map(([keyword, group]) => [keyword, Object.fromEntries(group)]);
+}
+
+/** OpenAPI's `nullable`, in JSON Schema's own words. */
+export function admitNull(schema: JsonObject): JsonObject {
+  const indirect = ['$ref', 'allOf', 'anyOf', 'oneOf', 'not', 'if', 'const'].some((keyword) => keyword in schema);
+  if (indirect || !('type' in schema)) {
+    const entries = Object.entries(schema);
+    const rest = Object.fromEntries(entries.filter(([keyword]) => !ANNOTATIONS.has(keyword)));
+    const annotations = Object.fromEntries(entries.filter(([keyword]) => ANNOTATIONS.has(keyword)));
+    return { ...annotations, anyOf: [rest, { type: 'null' }] };
+  }
+  const nullable: JsonObject = { ...schema, type: [...new Set([schema.type, 'null'].flat())] };
+  if (Array.isArray(schema.enum)) nullable.enum = [...new Set([...(schema.enum as unknown[]), null])];
+  return nullable;
+}
+
+function expect(test: (value: unknown) => boolean, what: string): ValueCheck {
+  return (value) => (test(value) ? undefined : `must be ${what}`);
+}
+
+function checkPattern(value: unknown): string | undefined {
+  if (!isText(value)) return text(value);
+  try {
+    nativePattern(value);
+    return undefined;
+  } catch (error) {
+    return `must be a regular expression (${(error as Error).message})`;
+  }
 }

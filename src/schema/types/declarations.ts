@@ -1,24 +1,54 @@
 import { literal } from '../../common/json.ts';
 import { remember } from '../../common/memo.ts';
 import type { Schema } from '../contract.ts';
-import { is64Bit, isNumeric } from '../decoding/numbers.ts';
+import { is64Bit, isNumeric } from '../decoding/values.ts';
 import { narrowed } from '../digits.ts';
 import type { Keywords } from '../keywords.ts';
 import { modelOf } from '../model/model.ts';
 import { absenceOf, distinctTypes, type Field, type SchemaNode, typeOfValue, type ValueType } from '../model/node.ts';
 
 /** A type that a file exports by a name of its choice: that of a schema, or of plain JSON if there is none. */
-export interface Wanted {
+export interface TypeRequest {
   readonly name: string;
   readonly schema: Schema | undefined;
-  readonly side: Side;
+  readonly side: DecoderSide;
 }
 
 /** The positions of one schema that get a type. Any beyond them, in a schema built to explode, are `unknown`. */
 const MAX_POSITIONS = 5000;
 
+interface Position {
+  readonly subject: Subject;
+  readonly hint: string;
+  uses: number;
+}
+
+/** A schema as json-schema-to-typescript takes it. Names and scalars are given as `tsType`, so it resolves nothing. */
+export type Outline = Record<string, unknown>;
+
+/** Which side of a decoder a type describes. */
+export interface DecoderSide {
+  /** `sent`: what may go in. `received`: what comes out, with its missing fields filled. */
+  readonly values: 'sent' | 'received';
+  readonly relay: boolean;
+  /** The decoder has `widensIntegers`. */
+  readonly widensIntegers?: boolean;
+}
+
+/**
+ * A position to describe. Below an untagged union `node` is one alternative, while `filler` stays the node that
+ * decides what is filled, which knows no branch. Where nothing is filled there is none.
+ */
+export interface Subject {
+  readonly node: SchemaNode;
+  readonly filler: SchemaNode | undefined;
+}
+
+/** Gives the outline of a position below, or a reference to it. `hint` can serve as its name. */
+export type Describe = (subject: Subject, hint: string) => Outline;
+
 /** TypeScript declarations of the wanted types, and of the parts that they share or that `$defs` names. */
-export async function declare(wanted: readonly Wanted[]): Promise<string> {
+export async function declare(wanted: readonly TypeRequest[]): Promise<string> {
   const taken = new Set(wanted.map(({ name }) => name));
   const declarations = wanted.flatMap((type) => outlinesOf(type, taken));
   if (declarations.length === 0) return '';
@@ -43,7 +73,7 @@ export async function declare(wanted: readonly Wanted[]): Promise<string> {
 }
 
 /** A first walk finds the positions that need a name; the second writes each of them once. */
-function outlinesOf({ name, schema = true, side }: Wanted, taken: Set<string>): [string, Outline][] {
+function outlinesOf({ name, schema = true, side }: TypeRequest, taken: Set<string>): [string, Outline][] {
   const model = modelOf(schema);
   const fills = side.values === 'received' && !side.relay;
   const root = { node: model.root, filler: fills ? model.root : undefined };
@@ -71,13 +101,7 @@ function outlinesOf({ name, schema = true, side }: Wanted, taken: Set<string>): 
   });
 }
 
-interface Position {
-  readonly subject: Subject;
-  readonly hint: string;
-  uses: number;
-}
-
-function survey(root: Subject, side: Side): Map<string, Position> {
+function survey(root: Subject, side: DecoderSide): Map<string, Position> {
   const positions = new Map<string, Position>([[keyOf(root), { subject: root, hint: '', uses: 1 }]]);
   const count: Describe = (subject, hint) => {
     if (positions.size < MAX_POSITIONS || positions.has(keyOf(subject))) {
@@ -110,31 +134,7 @@ function freshName(stem: string, taken: Set<string>): string {
   return name;
 }
 
-/** A schema as json-schema-to-typescript takes it. Names and scalars are given as `tsType`, so it resolves nothing. */
-export type Outline = Record<string, unknown>;
-
-/** Which side of a decoder a type describes. */
-export interface Side {
-  /** `sent`: what may go in. `received`: what comes out, with its missing fields filled. */
-  readonly values: 'sent' | 'received';
-  readonly relay: boolean;
-  /** The decoder has `widensIntegers`. */
-  readonly widensIntegers?: boolean;
-}
-
-/**
- * A position to describe. Below an untagged union `node` is one alternative, while `filler` stays the node that
- * decides what is filled, which knows no branch. Where nothing is filled there is none.
- */
-export interface Subject {
-  readonly node: SchemaNode;
-  readonly filler: SchemaNode | undefined;
-}
-
-/** Gives the outline of a position below, or a reference to it. `hint` can serve as its name. */
-export type Describe = (subject: Subject, hint: string) => Outline;
-
-export function outlineOf({ node, filler }: Subject, side: Side, describe: Describe, hint: string): Outline {
+function outlineOf({ node, filler }: Subject, side: DecoderSide, describe: Describe, hint: string): Outline {
   const nulls = node.nullable && (node.typed || node.zero) ? [{ tsType: 'null' }] : [];
   if (node.tagged) {
     const branches = node.tagged.branches.map(({ node: branch, values }) =>
@@ -161,7 +161,7 @@ function unionOf(members: readonly Outline[]): Outline {
   return members.length > 1 ? { anyOf: members } : (members[0] ?? { tsType: 'never' });
 }
 
-function simpleTypes(node: SchemaNode, type: ValueType, side: Side): Outline[] {
+function simpleTypes(node: SchemaNode, type: ValueType, side: DecoderSide): Outline[] {
   const { values, openValues, formats } = node.rules;
   const isNumber = type === 'integer' || type === 'number';
   const isSent = side.values === 'sent';
@@ -190,7 +190,7 @@ function arrayOutline({ node, filler }: Subject, describe: Describe, hint: strin
   };
 }
 
-function objectOutline({ node, filler }: Subject, side: Side, describe: Describe, hint: string): Outline {
+function objectOutline({ node, filler }: Subject, side: DecoderSide, describe: Describe, hint: string): Outline {
   const { fields, patterns, others, renames } = node.object;
   const outlineOfField = ({ name, node: child }: Field): Outline =>
     describe({ node: child, filler: filler?.object.child(name) }, name);
@@ -242,7 +242,7 @@ function objectOutline({ node, filler }: Subject, side: Side, describe: Describe
 }
 
 /** Text that stays text inside a doc comment. */
-export function commentText(text: string | undefined): string | undefined {
+function commentText(text: string | undefined): string | undefined {
   return (
     text
       ?.trim()

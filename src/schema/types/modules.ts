@@ -1,10 +1,11 @@
+// The TypeScript modules that `riser types` writes.
 import { literal } from '../../common/json.ts';
 import { MASK } from '../../common/masking.ts';
 import type { Contract, Schema } from '../contract.ts';
 import { allSchemasIn } from '../keywords.ts';
 import { maskContract, maskSchema } from '../secrets.ts';
 import { needsWriter } from '../writer.ts';
-import { declare, docComment, type Wanted } from './declarations.ts';
+import { declare, type DecoderSide, docComment, type TypeRequest } from './declarations.ts';
 
 export interface TypedActivity {
   /** Its types are `<name>Input` and `<name>Output`. */
@@ -13,15 +14,20 @@ export interface TypedActivity {
   readonly contract: Omit<Contract, 'private'>;
 }
 
-export const BANNER = '// Written by `riser types` and `riser dev`. Change the contracts, not this file.';
+/** An activity or a hook, as a plugin's code calls it. */
+export interface Callable extends TypedActivity {
+  /** Its name without its plugin's prefix, which is how that plugin's own code spells it. */
+  readonly handler: string;
+  /** False for a hook that gives `{}` while nothing is bound to it. */
+  readonly required?: boolean;
+}
+
+const BANNER = '// Written by `riser types` and `riser dev`. Change the contracts, not this file.';
 
 /** The module of a plugin's handler types: what each handler receives, and what it may return. */
 export async function handlerTypesModule(activities: readonly TypedActivity[]): Promise<string> {
   const decoded = activities.filter(({ contract }) => !contract.raw).map(withoutSecrets);
-  const wanted = decoded.flatMap(({ name, contract: { input, output, relay } }): Wanted[] => [
-    { name: `${name}Input`, schema: input, side: { values: 'received', relay } },
-    { name: `${name}Output`, schema: output, side: { values: 'sent', relay } },
-  ]);
+  const wanted = decoded.flatMap((activity) => typesOf(activity, { values: 'received' }, { values: 'sent' }));
   const raw = activities
     .filter(({ contract }) => contract.raw)
     .flatMap(({ name }) => [
@@ -36,10 +42,9 @@ export async function clientModule(unordered: readonly TypedActivity[]): Promise
   const odd = unordered.find(({ name }) => !/^[A-Z][A-Za-z0-9]*$/.test(name));
   if (odd) throw new Error(`${JSON.stringify(odd.name)} is not the name of an activity, so it cannot name a type`);
   const activities = unordered.map(asPublished).sort((a, b) => (a.name < b.name ? -1 : 1));
-  const wanted = activities.flatMap(({ name, contract: { input, output, relay } }): Wanted[] => [
-    { name: `${name}Input`, schema: input, side: { values: 'sent', relay } },
-    { name: `${name}Output`, schema: output, side: { values: 'received', relay, widensIntegers: true } },
-  ]);
+  const wanted = activities.flatMap((activity) =>
+    typesOf(activity, { values: 'sent' }, { values: 'received', widensIntegers: true }),
+  );
   const signatures = activities.flatMap(({ name, description }) => [
     ...docComment(description),
     `${name}: { input: ${name}Input; output: ${name}Output };`,
@@ -59,8 +64,47 @@ export async function clientModule(unordered: readonly TypedActivity[]): Promise
   ]);
 }
 
+/** The module that gives `activity()` and `callHook()` their types, by adding to the interfaces that they look in. */
+export async function workflowModule(unordered: readonly Callable[]): Promise<string> {
+  const all = unordered.map(withoutSecrets).sort((a, b) => (a.name < b.name ? -1 : 1));
+  const wanted = all.flatMap((activity) => typesOf(activity, { values: 'sent' }, { values: 'received' }));
+  const spellings = new Map<string, number>();
+  for (const { name, handler } of all)
+    for (const each of new Set([name, handler])) spellings.set(each, (spellings.get(each) ?? 0) + 1);
+
+  const signaturesOf = ({ name, handler, description, required }: Callable): string[] => {
+    const output = required === false ? `Partial<${name}Output>` : `${name}Output`;
+    const keys = new Set([name, ...(spellings.get(handler) === 1 ? [handler] : [])]);
+    return [...keys].flatMap((key) => [
+      ...docComment(description),
+      `${key}: { input: ${name}Input; output: ${output} };`,
+    ]);
+  };
+  const table = (name: string, isHook: boolean): string[] => {
+    const members = all.filter(({ contract }) => (contract.kind === 'hook') === isHook);
+    return block(`interface ${name} {`, members.flatMap(signaturesOf), '}').split('\n');
+  };
+  return moduleOf([
+    BANNER,
+    "import type {} from 'riser-host/workflow';",
+    await declare(wanted),
+    block("declare module 'riser-host/workflow' {", [...table('Activities', false), ...table('Hooks', true)], '}'),
+  ]);
+}
+
+function typesOf(
+  { name, contract }: TypedActivity,
+  input: Omit<DecoderSide, 'relay'>,
+  output: Omit<DecoderSide, 'relay'>,
+): TypeRequest[] {
+  return [
+    { name: `${name}Input`, schema: contract.input, side: { ...input, relay: contract.relay } },
+    { name: `${name}Output`, schema: contract.output, side: { ...output, relay: contract.relay } },
+  ];
+}
+
 /** Generated types are committed, so they list no allowed value of a secret. */
-export function withoutSecrets<Activity extends TypedActivity>(activity: Activity): Activity {
+function withoutSecrets<Activity extends TypedActivity>(activity: Activity): Activity {
   return { ...activity, contract: maskContract(activity.contract) };
 }
 
@@ -90,49 +134,10 @@ function withoutProse(schema: Schema | undefined): Schema | undefined {
   return copy;
 }
 
-export function block(opening: string, lines: readonly string[], closing: string): string {
+function block(opening: string, lines: readonly string[], closing: string): string {
   return [opening, ...lines.map((line) => `  ${line}`), closing].join('\n');
 }
 
-export function moduleOf(sections: readonly string[]): string {
+function moduleOf(sections: readonly string[]): string {
   return `${sections.filter((section) => section !== '').join('\n\n')}\n`;
-}
-
-/** An activity or a hook, as a plugin's code calls it. */
-export interface Callable extends TypedActivity {
-  /** Its name without its plugin's prefix, which is how that plugin's own code spells it. */
-  readonly handler: string;
-  /** False for a hook that gives `{}` while nothing is bound to it. */
-  readonly required?: boolean;
-}
-
-/** The module that gives `activity()` and `callHook()` their types, by adding to the interfaces that they look in. */
-export async function workflowModule(unordered: readonly Callable[]): Promise<string> {
-  const all = unordered.map(withoutSecrets).sort((a, b) => (a.name < b.name ? -1 : 1));
-  const wanted = all.flatMap(({ name, contract: { input, output, relay } }): Wanted[] => [
-    { name: `${name}Input`, schema: input, side: { values: 'sent', relay } },
-    { name: `${name}Output`, schema: output, side: { values: 'received', relay } },
-  ]);
-  const spellings = new Map<string, number>();
-  for (const { name, handler } of all)
-    for (const each of new Set([name, handler])) spellings.set(each, (spellings.get(each) ?? 0) + 1);
-
-  const signaturesOf = ({ name, handler, description, required }: Callable): string[] => {
-    const output = required === false ? `Partial<${name}Output>` : `${name}Output`;
-    const keys = new Set([name, ...(spellings.get(handler) === 1 ? [handler] : [])]);
-    return [...keys].flatMap((key) => [
-      ...docComment(description),
-      `${key}: { input: ${name}Input; output: ${output} };`,
-    ]);
-  };
-  const table = (name: string, isHook: boolean): string[] => {
-    const members = all.filter(({ contract }) => (contract.kind === 'hook') === isHook);
-    return block(`interface ${name} {`, members.flatMap(signaturesOf), '}').split('\n');
-  };
-  return moduleOf([
-    BANNER,
-    "import type {} from 'riser-host/workflow';",
-    await declare(wanted),
-    block("declare module 'riser-host/workflow' {", [...table('Activities', false), ...table('Hooks', true)], '}'),
-  ]);
 }

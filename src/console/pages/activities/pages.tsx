@@ -124,7 +124,7 @@ function Contract(activity: ActivityDetail): ReactNode {
   );
 }
 
-export function Usage({ name }: { name: string }): ReactNode {
+function Usage({ name }: { name: string }): ReactNode {
   const stats = useLive<ActivityStats>(path`/v1/stats/activities/${name}`);
   return (
     <>

@@ -21,6 +21,9 @@ type Language = keyof typeof SNIPPETS;
 const MEANINGS = { Direct: 'One attempt in this host.', Durable: 'Through Temporal, with retries.' };
 const DIRECT_AGAIN = 'Calling again is another attempt, which the handler can recognise by its key.';
 
+/** One call, written for each kind of caller. Each quotes the payload, so that nothing in it runs as code. */
+const SNIPPETS = { curl, CLI: cli, TypeScript: typeScript };
+
 export function TryIt({ activity }: { activity: ActivityDetail }): ReactNode {
   const { name, kind, input: schema } = activity;
   const modes: Mode[] = kind === 'workflow' ? ['Durable'] : ['Direct', 'Durable'];
@@ -81,9 +84,7 @@ function Snippets({ schema, call }: { schema: Schema | undefined; call: Call }):
   );
 }
 
-// One call, written for each kind of caller. A payload stays data in all of them, whatever it holds.
-
-export interface Call {
+interface Call {
   /** The host's address. */
   url: string;
   name: string;
@@ -91,8 +92,6 @@ export interface Call {
   input: unknown;
   hasToken: boolean;
 }
-
-export const SNIPPETS = { curl, CLI: cli, TypeScript: typeScript };
 
 function curl({ url, name, isDirect, input, hasToken }: Call): string {
   const lines = [

@@ -34,6 +34,25 @@ interface Drawing {
   edges: { from: string; to: string; line: string }[];
 }
 
+/** A step with several items shows the worst of their states. */
+const WORST_FIRST: Mark['status'][] = [
+  'unknown',
+  'undo-failed',
+  'failed',
+  'running',
+  'undone',
+  'stopped',
+  'done',
+  'skipped',
+];
+
+const COLUMNS: Column<Mark>[] = [
+  { head: 'Step', cell: ({ label }) => <code>{label}</code> },
+  { head: 'Status', cell: ({ status }) => <Badge state={status} /> },
+  { head: 'Error', kind: 'long', cell: ({ error }) => error },
+  { head: 'Took', kind: 'number', cell: ({ startedAt, endedAt }) => duration(endedAt && endedAt - startedAt) },
+];
+
 export function stepNode({ name, kind, needs, activity, isConditional, isLoop, undo }: StepNode): GraphNode {
   const words = [activity ?? kind, isConditional && 'when', isLoop && 'for each', undo && 'undo'];
   return { name, needs, caption: words.filter(Boolean).join(' · ') };
@@ -134,25 +153,6 @@ function curveThrough(points: Point[]): string {
 }
 
 type Mark = RunPath['trail'][number];
-
-/** A step with several items shows the state that most needs an eye. */
-const WORST_FIRST: Mark['status'][] = [
-  'unknown',
-  'undo-failed',
-  'failed',
-  'running',
-  'undone',
-  'stopped',
-  'done',
-  'skipped',
-];
-
-const COLUMNS: Column<Mark>[] = [
-  { head: 'Step', cell: ({ label }) => <code>{label}</code> },
-  { head: 'Status', cell: ({ status }) => <Badge state={status} /> },
-  { head: 'Error', kind: 'long', cell: ({ error }) => error },
-  { head: 'Took', kind: 'number', cell: ({ startedAt, endedAt }) => duration(endedAt && endedAt - startedAt) },
-];
 
 /** The way that a run took through the version of its flow that it carries. */
 export function RunPathCard({ id, status }: { id: string; status: RunStatus }): ReactNode {

@@ -136,7 +136,7 @@ interface FlowGraphProps {
 }
 
 /** A flow as its file has it. Choosing a trigger shows what its runs cover, and choosing a step how it is written. */
-export function FlowGraph({ graph, triggers }: FlowGraphProps): ReactNode {
+function FlowGraph({ graph, triggers }: FlowGraphProps): ReactNode {
   const { node: chosen } = useParameters();
   const trigger = graph.triggers.find(({ name }) => name === chosen);
   const step = graph.steps.find(({ name }) => name === chosen);

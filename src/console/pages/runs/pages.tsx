@@ -21,6 +21,14 @@ import { type Column, Pager, Table } from '../../parts/table.tsx';
 import { RunPathCard } from '../flows/graph.tsx';
 import { Events, Failure, Timeline } from './timeline.tsx';
 
+const COLUMNS: Column<RunListing>[] = [
+  { head: 'Run', kind: 'prose', cell: ({ id, runId }) => <Link to="runs" name={id} runId={runId} isRow /> },
+  { head: 'Of', cell: (run) => flowOf(run) ?? run.workflow },
+  { head: 'Status', cell: ({ status }) => <Badge state={status} /> },
+  { head: 'Started', kind: 'number', cell: ({ startedAt }) => <Time at={startedAt} /> },
+  { head: 'Took', kind: 'number', cell: (run) => <Took {...run} /> },
+];
+
 export function RunsPage(): ReactNode {
   const { prefix, workflow, status } = useParameters();
   const workflows = useWorkflows().data?.workflows.map(({ name }) => name) ?? [];
@@ -35,14 +43,6 @@ export function RunsPage(): ReactNode {
     </Page>
   );
 }
-
-const COLUMNS: Column<RunListing>[] = [
-  { head: 'Run', kind: 'prose', cell: ({ id, runId }) => <Link to="runs" name={id} runId={runId} isRow /> },
-  { head: 'Of', cell: (run) => flowOf(run) ?? run.workflow },
-  { head: 'Status', cell: ({ status }) => <Badge state={status} /> },
-  { head: 'Started', kind: 'number', cell: ({ startedAt }) => <Time at={startedAt} /> },
-  { head: 'Took', kind: 'number', cell: (run) => <Took {...run} /> },
-];
 
 export function RunList({ filter }: { filter: Record<string, string | undefined> }): ReactNode {
   const { page } = useParameters();
@@ -59,13 +59,13 @@ export function RunList({ filter }: { filter: Record<string, string | undefined>
   );
 }
 
-export function Took({ startedAt, endedAt }: RunListing): ReactNode {
+function Took({ startedAt, endedAt }: RunListing): ReactNode {
   const now = useNow();
   return duration(Math.max(0, (endedAt ? Date.parse(endedAt) : now) - Date.parse(startedAt)));
 }
 
 /** The name of the flow that a run belongs to, if any. */
-export function flowOf({ memo }: RunListing): string | undefined {
+function flowOf({ memo }: RunListing): string | undefined {
   const name = fieldOf(memo.flow, 'name');
   return typeof name === 'string' ? name : undefined;
 }

@@ -2,9 +2,8 @@
 import { writeExactly } from '../../../common/exact-json.ts';
 import type { ScheduleDefinition } from '../../../resources/schedules.ts';
 import type { Schema } from '../../../schema/contract.ts';
-import { isSame, merged } from '../../payloads/merge.ts';
 import { Shape } from '../../payloads/shape.ts';
-import { readTyped } from '../../payloads/values.ts';
+import { isSame, merged, readTyped } from '../../payloads/values.ts';
 
 export const TARGET_KINDS = ['Workflow', 'Activity'] as const;
 export const TIMING_KINDS = ['Cron', 'Interval', 'Once'] as const;

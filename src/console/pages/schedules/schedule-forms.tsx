@@ -11,11 +11,12 @@ import { Form, Switch, TextField } from '../../parts/controls.tsx';
 import { announce } from '../../parts/dialogs.tsx';
 import { addressOf, navigate, useParameters } from '../../parts/links.tsx';
 import { Failed, Notice } from '../../parts/states.tsx';
-import { isSame } from '../../payloads/merge.ts';
 import { PayloadEditor } from '../../payloads/payload-editor.tsx';
 import { masked } from '../../payloads/secrecy.ts';
-import { readTyped } from '../../payloads/values.ts';
+import { isSame, readTyped } from '../../payloads/values.ts';
 import { changesTo, definitionOf, type Draft, draftOf, rebased, TARGET_KINDS, TIMING_KINDS } from './draft.ts';
+
+const TIME_ZONES = ['UTC', ...Intl.supportedValuesOf('timeZone').filter((zone) => zone !== 'UTC')];
 
 export function NewSchedule(): ReactNode {
   const { new: kind, target = '' } = useParameters();
@@ -140,8 +141,6 @@ function show(name: string, verb: string): void {
   navigate(addressOf('schedules', name), { replace: true });
 }
 
-const TIME_ZONES = ['UTC', ...Intl.supportedValuesOf('timeZone').filter((zone) => zone !== 'UTC')];
-
 interface Target {
   /** The names of all targets of its kind. */
   names: string[];
@@ -149,7 +148,7 @@ interface Target {
   isLoading: boolean;
 }
 
-export function useTarget({ kind, name }: Draft['target']): Target {
+function useTarget({ kind, name }: Draft['target']): Target {
   const workflows = useWorkflows();
   const activities = useActivities();
   const isWorkflow = kind === 'Workflow';
@@ -169,7 +168,7 @@ interface DraftFieldsProps {
   error: ApiError | null;
 }
 
-export function DraftFields({ draft, original, onChange, error }: DraftFieldsProps): ReactNode {
+function DraftFields({ draft, original, onChange, error }: DraftFieldsProps): ReactNode {
   const { target, input, timing } = draft;
   const { names, schema, isLoading } = useTarget(target);
   const isOriginal = original !== undefined && keyOf(original.target) === keyOf(target);

@@ -7,20 +7,43 @@
  *
  * Functions are generated when a payload first reaches their node, so a large schema costs only what is used of it.
  */
-import { isJson } from '../../../common/json.ts';
+import { isJson, literal, setOwn } from '../../../common/json.ts';
 import { MAX_PAYLOAD_DEPTH } from '../../../common/limits.ts';
 import { remember } from '../../../common/memo.ts';
+import { childPointer } from '../../../common/pointer.ts';
 import type { Model } from '../../model/model.ts';
-import type { Condition, SchemaNode } from '../../model/node.ts';
-import type { GeneralPath } from '../general-path.ts';
-import { plainValue } from '../plain-value.ts';
+import {
+  absenceOf,
+  type Condition,
+  type Field,
+  type ObjectShape,
+  type SchemaNode,
+  type TaggedUnion,
+} from '../../model/node.ts';
+import { complaintAboutRepeats } from '../duplicates.ts';
+import { type GeneralPath, shareFilled } from '../general-path.ts';
 import type { Settings } from '../run.ts';
-import { arrayCode, giveUp, holdsContainers, objectCode, taggedCode, type Writing } from './containers.ts';
-import { ScalarTests } from './scalars.ts';
-import { GIVE_UP, type Pass, Source } from './source.ts';
+import { plainValue } from '../values.ts';
+import {
+  GIVE_UP,
+  noteDropped,
+  type Pass,
+  prefixDropped,
+  ScalarTests,
+  Source,
+  withinLimits,
+  withRenames,
+} from './source.ts';
 
 const IS_ARRAY = 'Array.isArray(w) && w.toJSON === undefined';
 const IS_OBJECT = `typeof w === 'object' && w !== null && typeof w.toJSON !== 'function' && Object.getPrototypeOf(w) === Object.prototype`;
+
+/** What the writers of one generated function share. */
+export interface CodeContext {
+  readonly source: Source;
+  readonly scalars: ScalarTests;
+  readonly settings: Settings;
+}
 
 export function compilePass(model: Model, settings: Settings, general: GeneralPath): Pass {
   const passes = new Map<SchemaNode, Pass>();
@@ -37,26 +60,26 @@ export function compilePass(model: Model, settings: Settings, general: GeneralPa
         isJson(value, depth, Number.MAX_SAFE_INTEGER) ? value : delegate(value, depth, run);
     }
     const source = new Source(passFor);
-    const writing = { source, settings, scalars: new ScalarTests(source, model.document) };
+    const context = { source, settings, scalars: new ScalarTests(source, model.document) };
     // The second round is for a handler's Dates and class instances, which come out of `plainValue` as plain JSON.
     return source.compile(`
       for (let w = v, round = 0; round < 2; w = round++ === 0 ? ${source.use(plainValue)}(v, ${source.use([node])}) : w) {
-        if (${writing.scalars.accepts(node, 'w')}) return w;
-        ${containerCode(node, writing)}
+        if (${context.scalars.accepts(node, 'w')}) return w;
+        ${containerCode(node, context)}
       }
       return ${source.use(delegate)}(v, d, r);`);
   }
   return passFor(model.root);
 }
 
-function containerCode(node: SchemaNode, writing: Writing): string {
+function containerCode(node: SchemaNode, context: CodeContext): string {
   const within = (test: string, code: string): string =>
-    `if (${test}) { if (d >= ${MAX_PAYLOAD_DEPTH}) ${giveUp(writing)} ${code} }`;
-  if (node.tagged) return within(IS_OBJECT, taggedCode(node.tagged, writing));
+    `if (${test}) { if (d >= ${MAX_PAYLOAD_DEPTH}) ${giveUp(context)} ${code} }`;
+  if (node.tagged) return within(IS_OBJECT, taggedCode(node.tagged, context));
   if (node.rules.values || !node.conditions.every((condition) => onlyCloses(condition, node))) return '';
   if (node.unions.length > 0) {
     const list = soleListOfScalars(node);
-    return list ? within(IS_ARRAY, `return ${writing.source.call(list, 'w', 'd')};`) : '';
+    return list ? within(IS_ARRAY, `return ${context.source.call(list, 'w', 'd')};`) : '';
   }
   const { object } = node;
   const checksFieldNames = [...object.fields.keys()].some(
@@ -65,9 +88,9 @@ function containerCode(node: SchemaNode, writing: Writing): string {
   const checksKeptKeys = object.kind === 'record' && object.keys !== undefined;
   return [
     node.types.has('object') && !checksFieldNames && !checksKeptKeys
-      ? within(IS_OBJECT, objectCode(node, writing))
+      ? within(IS_OBJECT, objectCode(node, context))
       : '',
-    node.types.has('array') ? within(IS_ARRAY, arrayCode(node, writing)) : '',
+    node.types.has('array') ? within(IS_ARRAY, arrayCode(node, context)) : '',
   ].join('\n');
 }
 
@@ -84,4 +107,173 @@ function soleListOfScalars({ unions, alternatives }: SchemaNode): SchemaNode | u
   const list = alternatives.find((alternative) => alternative.types.has('array'));
   if (!list || alternatives.length < 2) return undefined;
   return [...list.array.prefix, list.array.rest].some(holdsContainers) ? undefined : list;
+}
+
+/** Code that hands the object `w` to the branch that its tag picks. With no such branch, it falls through. */
+function taggedCode({ tag, branches }: TaggedUnion, { source }: CodeContext): string {
+  const cases = branches.map(({ values, node }) => {
+    const labels = values.map((value) => `case ${literal(value)}:`).join(' ');
+    return `${labels} return ${source.call(node, 'w', 'd')};`;
+  });
+  return `switch (${read(tag)}) {\n${cases.join('\n')}\n}`;
+}
+
+/**
+ * Code that returns the object `w` decoded. Fields are read by name into a new object, so unknown keys cost nothing
+ * but a count. `found` counts the fields that `w` has, and `kept` the keys that validation would see. A field
+ * that was found but is not met among the keys is not enumerable, and so no part of the JSON: the pass gives up.
+ */
+function objectCode({ object: shape, rules }: SchemaNode, context: CodeContext): string {
+  const { source, settings } = context;
+  const fields = [...shape.fields.values()];
+  const newestWins = settings.role === 'output';
+  const renames =
+    shape.renames.length > 0 ? `w = ${source.use(withRenames)}(${source.use(shape)}, w, ${newestWins});` : '';
+  const filledRenames = settings.relay ? [] : shape.renames;
+  return `
+    ${renames}
+    let found = 0, kept = 0;
+    ${fields.map((field, index) => fieldCode(field, `x${index}`, context)).join('\n')}
+    ${resultCode(fields, context)}
+    ${shape.kind === 'record' && shape.patterns.size === 0 ? dropCode(shape, context) : otherKeysCode(shape, context)}
+    ${giveUpUnless(withinLimits('kept', rules.minProperties, rules.maxProperties), context)}
+    ${filledRenames.map((history) => `${source.use(shareFilled)}(${source.use(history)}, o);`).join('\n')}
+    return o;`;
+}
+
+function read(name: string): string {
+  const key = literal(name);
+  return name in Object.prototype ? `(Object.hasOwn(w, ${key}) ? w[${key}] : undefined)` : `w[${key}]`;
+}
+
+function fieldCode(field: Field, name: string, context: CodeContext): string {
+  return `
+    let ${name} = ${read(field.name)};
+    if (${context.scalars.accepts(field.node, name)}) {
+      found++, kept++;
+    } else if (${name} === undefined || ${name} === null) {
+      if (${name} === null) found++;
+      ${absentCode(field, name, context)}
+    } else {
+      found++, kept++;
+      ${decodeMember(field.node, name, literal(field.name), context)}
+    }`;
+}
+
+function absentCode(field: Field, name: string, context: CodeContext): string {
+  const absence = absenceOf(field, context.settings.relay);
+  if (!('value' in absence)) return absence.kind === 'error' ? giveUp(context) : `${name} = undefined;`;
+  const assignment = `${field.required ? 'kept++;' : ''} ${name} = ${literal(absence.value)};`;
+  const isContainer = typeof absence.value === 'object' && absence.value !== null;
+  if (!isContainer && !field.node.traits.bigint && absence.kind === 'zero') return assignment;
+  return `${assignment}
+    const before = r.dropped.length;
+    ${name} = ${context.source.call(field.node, name, 'd + 1')};
+    if (r.dropped.length !== before) r.dropped.length = before;`;
+}
+
+/** The fields that are always there go into one literal, which gives the engine one shape for them. */
+function resultCode(fields: readonly Field[], { settings }: CodeContext): string {
+  const always: string[] = [];
+  const sometimes: string[] = [];
+  for (const [index, field] of fields.entries()) {
+    const key = literal(field.name);
+    if (absenceOf(field, settings.relay).kind !== 'missing') always.push(`${key}: x${index}`);
+    else sometimes.push(`if (x${index} !== undefined) o[${key}] = x${index};`);
+  }
+  return `let o = {${always.join(', ')}};\n${sometimes.join('\n')}`;
+}
+
+/** Payloads tend to repeat their order of keys, so a key is first compared with the field that last stood there. */
+function dropCode(shape: ObjectShape, context: CodeContext): string {
+  const { source } = context;
+  const recent = source.use([...shape.fields.keys(), undefined]);
+  return `
+    let keys = 0, fields = 0;
+    for (const key in w) {
+      if (w[key] === undefined) continue;
+      keys++;
+      if (key === ${recent}[fields]) fields++;
+      else if (${source.use(shape.fields)}.has(key)) ${recent}[fields++] = key;
+    }
+    ${giveUpUnless(['fields === found'], context)}
+    if (keys !== found) ${source.use(noteDropped)}(${source.use(shape)}, w, r);`;
+}
+
+function otherKeysCode(shape: ObjectShape, context: CodeContext): string {
+  const { source, scalars } = context;
+  // A map is copied only once a value changes.
+  const shared = shape.fields.size === 0 && shape.kind !== 'record';
+  const store = `${source.use(setOwn)}(o, key, x);`;
+  const keyTests = shape.keys ? [scalars.accepts(shape.keys, 'key')] : [];
+  if (shape.kind === 'map') keyTests.push(`!${source.use(shape)}.excludes(key)`);
+  const others = shape.patterns.size === 0 ? shape.others : undefined;
+  const decode = others ? decodeMember(others, 'x', 'key', context) : patternedCode(shape, context);
+  return `
+    ${shared ? 'o = w;' : ''}
+    for (const key of Object.keys(w)) {
+      let x = w[key];
+      if (x === undefined) continue;
+      ${shape.fields.size > 0 ? `if (${source.use(shape.fields)}.has(key)) { found--; continue; }` : ''}
+      ${giveUpUnless(keyTests, context)}
+      if (!${others ? scalars.accepts(others, 'x') : 'false'}) {
+        ${decode}
+        ${shared ? `if (o === w) o = { ...w }; ${store}` : ''}
+      }
+      kept++;
+      ${shared ? '' : store}
+    }
+    ${giveUpUnless(['found === 0'], context)}`;
+}
+
+/** Which patterns a key matches is known only when it arrives. */
+function patternedCode(shape: ObjectShape, context: CodeContext): string {
+  const { source } = context;
+  const unknownKey =
+    shape.kind === 'record' ? `r.dropped.push(${source.use(childPointer)}('', key)); continue;` : giveUp(context);
+  return `
+    const child = ${source.use(shape)}.child(key);
+    if (!child) { ${unknownKey} }
+    const before = r.dropped.length;
+    x = ${source.use(source.passFor)}(child)(x, d + 1, r);
+    if (r.dropped.length !== before) ${source.use(prefixDropped)}(r, before, key);`;
+}
+
+/** Code that returns the list `w` decoded. The list is copied only once an item changes. */
+function arrayCode({ array, rules }: SchemaNode, context: CodeContext): string {
+  const item = (node: SchemaNode, index: string): string => `
+    let x = w[${index}];
+    if (!${context.scalars.accepts(node, 'x')}) {
+      ${decodeMember(node, 'x', index, context)}
+      if (o === w) o = [...w];
+      o[${index}] = x;
+    }`;
+  const unique = rules.uniqueItems ? [`!${context.source.use(complaintAboutRepeats)}(o)`] : [];
+  return `
+    ${giveUpUnless(withinLimits('w.length', rules.minItems, rules.maxItems), context)}
+    let o = w;
+    ${array.prefix.map((node, index) => `if (w.length > ${index}) {${item(node, String(index))}}`).join('\n')}
+    for (let i = ${array.prefix.length}; i < w.length; i++) {${item(array.rest, 'i')}}
+    ${giveUpUnless(unique, context)}
+    return o;`;
+}
+
+function giveUp({ source }: CodeContext): string {
+  return `throw ${source.use(GIVE_UP)};`;
+}
+
+function giveUpUnless(conditions: readonly string[], context: CodeContext): string {
+  return conditions.length === 0 ? '' : `if (!(${conditions.join(' && ')})) ${giveUp(context)}`;
+}
+
+function holdsContainers({ types }: SchemaNode): boolean {
+  return types.has('object') || types.has('array');
+}
+
+/** Code that replaces a variable, which holds the member at `key`, with its decoded value. */
+function decodeMember(node: SchemaNode, name: string, key: string, { source }: CodeContext): string {
+  const call = `${name} = ${source.call(node, name, 'd + 1')};`;
+  if (!holdsContainers(node)) return call;
+  const prefix = `${source.use(prefixDropped)}(r, before, ${key});`;
+  return `const before = r.dropped.length; ${call} if (r.dropped.length !== before) ${prefix}`;
 }

@@ -1,12 +1,21 @@
-import { canonical, isJson, type JsonObject } from '../../../common/json.ts';
+// The source text of one generated pass, the tests of scalars in it, and the functions that it calls at run time.
+import { canonical, isJson, type JsonObject, literal } from '../../../common/json.ts';
 import { remember } from '../../../common/memo.ts';
 import { childPointer } from '../../../common/pointer.ts';
-import type { Field, ObjectShape, SchemaNode } from '../../model/node.ts';
-import { namesSet, shareRenamed } from '../renames.ts';
-import type { Run } from '../run.ts';
+import type { SchemaDocument } from '../../model/document.ts';
+import type { Field, ObjectShape, Rules, SchemaNode } from '../../model/node.ts';
+import { formatTest, INTEGER_FORMATS } from '../../strings.ts';
+import type { DecodeState } from '../run.ts';
+import { isMultipleOf, namesSet, shareRenamed } from '../values.ts';
 
 /** Decodes a value that is `depth` levels inside its payload, or throws. It never changes the value. */
-export type Pass = (value: unknown, depth: number, run: Run) => unknown;
+export type Pass = (value: unknown, depth: number, run: DecodeState) => unknown;
+
+/** Ends a generated pass. The general path then decodes the payload from the start and says what is wrong. */
+export const GIVE_UP = new Error('The payload needs the general path');
+
+const VALUES_COMPARED_IN_LINE = 8;
+const UNIONS_NESTED_IN_LINE = 2;
 
 /**
  * The surroundings of one generated function, whose parameters are `v`, `d` and `r`. Text from a schema enters the
@@ -46,21 +55,18 @@ export function withinLimits(count: string, min: number, max: number): string[] 
   return [...(min > 0 ? [`${count} >= ${min}`] : []), ...(max < Infinity ? [`${count} <= ${max}`] : [])];
 }
 
-/** Ends a generated pass. The general path then decodes the payload from the start and says what is wrong. */
-export const GIVE_UP = new Error('The payload needs the general path');
-
-export function codePoints(text: string): number {
+function codePoints(text: string): number {
   return text.length - (text.match(/[\ud800-\udbff][\udc00-\udfff]/g)?.length ?? 0);
 }
 
-export function noteDropped(shape: ObjectShape, object: JsonObject, run: Run): void {
+export function noteDropped(shape: ObjectShape, object: JsonObject, run: DecodeState): void {
   for (const key of Object.keys(object)) {
     if (object[key] !== undefined && !shape.fields.has(key)) run.dropped.push(childPointer('', key));
   }
 }
 
 /** Paths are put together on the way out, and only for what was dropped, so that other payloads pay nothing. */
-export function prefixDropped({ dropped }: Run, from: number, key: string | number): void {
+export function prefixDropped({ dropped }: DecodeState, from: number, key: string | number): void {
   const prefix = childPointer('', key);
   for (let index = from; index < dropped.length; index++) dropped[index] = prefix + dropped[index];
 }
@@ -78,4 +84,80 @@ export function withRenames(shape: ObjectShape, original: JsonObject, newestWins
 function agree(fields: readonly Field[], object: JsonObject): boolean {
   const values = [...new Set(fields.map(({ name }) => object[name]))];
   return values.length < 2 || (isJson(values) && new Set(values.map(canonical)).size === 1);
+}
+
+/**
+ * Writes the test that a variable holds a scalar which a node takes as it is. For strings, booleans and safe numbers
+ * the test is exact, so `oneOf` can count on it. It is false for all else, and for a node that it cannot express.
+ */
+export class ScalarTests {
+  readonly #source: Source;
+  readonly #document: SchemaDocument;
+
+  constructor(source: Source, document: SchemaDocument) {
+    this.#source = source;
+    this.#document = document;
+  }
+
+  accepts(node: SchemaNode, name: string): string {
+    const tests = node.traits.bigint ? [] : [this.#notNull(node, name, 0) ?? 'false'];
+    if (node.nullable) tests.push(`${name} === null`);
+    return anyOf(tests);
+  }
+
+  #notNull(node: SchemaNode, name: string, nesting: number): string | undefined {
+    const { types, rules } = node;
+    const byType: string[] = [];
+    if (types.has('string')) byType.push(this.#string(rules, name));
+    if (types.has('integer')) byType.push(this.#number(rules, name, types.has('number')));
+    if (types.has('boolean')) byType.push(`typeof ${name} === 'boolean'`);
+    if (byType.length === 0 || node.tagged) return 'false';
+    if (node.conditions.length > 0 || (node.unions.length > 0 && nesting >= UNIONS_NESTED_IN_LINE)) return undefined;
+
+    const tests = [anyOf(byType)];
+    if (rules.values) tests.push(this.#listed([...rules.values.values()], name));
+    for (const { branches, exclusive } of node.unions) {
+      const matches = branches.map((branch) => this.#notNull(branch, name, nesting + 1));
+      if (!matches.every((match) => match !== undefined)) return undefined;
+      tests.push(exclusive ? `${matches.map((match) => `+(${match})`).join(' + ')} === 1` : anyOf(matches));
+    }
+    return tests.join(' && ');
+  }
+
+  #listed(values: readonly unknown[], name: string): string {
+    const scalars = values.filter((value) => typeof value !== 'object' && typeof value !== 'bigint');
+    if (scalars.length > VALUES_COMPARED_IN_LINE) return `${this.#source.use(new Set(scalars))}.has(${name})`;
+    return anyOf(scalars.map((value) => `${name} === ${literal(value)}`));
+  }
+
+  #string({ minLength, maxLength, patterns, formats }: Rules, name: string): string {
+    const tests = [`typeof ${name} === 'string'`];
+    // A character takes one or two units, so counting is needed only near a limit.
+    const characters = (): string => `${this.#source.use(codePoints)}(${name})`;
+    if (minLength > 0) tests.push(`(${name}.length >= ${2 * minLength - 1} || ${characters()} >= ${minLength})`);
+    if (maxLength < Infinity) tests.push(`(${name}.length <= ${maxLength} || ${characters()} <= ${maxLength})`);
+    const textTests = [...patterns.map((pattern) => this.#document.pattern(pattern)), ...formats.map(formatTest)];
+    for (const test of textTests) if (test) tests.push(`${this.#source.use(test)}(${name})`);
+    return tests.join(' && ');
+  }
+
+  #number({ minimum, maximum, multiplesOf, formats }: Rules, name: string, fractions: boolean): string {
+    const ranges = formats.map((format) => INTEGER_FORMATS.get(format)).filter((range) => range !== undefined);
+    const tests = [
+      fractions && ranges.length === 0
+        ? `typeof ${name} === 'number' && Math.abs(${name}) <= ${Number.MAX_SAFE_INTEGER}`
+        : `Number.isSafeInteger(${name})`,
+    ];
+    // Rounding a large bound changes nothing for a safe number, and spares it a comparison with a bigint.
+    if (minimum) tests.push(`${name} ${minimum.exclusive ? '>' : '>='} ${literal(Number(minimum.value))}`);
+    if (maximum) tests.push(`${name} ${maximum.exclusive ? '<' : '<='} ${literal(Number(maximum.value))}`);
+    for (const [least, greatest] of ranges) tests.push(`${name} >= ${least} && ${name} <= ${greatest}`);
+    for (const divisor of multiplesOf) tests.push(`${this.#source.use(isMultipleOf)}(${name}, ${literal(divisor)})`);
+    return tests.join(' && ');
+  }
+}
+
+function anyOf(tests: readonly string[]): string {
+  const possible = tests.filter((test) => test !== 'false');
+  return possible.length === 0 ? 'false' : `(${possible.join(' || ')})`;
 }

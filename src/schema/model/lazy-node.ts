@@ -6,6 +6,7 @@ import { exactValue } from '../digits.ts';
 import { conditionalSchemasOf, type Keywords } from '../keywords.ts';
 import { formatTest, nativePattern } from '../strings.ts';
 import type { SchemaDocument } from './document.ts';
+import { type Flattened, type Flattener, mergeRules, type NodeSource, settle, type TagFinder } from './flatten.ts';
 import {
   ALL_TYPES,
   type ArrayShape,
@@ -23,18 +24,16 @@ import {
   type ValueType,
   type WrittenUnion,
 } from './node.ts';
-import { PooledObject } from './object-shape.ts';
-import { mergeRules, type NodeSource, type Pool, type Pooler } from './pool.ts';
-import { settle, type TagFinder } from './tags.ts';
+import { MergedObject } from './object-shape.ts';
 
 export interface NodeTools extends NodeSource {
-  readonly pooler: Pooler;
+  readonly flattener: Flattener;
   readonly emptyValues: EmptyValues;
   readonly tags: TagFinder;
 }
 
 /** All that tells one node from another. */
-export interface Identity extends Pool {
+export interface Identity extends Flattened {
   readonly inherited: readonly Keywords[];
   readonly types: ReadonlySet<ValueType>;
   readonly nullable: boolean;
@@ -50,8 +49,12 @@ interface SortedUnions {
 const ANNOTATION =
   /^(?:default$|writeOnly$|content|\$|x-(?!bigint$)|title$|description$|examples$|deprecated$|readOnly$)/;
 
+const EMPTY_VALUES = { null: null, string: '', integer: 0, number: 0, boolean: false, array: [], object: {} };
+
+type EmptyType = ValueType | 'null';
+
 /** A node whose members are worked out on first use, which is what lets a schema be recursive. */
-export class PooledNode implements SchemaNode {
+export class LazyNode implements SchemaNode {
   readonly id: number;
   readonly types: ReadonlySet<ValueType>;
   readonly typed: boolean;
@@ -109,7 +112,7 @@ export class PooledNode implements SchemaNode {
   }
 
   get object(): ObjectShape {
-    return (this.#object ??= new PooledObject(this, this.position.undeclared ?? false, this.#tools));
+    return (this.#object ??= new MergedObject(this, this.position.undeclared ?? false, this.#tools));
   }
 
   get array(): ArrayShape {
@@ -128,7 +131,7 @@ export class PooledNode implements SchemaNode {
   }
 
   get alternatives(): readonly SchemaNode[] {
-    return (this.#alternatives ??= this.#combineBranches() ?? [this.#withBranchesPooled()]);
+    return (this.#alternatives ??= this.#combineBranches() ?? [this.#withBranchesMentioned()]);
   }
 
   get firstBranches(): SchemaNode['firstBranches'] {
@@ -147,7 +150,7 @@ export class PooledNode implements SchemaNode {
   get mentions(): readonly Keywords[] {
     if (this.#mentions) return this.#mentions;
     const branches = this.#sortUnions().untagged.flatMap((union) => union.branches);
-    const own = this.#tools.pooler.reach([...this.parts.flatMap(conditionalSchemasOf), ...branches]);
+    const own = this.#tools.flattener.reach([...this.parts.flatMap(conditionalSchemasOf), ...branches]);
     return (this.#mentions = [...new Set([...this.#identity.inherited, ...own])]);
   }
 
@@ -159,7 +162,7 @@ export class PooledNode implements SchemaNode {
     const { defaultHolder, inherited, unions } = this.#identity;
     // Marks are read without asking which unions are tagged: finding a tag reads the traits of the fields below.
     const sometimes = [...this.parts.flatMap(conditionalSchemasOf), ...unions.flatMap((union) => union.branches)];
-    const everything = [...this.parts, ...inherited, ...this.#tools.pooler.reach(sometimes)];
+    const everything = [...this.parts, ...inherited, ...this.#tools.flattener.reach(sometimes)];
     return {
       default: defaultHolder && { value: exactValue(defaultHolder, 'default') },
       secret: everything.some((part) => part['x-secret'] || part.writeOnly),
@@ -182,20 +185,20 @@ export class PooledNode implements SchemaNode {
   }
 
   #combineBranches(): SchemaNode[] | undefined {
-    const reached = new Set<PooledNode>([this]);
+    const reached = new Set<LazyNode>([this]);
     const complete: SchemaNode[] = [];
     for (const node of reached) {
       const [union] = node.#sortUnions().untagged;
       if (!union) complete.push(node);
       for (const branch of union?.branches ?? []) {
-        reached.add(this.#tools.nodeAt(settle(node.position, union!, [branch])) as PooledNode);
+        reached.add(this.#tools.nodeAt(settle(node.position, union!, [branch])) as LazyNode);
       }
       if (reached.size > MAX_ALTERNATIVES) return undefined;
     }
     return complete;
   }
 
-  #withBranchesPooled(): SchemaNode {
+  #withBranchesMentioned(): SchemaNode {
     const { schemas, settled = [] } = this.position;
     const { untagged } = this.#sortUnions();
     return this.#tools.nodeAt({
@@ -207,7 +210,7 @@ export class PooledNode implements SchemaNode {
   }
 }
 
-export function arrayShapeOf({ parts, mentions }: SchemaNode, undeclared: boolean, source: NodeSource): ArrayShape {
+function arrayShapeOf({ parts, mentions }: SchemaNode, undeclared: boolean, source: NodeSource): ArrayShape {
   const everything = [...parts, ...mentions];
   const prefixLength = everything.reduce((most, { prefixItems }) => Math.max(most, prefixItems?.length ?? 0), 0);
   // With nothing else to evaluate the rest, `unevaluatedItems` is just `items`.
@@ -227,7 +230,7 @@ function isSchema(schema: Schema | undefined): schema is Schema {
   return schema !== undefined;
 }
 
-export function conditionsOf(part: Keywords, source: NodeSource): Condition[] {
+function conditionsOf(part: Keywords, source: NodeSource): Condition[] {
   const nodeOf = (schema: Schema = true): SchemaNode => source.nodeAt({ schemas: [schema] });
   const conditions: Condition[] = [];
   if (part.not !== undefined) conditions.push({ kind: 'not', node: nodeOf(part.not) });
@@ -249,10 +252,6 @@ export function conditionsOf(part: Keywords, source: NodeSource): Condition[] {
   }
   return conditions;
 }
-
-export const EMPTY_VALUES = { null: null, string: '', integer: 0, number: 0, boolean: false, array: [], object: {} };
-
-type EmptyType = ValueType | 'null';
 
 /**
  * Decides whether a schema admits the empty value of a type. Those values have no members, so the answer is exact
