@@ -4,7 +4,6 @@ import { MAX_TEXT_LENGTH } from './limits.ts';
 import { remember } from './memo.ts';
 
 export const MASK = '***';
-export const REDACTED = MASK;
 
 /** Masking a shorter value would garble every text that happens to contain it, and hide nothing. */
 const SHORTEST_SECRET = 4;

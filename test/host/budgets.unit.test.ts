@@ -2,12 +2,12 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, test, vi } from 'vitest';
 import { TemporalServer } from '../../dist/temporal/server.js';
+import { TextMasker } from '../../src/common/masking.ts';
 import { ByteBudget } from '../../src/common/byte-budget.ts';
 import { jsonInTurns } from '../../src/common/turns.ts';
 import { parseValue, Raw, textOf } from '../../src/flows/json.ts';
 import { joinedJson } from '../../src/flows/runs/large-values.ts';
 import { checkContainers } from '../../src/flows/triggers/route/fields.ts';
-import { Copies } from '../../src/operations/runs/secret-reads.ts';
 import { ThreadBudget } from '../../src/plugins/threads/thread-budget.ts';
 import { patternCostOf } from '../../src/schema/strings.ts';
 import { budgetsFor, resolveSettings } from '../../src/settings/settings.ts';
@@ -163,7 +163,7 @@ test('many copies of secrets are masked as a search for each would mask them', (
     fc.uniqueArray(text(4, 7), { minLength: 60, maxLength: 80 }),
     text(0, 40),
     (copies, shown) => {
-      expect(new Copies(copies).maskIn([shown])).toEqual([
+      expect(new TextMasker(copies).maskIn([shown])).toEqual([
         copies.reduce((rest, copy) => rest.replaceAll(copy, '***'), shown),
       ]);
     },

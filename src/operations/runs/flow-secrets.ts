@@ -8,11 +8,10 @@ import { readFile, stat } from 'node:fs/promises';
 import { readJson } from '../../common/exact-json.ts';
 import { helperFor, poolForBytes } from '../../common/helper-threads.ts';
 import { isObject, type JsonObject } from '../../common/json.ts';
-import { formsOf, REDACTED } from '../../common/masking.ts';
+import { formsOf, MASK, TextMasker } from '../../common/masking.ts';
 import { lazy } from '../../common/memo.ts';
 import type { StepRecord } from '../../flows/interpreter/step-records.ts';
 import type { ValueRef } from '../../flows/interpreter/value-refs.ts';
-import {} from '../../flows/plan.ts';
 import { callsOf, type FormAction, type Plan, type Step, stepsIn, type Target } from '../../flows/plan.ts';
 import { isCallArgument, isRunArgument } from '../../flows/runs/recorded/protocol.ts';
 import { type AttemptReport, REPORT_SIGNAL } from '../../host/attempts/attempt-end.ts';
@@ -22,11 +21,11 @@ import type { FailureListing, RunDetail, RunEvent, RunHistory } from '../../reso
 import type { Role, Schema } from '../../schema/contract.ts';
 import { modelOf } from '../../schema/model/model.ts';
 import { replaceAt, SECRET_FIELDS, secretFieldsIn, stringsAt, stringsIn } from '../../schema/secret-fields.ts';
-import { MASK, maskAt, maskSchema, maskValue, mayHaveSecrets, secretStrings } from '../../schema/secrets.ts';
+import { maskAt, maskSchema, maskValue, mayHaveSecrets, secretStrings } from '../../schema/secrets.ts';
 import type { Settings } from '../../settings/settings.ts';
 import { storedPath, storeIn } from '../../store/paths.ts';
 import { type Attributes, type HistoryEvent, readEvent } from '../../temporal/history.ts';
-import { Copies, type SecretRead, secretReads } from './secret-reads.ts';
+import { type SecretRead, secretReads } from './secret-reads.ts';
 
 /** The activity that calls another with a stored value. */
 const RELAY = 'RiserFlowCall';
@@ -40,14 +39,14 @@ type SearchedPlan = Pick<Plan, 'trigger' | 'event' | 'resultSchema' | 'steps'>;
 
 type Schemas = readonly (Schema | undefined)[];
 
-/** What finding a run's secrets takes of a host. */
+/** What `FlowSecrets` needs from the host. */
 export interface SecretSource {
   /** The folder of the stored values. */
   readonly store: string;
   schemasOf(activity: string, role: Role): Schemas;
 }
 
-/** A stored value to search: a run's whole trail, or else what steps read as `variable`. */
+/** A stored value to search: all of a run's step records, or else what steps read as `variable`. */
 export interface StoredSearch {
   readonly path: string;
   readonly place?: { readonly schemas: Schemas; readonly variable: string | undefined };
@@ -83,8 +82,8 @@ export class FlowSecrets {
   /** The activity that each call is for, by the id of its first event. */
   readonly #calls = new Map<number, { activity: string; step: string; isRelayed: boolean }>();
   readonly #reads = lazy(() => secretReads(this.#plan.steps, (activity) => this.#schemas(activity, 'input')));
-  #copies: Copies | undefined;
-  /** What stands in the place of every value, once the copies of secrets cannot be told. */
+  #masker: TextMasker | undefined;
+  /** What stands in the place of every value, once some secrets are unknown, so that their copies cannot be found. */
   #withheld: string | undefined;
 
   /** `inherited` is the run that started this one. A run that is no flow's has no argument, and only inherits. */
@@ -111,7 +110,7 @@ export class FlowSecrets {
 
   searchValue(value: unknown, place: StoredSearch['place']): [found: string[], derived: string[]] {
     if (place) this.#mask(place.schemas, value, place.variable);
-    else if (Array.isArray(value)) for (const mark of value) this.#maskMark(mark as StepRecord);
+    else if (Array.isArray(value)) for (const record of value) this.#maskRecord(record as StepRecord);
     return [[...this.#found], [...this.#derived]];
   }
 
@@ -132,7 +131,7 @@ export class FlowSecrets {
   /** A copy of any value without the secrets that have been found, or a text in its place if some cannot be. */
   hide<Value>(value: Value): Value {
     if (this.#withheld) return value === undefined ? value : (this.#withheld as Value);
-    return (this.#copies ??= new Copies(this.#formsToHide())).maskIn(value) as Value;
+    return (this.#masker ??= new TextMasker(this.#formsToHide())).maskIn(value) as Value;
   }
 
   hideInResult(result: unknown): unknown {
@@ -157,12 +156,11 @@ export class FlowSecrets {
     };
   }
 
-  /** A value that has a secret whole, as `Basic <password>` does, keeps the rest. A handler's own mask becomes a run's. */
+  /** A derived value that contains a secret, as `Basic <password>` does, is not hidden whole: only the secret in it is. */
   #formsToHide(): string[] {
-    const direct = new Copies(formsOf([...this.#found]));
+    const direct = new TextMasker(formsOf([...this.#found]));
     const derived = [...this.#derived].filter((text) => direct.maskIn(text) === text);
-    const forms = formsOf([...this.#found, ...derived]);
-    return forms.length === 0 ? forms : [...forms, REDACTED];
+    return formsOf([...this.#found, ...derived]);
   }
 
   #hideInFailure(failure: FailureListing | undefined): FailureListing | undefined {
@@ -267,7 +265,7 @@ export class FlowSecrets {
       ...argument,
       plan: withMaskedSchemas(plan),
       variables: Object.fromEntries(variables) as unknown,
-      failed: failed && { ...failed, trail: failed.trail.map((mark) => this.#maskMark(mark)) },
+      failed: failed && { ...failed, trail: failed.trail.map((record) => this.#maskRecord(record)) },
     };
   }
 
@@ -280,17 +278,17 @@ export class FlowSecrets {
     return isObject(result) ? { ...result, result: this.#maskValueRef(schemas, result.result) } : result;
   }
 
-  #maskMark(mark: StepRecord): StepRecord {
-    const activity = activityAt(mark.label, this.#plan.steps);
-    const step = stepOf(mark.label);
+  #maskRecord(record: StepRecord): StepRecord {
+    const activity = activityAt(record.label, this.#plan.steps);
+    const step = stepOf(record.label);
     for (const { name, action } of stepsIn(this.#plan.steps)) {
-      if (name === step && action.kind === 'activity') this.#searchFields(action.target.secretFields, mark.input);
+      if (name === step && action.kind === 'activity') this.#searchFields(action.target.secretFields, record.input);
     }
     return {
-      ...mark,
-      heard: this.#maskMessage(mark.heard),
-      input: this.#mask(this.#schemas(activity, 'input'), mark.input),
-      output: this.#mask(this.#schemas(activity, 'output'), mark.output, step),
+      ...record,
+      heard: this.#maskMessage(record.heard),
+      input: this.#mask(this.#schemas(activity, 'input'), record.input),
+      output: this.#mask(this.#schemas(activity, 'output'), record.output, step),
     };
   }
 
@@ -327,7 +325,7 @@ export class FlowSecrets {
   #note(secrets: Iterable<string>, among = this.#found): void {
     for (const secret of secrets) {
       if (among.size > MAX_SECRETS) return;
-      if (!among.has(secret)) this.#copies = undefined;
+      if (!among.has(secret)) this.#masker = undefined;
       if (among.add(secret).size > MAX_SECRETS) this.#withheld = TOO_MANY;
     }
   }
