@@ -17,6 +17,7 @@ test('a secret is masked in base64, whatever stands around it', () => {
 test("a step's secret field is traced through loops, undos and expressions", () => {
   const schema = { type: 'object', properties: { card: { type: 'string', 'x-secret': true }, name: {} } };
   const giving = (card: object) => ({
+    kind: 'activity',
     target: { activity: 'Pay' },
     input: { tree: { fields: Object.entries({ card, name: { path: ['t', 'name'] } }) } as never },
   });
