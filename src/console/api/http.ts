@@ -1,6 +1,6 @@
 import { useState } from 'react';
+import { readVerbatim } from '../../common/exact-json.ts';
 import type { ProblemDetails } from '../../envelope/failure.ts';
-import { parseJson } from './json.ts';
 
 const TOKEN_KEY = 'riser.token';
 
@@ -12,6 +12,16 @@ export const token = {
 };
 
 type Problem = Pick<ProblemDetails, 'title' | 'status' | 'detail'> & Partial<ProblemDetails>;
+
+/** After these, and after no answer from the host at all, an earlier try may still have taken effect. */
+const UNSETTLED = [
+  'outcome-unknown',
+  'temporal-unavailable',
+  'temporal-error',
+  'audit-unavailable',
+  'starting',
+  'stopping',
+];
 
 export class ApiError extends Error {
   /** Its status is 0 when no answer came. */
@@ -46,22 +56,12 @@ export async function request<T>(method: string, address: string, options: Optio
 async function contentOf(response: Response): Promise<unknown> {
   const { ok, status, headers } = response;
   const text = await response.text();
-  if (ok) return text === '' ? undefined : parseJson(text);
-  if (headers.get('content-type')?.includes('problem+json')) throw new ApiError(parseJson(text) as Problem);
+  if (ok) return text === '' ? undefined : readVerbatim(text);
+  if (headers.get('content-type')?.includes('problem+json')) throw new ApiError(readVerbatim(text) as Problem);
   throw new ApiError({ status, title: `The answer was ${status}`, detail: 'It came from a proxy, not from the host.' });
 }
 
-/** After these, and after no answer from the host at all, an earlier try may still have taken effect. */
-const UNSETTLED = [
-  'outcome-unknown',
-  'temporal-unavailable',
-  'temporal-error',
-  'audit-unavailable',
-  'starting',
-  'stopping',
-];
-
-export interface Posted<T> {
+interface Posted<T> {
   answer: T;
   /** An earlier try ended with no word of its outcome. */
   isRepeat: boolean;

@@ -1,12 +1,17 @@
 import { diffArrays } from 'diff';
 import { Check, Copy } from 'lucide-react';
 import { type ReactNode, useMemo, useState } from 'react';
-import { indented } from '../api/json.ts';
+import { writeExactly } from '../../common/exact-json.ts';
 import { count, counted } from './quantities.tsx';
 
 const LONGEST_SHOWN = 200_000;
 const LONGEST_COLOURED = 20_000;
 const JSON_TOKEN = /("(?:[^"\\]|\\.)*":?|-?\d[\d.eE+-]*|true|false|null)/;
+
+const CONTEXT_LINES = 4;
+
+/** Two texts that differ in more lines than this are shown whole, without matching their lines. */
+const MOST_EDITS = 2000;
 
 /** A browser has no clipboard for a page that came over plain HTTP from another machine. */
 export function CopyButton({ text }: { text: string }): ReactNode {
@@ -39,7 +44,7 @@ export function Code({ text, children }: { text: string; children?: ReactNode })
 }
 
 export function Json({ value }: { value: unknown }): ReactNode {
-  const text = useMemo(() => indented(value), [value]);
+  const text = useMemo(() => writeExactly(value, 2), [value]);
   return <Code text={text}>{text.length > LONGEST_COLOURED ? shortened(text) : coloured(text)}</Code>;
 }
 
@@ -61,8 +66,6 @@ function coloured(json: string): ReactNode {
   });
 }
 
-const CONTEXT_LINES = 4;
-
 interface SideBySideProps {
   heads: [string, string];
   left: unknown;
@@ -72,7 +75,10 @@ interface SideBySideProps {
 /** The difference between two JSON values, line by line. What is far from any change is folded. */
 export function SideBySide({ heads, left, right }: SideBySideProps): ReactNode {
   const [isWhole, setWhole] = useState(false);
-  const pairs = useMemo(() => pairsOf(indented(left).split('\n'), indented(right).split('\n')), [left, right]);
+  const pairs = useMemo(
+    () => pairsOf(writeExactly(left, 2).split('\n'), writeExactly(right, 2).split('\n')),
+    [left, right],
+  );
   const isShown = pairs.map(
     (_, index) =>
       isWhole ||
@@ -113,10 +119,7 @@ export function SideBySide({ heads, left, right }: SideBySideProps): ReactNode {
   );
 }
 
-/** Two texts that differ in more lines than this are shown whole, without matching their lines. */
-const MOST_EDITS = 2000;
-
-export interface Pair {
+interface Pair {
   left?: string;
   right?: string;
   isChanged: boolean;
