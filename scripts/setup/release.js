@@ -8,7 +8,8 @@ import { run, step } from './run.js';
 const COMMIT = '581ae0c5f24b5403abc04aea899b0da9adc1ded1';
 const NAME = COMMIT.slice(0, 7);
 const FOLDER = inCache(`release-${NAME}`);
-const REMEDY = 'Use a clone with the whole history ("git fetch --unshallow" completes a shallow one), and run "npm test".';
+const REMEDY =
+  'Use a clone with the whole history ("git fetch --unshallow" completes a shallow one), and run "npm test".';
 
 /** Builds it once for a machine, with the packages of its own lock file. Without its commit, only its tests fail. */
 export async function ensureRelease() {
