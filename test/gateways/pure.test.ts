@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { traceOf } from '../../src/envelope/trace.ts';
 import { Lines, markDigits, unmarkDigits } from '../../src/gateways/mcp/messages.ts';
-import { styleOf } from '../../src/gateways/openapi/parameters.ts';
+import { styleOf } from '../../src/gateways/openapi/contracts.ts';
 import type { ParameterLocation, OperationMapping } from '../../src/gateways/openapi/plan.ts';
 import { PathTemplate, requestOf } from '../../src/gateways/openapi/request.ts';
 import { assignNames } from '../../src/gateways/relay/catalogue.ts';

@@ -1,45 +1,66 @@
+// Gets the upstream's protobuf descriptors, from its reflection service or from files, and links them.
 import { readFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { fromBinary } from '@bufbuild/protobuf';
-import { BinaryReader, BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
-import { type FileDescriptorProto, FileDescriptorProtoSchema, FileDescriptorSetSchema } from '@bufbuild/protobuf/wkt';
-import { type Client, type ServiceError, status } from '@grpc/grpc-js';
+import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
+import * as wkt from '@bufbuild/protobuf/wkt';
+import type { DescriptorProto, FileDescriptorProto } from '@bufbuild/protobuf/wkt';
+import type { Client, ServiceError } from '@grpc/grpc-js';
+import { GRPC_STATUS } from '../../common/grpc.ts';
 import type { DescribeContext } from '../../plugins/author/index.ts';
 import { finalError } from '../relay/calls.ts';
-import { asIs, type GrpcConfig, metadataOf } from './channel.ts';
+import { asIs, type GrpcConfig, metadataOf, valuesAt } from './client.ts';
 
 /** The field numbers of ServerReflectionRequest, and the paths into ServerReflectionResponse. Both versions share them. */
 const ASK = { fileByName: 3, fileBySymbol: 4, services: 7 };
 const ANSWER = { files: [4, 1], serviceNames: [6, 1, 1] };
 
 const MAX_FILES = 5000;
+const HOW_TO_MAKE = 'make one with "buf build -o FILE" or "protoc --include_imports --descriptor_set_out=FILE"';
 
-export interface Reflected {
+const WELL_KNOWN = [
+  wkt.file_google_protobuf_any,
+  wkt.file_google_protobuf_duration,
+  wkt.file_google_protobuf_empty,
+  wkt.file_google_protobuf_field_mask,
+  wkt.file_google_protobuf_struct,
+  wkt.file_google_protobuf_timestamp,
+  wkt.file_google_protobuf_wrappers,
+].map(({ proto }) => proto);
+
+interface Definition {
+  readonly file: FileDescriptorProto;
+  readonly isEnum: boolean;
+}
+
+export interface Descriptors {
   readonly services: string[];
   readonly files: FileDescriptorProto[];
 }
 
 type Ask = (field: number, text: string) => Promise<Buffer>;
 
-/** What a server says that it serves. */
-export async function reflect(client: Client, ctx: DescribeContext<GrpcConfig>): Promise<Reflected> {
+/** Asks the server's reflection service, in either of its versions. */
+export async function reflect(client: Client, ctx: DescribeContext<GrpcConfig>): Promise<Descriptors> {
   for (const version of ['v1', 'v1alpha']) {
     try {
-      return await gather((field, text) => ask(client, version, field, text, ctx));
+      return await fetchDescriptors((field, text) => ask(client, version, field, text, ctx));
     } catch (error) {
-      if ((error as ServiceError).code !== status.UNIMPLEMENTED) throw error;
+      if ((error as ServiceError).code !== GRPC_STATUS.UNIMPLEMENTED) throw error;
     }
   }
   throw new Error(`${ctx.config.address} has no reflection service; switch it on there, or set "descriptors"`);
 }
 
-async function gather(ask: Ask): Promise<Reflected> {
-  const listed = textsAt(await ask(ASK.services, '*'), ANSWER.serviceNames);
+async function fetchDescriptors(ask: Ask): Promise<Descriptors> {
+  const listed = valuesAt(await ask(ASK.services, '*'), ANSWER.serviceNames).map((name) =>
+    Buffer.from(name).toString(),
+  );
   const services = listed.filter((name) => !name.startsWith('grpc.reflection.')).sort();
   const files = new Map<string, FileDescriptorProto>();
   const take = (answer: Buffer): void => {
     for (const bytes of valuesAt(answer, ANSWER.files)) {
-      const file = fromBinary(FileDescriptorProtoSchema, bytes);
+      const file = fromBinary(wkt.FileDescriptorProtoSchema, bytes);
       files.set(file.name, file);
     }
   };
@@ -70,10 +91,8 @@ function ask(
   }).finally(() => signal.removeEventListener('abort', cancel));
 }
 
-const HOW_TO_MAKE = 'make one with "buf build -o FILE" or "protoc --include_imports --descriptor_set_out=FILE"';
-
 /** Every service of some descriptor sets. */
-export async function readDescriptorFiles(paths: readonly string[], folder: string): Promise<Reflected> {
+export async function readDescriptorFiles(paths: readonly string[], folder: string): Promise<Descriptors> {
   const sets = await Promise.all(paths.map((path) => readSet(path, folder)));
   const files = [...new Map(sets.flat().map((file) => [file.name, file])).values()];
   const services = files.flatMap((file) =>
@@ -93,24 +112,74 @@ async function readSet(path: string, folder: string): Promise<FileDescriptorProt
 
 function filesIn(bytes: Uint8Array): FileDescriptorProto[] {
   try {
-    return fromBinary(FileDescriptorSetSchema, bytes).file;
+    return fromBinary(wkt.FileDescriptorSetSchema, bytes).file;
   } catch {
     return [];
   }
 }
 
-/** The bytes, strings or messages that a path of field numbers leads to, in a message for which there is no descriptor. */
-export function valuesAt(message: Uint8Array, [wanted, ...deeper]: readonly number[]): Uint8Array[] {
-  if (wanted === undefined) return [message];
-  const values: Uint8Array[][] = [];
-  for (const reader = new BinaryReader(message); reader.pos < reader.len;) {
-    const [number, wireType] = reader.tag();
-    if (number === wanted && wireType === WireType.LengthDelimited) values.push(valuesAt(reader.bytes(), deeper));
-    else reader.skip(wireType, number);
+/**
+ * Changes the files so that each names its types in full and imports just what it uses, and returns them after the
+ * well-known ones. protoc writes descriptors that way, but other tools and Node's reflection service do not. A name is
+ * looked up from the innermost scope outwards, as protoc does.
+ */
+export function link(written: readonly FileDescriptorProto[]): FileDescriptorProto[] {
+  const definitions = new Map<string, Definition>();
+  for (const file of [...written, ...WELL_KNOWN]) {
+    const root = scopeOf(file);
+    for (const { name } of file.enumType) definitions.set(`${root}.${name}`, { file, isEnum: true });
+    for (const [scope, message] of messagesIn(file.messageType, root)) {
+      definitions.set(scope, { file, isEnum: false });
+      for (const { name } of message.enumType) definitions.set(`${scope}.${name}`, { file, isEnum: true });
+    }
   }
-  return values.flat();
+  const files = written.filter(({ name }) => !WELL_KNOWN.some((known) => known.name === name));
+  for (const file of files) linkFile(file, definitions);
+  return [...WELL_KNOWN, ...files.sort((a, b) => (a.name < b.name ? -1 : 1))];
 }
 
-export function textsAt(message: Uint8Array, path: readonly number[]): string[] {
-  return valuesAt(message, path).map((bytes) => Buffer.from(bytes).toString());
+function linkFile(file: FileDescriptorProto, definitions: ReadonlyMap<string, Definition>): void {
+  const imports = new Set<string>();
+  const qualify = (name: string, scope: string): string => {
+    const scopes = scope.split('.').map((_, index, parts) => parts.slice(0, parts.length - index).join('.'));
+    const full = (name.startsWith('.') ? [name] : scopes.map((outer) => `${outer}.${name}`)).find((each) =>
+      definitions.has(each),
+    );
+    if (full !== undefined) imports.add((definitions.get(full) as Definition).file.name);
+    return full ?? name;
+  };
+  for (const [scope, message] of messagesIn(file.messageType, scopeOf(file))) {
+    message.extension = [];
+    for (const field of message.field) {
+      field.jsonName ||= field.name.replace(/_+(.?)/g, (_, letter: string) => letter.toUpperCase());
+      if (field.typeName === '') continue;
+      field.typeName = qualify(field.typeName, scope);
+      if (definitions.get(field.typeName)?.isEnum) field.type = wkt.FieldDescriptorProto_Type.ENUM;
+    }
+  }
+  for (const method of file.service.flatMap((service) => service.method)) {
+    method.inputType = qualify(method.inputType, scopeOf(file));
+    method.outputType = qualify(method.outputType, scopeOf(file));
+  }
+  imports.delete(file.name);
+  // Extensions and comments have no part in a call.
+  Object.assign(file, {
+    dependency: [...imports].sort(),
+    publicDependency: [],
+    weakDependency: [],
+    extension: [],
+    sourceCodeInfo: undefined,
+  });
+}
+
+function scopeOf(file: FileDescriptorProto): string {
+  return file.package ? `.${file.package}` : '';
+}
+
+/** Each message at any depth, with its full name. */
+function messagesIn(messages: readonly DescriptorProto[], scope: string): [string, DescriptorProto][] {
+  return messages.flatMap((message) => {
+    const name = `${scope}.${message.name}`;
+    return [[name, message], ...messagesIn(message.nestedType, name)];
+  });
 }

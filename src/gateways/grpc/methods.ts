@@ -1,43 +1,56 @@
+// Describes each method of a gRPC service as an activity, with JSON Schemas for its messages.
 import {
   create,
   createFileRegistry,
+  type DescEnum,
+  type DescField,
+  type DescMessage,
   type DescMethod,
   type DescService,
   type FileRegistry,
   fromBinary,
+  ScalarType,
   toBinary,
 } from '@bufbuild/protobuf';
-import * as wkt from '@bufbuild/protobuf/wkt';
-import {
-  type DescriptorProto,
-  FieldDescriptorProto_Type,
-  type FileDescriptorProto,
-  FileDescriptorSetSchema,
-} from '@bufbuild/protobuf/wkt';
-import type { Offer, Relayed } from '../relay/catalogue.ts';
-import type { Reflected } from './descriptors.ts';
-import { schemaOf } from './json-schema.ts';
+import { FeatureSet_FieldPresence, type FileDescriptorProto, FileDescriptorSetSchema } from '@bufbuild/protobuf/wkt';
+import type { JsonObject } from '../../common/json.ts';
+import type { Role, Schema } from '../../schema/contract.ts';
+import type { Candidate, Relayed } from '../relay/catalogue.ts';
+import { type Descriptors, link } from './descriptors.ts';
+
+const FLOAT = { anyOf: [{ type: 'number' }, { enum: ['NaN', 'Infinity', '-Infinity'] }] };
+
+const WELL_KNOWN: Readonly<Record<string, JsonObject>> = {
+  'google.protobuf.Any': { type: 'object', properties: { '@type': { type: 'string' } }, additionalProperties: true },
+  'google.protobuf.Duration': { type: 'string', pattern: '^-?\\d+(\\.\\d{1,9})?s$' },
+  'google.protobuf.FieldMask': { type: 'string' },
+  'google.protobuf.ListValue': { type: 'array' },
+  'google.protobuf.NullValue': { type: 'null' },
+  'google.protobuf.Struct': { type: 'object' },
+  'google.protobuf.Timestamp': { type: 'string', format: 'date-time' },
+  'google.protobuf.Value': {},
+};
+
+const WRAPPER = /^google\.protobuf\.(?:Double|Float|U?Int(?:32|64)|Bool|String|Bytes)Value$/;
 
 export interface MethodMapping {
   readonly service: string;
   readonly method: string;
 }
 
-export interface Methods {
-  readonly offers: Offer<MethodMapping>[];
-  /** The types that calls need, for `unpackTypes`. */
-  readonly types: string;
-}
-
-/** A file that does not link costs its own services and those of the files that import it. */
-export function methodsOf({ services, files }: Reflected): Methods {
+/**
+ * The methods of the services, and their `types` for `unpackTypes`. A file that does not link makes its own services
+ * unreadable, and those of the files that import it.
+ */
+export function methodsOf({ services, files }: Descriptors): { candidates: Candidate<MethodMapping>[]; types: string } {
   const linked = link(files);
+  const byName = new Map(linked.map((file) => [file.name, file]));
   const usable = new Map<string, FileDescriptorProto>();
   const found = new Map<string, DescService>();
   const faults: string[] = [];
   for (const file of linked) {
     try {
-      const registry = registryOf(file, linked);
+      const registry = createFileRegistry(file, (name) => byName.get(name));
       for (const { proto } of registry.files) usable.set(proto.name, proto);
       for (const service of registry.getFile(file.name)?.services ?? []) found.set(service.typeName, service);
     } catch (error) {
@@ -46,7 +59,7 @@ export function methodsOf({ services, files }: Reflected): Methods {
   }
   const set = create(FileDescriptorSetSchema, { file: [...usable.values()] });
   return {
-    offers: services.flatMap((name) => found.get(name)?.methods.map(offerOf) ?? unreadable(name, faults)),
+    candidates: services.flatMap((name) => found.get(name)?.methods.map(candidateOf) ?? unreadable(name, faults)),
     types: Buffer.from(toBinary(FileDescriptorSetSchema, set)).toString('base64'),
   };
 }
@@ -55,7 +68,7 @@ export function unpackTypes(types: string): FileRegistry {
   return createFileRegistry(fromBinary(FileDescriptorSetSchema, Buffer.from(types, 'base64')));
 }
 
-function offerOf(method: DescMethod): Offer<MethodMapping> {
+function candidateOf(method: DescMethod): Candidate<MethodMapping> {
   const { name, parent } = method;
   return {
     id: `${parent.typeName}/${name}`,
@@ -78,96 +91,90 @@ function relayed({ name, parent, methodKind, input, output }: DescMethod): Relay
   };
 }
 
-function unreadable(service: string, faults: readonly string[]): Offer<MethodMapping> {
+function unreadable(service: string, faults: readonly string[]): Candidate<MethodMapping> {
   const relay = (): never => {
     throw new Error(`its descriptors are incomplete${faults.length > 0 ? ` (${faults[0]})` : ''}`);
   };
   return { id: `${service}/*`, titles: [service], aliases: [], relay };
 }
 
-// Descriptors as protoc writes them name every type in full, list every import, and come in order. Those of other tools,
-// and of Node's reflection service, do none of that. So imports are worked out here from the types that are used: each
-// name is looked up from the innermost scope outwards, as protoc does, and the well-known types are always to be found.
+/**
+ * The JSON Schema of a message's protojson form. An input may be all that a protojson parser takes. An output is as a
+ * printer writes it: lowerCamelCase names, 64-bit integers as text, and no field that has its zero value.
+ */
+function schemaOf(root: DescMessage, role: Role): Schema {
+  const messages = new Set<DescMessage>();
 
-const WELL_KNOWN = [
-  wkt.file_google_protobuf_any,
-  wkt.file_google_protobuf_duration,
-  wkt.file_google_protobuf_empty,
-  wkt.file_google_protobuf_field_mask,
-  wkt.file_google_protobuf_struct,
-  wkt.file_google_protobuf_timestamp,
-  wkt.file_google_protobuf_wrappers,
-].map(({ proto }) => proto);
-
-interface Definition {
-  readonly file: FileDescriptorProto;
-  readonly isEnum: boolean;
-}
-
-/** Changes the files so that each names its types in full and imports just what it uses. Gives them with their imports. */
-export function link(written: readonly FileDescriptorProto[]): FileDescriptorProto[] {
-  const definitions = new Map<string, Definition>();
-  for (const file of [...written, ...WELL_KNOWN]) {
-    const root = scopeOf(file);
-    for (const { name } of file.enumType) definitions.set(`${root}.${name}`, { file, isEnum: true });
-    for (const [scope, message] of messagesIn(file.messageType, root)) {
-      definitions.set(scope, { file, isEnum: false });
-      for (const { name } of message.enumType) definitions.set(`${scope}.${name}`, { file, isEnum: true });
-    }
-  }
-  const files = written.filter(({ name }) => !WELL_KNOWN.some((known) => known.name === name));
-  for (const file of files) linkFile(file, definitions);
-  return [...WELL_KNOWN, ...files.sort((a, b) => (a.name < b.name ? -1 : 1))];
-}
-
-/** The types of one linked file and of all that it imports. */
-export function registryOf(file: FileDescriptorProto, files: readonly FileDescriptorProto[]): FileRegistry {
-  const byName = new Map(files.map((each) => [each.name, each]));
-  return createFileRegistry(file, (name) => byName.get(name));
-}
-
-function linkFile(file: FileDescriptorProto, definitions: ReadonlyMap<string, Definition>): void {
-  const imports = new Set<string>();
-  const resolve = (name: string, scope: string): string => {
-    const scopes = scope.split('.').map((_, index, parts) => parts.slice(0, parts.length - index).join('.'));
-    const full = (name.startsWith('.') ? [name] : scopes.map((outer) => `${outer}.${name}`)).find((each) =>
-      definitions.has(each),
-    );
-    if (full !== undefined) imports.add((definitions.get(full) as Definition).file.name);
-    return full ?? name;
+  const ofMessage = (message: DescMessage): JsonObject => {
+    const known = WRAPPER.test(message.typeName)
+      ? ofValue(message.fields[0] as DescField)
+      : WELL_KNOWN[message.typeName];
+    if (known) return known;
+    messages.add(message);
+    return { $ref: `#/$defs/${message.typeName}` };
   };
-  for (const [scope, message] of messagesIn(file.messageType, scopeOf(file))) {
-    message.extension = [];
-    for (const field of message.field) {
-      field.jsonName ||= field.name.replace(/_+(.?)/g, (_, letter: string) => letter.toUpperCase());
-      if (field.typeName === '') continue;
-      field.typeName = resolve(field.typeName, scope);
-      if (definitions.get(field.typeName)?.isEnum) field.type = FieldDescriptorProto_Type.ENUM;
-    }
-  }
-  for (const method of file.service.flatMap((service) => service.method)) {
-    method.inputType = resolve(method.inputType, scopeOf(file));
-    method.outputType = resolve(method.outputType, scopeOf(file));
-  }
-  imports.delete(file.name);
-  // Extensions and comments have no part in a call.
-  Object.assign(file, {
-    dependency: [...imports].sort(),
-    publicDependency: [],
-    weakDependency: [],
-    extension: [],
-    sourceCodeInfo: undefined,
-  });
+  const ofValue = ({ message, enum: values, scalar }: DescField): JsonObject => {
+    if (message) return ofMessage(message);
+    return values ? ofEnum(values, role) : ofScalar(scalar as ScalarType, role);
+  };
+  const ofField = (field: DescField): JsonObject => {
+    if (field.fieldKind === 'list') return { type: 'array', items: ofValue(field) };
+    return field.fieldKind === 'map' ? { type: 'object', additionalProperties: ofValue(field) } : ofValue(field);
+  };
+  const ofFields = ({ fields }: DescMessage): JsonObject => {
+    const properties = fields.flatMap((field) => {
+      const schema = { ...ofField(field), ...(field.deprecated && { deprecated: true }) };
+      const hasTwoNames = role === 'input' && field.name !== field.jsonName;
+      const alias = hasTwoNames
+        ? [[field.name, { ...schema, description: `Another name for ${field.jsonName}.` }]]
+        : [];
+      return [[field.jsonName, schema], ...alias];
+    });
+    const required = fields.filter(({ presence }) => presence === FeatureSet_FieldPresence.LEGACY_REQUIRED);
+    const names = required
+      .filter(({ name, jsonName }) => role === 'output' || name === jsonName)
+      .map(({ jsonName }) => jsonName);
+    return { type: 'object', ...(names.length > 0 && { required: names }), properties: Object.fromEntries(properties) };
+  };
+
+  const reference = ofMessage(root);
+  const top = '$ref' in reference ? ofFields(root) : reference;
+  const definitions: JsonObject = {};
+  for (const message of messages) definitions[message.typeName] = ofFields(message);
+  return { ...top, $defs: definitions };
 }
 
-function scopeOf(file: FileDescriptorProto): string {
-  return file.package ? `.${file.package}` : '';
+/** A value that the descriptor does not know is written as its number. */
+function ofEnum({ typeName, values }: DescEnum, role: Role): JsonObject {
+  const names = values.map(({ name }) => name);
+  if (role === 'input')
+    return WELL_KNOWN[typeName] ?? { enum: [...names, ...new Set(values.map(({ number }) => number))] };
+  return WELL_KNOWN[typeName] ?? { type: ['string', 'integer'], enum: names, 'x-open-enum': true };
 }
 
-/** Each message at any depth, with its full name. */
-function messagesIn(messages: readonly DescriptorProto[], scope: string): [string, DescriptorProto][] {
-  return messages.flatMap((message) => {
-    const name = `${scope}.${message.name}`;
-    return [[name, message], ...messagesIn(message.nestedType, name)];
-  });
+function ofScalar(scalar: ScalarType, role: Role): JsonObject {
+  const wide = (format: string): JsonObject => ({ type: role === 'input' ? ['integer', 'string'] : 'string', format });
+  switch (scalar) {
+    case ScalarType.STRING:
+      return { type: 'string' };
+    case ScalarType.BYTES:
+      return { type: 'string', contentEncoding: 'base64' };
+    case ScalarType.BOOL:
+      return { type: 'boolean' };
+    case ScalarType.DOUBLE:
+    case ScalarType.FLOAT:
+      return FLOAT;
+    case ScalarType.INT32:
+    case ScalarType.SINT32:
+    case ScalarType.SFIXED32:
+      return { type: 'integer', format: 'int32' };
+    case ScalarType.UINT32:
+    case ScalarType.FIXED32:
+      return { type: 'integer', format: 'uint32' };
+    case ScalarType.UINT64:
+    case ScalarType.FIXED64:
+      return wide('uint64');
+    default:
+      return wide('int64');
+  }
 }

@@ -1,14 +1,13 @@
+// The transport for a `url`. It stands apart so that a gateway with a `command` does not load undici.
 import { type FetchLike, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { Agent, fetch, type RequestInit } from 'undici';
-import { answerTooLarge } from '../relay/calls.ts';
-import { configuredHeaders, maxAnswerBytes } from '../relay/catalogue.ts';
-import type { McpConfig } from './config.ts';
+import { answerTooLarge, configuredHeaders, maxAnswerBytes, type RelayConfig } from '../relay/calls.ts';
 import {
   type CallHeaders,
   Lines,
   markDigits,
   ON_STREAM_END,
-  type Overlong,
+  type OverlongLine,
   tooLargeReply,
   unmarkDigits,
 } from './messages.ts';
@@ -23,7 +22,7 @@ class HttpTransport extends StreamableHTTPClientTransport {
   }
 }
 
-export function httpTransport(url: string, config: McpConfig): StreamableHTTPClientTransport {
+export function httpTransport(url: string, config: RelayConfig): StreamableHTTPClientTransport {
   return new HttpTransport(new URL(url), {
     requestInit: { headers: configuredHeaders(config) },
     redirectPolicy: 'same-origin',
@@ -31,7 +30,7 @@ export function httpTransport(url: string, config: McpConfig): StreamableHTTPCli
   });
 }
 
-function exactFetch(config: McpConfig): FetchLike {
+function exactFetch(config: RelayConfig): FetchLike {
   return async (url, init) => {
     const sent = typeof init?.body === 'string' ? init.body : undefined;
     const response = await fetch(url, {
@@ -42,20 +41,25 @@ function exactFetch(config: McpConfig): FetchLike {
     const { status, statusText } = response;
     const headers = [...response.headers];
     const isStream = response.headers.get('content-type')?.startsWith('text/event-stream') ?? false;
-    const body = (response.body as ReadableStream<Uint8Array> | null)?.pipeThrough(marking(config, isStream, sent));
+    const body = (response.body as ReadableStream<Uint8Array> | null)?.pipeThrough(
+      markDigitsIn(config, isStream, sent),
+    );
     return new Response(body, { status, statusText, headers });
   };
 }
 
-/** No JSON string spans lines, so each line can be marked by itself. `request` is absent for the stream of notices. */
-function marking(
-  config: McpConfig,
+/**
+ * Applies `markDigits` and the size limit to a response's body. No JSON string spans lines, so each line is marked by
+ * itself. `request` is absent for the server's stream of notifications.
+ */
+function markDigitsIn(
+  config: RelayConfig,
   isStream: boolean,
   request: string | undefined,
 ): TransformStream<Uint8Array, Uint8Array> {
   const maxBytes = maxAnswerBytes(config);
   const lines = new Lines(maxBytes);
-  const marked = (line: string | Overlong): Uint8Array => {
+  const marked = (line: string | OverlongLine): Uint8Array => {
     if (typeof line !== 'string') return Buffer.from('\n');
     return Buffer.from(isStream && !line.startsWith('data:') ? line : markDigits(line));
   };

@@ -1,5 +1,6 @@
 // The plugin behind `uses: mcp`.
 import { type CallToolResult, type Client, ProtocolError, SdkHttpError, type Tool } from '@modelcontextprotocol/client';
+import * as z from 'zod';
 import {
   type Context,
   type DescribeContext,
@@ -7,12 +8,55 @@ import {
   nonRetryable,
   type PluginContext,
 } from '../../plugins/author/index.ts';
-import { finalError, httpError, textOf, withPulse } from '../relay/calls.ts';
-import { catalogue, type RelayMemo } from '../relay/catalogue.ts';
-import type { McpConfig } from './config.ts';
+import type { Schema } from '../../schema/contract.ts';
+import { parseWithDigits, writeWithDigits } from '../../schema/digits.ts';
+import { readSchema } from '../../schema/read.ts';
+import { finalError, httpError, textOf, withHeartbeats } from '../relay/calls.ts';
+import { type Candidate, catalogue, type Relayed, type RelayMemo } from '../relay/catalogue.ts';
+import { asAnswer, asRequest, FOREIGN } from '../relay/foreign-schemas.ts';
 import { type CallHeaders, markDigits, ON_STREAM_END, unmarkDigits } from './messages.ts';
-import { Session } from './session.ts';
-import { listTools, type ToolMapping } from './tools.ts';
+import { type McpConfig, Session } from './session.ts';
+
+/** JSON-RPC's parse error, invalid request, unknown method and invalid parameters. */
+const FINAL_CODES: ReadonlySet<number> = new Set([-32_700, -32_600, -32_601, -32_602]);
+
+/** The attempt's own deadline ends a call, so the library's must never come first. */
+const NO_TIMEOUT_MS = 2 ** 31 - 1;
+
+const MAX_PAGES = 1000;
+
+/** Looser than the library's schema, which refuses a whole page for one faulty tool. */
+const PAGE = z.looseObject({ tools: z.array(z.looseObject({ name: z.string() })), nextCursor: z.string().nullish() });
+
+const CONTENT = {
+  description: 'Text, images, audio and resources, as MCP writes them.',
+  type: 'array',
+  items: {
+    type: 'object',
+    required: ['type'],
+    properties: Object.fromEntries(
+      ['type', 'text', 'data', 'mimeType', 'uri'].map((name) => [name, { type: 'string' }]),
+    ),
+    additionalProperties: true,
+  },
+};
+
+/** A tool as a server lists it. */
+interface ListedTool {
+  readonly name: string;
+  readonly title?: string;
+  readonly description?: string;
+  readonly inputSchema?: unknown;
+  readonly outputSchema?: unknown;
+  readonly annotations?: { readonly readOnlyHint?: boolean; readonly idempotentHint?: boolean };
+  readonly execution?: { readonly taskSupport?: string };
+}
+
+interface ToolMapping {
+  readonly isStructured: boolean;
+  /** Kept only when it names arguments that must also go out as HTTP headers. */
+  readonly inputSchema?: unknown;
+}
 
 type Memo = RelayMemo<ToolMapping>;
 
@@ -23,46 +67,78 @@ export function setup(ctx: PluginContext<McpConfig>): void {
 }
 
 export async function describe(ctx: DescribeContext<McpConfig, Memo>): Promise<Description<Memo>> {
-  const offers = await session.use((client) => listTools(client, ctx.signal));
-  const { activities, skipped, plans } = catalogue(offers, ctx);
+  const tools = await session.use((client) => listTools(client, ctx.signal));
+  const { activities, skipped, plans } = catalogue(tools, ctx);
   return { activities, skipped, memo: { plans } };
 }
 
-export function handle(name: string, input: Uint8Array, ctx: Context<McpConfig, Memo>): Promise<string> {
-  return callTool(session, ctx.memo.plans[name] as Memo['plans'][string], textOf(input), ctx);
-}
-
-export function teardown(): Promise<void> {
-  return session.close();
-}
-
-/** JSON-RPC's parse error, invalid request, unknown method and invalid parameters. */
-const FINAL_CODES: ReadonlySet<number> = new Set([-32_700, -32_600, -32_601, -32_602]);
-
-/** The attempt's own deadline ends a call, so the library's must never come first. */
-const NO_TIMEOUT_MS = 2 ** 31 - 1;
-
-/** From the input's JSON text to the output's. The server's progress becomes the details of the heartbeats. */
-export async function callTool(
-  session: Session,
-  plan: ToolMapping & { id: string },
-  input: string,
-  ctx: Context<McpConfig>,
-): Promise<string> {
+/** Calls a tool. The server's progress becomes the details of the heartbeats. */
+export async function handle(name: string, input: Uint8Array, ctx: Context<McpConfig, Memo>): Promise<string> {
+  const plan = ctx.memo.plans[name] as Memo['plans'][string];
+  const json = textOf(input);
   let details: unknown[] = [];
   const heartbeat = (): void => ctx.heartbeat(...details);
   const onProgress = (progress: unknown): void => {
     details = [progress];
     heartbeat();
   };
-  const answered = session.use((client) => send(client, plan, input, ctx, onProgress));
-  const { content, structuredContent, isError } = await withPulse({ heartbeat }, answered).catch((error: unknown) => {
-    throw sorted(error, plan.id);
-  });
+  const answered = session.use((client) => callTool(client, plan, json, ctx, onProgress));
+  const { content, structuredContent, isError } = await withHeartbeats({ heartbeat }, answered).catch(
+    (error: unknown) => {
+      throw classifyError(error, plan.id);
+    },
+  );
   if (!isError)
     return unmarkDigits(JSON.stringify({ content: contentOf(content, structuredContent, plan), structuredContent }));
   const texts = content.flatMap((block) => (block.type === 'text' ? block.text : []));
   throw finalError(texts.join('\n') || `${plan.id} failed, and gave no reason`);
+}
+
+export function teardown(): Promise<void> {
+  return session.close();
+}
+
+async function listTools(client: Client, signal: AbortSignal): Promise<Candidate<ToolMapping>[]> {
+  const tools = new Map<string, ListedTool>();
+  let cursor: string | undefined;
+  for (let pages = 0; pages < MAX_PAGES; pages++) {
+    const page = await client.request({ method: 'tools/list', params: { cursor } }, PAGE, { signal });
+    for (const tool of parseWithDigits(unmarkDigits(JSON.stringify(page.tools))) as ListedTool[])
+      tools.set(tool.name, tool);
+    cursor = page.nextCursor || undefined;
+    if (cursor !== undefined) continue;
+    const byName = [...tools.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+    return byName.map((tool) => ({ id: tool.name, titles: [tool.name], aliases: [], relay: () => relayed(tool) }));
+  }
+  throw finalError(`the list of tools has not ended after ${MAX_PAGES} pages`);
+}
+
+function relayed(tool: ListedTool): Relayed<ToolMapping> {
+  const { title, description, inputSchema = { type: 'object' }, outputSchema, annotations, execution } = tool;
+  if (execution?.taskSupport === 'required') throw new Error('it runs only as an MCP task');
+  const text = writeWithDigits(inputSchema);
+  return {
+    description: description ?? title,
+    input: asRequest(readSchema(inputSchema, FOREIGN)),
+    output: asAnswer(resultSchema(outputSchema)),
+    isIdempotent: annotations?.readOnlyHint === true || annotations?.idempotentHint === true,
+    plan: {
+      isStructured: Boolean(outputSchema),
+      ...(text.includes('"x-mcp-header"') && { inputSchema: JSON.parse(text) as unknown }),
+    },
+  };
+}
+
+/** A tool that gains an output schema gains a field, which breaks no caller. */
+function resultSchema(outputSchema: unknown): Schema {
+  const result = { type: 'object', required: ['content'], properties: { content: CONTENT } };
+  if (!outputSchema) return result;
+  const properties = { content: CONTENT, structuredContent: { $ref: 'riser:/output' } };
+  const load = (uri: string): unknown => {
+    if (uri === 'riser:/output') return outputSchema;
+    throw new Error("only the tool's own schema can be referred to");
+  };
+  return readSchema({ ...result, required: ['content', 'structuredContent'], properties }, { ...FOREIGN, load });
 }
 
 /** Without an output schema the contract has only `content`, so a value that is not repeated there is put there. */
@@ -71,7 +147,7 @@ function contentOf(content: readonly unknown[], value: unknown, { isStructured }
   return [{ type: 'text', text: unmarkDigits(JSON.stringify(value)) }];
 }
 
-function send(
+function callTool(
   client: Client,
   { id: name, inputSchema = { type: 'object' } }: ToolMapping & { id: string },
   input: string,
@@ -81,7 +157,7 @@ function send(
   const _meta = { ...info.trace, 'riser/idempotency-key': info.key, 'riser/deadline': info.deadline.toISOString() };
   const params = { name, arguments: JSON.parse(markDigits(input)) as Record<string, unknown>, _meta };
   return new Promise((resolve, reject) => {
-    // An answer that came with the end of its stream is still on its way through the library's promises.
+    // An answer in the stream's last chunk reaches `resolve` only after some of the library's microtasks.
     const onEnd = (): unknown =>
       setImmediate(() => reject(new Error('the server closed the stream without an answer')));
     const headers: CallHeaders = { ...info.trace, [ON_STREAM_END]: onEnd };
@@ -97,7 +173,7 @@ function send(
   });
 }
 
-function sorted(error: unknown, tool: string): unknown {
+function classifyError(error: unknown, tool: string): unknown {
   if (error instanceof SdkHttpError) return httpError(tool, error.status, error.message, undefined);
   return error instanceof ProtocolError && FINAL_CODES.has(error.code) ? nonRetryable(error) : error;
 }

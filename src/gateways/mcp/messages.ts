@@ -1,13 +1,29 @@
+// What the two MCP transports share: reading messages of limited size, and keeping long numbers exact.
 import { randomUUID } from 'node:crypto';
 import type { JSONRPCMessage } from '@modelcontextprotocol/client';
 import { quoteLongNumbers } from '../../common/exact-json.ts';
-import { answerTooLarge } from '../relay/calls.ts';
-import type { McpConfig } from './config.ts';
+import { answerTooLarge, type RelayConfig } from '../relay/calls.ts';
+
 const NEWLINE = 0x0a;
 const KEPT_BYTES = 64;
+const INVALID_REQUEST = -32_600;
 
-/** What is left of a line that was over the limit. */
-export interface Overlong {
+const MARK = randomUUID();
+const MARKED = new RegExp(`"${MARK}([\\d.eE+-]+)"`, 'g');
+
+/**
+ * The library's client leaves a request waiting when its HTTP stream ends for good without an answer, and hands a
+ * transport none of a call's options but its headers. So the callback for that event travels among them, under this key.
+ */
+export const ON_STREAM_END = Symbol('onStreamEnd');
+
+export interface CallHeaders {
+  readonly [name: string]: string;
+  readonly [ON_STREAM_END]?: () => void;
+}
+
+/** The first and last bytes of a line that was over the limit. */
+export interface OverlongLine {
   readonly start: string;
   readonly end: string;
 }
@@ -24,8 +40,8 @@ export class Lines {
   }
 
   /** The lines that this chunk completes, each with its line end. */
-  push(chunk: Uint8Array): (string | Overlong)[] {
-    const lines: (string | Overlong)[] = [];
+  push(chunk: Uint8Array): (string | OverlongLine)[] {
+    const lines: (string | OverlongLine)[] = [];
     for (let from = 0; from < chunk.length;) {
       const to = chunk.indexOf(NEWLINE, from) + 1 || chunk.length;
       this.#hold(chunk.subarray(from, to));
@@ -36,7 +52,7 @@ export class Lines {
   }
 
   /** What has come since the last line end. */
-  flush(): string | Overlong {
+  flush(): string | OverlongLine {
     const text = Buffer.concat(this.#held).toString();
     const line = this.#start === undefined ? text : { start: this.#start, end: text };
     this.#held = [];
@@ -55,15 +71,13 @@ export class Lines {
   }
 }
 
-const INVALID_REQUEST = -32_600;
-
 /** Stands in for an answer that is over the limit, so that its call fails for good and no other call does. */
-export function tooLargeReply(id: number, config: McpConfig): JSONRPCMessage {
+export function tooLargeReply(id: number, config: RelayConfig): JSONRPCMessage {
   return { jsonrpc: '2.0', id, error: { code: INVALID_REQUEST, message: answerTooLarge(config).message } };
 }
 
-/** An answer has three keys, so its id stands either before the bulk or after it. */
-export function idOf({ start, end }: Overlong): number | undefined {
+/** A JSON-RPC answer has three keys, so its `id` comes either before the result or after it. */
+export function idOf({ start, end }: OverlongLine): number | undefined {
   const [, id] =
     /^\{\s*(?:"jsonrpc":\s*"2\.0",\s*)?"id":\s*(\d+)/.exec(start) ??
     /"id":\s*(\d+)(?:,\s*"jsonrpc":\s*"2\.0")?\s*\}\s*$/.exec(end) ??
@@ -71,27 +85,12 @@ export function idOf({ start, end }: Overlong): number | undefined {
   return id === undefined ? undefined : Number(id);
 }
 
-// The MCP library parses and writes JSON itself, which would round a long number. So on the way into the library such a
-// number becomes a marked string, and on the way out of it a number again.
-
-const MARK = randomUUID();
-const MARKED = new RegExp(`"${MARK}([\\d.eE+-]+)"`, 'g');
-
+/** Turns each long number into a marked string, since the MCP library's own JSON parser would round it. */
 export function markDigits(json: string): string {
   return quoteLongNumbers(json, MARK);
 }
 
+/** Turns the strings of `markDigits` back into numbers. */
 export function unmarkDigits(json: string): string {
   return json.replace(MARKED, '$1');
-}
-
-/**
- * The library's client leaves a request waiting when its HTTP stream ends for good without an answer, and hands a
- * transport none of a call's options but its headers. So the callback for that event travels among them, under this key.
- */
-export const ON_STREAM_END = Symbol('onStreamEnd');
-
-export interface CallHeaders {
-  readonly [name: string]: string;
-  readonly [ON_STREAM_END]?: () => void;
 }

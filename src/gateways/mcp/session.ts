@@ -11,15 +11,23 @@ import {
 } from '@modelcontextprotocol/client';
 import { getDefaultEnvironment } from '@modelcontextprotocol/client/stdio';
 import type { PluginContext } from '../../plugins/author/index.ts';
-import { finalError } from '../relay/calls.ts';
-import { maxAnswerBytes } from '../relay/catalogue.ts';
-import type { McpConfig } from './config.ts';
-import { idOf, Lines, markDigits, type Overlong, tooLargeReply, unmarkDigits } from './messages.ts';
+import { finalError, maxAnswerBytes, type RelayConfig } from '../relay/calls.ts';
+import { idOf, Lines, markDigits, type OverlongLine, tooLargeReply, unmarkDigits } from './messages.ts';
 
 const CLIENT = { name: 'riser', version: '1' };
-const GOODBYE_MS = 1000;
+const TERMINATE_WAIT_MS = 1000;
+const EXIT_WAIT_MS = 1000;
+const STDERR_TAIL_LENGTH = 500;
 
-/** The one connection of a thread to its server. When it ends, the next use makes another, and restarts the server. */
+/** Has either `command` or `url`. */
+export interface McpConfig extends RelayConfig {
+  readonly command?: string;
+  readonly args: readonly string[];
+  readonly env: Readonly<Record<string, string>>;
+  readonly url?: string;
+}
+
+/** A thread's connection to its server. After it ends, the next `use` reconnects, and starts a `command` again. */
 export class Session {
   readonly #ctx: PluginContext<McpConfig>;
   #client: Promise<Client> | undefined;
@@ -37,7 +45,7 @@ export class Session {
     try {
       return await request(client);
     } catch (error) {
-      if (!mayRepeat || !isSessionLost(error, transport)) throw explained(error, transport);
+      if (!mayRepeat || !isSessionLost(error, transport)) throw withExitReason(error, transport);
       this.#forget(connecting);
       void client.close();
       return this.use(request, false);
@@ -48,7 +56,7 @@ export class Session {
     this.#isClosed = true;
     const client = await this.#client?.catch(() => undefined);
     if (client?.transport instanceof StreamableHTTPClientTransport) {
-      await Promise.race([client.transport.terminateSession().catch(() => {}), sleep(GOODBYE_MS)]);
+      await Promise.race([client.transport.terminateSession().catch(() => {}), sleep(TERMINATE_WAIT_MS)]);
     }
     await client?.close();
   }
@@ -71,9 +79,9 @@ export class Session {
       await client.connect(transport);
     } catch (error) {
       await transport.close();
-      throw explained(error, transport);
+      throw withExitReason(error, transport);
     }
-    // A server that comes back may have other tools, and describing it is also what brings it back.
+    // `relearn` runs `describe`, which reconnects and finds out whether the tools have changed.
     client.onerror = relearn;
     client.onclose = () => {
       onEnd();
@@ -101,20 +109,17 @@ function isSessionLost(error: unknown, transport: Transport | undefined): boolea
   return error.status === 404 || (error.status === 400 && /session|not initialized/i.test(error.message));
 }
 
-function explained(error: unknown, transport: Transport | undefined): unknown {
-  const ending = transport instanceof StdioTransport ? transport.ending : undefined;
-  return ending === undefined ? error : new Error(`the server is gone: ${ending}`);
+function withExitReason(error: unknown, transport: Transport | undefined): unknown {
+  const exitReason = transport instanceof StdioTransport ? transport.exitReason : undefined;
+  return exitReason === undefined ? error : new Error(`the server is gone: ${exitReason}`);
 }
 
-const EXIT_WAIT_MS = 1000;
-const LAST_WORDS_LENGTH = 500;
-
 /** A server as a child process. It differs from the library's own transport in keeping long numbers exact. */
-export class StdioTransport implements Transport {
+class StdioTransport implements Transport {
   onclose: Transport['onclose'];
   onmessage: Transport['onmessage'];
-  /** Why the connection ended. */
-  ending: string | undefined;
+  /** Set when the process has exited. */
+  exitReason: string | undefined;
   readonly #ctx: PluginContext<McpConfig>;
   #child: ChildProcessWithoutNullStreams | undefined;
   #exited: Promise<unknown> = Promise.resolve();
@@ -132,9 +137,9 @@ export class StdioTransport implements Transport {
     });
     this.#child = child;
 
-    let lastWords = '';
+    let stderrTail = '';
     child.stderr.setEncoding('utf8').on('data', (text: string) => {
-      lastWords = (lastWords + text).slice(-LAST_WORDS_LENGTH);
+      stderrTail = (stderrTail + text).slice(-STDERR_TAIL_LENGTH);
       log.info(text.trimEnd(), { from: 'server' });
     });
     const lines = new Lines(maxAnswerBytes(config));
@@ -145,7 +150,7 @@ export class StdioTransport implements Transport {
     this.#exited = once(child, 'exit').then(async ([code, signal]) => {
       // Its last output is still on the way, but a process that it started may hold the pipes open for good.
       await Promise.race([closed, sleep(EXIT_WAIT_MS, undefined, { ref: false })]);
-      this.ending = `it ended with ${String(signal ?? code)}${lastWords && `: ${lastWords.trim()}`}`;
+      this.exitReason = `it ended with ${String(signal ?? code)}${stderrTail && `: ${stderrTail.trim()}`}`;
       this.onclose?.();
     });
   }
@@ -154,7 +159,7 @@ export class StdioTransport implements Transport {
     this.#child?.stdin.write(`${unmarkDigits(JSON.stringify(message))}\n`);
   }
 
-  /** Closes the server's input, and then signals it ever more firmly. */
+  /** Closes the server's input, then sends SIGTERM, and then SIGKILL. */
   async close(): Promise<void> {
     this.#child?.stdin.end();
     const timers = (['SIGTERM', 'SIGKILL'] as const).map((signal, index) =>
@@ -164,7 +169,7 @@ export class StdioTransport implements Transport {
     timers.forEach(clearTimeout);
   }
 
-  #receive(line: string | Overlong): void {
+  #receive(line: string | OverlongLine): void {
     const { config, log } = this.#ctx;
     if (typeof line !== 'string') {
       const id = idOf(line);

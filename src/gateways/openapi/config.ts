@@ -1,7 +1,6 @@
-import { finalError } from '../relay/calls.ts';
-import type { RelayConfig } from '../relay/catalogue.ts';
+import { finalError, type RelayConfig } from '../relay/calls.ts';
 
-export interface Password {
+interface Password {
   readonly username: string;
   readonly password: string;
 }
@@ -33,14 +32,14 @@ export function documentUrlOf({ document }: OpenApiConfig): URL | undefined {
 
 /** Where an operation is called. `server` is what the document says. */
 export function baseUrlOf(server: string | undefined, config: OpenApiConfig): URL {
-  return config.baseUrl === undefined ? vouchedFor(server ?? '/', config, 'baseUrl') : new URL(config.baseUrl);
+  return config.baseUrl === undefined ? trustedUrl(server ?? '/', config, 'baseUrl') : new URL(config.baseUrl);
 }
 
 /**
  * An address that the document names, and that credentials go to. A file is the operator's own. A fetched document may
  * change at any time, so it can name only its own origin or that of `baseUrl`.
  */
-export function vouchedFor(address: string, config: OpenApiConfig, key: string, base?: URL): URL {
+export function trustedUrl(address: string, config: OpenApiConfig, key: string, base?: URL): URL {
   const document = documentUrlOf(config);
   const url = URL.parse(address, (base ?? document)?.href);
   if (!url || !/^https?:$/.test(url.protocol)) throw finalError(`the document gives no full address; set "${key}"`);

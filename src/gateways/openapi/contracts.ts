@@ -1,16 +1,51 @@
-import { canonical } from '../../common/json.ts';
+// Makes the input and output schemas of one operation, and the plans by which its requests and answers are converted.
+import { canonical, isObject, type JsonObject } from '../../common/json.ts';
 import { valueAt } from '../../common/pointer.ts';
 import type { Schema } from '../../schema/contract.ts';
 import type { Keywords } from '../../schema/keywords.ts';
 import { modelOf } from '../../schema/model/model.ts';
 import type { SchemaNode } from '../../schema/model/node.ts';
 import { asAnswer, asRequest, mapSchema } from '../relay/foreign-schemas.ts';
-import type { Document } from './document.ts';
-import { BASE64, described, isBytes, type Media, mediaOf, parametersOf, recordOf, styleOf } from './parameters.ts';
-import type { AnswerPlan, BodyPlan, Field, Parameter, ParameterLocation } from './plan.ts';
-import type { Operation } from './spec.ts';
+import type { Content, Document, MediaObject, Operation, ParameterObject, Styled } from './document.ts';
+import {
+  type AnswerPlan,
+  type Field,
+  isJsonType,
+  isTextType,
+  type MediaKind,
+  type OperationMapping,
+  type Parameter,
+  type ParameterLocation,
+  type Style,
+} from './plan.ts';
 
-const PLACES: readonly ParameterLocation[] = ['path', 'query', 'headers', 'cookies'];
+const LOCATIONS: readonly ParameterLocation[] = ['path', 'query', 'headers', 'cookies'];
+
+const LOCATION_OF: Readonly<Record<string, ParameterLocation>> = {
+  path: 'path',
+  query: 'query',
+  header: 'headers',
+  cookie: 'cookies',
+};
+const DELIMITERS: Readonly<Record<string, string>> = { spaceDelimited: ' ', pipeDelimited: '|', tabDelimited: '\t' };
+const STYLES: Readonly<Record<ParameterLocation, readonly Style['style'][]>> = {
+  path: ['simple', 'label', 'matrix'],
+  query: ['form', 'deepObject'],
+  headers: ['simple'],
+  cookies: ['form'],
+};
+
+/** OpenAPI says to ignore the first three as parameters. The rest would let a caller steer or split the request. */
+const GATEWAY_HEADERS =
+  /^(?:accept|content-type|authorization|host|content-length|transfer-encoding|connection|keep-alive|upgrade|te|trailer|expect|proxy-.*)$/i;
+const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
+
+const BASE64 = { type: 'string', format: 'byte', contentEncoding: 'base64' } as const;
+
+const BY_PREFERENCE: readonly MediaKind[] = ['json', 'form', 'multipart', 'text', 'binary'];
+
+const STATUS = { type: 'integer' };
+const HEADERS = { description: 'Names are in lower case.', type: 'object', additionalProperties: { type: 'string' } };
 
 /** A file in a multipart body: its bytes, alone or with a name and a type. */
 const FILE = [
@@ -22,25 +57,36 @@ const FILE = [
   },
 ];
 
-export interface Input {
-  readonly input: Schema;
-  readonly parameters: Parameter[];
-  readonly body: BodyPlan | undefined;
+interface Property {
+  readonly name: string;
+  readonly schema: unknown;
+  readonly required: boolean;
+}
+
+interface DeclaredParameter extends Property {
+  readonly plan: Parameter;
+}
+
+/** One media type of a body or an answer. */
+interface Media extends MediaObject {
+  readonly mediaType: string;
+  readonly kind: MediaKind;
 }
 
 /** `{ path, query, headers, cookies, body }`, with those parts that the operation has. */
-export function inputOf(operation: Operation, document: Document): Input {
+export function inputOf(
+  operation: Operation,
+  document: Document,
+): { input: Schema } & Pick<OperationMapping, 'parameters' | 'body'> {
   const declared = parametersOf(operation);
-  const parts = PLACES.flatMap((place): { name: string; schema: unknown; required: boolean }[] => {
-    const fields = declared
-      .filter(({ plan }) => plan.place === place)
-      .map((each) => ({ ...each, name: each.plan.name }));
+  const parts = LOCATIONS.flatMap((place): Property[] => {
+    const fields = declared.filter(({ plan }) => plan.place === place);
     if (fields.length === 0) return [];
     return [{ name: place, schema: recordOf(fields), required: fields.some(({ required }) => required) }];
   });
   const { content, description, required = false } = operation.requestBody ?? {};
   const [media] = mediaOf(content, document);
-  if (media) parts.push({ name: 'body', schema: described(bodySchemaOf(media), description), required });
+  if (media) parts.push({ name: 'body', schema: withDescription(bodySchemaOf(media), description), required });
 
   const input = document.read(recordOf(parts), asInput);
   return {
@@ -51,7 +97,7 @@ export function inputOf(operation: Operation, document: Document): Input {
 }
 
 function asInput(read: Schema): Schema {
-  const groups = PLACES.map((place) => (read as Keywords).properties?.[place]);
+  const groups = LOCATIONS.map((place) => (read as Keywords).properties?.[place]);
   return asRequest(withoutFields(read, 'readOnly', [read, ...groups]));
 }
 
@@ -97,12 +143,9 @@ function fieldsOf({ kind, mediaType, encoding = {} }: Media, input: Schema): Rec
   return Object.fromEntries(fields);
 }
 
-const STATUS = { type: 'integer' };
-const HEADERS = { description: 'Names are in lower case.', type: 'object', additionalProperties: { type: 'string' } };
-
 /** `{ status, headers, body }`, where the body is that of any answer which is a success. */
 export function outputOf({ method, responses }: Operation, document: Document): { output: Schema; answer: AnswerPlan } {
-  const byStatus = Object.values(responses).map(({ content }) => wanted(mediaOf(content, document)));
+  const byStatus = Object.values(responses).map(({ content }) => acceptedMedia(mediaOf(content, document)));
   const media = method === 'HEAD' ? [] : byStatus.flat();
   const json = media.filter(({ kind }) => kind === 'json');
   const others = media.filter(({ kind }) => kind !== 'json');
@@ -138,8 +181,8 @@ function asOutput(read: Schema): Schema {
   return asAnswer(withoutFields(read, 'writeOnly', [read]));
 }
 
-/** Beside JSON, text is the same thing in another notation and is not asked for. Bytes are something else. */
-function wanted(media: readonly Media[]): Media[] {
+/** When JSON is offered, a text type is taken to hold the same data, and is not asked for. A binary type is kept. */
+function acceptedMedia(media: readonly Media[]): Media[] {
   const whole = media.filter(({ mediaType }) => !/^text\/event-stream/i.test(mediaType));
   if (whole.length === 0 && media.length > 0) throw new Error('it answers only with a stream of events');
   const [first] = whole;
@@ -150,9 +193,9 @@ function wanted(media: readonly Media[]): Media[] {
  * A schema without its `readOnly` or `writeOnly` fields, which are then neither required nor relayed. The mark means
  * nothing on the fields of the objects in `exempt`, such as a path parameter that shares the type of a read-only id.
  */
-export function withoutFields(schema: Schema, mark: 'readOnly' | 'writeOnly', exempt: readonly unknown[]): Schema {
+function withoutFields(schema: Schema, mark: 'readOnly' | 'writeOnly', exempt: readonly unknown[]): Schema {
   if (!JSON.stringify(schema).includes(`"${mark}":true`)) return schema;
-  /** A schema and all that apply with it. The reader has refused any circle of them. */
+  /** A schema and all that apply with it. `readSchema` has refused any cycle of them. */
   const partsOf = (part: Schema): Keywords[] => {
     if (typeof part === 'boolean') return [];
     const { $ref, allOf = [], anyOf = [] } = part as Keywords;
@@ -176,4 +219,78 @@ function without(object: Keywords, names: ReadonlySet<string>): Keywords {
     required: required?.filter((name) => !names.has(name)),
     allOf: allOf?.map((part) => (typeof part === 'boolean' ? part : without(part, names))),
   };
+}
+
+/** The parameters that a caller may give. A placeholder that the document forgot to declaredParameter takes text. */
+function parametersOf({ path, parameters }: Operation): DeclaredParameter[] {
+  const placeholders = new Set(Array.from(path.matchAll(/\{([^}]+)\}/g), ([, name]) => name as string));
+  const inPath = [...placeholders].map((name) => {
+    const declared = parameters.find((parameter) => parameter.in === 'path' && parameter.name === name);
+    return { ...(declared ?? { name, in: 'path', schema: { type: 'string' } }), required: true };
+  });
+  const others = parameters.filter(
+    ({ in: place, name }) => place !== 'path' && !(place === 'header' && GATEWAY_HEADERS.test(name)),
+  );
+  return [...inPath, ...others].map(declaredParameter);
+}
+
+function recordOf(fields: readonly Property[]): JsonObject {
+  const required = fields.filter((field) => field.required).map(({ name }) => name);
+  const properties = Object.fromEntries(fields.map(({ name, schema }) => [name, schema]));
+  return { type: 'object', ...(required.length > 0 && { required }), properties };
+}
+
+export function styleOf(name: string, place: ParameterLocation, written: Styled): Style {
+  const delimiter = DELIMITERS[written.style ?? ''];
+  const allowed = STYLES[place];
+  const style = written.style === undefined || delimiter ? allowed[0] : allowed.find((each) => each === written.style);
+  if (style === undefined) throw new Error(`"${name}" has the style ${written.style}, which is not one for ${place}`);
+  const explode = written.explode ?? (style === 'form' && !delimiter);
+  return { name, style, explode, delimiter, allowReserved: (place === 'query' && written.allowReserved) || undefined };
+}
+
+function withDescription(schema: unknown, description: string | undefined): unknown {
+  return isObject(schema) && description ? { ...schema, description } : schema;
+}
+
+function declaredParameter(parameter: ParameterObject): DeclaredParameter {
+  const { name, description, content = {} } = parameter;
+  const place = LOCATION_OF[parameter.in];
+  if (place === undefined || typeof name !== 'string')
+    throw new Error('one of its parameters lacks a valid "name" or "in"');
+  if (place === 'headers' && !HEADER_NAME.test(name)) throw new Error(`"${name}" cannot be the name of a header`);
+  const [mediaType = '', media] = Object.entries(content)[0] ?? [];
+  const style = isJsonType(mediaType)
+    ? ({ name, style: 'json', explode: false } as const)
+    : styleOf(name, place, parameter);
+  const isSupplied = place === 'headers' && /^(?:idempotency-key|traceparent)$/i.test(name);
+  return {
+    name,
+    plan: { ...style, place },
+    schema: withDescription(parameter.schema ?? media?.schema ?? true, description),
+    required: parameter.required === true && !isSupplied,
+  };
+}
+
+/** In order of preference. */
+function mediaOf(content: Content | undefined, document: Document): Media[] {
+  const media = Object.entries(content ?? {}).map(([mediaType, written]) => {
+    return { ...written, mediaType, kind: kindOf(mediaType, document.follow(written?.schema)) };
+  });
+  return media.sort((a, b) => BY_PREFERENCE.indexOf(a.kind) - BY_PREFERENCE.indexOf(b.kind));
+}
+
+/** How each version of OpenAPI says that a value is raw bytes. */
+function isBytes({ type, format, contentMediaType, contentEncoding }: JsonObject): boolean {
+  const isUnencoded = typeof contentMediaType === 'string' && contentEncoding === undefined;
+  return type === 'file' || format === 'binary' || (isUnencoded && !/^text\/|json/.test(contentMediaType));
+}
+
+function kindOf(mediaType: string, schema: JsonObject): MediaKind {
+  if (isBytes(schema)) return 'binary';
+  if (/^application\/x-www-form-urlencoded/i.test(mediaType)) return 'form';
+  if (/^multipart\/form-data/i.test(mediaType)) return 'multipart';
+  // Some generators write */* for JSON.
+  if (isJsonType(mediaType) || (mediaType === '*/*' && Object.keys(schema).length > 0)) return 'json';
+  return isTextType(mediaType) ? 'text' : 'binary';
 }

@@ -1,17 +1,22 @@
 import { remember } from '../../common/memo.ts';
-import { finalError, httpError } from '../relay/calls.ts';
-import { configuredHeaders } from '../relay/catalogue.ts';
-import { type Credential, type OAuthClient, type OpenApiConfig, vouchedFor } from './config.ts';
+import { configuredHeaders, finalError, httpError } from '../relay/calls.ts';
+import { type Credential, type OAuthClient, type OpenApiConfig, trustedUrl } from './config.ts';
 import { exchange, headerOf, onAbortOf } from './exchange.ts';
-import { encodeStrictly, type Memo, type OperationMapping, type Scheme } from './plan.ts';
-import type { Additions } from './request.ts';
+import type { Memo, OperationMapping, Scheme } from './plan.ts';
+import { type Additions, encodeStrictly } from './request.ts';
+
+const TOKEN_LIMIT = { maxAnswer: '1MB', maxBytes: 1024 * 1024 };
+const TOKEN_TIMEOUT_MS = 15_000;
+
+/** A token is renewed when this share of its life has passed. */
+const USABLE_SHARE = 0.9;
 
 export interface Granted extends Additions {
-  /** What was made from the config's secrets, and so is not known to the host as secret. */
+  /** To be masked in errors. The host masks the config's secrets, but not the tokens that are made from them. */
   readonly secrets: readonly string[];
 }
 
-interface Use {
+interface SchemeSecret {
   readonly scheme: Scheme;
   readonly secret: string | AccessToken;
 }
@@ -20,10 +25,10 @@ const accessTokens = new Map<string, AccessToken>();
 
 /** What the config adds to the requests of one operation: its headers, and the first requirement that it can meet. */
 export class Credentials {
-  /** The last grant, if nothing in it can expire. */
-  lasting: Granted | undefined;
+  /** The result of `grant`, if it has no token that can expire. */
+  cached: Granted | undefined;
   readonly #config: OpenApiConfig;
-  readonly #uses: readonly Use[];
+  readonly #secrets: readonly SchemeSecret[];
   readonly #tokens: readonly AccessToken[];
 
   constructor(plan: OperationMapping, { schemes }: Memo, config: OpenApiConfig, base: URL) {
@@ -32,7 +37,7 @@ export class Credentials {
       (needs) => needs.length > 0 && needs.every(([name]) => Object.hasOwn(config.security, name)),
     );
     this.#config = config;
-    this.#uses = (met ?? []).map(([name, scopes]) => {
+    this.#secrets = (met ?? []).map(([name, scopes]) => {
       const scheme = schemes[name] as Scheme;
       const credential = config.security[name] as Credential;
       if (typeof credential === 'string') return { scheme, secret: credential };
@@ -47,7 +52,7 @@ export class Credentials {
       );
       return { scheme, secret };
     });
-    this.#tokens = this.#uses.map(({ secret }) => secret).filter((secret) => secret instanceof AccessToken);
+    this.#tokens = this.#secrets.map(({ secret }) => secret).filter((secret) => secret instanceof AccessToken);
   }
 
   /** Called after a 401. True if the next grant may be a different one. */
@@ -59,7 +64,7 @@ export class Credentials {
   async grant(): Promise<Granted> {
     const { cookie, ...headers } = configuredHeaders(this.#config);
     const granted = { headers, query: [] as string[], cookies: cookie?.split(/;\s*/) ?? [], secrets: [] as string[] };
-    for (const { scheme, secret } of this.#uses) {
+    for (const { scheme, secret } of this.#secrets) {
       const { kind, name = '' } = scheme;
       const value = typeof secret === 'string' ? secret : await secret.get();
       granted.secrets.push(value);
@@ -68,28 +73,22 @@ export class Credentials {
       else if (kind === 'header') headers[name.toLowerCase()] = value;
       else headers.authorization = kind === 'basic' ? value : `Bearer ${value}`;
     }
-    if (this.#tokens.length === 0) this.lasting = granted;
+    if (this.#tokens.length === 0) this.cached = granted;
     return granted;
   }
 }
 
 function tokenUrlOf({ tokenUrl }: OAuthClient, scheme: Scheme, config: OpenApiConfig, base: URL): URL {
   if (tokenUrl !== undefined) return new URL(tokenUrl);
-  return vouchedFor(scheme.tokenUrl ?? 'none:', config, 'tokenUrl', base);
+  return trustedUrl(scheme.tokenUrl ?? 'none:', config, 'tokenUrl', base);
 }
 
-const TOKEN_LIMIT = { maxAnswer: '1MB', maxBytes: 1024 * 1024 };
-const TOKEN_TIMEOUT_MS = 15_000;
-
-/** A token is renewed when this share of its life has passed. */
-const USABLE_SHARE = 0.9;
-
-export function basicAuthorization(username: string, password: string): string {
+function basicAuthorization(username: string, password: string): string {
   return `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}`;
 }
 
 /** The access token of one client for one set of scopes, by the client-credentials grant. Calls share one request. */
-export class AccessToken {
+class AccessToken {
   readonly #client: OAuthClient;
   readonly #url: URL;
   readonly #scopes: readonly string[];

@@ -1,3 +1,4 @@
+// Parses an OpenAPI document with the files that it refers to, and follows its references.
 import { parseDocument } from 'yaml';
 import { isObject, type JsonObject } from '../../common/json.ts';
 import { remember } from '../../common/memo.ts';
@@ -9,21 +10,81 @@ import { type Dialect, readSchema } from '../../schema/read.ts';
 import { SchemaError } from '../../schema/reading/problems.ts';
 import { restoreDigits } from '../../schema/reading/yaml-digits.ts';
 import { FOREIGN } from '../relay/foreign-schemas.ts';
+import type { Requirement } from './plan.ts';
 import type { Source } from './source.ts';
 
 const MAX_FILES = 5000;
 const MAX_REFERENCE_HOPS = 32;
 const YAML_OPTIONS = { merge: true, uniqueKeys: false, maxAliasCount: 10_000, logLevel: 'error' } as const;
 
-/** Where a schema that is made of the document's parts stands while it is read. */
+/** The key under which `read` puts its schema into the document, so that the schema's references resolve. */
 const ASSEMBLED = 'x-riser-schema';
+
+// The parts of OpenAPI 3 that the gateway reads. A document may be wrong anywhere: an error skips one operation.
+
+export interface Styled {
+  readonly style?: string;
+  readonly explode?: boolean;
+  readonly allowReserved?: boolean;
+}
+
+export interface MediaObject {
+  readonly schema?: unknown;
+  readonly encoding?: Readonly<Record<string, Styled & { readonly contentType?: string }>>;
+}
+
+export type Content = Readonly<Record<string, MediaObject | null>>;
+
+export interface ParameterObject extends Styled {
+  readonly name: string;
+  readonly in: string;
+  readonly description?: string;
+  readonly required?: boolean;
+  readonly schema?: unknown;
+  readonly content?: Content;
+}
+
+export interface BodyObject {
+  readonly description?: string;
+  readonly required?: boolean;
+  readonly content?: Content;
+}
+
+interface ResponseObject {
+  readonly content?: Content;
+  readonly headers?: JsonObject;
+}
+
+export interface ServerObject {
+  readonly url: string;
+  readonly variables?: Readonly<Record<string, { readonly default?: string }>>;
+}
+
+export interface SchemeObject {
+  readonly type?: string;
+  readonly scheme?: string;
+  readonly in?: string;
+  readonly name?: string;
+  readonly flows?: { readonly clientCredentials?: { readonly tokenUrl?: string } };
+}
+
+/** An operation with its references followed, and with what it inherits from its path and the document. */
+export interface Operation {
+  readonly method: string;
+  readonly path: string;
+  readonly parameters: readonly ParameterObject[];
+  readonly requestBody: BodyObject | undefined;
+  readonly responses: Readonly<Record<string, ResponseObject>>;
+  readonly servers: readonly ServerObject[];
+  readonly security: readonly Requirement[];
+}
 
 /** An OpenAPI document with every file that it refers to. A part of any of them can be used as if it were in the first. */
 export class Document {
   readonly root: JsonObject;
   readonly dialect: Dialect;
   readonly #source: Source;
-  /** A file that cannot be read stays here as its error, which costs only the operations that need it. */
+  /** A file that cannot be read stays here as its error, so only the operations that need it are skipped. */
   readonly #files: ReadonlyMap<string, unknown>;
   readonly #adapted = new Map<string, Schema>();
 
@@ -39,10 +100,10 @@ export class Document {
     const dialect = dialectOf(root, source);
     const files = new Map([[source.uri, root]]);
     for (const [uri, value] of files) {
-      for (const target of anchorReferences(value, uri, uri === source.uri)) {
+      for (const target of makeReferencesAbsolute(value, uri, uri === source.uri)) {
         if (files.has(target)) continue;
         if (files.size >= MAX_FILES) throw source.fault(source.uri, `refers to more than ${MAX_FILES} files`);
-        files.set(target, await parse(source, target).catch(unlessPassing));
+        files.set(target, await parse(source, target).catch(rethrowIfRetryable));
       }
     }
     return new Document(source, files, dialect);
@@ -93,8 +154,8 @@ export class Document {
   }
 }
 
-/** While a file is only out of reach, going on without it would look like the removal of its operations. */
-function unlessPassing(error: unknown): unknown {
+/** Going on without a file that is only unreachable for now would look like the removal of its operations. */
+function rethrowIfRetryable(error: unknown): unknown {
   if (isNonRetryable(error)) return error;
   throw error;
 }
@@ -127,9 +188,9 @@ function dialectOf(root: unknown, source: Source): Dialect {
 }
 
 /** Makes a file's references absolute, except those of the first file to itself, and gives the files that they name. */
-function anchorReferences(file: unknown, uri: string, isRoot: boolean): Set<string> {
+function makeReferencesAbsolute(file: unknown, uri: string, isRoot: boolean): Set<string> {
   const targets = new Set<string>();
-  const anchored = (reference: string): string => {
+  const absolute = (reference: string): string => {
     const url = isRoot && reference.startsWith('#') ? null : URL.parse(reference, uri);
     if (url) targets.add(url.href.split('#', 1)[0] as string);
     return url?.href ?? reference;
@@ -139,10 +200,10 @@ function anchorReferences(file: unknown, uri: string, isRoot: boolean): Set<stri
     if (typeof container !== 'object' || container === null) continue;
     for (const member of Object.values(container)) if (typeof member === 'object') containers.add(member);
     if (!isObject(container)) continue;
-    if (typeof container.$ref === 'string') container.$ref = anchored(container.$ref);
+    if (typeof container.$ref === 'string') container.$ref = absolute(container.$ref);
     const mapping = 'propertyName' in container && isObject(container.mapping) ? container.mapping : {};
     for (const [tag, target] of Object.entries(mapping))
-      if (/[#/]/.test(String(target))) mapping[tag] = anchored(String(target));
+      if (/[#/]/.test(String(target))) mapping[tag] = absolute(String(target));
   }
   return targets;
 }

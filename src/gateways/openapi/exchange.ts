@@ -1,7 +1,11 @@
+// The OpenAPI gateway's HTTP client: whole answers of limited size, and redirects that leak no credential.
 import { setMaxListeners } from 'node:events';
 import { createRequire } from 'node:module';
 import type { Agent, Dispatcher } from 'undici';
 import { answerTooLarge, finalError } from '../relay/calls.ts';
+
+const MAX_REDIRECTS = 5;
+const REDIRECTS: ReadonlySet<number> = new Set([301, 302, 303, 307, 308]);
 
 export interface Request {
   readonly origin: string;
@@ -88,14 +92,11 @@ export async function closeConnections(): Promise<void> {
   await agent?.destroy();
 }
 
-/** The library is loaded by the first request, which a start from a file never makes. */
+/** undici is loaded by the first request, so a gateway whose document is a file starts without it. */
 function createAgent(): Agent {
   const undici = createRequire(import.meta.url)('undici') as { Agent: typeof Agent };
   return new undici.Agent({ headersTimeout: 0, bodyTimeout: 0 });
 }
-
-const MAX_REDIRECTS = 5;
-const REDIRECTS: ReadonlySet<number> = new Set([301, 302, 303, 307, 308]);
 
 /**
  * Sends a request and follows its redirects. Another origin is only ever read from, and is told nothing but the types

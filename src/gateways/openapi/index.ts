@@ -3,8 +3,15 @@ import { hash } from 'node:crypto';
 import { brotliDecompressSync, unzipSync } from 'node:zlib';
 import { mayLoseDigits, parseExactly } from '../../common/exact-json.ts';
 import type { Context, DescribeContext, Description, Info } from '../../plugins/author/index.ts';
-import { answerTooLarge, finalError, httpError, keyHeader, textOf, withPulse } from '../relay/calls.ts';
-import { maxAnswerBytes } from '../relay/catalogue.ts';
+import {
+  answerTooLarge,
+  finalError,
+  httpError,
+  keyHeader,
+  maxAnswerBytes,
+  textOf,
+  withHeartbeats,
+} from '../relay/calls.ts';
 import { baseUrlOf, type OpenApiConfig } from './config.ts';
 import { Credentials } from './credentials.ts';
 import { headerOf, type Limits, type Request, type Response, send } from './exchange.ts';
@@ -13,6 +20,11 @@ import { type Additions, bodyOf, type Input, PathTemplate, requestOf } from './r
 import { Source } from './source.ts';
 
 export { closeConnections as teardown } from './exchange.ts';
+
+/** Headers that describe the connection, or an encoding that `contentOf` has undone. */
+const NOT_RELAYED: ReadonlySet<string> = new Set(['connection', 'keep-alive', 'transfer-encoding', 'content-encoding']);
+
+const utf8 = new TextDecoder();
 
 const routes = new WeakMap<OperationMapping, Route>();
 
@@ -30,11 +42,11 @@ export function handle(name: string, input: Uint8Array, ctx: Context<OpenApiConf
   const plan = ctx.memo.plans[name] as OperationMapping;
   let route = routes.get(plan);
   if (!route) routes.set(plan, (route = new Route(plan, ctx.memo, ctx.config)));
-  return withPulse(ctx, route.call(textOf(input), ctx));
+  return withHeartbeats(ctx, route.call(textOf(input), ctx));
 }
 
-/** The calls of one operation, with all that is the same for each of them worked out once. */
-export class Route {
+/** Makes the calls of one operation. What is the same for each of them is computed once. */
+class Route {
   readonly #plan: OperationMapping;
   readonly #template: PathTemplate;
   readonly #credentials: Credentials;
@@ -51,7 +63,7 @@ export class Route {
   /** From the input's JSON text to the output's. */
   async call(text: string, { onAbort, config, info }: Context<OpenApiConfig>): Promise<string> {
     const limits = { onAbort, maxBytes: this.#maxBytes, maxAnswer: config.maxAnswer };
-    let granted = this.#credentials.lasting ?? (await this.#credentials.grant());
+    let granted = this.#credentials.cached ?? (await this.#credentials.grant());
     let response = await send(this.#request(text, info, granted), limits, granted.query);
     // A request that was not authorised was not carried out, so even a POST may be sent again.
     if (response.status === 401 && this.#credentials.renew(granted)) {
@@ -70,7 +82,7 @@ export class Route {
     const headers: Record<string, string> = {
       accept: plan.answer.accept,
       'user-agent': 'riser',
-      'idempotency-key': fitted(keyHeader(info.key), plan.maxKeyLength),
+      'idempotency-key': shortenKey(keyHeader(info.key), plan.maxKeyLength),
       'request-timeout': String(Math.ceil((info.deadline.getTime() - Date.now()) / 1000)),
     };
     Object.assign(headers, info.trace);
@@ -80,20 +92,15 @@ export class Route {
   }
 }
 
-function fitted(key: string, maxLength = Infinity): string {
+function shortenKey(key: string, maxLength = Infinity): string {
   return key.length <= maxLength ? key : hash('sha256', key).slice(0, maxLength);
 }
-
-/** These speak of the connection, or of bytes that have been decoded since. */
-const NOT_RELAYED: ReadonlySet<string> = new Set(['connection', 'keep-alive', 'transfer-encoding', 'content-encoding']);
-
-const utf8 = new TextDecoder();
 
 /**
  * The activity's output as JSON text. A JSON body is put in unread, for the host's decoder to parse. It stands first, so
  * that a body which is more than one value cannot replace the status or the headers.
  */
-export function outputOf(plan: AnswerPlan, response: Response, limits: Limits): string {
+function outputOf(plan: AnswerPlan, response: Response, limits: Limits): string {
   const headers: Record<string, string | undefined> = {};
   for (const name of Object.keys(response.headers)) {
     const value = response.headers[name];
@@ -104,7 +111,7 @@ export function outputOf(plan: AnswerPlan, response: Response, limits: Limits): 
   return `{${body === undefined ? '' : `"body":${body},`}"status":${response.status},"headers":${JSON.stringify(headers)}}`;
 }
 
-export function errorOf(subject: string, response: Response, limits: Limits, secrets: readonly string[]): Error {
+function errorOf(subject: string, response: Response, limits: Limits, secrets: readonly string[]): Error {
   const text = utf8.decode(contentOf(response, limits));
   const masked = secrets.reduce((rest, secret) => (secret ? rest.replaceAll(secret, '[secret]') : rest), text);
   return httpError(subject, response.status, masked, headerOf(response, 'retry-after'));
@@ -112,10 +119,10 @@ export function errorOf(subject: string, response: Response, limits: Limits, sec
 
 function answerBodyOf({ json, other }: AnswerPlan, content: Buffer, contentType: string): string | undefined {
   if (content.length === 0) return other && !json ? '""' : undefined;
-  const isSilent = !json && !other;
-  const isJson = json ? !other || isJsonType(contentType) : isSilent && isJsonType(contentType);
+  const isUndocumented = !json && !other;
+  const isJson = json ? !other || isJsonType(contentType) : isUndocumented && isJsonType(contentType);
   if (!isJson) {
-    const isText = other === 'text' || (isSilent && isTextType(contentType));
+    const isText = other === 'text' || (isUndocumented && isTextType(contentType));
     return JSON.stringify(isText ? decodedText(content, contentType) : content.toString('base64'));
   }
   const text = utf8.decode(content);

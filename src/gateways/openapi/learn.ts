@@ -1,41 +1,54 @@
+// Reads the operations and security schemes of an OpenAPI document, as activities and a memo.
 import { isObject, type JsonObject } from '../../common/json.ts';
 import { valueAt } from '../../common/pointer.ts';
 import type { DescribeContext, Description } from '../../plugins/author/index.ts';
 import { finalError } from '../relay/calls.ts';
-import { catalogue, type Offer, type Relayed } from '../relay/catalogue.ts';
+import { type Candidate, catalogue, type Relayed } from '../relay/catalogue.ts';
 import { baseUrlOf, type Credential, type OpenApiConfig } from './config.ts';
 import { inputOf, outputOf } from './contracts.ts';
-import { Document } from './document.ts';
-import type { Memo, OperationMapping, Requirement, Scheme } from './plan.ts';
-import type { Source } from './source.ts';
 import {
+  type BodyObject,
+  type Content,
+  Document,
   type Operation,
   type ParameterObject,
   type SchemeObject,
   type ServerObject,
-  upgradeOperation,
-  upgradeScheme,
-} from './spec.ts';
+  type Styled,
+} from './document.ts';
+import type { Memo, OperationMapping, Requirement, Scheme } from './plan.ts';
+import type { Source } from './source.ts';
+
+const METHODS = ['get', 'put', 'post', 'delete', 'options', 'head', 'patch', 'trace'];
+
+/** The style of OpenAPI 3 for each `collectionFormat` of 2.0. */
+const DELIMITED: Readonly<Record<string, string>> = {
+  ssv: 'spaceDelimited',
+  tsv: 'tabDelimited',
+  pipes: 'pipeDelimited',
+};
+const FORM = 'application/x-www-form-urlencoded';
+const MULTIPART = 'multipart/form-data';
+
+type SwaggerParameter = ParameterObject & { readonly type?: string; readonly collectionFormat?: string };
 
 export async function learn(source: Source, ctx: DescribeContext<OpenApiConfig, Memo>): Promise<Description<Memo>> {
   const document = await Document.load(source);
   const schemes = schemesOf(document, ctx.config);
-  const { activities, skipped, plans } = catalogue(offersOf(document), ctx);
+  const { activities, skipped, plans } = catalogue(candidatesOf(document), ctx);
   // A missing address is better found now than by the first call.
   for (const { server } of Object.values(plans)) baseUrlOf(server, ctx.config);
   const { files } = document;
   return { activities, skipped, memo: { plans, schemes, files }, etag: await source.etag(files) };
 }
 
-const METHODS = ['get', 'put', 'post', 'delete', 'options', 'head', 'patch', 'trace'];
-
-/** Every operation of a document. A path that cannot be read stands for all of its own. */
-export function offersOf(document: Document): Offer<OperationMapping>[] {
+/** Every operation of a document. A path that cannot be read is reported as one operation. */
+function candidatesOf(document: Document): Candidate<OperationMapping>[] {
   const paths = Object.entries(document.follow(document.root.paths)).filter(([path]) => !path.startsWith('x-'));
-  return paths.flatMap(([path, written]): Offer<OperationMapping>[] => {
+  return paths.flatMap(([path, written]): Candidate<OperationMapping>[] => {
     try {
       const item = document.follow(written);
-      return METHODS.filter((method) => item[method]).map((method) => offerOf(document, path, item, method));
+      return METHODS.filter((method) => item[method]).map((method) => candidateOf(document, path, item, method));
     } catch (error) {
       const relay = (): never => {
         throw error;
@@ -45,7 +58,7 @@ export function offersOf(document: Document): Offer<OperationMapping>[] {
   });
 }
 
-function offerOf(document: Document, path: string, item: JsonObject, method: string): Offer<OperationMapping> {
+function candidateOf(document: Document, path: string, item: JsonObject, method: string): Candidate<OperationMapping> {
   const written = document.follow(item[method]);
   const { operationId, tags } = written;
   const byPath = `${method} ${path.replaceAll('{', 'by ')}`;
@@ -99,7 +112,7 @@ function addressOf(server: ServerObject | undefined): string | undefined {
 }
 
 /** The security schemes that the gateway can use. Throws if the config has a credential that fits none. */
-export function schemesOf(document: Document, { security }: OpenApiConfig): Record<string, Scheme> {
+function schemesOf(document: Document, { security }: OpenApiConfig): Record<string, Scheme> {
   const isSwagger = document.dialect === 'openapi-2.0';
   const written = valueAt(document.root, isSwagger ? '/securityDefinitions' : '/components/securitySchemes');
   const schemes = new Map<string, Scheme>();
@@ -112,7 +125,7 @@ export function schemesOf(document: Document, { security }: OpenApiConfig): Reco
     const scheme = schemes.get(name);
     const known = [...schemes.keys()].join(', ') || 'none';
     if (!scheme) throw finalError(`security.${name} is not a scheme that can be used; the document has ${known}`);
-    const needed = mismatch(scheme, credential);
+    const needed = expectedCredential(scheme, credential);
     if (needed !== undefined) throw finalError(`security.${name} must be ${needed}`);
   }
   return Object.fromEntries(schemes);
@@ -126,9 +139,69 @@ function schemeOf({ type, scheme = '', in: place, name, flows }: SchemeObject): 
   return kind === 'header' || kind === 'query' || kind === 'cookie' ? { kind, name } : undefined;
 }
 
-function mismatch({ kind }: Scheme, credential: Credential): string | undefined {
+/** What the scheme needs, in words. Undefined if the credential fits. */
+function expectedCredential({ kind }: Scheme, credential: Credential): string | undefined {
   const isPassword = isObject(credential) && 'username' in credential;
   if (kind === 'basic') return isPassword ? undefined : '{ username, password }';
   if (kind === 'bearer') return isPassword ? 'a token, or { clientId, clientSecret }' : undefined;
   return typeof credential === 'string' ? undefined : 'the API key, as text';
+}
+
+/** Rewrites an operation of OpenAPI 2.0 in the form of 3.0. Its schemas stay, since `readSchema` knows their dialect. */
+function upgradeOperation(operation: Operation, written: JsonObject, root: JsonObject): Operation {
+  const mediaTypes = (key: string): string[] => {
+    const listed = (written[key] ?? root[key] ?? []) as string[];
+    return listed.length > 0 ? listed : ['application/json'];
+  };
+  const parameters: readonly SwaggerParameter[] = operation.parameters;
+  const body = parameters.find((parameter) => parameter.in === 'body');
+  const fields = parameters.filter((parameter) => parameter.in === 'formData');
+  const responses = Object.entries(operation.responses).map(([status, response]) => {
+    const { schema } = response as { schema?: unknown };
+    return [status, { ...response, content: schema ? contentOf(mediaTypes('produces'), schema) : undefined }] as const;
+  });
+  return {
+    ...operation,
+    parameters: parameters
+      .filter((parameter) => parameter !== body && !fields.includes(parameter))
+      .map((parameter) => ({ ...parameter, ...styleOf(parameter), schema: parameter })),
+    requestBody: body
+      ? { ...body, content: contentOf(mediaTypes('consumes'), body.schema) }
+      : formOf(fields, mediaTypes('consumes')),
+    responses: Object.fromEntries(responses),
+    servers: [serverOf((written.schemes ?? root.schemes) as string[] | undefined, root)],
+  };
+}
+
+function upgradeScheme(scheme: SchemeObject & { flow?: string; tokenUrl?: string }): SchemeObject {
+  if (scheme.type === 'basic') return { type: 'http', scheme: 'basic' };
+  return scheme.flow === 'application' ? { ...scheme, flows: { clientCredentials: scheme } } : scheme;
+}
+
+function contentOf(mediaTypes: readonly string[], schema: unknown): Content {
+  return Object.fromEntries(mediaTypes.map((mediaType) => [mediaType, { schema }]));
+}
+
+function styleOf({ collectionFormat = 'csv' }: SwaggerParameter): Styled {
+  return { style: DELIMITED[collectionFormat], explode: collectionFormat === 'multi' };
+}
+
+function formOf(fields: readonly SwaggerParameter[], consumes: readonly string[]): BodyObject | undefined {
+  if (fields.length === 0) return undefined;
+  const isMultipart =
+    fields.some(({ type }) => type === 'file') || (consumes.includes(MULTIPART) && !consumes.includes(FORM));
+  const required = fields.filter((field) => field.required).map(({ name }) => name);
+  const schema = {
+    type: 'object',
+    required,
+    properties: Object.fromEntries(fields.map((field) => [field.name, field])),
+  };
+  const encoding = Object.fromEntries(fields.map((field) => [field.name, styleOf(field)]));
+  return { required: required.length > 0, content: { [isMultipart ? MULTIPART : FORM]: { schema, encoding } } };
+}
+
+function serverOf(schemes: readonly string[] = [], { host, basePath = '/' }: JsonObject): ServerObject {
+  if (typeof host !== 'string') return { url: String(basePath) };
+  const scheme = schemes.includes('https') ? 'https' : schemes[0];
+  return { url: `${scheme === undefined ? '' : `${scheme}:`}//${host}${String(basePath)}` };
 }

@@ -5,18 +5,17 @@ import { writeExactly } from '../../common/exact-json.ts';
 import { getOwn, isObject, type JsonObject } from '../../common/json.ts';
 import { finalError, percentEncode } from '../relay/calls.ts';
 import type { Request } from './exchange.ts';
-import {
-  type BodyPlan,
-  encodeStrictly,
-  expand,
-  type Field,
-  joined,
-  pairsOf,
-  type Parameter,
-  type ParameterLocation,
-  type OperationMapping,
-  textOfValue,
-} from './plan.ts';
+import type { BodyPlan, Field, OperationMapping, Parameter, ParameterLocation, Style } from './plan.ts';
+
+/** Some servers decode a slash, or drop what follows a semicolon, before they resolve dots. */
+const ESCAPES_SEGMENT = /^$|(?:^|%2F|%5C)\.\.?(?:$|%2F|%5C|%3B|;)/;
+
+type Encode = (text: string) => string;
+
+export const encodeStrictly: Encode = (text) => percentEncode(text, /[^\w.~-]+/g);
+
+/** For `allowReserved`. It still encodes what would end the value or the query. */
+const encodeLeavingReserved: Encode = (text) => percentEncode(text, /[^\w.~:/?@!$'()*,-]+/g);
 
 export type Input = { readonly [place in ParameterLocation]?: JsonObject } & { readonly body?: unknown };
 
@@ -28,9 +27,26 @@ export interface Additions {
 }
 
 /** What a request holds before its parameters: the gateway's own headers, which are added to, and the body. */
-export interface Content {
+interface Content {
   readonly headers: Record<string, string>;
   readonly body: string | Buffer | undefined;
+}
+
+interface Segment {
+  readonly written: string;
+  /** Encoded text, and the parameters between it. */
+  readonly pieces: readonly (string | Parameter)[];
+}
+
+interface Body {
+  readonly contentType: string;
+  readonly content: string | Buffer;
+}
+
+interface Part {
+  readonly content: string | Buffer;
+  readonly filename?: string;
+  readonly contentType?: string;
 }
 
 export function requestOf(
@@ -71,15 +87,6 @@ function headerValue(parameter: Parameter, value: unknown): string {
   throw finalError(`/headers/${parameter.name} holds a line break or another character that a header cannot carry`);
 }
 
-/** Some servers decode a slash, or drop what follows a semicolon, before they resolve dots. */
-const LEAVES_ITS_PLACE = /^$|(?:^|%2F|%5C)\.\.?(?:$|%2F|%5C|%3B|;)/;
-
-interface Segment {
-  readonly written: string;
-  /** Encoded text, and the parameters between it. */
-  readonly pieces: readonly (string | Parameter)[];
-}
-
 /** The address of one operation. A caller's value is encoded, and stays inside its own segment of the path. */
 export class PathTemplate {
   readonly origin: string;
@@ -108,24 +115,13 @@ export class PathTemplate {
       for (const piece of pieces) {
         text += typeof piece === 'string' ? piece : expand(piece, getOwn(values, piece.name) ?? '', encodeStrictly);
       }
-      if (pieces.length > 1 && LEAVES_ITS_PLACE.test(text)) {
+      if (pieces.length > 1 && ESCAPES_SEGMENT.test(text)) {
         throw finalError(`/path: ${written} cannot be empty, "." or "..", since the call would go to another path`);
       }
       path += `/${text}`;
     }
     return path;
   }
-}
-
-export interface Body {
-  readonly contentType: string;
-  readonly content: string | Buffer;
-}
-
-interface Part {
-  readonly content: string | Buffer;
-  readonly filename?: string;
-  readonly contentType?: string;
 }
 
 /** `hasLongNumbers` says that the value may hold numbers which `JSON.stringify` cannot write. */
@@ -185,4 +181,59 @@ function multipart(parts: readonly { name: string; part: Part }[]): Body {
     contentType: `multipart/form-data; boundary=${boundary}`,
     content: Buffer.concat([...chunks, `--${boundary}--\r\n`].map((chunk) => Buffer.from(chunk))),
   };
+}
+
+function textOfValue(value: unknown): string {
+  return typeof value === 'string' ? value : writeExactly(value);
+}
+
+/** A value in the path or in a header. OpenAPI's styles are RFC 6570's expansions and a few more. */
+function expand(style: Style, value: unknown, encode: Encode): string {
+  if (style.style === 'matrix')
+    return pairsOf(style, value, encode)
+      .map((pair) => `;${pair.replace(/=$/, '')}`)
+      .join('');
+  const prefix = style.style === 'label' ? '.' : '';
+  if (!style.explode) return prefix + joined(style, value, encode);
+  const pieces = isObject(value) ? memberPairs(value, encode) : itemsOf(value).map(encode);
+  return prefix + pieces.join(prefix || ',');
+}
+
+/** A value in a query, a cookie or a form: its `name=value` pairs. */
+function pairsOf(
+  style: Style,
+  value: unknown,
+  encode = style.allowReserved ? encodeLeavingReserved : encodeStrictly,
+): string[] {
+  const name = encodeStrictly(style.name);
+  if (style.style === 'deepObject') return nestedPairs(name, value, encode);
+  if (!style.explode) return [`${name}=${joined(style, value, encode)}`];
+  return isObject(value) ? memberPairs(value, encode) : itemsOf(value).map((item) => `${name}=${encode(item)}`);
+}
+
+/** A value as one piece of text, without its name. */
+function joined({ style, delimiter }: Style, value: unknown, encode: Encode): string {
+  if (style === 'json') return encode(writeExactly(value));
+  if (typeof value === 'string') return encode(value);
+  const items = itemsOf(isObject(value) ? membersOf(value).flat() : value);
+  return items.map(encode).join(delimiter === undefined ? ',' : encode(delimiter));
+}
+
+function itemsOf(value: unknown): string[] {
+  return (Array.isArray(value) ? value : [value]).filter((item) => item !== null).map(textOfValue);
+}
+
+function membersOf(object: object): [string, unknown][] {
+  return Object.entries(object).filter(([, member]) => member !== null);
+}
+
+function memberPairs(object: object, encode: Encode): string[] {
+  return membersOf(object).map(([key, member]) => `${encode(key)}=${encode(textOfValue(member))}`);
+}
+
+function nestedPairs(name: string, value: unknown, encode: Encode): string[] {
+  if (!isObject(value) && !Array.isArray(value)) return [`${name}=${encode(textOfValue(value))}`];
+  return membersOf(value).flatMap(([key, member]) =>
+    nestedPairs(`${name}%5B${encodeStrictly(key)}%5D`, member, encode),
+  );
 }

@@ -3,8 +3,7 @@ import { readFile, stat } from 'node:fs/promises';
 import { posix, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { DescribeContext } from '../../plugins/author/index.ts';
-import { finalError } from '../relay/calls.ts';
-import { configuredHeaders } from '../relay/catalogue.ts';
+import { configuredHeaders, finalError } from '../relay/calls.ts';
 import { documentUrlOf, type OpenApiConfig } from './config.ts';
 import { onAbortOf, send } from './exchange.ts';
 
@@ -24,7 +23,7 @@ export class Source {
     this.uri = this.#root.href;
   }
 
-  /** A fault in a file stays until someone mends it. A server may be better on the next try. */
+  /** The error is final for a file, and retryable for a document that is fetched. */
   fault(uri: string, complaint: string): Error {
     const message = `${decodeURI(posix.basename(new URL(uri).pathname)) || 'the document'} ${complaint}`;
     return this.#root.protocol === 'file:' ? finalError(message) : new Error(message);

@@ -1,7 +1,43 @@
-import { type Context, nonRetryable, retryAfter } from '../../plugins/author/index.ts';
-import type { RelayConfig } from './catalogue.ts';
+// What the gateways share when they relay a call: config, errors, heartbeats and encodings.
+import { type Context, nonRetryable, parseSize, retryAfter } from '../../plugins/author/index.ts';
 
 const MAX_QUOTED_LENGTH = 2000;
+
+const HEARTBEAT_MS = 500;
+
+/** An entry of `operations` in the config. */
+export interface Override {
+  /** Takes the place of the operation's part of the activity's name. */
+  readonly name?: string;
+  readonly startToClose?: string;
+  readonly attempts?: number;
+}
+
+/** The config keys that every gateway has. schemas/gateways/ checks them, and fills in the lists and maps. */
+export interface RelayConfig {
+  readonly include: readonly string[];
+  readonly exclude: readonly string[];
+  readonly idempotent: readonly string[];
+  readonly operations: Readonly<Record<string, Override>>;
+  readonly startToClose: string;
+  readonly maxAnswer: string;
+  readonly headers: Readonly<Record<string, string>>;
+}
+
+type WaitingCall = Pick<Context, 'heartbeat'>;
+
+/** A slot is emptied when its call ends, since V8's discarded tables of a long-lived Set would keep the call alive. */
+const waiting = new Set<{ call: WaitingCall | undefined }>();
+let timer: NodeJS.Timeout | undefined;
+
+export function maxAnswerBytes({ maxAnswer }: RelayConfig): number {
+  return parseSize(maxAnswer) as number;
+}
+
+/** The configured headers, with their names in lower case. */
+export function configuredHeaders({ headers }: RelayConfig): Record<string, string> {
+  return Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value]));
+}
 
 export function finalError(message: string): Error {
   return nonRetryable(new Error(message));
@@ -11,33 +47,25 @@ export function answerTooLarge({ maxAnswer }: Pick<RelayConfig, 'maxAnswer'>): E
   return finalError(`the answer is over the limit of ${maxAnswer}; ask for less, or raise "maxAnswer"`);
 }
 
-/** The error for an HTTP answer that is no success. 408, 429 and 5xx may pass, and say when with `Retry-After`. */
+/** The error for an unsuccessful HTTP answer. 408, 429 and 5xx are retryable, after the delay in `Retry-After`. */
 export function httpError(subject: string, status: number, body: string, retryAfterHeader: string | undefined): Error {
   const quoted = body.trim().replace(/\s+/g, ' ').slice(0, MAX_QUOTED_LENGTH);
   const error = new Error(`${subject} answered ${status}${quoted && `: ${quoted}`}`);
   if (status !== 408 && status !== 429 && status < 500) return nonRetryable(error);
-  return retryAfter(error, waitOf(retryAfterHeader?.trim() ?? ''));
+  return retryAfter(error, retryDelayOf(retryAfterHeader?.trim() ?? ''));
 }
 
 /** `Retry-After` is a number of seconds or a date. The one form of date that names no zone is in GMT too. */
-function waitOf(header: string): number {
+function retryDelayOf(header: string): number {
   if (/^\d+(?:\.\d+)?$/.test(header)) return Number(header) * 1000;
   return Date.parse(/:\d\d \d{4}$/.test(header) ? `${header} GMT` : header) - Date.now();
 }
 
-const BEAT_MS = 500;
-
-type Beating = Pick<Context, 'heartbeat'>;
-
-/** Each is emptied when its call ends, since the old tables of a long-lived Set would keep the call and its input alive. */
-const waiting = new Set<{ call: Beating | undefined }>();
-let timer: NodeJS.Timeout | undefined;
-
-/** Beats for a call while it waits on the upstream, since Temporal delivers a cancellation only in answer to a beat. */
-export async function withPulse<Result>(call: Beating, upstream: Promise<Result>): Promise<Result> {
-  const slot: { call: Beating | undefined } = { call };
+/** Sends heartbeats until `upstream` settles, since Temporal delivers a cancellation only in answer to a heartbeat. */
+export async function withHeartbeats<Result>(call: WaitingCall, upstream: Promise<Result>): Promise<Result> {
+  const slot: { call: WaitingCall | undefined } = { call };
   waiting.add(slot);
-  timer ??= setInterval(beat, BEAT_MS).unref();
+  timer ??= setInterval(beat, HEARTBEAT_MS).unref();
   try {
     return await upstream;
   } finally {

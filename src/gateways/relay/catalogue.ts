@@ -1,17 +1,16 @@
-import {
-  type DescribeContext,
-  type DescribedActivity,
-  nonRetryable,
-  parseSize,
-  pascalCase,
-  type Skipped,
-} from '../../plugins/author/index.ts';
+// Turns the operations of an upstream service into activities: selects them by the config, and names them.
+import { type DescribeContext, type DescribedActivity, pascalCase, type Skipped } from '../../plugins/author/index.ts';
 import type { Schema } from '../../schema/contract.ts';
+import { finalError, type Override, type RelayConfig } from './calls.ts';
 
 const MAX_NAME_LENGTH = 200;
 
-/** One operation of a source. Its `id` is unique there. */
-export interface Offer<Plan> extends Titled {
+/** One operation of the upstream, which may become an activity. */
+export interface Candidate<Plan> {
+  /** Unique in the upstream. */
+  readonly id: string;
+  /** What its activity may be named after: a short title, and perhaps a long one for when the short one is taken. */
+  readonly titles: readonly string[];
   /** What else `include`, `exclude`, `idempotent` and `operations` may call it. */
   readonly aliases: readonly string[];
   /** Throws, with the reason, if it cannot be relayed. */
@@ -33,35 +32,28 @@ export interface RelayMemo<Plan> {
   readonly plans: Readonly<Record<string, Plan & { readonly id: string }>>;
 }
 
-export interface Catalogue<Plan> extends RelayMemo<Plan> {
-  readonly activities: Record<string, DescribedActivity>;
-  readonly skipped: Skipped[];
-}
-
-/** Chooses among a source's operations, and makes named activities of those that can be relayed. */
+/** Chooses among the operations, and makes named activities of those that can be relayed. */
 export function catalogue<Plan>(
-  offers: readonly Offer<Plan>[],
+  candidates: readonly Candidate<Plan>[],
   { config, plugin, memo }: DescribeContext<RelayConfig, RelayMemo<Plan>>,
-): Catalogue<Plan> {
+): RelayMemo<Plan> & { activities: Record<string, DescribedActivity>; skipped: Skipped[] } {
   if (!/^[A-Z]/.test(activityName(plugin.name, '0') ?? '')) {
-    throw nonRetryable(
-      new Error(`activities are named after the plugin, so give it a "name" that starts with a letter`),
-    );
+    throw finalError(`activities are named after the plugin, so give it a "name" that starts with a letter`);
   }
-  const labelled = offers.map((offer) => ({ offer, labels: labelsOf(offer, plugin.name) }));
-  const skipped = idlePatterns(
+  const labelled = candidates.map((candidate) => ({ candidate, labels: labelsOf(candidate, plugin.name) }));
+  const skipped = unmatchedPatterns(
     config,
     labelled.flatMap(({ labels }) => labels),
   );
   const chosen = labelled.filter(({ labels }) => isChosen(config, labels));
 
-  const relayable = chosen.flatMap(({ offer, labels }) => {
+  const relayable = chosen.flatMap(({ candidate, labels }) => {
     try {
       const override = overrideFor(config, labels);
-      const titles = override.name === undefined ? offer.titles : [override.name];
-      return { ...offer.relay(), id: offer.id, titles, labels, override };
+      const titles = override.name === undefined ? candidate.titles : [override.name];
+      return { ...candidate.relay(), id: candidate.id, titles, labels, override };
     } catch (error) {
-      skipped.push({ operation: offer.id, reason: (error as Error).message });
+      skipped.push({ operation: candidate.id, reason: (error as Error).message });
       return [];
     }
   });
@@ -85,7 +77,8 @@ export function catalogue<Plan>(
   return { activities, skipped, plans };
 }
 
-function labelsOf({ id, titles: [title = id], aliases }: Offer<unknown>, plugin: string): string[] {
+/** All that a pattern in the config may match. */
+function labelsOf({ id, titles: [title = id], aliases }: Candidate<unknown>, plugin: string): string[] {
   return [id, title, activityName(plugin, title) ?? id, ...aliases];
 }
 
@@ -99,8 +92,8 @@ function overrideFor({ operations }: RelayConfig, labels: readonly string[]): Ov
   return Object.assign({}, ...matching.map(([, override]) => override)) as Override;
 }
 
-/** A misspelt `exclude` would serve what was meant to be left out, so a pattern that does nothing is pointed out. */
-function idlePatterns({ include, exclude, idempotent, operations }: RelayConfig, labels: string[]): Skipped[] {
+/** A misspelt `exclude` would serve what was meant to be left out, so a pattern that matches nothing is reported. */
+function unmatchedPatterns({ include, exclude, idempotent, operations }: RelayConfig, labels: string[]): Skipped[] {
   return Object.entries({ include, exclude, idempotent, operations: Object.keys(operations) }).flatMap(
     ([key, patterns]) =>
       patterns
@@ -117,28 +110,20 @@ function matchesAny(patterns: readonly string[], labels: readonly string[]): boo
   });
 }
 
-// An activity's name must not change when other operations come and go.
-//
-// It is made from the operation's own title alone, so that holds unless two titles give one name. Then an operation that
-// had a name before keeps it, and each of the others takes its long name, which is made from what tells it apart. No
-// name depends on order. Names that differ only by case count as one, as they do in contracts/.
-
-export interface Titled {
-  readonly id: string;
-  /** In order of preference. */
-  readonly titles: readonly string[];
-}
-
 /** `shop` and `update_item` give `ShopUpdateItem`. Undefined if nothing of the title can be kept. */
-export function activityName(plugin: string, title: string): string | undefined {
+function activityName(plugin: string, title: string): string | undefined {
   const [first, second] = [plugin, title].map((text) => pascalCase(text.normalize('NFKD').replace(/\p{M}/gu, '')));
   return second ? `${first}${second}` : undefined;
 }
 
-/** The name of each operation, by id. One whose every name is taken or contested has none. */
+/**
+ * The activity's name for each operation, by id. A name must not depend on order, or change when other operations come
+ * and go. So an operation keeps its former name, or else takes its short one, or else its long one. A name that two
+ * operations want in one round goes to neither. Names that differ only by case count as one, as they do in contracts/.
+ */
 export function assignNames(
   plugin: string,
-  operations: readonly Titled[],
+  operations: readonly Pick<Candidate<unknown>, 'id' | 'titles'>[],
   formerNames: ReadonlyMap<string, string>,
 ): Map<string, string> {
   const assigned = new Map<string, string>();
@@ -148,14 +133,14 @@ export function assignNames(
     names: titles.map((title) => activityName(plugin, title)),
   }));
 
-  const round = (wish: (id: string, names: (string | undefined)[]) => string | undefined): void => {
+  const round = (wanted: (id: string, names: (string | undefined)[]) => string | undefined): void => {
     const claims = new Map<string, { id: string; name: string }[]>();
     for (const { id, names } of choices) {
-      const name = assigned.has(id) ? undefined : wish(id, names);
+      const name = assigned.has(id) ? undefined : wanted(id, names);
       if (name !== undefined) claims.set(name.toLowerCase(), [...(claims.get(name.toLowerCase()) ?? []), { id, name }]);
     }
-    for (const [folded, [claim, rival]] of claims) {
-      if (!claim || rival || taken.has(folded)) continue;
+    for (const [folded, [claim, second]] of claims) {
+      if (!claim || second || taken.has(folded)) continue;
       assigned.set(claim.id, claim.name);
       taken.add(folded);
     }
@@ -164,32 +149,4 @@ export function assignNames(
   round((_id, [name]) => name);
   round((_id, [, longName]) => longName);
   return assigned;
-}
-
-/** What one operation does differently from the rest. */
-export interface Override {
-  /** Takes the place of the operation's part of the activity's name. */
-  readonly name?: string;
-  readonly startToClose?: string;
-  readonly attempts?: number;
-}
-
-/** The keys that every gateway has. schemas/gateways/ checks them, and fills in the lists and maps. */
-export interface RelayConfig {
-  readonly include: readonly string[];
-  readonly exclude: readonly string[];
-  readonly idempotent: readonly string[];
-  readonly operations: Readonly<Record<string, Override>>;
-  readonly startToClose: string;
-  readonly maxAnswer: string;
-  readonly headers: Readonly<Record<string, string>>;
-}
-
-export function maxAnswerBytes({ maxAnswer }: RelayConfig): number {
-  return parseSize(maxAnswer) as number;
-}
-
-/** The configured headers, with their names in lower case. */
-export function configuredHeaders({ headers }: RelayConfig): Record<string, string> {
-  return Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value]));
 }

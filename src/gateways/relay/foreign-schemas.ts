@@ -1,12 +1,12 @@
-// A third party's schemas, made fit for a relay. The upstream is the judge of a request, and its answers drift.
+// Adapts an upstream's schemas for a relay. The upstream validates requests itself, and its answers often differ from
+// what it has documented, so the schemas are loosened.
 import type { JsonObject } from '../../common/json.ts';
 import { lazy } from '../../common/memo.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { type Keywords, SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS } from '../../schema/keywords.ts';
 import { modelOf } from '../../schema/model/model.ts';
 
-/** What an answer is not held to. */
-const ADVICE: ReadonlySet<string> = new Set(
+const UNCHECKED_IN_ANSWERS: ReadonlySet<string> = new Set(
   `minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength pattern minItems maxItems uniqueItems
   contains minContains maxContains minProperties maxProperties propertyNames dependentRequired not if then else
   examples`.split(/\s+/),
@@ -15,46 +15,47 @@ const ADVICE: ReadonlySet<string> = new Set(
 /** These say how a value is written or read, not which values there are. */
 const KEPT_FORMATS: ReadonlySet<string | undefined> = new Set(['int64', 'uint64']);
 
-/** How they are read. A default would be filled into a required field, and a relay adds nothing. */
+/** The options of `readSchema`. A default would be filled into a required field, and a relay adds nothing. */
 export const FOREIGN = { origin: 'imported', dropDefaults: true } as const;
 
 export function asRequest(schema: Schema): Schema {
-  return mapSchema(schema, (original) => inclusive({ ...original, ...secrecyOf(original) }));
+  return mapSchema(schema, (original) => oneOfToAnyOf({ ...original, ...secretMarkOf(original) }));
 }
 
 /** Keeps types, required fields and tags. Enums are open, and bounds, patterns and formats are not checked. */
 export function asAnswer(schema: Schema): Schema {
   const model = lazy(() => modelOf(schema));
   return mapSchema(schema, (original) => {
-    const loose: JsonObject = { ...secrecyOf(original) };
+    const loose: JsonObject = { ...secretMarkOf(original) };
     for (const [keyword, value] of Object.entries(original)) {
-      if (keyword === 'format' ? KEPT_FORMATS.has(original.format) : !ADVICE.has(keyword)) loose[keyword] = value;
+      if (keyword === 'format' ? KEPT_FORMATS.has(original.format) : !UNCHECKED_IN_ANSWERS.has(keyword))
+        loose[keyword] = value;
     }
     if (original.enum) loose['x-open-enum'] = true;
     if (original.patternProperties && original.additionalProperties === false) loose.additionalProperties = true;
     if (original.if !== undefined) {
       loose.allOf = [...(original.allOf ?? []), { anyOf: [original.then ?? true, original.else ?? true] }];
     }
-    // A field that tells branches apart goes on doing so with its enums open only if it is named as the tag.
+    // Once its enums are open, a field tells the branches apart only if `discriminator` names it.
     const tag = mayHaveUnnamedTag(original) ? model().nodeOf(original).tagged?.tag : undefined;
     if (tag !== undefined) loose.discriminator = { propertyName: tag };
-    return inclusive(loose);
+    return oneOfToAnyOf(loose);
   });
 }
 
 /** A third party knows nothing of `x-secret`, and marks a secret in OpenAPI's way. */
-function secrecyOf({ format }: Keywords): Keywords {
+function secretMarkOf({ format }: Keywords): Keywords {
   return format === 'password' ? { 'x-secret': true } : {};
 }
 
-/** Spares most unions the building of a model. */
+/** A cheap test, so that a model is built for few unions. */
 function mayHaveUnnamedTag({ oneOf, anyOf, discriminator }: Keywords): boolean {
   const types = (oneOf ?? anyOf ?? []).map((branch) => (branch as Keywords).type).filter((type) => type !== 'null');
   return !discriminator && types.length > 1 && types.every((type) => type?.includes('object') ?? true);
 }
 
 /** The branches of a real `oneOf` overlap more often than not. */
-function inclusive(schema: Keywords): Keywords {
+function oneOfToAnyOf(schema: Keywords): Keywords {
   if (!schema.oneOf) return schema;
   const { oneOf, ...rest } = schema;
   return rest.anyOf ? { ...rest, allOf: [...(rest.allOf ?? []), { anyOf: oneOf }] } : { ...rest, anyOf: oneOf };
