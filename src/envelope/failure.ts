@@ -1,3 +1,5 @@
+// The catalogue of failures, and their three forms: plain data, a thrown `CallError` and an HTTP body.
+
 interface FailureKind {
   readonly status: number;
   readonly retryable: boolean;

@@ -1,23 +1,47 @@
-import { BinaryReader, BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
+// Reads and writes the arguments and results of activities: plain JSON, or the platform's envelopes in protojson or
+// binary. The binary forms are handled field by field, since every call on the gRPC port passes through them.
+import { BinaryReader, BinaryWriter } from '@bufbuild/protobuf/wire';
 import type { Payload } from '@temporalio/common';
+import { isObject, setOwn } from '../common/json.ts';
+import { base64Of, CALL_TYPE, callPayload } from './call-writer.ts';
 import { type TraceContext, traceOf } from './trace.ts';
 
-/** How a caller speaks, and so how it is answered. */
+/** The encoding of a call, which its result then has too. */
 export type Encoding = 'json/plain' | 'json/protobuf' | 'binary/protobuf';
 
-const CALL_TYPE = 'backplane.v1.ActivityCall';
 const RESULT_TYPE = 'backplane.v1.ActivityResult';
 const NO_BYTES = new Uint8Array();
 
-/** More than a payload's metadata and the protobuf around it come to. */
+/** An upper bound on a payload's metadata and the protobuf around it. */
 const FRAMING_BYTES = 128;
 
-const CALL_METADATA = metadataOf('json/protobuf', CALL_TYPE);
 const JSON_RESULT_METADATA = metadataOf('json/protobuf', RESULT_TYPE);
 const BINARY_RESULT_METADATA = metadataOf('binary/protobuf', RESULT_TYPE);
 const PLAIN_METADATA = { encoding: Buffer.from('json/plain') };
 
+/** The tags of the fields in proto/backplane.proto: the number times 8, plus the wire type. */
+const CALL_TAGS = { activity: 10, payload: 18, trace: 26, binding: 34, step: 42, attempt: 48, key: 58, metadata: 66 };
+const ENTRY_TAGS = { key: 10, value: 18 };
+
+/** `RunRequest`, `RunResponse` and `ActivityResult` each have one field, with this tag. */
+const ONLY_FIELD_TAG = 10;
+
+const writer = new BinaryWriter();
 const text = new TextDecoder();
+const utf8 = new TextDecoder('utf-8', { fatal: true });
+
+/** A `backplane.v1.ActivityCall` as it is read. The message gains fields over time, and the readers skip those. */
+export interface ActivityCall {
+  activity: string;
+  payload: Uint8Array;
+  binding: string;
+  step: string;
+  metadata: Record<string, string>;
+  trace?: TraceContext;
+  /** This and `key` are set only on the gRPC port. */
+  attempt?: number;
+  key?: string;
+}
 
 /** Reads an activity's argument by its metadata. The author's JSON inside it stays bytes. */
 export function readCall(argument: Payload | undefined): { encoding: Encoding; call: ActivityCall } {
@@ -38,19 +62,27 @@ export function readCall(argument: Payload | undefined): { encoding: Encoding; c
 
 export function writeResult(encoding: Encoding, output: Uint8Array): Payload {
   if (encoding === 'json/protobuf') return { metadata: JSON_RESULT_METADATA, data: resultToJson(output) };
-  if (encoding === 'binary/protobuf') return { metadata: BINARY_RESULT_METADATA, data: resultToBinary(output) };
+  if (encoding === 'binary/protobuf') return { metadata: BINARY_RESULT_METADATA, data: nested(output, 1) };
   return plainPayload(output);
 }
 
-export function writeCall(call: ActivityCall): Payload {
-  return { metadata: CALL_METADATA, data: callToJson(call) };
+/** Leaves out empty fields, as protojson does. */
+export function writeCall({ activity, payload, trace, binding, step, metadata }: ActivityCall): Payload {
+  return callPayload({
+    activity,
+    payload,
+    trace,
+    binding: binding || undefined,
+    step: step || undefined,
+    metadata: Object.keys(metadata).length > 0 ? metadata : undefined,
+  });
 }
 
 /** Reads the answer to a call, whether it is plain JSON or the answer to one that `writeCall` made. */
 export function readResult(result: Payload | undefined): Uint8Array {
   const data = result?.data ?? NO_BYTES;
   const isPlain = data.length === 0 || text.decode(result?.metadata?.encoding) === 'json/plain';
-  const output = isPlain ? data : resultFromJson(data);
+  const output = isPlain ? data : bytesOf(messageOf(data).payload);
   return output.length > 0 ? output : Buffer.from('{}');
 }
 
@@ -74,35 +106,8 @@ export function resultSize(encoding: Encoding, outputLength: number): number {
   return (encoding === 'json/protobuf' ? Math.ceil(outputLength / 3) * 4 : outputLength) + FRAMING_BYTES;
 }
 
-function plainCall(payload: Uint8Array): { encoding: Encoding; call: ActivityCall } {
-  return { encoding: 'json/plain', call: { activity: '', payload, binding: '', step: '', metadata: {} } };
-}
-
-function metadataOf(encoding: Encoding, messageType: string): Record<string, Uint8Array> {
-  return { encoding: Buffer.from(encoding), messageType: Buffer.from(messageType) };
-}
-
-/**
- * The fields of `backplane.v1.ActivityCall` that a Temporal worker uses. Its `attempt` and `key` are unset on Temporal,
- * and the message gains fields over time, so both readers pass over what they do not know.
- */
-export interface ActivityCall {
-  activity: string;
-  payload: Uint8Array;
-  binding: string;
-  step: string;
-  metadata: Record<string, string>;
-  trace?: TraceContext;
-}
-
-const CALL_FIELDS = { activity: 1, payload: 2, trace: 3, binding: 4, step: 5, metadata: 8 } as const;
-const RESULT_PAYLOAD_FIELD = 1;
-const ENTRY_FIELDS = { key: 1, value: 2 } as const;
-
-const utf8 = new TextDecoder('utf-8', { fatal: true });
-
 export function callFromJson(data: Uint8Array): ActivityCall {
-  const message = objectOf(JSON.parse(utf8.decode(data)), 'the message');
+  const message = messageOf(data);
   const metadata = Object.entries(objectOf(message.metadata ?? {}, 'metadata'));
   return {
     activity: stringOf(message.activity, 'activity'),
@@ -114,72 +119,93 @@ export function callFromJson(data: Uint8Array): ActivityCall {
   };
 }
 
-export function callToJson({ activity, payload, binding, step, metadata, trace }: ActivityCall): Uint8Array {
-  return Buffer.from(
-    JSON.stringify({
-      activity,
-      payload: base64(payload) || undefined,
-      trace,
-      binding: binding || undefined,
-      step: step || undefined,
-      metadata: Object.keys(metadata).length > 0 ? metadata : undefined,
-    }),
-  );
-}
-
 export function callFromBinary(data: Uint8Array): ActivityCall {
-  const fields = delimitedFields(data);
-  return {
-    activity: lastText(fields, CALL_FIELDS.activity),
-    payload: fields.get(CALL_FIELDS.payload)?.at(-1) ?? new Uint8Array(),
-    binding: lastText(fields, CALL_FIELDS.binding),
-    step: lastText(fields, CALL_FIELDS.step),
-    metadata: textMap(fields, CALL_FIELDS.metadata),
-    trace: traceOf(textMap(fields, CALL_FIELDS.trace)),
-  };
+  const call: ActivityCall = { activity: '', payload: NO_BYTES, binding: '', step: '', metadata: {} };
+  const trace: Record<string, string> = {};
+  readFields(data, (tag, reader) => {
+    if (tag === CALL_TAGS.activity) call.activity = reader.string(true);
+    else if (tag === CALL_TAGS.payload) call.payload = reader.bytes();
+    else if (tag === CALL_TAGS.trace) readEntry(reader.bytes(), trace);
+    else if (tag === CALL_TAGS.binding) call.binding = reader.string(true);
+    else if (tag === CALL_TAGS.step) call.step = reader.string(true);
+    else if (tag === CALL_TAGS.attempt) call.attempt = reader.int32();
+    else if (tag === CALL_TAGS.key) call.key = reader.string(true);
+    else if (tag === CALL_TAGS.metadata) readEntry(reader.bytes(), call.metadata);
+  });
+  call.trace = traceOf(trace);
+  return call;
 }
 
-/** Go's converter refuses a key that it does not know, so `payload` stands alone. */
-export function resultToJson(payload: Uint8Array): Uint8Array {
-  return Buffer.from(`{"payload":"${base64(payload)}"}`, 'latin1');
+/** The call in a `backplane.v1.RunRequest`. Undefined if it has none, or is malformed. */
+export function readRunRequest(data: Uint8Array): ActivityCall | undefined {
+  const parts: Uint8Array[] = [];
+  try {
+    readFields(data, (tag, reader) => tag === ONLY_FIELD_TAG && parts.push(reader.bytes()));
+    // In protobuf, a message that is sent in several parts is their concatenation.
+    return parts[0] && callFromBinary(parts.length === 1 ? parts[0] : Buffer.concat(parts));
+  } catch {
+    return undefined;
+  }
 }
 
-export function resultFromJson(data: Uint8Array): Uint8Array {
-  return bytesOf(objectOf(JSON.parse(utf8.decode(data)), 'the message').payload);
+/** A `backplane.v1.RunResponse`. Protobuf leaves out a field that is empty. */
+export function writeRunResponse(output: Uint8Array): Uint8Array {
+  return nested(output, output.length > 0 ? 2 : 1);
 }
 
-export function resultToBinary(payload: Uint8Array): Uint8Array {
-  return new BinaryWriter().tag(RESULT_PAYLOAD_FIELD, WireType.LengthDelimited).bytes(payload).finish();
+function plainCall(payload: Uint8Array): { encoding: Encoding; call: ActivityCall } {
+  return { encoding: 'json/plain', call: { activity: '', payload, binding: '', step: '', metadata: {} } };
 }
 
-type Fields = Map<number, Uint8Array[]>;
+function metadataOf(encoding: Encoding, messageType: string): Record<string, Uint8Array> {
+  return { encoding: Buffer.from(encoding), messageType: Buffer.from(messageType) };
+}
 
-function delimitedFields(data: Uint8Array): Fields {
-  const fields: Fields = new Map();
+/** Go's converter refuses a key that it does not know, so `payload` is the only one. */
+function resultToJson(payload: Uint8Array): Uint8Array {
+  return Buffer.from(`{"payload":"${base64Of(payload)}"}`, 'latin1');
+}
+
+/** Bytes inside `depth` messages that each have one field. `writer` would copy the bytes twice, so it gets only the prefixes. */
+function nested(bytes: Uint8Array, depth: number): Uint8Array {
+  const parts = [bytes];
+  let length = bytes.length;
+  while (parts.length <= depth) {
+    const prefix = writer.uint32(ONLY_FIELD_TAG).uint32(length).finish();
+    parts.unshift(prefix);
+    length += prefix.length;
+  }
+  return Buffer.concat(parts, length);
+}
+
+/** Calls `read` at the value of each field. A value that it does not read is skipped. */
+function readFields(data: Uint8Array, read: (tag: number, reader: BinaryReader) => unknown): void {
   const reader = new BinaryReader(data);
   while (reader.pos < reader.len) {
     const [number, wireType] = reader.tag();
-    if (wireType !== WireType.LengthDelimited) reader.skip(wireType, number);
-    else if (fields.has(number)) fields.get(number)?.push(reader.bytes());
-    else fields.set(number, [reader.bytes()]);
+    const start = reader.pos;
+    read(number * 8 + wireType, reader);
+    if (reader.pos === start) reader.skip(wireType, number);
   }
-  return fields;
 }
 
-function lastText(fields: Fields, number: number): string {
-  return utf8.decode(fields.get(number)?.at(-1));
+function readEntry(data: Uint8Array, map: Record<string, string>): void {
+  let key = '';
+  let value = '';
+  readFields(data, (tag, reader) => {
+    if (tag === ENTRY_TAGS.key) key = reader.string(true);
+    else if (tag === ENTRY_TAGS.value) value = reader.string(true);
+  });
+  setOwn(map, key, value);
 }
 
-function textMap(fields: Fields, number: number): Record<string, string> {
-  const entries = (fields.get(number) ?? []).map(delimitedFields);
-  return Object.fromEntries(
-    entries.map((entry) => [lastText(entry, ENTRY_FIELDS.key), lastText(entry, ENTRY_FIELDS.value)]),
-  );
+function messageOf(data: Uint8Array): Record<string, unknown> {
+  return objectOf(JSON.parse(utf8.decode(data)), 'the message');
 }
 
 function objectOf(value: unknown, name: string): Record<string, unknown> {
-  if (typeof value !== 'object' || value === null || Array.isArray(value)) throw new Error(`${name} is not an object`);
-  return value as Record<string, unknown>;
+  if (!isObject(value)) throw new Error(`${name} is not an object`);
+  return value;
 }
 
 function stringOf(value: unknown, name: string): string {
@@ -194,8 +220,4 @@ function bytesOf(value: unknown): Uint8Array {
   const bytes = Buffer.from(text, 'base64');
   if (bytes.length !== Buffer.byteLength(text, 'base64')) throw new Error('payload is not base64');
   return bytes;
-}
-
-function base64(bytes: Uint8Array): string {
-  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength).toString('base64');
 }

@@ -1,4 +1,4 @@
-// A sealed payload is the platform's: the whole original payload in protobuf, under AES-256-GCM.
+// Encrypts payloads in the platform's format: the whole original payload in protobuf, under AES-256-GCM.
 //
 //   0x01 | key id (8 bytes) | nonce (12) | ciphertext | tag (16)
 //
@@ -8,13 +8,13 @@ import type { Payload, PayloadCodec } from '@temporalio/common';
 import proto from '@temporalio/proto';
 
 export interface Sealing {
-  /** Of 32 bytes each. The first seals, and all open. */
+  /** Of 32 bytes each. The first encrypts, and any of them decrypts. */
   readonly keys: readonly [Uint8Array, ...Uint8Array[]];
   /** Refuse a payload that is not sealed. */
   readonly isRequired: boolean;
 }
 
-/** More than sealing adds to a payload. */
+/** An upper bound on what sealing adds to a payload. */
 export const SEALING_BYTES = 128;
 
 const ENCODING = Buffer.from('binary/backplane-sealed');
@@ -47,7 +47,7 @@ export class SealingCodec implements PayloadCodec {
   }
 
   async decode(payloads: Payload[]): Promise<Payload[]> {
-    return payloads.map((payload) => (isSealed(payload) ? this.#open(payload) : this.#passed(payload)));
+    return payloads.map((payload) => (isSealed(payload) ? this.#open(payload) : this.#allowUnsealed(payload)));
   }
 
   #seal(payload: Payload): Payload {
@@ -85,7 +85,7 @@ export class SealingCodec implements PayloadCodec {
     throw new Error(`a payload is sealed with a key (id ${id}) that must be in BACKPLANE_TEMPORAL_ENCRYPTION_PREVIOUS`);
   }
 
-  #passed(payload: Payload): Payload {
+  #allowUnsealed(payload: Payload): Payload {
     if (this.#isRequired) throw new Error('a payload is not sealed, and this host requires encryption');
     return payload;
   }

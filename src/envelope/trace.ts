@@ -22,7 +22,7 @@ export function traceIdOf({ traceparent }: TraceContext): string {
   return traceparent.slice(3, 35);
 }
 
-/** What ties a log line to its span, under OpenTelemetry's names. */
+/** The fields that link a log line to its span, under OpenTelemetry's names. */
 export function traceFields(trace: TraceContext | undefined): { trace_id: string; span_id: string } | undefined {
   return trace && { trace_id: traceIdOf(trace), span_id: trace.traceparent.slice(36, 52) };
 }

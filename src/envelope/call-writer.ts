@@ -1,0 +1,44 @@
+// Writes the platform's `ActivityCall` for Temporal. Workflows use this too, so it must run in Temporal's sandbox,
+// which has no `Buffer`.
+import type { Payload } from '@temporalio/common';
+import type { TraceContext } from './trace.ts';
+
+export const CALL_TYPE = 'backplane.v1.ActivityCall';
+
+/** The fields of `backplane.v1.ActivityCall` that are set on Temporal. */
+export interface OutgoingCall {
+  readonly activity: string;
+  /** The input as JSON. */
+  readonly payload: Uint8Array | string;
+  readonly binding?: string;
+  readonly step?: string;
+  readonly metadata?: Readonly<Record<string, string>>;
+  readonly trace?: TraceContext;
+}
+
+const HAS_BUFFER = typeof Buffer !== 'undefined';
+
+/** A function takes only so many arguments. */
+const CHUNK_BYTES = 8192;
+
+const encoder = new TextEncoder();
+const CALL_METADATA = { encoding: utf8Of('json/protobuf'), messageType: utf8Of(CALL_TYPE) };
+
+/** The call as protojson. Its keys are written in the order in which `call` has them. */
+export function callPayload(call: OutgoingCall): Payload {
+  const json = typeof call.payload === 'string' ? utf8Of(call.payload) : call.payload;
+  return { metadata: CALL_METADATA, data: utf8Of(JSON.stringify({ ...call, payload: base64Of(json) || undefined })) };
+}
+
+export function base64Of(bytes: Uint8Array): string {
+  if (HAS_BUFFER) return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength).toString('base64');
+  let binary = '';
+  for (let at = 0; at < bytes.length; at += CHUNK_BYTES) {
+    binary += Reflect.apply(String.fromCharCode, undefined, bytes.subarray(at, at + CHUNK_BYTES)) as string;
+  }
+  return btoa(binary);
+}
+
+function utf8Of(text: string): Uint8Array {
+  return HAS_BUFFER ? Buffer.from(text) : encoder.encode(text);
+}
