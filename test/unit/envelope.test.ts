@@ -1,15 +1,24 @@
+import { fileURLToPath } from 'node:url';
+import { runInNewContext } from 'node:vm';
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
+import { buildSync } from 'esbuild';
 import fc from 'fast-check';
+import protobuf from 'protobufjs';
 import { expect, test } from 'vitest';
+import { callPayload } from '../../src/envelope/call-writer.ts';
 import {
   callFromBinary,
   callFromJson,
   readCall,
   readResult,
+  readRunRequest,
   resultSize,
   writeCall,
   writeResult,
+  writeRunResponse,
 } from '../../src/envelope/payloads.ts';
+
+const inRepository = (path: string) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 
 const text = fc.string({ unit: 'grapheme' });
 const bytes = fc.uint8Array().map((array) => Buffer.from(array));
@@ -68,4 +77,29 @@ test.for(['Pz8+fg==', 'Pz8+fg', 'Pz8-fg'])('protojson allows the bytes %s', (pay
   expect(Buffer.from(callFromJson(Buffer.from(JSON.stringify({ payload, step: null }))).payload).toString()).toBe(
     '??>~',
   );
+});
+
+test("the gRPC port's messages are read and written as proto/ defines them", () => {
+  const root = protobuf.loadSync(inRepository('proto/backplane.proto'));
+  const encode = (name: string, value: object) => Buffer.from(root.lookupType(name).encode(value).finish());
+  const trace = { traceparent: `00-${'1'.repeat(32)}-${'2'.repeat(16)}-01` };
+  const property = fc.property(call, fc.integer({ min: 1 }), fc.nat(20_000), (fields, attempt, length) => {
+    const sent = { ...fields, attempt, key: 'run/send', trace };
+    const read = readRunRequest(encode('RunRequest', { call: sent }))!;
+    expect({ ...read, payload: Buffer.from(read.payload) }).toEqual(sent);
+    const payload = Buffer.alloc(length, 1);
+    expect(encode('RunResponse', { result: { payload } }).equals(writeRunResponse(payload))).toBe(true);
+  });
+  fc.assert(property, { seed: 1 });
+  expect(readRunRequest(Buffer.of())).toBeUndefined();
+  expect(readRunRequest(Buffer.of(10, 2, 10, 5))).toBeUndefined();
+});
+
+test.for(['{"a":"é😀"}', Buffer.alloc(100_001, 'é😀?')])('a call has the same bytes without Buffer (%#)', (payload) => {
+  const entryPoints = [inRepository('src/envelope/call-writer.ts')];
+  const [bundle] = buildSync({ entryPoints, bundle: true, write: false, globalName: 'writer' }).outputFiles;
+  const inSandbox = runInNewContext(`${bundle!.text}; writer.callPayload`, { TextEncoder, btoa });
+  const sent = { activity: 'shop.Pay', payload, step: 'é', metadata: {} };
+  const expected = `{"activity":"shop.Pay","payload":"${Buffer.from(payload).toString('base64')}","step":"é","metadata":{}}`;
+  for (const write of [callPayload, inSandbox]) expect(Buffer.from(write(sent).data).toString()).toBe(expected);
 });
