@@ -1,5 +1,5 @@
 import { type ClientHttp2Session, connect } from 'node:http2';
-import { encode, messageType } from '../../src/backplane/wire.ts';
+import { decode, encode } from '../../src/backplane/wire.ts';
 import { checkAnswer, type Workload } from '../workloads/workload.ts';
 import { runCallers } from './callers.ts';
 import { frame, unframe } from './grpc-server.ts';
@@ -28,8 +28,8 @@ export async function loadOverGrpc(port: number, workload: Workload, load: Load)
   const session = connect(`http://127.0.0.1:${port}`);
   try {
     const expected = await exchange(session, request);
-    const { result } = messageType('backplane.v1.RunResponse').decode(unframe(expected)).toJSON();
-    checkAnswer(workload, Buffer.from(result.payload, 'base64').toString());
+    const { result } = decode<{ result: { payload: Uint8Array } }>('backplane.v1.RunResponse', unframe(expected));
+    checkAnswer(workload, Buffer.from(result.payload).toString());
     return await runCallers(load, async () => {
       if (!expected.equals(await exchange(session, request))) throw new Error('An answer differs from the first.');
     });

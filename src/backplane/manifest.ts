@@ -1,5 +1,5 @@
+// Builds the manifest that tells the platform what a host serves. The exported functions run in a helper thread.
 import { hash } from 'node:crypto';
-import protojson from 'protobufjs/ext/protojson.js';
 import { formatBytes } from '../common/quantities.ts';
 import { VERSION } from '../common/version.ts';
 import { checksumOf } from '../contracts/revision.ts';
@@ -7,13 +7,14 @@ import type { Activity, Hook } from '../plugins/plugin.ts';
 import type { Role } from '../schema/contract.ts';
 import { maskContract } from '../schema/secrets.ts';
 import { toSchemapb } from './schemapb.ts';
-import { encode, messageType, protoTime } from './wire.ts';
+import { decode, encode, enumNumber, protoTime, toProtojson } from './wire.ts';
 
-export const MANIFEST = 'backplane.v1.Manifest';
+const MANIFEST = 'backplane.v1.Manifest';
 export const SDK_VERSION = `riser/${VERSION}`;
 
 /** The most that Consul holds under one key. */
 const MAX_BYTES = 512 * 1024;
+const MAX_UINT32 = 2 ** 32 - 1;
 const ROOM_FOR_VERSION = 128;
 const ROLES = ['input', 'output'] as const;
 
@@ -41,7 +42,6 @@ export interface Declared {
   readonly hooks: readonly string[];
 }
 
-/** This and the two functions after it run in a helper thread. */
 export function draftManifest(service: string, texts: Declared): Draft {
   const declared: Activity[] = [];
   const entriesOf = <Operation extends Activity>(
@@ -77,22 +77,19 @@ export function draftManifest(service: string, texts: Declared): Draft {
 }
 
 export function withVersion(draft: Uint8Array, version: string): Uint8Array {
-  const type = messageType(MANIFEST);
-  return type.encode(Object.assign(type.decode(draft), { version })).finish();
+  return encode(MANIFEST, { ...decode(MANIFEST, draft), version });
 }
 
-/** As protobuf's JSON. */
 export function manifestJson(bytes: Uint8Array): string {
-  const type = messageType(MANIFEST);
-  return JSON.stringify(protojson.toJson(type, type.decode(bytes)));
+  return toProtojson(MANIFEST, bytes);
 }
 
 function activityDefaults({ contract, startToCloseMs, heartbeatMs, attempts }: Activity): object {
   return {
-    kind: contract.kind === 'workflow-activity' ? 'WORKFLOW' : 'ACTIVITY',
+    kind: enumNumber('backplane.v1.Activity.Kind', contract.kind === 'workflow-activity' ? 'WORKFLOW' : 'ACTIVITY'),
     startToClose: protoTime(startToCloseMs),
     heartbeat: heartbeatMs === undefined ? undefined : protoTime(heartbeatMs),
-    retry: { attempts },
+    retry: { attempts: Math.min(attempts, MAX_UINT32) },
   };
 }
 

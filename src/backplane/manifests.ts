@@ -1,8 +1,8 @@
 // Gives each state of a host's contracts a version: `<major>.<seconds since the epoch>.0+<digest>`.
 //
-// The platform follows the highest version, and never lets a version's content change. The digest sees to the second. The
-// time sees to the first, and is moved past every version that is known, so a slow clock does no harm and a roll-back
-// sorts later too. A host whose content is that of the highest stored version takes that one, so replicas agree.
+// The platform follows the highest version, and never lets a version's content change. So the digest covers the content,
+// and the time is moved past every version that is known: a slow clock does no harm, and a roll-back sorts later too.
+// A host whose content is that of the highest stored version takes that one, so replicas agree.
 import pLimit from 'p-limit';
 import { helperFor } from '../common/helper-threads.ts';
 import { textsOf } from '../common/turns.ts';
@@ -27,13 +27,9 @@ interface ManifestParts {
   readonly registry: Registry;
 }
 
-export function manifestJson({ bytes }: Manifest): Promise<string> {
-  return inThread('project', 'manifestJson', bytes);
-}
-
 export class Manifests {
   readonly #parts: ManifestParts;
-  readonly #inTurn = pLimit(1);
+  readonly #oneAtATime = pLimit(1);
   #drafted: { entries: readonly PluginEntry[]; draft: Thread.Draft } | undefined;
   #last: (Manifest & { digest: string; isSettled: boolean }) | undefined;
 
@@ -43,7 +39,7 @@ export class Manifests {
 
   /** The manifest of what is served now. Its version is settled the first time that the `stored` ones are given. */
   current(stored?: readonly string[]): Promise<Manifest> {
-    return this.#inTurn(async () => {
+    return this.#oneAtATime(async () => {
       const { bytes: draft, digest } = await this.#draft();
       const last = this.#last;
       if (last?.digest === digest && (last.isSettled || !stored)) return last;
@@ -66,11 +62,7 @@ export class Manifests {
         textsOf(each.map(({ activity }) => activity)),
       ),
     );
-    const draft = await inThread('project', 'draftManifest', settings.service, {
-      activities,
-      workflows,
-      hooks,
-    });
+    const draft = await inThread('project', 'draftManifest', settings.service, { activities, workflows, hooks });
     const { leftOut, digest } = draft;
     if (leftOut.length > 0 && digest !== this.#drafted?.draft.digest) {
       log.warn({ leftOut }, 'the manifest is too large, so the platform cannot check the schemas that it leaves out');
@@ -78,6 +70,10 @@ export class Manifests {
     this.#drafted = { entries, draft };
     return draft;
   }
+}
+
+export function manifestJson({ bytes }: Manifest): Promise<string> {
+  return inThread('project', 'manifestJson', bytes);
 }
 
 export function versionFor(digest: string, known: readonly string[], now: number): string {

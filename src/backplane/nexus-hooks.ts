@@ -6,7 +6,7 @@ import { hookQueueOf } from '../temporal/queues.ts';
 
 const HOOK_WORKFLOW = fileURLToPath(new URL('./hook-workflow.js', import.meta.url));
 
-/** Sends every hook to the platform, which knows whether it is bound. Without Temporal there is no way to it. */
+/** Sends every hook to the platform, which knows whether it is bound. Undefined without Temporal. */
 export async function platformBinder(temporal: Temporal, service: string): Promise<HookBinder | undefined> {
   const link = await temporal.linked;
   if (!link) return undefined;

@@ -7,16 +7,16 @@ import { randomBytes } from 'node:crypto';
 import { isIPv6 } from 'node:net';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Agent } from 'undici';
 import { backoffMs } from '../common/backoff.ts';
 import { within } from '../common/within.ts';
 import type { Temporal } from '../host/temporal.ts';
 import { type ConsulSettings, DEFAULT_GRPC_PORT } from '../settings/platform.ts';
 import type { Settings } from '../settings/settings.ts';
 import type { Logger } from '../telemetry/log.ts';
-import { Consul } from './consul.ts';
 import { SDK_VERSION } from './manifest.ts';
 import type { Manifests } from './manifests.ts';
-import { encode, protoTime } from './wire.ts';
+import { encode, enumNumber, protoTime } from './wire.ts';
 
 /** Where the platform reaches the direct runtime. */
 export interface Endpoint {
@@ -26,6 +26,7 @@ export interface Endpoint {
 
 const FIRST_RETRY_MS = 500;
 const LEAVE_WITHIN_MS = 4000;
+const ANSWER_WITHIN_MS = 10_000;
 
 interface RegistrationParts {
   readonly settings: Settings;
@@ -33,6 +34,14 @@ interface RegistrationParts {
   readonly temporal: Temporal;
   readonly manifests: Manifests;
 }
+
+interface KeyEntry {
+  readonly value: Buffer;
+  /** The session that holds the key. */
+  readonly session: string | undefined;
+}
+
+type Query = Record<string, string | undefined>;
 
 export class Registration {
   readonly #parts: RegistrationParts;
@@ -49,8 +58,7 @@ export class Registration {
   #version: string | undefined;
   #hasHeldState = false;
   #hasRegistered = false;
-  /** What the log last said. */
-  #news: string | undefined;
+  #lastLogged: string | undefined;
 
   constructor(parts: RegistrationParts, settings: ConsulSettings, endpoint: Endpoint) {
     const { service, platform } = parts.settings;
@@ -61,10 +69,10 @@ export class Registration {
     this.#endpoint = endpoint;
     this.#instance = platform.instance ?? `${service}-${hostname()}${ofPort}`;
     this.#folder = `backplane/services/${service}`;
-    this.#rounds = this.#keepUp();
+    this.#rounds = this.#runRounds();
   }
 
-  /** Has a round begin without delay. */
+  /** Starts the next round at once. */
   refresh(): void {
     this.#pause.abort();
   }
@@ -91,7 +99,7 @@ export class Registration {
     return `${this.#folder}/instances/${this.#instance}`;
   }
 
-  async #keepUp(): Promise<void> {
+  async #runRounds(): Promise<void> {
     const { origin, sessionTtlMs } = this.#settings;
     for (let failures = 0; this.#phase !== 'STOPPING';) {
       this.#pause = new AbortController();
@@ -101,7 +109,7 @@ export class Registration {
       } catch (error) {
         failures += 1;
         const { message, code } = error as NodeJS.ErrnoException;
-        this.#tell('warn', `the host is not in Consul at ${origin}, and keeps trying: ${message || code}`);
+        this.#logChange('warn', `the host is not in Consul at ${origin}, and keeps trying: ${message || code}`);
       }
       const pauseMs = backoffMs({ initialMs: FIRST_RETRY_MS, maxMs: sessionTtlMs / 3 }, failures || Infinity);
       await sleep(pauseMs, undefined, { signal: this.#pause.signal }).catch(() => {});
@@ -117,7 +125,7 @@ export class Registration {
     await this.#holdState(this.#session);
     if (phase !== 'SERVING') return;
     if (this.#settings.registers) await this.#register();
-    this.#tell('info', 'in Consul');
+    this.#logChange('info', 'in Consul');
   }
 
   async #publishManifest(): Promise<void> {
@@ -128,7 +136,7 @@ export class Registration {
     this.#version = version;
   }
 
-  /** At the first start, another holder is this instance's last life. Later it is a second host with the same id. */
+  /** At the first start, another holder is this instance's previous process. Later it is a second host with the same id. */
   async #holdState(session: string): Promise<void> {
     const state = this.#state();
     const held = await this.#consul.read(this.#stateKey);
@@ -152,7 +160,7 @@ export class Registration {
       address: this.#endpoint.address,
       platformPort: this.#endpoint.port,
       startedAt: protoTime(this.#startedAt),
-      phase: this.#phase,
+      phase: enumNumber('backplane.v1.InstanceState.Phase', this.#phase),
       transports: [{ name: 'consul', connected: true }, ...temporal],
       sdkVersion: SDK_VERSION,
     });
@@ -173,7 +181,7 @@ export class Registration {
         Interval: `${checkIntervalMs}ms`,
         Timeout: `${checkTimeoutMs}ms`,
         DeregisterCriticalServiceAfter: `${deregisterAfterMs}ms`,
-        // The host is ready, and need not sit out an interval to be shown so.
+        // The host is ready, and would otherwise show as critical until the first check.
         Status: 'passing',
       },
     });
@@ -189,13 +197,111 @@ export class Registration {
     if (isOwn && (await this.#consul.isRegistered(this.#instance))) await this.#consul.deregister(this.#instance);
     if (holder === session) await this.#consul.acquire(this.#stateKey, this.#state(), session);
     await this.#consul.destroySession(session);
-    this.#tell('info', 'left Consul');
+    this.#logChange('info', 'left Consul');
   }
 
-  #tell(level: 'info' | 'warn', message: string): void {
-    const news = `${this.#version} ${message}`;
+  #logChange(level: 'info' | 'warn', message: string): void {
+    const entry = `${this.#version} ${message}`;
     const fields = { id: this.#instance, manifest: this.#version };
-    if (news !== this.#news) this.#parts.log[level](fields, '%s', message);
-    this.#news = news;
+    if (entry !== this.#lastLogged) this.#parts.log[level](fields, '%s', message);
+    this.#lastLogged = entry;
   }
+}
+
+/** The requests that a host makes of its Consul agent. */
+class Consul {
+  readonly #settings: ConsulSettings;
+  readonly #agent: Agent;
+
+  constructor(settings: ConsulSettings) {
+    this.#settings = settings;
+    const timeouts = { headersTimeout: ANSWER_WITHIN_MS, bodyTimeout: ANSWER_WITHIN_MS };
+    this.#agent = new Agent({ connect: settings.tls, ...timeouts });
+  }
+
+  /** The names that follow a prefix. */
+  async keysBelow(prefix: string): Promise<string[]> {
+    const keys = await this.#find<string[]>('GET', `kv/${prefix}`, { keys: '' });
+    return keys?.map((key) => key.slice(prefix.length)) ?? [];
+  }
+
+  async read(key: string): Promise<KeyEntry | undefined> {
+    const [entry] = (await this.#find<{ Value: string | null; Session?: string }[]>('GET', `kv/${key}`)) ?? [];
+    return entry && { value: Buffer.from(entry.Value ?? '', 'base64'), session: entry.Session };
+  }
+
+  /** Leaves a key that exists as it is. */
+  async create(key: string, value: Buffer): Promise<void> {
+    await this.#ask('PUT', `kv/${key}`, { cas: '0' }, value);
+  }
+
+  /** False when another session holds the key, or has only just let it go. */
+  acquire(key: string, value: Buffer, session: string): Promise<boolean> {
+    return this.#ask('PUT', `kv/${key}`, { acquire: session }, value);
+  }
+
+  /** The keys that the session holds are deleted when it ends. */
+  async createSession(name: string): Promise<string> {
+    const session = { Name: name, TTL: `${this.#settings.sessionTtlMs}ms`, Behavior: 'delete', LockDelay: '1ms' };
+    return (await this.#ask<{ ID: string }>('PUT', 'session/create', {}, JSON.stringify(session))).ID;
+  }
+
+  /** False when the session has ended. */
+  async renewSession(id: string): Promise<boolean> {
+    return (await this.#find('PUT', `session/renew/${id}`)) !== undefined;
+  }
+
+  async destroySession(id: string): Promise<void> {
+    await this.#ask('PUT', `session/destroy/${id}`);
+  }
+
+  async isRegistered(id: string): Promise<boolean> {
+    return (await this.#find('GET', `agent/service/${id}`)) !== undefined;
+  }
+
+  async register(registration: object): Promise<void> {
+    await this.#ask('PUT', 'agent/service/register', {}, JSON.stringify(registration));
+  }
+
+  async deregister(id: string): Promise<void> {
+    await this.#ask('PUT', `agent/service/deregister/${id}`);
+  }
+
+  /** Fails the requests that are under way. */
+  close(): Promise<void> {
+    return this.#agent.destroy();
+  }
+
+  async #find<Answer>(method: string, path: string, query?: Query): Promise<Answer | undefined> {
+    const { status, text } = await this.#send(method, path, query);
+    return status === 404 ? undefined : answerOf<Answer>(path, status, text);
+  }
+
+  async #ask<Answer>(method: string, path: string, query?: Query, body?: Buffer | string): Promise<Answer> {
+    const { status, text } = await this.#send(method, path, query, body);
+    return answerOf(path, status, text);
+  }
+
+  async #send(
+    method: string,
+    path: string,
+    query?: Query,
+    body?: Buffer | string,
+  ): Promise<{ status: number; text: string }> {
+    const { origin, token, datacenter } = this.#settings;
+    const response = await this.#agent.request({
+      origin,
+      method,
+      path: `/v1/${path.split('/').map(encodeURIComponent).join('/')}`,
+      query: datacenter === undefined ? query : { ...query, dc: datacenter },
+      headers: { 'x-consul-token': token },
+      body,
+    });
+    return { status: response.statusCode, text: await response.body.text() };
+  }
+}
+
+function answerOf<Answer>(path: string, status: number, text: string): Answer {
+  if (status !== 200) throw new Error(`it answered ${status} to ${path}: ${text.trim().slice(0, 300)}`);
+  return JSON.parse(text || 'null') as Answer;
 }

@@ -19,18 +19,35 @@ import {
 } from '../schema/model/node.ts';
 import { MASK, maskSchema, mayHaveSecrets } from '../schema/secrets.ts';
 
-export interface SchemaMessage {
+interface SchemaMessage {
   fields: FieldMessage[];
   defs?: Record<string, SchemaMessage>;
 }
 
 type FieldMessage = Record<string, unknown>;
 
+/** The oneof of a schemapb `Field` that says what its value is, such as `{ case: 'string', value: { minLen: 1 } }`. */
+interface Kind {
+  readonly case: string;
+  readonly value: object;
+}
+
 const IDENTIFIER = /^[A-Za-z_]\w*$/;
 const MAX_DEPTH = 12;
 const MAX_FIELDS = 20_000;
 const MAX_SEARCHED_NODES = 1000;
 const SCALARS = { string: stringKind, integer: integerKind, number: doubleKind, boolean: boolKind };
+
+const JSON_KIND: Kind = { case: 'json', value: {} };
+
+/** A format that schemapb does not know would fail every value. */
+const FORMATS = new Map([
+  ...['email', 'url', 'uuid', 'ipv4', 'ipv6', 'hostname', 'date'].map((format) => [format, format] as const),
+  ['date-time', 'datetime'],
+]);
+
+/** What RE2 reads otherwise than ECMAScript does: most escapes of letters, flags, and some brackets. */
+const DIFFERS_IN_RE2 = /\\[^dDwWbBtnr\W]|\(\?[^:]|\[\^?\]|\[:|[^ -~]/;
 
 /** Undefined unless the schema is a record, which is all that schemapb has at the root. With no schema, anything passes. */
 export function toSchemapb(schema: Schema | undefined, relay: boolean): SchemaMessage | undefined {
@@ -42,7 +59,7 @@ export function toSchemapb(schema: Schema | undefined, relay: boolean): SchemaMe
 class Translation {
   readonly #relay: boolean;
   readonly #hasSecrets: boolean;
-  readonly #records = new Map<SchemaNode, { schema: SchemaMessage; holders: FieldMessage[] }>();
+  readonly #records = new Map<SchemaNode, { schema: SchemaMessage; referrers: FieldMessage[] }>();
   readonly #enclosing = new Set<SchemaNode>();
   #fieldsLeft = MAX_FIELDS;
 
@@ -55,20 +72,21 @@ class Translation {
     const { fields } = this.#record(root, {});
     const defs: Record<string, SchemaMessage> = {};
     let count = 0;
-    for (const { schema, holders } of this.#records.values()) {
-      const name = holders.length > 1 ? `Record${++count}` : undefined;
+    for (const { schema, referrers } of this.#records.values()) {
+      const name = referrers.length > 1 ? `Record${++count}` : undefined;
       if (name) defs[name] = schema;
-      for (const holder of holders) Object.assign(holder, name ? { ref: { name } } : { object: { schema } });
+      const kind: Kind = name ? { case: 'ref', value: { name } } : { case: 'object', value: { schema } };
+      for (const referrer of referrers) referrer.kind = kind;
     }
     return { fields, defs };
   }
 
-  #record(node: SchemaNode, holder: FieldMessage): SchemaMessage {
+  #record(node: SchemaNode, referrer: FieldMessage): SchemaMessage {
     const known = this.#records.get(node);
-    known?.holders.push(holder);
+    known?.referrers.push(referrer);
     if (known) return known.schema;
     const schema: SchemaMessage = { fields: [] };
-    this.#records.set(node, { schema, holders: [holder] });
+    this.#records.set(node, { schema, referrers: [referrer] });
     schema.fields = this.#inside(node, () => this.#fieldsOf(node));
     return schema;
   }
@@ -99,7 +117,7 @@ class Translation {
     const kind = this.#kindOf(node, fallback, hasRoom && !this.#enclosing.has(node));
     // The platform cannot look into `json`, so it must mask all of one that holds a secret.
     if (kind === JSON_KIND && this.#hasSecrets) message.secret = holdsSecret(node);
-    return Object.assign(message, kind);
+    return Object.assign(message, { kind });
   }
 
   #kindOf(node: SchemaNode, fallback: unknown, mayDescend: boolean): Kind {
@@ -113,16 +131,16 @@ class Translation {
     });
   }
 
-  /** A tuple there has a fixed length, where `prefixItems` does not. */
+  /** A tuple of schemapb has a fixed length and `prefixItems` does not, so that becomes `json`. */
   #list({ array, rules }: SchemaNode): Kind {
     if (array.prefix.length > 0) return JSON_KIND;
     const sizes = { minItems: countOf(rules.minItems) || undefined, maxItems: countOf(rules.maxItems) };
-    return { list: { items: [this.#value('item', array.rest)], ...sizes, unique: rules.uniqueItems } };
+    return { case: 'list', value: { items: [this.#value('item', array.rest)], ...sizes, unique: rules.uniqueItems } };
   }
 
   #map({ object: { fields, patterns, others } }: SchemaNode): Kind {
     if (fields.size > 0 || patterns.size > 0 || !others || others.anything) return JSON_KIND;
-    return { map: { valueField: this.#value('value', others) } };
+    return { case: 'map', value: { valueField: this.#value('value', others) } };
   }
 
   #oneOf({ tag, branches }: TaggedUnion): Kind {
@@ -131,7 +149,7 @@ class Translation {
       typeof value === 'string' && value !== '__proto__' && isRecord(node);
     if (!variants.every(isPlain)) return JSON_KIND;
     const schemas = variants.map(({ value, node }) => [value as string, { fields: this.#fieldsOf(node) }] as const);
-    return { oneOf: { discriminator: tag, variants: Object.fromEntries(schemas) } };
+    return { case: 'oneOf', value: { discriminator: tag, variants: Object.fromEntries(schemas) } };
   }
 
   #inside<Result>(node: SchemaNode, translate: () => Result): Result {
@@ -147,7 +165,7 @@ function soleTypeOf(node: SchemaNode): ValueType | undefined {
   return others.length === 0 && node.unions.length === 0 ? type : undefined;
 }
 
-/** A binding may write only the keys that an object declares, so no other kind of object can be one. */
+/** Whether the node can be schemapb's `object`, into which a binding may write only the keys that it declares. */
 function isRecord(node: SchemaNode): boolean {
   if (soleTypeOf(node) !== 'object' || node.tagged) return false;
   const { kind, fields, patterns } = node.object;
@@ -168,64 +186,43 @@ function holdsSecret(top: SchemaNode): boolean {
   return false;
 }
 
-// The schemapb kinds of single values. A constraint is carried over only where it means the same there.
-
-/** The member of a schemapb `Field` that says what its value is, such as `{ string: { minLen: 1 } }`. */
-export type Kind = Record<string, object>;
-
-export const JSON_KIND: Kind = { json: {} };
-
-/** A format that schemapb does not know would fail every value. */
-const FORMATS = new Map([
-  ...['email', 'url', 'uuid', 'ipv4', 'ipv6', 'hostname', 'date'].map((format) => [format, format] as const),
-  ['date-time', 'datetime'],
-]);
-
-/** What RE2 reads otherwise than ECMAScript does: most escapes of letters, flags, and some brackets. */
-const READS_OTHERWISE = /\\[^dDwWbBtnr\W]|\(\?[^:]|\[\^?\]|\[:|[^ -~]/;
-
-export function stringKind({ rules }: SchemaNode, fallback: unknown): Kind {
+function stringKind({ rules }: SchemaNode, fallback: unknown): Kind {
   const text = typeof fallback === 'string' ? fallback : undefined;
   const listed = rules.values ?? rules.openValues;
   if (listed) {
-    const options = [...listed.values()].filter((value) => typeof value === 'string');
-    return {
-      choice: {
-        options: options.map((stringValue) => ({ value: { stringValue } })),
-        default: text === undefined ? undefined : { stringValue: text },
-        open: !rules.values,
-      },
-    };
+    const strings = [...listed.values()].filter((value) => typeof value === 'string');
+    const options = strings.map((stringValue) => ({ value: { stringValue } }));
+    const chosen = text === undefined ? undefined : { stringValue: text };
+    return { case: 'choice', value: { options, default: chosen, open: !rules.values } };
   }
-  return {
-    string: {
-      default: text,
-      minLen: countOf(rules.minLength) || undefined,
-      maxLen: countOf(rules.maxLength),
-      pattern: rules.patterns.find(meansTheSameInRe2),
-      format: rules.formats.map((format) => FORMATS.get(format)).find(Boolean),
-    },
+  const value = {
+    default: text,
+    minLen: countOf(rules.minLength) || undefined,
+    maxLen: countOf(rules.maxLength),
+    pattern: rules.patterns.find(meansTheSameInRe2),
+    format: rules.formats.map((format) => FORMATS.get(format)).find(Boolean),
   };
+  return { case: 'string', value };
 }
 
-export function integerKind({ rules, traits }: SchemaNode, fallback: unknown): Kind {
+function integerKind({ rules, traits }: SchemaNode, fallback: unknown): Kind {
   const isUnsigned = rules.formats.includes('uint64');
   if (traits.bigint && !isUnsigned && !rules.formats.includes('int64')) return JSON_KIND;
   const fits = (value: unknown): boolean => Number.isSafeInteger(value) && (!isUnsigned || (value as number) >= 0);
   const constraints = { ...numberRules(rules, fallback, fits), multipleOf: rules.multiplesOf.find(fits) };
-  return isUnsigned ? { uint64: constraints } : { int64: constraints };
+  return { case: isUnsigned ? 'uint64' : 'int64', value: constraints };
 }
 
 /** `multipleOf` is left out: Riser divides decimals, and binary arithmetic would refuse 19.99 as a multiple of 0.01. */
-export function doubleKind({ rules }: SchemaNode, fallback: unknown): Kind {
-  return { double: numberRules(rules, fallback, Number.isFinite) };
+function doubleKind({ rules }: SchemaNode, fallback: unknown): Kind {
+  return { case: 'double', value: numberRules(rules, fallback, Number.isFinite) };
 }
 
-export function boolKind(_node: SchemaNode, fallback: unknown): Kind {
-  return { bool: { default: typeof fallback === 'boolean' ? fallback : undefined } };
+function boolKind(_node: SchemaNode, fallback: unknown): Kind {
+  return { case: 'bool', value: { default: typeof fallback === 'boolean' ? fallback : undefined } };
 }
 
-export function countOf(limit: number): number | undefined {
+function countOf(limit: number): number | undefined {
   return Number.isSafeInteger(limit) ? limit : undefined;
 }
 
@@ -246,7 +243,7 @@ function numberRules(
 }
 
 function meansTheSameInRe2(pattern: string): boolean {
-  if (READS_OTHERWISE.test(pattern)) return false;
+  if (DIFFERS_IN_RE2.test(pattern)) return false;
   try {
     RE2JS.compile(pattern);
     return true;

@@ -7,6 +7,7 @@ import { randomUUID } from 'node:crypto';
 import { promisify } from 'node:util';
 import { brotliCompress, brotliDecompressSync, constants } from 'node:zlib';
 import type { Payload } from '@temporalio/common';
+import { GRPC_STATUS } from '../common/grpc.ts';
 import { lazy } from '../common/memo.ts';
 import { type Location, Refusal } from '../common/problem.ts';
 import { jsonInTurns } from '../common/turns.ts';
@@ -16,7 +17,6 @@ import type { Settings } from '../settings/settings.ts';
 import { grpcCauseOf, TemporalServer } from '../temporal/server.ts';
 import { checksumOf, releaseOf, type Revision } from './revision.ts';
 
-const GRPC_CODES = { notFound: 5, alreadyExists: 6 };
 const REJECT_DUPLICATE = 3;
 const CENTURY = { seconds: 100 * 365 * 86_400 };
 
@@ -94,7 +94,7 @@ export class SharedHistory {
     try {
       await this.#server.ask(() => client.workflowService.startWorkflowExecution(request));
     } catch (error) {
-      if (grpcCauseOf(error)?.code === GRPC_CODES.alreadyExists) return false;
+      if (grpcCauseOf(error)?.code === GRPC_STATUS.ALREADY_EXISTS) return false;
       throw error;
     }
     this.#entries.push(entry);
@@ -117,7 +117,7 @@ export class SharedHistory {
       const started = history?.events?.[0]?.workflowExecutionStartedEventAttributes;
       return await this.#server.unseal(started?.input?.payloads ?? []);
     } catch (error) {
-      if (grpcCauseOf(error)?.code === GRPC_CODES.notFound) return undefined;
+      if (grpcCauseOf(error)?.code === GRPC_STATUS.NOT_FOUND) return undefined;
       throw error;
     }
   }

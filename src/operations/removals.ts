@@ -2,6 +2,7 @@
 //
 // A start cannot see what the hosts before it served, so all that `contracts/` has of a plugin and the plugin lacks
 // counts as removed. Once nothing was found to call a name, that is remembered, and later loads ask Temporal nothing.
+import { GRPC_STATUS } from '../common/grpc.ts';
 import { type Problem, Refusal } from '../common/problem.ts';
 import type { History } from '../contracts/history.ts';
 import type { CallError } from '../envelope/failure.ts';
@@ -19,8 +20,7 @@ import type { Withdrawn } from './callers.ts';
 export const REMEDY =
   'Keep it until those are gone: `riser resync FLOW` once its file does without it, or `riser deactivate FLOW`; `riser schedules delete NAME`; and let runs end or `riser runs cancel ID`.';
 
-/** gRPC's DEADLINE_EXCEEDED and UNAVAILABLE. */
-const OUTAGES: readonly number[] = [4, 14];
+const OUTAGES: readonly number[] = [GRPC_STATUS.DEADLINE_EXCEEDED, GRPC_STATUS.UNAVAILABLE];
 
 interface Removal extends Withdrawn {
   readonly isTrigger: boolean;

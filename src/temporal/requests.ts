@@ -1,13 +1,12 @@
+// Sends requests to Temporal, and turns their errors into `CallError`s.
+import { GRPC_STATUS } from '../common/grpc.ts';
 import { CallError, type Failure } from '../envelope/failure.ts';
-import { GRPC_RESOURCE_EXHAUSTED, grpcCauseOf, reasonOf, type TemporalServer } from './server.ts';
+import { grpcCauseOf, reasonOf, type TemporalServer } from './server.ts';
 
-const GRPC_DEADLINE_EXCEEDED = 4;
-const GRPC_NOT_FOUND = 5;
-
-/** Asks something that changes nothing. A busy server may drop a question for a worker, so silence gets a second try. */
+/** Sends a request that changes nothing. A busy server may drop a query for a worker, so a time-out is retried once. */
 export function read<T>(server: TemporalServer, request: () => Promise<T>, missing?: Failure): Promise<T> {
   const askAgain = (error: unknown): Promise<T> =>
-    grpcCauseOf(error)?.code === GRPC_DEADLINE_EXCEEDED ? server.ask(request) : Promise.reject(error);
+    grpcCauseOf(error)?.code === GRPC_STATUS.DEADLINE_EXCEEDED ? server.ask(request) : Promise.reject(error);
   return server
     .ask(request)
     .catch(askAgain)
@@ -25,7 +24,8 @@ export function send<T>(
 ): Promise<T> {
   return server.ask(request).catch((error: unknown) => {
     const known = errorOf(server, error, missing);
-    if (known === error || known.status < 500 || grpcCauseOf(error)?.code === GRPC_RESOURCE_EXHAUSTED) throw known;
+    const wasRefused = known.status < 500 || grpcCauseOf(error)?.code === GRPC_STATUS.RESOURCE_EXHAUSTED;
+    if (known === error || wasRefused) throw known;
     const message = `no reply came from Temporal (${reasonOf(error)}), so the command may have taken effect; ${advice}`;
     throw new CallError({ code: 'outcome-unknown', message });
   });
@@ -38,16 +38,16 @@ export function unlessStarted<Handle>(start: Promise<Handle>): Promise<Handle | 
   );
 }
 
-function errorOf(server: TemporalServer, error: unknown, missing: Failure | undefined): CallError {
-  if (error instanceof CallError) return error;
-  return new CallError(missing && isMissing(error) ? missing : server.failureOf(error));
-}
-
 /** Whether a request failed because Temporal has no such thing, or no longer has. */
 export function isMissing(error: unknown): boolean {
-  return (error as Error).name === 'WorkflowNotFoundError' || grpcCauseOf(error)?.code === GRPC_NOT_FOUND;
+  return (error as Error).name === 'WorkflowNotFoundError' || grpcCauseOf(error)?.code === GRPC_STATUS.NOT_FOUND;
 }
 
 export function ignoringMissing(error: unknown): undefined {
   if (!isMissing(error)) throw error;
+}
+
+function errorOf(server: TemporalServer, error: unknown, missing: Failure | undefined): CallError {
+  if (error instanceof CallError) return error;
+  return new CallError(missing && isMissing(error) ? missing : server.failureOf(error));
 }

@@ -4,6 +4,7 @@ import type { Client } from '@temporalio/client';
 import type { DataConverter, Payload } from '@temporalio/common';
 import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
 import type { NativeConnectionOptions } from '@temporalio/worker';
+import { FAST_RECONNECT, GRPC_STATUS } from '../common/grpc.ts';
 import { type Failure, type FailureCode, FAILURES } from '../envelope/failure.ts';
 import { SEALING_BYTES, SealingCodec } from '../envelope/seal.ts';
 import type { Settings } from '../settings/settings.ts';
@@ -15,33 +16,36 @@ export const DATA_CONVERTER = {
   payloadConverterPath: fileURLToPath(new URL('../envelope/converter.js', import.meta.url)),
 };
 
-/** What a namespace says of itself. */
+/** From `describeNamespace`. */
 export interface Capabilities {
   readonly standaloneActivities: boolean;
   readonly payloadLimit: number;
 }
 
+interface GrpcError {
+  readonly code: number;
+  readonly details: string;
+}
+
 const DEFAULT_PAYLOAD_LIMIT = 2 * 1024 * 1024;
 const ANSWER_WITHIN_MS = 15_000;
-const GRPC_UNAVAILABLE: number = 14;
-export const GRPC_RESOURCE_EXHAUSTED: number = 8;
 
 /** As in Temporal's other SDKs. A page of a history is often more than gRPC's default of 4 MB. */
 const MAX_RECEIVED_BYTES = 128 * 1024 * 1024;
 
-/** What gRPC's statuses mean here. Any other is an error of Temporal's own. */
-const CODES: Readonly<Record<number, FailureCode>> = {
-  1: 'temporal-unavailable',
-  3: 'bad-request',
-  4: 'temporal-unavailable',
-  5: 'not-found',
-  6: 'conflict',
-  7: 'forbidden',
-  9: 'conflict',
-  11: 'bad-request',
-  12: 'bad-request',
-  14: 'temporal-unavailable',
-  16: 'forbidden',
+/** Any other status is a `temporal-error`. */
+const FAILURE_OF_STATUS: Readonly<Record<number, FailureCode>> = {
+  [GRPC_STATUS.CANCELLED]: 'temporal-unavailable',
+  [GRPC_STATUS.INVALID_ARGUMENT]: 'bad-request',
+  [GRPC_STATUS.DEADLINE_EXCEEDED]: 'temporal-unavailable',
+  [GRPC_STATUS.NOT_FOUND]: 'not-found',
+  [GRPC_STATUS.ALREADY_EXISTS]: 'conflict',
+  [GRPC_STATUS.PERMISSION_DENIED]: 'forbidden',
+  [GRPC_STATUS.FAILED_PRECONDITION]: 'conflict',
+  [GRPC_STATUS.OUT_OF_RANGE]: 'bad-request',
+  [GRPC_STATUS.UNIMPLEMENTED]: 'bad-request',
+  [GRPC_STATUS.UNAVAILABLE]: 'temporal-unavailable',
+  [GRPC_STATUS.UNAUTHENTICATED]: 'forbidden',
 };
 
 /** The Temporal that a host is set to use, and a client of it. Nothing connects until something is asked. */
@@ -55,7 +59,7 @@ export class TemporalServer {
   readonly #closing = new AbortController();
 
   constructor(settings: Settings) {
-    const { connectionOptions, namespace } = usualSettings(settings.env as Record<string, string>);
+    const { connectionOptions, namespace } = loadTemporalConfig(settings.env as Record<string, string>);
     this.address = settings.temporal || connectionOptions.address || '127.0.0.1:7233';
     this.namespace = settings.namespace ?? namespace ?? 'default';
     this.identity = instanceOf(settings);
@@ -65,19 +69,13 @@ export class TemporalServer {
 
     const connection = clients.Connection.lazy({
       ...this.connectionOptions,
-      // A server that is down is reported at once, and found again within a second of its return.
       interceptors: [
         clients.makeGrpcRetryInterceptor({
           ...clients.defaultGrpcRetryOptions(),
-          retryableDecider: (attempt, status) =>
-            attempt < 10 && status.code !== GRPC_UNAVAILABLE && !isTooLarge(status) && clients.isRetryableError(status),
+          retryableDecider: (attempt, status) => attempt < 10 && mayRetry(status) && clients.isRetryableError(status),
         }),
       ],
-      channelArgs: {
-        'grpc.max_receive_message_length': MAX_RECEIVED_BYTES,
-        'grpc.initial_reconnect_backoff_ms': 250,
-        'grpc.max_reconnect_backoff_ms': 1000,
-      },
+      channelArgs: { ...FAST_RECONNECT, 'grpc.max_receive_message_length': MAX_RECEIVED_BYTES },
     });
     const { sealing } = settings.platform;
     const dataConverter = { ...DATA_CONVERTER, payloadCodecs: sealing ? [new SealingCodec(sealing)] : [] };
@@ -91,7 +89,7 @@ export class TemporalServer {
     });
   }
 
-  /** Aborts when the server is let go of. */
+  /** Aborts on `close`. */
   get closing(): AbortSignal {
     return this.#closing.signal;
   }
@@ -117,7 +115,7 @@ export class TemporalServer {
   }
 
   /**
-   * Runs requests that end when one of the signals aborts or the server is let go of. The SDK leaves a listener on its
+   * Runs requests that end when one of the signals aborts or `close` is called. The SDK leaves a listener on its
    * signal for every request, so it is given one that lasts no longer than they do.
    */
   async until<T>(signals: readonly (AbortSignal | undefined)[], requests: () => Promise<T>): Promise<T> {
@@ -134,20 +132,16 @@ export class TemporalServer {
     }
   }
 
-  /** What the error of a request means. Only one that may pass is retryable. */
+  /** The failure for the error of a request. It is retryable only if the cause may be temporary. */
   failureOf(error: unknown): Failure {
     const cause = grpcCauseOf(error);
     const reason = reasonOf(error);
     if (!cause && this.closing.aborted) return { code: 'stopping', message: 'the host is stopping' };
     if (!cause) return { code: 'internal', message: `a request to Temporal failed in the host: ${reason}` };
-    const code = isTooLarge(cause) ? 'too-large' : (CODES[cause.code] ?? 'temporal-error');
+    const code = isTooLarge(cause) ? 'too-large' : (FAILURE_OF_STATUS[cause.code] ?? 'temporal-error');
     if (!FAILURES[code].retryable) return { code, message: `Temporal refused: ${reason}` };
-    const state =
-      code === 'temporal-unavailable'
-        ? 'cannot be reached'
-        : cause.code === GRPC_RESOURCE_EXHAUSTED
-          ? 'is too busy'
-          : 'failed';
+    const trouble = cause.code === GRPC_STATUS.RESOURCE_EXHAUSTED ? 'is too busy' : 'failed';
+    const state = code === 'temporal-unavailable' ? 'cannot be reached' : trouble;
     return { code, message: `Temporal at ${this.address} ${state}: ${reason}`, retryAfterMs: 1000 };
   }
 
@@ -168,24 +162,29 @@ export class TemporalServer {
 }
 
 /** Temporal's own variables and profile. */
-function usualSettings(overrideEnvVars: Record<string, string>): ClientConnectConfig {
+function loadTemporalConfig(overrideEnvVars: Record<string, string>): ClientConnectConfig {
   try {
     return loadClientConnectConfig({ overrideEnvVars });
   } catch (error) {
-    // The library trips over a file that has no profile, which sets nothing.
+    // The library throws a TypeError at a file that has no profile. Such a file sets nothing.
     if (error instanceof TypeError) return loadClientConnectConfig({ overrideEnvVars, disableFile: true });
     const file = overrideEnvVars.TEMPORAL_CONFIG_FILE ?? 'temporalio/temporal.toml in your config folder';
     throw new Error(`Temporal's settings cannot be read: ${(error as Error).message}. Check TEMPORAL_* and ${file}.`);
   }
 }
 
-/** gRPC gives this the status of a server that is busy. */
-function isTooLarge({ code, details }: { code: number; details: string }): boolean {
-  return code === GRPC_RESOURCE_EXHAUSTED && /larger than max/.test(details);
+/** A server that is down is reported at once. */
+function mayRetry(error: GrpcError): boolean {
+  return error.code !== GRPC_STATUS.UNAVAILABLE && !isTooLarge(error);
+}
+
+/** A message over the size limit has the same status as a busy server. */
+function isTooLarge({ code, details }: GrpcError): boolean {
+  return code === GRPC_STATUS.RESOURCE_EXHAUSTED && /larger than max/.test(details);
 }
 
 /** The gRPC error behind one of the SDK's, if there is one. */
-export function grpcCauseOf(error: unknown): { code: number; details: string } | undefined {
+export function grpcCauseOf(error: unknown): GrpcError | undefined {
   if (clients.isGrpcServiceError(error)) return error;
   return error instanceof Error ? grpcCauseOf(error.cause) : undefined;
 }

@@ -2,6 +2,7 @@
 // port needs little of one: a single message comes in, uncompressed, and messages and a status go out.
 import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import { type ByteBudget, FREE_BYTES, NO_ROOM, type Release } from '../../common/byte-budget.ts';
+import { GRPC_STATUS } from '../../common/grpc.ts';
 import { MAX_PAYLOAD_BYTES } from '../../common/limits.ts';
 import { type Failure, type FailureCode, FAILURES } from '../../envelope/failure.ts';
 import { inputTooLarge } from '../../host/dispatcher.ts';
@@ -13,7 +14,7 @@ const PREFIX_BYTES = 5;
 /** With room for the rest of a call beside its payload. */
 const MAX_REQUEST_BYTES = MAX_PAYLOAD_BYTES + 64 * 1024;
 
-/** How long a large message may stand still, on its way in or out. */
+/** How long a large message may make no progress, in either direction. */
 const STALL_MS = 30_000;
 
 const TIMEOUT = /^(\d{1,8})([HMSmun])$/;
@@ -21,6 +22,32 @@ const UNIT_MS = { H: 3_600_000, M: 60_000, S: 1000, m: 1, u: 1e-3, n: 1e-6 };
 const HEAD = { ':status': 200, 'content-type': 'application/grpc' };
 const WITH_TRAILERS = { waitForTrailers: true };
 const OK = { 'grpc-status': '0' };
+const NOT_ONE_MESSAGE = { code: GRPC_STATUS.INVALID_ARGUMENT, message: 'the request is not one gRPC message' };
+const COMPRESSED = { code: GRPC_STATUS.UNIMPLEMENTED, message: 'send the request uncompressed' };
+
+/** How a gRPC call fails. */
+interface Status {
+  readonly code: number;
+  readonly message: string;
+  /** A `google.rpc.Status`. */
+  readonly details?: Buffer;
+}
+
+/** A status message is sent twice in the trailers, which clients and proxies keep small. */
+const MAX_MESSAGE_BYTES = 1024;
+
+/** No handler has run, and the code alone tells the platform what to do. */
+const REFUSALS: Partial<Record<FailureCode, number>> = {
+  'bad-request': GRPC_STATUS.INVALID_ARGUMENT,
+  unauthorized: GRPC_STATUS.PERMISSION_DENIED,
+  'unknown-activity': GRPC_STATUS.NOT_FOUND,
+  starting: GRPC_STATUS.UNAVAILABLE,
+};
+
+const INTERRUPTIONS: Partial<Record<FailureCode, number>> = {
+  deadline: GRPC_STATUS.DEADLINE_EXCEEDED,
+  cancelled: GRPC_STATUS.CANCELLED,
+};
 
 export class Exchange {
   readonly headers: IncomingHttpHeaders;
@@ -30,7 +57,7 @@ export class Exchange {
   constructor(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, budget: ByteBudget) {
     this.#budget = budget;
     this.headers = headers;
-    // A caller that resets its stream is told of by `onLeft`.
+    // A reset stream is reported through `onCancel`.
     this.#stream = stream.on('error', ignore);
   }
 
@@ -55,7 +82,7 @@ export class Exchange {
       chunks.push(chunk);
       if (length > MAX_REQUEST_BYTES) return refuse(inputTooLarge(undefined, MAX_PAYLOAD_BYTES));
       if (length <= Math.max(room, FREE_BYTES)) return;
-      // A message says how long it is.
+      // Reserve the whole length that the prefix announces.
       const wanted = Math.min(
         Math.max(PREFIX_BYTES + Buffer.concat(chunks, PREFIX_BYTES).readUInt32BE(1), length),
         MAX_REQUEST_BYTES,
@@ -67,22 +94,22 @@ export class Exchange {
     });
     this.#stream.on('end', () => {
       if (!this.#isOpen) return;
-      // The time is the handler's now.
+      // `STALL_MS` does not apply while the handler runs.
       if (room > 0) this.#stream.setTimeout(0);
       const body = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
       const isOneMessage = length >= PREFIX_BYTES && body.readUInt32BE(1) === length - PREFIX_BYTES;
-      if (!isOneMessage) this.fail({ code: CODES.invalidArgument, message: 'the request is not one gRPC message' });
-      else if (body[0] !== 0) this.fail({ code: CODES.unimplemented, message: 'send the request uncompressed' });
+      if (!isOneMessage) this.fail(NOT_ONE_MESSAGE);
+      else if (body[0] !== 0) this.fail(COMPRESSED);
       else onMessage(body.subarray(PREFIX_BYTES));
     });
   }
 
-  /** The listener runs if the caller goes before the call has ended. */
-  onLeft(listener: () => void): void {
+  /** The listener runs if the caller cancels or disconnects before the call has ended. */
+  onCancel(listener: () => void): void {
     this.#stream.on('aborted', listener);
   }
 
-  /** The last message ends the call well. */
+  /** The last message ends the call with the status OK. */
   send(message: Uint8Array, isLast = true): void {
     if (!this.#isOpen) return;
     const stream = this.#stream;
@@ -116,43 +143,6 @@ export class Exchange {
   }
 }
 
-function ignore(): void {}
-
-export const CODES = {
-  cancelled: 1,
-  invalidArgument: 3,
-  deadlineExceeded: 4,
-  notFound: 5,
-  permissionDenied: 7,
-  failedPrecondition: 9,
-  unimplemented: 12,
-  unavailable: 14,
-} as const;
-
-/** How a gRPC call fails. */
-export interface Status {
-  readonly code: number;
-  readonly message: string;
-  /** A `google.rpc.Status`. */
-  readonly details?: Buffer;
-}
-
-/** The message travels twice in the trailers, which clients and proxies keep small. */
-const MAX_MESSAGE_BYTES = 1024;
-
-/** No handler has run, and the code alone tells the platform what to do. */
-const REFUSALS: Partial<Record<FailureCode, number>> = {
-  'bad-request': CODES.invalidArgument,
-  unauthorized: CODES.permissionDenied,
-  'unknown-activity': CODES.notFound,
-  starting: CODES.unavailable,
-};
-
-const INTERRUPTIONS: Partial<Record<FailureCode, number>> = {
-  deadline: CODES.deadlineExceeded,
-  cancelled: CODES.cancelled,
-};
-
 /** A failure as the platform's direct runtime reads it. `activity` is the full name. */
 export function statusOf(failure: Failure, activity: string): Status {
   const message = Buffer.from(messageOf(failure, activity)).toString('utf8', 0, MAX_MESSAGE_BYTES);
@@ -160,14 +150,14 @@ export function statusOf(failure: Failure, activity: string): Status {
   if (refusal !== undefined) return { code: refusal, message };
 
   const { retryable } = FAILURES[failure.code];
-  const code = retryable ? (INTERRUPTIONS[failure.code] ?? CODES.unavailable) : CODES.failedPrecondition;
+  const code = retryable ? (INTERRUPTIONS[failure.code] ?? GRPC_STATUS.UNAVAILABLE) : GRPC_STATUS.FAILED_PRECONDITION;
   const retryableType = failure.code === 'plugin-crashed' ? 'backplane.Panic' : '';
   const value = encode('backplane.v1.CallFailure', {
     type: retryable ? retryableType : 'backplane.NonRetryable',
     retryable,
     retryAfter: failure.retryAfterMs ? protoTime(failure.retryAfterMs) : undefined,
   });
-  const detail = { type_url: 'type.googleapis.com/backplane.v1.CallFailure', value };
+  const detail = { typeUrl: 'type.googleapis.com/backplane.v1.CallFailure', value };
   return { code, message, details: encode('grpc.Status', { code, message, details: [detail] }) };
 }
 
@@ -175,3 +165,5 @@ function messageOf({ code, message }: Failure, activity: string): string {
   if (code === 'bad-input') return `activity ${activity.split('.').at(-1)}: decode: ${message}`;
   return code === 'plugin-crashed' ? `${activity}: panic: ${message}` : message;
 }
+
+function ignore(): void {}

@@ -1,12 +1,13 @@
+// The gRPC port: `ActivityService`, which the platform's direct runtime calls, and gRPC's health service.
 import { once } from 'node:events';
 import { createServer, type Http2Session } from 'node:http2';
 import type { AddressInfo } from 'node:net';
 import { ByteBudget } from '../../common/byte-budget.ts';
+import { GRPC_STATUS } from '../../common/grpc.ts';
 import { tokenCheck } from '../../common/tokens.ts';
 import { within } from '../../common/within.ts';
 import { type Failure, isFailure } from '../../envelope/failure.ts';
-import type { ActivityCall } from '../../envelope/payloads.ts';
-import { traceOf } from '../../envelope/trace.ts';
+import { type ActivityCall, readRunRequest, writeRunResponse } from '../../envelope/payloads.ts';
 import type { Dispatcher } from '../../host/dispatcher.ts';
 import type { LifeCycle } from '../../host/life-cycle.ts';
 import type { Served } from '../../host/registry.ts';
@@ -14,19 +15,29 @@ import type { HostContext } from '../../host/running-plugin.ts';
 import type { Origin } from '../../plugins/threads/protocol.ts';
 import type { Readiness } from '../../resources/listings.ts';
 import type { GrpcSettings } from '../../settings/platform.ts';
-import { encode, messageType } from '../wire.ts';
-import { CODES, Exchange, statusOf } from './exchange.ts';
+import { decode, encode, enumNumber } from '../wire.ts';
+import { Exchange, statusOf } from './exchange.ts';
 
 /** Node's own limits suit web pages, and would stall or refuse a few large calls on one connection. */
 const WINDOW_BYTES = 4 * 2 ** 20;
 const SESSION_MEGABYTES = 1024;
 
 const MAX_STREAMS = 2000;
-const GREETING_MS = 5000;
+const HANDSHAKE_MS = 5000;
 const IDLE_MS = 300_000;
 
 /** How long the last answers may take to reach their callers when the port closes. */
 const LINGER_MS = 2000;
+
+const WATCH_EVERY_MS = 250;
+const KNOWN_SERVICES = ['', 'backplane.v1.ActivityService'];
+
+const WRONG_SECRET: Failure = {
+  code: 'unauthorized',
+  message: 'send the internal secret, once, as bp-internal-secret',
+};
+const UNREADABLE: Failure = { code: 'bad-request', message: 'the request is not a RunRequest that holds a call' };
+const CANCELLED: Failure = { code: 'cancelled', message: 'the caller cancelled the call' };
 
 export interface GrpcServer {
   readonly port: number;
@@ -46,10 +57,8 @@ export async function listenGrpc(parts: GrpcParts, { host, port, secrets }: Grpc
     ['/grpc.health.v1.Health/Check', (exchange) => checkHealth(parts, exchange)],
     ['/grpc.health.v1.Health/Watch', (exchange) => watchHealth(parts, exchange)],
   ]);
-  const {
-    settings: { budgets },
-    metrics,
-  } = parts;
+  const { metrics } = parts;
+  const { budgets } = parts.settings;
   const bytes = new ByteBudget(budgets.bytesInFlight, () => metrics.exceeded.add('bytes'));
   const sessions = new Set<Http2Session>();
   const settings = { initialWindowSize: WINDOW_BYTES, maxConcurrentStreams: MAX_STREAMS };
@@ -57,9 +66,9 @@ export async function listenGrpc(parts: GrpcParts, { host, port, secrets }: Grpc
   server.maxConnections = budgets.connections.grpc;
   server.on('drop', () => metrics.exceeded.add('connections'));
   server.on('session', (session) => {
-    // One that says nothing would keep its place for ever.
-    const silence = setTimeout(() => session.destroy(), GREETING_MS).unref();
-    session.once('remoteSettings', () => clearTimeout(silence));
+    // A connection that never sends its settings would count against `maxConnections` for ever.
+    const handshake = setTimeout(() => session.destroy(), HANDSHAKE_MS).unref();
+    session.once('remoteSettings', () => clearTimeout(handshake));
     sessions.add(session.on('close', () => sessions.delete(session)));
     session.setLocalWindowSize(WINDOW_BYTES);
     // Calls in progress go on, and the client connects again when it has another.
@@ -69,13 +78,13 @@ export async function listenGrpc(parts: GrpcParts, { host, port, secrets }: Grpc
     const exchange = new Exchange(stream, headers, bytes);
     const method = headers[':method'] === 'POST' ? methods.get(headers[':path']) : undefined;
     if (method) method(exchange);
-    else exchange.fail({ code: CODES.unimplemented, message: 'this port has no such method' });
+    else exchange.fail({ code: GRPC_STATUS.UNIMPLEMENTED, message: 'this port has no such method' });
   });
 
   await once(server.listen({ host, port }), 'listening').catch((error: Error) => {
     throw new Error(`The gRPC port cannot be opened (${error.message}). Choose another with --grpc-port.`);
   });
-  // With no descriptor left, a connection cannot be accepted. The port goes on.
+  // With no file descriptor left, a connection cannot be accepted. The port stays open.
   server.on('error', () => metrics.exceeded.add('connections'));
   return {
     port: (server.address() as AddressInfo).port,
@@ -88,24 +97,8 @@ export async function listenGrpc(parts: GrpcParts, { host, port, secrets }: Grpc
   };
 }
 
-interface DirectCall extends Omit<ActivityCall, 'trace'> {
-  attempt: number;
-  key: string;
-  trace: Record<string, string>;
-}
-
-const RunRequest = messageType('backplane.v1.RunRequest');
-const RunResponse = messageType('backplane.v1.RunResponse');
-
-const WRONG_SECRET: Failure = {
-  code: 'unauthorized',
-  message: 'send the internal secret, once, as bp-internal-secret',
-};
-const UNREADABLE: Failure = { code: 'bad-request', message: 'the request is not a RunRequest that holds a call' };
-const CALLER_LEFT: Failure = { code: 'cancelled', message: 'the caller cancelled the call' };
-
 /** `backplane.v1.ActivityService/Run`: one attempt in this host. */
-export function runHandler(parts: GrpcParts, secrets: readonly string[]): (exchange: Exchange) => void {
+function runHandler(parts: GrpcParts, secrets: readonly string[]): (exchange: Exchange) => void {
   const { dispatcher } = parts;
   const prefix = `${parts.settings.service}.`;
   const isSecret = tokenCheck(secrets);
@@ -114,39 +107,29 @@ export function runHandler(parts: GrpcParts, secrets: readonly string[]): (excha
       ? dispatcher.resolve(activity.slice(prefix.length))
       : { code: 'unknown-activity', message: `the names of this host's activities start with "${prefix}"` };
 
-  const run = (exchange: Exchange, call: DirectCall): void => {
+  const run = (exchange: Exchange, call: ActivityCall): void => {
     const served = resolve(call.activity);
     if ('code' in served) return exchange.fail(statusOf(served, call.activity));
-    // A payload that is absent is read as an empty list.
-    const input = call.payload.length > 0 ? call.payload : Buffer.alloc(0);
-    const request = { input, timeoutMs: exchange.timeoutMs, origin: originOf(call) };
+    const request = { input: call.payload, timeoutMs: exchange.timeoutMs, origin: originOf(call) };
     const ticket = dispatcher.dispatch(served, request, (outcome) => {
       if (isFailure(outcome)) exchange.fail(statusOf(outcome, call.activity));
-      else exchange.send(RunResponse.encode({ result: { payload: outcome } }).finish());
+      else exchange.send(writeRunResponse(outcome));
     });
-    exchange.onLeft(() => ticket.cancel(CALLER_LEFT));
+    exchange.onCancel(() => ticket.cancel(CANCELLED));
   };
 
   return (exchange) => {
     if (secrets.length > 0 && !hasSecret(exchange, isSecret)) return exchange.fail(statusOf(WRONG_SECRET, ''));
     exchange.read((request) => {
-      const call = callIn(request);
+      const call = readRunRequest(request);
       if (call) run(exchange, call);
       else exchange.fail(statusOf(UNREADABLE, ''));
     });
   };
 }
 
-function callIn(request: Buffer): DirectCall | undefined {
-  try {
-    return (RunRequest.decode(request) as { call?: DirectCall }).call;
-  } catch {
-    return undefined;
-  }
-}
-
-function originOf({ attempt, key, binding, step, metadata, trace }: DirectCall): Origin {
-  return { attempt: Math.max(attempt, 1), key: key || undefined, binding, step, metadata, trace: traceOf(trace) };
+function originOf({ attempt = 1, key, binding, step, metadata, trace }: ActivityCall): Origin {
+  return { attempt: Math.max(attempt, 1), key: key || undefined, binding, step, metadata, trace };
 }
 
 /** Node joins the values of a repeated header, and so they match no secret. */
@@ -155,48 +138,46 @@ function hasSecret({ headers }: Exchange, isSecret: (given: string) => boolean):
   return typeof given === 'string' && isSecret(given);
 }
 
-const WATCH_EVERY_MS = 250;
-const KNOWN_SERVICES = ['', 'backplane.v1.ActivityService'];
-
 /** `grpc.health.v1.Health/Check`, which reports the host's readiness. */
-export function checkHealth(parts: GrpcParts, exchange: Exchange): void {
+function checkHealth(parts: GrpcParts, exchange: Exchange): void {
   exchange.read((request) => {
     const health = healthOf(parts, request);
-    if (health === 'SERVICE_UNKNOWN') exchange.fail({ code: CODES.notFound, message: 'this host has no such service' });
+    if (health === 'SERVICE_UNKNOWN')
+      exchange.fail({ code: GRPC_STATUS.NOT_FOUND, message: 'this host has no such service' });
     else exchange.send(responseOf(health));
   });
 }
 
-/** A watch ends when it tells of a stop, so that it does not hold the port open. */
-export function watchHealth(parts: GrpcParts, exchange: Exchange): void {
+/** A watch ends when the host stops, so that it does not hold the port open. */
+function watchHealth(parts: GrpcParts, exchange: Exchange): void {
   exchange.read((request) => {
-    let told: string | undefined;
-    const tell = (): void => {
+    let lastSent: string | undefined;
+    const report = (): void => {
       const isStopping = parts.lifeCycle.stopping.aborted;
       const health = healthOf(parts, request);
-      if (health !== told || isStopping) exchange.send(responseOf(health), isStopping);
+      if (health !== lastSent || isStopping) exchange.send(responseOf(health), isStopping);
       if (isStopping) clearInterval(timer);
-      told = health;
+      lastSent = health;
     };
-    const timer = setInterval(tell, WATCH_EVERY_MS);
-    exchange.onLeft(() => clearInterval(timer));
-    tell();
+    const timer = setInterval(report, WATCH_EVERY_MS);
+    exchange.onCancel(() => clearInterval(timer));
+    report();
   });
 }
 
 function healthOf(parts: GrpcParts, request: Buffer): string {
-  if (!KNOWN_SERVICES.includes(serviceIn(request) ?? '?')) return 'SERVICE_UNKNOWN';
+  if (!asksForKnownService(request)) return 'SERVICE_UNKNOWN';
   return parts.readiness().ready ? 'SERVING' : 'NOT_SERVING';
 }
 
-function serviceIn(request: Buffer): string | undefined {
+function asksForKnownService(request: Buffer): boolean {
   try {
-    return (messageType('grpc.HealthCheckRequest').decode(request) as { service?: string }).service;
+    return KNOWN_SERVICES.includes(decode<{ service: string }>('grpc.HealthCheckRequest', request).service);
   } catch {
-    return undefined;
+    return false;
   }
 }
 
 function responseOf(health: string): Buffer {
-  return encode('grpc.HealthCheckResponse', { status: health });
+  return encode('grpc.HealthCheckResponse', { status: enumNumber('grpc.HealthCheckResponse.ServingStatus', health) });
 }

@@ -7,6 +7,7 @@ import {
   UndefinedPayloadConverter,
 } from '@temporalio/common';
 import { readJson, writeJson } from '../../common/exact-json.ts';
+import { callPayload } from '../../envelope/call-writer.ts';
 
 const encoder = new TextEncoder();
 const decoder = new TextDecoder();
@@ -39,11 +40,7 @@ export const payloadConverter = new CompositePayloadConverter(
 
 /** An input in the platform's envelope, which alone can carry metadata. */
 export function enveloped(activity: string, input: unknown, metadata: Record<string, string>): RawValue {
-  const binary = Array.from(encoder.encode(writeJson(input)), (byte) => String.fromCharCode(byte)).join('');
-  const message = JSON.stringify({ activity, payload: btoa(binary), metadata });
-  return RawValue.fromPayload(
-    payloadOf(message, { encoding: 'json/protobuf', messageType: 'backplane.v1.ActivityCall' }),
-  );
+  return RawValue.fromPayload(callPayload({ activity, payload: writeJson(input), metadata }));
 }
 
 /** JSON text as an argument, without a parse in between. */

@@ -1,4 +1,4 @@
-import { base64Decode, base64Encode } from '@bufbuild/protobuf/wire';
+import { base64Decode } from '@bufbuild/protobuf/wire';
 import {
   ActivityFailure,
   type ActivityOptions,
@@ -18,6 +18,7 @@ import {
 } from '@temporalio/workflow';
 import { isObject } from '../../../common/json.ts';
 import { formatBytes } from '../../../common/quantities.ts';
+import { callPayload } from '../../../envelope/call-writer.ts';
 import {
   type AttemptEnd,
   type AttemptReport,
@@ -43,8 +44,7 @@ const CHORE = { startToCloseTimeout: '1m', retry: { maximumAttempts: 5 } } as co
 
 const utf8 = new TextEncoder();
 const BINARY = { encoding: utf8.encode('binary/plain') };
-const ENVELOPE = { encoding: utf8.encode('json/protobuf'), messageType: utf8.encode('backplane.v1.ActivityCall') };
-const REPORTED_ENVELOPE = { ...ENVELOPE, [WANTS_REPORTS]: utf8.encode('true') };
+const REPORTED = { [WANTS_REPORTS]: utf8.encode('true') };
 
 /** The calls of one workflow. It makes them as the platform's bindings do, in envelopes. */
 export class Calls {
@@ -143,11 +143,10 @@ export class Calls {
   #envelope({ target, label, hasUndo }: StepCall, input: unknown): Payload {
     const { service, flow, trace } = this.#provenance;
     const { json, metadata } = writeInput(target, input, this.#provenance.metadata);
-    const payload = base64Encode(typeof json === 'string' ? utf8.encode(json) : json);
     const activity = `${target.queue ?? service}.${target.activity}`;
-    const data = utf8.encode(JSON.stringify({ activity, payload, binding: flow, step: label, metadata, trace }));
+    const envelope = callPayload({ activity, payload: json, binding: flow, step: label, metadata, trace });
     const isReported = hasUndo && target.queue === undefined && !target.isWorkflow;
-    return { metadata: isReported ? REPORTED_ENVELOPE : ENVELOPE, data };
+    return isReported ? { ...envelope, metadata: { ...envelope.metadata, ...REPORTED } } : envelope;
   }
 
   /** Left to the server, either limit would end the run with no undo and no word of which step it was. */
