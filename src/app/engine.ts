@@ -1,4 +1,3 @@
-// What keeps V8 from slowing a busy host down.
 import { executionAsyncResource } from 'node:async_hooks';
 
 const kept: object[] = [];
@@ -10,16 +9,4 @@ const kept: object[] = [];
  */
 export function keepTicksQuick(): void {
   process.nextTick(() => (kept[0] ??= executionAsyncResource()));
-}
-
-/**
- * After a burst, V8 may decide that what some line makes is long-lived, and from then on make it among the old objects.
- * There it keeps each finished request alive until a full collection, which costs a sixth of the host's speed.
- *
- * The flag holds for the whole process, so only a host that has its own sets it. It waits for the end of the start,
- * because any change of flags voids the code that Node has compiled in advance.
- */
-export async function keepObjectsYoung(): Promise<void> {
-  const { setFlagsFromString } = await import('node:v8');
-  setFlagsFromString('--no-allocation-site-pretenuring');
 }

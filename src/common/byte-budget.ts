@@ -9,7 +9,7 @@ export const NO_ROOM: Failure = {
   retryAfterMs: 2000,
 };
 
-/** Larger ones leave a quarter of the budget to the rest. */
+/** Bodies over this size may take only `LARGE_SHARE` of the budget together. */
 const ORDINARY_BYTES = 1024 * 1024;
 const LARGE_SHARE = 3 / 4;
 const MAX_WAITING = 1000;
@@ -25,7 +25,7 @@ interface Waiter {
   readonly end: (release: Release | undefined) => void;
 }
 
-/** Bounds the bytes that are in memory for one source of work. Those who wait are let in smallest first. */
+/** Bounds the bytes that are in memory for one source of work. Waiters are admitted smallest first. */
 export class ByteBudget {
   readonly limit: number;
   readonly #onRefusal: () => void;
@@ -98,7 +98,7 @@ export class ByteBudget {
       next.end(this.take(next.bytes));
   }
 
-  /** One that is larger than its share comes in when the host is all but empty, so that it does come in. */
+  /** A body larger than its share fits when the budget is nearly unused, or it would never fit. */
   #fits(bytes: number): boolean {
     const used = this.#taken + this.#unsent;
     if (bytes <= ORDINARY_BYTES) return used + bytes <= this.limit || used === 0;

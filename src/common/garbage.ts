@@ -3,7 +3,7 @@
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 
-/** Only a payload of this size is worth a look at the heap. */
+/** `collectIfGrown` is worth calling only after a payload of this size. */
 export const HEAVY_BYTES = 2 * 1024 * 1024;
 
 const GROWTH_BYTES = 48 * 1024 * 1024;
@@ -20,12 +20,16 @@ export function collectIfGrown(): void {
   least = bytesInUse();
 }
 
-function bytesInUse(): number {
+/** This thread's heap and buffers. */
+export function bytesInUse(): number {
   const { used_heap_size: heap, external_memory: buffers } = getHeapStatistics();
   return heap + buffers;
 }
 
-/** The flag holds for the whole process, so another thread may take it back first. The next call then tries again. */
+/**
+ * `--expose-gc` cannot be passed in `execArgv`: an embedded host does not start its process, and the flag would give `gc`
+ * to every plugin. It holds for the whole process, so another thread may unset it first. The next call then tries again.
+ */
 function collector(): (() => void) | undefined {
   setFlagsFromString('--expose-gc');
   const gc = runInNewContext('globalThis.gc') as (() => void) | undefined;

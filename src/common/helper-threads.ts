@@ -16,7 +16,7 @@ interface Limits {
   readonly deadlineMs: number;
   readonly idleMs: number;
   /** Work that has waited this long for a thread is refused. */
-  readonly patienceMs?: number;
+  readonly maxWaitMs?: number;
 }
 
 const POOLS = {
@@ -24,7 +24,7 @@ const POOLS = {
   /** A large value takes many times its size once it is parsed, so there is one at a time, and its thread soon leaves. */
   largePayloads: { threads: 1, deadlineMs: 60_000, idleMs: 5000 },
   /** Small payloads whose schema has a pattern that can backtrack. */
-  patterns: { threads: 1, deadlineMs: 1000, idleMs: 60_000, patienceMs: 5000 },
+  patterns: { threads: 1, deadlineMs: 1000, idleMs: 60_000, maxWaitMs: 5000 },
   project: { threads: 1, deadlineMs: 300_000, idleMs: 10_000 },
   types: { threads: 1, deadlineMs: 300_000, idleMs: 60_000 },
 } satisfies Record<string, Limits>;
@@ -38,7 +38,7 @@ type Functions<Module> = {
 };
 
 /** Calls an export of a module in a thread. Arguments and the result are copied, and errors keep their fields. */
-export type Helper<Module> = <Name extends keyof Module & string>(
+type Helper<Module> = <Name extends keyof Module & string>(
   pool: HelperPool,
   name: Name,
   ...args: Parameters<Functions<Module>[Name]>
@@ -48,7 +48,7 @@ export class HelperDeadline extends Error {
   override readonly name = 'HelperDeadline';
 }
 
-const started = new Map<HelperPool, { threads: Piscina<HelperTask, HelperAnswer>; inTurn: LimitFunction }>();
+const started = new Map<HelperPool, { threads: Piscina<HelperTask, HelperAnswer>; limit: LimitFunction }>();
 
 export function helperFor<Module>(module: URL): Helper<Module> {
   return (pool, name, ...args) => run(pool, { module: module.href, name, args }) as never;
@@ -59,11 +59,11 @@ export function poolForBytes(bytes: number): HelperPool {
 }
 
 async function run(pool: HelperPool, task: HelperTask): Promise<unknown> {
-  const { deadlineMs, patienceMs = Infinity }: Limits = POOLS[pool];
-  const { threads, inTurn } = started.get(pool) ?? start(pool);
+  const { deadlineMs, maxWaitMs = Infinity }: Limits = POOLS[pool];
+  const { threads, limit } = started.get(pool) ?? start(pool);
   const askedAt = Date.now();
-  const answer = await inTurn(async () => {
-    if (Date.now() - askedAt > patienceMs)
+  const answer = await limit(async () => {
+    if (Date.now() - askedAt > maxWaitMs)
       throw new CallError({ code: 'overloaded', message: 'too many requests wait to be checked', retryAfterMs: 1000 });
     // A thread's start is not the work's time.
     if (threads.threads.length === 0) await threads.run({ module: task.module, args: [] });
@@ -90,6 +90,6 @@ function start(pool: HelperPool): NonNullable<ReturnType<typeof started.get>> {
   const threads = new Piscina({ filename, minThreads: 0, maxThreads, idleTimeout, execArgv: [], recordTiming: false });
   // The work that such a thread had is rejected too.
   threads.on('error', () => {});
-  started.set(pool, { threads, inTurn: pLimit(maxThreads) });
+  started.set(pool, { threads, limit: pLimit(maxThreads) });
   return started.get(pool)!;
 }

@@ -11,12 +11,12 @@ export function nearest(word: string, candidates: Iterable<string>): string | un
   return best;
 }
 
-/** The candidate that a word is likely a slip for, if there is one. */
+/** The candidate that a word is probably a typo of, if there is one. */
 export function likelyMeant(word: string, candidates: Iterable<string>): string | undefined {
   const best = nearest(word, candidates);
   if (best === undefined) return undefined;
   const edits = editsBetween(word, best);
-  // A slip leaves something of the shorter word standing.
+  // A typo keeps at least one character of the shorter word.
   return edits <= Math.max(2, best.length / 3) && edits < Math.min(word.length, best.length) ? best : undefined;
 }
 

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
+import { childPointer, pointerKeys } from '../common/pointer.ts';
 import { Refusal, shortPath } from '../common/problem.ts';
 import { DecodeError, type Schema, type Violation } from '../schema/contract.ts';
 import type { Descriptor } from './plugin.ts';
@@ -32,7 +33,7 @@ export function variablesNamedIn(text: string): string[] {
 /** Reads the references in a plugin's config and applies its schema. This runs at every load and is never cached. */
 export async function resolveConfig(descriptor: Descriptor, environment: Environment): Promise<Config> {
   const secrets: string[] = [];
-  const problems = slipsIn(descriptor.config);
+  const problems = likelyMistakesIn(descriptor.config);
   const referenced = new Set<string>();
 
   const values = mapStrings(descriptor.config, (text, path) => {
@@ -86,7 +87,7 @@ async function decode(values: unknown, schema: Schema, referenced: Set<string>, 
 }
 
 /** Finds the values that would reach the plugin as something other than what their author meant. */
-function slipsIn(config: unknown): ConfigProblem[] {
+function likelyMistakesIn(config: unknown): ConfigProblem[] {
   const problems: ConfigProblem[] = [];
   mapScalars(config, '', (value, path) => {
     const [written, name] = (typeof value === 'string' && MISSPELLED_REFERENCE.exec(value)) || [];
@@ -107,10 +108,7 @@ function mapStrings(value: unknown, change: (text: string, path: string) => unkn
 function mapScalars(value: unknown, path: string, change: (scalar: unknown, path: string) => unknown): unknown {
   if (typeof value !== 'object' || value === null) return change(value, path);
   if (Array.isArray(value)) return value.map((item, index) => mapScalars(item, `${path}/${index}`, change));
-  const entries = Object.entries(value).map(([key, member]) => {
-    const segment = key.replaceAll('~', '~0').replaceAll('/', '~1');
-    return [key, mapScalars(member, `${path}/${segment}`, change)];
-  });
+  const entries = Object.entries(value).map(([key, each]) => [key, mapScalars(each, childPointer(path, key), change)]);
   return Object.fromEntries(entries);
 }
 
@@ -134,11 +132,11 @@ function unreadableFile(path: string, file: string): ConfigProblem {
 }
 
 async function refusalOf(problems: ConfigProblem[], file: string): Promise<Refusal> {
-  const { pathOf, readDocument } = await import('./descriptor/document.ts');
+  const { readDocument } = await import('./descriptor/document.ts');
   const document = readDocument(file);
   return new Refusal(
     problems.map(({ path, message, remedy }) => {
-      const keys = ['config', ...pathOf(path)];
+      const keys = ['config', ...pointerKeys(path)];
       return { ...document.locate(keys), message: `${keys.join('.')} ${message}`, remedy };
     }),
   );

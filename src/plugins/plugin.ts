@@ -56,7 +56,7 @@ export interface Descriptor {
   readonly workflowsFile?: string;
 }
 
-/** What a plugin's `describe` comes to. Plain JSON. */
+/** The checked result of a plugin's `describe`. Plain JSON. */
 export interface Learned {
   /** The same for equal activities, `skipped` and `memo`, on any host. */
   readonly digest: string;
@@ -80,12 +80,12 @@ export interface WorkflowCode {
   readonly exports: readonly string[];
 }
 
-/** All that a plugin's files come to. It depends on nothing but those files, so it is cached by their content. */
+/** What is built from a plugin's files. It depends on nothing but those files, so it is cached by their content. */
 export interface Build {
   readonly descriptor: Descriptor;
   readonly bundle: Bundle;
   readonly workflows?: WorkflowCode;
-  /** What each file that went into the build held. */
+  /** The fingerprint of each file that went into the build. */
   readonly sources: Readonly<Record<string, string>>;
   /** The functions that the module exports, once a thread has imported it. */
   readonly exports?: readonly string[];

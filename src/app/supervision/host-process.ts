@@ -1,16 +1,15 @@
 // The program of the process that a supervisor runs its host in.
 import { getHeapStatistics } from 'node:v8';
 import { Refusal } from '../../common/problem.ts';
-import { flushOutput } from '../../telemetry/log.ts';
-import { keepObjectsYoung } from '../engine.ts';
+import { flushOutput } from '../../telemetry/output.ts';
 import { Host } from '../host.ts';
-import type { Assignment, FromHost, ToHost } from './protocol.ts';
+import type { HostArguments, FromHost, ToHost } from './supervisor.ts';
 
-const HEAP = { fullAt: 0.7, lookMs: 100 };
+const HEAP = { fullAt: 0.7, checkMs: 100 };
 
-const { options, suspects, afterCrash } = JSON.parse(process.argv[2] ?? '') as Assignment;
+const { options, suspects, afterCrash } = JSON.parse(process.argv[2] ?? '') as HostArguments;
 
-function tell(message: FromHost): void {
+function send(message: FromHost): void {
   if (process.connected) process.send?.(message);
 }
 
@@ -27,32 +26,30 @@ function watchHeap(): void {
   setInterval(() => {
     const { used_heap_size: used, heap_size_limit: limit } = getHeapStatistics();
     const isFull = used > limit * HEAP.fullAt;
-    if (isFull !== wasFull) tell({ type: 'heap', isFull });
+    if (isFull !== wasFull) send({ type: 'heap', isFull });
     wasFull = isFull;
-  }, HEAP.lookMs).unref();
+  }, HEAP.checkMs).unref();
 }
 
 watchHeap();
 const starting = Host.start(options, {
   afterCrash,
   isSuspect: (plugin) => suspects === 'all' || suspects.includes(plugin),
-  reportBusy: (plugin, isBusy) => tell({ type: 'busy', plugin, isBusy }),
+  reportBusy: (plugin, isBusy) => send({ type: 'busy', plugin, isBusy }),
 }).catch(fail);
 
-async function obey(order: ToHost): Promise<void> {
-  if (order === 'stop') tell({ type: 'stopping' });
+async function execute(command: ToHost): Promise<void> {
+  if (command === 'stop') send({ type: 'stopping' });
   const host = await starting;
-  if (order === 'reload') await host.reload();
-  else
-    await host
-      .stop()
-      .then(flushOutput)
-      .then(() => process.exit(0));
+  if (command === 'reload') return void (await host.reload());
+  await host.stop();
+  await flushOutput();
+  process.exit(0);
 }
 
-function receive(order: ToHost): void {
-  obey(order).catch((error: unknown) =>
-    process.stderr.write(`riser: the ${order} failed: ${(error as Error).message}\n`),
+function receive(command: ToHost): void {
+  execute(command).catch((error: unknown) =>
+    process.stderr.write(`riser: the ${command} failed: ${(error as Error).message}\n`),
   );
 }
 
@@ -64,7 +61,6 @@ process.on('SIGINT', () => receive('stop'));
 process.on('disconnect', () => process.kill(process.platform === 'win32' ? process.pid : -process.pid, 'SIGKILL'));
 
 const host = await starting;
-tell({ type: 'started', url: host.url });
+send({ type: 'started', url: host.url });
 await host.ready;
-tell({ type: 'ready' });
-await keepObjectsYoung();
+send({ type: 'ready' });

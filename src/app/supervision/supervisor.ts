@@ -7,12 +7,17 @@ import { type ChildProcess, fork } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { DEFAULT_DRAIN_MS } from '../../host/settings.ts';
-import { surviveOutputErrors } from '../../telemetry/log.ts';
+import { surviveOutputErrors } from '../../telemetry/output.ts';
 import type { StartOptions } from '../host.ts';
-import type { Assignment, FromHost, ToHost } from './protocol.ts';
 
 const HOST_PROCESS = fileURLToPath(new URL('./host-process.js', import.meta.url));
 const HAS_PROCESS_GROUPS = process.platform !== 'win32';
+
+/**
+ * After a burst, V8 may decide that the objects made at some line are long-lived, and allocate them in the old generation.
+ * There they keep each finished request alive until a full collection, which costs a sixth of the host's speed.
+ */
+const V8_FLAGS = ['--no-allocation-site-pretenuring'];
 
 /** Left to itself, glibc keeps the memory of large payloads for later, in each thread that has had one. */
 const ALLOCATOR = { MALLOC_MMAP_THRESHOLD_: String(2 ** 20), MALLOC_TRIM_THRESHOLD_: String(2 ** 24) };
@@ -23,7 +28,7 @@ const STOP_MARGIN_MS = 12_000;
 /** A terminal and npm may each pass on the same Ctrl-C. A later one means "now". */
 const REPEAT_SIGNAL_MS = 1000;
 
-/** Ends this close together are one trouble. */
+/** Crashes within this time count together, for the back-off and for isolation. */
 const CRASH_WINDOW_MS = 60_000;
 const RESTART_MS = { each: 200, longest: 5000 };
 const MAX_FAILED_STARTS = 5;
@@ -31,13 +36,35 @@ const MAX_FAILED_STARTS = 5;
 /** What native code ends a process with, unlike the signals that another process sends. */
 const FAULTS: ReadonlySet<string | null> = new Set(['SIGABRT', 'SIGBUS', 'SIGFPE', 'SIGILL', 'SIGSEGV', 'SIGTRAP']);
 
-interface Exit {
+/** What the host's process is started with, as JSON in its one argument. Tokens stay in the environment. */
+export interface HostArguments {
+  readonly options: StartOptions;
+  /** The plugins to run in processes of their own, whatever their descriptors say. */
+  readonly suspects: readonly string[] | 'all';
+  /** How the last host ended, when this one replaces it. */
+  readonly afterCrash?: string;
+}
+
+export type ToHost = 'reload' | 'stop';
+
+export type FromHost =
+  | { readonly type: 'busy'; readonly plugin: string; readonly isBusy: boolean }
+  | { readonly type: 'started'; readonly url: string | undefined }
+  /** Whether the main thread's own heap is near its limit. */
+  | { readonly type: 'heap'; readonly isFull: boolean }
+  | { readonly type: 'ready' | 'stopping' };
+
+/** What a host has last reported of itself. */
+interface HostReport {
+  state: 'starting' | 'started' | 'stopping';
+  /** The plugins that are running calls in its threads, once for each busy version. */
+  readonly busy: string[];
+  isHeapFull: boolean;
+}
+
+interface Exit extends HostReport {
   readonly code: number | null;
   readonly signal: NodeJS.Signals | null;
-  /** The plugins that were running calls in its threads. */
-  readonly busy: string[];
-  readonly state: 'starting' | 'started' | 'stopping';
-  readonly isHeapFull: boolean;
 }
 
 interface Crash {
@@ -48,20 +75,20 @@ interface Crash {
 
 export class Supervisor {
   readonly #onReady: (url: string | undefined) => void;
-  #assignment: Assignment;
+  #arguments: HostArguments;
   #child: ChildProcess | undefined;
   #url: string | undefined;
   #stopAskedAt: number | undefined;
   #crashes: Crash[] = [];
 
   constructor(options: StartOptions, onReady: (url: string | undefined) => void = () => {}) {
-    this.#assignment = { options, suspects: [] };
+    this.#arguments = { options, suspects: [] };
     this.#onReady = onReady;
   }
 
   /** Runs a host until it stops or fails to start, and gives the exit status. */
   async run(): Promise<number> {
-    process.on('SIGHUP', () => this.#order('reload'));
+    process.on('SIGHUP', () => this.#command('reload'));
     process.on('SIGTERM', () => this.#stop());
     process.on('SIGINT', () => this.#stop());
     surviveOutputErrors();
@@ -70,7 +97,7 @@ export class Supervisor {
       if (exit.state === 'stopping' || this.#stopAskedAt !== undefined) return exit.code ?? 1;
       hasServed ||= exit.state === 'started';
       failedStarts = exit.state === 'starting' ? failedStarts + 1 : 0;
-      // The first host has said why it cannot start, and the user is there to mend it.
+      // The first host has said why it cannot start, and the user is there to correct it.
       if (!hasServed && exit.code !== null && exit.code <= 128) return exit.code;
       if (failedStarts > MAX_FAILED_STARTS) {
         process.stderr.write(`riser: the host has failed to start ${failedStarts} times in a row; giving up\n`);
@@ -84,23 +111,15 @@ export class Supervisor {
 
   #runHost(): Promise<Exit> {
     // In a process group of its own, the host takes with it whatever its plugins have started.
-    const child = fork(HOST_PROCESS, [JSON.stringify(this.#assignment)], {
+    const child = fork(HOST_PROCESS, [JSON.stringify(this.#arguments)], {
       env: { ...ALLOCATOR, ...process.env },
+      execArgv: [...V8_FLAGS, ...process.execArgv],
       detached: HAS_PROCESS_GROUPS,
       stdio: ['ignore', 'inherit', 'inherit', 'ipc'],
     });
     this.#child = child;
-    const busy: string[] = [];
-    let state: Exit['state'] = 'starting';
-    let isHeapFull = false;
-    child.on('message', (message: FromHost) => {
-      if (message.type === 'started') this.#url = message.url;
-      if (message.type === 'stopping' || (message.type === 'started' && state === 'starting')) state = message.type;
-      else if (message.type === 'ready') this.#onReady(this.#url);
-      else if (message.type === 'heap') isHeapFull = message.isFull;
-      else if (message.type === 'busy' && message.isBusy) busy.push(message.plugin);
-      else if (message.type === 'busy') busy.splice(busy.indexOf(message.plugin), 1);
-    });
+    const report: HostReport = { state: 'starting', busy: [], isHeapFull: false };
+    child.on('message', (message: FromHost) => this.#receive(report, message));
     // The channel may still hold its last messages when the process ends.
     const disconnected = new Promise((resolve) => child.once('disconnect', resolve));
     return new Promise((resolve, reject) => {
@@ -108,13 +127,33 @@ export class Supervisor {
       child.once('exit', (code, signal) => {
         this.#kill();
         this.#child = undefined;
-        void disconnected.then(() => resolve({ code, signal, busy, state, isHeapFull }));
+        void disconnected.then(() => resolve({ code, signal, ...report }));
       });
     });
   }
 
+  #receive(report: HostReport, message: FromHost): void {
+    switch (message.type) {
+      case 'started':
+        this.#url = message.url;
+        if (report.state === 'starting') report.state = 'started';
+        return;
+      case 'ready':
+        return this.#onReady(this.#url);
+      case 'stopping':
+        report.state = 'stopping';
+        return;
+      case 'heap':
+        report.isHeapFull = message.isFull;
+        return;
+      case 'busy':
+        if (message.isBusy) report.busy.push(message.plugin);
+        else report.busy.splice(report.busy.indexOf(message.plugin), 1);
+    }
+  }
+
   #planRestart({ code, signal, busy, isHeapFull }: Exit): void {
-    const { options, suspects } = this.#assignment;
+    const { options, suspects } = this.#arguments;
     // Windows has no signals, and gives a fault a large status.
     const isFault = !isHeapFull && (FAULTS.has(signal) || (code ?? 0) > 128);
     const blamed = isFault ? busy : [];
@@ -124,7 +163,7 @@ export class Supervisor {
     const isolatesAll = suspects === 'all' || this.#crashes.filter((each) => each.isUnexplained).length > 1;
     const moved = isolatesAll ? 'every plugin' : [...new Set(blamed)].join(', ');
     const cause = `${signal ?? `status ${code}`}${isHeapFull ? ', with its own heap full' : ''}`;
-    this.#assignment = {
+    this.#arguments = {
       options: this.#url === undefined ? options : { ...options, port: Number(new URL(this.#url).port || 80) },
       suspects: isolatesAll ? 'all' : [...suspects, ...blamed],
       afterCrash: `the host crashed (${cause}) and was started again${moved && `; moved to process isolation: ${moved}`}`,
@@ -137,13 +176,13 @@ export class Supervisor {
       return;
     }
     this.#stopAskedAt = Date.now();
-    this.#order('stop');
-    setTimeout(() => this.#kill(), (this.#assignment.options.drainMs ?? DEFAULT_DRAIN_MS) + STOP_MARGIN_MS).unref();
+    this.#command('stop');
+    setTimeout(() => this.#kill(), (this.#arguments.options.drainMs ?? DEFAULT_DRAIN_MS) + STOP_MARGIN_MS).unref();
   }
 
   /** A message waits until the host listens, where a signal would end one that is still starting. */
-  #order(order: ToHost): void {
-    if (this.#child?.connected) this.#child.send(order, () => {});
+  #command(command: ToHost): void {
+    if (this.#child?.connected) this.#child.send(command, () => {});
   }
 
   #kill(): void {

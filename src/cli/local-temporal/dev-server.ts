@@ -5,6 +5,8 @@ import { connect } from 'node:http2';
 import { type AddressInfo, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 
+export const LOOPBACK = '127.0.0.1';
+
 const START_LIMIT_MS = 120_000;
 const POLL_MS = 100;
 const LOG_LINES_SHOWN = 10;
@@ -18,7 +20,21 @@ const DYNAMIC_CONFIG = {
   'frontend.enableServerVersionCheck': false,
 };
 
-export interface DevServerOptions {
+const SERVICE = Buffer.from('temporal.api.workflowservice.v1.WorkflowService');
+const ANSWER_LIMIT_MS = 5000;
+
+// One gRPC frame each: an uncompressed flag, a four-byte length, then the message's only field.
+const CHECK_REQUEST = Buffer.from([0, 0, 0, 0, SERVICE.length + 2, 0x0a, SERVICE.length, ...SERVICE]);
+const SERVING = Buffer.from([0, 0, 0, 0, 2, 0x08, 1]);
+
+const STOP_GRACE_MS = 10_000;
+const EXIT_POLL_MS = 25;
+const FATAL_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+
+/** The listeners of `endWithThisProcess`, which do not count as handling a signal. */
+const signalGuards = new WeakSet<object>();
+
+interface DevServerOptions {
   cli: string;
   port: number;
   /** Takes the server's output. A pipe would break, and end the server, when its reader is killed. */
@@ -28,6 +44,11 @@ export interface DevServerOptions {
   /** Without one the state is in memory. */
   databaseFile?: string;
   dynamicConfig?: Record<string, unknown>;
+}
+
+interface RunningProcess {
+  pid: number;
+  isRunning(): boolean;
 }
 
 /** A `temporal server start-dev` process that this process is responsible for ending. */
@@ -59,7 +80,7 @@ export class DevServer {
     return new DevServer({ pid: child.pid as number, isRunning }, options.port, options.logFile);
   }
 
-  /** Resolves once the server takes calls. Otherwise ends it, and rejects with its last words. */
+  /** Resolves once the server takes calls. Otherwise ends it, and rejects with the end of its log. */
   async ready(): Promise<void> {
     const deadline = Date.now() + START_LIMIT_MS;
     while (!(this.#hasBoundItsPort() && (await isServing(this.address)))) {
@@ -101,13 +122,6 @@ function serverArguments({ port, uiPort, databaseFile, dynamicConfig }: DevServe
   ];
 }
 
-const SERVICE = Buffer.from('temporal.api.workflowservice.v1.WorkflowService');
-const ANSWER_LIMIT_MS = 5000;
-
-// One gRPC frame each: an uncompressed flag, a four-byte length, then the message's only field.
-const CHECK_REQUEST = Buffer.from([0, 0, 0, 0, SERVICE.length + 2, 0x0a, SERVICE.length, ...SERVICE]);
-const SERVING = Buffer.from([0, 0, 0, 0, 2, 0x08, 1]);
-
 /** Asks the standard gRPC health service, over bare HTTP/2 so that starting a server loads no Temporal SDK. */
 export async function isServing(address: string): Promise<boolean> {
   // A connection error also fails the request, and is handled there.
@@ -125,8 +139,6 @@ export async function isServing(address: string): Promise<boolean> {
     session.destroy();
   }
 }
-
-export const LOOPBACK = '127.0.0.1';
 
 /** A loopback port that nothing listens on: `preferred` if it is free, else one that the system picks. */
 export async function freePort(preferred = 0): Promise<number> {
@@ -151,13 +163,6 @@ function tryPort(port: number): Promise<number> {
   });
 }
 
-const STOP_GRACE_MS = 10_000;
-const EXIT_POLL_MS = 25;
-const FATAL_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
-
-/** The listeners of `endWithThisProcess`, which do not count as handling a signal. */
-const signalGuards = new WeakSet<object>();
-
 /**
  * A process's command line, or '' once it has ended. Process ids are reused, so an id read from a file means
  * something only together with its command line.
@@ -170,11 +175,6 @@ export function commandLineOf(pid: number): string {
   } catch {
     return '';
   }
-}
-
-export interface RunningProcess {
-  pid: number;
-  isRunning(): boolean;
 }
 
 /** Asks a process to stop, kills it if it lingers, and resolves once it is gone. */

@@ -9,7 +9,19 @@ export const INSTALL_ADVICE =
   'Install the Temporal CLI (https://docs.temporal.io/cli, or `brew install temporal`) so that `temporal` is on ' +
   'PATH, or use a running server with --temporal ADDRESS.';
 
-export interface FindOptions {
+export const CLI_VERSION = '1.7.0';
+
+const OFFICIAL_SITE = 'https://temporal.download';
+const ANSWER_LIMIT_MS = 10_000;
+const ARCHITECTURES: Partial<Record<NodeJS.Architecture, string>> = { x64: 'amd64', arm64: 'arm64' };
+const PLATFORMS: Partial<Record<NodeJS.Platform, string>> = { linux: 'linux', darwin: 'darwin', win32: 'windows' };
+
+interface Release {
+  archiveUrl: string;
+  fileToExtract: string;
+}
+
+interface FindOptions {
   /** Told when a download begins, since it takes a while. */
   log?: (message: string) => void;
   /** Stands in for Temporal's download site. */
@@ -68,23 +80,11 @@ function isProgram(path: string): boolean {
   }
 }
 
-export const CLI_VERSION = '1.7.0';
-
-const OFFICIAL_SITE = 'https://temporal.download';
-const ANSWER_LIMIT_MS = 10_000;
-const ARCHITECTURES: Partial<Record<NodeJS.Architecture, string>> = { x64: 'amd64', arm64: 'arm64' };
-const PLATFORMS: Partial<Record<NodeJS.Platform, string>> = { linux: 'linux', darwin: 'darwin', win32: 'windows' };
-
-interface Release {
-  archiveUrl: string;
-  fileToExtract: string;
-}
-
 /**
  * Fetches the CLI as Temporal's SDKs do: the site names an archive for the platform, and the file to take from it.
  * The program reaches `destination` by one rename, so a broken or concurrent download never leaves half of it there.
  */
-export async function downloadCli(destination: string, site = OFFICIAL_SITE): Promise<void> {
+async function downloadCli(destination: string, site = OFFICIAL_SITE): Promise<void> {
   const release = (await (await get(releaseUrl(site))).json()) as Release;
   await mkdir(dirname(destination), { recursive: true });
   const staging = await mkdtemp(`${destination}-download-`);

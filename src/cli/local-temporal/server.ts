@@ -12,7 +12,7 @@ const USUAL_UI_PORT = 8233;
 /** A repeated webhook or idempotency key is known only while its run is kept, and Temporal's default is one day. */
 const RETENTION = '720h';
 
-export interface LocalTemporalOptions {
+interface LocalTemporalOptions {
   /** Holds the database, so that runs and schedules outlive a restart. */
   stateDir: string;
   /** By default 7233 when that is free, else any free port. */
@@ -29,7 +29,7 @@ export interface LocalTemporal {
 interface StateFiles {
   databaseFile: string;
   logFile: string;
-  claimFile: string;
+  recordFile: string;
 }
 
 interface Ports {
@@ -38,7 +38,7 @@ interface Ports {
 }
 
 /** Says which server has the database open, and which process is to stop it. */
-interface Claim extends Ports {
+interface ServerRecord extends Ports {
   pid: number;
   owner: { pid: number; commandLine: string };
 }
@@ -51,10 +51,10 @@ interface Claim extends Ports {
  */
 export async function startLocalTemporal({ stateDir, port, log }: LocalTemporalOptions): Promise<LocalTemporal> {
   const files = stateFiles(stateDir);
-  const claim = readClaim(files);
-  if (claim && holdsDatabase(claim.pid, files)) {
-    log?.(`Using the local Temporal that already runs on port ${claim.port}`);
-    return reuse(claim, files);
+  const record = readRecord(files);
+  if (record && holdsDatabase(record.pid, files)) {
+    log?.(`Using the local Temporal that already runs on port ${record.port}`);
+    return reuse(record, files);
   }
 
   const cli = await findTemporalCli({ log });
@@ -89,23 +89,23 @@ async function setRetention(cli: string, address: string): Promise<void> {
   await promisify(execFile)(cli, update, { env });
 }
 
-async function reuse(claim: Claim, files: StateFiles): Promise<LocalTemporal> {
-  const { pid, port, owner } = claim;
-  if (commandLineOf(owner.pid) === owner.commandLine) return { ...addressesOf(claim), stop: async () => {} };
+async function reuse(record: ServerRecord, files: StateFiles): Promise<LocalTemporal> {
+  const { pid, port, owner } = record;
+  if (commandLineOf(owner.pid) === owner.commandLine) return { ...addressesOf(record), stop: async () => {} };
   const orphan = new DevServer({ pid, isRunning: () => holdsDatabase(pid, files) }, port, files.logFile);
-  return own(orphan, claim, files);
+  return own(orphan, record, files);
 }
 
 async function own(server: DevServer, ports: Ports, files: StateFiles): Promise<LocalTemporal> {
   const owner = { pid: process.pid, commandLine: commandLineOf(process.pid) };
-  const claim: Claim = { ...ports, pid: server.pid, owner };
-  writeFileSync(files.claimFile, JSON.stringify(claim));
+  const record: ServerRecord = { ...ports, pid: server.pid, owner };
+  writeFileSync(files.recordFile, JSON.stringify(record));
   await server.ready();
   return {
     ...addressesOf(ports),
     async stop() {
       await server.stop();
-      if (readClaim(files)?.pid === server.pid) rmSync(files.claimFile, { force: true });
+      if (readRecord(files)?.pid === server.pid) rmSync(files.recordFile, { force: true });
     },
   };
 }
@@ -120,13 +120,13 @@ function stateFiles(stateDir: string): StateFiles {
   return {
     databaseFile: join(folder, 'temporal.db'),
     logFile: join(folder, 'temporal.log'),
-    claimFile: join(folder, 'temporal.json'),
+    recordFile: join(folder, 'temporal.json'),
   };
 }
 
-function readClaim(files: StateFiles): Claim | undefined {
+function readRecord(files: StateFiles): ServerRecord | undefined {
   try {
-    return JSON.parse(readFileSync(files.claimFile, 'utf8')) as Claim;
+    return JSON.parse(readFileSync(files.recordFile, 'utf8')) as ServerRecord;
   } catch {
     return undefined;
   }

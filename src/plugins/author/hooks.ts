@@ -1,4 +1,5 @@
 import { type Failure, type FailureCode, FAILURES } from '../../envelope/failure.ts';
+
 /** The hooks of a project, as `{ Name: { input; output } }`. `riser types` fills it in. */
 export interface Hooks {}
 
@@ -29,12 +30,12 @@ export const NO_BINDING = 'backplane.NoBinding';
 export const HOOK_FAILED = 'backplane.HookFailed';
 export const HOOK_TIMEOUT = 'backplane.Timeout';
 
+const TYPES: Partial<Record<FailureCode, string>> = { 'no-binding': NO_BINDING, deadline: HOOK_TIMEOUT };
+
 /** Whether `callHook` failed because nothing is bound to a required hook. */
 export function isNoBinding(error: unknown): boolean {
   return (error as { type?: unknown } | null | undefined)?.type === NO_BINDING;
 }
-
-const TYPES: Partial<Record<FailureCode, string>> = { 'no-binding': NO_BINDING, deadline: HOOK_TIMEOUT };
 
 /** A hook's failure as its caller sees it: the fields of an `ApplicationFailure`, with the platform's types. */
 export function hookErrorOf(

@@ -1,3 +1,8 @@
+// Bundles a plugin's code with esbuild.
+//
+// In a bundle, `import.meta`, `__dirname`, `require.resolve` and a computed `import()` would refer to the bundle. So that
+// they refer to the file that they were written in, esbuild turns each into a use of `__riser_here`, and every file that
+// needs that variable gets its own declaration of it, called its anchor.
 import { realpathSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { isBuiltin } from 'node:module';
@@ -21,6 +26,27 @@ import { type Problem, Refusal } from '../../common/problem.ts';
 import type { Bundle } from '../plugin.ts';
 import { installRemedy } from './folders.ts';
 
+/** Always the host's own copy, so that a plugin anywhere on disk needs no install. */
+const HOST_MODULES = /^riser-host\/(?:plugin|workflow)$/;
+
+/** The host's copy serves a plugin that has none. */
+const FALLBACK_PACKAGES = /^(?:@temporalio\/(?:workflow|common|activity)|@opentelemetry\/api)(?:\/|$)/;
+
+/** Node can run these as they are. Anything else in a package, such as TypeScript, is compiled with the plugin. */
+const RUNNABLE = /\.(?:[cm]?js|node)$/;
+
+const RESOLVING = Symbol('resolving');
+
+const NEEDS_ANCHOR = /import\s*\.\s*meta|__dirname|__filename|require\s*\.\s*resolve|\bimport\s*\(/;
+const ANCHOR = /^var __riser_here = __riser_place\("(?:[^"\\]|\\.)*"\);/;
+
+const ANCHOR_DEFINES = {
+  'import.meta': '__riser_here',
+  __dirname: '__riser_here.dirname',
+  __filename: '__riser_here.filename',
+  'require.resolve': '__riser_here.require.resolve',
+};
+
 /**
  * Compiles a plugin's own files into one ES module with a source map. A thread imports that text and not the files, so
  * a version keeps working whatever happens to its folder. Installed packages stay where they are, imported by path.
@@ -35,7 +61,7 @@ export function bundle(main: string, folder: string, onRead: (file: string) => v
     conditions: ['module-sync'],
     banner: { js: preludeFor(main) },
     define: ANCHOR_DEFINES,
-    plugins: [packagesStayPut(onRead), ownFiles(onRead)],
+    plugins: [externalPackages(onRead), ownFiles(onRead)],
   });
 }
 
@@ -104,21 +130,10 @@ function problemOf({ text, location, detail }: Message, root: string, folder: st
   return { ...place, message: `Cannot find the package "${specifier}"`, remedy: installRemedy(specifier, folder) };
 }
 
-/** Always the host's own copy, so that a plugin anywhere on disk needs no install. */
-const HOST_MODULES = /^riser-host\/(?:plugin|workflow)$/;
-
-/** The host's copy serves a plugin that has none. */
-const LENT_PACKAGES = /^(?:@temporalio\/(?:workflow|common|activity)|@opentelemetry\/api)(?:\/|$)/;
-
-/** Node can run these as they are. Anything else in a package, such as TypeScript, is compiled with the plugin. */
-const RUNNABLE = /\.(?:[cm]?js|node)$/;
-
-const RESOLVING = Symbol('resolving');
-
 /** Leaves installed packages and native addons out of a bundle, and imports each by its full path. */
-export function packagesStayPut(onRead: (file: string) => void): Plugin {
+function externalPackages(onRead: (file: string) => void): Plugin {
   return {
-    name: 'packages-stay-put',
+    name: 'external-packages',
     setup(bundler) {
       bundler.onResolve({ filter: /./ }, async (request) => {
         if (request.pluginData === RESOLVING || request.kind === 'entry-point' || isBuiltin(request.path)) return;
@@ -126,7 +141,7 @@ export function packagesStayPut(onRead: (file: string) => void): Plugin {
         // The bundler reports the failure itself, unless the import stands in a `try`.
         if (errors.length > 0) return;
 
-        const isSupplied = HOST_MODULES.test(request.path) || LENT_PACKAGES.test(request.path);
+        const isSupplied = HOST_MODULES.test(request.path) || FALLBACK_PACKAGES.test(request.path);
         const isInstalled = /^[^./]/.test(request.path) && path.includes(`${sep}node_modules${sep}`);
         const isAddon = path.endsWith('.node');
         if (!RUNNABLE.test(path) || !(isSupplied || isInstalled || isAddon)) return;
@@ -152,25 +167,11 @@ async function locate(
     bundler.resolve(path, { kind, resolveDir: import.meta.dirname, pluginData: RESOLVING });
   if (HOST_MODULES.test(path)) return fromHost();
   const own = await bundler.resolve(path, { kind, importer, resolveDir, pluginData: RESOLVING });
-  return own.errors.length > 0 && LENT_PACKAGES.test(path) ? fromHost() : own;
+  return own.errors.length > 0 && FALLBACK_PACKAGES.test(path) ? fromHost() : own;
 }
 
-// In a bundle, `import.meta`, `__dirname`, `require.resolve` and a computed `import()` would all speak of the bundle.
-// Here they are made to speak of the file that they were written in, so that it finds its neighbours: the bundler turns
-// each into a use of `__riser_here`, and every file that needs one declares its own.
-
-const KNOWS_ITS_PLACE = /import\s*\.\s*meta|__dirname|__filename|require\s*\.\s*resolve|\bimport\s*\(/;
-const ANCHOR = /^var __riser_here = __riser_place\("(?:[^"\\]|\\.)*"\);/;
-
-export const ANCHOR_DEFINES = {
-  'import.meta': '__riser_here',
-  __dirname: '__riser_here.dirname',
-  __filename: '__riser_here.filename',
-  'require.resolve': '__riser_here.require.resolve',
-};
-
 /** The top of the bundle whose entry is `main`. */
-export function preludeFor(main: string): string {
+function preludeFor(main: string): string {
   return `
 const __riser_place = (filename) => {
   const { createRequire, isBuiltin } = process.getBuiltinModule('node:module');
@@ -188,8 +189,8 @@ const require = __riser_place(${JSON.stringify(main)}).require;`;
 }
 
 /** The file's text with its anchor, on the first line so that line numbers hold; nothing if it needs none. */
-export async function anchor(source: string, file: string): Promise<OnLoadResult | undefined> {
-  if (!KNOWS_ITS_PLACE.test(source)) return undefined;
+async function anchor(source: string, file: string): Promise<OnLoadResult | undefined> {
+  if (!NEEDS_ANCHOR.test(source)) return undefined;
   const code = await anchorImports(source.replace(/^#!/, '//'));
   return {
     contents: `var __riser_here = __riser_place(${JSON.stringify(file)});${code}`,
@@ -198,7 +199,7 @@ export async function anchor(source: string, file: string): Promise<OnLoadResult
 }
 
 /** How many characters at the start of a line are not the author's. */
-export function anchorLength(line: string): number {
+function anchorLength(line: string): number {
   return ANCHOR.exec(line)?.[0].length ?? 0;
 }
 

@@ -3,8 +3,13 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync,
 import { join } from 'node:path';
 import type { Build } from '../plugin.ts';
 
-/** Differs for every install or build of Riser, whose code decides what a plugin's files come to. */
+/** Identifies this install and build of Riser. What another one has cached is not used. */
 export const BUILDER = `${import.meta.url} ${statSync(import.meta.filename).ctimeMs}`;
+
+/** Files that editors, tools and running plugins write beside the source. A change in one reloads nothing. */
+const INCIDENTAL = /^\.|^#|~$|\.(?:gen\.ts|log|tmp|sw[a-p]|(?:db|sqlite3?)(?:-\w+)?)$/;
+
+const MAX_STAMPED_FILES = 5000;
 
 /** The last good build of each plugin folder. It only saves time: a host works the same when it is lost or damaged. */
 export class BuildCache {
@@ -64,16 +69,11 @@ export class CacheFolder<Entry> {
   }
 }
 
-/** Files that editors, tools and running plugins write beside the source. A change in one reloads nothing. */
-const INCIDENTAL = /^\.|^#|~$|\.(?:gen\.ts|log|tmp|sw[a-p]|(?:db|sqlite3?)(?:-\w+)?)$/;
-
-const MAX_STAMPED_FILES = 5000;
-
 export function isIncidental(name: string): boolean {
   return INCIDENTAL.test(name);
 }
 
-/** What a file holds, in short. A file that cannot be read has a fingerprint too, so that its arrival is noticed. */
+/** A hash of a file's content, or '' if it cannot be read, so that a file's later arrival is a change too. */
 export function fingerprintOf(file: string): string {
   try {
     return existsSync(file) ? fingerprintOfBytes(readFileSync(file)) : '';

@@ -2,14 +2,18 @@ import { dirname, resolve } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { writeExactly } from '../../common/exact-json.ts';
 import { remember } from '../../common/memo.ts';
-import { valueAt } from '../../common/pointer.ts';
+import { pointerKeys, valueAt } from '../../common/pointer.ts';
 import { type Problem, problemsOf, Refusal, shortPath } from '../../common/problem.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { readSchema } from '../../schema/read.ts';
 import { SchemaError } from '../../schema/reading/problems.ts';
 import type { Activity, Hook } from '../plugin.ts';
-import { type Document, MissingFile, type Path, pathOf, readDocument } from './document.ts';
+import { type Document, MissingFile, type Path, readDocument } from './document.ts';
 import type { DeclaredActivities, DeclaredHooks, DeclaredTriggers, DeclaredWorkflows } from './format.ts';
+
+const NOT_A_HANDLER = { raw: false, private: false };
+
+type Origin = 'authored' | 'imported';
 
 /** Where a list of activities was written, and how its schemas are read. */
 export interface Declaration {
@@ -56,8 +60,6 @@ export function resolveActivities(
   return activities;
 }
 
-const NOT_A_HANDLER = { raw: false, private: false };
-
 export function resolveWorkflows(declared: DeclaredWorkflows, declaration: Declaration): Activity[] {
   const shaped = Object.entries(declared).map(([name, workflow]) => [name, { ...workflow, ...NOT_A_HANDLER }] as const);
   return resolveActivities(Object.fromEntries(shaped), declaration, 'workflows').map((workflow) => {
@@ -99,8 +101,6 @@ export function refuseRepeatedNames(operations: readonly Activity[]): void {
   }
   if (problems.length > 0) throw new Refusal(problems);
 }
-
-type Origin = 'authored' | 'imported';
 
 /** Reads schemas, and the files that they refer to, each file once. A problem is reported at its file and line. */
 export class SchemaReader {
@@ -157,7 +157,7 @@ export class SchemaReader {
       if (!(error instanceof SchemaError)) throw error;
       throw new Refusal(
         error.problems.map((problem) => ({
-          ...(this.#documents.get(problem.uri ?? uri) ?? document).locate(pathOf(problem.pointer)),
+          ...(this.#documents.get(problem.uri ?? uri) ?? document).locate(pointerKeys(problem.pointer)),
           message: problem.message,
         })),
       );

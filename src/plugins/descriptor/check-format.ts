@@ -5,6 +5,11 @@ import { ACTIVITY_NAME, pascalCase } from '../plugin.ts';
 import type { Document } from './document.ts';
 import { keysAt } from './format.ts';
 
+type Issue = z.core.$ZodIssue;
+
+const UNITS = /such as \d+([A-Za-z]+)/;
+const PLAIN_WORD = /^(?:true|false|-?\d+(?:\.\d+)?)$/;
+
 /** Reads a document by a format, or refuses it with every problem at its line. */
 export function checkFormat<T>(format: z.ZodType<T>, value: unknown, document: Document): T {
   const result = format.safeParse(value, { reportInput: true });
@@ -13,7 +18,7 @@ export function checkFormat<T>(format: z.ZodType<T>, value: unknown, document: D
   throw new Refusal(problems.sort(byPlace));
 }
 
-function problemsIn(issue: z.core.$ZodIssue, document: Document): Problem[] {
+function problemsIn(issue: Issue, document: Document): Problem[] {
   const { path } = issue;
   if (issue.code === 'unrecognized_keys') {
     return issue.keys.map((key) => ({
@@ -44,11 +49,6 @@ function nameRemedy(name: string): string {
   return 'Start it with a capital letter, and use only the letters A to Z and digits.';
 }
 
-type Issue = z.core.$ZodIssue;
-
-const UNITS = /such as \d+([A-Za-z]+)/;
-const PLAIN_WORD = /^(?:true|false|-?\d+(?:\.\d+)?)$/;
-
 /**
  * What to do about a value that a format has refused. The issue must hold its input. Text is quoted only where it is a
  * number or a boolean, since any other may be a secret that was written in place of its reference.
@@ -59,10 +59,10 @@ export function valueRemedy(issue: Issue): string {
   if (own !== undefined) return own;
   if (issue.input === undefined) return `Add the key ${key}.`;
   if (issue.input === null) return `Give ${key} a value, or remove it.`;
-  return slipRemedy(issue) ?? `Change ${key} so that it ${asState(issue.message)}.`;
+  return specificRemedy(issue) ?? `Change ${key} so that it ${asState(issue.message)}.`;
 }
 
-function slipRemedy(issue: Issue): string | undefined {
+function specificRemedy(issue: Issue): string | undefined {
   const { input, message } = issue;
   const [, unit] = UNITS.exec(message) ?? [];
   if (unit && (typeof input === 'number' || typeof input === 'string') && Number(input) > 0) {

@@ -20,6 +20,9 @@ import { type Location, Refusal } from '../../common/problem.ts';
 import { formatBytes } from '../../common/quantities.ts';
 import { restoreDigits } from '../../schema/reading/yaml-digits.ts';
 
+/** Reusing one anchor in every activity is ordinary; only aliases that multiply each other reach this. */
+const MAX_ALIAS_COUNT = 10_000;
+
 export type Path = readonly PropertyKey[];
 
 /** Parsed data that can say where each of its parts was written. */
@@ -39,10 +42,14 @@ export interface FileDocument extends Document {
   typedAs(path: Path): string | undefined;
 }
 
-export class MissingFile extends Refusal {}
+/** A syntax error, or text that YAML reads otherwise than its writer meant. The message never quotes it: it may be a secret. */
+interface SyntaxFault {
+  readonly offset: number;
+  readonly message: string;
+  readonly remedy: string;
+}
 
-/** Reusing one anchor in every activity is ordinary; only aliases that multiply each other reach this. */
-const MAX_ALIAS_COUNT = 10_000;
+export class MissingFile extends Refusal {}
 
 /** Reads a YAML or JSON file. JSON may have comments and trailing commas, as editors allow. */
 export function readDocument(file: string): FileDocument {
@@ -56,8 +63,8 @@ export function readDocument(file: string): FileDocument {
     const { line, col } = lines.linePos(offset);
     return { file, line, column: col };
   };
-  const slip = firstSlip(yaml, source, isJson ? 'JSON' : 'YAML');
-  if (slip) throw new Refusal([{ ...locationOf(slip.offset), message: slip.message, remedy: slip.remedy }]);
+  const fault = firstSyntaxFault(yaml, source, isJson ? 'JSON' : 'YAML');
+  if (fault) throw new Refusal([{ ...locationOf(fault.offset), message: fault.message, remedy: fault.remedy }]);
 
   const resolved = (node: unknown): unknown => (isAlias(node) ? node.resolve(yaml) : node);
   return {
@@ -81,13 +88,7 @@ export function readDocument(file: string): FileDocument {
   };
 }
 
-/** The keys of a JSON Pointer. */
-export function pathOf(pointer: string): string[] {
-  const segments = pointer.split('/').slice(1);
-  return segments.map((segment) => segment.replaceAll('~1', '/').replaceAll('~0', '~'));
-}
-
-/** Escapes and folded lines move a text's characters, and then its start has to do. */
+/** Where a scalar's character stands in the source. If escapes or folded lines have moved it, gives the scalar's start. */
 function offsetIn({ value, range }: Scalar, within: number, source: string): number {
   const [start = 0, end = 0] = range ?? [];
   const found = source.slice(start, end).indexOf(String(value).slice(0, within + 1));
@@ -126,48 +127,39 @@ function valueOf(yaml: YamlDocument, file: string): unknown {
   }
 }
 
-// YAML gives some characters a meaning that a writer seldom has in mind. It then reads on, or complains of something else.
-
-/** Its text is never quoted, since it may be a secret. */
-export interface Slip {
-  readonly offset: number;
-  readonly message: string;
-  readonly remedy: string;
-}
-
-/** One slip makes many errors, and only the first is worth reading. */
-export function firstSlip(yaml: YamlDocument, text: string, language: string): Slip | undefined {
+/** One fault causes many parser errors, so only the first is reported. */
+function firstSyntaxFault(yaml: YamlDocument, text: string, language: string): SyntaxFault | undefined {
   const tags = yaml.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED').map(({ pos }) => tagAt(pos[0]));
   const [error] = yaml.errors;
-  const slips = [...tags, ...(error ? [syntaxSlip(error, text, language)] : misreadIn(yaml, text))];
-  return slips.sort((one, other) => one.offset - other.offset)[0];
+  const faults = [...tags, ...(error ? [parseFault(error, text, language)] : misreadIn(yaml, text))];
+  return faults.sort((one, other) => one.offset - other.offset)[0];
 }
 
-function tagAt(offset: number): Slip {
+function tagAt(offset: number): SyntaxFault {
   const remedy = 'Put the whole value in quotes, as in "!has(card.owner)".';
   return { offset, message: 'YAML reads a value that starts with ! as a tag', remedy };
 }
 
 /** What parses without a warning, and loses its meaning. */
-function misreadIn(yaml: YamlDocument, text: string): Slip[] {
-  const slips: Slip[] = [];
+function misreadIn(yaml: YamlDocument, text: string): SyntaxFault[] {
+  const faults: SyntaxFault[] = [];
   visit(yaml, {
     Scalar(_key, { tag, range }) {
-      if (tag === '!') slips.push(tagAt(text.lastIndexOf('!', range![0])));
+      if (tag === '!') faults.push(tagAt(text.lastIndexOf('!', range![0])));
     },
     Pair(_key, { key }) {
       if (!isCollection(key)) return;
-      slips.push({
+      faults.push({
         offset: key.range![0],
         message: 'A key cannot be a mapping or a list, which is how YAML reads {{ }}',
         remedy: 'There are no templates. In a flow, write the bare expression, as in card.title. Put text in quotes.',
       });
     },
   });
-  return slips;
+  return faults;
 }
 
-function syntaxSlip({ code, message, pos: [offset] }: YAMLError, text: string, language: string): Slip {
+function parseFault({ code, message, pos: [offset] }: YAMLError, text: string, language: string): SyntaxFault {
   return {
     offset,
     message: code === 'MULTIPLE_DOCS' ? 'The file holds more than one YAML document' : message,

@@ -11,7 +11,7 @@ const BUILT_INS = {
   grpc: { startTimeout: '30s' },
 };
 
-export type BuiltIn = keyof typeof BUILT_INS;
+type BuiltIn = keyof typeof BUILT_INS;
 
 export const BUILT_IN_NAMES = Object.keys(BUILT_INS) as BuiltIn[];
 

@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { isObject } from '../../common/json.ts';
 import { Refusal, shortPath } from '../../common/problem.ts';
 import { DESCRIPTOR_FILES } from '../build/folders.ts';
 import type { Descriptor } from '../plugin.ts';
@@ -24,7 +25,7 @@ const NO_HANDLERS = fileURLToPath(new URL('../workflow/no-handlers.js', import.m
 export function readDescriptor(folder: string, onRead: (file: string) => void): Descriptor {
   const file = descriptorFile(folder, onRead);
   const document = readDocument(file);
-  const declared = checkFormat(descriptorFormat, withBuiltIn(asMeant(document), document), document);
+  const declared = checkFormat(descriptorFormat, withBuiltIn(withoutYamlQuirks(document), document), document);
   const schemas = new SchemaReader('authored', onRead);
   const prefix = declared.prefix ?? '';
   const { isolation, threads, concurrency, queue, configSchema } = declared;
@@ -118,14 +119,14 @@ function existing(folder: string, names: string[], onRead: (file: string) => voi
 }
 
 /** Undoes two habits of YAML: it reads `version: 1.10` as a number, and a key with nothing after it as null. */
-function asMeant(document: FileDocument): unknown {
+function withoutYamlQuirks(document: FileDocument): unknown {
   const value = withoutEmptyKeys(document.value);
-  if (!isMapping(value)) return value;
+  if (!isObject(value)) return value;
   for (const key of ['name', 'version']) {
     if (typeof value[key] === 'number') value[key] = document.typedAs([key]);
   }
   for (const section of ['activities', 'workflows', 'hooks', 'triggers']) {
-    if (!isMapping(value[section])) continue;
+    if (!isObject(value[section])) continue;
     const entries = Object.entries(value[section]).map(([name, operation]) => [name, withoutEmptyKeys(operation)]);
     value[section] = Object.fromEntries(entries);
   }
@@ -133,7 +134,7 @@ function asMeant(document: FileDocument): unknown {
 }
 
 function withBuiltIn(value: unknown, document: Document): unknown {
-  if (!isMapping(value) || value.uses === undefined) return value;
+  if (!isObject(value) || value.uses === undefined) return value;
   const written = Object.entries(value).filter(([, member]) => member !== undefined);
   const [clash] = written.find(([key]) => ['main', 'configSchema', 'activities'].includes(key)) ?? [];
   if (clash === undefined) return { ...builtInKeys(value.uses), ...Object.fromEntries(written) };
@@ -142,10 +143,6 @@ function withBuiltIn(value: unknown, document: Document): unknown {
 }
 
 function withoutEmptyKeys(value: unknown): unknown {
-  if (!isMapping(value)) return value ?? {};
+  if (!isObject(value)) return value ?? {};
   return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, member ?? undefined]));
-}
-
-function isMapping(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }

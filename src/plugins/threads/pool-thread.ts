@@ -20,28 +20,28 @@ import { WorkerThread } from './worker-thread.ts';
 
 const TEARDOWN_MS = 5000;
 
-export interface LaneListener {
+export interface PoolThreadListener {
   onReady(): void;
-  /** A task no longer holds a place on the lane. */
-  onTaskEnd(task: PooledCall): void;
+  /** The call has ended or been abandoned, and no longer counts against `concurrency`. */
+  onCallEnd(call: PooledCall): void;
   onReport(report: Report): void;
-  onHook(task: PooledCall, request: HookRequest): Promise<Outcome>;
-  /** The thread is gone. The tasks that it had not begun may go to another. */
-  onExit(lane: Lane, fault: Fault | undefined, unbegun: PooledCall[]): void;
+  onHook(call: PooledCall, request: HookRequest): Promise<Outcome>;
+  /** The thread is gone. The calls that it had not begun may go to another. */
+  onExit(thread: PoolThread, fault: Fault | undefined, unbegun: PooledCall[]): void;
 }
 
-/** One thread of a pool, with the tasks that were sent to it. */
-export class Lane {
+/** One thread of a pool, with the calls that were sent to it. */
+export class PoolThread {
   state: 'starting' | 'ready' | 'leaving' = 'starting';
-  /** When it last had a task. */
+  /** When it last had a call. */
   usedAt = Date.now();
-  readonly tasks = new InFlight<PooledCall>();
-  /** Set while the thread owes an inspection. */
+  readonly calls = new InFlight<PooledCall>();
+  /** Set while `inspect` waits for its answer. */
   inspecting: { resolve(inspection: Inspection): void; reject(error: Error): void } | undefined;
   /** Resolves when it has imported the plugin, or has ended. */
   readonly loaded: Promise<void>;
-  readonly #thread: WorkerThread;
-  readonly #listener: LaneListener;
+  readonly #worker: WorkerThread;
+  readonly #listener: PoolThreadListener;
   readonly #watchdog = new Watchdog();
   readonly #started: Promise<void>;
   #onStarted = (): void => {};
@@ -49,72 +49,72 @@ export class Lane {
   #outgoing: PooledCall[] = [];
   #phase: StartPhase = 'import';
   #timer: NodeJS.Timeout;
-  /** The id of the next task to be sent. */
+  /** The id of the next call to be sent. */
   #end = 0;
-  #endAtLastLook = 0;
+  #endAtLastCheck = 0;
   #endAtRecall: number | undefined;
 
-  constructor(plan: PoolOptions, listener: LaneListener) {
+  constructor(options: PoolOptions, listener: PoolThreadListener) {
     this.#listener = listener;
-    this.#thread = new WorkerThread(plan, {
+    this.#worker = new WorkerThread(options, {
       onMessage: (message) => this.#receive(message),
-      onDoorbell: () => this.collect(),
+      onOutputs: () => this.collect(),
       onExit: (fault) => this.#exit(fault),
     });
-    const { startTimeoutMs } = plan.bounds;
+    const { startTimeoutMs } = options.bounds;
     this.#started = new Promise((resolve) => (this.#onStarted = resolve));
     this.loaded = new Promise((resolve) => (this.#onLoaded = resolve));
     this.#timer = setTimeout(() => {
       // It may have finished while the host was busy.
-      this.#thread.readMessages();
+      this.#worker.readMessages();
       if (this.state !== 'starting') return;
-      this.#thread.kill({ message: `${this.#phase} did not finish within ${formatDuration(startTimeoutMs)}` });
+      this.#worker.kill({ message: `${this.#phase} did not finish within ${formatDuration(startTimeoutMs)}` });
     }, startTimeoutMs);
   }
 
   get exited(): Promise<void> {
-    return this.#thread.exited;
+    return this.#worker.exited;
   }
 
   get costMs(): number {
-    return this.#thread.board.costMs;
+    return this.#worker.channel.costMs;
   }
 
   get memoryBytes(): number {
-    return this.#thread.board.memoryBytes;
+    return this.#worker.channel.memoryBytes;
   }
 
-  /** How many of its tasks have not begun. */
+  /** How many of its calls have not begun. */
   get backlog(): number {
-    return idsBetween(this.#thread.board.next, this.#end) + this.#outgoing.length;
+    return idsBetween(this.#worker.channel.next, this.#end) + this.#outgoing.length;
   }
 
-  /** Whether it may be given tasks. After a recall it may not, until its thread shows that it is running again. */
+  /** Whether it may be given calls. After `recall` it may not, until it has skipped the recalled ones, and so is not blocked. */
   get isOpen(): boolean {
-    if (this.#endAtRecall === this.#thread.board.seen) this.#endAtRecall = undefined;
+    if (this.#endAtRecall === this.#worker.channel.seen) this.#endAtRecall = undefined;
     return this.state === 'ready' && this.#endAtRecall === undefined;
   }
 
-  tell(message: ToThread): void {
-    this.#thread.send(message);
+  post(message: ToThread): void {
+    this.#worker.send(message);
   }
 
-  /** The thread keeps to the question's time by itself, unless `describe` blocks it. */
+  /** The thread enforces `timeoutMs` itself. The timer here is for a `describe` that blocks the thread. */
   async inspect(question: Question | undefined): Promise<Inspection> {
     const answered = new Promise<Inspection>((resolve, reject) => (this.inspecting = { resolve, reject }));
     await Promise.race([this.#started, answered]);
-    this.tell({ type: 'inspect', question });
+    this.post({ type: 'inspect', question });
     if (!question) return answered;
     const fault = { message: `describe did not finish within ${formatDuration(question.timeoutMs)}` };
-    const timer = setTimeout(() => this.#thread.kill(fault), question.timeoutMs + GRACE_MS);
+    const timer = setTimeout(() => this.#worker.kill(fault), question.timeoutMs + GRACE_MS);
     return answered.finally(() => clearTimeout(timer));
   }
 
-  /** Adds a task to the batch that `send` sends. */
-  add(task: PooledCall): void {
-    task.id = idAfter(this.#end, this.#outgoing.length);
-    this.tasks.add(task.id, task);
-    this.#outgoing.push(task);
+  /** Adds a call to the batch that `send` sends. */
+  add(call: PooledCall): void {
+    call.id = idAfter(this.#end, this.#outgoing.length);
+    this.calls.add(call.id, call);
+    this.#outgoing.push(call);
   }
 
   /** The inputs are copied into one buffer that is handed over; the host keeps its own in case it takes them back. */
@@ -122,72 +122,72 @@ export class Lane {
     const batch = this.#outgoing;
     if (batch.length === 0) return;
     this.#outgoing = [];
-    const inputs = Buffer.allocUnsafeSlow(batch.reduce((total, { job }) => total + job.input.length, 0));
+    const inputs = Buffer.allocUnsafeSlow(batch.reduce((total, { submitted }) => total + submitted.input.length, 0));
     const heads: (number | Origin | undefined)[] = [];
     let offset = 0;
-    for (const task of batch) {
-      const { operation, deadline, input, origin } = task.job;
-      task.sentAt = now;
+    for (const call of batch) {
+      const { operation, deadline, input, origin } = call.submitted;
+      call.sentAt = now;
       heads.push(operation, deadline, input.length, origin);
       inputs.set(input, offset);
       offset += input.length;
     }
-    this.#thread.send({ type: 'calls', firstId: this.#end, heads, inputs: inputs.buffer }, [inputs.buffer]);
+    this.#worker.send({ type: 'calls', firstId: this.#end, heads, inputs: inputs.buffer }, [inputs.buffer]);
     this.#end = idAfter(this.#end, batch.length);
     this.usedAt = now;
   }
 
-  /** Whether a task that was sent before the last look has still not begun. */
-  lookIfBehind(): boolean {
-    const isBehind = this.backlog > idsBetween(this.#endAtLastLook, this.#end);
-    this.#endAtLastLook = this.#end;
+  /** Whether a call that was sent before the last check has still not begun. */
+  checkIfBehind(): boolean {
+    const isBehind = this.backlog > idsBetween(this.#endAtLastCheck, this.#end);
+    this.#endAtLastCheck = this.#end;
     return isBehind;
   }
 
-  hasBegun(task: PooledCall): boolean {
-    return idsBetween(task.id, this.#end) > this.backlog;
+  hasBegun(call: PooledCall): boolean {
+    return idsBetween(call.id, this.#end) > this.backlog;
   }
 
-  /** Takes back every task that has not begun. */
+  /** Takes back every call that has not begun. */
   recall(): PooledCall[] {
     const recalled: PooledCall[] = [];
-    for (let id = this.#thread.board.recall(this.#end); id !== this.#end; id = idAfter(id)) {
-      recalled.push(this.tasks.take(id) as PooledCall);
+    for (let id = this.#worker.channel.recall(this.#end); id !== this.#end; id = idAfter(id)) {
+      recalled.push(this.calls.take(id) as PooledCall);
       this.#endAtRecall = this.#end;
     }
     return recalled;
   }
 
-  /** Settles the tasks whose outputs are on the board. */
+  /** Settles the calls whose outputs are in the shared channel. */
   collect(): void {
-    this.#thread.board.take(this.#finish);
+    this.#worker.channel.take(this.#finish);
   }
 
-  /** Tells the handler of a task that has begun to stop. */
-  abort(task: PooledCall, reason: Failure, now: number): void {
-    task.abort = { reason, at: now };
-    this.#watchdog.suspect(task.id, now);
-    this.tell({ type: 'abort', id: task.id, reason });
+  /** Tells the handler of a call that has begun to stop. */
+  abort(call: PooledCall, reason: Failure, now: number): void {
+    call.abort = { reason, at: now };
+    this.#watchdog.suspect(call.id, now);
+    this.post({ type: 'abort', id: call.id, reason });
   }
 
   /** Gives up on a handler that was told to stop and has not. Its thread goes on, unless the handler blocks it. */
-  abandon(task: PooledCall, reason: Failure): void {
-    task.settle(reason);
-    this.tasks.take(task.id);
-    this.#listener.onTaskEnd(task);
+  abandon(call: PooledCall, reason: Failure): void {
+    call.settle(reason);
+    this.calls.take(call.id);
+    this.#listener.onCallEnd(call);
   }
 
   /** Ends the thread if it is frozen. */
   watch(now: number): void {
     if (this.state !== 'ready') return;
-    const { running } = this.#thread.board;
-    const isWanted = (task: PooledCall | undefined): boolean => task !== undefined && !task.abort;
+    const { running } = this.#worker.channel;
+    const isWanted = (call: PooledCall | undefined): boolean => call !== undefined && !call.abort;
     const fault = this.#watchdog.examine(now, () => ({
-      wantedCallHoldsThread: running !== undefined && isWanted(this.tasks.get(running)),
-      hasWantedCalls: [...this.tasks].some((task) => isWanted(task) && this.hasBegun(task)),
+      wantedCallHoldsThread: running !== undefined && isWanted(this.calls.get(running)),
+      hasWantedCalls: [...this.calls].some((call) => isWanted(call) && this.hasBegun(call)),
     }));
-    if (fault) this.#thread.kill(fault);
-    else if (this.#watchdog.takePing(now)) this.tell({ type: 'ping' });
+    if (fault) this.#worker.kill(fault);
+    else if (this.#watchdog.takePing(now)) this.post({ type: 'ping' });
   }
 
   /** Whether a handler that was told to stop may still be running. */
@@ -199,16 +199,16 @@ export class Lane {
   leave(): void {
     if (this.state === 'leaving') return;
     this.state = 'leaving';
-    this.tell({ type: 'leave' });
+    this.post({ type: 'leave' });
     clearTimeout(this.#timer);
     const fault = { message: `teardown did not finish within ${formatDuration(TEARDOWN_MS)}` };
-    this.#timer = setTimeout(() => this.#thread.kill(fault), TEARDOWN_MS);
+    this.#timer = setTimeout(() => this.#worker.kill(fault), TEARDOWN_MS);
   }
 
   #receive(message: Exclude<FromThread, { type: 'fault' }>): void {
     if (message.type === 'output') this.#finish(message.id, message.output);
     else if (message.type === 'failure') this.#finish(message.id, message.failure);
-    else if (message.type === 'heartbeat') this.tasks.get(message.id)?.job.heartbeat(message.details);
+    else if (message.type === 'heartbeat') this.calls.get(message.id)?.submitted.heartbeat(message.details);
     else if (message.type === 'hook') void this.#answerHook(message.id, message.serial, message.request);
     else if (message.type === 'pong') this.#watchdog.pong();
     else if (message.type === 'phase') this.#enter(message.phase);
@@ -218,9 +218,9 @@ export class Lane {
   }
 
   async #answerHook(id: number, serial: number, request: HookRequest): Promise<void> {
-    const task = this.tasks.get(id);
-    const outcome = task && !task.abort ? await this.#listener.onHook(task, request) : CALL_ENDED;
-    this.tell({ type: 'hook-answer', serial, outcome });
+    const call = this.calls.get(id);
+    const outcome = call && !call.abort ? await this.#listener.onHook(call, request) : CALL_ENDED;
+    this.post({ type: 'hook-answer', serial, outcome });
   }
 
   #enter(phase: StartPhase): void {
@@ -244,10 +244,10 @@ export class Lane {
 
   readonly #finish = (id: number, outcome: Outcome): void => {
     if (this.#watchdog.hasSuspects) this.#watchdog.clear(id);
-    const task = this.tasks.take(id);
-    if (!task) return;
-    this.#listener.onTaskEnd(task);
-    task.settle(outcome);
+    const call = this.calls.take(id);
+    if (!call) return;
+    this.#listener.onCallEnd(call);
+    call.settle(outcome);
   };
 
   #exit(fault: Fault | undefined): void {
@@ -258,7 +258,7 @@ export class Lane {
     const cause = fault ?? { message: 'its thread was closed' };
     this.inspecting?.reject(new StartError(cause));
     const failure = crashFailure(cause);
-    for (const { id } of this.tasks) this.#finish(id, failure);
+    for (const { id } of this.calls) this.#finish(id, failure);
     this.#listener.onExit(this, fault, unbegun);
   }
 }

@@ -19,19 +19,19 @@ export interface Call {
   readonly input: Uint8Array;
   /** In milliseconds since the epoch. */
   readonly deadline: number;
-  /** With this, the job outlasts its deadline: it settles when its handler ends, or this long after it was told to stop. */
+  /** With this, the call outlasts its deadline: it settles when its handler ends, or this long after it was told to stop. */
   readonly graceMs?: number;
   /** While it waits for its turn, `heartbeat` is called this often with no details. */
   readonly beatEveryMs?: number;
   readonly origin: Origin | undefined;
-  /** `sentAt` is when the job went to a thread, in milliseconds since the epoch, or 0 if it never did. */
+  /** `sentAt` is when the call went to a thread, in milliseconds since the epoch, or 0 if it never did. */
   settle(outcome: Outcome, sentAt: number): void;
   heartbeat(details?: string): void;
   /** Never rejects. */
   callHook(request: HookRequest, signal: AbortSignal): Promise<Outcome>;
 }
 
-/** Lets the one who submitted a job give it up. The handler has a short grace to end by itself. */
+/** Lets the one who submitted a call give it up. The handler has a short grace to end by itself. */
 export interface CallHandle {
   cancel(reason: Failure): void;
 }
@@ -43,7 +43,7 @@ export interface PoolOptions {
   readonly env: Readonly<Record<string, string>>;
   /** How long a thread with no calls stays. */
   readonly idleMs: number;
-  /** Its threads are not expected to become idle, so they do not count against the host's. */
+  /** Its threads are not expected to become idle, so they do not count against the `ThreadBudget`. */
   readonly isPinned: boolean;
 }
 
@@ -56,21 +56,21 @@ export interface Pace {
   readonly memoryBytes: number;
   /** How long a call holds a thread. */
   readonly cpuMs: number | undefined;
-  /** How long a call holds one of the `concurrency` places. */
+  /** How long a call holds one of the `concurrency` slots. */
   readonly callMs: number | undefined;
   /** Whether calls are waiting for a thread that is busy or still starting. */
   readonly isBehind: boolean;
-  /** The calls that are waiting for a hook, and so hold no place. */
+  /** The calls that are waiting for a hook, and so hold no slot. */
   readonly parked: number;
 }
 
 /** Where one version of one plugin runs. */
 export interface Pool {
   readonly pace: Pace;
-  /** Starts a thread unless one runs, and puts the question to `describe`. One at a time. Rejects with a `StartError`. */
+  /** Starts a thread unless one runs, and calls `describe` if asked to. One at a time. Rejects with a `StartError`. */
   inspect(question?: Question): Promise<Inspection>;
   serve(operations: Operations): void;
-  submit(job: Call): CallHandle;
+  submit(call: Call): CallHandle;
   cancelAll(reason: Failure): void;
   /** Ends the threads that have no calls now, and not after the idle time. */
   rest(): void;
@@ -78,12 +78,12 @@ export interface Pool {
   withhold(names: readonly string[]): void;
   /** Aborts `ctx.stopping` in every thread. */
   announceStop(): void;
-  /** Runs `teardown` and ends every thread. Jobs must have settled first. */
+  /** Runs `teardown` and ends every thread. Calls must have settled first. */
   close(): Promise<void>;
 }
 
-export function withoutVariables(plan: PoolOptions, names: readonly string[]): PoolOptions {
-  return { ...plan, env: Object.fromEntries(Object.entries(plan.env).filter(([name]) => !names.includes(name))) };
+export function withoutVariables(options: PoolOptions, names: readonly string[]): PoolOptions {
+  return { ...options, env: Object.fromEntries(Object.entries(options.env).filter(([name]) => !names.includes(name))) };
 }
 
 export class StartError extends Error {
@@ -109,7 +109,7 @@ export function crashFailure({ message, stack }: Fault): Failure {
 
 /**
  * A pool with the versions that run in it. A plugin that learns a new contract keeps its threads, and so its
- * connections. Each version's operations get places that are never used again, so a call that is still waiting finds
+ * connections. Each version's operations get indexes that are never used again, so a call that is still waiting finds
  * the contract that it was made for.
  */
 export class SharedPool {
@@ -125,7 +125,7 @@ export class SharedPool {
     this.#versions += 1;
   }
 
-  /** Gives the place of the first operation. */
+  /** Gives the index of the first operation. */
   add(operations: readonly Operation[]): number {
     const first = this.#operations.length;
     for (const operation of operations) this.#operations.push(operation);

@@ -2,13 +2,13 @@
 import { InFlight } from '../../common/in-flight.ts';
 import type { Outcome } from '../../envelope/failure.ts';
 import type { Pool, StartError, CallHandle } from './pool.ts';
-import { batching, type FromProcess, type ToProcess } from './process-protocol.ts';
+import { batching, type FromProcess, type ToProcess } from './process-pool.ts';
 import type { HookRequest } from './protocol.ts';
 import { ThreadPool } from './thread-pool.ts';
 
 const PACE_REPORT_MS = 250;
 
-const tickets = new InFlight<CallHandle>();
+const handles = new InFlight<CallHandle>();
 const hookCalls = new Map<number, (outcome: Outcome) => void>();
 let nextSerial = 0;
 let pool: Pool;
@@ -19,8 +19,8 @@ const send = batching<FromProcess>((messages) => {
 
 function receive(message: ToProcess): void {
   switch (message.type) {
-    case 'plan':
-      pool = new ThreadPool(message.plan, (event) => send({ type: 'event', event }));
+    case 'options':
+      pool = new ThreadPool(message.options, (event) => send({ type: 'event', event }));
       setInterval(() => send({ type: 'pace', pace: pool.pace }), PACE_REPORT_MS);
       return;
     case 'serve':
@@ -34,7 +34,7 @@ function receive(message: ToProcess): void {
     case 'submit':
       return submit(message);
     case 'cancel':
-      return tickets.get(message.id)?.cancel(message.reason);
+      return handles.get(message.id)?.cancel(message.reason);
     case 'hook-answer':
       return hookCalls.get(message.serial)?.(message.outcome);
     case 'cancelAll':
@@ -49,29 +49,29 @@ function receive(message: ToProcess): void {
   }
 }
 
-function submit({ id, job }: Extract<ToProcess, { type: 'submit' }>): void {
+function submit({ id, call }: Extract<ToProcess, { type: 'submit' }>): void {
   let isSettled = false;
-  const ticket = pool.submit({
-    ...job,
+  const handle = pool.submit({
+    ...call,
     heartbeat: (details) => send({ type: 'heartbeat', id, details }),
     callHook: (request, signal) => callHook(id, request, signal),
     settle(outcome, sentAt) {
       isSettled = true;
-      tickets.take(id);
+      handles.take(id);
       send({ type: 'settle', id, outcome, sentAt });
     },
   });
-  if (!isSettled) tickets.add(id, ticket);
+  if (!isSettled) handles.add(id, handle);
 }
 
 function callHook(id: number, request: HookRequest, signal: AbortSignal): Promise<Outcome> {
   const serial = nextSerial++;
-  const leave = (): void => send({ type: 'hook-left', serial });
-  signal.addEventListener('abort', leave);
+  const cancel = (): void => send({ type: 'hook-cancelled', serial });
+  signal.addEventListener('abort', cancel);
   send({ type: 'hook', id, serial, request });
   return new Promise<Outcome>((resolve) => hookCalls.set(serial, resolve)).finally(() => {
     hookCalls.delete(serial);
-    signal.removeEventListener('abort', leave);
+    signal.removeEventListener('abort', cancel);
   });
 }
 

@@ -2,7 +2,7 @@ import { type ChildProcess, fork } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { Backoff } from '../../common/backoff.ts';
 import { InFlight } from '../../common/in-flight.ts';
-import type { Failure } from '../../envelope/failure.ts';
+import type { Failure, Outcome } from '../../envelope/failure.ts';
 import {
   CALL_ENDED,
   crashFailure,
@@ -16,9 +16,8 @@ import {
   type CallHandle,
   withoutVariables,
 } from './pool.ts';
-import { batching, type FromProcess, type ToProcess } from './process-protocol.ts';
-import type { Fault, Inspection, Operations, Question } from './protocol.ts';
-import type { Occupant, ThreadBudget } from './thread-budget.ts';
+import type { Fault, HookRequest, Inspection, Operations, Question } from './protocol.ts';
+import type { BudgetedThread, ThreadBudget } from './thread-budget.ts';
 import { Clock } from './watchdog.ts';
 
 const ENTRY = fileURLToPath(new URL('./process-main.js', import.meta.url));
@@ -37,17 +36,39 @@ const SILENCE_MS = 10_000;
 /** A process takes the memory of about this many threads. */
 const WEIGHT = 5;
 
-/** How often the jobs that wait for a process are looked at. */
-const LOOK_MS = 100;
+/** How often the calls that wait for a process are checked for their deadlines. */
+const CHECK_MS = 100;
 
-/** One run of the plugin's process. Messages wait in `early` until the back-off and the host's budget let it start. */
-interface Run {
+/** The methods of `Pool`, as messages from `ProcessPool` to process-main.ts. */
+export type ToProcess =
+  | { readonly type: 'options'; readonly options: PoolOptions }
+  | { readonly type: 'serve'; readonly operations: Operations }
+  | { readonly type: 'inspect'; readonly question: Question | undefined }
+  | { readonly type: 'submit'; readonly id: number; readonly call: Omit<Call, 'settle' | 'heartbeat' | 'callHook'> }
+  | { readonly type: 'cancel'; readonly id: number; readonly reason: Failure }
+  | { readonly type: 'hook-answer'; readonly serial: number; readonly outcome: Outcome }
+  | { readonly type: 'cancelAll'; readonly reason: Failure }
+  | { readonly type: 'withhold'; readonly names: readonly string[] }
+  | { readonly type: 'rest' | 'announceStop' | 'close' };
+
+export type FromProcess =
+  | { readonly type: 'inspected'; readonly inspection: Inspection }
+  | { readonly type: 'failed'; readonly fault: Fault }
+  | { readonly type: 'settle'; readonly id: number; readonly outcome: Outcome; readonly sentAt: number }
+  | { readonly type: 'heartbeat'; readonly id: number; readonly details: string | undefined }
+  | { readonly type: 'hook'; readonly id: number; readonly serial: number; readonly request: HookRequest }
+  | { readonly type: 'hook-cancelled'; readonly serial: number }
+  | { readonly type: 'event'; readonly event: PoolEvent }
+  | { readonly type: 'pace'; readonly pace: Pace };
+
+/** One run of the plugin's process. Messages wait in `unsent` until the back-off and the host's budget let it start. */
+interface PluginProcess {
   child?: ChildProcess;
   /** Set once it has been asked to end: its exit is then no crash. */
   isClosing: boolean;
-  readonly early: ToProcess[];
+  readonly unsent: ToProcess[];
   readonly send: (message: ToProcess) => void;
-  readonly jobs: InFlight<Call>;
+  readonly calls: InFlight<Call>;
   /** The hook calls that its handlers wait for. */
   readonly hookCalls: Map<number, AbortController>;
   readonly exited: Promise<void>;
@@ -58,18 +79,18 @@ interface Run {
 /** Runs a plugin's thread pool in a process of its own, which starts on demand and ends when its last thread has. */
 export class ProcessPool implements Pool {
   pace = NOT_RUNNING;
-  #plan: PoolOptions;
+  #options: PoolOptions;
   readonly #onEvent: (event: PoolEvent) => void;
   readonly #budget: ThreadBudget;
   readonly #backoff = new Backoff();
   readonly #closing = new Set<Promise<void>>();
   #operations: Operations = [];
   #inspecting: { resolve(inspection: Inspection): void; reject(error: Error): void } | undefined;
-  #run: Run | undefined;
+  #run: PluginProcess | undefined;
   #nextId = 0;
 
-  constructor(plan: PoolOptions, onEvent: (event: PoolEvent) => void, budget: ThreadBudget) {
-    this.#plan = plan;
+  constructor(options: PoolOptions, onEvent: (event: PoolEvent) => void, budget: ThreadBudget) {
+    this.#options = options;
     this.#budget = budget;
     this.#onEvent = onEvent;
   }
@@ -86,21 +107,21 @@ export class ProcessPool implements Pool {
     this.#run?.send({ type: 'serve', operations });
   }
 
-  submit(job: Call): CallHandle {
+  submit(call: Call): CallHandle {
     const run = (this.#run ??= this.#start());
-    const { operation, input, deadline, graceMs, beatEveryMs, origin } = job;
+    const { operation, input, deadline, graceMs, beatEveryMs, origin } = call;
     const id = this.#nextId++;
-    run.jobs.add(id, job);
-    run.send({ type: 'submit', id, job: { operation, input, deadline, graceMs, beatEveryMs, origin } });
+    run.calls.add(id, call);
+    run.send({ type: 'submit', id, call: { operation, input, deadline, graceMs, beatEveryMs, origin } });
     return {
       cancel: (reason: Failure) =>
-        run.child ? run.send({ type: 'cancel', id, reason }) : run.jobs.take(id)?.settle(reason, 0),
+        run.child ? run.send({ type: 'cancel', id, reason }) : run.calls.take(id)?.settle(reason, 0),
     };
   }
 
   cancelAll(reason: Failure): void {
     if (this.#run?.child) this.#run.send({ type: 'cancelAll', reason });
-    else if (this.#run) settleEarly(this.#run, reason, () => true);
+    else if (this.#run) settleUnsent(this.#run, reason, () => true);
   }
 
   rest(): void {
@@ -108,7 +129,7 @@ export class ProcessPool implements Pool {
   }
 
   withhold(names: readonly string[]): void {
-    this.#plan = withoutVariables(this.#plan, names);
+    this.#options = withoutVariables(this.#options, names);
     this.#run?.send({ type: 'withhold', names });
   }
 
@@ -133,19 +154,19 @@ export class ProcessPool implements Pool {
     void run.exited.then(() => this.#closing.delete(run.exited));
   }
 
-  #start(): Run {
+  #start(): PluginProcess {
     let onExit!: () => void;
     const exited = new Promise<void>((resolve) => (onExit = resolve));
     const sendSoon = batching<ToProcess>((messages) => sendTo(run.child!, messages));
-    const run: Run = {
+    const run: PluginProcess = {
       isClosing: false,
-      jobs: new InFlight(),
+      calls: new InFlight(),
       hookCalls: new Map(),
-      early: [
-        { type: 'plan', plan: this.#plan },
+      unsent: [
+        { type: 'options', options: this.#options },
         { type: 'serve', operations: this.#operations },
       ],
-      send: (message) => (run.child ? sendSoon(message) : run.early.push(message)),
+      send: (message) => (run.child ? sendSoon(message) : run.unsent.push(message)),
       exited,
       onExit,
       usedAt: Date.now(),
@@ -155,16 +176,16 @@ export class ProcessPool implements Pool {
       () => this.#budget.request({ weight: WEIGHT, need, start: () => this.#spawn(run) }),
       this.#backoff.remainingMs,
     );
-    const looks = setInterval(() => {
-      if (run.child || run.isClosing) return clearInterval(looks);
-      settleEarly(run, NEVER_BEGUN, ({ deadline }) => Date.now() >= deadline);
-      for (const job of run.jobs) if (job.beatEveryMs !== undefined) job.heartbeat();
-      if (run.jobs.size === 0 && !this.#inspecting) this.#retire();
-    }, LOOK_MS);
+    const checks = setInterval(() => {
+      if (run.child || run.isClosing) return clearInterval(checks);
+      settleUnsent(run, NEVER_BEGUN, ({ deadline }) => Date.now() >= deadline);
+      for (const call of run.calls) if (call.beatEveryMs !== undefined) call.heartbeat();
+      if (run.calls.size === 0 && !this.#inspecting) this.#retire();
+    }, CHECK_MS);
     return run;
   }
 
-  #spawn(run: Run): Occupant {
+  #spawn(run: PluginProcess): BudgetedThread {
     let onLoaded!: () => void;
     let heardAt = Date.now();
     const silence: Clock = new Clock(() =>
@@ -181,8 +202,8 @@ export class ProcessPool implements Pool {
     const notStarted = (error: Error): void => exit(`its process could not start: ${error.message}`);
     const loaded = new Promise<void>((resolve) => (onLoaded = resolve));
     try {
-      const child = fork(ENTRY, [this.#plan.program.plugin], {
-        env: this.#plan.env,
+      const child = fork(ENTRY, [this.#options.program.plugin], {
+        env: this.#options.env,
         execArgv: [],
         serialization: 'advanced',
         stdio: ['ignore', 'inherit', 'inherit', 'ipc'],
@@ -193,15 +214,15 @@ export class ProcessPool implements Pool {
       );
       child.on('message', (messages: FromProcess[]) => {
         heardAt = Date.now();
-        if (run.jobs.size > 0) run.usedAt = heardAt;
+        if (run.calls.size > 0) run.usedAt = heardAt;
         for (const message of messages) this.#receive(run, message);
         if (this.pace.memoryBytes > 0) onLoaded();
-        if (run === this.#run && this.pace.threads === 0 && run.jobs.size === 0 && !this.#inspecting) this.#retire();
+        if (run === this.#run && this.pace.threads === 0 && run.calls.size === 0 && !this.#inspecting) this.#retire();
       });
       silence.tickWithin(SILENCE_MS);
       sendTo(
         child,
-        run.early.splice(0).filter((message) => message.type !== 'submit' || run.jobs.get(message.id)),
+        run.unsent.splice(0).filter((message) => message.type !== 'submit' || run.calls.get(message.id)),
       );
     } catch (error) {
       notStarted(error as Error);
@@ -209,21 +230,21 @@ export class ProcessPool implements Pool {
     return {
       loaded,
       exited: run.exited,
-      isCounted: () => !run.isClosing && !this.#plan.isPinned && run.hookCalls.size === 0,
-      idleSince: () => (run.jobs.size === 0 && !this.#inspecting ? run.usedAt : undefined),
+      isCounted: () => !run.isClosing && !this.#options.isPinned && run.hookCalls.size === 0,
+      idleSince: () => (run.calls.size === 0 && !this.#inspecting ? run.usedAt : undefined),
       leave: () => this.#retire(),
     };
   }
 
-  #receive(run: Run, message: FromProcess): void {
+  #receive(run: PluginProcess, message: FromProcess): void {
     switch (message.type) {
       case 'settle':
-        return run.jobs.take(message.id)?.settle(message.outcome, message.sentAt);
+        return run.calls.take(message.id)?.settle(message.outcome, message.sentAt);
       case 'heartbeat':
-        return run.jobs.get(message.id)?.heartbeat(message.details);
+        return run.calls.get(message.id)?.heartbeat(message.details);
       case 'hook':
         return void answerHook(run, message);
-      case 'hook-left':
+      case 'hook-cancelled':
         return run.hookCalls.get(message.serial)?.abort();
       case 'event':
         return this.#onEvent(message.event);
@@ -244,16 +265,29 @@ export class ProcessPool implements Pool {
     this.#inspecting = undefined;
   }
 
-  #crashed(run: Run, fault: Fault): void {
+  #crashed(run: PluginProcess, fault: Fault): void {
     run.isClosing = true;
     this.#run = undefined;
     this.pace = NOT_RUNNING;
     this.#backoff.crashed();
-    for (const left of run.hookCalls.values()) left.abort();
-    for (const job of run.jobs) job.settle(crashFailure(fault), 0);
+    for (const cancel of run.hookCalls.values()) cancel.abort();
+    for (const call of run.calls) call.settle(crashFailure(fault), 0);
     if (this.#inspecting) this.#failInspection(fault);
     else this.#onEvent({ type: 'crash', fault });
   }
+}
+
+/** Gives a `send` whose messages of one turn of the event loop travel together. */
+export function batching<Message>(sendAll: (messages: Message[]) => void): (message: Message) => void {
+  let messages: Message[] = [];
+  const flush = (): void => {
+    const batch = messages;
+    messages = [];
+    sendAll(batch);
+  };
+  return (message) => {
+    if (messages.push(message) === 1) setImmediate(flush);
+  };
 }
 
 /** A process that has died, or found no descriptors to start with, has no channel. Its end settles what it held. */
@@ -261,17 +295,24 @@ function sendTo(child: ChildProcess, messages: ToProcess[]): void {
   if (child.connected) child.send(messages, () => {});
 }
 
-/** Ends jobs that are waiting for their process to start. */
-function settleEarly({ early, jobs }: Run, failure: Failure, matches: (job: Pick<Call, 'deadline'>) => boolean): void {
-  for (const message of early) {
-    if (message.type === 'submit' && matches(message.job)) jobs.take(message.id)?.settle(failure, 0);
+/** Ends calls that are waiting for their process to start. */
+function settleUnsent(
+  { unsent, calls }: PluginProcess,
+  failure: Failure,
+  matches: (call: Pick<Call, 'deadline'>) => boolean,
+): void {
+  for (const message of unsent) {
+    if (message.type === 'submit' && matches(message.call)) calls.take(message.id)?.settle(failure, 0);
   }
 }
 
-async function answerHook(run: Run, { id, serial, request }: Extract<FromProcess, { type: 'hook' }>): Promise<void> {
-  const left = new AbortController();
-  run.hookCalls.set(serial, left);
-  const outcome = (await run.jobs.get(id)?.callHook(request, left.signal)) ?? CALL_ENDED;
+async function answerHook(
+  run: PluginProcess,
+  { id, serial, request }: Extract<FromProcess, { type: 'hook' }>,
+): Promise<void> {
+  const cancel = new AbortController();
+  run.hookCalls.set(serial, cancel);
+  const outcome = (await run.calls.get(id)?.callHook(request, cancel.signal)) ?? CALL_ENDED;
   run.hookCalls.delete(serial);
   run.send({ type: 'hook-answer', serial, outcome });
 }

@@ -28,7 +28,7 @@ export interface Operation extends Pick<Activity, 'name' | 'handler'> {
   readonly memo?: unknown;
 }
 
-/** The places of a version that has ended stay empty. */
+/** The entries of a version that has ended stay empty. */
 export type Operations = readonly (Operation | undefined)[];
 
 /** What a caller says about its call. A direct call with no such headers has none. */
@@ -39,7 +39,7 @@ export interface Origin {
   readonly key?: string;
   readonly metadata?: Readonly<Record<string, string>>;
   readonly trace?: TraceContext;
-  /** Set when Temporal holds the task: heartbeats matter, and the call is never refused for load. */
+  /** Set for a call that Temporal retries: heartbeats matter, and the call is never refused for load. */
   readonly durable?: boolean;
   /** JSON text. */
   readonly heartbeatDetails?: string;
@@ -114,7 +114,7 @@ export interface LogRecord {
   readonly fields: Readonly<Record<string, unknown>>;
 }
 
-/** News from a plugin that belongs to no call. */
+/** What a plugin reports outside the result of any call. */
 export type Report =
   | { readonly type: 'relearn' }
   | { readonly type: 'log'; readonly record: LogRecord }
@@ -138,5 +138,5 @@ export type FromThread =
   | { readonly type: 'pong' }
   | { readonly type: 'fault'; readonly fault: Fault };
 
-/** Says only that the board holds outputs. */
-export const DOORBELL = 0;
+/** Sent by a thread in place of a `FromThread`, to say that its `SharedChannel` holds outputs. */
+export const OUTPUTS_READY = 0;

@@ -36,7 +36,7 @@ export function idsBetween(from: number, to: number): number {
   return (to - from) & ID_MASK;
 }
 
-export class Board {
+export class SharedChannel {
   readonly memory: SharedArrayBuffer;
   readonly #cells: Int32Array;
   readonly #ring: Buffer;

@@ -3,7 +3,6 @@
 // A start takes a core for a tenth of a second, so only a few run at once. Past the limit, the thread that has been idle
 // longest makes room, and with none idle the plugin waits. A plugin's further threads come after every plugin's first,
 // and only while half of the limit is free, so a few busy plugins cannot keep the rest out.
-import type { Budgets } from '../../host/settings.ts';
 import { Clock } from './watchdog.ts';
 
 /** An import that takes longer is waiting for something, and no longer holds other starts up. */
@@ -14,7 +13,7 @@ const RECHECK_MS = 20;
 const SHORTAGE_MS = 5000;
 
 /** A thread, or a plugin's process. */
-export interface Occupant {
+export interface BudgetedThread {
   /** Resolves when its code is loaded, or it has ended. */
   readonly loaded: Promise<void>;
   readonly exited: Promise<void>;
@@ -25,13 +24,13 @@ export interface Occupant {
   leave(): void;
 }
 
-/** A pool's wish for a thread. */
-export interface Claim {
-  /** In threads. */
+/** A pool's request for a thread, which stands until it is granted or `need` gives undefined. */
+export interface ThreadRequest {
+  /** How many threads it counts as. */
   readonly weight: number;
   /** Undefined once it wants none. A load's thread does not wait for room, or a reload could wait for ever. */
   need(): 'load' | 'first' | 'further' | undefined;
-  start(): Occupant;
+  start(): BudgetedThread;
 }
 
 export class ThreadBudget {
@@ -39,17 +38,14 @@ export class ThreadBudget {
   readonly #startsAtOnce: number;
   readonly #onShortage: () => void;
   /** With the time at which each began to wait. */
-  readonly #claims = new Map<Claim, number>();
-  readonly #weights = new Map<Occupant, number>();
+  readonly #requests = new Map<ThreadRequest, number>();
+  readonly #weights = new Map<BudgetedThread, number>();
   readonly #clock = new Clock(() => this.#grant());
   #starting = 0;
 
   /** `onShortage` is called for a plugin that has waited some seconds for room. */
   constructor(
-    { threads, startsAtOnce }: Pick<Budgets, 'threads' | 'startsAtOnce'> = {
-      threads: Infinity,
-      startsAtOnce: Infinity,
-    },
+    { threads, startsAtOnce } = { threads: Infinity, startsAtOnce: Infinity },
     onShortage: () => void = () => {},
   ) {
     this.#limit = threads;
@@ -59,63 +55,64 @@ export class ThreadBudget {
 
   /** Whether a call for a plugin with no thread would have to wait long for its start. */
   get isBacklogged(): boolean {
-    return this.#claims.size > this.#startsAtOnce * 2;
+    return this.#requests.size > this.#startsAtOnce * 2;
   }
 
   /** It may start before this returns. */
-  request(claim: Claim): void {
-    if (this.#claims.has(claim)) return;
-    this.#claims.set(claim, Date.now());
+  request(request: ThreadRequest): void {
+    if (this.#requests.has(request)) return;
+    this.#requests.set(request, Date.now());
     this.#grant();
   }
 
   #grant(): void {
     for (const isFurther of [false, true]) {
-      for (const [claim, since] of this.#claims) {
+      for (const [request, since] of this.#requests) {
         if (this.#starting >= this.#startsAtOnce) return;
-        const need = claim.need();
-        if (need === undefined) this.#claims.delete(claim);
+        const need = request.need();
+        if (need === undefined) this.#requests.delete(request);
         else if ((need === 'further') !== isFurther) continue;
-        else if (this.#makeRoom(claim.weight, isFurther) || need === 'load') this.#start(claim);
-        else if (isFurther) this.#claims.delete(claim);
-        else this.#keepWaiting(claim, since);
+        else if (this.#makeRoom(request.weight, isFurther) || need === 'load') this.#start(request);
+        else if (isFurther) this.#requests.delete(request);
+        else this.#keepWaiting(request, since);
       }
     }
   }
 
-  #keepWaiting(claim: Claim, since: number): void {
+  #keepWaiting(request: ThreadRequest, since: number): void {
     this.#clock.tickWithin(RECHECK_MS);
     if (Date.now() - since < SHORTAGE_MS) return;
-    this.#claims.set(claim, Infinity);
+    this.#requests.set(request, Infinity);
     this.#onShortage();
   }
 
   #makeRoom(weight: number, isFurther: boolean): boolean {
-    const counted = [...this.#weights.keys()].filter((occupant) => occupant.isCounted());
-    const weigh = (occupants: Occupant[]): number => occupants.reduce((sum, each) => sum + this.#weights.get(each)!, 0);
+    const counted = [...this.#weights.keys()].filter((thread) => thread.isCounted());
+    const weigh = (threads: BudgetedThread[]): number =>
+      threads.reduce((sum, each) => sum + this.#weights.get(each)!, 0);
     const idleBefore = Date.now() - (isFurther ? SETTLED_MS : 0);
-    const idle = counted.filter((occupant) => (occupant.idleSince() ?? Infinity) <= idleBefore);
+    const idle = counted.filter((thread) => (thread.idleSince() ?? Infinity) <= idleBefore);
     const busy = weigh(counted) - weigh(idle);
     if (busy > 0 && busy + weight > this.#limit / (isFurther ? 2 : 1)) return false;
 
     let excess = weigh(counted) + weight - this.#limit;
-    for (const occupant of idle.sort((a, b) => a.idleSince()! - b.idleSince()!)) {
+    for (const thread of idle.sort((a, b) => a.idleSince()! - b.idleSince()!)) {
       if (excess <= 0) break;
-      excess -= weigh([occupant]);
-      occupant.leave();
+      excess -= weigh([thread]);
+      thread.leave();
     }
     return true;
   }
 
-  #start(claim: Claim): void {
-    this.#claims.delete(claim);
-    const occupant = claim.start();
-    this.#weights.set(occupant, claim.weight);
-    void occupant.exited.then(() => this.#weights.delete(occupant));
+  #start(request: ThreadRequest): void {
+    this.#requests.delete(request);
+    const thread = request.start();
+    this.#weights.set(thread, request.weight);
+    void thread.exited.then(() => this.#weights.delete(thread));
     this.#starting += 1;
     let timer: NodeJS.Timeout;
     const overdue = new Promise((resolve) => (timer = setTimeout(resolve, START_MS)));
-    void Promise.race([occupant.loaded, overdue]).then(() => {
+    void Promise.race([thread.loaded, overdue]).then(() => {
       clearTimeout(timer);
       this.#starting -= 1;
       this.#grant();

@@ -1,6 +1,6 @@
 // Shares one plugin's calls among its threads.
 //
-// Calls wait in one queue, and those of a turn of the event loop are dealt out in batches. Cheap calls all go to the first
+// Calls wait in one queue, and those of a turn of the event loop are assigned in batches. Cheap calls all go to the first
 // thread, since waking a second costs more than it saves; once that thread has real work, they spread. A thread is sent
 // only a little more than it can begin at once, so the rest are free to go wherever there is room first.
 //
@@ -9,7 +9,7 @@
 // threads that are frozen or idle. It ticks quickly only while calls are being sent or waiting.
 import { Backoff } from '../../common/backoff.ts';
 import type { Failure } from '../../envelope/failure.ts';
-import { Lane, type LaneListener } from './pool-thread.ts';
+import { PoolThread, type PoolThreadListener } from './pool-thread.ts';
 import {
   type Call,
   NEVER_BEGUN,
@@ -20,9 +20,9 @@ import {
   type CallHandle,
   withoutVariables,
 } from './pool.ts';
-import { HookWaits, PooledCall, TaskQueue } from './pooled-call.ts';
+import { HookWaits, PooledCall, CallQueue } from './pooled-call.ts';
 import { BATCH_CALLS, type Fault, type Inspection, type Operations, type Question } from './protocol.ts';
-import { type Claim, type Occupant, ThreadBudget } from './thread-budget.ts';
+import { type ThreadRequest, type BudgetedThread, ThreadBudget } from './thread-budget.ts';
 import { Clock, GRACE_MS } from './watchdog.ts';
 
 /** Below this much work, a thread takes further calls before the next thread gets any. */
@@ -38,38 +38,38 @@ const TICK_MS = { busy: 5, waiting: 50, idle: 1000 };
 const LATE: Failure = { code: 'deadline', message: 'the handler did not finish before the deadline' };
 
 export class ThreadPool implements Pool {
-  #plan: PoolOptions;
+  #options: PoolOptions;
   readonly #onEvent: (event: PoolEvent) => void;
   readonly #budget: ThreadBudget;
-  readonly #queue = new TaskQueue();
+  readonly #queue = new CallQueue();
   readonly #hookWaits = new HookWaits();
   readonly #backoff = new Backoff();
   readonly #clock = new Clock(() => this.#tick());
-  #lanes: Lane[] = [];
+  #threads: PoolThread[] = [];
   #operations: Operations = [];
   /** Set while an inspection waits for a thread. */
-  #onLane: ((lane: Lane) => void) | undefined;
+  #onThread: ((thread: PoolThread) => void) | undefined;
   #isStopping = false;
-  #isDealDue = false;
-  #undealt = 0;
+  #isAssignDue = false;
+  #unassigned = 0;
   #isBehind = false;
-  #dealtAt = 0;
+  #assignedAt = 0;
   #wasLeftWaiting = false;
   /** No deadline or grace ends before this. */
   #nextExpiry = Infinity;
   #cpuMs: number | undefined;
   #callMs: number | undefined;
 
-  constructor(plan: PoolOptions, onEvent: (event: PoolEvent) => void, budget = new ThreadBudget()) {
-    this.#plan = plan;
+  constructor(options: PoolOptions, onEvent: (event: PoolEvent) => void, budget = new ThreadBudget()) {
+    this.#options = options;
     this.#budget = budget;
     this.#onEvent = onEvent;
   }
 
   get pace(): Pace {
     return {
-      threads: this.#lanes.length,
-      memoryBytes: this.#lanes.reduce((total, lane) => total + lane.memoryBytes, 0),
+      threads: this.#threads.length,
+      memoryBytes: this.#threads.reduce((total, thread) => total + thread.memoryBytes, 0),
       cpuMs: this.#cpuMs,
       callMs: this.#callMs,
       isBehind: this.#isBehind,
@@ -78,117 +78,117 @@ export class ThreadPool implements Pool {
   }
 
   inspect(question?: Question): Promise<Inspection> {
-    const running = this.#lanes.find(({ state }) => state !== 'leaving');
+    const running = this.#threads.find(({ state }) => state !== 'leaving');
     if (running) return running.inspect(question);
     return new Promise((resolve) => {
-      this.#onLane = (lane) => resolve(lane.inspect(question));
-      this.#budget.request(this.#claim);
+      this.#onThread = (thread) => resolve(thread.inspect(question));
+      this.#budget.request(this.#threadRequest);
     });
   }
 
   serve(operations: Operations): void {
     this.#operations = operations;
-    for (const lane of this.#lanes) lane.tell({ type: 'operations', operations });
+    for (const thread of this.#threads) thread.post({ type: 'operations', operations });
   }
 
-  submit(job: Call): CallHandle {
-    const task = new PooledCall(job, this.#cancel);
-    if (!job.origin?.durable && this.#isFull()) {
-      task.settle({ code: 'overloaded', message: 'too many calls are waiting for this plugin', retryAfterMs: 1000 });
-      return task;
+  submit(submitted: Call): CallHandle {
+    const call = new PooledCall(submitted, this.#cancel);
+    if (!submitted.origin?.durable && this.#isFull()) {
+      call.settle({ code: 'overloaded', message: 'too many calls are waiting for this plugin', retryAfterMs: 1000 });
+      return call;
     }
-    if (job.origin?.durable && job.deadline <= Date.now()) {
-      task.settle(NEVER_BEGUN);
-      return task;
+    if (submitted.origin?.durable && submitted.deadline <= Date.now()) {
+      call.settle(NEVER_BEGUN);
+      return call;
     }
-    this.#queue.push(task);
-    this.#nextExpiry = Math.min(this.#nextExpiry, job.deadline, task.beatAt);
-    // Temporal's tasks come one a turn. In a stream of them, waiting for the next tick is little beside Temporal's own
+    this.#queue.push(call);
+    this.#nextExpiry = Math.min(this.#nextExpiry, submitted.deadline, call.beatAt);
+    // Durable calls come one a turn. In a stream of them, waiting for the next tick is little beside Temporal's own
     // delay, and lets several share one wake-up of the thread.
-    if (job.origin?.durable && Date.now() - this.#dealtAt < TICK_MS.busy) this.#clock.tickWithin(TICK_MS.busy);
-    else if (++this.#undealt >= BATCH_CALLS) this.#deal();
-    else this.#dealSoon();
-    return task;
+    if (submitted.origin?.durable && Date.now() - this.#assignedAt < TICK_MS.busy) this.#clock.tickWithin(TICK_MS.busy);
+    else if (++this.#unassigned >= BATCH_CALLS) this.#assign();
+    else this.#assignSoon();
+    return call;
   }
 
   cancelAll(reason: Failure): void {
-    for (const lane of this.#lanes) {
-      for (const task of lane.tasks) {
-        task.graceMs = GRACE_MS;
-        task.cancel(reason);
+    for (const thread of this.#threads) {
+      for (const call of thread.calls) {
+        call.graceMs = GRACE_MS;
+        call.cancel(reason);
       }
     }
     this.#nextExpiry = Date.now();
-    for (const task of this.#queue.remove(() => true)) task.settle(reason);
+    for (const call of this.#queue.remove(() => true)) call.settle(reason);
   }
 
   rest(): void {
-    for (const lane of this.#lanes) if (lane.state === 'ready' && lane.tasks.size === 0) lane.leave();
+    for (const thread of this.#threads) if (thread.state === 'ready' && thread.calls.size === 0) thread.leave();
   }
 
   withhold(names: readonly string[]): void {
-    this.#plan = withoutVariables(this.#plan, names);
-    for (const lane of this.#lanes) lane.tell({ type: 'withhold', names });
-    if (!this.#plan.bounds.resident && !this.#lanes.some((lane) => lane.inspecting)) this.rest();
+    this.#options = withoutVariables(this.#options, names);
+    for (const thread of this.#threads) thread.post({ type: 'withhold', names });
+    if (!this.#options.bounds.resident && !this.#threads.some((thread) => thread.inspecting)) this.rest();
   }
 
   announceStop(): void {
     this.#isStopping = true;
-    for (const lane of this.#lanes) lane.tell({ type: 'stopping' });
+    for (const thread of this.#threads) thread.post({ type: 'stopping' });
   }
 
   async close(): Promise<void> {
-    for (const lane of this.#lanes) lane.leave();
-    await Promise.all(this.#lanes.map((lane) => lane.exited));
+    for (const thread of this.#threads) thread.leave();
+    await Promise.all(this.#threads.map((thread) => thread.exited));
     this.#clock.stop();
   }
 
   get #sent(): number {
-    return this.#lanes.reduce((total, lane) => total + lane.tasks.size, 0);
+    return this.#threads.reduce((total, thread) => total + thread.calls.size, 0);
   }
 
-  get #freePlaces(): number {
-    return this.#plan.bounds.concurrency + this.#hookWaits.size - this.#sent;
+  get #freeSlots(): number {
+    return this.#options.bounds.concurrency + this.#hookWaits.size - this.#sent;
   }
 
-  /** Calls that can begin as soon as they are dealt do not count as waiting. */
+  /** Calls that can begin as soon as they are assigned do not count as waiting. */
   #isFull(): boolean {
-    const { queue } = this.#plan.bounds;
+    const { queue } = this.#options.bounds;
     if (this.#queue.bytes > MAX_QUEUED_BYTES) return true;
     if (this.#queue.length < queue) return false;
-    return this.#isBehind || this.#queue.length >= queue + this.#freePlaces;
+    return this.#isBehind || this.#queue.length >= queue + this.#freeSlots;
   }
 
-  #dealSoon(): void {
-    if (this.#isDealDue) return;
-    this.#isDealDue = true;
+  #assignSoon(): void {
+    if (this.#isAssignDue) return;
+    this.#isAssignDue = true;
     setImmediate(this.#endTurn);
   }
 
   readonly #endTurn = (): void => {
-    this.#isDealDue = false;
-    this.#deal();
-    for (const lane of this.#lanes) lane.collect();
+    this.#isAssignDue = false;
+    this.#assign();
+    for (const thread of this.#threads) thread.collect();
   };
 
-  readonly #deal = (): void => {
-    this.#undealt = 0;
+  readonly #assign = (): void => {
+    this.#unassigned = 0;
     if (this.#queue.length === 0) return;
-    if (this.#lanes.length === 0) return this.#awaitThread();
-    const lanes = this.#lanes.filter((lane) => lane.isOpen);
-    this.#cpuMs = lanes[0]?.costMs || this.#cpuMs;
-    let places = this.#freePlaces;
-    for (let task = this.#queue.first; task && places > 0; task = this.#queue.first) {
-      if (!task.isSettled) {
-        const lane = chooseLane(lanes, this.#cpuMs ?? ASSUMED_COST_MS);
-        if (!lane) break;
-        lane.add(task);
-        places -= 1;
+    if (this.#threads.length === 0) return this.#awaitThread();
+    const threads = this.#threads.filter((thread) => thread.isOpen);
+    this.#cpuMs = threads[0]?.costMs || this.#cpuMs;
+    let slots = this.#freeSlots;
+    for (let call = this.#queue.first; call && slots > 0; call = this.#queue.first) {
+      if (!call.isSettled) {
+        const thread = chooseThread(threads, this.#cpuMs ?? ASSUMED_COST_MS);
+        if (!thread) break;
+        thread.add(call);
+        slots -= 1;
       }
       this.#queue.shift();
     }
-    this.#dealtAt = Date.now();
-    for (const lane of lanes) lane.send(this.#dealtAt);
+    this.#assignedAt = Date.now();
+    for (const thread of threads) thread.send(this.#assignedAt);
     this.#clock.tickWithin(TICK_MS.busy);
   };
 
@@ -196,159 +196,159 @@ export class ThreadPool implements Pool {
   #awaitThread(): void {
     this.#grow();
     const nextMs = Math.min(this.#backoff.remainingMs || TICK_MS.idle, this.#nextExpiry - Date.now());
-    this.#clock.tickWithin(this.#lanes.length > 0 ? TICK_MS.busy : nextMs);
+    this.#clock.tickWithin(this.#threads.length > 0 ? TICK_MS.busy : nextMs);
   }
 
   #grow(): void {
-    if (this.#claim.need()) this.#budget.request(this.#claim);
+    if (this.#threadRequest.need()) this.#budget.request(this.#threadRequest);
   }
 
-  readonly #claim: Claim = {
+  readonly #threadRequest: ThreadRequest = {
     weight: 1,
     need: () => {
-      if (this.#onLane) return 'load';
-      const lanes = this.#lanes;
-      if (this.#backoff.remainingMs > 0 || lanes.length >= this.#plan.bounds.threads) return undefined;
-      if (lanes.some(({ state }) => state === 'starting')) return undefined;
-      if (lanes.some(({ state }) => state === 'ready')) return this.#isBehind ? 'further' : undefined;
+      if (this.#onThread) return 'load';
+      const threads = this.#threads;
+      if (this.#backoff.remainingMs > 0 || threads.length >= this.#options.bounds.threads) return undefined;
+      if (threads.some(({ state }) => state === 'starting')) return undefined;
+      if (threads.some(({ state }) => state === 'ready')) return this.#isBehind ? 'further' : undefined;
       return this.#queue.length > 0 ? 'first' : undefined;
     },
-    start: () => this.#addLane(),
+    start: () => this.#addThread(),
   };
 
-  #addLane(): Occupant {
-    const lane = new Lane(this.#plan, this.#listener);
-    lane.tell({ type: 'operations', operations: this.#operations });
-    if (this.#isStopping) lane.tell({ type: 'stopping' });
-    this.#lanes.push(lane);
-    this.#onLane?.(lane);
-    this.#onLane = undefined;
+  #addThread(): BudgetedThread {
+    const thread = new PoolThread(this.#options, this.#listener);
+    thread.post({ type: 'operations', operations: this.#operations });
+    if (this.#isStopping) thread.post({ type: 'stopping' });
+    this.#threads.push(thread);
+    this.#onThread?.(thread);
+    this.#onThread = undefined;
     const isIdle = (): boolean =>
-      lane.state === 'ready' && lane.tasks.size + this.#queue.length === 0 && !lane.inspecting;
+      thread.state === 'ready' && thread.calls.size + this.#queue.length === 0 && !thread.inspecting;
     return {
-      loaded: lane.loaded,
-      exited: lane.exited,
-      isCounted: () => lane.state !== 'leaving' && !this.#plan.isPinned && this.#hookWaits.size === 0,
-      idleSince: () => (isIdle() ? lane.usedAt : undefined),
-      leave: () => lane.leave(),
+      loaded: thread.loaded,
+      exited: thread.exited,
+      isCounted: () => thread.state !== 'leaving' && !this.#options.isPinned && this.#hookWaits.size === 0,
+      idleSince: () => (isIdle() ? thread.usedAt : undefined),
+      leave: () => thread.leave(),
     };
   }
 
   #tick(): void {
     const now = Date.now();
-    for (const lane of this.#lanes) lane.collect();
+    for (const thread of this.#threads) thread.collect();
     if (now >= this.#nextExpiry) this.#expire(now);
     this.#balance();
-    this.#deal();
+    this.#assign();
     this.#wasLeftWaiting = this.#queue.length > 0;
-    for (const lane of this.#lanes) {
-      lane.watch(now);
-      if (lane.tasks.size > 0 || lane.inspecting) lane.usedAt = now;
-      else if (lane.state === 'ready' && now - lane.usedAt >= this.#plan.idleMs) lane.leave();
+    for (const thread of this.#threads) {
+      thread.watch(now);
+      if (thread.calls.size > 0 || thread.inspecting) thread.usedAt = now;
+      else if (thread.state === 'ready' && now - thread.usedAt >= this.#options.idleMs) thread.leave();
     }
 
-    if (this.#lanes.length === 0) return;
-    if (this.#isBehind || now - this.#dealtAt < TICK_MS.waiting) this.#clock.tickWithin(TICK_MS.busy);
-    else if (this.#queue.length + this.#sent > 0 || this.#lanes.some((lane) => lane.hasSuspects)) {
+    if (this.#threads.length === 0) return;
+    if (this.#isBehind || now - this.#assignedAt < TICK_MS.waiting) this.#clock.tickWithin(TICK_MS.busy);
+    else if (this.#queue.length + this.#sent > 0 || this.#threads.some((thread) => thread.hasSuspects)) {
       this.#clock.tickWithin(Math.min(TICK_MS.waiting, this.#nextExpiry - now));
-    } else if (this.#lanes.length > 0) this.#clock.tickWithin(Math.min(TICK_MS.idle, this.#plan.idleMs));
+    } else if (this.#threads.length > 0) this.#clock.tickWithin(Math.min(TICK_MS.idle, this.#options.idleMs));
   }
 
   /** Finds a thread for calls that have waited a whole tick. */
   #balance(): void {
-    const behind = this.#lanes.filter((lane) => lane.lookIfBehind());
-    const queueIsStuck = this.#freePlaces > 0 && this.#queue.length > 0 && this.#wasLeftWaiting;
+    const behind = this.#threads.filter((thread) => thread.checkIfBehind());
+    const queueIsStuck = this.#freeSlots > 0 && this.#queue.length > 0 && this.#wasLeftWaiting;
     this.#isBehind = behind.length > 0 || queueIsStuck;
     if (!this.#isBehind) return;
 
-    const hasFreeLane = (): boolean => this.#lanes.some((lane) => lane.isOpen && lane.backlog === 0);
-    if (queueIsStuck) this.#deal();
-    if (!hasFreeLane()) return this.#grow();
-    for (const lane of behind) this.#queue.restore(lane.recall());
+    const hasFreeThread = (): boolean => this.#threads.some((thread) => thread.isOpen && thread.backlog === 0);
+    if (queueIsStuck) this.#assign();
+    if (!hasFreeThread()) return this.#grow();
+    for (const thread of behind) this.#queue.restore(thread.recall());
   }
 
   #expire(now: number): void {
     let next = Infinity;
-    for (const lane of this.#lanes) {
-      for (const task of lane.tasks) {
-        if (task.abort && now >= task.abort.at + task.graceMs) lane.abandon(task, task.abort.reason);
-        else if (now >= task.job.deadline) {
-          task.cancel(lane.hasBegun(task) ? LATE : NEVER_BEGUN);
-          if (task.job.graceMs === undefined) task.settle(task.abort?.reason ?? LATE);
+    for (const thread of this.#threads) {
+      for (const call of thread.calls) {
+        if (call.abort && now >= call.abort.at + call.graceMs) thread.abandon(call, call.abort.reason);
+        else if (now >= call.submitted.deadline) {
+          call.cancel(thread.hasBegun(call) ? LATE : NEVER_BEGUN);
+          if (call.submitted.graceMs === undefined) call.settle(call.abort?.reason ?? LATE);
         }
       }
-      for (const task of lane.tasks) {
-        task.beatIfDue(now, lane.hasBegun(task));
-        next = Math.min(next, expiryOf(task), task.beatAt);
+      for (const call of thread.calls) {
+        call.beatIfDue(now, thread.hasBegun(call));
+        next = Math.min(next, expiryOf(call), call.beatAt);
       }
     }
-    for (const task of this.#queue.remove((each) => each.isSettled || now >= each.job.deadline))
-      task.settle(NEVER_BEGUN);
-    for (const task of this.#queue.tasks) {
-      task.beatIfDue(now, false);
-      next = Math.min(next, task.job.deadline, task.beatAt);
+    for (const call of this.#queue.remove((each) => each.isSettled || now >= each.submitted.deadline))
+      call.settle(NEVER_BEGUN);
+    for (const call of this.#queue.calls) {
+      call.beatIfDue(now, false);
+      next = Math.min(next, call.submitted.deadline, call.beatAt);
     }
     this.#nextExpiry = next;
   }
 
-  readonly #cancel = (task: PooledCall, reason: Failure): void => {
-    const lane = this.#lanes.find((each) => each.tasks.get(task.id) === task);
-    if (lane && !lane.hasBegun(task)) this.#queue.restore(lane.recall());
+  readonly #cancel = (call: PooledCall, reason: Failure): void => {
+    const thread = this.#threads.find((each) => each.calls.get(call.id) === call);
+    if (thread && !thread.hasBegun(call)) this.#queue.restore(thread.recall());
     const now = Date.now();
-    if (lane?.tasks.get(task.id) === task) lane.abort(task, reason, now);
-    else task.settle(reason);
-    this.#hookWaits.giveUp(task);
-    // The next tick clears a settled task out of the queue, and starts on the grace of an aborted one.
+    if (thread?.calls.get(call.id) === call) thread.abort(call, reason, now);
+    else call.settle(reason);
+    this.#hookWaits.giveUp(call);
+    // The next tick clears a settled call out of the queue, and starts on the grace of an aborted one.
     this.#nextExpiry = now;
     this.#clock.tickWithin(TICK_MS.busy);
   };
 
-  readonly #listener: LaneListener = {
+  readonly #listener: PoolThreadListener = {
     onReady: () => {
-      this.#deal();
+      this.#assign();
       this.#clock.tickWithin(TICK_MS.busy);
     },
-    onTaskEnd: (task) => {
-      this.#hookWaits.giveUp(task);
-      const took = Date.now() - task.sentAt;
+    onCallEnd: (call) => {
+      this.#hookWaits.giveUp(call);
+      const took = Date.now() - call.sentAt;
       this.#callMs = (this.#callMs ?? took) * (1 - CALL_TIME_WEIGHT) + took * CALL_TIME_WEIGHT;
-      if (this.#queue.length > 0) this.#dealSoon();
+      if (this.#queue.length > 0) this.#assignSoon();
     },
-    onHook: (task, request) => {
-      this.#dealSoon();
-      return this.#hookWaits.wait(task, request);
+    onHook: (call, request) => {
+      this.#assignSoon();
+      return this.#hookWaits.wait(call, request);
     },
     onReport: (report) => this.#onEvent(report),
-    onExit: (lane, fault, unbegun) => {
-      this.#lanes = this.#lanes.filter((each) => each !== lane);
+    onExit: (thread, fault, unbegun) => {
+      this.#threads = this.#threads.filter((each) => each !== thread);
       this.#queue.restore(unbegun);
-      if (fault) this.#crashed(lane, fault);
-      this.#dealSoon();
+      if (fault) this.#crashed(thread, fault);
+      this.#assignSoon();
     },
   };
 
-  #crashed(lane: Lane, fault: Fault): void {
-    // Before anything is served, the refusal tells of it.
-    if (lane.inspecting && this.#operations.length === 0) return;
+  #crashed(thread: PoolThread, fault: Fault): void {
+    // During the first load, the rejection of `inspect` reports the fault.
+    if (thread.inspecting && this.#operations.length === 0) return;
     this.#backoff.crashed();
     this.#onEvent({ type: 'crash', fault });
-    if (lane.state !== 'starting' || this.#lanes.length > 0) return;
+    if (thread.state !== 'starting' || this.#threads.length > 0) return;
     const failure: Failure = { code: 'plugin-unavailable', message: `the plugin could not start: ${fault.message}` };
-    for (const task of this.#queue.remove(() => true)) task.settle({ ...failure, stack: fault.stack });
+    for (const call of this.#queue.remove(() => true)) call.settle({ ...failure, stack: fault.stack });
   }
 }
 
-function chooseLane(lanes: readonly Lane[], costMs: number): Lane | undefined {
-  let leastLoaded: Lane | undefined;
-  for (const lane of lanes) {
-    if (lane.tasks.size * costMs < SPREAD_MS) return lane;
-    const hasRoom = lane.backlog * costMs < AHEAD_MS;
-    if (hasRoom && lane.tasks.size < (leastLoaded?.tasks.size ?? Infinity)) leastLoaded = lane;
+function chooseThread(threads: readonly PoolThread[], costMs: number): PoolThread | undefined {
+  let leastLoaded: PoolThread | undefined;
+  for (const thread of threads) {
+    if (thread.calls.size * costMs < SPREAD_MS) return thread;
+    const hasRoom = thread.backlog * costMs < AHEAD_MS;
+    if (hasRoom && thread.calls.size < (leastLoaded?.calls.size ?? Infinity)) leastLoaded = thread;
   }
   return leastLoaded;
 }
 
-function expiryOf({ abort, graceMs, isSettled, job }: PooledCall): number {
-  const hasDeadline = !isSettled && !(abort && job.graceMs !== undefined);
-  return Math.min(abort ? abort.at + graceMs : Infinity, hasDeadline ? job.deadline : Infinity);
+function expiryOf({ abort, graceMs, isSettled, submitted }: PooledCall): number {
+  const hasDeadline = !isSettled && !(abort && submitted.graceMs !== undefined);
+  return Math.min(abort ? abort.at + graceMs : Infinity, hasDeadline ? submitted.deadline : Infinity);
 }

@@ -1,31 +1,31 @@
 import { fileURLToPath } from 'node:url';
 import { MessageChannel, type MessagePort, receiveMessageOnPort } from 'node:worker_threads';
 import { Piscina } from 'piscina';
-import type { ThreadTask } from './inside/main.ts';
+import type { ThreadData } from './inside/main.ts';
 import type { PoolOptions } from './pool.ts';
-import { DOORBELL, type Fault, type FromThread, type ToThread } from './protocol.ts';
-import { Board } from './shared-channel.ts';
+import { OUTPUTS_READY, type Fault, type FromThread, type ToThread } from './protocol.ts';
+import { SharedChannel } from './shared-channel.ts';
 
 const ENTRY = fileURLToPath(new URL('./inside/main.js', import.meta.url));
 const MiB = 1024 * 1024;
 
-/** V8 does not count shared memory when it plans a collection, so the boards of many reloads would pile up. */
-const spareBoards: Board[] = [];
-const MAX_SPARE_BOARDS = 16;
+/** V8 does not count shared memory when it plans a collection, so the channels of many reloads would pile up. */
+const spareChannels: SharedChannel[] = [];
+const MAX_SPARE_CHANNELS = 16;
 
-export interface WorkerListener {
+interface WorkerListener {
   onMessage(message: Exclude<FromThread, { type: 'fault' }>): void;
-  onDoorbell(): void;
+  onOutputs(): void;
   /** Called once, after every message. There is no fault when the thread left as it was asked to. */
   onExit(fault: Fault | undefined): void;
 }
 
 /**
- * The operating thread behind a lane, and the channel to it. It is a Piscina pool of one, running one task that lasts
+ * The worker behind a `PoolThread`, and its port. It is a Piscina pool of one, running one task that lasts
  * as long as the thread, because only so can a single thread be ended and calls be sent to it in batches.
  */
 export class WorkerThread {
-  readonly board = spareBoards.pop() ?? new Board();
+  readonly channel = spareChannels.pop() ?? new SharedChannel();
   /** Resolves once `onExit` has been called. */
   readonly exited: Promise<void>;
   readonly #port: MessagePort;
@@ -35,11 +35,11 @@ export class WorkerThread {
 
   constructor({ program, bounds, env }: PoolOptions, listener: WorkerListener) {
     const { port1, port2 } = new MessageChannel();
-    this.#port = port1.on('message', (message: FromThread | typeof DOORBELL) => this.#receive(message));
+    this.#port = port1.on('message', (message: FromThread | typeof OUTPUTS_READY) => this.#receive(message));
     this.#listener = listener;
 
     const heapMb = Math.ceil(bounds.memoryBytes / MiB);
-    const piscina = new Piscina<ThreadTask, void>({
+    const piscina = new Piscina<ThreadData, void>({
       filename: ENTRY,
       minThreads: 0,
       maxThreads: 1,
@@ -52,16 +52,16 @@ export class WorkerThread {
     });
     piscina.on('error', (error: unknown) => this.kill(faultOf(error, heapMb)));
 
-    const task: ThreadTask = { port: port2, memory: this.board.memory, program };
+    const data: ThreadData = { port: port2, memory: this.channel.memory, program };
     this.exited = piscina
-      .run(task, { transferList: [port2] as never, signal: this.#killer.signal })
+      .run(data, { transferList: [port2] as never, signal: this.#killer.signal })
       .then(
         () => undefined,
         (error: unknown) => faultOf(error, heapMb),
       )
       .then((fault) => {
         // Only a thread that left as it was asked to is known to have ended once its pool has.
-        void piscina.destroy().then(() => !fault && keepBoard(this.board));
+        void piscina.destroy().then(() => !fault && recycle(this.channel));
         this.readMessages();
         this.#port.close();
         listener.onExit(this.#fault ?? fault);
@@ -77,9 +77,9 @@ export class WorkerThread {
     this.#killer.abort();
   }
 
-  #receive(message: FromThread | typeof DOORBELL): void {
-    if (message === DOORBELL) return this.#listener.onDoorbell();
-    this.board.messageRead();
+  #receive(message: FromThread | typeof OUTPUTS_READY): void {
+    if (message === OUTPUTS_READY) return this.#listener.onOutputs();
+    this.channel.messageRead();
     if (message.type === 'fault') this.#fault ??= message.fault;
     else this.#listener.onMessage(message);
   }
@@ -92,9 +92,9 @@ export class WorkerThread {
   }
 }
 
-function keepBoard(board: Board): void {
-  board.reset();
-  if (spareBoards.length < MAX_SPARE_BOARDS) spareBoards.push(board);
+function recycle(channel: SharedChannel): void {
+  channel.reset();
+  if (spareChannels.length < MAX_SPARE_CHANNELS) spareChannels.push(channel);
 }
 
 function faultOf(error: unknown, heapMb: number): Fault {

@@ -14,7 +14,7 @@ import type { Outbox } from './outbox.ts';
 import { type Abort, APPLICATION_FAILURE } from './thrown.ts';
 
 /** What all the calls of a thread have in common. */
-export interface Surroundings {
+export interface ThreadScope {
   readonly program: Program;
   readonly outbox: Outbox;
   readonly hooks: HookCaller;
@@ -22,18 +22,18 @@ export interface Surroundings {
   /** The part of `ctx` that is the same for every call. */
   readonly shared: PluginContext;
   /** Knows which call the running code serves. Unset unless the host exports spans. */
-  readonly calls: AsyncLocalStorage<RunningCall> | undefined;
+  readonly currentCall: AsyncLocalStorage<RunningCall> | undefined;
 }
 
 /** A handler may beat in a tight loop; the host hears the latest beat at most this often. */
 const HEARTBEAT_INTERVAL_MS = 50;
 
 /** The calls whose latest beat the host has yet to hear. */
-const holdingBeats = new Set<RunningCall>();
+const withUnsentBeats = new Set<RunningCall>();
 
 /** For a thread that is about to end: the retries of its calls resume from these. */
-export function sendHeldBeats(): void {
-  for (const call of holdingBeats) call.sendBeat();
+export function flushHeartbeats(): void {
+  for (const call of withUnsentBeats) call.sendBeat();
 }
 
 /** One call inside a thread. */
@@ -42,7 +42,7 @@ export class RunningCall {
   readonly deadline: number;
   readonly origin: Origin | undefined;
   readonly codec: Codec;
-  readonly surroundings: Surroundings;
+  readonly scope: ThreadScope;
   readonly context: Context = new CallContext(this);
   input: unknown;
   memo: unknown;
@@ -54,12 +54,12 @@ export class RunningCall {
   #unsentBeat: string | undefined;
   #lastBeatAt = 0;
 
-  constructor(id: number, deadline: number, origin: Origin | undefined, codec: Codec, surroundings: Surroundings) {
+  constructor(id: number, deadline: number, origin: Origin | undefined, codec: Codec, scope: ThreadScope) {
     this.id = id;
     this.deadline = deadline;
     this.origin = origin;
     this.codec = codec;
-    this.surroundings = surroundings;
+    this.scope = scope;
   }
 
   get signal(): AbortSignal {
@@ -68,7 +68,7 @@ export class RunningCall {
 
   /** What must not appear in this call's log lines and errors. */
   get secrets(): readonly string[] {
-    const { secrets } = this.surroundings.program.config;
+    const { secrets } = this.scope.program.config;
     return this.#inputSecrets ? [...secrets, ...this.#inputSecrets] : secrets;
   }
 
@@ -76,7 +76,7 @@ export class RunningCall {
   read(bytes: Uint8Array): void {
     this.input = this.codec.readInput(bytes);
     this.#inputSecrets = this.codec.secretsIn(this.input, this.origin?.metadata);
-    if (this.#inputSecrets) this.surroundings.callSecrets.hold(this.#inputSecrets);
+    if (this.#inputSecrets) this.scope.callSecrets.hold(this.#inputSecrets);
   }
 
   abort({ code, message }: Failure): void {
@@ -93,7 +93,7 @@ export class RunningCall {
   }
 
   heartbeat(details: unknown[]): void {
-    // Only Temporal's tasks and the steps of flows are retried, or watched for silence.
+    // Only durable calls and the steps of flows are retried, or watched for silence.
     if (!(this.origin?.durable || this.origin?.step) || this.hasEnded) return;
     const json = JSON.stringify(details);
     if (json.length > MAX_DETAILS_BYTES) {
@@ -101,7 +101,7 @@ export class RunningCall {
     }
     const wait = this.#lastBeatAt + HEARTBEAT_INTERVAL_MS - Date.now();
     if (wait > 0 && this.#unsentBeat === undefined) {
-      holdingBeats.add(this);
+      withUnsentBeats.add(this);
       setTimeout(() => this.sendBeat(), wait);
     }
     this.#unsentBeat = json;
@@ -116,14 +116,14 @@ export class RunningCall {
   }
 
   #releaseSecrets(): void {
-    if (this.#inputSecrets) this.surroundings.callSecrets.release(this.#inputSecrets);
+    if (this.#inputSecrets) this.scope.callSecrets.release(this.#inputSecrets);
   }
 
   sendBeat(): void {
     if (this.#unsentBeat === undefined) return;
-    this.surroundings.outbox.send({ type: 'heartbeat', id: this.id, details: this.#unsentBeat });
+    this.scope.outbox.send({ type: 'heartbeat', id: this.id, details: this.#unsentBeat });
     this.#unsentBeat = undefined;
-    holdingBeats.delete(this);
+    withUnsentBeats.delete(this);
     this.#lastBeatAt = Date.now();
   }
 }
@@ -160,15 +160,15 @@ class CallContext implements Context {
   }
 
   get stopping(): AbortSignal {
-    return this.#call.surroundings.shared.stopping;
+    return this.#call.scope.shared.stopping;
   }
 
   get plugin(): Context['plugin'] {
-    return this.#call.surroundings.shared.plugin;
+    return this.#call.scope.shared.plugin;
   }
 
   get relearn(): Context['relearn'] {
-    return this.#call.surroundings.shared.relearn;
+    return this.#call.scope.shared.relearn;
   }
 
   get memo(): unknown {
@@ -176,13 +176,13 @@ class CallContext implements Context {
   }
 
   get config(): Record<string, unknown> {
-    return this.#call.surroundings.program.config.values;
+    return this.#call.scope.program.config.values;
   }
 
   get log(): Log {
-    const { surroundings, codec, origin } = this.#call;
+    const { scope, codec, origin } = this.#call;
     const fields = { activity: codec.activity, key: this.info.key, ...traceFields(origin?.trace) };
-    return (this.#log ??= createLog(surroundings, fields, () => this.#call.secrets));
+    return (this.#log ??= createLog(scope, fields, () => this.#call.secrets));
   }
 
   get heartbeat(): Context['heartbeat'] {
@@ -190,15 +190,15 @@ class CallContext implements Context {
   }
 
   get callHook(): Context['callHook'] {
-    const { surroundings, id, signal } = this.#call;
-    return (name, input, options) => surroundings.hooks.call(id, signal, name, input, options) as Promise<never>;
+    const { scope, id, signal } = this.#call;
+    return (name, input, options) => scope.hooks.call(id, signal, name, input, options) as Promise<never>;
   }
 
   get emit(): ListenerContext['emit'] {
-    const { surroundings, id, signal, codec } = this.#call;
+    const { scope, id, signal, codec } = this.#call;
     return async (event, options) => {
       if (!codec.event) throw new Error("only a trigger's listener can emit");
-      return (await surroundings.hooks.emit(id, signal, codec.event.serialize(event), options?.key)) as Emitted;
+      return (await scope.hooks.emit(id, signal, codec.event.serialize(event), options?.key)) as Emitted;
     };
   }
 

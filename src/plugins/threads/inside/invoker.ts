@@ -4,12 +4,12 @@ import type { Failure } from '../../../envelope/failure.ts';
 import { DecodeError } from '../../../schema/contract.ts';
 import type { Context } from '../../author/context.ts';
 import type { Operation, Operations, Origin } from '../protocol.ts';
-import { RunningCall, type Surroundings } from './call.ts';
+import { RunningCall, type ThreadScope } from './call.ts';
 import { Codec } from './codec.ts';
 import type { PluginModule } from './plugin-module.ts';
 import { failureOf, messageOf } from './thrown.ts';
 
-interface Route {
+interface CompiledOperation {
   readonly codec: Codec;
   readonly memo: unknown;
   readonly handler: (input: unknown, ctx: Context) => unknown;
@@ -18,26 +18,28 @@ interface Route {
 /** Takes a call through its stages: decode the input, run the handler, decode the output. */
 export class Invoker {
   readonly #module: PluginModule;
-  readonly #surroundings: Surroundings;
+  readonly #scope: ThreadScope;
   readonly #waiting = new InFlight<RunningCall>();
-  readonly #routes: Route[] = [];
+  readonly #compiled: CompiledOperation[] = [];
   operations: Operations = [];
 
-  constructor(module: PluginModule, surroundings: Surroundings) {
+  constructor(module: PluginModule, scope: ThreadScope) {
     this.#module = module;
-    this.#surroundings = surroundings;
+    this.#scope = scope;
   }
 
   begin(id: number, operation: number, input: Uint8Array, deadline: number, origin: Origin | undefined): RunningCall {
-    const { codec, memo, handler } = (this.#routes[operation] ??= this.#route(operation));
-    const call = new RunningCall(id, deadline, origin, codec, this.#surroundings);
+    const { codec, memo, handler } = (this.#compiled[operation] ??= this.#compile(operation));
+    const call = new RunningCall(id, deadline, origin, codec, this.#scope);
     call.memo = memo;
     const refusal = this.#admit(call, input);
     if (refusal) return this.#fail(call, refusal);
 
     try {
-      const { calls } = this.#surroundings;
-      const result = calls ? calls.run(call, handler, call.input, call.context) : handler(call.input, call.context);
+      const { currentCall } = this.#scope;
+      const result = currentCall
+        ? currentCall.run(call, handler, call.input, call.context)
+        : handler(call.input, call.context);
       if (typeof (result as PromiseLike<unknown> | undefined)?.then !== 'function') return this.#succeed(call, result);
       this.#waiting.add(id, call);
       Promise.resolve(result).then(
@@ -56,15 +58,15 @@ export class Invoker {
   }
 
   /** Decoders are compiled at an activity's first call, so a plugin pays only for what is used. */
-  #route(index: number): Route {
+  #compile(index: number): CompiledOperation {
     const operation = this.operations[index] as Operation;
-    const route = {
-      codec: new Codec(operation, this.#surroundings.outbox),
+    const compiled = {
+      codec: new Codec(operation, this.#scope.outbox),
       memo: operation.memo,
       handler: this.#module.handlerOf(operation),
     };
-    this.#surroundings.outbox.restartClock();
-    return route;
+    this.#scope.outbox.restartClock();
+    return compiled;
   }
 
   /** Gives the call its input, or says why its handler must not run. */
@@ -91,13 +93,13 @@ export class Invoker {
       return this.#fail(call, decodingFailure('bad-output', error, call));
     }
     this.#end(call);
-    this.#surroundings.outbox.succeed(call.id, text);
+    this.#scope.outbox.succeed(call.id, text);
     return call;
   }
 
   #fail(call: RunningCall, failure: Failure): RunningCall {
     this.#end(call);
-    this.#surroundings.outbox.fail(call.id, failure);
+    this.#scope.outbox.fail(call.id, failure);
     return call;
   }
 

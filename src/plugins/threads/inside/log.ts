@@ -5,6 +5,8 @@ import type { Log, LogMethod } from '../../author/context.ts';
 import type { LogLevel, Program } from '../protocol.ts';
 import type { Outbox } from './outbox.ts';
 
+const ENDED_CALLS_KEPT = 100;
+
 interface Destination {
   readonly program: Program;
   readonly outbox: Outbox;
@@ -52,8 +54,6 @@ function fieldsOf(extra: unknown, secrets: readonly string[]): object {
   }
 }
 
-const ENDED_CALLS_KEPT = 100;
-
 /**
  * The secrets that calls have brought into a thread. What a plugin prints, or crashes with, cannot be traced to one
  * call, so it is masked with those of all that run, and of the last few, whose timers and promises may outlive them.
@@ -72,7 +72,7 @@ export class CallSecrets {
 
   release(secrets: readonly string[]): void {
     if (!this.#running.delete(secrets)) return;
-    // Large ones are let go, so that the memory which ended calls hold is bounded.
+    // Large secrets are not kept, which bounds the memory of ended calls.
     const size = secrets.reduce((sum, { length }) => sum + length, 0);
     if (size <= MAX_TEXT_LENGTH) this.#ended.push(secrets);
     if (this.#ended.length > ENDED_CALLS_KEPT) this.#ended.shift();

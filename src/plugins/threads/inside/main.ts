@@ -1,30 +1,39 @@
+// The program of a plugin's thread.
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
+import { createRequire } from 'node:module';
 import { performance } from 'node:perf_hooks';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { getHeapStatistics } from 'node:v8';
 import type { MessagePort } from 'node:worker_threads';
+import { bytesInUse } from '../../../common/garbage.ts';
 import type { PluginContext } from '../../author/context.ts';
 import { type Batch, HEAD, HEAD_SIZE, type Origin, type Program, type Question, type ToThread } from '../protocol.ts';
-import { Board, idAfter } from '../shared-channel.ts';
-import { HookCaller, sendHeldBeats, type Surroundings } from './call.ts';
+import { SharedChannel, idAfter } from '../shared-channel.ts';
+import { HookCaller, flushHeartbeats, type RunningCall, type ThreadScope } from './call.ts';
 import { Invoker } from './invoker.ts';
 import { CallSecrets, capturePrinting, createLog } from './log.ts';
 import { Outbox } from './outbox.ts';
 import { inspect, PluginModule } from './plugin-module.ts';
 import { faultOf } from './thrown.ts';
 
-const WEIGH_EVERY_MS = 2000;
+const MEASURE_MEMORY_MS = 2000;
 
-export interface ThreadTask {
+/** After this long, finished outputs go out and timers, sockets and messages get a turn. */
+const SLICE_MS = 1;
+
+/** The global in which every copy of @opentelemetry/api, a plugin's own included, looks for its providers. */
+const OTEL_GLOBAL = Symbol.for('opentelemetry.js.api.1');
+
+export interface ThreadData {
   readonly port: MessagePort;
   readonly memory: SharedArrayBuffer;
   readonly program: Program;
 }
 
 /** The whole life of a plugin's thread, as one Piscina task: start the plugin, serve its calls, tear it down. */
-export default async function live({ port, memory, program }: ThreadTask): Promise<void> {
-  const board = new Board(memory);
-  const outbox = new Outbox(port, board);
+export default async function runThread({ port, memory, program }: ThreadData): Promise<void> {
+  const channel = new SharedChannel(memory);
+  const outbox = new Outbox(port, channel);
   const stop = new AbortController();
   setMaxListeners(0, stop.signal);
   const { values, secrets } = program.config;
@@ -38,8 +47,8 @@ export default async function live({ port, memory, program }: ThreadTask): Promi
     relearn: () => outbox.send({ type: 'relearn' }),
   };
   const hooks = new HookCaller(outbox, program.hookInputs);
-  const calls = program.isTraced ? (await import('./traced-calls.ts')).traceOnDemand(program, outbox) : undefined;
-  const surroundings: Surroundings = { program, outbox, hooks, shared: ctx, callSecrets, calls };
+  const currentCall = program.isTraced ? traceOnDemand(program, outbox) : undefined;
+  const scope: ThreadScope = { program, outbox, hooks, shared: ctx, callSecrets, currentCall };
 
   const die = (what: string, thrown: unknown): never => {
     const { message, stack } = faultOf(thrown, everySecret());
@@ -50,7 +59,7 @@ export default async function live({ port, memory, program }: ThreadTask): Promi
     run().catch((thrown: unknown) => die(`${name} failed`, thrown));
 
   capturePrinting(ctx.log);
-  process.on('exit', sendHeldBeats);
+  process.on('exit', flushHeartbeats);
   process.on('uncaughtException', (thrown) => die('uncaught exception', thrown));
   process.on('unhandledRejection', (thrown) => die('unhandled rejection', thrown));
 
@@ -62,11 +71,11 @@ export default async function live({ port, memory, program }: ThreadTask): Promi
     outbox.restartClock();
   };
 
-  weigh(board);
-  setInterval(weigh, WEIGH_EVERY_MS, board).unref();
+  channel.memoryBytes = bytesInUse();
+  setInterval(() => (channel.memoryBytes = bytesInUse()), MEASURE_MEMORY_MS).unref();
 
-  const invoker = new Invoker(module, surroundings);
-  const inbox = new Inbox(board, outbox, invoker);
+  const invoker = new Invoker(module, scope);
+  const inbox = new Inbox(channel, outbox, invoker);
   await new Promise<void>((leave) => {
     port.on('message', (message: ToThread) => {
       if (message.type === 'calls') {
@@ -87,27 +96,19 @@ export default async function live({ port, memory, program }: ThreadTask): Promi
   await step('teardown', () => module.teardown());
 }
 
-function weigh(board: Board): void {
-  const { used_heap_size: heap, external_memory: buffers } = getHeapStatistics();
-  board.memoryBytes = heap + buffers;
-}
-
-/** After this long, finished outputs go out and timers, sockets and messages get a turn. */
-const SLICE_MS = 1;
-
 /**
  * Begins the calls that reach a thread, in order. A call gets as far as it can without I/O before the next one begins,
  * so a quick call is never stuck behind a later one that computes.
  */
-export class Inbox {
-  readonly #board: Board;
+class Inbox {
+  readonly #channel: SharedChannel;
   readonly #outbox: Outbox;
   readonly #invoker: Invoker;
   readonly #batches: Batch[] = [];
   #isWorking = false;
 
-  constructor(board: Board, outbox: Outbox, invoker: Invoker) {
-    this.#board = board;
+  constructor(channel: SharedChannel, outbox: Outbox, invoker: Invoker) {
+    this.#channel = channel;
     this.#outbox = outbox;
     this.#invoker = invoker;
   }
@@ -126,16 +127,16 @@ export class Inbox {
       for (let head = 0, id = batch.firstId; head < heads.length; head += HEAD_SIZE, id = idAfter(id)) {
         const input = new Uint8Array(inputs, offset, heads[head + HEAD.inputLength] as number);
         offset += input.length;
-        if (!this.#board.claim(id)) continue;
+        if (!this.#channel.claim(id)) continue;
 
-        this.#board.running = id;
+        this.#channel.running = id;
         const operation = heads[head + HEAD.operation] as number;
         const origin = heads[head + HEAD.origin] as Origin | undefined;
         const call = this.#invoker.begin(id, operation, input, heads[head + HEAD.deadline] as number, origin);
         // One microtask ends an async handler that awaits nothing; a tick comes only after all the others have run.
         if (!call.hasEnded) await Promise.resolve();
         if (!call.hasEnded) await new Promise((resolve) => process.nextTick(resolve));
-        this.#board.running = undefined;
+        this.#channel.running = undefined;
 
         if (performance.now() < sliceEnd) continue;
         this.#outbox.flush();
@@ -146,4 +147,22 @@ export class Inbox {
     this.#isWorking = false;
     this.#outbox.flush();
   }
+}
+
+/**
+ * Loads the tracing SDK when the plugin first uses the API: most plugins never do, and the SDK would double the cost of a
+ * thread's start. That may be in the middle of a call, so every handler runs in the returned storage from the start.
+ */
+function traceOnDemand(program: Program, outbox: Outbox): AsyncLocalStorage<RunningCall> {
+  const currentCall = new AsyncLocalStorage<RunningCall>();
+  Object.defineProperty(globalThis, OTEL_GLOBAL, {
+    configurable: true,
+    get(): unknown {
+      Reflect.deleteProperty(globalThis, OTEL_GLOBAL);
+      const { startTracing } = createRequire(import.meta.url)('./tracing.js') as typeof import('./tracing.ts');
+      startTracing(program, outbox, currentCall);
+      return Reflect.get(globalThis, OTEL_GLOBAL);
+    },
+  });
+  return currentCall;
 }

@@ -4,8 +4,8 @@ import { collectIfGrown, HEAVY_BYTES } from '../../../common/garbage.ts';
 import { MAX_PAYLOAD_BYTES } from '../../../common/limits.ts';
 import { formatBytes } from '../../../common/quantities.ts';
 import type { Failure } from '../../../envelope/failure.ts';
-import { BATCH_CALLS, DOORBELL, type FromThread } from '../protocol.ts';
-import type { Board } from '../shared-channel.ts';
+import { BATCH_CALLS, OUTPUTS_READY, type FromThread } from '../protocol.ts';
+import type { SharedChannel } from '../shared-channel.ts';
 
 /** How much the newest measure of a call's cost counts against the earlier ones. */
 const COST_WEIGHT = 0.3;
@@ -13,26 +13,26 @@ const COST_WEIGHT = 0.3;
 /** Everything that a thread sends to the host. Outputs that end in the same turn share one wake-up. */
 export class Outbox {
   readonly #port: MessagePort;
-  readonly #board: Board;
+  readonly #channel: SharedChannel;
   #holdsOutputs = false;
   #flushIsDue = false;
   #wasHeavy = false;
   #endedCalls = 0;
   #busyMsBefore = 0;
 
-  constructor(port: MessagePort, board: Board) {
+  constructor(port: MessagePort, channel: SharedChannel) {
     this.#port = port;
-    this.#board = board;
+    this.#channel = channel;
   }
 
   send(message: FromThread, transfer?: ArrayBuffer[]): void {
     this.#port.postMessage(message, transfer);
-    this.#board.messageSent();
+    this.#channel.messageSent();
   }
 
   succeed(id: number, output: string): void {
     // An output never overtakes what its handler logged.
-    if (!this.#board.hasUnreadMessages && this.#board.put(id, output)) {
+    if (!this.#channel.hasUnreadMessages && this.#channel.put(id, output)) {
       this.#holdsOutputs = true;
       return this.#callEnded();
     }
@@ -53,17 +53,17 @@ export class Outbox {
     this.#callEnded();
   }
 
-  /** A large one leaves much garbage, which is looked at when calls have ended. */
+  /** After a large payload, `collectIfGrown` runs once calls have ended. */
   notePayload(bytes: number): void {
     this.#wasHeavy ||= bytes > HEAVY_BYTES;
   }
 
-  /** Tells the host of the outputs on the board now, and not at the end of this turn. */
+  /** Tells the host of the outputs in the shared channel now, and not at the end of this turn. */
   flush(): void {
     if (this.#endedCalls > 0) this.#measureCost();
     if (!this.#holdsOutputs) return;
     this.#holdsOutputs = false;
-    this.#port.postMessage(DOORBELL);
+    this.#port.postMessage(OUTPUTS_READY);
   }
 
   /** Keeps the time spent so far, on starting or compiling, out of the cost of a call. */
@@ -87,8 +87,8 @@ export class Outbox {
   #measureCost(): void {
     const now = busyMs();
     const latest = (now - this.#busyMsBefore) / this.#endedCalls;
-    const earlier = this.#board.costMs || latest;
-    this.#board.costMs = earlier + (latest - earlier) * COST_WEIGHT;
+    const earlier = this.#channel.costMs || latest;
+    this.#channel.costMs = earlier + (latest - earlier) * COST_WEIGHT;
     this.#busyMsBefore = now;
     this.#endedCalls = 0;
   }

@@ -12,8 +12,13 @@ export const APPLICATION_FAILURE = Symbol.for('__temporal_isApplicationFailure')
 const MAX_CAUSES = 5;
 const OWN_FRAMES = new URL('../..', import.meta.url).href;
 
-/** Whatever a handler throws this soon after its signal aborts is taken to come of that. */
+/** Whatever a handler throws this soon after its signal aborts is taken to be caused by the abort. */
 const REACTION_MS = 1000;
+
+/** What V8 calls the bundle in a stack trace. */
+export const BUNDLE_NAME = 'riser-plugin';
+
+const BUNDLE_POSITION = new RegExp(`${BUNDLE_NAME}:(\\d+):(\\d+)`, 'g');
 
 /** Why a call's signal aborted, and when. */
 export interface Abort {
@@ -25,7 +30,7 @@ export interface Abort {
 export function failureOf(thrown: unknown, secrets: readonly string[], abort?: Abort): Failure {
   try {
     const failure = readFailure(thrown, secrets);
-    return abort && comesOf(abort, thrown) ? { ...failure, handler: 'interrupted' } : failure;
+    return abort && isCausedBy(abort, thrown) ? { ...failure, handler: 'interrupted' } : failure;
   } catch (error) {
     return { code: 'handler-error', message: `the handler threw a value that cannot be read: ${messageOf(error)}` };
   }
@@ -45,7 +50,7 @@ function readFailure(thrown: unknown, secrets: readonly string[]): Failure {
   return { code: 'handler-error', message, stack, type, retryAfterMs: retryAfterOf(thrown) };
 }
 
-function comesOf({ reason, at }: Abort, thrown: unknown): boolean {
+function isCausedBy({ reason, at }: Abort, thrown: unknown): boolean {
   const isAbort = (error: unknown): boolean =>
     error === reason || (error instanceof Error && error.name === 'AbortError');
   return Date.now() < at + REACTION_MS || [thrown, ...causesOf(thrown)].some(isAbort);
@@ -111,11 +116,6 @@ function applicationErrorOf(error: unknown, secrets: readonly string[], causes: 
     cause,
   };
 }
-
-/** What V8 calls the bundle in a stack trace. */
-export const BUNDLE_NAME = 'riser-plugin';
-
-const BUNDLE_POSITION = new RegExp(`${BUNDLE_NAME}:(\\d+):(\\d+)`, 'g');
 
 /** Makes every stack trace of this thread point at the author's lines. Node would do so only for a module on disk. */
 export function mapStackTraces(sourceMap: string): void {

@@ -25,25 +25,25 @@ const CALL = createContextKey('the call that a handler serves');
 /** Empty, as the root is, but told apart from it: code that asks for the root means to leave its call's trace. */
 const DETACHED = ROOT_CONTEXT.deleteValue(CALL);
 
-export function startTracing(program: Program, outbox: Outbox, calls: AsyncLocalStorage<RunningCall>): void {
+export function startTracing(program: Program, outbox: Outbox, currentCall: AsyncLocalStorage<RunningCall>): void {
   const propagators = [new W3CTraceContextPropagator(), new W3CBaggagePropagator()];
-  context.setGlobalContextManager(new CallContexts(calls).enable());
+  context.setGlobalContextManager(new CallContexts(currentCall).enable());
   propagation.setGlobalPropagator(new CompositePropagator({ propagators }));
-  trace.setGlobalTracerProvider(new BasicTracerProvider({ spanProcessors: [relayTo(outbox, program, calls)] }));
+  trace.setGlobalTracerProvider(new BasicTracerProvider({ spanProcessors: [relayTo(outbox, program, currentCall)] }));
 }
 
 /** Where the plugin has made no context active, that of its call's attempt is. */
 class CallContexts extends AsyncLocalStorageContextManager {
-  readonly #calls: AsyncLocalStorage<RunningCall>;
+  readonly #currentCall: AsyncLocalStorage<RunningCall>;
 
-  constructor(calls: AsyncLocalStorage<RunningCall>) {
+  constructor(currentCall: AsyncLocalStorage<RunningCall>) {
     super();
-    this.#calls = calls;
+    this.#currentCall = currentCall;
   }
 
   override active(): Context {
     const own = super.active();
-    const call = own === ROOT_CONTEXT ? this.#calls.getStore() : undefined;
+    const call = own === ROOT_CONTEXT ? this.#currentCall.getStore() : undefined;
     return call ? propagation.extract(own, call.origin?.trace ?? {}).setValue(CALL, call) : own;
   }
 
@@ -57,11 +57,15 @@ class CallContexts extends AsyncLocalStorageContextManager {
   }
 }
 
-function relayTo(outbox: Outbox, { plugin, config }: Program, calls: AsyncLocalStorage<RunningCall>): SpanProcessor {
+function relayTo(
+  outbox: Outbox,
+  { plugin, config }: Program,
+  currentCall: AsyncLocalStorage<RunningCall>,
+): SpanProcessor {
   const secretsOf = new WeakMap<object, readonly string[]>();
   return {
     onStart(span, parent) {
-      const call = (parent.getValue(CALL) as RunningCall | undefined) ?? calls.getStore();
+      const call = (parent.getValue(CALL) as RunningCall | undefined) ?? currentCall.getStore();
       if (call) secretsOf.set(span, call.secrets);
       span.setAttribute('riser.plugin', plugin);
     },
