@@ -4,52 +4,71 @@ import { writeExactly } from '../../common/exact-json.ts';
 import { remember } from '../../common/memo.ts';
 import { pointerKeys, valueAt } from '../../common/pointer.ts';
 import { type Problem, problemsOf, Refusal, shortPath } from '../../common/problem.ts';
-import type { Schema } from '../../schema/contract.ts';
+import type { Contract, Schema } from '../../schema/contract.ts';
 import { readSchema } from '../../schema/read.ts';
 import { SchemaError } from '../../schema/reading/problems.ts';
-import type { Activity, Hook } from '../plugin.ts';
+import type { Activity, Descriptor } from '../plugin.ts';
 import { type Document, MissingFile, type Path, readDocument } from './document.ts';
-import type { DeclaredActivities, DeclaredHooks, DeclaredTriggers, DeclaredWorkflows } from './format.ts';
-
-const NOT_A_HANDLER = { raw: false, private: false };
+import type { DeclaredActivities, DeclaredSections } from './format.ts';
 
 type Origin = 'authored' | 'imported';
 
+/** The keys of an activity. The other sections have some of them. */
+type Entry = Partial<DeclaredActivities[string]> & { readonly relay: boolean };
+
 /** Where a list of activities was written, and how its schemas are read. */
-export interface Declaration {
+interface Declaration {
   readonly file: string;
   readonly document: Document;
   readonly schemas: SchemaReader;
   readonly prefix: string;
 }
 
-/** Resolves declared activities, or refuses them with the problems of every schema. */
-export function resolveActivities(
-  declared: DeclaredActivities,
+/** Resolves every section of a descriptor, or refuses the first that has problems. */
+export function resolveSections(
+  declared: DeclaredSections,
   declaration: Declaration,
-  section = 'activities',
-): Activity[] {
-  const { file, document, schemas, prefix } = declaration;
-  const problems: Problem[] = [];
+): Pick<Descriptor, keyof DeclaredSections> {
+  const activities = resolveSection('activities', declared.activities, declaration);
+  const workflows = resolveSection('workflows', declared.workflows, declaration, ({ expose }) =>
+    expose ? 'workflow-activity' : 'workflow',
+  );
+  const hooks = resolveSection('hooks', declared.hooks, declaration, () => 'hook').map((hook) => {
+    const { timeout, required } = declared.hooks[hook.handler]!;
+    return { ...hook, startToCloseMs: timeout, required };
+  });
+  const triggers = resolveSection('triggers', declared.triggers, declaration, () => 'trigger');
+  refuseRepeatedNames([...activities, ...workflows, ...hooks, ...triggers]);
+  return { activities, workflows, hooks, triggers };
+}
 
-  const activities = Object.entries(declared).map(([handler, activity]): Activity => {
+/** Resolves the entries of one section, or refuses them with the problems of every schema. */
+export function resolveSection<Declared extends Entry>(
+  section: keyof DeclaredSections,
+  entries: Record<string, Declared>,
+  { file, document, schemas, prefix }: Declaration,
+  kindOf?: (entry: Declared) => Contract['kind'],
+): Activity[] {
+  const problems: Problem[] = [];
+  const activities = Object.entries(entries).map(([handler, entry]): Activity => {
     const [input, output] = (['input', 'output'] as const).map((role): Schema | undefined => {
-      if (activity[role] === undefined) return undefined;
+      if (entry[role] === undefined) return undefined;
       try {
-        return schemas.fromValue(activity[role], [section, handler, role], document, file);
+        return schemas.fromValue(entry[role], [section, handler, role], document, file);
       } catch (error) {
         problems.push(...problemsOf(error, file));
         return undefined;
       }
     });
+    const { relay, raw = false, private: isPrivate = false } = entry;
     return {
       name: prefix + handler,
       handler,
-      description: activity.description,
-      contract: { input, output, relay: activity.relay || activity.raw, raw: activity.raw, private: activity.private },
-      startToCloseMs: activity.startToClose,
-      heartbeatMs: activity.heartbeat,
-      attempts: activity.retry.attempts,
+      description: entry.description,
+      contract: { input, output, relay: relay || raw, raw, private: isPrivate, ...(kindOf && { kind: kindOf(entry) }) },
+      startToCloseMs: entry.startToClose ?? 0,
+      heartbeatMs: entry.heartbeat,
+      attempts: entry.retry?.attempts ?? 1,
       declaredAt: document.locate([section, handler]),
     };
   });
@@ -60,38 +79,8 @@ export function resolveActivities(
   return activities;
 }
 
-export function resolveWorkflows(declared: DeclaredWorkflows, declaration: Declaration): Activity[] {
-  const shaped = Object.entries(declared).map(([name, workflow]) => [name, { ...workflow, ...NOT_A_HANDLER }] as const);
-  return resolveActivities(Object.fromEntries(shaped), declaration, 'workflows').map((workflow) => {
-    const kind = declared[workflow.handler]?.expose ? 'workflow-activity' : 'workflow';
-    return { ...workflow, contract: { ...workflow.contract, kind } };
-  });
-}
-
-export function resolveHooks(declared: DeclaredHooks, declaration: Declaration): Hook[] {
-  const shaped = Object.entries(declared).map(([name, hook]) => {
-    return [name, { ...hook, ...NOT_A_HANDLER, startToClose: hook.timeout, retry: { attempts: 1 } }] as const;
-  });
-  return resolveActivities(Object.fromEntries(shaped), declaration, 'hooks').map((hook) => ({
-    ...hook,
-    contract: { ...hook.contract, kind: 'hook' },
-    required: declared[hook.handler]?.required ?? false,
-  }));
-}
-
-/** A listener has no time limit and no attempts of its own, so those are placeholders. */
-export function resolveTriggers(declared: DeclaredTriggers, declaration: Declaration): Activity[] {
-  const shaped = Object.entries(declared).map(([name, trigger]) => {
-    return [name, { ...trigger, ...NOT_A_HANDLER, startToClose: 0, retry: { attempts: 1 } }] as const;
-  });
-  return resolveActivities(Object.fromEntries(shaped), declaration, 'triggers').map((trigger) => ({
-    ...trigger,
-    contract: { ...trigger.contract, kind: 'trigger' },
-  }));
-}
-
 /** Activities, workflows, hooks and triggers share one name space. */
-export function refuseRepeatedNames(operations: readonly Activity[]): void {
+function refuseRepeatedNames(operations: readonly Activity[]): void {
   const seen = new Set<string>();
   const problems: Problem[] = [];
   for (const { name, declaredAt } of operations) {

@@ -4,7 +4,7 @@ import { parseWithDigits } from '../../schema/digits.ts';
 import type { Skipped } from '../author/context.ts';
 import { fingerprintOf } from '../build/cache.ts';
 import type { Activity, Descriptor } from '../plugin.ts';
-import { resolveActivities, SchemaReader } from './activities.ts';
+import { resolveSection, SchemaReader } from './activities.ts';
 import { checkFormat } from './check-format.ts';
 import type { Document } from './document.ts';
 import { describedActivitiesFormat, describedFormat } from './format.ts';
@@ -37,7 +37,7 @@ export function readDescribed(
   for (const [operation, activity] of Object.entries(listed)) {
     try {
       const checked = checkFormat(describedActivitiesFormat, { activities: { [operation]: activity } }, document);
-      activities.push(...resolveActivities(checked.activities, declaration));
+      activities.push(...resolveSection('activities', checked.activities, declaration));
     } catch (error) {
       const messages = problemsOf(error, main).map(({ message }) => message);
       described.skipped.push({ operation, reason: messages.join('; ') });

@@ -178,9 +178,10 @@ export const describedFormat = z.strictObject(
 export const describedActivitiesFormat = z.object({ activities });
 
 export type DeclaredActivities = z.output<typeof activities>;
-export type DeclaredWorkflows = z.output<typeof workflows>;
-export type DeclaredTriggers = z.output<typeof triggers>;
-export type DeclaredHooks = z.output<typeof hooks>;
+export type DeclaredSections = Pick<
+  z.output<typeof descriptorFormat>,
+  'activities' | 'workflows' | 'hooks' | 'triggers'
+>;
 
 /** The keys that the mapping at a path may have. */
 export function keysAt(path: readonly PropertyKey[]): string[] {

@@ -5,14 +5,7 @@ import { isObject } from '../../common/json.ts';
 import { Refusal, shortPath } from '../../common/problem.ts';
 import { DESCRIPTOR_FILES } from '../build/folders.ts';
 import type { Descriptor } from '../plugin.ts';
-import {
-  refuseRepeatedNames,
-  resolveActivities,
-  resolveHooks,
-  resolveTriggers,
-  resolveWorkflows,
-  SchemaReader,
-} from './activities.ts';
+import { resolveSections, SchemaReader } from './activities.ts';
 import { checkFormat } from './check-format.ts';
 import { type Document, type FileDocument, readDocument } from './document.ts';
 import { builtInKeys, descriptorFormat } from './format.ts';
@@ -29,12 +22,8 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
   const schemas = new SchemaReader('authored', onRead);
   const prefix = declared.prefix ?? '';
   const { isolation, threads, concurrency, queue, configSchema } = declared;
-  const declaration = { file, document, schemas, prefix };
-  const activities = resolveActivities(declared.activities, declaration);
-  const workflows = resolveWorkflows(declared.workflows, declaration);
-  const hooks = resolveHooks(declared.hooks, declaration);
-  const triggers = resolveTriggers(declared.triggers, declaration);
-  refuseRepeatedNames([...activities, ...workflows, ...hooks, ...triggers]);
+  const sections = resolveSections(declared, { file, document, schemas, prefix });
+  const { activities, workflows, triggers } = sections;
   const workflowsFile = workflowsFileOf(folder, workflows.length > 0, document, onRead);
   const needsNoHandlers = workflowsFile !== undefined && activities.length + triggers.length === 0;
 
@@ -58,10 +47,7 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
       startTimeoutMs: declared.startTimeout,
       resident: declared.resident,
     },
-    activities,
-    workflows,
-    hooks,
-    triggers,
+    ...sections,
     workflowsFile,
     main: mainFile(folder, declared.main, needsNoHandlers, document, onRead),
   };
