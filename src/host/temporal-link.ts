@@ -4,9 +4,7 @@ import { type Capabilities, reasonOf, TemporalServer } from '../temporal/server.
 import { installRuntime, type RunningWorker, SideWorkers } from '../temporal/workers.ts';
 import { startActivityWorker, type WorkerParts } from './attempts/activity.ts';
 import { Admission } from './attempts/admission.ts';
-import type { Dispatcher } from './dispatcher.ts';
 import { CallWorker } from './durable/call-worker.ts';
-import type { Registry } from './registry.ts';
 import type { HostContext } from './running-plugin.ts';
 
 const CHECK_MS = { connected: 2000, disconnected: 500 };
@@ -15,12 +13,18 @@ const REMIND_MS = 30_000;
 /** A server that is started together with the host gets this long to come up. */
 const GRACE_MS = 3000;
 
+export interface LinkParts extends HostContext, Pick<WorkerParts, 'registry' | 'dispatcher' | 'keeperFor'> {
+  /** Gives the code of Riser's own workflows. */
+  readonly ownBundle: () => Promise<string>;
+}
+
 /** Keeps the host's workers running on Temporal for as long as it lives, and knows whether the server can be reached. */
 export class TemporalLink {
   readonly server: TemporalServer;
   readonly admission: Admission;
   readonly sideWorkers: SideWorkers;
-  readonly callWorker: CallWorker;
+  readonly ownBundle: LinkParts['ownBundle'];
+  readonly #callWorker: CallWorker;
   /** Set while the server answers and the workers run. */
   capabilities: Capabilities | undefined;
   /** Why it is not connected. */
@@ -32,7 +36,7 @@ export class TemporalLink {
   /** Resolves at the first connection, or once it is fair to say that there is none. */
   readonly tried: Promise<void>;
   readonly #madeAt = performance.now();
-  readonly #context: HostContext;
+  readonly #context: LinkParts;
   readonly #parts: WorkerParts;
   readonly #stopping = new AbortController();
   #failure: Failure | undefined;
@@ -42,20 +46,23 @@ export class TemporalLink {
   #watching: Promise<void> | undefined;
   #warnedAt = 0;
 
-  constructor(context: HostContext, registry: Registry, dispatcher: Dispatcher) {
+  constructor(context: LinkParts) {
+    const { registry, dispatcher, keeperFor } = context;
     installRuntime(context.log, context.settings.service);
     this.server = new TemporalServer(context.settings);
     this.admission = new Admission(registry, context);
     this.sideWorkers = new SideWorkers(this.server, context.log);
-    this.callWorker = new CallWorker(this.server, this.sideWorkers, context.settings.service);
+    this.#callWorker = new CallWorker(this.server, this.sideWorkers, context.settings.service, context.ownBundle);
     this.connected = new Promise((resolve) => (this.#onConnected = resolve));
     this.tried = new Promise((resolve) => (this.#onTried = resolve));
+    this.ownBundle = context.ownBundle;
     this.#context = context;
     this.#parts = {
       service: context.settings.service,
       server: this.server,
       registry,
       dispatcher,
+      keeperFor,
       admission: this.admission,
     };
   }
@@ -96,7 +103,7 @@ export class TemporalLink {
         const capabilities = await this.server.describe();
         if (!(await hasLoaded) || signal.aborted) return;
         this.#worker ??= await this.#startWorker(capabilities);
-        await this.callWorker.startIfNeeded(capabilities);
+        await this.#callWorker.startIfNeeded(capabilities);
         await this.sideWorkers.keepUp();
         this.#up(capabilities);
       } catch (error) {

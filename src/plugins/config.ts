@@ -3,6 +3,7 @@ import { dirname, resolve } from 'node:path';
 import { childPointer, pointerKeys } from '../common/pointer.ts';
 import { Refusal, shortPath } from '../common/problem.ts';
 import { DecodeError, type Schema, type Violation } from '../schema/contract.ts';
+import type { Environment } from '../settings/platform.ts';
 import type { Descriptor } from './plugin.ts';
 
 /** What `ctx.config` holds, and the values in it that must never be shown. */
@@ -10,8 +11,6 @@ export interface Config {
   readonly values: Record<string, unknown>;
   readonly secrets: readonly string[];
 }
-
-export type Environment = Readonly<Record<string, string | undefined>>;
 
 /** A problem at a JSON Pointer into `config`. */
 type ConfigProblem = Violation & { remedy: string };

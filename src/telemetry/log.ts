@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
 import { type DestinationStream, type Logger, pino } from 'pino';
-import type { Settings } from '../host/settings.ts';
 import type { LogLevel, LogRecord } from '../plugins/threads/protocol.ts';
+import type { Settings } from '../settings/settings.ts';
 import type { Metrics } from './metrics.ts';
 import { LogOutput } from './output.ts';
 

@@ -1,6 +1,8 @@
+import { backoffMs } from '../../common/backoff.ts';
+import type { TriggerName } from '../../temporal/queues.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import type { TriggerName, Services } from '../triggers/trigger.ts';
-import { type FlowSchedules, placesIn } from './schedules.ts';
+import type { Services } from '../triggers/trigger.ts';
+import { type FlowSchedules, scheduledTriggers } from './schedules.ts';
 import { type Activation, activeTrigger, type State, type StateStore } from './state.ts';
 
 /** After a change, the host that made it has this long to finish before the others look. */
@@ -45,9 +47,9 @@ export class Reconciler {
   }
 
   async #run(): Promise<void> {
-    const { core, log, stopping } = this.#services;
+    const { temporal, log, stopping } = this.#services;
     this.#dueAt = Infinity;
-    if (this.#isRunning || this.#commands > 0 || !core.link?.capabilities) return this.soon();
+    if (this.#isRunning || this.#commands > 0 || !temporal.link?.capabilities) return this.soon();
     this.#isRunning = true;
     try {
       const isDone = await this.#align(() => true, [], true);
@@ -56,19 +58,19 @@ export class Reconciler {
     } catch (error) {
       if (!stopping.aborted)
         log.warn('schedules and polls are not in line with the flows yet: %s', (error as Error).message);
-      this.#runIn(Math.min(SOON_MS * 2 ** this.#failures++, ROUTINE_MS));
+      this.#runIn(backoffMs({ initialMs: SOON_MS, maxMs: ROUTINE_MS }, ++this.#failures));
     } finally {
       this.#isRunning = false;
     }
   }
 
   async #align(
-    isWanted: (place: TriggerName) => boolean,
+    isWanted: (id: TriggerName) => boolean,
     before: readonly Activation[],
-    isPatient: boolean,
+    sparesFresh: boolean,
   ): Promise<boolean> {
     const parts = [
-      this.schedules.align(isWanted, placesIn({ activations: before }), isPatient),
+      this.schedules.align(isWanted, scheduledTriggers({ activations: before }), sparesFresh),
       this.#withdrawHolders(isWanted, before),
     ] as const;
     await Promise.allSettled(parts);
@@ -76,21 +78,21 @@ export class Reconciler {
   }
 
   /** Those of active triggers are started by each host that listens. */
-  async #withdrawHolders(isWanted: (place: TriggerName) => boolean, before: readonly Activation[]): Promise<void> {
+  async #withdrawHolders(isWanted: (id: TriggerName) => boolean, before: readonly Activation[]): Promise<void> {
     const { holders } = this.#services;
     const held = before.flatMap(({ flow, triggers }) =>
       triggers.filter(({ kind }) => TRIGGER_KINDS.get(kind)?.isHeld).map(({ name }) => ({ flow, name })),
     );
-    const places = [...held, ...(await holders.running())].filter(isWanted);
-    if (places.length === 0) return;
+    const ids = [...held, ...(await holders.running())].filter(isWanted);
+    if (ids.length === 0) return;
     const state = await this.#store.current();
-    await Promise.all(places.filter((place) => !isHeld(state, place)).map((place) => holders.withdraw(place)));
+    await Promise.all(ids.filter((id) => !isHeld(state, id)).map((id) => holders.withdraw(id)));
   }
 }
 
 /** Whether a trigger is active and has a workflow, as one of a kind that only a newer host knows may. */
-export function isHeld(state: State, place: TriggerName): boolean {
-  const active = activeTrigger(state, place);
+export function isHeld(state: State, id: TriggerName): boolean {
+  const active = activeTrigger(state, id);
   const kind = active && TRIGGER_KINDS.get(active.kind);
   return active !== undefined && (!kind || kind.isHeld === true);
 }

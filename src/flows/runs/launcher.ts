@@ -40,7 +40,7 @@ export class Launcher {
 
   constructor(runs: Runs, launch: Launch) {
     const { plan } = launch;
-    const { service } = runs.core.context.settings;
+    const { service } = runs.parts.settings;
     this.plan = plan;
     this.isRecorded = launch.isRecorded;
     this.idPrefix = `${runIdPrefix(service, plan.flow)}${plan.trigger}/`;
@@ -59,7 +59,7 @@ export class Launcher {
 
   start(event: unknown, options: StartOptions = {}): RunHandle {
     const id = this.idPrefix + (options.key ?? randomRunKey());
-    const { tracer } = this.#runs.core.context;
+    const { tracer } = this.#runs.parts;
     if (!tracer) return this.#start(id, event, options);
     const { flow, trigger } = this.#launch.plan;
     const attributes = { 'riser.flow': flow, 'riser.trigger': trigger, 'riser.run': id };
@@ -81,11 +81,11 @@ export class Launcher {
     const argument = (): Promise<RunArgument> => this.#argument(event, options);
     if (this.isRecorded) {
       const claimed = argument().then((made) => runs.valueStore.claim(made.variables, id).then(() => made));
-      return runs.waitFor(new RecordedRun(id, claimed, caller, runs.core, runs.valueStore), plan);
+      return runs.waitFor(new RecordedRun(id, claimed, caller, runs.parts.temporal, runs.valueStore), plan);
     }
     const variables = this.#variablesOf(event);
-    const run = new UnrecordedRun(id, plan, variables, this.#provenanceOf(options), runs.core, caller);
-    return runs.hold(run, plan, variables, argument);
+    const run = new UnrecordedRun(id, plan, variables, this.#provenanceOf(options), runs.parts, caller);
+    return runs.keepInMemory(run, plan, variables, argument);
   }
 
   async #argument(event: unknown, options: StartOptions): Promise<RunArgument> {
@@ -125,7 +125,7 @@ function withInput(event: unknown, input: unknown): unknown {
  * Ends a span with its run. This host sees the end of a recorded run only while it waits for it, so that span ends when
  * the waiting does or, if nobody waits, once the run has started. A failure's message may quote a value, and stays out.
  */
-export function tracedRun(run: RunHandle, span: OpenSpan, isRecorded: boolean): RunHandle {
+function tracedRun(run: RunHandle, span: OpenSpan, isRecorded: boolean): RunHandle {
   let isOpen = true;
   let isWatched = false;
   const end: OpenSpan['end'] = (failure) => {

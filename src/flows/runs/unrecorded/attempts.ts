@@ -1,10 +1,10 @@
+import { backoffMs } from '../../../common/backoff.ts';
 import { soon } from '../../../common/soon.ts';
 import { type Failure, FAILURES, isFailure, type Outcome } from '../../../envelope/failure.ts';
 import type { AttemptEnd } from '../../../host/attempts/attempt-end.ts';
 import { HeartbeatLimit } from '../../../host/attempts/heartbeat-limit.ts';
 import { UndoableAttempt } from '../../../host/attempts/undoable-attempt.ts';
-import type { Core } from '../../../host/core.ts';
-import type { CallRequest } from '../../../host/dispatcher.ts';
+import type { CallRequest, Dispatcher } from '../../../host/dispatcher.ts';
 import type { Served } from '../../../host/registry.ts';
 import type { CallHandle } from '../../../plugins/threads/pool.ts';
 import type { Origin } from '../../../plugins/threads/protocol.ts';
@@ -17,15 +17,9 @@ type Writable<Type> = { -readonly [Key in keyof Type]: Type[Key] };
 
 const CANCELLED: Failure = { code: 'cancelled', message: 'the run was cancelled' };
 
-/** Unlike `Dispatcher.resolve`, it lets a run that has started go on while the host drains. */
-export function servedFor({ registry, dispatcher }: Core, name: string): Served | Failure {
-  const served = registry.find(name);
-  return served && !served.activity.contract.private ? served : dispatcher.unknown(name);
-}
-
-export interface Maker {
+export interface CallingRun {
   readonly id: string;
-  readonly core: Core;
+  readonly dispatcher: Dispatcher;
   readonly provenance: Provenance;
   readonly calls: OpenCalls;
   noteOutput(bytes: number): void;
@@ -34,7 +28,7 @@ export interface Maker {
 
 /** One call of an unrecorded run, retried as Temporal would retry it. */
 export class Attempts {
-  readonly #maker: Maker;
+  readonly #run: CallingRun;
   readonly #call: StepCall;
   readonly #input: Uint8Array;
   readonly #metadata: Metadata | undefined;
@@ -44,39 +38,39 @@ export class Attempts {
   /** The details of the last heartbeat, for the next attempt. */
   #lastBeat: string | undefined;
   #isCancelled = false;
-  #ticket: CallHandle | undefined;
+  #handle: CallHandle | undefined;
   #retry: NodeJS.Timeout | undefined;
 
   constructor(
-    maker: Maker,
+    run: CallingRun,
     call: StepCall,
     listener: CallListener,
-    { json, metadata } = writeInput(call.target, call.input, maker.provenance.metadata),
+    { json, metadata } = writeInput(call.target, call.input, run.provenance.metadata),
   ) {
-    this.#maker = maker;
+    this.#run = run;
     this.#call = call;
     this.#input = bytesOf(json);
     this.#metadata = metadata;
     this.#listener = listener;
-    if (!call.isUndo) maker.calls.add(this);
+    if (!call.isUndo) run.calls.add(this);
   }
 
   /** An attempt that can be undone is left to finish: a handler that is told to stop may still take effect, unheard. */
   cancel(isUrgent: boolean): void {
     this.#isCancelled = true;
     if (this.#retry) this.#settle(CANCELLED);
-    else if (isUrgent || !this.#call.hasUndo) this.#ticket?.cancel(CANCELLED);
+    else if (isUrgent || !this.#call.hasUndo) this.#handle?.cancel(CANCELLED);
   }
 
   start(): void {
-    const { id, core, provenance } = this.#maker;
+    const { id, dispatcher, provenance } = this.#run;
     const { target, label, attempts } = this.#call;
     this.#retry = undefined;
     this.#attempt += 1;
-    const served = servedFor(core, target.activity);
+    const served = dispatcher.find(target.activity);
     if ('code' in served) return this.#settle(served);
     const origin: Writable<Origin> = { binding: provenance.flow, step: label, key: `${id}/${callIdOf(this.#call)}` };
-    // A field that is there at all costs its trip to the thread.
+    // Each field that is set is copied to the thread, so defaults stay unset.
     if (this.#attempt > 1) origin.attempt = this.#attempt;
     if (this.#metadata) origin.metadata = this.#metadata;
     if (provenance.trace) origin.trace = provenance.trace;
@@ -84,7 +78,7 @@ export class Attempts {
     if (this.#lastBeat !== undefined) origin.heartbeatDetails = this.#lastBeat;
     const attempt = this.#attempt;
     if (attempts.heartbeatMs !== undefined) {
-      this.#heartbeats = new HeartbeatLimit(attempts.heartbeatMs, (failure) => this.#ticket?.cancel(failure));
+      this.#heartbeats = new HeartbeatLimit(attempts.heartbeatMs, (failure) => this.#handle?.cancel(failure));
       request.beatEveryMs = this.#heartbeats.beatEveryMs;
     }
     request.onHeartbeat = (details) => {
@@ -93,15 +87,15 @@ export class Attempts {
       this.#lastBeat = details ?? this.#lastBeat;
       this.#heartbeats?.beat();
     };
-    if (this.#call.hasUndo) this.#ticket = this.#follow(served, request);
-    else this.#ticket = core.dispatcher.dispatch(served, request, (outcome) => this.#settle(outcome));
+    if (this.#call.hasUndo) this.#handle = this.#follow(served, request);
+    else this.#handle = dispatcher.dispatch(served, request, (outcome) => this.#settle(outcome));
   }
 
   #follow(served: Served, request: CallRequest): CallHandle {
     const attempt = this.#attempt;
     const note = ({ state, output }: AttemptEnd<Uint8Array>): void =>
-      this.#maker.noteAttempt(this.#call.label, attempt, { state, output: output && new Raw(output) });
-    return new UndoableAttempt(this.#maker.core.dispatcher, served, request, {
+      this.#run.noteAttempt(this.#call.label, attempt, { state, output: output && new Raw(output) });
+    return new UndoableAttempt(this.#run.dispatcher, served, request, {
       onLateEnd: note,
       onOutcome: (outcome, end) => {
         if (isFailure(outcome) && end.state !== 'failed') note(end);
@@ -114,17 +108,16 @@ export class Attempts {
     clearTimeout(this.#retry);
     this.#heartbeats?.stop();
     if (isFailure(outcome) && this.#mayRetry(outcome)) {
-      const { initialMs, maxMs, backoff } = this.#call.attempts;
-      const backoffMs = Math.min(initialMs * backoff ** (this.#attempt - 1), maxMs);
-      this.#retry = setTimeout(() => this.start(), Math.max(backoffMs, outcome.retryAfterMs ?? 0));
+      const delayMs = backoffMs(this.#call.attempts, this.#attempt);
+      this.#retry = setTimeout(() => this.start(), Math.max(delayMs, outcome.retryAfterMs ?? 0));
       return;
     }
-    this.#maker.calls.delete(this);
-    if (!isFailure(outcome)) this.#maker.noteOutput(outcome.length);
+    this.#run.calls.delete(this);
+    if (!isFailure(outcome)) this.#run.noteOutput(outcome.length);
     // The run must not go on inside the pool that has settled its call.
     soon(() => {
       if (!isFailure(outcome)) return this.#listener.onOutput(new Raw(outcome));
-      const { service } = this.#maker.provenance;
+      const { service } = this.#run.provenance;
       this.#listener.onError(new Error(`${service}.${this.#call.target.activity}: ${outcome.message}`));
     });
   }
