@@ -4,18 +4,29 @@ import { redact } from '../common/masking.ts';
 import { placeIn, type Problem, Refusal } from '../common/problem.ts';
 import { formatBytes } from '../common/quantities.ts';
 import { jsonInTurns, mapInTurns } from '../common/turns.ts';
-import type { RunningPlugin } from '../host/running-plugin.ts';
 import { areUnchanged, BUILDER, CacheFolder, fingerprintOfBytes } from '../plugins/build/cache.ts';
+import type { Config } from '../plugins/config.ts';
 import type * as Described from '../plugins/descriptor/described.ts';
-import type { Activity, Learned } from '../plugins/plugin.ts';
+import type { Activity, Build, Descriptor, Learned } from '../plugins/plugin.ts';
 import { StartError } from '../plugins/threads/pool.ts';
-import type { Inspection } from '../plugins/threads/protocol.ts';
+import type { Inspection, Question } from '../plugins/threads/protocol.ts';
 
 const MAX_DESCRIPTION_BYTES = 64 * 1024 * 1024;
 const LARGE_DESCRIPTION_BYTES = 64 * 1024;
 const UNCHANGED = JSON.stringify({ unchanged: true });
 
+/** Of a `CacheEntry`. */
+const FORMAT = 1;
+
 const inThread = helperFor<typeof Described>(new URL('../plugins/descriptor/described.js', import.meta.url));
+
+/** A started plugin that exports `describe`. */
+interface DescribingPlugin {
+  readonly descriptor: Descriptor;
+  readonly build: Build;
+  readonly config: Config;
+  inspect(question: Question): Promise<Inspection>;
+}
 
 /** What one run of `describe` gave, with all that shows whether another run gives the same. */
 export interface DescribeResult {
@@ -27,9 +38,16 @@ export interface DescribeResult {
   readonly files: Readonly<Record<string, string>>;
 }
 
+interface CacheEntry {
+  readonly format: number;
+  /** Identifies the code and config that the description was taken with. */
+  readonly basis: string;
+  readonly described: DescribeResult;
+}
+
 /** Runs `describe`, and reads no schema if it says what it said in `last`. Rejects with a `Refusal`. */
 export async function askToDescribe(
-  plugin: RunningPlugin,
+  plugin: DescribingPlugin,
   last?: DescribeResult,
   memo?: unknown,
 ): Promise<DescribeResult> {
@@ -51,8 +69,8 @@ export async function askToDescribe(
   return { learned, etag, text, files };
 }
 
-async function ask(plugin: RunningPlugin, etag: string | undefined, memo: unknown): Promise<string> {
-  const question = { timeoutMs: plugin.bounds.startTimeoutMs, etag, memo };
+async function ask(plugin: DescribingPlugin, etag: string | undefined, memo: unknown): Promise<string> {
+  const question = { timeoutMs: plugin.descriptor.bounds.startTimeoutMs, etag, memo };
   const { described = '', failure } = await plugin.inspect(question).catch((error: unknown): Partial<Inspection> => {
     if (!(error instanceof StartError)) throw error;
     return { failure: { ...error.fault, isFinal: false } };
@@ -64,7 +82,7 @@ async function ask(plugin: RunningPlugin, etag: string | undefined, memo: unknow
   throw new Refusal([{ file: plugin.descriptor.file, message, remedy }]);
 }
 
-function problemOf(failure: NonNullable<Inspection['failure']>, { descriptor }: RunningPlugin): Problem {
+function problemOf(failure: NonNullable<Inspection['failure']>, { descriptor }: DescribingPlugin): Problem {
   const inCode = descriptor.uses === undefined ? placeIn(failure.stack) : undefined;
   const problem = { file: descriptor.file, ...inCode, message: `The operations cannot be learned: ${failure.message}` };
   if (failure.isFinal) return { ...problem, remedy: 'Correct this, and reload.' };
@@ -72,43 +90,34 @@ function problemOf(failure: NonNullable<Inspection['failure']>, { descriptor }: 
   return { ...problem, outage: true, remedy: `Bring the source up, or ${cure}. A running host keeps trying.` };
 }
 
-const FORMAT = 1;
-
-interface Page {
-  readonly format: number;
-  /** Identifies the code and config that the description was taken with. */
-  readonly basis: string;
-  readonly described: DescribeResult;
-}
-
 /** The last description of a plugin that passed the gate on this machine. It outlives the process. */
 export class DescriptionCache {
-  readonly #pages: CacheFolder<Page>;
+  readonly #entries: CacheFolder<CacheEntry>;
   readonly #key: string;
   readonly #basis: string;
-  #page: Page | undefined;
+  #entry: CacheEntry | undefined;
 
-  constructor(cacheDir: string, { build, config, descriptor }: RunningPlugin) {
-    this.#pages = new CacheFolder(join(cacheDir, 'learned'));
+  constructor(cacheDir: string, { build, config, descriptor }: DescribingPlugin) {
+    this.#entries = new CacheFolder(join(cacheDir, 'learned'));
     this.#key = descriptor.file;
     this.#basis = fingerprintOfBytes(JSON.stringify([BUILDER, build.sources, config.values]));
-    const page = this.#pages.read(this.#key);
-    this.#page = page?.format === FORMAT ? page : undefined;
+    const entry = this.#entries.read(this.#key);
+    this.#entry = entry?.format === FORMAT ? entry : undefined;
   }
 
   get learned(): Learned | undefined {
-    return this.#page?.described.learned;
+    return this.#entry?.described.learned;
   }
 
-  /** The description, if the plugin as it is now would draw the same from the same source. */
+  /** The cached description, unless the plugin's code or config has changed since. */
   get repeatable(): DescribeResult | undefined {
-    return this.#page?.basis === this.#basis ? this.#page.described : undefined;
+    return this.#entry?.basis === this.#basis ? this.#entry.described : undefined;
   }
 
   async keep(described: DescribeResult): Promise<void> {
     if (described === this.repeatable) return;
-    const page = { format: FORMAT, basis: this.#basis, described };
-    this.#page = page;
-    this.#pages.write(this.#key, page, await jsonInTurns(page));
+    const entry = { format: FORMAT, basis: this.#basis, described };
+    this.#entry = entry;
+    this.#entries.write(this.#key, entry, await jsonInTurns(entry));
   }
 }

@@ -12,6 +12,20 @@ import type { Steps } from '../common/turns.ts';
 import { parseWithDigits, storeDigits, writeWithDigits } from '../schema/digits.ts';
 import { checksumOf, type Revision } from './revision.ts';
 
+const NEWEST_FORMAT = 2;
+const FILE_NAME = /^(?:(?!0000)\d{4}|[1-9]\d{4,})\.json$/;
+const CONFLICT_MARKER = /^(?:<{7}|={7}|>{7})/;
+const REQUIRED_TEXT = ['activity', 'recordedAt', 'plugin', 'checksum'];
+const OPTIONAL_TEXT = ['version', 'release', 'verdict', 'acceptedBreak', 'retired', 'salt'];
+
+const RESTORE = 'Restore it from version control.';
+
+/** A file that holds no usable revision. `plugin` is the owner that it names, when that much is legible. */
+interface Damage {
+  readonly problem: Problem;
+  readonly plugin?: string;
+}
+
 /** What one activity's folder holds. Its revisions are complete only when there is no damage. */
 export interface ActivityLog {
   readonly revisions: Revision[];
@@ -82,26 +96,12 @@ function gap(folder: string, activity: string, missing: number): Damage {
   return { problem: { message, remedy: RESTORE, file: join(folder, fileNameOf(missing)) } };
 }
 
-const NEWEST_FORMAT = 2;
-const FILE_NAME = /^(?:(?!0000)\d{4}|[1-9]\d{4,})\.json$/;
-const CONFLICT_MARKER = /^(?:<{7}|={7}|>{7})/;
-const REQUIRED_TEXT = ['activity', 'recordedAt', 'plugin', 'checksum'];
-const OPTIONAL_TEXT = ['version', 'release', 'verdict', 'acceptedBreak', 'retired', 'salt'];
-
-export const RESTORE = 'Restore it from version control.';
-
-/** A file that holds no usable revision. `plugin` is the owner that it names, when that much is legible. */
-export interface Damage {
-  readonly problem: Problem;
-  readonly plugin?: string;
-}
-
 export function fileNameOf(revision: number): string {
   return `${String(revision).padStart(4, '0')}.json`;
 }
 
 /** The revision that a file holds, going by its name; undefined for any other file, such as an editor's backup. */
-export function revisionNumberOf(fileName: string): number | undefined {
+function revisionNumberOf(fileName: string): number | undefined {
   return FILE_NAME.test(fileName) ? Number.parseInt(fileName, 10) : undefined;
 }
 
@@ -110,12 +110,12 @@ function formatOf({ salt, exact }: Revision): number {
   return salt !== undefined || exact ? NEWEST_FORMAT : 1;
 }
 
-export function formatRevision(revision: Revision): string {
+function formatRevision(revision: Revision): string {
   return `${writeWithDigits({ format: formatOf(revision), ...revision }, 2)}\n`;
 }
 
 /** Reads the text of `file`, which by its path must be this revision of this activity. */
-export function parseRevision(text: string, file: string, activity: string, revision: number): Revision | Damage {
+function parseRevision(text: string, file: string, activity: string, revision: number): Revision | Damage {
   const damage = (fault: string, remedy = RESTORE, line?: number): Damage => ({
     problem: { message: `Revision ${revision} of ${activity} ${fault}.`, remedy, file, line },
     plugin: /"plugin"\s*:\s*"([^"]+)"/.exec(text)?.[1],

@@ -20,8 +20,6 @@ import type { judgeChange, Review } from './judge.ts';
 import { holds, notesOnSecrets } from './recorded-form.ts';
 import type { Revision } from './revision.ts';
 
-export type { Candidate } from './candidate.ts';
-
 export interface Admission {
   /** Why the plugin is refused. Empty when it is admitted. */
   readonly problems: Problem[];
@@ -63,8 +61,8 @@ interface Assessment {
 
 /** Decides whether a version of a plugin may be served. Nothing is recorded for one that breaks a caller. */
 export async function admit(history: History, candidate: Candidate, options: AdmitOptions): Promise<Admission> {
-  const plan = await planFor(history, candidate, options);
-  const { problems, notes, revisions, newContracts, newOwners } = plan;
+  const assessment = await assess(history, candidate, options);
+  const { problems, notes, revisions, newContracts, newOwners } = assessment;
   if (problems.length > 0) return refusal(problems);
   if (!options.record) {
     return { problems, notes, revisions, unrecorded: [...newContracts, ...newOwners].map((each) => each.activity) };
@@ -87,40 +85,40 @@ export async function admit(history: History, candidate: Candidate, options: Adm
   return { problems, notes, revisions, unrecorded };
 }
 
-async function planFor(
+async function assess(
   history: History,
   candidate: Candidate,
   { others, judge = judgeHere }: AdmitOptions,
 ): Promise<Assessment> {
   const problems = history.damage({ plugin: candidate.plugin, activities: [...candidate.contracts.keys()] });
-  const plan: Assessment = { problems, notes: [], revisions: new Map(), newContracts: [], newOwners: [] };
-  if (problems.length > 0) return plan;
+  const assessment: Assessment = { problems, notes: [], revisions: new Map(), newContracts: [], newOwners: [] };
+  if (problems.length > 0) return assessment;
 
   const declared = await inTurns(declaring(candidate, history));
   problems.push(...claimProblems(history, candidate.plugin, declared, others));
-  if (problems.length > 0) return plan;
+  if (problems.length > 0) return assessment;
 
   const dropped = reviewDropped(history, candidate, declared, others);
   problems.push(...dropped.problems);
-  plan.notes.push(...dropped.notes);
+  assessment.notes.push(...dropped.notes);
 
   // What a new revision holds is worked out here, in turns, and not all at once for the release's id.
   await mapInTurns(declared, ({ recordedAs, toRecord }) => recordedAs ?? toRecord());
   let origin: Origin | undefined;
   for (const activity of declared) {
     const { recordedAs, revisions } = activity;
-    if (recordedAs) plan.revisions.set(activity.name, recordedAs.revision);
+    if (recordedAs) assessment.revisions.set(activity.name, recordedAs.revision);
     if (recordedAs?.revision === revisions.length && recordedAs.plugin === candidate.plugin) continue;
     origin ??= originOf(candidate, declared);
     await giveWay();
-    await planChange(plan, history, activity, origin, judge);
+    await assessChange(assessment, history, activity, origin, judge);
   }
-  plan.notes.push(...plan.newContracts.flatMap(notesOnSecrets));
-  return plan;
+  assessment.notes.push(...assessment.newContracts.flatMap(notesOnSecrets));
+  return assessment;
 }
 
-async function planChange(
-  plan: Assessment,
+async function assessChange(
+  assessment: Assessment,
   history: History,
   activity: Declared,
   origin: Origin,
@@ -129,21 +127,21 @@ async function planChange(
   const { name, recordedAs, revisions } = activity;
   const newest = revisions.at(-1);
   if (newest === undefined) {
-    plan.newContracts.push(nextRevision(activity, origin, { verdict: 'ordered' }));
+    assessment.newContracts.push(nextRevision(activity, origin, { verdict: 'ordered' }));
     return;
   }
 
   const isMoving = newest.retired === undefined && newest.plugin !== origin.plugin;
-  if (isMoving) plan.notes.push(`${name} moves from ${newest.plugin} to ${origin.plugin}.`);
-  if (recordedAs && isMoving) plan.newOwners.push(history.successorOf(name, origin));
+  if (isMoving) assessment.notes.push(`${name} moves from ${newest.plugin} to ${origin.plugin}.`);
+  if (recordedAs && isMoving) assessment.newOwners.push(history.successorOf(name, origin));
   if (recordedAs && newest.retired !== undefined)
-    plan.notes.push(`${name} is still declared, though retired: ${newest.retired}`);
+    assessment.notes.push(`${name} is still declared, though retired: ${newest.retired}`);
   if (recordedAs && holds(newest, activity.contract)) return;
 
   const { verdict, problems, notes } = await judge(activity.contract, revisions, recordedAs?.revision);
-  plan.problems.push(...problems);
-  plan.notes.push(...notes);
-  if (!recordedAs) plan.newContracts.push(nextRevision(activity, origin, { verdict }));
+  assessment.problems.push(...problems);
+  assessment.notes.push(...notes);
+  if (!recordedAs) assessment.newContracts.push(nextRevision(activity, origin, { verdict }));
 }
 
 function refusal(problems: Problem[]): Admission {
@@ -158,14 +156,15 @@ function cannotRecord(history: History, { activity }: Revision, error: unknown):
   };
 }
 
-// A plugin that stops declaring a live activity breaks its callers, unless the activity has moved to another plugin or
-// the whole plugin has gone back to a state from before the activity was added.
-//
-// Going back and dropping can look alike, so the history decides. Every contract of the candidate must be recorded,
-// and either they are exactly a recorded release, or the missing activity came in a later release than all of them.
-// A version number that has not gone back with them gives the change away as a removal.
-
-export function reviewDropped(
+/**
+ * A plugin that stops declaring a live activity breaks its callers, unless the activity has moved to another plugin or
+ * the whole plugin has gone back to a state from before the activity was added.
+ *
+ * Going back and dropping can look alike, so the history decides. Every contract of the candidate must be recorded,
+ * and either they are exactly a recorded release, or the missing activity came in a later release than all of them.
+ * A version number that has not gone back with them gives the change away as a removal.
+ */
+function reviewDropped(
   history: History,
   candidate: Candidate,
   declared: readonly Declared[],
@@ -188,7 +187,7 @@ export function reviewDropped(
   return { problems, notes };
 }
 
-export function droppedProblem(name: string, plugin: string): Problem {
+function droppedProblem(name: string, plugin: string): Problem {
   return {
     message: `${name} is recorded in contracts/ but ${plugin} no longer declares it, which breaks its callers.`,
     remedy: `Declare it again, or withdraw it on purpose: riser contracts retire ${name} --reason "..."`,

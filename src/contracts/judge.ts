@@ -19,23 +19,36 @@ import { distinctTypes } from '../schema/model/node.ts';
 import { asDeclared, revealed } from './recorded-form.ts';
 import { type Recorded, type Revision, splitAtLastBreak } from './revision.ts';
 
+const FINDINGS_SHOWN = 10;
+
+const ROLES = ['input', 'output'] as const;
+
+/** These are about missing fields, on which a digest has the effect that its value has. */
+const ABSENCE_RULES = ['default', 'absence', 'zero'];
+
+const UNKNOWN_VALUE = 'Not proven safe. Only one version lists a secret value, and contracts/ keeps just its digest.';
+
 /** A finding, with the newest revision that it holds for. */
 export interface RevisionFinding extends Finding {
   readonly revision: number;
 }
 
-export interface Judgement {
+interface Judgement {
   readonly verdict: Verdict;
   readonly findings: readonly RevisionFinding[];
 }
-
-const FINDINGS_SHOWN = 10;
 
 /** What the gate says of a contract that is not an activity's newest. A rollback has no verdict. */
 export interface Review {
   readonly verdict?: Verdict;
   readonly problems: readonly Problem[];
   readonly notes: readonly string[];
+}
+
+interface Revealed {
+  readonly contract: Contract;
+  /** The subschemas that list a value of which only the digest is known. */
+  readonly unknown: Record<Role, ReadonlySet<JsonObject>>;
 }
 
 /** `rolledBackTo` is the number of the revision that has this very contract. */
@@ -79,7 +92,7 @@ export function judgeContract(contract: Contract, revisions: readonly Revision[]
 }
 
 /** Why a breaking version is refused, with the command that would let it through. */
-export function problemsWith(activity: string, { findings }: Judgement): Problem[] {
+function problemsWith(activity: string, { findings }: Judgement): Problem[] {
   const breaks = findings.filter(isBreak);
   const shown = breaks.slice(0, FINDINGS_SHOWN);
   const accept = `If callers may break: riser contracts accept ${activity} --reason "..."`;
@@ -93,14 +106,14 @@ export function problemsWith(activity: string, { findings }: Judgement): Problem
   }));
 }
 
-export function notesOn(activity: string, { verdict, findings }: Judgement): string[] {
+function notesOn(activity: string, { verdict, findings }: Judgement): string[] {
   if (verdict !== 'ordered') return [];
   const ordered = findings.filter((finding) => finding.verdict === 'ordered');
   return [`${activity} has ordered changes: update every host before callers rely on them. ${listed(ordered)}`];
 }
 
 /** Says what callers lose. Nothing here may stand in the way of a rollback, not even a fault in the checker. */
-export function describeRollback(target: Revision, contract: Contract, newest: Revision): string {
+function describeRollback(target: Revision, contract: Contract, newest: Revision): string {
   const headline = `${target.activity} is rolled back from revision ${newest.revision} to ${target.revision}.`;
   try {
     const { findings } = compareRecorded(newest, asDeclared(contract), { witnesses: false });
@@ -141,9 +154,7 @@ function asReserved(finding: Finding, newest: Contract, superseded: readonly Rev
   };
 }
 
-// Runs in a helper thread: one comparison may be long, and a contract is compared with each of its revisions.
-
-/** The contract and the revisions are JSON. */
+/** `judgeChange` for a helper thread, since comparisons may be long. The contract and the revisions are JSON. */
 export function review(contract: string, revisions: readonly string[], rolledBackTo: number | undefined): Review {
   return judgeChange(
     JSON.parse(contract) as Contract,
@@ -152,23 +163,10 @@ export function review(contract: string, revisions: readonly string[], rolledBac
   );
 }
 
-const ROLES = ['input', 'output'] as const;
-
-/** These are about missing fields, on which a digest has the effect that its value has. */
-const ABSENCE_RULES = ['default', 'absence', 'zero'];
-
-const UNKNOWN_VALUE = 'Not proven safe. Only one version lists a secret value, and contracts/ keeps just its digest.';
-
-interface Opened {
-  readonly contract: Contract;
-  /** The subschemas that list a value of which only the digest is known. */
-  readonly unknown: Record<Role, ReadonlySet<JsonObject>>;
-}
-
 /** `compareContracts` for contracts of which either may be recorded, by as much as the two records tell. */
 export function compareRecorded(older: Recorded, newer: Recorded, options?: { witnesses: boolean }): Comparison {
   const [was, is] = [roundedLike(older, newer), roundedLike(newer, older)];
-  const [before, after] = [opened(was, is), opened(is, was)];
+  const [before, after] = [withValuesOf(was, is), withValuesOf(is, was)];
   const { findings } = compareContracts(before.contract, after.contract, options);
   const isBroken = (role: Role): boolean => findings.some((each) => each.role === role && each.verdict === 'breaking');
   const doubts = ROLES.filter((role) => !isBroken(role)).flatMap((role) => doubtsAbout(role, before, after));
@@ -180,7 +178,7 @@ function roundedLike(recorded: Recorded, other: Recorded): Recorded {
   return mayBeRounded ? { ...recorded, contract: withoutDigits(recorded.contract) } : recorded;
 }
 
-function opened({ contract, salt }: Recorded, other: Recorded): Opened {
+function withValuesOf({ contract, salt }: Recorded, other: Recorded): Revealed {
   const [input, output] = ROLES.map((role) => {
     const schema = contract[role];
     if (salt === undefined || schema === undefined) return { schema, unknown: new Set<JsonObject>() };
@@ -196,7 +194,7 @@ function opened({ contract, salt }: Recorded, other: Recorded): Opened {
  * A digest may pass a pattern or a bound that its value fails, or the reverse. So where the writer of a payload lists
  * one, the reader must take any value there. Under a condition, neither more values nor fewer are safe to assume.
  */
-function doubtsAbout(role: Role, before: Opened, after: Opened): Finding[] {
+function doubtsAbout(role: Role, before: Revealed, after: Revealed): Finding[] {
   const doubt = (path: string): Finding => {
     const remedy = remedyFor('unproven', 'breaking');
     return { role, path, rule: 'unproven', verdict: 'breaking', message: UNKNOWN_VALUE, remedy };

@@ -1,5 +1,9 @@
 // A revision may hold less than its contract: digests for secret values and, in format 1, large integers rounded. So a
 // contract is matched with a revision by putting it in the same form.
+//
+// The gate needs to know only whether a secret default, constant or member of an enum is still the same. So each text
+// and number in one is replaced by a salted scrypt digest, written as a value of the same type, and examples are masked. To
+// judge a new contract, the gate puts back the values that it also has.
 import { randomBytes, scryptSync } from 'node:crypto';
 import { canonical, isObject, type JsonObject, someLeaf } from '../common/json.ts';
 import { remember } from '../common/memo.ts';
@@ -9,6 +13,26 @@ import { allSchemasIn } from '../schema/keywords.ts';
 import { typeOfValue } from '../schema/model/node.ts';
 import { MASK, mayHaveSecrets, replaceSecretValues, VALUE_KEYWORDS } from '../schema/secrets.ts';
 import { checksumOf, type Recorded, type Revision } from './revision.ts';
+
+const PREFIX = 'scrypt:';
+
+/** scrypt's N, which is part of the format. A long enum is a vocabulary, and would hold a load up at the full cost. */
+const COST = { full: 2 ** 14, inLongEnum: 2 ** 7 };
+const LONGEST_SHORT_ENUM = 8;
+
+/** How many of a schema's values that are not secret are tried, at the full cost, for one that has lost its mark. */
+const UNMARKED_TRIED = 32;
+
+type Leaf = string | number | bigint;
+
+interface SecretSite {
+  readonly holder: JsonObject;
+  readonly keyword: string;
+  readonly cost: number;
+}
+
+/** Every load asks again for the same values. */
+const digests = new Map<string, Buffer>();
 
 /** The checksums that a contract has in each form that it was matched in. Every load asks again. */
 const checksums = new WeakMap<Contract, Map<string, string>>();
@@ -58,33 +82,7 @@ export function recordedForm(
   };
 }
 
-// What contracts/ holds in the place of a secret field's values.
-//
-// The gate needs to know only whether a default, a constant or a member of an enum is still the same. So each text and
-// number in one is replaced by a salted scrypt digest, written as a value of the same type, and examples are masked. To
-// judge a new contract, the gate puts back the values that it also has.
-
-const PREFIX = 'scrypt:';
-
-/** scrypt's N, which is part of the format. A long enum is a vocabulary, and would hold a load up at the full cost. */
-const COST = { full: 2 ** 14, inLongEnum: 2 ** 7 };
-const LONGEST_SHORT_ENUM = 8;
-
-/** How many of a schema's values that are not secret are tried, at the full cost, for one that has lost its mark. */
-const UNMARKED_TRIED = 32;
-
-type Leaf = string | number | bigint;
-
-interface SecretSite {
-  readonly holder: JsonObject;
-  readonly keyword: string;
-  readonly cost: number;
-}
-
-/** Every load asks again for the same values. */
-const digests = new Map<string, Buffer>();
-
-export function concealed(contract: Contract, salt: string): Contract {
+function concealed(contract: Contract, salt: string): Contract {
   const conceal = (schema: Schema | undefined): Schema | undefined =>
     mayHaveSecrets(schema) ? replaceLeaves(schema!, (leaf, { cost }) => digestOf(leaf, salt, cost)) : schema;
   return { ...contract, input: conceal(contract.input), output: conceal(contract.output) };

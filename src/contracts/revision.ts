@@ -3,6 +3,9 @@ import type { Contract } from '../schema/contract.ts';
 import { withDigits } from '../schema/digits.ts';
 import type { Verdict } from '../schema/evolution/finding.ts';
 
+/** Checksums by contract, since every load needs those of the contracts that are serving. */
+const known = new WeakMap<Contract, string>();
+
 /** One step in an activity's history: a new contract, a new owner, or its retirement. Plain JSON. */
 export interface Revision {
   readonly activity: string;
@@ -38,9 +41,6 @@ export function splitAtLastBreak(revisions: readonly Revision[]): { superseded: 
   const start = Math.max(lastBreak, 0);
   return { superseded: revisions.slice(0, start), binding: revisions.slice(start) };
 }
-
-/** Every load asks again for the contracts that are serving. */
-const known = new WeakMap<Contract, string>();
 
 /**
  * Identifies a contract by its content, whatever the order of its keys. Recorded files hold the result, so it is

@@ -1,6 +1,5 @@
 import { type Location, Refusal } from '../common/problem.ts';
-import type { RunningPlugin } from '../host/running-plugin.ts';
-import type { Learned } from '../plugins/plugin.ts';
+import type { Descriptor, Learned } from '../plugins/plugin.ts';
 import type { Settings } from '../settings/settings.ts';
 import { type Admission, admit, type AdmitOptions, type Candidate } from './gate.ts';
 import type { History, Revision } from './history.ts';
@@ -12,14 +11,14 @@ import type { SharedHistory } from './shared-history.ts';
  */
 export class SharedGate {
   /** Why the last attempt to use Temporal failed. */
-  lag: string | undefined;
+  outage: string | undefined;
   readonly #settings: Settings;
-  readonly #plugin: RunningPlugin;
+  readonly #descriptor: Descriptor;
   #sharedHistory: SharedHistory | undefined;
 
-  constructor(settings: Settings, plugin: RunningPlugin) {
+  constructor(settings: Settings, descriptor: Descriptor) {
     this.#settings = settings;
-    this.#plugin = plugin;
+    this.#descriptor = descriptor;
   }
 
   get revisions(): Revision[] {
@@ -28,7 +27,7 @@ export class SharedGate {
 
   /** The description that a host admitted last. */
   async last(declaredAt: Location): Promise<Learned | undefined> {
-    await this.#withSharedHistory((sharedHistory) => sharedHistory.catchUp());
+    await this.#withSharedHistory((history) => history.catchUp());
     return this.#sharedHistory?.last(declaredAt);
   }
 
@@ -36,9 +35,9 @@ export class SharedGate {
     try {
       const judged = await this.#judgeAndShare(learned, files, candidate, options);
       if (judged.problems.length > 0) return judged;
-      const admission = options.record ? await this.#file(judged, files, candidate, options) : judged;
-      if (this.lag === undefined) return admission;
-      const note = `The history in Temporal cannot be used, so the host keeps trying: ${this.lag}`;
+      const admission = options.record ? await this.#writeFiles(judged, files, candidate, options) : judged;
+      if (this.outage === undefined) return admission;
+      const note = `The history in Temporal cannot be used, so the host keeps trying: ${this.outage}`;
       return { ...admission, notes: [...admission.notes, note] };
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
@@ -58,22 +57,24 @@ export class SharedGate {
   ): Promise<Admission> {
     for (;;) {
       const isShared = (): boolean => this.#sharedHistory?.has(learned) ?? false;
-      if (!isShared() || this.lag !== undefined)
-        await this.#withSharedHistory((sharedHistory) => sharedHistory.catchUp());
+      if (!isShared() || this.outage !== undefined) await this.#withSharedHistory((history) => history.catchUp());
       const judged = await admit(await files.including(this.revisions), candidate, { ...options, record: false });
-      if (judged.problems.length > 0 || !options.record || isShared() || this.lag !== undefined) return judged;
-      const isAppended = await this.#withSharedHistory((sharedHistory) =>
-        sharedHistory.append(learned, candidate.version),
-      );
+      if (judged.problems.length > 0 || !options.record || isShared() || this.outage !== undefined) return judged;
+      const isAppended = await this.#withSharedHistory((history) => history.append(learned, candidate.version));
       if (isAppended !== false) return judged;
     }
   }
 
   /** Writes to contracts/ what it lacks, and gives the revisions by their numbers in the whole history. */
-  async #file(judged: Admission, files: History, candidate: Candidate, options: AdmitOptions): Promise<Admission> {
+  async #writeFiles(
+    judged: Admission,
+    files: History,
+    candidate: Candidate,
+    options: AdmitOptions,
+  ): Promise<Admission> {
     const isWhole = (await files.including(this.revisions)) === files;
     if (isWhole && judged.unrecorded.length === 0) return judged;
-    const { activities, workflows, hooks, triggers } = this.#plugin.descriptor;
+    const { activities, workflows, hooks, triggers } = this.#descriptor;
     const declared = new Set([...activities, ...workflows, ...hooks, ...triggers].map(({ name }) => name));
     const learned = new Set([...candidate.contracts.keys()].filter((name) => !declared.has(name)));
     const filed = await admit(files, candidate, { ...options, learned });
@@ -88,20 +89,18 @@ export class SharedGate {
   }
 
   /** Undefined when the host has no Temporal, or cannot use it now. */
-  async #withSharedHistory<Result>(
-    work: (sharedHistory: SharedHistory) => Promise<Result>,
-  ): Promise<Result | undefined> {
+  async #withSharedHistory<Result>(work: (history: SharedHistory) => Promise<Result>): Promise<Result | undefined> {
     if (this.#settings.temporal === false) return undefined;
     const [{ SharedHistory }, { reasonOf }] = await Promise.all([
       import('./shared-history.ts'),
       import('../temporal/server.ts'),
     ]);
-    this.lag = undefined;
+    this.outage = undefined;
     try {
-      return await work((this.#sharedHistory ??= new SharedHistory(this.#settings, this.#plugin.name)));
+      return await work((this.#sharedHistory ??= new SharedHistory(this.#settings, this.#descriptor.name)));
     } catch (error) {
       if (error instanceof Refusal) throw error;
-      this.lag = reasonOf(error);
+      this.outage = reasonOf(error);
       return undefined;
     }
   }

@@ -20,6 +20,28 @@ const GRPC_CODES = { notFound: 5, alreadyExists: 6 };
 const REJECT_DUPLICATE = 3;
 const CENTURY = { seconds: 100 * 365 * 86_400 };
 
+const FORMAT = 1;
+const ENCODING = 'binary/riser-learned';
+
+/** Contracts repeat each other's schemas, which a wide window finds even at a quick setting. */
+const COMPRESSION = { params: { [constants.BROTLI_PARAM_QUALITY]: 4, [constants.BROTLI_PARAM_LGWIN]: 24 } };
+
+/** One description as it was admitted, with a checksum in place of each contract. */
+interface Outline extends Omit<Learned, 'activities'> {
+  readonly version?: string;
+  readonly release: string;
+  /** As in a revision. */
+  readonly exact?: boolean;
+  readonly activities: readonly (Omit<Activity, 'contract' | 'declaredAt'> & { readonly checksum: string })[];
+}
+
+/** Its contracts keep their secret values, since a host serves by them while the source is down. */
+interface Entry {
+  readonly outline: Outline;
+  /** Those that no earlier entry has, by checksum. They are the bulk, and are unpacked only when one is needed. */
+  readonly contracts: () => Readonly<Record<string, Contract>>;
+}
+
 export class SharedHistory {
   readonly #server: TemporalServer;
   readonly #service: string;
@@ -145,29 +167,7 @@ export class SharedHistory {
   }
 }
 
-const FORMAT = 1;
-const ENCODING = 'binary/riser-learned';
-
-/** Contracts repeat each other's schemas, which a wide window finds even at a quick setting. */
-const COMPRESSION = { params: { [constants.BROTLI_PARAM_QUALITY]: 4, [constants.BROTLI_PARAM_LGWIN]: 24 } };
-
-/** One description as it was admitted, with a checksum in place of each contract. */
-export interface Outline extends Omit<Learned, 'activities'> {
-  readonly version?: string;
-  readonly release: string;
-  /** As in a revision. */
-  readonly exact?: boolean;
-  readonly activities: readonly (Omit<Activity, 'contract' | 'declaredAt'> & { readonly checksum: string })[];
-}
-
-/** Its contracts keep their secret values, since a host serves by them while the source is down. */
-export interface Entry {
-  readonly outline: Outline;
-  /** Those that no earlier entry has, by checksum. They are the bulk, and are unpacked only when one is needed. */
-  readonly contracts: () => Readonly<Record<string, Contract>>;
-}
-
-export function packEntry({ outline, contracts }: Entry): Promise<Payload[]> {
+function packEntry({ outline, contracts }: Entry): Promise<Payload[]> {
   const metadata = { encoding: Buffer.from(ENCODING), format: Buffer.from(String(FORMAT)) };
   const pack = async (part: object): Promise<Payload> => ({
     metadata,
@@ -177,7 +177,7 @@ export function packEntry({ outline, contracts }: Entry): Promise<Payload[]> {
 }
 
 /** An entry that cannot be read refuses its plugin: it is never taken for an empty history. */
-export function unpackEntry([outline, contracts]: readonly Payload[], id: string): Entry {
+function unpackEntry([outline, contracts]: readonly Payload[], id: string): Entry {
   const refusal = (fault: string, remedy: string): Refusal =>
     new Refusal([{ message: `The learned history in Temporal (workflow ${id}) ${fault}.`, remedy }]);
   const format = Number(Buffer.from(outline?.metadata?.format ?? []).toString());

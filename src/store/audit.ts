@@ -1,3 +1,4 @@
+// An audit file is JSON lines: for each command an intent, and later a result with the same id.
 import { randomUUID } from 'node:crypto';
 import { createReadStream, existsSync } from 'node:fs';
 import { mkdir, open, readdir } from 'node:fs/promises';
@@ -9,14 +10,7 @@ import type { AuditFilter, AuditOutcome, AuditPage, AuditRecord } from '../resou
 import type { Settings } from '../settings/settings.ts';
 import { instanceId } from '../telemetry/log.ts';
 
-/** What an operator asks for. It never holds a payload. */
-export interface Command {
-  /** Such as `schedule.delete`. */
-  readonly action: string;
-  readonly target: string;
-  /** The operator's own words, such as a reason. */
-  readonly note?: string;
-}
+const FORMAT = 1;
 
 const MAX_NOTE_LENGTH = 256;
 const MAX_TARGET_LENGTH = 1000;
@@ -29,6 +23,36 @@ const UNSENT: readonly string[] = [
   'starting',
   'stopping',
 ];
+
+interface Line {
+  readonly format: number;
+  readonly id: string;
+  /** An ISO 8601 time in UTC. */
+  readonly at: string;
+}
+
+interface Intent extends Line {
+  readonly service: string;
+  readonly host: string;
+  readonly action: string;
+  readonly target: string;
+  readonly note?: string;
+}
+
+interface Result extends Line {
+  readonly outcome: AuditOutcome;
+  /** The failure's code. Its message could quote a payload. */
+  readonly code?: string;
+}
+
+/** What an operator asks for. It never holds a payload. */
+export interface Command {
+  /** Such as `schedule.delete`. */
+  readonly action: string;
+  readonly target: string;
+  /** The operator's own words, such as a reason. */
+  readonly note?: string;
+}
 
 /** The audit file of this process. Only this process appends to it, so hosts can share the folder over a network. */
 export class Audit {
@@ -101,32 +125,7 @@ function outcomeOfError(error: unknown): AuditOutcome {
   return UNSENT.includes(error.code) ? 'failed' : 'unknown';
 }
 
-// An audit file is JSON lines: for each command an intent, and later a result with the same id.
-
-export const FORMAT = 1;
-
-interface Line {
-  readonly format: number;
-  readonly id: string;
-  /** An ISO 8601 time in UTC. */
-  readonly at: string;
-}
-
-export interface Intent extends Line {
-  readonly service: string;
-  readonly host: string;
-  readonly action: string;
-  readonly target: string;
-  readonly note?: string;
-}
-
-export interface Result extends Line {
-  readonly outcome: AuditOutcome;
-  /** The failure's code. Its message could quote a payload. */
-  readonly code?: string;
-}
-
-export function auditFolderOf(stateDir: string): string {
+function auditFolderOf(stateDir: string): string {
   return join(stateDir, 'audit');
 }
 

@@ -8,11 +8,11 @@ import { type Allowance, type StateDisk, STORAGE_FULL } from './state-disk.ts';
 
 const NO_SPACE: readonly unknown[] = ['ENOSPC', 'EDQUOT'];
 
-/** That a service has needed a file. */
+/** A service's record that it needs a file. */
 export interface Claim {
-  /** When it last did. */
+  /** When it was last renewed. */
   readonly at: number;
-  /** The id of a workflow that did, or empty. */
+  /** The id of a workflow that needs the file, or empty. */
   readonly run: string;
 }
 

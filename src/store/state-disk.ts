@@ -49,7 +49,7 @@ export class StateDisk {
     this.#exceeded = exceeded;
   }
 
-  /** As of the last look. Undefined while there is room. */
+  /** As of the last `look`. Undefined while there is room. */
   get shortage(): Storage | undefined {
     if (this.#disk.free < AUDIT_BYTES) return 'full';
     return this.#lacked === undefined ? undefined : 'uploads-full';
@@ -66,7 +66,7 @@ export class StateDisk {
     if (this.#hasRoom(this.#lacked, false)) this.#lacked = undefined;
   }
 
-  /** What an open run has made is owed its room: it may pass the quota, and use half of the reserve. */
+  /** `isOwed` is for a value that an open run has made. It may pass the quota, and use half of the reserve. */
   async allow(isOwed: boolean): Promise<Allowance> {
     const isFirst = this.#count === undefined;
     const counted = this.#countWithin(COUNT_EVERY_MS.usual);

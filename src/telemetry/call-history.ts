@@ -9,7 +9,13 @@ export const DURATION_BOUNDS = [
   0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300,
 ];
 
-export const BUCKETS = DURATION_BOUNDS.length + 1;
+const BUCKETS = DURATION_BOUNDS.length + 1;
+
+export const STEP_MS = 5000;
+export const MAX_STEPS = 180;
+
+/** The cells of a tally are the duration buckets, and then this one. */
+const ERRORS = BUCKETS;
 
 export class Histogram {
   readonly counts = Array.from({ length: BUCKETS }, () => 0);
@@ -43,12 +49,6 @@ export function quantile(counts: readonly number[], share: number): number | und
   }
   return undefined;
 }
-
-export const STEP_MS = 5000;
-export const MAX_STEPS = 180;
-
-/** The cells of a tally are the duration buckets, and then this one. */
-const ERRORS = BUCKETS;
 
 /** Attempts over some time. */
 export class Tally {

@@ -1,9 +1,9 @@
 import { hostname } from 'node:os';
 import { type DestinationStream, type Logger, pino } from 'pino';
-import type { LogLevel, LogRecord } from '../plugins/threads/protocol.ts';
 import type { Settings } from '../settings/settings.ts';
 import type { Metrics } from './metrics.ts';
 import { LogOutput } from './output.ts';
+import type { LogLevel, LogRecord } from './records.ts';
 
 export type { Logger } from 'pino';
 

@@ -1,8 +1,16 @@
 // The host's counts in OpenTelemetry's data model. Labels are made only here, when somebody reads the counts, and each
 // value of one is a declared name or comes from a fixed list: a caller cannot add a series.
+import { hostname } from 'node:os';
 import { type Attributes, ValueType } from '@opentelemetry/api';
 import { millisToHrTime } from '@opentelemetry/core';
 import { PrometheusSerializer } from '@opentelemetry/exporter-prometheus';
+import {
+  defaultResource,
+  detectResources,
+  envDetector,
+  type Resource,
+  resourceFromAttributes,
+} from '@opentelemetry/resources';
 import {
   AggregationTemporality,
   type DataPoint,
@@ -14,8 +22,11 @@ import { VERSION } from '../common/version.ts';
 import type { Readiness } from '../resources/listings.ts';
 import type { Settings } from '../settings/settings.ts';
 import { DURATION_BOUNDS, type Durations, type Histogram } from './call-history.ts';
+import { instanceOf } from './log.ts';
 import type { Metrics, PluginMetrics } from './metrics.ts';
-import { PLATFORM_SCOPE, resourceOf } from './resource.ts';
+
+/** The scope of the metrics and spans that have the platform's names. */
+export const PLATFORM_SCOPE = 'github.com/backplane-labs/backplane';
 
 type Point<Value> = readonly [attributes: Attributes, value: Value];
 
@@ -35,7 +46,7 @@ interface PluginLoad {
 }
 
 export function metricData(sources: MetricSources): ScopeMetrics[] {
-  const make = new Maker(sources.metrics.startedAt);
+  const make = new MetricFactory(sources.metrics.startedAt);
   const hasPoints = ({ dataPoints }: MetricData): boolean => dataPoints.length > 0;
   const own = [...callMetrics(sources, make), ...pluginMetrics(sources, make)];
   return [
@@ -44,7 +55,30 @@ export function metricData(sources: MetricSources): ScopeMetrics[] {
   ];
 }
 
-function platformMetrics({ metrics, settings, readiness }: MetricSources, make: Maker): MetricData[] {
+export function prometheusText(sources: MetricSources): string {
+  const resource = resourceOf(sources.settings);
+  return new PrometheusSerializer().serialize({ resource, scopeMetrics: metricData(sources) });
+}
+
+/**
+ * The attributes that identify a host in its spans and metrics; `OTEL_SERVICE_NAME` and `OTEL_RESOURCE_ATTRIBUTES` win. The SDK's
+ * detector of processes is left out, since it sends the command line, which may hold a token.
+ */
+export function resourceOf(settings: Settings): Resource {
+  const own = resourceFromAttributes({
+    'service.name': settings.service,
+    'service.version': VERSION,
+    'service.instance.id': instanceOf(settings),
+    'deployment.environment.name': settings.env.BACKPLANE_ENVIRONMENT || undefined,
+    'host.name': hostname(),
+    'process.pid': process.pid,
+  });
+  return defaultResource()
+    .merge(own)
+    .merge(detectResources({ detectors: [envDetector] }));
+}
+
+function platformMetrics({ metrics, settings, readiness }: MetricSources, make: MetricFactory): MetricData[] {
   const byOutcome = (label: string, all: ReadonlyMap<string, Durations>): Point<Histogram>[] =>
     [...all].flatMap(([name, { ok, error }]) =>
       labelled({ [label]: `${settings.service}.${name}` }, 'outcome', { ok, error }),
@@ -68,7 +102,7 @@ function platformMetrics({ metrics, settings, readiness }: MetricSources, make: 
   ];
 }
 
-function callMetrics({ metrics, settings, readiness }: MetricSources, make: Maker): MetricData[] {
+function callMetrics({ metrics, settings, readiness }: MetricSources, make: MetricFactory): MetricData[] {
   const activities = [...metrics.activities].map(
     ([name, of]) => [{ activity: `${settings.service}.${name}` }, of] as const,
   );
@@ -90,7 +124,7 @@ function callMetrics({ metrics, settings, readiness }: MetricSources, make: Make
   ];
 }
 
-function pluginMetrics({ metrics, registry }: MetricSources, make: Maker): MetricData[] {
+function pluginMetrics({ metrics, registry }: MetricSources, make: MetricFactory): MetricData[] {
   const counted = (count: (of: PluginMetrics) => number): Point<number>[] =>
     [...metrics.plugins].map(([plugin, of]) => [{ plugin }, count(of)]);
   const measured = (measure: (plugin: PluginLoad) => number): Point<number>[] =>
@@ -115,7 +149,7 @@ function labelled<Value>(labels: Attributes, label: string, values: Readonly<Rec
 }
 
 /** Makes cumulative metrics as of now. */
-class Maker {
+class MetricFactory {
   readonly #times: Pick<DataPoint<unknown>, 'startTime' | 'endTime'>;
 
   constructor(startedAt: number) {
@@ -145,9 +179,4 @@ class Maker {
       dataPoints: points.map(([attributes, value]) => ({ attributes, value, ...this.#times })),
     };
   }
-}
-
-export function prometheusText(sources: MetricSources): string {
-  const resource = resourceOf(sources.settings);
-  return new PrometheusSerializer().serialize({ resource, scopeMetrics: metricData(sources) });
 }

@@ -1,12 +1,18 @@
 import { remember } from '../common/memo.ts';
 import type { FailureCode } from '../envelope/failure.ts';
-import { type Counts, OTHER_PATHS } from '../plugins/threads/protocol.ts';
 import type { Role } from '../schema/contract.ts';
 import { CallHistory, Durations, Histogram } from './call-history.ts';
+import { type Counts, OTHER_PATHS } from './records.ts';
 
 /** Callers choose these paths, so only so many, and so long, are kept for an activity. */
 const MAX_DROPPED_PATHS = 64;
 const MAX_PATH_LENGTH = 256;
+
+/** How many of a plugin's log lines are kept. */
+export const MAX_LINES = 200;
+
+/** A plugin chooses how long its lines are, so their length is bounded as well as their number. */
+export const MAX_CHARACTERS = 256 * 1024;
 
 export class ActivityMetrics extends Durations {
   readonly failures = new Map<FailureCode, number>();
@@ -91,18 +97,13 @@ export class Metrics {
   }
 }
 
-export const MAX_LINES = 200;
-
-/** A plugin chooses how long its lines are, so their length is bounded as well as their number. */
-export const MAX_CHARACTERS = 256 * 1024;
-
 export interface KeptLine {
   readonly serial: number;
   /** As it was written to the log. */
   readonly json: string;
 }
 
-/** The last lines of one plugin's log. A line that alone would fill the room is left out. */
+/** The last lines of one plugin's log. A line that alone exceeds `MAX_CHARACTERS` is left out. */
 export class RecentLines {
   readonly #lines: KeptLine[] = [];
   #characters = 0;

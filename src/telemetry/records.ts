@@ -1,5 +1,20 @@
+// What a plugin's thread reports to the host's telemetry, as plain data.
 import type { Link, SpanContext } from '@opentelemetry/api';
 import type { ReadableSpan } from '@opentelemetry/sdk-trace-base';
+
+export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
+
+export interface LogRecord {
+  readonly level: LogLevel;
+  readonly message: string;
+  readonly fields: Readonly<Record<string, unknown>>;
+}
+
+/** How often each unknown field was dropped, by its path. */
+export type Counts = ReadonlyMap<string, number>;
+
+/** Stands for the dropped fields whose paths a report has no room for. */
+export const OTHER_PATHS = '*';
 
 export type PlainSpanContext = Omit<SpanContext, 'traceState'> & { readonly traceState?: string };
 

@@ -1,6 +1,5 @@
 import type { Environment } from '../settings/platform.ts';
-
-export type Signal = 'traces' | 'metrics';
+import type { Signal } from './exporters.ts';
 
 /** The signals for which the standard variables name an exporter or an address. With neither, nothing is ever sent. */
 export function exportedSignals(env: Environment): Signal[] {

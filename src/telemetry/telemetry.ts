@@ -11,7 +11,7 @@ import type { Tracer } from './tracer.ts';
 /** How long a stopping host waits for a collector. */
 const FLUSH_MS = 3000;
 
-/** What a running host tells of itself: its log, its counts and their history, and what it exports. */
+/** A running host's log, its counts and their history, and what it exports. */
 export class Telemetry {
   readonly context: { readonly log: Logger; readonly metrics: Metrics; readonly tracer?: Tracer };
   readonly #exporters: Exporters | undefined;
@@ -22,15 +22,18 @@ export class Telemetry {
     this.#exporters = exporters;
   }
 
-  /** The SDK reads the process's own variables, so they also decide whether it is loaded. */
-  static async open(settings: Settings): Promise<Telemetry> {
+  /**
+   * The SDK reads `process.env`, so that also decides whether it is loaded. Only with `ownsProcess` may the host register
+   * global providers.
+   */
+  static async open(settings: Settings, ownsProcess = false): Promise<Telemetry> {
     const metrics = new Metrics();
     const log = await createLogger(settings, metrics);
     const signals = exportedSignals(process.env);
     if (signals.length === 0) return new Telemetry({ log, metrics }, undefined);
 
     const { Exporters } = await import('./exporters.ts');
-    const exporters = new Exporters(signals, settings, log);
+    const exporters = new Exporters(signals, settings, log, ownsProcess);
     log.info({ signals }, 'exporting telemetry');
     return new Telemetry({ log, metrics, tracer: exporters.tracer }, exporters);
   }

@@ -11,15 +11,16 @@ import {
   SpanStatusCode,
   trace,
   type Tracer as Scope,
+  type TracerProvider,
 } from '@opentelemetry/api';
 import { TraceState, W3CTraceContextPropagator } from '@opentelemetry/core';
 import type { Resource } from '@opentelemetry/resources';
-import { BasicTracerProvider, type SpanProcessor } from '@opentelemetry/sdk-trace-base';
+import type { SpanProcessor } from '@opentelemetry/sdk-trace-base';
 import type { Info } from '@temporalio/activity';
 import { VERSION } from '../common/version.ts';
 import type { TraceContext } from '../envelope/trace.ts';
+import { PLATFORM_SCOPE } from './metric-data.ts';
 import type { PlainSpanContext, SpanRecord } from './records.ts';
-import { PLATFORM_SCOPE } from './resource.ts';
 
 export interface OpenSpan {
   /** For the work that is done under it. */
@@ -40,17 +41,15 @@ export class Tracer {
   readonly #service: string;
   readonly #resource: Resource;
   readonly #processors: readonly SpanProcessor[];
-  readonly #provider: BasicTracerProvider;
   readonly #own: Scope;
   readonly #temporal: Scope;
 
-  constructor(service: string, resource: Resource, spanProcessors: SpanProcessor[]) {
+  constructor(service: string, provider: TracerProvider, resource: Resource, spanProcessors: SpanProcessor[]) {
     this.#service = service;
     this.#resource = resource;
     this.#processors = spanProcessors;
-    this.#provider = new BasicTracerProvider({ resource, spanProcessors });
-    this.#own = this.#provider.getTracer('riser', VERSION);
-    this.#temporal = this.#provider.getTracer(`${PLATFORM_SCOPE}/temporal`);
+    this.#own = provider.getTracer('riser', VERSION);
+    this.#temporal = provider.getTracer(`${PLATFORM_SCOPE}/temporal`);
   }
 
   /** The span of a request that the host serves by more than one attempt. */
@@ -58,7 +57,7 @@ export class Tracer {
     return open(this.#own, name, parent, { kind: SpanKind.SERVER, attributes });
   }
 
-  /** The span of one attempt. Its name says, as on the platform, by which way its context came. */
+  /** The span of one attempt. As on the platform, its name says whether its parent came in Temporal's header or the envelope. */
   attempt(activity: string, plugin: { name: string; version?: string }, { origin, task }: TracedCall): OpenSpan {
     const parent = origin?.trace;
     const fullName = `${this.#service}.${activity}`;
@@ -99,10 +98,6 @@ export class Tracer {
       ended: true,
     };
     for (const processor of this.#processors) processor.onEnd(span);
-  }
-
-  close(): Promise<void> {
-    return this.#provider.shutdown();
   }
 }
 

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { startHost } from 'riser-host';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { exportedSignals } from '../../src/telemetry/signals.ts';
 import { plugin, project } from '../support/project.ts';
 import { type Json, serve } from '../support/riser.ts';
@@ -105,6 +106,33 @@ describe('what is exported', () => {
     ]);
     expect(collector.requests[0]?.body).toContain('with-a-parent');
     expect(collector.requests[0]?.body).not.toContain('with-no-parent');
+  });
+
+  test('spans go to Zipkin, and the log stays JSON at any level of diagnostics', async () => {
+    const collector = await startCollector();
+    const env = {
+      OTEL_TRACES_EXPORTER: 'zipkin',
+      OTEL_EXPORTER_ZIPKIN_ENDPOINT: `${collector.url}/zipkin`,
+      OTEL_LOG_LEVEL: 'debug',
+    };
+    const host = await serve(project(ECHO).dir, { env });
+    await host.call('Echo');
+    await host.stop();
+    expect(await host.logged(/^OpenTelemetry: Zipkin response status code: 200/)).toMatchObject({ level: 'info' });
+    expect(collector.requests).toMatchObject([{ path: '/zipkin', body: expect.stringContaining('riser.Echo') }]);
+  });
+
+  test("an embedded host exports, and leaves the global providers to its program", async () => {
+    const collector = await startCollector();
+    for (const [name, value] of Object.entries(collector.env)) vi.stubEnv(name, value);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const host = await startHost({ dir: project(ECHO).dir, port: false, temporal: false, logLevel: 'silent' });
+    await host.call('Echo', {});
+    await host.stop();
+    expect(namesOf(collector.spans)).toEqual(['riser.Echo']);
+    expect(collector.metrics.has('backplane.activity.duration')).toBe(true);
+    const registered = Reflect.get(globalThis, Symbol.for('opentelemetry.js.api.1')) as object;
+    expect(Object.keys(registered).sort()).toEqual(['diag', 'version']);
   });
 
   test('a collector that is gone is logged, and fails neither calls nor the stop', async () => {

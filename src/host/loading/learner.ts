@@ -1,6 +1,6 @@
 // Follows the source of one plugin that has `describe`.
 //
-// descriptions are taken in the plugin's running threads, outside any load, and only one that differs from the last asks for a
+// `describe` runs in the plugin's threads, outside any load, and only a result that differs from the last asks for a
 // load. There it is a candidate like any other: a new version, on the same threads, that replaces the serving one if the
 // gate admits it. If it is refused, or there is none, and no version serves, the fallback is the newest description that
 // was admitted before, on this machine or by another host.
@@ -12,10 +12,19 @@ import { askToDescribe, type DescribeResult, DescriptionCache } from '../../cont
 import type { Revision } from '../../contracts/revision.ts';
 import { SharedGate } from '../../contracts/shared-gate.ts';
 import type { Learned } from '../../plugins/plugin.ts';
+import { Clock } from '../../plugins/threads/watchdog.ts';
 import type { HostContext, RunningPlugin } from '../running-plugin.ts';
 import { type Candidate, ready, refused, serveActivities } from './candidate.ts';
 
-export interface LearnerParts {
+const RETRIES = { initialMs: 500, maxMs: 30_000 };
+
+/** However often a plugin asks, descriptions are at least this far apart. */
+const LEAST_GAP_MS = 500;
+
+/** The longest that a timer can wait. */
+const MAX_DELAY_MS = 2 ** 31 - 1;
+
+interface LearnerParts {
   /** Started, and serving nothing itself. It holds the threads for the versions that are learned. */
   readonly plugin: RunningPlugin;
   readonly exports: readonly string[];
@@ -28,8 +37,8 @@ export class Learner {
   readonly #parts: LearnerParts;
   readonly #cache: DescriptionCache;
   readonly #gate: SharedGate;
-  readonly #timetable: Timetable;
-  readonly #inTurn = pLimit(1);
+  readonly #timer: DescribeTimer;
+  readonly #oneAtATime = pLimit(1);
   readonly #versions = new WeakSet<RunningPlugin>();
   #described: DescribeResult | undefined;
   /** Why the last attempt gave no description. */
@@ -40,10 +49,10 @@ export class Learner {
     const { plugin, context } = parts;
     this.#parts = parts;
     this.#cache = new DescriptionCache(context.settings.cacheDir, plugin);
-    this.#gate = new SharedGate(context.settings, plugin);
-    this.#timetable = new Timetable(plugin.descriptor.relearnMs, () => void this.#relearn());
+    this.#gate = new SharedGate(context.settings, plugin.descriptor);
+    this.#timer = new DescribeTimer(plugin.descriptor.relearnMs, () => void this.#relearn());
     this.#described = this.#cache.repeatable;
-    plugin.onRelearn(() => this.#timetable.asked());
+    plugin.onRelearn(() => this.#timer.asked());
   }
 
   get sharedRevisions(): Revision[] {
@@ -62,7 +71,7 @@ export class Learner {
 
   async close(): Promise<void> {
     this.#isClosed = true;
-    this.#timetable.stop();
+    this.#timer.stop();
     await Promise.all([this.#gate.close(), this.#parts.plugin.close()]);
   }
 
@@ -70,12 +79,12 @@ export class Learner {
     const state = (): unknown => [this.#described?.learned.digest, this.#problems];
     const before = state();
     await this.#learn();
-    if (this.#gate.lag !== undefined || !isDeepStrictEqual(state(), before)) this.#parts.onChange();
+    if (this.#gate.outage !== undefined || !isDeepStrictEqual(state(), before)) this.#parts.onChange();
   }
 
   #learn(): Promise<void> {
     const { plugin, folder } = this.#parts;
-    return this.#inTurn(async () => {
+    return this.#oneAtATime(async () => {
       if (this.#isClosed) return;
       try {
         this.#described = await askToDescribe(plugin, this.#described, this.#cache.learned?.memo);
@@ -83,8 +92,8 @@ export class Learner {
       } catch (error) {
         this.#problems = problemsOf(error, folder);
       }
-      if (this.#gate.lag !== undefined || this.#problems.some(({ outage }) => outage)) this.#timetable.failed();
-      else this.#timetable.succeeded();
+      if (this.#gate.outage !== undefined || this.#problems.some(({ outage }) => outage)) this.#timer.failed();
+      else this.#timer.succeeded();
     });
   }
 
@@ -108,7 +117,7 @@ export class Learner {
     const admit: Candidate['admit'] = async (...gateArguments) => {
       const admission = await this.#gate.admit(learned, ...gateArguments);
       if (admission.problems.length === 0) await onAdmitted?.();
-      if (this.#gate.lag !== undefined) this.#timetable.failed();
+      if (this.#gate.outage !== undefined) this.#timer.failed();
       return admission;
     };
     try {
@@ -131,26 +140,16 @@ export class Learner {
   }
 }
 
-const RETRIES = { initialMs: 500, maxMs: 30_000 };
-
-/** However often a plugin asks, descriptions are at least this far apart. */
-const LEAST_GAP_MS = 500;
-
-/** The longest that a timer can wait. */
-const MAX_DELAY_MS = 2 ** 31 - 1;
-
 /** When a plugin is described next: at its interval, soon after it asks, and ever later while something is down. */
-export class Timetable {
+class DescribeTimer {
   readonly #intervalMs: number;
-  readonly #onDue: () => void;
-  #timer: NodeJS.Timeout | undefined;
-  #dueAt = Infinity;
+  readonly #clock: Clock;
   #retries = 0;
   #isStopped = false;
 
   constructor(intervalMs: number | undefined, onDue: () => void) {
     this.#intervalMs = intervalMs ?? Infinity;
-    this.#onDue = onDue;
+    this.#clock = new Clock(onDue);
   }
 
   asked(): void {
@@ -164,27 +163,17 @@ export class Timetable {
 
   /** Replaces whatever was planned, so that a plugin which asks as it fails does not hurry the retries. */
   failed(): void {
-    this.#dueAt = Infinity;
+    this.#clock.stop();
     this.#within(Math.min(backoffMs(RETRIES, this.#retries + 1), this.#intervalMs));
     this.#retries += 1;
   }
 
   stop(): void {
     this.#isStopped = true;
-    clearTimeout(this.#timer);
+    this.#clock.stop();
   }
 
   #within(delayMs: number): void {
-    const dueAt = performance.now() + delayMs;
-    if (this.#isStopped || dueAt >= this.#dueAt) return;
-    this.#dueAt = dueAt;
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(
-      () => {
-        this.#dueAt = Infinity;
-        this.#onDue();
-      },
-      Math.min(delayMs, MAX_DELAY_MS),
-    );
+    if (!this.#isStopped && delayMs !== Infinity) this.#clock.tickWithin(Math.min(delayMs, MAX_DELAY_MS));
   }
 }

@@ -167,7 +167,7 @@ export class Loader {
  * passes the same rules as any candidate, and its entry keeps the problems that it stands in for. Also gives every
  * candidate that was tried.
  */
-export async function selectWithFallbacks(
+async function selectWithFallbacks(
   candidates: readonly Candidate[],
   select: (candidates: readonly Candidate[]) => Promise<PluginEntry[]>,
 ): Promise<{ entries: PluginEntry[]; tried: Candidate[] }> {

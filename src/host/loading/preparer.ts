@@ -14,7 +14,7 @@ import { type HostContext, RunningPlugin } from '../running-plugin.ts';
 import { type Candidate, needsStart, ready, refused, startPlugin } from './candidate.ts';
 import type { Learner } from './learner.ts';
 
-/** Less is read in about the time that a thread would add to a save. */
+/** A plugin with more YAML and JSON than this is built in a helper thread. For less, the thread's start would cost more. */
 const LARGE_DOCUMENT_BYTES = 32 * 1024;
 
 const inThread = helperFor<typeof Builder>(new URL('../../plugins/build/build.js', import.meta.url));
@@ -29,7 +29,7 @@ interface Start {
   readonly learner: Learner | undefined;
 }
 
-/** Takes a folder as far as a started plugin, and does no more than what has changed calls for. */
+/** Takes a folder as far as a started plugin, and repeats only the steps whose inputs have changed. */
 export class Preparer {
   readonly #context: HostContext;
   readonly #environment: PluginEnvironment;

@@ -9,6 +9,18 @@ import type { Candidate } from './candidate.ts';
 /** Gives the reasons why some of the versions that would serve together must not. It is asked again after each refusal. */
 export type JointCheck = (claimants: readonly Claimant[], history: History) => Promise<Clash[]>;
 
+/** The version that a folder would serve, and the one that it serves now. */
+export interface Claimant {
+  readonly folder: string;
+  readonly plugin: RunningPlugin;
+  readonly serving: RunningPlugin | undefined;
+}
+
+export interface Clash {
+  readonly folder: string;
+  readonly problem: Problem;
+}
+
 interface Contender {
   readonly candidate: Candidate;
   readonly previous: PluginEntry | undefined;
@@ -106,20 +118,8 @@ function entryOf({ candidate, previous, problems, admission }: Contender): Plugi
   };
 }
 
-/** The version that a folder would serve, and the one that it serves now. */
-export interface Claimant {
-  readonly folder: string;
-  readonly plugin: RunningPlugin;
-  readonly serving: RunningPlugin | undefined;
-}
-
-export interface Clash {
-  readonly folder: string;
-  readonly problem: Problem;
-}
-
 /** Two folders with one plugin name. The one that serves under it keeps it, or else the folder that is named so. */
-export function pluginNameClashes(claimants: readonly Claimant[]): Clash[] {
+function pluginNameClashes(claimants: readonly Claimant[]): Clash[] {
   return contested(claimants, ({ plugin }) => [plugin.name]).flatMap(([name, rivals]) => {
     const keeper =
       rivals.find(({ serving }) => serving?.name === name) ?? rivals.find(({ folder }) => basename(folder) === name);
@@ -132,7 +132,7 @@ export function pluginNameClashes(claimants: readonly Claimant[]): Clash[] {
 }
 
 /** Two plugins with one activity name. Its recorded owner keeps it, or else the plugin that serves it, or else neither. */
-export function activityNameClashes(claimants: readonly Claimant[], history: History): Clash[] {
+function activityNameClashes(claimants: readonly Claimant[], history: History): Clash[] {
   return contested(claimants, ({ plugin }) => namesOf(plugin)).flatMap(([name, rivals]) => {
     const keeper =
       rivals.find(({ plugin }) => plugin.name === history.ownerOf(name)) ??

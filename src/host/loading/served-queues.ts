@@ -8,7 +8,7 @@ interface Namespace {
   readonly namespace: string;
 }
 
-export interface ServedQueue extends Namespace {
+interface ServedQueue extends Namespace {
   readonly service: string;
   /** What the project no longer offers there, and nothing was found to call. */
   readonly unused: readonly string[];

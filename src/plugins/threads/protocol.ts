@@ -1,12 +1,12 @@
 // What the host and a plugin's thread say to each other. All of it is plain data.
 import type { Failure, Outcome } from '../../envelope/failure.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
-import type { SpanRecord } from '../../telemetry/records.ts';
+import type { Counts, LogLevel, LogRecord, SpanRecord } from '../../telemetry/records.ts';
 import type { HandlerHookOptions } from '../author/hooks.ts';
 import type { Config } from '../config.ts';
 import type { Activity, Bundle, HookInputs } from '../plugin.ts';
 
-export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
+export type { LogLevel };
 
 /** All that a thread needs to start a plugin. */
 export interface Program {
@@ -108,23 +108,12 @@ export interface Fault {
   readonly stack?: string;
 }
 
-export interface LogRecord {
-  readonly level: LogLevel;
-  readonly message: string;
-  readonly fields: Readonly<Record<string, unknown>>;
-}
-
 /** What a plugin reports outside the result of any call. */
 export type Report =
   | { readonly type: 'relearn' }
   | { readonly type: 'log'; readonly record: LogRecord }
   | { readonly type: 'span'; readonly span: SpanRecord }
   | { readonly type: 'dropped'; readonly activity: string; readonly role: 'input' | 'output'; readonly paths: Counts };
-
-export type Counts = ReadonlyMap<string, number>;
-
-/** Stands for the dropped fields whose paths a report has no room for. */
-export const OTHER_PATHS = '*';
 
 export type FromThread =
   | Report

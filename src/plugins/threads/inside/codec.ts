@@ -2,7 +2,8 @@ import type { Contract, Role } from '../../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../../schema/decoder.ts';
 import { SECRET_FIELDS, secretFieldsIn } from '../../../schema/secret-fields.ts';
 import { mayHaveSecrets } from '../../../schema/secrets.ts';
-import { type Operation, type Origin, OTHER_PATHS } from '../protocol.ts';
+import { OTHER_PATHS } from '../../../telemetry/records.ts';
+import type { Operation, Origin } from '../protocol.ts';
 import type { Outbox } from './outbox.ts';
 
 const DROPPED_REPORT_MS = 250;

@@ -1,8 +1,9 @@
 import { inspect } from 'node:util';
 import { MAX_TEXT_LENGTH } from '../../../common/limits.ts';
 import { redact, redactValue } from '../../../common/masking.ts';
+import type { LogLevel } from '../../../telemetry/records.ts';
 import type { Log, LogMethod } from '../../author/context.ts';
-import type { LogLevel, Program } from '../protocol.ts';
+import type { Program } from '../protocol.ts';
 import type { Outbox } from './outbox.ts';
 
 const ENDED_CALLS_KEPT = 100;
