@@ -1,8 +1,8 @@
 // What only an operator may put in a history, and only with a reason: a retirement, and a deliberate break.
 import { likelyMeant } from '../common/nearest.ts';
 import { Refusal } from '../common/problem.ts';
-import { type Candidate, declaredBy, nextRevision, originOf } from './candidate.ts';
 import { codeOf } from './folder.ts';
+import { type Candidate, declaredBy, nextRevision, originOf } from './gate.ts';
 import type { History } from './history.ts';
 import { judgeContract, type RevisionFinding } from './judge.ts';
 import type { Revision } from './revision.ts';

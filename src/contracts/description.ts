@@ -6,7 +6,7 @@ import { formatBytes } from '../common/quantities.ts';
 import { jsonInTurns, mapInTurns } from '../common/turns.ts';
 import { areUnchanged, BUILDER, CacheFolder, fingerprintOfBytes } from '../plugins/build/cache.ts';
 import type { Config } from '../plugins/config.ts';
-import type * as Described from '../plugins/descriptor/described.ts';
+import type * as Described from '../plugins/descriptor/read-descriptor.ts';
 import type { Activity, Build, Descriptor, Learned } from '../plugins/plugin.ts';
 import { StartError } from '../plugins/threads/pool.ts';
 import type { Inspection, Question } from '../plugins/threads/protocol.ts';
@@ -18,7 +18,7 @@ const UNCHANGED = JSON.stringify({ unchanged: true });
 /** Of a `CacheEntry`. */
 const FORMAT = 1;
 
-const inThread = helperFor<typeof Described>(new URL('../plugins/descriptor/described.js', import.meta.url));
+const inThread = helperFor<typeof Described>(new URL('../plugins/descriptor/read-descriptor.js', import.meta.url));
 
 /** A started plugin that exports `describe`. */
 interface DescribingPlugin {
@@ -59,7 +59,7 @@ export async function askToDescribe(
   const { file, main, prefix } = plugin.descriptor;
   const read = await (described.length > LARGE_DESCRIPTION_BYTES
     ? inThread('project', 'readDescribed', described, { file, main, prefix })
-    : (await import('../plugins/descriptor/described.ts')).readDescribed(described, { file, main, prefix }));
+    : (await import('../plugins/descriptor/read-descriptor.ts')).readDescribed(described, { file, main, prefix }));
   const { etag, files, ...rest } = read;
   const activities = await mapInTurns(read.activities, (activity) => JSON.parse(activity) as Activity);
   const skipped = rest.skipped.map((each) => ({ ...each, reason: redact(each.reason, plugin.config.secrets) }));

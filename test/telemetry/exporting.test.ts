@@ -122,7 +122,7 @@ describe('what is exported', () => {
     expect(collector.requests).toMatchObject([{ path: '/zipkin', body: expect.stringContaining('riser.Echo') }]);
   });
 
-  test("an embedded host exports, and leaves the global providers to its program", async () => {
+  test('an embedded host exports, and leaves the global providers to its program', async () => {
     const collector = await startCollector();
     for (const [name, value] of Object.entries(collector.env)) vi.stubEnv(name, value);
     onTestFinished(() => void vi.unstubAllEnvs());
