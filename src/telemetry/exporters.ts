@@ -100,7 +100,7 @@ function startNodeSdk(pipelines: Pipelines): TracerProvider {
 
 function privateProviders({ resource, spanProcessors, metricReaders }: Pipelines): TracerProvider {
   // The provider attaches itself to its readers, which then run by themselves.
-  void new MeterProvider({ resource, readers: metricReaders });
+  new MeterProvider({ resource, readers: metricReaders });
   return new BasicTracerProvider({ resource, spanProcessors });
 }
 

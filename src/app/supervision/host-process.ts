@@ -41,7 +41,10 @@ const starting = Host.start(options, {
 async function execute(command: ToHost): Promise<void> {
   if (command === 'stop') send({ type: 'stopping' });
   const host = await starting;
-  if (command === 'reload') return void (await host.reload());
+  if (command === 'reload') {
+    await host.reload();
+    return;
+  }
   await host.stop();
   await flushOutput();
   process.exit(0);
