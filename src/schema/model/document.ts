@@ -3,7 +3,7 @@ import { remember } from '../../common/memo.ts';
 import { valueAt } from '../../common/pointer.ts';
 import type { Schema } from '../contract.ts';
 import { exactValue } from '../digits.ts';
-import type { Keywords } from '../keywords.ts';
+import { conditionalSchemasOf, type Keywords } from '../keywords.ts';
 import { compilePattern, type TextTest } from '../strings.ts';
 import { ALL_TYPES, leavesRoomFor, type ValueType } from './node.ts';
 
@@ -31,6 +31,11 @@ export class SchemaDocument {
   /** The schemas that apply whenever this one does: those of `$ref` and `allOf`. */
   included({ $ref, allOf = [] }: Keywords): readonly Schema[] {
     return $ref === undefined ? allOf : [this.#target($ref), ...allOf];
+  }
+
+  /** The schemas directly inside one that apply, always or sometimes, to the same value. */
+  applicable(schema: Keywords): Schema[] {
+    return [...this.included(schema), ...unionsOf(schema).flat(), ...conditionalSchemasOf(schema)];
   }
 
   /** The branches of a union that admit something other than null. */
@@ -71,15 +76,17 @@ export class SchemaDocument {
       .sort((a, b) => (canonical(exactValue(a, 'default')) < canonical(exactValue(b, 'default')) ? -1 : 1))[0];
   }
 
-  /** The first of these schemas, or of what they are merged with, that has a keyword. */
-  nearestWith(keyword: keyof Keywords, schemas: readonly Schema[]): Keywords | undefined {
-    const queue = new Set(schemas);
-    for (const schema of queue) {
-      if (typeof schema === 'boolean') continue;
-      if (keyword in schema) return schema;
-      for (const inner of this.merged(schema)) queue.add(inner);
+  /** These schemas and all that they are merged with, nearest first. */
+  withMerged(schemas: readonly Schema[]): Keywords[] {
+    const reached = new Set(schemas);
+    for (const schema of reached) {
+      if (typeof schema !== 'boolean') for (const inner of this.merged(schema)) reached.add(inner);
     }
-    return undefined;
+    return [...reached].filter((schema) => typeof schema !== 'boolean');
+  }
+
+  nearestWith(keyword: keyof Keywords, schemas: readonly Schema[]): Keywords | undefined {
+    return this.withMerged(schemas).find((schema) => keyword in schema);
   }
 
   #target(ref: string): Schema {
