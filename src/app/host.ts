@@ -91,7 +91,7 @@ export class Host {
   static async start(options: StartOptions = {}, supervision?: Supervision): Promise<Host> {
     keepTicksQuick();
     const settings = resolveSettings(options);
-    const telemetry = await Telemetry.open(settings);
+    const telemetry = await Telemetry.open(settings, supervision !== undefined);
     if (supervision?.afterCrash) telemetry.context.log.error('%s', supervision.afterCrash);
     const threads = new ThreadBudget(settings.budgets, () => noteShortage(settings.budgets.threads, telemetry.context));
     const host = new Host({ settings, ...telemetry.context, supervision, threads }, telemetry, options);

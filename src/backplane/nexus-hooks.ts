@@ -1,10 +1,6 @@
-import { fileURLToPath } from 'node:url';
 import type { HookBinder, HookCall, WorkflowRoute } from '../host/hooks.ts';
 import type { Temporal } from '../host/temporal.ts';
-import { sandboxBundle } from '../temporal/bundle.ts';
 import { hookQueueOf } from '../temporal/queues.ts';
-
-const HOOK_WORKFLOW = fileURLToPath(new URL('./hook-workflow.js', import.meta.url));
 
 /** Sends every hook to the platform, which knows whether it is bound. Undefined without Temporal. */
 export async function platformBinder(temporal: Temporal, service: string): Promise<HookBinder | undefined> {
@@ -23,7 +19,7 @@ export async function platformBinder(temporal: Temporal, service: string): Promi
     };
     return { workflowType: 'backplane.CallHook.v1', taskQueue, argument: JSON.stringify(call) };
   };
-  const code = await sandboxBundle({ workflows: HOOK_WORKFLOW, passThrough: true });
+  const code = await link.ownBundle();
   await link.sideWorkers.set('hooks', { taskQueue, workflowBundle: { code }, maxCachedWorkflows: 500 });
   return { route: async (call) => routeOf(call) };
 }

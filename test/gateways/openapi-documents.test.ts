@@ -224,7 +224,7 @@ test('a field with the format password is a secret, also where the upstream repe
     { 'api.json': JSON.stringify(openapi({ '/login': { post } })) },
   );
   upstream.reply = answer(401, {}, 'wrong pin hunter2');
-  await expect(plugin.call('ApiLogin', { body: { pin: 'hunter2' } })).rejects.toThrow('wrong pin [secret]');
+  await expect(plugin.call('ApiLogin', { body: { pin: 'hunter2' } })).rejects.toThrow('wrong pin ***');
 });
 
 test("an access token is renewed before it expires, with the client's credentials in the body if so set", async () => {

@@ -2,6 +2,7 @@
 import { hash } from 'node:crypto';
 import { brotliDecompressSync, unzipSync } from 'node:zlib';
 import { mayLoseDigits, parseExactly } from '../../common/exact-json.ts';
+import { MASK } from '../../common/masking.ts';
 import type { Context, DescribeContext, Description, Info } from '../../plugins/author/index.ts';
 import {
   answerTooLarge,
@@ -113,7 +114,7 @@ function outputOf(plan: AnswerPlan, response: Response, limits: Limits): string 
 
 function errorOf(subject: string, response: Response, limits: Limits, secrets: readonly string[]): Error {
   const text = utf8.decode(contentOf(response, limits));
-  const masked = secrets.reduce((rest, secret) => (secret ? rest.replaceAll(secret, '[secret]') : rest), text);
+  const masked = secrets.reduce((rest, secret) => (secret ? rest.replaceAll(secret, MASK) : rest), text);
   return httpError(subject, response.status, masked, headerOf(response, 'retry-after'));
 }
 
