@@ -6,13 +6,15 @@ import type { Schema } from '../schema/contract.ts';
 /** The newest that this host reads. A plan is written in the oldest that holds it, so that older hosts can run it. */
 export const FORMAT = 2;
 
+const STATUS_PREFIX = '_steps_';
+
 /** A value as it was written. A `path` is an expression that only selects fields, and needs no CEL to run. */
-export type Tree = Form & {
+export type Tree = TreeNode & {
   /** Format 2, for a loop. A map is given as its entries, in the order of their keys' code points. */
   readonly asItems?: true;
 };
 
-type Form =
+type TreeNode =
   | { readonly literal: unknown }
   | { readonly path: readonly string[] }
   /** Without `format`, it has the meaning that it had in format 1. */
@@ -31,7 +33,7 @@ export interface Target {
   /** Set when it belongs to another service. */
   readonly queue?: string;
   readonly isWorkflow?: true;
-  /** The input's schema, if it has critical or renamed fields, which a caller must attend to. */
+  /** The input's schema, if it has critical or renamed fields, which `writeInput` handles. */
   readonly writeBy?: Schema;
   /** For the call's metadata: the parts of the input that are made from a secret, and that its schema does not mark. */
   readonly secretFields?: string;
@@ -79,7 +81,7 @@ export interface FormAction {
 
 export interface FirstOfAction {
   readonly kind: 'firstOf';
-  /** In a plan, none is closed. */
+  /** In a plan, only those that need no other trigger. */
   readonly candidates: readonly Candidate[];
 }
 
@@ -101,6 +103,7 @@ export interface Loop {
   readonly as: string;
   readonly concurrency: number;
   readonly maxItems: number;
+  /** `onError: continue`: a failed item does not fail the run. */
   readonly tolerant: boolean;
   /** Its items are a socket's messages, which it takes as they come. */
   readonly isConversation?: true;
@@ -119,7 +122,7 @@ export interface Step {
   readonly action: Action;
 }
 
-/** Steps in name order, and what they come to. */
+/** Steps in name order, and their result. */
 export interface Block {
   readonly steps: readonly Step[];
   readonly result?: Value;
@@ -127,11 +130,11 @@ export interface Block {
   readonly isResultOptional?: true;
 }
 
-/** All that one run covers. */
+/** The steps that one trigger, or the bake, runs. */
 export interface Plan extends Block {
   readonly format: number;
   readonly flow: string;
-  /** The version of the flow that it was cut from. */
+  /** The version of the flow that it was compiled from. */
   readonly version: string;
   /** Unset for a bake. */
   readonly trigger?: string;
@@ -146,23 +149,23 @@ export function stepsIn(steps: readonly Step[]): Step[] {
   return steps.flatMap((step) => (step.action.kind === 'steps' ? [step, ...stepsIn(step.action.block.steps)] : step));
 }
 
-/** The oldest format that holds these steps. */
-export function formatOf({ steps, isResultOptional }: Block): number {
-  const needsSecond = ({ skipsWith, loop, action }: Step): boolean =>
+/** The oldest format that holds a block. A host of format 1 would give CEL and `asItems` the meaning that they had there. */
+export function formatOf(block: Block): number {
+  const isNewValue = (value: Value): boolean =>
+    value.tree.asItems === true || expressionsIn(value).some(({ tree }) => 'cel' in tree);
+  const isNewStep = ({ skipsWith, loop, action }: Step): boolean =>
     skipsWith !== undefined ||
     loop?.isConditional === true ||
     (action.kind === 'form' && action.blank !== undefined) ||
     (action.kind === 'firstOf' && action.candidates.some((each, index) => index > 0 || each.skipsWith)) ||
-    (action.kind === 'steps' && formatOf(action.block) > 1);
-  return isResultOptional || steps.some(needsSecond) ? 2 : 1;
+    (action.kind === 'steps' && action.block.isResultOptional === true);
+  return block.isResultOptional || stepsIn(block.steps).some(isNewStep) || valuesIn(block).some(isNewValue) ? 2 : 1;
 }
 
 /** The oldest format that holds these plans. */
 export function formatOfAll(plans: readonly Plan[]): number {
   return plans.reduce((newest, { format }) => Math.max(newest, format), 1);
 }
-
-const STATUS_PREFIX = '_steps_';
 
 /** The variable that `steps.<name>` stands for. */
 export function statusVariable(step: string): string {
@@ -177,8 +180,17 @@ export function ownerOf(variable: string): string {
 /** The names outside a step that it waits for: what its expressions read, and its `after`. */
 export function needsOf({ name, after, when, loop, action }: Step): string[] {
   const perItem = [...namesIn(when), ...needsOfAction(action, name)];
-  const outer = loop ? perItem.filter((each) => each !== loop.as && each !== `${loop.as}Index`) : perItem;
+  const outer = perItem.filter((each) => !itemNamesOf(loop).includes(each));
   return [...new Set([...after, ...namesIn(loop?.items), ...outer])];
+}
+
+export function needsByName(steps: readonly Step[]): ReadonlyMap<string, readonly string[]> {
+  return new Map(steps.map((step) => [step.name, needsOf(step)]));
+}
+
+/** The variables that a loop gives to each item. */
+export function itemNamesOf(loop: Loop | undefined): string[] {
+  return loop ? [loop.as, `${loop.as}Index`] : [];
 }
 
 export function namesIn(value: Value | undefined): string[] {
@@ -204,15 +216,14 @@ export function inputsOf(action: Action): Value[] {
 
 /** Every value in a block, at any depth. */
 export function valuesIn({ steps, result }: Block): Value[] {
-  return [...steps.flatMap(valuesOf), ...(result ? [result] : [])];
-}
-
-export function valuesOf({ when, loop, action }: Step): Value[] {
-  const own = [when, loop?.items, action.kind === 'activity' ? action.undo?.input : undefined];
-  return [
-    ...own.filter((value) => value !== undefined),
-    ...(action.kind === 'steps' ? valuesIn(action.block) : inputsOf(action)),
-  ];
+  const values = stepsIn(steps).flatMap(({ when, loop, action }) => [
+    when,
+    loop?.items,
+    ...inputsOf(action),
+    action.kind === 'activity' ? action.undo?.input : undefined,
+    action.kind === 'steps' ? action.block.result : undefined,
+  ]);
+  return [...values, result].filter((value) => value !== undefined);
 }
 
 /** The single expressions of a value. Each is taken to read those of the value's variables that its text names. */
@@ -229,7 +240,7 @@ export function codeOf({ tree }: Value): string {
   return 'path' in tree ? tree.path.join('.') : 'cel' in tree ? tree.cel : '';
 }
 
-/** Whether a step is skipped for the sake of those that it needs, given which of them were. */
+/** Whether a step is skipped because steps that it needs were. */
 export function followsSkipped(
   { skipsWith, evenIfSkipped, action }: Step,
   wasSkipped: (name: string) => boolean,
@@ -245,6 +256,22 @@ export function reach(start: Iterable<string>, next: (name: string) => Iterable<
   const reached = new Set(start);
   for (const name of reached) for (const each of next(name)) reached.add(each);
   return reached;
+}
+
+export function repliesIn(steps: readonly Step[]): ReplyAction[] {
+  return stepsIn(steps).flatMap(({ action }) => (action.kind === 'reply' ? action : []));
+}
+
+/** Whether nothing is left to do once a reply is made. It can then travel with the result, which is the quickest way. */
+export function repliesLast({ steps }: Block): boolean {
+  const isPlainReply = ({ action, loop }: Step): boolean => action.kind === 'reply' && !loop;
+  const needs = needsByName(steps);
+  const others = steps.filter((step) => !isPlainReply(step));
+  if (repliesIn(others).length > 0) return false;
+  return steps.filter(isPlainReply).every(({ name }) => {
+    const before = reach([name], (each) => needs.get(each) ?? []);
+    return others.every((other) => before.has(other.name));
+  });
 }
 
 function needsOfAction(action: Action, self: string): string[] {
@@ -263,22 +290,4 @@ function needsOfAction(action: Action, self: string): string[] {
 function needsOfBlock({ steps, result }: Block): string[] {
   const own = new Set(steps.map(({ name }) => name));
   return [...steps.flatMap(needsOf), ...namesIn(result)].filter((name) => !own.has(name));
-}
-
-// What a plan's steps show of its replies.
-
-export function repliesIn(steps: readonly Step[]): ReplyAction[] {
-  return stepsIn(steps).flatMap(({ action }) => (action.kind === 'reply' ? action : []));
-}
-
-/** Whether nothing is left to do once a reply is made. It can then travel with the result, which is the quickest way. */
-export function repliesLast({ steps }: Block): boolean {
-  const isPlainReply = ({ action, loop }: Step): boolean => action.kind === 'reply' && !loop;
-  const needs = new Map(steps.map((step) => [step.name, needsOf(step)]));
-  const others = steps.filter((step) => !isPlainReply(step));
-  if (repliesIn(others).length > 0) return false;
-  return steps.filter(isPlainReply).every(({ name }) => {
-    const before = reach([name], (each) => needs.get(each) ?? []);
-    return others.every((other) => before.has(other.name));
-  });
 }

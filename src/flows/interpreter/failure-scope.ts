@@ -22,7 +22,7 @@ export class FailureScope {
     return this.failure !== undefined || this.#parent?.isStopped === true;
   }
 
-  /** For a parked step, which a failure must not wait for. */
+  /** Ends the wait of a sleep or a form, which must not delay a failure. */
   get stopped(): Promise<void> {
     return (this.#stopped ??= new Promise((resolve) => {
       this.#onStop = resolve;

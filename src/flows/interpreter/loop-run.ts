@@ -2,26 +2,18 @@ import { followsSkipped, type Loop, statusVariable, type Step } from '../plan.ts
 import { asCondition, asItems } from './checks.ts';
 import type { Received } from './environment.ts';
 import { FailureScope } from './failure-scope.ts';
-import { doubtsText, type Scope, type Undo } from './scope.ts';
+import { canEvaluate, conditionOf, readsUnanswered } from './forms.ts';
+import { type Scope, type Undo, unknownOutcomesText } from './scope.ts';
 import { isInside, type StepRecord } from './step-records.ts';
-import { canEvaluate, conditionOf, readsUnanswered } from './unanswered.ts';
+import { StepRun } from './step-run.ts';
 import { refOf, Remote } from './value-refs.ts';
 
-/** Runs the step for one item. It calls `onEnd` once, perhaps before it returns. */
-export type StartItem = (
-  step: Step,
-  label: string,
-  scope: Scope,
-  onEnd: (mark: StepRecord, value: unknown) => void,
-) => void;
-
-/** A step with `forEach`: it works through the items in order, so many at a time, until the failure scope stops. */
+/** Runs a step with `forEach`: its items start in order, `concurrency` at a time, until the failure scope stops. */
 export class LoopRun {
   readonly #step: Step;
   readonly #loop: Loop;
-  readonly #mark: StepRecord;
+  readonly #record: StepRecord;
   readonly #scope: Scope;
-  readonly #startItem: StartItem;
   readonly #onEnd: () => void;
   readonly #errors: { index: number; message: string }[] = [];
   #items: readonly unknown[] = [];
@@ -29,164 +21,174 @@ export class LoopRun {
   #started = 0;
   #running = 0;
   #skipped = 0;
-  /** While it is starting items or pausing, the end of one starts no other. */
-  #isBusy = false;
+  /** Set while `#advance` starts items or pauses, so that an item that ends meanwhile does not call it again. */
+  #isAdvancing = false;
 
-  constructor(step: Step, mark: StepRecord, scope: Scope, startItem: StartItem, onEnd: () => void) {
+  /** `onEnd` is called once, perhaps before `start` returns. */
+  constructor(step: Step, label: string, scope: Scope, onEnd: () => void) {
     this.#step = step;
     this.#loop = step.loop!;
-    this.#mark = mark;
+    this.#record = scope.begin(label);
     this.#scope = scope;
-    this.#startItem = startItem;
     this.#onEnd = onEnd;
   }
 
   start(): void {
-    let items: unknown;
+    this.#whenKnown(
+      () => this.#shouldRun(),
+      (shouldRun) => (shouldRun ? this.#run() : this.#skip()),
+    );
+  }
+
+  /** Calls `next` at once, unless `evaluate` gives a promise. An error of `evaluate` fails the loop. */
+  #whenKnown(evaluate: () => unknown, next: (value: unknown) => void): void {
+    let value: unknown;
     try {
-      items = this.#scope.known(this.#loop.items);
+      value = evaluate();
     } catch (error) {
-      return this.#refuse(error);
+      return this.#fail(error);
     }
-    if (items instanceof Promise) items.then(this.#split.bind(this), this.#refuse.bind(this));
-    else this.#split(items);
+    if (value instanceof Promise) value.then(next, this.#fail.bind(this));
+    else next(value);
+  }
+
+  #shouldRun(): boolean | Promise<boolean> {
+    const scope = this.#scope;
+    if (followsSkipped(this.#step, (name) => scope.wasSkipped(name))) return false;
+    const { items, isConditional } = this.#loop;
+    const hasItems = (): boolean | Promise<boolean> => !readsUnanswered(items, scope) || canEvaluate([items], scope);
+    const condition = isConditional ? conditionOf(this.#step.when!, scope) : true;
+    if (condition instanceof Promise) return condition.then((known) => asCondition(known) && hasItems());
+    return asCondition(condition) && hasItems();
+  }
+
+  #run(): void {
+    const scope = this.#scope;
+    if (this.#loop.isConversation && scope.run.environment.receive) void this.#runMessages().then(this.#onEnd);
+    else this.#whenKnown(() => scope.resolve(this.#loop.items), this.#split.bind(this));
   }
 
   #split(value: unknown): void {
     const items = this.#scope.run.environment.split?.(value, this.#loop.maxItems);
-    if (items) items.then(this.#begin.bind(this), this.#refuse.bind(this));
-    else this.#begin(value);
+    if (items) items.then(this.#runItems.bind(this), this.#fail.bind(this));
+    else this.#runItems(value);
   }
 
-  #begin(items: unknown): void {
+  #runItems(items: unknown): void {
     const { action } = this.#step;
+    const stepsPerItem = action.kind === 'steps' ? action.block.steps.length || 1 : 1;
     try {
       this.#items = asItems(items, this.#loop);
-      this.#scope.run.budget.reserve(
-        this.#items.length * (action.kind === 'steps' ? action.block.steps.length || 1 : 1),
-      );
+      this.#scope.run.budget.reserve(this.#items.length * stepsPerItem);
     } catch (error) {
-      return this.#refuse(error);
+      return this.#fail(error);
     }
     this.#values = this.#items.map(() => null);
     this.#advance();
   }
 
-  #refuse(error: unknown): void {
-    this.#scope.fail(this.#mark, error);
-    this.#onEnd();
-  }
-
   #advance(): void {
     const { run, failureScope } = this.#scope;
-    this.#isBusy = true;
+    this.#isAdvancing = true;
     while (this.#running < this.#loop.concurrency && this.#started < this.#items.length && !failureScope.isStopped) {
       const pause = run.budget.pause(run.environment);
       if (pause) return void this.#resumeAfter(pause);
-      this.#startAt(this.#started++);
+      this.#startItem(this.#started++);
     }
-    this.#isBusy = false;
+    this.#isAdvancing = false;
     if (this.#running > 0) return;
-    this.#errors.sort((a, b) => a.index - b.index);
-    // Without a `when` of its own, an item is skipped only for what it needs.
+    // Without a `when` of its own, an item is skipped only because a step that it needs was.
     const hasOwnCondition = this.#step.when !== undefined && !this.#loop.isConditional;
-    const isSkipped = this.#skipped > 0 && this.#skipped === this.#items.length && !hasOwnCondition;
-    if (isSkipped) skipLoop(this.#step, this.#mark, this.#scope);
-    else endLoop(this.#step, this.#mark, this.#scope, this.#values, this.#errors);
+    if (this.#skipped > 0 && this.#skipped === this.#items.length && !hasOwnCondition) return this.#skip();
+    this.#storeResult();
     this.#onEnd();
   }
 
   async #resumeAfter(pause: Promise<void>): Promise<void> {
-    await pause.catch((error: unknown) => this.#scope.fail(this.#mark, error));
+    await pause.catch((error: unknown) => this.#scope.fail(this.#record, error));
     this.#advance();
   }
 
-  #startAt(index: number): void {
-    const scope = itemScope(this.#scope, this.#loop, this.#items[index], index);
+  #startItem(index: number): void {
+    const scope = this.#itemScope(this.#items[index], index);
     this.#running += 1;
-    this.#startItem(this.#step, `${this.#mark.label}[${index}]`, scope, (mark, value) => {
+    new StepRun(this.#step, `${this.#record.label}[${index}]`, scope, (item, value) => {
       const { failure } = scope.failureScope;
-      if (this.#loop.tolerant && failure)
-        this.#errors.push({ index, message: failure.message + doubtsAt(mark, scope) });
-      else if (mark.status === 'skipped') this.#skipped += 1;
+      if (this.#loop.tolerant && failure) {
+        const own = scope.run.unknownOutcomes.filter(
+          ({ label }) => label === item.label || isInside(label, item.label),
+        );
+        this.#errors.push({ index, message: failure.message + unknownOutcomesText(own) });
+      } else if (item.status === 'skipped') this.#skipped += 1;
       else this.#values[index] = value;
       this.#running -= 1;
-      if (!this.#isBusy) this.#advance();
-    });
+      if (!this.#isAdvancing) this.#advance();
+    }).start();
+  }
+
+  /**
+   * Goes through a socket's messages. That may take days, so a handled message leaves no value, record, undo or spent
+   * budget behind. Only the record of a step of unknown outcome stays.
+   */
+  async #runMessages(): Promise<void> {
+    const scope = this.#scope;
+    const { trail, environment, budget } = scope.run;
+    const handle = async (message: unknown, index: number): Promise<void> => {
+      const [from, { loopSteps }] = [trail.length, budget];
+      const inner = this.#itemScope(message, index, []);
+      const label = `${this.#record.label}[${index}]`;
+      const item = await new Promise<StepRecord>((onEnd) => new StepRun(this.#step, label, inner, onEnd).start());
+      budget.loopSteps = loopSteps;
+      if (scope.failureScope.isStopped) {
+        item.heard = message;
+        scope.undos.push(...inner.undos);
+      } else
+        trail.push(...trail.splice(from).filter((each) => each.status === 'unknown' || !each.label.startsWith(label)));
+    };
+    const fail = (error: unknown): void => scope.fail(this.#record, error);
+    await forEachMessage(environment.receive!, scope.failureScope, handle).catch(fail);
+    this.#storeResult();
+  }
+
+  #itemScope(item: unknown, index: number, undos?: Undo[]): Scope {
+    const { as, tolerant } = this.#loop;
+    const variables = [
+      [as, item],
+      [`${as}Index`, index],
+    ] as const;
+    return this.#scope.with(variables, tolerant ? new FailureScope(this.#scope.failureScope) : undefined, undos);
+  }
+
+  #storeResult(): void {
+    const [scope, values, { name }] = [this.#scope, this.#values, this.#step];
+    const errors = this.#errors.sort((a, b) => a.index - b.index);
+    const isDeferred = values.some((value) => value instanceof Remote);
+    scope.variables.set(name, isDeferred ? new Remote({ list: values.map(refOf) }) : values);
+    scope.variables.set(statusVariable(name), { skipped: false, failed: errors.length, errors });
+    if (scope.failureScope.isStopped) scope.endStopped(this.#record);
+    else scope.end(this.#record, 'done');
+  }
+
+  #skip(): void {
+    const { name } = this.#step;
+    this.#scope.variables.set(name, []).set(statusVariable(name), { skipped: true, failed: 0, errors: [] });
+    this.#scope.end(this.#record, 'skipped');
+    this.#onEnd();
+  }
+
+  #fail(error: unknown): void {
+    this.#scope.fail(this.#record, error);
+    this.#onEnd();
   }
 }
 
-function doubtsAt(item: StepRecord, { run }: Scope): string {
-  return doubtsText(run.doubts.filter(({ label }) => label === item.label || isInside(label, item.label)));
-}
-
-export function itemScope(outer: Scope, { as, tolerant }: Loop, item: unknown, index: number, undos?: Undo[]): Scope {
-  const variables = [
-    [as, item],
-    [`${as}Index`, index],
-  ] as const;
-  return outer.with(variables, tolerant ? new FailureScope(outer.failureScope) : undefined, undos);
-}
-
-export function endLoop(
-  step: Step,
-  mark: StepRecord,
-  scope: Scope,
-  values: unknown[],
-  errors: readonly object[],
-): void {
-  const isRemote = values.some((value) => value instanceof Remote);
-  scope.variables.set(step.name, isRemote ? new Remote({ list: values.map(refOf) }) : values);
-  scope.variables.set(statusVariable(step.name), { skipped: false, failed: errors.length, errors });
-  if (scope.failureScope.isStopped) scope.cutShort(mark);
-  else scope.end(mark, 'done');
-}
-
-/** Whether a loop runs at all, or a promise of that. */
-export function loopRuns(step: Step, scope: Scope): boolean | Promise<boolean> {
-  if (followsSkipped(step, (name) => scope.wasSkipped(name))) return false;
-  const { items, isConditional } = step.loop!;
-  const hasItems = (): boolean | Promise<boolean> => !readsUnanswered(items, scope) || canEvaluate([items], scope);
-  const condition = isConditional ? conditionOf(step.when!, scope) : true;
-  if (condition instanceof Promise) return condition.then((known) => asCondition(known) && hasItems());
-  return asCondition(condition) && hasItems();
-}
-
-export function skipLoop(step: Step, mark: StepRecord, scope: Scope): void {
-  scope.variables.set(step.name, []).set(statusVariable(step.name), { skipped: true, failed: 0, errors: [] });
-  scope.end(mark, 'skipped');
-}
-
-/**
- * A loop over a caller's messages. It may go on for days, so a message that is over leaves no value, no mark,
- * nothing to undo and nothing spent. Only the mark of a step of unknown outcome stays.
- */
-export async function converse(step: Step, mark: StepRecord, scope: Scope, startItem: StartItem): Promise<void> {
-  const { trail, environment, budget } = scope.run;
-  const hear = async (message: unknown, index: number): Promise<void> => {
-    const [from, { loopSteps }] = [trail.length, budget];
-    const inner = itemScope(scope, step.loop!, message, index, []);
-    const item = await new Promise<StepRecord>((onEnd) => startItem(step, `${mark.label}[${index}]`, inner, onEnd));
-    budget.loopSteps = loopSteps;
-    if (scope.failureScope.isStopped) {
-      item.heard = message;
-      scope.undos.push(...inner.undos);
-    } else
-      trail.push(
-        ...trail.splice(from).filter(({ label, status }) => status === 'unknown' || !label.startsWith(item.label)),
-      );
-  };
-  await hearEach(environment.receive!, scope.failureScope, hear).catch((error: unknown) => scope.fail(mark, error));
-  endLoop(step, mark, scope, [], []);
-}
-
-/** Hands over a caller's messages one at a time, until they end or the failure scope stops. */
-async function hearEach(
+/** Handles a caller's messages one at a time, until they end or the failure scope stops. */
+async function forEachMessage(
   receive: () => Received | undefined | Promise<Received | undefined>,
   failureScope: FailureScope,
-  hear: (message: unknown, index: number) => Promise<void>,
+  handle: (message: unknown, index: number) => Promise<void>,
 ): Promise<void> {
-  // One subscription serves every wait. A race for each would keep all their messages alive.
+  // One subscription serves every wait. A `Promise.race` for each would keep all their messages in memory.
   let interrupt: ((nothing: undefined) => void) | undefined;
   void failureScope.stopped.then(() => interrupt?.(undefined));
   for (let index = 0; !failureScope.isStopped; index++) {
@@ -195,6 +197,6 @@ async function hearEach(
       Promise.resolve(receive()).then(resolve, reject);
     });
     if (!received || failureScope.isStopped) return;
-    await hear(received.message, index);
+    await handle(received.message, index);
   }
 }

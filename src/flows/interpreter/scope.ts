@@ -1,42 +1,55 @@
 import type { JsonObject } from '../../common/json.ts';
 import { evaluate } from '../cel/evaluate.ts';
 import { spentSoFar } from '../cel/meter.ts';
-import { statusVariable, type Value } from '../plan.ts';
+import { type Block, statusVariable, type Value } from '../plan.ts';
 import { ExpressionError } from './checks.ts';
 import { DEFERRED, type RunEnvironment } from './environment.ts';
-import type { FailureScope } from './failure-scope.ts';
+import { FailureScope } from './failure-scope.ts';
 import { isInside, type StepRecord, type StepStatus } from './step-records.ts';
 import { refOf, Remote, valueIn } from './value-refs.ts';
 
-/** What all the scopes of a run share. */
-export interface RunState {
-  readonly environment: RunEnvironment;
-  readonly failureScope: FailureScope;
-  readonly budget: Budget;
-  /** Every step and item that has started, in that order. */
-  readonly trail: StepRecord[];
-  readonly failedUndos: StepRecord[];
-  /** The steps of unknown outcome, each with the reason. */
-  readonly doubts: Doubt[];
-  finishedCalls: number;
-  /** By the empty `values` that a form has after its time-out, those of the form left blank. Unset until one opens. */
-  blanks: WeakMap<object, JsonObject> | undefined;
-}
-
-export interface Doubt {
+interface UnknownOutcome {
   readonly label: string;
   readonly reason: string;
 }
 
 export interface Undo {
-  /** Counts the calls that have finished. */
+  /** Its call's place among the finished calls of the run. Undos run in the reverse order. */
   readonly order: number;
-  readonly mark: StepRecord;
+  readonly record: StepRecord;
   readonly perform: () => Promise<unknown>;
 }
 
 const MAX_ERROR_LENGTH = 2000;
-const MAX_DOUBTS_NAMED = 10;
+const MAX_UNKNOWN_NAMED = 10;
+
+/** For all the loops of a run together, since nested ones multiply. */
+const MAX_LOOP_STEPS = 100_000;
+
+/** In the units of an expression's cost. A slice is some milliseconds of work. */
+const SLICE_COST = 200_000;
+const STEP_COST = 100;
+
+/** What all the scopes of a run share. `Run` extends it. */
+export abstract class RunState {
+  readonly environment: RunEnvironment;
+  readonly failureScope = new FailureScope();
+  readonly budget = new Budget();
+  /** Every step and item that has started, in that order. */
+  readonly trail: StepRecord[] = [];
+  readonly failedUndos: StepRecord[] = [];
+  readonly unknownOutcomes: UnknownOutcome[] = [];
+  finishedCalls = 0;
+  /** Maps the empty `values` of a form that timed out to those of the form left blank. Unset until a form opens. */
+  blanks: WeakMap<object, JsonObject> | undefined;
+
+  constructor(environment: RunEnvironment) {
+    this.environment = environment;
+  }
+
+  /** Calls `onResult` once no step of the block is running, perhaps at once. A result that is left out is null. */
+  abstract runBlock(block: Block, scope: Scope, onResult: (result: unknown) => void): void;
+}
 
 /** Where steps run: the flow, or one item of a loop. */
 export class Scope {
@@ -68,16 +81,16 @@ export class Scope {
     return new Scope(this.run, variables, this.prefix, failureScope, undos);
   }
 
-  /** A value, or the recipe for it if it reads a stored one or the environment defers it. */
-  value(value: Value): unknown {
+  /** Gives a `DeferredValue` if the expression reads a stored value, or the environment defers it. */
+  evaluate(value: Value): unknown {
     const { tree, reads } = value;
     const { variables } = this;
     const { environment } = this.run;
-    for (const name of reads) if (variables.get(name) instanceof Remote) return this.#recipe(value);
+    for (const name of reads) if (variables.get(name) instanceof Remote) return this.#defer(value);
     const spent = spentSoFar();
     try {
       const made = environment.evaluate ? environment.evaluate(value, variables) : evaluate(tree, variables);
-      return made === DEFERRED ? this.#recipe(value) : made;
+      return made === DEFERRED ? this.#defer(value) : made;
     } catch (error) {
       throw new ExpressionError((error as Error).message + this.#hintAtSkipped(reads));
     } finally {
@@ -85,9 +98,9 @@ export class Scope {
     }
   }
 
-  /** A value that has been worked out, or a promise of it. */
-  known(value: Value): unknown {
-    const made = this.value(value);
+  /** Like `evaluate`, but gives a promise of the value in place of a `DeferredValue`. */
+  resolve(value: Value): unknown {
+    const made = this.evaluate(value);
     return made instanceof Remote ? this.run.environment.resolve(made.ref).then(valueIn) : made;
   }
 
@@ -95,8 +108,8 @@ export class Scope {
     return (this.variables.get(statusVariable(step)) as { skipped: boolean } | undefined)?.skipped === true;
   }
 
-  mark(label: string): StepRecord {
-    const mark: StepRecord = {
+  begin(label: string): StepRecord {
+    const record: StepRecord = {
       label,
       status: 'running',
       startedAt: this.run.environment.now(),
@@ -105,46 +118,51 @@ export class Scope {
       input: undefined,
       output: undefined,
     };
-    this.run.trail.push(mark);
+    this.run.trail.push(record);
     this.run.budget.spend();
-    return mark;
+    return record;
   }
 
-  end(mark: StepRecord, status: StepStatus, error?: string): void {
-    mark.status = status;
-    mark.endedAt = this.run.environment.now();
-    mark.error = error?.slice(0, MAX_ERROR_LENGTH);
+  end(record: StepRecord, status: StepStatus, error?: string): void {
+    record.status = status;
+    record.endedAt = this.run.environment.now();
+    record.error = error?.slice(0, MAX_ERROR_LENGTH);
   }
 
   /** Ends a step whose failure scope has stopped. It has failed if the failure was its own, or that of a step inside it. */
-  cutShort(mark: StepRecord): void {
+  endStopped(record: StepRecord): void {
     const { step, message } = this.failureScope.failure ?? {};
-    const isOwn = step !== undefined && (step === mark.label || isInside(step, mark.label));
-    if (isOwn && this.run.failureScope.failure?.kind !== 'cancelled') this.end(mark, 'failed', mark.error ?? message);
-    else this.end(mark, 'stopped');
+    const isOwn = step !== undefined && (step === record.label || isInside(step, record.label));
+    if (isOwn && this.run.failureScope.failure?.kind !== 'cancelled')
+      this.end(record, 'failed', record.error ?? message);
+    else this.end(record, 'stopped');
   }
 
-  fail(mark: StepRecord, error: unknown): void {
-    if (this.run.failureScope.failure?.kind === 'cancelled') this.end(mark, 'stopped');
-    else this.end(mark, 'failed', (error as Error).message);
+  fail(record: StepRecord, error: unknown): void {
+    if (this.run.failureScope.failure?.kind === 'cancelled') this.end(record, 'stopped');
+    else this.end(record, 'failed', (error as Error).message);
     const kind = error instanceof ExpressionError ? 'expression' : 'step';
-    this.failureScope.fail({ kind, step: mark.label, message: `step ${mark.label}: ${mark.error ?? 'cancelled'}` });
+    this.failureScope.fail({
+      kind,
+      step: record.label,
+      message: `step ${record.label}: ${record.error ?? 'cancelled'}`,
+    });
   }
 
-  /** Notes that a step may have taken an effect that is not undone. */
-  doubt(mark: StepRecord, reason: string): void {
-    this.run.doubts.push({ label: mark.label, reason });
-    this.end(mark, 'unknown', `unknown outcome: ${reason}${mark.error === undefined ? '' : ` (${mark.error})`}`);
+  /** Ends a step that may have taken an effect that is not undone. */
+  endUnknown(record: StepRecord, reason: string): void {
+    this.run.unknownOutcomes.push({ label: record.label, reason });
+    this.end(record, 'unknown', `unknown outcome: ${reason}${record.error === undefined ? '' : ` (${record.error})`}`);
   }
 
   async undo(): Promise<void> {
-    for (const { mark, perform } of this.undos.toSorted((a, b) => b.order - a.order)) {
+    for (const { record, perform } of this.undos.toSorted((a, b) => b.order - a.order)) {
       try {
         await perform();
-        if (mark.status !== 'unknown') this.end(mark, 'undone', mark.error);
+        if (record.status !== 'unknown') this.end(record, 'undone', record.error);
       } catch (error) {
-        this.end(mark, 'undo-failed', (error as Error).message);
-        this.run.failedUndos.push(mark);
+        this.end(record, 'undo-failed', (error as Error).message);
+        this.run.failedUndos.push(record);
       }
     }
   }
@@ -154,33 +172,26 @@ export class Scope {
     return step === undefined ? '' : ` (${step} was skipped, so it is {}; test steps.${step}.skipped first)`;
   }
 
-  #recipe({ tree, reads }: Value): Remote {
+  #defer({ tree, reads }: Value): Remote {
     return new Remote({ tree, variables: reads.map((name) => [name, refOf(this.variables.get(name))]) });
   }
 }
 
-/** What follows the message of a failure. */
-export function doubtsText(doubts: readonly Doubt[]): string {
-  const named = doubts
-    .slice(0, MAX_DOUBTS_NAMED)
+/** A suffix for the message of a failure. */
+export function unknownOutcomesText(outcomes: readonly UnknownOutcome[]): string {
+  const named = outcomes
+    .slice(0, MAX_UNKNOWN_NAMED)
     .map(({ label, reason }) => ` [unknown outcome of ${label}: ${reason}]`);
-  const more = doubts.length - named.length;
+  const more = outcomes.length - named.length;
   return named.join('') + (more > 0 ? ` [and ${more} more of unknown outcome]` : '');
 }
-
-/** For all the loops of a run together, since nested ones multiply. */
-const MAX_LOOP_STEPS = 100_000;
-
-/** In the units of an expression's cost. A slice is some milliseconds of work. */
-const SLICE_COST = 200_000;
-const STEP_COST = 100;
 
 /**
  * Bounds a run's work, and has its loops give way to other runs now and then. It counts work and never reads a clock, so
  * a replay pauses at the same places.
  */
-export class Budget {
-  /** The steps that loops have set out to run. */
+class Budget {
+  /** How many steps the loops have reserved. */
   loopSteps = 0;
   #spent = 0;
   #pause: Promise<void> | undefined;
@@ -198,7 +209,7 @@ export class Budget {
     this.loopSteps += steps;
   }
 
-  /** What every loop must wait for before its next item, once a slice is used up. */
+  /** Once a slice is used up, gives the promise that every loop must wait for before its next item. */
   pause(environment: RunEnvironment): Promise<void> | undefined {
     if (this.#spent < SLICE_COST) return undefined;
     return (this.#pause ??= environment.pause().finally(() => {

@@ -9,28 +9,28 @@ export interface StepRecord {
   error?: string;
   input?: unknown;
   output?: unknown;
-  /** The message that an item of a conversation was stopped at. */
+  /** The socket's message that this item was handling when the run stopped. */
   heard?: unknown;
-  /** In an outline, how many marks inside this step are left out. */
+  /** In an outline, how many records inside this step are left out. */
   leftOut?: number;
 }
+
+const MAX_SHOWN = 2000;
+const MAX_SHOWN_OF_A_STATUS = 100;
 
 /** Whether a label is that of an item of a step, or of a step in its body. */
 export function isInside(label: string, outer: string): boolean {
   return label.startsWith(`${outer}[`) || label.startsWith(`${outer}.`);
 }
 
-const MAX_SHOWN = 2000;
-const MAX_SHOWN_OF_A_STATUS = 100;
-
 /**
- * A trail without its values, of a size that a payload holds. Of long loops it keeps the beginning, and the first items
- * of each status that an operator looks for. A loop's own mark counts the rest.
+ * The records without their values, few enough to fit a payload. Of long loops it keeps the first items, and the first
+ * that are running or have an error. A loop's own record counts the rest.
  */
-export function outline(trail: readonly StepRecord[]): StepRecord[] {
+export function outline(records: readonly StepRecord[]): StepRecord[] {
   const shown = new Map<StepStatus, number>();
   const kept = new Map<string, StepRecord>();
-  for (const [index, { label, status, startedAt, endedAt, error, leftOut }] of trail.entries()) {
+  for (const [index, { label, status, startedAt, endedAt, error, leftOut }] of records.entries()) {
     const [step = label] = label.split('[', 1);
     const isNotable = error !== undefined || status === 'running';
     if (isNotable && step !== label) shown.set(status, (shown.get(status) ?? 0) + 1);

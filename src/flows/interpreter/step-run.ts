@@ -11,11 +11,11 @@ import {
   type Value,
 } from '../plan.ts';
 import { asCondition, asMilliseconds, asReplyHead } from './checks.ts';
-import { ask, called, type CallListener, type StepCall } from './environment.ts';
-import type { Scope } from './scope.ts';
+import { callAsync, type CallListener, type StepCall } from './environment.ts';
+import { Scope } from './scope.ts';
 import type { StepRecord } from './step-records.ts';
-import { canEvaluate, conditionOf, readsUnanswered, withBlanksFor } from './unanswered.ts';
-import { Undoing } from './undoing.ts';
+import { canEvaluate, waitForAnswer, conditionOf, readsUnanswered, withBlanksFor } from './forms.ts';
+import { CallUndo } from './undoing.ts';
 
 /** The value of a step that has none. */
 export const NOTHING = Object.freeze({});
@@ -24,29 +24,26 @@ export const NOTHING = Object.freeze({});
 export const RAN = Object.freeze({ skipped: false });
 export const SKIPPED = Object.freeze({ skipped: true });
 
-/** Stands for the value of an action that reports its own end. */
+/** Returned in place of a value by an action that calls `#finish` or `onError` itself. */
 const UNDER_WAY = Symbol('under way');
 
 /** The actions that end early, without failing, when their failure scope stops. */
 const INTERRUPTIBLE = ['steps', 'sleep', 'form'];
 
-/** A step that has no loop, or one item of one that has. */
-export abstract class StepRun implements CallListener {
+/** Runs a step that has no loop, or one item of a loop. */
+export class StepRun implements CallListener {
   readonly step: Step;
-  readonly mark: StepRecord;
+  readonly record: StepRecord;
   readonly scope: Scope;
+  readonly #onEnd: (record: StepRecord, value: unknown) => void;
 
-  constructor(step: Step, label: string, scope: Scope) {
+  /** `onEnd` is called once, perhaps before `start` returns. */
+  constructor(step: Step, label: string, scope: Scope, onEnd: (record: StepRecord, value: unknown) => void) {
     this.step = step;
-    this.mark = scope.mark(label);
+    this.record = scope.begin(label);
     this.scope = scope;
+    this.#onEnd = onEnd;
   }
-
-  /** Called once, perhaps before `start` returns. */
-  protected abstract end(value: unknown): void;
-
-  /** Runs the nested steps. */
-  protected abstract body(block: Block, onResult: (result: unknown) => void): void;
 
   start(): void {
     const { step, scope } = this;
@@ -57,39 +54,32 @@ export abstract class StepRun implements CallListener {
     } catch (error) {
       return this.onError(error);
     }
-    if (outcome instanceof Promise) this.#await(outcome);
+    if (outcome instanceof Promise) outcome.then(this.#finish.bind(this), this.onError.bind(this));
     else this.#finish(outcome);
   }
 
   onOutput(output: unknown): void {
-    this.#keep(this.step.action as ActivityAction, output);
+    this.#recordOutput(this.step.action as ActivityAction, output);
     this.#finish(output);
   }
 
   onError(error: unknown): void {
-    const { step, mark, scope } = this;
+    const { step, record, scope } = this;
     const { name, action, loop } = step;
-    scope.fail(mark, error);
-    const late = action.kind === 'activity' && action.undo && scope.run.environment.lateAttempts?.(mark.label);
-    if (!late) return this.end(NOTHING);
-    const undoing = new Undoing(name, action, mark, scope);
-    void late.then((ends) => undoing.recover(ends, loop?.tolerant === true)).then(() => this.end(NOTHING));
-  }
-
-  #await(outcome: Promise<unknown>): void {
-    outcome.then(
-      (value) => this.#finish(value),
-      (error: unknown) => this.onError(error),
-    );
+    scope.fail(record, error);
+    const late = action.kind === 'activity' && action.undo && scope.run.environment.lateAttempts?.(record.label);
+    if (!late) return this.#onEnd(record, NOTHING);
+    const undo = new CallUndo(name, action, record, scope);
+    void late.then((ends) => undo.recover(ends, loop?.tolerant === true)).then(() => this.#onEnd(record, NOTHING));
   }
 
   #finish(value: unknown): void {
     if (value === UNDER_WAY) return;
-    const { mark, scope } = this;
-    if (value === SKIPPED) scope.end(mark, 'skipped');
-    else if (scope.failureScope.isStopped && INTERRUPTIBLE.includes(this.step.action.kind)) scope.cutShort(mark);
-    else scope.end(mark, 'done');
-    this.end(value === SKIPPED || value === undefined ? NOTHING : value);
+    const { record, scope } = this;
+    if (value === SKIPPED) scope.end(record, 'skipped');
+    else if (scope.failureScope.isStopped && INTERRUPTIBLE.includes(this.step.action.kind)) scope.endStopped(record);
+    else scope.end(record, 'done');
+    this.#onEnd(record, value === SKIPPED || value === undefined ? NOTHING : value);
   }
 
   #actIf(condition: unknown): unknown {
@@ -116,7 +106,7 @@ export abstract class StepRun implements CallListener {
     return (await canEvaluate(inputs, scope)) ? this.#actIn(scope) : SKIPPED;
   }
 
-  /** `scope` is what its expressions read. */
+  /** Evaluates the action's expressions in `scope`, which may hold blank forms. */
   #actIn(scope: Scope): unknown {
     const { action } = this.step;
     switch (action.kind) {
@@ -126,7 +116,7 @@ export abstract class StepRun implements CallListener {
       case 'firstOf':
         return this.#firstOf(action.candidates);
       case 'steps':
-        this.body(action.block, this.#finish.bind(this));
+        this.#runBody(action.block);
         return UNDER_WAY;
       case 'sleep':
         return this.#sleep(action.input, scope);
@@ -137,56 +127,61 @@ export abstract class StepRun implements CallListener {
     }
   }
 
+  /** A body that fails undoes its own steps at once. Any other hands its undos to the scope around it. */
+  #runBody(block: Block): void {
+    const { run, variables, failureScope, undos } = this.scope;
+    const inner = new Scope(run, variables, `${this.record.label}.`, failureScope, []);
+    run.runBlock(block, inner, (result) => {
+      if (failureScope.failure?.step?.startsWith(inner.prefix))
+        return void inner.undo().then(() => this.#finish(result));
+      for (const undo of inner.undos) undos.push(undo);
+      this.#finish(result);
+    });
+  }
+
   #firstOf(candidates: FirstOfAction['candidates']): unknown {
     const { step, scope } = this;
     const index = candidates.findIndex(({ skipsWith }) => !skipsWith?.some((name) => scope.wasSkipped(name)));
     const first = candidates[index];
     if (!first) return step.evenIfSkipped ? NOTHING : SKIPPED;
-    if (!readsUnanswered(first, scope)) return scope.value(first);
+    if (!readsUnanswered(first, scope)) return scope.evaluate(first);
     return canEvaluate([first], scope).then((can) =>
-      can ? scope.value(first) : this.#firstOf(candidates.slice(index + 1)),
+      can ? scope.evaluate(first) : this.#firstOf(candidates.slice(index + 1)),
     );
   }
 
   #callOf({ target, attempts, input, undo }: ActivityAction, scope: Scope): StepCall {
-    const { mark } = this;
-    mark.input = scope.value(input);
-    return { target, attempts, input: mark.input, label: mark.label, isUndo: false, hasUndo: undo && true };
+    const { record } = this;
+    record.input = scope.evaluate(input);
+    return { target, attempts, input: record.input, label: record.label, isUndo: false, hasUndo: undo && true };
   }
 
-  /** Notes a call that has finished, and how to undo it. */
-  #keep(action: ActivityAction, output: unknown): void {
-    const { mark, scope } = this;
-    mark.output = output;
-    if (action.undo) new Undoing(this.step.name, action, mark, scope).keep(output);
+  #recordOutput(action: ActivityAction, output: unknown): void {
+    const { record, scope } = this;
+    record.output = output;
+    if (action.undo) new CallUndo(this.step.name, action, record, scope).register(output);
   }
 
   async #sleep(input: Value, scope: Scope): Promise<void> {
-    const ms = asMilliseconds(await scope.known(input));
+    const ms = asMilliseconds(await scope.resolve(input));
     await Promise.race([scope.run.environment.sleep(ms), scope.failureScope.stopped]);
   }
 
   async #ask(action: FormAction, scope: Scope): Promise<unknown> {
-    const { step, mark } = this;
+    const { step, record } = this;
     const notify = async (url: string): Promise<void> => {
       if (!action.notify) return;
       const call = this.#callOf(action.notify, scope.with([[step.name, { url }]]));
-      this.#keep(action.notify, await called(scope.run.environment, call));
+      this.#recordOutput(action.notify, await callAsync(scope.run.environment, call));
     };
-    const text = await scope.known(action.text);
+    const text = await scope.resolve(action.text);
     const noValues = {};
     if (action.blank) (scope.run.blanks ??= new WeakMap()).set(noValues, action.blank);
-    return ask(scope.run.environment, action, {
-      label: mark.label,
-      text,
-      stopped: scope.failureScope.stopped,
-      notify,
-      noValues,
-    });
+    return waitForAnswer(action, scope, { label: record.label, text, notify, noValues });
   }
 
   #reply(action: ReplyAction, scope: Scope): unknown {
-    const head = scope.known(action.head);
+    const head = scope.resolve(action.head);
     if (head instanceof Promise) return head.then((known) => this.#replyWith(action, scope, known));
     return this.#replyWith(action, scope, head);
   }
@@ -195,7 +190,7 @@ export abstract class StepRun implements CallListener {
     action: ReplyAction,
     scope: Scope,
     head: unknown,
-    body = action.body && scope.known(action.body),
+    body = action.body && scope.resolve(action.body),
   ): unknown {
     if (body instanceof Promise) return body.then((known) => this.#replyWith(action, scope, head, known));
     return scope.run.environment.reply({ head: asReplyHead(head), body, stream: action.stream });

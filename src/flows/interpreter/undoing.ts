@@ -1,25 +1,26 @@
 /*
  * An attempt that was given up may take effect all the same. So a step with an undo is undone for every attempt that
- * is known to have taken effect, once they have all ended, and its outcome is unknown if one of them cannot be told.
+ * is known to have taken effect, once they have all ended, and its outcome is unknown if that of an attempt is.
  *
  * All attempts at a call have one key, and so have its undos. A handler that drops repeats takes effect once, and is
- * taken back once.
+ * undone once.
  */
 import type { AttemptEnd, AttemptState } from '../../host/attempts/attempt-end.ts';
 import { textOf } from '../json.ts';
 import { type ActivityAction, statusVariable } from '../plan.ts';
-import { called } from './environment.ts';
+import { callAsync } from './environment.ts';
 import type { Scope } from './scope.ts';
 import type { StepRecord } from './step-records.ts';
-import { readsUnanswered, withBlanksFor } from './unanswered.ts';
+import { readsUnanswered, withBlanksFor } from './forms.ts';
 import { refOf } from './value-refs.ts';
 
-/** These leave a doubt even when another attempt has been undone, since they may take effect after the undo. */
+/** These make the outcome unknown even if another attempt was undone, since they may take effect after the undo. */
 const UNENDED: Partial<Record<AttemptState, string>> = {
   running: 'no host has seen its handler end',
   abandoned: 'its handler has not ended',
 };
 
+/** These make the outcome unknown if no attempt is known to have taken effect. */
 const UNCLEAR: Partial<Record<AttemptState, string>> = {
   unread: 'its handler returned, and the output that its undo needs is lost',
   interrupted: 'its handler was interrupted',
@@ -46,32 +47,33 @@ export class AttemptEnds {
     return this.all.every(({ state }) => state === 'failed');
   }
 
-  /** Reports may overtake each other, and an end is never taken back. */
+  /** Reports may come out of order, so `running` never replaces an end. */
   note(attempt: number, end: AttemptEnd): void {
     if (end.state !== 'running' || !this.#ends.has(attempt)) this.#ends.set(attempt, end);
   }
 }
 
-/** Takes back one call of a step. */
-export class Undoing {
+/** Undoes one call of a step. */
+export class CallUndo {
   readonly #name: string;
   readonly #action: ActivityAction;
-  readonly #mark: StepRecord;
+  readonly #record: StepRecord;
   readonly #scope: Scope;
 
-  constructor(name: string, action: ActivityAction, mark: StepRecord, scope: Scope) {
+  constructor(name: string, action: ActivityAction, record: StepRecord, scope: Scope) {
     this.#name = name;
     this.#action = action;
-    this.#mark = mark;
+    this.#record = record;
     this.#scope = scope;
   }
 
   /** For a call that succeeded. */
-  keep(output: unknown): void {
+  register(output: unknown): void {
     const { run } = this.#scope;
+    const { input } = this.#action.undo!;
     this.#add(this.#scope, () => {
-      const late = run.environment.lateAttempts?.(this.#mark.label);
-      if (!late && !readsUnanswered(this.#action.undo!.input, this.#scope)) return this.#call(this.#inputOf(output));
+      const late = run.environment.lateAttempts?.(this.#record.label);
+      if (!late && !readsUnanswered(input, this.#scope)) return this.#call(this.#scopeWith(output).evaluate(input));
       return Promise.resolve(late ?? []).then((ends) => this.#undo([output, ...this.#outputsOf(ends)], ends));
     });
   }
@@ -79,15 +81,15 @@ export class Undoing {
   /** For a call that failed. The run goes on from a tolerated item, so that one is undone at once. */
   async recover(ends: readonly AttemptEnd[], isTolerated: boolean): Promise<void> {
     const outputs = this.#outputsOf(ends);
-    if (outputs.length === 0) return this.#doubt(ends, { ...UNENDED, ...UNCLEAR }, '');
+    if (outputs.length === 0) return this.#reportUnknown(ends, { ...UNENDED, ...UNCLEAR }, '');
     const scope = isTolerated ? this.#scope.with([], undefined, []) : this.#scope;
-    this.#mark.output = outputs[0];
+    this.#record.output = outputs[0];
     this.#add(scope, () => this.#undo(outputs, ends));
     if (isTolerated) await scope.undo();
   }
 
   #add({ undos, run }: Scope, perform: () => Promise<unknown>): void {
-    undos.push({ order: (run.finishedCalls += 1), mark: this.#mark, perform });
+    undos.push({ order: (run.finishedCalls += 1), record: this.#record, perform });
   }
 
   /** An undo that does not read the output can do without it. */
@@ -98,23 +100,19 @@ export class Undoing {
   }
 
   async #undo(outputs: readonly unknown[], ends: readonly AttemptEnd[]): Promise<void> {
-    this.#doubt(ends, UNENDED, 'its undo was called for one attempt, but of another ');
+    this.#reportUnknown(ends, UNENDED, 'its undo was called for one attempt, but of another ');
     const inputs = new Map<string, unknown>();
     for (const output of outputs) {
       const scope = await withBlanksFor([this.#action.undo!.input], this.#scopeWith(output), true);
-      const input = scope.value(this.#action.undo!.input);
+      const input = scope.evaluate(this.#action.undo!.input);
       inputs.set(textOf(refOf(input)), input);
     }
     for (const input of inputs.values()) await this.#call(input);
   }
 
-  #doubt(ends: readonly AttemptEnd[], reasons: typeof UNCLEAR, lead: string): void {
+  #reportUnknown(ends: readonly AttemptEnd[], reasons: typeof UNCLEAR, lead: string): void {
     const [reason] = ends.flatMap(({ state }) => reasons[state] ?? []);
-    if (reason !== undefined) this.#scope.doubt(this.#mark, `${lead}${reason}, so check whether it took effect`);
-  }
-
-  #inputOf(output: unknown): unknown {
-    return this.#scopeWith(output).value(this.#action.undo!.input);
+    if (reason !== undefined) this.#scope.endUnknown(this.#record, `${lead}${reason}, so check whether it took effect`);
   }
 
   #scopeWith(output: unknown): Scope {
@@ -126,12 +124,7 @@ export class Undoing {
 
   #call(input: unknown): Promise<unknown> {
     const { undo, attempts } = this.#action;
-    return called(this.#scope.run.environment, {
-      target: undo!.target,
-      attempts,
-      input,
-      label: this.#mark.label,
-      isUndo: true,
-    });
+    const call = { target: undo!.target, attempts, input, label: this.#record.label, isUndo: true };
+    return callAsync(this.#scope.run.environment, call);
   }
 }

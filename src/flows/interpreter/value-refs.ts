@@ -1,7 +1,7 @@
 /*
  * A value too large for a history stays in the state folder, which a workflow cannot read. The run then holds a
- * `Remote`: a recipe for the value, which a host works out when a step is called with it or when the run must know it.
- * A Remote is only ever a whole variable, never a member of a value, so no caller can forge one in its data.
+ * `DeferredValue`, whose `ValueRef` a host evaluates when a step is called with it or when the run must know it. A
+ * `DeferredValue` is only ever a whole variable, never a member of a value, so no caller can forge one in its data.
  */
 import { isObject } from '../../common/json.ts';
 import { prepareInput } from '../../schema/prepare-input.ts';
@@ -13,10 +13,12 @@ export type ValueRef =
   | { readonly value: unknown }
   /** `items` counts what a loop would go through, and `item` picks one of those. */
   | { readonly stored: string; readonly items?: number; readonly item?: number }
-  /** A value reference that the run made and no payload holds: its JSON, stored in pieces. */
+  /** A `ValueRef` that is itself too large for a payload: its JSON, stored in pieces. */
   | { readonly pieces: readonly string[] }
   | { readonly list: readonly ValueRef[] }
   | { readonly tree: Tree; readonly variables: readonly (readonly [string, ValueRef])[] };
+
+export type Metadata = Readonly<Record<string, string>>;
 
 export class Remote {
   readonly ref: ValueRef;
@@ -36,7 +38,7 @@ export function valueIn(ref: ValueRef): unknown {
 
 /** What a loop goes through: a list's items, or a map's entries in key order. Undefined for any other value. */
 export function itemsOf(wrapped: unknown): readonly unknown[] | undefined {
-  if (wrapped instanceof Remote) return remoteItems(wrapped.ref);
+  if (wrapped instanceof Remote) return deferredItems(wrapped.ref);
   const value = unwrap(wrapped);
   if (Array.isArray(value)) return value;
   if (!isObject(value)) return undefined;
@@ -44,12 +46,10 @@ export function itemsOf(wrapped: unknown): readonly unknown[] | undefined {
   return keys.map((key) => ({ key, value: value[key] }));
 }
 
-function remoteItems(ref: ValueRef): Remote[] | undefined {
+function deferredItems(ref: ValueRef): Remote[] | undefined {
   if (!('stored' in ref) || ref.items === undefined) return undefined;
   return Array.from({ length: ref.items }, (_, item) => new Remote({ stored: ref.stored, item }));
 }
-
-export type Metadata = Readonly<Record<string, string>>;
 
 /** A step's input as it is sent: with both names of a renamed field, and its critical and secret fields in the metadata. */
 export function writeInput(

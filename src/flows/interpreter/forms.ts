@@ -1,4 +1,6 @@
 /*
+ * Waiting for a form, and what follows its time-out.
+ *
  * A form that has timed out has no values, so an expression that reads one fails. That does not fail the run:
  *
  * - A `when` or a `result` is evaluated again on the form left blank, so `approved` is false and `!approved` is true.
@@ -12,32 +14,61 @@
  * A form's values are followed by identity, into the lists of loops and the results of bodies.
  */
 import { isObject, type JsonObject } from '../../common/json.ts';
-import { Raw } from '../json.ts';
-import { expressionsIn, type Value } from '../plan.ts';
+import { Raw, unwrap } from '../json.ts';
+import { expressionsIn, type FormAction, type Value } from '../plan.ts';
 import type { Scope } from './scope.ts';
 import { Remote } from './value-refs.ts';
 
 type Blanks = WeakMap<object, JsonObject>;
 
-/** Whether a value holds an unanswered form. Each item of a loop asks this of the same large values. */
-const holders = new WeakMap<object, boolean>();
+interface FormRequest {
+  readonly label: string;
+  /** The title and the description, evaluated. */
+  readonly text: unknown;
+  readonly notify: (url: string) => Promise<void>;
+  /** Stands for the values if no answer comes. */
+  readonly noValues: object;
+}
+
+/** Caches `containsUnanswered`, since each item of a loop reads the same large values. */
+const searched = new WeakMap<object, boolean>();
+
+/** An answer that was accepted always counts, even one that ties with the time limit. */
+export async function waitForAnswer(
+  { schema, timeoutMs }: FormAction,
+  { run: { environment }, failureScope: { stopped } }: Scope,
+  { label, text, notify, noValues }: FormRequest,
+): Promise<unknown> {
+  if (!environment.ask)
+    throw new Error('only a recorded run can wait for a form; remove "recorded: false" from the trigger');
+  const { title, description } = unwrap(text) as Record<string, unknown>;
+  const form = await environment.ask({ label, schema, title: asText(title), description: asText(description) });
+  try {
+    await notify(form.url);
+    await Promise.race([form.answer, stopped, ...(timeoutMs === undefined ? [] : [environment.sleep(timeoutMs)])]);
+  } catch (error) {
+    form.close();
+    throw error;
+  }
+  return form.close() ? { answered: true, values: await form.answer } : { answered: false, values: noValues };
+}
 
 export function readsUnanswered(value: Value | undefined, { run: { blanks }, variables }: Scope): boolean {
-  return blanks !== undefined && value?.reads.some((name) => holds(variables.get(name), blanks)) === true;
+  return blanks !== undefined && value?.reads.some((name) => containsUnanswered(variables.get(name), blanks)) === true;
 }
 
 /** What a `when` comes to, or a promise of it. */
 export function conditionOf(when: Value, scope: Scope): unknown {
-  if (!readsUnanswered(when, scope)) return scope.known(when);
+  if (!readsUnanswered(when, scope)) return scope.resolve(when);
   return withBlanksFor([when], scope, false).then(
-    async (blank) => (await canEvaluate([when], blank)) && blank.known(when),
+    async (blank) => (await canEvaluate([when], blank)) && blank.resolve(when),
   );
 }
 
 /** False if an expression that reads an unanswered form fails. */
 export async function canEvaluate(values: readonly Value[], scope: Scope): Promise<boolean> {
   try {
-    for (const each of values.flatMap(expressionsIn)) if (readsUnanswered(each, scope)) await scope.known(each);
+    for (const each of values.flatMap(expressionsIn)) if (readsUnanswered(each, scope)) await scope.resolve(each);
     return true;
   } catch {
     return false;
@@ -49,7 +80,7 @@ export async function withBlanksFor(values: readonly Value[], scope: Scope, isWh
   if (await canEvaluate(values, scope)) return scope;
   const blanks = scope.run.blanks!;
   const filled = (value: unknown): unknown => {
-    if (!holds(value, blanks)) return value;
+    if (!containsUnanswered(value, blanks)) return value;
     if (!isObject(value)) return (value as unknown[]).map(filled);
     const blank = blanks.get(value);
     if (!blank) return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, filled(member)]));
@@ -62,10 +93,15 @@ export async function withBlanksFor(values: readonly Value[], scope: Scope, isWh
   return scope.with(values.flatMap(({ reads }) => reads).map((name) => [name, filled(scope.variables.get(name))]));
 }
 
-function holds(value: unknown, blanks: Blanks): boolean {
+function containsUnanswered(value: unknown, blanks: Blanks): boolean {
   if (typeof value !== 'object' || value === null || value instanceof Raw || value instanceof Remote) return false;
-  if (!holders.has(value)) {
-    holders.set(value, blanks.has(value) || Object.values(value).some((member) => holds(member, blanks)));
+  if (!searched.has(value)) {
+    searched.set(value, blanks.has(value) || Object.values(value).some((member) => containsUnanswered(member, blanks)));
   }
-  return holders.get(value)!;
+  return searched.get(value)!;
+}
+
+function asText(wrapped: unknown): string | undefined {
+  const value = unwrap(wrapped);
+  return typeof value === 'string' ? value : undefined;
 }
