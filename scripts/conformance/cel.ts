@@ -9,9 +9,9 @@ import { type SimpleTest, SimpleTestFileSchema } from '@bufbuild/cel-spec/cel/ex
 import type { Value } from '@bufbuild/cel-spec/cel/expr/value_pb.js';
 import { getTestRegistry } from '@bufbuild/cel-spec/testdata/registry.js';
 import { fromText } from '@bufbuild/protobuf/txtpb';
+import { compileCel } from '../../src/flows/cel/compile.ts';
 import { asText } from '../../src/flows/cel/extensions.ts';
 import { withMeter } from '../../src/flows/cel/meter.ts';
-import { programOf } from '../../src/flows/cel/program.ts';
 import {
   type CelMap,
   CelType,
@@ -109,7 +109,7 @@ function verdictOn(test: SimpleTest): Verdict {
 function verdictOnRun(code: string, variables: CelMap, { resultMatcher }: SimpleTest): Verdict {
   let value: CelValue;
   try {
-    value = withMeter(() => programOf(code)((name) => variables.get(name)));
+    value = withMeter(() => compileCel(code)((name) => variables.get(name)));
   } catch (error) {
     // A TypeError or the like is a fault of the evaluator, and no error of CEL.
     const isExpected = resultMatcher.case === 'evalError' && (error as Error).name === 'Error';

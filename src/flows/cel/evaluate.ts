@@ -1,12 +1,12 @@
 import { isObject, type JsonObject, setOwn } from '../../common/json.ts';
 import { unwrap } from '../json.ts';
 import type { Tree } from '../plan.ts';
+import { compileCel } from './compile.ts';
 import { asWritten } from './extensions.ts';
-import { evaluatorOfFormat1 } from './format-1/evaluate.ts';
+import { evaluatorOfFormat1 } from './format-1.ts';
 import { withMeter } from './meter.ts';
-import { type Lookup, programOf } from './program.ts';
 import { compareText } from './strings.ts';
-import { fromCel, toCel } from './values.ts';
+import { fromCel, type Lookup, toCel } from './values.ts';
 
 export type Variables = ReadonlyMap<string, unknown>;
 
@@ -14,8 +14,8 @@ export type Variables = ReadonlyMap<string, unknown>;
 type Evaluator = (lookup: Lookup) => unknown;
 
 /** Enough for every expression of a large project. Edits leave old ones behind, so there is a bound. */
-const MAX_KEPT = 10_000;
-const EVALUATORS = { 1: kept(evaluatorOfFormat1), 2: kept(evaluatorOf) };
+const MAX_CACHED = 10_000;
+const EVALUATORS = { 1: cached(evaluatorOfFormat1), 2: cached(evaluatorOf) };
 
 /** The value of a tree. An expression that fails throws an error that quotes it. */
 export function evaluate(tree: Tree, variables: Variables): unknown {
@@ -63,16 +63,16 @@ function run(code: string, evaluator: Evaluator, variables: Variables): unknown 
 }
 
 function evaluatorOf(code: string): Evaluator {
-  const program = programOf(code);
-  return (lookup) => fromCel(withMeter(() => program(lookup)));
+  const compiled = compileCel(code);
+  return (lookup) => fromCel(withMeter(() => compiled(lookup)));
 }
 
-function kept(make: (code: string) => Evaluator): (code: string) => Evaluator {
+function cached(make: (code: string) => Evaluator): (code: string) => Evaluator {
   const made = new Map<string, Evaluator>();
   return (code) => {
     let evaluator = made.get(code);
     if (evaluator) return evaluator;
-    if (made.size >= MAX_KEPT) made.clear();
+    if (made.size >= MAX_CACHED) made.clear();
     made.set(code, (evaluator = make(code)));
     return evaluator;
   };

@@ -1,4 +1,4 @@
-// CEL's strings, encoders, math, lists and optional extensions.
+// CEL's strings, encoders, math, lists and optional extensions, and the functions that the compiler adds.
 import { base64Decode, base64Encode } from '@bufbuild/protobuf/wire';
 import { parseValue } from '../json.ts';
 import { charge, metered } from './meter.ts';
@@ -121,6 +121,44 @@ export const NAMESPACES: Readonly<Record<string, Functions>> = {
   },
 };
 
+type Restore = (value: CelValue) => CelValue;
+
+/**
+ * JSON does not say whether 3 is an int, or whether `9s` is text. A contract does, and so does the step that made the
+ * value. Each of these is called as a method with `_` after its name, and gives such a value its type back.
+ */
+export const RESTORED: Readonly<Record<string, Restore>> = {
+  double: (value) => (typeof value === 'bigint' ? Number(value) : value),
+  uint: (value) => (typeof value === 'bigint' ? new Uint(value) : value),
+  bytes: (value) => (typeof value === 'string' ? base64Decode(value) : value),
+  timestamp: (value) => (typeof value === 'string' ? parseTimestamp(value) : value),
+  duration: (value) => (typeof value === 'string' ? parseDuration(value) : value),
+};
+
+/** With `_` after its name, each of these takes an int too, since data without a contract may give one. */
+export const TAKE_DOUBLE: ReadonlySet<string> = new Set(Object.keys(ON_DOUBLE).map((name) => `math.${name}`));
+
+/** The functions whose calls the compiler adds to an expression's text. Stored plans hold their names. */
+export const ADDED: Functions = {
+  ...Object.fromEntries(Object.entries(RESTORED).map(([type, restore]) => [`.${type}_(dyn): dyn`, deeply(restore)])),
+  ...Object.fromEntries(
+    Object.entries(ON_DOUBLE).flatMap(([name, [result, apply]]) =>
+      ['int', 'double'].map((type) => [`math.${name}_(${type}): ${result}`, (value: number) => apply(Number(value))]),
+    ),
+  ),
+};
+
+const RADIXES: Readonly<Record<string, number>> = { b: 2, o: 8, x: 16, X: 16 };
+
+/** Takes out what the compiler added, for a plan of either format. */
+export function asWritten(code: string): string {
+  return code
+    .replace(/\.(?:double|uint|bytes|timestamp|duration|range|metered|present)_\((?:\[[\d,]*\])?\)/g, '')
+    .replaceAll('_(', '(')
+    .replaceAll('_steps_', 'steps.')
+    .replaceAll('dyn(null)', 'null');
+}
+
 /** For sorting, where NaN would leave the order to chance. */
 export function compareStrictly(one: CelValue, other: CelValue): number {
   const order = compare(one, other);
@@ -195,47 +233,8 @@ function valuesIn(optionals: CelValue[]): CelValue[] {
     .filter((value) => value !== undefined);
 }
 
-// What the compiler adds to the text of an expression. Stored plans hold these names.
-
-type Restore = (value: CelValue) => CelValue;
-
-/**
- * JSON does not say whether 3 is an int, or whether `9s` is text. A contract does, and so does the step that made the
- * value. Each of these is called as a method with `_` after its name, and gives such a value its type back.
- */
-export const RESTORED: Readonly<Record<string, Restore>> = {
-  double: (value) => (typeof value === 'bigint' ? Number(value) : value),
-  uint: (value) => (typeof value === 'bigint' ? new Uint(value) : value),
-  bytes: (value) => (typeof value === 'string' ? base64Decode(value) : value),
-  timestamp: (value) => (typeof value === 'string' ? parseTimestamp(value) : value),
-  duration: (value) => (typeof value === 'string' ? parseDuration(value) : value),
-};
-
-/** With `_` after its name, each of these takes an int too, since data without a contract may give one. */
-export const TAKE_DOUBLE: ReadonlySet<string> = new Set(Object.keys(ON_DOUBLE).map((name) => `math.${name}`));
-
-export const ADDED: Functions = {
-  ...Object.fromEntries(
-    Object.entries(RESTORED).map(([type, restore]) => [`.${type}_(dyn): dyn`, throughout(restore)]),
-  ),
-  ...Object.fromEntries(
-    Object.entries(ON_DOUBLE).flatMap(([name, [result, apply]]) =>
-      ['int', 'double'].map((type) => [`math.${name}_(${type}): ${result}`, (value: number) => apply(Number(value))]),
-    ),
-  ),
-};
-
-/** Takes out what the compiler added, for a plan of either format. */
-export function asWritten(code: string): string {
-  return code
-    .replace(/\.(?:double|uint|bytes|timestamp|duration|range|metered|present)_\((?:\[[\d,]*\])?\)/g, '')
-    .replaceAll('_(', '(')
-    .replaceAll('_steps_', 'steps.')
-    .replaceAll('dyn(null)', 'null');
-}
-
 /** Applies to the items of lists and to what optionals hold. A list that a loop reads for every item is converted once. */
-function throughout(restore: Restore): Restore {
+function deeply(restore: Restore): Restore {
   const lists = new WeakMap<CelValue[], CelValue[]>();
   // A list may only be passed on, so an int in it is never rounded.
   const restoreItem: Restore = (item) => {
@@ -252,8 +251,6 @@ function throughout(restore: Restore): Restore {
   };
   return apply;
 }
-
-const RADIXES: Readonly<Record<string, number>> = { b: 2, o: 8, x: 16, X: 16 };
 
 /** CEL's `format`. A uint is given as a bigint. */
 export function format<T>(template: string, values: readonly T[], textOf: (value: T) => string): string {
@@ -290,7 +287,7 @@ export function asText(value: CelValue): string {
   return `{${entries.map(([key, member]) => `${key}: ${asText(member)}`).join(', ')}}`;
 }
 
-export function hexOf(bytes: Uint8Array): string {
+function hexOf(bytes: Uint8Array): string {
   return Array.from(bytes, (byte) => byte.toString(16).padStart(2, '0')).join('');
 }
 

@@ -4,7 +4,7 @@ import { ADDED, EXTENSIONS, NAMESPACES } from './extensions.ts';
 import { type Functions, STANDARD } from './standard.ts';
 import { type CelValue, kindOf } from './values.ts';
 
-export interface Overload {
+interface Overload {
   /** Types such as `int`, `dyn` and `list<string>`. A method's receiver is the first. */
   readonly parameters: readonly string[];
   /** Its one parameter may be given many times. */

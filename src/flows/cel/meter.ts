@@ -6,10 +6,13 @@ let spent = 0;
 let spentBefore = 0;
 let allowance = Infinity;
 
-/** It is thrown at every charge from then on, so it is made once. */
+/** Made once, since every charge past the allowance throws it. */
 export const OVER_ALLOWANCE = new Error('it costs more than its allowance');
 
-/** By all expressions together. It is whole, so the difference of two readings is the same on every host. */
+/**
+ * The cost of all expressions so far. It is a whole number, so the difference of two readings is the same on every
+ * host.
+ */
 export function spentSoFar(): number {
   return spentBefore + Math.min(Math.ceil(spent), MAX_COST);
 }
@@ -30,7 +33,7 @@ export function withMeter<T>(evaluate: () => T): T {
   return value;
 }
 
-/** Gives up, with `OVER_ALLOWANCE`, at the first expression that costs more than this. A recorded run has no use for it. */
+/** Gives `OVER_ALLOWANCE` as soon as an expression costs more than `cost`. Only unrecorded runs use it. */
 export function withAllowance(cost: number, evaluate: () => unknown): unknown {
   allowance = cost;
   spentBefore = spentSoFar();

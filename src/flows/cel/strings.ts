@@ -1,5 +1,6 @@
 // CEL's strings are made of code points, and JavaScript's of UTF-16 units. Every position here is a code point's.
 import { RE2JS } from 're2js';
+import { remember } from '../../common/memo.ts';
 import { charge } from './meter.ts';
 
 const SPACE = /\p{White_Space}/u;
@@ -14,6 +15,9 @@ const ESCAPES: Readonly<Record<string, string>> = {
   '\\': '\\\\',
   '"': '\\"',
 };
+
+const MAX_PATTERNS = 200;
+const patterns = new Map<string, RE2JS>();
 
 export function sizeOf(text: string): bigint {
   return positionAt(text, text.length);
@@ -67,14 +71,11 @@ export function reverse(text: string): string {
   return Array.from(text).reverse().join('');
 }
 
-const MAX_PATTERNS = 200;
-const patterns = new Map<string, RE2JS>();
-
 export function matches(text: string, pattern: string): boolean {
   if (patterns.size >= MAX_PATTERNS) patterns.clear();
-  if (!patterns.has(pattern)) patterns.set(pattern, RE2JS.compile(pattern));
+  const compiled = remember(patterns, pattern, () => RE2JS.compile(pattern));
   charge((text.length * pattern.length) / 1000);
-  return patterns.get(pattern)!.test(text);
+  return compiled.test(text);
 }
 
 export function lowerAscii(text: string): string {

@@ -17,7 +17,7 @@ export interface Member {
   readonly isOptional: boolean;
 }
 
-type Form =
+type NodeBody =
   | { readonly kind: 'literal'; readonly value: CelValue }
   /** With a dot before it, a name is never a macro's variable. */
   | { readonly kind: 'name'; readonly name: string; readonly isGlobal: boolean }
@@ -35,18 +35,54 @@ type Form =
       readonly bodies: readonly Node[];
     };
 
-export type Node = Span & Form;
+export type Node = Span & NodeBody;
 export type NodeOf<Kind extends Node['kind']> = Extract<Node, { kind: Kind }>;
+
+interface Token {
+  /** A `field` is a name in backticks. */
+  readonly kind: 'literal' | 'name' | 'field' | 'symbol' | 'end';
+  readonly text: string;
+  readonly value?: CelValue;
+  readonly start: number;
+  readonly end: number;
+}
 
 const MACROS = ['all', 'exists', 'exists_one', 'filter', 'map', 'sortBy', 'optMap', 'optFlatMap'] as const;
 export type MacroName = (typeof MACROS)[number];
 
 /** From the loosest to the tightest. */
 const BINARY = [['||'], ['&&'], ['==', '!=', '<', '<=', '>', '>=', 'in'], ['+', '-'], ['*', '/', '%']];
-const RESERVED = new Set(
+export const RESERVED_WORDS = new Set(
   'as break const continue else for function if import let loop package namespace return var void while'.split(' '),
 );
 const MAX_NESTING = 250;
+
+const BLANK = /(?:[ \t\n\r\f]|\/\/[^\n]*)*/y;
+const OPENING_QUOTE = /(b?r?)('''|"""|'|")/iy;
+const DOUBLE = /\d*\.\d+(?:e[+-]?\d+)?|\d+e[+-]?\d+/iy;
+const WHOLE = /(0x[\da-f]+|\d+)(u?)/iy;
+const SYMBOL = /[=!<>]=|&&|\|\||in\b|[-+*/%<>!?:.,()[\]{}]/y;
+const NAME = /[a-z_]\w*/iy;
+const FIELD = /`[\w./ -]+`/y;
+const ESCAPE = /\\(?:([abfnrtv\\?"'`])|([0-3][0-7]{2})|[xX]([\da-fA-F]{2})|u([\da-fA-F]{4})|U([\da-fA-F]{8}))/y;
+
+const KEYWORDS = new Map([
+  ['true', true],
+  ['false', false],
+  ['null', null],
+]);
+const CONTROLS: Readonly<Record<string, string>> = { a: '\x07', b: '\b', f: '\f', n: '\n', r: '\r', t: '\t', v: '\v' };
+
+const utf8 = new TextEncoder();
+
+export class CelSyntaxError extends Error {
+  readonly offset: number;
+
+  constructor(message: string, offset: number) {
+    super(message);
+    this.offset = offset;
+  }
+}
 
 /** Throws a `CelSyntaxError`. */
 export function parse(source: string): Node {
@@ -57,7 +93,7 @@ export function isMacro(name: string): name is MacroName {
   return (MACROS as readonly string[]).includes(name);
 }
 
-/** Whether a value is written out in the expression, so that no data has a part in it. */
+/** Whether a value is made of literals alone, so that it does not depend on any variable. */
 export function isWrittenOut(node: Node, nameIsWrittenOut: (name: string) => boolean = () => false): boolean {
   const all = (nodes: readonly Node[]): boolean => nodes.every((each) => isWrittenOut(each, nameIsWrittenOut));
   switch (node.kind) {
@@ -102,11 +138,11 @@ class Parser {
     return this.#nested(() => {
       const { start } = this.#next;
       const condition = this.#binary(0);
-      const mark = this.#takeIf('?');
-      if (!mark) return condition;
+      const question = this.#takeIf('?');
+      if (!question) return condition;
       const ifTrue = this.#expression();
       this.#expect(':');
-      return this.#node(start, mark, { kind: 'call', name: '?:', args: [condition, ifTrue, this.#expression()] });
+      return this.#node(start, question, { kind: 'call', name: '?:', args: [condition, ifTrue, this.#expression()] });
     });
   }
 
@@ -149,8 +185,10 @@ class Parser {
       const token = this.#take();
       const name = token.text.replaceAll('`', '');
       const isCall = token.kind === 'name' && !isOptional && this.#takeIf('(');
-      const form: Form = isCall ? methodOf(holder, name, this.#args()) : { kind: 'field', holder, name, isOptional };
-      holder = this.#node(start, token, form);
+      const body: NodeBody = isCall
+        ? methodOf(holder, name, this.#args())
+        : { kind: 'field', holder, name, isOptional };
+      holder = this.#node(start, token, body);
     }
   }
 
@@ -169,11 +207,11 @@ class Parser {
     const isGlobal = this.#takeIf('.') !== undefined;
     if (this.#next.kind !== 'name') this.#refuse('a value', first);
     const { text: name, start } = this.#take();
-    if (RESERVED.has(name)) throw new CelSyntaxError(`${name} is a reserved word`, start);
-    const form: Form = this.#takeIf('(')
+    if (RESERVED_WORDS.has(name)) throw new CelSyntaxError(`${name} is a reserved word`, start);
+    const body: NodeBody = this.#takeIf('(')
       ? { kind: 'call', name, args: this.#args() }
       : { kind: 'name', name, isGlobal };
-    return this.#node(first.start, first, form);
+    return this.#node(first.start, first, body);
   }
 
   #int(minus?: Token): Node {
@@ -216,8 +254,8 @@ class Parser {
     return node;
   }
 
-  #node(start: number, own: Token, form: Form): Node {
-    return { ...form, start, end: this.#end, at: own.start };
+  #node(start: number, own: Token, body: NodeBody): Node {
+    return { ...body, start, end: this.#end, at: own.start };
   }
 
   #take(): Token {
@@ -240,7 +278,7 @@ class Parser {
   }
 }
 
-function methodOf(receiver: Node, name: string, args: readonly Node[]): Form {
+function methodOf(receiver: Node, name: string, args: readonly Node[]): NodeBody {
   // A macro's variable may be named like a namespace, and no namespace has a function that is named like a method.
   const isMethod = isMacro(name) || overloads().has(`.${name}`);
   if (!isMethod && receiver.kind === 'name' && Object.hasOwn(NAMESPACES, receiver.name)) {
@@ -254,46 +292,8 @@ function methodOf(receiver: Node, name: string, args: readonly Node[]): Form {
   return { kind: 'call', name: `.${name}`, args: [receiver, ...args] };
 }
 
-// Reads CEL's tokens, with the values of its literals.
-
-export class CelSyntaxError extends Error {
-  readonly offset: number;
-
-  constructor(message: string, offset: number) {
-    super(message);
-    this.offset = offset;
-  }
-}
-
-export interface Token {
-  /** A `field` is a name in backticks. */
-  readonly kind: 'literal' | 'name' | 'field' | 'symbol' | 'end';
-  readonly text: string;
-  readonly value?: CelValue;
-  readonly start: number;
-  readonly end: number;
-}
-
-const BLANK = /(?:[ \t\n\r\f]|\/\/[^\n]*)*/y;
-const OPENING_QUOTE = /(b?r?)('''|"""|'|")/iy;
-const DOUBLE = /\d*\.\d+(?:e[+-]?\d+)?|\d+e[+-]?\d+/iy;
-const WHOLE = /(0x[\da-f]+|\d+)(u?)/iy;
-const SYMBOL = /[=!<>]=|&&|\|\||in\b|[-+*/%<>!?:.,()[\]{}]/y;
-const NAME = /[a-z_]\w*/iy;
-const FIELD = /`[\w./ -]+`/y;
-const ESCAPE = /\\(?:([abfnrtv\\?"'`])|([0-3][0-7]{2})|[xX]([\da-fA-F]{2})|u([\da-fA-F]{4})|U([\da-fA-F]{8}))/y;
-
-const KEYWORDS = new Map([
-  ['true', true],
-  ['false', false],
-  ['null', null],
-]);
-const CONTROLS: Readonly<Record<string, string>> = { a: '\x07', b: '\b', f: '\f', n: '\n', r: '\r', t: '\t', v: '\v' };
-
-const utf8 = new TextEncoder();
-
 /** The first token at or after a position. The range of an int is left to the parser, which knows its sign. */
-export function tokenAt(source: string, from: number): Token {
+function tokenAt(source: string, from: number): Token {
   const start = from + matchAt(BLANK, source, from)![0].length;
   const match = (pattern: RegExp): RegExpExecArray | null => matchAt(pattern, source, start);
   const token = (kind: Token['kind'], text: string, value?: CelValue): Token => {

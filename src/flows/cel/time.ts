@@ -22,6 +22,9 @@ const RFC_3339 = /^(\d{4})-(\d\d)-(\d\d)T([01]\d|2[0-3]):([0-5]\d):([0-5]\d)(?:\
 const OFFSET = /^(?:GMT)?(?:([+-]?)([01]\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?)?$/;
 const DURATION_PART = /(?=\.?\d)(\d{0,30})(?:\.(\d*))?([hm]|[mnu\u00b5\u03bc]?s)(?![a-z])/y;
 
+const MAX_ZONES = 1000;
+const zones = new Map<string, Intl.DateTimeFormat>();
+
 export class Timestamp {
   readonly kind = 'timestamp';
   /** Since 1970. */
@@ -102,9 +105,6 @@ export function parseDuration(text: string): Duration {
   } while (DURATION_PART.lastIndex < text.length);
   return new Duration(text.startsWith('-') ? -nanos : nanos);
 }
-
-const MAX_ZONES = 1000;
-const zones = new Map<string, Intl.DateTimeFormat>();
 
 /** A zone's offset at a moment, such as `GMT+05:30`. */
 export function offsetIn(timeZone: string, ms: number): string {

@@ -14,6 +14,9 @@ export type CelValue =
 export type CelMap = Map<Key, CelValue>;
 type Key = string | boolean | bigint;
 
+/** Gives a variable's value, or undefined if there is none of that name. */
+export type Lookup = (name: string) => CelValue | undefined;
+
 export type Kind =
   | ('null' | 'bool' | 'int' | 'uint' | 'double' | 'string' | 'bytes')
   | ('list' | 'map' | 'timestamp' | 'duration' | 'optional' | 'type');
@@ -70,6 +73,9 @@ export const TYPES: Readonly<Record<Kind, CelType>> = {
   optional: new CelType('optional_type'),
   type: new CelType('type'),
 };
+
+/** Values never change, so one that a loop reads for every item is converted once. */
+const converted = new WeakMap<object, CelValue>();
 
 export function kindOf(value: CelValue): Kind {
   if (typeof value === 'string') return 'string';
@@ -175,9 +181,6 @@ function order(a: number | bigint, b: number | bigint): number {
   if (a === b) return 0;
   return a < b ? -1 : a > b ? 1 : NaN;
 }
-
-/** Values never change, so one that a loop reads for every item is converted once. */
-const converted = new WeakMap<object, CelValue>();
 
 /** Whole numbers become ints, and objects become maps. */
 export function toCel(wrapped: unknown): CelValue {

@@ -1,33 +1,58 @@
 import { hash } from 'node:crypto';
 import { canonical, isObject } from '../../common/json.ts';
-import { lazy } from '../../common/memo.ts';
 import type { Path } from '../../plugins/descriptor/document.ts';
 import { maskSchema, mayHaveSecrets } from '../../schema/secrets.ts';
-import { type Block, expressionsIn, formatOf, namesIn, needsOf, type Plan, type Value, valuesIn } from '../plan.ts';
+import {
+  type Block,
+  formatOf,
+  namesIn,
+  needsByName,
+  needsOf,
+  type Plan,
+  repliesIn,
+  type Step,
+  stepsIn,
+  type Value,
+} from '../plan.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import { flowFormat, type WrittenFlow } from './format.ts';
-import { chainTo, needsByName } from './graph.ts';
+import { checkFit, checkRequiredFields } from './fit.ts';
+import { activityRemedy, flowFormat, STEP_PARTS, strayKeyRemedy, type WrittenFlow } from './format.ts';
+import { chainTo, downstreamOf, selectSteps } from './graph.ts';
 import { Names } from './names.ts';
-import { cutOut, downstreamOf, idleNotes, runNotes } from './notes.ts';
 import { faultsIn, type Problems } from './problems.ts';
-import type { Checked, Program } from './program.ts';
-import { checkFit, DYN, holdsSecret, type Shape, shapeOfSchema } from './shapes.ts';
-import { checkPresence } from './skips.ts';
-import { StepCompiler } from './steps.ts';
-import { type DeclaredTrigger, declareTriggers, type Source } from './triggers.ts';
-import { activityRemedy, compileValue, strayKeyRemedy, type Typed } from './values.ts';
+import type { Program } from './program.ts';
+import { holdsSecret, shapeOfSchema } from './shapes.ts';
+import { skippedWith } from './skips.ts';
+import { lazyCompile, StepCompiler } from './steps.ts';
+import { type CompileContext, type DeclaredTrigger, declareTriggers } from './triggers.ts';
+import { compileValue, type Typed } from './values.ts';
 
 const MAX_STEPS = 1000;
+const MAX_LOOP_DEPTH = 10;
 
-/** Gives the program, or undefined with every problem in `source.problems`. */
-export function compileFlow(name: string, source: Source): Program | undefined {
-  const written = readFormat(source);
-  const checked = written && check(written, source);
-  if (checked) checkPhases(checked, source.problems);
-  return checked && source.problems.all.length === 0 ? assemble(name, checked) : undefined;
+/** A flow with its expressions compiled, before it is divided into plans. */
+interface Checked {
+  readonly written: WrittenFlow;
+  /** It binds a hook in backplane's own format, with `hook` at its top. */
+  readonly isPlatformFile: boolean;
+  readonly triggers: readonly DeclaredTrigger[];
+  readonly inputs: ReadonlyMap<string, Typed>;
+  readonly steps: readonly Step[];
+  readonly infra: ReadonlySet<string>;
+  readonly result: Value | undefined;
+  readonly names: Names;
+  readonly replies: Program['replies'];
 }
 
-function readFormat({ document: { value }, problems }: Source): WrittenFlow | undefined {
+/** Gives the compiled flow, or undefined with every problem in `context.problems`. */
+export function compileFlow(name: string, context: CompileContext): Program | undefined {
+  const written = readFormat(context);
+  const checked = written && check(written, context);
+  if (checked) checkPhases(checked, context.problems);
+  return checked && context.problems.all.length === 0 ? assemble(name, checked) : undefined;
+}
+
+function readFormat({ document: { value }, problems }: CompileContext): WrittenFlow | undefined {
   if (isObject(value) && isObject(value.steps) && Object.keys(value.steps).length > MAX_STEPS) {
     problems.add(['steps'], {
       code: 'cost',
@@ -47,15 +72,15 @@ function readFormat({ document: { value }, problems }: Source): WrittenFlow | un
   return data;
 }
 
-function check(written: WrittenFlow, source: Source): Checked {
-  const { problems } = source;
+function check(written: WrittenFlow, context: CompileContext): Checked {
+  const { problems } = context;
   const names = new Names();
   const writtenSteps = written.steps ?? {};
   const isPlatformFile = written.hook !== undefined;
-  const compiler = new StepCompiler(source, isPlatformFile);
+  const compiler = new StepCompiler(context, isPlatformFile);
   const compileSteps = compiler.declare(writtenSteps, ['steps'], names);
-  const triggers = declareTriggers(written, source);
-  const compileInputs = triggers.map((trigger) => addTrigger(trigger, names, source));
+  const triggers = declareTriggers(written, context);
+  const compileInputs = triggers.map((trigger) => addTrigger(trigger, names, context));
   const steps = compileSteps();
   const inputs = new Map(compileInputs.flatMap((compile) => compile()));
   const result =
@@ -66,47 +91,53 @@ function check(written: WrittenFlow, source: Source): Checked {
     const { shape } = result ?? compileValue({}, ['result'], names, problems);
     const wanted = shapeOfSchema(trigger.result?.schema);
     checkFit(shape, wanted, 'the result', result ? ['result'] : trigger.path, problems);
-    if (!isPlatformFile) checkPresence(shape, wanted, 'the result', ['result'], problems);
+    if (!isPlatformFile) checkRequiredFields(shape, wanted, 'the result', ['result'], problems);
   }
   const infra = new Set(Object.keys(writtenSteps).filter((name) => writtenSteps[name]!.infra));
-  return { written, triggers, inputs, steps, infra, result: result?.value, names, replies: compiler.replies };
+  return {
+    written,
+    isPlatformFile,
+    triggers,
+    inputs,
+    steps,
+    infra,
+    result: result?.value,
+    names,
+    replies: compiler.replies,
+  };
 }
 
 /** Makes a trigger readable, and gives the function that compiles its input, if it has one. */
-function addTrigger(trigger: DeclaredTrigger, names: Names, { problems }: Source): () => [string, Typed][] {
+function addTrigger(trigger: DeclaredTrigger, names: Names, { problems }: CompileContext): () => [string, Typed][] {
   const { name, writtenInput } = trigger;
   if (names.find(name)) {
     const message = `${name} names both a trigger and a step`;
     problems.add(['steps', name], { code: 'invalid-name', message, remedy: 'Rename one of them.' });
   }
-  let isCompiling = false;
-  const input = lazy(() => {
-    isCompiling = true;
+  const input = lazyCompile(() => {
     const typed = compileValue(writtenInput, ['triggers', name, 'input'], names, problems);
-    isCompiling = false;
     const given = typed.shape.kind === 'object' ? typed.shape.fields.get('with')?.() : undefined;
     if (given) checkFit(given, shapeOfSchema(trigger.with), 'with', ['triggers', name, 'input', 'with'], problems);
     return typed;
   });
   const event = shapeOfSchema(trigger.event);
-  const inputShape = (): Shape => (isCompiling ? DYN : input().shape);
   const hasInput = writtenInput && event.kind === 'object';
-  const shape = hasInput ? { ...event, fields: new Map(event.fields).set('input', inputShape) } : event;
+  const shape = hasInput ? { ...event, fields: new Map(event.fields).set('input', input.shape) } : event;
   names.add(name, { shape: () => shape, hasMessages: trigger.hasMessages });
-  return () => (writtenInput ? [[name, input()]] : []);
+  return () => (writtenInput ? [[name, input.compile()]] : []);
 }
 
 function assemble(name: string, checked: Checked): Program {
   const { written, steps, triggers, inputs, infra, names } = checked;
   const bake = bakeOf(checked);
   const blocks = triggers.map((trigger) => runOf(trigger, checked));
-  const meaning = {
+  const behaviour = {
     bake,
     triggers: triggers.map(({ name, kind, settings }, index) => [name, kind, settings, blocks[index]]),
   };
-  const version = hash('sha256', canonical(meaning)).slice(0, 12);
+  const version = hash('sha256', canonical(behaviour)).slice(0, 12);
   const planOf = (block: Block, trigger?: string): Plan => ({
-    format: valuesIn(block).some(needsFormat2) ? 2 : formatOf(block),
+    format: formatOf(block),
     flow: name,
     version,
     trigger,
@@ -132,35 +163,34 @@ function assemble(name: string, checked: Checked): Program {
     })),
     frozen: new Map([...infra].filter((step) => read.has(step)).map((step) => [step, names.find(step)!.shape()])),
     notes: [
-      ...idleNotes(steps, [bake, ...blocks]),
+      ...unusedStepNotes(steps, [bake, ...blocks]),
       ...triggers.flatMap((trigger, index) => runNotes(trigger, blocks[index]!)),
     ],
   };
 }
 
-/** A host of format 1 would give such a value the meaning that it had there. */
-function needsFormat2(value: Value): boolean {
-  return value.tree.asItems === true || expressionsIn(value).some(({ tree }) => 'cel' in tree);
-}
-
-function bakeOf({ written, steps, triggers, inputs, infra }: Checked): Block {
+function bakeOf({ isPlatformFile, steps, triggers, inputs, infra }: Checked): Block {
   const values = [...inputs].map(([name, { value }]) => ({ name, ...value }));
   const result: Value = {
     tree: { fields: values.map(({ name, tree }) => [name, tree]) },
     reads: [...new Set(values.flatMap(({ reads }) => reads))],
   };
   const closed = new Set(triggers.map(({ name }) => name));
-  const isPlatformFile = written.hook !== undefined;
-  return withRequiredResult(cutOut(steps, { roots: infra, closed, frozen: new Set(), result, isPlatformFile }));
+  return withRequiredResult(selectSteps(steps, { roots: infra, closed, frozen: new Set(), result, isPlatformFile }));
 }
 
-function runOf(trigger: DeclaredTrigger, { written, steps, triggers, infra, result }: Checked): Block {
-  const isPlatformFile = written.hook !== undefined;
+function runOf(trigger: DeclaredTrigger, { isPlatformFile, steps, triggers, infra, result }: Checked): Block {
   // A platform binding has no other trigger, and there all its steps run, whatever they read.
   const roots = isPlatformFile ? new Set(steps.map(({ name }) => name)) : downstreamOf([trigger.name], steps);
   const closed = new Set(triggers.filter((other) => other !== trigger).map(({ name }) => name));
   const hasResult = trigger.result !== undefined || namesIn(result).some((name) => roots.has(name));
-  const block = cutOut(steps, { roots, closed, frozen: infra, result: hasResult ? result : undefined, isPlatformFile });
+  const block = selectSteps(steps, {
+    roots,
+    closed,
+    frozen: infra,
+    result: hasResult ? result : undefined,
+    isPlatformFile,
+  });
   return trigger.result ? withRequiredResult(block) : block;
 }
 
@@ -169,12 +199,8 @@ function withRequiredResult({ steps, result }: Block): Block {
   return { steps, result };
 }
 
-// A flow has two phases: the bake, which runs once and before any trigger fires, and the runs. These keep them apart.
-
-const MAX_LOOP_DEPTH = 10;
-
-/** Looks at the file as it is, since its format would only call a trigger in a loop an unknown key. */
-export function checkLoops(holder: unknown, problems: Problems, path: Path = []): void {
+/** Reads the file before its format does, which would report a trigger in a loop only as an unknown key. */
+function checkLoops(holder: unknown, problems: Problems, path: Path = []): void {
   if (!isObject(holder) || !isObject(holder.steps)) return;
   if (path.length > 2 * MAX_LOOP_DEPTH) {
     const message = `loops may nest ${MAX_LOOP_DEPTH} deep`;
@@ -184,7 +210,9 @@ export function checkLoops(holder: unknown, problems: Problems, path: Path = [])
     if (!isObject(step)) continue;
     const here = [...path, 'steps', name];
     // `form` is a kind of step too.
-    const key = Object.keys(step).find((each) => each === 'triggers' || (TRIGGER_KINDS.has(each) && each !== 'form'));
+    const key = Object.keys(step).find(
+      (each) => each === 'triggers' || (TRIGGER_KINDS.has(each) && !STEP_PARTS.has(each)),
+    );
     if (key !== undefined && (path.length > 0 || 'forEach' in step)) {
       const message = `${name} declares a trigger inside a loop, whose items exist only while a run lasts`;
       const remedy = 'Declare it under triggers, at the top of a flow.';
@@ -194,7 +222,8 @@ export function checkLoops(holder: unknown, problems: Problems, path: Path = [])
   }
 }
 
-export function checkPhases({ triggers, inputs, steps, infra }: Checked, problems: Problems): void {
+/** The bake runs once, before any trigger fires, and is stored. So it may neither need a trigger nor hold a secret. */
+function checkPhases({ triggers, inputs, steps, infra }: Checked, problems: Problems): void {
   const needs = needsByName(steps);
   const triggerNames = new Set(triggers.map(({ name }) => name));
   const chainToTrigger = (start: readonly string[]): string | undefined =>
@@ -219,4 +248,42 @@ export function checkPhases({ triggers, inputs, steps, infra }: Checked, problem
     const remedy = 'Remove infra, or read only steps that need no trigger.';
     problems.add(['steps', name, 'infra'], { code: 'trigger-into-infra', message, remedy });
   }
+}
+
+/** `covered` holds the bake and every trigger's run. */
+function unusedStepNotes(steps: readonly Step[], covered: readonly Block[]): string[] {
+  const used = new Set(covered.flatMap((block) => block.steps.map(({ name }) => name)));
+  return steps
+    .filter(({ name }) => !used.has(name))
+    .map(({ name }) => `the step ${name} never runs: it must need exactly one trigger, by a read or by after`);
+}
+
+function runNotes({ name, kind, isRecorded, needsReply }: DeclaredTrigger, run: Block): string[] {
+  const steps = stepsIn(run.steps);
+  const waiting = isRecorded ? [] : steps.filter(({ action }) => action.kind === 'sleep' || action.kind === 'form');
+  const notes = waiting.map(
+    (step) =>
+      `the step ${step.name} fails when ${name} fires: a run with recorded: false cannot wait for a ${step.action.kind}`,
+  );
+  if (!needsReply) return notes;
+  if (repliesIn(run.steps).length > 0) return [...notes, ...skippedReplyNotes(`the ${kind} ${name}`, run)];
+  return [
+    ...notes,
+    `the ${kind} ${name} answers every call with 500: add a reply that needs it, by a read or by after`,
+  ];
+}
+
+/** Names the first step whose skip leaves a trigger with no reply. A stream may be empty. */
+function skippedReplyNotes(trigger: string, { steps }: Block): string[] {
+  const replies = repliesIn(steps);
+  if (replies.some(({ stream }) => stream)) return [];
+  const replying = steps.filter((step) => repliesIn([step]).length > 0);
+  const followed = new Set(steps.flatMap(({ skipsWith = [] }) => skipsWith));
+  const cause = steps.find(({ name, when }) => {
+    const skipped = when && followed.has(name) && skippedWith(name, steps);
+    return skipped && replying.every((step) => skipped.has(step.name));
+  })?.name;
+  if (cause === undefined) return [];
+  const remedy = `add a reply with when: steps.${cause}.skipped, or give one evenIfSkipped: true`;
+  return [`${trigger} answers 500 when ${cause} is skipped, since every reply is skipped with it: ${remedy}`];
 }

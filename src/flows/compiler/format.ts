@@ -1,5 +1,8 @@
 import * as z from 'zod';
+import { isObject } from '../../common/json.ts';
+import type { Path } from '../../plugins/descriptor/document.ts';
 import { count, duration, flag, mapping, schema, text } from '../../plugins/descriptor/format.ts';
+import { ACTIVITY_NAME, pascalCase } from '../../plugins/plugin.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { keyed } from './problems.ts';
 
@@ -40,6 +43,15 @@ const form = keyed({
 export const STEP_PARTS: ReadonlyMap<string, object> = new Map(
   Object.entries({ retry: retry.shape, reply: reply.shape, form: form.shape }),
 );
+
+/** What other tools call the keys of a step. */
+const STEP_SYNONYMS = new Map([
+  ['timeout', 'startToClose'],
+  ['if', 'when'],
+  ['needs', 'after'],
+  ['dependsOn', 'after'],
+  ['with', 'input'],
+]);
 
 const stepKeys = {
   description: text.optional(),
@@ -118,4 +130,25 @@ export function flowJsonSchema(): object {
   });
   const format = flowFormatWith(keyed({ ...Object.fromEntries(kinds), description: text.optional(), input }));
   return z.toJSONSchema(format.meta({ title: 'Riser flow' }), { io: 'input', target: 'draft-7' });
+}
+
+/** The remedy for an unknown key of `holder`, the step or the trigger at `path`. */
+export function strayKeyRemedy(key: string, holder: unknown, path: Path): string | undefined {
+  const isTrigger = path.length === 2 && path[0] === 'triggers';
+  if (!isObject(holder) || !(isTrigger || path.at(-2) === 'steps')) return undefined;
+  const partOf = (name: string): object | undefined =>
+    isTrigger ? TRIGGER_KINDS.get(name)?.format.shape : STEP_PARTS.get(name);
+  const home = Object.keys(holder).find((name) => Object.hasOwn(partOf(name) ?? {}, key));
+  if (home !== undefined) return `Move ${key} inside ${home}.`;
+  const meant = isTrigger ? undefined : STEP_SYNONYMS.get(key);
+  return meant && `Did you mean "${meant}"?`;
+}
+
+/** The remedy for a value at `path` that is not an activity's name. */
+export function activityRemedy(value: unknown, path: Path): string | undefined {
+  if (typeof value !== 'string' || (path.at(-1) !== 'activity' && path.at(-1) !== 'undo')) return undefined;
+  const nameAt = value.lastIndexOf('.') + 1;
+  const name = pascalCase(value.slice(nameAt));
+  const meant = value.slice(0, nameAt) + name;
+  return ACTIVITY_NAME.test(name) && meant !== value ? `Did you mean ${meant}?` : undefined;
 }

@@ -1,16 +1,41 @@
+/*
+ * The order of a flow's steps, and which of them a run covers. That depends only on which trigger fired, so each
+ * trigger's steps are selected here, once:
+ *
+ * 1. The other triggers are closed. So is a step that needs something closed, but `firstOf` needs only its
+ *    candidates that are open, up to the first that cannot be skipped.
+ * 2. The run takes the open steps that are downstream of its trigger,
+ * 3. and all that those need, stopping at the trigger and at frozen steps.
+ */
 import type { Path } from '../../plugins/descriptor/document.ts';
-import { namesIn, needsOf, reach, type Step } from '../plan.ts';
+import {
+  type Action,
+  type Block,
+  itemNamesOf,
+  namesIn,
+  needsByName,
+  needsOf,
+  reach,
+  type Step,
+  type Value,
+} from '../plan.ts';
 import type { Problems } from './problems.ts';
+import { withSkips } from './skips.ts';
 
-export type Needs = ReadonlyMap<string, readonly string[]>;
-
-export function needsByName(steps: readonly Step[]): Needs {
-  return new Map(steps.map((step) => [step.name, needsOf(step)]));
+interface Selection {
+  /** The steps that the selection starts from. */
+  readonly roots: Iterable<string>;
+  readonly closed: ReadonlySet<string>;
+  /** Their values are given, so they do not run. */
+  readonly frozen: ReadonlySet<string>;
+  readonly result?: Value;
+  /** A file in backplane's own format, in which the steps that need a skipped step still run. */
+  readonly isPlatformFile: boolean;
 }
 
 /** The shortest chain of needs that leads from one of `start` to a name that is sought, both ends included. */
 export function chainTo(
-  needs: Needs,
+  needs: ReadonlyMap<string, readonly string[]>,
   start: readonly string[],
   isSought: (name: string) => boolean,
 ): string[] | undefined {
@@ -43,6 +68,60 @@ export function checkOrder(steps: readonly Step[], path: Path, problems: Problem
       problems.add([...path, name, 'undoInput'], { code: 'undo-reference', message, remedy });
     }
   }
+}
+
+/** The steps that need any of `names`, through any number of others, and those names. */
+export function downstreamOf(names: Iterable<string>, steps: readonly Step[]): Set<string> {
+  const dependents = new Map<string, string[]>();
+  for (const [name, needs] of needsByName(steps)) {
+    for (const needed of needs) dependents.set(needed, [...(dependents.get(needed) ?? []), name]);
+  }
+  return reach(names, (name) => dependents.get(name) ?? []);
+}
+
+/** The steps must hold no cycle. */
+export function selectSteps(
+  steps: readonly Step[],
+  { roots, closed, frozen, result, isPlatformFile }: Selection,
+): Block {
+  const written = new Map(steps.map((step) => [step.name, step]));
+  const opened = new Map<string, Step | undefined>();
+  const isOpen = (name: string): boolean => {
+    const step = written.get(name);
+    if (!step) return !closed.has(name);
+    if (!opened.has(name)) opened.set(name, open(step, isOpen, isPlatformFile ? 1 : Infinity));
+    return opened.get(name) !== undefined;
+  };
+  const openResult = namesIn(result).every(isOpen) ? result : undefined;
+  const whole = { steps: steps.flatMap(({ name }) => (isOpen(name) ? opened.get(name)! : [])), result: openResult };
+  const block = isPlatformFile ? whole : withSkips(whole);
+  const needs = needsByName(block.steps);
+  const runs = (name: string): boolean => needs.has(name) && !frozen.has(name);
+  const start = [...roots, ...namesIn(openResult)].filter(runs);
+  const covered = reach(start, (name) => needs.get(name)!.filter(runs));
+  return { ...block, steps: block.steps.filter(({ name }) => covered.has(name)) };
+}
+
+/** The step as it runs, or undefined if it is closed. */
+function open(step: Step, isOpen: (name: string) => boolean, maxCandidates: number): Step | undefined {
+  const own = itemNamesOf(step.loop);
+  const action = withOpenCandidates(step.action, (name) => own.includes(name) || isOpen(name), maxCandidates);
+  const opened = { ...step, action };
+  return needsOf(opened).every(isOpen) ? opened : undefined;
+}
+
+/** Leaves each `firstOf` with its open candidates, or with a closed one if it has none. */
+function withOpenCandidates(action: Action, isOpen: (name: string) => boolean, maxCandidates: number): Action {
+  if (action.kind === 'firstOf') {
+    const left = action.candidates.filter((candidate) => namesIn(candidate).every(isOpen)).slice(0, maxCandidates);
+    return { kind: 'firstOf', candidates: left.length > 0 ? left : action.candidates.slice(0, 1) };
+  }
+  if (action.kind !== 'steps') return action;
+  const steps = action.block.steps.map((step) => ({
+    ...step,
+    action: withOpenCandidates(step.action, isOpen, maxCandidates),
+  }));
+  return { kind: 'steps', block: { ...action.block, steps } };
 }
 
 function withoutUndo(step: Step): Step {

@@ -2,11 +2,11 @@
  * Gives each part of an expression its shape. Fields are followed here, and operators and functions are looked up in the
  * table that runs them.
  *
- * The same walk estimates the cost, and notes the edits that tell the evaluator what only the compiler knows.
+ * The same walk estimates the cost, and edits the text to pass on the types that only the compiler knows.
  */
+import { CONSTANTS } from '../cel/compile.ts';
 import { RESTORED, TAKE_DOUBLE } from '../cel/extensions.ts';
 import { isOperator } from '../cel/functions.ts';
-import { CONSTANTS } from '../cel/program.ts';
 import { isWrittenOut, type Member, type Node, type NodeOf } from '../cel/syntax.ts';
 import { kindOf } from '../cel/values.ts';
 import { statusVariable } from '../plan.ts';
@@ -37,21 +37,21 @@ const MAX_DEPTH = 1000;
 /** Methods that give a list of the same items, and those that give one of the items. */
 const KEEPS_ITEMS = new Set(['.slice', '.sort', '.distinct', '.reverse']);
 const PICKS_ITEM = new Set(['.first', '.last']);
-/** CEL would work out a date or a telephone number. */
-const NO_SUM = /^\d+(?:-\d+){2,}$|^\d+\/\d+\/\d+$|^\d{4}-\d\d$|^\d{3}-\d{4}$/;
+/** Text that CEL would evaluate as arithmetic. */
+const DATE_OR_PHONE = /^\d+(?:-\d+){2,}$|^\d+\/\d+\/\d+$|^\d{4}-\d\d$|^\d{3}-\d{4}$/;
 
 export class Inference {
-  readonly edits: Edits;
   readonly reads = new Set<string>();
   cost = 0;
   readonly #source: string;
   readonly #names: Names;
+  /** Replacements in the source. Those at one position keep their order. */
+  readonly #edits: { start: number; end: number; text: string }[] = [];
   #locals: ReadonlyMap<string, Local> = new Map();
   #repeats = 1;
   #depth = 0;
 
   constructor(source: string, names: Names) {
-    this.edits = new Edits(source);
     this.#source = source;
     this.#names = names;
   }
@@ -64,9 +64,28 @@ export class Inference {
     this.cost += this.#repeats;
     const shape = this.#infer(node);
     const type = mayGiveData(node) ? typeThatJsonLacks(shape) : undefined;
-    if (type && !this.#isWrittenOut(node)) this.edits.insert(node.end, `.${type}_()`);
+    if (type && !this.#isWrittenOut(node)) this.#insert(node.end, `.${type}_()`);
     this.#depth -= 1;
     return shape;
+  }
+
+  /** The source with its edits, as a plan holds it. */
+  code(): string {
+    let edited = '';
+    let from = 0;
+    for (const { start, end, text } of this.#edits.toSorted((a, b) => a.start - b.start)) {
+      edited += this.#source.slice(from, start) + text;
+      from = end;
+    }
+    return edited + this.#source.slice(from);
+  }
+
+  #insert(at: number, text: string): void {
+    this.#edits.push({ start: at, end: at, text });
+  }
+
+  #textOf({ start, end }: Node): string {
+    return this.#source.slice(start, end);
   }
 
   #infer(node: Node): Shape {
@@ -97,8 +116,8 @@ export class Inference {
     return isWrittenOut(node, (name) => this.#locals.get(name)?.isWrittenOut === true);
   }
 
-  #placeOf(node: Node, offset = node.start): { holder: string; offset: number } {
-    return { holder: this.edits.textOf(node), offset };
+  #siteOf(node: Node, offset = node.start): { holder: string; offset: number } {
+    return { holder: this.#textOf(node), offset };
   }
 
   #variable({ name, isGlobal, start }: NodeOf<'name'>): Shape {
@@ -130,7 +149,7 @@ export class Inference {
       throw new FaultError({ code: 'unknown-step', message: `no step is named ${name}`, remedy, offset: node.start });
     }
     this.reads.add(statusVariable(name));
-    this.edits.replace(node, statusVariable(name));
+    this.#edits.push({ start: node.start, end: node.end, text: statusVariable(name) });
     return status;
   }
 
@@ -138,13 +157,13 @@ export class Inference {
     const holder = this.shapeOf(node.holder);
     const isOptional = holder.kind === 'optional' || node.isOptional;
     const offset = node.kind === 'field' ? node.at : node.start;
-    const place = { ...this.#placeOf(node.holder, offset), step: this.#stepIn(node.holder) };
+    const site = { ...this.#siteOf(node.holder, offset), step: this.#stepIn(node.holder) };
     const inner = holder.kind === 'optional' ? holder.value : holder;
-    // A table that is written out may be asked for a key that it lacks. A contract's field that is not there is a slip.
+    // A table that is written out may be asked for a key that it lacks. A contract's field that is not there is a mistake.
     const mayLack = (isOptional || isTested) && inner.kind === 'object' && this.#isWrittenOut(node);
-    const member = memberOf(mayLack ? { ...inner, others: inner.others ?? (() => DYN) } : inner, key, place);
+    const member = memberOf(mayLack ? { ...inner, others: inner.others ?? (() => DYN) } : inner, key, site);
     if (member.secret && this.#names.isInRun && this.#names.find(rootOf(node) ?? '')?.isFrozen) {
-      const message = `${this.edits.textOf(node)} is secret, so the bake does not store it`;
+      const message = `${this.#textOf(node)} is secret, so the bake does not store it`;
       const remedy = 'Fetch it in a step that is not infra.';
       throw new FaultError({ code: 'secret-in-bake', message, remedy, offset: node.start });
     }
@@ -153,7 +172,7 @@ export class Inference {
 
   #written({ value, isOptional }: Member): Shape {
     const shape = this.shapeOf(value);
-    return isOptional ? valueInOptional(shape, this.#placeOf(value)) : shape;
+    return isOptional ? valueInOptional(shape, this.#siteOf(value)) : shape;
   }
 
   #map({ members }: NodeOf<'map'>): Shape {
@@ -173,14 +192,14 @@ export class Inference {
     const [first = DYN] = operands;
     if (name === '.or' || name === '.orValue') return this.#alternative(node, operands);
     if (TAKE_DOUBLE.has(name) && args.length === 1 && !this.#isMadeDyn(args[0]!)) {
-      this.edits.insert(node.at + name.length - 'math.'.length, '_');
+      this.#insert(node.at + name.length - 'math.'.length, '_');
       return this.#apply({ ...node, name: `${name}_` }, operands);
     }
     const shape = this.#apply(node, operands);
     if (name === 'optional.of') return { ...shape, kind: 'optional', value: first };
-    if (name === '.value' && first.kind === 'optional') return valueInOptional(first, this.#placeOf(node));
+    if (name === '.value' && first.kind === 'optional') return valueInOptional(first, this.#siteOf(node));
     if (first.kind !== 'list') return shape;
-    if (PICKS_ITEM.has(name)) return { kind: 'optional', value: memberOf(first, undefined, this.#placeOf(node)) };
+    if (PICKS_ITEM.has(name)) return { kind: 'optional', value: memberOf(first, undefined, this.#siteOf(node)) };
     return KEEPS_ITEMS.has(name) ? { ...first, items: undefined } : shape;
   }
 
@@ -211,7 +230,7 @@ export class Inference {
   #loop(node: NodeOf<'macro'>): Shape {
     const { name, receiver, start } = node;
     const range = this.shapeOf(receiver);
-    const item = elementOf(range, this.#placeOf(receiver, start));
+    const item = elementOf(range, this.#siteOf(receiver, start));
     const maxItems = Math.min((range.kind === 'list' ? range.maxItems : undefined) ?? Infinity, ASSUMED_SIZE);
     const repeats = this.#repeats;
     this.#repeats *= maxItems;
@@ -233,9 +252,9 @@ export class Inference {
 
   #optionalMacro(node: NodeOf<'macro'>): Shape {
     const [body] = node.bodies as [Node];
-    const value = valueInOptional(this.shapeOf(node.receiver), this.#placeOf(node.receiver, node.start));
+    const value = valueInOptional(this.shapeOf(node.receiver), this.#siteOf(node.receiver, node.start));
     const mapped = this.#withLocal(node, value, () => this.shapeOf(body));
-    return { kind: 'optional', value: node.name === 'optMap' ? mapped : valueInOptional(mapped, this.#placeOf(body)) };
+    return { kind: 'optional', value: node.name === 'optMap' ? mapped : valueInOptional(mapped, this.#siteOf(body)) };
   }
 
   #withLocal({ receiver, variable }: NodeOf<'macro'>, shape: Shape, infer: () => Shape): Shape {
@@ -252,7 +271,7 @@ export class Inference {
       this.#condition(args[0]!);
       return join(args.slice(1).map((branch) => this.shapeOf(branch)));
     }
-    refuseNoSum(this.edits.textOf(node), start);
+    refuseDateOrPhone(this.#textOf(node), start);
     const operands = args.map((operand) => this.shapeOf(operand));
     if (name === '&&' || name === '||') return operands.every(canBeBool) ? BOOL : refuseOperands(name, operands, start);
     const [left, right] = operands;
@@ -271,7 +290,7 @@ export class Inference {
     throw new FaultError({ code: 'cel-error', message, remedy, offset: node.start });
   }
 
-  /** What is made from a secret is a secret, unless it is only a yes or a no. */
+  /** What is made from a secret is a secret, unless it is a bool. */
   #apply({ name, start }: NodeOf<'call'>, operands: readonly Shape[]): Shape {
     const shape = resultOf(name, operands, start);
     return shape.kind !== 'bool' && operands.some(holdsSecret) ? { ...shape, secret: true } : shape;
@@ -292,15 +311,18 @@ function mayGiveData(node: Node): boolean {
   return node.kind === 'name' || node.kind === 'field' || node.kind === 'index';
 }
 
-/** That of a value, or of the items of its lists. A list's schema may be its own item's, so the depth has a limit. */
+/**
+ * The type of a value or of its lists' items, if JSON cannot show it. A list may be its own item, so the depth is
+ * bounded.
+ */
 function typeThatJsonLacks(shape: Shape, depth = 0): string | undefined {
   if (shape.kind === 'optional') return typeThatJsonLacks(shape.value, depth);
   if (shape.kind === 'list' && depth < 4) return typeThatJsonLacks(shape.item(), depth + 1);
   return Object.hasOwn(RESTORED, shape.kind) ? shape.kind : undefined;
 }
 
-function refuseNoSum(text: string, offset: number): void {
-  if (!NO_SUM.test(text)) return;
+function refuseDateOrPhone(text: string, offset: number): void {
+  if (!DATE_OR_PHONE.test(text)) return;
   const remedy = `${textRemedy(text)} For arithmetic, put spaces around the operators.`;
   throw new FaultError({ code: 'cel-error', message: `${text} would be worked out as arithmetic`, remedy, offset });
 }
@@ -313,41 +335,4 @@ function keyOf(node: Node): string | undefined {
 function rootOf(node: Node): string | undefined {
   if (node.kind === 'name') return node.name;
   return node.kind === 'field' || node.kind === 'index' ? rootOf(node.holder) : undefined;
-}
-
-interface Range {
-  readonly start: number;
-  readonly end: number;
-}
-
-/** Changes to an expression's text, by the positions of its nodes. Those at one position keep their order. */
-export class Edits {
-  readonly #source: string;
-  readonly #edits: (Range & { text: string })[] = [];
-
-  constructor(source: string) {
-    this.#source = source;
-  }
-
-  textOf({ start, end }: Range): string {
-    return this.#source.slice(start, end);
-  }
-
-  insert(at: number, text: string): void {
-    this.#edits.push({ start: at, end: at, text });
-  }
-
-  replace({ start, end }: Range, text: string): void {
-    this.#edits.push({ start, end, text });
-  }
-
-  apply(): string {
-    let edited = '';
-    let from = 0;
-    for (const { start, end, text } of this.#edits.toSorted((a, b) => a.start - b.start)) {
-      edited += this.#source.slice(from, start) + text;
-      from = end;
-    }
-    return edited + this.#source.slice(from);
-  }
 }

@@ -1,10 +1,11 @@
 import { NAMESPACES } from '../cel/extensions.ts';
+import { RESERVED_WORDS } from '../cel/syntax.ts';
 import { ownerOf } from '../plan.ts';
 import type { Fault } from './problems.ts';
 import type { Shape } from './shapes.ts';
 
 /** A trigger, a step or a loop's item, as expressions see it. */
-export interface Variable {
+interface Variable {
   readonly shape: () => Shape;
   /** What `steps.<name>` is. Only a step has it. */
   readonly status?: Shape;
@@ -13,6 +14,14 @@ export interface Variable {
   /** A trigger whose `messages` come one by one. */
   readonly hasMessages?: boolean;
 }
+
+/** CEL's keywords, types and namespaces, and the names that backplane reserves. */
+const RESERVED = new Set([
+  ...RESERVED_WORDS,
+  ...Object.keys(NAMESPACES),
+  ...'true false null in int uint double bool string bytes list map null_type type google'.split(' '),
+  ...'req event meta steps has optional on when dyn cel constructor prototype __proto__'.split(' '),
+]);
 
 /** The names that an expression may read: those of its own block, and then of the blocks around it. */
 export class Names {
@@ -40,16 +49,6 @@ export class Names {
     return [...this.#own.keys(), ...(this.#outer?.all() ?? [])];
   }
 }
-
-/** CEL's own values. */
-const BUILT_IN_NAMES: ReadonlySet<string> = new Set(
-  'int uint double bool string bytes list map null_type type google'.split(' '),
-);
-
-const KEYWORDS =
-  'true false null in as break const continue else for function if import let loop package namespace return var void while';
-const PLATFORM = 'req event meta steps has optional on when dyn cel constructor prototype __proto__';
-const RESERVED = new Set([...BUILT_IN_NAMES, ...Object.keys(NAMESPACES), ...`${KEYWORDS} ${PLATFORM}`.split(' ')]);
 
 /** Why a step or a loop's item cannot have this name, if it cannot. A trigger may also be `req` or `event`. */
 export function nameFault(name: string, isTrigger = false): Fault | undefined {

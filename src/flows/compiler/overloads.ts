@@ -10,6 +10,14 @@ import { DYN, join, listOf, membersOf, nameOf, type ScalarKind, type Shape, STRI
 const LAZY = new Set(['has', '?:', '&&', '||', '.or', '.orValue']);
 const NUMBERS = new Set(['int', 'uint', 'double']);
 
+/** The text of the expression whose member is read, and the position of that read. */
+interface ExpressionSite {
+  readonly holder: string;
+  readonly offset: number;
+  /** Set when the holder is `steps.<step>`. */
+  readonly step?: string;
+}
+
 /** Refuses a call of what does not exist, before its arguments are looked at. */
 export function checkName(name: string, offset: number): void {
   if (LAZY.has(name) || overloads().has(name)) return;
@@ -30,7 +38,7 @@ export function resultOf(name: string, operands: readonly Shape[], offset: numbe
     parametersFor(overload, operands.length)?.every((type, index) => fits(operands[index]!, type)),
   );
   const [result, ...others] = new Set(fitting.map((overload) => overload.result));
-  if (result === undefined || !canHold(name, operands)) refuseOperands(name, operands, offset);
+  if (result === undefined || !canBeTrue(name, operands)) refuseOperands(name, operands, offset);
   return others.length > 0 ? DYN : shapeNamed(result);
 }
 
@@ -45,8 +53,8 @@ export function isUnknown({ kind }: Shape): boolean {
   return kind === 'dyn' || kind === 'null';
 }
 
-/** False for a test of equality whose types already settle it, which is a slip. */
-function canHold(name: string, [left, right]: readonly Shape[]): boolean {
+/** False for a test of equality whose types already settle it, which is a mistake. */
+function canBeTrue(name: string, [left, right]: readonly Shape[]): boolean {
   if (name === '==' || name === '!=') return canEqual(left!, right!);
   if (name !== 'in') return true;
   if (right!.kind === 'list') return canEqual(left!, right!.item(), true);
@@ -82,23 +90,15 @@ export function typeOf(shape: Shape, isInner = false): string {
   return shape.kind === 'optional' && !isInner ? `optional<${typeOf(shape.value, true)}>` : shape.kind;
 }
 
-/** The text of the expression that is looked into, and where. */
-interface ExpressionSite {
-  readonly holder: string;
-  readonly offset: number;
-  /** Set when the holder is `steps.<step>`. */
-  readonly step?: string;
-}
-
 /** The shape of a field or an item. `key` is undefined for an index, and for a key that is computed. */
-export function memberOf(shape: Shape, key: string | undefined, place: ExpressionSite): Shape {
-  const member = lookInto(shape, key, place);
+export function memberOf(shape: Shape, key: string | undefined, site: ExpressionSite): Shape {
+  const member = lookInto(shape, key, site);
   return shape.secret ? { ...member, secret: true } : member;
 }
 
 /** The shape of a comprehension's variable. */
-export function elementOf(shape: Shape, place: ExpressionSite): Shape {
-  if (shape.kind !== 'object') return memberOf(shape, undefined, place);
+export function elementOf(shape: Shape, site: ExpressionSite): Shape {
+  if (shape.kind !== 'object') return memberOf(shape, undefined, site);
   return shape.hasOtherKeys ? DYN : STRING;
 }
 

@@ -29,13 +29,15 @@ export const PROBLEM_CODES = [
   'secret-in-bake',
 ] as const;
 
-export type ProblemCode = (typeof PROBLEM_CODES)[number];
+type ProblemCode = (typeof PROBLEM_CODES)[number];
+
+const MAX_LISTED = 20;
 
 export interface FlowProblem extends Problem {
   readonly code: ProblemCode;
 }
 
-/** A problem, short of its place in the file. */
+/** A problem without its position in the file. */
 export interface Fault {
   readonly code: ProblemCode;
   readonly message: string;
@@ -44,7 +46,13 @@ export interface Fault {
   readonly offset?: number;
 }
 
-/** Ends the compiling of one expression or one trigger. `path` leads on from there. */
+/** Remedies that know the format. Where they give none, the general one applies. */
+interface Remedies {
+  forKey(key: string, holder: unknown, path: Path): string | undefined;
+  forValue(value: unknown, path: Path): string | undefined;
+}
+
+/** Ends the compiling of one expression or one trigger. `path` is relative to that. */
 export class FaultError extends Error {
   readonly fault: Fault;
   readonly path: Path;
@@ -69,7 +77,7 @@ export class Problems {
     this.all.push(problemAt(this.document, path, fault));
   }
 
-  /** The result of some work, or undefined once its fault is reported. */
+  /** Gives the result of `work`, or reports the `FaultError` that it throws and gives undefined. */
   attempt<T>(path: Path, work: () => T): T | undefined {
     try {
       return work();
@@ -84,8 +92,6 @@ export class Problems {
 export function problemAt(document: Document, path: Path, { code, message, remedy, offset }: Fault): FlowProblem {
   return { ...document.locate(path, offset), code, message: `${code}: ${message}`, remedy };
 }
-
-const MAX_LISTED = 20;
 
 /** The remedy for a name that is none of `known`, which `those` describes. */
 export function suggest(name: string, known: Iterable<string>, those: string): string {
@@ -107,12 +113,6 @@ export function keyed<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Sh
   const keys = Object.keys(shape).filter((key) => key !== '$schema');
   const hint = `must be a mapping, with keys such as ${keys.slice(0, 3).join(', ')}`;
   return z.strictObject(shape, { error: ({ code }) => (code === 'unrecognized_keys' ? keys.join() : hint) });
-}
-
-/** Remedies that know the format. Where they give none, the general one applies. */
-export interface Remedies {
-  forKey(key: string, holder: unknown, path: Path): string | undefined;
-  forValue(value: unknown, path: Path): string | undefined;
 }
 
 /** What a format found wrong with the value at `root`. The issues must hold their inputs. */

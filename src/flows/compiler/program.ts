@@ -1,21 +1,7 @@
 import type { Plan, Step, Value } from '../plan.ts';
 import type { WrittenFlow } from './format.ts';
-import type { Names } from './names.ts';
 import type { Shape } from './shapes.ts';
 import type { DeclaredTrigger } from './triggers.ts';
-import type { Typed } from './values.ts';
-
-/** A flow with its expressions compiled, before it is cut into plans. */
-export interface Checked {
-  readonly written: WrittenFlow;
-  readonly triggers: readonly DeclaredTrigger[];
-  readonly inputs: ReadonlyMap<string, Typed>;
-  readonly steps: readonly Step[];
-  readonly infra: ReadonlySet<string>;
-  readonly result: Value | undefined;
-  readonly names: Names;
-  readonly replies: Program['replies'];
-}
 
 export interface CompiledTrigger extends DeclaredTrigger {
   readonly plan: Plan;
@@ -31,12 +17,12 @@ export interface Program {
   readonly written: WrittenFlow;
   readonly steps: readonly Step[];
   readonly triggers: readonly CompiledTrigger[];
-  /** Its result is each trigger's input, by the trigger's name. */
+  /** The plan that runs at activation. Its result is each trigger's input, by the trigger's name. */
   readonly bake: Plan;
   /** The infra steps whose values runs read. */
   readonly frozen: ReadonlyMap<string, Shape>;
   /** The shape of each reply's body, by its value in `steps` and in the plans. */
   readonly replies: ReadonlyMap<Value, Shape>;
-  /** What is legal and probably not meant. */
+  /** Warnings about what is legal and probably not meant. */
   readonly notes: readonly string[];
 }

@@ -4,9 +4,9 @@ import { byPlace, problemsOf, Refusal } from '../../common/problem.ts';
 import type { Registry } from '../../host/registry.ts';
 import type { Settings } from '../../host/settings.ts';
 import { type Document, readDocument } from '../../plugins/descriptor/document.ts';
+import { type Catalog, catalogOf } from '../catalog.ts';
 import { describeAddress, overlaps } from '../public/router.ts';
 import type { Claim } from '../triggers/trigger.ts';
-import { type Catalog, catalogOf } from './calls.ts';
 import { compileFlow } from './compile.ts';
 import { type Fault, type FlowProblem, problemAt, Problems } from './problems.ts';
 import type { Program } from './program.ts';
@@ -17,6 +17,18 @@ export interface FlowFile {
   readonly file: string;
   readonly program: Program | undefined;
   readonly problems: readonly FlowProblem[];
+}
+
+interface Compiled extends FlowFile {
+  readonly problems: FlowProblem[];
+  readonly document?: Document;
+}
+
+/** A trigger, with the address or name that it claims. */
+export interface Claimant {
+  readonly flow: string;
+  readonly name: string;
+  readonly claim: Claim | undefined;
 }
 
 const FLOW_FILE = /^[^.].*(?<!\.schema)\.ya?ml$/i;
@@ -46,11 +58,6 @@ export function compileFolder(folder: string, catalog: Catalog): FlowFile[] {
   }));
 }
 
-interface Compiled extends FlowFile {
-  readonly problems: FlowProblem[];
-  readonly document?: Document;
-}
-
 function compileFile(name: string, file: string, catalog: Catalog, names: readonly string[]): Compiled {
   try {
     checkName(name, file, names);
@@ -78,13 +85,7 @@ function checkName(name: string, file: string, names: readonly string[]): void {
   }
 }
 
-export interface Claimant {
-  readonly flow: string;
-  readonly name: string;
-  readonly claim: Claim | undefined;
-}
-
-/** Each trigger that wants what another has, with the first such other named in its fault. */
+/** Each trigger whose claim clashes with that of another, with a fault that names the first such other. */
 export function clashesAmong<T extends Claimant>(claimants: readonly T[]): { claimant: T; fault: Fault }[] {
   return claimants.flatMap((claimant) => {
     const { claim } = claimant;

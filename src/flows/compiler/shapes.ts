@@ -1,15 +1,14 @@
-// The types of the compiler. A schema's shape is made as it is looked into, so a recursive schema is no trouble.
+// A shape is the static type of a value. Members are functions, so the shape of a recursive schema is made only as far as
+// it is read.
 import { lazy } from '../../common/memo.ts';
-import type { Path } from '../../plugins/descriptor/document.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { modelOf } from '../../schema/model/model.ts';
 import { distinctTypes, type SchemaNode } from '../../schema/model/node.ts';
-import { type Problems, suggest } from './problems.ts';
 
 export type ScalarKind =
   ('dyn' | 'null' | 'bool' | 'int' | 'uint' | 'double' | 'string' | 'bytes') | ('timestamp' | 'duration' | 'type');
 
-export interface ListShape {
+interface ListShape {
   readonly kind: 'list';
   readonly item: () => Shape;
   readonly maxItems?: number;
@@ -46,6 +45,11 @@ export const INT: Shape = { kind: 'int' };
 export const STRING: Shape = { kind: 'string' };
 
 const SCALARS = { string: 'string', integer: 'int', number: 'double', boolean: 'bool' } as const;
+
+/** Bounds a walk over shapes, since the join of recursive schemas is infinite. */
+export const MAX_SHAPES = 10_000;
+
+const shapes = new WeakMap<SchemaNode, Shape>();
 
 export function listOf(item: Shape): ListShape {
   return { kind: 'list', item: () => item };
@@ -88,9 +92,6 @@ export function membersOf(shape: Shape): Shape[] {
   return [...shape.fields.values(), ...(shape.others ? [shape.others] : [])].map((member) => member());
 }
 
-/** How far a walk over shapes goes. The joins of recursive schemas have no end. */
-export const MAX_SHAPES = 10_000;
-
 export function holdsSecret(shape: Shape): boolean {
   const reached = new Set([shape]);
   for (const each of reached) {
@@ -105,8 +106,6 @@ export function nameOf({ kind }: Shape): string {
   const names: Partial<Record<Shape['kind'], string>> = { int: 'an int', object: 'an object', null: 'null' };
   return names[kind] ?? (kind === 'optional' ? 'an optional' : `a ${kind}`);
 }
-
-const shapes = new WeakMap<SchemaNode, Shape>();
 
 function shapeOfNode(node: SchemaNode): Shape {
   if (!shapes.has(node)) {
@@ -153,73 +152,4 @@ function joinObjects(objects: readonly ObjectShape[]): ObjectShape {
     hasOtherKeys: objects.some(({ hasOtherKeys }) => hasOtherKeys),
     others: objects.some(({ others }) => others) ? joined(objects.map(({ others }) => others)) : undefined,
   };
-}
-
-/** What else each kind takes: JSON has one kind of number, and times and bytes are written as text. */
-const ALSO_TAKES: Partial<Record<Shape['kind'], readonly Shape['kind'][]>> = {
-  int: ['uint'],
-  double: ['int', 'uint'],
-  string: ['timestamp', 'duration', 'bytes'],
-  duration: ['string'],
-};
-
-/**
- * Reports where a value does not fit what takes it, which `subject` names. An object that is written out must have
- * every required key and no undeclared one. Of any other, only the fields that both sides have are compared.
- */
-export function checkFit(given: Shape, wanted: Shape, subject: string, root: Path, problems: Problems): void {
-  const compared = new Map<Shape, Set<Shape>>();
-  const queue: { given: Shape; wanted: Shape; keys: Path }[] = [{ given, wanted, keys: [] }];
-  const placeOf = (keys: Path): string => (keys.length > 0 ? `${keys.join('.')} of ${subject}` : subject);
-
-  const compareObjects = (from: ObjectShape, to: ObjectShape, keys: Path): void => {
-    for (const [key, member] of from.fields) {
-      const target = to.fields.get(key) ?? to.others;
-      if (target) queue.push({ given: member(), wanted: target(), keys: [...keys, key] });
-      if (target || !from.isWritten) continue;
-      const message = `${placeOf(keys)} has no field ${key}, so it would be dropped`;
-      const remedy = suggest(key, to.fields.keys(), 'declared fields');
-      problems.add([...root, ...keys, key], { code: 'unknown-field', message, remedy });
-    }
-    if (from.others && to.others) queue.push({ given: from.others(), wanted: to.others(), keys });
-    for (const key of from.isWritten ? (to.required ?? []) : []) {
-      if (from.fields.has(key)) continue;
-      const message = `${placeOf(keys)} needs the field ${key}`;
-      problems.add([...root, ...keys], { code: 'missing-field', message, remedy: `Add ${key}.` });
-    }
-  };
-
-  for (const [count, { given: from, wanted: to, keys }] of queue.entries()) {
-    const partners = compared.get(from) ?? new Set();
-    const isContainer = from.kind === 'object' || from.kind === 'list';
-    if (count > MAX_SHAPES || (isContainer && partners.has(to))) continue;
-    compared.set(from, partners.add(to));
-
-    if (from.kind === 'optional') queue.push({ given: from.value, wanted: to, keys });
-    else if (from.kind === 'object' && to.kind === 'object') compareObjects(from, to, keys);
-    else if (from.kind === 'list' && to.kind === 'list') {
-      const items = from.items?.map((item, index) => ({ given: item, keys: [...keys, index] }));
-      for (const item of items ?? [{ given: from.item(), keys }]) queue.push({ ...item, wanted: to.item() });
-    } else if (!takes(to, from)) {
-      const message = `${placeOf(keys)} must be ${nameOf(to)}, and this is ${nameOf(from)}`;
-      problems.add([...root, ...keys], { code: 'type-mismatch', message, remedy: mismatchRemedy(from, to) });
-    }
-  }
-}
-
-function mismatchRemedy(given: Shape, wanted: Shape): string {
-  if (wanted.isBinary && given.kind === 'object') {
-    const upload = '{ type: object, required: [id], properties: { id: { type: string }, name: { type: string } } }';
-    return `An activity takes an upload by reference: declare its field as ${upload}, and read it with readUpload.`;
-  }
-  if (wanted.kind === 'duration') return "Give it a unit, as in duration(string(seconds) + 's').";
-  const isConvertible = ALSO_TAKES[wanted.kind] && given.kind !== 'object' && given.kind !== 'list';
-  return isConvertible
-    ? `Convert it with ${wanted.kind}(), or give another value.`
-    : `Give ${nameOf(wanted)} in its place.`;
-}
-
-function takes({ kind }: Shape, given: Shape): boolean {
-  if (kind === 'dyn' || given.kind === 'dyn' || given.kind === 'null') return true;
-  return kind === given.kind || ALSO_TAKES[kind]?.includes(given.kind) === true;
 }

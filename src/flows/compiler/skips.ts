@@ -7,10 +7,9 @@
  * - `firstOf` passes over a candidate that needs a skipped step, and is skipped if that leaves none.
  * - A loop is skipped with what its body needs, unless the body goes on from that skip in one of those ways.
  *
- * A flow in which no skip can reach another step gains nothing, and so keeps its version and its format.
+ * A flow in which no skip can reach another step gains no key, and so keeps its version and its format.
  */
 import type { JsonObject } from '../../common/json.ts';
-import type { Path } from '../../plugins/descriptor/document.ts';
 import {
   type Action,
   type Block,
@@ -19,49 +18,49 @@ import {
   expressionsIn,
   followsSkipped,
   type FormAction,
+  itemNamesOf,
   namesIn,
   needsOf,
   statusVariable,
   type Step,
+  stepsIn,
   type Value,
   valuesIn,
-  valuesOf,
 } from '../plan.ts';
-import type { Problems } from './problems.ts';
 import { type Shape, shapeOfSchema } from './shapes.ts';
 
-/** What the steps around a block may come to. */
-interface Outlook {
+/** What is known at compile time of the steps that a block can read. */
+interface StepFacts {
   readonly canBeSkipped: (name: string) => boolean;
   /** It is a form that may go unanswered, or may hold the value of one. */
   readonly canLackAnswer: (name: string) => boolean;
 }
 
-const CERTAIN: Outlook = { canBeSkipped: () => false, canLackAnswer: () => false };
+const NO_OUTER_STEPS: StepFacts = { canBeSkipped: () => false, canLackAnswer: () => false };
 
 const BLANKS: Partial<Record<Shape['kind'], unknown>> = { bool: false, string: '', list: [], int: 0, double: 0 };
 
-/** The block under the skip rule. Its steps must hold no cycle, and nothing closed. */
-export function withSkips(block: Block, outer: Outlook = CERTAIN): Block {
+/** Adds `skipsWith` and what goes with it. The steps must hold no cycle, and need no other trigger. */
+export function withSkips(block: Block, outer: StepFacts = NO_OUTER_STEPS): Block {
   const written = new Map(block.steps.map((step) => [step.name, step]));
   const known = new Map<string, { step: Step; canBeSkipped: boolean; canLackAnswer: boolean }>();
-  const look = (name: string): ReturnType<typeof known.get> => {
+  const analyse = (name: string): ReturnType<typeof known.get> => {
     const given = written.get(name);
     if (!given || known.has(name)) return known.get(name);
-    const step = ruled(withBlank(given, block), outlook);
-    const followsForm = needsOf(step).some(outlook.canLackAnswer);
+    const step = stepWithSkips(withBlank(given, block), facts);
+    const followsForm = needsOf(step).some(facts.canLackAnswer);
     const isConditional = step.loop ? step.loop.isConditional === true : step.when !== undefined;
-    const canBeSkipped = isConditional || followsForm || followsSkipped(step, outlook.canBeSkipped);
+    const canBeSkipped = isConditional || followsForm || followsSkipped(step, facts.canBeSkipped);
     return known.set(name, { step, canBeSkipped, canLackAnswer: followsForm || hasBlank(step) }).get(name);
   };
-  const outlook: Outlook = {
-    canBeSkipped: (name) => look(name)?.canBeSkipped ?? outer.canBeSkipped(name),
-    canLackAnswer: (name) => look(name)?.canLackAnswer ?? outer.canLackAnswer(name),
+  const facts: StepFacts = {
+    canBeSkipped: (name) => analyse(name)?.canBeSkipped ?? outer.canBeSkipped(name),
+    canLackAnswer: (name) => analyse(name)?.canLackAnswer ?? outer.canLackAnswer(name),
   };
-  const steps = block.steps.map(({ name }) => look(name)!.step);
+  const steps = block.steps.map(({ name }) => analyse(name)!.step);
   const canFail = ({ tree, reads }: Value): boolean =>
     !('path' in tree && tree.path.length === 1) &&
-    reads.some((name) => outlook.canBeSkipped(name) || outlook.canLackAnswer(name));
+    reads.some((name) => facts.canBeSkipped(name) || facts.canLackAnswer(name));
   const isResultOptional = block.result && expressionsIn(block.result).some(canFail);
   return { ...block, steps, ...(isResultOptional && { isResultOptional }) };
 }
@@ -77,34 +76,34 @@ export function skippedWith(name: string, steps: readonly Step[]): Set<string> {
   return skipped;
 }
 
-function ruled(given: Step, outer: Outlook): Step {
-  const item = given.loop ? [given.loop.as, `${given.loop.as}Index`] : [];
+function stepWithSkips(given: Step, outer: StepFacts): Step {
+  const item = itemNamesOf(given.loop);
   const itemsCanLackAnswer = namesIn(given.loop?.items).some(outer.canLackAnswer);
-  const outlook: Outlook = {
+  const facts: StepFacts = {
     canBeSkipped: (name) => !item.includes(name) && outer.canBeSkipped(name),
     canLackAnswer: (name) => (item.includes(name) ? itemsCanLackAnswer : outer.canLackAnswer(name)),
   };
   const isConditional = given.when && !namesIn(given.when).some((name) => item.includes(name));
   const loop = given.loop && isConditional ? { ...given.loop, isConditional } : given.loop;
-  const step = { ...given, loop, action: ruledAction(given.action, outlook) };
+  const step = { ...given, loop, action: actionWithSkips(given.action, facts) };
   if (step.evenIfSkipped) return step;
-  const values = valuesOf(step);
+  const values = valuesIn({ steps: [step] });
   const skipsWith = needsOf(step).filter(
     (name) => outer.canBeSkipped(name) && !testsSkip(values, name) && !goesOnWithout(name, step),
   );
   return skipsWith.length > 0 ? { ...step, skipsWith } : step;
 }
 
-function ruledAction(action: Action, outlook: Outlook): Action {
-  if (action.kind === 'steps') return { kind: 'steps', block: withSkips(action.block, outlook) };
+function actionWithSkips(action: Action, facts: StepFacts): Action {
+  if (action.kind === 'steps') return { kind: 'steps', block: withSkips(action.block, facts) };
   if (action.kind !== 'firstOf') return action;
   const candidates: Candidate[] = [];
   for (const value of action.candidates) {
     const names = [...new Set(namesIn(value))];
-    const skipsWith = names.filter((name) => outlook.canBeSkipped(name) && !testsSkip([value], name));
+    const skipsWith = names.filter((name) => facts.canBeSkipped(name) && !testsSkip([value], name));
     candidates.push(skipsWith.length > 0 ? { ...value, skipsWith } : value);
     // The later ones are never taken, so a run does not cover what they need.
-    if (skipsWith.length === 0 && !names.some(outlook.canLackAnswer)) break;
+    if (skipsWith.length === 0 && !names.some(facts.canLackAnswer)) break;
   }
   return { kind: 'firstOf', candidates };
 }
@@ -151,33 +150,6 @@ function blankOf({ schema }: FormAction): JsonObject {
   return Object.fromEntries(fields.map(([name, field]) => [name, BLANKS[field().kind] ?? '']));
 }
 
-function hasBlank({ action }: Step): boolean {
-  return action.kind === 'steps' ? action.block.steps.some(hasBlank) : action.kind === 'form' && !!action.blank;
-}
-
-/** A schema that requires itself has no end. */
-const MAX_DEPTH = 8;
-
-/** Reports the required fields that a value which is passed whole can never have. `subject` names what takes it. */
-export function checkPresence(given: Shape, wanted: Shape, subject: string, path: Path, problems: Problems): void {
-  for (const field of neverPresent(given, wanted)) {
-    const message = `${subject} needs the field ${field}, which this value can never have`;
-    const remedy = `Write the object out with ${field}, or declare that field in the value's schema.`;
-    problems.add(path, { code: 'missing-field', message, remedy });
-  }
-}
-
-/**
- * A record keeps only the fields that it declares, so one that lacks a required field fails every time. Lists and
- * fields that may be left out are not looked into. What an object that is written out lacks is left to `checkFit`.
- */
-export function neverPresent(given: Shape, wanted: Shape, above: readonly Shape[] = []): string[] {
-  if (given.kind !== 'object' || wanted.kind !== 'object' || above.includes(wanted)) return [];
-  return (wanted.required ?? []).flatMap((key) => {
-    const member = given.fields.get(key);
-    if (!member) return given.others || given.isWritten ? [] : [key];
-    const inner = wanted.fields.get(key)!();
-    if (inner.isNullable || above.length >= MAX_DEPTH) return [];
-    return neverPresent(member(), inner, [...above, wanted]).map((field) => `${key}.${field}`);
-  });
+function hasBlank(step: Step): boolean {
+  return stepsIn([step]).some(({ action }) => action.kind === 'form' && action.blank !== undefined);
 }

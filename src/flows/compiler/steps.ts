@@ -1,18 +1,19 @@
 import { lazy } from '../../common/memo.ts';
 import { parseDuration } from '../../common/quantities.ts';
 import type { Path } from '../../plugins/descriptor/document.ts';
+import type { Activity } from '../../plugins/plugin.ts';
 import type { Schema } from '../../schema/contract.ts';
+import { type Callee, calleeOf } from '../catalog.ts';
 import { asReplyHead } from '../interpreter/checks.ts';
-import type { Action, ActivityAction, Block, Loop, Step, Tree, Value } from '../plan.ts';
+import type { Action, ActivityAction, Attempts, Loop, Step, Target, Tree, Value } from '../plan.ts';
 import { controlsOf } from '../triggers/form/answer.ts';
-import { attemptsOf, type Callee, calleeOf, type Catalog, withSecretFields } from './calls.ts';
+import { checkFit, checkRequiredFields, missingFields, withSecretFields } from './fit.ts';
 import type { WrittenStep, WrittenSteps } from './format.ts';
 import { checkOrder } from './graph.ts';
-import { nameFault, Names, type Variable } from './names.ts';
+import { nameFault, Names } from './names.ts';
 import { type Problems, suggest } from './problems.ts';
 import {
   BOOL,
-  checkFit,
   DYN,
   INT,
   join,
@@ -25,8 +26,7 @@ import {
   shapeOfSchema,
   STRING,
 } from './shapes.ts';
-import { checkPresence, neverPresent } from './skips.ts';
-import { readSchemaAt, type Source } from './triggers.ts';
+import { type CompileContext, readSchemaAt } from './triggers.ts';
 import { asItems, compileValue, literal, type Typed } from './values.ts';
 
 const EMPTY = recordOf({});
@@ -37,239 +37,6 @@ const DURATION: Shape = { kind: 'duration' };
 const MEANT_AS_TIME = /^\d[\d.]* ?[a-z]*$/i;
 const FORM_TEXT = recordOf({ title: STRING, description: STRING });
 const REPLY_HEAD = recordOf({ status: INT, headers: mapOf(DYN), event: DYN, id: DYN });
-
-/**
- * Compiles steps. A step's shape may rest on those of the steps that it reads, so each is compiled when it is first
- * asked for. One that is asked for again on the way is part of a cycle, which `checkOrder` then reports.
- */
-export class StepCompiler {
-  /** The shape of each reply's body. */
-  readonly replies = new Map<Value, Shape>();
-  readonly #catalog: Catalog;
-  readonly #problems: Problems;
-  readonly #source: Source;
-  /** The triggers whose messages a loop takes. */
-  readonly #heard = new Set<string>();
-  /** The platform lets a value that is passed whole lack fields, and its files load as they are. */
-  readonly #isPlatformFile: boolean;
-
-  constructor(source: Source, isPlatformFile: boolean) {
-    this.#isPlatformFile = isPlatformFile;
-    this.#source = source;
-    this.#catalog = source.catalog;
-    this.#problems = source.problems;
-  }
-
-  /** Adds the steps to `names`, and gives the function that compiles them. `path` leads to their mapping. */
-  declare(written: WrittenSteps, path: Path, names: Names): () => Step[] {
-    const compilers = Object.keys(written)
-      .sort()
-      .map((name) => {
-        const step = written[name]!;
-        let isCompiling = false;
-        const compile = lazy(() => {
-          isCompiling = true;
-          const compiled = this.#step(name, step, [...path, name], names);
-          isCompiling = false;
-          return compiled;
-        });
-        // An activity's shape is known without its input, so a long chain of calls takes no deep recursion.
-        const isPlainCall = step.activity !== undefined && step.forEach === undefined;
-        const shape = isPlainCall ? lazy(() => this.#outputOf(step)) : () => (isCompiling ? DYN : compile().shape);
-        names.add(name, { shape, status: step.forEach === undefined ? STATUS : LOOP_STATUS, isFrozen: step.infra });
-        return compile;
-      });
-    return () => {
-      const steps = compilers.map((compile) => compile().step);
-      checkOrder(steps, path, this.#problems);
-      return steps;
-    };
-  }
-
-  #step(name: string, written: WrittenStep, path: Path, outer: Names): { step: Step; shape: Shape } {
-    const fault = nameFault(name);
-    if (fault) this.#problems.add(path, fault);
-    checkOptions(written, path, this.#problems);
-    const after = (written.after ?? []).filter((other, index) => this.#exists(other, [...path, 'after', index], outer));
-    const names = new Names(outer, path.length > 2 ? outer.isInRun : !written.infra);
-    const loop = written.forEach === undefined ? undefined : this.#loop(written, path, names);
-    const when =
-      written.when === undefined ? undefined : this.#fitted(written.when, BOOL, 'when', [...path, 'when'], names);
-    const { action, shape } = this.#action(name, written, path, names);
-    const step = { name, after, when: when?.value, evenIfSkipped: written.evenIfSkipped || undefined, loop, action };
-    return { step, shape: loop ? listOf(shape) : shape };
-  }
-
-  /** Adds the item and its position to `names`. */
-  #loop(written: WrittenStep, path: Path, names: Names): Loop {
-    const { as = 'item', concurrency = 10, maxItems = 1000, onError } = written;
-    const { value: items, shape } = compileValue(written.forEach, [...path, 'forEach'], names, this.#problems);
-    const fault = nameFault(as);
-    if (fault) this.#problems.add([...path, 'as'], fault);
-    if (shape.kind !== 'list' && shape.kind !== 'object' && shape.kind !== 'dyn') {
-      const message = `forEach must be a list or a map, and this is ${nameOf(shape)}`;
-      this.#problems.add([...path, 'forEach'], { code: 'type-mismatch', message, remedy: 'Give it a list.' });
-    }
-    const member = join(membersOf(shape));
-    const item = shape.kind === 'object' ? recordOf({ key: STRING, value: member }) : member;
-    names.add(as, { shape: () => item }).add(`${as}Index`, { shape: () => INT });
-    const loop = { items: asItems(items, shape), as, concurrency, maxItems, tolerant: onError === 'continue' };
-    return this.#hears(items, path, names) ? { ...loop, concurrency: 1, isConversation: true } : loop;
-  }
-
-  /** Whether a loop goes through a socket's messages. Each is taken once, so only one loop may. */
-  #hears({ tree, reads }: Value, path: Path, names: Names): boolean {
-    const trigger = reads.find((name) => names.find(name)?.hasMessages);
-    if (trigger === undefined || !('path' in tree) || tree.path.join('.') !== `${trigger}.messages`) return false;
-    if (path.length > 2 || this.#heard.has(trigger)) {
-      const message = `only one loop, inside no other, may go through ${trigger}.messages`;
-      this.#problems.add([...path, 'forEach'], {
-        code: 'invalid-option',
-        message,
-        remedy: 'Put the work in its steps.',
-      });
-    }
-    this.#heard.add(trigger);
-    return true;
-  }
-
-  #form(
-    name: string,
-    written: NonNullable<WrittenStep['form']>,
-    path: Path,
-    names: Names,
-  ): { action: Action; shape: Shape } {
-    const { schema: given, timeout: timeoutMs, notify: call, ...rest } = written;
-    const schema = this.#problems.attempt(path, () => {
-      const read = readSchemaAt('schema', given, path, this.#source) as Schema;
-      controlsOf(read);
-      return read;
-    });
-    const text = this.#fitted(rest, FORM_TEXT, 'the form', path, names).value;
-    const withLink = new Names(names).add(name, { shape: () => recordOf({ url: STRING }) });
-    const notify = call && this.#call(name, call, [...path, 'notify'], withLink);
-    const shape = recordOf({ answered: BOOL, values: shapeOfSchema(schema) });
-    return { action: { kind: 'form', schema: schema ?? true, text, timeoutMs, notify }, shape };
-  }
-
-  #action(name: string, written: WrittenStep, path: Path, names: Names): { action: Action; shape: Shape } {
-    const compile = (value: unknown, ...keys: Path): Typed =>
-      compileValue(value, [...path, ...keys], names, this.#problems);
-    if (written.activity !== undefined) {
-      return { action: this.#call(name, written, path, names), shape: this.#outputOf(written) };
-    }
-    if (written.reply) {
-      const { body, stream, ...rest } = written.reply;
-      const known = this.#problems.all.length;
-      const head = this.#fitted(rest, REPLY_HEAD, 'the reply', [...path, 'reply'], names).value;
-      if (this.#problems.all.length === known) checkReplyHead(head.tree, [...path, 'reply'], this.#problems);
-      const typed = body === undefined ? undefined : compile(body, 'reply', 'body');
-      if (typed) this.replies.set(typed.value, typed.shape);
-      return { action: { kind: 'reply', head, body: typed?.value, stream }, shape: EMPTY };
-    }
-    if (written.sleep !== undefined) {
-      return { action: { kind: 'sleep', input: this.#time(written.sleep, [...path, 'sleep'], names) }, shape: EMPTY };
-    }
-    if (written.form) return this.#form(name, written.form, [...path, 'form'], names);
-    if (written.steps) return this.#body(written, path, new Names(names));
-    const candidates = (written.firstOf ?? [null]).map((candidate, index) => compile(candidate, 'firstOf', index));
-    const action: Action = { kind: 'firstOf', candidates: candidates.map(({ value }) => value) };
-    return { action, shape: written.firstOf ? join(candidates.map(({ shape }) => shape)) : DYN };
-  }
-
-  #time(written: string, path: Path, names: Names): Value {
-    if (parseDuration(written) !== undefined) return literal(written).value;
-    if (!MEANT_AS_TIME.test(written)) return this.#fitted(written, DURATION, 'sleep', path, names).value;
-    const remedy = 'Give it one of the units ms, s, m, h and d, as in 10m.';
-    this.#problems.add(path, { code: 'invalid-value', message: `sleep cannot read ${written} as a time`, remedy });
-    return literal(null).value;
-  }
-
-  #body(written: WrittenStep, path: Path, names: Names): { action: Action; shape: Shape } {
-    for (const name of Object.keys(written.steps!).filter((each) => names.find(each))) {
-      const message = `${name} is already the name of something outside this loop's steps`;
-      this.#problems.add([...path, 'steps', name], { code: 'invalid-name', message, remedy: 'Rename one of them.' });
-    }
-    const steps = this.declare(written.steps!, [...path, 'steps'], names)();
-    const result =
-      written.result === undefined
-        ? undefined
-        : compileValue(written.result, [...path, 'result'], names, this.#problems);
-    const block: Block = { steps, result: result?.value };
-    return { action: { kind: 'steps', block }, shape: result?.shape ?? EMPTY };
-  }
-
-  #call(name: string, written: WrittenStep, path: Path, names: Names): ActivityAction {
-    const callee = this.#callee(written.activity!, [...path, 'activity']);
-    const call = this.#inputOf(callee, written.input ?? {}, [...path, 'input'], names);
-    const action = {
-      kind: 'activity',
-      ...call,
-      attempts: attemptsOf(written, callee.activity),
-    } as const;
-    if (written.undo === undefined) return action;
-
-    const undoer = this.#callee(written.undo, [...path, 'undo']);
-    if (written.undoInput === undefined) this.#checkDefaultUndo(written, undoer, [...path, 'undo']);
-    // The default input's types are not checked: an undo reads what it declares of the output, and the rest is dropped.
-    const own: Variable = {
-      shape: () => (written.undoInput === undefined ? DYN : this.#outputOf(written)),
-      status: STATUS,
-    };
-    const undo = this.#inputOf(
-      undoer,
-      written.undoInput ?? name,
-      [...path, 'undoInput'],
-      new Names(names).add(name, own),
-    );
-    return { ...action, undo };
-  }
-
-  #checkDefaultUndo(written: WrittenStep, { target, activity }: Callee, path: Path): void {
-    if (this.#isPlatformFile) return;
-    for (const field of neverPresent(this.#outputOf(written), shapeOfSchema(activity?.contract.input))) {
-      const message = `the input of ${target.activity} needs the field ${field}, which the output of ${written.activity} can never have`;
-      this.#problems.add(path, { code: 'missing-field', message, remedy: `Add an undoInput with ${field}.` });
-    }
-  }
-
-  #inputOf(
-    { target, activity }: Callee,
-    written: unknown,
-    path: Path,
-    names: Names,
-  ): Pick<ActivityAction, 'target' | 'input'> {
-    const wanted = shapeOfSchema(activity?.contract.input);
-    const subject = `the input of ${target.activity}`;
-    const { value, shape } = this.#fitted(written, wanted, subject, path, names);
-    if (!this.#isPlatformFile) checkPresence(shape, wanted, subject, path, this.#problems);
-    return { target: withSecretFields(target, shape, wanted), input: value };
-  }
-
-  #fitted(written: unknown, wanted: Shape, subject: string, path: Path, names: Names): Typed {
-    const typed = compileValue(written, path, names, this.#problems);
-    checkFit(typed.shape, wanted, subject, path, this.#problems);
-    return typed;
-  }
-
-  #callee(name: string, path: Path): Callee {
-    return this.#problems.attempt(path, () => calleeOf(name, this.#catalog)) ?? { target: { activity: name } };
-  }
-
-  #outputOf({ activity: name = '' }: WrittenStep): Shape {
-    const { service, activities } = this.#catalog;
-    return shapeOfSchema(
-      activities.get(name.startsWith(`${service}.`) ? name.slice(service.length + 1) : name)?.contract.output,
-    );
-  }
-
-  #exists(name: string, path: Path, names: Names): boolean {
-    if (names.find(name)) return true;
-    const remedy = suggest(name, names.all(), 'names here');
-    this.#problems.add(path, { code: 'unknown-step', message: `no step or trigger is named ${name}`, remedy });
-    return false;
-  }
-}
 
 type Key = keyof WrittenStep;
 
@@ -292,8 +59,238 @@ const GOES_WITH: Partial<Record<Key, Key>> = {
   result: 'steps',
 };
 
+interface TypedAction {
+  readonly action: Action;
+  readonly shape: Shape;
+}
+
+/** A step's shape may depend on those of the steps that it reads, so each step is compiled when it is first read. */
+export class StepCompiler {
+  /** The shape of each reply's body. */
+  readonly replies = new Map<Value, Shape>();
+  readonly #problems: Problems;
+  readonly #context: CompileContext;
+  /** The triggers whose messages a loop takes. */
+  readonly #consumed = new Set<string>();
+  /** backplane lets a value that is passed whole lack fields, and its files must load as they are. */
+  readonly #isPlatformFile: boolean;
+
+  constructor(context: CompileContext, isPlatformFile: boolean) {
+    this.#isPlatformFile = isPlatformFile;
+    this.#context = context;
+    this.#problems = context.problems;
+  }
+
+  /** Adds the steps to `names`, and gives the function that compiles them. `path` leads to their mapping. */
+  declare(written: WrittenSteps, path: Path, names: Names): () => Step[] {
+    const compilers = Object.keys(written)
+      .sort()
+      .map((name) => {
+        const step = written[name]!;
+        const compiled = lazyCompile(() => this.#step(name, step, [...path, name], names));
+        // An activity's shape is known without its input, so a long chain of calls takes no deep recursion.
+        const isPlainCall = step.activity !== undefined && step.forEach === undefined;
+        const shape = isPlainCall ? lazy(() => this.#outputOf(step)) : compiled.shape;
+        names.add(name, { shape, status: step.forEach === undefined ? STATUS : LOOP_STATUS, isFrozen: step.infra });
+        return compiled.compile;
+      });
+    return () => {
+      const steps = compilers.map((compile) => compile().step);
+      checkOrder(steps, path, this.#problems);
+      return steps;
+    };
+  }
+
+  #step(name: string, written: WrittenStep, path: Path, outer: Names): { step: Step; shape: Shape } {
+    const fault = nameFault(name);
+    if (fault) this.#problems.add(path, fault);
+    checkOptions(written, path, this.#problems);
+    const after = (written.after ?? []).filter((other, index) => this.#exists(other, [...path, 'after', index], outer));
+    const names = new Names(outer, path.length > 2 ? outer.isInRun : !written.infra);
+    const loop = written.forEach === undefined ? undefined : this.#loop(written, path, names);
+    const when =
+      written.when === undefined ? undefined : this.#compileAs(written.when, BOOL, 'when', [...path, 'when'], names);
+    const { action, shape } = this.#action(name, written, path, names);
+    const step = { name, after, when: when?.value, evenIfSkipped: written.evenIfSkipped || undefined, loop, action };
+    return { step, shape: loop ? listOf(shape) : shape };
+  }
+
+  /** Adds the item and its position to `names`. */
+  #loop(written: WrittenStep, path: Path, names: Names): Loop {
+    const { as = 'item', concurrency = 10, maxItems = 1000, onError } = written;
+    const { value: items, shape } = this.#compile(written.forEach, [...path, 'forEach'], names);
+    const fault = nameFault(as);
+    if (fault) this.#problems.add([...path, 'as'], fault);
+    if (shape.kind !== 'list' && shape.kind !== 'object' && shape.kind !== 'dyn') {
+      const message = `forEach must be a list or a map, and this is ${nameOf(shape)}`;
+      this.#problems.add([...path, 'forEach'], { code: 'type-mismatch', message, remedy: 'Give it a list.' });
+    }
+    const member = join(membersOf(shape));
+    const item = shape.kind === 'object' ? recordOf({ key: STRING, value: member }) : member;
+    names.add(as, { shape: () => item }).add(`${as}Index`, { shape: () => INT });
+    const loop = { items: asItems(items, shape), as, concurrency, maxItems, tolerant: onError === 'continue' };
+    return this.#takesMessages(items, path, names) ? { ...loop, concurrency: 1, isConversation: true } : loop;
+  }
+
+  /** Whether a loop goes through a socket's messages. Each is taken once, so only one loop may. */
+  #takesMessages({ tree, reads }: Value, path: Path, names: Names): boolean {
+    const trigger = reads.find((name) => names.find(name)?.hasMessages);
+    if (trigger === undefined || !('path' in tree) || tree.path.join('.') !== `${trigger}.messages`) return false;
+    if (path.length > 2 || this.#consumed.has(trigger)) {
+      const message = `only one loop, inside no other, may go through ${trigger}.messages`;
+      const remedy = 'Put the work in its steps.';
+      this.#problems.add([...path, 'forEach'], { code: 'invalid-option', message, remedy });
+    }
+    this.#consumed.add(trigger);
+    return true;
+  }
+
+  #form(name: string, written: NonNullable<WrittenStep['form']>, path: Path, names: Names): TypedAction {
+    const { schema: given, timeout: timeoutMs, notify: call, ...rest } = written;
+    const schema = this.#problems.attempt(path, () => {
+      const read = readSchemaAt('schema', given, path, this.#context) as Schema;
+      controlsOf(read);
+      return read;
+    });
+    const text = this.#compileAs(rest, FORM_TEXT, 'the form', path, names).value;
+    const withLink = new Names(names).add(name, { shape: () => recordOf({ url: STRING }) });
+    const notify = call && this.#call(name, call, [...path, 'notify'], withLink);
+    const shape = recordOf({ answered: BOOL, values: shapeOfSchema(schema) });
+    return { action: { kind: 'form', schema: schema ?? true, text, timeoutMs, notify }, shape };
+  }
+
+  #action(name: string, written: WrittenStep, path: Path, names: Names): TypedAction {
+    if (written.activity !== undefined) {
+      return { action: this.#call(name, written, path, names), shape: this.#outputOf(written) };
+    }
+    if (written.reply) {
+      const { body, stream, ...rest } = written.reply;
+      const known = this.#problems.all.length;
+      const head = this.#compileAs(rest, REPLY_HEAD, 'the reply', [...path, 'reply'], names).value;
+      if (this.#problems.all.length === known) checkReplyHead(head.tree, [...path, 'reply'], this.#problems);
+      const typed = body === undefined ? undefined : this.#compile(body, [...path, 'reply', 'body'], names);
+      if (typed) this.replies.set(typed.value, typed.shape);
+      return { action: { kind: 'reply', head, body: typed?.value, stream }, shape: EMPTY };
+    }
+    if (written.sleep !== undefined) {
+      return {
+        action: { kind: 'sleep', input: this.#sleepTime(written.sleep, [...path, 'sleep'], names) },
+        shape: EMPTY,
+      };
+    }
+    if (written.form) return this.#form(name, written.form, [...path, 'form'], names);
+    if (written.steps) return this.#body(written, path, new Names(names));
+    const candidates = (written.firstOf ?? [null]).map((each, at) =>
+      this.#compile(each, [...path, 'firstOf', at], names),
+    );
+    const action: Action = { kind: 'firstOf', candidates: candidates.map(({ value }) => value) };
+    return { action, shape: written.firstOf ? join(candidates.map(({ shape }) => shape)) : DYN };
+  }
+
+  #sleepTime(written: string, path: Path, names: Names): Value {
+    if (parseDuration(written) !== undefined) return literal(written).value;
+    if (!MEANT_AS_TIME.test(written)) return this.#compileAs(written, DURATION, 'sleep', path, names).value;
+    const remedy = 'Give it one of the units ms, s, m, h and d, as in 10m.';
+    this.#problems.add(path, { code: 'invalid-value', message: `sleep cannot read ${written} as a time`, remedy });
+    return literal(null).value;
+  }
+
+  #body(written: WrittenStep, path: Path, names: Names): TypedAction {
+    for (const name of Object.keys(written.steps!).filter((each) => names.find(each))) {
+      const message = `${name} is already the name of something outside this loop's steps`;
+      this.#problems.add([...path, 'steps', name], { code: 'invalid-name', message, remedy: 'Rename one of them.' });
+    }
+    const steps = this.declare(written.steps!, [...path, 'steps'], names)();
+    const result = written.result === undefined ? undefined : this.#compile(written.result, [...path, 'result'], names);
+    return { action: { kind: 'steps', block: { steps, result: result?.value } }, shape: result?.shape ?? EMPTY };
+  }
+
+  #call(name: string, written: WrittenStep, path: Path, names: Names): ActivityAction {
+    const callee = this.#callee(written.activity!, [...path, 'activity']);
+    const call = this.#inputOf(callee, written.input ?? {}, [...path, 'input'], names);
+    const action = { kind: 'activity', ...call, attempts: attemptsOf(written, callee.activity) } as const;
+    if (written.undo === undefined) return action;
+
+    const undoer = this.#callee(written.undo, [...path, 'undo']);
+    if (written.undoInput === undefined) this.#checkDefaultUndo(written, undoer, [...path, 'undo']);
+    // The default input's types are not checked: an undo reads what it declares of the output, and the rest is dropped.
+    const shape = (): Shape => (written.undoInput === undefined ? DYN : this.#outputOf(written));
+    const withOutput = new Names(names).add(name, { shape, status: STATUS });
+    return { ...action, undo: this.#inputOf(undoer, written.undoInput ?? name, [...path, 'undoInput'], withOutput) };
+  }
+
+  #checkDefaultUndo(written: WrittenStep, { target, activity }: Callee, path: Path): void {
+    if (this.#isPlatformFile) return;
+    for (const field of missingFields(this.#outputOf(written), shapeOfSchema(activity?.contract.input))) {
+      const message = `the input of ${target.activity} needs the field ${field}, which the output of ${written.activity} can never have`;
+      this.#problems.add(path, { code: 'missing-field', message, remedy: `Add an undoInput with ${field}.` });
+    }
+  }
+
+  #inputOf({ target, activity }: Callee, written: unknown, path: Path, names: Names): { target: Target; input: Value } {
+    const wanted = shapeOfSchema(activity?.contract.input);
+    const subject = `the input of ${target.activity}`;
+    const { value, shape } = this.#compileAs(written, wanted, subject, path, names);
+    if (!this.#isPlatformFile) checkRequiredFields(shape, wanted, subject, path, this.#problems);
+    return { target: withSecretFields(target, shape, wanted), input: value };
+  }
+
+  #compile(written: unknown, path: Path, names: Names): Typed {
+    return compileValue(written, path, names, this.#problems);
+  }
+
+  #compileAs(written: unknown, wanted: Shape, subject: string, path: Path, names: Names): Typed {
+    const typed = this.#compile(written, path, names);
+    checkFit(typed.shape, wanted, subject, path, this.#problems);
+    return typed;
+  }
+
+  #callee(name: string, path: Path): Callee {
+    return this.#problems.attempt(path, () => calleeOf(name, this.#context.catalog)) ?? { target: { activity: name } };
+  }
+
+  #outputOf({ activity: name = '' }: WrittenStep): Shape {
+    const { service, activities } = this.#context.catalog;
+    return shapeOfSchema(
+      activities.get(name.startsWith(`${service}.`) ? name.slice(service.length + 1) : name)?.contract.output,
+    );
+  }
+
+  #exists(name: string, path: Path, names: Names): boolean {
+    if (names.find(name)) return true;
+    const remedy = suggest(name, names.all(), 'names here');
+    this.#problems.add(path, { code: 'unknown-step', message: `no step or trigger is named ${name}`, remedy });
+    return false;
+  }
+}
+
+/** Compiles on first use. A shape that is asked for meanwhile is dyn: its reader is in a cycle, which is reported elsewhere. */
+export function lazyCompile<T extends { shape: Shape }>(work: () => T): { compile: () => T; shape: () => Shape } {
+  let isCompiling = false;
+  const compile = lazy(() => {
+    isCompiling = true;
+    const compiled = work();
+    isCompiling = false;
+    return compiled;
+  });
+  return { compile, shape: () => (isCompiling ? DYN : compile().shape) };
+}
+
+/** The step's own setting wins, then the activity's, then the platform's. */
+function attemptsOf({ retry, startToClose, heartbeat }: WrittenStep, activity: Activity | undefined): Attempts {
+  const initialMs = retry?.initialInterval ?? Math.min(1000, retry?.maxInterval ?? Infinity);
+  return {
+    startToCloseMs: startToClose ?? activity?.startToCloseMs ?? 30_000,
+    heartbeatMs: heartbeat ?? activity?.heartbeatMs,
+    count: retry?.attempts ?? activity?.attempts ?? 3,
+    initialMs,
+    maxMs: Math.max(retry?.maxInterval ?? 30_000, initialMs),
+    backoff: retry?.backoff ?? 2,
+  };
+}
+
 /** Reports the keys of a step that do not go together. */
-export function checkOptions(step: WrittenStep, path: Path, problems: Problems): void {
+function checkOptions(step: WrittenStep, path: Path, problems: Problems): void {
   const refuse = (key: Key | undefined, message: string, remedy: string): void =>
     problems.add(key ? [...path, key] : path, { code: 'invalid-option', message, remedy });
   const name = String(path.at(-1));
@@ -313,11 +310,11 @@ export function checkOptions(step: WrittenStep, path: Path, problems: Problems):
   }
 }
 
-/** Puts the literals of a reply's head to the test that a run would put them to. */
-export function checkReplyHead(head: Tree, path: Path, problems: Problems): void {
+/** Checks the literals of a reply's head as a run would. */
+function checkReplyHead(head: Tree, path: Path, problems: Problems): void {
   for (const [key, tree] of 'fields' in head ? head.fields : []) {
     try {
-      asReplyHead({ [key]: knownOf(tree) });
+      asReplyHead({ [key]: literalsOf(tree) });
     } catch (error) {
       const remedy = `Change ${key}, or every run that gets here fails.`;
       problems.add([...path, key], { code: 'invalid-value', message: (error as Error).message, remedy });
@@ -326,8 +323,8 @@ export function checkReplyHead(head: Tree, path: Path, problems: Problems): void
 }
 
 /** A header whose value is worked out later still has a name to check. */
-function knownOf(tree: Tree): unknown {
+function literalsOf(tree: Tree): unknown {
   if ('literal' in tree) return tree.literal;
   if (!('fields' in tree)) return undefined;
-  return Object.fromEntries(tree.fields.map(([name, value]) => [name, knownOf(value) ?? '']));
+  return Object.fromEntries(tree.fields.map(([name, value]) => [name, literalsOf(value) ?? '']));
 }

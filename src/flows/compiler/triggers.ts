@@ -2,9 +2,9 @@ import { isObject, type JsonObject } from '../../common/json.ts';
 import { Refusal } from '../../common/problem.ts';
 import { SchemaReader } from '../../plugins/descriptor/activities.ts';
 import type { Document, Path } from '../../plugins/descriptor/document.ts';
+import type { Catalog } from '../catalog.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import type { Claim, Declaration, TriggerKind } from '../triggers/trigger.ts';
-import type { Catalog } from './calls.ts';
 import type { WrittenFlow } from './format.ts';
 import { nameFault } from './names.ts';
 import { FaultError, faultsIn, type Problems } from './problems.ts';
@@ -24,7 +24,8 @@ export interface DeclaredTrigger extends Declaration {
   readonly isRecorded: boolean;
 }
 
-export interface Source {
+/** What one flow is compiled from and against, and where its problems go. */
+export interface CompileContext {
   readonly file: string;
   readonly document: Document;
   readonly catalog: Catalog;
@@ -34,11 +35,11 @@ export interface Source {
 type Written = Pick<DeclaredTrigger, 'name' | 'kind' | 'description' | 'path' | 'writtenInput'> & { settings: unknown };
 
 /** A trigger with a problem is declared all the same, with an event of any type, so that it causes no more. */
-export function declareTriggers(flow: WrittenFlow, source: Source): DeclaredTrigger[] {
+export function declareTriggers(flow: WrittenFlow, context: CompileContext): DeclaredTrigger[] {
   const unknown = { settings: {}, event: undefined, claim: undefined, isRecorded: true };
-  return writtenTriggers(flow, source.problems).map((written) => {
+  return writtenTriggers(flow, context.problems).map((written) => {
     const kind = TRIGGER_KINDS.get(written.kind);
-    const declared = kind && source.problems.attempt(written.path, () => declare(written, kind, source));
+    const declared = kind && context.problems.attempt(written.path, () => declare(written, kind, context));
     return { ...written, ...(declared ?? unknown) };
   });
 }
@@ -69,28 +70,30 @@ function writtenTriggers({ hook, runtime, triggers }: WrittenFlow, problems: Pro
 function declare(
   written: Written,
   kind: TriggerKind,
-  source: Source,
+  context: CompileContext,
 ): Omit<DeclaredTrigger, Exclude<keyof Written, 'settings'>> | undefined {
   const { path, settings: given } = written;
   const literal = typeof given === 'string' && kind.shorthand ? { [kind.shorthand]: given } : (given ?? {});
   const supplied = Object.keys(written.writtenInput ?? {}).filter((key) => Object.hasOwn(kind.format.shape, key));
-  for (const key of supplied) checkSupplied(key, written, kind, source.problems);
+  for (const key of supplied) checkSupplied(key, written, kind, context.problems);
 
   const format = kind.format.partial(Object.fromEntries(supplied.map((key) => [key, true])) as Record<string, never>);
   const parsed = format.safeParse(literal, { reportInput: true });
   if (!parsed.success) {
-    for (const found of faultsIn(parsed.error, path)) source.problems.add(found.path, found.fault);
+    for (const found of faultsIn(parsed.error, path)) context.problems.add(found.path, found.fault);
     return undefined;
   }
   const schemaKeys = kind.schemas?.filter((key) => parsed.data[key] !== undefined) ?? [];
   for (const [key, value] of Object.entries(literal as JsonObject)) {
-    if (!schemaKeys.includes(key)) checkDigits(value, [...path, key], source.problems);
+    if (!schemaKeys.includes(key)) checkDigits(value, [...path, key], context.problems);
   }
-  const schemas = Object.fromEntries(schemaKeys.map((key) => [key, readSchemaAt(key, parsed.data[key], path, source)]));
+  const schemas = Object.fromEntries(
+    schemaKeys.map((key) => [key, readSchemaAt(key, parsed.data[key], path, context)]),
+  );
   const known = { ...parsed.data, ...schemas };
   for (const key of supplied) delete known[key];
   return {
-    ...kind.declare(known, source.catalog, supplied),
+    ...kind.declare(known, context.catalog, supplied),
     settings: { ...(literal as JsonObject), ...schemas },
     claim: kind.claim(known),
     isRecorded: kind.isRecorded(known),
@@ -104,7 +107,7 @@ function checkSupplied(key: string, { name, settings }: Written, kind: TriggerKi
   problems.add(['triggers', name, 'input', key], { code: 'invalid-option', message, remedy: 'Remove it from input.' });
 }
 
-export function readSchemaAt(key: string, value: unknown, path: Path, { document, file }: Source): unknown {
+export function readSchemaAt(key: string, value: unknown, path: Path, { document, file }: CompileContext): unknown {
   try {
     return new SchemaReader('authored').fromValue(value, [...path, key], document, file);
   } catch (error) {

@@ -1,12 +1,9 @@
 import { isObject } from '../../common/json.ts';
 import type { Path } from '../../plugins/descriptor/document.ts';
-import { ACTIVITY_NAME, pascalCase } from '../../plugins/plugin.ts';
 import { evaluate } from '../cel/evaluate.ts';
 import { MAX_COST } from '../cel/meter.ts';
 import { CelSyntaxError, type Node, parse } from '../cel/syntax.ts';
 import { statusVariable, type Tree, type Value } from '../plan.ts';
-import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import { STEP_PARTS } from './format.ts';
 import { Inference } from './infer.ts';
 import { nameFault, type Names } from './names.ts';
 import { FaultError, type Problems, textRemedy } from './problems.ts';
@@ -19,20 +16,27 @@ export interface Typed {
 
 const MAX_EXPRESSION_LENGTH = 16 * 1024;
 const MAX_DEPTH = 100;
+const INVALID: Typed = { ...literal(null), shape: DYN };
+const WHOLE = /^(?:[-+]?\d+|0x[\da-f]+|0o[0-7]+)$/i;
 
-/** Compiles a value tree, in which every string is an expression. What has a problem is dyn, so that it causes no more. */
+/** `${env:…}` and `${file:…}` are references, which are text. */
+const TEMPLATE = /\$\{\{?(?!env:|file:)([^{}]+)\}|\{\{([^{}]+)\}\}/;
+
+/**
+ * Compiles a value tree, in which every string is an expression. A part with a problem is dyn, so that it causes no
+ * more.
+ */
 export function compileValue(written: unknown, path: Path, names: Names, problems: Problems): Typed {
   if (typeof written === 'string' || path.length > MAX_DEPTH) {
-    const unknown = { ...literal(null), shape: DYN };
     const compile = (): Typed => {
       try {
         return compileExpression(written, names);
       } catch (error) {
-        if (error instanceof FaultError && mentionsBadName(written, names)) return unknown;
+        if (error instanceof FaultError && mentionsBadName(written, names)) return INVALID;
         throw error;
       }
     };
-    return problems.attempt(path, compile) ?? unknown;
+    return problems.attempt(path, compile) ?? INVALID;
   }
   if (Array.isArray(written)) {
     const items = written.map((item, index) => compileValue(item, [...path, index], names, problems));
@@ -68,7 +72,7 @@ function compileWhole(whole: bigint | null, path: Path, names: Names, problems: 
   if (whole !== null && whole === BigInt.asIntN(64, whole)) return compileValue(String(whole), path, names, problems);
   const remedy = `For an int of up to 64 bits, put it in quotes. For text, add quotes inside those: "'123'".`;
   problems.add(path, { code: 'invalid-value', message: 'this number would lose digits', remedy });
-  return { ...literal(null), shape: DYN };
+  return INVALID;
 }
 
 function composed(tree: Tree, parts: readonly Typed[], shape: Shape): Typed {
@@ -109,7 +113,7 @@ export function checkExpression(
     const remedy = 'Give the lists a maxItems in their schemas, use forEach, or move the work into an activity.';
     throw new FaultError({ code: 'cost', message, remedy, offset: 0 });
   }
-  return { code: inference.edits.apply(), ast, shape, reads: [...inference.reads] };
+  return { code: inference.code(), ast, shape, reads: [...inference.reads] };
 }
 
 function parsed(source: string): Node {
@@ -141,12 +145,11 @@ function folded(tree: Tree, { kind }: Shape): Tree {
   }
 }
 
-// YAML's parser rounds a whole number that a double cannot hold. Its digits are still in the file.
-
-const WHOLE = /^(?:[-+]?\d+|0x[\da-f]+|0o[0-7]+)$/i;
-
-/** The whole number that was typed at `path`, if the parser may have rounded it to `value`. Null if it is not found. */
-export function unrounded(value: unknown, path: Path, problems: Problems): bigint | null | undefined {
+/**
+ * YAML's parser rounds a whole number that a double cannot hold. Gives the number as it was typed at `path` if `value`
+ * may be such a one, and null if its text is not found.
+ */
+function unrounded(value: unknown, path: Path, problems: Problems): bigint | null | undefined {
   if (!Number.isInteger(value) || Number.isSafeInteger(value)) return undefined;
   const typed = problems.document.typedAs(path);
   if (typed === undefined) return null;
@@ -163,42 +166,8 @@ export function checkDigits(value: unknown, path: Path, problems: Problems): voi
   }
 }
 
-// Remedies for what people write out of habit from other tools.
-
-const STEP_SYNONYMS = new Map([
-  ['timeout', 'startToClose'],
-  ['if', 'when'],
-  ['needs', 'after'],
-  ['dependsOn', 'after'],
-  ['with', 'input'],
-]);
-
-/** `${env:…}` and `${file:…}` are references, which are text. */
-const TEMPLATE = /\$\{\{?(?!env:|file:)([^{}]+)\}|\{\{([^{}]+)\}\}/;
-
-/** For an unknown key of `holder`, the step or the trigger at `path`. */
-export function strayKeyRemedy(key: string, holder: unknown, path: Path): string | undefined {
-  const isTrigger = path.length === 2 && path[0] === 'triggers';
-  if (!isObject(holder) || !(isTrigger || path.at(-2) === 'steps')) return undefined;
-  const partOf = (name: string): object | undefined =>
-    isTrigger ? TRIGGER_KINDS.get(name)?.format.shape : STEP_PARTS.get(name);
-  const home = Object.keys(holder).find((name) => Object.hasOwn(partOf(name) ?? {}, key));
-  if (home !== undefined) return `Move ${key} inside ${home}.`;
-  const meant = isTrigger ? undefined : STEP_SYNONYMS.get(key);
-  return meant && `Did you mean "${meant}"?`;
-}
-
-/** For a value at `path` that is not an activity's name. */
-export function activityRemedy(value: unknown, path: Path): string | undefined {
-  if (typeof value !== 'string' || (path.at(-1) !== 'activity' && path.at(-1) !== 'undo')) return undefined;
-  const nameAt = value.lastIndexOf('.') + 1;
-  const name = pascalCase(value.slice(nameAt));
-  const meant = value.slice(0, nameAt) + name;
-  return ACTIVITY_NAME.test(name) && meant !== value ? `Did you mean ${meant}?` : undefined;
-}
-
 /** For an expression that does not parse at `offset`. */
-export function syntaxRemedy(source: string, offset: number): string {
+function syntaxRemedy(source: string, offset: number): string {
   const template = TEMPLATE.exec(source);
   if (template) {
     const bare = (template[1] ?? template[2]!).trim();

@@ -1,7 +1,6 @@
 import type { AttemptEnd } from '../../host/attempts/attempt-end.ts';
 import type { Schema } from '../../schema/contract.ts';
-import { unwrap } from '../json.ts';
-import type { Attempts, FormAction, StreamKind, Target, Value } from '../plan.ts';
+import type { Attempts, StreamKind, Target, Value } from '../plan.ts';
 import type { ValueRef } from './value-refs.ts';
 
 export interface StepCall {

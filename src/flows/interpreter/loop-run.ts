@@ -115,9 +115,7 @@ export class LoopRun {
     new StepRun(this.#step, `${this.#record.label}[${index}]`, scope, (item, value) => {
       const { failure } = scope.failureScope;
       if (this.#loop.tolerant && failure) {
-        const own = scope.run.unknownOutcomes.filter(
-          ({ label }) => label === item.label || isInside(label, item.label),
-        );
+        const own = scope.run.doubts.filter(({ label }) => label === item.label || isInside(label, item.label));
         this.#errors.push({ index, message: failure.message + unknownOutcomesText(own) });
       } else if (item.status === 'skipped') this.#skipped += 1;
       else this.#values[index] = value;

@@ -60,7 +60,7 @@ export class Run extends RunState {
   async #unwind(stop: RunFailure, scope: Scope): Promise<Ending> {
     await scope.undo();
     const undos = this.failedUndos.slice(0, MAX_UNDOS_NAMED).map(({ label, error }) => ` [undo ${label}: ${error}]`);
-    return { stop: { ...stop, message: stop.message + unknownOutcomesText(this.unknownOutcomes) + undos.join('') } };
+    return { stop: { ...stop, message: stop.message + unknownOutcomesText(this.doubts) + undos.join('') } };
   }
 }
 

@@ -38,7 +38,7 @@ export abstract class RunState {
   /** Every step and item that has started, in that order. */
   readonly trail: StepRecord[] = [];
   readonly failedUndos: StepRecord[] = [];
-  readonly unknownOutcomes: UnknownOutcome[] = [];
+  readonly doubts: UnknownOutcome[] = [];
   finishedCalls = 0;
   /** Maps the empty `values` of a form that timed out to those of the form left blank. Unset until a form opens. */
   blanks: WeakMap<object, JsonObject> | undefined;
@@ -151,7 +151,7 @@ export class Scope {
 
   /** Ends a step that may have taken an effect that is not undone. */
   endUnknown(record: StepRecord, reason: string): void {
-    this.run.unknownOutcomes.push({ label: record.label, reason });
+    this.run.doubts.push({ label: record.label, reason });
     this.end(record, 'unknown', `unknown outcome: ${reason}${record.error === undefined ? '' : ` (${record.error})`}`);
   }
 

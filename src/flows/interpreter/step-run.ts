@@ -12,9 +12,9 @@ import {
 } from '../plan.ts';
 import { asCondition, asMilliseconds, asReplyHead } from './checks.ts';
 import { callAsync, type CallListener, type StepCall } from './environment.ts';
+import { canEvaluate, conditionOf, readsUnanswered, waitForAnswer, withBlanksFor } from './forms.ts';
 import { Scope } from './scope.ts';
 import type { StepRecord } from './step-records.ts';
-import { canEvaluate, waitForAnswer, conditionOf, readsUnanswered, withBlanksFor } from './forms.ts';
 import { CallUndo } from './undoing.ts';
 
 /** The value of a step that has none. */

@@ -9,9 +9,9 @@ import type { AttemptEnd, AttemptState } from '../../host/attempts/attempt-end.t
 import { textOf } from '../json.ts';
 import { type ActivityAction, statusVariable } from '../plan.ts';
 import { callAsync } from './environment.ts';
+import { readsUnanswered, withBlanksFor } from './forms.ts';
 import type { Scope } from './scope.ts';
 import type { StepRecord } from './step-records.ts';
-import { readsUnanswered, withBlanksFor } from './forms.ts';
 import { refOf } from './value-refs.ts';
 
 /** These make the outcome unknown even if another attempt was undone, since they may take effect after the undo. */

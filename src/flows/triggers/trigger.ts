@@ -8,7 +8,7 @@ import type { Schema } from '../../schema/contract.ts';
 import type { FileStore } from '../../store/files.ts';
 import type { Logger } from '../../telemetry/log.ts';
 import type { ScheduleSettings as SchedulePlan } from '../../temporal/schedules/schedules.ts';
-import type { Catalog } from '../compiler/calls.ts';
+import type { Catalog } from '../catalog.ts';
 import type { Holders } from '../leases/holders.ts';
 import type { Router } from '../public/router.ts';
 import type { Launcher } from '../runs/launcher.ts';
@@ -29,6 +29,8 @@ export interface Declaration {
   readonly with?: Schema;
   /** A loop over its `messages` takes them as they come. */
   readonly hasMessages?: boolean;
+  /** Its caller gets a 500 unless a `reply` step runs, so the compiler warns of a flow in which none may. */
+  readonly needsReply?: boolean;
 }
 
 export interface TriggerName {

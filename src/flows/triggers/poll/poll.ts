@@ -7,7 +7,7 @@ import { formatDuration } from '../../../common/quantities.ts';
 import { isFailure } from '../../../envelope/failure.ts';
 import type { Core } from '../../../host/core.ts';
 import type { Schema } from '../../../schema/contract.ts';
-import { calleeOf, type Catalog } from '../../compiler/calls.ts';
+import { calleeOf, type Catalog } from '../../catalog.ts';
 import { FaultError, suggest } from '../../compiler/problems.ts';
 import { Raw, textOf } from '../../json.ts';
 import type { Turn } from '../../leases/holders.ts';

@@ -26,7 +26,7 @@ export const routeTrigger: TriggerKind<RouteSettings> = {
   fixed: ['method', 'recorded', 'auth'],
   declare(settings) {
     checkAudience(settings.auth?.jwt);
-    return { event: eventSchema(settings) };
+    return { event: eventSchema(settings), needsReply: true };
   },
   claim: ({ method, path }) => (path === undefined ? undefined : { methods: method, path }),
   isRecorded: ({ recorded }) => recorded !== false,

@@ -1,26 +1,46 @@
-// CEL's strings, encoders, math, lists and optional extensions, as far as the library lacks them.
+/*
+ * Runs the expressions of plans in format 1, on the library cel-js. An open run must replay with the values, the failures
+ * and the costs that it had, wrong values included, so nothing in this file may change what it gives.
+ */
 import { base64Decode, base64Encode } from '@bufbuild/protobuf/wire';
-import { type ASTNode, Optional } from '@marcbachmann/cel-js';
+import { type ASTNode, Environment, Optional } from '@marcbachmann/cel-js';
 import { Duration, UnsignedInt } from '@marcbachmann/cel-js/evaluator';
-import { canonical, type JsonObject, setOwn } from '../../../common/json.ts';
-import { flatten, format, ON_DOUBLE, range, shift, slice } from '../extensions.ts';
-import { metered } from '../meter.ts';
-import { charAt, quote, replace, reverse } from '../strings.ts';
+import { canonical, type JsonObject, setOwn } from '../../common/json.ts';
+import { lazy } from '../../common/memo.ts';
+import { flatten, format, ON_DOUBLE, range, shift, slice } from './extensions.ts';
+import { charge, metered, withMeter } from './meter.ts';
+import { parseWhole } from './standard.ts';
+import {
+  charAt,
+  indexOf,
+  lastIndexOf,
+  lowerAscii,
+  matches,
+  quote,
+  replace,
+  reverse,
+  split,
+  substring,
+  trim,
+  upperAscii,
+} from './strings.ts';
+import { DATE_PARTS, millisecondsOf, offsetIn } from './time.ts';
+import { checkedInt, type Lookup } from './values.ts';
 
-export type Functions = Readonly<Record<string, (...args: never[]) => unknown>>;
+type Functions = Readonly<Record<string, (...args: never[]) => unknown>>;
 
 /** The names that stand before a dot, and the types that the signatures below know them by. */
-export const NAMESPACES = {
+const NAMESPACES = {
   math: 'MathFunctions',
   strings: 'StringFunctions',
   base64: 'Base64',
   lists: 'ListFunctions',
 };
 
-export const TIMESTAMP = 'google.protobuf.Timestamp';
-export const DURATION = 'google.protobuf.Duration';
+const TIMESTAMP = 'google.protobuf.Timestamp';
+const DURATION = 'google.protobuf.Duration';
 
-export type Ordered = number | bigint | string | boolean | Date | Duration;
+type Ordered = number | bigint | string | boolean | Date | Duration;
 
 /** The library has no functions with any number of arguments. */
 const MAX_ARGUMENTS = 16;
@@ -83,9 +103,176 @@ const OPTIONALS: Functions = {
   'list.unwrapOpt(): list': valuesIn,
 };
 
-export const EXTENSIONS: Functions = { ...STRINGS, ...MATH, ...LISTS, ...OPTIONALS };
+/** CEL's extensions, as far as the library lacks them. */
+const EXTENSIONS: Functions = { ...STRINGS, ...MATH, ...LISTS, ...OPTIONALS };
 
-export function compare(one: Ordered, other: Ordered): number {
+/** This and the next three are the library's internals. */
+interface Scope {
+  forkWithVariable(name: string, type: unknown): Scope;
+  reuse(outer: Scope): Scope;
+  setIterValue(value: unknown, evaluator: Evaluator): Scope;
+}
+
+interface Checker {
+  check(node: ASTNode, scope: Scope): unknown;
+  getType(name: string): unknown;
+}
+
+interface Evaluator {
+  run(node: ASTNode, scope: Scope): unknown;
+}
+
+interface Call {
+  readonly receiver: ASTNode;
+  readonly args: readonly [variable: ASTNode, body: ASTNode];
+}
+
+/** `body` gives the value of the macro's expression for one value of its variable. */
+type Apply = (receiver: unknown, body: (value: unknown) => unknown) => unknown;
+
+/** The macros that the library lacks. Like its own `cel.bind`, they use its untyped internals. */
+const MACROS: Readonly<Record<string, (call: Call) => object>> = {
+  'list.sortBy(ast, ast): list<dyn>': binding('list<dyn>', (list, keyOf) => {
+    if (!Array.isArray(list)) throw new Error('sortBy() needs a list');
+    const keyed = metered(list).map((item: unknown) => ({ item, key: keyOf(item) as Ordered }));
+    return keyed.sort((a, b) => compare(a.key, b.key)).map(({ item }) => item);
+  }),
+  'optional.optMap(ast, ast): optional<dyn>': binding('optional<dyn>', (given, map) =>
+    asOptional(given).hasValue() ? Optional.of(map(asOptional(given).value())) : given,
+  ),
+  'optional.optFlatMap(ast, ast): optional<dyn>': binding('optional<dyn>', (given, map) =>
+    asOptional(given).hasValue() ? asOptional(map(asOptional(given).value())) : given,
+  ),
+  'list.present_(ast): dyn': present,
+};
+
+type Convertible = string | number | bigint | UnsignedInt | Date;
+
+const OFFSET = /^(?:GMT)?(?:([+-]?)(\d\d):(\d\d)(?::(\d\d))?)?$/;
+const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)$/i;
+const NUMERALS = ['int', 'uint', 'double', 'string'];
+
+/** The compiler of format 1 renamed some calls to these, by adding `_`. */
+const STAND_INS: Functions = {
+  ...Object.fromEntries([...NUMERALS, TIMESTAMP].map((type) => [`int_(${type}): int`, toInt])),
+  ...Object.fromEntries(NUMERALS.map((type) => [`uint_(${type}): uint`, toUint])),
+  'string.matches_(string): bool': matches,
+  'matches_(string, string): bool': matches,
+  'string.indexOf_(string): int': indexOf,
+  'string.indexOf_(string, int): int': indexOf,
+  'string.lastIndexOf_(string): int': lastIndexOf,
+  'string.lastIndexOf_(string, int): int': lastIndexOf,
+  'string.substring_(int): string': substring,
+  'string.substring_(int, int): string': substring,
+  'string.split_(string): list<string>': split,
+  'string.split_(string, int): list<string>': split,
+  'string.lowerAscii_(): string': lowerAscii,
+  'string.upperAscii_(): string': upperAscii,
+  'string.trim_(): string': trim,
+  'timestamp_(string): google.protobuf.Timestamp': parseTimestamp,
+  'timestamp_(int): google.protobuf.Timestamp': (seconds: bigint) => new Date(Number(seconds) * 1000),
+  [`timestamp_(${TIMESTAMP}): ${TIMESTAMP}`]: (date: Date) => date,
+  'bytes.base64_(): string': (bytes: Uint8Array) => base64Encode(bytes),
+  [`${DURATION}.getHours_(): int`]: (span: { seconds: bigint }) => span.seconds / 3600n,
+  [`${DURATION}.getMinutes_(): int`]: (span: { seconds: bigint }) => span.seconds / 60n,
+  [`${DURATION}.getSeconds_(): int`]: (span: { seconds: bigint }) => span.seconds,
+  'dyn.double_(): dyn': (value: unknown) => (typeof value === 'bigint' ? Number(value) : value),
+  'dyn.range_(): dyn': (value: unknown) => meteredIfList(keysInOrder(value)),
+  'dyn.metered_(): dyn': meteredIfList,
+};
+
+const ARITHMETIC: Readonly<Record<string, (a: number, b: number) => number>> = {
+  '+': (a, b) => a + b,
+  '-': (a, b) => a - b,
+  '*': (a, b) => a * b,
+  '/': (a, b) => a / b,
+};
+
+const SYNC = { async: false };
+
+const environment = lazy((): Environment => {
+  const made = new Environment({
+    unlistedVariablesAreDyn: true,
+    enableOptionalTypes: true,
+    homogeneousAggregateLiterals: false,
+  });
+  for (const [name, type] of Object.entries(NAMESPACES)) {
+    class Namespace {}
+    made.registerType(type, Namespace).registerConstant(name, type, new Namespace());
+  }
+  for (const [signature, handler] of Object.entries({ ...EXTENSIONS, ...STAND_INS, ...dateParts() })) {
+    made.registerFunction(signature, handler as (...args: unknown[]) => unknown, SYNC);
+  }
+  for (const [signature, expand] of Object.entries(MACROS)) made.registerFunction(signature, expand);
+  for (const [operator, apply] of Object.entries(ARITHMETIC)) {
+    const handler = (a: unknown, b: unknown): number => apply(Number(a), Number(b));
+    made.registerOperator(`int ${operator} double: double`, handler);
+    made.registerOperator(`double ${operator} int: double`, handler);
+  }
+  return made;
+});
+
+/** The library takes its variables as a Map. */
+class CelVariables extends Map<string, unknown> {
+  override readonly get: Lookup;
+
+  constructor(lookup: Lookup) {
+    super();
+    this.get = lookup;
+  }
+}
+
+/** The function gives JSON. */
+export function evaluatorOfFormat1(code: string): (lookup: Lookup) => unknown {
+  const expression = environment().parse(code);
+  return (lookup) => fromCel(withMeter(() => expression(new CelVariables(lookup))));
+}
+
+function dateParts(): Functions {
+  const entries = Object.entries(DATE_PARTS).flatMap(([name, read]) => [
+    [`${TIMESTAMP}.${name}_(): int`, (date: Date) => BigInt(read(date))],
+    [`${TIMESTAMP}.${name}_(string): int`, (date: Date, zone: string) => BigInt(read(wallClock(date, zone)))],
+  ]);
+  return Object.fromEntries(entries) as Functions;
+}
+
+function toInt(value: Convertible): bigint {
+  return checkedInt(wholeOf(value));
+}
+
+function toUint(value: Convertible): UnsignedInt {
+  return new UnsignedInt(wholeOf(value));
+}
+
+function wholeOf(value: Convertible): bigint {
+  if (value instanceof UnsignedInt) return value.value;
+  if (value instanceof Date) return BigInt(Math.floor(value.getTime() / 1000));
+  return typeof value === 'string' ? parseWhole(value) : BigInt(typeof value === 'number' ? Math.trunc(value) : value);
+}
+
+function wallClock(date: Date, zone: string): Date {
+  const [, sign, hours, minutes, seconds] = OFFSET.exec(zone) ?? OFFSET.exec(offsetIn(zone, date.getTime())) ?? [];
+  return new Date(date.getTime() + (sign === '-' ? -1 : 1) * millisecondsOf(hours, minutes, seconds));
+}
+
+function parseTimestamp(text: string): Date {
+  const date = new Date(text);
+  if (RFC_3339.test(text) && !Number.isNaN(date.getTime())) return date;
+  throw new Error('timestamp() needs a time with its zone, such as 2030-01-31T09:00:00Z');
+}
+
+function keysInOrder(value: unknown): unknown {
+  if (value instanceof Map) return [...(value as Map<string, unknown>).keys()].sort();
+  const isLiteralMap = typeof value === 'object' && value?.constructor === Object;
+  return isLiteralMap ? Object.keys(value).sort() : value;
+}
+
+function meteredIfList(value: unknown): unknown {
+  if (Array.isArray(value)) charge(value.length);
+  return value;
+}
+
+function compare(one: Ordered, other: Ordered): number {
   if (rankOf(one) !== rankOf(other)) throw new Error('only values of one kind can be put in order');
   const [a, b] = [one, other].map((value) => (value instanceof Duration ? nanosOf(value) : value)) as [number, number];
   return a < b ? -1 : Number(a > b);
@@ -131,13 +318,11 @@ function onDouble(apply: (value: number) => unknown): (_: unknown, value: unknow
   };
 }
 
-// The JSON forms and the text of the library's values.
-
-export function formatTimestamp(date: Date): string {
+function formatTimestamp(date: Date): string {
   return date.toISOString().replace('.000Z', 'Z');
 }
 
-export function fromCel(value: unknown): unknown {
+function fromCel(value: unknown): unknown {
   if (typeof value === 'bigint') return Number.isSafeInteger(Number(value)) ? Number(value) : value;
   if (typeof value === 'number' && !Number.isFinite(value)) throw new Error(`JSON cannot hold the number ${value}`);
   if (typeof value !== 'object' || value === null) return value;
@@ -154,7 +339,7 @@ export function fromCel(value: unknown): unknown {
   return object;
 }
 
-export function asText(value: unknown): string {
+function asText(value: unknown): string {
   if (value instanceof Optional) return asText(value.hasValue() ? value.value() : null);
   if (value instanceof Date) return formatTimestamp(value);
   if (ArrayBuffer.isView(value)) return new TextDecoder().decode(value as Uint8Array);
@@ -166,46 +351,6 @@ export function asText(value: unknown): string {
   const keys = [...members.keys()].sort();
   return `{${keys.map((key) => `${key}: ${members.get(key)}`).join(', ')}}`;
 }
-
-// The macros that the library lacks. They work as its own `cel.bind` does, through parts that it gives no types.
-
-interface Scope {
-  forkWithVariable(name: string, type: unknown): Scope;
-  reuse(outer: Scope): Scope;
-  setIterValue(value: unknown, evaluator: Evaluator): Scope;
-}
-
-interface Checker {
-  check(node: ASTNode, scope: Scope): unknown;
-  getType(name: string): unknown;
-}
-
-interface Evaluator {
-  run(node: ASTNode, scope: Scope): unknown;
-}
-
-interface Call {
-  readonly receiver: ASTNode;
-  readonly args: readonly [variable: ASTNode, body: ASTNode];
-}
-
-/** `body` gives the value of the macro's expression for one value of its variable. */
-type Apply = (receiver: unknown, body: (value: unknown) => unknown) => unknown;
-
-export const MACROS: Readonly<Record<string, (call: Call) => object>> = {
-  'list.sortBy(ast, ast): list<dyn>': binding('list<dyn>', (list, keyOf) => {
-    if (!Array.isArray(list)) throw new Error('sortBy() needs a list');
-    const keyed = metered(list).map((item: unknown) => ({ item, key: keyOf(item) as Ordered }));
-    return keyed.sort((a, b) => compare(a.key, b.key)).map(({ item }) => item);
-  }),
-  'optional.optMap(ast, ast): optional<dyn>': binding('optional<dyn>', (given, map) =>
-    asOptional(given).hasValue() ? Optional.of(map(asOptional(given).value())) : given,
-  ),
-  'optional.optFlatMap(ast, ast): optional<dyn>': binding('optional<dyn>', (given, map) =>
-    asOptional(given).hasValue() ? asOptional(map(asOptional(given).value())) : given,
-  ),
-  'list.present_(ast): dyn': present,
-};
 
 /** A list or a map that is written out. A member at a marked position gives its optional's value, or is left out. */
 function present({ receiver, args: [positions] }: Call): object {

@@ -1,19 +1,25 @@
 /*
  * Turns an expression into a function, once, with a closure for each node. A failure is an exception, which `&&`, `||`,
- * `all` and `exists` hold back while another operand may still decide the result.
+ * `all` and `exists` defer while another operand may still decide the result.
  *
- * This runs in replay. A change to a value, to what fails or to a cost changes the way of open runs, and so needs a new
- * format of plans, with the present meaning kept for the present one, as `format-1/` keeps that of the first.
+ * This runs in replay. A change to a value, to what fails or to a cost changes what open runs do, and so needs a new
+ * format of plans, with the present meaning kept for the present one, as `format-1.ts` keeps that of the first.
  */
 import { compareStrictly } from './extensions.ts';
 import { dispatcherFor } from './functions.ts';
 import { charge, metered } from './meter.ts';
 import { isWrittenOut, type MacroName, type Node, type NodeOf, parse } from './syntax.ts';
-import { type CelValue, contentOf, keyFor, keysInOrder, kindOf, Optional, TYPES, WrittenMap } from './values.ts';
-
-/** Gives a variable's value, or undefined if there is none of that name. */
-export type Lookup = (name: string) => CelValue | undefined;
-export type Program = (lookup: Lookup) => CelValue;
+import {
+  type CelValue,
+  contentOf,
+  keyFor,
+  keysInOrder,
+  kindOf,
+  type Lookup,
+  Optional,
+  TYPES,
+  WrittenMap,
+} from './values.ts';
 
 /** `locals` holds the variables of the macros around a node, outermost first. */
 type Code = (lookup: Lookup, locals: CelValue[]) => CelValue;
@@ -33,9 +39,9 @@ export const CONSTANTS: ReadonlyMap<string, CelValue> = new Map<string, CelValue
 const MACROS: Readonly<Record<MacroName, (receiver: CelValue, first: Body, second?: Body) => CelValue>> = {
   all: (range, test) => decide(false, itemsIn(range), test),
   exists: (range, test) => decide(true, itemsIn(range), test),
-  exists_one: (range, test) => kept(range, test).length === 1,
-  filter: kept,
-  map: (range, first, second) => (second ? kept(range, first).map(second) : itemsIn(range).map(first)),
+  exists_one: (range, test) => filter(range, test).length === 1,
+  filter,
+  map: (range, first, second) => (second ? filter(range, first).map(second) : itemsIn(range).map(first)),
   sortBy: (range, keyOf) =>
     itemsIn(range)
       .map((item) => ({ item, key: keyOf(item) }))
@@ -51,7 +57,7 @@ const MACROS: Readonly<Record<MacroName, (receiver: CelValue, first: Body, secon
   },
 };
 
-export function programOf(source: string): Program {
+export function compileCel(source: string): (lookup: Lookup) => CelValue {
   const code = new Builder().codeOf(parse(source));
   return (lookup) => code(lookup, []);
 }
@@ -237,6 +243,6 @@ function itemsIn(range: CelValue): CelValue[] {
   throw new Error(`only a list or a map has items to go through, not ${kindOf(range)}`);
 }
 
-function kept(range: CelValue, test: Body): CelValue[] {
+function filter(range: CelValue, test: Body): CelValue[] {
   return itemsIn(range).filter((item) => asBool(test(item)));
 }
