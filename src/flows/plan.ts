@@ -214,6 +214,12 @@ export function inputsOf(action: Action): Value[] {
   }
 }
 
+/** All that an action itself calls: its activity and its undo, or a form's notification. */
+export function callsOf(action: Action): Pick<ActivityAction, 'target' | 'input'>[] {
+  if (action.kind === 'form') return action.notify ? callsOf(action.notify) : [];
+  return action.kind === 'activity' ? [action, ...(action.undo ? [action.undo] : [])] : [];
+}
+
 /** Every value in a block, at any depth. */
 export function valuesIn({ steps, result }: Block): Value[] {
   const values = stepsIn(steps).flatMap(({ when, loop, action }) => [
