@@ -1,33 +1,36 @@
-// What a holder workflow and the host that takes its turn say to each other.
-export const HOLDER = {
+// What the `RiserTrigger` workflow and the host that runs its activity send each other. Histories hold these names.
+import type { TriggerName } from '../../temporal/queues.ts';
+
+export const LEASE = {
   format: 1,
   workflow: 'RiserTrigger',
-  turn: 'RiserTriggerTurn',
-  wake: 'wake',
-  rest: 'rest',
+  activity: 'RiserTriggerTurn',
+  wakeSignal: 'wake',
+  waitQuery: 'rest',
 } as const;
 
-export interface Holding {
+/** The argument of the workflow, and of its activity. */
+export interface LeaseState extends TriggerName {
   readonly format: number;
-  readonly flow: string;
-  readonly name: string;
-  /** Where its turns are taken. */
+  /** The activity's task queue. */
   readonly queue: string;
-  /** What the last turn has left for the next. */
+  /** The checkpoint that the last activity left for the next, such as a poll's cursor. */
   readonly mark?: unknown;
 }
 
-export interface TurnResult {
-  /** Unset when it has not changed. */
+/** The activity's result. */
+export interface WorkResult {
+  /** The new checkpoint. Unset when it has not changed. */
   readonly mark?: unknown;
+  /** How long the workflow waits before the next activity. */
   readonly waitMs: number;
   readonly error?: string;
   /** The trigger is no longer active. */
   readonly isOver?: boolean;
 }
 
-/** The time between two turns. */
-export interface Rest {
+/** The query's answer. Empty while an activity runs. */
+export interface LeaseWait {
   readonly until?: number;
   readonly error?: string;
 }

@@ -1,7 +1,8 @@
 /*
- * A trigger that only one host may work at a time, such as a poll or a plugin's listener, has one of these workflows.
- * It hands out turns, each an activity that any host can take. A host that dies stops its heartbeat, and Temporal gives
- * the turn to another, with the same mark. The workflow starts afresh every so often, so its history stays short.
+ * Polls and plugins' listeners run on one host at a time, under a lease. Each such trigger has one of these workflows,
+ * which runs one activity after another, and the host that runs the activity has the lease. If that host dies, its
+ * heartbeat stops, and Temporal retries the activity on another, with the same checkpoint. The workflow continues as new
+ * to keep its history short.
  */
 import {
   condition,
@@ -14,34 +15,34 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { fromPayload, toPayload } from '../runs/recorded/protocol.ts';
-import { HOLDER, type Holding, type Rest, type TurnResult } from './protocol.ts';
+import { LEASE, type LeaseState, type LeaseWait, type WorkResult } from './protocol.ts';
 
 const MAX_HISTORY = { events: 200, bytes: 2 * 1024 * 1024 };
 
-const TURN = {
+const ACTIVITY = {
   startToCloseTimeout: '30d',
   heartbeatTimeout: '12s',
   retry: { initialInterval: '1s', backoffCoefficient: 1 },
 } as const;
 
 export async function RiserTrigger(payload: Payload): Promise<Payload> {
-  let holding = fromPayload<Holding>(payload);
+  let state = fromPayload<LeaseState>(payload);
   // This fails the task and not the workflow, which waits for a newer host.
-  if (holding.format > HOLDER.format) throw new Error(`the trigger's state has the format ${holding.format}`);
-  let rest: Rest = {};
+  if (state.format > LEASE.format) throw new Error(`the trigger's state has the format ${state.format}`);
+  let wait: LeaseWait = {};
   let isWoken = false;
-  setHandler(defineSignal(HOLDER.wake), () => void (isWoken = true));
-  setHandler(defineQuery<Payload>(HOLDER.rest), () => toPayload(rest));
+  setHandler(defineSignal(LEASE.wakeSignal), () => void (isWoken = true));
+  setHandler(defineQuery<Payload>(LEASE.waitQuery), () => toPayload(wait));
 
   while (workflowInfo().historyLength < MAX_HISTORY.events && workflowInfo().historySize < MAX_HISTORY.bytes) {
     isWoken = false;
-    const turn = scheduleActivity<Payload>(HOLDER.turn, [toPayload(holding)], { ...TURN, taskQueue: holding.queue });
-    const { mark = holding.mark, waitMs, error, isOver } = fromPayload<TurnResult>(await turn);
+    const work = scheduleActivity<Payload>(LEASE.activity, [toPayload(state)], { ...ACTIVITY, taskQueue: state.queue });
+    const { mark = state.mark, waitMs, error, isOver } = fromPayload<WorkResult>(await work);
     if (isOver && !isWoken) return toPayload(null);
-    holding = { ...holding, mark };
-    rest = { until: Date.now() + waitMs, error };
+    state = { ...state, mark };
+    wait = { until: Date.now() + waitMs, error };
     await condition(() => isWoken, Math.max(waitMs, 1));
-    rest = {};
+    wait = {};
   }
-  return continueAsNew(toPayload(holding));
+  return continueAsNew(toPayload(state));
 }

@@ -14,19 +14,6 @@ import { FaultError, keyed } from '../compiler/problems.ts';
 
 const HINT = 'must be a reference, such as ${env:API_KEY} or ${file:/run/secrets/key}, because a flow is stored';
 
-const reference = z.string(HINT).regex(ONLY_A_REFERENCE, HINT);
-
-/** The format of a secret: a reference, or several while one takes over from another. */
-export const secrets = z.union([reference, z.array(reference).min(1)], HINT).transform((given) => [given].flat());
-
-/** A file's path is relative to `flows/`. */
-export function readSecret(written: string, { env, flowsDir }: Settings): string {
-  const [, kind, target = ''] = ONLY_A_REFERENCE.exec(written) ?? [];
-  const secret = kind === 'env' ? env[target.trim()] : readSecretFile(resolve(flowsDir, target.trim()));
-  if (secret) return secret;
-  throw new Error(`${written} is empty or missing on this host`);
-}
-
 /** How far the issuer's clock may be from the host's. */
 const CLOCK_SKEW_S = 60;
 const OUTAGE_LOG_MS = 30_000;
@@ -34,81 +21,10 @@ const OUTAGE_LOG_MS = 30_000;
 /** The errors of a key set that are the token's fault. */
 const UNFIT_TOKEN = ['ERR_JWKS_NO_MATCHING_KEY', 'ERR_JWKS_MULTIPLE_MATCHING_KEYS', 'ERR_JOSE_NOT_SUPPORTED'];
 
-export const jwtFormat = keyed({
-  secret: secrets.optional().describe('A shared secret, for HS256, HS384 and HS512.'),
-  publicKey: secrets.optional().describe('A public key in PEM.'),
-  jwks: z
-    .url({ protocol: /^https?$/, error: 'must be a URL' })
-    .optional()
-    .describe("The address of the issuer's key set."),
-  issuer: text.optional(),
-  audience: text.optional().describe('What the aud of a token must name. Required with jwks.'),
-}).refine(
-  ({ secret, publicKey, jwks }) => [secret, publicKey, jwks].filter(Boolean).length === 1,
-  'needs one of secret, publicKey and jwks',
-);
+const reference = z.string(HINT).regex(ONLY_A_REFERENCE, HINT);
 
-export type JwtSettings = z.output<typeof jwtFormat>;
-
-/** Gives the claims of a token that is good. */
-type Verifier = (token: string) => Promise<JsonObject | undefined>;
-
-/** Apart from the format, which must also read the settings of every flow that is stored. */
-export function checkAudience(settings: JwtSettings | undefined): void {
-  if (settings?.jwks === undefined || settings.audience) return;
-  const message = "auth.jwt has jwks and no audience, so it would admit the tokens of the issuer's other applications";
-  const remedy = 'Add audience, with the value that the issuer writes in aud for this one.';
-  throw new FaultError({ code: 'invalid-value', message, remedy }, ['auth', 'jwt']);
-}
-
-/** The kind of a key decides the algorithms that it verifies, so a token cannot choose a weaker one. */
-export async function verifierOf(
-  settings: JwtSettings,
-  read: (reference: string) => string,
-  log: Logger,
-): Promise<Verifier> {
-  checkAudience(settings);
-  const { secret = [], publicKey = [], jwks, issuer, audience } = settings;
-  const { createRemoteJWKSet, errors, jwtVerify } = await import('jose');
-  const keys = [
-    ...secret.map((each) => Buffer.from(read(each))),
-    ...publicKey.map((each) => createPublicKey(read(each))),
-  ];
-  const finders = jwks === undefined ? keys.map((key) => () => key) : [watched(createRemoteJWKSet(new URL(jwks)), log)];
-  const requiredClaims = jwks === undefined ? [] : ['exp'];
-  const options: JWTVerifyOptions = { issuer, audience, requiredClaims, clockTolerance: CLOCK_SKEW_S };
-
-  return async (token) => {
-    const untried: JWTVerifyGetKey[] = [...finders];
-    for (const findKey of untried) {
-      try {
-        return (await jwtVerify(token, findKey, options)).payload;
-      } catch (error) {
-        if (error instanceof CallError) throw error;
-        // A token that names no key may be signed with any of the set.
-        if (error instanceof errors.JWKSMultipleMatchingKeys) for await (const key of error) untried.push(() => key);
-      }
-    }
-    return undefined;
-  };
-}
-
-/** Tells an issuer that fails from a token that does. */
-function watched(keySet: JWTVerifyGetKey, log: Logger): JWTVerifyGetKey {
-  let loggedAt = 0;
-  return async (header, token) => {
-    try {
-      return await keySet(header, token);
-    } catch (error) {
-      if (UNFIT_TOKEN.includes((error as { code: string }).code)) throw error;
-      if (Date.now() - loggedAt > OUTAGE_LOG_MS) {
-        loggedAt = Date.now();
-        log.error({ err: error }, 'the key set of auth.jwt cannot be fetched, so callers get 503');
-      }
-      throw new CallError({ code: 'issuer-unavailable', message: 'the token cannot be checked now' });
-    }
-  };
-}
+/** The format of a secret: a reference, or several while one takes over from another. */
+export const secrets = z.union([reference, z.array(reference).min(1)], HINT).transform((given) => [given].flat());
 
 export const header = text.regex(/^[\w-]+$/, "must be a header's name").transform((name) => name.toLowerCase());
 
@@ -129,6 +45,20 @@ export const signatureKeys = {
 
 const hmac = keyed({ secret: secrets, ...signatureKeys });
 
+const jwtFormat = keyed({
+  secret: secrets.optional().describe('A shared secret, for HS256, HS384 and HS512.'),
+  publicKey: secrets.optional().describe('A public key in PEM.'),
+  jwks: z
+    .url({ protocol: /^https?$/, error: 'must be a URL' })
+    .optional()
+    .describe("The address of the issuer's key set."),
+  issuer: text.optional(),
+  audience: text.optional().describe('What the aud of a token must name. Required with jwks.'),
+}).refine(
+  ({ secret, publicKey, jwks }) => [secret, publicKey, jwks].filter(Boolean).length === 1,
+  'needs one of secret, publicKey and jwks',
+);
+
 export const authFormat = keyed({ apiKey: apiKey.optional(), hmac: hmac.optional(), jwt: jwtFormat.optional() }).refine(
   (auth) => Object.values(auth).filter(Boolean).length === 1,
   'needs one of apiKey, hmac and jwt',
@@ -136,8 +66,10 @@ export const authFormat = keyed({ apiKey: apiKey.optional(), hmac: hmac.optional
 
 export type Auth = z.output<typeof authFormat>;
 
-/** What a caller who is let in has proved. */
-export interface Pass {
+type JwtSettings = z.output<typeof jwtFormat>;
+
+/** What an admitted caller has proved. */
+export interface Identity {
   readonly claims?: JsonObject;
 }
 
@@ -146,18 +78,34 @@ export interface Guard {
   readonly header: string;
   /** It must be given the raw body. */
   readonly needsBody: boolean;
-  /** Undefined keeps the caller out. Rejects with a `CallError` when it cannot tell. */
-  admit(headers: IncomingHttpHeaders, body?: Buffer): Pass | undefined | Promise<Pass | undefined>;
+  /** Gives undefined for a caller who is refused. Rejects with a `CallError` when it cannot tell. */
+  admit(headers: IncomingHttpHeaders, body?: Buffer): Identity | undefined | Promise<Identity | undefined>;
 }
 
-type Read = (reference: string) => string;
+type SecretReader = (reference: string) => string;
 
-export async function guardOf(auth: Auth, read: Read, log: Logger): Promise<Guard> {
+/** A file's path is relative to `flows/`. */
+export function readSecret(written: string, { env, flowsDir }: Settings): string {
+  const [, kind, target = ''] = ONLY_A_REFERENCE.exec(written) ?? [];
+  const secret = kind === 'env' ? env[target.trim()] : readSecretFile(resolve(flowsDir, target.trim()));
+  if (secret) return secret;
+  throw new Error(`${written} is empty or missing on this host`);
+}
+
+/** Not part of `jwtFormat`, which must still read stored flows that have no audience. */
+export function checkAudience(settings: JwtSettings | undefined): void {
+  if (settings?.jwks === undefined || settings.audience) return;
+  const message = "auth.jwt has jwks and no audience, so it would admit the tokens of the issuer's other applications";
+  const remedy = 'Add audience, with the value that the issuer writes in aud for this one.';
+  throw new FaultError({ code: 'invalid-value', message, remedy }, ['auth', 'jwt']);
+}
+
+export async function guardOf(auth: Auth, read: SecretReader, log: Logger): Promise<Guard> {
   if (auth.apiKey) return keyGuard(auth.apiKey, read);
   return auth.hmac ? signatureGuard(auth.hmac, read) : tokenGuard(auth.jwt!, read, log);
 }
 
-function keyGuard({ secret, header: name }: z.output<typeof apiKey>, read: Read): Guard {
+function keyGuard({ secret, header: name }: z.output<typeof apiKey>, read: SecretReader): Guard {
   const keys = secret.map(read);
   const keyIn = (headers: IncomingHttpHeaders): string =>
     name === 'authorization' ? bearerIn(headers) : String(headers[name] ?? '');
@@ -165,7 +113,7 @@ function keyGuard({ secret, header: name }: z.output<typeof apiKey>, read: Read)
   return { header: name, needsBody: false, admit: (headers) => (isKey(keyIn(headers)) ? {} : undefined) };
 }
 
-export function signatureGuard(settings: z.output<typeof hmac>, read: Read): Guard {
+export function signatureGuard(settings: z.output<typeof hmac>, read: SecretReader): Guard {
   const { algorithm, encoding, prefix, timestampHeader, tolerance } = settings;
   const keys = settings.secret.map(read);
   const admit: Guard['admit'] = (headers, body) => {
@@ -178,13 +126,51 @@ export function signatureGuard(settings: z.output<typeof hmac>, read: Read): Gua
   return { header: settings.header, needsBody: true, admit };
 }
 
-async function tokenGuard(settings: JwtSettings, read: Read, log: Logger): Promise<Guard> {
-  const verify = await verifierOf(settings, read, log);
+/** The kind of a key decides the algorithms that it verifies, so a token cannot choose a weaker one. */
+async function tokenGuard(settings: JwtSettings, read: SecretReader, log: Logger): Promise<Guard> {
+  checkAudience(settings);
+  const { secret = [], publicKey = [], jwks, issuer, audience } = settings;
+  const { createRemoteJWKSet, errors, jwtVerify } = await import('jose');
+  const keys = [
+    ...secret.map((each) => Buffer.from(read(each))),
+    ...publicKey.map((each) => createPublicKey(read(each))),
+  ];
+  const finders =
+    jwks === undefined ? keys.map((key) => () => key) : [reportingOutages(createRemoteJWKSet(new URL(jwks)), log)];
+  const requiredClaims = jwks === undefined ? [] : ['exp'];
+  const options: JWTVerifyOptions = { issuer, audience, requiredClaims, clockTolerance: CLOCK_SKEW_S };
+
   const admit: Guard['admit'] = async (headers) => {
-    const claims = await verify(bearerIn(headers));
-    return claims && { claims };
+    const untried: JWTVerifyGetKey[] = [...finders];
+    for (const findKey of untried) {
+      try {
+        return { claims: (await jwtVerify(bearerIn(headers), findKey, options)).payload };
+      } catch (error) {
+        if (error instanceof CallError) throw error;
+        // A token that names no key may be signed with any of the set.
+        if (error instanceof errors.JWKSMultipleMatchingKeys) for await (const key of error) untried.push(() => key);
+      }
+    }
+    return undefined;
   };
   return { header: 'authorization', needsBody: false, admit };
+}
+
+/** Turns a key set that cannot be fetched into a `CallError`, so that it is not taken for a bad token. */
+function reportingOutages(keySet: JWTVerifyGetKey, log: Logger): JWTVerifyGetKey {
+  let loggedAt = 0;
+  return async (header, token) => {
+    try {
+      return await keySet(header, token);
+    } catch (error) {
+      if (UNFIT_TOKEN.includes((error as { code: string }).code)) throw error;
+      if (Date.now() - loggedAt > OUTAGE_LOG_MS) {
+        loggedAt = Date.now();
+        log.error({ err: error }, 'the key set of auth.jwt cannot be fetched, so callers get 503');
+      }
+      throw new CallError({ code: 'issuer-unavailable', message: 'the token cannot be checked now' });
+    }
+  };
 }
 
 function bearerIn({ authorization = '' }: IncomingHttpHeaders): string {

@@ -8,7 +8,7 @@ import { type Router, segmentsOf } from './router.ts';
 
 const NOT_FOUND: Failure = { code: 'not-found', message: 'there is no such path' };
 
-/** The port that strangers call. It serves what triggers have added to its router, and nothing else. */
+/** The port that is open to anyone. It serves what triggers have added to its router, and nothing else. */
 export class PublicPort {
   readonly #refusal: () => Failure | undefined;
   readonly #settings: Settings;
@@ -52,13 +52,13 @@ export class PublicPort {
     const refusal = this.#refusal();
     if (refusal) return refuse(response, refusal);
     const { method = '', url = '', headers } = request;
-    const mark = url.indexOf('?');
-    const path = mark < 0 ? url : url.slice(0, mark);
+    const queryAt = url.indexOf('?');
+    const path = queryAt < 0 ? url : url.slice(0, queryAt);
     if (!path.startsWith(this.#prefix) || (path[this.#prefix.length] ?? '/') !== '/')
       return dropOrigin(request) ? this.#serve(request, response) : refuse(response, NOT_FOUND);
     const segments = decoded(path.slice(this.#prefix.length));
     if (!segments) return refuse(response, { code: 'bad-request', message: 'the path is not valid percent-encoding' });
-    const arrival = { request, response, segments, search: mark < 0 ? '' : url.slice(mark + 1) };
+    const arrival = { request, response, segments, search: queryAt < 0 ? '' : url.slice(queryAt + 1) };
 
     const asked = method === 'OPTIONS' ? headers['access-control-request-method'] : undefined;
     const preflight = asked && this.#router.find(asked, segments)?.preflight;

@@ -1,16 +1,76 @@
+// What the triggers of the public port share: common settings, reading a request, refusals, rate limits and CORS.
 import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import * as z from 'zod';
 import type { Release } from '../../common/byte-budget.ts';
 import type { JsonObject } from '../../common/json.ts';
+import { parseSize, SIZE } from '../../common/quantities.ts';
 import { CallError, type Failure, toProblemDetails } from '../../envelope/failure.ts';
 import { readBody } from '../../host/http/body.ts';
 import { count, duration, flag, text } from '../../plugins/descriptor/format.ts';
 import { STORAGE_FULL } from '../../store/state-disk.ts';
 import { keyed } from '../compiler/problems.ts';
-import { type Arrival, patternOf } from './router.ts';
+import { type RoutedRequest, isValidPath, pathRemedy, patternOf } from './router.ts';
 
 /** No run sees these, whether or not its trigger asks for them. */
 const CREDENTIALS = ['authorization', 'proxy-authorization', 'cookie', 'set-cookie', 'x-api-key'];
+
+/** Past this many in one window, new callers share one count. */
+const MAX_CALLERS = 100_000;
+const MAX_KEY_LENGTH = 200;
+
+export const UNAVAILABLE: Failure = {
+  code: 'temporal-unavailable',
+  message: 'the service is unavailable',
+  retryAfterMs: 1000,
+};
+
+export const HOST_FAULT: Failure = { code: 'internal', message: 'the host failed to answer' };
+
+const PATH_HINT = 'must be segments such as cards/{id}: each a literal or one whole capture, with a name of its own';
+const SIZE_HINT = 'must be a size with its unit, such as 100KB or 20MB';
+const ORIGINS_HINT = 'must be "*", or a list of origins such as https://app.example.com, with no path';
+
+export const pathFormat = text
+  .superRefine((path, context) => {
+    if (!isValidPath(path))
+      context.addIssue({ code: 'custom', message: PATH_HINT, params: { remedy: pathRemedy(path) } });
+  })
+  .describe('Below /connect/<tenant>/. A segment such as {id} captures.');
+
+export const sizeFormat = z
+  .string(SIZE_HINT)
+  .regex(SIZE, SIZE_HINT)
+  .transform((size) => parseSize(size) ?? 0);
+
+export const rateLimitFormat = keyed({
+  requests: count(1).describe('How many one caller may make of one host in the time.'),
+  per: duration.prefault('1m'),
+  by: text
+    .regex(/^(?:address|route|header:[\w-]+)$/, 'must be address, route or header:NAME')
+    .default('address')
+    .describe('What tells callers apart. Behind a proxy, use header:x-forwarded-for.'),
+});
+
+export const corsFormat = keyed({
+  origins: z.union(
+    [z.literal('*'), z.array(z.string().regex(/^[a-z][\w+.-]*:\/\/[^/\s]+$/, ORIGINS_HINT))],
+    ORIGINS_HINT,
+  ),
+  credentials: flag.default(false).describe('Lets a page send cookies.'),
+  maxAge: duration.prefault('10m').describe('How long a browser may remember that it may call.'),
+}).refine(({ origins, credentials }) => !(credentials && origins === '*'), {
+  error: 'cannot allow credentials from every origin',
+  params: { remedy: 'List the origins, or remove credentials.' },
+});
+
+type RateLimit = z.output<typeof rateLimitFormat>;
+type Cors = z.output<typeof corsFormat>;
+
+/** A body in memory. `release` returns its bytes to the port's budget. */
+export interface BufferedBody {
+  readonly bytes: Buffer;
+  readonly release: Release;
+}
 
 /** Gives the function that leaves credentials, and the headers in `also`, out. */
 export function headerFilter(also: readonly string[]): (headers: IncomingHttpHeaders) => JsonObject {
@@ -39,14 +99,8 @@ export function paramsReader(path: string): (segments: readonly string[]) => Jso
   };
 }
 
-/** A body that has been read, and its room in the port's budget. */
-export interface HeldBody {
-  readonly bytes: Buffer;
-  readonly release: Release;
-}
-
 /** Rejects with a `CallError` as soon as the limit is passed, or the caller leaves. */
-export function rawBody(request: IncomingMessage, limit: number): Promise<HeldBody> {
+export function rawBody(request: IncomingMessage, limit: number): Promise<BufferedBody> {
   return new Promise((resolve, reject) =>
     readBody(
       request,
@@ -57,22 +111,14 @@ export function rawBody(request: IncomingMessage, limit: number): Promise<HeldBo
   );
 }
 
-export const UNAVAILABLE: Failure = {
-  code: 'temporal-unavailable',
-  message: 'the service is unavailable',
-  retryAfterMs: 1000,
-};
-
-const FAULT: Failure = { code: 'internal', message: 'the host failed to answer' };
-
-/** What a stranger is told of a run that could not be started. Only what may pass is retryable. */
+/** What a public caller is told of a run that could not be started. Only a passing failure is retryable. */
 export function notStarted({ code, retryable, retryAfterMs = 1000 }: Partial<CallError>): Failure {
-  if (!code || !retryable) return FAULT;
+  if (!code || !retryable) return HOST_FAULT;
   if (code === STORAGE_FULL.code) return { ...STORAGE_FULL, message: 'the state folder cannot take the request' };
   return { ...UNAVAILABLE, code: code === 'outcome-unknown' ? UNAVAILABLE.code : code, retryAfterMs };
 }
 
-/** Answers a stranger with an RFC 9457 problem, whose message must hold nothing internal. */
+/** Answers with an RFC 9457 problem. Anyone may call, so the message must hold nothing internal. */
 export function refuse(response: ServerResponse, failure: Failure, runId?: string, more?: OutgoingHttpHeaders): void {
   const problem = toProblemDetails(failure);
   const body = JSON.stringify({ ...problem, runId });
@@ -82,25 +128,12 @@ export function refuse(response: ServerResponse, failure: Failure, runId?: strin
   response.writeHead(problem.status, { ...headers, 'content-length': Buffer.byteLength(body) }).end(body);
 }
 
-export const rateLimitFormat = keyed({
-  requests: count(1).describe('How many one caller may make of one host in the time.'),
-  per: duration.prefault('1m'),
-  by: text
-    .regex(/^(?:address|route|header:[\w-]+)$/, 'must be address, route or header:NAME')
-    .default('address')
-    .describe('What tells callers apart. Behind a proxy, use header:x-forwarded-for.'),
-});
-
-/** Past this many in one window, new callers share one count. */
-const MAX_CALLERS = 100_000;
-const MAX_KEY_LENGTH = 200;
+export function refuseUnauthorized(response: ServerResponse): void {
+  response.writeHead(401, { 'content-length': 0 }).end();
+}
 
 /** Counts requests in fixed windows, and gives the refusal for one too many. */
-export function rateLimiter({
-  requests,
-  per,
-  by,
-}: z.output<typeof rateLimitFormat>): (request: IncomingMessage) => Failure | undefined {
+export function rateLimiter({ requests, per, by }: RateLimit): (request: IncomingMessage) => Failure | undefined {
   const header = by.startsWith('header:') ? by.slice('header:'.length).toLowerCase() : undefined;
   const callerOf = ({ headers, socket }: IncomingMessage): string => {
     if (header === undefined) return by === 'route' ? '' : (socket.remoteAddress ?? '');
@@ -128,21 +161,8 @@ export function rateLimiter({
   };
 }
 
-const HINT = 'must be "*", or a list of origins such as https://app.example.com, with no path';
-
-export const corsFormat = keyed({
-  origins: z.union([z.literal('*'), z.array(z.string().regex(/^[a-z][\w+.-]*:\/\/[^/\s]+$/, HINT))], HINT),
-  credentials: flag.default(false).describe('Lets a page send cookies.'),
-  maxAge: duration.prefault('10m').describe('How long a browser may remember that it may call.'),
-}).refine(({ origins, credentials }) => !(credentials && origins === '*'), {
-  error: 'cannot allow credentials from every origin',
-  params: { remedy: 'List the origins, or remove credentials.' },
-});
-
-export type Cors = z.output<typeof corsFormat>;
-
 /** Lets the caller's page read the answer, if its origin may. */
-export function allowOrigin({ origins, credentials }: Cors, { request, response }: Arrival): boolean {
+export function allowOrigin({ origins, credentials }: Cors, { request, response }: RoutedRequest): boolean {
   const { origin = '' } = request.headers;
   if (origins !== '*') response.setHeader('vary', 'origin');
   if (origins !== '*' && !origins.includes(origin)) return false;
@@ -152,9 +172,9 @@ export function allowOrigin({ origins, credentials }: Cors, { request, response 
   return true;
 }
 
-export function answerPreflight(cors: Cors, arrival: Arrival): void {
-  const { request, response } = arrival;
-  if (allowOrigin(cors, arrival)) {
+export function answerPreflight(cors: Cors, routed: RoutedRequest): void {
+  const { request, response } = routed;
+  if (allowOrigin(cors, routed)) {
     response.setHeader('access-control-allow-methods', request.headers['access-control-request-method']!);
     response.setHeader('access-control-allow-headers', request.headers['access-control-request-headers'] ?? '');
     response.setHeader('access-control-max-age', Math.ceil(cors.maxAge / 1000));

@@ -1,7 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { remember } from '../../common/memo.ts';
 
-/** A request, and where it has led. */
-export interface Arrival {
+/** A request, with its address parsed. */
+export interface RoutedRequest {
   readonly request: IncomingMessage;
   readonly response: ServerResponse;
   /** Below the tenant, decoded. */
@@ -11,10 +12,22 @@ export interface Arrival {
 }
 
 export interface Endpoint extends Address {
-  handle(arrival: Arrival): void;
-  /** Answers a browser's question whether it may call. Without it, the question is an ordinary request. */
-  readonly preflight?: (arrival: Arrival) => void;
+  handle(routed: RoutedRequest): void;
+  /** Answers a CORS preflight. Without it, a preflight is an ordinary request. */
+  readonly preflight?: (routed: RoutedRequest) => void;
 }
+
+/** A path such as `cards/{id}`, by segments. */
+type Pattern = readonly ({ readonly literal: string } | { readonly capture: string })[];
+
+/** What a route or a socket answers to. No `methods` means any. */
+export interface Address {
+  readonly methods?: readonly string[];
+  readonly path: string;
+}
+
+const CAPTURE = /^\{([A-Za-z_]\w*)\}$/;
+const LITERAL = /^(?!\.\.?$)[^{}?#%*:\s][^{}?#%*\s]*$/;
 
 class Branch {
   readonly literals = new Map<string, Branch>();
@@ -33,11 +46,10 @@ export class Router {
   add(endpoint: Endpoint): () => void {
     let branch = this.#root;
     for (const segment of patternOf(endpoint.path)) {
-      if ('capture' in segment) branch = branch.capture ??= new Branch();
-      else
-        branch =
-          branch.literals.get(segment.literal) ??
-          branch.literals.set(segment.literal, new Branch()).get(segment.literal)!;
+      branch =
+        'capture' in segment
+          ? (branch.capture ??= new Branch())
+          : remember(branch.literals, segment.literal, () => new Branch());
     }
     branch.endpoints.add(endpoint);
     return () => branch.endpoints.delete(endpoint);
@@ -73,18 +85,6 @@ function search(
   for (const endpoint of branch.endpoints) if (accepts(endpoint)) return endpoint;
   return undefined;
 }
-
-/** A path such as `cards/{id}`, by segments. */
-export type Pattern = readonly ({ readonly literal: string } | { readonly capture: string })[];
-
-/** What a route or a socket answers to. No `methods` means any. */
-export interface Address {
-  readonly methods?: readonly string[];
-  readonly path: string;
-}
-
-const CAPTURE = /^\{([A-Za-z_]\w*)\}$/;
-const LITERAL = /^(?!\.\.?$)[^{}?#%*:\s][^{}?#%*\s]*$/;
 
 /** Every request pays for this, and `split` takes several times as long on a short text. */
 export function segmentsOf(path: string): string[] {

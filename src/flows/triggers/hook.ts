@@ -19,24 +19,23 @@ export const hookTrigger: TriggerKind<{ name: string; recorded: boolean }> = {
   shorthand: 'name',
   fixed: ['name', 'recorded'],
   declare({ name = '' }, { hooks }) {
-    const contract = hooks.get(bare(name))?.contract;
+    const contract = hooks.get(withoutService(name))?.contract;
     if (contract) return { event: contract.input, result: { schema: contract.output } };
     const message = `no plugin of this host declares the hook ${name}`;
-    throw new FaultError({ code: 'unknown-hook', message, remedy: suggest(bare(name), hooks.keys(), 'hooks') }, [
-      'name',
-    ]);
+    const remedy = suggest(withoutService(name), hooks.keys(), 'hooks');
+    throw new FaultError({ code: 'unknown-hook', message, remedy }, ['name']);
   },
-  claim: ({ name = '' }) => ({ name: `the hook ${bare(name)}` }),
+  claim: ({ name = '' }) => ({ name: `the hook ${withoutService(name)}` }),
   isRecorded: ({ recorded }) => recorded !== false,
   prepare({ settings, launcher }, { hooks }) {
     return () => {
-      hooks.set(bare(settings.name), binderOf(launcher));
-      return () => hooks.delete(bare(settings.name));
+      hooks.set(withoutService(settings.name), binderOf(launcher));
+      return () => hooks.delete(withoutService(settings.name));
     };
   },
 };
 
-function bare(name: string): string {
+function withoutService(name: string): string {
   return name.slice(name.lastIndexOf('.') + 1);
 }
 

@@ -6,10 +6,10 @@ import type { Activity } from '../../plugins/plugin.ts';
 import type { HookRequest } from '../../plugins/threads/protocol.ts';
 import { FaultError, keyed, suggest } from '../compiler/problems.ts';
 import { Raw, textOf } from '../json.ts';
-import type { Turn } from '../leases/holders.ts';
+import type { LeasedWork } from '../leases/holders.ts';
 import type { Launcher } from '../runs/launcher.ts';
 import { checkWith } from './event-schema.ts';
-import { HELD, type LiveTrigger, runKeyOf, type Services, type TriggerKind } from './trigger.ts';
+import { LEASED, type LiveTrigger, runKeyOf, type Services, type TriggerKind } from './trigger.ts';
 
 /** A listener that has lasted this long is started again. */
 const LONGEST_MS = 20 * 86_400_000;
@@ -27,6 +27,7 @@ export const pluginTrigger: TriggerKind<Settings> = {
   format,
   shorthand: 'name',
   fixed: ['name'],
+  calleeSetting: 'name',
   declare({ name = '', with: given }, { triggers = new Map<string, Activity>() }) {
     const declared = triggers.get(name);
     if (!declared) {
@@ -37,18 +38,21 @@ export const pluginTrigger: TriggerKind<Settings> = {
     if (given) checkWith(declared, given);
     return { event: declared.contract.output, with: declared.contract.input };
   },
-  ...HELD,
+  ...LEASED,
   summary: ({ name }) => `the listener ${name}`,
   prepare(trigger, services) {
     const declared = services.registry.triggers.get(trigger.settings.name);
     if (declared) checkWith(declared.activity, trigger.settings.with);
-    return () => services.holders.offer(trigger, turnOf(trigger, services));
+    return () => services.holders.offer(trigger, listenerWork(trigger, services));
   },
 };
 
-/** A turn is one call of the listener. Its mark counts the calls in a row that have ended soon. */
-function turnOf({ flow, name, settings, launcher }: LiveTrigger<Settings>, { registry, dispatcher }: Services): Turn {
-  return async (mark, signal) => {
+/** Calls the listener once. The checkpoint counts the calls in a row that ended early. */
+function listenerWork(
+  { flow, name, settings, launcher }: LiveTrigger<Settings>,
+  { registry, dispatcher }: Services,
+): LeasedWork {
+  return async (checkpoint, signal) => {
     const served = registry.triggers.get(settings.name);
     if (!served) return { waitMs: BACKOFF.initialMs * 4, error: `no plugin declares the trigger ${settings.name}` };
     const startedAt = performance.now();
@@ -68,7 +72,8 @@ function turnOf({ flow, name, settings, launcher }: LiveTrigger<Settings>, { reg
     clearInterval(watch);
     if (ending.signal.aborted) return { mark: 0, waitMs: 0 };
 
-    const failures = typeof mark === 'number' && performance.now() - startedAt < BACKOFF.forgetAfterMs ? mark : 0;
+    const failures =
+      typeof checkpoint === 'number' && performance.now() - startedAt < BACKOFF.forgetAfterMs ? checkpoint : 0;
     const delayMs = backoffMs(BACKOFF, failures + 1);
     if (!isFailure(outcome)) return { mark: failures + 1, waitMs: delayMs };
     return { mark: failures + 1, waitMs: Math.max(delayMs, outcome.retryAfterMs ?? 0), error: outcome.message };

@@ -39,7 +39,7 @@ const onSchedule: Omit<TriggerKind<Settings>, 'format'> = {
   summary: ({ cron, timezone = 'UTC', every, at }) =>
     cron ? `${cron.join('; ')} (${timezone})` : every ? `every ${formatDuration(every)}` : at && `at ${at}`,
   prepare: () => () => () => {},
-  schedule: planOf,
+  schedule: scheduleOf,
 };
 
 export const scheduleTrigger: TriggerKind<Settings> = { ...onSchedule, format: scheduleFormat, shorthand: 'cron' };
@@ -73,7 +73,7 @@ function isZone(timeZone: string): boolean {
   }
 }
 
-function planOf({ settings, launcher }: LiveTrigger<Settings>): ScheduleSettings {
+function scheduleOf({ settings, launcher }: LiveTrigger<Settings>): ScheduleSettings {
   const argument = launcher.argumentFor({});
   const action = {
     workflowType: WORKFLOWS.run,

@@ -1,4 +1,5 @@
-// What a kind of trigger is to the compiler and to the life cycle. Each is registered in kinds.ts.
+// To add a kind of trigger, write a `TriggerKind` in a file of this folder and list it in kinds.ts. Then run
+// `npm run schemas`. webhook.ts is an example with an address, plugin.ts of a lease, and schedule.ts of a schedule.
 import { hash } from 'node:crypto';
 import type * as z from 'zod';
 import type { Dispatcher } from '../../host/dispatcher.ts';
@@ -11,19 +12,19 @@ import type { Settings as HostSettings } from '../../settings/settings.ts';
 import type { FileStore } from '../../store/files.ts';
 import type { Logger } from '../../telemetry/log.ts';
 import type { TriggerName } from '../../temporal/queues.ts';
-import type { ScheduleSettings as SchedulePlan } from '../../temporal/schedules/schedules.ts';
+import type { ScheduleSettings } from '../../temporal/schedules/schedules.ts';
 import type { Catalog } from '../catalog.ts';
 import type { Holders } from '../leases/holders.ts';
+import type { InputName } from '../public/file-references.ts';
 import type { Router } from '../public/router.ts';
 import type { Launcher } from '../runs/launcher.ts';
-import type { PartName } from './route/declared-files.ts';
-import type { PartSpec } from './route/fields.ts';
+import type { InputSpec } from './route/fields.ts';
 import type { Part } from './route/part.ts';
 
 /** What only one trigger may have: an address on the public port, or a name such as `the hook Notify`. */
 export type Claim = { readonly methods?: readonly string[]; readonly path: string } | { readonly name: string };
 
-/** What the steps of a flow can rely on. */
+/** What the compiler must know of a trigger. */
 export interface Declaration {
   /** What it fires with. `run --fire` may leave out the fields that are not required. */
   readonly event: Schema | undefined;
@@ -43,12 +44,12 @@ export type Status = Partial<Pick<TriggerListing, 'state' | 'error' | 'next' | '
 export interface LiveTrigger<Settings> extends TriggerName {
   /** For a kind with a `secretPath`. It stays the same until the trigger is switched off. */
   readonly token?: string;
-  /** Baked. A secret is still a reference. */
+  /** With those that the bake supplies. A secret is still a reference. */
   readonly settings: Settings;
   readonly launcher: Launcher;
 }
 
-/** What a host lends to its listeners. */
+/** The parts of the host that a kind's `prepare` and `status` may use. */
 export interface Services {
   readonly settings: HostSettings;
   readonly registry: Registry;
@@ -60,8 +61,8 @@ export interface Services {
   readonly holders: Holders;
   readonly router: Router;
   readonly files: FileStore;
-  /** How a part of a stranger's request is read. */
-  readonly partOf: (part: PartName, schema: unknown, more?: Partial<PartSpec>) => Part;
+  /** Makes the decoder of a public caller's body, query or message. */
+  readonly partOf: (part: InputName, schema: unknown, more?: Partial<InputSpec>) => Part;
   readonly hooks: Map<string, HookBinder>;
   /** The value of `${env:…}` or `${file:…}` on this host. Throws when it has none. */
   readonly secret: (reference: string) => string;
@@ -71,41 +72,51 @@ export interface Services {
 export type Listener = () => () => void;
 
 export interface TriggerKind<Settings = Record<string, unknown>> {
+  /** Its settings. The descriptions go into the flows' JSON Schema. */
   readonly format: z.ZodObject & z.ZodType<Settings>;
-  /** The setting that text in place of the mapping stands for. */
+  /** The setting that is meant when the flow gives text in place of the mapping. */
   readonly shorthand?: string;
   /** The settings that hold a JSON Schema or the path of one. The kind gets them read. */
   readonly schemas?: readonly string[];
-  /** The settings beside those that `input` cannot supply, because the compiler needs them. */
+  /** The settings, besides `schemas`, that `input` cannot supply because the compiler needs them. */
   readonly fixed?: readonly string[];
-  /** It lacks the settings that `input` supplies, which `supplied` names. Throws a `FaultError`, with the setting as its path. */
+  /**
+   * Runs in the compiler. `settings` lacks those that the bake supplies, which `supplied` names. Throws a `FaultError`,
+   * with the setting as its path.
+   */
   declare(settings: Partial<Settings>, catalog: Catalog, supplied: readonly string[]): Declaration;
   claim(settings: Partial<Settings>): Claim | undefined;
+  /** Whether its runs are Temporal workflows. */
   isRecorded(settings: Partial<Settings>): boolean;
   /**
    * Does all that can fail, and changes nothing. It runs before an activation is stored, where a throw refuses the
    * command, and then on every host of the queue.
    */
   prepare(trigger: LiveTrigger<Settings>, services: Services): Listener | Promise<Listener>;
-  /** Only strangers call it. */
+  /** It is useless unless the public port can be reached from outside. */
   readonly needsPublicAddress?: boolean;
+  /** A listing shows its address with `ws:`. */
+  readonly isWebSocket?: boolean;
+  /** The setting that names an activity or a listener which it calls, and which a reload must therefore not remove. */
+  readonly calleeSetting?: string;
   /** What a listing shows of one that has no address. */
   summary?(settings: Settings): string | undefined;
   /** Its address, when that must not be guessed. */
   secretPath?(token: string): string;
   /** The schedule that Temporal keeps for it while it is on. */
-  schedule?(this: void, trigger: LiveTrigger<Settings>): SchedulePlan;
-  /** It has a `RiserTrigger` workflow while it is on. */
+  schedule?(this: void, trigger: LiveTrigger<Settings>): ScheduleSettings;
+  /** It runs under a lease, so it has a `RiserTrigger` workflow while it is on. */
   readonly isHeld?: boolean;
-  status?(place: TriggerName, services: Services): Promise<Status>;
+  /** What a listing adds for one that is on. */
+  status?(trigger: TriggerName, services: Services): Promise<Status>;
 }
 
-/** What the kinds have in common that one host at a time works, by turns. */
-export const HELD: Pick<TriggerKind, 'claim' | 'isRecorded' | 'isHeld' | 'status'> = {
+/** Shared by polls and listeners, which run on one host at a time under a lease. */
+export const LEASED: Pick<TriggerKind, 'claim' | 'isRecorded' | 'isHeld' | 'status'> = {
   claim: () => undefined,
   isRecorded: () => true,
   isHeld: true,
-  status: (place, { holders }) => holders.status(place),
+  status: (trigger, { holders }) => holders.status(trigger),
 };
 
 /** An outside id as the end of a run's id. One that would not be readable there is replaced by its digest. */

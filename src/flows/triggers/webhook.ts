@@ -8,21 +8,31 @@ import { schema } from '../../plugins/descriptor/format.ts';
 import { keyed } from '../compiler/problems.ts';
 import { bytesOf, jsonOf, unwrap } from '../json.ts';
 import { header, secrets, signatureGuard, signatureKeys } from '../public/auth.ts';
-import { headerFilter, notStarted, paramsReader, rawBody, refuse } from '../public/requests.ts';
-import type { Arrival, Endpoint } from '../public/router.ts';
+import {
+  headerFilter,
+  notStarted,
+  paramsReader,
+  pathFormat,
+  rawBody,
+  refuse,
+  refuseUnauthorized,
+  sizeFormat,
+} from '../public/requests.ts';
+import type { RoutedRequest, Endpoint } from '../public/router.ts';
 import { idsAt, isLarge } from '../runs/large-values.ts';
 import { asId, eventOf, fieldPath, idAt, placed, TEXT, TEXT_MAP } from './event-schema.ts';
-import { pathFormat, sizeFormat } from './route/format.ts';
 import { type LiveTrigger, runKeyOf, type Services, type TriggerKind } from './trigger.ts';
 
 /** The window that Stripe, Slack and Standard Webhooks each advise. */
 const TOLERANCE_MS = 300_000;
+const METHODS = ['POST'];
+const SENDERS_FAULTS = ['bad-input', 'too-large', 'unsupported-encoding', 'cancelled'];
 
 /** By path, as `idAt` gives them. */
-export type Fields = Readonly<Record<string, string | undefined>>;
+type Fields = Readonly<Record<string, string | undefined>>;
 
 /** How one sender signs and names its deliveries. */
-export interface Provider {
+interface Provider {
   /** The headers that hold signatures, which no run sees. */
   readonly hidden: readonly string[];
   /** Where the id must be, if a delivery without one is refused. */
@@ -35,10 +45,107 @@ export interface Provider {
   handshake?(headers: Headers, fields: Fields): string | undefined;
 }
 
+const NAMES = ['github', 'stripe', 'slack', 'standard'] as const;
+
+const scheme = keyed({
+  ...signatureKeys,
+  idHeader: header.optional().describe('The header that holds the delivery id.'),
+  idField: fieldPath.optional().describe('The field of the body that holds the delivery id.'),
+});
+
+const webhookFormat = keyed({
+  path: pathFormat,
+  provider: z
+    .union([z.enum(NAMES), scheme], `must be one of ${NAMES.join(', ')}, or a scheme such as { header: x-signature }`)
+    .describe('Whose rules the signature follows.'),
+  secret: secrets.describe('The signing secret, or several during a rotation.'),
+  body: schema.optional().describe('A JSON Schema, or the path of one.'),
+  maxBody: sizeFormat.prefault('25MB'),
+}).describe("Fires on a provider's signed push, once for each delivery id.");
+
+type WebhookSettings = z.output<typeof webhookFormat>;
+type Scheme = z.output<typeof scheme>;
+
+export const webhookTrigger: TriggerKind<WebhookSettings> = {
+  format: webhookFormat,
+  schemas: ['body'],
+  needsPublicAddress: true,
+  declare({ body }) {
+    const properties = {
+      body: body === undefined ? { default: {} } : placed(body, 'properties/body'),
+      headers: TEXT_MAP,
+      params: TEXT_MAP,
+      deliveryId: TEXT,
+    };
+    return { event: eventOf(properties, body === undefined ? [] : ['body']) };
+  },
+  claim: ({ path }) => (path === undefined ? undefined : { methods: METHODS, path }),
+  isRecorded: () => true,
+  prepare(trigger, services) {
+    const endpoint = endpointOf(trigger, services);
+    return () => services.router.add(endpoint);
+  },
+};
+
+function endpointOf({ flow, name, settings, launcher }: LiveTrigger<WebhookSettings>, services: Services): Endpoint {
+  const { path, maxBody, body: schema } = settings;
+  const provider = providerOf(settings.provider, settings.secret.map(services.secret));
+  const declared = schema === undefined ? undefined : services.partOf('body', schema);
+  // With a schema, what it drops is never seen by a step.
+  const anyJson = services.partOf('body', undefined, declared && { store: undefined });
+  const visible = headerFilter(provider.hidden);
+  const paramsOf = paramsReader(path);
+
+  const receive = async ({ request, response, segments }: RoutedRequest, bytes: Buffer): Promise<void> => {
+    const { headers } = request;
+    if (!provider.isSigned(headers, bytes)) return refuseUnauthorized(response);
+    // GitHub and Slack can send a form.
+    const isForm = headers['content-type']?.startsWith('application/x-www-form-urlencoded');
+    const sent = await anyJson.read({ as: isForm ? 'delivery' : 'json', bytes });
+    const fields = await fieldsOf(sent, provider.fields ?? []);
+    const handshake = provider.handshake?.(headers, fields);
+    if (handshake !== undefined) return acknowledge(response, {}, handshake);
+    const id = provider.idOf(headers, fields);
+    if (id === undefined && provider.idPlace)
+      return refuse(response, { code: 'bad-request', message: `the delivery has no id in ${provider.idPlace}` });
+
+    const body = declared ? await declared.read({ as: 'json', bytes: bytesOf(jsonOf(sent)) }) : sent;
+    const event = { body, headers: visible(headers), params: paramsOf(segments), deliveryId: id ?? '' };
+    const run = launcher.start(event, { key: id && runKeyOf(id), trace: traceOf(headers) });
+    acknowledge(response, { 'riser-run': encodeURI(run.id), 'riser-repeat': String(!(await run.started)) });
+  };
+
+  const fail = (response: ServerResponse, error: CallError): void => {
+    const isSenders = SENDERS_FAULTS.includes(error.code);
+    services.log.warn({ flow, trigger: name }, 'a delivery started no run: %s', error.message);
+    refuse(response, isSenders ? { code: error.code, message: error.message } : notStarted(error));
+  };
+  return {
+    methods: METHODS,
+    path,
+    handle: (routed) =>
+      void rawBody(routed.request, maxBody)
+        .then(({ bytes, release }) => receive(routed, bytes).finally(release))
+        .catch((error: CallError) => fail(routed.response, error)),
+  };
+}
+
+async function fieldsOf(body: unknown, paths: readonly string[]): Promise<Fields> {
+  const ids =
+    paths.length > 0 && isLarge(body) ? await idsAt(body, paths) : paths.map((path) => idAt(unwrap(body), path));
+  return Object.fromEntries(paths.map((path, index) => [path, ids[index]]));
+}
+
+/** Slack counts only a 200 for a command, and shows its body to the user. */
+function acknowledge(response: ServerResponse, headers: object, text = ''): void {
+  response.writeHead(200, { ...headers, 'content-type': 'text/plain', 'content-length': Buffer.byteLength(text) });
+  response.end(text);
+}
+
 export function providerOf(provider: WebhookSettings['provider'], secrets: readonly string[]): Provider {
   return typeof provider === 'string'
     ? { github, stripe, slack, standard }[provider](secrets)
-    : declared(provider, secrets);
+    : custom(provider, secrets);
 }
 
 function github(secrets: readonly string[]): Provider {
@@ -94,7 +201,7 @@ function standard(secrets: readonly string[]): Provider {
   };
 }
 
-function declared({ idHeader, idField, ...scheme }: Scheme, secrets: readonly string[]): Provider {
+function custom({ idHeader, idField, ...scheme }: Scheme, secrets: readonly string[]): Provider {
   const guard = signatureGuard({ ...scheme, secret: [...secrets] }, (secret) => secret);
   return {
     hidden: [scheme.header],
@@ -120,104 +227,4 @@ function matches(given: readonly string[], valid: readonly string[]): boolean {
 
 function isRecent(seconds: unknown): seconds is string {
   return typeof seconds === 'string' && Math.abs(Date.now() - Number(seconds) * 1000) <= TOLERANCE_MS;
-}
-
-const NAMES = ['github', 'stripe', 'slack', 'standard'] as const;
-
-const scheme = keyed({
-  ...signatureKeys,
-  idHeader: header.optional().describe('The header that holds the delivery id.'),
-  idField: fieldPath.optional().describe('The field of the body that holds the delivery id.'),
-});
-
-export const webhookFormat = keyed({
-  path: pathFormat,
-  provider: z
-    .union([z.enum(NAMES), scheme], `must be one of ${NAMES.join(', ')}, or a scheme such as { header: x-signature }`)
-    .describe('Whose rules the signature follows.'),
-  secret: secrets.describe('The signing secret, or several during a rotation.'),
-  body: schema.optional().describe('A JSON Schema, or the path of one.'),
-  maxBody: sizeFormat.prefault('25MB'),
-}).describe("Fires on a provider's signed push, once for each delivery id.");
-
-export type WebhookSettings = z.output<typeof webhookFormat>;
-export type Scheme = z.output<typeof scheme>;
-
-const METHODS = ['POST'];
-const SENDERS_FAULTS = ['bad-input', 'too-large', 'unsupported-encoding', 'cancelled'];
-
-export const webhookTrigger: TriggerKind<WebhookSettings> = {
-  format: webhookFormat,
-  schemas: ['body'],
-  needsPublicAddress: true,
-  declare({ body }) {
-    const properties = {
-      body: body === undefined ? { default: {} } : placed(body, 'properties/body'),
-      headers: TEXT_MAP,
-      params: TEXT_MAP,
-      deliveryId: TEXT,
-    };
-    return { event: eventOf(properties, body === undefined ? [] : ['body']) };
-  },
-  claim: ({ path }) => (path === undefined ? undefined : { methods: METHODS, path }),
-  isRecorded: () => true,
-  prepare(trigger, services) {
-    const endpoint = endpointOf(trigger, services);
-    return () => services.router.add(endpoint);
-  },
-};
-
-function endpointOf({ flow, name, settings, launcher }: LiveTrigger<WebhookSettings>, services: Services): Endpoint {
-  const { path, maxBody, body: schema } = settings;
-  const provider = providerOf(settings.provider, settings.secret.map(services.secret));
-  const declared = schema === undefined ? undefined : services.partOf('body', schema);
-  // With a schema, what it drops is never seen by a step.
-  const anyJson = services.partOf('body', undefined, declared && { store: undefined });
-  const visible = headerFilter(provider.hidden);
-  const paramsOf = paramsReader(path);
-
-  const receive = async ({ request, response, segments }: Arrival, bytes: Buffer): Promise<void> => {
-    const { headers } = request;
-    if (!provider.isSigned(headers, bytes)) return void response.writeHead(401, { 'content-length': 0 }).end();
-    // GitHub and Slack can send a form.
-    const isForm = headers['content-type']?.startsWith('application/x-www-form-urlencoded');
-    const sent = await anyJson.read({ as: isForm ? 'delivery' : 'json', bytes });
-    const fields = await fieldsOf(sent, provider.fields ?? []);
-    const handshake = provider.handshake?.(headers, fields);
-    if (handshake !== undefined) return acknowledge(response, {}, handshake);
-    const id = provider.idOf(headers, fields);
-    if (id === undefined && provider.idPlace)
-      return refuse(response, { code: 'bad-request', message: `the delivery has no id in ${provider.idPlace}` });
-
-    const body = declared ? await declared.read({ as: 'json', bytes: bytesOf(jsonOf(sent)) }) : sent;
-    const event = { body, headers: visible(headers), params: paramsOf(segments), deliveryId: id ?? '' };
-    const run = launcher.start(event, { key: id && runKeyOf(id), trace: traceOf(headers) });
-    acknowledge(response, { 'riser-run': encodeURI(run.id), 'riser-repeat': String(!(await run.started)) });
-  };
-
-  const fail = (response: ServerResponse, error: CallError): void => {
-    const isSenders = SENDERS_FAULTS.includes(error.code);
-    services.log.warn({ flow, trigger: name }, 'a delivery started no run: %s', error.message);
-    refuse(response, isSenders ? { code: error.code, message: error.message } : notStarted(error));
-  };
-  return {
-    methods: METHODS,
-    path,
-    handle: (arrival) =>
-      void rawBody(arrival.request, maxBody)
-        .then(({ bytes, release }) => receive(arrival, bytes).finally(release))
-        .catch((error: CallError) => fail(arrival.response, error)),
-  };
-}
-
-async function fieldsOf(body: unknown, paths: readonly string[]): Promise<Fields> {
-  const ids =
-    paths.length > 0 && isLarge(body) ? await idsAt(body, paths) : paths.map((path) => idAt(unwrap(body), path));
-  return Object.fromEntries(paths.map((path, index) => [path, ids[index]]));
-}
-
-/** Slack counts only a 200 for a command, and shows its body to the user. */
-function acknowledge(response: ServerResponse, headers: object, text = ''): void {
-  response.writeHead(200, { ...headers, 'content-type': 'text/plain', 'content-length': Buffer.byteLength(text) });
-  response.end(text);
 }

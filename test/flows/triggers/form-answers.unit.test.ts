@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
-import type { Arrival } from '../../../src/flows/public/router.ts';
+import type { RoutedRequest } from '../../../src/flows/public/router.ts';
 import { controlsOf } from '../../../src/flows/triggers/form/answer.ts';
 import { serveForm } from '../../../src/flows/triggers/form/form.ts';
 
@@ -17,7 +17,7 @@ async function answer(
   const taken: unknown[] = [];
   const form = { schema, submit: async (values: unknown, id: string) => (taken.push(values), ids.push(id), 'taken') };
   const link = { token: 'token', takesManyAnswers, find: async () => form };
-  const server = createServer((request, response) => serveForm({ request, response } as Arrival, link));
+  const server = createServer((request, response) => serveForm({ request, response } as RoutedRequest, link));
   onTestFinished(() => server.close().closeAllConnections());
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import type { Turn } from '../../../src/flows/leases/holders.ts';
+import type { LeasedWork } from '../../../src/flows/leases/holders.ts';
 import { pluginTrigger } from '../../../src/flows/triggers/plugin.ts';
-import { entryOf, type Mark, newsIn } from '../../../src/flows/triggers/poll/pages.ts';
+import { entryOf, type Checkpoint, newEntriesIn } from '../../../src/flows/triggers/poll/pages.ts';
 import { providerOf } from '../../../src/flows/triggers/webhook.ts';
 import { compile } from '../support/compile.ts';
 
@@ -28,16 +28,16 @@ test.for([undefined, 'at'])('a poll with the cursor %s finds each item once, how
   const property = fc.property(rounds, (batches) => {
     const items: { id: number; at: string }[] = [];
     const found: unknown[] = [];
-    let mark: Mark = { seen: [] };
+    let mark: Checkpoint = { seen: [] };
     let at = 5;
     for (const rises of batches) {
       for (const rise of rises) items.push({ id: items.length, at: String((at += rise)) });
       const listing = [...items.slice(-6).reverse(), ...items.slice(-1)].map((item) =>
         entryOf(item, { id: 'id', cursor }),
       );
-      const result = newsIn(listing, JSON.parse(JSON.stringify(mark)));
-      found.push(...result.news.map(({ item }) => item));
-      mark = result.mark;
+      const result = newEntriesIn(listing, JSON.parse(JSON.stringify(mark)));
+      found.push(...result.added.map(({ item }) => item));
+      mark = result.checkpoint;
     }
     expect(found).toHaveLength(items.length);
     expect(new Set(found).size).toBe(items.length);
@@ -56,7 +56,7 @@ test.for([
   vi.stubEnv('TZ', 'Europe/Oslo');
   onTestFinished(() => void vi.unstubAllEnvs());
   const newsAfter = (cursor: string, at: string) =>
-    newsIn([entryOf({ at }, { id: 'id', cursor: 'at' })], { cursor, seen: [] }).news;
+    newEntriesIn([entryOf({ at }, { id: 'id', cursor: 'at' })], { cursor, seen: [] }).added;
   expect(newsAfter(earlier, later)).toHaveLength(1);
   expect(newsAfter(later, earlier)).toHaveLength(0);
 });
@@ -67,10 +67,10 @@ test.for([{ timer: '2040-01-01T00:00:00Z' }, { schedule: { every: '1h' } }])('an
 });
 
 test("a poll's mark stops growing", () => {
-  let mark: Mark = { seen: [] };
+  let mark: Checkpoint = { seen: [] };
   for (let round = 0; round < 15; round++) {
     const listing = Array.from({ length: 1000 }, (_, index) => entryOf({ id: round * 1000 + index }, { id: 'id' }));
-    mark = newsIn(listing, mark).mark;
+    mark = newEntriesIn(listing, mark).checkpoint;
   }
   expect(mark.seen).toHaveLength(10_000);
 });
@@ -97,11 +97,11 @@ test('a polled item that cannot be placed is named, without its other values', (
 });
 
 test('a listener that keeps failing is called again after ever longer waits, up to a limit', async () => {
-  let turn!: Turn;
+  let work!: LeasedWork;
   const served = { activity: { name: 'Feed', contract: {} } };
   const dispatcher = { call: async () => ({ code: 'handler-error', message: 'the line is down' }) };
   const registry = { triggers: new Map([['Feed', served]]) };
-  const holders = { offer: (_trigger: unknown, offered: Turn) => (turn = offered) };
+  const holders = { offer: (_trigger: unknown, offered: LeasedWork) => (work = offered) };
   (
     await pluginTrigger.prepare(
       { settings: { name: 'Feed', with: {} } } as never,
@@ -110,7 +110,7 @@ test('a listener that keeps failing is called again after ever longer waits, up 
   )();
   const waits = [];
   for (let mark: unknown; waits.length < 8;) {
-    const ended = await turn(mark, new AbortController().signal);
+    const ended = await work(mark, new AbortController().signal);
     waits.push(ended.waitMs);
     mark = ended.mark;
   }

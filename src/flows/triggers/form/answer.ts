@@ -1,4 +1,4 @@
-// What a page sends, and how an answer is known when it comes again.
+// A form's fields, and the decoding of an answer, whose id shows when it is sent again.
 import { createCipheriv, createDecipheriv, hash, randomBytes } from 'node:crypto';
 import { isObject, type JsonObject } from '../../../common/json.ts';
 import { childPointer } from '../../../common/pointer.ts';
@@ -14,7 +14,7 @@ import { Part } from '../route/part.ts';
 
 /** The fields that a page has besides those of its schema. */
 export const OWN_FIELDS = {
-  /** Tells one showing of a page from another. */
+  /** A random id for each time that the page is shown. */
   showing: '.showing',
   /** The secrets of an answer that was refused, sealed. */
   kept: '.kept',
@@ -22,13 +22,33 @@ export const OWN_FIELDS = {
   dropped: '.dropped',
 } as const;
 
-const MAX_STRANGERS = 10;
+const MAX_UNKNOWN_FIELDS = 10;
 const MAX_NAME_LENGTH = 100;
 const CIPHER = 'aes-256-gcm';
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
 type Entry = [name: string, value: string];
+
+type Kind = 'text' | 'textarea' | 'email' | 'url' | 'date' | 'number' | 'select' | 'checkbox' | 'checkboxes';
+
+const FORMAT_KINDS: Readonly<Record<string, Kind>> = { email: 'email', uri: 'url', date: 'date' };
+
+/** Text that may be longer than this gets several lines. */
+const ONE_LINE = 200;
+
+/** One field of a form's schema, as its page shows it. */
+export interface Control {
+  readonly name: string;
+  readonly label: string;
+  readonly hint: string | undefined;
+  readonly isRequired: boolean;
+  readonly kind: Kind;
+  /** What is typed in it is masked, and no page holds it in clear. */
+  readonly isSecret: boolean;
+  readonly options: readonly string[];
+  readonly initial: readonly string[];
+}
 
 export class Answer {
   readonly showing: string;
@@ -77,8 +97,8 @@ export class Answer {
     controls: readonly Control[],
     schema: Schema,
   ): Promise<{ values?: unknown; violations: readonly Violation[] }> {
-    const strangers = this.#strangers(controls);
-    if (strangers.length > 0) return { violations: strangers };
+    const unknownFields = this.#unknownFields(controls);
+    if (unknownFields.length > 0) return { violations: unknownFields };
     const reader = new Part({ part: 'body', schema });
     const fields = controls.flatMap(({ name, kind }): Field[] => {
       const texts = this.textsOf(name).map((text) => text.replaceAll('\r\n', '\n'));
@@ -105,11 +125,11 @@ export class Answer {
   }
 
   /** A form takes one answer, and a misspelt box would count as not ticked, so a field that the page lacks is refused. */
-  #strangers(controls: readonly Control[]): Violation[] {
+  #unknownFields(controls: readonly Control[]): Violation[] {
     const names = controls.map(({ name }) => name);
-    const strangers = [...new Set(this.#entries.map(([name]) => name))].filter((name) => !names.includes(name));
-    return strangers.slice(0, MAX_STRANGERS).map((stranger) => {
-      const name = stranger.slice(0, MAX_NAME_LENGTH);
+    const unknownFields = [...new Set(this.#entries.map(([name]) => name))].filter((name) => !names.includes(name));
+    return unknownFields.slice(0, MAX_UNKNOWN_FIELDS).map((unknown) => {
+      const name = unknown.slice(0, MAX_NAME_LENGTH);
       return { path: '', message: `has the field ${name}, which this form lacks. ${suggest(name, names, 'fields')}` };
     });
   }
@@ -131,34 +151,14 @@ export class Answer {
   }
 }
 
-type Kind = 'text' | 'textarea' | 'email' | 'url' | 'date' | 'number' | 'select' | 'checkbox' | 'checkboxes';
-
-const FORMAT_KINDS: Readonly<Record<string, Kind>> = { email: 'email', uri: 'url', date: 'date' };
-
-/** Text that may be longer than this gets several lines. */
-const ONE_LINE = 200;
-
-/** One field of a form's schema, as its page shows it. */
-export interface Control {
-  readonly name: string;
-  readonly label: string;
-  readonly hint: string | undefined;
-  readonly isRequired: boolean;
-  readonly kind: Kind;
-  /** What is typed in it is masked, and no page holds it in clear. */
-  readonly isSecret: boolean;
-  readonly options: readonly string[];
-  readonly initial: readonly string[];
-}
-
 /** Throws a `FaultError` for a schema that a page cannot ask for. */
-export function controlsOf(held: Schema): Control[] {
-  const root = withDigits(held);
+export function controlsOf(given: Schema): Control[] {
+  const root = withDigits(given);
   const { pointer, schema } = locate(root, '');
   if (!isObject(schema.properties)) return unfit("a form's schema must be an object with properties");
   const required: unknown[] = Array.isArray(schema.required) ? schema.required : [];
-  const shown = withDigits(maskSchema(held));
-  const model = modelOf(held).root;
+  const shown = withDigits(maskSchema(given));
+  const model = modelOf(given).root;
   return Object.keys(schema.properties).map((name) => {
     const place = childPointer(`${pointer}/properties`, name);
     const field = locate(root, place);

@@ -1,3 +1,9 @@
+// Serves a form, and takes each answer once.
+//
+// A page holds a random `.showing`, and an answer's id is a digest of that and its values. So a double click or a reload
+// sends the same id, while other values or a new visit give another. For Back to send the same id too, the browser has
+// to show the page that it had, which it takes from its cache. It keeps one page for an address and drops it on a POST
+// there, so each visit gets an address of its own, and the answer goes to another.
 import { randomUUID } from 'node:crypto';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type * as z from 'zod';
@@ -7,46 +13,11 @@ import type { Schema } from '../../../schema/contract.ts';
 import { keyed } from '../../compiler/problems.ts';
 import type { Question } from '../../interpreter/environment.ts';
 import { rawBody } from '../../public/requests.ts';
-import type { Arrival } from '../../public/router.ts';
+import type { RoutedRequest } from '../../public/router.ts';
 import { eventOf, placed } from '../event-schema.ts';
 import type { TriggerKind } from '../trigger.ts';
 import { Answer, controlsOf } from './answer.ts';
 import { formOf, markup, sendPage } from './page.ts';
-
-const format = keyed({
-  schema: schema.describe('A JSON Schema of an object, or the path of one. Each property is a field of the page.'),
-  title: text.optional(),
-  description: text.optional().describe('Stands above the fields.'),
-}).describe('Fires with the values of a page that is made from a schema, at a link that cannot be guessed.');
-
-export const formTrigger: TriggerKind<z.output<typeof format>> = {
-  format,
-  schemas: ['schema'],
-  declare({ schema }) {
-    controlsOf(schema as Schema);
-    return { event: eventOf({ values: placed(schema, 'properties/values') }, ['values']) };
-  },
-  claim: () => undefined,
-  isRecorded: () => true,
-  secretPath: (token) => `${FORMS_PATH}/${token}`,
-  prepare({ settings, launcher, token }, { router }) {
-    const form: Form = {
-      ...settings,
-      schema: settings.schema as Schema,
-      submit: async (values, key) => ((await launcher.start({ values }, { key }).started) ? 'taken' : 'repeat'),
-    };
-    const link: FormLink = { token: token!, takesManyAnswers: true, find: () => Promise.resolve(form) };
-    const handle = (arrival: Arrival): void => serveForm(arrival, link);
-    return () => router.add({ methods: FORM_METHODS, path: `${FORMS_PATH}/${token}`, handle });
-  },
-};
-
-// Serves a form, and takes each answer once.
-//
-// A page holds a random showing, and an answer's id is a digest of that and its values. So a double click or a reload
-// sends the same id, while other values or a new visit give another. For Back to send the same id too, the browser has
-// to show the page that it had, which it takes from its cache. It keeps one page for an address and drops it on a POST
-// there, so each visit gets an address of its own, and the answer goes to another.
 
 export const FORMS_PATH = '_forms';
 export const FORM_METHODS = ['GET', 'POST'];
@@ -80,7 +51,7 @@ export interface Form extends Omit<Question, 'label'> {
 }
 
 /** What a link leads to. */
-export interface FormLink {
+interface FormLink {
   readonly token: string;
   readonly takesManyAnswers?: boolean;
   /** Gives undefined for a form that is not open. */
@@ -95,15 +66,43 @@ const REFUSALS: Partial<Record<CallError['code'], Notice>> = {
   'bad-input': 'damaged',
 };
 
+const format = keyed({
+  schema: schema.describe('A JSON Schema of an object, or the path of one. Each property is a field of the page.'),
+  title: text.optional(),
+  description: text.optional().describe('Stands above the fields.'),
+}).describe('Fires with the values of a page that is made from a schema, at a link that cannot be guessed.');
+
+export const formTrigger: TriggerKind<z.output<typeof format>> = {
+  format,
+  schemas: ['schema'],
+  declare({ schema }) {
+    controlsOf(schema as Schema);
+    return { event: eventOf({ values: placed(schema, 'properties/values') }, ['values']) };
+  },
+  claim: () => undefined,
+  isRecorded: () => true,
+  secretPath: (token) => `${FORMS_PATH}/${token}`,
+  prepare({ settings, launcher, token }, { router }) {
+    const form: Form = {
+      ...settings,
+      schema: settings.schema as Schema,
+      submit: async (values, key) => ((await launcher.start({ values }, { key }).started) ? 'taken' : 'repeat'),
+    };
+    const link: FormLink = { token: token!, takesManyAnswers: true, find: () => Promise.resolve(form) };
+    const handle = (routed: RoutedRequest): void => serveForm(routed, link);
+    return () => router.add({ methods: FORM_METHODS, path: `${FORMS_PATH}/${token}`, handle });
+  },
+};
+
 /** Shows a form, or takes its answer. */
-export function serveForm(arrival: Arrival, link: FormLink): void {
-  (arrival.request.method === 'POST' ? take : show)(arrival, link)
+export function serveForm(routed: RoutedRequest, link: FormLink): void {
+  (routed.request.method === 'POST' ? take : show)(routed, link)
     .catch(({ code }: CallError) => REFUSALS[code] ?? 'unavailable')
-    .then((notice) => notice && notify(arrival.response, notice, link))
-    .catch(() => arrival.response.destroy());
+    .then((notice) => notice && notify(routed.response, notice, link))
+    .catch(() => routed.response.destroy());
 }
 
-async function show({ request, response, search }: Arrival, link: FormLink): Promise<Notice | void> {
+async function show({ request, response, search }: RoutedRequest, link: FormLink): Promise<Notice | void> {
   if (request.headers.accept?.includes('text/html') && !new URLSearchParams(search).has(VISIT))
     return void response.writeHead(303, { location: `?${VISIT}=${randomUUID()}`, 'cache-control': 'no-store' }).end();
   const form = await link.find();
@@ -113,12 +112,12 @@ async function show({ request, response, search }: Arrival, link: FormLink): Pro
   sendPage(response, { status: 200, title, content, isKeptForBack: true });
 }
 
-async function take(arrival: Arrival, link: FormLink): Promise<Notice | void> {
-  const { bytes, release } = await rawBody(arrival.request, MAX_ANSWER_BYTES);
-  return takeAnswer(arrival, link, bytes.toString()).finally(release);
+async function take(routed: RoutedRequest, link: FormLink): Promise<Notice | void> {
+  const { bytes, release } = await rawBody(routed.request, MAX_ANSWER_BYTES);
+  return takeAnswer(routed, link, bytes.toString()).finally(release);
 }
 
-async function takeAnswer({ request, response }: Arrival, link: FormLink, body: string): Promise<Notice | void> {
+async function takeAnswer({ request, response }: RoutedRequest, link: FormLink, body: string): Promise<Notice | void> {
   if (!isFields(request.headers['content-type'], body)) return 'notAForm';
   const key = request.headers['idempotency-key'] as string | undefined;
   const answer = new Answer(body, link.token, key || (link.takesManyAnswers ? randomUUID() : 'only'));

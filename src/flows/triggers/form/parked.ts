@@ -10,6 +10,8 @@ import { fromPayload, isRunOf, MESSAGES, toPayload } from '../../runs/recorded/p
 import type { Services } from '../trigger.ts';
 import { type Form, FORM_METHODS, FORMS_PATH, serveForm } from './form.ts';
 
+type FormServices = Pick<Services, 'settings' | 'temporal'>;
+
 export function newToken(): string {
   return randomBytes(24).toString('base64url');
 }
@@ -19,7 +21,7 @@ export function linkTo(base: string, runId: string): Link {
   return { token, url: `${base}/${FORMS_PATH}/${Buffer.from(runId).toString('base64url')}/${token}` };
 }
 
-export function parkedFormsEndpoint(services: Pick<Services, 'settings' | 'temporal'>): Endpoint {
+export function parkedFormsEndpoint(services: FormServices): Endpoint {
   return {
     methods: FORM_METHODS,
     path: `${FORMS_PATH}/{run}/{token}`,
@@ -44,11 +46,7 @@ export async function openForms(temporal: Temporal, id: string): Promise<AskedFo
   return read(server, () => ask().catch(ifGone([])));
 }
 
-async function find(
-  services: Pick<Services, 'settings' | 'temporal'>,
-  id: string,
-  token: string,
-): Promise<Form | undefined> {
+async function find(services: FormServices, id: string, token: string): Promise<Form | undefined> {
   if (!isRunOf(services.settings.service, id)) return undefined;
   const asked = (await openForms(services.temporal, id)).find((form) => tokenCheck([form.token])(token));
   const submit: Form['submit'] = async (values, updateId) => {
@@ -63,11 +61,7 @@ async function find(
 }
 
 /** An answer's id is that of its update, whose outcome Temporal keeps for as long as it keeps the run. */
-async function hasTaken(
-  services: Pick<Services, 'settings' | 'temporal'>,
-  id: string,
-  updateId: string,
-): Promise<boolean> {
+async function hasTaken(services: FormServices, id: string, updateId: string): Promise<boolean> {
   if (!isRunOf(services.settings.service, id)) return false;
   const server = services.temporal.server();
   const update = server.client.workflow.getHandle(id).getUpdateHandle<Payload>(updateId);

@@ -1,46 +1,14 @@
-// Reads the pages of a listing, in a helper thread.
+/*
+ * Finds the new items in the pages of a listing, in a helper thread.
+ *
+ * A checkpoint holds the highest cursor and the ids that have been seen. With a cursor, those are only the ids at that
+ * very cursor, so that a later item with the same time is not lost. Without one, they are every id of the last listing
+ * and the most recent of those that have left it. Ids are kept as short digests, so a checkpoint's size is bounded.
+ */
 import { hash } from 'node:crypto';
 import { isObject } from '../../../common/json.ts';
 import { Raw, textOf } from '../../json.ts';
 import { asId, fieldAt } from '../event-schema.ts';
-import type { PollSettings } from './format.ts';
-
-/** What names the next page. Undefined on the last. */
-export function nextAfter(page: Uint8Array, field: string): unknown {
-  const next = fieldAt(new Raw(page).value, field);
-  return next === 0 || asId(next) === undefined ? undefined : next;
-}
-
-/** The new items, as JSON. With no mark there are none, and the listing only sets one. */
-export function newsOn(
-  pages: readonly Uint8Array[],
-  settings: PollSettings,
-  before: Mark | undefined,
-): { news: { json: string; key: string }[]; mark: Mark } {
-  const { activity } = settings;
-  const entries = pages.flatMap((page, count) => {
-    const listing = settings.pages ? `page ${count + 1} of ${activity}` : activity;
-    const items = itemsIn(new Raw(page).value, settings);
-    return items.map((item, index) => entryOf(item, settings, `item ${index + 1} from ${listing}`));
-  });
-  const { news, mark } = newsIn(entries, before ?? { seen: [] });
-  return { news: before ? news.map(({ item, key }) => ({ json: textOf(item), key })) : [], mark };
-}
-
-function itemsIn(output: unknown, { activity, items }: PollSettings): unknown[] {
-  const candidates =
-    items !== undefined ? [fieldAt(output, items) ?? []] : isObject(output) ? Object.values(output) : [output];
-  const lists = candidates.filter(Array.isArray);
-  // A relayed output may leave an empty list out.
-  if (lists.length === 1 || (lists.length === 0 && items === undefined && isObject(output))) return lists[0] ?? [];
-  throw new Error(`the output of ${activity} does not have one list of items; name it in items`);
-}
-
-/*
- * Which items of a listing are new. A mark holds the highest cursor and the ids that have been seen: with a cursor,
- * only those at that very cursor, so that a later item with the same time is not lost; without one, every id of the
- * last listing and the most recent of those that have left it. Ids are kept as short digests, so a mark is bounded.
- */
 
 const REMEMBERED = 10_000;
 const MAX_NAMED = 20;
@@ -52,22 +20,62 @@ const NUMBER = /^-?\d+(?:\.\d+)?$/;
 
 type Cursor = string | number | bigint;
 
-export interface Mark {
+export interface Checkpoint {
   readonly cursor?: Cursor;
   readonly seen: readonly string[];
 }
 
-export interface Entry {
+interface Entry {
   readonly item: unknown;
   /** Tells it from every other, and from itself at another cursor. */
   readonly key: string;
   readonly cursor?: Cursor;
 }
 
+/** The settings of a poll that say how its listing is read. */
+interface ListingSettings {
+  readonly activity: string;
+  readonly items?: string;
+  readonly id: string;
+  readonly cursor?: string;
+  readonly pages?: object;
+}
+
+/** What names the next page. Undefined on the last. */
+export function nextAfter(page: Uint8Array, field: string): unknown {
+  const next = fieldAt(new Raw(page).value, field);
+  return next === 0 || asId(next) === undefined ? undefined : next;
+}
+
+/** The new items, as JSON. With no checkpoint there are none, and the listing only sets one. */
+export function newItemsIn(
+  pages: readonly Uint8Array[],
+  settings: ListingSettings,
+  before: Checkpoint | undefined,
+): { added: { json: string; key: string }[]; checkpoint: Checkpoint } {
+  const { activity } = settings;
+  const entries = pages.flatMap((page, count) => {
+    const listing = settings.pages ? `page ${count + 1} of ${activity}` : activity;
+    const items = itemsIn(new Raw(page).value, settings);
+    return items.map((item, index) => entryOf(item, settings, `item ${index + 1} from ${listing}`));
+  });
+  const { added, checkpoint } = newEntriesIn(entries, before ?? { seen: [] });
+  return { added: before ? added.map(({ item, key }) => ({ json: textOf(item), key })) : [], checkpoint };
+}
+
+function itemsIn(output: unknown, { activity, items }: ListingSettings): unknown[] {
+  const candidates =
+    items !== undefined ? [fieldAt(output, items) ?? []] : isObject(output) ? Object.values(output) : [output];
+  const lists = candidates.filter(Array.isArray);
+  // A relayed output may leave an empty list out.
+  if (lists.length === 1 || (lists.length === 0 && items === undefined && isObject(output))) return lists[0] ?? [];
+  throw new Error(`the output of ${activity} does not have one list of items; name it in items`);
+}
+
 /** `place` says where the item stands in its listing. */
 export function entryOf(
   item: unknown,
-  { id: idField, cursor: cursorField }: Pick<PollSettings, 'id' | 'cursor'>,
+  { id: idField, cursor: cursorField }: Pick<ListingSettings, 'id' | 'cursor'>,
   place = 'an item',
 ): Entry {
   const id = asId(fieldAt(item, idField));
@@ -85,23 +93,30 @@ export function entryOf(
   return { item, key: id === undefined || id === position ? position : `${id}@${position}`, cursor: cursor as Cursor };
 }
 
-/** The new entries, by their cursors or else as listed, and the mark that stands once all of them have fired. */
-export function newsIn(listing: readonly Entry[], before: Mark): { news: Entry[]; mark: Mark } {
+/** The new entries, by their cursors or else as listed, and the checkpoint that stands once all of them have fired. */
+export function newEntriesIn(
+  listing: readonly Entry[],
+  before: Checkpoint,
+): { added: Entry[]; checkpoint: Checkpoint } {
   const seen = new Set(before.seen);
   const listed = [...new Map(listing.map((entry) => [entry.key, entry])).values()];
   const isUnseen = ({ key }: Entry): boolean => !seen.has(digestOf(key));
   if (listed[0]?.cursor === undefined) {
     const present = listed.map(({ key }) => digestOf(key));
     const kept = [...new Set([...present, ...seen])].slice(0, Math.max(present.length, REMEMBERED));
-    return { news: listed.filter(isUnseen), mark: listed.length === 0 ? before : { seen: bounded(kept) } };
+    return { added: listed.filter(isUnseen), checkpoint: listed.length === 0 ? before : { seen: bounded(kept) } };
   }
 
-  const sinceMark = ({ cursor }: Entry): number => (before.cursor === undefined ? 1 : compare(cursor!, before.cursor));
-  const news = listed.filter((entry) => sinceMark(entry) >= 0 && isUnseen(entry));
-  const last = news.sort((a, b) => compare(a.cursor!, b.cursor!)).at(-1);
-  if (!last) return { news, mark: before };
-  const level = news.filter(({ cursor }) => compare(cursor!, last.cursor!) === 0).map(({ key }) => digestOf(key));
-  return { news, mark: { cursor: last.cursor, seen: bounded(sinceMark(last) === 0 ? [...seen, ...level] : level) } };
+  const sinceCheckpoint = ({ cursor }: Entry): number =>
+    before.cursor === undefined ? 1 : compare(cursor!, before.cursor);
+  const added = listed.filter((entry) => sinceCheckpoint(entry) >= 0 && isUnseen(entry));
+  const last = added.sort((a, b) => compare(a.cursor!, b.cursor!)).at(-1);
+  if (!last) return { added, checkpoint: before };
+  const level = added.filter(({ cursor }) => compare(cursor!, last.cursor!) === 0).map(({ key }) => digestOf(key));
+  return {
+    added,
+    checkpoint: { cursor: last.cursor, seen: bounded(sinceCheckpoint(last) === 0 ? [...seen, ...level] : level) },
+  };
 }
 
 /** Names only: a value may be a secret. */

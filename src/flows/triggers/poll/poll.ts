@@ -1,56 +1,75 @@
 import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
+import type * as z from 'zod';
 import { helperFor, poolForBytes } from '../../../common/helper-threads.ts';
 import { canonical, getOwn, isObject, type JsonObject } from '../../../common/json.ts';
 import { childPointer } from '../../../common/pointer.ts';
 import { formatDuration } from '../../../common/quantities.ts';
 import { isFailure } from '../../../envelope/failure.ts';
 import type { Dispatcher } from '../../../host/dispatcher.ts';
+import { duration, mapping, text } from '../../../plugins/descriptor/format.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import { calleeOf, type Catalog } from '../../catalog.ts';
-import { FaultError, suggest } from '../../compiler/problems.ts';
+import { FaultError, keyed, suggest } from '../../compiler/problems.ts';
 import { Raw, textOf } from '../../json.ts';
-import type { Turn } from '../../leases/holders.ts';
-import { checkWith, eventOf, locate, type Located, placed } from '../event-schema.ts';
-import { type Declaration, HELD, type LiveTrigger, runKeyOf, type TriggerKind } from '../trigger.ts';
-import { pollFormat, type PollSettings } from './format.ts';
+import type { LeasedWork } from '../../leases/holders.ts';
+import { checkWith, eventOf, fieldPath, locate, type Located, placed } from '../event-schema.ts';
+import { type Declaration, LEASED, type LiveTrigger, runKeyOf, type TriggerKind } from '../trigger.ts';
 import type * as Pages from './pages.ts';
-import type { Mark } from './pages.ts';
+import type { Checkpoint } from './pages.ts';
 
 const MAX_PAGES = 1000;
 
 const inThread = helperFor<typeof Pages>(new URL('./pages.js', import.meta.url));
 
-/** A mark means something only for the listing that it was taken of. */
-type SourcedMark = Mark & { readonly source: string };
+const pollFormat = keyed({
+  activity: text.describe('An activity of this host that lists items.'),
+  every: duration.refine((ms) => ms >= 1000, 'must be at least 1s').describe('The rest between two polls.'),
+  with: mapping.default({}).describe("The activity's input."),
+  items: fieldPath.optional().describe("The output's list. Default: its only one."),
+  id: fieldPath.default('id').describe('The field that tells items apart.'),
+  cursor: fieldPath.optional().describe('A field of an item that only rises, such as a number or a time.'),
+  since: text.optional().describe('The input field that is given the highest cursor so far.'),
+  pages: keyed({
+    next: fieldPath.describe('The output field that names the next page, and is empty on the last.'),
+    as: text.describe('The input field that is given it.'),
+  }).optional(),
+}).describe('Fires with each new item that an activity lists. The first poll only sets the baseline.');
+
+type PollSettings = z.output<typeof pollFormat>;
+
+/** `source` is a digest of the settings that select the listing. A checkpoint of another listing is ignored. */
+type StoredCheckpoint = Checkpoint & { readonly source: string };
 
 export const pollTrigger: TriggerKind<PollSettings> = {
   format: pollFormat,
   fixed: ['activity', 'items'],
+  calleeSetting: 'activity',
   declare: declarePoll,
-  ...HELD,
+  ...LEASED,
   summary: ({ activity, every }) => `${activity} every ${formatDuration(every)}`,
   prepare(trigger, { dispatcher, holders }) {
-    return () => holders.offer(trigger, turnOf(trigger, dispatcher));
+    return () => holders.offer(trigger, pollWork(trigger, dispatcher));
   },
 };
 
-/** The mark moves only once every run has started. A turn that is repeated finds their ids taken. */
-function turnOf(trigger: LiveTrigger<PollSettings>, dispatcher: Dispatcher): Turn {
+/** The checkpoint moves only once every run has started. A poll that is repeated finds their ids taken. */
+function pollWork(trigger: LiveTrigger<PollSettings>, dispatcher: Dispatcher): LeasedWork {
   const { settings, launcher } = trigger;
   const { activity, with: input, items, id, cursor, every: waitMs } = settings;
   const source = hash('sha256', canonical([activity, input, items ?? '', id, cursor ?? ''])).slice(0, 8);
   return async (stored, signal) => {
-    const before = (stored as SourcedMark | undefined)?.source === source ? (stored as SourcedMark) : undefined;
+    const before =
+      (stored as StoredCheckpoint | undefined)?.source === source ? (stored as StoredCheckpoint) : undefined;
     try {
       const pages = await list(trigger, before, dispatcher, signal);
       const pool = poolForBytes(pages.reduce((total, page) => total + page.length, 0));
-      const { news, mark } = await inThread(pool, 'newsOn', pages, settings, before);
-      for (const { json, key } of news) {
+      const { added, checkpoint } = await inThread(pool, 'newItemsIn', pages, settings, before);
+      for (const { json, key } of added) {
         signal.throwIfAborted();
         await launcher.start({ item: new Raw(json) }, { key: `${source}-${runKeyOf(key)}` }).started;
       }
-      const after = { ...mark, source };
+      const after = { ...checkpoint, source };
       return { mark: isDeepStrictEqual(after, before) ? undefined : after, waitMs };
     } catch (error) {
       return { error: (error as Error).message, waitMs };
@@ -60,12 +79,12 @@ function turnOf(trigger: LiveTrigger<PollSettings>, dispatcher: Dispatcher): Tur
 
 async function list(
   { flow, name, settings }: LiveTrigger<PollSettings>,
-  mark: Mark | undefined,
+  checkpoint: Checkpoint | undefined,
   dispatcher: Dispatcher,
   signal: AbortSignal,
 ): Promise<Uint8Array[]> {
   const { activity, since, pages } = settings;
-  const input = { ...settings.with, ...(since && mark?.cursor !== undefined && { [since]: mark.cursor }) };
+  const input = { ...settings.with, ...(since && checkpoint?.cursor !== undefined && { [since]: checkpoint.cursor }) };
   const outputs: Uint8Array[] = [];
   for (let count = 0; count < MAX_PAGES; count++) {
     const served = dispatcher.find(activity.slice(activity.lastIndexOf('.') + 1));
@@ -81,7 +100,7 @@ async function list(
 }
 
 /** Checks the fields that a poll names against the activity's contract, and gives its items that contract's type. */
-export function declarePoll(settings: Partial<PollSettings>, catalog: Catalog): Declaration {
+function declarePoll(settings: Partial<PollSettings>, catalog: Catalog): Declaration {
   const { activity, target } = calleeOf(settings.activity ?? '', catalog);
   if (!activity || target.isWorkflow) {
     const message = 'a poll calls a plain activity of this host';
@@ -99,8 +118,8 @@ export function declarePoll(settings: Partial<PollSettings>, catalog: Catalog): 
   if (settings.with) checkWith(activity, settings.with);
   if (!isObject(list?.schema.items)) return { event: eventOf({ item: {} }, ['item']), with: input };
   const pointer = `${list.pointer}/items`;
-  const telling = cursor ?? id;
-  if (telling !== undefined) fieldOf(output, pointer, telling, cursor === undefined ? 'id' : 'cursor');
+  const keyField = cursor ?? id;
+  if (keyField !== undefined) fieldOf(output, pointer, keyField, cursor === undefined ? 'id' : 'cursor');
   const item = { $ref: `#/$defs/output${pointer}` };
   return { event: eventOf({ item }, ['item'], { output: placed(output, '$defs/output') }), with: input };
 }

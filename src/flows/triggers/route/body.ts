@@ -10,14 +10,21 @@ import { bytesFor } from '../../../host/http/connections.ts';
 import type { Upload } from '../../../plugins/author/uploads.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import type { FileStore } from '../../../store/files.ts';
-import type { HeldBody } from '../../public/requests.ts';
+import { filePlacesOf, isFile, withUploads } from '../../public/file-references.ts';
+import type { BufferedBody } from '../../public/requests.ts';
 import type { Services } from '../trigger.ts';
-import { filePlacesOf } from './declared-files.ts';
 import type { Field } from './fields.ts';
-import { isFile, type RouteSettings, withUploads } from './format.ts';
 import type { Part } from './part.ts';
 
 type BodyKind = 'json' | 'text' | 'form' | 'multipart' | 'file';
+
+const MAX_PARTS = 1000;
+
+/**
+ * A form's text is counted against the port's budget in steps of this size. The first is free, for files on their way
+ * to the disk.
+ */
+const RESERVE_BYTES = 512 * 1024;
 
 /** Reads a route's bodies: JSON, text, a form with or without files, or a file. */
 export class BodyReader {
@@ -26,7 +33,7 @@ export class BodyReader {
   readonly #isFile: boolean;
   readonly #store: FileStore;
 
-  constructor({ body, maxBody }: RouteSettings, { files, partOf }: Services) {
+  constructor({ body, maxBody }: { body?: unknown; maxBody: number }, { files, partOf }: Services) {
     const schema = body === undefined ? undefined : withUploads(body as Schema);
     this.#part = partOf('body', schema, { filePlaces: filePlacesOf(body) });
     this.#limit = maxBody;
@@ -34,10 +41,10 @@ export class BodyReader {
     this.#store = files;
   }
 
-  /** `onBody` must release the body. `onError` gets a `CallError` for one that will not do, and whatever `onBody` throws. */
+  /** `onBody` must release the body. `onError` gets a `CallError` for one that does not fit, and whatever `onBody` throws. */
   read(
     request: IncomingMessage,
-    held: HeldBody | undefined,
+    buffered: BufferedBody | undefined,
     onBody: (body: unknown, release: Release) => void,
     onError: (error: unknown) => void,
   ): void {
@@ -57,12 +64,12 @@ export class BodyReader {
       }
     };
     if (kind === 'file' || kind === 'multipart') {
-      const body = held ? Readable.from([held.bytes]) : limited(request, this.#limit);
-      const uploads = new Uploads(this.#store, held ? undefined : bytesFor(request));
-      return take(() => this.#withFiles(kind, body, type, uploads), held?.release ?? uploads.release);
+      const body = buffered ? Readable.from([buffered.bytes]) : limited(request, this.#limit);
+      const uploads = new Uploads(this.#store, buffered ? undefined : bytesFor(request));
+      return take(() => this.#withFiles(kind, body, type, uploads), buffered?.release ?? uploads.release);
     }
     const onBytes = (bytes: Buffer, release: Release): void => take(() => this.#parse(kind ?? 'json', bytes), release);
-    if (held || !kind) onBytes(held?.bytes ?? NO_BODY, held?.release ?? NOTHING_HELD);
+    if (buffered || !kind) onBytes(buffered?.bytes ?? NO_BODY, buffered?.release ?? NOTHING_HELD);
     else readBody(request, this.#limit, onBytes, (failure) => onError(new CallError(failure)));
   }
 
@@ -92,18 +99,13 @@ function kindOf(contentType: string): BodyKind {
   return type.startsWith('text/') || /[/+]xml$/.test(type) ? 'text' : 'file';
 }
 
-const MAX_PARTS = 1000;
-
-/** A form's text takes room in the port's budget in steps of this size. The first is for files on their way to the disk. */
-const ROOM_BYTES = 512 * 1024;
-
 /** Puts the files of one request in the store as they come, so that none is in memory whole. */
-export class Uploads {
+class Uploads {
   readonly #store: FileStore;
   readonly #files: Promise<Upload>[] = [];
   readonly #streams: Readable[] = [];
   readonly #budget: ByteBudget | undefined;
-  readonly #rooms: Release[] = [];
+  readonly #reservations: Release[] = [];
   /** What has been read of the request, and not been handed to a file. */
   #inMemory = 0;
   #lastSaved: Promise<unknown> = Promise.resolve();
@@ -114,7 +116,7 @@ export class Uploads {
   }
 
   readonly release: Release = () => {
-    for (const release of this.#rooms) release();
+    for (const release of this.#reservations) release();
   };
 
   /** A body that is itself a file. */
@@ -143,7 +145,7 @@ export class Uploads {
       await new Promise((resolve, reject) => {
         body.on('error', reject);
         body.pipe(parser).on('error', reject).on('finish', resolve);
-        body.on('data', ({ length }: Buffer) => this.#makeRoom(length) || reject(new CallError(NO_ROOM)));
+        body.on('data', ({ length }: Buffer) => this.#reserve(length) || reject(new CallError(NO_ROOM)));
       });
     } catch (error) {
       if (error instanceof CallError || (error as NodeJS.ErrnoException).syscall) throw error;
@@ -158,12 +160,12 @@ export class Uploads {
     await Promise.allSettled(this.#files.map(async (file) => this.#store.remove((await file).id)));
   }
 
-  #makeRoom(bytes: number): boolean {
+  #reserve(bytes: number): boolean {
     this.#inMemory += bytes;
-    if (!this.#budget || this.#inMemory <= (this.#rooms.length + 1) * ROOM_BYTES) return true;
-    const room = this.#budget.takeOrRefuse(ROOM_BYTES);
-    if (room) this.#rooms.push(room);
-    return room !== undefined;
+    if (!this.#budget || this.#inMemory <= (this.#reservations.length + 1) * RESERVE_BYTES) return true;
+    const reservation = this.#budget.takeOrRefuse(RESERVE_BYTES);
+    if (reservation) this.#reservations.push(reservation);
+    return reservation !== undefined;
   }
 
   #save(stream: Readable, name: string, type: string): Promise<Upload> {
@@ -190,7 +192,7 @@ export class Uploads {
 }
 
 /** A request's body as a stream that fails at the limit, without closing the connection that the refusal needs. */
-export function limited(request: IncomingMessage, limit: number): Readable {
+function limited(request: IncomingMessage, limit: number): Readable {
   // It may fail before anything reads it.
   const body = new PassThrough().on('error', () => {});
   watchBody(request, limit, (failure) => body.destroy(new CallError(failure)));

@@ -9,7 +9,6 @@ import { codeOf, expressionsIn, type Plan, repliesIn, type StreamKind, valuesIn 
 import { notStarted, refuse } from '../../public/requests.ts';
 import type { Caller, RunHandle, Watcher } from '../../runs/handle.ts';
 import { LARGE_BYTES } from '../../runs/large-values.ts';
-import type { RouteSettings } from './format.ts';
 
 const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson' };
 
@@ -21,10 +20,39 @@ const STOPPED: Failure = { code: 'stopping', message: 'the host stopped before t
 const LATE: Failure = { code: 'run-goes-on', message: 'the run did not reply in time, and goes on' };
 const LOST: Failure = { code: 'run-goes-on', message: 'this host cannot wait for the run, which may go on' };
 
-/** A caller who is held for a run. The first reply answers, or opens a stream that the end of the run closes. */
+const LAST_EVENT_ID = 'last-event-id';
+const OWN_ID = 'riser';
+const OWN_LINES = `id: ${OWN_ID}\n\n`;
+
+/** What is added to the events of one stream. */
+interface Frame {
+  readonly opening: string;
+  readonly closing: string;
+  /** Stands for an empty id, which would make the browser forget the last one. */
+  readonly emptyId: string;
+}
+
+const NO_FRAME: Frame = { opening: '', closing: '', emptyId: '' };
+const NOT_RESUMABLE: Frame = { opening: OWN_LINES, closing: '', emptyId: OWN_ID };
+const RESUMABLE: Frame = { opening: '', closing: OWN_LINES, emptyId: '' };
+
+/** Most callers are answered well within this. */
+const ARM_AFTER_MS = 100;
+
+const unarmed = new InFlight<TimeLimit>();
+let made = 0;
+let isArmingDue = false;
+
+interface ExchangeSettings {
+  readonly timeout: number;
+  readonly recorded: boolean;
+  readonly outlivesCaller: boolean;
+}
+
+/** A request that waits for its run. The first reply answers it, or opens a stream that the end of the run closes. */
 export class Exchange implements Caller, Watcher {
   readonly #response: ServerResponse;
-  readonly #settings: RouteSettings;
+  readonly #settings: ExchangeSettings;
   readonly #plannedStream: StreamKind | undefined;
   #frame: Frame;
   #run: RunHandle | undefined;
@@ -36,7 +64,7 @@ export class Exchange implements Caller, Watcher {
 
   constructor(
     response: ServerResponse,
-    settings: RouteSettings,
+    settings: ExchangeSettings,
     plannedStream: StreamKind | undefined,
     frame = NO_FRAME,
   ) {
@@ -50,7 +78,7 @@ export class Exchange implements Caller, Watcher {
     return this.#isOver ? this.#hasFailed : !this.#stream && !this.#plannedStream;
   }
 
-  hold(run: RunHandle): void {
+  attach(run: RunHandle): void {
     if (this.#isOver) return;
     this.#run = run;
     if (!this.#stream)
@@ -150,13 +178,6 @@ function writeItem(response: ServerResponse, stream: StreamKind, { event, id }: 
   return [before, bytes, after].map((part) => response.write(part)).at(-1)!;
 }
 
-/** Most callers are answered well within this. */
-const ARM_AFTER_MS = 100;
-
-const unarmed = new InFlight<TimeLimit>();
-let made = 0;
-let isArmingDue = false;
-
 /** `setTimeout`, for a wait that seldom lasts: it gets a timer of its own only if it outlives the next few moments. */
 export class TimeLimit {
   readonly #id = made++;
@@ -190,7 +211,7 @@ export class TimeLimit {
   }
 }
 
-/*
+/**
  * A browser's `EventSource` asks again whenever its stream ends or breaks, and each request would be a new run. It
  * sends the last id that it saw as `Last-Event-ID`, and stops for good when it is answered 204. So:
  *
@@ -198,29 +219,12 @@ export class TimeLimit {
  * - A flow that reads the header resumes by itself, and is given the requests of a broken stream. Its stream closes
  *   with that id instead, and only a request with that id is answered 204.
  */
-
-const HEADER = 'last-event-id';
-const OWN_ID = 'riser';
-const OWN_LINES = `id: ${OWN_ID}\n\n`;
-
-/** What is added to the events of one stream. */
-export interface Frame {
-  readonly opening: string;
-  readonly closing: string;
-  /** Stands for an empty id, which would make the browser forget the last one. */
-  readonly emptyId: string;
-}
-
-export const NO_FRAME: Frame = { opening: '', closing: '', emptyId: '' };
-const ONE_PIECE: Frame = { opening: OWN_LINES, closing: '', emptyId: OWN_ID };
-const RESUMABLE: Frame = { opening: '', closing: OWN_LINES, emptyId: '' };
-
 export class Reconnection {
   readonly #resumes: boolean;
 
   constructor(plan: Plan) {
     const codes = valuesIn(plan).flatMap(expressionsIn).map(codeOf);
-    this.#resumes = codes.some((code) => code.includes(HEADER) || code === `${plan.trigger}.headers`);
+    this.#resumes = codes.some((code) => code.includes(LAST_EVENT_ID) || code === `${plan.trigger}.headers`);
   }
 
   /** Undefined for a plan that sends no server-sent events. */
@@ -230,13 +234,13 @@ export class Reconnection {
 
   /** Whether a request comes from a client that has had its run. */
   isRepeat({ method, headers }: IncomingMessage): boolean {
-    const id = headers[HEADER];
+    const id = headers[LAST_EVENT_ID];
     return method === 'GET' && (this.#resumes ? id === OWN_ID : Boolean(id));
   }
 
   /** Other clients do not reconnect, and get the events alone. */
   frameFor({ method, headers }: IncomingMessage): Frame {
     if (method !== 'GET' || !headers.accept?.includes('text/event-stream')) return NO_FRAME;
-    return this.#resumes ? RESUMABLE : ONE_PIECE;
+    return this.#resumes ? RESUMABLE : NOT_RESUMABLE;
   }
 }

@@ -1,27 +1,28 @@
 import { hasOnlyShortNumbers, mayLoseDigits, mayOverflow, parseJson } from '../../../common/exact-json.ts';
 import { getOwn, type JsonObject, setOwn } from '../../../common/json.ts';
-import { MAX_PAYLOAD_DEPTH } from '../../../common/limits.ts';
-import { lazy } from '../../../common/memo.ts';
+import { MAX_PAYLOAD_BYTES, MAX_PAYLOAD_DEPTH } from '../../../common/limits.ts';
+import { lazy, remember } from '../../../common/memo.ts';
+import { formatBytes } from '../../../common/quantities.ts';
 import { CallError } from '../../../envelope/failure.ts';
 import type { Upload } from '../../../plugins/author/uploads.ts';
 import { DecodeError, type Schema, type Violation } from '../../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../../schema/decoder.ts';
 import { modelOf } from '../../../schema/model/model.ts';
 import type { SchemaNode } from '../../../schema/model/node.ts';
-import { parseValue, Raw, textOf } from '../../json.ts';
+import { bytesOf, jsonOf, parseValue, Raw, textOf } from '../../json.ts';
 import {
   type FilePlace,
+  type InputName,
   mayHoldReference,
-  type PartName,
   unfit,
-  withTrueFiles,
+  withOwnUploads,
   writtenReferenceIn,
-} from './declared-files.ts';
+} from '../../public/file-references.ts';
 
 /** A field of a form or of a query: text, or an upload. */
 export type Field = readonly [name: string, value: string | Upload];
 
-/** What a caller sent. Like `PartSpec`, it is plain data that can go to a thread. */
+/** What a caller sent. Like `InputSpec`, it is plain data that can go to a thread. */
 export type Sent =
   /** A `delivery` is a webhook's form, whose field `payload` may hold the JSON. */
   | { readonly as: 'json' | 'text' | 'form' | 'delivery'; readonly bytes: Uint8Array }
@@ -30,8 +31,8 @@ export type Sent =
   | { readonly as: 'fields'; readonly fields: readonly Field[]; readonly object?: JsonObject }
   | { readonly as: 'file'; readonly upload: Upload };
 
-export interface PartSpec {
-  readonly part: PartName;
+export interface InputSpec {
+  readonly part: InputName;
   readonly schema: Schema | undefined;
   /** The folder of uploads. With it, a reference to a file that the caller wrote is refused. */
   readonly store?: string;
@@ -47,17 +48,25 @@ const NO_UPLOADS: readonly string[] = [];
 
 const anyJson = lazy(() => compileDecoder(undefined, { role: 'input', relay: true }));
 
+const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\[]{}');
+
+/** What a schema drops may be deeper than what it keeps. */
+const MAX_PARSED_DEPTH = 100_000;
+
+const MAX_READERS = 1000;
+const readers = new Map<number, InputReader>();
+
 /** Decodes a body, a query or a message by its schema, if it has one. What does not fit throws a `CallError`. */
-export class PartReader {
+export class InputReader {
   readonly node: SchemaNode | undefined;
   readonly #decoder: Decoder | undefined;
-  readonly #spec: PartSpec;
+  readonly #spec: InputSpec;
   readonly #dropped: Violation[] = [];
   /** Until a run has shown that it needs the parsed value, none is kept: it takes several times the text's memory. */
-  #isLookedInto = false;
-  readonly #onLook = (): void => void (this.#isLookedInto = true);
+  #isValueNeeded = false;
+  readonly #onParse = (): void => void (this.#isValueNeeded = true);
 
-  constructor(spec: PartSpec) {
+  constructor(spec: InputSpec) {
     const { schema, isStrict } = spec;
     const refuse = (path: string): number =>
       this.#dropped.push({ path, message: 'is not a field that the trigger fires with' });
@@ -69,7 +78,7 @@ export class PartReader {
 
   read(sent: Sent): unknown {
     const { filePlaces } = this.#spec;
-    return filePlaces?.length ? withTrueFiles(filePlaces, uploadsIn(sent), () => this.#read(sent)) : this.#read(sent);
+    return filePlaces?.length ? withOwnUploads(filePlaces, uploadsIn(sent), () => this.#read(sent)) : this.#read(sent);
   }
 
   #read(sent: Sent): unknown {
@@ -101,7 +110,7 @@ export class PartReader {
       if (this.#dropped.length > 0) throw new DecodeError(this.#dropped.splice(0));
       if (mayHoldReference(text)) this.#refuseReferences(value, uploads);
       if (this.#decoder || !bytes || text.trim() === '') return value;
-      return new Raw(bytes, this.#isLookedInto ? value : undefined, this.#onLook);
+      return new Raw(bytes, this.#isValueNeeded ? value : undefined, this.#onParse);
     } catch (error) {
       if (!(error instanceof DecodeError)) throw error;
       if (text.lastIndexOf(BYTE_ORDER_MARK, 1) !== 0) throw unfit(this.#spec.part, error.violations);
@@ -158,6 +167,20 @@ export class PartReader {
   }
 }
 
+/**
+ * Runs in a helper thread. Gives the value's JSON, or undefined if that is the bytes that were sent. Escapes and
+ * defaults may not multiply its size.
+ */
+export function readAsJson(id: number, spec: InputSpec, sent: Sent): Uint8Array | undefined {
+  if (readers.size >= MAX_READERS) readers.clear();
+  const value = remember(readers, id, () => new InputReader(spec)).read(sent);
+  const sentBytes = 'bytes' in sent ? sent.bytes : undefined;
+  if (value instanceof Raw && value.json === sentBytes) return undefined;
+  const json = jsonOf(value);
+  if (json.length <= Math.max(2 * MAX_PAYLOAD_BYTES, 2 * (sentBytes?.length ?? 0))) return bytesOf(json);
+  throw new CallError({ code: 'too-large', message: `the ${spec.part} comes to ${formatBytes(json.length)} as JSON` });
+}
+
 function uploadsIn(sent: Sent): Upload[] {
   if (sent.as === 'file') return [sent.upload];
   return sent.as === 'fields' ? sent.fields.flatMap(([, value]) => (typeof value === 'string' ? [] : value)) : [];
@@ -172,13 +195,6 @@ function parseFinite(text: string): unknown {
   if (mayOverflow(text)) anyJson().rewrite(text);
   return mayLoseDigits(text) ? parseValue(text) : value;
 }
-
-// JSON that no schema bounds must still be shallow enough for a run to go through, and small enough to parse.
-
-const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\[]{}');
-
-/** What a schema drops may be deeper than what it keeps. */
-const MAX_PARSED_DEPTH = 100_000;
 
 /** For a large text, before it is parsed: each `[]` would take fifty bytes. */
 export function checkContainers(text: string, most: number): void {
@@ -197,12 +213,13 @@ export function checkContainers(text: string, most: number): void {
 }
 
 /** The same for a URL-encoded form. */
-export function checkFields(text: string, most: number): void {
+function checkFields(text: string, most: number): void {
   for (let at = text.indexOf('&'), fields = 2; at >= 0; at = text.indexOf('&', at + 1), fields++)
     if (fields > most) throw tooMany(most, 'fields');
 }
 
-export function checkDepth(value: object, left = MAX_PAYLOAD_DEPTH): void {
+/** JSON that no schema bounds must still be shallow enough for a run to go through. */
+function checkDepth(value: object, left = MAX_PAYLOAD_DEPTH): void {
   if (left === 0) throw tooDeep();
   if (Array.isArray(value)) {
     for (let at = 0; at < value.length; at++) if (isContainer(value[at])) checkDepth(value[at] as object, left - 1);
@@ -214,15 +231,13 @@ export function checkDepth(value: object, left = MAX_PAYLOAD_DEPTH): void {
   }
 }
 
-export function isContainer(value: unknown): value is object {
+function isContainer(value: unknown): value is object {
   return typeof value === 'object' && value !== null;
 }
 
 function tooMany(most: number, things: string): CallError {
-  return new CallError({
-    code: 'too-large',
-    message: `the body has more than ${most.toLocaleString('en-US')} ${things}`,
-  });
+  const message = `the body has more than ${most.toLocaleString('en-US')} ${things}`;
+  return new CallError({ code: 'too-large', message });
 }
 
 function tooDeep(): DecodeError {

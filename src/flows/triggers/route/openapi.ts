@@ -7,11 +7,11 @@ import type { Standing } from '../../activation/listings.ts';
 import type { Activation } from '../../activation/state.ts';
 import type { Program } from '../../compiler/program.ts';
 import type { ObjectShape, ScalarKind, Shape } from '../../compiler/shapes.ts';
-import type { Block, Tree } from '../../plan.ts';
+import { type Block, stepsIn, type Tree } from '../../plan.ts';
 import type { Auth } from '../../public/auth.ts';
+import { filePlacesOf, isFile } from '../../public/file-references.ts';
 import { capturesOf, segmentsOf } from '../../public/router.ts';
-import { filePlacesOf } from './declared-files.ts';
-import { isFile, routeFormat, type RouteSettings } from './format.ts';
+import { routeFormat, type RouteSettings } from './route.ts';
 
 interface DocumentedRoute {
   readonly flow: string;
@@ -29,6 +29,22 @@ interface DocumentedReply {
 
 const USUAL_METHODS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'];
 const MEDIA_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson', whole: 'application/json' };
+
+const SCALARS: Partial<Record<ScalarKind, JsonObject>> = {
+  null: { type: 'null' },
+  bool: { type: 'boolean' },
+  int: { type: 'integer' },
+  uint: { type: 'integer' },
+  double: { type: 'number' },
+  string: { type: 'string' },
+  bytes: { type: 'string', contentEncoding: 'base64' },
+  timestamp: { type: 'string', format: 'date-time' },
+  duration: { type: 'string' },
+};
+
+/** The shapes of recursive schemas have no end. Past either limit, and where one meets itself, any value is allowed. */
+const MAX_DEPTH = 12;
+const MAX_PARTS = 2000;
 
 /** An OpenAPI 3.1 document of the active routes. */
 export function routesDocument({ service, base, state, files }: Standing): object {
@@ -62,7 +78,7 @@ function routesOf({ flow, version, triggers }: Activation, files: Standing['file
     .filter(({ kind }) => kind === 'route')
     .map(({ name, description, settings, plan }) => {
       const compiled = program?.triggers.find((trigger) => trigger.name === name);
-      const replies = repliesIn(compiled?.plan ?? plan, program?.replies);
+      const replies = documentReplies(compiled?.plan ?? plan, program?.replies);
       return { flow, name, description, settings: routeFormat.parse(settings), replies };
     });
 }
@@ -100,9 +116,8 @@ function operationOf(id: string, { flow, description, settings, replies }: Docum
   };
 }
 
-function repliesIn({ steps }: Block, shapes: Program['replies'] | undefined): DocumentedReply[] {
-  return steps.flatMap(({ name, action }): DocumentedReply[] => {
-    if (action.kind === 'steps') return repliesIn(action.block, shapes);
+function documentReplies({ steps }: Block, shapes: Program['replies'] | undefined): DocumentedReply[] {
+  return stepsIn(steps).flatMap(({ name, action }): DocumentedReply[] => {
     if (action.kind !== 'reply') return [];
     const { head, body, stream } = action;
     const status = fieldOf(head.tree, 'status') ?? { literal: 200 };
@@ -148,24 +163,8 @@ function referenceTo(id: string, part: string): string {
   return `#/components/schemas/${id}.${part}`;
 }
 
-const SCALARS: Partial<Record<ScalarKind, JsonObject>> = {
-  null: { type: 'null' },
-  bool: { type: 'boolean' },
-  int: { type: 'integer' },
-  uint: { type: 'integer' },
-  double: { type: 'number' },
-  string: { type: 'string' },
-  bytes: { type: 'string', contentEncoding: 'base64' },
-  timestamp: { type: 'string', format: 'date-time' },
-  duration: { type: 'string' },
-};
-
-/** The shapes of recursive schemas have no end. Past either limit, and where one meets itself, any value is allowed. */
-const MAX_DEPTH = 12;
-const MAX_PARTS = 2000;
-
 /** The JSON Schema of a value of this shape. */
-export function schemaOfShape(root: Shape): JsonObject {
+function schemaOfShape(root: Shape): JsonObject {
   let parts = 0;
 
   const schemaOf = (shape: Shape, outer: readonly Shape[]): JsonObject => {

@@ -1,12 +1,16 @@
+// To a step, a file is `{ id, name, type, size }`. A caller who could write that would have a handler read any file of
+// the store whose id they know, or believe a size of their choosing. So no part of a request may hold such an object,
+// whatever its schema allows.
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { getOwn, isObject } from '../../../common/json.ts';
-import { childPointer } from '../../../common/pointer.ts';
-import { CallError } from '../../../envelope/failure.ts';
-import type { Upload } from '../../../plugins/author/uploads.ts';
-import { DecodeError, type Violation } from '../../../schema/contract.ts';
-import { isStoredId } from '../../../store/paths.ts';
-import { isFile } from './format.ts';
+import { getOwn, isObject } from '../../common/json.ts';
+import { childPointer } from '../../common/pointer.ts';
+import { CallError } from '../../envelope/failure.ts';
+import type { Upload } from '../../plugins/author/uploads.ts';
+import { DecodeError, type Schema, type Violation } from '../../schema/contract.ts';
+import { isStoredId } from '../../store/paths.ts';
+
+export type InputName = 'body' | 'query' | 'message' | 'event';
 
 /** Where a body's schema declares a file, or a list of them. */
 export interface FilePlace {
@@ -18,6 +22,33 @@ export interface FilePlace {
 
 const IN_A_FORM = 'must be a file, sent as one part of a multipart/form-data request';
 const AS_THE_BODY = 'must be a file, and the request has no body';
+const WRITTEN_REFERENCE = 'is a reference to a file, which only the host may write; send the file itself';
+
+/** The middle of a stored id, or an escape that could hide one of its characters. */
+const ID_OR_ESCAPE = /\d-[\da-f]{8}-[\da-f]{4}-[\da-f]{4}-[\da-f]{4}-|\\u00(?:2[dD]|3\d|6[1-6])/;
+
+const TEXT = { type: 'string' };
+const UPLOAD = {
+  type: 'object',
+  required: ['id', 'name', 'type', 'size'],
+  properties: { id: TEXT, name: TEXT, type: TEXT, size: { type: 'integer' } },
+};
+
+/** Whether this is how OpenAPI declares a file. */
+export function isFile(schema: unknown): boolean {
+  return isObject(schema) && schema.format === 'binary';
+}
+
+/** A body's schema as steps see it: a file, be it the body, a property or an item of one, is a reference to an upload. */
+export function withUploads(schema: Schema): Schema {
+  if (isFile(schema)) return UPLOAD;
+  if (!isObject(schema) || !isObject(schema.properties)) return schema;
+  const properties = Object.entries(schema.properties).map(([name, field]) => {
+    if (isObject(field) && isFile(field.items)) return [name, { ...field, items: UPLOAD }];
+    return [name, isFile(field) ? UPLOAD : field];
+  });
+  return { ...schema, properties: Object.fromEntries(properties) as unknown };
+}
 
 export function filePlacesOf(body: unknown): FilePlace[] {
   if (isFile(body)) return [{ path: '', isList: false }];
@@ -32,12 +63,12 @@ export function filePlacesOf(body: unknown): FilePlace[] {
  * Gives what `decode` gives, if only this request's uploads stand in the places of files. To the decoder a file is a
  * reference, which a caller could write out, with the id of another upload and a size and a type of their choosing.
  */
-export function withTrueFiles(
+export function withOwnUploads(
   places: readonly FilePlace[],
   uploads: readonly Upload[],
   decode: () => unknown,
 ): unknown {
-  const body = decodeInWordsOfFiles(places, decode);
+  const body = decodeWithFileErrors(places, decode);
   const ids = new Set<unknown>(uploads.map(({ id }) => id));
   const violations = places.flatMap((place) =>
     filesAt(place, body)
@@ -56,7 +87,7 @@ function filesAt({ field, path, isList }: FilePlace, body: unknown): [path: stri
 }
 
 /** A caller knows nothing of references, so all that is wrong with one becomes a single violation. */
-function decodeInWordsOfFiles(places: readonly FilePlace[], decode: () => unknown): unknown {
+function decodeWithFileErrors(places: readonly FilePlace[], decode: () => unknown): unknown {
   try {
     return decode();
   } catch (error) {
@@ -79,16 +110,7 @@ function notAFile(path: string): Violation {
   return { path, message: path === '' ? AS_THE_BODY : IN_A_FORM };
 }
 
-// To a step, a file is `{ id, name, type, size }`. A caller who could write that would have a handler read any file of
-// the store whose id they know, or believe a size of their choosing. So no part of a request may hold such an object,
-// whatever its schema allows.
-
-export const WRITTEN_REFERENCE = 'is a reference to a file, which only the host may write; send the file itself';
-
-/** The middle of a stored id, or an escape that could hide one of its characters. */
-const ID_OR_ESCAPE = /\d-[\da-f]{8}-[\da-f]{4}-[\da-f]{4}-[\da-f]{4}-|\\u00(?:2[dD]|3\d|6[1-6])/;
-
-/** Clears nearly every JSON text without a walk of its value. */
+/** A quick test that spares nearly every JSON text the walk of `writtenReferenceIn`. */
 export function mayHoldReference(text: string): boolean {
   return ID_OR_ESCAPE.test(text);
 }
@@ -112,9 +134,7 @@ export function writtenReferenceIn(value: unknown, store: string, uploads: reado
   return undefined;
 }
 
-export type PartName = 'body' | 'query' | 'message' | 'event';
-
-export function unfit(part: PartName, violations: readonly Violation[]): CallError {
+export function unfit(part: InputName, violations: readonly Violation[]): CallError {
   const { message } = new DecodeError(violations);
   return new CallError({ code: 'bad-input', message: `the ${part} does not fit: ${message}`, violations });
 }

@@ -8,81 +8,8 @@ import { asString, jsonOf } from '../../json.ts';
 import type { Caller, RunHandle } from '../../runs/handle.ts';
 import { LARGE_BYTES } from '../../runs/large-values.ts';
 import type { Part } from '../route/part.ts';
-import type { SocketSettings } from './format.ts';
 
 const CONTROL_HEAD_BYTES = 6;
-
-export interface RoomListener {
-  /** `isWaiting` has changed. */
-  onRoomChange(): void;
-  onNoRoom(): void;
-}
-
-/**
- * Counts a socket's messages against its port's budget. The library does not say how long a message will be, so one that
- * has begun to come in and is not small needs room for the longest.
- */
-export class MessageRoom {
-  /** While it is, the socket must not be read. */
-  isWaiting = false;
-  readonly #socket: Socket;
-  readonly #budget: ByteBudget;
-  readonly #maxMessage: number;
-  #unfinished = 0;
-  #hasEnded = false;
-  #leave: (() => void) | undefined;
-  #release = NOTHING_HELD;
-  readonly #listener: RoomListener;
-
-  constructor(socket: Socket, maxMessage: number, listener: RoomListener) {
-    this.#socket = socket;
-    this.#budget = bytesFor({ socket });
-    this.#listener = listener;
-    this.#maxMessage = maxMessage;
-  }
-
-  /** For each chunk, after the library has read it. */
-  count(bytes: number): void {
-    this.#unfinished = this.#hasEnded ? 0 : this.#unfinished + bytes;
-    this.#hasEnded = false;
-    if (this.#unfinished > FREE_BYTES && !this.#leave) this.#reserve(this.#maxMessage);
-  }
-
-  /** A ping or a pong is no part of a message. */
-  passOver(payload: Buffer): void {
-    this.#unfinished -= CONTROL_HEAD_BYTES + payload.length;
-  }
-
-  endMessage(): void {
-    this.#hasEnded = true;
-    if (!this.#leave) return;
-    this.#leave();
-    this.#release();
-    this.#leave = undefined;
-    noteReceiving(this.#socket, false);
-    this.#setWaiting(false);
-  }
-
-  /** For a message that is whole. */
-  hold(bytes: number): Release {
-    return bytes > FREE_BYTES ? this.#budget.take(bytes) : NOTHING_HELD;
-  }
-
-  #reserve(bytes: number): void {
-    this.#setWaiting(true);
-    this.#leave = this.#budget.wait(bytes, (release) => {
-      this.#release = release ?? NOTHING_HELD;
-      noteReceiving(this.#socket, release !== undefined);
-      this.#setWaiting(false);
-      if (!release) this.#listener.onNoRoom();
-    });
-  }
-
-  #setWaiting(isWaiting: boolean): void {
-    this.isWaiting = isWaiting;
-    this.#listener.onRoomChange();
-  }
-}
 
 const CLOSE = {
   done: 1000,
@@ -94,10 +21,10 @@ const CLOSE = {
   failed: 1011,
   later: 1013,
 };
-const GOODBYES = [CLOSE.done, CLOSE.away, CLOSE.noCode];
+const CLEAN_CLOSES = [CLOSE.done, CLOSE.away, CLOSE.noCode];
 const MAX_REASON_BYTES = 123;
 
-/** With this many messages waiting, the socket is not read. With this many bytes unsent, the run is held. */
+/** With this many messages waiting, the socket is not read. With this many bytes unsent, the run waits. */
 const HIGH_WATER = { messages: 16, bytes: 256 * 1024 };
 
 /** Each message and each reply takes one of the 2,000 updates that Temporal allows a run. */
@@ -106,8 +33,15 @@ const MAX_RECORDED_MESSAGES = 500;
 /** How long a stopping host waits for a client to answer its close. */
 const LINGER_MS = 2000;
 
+interface ConnectionSettings {
+  readonly idleTimeout: number;
+  readonly maxMessage: number;
+  readonly recorded: boolean;
+  readonly outlivesCaller: boolean;
+}
+
 interface Message {
-  /** Or a promise of it, which gives undefined if it does not fit. */
+  /** A promise of it gives undefined if the message does not fit its schema. */
   readonly received: Receiving;
   readonly release: Release;
 }
@@ -115,57 +49,60 @@ interface Message {
 type Receiving = Received | undefined | Promise<Received | undefined>;
 
 /** One connection, as its run's caller. */
-export class Conversation implements Caller, RoomListener {
+export class SocketConnection implements Caller {
   readonly patienceMs: number;
   readonly hasLargeMessages: boolean;
   readonly #client: WebSocket;
-  readonly #wire: Socket;
-  readonly #settings: SocketSettings;
+  readonly #socket: Socket;
+  readonly #settings: ConnectionSettings;
   readonly #reader: Part;
-  readonly #isHeard: boolean;
+  readonly #takesMessages: boolean;
   readonly #isText: boolean;
-  readonly #room: MessageRoom;
+  readonly #budget: MessageBudget;
   readonly #waiting: Message[] = [];
-  /** Of the message that the run is working on. */
+  /** Returns to the budget the bytes of the message that the run is handling. */
   #release = NOTHING_HELD;
   #run!: RunHandle;
-  #taker: ((received: Receiving) => void) | undefined;
+  #receiver: ((received: Receiving) => void) | undefined;
   #idle: NodeJS.Timeout | undefined;
   #count = 0;
   #hasEnded = false;
   #isSettled = false;
   #hasAnswered = true;
 
-  constructor(client: WebSocket, wire: Socket, settings: SocketSettings, reader: Part, isHeard: boolean) {
+  constructor(client: WebSocket, socket: Socket, settings: ConnectionSettings, reader: Part, takesMessages: boolean) {
     this.patienceMs = settings.idleTimeout;
     this.hasLargeMessages = settings.maxMessage > LARGE_BYTES;
-    this.#room = new MessageRoom(wire, settings.maxMessage, this);
+    this.#budget = new MessageBudget(socket, settings.maxMessage, (isRefused) => {
+      this.#updateFlow();
+      if (isRefused) this.#refuse(CLOSE.later, 'the host has no room for the message');
+    });
     this.#client = client;
-    this.#wire = wire;
+    this.#socket = socket;
     this.#settings = settings;
     this.#reader = reader;
-    this.#isHeard = isHeard;
+    this.#takesMessages = takesMessages;
     this.#isText = reader.node?.types.size === 1 && reader.node.types.has('string');
   }
 
-  hold(run: RunHandle): void {
+  attach(run: RunHandle): void {
     this.#run = run;
-    if (this.#isHeard)
-      this.#idle = setTimeout(() => (this.#taker ? this.#endMessages() : this.#idle?.refresh()), this.patienceMs);
+    if (this.#takesMessages)
+      this.#idle = setTimeout(() => (this.#receiver ? this.#endMessages() : this.#idle?.refresh()), this.patienceMs);
     this.#client
-      .on('message', (data: Buffer, isBinary) => this.#hear(data, isBinary))
-      .on('ping', (payload) => this.#room.passOver(payload))
+      .on('message', (data: Buffer, isBinary) => this.#onMessage(data, isBinary))
+      .on('ping', (payload) => this.#budget.skipControlFrame(payload))
       .on('pong', (payload) => {
         this.#hasAnswered = true;
-        this.#room.passOver(payload);
+        this.#budget.skipControlFrame(payload);
       })
       // The library has sent the close code that fits, such as 1009 for a message that is too large.
-      .on('error', () => this.#part(false))
+      .on('error', () => this.#disconnect(false))
       .on('close', (code) => {
-        this.#room.endMessage();
-        this.#part(GOODBYES.includes(code));
+        this.#budget.endMessage();
+        this.#disconnect(CLEAN_CLOSES.includes(code));
       });
-    this.#wire.on('data', (chunk: Buffer) => this.#room.count(chunk.length));
+    this.#socket.on('data', (chunk: Buffer) => this.#budget.count(chunk.length));
     run.watch({
       onEnd: ({ stop }) => (stop ? this.#finish(CLOSE.failed, run.id) : this.#finish(CLOSE.done, '')),
       onLost: () => this.#finish(CLOSE.later, 'the service is unavailable'),
@@ -176,10 +113,10 @@ export class Conversation implements Caller, RoomListener {
     this.#release();
     const message = this.#waiting.shift();
     this.#release = message?.release ?? NOTHING_HELD;
-    if (this.#waiting.length === 0) this.#pace();
+    if (this.#waiting.length === 0) this.#updateFlow();
     if (message || this.#hasEnded) return message?.received;
     this.#idle?.refresh();
-    return new Promise((resolve) => (this.#taker = resolve));
+    return new Promise((resolve) => (this.#receiver = resolve));
   }
 
   reply({ body }: Reply): Promise<void> | undefined {
@@ -195,38 +132,30 @@ export class Conversation implements Caller, RoomListener {
 
   /** Drops a client that has not answered the last ping, unless it is only waiting for the run to catch up. */
   ping(): void {
-    const isHeldUp = this.#client.isPaused && !this.#wire.writableNeedDrain;
-    if (!this.#hasAnswered && !isHeldUp) return this.#client.terminate();
-    this.#hasAnswered = isHeldUp;
+    const isPausedForRun = this.#client.isPaused && !this.#socket.writableNeedDrain;
+    if (!this.#hasAnswered && !isPausedForRun) return this.#client.terminate();
+    this.#hasAnswered = isPausedForRun;
     this.#client.ping();
   }
 
-  onRoomChange(): void {
-    this.#pace();
-  }
-
-  onNoRoom(): void {
-    this.#refuse(CLOSE.later, 'the host has no room for the message');
-  }
-
   goAway(): void {
-    this.#part(true);
+    this.#disconnect(true);
     this.#close(CLOSE.away, 'the host is stopping');
   }
 
-  #hear(data: Buffer, isBinary: boolean): void {
+  #onMessage(data: Buffer, isBinary: boolean): void {
     this.#hasAnswered = true;
-    this.#room.endMessage();
-    if (this.#hasEnded || !this.#isHeard) return;
+    this.#budget.endMessage();
+    if (this.#hasEnded || !this.#takesMessages) return;
     if (isBinary) return this.#refuse(CLOSE.binary, 'messages are text');
     if (this.#settings.recorded && ++this.#count > MAX_RECORDED_MESSAGES) {
-      this.#part(true);
+      this.#disconnect(true);
       return this.#close(CLOSE.policy, `a connection may send ${MAX_RECORDED_MESSAGES} messages; connect again`);
     }
     try {
       const read = this.#reader.read({ as: this.#isText ? 'text' : 'json', bytes: data });
       const received = read instanceof Promise ? this.#onceRead(read) : { message: read };
-      this.#pass({ received, release: this.#room.hold(data.length) });
+      this.#deliver({ received, release: this.#budget.take(data.length) });
     } catch (error) {
       this.#refuseFor(error as CallError);
     }
@@ -243,18 +172,18 @@ export class Conversation implements Caller, RoomListener {
     this.#refuse(retryable ? CLOSE.later : CLOSE.unfit, message);
   }
 
-  #pass(message: Message | undefined): void {
-    const taker = this.#taker;
-    this.#taker = undefined;
-    if (taker) {
+  #deliver(message: Message | undefined): void {
+    const receiver = this.#receiver;
+    this.#receiver = undefined;
+    if (receiver) {
       this.#release = message?.release ?? NOTHING_HELD;
-      taker(message?.received);
-    } else if (message && this.#waiting.push(message) >= HIGH_WATER.messages) this.#pace();
+      receiver(message?.received);
+    } else if (message && this.#waiting.push(message) >= HIGH_WATER.messages) this.#updateFlow();
   }
 
-  #pace(): void {
+  #updateFlow(): void {
     const client = this.#client;
-    const isBehind = this.#waiting.length >= HIGH_WATER.messages || this.#room.isWaiting;
+    const isBehind = this.#waiting.length >= HIGH_WATER.messages || this.#budget.isWaiting;
     if (isBehind && client.readyState === client.OPEN) client.pause();
     else if (client.isPaused) client.resume();
   }
@@ -262,20 +191,23 @@ export class Conversation implements Caller, RoomListener {
   #endMessages(): void {
     this.#hasEnded = true;
     clearTimeout(this.#idle);
-    this.#pass(undefined);
+    this.#deliver(undefined);
   }
 
-  /** After a goodbye, a run that hears messages takes those that are left and finishes. Any other has lost its caller. */
-  #part(isGoodbye: boolean): void {
+  /**
+   * After a clean close, a run that takes messages handles those that are left. Any other run is cancelled, unless it
+   * outlives its caller.
+   */
+  #disconnect(isClean: boolean): void {
     if (this.#isSettled) return;
     this.#isSettled = true;
-    if (!(isGoodbye && this.#isHeard) && !this.#settings.outlivesCaller) this.#run.leave(true);
+    if (!(isClean && this.#takesMessages) && !this.#settings.outlivesCaller) this.#run.leave(true);
     this.#endMessages();
   }
 
   #refuse(code: number, reason: string): void {
     this.#close(code, reason);
-    this.#part(false);
+    this.#disconnect(false);
   }
 
   #finish(code: number, reason: string): void {
@@ -292,5 +224,71 @@ export class Conversation implements Caller, RoomListener {
     client.resume();
     client.close(code, reason.replace(/[^ -~]/g, '?').slice(0, MAX_REASON_BYTES));
     if (code === CLOSE.away) setTimeout(() => client.terminate(), LINGER_MS).unref();
+  }
+}
+
+/**
+ * Counts a socket's messages against its port's budget. The library does not say how long a message will be, so one that
+ * has begun to come in and is not small needs room for the longest.
+ */
+class MessageBudget {
+  /** Set while it waits for room in the budget. The socket must not be read meanwhile. */
+  isWaiting = false;
+  readonly #socket: Socket;
+  readonly #budget: ByteBudget;
+  readonly #maxMessage: number;
+  readonly #onChange: (isRefused: boolean) => void;
+  #unfinished = 0;
+  #hasEnded = false;
+  #stopWaiting: (() => void) | undefined;
+  #release = NOTHING_HELD;
+
+  /** `onChange` is called when `isWaiting` is set, with true if the budget has refused the message. */
+  constructor(socket: Socket, maxMessage: number, onChange: (isRefused: boolean) => void) {
+    this.#socket = socket;
+    this.#budget = bytesFor({ socket });
+    this.#onChange = onChange;
+    this.#maxMessage = maxMessage;
+  }
+
+  /** For each chunk, after the library has read it. */
+  count(bytes: number): void {
+    this.#unfinished = this.#hasEnded ? 0 : this.#unfinished + bytes;
+    this.#hasEnded = false;
+    if (this.#unfinished > FREE_BYTES && !this.#stopWaiting) this.#reserve(this.#maxMessage);
+  }
+
+  /** A ping or a pong is no part of a message. */
+  skipControlFrame(payload: Buffer): void {
+    this.#unfinished -= CONTROL_HEAD_BYTES + payload.length;
+  }
+
+  endMessage(): void {
+    this.#hasEnded = true;
+    if (!this.#stopWaiting) return;
+    this.#stopWaiting();
+    this.#release();
+    this.#stopWaiting = undefined;
+    noteReceiving(this.#socket, false);
+    this.#setWaiting(false);
+  }
+
+  /** For a message that is whole. */
+  take(bytes: number): Release {
+    return bytes > FREE_BYTES ? this.#budget.take(bytes) : NOTHING_HELD;
+  }
+
+  #reserve(bytes: number): void {
+    this.#setWaiting(true);
+    this.#stopWaiting = this.#budget.wait(bytes, (release) => {
+      this.#release = release ?? NOTHING_HELD;
+      noteReceiving(this.#socket, release !== undefined);
+      this.#setWaiting(false, !release);
+    });
+  }
+
+  #setWaiting(isWaiting: boolean, isRefused = false): void {
+    this.isWaiting = isWaiting;
+    this.#onChange(isRefused);
   }
 }
