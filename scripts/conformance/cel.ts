@@ -9,7 +9,7 @@ import { type SimpleTest, SimpleTestFileSchema } from '@bufbuild/cel-spec/cel/ex
 import type { Value } from '@bufbuild/cel-spec/cel/expr/value_pb.js';
 import { getTestRegistry } from '@bufbuild/cel-spec/testdata/registry.js';
 import { fromText } from '@bufbuild/protobuf/txtpb';
-import { compileCel } from '../../src/flows/cel/compile.ts';
+import { compileCel } from '../../src/flows/cel/evaluate.ts';
 import { asText } from '../../src/flows/cel/extensions.ts';
 import { withMeter } from '../../src/flows/cel/meter.ts';
 import {

@@ -6,7 +6,7 @@ import { ByteBudget } from '../../src/common/byte-budget.ts';
 import { jsonInTurns } from '../../src/common/turns.ts';
 import { parseValue, Raw, textOf } from '../../src/flows/json.ts';
 import { joinedJson } from '../../src/flows/runs/large-values.ts';
-import { checkContainers } from '../../src/flows/triggers/route/fields.ts';
+import { checkContainers } from '../../src/flows/triggers/route/part.ts';
 import { Copies } from '../../src/operations/runs/secret-reads.ts';
 import { ThreadBudget } from '../../src/plugins/threads/thread-budget.ts';
 import { patternCostOf } from '../../src/schema/strings.ts';

@@ -4,7 +4,7 @@
  *
  * The same walk estimates the cost, and edits the text to pass on the types that only the compiler knows.
  */
-import { CONSTANTS } from '../cel/compile.ts';
+import { CONSTANTS } from '../cel/evaluate.ts';
 import { RESTORED, TAKE_DOUBLE } from '../cel/extensions.ts';
 import { isOperator } from '../cel/functions.ts';
 import { isWrittenOut, type Member, type Node, type NodeOf } from '../cel/syntax.ts';

@@ -1,6 +1,6 @@
 /*
  * An attempt that was given up may take effect all the same. So a step with an undo is undone for every attempt that
- * is known to have taken effect, once they have all ended, and its outcome is unknown if that of an attempt is.
+ * is known to have taken effect, once they have all ended, and its outcome is unknown if that of any attempt is.
  *
  * All attempts at a call have one key, and so have its undos. A handler that drops repeats takes effect once, and is
  * undone once.

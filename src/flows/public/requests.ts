@@ -9,7 +9,7 @@ import { readBody } from '../../host/http/body.ts';
 import { count, duration, flag, text } from '../../plugins/descriptor/format.ts';
 import { STORAGE_FULL } from '../../store/state-disk.ts';
 import { keyed } from '../compiler/problems.ts';
-import { type RoutedRequest, isValidPath, pathRemedy, patternOf } from './router.ts';
+import { isValidPath, pathRemedy, patternOf, type RoutedRequest } from './router.ts';
 
 /** No run sees these, whether or not its trigger asks for them. */
 const CREDENTIALS = ['authorization', 'proxy-authorization', 'cookie', 'set-cookie', 'x-api-key'];

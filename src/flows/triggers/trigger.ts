@@ -18,8 +18,7 @@ import type { Holders } from '../leases/holders.ts';
 import type { InputName } from '../public/file-references.ts';
 import type { Router } from '../public/router.ts';
 import type { Launcher } from '../runs/launcher.ts';
-import type { InputSpec } from './route/fields.ts';
-import type { Part } from './route/part.ts';
+import type { InputSpec, Part } from './route/part.ts';
 
 /** What only one trigger may have: an address on the public port, or a name such as `the hook Notify`. */
 export type Claim = { readonly methods?: readonly string[]; readonly path: string } | { readonly name: string };
@@ -93,7 +92,7 @@ export interface TriggerKind<Settings = Record<string, unknown>> {
    * command, and then on every host of the queue.
    */
   prepare(trigger: LiveTrigger<Settings>, services: Services): Listener | Promise<Listener>;
-  /** It is useless unless the public port can be reached from outside. */
+  /** Only outside services call it, so a listing warns when the host has no public URL. */
   readonly needsPublicAddress?: boolean;
   /** A listing shows its address with `ws:`. */
   readonly isWebSocket?: boolean;

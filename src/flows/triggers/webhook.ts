@@ -18,7 +18,7 @@ import {
   refuseUnauthorized,
   sizeFormat,
 } from '../public/requests.ts';
-import type { RoutedRequest, Endpoint } from '../public/router.ts';
+import type { Endpoint, RoutedRequest } from '../public/router.ts';
 import { idsAt, isLarge } from '../runs/large-values.ts';
 import { asId, eventOf, fieldPath, idAt, placed, TEXT, TEXT_MAP } from './event-schema.ts';
 import { type LiveTrigger, runKeyOf, type Services, type TriggerKind } from './trigger.ts';

@@ -3,6 +3,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import type { LeasedWork } from '../../../src/flows/leases/holders.ts';
 import { pluginTrigger } from '../../../src/flows/triggers/plugin.ts';
 import { entryOf, type Checkpoint, newEntriesIn } from '../../../src/flows/triggers/poll/pages.ts';
+import type { Services } from '../../../src/flows/triggers/trigger.ts';
 import { providerOf } from '../../../src/flows/triggers/webhook.ts';
 import { compile } from '../support/compile.ts';
 
@@ -102,12 +103,8 @@ test('a listener that keeps failing is called again after ever longer waits, up 
   const dispatcher = { call: async () => ({ code: 'handler-error', message: 'the line is down' }) };
   const registry = { triggers: new Map([['Feed', served]]) };
   const holders = { offer: (_trigger: unknown, offered: LeasedWork) => (work = offered) };
-  (
-    await pluginTrigger.prepare(
-      { settings: { name: 'Feed', with: {} } } as never,
-      { registry, dispatcher, holders } as never,
-    )
-  )();
+  const services: { [Key in keyof Services]?: unknown } = { registry, dispatcher, holders };
+  (await pluginTrigger.prepare({ settings: { name: 'Feed', with: {} } } as never, services as Services))();
   const waits = [];
   for (let mark: unknown; waits.length < 8;) {
     const ended = await work(mark, new AbortController().signal);

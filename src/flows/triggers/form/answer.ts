@@ -9,8 +9,7 @@ import { modelOf } from '../../../schema/model/model.ts';
 import { MASK, maskSchema } from '../../../schema/secrets.ts';
 import { FaultError, suggest } from '../../compiler/problems.ts';
 import { locate } from '../event-schema.ts';
-import type { Field } from '../route/fields.ts';
-import { Part } from '../route/part.ts';
+import { type Field, Part } from '../route/part.ts';
 
 /** The fields that a page has besides those of its schema. */
 export const OWN_FIELDS = {

@@ -13,8 +13,7 @@ import type { FileStore } from '../../../store/files.ts';
 import { filePlacesOf, isFile, withUploads } from '../../public/file-references.ts';
 import type { BufferedBody } from '../../public/requests.ts';
 import type { Services } from '../trigger.ts';
-import type { Field } from './fields.ts';
-import type { Part } from './part.ts';
+import type { Field, Part } from './part.ts';
 
 type BodyKind = 'json' | 'text' | 'form' | 'multipart' | 'file';
 

@@ -1,19 +1,74 @@
+// Decodes what a public caller sends: a body, a query, a socket's message or a form's fields.
+import { hasOnlyShortNumbers, mayLoseDigits, mayOverflow, parseJson } from '../../../common/exact-json.ts';
 import { HelperDeadline, helperFor, poolForBytes } from '../../../common/helper-threads.ts';
+import { getOwn, type JsonObject, setOwn } from '../../../common/json.ts';
+import { MAX_PAYLOAD_BYTES, MAX_PAYLOAD_DEPTH } from '../../../common/limits.ts';
+import { lazy, remember } from '../../../common/memo.ts';
+import { formatBytes } from '../../../common/quantities.ts';
+import { CallError } from '../../../envelope/failure.ts';
+import type { Upload } from '../../../plugins/author/uploads.ts';
+import { DecodeError, type Schema, type Violation } from '../../../schema/contract.ts';
+import { compileDecoder, type Decoder } from '../../../schema/decoder.ts';
+import { modelOf } from '../../../schema/model/model.ts';
+import type { SchemaNode } from '../../../schema/model/node.ts';
 import { patternCostOf } from '../../../schema/strings.ts';
-import { Raw } from '../../json.ts';
-import { unfit } from '../../public/file-references.ts';
+import { bytesOf, jsonOf, parseValue, Raw, textOf } from '../../json.ts';
+import {
+  type FilePlace,
+  type InputName,
+  mayHoldReference,
+  unfit,
+  withOwnUploads,
+  writtenReferenceIn,
+} from '../../public/file-references.ts';
 import { heldAs, LARGE_BYTES } from '../../runs/large-values.ts';
-import { InputReader, type InputSpec, type readAsJson, type Sent } from './fields.ts';
+
+/** A field of a form or of a query: text, or an upload. */
+export type Field = readonly [name: string, value: string | Upload];
+
+/** What a caller sent. Like `InputSpec`, it is plain data that can go to a thread. */
+export type Sent =
+  /** A `delivery` is a webhook's form, whose field `payload` may hold the JSON. */
+  | { readonly as: 'json' | 'text' | 'form' | 'delivery'; readonly bytes: Uint8Array }
+  | { readonly as: 'query'; readonly search: string; readonly hasLists: boolean }
+  /** `object` has the values that stand for fields which are left out. */
+  | { readonly as: 'fields'; readonly fields: readonly Field[]; readonly object?: JsonObject }
+  | { readonly as: 'file'; readonly upload: Upload };
+
+export interface InputSpec {
+  readonly part: InputName;
+  readonly schema: Schema | undefined;
+  /** The folder of uploads. With it, a reference to a file that the caller wrote is refused. */
+  readonly store?: string;
+  readonly filePlaces?: readonly FilePlace[];
+  readonly maxContainers?: number;
+  /** A field that the schema would drop is refused. */
+  readonly isStrict?: boolean;
+}
+
+const BYTE_ORDER_MARK = '\uFEFF';
+
+const NO_UPLOADS: readonly string[] = [];
+
+const anyJson = lazy(() => compileDecoder(undefined, { role: 'input', relay: true }));
+
+const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\[]{}');
+
+/** What a schema drops may be deeper than what it keeps. */
+const MAX_PARSED_DEPTH = 100_000;
+
+const MAX_READERS = 1000;
+const readers = new Map<number, InputReader>();
 
 /** The most that the main thread decodes, by the slowest pattern of the schema. */
 const MAX_INLINE_BYTES = { native: LARGE_BYTES, linear: 16 * 1024, unbounded: -1 };
 
-const inThread = helperFor<{ readAsJson: typeof readAsJson }>(new URL('./fields.js', import.meta.url));
+const inThread = helperFor<{ readAsJson: typeof readAsJson }>(new URL('./part.js', import.meta.url));
 let lastId = 0;
 
 /** Decodes one trigger's bodies, queries or messages: at once if that is quick, and else in a helper thread. */
 export class Part {
-  readonly node: InputReader['node'];
+  readonly node: SchemaNode | undefined;
   readonly #id = ++lastId;
   readonly #spec: InputSpec;
   readonly #reader: InputReader;
@@ -42,6 +97,194 @@ export class Part {
       throw unfit(this.#spec.part, [{ path: '', message: `cannot be checked against its schema: ${error.message}` }]);
     }
   }
+}
+
+/** Decodes a body, a query or a message by its schema, if it has one. What does not fit throws a `CallError`. */
+class InputReader {
+  readonly node: SchemaNode | undefined;
+  readonly #decoder: Decoder | undefined;
+  readonly #spec: InputSpec;
+  readonly #dropped: Violation[] = [];
+  /** Until a run has shown that it needs the parsed value, none is kept: it takes several times the text's memory. */
+  #isValueNeeded = false;
+  readonly #onParse = (): void => void (this.#isValueNeeded = true);
+
+  constructor(spec: InputSpec) {
+    const { schema, isStrict } = spec;
+    const refuse = (path: string): number =>
+      this.#dropped.push({ path, message: 'is not a field that the trigger fires with' });
+    const options = { role: 'input', relay: false, onDropped: isStrict ? refuse : undefined } as const;
+    this.#spec = spec;
+    this.node = schema === undefined ? undefined : modelOf(schema).root;
+    this.#decoder = schema === undefined ? undefined : compileDecoder(schema, options);
+  }
+
+  read(sent: Sent): unknown {
+    const { filePlaces } = this.#spec;
+    return filePlaces?.length ? withOwnUploads(filePlaces, uploadsIn(sent), () => this.#read(sent)) : this.#read(sent);
+  }
+
+  #read(sent: Sent): unknown {
+    if (sent.as === 'file') return this.#fromValue(sent.upload, [sent.upload.id]);
+    if (sent.as === 'fields') return this.#fromFields(sent.fields, { ...sent.object });
+    if (sent.as === 'query') {
+      const fields = new URLSearchParams(sent.search);
+      return sent.hasLists ? this.#fromFields(fields) : this.#fromValue(Object.fromEntries(fields));
+    }
+    const { as, bytes } = sent;
+    const { maxContainers = Infinity } = this.#spec;
+    const text = (
+      Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)
+    ).toString();
+    if (as === 'text' && this.node?.types.has('string') !== false) return this.#fromValue(text);
+    // `curl -d` calls JSON a form, and `fetch` calls it text.
+    if (as === 'json' || as === 'text' || /^\s*[{[]/.test(text)) return this.#fromJson(text, bytes);
+    if (text.length > maxContainers) checkFields(text, maxContainers);
+    const fields = new URLSearchParams(text);
+    const payload = as === 'delivery' ? fields.get('payload') : null;
+    return payload === null ? this.#fromFields(fields) : this.#fromJson(payload);
+  }
+
+  /** Given the bytes of the text too, a value with no schema keeps them, so that it is passed on as it came. */
+  #fromJson(text: string, bytes?: Uint8Array, uploads = NO_UPLOADS): unknown {
+    try {
+      this.#checkSize(text);
+      const value = this.#decoder ? this.#decoder.parse(text) : parseFinite(text);
+      if (this.#dropped.length > 0) throw new DecodeError(this.#dropped.splice(0));
+      if (mayHoldReference(text)) this.#refuseReferences(value, uploads);
+      if (this.#decoder || !bytes || text.trim() === '') return value;
+      return new Raw(bytes, this.#isValueNeeded ? value : undefined, this.#onParse);
+    } catch (error) {
+      if (!(error instanceof DecodeError)) throw error;
+      if (text.lastIndexOf(BYTE_ORDER_MARK, 1) !== 0) throw unfit(this.#spec.part, error.violations);
+      return this.#fromJson(text.slice(1), bytes?.subarray(Buffer.byteLength(BYTE_ORDER_MARK)));
+    }
+  }
+
+  /** `uploads` has the ids of the files that came with this request. */
+  #fromValue(value: unknown, uploads = NO_UPLOADS): unknown {
+    if (this.#decoder) return this.#fromJson(textOf(value), undefined, uploads);
+    this.#refuseReferences(value, uploads);
+    return value;
+  }
+
+  /** A field is a list where the schema says so or, with no schema, where it is repeated. */
+  #fromFields(fields: Iterable<Field>, object: JsonObject = {}): unknown {
+    const uploads: string[] = [];
+    for (const [name, given] of fields) {
+      if (typeof given !== 'string') uploads.push(given.id);
+      const node = this.node?.object.child(name);
+      const isList = node?.typed === true && node.types.has('array');
+      const value = this.#typed(given, isList ? node.array.rest : node);
+      const earlier = getOwn(object, name);
+      if (value === undefined) continue;
+      if (Array.isArray(earlier)) earlier.push(value);
+      else setOwn(object, name, earlier !== undefined ? [earlier, value] : isList ? [value] : value);
+    }
+    return this.#fromValue(object, uploads);
+  }
+
+  /** A form has only text. Where the schema takes none, an empty field is missing and any other is read as JSON. */
+  #typed(value: Field[1], node: SchemaNode | undefined): unknown {
+    if (typeof value !== 'string' || !node || node.types.has('string')) return value;
+    if (value === '') return undefined;
+    if (value === 'on' && node.types.has('boolean')) return true;
+    try {
+      this.#checkSize(value);
+      return parseFinite(value);
+    } catch {
+      // The decoder says what it should have been.
+      return value;
+    }
+  }
+
+  #checkSize(text: string): void {
+    const { maxContainers = Infinity } = this.#spec;
+    if (text.length > maxContainers) checkContainers(text, maxContainers);
+  }
+
+  #refuseReferences(value: unknown, uploads: readonly string[]): void {
+    const { store, part } = this.#spec;
+    const violation = store !== undefined && writtenReferenceIn(value, store, uploads);
+    if (violation) throw unfit(part, [violation]);
+  }
+}
+
+/**
+ * Runs in a helper thread. Gives the value's JSON, or undefined if that is the bytes that were sent. Escapes and
+ * defaults may not multiply its size.
+ */
+export function readAsJson(id: number, spec: InputSpec, sent: Sent): Uint8Array | undefined {
+  if (readers.size >= MAX_READERS) readers.clear();
+  const value = remember(readers, id, () => new InputReader(spec)).read(sent);
+  const sentBytes = 'bytes' in sent ? sent.bytes : undefined;
+  if (value instanceof Raw && value.json === sentBytes) return undefined;
+  const json = jsonOf(value);
+  if (json.length <= Math.max(2 * MAX_PAYLOAD_BYTES, 2 * (sentBytes?.length ?? 0))) return bytesOf(json);
+  throw new CallError({ code: 'too-large', message: `the ${spec.part} comes to ${formatBytes(json.length)} as JSON` });
+}
+
+function uploadsIn(sent: Sent): Upload[] {
+  if (sent.as === 'file') return [sent.upload];
+  return sent.as === 'fields' ? sent.fields.flatMap(([, value]) => (typeof value === 'string' ? [] : value)) : [];
+}
+
+/** `JSON.parse` reads 1e400 as Infinity, which would be written as null. The decoder refuses it, and says where it is. */
+function parseFinite(text: string): unknown {
+  const value = parseJson(text);
+  // Each level takes two characters.
+  if (text.length > 2 * MAX_PAYLOAD_DEPTH && isContainer(value)) checkDepth(value);
+  if (hasOnlyShortNumbers(text)) return value;
+  if (mayOverflow(text)) anyJson().rewrite(text);
+  return mayLoseDigits(text) ? parseValue(text) : value;
+}
+
+/** For a large text, before it is parsed: each `[]` would take fifty bytes. */
+export function checkContainers(text: string, most: number): void {
+  let depth = 0;
+  let containers = 0;
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code === QUOTE) {
+      while (++at < text.length && text.charCodeAt(at) !== QUOTE) if (text.charCodeAt(at) === BACKSLASH) at++;
+    } else if (code === CLOSE_LIST || code === CLOSE_OBJECT) depth -= 1;
+    else if (code === OPEN_LIST || code === OPEN_OBJECT) {
+      if (++depth > MAX_PARSED_DEPTH) throw tooDeep();
+      if (++containers > most) throw tooMany(most, 'objects and lists');
+    }
+  }
+}
+
+/** The same for a URL-encoded form. */
+function checkFields(text: string, most: number): void {
+  for (let at = text.indexOf('&'), fields = 2; at >= 0; at = text.indexOf('&', at + 1), fields++)
+    if (fields > most) throw tooMany(most, 'fields');
+}
+
+/** JSON that no schema bounds must still be shallow enough for a run to go through. */
+function checkDepth(value: object, left = MAX_PAYLOAD_DEPTH): void {
+  if (left === 0) throw tooDeep();
+  if (Array.isArray(value)) {
+    for (let at = 0; at < value.length; at++) if (isContainer(value[at])) checkDepth(value[at] as object, left - 1);
+    return;
+  }
+  for (const key in value) {
+    const member = (value as Record<string, unknown>)[key];
+    if (isContainer(member)) checkDepth(member, left - 1);
+  }
+}
+
+function isContainer(value: unknown): value is object {
+  return typeof value === 'object' && value !== null;
+}
+
+function tooMany(most: number, things: string): CallError {
+  const message = `the body has more than ${most.toLocaleString('en-US')} ${things}`;
+  return new CallError({ code: 'too-large', message });
+}
+
+function tooDeep(): DecodeError {
+  return new DecodeError([{ path: '', message: `is nested more than ${MAX_PAYLOAD_DEPTH} levels deep` }]);
 }
 
 function sizeOfFields(sent: Exclude<Sent, { bytes: unknown }>): number {

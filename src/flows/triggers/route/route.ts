@@ -24,7 +24,7 @@ import {
   refuseUnauthorized,
   sizeFormat,
 } from '../../public/requests.ts';
-import { type RoutedRequest, capturesOf, type Endpoint } from '../../public/router.ts';
+import { capturesOf, type Endpoint, type RoutedRequest } from '../../public/router.ts';
 import { eventOf, placed, TEXT, TEXT_MAP } from '../event-schema.ts';
 import type { LiveTrigger, Services, TriggerKind } from '../trigger.ts';
 import { BodyReader } from './body.ts';

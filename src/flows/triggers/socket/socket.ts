@@ -19,7 +19,7 @@ import {
   sizeFormat,
   UNAVAILABLE,
 } from '../../public/requests.ts';
-import type { RoutedRequest, Endpoint } from '../../public/router.ts';
+import type { Endpoint, RoutedRequest } from '../../public/router.ts';
 import { eventOf, placed, TEXT, TEXT_MAP } from '../event-schema.ts';
 import type { Part } from '../route/part.ts';
 import { routeFormat } from '../route/route.ts';
