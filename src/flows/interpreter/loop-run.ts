@@ -130,9 +130,10 @@ export class LoopRun {
    */
   async #runMessages(): Promise<void> {
     const scope = this.#scope;
-    const { trail, environment, budget } = scope.run;
+    const { environment, budget } = scope.run;
+    const records = scope.run.trail;
     const handle = async (message: unknown, index: number): Promise<void> => {
-      const [from, { loopSteps }] = [trail.length, budget];
+      const [from, { loopSteps }] = [records.length, budget];
       const inner = this.#itemScope(message, index, []);
       const label = `${this.#record.label}[${index}]`;
       const item = await new Promise<StepRecord>((onEnd) => new StepRun(this.#step, label, inner, onEnd).start());
@@ -140,8 +141,10 @@ export class LoopRun {
       if (scope.failureScope.isStopped) {
         item.heard = message;
         scope.undos.push(...inner.undos);
-      } else
-        trail.push(...trail.splice(from).filter((each) => each.status === 'unknown' || !each.label.startsWith(label)));
+      } else {
+        const added = records.splice(from);
+        records.push(...added.filter((each) => each.status === 'unknown' || !each.label.startsWith(label)));
+      }
     };
     const fail = (error: unknown): void => scope.fail(this.#record, error);
     await forEachMessage(environment.receive!, scope.failureScope, handle).catch(fail);

@@ -111,12 +111,12 @@ export interface TriggerKind<Settings = Record<string, unknown>> {
 }
 
 /** Shared by polls and listeners, which run on one host at a time under a lease. */
-export const LEASED: Pick<TriggerKind, 'claim' | 'isRecorded' | 'isHeld' | 'status'> = {
+export const LEASED = {
   claim: () => undefined,
   isRecorded: () => true,
   isHeld: true,
   status: (trigger, { holders }) => holders.status(trigger),
-};
+} satisfies Partial<TriggerKind>;
 
 /** An outside id as the end of a run's id. One that would not be readable there is replaced by its digest. */
 export function runKeyOf(id: string): string {
