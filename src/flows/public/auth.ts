@@ -79,7 +79,7 @@ export interface Guard {
   /** It must be given the raw body. */
   readonly needsBody: boolean;
   /** Gives undefined for a caller who is refused. Rejects with a `CallError` when it cannot tell. */
-  admit(headers: IncomingHttpHeaders, body?: Buffer): Identity | undefined | Promise<Identity | undefined>;
+  admit(this: void, headers: IncomingHttpHeaders, body?: Buffer): Identity | undefined | Promise<Identity | undefined>;
 }
 
 type SecretReader = (reference: string) => string;

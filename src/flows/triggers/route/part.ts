@@ -57,8 +57,8 @@ const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buf
 /** What a schema drops may be deeper than what it keeps. */
 const MAX_PARSED_DEPTH = 100_000;
 
-const MAX_READERS = 1000;
-const readers = new Map<number, InputReader>();
+const MAX_DECODERS = 1000;
+const decoders = new Map<number, Part>();
 
 /** The most that the main thread decodes, by the slowest pattern of the schema. */
 const MAX_INLINE_BYTES = { native: LARGE_BYTES, linear: 16 * 1024, unbounded: -1 };
@@ -66,44 +66,13 @@ const MAX_INLINE_BYTES = { native: LARGE_BYTES, linear: 16 * 1024, unbounded: -1
 const inThread = helperFor<{ readAsJson: typeof readAsJson }>(new URL('./part.js', import.meta.url));
 let lastId = 0;
 
-/** Decodes one trigger's bodies, queries or messages: at once if that is quick, and else in a helper thread. */
+/** Decodes one trigger's bodies, queries or messages by their schema, if they have one. */
 export class Part {
-  readonly node: SchemaNode | undefined;
-  readonly #id = ++lastId;
-  readonly #spec: InputSpec;
-  readonly #reader: InputReader;
-  readonly #patterns: keyof typeof MAX_INLINE_BYTES;
-
-  constructor(spec: InputSpec) {
-    this.#spec = spec;
-    this.#reader = new InputReader(spec);
-    this.#patterns = patternCostOf(spec.schema);
-    this.node = this.#reader.node;
-  }
-
-  /** Gives the value, or a promise of it. Either fails with a `CallError` for what does not fit. */
-  read(sent: Sent): unknown {
-    const size = 'bytes' in sent ? sent.bytes.length : sizeOfFields(sent);
-    return size <= MAX_INLINE_BYTES[this.#patterns] ? this.#reader.read(sent) : this.#readInThread(sent, size);
-  }
-
-  async #readInThread(sent: Sent, size: number): Promise<unknown> {
-    const pool = this.#patterns === 'unbounded' && size <= LARGE_BYTES ? 'patterns' : poolForBytes(size);
-    try {
-      const json = await inThread(pool, 'readAsJson', this.#id, this.#spec, sent);
-      return json ? heldAs(json) : new Raw((sent as Extract<Sent, { bytes: unknown }>).bytes);
-    } catch (error) {
-      if (!(error instanceof HelperDeadline)) throw error;
-      throw unfit(this.#spec.part, [{ path: '', message: `cannot be checked against its schema: ${error.message}` }]);
-    }
-  }
-}
-
-/** Decodes a body, a query or a message by its schema, if it has one. What does not fit throws a `CallError`. */
-class InputReader {
   readonly node: SchemaNode | undefined;
   readonly #decoder: Decoder | undefined;
   readonly #spec: InputSpec;
+  readonly #id = ++lastId;
+  readonly #patterns: keyof typeof MAX_INLINE_BYTES;
   readonly #dropped: Violation[] = [];
   /** Until a run has shown that it needs the parsed value, none is kept: it takes several times the text's memory. */
   #isValueNeeded = false;
@@ -115,13 +84,32 @@ class InputReader {
       this.#dropped.push({ path, message: 'is not a field that the trigger fires with' });
     const options = { role: 'input', relay: false, onDropped: isStrict ? refuse : undefined } as const;
     this.#spec = spec;
+    this.#patterns = patternCostOf(schema);
     this.node = schema === undefined ? undefined : modelOf(schema).root;
     this.#decoder = schema === undefined ? undefined : compileDecoder(schema, options);
   }
 
+  /** Gives the value if decoding is quick, and else a promise of it from a helper thread. Either fails with a `CallError` for what does not fit. */
   read(sent: Sent): unknown {
+    const size = 'bytes' in sent ? sent.bytes.length : sizeOfFields(sent);
+    return size <= MAX_INLINE_BYTES[this.#patterns] ? this.readHere(sent) : this.#readInThread(sent, size);
+  }
+
+  /** Decodes on the calling thread, however long that takes. */
+  readHere(sent: Sent): unknown {
     const { filePlaces } = this.#spec;
     return filePlaces?.length ? withOwnUploads(filePlaces, uploadsIn(sent), () => this.#read(sent)) : this.#read(sent);
+  }
+
+  async #readInThread(sent: Sent, size: number): Promise<unknown> {
+    const pool = this.#patterns === 'unbounded' && size <= LARGE_BYTES ? 'patterns' : poolForBytes(size);
+    try {
+      const json = await inThread(pool, 'readAsJson', this.#id, this.#spec, sent);
+      return json ? heldAs(json) : new Raw((sent as Extract<Sent, { bytes: unknown }>).bytes);
+    } catch (error) {
+      if (!(error instanceof HelperDeadline)) throw error;
+      throw unfit(this.#spec.part, [{ path: '', message: `cannot be checked against its schema: ${error.message}` }]);
+    }
   }
 
   #read(sent: Sent): unknown {
@@ -215,8 +203,8 @@ class InputReader {
  * defaults may not multiply its size.
  */
 export function readAsJson(id: number, spec: InputSpec, sent: Sent): Uint8Array | undefined {
-  if (readers.size >= MAX_READERS) readers.clear();
-  const value = remember(readers, id, () => new InputReader(spec)).read(sent);
+  if (decoders.size >= MAX_DECODERS) decoders.clear();
+  const value = remember(decoders, id, () => new Part(spec)).readHere(sent);
   const sentBytes = 'bytes' in sent ? sent.bytes : undefined;
   if (value instanceof Raw && value.json === sentBytes) return undefined;
   const json = jsonOf(value);

@@ -29,7 +29,6 @@ import { eventOf, placed, TEXT, TEXT_MAP } from '../event-schema.ts';
 import type { LiveTrigger, Services, TriggerKind } from '../trigger.ts';
 import { BodyReader } from './body.ts';
 import { Exchange, Reconnection } from './exchange.ts';
-import type { Part } from './part.ts';
 
 const METHODS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE', 'HEAD', 'OPTIONS', 'ANY'] as const;
 const METHOD_HINT = `must be one of ${METHODS.join(', ')}, or a list of them`;
@@ -75,79 +74,66 @@ export const routeTrigger: TriggerKind<RouteSettings> = {
   claim: ({ method, path }) => (path === undefined ? undefined : { methods: method, path }),
   isRecorded: ({ recorded }) => recorded !== false,
   async prepare(trigger, services) {
-    const { auth } = trigger.settings;
-    const guard = auth && (await guardOf(auth, services.secret, services.log.child({ flow: trigger.flow })));
-    const endpoint = new RouteEndpoint(trigger, guard, services);
+    const endpoint = await endpointOf(trigger, services);
     return () => services.router.add(endpoint);
   },
 };
 
-/**
- * Checks the origin, the rate and the credentials, reads the body, and starts a run that answers through an `Exchange`.
- */
-class RouteEndpoint implements Endpoint {
-  readonly methods: readonly string[] | undefined;
-  readonly path: string;
-  readonly preflight: Endpoint['preflight'];
-  readonly #trigger: LiveTrigger<RouteSettings>;
-  readonly #services: Services;
-  readonly #guard: Guard | undefined;
-  readonly #limit: ReturnType<typeof rateLimiter> | undefined;
-  readonly #reconnection: Reconnection | undefined;
-  readonly #body: BodyReader;
-  readonly #query: Part;
-  readonly #paramsOf: ReturnType<typeof paramsReader>;
-  readonly #visible: ReturnType<typeof headerFilter>;
+/** Checks the origin, the rate and the credentials, reads the body, and starts a run that answers through an `Exchange`. */
+async function endpointOf(
+  { flow, settings, launcher }: LiveTrigger<RouteSettings>,
+  services: Services,
+): Promise<Endpoint> {
+  const { method, path, auth, cors, rateLimit } = settings;
+  const guard = auth && (await guardOf(auth, services.secret, services.log.child({ flow })));
+  const limit = rateLimit && rateLimiter(rateLimit);
+  const reconnection = Reconnection.of(launcher.plan);
+  const bodyReader = new BodyReader(settings, services);
+  const queryDecoder = services.partOf('query', settings.query);
+  const hasLists = queryDecoder.node !== undefined;
+  const paramsOf = paramsReader(path);
+  const visible = headerFilter([guard?.header ?? '']);
 
-  constructor(trigger: LiveTrigger<RouteSettings>, guard: Guard | undefined, services: Services) {
-    const { method, path, cors, rateLimit, query } = trigger.settings;
-    this.methods = method;
-    this.path = path;
-    this.preflight = cors && ((routed) => answerPreflight(cors, routed));
-    this.#trigger = trigger;
-    this.#services = services;
-    this.#guard = guard;
-    this.#limit = rateLimit && rateLimiter(rateLimit);
-    this.#reconnection = Reconnection.of(trigger.launcher.plan);
-    this.#body = new BodyReader(trigger.settings, services);
-    this.#query = services.partOf('query', query);
-    this.#paramsOf = paramsReader(path);
-    this.#visible = headerFilter([guard?.header ?? '']);
-  }
-
-  handle(routed: RoutedRequest): void {
-    const { cors } = this.#trigger.settings;
+  function handle(routed: RoutedRequest): void {
     if (cors) allowOrigin(cors, routed);
-    const refusal = this.#limit?.(routed.request) ?? this.#trigger.launcher.refusal();
+    const refusal = limit?.(routed.request) ?? launcher.refusal();
     if (refusal) refuse(routed.response, refusal);
-    else if (this.#guard) this.#admit(routed, this.#guard).catch((error: unknown) => this.#fail(routed, error));
-    else this.#serve(routed);
+    else if (guard) admit(routed, guard).catch((error: unknown) => refuseFor(routed, error));
+    else serve(routed);
   }
 
-  async #admit(routed: RoutedRequest, guard: Guard): Promise<void> {
-    const { request, response } = routed;
-    const buffered = guard.needsBody ? await rawBody(request, this.#trigger.settings.maxBody) : undefined;
-    const identity = await guard.admit(request.headers, buffered?.bytes);
-    if (identity) return this.#serve(routed, identity, buffered);
+  async function admit(routed: RoutedRequest, { needsBody, admit: identify }: Guard): Promise<void> {
+    const buffered = needsBody ? await rawBody(routed.request, settings.maxBody) : undefined;
+    const identity = await identify(routed.request.headers, buffered?.bytes);
+    if (identity) return serve(routed, identity, buffered);
     buffered?.release();
-    refuseUnauthorized(response);
+    refuseUnauthorized(routed.response);
   }
 
-  #serve(routed: RoutedRequest, identity?: Identity, buffered?: BufferedBody): void {
-    if (this.#reconnection?.isRepeat(routed.request)) {
+  function serve(routed: RoutedRequest, identity?: Identity, buffered?: BufferedBody): void {
+    const { request, response, segments, search } = routed;
+    if (reconnection?.isRepeat(request)) {
       buffered?.release();
-      return void routed.response.writeHead(204, { 'cache-control': 'no-store' }).end();
+      return void response.writeHead(204, { 'cache-control': 'no-store' }).end();
     }
     const fail = (error: unknown): void => {
       buffered?.release();
-      this.#fail(routed, error);
+      refuseFor(routed, error);
     };
     const read = (query: unknown): void => {
-      const event = this.#eventOf(routed, query, identity);
-      this.#body.read(routed.request, buffered, (body, release) => this.#start(routed, event, body, release), fail);
+      const event: JsonObject = {
+        method: request.method,
+        path: segments.join('/'),
+        params: paramsOf(segments),
+        query,
+        headers: visible(request.headers),
+        body: undefined,
+      };
+      if (identity?.claims) event.claims = identity.claims;
+      bodyReader.read(request, buffered, (body, release) => start(routed, event, body, release), fail);
     };
     try {
-      const query = this.#queryOf(routed.search);
+      const query = search === '' && !hasLists ? {} : queryDecoder.read({ as: 'query', search, hasLists });
       if (query instanceof Promise) query.then(read).catch(fail);
       else read(query);
     } catch (error) {
@@ -156,11 +142,10 @@ class RouteEndpoint implements Endpoint {
   }
 
   /** A run in memory holds its body to its end, and a recorded one only until it has started. */
-  #start({ request, response }: RoutedRequest, event: JsonObject, body: unknown, release: Release): void {
-    const { launcher, settings } = this.#trigger;
+  function start({ request, response }: RoutedRequest, event: JsonObject, body: unknown, release: Release): void {
     if (response.destroyed && !settings.outlivesCaller) return release();
     event.body = body;
-    const caller = new Exchange(response, settings, launcher.stream, this.#reconnection?.frameFor(request));
+    const caller = new Exchange(response, settings, launcher.stream, reconnection?.frameFor(request));
     const run = launcher.start(event, { caller, trace: traceOf(request.headers) });
     caller.attach(run);
     if (release === NOTHING_HELD) return;
@@ -168,33 +153,17 @@ class RouteEndpoint implements Endpoint {
     else run.watch({ onEnd: release, onLost: release });
   }
 
-  #fail({ response }: RoutedRequest, error: unknown): void {
+  function refuseFor({ response }: RoutedRequest, error: unknown): void {
     if (error instanceof CallError) {
       const { code, message, retryAfterMs } = error;
       const violations = error.violations.length > 0 ? error.violations : undefined;
       return refuse(response, { code, message, retryAfterMs, violations });
     }
-    this.#services.log.error({ flow: this.#trigger.flow, err: error }, 'a request failed');
+    services.log.error({ flow, err: error }, 'a request failed');
     refuse(response, HOST_FAULT);
   }
 
-  #eventOf({ request, segments }: RoutedRequest, query: unknown, identity: Identity | undefined): JsonObject {
-    const event: JsonObject = {
-      method: request.method,
-      path: segments.join('/'),
-      params: this.#paramsOf(segments),
-      query,
-      headers: this.#visible(request.headers),
-      body: undefined,
-    };
-    if (identity?.claims) event.claims = identity.claims;
-    return event;
-  }
-
-  #queryOf(search: string): unknown {
-    const hasLists = this.#query.node !== undefined;
-    return search === '' && !hasLists ? {} : this.#query.read({ as: 'query', search, hasLists });
-  }
+  return { methods: method, path, handle, preflight: cors && ((routed) => answerPreflight(cors, routed)) };
 }
 
 /** What a route fires with. */

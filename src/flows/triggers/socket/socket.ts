@@ -1,5 +1,4 @@
 import type { IncomingMessage } from 'node:http';
-import type { WebSocketServer } from 'ws';
 import * as z from 'zod';
 import { CallError } from '../../../envelope/failure.ts';
 import { traceOf } from '../../../envelope/trace.ts';
@@ -7,7 +6,7 @@ import { NO_BODY } from '../../../host/http/body.ts';
 import { isWebSocketRequest } from '../../../host/http/port.ts';
 import { schema, text } from '../../../plugins/descriptor/format.ts';
 import { keyed } from '../../compiler/problems.ts';
-import { checkAudience, type Guard, guardOf } from '../../public/auth.ts';
+import { checkAudience, guardOf } from '../../public/auth.ts';
 import {
   headerFilter,
   HOST_FAULT,
@@ -21,7 +20,6 @@ import {
 } from '../../public/requests.ts';
 import type { Endpoint, RoutedRequest } from '../../public/router.ts';
 import { eventOf, placed, TEXT, TEXT_MAP } from '../event-schema.ts';
-import type { Part } from '../route/part.ts';
 import { routeFormat } from '../route/route.ts';
 import type { LiveTrigger, Services, TriggerKind } from '../trigger.ts';
 import { SocketConnection } from './connection.ts';
@@ -73,106 +71,79 @@ export const socketTrigger: TriggerKind<SocketSettings> = {
   claim: ({ path }) => (path === undefined ? undefined : { methods: ['GET'], path }),
   isRecorded: ({ recorded }) => recorded !== false,
   async prepare(trigger, services) {
-    const { auth, maxMessage, recorded } = trigger.settings;
-    const { WebSocketServer } = await import('ws');
-    const guard = auth && (await guardOf(auth, services.secret, services.log.child({ flow: trigger.flow })));
-    if (recorded && maxMessage > MAX_RECORDED_BYTES) throw new Error('a maxMessage over 1MB needs recorded: false');
-    const server = new WebSocketServer({ noServer: true, clientTracking: false, maxPayload: maxMessage });
-    const endpoint = new SocketEndpoint(trigger, server, guard, services);
+    const endpoint = await endpointOf(trigger, services);
     return () => services.router.add(endpoint);
   },
 };
 
 /** Admits a connection and starts its run. Open connections outlive the endpoint, until the host stops. */
-class SocketEndpoint implements Endpoint {
-  readonly methods = ['GET'];
-  readonly path: string;
-  readonly #trigger: LiveTrigger<SocketSettings>;
-  readonly #guard: Guard | undefined;
-  readonly #stopping: AbortSignal;
-  readonly #server: WebSocketServer;
-  readonly #message: Part;
-  readonly #query: Part;
-  readonly #limit: ReturnType<typeof rateLimiter> | undefined;
-  readonly #visible: ReturnType<typeof headerFilter>;
-  readonly #paramsOf: ReturnType<typeof paramsReader>;
-  readonly #open = new Set<SocketConnection>();
-  #pinger: NodeJS.Timeout | undefined;
+async function endpointOf(
+  { flow, settings, launcher }: LiveTrigger<SocketSettings>,
+  services: Services,
+): Promise<Endpoint> {
+  const { path, auth, maxMessage, recorded, rateLimit } = settings;
+  const { WebSocketServer } = await import('ws');
+  const guard = auth && (await guardOf(auth, services.secret, services.log.child({ flow })));
+  if (recorded && maxMessage > MAX_RECORDED_BYTES) throw new Error('a maxMessage over 1MB needs recorded: false');
+  const server = new WebSocketServer({ noServer: true, clientTracking: false, maxPayload: maxMessage });
+  const messageDecoder = services.partOf('message', settings.message);
+  const queryDecoder = services.partOf('query', settings.query);
+  const limit = rateLimit && rateLimiter(rateLimit);
+  const visible = headerFilter([guard?.header ?? '', 'sec-websocket-key']);
+  const paramsOf = paramsReader(path);
+  const track = connectionTracker(services.stopping);
 
-  constructor(
-    trigger: LiveTrigger<SocketSettings>,
-    server: WebSocketServer,
-    guard: Guard | undefined,
-    { stopping, partOf }: Services,
-  ) {
-    const { path, message, query, rateLimit } = trigger.settings;
-    this.path = path;
-    this.#trigger = trigger;
-    this.#guard = guard;
-    this.#stopping = stopping;
-    this.#server = server;
-    this.#message = partOf('message', message);
-    this.#query = partOf('query', query);
-    this.#limit = rateLimit && rateLimiter(rateLimit);
-    this.#visible = headerFilter([guard?.header ?? '', 'sec-websocket-key']);
-    this.#paramsOf = paramsReader(path);
-  }
+  const accept = async ({ request, response, segments, search }: RoutedRequest): Promise<void> => {
+    const { headers, socket } = request;
+    const identity = await guard?.admit(headers, NO_BODY);
+    if (guard && !identity) return refuseUnauthorized(response);
+    const query = await queryDecoder.read({ as: 'query', search, hasLists: true });
+    if (services.stopping.aborted) return refuse(response, { ...UNAVAILABLE, code: 'stopping' });
+    const params = paramsOf(segments);
+    const event = { path: segments.join('/'), params, query, headers: visible(headers), messages: [], ...identity };
+    response.detachSocket(socket);
+    server.handleUpgrade(request, socket, NO_BODY, (client) => {
+      const caller = new SocketConnection(client, socket, settings, messageDecoder, launcher.takesMessages);
+      caller.attach(launcher.start(event, { caller, trace: traceOf(headers) }));
+      client.on('close', track(caller));
+    });
+  };
 
-  handle(routed: RoutedRequest): void {
+  const handle = (routed: RoutedRequest): void => {
     const { request, response } = routed;
     if (!isWebSocketRequest(request))
       return void response.writeHead(426, { upgrade: 'websocket', 'content-length': 0 }).end();
-    if (!this.#allowsOrigin(request))
+    if (!allowsOrigin(settings, request))
       return refuse(response, { code: 'forbidden', message: 'pages of this origin may not connect' });
-    const refusal = this.#limit?.(request) ?? this.#trigger.launcher.refusal();
+    const refusal = limit?.(request) ?? launcher.refusal();
     if (refusal) return refuse(response, refusal);
-    this.#accept(routed).catch((error: unknown) =>
+    accept(routed).catch((error: unknown) =>
       refuse(response, error instanceof CallError ? { code: error.code, message: error.message } : HOST_FAULT),
     );
-  }
+  };
+  return { methods: ['GET'], path, handle };
+}
 
-  async #accept({ request, response, segments, search }: RoutedRequest): Promise<void> {
-    const { headers, socket } = request;
-    const { settings, launcher } = this.#trigger;
-    const identity = await this.#guard?.admit(headers, NO_BODY);
-    if (this.#guard && !identity) return refuseUnauthorized(response);
-    const query = await this.#query.read({ as: 'query', search, hasLists: true });
-    if (this.#stopping.aborted) return refuse(response, { ...UNAVAILABLE, code: 'stopping' });
-    const event = {
-      path: segments.join('/'),
-      params: this.#paramsOf(segments),
-      query,
-      headers: this.#visible(headers),
-      messages: [],
-      ...identity,
+/** WebSockets have no CORS preflight, so a page of any site could otherwise reach a host on its reader's network. */
+function allowsOrigin({ origins }: SocketSettings, { headers: { origin, host } }: IncomingMessage): boolean {
+  return origin === undefined || origins === '*' || origins.includes(origin) || origin.split('://')[1] === host;
+}
+
+/** Pings the connections that it is given, and closes them when the host stops. Each gets a function that removes it. */
+function connectionTracker(stopping: AbortSignal): (connection: SocketConnection) => () => void {
+  const open = new Set<SocketConnection>();
+  const onStopping = (): void => open.forEach((each) => each.goAway());
+  let pinger: NodeJS.Timeout | undefined;
+  return (connection) => {
+    if (open.add(connection).size === 1) {
+      pinger = setInterval(() => open.forEach((each) => each.ping()), PING_MS);
+      stopping.addEventListener('abort', onStopping);
+    }
+    return () => {
+      open.delete(connection);
+      if (open.size > 0) return;
+      clearInterval(pinger);
+      stopping.removeEventListener('abort', onStopping);
     };
-    response.detachSocket(socket);
-    this.#server.handleUpgrade(request, socket, NO_BODY, (client) => {
-      const caller = new SocketConnection(client, socket, settings, this.#message, launcher.takesMessages);
-      caller.attach(launcher.start(event, { caller, trace: traceOf(headers) }));
-      this.#add(caller);
-      client.on('close', () => this.#remove(caller));
-    });
-  }
-
-  /** WebSockets have no CORS preflight, so a page of any site could otherwise reach a host on its reader's network. */
-  #allowsOrigin({ headers: { origin, host } }: IncomingMessage): boolean {
-    const { origins } = this.#trigger.settings;
-    return origin === undefined || origins === '*' || origins.includes(origin) || origin.split('://')[1] === host;
-  }
-
-  #add(connection: SocketConnection): void {
-    if (this.#open.add(connection).size > 1) return;
-    this.#pinger = setInterval(() => this.#open.forEach((each) => each.ping()), PING_MS);
-    this.#stopping.addEventListener('abort', this.#onStopping);
-  }
-
-  #remove(connection: SocketConnection): void {
-    this.#open.delete(connection);
-    if (this.#open.size > 0) return;
-    clearInterval(this.#pinger);
-    this.#stopping.removeEventListener('abort', this.#onStopping);
-  }
-
-  readonly #onStopping = (): void => this.#open.forEach((each) => each.goAway());
+  };
 }
