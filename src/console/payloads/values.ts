@@ -1,6 +1,11 @@
+// The values of a form: what it starts with, which branch of a union one belongs to, and how two edits are merged.
+import { readVerbatim, writeExactly } from '../../common/exact-json.ts';
+import { fieldOf, isObject } from '../../common/json.ts';
+import { MASK } from '../../common/masking.ts';
 import { isMask } from '../../resources/schedules.ts';
-import { fieldOf, hasFields } from '../api/json.ts';
-import type { Shape } from './shape.ts';
+import { typeOfValue } from '../../schema/model/node.ts';
+import { replaceMasks } from './secrecy.ts';
+import { type Shape, tagOf } from './shape.ts';
 
 const DEEPEST_START = 4;
 
@@ -20,17 +25,8 @@ export function startOfBranch(branches: Shape[], index: number, depth = 0): unkn
   return startOf(branches[index]!, depth, tagOf(branches[index]!, branches)?.name);
 }
 
-/** The field whose fixed value tells a branch from the others. */
-export function tagOf(branch: Shape, branches: Shape[]): { name: string; value: unknown } | undefined {
-  const fixedIn = ({ members }: Shape): { name: string; value: unknown }[] =>
-    members.flatMap(({ name, shape: { choices } }) => (choices?.length === 1 ? { name, value: choices[0] } : []));
-  const isShared = ({ name, value }: { name: string; value: unknown }): boolean =>
-    branches.every((other) => fixedIn(other).some((fixed) => fixed.name === name && fixed.value === value));
-  return fixedIn(branch).find((fixed) => !isShared(fixed));
-}
-
 /** Whether a value has another tag than the shape. */
-export function contradicts({ members }: Shape, value: unknown): boolean {
+function contradicts({ members }: Shape, value: unknown): boolean {
   return members.some(({ name, shape }) => shape.choices?.length === 1 && !isAmongChoices(shape, fieldOf(value, name)));
 }
 
@@ -56,7 +52,7 @@ function misfitsOf(shape: Shape, value: unknown, depth = 0): number {
     return Math.min(...branches.map((branch) => misfitsOf(branch, value, depth + 1)));
   if (Array.isArray(value))
     return value.reduce<number>((sum, item, index) => sum + misfitsOfPart(positions[index] ?? items, item, 0), 0);
-  if (!hasFields(value) || members.length + entries.length === 0) return 0;
+  if (!isObject(value) || members.length + entries.length === 0) return 0;
   return Object.entries(value).reduce((sum, [key, part]) => sum + misfitsOfPart(shape.fieldAt(key), part, 1), 0);
 }
 
@@ -68,16 +64,76 @@ function misfitsOfPart(shape: Shape | undefined, part: unknown, ifUndeclared: nu
 
 function isAmongChoices({ choices, keywords }: Shape, value: unknown): boolean {
   if (!choices || value === undefined || isMask(value) || keywords['x-open-enum']) return true;
-  return choices.some((choice) => JSON.stringify(choice) === JSON.stringify(value));
+  return choices.some((choice) => writeExactly(choice) === writeExactly(value));
 }
 
-function isOfType({ types, isNullable }: Shape, value: unknown): boolean {
-  const type = jsonTypeOf(value);
-  if (types.length === 0 || types.includes(type) || (value === null && isNullable)) return true;
-  return type === 'number' && types.includes('integer') && Number.isInteger(Number(JSON.stringify(value)));
+function isOfType({ types, node }: Shape, value: unknown): boolean {
+  const type = typeOfValue(value);
+  if (type === 'null') return node.namesNull || (node.nullable && types.length === 0);
+  return node.types.has(type) && (node.typed || types.length === 0 || types.includes(type));
 }
 
-export function jsonTypeOf(value: unknown): string {
-  if (value === null) return 'null';
-  return Array.isArray(value) ? 'array' : JSON.isRawJSON(value) ? 'number' : typeof value;
+/** What an operator has typed as JSON, with its numbers as they were typed. */
+export function readTyped(text: string): { value: unknown; fault?: string } {
+  try {
+    return { value: readVerbatim(text) };
+  } catch (error) {
+    return { value: undefined, fault: (error as Error).message };
+  }
+}
+
+/** One operator's edit on top of another's. Each field is `mine` where that differs from `base`, and otherwise `theirs`. */
+export function merged(base: unknown, mine: unknown, theirs: unknown, shape?: Shape): unknown {
+  if (isSame(mine, base) || isSame(mine, theirs)) return theirs;
+  if (isSame(theirs, base)) return mine;
+  const branches = shape?.branches ?? [];
+  if (branches.length > 0) {
+    // The fields of two branches make no value together.
+    const shared = branchesFor(branches, mine).find((index) => branchesFor(branches, theirs).includes(index));
+    return shared === undefined ? withoutMasks(mine) : mergedParts(base, mine, theirs, branches[shared]);
+  }
+  return mergedParts(base, mine, theirs, shape);
+}
+
+function mergedParts(base: unknown, mine: unknown, theirs: unknown, shape: Shape | undefined): unknown {
+  if (isObject(mine) && isObject(theirs)) {
+    const keys = new Set([...Object.keys(theirs), ...Object.keys(mine)]);
+    const at = (key: string): unknown =>
+      merged(fieldOf(base, key), fieldOf(mine, key), fieldOf(theirs, key), shape?.fieldAt(key));
+    return Object.fromEntries([...keys].map((key) => [key, at(key)]).filter(([, value]) => value !== undefined));
+  }
+  const old = base ?? [];
+  if (!Array.isArray(old) || !keepsPlaces(mine, old) || !keepsPlaces(theirs, old)) return withoutMasks(mine);
+  const addedByThem = theirs.slice(old.length);
+  return [
+    ...old.map((item, index) => merged(item, mine[index], theirs[index], shape?.positions[index] ?? shape?.items)),
+    ...addedByThem,
+    ...mine.slice(old.length).filter((item) => !addedByThem.some((added) => isSame(added, item))),
+  ];
+}
+
+/** Whether a list has only had items edited, or added at its end. */
+function keepsPlaces(list: unknown, old: unknown[]): list is unknown[] {
+  if (!Array.isArray(list) || list.length < old.length) return false;
+  const texts = old.map((item) => writeExactly(item));
+  const known = new Set(texts);
+  const hasMovedSecrets = !isSame(
+    list,
+    replaceMasks(list, () => MASK),
+  );
+  const staysPut = (text: string, index: number): boolean => text === texts[index] || !known.has(text);
+  return !hasMovedSecrets && list.map((item) => writeExactly(item)).every(staysPut);
+}
+
+/** A mask stands for a secret by its place, where the other operator's version may hold another one, or none. */
+function withoutMasks(value: unknown): unknown {
+  return replaceMasks(value, () => undefined);
+}
+
+export function isSame(a: unknown, b: unknown): boolean {
+  if (!isObject(a) || !isObject(b)) {
+    if (!Array.isArray(a) || !Array.isArray(b)) return writeExactly(a) === writeExactly(b);
+    return a.length === b.length && a.every((item, index) => isSame(item, b[index]));
+  }
+  return [...Object.keys(a), ...Object.keys(b)].every((key) => isSame(fieldOf(a, key), fieldOf(b, key)));
 }

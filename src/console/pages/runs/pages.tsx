@@ -1,5 +1,6 @@
 import { Ban, OctagonX } from 'lucide-react';
 import type { ReactNode } from 'react';
+import { fieldOf } from '../../../common/json.ts';
 import {
   RUN_STATUSES,
   type RunDetail,
@@ -8,7 +9,6 @@ import {
   type RunPage,
 } from '../../../resources/runs.ts';
 import { path, request, withQuery } from '../../api/http.ts';
-import { fieldOf } from '../../api/json.ts';
 import { useLive, useWorkflows } from '../../api/live.ts';
 import { Json } from '../../parts/code.tsx';
 import { ChoiceFilter, SearchFilter } from '../../parts/controls.tsx';
@@ -20,6 +20,14 @@ import { Badge, Empty, Loaded, LoadedPage, Notice } from '../../parts/states.tsx
 import { type Column, Pager, Table } from '../../parts/table.tsx';
 import { RunPathCard } from '../flows/graph.tsx';
 import { Events, Failure, Timeline } from './timeline.tsx';
+
+const COLUMNS: Column<RunListing>[] = [
+  { head: 'Run', kind: 'prose', cell: ({ id, runId }) => <Link to="runs" name={id} runId={runId} isRow /> },
+  { head: 'Of', cell: (run) => flowOf(run) ?? run.workflow },
+  { head: 'Status', cell: ({ status }) => <Badge state={status} /> },
+  { head: 'Started', kind: 'number', cell: ({ startedAt }) => <Time at={startedAt} /> },
+  { head: 'Took', kind: 'number', cell: (run) => <Took {...run} /> },
+];
 
 export function RunsPage(): ReactNode {
   const { prefix, workflow, status } = useParameters();
@@ -36,14 +44,6 @@ export function RunsPage(): ReactNode {
   );
 }
 
-const COLUMNS: Column<RunListing>[] = [
-  { head: 'Run', kind: 'prose', cell: ({ id, runId }) => <Link to="runs" name={id} runId={runId} isRow /> },
-  { head: 'Of', cell: (run) => flowOf(run) ?? run.workflow },
-  { head: 'Status', cell: ({ status }) => <Badge state={status} /> },
-  { head: 'Started', kind: 'number', cell: ({ startedAt }) => <Time at={startedAt} /> },
-  { head: 'Took', kind: 'number', cell: (run) => <Took {...run} /> },
-];
-
 export function RunList({ filter }: { filter: Record<string, string | undefined> }): ReactNode {
   const { page } = useParameters();
   const empty = <Empty title="No runs to show">A run is listed a moment after it starts.</Empty>;
@@ -59,13 +59,13 @@ export function RunList({ filter }: { filter: Record<string, string | undefined>
   );
 }
 
-export function Took({ startedAt, endedAt }: RunListing): ReactNode {
+function Took({ startedAt, endedAt }: RunListing): ReactNode {
   const now = useNow();
   return duration(Math.max(0, (endedAt ? Date.parse(endedAt) : now) - Date.parse(startedAt)));
 }
 
 /** The name of the flow that a run belongs to, if any. */
-export function flowOf({ memo }: RunListing): string | undefined {
+function flowOf({ memo }: RunListing): string | undefined {
   const name = fieldOf(memo.flow, 'name');
   return typeof name === 'string' ? name : undefined;
 }

@@ -1,19 +1,22 @@
 import { type ReactNode, useState } from 'react';
+import { writeExactly } from '../../../common/exact-json.ts';
+import { MASK } from '../../../common/masking.ts';
 import type { ActivityListing } from '../../../resources/listings.ts';
-import { isMask, MASK, type ScheduleListing } from '../../../resources/schedules.ts';
+import { isMask, type ScheduleListing } from '../../../resources/schedules.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import { type ApiError, path, request, usePostOnce } from '../../api/http.ts';
-import { readJson } from '../../api/json.ts';
 import { showAt, useActivities, useCommand, useLive, useWorkflows } from '../../api/live.ts';
 import { SideBySide } from '../../parts/code.tsx';
 import { Form, Switch, TextField } from '../../parts/controls.tsx';
 import { announce } from '../../parts/dialogs.tsx';
 import { addressOf, navigate, useParameters } from '../../parts/links.tsx';
 import { Failed, Notice } from '../../parts/states.tsx';
-import { isSame } from '../../payloads/merge.ts';
 import { PayloadEditor } from '../../payloads/payload-editor.tsx';
-import { Secrecy } from '../../payloads/secrecy.ts';
+import { masked } from '../../payloads/secrecy.ts';
+import { isSame, readTyped } from '../../payloads/values.ts';
 import { changesTo, definitionOf, type Draft, draftOf, rebased, TARGET_KINDS, TIMING_KINDS } from './draft.ts';
+
+const TIME_ZONES = ['UTC', ...Intl.supportedValuesOf('timeZone').filter((zone) => zone !== 'UTC')];
 
 export function NewSchedule(): ReactNode {
   const { new: kind, target = '' } = useParameters();
@@ -22,7 +25,7 @@ export function NewSchedule(): ReactNode {
   const [paused, setPaused] = useState(false);
   const post = usePostOnce();
   const create = useCommand(
-    () => post('/v1/schedules', { body: JSON.stringify({ name, paused, ...definitionOf(draft) }) }),
+    () => post('/v1/schedules', { body: writeExactly({ name, paused, ...definitionOf(draft) }) }),
     () => show(name, 'Created'),
   );
   return (
@@ -56,7 +59,7 @@ export function ScheduleEditor({ schedule }: { schedule: ScheduleListing }): Rea
 
   /** A schedule that has all the changes already, as after a save whose answer was lost, is no conflict. */
   async function update(): Promise<void> {
-    const options = { headers: { 'if-match': `"${original.revision}"` }, body: JSON.stringify(definitionOf(changes)) };
+    const options = { headers: { 'if-match': `"${original.revision}"` }, body: writeExactly(definitionOf(changes)) };
     const address = path`/v1/schedules/${name}`;
     const saved = await request('PATCH', address, options).catch((error: ApiError) => {
       const newer = latestIn(error);
@@ -73,13 +76,11 @@ export function ScheduleEditor({ schedule }: { schedule: ScheduleListing }): Rea
     save.reset();
   }
 
-  function masked(): unknown {
+  function maskedDefinition(): unknown {
     const definition = definitionOf(draft);
-    const secrecy = Secrecy.of(schema, definition.input, changes.target ? undefined : original.input);
-    return {
-      ...definition,
-      input: secrecy.masked(definition.input, (secret) => (isMask(secret) ? MASK : `${MASK} (new)`)),
-    };
+    const stored = changes.target ? undefined : original.input;
+    const mask = (secret: unknown): string => (isMask(secret) ? MASK : `${MASK} (new)`);
+    return { ...definition, input: masked(schema, definition.input, stored, mask) };
   }
 
   return (
@@ -88,7 +89,11 @@ export function ScheduleEditor({ schedule }: { schedule: ScheduleListing }): Rea
         <DraftFields key={original.revision} draft={draft} original={base} onChange={setDraft} error={save.error} />
         {latest ? (
           <Notice tone="bad" title="The schedule has changed since you opened it, so nothing was saved">
-            <SideBySide heads={['On the host now', 'Yours']} left={definitionOf(draftOf(latest))} right={masked()} />
+            <SideBySide
+              heads={['On the host now', 'Yours']}
+              left={definitionOf(draftOf(latest))}
+              right={maskedDefinition()}
+            />
             {losesInput && (
               <p>It no longer starts {draft.target.name}, so your changes to the input do not carry over.</p>
             )}
@@ -136,8 +141,6 @@ function show(name: string, verb: string): void {
   navigate(addressOf('schedules', name), { replace: true });
 }
 
-const TIME_ZONES = ['UTC', ...Intl.supportedValuesOf('timeZone').filter((zone) => zone !== 'UTC')];
-
 interface Target {
   /** The names of all targets of its kind. */
   names: string[];
@@ -145,7 +148,7 @@ interface Target {
   isLoading: boolean;
 }
 
-export function useTarget({ kind, name }: Draft['target']): Target {
+function useTarget({ kind, name }: Draft['target']): Target {
   const workflows = useWorkflows();
   const activities = useActivities();
   const isWorkflow = kind === 'Workflow';
@@ -165,7 +168,7 @@ interface DraftFieldsProps {
   error: ApiError | null;
 }
 
-export function DraftFields({ draft, original, onChange, error }: DraftFieldsProps): ReactNode {
+function DraftFields({ draft, original, onChange, error }: DraftFieldsProps): ReactNode {
   const { target, input, timing } = draft;
   const { names, schema, isLoading } = useTarget(target);
   const isOriginal = original !== undefined && keyOf(original.target) === keyOf(target);
@@ -204,7 +207,7 @@ export function DraftFields({ draft, original, onChange, error }: DraftFieldsPro
       ) : (
         <PayloadEditor
           key={keyOf(target)}
-          stored={isOriginal ? readJson(original.input).value : undefined}
+          stored={isOriginal ? readTyped(original.input).value : undefined}
           label="Input"
           schema={schema}
           text={input}
