@@ -1,24 +1,67 @@
+import * as z from 'zod';
 import { NOTHING_HELD, type Release } from '../../../common/byte-budget.ts';
-import type { JsonObject } from '../../../common/json.ts';
+import { isObject, type JsonObject } from '../../../common/json.ts';
 import { CallError } from '../../../envelope/failure.ts';
 import { traceOf } from '../../../envelope/trace.ts';
-import { checkAudience, type Guard, guardOf, type Pass } from '../../public/auth.ts';
+import { duration, flag, schema } from '../../../plugins/descriptor/format.ts';
+import type { Schema } from '../../../schema/contract.ts';
+import { keyed } from '../../compiler/problems.ts';
+import { authFormat, checkAudience, type Guard, guardOf, type Identity } from '../../public/auth.ts';
+import { withUploads } from '../../public/file-references.ts';
 import {
   allowOrigin,
   answerPreflight,
+  type BufferedBody,
+  corsFormat,
   headerFilter,
-  type HeldBody,
+  HOST_FAULT,
   paramsReader,
+  pathFormat,
   rateLimiter,
+  rateLimitFormat,
   rawBody,
   refuse,
+  refuseUnauthorized,
+  sizeFormat,
 } from '../../public/requests.ts';
-import type { Arrival, Endpoint } from '../../public/router.ts';
+import { capturesOf, type Endpoint, type RoutedRequest } from '../../public/router.ts';
+import { eventOf, placed, TEXT, TEXT_MAP } from '../event-schema.ts';
 import type { LiveTrigger, Services, TriggerKind } from '../trigger.ts';
 import { BodyReader } from './body.ts';
 import { Exchange, Reconnection } from './exchange.ts';
-import { eventSchema, routeFormat, type RouteSettings } from './format.ts';
-import type { Part } from './part.ts';
+
+const METHODS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE', 'HEAD', 'OPTIONS', 'ANY'] as const;
+const METHOD_HINT = `must be one of ${METHODS.join(', ')}, or a list of them`;
+
+/** The longest that a timer of Node's can be set for is a little more. */
+const MAX_TIMEOUT_MS = 24 * 86_400_000;
+
+const method = z.enum([...METHODS, ...METHODS.map((name) => name.toLowerCase())], METHOD_HINT);
+
+export const routeFormat = keyed({
+  method: z
+    .union([method, z.array(method).min(1)], METHOD_HINT)
+    .prefault('ANY')
+    .transform((given) => [given].flat().map((name) => name.toUpperCase()))
+    .transform((methods) => (methods.includes('ANY') ? undefined : methods)),
+  path: pathFormat,
+  body: schema.optional().describe('A JSON Schema, or the path of one. A property with format: binary is a file.'),
+  query: schema.optional().describe('A JSON Schema for the query, or the path of one.'),
+  recorded: flag
+    .default(true)
+    .describe("With false, a run is in the host's memory, and only a failure is written down."),
+  outlivesCaller: flag.default(false).describe('The run goes on when its caller leaves, or is told 504.'),
+  timeout: duration
+    .refine((ms) => ms <= MAX_TIMEOUT_MS, 'must be at most 24d')
+    .prefault('30s')
+    .describe('How long a caller is held for the first reply.'),
+  maxBody: sizeFormat.prefault('16MB'),
+  auth: authFormat.optional().describe('Who may call: apiKey, hmac or jwt.'),
+  cors: corsFormat.optional().describe('The web pages that may call.'),
+  rateLimit: rateLimitFormat.optional(),
+}).describe('Fires on an HTTP request to the public port. A reply step answers it.');
+
+export type RouteSettings = z.output<typeof routeFormat>;
 
 export const routeTrigger: TriggerKind<RouteSettings> = {
   format: routeFormat,
@@ -26,82 +69,71 @@ export const routeTrigger: TriggerKind<RouteSettings> = {
   fixed: ['method', 'recorded', 'auth'],
   declare(settings) {
     checkAudience(settings.auth?.jwt);
-    return { event: eventSchema(settings) };
+    return { event: eventSchema(settings), needsReply: true };
   },
   claim: ({ method, path }) => (path === undefined ? undefined : { methods: method, path }),
   isRecorded: ({ recorded }) => recorded !== false,
   async prepare(trigger, services) {
-    const { auth } = trigger.settings;
-    const guard = auth && (await guardOf(auth, services.secret, services.log.child({ flow: trigger.flow })));
-    const endpoint = new RouteEndpoint(trigger, guard, services);
+    const endpoint = await endpointOf(trigger, services);
     return () => services.router.add(endpoint);
   },
 };
 
-/** A request's way to its run: origin, rate, credentials, body, and then the held caller. */
-export class RouteEndpoint implements Endpoint {
-  readonly methods: readonly string[] | undefined;
-  readonly path: string;
-  readonly preflight: Endpoint['preflight'];
-  readonly #trigger: LiveTrigger<RouteSettings>;
-  readonly #services: Services;
-  readonly #guard: Guard | undefined;
-  readonly #limit: ReturnType<typeof rateLimiter> | undefined;
-  readonly #reconnection: Reconnection | undefined;
-  readonly #body: BodyReader;
-  readonly #query: Part;
-  readonly #paramsOf: ReturnType<typeof paramsReader>;
-  readonly #visible: ReturnType<typeof headerFilter>;
+/** Checks the origin, the rate and the credentials, reads the body, and starts a run that answers through an `Exchange`. */
+async function endpointOf(
+  { flow, settings, launcher }: LiveTrigger<RouteSettings>,
+  services: Services,
+): Promise<Endpoint> {
+  const { method, path, auth, cors, rateLimit } = settings;
+  const guard = auth && (await guardOf(auth, services.secret, services.log.child({ flow })));
+  const limit = rateLimit && rateLimiter(rateLimit);
+  const reconnection = Reconnection.of(launcher.plan);
+  const bodyReader = new BodyReader(settings, services);
+  const queryDecoder = services.partOf('query', settings.query);
+  const hasLists = queryDecoder.node !== undefined;
+  const paramsOf = paramsReader(path);
+  const visible = headerFilter([guard?.header ?? '']);
 
-  constructor(trigger: LiveTrigger<RouteSettings>, guard: Guard | undefined, services: Services) {
-    const { method, path, cors, rateLimit, query } = trigger.settings;
-    this.methods = method;
-    this.path = path;
-    this.preflight = cors && ((arrival) => answerPreflight(cors, arrival));
-    this.#trigger = trigger;
-    this.#services = services;
-    this.#guard = guard;
-    this.#limit = rateLimit && rateLimiter(rateLimit);
-    this.#reconnection = Reconnection.of(trigger.launcher.plan);
-    this.#body = new BodyReader(trigger.settings, services);
-    this.#query = services.partOf('query', query);
-    this.#paramsOf = paramsReader(path);
-    this.#visible = headerFilter([guard?.header ?? '']);
+  function handle(routed: RoutedRequest): void {
+    if (cors) allowOrigin(cors, routed);
+    const refusal = limit?.(routed.request) ?? launcher.refusal();
+    if (refusal) refuse(routed.response, refusal);
+    else if (guard) admit(routed, guard).catch((error: unknown) => refuseFor(routed, error));
+    else serve(routed);
   }
 
-  handle(arrival: Arrival): void {
-    const { cors } = this.#trigger.settings;
-    if (cors) allowOrigin(cors, arrival);
-    const refusal = this.#limit?.(arrival.request) ?? this.#trigger.launcher.refusal();
-    if (refusal) refuse(arrival.response, refusal);
-    else if (this.#guard) this.#admit(arrival, this.#guard).catch((error: unknown) => this.#fail(arrival, error));
-    else this.#serve(arrival);
+  async function admit(routed: RoutedRequest, { needsBody, admit: identify }: Guard): Promise<void> {
+    const buffered = needsBody ? await rawBody(routed.request, settings.maxBody) : undefined;
+    const identity = await identify(routed.request.headers, buffered?.bytes);
+    if (identity) return serve(routed, identity, buffered);
+    buffered?.release();
+    refuseUnauthorized(routed.response);
   }
 
-  async #admit(arrival: Arrival, guard: Guard): Promise<void> {
-    const { request, response } = arrival;
-    const held = guard.needsBody ? await rawBody(request, this.#trigger.settings.maxBody) : undefined;
-    const pass = await guard.admit(request.headers, held?.bytes);
-    if (pass) return this.#serve(arrival, pass, held);
-    held?.release();
-    response.writeHead(401, { 'content-length': 0 }).end();
-  }
-
-  #serve(arrival: Arrival, pass?: Pass, held?: HeldBody): void {
-    if (this.#reconnection?.isRepeat(arrival.request)) {
-      held?.release();
-      return void arrival.response.writeHead(204, { 'cache-control': 'no-store' }).end();
+  function serve(routed: RoutedRequest, identity?: Identity, buffered?: BufferedBody): void {
+    const { request, response, segments, search } = routed;
+    if (reconnection?.isRepeat(request)) {
+      buffered?.release();
+      return void response.writeHead(204, { 'cache-control': 'no-store' }).end();
     }
     const fail = (error: unknown): void => {
-      held?.release();
-      this.#fail(arrival, error);
+      buffered?.release();
+      refuseFor(routed, error);
     };
     const read = (query: unknown): void => {
-      const event = this.#eventOf(arrival, query, pass);
-      this.#body.read(arrival.request, held, (body, release) => this.#start(arrival, event, body, release), fail);
+      const event: JsonObject = {
+        method: request.method,
+        path: segments.join('/'),
+        params: paramsOf(segments),
+        query,
+        headers: visible(request.headers),
+        body: undefined,
+      };
+      if (identity?.claims) event.claims = identity.claims;
+      bodyReader.read(request, buffered, (body, release) => start(routed, event, body, release), fail);
     };
     try {
-      const query = this.#queryOf(arrival.search);
+      const query = search === '' && !hasLists ? {} : queryDecoder.read({ as: 'query', search, hasLists });
       if (query instanceof Promise) query.then(read).catch(fail);
       else read(query);
     } catch (error) {
@@ -110,47 +142,53 @@ export class RouteEndpoint implements Endpoint {
   }
 
   /** A run in memory holds its body to its end, and a recorded one only until it has started. */
-  #start({ request, response }: Arrival, event: JsonObject, body: unknown, release: Release): void {
-    const { launcher, settings } = this.#trigger;
+  function start({ request, response }: RoutedRequest, event: JsonObject, body: unknown, release: Release): void {
     if (response.destroyed && !settings.outlivesCaller) return release();
     event.body = body;
-    const caller = new Exchange(response, settings, launcher.stream, this.#reconnection?.frameFor(request));
+    const caller = new Exchange(response, settings, launcher.stream, reconnection?.frameFor(request));
     const run = launcher.start(event, { caller, trace: traceOf(request.headers) });
-    caller.hold(run);
+    caller.attach(run);
     if (release === NOTHING_HELD) return;
     if (launcher.isRecorded) run.started.then(release, release);
     else run.watch({ onEnd: release, onLost: release });
   }
 
-  #fail({ response }: Arrival, error: unknown): void {
+  function refuseFor({ response }: RoutedRequest, error: unknown): void {
     if (error instanceof CallError) {
-      const { code, message, retryAfterMs, violations } = error;
-      return refuse(response, {
-        code,
-        message,
-        retryAfterMs,
-        violations: violations.length > 0 ? violations : undefined,
-      });
+      const { code, message, retryAfterMs } = error;
+      const violations = error.violations.length > 0 ? error.violations : undefined;
+      return refuse(response, { code, message, retryAfterMs, violations });
     }
-    this.#services.log.error({ flow: this.#trigger.flow, err: error }, 'a request failed');
-    refuse(response, { code: 'internal', message: 'the host failed to answer' });
+    services.log.error({ flow, err: error }, 'a request failed');
+    refuse(response, HOST_FAULT);
   }
 
-  #eventOf({ request, segments }: Arrival, query: unknown, pass: Pass | undefined): JsonObject {
-    const event: JsonObject = {
-      method: request.method,
-      path: segments.join('/'),
-      params: this.#paramsOf(segments),
-      query,
-      headers: this.#visible(request.headers),
-      body: undefined,
-    };
-    if (pass?.claims) event.claims = pass.claims;
-    return event;
-  }
+  return { methods: method, path, handle, preflight: cors && ((routed) => answerPreflight(cors, routed)) };
+}
 
-  #queryOf(search: string): unknown {
-    const hasLists = this.#query.node !== undefined;
-    return search === '' && !hasLists ? {} : this.#query.read({ as: 'query', search, hasLists });
-  }
+/** What a route fires with. */
+function eventSchema({ method, path, body, query, auth }: Partial<RouteSettings>): Schema {
+  const captures = path === undefined ? undefined : capturesOf(path);
+  const params = {
+    type: 'object',
+    required: captures,
+    properties: Object.fromEntries((captures ?? []).map((name) => [name, TEXT])),
+  };
+  const given = (name: string, schema: unknown): object => placed(withUploads(schema as Schema), `properties/${name}`);
+  const hasRequiredQuery = isObject(query) && Array.isArray(query.required) && query.required.length > 0;
+  const required = [
+    captures?.length ? 'params' : [],
+    body === undefined ? [] : 'body',
+    hasRequiredQuery ? 'query' : [],
+  ];
+  const properties = {
+    method: { ...TEXT, default: method?.[0] ?? 'GET' },
+    path: TEXT,
+    params: { ...(captures ? params : TEXT_MAP), default: {} },
+    query: { ...(query === undefined ? TEXT_MAP : given('query', query)), default: {} },
+    headers: TEXT_MAP,
+    body: body === undefined ? { default: {} } : given('body', body),
+    ...(auth?.jwt && { claims: { type: 'object' } }),
+  };
+  return eventOf(properties, required.flat());
 }

@@ -1,12 +1,61 @@
+import type { IncomingMessage } from 'node:http';
+import * as z from 'zod';
+import { CallError } from '../../../envelope/failure.ts';
+import { traceOf } from '../../../envelope/trace.ts';
+import { NO_BODY } from '../../../host/http/body.ts';
+import { isWebSocketRequest } from '../../../host/http/port.ts';
+import { schema, text } from '../../../plugins/descriptor/format.ts';
+import { keyed } from '../../compiler/problems.ts';
 import { checkAudience, guardOf } from '../../public/auth.ts';
+import {
+  headerFilter,
+  HOST_FAULT,
+  paramsReader,
+  pathFormat,
+  rateLimiter,
+  refuse,
+  refuseUnauthorized,
+  sizeFormat,
+  UNAVAILABLE,
+} from '../../public/requests.ts';
+import type { Endpoint, RoutedRequest } from '../../public/router.ts';
 import { eventOf, placed, TEXT, TEXT_MAP } from '../event-schema.ts';
-import type { TriggerKind } from '../trigger.ts';
-import { socketFormat, type SocketSettings } from './format.ts';
+import { routeFormat } from '../route/route.ts';
+import type { LiveTrigger, Services, TriggerKind } from '../trigger.ts';
+import { SocketConnection } from './connection.ts';
+
+const PING_MS = 30_000;
+
+/** A message of a recorded run must fit one of Temporal's payloads. */
+const MAX_RECORDED_BYTES = 1024 * 1024;
+
+const { query, recorded, auth, rateLimit, outlivesCaller, timeout } = routeFormat.shape;
+
+const socketFormat = keyed({
+  path: pathFormat,
+  message: schema
+    .optional()
+    .describe('A JSON Schema for what the client sends. With type: string, both sides send plain text.'),
+  query,
+  recorded,
+  outlivesCaller: outlivesCaller.describe('The run goes on when the connection breaks.'),
+  idleTimeout: timeout.unwrap().prefault('1h').describe('The messages end after this long without one.'),
+  maxMessage: sizeFormat.refine((bytes) => bytes > 0, 'must be more than nothing').prefault('256KB'),
+  origins: z
+    .union([z.literal('*'), z.array(text)], 'must be "*", or a list of origins')
+    .default([])
+    .describe('The web pages of other sites that may connect.'),
+  auth,
+  rateLimit,
+}).describe('One WebSocket connection is one run. A forEach over its messages hears it, and reply steps answer.');
+
+type SocketSettings = z.output<typeof socketFormat>;
 
 export const socketTrigger: TriggerKind<SocketSettings> = {
   format: socketFormat,
   schemas: ['message', 'query'],
   fixed: ['recorded', 'auth'],
+  isWebSocket: true,
   declare({ message, query, auth }) {
     checkAudience(auth?.jwt);
     const properties = {
@@ -22,10 +71,79 @@ export const socketTrigger: TriggerKind<SocketSettings> = {
   claim: ({ path }) => (path === undefined ? undefined : { methods: ['GET'], path }),
   isRecorded: ({ recorded }) => recorded !== false,
   async prepare(trigger, services) {
-    const { auth } = trigger.settings;
-    const { SocketEndpoint } = await import('./endpoint.ts');
-    const guard = auth && (await guardOf(auth, services.secret, services.log.child({ flow: trigger.flow })));
-    const endpoint = new SocketEndpoint(trigger, guard, services);
+    const endpoint = await endpointOf(trigger, services);
     return () => services.router.add(endpoint);
   },
 };
+
+/** Admits a connection and starts its run. Open connections outlive the endpoint, until the host stops. */
+async function endpointOf(
+  { flow, settings, launcher }: LiveTrigger<SocketSettings>,
+  services: Services,
+): Promise<Endpoint> {
+  const { path, auth, maxMessage, recorded, rateLimit } = settings;
+  const { WebSocketServer } = await import('ws');
+  const guard = auth && (await guardOf(auth, services.secret, services.log.child({ flow })));
+  if (recorded && maxMessage > MAX_RECORDED_BYTES) throw new Error('a maxMessage over 1MB needs recorded: false');
+  const server = new WebSocketServer({ noServer: true, clientTracking: false, maxPayload: maxMessage });
+  const messageDecoder = services.partOf('message', settings.message);
+  const queryDecoder = services.partOf('query', settings.query);
+  const limit = rateLimit && rateLimiter(rateLimit);
+  const visible = headerFilter([guard?.header ?? '', 'sec-websocket-key']);
+  const paramsOf = paramsReader(path);
+  const track = connectionTracker(services.stopping);
+
+  const accept = async ({ request, response, segments, search }: RoutedRequest): Promise<void> => {
+    const { headers, socket } = request;
+    const identity = await guard?.admit(headers, NO_BODY);
+    if (guard && !identity) return refuseUnauthorized(response);
+    const query = await queryDecoder.read({ as: 'query', search, hasLists: true });
+    if (services.stopping.aborted) return refuse(response, { ...UNAVAILABLE, code: 'stopping' });
+    const params = paramsOf(segments);
+    const event = { path: segments.join('/'), params, query, headers: visible(headers), messages: [], ...identity };
+    response.detachSocket(socket);
+    server.handleUpgrade(request, socket, NO_BODY, (client) => {
+      const caller = new SocketConnection(client, socket, settings, messageDecoder, launcher.takesMessages);
+      caller.attach(launcher.start(event, { caller, trace: traceOf(headers) }));
+      client.on('close', track(caller));
+    });
+  };
+
+  const handle = (routed: RoutedRequest): void => {
+    const { request, response } = routed;
+    if (!isWebSocketRequest(request))
+      return void response.writeHead(426, { upgrade: 'websocket', 'content-length': 0 }).end();
+    if (!allowsOrigin(settings, request))
+      return refuse(response, { code: 'forbidden', message: 'pages of this origin may not connect' });
+    const refusal = limit?.(request) ?? launcher.refusal();
+    if (refusal) return refuse(response, refusal);
+    accept(routed).catch((error: unknown) =>
+      refuse(response, error instanceof CallError ? { code: error.code, message: error.message } : HOST_FAULT),
+    );
+  };
+  return { methods: ['GET'], path, handle };
+}
+
+/** WebSockets have no CORS preflight, so a page of any site could otherwise reach a host on its reader's network. */
+function allowsOrigin({ origins }: SocketSettings, { headers: { origin, host } }: IncomingMessage): boolean {
+  return origin === undefined || origins === '*' || origins.includes(origin) || origin.split('://')[1] === host;
+}
+
+/** Pings the connections that it is given, and closes them when the host stops. Each gets a function that removes it. */
+function connectionTracker(stopping: AbortSignal): (connection: SocketConnection) => () => void {
+  const open = new Set<SocketConnection>();
+  const onStopping = (): void => open.forEach((each) => each.goAway());
+  let pinger: NodeJS.Timeout | undefined;
+  return (connection) => {
+    if (open.add(connection).size === 1) {
+      pinger = setInterval(() => open.forEach((each) => each.ping()), PING_MS);
+      stopping.addEventListener('abort', onStopping);
+    }
+    return () => {
+      open.delete(connection);
+      if (open.size > 0) return;
+      clearInterval(pinger);
+      stopping.removeEventListener('abort', onStopping);
+    };
+  };
+}
