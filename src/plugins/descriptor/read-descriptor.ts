@@ -1,39 +1,44 @@
+// Reads what a plugin declares: its descriptor file, and the result of its `describe`.
 import { statSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { Refusal, shortPath } from '../../common/problem.ts';
+import { mayLoseDigits } from '../../common/exact-json.ts';
+import { isObject } from '../../common/json.ts';
+import { problemsOf, Refusal, shortPath } from '../../common/problem.ts';
+import { parseWithDigits } from '../../schema/digits.ts';
+import type { Skipped } from '../author/context.ts';
+import { fingerprintOf } from '../build/cache.ts';
 import { DESCRIPTOR_FILES } from '../build/folders.ts';
-import type { Descriptor } from '../plugin.ts';
-import {
-  refuseRepeatedNames,
-  resolveActivities,
-  resolveHooks,
-  resolveTriggers,
-  resolveWorkflows,
-  SchemaReader,
-} from './activities.ts';
+import type { Activity, Descriptor } from '../plugin.ts';
+import { resolveSection, resolveSections, SchemaReader } from './activities.ts';
 import { checkFormat } from './check-format.ts';
 import { type Document, type FileDocument, readDocument } from './document.ts';
-import { builtInKeys, descriptorFormat } from './format.ts';
+import { builtInKeys, describedActivitiesFormat, describedFormat, descriptorFormat } from './format.ts';
 
 const MAIN_FILES = ['index.ts', 'index.mts', 'index.js', 'index.mjs', 'index.cjs'];
 const WORKFLOW_FILES = ['workflows.ts', 'workflows.mts', 'workflows.js', 'workflows.mjs', 'workflows.cjs'];
 const NO_HANDLERS = fileURLToPath(new URL('../workflow/no-handlers.js', import.meta.url));
 
+interface Described {
+  /** Each as JSON, since it may come from a helper thread. */
+  readonly activities: string[];
+  /** The fingerprints of the schema files that it names. */
+  readonly files: Record<string, string>;
+  readonly skipped: Skipped[];
+  readonly memo?: unknown;
+  readonly etag?: string;
+}
+
 /** Reads the descriptor of a plugin folder. `onRead` hears of each file that the result depends on, present or not. */
 export function readDescriptor(folder: string, onRead: (file: string) => void): Descriptor {
   const file = descriptorFile(folder, onRead);
   const document = readDocument(file);
-  const declared = checkFormat(descriptorFormat, withBuiltIn(asMeant(document), document), document);
+  const declared = checkFormat(descriptorFormat, withBuiltIn(withoutYamlQuirks(document), document), document);
   const schemas = new SchemaReader('authored', onRead);
   const prefix = declared.prefix ?? '';
   const { isolation, threads, concurrency, queue, configSchema } = declared;
-  const declaration = { file, document, schemas, prefix };
-  const activities = resolveActivities(declared.activities, declaration);
-  const workflows = resolveWorkflows(declared.workflows, declaration);
-  const hooks = resolveHooks(declared.hooks, declaration);
-  const triggers = resolveTriggers(declared.triggers, declaration);
-  refuseRepeatedNames([...activities, ...workflows, ...hooks, ...triggers]);
+  const sections = resolveSections(declared, { file, document, schemas, prefix });
+  const { activities, workflows, triggers } = sections;
   const workflowsFile = workflowsFileOf(folder, workflows.length > 0, document, onRead);
   const needsNoHandlers = workflowsFile !== undefined && activities.length + triggers.length === 0;
 
@@ -57,13 +62,37 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
       startTimeoutMs: declared.startTimeout,
       resident: declared.resident,
     },
-    activities,
-    workflows,
-    hooks,
-    triggers,
+    ...sections,
     workflowsFile,
     main: mainFile(folder, declared.main, needsNoHandlers, document, onRead),
   };
+}
+
+/**
+ * Reads the JSON of what a plugin's `describe` returned. Its schemas come from elsewhere, so they are imported, and an activity
+ * that cannot be read is skipped.
+ */
+export function readDescribed(
+  text: string,
+  { file, main, prefix }: Pick<Descriptor, 'file' | 'main' | 'prefix'>,
+): Described {
+  const files: Record<string, string> = {};
+  const onRead = (read: string): void => void (files[read] ??= fingerprintOf(read));
+  const exact = mayLoseDigits(text) ? parseWithDigits(text) : undefined;
+  const document: Document = { value: JSON.parse(text), exact, locate: () => ({ file }) };
+  const { activities: listed, ...described } = outlineOf(document, main);
+  const declaration = { file, document, schemas: new SchemaReader('imported', onRead), prefix };
+  const activities: Activity[] = [];
+  for (const [operation, activity] of Object.entries(listed)) {
+    try {
+      const checked = checkFormat(describedActivitiesFormat, { activities: { [operation]: activity } }, document);
+      activities.push(...resolveSection('activities', checked.activities, declaration));
+    } catch (error) {
+      const messages = problemsOf(error, main).map(({ message }) => message);
+      described.skipped.push({ operation, reason: messages.join('; ') });
+    }
+  }
+  return { ...described, files, activities: activities.map((activity) => JSON.stringify(activity)) };
 }
 
 function descriptorFile(folder: string, onRead: (file: string) => void): string {
@@ -118,14 +147,14 @@ function existing(folder: string, names: string[], onRead: (file: string) => voi
 }
 
 /** Undoes two habits of YAML: it reads `version: 1.10` as a number, and a key with nothing after it as null. */
-function asMeant(document: FileDocument): unknown {
+function withoutYamlQuirks(document: FileDocument): unknown {
   const value = withoutEmptyKeys(document.value);
-  if (!isMapping(value)) return value;
+  if (!isObject(value)) return value;
   for (const key of ['name', 'version']) {
     if (typeof value[key] === 'number') value[key] = document.typedAs([key]);
   }
   for (const section of ['activities', 'workflows', 'hooks', 'triggers']) {
-    if (!isMapping(value[section])) continue;
+    if (!isObject(value[section])) continue;
     const entries = Object.entries(value[section]).map(([name, operation]) => [name, withoutEmptyKeys(operation)]);
     value[section] = Object.fromEntries(entries);
   }
@@ -133,7 +162,7 @@ function asMeant(document: FileDocument): unknown {
 }
 
 function withBuiltIn(value: unknown, document: Document): unknown {
-  if (!isMapping(value) || value.uses === undefined) return value;
+  if (!isObject(value) || value.uses === undefined) return value;
   const written = Object.entries(value).filter(([, member]) => member !== undefined);
   const [clash] = written.find(([key]) => ['main', 'configSchema', 'activities'].includes(key)) ?? [];
   if (clash === undefined) return { ...builtInKeys(value.uses), ...Object.fromEntries(written) };
@@ -142,10 +171,18 @@ function withBuiltIn(value: unknown, document: Document): unknown {
 }
 
 function withoutEmptyKeys(value: unknown): unknown {
-  if (!isMapping(value)) return value ?? {};
+  if (!isObject(value)) return value ?? {};
   return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, member ?? undefined]));
 }
 
-function isMapping(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
+function outlineOf(document: Document, main: string): ReturnType<typeof describedFormat.parse> {
+  const result = describedFormat.safeParse(document.value);
+  if (result.success) return result.data;
+  const remedy = 'Return { activities }, with skipped, memo and etag beside it if you need them.';
+  throw new Refusal(
+    result.error.issues.map((issue) => {
+      const fault = issue.code === 'unrecognized_keys' ? `has the unknown key "${issue.keys[0]}"` : issue.message;
+      return { file: main, message: `In describe(): ${issue.path.join('.') || 'the result'} ${fault}`, remedy };
+    }),
+  );
 }

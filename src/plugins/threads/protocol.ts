@@ -1,12 +1,12 @@
 // What the host and a plugin's thread say to each other. All of it is plain data.
 import type { Failure, Outcome } from '../../envelope/failure.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
-import type { SpanRecord } from '../../telemetry/records.ts';
+import type { Counts, LogLevel, LogRecord, SpanRecord } from '../../telemetry/records.ts';
 import type { HandlerHookOptions } from '../author/hooks.ts';
 import type { Config } from '../config.ts';
 import type { Activity, Bundle, HookInputs } from '../plugin.ts';
 
-export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
+export type { LogLevel };
 
 /** All that a thread needs to start a plugin. */
 export interface Program {
@@ -28,7 +28,7 @@ export interface Operation extends Pick<Activity, 'name' | 'handler'> {
   readonly memo?: unknown;
 }
 
-/** The places of a version that has ended stay empty. */
+/** The entries of a version that has ended stay empty. */
 export type Operations = readonly (Operation | undefined)[];
 
 /** What a caller says about its call. A direct call with no such headers has none. */
@@ -39,7 +39,7 @@ export interface Origin {
   readonly key?: string;
   readonly metadata?: Readonly<Record<string, string>>;
   readonly trace?: TraceContext;
-  /** Set when Temporal holds the task: heartbeats matter, and the call is never refused for load. */
+  /** Set for a call that Temporal retries: heartbeats matter, and the call is never refused for load. */
   readonly durable?: boolean;
   /** JSON text. */
   readonly heartbeatDetails?: string;
@@ -108,23 +108,12 @@ export interface Fault {
   readonly stack?: string;
 }
 
-export interface LogRecord {
-  readonly level: LogLevel;
-  readonly message: string;
-  readonly fields: Readonly<Record<string, unknown>>;
-}
-
-/** News from a plugin that belongs to no call. */
+/** What a plugin reports outside the result of any call. */
 export type Report =
   | { readonly type: 'relearn' }
   | { readonly type: 'log'; readonly record: LogRecord }
   | { readonly type: 'span'; readonly span: SpanRecord }
   | { readonly type: 'dropped'; readonly activity: string; readonly role: 'input' | 'output'; readonly paths: Counts };
-
-export type Counts = ReadonlyMap<string, number>;
-
-/** Stands for the dropped fields whose paths a report has no room for. */
-export const OTHER_PATHS = '*';
 
 export type FromThread =
   | Report
@@ -138,5 +127,5 @@ export type FromThread =
   | { readonly type: 'pong' }
   | { readonly type: 'fault'; readonly fault: Fault };
 
-/** Says only that the board holds outputs. */
-export const DOORBELL = 0;
+/** Sent by a thread in place of a `FromThread`, to say that its `SharedChannel` holds outputs. */
+export const OUTPUTS_READY = 0;
