@@ -30,3 +30,11 @@ export const MAX_SUBSCHEMAS = 50_000;
 
 /** Combinations of untagged branches that are told apart at one position. Beyond it, their names are pooled. */
 export const MAX_ALTERNATIVES = 512;
+
+/**
+ * The `resourceLimits` of a thread that runs a plugin's code. The young generation is as on Node 20: with Node 24's
+ * larger one, a thread that runs out of heap aborts the whole process.
+ */
+export function heapLimits(heapMb: number): { maxOldGenerationSizeMb: number; maxYoungGenerationSizeMb: number } {
+  return { maxOldGenerationSizeMb: heapMb, maxYoungGenerationSizeMb: 48 };
+}

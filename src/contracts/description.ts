@@ -42,7 +42,8 @@ interface CacheEntry {
   readonly format: number;
   /** Identifies the code and config that the description was taken with. */
   readonly basis: string;
-  readonly described: DescribeResult;
+  /** The key is part of the stored format. */
+  readonly lesson: DescribeResult;
 }
 
 /** Runs `describe`, and reads no schema if it says what it said in `last`. Rejects with a `Refusal`. */
@@ -106,17 +107,17 @@ export class DescriptionCache {
   }
 
   get learned(): Learned | undefined {
-    return this.#entry?.described.learned;
+    return this.#entry?.lesson.learned;
   }
 
   /** The cached description, unless the plugin's code or config has changed since. */
   get repeatable(): DescribeResult | undefined {
-    return this.#entry?.basis === this.#basis ? this.#entry.described : undefined;
+    return this.#entry?.basis === this.#basis ? this.#entry.lesson : undefined;
   }
 
   async keep(described: DescribeResult): Promise<void> {
     if (described === this.repeatable) return;
-    const entry = { format: FORMAT, basis: this.#basis, described };
+    const entry = { format: FORMAT, basis: this.#basis, lesson: described };
     this.#entry = entry;
     this.#entries.write(this.#key, entry, await jsonInTurns(entry));
   }

@@ -89,7 +89,8 @@ export async function listenGrpc(parts: GrpcParts, { host, port, secrets }: Grpc
   return {
     port: (server.address() as AddressInfo).port,
     async close() {
-      const closed = once(server.close(), 'close');
+      const closed = once(server, 'close');
+      server.close();
       for (const session of sessions) session.close();
       await within(LINGER_MS, closed);
       for (const session of sessions) session.destroy();

@@ -1,9 +1,10 @@
 import { fileURLToPath } from 'node:url';
 import { MessageChannel, type MessagePort, receiveMessageOnPort } from 'node:worker_threads';
 import { Piscina } from 'piscina';
+import { heapLimits } from '../../common/limits.ts';
 import type { ThreadData } from './inside/main.ts';
 import type { PoolOptions } from './pool.ts';
-import { OUTPUTS_READY, type Fault, type FromThread, type ToThread } from './protocol.ts';
+import { type Fault, type FromThread, OUTPUTS_READY, type ToThread } from './protocol.ts';
 import { SharedChannel } from './shared-channel.ts';
 
 const ENTRY = fileURLToPath(new URL('./inside/main.js', import.meta.url));
@@ -48,7 +49,7 @@ export class WorkerThread {
       recordTiming: false,
       env,
       execArgv: [],
-      resourceLimits: { maxOldGenerationSizeMb: heapMb },
+      resourceLimits: heapLimits(heapMb),
     });
     piscina.on('error', (error: unknown) => this.kill(faultOf(error, heapMb)));
 
