@@ -1,10 +1,9 @@
 // Builds what Temporal's worker takes as a workflow bundle. The SDK's own bundler runs webpack on the main thread for
-// seconds, which a host that reloads while it serves cannot afford. The worker needs little of a bundle: a first line
-// with the SDK's version, the global `__TEMPORAL__`, and a source map.
+// seconds, which a host that reloads while it serves cannot afford.
 //
 // Modules are evaluated once for a thread, not once for a run, so they must keep no run's state.
-import { createRequire } from 'node:module';
 import { build, type Plugin } from 'esbuild';
+import { bundleFormat } from './sdk-internals.ts';
 import { DATA_CONVERTER } from './server.ts';
 
 export interface SandboxSource {
@@ -19,31 +18,24 @@ export interface SandboxSource {
   readonly modules?: Readonly<Record<string, string>>;
 }
 
-const require = createRequire(import.meta.url);
-
 export async function sandboxBundle({ workflows, passThrough, modules = {} }: SandboxSource): Promise<string> {
-  const { version: sdkVersion } = require('@temporalio/worker/package.json') as { version: string };
-  const inMemory = {
-    ...modules,
-    __temporal_custom_failure_converter: '',
-    __temporal_custom_payload_converter: `export * from ${JSON.stringify(passThrough ? DATA_CONVERTER.payloadConverterPath : workflows)};`,
-  };
+  const format = bundleFormat(workflows, passThrough ? DATA_CONVERTER.payloadConverterPath : workflows);
   const { outputFiles } = await build({
-    stdin: { contents: entryOf(workflows), resolveDir: import.meta.dirname },
+    stdin: { contents: format.entry, resolveDir: import.meta.dirname },
     // Paths in the source map are relative to the bundle, so at the root they are whole.
     outfile: '/workflows.js',
     sourceRoot: '/',
     write: false,
     bundle: true,
     format: 'iife',
-    globalName: '__TEMPORAL__',
+    globalName: format.globalName,
     platform: 'browser',
     target: `node${process.versions.node}`,
     define: { global: 'globalThis' },
     sourcemap: 'external',
     sourcesContent: false,
-    banner: { js: `/* @temporalio/workflow-bundle ${JSON.stringify({ sdkVersion })} */` },
-    plugins: [modulesInMemory(inMemory)],
+    banner: { js: format.firstLine },
+    plugins: [modulesInMemory({ ...modules, ...format.modules })],
     logLevel: 'silent',
   });
   const [map, code] = ['.map', '.js'].map(
@@ -51,16 +43,6 @@ export async function sandboxBundle({ workflows, passThrough, modules = {} }: Sa
   );
   const named = JSON.stringify({ ...(JSON.parse(map ?? '') as object), file: 'riser-workflows.js' });
   return `${code}\n//# sourceMappingURL=data:application/json;base64,${Buffer.from(named).toString('base64')}`;
-}
-
-function entryOf(workflows: string): string {
-  return `
-    export const api = require('@temporalio/workflow/internal/worker-interface');
-    require('@temporalio/workflow/internal/global-overrides').overrideGlobals();
-    const load = () => require(${JSON.stringify(workflows)});
-    export const preloadModules = load;
-    export const importWorkflows = () => load().workflowsOfRun?.() ?? load();
-    export const importInterceptors = () => [load()];`;
 }
 
 function modulesInMemory(modules: Readonly<Record<string, string>>): Plugin {

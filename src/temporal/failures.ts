@@ -1,11 +1,11 @@
+// Converts between Riser's `Failure` and Temporal's `ApplicationFailure`.
 import type { ApplicationFailure, Duration, Payload, RetryPolicy } from '@temporalio/common';
 import { msToNumber } from '@temporalio/common/time';
 import { type ApplicationError, type Failure, type FailureCode, FAILURES, isFailureCode } from '../envelope/failure.ts';
 import { plainPayload, plainText } from '../envelope/payloads.ts';
 import { common } from './sdk.ts';
 
-/** The attempt that failed. */
-export interface FailedAttempt {
+interface FailedAttempt {
   readonly service: string;
   readonly activity: string;
   readonly attempt: number;
@@ -27,7 +27,7 @@ const HOST_TYPES: Partial<Record<FailureCode, string>> = {
  * message of a chain. Its one detail carries the code and the violations to callers that know Riser.
  */
 export function toTemporalFailure(failure: Failure, attempt: FailedAttempt): ApplicationFailure {
-  const error = failure.application ? revive(failure.application) : describe(failure, attempt);
+  const error = failure.application ? fromApplicationError(failure.application) : fromHostFailure(failure, attempt);
   error.stack = failure.stack ?? '';
   return error;
 }
@@ -39,7 +39,7 @@ export function fromTemporalFailure(error: ApplicationFailure): Failure {
   return { code: isFailureCode(code) ? code : fallback, message: error.message, violations };
 }
 
-function describe(failure: Failure, attempt: FailedAttempt): ApplicationFailure {
+function fromHostFailure(failure: Failure, attempt: FailedAttempt): ApplicationFailure {
   const { code, violations, retryAfterMs } = failure;
   // Another host on the queue may have an activity that this one lacks.
   const retryable = FAILURES[code].retryable || code === 'unknown-activity';
@@ -60,12 +60,12 @@ function backoffMs({ attempt, retryPolicy = {} }: FailedAttempt): number {
   return Math.min(initial * (retryPolicy.backoffCoefficient ?? 2) ** (attempt - 1), maximum);
 }
 
-function revive({ details, cause, nextRetryDelay, ...fields }: ApplicationError): ApplicationFailure {
+function fromApplicationError({ details, cause, nextRetryDelay, ...fields }: ApplicationError): ApplicationFailure {
   const error = common.ApplicationFailure.create({
     ...fields,
     nextRetryDelay: nextRetryDelay as Duration | undefined,
     details: details?.map((detail) => plainPayload(JSON.stringify(detail))),
-    cause: cause && revive(cause),
+    cause: cause && fromApplicationError(cause),
   });
   error.stack = '';
   return error;

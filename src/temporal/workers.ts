@@ -1,3 +1,4 @@
+// Starts, replaces and stops the host's Temporal workers, and sends the SDK's log to the host's.
 import {
   type Logger as SdkLogger,
   type LogLevel,
@@ -8,12 +9,16 @@ import {
   type WorkerOptions,
 } from '@temporalio/worker';
 import { type Logger, writePluginLog } from '../telemetry/log.ts';
+import { NO_TIME_LIMIT } from './sdk-internals.ts';
 import { reasonOf, type TemporalServer } from './server.ts';
+import { type Crash, HeldWorkflows, WorkflowProcess } from './workflow-process.ts';
 
-export type OwnWorkerOptions = Omit<WorkerOptions, 'connection' | 'namespace' | 'identity' | 'dataConverter'>;
+type OwnWorkerOptions = Omit<WorkerOptions, 'connection' | 'namespace' | 'identity' | 'dataConverter'>;
 
-/** Cutting a workflow's script off can end the whole process (see time-checks.ts), so the SDK must never do it. */
-export const NO_SCRIPT_LIMIT: object = { isolateExecutionTimeout: 2 ** 32 - 1 };
+export interface SideWorkerOptions extends OwnWorkerOptions {
+  /** Runs the workflow code in a `WorkflowProcess`, as any code that is not Riser's own must be. */
+  readonly inChildProcess?: boolean;
+}
 
 /** A cancellation arrives in the answer to a heartbeat, and a retry resumes from one, so none is held back for long. */
 export const HEARTBEAT_THROTTLE_MS = { usual: 1000, longest: 2000 } as const;
@@ -26,41 +31,53 @@ export interface RunningWorker {
   stop(): void;
 }
 
+/** One start of a side worker. A restart gets a new object with the same fields. */
+interface Wanted {
+  readonly options: SideWorkerOptions;
+  readonly held: HeldWorkflows;
+}
+
+interface Running extends RunningWorker {
+  readonly wanted: Wanted;
+}
+
+/** The SDK has one log for a process, which may hold several hosts. */
+const logOfService = new Map<unknown, Logger>();
+
 /** Each worker has a connection of its own, since the SDK allows a connection one worker of a kind for a queue. */
-export async function startWorker(server: TemporalServer, options: OwnWorkerOptions): Promise<RunningWorker> {
+export async function startWorker(
+  server: TemporalServer,
+  options: OwnWorkerOptions,
+  child?: WorkflowProcess,
+): Promise<RunningWorker> {
   const connection = await NativeConnection.connect(server.connectionOptions);
+  const release = (): Promise<unknown> => Promise.all([connection.close(), child?.close()]);
   try {
-    const worker = await Worker.create({
+    const worker = await (child?.Worker ?? Worker).create({
       defaultHeartbeatThrottleInterval: HEARTBEAT_THROTTLE_MS.usual,
       maxHeartbeatThrottleInterval: HEARTBEAT_THROTTLE_MS.longest,
       ...options,
-      ...NO_SCRIPT_LIMIT,
+      ...(child ? { debugMode: false } : NO_TIME_LIMIT),
       ...server.workerOptions,
       connection,
     });
     return {
-      stopped: worker.run().finally(() => connection.close()),
+      stopped: worker.run().finally(release),
       stop() {
         if (worker.getState() === 'RUNNING') worker.shutdown();
       },
     };
   } catch (error) {
-    await connection.close();
+    await release();
     throw error;
   }
-}
-
-export type SideWorkerOptions = OwnWorkerOptions;
-
-interface Running extends RunningWorker {
-  readonly options: SideWorkerOptions;
 }
 
 /** The workers that parts of a host run beside its activity worker, by name. A new version polls before the old stops. */
 export class SideWorkers {
   readonly #server: TemporalServer;
   readonly #log: Logger;
-  readonly #wanted = new Map<string, SideWorkerOptions>();
+  readonly #wanted = new Map<string, Wanted>();
   readonly #running = new Map<string, Running>();
   #state: 'waiting' | 'connected' | 'stopped' = 'waiting';
   #work: Promise<void> = Promise.resolve();
@@ -72,12 +89,12 @@ export class SideWorkers {
 
   /** Adds, replaces or removes a worker. While Temporal is connected, it resolves once the change has taken effect. */
   set(name: string, options: SideWorkerOptions | undefined): Promise<void> {
-    if (options) this.#wanted.set(name, options);
+    if (options) this.#wanted.set(name, { options, held: new HeldWorkflows() });
     else this.#wanted.delete(name);
     return this.#reconcile();
   }
 
-  /** Temporal answers: starts the workers that are missing, those that have failed included. */
+  /** Call it whenever Temporal is known to be reachable. It starts the workers that are missing or have failed. */
   keepUp(): Promise<void> {
     if (this.#state === 'waiting') this.#state = 'connected';
     return this.#reconcile();
@@ -97,23 +114,37 @@ export class SideWorkers {
   }
 
   async #align(name: string): Promise<void> {
-    const options = this.#state === 'connected' ? this.#wanted.get(name) : undefined;
+    const wanted = this.#state === 'connected' ? this.#wanted.get(name) : undefined;
     const old = this.#running.get(name);
-    if (options === old?.options) return;
-    if (options) this.#running.set(name, await this.#start(name, options));
+    if (wanted === old?.wanted) return;
+    if (wanted) this.#running.set(name, await this.#start(name, wanted));
     else this.#running.delete(name);
     old?.stop();
     await old?.stopped;
   }
 
-  async #start(name: string, options: SideWorkerOptions): Promise<Running> {
-    const worker = await startWorker(this.#server, options);
+  async #start(name: string, wanted: Wanted): Promise<Running> {
+    const { inChildProcess, ...options } = wanted.options;
+    const child = inChildProcess ? new WorkflowProcess(wanted.held) : undefined;
+    const worker = await startWorker(this.#server, options, child);
+    void child?.crashed.then((crash) => {
+      worker.stop();
+      this.#restart(name, wanted, crash);
+    });
     const stopped = worker.stopped
       .catch((error: unknown) => this.#failed(name, error))
       .then(() => {
-        if (this.#running.get(name)?.options === options) this.#running.delete(name);
+        if (this.#running.get(name)?.wanted === wanted) this.#running.delete(name);
       });
-    return { ...worker, options, stopped };
+    return { ...worker, wanted, stopped };
+  }
+
+  #restart(name: string, wanted: Wanted, { message, workflow, stderr }: Crash): void {
+    this.#log.error({ workflow }, '%s; the process is ended, and other runs go on in a new one', message);
+    if (stderr) this.#log.debug({ stderr }, 'the last output of the workflow process');
+    if (this.#wanted.get(name) !== wanted) return;
+    this.#wanted.set(name, { ...wanted });
+    void this.#reconcile();
   }
 
   #failed(name: string, error: unknown): void {
@@ -126,11 +157,8 @@ export class SideWorkers {
   }
 }
 
-/** The SDK has one log for a process, which may hold several hosts. */
-const logOfService = new Map<unknown, Logger>();
-
 /**
- * Sends the SDK's log to the host's and keeps its hands off signals. The host reports failed attempts and lost
+ * Sends the SDK's log to the host's, and stops it from handling signals. The host reports failed attempts and lost
  * connections itself, so only the SDK's errors show by default. A program that has set up the SDK already keeps its own.
  */
 export function installRuntime(log: Logger, service: string): void {

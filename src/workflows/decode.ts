@@ -1,21 +1,21 @@
-// The payloads of workflows and hooks are decoded in threads of their own. The main thread must stay free, and a plugin's
+// The payloads of workflows and hooks are decoded in helper threads. The main thread must stay free, and a plugin's
 // threads may all be taken by handlers that wait for the very workflow or hook in question.
 import { HelperDeadline, helperFor, poolForBytes } from '../common/helper-threads.ts';
 import type { Outcome } from '../envelope/failure.ts';
 import { type Contract, type Role, roleOf } from '../schema/contract.ts';
 import type * as Thread from './decoding-thread.ts';
-import type { Decoded, Reading } from './decoding-thread.ts';
+import type { Decoded, DecoderSpec } from './decoding-thread.ts';
 
 const inThread = helperFor<typeof Thread>(new URL('./decoding-thread.js', import.meta.url));
 
-/** A payload as its contract reads it: pruned, checked and filled. A raw one keeps integers of any size. */
+/** Drops a payload's unknown fields, validates it and fills in defaults. Under a `raw` contract, integers may have any size. */
 export async function decode(contract: Contract, part: Role, payload: Uint8Array, critical?: string): Promise<Outcome> {
   const { relay, raw } = contract;
-  const reading: Reading = { schema: contract[part], role: roleOf(contract, part), relay, widensIntegers: raw };
+  const spec: DecoderSpec = { schema: contract[part], role: roleOf(contract, part), relay, widensIntegers: raw };
   let decoded: Decoded;
   try {
     // A copy, since a view would take the whole of its buffer along.
-    const task = { reading: JSON.stringify(reading), payload: new Uint8Array(payload), critical };
+    const task = { spec: JSON.stringify(spec), payload: new Uint8Array(payload), critical };
     decoded = await inThread(poolForBytes(payload.length), 'decode', task);
   } catch (error) {
     if (!(error instanceof HelperDeadline)) throw error;

@@ -1,18 +1,19 @@
+// The helper thread's side of decode.ts.
 import { writeExactly } from '../common/exact-json.ts';
 import type { Failure } from '../envelope/failure.ts';
 import { firstNotUnderstood, textOf } from '../plugins/threads/inside/codec.ts';
 import { DecodeError, type Role, type Schema, type Violation } from '../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../schema/decoder.ts';
 
-export interface DecodingTask {
-  /** The JSON text of a `Reading`, which is also the key of its decoder. */
-  readonly reading: string;
+interface DecodingTask {
+  /** The JSON text of a `DecoderSpec`, which is also the key of its decoder. */
+  readonly spec: string;
   readonly payload: Uint8Array;
   /** Comma-separated JSON Pointers of fields that must not be dropped. */
   readonly critical?: string;
 }
 
-export interface Reading {
+export interface DecoderSpec {
   readonly schema: Schema | undefined;
   readonly role: Role;
   readonly relay: boolean;
@@ -24,15 +25,10 @@ export type Decoded =
 
 const MAX_DECODERS = 1000;
 
-interface Reader {
-  readonly decoder: Decoder;
-  readonly role: Role;
-}
+const decoders = new Map<string, { decoder: Decoder; role: Role }>();
 
-const readers = new Map<string, Reader>();
-
-export function decode({ reading, payload, critical }: DecodingTask): Decoded {
-  const { decoder, role } = readerOf(reading);
+export function decode({ spec, payload, critical }: DecodingTask): Decoded {
+  const { decoder, role } = decoderOf(spec);
   try {
     const text = textOf(payload);
     const unknown = critical && firstNotUnderstood(decoder, critical, text);
@@ -46,12 +42,12 @@ export function decode({ reading, payload, critical }: DecodingTask): Decoded {
   }
 }
 
-function readerOf(reading: string): Reader {
-  let reader = readers.get(reading);
-  if (!reader) {
-    const { schema, ...options } = JSON.parse(reading) as Reading;
-    if (readers.size >= MAX_DECODERS) readers.clear();
-    readers.set(reading, (reader = { decoder: compileDecoder(schema, options), role: options.role }));
+function decoderOf(spec: string): { decoder: Decoder; role: Role } {
+  let entry = decoders.get(spec);
+  if (!entry) {
+    const { schema, ...options } = JSON.parse(spec) as DecoderSpec;
+    if (decoders.size >= MAX_DECODERS) decoders.clear();
+    decoders.set(spec, (entry = { decoder: compileDecoder(schema, options), role: options.role }));
   }
-  return reader;
+  return entry;
 }

@@ -1,3 +1,4 @@
+// Puts the workflow code of all of a host's plugins into one bundle, with the `Catalog` that the code reads.
 import { fileURLToPath } from 'node:url';
 import type { Registry } from '../host/registry.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
@@ -14,7 +15,7 @@ export interface WorkflowPlugin {
 }
 
 /** What a bundle is made of, and a key that changes whenever any of it does. */
-export interface BundlePlan {
+interface BundlePlan {
   readonly key: string;
   readonly plugins: readonly WorkflowPlugin[];
   readonly catalog: Catalog;
@@ -65,7 +66,10 @@ export function planBundle(
   return { key: fingerprintOfBytes(JSON.stringify([BUILDER, catalog, plugins])), plugins, catalog };
 }
 
-/** Whether a callee is a workflow decides which command a run sends, so it must hold while that plugin is refused. */
+/**
+ * Whether a callee is a workflow decides which command a run sends, and a replay must send the same one. So that is taken
+ * from `history` for a plugin that is not loaded.
+ */
 function calleesOf(
   plugins: readonly WorkflowPlugin[],
   { entries, history }: Pick<Registry, 'entries' | 'history'>,

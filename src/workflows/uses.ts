@@ -1,3 +1,4 @@
+// Finds and describes the schedules and open runs that still need a workflow type.
 import pLimit from 'p-limit';
 import type { WorkflowUses } from '../resources/runs.ts';
 import { openRunsOf, READS_AT_ONCE } from '../temporal/open-runs.ts';
@@ -7,7 +8,7 @@ import type { TemporalServer } from '../temporal/server.ts';
 export const NAMES_SHOWN = 5;
 
 export interface Uses extends WorkflowUses {
-  /** The active ones. */
+  /** The names of the active flows that call it. */
   flows?: string[];
 }
 

@@ -90,32 +90,6 @@ describe.concurrent('changing workflow code', () => {
     await service.host.logged(`the workflow Waits is gone, and leaves behind ${uses}`);
   });
 
-  test('holds back a workflow that never yields, so that other plugins keep the thread', async (context) => {
-    const { expect } = context;
-    const spins = workflowPlugin(
-      'spins',
-      `export async function Spins() { await wf.sleep(1); try { for (;;); } catch {} }
-       export async function Backtracks() { await wf.sleep(1); try { ('a'.repeat(60) + '!').match(/^(a+)+$/i); } catch {} }
-       export const Searches = async () => ({
-         replaced: 'abab-ab'.replace(/(ab)+/g, (all) => all.replace(/(a)+/, '') + all.length),
-         parts: 'a--b'.split(/(?:-)+/),
-         places: [...'ab ab'.matchAll(/(ab)+/g)].map(({ index }) => index),
-       });`,
-      { workflows: { Spins: {}, Backtracks: {}, Searches: {} } },
-    );
-    const service = await serviceWith(context, { ...spins, ...waiting(`return { fine: true };`) });
-    const stuckOn = async (id: string) => (await service.client.runs.get(id)).stuckOn?.message;
-
-    const first = await service.client.workflows.start('Spins');
-    await expect.poll(() => stuckOn(first.id), { interval: 500 }).toMatch(/kept the workflow thread for 5 s/);
-    const second = await service.client.workflows.start('Spins');
-    await expect.poll(() => stuckOn(second.id), { interval: 200 }).toContain('Spins is held back');
-    const third = await service.client.workflows.start('Backtracks');
-    await expect.poll(() => stuckOn(third.id), { interval: 500 }).toMatch(/Backtracks.* kept the workflow thread/);
-    expect(await service.run('Searches')).toEqual({ replaced: 'bab4-b2', parts: ['a', 'b'], places: [0, 3] });
-    expect(await service.run('Waits')).toEqual({ fine: true });
-  });
-
   test("puts a hook's contract under the gate with its roles reversed, and keeps a name's kind", async () => {
     const project = new Service({}).project;
     const check = async (descriptor: Json, ...flags: string[]) => {

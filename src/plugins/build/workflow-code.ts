@@ -1,19 +1,25 @@
-import { once } from 'node:events';
+// Compiles a plugin's workflows, refusing imports that are not deterministic, and checks that the result loads.
 import { createRequire, isBuiltin } from 'node:module';
 import { Worker } from 'node:worker_threads';
 import type { Plugin } from 'esbuild';
 import { likelyMeant } from '../../common/nearest.ts';
 import { placeIn, type Problem, Refusal, shortPath } from '../../common/problem.ts';
+import { sandboxShimOf, TIME_LIMIT_MS } from '../../temporal/sdk-internals.ts';
 import type { Bundle, Descriptor, WorkflowCode } from '../plugin.ts';
-import { SUPPLIED_MODULES } from '../workflow/supplied-modules.ts';
+import type { SuppliedModule } from '../workflow/plugin-code.ts';
 import { compile } from './bundle.ts';
-import { CHECK, withTimeChecks } from './time-checks.ts';
-import type { Trial, TrialPlan } from './workflow-trial.ts';
+import type { Trial } from './workflow-trial.ts';
 
-/** Every run evaluates the code anew, within the time that the SDK gives workflow code to yield. */
-const EVALUATION_MS = 5000;
+/** Left out of a plugin's bundle, since the sandbox supplies them. */
+const SUPPLIED: readonly SuppliedModule[] = ['riser-host/workflow', '@temporalio/workflow', '@temporalio/common'];
+/** Bundled from Riser's own install, so that a plugin need not install them. */
+const FROM_HOST = /^(?:riser-host\/plugin$|@temporalio\/(?:workflow|common)\/)/;
+const NOT_FOR_WORKFLOWS =
+  /^(?:@temporalio\/(?:activity|client|worker|testing|core-bridge|envconfig)(?:\/|$)|riser-host(?:\/client|\/testing)?$)/;
 
-/** Compiles a plugin's workflows, and proves in a thread that their code loads and has what the descriptor declares. */
+const require = createRequire(import.meta.url);
+
+/** Refuses code that does not load, or that lacks a workflow which the descriptor declares. */
 export async function buildWorkflowCode(
   file: string,
   descriptor: Descriptor,
@@ -21,7 +27,7 @@ export async function buildWorkflowCode(
   onRead: (file: string) => void,
 ): Promise<WorkflowCode> {
   const bundle = await workflowBundle(file, folder, onRead);
-  const trial = await tryOut({ bundle, timeoutMs: EVALUATION_MS }, descriptor.bounds.memoryBytes);
+  const trial = await tryOut(bundle, descriptor.bounds.memoryBytes);
   if ('fault' in trial) {
     const { message, stack } = trial.fault;
     const remedy = 'The top of the file runs at the start of every run: keep it to definitions, and use no Node API.';
@@ -34,22 +40,26 @@ export async function buildWorkflowCode(
   return { bundle, exports: trial.exports };
 }
 
-async function tryOut(plan: TrialPlan, memoryBytes: number): Promise<Trial> {
+/** Every run evaluates the code anew, so it gets the time that a run has to yield in. */
+async function tryOut(bundle: Bundle, memoryBytes: number): Promise<Trial> {
   const thread = new Worker(new URL('./workflow-trial.js', import.meta.url), {
-    workerData: plan,
+    workerData: bundle,
     env: {},
     execArgv: [],
     resourceLimits: { maxOldGenerationSizeMb: memoryBytes / 2 ** 20 },
   });
-  try {
-    const [trial] = (await once(thread, 'message')) as [Trial];
-    return trial;
-  } catch (error) {
-    return { fault: error as Error };
-  } finally {
-    // A promise that the code left rejected ends the thread after its answer.
-    await thread.on('error', () => {}).terminate();
-  }
+  const timedOut = { fault: { message: `Script execution timed out after ${TIME_LIMIT_MS}ms` } };
+  let timer: NodeJS.Timeout | undefined;
+  const trial = await new Promise<Trial>((resolve) => {
+    thread.on('error', (fault) => resolve({ fault }));
+    thread.on('message', (message: Trial | 'evaluating') => {
+      if (message === 'evaluating') timer = setTimeout(() => setImmediate(resolve, timedOut), TIME_LIMIT_MS);
+      else resolve(message);
+    });
+  });
+  clearTimeout(timer);
+  await thread.terminate();
+  return trial;
 }
 
 function missingExports({ workflows }: Descriptor, exports: string[], file: string): Problem[] {
@@ -68,28 +78,19 @@ function missingExports({ workflows }: Descriptor, exports: string[], file: stri
     });
 }
 
-/** Temporal's sandbox has stand-ins for these three of Node's modules. */
-const STAND_INS = /^(?:node:)?(assert|url|util)$/;
-const OUTSIDE_ONLY =
-  /^(?:@temporalio\/(?:activity|client|worker|testing|core-bridge|envconfig)(?:\/|$)|riser-host(?:\/client|\/testing)?$)/;
-const LENT = /^(?:riser-host\/plugin$|@temporalio\/(?:workflow|common)\/)/;
-
-const require = createRequire(import.meta.url);
-
 /** Compiles workflow code, with all the packages that it imports, into an expression of the type `PluginCode`. */
-export async function workflowBundle(file: string, folder: string, onRead: (file: string) => void): Promise<Bundle> {
-  const { code, sourceMap } = await compile(folder, onRead, {
+export function workflowBundle(file: string, folder: string, onRead: (file: string) => void): Promise<Bundle> {
+  return compile(folder, onRead, {
     entryPoints: [file],
     format: 'cjs',
     platform: 'browser',
     // A package's browser build may stub out the very modules that have to be refused.
     mainFields: ['module', 'main'],
     define: { global: 'globalThis' },
-    banner: { js: `(function (module, require, console, ${CHECK}) { "use strict";` },
+    banner: { js: '(function (module, require, console) { "use strict";' },
     footer: { js: '})' },
     plugins: [deterministicImports(onRead)],
   });
-  return { code: withTimeChecks(code), sourceMap };
 }
 
 function deterministicImports(onRead: (file: string) => void): Plugin {
@@ -97,11 +98,11 @@ function deterministicImports(onRead: (file: string) => void): Plugin {
     name: 'deterministic-imports',
     setup(bundler) {
       bundler.onResolve({ filter: /^[^./]/ }, ({ path }) => {
-        if (SUPPLIED_MODULES.some((name) => name === path)) return { path, external: true };
-        if (LENT.test(path)) return { path: require.resolve(path) };
-        const [, standIn] = STAND_INS.exec(path) ?? [];
-        if (standIn) return { path: require.resolve(`@temporalio/worker/lib/workflow/module-overrides/${standIn}`) };
-        if (!isBuiltin(path) && !OUTSIDE_ONLY.test(path)) return undefined;
+        if (SUPPLIED.some((name) => name === path)) return { path, external: true };
+        if (FROM_HOST.test(path)) return { path: require.resolve(path) };
+        const shim = sandboxShimOf(path);
+        if (shim) return { path: shim };
+        if (!isBuiltin(path) && !NOT_FOR_WORKFLOWS.test(path)) return undefined;
         const text = `Workflow code imports "${path}", which is not deterministic`;
         const detail = 'Move what uses it into an activity. To use only types from a file, write "import type".';
         return { errors: [{ text, detail }] };

@@ -1,4 +1,5 @@
 // The program of a thread that evaluates a plugin's workflow code once, among the globals of Temporal's sandbox.
+// It has no time limit of its own: workflow-code.ts terminates the thread.
 import assert from 'node:assert';
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { createContext, runInContext } from 'node:vm';
@@ -7,11 +8,6 @@ import type { Bundle } from '../plugin.ts';
 import { BUNDLE_NAME, faultOf, mapStackTraces } from '../threads/inside/thrown.ts';
 import type { Fault } from '../threads/protocol.ts';
 import { evaluate, type PluginCode } from '../workflow/plugin-code.ts';
-
-export interface TrialPlan {
-  readonly bundle: Bundle;
-  readonly timeoutMs: number;
-}
 
 export type Trial = { readonly exports: string[] } | { readonly fault: Fault };
 
@@ -28,17 +24,19 @@ const GLOBALS = {
 };
 const SILENT = new Proxy({}, { get: () => () => {} });
 
-function tryOut({ bundle, timeoutMs }: TrialPlan): Trial {
+function tryOut(bundle: Bundle): Trial {
   mapStackTraces(bundle.sourceMap);
   const context = createContext(GLOBALS, { microtaskMode: 'afterEvaluate' });
   try {
     const code = runInContext(bundle.code, context, { filename: BUNDLE_NAME }) as PluginCode;
-    const timed = Object.assign(context, { trial: () => [...evaluate(code, SILENT, () => {}).keys()] });
-    return { exports: runInContext('trial()', timed, { timeout: timeoutMs, displayErrors: false }) as string[] };
+    // Called as a script, so that the promises that the code makes are run before it returns.
+    context.trial = () => [...evaluate(code, SILENT).keys()];
+    return { exports: runInContext('trial()', context, { displayErrors: false }) as string[] };
   } catch (thrown) {
     // An error from another context is no instance of this one's `Error`.
     return { fault: { ...faultOf(thrown, []), stack: (thrown as Partial<Error> | undefined)?.stack } };
   }
 }
 
-parentPort?.postMessage(tryOut(workerData as TrialPlan));
+parentPort?.postMessage('evaluating');
+parentPort?.postMessage(tryOut(workerData as Bundle));

@@ -4,7 +4,7 @@
 // run that is not the first of its workflow id puts its run id before the number. The key is settled here, in the
 // history, and not by the host that takes an attempt, so that hosts of every version give all attempts the same one.
 //
-// A run that timed out has had no chance to take anything back. Its retry makes the same calls again, with the same keys.
+// A run that timed out could not undo its calls. So its retry makes the same calls again, with the same keys.
 //
 // Only Temporal knows whether a child's id has been used before, so a child is first started as one that may not reuse it.
 import {
@@ -15,6 +15,7 @@ import {
   workflowInfo,
   type WorkflowInterceptors,
 } from '@temporalio/workflow';
+import { beforeStart } from '../../temporal/sdk-internals.ts';
 import { payloadConverter } from './converter.ts';
 import { askHost, OWN_IDS_HEADER, STEPS, USED_ID_HEADER } from './host-steps.ts';
 
@@ -33,21 +34,13 @@ type StartChild = (input: StartChildWorkflowExecutionInput) => Promise<Child>;
 export function callKeys(): WorkflowInterceptors {
   const childIds = new Set<string | undefined>();
   let hasUsedId = false;
-  /** What the run that timed out had before its numbers. */
+  /** In the retry of a run that timed out, the prefix of that run's activity ids. */
   let inheritedPrefix: Promise<string> | undefined;
   /** `continueAsNew`, a retry and a cron schedule all name the run before. */
   const isLaterRun = (): boolean => hasUsedId || workflowInfo().continuedFromExecutionRunId !== undefined;
 
   return {
-    internals: [
-      {
-        activate(input, next) {
-          const start = input.activation.jobs?.[0]?.initializeWorkflow;
-          if (start) hasUsedId = start.headers?.[USED_ID_HEADER] !== undefined;
-          next(input);
-        },
-      },
-    ],
+    internals: [beforeStart((headers) => (hasUsedId = headers[USED_ID_HEADER] !== undefined))],
     inbound: [
       {
         execute(input, next) {
@@ -76,7 +69,7 @@ export function callKeys(): WorkflowInterceptors {
           childIds.add(workflowId);
           if (isRepeat) return next(withUsedId(input));
           if (inheritedPrefix) return inheritedPrefix.then((prefix) => next(prefix === '' ? input : withUsedId(input)));
-          return isLaterRun() ? next(withUsedId(input)) : startFindingOut(input, next);
+          return isLaterRun() ? next(withUsedId(input)) : startDetectingUsedId(input, next);
         },
       },
     ],
@@ -91,7 +84,7 @@ function withHeader<Input extends { headers: Headers }>(input: Input, name: stri
   return { ...input, headers: { ...input.headers, [name]: payloadConverter.toPayload(true) } };
 }
 
-function startFindingOut(input: StartChildWorkflowExecutionInput, start: StartChild): Promise<Child> {
+function startDetectingUsedId(input: StartChildWorkflowExecutionInput, start: StartChild): Promise<Child> {
   if (input.options.workflowIdReusePolicy === 'REJECT_DUPLICATE' || !patched(CHILD_PATCH)) return start(input);
   const startAgain = (error: Error): Promise<Child> => {
     if (error.name !== 'WorkflowExecutionAlreadyStartedError') throw error;

@@ -1,3 +1,4 @@
+// `activity()` and `callHook()`, which `riser-host/workflow` adds to Temporal's API.
 import { rawValueTypeInfo } from '@temporalio/common';
 import {
   type ActivityOptions,
@@ -42,8 +43,8 @@ export function activity<Name extends NameIn<Activities>>(
   given: ActivityOptions = {},
 ): (input: InputIn<Activities, Name>) => Promise<OutputIn<Activities, Name>> {
   return async (value) => {
-    const isOurs = (given.taskQueue ?? workflowInfo().taskQueue) === workflowInfo().taskQueue;
-    const callee = (isOurs && calleeOf(fullName(name))) || UNKNOWN;
+    const isOnOwnQueue = (given.taskQueue ?? workflowInfo().taskQueue) === workflowInfo().taskQueue;
+    const callee = (isOnOwnQueue && calleeOf(fullName(name))) || UNKNOWN;
     const options = withDefaults(given, callee);
     const input = withGettersRead(callee.input, value ?? {});
     const args = [callee.input && callee.isGuarded ? guarded(fullName(name), callee.input, input) : input];

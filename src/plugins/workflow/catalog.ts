@@ -1,3 +1,4 @@
+// What workflow code knows of its host's plugins. host-bundle.ts writes it into the bundle.
 import { workflowInfo } from '@temporalio/workflow';
 import type { Schema } from '../../schema/contract.ts';
 import type { HookInputs } from '../plugin.ts';
@@ -13,7 +14,7 @@ export interface Callee {
   readonly isGuarded?: boolean;
 }
 
-export interface CatalogPlugin {
+interface CatalogPlugin {
   readonly name: string;
   readonly prefix: string;
   /** The names of its activities, workflows and hooks, as its code spells them: without the prefix. */
@@ -22,14 +23,14 @@ export interface CatalogPlugin {
 }
 
 export interface WorkflowType {
-  /** The position of its plugin. */
+  /** An index into `Catalog.plugins`. */
   readonly plugin: number;
   readonly exportName: string;
   readonly isDeclared: boolean;
   readonly output?: Schema;
 }
 
-/** What workflow code knows of its host. Plain JSON, fixed for the life of a bundle. */
+/** Plain JSON, fixed for the life of a bundle. */
 export interface Catalog {
   readonly service: string;
   readonly plugins: readonly CatalogPlugin[];

@@ -5,7 +5,6 @@
 // those are held back here and delivered with the host's answer.
 import { type Payload, RawValue, rawValueTypeInfo } from '@temporalio/common';
 import {
-  type ActivateInput,
   ActivityFailure,
   ApplicationFailure,
   ChildWorkflowFailure,
@@ -17,32 +16,18 @@ import {
 import type { Encoding } from '../../envelope/payloads.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { withGettersRead } from '../../schema/prepare-input.ts';
+import { beforeStart, updatesAfterFirstActivity } from '../../temporal/sdk-internals.ts';
 import { isNonRetryable } from '../author/errors.ts';
 import { payloadConverter } from './converter.ts';
 import { askHost, type ReadInput, STEPS } from './host-steps.ts';
 
-type Jobs = NonNullable<ActivateInput['activation']['jobs']>;
-
-/** A run that continues another answers the first one's caller. */
+/** Carries the caller's encoding over `continueAsNew`, since the last run's result goes to the first run's caller. */
 const ENCODING_HEADER = 'riser-encoding';
+const NON_RETRYABLE = 'backplane.NonRetryable';
 
 export function contractedRun(outputSchema: Schema | undefined): WorkflowInterceptors {
   let argument: Payload | undefined;
   let encoding: Encoding = 'json/plain';
-  let heldUpdates: Jobs | undefined = [];
-
-  function prepare(jobs: Jobs): Jobs {
-    const start = jobs[0]?.initializeWorkflow;
-    if (start) argument = start.arguments?.splice(0)[0] ?? undefined;
-    if (!heldUpdates) return jobs;
-    if (jobs.some((job) => job.resolveActivity && !job.resolveActivity.result?.backoff)) {
-      const all = [...heldUpdates, ...jobs];
-      heldUpdates = undefined;
-      return all;
-    }
-    heldUpdates.push(...jobs.filter((job) => job.doUpdate));
-    return jobs.filter((job) => !job.doUpdate);
-  }
 
   async function readInput(continued: Payload | undefined): Promise<unknown> {
     const read = await askHost<ReadInput>(STEPS.readInput, argument ? [RawValue.fromPayload(argument)] : []);
@@ -57,14 +42,7 @@ export function contractedRun(outputSchema: Schema | undefined): WorkflowInterce
   }
 
   return {
-    internals: [
-      {
-        activate(input, next) {
-          input.activation.jobs = prepare(input.activation.jobs ?? []);
-          next(input);
-        },
-      },
-    ],
+    internals: [beforeStart((_, args) => ([argument] = args.splice(0))), updatesAfterFirstActivity()],
     inbound: [
       {
         async execute(input, next) {
@@ -85,19 +63,14 @@ function asPayload(schema: Schema | undefined, output: unknown = {}): RawValue {
   try {
     return new RawValue(withGettersRead(schema, output), payloadConverter);
   } catch (error) {
-    throw ApplicationFailure.nonRetryable(
-      `the output is not JSON: ${(error as Error).message}`,
-      'backplane.NonRetryable',
-    );
+    throw ApplicationFailure.nonRetryable(`the output is not JSON: ${(error as Error).message}`, NON_RETRYABLE);
   }
 }
 
-// Temporal retries a run unless the outermost of its failures says not to. It does not look inside the failure of an
-// activity or a child, and knows nothing of `nonRetryable(error)`.
-
-const NON_RETRYABLE = 'backplane.NonRetryable';
-
-/** A final error ends the run for good, as it ends a call, whoever has started the run. */
+/**
+ * Makes a final error end the run for good, as it ends a call, whoever has started the run. Temporal retries a run unless
+ * its outermost failure says not to: it ignores the failure of an activity or a child inside, and `nonRetryable(error)`.
+ */
 export const FINAL_ERRORS: WorkflowInterceptors = {
   inbound: [
     {

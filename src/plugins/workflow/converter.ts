@@ -1,3 +1,4 @@
+// How values in plugins' workflows become payloads, and back.
 import {
   BinaryPayloadConverter,
   CompositePayloadConverter,

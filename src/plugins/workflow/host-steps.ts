@@ -13,18 +13,18 @@ export const STEPS = {
   planHook: 'riser.PlanHook',
   /** From the hook's name and what its binding returned to the output. */
   readHookOutput: 'riser.ReadHookOutput',
-  /** In the retry of a run that timed out, from nothing to what that run had before the numbers of its activities. */
+  /** In the retry of a run that timed out, from nothing to the prefix of that run's activity ids. */
   findKeyPrefix: 'riser.FindKeyPrefix',
 } as const;
 
 /** Tells a child that an earlier one may have had its id, which Temporal does not. */
 export const USED_ID_HEADER = 'riser-used-id';
 
-/** Tells the host that the id of an activity makes a key of its own as it stands. */
+/** Tells the host that the id of an activity is unique over all runs of its workflow id, and needs no prefix. */
 export const OWN_IDS_HEADER = 'riser-own-ids';
 
 export interface ReadInput {
-  /** How the caller speaks. */
+  /** The encoding of the caller's argument, which the result must have too. */
   readonly encoding: Encoding;
   /** Absent when decoding changed nothing, which spares the history a second copy. */
   readonly input?: unknown;

@@ -1,5 +1,4 @@
 export * from '@temporalio/workflow';
 export { nonRetryable } from '../author/errors.ts';
 export { type HookOptions, type Hooks, isNoBinding } from '../author/hooks.ts';
-export { type Activities, activity } from './calls.ts';
-export { callHook } from './calls.ts';
+export { type Activities, activity, callHook } from './calls.ts';

@@ -1,17 +1,18 @@
+// The top of the plugins' workflow bundle: it finds each run's function, and puts Riser's interceptors around it.
 import type { Payload } from '@temporalio/common';
 import { type Headers, log, workflowInfo, type WorkflowInterceptors } from '@temporalio/workflow';
 import { TRACE_HEADER, traceOf } from '../../envelope/trace.ts';
+import { beforeStart } from '../../temporal/sdk-internals.ts';
 import { callKeys } from './call-keys.ts';
 import { type Catalog, fullName, installCatalog, typeOfRun } from './catalog.ts';
 import { contractedRun, FINAL_ERRORS } from './contracted-run.ts';
 import { payloadConverter } from './converter.ts';
-import { checkTime, freezeGuard, guardPatterns } from './freeze-guard.ts';
 import { evaluate, type PluginCode } from './plugin-code.ts';
 import { reportsEnd } from './report-end.ts';
 
 export { payloadConverter } from './converter.ts';
 
-interface Sandbox {
+interface BundleExports {
   workflowsOfRun(): Record<string, unknown>;
   interceptors(): WorkflowInterceptors;
 }
@@ -23,34 +24,6 @@ const CONSOLE = Object.fromEntries(
     (...values: unknown[]) => log[method === 'log' ? 'info' : method](values.map(textOf).join(' ')),
   ]),
 );
-
-/** The workflows of all of a host's plugins. A run evaluates the code of its own plugin and of no other. */
-export function sandboxOf(catalog: Catalog, code: readonly PluginCode[]): Sandbox {
-  installCatalog(catalog);
-  guardPatterns();
-  return {
-    workflowsOfRun() {
-      const type = typeOfRun();
-      if (!type) return Object.create(null) as Record<string, unknown>;
-      return {
-        [workflowInfo().workflowType]: evaluate(code[type.plugin] as PluginCode, CONSOLE, checkTime).get(
-          type.exportName,
-        ),
-      };
-    },
-    interceptors() {
-      const type = typeOfRun();
-      const contract = type?.isDeclared ? contractedRun(type.output) : {};
-      // The trace is read from the argument before the contract takes that away.
-      const all = [freezeGuard(), passedTrace(), contract, FINAL_ERRORS, callKeys(), PREFIXED_NAMES, reportsEnd()];
-      return {
-        inbound: all.flatMap(({ inbound }) => inbound ?? []),
-        outbound: all.flatMap(({ outbound }) => outbound ?? []),
-        internals: all.flatMap(({ internals }) => internals ?? []),
-      };
-    },
-  };
-}
 
 /** A plugin's `prefix` needs no change in its code. */
 const PREFIXED_NAMES: WorkflowInterceptors = {
@@ -68,6 +41,32 @@ const PREFIXED_NAMES: WorkflowInterceptors = {
   ],
 };
 
+const decoder = new TextDecoder();
+
+/** The workflows of all of a host's plugins. A run evaluates the code of its own plugin and of no other. */
+export function sandboxOf(catalog: Catalog, code: readonly PluginCode[]): BundleExports {
+  installCatalog(catalog);
+  return {
+    workflowsOfRun() {
+      const type = typeOfRun();
+      if (!type) return Object.create(null) as Record<string, unknown>;
+      const functions = evaluate(code[type.plugin] as PluginCode, CONSOLE);
+      return { [workflowInfo().workflowType]: functions.get(type.exportName) };
+    },
+    interceptors() {
+      const type = typeOfRun();
+      const contract = type?.isDeclared ? contractedRun(type.output) : {};
+      // The trace is read from the argument before the contract takes that away.
+      const all = [passedTrace(), contract, FINAL_ERRORS, callKeys(), PREFIXED_NAMES, reportsEnd()];
+      return {
+        inbound: all.flatMap(({ inbound }) => inbound ?? []),
+        outbound: all.flatMap(({ outbound }) => outbound ?? []),
+        internals: all.flatMap(({ internals }) => internals ?? []),
+      };
+    },
+  };
+}
+
 function textOf(value: unknown): string {
   try {
     return typeof value === 'string' || value instanceof Error ? String(value) : JSON.stringify(value);
@@ -76,24 +75,14 @@ function textOf(value: unknown): string {
   }
 }
 
-const decoder = new TextDecoder();
-
 /** Hands the trace context that a run was started with to all that it starts. Headers take no part in a replay's checks. */
-export function passedTrace(): WorkflowInterceptors {
+function passedTrace(): WorkflowInterceptors {
   let header: Payload | undefined;
   const pass = <Input extends { headers: Headers }, Result>(input: Input, next: (input: Input) => Result): Result =>
     next(header ? { ...input, headers: { [TRACE_HEADER]: header, ...input.headers } } : input);
 
   return {
-    internals: [
-      {
-        activate(input, next) {
-          const start = input.activation.jobs?.[0]?.initializeWorkflow;
-          if (start) header = start.headers?.[TRACE_HEADER] ?? headerFromEnvelope(start.arguments?.[0]);
-          next(input);
-        },
-      },
-    ],
+    internals: [beforeStart((headers, args) => (header = headers[TRACE_HEADER] ?? headerFromEnvelope(args[0])))],
     outbound: [
       { scheduleActivity: pass, scheduleLocalActivity: pass, startChildWorkflowExecution: pass, continueAsNew: pass },
     ],

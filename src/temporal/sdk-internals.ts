@@ -1,0 +1,229 @@
+// All that Riser relies on in Temporal's SDK beyond its stable, public API: the format of a bundle, the seam between a
+// worker and its sandbox, one undocumented option, and the experimental `internals` interceptors.
+// test/temporal/sdk-internals.test.ts fails when an upgrade moves any of it.
+//
+// Workflow bundles include this file for the interceptors, so it imports only types.
+import type { Payload } from '@temporalio/common';
+import type { coresdk } from '@temporalio/proto';
+import type { CompiledWorkerOptions, Logger, Worker } from '@temporalio/worker';
+import type { WorkflowBundleWithSourceMapAndFilename, WorkflowCreator } from '@temporalio/worker/internal';
+import type { Workflow, WorkflowCreateOptions } from '@temporalio/worker/lib/workflow/interface';
+import type * as ThreadedVm from '@temporalio/worker/lib/workflow/threaded-vm';
+import type { SinkCall, WorkflowInfo, WorkflowInterceptors } from '@temporalio/workflow';
+
+function nodeRequire(): NodeJS.Require {
+  return process.getBuiltinModule('node:module').createRequire(import.meta.url);
+}
+
+// The format of a bundle
+
+/** What the SDK's own bundler puts around the workflows, and its worker looks for. */
+export interface BundleFormat {
+  readonly firstLine: string;
+  /** The global that holds the exports of `entry`. */
+  readonly globalName: string;
+  readonly entry: string;
+  /** The text of the modules that the SDK's code imports and leaves to the bundler, by name. */
+  readonly modules: Readonly<Record<string, string>>;
+}
+
+/** Both arguments name modules. `SandboxSource` says what `workflows` exports. */
+export function bundleFormat(workflows: string, payloadConverter: string): BundleFormat {
+  const { version: sdkVersion } = nodeRequire()('@temporalio/worker/package.json') as { version: string };
+  return {
+    firstLine: `/* @temporalio/workflow-bundle ${JSON.stringify({ sdkVersion })} */`,
+    globalName: '__TEMPORAL__',
+    entry: `
+      export const api = require('@temporalio/workflow/internal/worker-interface');
+      require('@temporalio/workflow/internal/global-overrides').overrideGlobals();
+      const load = () => require(${JSON.stringify(workflows)});
+      export const preloadModules = load;
+      export const importWorkflows = () => load().workflowsOfRun?.() ?? load();
+      export const importInterceptors = () => [load()];`,
+    modules: {
+      __temporal_custom_failure_converter: '',
+      __temporal_custom_payload_converter: `export * from ${JSON.stringify(payloadConverter)};`,
+    },
+  };
+}
+
+/** The file that takes the place of one of Node's modules in the sandbox, for the three that have one. */
+export function sandboxShimOf(specifier: string): string | undefined {
+  const [, name] = /^(?:node:)?(assert|url|util)$/.exec(specifier) ?? [];
+  return name && nodeRequire().resolve(`@temporalio/worker/lib/workflow/module-overrides/${name}`);
+}
+
+// The time limit
+
+/** How long the SDK lets workflow code run without yielding. */
+export const TIME_LIMIT_MS = 5000;
+
+/**
+ * Worker options that lift that limit. The SDK enforces it by terminating the script. If that happens after an `await`,
+ * in a sandbox that has used a `CancellationScope`, Node finds its stack of async contexts corrupted and ends the process.
+ * The limit is on wall time, so correct code in a paused process meets it too. It must be off in the host's own process.
+ */
+export const NO_TIME_LIMIT: object = { isolateExecutionTimeout: 2 ** 32 - 1 };
+
+// The seam between a worker and its sandbox. The values that cross it can be sent to another process.
+
+export interface SandboxSetup {
+  readonly workflowBundle: WorkflowBundleWithSourceMapAndFilename;
+  readonly isolateExecutionTimeoutMs: number;
+  readonly registeredActivityNames: Set<string>;
+}
+
+/** One turn of a run: what has happened since the last turn, for its code to react to. */
+export interface Activation {
+  readonly runId: string;
+  readonly workflowType: string;
+  /** Set on the first activation after a worker has taken the run into its cache. */
+  readonly creation: WorkflowCreateOptions | undefined;
+  readonly body: coresdk.workflow_activation.IWorkflowActivation;
+}
+
+export interface ActivationResult {
+  readonly completion: coresdk.workflow_completion.IWorkflowActivationCompletion;
+  readonly sinkCalls: SinkCall[];
+}
+
+/** Runs the workflow code of one worker, and keeps the state of each run until it is evicted. */
+export interface Sandbox {
+  activate(activation: Activation): Promise<ActivationResult>;
+  evict(runId: string): Promise<void>;
+}
+
+/** Fails the workflow task. The worker then evicts the run, and Temporal offers the task again. */
+export function failedActivation({ runId }: Activation, message: string, stackTrace?: string): ActivationResult {
+  return { completion: { runId, failed: { failure: { message, stackTrace } } }, sinkCalls: [] };
+}
+
+/** A `Worker` class that runs workflow code in the sandbox that `open` gives. The caller disposes of the sandbox. */
+export function workerClassWith(open: (setup: SandboxSetup) => Promise<Sandbox>): typeof Worker {
+  const sdk = nodeRequire()('@temporalio/worker') as { Worker: typeof Worker };
+  return class extends sdk.Worker {
+    protected static override async createWorkflowCreator(
+      workflowBundle: WorkflowBundleWithSourceMapAndFilename,
+      { isolateExecutionTimeoutMs, activities }: CompiledWorkerOptions,
+    ): Promise<WorkflowCreator> {
+      const registeredActivityNames = new Set(activities.keys());
+      const sandbox = await open({ workflowBundle, isolateExecutionTimeoutMs, registeredActivityNames });
+      return { createWorkflow: async (options) => runIn(sandbox, options), destroy: async () => {} };
+    }
+  };
+}
+
+function runIn(sandbox: Sandbox, options: WorkflowCreateOptions): Workflow {
+  const { runId, workflowType } = options.info;
+  let creation: WorkflowCreateOptions | undefined = { ...options, info: withoutFunctions(options.info) };
+  let sinkCalls: SinkCall[] = [];
+  return {
+    async activate(body) {
+      const result = await sandbox.activate({ runId, workflowType, creation, body });
+      creation = undefined;
+      sinkCalls = result.sinkCalls;
+      return result.completion;
+    },
+    getAndResetSinkCalls: async () => sinkCalls.splice(0),
+    dispose: () => sandbox.evict(runId),
+  };
+}
+
+/** The SDK's own sandbox, in a thread of this process. `onThreadError` is called if that thread dies. */
+export async function openSdkSandbox(setup: SandboxSetup, onThreadError: (error: unknown) => void): Promise<Sandbox> {
+  const { ThreadedVMWorkflowCreator } = nodeRequire()(
+    '@temporalio/worker/lib/workflow/threaded-vm',
+  ) as typeof ThreadedVm;
+  const ignore = (): void => {};
+  const logger: Logger = {
+    log: ignore,
+    trace: ignore,
+    debug: ignore,
+    info: ignore,
+    warn: ignore,
+    error: (_, error) => onThreadError(error),
+  };
+  const creator = await ThreadedVMWorkflowCreator.create({ ...setup, threadPoolSize: 1, reuseV8Context: true, logger });
+  const runs = new Map<string, Workflow>();
+  return {
+    async activate({ runId, creation, body }) {
+      if (creation) runs.set(runId, await creator.createWorkflow(creation));
+      const run = runs.get(runId) as Workflow;
+      const completion = await run.activate(body);
+      const calls = await run.getAndResetSinkCalls();
+      const sinkCalls = calls.map((call) => ({ ...call, workflowInfo: withoutFunctions(call.workflowInfo) }));
+      return { completion, sinkCalls };
+    },
+    async evict(runId) {
+      await runs.get(runId)?.dispose();
+      runs.delete(runId);
+    },
+  };
+}
+
+/** Functions cannot be sent to another process. The sandbox sets these two itself, and Riser's sinks use neither. */
+function withoutFunctions(info: WorkflowInfo): WorkflowInfo {
+  const { now: _now, random: _random, ...flags } = info.unsafe;
+  return { ...info, unsafe: flags as WorkflowInfo['unsafe'] };
+}
+
+// Interceptors that see a run's activations. These run inside the sandbox.
+
+export type Internals = NonNullable<WorkflowInterceptors['internals']>[number];
+export type ClosingOutcome = 'ok' | 'error' | 'cancelled';
+
+type Job = coresdk.workflow_activation.IWorkflowActivationJob;
+
+/** Calls `listener` before the SDK decodes a run's arguments. It may remove them from `args`. */
+export function beforeStart(listener: (headers: Record<string, Payload>, args: Payload[]) => void): Internals {
+  return {
+    activate(input, next) {
+      const start = input.activation.jobs?.[0]?.initializeWorkflow;
+      if (start) listener(start.headers ?? {}, start.arguments ?? []);
+      next(input);
+    },
+  };
+}
+
+/** Keeps updates back until the run's first activity has ended, and delivers them together with its result. */
+export function updatesAfterFirstActivity(): Internals {
+  let held: Job[] | undefined = [];
+  return {
+    activate(input, next) {
+      const jobs = input.activation.jobs ?? [];
+      if (held && jobs.some((job) => job.resolveActivity && !job.resolveActivity.result?.backoff)) {
+        input.activation.jobs = [...held, ...jobs];
+        held = undefined;
+      } else if (held) {
+        held.push(...jobs.filter((job) => job.doUpdate));
+        input.activation.jobs = jobs.filter((job) => !job.doUpdate);
+      }
+      next(input);
+    },
+  };
+}
+
+/** Calls `listener` when an activation gives the command that closes the run. `continueAsNew` does not count. */
+export function onClose(listener: (outcome: ClosingOutcome) => void): Internals {
+  return {
+    concludeActivation(input, next) {
+      const output = next(input);
+      const outcome = output.commands.map(outcomeOf).find(Boolean);
+      if (outcome) listener(outcome);
+      return output;
+    },
+  };
+}
+
+function outcomeOf(command: coresdk.workflow_commands.IWorkflowCommand): ClosingOutcome | undefined {
+  if (command.completeWorkflowExecution) return 'ok';
+  if (command.failWorkflowExecution) return 'error';
+  return command.cancelWorkflowExecution ? 'cancelled' : undefined;
+}
+
+// Replay
+
+/** The reason in the message of a replay's error, which quotes a whole value of the SDK's Rust core. */
+export function replayFailureReason({ message }: Error): string {
+  return (/message: "((?:[^"\\]|\\.)*)"/.exec(message)?.[1] ?? message).replace(/^.*?\[TMPRL\d+\] /, '');
+}
