@@ -1,6 +1,7 @@
 // Converts between Riser's `Failure` and Temporal's `ApplicationFailure`.
 import type { ApplicationFailure, Duration, Payload, RetryPolicy } from '@temporalio/common';
 import { msToNumber } from '@temporalio/common/time';
+import { backoffMs } from '../common/backoff.ts';
 import { type ApplicationError, type Failure, type FailureCode, FAILURES, isFailureCode } from '../envelope/failure.ts';
 import { plainPayload, plainText } from '../envelope/payloads.ts';
 import { common } from './sdk.ts';
@@ -48,16 +49,16 @@ function fromHostFailure(failure: Failure, attempt: FailedAttempt): ApplicationF
     message: `${attempt.service}.${attempt.activity}: ${stage}${failure.message}`,
     type: retryable ? (HOST_TYPES[code] ?? (retryAfterMs ? '' : failure.type)) : 'backplane.NonRetryable',
     nonRetryable: !retryable,
-    nextRetryDelay: retryAfterMs ? Math.ceil(Math.max(retryAfterMs, backoffMs(attempt))) : undefined,
+    nextRetryDelay: retryAfterMs ? Math.ceil(Math.max(retryAfterMs, policyDelayMs(attempt))) : undefined,
     details: [plainPayload(JSON.stringify({ code, violations }))],
   });
 }
 
 /** Temporal replaces the caller's back-off with `nextRetryDelay` even when that is shorter, so it is worked out here. */
-function backoffMs({ attempt, retryPolicy = {} }: FailedAttempt): number {
-  const initial = msToNumber(retryPolicy.initialInterval ?? 1000);
-  const maximum = msToNumber(retryPolicy.maximumInterval ?? 0) || initial * 100;
-  return Math.min(initial * (retryPolicy.backoffCoefficient ?? 2) ** (attempt - 1), maximum);
+function policyDelayMs({ attempt, retryPolicy = {} }: FailedAttempt): number {
+  const initialMs = msToNumber(retryPolicy.initialInterval ?? 1000);
+  const maxMs = msToNumber(retryPolicy.maximumInterval ?? 0) || initialMs * 100;
+  return backoffMs({ initialMs, maxMs, backoff: retryPolicy.backoffCoefficient }, attempt);
 }
 
 function fromApplicationError({ details, cause, nextRetryDelay, ...fields }: ApplicationError): ApplicationFailure {

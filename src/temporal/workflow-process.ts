@@ -10,6 +10,7 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { getHeapStatistics } from 'node:v8';
 import type { Worker } from '@temporalio/worker';
+import { backoffMs, type BackoffPolicy } from '../common/backoff.ts';
 import {
   type Activation,
   type ActivationResult,
@@ -33,7 +34,7 @@ const START_WITHIN_MS = 60_000;
 const EXTRA_RESIDENT_BYTES = 512 * 2 ** 20;
 const STDERR_KEPT = 2000;
 
-const FIRST_HOLD_MS = 60_000;
+const HOLDS: BackoffPolicy = { initialMs: 60_000, maxMs: Infinity };
 const FORGET_CRASH_AFTER_MS = 600_000;
 
 /** An end of the child that the host did not ask for. */
@@ -173,7 +174,8 @@ export class WorkflowProcess implements Sandbox {
 
 interface Hold {
   readonly offence: string;
-  readonly forMs: number;
+  /** How often the type has been held back. */
+  readonly count: number;
   readonly until: number;
 }
 
@@ -192,8 +194,8 @@ export class HeldWorkflows {
     this.#lastCrashAt.set(workflow, now);
     const last = this.#holds.get(workflow);
     if (!isOverrun && !isRepeated && !last) return;
-    const forMs = last ? last.forMs * 2 : FIRST_HOLD_MS;
-    this.#holds.set(workflow, { offence, forMs, until: now + forMs });
+    const count = (last?.count ?? 0) + 1;
+    this.#holds.set(workflow, { offence, count, until: now + backoffMs(HOLDS, count) });
   }
 
   /** Why a task of this type must fail now, if it must. */

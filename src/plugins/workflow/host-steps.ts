@@ -17,12 +17,6 @@ export const STEPS = {
   findKeyPrefix: 'riser.FindKeyPrefix',
 } as const;
 
-/** Tells a child that an earlier one may have had its id, which Temporal does not. */
-export const USED_ID_HEADER = 'riser-used-id';
-
-/** Tells the host that the id of an activity is unique over all runs of its workflow id, and needs no prefix. */
-export const OWN_IDS_HEADER = 'riser-own-ids';
-
 export interface ReadInput {
   /** The encoding of the caller's argument, which the result must have too. */
   readonly encoding: Encoding;
