@@ -47,7 +47,7 @@ export interface Crash {
 
 interface Pending {
   readonly request: Request;
-  resolve(result: ActivationResult | undefined): void;
+  readonly resolve: (result: ActivationResult | undefined) => void;
 }
 
 export class WorkflowProcess implements Sandbox {

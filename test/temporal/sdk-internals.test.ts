@@ -48,7 +48,8 @@ afterAll(() => connection.close());
 test("a worker runs Riser's bundle in a child process, with the interceptors, and a replay says why it fails", async () => {
   const child = new WorkflowProcess();
   const client = new Client({ connection: Connection.lazy({ address: temporalAddress() }) });
-  onTestFinished(async () => void (await Promise.all([child.close(), client.connection.close()])));
+  onTestFinished(() => child.close());
+  onTestFinished(() => client.connection.close());
   const taskQueue = uniqueQueue();
   const seen: unknown[] = [];
   const sinks = { test: { seen: { fn: (_info: unknown, value: unknown) => void seen.push(value) } } };

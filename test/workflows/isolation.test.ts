@@ -86,7 +86,8 @@ describe('workflow code that never yields', () => {
   test('is held back while Temporal retries it, and so is run only once', async () => {
     const { id } = await service.client.workflows.start('Polls');
     await expect.poll(() => stuckOn(service, id), POLL).toContain('Polls is held back');
-    expect(service.host.logs.filter(({ msg }) => msg.startsWith('Polls kept the workflow thread'))).toHaveLength(1);
+    const cutOff = service.host.logs.filter(({ msg }) => msg.includes('kept the workflow thread'));
+    expect(cutOff.map(({ workflow }) => workflow)).toEqual([...Object.keys(SPINS), 'SpinsAtImport']);
   });
 
   test('leaves no failure in a run that was idle, and no process behind', async () => {
