@@ -1,26 +1,40 @@
+// The contract gate: compares a version of a plugin with the history in contracts/, and records what it adds.
 import { join } from 'node:path';
 import { helperFor } from '../common/helper-threads.ts';
+import { lazy } from '../common/memo.ts';
 import type { Problem } from '../common/problem.ts';
-import { giveWay, inTurns, mapInTurns, textsOf } from '../common/turns.ts';
-import {
-  type Candidate,
-  claimProblems,
-  type Declared,
-  declaring,
-  nextRevision,
-  type Origin,
-  originOf,
-  type Others,
-  releaseOfAll,
-} from './candidate.ts';
+import { atOnce, giveWay, inTurns, mapInTurns, type Steps, textsOf } from '../common/turns.ts';
+import type { Contract } from '../schema/contract.ts';
 import { codeOf } from './folder.ts';
 import type { History } from './history.ts';
 import type * as Thread from './judge.ts';
 import type { judgeChange, Review } from './judge.ts';
-import { holds, notesOnSecrets } from './recorded-form.ts';
-import type { Revision } from './revision.ts';
+import { asDeclared, holds, notesOnSecrets, recordedForm } from './recorded-form.ts';
+import { releaseOf, type Revision } from './revision.ts';
 
-export type { Candidate } from './candidate.ts';
+/** All the activities of one version of a plugin. */
+export interface Candidate {
+  readonly plugin: string;
+  readonly version?: string;
+  readonly contracts: ReadonlyMap<string, Contract>;
+}
+
+/** Every activity that the other plugins of a load declare, with the plugin that declares it. */
+type Others = ReadonlyMap<string, string>;
+
+/** One activity of a candidate, beside its history. */
+interface Declared {
+  readonly name: string;
+  readonly contract: Contract;
+  /** What a new revision would hold. */
+  readonly toRecord: () => ReturnType<typeof recordedForm>;
+  readonly revisions: readonly Revision[];
+  /** The newest revision that has this very contract, retirements aside. */
+  readonly recordedAs: Revision | undefined;
+}
+
+/** What the revisions that a candidate brings have in common. */
+type Origin = Pick<Revision, 'recordedAt' | 'plugin' | 'version' | 'release'>;
 
 export interface Admission {
   /** Why the plugin is refused. Empty when it is admitted. */
@@ -45,13 +59,6 @@ export interface AdmitOptions {
 
 type Judge = (...change: Parameters<typeof judgeChange>) => Promise<Review>;
 
-const judgeHere: Judge = async (...change) => (await import('./judge.ts')).judgeChange(...change);
-
-const inThread = helperFor<typeof Thread>(new URL('./judge.js', import.meta.url));
-
-export const judgeInThread: Judge = async (contract, revisions, rolledBackTo) =>
-  inThread('project', 'review', JSON.stringify(contract), await textsOf(revisions), rolledBackTo);
-
 /** What the gate makes of a candidate, before anything is written. */
 interface Assessment {
   readonly problems: Problem[];
@@ -61,10 +68,17 @@ interface Assessment {
   readonly newOwners: Revision[];
 }
 
+const judgeHere: Judge = async (...change) => (await import('./judge.ts')).judgeChange(...change);
+
+const inThread = helperFor<typeof Thread>(new URL('./judge.js', import.meta.url));
+
+export const judgeInThread: Judge = async (contract, revisions, rolledBackTo) =>
+  inThread('project', 'review', JSON.stringify(contract), await textsOf(revisions), rolledBackTo);
+
 /** Decides whether a version of a plugin may be served. Nothing is recorded for one that breaks a caller. */
 export async function admit(history: History, candidate: Candidate, options: AdmitOptions): Promise<Admission> {
-  const plan = await planFor(history, candidate, options);
-  const { problems, notes, revisions, newContracts, newOwners } = plan;
+  const assessment = await assess(history, candidate, options);
+  const { problems, notes, revisions, newContracts, newOwners } = assessment;
   if (problems.length > 0) return refusal(problems);
   if (!options.record) {
     return { problems, notes, revisions, unrecorded: [...newContracts, ...newOwners].map((each) => each.activity) };
@@ -87,40 +101,40 @@ export async function admit(history: History, candidate: Candidate, options: Adm
   return { problems, notes, revisions, unrecorded };
 }
 
-async function planFor(
+async function assess(
   history: History,
   candidate: Candidate,
   { others, judge = judgeHere }: AdmitOptions,
 ): Promise<Assessment> {
   const problems = history.damage({ plugin: candidate.plugin, activities: [...candidate.contracts.keys()] });
-  const plan: Assessment = { problems, notes: [], revisions: new Map(), newContracts: [], newOwners: [] };
-  if (problems.length > 0) return plan;
+  const assessment: Assessment = { problems, notes: [], revisions: new Map(), newContracts: [], newOwners: [] };
+  if (problems.length > 0) return assessment;
 
   const declared = await inTurns(declaring(candidate, history));
   problems.push(...claimProblems(history, candidate.plugin, declared, others));
-  if (problems.length > 0) return plan;
+  if (problems.length > 0) return assessment;
 
   const dropped = reviewDropped(history, candidate, declared, others);
   problems.push(...dropped.problems);
-  plan.notes.push(...dropped.notes);
+  assessment.notes.push(...dropped.notes);
 
   // What a new revision holds is worked out here, in turns, and not all at once for the release's id.
   await mapInTurns(declared, ({ recordedAs, toRecord }) => recordedAs ?? toRecord());
   let origin: Origin | undefined;
   for (const activity of declared) {
     const { recordedAs, revisions } = activity;
-    if (recordedAs) plan.revisions.set(activity.name, recordedAs.revision);
+    if (recordedAs) assessment.revisions.set(activity.name, recordedAs.revision);
     if (recordedAs?.revision === revisions.length && recordedAs.plugin === candidate.plugin) continue;
     origin ??= originOf(candidate, declared);
     await giveWay();
-    await planChange(plan, history, activity, origin, judge);
+    await assessChange(assessment, history, activity, origin, judge);
   }
-  plan.notes.push(...plan.newContracts.flatMap(notesOnSecrets));
-  return plan;
+  assessment.notes.push(...assessment.newContracts.flatMap(notesOnSecrets));
+  return assessment;
 }
 
-async function planChange(
-  plan: Assessment,
+async function assessChange(
+  assessment: Assessment,
   history: History,
   activity: Declared,
   origin: Origin,
@@ -129,21 +143,21 @@ async function planChange(
   const { name, recordedAs, revisions } = activity;
   const newest = revisions.at(-1);
   if (newest === undefined) {
-    plan.newContracts.push(nextRevision(activity, origin, { verdict: 'ordered' }));
+    assessment.newContracts.push(nextRevision(activity, origin, { verdict: 'ordered' }));
     return;
   }
 
   const isMoving = newest.retired === undefined && newest.plugin !== origin.plugin;
-  if (isMoving) plan.notes.push(`${name} moves from ${newest.plugin} to ${origin.plugin}.`);
-  if (recordedAs && isMoving) plan.newOwners.push(history.successorOf(name, origin));
+  if (isMoving) assessment.notes.push(`${name} moves from ${newest.plugin} to ${origin.plugin}.`);
+  if (recordedAs && isMoving) assessment.newOwners.push(history.successorOf(name, origin));
   if (recordedAs && newest.retired !== undefined)
-    plan.notes.push(`${name} is still declared, though retired: ${newest.retired}`);
+    assessment.notes.push(`${name} is still declared, though retired: ${newest.retired}`);
   if (recordedAs && holds(newest, activity.contract)) return;
 
   const { verdict, problems, notes } = await judge(activity.contract, revisions, recordedAs?.revision);
-  plan.problems.push(...problems);
-  plan.notes.push(...notes);
-  if (!recordedAs) plan.newContracts.push(nextRevision(activity, origin, { verdict }));
+  assessment.problems.push(...problems);
+  assessment.notes.push(...notes);
+  if (!recordedAs) assessment.newContracts.push(nextRevision(activity, origin, { verdict }));
 }
 
 function refusal(problems: Problem[]): Admission {
@@ -158,14 +172,15 @@ function cannotRecord(history: History, { activity }: Revision, error: unknown):
   };
 }
 
-// A plugin that stops declaring a live activity breaks its callers, unless the activity has moved to another plugin or
-// the whole plugin has gone back to a state from before the activity was added.
-//
-// Going back and dropping can look alike, so the history decides. Every contract of the candidate must be recorded,
-// and either they are exactly a recorded release, or the missing activity came in a later release than all of them.
-// A version number that has not gone back with them gives the change away as a removal.
-
-export function reviewDropped(
+/**
+ * A plugin that stops declaring a live activity breaks its callers, unless the activity has moved to another plugin or
+ * the whole plugin has gone back to a state from before the activity was added.
+ *
+ * Going back and dropping can look alike, so the history decides. Every contract of the candidate must be recorded,
+ * and either they are exactly a recorded release, or the missing activity came in a later release than all of them.
+ * A version number that has not gone back with them gives the change away as a removal.
+ */
+function reviewDropped(
   history: History,
   candidate: Candidate,
   declared: readonly Declared[],
@@ -188,7 +203,7 @@ export function reviewDropped(
   return { problems, notes };
 }
 
-export function droppedProblem(name: string, plugin: string): Problem {
+function droppedProblem(name: string, plugin: string): Problem {
   return {
     message: `${name} is recorded in contracts/ but ${plugin} no longer declares it, which breaks its callers.`,
     remedy: `Declare it again, or withdraw it on purpose: riser contracts retire ${name} --reason "..."`,
@@ -236,4 +251,71 @@ function rollbackTest(candidate: Candidate, declared: readonly Declared[]): (arr
 function isAtLeast(version: string | undefined, other: string | undefined): boolean {
   const [mine, theirs] = [version, other].map((text) => /^v?(\d+(?:\.\d+)*)$/.exec(text ?? '')?.[1]);
   return mine !== undefined && theirs !== undefined && mine.localeCompare(theirs, 'en', { numeric: true }) >= 0;
+}
+
+export function declaredBy(candidate: Candidate, history: History): Declared[] {
+  return atOnce(declaring(candidate, history));
+}
+
+export function* declaring(candidate: Candidate, history: History): Steps<Declared[]> {
+  const declared: Declared[] = [];
+  for (const [name, contract] of candidate.contracts) {
+    const revisions = history.revisionsOf(name);
+    const recordedAs = revisions.findLast((each) => each.retired === undefined && holds(each, contract));
+    const toRecord = lazy(() => recordedForm(asDeclared(contract), history.dir, revisions));
+    declared.push({ name, contract, toRecord, revisions, recordedAs });
+    yield;
+  }
+  return declared;
+}
+
+/** It is made of the checksums that are recorded, so it tells nothing of a secret value. */
+export function releaseOfAll(declared: readonly Declared[]): string {
+  return releaseOf(
+    new Map(declared.map(({ name, recordedAs, toRecord }) => [name, (recordedAs ?? toRecord()).checksum])),
+  );
+}
+
+export function originOf({ plugin, version }: Candidate, declared: readonly Declared[]): Origin {
+  return { recordedAt: new Date().toISOString(), plugin, version, release: releaseOfAll(declared) };
+}
+
+/** The revision that would record an activity's new contract. */
+export function nextRevision(
+  { name, toRecord, revisions }: Declared,
+  origin: Origin,
+  judgement: Pick<Revision, 'verdict' | 'acceptedBreak'>,
+): Revision {
+  return { activity: name, revision: revisions.length + 1, ...origin, ...judgement, ...toRecord() };
+}
+
+/** Why a plugin may not have the names that it declares. */
+function claimProblems(history: History, plugin: string, declared: readonly Declared[], others: Others): Problem[] {
+  const contested = declared.flatMap(({ name }) => {
+    const rival = others.get(name);
+    if (rival === undefined || rival === plugin || history.ownerOf(name) === plugin) return [];
+    return {
+      message: `${name} is also declared by ${rival}, and contracts/ does not show ${plugin} as its owner.`,
+      remedy: 'Rename the activity, or give one of the plugins a `prefix`.',
+    };
+  });
+  return [...contested, ...caseClashes(history, declared, others)];
+}
+
+/** Refused on every disk, so that a history recorded on Linux can be checked out on macOS and Windows. */
+function caseClashes(history: History, declared: readonly Declared[], others: Others): Problem[] {
+  const fresh = declared.filter(({ revisions }) => revisions.length === 0).map(({ name }) => name);
+  if (fresh.length === 0) return [];
+  const spellings = new Map(fresh.map((name) => [name.toLowerCase(), new Set<string>()]));
+  for (const name of [...history.activities(), ...others.keys(), ...fresh]) {
+    spellings.get(name.toLowerCase())?.add(name);
+  }
+  return fresh.flatMap((name) => {
+    const twin = [...(spellings.get(name.toLowerCase()) ?? [])].find((spelling) => spelling !== name);
+    if (twin === undefined) return [];
+    return {
+      message: `${name} differs from ${twin} only by case, so some disks would give them one folder in contracts/.`,
+      remedy: `Give ${name} another name.`,
+    };
+  });
 }
