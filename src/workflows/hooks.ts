@@ -1,3 +1,4 @@
+// The stages of a hook call, which are the same for a handler and for a workflow (host-steps.ts).
 import { randomUUID } from 'node:crypto';
 import { likelyMeant } from '../common/nearest.ts';
 import { type Failure, isFailure, type Outcome } from '../envelope/failure.ts';
@@ -11,8 +12,6 @@ import type { Metrics } from '../telemetry/metrics.ts';
 import { withTrace } from '../temporal/headers.ts';
 import { decode } from './decode.ts';
 
-// The stages of a hook call, which are the same for a handler and for a workflow.
-
 export interface HookParts {
   readonly settings: Settings;
   readonly metrics: Metrics;
@@ -23,7 +22,7 @@ export interface HookParts {
 
 const UNBOUND = Buffer.from('{}');
 
-/** The plugin's hook that its code means, or why there is none. */
+/** Finds a hook by the name that the plugin's code uses, which has no prefix. */
 export function findHook({ name: plugin, hooks }: Descriptor, name: string): Hook | Failure {
   const hook = hooks.find(({ handler }) => handler === name);
   if (hook) return hook;
@@ -51,7 +50,7 @@ export async function checkCall(
   };
 }
 
-/** The first route that a binder gives. An outcome here is final: it has been through the hook's contract. */
+/** The first route that a binder gives. An outcome in it has been decoded by the hook's contract already. */
 export async function routeCall(hook: Hook, call: HookCall, binders: readonly HookBinder[]): Promise<HookRoute> {
   for (const binder of binders) {
     const route = await binder.route(call);

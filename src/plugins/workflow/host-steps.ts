@@ -13,12 +13,12 @@ export const STEPS = {
   planHook: 'riser.PlanHook',
   /** From the hook's name and what its binding returned to the output. */
   readHookOutput: 'riser.ReadHookOutput',
-  /** In the retry of a run that timed out, from nothing to what that run had before the numbers of its activities. */
+  /** In the retry of a run that timed out, from nothing to the prefix of that run's activity ids. */
   findKeyPrefix: 'riser.FindKeyPrefix',
 } as const;
 
 export interface ReadInput {
-  /** How the caller speaks. */
+  /** The encoding of the caller's argument, which the result must have too. */
   readonly encoding: Encoding;
   /** Absent when decoding changed nothing, which spares the history a second copy. */
   readonly input?: unknown;
