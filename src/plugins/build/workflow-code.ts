@@ -2,6 +2,7 @@
 import { createRequire, isBuiltin } from 'node:module';
 import { Worker } from 'node:worker_threads';
 import type { Plugin } from 'esbuild';
+import { heapLimits } from '../../common/limits.ts';
 import { likelyMeant } from '../../common/nearest.ts';
 import { placeIn, type Problem, Refusal, shortPath } from '../../common/problem.ts';
 import { sandboxShimOf, TIME_LIMIT_MS } from '../../temporal/sdk-internals.ts';
@@ -46,7 +47,7 @@ async function tryOut(bundle: Bundle, memoryBytes: number): Promise<Trial> {
     workerData: bundle,
     env: {},
     execArgv: [],
-    resourceLimits: { maxOldGenerationSizeMb: memoryBytes / 2 ** 20 },
+    resourceLimits: heapLimits(memoryBytes / 2 ** 20),
   });
   const timedOut = { fault: { message: `Script execution timed out after ${TIME_LIMIT_MS}ms` } };
   let timer: NodeJS.Timeout | undefined;

@@ -17,7 +17,6 @@ import {
 } from '@temporalio/workflow';
 import { OWN_IDS_HEADER, USED_ID_HEADER } from '../../temporal/queues.ts';
 import { beforeStart } from '../../temporal/sdk-internals.ts';
-import { payloadConverter } from './converter.ts';
 import { askHost, STEPS } from './host-steps.ts';
 
 /** Activity ids are checked on a replay, and older histories have bare numbers in every run. */
@@ -81,8 +80,9 @@ function withUsedId(input: StartChildWorkflowExecutionInput): StartChildWorkflow
   return withHeader(input, USED_ID_HEADER);
 }
 
+/** Headers are not sealed, so it has no value. */
 function withHeader<Input extends { headers: Headers }>(input: Input, name: string): Input {
-  return { ...input, headers: { ...input.headers, [name]: payloadConverter.toPayload(true) } };
+  return { ...input, headers: { ...input.headers, [name]: {} } };
 }
 
 function startDetectingUsedId(input: StartChildWorkflowExecutionInput, start: StartChild): Promise<Child> {
