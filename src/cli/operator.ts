@@ -4,8 +4,8 @@ import { buffer } from 'node:stream/consumers';
 import { type Command, InvalidArgumentError } from 'commander';
 import type { Client } from '../client/client.ts';
 import { CallError, toProblemDetails } from '../envelope/failure.ts';
-import { jsonOption, urlOption } from './options.ts';
-import { indent, paint, plain, print, table } from './output.ts';
+import { jsonOption } from './options.ts';
+import { heading, indent, paint, plain, print, printJson, table } from './output.ts';
 
 /** What a command has to say: data for `--json`, and lines for people. */
 export interface Answer {
@@ -13,25 +13,41 @@ export interface Answer {
   readonly lines: string[];
 }
 
-type Action<Flags> = (client: Client, flags: Flags, ...args: string[]) => Promise<Answer>;
+export interface JsonFlag {
+  json?: boolean;
+}
 
-/** Gives a command `--url`, `--json` and its action. With `--json`, a failure is printed as its problem. */
-export function onHost<Flags>(command: Command, act: Action<Flags>): void {
-  command.addOption(urlOption()).addOption(jsonOption());
-  command.action(async () => {
-    const { url, json, ...flags } = command.opts<{ url?: string; json?: boolean }>();
-    const { createClient } = await import('../client/client.ts');
+type Action<Flags, Result> = (client: Client, flags: Flags, ...args: string[]) => Promise<Result>;
+
+/** Gives a command `--url`, `--json`, and an action whose answer is printed in the form that `--json` chooses. */
+export function onHost<Flags>(command: Command, act: Action<Flags, Answer>): void {
+  withClient(command, async (client, { json, ...flags }: JsonFlag, ...args) => {
     const { writeJson } = await import('../common/exact-json.ts');
     try {
-      const { data, lines } = await act(createClient({ url }), flags as Flags, ...(command.processedArgs as string[]));
+      const { data, lines } = await act(client, flags as Flags, ...args);
       print(...(json ? [writeJson(data, 2)] : lines));
     } catch (error) {
-      if (!(error instanceof CallError)) throw error;
-      if (!json) throw new Error(`${error.message} [${error.code}]`);
-      print(writeJson(toProblemDetails(error), 2));
-      process.exitCode = 1;
+      reportFailure(error, json);
     }
   });
+}
+
+/** As `onHost`, for an action that does its own printing. */
+export function withClient<Flags extends JsonFlag>(command: Command, act: Action<Flags, void>): void {
+  command.option('--url <url>', 'the host (default: $RISER_URL or http://127.0.0.1:7400)').addOption(jsonOption());
+  command.action(async () => {
+    const { url, ...flags } = command.opts<{ url?: string }>();
+    const { createClient } = await import('../client/client.ts');
+    await act(createClient({ url }), flags as Flags, ...(command.processedArgs as string[]));
+  });
+}
+
+/** With `--json`, prints a host's refusal as its problem. Otherwise it throws, with the code in the message. */
+export function reportFailure(error: unknown, json: boolean | undefined): void {
+  if (!(error instanceof CallError)) throw error;
+  if (!json) throw new Error(`${error.message} [${error.code}]`);
+  printJson(toProblemDetails(error));
+  process.exitCode = 1;
 }
 
 export const INPUT_HELP = 'JSON, @FILE, or - for standard input';
@@ -53,7 +69,13 @@ export async function inputOf(given: string | undefined): Promise<unknown> {
   }
 }
 
-export function asCount(text: string): number {
+export function withPaging(command: Command): Command {
+  return command
+    .option('--limit <count>', 'how many (default: 50)', asCount)
+    .option('--page <token>', 'go on from an earlier list');
+}
+
+function asCount(text: string): number {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('Give a whole number from 1.');
   return Number(text);
 }
@@ -71,6 +93,11 @@ export function section(title: string, lines: readonly string[]): string[] {
 export async function jsonLines(value: unknown): Promise<string[]> {
   const { writeJson } = await import('../common/exact-json.ts');
   return value === undefined ? [] : [plain(writeJson(value, 2))];
+}
+
+/** A list's rows under their titles, or the sentence `none` if there is no row. */
+export function listLines(titles: string[], rows: string[][], none: string): string[] {
+  return rows.length === 0 ? [none] : table([heading(...titles), ...rows]);
 }
 
 export function toTheSecond(time: string | undefined): string {

@@ -1,7 +1,6 @@
 import { stripVTControlCharacters, styleText } from 'node:util';
 import { formatProblem, type Problem } from '../common/problem.ts';
 import type { Skipped } from '../plugins/author/context.ts';
-import type { PluginListing } from '../resources/listings.ts';
 import { writeWithDigits } from '../schema/digits.ts';
 
 type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
@@ -58,12 +57,6 @@ export function skippedLines(skipped: readonly Skipped[]): string[] {
   return skipped.map(({ operation, reason }) =>
     indent(`${paint('yellow', 'skipped:')} ${plain(`${operation}: ${reason}`)}`),
   );
-}
-
-export function refusalLines({ name, status, problems }: PluginListing): string[] {
-  if (status === 'loaded') return [];
-  const state = status === 'stale' ? 'is refused, and its last good version serves' : 'is refused';
-  return ['', `${paint('red', '✗')} ${paint('bold', plain(name))} ${state}`, ...problemLines(problems)];
 }
 
 export function firstLine(text = ''): string {

@@ -1,6 +1,20 @@
+// A method for each route of `resources/routes.ts` that a program or the `riser` command needs.
+import type { AuditFilter, AuditPage } from '../resources/audit.ts';
+import type { FlowChange, FlowCommand, FlowListing, RunPath } from '../resources/flows.ts';
 import type { ActivityDetail, ActivityListing, PluginListing } from '../resources/listings.ts';
+import { ROUTES } from '../resources/routes.ts';
+import type {
+  HookListing,
+  RunDetail,
+  RunFilter,
+  RunHistory,
+  RunPage,
+  StartedRun,
+  WorkflowDetail,
+  WorkflowListing,
+} from '../resources/runs.ts';
+import type { NewSchedule, ScheduleDefinition, ScheduleListing, SchedulePage } from '../resources/schedules.ts';
 import { Connection, type ConnectionOptions } from './connection.ts';
-import { AuditTrail, FlowsClient, Runs, Schedules, Workflows } from './operations.ts';
 import { type CallerContracts, Payloads } from './payloads.ts';
 
 export interface CallOptions {
@@ -17,76 +31,16 @@ export interface CallOptions {
 /** `run` goes through Temporal, with retries; `call` is one attempt in the host. */
 export type CallMode = 'run' | 'call';
 
-/** Calls and lists a host's activities over HTTP. */
-export class Client {
-  readonly connection: Connection;
-  readonly #payloads: Payloads;
-  readonly workflows: Workflows;
-  readonly runs: Runs;
-  readonly schedules: Schedules;
-  readonly flows: FlowsClient;
-  readonly audit: AuditTrail;
-
-  /** `contracts` are those that a typed client was generated from. Any other activity carries plain JSON. */
-  constructor(options: ConnectionOptions = {}, contracts: CallerContracts = {}) {
-    this.connection = new Connection(options);
-    this.#payloads = new Payloads(contracts);
-    this.workflows = new Workflows(this.connection);
-    this.runs = new Runs(this.connection);
-    this.schedules = new Schedules(this.connection);
-    this.flows = new FlowsClient(this.connection);
-    this.audit = new AuditTrail(this.connection);
-  }
-
-  /** A durable call: through Temporal, with retries. */
-  run<Output = unknown>(name: string, input?: unknown, options?: CallOptions): Promise<Output> {
-    return this.#exchange('run', name, input, options) as Promise<Output>;
-  }
-
-  /** A direct call: one attempt in the host, without Temporal. */
-  call<Output = unknown>(name: string, input?: unknown, options?: CallOptions): Promise<Output> {
-    return this.#exchange('call', name, input, options) as Promise<Output>;
-  }
-
-  async #exchange(mode: CallMode, name: string, input: unknown, options: CallOptions = {}): Promise<unknown> {
-    const { text, critical } = this.#payloads.write(name, input);
-    const mustUnderstand = [...critical, ...(options.mustUnderstand ?? [])];
-    return this.#payloads.read(name, await this.send(mode, name, text, { ...options, mustUnderstand }));
-  }
-
-  /** A call with JSON text in and out. */
-  send(mode: CallMode, name: string, body: string | Uint8Array, options: CallOptions = {}): Promise<string> {
-    const { timeout, idempotencyKey, mustUnderstand, signal } = options;
-    const duration = typeof timeout === 'number' ? `${timeout}ms` : timeout;
-    const query = duration === undefined ? '' : `?timeout=${encodeURIComponent(duration)}`;
-    const headers = { 'idempotency-key': idempotencyKey, 'must-understand': mustUnderstand?.join(',') };
-    return this.connection.text('POST', `${pathOf(name)}/${mode}${query}`, { body, headers, signal });
-  }
-
-  async activities(): Promise<ActivityListing[]> {
-    return (await this.connection.json<{ activities: ActivityListing[] }>('GET', '/v1/activities')).activities;
-  }
-
-  activity(name: string): Promise<ActivityDetail> {
-    return this.connection.json('GET', pathOf(name));
-  }
-
-  async plugins(): Promise<PluginListing[]> {
-    return (await this.connection.json<{ plugins: PluginListing[] }>('GET', '/v1/plugins')).plugins;
-  }
-
-  /** Has the host load its project again, and gives the plugins as they then stand. */
-  async reload(): Promise<PluginListing[]> {
-    return (await this.connection.json<{ plugins: PluginListing[] }>('POST', '/v1/reload')).plugins;
-  }
+export interface StartOptions {
+  /** A repeat with the same id finds the first run, and starts no second one. */
+  id?: string;
+  /** The most that the run may take, such as `1h`. */
+  timeout?: string;
 }
 
-export function createClient(options?: ConnectionOptions): Client {
-  return new Client(options);
-}
-
-function pathOf(activity: string): string {
-  return `/v1/activities/${encodeURIComponent(activity)}`;
+/** Picks one of the runs that have had an id. Default: the latest. */
+export interface WhichRun {
+  runId?: string;
 }
 
 type Signatures<Activities> = Record<keyof Activities, { input: unknown; output: unknown }>;
@@ -111,10 +65,206 @@ export interface TypedClient<Activities extends Signatures<Activities>> extends 
   ): Promise<Activities[Name]['output']>;
 }
 
+/** Calls a host's activities, and operates the host, over HTTP. */
+export class Client {
+  readonly connection: Connection;
+  readonly workflows: Workflows;
+  readonly runs: Runs;
+  readonly schedules: Schedules;
+  readonly flows: FlowsClient;
+  readonly audit: Audit;
+  readonly #payloads: Payloads;
+
+  /** `contracts` are those that a typed client was generated from. Any other activity carries plain JSON. */
+  constructor(options: ConnectionOptions = {}, contracts: CallerContracts = {}) {
+    this.connection = new Connection(options);
+    this.#payloads = new Payloads(contracts);
+    this.workflows = new Workflows(this.connection);
+    this.runs = new Runs(this.connection);
+    this.schedules = new Schedules(this.connection);
+    this.flows = new FlowsClient(this.connection);
+    this.audit = new Audit(this.connection);
+  }
+
+  /** A durable call: through Temporal, with retries. */
+  run<Output = unknown>(name: string, input?: unknown, options?: CallOptions): Promise<Output> {
+    return this.#exchange('run', name, input, options) as Promise<Output>;
+  }
+
+  /** A direct call: one attempt in the host, without Temporal. */
+  call<Output = unknown>(name: string, input?: unknown, options?: CallOptions): Promise<Output> {
+    return this.#exchange('call', name, input, options) as Promise<Output>;
+  }
+
+  async #exchange(mode: CallMode, name: string, input: unknown, options: CallOptions = {}): Promise<unknown> {
+    const { text, critical } = this.#payloads.write(name, input);
+    const mustUnderstand = [...critical, ...(options.mustUnderstand ?? [])];
+    return this.#payloads.read(name, await this.send(mode, name, text, { ...options, mustUnderstand }));
+  }
+
+  /** A call with JSON text in and out. */
+  send(mode: CallMode, name: string, body: string | Uint8Array, options: CallOptions = {}): Promise<string> {
+    const { timeout, idempotencyKey, mustUnderstand, signal } = options;
+    const query = { timeout: typeof timeout === 'number' ? `${timeout}ms` : timeout };
+    const headers = { 'idempotency-key': idempotencyKey, 'must-understand': mustUnderstand?.join(',') };
+    return this.connection.requestText(ROUTES.direct[mode], { params: { name }, query, body, headers, signal });
+  }
+
+  activities(): Promise<ActivityListing[]> {
+    return this.connection.list(ROUTES.host.activities, 'activities');
+  }
+
+  activity(name: string): Promise<ActivityDetail> {
+    return this.connection.request(ROUTES.host.activity, { params: { name } });
+  }
+
+  plugins(): Promise<PluginListing[]> {
+    return this.connection.list(ROUTES.host.plugins, 'plugins');
+  }
+
+  /** Has the host load its project again, and gives the plugins as they then stand. */
+  reload(): Promise<PluginListing[]> {
+    return this.connection.list(ROUTES.host.reload, 'plugins');
+  }
+}
+
+export function createClient(options?: ConnectionOptions): Client {
+  return new Client(options);
+}
+
 /** What a generated client calls, with the contracts that its types were made from. */
 export function createTypedClient<Activities extends Signatures<Activities>>(
   contracts: CallerContracts,
   options?: ConnectionOptions,
 ): TypedClient<Activities> {
   return new Client(options, contracts) as TypedClient<Activities>;
+}
+
+abstract class Section {
+  protected readonly connection: Connection;
+
+  constructor(connection: Connection) {
+    this.connection = connection;
+  }
+}
+
+export class Workflows extends Section {
+  list(): Promise<WorkflowListing[]> {
+    return this.connection.list(ROUTES.runs.workflows, 'workflows');
+  }
+
+  get(name: string): Promise<WorkflowDetail> {
+    return this.connection.request(ROUTES.runs.workflow, { params: { name } });
+  }
+
+  start(name: string, input: unknown = {}, options: StartOptions = {}): Promise<StartedRun> {
+    return this.connection.request(ROUTES.runs.start, { params: { name }, query: options, json: input });
+  }
+
+  hooks(): Promise<HookListing[]> {
+    return this.connection.list(ROUTES.runs.hooks, 'hooks');
+  }
+}
+
+export class Runs extends Section {
+  list(filter: RunFilter = {}): Promise<RunPage> {
+    return this.connection.request(ROUTES.runs.list, { query: filter });
+  }
+
+  get(id: string, which: WhichRun = {}): Promise<RunDetail> {
+    return this.connection.request(ROUTES.runs.show, { params: { id }, query: which });
+  }
+
+  history(id: string, options: WhichRun & { after?: number; limit?: number } = {}): Promise<RunHistory> {
+    return this.connection.request(ROUTES.runs.history, { params: { id }, query: options });
+  }
+
+  /** Waits for the run, and for any that continue it. Rejects with a `CallError` if it does not complete. */
+  result<Output = unknown>(id: string, { signal }: { signal?: AbortSignal } = {}): Promise<Output> {
+    return this.connection.request(ROUTES.runs.result, { params: { id }, signal });
+  }
+
+  async cancel(id: string, which: WhichRun = {}): Promise<void> {
+    await this.connection.request(ROUTES.runs.cancel, { params: { id }, query: which });
+  }
+
+  async terminate(id: string, options: WhichRun & { reason?: string } = {}): Promise<void> {
+    await this.connection.request(ROUTES.runs.terminate, { params: { id }, query: options });
+  }
+
+  async signal(id: string, name: string, input?: unknown, which: WhichRun = {}): Promise<void> {
+    await this.connection.request(ROUTES.runs.signal, { params: { id, name }, query: which, json: input });
+  }
+
+  query<Output = unknown>(id: string, name: string, input?: unknown, which: WhichRun = {}): Promise<Output> {
+    return this.connection.request(ROUTES.runs.query, { params: { id, name }, query: which, json: input });
+  }
+}
+
+export class Schedules extends Section {
+  list(options: { limit?: number; page?: string } = {}): Promise<SchedulePage> {
+    return this.connection.request(ROUTES.schedules.list, { query: options });
+  }
+
+  get(name: string): Promise<ScheduleListing> {
+    return this.connection.request(ROUTES.schedules.show, { params: { name } });
+  }
+
+  create(name: string, schedule: NewSchedule): Promise<ScheduleListing> {
+    return this.connection.request(ROUTES.schedules.create, { json: { ...schedule, name } });
+  }
+
+  /** What `changes` leaves out stays. A stale revision rejects with the code `conflict`, and the schedule as `latest`. */
+  update(name: string, revision: string, changes: ScheduleDefinition): Promise<ScheduleListing> {
+    const headers = { 'if-match': `"${revision}"` };
+    return this.connection.request(ROUTES.schedules.update, { params: { name }, json: changes, headers });
+  }
+
+  async delete(name: string): Promise<void> {
+    await this.connection.request(ROUTES.schedules.delete, { params: { name } });
+  }
+
+  pause(name: string, note?: string): Promise<ScheduleListing> {
+    return this.connection.request(ROUTES.schedules.pause, { params: { name }, query: { note } });
+  }
+
+  resume(name: string, note?: string): Promise<ScheduleListing> {
+    return this.connection.request(ROUTES.schedules.resume, { params: { name }, query: { note } });
+  }
+
+  async trigger(name: string): Promise<void> {
+    await this.connection.request(ROUTES.schedules.trigger, { params: { name } });
+  }
+}
+
+export class FlowsClient extends Section {
+  list(): Promise<FlowListing[]> {
+    return this.connection.list(ROUTES.flows.list, 'flows');
+  }
+
+  /** With no names it applies to every flow. Gives those that it applied to, as they then stand. */
+  async command(command: FlowCommand, flows: readonly string[] = []): Promise<FlowListing[]> {
+    return (await this.change(command, flows)).flows;
+  }
+
+  /** The same, with what has stopped and what is off. `prune` lets `resync` stop the flows whose files are gone. */
+  change(command: FlowCommand, flows: readonly string[] = [], options: { prune?: boolean } = {}): Promise<FlowChange> {
+    return this.connection.request(ROUTES.flows[command], { json: { flows, ...options } });
+  }
+
+  /** The steps of a flow's run, and what became of each. */
+  path(id: string): Promise<RunPath> {
+    return this.connection.request(ROUTES.flows.runPath, { params: { id } });
+  }
+
+  /** Runs one trigger with an event, given as JSON text, and gives a `FiredRun` as JSON text, with every digit kept. */
+  fire(flow: string, trigger: string, event: string): Promise<string> {
+    return this.connection.requestText(ROUTES.flows.fire, { params: { name: flow, trigger }, body: event });
+  }
+}
+
+export class Audit extends Section {
+  list(filter: AuditFilter = {}): Promise<AuditPage> {
+    return this.connection.request(ROUTES.reports.audit, { query: filter });
+  }
 }

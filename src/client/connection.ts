@@ -1,8 +1,9 @@
 import { type IncomingMessage, type OutgoingHttpHeaders, request as httpRequest } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { text as readText } from 'node:stream/consumers';
-import { readJson } from '../common/exact-json.ts';
+import { readJson, writeJson } from '../common/exact-json.ts';
 import { CallError, fromProblemDetails, isFailureCode, type ProblemDetails } from '../envelope/failure.ts';
+import { type Params, pathOf, type Route } from '../resources/routes.ts';
 
 export interface ConnectionOptions {
   /** The host's operator port. Default: `RISER_URL`, else `http://127.0.0.1:7400`. */
@@ -15,6 +16,12 @@ export interface RequestOptions {
   body?: string | Uint8Array;
   headers?: Record<string, string | undefined>;
   signal?: AbortSignal;
+}
+
+export interface RouteRequest<Path extends string> extends RequestOptions {
+  params?: NoInfer<Params<Path>>;
+  /** Members that are undefined are left out. */
+  query?: object;
 }
 
 /** Thrown when no Riser host answers. Whether a call that ends so has run is unknown. */
@@ -36,6 +43,27 @@ export class Connection {
     }
   }
 
+  /** A request with values in and out. An integer that a number cannot hold is a bigint, both ways. */
+  async request<Answer, Path extends string>(
+    route: Route<Path>,
+    { json, ...request }: RouteRequest<Path> & { json?: unknown } = {},
+  ): Promise<Answer> {
+    const body = json === undefined ? undefined : writeJson(json);
+    return readJson((await this.requestText(route, { ...request, body })) || '{}') as Answer;
+  }
+
+  /** For a route whose answer is one list, as in `{ "plugins": [] }`. */
+  async list<Item>(route: Route, key: string): Promise<Item[]> {
+    return (await this.request<Record<string, Item[]>, string>(route))[key]!;
+  }
+
+  /** A request with JSON text in and out. */
+  requestText<Path extends string>(route: Route<Path>, request: RouteRequest<Path>): Promise<string> {
+    const given = Object.entries(request.query ?? {}).filter(([, value]) => value !== undefined);
+    const search = given.length > 0 ? `?${new URLSearchParams(given).toString()}` : '';
+    return this.text(route.method, pathOf(route, request.params) + search, request);
+  }
+
   /** The text of a successful answer. A problem is thrown as a `CallError`. */
   async text(method: string, path: string, options: RequestOptions = {}): Promise<string> {
     const { status, type, body } = await this.#exchange(method, path, options);
@@ -43,10 +71,6 @@ export class Connection {
     const problem = type.startsWith('application/problem+json') ? (readJson(body) as ProblemDetails) : undefined;
     if (problem && isFailureCode(problem.code)) throw new CallError(fromProblemDetails(problem));
     throw new ConnectionError(`${this.url} answered ${status}: ${problem?.detail ?? body.slice(0, 200)}`);
-  }
-
-  async json<T>(method: string, path: string, options?: RequestOptions): Promise<T> {
-    return readJson(await this.text(method, path, options)) as T;
   }
 
   async #exchange(

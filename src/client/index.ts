@@ -1,14 +1,16 @@
-export { CallError } from '../envelope/failure.ts';
-export type { FailureCode } from '../envelope/failure.ts';
-export { type CallOptions, Client, createClient } from './client.ts';
-export { ConnectionError, type ConnectionOptions } from './connection.ts';
-export type * from '../resources/listings.ts';
-export type * from '../resources/listings.ts';
-export type { FlowsClient } from './operations.ts';
-export type { CallerContracts } from './payloads.ts';
-export { createTypedClient, type TypedClient } from './client.ts';
+export { CallError, type FailureCode } from '../envelope/failure.ts';
 export type * from '../resources/audit.ts';
-export type * from '../resources/listings.ts';
 export type * from '../resources/flows.ts';
+export type * from '../resources/listings.ts';
 export type * from '../resources/runs.ts';
 export type * from '../resources/schedules.ts';
+export {
+  type CallOptions,
+  Client,
+  createClient,
+  createTypedClient,
+  type FlowsClient,
+  type TypedClient,
+} from './client.ts';
+export { ConnectionError, type ConnectionOptions } from './connection.ts';
+export type { CallerContracts } from './payloads.ts';

@@ -1,4 +1,4 @@
-// What will yet call an activity, a plugin's trigger or a workflow: active flows, schedules and open runs. It is all
+// What may still call an activity, a plugin's trigger or a workflow: active flows, schedules and open runs. It is all
 // read from Temporal with no worker, so it works before a host's first load and with no host at all.
 import { gunzipSync } from 'node:zlib';
 import { type AnyNode, type ExpressionStatement, type FunctionExpression, parse } from 'acorn';
@@ -46,6 +46,13 @@ interface Caller {
 
 type CallingRun = Caller & { readonly run: ListedRun };
 
+/** What one statement at the top level of a plugin's compiled workflow code refers to. */
+interface References {
+  readonly variables: Set<string>;
+  /** Strings, as in `activity('Ship')`, and the properties that it reads, as of `proxyActivities()`. */
+  readonly names: Set<string>;
+}
+
 /** The uses of each of `withdrawn`, in its order. `plugins` have the workflow code that open runs will go on with. */
 export async function callersOf(
   withdrawn: readonly Withdrawn[],
@@ -71,7 +78,7 @@ export async function callersOf(
         .filter((each) => needsIt(each) && !active.includes(each.flow ?? ''))
         .map((each) => each.name),
       openRuns: [
-        ...(await yetToCall(name, runs.filter(needsIt), server)),
+        ...(await stillToCall(name, runs.filter(needsIt), server)),
         ...calls.filter(({ activity }) => activity === name).map(({ id }) => id),
       ],
     });
@@ -79,7 +86,7 @@ export async function callersOf(
   return uses;
 }
 
-/** By workflow type, for those that matter. A workflow that is itself withdrawn counts as its own caller. */
+/** By workflow type, for the types that may call something withdrawn. A workflow that is itself withdrawn counts as its own caller. */
 function callsOfWorkflows(
   withdrawn: readonly Withdrawn[],
   plugins: readonly Pick<WorkflowPlugin, 'descriptor' | 'code'>[],
@@ -173,9 +180,9 @@ function localName(target: Target): string[] {
 
 /**
  * Leaves out the runs that have ended, or have made all their calls of the name. Once enough are found to fill a
- * message, the rest are counted unread.
+ * message, the rest are included without reading their histories.
  */
-async function yetToCall(name: string, runs: readonly CallingRun[], server: TemporalServer): Promise<string[]> {
+async function stillToCall(name: string, runs: readonly CallingRun[], server: TemporalServer): Promise<string[]> {
   const found: string[] = [];
   const unread: string[] = [];
   await pLimit(READS_AT_ONCE).map(runs, async ({ run, calls }) => {
@@ -203,36 +210,30 @@ async function callsMade(name: string, run: ListedRun, server: TemporalServer): 
   return isOpen ? made : Infinity;
 }
 
-// Which of a plugin's workflows may call an activity, as far as their compiled code shows. A name that a run works
-// out, or is given, does not show.
-
-/** What one statement at the top of the code refers to. */
-interface Words {
-  readonly variables: Set<string>;
-  /** Strings, as in `activity('Ship')`, and the properties that it reads, as of `proxyActivities()`. */
-  readonly names: Set<string>;
-}
-
-/** The names that the code of each workflow type mentions, with that of its helpers and of the children that it starts. */
+/**
+ * The names that the compiled code of each workflow type mentions, with that of its helpers and of the children that it
+ * starts. A name that a run computes, or is given, is not found.
+ */
 export function mentionsOf({
   descriptor,
   code,
 }: Pick<WorkflowPlugin, 'descriptor' | 'code'>): Map<string, Set<string>> {
   const [wrapper] = parse(code.bundle.code, { ecmaVersion: 'latest' }).body as [ExpressionStatement];
-  const declaring = new Map<string, Words[]>();
+  const declaring = new Map<string, References[]>();
   const variablesOfExport = new Map<string, string[]>();
-  const forAll: Words[] = [];
+  const forAll: References[] = [];
   for (const statement of (wrapper.expression as FunctionExpression).body.body) {
     if (statement.type === 'ExpressionStatement' && keepsName(statement.expression)) continue;
     const exported = exportsIn(statement).filter(([name]) => code.exports.includes(name));
-    for (const [name, value] of exported) remember(variablesOfExport, name, () => []).push(...wordsIn(value).variables);
+    for (const [name, value] of exported)
+      remember(variablesOfExport, name, () => []).push(...referencesIn(value).variables);
     if (exported.length > 0) continue;
     const declared = declaredBy(statement);
-    if (declared.length === 0) forAll.push(wordsIn(statement));
-    for (const [variable, words] of declared) remember(declaring, variable, () => []).push(words);
+    if (declared.length === 0) forAll.push(referencesIn(statement));
+    for (const [variable, references] of declared) remember(declaring, variable, () => []).push(references);
   }
 
-  const statementsOf = (name: string): Words[] => {
+  const statementsOf = (name: string): References[] => {
     const variables = variablesOfExport.get(name) ?? declaring.keys();
     return [...variables].flatMap((variable) => declaring.get(variable) ?? []);
   };
@@ -241,7 +242,7 @@ export function mentionsOf({
     for (const { variables, names } of reached) {
       const children = code.exports.filter((name) => names.has(name) || names.has(descriptor.prefix + name));
       const next = [...[...variables].flatMap((name) => declaring.get(name) ?? []), ...children.flatMap(statementsOf)];
-      for (const words of next) reached.add(words);
+      for (const references of next) reached.add(references);
     }
     return new Set([...reached].flatMap(({ names }) => [...names]));
   };
@@ -262,35 +263,35 @@ function keepsName(node: AnyNode | undefined): boolean {
   return node?.type === 'CallExpression' && nameOf(node.callee) === '__name';
 }
 
-function declaredBy(statement: AnyNode): [variable: string, words: Words][] {
-  const declaring = (pattern: AnyNode, words: Words): [string, Words][] =>
-    [...wordsIn(pattern).variables].map((variable) => [variable, words]);
+function declaredBy(statement: AnyNode): [variable: string, references: References][] {
+  const declaring = (pattern: AnyNode, references: References): [string, References][] =>
+    [...referencesIn(pattern).variables].map((variable) => [variable, references]);
   if (statement.type === 'FunctionDeclaration' || statement.type === 'ClassDeclaration')
-    return declaring(statement.id!, wordsIn(statement));
+    return declaring(statement.id!, referencesIn(statement));
   if (statement.type !== 'VariableDeclaration') return [];
   return statement.declarations.flatMap((declarator) => {
     const { id, init } = declarator;
-    if (id.type !== 'ObjectPattern' || !init) return declaring(id, wordsIn(declarator));
+    if (id.type !== 'ObjectPattern' || !init) return declaring(id, referencesIn(declarator));
     // In `const { Charge, Ship } = proxyActivities()`, each variable stands for one name.
     return id.properties.flatMap((each) => {
-      const words = wordsIn(init);
-      if (each.type === 'Property') words.names.add(nameOf(each.key));
-      return declaring(each.type === 'Property' ? each.value : each.argument, words);
+      const references = referencesIn(init);
+      if (each.type === 'Property') references.names.add(nameOf(each.key));
+      return declaring(each.type === 'Property' ? each.value : each.argument, references);
     });
   });
 }
 
-function wordsIn(root: AnyNode): Words {
-  const words: Words = { variables: new Set(), names: new Set() };
+function referencesIn(root: AnyNode): References {
+  const references: References = { variables: new Set(), names: new Set() };
   walk(root, (node, _state, ancestors) => {
     if (node.type === 'Literal' && keepsName(ancestors.at(-2))) return;
-    if (node.type === 'Identifier') words.variables.add(node.name);
-    else if (node.type === 'Literal' || node.type === 'TemplateElement') words.names.add(nameOf(node));
-    else if (node.type === 'MemberExpression' && !node.computed) words.names.add(nameOf(node.property));
+    if (node.type === 'Identifier') references.variables.add(node.name);
+    else if (node.type === 'Literal' || node.type === 'TemplateElement') references.names.add(nameOf(node));
+    else if (node.type === 'MemberExpression' && !node.computed) references.names.add(nameOf(node.property));
     else if (node.type === 'ObjectPattern')
-      for (const each of node.properties) if (each.type === 'Property') words.names.add(nameOf(each.key));
+      for (const each of node.properties) if (each.type === 'Property') references.names.add(nameOf(each.key));
   });
-  return words;
+  return references;
 }
 
 function nameOf(node: AnyNode): string {

@@ -1,13 +1,32 @@
+// Finds what a host serves by name, and shows it as the API does.
+import { likelyMeant } from '../common/nearest.ts';
 import { formatDuration } from '../common/quantities.ts';
 import { mapInTurns } from '../common/turns.ts';
 import type { History, Revision } from '../contracts/history.ts';
-import type { Declaration, PluginEntry } from '../host/registry.ts';
+import { CallError, refuse } from '../envelope/failure.ts';
+import type { Dispatcher } from '../host/dispatcher.ts';
+import type { Declaration, PluginEntry, Registry } from '../host/registry.ts';
 import type { Hook } from '../plugins/plugin.ts';
 import type { ActivityDetail, ActivityListing, ActivitySummary, PluginListing } from '../resources/listings.ts';
 import type { HookListing, OperationListing, WorkflowListing } from '../resources/runs.ts';
 import type { Contract } from '../schema/contract.ts';
 import { maskContract } from '../schema/secrets.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
+
+export function activityNamed(dispatcher: Dispatcher, name: string): Declaration {
+  const served = dispatcher.resolve(name);
+  if ('code' in served) throw new CallError(served);
+  return served;
+}
+
+export function workflowNamed(registry: Registry, name: string): Declaration {
+  const workflow = registry.workflows.get(name);
+  if (workflow) return workflow;
+  const meant = likelyMeant(name.slice(0, 100), [...registry.workflows.keys()]);
+  const isActivity = registry.listed.some(({ activity }) => activity.name === name);
+  const hint = isActivity ? ': that is an activity' : meant ? `; did you mean ${meant}?` : '';
+  return refuse('unknown-workflow', `this host declares no workflow named ${JSON.stringify(name)}${hint}`);
+}
 
 export function activityListing(served: Declaration): ActivityListing {
   const { input, output } = maskContract(served.activity.contract);

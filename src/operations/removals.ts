@@ -1,7 +1,8 @@
 // Keeps a load from taking an activity away from what will call it.
 //
-// A start cannot see what the hosts before it served, so all that `contracts/` has of a plugin and the plugin lacks
-// counts as removed. Once nothing was found to call a name, that is remembered, and later loads ask Temporal nothing.
+// A starting host cannot see what earlier hosts served, so each name that `contracts/` records for a plugin, and that the
+// plugin now lacks, counts as removed. Once nothing is found to call a name, that is remembered, and later loads do not
+// ask Temporal again.
 import { type Problem, Refusal } from '../common/problem.ts';
 import type { History } from '../contracts/history.ts';
 import type { CallError } from '../envelope/failure.ts';
@@ -26,6 +27,13 @@ interface Removal extends Withdrawn {
   readonly isTrigger: boolean;
 }
 
+/** An activity, an exposed workflow or a trigger, as some version of a plugin had it. */
+interface Declared {
+  readonly name: string;
+  readonly plugin: string;
+  readonly contract: Contract;
+}
+
 interface GuardParts {
   readonly settings: Settings;
   readonly log: Logger;
@@ -40,7 +48,7 @@ export class RemovalGuard {
   readonly #queues: ServedQueues;
   /** The keys of the removals that break nothing. */
   #harmless: Set<string> | undefined;
-  /** Those of deleted folders that have been logged. */
+  /** The keys of the removals by a deleted folder that have been logged. */
   readonly #logged = new Set<string>();
   /** The versions that began to serve while Temporal could not be asked. */
   readonly #unchecked = new WeakSet<RunningPlugin>();
@@ -54,11 +62,11 @@ export class RemovalGuard {
   async check(claimants: readonly Claimant[], history: History): Promise<Clash[]> {
     const plugins = claimants.map(({ plugin }) => plugin);
     const byPlugin = recordedByPlugin(history);
-    const lacking = lackedBy(plugins);
+    const lacking = removalFinder(plugins);
     const lost = claimants.flatMap((claimant) => {
       const { plugin, serving } = claimant;
       if (plugin === serving && !this.#unchecked.has(plugin)) return [];
-      const had = [...offeredBy(serving), ...(byPlugin.get(plugin.name) ?? [])];
+      const had = [...declaredBy(serving), ...(byPlugin.get(plugin.name) ?? [])];
       return lacking(had, plugin.descriptor.prefix).map((removal) => ({ ...removal, claimant }));
     });
     const link = lost.length > 0 ? await this.#parts.temporal.linked : undefined;
@@ -79,10 +87,11 @@ export class RemovalGuard {
         !link.capabilities || (error as CallError).retryable || OUTAGES.includes(grpcCauseOf(error)?.code ?? 0);
       if (isDown) this.#parts.loadAgainWhen(() => link.capabilities !== undefined);
       for (const { claimant } of lost) this.#unchecked.add(claimant.plugin);
-      // A version that serves it can go on. At a start there is none, and refusing would only take more away.
+      // Refuse only where the serving version has the name, and so keeps it. At a start no version serves, and a
+      // refusal would remove the plugin's other activities too.
       return lost
         .filter((removal) => !this.#harmless?.has(keyOf(removal)))
-        .filter(({ name, claimant }) => offeredBy(claimant.serving).some((each) => each.name === name))
+        .filter(({ name, claimant }) => declaredBy(claimant.serving).some((each) => each.name === name))
         .map((removal) =>
           clash(removal.claimant, {
             message: `${changeOf(removal)}, and Temporal cannot say what still uses it: ${reasonOf(error)}`,
@@ -99,12 +108,12 @@ export class RemovalGuard {
     if (!link) return;
     const plugins = registry.entries.flatMap(({ running }) => running ?? []);
     const byPlugin = recordedByPlugin(registry.history!);
-    const lacking = lackedBy(plugins);
+    const lacking = removalFinder(plugins);
     const isStart = this.#served === undefined;
     const before = this.#served ?? [];
     this.#served = plugins;
 
-    const had = [...before.flatMap(offeredBy), ...[...byPlugin.values()].flat()];
+    const had = [...before.flatMap(declaredBy), ...[...byPlugin.values()].flat()];
     const present = new Set(registry.entries.map(({ name }) => name));
     const gone = lacking(had.filter(({ plugin }) => !present.has(plugin)));
     const unlogged = gone.filter((removal) => !this.#logged.has(keyOf(removal)));
@@ -129,7 +138,7 @@ export class RemovalGuard {
     return (this.#harmless ??= new Set(this.#queues.unusedOn(server)));
   }
 
-  /** The removals that something still needs, each with the words for that. */
+  /** The removals that something still needs, each with a description of its uses. */
   async #inUse<Each extends Removal>(
     removals: readonly Each[],
     plugins: readonly RunningPlugin[],
@@ -151,24 +160,17 @@ export class RemovalGuard {
   }
 }
 
-/** An activity, an exposed workflow or a trigger, as some version of a plugin had it. */
-interface Offer {
-  readonly name: string;
-  readonly plugin: string;
-  readonly contract: Contract;
-}
-
-function isCalled({ contract: { kind } }: Pick<Offer, 'contract'>): boolean {
+function isCalled({ contract: { kind } }: Pick<Declared, 'contract'>): boolean {
   return kind !== 'hook' && kind !== 'workflow';
 }
 
-function offeredBy(plugin: RunningPlugin | undefined): Offer[] {
+function declaredBy(plugin: RunningPlugin | undefined): Declared[] {
   return plugin?.declared.filter(isCalled).map(({ name, contract }) => ({ name, contract, plugin: plugin.name })) ?? [];
 }
 
 /** Every revision, under the plugin that was the last to have its name. */
-function recordedByPlugin(history: History): Map<string, Offer[]> {
-  const byPlugin = new Map<string, Offer[]>();
+function recordedByPlugin(history: History): Map<string, Declared[]> {
+  const byPlugin = new Map<string, Declared[]>();
   for (const name of history.activities()) {
     const revisions = history.revisionsOf(name);
     const plugin = revisions.at(-1)?.plugin ?? '';
@@ -178,14 +180,16 @@ function recordedByPlugin(history: History): Map<string, Offer[]> {
   return byPlugin;
 }
 
-/** Gives a function that picks the offers which none of these plugins keeps. One that moved to another is kept. */
-function lackedBy(plugins: readonly RunningPlugin[]): (offers: readonly Offer[], prefix?: string) => Removal[] {
+/** Gives a function that picks the declarations which none of these plugins keeps. One that moved to another is kept. */
+function removalFinder(
+  plugins: readonly RunningPlugin[],
+): (declarations: readonly Declared[], prefix?: string) => Removal[] {
   const now = new Map(
     plugins.flatMap(({ declared }) => declared.map(({ name, contract }) => [name, contract] as const)),
   );
-  return (offers, prefix = '') => {
+  return (declarations, prefix = '') => {
     const lacking = new Map<string, Removal>();
-    for (const { name, plugin, contract } of offers) {
+    for (const { name, plugin, contract } of declarations) {
       const kept = now.get(name);
       if (kept && (!kept.private || contract.private)) continue;
       const isTrigger = contract.kind === 'trigger';

@@ -1,8 +1,7 @@
 // What the host's HTTP API says of flows.
 import type { Schema } from '../schema/contract.ts';
 
-export const FLOW_COMMANDS = ['bake', 'activate', 'resync', 'deactivate'] as const;
-export type FlowCommand = (typeof FLOW_COMMANDS)[number];
+export type FlowCommand = 'bake' | 'activate' | 'resync' | 'deactivate';
 
 export interface FlowProblemListing {
   /** A stable name, such as `route-overlap`. */
@@ -25,14 +24,14 @@ export interface TriggerListing {
   decision?: { schedule: 'paused' | 'deleted'; reversal: string };
   /** The next times of a schedule, a timer or a poll, or of a listener's next try. */
   next?: string[];
-  /** Only strangers call it, and the host has no `--public-url`. */
+  /** It is called only from outside, and the host has no `--public-url`. */
   lacksPublicUrl?: boolean;
   recorded: boolean;
   /** Where callers reach it. Unknown before the bake if its input supplies the path. */
   url?: string;
   /** Unset for any method. */
   methods?: readonly string[];
-  /** What it holds that is no address, such as `the hook Notify`. */
+  /** What it listens to when that is not a URL, such as `the hook Notify`. */
   holds?: string;
 }
 
@@ -49,9 +48,9 @@ export interface FlowListing {
   bake?: { state: 'none' | 'current' | 'stale'; at?: string };
   /** `stale`: what listens is not what the file says. */
   active?: { state: 'current' | 'stale'; version: string; at: string };
-  /** The command that mends a stale bake or a stale activation. */
+  /** The command that brings up to date a stale bake or a stale activation. */
   remedy?: string;
-  /** As they listen, and those that do not as the file has them. */
+  /** The active ones as they were activated, and the others as the file has them. */
   triggers: TriggerListing[];
   /** The activities that its steps call. */
   activities: string[];

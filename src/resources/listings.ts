@@ -1,4 +1,5 @@
-// What a host says of itself over HTTP.
+// What a host says of itself over HTTP: its activities, plugins and contracts, and what it has seen since it started.
+// Each host answers for itself alone.
 import type { Contract, Schema } from '../schema/contract.ts';
 import type { Finding, Verdict } from '../schema/evolution/finding.ts';
 
@@ -73,8 +74,6 @@ export interface PluginListing {
   skipped: readonly { operation: string; reason: string }[];
 }
 
-// What a host says over HTTP of how a contract has changed.
-
 export type FindingListing = Finding;
 
 /** Two versions of a contract, and what the step from one to the other means for callers. Secrets are masked. */
@@ -85,8 +84,6 @@ export interface ContractDiff {
   /** Worst first. */
   findings: readonly FindingListing[];
 }
-
-// What a host has seen since it started. Each host answers for itself alone.
 
 export interface HostStatus {
   service: string;
@@ -119,7 +116,7 @@ export interface CallStats {
   p99Ms: number | null;
 }
 
-/** Columns of one length, oldest first, with a place for every step that has ended. */
+/** Columns of one length, oldest first, with an entry for every step that has ended. */
 export interface CallSeries {
   stepMs: number;
   /** When each step ended, in milliseconds since the epoch. */
@@ -182,9 +179,9 @@ export interface Readiness {
   readonly temporal: 'connected' | 'disconnected' | 'off';
   /** The plugins that are refused. They do not make the host unready. */
   readonly refused: readonly string[];
-  /** Nor do these, since a roll-out resyncs flows only once its hosts are ready. */
+  /** They do not make the host unready, since a roll-out resyncs flows only once its hosts are ready. */
   readonly staleFlows: readonly StaleFlow[];
-  /** Set while the state folder lacks room. Strangers can fill the quota of uploads, so only `full` makes it unready. */
+  /** Set while the state folder lacks room. Public callers can fill the quota of uploads, so only `full` makes it unready. */
   readonly storage?: 'uploads-full' | 'full';
 }
 

@@ -3,7 +3,7 @@ import { extname } from 'node:path';
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import type { FastifyInstance, FastifyReply } from 'fastify';
-import { refuse } from './answers.ts';
+import { refuse } from '../../envelope/failure.ts';
 
 const FOLDER = new URL('../../console/', import.meta.url);
 const SECTIONS = ['plugins', 'activities', 'flows', 'workflows', 'runs', 'schedules', 'audit'];
@@ -42,13 +42,9 @@ export function consoleRoutes(server: FastifyInstance): void {
   );
 }
 
-async function send(reply: FastifyReply, file: string, caching: string): Promise<Buffer | void> {
+async function send(reply: FastifyReply, file: string, caching: string): Promise<Buffer> {
   const content = await readFile(new URL(file, FOLDER)).catch(() => undefined);
-  if (!content)
-    return refuse(reply, {
-      code: 'not-found',
-      message: `the console has no ${file}; in a checkout, \`npm run build\` makes it`,
-    });
+  if (!content) return refuse('not-found', `the console has no ${file}; in a checkout, \`npm run build\` makes it`);
   reply.headers({
     'content-type': TYPES[extname(file)],
     'cache-control': caching,

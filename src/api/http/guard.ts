@@ -1,20 +1,12 @@
-import type { IncomingHttpHeaders } from 'node:http';
+// Who may use the operator's port, and how it refuses a request.
+import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import { tokenCheck } from '../../common/tokens.ts';
 import type { Failure } from '../../envelope/failure.ts';
+import { sendProblem } from '../../host/http/body.ts';
+import type { Access } from '../../resources/routes.ts';
 import { isLoopback } from '../../settings/platform.ts';
 import type { Settings } from '../../settings/settings.ts';
 
-/** Who may use a route: anyone, holders of either token, or holders of the operator's. */
-export type Access = 'open' | 'call' | 'operator';
-
-declare module 'fastify' {
-  interface FastifyContextConfig {
-    /** Default: `operator`. */
-    access?: Access;
-  }
-}
-
-/** Decides whether a request may use the operator's port. */
 export class Guard {
   readonly #isOnLoopback: boolean;
   readonly #isOperatorToken: ((given: string) => boolean) | undefined;
@@ -33,8 +25,8 @@ export class Guard {
   }
 
   /**
-   * A page in the operator's browser can reach loopback. It gives itself away by its `Origin` or, if it has pointed its
-   * own name at this address, by its `Host`.
+   * A page in the operator's browser can reach loopback. It is recognised by its `Origin` or, if it has pointed its
+   * own name at this address (DNS rebinding), by its `Host`.
    */
   #checkSite({ host, origin }: IncomingHttpHeaders): Failure | undefined {
     if (host === undefined || host !== this.#lastLocalHost) {
@@ -63,4 +55,8 @@ export class Guard {
   }
 }
 
-/** Digests have one length, so comparing them gives away nothing of a token's. */
+/** Answers with a problem, and the headers that the operator's port adds to one. */
+export function sendFailure(response: ServerResponse, failure: Failure, write?: (problem: unknown) => string): void {
+  const challenge = failure.code === 'unauthorized' ? { 'www-authenticate': 'Bearer' } : undefined;
+  sendProblem(response, failure, { 'x-content-type-options': 'nosniff', ...challenge }, write);
+}

@@ -2,19 +2,19 @@ import { mapInTurns } from '../../common/turns.ts';
 import { VERSION } from '../../common/version.ts';
 import { FAILURES } from '../../envelope/failure.ts';
 import type { ActivityListing } from '../../resources/listings.ts';
+import { allRoutes, PARAM, pathOf, type Route, ROUTES } from '../../resources/routes.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { rebased } from '../../schema/keywords.ts';
-
-const MODES = {
-  call: 'One attempt in this host, without Temporal.',
-  run: 'Through Temporal, with retries. A used Idempotency-Key gives the first result, or 422 for another input.',
-};
 
 const PARAMETERS = {
   timeout: parameter('query', 'timeout', 'How long one attempt may take, such as 5s.'),
   idempotencyKey: parameter('header', 'Idempotency-Key', 'Names the call.'),
   mustUnderstand: parameter('header', 'Must-Understand', 'Comma-separated JSON Pointers of fields not to be dropped.'),
 };
+
+const TOKENS = { open: 'Needs no token.', call: 'Takes either token.', operator: "Needs the operator's token." };
+
+const FAILED = { $ref: '#/components/responses/Problem' };
 
 const text = { type: 'string' };
 
@@ -33,7 +33,7 @@ const PROBLEM = {
   },
 };
 
-/** An OpenAPI 3.1 document with the two ways to call each activity. */
+/** An OpenAPI 3.1 document with the two ways to call each activity, and then the port's other routes. */
 export async function openApiDocument(service: string, activities: readonly ActivityListing[]): Promise<object> {
   const schemas = await mapInTurns(activities, ({ name, input, output }) => [
     component(`${name}Input`, input),
@@ -44,7 +44,7 @@ export async function openApiDocument(service: string, activities: readonly Acti
     openapi: '3.1.0',
     info: { title: service, version: VERSION, description: `The activities on the task queue ${service}.` },
     security: [{}, { token: [] }],
-    paths: Object.fromEntries(activities.flatMap(pathsOf)),
+    paths: { ...Object.fromEntries(activities.flatMap(callPaths)), ...otherPaths() },
     components: {
       schemas: Object.fromEntries([...schemas.flat(), ['Problem', PROBLEM]]) as object,
       parameters: PARAMETERS,
@@ -54,28 +54,46 @@ export async function openApiDocument(service: string, activities: readonly Acti
   };
 }
 
-function pathsOf({ name, kind, plugin, description }: ActivityListing): [string, object][] {
+function callPaths({ name, kind, plugin, description }: ActivityListing): [string, object][] {
   const json = (role: string): object => ({
     'application/json': { schema: { $ref: `#/components/schemas/${name}${role}` } },
   });
-  const modes = Object.entries(MODES).filter(([mode]) => mode === 'run' || kind === 'activity');
-  return modes.map(([mode, explanation]) => [
-    `/v1/activities/${name}/${mode}`,
+  const modes = kind === 'activity' ? (['call', 'run'] as const) : (['run'] as const);
+  return modes.map((mode) => [
+    pathOf(ROUTES.direct[mode], { name }),
     {
       post: {
         operationId: `${mode}${name}`,
         tags: [plugin],
         summary: description,
-        description: explanation,
+        description: ROUTES.direct[mode].summary,
         parameters: Object.keys(PARAMETERS).map((key) => ({ $ref: `#/components/parameters/${key}` })),
         requestBody: { content: json('Input') },
         responses: {
           200: { description: 'The output.', content: json('Output') },
-          default: { $ref: '#/components/responses/Problem' },
+          default: FAILED,
         },
       },
     },
   ]);
+}
+
+/** The table has no schemas, so these say only what exists and who may use it. */
+function otherPaths(): Record<string, object> {
+  const calls: Route[] = [ROUTES.direct.call, ROUTES.direct.run];
+  const paths: Record<string, object> = {};
+  for (const { method, path, summary, access } of allRoutes().filter((route) => !calls.includes(route))) {
+    const parameters = [...path.matchAll(PARAM)].map(([, name]) => ({
+      in: 'path',
+      name,
+      required: true,
+      schema: text,
+    }));
+    const responses = { '2XX': { description: 'It succeeded.' }, default: FAILED };
+    const operation = { summary, description: TOKENS[access], parameters, responses };
+    paths[path] = { ...paths[path], [method.toLowerCase()]: operation };
+  }
+  return paths;
 }
 
 function component(name: string, schema: Schema = {}): [string, unknown] {

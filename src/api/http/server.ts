@@ -1,10 +1,17 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { dropOrigin, type HttpServer, openPort, type PortListener } from '../../host/http/port.ts';
-import type { ApiParts } from '../parts.ts';
-import { answer } from './answers.ts';
-import { CALL_ADDRESS, takeCall } from './calls.ts';
-import { Guard } from './guard.ts';
+import { PARAM, ROUTES } from '../../resources/routes.ts';
+import type { ApiParts } from '../handler.ts';
+import { handlers } from '../handlers/direct.ts';
+import { Guard, sendFailure } from './guard.ts';
+
+const DIRECT_ROUTES = Object.entries(ROUTES.direct).map(([name, { method, path, access }]) => ({
+  method,
+  access,
+  pattern: new RegExp(`^${path.replace(PARAM, '([^/?]+)')}(?:\\?(.*))?$`),
+  handler: handlers[name as keyof typeof handlers],
+}));
 
 /** Opens the operator's port. */
 export function listen(parts: ApiParts, port: number): Promise<HttpServer> {
@@ -28,14 +35,15 @@ function listenerOf(parts: ApiParts): PortListener {
   };
 
   return function serve(request, response, portFull) {
-    const { method, url = '', headers } = request;
-    const call = method === 'POST' ? CALL_ADDRESS.exec(url) : null;
-    const probe = method === 'GET' || method === 'HEAD' ? PROBE_ADDRESS.exec(url) : null;
-    const refusal = call || probe ? guard.check(headers, call ? 'call' : 'open') : undefined;
-    if (refusal) answer(response, refusal);
-    else if (portFull && (call || url.startsWith('/mcp'))) answer(response, portFull);
-    else if (call) takeCall(parts, call, request, response);
-    else if (probe) answerProbe(parts, probe, response);
+    const { url = '', headers } = request;
+    const method = request.method === 'HEAD' ? 'GET' : request.method;
+    for (const direct of DIRECT_ROUTES) {
+      const address = direct.method === method ? direct.pattern.exec(url) : null;
+      if (!address) continue;
+      const refusal = guard.check(headers, direct.access) ?? (direct.access === 'call' ? portFull : undefined);
+      return refusal ? sendFailure(response, refusal) : direct.handler(parts, address, request, response);
+    }
+    if (portFull && url.startsWith('/mcp')) sendFailure(response, portFull);
     else if (dropOrigin(request)) serve(request, response, portFull);
     else void route(request, response);
   };
@@ -48,12 +56,4 @@ async function loadRouter(parts: ApiParts, guard: Guard): Promise<RequestListene
   const { createRouter } = await import('./router.ts');
   await nextTurn();
   return createRouter(parts, guard);
-}
-
-export const PROBE_ADDRESS = /^\/healthz\/(liveness|readiness)(?:\?|$)/;
-
-export function answerProbe(parts: ApiParts, [, probe]: RegExpExecArray, response: ServerResponse): void {
-  const state = probe === 'liveness' ? { alive: true } : parts.readiness();
-  const status = 'ready' in state && !state.ready ? 503 : 200;
-  response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(state));
 }

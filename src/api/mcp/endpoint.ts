@@ -16,14 +16,10 @@ import { VERSION } from '../../common/version.ts';
 import { type Failure, isFailure, type Outcome, toProblemDetails } from '../../envelope/failure.ts';
 import { traceOf } from '../../envelope/trace.ts';
 import { markDigits, unmarkDigits } from '../../gateways/mcp/messages.ts';
-import type { ApiParts } from '../parts.ts';
+import type { ApiParts } from '../handler.ts';
 import { type ActivityTool, ToolList, WRAPPER } from './tools.ts';
 
-export type McpEndpoint = (
-  request: IncomingMessage,
-  response: ServerResponse,
-  body: Buffer | undefined,
-) => Promise<void>;
+export type McpEndpoint = (request: IncomingMessage, response: ServerResponse, body: Buffer) => Promise<void>;
 
 const NOT_JSON = {
   jsonrpc: '2.0',
@@ -33,6 +29,8 @@ const NOT_JSON = {
     message: 'the body is not valid JSON, or its nesting or a number is too large',
   },
 };
+
+const KEY = 'riser/idempotency-key';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
@@ -61,17 +59,17 @@ export function mcpEndpoint(parts: ApiParts): McpEndpoint {
   };
 }
 
-/** The library writes a message out again, so one that would not come through that whole throws here. */
-function readMessage(body: Buffer | undefined): unknown {
+/** The library serialises a message again, so this throws for one that cannot be serialised without loss. */
+function readMessage(body: Buffer): unknown {
   const message: unknown = JSON.parse(markDigits(utf8.decode(body)));
   writeJson(message);
   return message;
 }
 
-/** A server for one request. Older revisions of the protocol tell of changes only within a session. */
-function serverOf(parts: ApiParts, tools: ToolList, tellsOfChanges: boolean): Server {
+/** A server for one request. Older revisions of the protocol announce changes only within a session. */
+function serverOf(parts: ApiParts, tools: ToolList, listChanged: boolean): Server {
   const identity = { name: parts.settings.service, version: VERSION };
-  const server = new Server(identity, { capabilities: { tools: { listChanged: tellsOfChanges } } });
+  const server = new Server(identity, { capabilities: { tools: { listChanged } } });
   server.setRequestHandler('tools/list', () => ({ tools: tools.definitions }));
   server.setRequestHandler('tools/call', async ({ params }, context) => {
     const tool = tools.find(params.name);
@@ -89,10 +87,8 @@ function withExactDigits(response: Response): Response {
   return new Response(response.body?.pipeThrough(exact), response);
 }
 
-const KEY = 'riser/idempotency-key';
-
-/** A failure is a result, not an error of the protocol, so that a model reads it and can mend its call. */
-export async function callTool(
+/** A failure is a result, not an error of the protocol, so that a model reads it and can correct its call. */
+async function callTool(
   parts: ApiParts,
   tool: ActivityTool,
   params: CallToolRequestParams,

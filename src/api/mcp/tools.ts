@@ -25,7 +25,59 @@ export const WRAPPER = 'input';
 /** MCP allows 128 characters, but the models behind many clients take no more than this. */
 const MAX_NAME_LENGTH = 64;
 
-export function toolOf({ name, description, contract: { input = true, output } }: Activity): ActivityTool {
+/** The tools of what a registry serves. Each is made once for a version of its activity. */
+export class ToolList {
+  readonly #registry: Registry;
+  readonly #made = new WeakMap<Activity, ActivityTool>();
+  #byName = new Map<string, ActivityTool>();
+  #entries: Registry['entries'] | undefined;
+  #announced: Tool[] | undefined;
+
+  constructor(registry: Registry) {
+    this.#registry = registry;
+  }
+
+  get definitions(): Tool[] {
+    return [...this.#current().values()].map(({ definition }) => definition);
+  }
+
+  /** Builds new tools without blocking the main thread, so that `definitions` and `find` have them cached. */
+  async prepare(): Promise<void> {
+    if (this.#entries !== this.#registry.entries)
+      await mapInTurns(this.#registry.listed, ({ activity }) => this.#toolOf(activity));
+  }
+
+  find(name: string): ActivityTool | undefined {
+    return this.#current().get(name);
+  }
+
+  /** Whether a client would now be given another list than at the last refresh. */
+  async refresh(): Promise<boolean> {
+    await this.prepare();
+    const [before, now] = [this.#announced, this.definitions];
+    this.#announced = now;
+    if (before?.length !== now.length) return before !== undefined;
+    return (await mapInTurns(now.entries(), ([index, tool]) => isDeepStrictEqual(tool, before[index]))).includes(false);
+  }
+
+  #toolOf(activity: Activity): ActivityTool {
+    if (!this.#made.has(activity)) this.#made.set(activity, toolOf(activity));
+    return this.#made.get(activity)!;
+  }
+
+  #current(): ReadonlyMap<string, ActivityTool> {
+    if (this.#entries === this.#registry.entries) return this.#byName;
+    this.#entries = this.#registry.entries;
+    this.#byName = new Map();
+    for (const { activity } of this.#registry.listed) {
+      const tool = this.#toolOf(activity);
+      this.#byName.set(tool.definition.name, tool);
+    }
+    return this.#byName;
+  }
+}
+
+function toolOf({ name, description, contract: { input = true, output } }: Activity): ActivityTool {
   const { typed, types } = modelOf(input).root;
   const isWrapped = typed && !isOnlyObject(types);
   const inputSchema = (isWrapped ? wrapped(shown(input)) : { ...shown(input), type: 'object' }) as Tool['inputSchema'];
@@ -35,7 +87,7 @@ export function toolOf({ name, description, contract: { input = true, output } }
 }
 
 /** No activity's name has a "_", so a shortened one clashes with none. */
-export function toolNameOf(activity: string): string {
+function toolNameOf(activity: string): string {
   if (activity.length <= MAX_NAME_LENGTH) return activity;
   const suffix = `_${hash('sha256', activity).slice(0, 12)}`;
   return activity.slice(0, MAX_NAME_LENGTH - suffix.length) + suffix;
@@ -78,56 +130,4 @@ function wrapped(schema: JsonObject): JsonObject {
   }
   const { $schema, ...inner } = schema;
   return { $schema, type: 'object', properties: { [WRAPPER]: inner }, required: [WRAPPER] };
-}
-
-/** The tools of what a registry serves. Each is made once for a version of its activity. */
-export class ToolList {
-  readonly #registry: Registry;
-  readonly #made = new WeakMap<Activity, ActivityTool>();
-  #byName = new Map<string, ActivityTool>();
-  #entries: Registry['entries'] | undefined;
-  #announced: Tool[] | undefined;
-
-  constructor(registry: Registry) {
-    this.#registry = registry;
-  }
-
-  get definitions(): Tool[] {
-    return [...this.#current().values()].map(({ definition }) => definition);
-  }
-
-  /** Makes the tools that are new in turns, so that the other members find them made. */
-  async prepare(): Promise<void> {
-    if (this.#entries !== this.#registry.entries)
-      await mapInTurns(this.#registry.listed, ({ activity }) => this.#toolOf(activity));
-  }
-
-  find(name: string): ActivityTool | undefined {
-    return this.#current().get(name);
-  }
-
-  /** Whether a client would now be given another list than at the last refresh. */
-  async refresh(): Promise<boolean> {
-    await this.prepare();
-    const [before, now] = [this.#announced, this.definitions];
-    this.#announced = now;
-    if (before?.length !== now.length) return before !== undefined;
-    return (await mapInTurns(now.entries(), ([index, tool]) => isDeepStrictEqual(tool, before[index]))).includes(false);
-  }
-
-  #toolOf(activity: Activity): ActivityTool {
-    if (!this.#made.has(activity)) this.#made.set(activity, toolOf(activity));
-    return this.#made.get(activity)!;
-  }
-
-  #current(): ReadonlyMap<string, ActivityTool> {
-    if (this.#entries === this.#registry.entries) return this.#byName;
-    this.#entries = this.#registry.entries;
-    this.#byName = new Map();
-    for (const { activity } of this.#registry.listed) {
-      const tool = this.#toolOf(activity);
-      this.#byName.set(tool.definition.name, tool);
-    }
-    return this.#byName;
-  }
 }

@@ -1,6 +1,5 @@
-import { resolve } from 'node:path';
+// Declares `riser contracts` and `riser diff`. Their actions are imported when one runs.
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import type { Role } from '../../schema/contract.ts';
 import { dirOption, jsonOption, stateDirOption } from '../options.ts';
 import type * as Actions from './contract-actions.ts';
 
@@ -74,13 +73,6 @@ function asRevision(text: string): number {
   return Number(text);
 }
 
-interface DiffOptions {
-  as: Role;
-  relay?: boolean;
-  imported?: boolean;
-  json?: boolean;
-}
-
 export function addDiff(program: Command): void {
   program
     .command('diff')
@@ -93,16 +85,7 @@ export function addDiff(program: Command): void {
     .option('--relay', 'judge them as those of a relay, which fills in no missing field')
     .option('--imported', "read them as someone else's, overlooking a bad default or a misspelt keyword")
     .addOption(jsonOption())
-    .action(diff);
-}
-
-async function diff(older: string, newer: string, { as: role, relay, imported, json }: DiffOptions): Promise<void> {
-  const [{ SchemaReader }, { compareSchemas }, { printComparison }] = await Promise.all([
-    import('../../plugins/descriptor/activities.ts'),
-    import('../../schema/evolution/compare.ts'),
-    import('../findings.ts'),
-  ]);
-  const reader = new SchemaReader(imported ? 'imported' : 'authored');
-  const [before, after] = [older, newer].map((file) => reader.fromFile(resolve(file)));
-  printComparison(compareSchemas(before, after, { role, before: { relay }, after: { relay } }), json);
+    .action(async (older: string, newer: string, options: Actions.DiffOptions) =>
+      (await actions()).diffFiles(older, newer, options),
+    );
 }

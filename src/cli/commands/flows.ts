@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import type { FlowsClient } from '../../client/operations.ts';
+import type { Client } from '../../client/client.ts';
 import type {
   FiredRun,
   FlowChange,
@@ -8,14 +8,8 @@ import type {
   TriggerListing,
   TriggerReference,
 } from '../../resources/flows.ts';
-import { jsonOption, urlOption } from '../options.ts';
+import { type JsonFlag, toTheSecond, withClient } from '../operator.ts';
 import { counted, heading, indent, paint, plain, print, printJson, problemLines, table } from '../output.ts';
-
-interface Flags {
-  url?: string;
-  json?: boolean;
-  prune?: boolean;
-}
 
 interface Fire {
   trigger: string;
@@ -29,26 +23,22 @@ const DESCRIPTIONS: Readonly<Record<FlowCommand, string>> = {
   deactivate: 'stop listening; runs in progress finish',
 };
 
+const STATE_STYLES = { listening: 'green', off: 'dim', failed: 'red', paused: 'yellow', ended: 'dim' } as const;
+const NEXT_TIMES = 3;
+
 export function addFlowCommands(program: Command): void {
   for (const [command, description] of Object.entries(DESCRIPTIONS)) {
-    const added = program
-      .command(command)
-      .description(description)
-      .argument('[flows...]', '(default: every flow)')
-      .addOption(urlOption())
-      .addOption(jsonOption())
-      .action((flows: string[], flags: Flags) => perform(command as FlowCommand, flows, flags));
+    const added = program.command(command).description(description).argument('[flows...]', '(default: every flow)');
+    withClient(added, (client, flags) => perform(client, flags, command as FlowCommand, added.args));
     if (command === 'resync')
       added.option('--prune', 'also stop, on every host, the flows that this host has no file for');
   }
-  program
+  const running = program
     .command('run')
     .description('run one trigger of a baked flow with an event of your own')
     .argument('<flow>')
-    .requiredOption('--fire <trigger=json>', `such as post='{"body":{"title":"Hello"}}'`, asFire)
-    .addOption(urlOption())
-    .addOption(jsonOption())
-    .action(run);
+    .requiredOption('--fire <trigger=json>', `such as post='{"body":{"title":"Hello"}}'`, asFire);
+  withClient(running, run);
 }
 
 function asFire(text: string): Fire {
@@ -58,13 +48,13 @@ function asFire(text: string): Fire {
   return { trigger, event };
 }
 
-async function connect(url: string | undefined): Promise<FlowsClient> {
-  const { createClient } = await import('../../client/client.ts');
-  return createClient({ url }).flows;
-}
-
-async function perform(command: FlowCommand, names: string[], { url, json, prune }: Flags): Promise<void> {
-  const change = await (await connect(url)).change(command, names, { prune });
+async function perform(
+  client: Client,
+  { json, prune }: JsonFlag & { prune?: boolean },
+  command: FlowCommand,
+  names: string[],
+): Promise<void> {
+  const change = await client.flows.change(command, names, { prune });
   const { flows } = change;
   if (json) return printJson(change);
   if (flows.length === 0) return print('The project has no flows. Add one as flows/NAME.yaml.');
@@ -72,9 +62,9 @@ async function perform(command: FlowCommand, names: string[], { url, json, prune
   print(...lead, ...flowLines(flows), ...(command === 'resync' ? resyncLines(change) : []));
 }
 
-async function run(flow: string, { url, json, fire }: Flags & { fire: Fire }): Promise<void> {
+async function run(client: Client, { json, fire }: JsonFlag & { fire: Fire }, flow: string): Promise<void> {
   const { readJson, writeJson } = await import('../../common/exact-json.ts');
-  const text = await (await connect(url)).fire(flow, fire.trigger, fire.event);
+  const text = await client.flows.fire(flow, fire.trigger, fire.event);
   const { id, status, replies, result, failure } = readJson(text) as FiredRun;
   if (failure) process.exitCode = 1;
   if (json) return print(text);
@@ -86,9 +76,6 @@ async function run(flow: string, { url, json, fire }: Flags & { fire: Fire }): P
   const ending = failure ? `${paint('red', status, process.stderr)}: ${plain(failure.message)}` : status;
   process.stderr.write(`The run ${id} ${ending}\n`);
 }
-
-const STATE_STYLES = { listening: 'green', off: 'dim', failed: 'red', paused: 'yellow', ended: 'dim' } as const;
-const NEXT_TIMES = 3;
 
 /** Every trigger with its state and address, and then what needs an operator. */
 export function flowLines(flows: readonly FlowListing[]): string[] {
@@ -106,7 +93,7 @@ export function flowLines(flows: readonly FlowListing[]): string[] {
 }
 
 /** What a resync has stopped, and what it has not switched on. */
-export function resyncLines({ stopped, off }: FlowChange): string[] {
+function resyncLines({ stopped, off }: FlowChange): string[] {
   const namesOf = (triggers: TriggerReference[]): string =>
     triggers.map(({ flow, trigger }) => `${flow}/${trigger}`).join(', ');
   const offFlows = [...new Set(off.map(({ flow }) => flow))].join(' ');
@@ -130,7 +117,7 @@ function decisionLines(flows: readonly FlowListing[]): string[] {
 
 function addressOf({ url, methods, holds = '', next = [] }: TriggerListing): string {
   if (url !== undefined) return `${methods?.join(',') ?? 'ANY'} ${url}`;
-  const times = next.slice(0, NEXT_TIMES).map((time) => time.replace(/\.\d+Z$/, 'Z'));
+  const times = next.slice(0, NEXT_TIMES).map(toTheSecond);
   return times.length > 0 ? `${holds}, next ${times.join(', ')}` : holds;
 }
 
@@ -141,7 +128,7 @@ function addressLines(flows: readonly FlowListing[]): string[] {
   if (names.length === 0) return [];
   const remedy = 'Put a proxy or a tunnel before the public port, and give its address as --public-url.';
   const lack = `The host has no public address, which is needed by ${plain(names.join(', '))}.`;
-  return ['', `${paint('yellow', '!')} ${lack}`, ...[indent(remedy)].flat()];
+  return ['', `${paint('yellow', '!')} ${lack}`, indent(remedy)];
 }
 
 function attentionLines(flow: FlowListing): string[] {

@@ -1,29 +1,39 @@
+// Commands on a running host as a whole, and on its activities.
 import { type Command, Option } from 'commander';
 import type { Client } from '../../client/client.ts';
 import { AUDIT_OUTCOMES, type AuditFilter, type AuditOutcome } from '../../resources/audit.ts';
-import { type Answer, asCount, moreLines, onHost, toTheSecond } from '../operator.ts';
-import { jsonOption, urlOption } from '../options.ts';
-import { counted, firstLine, heading, paint, print, printJson, refusalLines, table } from '../output.ts';
+import type { ActivityDetail, ActivityListing, PluginListing, RevisionListing } from '../../resources/listings.ts';
+import type { Schema } from '../../schema/contract.ts';
+import {
+  type Answer,
+  bodyOf,
+  factLines,
+  INPUT_HELP,
+  type JsonFlag,
+  listLines,
+  moreLines,
+  onHost,
+  reportFailure,
+  section,
+  toTheSecond,
+  withClient,
+  withPaging,
+} from '../operator.ts';
+import { asMilliseconds } from '../options.ts';
+import { counted, firstLine, paint, plain, print, printJson, problemLines, skippedLines, table } from '../output.ts';
+import { flowLines } from './flows.ts';
 
-export function addReload(program: Command): void {
-  program
-    .command('reload')
-    .description('have a host load its project again; exits 1 if a plugin is refused')
-    .addOption(urlOption())
-    .addOption(jsonOption())
-    .action(reload);
+type Body = string | Uint8Array;
+
+interface CallFlags extends JsonFlag {
+  direct?: boolean;
+  timeout?: number;
+  key?: string;
 }
 
-async function reload({ url, json }: { url?: string; json?: boolean }): Promise<void> {
-  const { createClient } = await import('../../client/client.ts');
-  const plugins = await createClient({ url }).reload();
-  const loaded = plugins.filter(({ status }) => status === 'loaded');
-  if (loaded.length < plugins.length) process.exitCode = 1;
-  if (json) return printJson({ plugins });
-  print(`${counted(loaded.length, 'plugin')} loaded`, ...plugins.flatMap(refusalLines));
-}
+type Contracted = Pick<ActivityDetail, 'name' | 'description' | 'input' | 'output' | 'revisions'>;
 
-const COLOURS = {
+const OUTCOME_COLOURS = {
   succeeded: 'green',
   partial: 'yellow',
   unknown: 'yellow',
@@ -31,28 +41,189 @@ const COLOURS = {
   failed: 'red',
 } as const satisfies Record<AuditOutcome, string>;
 
+export function addHostCommands(program: Command): void {
+  withClient(program.command('ls').description("list a host's activities and flows, and what it has refused"), ls);
+
+  const showing = program
+    .command('show')
+    .description("show an activity's contract, defaults and history")
+    .argument('<name>', 'the activity');
+  withClient(showing, show);
+
+  const calling = program
+    .command('call')
+    .description('call an activity through Temporal, and print its output')
+    .argument('<name>', 'the activity')
+    .argument('[json]', `the input: ${INPUT_HELP}`, '{}')
+    .option('--direct', 'make one attempt in the host, without Temporal')
+    .option('--timeout <time>', "how long one attempt may take (default: the activity's own)", asMilliseconds)
+    .option('--key <key>', 'an idempotency key: a repeat with the same input gets the first result');
+  withClient(calling, call);
+
+  const reloading = program
+    .command('reload')
+    .description('have a host load its project again; exits 1 if a plugin is refused');
+  withClient(reloading, reload);
+}
+
 export function addAudit(program: Command): void {
   const command = program
     .command('audit')
     .description("list operators' commands on every host that shares the state folder, newest first")
     .option('--action <action>', 'only this action, such as schedule.delete, or this group, such as schedule')
     .option('--target <name>', 'only those on this run, schedule, flow or contract')
-    .addOption(new Option('--outcome <outcome>', 'only those that ended so').choices(AUDIT_OUTCOMES))
-    .option('--limit <count>', 'how many (default: 50)', asCount)
-    .option('--page <token>', 'go on from an earlier list');
-  onHost(command, audit);
+    .addOption(new Option('--outcome <outcome>', 'only those that ended so').choices(AUDIT_OUTCOMES));
+  onHost(withPaging(command), audit);
+}
+
+async function ls(client: Client, { json }: JsonFlag): Promise<void> {
+  const activities = await client.activities();
+  const plugins = await ifVisible(client.plugins());
+  const flows = await ifVisible(client.flows.list());
+  if (json) return printJson({ activities, plugins, flows });
+  print(...activityLines(activities), ...plugins.flatMap(refusalLines), ...plugins.flatMap(omissionLines));
+  if (flows.length > 0) print('', ...flowLines(flows));
+}
+
+/** The call token may list activities but not plugins or flows. */
+async function ifVisible<T>(listing: Promise<T[]>): Promise<T[]> {
+  try {
+    return await listing;
+  } catch (error) {
+    if ((error as { code?: string }).code === 'forbidden') return [];
+    throw error;
+  }
+}
+
+function activityLines(activities: ActivityListing[]): string[] {
+  const rows = activities.map(({ name, plugin, description }) => [
+    paint('bold', name),
+    plain(plugin),
+    firstLine(description),
+  ]);
+  const none = 'The host has no activities. Add a plugin with "riser new NAME".';
+  return listLines(['ACTIVITY', 'PLUGIN', 'DESCRIPTION'], rows, none);
+}
+
+function refusalLines({ name, status, problems }: PluginListing): string[] {
+  if (status === 'loaded') return [];
+  const state = status === 'stale' ? 'is refused, and its last good version serves' : 'is refused';
+  return ['', `${paint('red', '✗')} ${paint('bold', plain(name))} ${state}`, ...problemLines(problems)];
+}
+
+function omissionLines({ name, skipped }: PluginListing): string[] {
+  if (skipped.length === 0) return [];
+  return [
+    '',
+    `${paint('bold', plain(name))} leaves out ${counted(skipped.length, 'operation')}`,
+    ...skippedLines(skipped),
+  ];
+}
+
+async function show(client: Client, { json }: JsonFlag, name: string): Promise<void> {
+  const activity = await client.activity(name);
+  if (json) return printJson(activity);
+  print(...(await contractLines(activity, factsOf(activity))));
+}
+
+/** An activity or a workflow: its name, some facts, its schemas and its history. */
+export async function contractLines(
+  { name, description, input, output, revisions }: Contracted,
+  facts: string[],
+): Promise<string[]> {
+  const { stringify } = await import('yaml');
+  const schemaLines = (schema: Schema | undefined): string[] => [
+    schema === undefined ? 'any JSON' : plain(stringify(schema, { aliasDuplicateObjects: false })).trimEnd(),
+  ];
+  return [
+    paint('bold', name),
+    ...(description ? [plain(description).trimEnd()] : []),
+    '',
+    ...facts,
+    ...section('Input', schemaLines(input)),
+    ...section('Output', schemaLines(output)),
+    ...section('History', revisions.length > 0 ? table(revisions.map(revisionRow)) : ['not recorded yet']),
+  ];
+}
+
+function factsOf({ kind, plugin, startToClose, heartbeat, retry, raw, relay, revision }: ActivityDetail): string[] {
+  return factLines({
+    plugin,
+    kind: kind === 'workflow' ? kind : undefined,
+    revision,
+    startToClose,
+    heartbeat,
+    attempts: retry.attempts,
+    mode: raw ? 'raw' : relay ? 'relay' : undefined,
+  });
+}
+
+function revisionRow({ revision, recordedAt, version, verdict, acceptedBreak, retired }: RevisionListing): string[] {
+  const change = retired ? `retired: ${retired}` : acceptedBreak ? `accepted break: ${acceptedBreak}` : verdict;
+  return [
+    String(revision),
+    recordedAt.slice(0, 10),
+    plain(version ?? ''),
+    plain(revision === 1 ? 'new' : (change ?? '')),
+  ];
+}
+
+async function call(
+  client: Client,
+  { json, direct, timeout, key }: CallFlags,
+  name: string,
+  input: string,
+): Promise<void> {
+  try {
+    const given = await bodyOf(input);
+    const { body, mustUnderstand } = direct ? { body: given } : await forAnyHost(client, name, given);
+    const output = await client.send(direct ? 'call' : 'run', name, body, {
+      timeout,
+      idempotencyKey: key,
+      mustUnderstand,
+    });
+    print(await indented(output));
+  } catch (error) {
+    reportFailure(error, json);
+  }
+}
+
+/** A durable call may reach an older host, so renamed fields get both their names and critical ones are listed. */
+async function forAnyHost(
+  client: Client,
+  name: string,
+  body: Body,
+): Promise<{ body: Body; mustUnderstand?: readonly string[] }> {
+  const { input: schema } = await client.activity(name);
+  const { compileWriter, needsWriter } = await import('../../schema/writer.ts');
+  if (!needsWriter(schema)) return { body };
+  const { parseExactly } = await import('../../common/exact-json.ts');
+  const json = typeof body === 'string' ? body : new TextDecoder('utf-8', { fatal: true }).decode(body);
+  const { text, critical } = compileWriter(schema)(parseExactly(json, true));
+  return { body: text, mustUnderstand: critical };
+}
+
+/** Every digit is kept. */
+async function indented(json: string): Promise<string> {
+  const { parse, stringify } = await import('lossless-json');
+  return stringify(parse(json), undefined, 2) ?? json;
+}
+
+async function reload(client: Client, { json }: JsonFlag): Promise<void> {
+  const plugins = await client.reload();
+  const loaded = plugins.filter(({ status }) => status === 'loaded');
+  if (loaded.length < plugins.length) process.exitCode = 1;
+  if (json) return printJson({ plugins });
+  print(`${counted(loaded.length, 'plugin')} loaded`, ...plugins.flatMap(refusalLines));
 }
 
 async function audit(client: Client, filter: AuditFilter): Promise<Answer> {
   const page = await client.audit.list(filter);
   const rows = page.records.map(({ at, action, target, outcome, code, host, note }) => {
-    const ending = paint(COLOURS[outcome], code ? `${outcome} (${code})` : outcome);
+    const ending = paint(OUTCOME_COLOURS[outcome], code ? `${outcome} (${code})` : outcome);
     return [toTheSecond(at), action, firstLine(target), ending, host, firstLine(note)];
   });
-  const lines =
-    rows.length === 0
-      ? ['There are no such commands.']
-      : table([heading('TIME', 'ACTION', 'TARGET', 'OUTCOME', 'HOST', 'NOTE'), ...rows]);
+  const lines = listLines(['TIME', 'ACTION', 'TARGET', 'OUTCOME', 'HOST', 'NOTE'], rows, 'There are no such commands.');
   if (page.unreadableLines > 0)
     lines.push(paint('yellow', `${counted(page.unreadableLines, 'line')} of the audit cannot be read.`));
   return { data: page, lines: [...lines, ...moreLines(page.next)] };

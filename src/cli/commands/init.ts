@@ -9,14 +9,17 @@ import { pascalCase } from '../../plugins/plugin.ts';
 import { dirOption } from '../options.ts';
 import { paint, print } from '../output.ts';
 
+const TEMPLATES = fileURLToPath(new URL('../../../templates', import.meta.url));
+const PLUGIN_NAME = /^[A-Za-z][A-Za-z0-9_-]{0,63}$/;
+const IGNORED = ['node_modules/', '.riser/'];
+
 export function addInit(program: Command): void {
   program
     .command('init')
     .description('make a working project, keeping any file that is already there')
     .argument('[dir]', 'the folder to make it in')
     .addOption(dirOption())
-    .action(async (named: string | undefined, { dir }: { dir: string }) => {
-      const { scaffoldProject } = await import('./init.ts');
+    .action((named: string | undefined, { dir }: { dir: string }) => {
       const project = resolve(named ?? dir);
       const written = scaffoldProject(project);
       const enter = project === process.cwd() ? [] : [`cd ${shortPath(project)}`];
@@ -30,8 +33,7 @@ export function addNew(program: Command): void {
     .description('add a working plugin, with a test')
     .argument('<name>', "the plugin's folder")
     .addOption(dirOption())
-    .action(async (name: string, { dir }: { dir: string }) => {
-      const { scaffoldPlugin } = await import('./init.ts');
+    .action((name: string, { dir }: { dir: string }) => {
       const { activity, written, test } = scaffoldPlugin(resolve(dir), name);
       report(written, [`riser call ${activity} '{"name":"world"}'`, `node --test ${shortPath(test)}`]);
     });
@@ -47,18 +49,14 @@ function report(written: string[], next: string[]): void {
   );
 }
 
-const TEMPLATES = fileURLToPath(new URL('../../../templates', import.meta.url));
-const PLUGIN_NAME = /^[A-Za-z][A-Za-z0-9_-]{0,63}$/;
-const IGNORED = ['node_modules/', '.riser/'];
-
 /** Adds whatever a folder lacks to be a project, and gives the files that were written. */
-export function scaffoldProject(dir: string): string[] {
+function scaffoldProject(dir: string): string[] {
   const written = [...copyTemplate('project', dir, { VERSION }), ...ignoreState(dir)];
   const hasPlugins = discoverPlugins(join(dir, 'plugins')).length > 0;
   return hasPlugins ? written : [...written, ...scaffoldPlugin(dir, 'hello').written];
 }
 
-export function scaffoldPlugin(dir: string, name: string): { activity: string; written: string[]; test: string } {
+function scaffoldPlugin(dir: string, name: string): { activity: string; written: string[]; test: string } {
   if (!PLUGIN_NAME.test(name)) {
     throw new Error(`"${name}" cannot name a new plugin: start with a letter, and use letters, digits, "-" and "_".`);
   }

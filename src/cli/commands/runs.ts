@@ -1,6 +1,5 @@
 import { type Command, Option } from 'commander';
-import type { Client } from '../../client/client.ts';
-import type { WhichRun } from '../../client/operations.ts';
+import type { Client, WhichRun } from '../../client/client.ts';
 import { parseDuration } from '../../common/quantities.ts';
 import type { RunPath } from '../../resources/flows.ts';
 import {
@@ -15,18 +14,40 @@ import {
 } from '../../resources/runs.ts';
 import {
   type Answer,
-  asCount,
   factLines,
   INPUT_HELP,
   inputOf,
   jsonLines,
+  listLines,
   moreLines,
   onHost,
   section,
   toTheSecond,
+  withPaging,
 } from '../operator.ts';
-import { counted, firstLine, heading, paint, plain, table } from '../output.ts';
+import { counted, firstLine, paint, plain, table } from '../output.ts';
 import { addStart } from './workflows.ts';
+
+interface FlowMemo {
+  readonly name: string;
+  readonly trigger?: string;
+}
+
+interface Shown {
+  readonly events?: boolean;
+  readonly path?: RunPath;
+}
+
+const STEP_STYLES = {
+  running: 'cyan',
+  done: 'green',
+  skipped: 'dim',
+  failed: 'red',
+  stopped: 'yellow',
+  undone: 'yellow',
+  'undo-failed': 'red',
+  unknown: 'red',
+} as const;
 
 export function addRuns(program: Command): void {
   const group = program.command('runs').description('list, inspect and stop the runs of workflows and flows');
@@ -46,10 +67,8 @@ export function addRuns(program: Command): void {
     .addOption(new Option('--status <status>', 'only in this state').choices(RUN_STATUSES))
     .option('--prefix <text>', 'only those whose id begins so')
     .option('--since <time>', 'only those started since a moment, or within a time such as 2h', asMoment)
-    .option('--until <time>', 'only those started before then', asMoment)
-    .option('--limit <count>', 'how many (default: 50)', asCount)
-    .option('--page <token>', 'go on from an earlier list');
-  onHost(listing, list);
+    .option('--until <time>', 'only those started before then', asMoment);
+  onHost(withPaging(listing), list);
   addStart(group);
   onHost(
     onRun('show', "show a run's input, result, failure, pending attempts and steps").option(
@@ -90,10 +109,7 @@ async function list(client: Client, filter: RunFilter): Promise<Answer> {
   const rows = page.runs.map(({ id, workflow, status, startedAt, endedAt }) => {
     return [plain(id), plain(workflow), painted(status), toTheSecond(startedAt), took(startedAt, endedAt)];
   });
-  const lines =
-    rows.length === 0
-      ? ['There are no such runs.']
-      : table([heading('RUN', 'WORKFLOW', 'STATUS', 'STARTED', 'TOOK'), ...rows]);
+  const lines = listLines(['RUN', 'WORKFLOW', 'STATUS', 'STARTED', 'TOOK'], rows, 'There are no such runs.');
   return { data: page, lines: [...lines, ...moreLines(page.next)] };
 }
 
@@ -108,41 +124,20 @@ async function show(client: Client, { runId, events }: WhichRun & { events?: boo
     const { history, next } = await client.runs.history(id, { runId: run.runId, after: run.next });
     Object.assign(run, { history: run.history.concat(history), next });
   }
-  // The steps are asked of the id's latest run, which cannot tell them while it is stuck. Its history then stands in.
+  // The steps come from a query of the id's latest run, which a stuck run cannot answer. Its history is shown instead.
   const hasPath = flowOf(run) !== undefined && !events && runId === undefined && !run.stuckOn;
   const path = hasPath ? await client.flows.path(id).catch(() => undefined) : undefined;
   return { data: run, lines: await runLines(run, { events, path }) };
 }
 
-interface FlowMemo {
-  readonly name: string;
-  readonly trigger?: string;
-}
-
-interface Shown {
-  readonly events?: boolean;
-  readonly path?: RunPath;
-}
-
-const MARK_STYLES = {
-  running: 'cyan',
-  done: 'green',
-  skipped: 'dim',
-  failed: 'red',
-  stopped: 'yellow',
-  undone: 'yellow',
-  'undo-failed': 'red',
-  unknown: 'red',
-} as const;
-
 /** Undefined unless the run is a flow's. */
-export function flowOf({ memo }: RunDetail): FlowMemo | undefined {
+function flowOf({ memo }: RunDetail): FlowMemo | undefined {
   const flow = memo.flow as Partial<FlowMemo> | null | undefined;
   return typeof flow?.name === 'string' ? (flow as FlowMemo) : undefined;
 }
 
 /** The input of a flow's run is mostly its compiled plan, so only the event in it is shown. */
-export async function runLines(run: RunDetail, shown: Shown): Promise<string[]> {
+async function runLines(run: RunDetail, shown: Shown): Promise<string[]> {
   const flow = flowOf(run);
   const head = [`${paint('bold', plain(run.id))}  ${painted(run.status)}`, '', ...factsOf(run, flow)];
   const stuck = flow ? 'Stuck, and Temporal keeps trying it' : 'Stuck, until a reload mends its code';
@@ -157,23 +152,23 @@ export async function runLines(run: RunDetail, shown: Shown): Promise<string[]> 
   return [...head, ...progress, ...section('Event', await jsonLines(eventOf(run, flow))), ...result];
 }
 
-/** One that is too large for a history is given as the reference to it. */
+/** For an event that is too large for a history, this is the reference to the stored value. */
 function eventOf({ input }: RunDetail, { trigger = '' }: FlowMemo): unknown {
   const ref = (input as { variables?: Record<string, { value?: unknown }> } | undefined)?.variables?.[trigger];
   return ref?.value ?? ref;
 }
 
 function historyLines({ history, timeline, next }: RunDetail, { events, path }: Shown): string[] {
-  if (path) return section('Steps', [...table(path.trail.map(markRow)), ...path.trail.flatMap(leftOutLines)]);
+  if (path) return section('Steps', [...table(path.trail.map(flowStepRow)), ...path.trail.flatMap(leftOutLines)]);
   const lines = events
     ? section('Events', table(history.map(eventRow)))
     : section('History', table(timeline.map(stepRow)));
   return next === undefined ? lines : [...lines, paint('dim', 'The history goes on: --events lists all of it.')];
 }
 
-function markRow({ label, status, startedAt, endedAt, error }: RunPath['trail'][number]): string[] {
+function flowStepRow({ label, status, startedAt, endedAt, error }: RunPath['trail'][number]): string[] {
   const [from, to] = [startedAt, endedAt].map((ms) => (ms === undefined ? undefined : new Date(ms).toISOString()));
-  return [toTheSecond(from), plain(label), paint(MARK_STYLES[status], status), took(from!, to), firstLine(error)];
+  return [toTheSecond(from), plain(label), paint(STEP_STYLES[status], status), took(from!, to), firstLine(error)];
 }
 
 function leftOutLines({ label, leftOut }: RunPath['trail'][number]): string[] {
@@ -229,14 +224,14 @@ function eventRow({ id, at, type, failure }: RunEvent): string[] {
   return [String(id), at, type, firstLine(failure?.message)];
 }
 
-export function painted(status: RunStatus): string {
+function painted(status: RunStatus): string {
   return paint(
     status === 'completed' || status === 'continued' ? 'green' : status === 'running' ? 'cyan' : 'red',
     status,
   );
 }
 
-export function took(from: string, to: string | undefined): string {
+function took(from: string, to: string | undefined): string {
   if (to === undefined) return '';
   const seconds = (Date.parse(to) - Date.parse(from)) / 1000;
   if (seconds < 120) return `${seconds.toFixed(seconds < 10 ? 2 : 0)}s`;

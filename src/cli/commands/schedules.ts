@@ -1,8 +1,18 @@
 import { type Command, Option } from 'commander';
 import type { Client } from '../../client/client.ts';
 import type { NewSchedule, ScheduleListing } from '../../resources/schedules.ts';
-import { type Answer, factLines, INPUT_HELP, inputOf, jsonLines, onHost, section, toTheSecond } from '../operator.ts';
-import { heading, paint, plain, table } from '../output.ts';
+import {
+  type Answer,
+  factLines,
+  INPUT_HELP,
+  inputOf,
+  jsonLines,
+  listLines,
+  onHost,
+  section,
+  toTheSecond,
+} from '../operator.ts';
+import { paint, plain, table } from '../output.ts';
 
 type DefinitionFlags = Omit<NewSchedule, 'input'> & { input?: string; revision?: string };
 
@@ -95,8 +105,7 @@ async function list(client: Client): Promise<Answer> {
       paused ? paint('yellow', 'paused') : toTheSecond(next[0]),
     ];
   });
-  const lines =
-    rows.length === 0 ? ['There are no schedules.'] : table([heading('SCHEDULE', 'STARTS', 'WHEN', 'NEXT'), ...rows]);
+  const lines = listLines(['SCHEDULE', 'STARTS', 'WHEN', 'NEXT'], rows, 'There are no schedules.');
   return { data: { schedules }, lines };
 }
 

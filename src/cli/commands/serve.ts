@@ -1,5 +1,24 @@
-import type { Command } from 'commander';
-import { type HostFlags, hostOptionsOf, withHostFlags } from '../options.ts';
+// The two commands that run a host.
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { parseSize } from '../../common/quantities.ts';
+import type { PlatformOptions } from '../../settings/platform.ts';
+import type { HostOptions, Settings } from '../../settings/settings.ts';
+import type { LocalTemporal } from '../local-temporal/server.ts';
+import { asMilliseconds, dirOption, stateDirOption } from '../options.ts';
+import { paint, table } from '../output.ts';
+
+/** The flags that `serve` and `dev` share, as commander gives them. */
+type HostFlags = Pick<
+  HostOptions,
+  'dir' | 'stateDir' | 'service' | 'temporal' | 'namespace' | 'host' | 'port' | 'logLevel'
+> &
+  PlatformOptions &
+  Pick<HostOptions, 'publicHost' | 'publicPort' | 'publicUrl' | 'tenant'> & {
+    drain?: number;
+    keepUploads?: number;
+    uploadQuota?: number;
+    memory?: number;
+  };
 
 export function addServe(program: Command): void {
   withHostFlags(program.command('serve'))
@@ -9,4 +28,87 @@ export function addServe(program: Command): void {
       const { Supervisor } = await import('../../app/supervision/supervisor.ts');
       process.exitCode = await new Supervisor(hostOptionsOf(flags)).run();
     });
+}
+
+export function addDev(program: Command): void {
+  withHostFlags(program.command('dev'))
+    .description('run a host that reloads on save, with a local Temporal unless given one')
+    .action(dev);
+}
+
+async function dev(flags: HostFlags): Promise<void> {
+  const { Supervisor } = await import('../../app/supervision/supervisor.ts');
+  const { resolveSettings } = await import('../../settings/settings.ts');
+  const options = { ...hostOptionsOf(flags), record: false, watch: true, types: true };
+  const settings = resolveSettings(options);
+
+  // A signal while Temporal starts must not leave it running.
+  let isInterrupted = false;
+  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => (isInterrupted = true));
+  const local = await localTemporal(settings);
+  try {
+    if (isInterrupted) return;
+    const supervisor = new Supervisor({ ...options, temporal: local?.address ?? options.temporal }, (url) =>
+      greet(url, local),
+    );
+    process.exitCode = await supervisor.run();
+  } finally {
+    await local?.stop();
+  }
+}
+
+async function localTemporal({ temporal, env, stateDir }: Settings): Promise<LocalTemporal | undefined> {
+  if (temporal !== undefined || env.TEMPORAL_ADDRESS || env.TEMPORAL_PROFILE) return undefined;
+  const { startLocalTemporal } = await import('../local-temporal/server.ts');
+  return startLocalTemporal({ stateDir, log: (message) => process.stderr.write(`${message}\n`) });
+}
+
+function greet(url: string | undefined, local: LocalTemporal | undefined): void {
+  const rows = [['Host', url ?? '']];
+  if (local) rows.push(['Temporal', local.address], ['Temporal UI', local.uiUrl ?? '']);
+  const title = `${paint('green', 'Riser is ready.', process.stderr)} Save a plugin to reload it, and try "riser ls".`;
+  process.stderr.write(['', title, ...table(rows).map((row) => `  ${row}`), '', ''].join('\n'));
+}
+
+function withHostFlags(command: Command): Command {
+  return command
+    .addOption(dirOption())
+    .addOption(stateDirOption())
+    .option('--temporal <address>', "Temporal's address (default: its usual variables)")
+    .option('--no-temporal', 'take direct calls only')
+    .option('--namespace <name>', "Temporal's namespace (default: its usual variables, or default)")
+    .option('--service <name>', 'the task queue', 'riser')
+    .option('--host <address>', "the address of the operator's port; any but loopback needs RISER_TOKEN", '127.0.0.1')
+    .option('--port <port>', "the operator's port, or 0 for any free one", asPort, 7400)
+    .option('--public-host <address>', 'the address of the port that serves routes', '127.0.0.1')
+    .option('--public-port <port>', 'that port, or 0 for any free one (default: 7401)', asPort)
+    .option('--public-url <url>', 'the address that a proxy or a tunnel gives that port')
+    .option('--tenant <name>', 'routes are served below /connect/<tenant>/', 'local')
+    .option('--keep-uploads <time>', 'how long uploaded files are kept (default: 7d)', asMilliseconds)
+    .option('--upload-quota <size>', 'the most that they may take (default: half of their disk)', asBytes)
+    .option('--memory <size>', "what the host's budgets are shares of (default: its container's limit)", asBytes)
+    .option('--grpc-port <port>', "open the platform's direct runtime on this port (default: 9400 with Consul)", asPort)
+    .option('--grpc-host <address>', 'its address; any but loopback needs BACKPLANE_INTERNAL_SECRET')
+    .option('--consul <address>', 'join the platform through this Consul agent (default: $BACKPLANE_CONSUL_ADDR)')
+    .option('--require-encryption', 'refuse payloads from Temporal that are not sealed')
+    .option('--drain <time>', 'how long calls may go on after a stop signal (default: 10s)', asMilliseconds)
+    .addOption(
+      new Option('--log-level <level>', '(default: info)').choices(['debug', 'info', 'warn', 'error', 'silent']),
+    );
+}
+
+function hostOptionsOf({ drain, keepUploads, uploadQuota, memory, ...flags }: HostFlags): HostOptions {
+  return { ...flags, drainMs: drain, keepUploadsMs: keepUploads, uploadQuotaBytes: uploadQuota, memoryBytes: memory };
+}
+
+function asPort(text: string): number {
+  if (!/^\d+$/.test(text) || Number(text) > 65_535)
+    throw new InvalidArgumentError('A port is a number from 0 to 65535.');
+  return Number(text);
+}
+
+function asBytes(text: string): number {
+  const bytes = parseSize(text);
+  if (!bytes) throw new InvalidArgumentError('Give a size with its unit, such as 512MB or 2GB.');
+  return bytes;
 }

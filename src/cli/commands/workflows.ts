@@ -1,10 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import type { Command } from 'commander';
-import type { Client } from '../../client/client.ts';
-import type { StartOptions } from '../../client/operations.ts';
+import type { Client, StartOptions } from '../../client/client.ts';
 import { type Answer, factLines, INPUT_HELP, inputOf, jsonLines, onHost, section } from '../operator.ts';
 import { firstLine, heading, paint, plain, table } from '../output.ts';
-import { contractLines } from './activities.ts';
+import { contractLines } from './host.ts';
 
 export function addWorkflows(program: Command): void {
   const group = program.command('workflows').description("list, inspect and start plugins' workflows");

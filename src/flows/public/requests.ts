@@ -2,8 +2,8 @@ import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders, ServerR
 import * as z from 'zod';
 import type { Release } from '../../common/byte-budget.ts';
 import type { JsonObject } from '../../common/json.ts';
-import { CallError, type Failure, toProblemDetails } from '../../envelope/failure.ts';
-import { readBody } from '../../host/http/body.ts';
+import { CallError, type Failure } from '../../envelope/failure.ts';
+import { readBody, sendProblem } from '../../host/http/body.ts';
 import { count, duration, flag, text } from '../../plugins/descriptor/format.ts';
 import { STORAGE_FULL } from '../../store/state-disk.ts';
 import { keyed } from '../compiler/problems.ts';
@@ -74,12 +74,7 @@ export function notStarted({ code, retryable, retryAfterMs = 1000 }: Partial<Cal
 
 /** Answers a stranger with an RFC 9457 problem, whose message must hold nothing internal. */
 export function refuse(response: ServerResponse, failure: Failure, runId?: string, more?: OutgoingHttpHeaders): void {
-  const problem = toProblemDetails(failure);
-  const body = JSON.stringify({ ...problem, runId });
-  const headers: OutgoingHttpHeaders = { ...more, 'content-type': 'application/problem+json' };
-  if (failure.retryAfterMs !== undefined) headers['retry-after'] = String(Math.ceil(failure.retryAfterMs / 1000));
-  if (failure.code === 'stopping') headers.connection = 'close';
-  response.writeHead(problem.status, { ...headers, 'content-length': Buffer.byteLength(body) }).end(body);
+  sendProblem(response, failure, more, (problem) => JSON.stringify({ ...problem, runId }));
 }
 
 export const rateLimitFormat = keyed({

@@ -1,9 +1,9 @@
-// Bodies on Node's own HTTP server, for both ports. They take callbacks: on Node 20 Temporal's SDK turns on hooks that
-// make every promise costly.
+// Reads and writes bodies on Node's own HTTP server, for the operator's port and the public one. These functions take
+// callbacks: on Node 20 Temporal's SDK turns on async hooks, which make every promise costly.
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { FREE_BYTES, NO_ROOM, NOTHING_HELD, type Release } from '../../common/byte-budget.ts';
 import { soon } from '../../common/soon.ts';
-import type { Failure } from '../../envelope/failure.ts';
+import { type Failure, type ProblemDetails, toProblemDetails } from '../../envelope/failure.ts';
 import { inputTooLarge } from '../dispatcher.ts';
 import { bytesFor } from './connections.ts';
 
@@ -30,8 +30,8 @@ export function withoutByteOrderMark(body: Uint8Array): Uint8Array {
 }
 
 /**
- * Calls one of the two, once, perhaps before it returns. A body that is not small waits, unread, for room in its port's
- * budget, and `onBody` must release it when it is done with it.
+ * Calls either `onBody` or `onFailure`, once, perhaps before it returns. A body over `FREE_BYTES` waits, unread, for room
+ * in its port's budget, and `onBody` must call `release` when it is done with the body.
  */
 export function readBody(
   request: IncomingMessage,
@@ -39,8 +39,9 @@ export function readBody(
   onBody: (body: Buffer, release: Release) => void,
   onFailure: (failure: Failure) => void,
 ): void {
-  const isAtHand = request.complete && !request.destroyed && request.readableLength <= limit;
-  if (isAtHand && !encodingRefusal(request)) return onBody((request.read() as Buffer | null) ?? NO_BODY, NOTHING_HELD);
+  const hasArrived = request.complete && !request.destroyed && request.readableLength <= limit;
+  if (hasArrived && !encodingRefusal(request))
+    return onBody((request.read() as Buffer | null) ?? NO_BODY, NOTHING_HELD);
 
   const budget = bytesFor(request);
   const announced = Number(request.headers['content-length']);
@@ -75,7 +76,7 @@ export function readBody(
     isOver = true;
     const body = chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks);
     chunks = [];
-    // One of unknown length has held room for the largest.
+    // A body of unknown length has reserved `limit` bytes, and now keeps only its real size.
     const kept = release && !announced ? budget.take(size) : release;
     if (kept !== release) release?.();
     stopWaiting?.();
@@ -120,4 +121,23 @@ export function sendBody(
   const content = body.length < SMALL_BYTES && Buffer.isBuffer(body) ? body.toString('latin1') : body;
   // Writes that follow one another are cheaper than those with work between them.
   soon(() => response.end(content, 'latin1'));
+}
+
+/** Answers with an RFC 9457 problem. `write` is for one with members of its own, or with a bigint in it. */
+export function sendProblem(
+  response: ServerResponse,
+  failure: Failure,
+  more?: OutgoingHttpHeaders,
+  write: (problem: ProblemDetails) => string = JSON.stringify,
+): void {
+  const problem = toProblemDetails(failure);
+  const body = write(problem);
+  const headers: OutgoingHttpHeaders = {
+    ...more,
+    'content-type': 'application/problem+json',
+    'content-length': Buffer.byteLength(body),
+  };
+  if (failure.retryAfterMs !== undefined) headers['retry-after'] = String(Math.ceil(failure.retryAfterMs / 1000));
+  if (failure.code === 'stopping') headers.connection = 'close';
+  response.writeHead(problem.status, headers).end(body);
 }

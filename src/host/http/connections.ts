@@ -1,22 +1,24 @@
 // Bounds the connections of one HTTP port, and closes those that hold memory without moving.
 //
-// A request pays nothing for this. A look at every connection, a few times a second, tells what each is doing. That
-// rests on two fields that Node does not document, which only this file reads.
+// This adds no work to a request: a timer checks what every connection is doing, a few times a second. The check rests
+// on two fields that Node does not document, which only this file reads.
 //
-// Time is counted in looks, so a delay of the host's own is not blamed on a caller.
+// Time is counted in checks, so a delay of the host's own is not blamed on a caller.
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { ByteBudget } from '../../common/byte-budget.ts';
 import { collectIfGrown } from '../../common/garbage.ts';
 import type { Exceeded } from '../../telemetry/metrics.ts';
 
-const LOOK_MS = 250;
+const CHECK_MS = 250;
 
 /** Less than this counts as not moving. */
 const PROGRESS_BYTES = 16 * 1024;
 
-/** In looks: how long a connection may stand still, and how long while others need what it holds. */
-const PATIENCE = { usual: 120, sender: 20, reader: 12, readerFarOver: 2 };
+/** For how many checks a connection may make no progress: usually, and while others need the memory that it holds. */
+const STALL_LIMITS = { usual: 120, sender: 20, reader: 12, readerFarOver: 2 };
+
+/** Unsent answers are far over the budget at this many times its size. */
 const FAR_OVER = 2;
 
 /** The share of connections beyond the limit, on which a port can still refuse, and answer probes and operators. */
@@ -34,9 +36,9 @@ interface Watch {
   phase: Phase;
   /** The bytes that it had moved when it last made progress. */
   mark: number;
-  stillLooks: number;
+  stalledChecks: number;
   readonly serial: number;
-  /** Of a WebSocket, which has no requests to tell it by. */
+  /** The phase of a WebSocket, which has no request to read it from. */
   upgraded?: 'working' | 'receiving';
 }
 
@@ -65,7 +67,7 @@ export class Connections {
   readonly #open = new Map<ServedSocket, Watch>();
   #accepted = 0;
   #wasOver = false;
-  #looks: NodeJS.Timeout | undefined;
+  #timer: NodeJS.Timeout | undefined;
 
   constructor(server: Server, budget: PortBudget) {
     this.#budget = budget;
@@ -93,11 +95,11 @@ export class Connections {
     socket.on('close', () => this.#open.delete(socket));
     if (this.#open.size >= this.#budget.connections * (1 + RESERVE) && !this.#makeRoom())
       return this.#close(socket, 'connections');
-    this.#open.set(socket, { phase: 'idle', mark: 0, stillLooks: 0, serial: this.#accepted++ });
-    this.#looks ??= setInterval(() => this.#look(), LOOK_MS).unref();
+    this.#open.set(socket, { phase: 'idle', mark: 0, stalledChecks: 0, serial: this.#accepted++ });
+    this.#timer ??= setInterval(() => this.#check(), CHECK_MS).unref();
   }
 
-  /** Closes the oldest connection that has never been used, or else the oldest idle one. The newest may be about to speak. */
+  /** Closes the oldest connection that has never been used, or else the oldest idle one. The newest may be about to send. */
   #makeRoom(): boolean {
     const isUnused = (socket: Socket, watch: Watch): boolean =>
       socket.bytesWritten === 0 && this.#accepted - watch.serial >= this.#budget.connections * RESERVE;
@@ -113,39 +115,39 @@ export class Connections {
     return oldest !== undefined;
   }
 
-  #look(): void {
+  #check(): void {
     let unsent = 0;
     for (const socket of this.#open.keys()) unsent += socket.writableLength;
     // The answers of readers that have been closed are garbage by now.
     if (this.#wasOver) collectIfGrown();
     this.#wasOver = unsent > this.bytes.limit;
     const { limit, hasWaiters } = this.bytes;
-    const readerPatience = (): number =>
+    const readerLimit = (): number =>
       unsent > limit * FAR_OVER
-        ? PATIENCE.readerFarOver
+        ? STALL_LIMITS.readerFarOver
         : unsent > limit || hasWaiters
-          ? PATIENCE.reader
-          : PATIENCE.usual;
+          ? STALL_LIMITS.reader
+          : STALL_LIMITS.usual;
 
     for (const [socket, watch] of this.#open) {
       const phase = phaseOf(socket, watch);
       const moved = phase === 'sending' ? sentOn(socket) : socket.bytesRead;
       if (phase !== watch.phase || moved - watch.mark >= PROGRESS_BYTES) {
-        Object.assign(watch, { phase, mark: moved, stillLooks: 0 });
+        Object.assign(watch, { phase, mark: moved, stalledChecks: 0 });
         continue;
       }
-      watch.stillLooks += 1;
+      watch.stalledChecks += 1;
       // Node itself closes a connection that is idle between requests.
-      if (phase === 'working' || (phase === 'idle' && socket.bytesWritten > 0)) watch.stillLooks = 0;
-      const senderPatience = phase === 'receiving' && hasWaiters ? PATIENCE.sender : PATIENCE.usual;
-      if (watch.stillLooks < (phase === 'sending' ? readerPatience() : senderPatience)) continue;
+      if (phase === 'working' || (phase === 'idle' && socket.bytesWritten > 0)) watch.stalledChecks = 0;
+      const senderLimit = phase === 'receiving' && hasWaiters ? STALL_LIMITS.sender : STALL_LIMITS.usual;
+      if (watch.stalledChecks < (phase === 'sending' ? readerLimit() : senderLimit)) continue;
       unsent -= socket.writableLength;
       this.#close(socket, 'stalls');
     }
     this.bytes.setUnsent(unsent);
     if (this.#open.size > 0) return;
-    clearInterval(this.#looks);
-    this.#looks = undefined;
+    clearInterval(this.#timer);
+    this.#timer = undefined;
   }
 
   #close(socket: Socket, cause: 'connections' | 'stalls'): void {
@@ -155,7 +157,7 @@ export class Connections {
   }
 }
 
-/** A body that the host is not reading is the host's own delay. */
+/** A body that the host has paused counts as `working`, since that delay is not the caller's. */
 function phaseOf(socket: ServedSocket, { upgraded }: Watch): Phase {
   if (socket.writableLength > 0) return 'sending';
   const request = socket._httpMessage?.req;

@@ -20,6 +20,8 @@ const PORT_FULL: Failure = {
   retryAfterMs: 1000,
 };
 
+const IS_OFFERED = Symbol('upgrade offered');
+
 /** `refusal` is set when the port has room only for a probe or an operator. */
 export type PortListener = (request: IncomingMessage, response: ServerResponse, refusal?: Failure) => void;
 
@@ -79,7 +81,7 @@ export function dropOrigin(request: IncomingMessage): boolean {
   return rest !== undefined;
 }
 
-/** A caller who asks first is spared sending a body that is refused unread. */
+/** Answers `Expect: 100-continue` only when the body is read, so a caller does not send one that is refused unread. */
 function continueWhenRead(request: IncomingMessage, response: ServerResponse): void {
   request.once('resume', () => {
     if (!response.headersSent) response.writeContinue();
@@ -103,13 +105,11 @@ function inBatches(listener: RequestListener): RequestListener {
   };
 }
 
-const IS_OFFERED = Symbol('upgrade offered');
-
 /**
  * Node takes every request that offers an upgrade out of HTTP, once a server listens for any. Some clients offer HTTP/2
- * on ordinary requests, so this one owns up only to a WebSocket.
+ * on ordinary requests, so this class reports an upgrade only for a WebSocket.
  */
-export class UpgradableRequest extends IncomingMessage {
+class UpgradableRequest extends IncomingMessage {
   declare [IS_OFFERED]: boolean | null;
 
   get upgrade(): boolean {
@@ -126,7 +126,7 @@ export function isWebSocketRequest(request: IncomingMessage): boolean {
 }
 
 /** Gives WebSocket requests to the same listener as any other. To accept one, it detaches the response's socket. */
-export function passUpgrades(server: Server, listener: RequestListener): void {
+function passUpgrades(server: Server, listener: RequestListener): void {
   server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
     socket.on('error', () => socket.destroy());
     if (head.length > 0) socket.unshift(head);

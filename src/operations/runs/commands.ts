@@ -5,14 +5,16 @@ import type { Payload } from '@temporalio/common';
 import { CallError, isFailure, refuse } from '../../envelope/failure.ts';
 import { plainPayload, sizeOf } from '../../envelope/payloads.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
+import { inputTooLarge } from '../../host/dispatcher.ts';
 import { jsonIn } from '../../host/shown-payloads.ts';
+import type { Activity } from '../../plugins/plugin.ts';
 import type { StartedRun } from '../../resources/runs.ts';
 import { auditOf, type Command } from '../../store/audit.ts';
 import type { Tracer } from '../../telemetry/tracer.ts';
 import { withTrace } from '../../temporal/headers.ts';
 import { read, send, unlessStarted } from '../../temporal/requests.ts';
 import { decode } from '../../workflows/decode.ts';
-import { checkInput, workflowNamed } from '../startable.ts';
+import { workflowNamed } from '../listings.ts';
 import { type ReaderParts, type RunName, RunReader } from './reader.ts';
 
 export interface StartRequest {
@@ -69,6 +71,12 @@ function startOnce(parts: ReaderParts, name: string, request: StartRequest): Pro
     const started = await send(server, start, `repeat it with the id ${id}, which starts no second run`);
     return started ? { id, runId: started.firstExecutionRunId, started: true } : findStarted(parts, id, name, argument);
   });
+}
+
+/** Refuses a bad input while the operator is there to be told. Its run would refuse it only later. */
+export async function checkInput({ contract }: Activity, input: Uint8Array, limit: number): Promise<void> {
+  const outcome = input.length > limit ? inputTooLarge(input.length, limit) : await decode(contract, 'input', input);
+  if (isFailure(outcome)) throw new CallError(outcome);
 }
 
 /** The run that has an id, if it is the one that was asked for. */

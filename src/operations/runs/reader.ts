@@ -15,8 +15,7 @@ import { callQueueOf, queuesOf } from '../../temporal/queues.ts';
 import { read } from '../../temporal/requests.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
 import { FlowSecrets, secretSourceOf } from './flow-secrets.ts';
-import { failureListing, pendingAttempt, runListing } from './listings.ts';
-import { readHistory } from './timeline.ts';
+import { failureListing, pendingAttempt, readHistory, runListing } from './listings.ts';
 
 /** Without `runId`, the latest run of the id. */
 export type RunName = Pick<RunReference, 'id'> & Partial<RunReference>;

@@ -13,7 +13,7 @@ export async function runPath(parts: ReaderParts, id: string): Promise<RunPath> 
   const run = await reader.describe({ id });
   if (run.type !== WORKFLOWS.run) refuse('unknown-run', `${JSON.stringify(id)} is not the run of a flow`);
   const server = parts.temporal.server();
-  const [{ input }, trail, open] = await Promise.all([
+  const [{ input }, answer, open] = await Promise.all([
     reader.beginning(run),
     read(server, () => server.client.workflow.getHandle(id, run.runId).query<Payload>(MESSAGES.trail)),
     openForms(parts.temporal, id),
@@ -22,15 +22,6 @@ export async function runPath(parts: ReaderParts, id: string): Promise<RunPath> 
   const { flow, version, trigger, steps } = plan;
   const forms = open.map(({ label, url }) => ({ label, url }));
   const secrets = await reader.secretsOf(run, input);
-  const marks = fromPayload<RunPath['trail']>(trail).map((mark) => ({ ...mark, error: secrets?.hide(mark.error) }));
-  return {
-    id,
-    flow,
-    version,
-    trigger,
-    recorded: !failed,
-    steps: steps.map(stepNode),
-    trail: marks,
-    forms,
-  };
+  const trail = fromPayload<RunPath['trail']>(answer).map((step) => ({ ...step, error: secrets?.hide(step.error) }));
+  return { id, flow, version, trigger, recorded: !failed, steps: steps.map(stepNode), trail, forms };
 }

@@ -2,8 +2,13 @@ import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { writeJson } from '../../common/exact-json.ts';
 import { childPointer, valueAt } from '../../common/pointer.ts';
+import { formatDuration, parseDuration } from '../../common/quantities.ts';
 import { CallError, refuse } from '../../envelope/failure.ts';
-import { ShownPayloads } from '../../host/shown-payloads.ts';
+import { plainPayload } from '../../envelope/payloads.ts';
+import type { Dispatcher } from '../../host/dispatcher.ts';
+import type { CallPlan } from '../../host/durable/call-workflow.ts';
+import { callPlanOf } from '../../host/durable/calls.ts';
+import { jsonIn, ShownPayloads } from '../../host/shown-payloads.ts';
 import {
   MASK,
   maskFrom,
@@ -14,16 +19,25 @@ import {
   sourceOf,
 } from '../../resources/schedules.ts';
 import { auditOf } from '../../store/audit.ts';
-import { flowOf } from '../../temporal/queues.ts';
+import { callQueueOf, flowOf } from '../../temporal/queues.ts';
 import {
+  type Action,
   ignoringUnknown,
   type Schedule,
   Schedules,
   type ScheduleSettings,
 } from '../../temporal/schedules/schedules.ts';
-import { actionFor, definitionOf, type ScheduleParts, timingFor } from './definitions.ts';
+import type { Timing } from '../../temporal/schedules/timing.ts';
+import { activityNamed, workflowNamed } from '../listings.ts';
+import { checkInput } from '../runs/commands.ts';
+import type { ReaderParts } from '../runs/reader.ts';
 
 const REQUESTS_AT_ONCE = 8;
+const MAX_INPUT_BYTES = 1024 * 1024;
+
+interface ScheduleParts extends ReaderParts {
+  readonly dispatcher: Dispatcher;
+}
 
 /** Schedules as an operator uses them: checked against contracts, masked, and in the audit. */
 export class ScheduleCommands {
@@ -59,8 +73,8 @@ export class ScheduleCommands {
 
   async create(name: string, schedule: NewSchedule, requestId?: string): Promise<ScheduleListing> {
     await this.#audited('create', name, async () => {
-      const plan = { timing: timingFor(schedule), action: await actionFor(this.#parts, schedule) };
-      await this.#schedules.create(name, { ...plan, paused: schedule.paused }, requestId);
+      const settings = { timing: timingFor(schedule), action: await actionFor(this.#parts, schedule) };
+      await this.#schedules.create(name, { ...settings, paused: schedule.paused }, requestId);
     });
     return this.get(name).catch(({ code, message }: CallError) =>
       refuse(code, `the schedule was created, but cannot be shown: ${message}`),
@@ -81,9 +95,9 @@ export class ScheduleCommands {
       if (revision === undefined)
         return refuse('revision-required', 'send the ETag of the schedule, as it was read, in If-Match');
       // Changes to an older revision are not checked against this one: the update below refuses them as a conflict.
-      const plan = current.revision === revision ? await this.#changed(current, changes) : {};
+      const settings = current.revision === revision ? await this.#changed(current, changes) : {};
       try {
-        return this.#listing(await this.#schedules.update(name, revision, plan));
+        return this.#listing(await this.#schedules.update(name, revision, settings));
       } catch (error) {
         if (!(error instanceof CallError) || error.code !== 'conflict') throw error;
         throw new CallError({ code: 'conflict', message: error.message, latest: await this.get(name) });
@@ -121,7 +135,7 @@ export class ScheduleCommands {
     return refuse('bad-request', `the schedule "${name}" is defined by ${owner}; change or remove it in that file`);
   }
 
-  /** The parts of a plan that the changes touch. */
+  /** The settings that the changes touch. */
   async #changed(current: Schedule, changes: ScheduleDefinition): Promise<Partial<ScheduleSettings>> {
     const stored = definitionOf(current, this.#service);
     const touches = (...keys: (keyof ScheduleDefinition)[]): boolean => keys.some((key) => changes[key] !== undefined);
@@ -157,6 +171,53 @@ export class ScheduleCommands {
   #audited<T>(verb: string, name: string, act: () => Promise<T>, note?: string): Promise<T> {
     return auditOf(this.#parts.settings).record({ action: `schedule.${verb}`, target: name, note }, act);
   }
+}
+
+/** The input that this gives is not masked. */
+function definitionOf(
+  { action, timing: { cron, timezone, everyMs, at } }: ScheduleSettings,
+  service: string,
+): ScheduleDefinition {
+  const [first, second] = action.args.map((argument) => jsonIn(argument));
+  const isCall = action.taskQueue === callQueueOf(service);
+  const target = isCall
+    ? { activity: (first as CallPlan).activity, input: second }
+    : { workflow: action.workflowType, input: first };
+  return {
+    ...target,
+    cron: cron && [...cron],
+    timezone,
+    every: everyMs === undefined ? undefined : formatDuration(everyMs),
+    at,
+  };
+}
+
+/** A moment that has passed would never fire, so it is taken only from a schedule that has it already. */
+function timingFor({ cron, timezone, every, at }: ScheduleDefinition, stored?: ScheduleDefinition): Timing {
+  if (at !== undefined && at !== stored?.at && Date.parse(at) < Date.now())
+    refuse('bad-request', `${at} has passed, so the schedule would never fire; give a later moment`);
+  const everyMs = every === undefined ? undefined : parseDuration(every);
+  if (every !== undefined && everyMs === undefined)
+    refuse('bad-request', 'every must be a time with its unit, such as 1h or 90s');
+  return { cron, timezone, everyMs, at };
+}
+
+/** The input is stored as it was given, so each run decodes it by the contract that is served when it starts. */
+async function actionFor(
+  parts: ScheduleParts,
+  { workflow, activity, input = {} }: ScheduleDefinition,
+): Promise<Action> {
+  const { service } = parts.settings;
+  if ((workflow === undefined) === (activity === undefined))
+    refuse('bad-request', 'a schedule starts either a workflow or an activity');
+  const { activity: target } =
+    workflow === undefined ? activityNamed(parts.dispatcher, activity ?? '') : workflowNamed(parts.registry, workflow);
+
+  const json = Buffer.from(writeJson(input));
+  await checkInput(target, json, MAX_INPUT_BYTES);
+  if (target.contract.kind) return { workflowType: target.name, taskQueue: service, args: [plainPayload(json)] };
+  const plan = plainPayload(JSON.stringify(callPlanOf(service, target)));
+  return { workflowType: 'RiserCall', taskQueue: callQueueOf(service), args: [plan, plainPayload(json)] };
 }
 
 /** An input that was read and sent back has a mask where each secret was. A secret left so keeps its value. */

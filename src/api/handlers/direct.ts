@@ -1,42 +1,58 @@
+// Calls and probes. They have Node's own request and response, and a call takes callbacks, not promises, for speed.
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import type { Release } from '../../common/byte-budget.ts';
 import { MAX_KEY_LENGTH, MAX_PAYLOAD_BYTES } from '../../common/limits.ts';
 import { parseDuration } from '../../common/quantities.ts';
-import type { Failure, Outcome } from '../../envelope/failure.ts';
+import { type Failure, isFailure, type Outcome } from '../../envelope/failure.ts';
 import { traceOf } from '../../envelope/trace.ts';
 import type { CallRequest } from '../../host/dispatcher.ts';
-import { CALLER_LEFT, readBody, withoutByteOrderMark } from '../../host/http/body.ts';
+import { CALLER_LEFT, readBody, sendBody, withoutByteOrderMark } from '../../host/http/body.ts';
 import type { Served } from '../../host/registry.ts';
 import type { Origin } from '../../plugins/threads/protocol.ts';
-import type { ApiParts } from '../parts.ts';
-import { answer } from './answers.ts';
+import type { ROUTES } from '../../resources/routes.ts';
+import type { ApiParts } from '../handler.ts';
+import { sendFailure } from '../http/guard.ts';
 
-/** `call` is one attempt in this host, and `run` goes through Temporal. */
-export const CALL_ADDRESS = /^\/v1\/activities\/([^/?]+)\/(call|run)(?:\?(.*))?$/;
-
-type End = (outcome: Outcome) => void;
-
-/** Answers a request whose address matched `CALL_ADDRESS`. */
-export function takeCall(
+/** `address` is the match of the request's URL, whose groups are the path's parameters and then the query string. */
+export type DirectHandler = (
   parts: ApiParts,
   address: RegExpExecArray,
   request: IncomingMessage,
   response: ServerResponse,
-): void {
-  // A body is bytes, whatever it claims to be: only the plugin's thread reads it.
-  const onBody = (input: Uint8Array, release: Release): void => {
-    const end = (outcome: Outcome): void => {
-      release();
-      answer(response, outcome);
+) => void;
+
+type End = (outcome: Outcome) => void;
+
+export const handlers: Record<keyof typeof ROUTES.direct, DirectHandler> = {
+  call: callHandler(callDirectly),
+  run: callHandler(runDurably),
+
+  liveness: (_parts, _address, _request, response) => answerProbe(response, 200, { alive: true }),
+
+  readiness(parts, _address, _request, response) {
+    const readiness = parts.readiness();
+    answerProbe(response, readiness.ready ? 200 : 503, readiness);
+  },
+};
+
+function callHandler(start: typeof callDirectly): DirectHandler {
+  return (parts, address, request, response) => {
+    // A body is bytes, whatever it claims to be: only the plugin's thread parses it.
+    const onBody = (input: Uint8Array, release: Release): void => {
+      const end = (outcome: Outcome): void => {
+        release();
+        if (isFailure(outcome)) sendFailure(response, outcome);
+        else sendBody(response, 200, outcome);
+      };
+      // Resolved only now, since a reload may have happened while the body arrived.
+      const served = parts.dispatcher.resolve(address[1] ?? '');
+      if ('code' in served) return end(served);
+      const call = callOf(input, address[2], request.headers);
+      if ('code' in call) return end(call);
+      start(parts, served, call, response, end);
     };
-    // Resolved only now, since a reload may have come while the body did.
-    const served = parts.dispatcher.resolve(address[1] ?? '');
-    if ('code' in served) return end(served);
-    const call = callOf(input, address[3], request.headers);
-    if ('code' in call) return end(call);
-    (address[2] === 'call' ? callDirectly : runDurably)(parts, served, call, response, end);
+    readBody(request, MAX_PAYLOAD_BYTES, onBody, (failure) => sendFailure(response, failure));
   };
-  readBody(request, MAX_PAYLOAD_BYTES, onBody, (failure) => answer(response, failure));
 }
 
 function callDirectly(
@@ -61,7 +77,7 @@ function runDurably(
 ): void {
   const left = new AbortController();
   response.on('close', () => left.abort());
-  // A history is read by other SDKs too, which may not pass over the mark as a plugin's thread does.
+  // A history is read by other SDKs too, which may not skip a byte order mark as a plugin's thread does.
   const request = {
     input: withoutByteOrderMark(input),
     timeoutMs,
@@ -91,4 +107,8 @@ function originOf(headers: IncomingHttpHeaders): Origin | undefined {
   const trace = traceOf(headers);
   if (!key && !critical && !trace) return undefined;
   return { key, trace, metadata: critical ? { 'must-understand': critical } : undefined };
+}
+
+function answerProbe(response: ServerResponse, status: number, state: object): void {
+  response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(state));
 }

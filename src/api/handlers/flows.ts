@@ -1,0 +1,80 @@
+// Flows and their life cycle. The code of flows is imported late, so that a host without any never loads it.
+import { refuse } from '../../envelope/failure.ts';
+import { traceOf } from '../../envelope/trace.ts';
+import type { Order } from '../../flows/activation/commands.ts';
+import type { Flows } from '../../flows/flows.ts';
+import { sendBody } from '../../host/http/body.ts';
+import type { FlowChange, FlowCommand, FlowListing } from '../../resources/flows.ts';
+import type { ApiParts, Exchange, Handlers } from '../handler.ts';
+
+export const handlers: Handlers<'flows'> = {
+  async list({ parts }) {
+    const flows = await parts.flows();
+    return { flows: flows ? await listingsOf(flows) : [] };
+  },
+
+  async show({ parts, params: { name } }) {
+    const { standing } = await flowsOf(parts);
+    const { flowDetail, flowNames, withStatuses } = await import('../../flows/activation/listings.ts');
+    if (!flowNames(standing).includes(name)) refuse('unknown-flow', `there is no flow named ${JSON.stringify(name)}`);
+    return withStatuses(flowDetail(name, standing), standing);
+  },
+
+  async openApi({ parts }) {
+    const { standing } = await flowsOf(parts);
+    const { routesDocument } = await import('../../flows/triggers/route/openapi.ts');
+    return routesDocument(standing);
+  },
+
+  bake: (exchange) => perform('bake', exchange),
+  activate: (exchange) => perform('activate', exchange),
+  resync: (exchange) => perform('resync', exchange),
+  deactivate: (exchange) => perform('deactivate', exchange),
+
+  async fire({ parts, params: { name, trigger }, body: event, request, requestId, closeSignal, reply }) {
+    const flows = await flowsOf(parts);
+    const { joinedJson } = await import('../../flows/runs/large-values.ts');
+    const trace = traceOf(request.headers);
+    const json = joinedJson(await flows.fire(name, { trigger, event, key: requestId(), signal: closeSignal(), trace }));
+    sendBody(reply.hijack().raw, 200, json);
+  },
+
+  async runPath({ parts, params }) {
+    await flowsOf(parts);
+    const { runPath } = await import('../../operations/runs/run-path.ts');
+    return runPath(parts, params.id);
+  },
+};
+
+async function flowsOf(parts: ApiParts): Promise<Flows> {
+  return (await parts.flows()) ?? refuse('unknown-flow', 'the project has no flows folder');
+}
+
+async function listingsOf({ standing }: Flows, names?: string[]): Promise<FlowListing[]> {
+  const { flowListing, flowNames, withStatuses } = await import('../../flows/activation/listings.ts');
+  return Promise.all((names ?? flowNames(standing)).map((name) => withStatuses(flowListing(name, standing), standing)));
+}
+
+async function perform(command: FlowCommand, { parts, body }: Exchange): Promise<FlowChange> {
+  const flows = await flowsOf(parts);
+  const { flows: names, stopped } = await flows.command(orderIn(command, body));
+  const listings = await listingsOf(flows, names);
+  const off = listings.flatMap(({ name: flow, triggers }) =>
+    triggers.filter(({ state }) => state === 'off').map(({ name }) => ({ flow, trigger: name })),
+  );
+  return { flows: listings, stopped, off };
+}
+
+/** No names means every flow, so a body that is not understood must not read as none. */
+function orderIn(command: FlowCommand, body: Buffer): Order {
+  try {
+    const { flows = [], prune = false, ...others } = JSON.parse(body.toString() || '{}') as Record<string, unknown>;
+    const areNames = Array.isArray(flows) && flows.every((name) => typeof name === 'string');
+    const isPrune = prune === false || (prune === true && command === 'resync');
+    if (areNames && isPrune && Object.keys(others).length === 0) return { command, flows, prune };
+  } catch {
+    // It is refused below.
+  }
+  const examples = `{ "flows": ["cards"] }${command === 'resync' ? ' or { "prune": true }' : ''}`;
+  return refuse('bad-request', `the body must be empty, or such as ${examples}`);
+}

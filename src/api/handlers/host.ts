@@ -1,0 +1,80 @@
+// What the host serves, and its reload. Callers and scrapers use these too, so this file imports no heavy package.
+import type { FastifyReply } from 'fastify';
+import { jsonInTurns, mapInTurns } from '../../common/turns.ts';
+import { refuse } from '../../envelope/failure.ts';
+import {
+  activityDetail,
+  activityListing,
+  activityNamed,
+  activitySummary,
+  pluginListing,
+} from '../../operations/listings.ts';
+import type { PluginListing } from '../../resources/listings.ts';
+import { writeWithDigits } from '../../schema/digits.ts';
+import type { ApiParts, Exchange, Handlers } from '../handler.ts';
+import type { McpEndpoint } from '../mcp/endpoint.ts';
+
+const PROTOBUF = 'application/x-protobuf';
+
+/** One process may run several hosts. */
+const mcpEndpoints = new WeakMap<ApiParts, McpEndpoint>();
+
+export const handlers: Handlers<'host'> = {
+  async activities({ parts: { registry }, request, reply }) {
+    const { schemas } = request.query as { schemas?: string };
+    if (schemas === 'false') return { activities: registry.listed.map(activitySummary) };
+    return sendInTurns(reply, { activities: await mapInTurns(registry.listed, activityListing) });
+  },
+
+  activity: async ({ parts, params, reply }) =>
+    sendInTurns(reply, await activityDetail(activityNamed(parts.dispatcher, params.name), parts.registry.history)),
+
+  async openApi({ parts: { registry, settings }, reply }) {
+    const { openApiDocument } = await import('../http/openapi.ts');
+    const activities = await mapInTurns(registry.listed, activityListing);
+    return sendInTurns(reply, await openApiDocument(settings.service, activities));
+  },
+
+  /** As protobuf's JSON or, for a caller that accepts them, as the very bytes that Consul holds. */
+  async manifest({ parts, request, reply }) {
+    const { manifestJson } = await import('../../backplane/manifests.ts');
+    const manifest = await (await parts.manifests()).current();
+    reply.header('vary', 'accept');
+    if (request.headers.accept?.includes(PROTOBUF)) return reply.type(PROTOBUF).send(manifest.bytes);
+    return reply.type('application/json').send(await manifestJson(manifest));
+  },
+
+  plugins: ({ parts }) => pluginsOf(parts),
+
+  async reload({ parts }) {
+    if (parts.readiness().state === 'stopping') refuse('stopping', 'the host is stopping');
+    const { reloadOnCommand } = await import('../../operations/reload.ts');
+    await reloadOnCommand(parts);
+    return pluginsOf(parts);
+  },
+
+  async metrics({ parts, reply }) {
+    const { prometheusText } = await import('../../telemetry/metric-data.ts');
+    return reply.type('text/plain; version=0.0.4').send(prometheusText(parts));
+  },
+
+  mcpPost: serveMcp,
+  mcpGet: serveMcp,
+  mcpDelete: serveMcp,
+};
+
+function pluginsOf({ registry, metrics }: ApiParts): { plugins: PluginListing[] } {
+  return { plugins: registry.entries.map((entry) => pluginListing(entry, metrics)) };
+}
+
+/** For an answer that may hold thousands of contracts: calls are served while it is written. */
+async function sendInTurns(reply: FastifyReply, listing: object): Promise<void> {
+  await reply.type('application/json').send(await jsonInTurns(listing, writeWithDigits));
+}
+
+async function serveMcp({ parts, request, reply, body }: Exchange): Promise<void> {
+  const { mcpEndpoint } = await import('../mcp/endpoint.ts');
+  const serve = mcpEndpoints.get(parts) ?? mcpEndpoint(parts);
+  mcpEndpoints.set(parts, serve);
+  await serve(request.raw, reply.hijack().raw, body);
+}
