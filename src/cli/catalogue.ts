@@ -4,10 +4,9 @@ import { addContracts, addDiff } from './commands/contracts.ts';
 import { addFlowCommands } from './commands/flows.ts';
 import { addAudit, addHostCommands } from './commands/host.ts';
 import { addInit, addNew } from './commands/init.ts';
-import { addRuns } from './commands/runs.ts';
+import { addRuns, addWorkflows } from './commands/runs.ts';
 import { addSchedules } from './commands/schedules.ts';
 import { addDev, addServe } from './commands/serve.ts';
-import { addWorkflows } from './commands/workflows.ts';
 
 /** In the order of `riser --help`. A command imports heavy modules only when it runs, so that each starts quickly. */
 export const COMMANDS: readonly ((program: Command) => void)[] = [

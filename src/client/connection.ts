@@ -12,13 +12,13 @@ export interface ConnectionOptions {
   token?: string;
 }
 
-export interface RequestOptions {
+interface RequestOptions {
   body?: string | Uint8Array;
   headers?: Record<string, string | undefined>;
   signal?: AbortSignal;
 }
 
-export interface RouteRequest<Path extends string> extends RequestOptions {
+interface RouteRequest<Path extends string> extends RequestOptions {
   params?: NoInfer<Params<Path>>;
   /** Members that are undefined are left out. */
   query?: object;

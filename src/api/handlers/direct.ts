@@ -14,7 +14,7 @@ import type { ApiParts } from '../handler.ts';
 import { sendFailure } from '../http/guard.ts';
 
 /** `address` is the match of the request's URL, whose groups are the path's parameters and then the query string. */
-export type DirectHandler = (
+type DirectHandler = (
   parts: ApiParts,
   address: RegExpExecArray,
   request: IncomingMessage,

@@ -3,6 +3,7 @@ import { type Command, Option } from 'commander';
 import type { Client } from '../../client/client.ts';
 import { AUDIT_OUTCOMES, type AuditFilter, type AuditOutcome } from '../../resources/audit.ts';
 import type { ActivityDetail, ActivityListing, PluginListing, RevisionListing } from '../../resources/listings.ts';
+import type { OperationListing } from '../../resources/runs.ts';
 import type { Schema } from '../../schema/contract.ts';
 import {
   type Answer,
@@ -96,13 +97,12 @@ async function ifVisible<T>(listing: Promise<T[]>): Promise<T[]> {
 }
 
 function activityLines(activities: ActivityListing[]): string[] {
-  const rows = activities.map(({ name, plugin, description }) => [
-    paint('bold', name),
-    plain(plugin),
-    firstLine(description),
-  ]);
   const none = 'The host has no activities. Add a plugin with "riser new NAME".';
-  return listLines(['ACTIVITY', 'PLUGIN', 'DESCRIPTION'], rows, none);
+  return listLines(['ACTIVITY', 'PLUGIN', 'DESCRIPTION'], activities.map(declarationRow), none);
+}
+
+export function declarationRow({ name, plugin, description }: OperationListing): string[] {
+  return [paint('bold', name), plain(plugin), firstLine(description)];
 }
 
 function refusalLines({ name, status, problems }: PluginListing): string[] {

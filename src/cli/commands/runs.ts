@@ -1,9 +1,12 @@
+// `riser workflows` and `riser runs`.
+import { randomUUID } from 'node:crypto';
 import { type Command, Option } from 'commander';
-import type { Client, WhichRun } from '../../client/client.ts';
+import type { Client, StartOptions, WhichRun } from '../../client/client.ts';
 import { parseDuration } from '../../common/quantities.ts';
 import type { RunPath } from '../../resources/flows.ts';
 import {
   type FailureListing,
+  type OperationListing,
   type PendingAttempt,
   RUN_STATUSES,
   type RunDetail,
@@ -25,8 +28,8 @@ import {
   toTheSecond,
   withPaging,
 } from '../operator.ts';
-import { counted, firstLine, paint, plain, table } from '../output.ts';
-import { addStart } from './workflows.ts';
+import { counted, firstLine, heading, paint, plain, table } from '../output.ts';
+import { contractLines, declarationRow } from './host.ts';
 
 interface FlowMemo {
   readonly name: string;
@@ -49,6 +52,21 @@ const STEP_STYLES = {
   unknown: 'red',
 } as const;
 
+export function addWorkflows(program: Command): void {
+  const group = program.command('workflows').description("list, inspect and start plugins' workflows");
+  const listing = group
+    .command('list', { isDefault: true })
+    .description('list the workflows and hooks that plugins declare')
+    .allowExcessArguments(false);
+  onHost(listing, listWorkflows);
+  const showing = group
+    .command('show')
+    .description("show a workflow's contract, and the schedules and open runs that use it")
+    .argument('<name>');
+  onHost(showing, showWorkflow);
+  addStart(group);
+}
+
 export function addRuns(program: Command): void {
   const group = program.command('runs').description('list, inspect and stop the runs of workflows and flows');
   const onRun = (name: string, description: string): Command =>
@@ -70,13 +88,8 @@ export function addRuns(program: Command): void {
     .option('--until <time>', 'only those started before then', asMoment);
   onHost(withPaging(listing), list);
   addStart(group);
-  onHost(
-    onRun('show', "show a run's input, result, failure, pending attempts and steps").option(
-      '--events',
-      'list every event',
-    ),
-    show,
-  );
+  const showing = onRun('show', "show a run's input, result, failure, pending attempts and steps");
+  onHost(showing.option('--events', 'list every event'), show);
   onHost(group.command('result').description('wait for a run to end, and print its result').argument('<id>'), result);
   onHost(onRun('cancel', 'ask a run to stop, which lets it clean up'), (client, which: WhichRun, id) =>
     done(client.runs.cancel(id, which), id, 'Asked to cancel'),
@@ -94,6 +107,20 @@ export function addRuns(program: Command): void {
   });
 }
 
+/** It is both `riser workflows start` and `riser runs start`. */
+function addStart(group: Command): void {
+  const command = group
+    .command('start')
+    .description('start a run of a workflow')
+    .argument('<workflow>')
+    .argument('[json]', `the input: ${INPUT_HELP}`)
+    .option('--input <json>', 'the input, as an option')
+    .option('--id <id>', "the run's id: a repeat finds the first run, and starts no second one")
+    .option('--timeout <time>', 'the most that the run may take (default: no limit)')
+    .option('--wait', 'wait for the run to end, and print its result');
+  onHost(command, start);
+}
+
 function asMoment(text: string): string {
   const ago = parseDuration(text);
   return ago === undefined ? text : new Date(Date.now() - ago).toISOString();
@@ -102,6 +129,43 @@ function asMoment(text: string): string {
 async function done(command: Promise<void>, id: string, what: string): Promise<Answer> {
   await command;
   return { data: { id }, lines: [`${what} ${plain(id)}`] };
+}
+
+async function listWorkflows(client: Client): Promise<Answer> {
+  const [workflows, hooks] = await Promise.all([client.workflows.list(), client.workflows.hooks()]);
+  const rowsOf = (title: string, listed: OperationListing[]): string[][] =>
+    listed.length === 0 ? [] : [[], heading(title, 'PLUGIN', 'DESCRIPTION'), ...listed.map(declarationRow)];
+  const lines = table([...rowsOf('WORKFLOW', workflows), ...rowsOf('HOOK', hooks)]).slice(1);
+  return {
+    data: { workflows, hooks },
+    lines: lines.length > 0 ? lines : ['No plugin of the host declares a workflow.'],
+  };
+}
+
+async function showWorkflow(client: Client, _flags: object, name: string): Promise<Answer> {
+  const workflow = await client.workflows.get(name);
+  const { plugin, revision, exposed, schedules = [], openRuns = [] } = workflow;
+  const facts = factLines({ plugin, revision, exposed: exposed ? 'as an activity' : undefined });
+  const uses = [...section('Schedules', schedules.map(plain)), ...section('Open runs', openRuns.map(plain))];
+  return { data: workflow, lines: [...(await contractLines(workflow, facts)), ...uses] };
+}
+
+async function start(
+  client: Client,
+  flags: StartOptions & { input?: string; wait?: boolean },
+  name: string,
+  json?: string,
+): Promise<Answer> {
+  // The id is chosen here, so that it is known even when the host's answer is lost.
+  const { input = json, wait, timeout, id = `${name}-${randomUUID()}` } = flags;
+  const run = await client.workflows.start(name, await inputOf(input), { id, timeout }).catch((error: Error) => {
+    if (error.name === 'ConnectionError')
+      error.message += `. If it was there, the run may have started: repeat this with --id ${id}`;
+    throw error;
+  });
+  if (!wait) return { data: run, lines: [`${run.started ? 'Started' : 'Already started:'} ${plain(id)}`] };
+  const result = await client.runs.result(id);
+  return { data: { ...run, result }, lines: await jsonLines(result) };
 }
 
 async function list(client: Client, filter: RunFilter): Promise<Answer> {
@@ -173,12 +237,8 @@ function flowStepRow({ label, status, startedAt, endedAt, error }: RunPath['trai
 
 function leftOutLines({ label, leftOut }: RunPath['trail'][number]): string[] {
   if (!leftOut) return [];
-  return [
-    paint(
-      'dim',
-      `Not shown: ${counted(leftOut, 'more row')} of ${plain(label)}. --events lists every call of a recorded run.`,
-    ),
-  ];
+  const omitted = `${counted(leftOut, 'more row')} of ${plain(label)}`;
+  return [paint('dim', `Not shown: ${omitted}. --events lists every call of a recorded run.`)];
 }
 
 function factsOf({ workflow, runId, startedAt, endedAt, parent, continuedAs }: RunDetail, flow?: FlowMemo): string[] {

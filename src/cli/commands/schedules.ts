@@ -49,19 +49,15 @@ export function addSchedules(program: Command): void {
     return shown(await client.schedules.update(name, revision ?? (await client.schedules.get(name)).revision, changes));
   });
 
-  for (const [verb, description] of [
-    ['pause', 'stop starting runs'],
-    ['resume', 'start runs again'],
+  for (const [verb, description, past] of [
+    ['pause', 'stop starting runs', 'Paused'],
+    ['resume', 'start runs again', 'Resumed'],
   ] as const) {
-    onHost(
-      named(verb, description).option('--note <text>', 'why'),
-      async (client, { note }: { note?: string }, name) => {
-        return {
-          data: await client.schedules[verb](name, note),
-          lines: [`${verb === 'pause' ? 'Paused' : 'Resumed'} ${plain(name)}`],
-        };
-      },
-    );
+    const command = named(verb, description).option('--note <text>', 'why');
+    onHost(command, async (client, { note }: { note?: string }, name) => ({
+      data: await client.schedules[verb](name, note),
+      lines: [`${past} ${plain(name)}`],
+    }));
   }
   for (const [verb, description, past] of [
     ['trigger', 'start a run now', 'Triggered'],

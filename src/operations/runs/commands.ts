@@ -17,7 +17,7 @@ import { decode } from '../../workflows/decode.ts';
 import { workflowNamed } from '../listings.ts';
 import { type ReaderParts, type RunName, RunReader } from './reader.ts';
 
-export interface StartRequest {
+interface StartRequest {
   readonly input: Uint8Array;
   readonly id?: string;
   /** Ends the id that the run gets when `id` is not given. */
