@@ -7,6 +7,7 @@ import { randomUUID } from 'node:crypto';
 import { promisify } from 'node:util';
 import { brotliCompress, brotliDecompressSync, constants } from 'node:zlib';
 import type { Payload } from '@temporalio/common';
+import { GRPC_STATUS } from '../common/grpc.ts';
 import { lazy } from '../common/memo.ts';
 import { type Location, Refusal } from '../common/problem.ts';
 import { jsonInTurns } from '../common/turns.ts';
@@ -16,9 +17,30 @@ import type { Settings } from '../settings/settings.ts';
 import { grpcCauseOf, TemporalServer } from '../temporal/server.ts';
 import { checksumOf, releaseOf, type Revision } from './revision.ts';
 
-const GRPC_CODES = { notFound: 5, alreadyExists: 6 };
 const REJECT_DUPLICATE = 3;
 const CENTURY = { seconds: 100 * 365 * 86_400 };
+
+const FORMAT = 1;
+const ENCODING = 'binary/riser-learned';
+
+/** Contracts repeat each other's schemas, which a wide window finds even at a quick setting. */
+const COMPRESSION = { params: { [constants.BROTLI_PARAM_QUALITY]: 4, [constants.BROTLI_PARAM_LGWIN]: 24 } };
+
+/** One description as it was admitted, with a checksum in place of each contract. */
+interface Outline extends Omit<Learned, 'activities'> {
+  readonly version?: string;
+  readonly release: string;
+  /** As in a revision. */
+  readonly exact?: boolean;
+  readonly activities: readonly (Omit<Activity, 'contract' | 'declaredAt'> & { readonly checksum: string })[];
+}
+
+/** Its contracts keep their secret values, since a host serves by them while the source is down. */
+interface Entry {
+  readonly outline: Outline;
+  /** Those that no earlier entry has, by checksum. They are the bulk, and are unpacked only when one is needed. */
+  readonly contracts: () => Readonly<Record<string, Contract>>;
+}
 
 export class SharedHistory {
   readonly #server: TemporalServer;
@@ -94,7 +116,7 @@ export class SharedHistory {
     try {
       await this.#server.ask(() => client.workflowService.startWorkflowExecution(request));
     } catch (error) {
-      if (grpcCauseOf(error)?.code === GRPC_CODES.alreadyExists) return false;
+      if (grpcCauseOf(error)?.code === GRPC_STATUS.ALREADY_EXISTS) return false;
       throw error;
     }
     this.#entries.push(entry);
@@ -117,7 +139,7 @@ export class SharedHistory {
       const started = history?.events?.[0]?.workflowExecutionStartedEventAttributes;
       return await this.#server.unseal(started?.input?.payloads ?? []);
     } catch (error) {
-      if (grpcCauseOf(error)?.code === GRPC_CODES.notFound) return undefined;
+      if (grpcCauseOf(error)?.code === GRPC_STATUS.NOT_FOUND) return undefined;
       throw error;
     }
   }
@@ -145,29 +167,7 @@ export class SharedHistory {
   }
 }
 
-const FORMAT = 1;
-const ENCODING = 'binary/riser-learned';
-
-/** Contracts repeat each other's schemas, which a wide window finds even at a quick setting. */
-const COMPRESSION = { params: { [constants.BROTLI_PARAM_QUALITY]: 4, [constants.BROTLI_PARAM_LGWIN]: 24 } };
-
-/** One description as it was admitted, with a checksum in place of each contract. */
-export interface Outline extends Omit<Learned, 'activities'> {
-  readonly version?: string;
-  readonly release: string;
-  /** As in a revision. */
-  readonly exact?: boolean;
-  readonly activities: readonly (Omit<Activity, 'contract' | 'declaredAt'> & { readonly checksum: string })[];
-}
-
-/** Its contracts keep their secret values, since a host serves by them while the source is down. */
-export interface Entry {
-  readonly outline: Outline;
-  /** Those that no earlier entry has, by checksum. They are the bulk, and are unpacked only when one is needed. */
-  readonly contracts: () => Readonly<Record<string, Contract>>;
-}
-
-export function packEntry({ outline, contracts }: Entry): Promise<Payload[]> {
+function packEntry({ outline, contracts }: Entry): Promise<Payload[]> {
   const metadata = { encoding: Buffer.from(ENCODING), format: Buffer.from(String(FORMAT)) };
   const pack = async (part: object): Promise<Payload> => ({
     metadata,
@@ -177,7 +177,7 @@ export function packEntry({ outline, contracts }: Entry): Promise<Payload[]> {
 }
 
 /** An entry that cannot be read refuses its plugin: it is never taken for an empty history. */
-export function unpackEntry([outline, contracts]: readonly Payload[], id: string): Entry {
+function unpackEntry([outline, contracts]: readonly Payload[], id: string): Entry {
   const refusal = (fault: string, remedy: string): Refusal =>
     new Refusal([{ message: `The learned history in Temporal (workflow ${id}) ${fault}.`, remedy }]);
   const format = Number(Buffer.from(outline?.metadata?.format ?? []).toString());

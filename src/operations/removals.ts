@@ -3,6 +3,7 @@
 // A starting host cannot see what earlier hosts served, so each name that `contracts/` records for a plugin, and that the
 // plugin now lacks, counts as removed. Once nothing is found to call a name, that is remembered, and later loads do not
 // ask Temporal again.
+import { GRPC_STATUS } from '../common/grpc.ts';
 import { type Problem, Refusal } from '../common/problem.ts';
 import type { History } from '../contracts/history.ts';
 import type { CallError } from '../envelope/failure.ts';
@@ -20,8 +21,7 @@ import type { Withdrawn } from './callers.ts';
 export const REMEDY =
   'Keep it until those are gone: `riser resync FLOW` once its file does without it, or `riser deactivate FLOW`; `riser schedules delete NAME`; and let runs end or `riser runs cancel ID`.';
 
-/** gRPC's DEADLINE_EXCEEDED and UNAVAILABLE. */
-const OUTAGES: readonly number[] = [4, 14];
+const OUTAGES: readonly number[] = [GRPC_STATUS.DEADLINE_EXCEEDED, GRPC_STATUS.UNAVAILABLE];
 
 interface Removal extends Withdrawn {
   readonly isTrigger: boolean;

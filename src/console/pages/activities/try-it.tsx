@@ -1,9 +1,10 @@
 import { Play } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
+import { writeExactly } from '../../../common/exact-json.ts';
+import { isObject } from '../../../common/json.ts';
 import type { ActivityDetail } from '../../../resources/listings.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import { path, token, usePostOnce } from '../../api/http.ts';
-import { hasFields, readJson } from '../../api/json.ts';
 import { useCommand } from '../../api/live.ts';
 import { Code, Json } from '../../parts/code.tsx';
 import { Form, Switch } from '../../parts/controls.tsx';
@@ -11,13 +12,17 @@ import { Card } from '../../parts/layout.tsx';
 import { duration } from '../../parts/quantities.tsx';
 import { Badge, Empty, Failed } from '../../parts/states.tsx';
 import { blankPayload, PayloadEditor } from '../../payloads/payload-editor.tsx';
-import { Secrecy } from '../../payloads/secrecy.ts';
+import { masked } from '../../payloads/secrecy.ts';
+import { readTyped } from '../../payloads/values.ts';
 
 type Mode = 'Direct' | 'Durable';
 type Language = keyof typeof SNIPPETS;
 
 const MEANINGS = { Direct: 'One attempt in this host.', Durable: 'Through Temporal, with retries.' };
 const DIRECT_AGAIN = 'Calling again is another attempt, which the handler can recognise by its key.';
+
+/** One call, written for each kind of caller. Each quotes the payload, so that nothing in it runs as code. */
+const SNIPPETS = { curl, CLI: cli, TypeScript: typeScript };
 
 export function TryIt({ activity }: { activity: ActivityDetail }): ReactNode {
   const { name, kind, input: schema } = activity;
@@ -32,7 +37,7 @@ export function TryIt({ activity }: { activity: ActivityDetail }): ReactNode {
     const { answer: output } = await post(address, { body: text, advice: isDirect ? DIRECT_AGAIN : undefined });
     return { output, ms: performance.now() - began };
   });
-  const { value: input = {} } = readJson(text);
+  const { value: input = {} } = readTyped(text);
 
   return (
     <div className="columns">
@@ -66,7 +71,7 @@ export function TryIt({ activity }: { activity: ActivityDetail }): ReactNode {
 function Snippets({ schema, call }: { schema: Schema | undefined; call: Call }): ReactNode {
   const [language, setLanguage] = useState<Language>('curl');
   const write = SNIPPETS[language];
-  const [real, shown] = [write(call), write({ ...call, input: Secrecy.of(schema, call.input).masked(call.input) })];
+  const [real, shown] = [write(call), write({ ...call, input: masked(schema, call.input) })];
   const languages = Object.keys(SNIPPETS) as Language[];
   return (
     <Card
@@ -79,9 +84,7 @@ function Snippets({ schema, call }: { schema: Schema | undefined; call: Call }):
   );
 }
 
-// One call, written for each kind of caller. A payload stays data in all of them, whatever it holds.
-
-export interface Call {
+interface Call {
   /** The host's address. */
   url: string;
   name: string;
@@ -90,20 +93,18 @@ export interface Call {
   hasToken: boolean;
 }
 
-export const SNIPPETS = { curl, CLI: cli, TypeScript: typeScript };
-
 function curl({ url, name, isDirect, input, hasToken }: Call): string {
   const lines = [
     `curl ${quoted(`${url}/v1/activities/${name}/${isDirect ? 'call' : 'run'}`)}`,
     ...(hasToken ? ['-H "Authorization: Bearer $RISER_TOKEN"'] : []),
     `-H 'Content-Type: application/json'`,
-    `--data-raw ${quoted(JSON.stringify(input))}`,
+    `--data-raw ${quoted(writeExactly(input))}`,
   ];
   return lines.join(' \\\n  ');
 }
 
 function cli({ url, name, isDirect, input }: Call): string {
-  const json = JSON.stringify(input);
+  const json = writeExactly(input);
   const payload = json.startsWith('-') ? `-- ${quoted(json)}` : quoted(json);
   return `riser call ${name}${isDirect ? ' --direct' : ''} --url ${quoted(url)} \\\n  ${payload}`;
 }
@@ -123,8 +124,8 @@ function quoted(word: string): string {
 
 function literal(value: unknown, indent: string): string {
   if (Array.isArray(value)) return `[${value.map((item) => literal(item, indent)).join(', ')}]`;
-  if (!hasFields(value)) {
-    const json = JSON.stringify(value);
+  if (!isObject(value)) {
+    const json = writeExactly(value);
     return /^-?\d+$/.test(json) && !Number.isSafeInteger(Number(json)) ? `${json}n` : json;
   }
   const inner = `${indent}  `;
