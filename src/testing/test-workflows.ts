@@ -1,3 +1,4 @@
+// The part of the test kit that needs Temporal. It is loaded at a test's first run.
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { bytesOf, valueOf } from '../app/values.ts';
@@ -25,7 +26,6 @@ export interface TestRun {
 /** A host would keep such a run open until its code is mended, and a test would wait for ever. */
 const ANY_ERROR_ENDS_A_RUN = { workflowFailureErrorTypes: { '*': ['Error'] } };
 
-/** The part of the test kit that needs Temporal. */
 export class TestWorkflows {
   readonly #parts: Parts;
   readonly #started: string[] = [];
@@ -39,7 +39,7 @@ export class TestWorkflows {
     const parts = this.#parts;
     await parts.temporal.connect(Promise.resolve(), address ?? (await this.#startServer()));
     const link = parts.temporal.link as TemporalLink;
-    // Says why a server cannot be reached, where the link would go on trying.
+    // Throws if the server cannot be reached. `link.connected` would wait for ever.
     await link.server.describe();
     await link.connected;
     const worker = new WorkflowWorker(parts, link, ANY_ERROR_ENDS_A_RUN);

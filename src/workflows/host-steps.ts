@@ -1,3 +1,4 @@
+// The local activities by which workflow code asks things of its host. `STEPS` says what each takes and gives.
 import { activityInfo, Context } from '@temporalio/activity';
 import { ApplicationFailure, type Payload } from '@temporalio/common';
 import { type Failure, isFailure, type Outcome } from '../envelope/failure.ts';
@@ -17,7 +18,7 @@ type Step = (...args: Payload[]) => Promise<Payload>;
 
 const NOTHING: Payload = { metadata: { encoding: Buffer.from('binary/null') } };
 
-/** The host's side of what workflow code asks of it. `owners` has the plugin of each workflow type in the bundle. */
+/** `owners` has the plugin of each workflow type in the bundle. */
 export function hostSteps(parts: HookParts, owners: ReadonlyMap<string, Descriptor>): Record<string, Step> {
   const { service } = parts.settings;
   const ownerOfRun = (): Descriptor => owners.get(activityInfo().workflowType ?? '') as Descriptor;
@@ -42,8 +43,8 @@ export function hostSteps(parts: HookParts, owners: ReadonlyMap<string, Descript
       return plainPayload(`{"encoding":"${encoding}","input":${textOf(input)}}`);
     },
 
-    async [STEPS.writeOutput](spoken, given) {
-      const encoding = valueOf<Encoding>(spoken);
+    async [STEPS.writeOutput](callersEncoding, given) {
+      const encoding = valueOf<Encoding>(callersEncoding);
       const output = await decode(workflowOfRun().contract, 'output', bytesOf(given));
       if (isFailure(output)) return fail(output);
       const limit = parts.temporal.link?.capabilities?.payloadLimit ?? Infinity;

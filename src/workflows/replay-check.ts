@@ -1,17 +1,18 @@
+// Refuses a version of a plugin that removes a workflow which is still used, or whose code cannot replay the open runs.
 import type { History } from '@temporalio/common/proto-utils';
-import { Worker } from '@temporalio/worker';
 import pLimit from 'p-limit';
 import type { Problem } from '../common/problem.ts';
 import type { Registry } from '../host/registry.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
 import type { Settings } from '../settings/settings.ts';
 import { type OpenRun, openRunsOf } from '../temporal/open-runs.ts';
+import { replayFailureReason } from '../temporal/sdk-internals.ts';
 import type { TemporalServer } from '../temporal/server.ts';
-import { NO_SCRIPT_LIMIT } from '../temporal/workers.ts';
+import { WorkflowProcess } from '../temporal/workflow-process.ts';
 import { buildBundle, planBundle, typesOf, type WorkflowPlugin, workflowPluginOf } from './host-bundle.ts';
 import { describeUses, usesOf } from './uses.ts';
 
-export interface Change {
+interface Change {
   readonly plugin: RunningPlugin;
   /** What the worker runs of it now. */
   readonly live: WorkflowPlugin | undefined;
@@ -19,7 +20,21 @@ export interface Change {
   readonly recorded: readonly string[];
 }
 
+interface SampledRun extends OpenRun {
+  readonly history: History;
+}
+
+/** A run that new code could not carry on, and why. */
+interface Stranded extends OpenRun {
+  readonly reason: string;
+}
+
+const RUNS_OF_A_TYPE = 10;
+const MAX_RUNS = 50;
+const MAX_HISTORY_BYTES = 64 * 1024 * 1024;
+const REQUESTS_AT_ONCE = 4;
 const RUNS_NAMED = 3;
+const MAX_REASON_LENGTH = 300;
 
 /** The harm that a version of a plugin would do to runs and schedules. Rejects when Temporal cannot be asked. */
 export async function checkWorkflows(
@@ -47,8 +62,9 @@ export async function checkWorkflows(
   }
   if (!next || isSameCode(next, live)) return problems;
 
-  const bundle = (): Promise<string> => buildBundle(planBundle(service, [next], parts.registry));
-  const stranded = await strandedBy(bundle, types, server, service);
+  const runs = await sampledRuns(server, service, types);
+  if (runs.length === 0) return problems;
+  const stranded = await replay(server, await buildBundle(planBundle(service, [next], parts.registry)), runs);
   const others = stranded.length > RUNS_NAMED ? ` ${stranded.length} of the runs that were tried fail so.` : '';
   return problems.concat(
     stranded.slice(0, RUNS_NAMED).map(({ id, workflow, reason }) => ({
@@ -65,25 +81,8 @@ function isSameCode(next: WorkflowPlugin, live: WorkflowPlugin | undefined): boo
   return live?.code.bundle.code === next.code.bundle.code && declaredIn(live) === declaredIn(next);
 }
 
-/** A run that new code could not carry on, and why. */
-export interface Stranded {
-  readonly id: string;
-  readonly workflow: string;
-  readonly reason: string;
-}
-
-const RUNS_OF_A_TYPE = 10;
-const MAX_RUNS = 50;
-const MAX_HISTORY_BYTES = 64 * 1024 * 1024;
-const REQUESTS_AT_ONCE = 4;
-
-/** Replays a sample of the open runs of some workflow types on a bundle, which is built only if there are any. */
-export async function strandedBy(
-  bundle: () => Promise<string>,
-  types: readonly string[],
-  server: TemporalServer,
-  service: string,
-): Promise<Stranded[]> {
+/** A sample of the open runs of some workflow types, with their histories. */
+async function sampledRuns(server: TemporalServer, service: string, types: readonly string[]): Promise<SampledRun[]> {
   const limit = pLimit(REQUESTS_AT_ONCE);
   const sample = sampleOf(await limit.map(types, (type) => openRunsOf(server, service, type)));
   let bytes = 0;
@@ -93,37 +92,48 @@ export async function strandedBy(
     // The list of open runs lags a little behind their ends.
     if (status.name !== 'RUNNING' || bytes + historySize > MAX_HISTORY_BYTES) return [];
     bytes += historySize;
-    return { ...run, workflowId: run.id, history: await server.ask(() => handle.fetchHistory()) };
+    return { ...run, history: await server.ask(() => handle.fetchHistory()) };
   });
-  const runs = fetched
+  return fetched
     .flat()
     .filter(({ history }) => isHealthy(history))
     .map((run) => ({ ...run, history: withoutOpenTask(run.history) }));
-  if (runs.length === 0) return [];
+}
 
-  // In debug mode, which is the default of a replay, workflow code would run on this thread.
-  const { dataConverter } = server.workerOptions;
-  const options = { workflowBundle: { code: await bundle() }, dataConverter, debugMode: false, ...NO_SCRIPT_LIMIT };
+/** Replays in a process of its own, so that code which spins or crashes costs the running workflows nothing. */
+async function replay(server: TemporalServer, code: string, runs: SampledRun[]): Promise<Stranded[]> {
+  const child = new WorkflowProcess();
+  // Debug mode, which is the default of a replay, has no time limit.
+  const options = { workflowBundle: { code }, dataConverter: server.workerOptions.dataConverter, debugMode: false };
+  const histories = runs.map(({ id, history }) => ({ workflowId: id, history }));
   const stranded: Stranded[] = [];
-  for await (const { workflowId, error } of Worker.runReplayHistories(options, runs)) {
-    const workflow = runs.find(({ id }) => id === workflowId)?.workflow ?? '';
-    if (error) stranded.push({ id: workflowId, workflow, reason: reasonIn(error.message) });
+  try {
+    for await (const { workflowId, error } of child.Worker.runReplayHistories(options, histories)) {
+      const { crash } = child;
+      if (crash && !crash.workflow) throw new Error(crash.message);
+      const run = runs.find(({ id }) => id === workflowId) as SampledRun;
+      const reason = crash?.message ?? (error && replayFailureReason(error).slice(0, MAX_REASON_LENGTH));
+      if (reason !== undefined) stranded.push({ ...run, reason });
+      if (crash) break;
+    }
+  } finally {
+    await child.close();
   }
   return stranded;
 }
 
-/** Runs of different ages have come different ways, so each type's are picked evenly from the oldest to the newest. */
+/** Runs of different ages have taken different paths through the code, so each type's are picked evenly from the oldest to the newest. */
 function sampleOf(runsOfEachType: OpenRun[][]): OpenRun[] {
   const ranked = runsOfEachType.flatMap((runs) => {
     const stride = Math.ceil(runs.length / RUNS_OF_A_TYPE);
     const spread = runs.toReversed().filter((_, position) => position % stride === 0);
     return spread.map((run, rank) => ({ run, rank }));
   });
-  const inTurns = ranked.sort((a, b) => a.rank - b.rank).slice(0, MAX_RUNS);
-  return inTurns.map(({ run }) => run);
+  const interleaved = ranked.sort((a, b) => a.rank - b.rank).slice(0, MAX_RUNS);
+  return interleaved.map(({ run }) => run);
 }
 
-/** A run that has not begun cannot be stranded, and one that is stuck already says nothing against new code. */
+/** A run that has not begun cannot be stranded, and one that is stuck already would fail on the old code too. */
 function isHealthy({ events }: History): boolean {
   const lastTask = events?.findLast(
     (event) => event.workflowTaskCompletedEventAttributes ?? event.workflowTaskFailedEventAttributes?.failure,
@@ -137,9 +147,4 @@ function withoutOpenTask({ events }: History): History {
   const lastAnswer = all.findLastIndex((event) => event.workflowTaskCompletedEventAttributes);
   const open = all.findIndex((event, position) => position > lastAnswer && event.workflowTaskScheduledEventAttributes);
   return { events: open < 0 ? all : all.slice(0, open) };
-}
-
-/** The SDK quotes the whole of a Rust value, in which the message comes first. */
-function reasonIn(message: string): string {
-  return (/message: "((?:[^"\\]|\\.)*)"/.exec(message)?.[1] ?? message).replace(/^.*?\[TMPRL\d+\] /, '').slice(0, 300);
 }

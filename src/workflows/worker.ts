@@ -37,6 +37,7 @@ export class WorkflowWorker {
   readonly #parts: WorkflowParts;
   readonly #link: TemporalLink;
   readonly #options: Partial<SideWorkerOptions>;
+  /** The versions that `check` has found no problem in. */
   readonly #passed = new WeakSet<RunningPlugin>();
   /** What the worker runs, by the plugin's folder. */
   #live = new Map<string, WorkflowPlugin>();
@@ -93,6 +94,7 @@ export class WorkflowWorker {
       plan && {
         taskQueue: settings.service,
         workflowBundle: { code: await cachedBundle(plan, settings.cacheDir) },
+        inChildProcess: true,
         activities: hostSteps(this.#parts, owners),
         interceptors: { activity: [keepHeaders] },
         sinks: this.#ends.sinks,
@@ -105,7 +107,7 @@ export class WorkflowWorker {
     await this.#warnOfOrphans([...before.values()].flatMap(typesOf).filter((type) => !owners.has(type)));
   }
 
-  /** A folder that has been deleted has no version left to refuse. */
+  /** Deleting a plugin's folder cannot be refused, so the schedules and open runs that it leaves are logged. */
   async #warnOfOrphans(types: string[]): Promise<void> {
     const { log, settings } = this.#parts;
     for (const workflow of types) {
@@ -116,14 +118,14 @@ export class WorkflowWorker {
 }
 
 /** Counts and logs the ends of the runs of plugins' workflows. `ownerOf` gives the plugin of a workflow type. */
-export function workflowEnds(
+function workflowEnds(
   parts: WorkflowParts,
   link: TemporalLink,
   ownerOf: (type: string) => Descriptor | undefined,
 ): RunEnds {
   const { settings, log, metrics } = parts;
 
-  /** A value may reach a run by many ways, so each payload is read by every contract that the run has met. */
+  /** Workflow code may pass a secret on anywhere, so each payload is searched with every contract that the run has used. */
   const secretsOf = async (run: OpenRun): Promise<string[]> => {
     const hooks = ownerOf(run.workflow)?.hooks ?? [];
     const schemas = new Set(hooks.flatMap(({ contract }) => [contract.input, contract.output]));
@@ -144,7 +146,7 @@ export function workflowEnds(
 
   return new RunEnds(link, log, {
     queue: settings.service,
-    // Any client can start a run of any type, and must not add a series by that.
+    // Any client can start a run of any type, and must not be able to add metric series that way.
     labelsOf: ({ workflow }) => Promise.resolve(ownerOf(workflow) && {}),
     describe: ({ workflow }) => ({
       counts: metrics.ofWorkflow(workflow),
