@@ -1,10 +1,12 @@
+// `riser workflows` and `riser runs`.
+import { randomUUID } from 'node:crypto';
 import { type Command, Option } from 'commander';
-import type { Client } from '../../client/client.ts';
-import type { WhichRun } from '../../client/operations.ts';
+import type { Client, StartOptions, WhichRun } from '../../client/client.ts';
 import { parseDuration } from '../../common/quantities.ts';
 import type { RunPath } from '../../resources/flows.ts';
 import {
   type FailureListing,
+  type OperationListing,
   type PendingAttempt,
   RUN_STATUSES,
   type RunDetail,
@@ -15,18 +17,55 @@ import {
 } from '../../resources/runs.ts';
 import {
   type Answer,
-  asCount,
   factLines,
   INPUT_HELP,
   inputOf,
   jsonLines,
+  listLines,
   moreLines,
   onHost,
   section,
   toTheSecond,
+  withPaging,
 } from '../operator.ts';
 import { counted, firstLine, heading, paint, plain, table } from '../output.ts';
-import { addStart } from './workflows.ts';
+import { contractLines, declarationRow } from './host.ts';
+
+interface FlowMemo {
+  readonly name: string;
+  readonly trigger?: string;
+}
+
+interface Shown {
+  readonly events?: boolean;
+  readonly path?: RunPath;
+}
+
+const STEP_STYLES = {
+  running: 'cyan',
+  done: 'green',
+  skipped: 'dim',
+  failed: 'red',
+  stopped: 'yellow',
+  undone: 'yellow',
+  'undo-failed': 'red',
+  unknown: 'red',
+} as const;
+
+export function addWorkflows(program: Command): void {
+  const group = program.command('workflows').description("list, inspect and start plugins' workflows");
+  const listing = group
+    .command('list', { isDefault: true })
+    .description('list the workflows and hooks that plugins declare')
+    .allowExcessArguments(false);
+  onHost(listing, listWorkflows);
+  const showing = group
+    .command('show')
+    .description("show a workflow's contract, and the schedules and open runs that use it")
+    .argument('<name>');
+  onHost(showing, showWorkflow);
+  addStart(group);
+}
 
 export function addRuns(program: Command): void {
   const group = program.command('runs').description('list, inspect and stop the runs of workflows and flows');
@@ -46,18 +85,11 @@ export function addRuns(program: Command): void {
     .addOption(new Option('--status <status>', 'only in this state').choices(RUN_STATUSES))
     .option('--prefix <text>', 'only those whose id begins so')
     .option('--since <time>', 'only those started since a moment, or within a time such as 2h', asMoment)
-    .option('--until <time>', 'only those started before then', asMoment)
-    .option('--limit <count>', 'how many (default: 50)', asCount)
-    .option('--page <token>', 'go on from an earlier list');
-  onHost(listing, list);
+    .option('--until <time>', 'only those started before then', asMoment);
+  onHost(withPaging(listing), list);
   addStart(group);
-  onHost(
-    onRun('show', "show a run's input, result, failure, pending attempts and steps").option(
-      '--events',
-      'list every event',
-    ),
-    show,
-  );
+  const showing = onRun('show', "show a run's input, result, failure, pending attempts and steps");
+  onHost(showing.option('--events', 'list every event'), show);
   onHost(group.command('result').description('wait for a run to end, and print its result').argument('<id>'), result);
   onHost(onRun('cancel', 'ask a run to stop, which lets it clean up'), (client, which: WhichRun, id) =>
     done(client.runs.cancel(id, which), id, 'Asked to cancel'),
@@ -75,6 +107,20 @@ export function addRuns(program: Command): void {
   });
 }
 
+/** It is both `riser workflows start` and `riser runs start`. */
+function addStart(group: Command): void {
+  const command = group
+    .command('start')
+    .description('start a run of a workflow')
+    .argument('<workflow>')
+    .argument('[json]', `the input: ${INPUT_HELP}`)
+    .option('--input <json>', 'the input, as an option')
+    .option('--id <id>', "the run's id: a repeat finds the first run, and starts no second one")
+    .option('--timeout <time>', 'the most that the run may take (default: no limit)')
+    .option('--wait', 'wait for the run to end, and print its result');
+  onHost(command, start);
+}
+
 function asMoment(text: string): string {
   const ago = parseDuration(text);
   return ago === undefined ? text : new Date(Date.now() - ago).toISOString();
@@ -85,15 +131,49 @@ async function done(command: Promise<void>, id: string, what: string): Promise<A
   return { data: { id }, lines: [`${what} ${plain(id)}`] };
 }
 
+async function listWorkflows(client: Client): Promise<Answer> {
+  const [workflows, hooks] = await Promise.all([client.workflows.list(), client.workflows.hooks()]);
+  const rowsOf = (title: string, listed: OperationListing[]): string[][] =>
+    listed.length === 0 ? [] : [[], heading(title, 'PLUGIN', 'DESCRIPTION'), ...listed.map(declarationRow)];
+  const lines = table([...rowsOf('WORKFLOW', workflows), ...rowsOf('HOOK', hooks)]).slice(1);
+  return {
+    data: { workflows, hooks },
+    lines: lines.length > 0 ? lines : ['No plugin of the host declares a workflow.'],
+  };
+}
+
+async function showWorkflow(client: Client, _flags: object, name: string): Promise<Answer> {
+  const workflow = await client.workflows.get(name);
+  const { plugin, revision, exposed, schedules = [], openRuns = [] } = workflow;
+  const facts = factLines({ plugin, revision, exposed: exposed ? 'as an activity' : undefined });
+  const uses = [...section('Schedules', schedules.map(plain)), ...section('Open runs', openRuns.map(plain))];
+  return { data: workflow, lines: [...(await contractLines(workflow, facts)), ...uses] };
+}
+
+async function start(
+  client: Client,
+  flags: StartOptions & { input?: string; wait?: boolean },
+  name: string,
+  json?: string,
+): Promise<Answer> {
+  // The id is chosen here, so that it is known even when the host's answer is lost.
+  const { input = json, wait, timeout, id = `${name}-${randomUUID()}` } = flags;
+  const run = await client.workflows.start(name, await inputOf(input), { id, timeout }).catch((error: Error) => {
+    if (error.name === 'ConnectionError')
+      error.message += `. If it was there, the run may have started: repeat this with --id ${id}`;
+    throw error;
+  });
+  if (!wait) return { data: run, lines: [`${run.started ? 'Started' : 'Already started:'} ${plain(id)}`] };
+  const result = await client.runs.result(id);
+  return { data: { ...run, result }, lines: await jsonLines(result) };
+}
+
 async function list(client: Client, filter: RunFilter): Promise<Answer> {
   const page = await client.runs.list(filter);
   const rows = page.runs.map(({ id, workflow, status, startedAt, endedAt }) => {
     return [plain(id), plain(workflow), painted(status), toTheSecond(startedAt), took(startedAt, endedAt)];
   });
-  const lines =
-    rows.length === 0
-      ? ['There are no such runs.']
-      : table([heading('RUN', 'WORKFLOW', 'STATUS', 'STARTED', 'TOOK'), ...rows]);
+  const lines = listLines(['RUN', 'WORKFLOW', 'STATUS', 'STARTED', 'TOOK'], rows, 'There are no such runs.');
   return { data: page, lines: [...lines, ...moreLines(page.next)] };
 }
 
@@ -108,41 +188,20 @@ async function show(client: Client, { runId, events }: WhichRun & { events?: boo
     const { history, next } = await client.runs.history(id, { runId: run.runId, after: run.next });
     Object.assign(run, { history: run.history.concat(history), next });
   }
-  // The steps are asked of the id's latest run, which cannot tell them while it is stuck. Its history then stands in.
+  // The steps come from a query of the id's latest run, which a stuck run cannot answer. Its history is shown instead.
   const hasPath = flowOf(run) !== undefined && !events && runId === undefined && !run.stuckOn;
   const path = hasPath ? await client.flows.path(id).catch(() => undefined) : undefined;
   return { data: run, lines: await runLines(run, { events, path }) };
 }
 
-interface FlowMemo {
-  readonly name: string;
-  readonly trigger?: string;
-}
-
-interface Shown {
-  readonly events?: boolean;
-  readonly path?: RunPath;
-}
-
-const MARK_STYLES = {
-  running: 'cyan',
-  done: 'green',
-  skipped: 'dim',
-  failed: 'red',
-  stopped: 'yellow',
-  undone: 'yellow',
-  'undo-failed': 'red',
-  unknown: 'red',
-} as const;
-
 /** Undefined unless the run is a flow's. */
-export function flowOf({ memo }: RunDetail): FlowMemo | undefined {
+function flowOf({ memo }: RunDetail): FlowMemo | undefined {
   const flow = memo.flow as Partial<FlowMemo> | null | undefined;
   return typeof flow?.name === 'string' ? (flow as FlowMemo) : undefined;
 }
 
 /** The input of a flow's run is mostly its compiled plan, so only the event in it is shown. */
-export async function runLines(run: RunDetail, shown: Shown): Promise<string[]> {
+async function runLines(run: RunDetail, shown: Shown): Promise<string[]> {
   const flow = flowOf(run);
   const head = [`${paint('bold', plain(run.id))}  ${painted(run.status)}`, '', ...factsOf(run, flow)];
   const stuck = flow ? 'Stuck, and Temporal keeps trying it' : 'Stuck, until a reload mends its code';
@@ -157,33 +216,29 @@ export async function runLines(run: RunDetail, shown: Shown): Promise<string[]> 
   return [...head, ...progress, ...section('Event', await jsonLines(eventOf(run, flow))), ...result];
 }
 
-/** One that is too large for a history is given as the reference to it. */
+/** For an event that is too large for a history, this is the reference to the stored value. */
 function eventOf({ input }: RunDetail, { trigger = '' }: FlowMemo): unknown {
   const ref = (input as { variables?: Record<string, { value?: unknown }> } | undefined)?.variables?.[trigger];
   return ref?.value ?? ref;
 }
 
 function historyLines({ history, timeline, next }: RunDetail, { events, path }: Shown): string[] {
-  if (path) return section('Steps', [...table(path.trail.map(markRow)), ...path.trail.flatMap(leftOutLines)]);
+  if (path) return section('Steps', [...table(path.trail.map(flowStepRow)), ...path.trail.flatMap(leftOutLines)]);
   const lines = events
     ? section('Events', table(history.map(eventRow)))
     : section('History', table(timeline.map(stepRow)));
   return next === undefined ? lines : [...lines, paint('dim', 'The history goes on: --events lists all of it.')];
 }
 
-function markRow({ label, status, startedAt, endedAt, error }: RunPath['trail'][number]): string[] {
+function flowStepRow({ label, status, startedAt, endedAt, error }: RunPath['trail'][number]): string[] {
   const [from, to] = [startedAt, endedAt].map((ms) => (ms === undefined ? undefined : new Date(ms).toISOString()));
-  return [toTheSecond(from), plain(label), paint(MARK_STYLES[status], status), took(from!, to), firstLine(error)];
+  return [toTheSecond(from), plain(label), paint(STEP_STYLES[status], status), took(from!, to), firstLine(error)];
 }
 
 function leftOutLines({ label, leftOut }: RunPath['trail'][number]): string[] {
   if (!leftOut) return [];
-  return [
-    paint(
-      'dim',
-      `Not shown: ${counted(leftOut, 'more row')} of ${plain(label)}. --events lists every call of a recorded run.`,
-    ),
-  ];
+  const omitted = `${counted(leftOut, 'more row')} of ${plain(label)}`;
+  return [paint('dim', `Not shown: ${omitted}. --events lists every call of a recorded run.`)];
 }
 
 function factsOf({ workflow, runId, startedAt, endedAt, parent, continuedAs }: RunDetail, flow?: FlowMemo): string[] {
@@ -229,14 +284,14 @@ function eventRow({ id, at, type, failure }: RunEvent): string[] {
   return [String(id), at, type, firstLine(failure?.message)];
 }
 
-export function painted(status: RunStatus): string {
+function painted(status: RunStatus): string {
   return paint(
     status === 'completed' || status === 'continued' ? 'green' : status === 'running' ? 'cyan' : 'red',
     status,
   );
 }
 
-export function took(from: string, to: string | undefined): string {
+function took(from: string, to: string | undefined): string {
   if (to === undefined) return '';
   const seconds = (Date.parse(to) - Date.parse(from)) / 1000;
   if (seconds < 120) return `${seconds.toFixed(seconds < 10 ? 2 : 0)}s`;

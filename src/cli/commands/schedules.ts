@@ -1,8 +1,18 @@
 import { type Command, Option } from 'commander';
 import type { Client } from '../../client/client.ts';
 import type { NewSchedule, ScheduleListing } from '../../resources/schedules.ts';
-import { type Answer, factLines, INPUT_HELP, inputOf, jsonLines, onHost, section, toTheSecond } from '../operator.ts';
-import { heading, paint, plain, table } from '../output.ts';
+import {
+  type Answer,
+  factLines,
+  INPUT_HELP,
+  inputOf,
+  jsonLines,
+  listLines,
+  onHost,
+  section,
+  toTheSecond,
+} from '../operator.ts';
+import { paint, plain, table } from '../output.ts';
 
 type DefinitionFlags = Omit<NewSchedule, 'input'> & { input?: string; revision?: string };
 
@@ -39,19 +49,15 @@ export function addSchedules(program: Command): void {
     return shown(await client.schedules.update(name, revision ?? (await client.schedules.get(name)).revision, changes));
   });
 
-  for (const [verb, description] of [
-    ['pause', 'stop starting runs'],
-    ['resume', 'start runs again'],
+  for (const [verb, description, past] of [
+    ['pause', 'stop starting runs', 'Paused'],
+    ['resume', 'start runs again', 'Resumed'],
   ] as const) {
-    onHost(
-      named(verb, description).option('--note <text>', 'why'),
-      async (client, { note }: { note?: string }, name) => {
-        return {
-          data: await client.schedules[verb](name, note),
-          lines: [`${verb === 'pause' ? 'Paused' : 'Resumed'} ${plain(name)}`],
-        };
-      },
-    );
+    const command = named(verb, description).option('--note <text>', 'why');
+    onHost(command, async (client, { note }: { note?: string }, name) => ({
+      data: await client.schedules[verb](name, note),
+      lines: [`${past} ${plain(name)}`],
+    }));
   }
   for (const [verb, description, past] of [
     ['trigger', 'start a run now', 'Triggered'],
@@ -95,8 +101,7 @@ async function list(client: Client): Promise<Answer> {
       paused ? paint('yellow', 'paused') : toTheSecond(next[0]),
     ];
   });
-  const lines =
-    rows.length === 0 ? ['There are no schedules.'] : table([heading('SCHEDULE', 'STARTS', 'WHEN', 'NEXT'), ...rows]);
+  const lines = listLines(['SCHEDULE', 'STARTS', 'WHEN', 'NEXT'], rows, 'There are no schedules.');
   return { data: { schedules }, lines };
 }
 
