@@ -23,9 +23,9 @@ import {
   WrittenMap,
 } from '../../src/flows/cel/values.ts';
 import { Names } from '../../src/flows/compiler/names.ts';
-import { FaultError } from '../../src/flows/compiler/problems.ts';
 import { DYN } from '../../src/flows/compiler/shapes.ts';
 import { checkExpression } from '../../src/flows/compiler/values.ts';
+import { FaultError } from '../../src/flows/problems.ts';
 import { type Figure, share } from './check.ts';
 
 interface Verdict {

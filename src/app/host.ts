@@ -1,5 +1,5 @@
+import { CallError } from '../common/failure.ts';
 import { Refusal } from '../common/problem.ts';
-import { CallError } from '../envelope/failure.ts';
 import type { Flows } from '../flows/flows.ts';
 import type { HttpServer } from '../host/http/port.ts';
 import type { Served } from '../host/registry.ts';
@@ -8,7 +8,7 @@ import { RemovalGuard } from '../operations/removals.ts';
 import { ThreadBudget } from '../plugins/threads/thread-budget.ts';
 import type { ActivityListing, PluginListing, Readiness } from '../resources/listings.ts';
 import { type HostOptions, resolveSettings } from '../settings/settings.ts';
-import { StateDisk, type Storage } from '../store/state-disk.ts';
+import { StateDisk, type StorageShortage } from '../store/files.ts';
 import { Telemetry } from '../telemetry/telemetry.ts';
 import { keepTicksQuick } from './engine.ts';
 import { BackplaneOnDemand, FlowsOnDemand, WorkflowsOnDemand } from './features.ts';
@@ -16,7 +16,7 @@ import { type Parts, stopPlugins, wire } from './wiring.ts';
 
 const DISK_CHECK_MS = 2000;
 
-const SHORTAGES: Readonly<Record<Storage, string>> = {
+const SHORTAGES: Readonly<Record<StorageShortage, string>> = {
   'uploads-full':
     'uploads and large bodies are being refused; raise --upload-quota, lower --keep-uploads, or enlarge the disk',
   full: "the state folder's disk is full, so the host is unready and operators' commands are refused",
@@ -48,7 +48,7 @@ export class Host {
   readonly #backplane: BackplaneOnDemand;
   readonly #started: Promise<void>;
   readonly #diskTimer: NodeJS.Timeout;
-  #shortage: Storage | undefined;
+  #shortage: StorageShortage | undefined;
   #http: HttpServer | undefined;
   #watcher: { close(): Promise<void> } | undefined;
   #stopped: Promise<void> | undefined;

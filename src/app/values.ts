@@ -1,6 +1,6 @@
 // A program's values as the bytes that a host moves, and back. Integers stay exact both ways.
 import { Payloads } from '../client/payloads.ts';
-import { CallError, isFailure, type Outcome } from '../envelope/failure.ts';
+import { CallError, isFailure, type Outcome } from '../common/failure.ts';
 import type { Activity } from '../plugins/plugin.ts';
 import { withGettersRead } from '../schema/prepare-input.ts';
 

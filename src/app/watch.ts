@@ -68,7 +68,7 @@ export async function watchProject(parts: WatchParts, writesTypes: boolean): Pro
 const inThread = helperFor<typeof Thread>(new URL('./types/type-files.js', import.meta.url));
 
 /** Keeps a project's generated types in line with what its host loads. No load waits for it or fails because of it. */
-export class FreshTypes {
+class FreshTypes {
   /** Resolves when nothing is being written. */
   settled: Promise<void> = Promise.resolve();
   readonly #parts: WatchParts;

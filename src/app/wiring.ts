@@ -9,7 +9,7 @@ import type { JointCheck } from '../host/loading/selection.ts';
 import { Registry } from '../host/registry.ts';
 import type { HostContext } from '../host/running-plugin.ts';
 import { Temporal } from '../host/temporal.ts';
-import { PluginEnvironment } from '../plugins/environment.ts';
+import { PluginEnvironment } from '../plugins/config.ts';
 import type { WorkflowParts } from '../workflows/worker.ts';
 
 /** How long a stopping host tries to tell Temporal of the attempts that it gave up. */

@@ -7,7 +7,7 @@ import {
   TimeoutFailure,
 } from '@temporalio/workflow';
 import { operation, service } from 'nexus-rpc';
-import type { FailureCode } from '../envelope/failure.ts';
+import type { FailureCode } from '../common/failure.ts';
 import { HOOK_FAILED, HOOK_TIMEOUT, NO_BINDING } from '../plugins/author/hooks.ts';
 
 const DEFAULT_DEADLINE = '30s';

@@ -1,6 +1,6 @@
 import type { HookBinder, HookCall, WorkflowRoute } from '../host/hooks.ts';
 import type { Temporal } from '../host/temporal.ts';
-import { hookQueueOf } from '../temporal/queues.ts';
+import { hookQueueOf } from '../temporal/names.ts';
 
 /** Sends every hook to the platform, which knows whether it is bound. Undefined without Temporal. */
 export async function platformBinder(temporal: Temporal, service: string): Promise<HookBinder | undefined> {

@@ -5,6 +5,7 @@
 // that several do, or that holds itself, goes to `defs`. Only records can be referred to, so depth and a budget of fields
 // end every other kind of recursion.
 import { RE2JS } from 're2js';
+import { MASK } from '../common/masking.ts';
 import type { Schema } from '../schema/contract.ts';
 import { modelOf } from '../schema/model/model.ts';
 import {
@@ -17,7 +18,7 @@ import {
   type TaggedUnion,
   type ValueType,
 } from '../schema/model/node.ts';
-import { MASK, maskSchema, mayHaveSecrets } from '../schema/secrets.ts';
+import { maskSchema, mayHaveSecrets } from '../schema/secrets.ts';
 
 interface SchemaMessage {
   fields: FieldMessage[];

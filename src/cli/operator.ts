@@ -3,7 +3,8 @@ import { readFile } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import { type Command, InvalidArgumentError } from 'commander';
 import type { Client } from '../client/client.ts';
-import { CallError, toProblemDetails } from '../envelope/failure.ts';
+import { readJson, writeJson } from '../common/exact-json.ts';
+import { CallError, toProblemDetails } from '../common/failure.ts';
 import { jsonOption } from './options.ts';
 import { heading, indent, paint, plain, print, printJson, table } from './output.ts';
 
@@ -22,7 +23,6 @@ type Action<Flags, Result> = (client: Client, flags: Flags, ...args: string[]) =
 /** Gives a command `--url`, `--json`, and an action whose answer is printed in the form that `--json` chooses. */
 export function onHost<Flags>(command: Command, act: Action<Flags, Answer>): void {
   withClient(command, async (client, { json, ...flags }: JsonFlag, ...args) => {
-    const { writeJson } = await import('../common/exact-json.ts');
     try {
       const { data, lines } = await act(client, flags as Flags, ...args);
       print(...(json ? [writeJson(data, 2)] : lines));
@@ -59,7 +59,6 @@ export function bodyOf(input: string): Promise<Uint8Array> | string {
 
 export async function inputOf(given: string | undefined): Promise<unknown> {
   if (given === undefined) return undefined;
-  const { readJson } = await import('../common/exact-json.ts');
   const body = await bodyOf(given);
   try {
     return readJson(typeof body === 'string' ? body : new TextDecoder().decode(body));
@@ -91,7 +90,6 @@ export function section(title: string, lines: readonly string[]): string[] {
 }
 
 export async function jsonLines(value: unknown): Promise<string[]> {
-  const { writeJson } = await import('../common/exact-json.ts');
   return value === undefined ? [] : [plain(writeJson(value, 2))];
 }
 

@@ -2,7 +2,7 @@ import { type IncomingMessage, type OutgoingHttpHeaders, request as httpRequest 
 import { request as httpsRequest } from 'node:https';
 import { text as readText } from 'node:stream/consumers';
 import { readJson, writeJson } from '../common/exact-json.ts';
-import { CallError, fromProblemDetails, isFailureCode, type ProblemDetails } from '../envelope/failure.ts';
+import { CallError, fromProblemDetails, isFailureCode, type ProblemDetails } from '../common/failure.ts';
 import { type Params, pathOf, type Route } from '../resources/routes.ts';
 
 export interface ConnectionOptions {

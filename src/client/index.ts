@@ -1,4 +1,4 @@
-export { CallError, type FailureCode } from '../envelope/failure.ts';
+export { CallError, type FailureCode } from '../common/failure.ts';
 export type * from '../resources/audit.ts';
 export type * from '../resources/flows.ts';
 export type * from '../resources/listings.ts';

@@ -1,5 +1,5 @@
+import { CallError, type FailureCode } from '../common/failure.ts';
 import { remember } from '../common/memo.ts';
-import { CallError, type FailureCode } from '../envelope/failure.ts';
 import { type Contract, DecodeError } from '../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../schema/decoder.ts';
 import { withGettersRead } from '../schema/prepare-input.ts';

@@ -1,4 +1,4 @@
-import type { Failure } from '../envelope/failure.ts';
+import type { Failure } from './failure.ts';
 
 /** A body up to this size is not counted. The number of connections bounds those. */
 export const FREE_BYTES = 16 * 1024;

@@ -6,7 +6,7 @@
 import { fileURLToPath } from 'node:url';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { Piscina } from 'piscina';
-import { CallError } from '../envelope/failure.ts';
+import { CallError } from './failure.ts';
 import type { HelperAnswer, HelperTask } from './helper-main.ts';
 import { Refusal } from './problem.ts';
 import { formatDuration } from './quantities.ts';

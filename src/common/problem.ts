@@ -39,7 +39,7 @@ export function formatProblem({ file, line, column, message, remedy }: Problem):
 }
 
 /** Orders the problems of one file as it is read. */
-export function byPlace(one: Location, other: Location): number {
+export function byLocation(one: Location, other: Location): number {
   return (one.line ?? 0) - (other.line ?? 0) || (one.column ?? 0) - (other.column ?? 0);
 }
 
@@ -51,7 +51,7 @@ export function shortPath(path: string): string {
 }
 
 /** The innermost frame of the stack that is in the author's own code. */
-export function placeIn(stack = ''): Location | undefined {
+export function locationIn(stack = ''): Location | undefined {
   for (const [, path = '', line, column] of stack.matchAll(/^\s+at (?:.*? \(|async )?(.+?):(\d+):(\d+)\)?$/gm)) {
     if (!isAbsolute(path) || path.includes('node_modules')) continue;
     return { file: path, line: Number(line), column: Number(column) };

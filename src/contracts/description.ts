@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { helperFor } from '../common/helper-threads.ts';
 import { redact } from '../common/masking.ts';
-import { placeIn, type Problem, Refusal } from '../common/problem.ts';
+import { locationIn, type Problem, Refusal } from '../common/problem.ts';
 import { formatBytes } from '../common/quantities.ts';
 import { jsonInTurns, mapInTurns } from '../common/turns.ts';
 import { areUnchanged, BUILDER, CacheFolder, fingerprintOfBytes } from '../plugins/build/cache.ts';
@@ -9,7 +9,7 @@ import type { Config } from '../plugins/config.ts';
 import type * as Described from '../plugins/descriptor/read-descriptor.ts';
 import type { Activity, Build, Descriptor, Learned } from '../plugins/plugin.ts';
 import { StartError } from '../plugins/threads/pool.ts';
-import type { Inspection, Question } from '../plugins/threads/protocol.ts';
+import type { DescribeRequest, Inspection } from '../plugins/threads/protocol.ts';
 
 const MAX_DESCRIPTION_BYTES = 64 * 1024 * 1024;
 const LARGE_DESCRIPTION_BYTES = 64 * 1024;
@@ -25,7 +25,7 @@ interface DescribingPlugin {
   readonly descriptor: Descriptor;
   readonly build: Build;
   readonly config: Config;
-  inspect(question: Question): Promise<Inspection>;
+  inspect(question: DescribeRequest): Promise<Inspection>;
 }
 
 /** What one run of `describe` gave, with all that shows whether another run gives the same. */
@@ -84,7 +84,7 @@ async function ask(plugin: DescribingPlugin, etag: string | undefined, memo: unk
 }
 
 function problemOf(failure: NonNullable<Inspection['failure']>, { descriptor }: DescribingPlugin): Problem {
-  const inCode = descriptor.uses === undefined ? placeIn(failure.stack) : undefined;
+  const inCode = descriptor.uses === undefined ? locationIn(failure.stack) : undefined;
   const problem = { file: descriptor.file, ...inCode, message: `The operations cannot be learned: ${failure.message}` };
   if (failure.isFinal) return { ...problem, remedy: 'Correct this, and reload.' };
   const cure = failure.message.includes('did not finish within') ? 'raise "startTimeout"' : 'check its address';

@@ -9,8 +9,7 @@ import { codeOf } from './folder.ts';
 import type { History } from './history.ts';
 import type * as Thread from './judge.ts';
 import type { judgeChange, Review } from './judge.ts';
-import { asDeclared, holds, notesOnSecrets, recordedForm } from './recorded-form.ts';
-import { releaseOf, type Revision } from './revision.ts';
+import { asDeclared, holds, notesOnSecrets, recordedForm, releaseOf, type Revision } from './revision.ts';
 
 /** All the activities of one version of a plugin. */
 export interface Candidate {

@@ -1,8 +1,7 @@
 import type { Problem } from '../common/problem.ts';
 import { atOnce, giveWay, inTurns, type Steps } from '../common/turns.ts';
 import { type ActivityLog, listActivities, readLog, unreadable, writeRevision } from './folder.ts';
-import { isRepeatOf, recordedForm } from './recorded-form.ts';
-import type { Revision } from './revision.ts';
+import { isRepeatOf, recordedForm, type Revision } from './revision.ts';
 
 export type { Revision } from './revision.ts';
 

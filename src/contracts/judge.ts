@@ -16,8 +16,7 @@ import {
 import { allSchemasIn, type Keywords, subschemasOf } from '../schema/keywords.ts';
 import { modelOf } from '../schema/model/model.ts';
 import { distinctTypes } from '../schema/model/node.ts';
-import { asDeclared, revealed } from './recorded-form.ts';
-import { type Recorded, type Revision, splitAtLastBreak } from './revision.ts';
+import { asDeclared, type Recorded, revealed, type Revision, splitAtLastBreak } from './revision.ts';
 
 const FINDINGS_SHOWN = 10;
 

@@ -6,7 +6,7 @@ import { recordDecision, refuseIfDamaged } from './decisions.ts';
 import { declaredBy, releaseOfAll } from './gate.ts';
 import type { History, Revision } from './history.ts';
 import { judgeContract } from './judge.ts';
-import { isRepeatOf, recordedForm } from './recorded-form.ts';
+import { isRepeatOf, recordedForm } from './revision.ts';
 import { SharedHistory } from './shared-history.ts';
 
 /** Appends to contracts/ the revisions of a plugin that only Temporal has, unless a later one is recorded already. */

@@ -1,8 +1,8 @@
 import type { Registry } from '../host/registry.ts';
 import type { Activity } from '../plugins/plugin.ts';
 import { needsWriter } from '../schema/writer.ts';
-import { FaultError, suggest } from './compiler/problems.ts';
 import type { Target } from './plan.ts';
+import { FaultError, suggest } from './problems.ts';
 
 /** The contracts that flows are checked against. */
 export interface Catalog {

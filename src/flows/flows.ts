@@ -1,40 +1,38 @@
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
+import { type Failure, refuse } from '../common/failure.ts';
 import { formatProblem } from '../common/problem.ts';
 import { within } from '../common/within.ts';
-import { type Failure, refuse } from '../envelope/failure.ts';
 import type { TaskParts } from '../host/attempts/attempt.ts';
 import type { HookBinder } from '../host/hooks.ts';
 import type { LifeCycle } from '../host/life-cycle.ts';
 import type { Registry } from '../host/registry.ts';
-import type { PluginEnvironment } from '../plugins/environment.ts';
+import type { PluginEnvironment } from '../plugins/config.ts';
 import type { FiredRun } from '../resources/flows.ts';
 import type { StaleFlow } from '../resources/listings.ts';
 import type { Schema } from '../schema/contract.ts';
 import { auditOf } from '../store/audit.ts';
-import { FileStore } from '../store/files.ts';
-import type { StateDisk } from '../store/state-disk.ts';
-import { flowQueueOf, type TriggerName } from '../temporal/queues.ts';
+import { FileStore, type StateDisk } from '../store/files.ts';
+import { flowQueueOf, type TriggerName } from '../temporal/names.ts';
 import { FlowCommands, type Order, type Performed, programOf } from './activation/commands.ts';
 import { fire, type Firing } from './activation/fire.ts';
 import { Listeners } from './activation/listeners.ts';
 import { staleFlows, type Standing } from './activation/listings.ts';
-import { isHeld, Reconciler } from './activation/reconciler.ts';
+import { isLeased, Reconciler } from './activation/reconciler.ts';
 import { FlowSchedules } from './activation/schedules.ts';
 import { type State, StateStore } from './activation/state.ts';
 import { compileProject, type FlowFile } from './compiler/project.ts';
 import { textOf } from './json.ts';
-import { Holders } from './leases/holders.ts';
+import { Leases } from './leases/leases.ts';
 import { readSecret } from './public/auth.ts';
+import { InputDecoder } from './public/decoder.ts';
 import { PublicPort } from './public/port.ts';
 import { Router } from './public/router.ts';
-import { flowActivities, outputKeeper } from './runs/recorded/activities.ts';
-import { flowEnds } from './runs/run-ends.ts';
+import { flowActivities, flowEnds, outputKeeper } from './runs/recorded/activities.ts';
 import { type RunParts, Runs } from './runs/runs.ts';
 import { keepSweeping } from './runs/sweeper.ts';
 import { ValueStore } from './runs/value-store.ts';
-import { parkedFormsEndpoint } from './triggers/form/parked.ts';
-import { Part } from './triggers/route/part.ts';
+import { parkedFormsEndpoint } from './triggers/form/steps.ts';
 import type { Services } from './triggers/trigger.ts';
 
 /** How long a stopping host waits for the undos of the runs that it has given up. */
@@ -102,11 +100,11 @@ export class Flows {
     this.#valueStore = new ValueStore(this.#store);
     this.#runs = new Runs(parts, this.#valueStore);
     this.keeperFor = outputKeeper(settings.service, this.#valueStore);
-    const holders = new Holders(parts, stopping, (id) => this.#isHeld(id));
+    const leases = new Leases(parts, stopping, (id) => this.#isLeased(id));
     const limits = { store: this.#store.dir, maxContainers: settings.budgets.containers };
-    const partOf: Services['partOf'] = (part, schema, more) =>
-      new Part({ part, schema: schema as Schema, ...limits, ...more });
-    const own = { router, files: this.#store, partOf, hooks: this.#hooks, secret, holders };
+    const decoderFor: Services['decoderFor'] = (part, schema, more) =>
+      new InputDecoder({ part, schema: schema as Schema, ...limits, ...more });
+    const own = { router, files: this.#store, decoderFor, hooks: this.#hooks, secret, leases };
     const services = { settings, log, registry, dispatcher, temporal, stopping, ...own };
     this.#listeners = new Listeners(this.#runs, services);
     router.add(parkedFormsEndpoint(parts));
@@ -271,8 +269,8 @@ export class Flows {
     }
   }
 
-  async #isHeld(id: TriggerName): Promise<boolean> {
-    return isHeld(await this.#connected().states.current(), id);
+  async #isLeased(id: TriggerName): Promise<boolean> {
+    return isLeased(await this.#connected().states.current(), id);
   }
 
   #connected(): Linked {

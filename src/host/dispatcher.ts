@@ -1,12 +1,12 @@
 import type { Info } from '@temporalio/activity';
+import { type Failure, type FailureCode, isFailure, type Outcome } from '../common/failure.ts';
 import { MAX_PAYLOAD_BYTES } from '../common/limits.ts';
 import { likelyMeant } from '../common/nearest.ts';
 import { formatBytes } from '../common/quantities.ts';
-import { type Failure, type FailureCode, isFailure, type Outcome } from '../envelope/failure.ts';
 import { type TraceContext, traceFields } from '../envelope/trace.ts';
 import type { Descriptor } from '../plugins/plugin.ts';
 import type { Call, CallHandle } from '../plugins/threads/pool.ts';
-import { EMIT, type HookRequest, type Origin } from '../plugins/threads/protocol.ts';
+import { type CallOrigin, EMIT, type HookRequest } from '../plugins/threads/protocol.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import type { OpenSpan, Tracer } from '../telemetry/tracer.ts';
 import type { LifeCycle } from './life-cycle.ts';
@@ -22,7 +22,7 @@ export interface CallRequest {
   readonly graceMs?: number;
   /** As `Job.beatEveryMs`. */
   readonly beatEveryMs?: number;
-  readonly origin?: Origin;
+  readonly origin?: CallOrigin;
   /** The Temporal task that this is, and the trace context in its header. */
   readonly task?: { readonly info: Info; readonly header: TraceContext | undefined };
   /** The most that the transport can carry back, where that is less than the host allows. */
@@ -135,7 +135,7 @@ class DispatchedCall implements Call {
   readonly deadline: number;
   readonly graceMs: number | undefined;
   readonly beatEveryMs: number | undefined;
-  readonly origin: Origin | undefined;
+  readonly origin: CallOrigin | undefined;
   readonly #startedAt = performance.now();
   readonly #queuedAt = Date.now();
   readonly #served: Served;

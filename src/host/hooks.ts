@@ -1,4 +1,4 @@
-import type { Outcome } from '../envelope/failure.ts';
+import type { Outcome } from '../common/failure.ts';
 import type { TraceContext } from '../envelope/trace.ts';
 
 /** A plugin's call of a hook, once its input has passed the hook's contract. */

@@ -1,21 +1,20 @@
 import { availableParallelism } from 'node:os';
 import { dirname } from 'node:path';
+import type { Failure } from '../common/failure.ts';
 import { mapInTurns } from '../common/turns.ts';
-import type { Failure } from '../envelope/failure.ts';
-import type { Config } from '../plugins/config.ts';
-import type { PluginEnvironment } from '../plugins/environment.ts';
+import type { Config, PluginEnvironment } from '../plugins/config.ts';
 import { type Activity, type Build, type Descriptor, hookInputsOf, type Learned } from '../plugins/plugin.ts';
 import {
   type Call,
   type CallHandle,
-  type Pace,
   type Pool,
   type PoolEvent,
   type PoolOptions,
+  type PoolStats,
   SharedPool,
 } from '../plugins/threads/pool.ts';
 import { ProcessPool } from '../plugins/threads/process-pool.ts';
-import type { Inspection, Question } from '../plugins/threads/protocol.ts';
+import type { DescribeRequest, Inspection } from '../plugins/threads/protocol.ts';
 import { ThreadBudget } from '../plugins/threads/thread-budget.ts';
 import { ThreadPool } from '../plugins/threads/thread-pool.ts';
 import type { Settings } from '../settings/settings.ts';
@@ -119,11 +118,11 @@ export class RunningPlugin {
     this.#onRelearn = listener;
   }
 
-  get pace(): Pace {
+  get pace(): PoolStats {
     return this.#pool.pace;
   }
 
-  async inspect(question?: Question): Promise<Inspection> {
+  async inspect(question?: DescribeRequest): Promise<Inspection> {
     this.#hold();
     try {
       return await this.#pool.inspect(question);

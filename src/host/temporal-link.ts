@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Failure, FailureCode } from '../envelope/failure.ts';
+import type { Failure, FailureCode } from '../common/failure.ts';
 import { type Capabilities, reasonOf, TemporalServer } from '../temporal/server.ts';
 import { installRuntime, type RunningWorker, SideWorkers } from '../temporal/workers.ts';
 import { startActivityWorker, type WorkerParts } from './attempts/activity.ts';

@@ -1,5 +1,5 @@
 import type { WorkflowStartOptions } from '@temporalio/client';
-import { CallError, type Failure, isFailure, type Outcome, refuse } from '../envelope/failure.ts';
+import { CallError, type Failure, isFailure, type Outcome, refuse } from '../common/failure.ts';
 import type { Activity } from '../plugins/plugin.ts';
 import type { Readiness } from '../resources/listings.ts';
 import type { TemporalServer } from '../temporal/server.ts';

@@ -8,7 +8,9 @@ import { remember } from '../common/memo.ts';
 import { type ActiveTrigger, type State, stateIdOf } from '../flows/activation/state.ts';
 import { callsOf, type Step, type Target } from '../flows/plan.ts';
 import { isCallArgument, isRunArgument, WORKFLOWS } from '../flows/runs/recorded/protocol.ts';
+import { TRIGGER_KINDS } from '../flows/triggers/kinds.ts';
 import { readEvent } from '../temporal/history.ts';
+import { callQueueOf, flowQueueOf } from '../temporal/names.ts';
 import {
   argumentOf,
   eventsOf,
@@ -19,7 +21,6 @@ import {
   queryOf,
   READS_AT_ONCE,
 } from '../temporal/open-runs.ts';
-import { callQueueOf, flowQueueOf } from '../temporal/queues.ts';
 import type { TemporalServer } from '../temporal/server.ts';
 import type { WorkflowPlugin } from '../workflows/host-bundle.ts';
 import { NAMES_SHOWN, pendingSchedules, type Uses } from '../workflows/uses.ts';
@@ -119,7 +120,7 @@ async function activeFlows(server: TemporalServer, service: string): Promise<Cal
 
 /** The activity that a poll calls, or a plugin's listener. */
 function sourceOf({ kind, settings }: ActiveTrigger): string[] {
-  const written = kind === 'poll' ? settings.activity : kind === 'plugin' ? settings.name : undefined;
+  const written = settings[TRIGGER_KINDS.get(kind)?.calleeSetting ?? ''];
   return typeof written === 'string' ? written.split('.').slice(-1) : [];
 }
 

@@ -1,9 +1,9 @@
 // Finds what a host serves by name, and shows it as the API does.
+import { CallError, refuse } from '../common/failure.ts';
 import { likelyMeant } from '../common/nearest.ts';
 import { formatDuration } from '../common/quantities.ts';
 import { mapInTurns } from '../common/turns.ts';
 import type { History, Revision } from '../contracts/history.ts';
-import { CallError, refuse } from '../envelope/failure.ts';
 import type { Dispatcher } from '../host/dispatcher.ts';
 import type { Declaration, PluginEntry, Registry } from '../host/registry.ts';
 import type { Hook } from '../plugins/plugin.ts';

@@ -12,10 +12,17 @@ import type {
   PluginStats,
   Readiness,
 } from '../resources/listings.ts';
-import { quantile, type Step, STEP_MS, Tally } from '../telemetry/call-history.ts';
 import { instanceOf } from '../telemetry/log.ts';
-import { ActivityMetrics, type KeptLine, type Metrics } from '../telemetry/metrics.ts';
-import { exportedSignals } from '../telemetry/signals.ts';
+import {
+  ActivityMetrics,
+  type KeptLine,
+  type Metrics,
+  quantile,
+  type Step,
+  STEP_MS,
+  Tally,
+} from '../telemetry/metrics.ts';
+import { exportedSignals } from '../telemetry/telemetry.ts';
 
 export function hostStatus(
   { settings, metrics }: HostContext,

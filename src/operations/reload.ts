@@ -1,4 +1,4 @@
-import { CallError } from '../envelope/failure.ts';
+import { CallError } from '../common/failure.ts';
 import type { Loader } from '../host/loading/loader.ts';
 import type { Registry } from '../host/registry.ts';
 import type { Settings } from '../settings/settings.ts';

@@ -3,10 +3,10 @@
 // A starting host cannot see what earlier hosts served, so each name that `contracts/` records for a plugin, and that the
 // plugin now lacks, counts as removed. Once nothing is found to call a name, that is remembered, and later loads do not
 // ask Temporal again.
+import type { CallError } from '../common/failure.ts';
 import { GRPC_STATUS } from '../common/grpc.ts';
 import { type Problem, Refusal } from '../common/problem.ts';
 import type { History } from '../contracts/history.ts';
-import type { CallError } from '../envelope/failure.ts';
 import type { Claimant, Clash } from '../host/loading/selection.ts';
 import { ServedQueues } from '../host/loading/served-queues.ts';
 import type { Registry } from '../host/registry.ts';

@@ -47,8 +47,6 @@ export interface SchedulePage {
 // In an update of a schedule, a mask stands for a stored secret: `***` for the one in the same place, and
 // `***:/cards/1/number` for the one at that JSON Pointer, which an item needs when its place in a list has changed.
 
-export { MASK };
-
 export function maskFrom(pointer: string): string {
   return `${MASK}:${pointer}`;
 }

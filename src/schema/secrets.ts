@@ -12,8 +12,6 @@ import { distinctTypes, type SchemaNode } from './model/node.ts';
 import { childrenOf, followPointer, membersOf, viewsOf } from './model/views.ts';
 import { type FieldPath, replaceAt, stringsIn } from './secret-fields.ts';
 
-export { MASK };
-
 /** The keywords with values that decoding depends on. */
 export const VALUE_KEYWORDS = ['default', 'const', 'enum'];
 

@@ -21,9 +21,8 @@ import {
 import { VERSION } from '../common/version.ts';
 import type { Readiness } from '../resources/listings.ts';
 import type { Settings } from '../settings/settings.ts';
-import { DURATION_BOUNDS, type Durations, type Histogram } from './call-history.ts';
 import { instanceOf } from './log.ts';
-import type { Metrics, PluginMetrics } from './metrics.ts';
+import { DURATION_BOUNDS, type Durations, type Histogram, type Metrics, type PluginMetrics } from './metrics.ts';
 
 /** The scope of the metrics and spans that have the platform's names. */
 export const PLATFORM_SCOPE = 'github.com/backplane-labs/backplane';

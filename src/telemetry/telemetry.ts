@@ -1,11 +1,10 @@
 import { within } from '../common/within.ts';
+import type { Environment } from '../settings/platform.ts';
 import type { Settings } from '../settings/settings.ts';
-import { STEP_MS } from './call-history.ts';
-import type { Exporters } from './exporters.ts';
+import type { Exporters, Signal } from './exporters.ts';
 import { createLogger, type Logger } from './log.ts';
 import type { MetricSources } from './metric-data.ts';
-import { Metrics } from './metrics.ts';
-import { exportedSignals } from './signals.ts';
+import { Metrics, STEP_MS } from './metrics.ts';
 import type { Tracer } from './tracer.ts';
 
 /** How long a stopping host waits for a collector. */
@@ -47,4 +46,18 @@ export class Telemetry {
     clearInterval(this.#steps);
     await within(FLUSH_MS, this.#exporters?.close());
   }
+}
+
+/** The signals for which the standard variables name an exporter or an address. With neither, nothing is ever sent. */
+export function exportedSignals(env: Environment): Signal[] {
+  const read = (name: string): string => env[`OTEL_${name.toUpperCase()}`]?.trim() ?? '';
+  if (read('SDK_DISABLED').toLowerCase() === 'true') return [];
+  return (['traces', 'metrics'] as const).filter((signal) => {
+    const exporters = read(`${signal}_EXPORTER`)
+      .split(/\s*,\s*/)
+      .filter(Boolean);
+    if (exporters.length === 0) return read('EXPORTER_OTLP_ENDPOINT') + read(`EXPORTER_OTLP_${signal}_ENDPOINT`) !== '';
+    // Metrics have no other exporter to choose: `/metrics` is always there.
+    return !exporters.includes('none') && (signal === 'traces' || exporters.includes('otlp'));
+  });
 }

@@ -2,7 +2,7 @@
 import type { ApplicationFailure, Duration, Payload, RetryPolicy } from '@temporalio/common';
 import { msToNumber } from '@temporalio/common/time';
 import { backoffMs } from '../common/backoff.ts';
-import { type ApplicationError, type Failure, type FailureCode, FAILURES, isFailureCode } from '../envelope/failure.ts';
+import { type ApplicationError, type Failure, type FailureCode, FAILURES, isFailureCode } from '../common/failure.ts';
 import { plainPayload, plainText } from '../envelope/payloads.ts';
 import { common } from './sdk.ts';
 

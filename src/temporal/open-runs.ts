@@ -2,11 +2,11 @@
 import { hash } from 'node:crypto';
 import type { WorkflowExecutionInfo } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
-import { refuse } from '../envelope/failure.ts';
+import { refuse } from '../common/failure.ts';
 import { plainText } from '../envelope/payloads.ts';
 import type { RunFilter, RunStatus } from '../resources/runs.ts';
 import { type HistoryEvent, startOf } from './history.ts';
-import { queuesOf } from './queues.ts';
+import { queuesOf } from './names.ts';
 import { ignoringMissing } from './requests.ts';
 import type { TemporalServer } from './server.ts';
 

@@ -1,6 +1,6 @@
 // Sends requests to Temporal, and turns their errors into `CallError`s.
+import { CallError, type Failure } from '../common/failure.ts';
 import { GRPC_STATUS } from '../common/grpc.ts';
-import { CallError, type Failure } from '../envelope/failure.ts';
 import { grpcCauseOf, reasonOf, type TemporalServer } from './server.ts';
 
 /** Sends a request that changes nothing. A busy server may drop a query for a worker, so a time-out is retried once. */

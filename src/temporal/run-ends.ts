@@ -10,10 +10,10 @@ import { WorkflowFailedError } from '@temporalio/client';
 import { rootCause } from '@temporalio/common';
 import type { InjectedSinks } from '@temporalio/worker';
 import { redact } from '../common/masking.ts';
-import type { EndSinks, RunLabels } from '../plugins/workflow/report-end.ts';
 import type { Logger } from '../telemetry/log.ts';
 import type { EndCounts, RunOutcome } from '../telemetry/metrics.ts';
 import { listRuns, type OpenRun, quoted, STATUS_NAMES } from './open-runs.ts';
+import type { EndSinks, RunLabels } from './report-end.ts';
 import { unlessStarted } from './requests.ts';
 import { type Capabilities, reasonOf, type TemporalServer } from './server.ts';
 

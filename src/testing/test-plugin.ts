@@ -7,9 +7,9 @@ import { pino } from 'pino';
 import { bytesOf, valueOf } from '../app/values.ts';
 import { type Parts, stopPlugins, wire } from '../app/wiring.ts';
 import { readJson, writeJson } from '../common/exact-json.ts';
+import { CallError, isFailure, type Outcome } from '../common/failure.ts';
 import { askToDescribe } from '../contracts/description.ts';
 import { History } from '../contracts/history.ts';
-import { CallError, isFailure, type Outcome } from '../envelope/failure.ts';
 import type { Dispatcher } from '../host/dispatcher.ts';
 import type { HookBinder } from '../host/hooks.ts';
 import { serveActivities, startPlugin } from '../host/loading/candidate.ts';
@@ -20,9 +20,10 @@ import type { Skipped, TraceContext } from '../plugins/author/index.ts';
 import { buildPlugin } from '../plugins/build/build.ts';
 import { resolveConfig } from '../plugins/config.ts';
 import { messageOf } from '../plugins/threads/inside/thrown.ts';
-import type { HookRequest, LogLevel } from '../plugins/threads/protocol.ts';
+import type { HookRequest } from '../plugins/threads/protocol.ts';
 import { resolveSettings } from '../settings/settings.ts';
 import { Metrics } from '../telemetry/metrics.ts';
+import type { LogLevel } from '../telemetry/records.ts';
 import type { TestRun, TestWorkflows } from './test-workflows.ts';
 
 // oxlint-disable-next-line typescript/no-explicit-any -- a stub names the type of its own input
@@ -211,7 +212,7 @@ async function started(where: string | URL, parts: Parts, config?: TestOptions['
 }
 
 /** Binds each hook to the function that the object holds for it at the time of the call. */
-export function stubBinder(stubs: HookStubs): HookBinder {
+function stubBinder(stubs: HookStubs): HookBinder {
   return {
     async route({ hook, input }) {
       const stub = stubs[hook];

@@ -1,7 +1,7 @@
 // The payloads of workflows and hooks are decoded in helper threads. The main thread must stay free, and a plugin's
 // threads may all be taken by handlers that wait for the very workflow or hook in question.
+import type { Outcome } from '../common/failure.ts';
 import { HelperDeadline, helperFor, poolForBytes } from '../common/helper-threads.ts';
-import type { Outcome } from '../envelope/failure.ts';
 import { type Contract, type Role, roleOf } from '../schema/contract.ts';
 import type * as Thread from './decoding-thread.ts';
 import type { Decoded, DecoderSpec } from './decoding-thread.ts';

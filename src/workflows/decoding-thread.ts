@@ -1,6 +1,6 @@
 // The helper thread's side of decode.ts.
 import { writeExactly } from '../common/exact-json.ts';
-import type { Failure } from '../envelope/failure.ts';
+import type { Failure } from '../common/failure.ts';
 import { firstNotUnderstood, textOf } from '../plugins/threads/inside/codec.ts';
 import { DecodeError, type Role, type Schema, type Violation } from '../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../schema/decoder.ts';

@@ -1,7 +1,7 @@
 // The stages of a hook call, which are the same for a handler and for a workflow (host-steps.ts).
 import { randomUUID } from 'node:crypto';
+import { type Failure, isFailure, type Outcome } from '../common/failure.ts';
 import { likelyMeant } from '../common/nearest.ts';
-import { type Failure, isFailure, type Outcome } from '../envelope/failure.ts';
 import { plainPayload } from '../envelope/payloads.ts';
 import type { HookBinder, HookCall, HookRoute } from '../host/hooks.ts';
 import type { Temporal } from '../host/temporal.ts';

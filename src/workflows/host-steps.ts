@@ -1,7 +1,7 @@
 // The local activities by which workflow code asks things of its host. `STEPS` says what each takes and gives.
 import { activityInfo, Context } from '@temporalio/activity';
 import { ApplicationFailure, type Payload } from '@temporalio/common';
-import { type Failure, isFailure, type Outcome } from '../envelope/failure.ts';
+import { type Failure, isFailure, type Outcome } from '../common/failure.ts';
 import { type Encoding, plainPayload, plainText, readCall, resultSize, writeResult } from '../envelope/payloads.ts';
 import { readArgument, tooLarge } from '../host/attempts/activity.ts';
 import { keyPrefixOf } from '../host/attempts/call-keys.ts';

@@ -2,7 +2,6 @@ import { once } from 'node:events';
 import { request } from 'node:http';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { describe, expect, test } from 'vitest';
-import { allRoutes, ROUTES } from '../../src/resources/routes.ts';
 import { plugin, Project } from '../support/project.ts';
 import { type HostProcess, riser, serve, serveForAll } from '../support/riser.ts';
 
@@ -216,18 +215,6 @@ describe('listings', () => {
     const { $ref } = body.paths['/v1/activities/Greet/run'].post.requestBody.content['application/json'].schema;
     const validate = new Ajv2020({ strict: false }).addSchema(body, 'api').compile({ $ref: `api${$ref}` });
     expect([validate({ who: { name: 'x' } }), validate({ who: {} })]).toEqual([true, false]);
-  });
-
-  test("include, in that document, the port's other routes", async () => {
-    const { paths } = (await host.request('/v1/openapi.json')).body;
-    const undescribed = allRoutes().filter(
-      ({ method, path, summary }) => paths[path]?.[method.toLowerCase()]?.summary !== summary,
-    );
-    expect(undescribed).toEqual([ROUTES.direct.call, ROUTES.direct.run]);
-    expect(paths['/v1/runs/{id}/signals/{name}'].post.parameters).toMatchObject([
-      { in: 'path', name: 'id', required: true },
-      { in: 'path', name: 'name', required: true },
-    ]);
   });
 
   test('metrics count attempts and dropped fields', async () => {

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { Ajv } from 'ajv';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { FAILURES } from '../../src/envelope/failure.ts';
+import { FAILURES } from '../../src/common/failure.ts';
 import { descriptorJsonSchema, keysAt } from '../../src/plugins/descriptor/format.ts';
 
 const read = (path: string) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8');

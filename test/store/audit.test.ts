@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { appendFileSync, readdirSync, readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
-import { CallError } from '../../src/envelope/failure.ts';
+import { CallError } from '../../src/common/failure.ts';
 import { auditOf, readAudit } from '../../src/store/audit.ts';
 import { plugin, project } from '../support/project.ts';
 import { riser } from '../support/riser.ts';

@@ -1,8 +1,16 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { activityStats, hostStats } from '../../src/operations/observations.ts';
-import { DURATION_BOUNDS, Histogram, MAX_STEPS, quantile } from '../../src/telemetry/call-history.ts';
-import { MAX_CHARACTERS, MAX_LINES, Metrics, RecentLines } from '../../src/telemetry/metrics.ts';
+import {
+  DURATION_BOUNDS,
+  Histogram,
+  MAX_CHARACTERS,
+  MAX_LINES,
+  MAX_STEPS,
+  Metrics,
+  quantile,
+  RecentLines,
+} from '../../src/telemetry/metrics.ts';
 
 const SEEDED = { seed: 7, numRuns: 40 };
 const seconds = fc.double({ min: 0, max: 300, noNaN: true });

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { startHost } from 'riser-host';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { exportedSignals } from '../../src/telemetry/signals.ts';
+import { exportedSignals } from '../../src/telemetry/telemetry.ts';
 import { plugin, project } from '../support/project.ts';
 import { type Json, serve } from '../support/riser.ts';
 import { attributesOf, caller, Collector, namesOf } from './collector.ts';

@@ -1,14 +1,14 @@
 // Calls and probes. They have Node's own request and response, and a call takes callbacks, not promises, for speed.
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import type { Release } from '../../common/byte-budget.ts';
+import { type Failure, isFailure, type Outcome } from '../../common/failure.ts';
 import { MAX_KEY_LENGTH, MAX_PAYLOAD_BYTES } from '../../common/limits.ts';
 import { parseDuration } from '../../common/quantities.ts';
-import { type Failure, isFailure, type Outcome } from '../../envelope/failure.ts';
 import { traceOf } from '../../envelope/trace.ts';
 import type { CallRequest } from '../../host/dispatcher.ts';
 import { CALLER_LEFT, readBody, sendBody, withoutByteOrderMark } from '../../host/http/body.ts';
 import type { Served } from '../../host/registry.ts';
-import type { Origin } from '../../plugins/threads/protocol.ts';
+import type { CallOrigin } from '../../plugins/threads/protocol.ts';
 import type { ROUTES } from '../../resources/routes.ts';
 import type { ApiParts } from '../handler.ts';
 import { sendFailure } from '../http/guard.ts';
@@ -101,7 +101,7 @@ function callOf(input: Uint8Array, query: string | undefined, headers: IncomingH
   return { input, timeoutMs, origin };
 }
 
-function originOf(headers: IncomingHttpHeaders): Origin | undefined {
+function originOf(headers: IncomingHttpHeaders): CallOrigin | undefined {
   const key = (headers['idempotency-key'] as string | undefined) || undefined;
   const critical = headers['must-understand'] as string | undefined;
   const trace = traceOf(headers);

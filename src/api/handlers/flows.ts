@@ -1,5 +1,5 @@
 // Flows and their life cycle. The code of flows is imported late, so that a host without any never loads it.
-import { refuse } from '../../envelope/failure.ts';
+import { refuse } from '../../common/failure.ts';
 import { traceOf } from '../../envelope/trace.ts';
 import type { Order } from '../../flows/activation/commands.ts';
 import type { Flows } from '../../flows/flows.ts';
@@ -22,7 +22,7 @@ export const handlers: Handlers<'flows'> = {
 
   async openApi({ parts }) {
     const { standing } = await flowsOf(parts);
-    const { routesDocument } = await import('../../flows/triggers/route/openapi.ts');
+    const { routesDocument } = await import('../../flows/activation/routes-document.ts');
     return routesDocument(standing);
   },
 

@@ -1,7 +1,7 @@
 // What the host serves, and its reload. Callers and scrapers use these too, so this file imports no heavy package.
 import type { FastifyReply } from 'fastify';
+import { refuse } from '../../common/failure.ts';
 import { jsonInTurns, mapInTurns } from '../../common/turns.ts';
-import { refuse } from '../../envelope/failure.ts';
 import {
   activityDetail,
   activityListing,

@@ -1,9 +1,8 @@
 // What has happened: statistics, logs, changes of contracts and the audit. None of these changes anything.
 import * as z from 'zod';
+import { CallError, refuse } from '../../common/failure.ts';
 import { helperFor } from '../../common/helper-threads.ts';
-import { asDeclared } from '../../contracts/recorded-form.ts';
-import type { Recorded } from '../../contracts/revision.ts';
-import { CallError, refuse } from '../../envelope/failure.ts';
+import { asDeclared, type Recorded } from '../../contracts/revision.ts';
 import type * as Diffs from '../../operations/contract-diff.ts';
 import { activityNamed } from '../../operations/listings.ts';
 import { activityStats, hostStats, hostStatus, logLine, pluginStats } from '../../operations/observations.ts';

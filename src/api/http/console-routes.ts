@@ -3,7 +3,7 @@ import { extname } from 'node:path';
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import type { FastifyInstance, FastifyReply } from 'fastify';
-import { refuse } from '../../envelope/failure.ts';
+import { refuse } from '../../common/failure.ts';
 
 const FOLDER = new URL('../../console/', import.meta.url);
 const SECTIONS = ['plugins', 'activities', 'flows', 'workflows', 'runs', 'schedules', 'audit'];

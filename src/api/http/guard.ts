@@ -1,7 +1,7 @@
 // Who may use the operator's port, and how it refuses a request.
 import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
+import type { Failure } from '../../common/failure.ts';
 import { tokenCheck } from '../../common/tokens.ts';
-import type { Failure } from '../../envelope/failure.ts';
 import { sendProblem } from '../../host/http/body.ts';
 import type { Access } from '../../resources/routes.ts';
 import { isLoopback } from '../../settings/platform.ts';

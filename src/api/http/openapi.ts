@@ -1,8 +1,8 @@
+import { FAILURES } from '../../common/failure.ts';
 import { mapInTurns } from '../../common/turns.ts';
 import { VERSION } from '../../common/version.ts';
-import { FAILURES } from '../../envelope/failure.ts';
 import type { ActivityListing } from '../../resources/listings.ts';
-import { allRoutes, PARAM, pathOf, type Route, ROUTES } from '../../resources/routes.ts';
+import { pathOf, ROUTES } from '../../resources/routes.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { rebased } from '../../schema/keywords.ts';
 
@@ -11,8 +11,6 @@ const PARAMETERS = {
   idempotencyKey: parameter('header', 'Idempotency-Key', 'Names the call.'),
   mustUnderstand: parameter('header', 'Must-Understand', 'Comma-separated JSON Pointers of fields not to be dropped.'),
 };
-
-const TOKENS = { open: 'Needs no token.', call: 'Takes either token.', operator: "Needs the operator's token." };
 
 const FAILED = { $ref: '#/components/responses/Problem' };
 
@@ -33,7 +31,7 @@ const PROBLEM = {
   },
 };
 
-/** An OpenAPI 3.1 document with the two ways to call each activity, and then the port's other routes. */
+/** An OpenAPI 3.1 document with the two ways to call each activity. */
 export async function openApiDocument(service: string, activities: readonly ActivityListing[]): Promise<object> {
   const schemas = await mapInTurns(activities, ({ name, input, output }) => [
     component(`${name}Input`, input),
@@ -44,7 +42,7 @@ export async function openApiDocument(service: string, activities: readonly Acti
     openapi: '3.1.0',
     info: { title: service, version: VERSION, description: `The activities on the task queue ${service}.` },
     security: [{}, { token: [] }],
-    paths: { ...Object.fromEntries(activities.flatMap(callPaths)), ...otherPaths() },
+    paths: Object.fromEntries(activities.flatMap(callPaths)),
     components: {
       schemas: Object.fromEntries([...schemas.flat(), ['Problem', PROBLEM]]) as object,
       parameters: PARAMETERS,
@@ -76,24 +74,6 @@ function callPaths({ name, kind, plugin, description }: ActivityListing): [strin
       },
     },
   ]);
-}
-
-/** The table has no schemas, so these say only what exists and who may use it. */
-function otherPaths(): Record<string, object> {
-  const calls: Route[] = [ROUTES.direct.call, ROUTES.direct.run];
-  const paths: Record<string, object> = {};
-  for (const { method, path, summary, access } of allRoutes().filter((route) => !calls.includes(route))) {
-    const parameters = [...path.matchAll(PARAM)].map(([, name]) => ({
-      in: 'path',
-      name,
-      required: true,
-      schema: text,
-    }));
-    const responses = { '2XX': { description: 'It succeeded.' }, default: FAILED };
-    const operation = { summary, description: TOKENS[access], parameters, responses };
-    paths[path] = { ...paths[path], [method.toLowerCase()]: operation };
-  }
-  return paths;
 }
 
 function component(name: string, schema: Schema = {}): [string, unknown] {

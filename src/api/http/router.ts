@@ -5,8 +5,8 @@ import { fastify, type FastifyError, type FastifyInstance, type FastifyReply, ty
 import type * as z from 'zod';
 import type { Release } from '../../common/byte-budget.ts';
 import { readJson, writeJson } from '../../common/exact-json.ts';
+import { CallError, type Failure, refuse } from '../../common/failure.ts';
 import { MAX_PAYLOAD_BYTES } from '../../common/limits.ts';
-import { CallError, type Failure, refuse } from '../../envelope/failure.ts';
 import { encodingRefusal, NO_BODY, readBody, withoutByteOrderMark } from '../../host/http/body.ts';
 import { type Access, type Group, PARAM, type Route, ROUTES, type Wait } from '../../resources/routes.ts';
 import { DIGITS, writeWithDigits } from '../../schema/digits.ts';

@@ -11,9 +11,9 @@ import {
   type ServerContext,
 } from '@modelcontextprotocol/server';
 import { writeJson } from '../../common/exact-json.ts';
+import { type Failure, isFailure, type Outcome, toProblemDetails } from '../../common/failure.ts';
 import { MAX_KEY_LENGTH } from '../../common/limits.ts';
 import { VERSION } from '../../common/version.ts';
-import { type Failure, isFailure, type Outcome, toProblemDetails } from '../../envelope/failure.ts';
 import { traceOf } from '../../envelope/trace.ts';
 import { markDigits, unmarkDigits } from '../../gateways/mcp/messages.ts';
 import type { ApiParts } from '../handler.ts';

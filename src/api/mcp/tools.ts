@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { Tool } from '@modelcontextprotocol/server';
 import type { JsonObject } from '../../common/json.ts';
+import { MASK } from '../../common/masking.ts';
 import { mapInTurns } from '../../common/turns.ts';
 import { markDigits } from '../../gateways/mcp/messages.ts';
 import type { Registry } from '../../host/registry.ts';
@@ -10,7 +11,7 @@ import type { Schema } from '../../schema/contract.ts';
 import { writeWithDigits } from '../../schema/digits.ts';
 import { allSchemasIn } from '../../schema/keywords.ts';
 import { modelOf } from '../../schema/model/model.ts';
-import { MASK, maskSchema } from '../../schema/secrets.ts';
+import { maskSchema } from '../../schema/secrets.ts';
 
 /** An activity as a tool. */
 export interface ActivityTool {

@@ -2,9 +2,9 @@
 // port needs little of one: a single message comes in, uncompressed, and messages and a status go out.
 import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import { type ByteBudget, FREE_BYTES, NO_ROOM, type Release } from '../../common/byte-budget.ts';
+import { type Failure, type FailureCode, FAILURES } from '../../common/failure.ts';
 import { GRPC_STATUS } from '../../common/grpc.ts';
 import { MAX_PAYLOAD_BYTES } from '../../common/limits.ts';
-import { type Failure, type FailureCode, FAILURES } from '../../envelope/failure.ts';
 import { inputTooLarge } from '../../host/dispatcher.ts';
 import { encode, protoTime } from '../wire.ts';
 

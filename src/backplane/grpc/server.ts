@@ -3,16 +3,16 @@ import { once } from 'node:events';
 import { createServer, type Http2Session } from 'node:http2';
 import type { AddressInfo } from 'node:net';
 import { ByteBudget } from '../../common/byte-budget.ts';
+import { type Failure, isFailure } from '../../common/failure.ts';
 import { GRPC_STATUS } from '../../common/grpc.ts';
 import { tokenCheck } from '../../common/tokens.ts';
 import { within } from '../../common/within.ts';
-import { type Failure, isFailure } from '../../envelope/failure.ts';
 import { type ActivityCall, readRunRequest, writeRunResponse } from '../../envelope/payloads.ts';
 import type { Dispatcher } from '../../host/dispatcher.ts';
 import type { LifeCycle } from '../../host/life-cycle.ts';
 import type { Served } from '../../host/registry.ts';
 import type { HostContext } from '../../host/running-plugin.ts';
-import type { Origin } from '../../plugins/threads/protocol.ts';
+import type { CallOrigin } from '../../plugins/threads/protocol.ts';
 import type { Readiness } from '../../resources/listings.ts';
 import type { GrpcSettings } from '../../settings/platform.ts';
 import { decode, encode, enumNumber } from '../wire.ts';
@@ -129,7 +129,7 @@ function runHandler(parts: GrpcParts, secrets: readonly string[]): (exchange: Ex
   };
 }
 
-function originOf({ attempt = 1, key, binding, step, metadata, trace }: ActivityCall): Origin {
+function originOf({ attempt = 1, key, binding, step, metadata, trace }: ActivityCall): CallOrigin {
   return { attempt: Math.max(attempt, 1), key: key || undefined, binding, step, metadata, trace };
 }
 

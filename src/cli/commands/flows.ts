@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import type { Client } from '../../client/client.ts';
+import { readJson, writeJson } from '../../common/exact-json.ts';
 import type {
   FiredRun,
   FlowChange,
@@ -63,7 +64,6 @@ async function perform(
 }
 
 async function run(client: Client, { json, fire }: JsonFlag & { fire: Fire }, flow: string): Promise<void> {
-  const { readJson, writeJson } = await import('../../common/exact-json.ts');
   const text = await client.flows.fire(flow, fire.trigger, fire.event);
   const { id, status, replies, result, failure } = readJson(text) as FiredRun;
   if (failure) process.exitCode = 1;

@@ -1,6 +1,7 @@
 // Commands on a running host as a whole, and on its activities.
 import { type Command, Option } from 'commander';
 import type { Client } from '../../client/client.ts';
+import { parseExactly, readVerbatim, writeExactly } from '../../common/exact-json.ts';
 import { AUDIT_OUTCOMES, type AuditFilter, type AuditOutcome } from '../../resources/audit.ts';
 import type { ActivityDetail, ActivityListing, PluginListing, RevisionListing } from '../../resources/listings.ts';
 import type { OperationListing } from '../../resources/runs.ts';
@@ -182,7 +183,7 @@ async function call(
       idempotencyKey: key,
       mustUnderstand,
     });
-    print(await indented(output));
+    print(indented(output));
   } catch (error) {
     reportFailure(error, json);
   }
@@ -197,16 +198,14 @@ async function forAnyHost(
   const { input: schema } = await client.activity(name);
   const { compileWriter, needsWriter } = await import('../../schema/writer.ts');
   if (!needsWriter(schema)) return { body };
-  const { parseExactly } = await import('../../common/exact-json.ts');
   const json = typeof body === 'string' ? body : new TextDecoder('utf-8', { fatal: true }).decode(body);
   const { text, critical } = compileWriter(schema)(parseExactly(json, true));
   return { body: text, mustUnderstand: critical };
 }
 
 /** Every digit is kept. */
-async function indented(json: string): Promise<string> {
-  const { parse, stringify } = await import('lossless-json');
-  return stringify(parse(json), undefined, 2) ?? json;
+function indented(json: string): string {
+  return writeExactly(readVerbatim(json), 2);
 }
 
 async function reload(client: Client, { json }: JsonFlag): Promise<void> {

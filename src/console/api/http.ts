@@ -1,6 +1,6 @@
 import { useState } from 'react';
 import { readVerbatim } from '../../common/exact-json.ts';
-import type { ProblemDetails } from '../../envelope/failure.ts';
+import type { ProblemDetails } from '../../common/failure.ts';
 
 const TOKEN_KEY = 'riser.token';
 

@@ -1,6 +1,6 @@
+import { refuse } from '../../common/failure.ts';
 import { isObject, type JsonObject } from '../../common/json.ts';
-import { refuse } from '../../envelope/failure.ts';
-import type { CompiledTrigger, Program } from '../compiler/program.ts';
+import type { CompiledFlow, CompiledTrigger } from '../compiler/compile.ts';
 import type { Shape } from '../compiler/shapes.ts';
 import { parseValue, textOf } from '../json.ts';
 import { statusVariable } from '../plan.ts';
@@ -10,7 +10,7 @@ import { settingsOf } from './listeners.ts';
 import type { ActiveTrigger, Bake } from './state.ts';
 
 /** Runs the infra steps and all that the triggers' inputs need, and gives what is to be stored. */
-export async function bake(program: Program, runs: Runs): Promise<Bake> {
+export async function bake(program: CompiledFlow, runs: Runs): Promise<Bake> {
   const { name: flow, version } = program;
   const variables = new Map<string, unknown>();
   const ending = await runs.bake(program.bake, variables);

@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
+import { refuse } from '../../common/failure.ts';
 import { formatProblem } from '../../common/problem.ts';
-import { refuse } from '../../envelope/failure.ts';
 import type { FlowCommand, TriggerReference } from '../../resources/flows.ts';
-import { suggest } from '../compiler/problems.ts';
-import type { Program } from '../compiler/program.ts';
+import type { CompiledFlow } from '../compiler/compile.ts';
 import { clashesAmong, type FlowFile } from '../compiler/project.ts';
+import { suggest } from '../problems.ts';
 import type { Runs } from '../runs/runs.ts';
-import { newToken } from '../triggers/form/parked.ts';
+import { newToken } from '../triggers/form/steps.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { bake, bakedTrigger } from './bake.ts';
 import { type Listeners, settingsOf } from './listeners.ts';
@@ -15,7 +15,7 @@ import type { Reconciler } from './reconciler.ts';
 import { type Activation, activeTrigger, type Bake, replacing, type State, type StateStore } from './state.ts';
 
 /** The flow's program. Refuses with the reason when it has none. */
-export function programOf(name: string, files: readonly FlowFile[]): Program {
+export function programOf(name: string, files: readonly FlowFile[]): CompiledFlow {
   const file = files.find((each) => each.name === name);
   if (file?.program) return file.program;
   if (file) return refuseFlows([file]);
@@ -24,7 +24,7 @@ export function programOf(name: string, files: readonly FlowFile[]): Program {
 }
 
 /** The programs of several flows. Refuses with the problems of all that have none. */
-export function programsOf(names: readonly string[], files: readonly FlowFile[]): Program[] {
+export function programsOf(names: readonly string[], files: readonly FlowFile[]): CompiledFlow[] {
   const broken = files.filter(({ name, program }) => !program && names.includes(name));
   return broken.length > 0 ? refuseFlows(broken) : names.map((name) => programOf(name, files));
 }
@@ -101,7 +101,7 @@ export class FlowCommands {
     });
   }
 
-  async #bake(programs: readonly Program[], andListen: boolean): Promise<Change> {
+  async #bake(programs: readonly CompiledFlow[], andListen: boolean): Promise<Change> {
     const bakes = await all(programs.map((program) => bake(program, this.#runs)));
     const activations = andListen ? programs.map((each, index) => activationOf(each, bakes[index]!, () => true)) : [];
     return { flows: activations.map(({ flow }) => flow), bakes, activate: () => activations };
@@ -166,12 +166,12 @@ export class FlowCommands {
   }
 }
 
-export function currentBake({ name, version }: Program, { bakes }: State): Bake | undefined {
+export function currentBake({ name, version }: CompiledFlow, { bakes }: State): Bake | undefined {
   return bakes.find((baked) => baked.flow === name && baked.version === version);
 }
 
 function activationOf(
-  { name: flow, version, triggers }: Program,
+  { name: flow, version, triggers }: CompiledFlow,
   baked: Bake,
   isOn: (trigger: string) => boolean,
 ): Activation {

@@ -1,13 +1,13 @@
+import { refuse } from '../../common/failure.ts';
 import { remember } from '../../common/memo.ts';
-import { refuse } from '../../envelope/failure.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import type { FiredReply, FiredRun } from '../../resources/flows.ts';
-import { suggest } from '../compiler/problems.ts';
-import type { Program } from '../compiler/program.ts';
+import type { CompiledFlow } from '../compiler/compile.ts';
+import { suggest } from '../problems.ts';
+import { InputDecoder } from '../public/decoder.ts';
 import { endOf } from '../runs/handle.ts';
 import { Launcher } from '../runs/launcher.ts';
 import type { Runs } from '../runs/runs.ts';
-import { Part } from '../triggers/route/part.ts';
 import { bakedTrigger } from './bake.ts';
 import { currentBake } from './commands.ts';
 import type { State } from './state.ts';
@@ -27,7 +27,7 @@ const FIRINGS_KEPT = 100;
 const firings = new Map<string, Promise<FiredRun>>();
 
 /** Runs one trigger of the flow as its file stands, whether or not anything listens. */
-export async function fire(program: Program, state: State, runs: Runs, firing: Firing): Promise<FiredRun> {
+export async function fire(program: CompiledFlow, state: State, runs: Runs, firing: Firing): Promise<FiredRun> {
   const { name: flow, triggers } = program;
   const trigger = triggers.find(({ name }) => name === firing.trigger);
   if (!trigger) {
@@ -47,7 +47,7 @@ export async function fire(program: Program, state: State, runs: Runs, firing: F
   }
 
   // An event that is typed by hand has no newer sender to allow for, so a field that would be dropped is a mistake.
-  const part = new Part({ part: 'event', schema: trigger.event, isStrict: true });
+  const part = new InputDecoder({ part: 'event', schema: trigger.event, isStrict: true });
   const event = await part.read({ as: 'json', bytes: firing.event });
   const { plan, input } = bakedTrigger(trigger, baked);
   const launcher = new Launcher(runs, { plan, input, frozen: baked.frozen, isRecorded: trigger.isRecorded });

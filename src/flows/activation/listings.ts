@@ -2,13 +2,13 @@ import { within } from '../../common/within.ts';
 import type { FlowDetail, FlowListing, StepNode, TriggerListing } from '../../resources/flows.ts';
 import type { StaleFlow } from '../../resources/listings.ts';
 import { maskSchema } from '../../schema/secrets.ts';
-import type { Program } from '../compiler/program.ts';
+import type { CompiledFlow } from '../compiler/compile.ts';
 import type { FlowFile } from '../compiler/project.ts';
 import { needsOf, type Step, type Target } from '../plan.ts';
 import { segmentsOf } from '../public/router.ts';
 import { runIdPrefix } from '../runs/runs.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import type { Claim, Status } from '../triggers/trigger.ts';
+import type { Claim, TriggerStatus } from '../triggers/trigger.ts';
 import { bakedTrigger } from './bake.ts';
 import { currentBake } from './commands.ts';
 import { type Listeners, settingsOf } from './listeners.ts';
@@ -107,7 +107,7 @@ export function stepNode(step: Step): StepNode {
 }
 
 function triggerListings(
-  program: Program | undefined,
+  program: CompiledFlow | undefined,
   activation: Activation | undefined,
   standing: Standing,
 ): TriggerListing[] {
@@ -136,7 +136,7 @@ function triggerListings(
   const hasAddress = listeners.services.settings.publicUrl !== undefined;
   return [...listening, ...off].map((trigger) => ({
     ...trigger,
-    url: trigger.kind === 'socket' ? trigger.url?.replace(/^http/, 'ws') : trigger.url,
+    url: TRIGGER_KINDS.get(trigger.kind)?.isWebSocket ? trigger.url?.replace(/^http/, 'ws') : trigger.url,
     lacksPublicUrl: (TRIGGER_KINDS.get(trigger.kind)?.needsPublicAddress && !hasAddress) || undefined,
   }));
 }
@@ -173,14 +173,14 @@ function namesOf(steps: readonly Step[]): string[] {
 /** Adds what only Temporal knows of the triggers: pauses, deletions, failures and next times. */
 export async function withStatuses<Listing extends FlowListing>(flow: Listing, standing: Standing): Promise<Listing> {
   const { state, schedules, listeners } = standing;
-  const ask = (trigger: TriggerListing): Promise<Status> | undefined => {
+  const ask = (trigger: TriggerListing): Promise<TriggerStatus> | undefined => {
     const kind = TRIGGER_KINDS.get(trigger.kind);
     const id = { flow: flow.name, name: trigger.name };
     if (kind?.schedule) return state && schedules?.status(state, id);
     return trigger.state === 'listening' ? kind?.status?.(id, listeners.services) : undefined;
   };
   const withStatus = async (trigger: TriggerListing): Promise<TriggerListing> => {
-    let status: Status = {};
+    let status: TriggerStatus = {};
     const asked = ask(trigger)?.then((given) => (status = given));
     if (!asked) return trigger;
     await within(STATUS_WAIT_MS, Promise.allSettled([asked]));

@@ -1,5 +1,5 @@
 import { backoffMs } from '../../common/backoff.ts';
-import type { TriggerName } from '../../temporal/queues.ts';
+import type { TriggerName } from '../../temporal/names.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import type { Services } from '../triggers/trigger.ts';
 import { type FlowSchedules, scheduledTriggers } from './schedules.ts';
@@ -71,28 +71,28 @@ export class Reconciler {
   ): Promise<boolean> {
     const parts = [
       this.schedules.align(isWanted, scheduledTriggers({ activations: before }), sparesFresh),
-      this.#withdrawHolders(isWanted, before),
+      this.#withdrawLeases(isWanted, before),
     ] as const;
     await Promise.allSettled(parts);
     return (await Promise.all(parts))[0];
   }
 
   /** Those of active triggers are started by each host that listens. */
-  async #withdrawHolders(isWanted: (id: TriggerName) => boolean, before: readonly Activation[]): Promise<void> {
-    const { holders } = this.#services;
+  async #withdrawLeases(isWanted: (id: TriggerName) => boolean, before: readonly Activation[]): Promise<void> {
+    const { leases } = this.#services;
     const held = before.flatMap(({ flow, triggers }) =>
-      triggers.filter(({ kind }) => TRIGGER_KINDS.get(kind)?.isHeld).map(({ name }) => ({ flow, name })),
+      triggers.filter(({ kind }) => TRIGGER_KINDS.get(kind)?.isLeased).map(({ name }) => ({ flow, name })),
     );
-    const ids = [...held, ...(await holders.running())].filter(isWanted);
+    const ids = [...held, ...(await leases.running())].filter(isWanted);
     if (ids.length === 0) return;
     const state = await this.#store.current();
-    await Promise.all(ids.filter((id) => !isHeld(state, id)).map((id) => holders.withdraw(id)));
+    await Promise.all(ids.filter((id) => !isLeased(state, id)).map((id) => leases.withdraw(id)));
   }
 }
 
 /** Whether a trigger is active and has a workflow, as one of a kind that only a newer host knows may. */
-export function isHeld(state: State, id: TriggerName): boolean {
+export function isLeased(state: State, id: TriggerName): boolean {
   const active = activeTrigger(state, id);
   const kind = active && TRIGGER_KINDS.get(active.kind);
-  return active !== undefined && (!kind || kind.isHeld === true);
+  return active !== undefined && (!kind || kind.isLeased === true);
 }

@@ -7,7 +7,7 @@
  */
 import { isDeepStrictEqual } from 'node:util';
 import type { Timing } from '../../temporal/schedules/timing.ts';
-import type { Status } from '../triggers/trigger.ts';
+import type { TriggerStatus } from '../triggers/trigger.ts';
 import type { ScheduleRecord } from './state.ts';
 
 /** A schedule as Temporal has it. */
@@ -66,7 +66,7 @@ export function recordAfter(facts: Facts, timing: Timing | undefined, renews: bo
 }
 
 /** What a listing says of a trigger's schedule, which has this name. */
-export function statusOf(facts: Facts, flow: string, schedule: string): Status {
+export function statusOf(facts: Facts, flow: string, schedule: string): TriggerStatus {
   const { timing, found } = facts;
   const record = timing ? observed(facts) : facts.record;
   const [activate, resume] = [`riser activate ${flow}`, `riser schedules resume ${schedule}`];

@@ -8,8 +8,8 @@
  */
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
-import { type CallError, refuse } from '../../envelope/failure.ts';
-import { flowOf, scheduleNameOf, type TriggerName, triggerNamed } from '../../temporal/queues.ts';
+import { type CallError, refuse } from '../../common/failure.ts';
+import { flowOf, scheduleNameOf, type TriggerName, triggerNamed } from '../../temporal/names.ts';
 import {
   ignoringUnknown,
   type Schedule,
@@ -20,7 +20,7 @@ import type { Timing } from '../../temporal/schedules/timing.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
 import { fromPayload, type RunArgument, WORKFLOWS } from '../runs/recorded/protocol.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import type { Status } from '../triggers/trigger.ts';
+import type { TriggerStatus } from '../triggers/trigger.ts';
 import type { Listeners } from './listeners.ts';
 import { type Facts, momentOf, nextStep, pauseOf, recordAfter, statusOf, type Step } from './schedule-records.ts';
 import { activeTrigger, type ScheduleRecord, type State, type StateStore } from './state.ts';
@@ -67,7 +67,7 @@ export class FlowSchedules {
     this.#listeners = listeners;
   }
 
-  async status(state: State, id: TriggerName): Promise<Status> {
+  async status(state: State, id: TriggerName): Promise<TriggerStatus> {
     const record = state.schedules?.[scheduleNameOf(id)];
     const off = { record, timing: undefined, found: undefined, now: Date.now() };
     const facts = activeTrigger(state, id) ? await this.#look(state, id) : off;

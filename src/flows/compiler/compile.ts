@@ -14,18 +14,41 @@ import {
   stepsIn,
   type Value,
 } from '../plan.ts';
+import { faultsIn, type Problems } from '../problems.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { checkFit, checkRequiredFields } from './fit.ts';
 import { activityRemedy, flowFormat, STEP_PARTS, strayKeyRemedy, type WrittenFlow } from './format.ts';
 import { chainTo, downstreamOf, selectSteps } from './graph.ts';
 import { Names } from './names.ts';
-import { faultsIn, type Problems } from './problems.ts';
-import type { Program } from './program.ts';
-import { holdsSecret, shapeOfSchema } from './shapes.ts';
+import { holdsSecret, type Shape, shapeOfSchema } from './shapes.ts';
 import { skippedWith } from './skips.ts';
 import { lazyCompile, StepCompiler } from './steps.ts';
 import { type CompileContext, type DeclaredTrigger, declareTriggers } from './triggers.ts';
 import { compileValue, type Typed } from './values.ts';
+
+export interface CompiledTrigger extends DeclaredTrigger {
+  readonly plan: Plan;
+  /** The steps that its input reads. */
+  readonly needs: readonly string[];
+}
+
+/** A flow that has passed every check. */
+export interface CompiledFlow {
+  readonly name: string;
+  /** Changes with all that it does, and not with its layout, comments or descriptions. */
+  readonly version: string;
+  readonly written: WrittenFlow;
+  readonly steps: readonly Step[];
+  readonly triggers: readonly CompiledTrigger[];
+  /** The plan that runs at activation. Its result is each trigger's input, by the trigger's name. */
+  readonly bake: Plan;
+  /** The infra steps whose values runs read. */
+  readonly frozen: ReadonlyMap<string, Shape>;
+  /** The shape of each reply's body, by its value in `steps` and in the plans. */
+  readonly replies: ReadonlyMap<Value, Shape>;
+  /** Warnings about what is legal and probably not meant. */
+  readonly notes: readonly string[];
+}
 
 const MAX_STEPS = 1000;
 const MAX_LOOP_DEPTH = 10;
@@ -41,11 +64,11 @@ interface Checked {
   readonly infra: ReadonlySet<string>;
   readonly result: Value | undefined;
   readonly names: Names;
-  readonly replies: Program['replies'];
+  readonly replies: CompiledFlow['replies'];
 }
 
 /** Gives the compiled flow, or undefined with every problem in `context.problems`. */
-export function compileFlow(name: string, context: CompileContext): Program | undefined {
+export function compileFlow(name: string, context: CompileContext): CompiledFlow | undefined {
   const written = readFormat(context);
   const checked = written && check(written, context);
   if (checked) checkPhases(checked, context.problems);
@@ -127,7 +150,7 @@ function addTrigger(trigger: DeclaredTrigger, names: Names, { problems }: Compil
   return () => (writtenInput ? [[name, input.compile()]] : []);
 }
 
-function assemble(name: string, checked: Checked): Program {
+function assemble(name: string, checked: Checked): CompiledFlow {
   const { written, steps, triggers, inputs, infra, names } = checked;
   const bake = bakeOf(checked);
   const blocks = triggers.map((trigger) => runOf(trigger, checked));

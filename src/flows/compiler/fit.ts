@@ -2,7 +2,7 @@
 import type { Path } from '../../plugins/descriptor/document.ts';
 import type { FieldPath } from '../../schema/secret-fields.ts';
 import type { Target } from '../plan.ts';
-import { type Problems, suggest } from './problems.ts';
+import { type Problems, suggest } from '../problems.ts';
 import { holdsSecret, MAX_SHAPES, nameOf, type ObjectShape, type Shape } from './shapes.ts';
 
 /** What else each kind takes: JSON has one kind of number, and times and bytes are written as text. */

@@ -3,8 +3,8 @@ import { isObject } from '../../common/json.ts';
 import type { Path } from '../../plugins/descriptor/document.ts';
 import { count, duration, flag, mapping, schema, text } from '../../plugins/descriptor/format.ts';
 import { ACTIVITY_NAME, pascalCase } from '../../plugins/plugin.ts';
+import { keyed } from '../problems.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import { keyed } from './problems.ts';
 
 const value = z.unknown().optional();
 const expression = z.union([z.string(), z.number(), z.boolean()], 'must be an expression');

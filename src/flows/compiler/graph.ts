@@ -19,7 +19,7 @@ import {
   type Step,
   type Value,
 } from '../plan.ts';
-import type { Problems } from './problems.ts';
+import type { Problems } from '../problems.ts';
 import { withSkips } from './skips.ts';
 
 interface Selection {

@@ -10,6 +10,7 @@ import { isOperator } from '../cel/functions.ts';
 import { isWrittenOut, type Member, type Node, type NodeOf } from '../cel/syntax.ts';
 import { kindOf } from '../cel/values.ts';
 import { statusVariable } from '../plan.ts';
+import { FaultError, suggest, textRemedy } from '../problems.ts';
 import type { Names } from './names.ts';
 import {
   checkName,
@@ -21,7 +22,6 @@ import {
   typeOf,
   valueInOptional,
 } from './overloads.ts';
-import { FaultError, suggest, textRemedy } from './problems.ts';
 import { BOOL, DYN, holdsSecret, join, listOf, mapOf, type ScalarKind, type Shape } from './shapes.ts';
 
 /** The variable of a macro. */

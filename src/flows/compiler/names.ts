@@ -1,7 +1,7 @@
 import { NAMESPACES } from '../cel/extensions.ts';
 import { RESERVED_WORDS } from '../cel/syntax.ts';
 import { ownerOf } from '../plan.ts';
-import type { Fault } from './problems.ts';
+import type { Fault } from '../problems.ts';
 import type { Shape } from './shapes.ts';
 
 /** A trigger, a step or a loop's item, as expressions see it. */

@@ -3,7 +3,7 @@ import { likelyMeant } from '../../common/nearest.ts';
 import { asWritten } from '../cel/extensions.ts';
 import { isOperator, noOverload, overloads, parametersFor } from '../cel/functions.ts';
 import { isMacro } from '../cel/syntax.ts';
-import { FaultError, suggest } from './problems.ts';
+import { FaultError, suggest } from '../problems.ts';
 import { DYN, join, listOf, membersOf, nameOf, type ScalarKind, type Shape, STRING } from './shapes.ts';
 
 /** The evaluator has these itself, since they do not evaluate every operand. */

@@ -1,21 +1,20 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { byPlace, problemsOf, Refusal } from '../../common/problem.ts';
+import { byLocation, problemsOf, Refusal } from '../../common/problem.ts';
 import type { Registry } from '../../host/registry.ts';
 import { type Document, readDocument } from '../../plugins/descriptor/document.ts';
 import type { Settings } from '../../settings/settings.ts';
 import { type Catalog, catalogOf } from '../catalog.ts';
+import { type Fault, type FlowProblem, problemAt, Problems } from '../problems.ts';
 import { describeAddress, overlaps } from '../public/router.ts';
 import type { Claim } from '../triggers/trigger.ts';
-import { compileFlow } from './compile.ts';
-import { type Fault, type FlowProblem, problemAt, Problems } from './problems.ts';
-import type { Program } from './program.ts';
+import { type CompiledFlow, compileFlow } from './compile.ts';
 
 /** One file of `flows/`. It has a program or problems. */
 export interface FlowFile {
   readonly name: string;
   readonly file: string;
-  readonly program: Program | undefined;
+  readonly program: CompiledFlow | undefined;
   readonly problems: readonly FlowProblem[];
 }
 
@@ -54,7 +53,7 @@ export function compileFolder(folder: string, catalog: Catalog): FlowFile[] {
     name,
     file,
     program: problems.length === 0 ? program : undefined,
-    problems: problems.sort(byPlace),
+    problems: problems.sort(byLocation),
   }));
 }
 

@@ -6,12 +6,12 @@ import type { Schema } from '../../schema/contract.ts';
 import { type Callee, calleeOf } from '../catalog.ts';
 import { asReplyHead } from '../interpreter/checks.ts';
 import type { Action, ActivityAction, Attempts, Loop, Step, Target, Tree, Value } from '../plan.ts';
+import { type Problems, suggest } from '../problems.ts';
 import { controlsOf } from '../triggers/form/answer.ts';
 import { checkFit, checkRequiredFields, missingFields, withSecretFields } from './fit.ts';
 import type { WrittenStep, WrittenSteps } from './format.ts';
 import { checkOrder } from './graph.ts';
 import { nameFault, Names } from './names.ts';
-import { type Problems, suggest } from './problems.ts';
 import {
   BOOL,
   DYN,

@@ -3,11 +3,11 @@ import { Refusal } from '../../common/problem.ts';
 import { SchemaReader } from '../../plugins/descriptor/activities.ts';
 import type { Document, Path } from '../../plugins/descriptor/document.ts';
 import type { Catalog } from '../catalog.ts';
+import { FaultError, faultsIn, type Problems } from '../problems.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import type { Claim, Declaration, TriggerKind } from '../triggers/trigger.ts';
 import type { WrittenFlow } from './format.ts';
 import { nameFault } from './names.ts';
-import { FaultError, faultsIn, type Problems } from './problems.ts';
 import { checkDigits } from './values.ts';
 
 /** A trigger as the file gives it. */

@@ -4,9 +4,9 @@ import { evaluate } from '../cel/evaluate.ts';
 import { MAX_COST } from '../cel/meter.ts';
 import { CelSyntaxError, type Node, parse } from '../cel/syntax.ts';
 import { statusVariable, type Tree, type Value } from '../plan.ts';
+import { FaultError, type Problems, textRemedy } from '../problems.ts';
 import { Inference } from './infer.ts';
 import { nameFault, type Names } from './names.ts';
-import { FaultError, type Problems, textRemedy } from './problems.ts';
 import { BOOL, DYN, INT, join, listOf, type Shape } from './shapes.ts';
 
 export interface Typed {

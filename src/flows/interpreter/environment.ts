@@ -100,7 +100,7 @@ export function callAsync(environment: RunEnvironment, call: StepCall): Promise<
 }
 
 /** Reports a promise's outcome to a listener, for an environment whose calls are promises. */
-export function passOn(output: Promise<unknown>, listener: CallListener): void {
+export function forwardTo(output: Promise<unknown>, listener: CallListener): void {
   output.then(
     (value) => listener.onOutput(value),
     (error: unknown) => listener.onError(error),

@@ -17,7 +17,7 @@ import { isObject, type JsonObject } from '../../common/json.ts';
 import { Raw, unwrap } from '../json.ts';
 import { expressionsIn, type FormAction, type Value } from '../plan.ts';
 import type { Scope } from './scope.ts';
-import { Remote } from './value-refs.ts';
+import { DeferredValue } from './value-refs.ts';
 
 type Blanks = WeakMap<object, JsonObject>;
 
@@ -94,7 +94,8 @@ export async function withBlanksFor(values: readonly Value[], scope: Scope, isWh
 }
 
 function containsUnanswered(value: unknown, blanks: Blanks): boolean {
-  if (typeof value !== 'object' || value === null || value instanceof Raw || value instanceof Remote) return false;
+  if (typeof value !== 'object' || value === null || value instanceof Raw || value instanceof DeferredValue)
+    return false;
   if (!searched.has(value)) {
     searched.set(value, blanks.has(value) || Object.values(value).some((member) => containsUnanswered(member, blanks)));
   }

@@ -1,12 +1,11 @@
 import { followsSkipped, type Loop, statusVariable, type Step } from '../plan.ts';
 import { asCondition, asItems } from './checks.ts';
 import type { Received } from './environment.ts';
-import { FailureScope } from './failure-scope.ts';
 import { canEvaluate, conditionOf, readsUnanswered } from './forms.ts';
-import { type Scope, type Undo, unknownOutcomesText } from './scope.ts';
+import { FailureScope, type Scope, type Undo, unknownOutcomesText } from './scope.ts';
 import { isInside, type StepRecord } from './step-records.ts';
 import { StepRun } from './step-run.ts';
-import { refOf, Remote } from './value-refs.ts';
+import { DeferredValue, refOf } from './value-refs.ts';
 
 /** Runs a step with `forEach`: its items start in order, `concurrency` at a time, until the failure scope stops. */
 export class LoopRun {
@@ -115,7 +114,9 @@ export class LoopRun {
     new StepRun(this.#step, `${this.#record.label}[${index}]`, scope, (item, value) => {
       const { failure } = scope.failureScope;
       if (this.#loop.tolerant && failure) {
-        const own = scope.run.doubts.filter(({ label }) => label === item.label || isInside(label, item.label));
+        const own = scope.run.unknownOutcomes.filter(
+          ({ label }) => label === item.label || isInside(label, item.label),
+        );
         this.#errors.push({ index, message: failure.message + unknownOutcomesText(own) });
       } else if (item.status === 'skipped') this.#skipped += 1;
       else this.#values[index] = value;
@@ -131,7 +132,7 @@ export class LoopRun {
   async #runMessages(): Promise<void> {
     const scope = this.#scope;
     const { environment, budget } = scope.run;
-    const records = scope.run.trail;
+    const records = scope.run.records;
     const handle = async (message: unknown, index: number): Promise<void> => {
       const [from, { loopSteps }] = [records.length, budget];
       const inner = this.#itemScope(message, index, []);
@@ -163,8 +164,8 @@ export class LoopRun {
   #storeResult(): void {
     const [scope, values, { name }] = [this.#scope, this.#values, this.#step];
     const errors = this.#errors.sort((a, b) => a.index - b.index);
-    const isDeferred = values.some((value) => value instanceof Remote);
-    scope.variables.set(name, isDeferred ? new Remote({ list: values.map(refOf) }) : values);
+    const isDeferred = values.some((value) => value instanceof DeferredValue);
+    scope.variables.set(name, isDeferred ? new DeferredValue({ list: values.map(refOf) }) : values);
     scope.variables.set(statusVariable(name), { skipped: false, failed: errors.length, errors });
     if (scope.failureScope.isStopped) scope.endStopped(this.#record);
     else scope.end(this.#record, 'done');

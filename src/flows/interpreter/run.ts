@@ -9,10 +9,9 @@
  * Calls, replies and loops use callbacks, because Temporal's SDK makes every promise costly, above all in its sandbox.
  */
 import { type Block, needsOf, statusVariable, type Step, type Value } from '../plan.ts';
-import type { RunFailure } from './failure-scope.ts';
 import { readsUnanswered, withBlanksFor } from './forms.ts';
 import { LoopRun } from './loop-run.ts';
-import { RunState, Scope, unknownOutcomesText } from './scope.ts';
+import { type RunFailure, RunState, Scope, unknownOutcomesText } from './scope.ts';
 import { NOTHING, RAN, SKIPPED, StepRun } from './step-run.ts';
 
 export type Ending = { readonly result: unknown; readonly stop?: undefined } | { readonly stop: RunFailure };
@@ -60,7 +59,7 @@ export class Run extends RunState {
   async #unwind(stop: RunFailure, scope: Scope): Promise<Ending> {
     await scope.undo();
     const undos = this.failedUndos.slice(0, MAX_UNDOS_NAMED).map(({ label, error }) => ` [undo ${label}: ${error}]`);
-    return { stop: { ...stop, message: stop.message + unknownOutcomesText(this.doubts) + undos.join('') } };
+    return { stop: { ...stop, message: stop.message + unknownOutcomesText(this.unknownOutcomes) + undos.join('') } };
   }
 }
 

@@ -4,9 +4,46 @@ import { spentSoFar } from '../cel/meter.ts';
 import { type Block, statusVariable, type Value } from '../plan.ts';
 import { ExpressionError } from './checks.ts';
 import { DEFERRED, type RunEnvironment } from './environment.ts';
-import { FailureScope } from './failure-scope.ts';
 import { isInside, type StepRecord, type StepStatus } from './step-records.ts';
-import { refOf, Remote, valueIn } from './value-refs.ts';
+import { DeferredValue, refOf, valueIn } from './value-refs.ts';
+/** Why a run, or one item of a loop, did not finish. */
+export interface RunFailure {
+  readonly kind: 'step' | 'expression' | 'cancelled';
+  /** The label of the step that failed. */
+  readonly step?: string;
+  readonly message: string;
+}
+
+/** The steps that one failure stops: a whole run, or an item of a loop that tolerates failures. */
+export class FailureScope {
+  /** Its own first failure. */
+  failure: RunFailure | undefined;
+  readonly #parent: FailureScope | undefined;
+  #stopped: Promise<void> | undefined;
+  #onStop: (() => void) | undefined;
+
+  constructor(parent?: FailureScope) {
+    this.#parent = parent;
+  }
+
+  get isStopped(): boolean {
+    return this.failure !== undefined || this.#parent?.isStopped === true;
+  }
+
+  /** Ends the wait of a sleep or a form, which must not delay a failure. */
+  get stopped(): Promise<void> {
+    return (this.#stopped ??= new Promise((resolve) => {
+      this.#onStop = resolve;
+      if (this.failure) resolve();
+      void this.#parent?.stopped.then(resolve);
+    }));
+  }
+
+  fail(failure: RunFailure): void {
+    this.failure ??= failure;
+    this.#onStop?.();
+  }
+}
 
 interface UnknownOutcome {
   readonly label: string;
@@ -36,9 +73,9 @@ export abstract class RunState {
   readonly failureScope = new FailureScope();
   readonly budget = new Budget();
   /** Every step and item that has started, in that order. */
-  readonly trail: StepRecord[] = [];
+  readonly records: StepRecord[] = [];
   readonly failedUndos: StepRecord[] = [];
-  readonly doubts: UnknownOutcome[] = [];
+  readonly unknownOutcomes: UnknownOutcome[] = [];
   finishedCalls = 0;
   /** Maps the empty `values` of a form that timed out to those of the form left blank. Unset until a form opens. */
   blanks: WeakMap<object, JsonObject> | undefined;
@@ -86,7 +123,7 @@ export class Scope {
     const { tree, reads } = value;
     const { variables } = this;
     const { environment } = this.run;
-    for (const name of reads) if (variables.get(name) instanceof Remote) return this.#defer(value);
+    for (const name of reads) if (variables.get(name) instanceof DeferredValue) return this.#defer(value);
     const spent = spentSoFar();
     try {
       const made = environment.evaluate ? environment.evaluate(value, variables) : evaluate(tree, variables);
@@ -101,7 +138,7 @@ export class Scope {
   /** Like `evaluate`, but gives a promise of the value in place of a `DeferredValue`. */
   resolve(value: Value): unknown {
     const made = this.evaluate(value);
-    return made instanceof Remote ? this.run.environment.resolve(made.ref).then(valueIn) : made;
+    return made instanceof DeferredValue ? this.run.environment.resolve(made.ref).then(valueIn) : made;
   }
 
   wasSkipped(step: string): boolean {
@@ -118,7 +155,7 @@ export class Scope {
       input: undefined,
       output: undefined,
     };
-    this.run.trail.push(record);
+    this.run.records.push(record);
     this.run.budget.spend();
     return record;
   }
@@ -151,7 +188,7 @@ export class Scope {
 
   /** Ends a step that may have taken an effect that is not undone. */
   endUnknown(record: StepRecord, reason: string): void {
-    this.run.doubts.push({ label: record.label, reason });
+    this.run.unknownOutcomes.push({ label: record.label, reason });
     this.end(record, 'unknown', `unknown outcome: ${reason}${record.error === undefined ? '' : ` (${record.error})`}`);
   }
 
@@ -172,8 +209,8 @@ export class Scope {
     return step === undefined ? '' : ` (${step} was skipped, so it is {}; test steps.${step}.skipped first)`;
   }
 
-  #defer({ tree, reads }: Value): Remote {
-    return new Remote({ tree, variables: reads.map((name) => [name, refOf(this.variables.get(name))]) });
+  #defer({ tree, reads }: Value): DeferredValue {
+    return new DeferredValue({ tree, variables: reads.map((name) => [name, refOf(this.variables.get(name))]) });
   }
 }
 

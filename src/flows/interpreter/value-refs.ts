@@ -20,7 +20,7 @@ export type ValueRef =
 
 export type Metadata = Readonly<Record<string, string>>;
 
-export class Remote {
+export class DeferredValue {
   readonly ref: ValueRef;
 
   constructor(ref: ValueRef) {
@@ -29,16 +29,16 @@ export class Remote {
 }
 
 export function refOf(value: unknown): ValueRef {
-  return value instanceof Remote ? value.ref : { value };
+  return value instanceof DeferredValue ? value.ref : { value };
 }
 
 export function valueIn(ref: ValueRef): unknown {
-  return 'value' in ref ? ref.value : new Remote(ref);
+  return 'value' in ref ? ref.value : new DeferredValue(ref);
 }
 
 /** What a loop goes through: a list's items, or a map's entries in key order. Undefined for any other value. */
 export function itemsOf(wrapped: unknown): readonly unknown[] | undefined {
-  if (wrapped instanceof Remote) return deferredItems(wrapped.ref);
+  if (wrapped instanceof DeferredValue) return deferredItems(wrapped.ref);
   const value = unwrap(wrapped);
   if (Array.isArray(value)) return value;
   if (!isObject(value)) return undefined;
@@ -46,9 +46,9 @@ export function itemsOf(wrapped: unknown): readonly unknown[] | undefined {
   return keys.map((key) => ({ key, value: value[key] }));
 }
 
-function deferredItems(ref: ValueRef): Remote[] | undefined {
+function deferredItems(ref: ValueRef): DeferredValue[] | undefined {
   if (!('stored' in ref) || ref.items === undefined) return undefined;
-  return Array.from({ length: ref.items }, (_, item) => new Remote({ stored: ref.stored, item }));
+  return Array.from({ length: ref.items }, (_, item) => new DeferredValue({ stored: ref.stored, item }));
 }
 
 /** A step's input as it is sent: with both names of a renamed field, and its critical and secret fields in the metadata. */

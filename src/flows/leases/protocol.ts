@@ -1,5 +1,5 @@
 // What the `RiserTrigger` workflow and the host that runs its activity send each other. Histories hold these names.
-import type { TriggerName } from '../../temporal/queues.ts';
+import type { TriggerName } from '../../temporal/names.ts';
 
 export const LEASE = {
   format: 1,

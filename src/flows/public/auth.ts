@@ -4,13 +4,13 @@ import { resolve } from 'node:path';
 import type { JWTVerifyGetKey, JWTVerifyOptions } from 'jose';
 import type { Logger } from 'pino';
 import * as z from 'zod';
+import { CallError } from '../../common/failure.ts';
 import type { JsonObject } from '../../common/json.ts';
 import { tokenCheck } from '../../common/tokens.ts';
-import { CallError } from '../../envelope/failure.ts';
 import { ONLY_A_REFERENCE, readSecretFile } from '../../plugins/config.ts';
 import { duration, text } from '../../plugins/descriptor/format.ts';
 import type { Settings } from '../../settings/settings.ts';
-import { FaultError, keyed } from '../compiler/problems.ts';
+import { FaultError, keyed } from '../problems.ts';
 
 const HINT = 'must be a reference, such as ${env:API_KEY} or ${file:/run/secrets/key}, because a flow is stored';
 

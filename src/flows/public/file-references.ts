@@ -3,9 +3,9 @@
 // whatever its schema allows.
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { CallError } from '../../common/failure.ts';
 import { getOwn, isObject } from '../../common/json.ts';
 import { childPointer } from '../../common/pointer.ts';
-import { CallError } from '../../envelope/failure.ts';
 import type { Upload } from '../../plugins/author/uploads.ts';
 import { DecodeError, type Schema, type Violation } from '../../schema/contract.ts';
 import { isStoredId } from '../../store/paths.ts';

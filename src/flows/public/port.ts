@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Failure } from '../../envelope/failure.ts';
+import type { Failure } from '../../common/failure.ts';
 import { dropOrigin, type HttpServer, openPort, type PortListener } from '../../host/http/port.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { Exceeded } from '../../telemetry/metrics.ts';

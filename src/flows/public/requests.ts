@@ -2,13 +2,13 @@
 import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import * as z from 'zod';
 import type { Release } from '../../common/byte-budget.ts';
+import { CallError, type Failure } from '../../common/failure.ts';
 import type { JsonObject } from '../../common/json.ts';
 import { parseSize, SIZE } from '../../common/quantities.ts';
-import { CallError, type Failure } from '../../envelope/failure.ts';
 import { readBody, sendProblem } from '../../host/http/body.ts';
 import { count, duration, flag, text } from '../../plugins/descriptor/format.ts';
-import { STORAGE_FULL } from '../../store/state-disk.ts';
-import { keyed } from '../compiler/problems.ts';
+import { STORAGE_FULL } from '../../store/files.ts';
+import { keyed } from '../problems.ts';
 import { isValidPath, pathRemedy, patternOf, type RoutedRequest } from './router.ts';
 
 /** No run sees these, whether or not its trigger asks for them. */

@@ -1,4 +1,4 @@
-import type { CallError } from '../../envelope/failure.ts';
+import type { CallError } from '../../common/failure.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import type { Received, Reply } from '../interpreter/environment.ts';
 import type { Ending } from '../interpreter/run.ts';

@@ -1,15 +1,14 @@
+import type { CallError, Failure } from '../../common/failure.ts';
 import type { JsonObject } from '../../common/json.ts';
-import type { CallError, Failure } from '../../envelope/failure.ts';
 import type { OpenSpan } from '../../telemetry/tracer.ts';
 import type { ValueRef } from '../interpreter/value-refs.ts';
 import { bytesOf, Raw, textOf, unwrap } from '../json.ts';
 import { type Plan, repliesIn, repliesLast, type StreamKind } from '../plan.ts';
 import type { RunHandle, StartOptions, Watcher } from './handle.ts';
 import { isLarge } from './large-values.ts';
-import { randomRunKey } from './random-key.ts';
 import type { Provenance, RunArgument } from './recorded/protocol.ts';
 import { RecordedRun } from './recorded/recorded-run.ts';
-import { runIdPrefix, type Runs } from './runs.ts';
+import { randomRunKey, runIdPrefix, type Runs } from './runs.ts';
 import { UnrecordedRun } from './unrecorded/unrecorded-run.ts';
 
 const OPEN_OBJECT = '{'.charCodeAt(0);

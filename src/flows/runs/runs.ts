@@ -1,19 +1,19 @@
+import { randomFillSync } from 'node:crypto';
+import type { CallError, Failure } from '../../common/failure.ts';
 import { InFlight } from '../../common/in-flight.ts';
-import type { CallError, Failure } from '../../envelope/failure.ts';
 import type { Dispatcher } from '../../host/dispatcher.ts';
 import type { HostContext } from '../../host/running-plugin.ts';
 import type { Temporal } from '../../host/temporal.ts';
 import type { RunCounts } from '../../telemetry/metrics.ts';
 import type { OpenRun } from '../../temporal/open-runs.ts';
 import { ENDINGS } from '../../temporal/run-ends.ts';
-import type { RunFailure } from '../interpreter/failure-scope.ts';
 import type { Ending } from '../interpreter/run.ts';
+import type { RunFailure } from '../interpreter/scope.ts';
 import { outline, type StepRecord } from '../interpreter/step-records.ts';
 import { parseValue, textOf } from '../json.ts';
 import type { Plan } from '../plan.ts';
 import { endOf, type RunHandle, type Watcher } from './handle.ts';
 import { isLarge } from './large-values.ts';
-import { randomRunKey } from './random-key.ts';
 import type { RunArgument } from './recorded/protocol.ts';
 import { type RecordedRun, startWorkflow } from './recorded/recorded-run.ts';
 import { UnrecordedRun } from './unrecorded/unrecorded-run.ts';
@@ -68,7 +68,7 @@ export class Runs {
     const inMemory = new UnrecordedRun(id, plan, variables, provenance, this.parts);
     const ending = await endOf(this.keepInMemory(inMemory, plan, variables, argument));
     if (!ending.stop) return { ...ending, id };
-    const failed = { stop: ending.stop, trail: inMemory.run.trail };
+    const failed = { stop: ending.stop, trail: inMemory.run.records };
     return { stop: { ...ending.stop, message: await this.#failures.messageOf({ ...(await argument()), failed }) }, id };
   }
 
@@ -211,4 +211,17 @@ class FailureWriter {
       log.warn({ run: id }, 'a run has steps of unknown outcome: %s', unknown.slice(0, MAX_NAMED).join(', '));
     await startWorkflow(this.#parts.temporal.server(), id, whole);
   }
+}
+
+const KEY_BYTES = 16;
+const batch = Buffer.allocUnsafeSlow(1024 * KEY_BYTES);
+let used = batch.length;
+
+/** As random as a UUID, which is built from twenty pieces and takes several times as long. */
+export function randomRunKey(): string {
+  if (used === batch.length) {
+    randomFillSync(batch);
+    used = 0;
+  }
+  return batch.toString('hex', used, (used += KEY_BYTES));
 }

@@ -12,8 +12,8 @@ import type { HostContext } from '../../host/running-plugin.ts';
 import type { TemporalLink } from '../../host/temporal-link.ts';
 import { expiryOf, fileIdsIn, type FileStore } from '../../store/files.ts';
 import { readEvent } from '../../temporal/history.ts';
+import { queuesOf } from '../../temporal/names.ts';
 import { eventsOf, listRuns, openCalls, payloadsIn, queryOf, READS_AT_ONCE } from '../../temporal/open-runs.ts';
-import { queuesOf } from '../../temporal/queues.ts';
 import { ignoringMissing } from '../../temporal/requests.ts';
 import { reasonOf, type TemporalServer } from '../../temporal/server.ts';
 import { pendingSchedules } from '../../workflows/uses.ts';
@@ -91,7 +91,7 @@ const utf8 = new TextDecoder();
  * only complete record is what Temporal holds: the histories of open runs, durable calls and the schedules' inputs. The
  * state of flows, with its frozen values, and the positions of polls are the arguments of open runs.
  */
-export class FileUses {
+class FileUses {
   readonly #server: TemporalServer;
   readonly #service: string;
   readonly #store: FileStore;

@@ -1,9 +1,9 @@
-import type { Outcome } from '../../envelope/failure.ts';
+import type { Outcome } from '../../common/failure.ts';
 import type { HookBinder, HookCall } from '../../host/hooks.ts';
 import { flag, text } from '../../plugins/descriptor/format.ts';
-import { flowQueueOf } from '../../temporal/queues.ts';
-import { FaultError, keyed, suggest } from '../compiler/problems.ts';
+import { flowQueueOf } from '../../temporal/names.ts';
 import { Raw, textOf } from '../json.ts';
+import { FaultError, keyed, suggest } from '../problems.ts';
 import { endOf, type StartOptions } from '../runs/handle.ts';
 import type { Launcher } from '../runs/launcher.ts';
 import { WORKFLOWS } from '../runs/recorded/protocol.ts';

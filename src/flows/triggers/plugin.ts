@@ -1,12 +1,12 @@
 import type * as z from 'zod';
 import { backoffMs } from '../../common/backoff.ts';
-import { isFailure, type Outcome } from '../../envelope/failure.ts';
+import { isFailure, type Outcome } from '../../common/failure.ts';
 import { mapping, text } from '../../plugins/descriptor/format.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import type { HookRequest } from '../../plugins/threads/protocol.ts';
-import { FaultError, keyed, suggest } from '../compiler/problems.ts';
 import { Raw, textOf } from '../json.ts';
-import type { LeasedWork } from '../leases/holders.ts';
+import type { LeasedWork } from '../leases/leases.ts';
+import { FaultError, keyed, suggest } from '../problems.ts';
 import type { Launcher } from '../runs/launcher.ts';
 import { checkWith } from './event-schema.ts';
 import { LEASED, type LiveTrigger, runKeyOf, type Services, type TriggerKind } from './trigger.ts';
@@ -43,7 +43,7 @@ export const pluginTrigger: TriggerKind<Settings> = {
   prepare(trigger, services) {
     const declared = services.registry.triggers.get(trigger.settings.name);
     if (declared) checkWith(declared.activity, trigger.settings.with);
-    return () => services.holders.offer(trigger, listenerWork(trigger, services));
+    return () => services.leases.offer(trigger, listenerWork(trigger, services));
   },
 };
 

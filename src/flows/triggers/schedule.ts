@@ -1,12 +1,12 @@
 import * as z from 'zod';
 import { formatDuration } from '../../common/quantities.ts';
 import { duration, text } from '../../plugins/descriptor/format.ts';
-import { flowQueueOf } from '../../temporal/queues.ts';
+import { flowQueueOf } from '../../temporal/names.ts';
 import type { ScheduleSettings } from '../../temporal/schedules/schedules.ts';
 import { specOf, type Timing } from '../../temporal/schedules/timing.ts';
-import { FaultError, keyed } from '../compiler/problems.ts';
+import { FaultError, keyed } from '../problems.ts';
 import { runMemoOf, toPayload, WORKFLOWS } from '../runs/recorded/protocol.ts';
-import { eventOf, TEXT } from './event-schema.ts';
+import { eventSchemaOf, TEXT } from './event-schema.ts';
 import type { LiveTrigger, TriggerKind } from './trigger.ts';
 
 const scheduleFormat = keyed({
@@ -32,7 +32,7 @@ const onSchedule: Omit<TriggerKind<Settings>, 'format'> = {
   declare(settings, _catalog, supplied) {
     const standIns = Object.entries(STAND_INS).filter(([key]) => supplied.includes(key));
     checkTiming({ ...settings, ...Object.fromEntries(standIns) });
-    return { event: eventOf({ scheduledAt: TEXT }, ['scheduledAt']) };
+    return { event: eventSchemaOf({ scheduledAt: TEXT }, ['scheduledAt']) };
   },
   claim: () => undefined,
   isRecorded: () => true,

@@ -11,14 +11,14 @@ import type { Schema } from '../../schema/contract.ts';
 import type { Settings as HostSettings } from '../../settings/settings.ts';
 import type { FileStore } from '../../store/files.ts';
 import type { Logger } from '../../telemetry/log.ts';
-import type { TriggerName } from '../../temporal/queues.ts';
+import type { TriggerName } from '../../temporal/names.ts';
 import type { ScheduleSettings } from '../../temporal/schedules/schedules.ts';
 import type { Catalog } from '../catalog.ts';
-import type { Holders } from '../leases/holders.ts';
+import type { Leases } from '../leases/leases.ts';
+import type { InputDecoder, InputSpec } from '../public/decoder.ts';
 import type { InputName } from '../public/file-references.ts';
 import type { Router } from '../public/router.ts';
 import type { Launcher } from '../runs/launcher.ts';
-import type { InputSpec, Part } from './route/part.ts';
 
 /** What only one trigger may have: an address on the public port, or a name such as `the hook Notify`. */
 export type Claim = { readonly methods?: readonly string[]; readonly path: string } | { readonly name: string };
@@ -37,7 +37,7 @@ export interface Declaration {
   readonly needsReply?: boolean;
 }
 
-export type Status = Partial<Pick<TriggerListing, 'state' | 'error' | 'next' | 'decision'>>;
+export type TriggerStatus = Partial<Pick<TriggerListing, 'state' | 'error' | 'next' | 'decision'>>;
 
 /** A trigger that is switched on. */
 export interface LiveTrigger<Settings> extends TriggerName {
@@ -57,11 +57,11 @@ export interface Services {
   readonly log: Logger;
   /** Aborts when the host begins to stop. */
   readonly stopping: AbortSignal;
-  readonly holders: Holders;
+  readonly leases: Leases;
   readonly router: Router;
   readonly files: FileStore;
   /** Makes the decoder of a public caller's body, query or message. */
-  readonly partOf: (part: InputName, schema: unknown, more?: Partial<InputSpec>) => Part;
+  readonly decoderFor: (part: InputName, schema: unknown, more?: Partial<InputSpec>) => InputDecoder;
   readonly hooks: Map<string, HookBinder>;
   /** The value of `${env:…}` or `${file:…}` on this host. Throws when it has none. */
   readonly secret: (reference: string) => string;
@@ -105,17 +105,17 @@ export interface TriggerKind<Settings = Record<string, unknown>> {
   /** The schedule that Temporal keeps for it while it is on. */
   schedule?(this: void, trigger: LiveTrigger<Settings>): ScheduleSettings;
   /** It runs under a lease, so it has a `RiserTrigger` workflow while it is on. */
-  readonly isHeld?: boolean;
+  readonly isLeased?: boolean;
   /** What a listing adds for one that is on. */
-  status?(trigger: TriggerName, services: Services): Promise<Status>;
+  status?(trigger: TriggerName, services: Services): Promise<TriggerStatus>;
 }
 
 /** Shared by polls and listeners, which run on one host at a time under a lease. */
 export const LEASED = {
   claim: () => undefined,
   isRecorded: () => true,
-  isHeld: true,
-  status: (trigger, { holders }) => holders.status(trigger),
+  isLeased: true,
+  status: (trigger, { leases }) => leases.status(trigger),
 } satisfies Partial<TriggerKind>;
 
 /** An outside id as the end of a run's id. One that would not be readable there is replaced by its digest. */

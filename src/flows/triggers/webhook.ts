@@ -1,12 +1,12 @@
 import { createHmac } from 'node:crypto';
 import type { IncomingHttpHeaders as Headers, ServerResponse } from 'node:http';
 import * as z from 'zod';
+import type { CallError } from '../../common/failure.ts';
 import { tokenCheck } from '../../common/tokens.ts';
-import type { CallError } from '../../envelope/failure.ts';
 import { traceOf } from '../../envelope/trace.ts';
 import { schema } from '../../plugins/descriptor/format.ts';
-import { keyed } from '../compiler/problems.ts';
 import { bytesOf, jsonOf, unwrap } from '../json.ts';
+import { keyed } from '../problems.ts';
 import { header, secrets, signatureGuard, signatureKeys } from '../public/auth.ts';
 import {
   headerFilter,
@@ -20,7 +20,7 @@ import {
 } from '../public/requests.ts';
 import type { Endpoint, RoutedRequest } from '../public/router.ts';
 import { idsAt, isLarge } from '../runs/large-values.ts';
-import { asId, eventOf, fieldPath, idAt, placed, TEXT, TEXT_MAP } from './event-schema.ts';
+import { asId, embeddedAt, eventSchemaOf, fieldPath, idAt, TEXT, TEXT_MAP } from './event-schema.ts';
 import { type LiveTrigger, runKeyOf, type Services, type TriggerKind } from './trigger.ts';
 
 /** The window that Stripe, Slack and Standard Webhooks each advise. */
@@ -72,12 +72,12 @@ export const webhookTrigger: TriggerKind<WebhookSettings> = {
   needsPublicAddress: true,
   declare({ body }) {
     const properties = {
-      body: body === undefined ? { default: {} } : placed(body, 'properties/body'),
+      body: body === undefined ? { default: {} } : embeddedAt(body, 'properties/body'),
       headers: TEXT_MAP,
       params: TEXT_MAP,
       deliveryId: TEXT,
     };
-    return { event: eventOf(properties, body === undefined ? [] : ['body']) };
+    return { event: eventSchemaOf(properties, body === undefined ? [] : ['body']) };
   },
   claim: ({ path }) => (path === undefined ? undefined : { methods: METHODS, path }),
   isRecorded: () => true,
@@ -90,9 +90,9 @@ export const webhookTrigger: TriggerKind<WebhookSettings> = {
 function endpointOf({ flow, name, settings, launcher }: LiveTrigger<WebhookSettings>, services: Services): Endpoint {
   const { path, maxBody, body: schema } = settings;
   const provider = providerOf(settings.provider, settings.secret.map(services.secret));
-  const declared = schema === undefined ? undefined : services.partOf('body', schema);
+  const declared = schema === undefined ? undefined : services.decoderFor('body', schema);
   // With a schema, what it drops is never seen by a step.
-  const anyJson = services.partOf('body', undefined, declared && { store: undefined });
+  const anyJson = services.decoderFor('body', undefined, declared && { store: undefined });
   const visible = headerFilter(provider.hidden);
   const paramsOf = paramsReader(path);
 

@@ -1,7 +1,7 @@
 import { Context } from '@temporalio/activity';
 import type { Payload } from '@temporalio/common';
+import type { Failure } from '../../common/failure.ts';
 import { formatBytes } from '../../common/quantities.ts';
-import type { Failure } from '../../envelope/failure.ts';
 import { plainPayload, readCall, resultSize, writeResult } from '../../envelope/payloads.ts';
 import { keepHeaders, nearerTrace, traceInHeader } from '../../temporal/headers.ts';
 import type { Capabilities } from '../../temporal/server.ts';

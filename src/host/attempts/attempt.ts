@@ -2,10 +2,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CancelledFailure, Context, type Info } from '@temporalio/activity';
 import type { Payload } from '@temporalio/common';
-import { type Failure, FAILURES, isFailure, type Outcome } from '../../envelope/failure.ts';
+import { type Failure, FAILURES, isFailure, type Outcome } from '../../common/failure.ts';
 import { plainPayload, plainText } from '../../envelope/payloads.ts';
 import type { CallHandle } from '../../plugins/threads/pool.ts';
-import type { Origin } from '../../plugins/threads/protocol.ts';
+import type { CallOrigin } from '../../plugins/threads/protocol.ts';
 import { toTemporalFailure } from '../../temporal/failures.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
 import { HEARTBEAT_THROTTLE_MS } from '../../temporal/workers.ts';
@@ -34,7 +34,7 @@ export interface TaskParts {
 /** The call that a task asks for. */
 export interface TaskCall extends Pick<CallRequest, 'input' | 'task' | 'checkOutput'> {
   readonly served: Served;
-  readonly origin: Pick<Origin, 'key' | 'binding' | 'step' | 'metadata' | 'trace'>;
+  readonly origin: Pick<CallOrigin, 'key' | 'binding' | 'step' | 'metadata' | 'trace'>;
   /** Whether the task's workflow wants to hear how an attempt ends after it was given up. */
   readonly isReported: boolean;
 }

@@ -5,7 +5,7 @@
 import type { Context } from '@temporalio/activity';
 import { headersOf } from '../../temporal/headers.ts';
 import { startOf } from '../../temporal/history.ts';
-import { OWN_IDS_HEADER, USED_ID_HEADER } from '../../temporal/queues.ts';
+import { OWN_IDS_HEADER, USED_ID_HEADER } from '../../temporal/names.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
 
 const RUNS_KEPT = 10_000;

@@ -1,5 +1,5 @@
+import type { Failure } from '../../common/failure.ts';
 import { formatDuration } from '../../common/quantities.ts';
-import type { Failure } from '../../envelope/failure.ts';
 import { Clock } from '../../plugins/threads/watchdog.ts';
 
 /** The longest that an attempt waits for its turn without the host saying so. */

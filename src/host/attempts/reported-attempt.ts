@@ -4,7 +4,7 @@
  * A report that is lost leaves the step's outcome unknown, and never wrong.
  */
 import { Context, type Info } from '@temporalio/activity';
-import { type Failure, isFailure, type Outcome } from '../../envelope/failure.ts';
+import { type Failure, isFailure, type Outcome } from '../../common/failure.ts';
 import { plainPayload } from '../../envelope/payloads.ts';
 import type { CallHandle } from '../../plugins/threads/pool.ts';
 import { ignoringMissing } from '../../temporal/requests.ts';

@@ -1,4 +1,4 @@
-import { type Failure, isFailure, type Outcome } from '../../envelope/failure.ts';
+import { type Failure, isFailure, type Outcome } from '../../common/failure.ts';
 import type { CallHandle } from '../../plugins/threads/pool.ts';
 import { GRACE_MS } from '../../plugins/threads/watchdog.ts';
 import type { CallRequest, Dispatcher } from '../dispatcher.ts';

@@ -1,6 +1,6 @@
 // The worker of the one-step workflow that calls an activity. A server without standalone activities needs it for every
 // durable call. Otherwise only schedules of activities do, so a host starts it once it sees a task waiting for it.
-import { callQueueOf } from '../../temporal/queues.ts';
+import { callQueueOf } from '../../temporal/names.ts';
 import type { Capabilities, TemporalServer } from '../../temporal/server.ts';
 import type { SideWorkers } from '../../temporal/workers.ts';
 

@@ -2,8 +2,8 @@
 // callbacks: on Node 20 Temporal's SDK turns on async hooks, which make every promise costly.
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { FREE_BYTES, NO_ROOM, NOTHING_HELD, type Release } from '../../common/byte-budget.ts';
+import { type Failure, type ProblemDetails, toProblemDetails } from '../../common/failure.ts';
 import { soon } from '../../common/soon.ts';
-import { type Failure, type ProblemDetails, toProblemDetails } from '../../envelope/failure.ts';
 import { inputTooLarge } from '../dispatcher.ts';
 import { bytesFor } from './connections.ts';
 

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer, IncomingMessage, type RequestListener, type Server, ServerResponse } from 'node:http';
 import type { AddressInfo, Socket } from 'node:net';
-import type { Failure } from '../../envelope/failure.ts';
+import type { Failure } from '../../common/failure.ts';
 import { BATCH_CALLS } from '../../plugins/threads/protocol.ts';
 import { Connections, type PortBudget } from './connections.ts';
 

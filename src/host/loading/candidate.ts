@@ -1,5 +1,6 @@
 import { basename } from 'node:path';
-import { placeIn, type Problem, Refusal, shortPath } from '../../common/problem.ts';
+import { likelyMeant } from '../../common/nearest.ts';
+import { locationIn, type Problem, Refusal, shortPath } from '../../common/problem.ts';
 import type { admit } from '../../contracts/gate.ts';
 import { installRemedy } from '../../plugins/build/folders.ts';
 import type { Activity, Build, Learned } from '../../plugins/plugin.ts';
@@ -71,7 +72,7 @@ async function inspect(plugin: RunningPlugin, folder: string): Promise<Inspectio
   } catch (error) {
     if (!(error instanceof StartError)) throw error;
     const { fault } = error;
-    const place = placeIn(fault.stack) ?? { file: plugin.descriptor.main };
+    const place = locationIn(fault.stack) ?? { file: plugin.descriptor.main };
     throw new Refusal([
       { ...place, message: `The plugin could not start: ${fault.message}`, remedy: remedyFor(fault, folder) },
     ]);
@@ -81,7 +82,6 @@ async function inspect(plugin: RunningPlugin, folder: string): Promise<Inspectio
 async function handlerProblems(activities: Activity[], exports: readonly string[], main: string): Promise<Problem[]> {
   const unhandled = exports.includes('handle') ? [] : activities.filter(({ handler }) => !exports.includes(handler));
   if (unhandled.length === 0) return [];
-  const { likelyMeant } = await import('../../common/nearest.ts');
   const spare = exports.filter((name) => !activities.some(({ handler }) => handler === name));
   return unhandled.map(({ handler, declaredAt }) => {
     const meant = likelyMeant(handler, spare);

@@ -5,7 +5,7 @@ import { formatProblem, type Problem } from '../../common/problem.ts';
 import { inTurns } from '../../common/turns.ts';
 import { History } from '../../contracts/history.ts';
 import { discoverPlugins } from '../../plugins/build/folders.ts';
-import { PluginEnvironment } from '../../plugins/environment.ts';
+import { PluginEnvironment } from '../../plugins/config.ts';
 import type { PluginEntry, Registry } from '../registry.ts';
 import type { HostContext, RunningPlugin } from '../running-plugin.ts';
 import type { Candidate } from './candidate.ts';

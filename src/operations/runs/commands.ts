@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { QueryNotRegisteredError, type WorkflowHandle } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
-import { CallError, isFailure, refuse } from '../../envelope/failure.ts';
+import { CallError, isFailure, refuse } from '../../common/failure.ts';
 import { plainPayload, sizeOf } from '../../envelope/payloads.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import { inputTooLarge } from '../../host/dispatcher.ts';

@@ -1,6 +1,6 @@
 import type { WorkflowExecutionDescription } from '@temporalio/client';
 import { readJson } from '../../common/exact-json.ts';
-import { CallError, isFailure } from '../../envelope/failure.ts';
+import { CallError, isFailure } from '../../common/failure.ts';
 import { FLOW_WORKFLOWS } from '../../flows/runs/recorded/protocol.ts';
 import type { RunSecrets } from '../../flows/runs/runs.ts';
 import type { CallPlan } from '../../host/durable/call-workflow.ts';
@@ -10,8 +10,8 @@ import type { Temporal } from '../../host/temporal.ts';
 import type { RunDetail, RunFilter, RunHistory, RunPage, RunReference } from '../../resources/runs.ts';
 import type { Settings } from '../../settings/settings.ts';
 import { type Attributes, type HistoryEvent, readEvent } from '../../temporal/history.ts';
+import { callQueueOf, queuesOf } from '../../temporal/names.ts';
 import { pageOf, queryOf, tokenOf } from '../../temporal/open-runs.ts';
-import { callQueueOf, queuesOf } from '../../temporal/queues.ts';
 import { read } from '../../temporal/requests.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
 import { FlowSecrets, secretSourceOf } from './flow-secrets.ts';

@@ -1,16 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { writeJson } from '../../common/exact-json.ts';
+import { CallError, refuse } from '../../common/failure.ts';
+import { MASK } from '../../common/masking.ts';
 import { childPointer, valueAt } from '../../common/pointer.ts';
 import { formatDuration, parseDuration } from '../../common/quantities.ts';
-import { CallError, refuse } from '../../envelope/failure.ts';
 import { plainPayload } from '../../envelope/payloads.ts';
 import type { Dispatcher } from '../../host/dispatcher.ts';
 import type { CallPlan } from '../../host/durable/call-workflow.ts';
 import { callPlanOf } from '../../host/durable/calls.ts';
 import { jsonIn, ShownPayloads } from '../../host/shown-payloads.ts';
 import {
-  MASK,
   maskFrom,
   type NewSchedule,
   type ScheduleDefinition,
@@ -19,7 +19,7 @@ import {
   sourceOf,
 } from '../../resources/schedules.ts';
 import { auditOf } from '../../store/audit.ts';
-import { callQueueOf, flowOf } from '../../temporal/queues.ts';
+import { callQueueOf, flowOf } from '../../temporal/names.ts';
 import {
   type Action,
   ignoringUnknown,

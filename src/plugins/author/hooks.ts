@@ -1,4 +1,4 @@
-import { type Failure, type FailureCode, FAILURES } from '../../envelope/failure.ts';
+import { type Failure, type FailureCode, FAILURES } from '../../common/failure.ts';
 
 /** The hooks of a project, as `{ Name: { input; output } }`. `riser types` fills it in. */
 export interface Hooks {}

@@ -4,7 +4,7 @@ import { Worker } from 'node:worker_threads';
 import type { Plugin } from 'esbuild';
 import { heapLimits } from '../../common/limits.ts';
 import { likelyMeant } from '../../common/nearest.ts';
-import { placeIn, type Problem, Refusal, shortPath } from '../../common/problem.ts';
+import { locationIn, type Problem, Refusal, shortPath } from '../../common/problem.ts';
 import { sandboxShimOf, TIME_LIMIT_MS } from '../../temporal/sdk-internals.ts';
 import type { Bundle, Descriptor, WorkflowCode } from '../plugin.ts';
 import type { SuppliedModule } from '../workflow/plugin-code.ts';
@@ -33,7 +33,7 @@ export async function buildWorkflowCode(
     const { message, stack } = trial.fault;
     const remedy = 'The top of the file runs at the start of every run: keep it to definitions, and use no Node API.';
     throw new Refusal([
-      { ...(placeIn(stack) ?? { file }), message: `The workflow code cannot load: ${message}`, remedy },
+      { ...(locationIn(stack) ?? { file }), message: `The workflow code cannot load: ${message}`, remedy },
     ]);
   }
   const missing = missingExports(descriptor, trial.exports, file);

@@ -11,9 +11,8 @@ import { fingerprintOf } from '../build/cache.ts';
 import { DESCRIPTOR_FILES } from '../build/folders.ts';
 import type { Activity, Descriptor } from '../plugin.ts';
 import { resolveSection, resolveSections, SchemaReader } from './activities.ts';
-import { checkFormat } from './check-format.ts';
 import { type Document, type FileDocument, readDocument } from './document.ts';
-import { builtInKeys, describedActivitiesFormat, describedFormat, descriptorFormat } from './format.ts';
+import { builtInKeys, checkFormat, describedActivitiesFormat, describedFormat, descriptorFormat } from './format.ts';
 
 const MAIN_FILES = ['index.ts', 'index.mts', 'index.js', 'index.mjs', 'index.cjs'];
 const WORKFLOW_FILES = ['workflows.ts', 'workflows.mts', 'workflows.js', 'workflows.mjs', 'workflows.cjs'];

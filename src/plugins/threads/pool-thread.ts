@@ -1,15 +1,15 @@
+import type { Failure, Outcome } from '../../common/failure.ts';
 import { InFlight } from '../../common/in-flight.ts';
 import { formatDuration } from '../../common/quantities.ts';
-import type { Failure, Outcome } from '../../envelope/failure.ts';
 import { CALL_ENDED, crashFailure, type PoolOptions, StartError } from './pool.ts';
 import type { PooledCall } from './pooled-call.ts';
 import type {
+  CallOrigin,
+  DescribeRequest,
   Fault,
   FromThread,
   HookRequest,
   Inspection,
-  Origin,
-  Question,
   Report,
   StartPhase,
   ToThread,
@@ -100,7 +100,7 @@ export class PoolThread {
   }
 
   /** The thread enforces `timeoutMs` itself. The timer here is for a `describe` that blocks the thread. */
-  async inspect(question: Question | undefined): Promise<Inspection> {
+  async inspect(question: DescribeRequest | undefined): Promise<Inspection> {
     const answered = new Promise<Inspection>((resolve, reject) => (this.inspecting = { resolve, reject }));
     await Promise.race([this.#started, answered]);
     this.post({ type: 'inspect', question });
@@ -123,7 +123,7 @@ export class PoolThread {
     if (batch.length === 0) return;
     this.#outgoing = [];
     const inputs = Buffer.allocUnsafeSlow(batch.reduce((total, { submitted }) => total + submitted.input.length, 0));
-    const heads: (number | Origin | undefined)[] = [];
+    const heads: (number | CallOrigin | undefined)[] = [];
     let offset = 0;
     for (const call of batch) {
       const { operation, deadline, input, origin } = call.submitted;

@@ -1,14 +1,14 @@
-import type { Failure, Outcome } from '../../envelope/failure.ts';
-import type { Bounds } from '../plugin.ts';
+import type { Failure, Outcome } from '../../common/failure.ts';
+import type { PluginLimits } from '../plugin.ts';
 import type {
+  CallOrigin,
+  DescribeRequest,
   Fault,
   HookRequest,
   Inspection,
   Operation,
   Operations,
-  Origin,
   Program,
-  Question,
   Report,
 } from './protocol.ts';
 
@@ -23,7 +23,7 @@ export interface Call {
   readonly graceMs?: number;
   /** While it waits for its turn, `heartbeat` is called this often with no details. */
   readonly beatEveryMs?: number;
-  readonly origin: Origin | undefined;
+  readonly origin: CallOrigin | undefined;
   /** `sentAt` is when the call went to a thread, in milliseconds since the epoch, or 0 if it never did. */
   settle(outcome: Outcome, sentAt: number): void;
   heartbeat(details?: string): void;
@@ -38,7 +38,7 @@ export interface CallHandle {
 
 export interface PoolOptions {
   readonly program: Program;
-  readonly bounds: Bounds & { readonly threads: number };
+  readonly bounds: PluginLimits & { readonly threads: number };
   /** The environment that the plugin sees. */
   readonly env: Readonly<Record<string, string>>;
   /** How long a thread with no calls stays. */
@@ -50,7 +50,7 @@ export interface PoolOptions {
 export type PoolEvent = Report | { readonly type: 'crash'; readonly fault: Fault };
 
 /** How a pool is doing. The times are recent averages, and unknown until a call has ended. */
-export interface Pace {
+export interface PoolStats {
   readonly threads: number;
   /** The heaps and buffers of those threads. */
   readonly memoryBytes: number;
@@ -66,9 +66,9 @@ export interface Pace {
 
 /** Where one version of one plugin runs. */
 export interface Pool {
-  readonly pace: Pace;
+  readonly pace: PoolStats;
   /** Starts a thread unless one runs, and calls `describe` if asked to. One at a time. Rejects with a `StartError`. */
-  inspect(question?: Question): Promise<Inspection>;
+  inspect(question?: DescribeRequest): Promise<Inspection>;
   serve(operations: Operations): void;
   submit(call: Call): CallHandle;
   cancelAll(reason: Failure): void;

@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { type Failure, isFailure, type Outcome } from '../../envelope/failure.ts';
+import { type Failure, isFailure, type Outcome } from '../../common/failure.ts';
 import type { Call, CallHandle } from './pool.ts';
 import type { HookRequest } from './protocol.ts';
 import { GRACE_MS } from './watchdog.ts';

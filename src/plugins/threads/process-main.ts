@@ -1,7 +1,7 @@
 // The program of a plugin's own process: an ordinary thread pool, driven by messages from the host.
+import type { Outcome } from '../../common/failure.ts';
 import { InFlight } from '../../common/in-flight.ts';
-import type { Outcome } from '../../envelope/failure.ts';
-import type { Pool, StartError, CallHandle } from './pool.ts';
+import type { CallHandle, Pool, StartError } from './pool.ts';
 import { batching, type FromProcess, type ToProcess } from './process-pool.ts';
 import type { HookRequest } from './protocol.ts';
 import { ThreadPool } from './thread-pool.ts';

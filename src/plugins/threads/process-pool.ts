@@ -1,27 +1,27 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { Backoff } from '../../common/backoff.ts';
+import type { Failure, Outcome } from '../../common/failure.ts';
 import { InFlight } from '../../common/in-flight.ts';
-import type { Failure, Outcome } from '../../envelope/failure.ts';
 import {
-  CALL_ENDED,
-  crashFailure,
   type Call,
+  CALL_ENDED,
+  type CallHandle,
+  crashFailure,
   NEVER_BEGUN,
-  type Pace,
   type Pool,
   type PoolEvent,
   type PoolOptions,
+  type PoolStats,
   StartError,
-  type CallHandle,
   withoutVariables,
 } from './pool.ts';
-import type { Fault, HookRequest, Inspection, Operations, Question } from './protocol.ts';
+import type { DescribeRequest, Fault, HookRequest, Inspection, Operations } from './protocol.ts';
 import type { BudgetedThread, ThreadBudget } from './thread-budget.ts';
 import { Clock } from './watchdog.ts';
 
 const ENTRY = fileURLToPath(new URL('./process-main.js', import.meta.url));
-const NOT_RUNNING: Pace = {
+const NOT_RUNNING: PoolStats = {
   threads: 0,
   memoryBytes: 0,
   cpuMs: undefined,
@@ -43,7 +43,7 @@ const CHECK_MS = 100;
 export type ToProcess =
   | { readonly type: 'options'; readonly options: PoolOptions }
   | { readonly type: 'serve'; readonly operations: Operations }
-  | { readonly type: 'inspect'; readonly question: Question | undefined }
+  | { readonly type: 'inspect'; readonly question: DescribeRequest | undefined }
   | { readonly type: 'submit'; readonly id: number; readonly call: Omit<Call, 'settle' | 'heartbeat' | 'callHook'> }
   | { readonly type: 'cancel'; readonly id: number; readonly reason: Failure }
   | { readonly type: 'hook-answer'; readonly serial: number; readonly outcome: Outcome }
@@ -59,7 +59,7 @@ export type FromProcess =
   | { readonly type: 'hook'; readonly id: number; readonly serial: number; readonly request: HookRequest }
   | { readonly type: 'hook-cancelled'; readonly serial: number }
   | { readonly type: 'event'; readonly event: PoolEvent }
-  | { readonly type: 'pace'; readonly pace: Pace };
+  | { readonly type: 'pace'; readonly pace: PoolStats };
 
 /** One run of the plugin's process. Messages wait in `unsent` until the back-off and the host's budget let it start. */
 interface PluginProcess {
@@ -95,7 +95,7 @@ export class ProcessPool implements Pool {
     this.#onEvent = onEvent;
   }
 
-  inspect(question?: Question): Promise<Inspection> {
+  inspect(question?: DescribeRequest): Promise<Inspection> {
     return new Promise((resolve, reject) => {
       this.#inspecting = { resolve, reject };
       (this.#run ??= this.#start()).send({ type: 'inspect', question });

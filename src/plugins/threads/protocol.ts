@@ -1,12 +1,10 @@
 // What the host and a plugin's thread say to each other. All of it is plain data.
-import type { Failure, Outcome } from '../../envelope/failure.ts';
+import type { Failure, Outcome } from '../../common/failure.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import type { Counts, LogLevel, LogRecord, SpanRecord } from '../../telemetry/records.ts';
 import type { HandlerHookOptions } from '../author/hooks.ts';
 import type { Config } from '../config.ts';
 import type { Activity, Bundle, HookInputs } from '../plugin.ts';
-
-export type { LogLevel };
 
 /** All that a thread needs to start a plugin. */
 export interface Program {
@@ -32,7 +30,7 @@ export interface Operation extends Pick<Activity, 'name' | 'handler'> {
 export type Operations = readonly (Operation | undefined)[];
 
 /** What a caller says about its call. A direct call with no such headers has none. */
-export interface Origin {
+export interface CallOrigin {
   readonly attempt?: number;
   readonly binding?: string;
   readonly step?: string;
@@ -50,7 +48,7 @@ export interface Batch {
   readonly type: 'calls';
   readonly firstId: number;
   /** `HEAD_SIZE` entries a call. One flat list is much cheaper to clone than a list of objects. */
-  readonly heads: readonly (number | Origin | undefined)[];
+  readonly heads: readonly (number | CallOrigin | undefined)[];
   /** The inputs, end to end. */
   readonly inputs: ArrayBuffer;
 }
@@ -76,7 +74,7 @@ export interface HookRequest extends HandlerHookOptions {
 export type ToThread =
   | Batch
   | { readonly type: 'operations'; readonly operations: Operations }
-  | { readonly type: 'inspect'; readonly question: Question | undefined }
+  | { readonly type: 'inspect'; readonly question: DescribeRequest | undefined }
   | { readonly type: 'abort'; readonly id: number; readonly reason: Failure }
   | { readonly type: 'hook-answer'; readonly serial: number; readonly outcome: Outcome }
   | { readonly type: 'withhold'; readonly names: readonly string[] }
@@ -88,7 +86,7 @@ export type ToThread =
 export type StartPhase = 'import' | 'setup';
 
 /** What `describe` is told, and how long it may take. */
-export interface Question {
+export interface DescribeRequest {
   readonly timeoutMs: number;
   readonly etag?: string;
   readonly memo?: unknown;

@@ -8,21 +8,21 @@
 // deadlines, takes calls back from a thread that is not beginning them, starts another thread when calls wait, and ends
 // threads that are frozen or idle. It ticks quickly only while calls are being sent or waiting.
 import { Backoff } from '../../common/backoff.ts';
-import type { Failure } from '../../envelope/failure.ts';
+import type { Failure } from '../../common/failure.ts';
 import { PoolThread, type PoolThreadListener } from './pool-thread.ts';
 import {
   type Call,
+  type CallHandle,
   NEVER_BEGUN,
-  type Pace,
   type Pool,
   type PoolEvent,
   type PoolOptions,
-  type CallHandle,
+  type PoolStats,
   withoutVariables,
 } from './pool.ts';
-import { HookWaits, PooledCall, CallQueue } from './pooled-call.ts';
-import { BATCH_CALLS, type Fault, type Inspection, type Operations, type Question } from './protocol.ts';
-import { type ThreadRequest, type BudgetedThread, ThreadBudget } from './thread-budget.ts';
+import { CallQueue, HookWaits, PooledCall } from './pooled-call.ts';
+import { BATCH_CALLS, type DescribeRequest, type Fault, type Inspection, type Operations } from './protocol.ts';
+import { type BudgetedThread, ThreadBudget, type ThreadRequest } from './thread-budget.ts';
 import { Clock, GRACE_MS } from './watchdog.ts';
 
 /** Below this much work, a thread takes further calls before the next thread gets any. */
@@ -66,7 +66,7 @@ export class ThreadPool implements Pool {
     this.#onEvent = onEvent;
   }
 
-  get pace(): Pace {
+  get pace(): PoolStats {
     return {
       threads: this.#threads.length,
       memoryBytes: this.#threads.reduce((total, thread) => total + thread.memoryBytes, 0),
@@ -77,7 +77,7 @@ export class ThreadPool implements Pool {
     };
   }
 
-  inspect(question?: Question): Promise<Inspection> {
+  inspect(question?: DescribeRequest): Promise<Inspection> {
     const running = this.#threads.find(({ state }) => state !== 'leaving');
     if (running) return running.inspect(question);
     return new Promise((resolve) => {

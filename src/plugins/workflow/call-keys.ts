@@ -15,7 +15,7 @@ import {
   workflowInfo,
   type WorkflowInterceptors,
 } from '@temporalio/workflow';
-import { OWN_IDS_HEADER, USED_ID_HEADER } from '../../temporal/queues.ts';
+import { OWN_IDS_HEADER, USED_ID_HEADER } from '../../temporal/names.ts';
 import { beforeStart } from '../../temporal/sdk-internals.ts';
 import { askHost, STEPS } from './host-steps.ts';
 

@@ -11,7 +11,7 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { readJson, writeJson } from '../../common/exact-json.ts';
-import type { FailureCode } from '../../envelope/failure.ts';
+import type { FailureCode } from '../../common/failure.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { prepareInput, withGettersRead } from '../../schema/prepare-input.ts';
 import {

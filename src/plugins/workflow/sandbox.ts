@@ -2,13 +2,13 @@
 import type { Payload } from '@temporalio/common';
 import { type Headers, log, workflowInfo, type WorkflowInterceptors } from '@temporalio/workflow';
 import { TRACE_HEADER, traceOf } from '../../envelope/trace.ts';
+import { reportsEnd } from '../../temporal/report-end.ts';
 import { beforeStart } from '../../temporal/sdk-internals.ts';
 import { callKeys } from './call-keys.ts';
 import { type Catalog, fullName, installCatalog, typeOfRun } from './catalog.ts';
 import { contractedRun, FINAL_ERRORS } from './contracted-run.ts';
 import { payloadConverter } from './converter.ts';
 import { evaluate, type PluginCode } from './plugin-code.ts';
-import { reportsEnd } from './report-end.ts';
 
 export { payloadConverter } from './converter.ts';
 

@@ -8,7 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { ScheduleDescription } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
 import { msToTs } from '@temporalio/common/time';
-import { CallError, type Failure, refuse } from '../../envelope/failure.ts';
+import { CallError, type Failure, refuse } from '../../common/failure.ts';
 import { plainPayload, plainText } from '../../envelope/payloads.ts';
 import type { ScheduleListing } from '../../resources/schedules.ts';
 import { referenceOf, timeOf } from '../history.ts';

@@ -1,6 +1,6 @@
 import type { ScheduleDescription } from '@temporalio/client';
 import { msToTs, optionalTsToMs } from '@temporalio/common/time';
-import { refuse } from '../../envelope/failure.ts';
+import { refuse } from '../../common/failure.ts';
 import { type ClockChange, clockChangesOf, firingTimesOf } from './clock-changes.ts';
 import { allOf, type Calendar, fromTemporalCron, PARTS, readCron } from './cron.ts';
 

@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { programsOf } from '../../../src/flows/activation/commands.ts';
 import { flowJsonSchema } from '../../../src/flows/compiler/format.ts';
-import { PROBLEM_CODES } from '../../../src/flows/compiler/problems.ts';
+import { PROBLEM_CODES } from '../../../src/flows/problems.ts';
 import { compile, compileAll, programOf, routed } from '../support/compile.ts';
 
 const read = (path: string) => readFileSync(new URL(`../../../${path}`, import.meta.url), 'utf8');

@@ -1,7 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { sweep } from '../../../src/flows/runs/sweeper.ts';
-import { FileStore } from '../../../src/store/files.ts';
-import { StateDisk } from '../../../src/store/state-disk.ts';
+import { FileStore, StateDisk } from '../../../src/store/files.ts';
 import { Exceeded } from '../../../src/telemetry/metrics.ts';
 import { project } from '../../support/project.ts';
 

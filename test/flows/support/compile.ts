@@ -1,5 +1,5 @@
 import { compileFolder } from '../../../src/flows/compiler/project.ts';
-import { passOn, type StepCall } from '../../../src/flows/interpreter/environment.ts';
+import { forwardTo, type StepCall } from '../../../src/flows/interpreter/environment.ts';
 import { type Ending, Run } from '../../../src/flows/interpreter/run.ts';
 import { parseValue, textOf } from '../../../src/flows/json.ts';
 import type { Activity } from '../../../src/plugins/plugin.ts';
@@ -99,7 +99,7 @@ export async function interpret(
     return call.input;
   };
   const run = new Run({
-    call: (call, listener) => passOn(perform(call), listener),
+    call: (call, listener) => forwardTo(perform(call), listener),
     now: Date.now,
     pause: async () => void calls.push('(pause)'),
     sleep: () => (options.answers ? Promise.resolve() : new Promise(() => {})),
@@ -117,6 +117,6 @@ export async function interpret(
     replies,
     stop: ending.stop,
     result: ending.stop ? undefined : plain(ending.result),
-    trail: run.trail,
+    trail: run.records,
   };
 }

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import type { LeasedWork } from '../../../src/flows/leases/holders.ts';
+import type { LeasedWork } from '../../../src/flows/leases/leases.ts';
 import { pluginTrigger } from '../../../src/flows/triggers/plugin.ts';
-import { entryOf, type Checkpoint, newEntriesIn } from '../../../src/flows/triggers/poll/pages.ts';
+import { type Checkpoint, entryOf, newEntriesIn } from '../../../src/flows/triggers/poll/pages.ts';
 import type { Services } from '../../../src/flows/triggers/trigger.ts';
 import { providerOf } from '../../../src/flows/triggers/webhook.ts';
 import { compile } from '../support/compile.ts';
@@ -103,7 +103,7 @@ test('a listener that keeps failing is called again after ever longer waits, up 
   const dispatcher = { call: async () => ({ code: 'handler-error', message: 'the line is down' }) };
   const registry = { triggers: new Map([['Feed', served]]) };
   const holders = { offer: (_trigger: unknown, offered: LeasedWork) => (work = offered) };
-  const services: { [Key in keyof Services]?: unknown } = { registry, dispatcher, holders };
+  const services: { [Key in keyof Services]?: unknown } = { registry, dispatcher, leases: holders };
   (await pluginTrigger.prepare({ settings: { name: 'Feed', with: {} } } as never, services as Services))();
   const waits = [];
   for (let mark: unknown; waits.length < 8;) {

@@ -1,13 +1,27 @@
 import { Context } from '@temporalio/activity';
 import { ApplicationFailure, type Payload } from '@temporalio/common';
+import { CallError } from '../../../common/failure.ts';
 import { lazy } from '../../../common/memo.ts';
-import { CallError } from '../../../envelope/failure.ts';
 import { beatUnchanged, serveTask, type TaskParts } from '../../../host/attempts/attempt.ts';
 import { beatInterval } from '../../../host/attempts/heartbeat-limit.ts';
+import type { TemporalLink } from '../../../host/temporal-link.ts';
+import { flowQueueOf } from '../../../temporal/names.ts';
+import { argumentOf, plainValue } from '../../../temporal/open-runs.ts';
+import { RunEnds } from '../../../temporal/run-ends.ts';
 import { Raw, textOf } from '../../json.ts';
-import { linkTo } from '../../triggers/form/parked.ts';
+import { linkTo } from '../../triggers/form/steps.ts';
+import type { RunParts } from '../runs.ts';
 import type { ValueStore } from '../value-store.ts';
-import { ACTIVITIES, type CallArgument, fromPayload, isRunOf, toPayload, WORKFLOWS } from './protocol.ts';
+import { labelsOf } from './end-interceptors.ts';
+import {
+  ACTIVITIES,
+  type CallArgument,
+  fromPayload,
+  isRunArgument,
+  isRunOf,
+  toPayload,
+  WORKFLOWS,
+} from './protocol.ts';
 
 type Activity = (argument: Payload) => Promise<Payload>;
 
@@ -77,4 +91,17 @@ function whileAlive<Result>(context: Context, work: Promise<Result>): Promise<Re
   if (!heartbeatTimeoutMs) return work;
   const beats = setInterval(() => beatUnchanged(context), beatInterval(heartbeatTimeoutMs));
   return work.finally(() => clearInterval(beats));
+}
+
+/** Counts and logs the ends of recorded runs. */
+export function flowEnds({ settings, log, metrics, secrets }: RunParts, link: TemporalLink): RunEnds {
+  return new RunEnds(link, log, {
+    queue: flowQueueOf(settings.service),
+    async labelsOf(run) {
+      const argument = run.workflow === WORKFLOWS.run && plainValue(await argumentOf(link.server, run));
+      return isRunArgument(argument) ? labelsOf(argument) : undefined;
+    },
+    describe: (_run, fields) => ({ counts: metrics.ofTrigger(fields.flow!, fields.trigger!), fields }),
+    hide: (run, text) => secrets.hideByHistory(run, text),
+  });
 }

@@ -30,7 +30,7 @@ import {
 import type { RerunMemo } from '../../../host/durable/calls.ts';
 import { callIdOf, type StepCall } from '../../interpreter/environment.ts';
 import { AttemptEnds } from '../../interpreter/undoing.ts';
-import { type ValueRef, Remote, valueIn, writeInput } from '../../interpreter/value-refs.ts';
+import { DeferredValue, valueIn, type ValueRef, writeInput } from '../../interpreter/value-refs.ts';
 import { Raw } from '../../json.ts';
 import type { Attempts } from '../../plan.ts';
 import { needRoom } from './history-room.ts';
@@ -94,9 +94,9 @@ export class Calls {
   async #call(call: StepCall): Promise<unknown> {
     const { target, input, attempts } = call;
     const isLocal = target.queue === undefined && !target.isWorkflow;
-    if (input instanceof Remote && isLocal) return this.#relay(call, input.ref);
-    const known = input instanceof Remote ? valueIn(await this.resolve(input.ref, call.isUndo)) : input;
-    if (known instanceof Remote)
+    if (input instanceof DeferredValue && isLocal) return this.#relay(call, input.ref);
+    const known = input instanceof DeferredValue ? valueIn(await this.resolve(input.ref, call.isUndo)) : input;
+    if (known instanceof DeferredValue)
       throw new Error('a stored value this large can only go to an activity of this service');
 
     const argument = this.#envelope(call, known);
@@ -187,7 +187,7 @@ const PATCH = 'riser-new-id-after-undo';
 const undoneByMemo = new WeakMap<object, ReadonlySet<string>>();
 
 /** The id of a call in the history. A step that earlier runs with this workflow id have undone gets a new one. */
-export function recordedIdOf(call: StepCall): string {
+function recordedIdOf(call: StepCall): string {
   const { undone } = (workflowInfo().memo ?? {}) as RerunMemo;
   if (!undone || !patched(PATCH)) return callIdOf(call);
   if (!undoneByMemo.has(undone)) undoneByMemo.set(undone, new Set(fromPayload<string[]>(undone)));
@@ -204,7 +204,7 @@ const MAX_CALLS = 1000;
  * Bounds the calls in flight by their size and their number, and lets them through in the order of their coming. The
  * calls that one workflow task starts travel in one message, and all of them are in flight when it is sent.
  */
-export class Gate {
+class Gate {
   readonly #waiting: { bytes: number; admit: () => void }[] = [];
   #bytes = 0;
   #calls = 0;

@@ -1,5 +1,5 @@
 import { type Payload, workflowInfo, type WorkflowInterceptors } from '@temporalio/workflow';
-import { reportsEnd, type RunLabels } from '../../../plugins/workflow/report-end.ts';
+import { reportsEnd, type RunLabels } from '../../../temporal/report-end.ts';
 import { fromPayload, type RunArgument, WORKFLOWS } from './protocol.ts';
 
 /** Has each run of a flow report its end. */

@@ -3,7 +3,7 @@ import type { Payload } from '@temporalio/common';
 import { isObject } from '../../../common/json.ts';
 import type { TraceContext } from '../../../envelope/trace.ts';
 import type { ReplyHead, StepCall } from '../../interpreter/environment.ts';
-import type { RunFailure } from '../../interpreter/failure-scope.ts';
+import type { RunFailure } from '../../interpreter/scope.ts';
 import type { StepRecord } from '../../interpreter/step-records.ts';
 import type { Metadata, ValueRef } from '../../interpreter/value-refs.ts';
 import { parseValue, textOf } from '../../json.ts';

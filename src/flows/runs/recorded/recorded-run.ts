@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { WorkflowFailedError, type WorkflowHandle } from '@temporalio/client';
 import { ApplicationFailure, CancelledFailure, type Payload } from '@temporalio/common';
-import { CallError } from '../../../envelope/failure.ts';
+import { CallError } from '../../../common/failure.ts';
 import type { Temporal } from '../../../host/temporal.ts';
-import { flowQueueOf } from '../../../temporal/queues.ts';
+import { flowQueueOf } from '../../../temporal/names.ts';
 import { send, unlessStarted } from '../../../temporal/requests.ts';
 import type { TemporalServer } from '../../../temporal/server.ts';
 import type { Ending } from '../../interpreter/run.ts';

@@ -16,11 +16,11 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { REPORT_SIGNAL } from '../../../host/attempts/attempt-end.ts';
-import { passOn } from '../../interpreter/environment.ts';
-import type { RunFailure } from '../../interpreter/failure-scope.ts';
+import { forwardTo } from '../../interpreter/environment.ts';
 import { type Ending, Run } from '../../interpreter/run.ts';
+import type { RunFailure } from '../../interpreter/scope.ts';
 import { outline } from '../../interpreter/step-records.ts';
-import { refOf, Remote, valueIn, type ValueRef } from '../../interpreter/value-refs.ts';
+import { DeferredValue, refOf, valueIn, type ValueRef } from '../../interpreter/value-refs.ts';
 import { FORMAT } from '../../plan.ts';
 import { Calls, fits } from './calls.ts';
 import { needRoom } from './history-room.ts';
@@ -58,7 +58,7 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
   const inbox = argument.patienceMs === undefined ? undefined : new Inbox(argument.patienceMs);
   const forms = new Forms();
   const run = new Run({
-    call: (call, listener) => passOn(calls.call(call), listener),
+    call: (call, listener) => forwardTo(calls.call(call), listener),
     lateAttempts: (label) => calls.late.endsOf(label),
     resolve: (ref) => calls.resolve(ref),
     reply: (reply) => outbox.add(reply),
@@ -75,7 +75,7 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
     await CancellationScope.nonCancellable(async () => inbox?.offer(fromPayload(given)));
     return toPayload(null);
   });
-  setHandler(trail, () => toPayload(outline(failed?.trail ?? run.trail)));
+  setHandler(trail, () => toPayload(outline(failed?.trail ?? run.records)));
   setHandler(replies, async (seen) => {
     return toPayload(await CancellationScope.nonCancellable(() => outbox.take(fromPayload(seen))));
   });
@@ -94,7 +94,7 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
   }
   // Whoever waits for a bare result may be another service, which cannot read a stored one.
   const result = toPayload(ending.result);
-  if (fits(result) && !(ending.result instanceof Remote)) return result;
+  if (fits(result) && !(ending.result instanceof DeferredValue)) return result;
   throw failureOf({ kind: 'expression', step: 'result', message: 'the result is too large; return less' }, outbox);
 }
 

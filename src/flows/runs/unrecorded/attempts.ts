@@ -1,13 +1,13 @@
 import { backoffMs } from '../../../common/backoff.ts';
+import { type Failure, FAILURES, isFailure, type Outcome } from '../../../common/failure.ts';
 import { soon } from '../../../common/soon.ts';
-import { type Failure, FAILURES, isFailure, type Outcome } from '../../../envelope/failure.ts';
 import type { AttemptEnd } from '../../../host/attempts/attempt-end.ts';
 import { HeartbeatLimit } from '../../../host/attempts/heartbeat-limit.ts';
 import { UndoableAttempt } from '../../../host/attempts/undoable-attempt.ts';
 import type { CallRequest, Dispatcher } from '../../../host/dispatcher.ts';
 import type { Served } from '../../../host/registry.ts';
 import type { CallHandle } from '../../../plugins/threads/pool.ts';
-import type { Origin } from '../../../plugins/threads/protocol.ts';
+import type { CallOrigin } from '../../../plugins/threads/protocol.ts';
 import { callIdOf, type CallListener, type StepCall } from '../../interpreter/environment.ts';
 import { type Metadata, writeInput } from '../../interpreter/value-refs.ts';
 import { bytesOf, Raw } from '../../json.ts';
@@ -69,7 +69,11 @@ export class Attempts {
     this.#attempt += 1;
     const served = dispatcher.find(target.activity);
     if ('code' in served) return this.#settle(served);
-    const origin: Writable<Origin> = { binding: provenance.flow, step: label, key: `${id}/${callIdOf(this.#call)}` };
+    const origin: Writable<CallOrigin> = {
+      binding: provenance.flow,
+      step: label,
+      key: `${id}/${callIdOf(this.#call)}`,
+    };
     // Each field that is set is copied to the thread, so defaults stay unset.
     if (this.#attempt > 1) origin.attempt = this.#attempt;
     if (this.#metadata) origin.metadata = this.#metadata;

@@ -5,7 +5,7 @@ import { timeOfTurn } from '../../../common/soon.ts';
 import type { AttemptEnd } from '../../../host/attempts/attempt-end.ts';
 import type { Dispatcher } from '../../../host/dispatcher.ts';
 import type { Temporal } from '../../../host/temporal.ts';
-import { flowQueueOf } from '../../../temporal/queues.ts';
+import { flowQueueOf } from '../../../temporal/names.ts';
 import { evaluate, type Variables } from '../../cel/evaluate.ts';
 import { OVER_ALLOWANCE, withAllowance } from '../../cel/meter.ts';
 import { ExpressionError, tooManyItems } from '../../interpreter/checks.ts';
@@ -13,7 +13,7 @@ import {
   callIdOf,
   type CallListener,
   DEFERRED,
-  passOn,
+  forwardTo,
   type Reply,
   type RunEnvironment,
   type StepCall,
@@ -21,7 +21,7 @@ import {
 import { type Ending, Run } from '../../interpreter/run.ts';
 import type { StepRecord } from '../../interpreter/step-records.ts';
 import { AttemptEnds } from '../../interpreter/undoing.ts';
-import { refOf, Remote, type ValueRef } from '../../interpreter/value-refs.ts';
+import { DeferredValue, refOf, type ValueRef } from '../../interpreter/value-refs.ts';
 import { Raw } from '../../json.ts';
 import type { Plan, Tree, Value } from '../../plan.ts';
 import type { Caller, RunHandle, Watcher } from '../handle.ts';
@@ -57,7 +57,7 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
   /** The size of all the JSON that it has been given. While that is small, none of its values is large. */
   #bytes: number;
   /** What the deferred inputs of its calls came to. */
-  #inputs: WeakMap<Remote, unknown> | undefined;
+  #inputs: WeakMap<DeferredValue, unknown> | undefined;
 
   constructor(
     id: string,
@@ -83,14 +83,14 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
 
   /** Whether it is written down at its end even if it has not failed, since somebody will look for it. */
   get needsRecord(): boolean {
-    const { doubts, failedUndos } = this.run;
+    const { unknownOutcomes: doubts, failedUndos } = this.run;
     return doubts.length > 0 || failedUndos.length > 0 || this.#firstCaller?.isGivenRunId === true;
   }
 
   /** The records of its steps, with deferred inputs as they were sent. */
   get trail(): StepRecord[] {
-    return this.run.trail.map((record) =>
-      record.input instanceof Remote ? { ...record, input: this.#inputs?.get(record.input) } : record,
+    return this.run.records.map((record) =>
+      record.input instanceof DeferredValue ? { ...record, input: this.#inputs?.get(record.input) } : record,
     );
   }
 
@@ -124,8 +124,8 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
 
   call(call: StepCall, listener: CallListener): void {
     const { queue, isWorkflow, writeBy } = call.target;
-    if (queue !== undefined || isWorkflow) passOn(this.#callOnTemporal(call), listener);
-    else if (call.input instanceof Remote || (writeBy && isLarge(call.input)))
+    if (queue !== undefined || isWorkflow) forwardTo(this.#callOnTemporal(call), listener);
+    else if (call.input instanceof DeferredValue || (writeBy && isLarge(call.input)))
       this.#callDeferred(call, listener).catch((error: unknown) => listener.onError(error));
     else new Attempts(this, call, listener).start();
   }
@@ -174,7 +174,7 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
 
   /** Throws if the run was cancelled while the input was being made. */
   #proceedWith(call: StepCall, input: unknown): void {
-    if (call.input instanceof Remote) (this.#inputs ??= new WeakMap()).set(call.input, input);
+    if (call.input instanceof DeferredValue) (this.#inputs ??= new WeakMap()).set(call.input, input);
     if (!call.isUndo && this.#isCancelled) throw new Error('the run was cancelled');
   }
 
@@ -187,7 +187,7 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
   async #callOnTemporal(call: StepCall): Promise<unknown> {
     const server = this.#temporal.link?.server;
     if (!server) throw new Error(`${call.target.activity} runs on Temporal, and this host has none`);
-    const value = call.input instanceof Remote ? await resolveInThread(call.input.ref) : call.input;
+    const value = call.input instanceof DeferredValue ? await resolveInThread(call.input.ref) : call.input;
     this.#proceedWith(call, value);
     const argument: CallArgument = { ...this.provenance, ...call, input: { value } };
     const options = {

@@ -1,15 +1,16 @@
 // A form's fields, and the decoding of an answer, whose id shows when it is sent again.
 import { createCipheriv, createDecipheriv, hash, randomBytes } from 'node:crypto';
+import { CallError } from '../../../common/failure.ts';
 import { isObject, type JsonObject } from '../../../common/json.ts';
+import { MASK } from '../../../common/masking.ts';
 import { childPointer } from '../../../common/pointer.ts';
-import { CallError } from '../../../envelope/failure.ts';
 import type { Schema, Violation } from '../../../schema/contract.ts';
 import { withDigits } from '../../../schema/digits.ts';
 import { modelOf } from '../../../schema/model/model.ts';
-import { MASK, maskSchema } from '../../../schema/secrets.ts';
-import { FaultError, suggest } from '../../compiler/problems.ts';
+import { maskSchema } from '../../../schema/secrets.ts';
+import { FaultError, suggest } from '../../problems.ts';
+import { type Field, InputDecoder } from '../../public/decoder.ts';
 import { locate } from '../event-schema.ts';
-import { type Field, Part } from '../route/part.ts';
 
 /** The fields that a page has besides those of its schema. */
 export const OWN_FIELDS = {
@@ -98,7 +99,7 @@ export class Answer {
   ): Promise<{ values?: unknown; violations: readonly Violation[] }> {
     const unknownFields = this.#unknownFields(controls);
     if (unknownFields.length > 0) return { violations: unknownFields };
-    const reader = new Part({ part: 'body', schema });
+    const reader = new InputDecoder({ part: 'body', schema });
     const fields = controls.flatMap(({ name, kind }): Field[] => {
       const texts = this.textsOf(name).map((text) => text.replaceAll('\r\n', '\n'));
       if (kind === 'checkbox' && texts.length === 0) return [[name, 'false']];

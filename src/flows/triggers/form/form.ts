@@ -7,14 +7,14 @@
 import { randomUUID } from 'node:crypto';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type * as z from 'zod';
-import type { CallError } from '../../../envelope/failure.ts';
+import type { CallError } from '../../../common/failure.ts';
 import { schema, text } from '../../../plugins/descriptor/format.ts';
 import type { Schema } from '../../../schema/contract.ts';
-import { keyed } from '../../compiler/problems.ts';
 import type { Question } from '../../interpreter/environment.ts';
+import { keyed } from '../../problems.ts';
 import { rawBody } from '../../public/requests.ts';
 import type { RoutedRequest } from '../../public/router.ts';
-import { eventOf, placed } from '../event-schema.ts';
+import { embeddedAt, eventSchemaOf } from '../event-schema.ts';
 import type { TriggerKind } from '../trigger.ts';
 import { Answer, controlsOf } from './answer.ts';
 import { formOf, markup, sendPage } from './page.ts';
@@ -77,7 +77,7 @@ export const formTrigger: TriggerKind<z.output<typeof format>> = {
   schemas: ['schema'],
   declare({ schema }) {
     controlsOf(schema as Schema);
-    return { event: eventOf({ values: placed(schema, 'properties/values') }, ['values']) };
+    return { event: eventSchemaOf({ values: embeddedAt(schema, 'properties/values') }, ['values']) };
   },
   claim: () => undefined,
   isRecorded: () => true,

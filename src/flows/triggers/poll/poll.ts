@@ -1,19 +1,19 @@
 import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type * as z from 'zod';
+import { isFailure } from '../../../common/failure.ts';
 import { helperFor, poolForBytes } from '../../../common/helper-threads.ts';
 import { canonical, getOwn, isObject, type JsonObject } from '../../../common/json.ts';
 import { childPointer } from '../../../common/pointer.ts';
 import { formatDuration } from '../../../common/quantities.ts';
-import { isFailure } from '../../../envelope/failure.ts';
 import type { Dispatcher } from '../../../host/dispatcher.ts';
 import { duration, mapping, text } from '../../../plugins/descriptor/format.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import { calleeOf, type Catalog } from '../../catalog.ts';
-import { FaultError, keyed, suggest } from '../../compiler/problems.ts';
 import { Raw, textOf } from '../../json.ts';
-import type { LeasedWork } from '../../leases/holders.ts';
-import { checkWith, eventOf, fieldPath, locate, type Located, placed } from '../event-schema.ts';
+import type { LeasedWork } from '../../leases/leases.ts';
+import { FaultError, keyed, suggest } from '../../problems.ts';
+import { checkWith, embeddedAt, eventSchemaOf, fieldPath, locate, type Located } from '../event-schema.ts';
 import { type Declaration, LEASED, type LiveTrigger, runKeyOf, type TriggerKind } from '../trigger.ts';
 import type * as Pages from './pages.ts';
 import type { Checkpoint } from './pages.ts';
@@ -48,8 +48,8 @@ export const pollTrigger: TriggerKind<PollSettings> = {
   declare: declarePoll,
   ...LEASED,
   summary: ({ activity, every }) => `${activity} every ${formatDuration(every)}`,
-  prepare(trigger, { dispatcher, holders }) {
-    return () => holders.offer(trigger, pollWork(trigger, dispatcher));
+  prepare(trigger, { dispatcher, leases }) {
+    return () => leases.offer(trigger, pollWork(trigger, dispatcher));
   },
 };
 
@@ -116,12 +116,12 @@ function declarePoll(settings: Partial<PollSettings>, catalog: Catalog): Declara
 
   const list = items === undefined ? onlyList(output) : fieldOf(output, '', items, 'items');
   if (settings.with) checkWith(activity, settings.with);
-  if (!isObject(list?.schema.items)) return { event: eventOf({ item: {} }, ['item']), with: input };
+  if (!isObject(list?.schema.items)) return { event: eventSchemaOf({ item: {} }, ['item']), with: input };
   const pointer = `${list.pointer}/items`;
   const keyField = cursor ?? id;
   if (keyField !== undefined) fieldOf(output, pointer, keyField, cursor === undefined ? 'id' : 'cursor');
   const item = { $ref: `#/$defs/output${pointer}` };
-  return { event: eventOf({ item }, ['item'], { output: placed(output, '$defs/output') }), with: input };
+  return { event: eventSchemaOf({ item }, ['item'], { output: embeddedAt(output, '$defs/output') }), with: input };
 }
 
 /** Undefined where the schema does not say which fields there are. */

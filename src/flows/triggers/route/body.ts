@@ -4,16 +4,16 @@ import { PassThrough, Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { Busboy } from '@fastify/busboy';
 import { type ByteBudget, NO_ROOM, NOTHING_HELD, type Release } from '../../../common/byte-budget.ts';
-import { CallError } from '../../../envelope/failure.ts';
+import { CallError } from '../../../common/failure.ts';
 import { hasBody, NO_BODY, readBody, watchBody } from '../../../host/http/body.ts';
 import { bytesFor } from '../../../host/http/connections.ts';
 import type { Upload } from '../../../plugins/author/uploads.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import type { FileStore } from '../../../store/files.ts';
+import type { Field, InputDecoder } from '../../public/decoder.ts';
 import { filePlacesOf, isFile, withUploads } from '../../public/file-references.ts';
 import type { BufferedBody } from '../../public/requests.ts';
 import type { Services } from '../trigger.ts';
-import type { Field, Part } from './part.ts';
 
 type BodyKind = 'json' | 'text' | 'form' | 'multipart' | 'file';
 
@@ -27,14 +27,14 @@ const RESERVE_BYTES = 512 * 1024;
 
 /** Reads a route's bodies: JSON, text, a form with or without files, or a file. */
 export class BodyReader {
-  readonly #part: Part;
+  readonly #part: InputDecoder;
   readonly #limit: number;
   readonly #isFile: boolean;
   readonly #store: FileStore;
 
-  constructor({ body, maxBody }: { body?: unknown; maxBody: number }, { files, partOf }: Services) {
+  constructor({ body, maxBody }: { body?: unknown; maxBody: number }, { files, decoderFor }: Services) {
     const schema = body === undefined ? undefined : withUploads(body as Schema);
-    this.#part = partOf('body', schema, { filePlaces: filePlacesOf(body) });
+    this.#part = decoderFor('body', schema, { filePlaces: filePlacesOf(body) });
     this.#limit = maxBody;
     this.#isFile = isFile(body);
     this.#store = files;

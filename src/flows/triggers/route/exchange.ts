@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { CallError, Failure } from '../../../common/failure.ts';
 import { InFlight } from '../../../common/in-flight.ts';
-import type { CallError, Failure } from '../../../envelope/failure.ts';
 import { sendBody } from '../../../host/http/body.ts';
 import type { Reply, ReplyHead } from '../../interpreter/environment.ts';
 import type { Ending } from '../../interpreter/run.ts';

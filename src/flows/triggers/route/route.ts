@@ -1,11 +1,11 @@
 import * as z from 'zod';
 import { NOTHING_HELD, type Release } from '../../../common/byte-budget.ts';
+import { CallError } from '../../../common/failure.ts';
 import { isObject, type JsonObject } from '../../../common/json.ts';
-import { CallError } from '../../../envelope/failure.ts';
 import { traceOf } from '../../../envelope/trace.ts';
 import { duration, flag, schema } from '../../../plugins/descriptor/format.ts';
 import type { Schema } from '../../../schema/contract.ts';
-import { keyed } from '../../compiler/problems.ts';
+import { keyed } from '../../problems.ts';
 import { authFormat, checkAudience, type Guard, guardOf, type Identity } from '../../public/auth.ts';
 import { withUploads } from '../../public/file-references.ts';
 import {
@@ -25,7 +25,7 @@ import {
   sizeFormat,
 } from '../../public/requests.ts';
 import { capturesOf, type Endpoint, type RoutedRequest } from '../../public/router.ts';
-import { eventOf, placed, TEXT, TEXT_MAP } from '../event-schema.ts';
+import { embeddedAt, eventSchemaOf, TEXT, TEXT_MAP } from '../event-schema.ts';
 import type { LiveTrigger, Services, TriggerKind } from '../trigger.ts';
 import { BodyReader } from './body.ts';
 import { Exchange, Reconnection } from './exchange.ts';
@@ -89,7 +89,7 @@ async function endpointOf(
   const limit = rateLimit && rateLimiter(rateLimit);
   const reconnection = Reconnection.of(launcher.plan);
   const bodyReader = new BodyReader(settings, services);
-  const queryDecoder = services.partOf('query', settings.query);
+  const queryDecoder = services.decoderFor('query', settings.query);
   const hasLists = queryDecoder.node !== undefined;
   const paramsOf = paramsReader(path);
   const visible = headerFilter([guard?.header ?? '']);
@@ -174,7 +174,8 @@ function eventSchema({ method, path, body, query, auth }: Partial<RouteSettings>
     required: captures,
     properties: Object.fromEntries((captures ?? []).map((name) => [name, TEXT])),
   };
-  const given = (name: string, schema: unknown): object => placed(withUploads(schema as Schema), `properties/${name}`);
+  const given = (name: string, schema: unknown): object =>
+    embeddedAt(withUploads(schema as Schema), `properties/${name}`);
   const hasRequiredQuery = isObject(query) && Array.isArray(query.required) && query.required.length > 0;
   const required = [
     captures?.length ? 'params' : [],
@@ -190,5 +191,5 @@ function eventSchema({ method, path, body, query, auth }: Partial<RouteSettings>
     body: body === undefined ? { default: {} } : given('body', body),
     ...(auth?.jwt && { claims: { type: 'object' } }),
   };
-  return eventOf(properties, required.flat());
+  return eventSchemaOf(properties, required.flat());
 }

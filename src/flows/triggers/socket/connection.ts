@@ -1,13 +1,13 @@
 import type { Socket } from 'node:net';
 import type { WebSocket } from 'ws';
 import { type ByteBudget, FREE_BYTES, NOTHING_HELD, type Release } from '../../../common/byte-budget.ts';
-import type { CallError } from '../../../envelope/failure.ts';
+import type { CallError } from '../../../common/failure.ts';
 import { bytesFor, noteReceiving } from '../../../host/http/connections.ts';
 import type { Received, Reply } from '../../interpreter/environment.ts';
 import { asString, jsonOf } from '../../json.ts';
+import type { InputDecoder } from '../../public/decoder.ts';
 import type { Caller, RunHandle } from '../../runs/handle.ts';
 import { LARGE_BYTES } from '../../runs/large-values.ts';
-import type { Part } from '../route/part.ts';
 
 const CONTROL_HEAD_BYTES = 6;
 
@@ -55,7 +55,7 @@ export class SocketConnection implements Caller {
   readonly #client: WebSocket;
   readonly #socket: Socket;
   readonly #settings: ConnectionSettings;
-  readonly #reader: Part;
+  readonly #reader: InputDecoder;
   readonly #takesMessages: boolean;
   readonly #isText: boolean;
   readonly #budget: MessageBudget;
@@ -70,7 +70,13 @@ export class SocketConnection implements Caller {
   #isSettled = false;
   #hasAnswered = true;
 
-  constructor(client: WebSocket, socket: Socket, settings: ConnectionSettings, reader: Part, takesMessages: boolean) {
+  constructor(
+    client: WebSocket,
+    socket: Socket,
+    settings: ConnectionSettings,
+    reader: InputDecoder,
+    takesMessages: boolean,
+  ) {
     this.patienceMs = settings.idleTimeout;
     this.hasLargeMessages = settings.maxMessage > LARGE_BYTES;
     this.#budget = new MessageBudget(socket, settings.maxMessage, (isRefused) => {

@@ -1,11 +1,11 @@
 import type { IncomingMessage } from 'node:http';
 import * as z from 'zod';
-import { CallError } from '../../../envelope/failure.ts';
+import { CallError } from '../../../common/failure.ts';
 import { traceOf } from '../../../envelope/trace.ts';
 import { NO_BODY } from '../../../host/http/body.ts';
 import { isWebSocketRequest } from '../../../host/http/port.ts';
 import { schema, text } from '../../../plugins/descriptor/format.ts';
-import { keyed } from '../../compiler/problems.ts';
+import { keyed } from '../../problems.ts';
 import { checkAudience, guardOf } from '../../public/auth.ts';
 import {
   headerFilter,
@@ -19,7 +19,7 @@ import {
   UNAVAILABLE,
 } from '../../public/requests.ts';
 import type { Endpoint, RoutedRequest } from '../../public/router.ts';
-import { eventOf, placed, TEXT, TEXT_MAP } from '../event-schema.ts';
+import { embeddedAt, eventSchemaOf, TEXT, TEXT_MAP } from '../event-schema.ts';
 import { routeFormat } from '../route/route.ts';
 import type { LiveTrigger, Services, TriggerKind } from '../trigger.ts';
 import { SocketConnection } from './connection.ts';
@@ -61,12 +61,12 @@ export const socketTrigger: TriggerKind<SocketSettings> = {
     const properties = {
       path: TEXT,
       params: TEXT_MAP,
-      query: { ...(query === undefined ? TEXT_MAP : placed(query, 'properties/query')), default: {} },
+      query: { ...(query === undefined ? TEXT_MAP : embeddedAt(query, 'properties/query')), default: {} },
       headers: TEXT_MAP,
-      messages: { type: 'array', items: message === undefined ? {} : placed(message, 'properties/messages/items') },
+      messages: { type: 'array', items: message === undefined ? {} : embeddedAt(message, 'properties/messages/items') },
       ...(auth?.jwt && { claims: { type: 'object' } }),
     };
-    return { event: eventOf(properties, []), hasMessages: true };
+    return { event: eventSchemaOf(properties, []), hasMessages: true };
   },
   claim: ({ path }) => (path === undefined ? undefined : { methods: ['GET'], path }),
   isRecorded: ({ recorded }) => recorded !== false,
@@ -86,8 +86,8 @@ async function endpointOf(
   const guard = auth && (await guardOf(auth, services.secret, services.log.child({ flow })));
   if (recorded && maxMessage > MAX_RECORDED_BYTES) throw new Error('a maxMessage over 1MB needs recorded: false');
   const server = new WebSocketServer({ noServer: true, clientTracking: false, maxPayload: maxMessage });
-  const messageDecoder = services.partOf('message', settings.message);
-  const queryDecoder = services.partOf('query', settings.query);
+  const messageDecoder = services.decoderFor('message', settings.message);
+  const queryDecoder = services.decoderFor('query', settings.query);
   const limit = rateLimit && rateLimiter(rateLimit);
   const visible = headerFilter([guard?.header ?? '', 'sec-websocket-key']);
   const paramsOf = paramsReader(path);

@@ -1,13 +1,14 @@
 import type { AsyncLocalStorage } from 'node:async_hooks';
 import { randomUUID } from 'node:crypto';
+import { readJson, writeJson } from '../../../common/exact-json.ts';
+import { type Failure, isFailure, type Outcome } from '../../../common/failure.ts';
 import { MAX_DETAILS_BYTES } from '../../../common/limits.ts';
 import { formatBytes } from '../../../common/quantities.ts';
-import { type Failure, isFailure, type Outcome } from '../../../envelope/failure.ts';
 import { traceFields } from '../../../envelope/trace.ts';
 import type { Context, Emitted, Info, ListenerContext, Log, PluginContext } from '../../author/context.ts';
 import { type HandlerHookOptions, hookErrorOf } from '../../author/hooks.ts';
 import type { HookInputs } from '../../plugin.ts';
-import { EMIT, type HookRequest, type Origin, type Program } from '../protocol.ts';
+import { type CallOrigin, EMIT, type HookRequest, type Program } from '../protocol.ts';
 import type { Codec } from './codec.ts';
 import { type CallSecrets, createLog } from './log.ts';
 import type { Outbox } from './outbox.ts';
@@ -40,7 +41,7 @@ export function flushHeartbeats(): void {
 export class RunningCall {
   readonly id: number;
   readonly deadline: number;
-  readonly origin: Origin | undefined;
+  readonly origin: CallOrigin | undefined;
   readonly codec: Codec;
   readonly scope: ThreadScope;
   readonly context: Context = new CallContext(this);
@@ -54,7 +55,7 @@ export class RunningCall {
   #unsentBeat: string | undefined;
   #lastBeatAt = 0;
 
-  constructor(id: number, deadline: number, origin: Origin | undefined, codec: Codec, scope: ThreadScope) {
+  constructor(id: number, deadline: number, origin: CallOrigin | undefined, codec: Codec, scope: ThreadScope) {
     this.id = id;
     this.deadline = deadline;
     this.origin = origin;
@@ -228,7 +229,6 @@ export class HookCaller {
     input: unknown,
     options: HandlerHookOptions = {},
   ): Promise<unknown> {
-    const { writeJson } = await import('../../../common/exact-json.ts');
     const { withGettersRead } = await import('../../../schema/prepare-input.ts');
     const json = writeJson(withGettersRead(this.#inputs[hook], input ?? {}));
     const { key, timeoutMs, metadata } = options;
@@ -245,7 +245,6 @@ export class HookCaller {
     this.#outbox.send({ type: 'hook', id, serial, request });
     const outcome = await new Promise<Outcome>((resolve) => this.#waiting.set(serial, resolve));
     signal.throwIfAborted();
-    const { readJson } = await import('../../../common/exact-json.ts');
     if (!isFailure(outcome)) return readJson(new TextDecoder().decode(outcome));
     if (request.hook === EMIT) throw new Error(`the run was not started: ${outcome.message}`);
     const { message, ...fields } = hookErrorOf(request.hook, outcome);

@@ -3,7 +3,7 @@ import { compileDecoder, type Decoder } from '../../../schema/decoder.ts';
 import { SECRET_FIELDS, secretFieldsIn } from '../../../schema/secret-fields.ts';
 import { mayHaveSecrets } from '../../../schema/secrets.ts';
 import { OTHER_PATHS } from '../../../telemetry/records.ts';
-import type { Operation, Origin } from '../protocol.ts';
+import type { CallOrigin, Operation } from '../protocol.ts';
 import type { Outbox } from './outbox.ts';
 
 const DROPPED_REPORT_MS = 250;
@@ -51,7 +51,7 @@ export class Codec {
   }
 
   /** The secrets in what `readInput` gave, if its schema or its caller's metadata marks any. */
-  secretsIn(input: unknown, metadata: Origin['metadata']): string[] | undefined {
+  secretsIn(input: unknown, metadata: CallOrigin['metadata']): string[] | undefined {
     const listed = metadata?.[SECRET_FIELDS];
     if (!this.#hasSecrets && listed === undefined) return undefined;
     const value: unknown = this.#isRaw ? JSON.parse(textOf(input as Uint8Array)) : input;

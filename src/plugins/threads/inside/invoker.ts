@@ -1,9 +1,9 @@
+import type { Failure } from '../../../common/failure.ts';
 import { InFlight } from '../../../common/in-flight.ts';
 import { redact } from '../../../common/masking.ts';
-import type { Failure } from '../../../envelope/failure.ts';
 import { DecodeError } from '../../../schema/contract.ts';
 import type { Context } from '../../author/context.ts';
-import type { Operation, Operations, Origin } from '../protocol.ts';
+import type { CallOrigin, Operation, Operations } from '../protocol.ts';
 import { RunningCall, type ThreadScope } from './call.ts';
 import { Codec } from './codec.ts';
 import type { PluginModule } from './plugin-module.ts';
@@ -28,7 +28,13 @@ export class Invoker {
     this.#scope = scope;
   }
 
-  begin(id: number, operation: number, input: Uint8Array, deadline: number, origin: Origin | undefined): RunningCall {
+  begin(
+    id: number,
+    operation: number,
+    input: Uint8Array,
+    deadline: number,
+    origin: CallOrigin | undefined,
+  ): RunningCall {
     const { codec, memo, handler } = (this.#compiled[operation] ??= this.#compile(operation));
     const call = new RunningCall(id, deadline, origin, codec, this.#scope);
     call.memo = memo;

@@ -7,9 +7,17 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { MessagePort } from 'node:worker_threads';
 import { bytesInUse } from '../../../common/garbage.ts';
 import type { PluginContext } from '../../author/context.ts';
-import { type Batch, HEAD, HEAD_SIZE, type Origin, type Program, type Question, type ToThread } from '../protocol.ts';
-import { SharedChannel, idAfter } from '../shared-channel.ts';
-import { HookCaller, flushHeartbeats, type RunningCall, type ThreadScope } from './call.ts';
+import {
+  type Batch,
+  type CallOrigin,
+  type DescribeRequest,
+  HEAD,
+  HEAD_SIZE,
+  type Program,
+  type ToThread,
+} from '../protocol.ts';
+import { idAfter, SharedChannel } from '../shared-channel.ts';
+import { flushHeartbeats, HookCaller, type RunningCall, type ThreadScope } from './call.ts';
 import { Invoker } from './invoker.ts';
 import { CallSecrets, capturePrinting, createLog } from './log.ts';
 import { Outbox } from './outbox.ts';
@@ -66,7 +74,7 @@ export default async function runThread({ port, memory, program }: ThreadData): 
   const module = await step('import', () => PluginModule.import(program));
   outbox.send({ type: 'phase', phase: 'setup' });
   await step('setup', () => module.setup(ctx));
-  const answer = async (question: Question | undefined): Promise<void> => {
+  const answer = async (question: DescribeRequest | undefined): Promise<void> => {
     outbox.send({ type: 'inspected', inspection: await inspect(module, question, ctx, secrets) });
     outbox.restartClock();
   };
@@ -131,7 +139,7 @@ class Inbox {
 
         this.#channel.running = id;
         const operation = heads[head + HEAD.operation] as number;
-        const origin = heads[head + HEAD.origin] as Origin | undefined;
+        const origin = heads[head + HEAD.origin] as CallOrigin | undefined;
         const call = this.#invoker.begin(id, operation, input, heads[head + HEAD.deadline] as number, origin);
         // One microtask ends an async handler that awaits nothing; a tick comes only after all the others have run.
         if (!call.hasEnded) await Promise.resolve();

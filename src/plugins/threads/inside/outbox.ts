@@ -1,10 +1,10 @@
 import { performance } from 'node:perf_hooks';
 import type { MessagePort } from 'node:worker_threads';
+import type { Failure } from '../../../common/failure.ts';
 import { collectIfGrown, HEAVY_BYTES } from '../../../common/garbage.ts';
 import { MAX_PAYLOAD_BYTES } from '../../../common/limits.ts';
 import { formatBytes } from '../../../common/quantities.ts';
-import type { Failure } from '../../../envelope/failure.ts';
-import { BATCH_CALLS, OUTPUTS_READY, type FromThread } from '../protocol.ts';
+import { BATCH_CALLS, type FromThread, OUTPUTS_READY } from '../protocol.ts';
 import type { SharedChannel } from '../shared-channel.ts';
 
 /** How much the newest measure of a call's cost counts against the earlier ones. */

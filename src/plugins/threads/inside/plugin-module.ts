@@ -2,7 +2,7 @@ import { formatDuration } from '../../../common/quantities.ts';
 import { writeWithDigits } from '../../../schema/digits.ts';
 import type { Context, DescribeContext, PluginContext } from '../../author/context.ts';
 import { isNonRetryable } from '../../author/errors.ts';
-import type { Inspection, Operation, Program, Question } from '../protocol.ts';
+import type { DescribeRequest, Inspection, Operation, Program } from '../protocol.ts';
 import { BUNDLE_NAME, faultOf, mapStackTraces } from './thrown.ts';
 
 type AnyFunction = (...args: unknown[]) => unknown;
@@ -60,7 +60,7 @@ export class PluginModule {
 /** A `describe` that fails or hangs leaves its thread alive, since that may be serving calls. */
 export async function inspect(
   module: PluginModule,
-  question: Question | undefined,
+  question: DescribeRequest | undefined,
   ctx: PluginContext,
   secrets: readonly string[],
 ): Promise<Inspection> {

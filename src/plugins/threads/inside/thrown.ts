@@ -1,8 +1,8 @@
 import { SourceMap, type SourceMapPayload, type SourceOrigin } from 'node:module';
 import { inspect } from 'node:util';
+import type { ApplicationError, Failure } from '../../../common/failure.ts';
 import { MAX_DETAILS_BYTES } from '../../../common/limits.ts';
 import { redact, redactValue } from '../../../common/masking.ts';
-import type { ApplicationError, Failure } from '../../../envelope/failure.ts';
 import { isNonRetryable, retryAfterOf } from '../../author/errors.ts';
 import type { Fault } from '../protocol.ts';
 

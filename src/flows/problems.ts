@@ -1,8 +1,8 @@
 import * as z from 'zod';
-import { likelyMeant } from '../../common/nearest.ts';
-import type { Problem } from '../../common/problem.ts';
-import { keyRemedy, valueRemedy } from '../../plugins/descriptor/check-format.ts';
-import type { Document, FileDocument, Path } from '../../plugins/descriptor/document.ts';
+import { likelyMeant } from '../common/nearest.ts';
+import type { Problem } from '../common/problem.ts';
+import type { Document, FileDocument, Path } from '../plugins/descriptor/document.ts';
+import { keyRemedy, valueRemedy } from '../plugins/descriptor/format.ts';
 
 /** The stable names of the compiler's errors. `docs/flows.md` is tested against this list. */
 export const PROBLEM_CODES = [

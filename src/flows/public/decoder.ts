@@ -1,18 +1,19 @@
 // Decodes what a public caller sends: a body, a query, a socket's message or a form's fields.
-import { hasOnlyShortNumbers, mayLoseDigits, mayOverflow, parseJson } from '../../../common/exact-json.ts';
-import { HelperDeadline, helperFor, poolForBytes } from '../../../common/helper-threads.ts';
-import { getOwn, type JsonObject, setOwn } from '../../../common/json.ts';
-import { MAX_PAYLOAD_BYTES, MAX_PAYLOAD_DEPTH } from '../../../common/limits.ts';
-import { lazy, remember } from '../../../common/memo.ts';
-import { formatBytes } from '../../../common/quantities.ts';
-import { CallError } from '../../../envelope/failure.ts';
-import type { Upload } from '../../../plugins/author/uploads.ts';
-import { DecodeError, type Schema, type Violation } from '../../../schema/contract.ts';
-import { compileDecoder, type Decoder } from '../../../schema/decoder.ts';
-import { modelOf } from '../../../schema/model/model.ts';
-import type { SchemaNode } from '../../../schema/model/node.ts';
-import { patternCostOf } from '../../../schema/strings.ts';
-import { bytesOf, jsonOf, parseValue, Raw, textOf } from '../../json.ts';
+import { hasOnlyShortNumbers, mayLoseDigits, mayOverflow, parseJson } from '../../common/exact-json.ts';
+import { CallError } from '../../common/failure.ts';
+import { HelperDeadline, helperFor, poolForBytes } from '../../common/helper-threads.ts';
+import { getOwn, type JsonObject, setOwn } from '../../common/json.ts';
+import { MAX_PAYLOAD_BYTES, MAX_PAYLOAD_DEPTH } from '../../common/limits.ts';
+import { lazy, remember } from '../../common/memo.ts';
+import { formatBytes } from '../../common/quantities.ts';
+import type { Upload } from '../../plugins/author/uploads.ts';
+import { DecodeError, type Schema, type Violation } from '../../schema/contract.ts';
+import { compileDecoder, type Decoder } from '../../schema/decoder.ts';
+import { modelOf } from '../../schema/model/model.ts';
+import type { SchemaNode } from '../../schema/model/node.ts';
+import { patternCostOf } from '../../schema/strings.ts';
+import { bytesOf, jsonOf, parseValue, Raw, textOf } from '../json.ts';
+import { heldAs, LARGE_BYTES } from '../runs/large-values.ts';
 import {
   type FilePlace,
   type InputName,
@@ -20,8 +21,7 @@ import {
   unfit,
   withOwnUploads,
   writtenReferenceIn,
-} from '../../public/file-references.ts';
-import { heldAs, LARGE_BYTES } from '../../runs/large-values.ts';
+} from './file-references.ts';
 
 /** A field of a form or of a query: text, or an upload. */
 export type Field = readonly [name: string, value: string | Upload];
@@ -58,16 +58,16 @@ const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buf
 const MAX_PARSED_DEPTH = 100_000;
 
 const MAX_DECODERS = 1000;
-const decoders = new Map<number, Part>();
+const decoders = new Map<number, InputDecoder>();
 
 /** The most that the main thread decodes, by the slowest pattern of the schema. */
 const MAX_INLINE_BYTES = { native: LARGE_BYTES, linear: 16 * 1024, unbounded: -1 };
 
-const inThread = helperFor<{ readAsJson: typeof readAsJson }>(new URL('./part.js', import.meta.url));
+const inThread = helperFor<{ readAsJson: typeof readAsJson }>(new URL('./decoder.js', import.meta.url));
 let lastId = 0;
 
 /** Decodes one trigger's bodies, queries or messages by their schema, if they have one. */
-export class Part {
+export class InputDecoder {
   readonly node: SchemaNode | undefined;
   readonly #decoder: Decoder | undefined;
   readonly #spec: InputSpec;
@@ -202,9 +202,9 @@ export class Part {
  * Runs in a helper thread. Gives the value's JSON, or undefined if that is the bytes that were sent. Escapes and
  * defaults may not multiply its size.
  */
-export function readAsJson(id: number, spec: InputSpec, sent: Sent): Uint8Array | undefined {
+function readAsJson(id: number, spec: InputSpec, sent: Sent): Uint8Array | undefined {
   if (decoders.size >= MAX_DECODERS) decoders.clear();
-  const value = remember(decoders, id, () => new Part(spec)).readHere(sent);
+  const value = remember(decoders, id, () => new InputDecoder(spec)).readHere(sent);
   const sentBytes = 'bytes' in sent ? sent.bytes : undefined;
   if (value instanceof Raw && value.json === sentBytes) return undefined;
   const json = jsonOf(value);

@@ -1,6 +1,6 @@
 // How a run tells its host that it ends. A sink adds nothing to the history and costs no request.
 import { proxySinks, type Sinks, workflowInfo, type WorkflowInterceptors } from '@temporalio/workflow';
-import { type ClosingOutcome, onClose } from '../../temporal/sdk-internals.ts';
+import { type ClosingOutcome, onClose } from './sdk-internals.ts';
 
 /** What a run is counted under, beside its workflow type. */
 export type RunLabels = Readonly<Record<string, string>>;

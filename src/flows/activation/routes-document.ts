@@ -1,17 +1,17 @@
-import { isObject, type JsonObject } from '../../../common/json.ts';
-import { VERSION } from '../../../common/version.ts';
-import type { Schema } from '../../../schema/contract.ts';
-import { rebased } from '../../../schema/keywords.ts';
-import { maskSchema } from '../../../schema/secrets.ts';
-import type { Standing } from '../../activation/listings.ts';
-import type { Activation } from '../../activation/state.ts';
-import type { Program } from '../../compiler/program.ts';
-import type { ObjectShape, ScalarKind, Shape } from '../../compiler/shapes.ts';
-import { type Block, stepsIn, type Tree } from '../../plan.ts';
-import type { Auth } from '../../public/auth.ts';
-import { filePlacesOf, isFile } from '../../public/file-references.ts';
-import { capturesOf, segmentsOf } from '../../public/router.ts';
-import { routeFormat, type RouteSettings } from './route.ts';
+import { isObject, type JsonObject } from '../../common/json.ts';
+import { VERSION } from '../../common/version.ts';
+import type { Schema } from '../../schema/contract.ts';
+import { rebased } from '../../schema/keywords.ts';
+import { maskSchema } from '../../schema/secrets.ts';
+import type { CompiledFlow } from '../compiler/compile.ts';
+import type { ObjectShape, ScalarKind, Shape } from '../compiler/shapes.ts';
+import { type Block, stepsIn, type Tree } from '../plan.ts';
+import type { Auth } from '../public/auth.ts';
+import { filePlacesOf, isFile } from '../public/file-references.ts';
+import { capturesOf, segmentsOf } from '../public/router.ts';
+import { routeFormat, type RouteSettings } from '../triggers/route/route.ts';
+import type { Standing } from './listings.ts';
+import type { Activation } from './state.ts';
 
 interface DocumentedRoute {
   readonly flow: string;
@@ -116,7 +116,7 @@ function operationOf(id: string, { flow, description, settings, replies }: Docum
   };
 }
 
-function documentReplies({ steps }: Block, shapes: Program['replies'] | undefined): DocumentedReply[] {
+function documentReplies({ steps }: Block, shapes: CompiledFlow['replies'] | undefined): DocumentedReply[] {
   return stepsIn(steps).flatMap(({ name, action }): DocumentedReply[] => {
     if (action.kind !== 'reply') return [];
     const { head, body, stream } = action;

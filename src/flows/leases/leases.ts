@@ -6,8 +6,8 @@ import type { TriggerListing } from '../../resources/flows.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { Logger } from '../../telemetry/log.ts';
 import { closeEventOf } from '../../temporal/history.ts';
+import { flowQueueOf, type TriggerName, triggerQueueOf } from '../../temporal/names.ts';
 import { quoted } from '../../temporal/open-runs.ts';
-import { flowQueueOf, type TriggerName, triggerQueueOf } from '../../temporal/queues.ts';
 import { ignoringMissing, read, send, unlessStarted } from '../../temporal/requests.ts';
 import { fromPayload, toPayload } from '../runs/recorded/protocol.ts';
 import { LEASE, type LeaseState, type LeaseWait, type WorkResult } from './protocol.ts';
@@ -37,7 +37,7 @@ interface LeaseParts {
 }
 
 /** A host's side of the `RiserTrigger` workflows: it keeps them running, and runs their activities. */
-export class Holders {
+export class Leases {
   readonly #parts: LeaseParts;
   readonly #stopping: AbortSignal;
   readonly #isActive: (trigger: TriggerName) => Promise<boolean>;
