@@ -22,7 +22,7 @@ export interface Hook extends Activity {
 }
 
 /** How much of the host a plugin may take. What is left out depends on the machine. */
-export interface PluginLimits {
+export interface PluginBounds {
   readonly isolation: 'thread' | 'process';
   readonly threads?: number;
   readonly concurrency: number;
@@ -47,7 +47,7 @@ export interface Descriptor {
   /** As written: references to secrets are not yet read. */
   readonly config: Record<string, unknown>;
   readonly configSchema?: Schema;
-  readonly bounds: PluginLimits;
+  readonly bounds: PluginBounds;
   readonly activities: readonly Activity[];
   readonly workflows: readonly Activity[];
   readonly hooks: readonly Hook[];

@@ -249,7 +249,7 @@ describe('security', () => {
     );
     expect(grants[0].headers.authorization).toBe(`Basic ${btoa('riser:client%20secret')}`);
     upstream.reply = json({ message: 'token-2 may not, nor client secret' }, 403);
-    expect((await create()).body.detail).toContain('*** may not, nor [secret]');
+    expect((await create()).body.detail).toContain('*** may not, nor ***');
   });
 
   test.each(['', '.', '..', '../admin', 'a/../../admin', '..\\admin', '..;x'])(

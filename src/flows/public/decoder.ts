@@ -202,7 +202,7 @@ export class InputDecoder {
  * Runs in a helper thread. Gives the value's JSON, or undefined if that is the bytes that were sent. Escapes and
  * defaults may not multiply its size.
  */
-function readAsJson(id: number, spec: InputSpec, sent: Sent): Uint8Array | undefined {
+export function readAsJson(id: number, spec: InputSpec, sent: Sent): Uint8Array | undefined {
   if (decoders.size >= MAX_DECODERS) decoders.clear();
   const value = remember(decoders, id, () => new InputDecoder(spec)).readHere(sent);
   const sentBytes = 'bytes' in sent ? sent.bytes : undefined;

@@ -1,5 +1,5 @@
 import type { Failure, Outcome } from '../../common/failure.ts';
-import type { PluginLimits } from '../plugin.ts';
+import type { PluginBounds } from '../plugin.ts';
 import type {
   CallOrigin,
   DescribeRequest,
@@ -38,7 +38,7 @@ export interface CallHandle {
 
 export interface PoolOptions {
   readonly program: Program;
-  readonly bounds: PluginLimits & { readonly threads: number };
+  readonly bounds: PluginBounds & { readonly threads: number };
   /** The environment that the plugin sees. */
   readonly env: Readonly<Record<string, string>>;
   /** How long a thread with no calls stays. */
