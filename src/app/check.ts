@@ -7,10 +7,10 @@ import type { FlowFile } from '../flows/compiler/project.ts';
 import type { PluginCheck } from '../host/loading/loader.ts';
 import type { PluginEntry, Registry } from '../host/registry.ts';
 import type { Skipped } from '../plugins/author/context.ts';
-import type { Activity, Hook } from '../plugins/plugin.ts';
 import { type HostOptions, resolveSettings, type Settings } from '../settings/settings.ts';
 import { createLogger } from '../telemetry/log.ts';
 import { Metrics } from '../telemetry/metrics.ts';
+import type { LoadedPlugin } from './type-files.ts';
 import { type Parts, stopPlugins, wire } from './wiring.ts';
 
 export interface CheckOptions {
@@ -22,14 +22,8 @@ export interface CheckOptions {
   write?: boolean;
 }
 
-export interface CheckedPlugin {
+export interface CheckedPlugin extends LoadedPlugin {
   readonly name: string;
-  readonly folder: string;
-  readonly activities: readonly Activity[];
-  readonly workflows: readonly Activity[];
-  readonly hooks: readonly Hook[];
-  readonly triggers: readonly Activity[];
-  readonly problems: readonly Problem[];
   readonly notes: readonly string[];
   readonly skipped: readonly Skipped[];
 }
@@ -70,17 +64,8 @@ function checked(
   }));
   const skipped = running?.learned?.skipped ?? [];
   const { workflows = [], hooks = [], triggers = [] } = running?.descriptor ?? {};
-  return {
-    name,
-    folder,
-    activities: running?.activities ?? [],
-    workflows,
-    hooks,
-    triggers,
-    problems: [...problems, ...pending],
-    notes,
-    skipped,
-  };
+  const operations = { activities: running?.activities ?? [], workflows, hooks, triggers };
+  return { name, folder, ...operations, problems: [...problems, ...pending], notes, skipped };
 }
 
 async function checkedFlows(settings: Settings, registry: Registry): Promise<FlowFile[]> {

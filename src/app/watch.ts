@@ -6,8 +6,8 @@ import { helperFor } from '../common/helper-threads.ts';
 import { shortPath } from '../common/problem.ts';
 import { textsOf } from '../common/turns.ts';
 import { isIncidental } from '../plugins/build/cache.ts';
-import type * as Thread from './types/type-files.ts';
-import { CLIENT_FILE } from './types/type-files.ts';
+import type * as Thread from './type-files.ts';
+import { CLIENT_FILE } from './type-files.ts';
 import type { Parts } from './wiring.ts';
 
 type WatchParts = Pick<Parts, 'settings' | 'log' | 'loader' | 'registry'>;
@@ -65,7 +65,7 @@ export async function watchProject(parts: WatchParts, writesTypes: boolean): Pro
   };
 }
 
-const inThread = helperFor<typeof Thread>(new URL('./types/type-files.js', import.meta.url));
+const inThread = helperFor<typeof Thread>(new URL('./type-files.js', import.meta.url));
 
 /** Keeps a project's generated types in line with what its host loads. No load waits for it or fails because of it. */
 class FreshTypes {
@@ -89,14 +89,8 @@ class FreshTypes {
     const plugins: Thread.SentPlugin[] = [];
     for (const { folder, running, problems } of registry.entries) {
       const { workflows = [], hooks = [], triggers = [] } = running?.descriptor ?? {};
-      plugins.push({
-        folder,
-        problems,
-        activities: await textsOf(running?.activities ?? []),
-        workflows,
-        hooks,
-        triggers,
-      });
+      const activities = await textsOf(running?.activities ?? []);
+      plugins.push({ folder, problems, activities, workflows, hooks, triggers });
     }
     const { files } = await inThread('types', 'writeProject', plugins, join(settings.dir, CLIENT_FILE));
     const changed = files.filter((file) => file.changed).map(({ file }) => shortPath(file));

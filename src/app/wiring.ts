@@ -44,17 +44,8 @@ export function wire(context: HostContext, additions: Additions = {}): Parts {
   const loader = new Loader({ ...context, registry, environment, checks, jointChecks });
   loader.onLoaded(async () => lifeCycle.advanceTo('serving'));
   const loadAgainWhen = loader.loadAgainWhen.bind(loader);
-  const parts: Parts = {
-    ...context,
-    lifeCycle,
-    registry,
-    environment,
-    dispatcher,
-    temporal,
-    loader,
-    hookBinders,
-    loadAgainWhen,
-  };
+  const host = { lifeCycle, registry, environment, dispatcher, temporal, loader };
+  const parts: Parts = { ...context, ...host, hookBinders, loadAgainWhen };
   return parts;
 }
 

@@ -18,9 +18,9 @@ export interface CallRequest {
   readonly input: Uint8Array;
   /** By default the activity's `startToClose`. */
   readonly timeoutMs?: number;
-  /** As `Job.graceMs`. */
+  /** As `Call.graceMs`. */
   readonly graceMs?: number;
-  /** As `Job.beatEveryMs`. */
+  /** As `Call.beatEveryMs`. */
   readonly beatEveryMs?: number;
   readonly origin?: CallOrigin;
   /** The Temporal task that this is, and the trace context in its header. */
@@ -42,6 +42,8 @@ const WORKFLOW_ONLY: Failure = {
   message: 'the activity is a workflow: call it through Temporal with `run`, or from a workflow as a child',
 };
 
+export const CANCELLED: Failure = { code: 'cancelled', message: 'the caller cancelled the call' };
+
 const SETTLED: CallHandle = { cancel() {} };
 
 export interface DispatcherParts {
@@ -55,23 +57,15 @@ export interface DispatcherParts {
 
 /** The one way to a handler. Whatever the transport, limits, errors, spans and metrics are applied here. */
 export class Dispatcher {
-  readonly #registry: Registry;
-  readonly #lifeCycle: LifeCycle;
-  readonly #metrics: Metrics;
-  readonly #tracer: Tracer | undefined;
-  readonly #answerHook: HookAnswerer;
+  readonly #parts: DispatcherParts;
 
-  constructor({ registry, lifeCycle, metrics, tracer, answerHook }: DispatcherParts) {
-    this.#registry = registry;
-    this.#lifeCycle = lifeCycle;
-    this.#metrics = metrics;
-    this.#tracer = tracer;
-    this.#answerHook = answerHook;
+  constructor(parts: DispatcherParts) {
+    this.#parts = parts;
   }
 
   /** The activity that an outside caller means, or why it cannot be called. */
   resolve(name: string): Served | Failure {
-    const { state } = this.#lifeCycle;
+    const { state } = this.#parts.lifeCycle;
     if (state === 'serving') return this.find(name);
     if (state === 'loading') return { code: 'starting', message: 'the host is still loading its plugins' };
     return { code: 'stopping', message: 'the host is stopping' };
@@ -79,12 +73,12 @@ export class Dispatcher {
 
   /** The same for a run that has started, which goes on while the host drains. */
   find(name: string): Served | Failure {
-    const served = this.#registry.find(name);
+    const served = this.#parts.registry.find(name);
     return served && !served.activity.contract.private ? served : this.unknown(name);
   }
 
   unknown(name: string): Failure {
-    const { entries, listed, history } = this.#registry;
+    const { entries, listed, history } = this.#parts.registry;
     const owner = history?.ownerOf(name);
     const refused = entries.find(
       (entry) => entry.refusedActivities.includes(name) || (entry.problems.length > 0 && entry.name === owner),
@@ -100,23 +94,21 @@ export class Dispatcher {
     const { length } = request.input;
     if (length > MAX_PAYLOAD_BYTES || served.operation === NOT_IN_A_POOL) {
       const refusal = length > MAX_PAYLOAD_BYTES ? inputTooLarge(length, MAX_PAYLOAD_BYTES) : WORKFLOW_ONLY;
-      this.#metrics.ofActivity(served.activity.name).recordFailure(refusal.code);
+      this.#parts.metrics.ofActivity(served.activity.name).recordFailure(refusal.code);
       onOutcome(refusal);
       return SETTLED;
     }
-    const span = this.#tracer?.attempt(served.activity.name, served.plugin.descriptor, request);
-    return served.plugin.submit(new DispatchedCall(served, request, onOutcome, this.#metrics, this.#answerHook, span));
+    return served.plugin.submit(new DispatchedCall(this.#parts, served, request, onOutcome));
   }
 
   /** `dispatch`, for callers that are not on the hot path. */
   call(served: Served, request: CallRequest, signal?: AbortSignal): Promise<Outcome> {
-    const cancelled: Failure = { code: 'cancelled', message: 'the caller cancelled the call' };
-    if (signal?.aborted) return Promise.resolve(cancelled);
+    if (signal?.aborted) return Promise.resolve(CANCELLED);
     return new Promise((resolve) => {
-      let ticket = SETTLED;
-      const cancel = (): void => ticket.cancel(cancelled);
+      let handle = SETTLED;
+      const cancel = (): void => handle.cancel(CANCELLED);
       signal?.addEventListener('abort', cancel);
-      ticket = this.dispatch(served, request, (outcome) => {
+      handle = this.dispatch(served, request, (outcome) => {
         signal?.removeEventListener('abort', cancel);
         resolve(outcome);
       });
@@ -141,18 +133,11 @@ class DispatchedCall implements Call {
   readonly #served: Served;
   readonly #request: CallRequest;
   readonly #onOutcome: (outcome: Outcome) => void;
-  readonly #metrics: Metrics;
-  readonly #answerHook: HookAnswerer;
+  readonly #parts: DispatcherParts;
   readonly #span: OpenSpan | undefined;
 
-  constructor(
-    served: Served,
-    request: CallRequest,
-    onOutcome: (outcome: Outcome) => void,
-    metrics: Metrics,
-    answerHook: HookAnswerer,
-    span: OpenSpan | undefined,
-  ) {
+  constructor(parts: DispatcherParts, served: Served, request: CallRequest, onOutcome: (outcome: Outcome) => void) {
+    const span = parts.tracer?.attempt(served.activity.name, served.plugin.descriptor, request);
     this.operation = served.operation;
     this.input = request.input;
     this.deadline = this.#queuedAt + (request.timeoutMs ?? served.activity.startToCloseMs);
@@ -162,15 +147,14 @@ class DispatchedCall implements Call {
     this.#served = served;
     this.#request = request;
     this.#onOutcome = onOutcome;
-    this.#metrics = metrics;
-    this.#answerHook = answerHook;
+    this.#parts = parts;
     this.#span = span;
   }
 
   callHook(request: HookRequest, signal: AbortSignal): Promise<Outcome> {
     const traced = { ...request, trace: this.origin?.trace };
     const emitted = request.hook === EMIT ? this.#request.onEmit?.(traced) : undefined;
-    return (emitted ?? this.#answerHook(this.#served.plugin.descriptor, traced, signal)).catch((error: Error) => {
+    return (emitted ?? this.#parts.answerHook(this.#served.plugin.descriptor, traced, signal)).catch((error: Error) => {
       return { code: 'handler-error', message: error.message } as const;
     });
   }
@@ -182,7 +166,7 @@ class DispatchedCall implements Call {
   settle(outcome: Outcome, sentAt: number): void {
     const { activity, plugin } = this.#served;
     const failure = isFailure(outcome) ? outcome : this.#request.checkOutput?.(outcome);
-    const counts = this.#metrics.ofActivity(activity.name);
+    const counts = this.#parts.metrics.ofActivity(activity.name);
     (failure ? counts.error : counts.ok).record((performance.now() - this.#startedAt) / 1000);
     if (sentAt > 0) plugin.metrics.waits.host.record(Math.max(0, sentAt - this.#queuedAt) / 1000);
     this.#span?.end(failure);

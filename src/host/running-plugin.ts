@@ -143,10 +143,10 @@ export class RunningPlugin {
     this.firstOperation = this.#shared.add(operations);
   }
 
-  /** The job must call `release` when it settles. */
-  submit(job: Call): CallHandle {
+  /** `release` must follow when the call settles. */
+  submit(call: Call): CallHandle {
     this.#hold();
-    return this.#pool.submit(job);
+    return this.#pool.submit(call);
   }
 
   release(): void {
@@ -184,7 +184,7 @@ export class RunningPlugin {
     const { build, config, bounds, name } = this;
     const folder = dirname(build.descriptor.file);
     const isTraced = tracer !== undefined;
-    const plan: PoolOptions = {
+    const options: PoolOptions = {
       program: {
         plugin: name,
         folder,
@@ -199,11 +199,8 @@ export class RunningPlugin {
       idleMs: bounds.resident ? Infinity : settings.idleMs,
       isPinned: bounds.resident || build.descriptor.triggers.length > 0,
     };
-    return new (bounds.isolation === 'process' ? ProcessPool : ThreadPool)(
-      plan,
-      (event) => this.#record(event),
-      threads,
-    );
+    const PoolKind = bounds.isolation === 'process' ? ProcessPool : ThreadPool;
+    return new PoolKind(options, (event) => this.#record(event), threads);
   }
 
   #hold(): void {

@@ -37,7 +37,6 @@ export class TemporalLink {
   readonly tried: Promise<void>;
   readonly #madeAt = performance.now();
   readonly #context: LinkParts;
-  readonly #parts: WorkerParts;
   readonly #stopping = new AbortController();
   #failure: Failure | undefined;
   #onConnected = (): void => {};
@@ -47,24 +46,15 @@ export class TemporalLink {
   #warnedAt = 0;
 
   constructor(context: LinkParts) {
-    const { registry, dispatcher, keeperFor } = context;
     installRuntime(context.log, context.settings.service);
     this.server = new TemporalServer(context.settings);
-    this.admission = new Admission(registry, context);
+    this.admission = new Admission(context.registry, context);
     this.sideWorkers = new SideWorkers(this.server, context.log);
     this.#callWorker = new CallWorker(this.server, this.sideWorkers, context.settings.service, context.ownBundle);
     this.connected = new Promise((resolve) => (this.#onConnected = resolve));
     this.tried = new Promise((resolve) => (this.#onTried = resolve));
     this.ownBundle = context.ownBundle;
     this.#context = context;
-    this.#parts = {
-      service: context.settings.service,
-      server: this.server,
-      registry,
-      dispatcher,
-      keeperFor,
-      admission: this.admission,
-    };
   }
 
   /** The answer to a request that needs Temporal while it is not connected. The host keeps trying, so it is retryable. */
@@ -116,7 +106,9 @@ export class TemporalLink {
   }
 
   async #startWorker(capabilities: Capabilities): Promise<RunningWorker> {
-    const worker = await startActivityWorker(this.#parts, capabilities);
+    const { server, admission } = this;
+    const { service } = this.#context.settings;
+    const worker = await startActivityWorker({ ...this.#context, service, server, admission }, capabilities);
     void worker.stopped
       .catch((error: unknown) => this.#down(`the worker failed: ${reasonOf(error)}`, 'temporal-error'))
       .then(() => (this.#worker = undefined));

@@ -86,7 +86,7 @@ export interface Step {
 }
 
 /** An activity's number in the triples, and its totals at the end of the last step. */
-interface Mark {
+interface Totals {
   readonly id: number;
   readonly calls: number;
   readonly total: Tally;
@@ -101,7 +101,7 @@ interface Mark {
  */
 class CallHistory {
   readonly #activities: ReadonlyMap<string, Durations>;
-  readonly #marks = new Map<string, Mark>();
+  readonly #totals = new Map<string, Totals>();
   readonly #steps: { readonly at: number; readonly triples: Uint32Array }[] = [];
 
   constructor(activities: ReadonlyMap<string, Durations>) {
@@ -112,11 +112,13 @@ class CallHistory {
     const triples: number[] = [];
     for (const [name, durations] of this.#activities) {
       const calls = durations.ok.count + durations.error.count;
-      const before = this.#marks.get(name);
+      const before = this.#totals.get(name);
       if (calls === before?.calls) continue;
-      const mark = { id: before?.id ?? this.#marks.size, calls, total: Tally.of(durations) };
-      growth(before?.total, mark.total).cells.forEach((count, cell) => count > 0 && triples.push(mark.id, cell, count));
-      this.#marks.set(name, mark);
+      const totals = { id: before?.id ?? this.#totals.size, calls, total: Tally.of(durations) };
+      growth(before?.total, totals.total).cells.forEach(
+        (count, cell) => count > 0 && triples.push(totals.id, cell, count),
+      );
+      this.#totals.set(name, totals);
     }
     this.#steps.push({ at, triples: Uint32Array.from(triples) });
     if (this.#steps.length > MAX_STEPS) this.#steps.shift();
@@ -124,7 +126,7 @@ class CallHistory {
 
   /** Of one activity, or of them all. Oldest first. */
   steps(activity?: string): Step[] {
-    const wanted = activity === undefined ? undefined : (this.#marks.get(activity)?.id ?? -1);
+    const wanted = activity === undefined ? undefined : (this.#totals.get(activity)?.id ?? -1);
     return this.#steps.map(({ at, triples }) => {
       const tally = new Tally();
       addUp(triples, (id) => (wanted === undefined || id === wanted ? tally : undefined));
@@ -137,10 +139,10 @@ class CallHistory {
     const byName = new Map<string, Tally>();
     const byId: Tally[] = [];
     for (const [name, durations] of this.#activities) {
-      const mark = this.#marks.get(name);
-      const tally = growth(mark?.total, Tally.of(durations));
+      const totals = this.#totals.get(name);
+      const tally = growth(totals?.total, Tally.of(durations));
       byName.set(name, tally);
-      if (mark) byId[mark.id] = tally;
+      if (totals) byId[totals.id] = tally;
     }
     for (const { triples } of this.#steps) addUp(triples, (id) => byId[id]);
     return byName;

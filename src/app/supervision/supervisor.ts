@@ -6,6 +6,7 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { backoffMs } from '../../common/backoff.ts';
 import { DEFAULT_DRAIN_MS } from '../../settings/settings.ts';
 import { surviveOutputErrors } from '../../telemetry/output.ts';
 import type { StartOptions } from '../host.ts';
@@ -30,7 +31,7 @@ const REPEAT_SIGNAL_MS = 1000;
 
 /** Crashes within this time count together, for the back-off and for isolation. */
 const CRASH_WINDOW_MS = 60_000;
-const RESTART_MS = { each: 200, longest: 5000 };
+const RESTARTS = { initialMs: 200, maxMs: 5000 };
 const MAX_FAILED_STARTS = 5;
 
 /** What native code ends a process with, unlike the signals that another process sends. */
@@ -104,7 +105,7 @@ export class Supervisor {
         return 1;
       }
       this.#planRestart(exit);
-      await sleep(Math.min((2 ** (this.#crashes.length - 1) - 1) * RESTART_MS.each, RESTART_MS.longest));
+      await sleep(backoffMs(RESTARTS, this.#crashes.length - 1));
       if (this.#stopAskedAt !== undefined) return 0;
     }
   }

@@ -2,7 +2,7 @@ import { mkdirSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { type Command, Option } from 'commander';
 import type { CheckedPlugin, CheckOptions, CheckReport } from '../../app/check.ts';
-import type { TypesReport } from '../../app/types/type-files.ts';
+import type { TypesReport } from '../../app/type-files.ts';
 import { type Problem, shortPath } from '../../common/problem.ts';
 import type { FlowFile } from '../../flows/compiler/project.ts';
 import { dirOption, jsonOption, stateDirOption } from '../options.ts';
@@ -126,7 +126,7 @@ async function types(flags: TypesFlags): Promise<void> {
 }
 
 async function write({ dir, stateDir, url, out }: TypesFlags): Promise<TypesReport> {
-  const { CLIENT_FILE, TypeFiles } = await import('../../app/types/type-files.ts');
+  const { CLIENT_FILE, TypeFiles } = await import('../../app/type-files.ts');
   const clientFile = resolve(out ?? join(dir, CLIENT_FILE));
   if (out !== undefined) mkdirSync(dirname(clientFile), { recursive: true });
   if (url !== undefined) {

@@ -32,8 +32,8 @@ const MAX_WAIT_MS = 5000;
 const MAX_HOLD_MS = 2000;
 const RECHECK_MS = 10;
 
-/** A plugin that has lately been given tasks. */
-interface Taker {
+/** Of a plugin that has lately been given tasks: how long they may wait, and when the last came. */
+interface RecentUse {
   waitMs: number;
   lastTaskAt: number;
 }
@@ -44,9 +44,9 @@ export class Admission {
   readonly bytes: ByteBudget;
   readonly #registry: Registry;
   readonly #threads: HostContext['threads'];
-  readonly #takers = new Map<RunningPlugin, Taker>();
+  readonly #recent = new Map<RunningPlugin, RecentUse>();
   readonly #slots = new Map<string, PollingSlots>();
-  #tightest: { entries: unknown; concurrency: number } | undefined;
+  #least: { entries: unknown; concurrency: number } | undefined;
 
   constructor(registry: Registry, { settings, threads }: Pick<HostContext, 'settings' | 'threads'>) {
     this.bytes = new ByteBudget(settings.budgets.bytesInFlight);
@@ -66,28 +66,28 @@ export class Admission {
   }
 
   noteTask(plugin: RunningPlugin, allowedMs: number, now: number): void {
-    const waitMs = Math.min(allowedMs * WAIT_SHARE, this.#takers.get(plugin)?.waitMs ?? MAX_WAIT_MS);
-    this.#takers.set(plugin, { waitMs, lastTaskAt: now });
+    const waitMs = Math.min(allowedMs * WAIT_SHARE, this.#recent.get(plugin)?.waitMs ?? MAX_WAIT_MS);
+    this.#recent.set(plugin, { waitMs, lastTaskAt: now });
   }
 
   /** `needed` is how many polls the worker's stream of tasks calls for. */
   allowedPolls(needed: number, now: number): number {
     if (this.bytes.isExceeded || this.#threads?.isBacklogged) return 0;
     let allowed = Math.min(needed, this.#leastConcurrency() + (needed > POLLS_AT_REST ? 1 : 0), MAX_ON_THEIR_WAY);
-    for (const [plugin, taker] of this.#takers) {
-      if (plugin.held > 0) allowed = Math.min(allowed, roomOf(plugin, taker, now));
-      else this.#takers.delete(plugin);
+    for (const [plugin, use] of this.#recent) {
+      if (plugin.held > 0) allowed = Math.min(allowed, roomOf(plugin, use, now));
+      else this.#recent.delete(plugin);
     }
     return allowed;
   }
 
   #leastConcurrency(): number {
     const { entries } = this.#registry;
-    if (this.#tightest?.entries !== entries) {
+    if (this.#least?.entries !== entries) {
       const bounds = entries.map(({ running }) => running?.bounds.concurrency ?? Infinity);
-      this.#tightest = { entries, concurrency: Math.min(...bounds) };
+      this.#least = { entries, concurrency: Math.min(...bounds) };
     }
-    return this.#tightest.concurrency;
+    return this.#least.concurrency;
   }
 }
 
@@ -163,7 +163,7 @@ export class PollingSlots implements CustomSlotSupplier<ActivitySlotInfo> {
 
   grant(): void {
     while (this.#waiting.length > 0 && this.#tryReserve()) this.#waiting.shift()?.();
-    // Room also opens as time passes and as direct calls end. With no taker, only a poll's end changes anything.
+    // Room also opens as time passes and as direct calls end. While a poll is open, its end offers room again.
     if (this.#recheck || this.#waiting.length === 0 || this.#polling > 0) return;
     this.#recheck = setTimeout(() => {
       this.#recheck = undefined;
@@ -190,16 +190,16 @@ export class PollingSlots implements CustomSlotSupplier<ActivitySlotInfo> {
 }
 
 /** How many more tasks a plugin could begin within the time that they may wait. */
-function roomOf(plugin: RunningPlugin, { waitMs, lastTaskAt }: Taker, now: number): number {
+function roomOf(plugin: RunningPlugin, { waitMs, lastTaskAt }: RecentUse, now: number): number {
   const { pace, bounds } = plugin;
   // A call that waits for a hook may be waiting for the very tasks that it would hold back.
   const held = plugin.held - pace.parked;
   const roundsWithin = (eachMs: number | undefined): number => 1 + Math.floor(waitMs / Math.max(eachMs ?? Infinity, 1));
-  const byPlaces = bounds.concurrency * roundsWithin(pace.callMs) - held;
+  const byConcurrency = bounds.concurrency * roundsWithin(pace.callMs) - held;
   // Calls that have begun may only be waiting for I/O, so threads count only once calls queue up for them.
   const isShortOfThreads = pace.isBehind || pace.threads === 0;
   const byThreads = isShortOfThreads ? bounds.threads * roundsWithin(pace.cpuMs) - held : Infinity;
-  const room = Math.min(byPlaces, byThreads);
+  const room = Math.min(byConcurrency, byThreads);
   const mayProbe = held <= bounds.concurrency && !pace.isBehind && now - lastTaskAt >= MAX_HOLD_MS;
   return mayProbe ? Math.max(room, 1) : room;
 }

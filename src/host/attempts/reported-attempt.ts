@@ -4,17 +4,15 @@
  * A report that is lost leaves the step's outcome unknown, and never wrong.
  */
 import { Context, type Info } from '@temporalio/activity';
-import { type Failure, isFailure, type Outcome } from '../../common/failure.ts';
+import { isFailure, type Outcome } from '../../common/failure.ts';
 import { plainPayload } from '../../envelope/payloads.ts';
 import type { CallHandle } from '../../plugins/threads/pool.ts';
 import { ignoringMissing } from '../../temporal/requests.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
-import type { CallRequest, Dispatcher } from '../dispatcher.ts';
+import { type CallRequest, CANCELLED, type Dispatcher } from '../dispatcher.ts';
 import type { Served } from '../registry.ts';
 import { type AttemptEnd, type AttemptReport, REPORT_SIGNAL } from './attempt-end.ts';
 import { UndoableAttempt } from './undoable-attempt.ts';
-
-export const CANCELLED: Failure = { code: 'cancelled', message: 'the caller cancelled the call' };
 
 /** A workflow takes these for attempts that may go on, unless it is told otherwise. */
 const GIVEN_UP: ReadonlySet<string> = new Set(['deadline', 'cancelled', 'stopping']);

@@ -157,12 +157,9 @@ function keyReused(key: string, { name }: Activity): Failure {
   return { code: 'key-reused', message: `${cause}; repeat that input for its result, or give this call a new key` };
 }
 
-async function startActivity(
-  { client }: TemporalServer,
-  id: string,
-  plan: CallPlan,
-  argument: Payload,
-): Promise<Started> {
+type StartCall = (server: TemporalServer, id: string, plan: CallPlan, argument: Payload) => Promise<Started>;
+
+const startActivity: StartCall = async ({ client }, id, plan, argument) => {
   const options = { ...plan.options, id, args: [argument], idReusePolicy: 'REJECT_DUPLICATE' as const };
   const handle = client.activity.getHandle<Payload>(id);
   const wait: Wait = () => handle.result();
@@ -170,27 +167,17 @@ async function startActivity(
   const firstArgument = async (): Promise<Payload | undefined> =>
     (await (await handle.describe({ includeInput: true })).getInput<Payload[]>())?.at(-1);
   return { wait, firstArgument };
-}
+};
 
-function startCallWorkflow(
-  server: TemporalServer,
-  workflowId: string,
-  plan: CallPlan,
-  argument: Payload,
-): Promise<Started> {
+const startCallWorkflow: StartCall = (server, workflowId, plan, argument) => {
   const args = [plainPayload(JSON.stringify(plan)), argument];
   return startWorkflow(server, 'RiserCall', { workflowId, taskQueue: callQueueOf(plan.options.taskQueue), args });
-}
+};
 
-function startExposedWorkflow(
-  server: TemporalServer,
-  workflowId: string,
-  plan: CallPlan,
-  argument: Payload,
-): Promise<Started> {
+const startExposedWorkflow: StartCall = (server, workflowId, plan, argument) => {
   const { taskQueue, startToCloseTimeout: workflowRunTimeout, retry } = plan.options;
   return startWorkflow(server, plan.activity, { workflowId, taskQueue, args: [argument], workflowRunTimeout, retry });
-}
+};
 
 async function startWorkflow(server: TemporalServer, type: string, options: WorkflowStartOptions): Promise<Started> {
   const wait = resultOf(server.client, options.workflowId);
@@ -261,5 +248,5 @@ async function rerunMemoOf(server: TemporalServer, workflowId: string): Promise<
 /** Whether two arguments carry the same input. Most repeats are the same bytes; the rest are parsed in a thread. */
 async function haveSameInput(first: Payload, second: Payload, schema: Schema | undefined): Promise<boolean> {
   if (first.data && second.data && Buffer.compare(first.data, second.data) === 0) return true;
-  return inThread('payloads', 'compare', { first, second, schema });
+  return inThread('payloads', 'compare', first, second, schema);
 }

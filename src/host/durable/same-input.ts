@@ -5,16 +5,10 @@ import { readCall } from '../../envelope/payloads.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { prepareInput } from '../../schema/prepare-input.ts';
 
-export interface Comparison {
-  readonly first: Payload;
-  readonly second: Payload;
-  readonly schema: Schema | undefined;
-}
-
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
 /** Spacing, the order of keys, the envelope, and which of its names a renamed field has make no difference. */
-export function compare({ first, second, schema = true }: Comparison): boolean {
+export function compare(first: Payload, second: Payload, schema: Schema = true): boolean {
   const textOf = (input: Uint8Array): string => {
     const value = parseExactly(utf8.decode(input), true);
     prepareInput(schema, value);

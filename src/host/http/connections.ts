@@ -35,7 +35,7 @@ type Phase = 'idle' | 'receiving' | 'working' | 'sending';
 interface Watch {
   phase: Phase;
   /** The bytes that it had moved when it last made progress. */
-  mark: number;
+  movedBytes: number;
   stalledChecks: number;
   readonly serial: number;
   /** The phase of a WebSocket, which has no request to read it from. */
@@ -95,7 +95,7 @@ export class Connections {
     socket.on('close', () => this.#open.delete(socket));
     if (this.#open.size >= this.#budget.connections * (1 + RESERVE) && !this.#makeRoom())
       return this.#close(socket, 'connections');
-    this.#open.set(socket, { phase: 'idle', mark: 0, stalledChecks: 0, serial: this.#accepted++ });
+    this.#open.set(socket, { phase: 'idle', movedBytes: 0, stalledChecks: 0, serial: this.#accepted++ });
     this.#timer ??= setInterval(() => this.#check(), CHECK_MS).unref();
   }
 
@@ -132,8 +132,8 @@ export class Connections {
     for (const [socket, watch] of this.#open) {
       const phase = phaseOf(socket, watch);
       const moved = phase === 'sending' ? sentOn(socket) : socket.bytesRead;
-      if (phase !== watch.phase || moved - watch.mark >= PROGRESS_BYTES) {
-        Object.assign(watch, { phase, mark: moved, stalledChecks: 0 });
+      if (phase !== watch.phase || moved - watch.movedBytes >= PROGRESS_BYTES) {
+        Object.assign(watch, { phase, movedBytes: moved, stalledChecks: 0 });
         continue;
       }
       watch.stalledChecks += 1;

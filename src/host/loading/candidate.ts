@@ -57,7 +57,7 @@ export async function serveActivities(
   const { activities: declared, triggers, file, main } = plugin.descriptor;
   const names = new Set(declared.map(({ name }) => name));
   const activities = [...declared, ...(learned?.activities.filter(({ name }) => !names.has(name)) ?? [])];
-  const problems = await handlerProblems([...activities, ...triggers], exports, main);
+  const problems = handlerProblems([...activities, ...triggers], exports, main);
   if (activities.length + triggers.length === 0 && !learned && !plugin.build.workflows) {
     const remedy = 'List them under "activities", or export describe().';
     problems.push({ file, message: 'The plugin declares no activities', remedy });
@@ -79,7 +79,7 @@ async function inspect(plugin: RunningPlugin, folder: string): Promise<Inspectio
   }
 }
 
-async function handlerProblems(activities: Activity[], exports: readonly string[], main: string): Promise<Problem[]> {
+function handlerProblems(activities: Activity[], exports: readonly string[], main: string): Problem[] {
   const unhandled = exports.includes('handle') ? [] : activities.filter(({ handler }) => !exports.includes(handler));
   if (unhandled.length === 0) return [];
   const spare = exports.filter((name) => !activities.some(({ handler }) => handler === name));

@@ -5,7 +5,7 @@ import { formatProblem, type Problem } from '../../common/problem.ts';
 import { inTurns } from '../../common/turns.ts';
 import { History } from '../../contracts/history.ts';
 import { discoverPlugins } from '../../plugins/build/folders.ts';
-import { PluginEnvironment } from '../../plugins/config.ts';
+import type { PluginEnvironment } from '../../plugins/config.ts';
 import type { PluginEntry, Registry } from '../registry.ts';
 import type { HostContext, RunningPlugin } from '../running-plugin.ts';
 import type { Candidate } from './candidate.ts';
@@ -33,7 +33,6 @@ export interface LoaderParts extends HostContext {
 /** Brings the registry in line with `plugins/`. The first load and every reload are the same thing. */
 export class Loader {
   readonly #parts: LoaderParts;
-  readonly #registry: Registry;
   readonly #preparer: Preparer;
   readonly #listeners: (() => Promise<void>)[] = [];
   #current: Promise<void> = Promise.resolve();
@@ -43,7 +42,6 @@ export class Loader {
 
   constructor(parts: LoaderParts) {
     this.#parts = parts;
-    this.#registry = parts.registry;
     // Only an operator's reload makes edited files go live.
     this.#preparer = new Preparer(parts, parts.environment, () => this.#loadUnasked(REACH.learned));
   }
@@ -105,21 +103,21 @@ export class Loader {
   }
 
   async #load(reach: number): Promise<void> {
-    const { contractsDir, record } = this.#parts.settings;
+    const { registry, settings } = this.#parts;
     const thorough = reach === REACH.environment;
-    const previous = new Map(this.#registry.entries.map((entry) => [entry.folder, entry]));
+    const previous = new Map(registry.entries.map((entry) => [entry.folder, entry]));
     const prepared = await (reach === REACH.learned
-      ? Promise.all(this.#registry.entries.map((entry) => this.#preparer.recall(entry)))
+      ? Promise.all(registry.entries.map((entry) => this.#preparer.recall(entry)))
       : this.#readFolders(previous, thorough));
-    const history = await inTurns(History.reading(contractsDir));
+    const history = await inTurns(History.reading(settings.contractsDir));
     const candidates = await Promise.all(prepared.map((candidate) => this.#checked(candidate, history)));
     const { entries, tried } = await selectWithFallbacks(candidates, (each) =>
-      select(each, previous, history, record, this.#parts.jointChecks),
+      select(each, previous, history, settings.record, this.#parts.jointChecks),
     );
 
-    this.#registry.replace(entries, await history.including(this.#preparer.sharedRevisions));
+    registry.replace(entries, await history.including(this.#preparer.sharedRevisions));
     const serving = new Set(entries.map(({ running }) => running));
-    for (const { plugin } of tried) if (plugin && !serving.has(plugin)) this.#registry.retire(plugin);
+    for (const { plugin } of tried) if (plugin && !serving.has(plugin)) registry.retire(plugin);
 
     for (const entry of entries) this.#announce(entry, previous.get(entry.folder), thorough);
     for (const { folder, name } of previous.values()) {

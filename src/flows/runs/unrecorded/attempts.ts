@@ -2,7 +2,7 @@ import { backoffMs } from '../../../common/backoff.ts';
 import { type Failure, FAILURES, isFailure, type Outcome } from '../../../common/failure.ts';
 import { soon } from '../../../common/soon.ts';
 import type { AttemptEnd } from '../../../host/attempts/attempt-end.ts';
-import { HeartbeatLimit } from '../../../host/attempts/heartbeat-limit.ts';
+import { HeartbeatLimit } from '../../../host/attempts/heartbeats.ts';
 import { UndoableAttempt } from '../../../host/attempts/undoable-attempt.ts';
 import type { CallRequest, Dispatcher } from '../../../host/dispatcher.ts';
 import type { Served } from '../../../host/registry.ts';

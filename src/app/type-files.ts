@@ -1,9 +1,9 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import type { Problem } from '../../common/problem.ts';
-import { readDescriptor } from '../../plugins/descriptor/read-descriptor.ts';
-import type { Activity, Hook } from '../../plugins/plugin.ts';
-import { clientModule, handlerTypesModule, type TypedActivity, workflowModule } from '../../schema/types/modules.ts';
+import type { Problem } from '../common/problem.ts';
+import { readDescriptor } from '../plugins/descriptor/read-descriptor.ts';
+import type { Activity, Hook } from '../plugins/plugin.ts';
+import { clientModule, handlerTypesModule, type TypedActivity, workflowModule } from '../schema/types/modules.ts';
 
 export const CLIENT_FILE = 'client.gen.ts';
 const HANDLER_TYPES_FILE = 'types.gen.ts';

@@ -1,0 +1,127 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Context } from '@temporalio/activity';
+import type { Payload } from '@temporalio/common';
+import { type Failure, FAILURES } from '../../common/failure.ts';
+import { formatDuration } from '../../common/quantities.ts';
+import { plainPayload, plainText } from '../../envelope/payloads.ts';
+import { Clock } from '../../plugins/threads/watchdog.ts';
+import { HEARTBEAT_THROTTLE_MS } from '../../temporal/workers.ts';
+
+/** The longest that the SDK takes to deliver a heartbeat to a server that is well. */
+export const DELIVERY_MS = HEARTBEAT_THROTTLE_MS.longest + 1000;
+const PAUSE_MS = 100;
+
+/** The longest that an attempt waits for its turn without the host saying so. */
+const MAX_BEAT_EVERY_MS = 1000;
+
+export function beatInterval(limitMs: number): number {
+  return Math.min(limitMs / 3, MAX_BEAT_EVERY_MS);
+}
+
+/** Holds one attempt to its heartbeat time-out, so that a silent one gives up its place. */
+export class HeartbeatLimit {
+  /** While the call waits for a thread, the pool beats for it this often. */
+  readonly beatEveryMs: number;
+  readonly #limitMs: number;
+  readonly #clock: Clock;
+  #beatAt = Date.now();
+
+  constructor(limitMs: number, onSilence: (failure: Failure) => void) {
+    const message = `no heartbeat came for ${formatDuration(limitMs)}; call ctx.heartbeat() more often`;
+    this.beatEveryMs = beatInterval(limitMs);
+    this.#limitMs = limitMs;
+    this.#clock = new Clock(() => (this.#leftMs > 0 ? this.#watch() : onSilence({ code: 'deadline', message })));
+    this.#watch();
+  }
+
+  beat(): void {
+    this.#beatAt = Date.now();
+  }
+
+  stop(): void {
+    this.#clock.stop();
+  }
+
+  get #leftMs(): number {
+    return this.#beatAt + this.#limitMs - Date.now();
+  }
+
+  /** A timer of Node's cannot be set for much more than 24 days. */
+  #watch(): void {
+    this.#clock.tickWithin(Math.min(this.#leftMs, 86_400_000));
+  }
+}
+
+/** Says that an attempt is alive, and keeps the details that an earlier one left. */
+export function beatUnchanged(context: Context): void {
+  context.heartbeat(context.info.heartbeatDetails ?? plainPayload('[]'));
+}
+
+/**
+ * Gets an attempt's last heartbeat to Temporal, since the next attempt resumes from it.
+ *
+ * The SDK holds heartbeats back, and sends the last one along with a failure. That leaves two ways to lose it:
+ *
+ * - The deadline passes while it is held back. So near the deadline, new details also go straight to the server.
+ * - Server 1.31 drops the details that come with the failure of a standalone activity. So such a failure waits until
+ *   the server shows them. Sending them here would not do: an older heartbeat of the SDK's may still be on its way.
+ */
+export class Heartbeats {
+  readonly #context: Context;
+  readonly #deadline: number;
+  #last: string | undefined;
+  /** The SDK sends the first details at once, so only later ones can be held back. */
+  #haveChanged = false;
+  #isSending = false;
+
+  constructor(context: Context, timeoutMs: number) {
+    this.#context = context;
+    this.#deadline = Date.now() + timeoutMs;
+  }
+
+  /** With no details, it keeps those that Temporal has. */
+  beat(details = this.#last): void {
+    if (details === undefined) return beatUnchanged(this.#context);
+    this.#context.heartbeat(plainPayload(details));
+    const isChange = this.#last !== undefined && details !== this.#last;
+    this.#last = details;
+    this.#haveChanged ||= isChange;
+    if (isChange && !this.#isSending && this.#deadline - Date.now() < DELIVERY_MS) void this.#sendDirectly();
+  }
+
+  /** Resolves when the attempt's failure may be reported. */
+  async secure(failure: Failure): Promise<void> {
+    const { inWorkflow, attempt, retryPolicy } = this.#context.info;
+    const isRetried = FAILURES[failure.code].retryable && attempt !== retryPolicy?.maximumAttempts;
+    if (inWorkflow || !isRetried || !this.#haveChanged) return;
+    const { client } = this.#context;
+    const until = Math.min(Date.now() + DELIVERY_MS, this.#deadline - PAUSE_MS);
+    try {
+      while (Date.now() < until && (await client.withDeadline(until, () => this.#stored())) !== this.#last)
+        await sleep(PAUSE_MS);
+    } catch {
+      // The failure must be reported all the same, and the retry then resumes from an earlier heartbeat.
+    }
+  }
+
+  async #stored(): Promise<string | undefined> {
+    const { client, info } = this.#context;
+    const handle = client.activity.getHandle(info.activityId, info.activityRunId);
+    const described = await handle.describe({ includeHeartbeatDetails: true });
+    return plainText(await described.getHeartbeatDetails<Payload>());
+  }
+
+  async #sendDirectly(): Promise<void> {
+    const { client, info } = this.#context;
+    this.#isSending = true;
+    try {
+      for (let sent: string | undefined; sent !== this.#last; await sleep(PAUSE_MS)) {
+        sent = this.#last as string;
+        await client.activity.heartbeat(info.taskToken, plainPayload(sent));
+      }
+      this.#isSending = false;
+    } catch {
+      // The attempt has ended or is cancelled, or the server is away. The SDK's own heartbeats deal with each.
+    }
+  }
+}
