@@ -1,5 +1,4 @@
-import { fieldOf, isObject, type JsonObject } from '../../common/json.ts';
-import { valueAt } from '../../common/pointer.ts';
+import { fieldOf } from '../../common/json.ts';
 import { text } from '../../plugins/descriptor/format.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import type { Schema } from '../../schema/contract.ts';
@@ -20,20 +19,6 @@ export function embeddedAt(schema: unknown, place: string): object {
 export function eventSchemaOf(properties: object, required: readonly string[], $defs?: object): Schema {
   const document = JSON.stringify({ type: 'object', required, properties, $defs });
   return readSchema(JSON.parse(document), { origin: 'imported' });
-}
-
-export interface Located {
-  readonly pointer: string;
-  readonly schema: JsonObject;
-}
-
-/** The subschema at a pointer or, if it is a reference, the one that it leads to, with what stood beside it. */
-export function locate(root: Schema, pointer: string): Located {
-  const found = valueAt(root, pointer);
-  const { $ref, ...schema } = isObject(found) ? found : ({} as JsonObject);
-  if (typeof $ref !== 'string') return { pointer, schema };
-  const target = locate(root, decodeURIComponent($ref.slice(1)));
-  return { pointer: target.pointer, schema: { ...target.schema, ...schema } };
 }
 
 export const fieldPath = text.regex(/^[^.]+(?:\.[^.]+)*$/, "must be a field's name, or names joined by dots");

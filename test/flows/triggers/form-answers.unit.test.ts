@@ -73,3 +73,25 @@ test("a page does not start out with a secret's default", () => {
   };
   expect(controlsOf({ type: 'object', properties }).map(({ initial }) => initial)).toEqual([[], [], ['Ada']]);
 });
+
+test('a page reads its schema as the decoder does, however that is factored', () => {
+  const $defs = {
+    person: { type: 'object', required: ['mail'], properties: { mail: { type: 'string', format: 'email' } } },
+    size: { title: 'Size', description: 'In EU terms.', enum: ['S', 'M', null] },
+  };
+  const properties = {
+    shirt: { $ref: '#/$defs/size', title: 'Shirt', default: 'M' },
+    spare: { type: 'array', items: { $ref: '#/$defs/size' } },
+    age: { anyOf: [{ type: 'integer' }, { type: 'null' }] },
+    note: { type: 'string', maxLength: 201 },
+    agreed: { type: 'boolean', const: true },
+  };
+  expect(controlsOf({ allOf: [{ $ref: '#/$defs/person' }], properties, $defs })).toMatchObject([
+    { name: 'mail', kind: 'email', isRequired: true },
+    { name: 'shirt', kind: 'select', label: 'Shirt', hint: 'In EU terms.', options: ['S', 'M'], initial: ['M'] },
+    { name: 'spare', kind: 'checkboxes', label: 'Spare', options: ['S', 'M'] },
+    { name: 'age', kind: 'number', isRequired: false },
+    { name: 'note', kind: 'textarea' },
+    { name: 'agreed', kind: 'checkbox' },
+  ]);
+});

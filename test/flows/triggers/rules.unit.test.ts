@@ -3,8 +3,10 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import type { LeasedWork } from '../../../src/flows/leases/leases.ts';
 import { pluginTrigger } from '../../../src/flows/triggers/plugin.ts';
 import { type Checkpoint, entryOf, newEntriesIn } from '../../../src/flows/triggers/poll/pages.ts';
+import { pollTrigger } from '../../../src/flows/triggers/poll/poll.ts';
 import type { Services } from '../../../src/flows/triggers/trigger.ts';
 import { providerOf } from '../../../src/flows/triggers/webhook.ts';
+import { modelOf } from '../../../src/schema/model/model.ts';
 import { compile } from '../support/compile.ts';
 
 test("the providers' own test vectors verify", () => {
@@ -97,6 +99,17 @@ test('a polled item that cannot be placed is named, without its other values', (
   );
 });
 
+test("a poll finds its list and its items' fields through allOf, references and nulls", () => {
+  const post = { type: 'object', properties: { id: { type: 'integer' }, replyTo: { $ref: '#/$defs/post' } } };
+  const posts = { anyOf: [{ type: 'array', items: { $ref: '#/$defs/post' } }, { type: 'null' }] };
+  const output = { allOf: [{ properties: { posts } }], properties: { next: { type: 'string' } }, $defs: { post } };
+  const catalog = { service: 'shop', activities: new Map([['List', { name: 'List', contract: { output } }]]) };
+  const declare = (id: string) => pollTrigger.declare({ activity: 'List', id }, catalog as never, []);
+  const item = modelOf(declare('replyTo.id').event!).root.object.child('item')!;
+  expect([...item.object.child('replyTo')!.object.fields.keys()]).toEqual(['id', 'replyTo']);
+  expect(() => declare('replyTo.key')).toThrow('id names key, which the activity does not declare there');
+});
+
 test('a listener that keeps failing is called again after ever longer waits, up to a limit', async () => {
   let work!: LeasedWork;
   const served = { activity: { name: 'Feed', contract: {} } };
@@ -104,7 +117,7 @@ test('a listener that keeps failing is called again after ever longer waits, up 
   const registry = { triggers: new Map([['Feed', served]]) };
   const holders = { offer: (_trigger: unknown, offered: LeasedWork) => (work = offered) };
   const services: { [Key in keyof Services]?: unknown } = { registry, dispatcher, leases: holders };
-  (await pluginTrigger.prepare({ settings: { name: 'Feed', with: {} } } as never, services as Services))();
+  (await pluginTrigger.prepare!({ settings: { name: 'Feed', with: {} } } as never, services as Services))();
   const waits = [];
   for (let mark: unknown; waits.length < 8;) {
     const ended = await work(mark, new AbortController().signal);

@@ -1,16 +1,15 @@
 // A form's fields, and the decoding of an answer, whose id shows when it is sent again.
 import { createCipheriv, createDecipheriv, hash, randomBytes } from 'node:crypto';
 import { CallError } from '../../../common/failure.ts';
-import { isObject, type JsonObject } from '../../../common/json.ts';
+import type { JsonObject } from '../../../common/json.ts';
 import { MASK } from '../../../common/masking.ts';
 import { childPointer } from '../../../common/pointer.ts';
 import type { Schema, Violation } from '../../../schema/contract.ts';
-import { withDigits } from '../../../schema/digits.ts';
 import { modelOf } from '../../../schema/model/model.ts';
+import type { SchemaNode } from '../../../schema/model/node.ts';
 import { maskSchema } from '../../../schema/secrets.ts';
 import { FaultError, suggest } from '../../problems.ts';
 import { type Field, InputDecoder } from '../../public/decoder.ts';
-import { locate } from '../event-schema.ts';
 
 /** The fields that a page has besides those of its schema. */
 export const OWN_FIELDS = {
@@ -152,45 +151,46 @@ export class Answer {
 }
 
 /** Throws a `FaultError` for a schema that a page cannot ask for. */
-export function controlsOf(given: Schema): Control[] {
-  const root = withDigits(given);
-  const { pointer, schema } = locate(root, '');
-  if (!isObject(schema.properties)) return unfit("a form's schema must be an object with properties");
-  const required: unknown[] = Array.isArray(schema.required) ? schema.required : [];
-  const shown = withDigits(maskSchema(given));
-  const model = modelOf(given).root;
-  return Object.keys(schema.properties).map((name) => {
-    const place = childPointer(`${pointer}/properties`, name);
-    const field = locate(root, place);
-    const { title, description, default: initial = [] } = locate(shown, place).schema;
-    const item = locate(root, `${field.pointer}/items`).schema;
-    const options = item.enum ?? field.schema.enum;
-    const kind = kindOf(field.schema, item) ?? unfit(`a page cannot ask for ${name}`);
+export function controlsOf(schema: Schema): Control[] {
+  const { root, document } = modelOf(schema);
+  const declarations = root.parts.map((part) => part.properties).filter((each) => each !== undefined);
+  if (declarations.length === 0) return unfit("a form's schema must be an object with properties");
+  const masked = modelOf(maskSchema(schema)).root.object;
+  const fields = [...root.object.fields.values()].filter(({ declared }) => declared);
+  return fields.map(({ name, node, required, description }) => {
+    const written = declarations.map((properties) => properties[name] ?? true);
+    const kind = kindOf(node) ?? unfit(`a page cannot ask for ${name}`);
     const isTyped = !['select', 'checkbox', 'checkboxes'].includes(kind);
+    const initial = [masked.child(name)?.traits.default?.value ?? []].flat();
     return {
       name,
-      label: typeof title === 'string' ? title : labelOf(name),
-      hint: typeof description === 'string' ? description : undefined,
-      isRequired: required.includes(name),
+      label: document.nearestWith('title', written)?.title ?? labelOf(name),
+      hint: description,
+      isRequired: required,
       kind,
-      isSecret: isTyped && [model, model.object.child(name)].some((node) => node?.traits.secret),
-      options: Array.isArray(options) ? options.filter((option) => option !== null).map(String) : [],
-      initial: [initial ?? []]
-        .flat()
-        .filter((value) => value !== MASK)
-        .map(String),
+      isSecret: isTyped && (root.traits.secret || node.traits.secret),
+      options: optionsOf(kind === 'checkboxes' ? node.array.rest : node) ?? [],
+      initial: initial.filter((value) => value !== MASK).map(String),
     };
   });
 }
 
-function kindOf({ type, enum: options, format, maxLength }: JsonObject, item: JsonObject): Kind | undefined {
-  const types = [type].flat();
-  if (options) return 'select';
-  if (types.includes('array')) return item.enum ? 'checkboxes' : undefined;
-  if (types.includes('boolean')) return 'checkbox';
-  if (types.includes('number') || types.includes('integer')) return 'number';
-  if (!types.includes('string') || format === 'binary') return undefined;
-  return FORMAT_KINDS[String(format)] ?? (Number(maxLength) > ONE_LINE ? 'textarea' : 'text');
+function kindOf(node: SchemaNode): Kind | undefined {
+  const { typed, types, rules, parts } = node;
+  if (optionsOf(node)) return 'select';
+  if (!typed) return undefined;
+  if (types.has('array')) return optionsOf(node.array.rest) && 'checkboxes';
+  if (types.has('boolean')) return 'checkbox';
+  if (types.has('integer')) return 'number';
+  const format = parts.findLast((part) => part.format)?.format ?? '';
+  if (!types.has('string') || format === 'binary') return undefined;
+  return FORMAT_KINDS[format] ?? (rules.maxLength > ONE_LINE && rules.maxLength < Infinity ? 'textarea' : 'text');
+}
+
+/** The values of an enum. A `const` is none: with `true`, it is a box that must be ticked. */
+function optionsOf({ parts, rules }: SchemaNode): string[] | undefined {
+  const listed = parts.some((part) => part.enum) ? (rules.values ?? rules.openValues) : undefined;
+  return listed && [...listed.values()].map(String);
 }
 
 /** `firstName` and `first_name` are both "First name". */

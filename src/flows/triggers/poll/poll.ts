@@ -3,17 +3,17 @@ import { isDeepStrictEqual } from 'node:util';
 import type * as z from 'zod';
 import { isFailure } from '../../../common/failure.ts';
 import { helperFor, poolForBytes } from '../../../common/helper-threads.ts';
-import { canonical, getOwn, isObject, type JsonObject } from '../../../common/json.ts';
-import { childPointer } from '../../../common/pointer.ts';
+import { canonical, isObject } from '../../../common/json.ts';
 import { formatDuration } from '../../../common/quantities.ts';
 import type { Dispatcher } from '../../../host/dispatcher.ts';
 import { duration, mapping, text } from '../../../plugins/descriptor/format.ts';
-import type { Schema } from '../../../schema/contract.ts';
+import { modelOf } from '../../../schema/model/model.ts';
+import type { SchemaNode } from '../../../schema/model/node.ts';
 import { calleeOf, type Catalog } from '../../catalog.ts';
 import { Raw, textOf } from '../../json.ts';
 import type { LeasedWork } from '../../leases/leases.ts';
 import { FaultError, keyed, suggest } from '../../problems.ts';
-import { checkWith, embeddedAt, eventSchemaOf, fieldPath, locate, type Located } from '../event-schema.ts';
+import { checkWith, embeddedAt, eventSchemaOf, fieldPath } from '../event-schema.ts';
 import { type Declaration, LEASED, type LiveTrigger, runKeyOf, type TriggerKind } from '../trigger.ts';
 import type * as Pages from './pages.ts';
 import type { Checkpoint } from './pages.ts';
@@ -108,46 +108,46 @@ function declarePoll(settings: Partial<PollSettings>, catalog: Catalog): Declara
     throw new FaultError({ code: 'invalid-value', message, remedy }, ['activity']);
   }
   const { input = true, output = true } = activity.contract;
+  const [taken, given] = [modelOf(input).root, modelOf(output).root];
   const { items, id, cursor, since, pages } = settings;
-  for (const name of Object.keys(settings.with ?? {})) fieldOf(input, '', name, 'with');
-  if (since !== undefined) fieldOf(input, '', since, 'since');
-  if (pages) fieldOf(input, '', pages.as, 'pages');
-  if (pages) fieldOf(output, '', pages.next, 'pages');
+  for (const name of Object.keys(settings.with ?? {})) fieldOf(taken, name, 'with');
+  if (since !== undefined) fieldOf(taken, since, 'since');
+  if (pages) fieldOf(taken, pages.as, 'pages');
+  if (pages) fieldOf(given, pages.next, 'pages');
 
-  const list = items === undefined ? onlyList(output) : fieldOf(output, '', items, 'items');
+  const list = items === undefined ? onlyList(given) : fieldOf(given, items, 'items');
   if (settings.with) checkWith(activity, settings.with);
-  if (!isObject(list?.schema.items)) return { event: eventSchemaOf({ item: {} }, ['item']), with: input };
-  const pointer = `${list.pointer}/items`;
+  const itemSchemas = list?.parts.map((part) => part.items).filter(isObject) ?? [];
+  if (!list || itemSchemas.length === 0) return { event: eventSchemaOf({ item: {} }, ['item']), with: input };
   const keyField = cursor ?? id;
-  if (keyField !== undefined) fieldOf(output, pointer, keyField, cursor === undefined ? 'id' : 'cursor');
-  const item = { $ref: `#/$defs/output${pointer}` };
+  if (keyField !== undefined) fieldOf(list.array.rest, keyField, cursor === undefined ? 'id' : 'cursor');
+  // The items' references lead into the output's schema, so that goes with them.
+  const item = embeddedAt({ allOf: itemSchemas }, '$defs/output');
   return { event: eventSchemaOf({ item }, ['item'], { output: embeddedAt(output, '$defs/output') }), with: input };
 }
 
 /** Undefined where the schema does not say which fields there are. */
-function fieldOf(root: Schema, from: string, path: string, setting: string): Located | undefined {
-  let owner = locate(root, from);
+function fieldOf(root: SchemaNode, path: string, setting: string): SchemaNode | undefined {
+  let node = root;
   for (const name of path.split('.')) {
-    const { properties, additionalProperties } = owner.schema;
-    if (!isObject(properties) || additionalProperties) return undefined;
-    if (getOwn(properties, name) === undefined) {
+    const { kind, fields } = node.object;
+    if (kind !== 'record' || node.tagged) return undefined;
+    const field = fields.get(name);
+    if (!field) {
       const message = `${setting} names ${name}, which the activity does not declare there`;
-      const remedy = suggest(name, Object.keys(properties), 'fields');
-      throw new FaultError({ code: 'unknown-field', message, remedy }, [setting]);
+      throw new FaultError({ code: 'unknown-field', message, remedy: suggest(name, fields.keys(), 'fields') }, [
+        setting,
+      ]);
     }
-    owner = locate(root, childPointer(`${owner.pointer}/properties`, name));
+    node = field.node;
   }
-  return owner;
+  return node;
 }
 
-function onlyList(output: Schema): Located | undefined {
-  const top = locate(output, '');
-  if (!isObject(top.schema.properties)) return top;
-  const isList = ({ type }: JsonObject): boolean => [type].flat().includes('array');
-  const lists = Object.keys(top.schema.properties)
-    .map((name) => locate(output, childPointer(`${top.pointer}/properties`, name)))
-    .filter(({ schema }) => isList(schema));
-  if (lists.length === 1) return lists[0];
+function onlyList(output: SchemaNode): SchemaNode | undefined {
+  if (!output.parts.some(({ properties }) => properties)) return output;
+  const lists = [...output.object.fields.values()].filter(({ node }) => node.typed && node.types.has('array'));
+  if (lists.length === 1) return lists[0]!.node;
   const message = `the activity's output has ${lists.length} lists at its top`;
   throw new FaultError({ code: 'invalid-value', message, remedy: 'Name the one to poll in items.' });
 }
