@@ -14,8 +14,7 @@ import type { Schema } from '../schema/contract.ts';
 import { auditOf } from '../store/audit.ts';
 import { FileStore, type StateDisk } from '../store/files.ts';
 import { flowQueueOf, type TriggerName } from '../temporal/names.ts';
-import { FlowCommands, type Order, type Performed, programOf } from './activation/commands.ts';
-import { fire, type Firing } from './activation/fire.ts';
+import { type Firing, FlowCommands, type Order, type Performed, programOf } from './activation/commands.ts';
 import { Listeners } from './activation/listeners.ts';
 import { staleFlows, type Standing } from './activation/listings.ts';
 import { isLeased, Reconciler } from './activation/reconciler.ts';
@@ -183,7 +182,7 @@ export class Flows {
   fire(flow: string, firing: Firing): Promise<FiredRun> {
     return this.#audited('run', `${flow}/${firing.trigger}`, async () => {
       const program = programOf(flow, this.files);
-      return fire(program, await this.#connected().states.current(), this.#runs, firing);
+      return this.#connected().commands.fire(program, firing);
     });
   }
 

@@ -7,7 +7,7 @@ import { statusVariable } from '../plan.ts';
 import type { Runs } from '../runs/runs.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { settingsOf } from './listeners.ts';
-import type { ActiveTrigger, Bake } from './state.ts';
+import type { ActiveTrigger, Bake, State } from './state.ts';
 
 /** Runs the infra steps and all that the triggers' inputs need, and gives what is to be stored. */
 export async function bake(program: CompiledFlow, runs: Runs): Promise<Bake> {
@@ -21,13 +21,8 @@ export async function bake(program: CompiledFlow, runs: Runs): Promise<Bake> {
     [statusVariable(name), variables.get(statusVariable(name))],
   ]);
   const inputs = plain(ending.result) as Bake['inputs'];
-  const baked = {
-    flow,
-    version,
-    at: new Date().toISOString(),
-    inputs,
-    frozen: Object.fromEntries(frozen) as JsonObject,
-  };
+  const at = new Date().toISOString();
+  const baked = { flow, version, at, inputs, frozen: Object.fromEntries(frozen) as JsonObject };
   for (const trigger of program.triggers) {
     try {
       settingsOf(bakedTrigger(trigger, baked));
@@ -36,6 +31,10 @@ export async function bake(program: CompiledFlow, runs: Runs): Promise<Bake> {
     }
   }
   return baked;
+}
+
+export function currentBake({ name, version }: CompiledFlow, { bakes }: State): Bake | undefined {
+  return bakes.find((baked) => baked.flow === name && baked.version === version);
 }
 
 /** A trigger with the settings that its baked input supplies. */

@@ -1,18 +1,26 @@
 import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
 import { refuse } from '../../common/failure.ts';
+import { remember } from '../../common/memo.ts';
 import { formatProblem } from '../../common/problem.ts';
-import type { FlowCommand, TriggerReference } from '../../resources/flows.ts';
+import type { TraceContext } from '../../envelope/trace.ts';
+import type { FiredReply, FiredRun, FlowCommand, TriggerReference } from '../../resources/flows.ts';
+import type { TriggerName } from '../../temporal/names.ts';
 import type { CompiledFlow } from '../compiler/compile.ts';
 import { clashesAmong, type FlowFile } from '../compiler/project.ts';
 import { suggest } from '../problems.ts';
+import { InputDecoder } from '../public/decoder.ts';
+import { endOf } from '../runs/handle.ts';
+import { Launcher } from '../runs/launcher.ts';
 import type { Runs } from '../runs/runs.ts';
 import { newToken } from '../triggers/form/steps.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import { bake, bakedTrigger } from './bake.ts';
+import { bake, bakedTrigger, currentBake } from './bake.ts';
 import { type Listeners, settingsOf } from './listeners.ts';
 import type { Reconciler } from './reconciler.ts';
-import { type Activation, activeTrigger, type Bake, replacing, type State, type StateStore } from './state.ts';
+import { type Activation, activeTrigger, type Bake, type State, type StateStore, triggersOf } from './state.ts';
+
+const FIRINGS_KEPT = 100;
 
 /** The flow's program. Refuses with the reason when it has none. */
 export function programOf(name: string, files: readonly FlowFile[]): CompiledFlow {
@@ -51,6 +59,17 @@ export interface Performed {
   readonly stopped: TriggerReference[];
 }
 
+export interface Firing {
+  readonly trigger: string;
+  /** JSON. */
+  readonly event: Uint8Array;
+  /** A repeat with the same key gets the first run's outcome. */
+  readonly key?: string;
+  /** Ends the waiting. The run goes on. */
+  readonly signal: AbortSignal;
+  readonly trace?: TraceContext;
+}
+
 interface Change {
   readonly bakes: readonly Bake[];
   /** The flows whose activations are replaced by those that `activate` makes from the latest state. */
@@ -59,8 +78,8 @@ interface Change {
 }
 
 /**
- * The operators' commands. Each checks all that could refuse it, and then makes one change of the state, so it holds for
- * all its flows or for none. Only then does Temporal's side of the triggers follow, which any host can finish.
+ * The operators' commands. An `Order` is checked for all that could refuse it, and is then one change of the state, so it
+ * holds for all its flows or for none. Only then does Temporal's side of the triggers follow, which any host can finish.
  */
 export class FlowCommands {
   readonly #store: StateStore;
@@ -68,6 +87,8 @@ export class FlowCommands {
   readonly #listeners: Listeners;
   readonly #reconciler: Reconciler;
   readonly #inTurn = pLimit(1);
+  /** Temporal knows nothing of an unrecorded run, so a repeat of one that was fired by hand is answered from memory. */
+  readonly #firings = new Map<string, Promise<FiredRun>>();
 
   constructor(store: StateStore, runs: Runs, listeners: Listeners, reconciler: Reconciler) {
     this.#store = store;
@@ -86,19 +107,48 @@ export class FlowCommands {
       for (const name of named) if (!known.includes(name)) programOf(name, files);
       const flows = [...new Set(named.length > 0 ? named : known)];
 
+      // A flow that this host lacks may be newer than the host, as in a roll-out.
+      const mayResync = (name: string): boolean =>
+        active.includes(name) && (present.includes(name) || prune || named.length > 0);
       const plan = (): Change | Promise<Change> => {
         if (command === 'deactivate') return { flows, bakes: [], activate: () => [] };
-        if (command !== 'resync') return this.#bake(programsOf(flows, files), command === 'activate');
-        // A flow that this host lacks may be newer than the host, as in a roll-out.
-        const moved = flows.filter((name) => present.includes(name) || prune || named.length > 0);
-        return this.#resync(
-          moved.filter((name) => active.includes(name)),
-          files,
-          state,
-        );
+        if (command === 'resync') return this.#resync(flows.filter(mayResync), files, state);
+        return this.#bake(programsOf(flows, files), command === 'activate');
       };
-      return { flows, stopped: await this.#change(await plan(), order) };
+      const stopped = await this.#change(await plan(), order);
+      return { flows, stopped: stopped.map(({ flow, name }) => ({ flow, trigger: name })) };
     });
+  }
+
+  /** Runs one trigger of the flow as its file stands, whether or not anything listens. */
+  async fire(program: CompiledFlow, firing: Firing): Promise<FiredRun> {
+    const state = await this.#store.current();
+    const { name: flow, triggers } = program;
+    const trigger = triggers.find(({ name }) => name === firing.trigger);
+    if (!trigger) {
+      const names = triggers.map(({ name }) => name);
+      const hint = suggest(firing.trigger, names, 'triggers');
+      return refuse('not-found', `the flow ${flow} has no trigger named ${JSON.stringify(firing.trigger)}. ${hint}`);
+    }
+    const baked = currentBake(program, state);
+    if (!baked) {
+      const why = state.bakes.some((each) => each.flow === flow)
+        ? 'has changed since its bake, which is stale'
+        : 'has not been baked';
+      return refuse('stale-bake', `the flow ${flow} ${why}. Run: riser bake ${flow}`);
+    }
+
+    // An event that is typed by hand has no newer sender to allow for, so a field that would be dropped is a mistake.
+    const decoder = new InputDecoder({ part: 'event', schema: trigger.event, isStrict: true });
+    const event = await decoder.read({ as: 'json', bytes: firing.event });
+    const { plan, input } = bakedTrigger(trigger, baked);
+    const launcher = new Launcher(this.#runs, { plan, input, frozen: baked.frozen, isRecorded: trigger.isRecorded });
+    if (firing.key === undefined || trigger.isRecorded) return runToEnd(launcher, event, firing);
+    // Its replies are gathered for a repeat, even after the caller has left.
+    const run = (): Promise<FiredRun> => runToEnd(launcher, event, { ...firing, signal: undefined });
+    const fired = remember(this.#firings, launcher.idPrefix + firing.key, run);
+    if (this.#firings.size > FIRINGS_KEPT) this.#firings.delete(this.#firings.keys().next().value!);
+    return fired;
   }
 
   async #bake(programs: readonly CompiledFlow[], andListen: boolean): Promise<Change> {
@@ -122,26 +172,25 @@ export class FlowCommands {
   }
 
   /** Gives the triggers that the change has stopped. */
-  async #change({ flows, bakes, activate }: Change, order: Order): Promise<TriggerReference[]> {
+  async #change({ flows, bakes, activate }: Change, order: Order): Promise<TriggerName[]> {
     const renews = order.command === 'activate' && order.flows.length > 0;
     let before: readonly Activation[] = [];
-    let stopped: TriggerReference[] = [];
+    let stopped: TriggerName[] = [];
     await this.#store.update(async (state) => {
       before = state.activations;
       const added = activate(state).map((activation) => withTokens(activation, before));
-      const baked = bakes.map(({ flow }) => flow);
-      const next = {
-        ...state,
-        activations: replacing(before, flows, added),
-        bakes: replacing(state.bakes, baked, bakes),
-      };
-      if (added.length > 0) checkClashes(next.activations);
-      for (const activation of added) await this.#checkListeners(activation);
-      stopped = before.flatMap(({ flow, triggers }) =>
-        triggers
-          .filter(({ name }) => !activeTrigger(next, { flow, name }))
-          .map(({ name }) => ({ flow, trigger: name })),
-      );
+      const activations = [...before.filter(({ flow }) => !flows.includes(flow)), ...added];
+      const otherBakes = state.bakes.filter(({ flow }) => !bakes.some((baked) => baked.flow === flow));
+      const next = { ...state, activations, bakes: [...otherBakes, ...bakes] };
+      if (added.length > 0) checkClashes(activations);
+      for (const trigger of triggersOf(added)) {
+        await this.#listeners
+          .prepare(trigger)
+          .catch(({ message }: Error) =>
+            refuse('flow-refused', `the trigger ${trigger.name} of ${trigger.flow} cannot listen: ${message}`),
+          );
+      }
+      stopped = triggersOf(before).filter((trigger) => !activeTrigger(next, trigger));
       return this.#reconciler.schedules.prepare(state, next, flows, renews);
     });
     if (order.command === 'bake') return stopped;
@@ -154,20 +203,23 @@ export class FlowCommands {
     });
     return stopped;
   }
-
-  async #checkListeners(activation: Activation): Promise<void> {
-    for (const trigger of activation.triggers) {
-      await this.#listeners
-        .prepare(activation, trigger)
-        .catch(({ message }: Error) =>
-          refuse('flow-refused', `the trigger ${trigger.name} of ${activation.flow} cannot listen: ${message}`),
-        );
-    }
-  }
 }
 
-export function currentBake({ name, version }: CompiledFlow, { bakes }: State): Bake | undefined {
-  return bakes.find((baked) => baked.flow === name && baked.version === version);
+async function runToEnd(launcher: Launcher, event: unknown, firing: Partial<Firing>): Promise<FiredRun> {
+  const replies: FiredReply[] = [];
+  const run = launcher.start(event, {
+    key: firing.key,
+    trace: firing.trace,
+    caller: {
+      reply: ({ head, body, stream }) => void replies.push({ ...head, status: head.status ?? 200, body, stream }),
+    },
+  });
+  firing.signal?.addEventListener('abort', () => run.leave(false));
+  const ending = await endOf(run);
+  const fired = { id: run.id, recorded: launcher.isRecorded, replies };
+  if (!ending.stop) return { ...fired, status: 'completed', result: ending.result };
+  const { kind, step, message } = ending.stop;
+  return { ...fired, status: kind === 'cancelled' ? 'cancelled' : 'failed', failure: { step, message } };
 }
 
 function activationOf(
@@ -191,12 +243,10 @@ function withTokens(activation: Activation, before: readonly Activation[]): Acti
 
 /** The files agree with each other, but what listens may be an older version, and an address may have been baked. */
 function checkClashes(activations: readonly Activation[]): void {
-  const claimants = activations.flatMap(({ flow, triggers }) =>
-    triggers.map((trigger) => {
-      const { kind, settings } = settingsOf(trigger);
-      return { flow, name: trigger.name, claim: kind.claim(settings) };
-    }),
-  );
+  const claimants = triggersOf(activations).map((trigger) => {
+    const { kind, settings } = settingsOf(trigger);
+    return { ...trigger, claim: kind.claim?.(settings) };
+  });
   const clash = clashesAmong(claimants).at(-1);
   if (!clash) return;
   const { claimant, fault } = clash;

@@ -2,14 +2,13 @@ import type { JsonObject } from '../../common/json.ts';
 import { Launcher } from '../runs/launcher.ts';
 import type { Runs } from '../runs/runs.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import type { Listener, LiveTrigger, Services, TriggerKind } from '../triggers/trigger.ts';
-import type { Activation, ActiveTrigger } from './state.ts';
+import { isRecorded, type Listener, type LiveTrigger, type Services, type TriggerKind } from '../triggers/trigger.ts';
+import { type Activation, type ActiveTrigger, type FlowTrigger, triggersOf } from './state.ts';
+
+const NOT_LISTENING: Listener = () => () => {};
 
 /** A trigger's kind and its complete settings. Throws when this host cannot read them. */
-export function settingsOf({ kind: name, settings }: Pick<ActiveTrigger, 'kind' | 'settings'>): {
-  kind: TriggerKind;
-  settings: JsonObject;
-} {
+export function settingsOf({ kind: name, settings }: ActiveTrigger): { kind: TriggerKind; settings: JsonObject } {
   const kind = TRIGGER_KINDS.get(name);
   if (!kind) throw new Error(`this host does not know the trigger kind ${name}; upgrade it`);
   const { data, error } = kind.format.safeParse(settings);
@@ -34,42 +33,38 @@ export class Listeners {
     this.services = services;
   }
 
-  errorOf(activation: Activation, trigger: string): string | undefined {
-    const entry = this.#triggers.get(keyOf(activation, trigger));
+  errorOf(activation: Activation, name: string): string | undefined {
+    const entry = this.#triggers.get(keyOf({ activation, name }));
     return entry instanceof Error ? entry.message : undefined;
   }
 
-  live({ flow, frozen }: Activation, active: ActiveTrigger): { kind: TriggerKind; trigger: LiveTrigger<JsonObject> } {
+  live(active: FlowTrigger): { kind: TriggerKind; trigger: LiveTrigger<JsonObject> } {
     const { kind, settings } = settingsOf(active);
-    const { name, plan, input, token } = active;
-    const launcher = new Launcher(this.#runs, { plan, input, frozen, isRecorded: kind.isRecorded(settings) });
-    return { kind, trigger: { flow, name, settings, launcher, token } };
+    const { flow, name, plan, input, token, activation } = active;
+    const launch = { plan, input, frozen: activation.frozen, isRecorded: isRecorded(settings) };
+    return { kind, trigger: { flow, name, settings, launcher: new Launcher(this.#runs, launch), token } };
   }
 
-  async prepare(activation: Activation, active: ActiveTrigger): Promise<Listener> {
-    const { kind, trigger } = this.live(activation, active);
-    return kind.prepare(trigger, this.services);
+  async prepare(active: FlowTrigger): Promise<Listener> {
+    const { kind, trigger } = this.live(active);
+    return kind.prepare?.(trigger, this.services) ?? NOT_LISTENING;
   }
 
   /** The old listeners go and the new ones come in one step, so no call falls between them. Calls must not overlap. */
   async follow(activations: readonly Activation[]): Promise<void> {
-    const wanted = activations.flatMap((activation) =>
-      activation.triggers.map((trigger) => ({ activation, trigger, key: keyOf(activation, trigger.name) })),
-    );
+    const wanted = new Map(triggersOf(activations).map((trigger) => [keyOf(trigger), trigger]));
     const prepared = new Map<string, Listener | Error>();
-    for (const { activation, trigger, key } of wanted.filter(
-      ({ key }) => typeof this.#triggers.get(key) !== 'function',
-    )) {
-      const id = { flow: activation.flow, trigger: trigger.name };
-      const listener = await this.prepare(activation, trigger).catch((error: Error) => error);
+    for (const [key, trigger] of wanted) {
+      if (typeof this.#triggers.get(key) === 'function') continue;
+      const id = { flow: trigger.flow, trigger: trigger.name };
+      const listener = await this.prepare(trigger).catch((error: Error) => error);
       if (listener instanceof Error) this.services.log.error(id, 'cannot listen: %s', listener.message);
-      else this.services.log.info({ ...id, version: activation.version }, 'trigger on');
+      else this.services.log.info({ ...id, version: trigger.activation.version }, 'trigger on');
       prepared.set(key, listener);
     }
 
-    const keys = new Set(wanted.map(({ key }) => key));
     for (const [key, stop] of this.#triggers) {
-      if (keys.has(key)) continue;
+      if (wanted.has(key)) continue;
       this.#triggers.delete(key);
       if (!(stop instanceof Error)) stop();
     }
@@ -77,6 +72,6 @@ export class Listeners {
   }
 }
 
-function keyOf({ id }: Activation, trigger: string): string {
-  return `${id}/${trigger}`;
+function keyOf({ activation, name }: Pick<FlowTrigger, 'activation' | 'name'>): string {
+  return `${activation.id}/${name}`;
 }

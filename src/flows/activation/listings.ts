@@ -8,10 +8,10 @@ import { needsOf, type Step, type Target } from '../plan.ts';
 import { segmentsOf } from '../public/router.ts';
 import { runIdPrefix } from '../runs/runs.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import type { Claim, TriggerStatus } from '../triggers/trigger.ts';
-import { bakedTrigger } from './bake.ts';
-import { currentBake } from './commands.ts';
+import { type Claim, isRecorded } from '../triggers/trigger.ts';
+import { bakedTrigger, currentBake } from './bake.ts';
 import { type Listeners, settingsOf } from './listeners.ts';
+import type { TriggerStatus } from './schedule-records.ts';
 import type { FlowSchedules } from './schedules.ts';
 import type { Activation, ActiveTrigger, State } from './state.ts';
 
@@ -109,28 +109,21 @@ export function stepNode(step: Step): StepNode {
 function triggerListings(
   program: CompiledFlow | undefined,
   activation: Activation | undefined,
-  standing: Standing,
+  { base, state, listeners }: Standing,
 ): TriggerListing[] {
-  const { base, state, listeners } = standing;
   const listening = (activation?.triggers ?? []).map((trigger): TriggerListing => {
     const { name, kind, description } = trigger;
     const error = listeners.errorOf(activation!, name);
-    return {
-      name,
-      kind,
-      description,
-      state: error === undefined ? 'listening' : 'failed',
-      error,
-      ...addressOfActive(trigger, base),
-    };
+    const state = error === undefined ? 'listening' : 'failed';
+    return { name, kind, description, state, error, ...addressOfActive(trigger, base) };
   });
   const baked = program && state && currentBake(program, state);
   const others = (program?.triggers ?? []).filter(({ name }) => !listening.some((each) => each.name === name));
   const off = others.map((trigger): TriggerListing => {
-    const { name, kind, description, isRecorded, claim } = trigger;
+    const { name, kind, description, claim } = trigger;
     const known = baked
       ? addressOfActive(bakedTrigger(trigger, baked), base)
-      : { recorded: isRecorded, ...addressOf(claim, base) };
+      : { recorded: trigger.isRecorded, ...addressOf(claim, base) };
     return { name, kind, description, state: 'off', ...known };
   });
   const hasAddress = listeners.services.settings.publicUrl !== undefined;
@@ -147,8 +140,8 @@ function addressOfActive(trigger: ActiveTrigger, base: string): Address & { reco
   try {
     const { kind, settings } = settingsOf(trigger);
     const path = trigger.token && kind.secretPath?.(trigger.token);
-    const claim = path ? { methods: ['GET'], path } : kind.claim(settings);
-    return { recorded: kind.isRecorded(settings), holds: kind.summary?.(settings), ...addressOf(claim, base) };
+    const claim = path ? { methods: ['GET'], path } : kind.claim?.(settings);
+    return { recorded: isRecorded(settings), holds: kind.summary?.(settings), ...addressOf(claim, base) };
   } catch {
     // A newer host has activated it, which its `error` says.
     return { recorded: true };
@@ -177,7 +170,7 @@ export async function withStatuses<Listing extends FlowListing>(flow: Listing, s
     const kind = TRIGGER_KINDS.get(trigger.kind);
     const id = { flow: flow.name, name: trigger.name };
     if (kind?.schedule) return state && schedules?.status(state, id);
-    return trigger.state === 'listening' ? kind?.status?.(id, listeners.services) : undefined;
+    return kind?.isLeased && trigger.state === 'listening' ? listeners.services.leases.status(id) : undefined;
   };
   const withStatus = async (trigger: TriggerListing): Promise<TriggerListing> => {
     let status: TriggerStatus = {};

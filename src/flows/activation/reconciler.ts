@@ -3,7 +3,7 @@ import type { TriggerName } from '../../temporal/names.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import type { Services } from '../triggers/trigger.ts';
 import { type FlowSchedules, scheduledTriggers } from './schedules.ts';
-import { type Activation, activeTrigger, type State, type StateStore } from './state.ts';
+import { type Activation, activeTrigger, type State, type StateStore, triggersOf } from './state.ts';
 
 /** After a change, the host that made it has this long to finish before the others look. */
 const SOON_MS = 3000;
@@ -70,7 +70,7 @@ export class Reconciler {
     sparesFresh: boolean,
   ): Promise<boolean> {
     const parts = [
-      this.schedules.align(isWanted, scheduledTriggers({ activations: before }), sparesFresh),
+      this.schedules.align(isWanted, scheduledTriggers(before), sparesFresh),
       this.#withdrawLeases(isWanted, before),
     ] as const;
     await Promise.allSettled(parts);
@@ -80,9 +80,7 @@ export class Reconciler {
   /** Those of active triggers are started by each host that listens. */
   async #withdrawLeases(isWanted: (id: TriggerName) => boolean, before: readonly Activation[]): Promise<void> {
     const { leases } = this.#services;
-    const held = before.flatMap(({ flow, triggers }) =>
-      triggers.filter(({ kind }) => TRIGGER_KINDS.get(kind)?.isLeased).map(({ name }) => ({ flow, name })),
-    );
+    const held = triggersOf(before).filter(({ kind }) => TRIGGER_KINDS.get(kind)?.isLeased);
     const ids = [...held, ...(await leases.running())].filter(isWanted);
     if (ids.length === 0) return;
     const state = await this.#store.current();

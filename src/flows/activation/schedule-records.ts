@@ -6,9 +6,11 @@
  * that is missing without such a record, and has times left, was deleted by somebody else, with whichever tool.
  */
 import { isDeepStrictEqual } from 'node:util';
-import type { Timing } from '../../temporal/schedules/timing.ts';
-import type { TriggerStatus } from '../triggers/trigger.ts';
+import type { TriggerListing } from '../../resources/flows.ts';
+import { momentOf, type Timing } from '../../temporal/schedules/timing.ts';
 import type { ScheduleRecord } from './state.ts';
+
+export type TriggerStatus = Partial<Pick<TriggerListing, 'state' | 'error' | 'next' | 'decision'>>;
 
 /** A schedule as Temporal has it. */
 export interface Found {
@@ -89,11 +91,6 @@ export function statusOf(facts: Facts, flow: string, schedule: string): TriggerS
 export function pauseOf({ record, found }: Pick<Facts, 'record' | 'found'>): string | undefined {
   if (found?.paused) return found.note ?? 'paused';
   return found?.note === undefined ? record?.pause : undefined;
-}
-
-/** The second at which a timer fires. */
-export function momentOf({ at }: Timing): number | undefined {
-  return at === undefined ? undefined : Math.ceil(Date.parse(at) / 1000) * 1000;
 }
 
 /** The record of an active trigger, with what Temporal now shows. A timer needs none to tell that it has ended. */

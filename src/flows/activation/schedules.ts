@@ -16,14 +16,28 @@ import {
   Schedules,
   type ScheduleSettings,
 } from '../../temporal/schedules/schedules.ts';
-import type { Timing } from '../../temporal/schedules/timing.ts';
+import { momentOf, type Timing } from '../../temporal/schedules/timing.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
 import { fromPayload, type RunArgument, WORKFLOWS } from '../runs/recorded/protocol.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import type { TriggerStatus } from '../triggers/trigger.ts';
 import type { Listeners } from './listeners.ts';
-import { type Facts, momentOf, nextStep, pauseOf, recordAfter, statusOf, type Step } from './schedule-records.ts';
-import { activeTrigger, type ScheduleRecord, type State, type StateStore } from './state.ts';
+import {
+  type Facts,
+  nextStep,
+  pauseOf,
+  recordAfter,
+  statusOf,
+  type Step,
+  type TriggerStatus,
+} from './schedule-records.ts';
+import {
+  type Activation,
+  activeTrigger,
+  type ScheduleRecord,
+  type State,
+  type StateStore,
+  triggersOf,
+} from './state.ts';
 
 const REQUESTS_AT_ONCE = 8;
 const MAX_ROUNDS = 20;
@@ -76,9 +90,8 @@ export class FlowSchedules {
 
   /** Gives a command's next state with the records that it needs. Changes nothing, and refuses what Temporal would. */
   async prepare(before: State, after: State, flows: readonly string[], renews: boolean): Promise<State> {
-    const ids = distinct([...scheduledTriggers(before), ...scheduledTriggers(after)]).filter(({ flow }) =>
-      flows.includes(flow),
-    );
+    const changed = [...before.activations, ...after.activations].filter(({ flow }) => flows.includes(flow));
+    const ids = distinct(scheduledTriggers(changed));
     const rewrites = await this.#limit.map(ids, async (id): Promise<Rewrite> => {
       // A trigger that this host cannot read can still be switched off or replaced.
       const activations = before.activations.filter((each) => !this.#listeners.errorOf(each, id.name));
@@ -111,7 +124,7 @@ export class FlowSchedules {
       ({ name, workflowType }) => (workflowType === WORKFLOWS.run && triggerNamed(name)) || [],
     );
     let state = await this.#store.current();
-    let open = distinct([...scheduledTriggers(state), ...listed, ...known]).filter(isWanted);
+    let open = distinct([...scheduledTriggers(state.activations), ...listed, ...known]).filter(isWanted);
     let isDone = true;
     const failures: string[] = [];
     const noting = <T>(id: TriggerName, work: Promise<T>): Promise<T | undefined> =>
@@ -159,11 +172,7 @@ export class FlowSchedules {
     return isWritten ? { id, record: undefined, outcome: 'written' } : { id, record, outcome: 'again' };
   }
 
-  async #check(
-    { id, isTaken }: Observation,
-    plan: ScheduleSettings,
-    record: ScheduleRecord | undefined,
-  ): Promise<void> {
+  async #check({ id, isTaken }: Observation, plan: ScheduleSettings, record?: ScheduleRecord): Promise<void> {
     const name = scheduleNameOf(id);
     const refusal = (cause: string): never =>
       refuse('flow-refused', `the trigger ${id.name} of ${id.flow} cannot be set up: ${cause}`);
@@ -222,19 +231,14 @@ export class FlowSchedules {
     if (!active) return undefined;
     const known = TRIGGER_KINDS.get(active.kind);
     if (known && !known.schedule) return undefined;
-    const { kind, trigger } = this.#listeners.live(
-      state.activations.find(({ flow }) => flow === id.flow)!,
-      active,
-    );
+    const { kind, trigger } = this.#listeners.live(active);
     return kind.schedule?.(trigger);
   }
 }
 
 /** The active triggers that have a schedule. */
-export function scheduledTriggers({ activations }: Pick<State, 'activations'>): TriggerName[] {
-  return activations.flatMap(({ flow, triggers }) =>
-    triggers.filter(({ kind }) => TRIGGER_KINDS.get(kind)?.schedule).map(({ name }) => ({ flow, name })),
-  );
+export function scheduledTriggers(activations: readonly Activation[]): TriggerName[] {
+  return triggersOf(activations).filter(({ kind }) => TRIGGER_KINDS.get(kind)?.schedule);
 }
 
 function distinct(ids: readonly TriggerName[]): TriggerName[] {

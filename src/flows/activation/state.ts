@@ -73,6 +73,11 @@ export interface ActiveTrigger {
   readonly plan: Plan;
 }
 
+/** An active trigger, with the activation that it is part of. */
+export interface FlowTrigger extends ActiveTrigger, TriggerName {
+  readonly activation: Activation;
+}
+
 const EMPTY: State = { format: formatOfAll([]), change: '', bakes: [], activations: [] };
 const MAX_STATE_BYTES = 2_000_000;
 const RETRY_MS = 500;
@@ -85,17 +90,14 @@ export function stateIdOf(service: string): string {
   return `${service}/flows`;
 }
 
-export function activeTrigger({ activations }: State, trigger: TriggerName): ActiveTrigger | undefined {
-  return activations.find(({ flow }) => flow === trigger.flow)?.triggers.find(({ name }) => name === trigger.name);
+export function triggersOf(activations: readonly Activation[]): FlowTrigger[] {
+  return activations.flatMap((activation) =>
+    activation.triggers.map((trigger) => ({ ...trigger, flow: activation.flow, activation })),
+  );
 }
 
-/** A list with the entries of some flows replaced by these. */
-export function replacing<T extends { flow: string }>(
-  list: readonly T[],
-  flows: readonly string[],
-  entries: readonly T[],
-): T[] {
-  return [...list.filter(({ flow }) => !flows.includes(flow)), ...entries];
+export function activeTrigger({ activations }: State, id: TriggerName): FlowTrigger | undefined {
+  return triggersOf(activations.filter(({ flow }) => flow === id.flow)).find(({ name }) => name === id.name);
 }
 
 interface Reading {
@@ -115,7 +117,7 @@ interface Reading {
  */
 export class StateStore {
   readonly #server: TemporalServer;
-  readonly #service: string;
+  readonly #queue: string;
   readonly #workflowId: string;
   readonly #onState: (state: State) => Promise<void>;
   /** Readings are taken and passed on one at a time, so an older never overtakes a newer. */
@@ -124,7 +126,7 @@ export class StateStore {
 
   constructor(server: TemporalServer, service: string, onState: (state: State) => Promise<void> = async () => {}) {
     this.#server = server;
-    this.#service = service;
+    this.#queue = flowQueueOf(service);
     this.#workflowId = stateIdOf(service);
     this.#onState = onState;
   }
@@ -166,7 +168,7 @@ export class StateStore {
       const changed = await change(state);
       if (changed === state) return;
       // An older host can follow the state for as long as it can run every plan in it.
-      const format = formatOfAll(changed.activations.flatMap(({ triggers }) => triggers.map(({ plan }) => plan)));
+      const format = formatOfAll(triggersOf(changed.activations).map(({ plan }) => plan));
       const next = { ...changed, format, change: id, serial: serialOf(state) + 1 };
       if ((await this.#offer(runId, next))?.change === id) break;
     }
@@ -226,7 +228,7 @@ export class StateStore {
   /** Starts the workflow with the newest state that this host knows, unless it is running. */
   async #restart(): Promise<void> {
     const args = [payloadOf(this.#newest)];
-    const options = { workflowId: this.#workflowId, taskQueue: flowQueueOf(this.#service), args };
+    const options = { workflowId: this.#workflowId, taskQueue: this.#queue, args };
     await unlessStarted(this.#server.client.workflow.start(WORKFLOWS.state, options));
   }
 

@@ -5,7 +5,7 @@ import type { Document, Path } from '../../plugins/descriptor/document.ts';
 import type { Catalog } from '../catalog.ts';
 import { FaultError, faultsIn, type Problems } from '../problems.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import type { Claim, Declaration, TriggerKind } from '../triggers/trigger.ts';
+import { type Claim, type Declaration, isRecorded, type TriggerKind } from '../triggers/trigger.ts';
 import type { WrittenFlow } from './format.ts';
 import { nameFault } from './names.ts';
 import { checkDigits } from './values.ts';
@@ -95,8 +95,8 @@ function declare(
   return {
     ...kind.declare(known, context.catalog, supplied),
     settings: { ...(literal as JsonObject), ...schemas },
-    claim: kind.claim(known),
-    isRecorded: kind.isRecorded(known),
+    claim: kind.claim?.(known),
+    isRecorded: isRecorded(known),
   };
 }
 

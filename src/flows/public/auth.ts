@@ -2,7 +2,6 @@ import { createHmac, createPublicKey } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { resolve } from 'node:path';
 import type { JWTVerifyGetKey, JWTVerifyOptions } from 'jose';
-import type { Logger } from 'pino';
 import * as z from 'zod';
 import { CallError } from '../../common/failure.ts';
 import type { JsonObject } from '../../common/json.ts';
@@ -10,6 +9,7 @@ import { tokenCheck } from '../../common/tokens.ts';
 import { ONLY_A_REFERENCE, readSecretFile } from '../../plugins/config.ts';
 import { duration, text } from '../../plugins/descriptor/format.ts';
 import type { Settings } from '../../settings/settings.ts';
+import type { Logger } from '../../telemetry/log.ts';
 import { FaultError, keyed } from '../problems.ts';
 
 const HINT = 'must be a reference, such as ${env:API_KEY} or ${file:/run/secrets/key}, because a flow is stored';
@@ -101,21 +101,19 @@ export function checkAudience(settings: JwtSettings | undefined): void {
 }
 
 export async function guardOf(auth: Auth, read: SecretReader, log: Logger): Promise<Guard> {
-  if (auth.apiKey) return keyGuard(auth.apiKey, read);
-  return auth.hmac ? signatureGuard(auth.hmac, read) : tokenGuard(auth.jwt!, read, log);
+  if (auth.apiKey) return keyGuard(auth.apiKey.header, auth.apiKey.secret.map(read));
+  return auth.hmac ? signatureGuard(auth.hmac, auth.hmac.secret.map(read)) : tokenGuard(auth.jwt!, read, log);
 }
 
-function keyGuard({ secret, header: name }: z.output<typeof apiKey>, read: SecretReader): Guard {
-  const keys = secret.map(read);
+function keyGuard(name: string, keys: readonly string[]): Guard {
   const keyIn = (headers: IncomingHttpHeaders): string =>
     name === 'authorization' ? bearerIn(headers) : String(headers[name] ?? '');
   const isKey = tokenCheck(keys);
   return { header: name, needsBody: false, admit: (headers) => (isKey(keyIn(headers)) ? {} : undefined) };
 }
 
-export function signatureGuard(settings: z.output<typeof hmac>, read: SecretReader): Guard {
+export function signatureGuard(settings: Omit<z.output<typeof hmac>, 'secret'>, keys: readonly string[]): Guard {
   const { algorithm, encoding, prefix, timestampHeader, tolerance } = settings;
-  const keys = settings.secret.map(read);
   const admit: Guard['admit'] = (headers, body) => {
     const timestamp = timestampHeader && String(headers[timestampHeader]);
     if (timestamp !== undefined && !(Math.abs(Date.now() - Number(timestamp) * 1000) <= tolerance)) return undefined;

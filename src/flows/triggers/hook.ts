@@ -26,7 +26,6 @@ export const hookTrigger: TriggerKind<{ name: string; recorded: boolean }> = {
     throw new FaultError({ code: 'unknown-hook', message, remedy }, ['name']);
   },
   claim: ({ name = '' }) => ({ name: `the hook ${withoutService(name)}` }),
-  isRecorded: ({ recorded }) => recorded !== false,
   prepare({ settings, launcher }, { hooks }) {
     return () => {
       hooks.set(withoutService(settings.name), binderOf(launcher));

@@ -9,7 +9,7 @@ import type { LeasedWork } from '../leases/leases.ts';
 import { FaultError, keyed, suggest } from '../problems.ts';
 import type { Launcher } from '../runs/launcher.ts';
 import { checkWith } from './event-schema.ts';
-import { LEASED, type LiveTrigger, runKeyOf, type Services, type TriggerKind } from './trigger.ts';
+import { type LiveTrigger, runKeyOf, type Services, type TriggerKind } from './trigger.ts';
 
 /** A listener that has lasted this long is started again. */
 const LONGEST_MS = 20 * 86_400_000;
@@ -38,7 +38,7 @@ export const pluginTrigger: TriggerKind<Settings> = {
     if (given) checkWith(declared, given);
     return { event: declared.contract.output, with: declared.contract.input };
   },
-  ...LEASED,
+  isLeased: true,
   summary: ({ name }) => `the listener ${name}`,
   prepare(trigger, services) {
     const declared = services.registry.triggers.get(trigger.settings.name);

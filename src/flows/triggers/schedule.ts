@@ -34,11 +34,8 @@ const onSchedule: Omit<TriggerKind<Settings>, 'format'> = {
     checkTiming({ ...settings, ...Object.fromEntries(standIns) });
     return { event: eventSchemaOf({ scheduledAt: TEXT }, ['scheduledAt']) };
   },
-  claim: () => undefined,
-  isRecorded: () => true,
   summary: ({ cron, timezone = 'UTC', every, at }) =>
     cron ? `${cron.join('; ')} (${timezone})` : every ? `every ${formatDuration(every)}` : at && `at ${at}`,
-  prepare: () => () => () => {},
   schedule: scheduleOf,
 };
 

@@ -6,7 +6,6 @@ import type { Dispatcher } from '../../host/dispatcher.ts';
 import type { HookBinder } from '../../host/hooks.ts';
 import type { Registry } from '../../host/registry.ts';
 import type { Temporal } from '../../host/temporal.ts';
-import type { TriggerListing } from '../../resources/flows.ts';
 import type { Schema } from '../../schema/contract.ts';
 import type { Settings as HostSettings } from '../../settings/settings.ts';
 import type { FileStore } from '../../store/files.ts';
@@ -37,8 +36,6 @@ export interface Declaration {
   readonly needsReply?: boolean;
 }
 
-export type TriggerStatus = Partial<Pick<TriggerListing, 'state' | 'error' | 'next' | 'decision'>>;
-
 /** A trigger that is switched on. */
 export interface LiveTrigger<Settings> extends TriggerName {
   /** For a kind with a `secretPath`. It stays the same until the trigger is switched off. */
@@ -48,7 +45,7 @@ export interface LiveTrigger<Settings> extends TriggerName {
   readonly launcher: Launcher;
 }
 
-/** The parts of the host that a kind's `prepare` and `status` may use. */
+/** The parts of the host that a kind's `prepare` may use. */
 export interface Services {
   readonly settings: HostSettings;
   readonly registry: Registry;
@@ -84,14 +81,12 @@ export interface TriggerKind<Settings = Record<string, unknown>> {
    * with the setting as its path.
    */
   declare(settings: Partial<Settings>, catalog: Catalog, supplied: readonly string[]): Declaration;
-  claim(settings: Partial<Settings>): Claim | undefined;
-  /** Whether its runs are Temporal workflows. */
-  isRecorded(settings: Partial<Settings>): boolean;
+  claim?(settings: Partial<Settings>): Claim | undefined;
   /**
    * Does all that can fail, and changes nothing. It runs before an activation is stored, where a throw refuses the
-   * command, and then on every host of the queue.
+   * command, and then on every host of the queue. A kind whose runs Temporal starts needs none.
    */
-  prepare(trigger: LiveTrigger<Settings>, services: Services): Listener | Promise<Listener>;
+  prepare?(trigger: LiveTrigger<Settings>, services: Services): Listener | Promise<Listener>;
   /** Only outside services call it, so a listing warns when the host has no public URL. */
   readonly needsPublicAddress?: boolean;
   /** A listing shows its address with `ws:`. */
@@ -104,19 +99,14 @@ export interface TriggerKind<Settings = Record<string, unknown>> {
   secretPath?(token: string): string;
   /** The schedule that Temporal keeps for it while it is on. */
   schedule?(this: void, trigger: LiveTrigger<Settings>): ScheduleSettings;
-  /** It runs under a lease, so it has a `RiserTrigger` workflow while it is on. */
+  /** It runs on one host at a time, under a lease, so it has a `RiserTrigger` workflow while it is on. */
   readonly isLeased?: boolean;
-  /** What a listing adds for one that is on. */
-  status?(trigger: TriggerName, services: Services): Promise<TriggerStatus>;
 }
 
-/** Shared by polls and listeners, which run on one host at a time under a lease. */
-export const LEASED = {
-  claim: () => undefined,
-  isRecorded: () => true,
-  isLeased: true,
-  status: (trigger, { leases }) => leases.status(trigger),
-} satisfies Partial<TriggerKind>;
+/** Whether a trigger's runs are Temporal workflows. A kind whose runs may stay in memory has the setting `recorded`. */
+export function isRecorded({ recorded }: { readonly recorded?: unknown }): boolean {
+  return recorded !== false;
+}
 
 /** An outside id as the end of a run's id. One that would not be readable there is replaced by its digest. */
 export function runKeyOf(id: string): string {

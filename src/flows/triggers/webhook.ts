@@ -18,10 +18,10 @@ import {
   refuseUnauthorized,
   sizeFormat,
 } from '../public/requests.ts';
-import type { Endpoint, RoutedRequest } from '../public/router.ts';
+import type { RoutedRequest } from '../public/router.ts';
 import { idsAt, isLarge } from '../runs/large-values.ts';
 import { asId, embeddedAt, eventSchemaOf, fieldPath, idAt, TEXT, TEXT_MAP } from './event-schema.ts';
-import { type LiveTrigger, runKeyOf, type Services, type TriggerKind } from './trigger.ts';
+import { type Listener, type LiveTrigger, runKeyOf, type Services, type TriggerKind } from './trigger.ts';
 
 /** The window that Stripe, Slack and Standard Webhooks each advise. */
 const TOLERANCE_MS = 300_000;
@@ -80,14 +80,10 @@ export const webhookTrigger: TriggerKind<WebhookSettings> = {
     return { event: eventSchemaOf(properties, body === undefined ? [] : ['body']) };
   },
   claim: ({ path }) => (path === undefined ? undefined : { methods: METHODS, path }),
-  isRecorded: () => true,
-  prepare(trigger, services) {
-    const endpoint = endpointOf(trigger, services);
-    return () => services.router.add(endpoint);
-  },
+  prepare,
 };
 
-function endpointOf({ flow, name, settings, launcher }: LiveTrigger<WebhookSettings>, services: Services): Endpoint {
+function prepare({ flow, name, settings, launcher }: LiveTrigger<WebhookSettings>, services: Services): Listener {
   const { path, maxBody, body: schema } = settings;
   const provider = providerOf(settings.provider, settings.secret.map(services.secret));
   const declared = schema === undefined ? undefined : services.decoderFor('body', schema);
@@ -120,14 +116,11 @@ function endpointOf({ flow, name, settings, launcher }: LiveTrigger<WebhookSetti
     services.log.warn({ flow, trigger: name }, 'a delivery started no run: %s', error.message);
     refuse(response, isSenders ? { code: error.code, message: error.message } : notStarted(error));
   };
-  return {
-    methods: METHODS,
-    path,
-    handle: (routed) =>
-      void rawBody(routed.request, maxBody)
-        .then(({ bytes, release }) => receive(routed, bytes).finally(release))
-        .catch((error: CallError) => fail(routed.response, error)),
-  };
+  const handle = (routed: RoutedRequest): void =>
+    void rawBody(routed.request, maxBody)
+      .then(({ bytes, release }) => receive(routed, bytes).finally(release))
+      .catch((error: CallError) => fail(routed.response, error));
+  return () => services.router.add({ methods: METHODS, path, handle });
 }
 
 async function fieldsOf(body: unknown, paths: readonly string[]): Promise<Fields> {
@@ -202,7 +195,7 @@ function standard(secrets: readonly string[]): Provider {
 }
 
 function custom({ idHeader, idField, ...scheme }: Scheme, secrets: readonly string[]): Provider {
-  const guard = signatureGuard({ ...scheme, secret: [...secrets] }, (secret) => secret);
+  const guard = signatureGuard(scheme, secrets);
   return {
     hidden: [scheme.header],
     idPlace: idHeader ? `the header ${idHeader}` : idField && `the field ${idField}`,

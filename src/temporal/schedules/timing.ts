@@ -32,7 +32,7 @@ export function specOf({ cron = [], timezone, everyMs, at }: Timing): Spec {
   if (everyMs !== undefined && (everyMs < 1000 || everyMs % 1000 !== 0))
     refuse('bad-request', 'every must be a whole number of seconds, at least 1s');
   if (everyMs !== undefined) return { interval: [{ interval: msToTs(everyMs) }] };
-  if (at !== undefined) return { cronString: [momentOf(at)] };
+  if (at !== undefined) return { cronString: [cronOfMoment(at)] };
   const odd = cron.find((line) => /#|TZ=/.test(line));
   if (odd !== undefined)
     refuse('bad-request', `the cron expression "${odd}" may hold no "#" and no zone; give the zone as timezone`);
@@ -46,6 +46,11 @@ export function timingOf({ structuredCalendar, interval, timezoneName }: Spec): 
   const cron = [...new Set(calendars.map((calendar) => lineOf(calendar, calendars)))];
   const everyMs = interval?.map((each) => optionalTsToMs(each.interval) ?? 0).find((ms) => ms < MOMENT_INTERVAL_MS);
   return cron.length > 0 ? { cron, timezone: timezoneName || undefined, everyMs } : { everyMs };
+}
+
+/** The second at which a timer fires. */
+export function momentOf({ at }: Timing): number | undefined {
+  return at === undefined ? undefined : Math.ceil(Date.parse(at) / 1000) * 1000;
 }
 
 /** Temporal keeps only sets of numbers, so an expression's text is the comment of each of its calendars. */
@@ -113,8 +118,8 @@ function lineOf(calendar: StoredCalendar, all: readonly StoredCalendar[]): strin
   return fromTemporalCron(comment || cronOf(calendar));
 }
 
-function momentOf(at: string): string {
-  const time = new Date(Math.ceil(Date.parse(at) / 1000) * 1000);
+function cronOfMoment(at: string): string {
+  const time = new Date(momentOf({ at })!);
   if (Number.isNaN(time.getTime())) refuse('bad-request', `"${at}" is not a moment such as 2030-01-31T09:30:00Z`);
   const [year, month, day, hour, minute, second] = time.toISOString().split(/\D/).map(Number);
   return `${second} ${minute} ${hour} ${day} ${month} * ${year} # ${MOMENT}${time.toISOString()}`;

@@ -79,8 +79,6 @@ export const formTrigger: TriggerKind<z.output<typeof format>> = {
     controlsOf(schema as Schema);
     return { event: eventSchemaOf({ values: embeddedAt(schema, 'properties/values') }, ['values']) };
   },
-  claim: () => undefined,
-  isRecorded: () => true,
   secretPath: (token) => `${FORMS_PATH}/${token}`,
   prepare({ settings, launcher, token }, { router }) {
     const form: Form = {

@@ -14,7 +14,7 @@ import { Raw, textOf } from '../../json.ts';
 import type { LeasedWork } from '../../leases/leases.ts';
 import { FaultError, keyed, suggest } from '../../problems.ts';
 import { checkWith, embeddedAt, eventSchemaOf, fieldPath } from '../event-schema.ts';
-import { type Declaration, LEASED, type LiveTrigger, runKeyOf, type TriggerKind } from '../trigger.ts';
+import { type Declaration, type LiveTrigger, runKeyOf, type TriggerKind } from '../trigger.ts';
 import type * as Pages from './pages.ts';
 import type { Checkpoint } from './pages.ts';
 
@@ -46,7 +46,7 @@ export const pollTrigger: TriggerKind<PollSettings> = {
   fixed: ['activity', 'items'],
   calleeSetting: 'activity',
   declare: declarePoll,
-  ...LEASED,
+  isLeased: true,
   summary: ({ activity, every }) => `${activity} every ${formatDuration(every)}`,
   prepare(trigger, { dispatcher, leases }) {
     return () => leases.offer(trigger, pollWork(trigger, dispatcher));

@@ -24,9 +24,9 @@ import {
   refuseUnauthorized,
   sizeFormat,
 } from '../../public/requests.ts';
-import { capturesOf, type Endpoint, type RoutedRequest } from '../../public/router.ts';
+import { capturesOf, type RoutedRequest } from '../../public/router.ts';
 import { embeddedAt, eventSchemaOf, TEXT, TEXT_MAP } from '../event-schema.ts';
-import type { LiveTrigger, Services, TriggerKind } from '../trigger.ts';
+import type { Listener, LiveTrigger, Services, TriggerKind } from '../trigger.ts';
 import { BodyReader } from './body.ts';
 import { Exchange, Reconnection } from './exchange.ts';
 
@@ -72,18 +72,14 @@ export const routeTrigger: TriggerKind<RouteSettings> = {
     return { event: eventSchema(settings), needsReply: true };
   },
   claim: ({ method, path }) => (path === undefined ? undefined : { methods: method, path }),
-  isRecorded: ({ recorded }) => recorded !== false,
-  async prepare(trigger, services) {
-    const endpoint = await endpointOf(trigger, services);
-    return () => services.router.add(endpoint);
-  },
+  prepare,
 };
 
 /** Checks the origin, the rate and the credentials, reads the body, and starts a run that answers through an `Exchange`. */
-async function endpointOf(
+async function prepare(
   { flow, settings, launcher }: LiveTrigger<RouteSettings>,
   services: Services,
-): Promise<Endpoint> {
+): Promise<Listener> {
   const { method, path, auth, cors, rateLimit } = settings;
   const guard = auth && (await guardOf(auth, services.secret, services.log.child({ flow })));
   const limit = rateLimit && rateLimiter(rateLimit);
@@ -163,7 +159,8 @@ async function endpointOf(
     refuse(response, HOST_FAULT);
   }
 
-  return { methods: method, path, handle, preflight: cors && ((routed) => answerPreflight(cors, routed)) };
+  const preflight = cors && ((routed: RoutedRequest) => answerPreflight(cors, routed));
+  return () => services.router.add({ methods: method, path, handle, preflight });
 }
 
 /** What a route fires with. */

@@ -18,10 +18,10 @@ import {
   sizeFormat,
   UNAVAILABLE,
 } from '../../public/requests.ts';
-import type { Endpoint, RoutedRequest } from '../../public/router.ts';
+import type { RoutedRequest } from '../../public/router.ts';
 import { embeddedAt, eventSchemaOf, TEXT, TEXT_MAP } from '../event-schema.ts';
 import { routeFormat } from '../route/route.ts';
-import type { LiveTrigger, Services, TriggerKind } from '../trigger.ts';
+import type { Listener, LiveTrigger, Services, TriggerKind } from '../trigger.ts';
 import { SocketConnection } from './connection.ts';
 
 const PING_MS = 30_000;
@@ -69,18 +69,14 @@ export const socketTrigger: TriggerKind<SocketSettings> = {
     return { event: eventSchemaOf(properties, []), hasMessages: true };
   },
   claim: ({ path }) => (path === undefined ? undefined : { methods: ['GET'], path }),
-  isRecorded: ({ recorded }) => recorded !== false,
-  async prepare(trigger, services) {
-    const endpoint = await endpointOf(trigger, services);
-    return () => services.router.add(endpoint);
-  },
+  prepare,
 };
 
 /** Admits a connection and starts its run. Open connections outlive the endpoint, until the host stops. */
-async function endpointOf(
+async function prepare(
   { flow, settings, launcher }: LiveTrigger<SocketSettings>,
   services: Services,
-): Promise<Endpoint> {
+): Promise<Listener> {
   const { path, auth, maxMessage, recorded, rateLimit } = settings;
   const { WebSocketServer } = await import('ws');
   const guard = auth && (await guardOf(auth, services.secret, services.log.child({ flow })));
@@ -121,7 +117,7 @@ async function endpointOf(
       refuse(response, error instanceof CallError ? { code: error.code, message: error.message } : HOST_FAULT),
     );
   };
-  return { methods: ['GET'], path, handle };
+  return () => services.router.add({ methods: ['GET'], path, handle });
 }
 
 /** WebSockets have no CORS preflight, so a page of any site could otherwise reach a host on its reader's network. */
