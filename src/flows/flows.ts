@@ -5,6 +5,7 @@ import { formatProblem } from '../common/problem.ts';
 import { within } from '../common/within.ts';
 import type { TaskParts } from '../host/attempts/attempt.ts';
 import type { HookBinder } from '../host/hooks.ts';
+import type { HttpServer } from '../host/http/port.ts';
 import type { LifeCycle } from '../host/life-cycle.ts';
 import type { Registry } from '../host/registry.ts';
 import type { PluginEnvironment } from '../plugins/config.ts';
@@ -13,7 +14,7 @@ import type { StaleFlow } from '../resources/listings.ts';
 import type { Schema } from '../schema/contract.ts';
 import { auditOf } from '../store/audit.ts';
 import { FileStore, type StateDisk } from '../store/files.ts';
-import { flowQueueOf, type TriggerName } from '../temporal/names.ts';
+import { flowQueueOf } from '../temporal/names.ts';
 import { type Firing, FlowCommands, type Order, type Performed, programOf } from './activation/commands.ts';
 import { Listeners } from './activation/listeners.ts';
 import { staleFlows, type Standing } from './activation/listings.ts';
@@ -25,13 +26,13 @@ import { textOf } from './json.ts';
 import { Leases } from './leases/leases.ts';
 import { readSecret } from './public/auth.ts';
 import { InputDecoder } from './public/decoder.ts';
-import { PublicPort } from './public/port.ts';
+import { openPublicPort, routesBase } from './public/port.ts';
 import { Router } from './public/router.ts';
 import { flowActivities, flowEnds, outputKeeper } from './runs/recorded/activities.ts';
 import { type RunParts, Runs } from './runs/runs.ts';
 import { keepSweeping } from './runs/sweeper.ts';
 import { ValueStore } from './runs/value-store.ts';
-import { parkedFormsEndpoint } from './triggers/form/steps.ts';
+import { formStepsEndpoint } from './triggers/form/form.ts';
 import type { Services } from './triggers/trigger.ts';
 
 /** How long a stopping host waits for the undos of the runs that it has given up. */
@@ -72,14 +73,11 @@ export class Flows {
   readonly keeperFor: TaskParts['keeperFor'];
   files: readonly FlowFile[] = [];
   readonly #parts: FlowParts;
-  readonly #port: PublicPort;
-  readonly #store: FileStore;
-  readonly #valueStore: ValueStore;
   readonly #runs: Runs;
   readonly #listeners: Listeners;
-  readonly #hooks = new Map<string, HookBinder>();
-  readonly #stopping: AbortSignal;
+  readonly #services: Services;
   readonly #inTurn = pLimit(1);
+  #port: HttpServer | undefined;
   #state: State | undefined;
   #stale: readonly StaleFlow[] = [];
   #hasFiles = false;
@@ -87,26 +85,26 @@ export class Flows {
   #onReady = (): void => {};
 
   private constructor(parts: FlowParts) {
-    const { settings, log, registry, dispatcher, temporal } = parts;
+    const { settings } = parts;
     const { stopping } = parts.lifeCycle;
-    const router = new Router();
-    const secret = (reference: string): string => readSecret(reference, settings);
+    const files = new FileStore(settings, () => parts.temporal.link?.server.namespace ?? '', parts.disk);
+    const limits = { store: files.dir, maxContainers: settings.budgets.containers };
     this.ready = new Promise((resolve) => (this.#onReady = resolve));
     this.#parts = parts;
-    this.#stopping = stopping;
-    this.#port = new PublicPort(settings, router, parts.metrics.exceeded, () => this.#refusal);
-    this.#store = new FileStore(settings, () => parts.temporal.link?.server.namespace ?? '', parts.disk);
-    this.#valueStore = new ValueStore(this.#store);
-    this.#runs = new Runs(parts, this.#valueStore);
-    this.keeperFor = outputKeeper(settings.service, this.#valueStore);
-    const leases = new Leases(parts, stopping, (id) => this.#isLeased(id));
-    const limits = { store: this.#store.dir, maxContainers: settings.budgets.containers };
-    const decoderFor: Services['decoderFor'] = (part, schema, more) =>
-      new InputDecoder({ part, schema: schema as Schema, ...limits, ...more });
-    const own = { router, files: this.#store, decoderFor, hooks: this.#hooks, secret, leases };
-    const services = { settings, log, registry, dispatcher, temporal, stopping, ...own };
-    this.#listeners = new Listeners(this.#runs, services);
-    router.add(parkedFormsEndpoint(parts));
+    this.#runs = new Runs(parts, new ValueStore(files));
+    this.keeperFor = outputKeeper(settings.service, this.#runs.valueStore);
+    this.#services = {
+      ...parts,
+      stopping,
+      files,
+      router: new Router(),
+      hooks: new Map(),
+      leases: new Leases(parts, stopping, async (id) => isLeased(await this.#connected().states.current(), id)),
+      decoderFor: (part, schema, more) => new InputDecoder({ part, schema: schema as Schema, ...limits, ...more }),
+      secret: (reference) => readSecret(reference, settings),
+    };
+    this.#listeners = new Listeners(this.#runs, this.#services);
+    this.#services.router.add(formStepsEndpoint(parts));
   }
 
   static async start(parts: FlowParts): Promise<Flows> {
@@ -116,19 +114,13 @@ export class Flows {
   }
 
   get standing(): Standing {
-    const { service } = this.#parts.settings;
+    const { settings } = this.#parts;
+    const base = routesBase(settings, this.#port?.url);
     const schedules = this.#temporal?.reconciler.schedules;
-    return {
-      service,
-      base: this.#port.base,
-      files: this.files,
-      state: this.#state,
-      listeners: this.#listeners,
-      schedules,
-    };
+    return { settings, base, files: this.files, state: this.#state, listeners: this.#listeners, schedules };
   }
 
-  /** They have yet to read their state from Temporal. */
+  /** The state has yet to be read from Temporal. */
   get isCatchingUp(): boolean {
     return this.#temporal !== undefined && !this.#state;
   }
@@ -141,7 +133,7 @@ export class Flows {
   get hookBinder(): HookBinder | undefined {
     const binderOf = async (hook: string): Promise<HookBinder | undefined> => {
       if (!this.#state) await this.#connected().states.current();
-      return this.#hooks.get(hook);
+      return this.#services.hooks.get(hook);
     };
     return (
       this.#temporal && {
@@ -198,56 +190,49 @@ export class Flows {
 
   async close(): Promise<void> {
     await this.#inTurn(() => this.#listeners.follow([]));
-    await this.#port.close();
+    await this.#port?.close();
   }
 
   async #start(): Promise<void> {
-    const { settings, log } = this.#parts;
+    const { settings, log, router, files, stopping } = this.#services;
+    const { service } = settings;
     const link = await this.#parts.temporal.linked;
     // Without Temporal nothing can be active, and the flows are only checked.
     if (!link) return this.#onReady();
     // What can fail comes first, so that a failed start leaves nothing behind and the next load can try again.
     const code = await link.ownBundle();
-    await this.#port.open();
-    log.info({ url: this.#port.url, routes: this.#port.base }, 'public port open');
-    const slots = link.admission.slotsFor(flowQueueOf(settings.service));
-    const taskParts = {
-      ...this.#parts,
-      service: settings.service,
-      server: link.server,
-      keeperFor: this.keeperFor,
-      slots,
-    };
+    this.#port = await openPublicPort(this.#parts, router, () => this.#refusal);
+    const base = routesBase(settings, this.#port.url);
+    log.info({ url: this.#port.url, routes: base }, 'public port open');
+    const slots = link.admission.slotsFor(flowQueueOf(service));
+    const taskParts = { ...this.#parts, service, server: link.server, keeperFor: this.keeperFor, slots };
     void link.sideWorkers.set('flows', {
-      taskQueue: flowQueueOf(settings.service),
+      taskQueue: flowQueueOf(service),
       workflowBundle: { code },
-      activities: flowActivities(taskParts, this.#valueStore, this.#port.base),
+      activities: flowActivities(taskParts, this.#runs.valueStore, base),
       sinks: flowEnds(this.#parts, link).sinks,
       // A run whose host has died moves on after this.
       stickyQueueScheduleToStartTimeout: '2s',
       ...slots.workerOptions(WORKFLOW_TASKS_AT_ONCE),
     });
 
-    const states = new StateStore(link.server, settings.service, (state) => this.#follow(state));
-    const schedules = new FlowSchedules(link.server, settings.service, states, this.#listeners);
-    const reconciler = new Reconciler(states, schedules, this.#listeners.services);
-    this.#temporal = {
-      states,
-      reconciler,
-      commands: new FlowCommands(states, this.#runs, this.#listeners, reconciler),
-    };
+    const states = new StateStore(link.server, service, (state) => this.#follow(state));
+    const schedules = new FlowSchedules(link.server, service, states, this.#listeners);
+    const reconciler = new Reconciler(states, schedules, this.#services);
+    const commands = new FlowCommands(states, this.#runs, this.#listeners, reconciler);
+    this.#temporal = { states, reconciler, commands };
     let lastError: string | undefined;
-    void states.follow(this.#stopping, ({ message }) => {
+    void states.follow(stopping, ({ message }) => {
       if (link.capabilities && message !== lastError) log.warn('the state of the flows cannot be read: %s', message);
       lastError = message;
     });
-    keepSweeping(this.#parts, link, this.#store, this.#runs, this.#stopping);
+    keepSweeping(this.#parts, link, files, this.#runs, stopping);
   }
 
   #follow(next?: State): Promise<void> {
     return this.#inTurn(async () => {
       const state = next ?? this.#state;
-      if (!state || this.#stopping.aborted || (next && next.change === this.#state?.change)) return;
+      if (!state || this.#services.stopping.aborted || (next && next.change === this.#state?.change)) return;
       this.#parts.environment.withholdNamedIn(textOf(state));
       await this.#listeners.follow(state.activations);
       this.#state = state;
@@ -268,10 +253,6 @@ export class Flows {
     }
   }
 
-  async #isLeased(id: TriggerName): Promise<boolean> {
-    return isLeased(await this.#connected().states.current(), id);
-  }
-
   #connected(): Linked {
     if (!this.#temporal)
       return refuse('temporal-unavailable', 'this host has no Temporal, which holds the state of flows');
@@ -280,7 +261,7 @@ export class Flows {
   }
 
   #audited<T>(action: string, target: string, work: () => Promise<T>, note?: string): Promise<T> {
-    if (this.#stopping.aborted) refuse('stopping', 'the host is stopping');
+    if (this.#services.stopping.aborted) refuse('stopping', 'the host is stopping');
     return auditOf(this.#parts.settings).record({ action: `flow.${action}`, target, note }, work);
   }
 }

@@ -13,7 +13,7 @@ import { InputDecoder } from '../public/decoder.ts';
 import { endOf } from '../runs/handle.ts';
 import { Launcher } from '../runs/launcher.ts';
 import type { Runs } from '../runs/runs.ts';
-import { newToken } from '../triggers/form/steps.ts';
+import { newToken } from '../triggers/form/form.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { bake, bakedTrigger, currentBake } from './bake.ts';
 import { type Listeners, settingsOf } from './listeners.ts';
@@ -70,13 +70,6 @@ export interface Firing {
   readonly trace?: TraceContext;
 }
 
-interface Change {
-  readonly bakes: readonly Bake[];
-  /** The flows whose activations are replaced by those that `activate` makes from the latest state. */
-  readonly flows: readonly string[];
-  readonly activate: (state: State) => Activation[];
-}
-
 /**
  * The operators' commands. An `Order` is checked for all that could refuse it, and is then one change of the state, so it
  * holds for all its flows or for none. Only then does Temporal's side of the triggers follow, which any host can finish.
@@ -110,12 +103,14 @@ export class FlowCommands {
       // A flow that this host lacks may be newer than the host, as in a roll-out.
       const mayResync = (name: string): boolean =>
         active.includes(name) && (present.includes(name) || prune || named.length > 0);
-      const plan = (): Change | Promise<Change> => {
-        if (command === 'deactivate') return { flows, bakes: [], activate: () => [] };
-        if (command === 'resync') return this.#resync(flows.filter(mayResync), files, state);
-        return this.#bake(programsOf(flows, files), command === 'activate');
-      };
-      const stopped = await this.#change(await plan(), order);
+      const isResync = command === 'resync';
+      const targets = isResync ? flows.filter(mayResync) : flows;
+      const withFiles = targets.filter((name) => present.includes(name));
+      const programs = command === 'deactivate' ? [] : programsOf(withFiles, files);
+      const bakes = programs.map(async (each) => (isResync && currentBake(each, state)) || bake(each, this.#runs));
+      // No bake may still be provisioning when the failure of another is reported.
+      await Promise.allSettled(bakes);
+      const stopped = await this.#change(order, command === 'bake' ? [] : targets, programs, await Promise.all(bakes));
       return { flows, stopped: stopped.map(({ flow, name }) => ({ flow, trigger: name })) };
     });
   }
@@ -151,34 +146,24 @@ export class FlowCommands {
     return fired;
   }
 
-  async #bake(programs: readonly CompiledFlow[], andListen: boolean): Promise<Change> {
-    const bakes = await all(programs.map((program) => bake(program, this.#runs)));
-    const activations = andListen ? programs.map((each, index) => activationOf(each, bakes[index]!, () => true)) : [];
-    return { flows: activations.map(({ flow }) => flow), bakes, activate: () => activations };
-  }
-
-  /** A trigger that the edit has removed stops, as does every one of a flow whose file is gone. */
-  async #resync(flows: readonly string[], files: readonly FlowFile[], state: State): Promise<Change> {
-    const present = flows.filter((name) => files.some((file) => file.name === name));
-    const programs = programsOf(present, files);
-    const bakes = await all(programs.map(async (program) => currentBake(program, state) ?? bake(program, this.#runs)));
-    const activate = (latest: State): Activation[] =>
-      programs.flatMap((program, index) => {
-        const isOn = (name: string): boolean => activeTrigger(latest, { flow: program.name, name }) !== undefined;
-        const moved = activationOf(program, bakes[index]!, isOn);
-        return moved.triggers.length > 0 ? [moved] : [];
-      });
-    return { flows, bakes, activate };
-  }
-
-  /** Gives the triggers that the change has stopped. */
-  async #change({ flows, bakes, activate }: Change, order: Order): Promise<TriggerName[]> {
+  /**
+   * Stores the bakes of `programs`, and replaces the activations of `flows`. A trigger that an edit has removed stops, as
+   * does every one of a flow that has no program. Gives the triggers that have stopped.
+   */
+  async #change(
+    order: Order,
+    flows: readonly string[],
+    programs: readonly CompiledFlow[],
+    bakes: readonly Bake[],
+  ): Promise<TriggerName[]> {
     const renews = order.command === 'activate' && order.flows.length > 0;
     let before: readonly Activation[] = [];
     let stopped: TriggerName[] = [];
     await this.#store.update(async (state) => {
       before = state.activations;
-      const added = activate(state).map((activation) => withTokens(activation, before));
+      const added = programs
+        .map((program, index) => activationOf(program, bakes[index]!, order.command, state))
+        .filter(({ triggers }) => triggers.length > 0);
       const activations = [...before.filter(({ flow }) => !flows.includes(flow)), ...added];
       const otherBakes = state.bakes.filter(({ flow }) => !bakes.some((baked) => baked.flow === flow));
       const next = { ...state, activations, bakes: [...otherBakes, ...bakes] };
@@ -195,11 +180,8 @@ export class FlowCommands {
     });
     if (order.command === 'bake') return stopped;
     await this.#reconciler.finish(order.flows, before).catch(({ message }: Error) => {
-      const rest = 'Hosts keep trying, and "riser ls" shows how the flows stand';
-      refuse(
-        'outcome-unknown',
-        `the change is stored, but schedules and polls have yet to follow: ${message}. ${rest}`,
-      );
+      const pending = `the change is stored, but schedules and polls have yet to follow: ${message}`;
+      refuse('outcome-unknown', `${pending}. Hosts keep trying, and "riser ls" shows how the flows stand`);
     });
     return stopped;
   }
@@ -222,23 +204,18 @@ async function runToEnd(launcher: Launcher, event: unknown, firing: Partial<Firi
   return { ...fired, status: kind === 'cancelled' ? 'cancelled' : 'failed', failure: { step, message } };
 }
 
-function activationOf(
-  { name: flow, version, triggers }: CompiledFlow,
-  baked: Bake,
-  isOn: (trigger: string) => boolean,
-): Activation {
-  const active = triggers.filter(({ name }) => isOn(name)).map((trigger) => bakedTrigger(trigger, baked));
-  return { id: randomUUID(), flow, version, at: new Date().toISOString(), frozen: baked.frozen, triggers: active };
-}
-
-/** A link that has been handed out stays good for as long as its trigger is on. */
-function withTokens(activation: Activation, before: readonly Activation[]): Activation {
-  const earlier = before.find(({ flow }) => flow === activation.flow)?.triggers;
-  const triggers = activation.triggers.map((trigger) => {
-    if (!TRIGGER_KINDS.get(trigger.kind)?.secretPath) return trigger;
-    return { ...trigger, token: earlier?.find(({ name }) => name === trigger.name)?.token ?? newToken() };
+/** `activate` switches every trigger on, `resync` keeps those that are on, and `bake` switches none on. */
+function activationOf(program: CompiledFlow, baked: Bake, command: FlowCommand, state: State): Activation {
+  const { name: flow, version } = program;
+  const triggers = program.triggers.flatMap((compiled) => {
+    const earlier = activeTrigger(state, { flow, name: compiled.name });
+    const isOn = command === 'activate' || (command === 'resync' && earlier !== undefined);
+    if (!isOn) return [];
+    const trigger = bakedTrigger(compiled, baked);
+    // A link that has been handed out stays good for as long as its trigger is on.
+    return TRIGGER_KINDS.get(trigger.kind)?.secretPath ? { ...trigger, token: earlier?.token ?? newToken() } : trigger;
   });
-  return { ...activation, triggers };
+  return { id: randomUUID(), flow, version, at: new Date().toISOString(), frozen: baked.frozen, triggers };
 }
 
 /** The files agree with each other, but what listens may be an older version, and an address may have been baked. */
@@ -252,10 +229,4 @@ function checkClashes(activations: readonly Activation[]): void {
   const { claimant, fault } = clash;
   const remedy = 'Resync or deactivate the other flow first, or change one of them.';
   refuse('flow-refused', `${fault.code}: in the flow ${claimant.flow}, ${fault.message}. ${remedy}`);
-}
-
-/** Waits for every bake, so that none is still provisioning when a failure is reported. */
-async function all(bakes: Promise<Bake>[]): Promise<Bake[]> {
-  await Promise.allSettled(bakes);
-  return Promise.all(bakes);
 }

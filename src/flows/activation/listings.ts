@@ -2,6 +2,7 @@ import { within } from '../../common/within.ts';
 import type { FlowDetail, FlowListing, StepNode, TriggerListing } from '../../resources/flows.ts';
 import type { StaleFlow } from '../../resources/listings.ts';
 import { maskSchema } from '../../schema/secrets.ts';
+import type { Settings } from '../../settings/settings.ts';
 import type { CompiledFlow } from '../compiler/compile.ts';
 import type { FlowFile } from '../compiler/project.ts';
 import { needsOf, type Step, type Target } from '../plan.ts';
@@ -20,7 +21,7 @@ const STATUS_WAIT_MS = 5000;
 
 /** All that a host knows of its flows at one moment. */
 export interface Standing {
-  readonly service: string;
+  readonly settings: Settings;
   /** What stands before the path of a route. */
   readonly base: string;
   readonly files: readonly FlowFile[];
@@ -43,7 +44,7 @@ export function flowNames({ files, state }: Standing): string[] {
 }
 
 export function flowListing(name: string, standing: Standing): FlowListing {
-  const { files, state, service } = standing;
+  const { files, state, settings } = standing;
   const file = files.find((each) => each.name === name);
   const program = file?.program;
   const baked = state?.bakes.find(({ flow }) => flow === name);
@@ -67,7 +68,7 @@ export function flowListing(name: string, standing: Standing): FlowListing {
     remedy: command && `riser ${command} ${name}`,
     triggers: triggerListings(program, activation, standing),
     activities: [...new Set(activitiesIn(steps.map(stepNode)))].sort(),
-    runPrefix: runIdPrefix(service, name),
+    runPrefix: runIdPrefix(settings.service, name),
   };
 }
 
@@ -109,7 +110,7 @@ export function stepNode(step: Step): StepNode {
 function triggerListings(
   program: CompiledFlow | undefined,
   activation: Activation | undefined,
-  { base, state, listeners }: Standing,
+  { settings, base, state, listeners }: Standing,
 ): TriggerListing[] {
   const listening = (activation?.triggers ?? []).map((trigger): TriggerListing => {
     const { name, kind, description } = trigger;
@@ -126,7 +127,7 @@ function triggerListings(
       : { recorded: trigger.isRecorded, ...addressOf(claim, base) };
     return { name, kind, description, state: 'off', ...known };
   });
-  const hasAddress = listeners.services.settings.publicUrl !== undefined;
+  const hasAddress = settings.publicUrl !== undefined;
   return [...listening, ...off].map((trigger) => ({
     ...trigger,
     url: TRIGGER_KINDS.get(trigger.kind)?.isWebSocket ? trigger.url?.replace(/^http/, 'ws') : trigger.url,

@@ -3,23 +3,14 @@ import { VERSION } from '../../common/version.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { rebased } from '../../schema/keywords.ts';
 import { maskSchema } from '../../schema/secrets.ts';
-import type { CompiledFlow } from '../compiler/compile.ts';
-import type { ObjectShape, ScalarKind, Shape } from '../compiler/shapes.ts';
-import { type Block, stepsIn, type Tree } from '../plan.ts';
+import type { ScalarKind, Shape } from '../compiler/shapes.ts';
+import { stepsIn, type Tree } from '../plan.ts';
 import type { Auth } from '../public/auth.ts';
 import { filePlacesOf, isFile } from '../public/file-references.ts';
 import { capturesOf, segmentsOf } from '../public/router.ts';
 import { routeFormat, type RouteSettings } from '../triggers/route/route.ts';
 import type { Standing } from './listings.ts';
-import type { Activation } from './state.ts';
-
-interface DocumentedRoute {
-  readonly flow: string;
-  readonly name: string;
-  readonly description?: string;
-  readonly settings: RouteSettings;
-  readonly replies: readonly DocumentedReply[];
-}
+import { type FlowTrigger, triggersOf } from './state.ts';
 
 interface DocumentedReply {
   readonly name: string;
@@ -47,12 +38,13 @@ const MAX_DEPTH = 12;
 const MAX_PARTS = 2000;
 
 /** An OpenAPI 3.1 document of the active routes. */
-export function routesDocument({ service, base, state, files }: Standing): object {
-  const routes = (state?.activations ?? []).flatMap((activation) => routesOf(activation, files));
+export function routesDocument({ settings: { service }, base, state, files }: Standing): object {
+  const routes = triggersOf(state?.activations ?? []).filter(({ kind }) => kind === 'route');
   const paths: Record<string, JsonObject> = {};
   const components = { schemas: {} as JsonObject, securitySchemes: {} as JsonObject };
   for (const route of routes) {
-    const { method: methods = USUAL_METHODS, path, auth, body, query } = route.settings;
+    const settings = routeFormat.parse(route.settings);
+    const { method: methods = USUAL_METHODS, path, auth, body, query } = settings;
     const id = `${route.flow}.${route.name}`;
     for (const [part, schema] of Object.entries({ body, query })) {
       if (schema !== undefined)
@@ -60,37 +52,28 @@ export function routesDocument({ service, base, state, files }: Standing): objec
     }
     if (auth) components.securitySchemes[id] = schemeOf(auth);
     const item = (paths[`/${segmentsOf(path).join('/')}`] ??= {});
+    const operation = operationOf(id, route, settings, repliesOf(route, files));
     for (const method of methods) {
-      item[method.toLowerCase()] = {
-        operationId: methods.length > 1 ? `${id}.${method}` : id,
-        ...operationOf(id, route),
-      };
+      item[method.toLowerCase()] = { operationId: methods.length > 1 ? `${id}.${method}` : id, ...operation };
     }
   }
   const info = { title: service, version: VERSION, description: `The active routes of ${service}.` };
   return { openapi: '3.1.0', info, servers: [{ url: base }], paths, components };
 }
 
-/** Only a compiled file has the shapes of replies, so a flow that was edited since its activation goes without. */
-function routesOf({ flow, version, triggers }: Activation, files: Standing['files']): DocumentedRoute[] {
-  const program = files.find((file) => file.name === flow && file.program?.version === version)?.program;
-  return triggers
-    .filter(({ kind }) => kind === 'route')
-    .map(({ name, description, settings, plan }) => {
-      const compiled = program?.triggers.find((trigger) => trigger.name === name);
-      const replies = documentReplies(compiled?.plan ?? plan, program?.replies);
-      return { flow, name, description, settings: routeFormat.parse(settings), replies };
-    });
-}
-
-function operationOf(id: string, { flow, description, settings, replies }: DocumentedRoute): object {
+function operationOf(
+  id: string,
+  route: FlowTrigger,
+  settings: RouteSettings,
+  replies: readonly DocumentedReply[],
+): object {
   const { path, query, body, auth, rateLimit } = settings;
   const queried = isObject(query) && isObject(query.properties) ? Object.keys(query.properties) : [];
   const required = isObject(query) && Array.isArray(query.required) ? query.required : [];
   const problem = (text: string): object => ({ description: text, content: { 'application/problem+json': {} } });
   return {
-    tags: [flow],
-    summary: description,
+    tags: [route.flow],
+    summary: route.description,
     security: auth ? [{ [id]: [] }] : [],
     parameters: [
       ...capturesOf(path).map((name) => ({ in: 'path', name, required: true, schema: { type: 'string' } })),
@@ -116,14 +99,18 @@ function operationOf(id: string, { flow, description, settings, replies }: Docum
   };
 }
 
-function documentReplies({ steps }: Block, shapes: CompiledFlow['replies'] | undefined): DocumentedReply[] {
+/** Only a compiled file has the shapes of replies, so a flow that was edited since its activation goes without. */
+function repliesOf(route: FlowTrigger, files: Standing['files']): DocumentedReply[] {
+  const { flow, version } = route.activation;
+  const program = files.find((file) => file.name === flow && file.program?.version === version)?.program;
+  const { steps } = program?.triggers.find(({ name }) => name === route.name)?.plan ?? route.plan;
   return stepsIn(steps).flatMap(({ name, action }): DocumentedReply[] => {
     if (action.kind !== 'reply') return [];
     const { head, body, stream } = action;
     const status = fieldOf(head.tree, 'status') ?? { literal: 200 };
     const given = fieldOf(fieldOf(head.tree, 'headers'), 'content-type');
     const mediaType = given && 'literal' in given ? String(given.literal) : MEDIA_TYPES[stream ?? 'whole'];
-    const shape = body && !stream ? shapes?.get(body) : undefined;
+    const shape = body && !stream ? program?.replies.get(body) : undefined;
     const content = body && { mediaType, schema: shape ? schemaOfShape(shape) : {} };
     return [{ name, status: 'literal' in status ? String(status.literal) : '2XX', content }];
   });
@@ -172,18 +159,15 @@ function schemaOfShape(root: Shape): JsonObject {
     const inner = (member: Shape): JsonObject => schemaOf(member, [...outer, shape]);
     if (shape.kind === 'optional') return { anyOf: [inner(shape.value), SCALARS.null] };
     if (shape.kind === 'list') return { type: 'array', items: inner(shape.item()) };
-    return shape.kind === 'object' ? objectSchema(shape, inner) : (SCALARS[shape.kind] ?? {});
+    if (shape.kind !== 'object') return SCALARS[shape.kind] ?? {};
+    const { fields, others, isWritten, required } = shape;
+    return {
+      type: 'object',
+      required: isWritten ? [...fields.keys()] : required,
+      properties: Object.fromEntries([...fields].map(([name, member]) => [name, inner(member())])),
+      additionalProperties: others && inner(others()),
+    };
   };
 
   return schemaOf(root, []);
-}
-
-function objectSchema(shape: ObjectShape, inner: (member: Shape) => JsonObject): JsonObject {
-  const { fields, others, isWritten, required } = shape;
-  return {
-    type: 'object',
-    required: isWritten ? [...fields.keys()] : required,
-    properties: Object.fromEntries([...fields].map(([name, member]) => [name, inner(member())])),
-    additionalProperties: others && inner(others()),
-  };
 }

@@ -1,15 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
 import type { Payload } from '@temporalio/common';
-import type { Temporal } from '../../host/temporal.ts';
 import type { TriggerListing } from '../../resources/flows.ts';
-import type { Settings } from '../../settings/settings.ts';
-import type { Logger } from '../../telemetry/log.ts';
 import { closeEventOf } from '../../temporal/history.ts';
 import { flowQueueOf, type TriggerName, triggerQueueOf } from '../../temporal/names.ts';
 import { quoted } from '../../temporal/open-runs.ts';
 import { ignoringMissing, read, send, unlessStarted } from '../../temporal/requests.ts';
 import { fromPayload, toPayload } from '../runs/recorded/protocol.ts';
+import type { RunParts } from '../runs/runs.ts';
 import { LEASE, type LeaseState, type LeaseWait, type WorkResult } from './protocol.ts';
 
 const HEARTBEAT_MS = 1000;
@@ -30,11 +28,7 @@ interface Offer {
   mark?: unknown;
 }
 
-interface LeaseParts {
-  readonly settings: Settings;
-  readonly log: Logger;
-  readonly temporal: Temporal;
-}
+type LeaseParts = Pick<RunParts, 'settings' | 'log' | 'temporal'>;
 
 /** A host's side of the `RiserTrigger` workflows: it keeps them running, and runs their activities. */
 export class Leases {
@@ -50,9 +44,7 @@ export class Leases {
     this.#isActive = isActive;
   }
 
-  /**
-   * Offers this host for a trigger's lease. Gives the function that takes the offer back, and aborts work in progress.
-   */
+  /** Offers this host for a trigger's lease. Gives the function that takes the offer back, and aborts its work. */
   offer(trigger: TriggerName, work: LeasedWork): () => void {
     const off = new AbortController();
     const offer = { work, off: off.signal };

@@ -2,14 +2,10 @@
 // `npm run schemas`. webhook.ts is an example with an address, plugin.ts of a lease, and schedule.ts of a schedule.
 import { hash } from 'node:crypto';
 import type * as z from 'zod';
-import type { Dispatcher } from '../../host/dispatcher.ts';
 import type { HookBinder } from '../../host/hooks.ts';
 import type { Registry } from '../../host/registry.ts';
-import type { Temporal } from '../../host/temporal.ts';
 import type { Schema } from '../../schema/contract.ts';
-import type { Settings as HostSettings } from '../../settings/settings.ts';
 import type { FileStore } from '../../store/files.ts';
-import type { Logger } from '../../telemetry/log.ts';
 import type { TriggerName } from '../../temporal/names.ts';
 import type { ScheduleSettings } from '../../temporal/schedules/schedules.ts';
 import type { Catalog } from '../catalog.ts';
@@ -18,6 +14,7 @@ import type { InputDecoder, InputSpec } from '../public/decoder.ts';
 import type { InputName } from '../public/file-references.ts';
 import type { Router } from '../public/router.ts';
 import type { Launcher } from '../runs/launcher.ts';
+import type { RunParts } from '../runs/runs.ts';
 
 /** What only one trigger may have: an address on the public port, or a name such as `the hook Notify`. */
 export type Claim = { readonly methods?: readonly string[]; readonly path: string } | { readonly name: string };
@@ -46,12 +43,8 @@ export interface LiveTrigger<Settings> extends TriggerName {
 }
 
 /** The parts of the host that a kind's `prepare` may use. */
-export interface Services {
-  readonly settings: HostSettings;
+export interface Services extends Pick<RunParts, 'settings' | 'log' | 'dispatcher' | 'temporal'> {
   readonly registry: Registry;
-  readonly dispatcher: Dispatcher;
-  readonly temporal: Temporal;
-  readonly log: Logger;
   /** Aborts when the host begins to stop. */
   readonly stopping: AbortSignal;
   readonly leases: Leases;

@@ -2,7 +2,7 @@ import type { Payload } from '@temporalio/common';
 import { refuse } from '../../common/failure.ts';
 import { stepNode } from '../../flows/activation/listings.ts';
 import { fromPayload, MESSAGES, type RunArgument, WORKFLOWS } from '../../flows/runs/recorded/protocol.ts';
-import { openForms } from '../../flows/triggers/form/steps.ts';
+import { openForms } from '../../flows/triggers/form/form.ts';
 import type { RunPath } from '../../resources/flows.ts';
 import { read } from '../../temporal/requests.ts';
 import { type ReaderParts, RunReader } from './reader.ts';

@@ -9,7 +9,7 @@ import { flowQueueOf } from '../../../temporal/names.ts';
 import { argumentOf, plainValue } from '../../../temporal/open-runs.ts';
 import { RunEnds } from '../../../temporal/run-ends.ts';
 import { Raw, textOf } from '../../json.ts';
-import { linkTo } from '../../triggers/form/steps.ts';
+import { linkTo } from '../../triggers/form/form.ts';
 import type { RunParts } from '../runs.ts';
 import type { ValueStore } from '../value-store.ts';
 import { labelsOf } from './end-interceptors.ts';

@@ -1,26 +1,32 @@
-// Serves a form, and takes each answer once.
+// Serves the forms of triggers and of steps, and takes each answer once.
 //
 // A page holds a random `.showing`, and an answer's id is a digest of that and its values. So a double click or a reload
 // sends the same id, while other values or a new visit give another. For Back to send the same id too, the browser has
 // to show the page that it had, which it takes from its cache. It keeps one page for an address and drops it on a POST
 // there, so each visit gets an address of its own, and the answer goes to another.
-import { randomUUID } from 'node:crypto';
+import { randomBytes, randomUUID } from 'node:crypto';
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Payload } from '@temporalio/common';
 import type * as z from 'zod';
 import type { CallError } from '../../../common/failure.ts';
+import { tokenCheck } from '../../../common/tokens.ts';
+import type { Temporal } from '../../../host/temporal.ts';
 import { schema, text } from '../../../plugins/descriptor/format.ts';
 import type { Schema } from '../../../schema/contract.ts';
+import { ignoringMissing, read, send } from '../../../temporal/requests.ts';
 import type { Question } from '../../interpreter/environment.ts';
 import { keyed } from '../../problems.ts';
 import { rawBody } from '../../public/requests.ts';
-import type { RoutedRequest } from '../../public/router.ts';
+import type { Endpoint, RoutedRequest } from '../../public/router.ts';
+import type { AskedForm, Link } from '../../runs/recorded/messages.ts';
+import { fromPayload, isRunOf, MESSAGES, toPayload } from '../../runs/recorded/protocol.ts';
 import { embeddedAt, eventSchemaOf } from '../event-schema.ts';
-import type { TriggerKind } from '../trigger.ts';
+import type { Services, TriggerKind } from '../trigger.ts';
 import { Answer, controlsOf } from './answer.ts';
 import { formOf, markup, sendPage } from './page.ts';
 
-export const FORMS_PATH = '_forms';
-export const FORM_METHODS = ['GET', 'POST'];
+const FORMS_PATH = '_forms';
+const FORM_METHODS = ['GET', 'POST'];
 
 const MAX_ANSWER_BYTES = 256 * 1024;
 const VISIT = 'visit';
@@ -45,7 +51,7 @@ const NOTICES = {
 
 type Notice = keyof typeof NOTICES;
 
-export interface Form extends Omit<Question, 'label'> {
+interface Form extends Omit<Question, 'label'> {
   /** `repeat` if an answer with this id has been taken, and `second` if the form takes no more. */
   submit(values: unknown, id: string): Promise<'taken' | 'repeat' | 'second'>;
 }
@@ -91,6 +97,59 @@ export const formTrigger: TriggerKind<z.output<typeof format>> = {
     return () => router.add({ methods: FORM_METHODS, path: `${FORMS_PATH}/${token}`, handle });
   },
 };
+
+export function newToken(): string {
+  return randomBytes(24).toString('base64url');
+}
+
+/** The link of a form step names the run, and holds a token that only the run knows, so any host can serve it. */
+export function linkTo(base: string, runId: string): Link {
+  const token = newToken();
+  return { token, url: `${base}/${FORMS_PATH}/${Buffer.from(runId).toString('base64url')}/${token}` };
+}
+
+export function formStepsEndpoint({ settings, temporal }: Pick<Services, 'settings' | 'temporal'>): Endpoint {
+  const handle = (routed: RoutedRequest): void => {
+    const [, run = '', token = ''] = routed.segments;
+    const id = Buffer.from(run, 'base64url').toString();
+    const isOwnRun = isRunOf(settings.service, id);
+    serveForm(routed, {
+      token,
+      find: async () => (isOwnRun ? findAsked(temporal, id, token) : undefined),
+      hasTaken: async (answer) => isOwnRun && hasTaken(temporal, id, answer),
+    });
+  };
+  return { methods: FORM_METHODS, path: `${FORMS_PATH}/{run}/{token}`, handle };
+}
+
+/** The forms that a run is waiting for. */
+export async function openForms(temporal: Temporal, id: string): Promise<AskedForm[]> {
+  const server = temporal.server();
+  const handle = server.client.workflow.getHandle(id);
+  const ask = async (): Promise<AskedForm[]> =>
+    (await handle.describe()).status.name === 'RUNNING' ? fromPayload(await handle.query<Payload>(MESSAGES.forms)) : [];
+  return (await read(server, () => ask().catch(ignoringMissing))) ?? [];
+}
+
+async function findAsked(temporal: Temporal, id: string, token: string): Promise<Form | undefined> {
+  const asked = (await openForms(temporal, id)).find((form) => tokenCheck([form.token])(token));
+  const submit: Form['submit'] = async (values, updateId) => {
+    const server = temporal.server();
+    const args: [Payload] = [toPayload({ token, values })];
+    const answer = (): Promise<Payload> =>
+      server.client.workflow.getHandle(id).executeUpdate(MESSAGES.answer, { args, updateId });
+    const isTaken = await send(server, () => answer().then(fromPayload<boolean>, ignoringMissing), 'reload the page');
+    return isTaken ? 'taken' : 'second';
+  };
+  return asked && { ...asked, submit };
+}
+
+/** An answer's id is that of its update, whose outcome Temporal keeps for as long as it keeps the run. */
+async function hasTaken(temporal: Temporal, id: string, updateId: string): Promise<boolean> {
+  const server = temporal.server();
+  const update = server.client.workflow.getHandle(id).getUpdateHandle<Payload>(updateId);
+  return (await read(server, () => update.result().then(fromPayload<boolean>, ignoringMissing))) ?? false;
+}
 
 /** Shows a form, or takes its answer. */
 export function serveForm(routed: RoutedRequest, link: FormLink): void {
