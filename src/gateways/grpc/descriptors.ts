@@ -38,13 +38,11 @@ export interface Descriptors {
   readonly files: FileDescriptorProto[];
 }
 
-type Ask = (field: number, text: string) => Promise<Buffer>;
-
 /** Asks the server's reflection service, in either of its versions. */
 export async function reflect(client: Client, ctx: DescribeContext<GrpcConfig>): Promise<Descriptors> {
   for (const version of ['v1', 'v1alpha']) {
     try {
-      return await fetchDescriptors((field, text) => ask(client, version, field, text, ctx));
+      return await fetchDescriptors(client, version, ctx);
     } catch (error) {
       if ((error as ServiceError).code !== GRPC_STATUS.UNIMPLEMENTED) throw error;
     }
@@ -52,7 +50,25 @@ export async function reflect(client: Client, ctx: DescribeContext<GrpcConfig>):
   throw new Error(`${ctx.config.address} has no reflection service; switch it on there, or set "descriptors"`);
 }
 
-async function fetchDescriptors(ask: Ask): Promise<Descriptors> {
+async function fetchDescriptors(
+  client: Client,
+  version: string,
+  ctx: DescribeContext<GrpcConfig>,
+): Promise<Descriptors> {
+  const { config, signal } = ctx;
+  const method = `/grpc.reflection.${version}.ServerReflection/ServerReflectionInfo`;
+  const ask = (field: number, text: string): Promise<Buffer> => {
+    signal.throwIfAborted();
+    const stream = client.makeBidiStreamRequest(method, asIs, asIs, metadataOf(config));
+    const cancel = (): void => stream.cancel();
+    signal.addEventListener('abort', cancel);
+    return new Promise<Buffer>((resolve, reject) => {
+      stream.on('data', resolve).on('error', reject);
+      stream.on('status', () => setImmediate(() => reject(new Error('the reflection service gave no answer'))));
+      stream.end(Buffer.from(new BinaryWriter().tag(field, WireType.LengthDelimited).string(text).finish()));
+    }).finally(() => signal.removeEventListener('abort', cancel));
+  };
+
   const listed = valuesAt(await ask(ASK.services, '*'), ANSWER.serviceNames).map((name) =>
     Buffer.from(name).toString(),
   );
@@ -72,25 +88,6 @@ async function fetchDescriptors(ask: Ask): Promise<Descriptors> {
   return { services, files: [...files.values()] };
 }
 
-function ask(
-  client: Client,
-  version: string,
-  field: number,
-  text: string,
-  { config, signal }: DescribeContext<GrpcConfig>,
-): Promise<Buffer> {
-  signal.throwIfAborted();
-  const method = `/grpc.reflection.${version}.ServerReflection/ServerReflectionInfo`;
-  const stream = client.makeBidiStreamRequest(method, asIs, asIs, metadataOf(config));
-  const cancel = (): void => stream.cancel();
-  signal.addEventListener('abort', cancel);
-  return new Promise<Buffer>((resolve, reject) => {
-    stream.on('data', resolve).on('error', reject);
-    stream.on('status', () => setImmediate(() => reject(new Error('the reflection service gave no answer'))));
-    stream.end(Buffer.from(new BinaryWriter().tag(field, WireType.LengthDelimited).string(text).finish()));
-  }).finally(() => signal.removeEventListener('abort', cancel));
-}
-
 /** Every service of some descriptor sets. */
 export async function readDescriptorFiles(paths: readonly string[], folder: string): Promise<Descriptors> {
   const sets = await Promise.all(paths.map((path) => readSet(path, folder)));
@@ -105,17 +102,13 @@ async function readSet(path: string, folder: string): Promise<FileDescriptorProt
   const bytes = await readFile(resolve(folder, path)).catch(() => {
     throw finalError(`${path} cannot be read; a path starts from the plugin's folder`);
   });
-  const files = filesIn(bytes);
-  if (files.length === 0) throw finalError(`${path} is not a binary FileDescriptorSet; ${HOW_TO_MAKE}`);
-  return files;
-}
-
-function filesIn(bytes: Uint8Array): FileDescriptorProto[] {
   try {
-    return fromBinary(wkt.FileDescriptorSetSchema, bytes).file;
+    const files = fromBinary(wkt.FileDescriptorSetSchema, bytes).file;
+    if (files.length > 0) return files;
   } catch {
-    return [];
+    // It is refused below.
   }
+  throw finalError(`${path} is not a binary FileDescriptorSet; ${HOW_TO_MAKE}`);
 }
 
 /**

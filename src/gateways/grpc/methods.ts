@@ -18,7 +18,7 @@ import type { Role, Schema } from '../../schema/contract.ts';
 import type { Candidate, Relayed } from '../relay/catalogue.ts';
 import { type Descriptors, link } from './descriptors.ts';
 
-const FLOAT = { anyOf: [{ type: 'number' }, { enum: ['NaN', 'Infinity', '-Infinity'] }] };
+const FLOATING = { anyOf: [{ type: 'number' }, { enum: ['NaN', 'Infinity', '-Infinity'] }] };
 
 const WELL_KNOWN: Readonly<Record<string, JsonObject>> = {
   'google.protobuf.Any': { type: 'object', properties: { '@type': { type: 'string' } }, additionalProperties: true },
@@ -68,27 +68,21 @@ export function unpackTypes(types: string): FileRegistry {
   return createFileRegistry(fromBinary(FileDescriptorSetSchema, Buffer.from(types, 'base64')));
 }
 
-function candidateOf(method: DescMethod): Candidate<MethodMapping> {
-  const { name, parent } = method;
-  return {
-    id: `${parent.typeName}/${name}`,
-    titles: [name, `${parent.name} ${name}`],
-    aliases: [`${parent.name}/${name}`],
-    relay: () => relayed(method),
+function candidateOf({ name, parent, methodKind, input, output }: DescMethod): Candidate<MethodMapping> {
+  const id = `${parent.typeName}/${name}`;
+  const relay = (): Relayed<MethodMapping> => {
+    if (methodKind !== 'unary')
+      throw new Error(`it is ${methodKind.replace('_', ' ')}, and only unary methods are relayed`);
+    return {
+      description: `Calls ${id}.`,
+      input: schemaOf(input, 'input'),
+      output: schemaOf(output, 'output'),
+      // Few services mark their idempotent methods, so the status code decides.
+      isIdempotent: true,
+      plan: { service: parent.typeName, method: name },
+    };
   };
-}
-
-function relayed({ name, parent, methodKind, input, output }: DescMethod): Relayed<MethodMapping> {
-  if (methodKind !== 'unary')
-    throw new Error(`it is ${methodKind.replace('_', ' ')}, and only unary methods are relayed`);
-  return {
-    description: `Calls ${parent.typeName}/${name}.`,
-    input: schemaOf(input, 'input'),
-    output: schemaOf(output, 'output'),
-    // Few services mark their idempotent methods, so the status code decides.
-    isIdempotent: true,
-    plan: { service: parent.typeName, method: name },
-  };
+  return { id, titles: [name, `${parent.name} ${name}`], aliases: [`${parent.name}/${name}`], relay };
 }
 
 function unreadable(service: string, faults: readonly string[]): Candidate<MethodMapping> {
@@ -153,28 +147,13 @@ function ofEnum({ typeName, values }: DescEnum, role: Role): JsonObject {
 }
 
 function ofScalar(scalar: ScalarType, role: Role): JsonObject {
-  const wide = (format: string): JsonObject => ({ type: role === 'input' ? ['integer', 'string'] : 'string', format });
-  switch (scalar) {
-    case ScalarType.STRING:
-      return { type: 'string' };
-    case ScalarType.BYTES:
-      return { type: 'string', contentEncoding: 'base64' };
-    case ScalarType.BOOL:
-      return { type: 'boolean' };
-    case ScalarType.DOUBLE:
-    case ScalarType.FLOAT:
-      return FLOAT;
-    case ScalarType.INT32:
-    case ScalarType.SINT32:
-    case ScalarType.SFIXED32:
-      return { type: 'integer', format: 'int32' };
-    case ScalarType.UINT32:
-    case ScalarType.FIXED32:
-      return { type: 'integer', format: 'uint32' };
-    case ScalarType.UINT64:
-    case ScalarType.FIXED64:
-      return wide('uint64');
-    default:
-      return wide('int64');
-  }
+  const { STRING, BYTES, BOOL, DOUBLE, FLOAT, INT32, SINT32, SFIXED32, UINT32, FIXED32, UINT64, FIXED64 } = ScalarType;
+  if (scalar === STRING) return { type: 'string' };
+  if (scalar === BYTES) return { type: 'string', contentEncoding: 'base64' };
+  if (scalar === BOOL) return { type: 'boolean' };
+  if ([DOUBLE, FLOAT].includes(scalar)) return FLOATING;
+  if ([INT32, SINT32, SFIXED32].includes(scalar)) return { type: 'integer', format: 'int32' };
+  if ([UINT32, FIXED32].includes(scalar)) return { type: 'integer', format: 'uint32' };
+  const format = [UINT64, FIXED64].includes(scalar) ? 'uint64' : 'int64';
+  return { type: role === 'input' ? ['integer', 'string'] : 'string', format };
 }

@@ -82,12 +82,10 @@ export async function handle(name: string, input: Uint8Array, ctx: Context<McpCo
     details = [progress];
     heartbeat();
   };
-  const answered = session.use((client) => callTool(client, plan, json, ctx, onProgress));
-  const { content, structuredContent, isError } = await withHeartbeats({ heartbeat }, answered).catch(
-    (error: unknown) => {
-      throw classifyError(error, plan.id);
-    },
-  );
+  const answered = session
+    .use((client) => callTool(client, plan, json, ctx, onProgress))
+    .catch((error: unknown) => Promise.reject(classifyError(error, plan.id)));
+  const { content, structuredContent, isError } = await withHeartbeats({ heartbeat }, answered);
   if (!isError)
     return unmarkDigits(JSON.stringify({ content: contentOf(content, structuredContent, plan), structuredContent }));
   const texts = content.flatMap((block) => (block.type === 'text' ? block.text : []));

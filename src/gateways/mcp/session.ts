@@ -1,6 +1,5 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
 import {
   Client,
   deserializeMessage,
@@ -10,6 +9,7 @@ import {
   type Transport,
 } from '@modelcontextprotocol/client';
 import { getDefaultEnvironment } from '@modelcontextprotocol/client/stdio';
+import { within } from '../../common/within.ts';
 import type { PluginContext } from '../../plugins/author/index.ts';
 import { finalError, maxAnswerBytes, type RelayConfig } from '../relay/calls.ts';
 import { idOf, Lines, markDigits, type OverlongLine, tooLargeReply, unmarkDigits } from './messages.ts';
@@ -56,7 +56,8 @@ export class Session {
     this.#isClosed = true;
     const client = await this.#client?.catch(() => undefined);
     if (client?.transport instanceof StreamableHTTPClientTransport) {
-      await Promise.race([client.transport.terminateSession().catch(() => {}), sleep(TERMINATE_WAIT_MS)]);
+      const terminated = client.transport.terminateSession().catch(() => {});
+      await within(TERMINATE_WAIT_MS, terminated);
     }
     await client?.close();
   }
@@ -149,7 +150,7 @@ class StdioTransport implements Transport {
     const closed = once(child, 'close');
     this.#exited = once(child, 'exit').then(async ([code, signal]) => {
       // Its last output is still on the way, but a process that it started may hold the pipes open for good.
-      await Promise.race([closed, sleep(EXIT_WAIT_MS, undefined, { ref: false })]);
+      await within(EXIT_WAIT_MS, closed);
       this.exitReason = `it ended with ${String(signal ?? code)}${stderrTail && `: ${stderrTail.trim()}`}`;
       this.onclose?.();
     });

@@ -19,14 +19,13 @@ import {
   type Style,
 } from './plan.ts';
 
-const LOCATIONS: readonly ParameterLocation[] = ['path', 'query', 'headers', 'cookies'];
-
 const LOCATION_OF: Readonly<Record<string, ParameterLocation>> = {
   path: 'path',
   query: 'query',
   header: 'headers',
   cookie: 'cookies',
 };
+const LOCATIONS = Object.values(LOCATION_OF);
 const DELIMITERS: Readonly<Record<string, string>> = { spaceDelimited: ' ', pipeDelimited: '|', tabDelimited: '\t' };
 const STYLES: Readonly<Record<ParameterLocation, readonly Style['style'][]>> = {
   path: ['simple', 'label', 'matrix'],
@@ -221,7 +220,7 @@ function without(object: Keywords, names: ReadonlySet<string>): Keywords {
   };
 }
 
-/** The parameters that a caller may give. A placeholder that the document forgot to declaredParameter takes text. */
+/** The parameters that a caller may give. A placeholder that the document forgot to declare takes text. */
 function parametersOf({ path, parameters }: Operation): DeclaredParameter[] {
   const placeholders = new Set(Array.from(path.matchAll(/\{([^}]+)\}/g), ([, name]) => name as string));
   const inPath = [...placeholders].map((name) => {

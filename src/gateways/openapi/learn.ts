@@ -191,11 +191,8 @@ function formOf(fields: readonly SwaggerParameter[], consumes: readonly string[]
   const isMultipart =
     fields.some(({ type }) => type === 'file') || (consumes.includes(MULTIPART) && !consumes.includes(FORM));
   const required = fields.filter((field) => field.required).map(({ name }) => name);
-  const schema = {
-    type: 'object',
-    required,
-    properties: Object.fromEntries(fields.map((field) => [field.name, field])),
-  };
+  const properties = Object.fromEntries(fields.map((field) => [field.name, field]));
+  const schema = { type: 'object', required, properties };
   const encoding = Object.fromEntries(fields.map((field) => [field.name, styleOf(field)]));
   return { required: required.length > 0, content: { [isMultipart ? MULTIPART : FORM]: { schema, encoding } } };
 }

@@ -44,6 +44,7 @@ interface Body {
 }
 
 interface Part {
+  readonly name: string;
   readonly content: string | Buffer;
   readonly filename?: string;
   readonly contentType?: string;
@@ -131,12 +132,10 @@ export function bodyOf(plan: BodyPlan, value: unknown, hasLongNumbers: boolean):
   if (kind === 'text') return { contentType, content: value as string };
   if (kind === 'binary') return { contentType, content: Buffer.from(value as string, 'base64') };
 
-  const members = Object.entries(value ?? {}).filter(([, member]) => member !== null);
+  const members = membersOf(value ?? {});
   const fields = members.map(([name, member]) => [name, member, (getOwn(plan.fields, name) ?? {}) as Field] as const);
   if (kind === 'form') return { contentType, content: fields.flatMap((field) => formPairs(...field)).join('&') };
-  return multipart(
-    fields.flatMap(([name, member, field]) => partsOf(name, member, field).map((part) => ({ name, part }))),
-  );
+  return multipart(fields.flatMap((field) => partsOf(...field)));
 }
 
 /** Unless the document gives a style, an object is written as JSON, and a list as its items. */
@@ -145,19 +144,17 @@ function formPairs(name: string, value: unknown, { style }: Field): string[] {
 }
 
 function partsOf(name: string, value: unknown, { style, contentType, file }: Field): Part[] {
-  if (style && !style.explode && !file) return [{ content: joined(style, value, (text) => text) }];
+  if (style && !style.explode && !file) return [{ name, content: joined(style, value, (text) => text) }];
   const declaredType = contentType && !/[*,]/.test(contentType) ? contentType : undefined;
   const items = Array.isArray(value) && (file || !declaredType?.includes('json')) ? (value as unknown[]) : [value];
   return items.map((item) => {
     const upload = file === 'always' && typeof item === 'string' ? { data: item } : item;
     if (!file || !isObject(upload) || typeof upload.data !== 'string') {
-      const isStructured = isObject(item) || Array.isArray(item);
-      return {
-        content: textOfValue(item),
-        contentType: declaredType ?? (isStructured ? 'application/json' : undefined),
-      };
+      const ownType = isObject(item) || Array.isArray(item) ? 'application/json' : undefined;
+      return { name, content: textOfValue(item), contentType: declaredType ?? ownType };
     }
     return {
+      name,
       content: Buffer.from(upload.data, 'base64'),
       filename: (upload.filename as string | undefined) ?? name,
       contentType: (upload.contentType as string | undefined) ?? declaredType ?? 'application/octet-stream',
@@ -166,10 +163,10 @@ function partsOf(name: string, value: unknown, { style, contentType, file }: Fie
 }
 
 /** `FormData` would change the line ends in text, and cannot give a type to a part that is no file. */
-function multipart(parts: readonly { name: string; part: Part }[]): Body {
+function multipart(parts: readonly Part[]): Body {
   const boundary = `riser-${randomUUID()}`;
   const quoted = (text: string): string => `"${percentEncode(text, /["\\\p{Cc}]+/gu)}"`;
-  const chunks = parts.flatMap(({ name, part: { content, filename, contentType } }) => [
+  const chunks = parts.flatMap(({ name, content, filename, contentType }) => [
     `--${boundary}\r\nContent-Disposition: form-data; name=${quoted(name)}`,
     filename === undefined ? '' : `; filename=${quoted(filename)}`,
     contentType === undefined ? '' : `\r\nContent-Type: ${percentEncode(contentType, /[^ -~]+/g)}`,

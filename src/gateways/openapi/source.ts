@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import { readFile, stat } from 'node:fs/promises';
 import { posix, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { remember } from '../../common/memo.ts';
 import type { DescribeContext } from '../../plugins/author/index.ts';
 import { configuredHeaders, finalError } from '../relay/calls.ts';
 import { documentUrlOf, type OpenApiConfig } from './config.ts';
@@ -30,9 +31,7 @@ export class Source {
   }
 
   read(uri: string): Promise<Buffer> {
-    const bytes = this.#bytes.get(uri) ?? this.#read(new URL(uri));
-    this.#bytes.set(uri, bytes);
-    return bytes;
+    return remember(this.#bytes, uri, () => this.#read(new URL(uri)));
   }
 
   /** A URI as seen from the document, which is the same on every machine. */

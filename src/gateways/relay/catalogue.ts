@@ -1,4 +1,5 @@
 // Turns the operations of an upstream service into activities: selects them by the config, and names them.
+import { remember } from '../../common/memo.ts';
 import { type DescribeContext, type DescribedActivity, pascalCase, type Skipped } from '../../plugins/author/index.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { finalError, type Override, type RelayConfig } from './calls.ts';
@@ -41,10 +42,8 @@ export function catalogue<Plan>(
     throw finalError(`activities are named after the plugin, so give it a "name" that starts with a letter`);
   }
   const labelled = candidates.map((candidate) => ({ candidate, labels: labelsOf(candidate, plugin.name) }));
-  const skipped = unmatchedPatterns(
-    config,
-    labelled.flatMap(({ labels }) => labels),
-  );
+  const allLabels = labelled.flatMap(({ labels }) => labels);
+  const skipped = unmatchedPatterns(config, allLabels);
   const chosen = labelled.filter(({ labels }) => isChosen(config, labels));
 
   const relayable = chosen.flatMap(({ candidate, labels }) => {
@@ -137,7 +136,7 @@ export function assignNames(
     const claims = new Map<string, { id: string; name: string }[]>();
     for (const { id, names } of choices) {
       const name = assigned.has(id) ? undefined : wanted(id, names);
-      if (name !== undefined) claims.set(name.toLowerCase(), [...(claims.get(name.toLowerCase()) ?? []), { id, name }]);
+      if (name !== undefined) remember(claims, name.toLowerCase(), () => []).push({ id, name });
     }
     for (const [folded, [claim, second]] of claims) {
       if (!claim || second || taken.has(folded)) continue;

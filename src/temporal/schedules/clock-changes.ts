@@ -8,6 +8,7 @@
  * So those hours are taken out of the calendars, and their times are listed as moments. On all other days Temporal goes on
  * reading the zone's rules itself, so a change of law that this host does not know of affects the days of change alone.
  */
+import { remember } from '../../common/memo.ts';
 import { allOf, type Calendar, type Cron, hasDate } from './cron.ts';
 
 const HOUR = 3_600_000;
@@ -41,9 +42,7 @@ const changesByZone = new Map<string, readonly ClockChange[]>();
 
 /** From this year on. Throws a `RangeError` for a zone that is not known. */
 export function clockChangesOf(zone: string): readonly ClockChange[] {
-  const changes = changesByZone.get(zone) ?? findChanges(offsetReader(zone));
-  changesByZone.set(zone, changes);
-  return changes;
+  return remember(changesByZone, zone, () => findChanges(offsetReader(zone)));
 }
 
 /** A skipped time fires as long after the change as it would have without it, and a repeated one at its first coming. */
@@ -100,11 +99,8 @@ function withoutDays(calendar: Calendar, days: readonly ChangeDay[]): Calendar[]
   const rest = months.flatMap((month) =>
     calendar.year.map((year) => {
       const taken = days.filter(({ date }) => date.getUTCFullYear() === year && date.getUTCMonth() + 1 === month);
-      const dayOfMonth = without(
-        calendar.dayOfMonth,
-        taken.map(({ date }) => date.getUTCDate()),
-      );
-      return { ...calendar, dayOfMonth, month: [month], year: [year] };
+      const dates = taken.map(({ date }) => date.getUTCDate());
+      return { ...calendar, dayOfMonth: without(calendar.dayOfMonth, dates), month: [month], year: [year] };
     }),
   );
   return [{ ...calendar, month: without(calendar.month, months) }, ...joinedByYear(rest)];

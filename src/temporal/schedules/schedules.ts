@@ -8,7 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { ScheduleDescription } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
 import { msToTs } from '@temporalio/common/time';
-import { CallError, type Failure, refuse } from '../../common/failure.ts';
+import { type CallError, type Failure, refuse } from '../../common/failure.ts';
 import { plainPayload, plainText } from '../../envelope/payloads.ts';
 import type { ScheduleListing } from '../../resources/schedules.ts';
 import { referenceOf, timeOf } from '../history.ts';
@@ -42,6 +42,8 @@ type Described = ScheduleDescription['raw'];
 type Progress = Pick<ScheduleListing, 'next' | 'recent' | 'running' | 'counts' | 'createdAt' | 'updatedAt'>;
 
 type NewSchedule = ScheduleSettings & Partial<Pick<Schedule, 'paused' | 'note'>>;
+
+type Command = Record<'namespace' | 'scheduleId' | 'identity' | 'requestId', string>;
 
 const OVERLAP = { skip: 1, allowAll: 6 } as const;
 const PLATFORM_MEMO = { service: 'backplane.service', wiring: 'backplane.wiring' } as const;
@@ -100,11 +102,9 @@ export class Schedules {
     const schedule = await this.#definitionOf(name, settings);
     const fields = await this.#sealed({ [PLATFORM_MEMO.service]: plainPayload(JSON.stringify(this.#service)) });
     const request = { ...this.#command(name, requestId), schedule, memo: { fields } };
-    await send(this.#server, () => this.#api.createSchedule(request), ADVICE).catch((error: CallError) => {
-      throw error.code === 'conflict'
-        ? new CallError({ code: 'conflict', message: `the schedule "${name}" exists already` })
-        : error;
-    });
+    await send(this.#server, () => this.#api.createSchedule(request), ADVICE).catch((error: CallError) =>
+      error.code === 'conflict' ? refuse('conflict', `the schedule "${name}" exists already`) : Promise.reject(error),
+    );
   }
 
   /** Keeps the pause, the note and the counts. Fails with `conflict` unless `revision` is current when it applies. */
@@ -123,10 +123,8 @@ export class Schedules {
       action: { startWorkflow },
     });
     const request = { ...this.#command(name), schedule, conflictToken: before.conflictToken };
-    await send(this.#server, () => this.#api.updateSchedule(request), ADVICE, this.#missing(name)).catch(
-      (error: CallError) => {
-        return error.code === 'conflict' ? stale() : Promise.reject(error);
-      },
+    await this.#send(name, () => this.#api.updateSchedule(request)).catch((error: CallError) =>
+      error.code === 'conflict' ? stale() : Promise.reject(error),
     );
 
     const after = await this.#until(name, (described) => revisionOf(described) !== revision);
@@ -134,7 +132,7 @@ export class Schedules {
   }
 
   async delete(name: string): Promise<void> {
-    await send(this.#server, () => this.#api.deleteSchedule(this.#command(name)), ADVICE, this.#missing(name));
+    await this.#send(name, () => this.#api.deleteSchedule(this.#command(name)));
   }
 
   async setPaused(name: string, paused: boolean, note?: string): Promise<Schedule> {
@@ -153,13 +151,12 @@ export class Schedules {
     return this.#patch(name, { backfillRequest: [range] });
   }
 
-  async #patch(name: string, patch: object, requestId?: string): Promise<void> {
-    await send(
-      this.#server,
-      () => this.#api.patchSchedule({ ...this.#command(name, requestId), patch }),
-      ADVICE,
-      this.#missing(name),
-    );
+  #patch(name: string, patch: object, requestId?: string): Promise<void> {
+    return this.#send(name, () => this.#api.patchSchedule({ ...this.#command(name, requestId), patch }));
+  }
+
+  async #send(name: string, request: () => Promise<unknown>): Promise<void> {
+    await send(this.#server, request, ADVICE, this.#missing(name));
   }
 
   #describe(name: string): Promise<Described> {
@@ -178,10 +175,7 @@ export class Schedules {
   }
 
   /** Temporal carries out a creation or a patch once for each request id. */
-  #command(
-    name: string,
-    requestId: string = randomUUID(),
-  ): { namespace: string; scheduleId: string; identity: string; requestId: string } {
+  #command(name: string, requestId: string = randomUUID()): Command {
     const { namespace, identity } = this.#server;
     return { namespace, scheduleId: `${this.#service}/${name}`, identity, requestId };
   }
