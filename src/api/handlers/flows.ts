@@ -14,16 +14,16 @@ export const handlers: Handlers<'flows'> = {
   },
 
   async show({ parts, params: { name } }) {
-    const { standing } = await flowsOf(parts);
+    const { snapshot } = await flowsOf(parts);
     const { flowDetail, flowNames, withStatuses } = await import('../../flows/activation/listings.ts');
-    if (!flowNames(standing).includes(name)) refuse('unknown-flow', `there is no flow named ${JSON.stringify(name)}`);
-    return withStatuses(flowDetail(name, standing), standing);
+    if (!flowNames(snapshot).includes(name)) refuse('unknown-flow', `there is no flow named ${JSON.stringify(name)}`);
+    return withStatuses(flowDetail(name, snapshot), snapshot);
   },
 
   async openApi({ parts }) {
-    const { standing } = await flowsOf(parts);
+    const { snapshot } = await flowsOf(parts);
     const { routesDocument } = await import('../../flows/activation/routes-document.ts');
-    return routesDocument(standing);
+    return routesDocument(snapshot);
   },
 
   bake: (exchange) => perform('bake', exchange),
@@ -50,9 +50,9 @@ async function flowsOf(parts: ApiParts): Promise<Flows> {
   return (await parts.flows()) ?? refuse('unknown-flow', 'the project has no flows folder');
 }
 
-async function listingsOf({ standing }: Flows, names?: string[]): Promise<FlowListing[]> {
+async function listingsOf({ snapshot }: Flows, names?: string[]): Promise<FlowListing[]> {
   const { flowListing, flowNames, withStatuses } = await import('../../flows/activation/listings.ts');
-  return Promise.all((names ?? flowNames(standing)).map((name) => withStatuses(flowListing(name, standing), standing)));
+  return Promise.all((names ?? flowNames(snapshot)).map((name) => withStatuses(flowListing(name, snapshot), snapshot)));
 }
 
 async function perform(command: FlowCommand, { parts, body }: Exchange): Promise<FlowChange> {

@@ -10,7 +10,7 @@ import { segmentsOf } from '../public/router.ts';
 import { runIdPrefix } from '../runs/runs.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { type Claim, isRecorded } from '../triggers/trigger.ts';
-import { bakedTrigger, currentBake } from './bake.ts';
+import { bakedTrigger, currentBake } from './commands.ts';
 import { type Listeners, settingsOf } from './listeners.ts';
 import type { TriggerStatus } from './schedule-records.ts';
 import type { FlowSchedules } from './schedules.ts';
@@ -20,7 +20,7 @@ import type { Activation, ActiveTrigger, State } from './state.ts';
 const STATUS_WAIT_MS = 5000;
 
 /** All that a host knows of its flows at one moment. */
-export interface Standing {
+export interface FlowsSnapshot {
   readonly settings: Settings;
   /** What stands before the path of a route. */
   readonly base: string;
@@ -39,12 +39,12 @@ export function staleFlows(files: readonly FlowFile[], state: State | undefined)
   });
 }
 
-export function flowNames({ files, state }: Standing): string[] {
+export function flowNames({ files, state }: FlowsSnapshot): string[] {
   return [...new Set([...files.map(({ name }) => name), ...(state?.activations.map(({ flow }) => flow) ?? [])])].sort();
 }
 
-export function flowListing(name: string, standing: Standing): FlowListing {
-  const { files, state, settings } = standing;
+export function flowListing(name: string, snapshot: FlowsSnapshot): FlowListing {
+  const { files, state, settings } = snapshot;
   const file = files.find((each) => each.name === name);
   const program = file?.program;
   const baked = state?.bakes.find(({ flow }) => flow === name);
@@ -66,14 +66,14 @@ export function flowListing(name: string, standing: Standing): FlowListing {
     bake,
     active,
     remedy: command && `riser ${command} ${name}`,
-    triggers: triggerListings(program, activation, standing),
+    triggers: triggerListings(program, activation, snapshot),
     activities: [...new Set(activitiesIn(steps.map(stepNode)))].sort(),
     runPrefix: runIdPrefix(settings.service, name),
   };
 }
 
-export function flowDetail(name: string, standing: Standing): FlowDetail {
-  const program = standing.files.find((each) => each.name === name)?.program;
+export function flowDetail(name: string, snapshot: FlowsSnapshot): FlowDetail {
+  const program = snapshot.files.find((each) => each.name === name)?.program;
   const graph = program && {
     triggers: program.triggers.map(({ name, kind, needs, plan, event }) => ({
       name,
@@ -86,7 +86,7 @@ export function flowDetail(name: string, standing: Standing): FlowDetail {
     baked: namesOf(program.bake.steps),
     written: { steps: program.written.steps, result: program.written.result },
   };
-  return { ...flowListing(name, standing), graph };
+  return { ...flowListing(name, snapshot), graph };
 }
 
 export function stepNode(step: Step): StepNode {
@@ -110,7 +110,7 @@ export function stepNode(step: Step): StepNode {
 function triggerListings(
   program: CompiledFlow | undefined,
   activation: Activation | undefined,
-  { settings, base, state, listeners }: Standing,
+  { settings, base, state, listeners }: FlowsSnapshot,
 ): TriggerListing[] {
   const listening = (activation?.triggers ?? []).map((trigger): TriggerListing => {
     const { name, kind, description } = trigger;
@@ -165,8 +165,11 @@ function namesOf(steps: readonly Step[]): string[] {
 }
 
 /** Adds what only Temporal knows of the triggers: pauses, deletions, failures and next times. */
-export async function withStatuses<Listing extends FlowListing>(flow: Listing, standing: Standing): Promise<Listing> {
-  const { state, schedules, listeners } = standing;
+export async function withStatuses<Listing extends FlowListing>(
+  flow: Listing,
+  snapshot: FlowsSnapshot,
+): Promise<Listing> {
+  const { state, schedules, listeners } = snapshot;
   const ask = (trigger: TriggerListing): Promise<TriggerStatus> | undefined => {
     const kind = TRIGGER_KINDS.get(trigger.kind);
     const id = { flow: flow.name, name: trigger.name };

@@ -9,7 +9,7 @@ import type { Auth } from '../public/auth.ts';
 import { filePlacesOf, isFile } from '../public/file-references.ts';
 import { capturesOf, segmentsOf } from '../public/router.ts';
 import { routeFormat, type RouteSettings } from '../triggers/route/route.ts';
-import type { Standing } from './listings.ts';
+import type { FlowsSnapshot } from './listings.ts';
 import { type FlowTrigger, triggersOf } from './state.ts';
 
 interface DocumentedReply {
@@ -38,7 +38,7 @@ const MAX_DEPTH = 12;
 const MAX_PARTS = 2000;
 
 /** An OpenAPI 3.1 document of the active routes. */
-export function routesDocument({ settings: { service }, base, state, files }: Standing): object {
+export function routesDocument({ settings: { service }, base, state, files }: FlowsSnapshot): object {
   const routes = triggersOf(state?.activations ?? []).filter(({ kind }) => kind === 'route');
   const paths: Record<string, JsonObject> = {};
   const components = { schemas: {} as JsonObject, securitySchemes: {} as JsonObject };
@@ -100,7 +100,7 @@ function operationOf(
 }
 
 /** Only a compiled file has the shapes of replies, so a flow that was edited since its activation goes without. */
-function repliesOf(route: FlowTrigger, files: Standing['files']): DocumentedReply[] {
+function repliesOf(route: FlowTrigger, files: FlowsSnapshot['files']): DocumentedReply[] {
   const { flow, version } = route.activation;
   const program = files.find((file) => file.name === flow && file.program?.version === version)?.program;
   const { steps } = program?.triggers.find(({ name }) => name === route.name)?.plan ?? route.plan;

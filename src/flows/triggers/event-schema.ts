@@ -1,3 +1,4 @@
+// What the kinds of trigger share to declare their events, and to find ids in them.
 import { fieldOf } from '../../common/json.ts';
 import { text } from '../../plugins/descriptor/format.ts';
 import type { Activity } from '../../plugins/plugin.ts';

@@ -98,7 +98,7 @@ export class Answer {
   ): Promise<{ values?: unknown; violations: readonly Violation[] }> {
     const unknownFields = this.#unknownFields(controls);
     if (unknownFields.length > 0) return { violations: unknownFields };
-    const reader = new InputDecoder({ part: 'body', schema });
+    const decoder = new InputDecoder({ part: 'body', schema });
     const fields = controls.flatMap(({ name, kind }): Field[] => {
       const texts = this.textsOf(name).map((text) => text.replaceAll('\r\n', '\n'));
       if (kind === 'checkbox' && texts.length === 0) return [[name, 'false']];
@@ -108,12 +108,12 @@ export class Answer {
     const lists = controls.filter(({ kind }) => kind === 'checkboxes').map(({ name }) => [name, []]);
     // The decoder takes a null for a missing value, and would fill in a zero.
     const nulls = controls
-      .filter(({ name, kind }) => kind === 'number' && !reader.node?.object.child(name)?.nullable)
+      .filter(({ name, kind }) => kind === 'number' && !decoder.node?.object.child(name)?.nullable)
       .filter(({ name }) => fields.some((field) => field[0] === name && field[1] === 'null'))
       .map(({ name }) => ({ path: childPointer('', name), message: 'must be a number' }));
     try {
       return {
-        values: await reader.read({ as: 'fields', fields, object: Object.fromEntries(lists) as JsonObject }),
+        values: await decoder.read({ as: 'fields', fields, object: Object.fromEntries(lists) as JsonObject }),
         violations: nulls,
       };
     } catch (error) {

@@ -27,14 +27,14 @@ const RESERVE_BYTES = 512 * 1024;
 
 /** Reads a route's bodies: JSON, text, a form with or without files, or a file. */
 export class BodyReader {
-  readonly #part: InputDecoder;
+  readonly #decoder: InputDecoder;
   readonly #limit: number;
   readonly #isFile: boolean;
   readonly #store: FileStore;
 
   constructor({ body, maxBody }: { body?: unknown; maxBody: number }, { files, decoderFor }: Services) {
     const schema = body === undefined ? undefined : withUploads(body as Schema);
-    this.#part = decoderFor('body', schema, { filePlaces: filePlacesOf(body) });
+    this.#decoder = decoderFor('body', schema, { filePlaces: filePlacesOf(body) });
     this.#limit = maxBody;
     this.#isFile = isFile(body);
     this.#store = files;
@@ -74,13 +74,13 @@ export class BodyReader {
 
   #parse(as: 'json' | 'text' | 'form', bytes: Buffer): unknown {
     if (!isUtf8(bytes)) throw new CallError({ code: 'bad-request', message: 'the body is not UTF-8 text' });
-    return this.#part.read({ as, bytes });
+    return this.#decoder.read({ as, bytes });
   }
 
   async #withFiles(kind: BodyKind, body: Readable, type: string, uploads: Uploads): Promise<unknown> {
     try {
-      if (kind === 'file') return await this.#part.read({ as: 'file', upload: await uploads.whole(body, type) });
-      return await this.#part.read({ as: 'fields', fields: await uploads.multipart(body, type, this.#limit) });
+      if (kind === 'file') return await this.#decoder.read({ as: 'file', upload: await uploads.whole(body, type) });
+      return await this.#decoder.read({ as: 'fields', fields: await uploads.multipart(body, type, this.#limit) });
     } catch (error) {
       body.destroy();
       await uploads.discard();

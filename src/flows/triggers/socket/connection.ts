@@ -55,7 +55,7 @@ export class SocketConnection implements Caller {
   readonly #client: WebSocket;
   readonly #socket: Socket;
   readonly #settings: ConnectionSettings;
-  readonly #reader: InputDecoder;
+  readonly #decoder: InputDecoder;
   readonly #takesMessages: boolean;
   readonly #isText: boolean;
   readonly #budget: MessageBudget;
@@ -74,7 +74,7 @@ export class SocketConnection implements Caller {
     client: WebSocket,
     socket: Socket,
     settings: ConnectionSettings,
-    reader: InputDecoder,
+    decoder: InputDecoder,
     takesMessages: boolean,
   ) {
     this.patienceMs = settings.idleTimeout;
@@ -86,9 +86,9 @@ export class SocketConnection implements Caller {
     this.#client = client;
     this.#socket = socket;
     this.#settings = settings;
-    this.#reader = reader;
+    this.#decoder = decoder;
     this.#takesMessages = takesMessages;
-    this.#isText = reader.node?.types.size === 1 && reader.node.types.has('string');
+    this.#isText = decoder.node?.types.size === 1 && decoder.node.types.has('string');
   }
 
   attach(run: RunHandle): void {
@@ -159,7 +159,7 @@ export class SocketConnection implements Caller {
       return this.#close(CLOSE.policy, `a connection may send ${MAX_RECORDED_MESSAGES} messages; connect again`);
     }
     try {
-      const read = this.#reader.read({ as: this.#isText ? 'text' : 'json', bytes: data });
+      const read = this.#decoder.read({ as: this.#isText ? 'text' : 'json', bytes: data });
       const received = read instanceof Promise ? this.#onceRead(read) : { message: read };
       this.#deliver({ received, release: this.#budget.take(data.length) });
     } catch (error) {
