@@ -17,7 +17,7 @@ import { FileStore, type StateDisk } from '../store/files.ts';
 import { flowQueueOf } from '../temporal/names.ts';
 import { type Firing, FlowCommands, type Order, type Performed, programOf } from './activation/commands.ts';
 import { Listeners } from './activation/listeners.ts';
-import { staleFlows, type FlowsSnapshot } from './activation/listings.ts';
+import { type FlowsSnapshot, staleFlows } from './activation/listings.ts';
 import { isLeased, Reconciler } from './activation/reconciler.ts';
 import { FlowSchedules } from './activation/schedules.ts';
 import { type State, StateStore } from './activation/state.ts';
