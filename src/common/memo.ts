@@ -1,10 +1,25 @@
+/** A Map or a WeakMap. */
+type Cache<Key, Value> = Pick<Map<Key, Value>, 'get' | 'has'> & { set(key: Key, value: Value): unknown };
+
 /** The entry for a key, made on first use. */
-export function remember<Key, Value>(cache: Map<Key, Value>, key: Key, make: () => Value): Value {
+export function remember<Key, Value>(cache: Cache<Key, Value>, key: Key, make: () => Value): Value {
   const known = cache.get(key);
   if (known !== undefined || cache.has(key)) return known as Value;
   const value = make();
   cache.set(key, value);
   return value;
+}
+
+/** `make`, with its results kept by key. They are all dropped when there are `most`, so that old ones do not pile up. */
+export function cached<Key, Value extends object>(most: number, make: (key: Key) => Value): (key: Key) => Value {
+  const made = new Map<Key, Value>();
+  return (key) => {
+    let value = made.get(key);
+    if (value) return value;
+    if (made.size >= most) made.clear();
+    made.set(key, (value = make(key)));
+    return value;
+  };
 }
 
 /** A function that makes its value on the first call and returns the same one afterwards. */

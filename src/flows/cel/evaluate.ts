@@ -6,6 +6,7 @@
  * format of plans, with the present meaning kept for the present one, as `format-1.ts` keeps that of the first.
  */
 import { isObject, type JsonObject, setOwn } from '../../common/json.ts';
+import { cached } from '../../common/memo.ts';
 import { unwrap } from '../json.ts';
 import type { Tree } from '../plan.ts';
 import { asWritten, compareStrictly } from './extensions.ts';
@@ -71,7 +72,7 @@ const MACROS: Readonly<Record<MacroName, (receiver: CelValue, first: Body, secon
 
 /** Enough for every expression of a large project. Edits leave old ones behind, so there is a bound. */
 const MAX_CACHED = 10_000;
-const EVALUATORS = { 1: cached(evaluatorOfFormat1), 2: cached(evaluatorOf) };
+const EVALUATORS = { 1: cached(MAX_CACHED, evaluatorOfFormat1), 2: cached(MAX_CACHED, evaluatorOf) };
 
 /** The value of a tree. An expression that fails throws an error that quotes it. */
 export function evaluate(tree: Tree, variables: Variables): unknown {
@@ -311,15 +312,4 @@ function run(code: string, evaluator: Evaluator, variables: Variables): unknown 
 function evaluatorOf(code: string): Evaluator {
   const compiled = compileCel(code);
   return (lookup) => fromCel(withMeter(() => compiled(lookup)));
-}
-
-function cached(make: (code: string) => Evaluator): (code: string) => Evaluator {
-  const made = new Map<string, Evaluator>();
-  return (code) => {
-    let evaluator = made.get(code);
-    if (evaluator) return evaluator;
-    if (made.size >= MAX_CACHED) made.clear();
-    made.set(code, (evaluator = make(code)));
-    return evaluator;
-  };
 }

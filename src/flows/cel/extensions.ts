@@ -1,10 +1,10 @@
 // CEL's strings, encoders, math, lists and optional extensions, and the functions that the compiler adds.
 import { base64Decode, base64Encode } from '@bufbuild/protobuf/wire';
+import { remember } from '../../common/memo.ts';
 import { parseValue } from '../json.ts';
 import { charge, metered } from './meter.ts';
 import { decodeText, forEachOf, type Functions, onWholeNumbers } from './standard.ts';
 import * as strings from './strings.ts';
-import { compareText } from './strings.ts';
 import { Duration, parseDuration, parseTimestamp } from './time.ts';
 import {
   type CelValue,
@@ -31,12 +31,10 @@ const STRINGS: Functions = {
   '.upperAscii(string): string': strings.upperAscii,
   '.trim(string): string': strings.trim,
   '.reverse(string): string': strings.reverse,
-  '.format(string, list): string': (template: string, values: CelValue[]) =>
-    format(
-      template,
-      values.map((value) => numberIn(value) ?? value),
-      asText,
-    ),
+  '.format(string, list): string': (template: string, values: CelValue[]) => {
+    const plain = values.map((value) => numberIn(value) ?? value);
+    return format(template, plain, asText);
+  },
 };
 
 const BYTES: Functions = {
@@ -239,15 +237,12 @@ function deeply(restore: Restore): Restore {
   // A list may only be passed on, so an int in it is never rounded.
   const restoreItem: Restore = (item) => {
     const restored = apply(item);
-    return typeof item === 'bigint' && typeof restored === 'number' && !Number.isSafeInteger(restored)
-      ? item
-      : restored;
+    const isRounded = typeof item === 'bigint' && typeof restored === 'number' && !Number.isSafeInteger(restored);
+    return isRounded ? item : restored;
   };
   const apply: Restore = (value) => {
     if (value instanceof Optional) return value.value === undefined ? value : new Optional(apply(value.value));
-    if (!Array.isArray(value)) return restore(value);
-    if (!lists.has(value)) lists.set(value, value.map(restoreItem));
-    return lists.get(value)!;
+    return Array.isArray(value) ? remember(lists, value, () => value.map(restoreItem)) : restore(value);
   };
   return apply;
 }
@@ -283,7 +278,7 @@ export function asText(value: CelValue): string {
   if (isBytes(value)) return new TextDecoder().decode(value);
   if (Array.isArray(value)) return `[${value.map(asText).join(', ')}]`;
   if (!(value instanceof Map)) return String(value);
-  const entries = [...value].sort(([a], [b]) => compareText(String(a), String(b)));
+  const entries = [...value].sort(([a], [b]) => strings.compareText(String(a), String(b)));
   return `{${entries.map(([key, member]) => `${key}: ${asText(member)}`).join(', ')}}`;
 }
 

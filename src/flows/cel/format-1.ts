@@ -9,21 +9,8 @@ import { canonical, type JsonObject, setOwn } from '../../common/json.ts';
 import { lazy } from '../../common/memo.ts';
 import { flatten, format, ON_DOUBLE, range, shift, slice } from './extensions.ts';
 import { charge, metered, withMeter } from './meter.ts';
-import { parseWhole } from './standard.ts';
-import {
-  charAt,
-  indexOf,
-  lastIndexOf,
-  lowerAscii,
-  matches,
-  quote,
-  replace,
-  reverse,
-  split,
-  substring,
-  trim,
-  upperAscii,
-} from './strings.ts';
+import { forEachOf, parseWhole } from './standard.ts';
+import * as strings from './strings.ts';
 import { DATE_PARTS, millisecondsOf, offsetIn } from './time.ts';
 import { checkedInt, type Lookup } from './values.ts';
 
@@ -46,17 +33,14 @@ type Ordered = number | bigint | string | boolean | Date | Duration;
 const MAX_ARGUMENTS = 16;
 
 const STRINGS: Functions = {
-  'string.charAt(int): string': charAt,
-  'string.replace(string, string): string': replace,
-  'string.replace(string, string, int): string': replace,
-  'string.reverse(): string': reverse,
-  'string.format(list): string': (template: string, values: unknown[]) =>
-    format(
-      template,
-      values.map((value) => (value instanceof UnsignedInt ? value.value : value)),
-      asText,
-    ),
-  'StringFunctions.quote(string): string': (_: unknown, text: string) => quote(text),
+  'string.charAt(int): string': strings.charAt,
+  ...forEachOf(['', ', int'], 'string.replace(string, string$): string', strings.replace),
+  'string.reverse(): string': strings.reverse,
+  'string.format(list): string': (template: string, values: unknown[]) => {
+    const plain = values.map((value) => (value instanceof UnsignedInt ? value.value : value));
+    return format(template, plain, asText);
+  },
+  'StringFunctions.quote(string): string': (_: unknown, text: string) => strings.quote(text),
   'Base64.encode(bytes): string': (_: unknown, bytes: Uint8Array) => base64Encode(bytes),
   'Base64.decode(string): bytes': (_: unknown, text: string) => base64Decode(text),
   [`string(${TIMESTAMP}): string`]: formatTimestamp,
@@ -84,8 +68,7 @@ const MATH: Functions = {
 
 const LISTS: Functions = {
   'list.slice(int, int): list': slice,
-  'list.flatten(): list': flatten,
-  'list.flatten(int): list': flatten,
+  ...forEachOf(['', 'int'], 'list.flatten($): list', flatten),
   'list.reverse(): list': (list: unknown[]) => metered(list).toReversed(),
   'list.sort(): list': (list: Ordered[]) => metered(list).toSorted(compare),
   'list.distinct(): list': (list: unknown[]) => [
@@ -154,21 +137,17 @@ const NUMERALS = ['int', 'uint', 'double', 'string'];
 
 /** The compiler of format 1 renamed some calls to these, by adding `_`. */
 const STAND_INS: Functions = {
-  ...Object.fromEntries([...NUMERALS, TIMESTAMP].map((type) => [`int_(${type}): int`, toInt])),
-  ...Object.fromEntries(NUMERALS.map((type) => [`uint_(${type}): uint`, toUint])),
-  'string.matches_(string): bool': matches,
-  'matches_(string, string): bool': matches,
-  'string.indexOf_(string): int': indexOf,
-  'string.indexOf_(string, int): int': indexOf,
-  'string.lastIndexOf_(string): int': lastIndexOf,
-  'string.lastIndexOf_(string, int): int': lastIndexOf,
-  'string.substring_(int): string': substring,
-  'string.substring_(int, int): string': substring,
-  'string.split_(string): list<string>': split,
-  'string.split_(string, int): list<string>': split,
-  'string.lowerAscii_(): string': lowerAscii,
-  'string.upperAscii_(): string': upperAscii,
-  'string.trim_(): string': trim,
+  ...forEachOf([...NUMERALS, TIMESTAMP], 'int_($): int', (value: Convertible) => checkedInt(wholeOf(value))),
+  ...forEachOf(NUMERALS, 'uint_($): uint', (value: Convertible) => new UnsignedInt(wholeOf(value))),
+  'string.matches_(string): bool': strings.matches,
+  'matches_(string, string): bool': strings.matches,
+  ...forEachOf(['', ', int'], 'string.indexOf_(string$): int', strings.indexOf),
+  ...forEachOf(['', ', int'], 'string.lastIndexOf_(string$): int', strings.lastIndexOf),
+  ...forEachOf(['', ', int'], 'string.substring_(int$): string', strings.substring),
+  ...forEachOf(['', ', int'], 'string.split_(string$): list<string>', strings.split),
+  'string.lowerAscii_(): string': strings.lowerAscii,
+  'string.upperAscii_(): string': strings.upperAscii,
+  'string.trim_(): string': strings.trim,
   'timestamp_(string): google.protobuf.Timestamp': parseTimestamp,
   'timestamp_(int): google.protobuf.Timestamp': (seconds: bigint) => new Date(Number(seconds) * 1000),
   [`timestamp_(${TIMESTAMP}): ${TIMESTAMP}`]: (date: Date) => date,
@@ -234,14 +213,6 @@ function dateParts(): Functions {
     [`${TIMESTAMP}.${name}_(string): int`, (date: Date, zone: string) => BigInt(read(wallClock(date, zone)))],
   ]);
   return Object.fromEntries(entries) as Functions;
-}
-
-function toInt(value: Convertible): bigint {
-  return checkedInt(wholeOf(value));
-}
-
-function toUint(value: Convertible): UnsignedInt {
-  return new UnsignedInt(wholeOf(value));
 }
 
 function wholeOf(value: Convertible): bigint {

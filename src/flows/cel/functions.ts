@@ -1,5 +1,5 @@
 // The one table of operators and functions. The compiler finds an overload in it by types, and a run by values.
-import { lazy } from '../../common/memo.ts';
+import { lazy, remember } from '../../common/memo.ts';
 import { ADDED, EXTENSIONS, NAMESPACES } from './extensions.ts';
 import { type Functions, STANDARD } from './standard.ts';
 import { type CelValue, kindOf } from './values.ts';
@@ -20,15 +20,10 @@ export const overloads = lazy((): ReadonlyMap<string, readonly Overload[]> => {
   const groups = Object.entries({ '': { ...STANDARD, ...EXTENSIONS, ...ADDED }, ...NAMESPACES });
   for (const [namespace, functions] of groups) {
     for (const [signature, apply] of Object.entries(functions)) {
-      const [, own, parameters, dots, result] = SIGNATURE.exec(signature)!;
+      const [, own, types, dots, result] = SIGNATURE.exec(signature)!;
       const name = namespace ? `${namespace}.${own}` : own!;
-      const overload = {
-        parameters: parameters ? parameters.split(', ') : [],
-        isVariadic: !!dots,
-        result: result!,
-        apply,
-      };
-      table.set(name, [...(table.get(name) ?? []), overload]);
+      const parameters = types ? types.split(', ') : [];
+      remember(table, name, () => []).push({ parameters, isVariadic: !!dots, result: result!, apply });
     }
   }
   return table;

@@ -115,7 +115,7 @@ const TIME: Functions = {
 export const STANDARD: Functions = { ...ARITHMETIC, ...COMPARISONS, ...CONVERSIONS, ...TEXT_AND_SIZES, ...TIME };
 
 /** One function under several signatures, which differ in what stands for `$`. */
-export function forEachOf(choices: readonly string[], signature: string, apply: Functions[string]): Functions {
+export function forEachOf<Apply>(choices: readonly string[], signature: string, apply: Apply): Record<string, Apply> {
   return Object.fromEntries(choices.map((choice) => [signature.replace('$', choice), apply]));
 }
 

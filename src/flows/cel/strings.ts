@@ -1,6 +1,6 @@
 // CEL's strings are made of code points, and JavaScript's of UTF-16 units. Every position here is a code point's.
 import { RE2JS } from 're2js';
-import { remember } from '../../common/memo.ts';
+import { cached } from '../../common/memo.ts';
 import { charge } from './meter.ts';
 
 const SPACE = /\p{White_Space}/u;
@@ -17,7 +17,7 @@ const ESCAPES: Readonly<Record<string, string>> = {
 };
 
 const MAX_PATTERNS = 200;
-const patterns = new Map<string, RE2JS>();
+const compilePattern = cached(MAX_PATTERNS, (pattern: string) => RE2JS.compile(pattern));
 
 export function sizeOf(text: string): bigint {
   return positionAt(text, text.length);
@@ -72,8 +72,7 @@ export function reverse(text: string): string {
 }
 
 export function matches(text: string, pattern: string): boolean {
-  if (patterns.size >= MAX_PATTERNS) patterns.clear();
-  const compiled = remember(patterns, pattern, () => RE2JS.compile(pattern));
+  const compiled = compilePattern(pattern);
   charge((text.length * pattern.length) / 1000);
   return compiled.test(text);
 }

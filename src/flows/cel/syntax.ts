@@ -163,11 +163,8 @@ class Parser {
     if (!operator) return this.#postfix(start, this.#primary());
     // The least int has no positive counterpart, so the sign belongs to the literal.
     if (operator.text === '-' && typeof this.#next.value === 'bigint') return this.#postfix(start, this.#int(operator));
-    return this.#node(start, operator, {
-      kind: 'call',
-      name: operator.text,
-      args: [this.#nested(() => this.#unary())],
-    });
+    const operand = this.#nested(() => this.#unary());
+    return this.#node(start, operator, { kind: 'call', name: operator.text, args: [operand] });
   }
 
   #postfix(start: number, primary: Node): Node {
@@ -185,10 +182,8 @@ class Parser {
       const token = this.#take();
       const name = token.text.replaceAll('`', '');
       const isCall = token.kind === 'name' && !isOptional && this.#takeIf('(');
-      const body: NodeBody = isCall
-        ? methodOf(holder, name, this.#args())
-        : { kind: 'field', holder, name, isOptional };
-      holder = this.#node(start, token, body);
+      if (isCall) holder = this.#node(start, token, methodOf(holder, name, this.#args()));
+      else holder = this.#node(start, token, { kind: 'field', holder, name, isOptional });
     }
   }
 
@@ -208,10 +203,8 @@ class Parser {
     if (this.#next.kind !== 'name') this.#refuse('a value', first);
     const { text: name, start } = this.#take();
     if (RESERVED_WORDS.has(name)) throw new CelSyntaxError(`${name} is a reserved word`, start);
-    const body: NodeBody = this.#takeIf('(')
-      ? { kind: 'call', name, args: this.#args() }
-      : { kind: 'name', name, isGlobal };
-    return this.#node(first.start, first, body);
+    if (this.#takeIf('(')) return this.#node(first.start, first, { kind: 'call', name, args: this.#args() });
+    return this.#node(first.start, first, { kind: 'name', name, isGlobal });
   }
 
   #int(minus?: Token): Node {

@@ -1,4 +1,5 @@
 // Timestamps and durations, exact to the nanosecond. Nothing here reads the host's own time zone.
+import { cached } from '../../common/memo.ts';
 
 const MILLISECOND = 1_000_000n;
 export const SECOND = 1000n * MILLISECOND;
@@ -23,7 +24,9 @@ const OFFSET = /^(?:GMT)?(?:([+-]?)([01]\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?)?$/;
 const DURATION_PART = /(?=\.?\d)(\d{0,30})(?:\.(\d*))?([hm]|[mnu\u00b5\u03bc]?s)(?![a-z])/y;
 
 const MAX_ZONES = 1000;
-const zones = new Map<string, Intl.DateTimeFormat>();
+const formatIn = cached(MAX_ZONES, (timeZone: string) => {
+  return new Intl.DateTimeFormat('en-US', { timeZone, timeZoneName: 'longOffset' });
+});
 
 export class Timestamp {
   readonly kind = 'timestamp';
@@ -108,10 +111,7 @@ export function parseDuration(text: string): Duration {
 
 /** A zone's offset at a moment, such as `GMT+05:30`. */
 export function offsetIn(timeZone: string, ms: number): string {
-  if (zones.size >= MAX_ZONES) zones.clear();
-  if (!zones.has(timeZone))
-    zones.set(timeZone, new Intl.DateTimeFormat('en-US', { timeZone, timeZoneName: 'longOffset' }));
-  const parts = zones.get(timeZone)!.formatToParts(ms);
+  const parts = formatIn(timeZone).formatToParts(ms);
   return parts.find(({ type }) => type === 'timeZoneName')!.value;
 }
 

@@ -17,9 +17,7 @@ type Key = string | boolean | bigint;
 /** Gives a variable's value, or undefined if there is none of that name. */
 export type Lookup = (name: string) => CelValue | undefined;
 
-export type Kind =
-  | ('null' | 'bool' | 'int' | 'uint' | 'double' | 'string' | 'bytes')
-  | ('list' | 'map' | 'timestamp' | 'duration' | 'optional' | 'type');
+export type Kind = keyof typeof TYPES;
 
 export class Uint {
   readonly kind = 'uint';
@@ -58,7 +56,7 @@ export class CelType {
   }
 }
 
-export const TYPES: Readonly<Record<Kind, CelType>> = {
+export const TYPES = {
   null: new CelType('null_type'),
   bool: new CelType('bool'),
   int: new CelType('int'),
