@@ -1,4 +1,3 @@
-import type { Registry } from '../host/registry.ts';
 import type { Activity } from '../plugins/plugin.ts';
 import { needsWriter } from '../schema/writer.ts';
 import type { Target } from './plan.ts';
@@ -18,15 +17,6 @@ export interface Callee {
   readonly target: Target;
   /** Unknown for another service's. */
   readonly activity?: Activity;
-}
-
-export function catalogOf(service: string, { listed, hooks, triggers }: Registry): Catalog {
-  return {
-    service,
-    activities: new Map(listed.map(({ activity }) => [activity.name, activity])),
-    triggers: new Map([...triggers].map(([name, { activity }]) => [name, activity])),
-    hooks: new Map([...hooks].map(([name, { activity }]) => [name, activity])),
-  };
 }
 
 /** What `Name` or `service.Name` refers to. */

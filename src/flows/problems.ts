@@ -77,6 +77,25 @@ export class Problems {
     this.all.push(problemAt(this.document, path, fault));
   }
 
+  /** Gives the value at `root` as its format reads it, or reports what is wrong with it and gives undefined. */
+  parse<T>(format: z.ZodType<T>, value: unknown, root: Path, own?: Remedies): T | undefined {
+    const { data, error } = format.safeParse(value, { reportInput: true });
+    for (const issue of error?.issues ?? []) {
+      const path = [...root, ...issue.path];
+      const subject = path.length > 0 ? path.join('.') : 'the flow';
+      if (issue.code === 'unrecognized_keys') {
+        for (const key of issue.keys) {
+          const remedy = own?.forKey(key, issue.input, path) ?? keyRemedy(key, issue.message.split(','));
+          this.add([...path, key], { code: 'invalid-option', message: `${subject} has no key "${key}"`, remedy });
+        }
+      } else {
+        const remedy = own?.forValue(issue.input, path) ?? valueRemedy({ ...issue, path });
+        this.add(path, { code: 'invalid-value', message: `${subject} ${issue.message}`, remedy });
+      }
+    }
+    return data;
+  }
+
   /** Gives the result of `work`, or reports the `FaultError` that it throws and gives undefined. */
   attempt<T>(path: Path, work: () => T): T | undefined {
     try {
@@ -113,27 +132,4 @@ export function keyed<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Sh
   const keys = Object.keys(shape).filter((key) => key !== '$schema');
   const hint = `must be a mapping, with keys such as ${keys.slice(0, 3).join(', ')}`;
   return z.strictObject(shape, { error: ({ code }) => (code === 'unrecognized_keys' ? keys.join() : hint) });
-}
-
-/** What a format found wrong with the value at `root`. The issues must hold their inputs. */
-export function faultsIn({ issues }: z.ZodError, root: Path, own?: Remedies): { path: Path; fault: Fault }[] {
-  return issues.flatMap((issue) => {
-    const path = [...root, ...issue.path];
-    const subject = path.length > 0 ? path.join('.') : 'the flow';
-    if (issue.code !== 'unrecognized_keys') {
-      const fault: Fault = {
-        code: 'invalid-value',
-        message: `${subject} ${issue.message}`,
-        remedy: own?.forValue(issue.input, path) ?? valueRemedy({ ...issue, path }),
-      };
-      return [{ path, fault }];
-    }
-    return issue.keys.map((key) => {
-      const remedy = own?.forKey(key, issue.input, path) ?? keyRemedy(key, issue.message.split(','));
-      return {
-        path: [...path, key],
-        fault: { code: 'invalid-option', message: `${subject} has no key "${key}"`, remedy },
-      };
-    });
-  });
 }

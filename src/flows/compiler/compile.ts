@@ -14,13 +14,12 @@ import {
   stepsIn,
   type Value,
 } from '../plan.ts';
-import { faultsIn, type Problems } from '../problems.ts';
+import type { Problems } from '../problems.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import { checkFit, checkRequiredFields } from './fit.ts';
 import { activityRemedy, flowFormat, STEP_PARTS, strayKeyRemedy, type WrittenFlow } from './format.ts';
 import { chainTo, downstreamOf, selectSteps } from './graph.ts';
 import { Names } from './names.ts';
-import { holdsSecret, type Shape, shapeOfSchema } from './shapes.ts';
+import { checkFit, checkRequiredFields, holdsSecret, type Shape, shapeOfSchema } from './shapes.ts';
 import { skippedWith } from './skips.ts';
 import { lazyCompile, StepCompiler } from './steps.ts';
 import { type CompileContext, type DeclaredTrigger, declareTriggers } from './triggers.ts';
@@ -54,18 +53,15 @@ const MAX_STEPS = 1000;
 const MAX_LOOP_DEPTH = 10;
 
 /** A flow with its expressions compiled, before it is divided into plans. */
-interface Checked {
-  readonly written: WrittenFlow;
+interface Checked extends Pick<CompiledFlow, 'written' | 'steps' | 'replies'> {
   /** It binds a hook in backplane's own format, with `hook` at its top. */
   readonly isPlatformFile: boolean;
-  readonly triggers: readonly DeclaredTrigger[];
-  readonly inputs: ReadonlyMap<string, Typed>;
-  readonly steps: readonly Step[];
-  readonly infra: ReadonlySet<string>;
+  readonly triggers: readonly CheckedTrigger[];
+  readonly infra: ReadonlyMap<string, Shape>;
   readonly result: Value | undefined;
-  readonly names: Names;
-  readonly replies: CompiledFlow['replies'];
 }
+
+type CheckedTrigger = DeclaredTrigger & { readonly input: Typed | undefined };
 
 /** Gives the compiled flow, or undefined with every problem in `context.problems`. */
 export function compileFlow(name: string, context: CompileContext): CompiledFlow | undefined {
@@ -77,11 +73,8 @@ export function compileFlow(name: string, context: CompileContext): CompiledFlow
 
 function readFormat({ document: { value }, problems }: CompileContext): WrittenFlow | undefined {
   if (isObject(value) && isObject(value.steps) && Object.keys(value.steps).length > MAX_STEPS) {
-    problems.add(['steps'], {
-      code: 'cost',
-      message: `a flow may have ${MAX_STEPS} steps`,
-      remedy: 'Move some of its triggers, with their steps, to another flow.',
-    });
+    const remedy = 'Move some of its triggers, with their steps, to another flow.';
+    problems.add(['steps'], { code: 'cost', message: `a flow may have ${MAX_STEPS} steps`, remedy });
   }
   if (value === null) {
     const remedy = 'Write a flow in it, with triggers and steps, or remove it.';
@@ -89,10 +82,7 @@ function readFormat({ document: { value }, problems }: CompileContext): WrittenF
   }
   checkLoops(value, problems);
   if (problems.all.length > 0) return undefined;
-  const { data, error } = flowFormat.safeParse(value, { reportInput: true });
-  const remedies = { forKey: strayKeyRemedy, forValue: activityRemedy };
-  for (const { path, fault } of error ? faultsIn(error, [], remedies) : []) problems.add(path, fault);
-  return data;
+  return problems.parse(flowFormat, value, [], { forKey: strayKeyRemedy, forValue: activityRemedy });
 }
 
 function check(written: WrittenFlow, context: CompileContext): Checked {
@@ -102,10 +92,9 @@ function check(written: WrittenFlow, context: CompileContext): Checked {
   const isPlatformFile = written.hook !== undefined;
   const compiler = new StepCompiler(context, isPlatformFile);
   const compileSteps = compiler.declare(writtenSteps, ['steps'], names);
-  const triggers = declareTriggers(written, context);
-  const compileInputs = triggers.map((trigger) => addTrigger(trigger, names, context));
+  const compileTriggers = declareTriggers(written, context).map((trigger) => addTrigger(trigger, names, problems));
   const steps = compileSteps();
-  const inputs = new Map(compileInputs.flatMap((compile) => compile()));
+  const triggers = compileTriggers.map((compile) => compile());
   const result =
     written.result === undefined
       ? undefined
@@ -116,22 +105,13 @@ function check(written: WrittenFlow, context: CompileContext): Checked {
     checkFit(shape, wanted, 'the result', result ? ['result'] : trigger.path, problems);
     if (!isPlatformFile) checkRequiredFields(shape, wanted, 'the result', ['result'], problems);
   }
-  const infra = new Set(Object.keys(writtenSteps).filter((name) => writtenSteps[name]!.infra));
-  return {
-    written,
-    isPlatformFile,
-    triggers,
-    inputs,
-    steps,
-    infra,
-    result: result?.value,
-    names,
-    replies: compiler.replies,
-  };
+  const infraNames = Object.keys(writtenSteps).filter((name) => writtenSteps[name]!.infra);
+  const infra = new Map(infraNames.map((name) => [name, names.find(name)!.shape()]));
+  return { written, isPlatformFile, triggers, steps, infra, result: result?.value, replies: compiler.replies };
 }
 
 /** Makes a trigger readable, and gives the function that compiles its input, if it has one. */
-function addTrigger(trigger: DeclaredTrigger, names: Names, { problems }: CompileContext): () => [string, Typed][] {
+function addTrigger(trigger: DeclaredTrigger, names: Names, problems: Problems): () => CheckedTrigger {
   const { name, writtenInput } = trigger;
   if (names.find(name)) {
     const message = `${name} names both a trigger and a step`;
@@ -147,11 +127,11 @@ function addTrigger(trigger: DeclaredTrigger, names: Names, { problems }: Compil
   const hasInput = writtenInput && event.kind === 'object';
   const shape = hasInput ? { ...event, fields: new Map(event.fields).set('input', input.shape) } : event;
   names.add(name, { shape: () => shape, hasMessages: trigger.hasMessages });
-  return () => (writtenInput ? [[name, input.compile()]] : []);
+  return () => ({ ...trigger, input: writtenInput && input.compile() });
 }
 
 function assemble(name: string, checked: Checked): CompiledFlow {
-  const { written, steps, triggers, inputs, infra, names } = checked;
+  const { written, steps, replies, triggers, infra } = checked;
   const bake = bakeOf(checked);
   const blocks = triggers.map((trigger) => runOf(trigger, checked));
   const behaviour = {
@@ -173,18 +153,18 @@ function assemble(name: string, checked: Checked): CompiledFlow {
     version,
     written,
     steps,
-    replies: checked.replies,
+    replies,
     bake: planOf(bake),
-    triggers: triggers.map((trigger, index) => ({
+    triggers: triggers.map(({ input, ...trigger }, index) => ({
       ...trigger,
       plan: {
         ...planOf(blocks[index]!, trigger.name),
         ...(mayHaveSecrets(trigger.event) && { event: maskSchema(trigger.event!) }),
         ...(mayHaveSecrets(trigger.result?.schema) && { resultSchema: maskSchema(trigger.result!.schema!) }),
       },
-      needs: namesIn(inputs.get(trigger.name)?.value),
+      needs: namesIn(input?.value),
     })),
-    frozen: new Map([...infra].filter((step) => read.has(step)).map((step) => [step, names.find(step)!.shape()])),
+    frozen: new Map([...infra].filter(([step]) => read.has(step))),
     notes: [
       ...unusedStepNotes(steps, [bake, ...blocks]),
       ...triggers.flatMap((trigger, index) => runNotes(trigger, blocks[index]!)),
@@ -192,14 +172,14 @@ function assemble(name: string, checked: Checked): CompiledFlow {
   };
 }
 
-function bakeOf({ isPlatformFile, steps, triggers, inputs, infra }: Checked): Block {
-  const values = [...inputs].map(([name, { value }]) => ({ name, ...value }));
+function bakeOf({ isPlatformFile, steps, triggers, infra }: Checked): Block {
+  const values = triggers.flatMap(({ name, input }) => (input ? { name, ...input.value } : []));
   const result: Value = {
     tree: { fields: values.map(({ name, tree }) => [name, tree]) },
     reads: [...new Set(values.flatMap(({ reads }) => reads))],
   };
   const closed = new Set(triggers.map(({ name }) => name));
-  return withRequiredResult(selectSteps(steps, { roots: infra, closed, frozen: new Set(), result, isPlatformFile }));
+  return withRequiredResult(selectSteps(steps, { roots: infra.keys(), closed, result, isPlatformFile }));
 }
 
 function runOf(trigger: DeclaredTrigger, { isPlatformFile, steps, triggers, infra, result }: Checked): Block {
@@ -207,17 +187,12 @@ function runOf(trigger: DeclaredTrigger, { isPlatformFile, steps, triggers, infr
   const roots = isPlatformFile ? new Set(steps.map(({ name }) => name)) : downstreamOf([trigger.name], steps);
   const closed = new Set(triggers.filter((other) => other !== trigger).map(({ name }) => name));
   const hasResult = trigger.result !== undefined || namesIn(result).some((name) => roots.has(name));
-  const block = selectSteps(steps, {
-    roots,
-    closed,
-    frozen: infra,
-    result: hasResult ? result : undefined,
-    isPlatformFile,
-  });
+  const selection = { roots, closed, frozen: infra, result: hasResult ? result : undefined, isPlatformFile };
+  const block = selectSteps(steps, selection);
   return trigger.result ? withRequiredResult(block) : block;
 }
 
-/** A hook's caller, and a trigger that takes its settings from the bake, would read an empty result as zero values. */
+/** Drops `isResultOptional`: a hook's caller, and a trigger's baked settings, would read no result as zero values. */
 function withRequiredResult({ steps, result }: Block): Block {
   return { steps, result };
 }
@@ -246,25 +221,26 @@ function checkLoops(holder: unknown, problems: Problems, path: Path = []): void 
 }
 
 /** The bake runs once, before any trigger fires, and is stored. So it may neither need a trigger nor hold a secret. */
-function checkPhases({ triggers, inputs, steps, infra }: Checked, problems: Problems): void {
+function checkPhases({ triggers, steps, infra }: Checked, problems: Problems): void {
   const needs = needsByName(steps);
   const triggerNames = new Set(triggers.map(({ name }) => name));
   const chainToTrigger = (start: readonly string[]): string | undefined =>
     chainTo(needs, start, (name) => triggerNames.has(name))?.join(', which needs ');
 
-  for (const [name, { value, shape }] of inputs) {
+  for (const { name, input } of triggers) {
+    if (!input) continue;
     const path = ['triggers', name, 'input'];
-    const chain = chainToTrigger(namesIn(value));
+    const chain = chainToTrigger(namesIn(input.value));
     if (chain !== undefined) {
       const message = `the input of ${name} is baked before any trigger fires, and it needs ${chain}`;
       problems.add(path, { code: 'trigger-into-trigger', message, remedy: 'Read only steps that need no trigger.' });
     }
-    if (holdsSecret(shape)) {
+    if (holdsSecret(input.shape)) {
       const message = `the input of ${name} holds a secret field's value, and a bake is stored`;
       problems.add(path, { code: 'secret-in-bake', message, remedy: 'Give a reference instead: ${env:NAME}.' });
     }
   }
-  for (const name of infra) {
+  for (const name of infra.keys()) {
     const chain = chainToTrigger(needs.get(name)!);
     if (chain === undefined) continue;
     const message = `${name} runs at activation, before any trigger fires, and it needs ${chain}`;
@@ -290,10 +266,8 @@ function runNotes({ name, kind, isRecorded, needsReply }: DeclaredTrigger, run: 
   );
   if (!needsReply) return notes;
   if (repliesIn(run.steps).length > 0) return [...notes, ...skippedReplyNotes(`the ${kind} ${name}`, run)];
-  return [
-    ...notes,
-    `the ${kind} ${name} answers every call with 500: add a reply that needs it, by a read or by after`,
-  ];
+  const remedy = 'add a reply that needs it, by a read or by after';
+  return [...notes, `the ${kind} ${name} answers every call with 500: ${remedy}`];
 }
 
 /** Names the first step whose skip leaves a trigger with no reply. A stream may be empty. */

@@ -27,7 +27,7 @@ interface Selection {
   readonly roots: Iterable<string>;
   readonly closed: ReadonlySet<string>;
   /** Their values are given, so they do not run. */
-  readonly frozen: ReadonlySet<string>;
+  readonly frozen?: ReadonlyMap<string, unknown>;
   readonly result?: Value;
   /** A file in backplane's own format, in which the steps that need a skipped step still run. */
   readonly isPlatformFile: boolean;
@@ -80,10 +80,8 @@ export function downstreamOf(names: Iterable<string>, steps: readonly Step[]): S
 }
 
 /** The steps must hold no cycle. */
-export function selectSteps(
-  steps: readonly Step[],
-  { roots, closed, frozen, result, isPlatformFile }: Selection,
-): Block {
+export function selectSteps(steps: readonly Step[], selection: Selection): Block {
+  const { roots, closed, frozen, result, isPlatformFile } = selection;
   const written = new Map(steps.map((step) => [step.name, step]));
   const opened = new Map<string, Step | undefined>();
   const isOpen = (name: string): boolean => {
@@ -96,7 +94,7 @@ export function selectSteps(
   const whole = { steps: steps.flatMap(({ name }) => (isOpen(name) ? opened.get(name)! : [])), result: openResult };
   const block = isPlatformFile ? whole : withSkips(whole);
   const needs = needsByName(block.steps);
-  const runs = (name: string): boolean => needs.has(name) && !frozen.has(name);
+  const runs = (name: string): boolean => needs.has(name) && !frozen?.has(name);
   const start = [...roots, ...namesIn(openResult)].filter(runs);
   const covered = reach(start, (name) => needs.get(name)!.filter(runs));
   return { ...block, steps: block.steps.filter(({ name }) => covered.has(name)) };

@@ -4,7 +4,7 @@ import { byLocation, problemsOf, Refusal } from '../../common/problem.ts';
 import type { Registry } from '../../host/registry.ts';
 import { type Document, readDocument } from '../../plugins/descriptor/document.ts';
 import type { Settings } from '../../settings/settings.ts';
-import { type Catalog, catalogOf } from '../catalog.ts';
+import type { Catalog } from '../catalog.ts';
 import { type Fault, type FlowProblem, problemAt, Problems } from '../problems.ts';
 import { describeAddress, overlaps } from '../public/router.ts';
 import type { Claim } from '../triggers/trigger.ts';
@@ -33,8 +33,13 @@ export interface Claimant {
 const FLOW_FILE = /^[^.].*(?<!\.schema)\.ya?ml$/i;
 const FLOW_NAME = /^[A-Za-z0-9][\w.-]{0,99}$/;
 
-export function compileProject({ flowsDir, service }: Settings, registry: Registry): FlowFile[] {
-  return compileFolder(flowsDir, catalogOf(service, registry));
+export function compileProject({ flowsDir, service }: Settings, { listed, hooks, triggers }: Registry): FlowFile[] {
+  return compileFolder(flowsDir, {
+    service,
+    activities: new Map(listed.map(({ activity }) => [activity.name, activity])),
+    triggers: new Map([...triggers].map(([name, { activity }]) => [name, activity])),
+    hooks: new Map([...hooks].map(([name, { activity }]) => [name, activity])),
+  });
 }
 
 /** Compiles every flow of a folder, and then checks them against each other. */

@@ -8,23 +8,26 @@ import { asReplyHead } from '../interpreter/checks.ts';
 import type { Action, ActivityAction, Attempts, Loop, Step, Target, Tree, Value } from '../plan.ts';
 import { type Problems, suggest } from '../problems.ts';
 import { controlsOf } from '../triggers/form/answer.ts';
-import { checkFit, checkRequiredFields, missingFields, withSecretFields } from './fit.ts';
 import type { WrittenStep, WrittenSteps } from './format.ts';
 import { checkOrder } from './graph.ts';
 import { nameFault, Names } from './names.ts';
 import {
   BOOL,
+  checkFit,
+  checkRequiredFields,
   DYN,
   INT,
   join,
   listOf,
   mapOf,
   membersOf,
+  missingFields,
   nameOf,
   recordOf,
   type Shape,
   shapeOfSchema,
   STRING,
+  withSecretFields,
 } from './shapes.ts';
 import { type CompileContext, readSchemaAt } from './triggers.ts';
 import { asItems, compileValue, literal, type Typed } from './values.ts';
@@ -173,10 +176,8 @@ export class StepCompiler {
       return { action: { kind: 'reply', head, body: typed?.value, stream }, shape: EMPTY };
     }
     if (written.sleep !== undefined) {
-      return {
-        action: { kind: 'sleep', input: this.#sleepTime(written.sleep, [...path, 'sleep'], names) },
-        shape: EMPTY,
-      };
+      const input = this.#sleepTime(written.sleep, [...path, 'sleep'], names);
+      return { action: { kind: 'sleep', input }, shape: EMPTY };
     }
     if (written.form) return this.#form(name, written.form, [...path, 'form'], names);
     if (written.steps) return this.#body(written, path, new Names(names));
@@ -251,9 +252,8 @@ export class StepCompiler {
 
   #outputOf({ activity: name = '' }: WrittenStep): Shape {
     const { service, activities } = this.#context.catalog;
-    return shapeOfSchema(
-      activities.get(name.startsWith(`${service}.`) ? name.slice(service.length + 1) : name)?.contract.output,
-    );
+    const local = name.startsWith(`${service}.`) ? name.slice(service.length + 1) : name;
+    return shapeOfSchema(activities.get(local)?.contract.output);
   }
 
   #exists(name: string, path: Path, names: Names): boolean {

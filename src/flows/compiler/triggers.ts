@@ -3,7 +3,7 @@ import { Refusal } from '../../common/problem.ts';
 import { SchemaReader } from '../../plugins/descriptor/activities.ts';
 import type { Document, Path } from '../../plugins/descriptor/document.ts';
 import type { Catalog } from '../catalog.ts';
-import { FaultError, faultsIn, type Problems } from '../problems.ts';
+import { FaultError, type Problems } from '../problems.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import type { Claim, Declaration, TriggerKind } from '../triggers/trigger.ts';
 import type { WrittenFlow } from './format.ts';
@@ -40,7 +40,7 @@ export function declareTriggers(flow: WrittenFlow, context: CompileContext): Dec
   return writtenTriggers(flow, context.problems).map((written) => {
     const kind = TRIGGER_KINDS.get(written.kind);
     const declared = kind && context.problems.attempt(written.path, () => declare(written, kind, context));
-    return { ...written, ...(declared ?? unknown) };
+    return declared ?? { ...written, ...unknown };
   });
 }
 
@@ -67,32 +67,24 @@ function writtenTriggers({ hook, runtime, triggers }: WrittenFlow, problems: Pro
   });
 }
 
-function declare(
-  written: Written,
-  kind: TriggerKind,
-  context: CompileContext,
-): Omit<DeclaredTrigger, Exclude<keyof Written, 'settings'>> | undefined {
+function declare(written: Written, kind: TriggerKind, context: CompileContext): DeclaredTrigger | undefined {
   const { path, settings: given } = written;
   const literal = typeof given === 'string' && kind.shorthand ? { [kind.shorthand]: given } : (given ?? {});
   const supplied = Object.keys(written.writtenInput ?? {}).filter((key) => Object.hasOwn(kind.format.shape, key));
   for (const key of supplied) checkSupplied(key, written, kind, context.problems);
 
   const format = kind.format.partial(Object.fromEntries(supplied.map((key) => [key, true])) as Record<string, never>);
-  const parsed = format.safeParse(literal, { reportInput: true });
-  if (!parsed.success) {
-    for (const found of faultsIn(parsed.error, path)) context.problems.add(found.path, found.fault);
-    return undefined;
-  }
-  const schemaKeys = kind.schemas?.filter((key) => parsed.data[key] !== undefined) ?? [];
+  const parsed = context.problems.parse(format, literal, path);
+  if (!parsed) return undefined;
+  const schemaKeys = kind.schemas?.filter((key) => parsed[key] !== undefined) ?? [];
   for (const [key, value] of Object.entries(literal as JsonObject)) {
     if (!schemaKeys.includes(key)) checkDigits(value, [...path, key], context.problems);
   }
-  const schemas = Object.fromEntries(
-    schemaKeys.map((key) => [key, readSchemaAt(key, parsed.data[key], path, context)]),
-  );
-  const known = { ...parsed.data, ...schemas };
+  const schemas = Object.fromEntries(schemaKeys.map((key) => [key, readSchemaAt(key, parsed[key], path, context)]));
+  const known = { ...parsed, ...schemas };
   for (const key of supplied) delete known[key];
   return {
+    ...written,
     ...kind.declare(known, context.catalog, supplied),
     settings: { ...(literal as JsonObject), ...schemas },
     claim: kind.claim(known),
