@@ -28,10 +28,10 @@ import { readSecret } from './public/auth.ts';
 import { InputDecoder } from './public/decoder.ts';
 import { PublicPort } from './public/port.ts';
 import { Router } from './public/router.ts';
+import { ValueStore } from './runs/large-values.ts';
 import { flowActivities, flowEnds, outputKeeper } from './runs/recorded/activities.ts';
 import { type RunParts, Runs } from './runs/runs.ts';
 import { keepSweeping } from './runs/sweeper.ts';
-import { ValueStore } from './runs/value-store.ts';
 import { parkedFormsEndpoint } from './triggers/form/steps.ts';
 import type { Services } from './triggers/trigger.ts';
 

@@ -79,12 +79,6 @@ export interface FormAction {
   readonly notify?: ActivityAction;
 }
 
-export interface FirstOfAction {
-  readonly kind: 'firstOf';
-  /** In a plan, only those that need no other trigger. */
-  readonly candidates: readonly Candidate[];
-}
-
 export interface Candidate extends Value {
   /** Format 2. It is passed over if one of these steps was skipped. */
   readonly skipsWith?: readonly string[];
@@ -95,7 +89,8 @@ export type Action =
   | ActivityAction
   | ReplyAction
   | { readonly kind: 'sleep'; readonly input: Value }
-  | FirstOfAction
+  /** In a plan, it has only the candidates that need no other trigger. */
+  | { readonly kind: 'firstOf'; readonly candidates: readonly Candidate[] }
   | { readonly kind: 'steps'; readonly block: Block };
 
 export interface Loop {
@@ -144,9 +139,17 @@ export interface Plan extends Block {
   readonly resultSchema?: Schema;
 }
 
+export interface NestedStep extends Step {
+  /** The loops whose bodies hold it, outermost first. */
+  readonly within: readonly Step[];
+}
+
 /** These steps and those of their bodies, at any depth. */
-export function stepsIn(steps: readonly Step[]): Step[] {
-  return steps.flatMap((step) => (step.action.kind === 'steps' ? [step, ...stepsIn(step.action.block.steps)] : step));
+export function stepsIn(steps: readonly Step[], within: readonly Step[] = []): NestedStep[] {
+  return steps.flatMap((step) => {
+    const body = step.action.kind === 'steps' ? stepsIn(step.action.block.steps, [...within, step]) : [];
+    return [{ ...step, within }, ...body];
+  });
 }
 
 /** The oldest format that holds a block. A host of format 1 would give CEL and `asItems` the meaning that they had there. */
@@ -220,6 +223,11 @@ export function callsOf(action: Action): Pick<ActivityAction, 'target' | 'input'
   return action.kind === 'activity' ? [action, ...(action.undo ? [action.undo] : [])] : [];
 }
 
+/** Whether a host of this service calls the handler itself. Only Temporal reaches any other target. */
+export function isLocalActivity({ queue, isWorkflow }: Target): boolean {
+  return queue === undefined && !isWorkflow;
+}
+
 /** Every value in a block, at any depth. */
 export function valuesIn({ steps, result }: Block): Value[] {
   const values = stepsIn(steps).flatMap(({ when, loop, action }) => [
@@ -280,20 +288,13 @@ export function repliesLast({ steps }: Block): boolean {
   });
 }
 
+/** An undo and a notification read their own step, `self`, without waiting for it. */
 function needsOfAction(action: Action, self: string): string[] {
-  switch (action.kind) {
-    case 'activity':
-      return [...namesIn(action.input), ...namesIn(action.undo?.input).filter((name) => name !== self)];
-    case 'form':
-      return [...namesIn(action.text), ...namesIn(action.notify?.input).filter((name) => name !== self)];
-    case 'steps':
-      return needsOfBlock(action.block);
-    default:
-      return inputsOf(action).flatMap(namesIn);
-  }
-}
-
-function needsOfBlock({ steps, result }: Block): string[] {
+  const othersIn = (value: Value | undefined): string[] => namesIn(value).filter((name) => name !== self);
+  if (action.kind === 'activity') return [...namesIn(action.input), ...othersIn(action.undo?.input)];
+  if (action.kind === 'form') return [...namesIn(action.text), ...othersIn(action.notify?.input)];
+  if (action.kind !== 'steps') return inputsOf(action).flatMap(namesIn);
+  const { steps, result } = action.block;
   const own = new Set(steps.map(({ name }) => name));
   return [...steps.flatMap(needsOf), ...namesIn(result)].filter((name) => !own.has(name));
 }

@@ -6,8 +6,8 @@ import { fullAncestor as walk } from 'acorn-walk';
 import pLimit from 'p-limit';
 import { remember } from '../common/memo.ts';
 import { type ActiveTrigger, type State, stateIdOf } from '../flows/activation/state.ts';
-import { callsOf, type Step, type Target } from '../flows/plan.ts';
-import { isCallArgument, isRunArgument, WORKFLOWS } from '../flows/runs/recorded/protocol.ts';
+import { callsOf, type Step, stepsIn, type Target } from '../flows/plan.ts';
+import { FLOW_WORKFLOWS, isCallArgument, isRunArgument, WORKFLOWS } from '../flows/runs/recorded/protocol.ts';
 import { TRIGGER_KINDS } from '../flows/triggers/kinds.ts';
 import { readEvent } from '../temporal/history.ts';
 import { callQueueOf, flowQueueOf } from '../temporal/names.ts';
@@ -35,8 +35,11 @@ export interface Withdrawn {
   readonly staysPrivate?: boolean;
 }
 
+type WorkflowCode = Pick<WorkflowPlugin, 'descriptor' | 'code'>;
+
 /** How many calls of each name something makes in all. Infinity where that is not known. */
 type Calls = ReadonlyMap<string, number>;
+type CallsByType = ReadonlyMap<string, Calls>;
 
 interface Caller {
   readonly name: string;
@@ -57,7 +60,7 @@ interface References {
 /** The uses of each of `withdrawn`, in its order. `plugins` have the workflow code that open runs will go on with. */
 export async function callersOf(
   withdrawn: readonly Withdrawn[],
-  plugins: readonly Pick<WorkflowPlugin, 'descriptor' | 'code'>[],
+  plugins: readonly WorkflowCode[],
   server: TemporalServer,
   service: string,
 ): Promise<Uses[]> {
@@ -72,12 +75,11 @@ export async function callersOf(
   for (const { name, staysPrivate } of withdrawn) {
     const needsIt = ({ calls: made, flow }: Caller): boolean => made.has(name) && (flow !== undefined || !staysPrivate);
     const active = flows.filter(needsIt).map((flow) => flow.name);
+    // An active flow's schedules go with it.
+    const ownSchedules = schedules.filter((each) => needsIt(each) && !active.includes(each.flow ?? ''));
     uses.push({
       flows: active,
-      // An active flow's schedules go with it.
-      schedules: schedules
-        .filter((each) => needsIt(each) && !active.includes(each.flow ?? ''))
-        .map((each) => each.name),
+      schedules: ownSchedules.map((each) => each.name),
       openRuns: [
         ...(await stillToCall(name, runs.filter(needsIt), server)),
         ...calls.filter(({ activity }) => activity === name).map(({ id }) => id),
@@ -88,10 +90,7 @@ export async function callersOf(
 }
 
 /** By workflow type, for the types that may call something withdrawn. A workflow that is itself withdrawn counts as its own caller. */
-function callsOfWorkflows(
-  withdrawn: readonly Withdrawn[],
-  plugins: readonly Pick<WorkflowPlugin, 'descriptor' | 'code'>[],
-): Map<string, Calls> {
+function callsOfWorkflows(withdrawn: readonly Withdrawn[], plugins: readonly WorkflowCode[]): CallsByType {
   const byType = new Map(withdrawn.map(({ name }) => [name, new Map([[name, Infinity]])]));
   for (const plugin of plugins) {
     const { descriptor } = plugin;
@@ -124,11 +123,7 @@ function sourceOf({ kind, settings }: ActiveTrigger): string[] {
   return typeof written === 'string' ? written.split('.').slice(-1) : [];
 }
 
-async function callingSchedules(
-  byType: Map<string, Calls>,
-  server: TemporalServer,
-  service: string,
-): Promise<Caller[]> {
+async function callingSchedules(byType: CallsByType, server: TemporalServer, service: string): Promise<Caller[]> {
   const isWanted = (type: string): boolean => byType.has(type) || type === WORKFLOWS.run || type === 'RiserCall';
   return (await pendingSchedules(server, service, isWanted)).map(({ name, action }) => {
     const calls = byType.get(action.workflowType);
@@ -137,14 +132,13 @@ async function callingSchedules(
 }
 
 /** Runs of one version of a trigger share a plan, so thousands of them cost one reading. */
-async function callingRuns(byType: Map<string, Calls>, server: TemporalServer, service: string): Promise<CallingRun[]> {
+async function callingRuns(byType: CallsByType, server: TemporalServer, service: string): Promise<CallingRun[]> {
   const limit = pLimit(READS_AT_ONCE);
   const plans = new Map<string, Promise<Omit<Caller, 'name'>>>();
   const callerOf = async (run: ListedRun): Promise<Omit<Caller, 'name'> | undefined> => {
     const { taskQueue, memo, searchAttributes } = run.raw;
     if (taskQueue === service) return { calls: byType.get(run.workflow) ?? new Map() };
-    const isFlow =
-      taskQueue === flowQueueOf(service) && (run.workflow === WORKFLOWS.run || run.workflow === WORKFLOWS.step);
+    const isFlow = taskQueue === flowQueueOf(service) && FLOW_WORKFLOWS.includes(run.workflow);
     if (!isFlow && taskQueue !== callQueueOf(service)) return undefined;
     // A schedule keeps the memo that it was created with, whatever version it starts now.
     const label = searchAttributes?.indexedFields?.TemporalScheduledById ? undefined : memo?.fields?.flow;
@@ -165,10 +159,10 @@ function callsOfArgument(argument: unknown): Omit<Caller, 'name'> {
 }
 
 /** Undos and a form's notification count as calls. */
-function callsIn(steps: readonly Step[], times = 1, calls = new Map<string, number>()): Calls {
-  for (const { loop, action } of steps) {
-    const each = loop ? Infinity : times;
-    if (action.kind === 'steps') callsIn(action.block.steps, each, calls);
+function callsIn(steps: readonly Step[]): Calls {
+  const calls = new Map<string, number>();
+  for (const { loop, within, action } of stepsIn(steps)) {
+    const each = loop || within.length > 0 ? Infinity : 1;
     for (const name of callsOf(action).flatMap(({ target }) => localName(target)))
       calls.set(name, (calls.get(name) ?? 0) + each);
   }
@@ -215,10 +209,7 @@ async function callsMade(name: string, run: ListedRun, server: TemporalServer): 
  * The names that the compiled code of each workflow type mentions, with that of its helpers and of the children that it
  * starts. A name that a run computes, or is given, is not found.
  */
-export function mentionsOf({
-  descriptor,
-  code,
-}: Pick<WorkflowPlugin, 'descriptor' | 'code'>): Map<string, Set<string>> {
+export function mentionsOf({ descriptor, code }: WorkflowCode): Map<string, Set<string>> {
   const [wrapper] = parse(code.bundle.code, { ecmaVersion: 'latest' }).body as [ExpressionStatement];
   const declaring = new Map<string, References[]>();
   const variablesOfExport = new Map<string, string[]>();

@@ -147,10 +147,8 @@ export class RemovalGuard {
     const harmless = this.#harmlessOn(link);
     const open = removals.filter((removal) => !harmless.has(keyOf(removal)));
     if (open.length === 0) return [];
-    const [{ callersOf }, { describeUses }] = await Promise.all([
-      import('./callers.ts'),
-      import('../workflows/uses.ts'),
-    ]);
+    const { callersOf } = await import('./callers.ts');
+    const { describeUses } = await import('../workflows/uses.ts');
     const code = plugins.flatMap(({ descriptor, build }) =>
       build.workflows ? { descriptor, code: build.workflows } : [],
     );
@@ -181,25 +179,16 @@ function recordedByPlugin(history: History): Map<string, Declared[]> {
 }
 
 /** Gives a function that picks the declarations which none of these plugins keeps. One that moved to another is kept. */
-function removalFinder(
-  plugins: readonly RunningPlugin[],
-): (declarations: readonly Declared[], prefix?: string) => Removal[] {
-  const now = new Map(
-    plugins.flatMap(({ declared }) => declared.map(({ name, contract }) => [name, contract] as const)),
-  );
-  return (declarations, prefix = '') => {
+function removalFinder(plugins: readonly RunningPlugin[]): (had: readonly Declared[], prefix?: string) => Removal[] {
+  const now = new Map(plugins.flatMap(({ declared }) => declared).map(({ name, contract }) => [name, contract]));
+  return (had, prefix = '') => {
     const lacking = new Map<string, Removal>();
-    for (const { name, plugin, contract } of declarations) {
+    for (const { name, plugin, contract } of had) {
       const kept = now.get(name);
       if (kept && (!kept.private || contract.private)) continue;
       const isTrigger = contract.kind === 'trigger';
-      lacking.set(name, {
-        name,
-        handler: withoutPrefix(name, prefix),
-        plugin,
-        isTrigger,
-        staysPrivate: kept !== undefined,
-      });
+      const handler = withoutPrefix(name, prefix);
+      lacking.set(name, { name, handler, plugin, isTrigger, staysPrivate: kept !== undefined });
     }
     return [...lacking.values()];
   };

@@ -2,5 +2,4 @@
 export * from '../../backplane/hook-workflow.ts';
 export * from '../../flows/leases/workflow.ts';
 export * from '../../flows/runs/recorded/workflows.ts';
-export { interceptors } from '../../flows/runs/recorded/end-interceptors.ts';
 export { RiserCall } from '../../host/durable/call-workflow.ts';

@@ -106,3 +106,8 @@ export function forwardTo(output: Promise<unknown>, listener: CallListener): voi
     (error: unknown) => listener.onError(error),
   );
 }
+
+/** Calls `next` at once, unless the value is a promise. Most values are known at once, and a promise is costly. */
+export function whenKnown(value: unknown, next: (known: unknown) => unknown): unknown {
+  return value instanceof Promise ? value.then(next) : next(value);
+}

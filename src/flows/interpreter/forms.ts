@@ -14,7 +14,8 @@
  * A form's values are followed by identity, into the lists of loops and the results of bodies.
  */
 import { isObject, type JsonObject } from '../../common/json.ts';
-import { Raw, unwrap } from '../json.ts';
+import { remember } from '../../common/memo.ts';
+import { asString, Raw, unwrap } from '../json.ts';
 import { expressionsIn, type FormAction, type Value } from '../plan.ts';
 import type { Scope } from './scope.ts';
 import { DeferredValue } from './value-refs.ts';
@@ -42,7 +43,7 @@ export async function waitForAnswer(
   if (!environment.ask)
     throw new Error('only a recorded run can wait for a form; remove "recorded: false" from the trigger');
   const { title, description } = unwrap(text) as Record<string, unknown>;
-  const form = await environment.ask({ label, schema, title: asText(title), description: asText(description) });
+  const form = await environment.ask({ label, schema, title: asString(title), description: asString(description) });
   try {
     await notify(form.url);
     await Promise.race([form.answer, stopped, ...(timeoutMs === undefined ? [] : [environment.sleep(timeoutMs)])]);
@@ -96,13 +97,6 @@ export async function withBlanksFor(values: readonly Value[], scope: Scope, isWh
 function containsUnanswered(value: unknown, blanks: Blanks): boolean {
   if (typeof value !== 'object' || value === null || value instanceof Raw || value instanceof DeferredValue)
     return false;
-  if (!searched.has(value)) {
-    searched.set(value, blanks.has(value) || Object.values(value).some((member) => containsUnanswered(member, blanks)));
-  }
-  return searched.get(value)!;
-}
-
-function asText(wrapped: unknown): string | undefined {
-  const value = unwrap(wrapped);
-  return typeof value === 'string' ? value : undefined;
+  const isInMember = (member: unknown): boolean => containsUnanswered(member, blanks);
+  return remember(searched, value, () => blanks.has(value) || Object.values(value).some(isInMember));
 }

@@ -1,9 +1,8 @@
 import { followsSkipped, type Loop, statusVariable, type Step } from '../plan.ts';
 import { asCondition, asItems } from './checks.ts';
-import type { Received } from './environment.ts';
+import { type Received, whenKnown } from './environment.ts';
 import { canEvaluate, conditionOf, readsUnanswered } from './forms.ts';
-import { FailureScope, type Scope, type Undo, unknownOutcomesText } from './scope.ts';
-import { isInside, type StepRecord } from './step-records.ts';
+import { FailureScope, isInside, type Scope, type StepRecord, type Undo, unknownOutcomesText } from './scope.ts';
 import { StepRun } from './step-run.ts';
 import { DeferredValue, refOf } from './value-refs.ts';
 
@@ -33,17 +32,17 @@ export class LoopRun {
   }
 
   start(): void {
-    this.#whenKnown(
+    this.#evaluate(
       () => this.#shouldRun(),
       (shouldRun) => (shouldRun ? this.#run() : this.#skip()),
     );
   }
 
-  /** Calls `next` at once, unless `evaluate` gives a promise. An error of `evaluate` fails the loop. */
-  #whenKnown(evaluate: () => unknown, next: (value: unknown) => void): void {
+  /** Calls `next` at once, unless `work` gives a promise. An error of `work` fails the loop. */
+  #evaluate(work: () => unknown, next: (value: unknown) => void): void {
     let value: unknown;
     try {
-      value = evaluate();
+      value = work();
     } catch (error) {
       return this.#fail(error);
     }
@@ -51,20 +50,20 @@ export class LoopRun {
     else next(value);
   }
 
-  #shouldRun(): boolean | Promise<boolean> {
+  /** Gives a boolean, or a promise of one. */
+  #shouldRun(): unknown {
     const scope = this.#scope;
     if (followsSkipped(this.#step, (name) => scope.wasSkipped(name))) return false;
     const { items, isConditional } = this.#loop;
-    const hasItems = (): boolean | Promise<boolean> => !readsUnanswered(items, scope) || canEvaluate([items], scope);
+    const hasItems = (): unknown => !readsUnanswered(items, scope) || canEvaluate([items], scope);
     const condition = isConditional ? conditionOf(this.#step.when!, scope) : true;
-    if (condition instanceof Promise) return condition.then((known) => asCondition(known) && hasItems());
-    return asCondition(condition) && hasItems();
+    return whenKnown(condition, (known) => asCondition(known) && hasItems());
   }
 
   #run(): void {
     const scope = this.#scope;
     if (this.#loop.isConversation && scope.run.environment.receive) void this.#runMessages().then(this.#onEnd);
-    else this.#whenKnown(() => scope.resolve(this.#loop.items), this.#split.bind(this));
+    else this.#evaluate(() => scope.resolve(this.#loop.items), this.#split.bind(this));
   }
 
   #split(value: unknown): void {

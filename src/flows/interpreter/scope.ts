@@ -1,11 +1,29 @@
+// The state of a run: its variables, the records of its steps, its failure, its undos and its budget.
 import type { JsonObject } from '../../common/json.ts';
 import { evaluate } from '../cel/evaluate.ts';
 import { spentSoFar } from '../cel/meter.ts';
 import { type Block, statusVariable, type Value } from '../plan.ts';
 import { ExpressionError } from './checks.ts';
 import { DEFERRED, type RunEnvironment } from './environment.ts';
-import { isInside, type StepRecord, type StepStatus } from './step-records.ts';
 import { DeferredValue, refOf, valueIn } from './value-refs.ts';
+
+type StepStatus = 'running' | 'done' | 'skipped' | 'failed' | 'stopped' | 'undone' | 'undo-failed' | 'unknown';
+
+/** What became of one step, or of one item of a loop. */
+export interface StepRecord {
+  readonly label: string;
+  status: StepStatus;
+  readonly startedAt: number;
+  endedAt?: number;
+  error?: string;
+  input?: unknown;
+  output?: unknown;
+  /** The socket's message that this item was handling when the run stopped. */
+  heard?: unknown;
+  /** In an outline, how many records inside this step are left out. */
+  leftOut?: number;
+}
+
 /** Why a run, or one item of a loop, did not finish. */
 export interface RunFailure {
   readonly kind: 'step' | 'expression' | 'cancelled';
@@ -59,6 +77,10 @@ export interface Undo {
 
 const MAX_ERROR_LENGTH = 2000;
 const MAX_UNKNOWN_NAMED = 10;
+
+/** How many records an outline keeps of loops' items: of the first, and of the running or failed in each status. */
+const MAX_SHOWN = 2000;
+const MAX_SHOWN_OF_A_STATUS = 100;
 
 /** For all the loops of a run together, since nested ones multiply. */
 const MAX_LOOP_STEPS = 100_000;
@@ -179,11 +201,8 @@ export class Scope {
     if (this.run.failureScope.failure?.kind === 'cancelled') this.end(record, 'stopped');
     else this.end(record, 'failed', (error as Error).message);
     const kind = error instanceof ExpressionError ? 'expression' : 'step';
-    this.failureScope.fail({
-      kind,
-      step: record.label,
-      message: `step ${record.label}: ${record.error ?? 'cancelled'}`,
-    });
+    const message = `step ${record.label}: ${record.error ?? 'cancelled'}`;
+    this.failureScope.fail({ kind, step: record.label, message });
   }
 
   /** Ends a step that may have taken an effect that is not undone. */
@@ -212,6 +231,31 @@ export class Scope {
   #defer({ tree, reads }: Value): DeferredValue {
     return new DeferredValue({ tree, variables: reads.map((name) => [name, refOf(this.variables.get(name))]) });
   }
+}
+
+/** Whether a label is that of an item of a step, or of a step in its body. */
+export function isInside(label: string, outer: string): boolean {
+  return label.startsWith(`${outer}[`) || label.startsWith(`${outer}.`);
+}
+
+/**
+ * The records without their values, few enough to fit a payload. Of long loops it keeps the first items, and the first
+ * that are running or have an error. A loop's own record counts the rest.
+ */
+export function outline(records: readonly StepRecord[]): StepRecord[] {
+  const shown = new Map<StepStatus, number>();
+  const kept = new Map<string, StepRecord>();
+  for (const [index, { label, status, startedAt, endedAt, error, leftOut }] of records.entries()) {
+    const [step = label] = label.split('[', 1);
+    const isNotable = error !== undefined || status === 'running';
+    if (isNotable && step !== label) shown.set(status, (shown.get(status) ?? 0) + 1);
+    const isEarly = error === undefined && index < MAX_SHOWN;
+    const loop = kept.get(step);
+    if (!loop || step === label || isEarly || (isNotable && shown.get(status)! <= MAX_SHOWN_OF_A_STATUS)) {
+      kept.set(label, { label, status, startedAt, endedAt, error, leftOut });
+    } else loop.leftOut = (loop.leftOut ?? 0) + 1;
+  }
+  return [...kept.values()];
 }
 
 /** A suffix for the message of a failure. */

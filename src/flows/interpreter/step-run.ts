@@ -1,7 +1,7 @@
 import {
   type ActivityAction,
   type Block,
-  type FirstOfAction,
+  type Candidate,
   followsSkipped,
   type FormAction,
   inputsOf,
@@ -11,10 +11,9 @@ import {
   type Value,
 } from '../plan.ts';
 import { asCondition, asMilliseconds, asReplyHead } from './checks.ts';
-import { callAsync, type CallListener, type StepCall } from './environment.ts';
+import { callAsync, type CallListener, type StepCall, whenKnown } from './environment.ts';
 import { canEvaluate, conditionOf, readsUnanswered, waitForAnswer, withBlanksFor } from './forms.ts';
-import { Scope } from './scope.ts';
-import type { StepRecord } from './step-records.ts';
+import { Scope, type StepRecord } from './scope.ts';
 import { CallUndo } from './undoing.ts';
 
 /** The value of a step that has none. */
@@ -83,8 +82,7 @@ export class StepRun implements CallListener {
   }
 
   #actIf(condition: unknown): unknown {
-    if (condition instanceof Promise) return condition.then((known) => this.#actIf(known));
-    return asCondition(condition) ? this.#act() : SKIPPED;
+    return whenKnown(condition, (known) => (asCondition(known) ? this.#act() : SKIPPED));
   }
 
   /** Gives the step's value, if it has one, or a promise of that. */
@@ -139,7 +137,7 @@ export class StepRun implements CallListener {
     });
   }
 
-  #firstOf(candidates: FirstOfAction['candidates']): unknown {
+  #firstOf(candidates: readonly Candidate[]): unknown {
     const { step, scope } = this;
     const index = candidates.findIndex(({ skipsWith }) => !skipsWith?.some((name) => scope.wasSkipped(name)));
     const first = candidates[index];
@@ -181,18 +179,10 @@ export class StepRun implements CallListener {
   }
 
   #reply(action: ReplyAction, scope: Scope): unknown {
-    const head = scope.resolve(action.head);
-    if (head instanceof Promise) return head.then((known) => this.#replyWith(action, scope, known));
-    return this.#replyWith(action, scope, head);
-  }
-
-  #replyWith(
-    action: ReplyAction,
-    scope: Scope,
-    head: unknown,
-    body = action.body && scope.resolve(action.body),
-  ): unknown {
-    if (body instanceof Promise) return body.then((known) => this.#replyWith(action, scope, head, known));
-    return scope.run.environment.reply({ head: asReplyHead(head), body, stream: action.stream });
+    return whenKnown(scope.resolve(action.head), (head) =>
+      whenKnown(action.body && scope.resolve(action.body), (body) =>
+        scope.run.environment.reply({ head: asReplyHead(head), body, stream: action.stream }),
+      ),
+    );
   }
 }

@@ -5,13 +5,13 @@
  * All attempts at a call have one key, and so have its undos. A handler that drops repeats takes effect once, and is
  * undone once.
  */
+import { remember } from '../../common/memo.ts';
 import type { AttemptEnd, AttemptState } from '../../host/attempts/attempt-end.ts';
 import { textOf } from '../json.ts';
 import { type ActivityAction, statusVariable } from '../plan.ts';
 import { callAsync } from './environment.ts';
 import { readsUnanswered, withBlanksFor } from './forms.ts';
-import type { Scope } from './scope.ts';
-import type { StepRecord } from './step-records.ts';
+import type { Scope, StepRecord } from './scope.ts';
 import { refOf } from './value-refs.ts';
 
 /** These make the outcome unknown even if another attempt was undone, since they may take effect after the undo. */
@@ -27,29 +27,32 @@ const UNCLEAR: Partial<Record<AttemptState, string>> = {
   unseen: 'it was given up while it ran elsewhere',
 };
 
-/** The ends of the attempts at one call, by their numbers. */
+/** The ends of the attempts at a run's calls, by the call's label and the attempt's number. */
 export class AttemptEnds {
-  readonly #ends = new Map<number, AttemptEnd>();
-
-  get all(): AttemptEnd[] {
-    return [...this.#ends.values()];
-  }
-
-  get latest(): number {
-    return Math.max(...this.#ends.keys());
-  }
-
-  get isRunning(): boolean {
-    return this.all.some(({ state }) => state === 'running');
-  }
-
-  get haveAllFailed(): boolean {
-    return this.all.every(({ state }) => state === 'failed');
-  }
+  readonly #calls = new Map<string, Map<number, AttemptEnd>>();
 
   /** Reports may come out of order, so `running` never replaces an end. */
-  note(attempt: number, end: AttemptEnd): void {
-    if (end.state !== 'running' || !this.#ends.has(attempt)) this.#ends.set(attempt, end);
+  note(label: string, attempt: number, end: AttemptEnd): void {
+    const ends = remember(this.#calls, label, () => new Map<number, AttemptEnd>());
+    if (end.state !== 'running' || !ends.has(attempt)) ends.set(attempt, end);
+  }
+
+  of(label: string): AttemptEnd[] {
+    return [...(this.#calls.get(label)?.values() ?? [])];
+  }
+
+  latest(label: string): number | undefined {
+    const ends = this.#calls.get(label);
+    return ends && Math.max(...ends.keys());
+  }
+
+  isRunning(label: string): boolean {
+    return this.of(label).some(({ state }) => state === 'running');
+  }
+
+  /** True too if nothing is noted. */
+  haveAllFailed(label: string): boolean {
+    return this.of(label).every(({ state }) => state === 'failed');
   }
 }
 

@@ -9,16 +9,21 @@ import { SECRET_FIELDS } from '../../schema/secret-fields.ts';
 import { jsonOf, parseValue, textOf, unwrap } from '../json.ts';
 import type { Target, Tree } from '../plan.ts';
 
-export type ValueRef =
-  | { readonly value: unknown }
+export type ValueRef<InMemory = { readonly value: unknown }> =
+  | InMemory
   /** `items` counts what a loop would go through, and `item` picks one of those. */
   | { readonly stored: string; readonly items?: number; readonly item?: number }
   /** A `ValueRef` that is itself too large for a payload: its JSON, stored in pieces. */
   | { readonly pieces: readonly string[] }
-  | { readonly list: readonly ValueRef[] }
-  | { readonly tree: Tree; readonly variables: readonly (readonly [string, ValueRef])[] };
+  | { readonly list: readonly ValueRef<InMemory>[] }
+  | { readonly tree: Tree; readonly variables: readonly (readonly [string, ValueRef<InMemory>])[] };
 
 export type Metadata = Readonly<Record<string, string>>;
+
+export interface WrittenInput<Json = Uint8Array | string> {
+  readonly json: Json;
+  readonly metadata: Metadata | undefined;
+}
 
 export class DeferredValue {
   readonly ref: ValueRef;
@@ -52,11 +57,7 @@ function deferredItems(ref: ValueRef): DeferredValue[] | undefined {
 }
 
 /** A step's input as it is sent: with both names of a renamed field, and its critical and secret fields in the metadata. */
-export function writeInput(
-  { writeBy, secretFields }: Target,
-  input: unknown,
-  given: Metadata | undefined,
-): { json: Uint8Array | string; metadata: Metadata | undefined } {
+export function writeInput({ writeBy, secretFields }: Target, input: unknown, given?: Metadata): WrittenInput {
   const metadata = secretFields === undefined ? given : { ...given, [SECRET_FIELDS]: secretFields };
   if (writeBy === undefined) return { json: jsonOf(input), metadata };
   const copy = parseValue(textOf(input));

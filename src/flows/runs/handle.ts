@@ -27,7 +27,7 @@ export interface StartOptions {
   readonly trace?: TraceContext;
 }
 
-/** Hears one of the two, once. */
+/** Exactly one of its methods is called, once. */
 export interface Watcher {
   onEnd(ending: Ending): void;
   /** This host cannot tell how the run ends. */

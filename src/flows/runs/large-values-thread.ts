@@ -3,17 +3,13 @@ import { readFileSync } from 'node:fs';
 import { lazy } from '../../common/memo.ts';
 import { storedPath } from '../../store/paths.ts';
 import { evaluate } from '../cel/evaluate.ts';
-import { itemsOf, type Metadata, type ValueRef, writeInput } from '../interpreter/value-refs.ts';
+import { itemsOf, type Metadata, type ValueRef, writeInput, type WrittenInput } from '../interpreter/value-refs.ts';
 import { bytesOf, jsonOf, parseValue, Raw, textOf, unwrap } from '../json.ts';
-import type { Target, Tree } from '../plan.ts';
+import type { Target } from '../plan.ts';
 import { idAt } from '../triggers/event-schema.ts';
 
 /** A value reference whose values in memory are JSON. One with a `key` is kept for a while, and may then come without its JSON. */
-export type SentRef =
-  | Extract<ValueRef, { stored: string } | { pieces: unknown }>
-  | { readonly json: Uint8Array | string | undefined; readonly key?: string }
-  | { readonly list: readonly SentRef[] }
-  | { readonly tree: Tree; readonly variables: readonly (readonly [string, SentRef])[] };
+export type SentRef = ValueRef<{ readonly json: Uint8Array | string | undefined; readonly key?: string }>;
 
 export interface Source {
   readonly ref: SentRef;
@@ -41,11 +37,7 @@ export function workOut(source: Source): { json: Uint8Array; items: number | und
   return { json: bytesOf(jsonOf(value)), items: itemsOf(value)?.length };
 }
 
-export function inputFor(
-  source: Source,
-  target: Target,
-  given: Metadata | undefined,
-): { json: Uint8Array; metadata: Metadata | undefined } {
+export function inputFor(source: Source, target: Target, given?: Metadata): WrittenInput<Uint8Array> {
   const { json, metadata } = writeInput(target, valueOf(source), given);
   return { json: bytesOf(json), metadata };
 }

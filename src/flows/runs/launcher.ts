@@ -28,7 +28,7 @@ export class Launcher {
   readonly isRecorded: boolean;
   /** The ids of its runs start with this. */
   readonly idPrefix: string;
-  /** Whether a loop of its runs hears a caller's messages. */
+  /** Whether a loop of its runs takes a caller's messages. */
   readonly takesMessages: boolean;
   /** How its runs stream their replies, if they do. */
   readonly stream: StreamKind | undefined;
@@ -60,7 +60,7 @@ export class Launcher {
     const id = this.idPrefix + (options.key ?? randomRunKey());
     const { tracer } = this.#runs.parts;
     if (!tracer) return this.#start(id, event, options);
-    const { flow, trigger } = this.#launch.plan;
+    const { flow, trigger } = this.plan;
     const attributes = { 'riser.flow': flow, 'riser.trigger': trigger, 'riser.run': id };
     const span = tracer.serve(`flow ${this.#provenance.service}.${flow}`, options.trace, attributes);
     return tracedRun(this.#start(id, event, { ...options, trace: span.trace }), span, this.isRecorded);
@@ -69,22 +69,21 @@ export class Launcher {
   /** The argument of the workflow `RiserFlow`, for whoever else starts it. It returns the flow's result. */
   argumentFor(event: unknown, options: StartOptions = {}): RunArgument {
     const variables = [...this.#variablesOf(event)].map(([name, value]) => [name, { value }] as const);
-    const { plan } = this.#launch;
+    const { plan } = this;
     return { ...this.#provenanceOf(options), plan, variables: Object.fromEntries(variables), answer: 'result' };
   }
 
   #start(id: string, event: unknown, options: StartOptions): RunHandle {
     const runs = this.#runs;
-    const { plan } = this.#launch;
+    const { plan } = this;
     const { caller } = options;
     const argument = (): Promise<RunArgument> => this.#argument(event, options);
     if (this.isRecorded) {
       const claimed = argument().then((made) => runs.valueStore.claim(made.variables, id).then(() => made));
       return runs.waitFor(new RecordedRun(id, claimed, caller, runs.parts.temporal, runs.valueStore), plan);
     }
-    const variables = this.#variablesOf(event);
-    const run = new UnrecordedRun(id, plan, variables, this.#provenanceOf(options), runs.parts, caller);
-    return runs.keepInMemory(run, plan, variables, argument);
+    const run = new UnrecordedRun(id, plan, this.#variablesOf(event), this.#provenanceOf(options), runs.parts, caller);
+    return runs.keepInMemory(run, argument);
   }
 
   async #argument(event: unknown, options: StartOptions): Promise<RunArgument> {
@@ -93,7 +92,7 @@ export class Launcher {
     for (const [name, value] of this.#variablesOf(event)) variables[name] = await this.#runs.valueStore.pack(value);
     return {
       ...this.#provenanceOf(options),
-      plan: this.#launch.plan,
+      plan: this.plan,
       variables,
       answer: caller && !this.#repliesLast ? 'live' : 'report',
       patienceMs: this.isRecorded && this.takesMessages ? caller?.patienceMs : undefined,

@@ -8,19 +8,17 @@ import type { RunCounts } from '../../telemetry/metrics.ts';
 import type { OpenRun } from '../../temporal/open-runs.ts';
 import { ENDINGS } from '../../temporal/run-ends.ts';
 import type { Ending } from '../interpreter/run.ts';
-import type { RunFailure } from '../interpreter/scope.ts';
-import { outline, type StepRecord } from '../interpreter/step-records.ts';
+import { outline, type RunFailure } from '../interpreter/scope.ts';
 import { parseValue, textOf } from '../json.ts';
 import type { Plan } from '../plan.ts';
 import { endOf, type RunHandle, type Watcher } from './handle.ts';
-import { isLarge } from './large-values.ts';
+import { isLarge, type ValueStore } from './large-values.ts';
 import type { RunArgument } from './recorded/protocol.ts';
 import { type RecordedRun, startWorkflow } from './recorded/recorded-run.ts';
 import { UnrecordedRun } from './unrecorded/unrecorded-run.ts';
-import type { ValueStore } from './value-store.ts';
 
 /** In a flood of failures, the rest reach the log and the metrics only. */
-const MAX_PENDING = 100;
+const MAX_WRITING = 100;
 const MAX_NAMED = 10;
 const MAX_RECORDS_LENGTH = 256 * 1024;
 
@@ -46,33 +44,30 @@ export function runIdPrefix(service: string, flow: string): string {
 export class Runs {
   readonly parts: RunParts;
   readonly valueStore: ValueStore;
-  readonly #failures: FailureWriter;
   readonly #open = new InFlight<RecordedRun | UnrecordedRun>();
-  /** Those of the runs in memory, under the same numbers. */
-  readonly #variables = new InFlight<Map<string, unknown>>();
   #opened = 0;
+  /** How many runs are being written down. */
+  #writing = 0;
   #onIdle: (() => void) | undefined;
 
   constructor(parts: RunParts, valueStore: ValueStore) {
     this.parts = parts;
     this.valueStore = valueStore;
-    this.#failures = new FailureWriter(parts, valueStore);
   }
 
   /** Runs a bake's plan in memory. `variables` gains the value of each step. */
   async bake(plan: Plan, variables: Map<string, unknown>): Promise<Ending & { id: string }> {
     const provenance = { service: this.parts.settings.service, flow: plan.flow };
     const id = `${runIdPrefix(provenance.service, plan.flow)}-bake/${randomRunKey()}`;
-    const argument = (): Promise<RunArgument> =>
-      Promise.resolve({ ...provenance, plan, variables: {}, answer: 'report' });
+    const argument: RunArgument = { ...provenance, plan, variables: {}, answer: 'report' };
     const inMemory = new UnrecordedRun(id, plan, variables, provenance, this.parts);
-    const ending = await endOf(this.keepInMemory(inMemory, plan, variables, argument));
+    const ending = await endOf(this.keepInMemory(inMemory, () => Promise.resolve(argument)));
     if (!ending.stop) return { ...ending, id };
     const failed = { stop: ending.stop, trail: inMemory.run.records };
-    return { stop: { ...ending.stop, message: await this.#failures.messageOf({ ...(await argument()), failed }) }, id };
+    return { stop: { ...ending.stop, message: await this.#failureMessage({ ...argument, failed }) }, id };
   }
 
-  /** The refusal of a caller who would be held for one more, if there are too many. */
+  /** The failure for a new caller, if the host has as many runs open as its budget allows. */
   refusal(): Failure | undefined {
     const { settings, metrics } = this.parts;
     if (this.#open.size < settings.budgets.runs) return undefined;
@@ -87,7 +82,7 @@ export class Runs {
 
   /** The events and the steps' values of the runs in memory. */
   valuesInMemory(): unknown[] {
-    return [...this.#variables].flatMap((variables) => [...variables.values()]);
+    return [...this.#open].flatMap((run) => (run instanceof UnrecordedRun ? [...run.variables.values()] : []));
   }
 
   /** Cancels the runs in memory, and stops waiting for the recorded ones, which go on elsewhere. */
@@ -99,21 +94,15 @@ export class Runs {
   }
 
   /** Keeps a run in memory until it ends. `argument` is for writing it down if it fails. */
-  keepInMemory(
-    run: UnrecordedRun,
-    plan: Plan,
-    variables: Map<string, unknown>,
-    argument: () => Promise<RunArgument>,
-  ): RunHandle {
+  keepInMemory(run: UnrecordedRun, argument: () => Promise<RunArgument>): RunHandle {
     const slot = this.#enter(run);
-    this.#variables.add(slot, variables);
     const onEnd = ({ stop }: Ending): void => {
-      this.#count(plan, !stop ? 'ok' : stop.kind === 'cancelled' ? 'cancelled' : 'error');
+      this.#count(run.plan, !stop ? 'ok' : stop.kind === 'cancelled' ? 'cancelled' : 'error');
       // A line for each run would cost more than the run does.
       if (!stop) this.parts.log.debug({ run: run.id }, ENDINGS.ok);
       else if (stop.kind === 'cancelled') this.parts.log.info({ run: run.id }, ENDINGS.cancelled);
       if ((!stop || stop.kind === 'cancelled') && !run.needsRecord) this.#close(slot);
-      else void this.#failures.write(run.id, stop, run.trail, argument).then(() => this.#close(slot));
+      else void this.#writeDown(run, stop, argument).then(() => this.#close(slot));
     };
     run.watch({ onEnd });
     return run;
@@ -150,66 +139,45 @@ export class Runs {
 
   #close(slot: number): void {
     this.#open.take(slot);
-    this.#variables.take(slot);
     if (this.#open.size === 0) this.#onIdle?.();
   }
-}
 
-/**
- * Writes down the unrecorded runs that failed, or that somebody will look for. Each is a workflow that ends in the same
- * way, so that it lists like any run.
- */
-class FailureWriter {
-  readonly #parts: RunParts;
-  readonly #valueStore: ValueStore;
-  #pending = 0;
-
-  constructor(parts: RunParts, valueStore: ValueStore) {
-    this.#parts = parts;
-    this.#valueStore = valueStore;
-  }
-
-  /** Never rejects. */
-  async write(
-    id: string,
+  /**
+   * Writes down an unrecorded run that failed, or that somebody will look for, as a workflow that ends in the same way.
+   * It then lists like any run. Never rejects.
+   */
+  async #writeDown(
+    { id, records }: UnrecordedRun,
     stop: RunFailure | undefined,
-    trail: readonly StepRecord[],
     argument: () => Promise<RunArgument>,
   ): Promise<void> {
-    const { log } = this.#parts;
+    const { log, temporal } = this.parts;
     // The message may quote a secret, and finding out takes the work that a flood must be spared.
-    if (this.#pending >= MAX_PENDING) {
+    if (this.#writing >= MAX_WRITING) {
       if (stop?.step === undefined)
         return log.warn({ run: id }, 'too many runs are being written down to add this one');
       return log.warn({ run: id }, 'a run failed at the step %s', stop.step);
     }
-    this.#pending += 1;
-    await this.#write(id, stop, trail, argument).catch((error: Error) =>
-      log.warn({ run: id }, 'the failed run could not be written down: %s', error.message),
-    );
-    this.#pending -= 1;
+    this.#writing += 1;
+    try {
+      const fits = !isLarge(records) && textOf(records).length <= MAX_RECORDS_LENGTH;
+      const kept = fits ? { trail: records } : { trail: outline(records), whole: await this.valueStore.pack(records) };
+      const written = { ...(await argument()), failed: { stop, ...kept } };
+      const unknown = records.filter(({ status }) => status === 'unknown').map(({ label }) => label);
+      if (stop && stop.kind !== 'cancelled')
+        log.warn({ run: id }, 'a run failed: %s', await this.#failureMessage(written));
+      else if (unknown.length > 0)
+        log.warn({ run: id }, 'a run has steps of unknown outcome: %s', unknown.slice(0, MAX_NAMED).join(', '));
+      await startWorkflow(temporal.server(), id, written);
+    } catch (error) {
+      log.warn({ run: id }, 'the failed run could not be written down: %s', (error as Error).message);
+    }
+    this.#writing -= 1;
   }
 
-  /** Why a run failed, without its secrets. */
-  messageOf(argument: RunArgument & Required<Pick<RunArgument, 'failed'>>): Promise<string> {
-    return this.#parts.secrets.hideByArgument(parseValue(textOf(argument)), argument.failed.stop?.message ?? '');
-  }
-
-  async #write(
-    id: string,
-    stop: RunFailure | undefined,
-    trail: readonly StepRecord[],
-    argument: () => Promise<RunArgument>,
-  ): Promise<void> {
-    const fits = !isLarge(trail) && textOf(trail).length <= MAX_RECORDS_LENGTH;
-    const failed = fits ? { stop, trail } : { stop, trail: outline(trail), whole: await this.#valueStore.pack(trail) };
-    const whole = { ...(await argument()), failed };
-    const { log } = this.#parts;
-    const unknown = trail.filter(({ status }) => status === 'unknown').map(({ label }) => label);
-    if (stop && stop.kind !== 'cancelled') log.warn({ run: id }, 'a run failed: %s', await this.messageOf(whole));
-    else if (unknown.length > 0)
-      log.warn({ run: id }, 'a run has steps of unknown outcome: %s', unknown.slice(0, MAX_NAMED).join(', '));
-    await startWorkflow(this.#parts.temporal.server(), id, whole);
+  /** Why a run that is written down failed, without its secrets. */
+  #failureMessage(argument: RunArgument): Promise<string> {
+    return this.parts.secrets.hideByArgument(parseValue(textOf(argument)), argument.failed?.stop?.message ?? '');
   }
 }
 

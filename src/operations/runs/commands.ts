@@ -137,12 +137,8 @@ function command(
     const ended = { code: 'conflict', message: `the run ${JSON.stringify(name.id)} has already ended` } as const;
     const { closeTime } = await new RunReader(parts).describe(name);
     if (closeTime) throw new CallError(ended);
-    await send(
-      server,
-      () => act(server.client.workflow.getHandle(name.id, name.runId)),
-      'look at the run to see',
-      ended,
-    );
+    const handle = server.client.workflow.getHandle(name.id, name.runId);
+    await send(server, () => act(handle), 'look at the run to see', ended);
   });
 }
 

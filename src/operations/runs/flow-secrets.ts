@@ -10,10 +10,10 @@ import { helperFor, poolForBytes } from '../../common/helper-threads.ts';
 import { isObject, type JsonObject } from '../../common/json.ts';
 import { formsOf, MASK, TextMasker } from '../../common/masking.ts';
 import { lazy } from '../../common/memo.ts';
-import type { StepRecord } from '../../flows/interpreter/step-records.ts';
+import type { StepRecord } from '../../flows/interpreter/scope.ts';
 import type { ValueRef } from '../../flows/interpreter/value-refs.ts';
-import { callsOf, type FormAction, type Plan, type Step, stepsIn, type Target } from '../../flows/plan.ts';
-import { isCallArgument, isRunArgument } from '../../flows/runs/recorded/protocol.ts';
+import { callsOf, type FormAction, type NestedStep, type Plan, stepsIn, type Target } from '../../flows/plan.ts';
+import { ACTIVITIES, isCallArgument, isRunArgument } from '../../flows/runs/recorded/protocol.ts';
 import { type AttemptReport, REPORT_SIGNAL } from '../../host/attempts/attempt-end.ts';
 import type { Registry } from '../../host/registry.ts';
 import { schemasOf, type ShownPayloads } from '../../host/shown-payloads.ts';
@@ -27,9 +27,6 @@ import { storedPath, storeIn } from '../../store/paths.ts';
 import { type Attributes, type HistoryEvent, readEvent } from '../../temporal/history.ts';
 import { type SecretRead, secretReads } from './secret-reads.ts';
 
-/** The activity that calls another with a stored value. */
-const RELAY = 'RiserFlowCall';
-
 const MAX_SECRETS = 4000;
 
 const TOO_MANY = `${MASK} (the run has over ${MAX_SECRETS} secret values, so copies of them are not looked for)`;
@@ -39,15 +36,17 @@ type SearchedPlan = Pick<Plan, 'trigger' | 'event' | 'resultSchema' | 'steps'>;
 
 type Schemas = readonly (Schema | undefined)[];
 
+type Secrets = [found: string[], derived: string[]];
+
 /** What `FlowSecrets` needs from the host. */
 export interface SecretSource {
   /** The folder of the stored values. */
   readonly store: string;
-  schemasOf(activity: string, role: Role): Schemas;
+  readonly schemasOf: (activity: string, role: Role) => Schemas;
 }
 
 /** A stored value to search: all of a run's step records, or else what steps read as `variable`. */
-export interface StoredSearch {
+interface StoredSearch {
   readonly path: string;
   readonly place?: { readonly schemas: Schemas; readonly variable: string | undefined };
   readonly plan: SearchedPlan;
@@ -61,21 +60,19 @@ export function secretSourceOf({ settings, registry }: { settings: Settings; reg
 }
 
 /** Runs in a helper thread, since a stored value is large. */
-export async function searchStored({
-  path,
-  place,
-  plan,
-  contracts,
-}: StoredSearch): Promise<[found: string[], derived: string[]]> {
+export async function searchStored({ path, place, plan, contracts }: StoredSearch): Promise<Secrets> {
   const source: SecretSource = { store: '', schemasOf: (name, role) => contracts.get(name)?.[role] ?? [] };
   return new FlowSecrets(source, { plan, variables: {} }).searchValue(readJson(await readFile(path, 'utf8')), place);
 }
 
 /** The secrets of one run of a flow. */
 export class FlowSecrets {
-  readonly #source: SecretSource;
+  readonly #store: string;
+  readonly #schemas: SecretSource['schemasOf'];
   readonly #argument: unknown;
   readonly #plan: SearchedPlan;
+  readonly #steps: readonly NestedStep[];
+  readonly #stepsByPath = lazy(() => new Map(this.#steps.map((step) => [pathOf(step), step])));
   readonly #found = new Set<string>();
   /** What steps were given that is made from a secret. */
   readonly #derived = new Set<string>();
@@ -88,9 +85,11 @@ export class FlowSecrets {
 
   /** `inherited` is the run that started this one. A run that is no flow's has no argument, and only inherits. */
   constructor(source: SecretSource, argument: unknown, inherited?: FlowSecrets) {
-    this.#source = source;
+    this.#store = source.store;
+    this.#schemas = source.schemasOf;
     this.#argument = argument;
     this.#plan = isRunArgument(argument) ? argument.plan : { steps: [] };
+    this.#steps = stepsIn(this.#plan.steps);
     if (!inherited) return;
     this.#note(inherited.#found);
     this.#note(inherited.#derived, this.#derived);
@@ -108,7 +107,7 @@ export class FlowSecrets {
     await this.#searchStored(argument.failed?.whole);
   }
 
-  searchValue(value: unknown, place: StoredSearch['place']): [found: string[], derived: string[]] {
+  searchValue(value: unknown, place: StoredSearch['place']): Secrets {
     if (place) this.#mask(place.schemas, value, place.variable);
     else if (Array.isArray(value)) for (const record of value) this.#maskRecord(record as StepRecord);
     return [[...this.#found], [...this.#derived]];
@@ -168,8 +167,8 @@ export class FlowSecrets {
   }
 
   #mayHaveAny(): boolean {
-    const { event, resultSchema, steps } = this.#plan;
-    const targets = isCallArgument(this.#argument) ? [this.#argument.target] : targetsIn(steps);
+    const { event, resultSchema } = this.#plan;
+    const targets = isCallArgument(this.#argument) ? [this.#argument.target] : targetsIn(this.#steps);
     const names = new Set(targets.map(({ activity }) => activity));
     const contracts = [...names].flatMap((name) => [...this.#schemas(name, 'input'), ...this.#schemas(name, 'output')]);
     return [event, resultSchema, ...this.#formSchemas(), ...contracts].some(mayHaveSecrets);
@@ -180,7 +179,7 @@ export class FlowSecrets {
     const name = (activityType ?? workflowType)?.name;
     if (name !== undefined && input) {
       const value = await payloads.valueOf(input.payloads?.at(-1));
-      const relayed = name === RELAY && isCallArgument(value) ? value : undefined;
+      const relayed = name === ACTIVITIES.call && isCallArgument(value) ? value : undefined;
       const activity = relayed?.target.activity ?? name;
       const envelope = relayed ? undefined : await payloads.envelopeOf(input.payloads?.at(-1));
       const label = relayed?.label ?? envelope?.step ?? '';
@@ -204,7 +203,7 @@ export class FlowSecrets {
     if (!isObject(update)) return;
     this.#maskMessage(update.message);
     this.#mask(this.#formSchemas(), update.values);
-    for (const { name } of formsIn(this.#plan.steps)) this.#mask([], update, name);
+    for (const { name } of formsIn(this.#steps)) this.#mask([], update, name);
   }
 
   /** What a step's input has that was made from a secret, as the plan says. */
@@ -219,9 +218,9 @@ export class FlowSecrets {
   }
 
   async #searchStored(ref: unknown, place?: StoredSearch['place']): Promise<void> {
-    const path = storedPath(this.#source.store, isObject(ref) && typeof ref.stored === 'string' ? ref.stored : '');
+    const path = storedPath(this.#store, isObject(ref) && typeof ref.stored === 'string' ? ref.stored : '');
     if (path === undefined) return;
-    const names = targetsIn(this.#plan.steps).map(({ activity }) => activity);
+    const names = targetsIn(this.#steps).map(({ activity }) => activity);
     const contracts = new Map(
       names.map((name) => [name, { input: this.#schemas(name, 'input'), output: this.#schemas(name, 'output') }]),
     );
@@ -249,11 +248,9 @@ export class FlowSecrets {
   #maskArgument(): unknown {
     const argument = this.#argument;
     if (isCallArgument(argument)) {
-      this.#searchFields(argument.target.secretFields, inlineIn(argument.input));
-      return {
-        ...argument,
-        input: this.#maskValueRef(this.#schemas(argument.target.activity, 'input'), argument.input),
-      };
+      const { target, input } = argument;
+      this.#searchFields(target.secretFields, inlineIn(input));
+      return { ...argument, input: this.#maskValueRef(this.#schemas(target.activity, 'input'), input) };
     }
     if (!isRunArgument(argument)) return argument;
     const { plan, failed } = argument;
@@ -279,16 +276,15 @@ export class FlowSecrets {
   }
 
   #maskRecord(record: StepRecord): StepRecord {
-    const activity = activityAt(record.label, this.#plan.steps);
-    const step = stepOf(record.label);
-    for (const { name, action } of stepsIn(this.#plan.steps)) {
-      if (name === step && action.kind === 'activity') this.#searchFields(action.target.secretFields, record.input);
-    }
+    const path = record.label.replaceAll(/\[\d+\]/g, '');
+    const action = this.#stepsByPath().get(path)?.action;
+    const { activity = '', secretFields } = action?.kind === 'activity' ? action.target : {};
+    this.#searchFields(secretFields, record.input);
     return {
       ...record,
       heard: this.#maskMessage(record.heard),
       input: this.#mask(this.#schemas(activity, 'input'), record.input),
-      output: this.#mask(this.#schemas(activity, 'output'), record.output, step),
+      output: this.#mask(this.#schemas(activity, 'output'), record.output, stepOf(path)),
     };
   }
 
@@ -330,12 +326,8 @@ export class FlowSecrets {
     }
   }
 
-  #schemas(activity: string, role: Role): Schemas {
-    return this.#source.schemasOf(activity, role);
-  }
-
   #formSchemas(): Schemas {
-    return formsIn(this.#plan.steps).map(({ action }) => action.schema);
+    return formsIn(this.#steps).map(({ action }) => action.schema);
   }
 }
 
@@ -343,23 +335,21 @@ function isReport(value: unknown): value is AttemptReport {
   return isObject(value) && typeof value.activity === 'string' && 'output' in value;
 }
 
-function formsIn(steps: readonly Step[]): { name: string; action: FormAction }[] {
-  return stepsIn(steps).flatMap(({ name, action }) => (action.kind === 'form' ? { name, action } : []));
+function formsIn(steps: readonly NestedStep[]): { name: string; action: FormAction }[] {
+  return steps.flatMap(({ name, action }) => (action.kind === 'form' ? { name, action } : []));
 }
 
-function targetsIn(steps: readonly Step[]): Target[] {
-  return stepsIn(steps).flatMap(({ action }) => callsOf(action).map(({ target }) => target));
+function targetsIn(steps: readonly NestedStep[]): Target[] {
+  return steps.flatMap(({ action }) => callsOf(action).map(({ target }) => target));
 }
 
 function inlineIn(ref: ValueRef): unknown {
   return 'value' in ref ? ref.value : undefined;
 }
 
-function activityAt(label: string, steps: readonly Step[]): string {
-  const [name, ...inner] = label.replaceAll(/\[\d+\]/g, '').split('.');
-  const action = steps.find((step) => step.name === name)?.action;
-  if (inner.length > 0) return action?.kind === 'steps' ? activityAt(inner.join('.'), action.block.steps) : '';
-  return action?.kind === 'activity' ? action.target.activity : '';
+/** A step's label without the items' positions, such as `outer.inner`. */
+function pathOf({ within, name }: NestedStep): string {
+  return [...within.map((loop) => loop.name), name].join('.');
 }
 
 /** A label is such as `send` or `outer[2].inner`. */
@@ -370,8 +360,9 @@ function stepOf(label: string): string {
 /** A plan has the schemas of its forms, and of some inputs, whole. */
 function withMaskedSchemas(plan: Plan): Plan {
   const copy = structuredClone(plan);
-  for (const { action } of formsIn(copy.steps)) Object.assign(action, { schema: maskSchema(action.schema) });
-  for (const target of targetsIn(copy.steps))
+  const steps = stepsIn(copy.steps);
+  for (const { action } of formsIn(steps)) Object.assign(action, { schema: maskSchema(action.schema) });
+  for (const target of targetsIn(steps))
     if (target.writeBy) Object.assign(target, { writeBy: maskSchema(target.writeBy) });
   return copy;
 }

@@ -126,13 +126,8 @@ export async function readHistory(
     const isOfFlow = step?.kind === 'child' && FLOW_WORKFLOWS.includes(step.name);
     const isShown = !isOfFlow && (payloadBytes ?? 0) <= MAX_SHOWN_BYTES;
     const value = isShown ? await payloads.valueOf(payload, step?.name ?? subject, role) : undefined;
-    history.push({
-      ...shown,
-      step: step?.id,
-      payload: value,
-      payloadBytes,
-      failure: failureListing(attributes.failure),
-    });
+    const failure = failureListing(attributes.failure);
+    history.push({ ...shown, step: step?.id, payload: value, payloadBytes, failure });
   }
   return { history, timeline: [...shownSteps] };
 }
@@ -154,14 +149,8 @@ function stepOf({ id, at, type }: RunEvent, attributes: Attributes, steps: Map<n
   return step;
 }
 
-function nameOf({
-  activityType,
-  workflowType,
-  signalName,
-  operation,
-  acceptedRequest,
-  startToFireTimeout,
-}: Attributes): string {
+function nameOf(attributes: Attributes): string {
+  const { activityType, workflowType, signalName, operation, acceptedRequest, startToFireTimeout } = attributes;
   const name = activityType?.name ?? workflowType?.name ?? signalName ?? operation ?? acceptedRequest?.input?.name;
   return name ?? formatDuration(optionalTsToMs(startToFireTimeout) ?? 0);
 }

@@ -1,6 +1,6 @@
-import type { WorkflowExecutionDescription } from '@temporalio/client';
+import type { WorkflowExecutionDescription as DescribedRun } from '@temporalio/client';
 import { readJson } from '../../common/exact-json.ts';
-import { CallError, isFailure } from '../../common/failure.ts';
+import { CallError, type Failure, isFailure } from '../../common/failure.ts';
 import { FLOW_WORKFLOWS } from '../../flows/runs/recorded/protocol.ts';
 import type { RunSecrets } from '../../flows/runs/runs.ts';
 import type { CallPlan } from '../../host/durable/call-workflow.ts';
@@ -57,12 +57,12 @@ export class RunReader {
     return { runs, next: pageOf(nextPageToken) };
   }
 
-  async describe({ id, runId }: RunName): Promise<WorkflowExecutionDescription> {
+  async describe({ id, runId }: RunName): Promise<DescribedRun> {
     const hint = id.startsWith('flow/') ? '; an unrecorded run is written down only once it has ended' : '';
-    const missing = {
+    const missing: Failure = {
       code: 'unknown-run',
       message: `${this.#service} has no run ${JSON.stringify(id)}${hint}`,
-    } as const;
+    };
     const run = await read(this.#server, () => this.#server.client.workflow.getHandle(id, runId).describe(), missing);
     if (!queuesOf(this.#service).includes(run.taskQueue)) throw new CallError(missing);
     return run;
@@ -102,7 +102,7 @@ export class RunReader {
   }
 
   /** A run's input, not masked, and the name of what it runs. A run that only calls an activity has that in its plan. */
-  async beginning(run: WorkflowExecutionDescription): Promise<{ subject: string; input: unknown }> {
+  async beginning(run: DescribedRun): Promise<{ subject: string; input: unknown }> {
     const first = await this.#events(run, 1).next();
     const payloads = readEvent(first.done ? {} : first.value).attributes.input?.payloads ?? [];
     const values = await Promise.all(payloads.map((payload) => this.#payloads.valueOf(payload)));
@@ -115,7 +115,7 @@ export class RunReader {
    * Undefined unless the run is a flow's, or descends from one. Ask after reading what is to be shown, since a run gains
    * secrets as it goes.
    */
-  async secretsOf(run: WorkflowExecutionDescription, input?: unknown): Promise<FlowSecrets | undefined> {
+  async secretsOf(run: DescribedRun, input?: unknown): Promise<FlowSecrets | undefined> {
     const parent = await this.#parentOf(run);
     const inherited = parent && (await this.secretsOf(parent));
     if (!FLOW_WORKFLOWS.includes(run.type))
@@ -126,9 +126,7 @@ export class RunReader {
   }
 
   /** Undefined too for a parent that is another service's, or past its retention. */
-  async #parentOf({
-    parentExecution,
-  }: WorkflowExecutionDescription): Promise<WorkflowExecutionDescription | undefined> {
+  async #parentOf({ parentExecution }: DescribedRun): Promise<DescribedRun | undefined> {
     const { workflowId: id, runId } = parentExecution ?? {};
     if (!id || !runId) return undefined;
     return this.describe({ id, runId }).catch((error: unknown) => {
@@ -137,7 +135,7 @@ export class RunReader {
     });
   }
 
-  async #ending(run: WorkflowExecutionDescription, subject: string): Promise<Partial<RunDetail>> {
+  async #ending(run: DescribedRun, subject: string): Promise<Partial<RunDetail>> {
     const { client, namespace } = this.#server;
     const request = { namespace, execution: run.raw.workflowExecutionInfo?.execution, maximumPageSize: LAST_EVENTS };
     const { history } = await read(this.#server, () =>
@@ -161,16 +159,12 @@ export class RunReader {
     };
   }
 
-  async *#events(run: WorkflowExecutionDescription, maximumPageSize?: number): AsyncGenerator<HistoryEvent> {
+  async *#events(run: DescribedRun, maximumPageSize?: number): AsyncGenerator<HistoryEvent> {
     const { client, namespace } = this.#server;
+    const execution = run.raw.workflowExecutionInfo?.execution;
     let nextPageToken: Uint8Array | undefined;
     do {
-      const request = {
-        namespace,
-        execution: run.raw.workflowExecutionInfo?.execution,
-        maximumPageSize,
-        nextPageToken,
-      };
+      const request = { namespace, execution, maximumPageSize, nextPageToken };
       const page = await read(this.#server, () => client.workflowService.getWorkflowExecutionHistory(request));
       yield* page.history?.events ?? [];
       nextPageToken = page.nextPageToken;

@@ -15,13 +15,13 @@ export async function runPath(parts: ReaderParts, id: string): Promise<RunPath> 
   const server = parts.temporal.server();
   const [{ input }, answer, open] = await Promise.all([
     reader.beginning(run),
-    read(server, () => server.client.workflow.getHandle(id, run.runId).query<Payload>(MESSAGES.trail)),
+    read(server, () => server.client.workflow.getHandle(id, run.runId).query<Payload>(MESSAGES.records)),
     openForms(parts.temporal, id),
   ]);
   const { plan, failed } = input as RunArgument;
   const { flow, version, trigger, steps } = plan;
   const forms = open.map(({ label, url }) => ({ label, url }));
   const secrets = await reader.secretsOf(run, input);
-  const trail = fromPayload<RunPath['trail']>(answer).map((step) => ({ ...step, error: secrets?.hide(step.error) }));
-  return { id, flow, version, trigger, recorded: !failed, steps: steps.map(stepNode), trail, forms };
+  const records = fromPayload<RunPath['trail']>(answer).map((step) => ({ ...step, error: secrets?.hide(step.error) }));
+  return { id, flow, version, trigger, recorded: !failed, steps: steps.map(stepNode), trail: records, forms };
 }

@@ -1,6 +1,6 @@
 // What a flow's steps will take as a secret, traced back through their inputs to the event, an answer or an output. So
 // a value is masked from the moment that it enters a run, before the step whose contract marks it is called.
-import { callsOf, type Step, type Tree } from '../../flows/plan.ts';
+import { callsOf, type Step, stepsIn, type Tree } from '../../flows/plan.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { modelOf } from '../../schema/model/model.ts';
 import type { SchemaNode } from '../../schema/model/node.ts';
@@ -23,12 +23,11 @@ const SELECTION = /'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|(?<![\w.?])([a-z_]\w*(?:\
 export function secretReads(
   steps: readonly Step[],
   inputsOf: (activity: string) => readonly (Schema | undefined)[],
-  outer: Items = new Map(),
 ): SecretRead[] {
-  return steps.flatMap(({ loop, action }) => {
-    const items = loop ? new Map([...outer, [loop.as, itemsOf(loop.items.tree, outer)]]) : outer;
-    if (action.kind === 'steps') return secretReads(action.block.steps, inputsOf, items);
-    return callsOf(action).flatMap(({ target, input }) => {
+  return stepsIn(steps).flatMap((step) => {
+    const items = new Map<string, FieldPath[]>();
+    for (const { loop } of [...step.within, step]) if (loop) items.set(loop.as, itemsOf(loop.items.tree, items));
+    return callsOf(step.action).flatMap(({ target, input }) => {
       const schemas = inputsOf(target.activity).filter(mayHaveSecrets);
       return schemas.flatMap((schema) => readsIn(input.tree, modelOf(schema!).root, items));
     });

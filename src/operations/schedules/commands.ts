@@ -20,6 +20,7 @@ import {
 } from '../../resources/schedules.ts';
 import { auditOf } from '../../store/audit.ts';
 import { callQueueOf, flowOf } from '../../temporal/names.ts';
+import { READS_AT_ONCE } from '../../temporal/open-runs.ts';
 import {
   type Action,
   ignoringUnknown,
@@ -32,7 +33,6 @@ import { activityNamed, workflowNamed } from '../listings.ts';
 import { checkInput } from '../runs/commands.ts';
 import type { ReaderParts } from '../runs/reader.ts';
 
-const REQUESTS_AT_ONCE = 8;
 const MAX_INPUT_BYTES = 1024 * 1024;
 
 interface ScheduleParts extends ReaderParts {
@@ -86,11 +86,8 @@ export class ScheduleCommands {
       const current = await this.#unwired(name);
       const flow = flowOf(current, this.#service);
       if (flow !== undefined) {
-        const remedy = `change the flow's file, and run "riser resync ${flow}"`;
-        refuse(
-          'bad-request',
-          `the flow ${flow} decides when the schedule "${name}" fires and what it starts; ${remedy}`,
-        );
+        const reason = `the flow ${flow} decides when the schedule "${name}" fires and what it starts`;
+        refuse('bad-request', `${reason}; change the flow's file, and run "riser resync ${flow}"`);
       }
       if (revision === undefined)
         return refuse('revision-required', 'send the ETag of the schedule, as it was read, in If-Match');
@@ -123,7 +120,7 @@ export class ScheduleCommands {
 
   /** Temporal's list lags, and may name a schedule that is gone. */
   async #existing(names: string[]): Promise<ScheduleListing[]> {
-    const found = await pLimit(REQUESTS_AT_ONCE).map(names, (name) => this.get(name).catch(ignoringUnknown));
+    const found = await pLimit(READS_AT_ONCE).map(names, (name) => this.get(name).catch(ignoringUnknown));
     return found.filter((schedule) => schedule !== undefined);
   }
 
@@ -174,22 +171,15 @@ export class ScheduleCommands {
 }
 
 /** The input that this gives is not masked. */
-function definitionOf(
-  { action, timing: { cron, timezone, everyMs, at } }: ScheduleSettings,
-  service: string,
-): ScheduleDefinition {
+function definitionOf({ action, timing }: ScheduleSettings, service: string): ScheduleDefinition {
+  const { cron, timezone, everyMs, at } = timing;
   const [first, second] = action.args.map((argument) => jsonIn(argument));
   const isCall = action.taskQueue === callQueueOf(service);
   const target = isCall
     ? { activity: (first as CallPlan).activity, input: second }
     : { workflow: action.workflowType, input: first };
-  return {
-    ...target,
-    cron: cron && [...cron],
-    timezone,
-    every: everyMs === undefined ? undefined : formatDuration(everyMs),
-    at,
-  };
+  const every = everyMs === undefined ? undefined : formatDuration(everyMs);
+  return { ...target, cron: cron && [...cron], timezone, every, at };
 }
 
 /** A moment that has passed would never fire, so it is taken only from a schedule that has it already. */

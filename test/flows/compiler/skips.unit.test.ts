@@ -98,9 +98,9 @@ describe('a step that needs a skipped one', () => {
         }[kind];
         return [`s${index}`, { ...step, when }] as const;
       });
-      const { trail } = await run(Object.fromEntries(steps));
+      const { records } = await run(Object.fromEntries(steps));
       for (const [name] of steps) {
-        expect(trail.find(({ label }) => label === name)?.status, name).toBe(skipped[name] ? 'skipped' : 'done');
+        expect(records.find(({ label }) => label === name)?.status, name).toBe(skipped[name] ? 'skipped' : 'done');
       }
     });
     await fc.assert(holds, { seed: 15, numRuns: 100 });

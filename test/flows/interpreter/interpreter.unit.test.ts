@@ -53,16 +53,16 @@ describe('steps', () => {
 
   test('a failed undo is reported, and the others go on', async () => {
     const steps = { a: undoable('t'), b: echo('a', { undo: 'Fail' }), c: { activity: 'Fail', input: 'b' } };
-    const { stop, trail } = await interpret(routed(steps));
+    const { stop, records } = await interpret(routed(steps));
     expect(stop?.message).toBe('step c: it broke [undo b: it broke]');
-    expect(trail.map(({ status }) => status)).toEqual(['undone', 'undo-failed', 'failed']);
+    expect(records.map(({ status }) => status)).toEqual(['undone', 'undo-failed', 'failed']);
   });
 
   test('a failure does not wait for a step that sleeps', async () => {
-    const { trail } = await interpret(
+    const { records } = await interpret(
       routed({ nap: { sleep: '3d', after: ['t'] }, z: { activity: 'Fail', input: 't' } }),
     );
-    expect(trail.map(({ status }) => status)).toEqual(['stopped', 'failed']);
+    expect(records.map(({ status }) => status)).toEqual(['stopped', 'failed']);
   });
 
   test('a header that would end its line fails the step', async () => {
@@ -157,9 +157,9 @@ describe('loops', () => {
   });
 
   test.each(['fail', 'continue'])('have 100,000 steps between them, with onError: %s', async (onError) => {
-    const { stop, replies, trail } = await looping({ ...square, onError }, numbers(1000));
+    const { stop, replies, records } = await looping({ ...square, onError }, numbers(1000));
     expect(stop?.message ?? replies[0][1].errors.at(-1).message).toContain('more than 100000 steps');
-    expect(trail.length).toBeLessThan(103_000);
+    expect(records.length).toBeLessThan(103_000);
   });
 
   test('nest', async () => {

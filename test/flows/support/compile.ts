@@ -117,6 +117,6 @@ export async function interpret(
     replies,
     stop: ending.stop,
     result: ending.stop ? undefined : plain(ending.result),
-    trail: run.records,
+    records: run.records,
   };
 }

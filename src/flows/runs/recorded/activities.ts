@@ -10,15 +10,15 @@ import { argumentOf, plainValue } from '../../../temporal/open-runs.ts';
 import { RunEnds } from '../../../temporal/run-ends.ts';
 import { Raw, textOf } from '../../json.ts';
 import { linkTo } from '../../triggers/form/steps.ts';
+import type { ValueStore } from '../large-values.ts';
 import type { RunParts } from '../runs.ts';
-import type { ValueStore } from '../value-store.ts';
-import { labelsOf } from './end-interceptors.ts';
 import {
   ACTIVITIES,
   type CallArgument,
   fromPayload,
   isRunArgument,
   isRunOf,
+  labelsOf,
   toPayload,
   WORKFLOWS,
 } from './protocol.ts';
@@ -42,19 +42,13 @@ export function flowActivities(parts: TaskParts, valueStore: ValueStore, base: s
       () => argument().target.activity,
       async () => {
         const { flow, target, label, input, trace, metadata: given, hasUndo } = argument();
-        const { json, metadata } = await whileAlive(
-          context,
-          valueStore.inputFor(target, input, given).catch(rethrowAsFinal),
-        );
+        const writing = valueStore.inputFor(target, input, given).catch(rethrowAsFinal);
+        const { json, metadata } = await whileAlive(context, writing);
         const served = parts.dispatcher.find(target.activity);
         if ('code' in served) return served;
         const key = `${context.info.workflowExecution?.workflowId}/${context.info.activityId}`;
-        return {
-          served,
-          input: json,
-          origin: { key, binding: flow, step: label, metadata, trace },
-          isReported: hasUndo === true,
-        };
+        const origin = { key, binding: flow, step: label, metadata, trace };
+        return { served, input: json, origin, isReported: hasUndo === true };
       },
     );
     return toPayload(await whileAlive(context, valueStore.pack(new Raw(output), true)));

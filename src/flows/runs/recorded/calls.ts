@@ -17,6 +17,7 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { isObject } from '../../../common/json.ts';
+import { remember } from '../../../common/memo.ts';
 import { formatBytes } from '../../../common/quantities.ts';
 import { callPayload } from '../../../envelope/call-writer.ts';
 import {
@@ -32,15 +33,18 @@ import { callIdOf, type StepCall } from '../../interpreter/environment.ts';
 import { AttemptEnds } from '../../interpreter/undoing.ts';
 import { DeferredValue, valueIn, type ValueRef, writeInput } from '../../interpreter/value-refs.ts';
 import { Raw } from '../../json.ts';
-import type { Attempts } from '../../plan.ts';
-import { needRoom } from './history-room.ts';
+import { type Attempts, isLocalActivity } from '../../plan.ts';
 import { ACTIVITIES, type CallArgument, fromPayload, type Provenance, toPayload } from './protocol.ts';
 
 /** Temporal's limit, less room for what is around a payload. */
 export const MAX_TEMPORAL_PAYLOAD_BYTES = 2 * 1024 * 1024 - 4096;
 
+/** Temporal's limits on a history, less room for what is in flight, and for the undos that end a run. */
+const MAX_HISTORY_EVENTS = 46_000;
+const MAX_HISTORY_BYTES = 40 * 1024 * 1024;
+
 const PIECE_BYTES = 1024 * 1024;
-const CHORE = { startToCloseTimeout: '1m', retry: { maximumAttempts: 5 } } as const;
+const HOST_WORK: ActivityOptions = { startToCloseTimeout: '1m', retry: { maximumAttempts: 5 } };
 
 const utf8 = new TextEncoder();
 const BINARY = { encoding: utf8.encode('binary/plain') };
@@ -69,16 +73,12 @@ export class Calls {
   async resolve(ref: ValueRef, isUndo = false): Promise<ValueRef> {
     const whole = toPayload(ref);
     const argument = fits(whole) ? whole : toPayload(await this.store(ref, isUndo));
-    const send = (): Promise<Payload> => scheduleActivity(ACTIVITIES.resolve, [argument], CHORE);
-    return fromPayload(await this.#send(argument, isUndo, send).catch(rethrowPlainly));
+    return fromPayload(await this.#askHost(ACTIVITIES.resolve, argument, isUndo).catch(rethrowPlainly));
   }
 
   /** Ends the workflow's task. A timer would too, but may take a second however short it is. */
   async pause(): Promise<void> {
-    const argument = toPayload(null);
-    await this.#send(argument, false, () => scheduleActivity(ACTIVITIES.pause, [argument], CHORE)).catch(
-      rethrowPlainly,
-    );
+    await this.#askHost(ACTIVITIES.pause, toPayload(null), false).catch(rethrowPlainly);
   }
 
   /** Moves a value reference to the state folder, in pieces that a payload holds, and gives the one that stands for it. */
@@ -86,14 +86,14 @@ export class Calls {
     const json = toPayload(ref).data!;
     const kept = Array.from({ length: Math.ceil(json.length / PIECE_BYTES) }, (_, index) => {
       const piece = { metadata: BINARY, data: json.slice(index * PIECE_BYTES, (index + 1) * PIECE_BYTES) };
-      return this.#send(piece, isUndo, () => scheduleActivity(ACTIVITIES.keep, [piece], CHORE));
+      return this.#askHost(ACTIVITIES.keep, piece, isUndo);
     });
     return { pieces: (await Promise.all(kept).catch(rethrowPlainly)).map(fromPayload<string>) };
   }
 
   async #call(call: StepCall): Promise<unknown> {
     const { target, input, attempts } = call;
-    const isLocal = target.queue === undefined && !target.isWorkflow;
+    const isLocal = isLocalActivity(target);
     if (input instanceof DeferredValue && isLocal) return this.#relay(call, input.ref);
     const known = input instanceof DeferredValue ? valueIn(await this.resolve(input.ref, call.isUndo)) : input;
     if (known instanceof DeferredValue)
@@ -102,23 +102,17 @@ export class Calls {
     const argument = this.#envelope(call, known);
     if (isLocal && !fits(argument)) return this.#relay(call, { value: known });
     const taskQueue = target.queue ?? this.#provenance.service;
-    const { retry, startToCloseTimeout, ...options } = optionsOf(attempts);
+    const options = optionsOf(attempts);
     const result = await this.#send(argument, call.isUndo, () =>
       target.isWorkflow
         ? executeChild<(argument: Payload) => Promise<Payload>>(target.activity, {
             args: [argument],
             workflowId: `${workflowInfo().workflowId}/${recordedIdOf(call)}`,
             taskQueue,
-            workflowRunTimeout: startToCloseTimeout,
-            retry,
+            workflowRunTimeout: options.startToCloseTimeout,
+            retry: options.retry,
           })
-        : scheduleActivity(target.activity, [argument], {
-            ...options,
-            retry,
-            startToCloseTimeout,
-            taskQueue,
-            activityId: recordedIdOf(call),
-          }),
+        : scheduleActivity(target.activity, [argument], { ...options, taskQueue, activityId: recordedIdOf(call) }),
     );
     // An output that no envelope holds comes as a value reference.
     if (isLocal && new TextDecoder().decode(result?.metadata?.encoding) === 'json/plain')
@@ -134,10 +128,7 @@ export class Calls {
     const whole = argumentWith(ref);
     const argument = fits(whole) ? whole : argumentWith(await this.store(ref, call.isUndo));
     const options = { ...optionsOf(call.attempts), activityId: recordedIdOf(call), summary: call.target.activity };
-    const result = await this.#send(argument, call.isUndo, () =>
-      scheduleActivity(ACTIVITIES.call, [argument], options),
-    );
-    return valueIn(fromPayload(result));
+    return valueIn(fromPayload(await this.#askHost(ACTIVITIES.call, argument, call.isUndo, options)));
   }
 
   #envelope({ target, label, hasUndo }: StepCall, input: unknown): Payload {
@@ -145,11 +136,16 @@ export class Calls {
     const { json, metadata } = writeInput(target, input, this.#provenance.metadata);
     const activity = `${target.queue ?? service}.${target.activity}`;
     const envelope = callPayload({ activity, payload: json, binding: flow, step: label, metadata, trace });
-    const isReported = hasUndo && target.queue === undefined && !target.isWorkflow;
+    const isReported = hasUndo && isLocalActivity(target);
     return isReported ? { ...envelope, metadata: { ...envelope.metadata, ...REPORTED } } : envelope;
   }
 
-  /** Left to the server, either limit would end the run with no undo and no word of which step it was. */
+  /** Runs one of Riser's own activities. */
+  #askHost(activity: string, argument: Payload, isUndo: boolean, options = HOST_WORK): Promise<Payload> {
+    return this.#send(argument, isUndo, () => scheduleActivity(activity, [argument], options));
+  }
+
+  /** Checks the sizes of the payload and the history. Temporal would end the run with no undo, and not name the step. */
   async #send(argument: Payload, isUndo: boolean, send: () => Promise<Payload>): Promise<Payload> {
     const bytes = argument.data?.length ?? 0;
     if (!fits(argument)) {
@@ -167,6 +163,15 @@ export function fits({ data }: Payload): boolean {
   return (data?.length ?? 0) <= MAX_TEMPORAL_PAYLOAD_BYTES;
 }
 
+/** Throws if the history is nearly full. Temporal would terminate the run, with no undo and without naming the step. */
+export function needRoom(): void {
+  const { historyLength, historySize } = workflowInfo();
+  if (historyLength < MAX_HISTORY_EVENTS && historySize < MAX_HISTORY_BYTES) return;
+  throw new Error(
+    "the run's history is full; give each item less, split the work between runs, or use recorded: false",
+  );
+}
+
 function optionsOf({ startToCloseMs, heartbeatMs, count, initialMs, maxMs, backoff }: Attempts): ActivityOptions {
   return {
     startToCloseTimeout: startToCloseMs,
@@ -181,7 +186,7 @@ function rethrowPlainly(error: unknown): never {
   throw new Error(rootCause(error) ?? String(error));
 }
 
-/** Ids are checked on a replay, and an older host passes over the memo. */
+/** A replay checks the calls' ids, and a run that an older host began has ignored the memo `undone`. */
 const PATCH = 'riser-new-id-after-undo';
 
 const undoneByMemo = new WeakMap<object, ReadonlySet<string>>();
@@ -190,9 +195,9 @@ const undoneByMemo = new WeakMap<object, ReadonlySet<string>>();
 function recordedIdOf(call: StepCall): string {
   const { undone } = (workflowInfo().memo ?? {}) as RerunMemo;
   if (!undone || !patched(PATCH)) return callIdOf(call);
-  if (!undoneByMemo.has(undone)) undoneByMemo.set(undone, new Set(fromPayload<string[]>(undone)));
+  const labels = remember(undoneByMemo, undone, () => new Set(fromPayload<string[]>(undone)));
   let { label } = call;
-  for (let round = 2; undoneByMemo.get(undone)?.has(label); round++) label = `${call.label}/${round}`;
+  for (let round = 2; labels.has(label); round++) label = `${call.label}/${round}`;
   return callIdOf({ ...call, label });
 }
 
@@ -240,50 +245,45 @@ const MARGIN_MS = 5000;
 const GIVEN_UP_TYPES = ['backplane.Timeout', 'backplane.Panic', 'riser.Stopping'];
 
 /** What a workflow knows of the attempts at its calls with an undo, from the hosts' reports and from failures. */
-export class LateAttempts {
-  readonly #calls = new Map<string, AttemptEnds>();
+class LateAttempts {
+  readonly #ends = new AttemptEnds();
 
   /** Any client can send a signal, and an error here would leave the run stuck. */
   report(payload: Payload | undefined): void {
     const report = jsonIn(payload) as Partial<AttemptReport<ValueRef>> | undefined;
     const { label, attempt, state, output } = report ?? {};
     if (typeof label !== 'string' || typeof attempt !== 'number' || typeof state !== 'string') return;
-    this.#of(label).note(attempt, { state, output: isObject(output) ? valueIn(output) : undefined });
+    this.#ends.note(label, attempt, { state, output: isObject(output) ? valueIn(output) : undefined });
   }
 
   /** Notes what the failure of a call shows, and its reports have not. */
   noteFailure({ label, target, attempts }: StepCall, error: unknown, tookMs: number): void {
     if (!(error instanceof ActivityFailure || error instanceof ChildWorkflowFailure)) return;
     const { cause, retryState } = error;
-    const latest = this.#calls.get(label)?.latest;
+    const latest = this.#ends.latest(label);
     const limitMs = Math.min(attempts.startToCloseMs, (!target.isWorkflow && attempts.heartbeatMs) || Infinity);
     const mayHaveRetried = attempts.count > 1 && tookMs >= limitMs;
-    const isReported = target.queue === undefined && !target.isWorkflow;
+    const isReported = isLocalActivity(target);
     if (cause instanceof TimeoutFailure || cause instanceof TerminatedFailure) {
       const attempt = retryState === 'MAXIMUM_ATTEMPTS_REACHED' ? attempts.count : (latest ?? 1);
-      return this.#of(label).note(attempt, { state: isReported ? 'running' : 'unseen' });
+      return this.#ends.note(label, attempt, { state: isReported ? 'running' : 'unseen' });
     }
     if (latest !== undefined) return;
     const state = cause instanceof ApplicationFailure ? stateIn(cause, target.isWorkflow) : 'failed';
-    if (state !== 'failed') this.#of(label).note(1, { state });
+    if (state !== 'failed') this.#ends.note(label, 1, { state });
     // Temporal does not say how the attempts before the last ended, and no later attempt has reported them.
-    else if (mayHaveRetried && !isReported) this.#of(label).note(1, { state: 'unseen' });
-    else if (mayHaveRetried && cause instanceof CancelledFailure) this.#of(label).note(1, { state: 'running' });
+    else if (mayHaveRetried && !isReported) this.#ends.note(label, 1, { state: 'unseen' });
+    else if (mayHaveRetried && cause instanceof CancelledFailure) this.#ends.note(label, 1, { state: 'running' });
   }
 
   /** As `RunEnvironment.lateAttempts`. */
   endsOf(label: string): Promise<AttemptEnd[]> | undefined {
-    const ends = this.#calls.get(label);
-    if (!ends || ends.haveAllFailed || !patched('late-attempts')) return undefined;
+    const ends = this.#ends;
+    if (ends.haveAllFailed(label) || !patched('late-attempts')) return undefined;
     return CancellationScope.nonCancellable(async () => {
-      if (ends.isRunning) await condition(() => !ends.isRunning, LATE_MS + MARGIN_MS);
-      return ends.all;
+      if (ends.isRunning(label)) await condition(() => !ends.isRunning(label), LATE_MS + MARGIN_MS);
+      return ends.of(label);
     });
-  }
-
-  #of(label: string): AttemptEnds {
-    if (!this.#calls.has(label)) this.#calls.set(label, new AttemptEnds());
-    return this.#calls.get(label)!;
   }
 }
 

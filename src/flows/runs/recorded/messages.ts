@@ -2,8 +2,7 @@
 import { condition, type Payload, scheduleActivity } from '@temporalio/workflow';
 import type { OpenForm, Question, Received, Reply } from '../../interpreter/environment.ts';
 import { refOf } from '../../interpreter/value-refs.ts';
-import { type Calls, MAX_TEMPORAL_PAYLOAD_BYTES } from './calls.ts';
-import { needRoom } from './history-room.ts';
+import { type Calls, MAX_TEMPORAL_PAYLOAD_BYTES, needRoom } from './calls.ts';
 import { ACTIVITIES, fromPayload, type Replies, type SentReply, toPayload } from './protocol.ts';
 
 /** A caller that takes nothing from a full outbox for this long has gone. */

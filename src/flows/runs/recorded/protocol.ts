@@ -2,9 +2,9 @@
 import type { Payload } from '@temporalio/common';
 import { isObject } from '../../../common/json.ts';
 import type { TraceContext } from '../../../envelope/trace.ts';
+import type { RunLabels } from '../../../temporal/report-end.ts';
 import type { ReplyHead, StepCall } from '../../interpreter/environment.ts';
-import type { RunFailure } from '../../interpreter/scope.ts';
-import type { StepRecord } from '../../interpreter/step-records.ts';
+import type { RunFailure, StepRecord } from '../../interpreter/scope.ts';
 import type { Metadata, ValueRef } from '../../interpreter/value-refs.ts';
 import { parseValue, textOf } from '../../json.ts';
 import type { Plan, StreamKind } from '../../plan.ts';
@@ -21,7 +21,7 @@ export const ACTIVITIES = {
 } as const;
 export const MESSAGES = {
   replies: 'replies',
-  trail: 'trail',
+  records: 'trail',
   replace: 'replace',
   message: 'message',
   forms: 'forms',
@@ -44,8 +44,8 @@ export interface RunArgument extends Provenance {
   /** The trigger and the frozen steps. */
   readonly variables: Readonly<Record<string, ValueRef>>;
   /**
-   * `result`: the workflow returns the flow's result and nothing else. `report`: it returns a `Report`. `live`: so it
-   * does, and a caller takes the replies as they come.
+   * What the workflow returns. `result`: the flow's result alone. `report`: a `Report`. `live`: a `Report` too, and a
+   * caller takes the replies as they come.
    */
   readonly answer: 'result' | 'report' | 'live';
   /** A Schedule has started it, and so its id ends with the time of the tick. */
@@ -56,8 +56,9 @@ export interface RunArgument extends Provenance {
   readonly failed?: {
     /** Unset if the run itself went well, and only failed its caller or left a step of unknown outcome. */
     readonly stop?: RunFailure;
+    /** The records of its steps. */
     readonly trail: readonly StepRecord[];
-    /** The trail with its values, when they are too large to stand in it. */
+    /** The same records with their values, when those are too large to stand in the argument. */
     readonly whole?: ValueRef;
   };
 }
@@ -99,6 +100,10 @@ export function toPayload(value: unknown): Payload {
   return { metadata: PLAIN, data: new TextEncoder().encode(textOf(value)) };
 }
 
+export function fromPayload<T>({ data }: Payload): T {
+  return parseValue(new TextDecoder().decode(data ?? undefined)) as T;
+}
+
 /** A run's id starts with `flow/<service>/` or, if it answers a hook, with `hook/<service>/`. */
 export function isRunOf(service: string, id: string): boolean {
   return id.split('/', 2)[1] === service;
@@ -108,6 +113,7 @@ export function runMemoOf({ flow, plan, failed }: RunArgument): Record<string, P
   return { flow: toPayload({ name: flow, trigger: plan.trigger, version: plan.version, recorded: !failed }) };
 }
 
-export function fromPayload<T>({ data }: Payload): T {
-  return parseValue(new TextDecoder().decode(data ?? undefined)) as T;
+/** What a run's end is counted under. A failure that is only written down was counted when it ended in memory. */
+export function labelsOf({ plan, failed }: RunArgument): RunLabels | undefined {
+  return failed ? undefined : { flow: plan.flow, trigger: plan.trigger ?? '' };
 }

@@ -8,7 +8,7 @@ import { send, unlessStarted } from '../../../temporal/requests.ts';
 import type { TemporalServer } from '../../../temporal/server.ts';
 import type { Ending } from '../../interpreter/run.ts';
 import type { Caller, RunHandle } from '../handle.ts';
-import type { ValueStore } from '../value-store.ts';
+import type { ValueStore } from '../large-values.ts';
 import {
   fromPayload,
   MESSAGES,
@@ -69,9 +69,8 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
     if ((await this.#argument).answer === 'live') await this.#followReplies();
     const report = await this.#report();
     await this.#deliver(report);
-    return report.stop
-      ? { stop: report.stop }
-      : { result: report.result && (await this.#valueStore.open(report.result)) };
+    if (report.stop) return { stop: report.stop };
+    return { result: report.result && (await this.#valueStore.open(report.result)) };
   }
 
   leave(cancel: boolean): void {
@@ -105,7 +104,7 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
     return this.#server.client.workflow.getHandle(this.id);
   }
 
-  #waitFor<T>(request: () => Promise<T>): Promise<T> {
+  async #waitFor<T>(request: () => Promise<T>): Promise<T> {
     this.#leaving.signal.throwIfAborted();
     return this.#server.until([this.#leaving.signal], request);
   }
@@ -124,9 +123,8 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
   async #followReplies(): Promise<void> {
     for (let updates = 0; updates < MAX_UPDATES; updates++) {
       const args: [Payload] = [toPayload(this.#delivered)];
-      const take = async (): Promise<Payload> =>
-        this.#waitFor(() => this.#handle.executeUpdate(MESSAGES.replies, { args }));
-      const batch = await take().then(fromPayload<Replies>, () => undefined);
+      const taken = this.#waitFor(() => this.#handle.executeUpdate<Payload, [Payload]>(MESSAGES.replies, { args }));
+      const batch = await taken.then(fromPayload<Replies>, () => undefined);
       if (!batch?.replies.length) return;
       await this.#deliver(batch);
     }

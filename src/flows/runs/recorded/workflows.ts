@@ -14,37 +14,31 @@ import {
   setHandler,
   sleep,
   workflowInfo,
+  type WorkflowInterceptors,
 } from '@temporalio/workflow';
 import { REPORT_SIGNAL } from '../../../host/attempts/attempt-end.ts';
+import { reportsEnd } from '../../../temporal/report-end.ts';
 import { forwardTo } from '../../interpreter/environment.ts';
 import { type Ending, Run } from '../../interpreter/run.ts';
-import type { RunFailure } from '../../interpreter/scope.ts';
-import { outline } from '../../interpreter/step-records.ts';
+import { outline, type RunFailure } from '../../interpreter/scope.ts';
 import { DeferredValue, refOf, valueIn, type ValueRef } from '../../interpreter/value-refs.ts';
 import { FORMAT } from '../../plan.ts';
-import { Calls, fits } from './calls.ts';
-import { needRoom } from './history-room.ts';
+import { Calls, fits, needRoom } from './calls.ts';
 import { Forms, Inbox, Outbox } from './messages.ts';
 import {
   type CallArgument,
   fromPayload,
+  labelsOf,
   MESSAGES,
   type Report,
   type RunArgument,
   STATE_ENCODING,
   toPayload,
+  WORKFLOWS,
 } from './protocol.ts';
 
 // The sandbox replaces `Date`, and CEL knows a timestamp by its constructor.
 Date.prototype.constructor = Date;
-
-const replies = defineUpdate<Payload, [Payload]>(MESSAGES.replies);
-const trail = defineQuery<Payload>(MESSAGES.trail);
-const message = defineUpdate<Payload, [Payload]>(MESSAGES.message);
-const openForms = defineQuery<Payload>(MESSAGES.forms);
-const formAnswer = defineUpdate<Payload, [Payload]>(MESSAGES.answer);
-const attemptReport = defineSignal<[Payload?]>(REPORT_SIGNAL);
-const replace = defineSignal<[Payload?]>(MESSAGES.replace);
 
 /** One run of a flow. */
 export async function RiserFlow(payload: Payload): Promise<Payload> {
@@ -68,15 +62,15 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
     receive: inbox && (() => inbox.take()),
     ask: (question) => forms.ask(question),
   });
-  setHandler(attemptReport, (given) => calls.late.report(given));
-  setHandler(openForms, () => toPayload(forms.open));
-  setHandler(formAnswer, (given) => toPayload(forms.answer(fromPayload(given))));
-  setHandler(message, async (given) => {
+  setHandler(defineSignal<[Payload?]>(REPORT_SIGNAL), (given) => calls.late.report(given));
+  setHandler(defineQuery(MESSAGES.forms), () => toPayload(forms.open));
+  setHandler(defineUpdate<Payload, [Payload]>(MESSAGES.answer), (given) => toPayload(forms.answer(fromPayload(given))));
+  setHandler(defineUpdate<Payload, [Payload]>(MESSAGES.message), async (given) => {
     await CancellationScope.nonCancellable(async () => inbox?.offer(fromPayload(given)));
     return toPayload(null);
   });
-  setHandler(trail, () => toPayload(outline(failed?.trail ?? run.records)));
-  setHandler(replies, async (seen) => {
+  setHandler(defineQuery(MESSAGES.records), () => toPayload(outline(failed?.trail ?? run.records)));
+  setHandler(defineUpdate<Payload, [Payload]>(MESSAGES.replies), async (seen) => {
     return toPayload(await CancellationScope.nonCancellable(() => outbox.take(fromPayload(seen))));
   });
   CancellationScope.current().cancelRequested.catch(() => run.cancel());
@@ -100,7 +94,7 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
 
 /**
  * A step of an unrecorded run that only Temporal can reach: a workflow, or another service's activity. The
- * detail of its failure lists the `AttemptEnd`s that leave a doubt.
+ * detail of its failure lists the `AttemptEnd`s, if any attempt may have taken effect.
  */
 export async function RiserFlowStep(payload: Payload): Promise<Payload> {
   const argument = fromPayload<CallArgument>(payload);
@@ -117,11 +111,28 @@ export async function RiserFlowStep(payload: Payload): Promise<Payload> {
 /** Holds the state of a service's flows, as its argument. The first replacement to arrive starts its next run. */
 export async function RiserFlowState(): Promise<never> {
   const next = await new Promise<Payload>((resolve) => {
-    setHandler(replace, (state) => {
+    setHandler(defineSignal<[Payload?]>(MESSAGES.replace), (state) => {
       if (state && new TextDecoder().decode(state.metadata?.encoding) === STATE_ENCODING) resolve(state);
     });
   });
   return CancellationScope.nonCancellable(() => continueAsNew(next));
+}
+
+/** Has each run of a flow report its end. */
+export function interceptors(): WorkflowInterceptors {
+  if (workflowInfo().workflowType !== WORKFLOWS.run) return {};
+  let argument: Payload | undefined;
+  return {
+    ...reportsEnd(() => argument && labelsOf(fromPayload(argument))),
+    inbound: [
+      {
+        execute(input, next) {
+          argument = input.args[0] as Payload;
+          return next(input);
+        },
+      },
+    ],
+  };
 }
 
 async function park(ms: number): Promise<void> {
@@ -139,11 +150,8 @@ function variablesOf({ plan, variables, isScheduled }: RunArgument): Map<string,
 function failureOf(stop: RunFailure, outbox: Outbox): Error {
   if (stop.kind === 'cancelled') return new CancelledFailure(stop.message);
   const type = stop.kind === 'step' ? 'backplane.StepFailed' : 'backplane.TransformFailed';
-  const failure = ApplicationFailure.nonRetryable(
-    stop.message,
-    type,
-    toPayload({ stop, ...outbox.left } satisfies Report),
-  );
+  const report: Report = { stop, ...outbox.left };
+  const failure = ApplicationFailure.nonRetryable(stop.message, type, toPayload(report));
   failure.stack = '';
   return failure;
 }

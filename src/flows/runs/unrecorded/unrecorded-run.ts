@@ -19,11 +19,11 @@ import {
   type StepCall,
 } from '../../interpreter/environment.ts';
 import { type Ending, Run } from '../../interpreter/run.ts';
-import type { StepRecord } from '../../interpreter/step-records.ts';
+import type { StepRecord } from '../../interpreter/scope.ts';
 import { AttemptEnds } from '../../interpreter/undoing.ts';
 import { DeferredValue, refOf, type ValueRef } from '../../interpreter/value-refs.ts';
 import { Raw } from '../../json.ts';
-import type { Plan, Tree, Value } from '../../plan.ts';
+import { isLocalActivity, type Plan, type Tree, type Value } from '../../plan.ts';
 import type { Caller, RunHandle, Watcher } from '../handle.ts';
 import { heldAs, inputFor, isLarge, itemsIn, joinedJson, LARGE_BYTES, sizeOf, workOut } from '../large-values.ts';
 import { type CallArgument, fromPayload, type Provenance, toPayload, WORKFLOWS } from '../recorded/protocol.ts';
@@ -40,6 +40,9 @@ const QUICK_COST = 10_000;
  */
 export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
   readonly id: string;
+  readonly plan: Plan;
+  /** Its event and the frozen values, and the value of each step that has ended. */
+  readonly variables: Variables;
   readonly dispatcher: Dispatcher;
   readonly #temporal: Temporal;
   readonly provenance: Provenance;
@@ -68,6 +71,8 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
     caller?: Caller,
   ) {
     this.id = id;
+    this.plan = plan;
+    this.variables = variables;
     this.dispatcher = dispatcher;
     this.#temporal = temporal;
     this.provenance = provenance;
@@ -83,12 +88,12 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
 
   /** Whether it is written down at its end even if it has not failed, since somebody will look for it. */
   get needsRecord(): boolean {
-    const { unknownOutcomes: doubts, failedUndos } = this.run;
-    return doubts.length > 0 || failedUndos.length > 0 || this.#firstCaller?.isGivenRunId === true;
+    const { unknownOutcomes, failedUndos } = this.run;
+    return unknownOutcomes.length > 0 || failedUndos.length > 0 || this.#firstCaller?.isGivenRunId === true;
   }
 
   /** The records of its steps, with deferred inputs as they were sent. */
-  get trail(): StepRecord[] {
+  get records(): StepRecord[] {
     return this.run.records.map((record) =>
       record.input instanceof DeferredValue ? { ...record, input: this.#inputs?.get(record.input) } : record,
     );
@@ -113,9 +118,8 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
 
   evaluate(value: Value, variables: Variables): unknown {
     // A bake keeps its variables, so none of them may be deferred.
-    return this.#isBake
-      ? evaluate(value.tree, variables)
-      : evaluateQuickly(value, variables, this.#bytes > LARGE_BYTES);
+    if (this.#isBake) return evaluate(value.tree, variables);
+    return evaluateQuickly(value, variables, this.#bytes > LARGE_BYTES);
   }
 
   split(value: unknown, maxItems: number): Promise<unknown> | undefined {
@@ -123,9 +127,8 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
   }
 
   call(call: StepCall, listener: CallListener): void {
-    const { queue, isWorkflow, writeBy } = call.target;
-    if (queue !== undefined || isWorkflow) forwardTo(this.#callOnTemporal(call), listener);
-    else if (call.input instanceof DeferredValue || (writeBy && isLarge(call.input)))
+    if (!isLocalActivity(call.target)) forwardTo(this.#callOnTemporal(call), listener);
+    else if (call.input instanceof DeferredValue || (call.target.writeBy && isLarge(call.input)))
       this.#callDeferred(call, listener).catch((error: unknown) => listener.onError(error));
     else new Attempts(this, call, listener).start();
   }
@@ -266,15 +269,13 @@ function onlySelects(tree: Tree, variables: Variables): boolean {
 
 /** What a run in memory knows of the attempts at its calls with an undo. A pool reports each within `LATE_MS`. */
 class LateAttempts {
-  readonly #calls = new Map<string, AttemptEnds>();
+  readonly #ends = new AttemptEnds();
   readonly #waiting = new Map<string, () => void>();
   #isPatient = true;
 
   note(label: string, attempt: number, end: AttemptEnd): void {
-    const ends = this.#calls.get(label) ?? new AttemptEnds();
-    this.#calls.set(label, ends);
-    ends.note(attempt, end);
-    if (!ends.isRunning) this.#waiting.get(label)?.();
+    this.#ends.note(label, attempt, end);
+    if (!this.#ends.isRunning(label)) this.#waiting.get(label)?.();
   }
 
   /** Leaves a stopping host the time to undo the other steps. */
@@ -285,9 +286,9 @@ class LateAttempts {
 
   /** As `RunEnvironment.lateAttempts`. */
   endsOf(label: string): Promise<AttemptEnd[]> | undefined {
-    const ends = this.#calls.get(label);
-    if (!ends || ends.haveAllFailed) return undefined;
-    if (!ends.isRunning || !this.#isPatient) return Promise.resolve(ends.all);
-    return new Promise((resolve) => this.#waiting.set(label, () => resolve(ends.all)));
+    const ends = this.#ends;
+    if (ends.haveAllFailed(label)) return undefined;
+    if (!ends.isRunning(label) || !this.#isPatient) return Promise.resolve(ends.of(label));
+    return new Promise((resolve) => this.#waiting.set(label, () => resolve(ends.of(label))));
   }
 }
