@@ -34,7 +34,8 @@ const MAX_ARGUMENTS = 16;
 
 const STRINGS: Functions = {
   'string.charAt(int): string': strings.charAt,
-  ...forEachOf(['', ', int'], 'string.replace(string, string$): string', strings.replace),
+  'string.replace(string, string): string': strings.replace,
+  'string.replace(string, string, int): string': strings.replace,
   'string.reverse(): string': strings.reverse,
   'string.format(list): string': (template: string, values: unknown[]) => {
     const plain = values.map((value) => (value instanceof UnsignedInt ? value.value : value));
@@ -68,7 +69,8 @@ const MATH: Functions = {
 
 const LISTS: Functions = {
   'list.slice(int, int): list': slice,
-  ...forEachOf(['', 'int'], 'list.flatten($): list', flatten),
+  'list.flatten(): list': flatten,
+  'list.flatten(int): list': flatten,
   'list.reverse(): list': (list: unknown[]) => metered(list).toReversed(),
   'list.sort(): list': (list: Ordered[]) => metered(list).toSorted(compare),
   'list.distinct(): list': (list: unknown[]) => [
@@ -141,10 +143,14 @@ const STAND_INS: Functions = {
   ...forEachOf(NUMERALS, 'uint_($): uint', (value: Convertible) => new UnsignedInt(wholeOf(value))),
   'string.matches_(string): bool': strings.matches,
   'matches_(string, string): bool': strings.matches,
-  ...forEachOf(['', ', int'], 'string.indexOf_(string$): int', strings.indexOf),
-  ...forEachOf(['', ', int'], 'string.lastIndexOf_(string$): int', strings.lastIndexOf),
-  ...forEachOf(['', ', int'], 'string.substring_(int$): string', strings.substring),
-  ...forEachOf(['', ', int'], 'string.split_(string$): list<string>', strings.split),
+  'string.indexOf_(string): int': strings.indexOf,
+  'string.indexOf_(string, int): int': strings.indexOf,
+  'string.lastIndexOf_(string): int': strings.lastIndexOf,
+  'string.lastIndexOf_(string, int): int': strings.lastIndexOf,
+  'string.substring_(int): string': strings.substring,
+  'string.substring_(int, int): string': strings.substring,
+  'string.split_(string): list<string>': strings.split,
+  'string.split_(string, int): list<string>': strings.split,
   'string.lowerAscii_(): string': strings.lowerAscii,
   'string.upperAscii_(): string': strings.upperAscii,
   'string.trim_(): string': strings.trim,

@@ -16,10 +16,11 @@ import {
 } from '../plan.ts';
 import type { Problems } from '../problems.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
+import { checkFit, checkRequiredFields } from './fit.ts';
 import { activityRemedy, flowFormat, STEP_PARTS, strayKeyRemedy, type WrittenFlow } from './format.ts';
 import { chainTo, downstreamOf, selectSteps } from './graph.ts';
 import { Names } from './names.ts';
-import { checkFit, checkRequiredFields, holdsSecret, type Shape, shapeOfSchema } from './shapes.ts';
+import { holdsSecret, type Shape, shapeOfSchema } from './shapes.ts';
 import { skippedWith } from './skips.ts';
 import { lazyCompile, StepCompiler } from './steps.ts';
 import { type CompileContext, type DeclaredTrigger, declareTriggers } from './triggers.ts';

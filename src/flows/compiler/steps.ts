@@ -8,26 +8,23 @@ import { asReplyHead } from '../interpreter/checks.ts';
 import type { Action, ActivityAction, Attempts, Loop, Step, Target, Tree, Value } from '../plan.ts';
 import { type Problems, suggest } from '../problems.ts';
 import { controlsOf } from '../triggers/form/answer.ts';
+import { checkFit, checkRequiredFields, missingFields, withSecretFields } from './fit.ts';
 import type { WrittenStep, WrittenSteps } from './format.ts';
 import { checkOrder } from './graph.ts';
 import { nameFault, Names } from './names.ts';
 import {
   BOOL,
-  checkFit,
-  checkRequiredFields,
   DYN,
   INT,
   join,
   listOf,
   mapOf,
   membersOf,
-  missingFields,
   nameOf,
   recordOf,
   type Shape,
   shapeOfSchema,
   STRING,
-  withSecretFields,
 } from './shapes.ts';
 import { type CompileContext, readSchemaAt } from './triggers.ts';
 import { asItems, compileValue, literal, type Typed } from './values.ts';
