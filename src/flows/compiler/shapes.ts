@@ -4,9 +4,9 @@ import { lazy } from '../../common/memo.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { modelOf } from '../../schema/model/model.ts';
 import { distinctTypes, type SchemaNode } from '../../schema/model/node.ts';
+import type { Kind } from '../cel/values.ts';
 
-export type ScalarKind =
-  ('dyn' | 'null' | 'bool' | 'int' | 'uint' | 'double' | 'string' | 'bytes') | ('timestamp' | 'duration' | 'type');
+export type ScalarKind = 'dyn' | Exclude<Kind, 'list' | 'map' | 'optional'>;
 
 interface ListShape {
   readonly kind: 'list';

@@ -173,10 +173,8 @@ export class StepCompiler {
       return { action: { kind: 'reply', head, body: typed?.value, stream }, shape: EMPTY };
     }
     if (written.sleep !== undefined) {
-      return {
-        action: { kind: 'sleep', input: this.#sleepTime(written.sleep, [...path, 'sleep'], names) },
-        shape: EMPTY,
-      };
+      const input = this.#sleepTime(written.sleep, [...path, 'sleep'], names);
+      return { action: { kind: 'sleep', input }, shape: EMPTY };
     }
     if (written.form) return this.#form(name, written.form, [...path, 'form'], names);
     if (written.steps) return this.#body(written, path, new Names(names));
@@ -251,9 +249,8 @@ export class StepCompiler {
 
   #outputOf({ activity: name = '' }: WrittenStep): Shape {
     const { service, activities } = this.#context.catalog;
-    return shapeOfSchema(
-      activities.get(name.startsWith(`${service}.`) ? name.slice(service.length + 1) : name)?.contract.output,
-    );
+    const local = name.startsWith(`${service}.`) ? name.slice(service.length + 1) : name;
+    return shapeOfSchema(activities.get(local)?.contract.output);
   }
 
   #exists(name: string, path: Path, names: Names): boolean {
