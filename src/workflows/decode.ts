@@ -2,27 +2,21 @@
 // threads may all be taken by handlers that wait for the very workflow or hook in question.
 import type { Outcome } from '../common/failure.ts';
 import { HelperDeadline, helperFor, poolForBytes } from '../common/helper-threads.ts';
+import type * as Thread from '../plugins/threads/inside/codec.ts';
 import { type Contract, type Role, roleOf } from '../schema/contract.ts';
-import type * as Thread from './decoding-thread.ts';
-import type { Decoded, DecoderSpec } from './decoding-thread.ts';
 
-const inThread = helperFor<typeof Thread>(new URL('./decoding-thread.js', import.meta.url));
+const inThread = helperFor<typeof Thread>(new URL('../plugins/threads/inside/codec.js', import.meta.url));
 
 /** Drops a payload's unknown fields, validates it and fills in defaults. Under a `raw` contract, integers may have any size. */
 export async function decode(contract: Contract, part: Role, payload: Uint8Array, critical?: string): Promise<Outcome> {
   const { relay, raw } = contract;
-  const spec: DecoderSpec = { schema: contract[part], role: roleOf(contract, part), relay, widensIntegers: raw };
-  let decoded: Decoded;
+  const spec: Thread.DecoderSpec = { schema: contract[part], role: roleOf(contract, part), relay, widensIntegers: raw };
+  // A copy, since a view would take the whole of its buffer along.
+  const copy = new Uint8Array(payload);
   try {
-    // A copy, since a view would take the whole of its buffer along.
-    const task = { spec: JSON.stringify(spec), payload: new Uint8Array(payload), critical };
-    decoded = await inThread(poolForBytes(payload.length), 'decode', task);
+    return await inThread(poolForBytes(payload.length), 'decodePayload', JSON.stringify(spec), part, copy, critical);
   } catch (error) {
     if (!(error instanceof HelperDeadline)) throw error;
     return { code: 'deadline', message: `the ${part} took too long to check against its schema` };
   }
-  if ('json' in decoded) return decoded.json;
-  if ('code' in decoded) return decoded;
-  if (part === 'input') return { code: 'bad-input', ...decoded };
-  return { code: 'bad-output', ...decoded, message: `the output breaks its contract: ${decoded.message}` };
 }

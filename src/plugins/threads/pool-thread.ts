@@ -1,24 +1,33 @@
+import { fileURLToPath } from 'node:url';
+import { MessageChannel, type MessagePort, receiveMessageOnPort } from 'node:worker_threads';
+import { Piscina } from 'piscina';
 import type { Failure, Outcome } from '../../common/failure.ts';
 import { InFlight } from '../../common/in-flight.ts';
+import { heapLimits } from '../../common/limits.ts';
 import { formatDuration } from '../../common/quantities.ts';
+import type { ThreadData } from './inside/main.ts';
 import { CALL_ENDED, crashFailure, type PoolOptions, StartError } from './pool.ts';
 import type { PooledCall } from './pooled-call.ts';
-import type {
-  CallOrigin,
-  DescribeRequest,
-  Fault,
-  FromThread,
-  HookRequest,
-  Inspection,
-  Report,
-  StartPhase,
-  ToThread,
+import {
+  type CallOrigin,
+  type DescribeRequest,
+  type Fault,
+  type FromThread,
+  type HookRequest,
+  type Inspection,
+  OUTPUTS_READY,
+  type Report,
+  type ToThread,
 } from './protocol.ts';
-import { idAfter, idsBetween } from './shared-channel.ts';
+import { idAfter, idsBetween, SharedChannel } from './shared-channel.ts';
 import { GRACE_MS, Watchdog } from './watchdog.ts';
-import { WorkerThread } from './worker-thread.ts';
 
+const ENTRY = fileURLToPath(new URL('./inside/main.js', import.meta.url));
 const TEARDOWN_MS = 5000;
+
+/** V8 does not count shared memory when it plans a collection, so the channels of many reloads would pile up. */
+const spareChannels: SharedChannel[] = [];
+const MAX_SPARE_CHANNELS = 16;
 
 export interface PoolThreadListener {
   onReady(): void;
@@ -40,14 +49,20 @@ export class PoolThread {
   inspecting: { resolve(inspection: Inspection): void; reject(error: Error): void } | undefined;
   /** Resolves when it has imported the plugin, or has ended. */
   readonly loaded: Promise<void>;
-  readonly #worker: WorkerThread;
+  /** Resolves once `onExit` has been called. */
+  readonly exited: Promise<void>;
+  readonly channel = spareChannels.pop() ?? new SharedChannel();
+  readonly #port: MessagePort;
+  readonly #killer = new AbortController();
   readonly #listener: PoolThreadListener;
   readonly #watchdog = new Watchdog();
   readonly #started: Promise<void>;
   #onStarted = (): void => {};
   #onLoaded = (): void => {};
   #outgoing: PooledCall[] = [];
-  #phase: StartPhase = 'import';
+  #phase: 'import' | 'setup' = 'import';
+  /** Why it ends, unless it leaves as it was asked to. The first reason counts. */
+  #fault: Fault | undefined;
   #timer: NodeJS.Timeout;
   /** The id of the next call to be sent. */
   #end = 0;
@@ -55,48 +70,34 @@ export class PoolThread {
   #endAtRecall: number | undefined;
 
   constructor(options: PoolOptions, listener: PoolThreadListener) {
+    const { port1, port2 } = new MessageChannel();
+    this.#port = port1.on('message', this.#receive);
     this.#listener = listener;
-    this.#worker = new WorkerThread(options, {
-      onMessage: (message) => this.#receive(message),
-      onOutputs: () => this.collect(),
-      onExit: (fault) => this.#exit(fault),
-    });
+    this.exited = this.#run(options, port2);
     const { startTimeoutMs } = options.bounds;
     this.#started = new Promise((resolve) => (this.#onStarted = resolve));
     this.loaded = new Promise((resolve) => (this.#onLoaded = resolve));
     this.#timer = setTimeout(() => {
       // It may have finished while the host was busy.
-      this.#worker.readMessages();
+      this.#readMessages();
       if (this.state !== 'starting') return;
-      this.#worker.kill({ message: `${this.#phase} did not finish within ${formatDuration(startTimeoutMs)}` });
+      this.#kill({ message: `${this.#phase} did not finish within ${formatDuration(startTimeoutMs)}` });
     }, startTimeoutMs);
-  }
-
-  get exited(): Promise<void> {
-    return this.#worker.exited;
-  }
-
-  get costMs(): number {
-    return this.#worker.channel.costMs;
-  }
-
-  get memoryBytes(): number {
-    return this.#worker.channel.memoryBytes;
   }
 
   /** How many of its calls have not begun. */
   get backlog(): number {
-    return idsBetween(this.#worker.channel.next, this.#end) + this.#outgoing.length;
+    return idsBetween(this.channel.next, this.#end) + this.#outgoing.length;
   }
 
   /** Whether it may be given calls. After `recall` it may not, until it has skipped the recalled ones, and so is not blocked. */
   get isOpen(): boolean {
-    if (this.#endAtRecall === this.#worker.channel.seen) this.#endAtRecall = undefined;
+    if (this.#endAtRecall === this.channel.seen) this.#endAtRecall = undefined;
     return this.state === 'ready' && this.#endAtRecall === undefined;
   }
 
-  post(message: ToThread): void {
-    this.#worker.send(message);
+  post(message: ToThread, transfer?: ArrayBuffer[]): void {
+    this.#port.postMessage(message, transfer);
   }
 
   /** The thread enforces `timeoutMs` itself. The timer here is for a `describe` that blocks the thread. */
@@ -106,7 +107,7 @@ export class PoolThread {
     this.post({ type: 'inspect', question });
     if (!question) return answered;
     const fault = { message: `describe did not finish within ${formatDuration(question.timeoutMs)}` };
-    const timer = setTimeout(() => this.#worker.kill(fault), question.timeoutMs + GRACE_MS);
+    const timer = setTimeout(() => this.#kill(fault), question.timeoutMs + GRACE_MS);
     return answered.finally(() => clearTimeout(timer));
   }
 
@@ -132,7 +133,7 @@ export class PoolThread {
       inputs.set(input, offset);
       offset += input.length;
     }
-    this.#worker.send({ type: 'calls', firstId: this.#end, heads, inputs: inputs.buffer }, [inputs.buffer]);
+    this.post({ type: 'calls', firstId: this.#end, heads, inputs: inputs.buffer }, [inputs.buffer]);
     this.#end = idAfter(this.#end, batch.length);
     this.usedAt = now;
   }
@@ -151,7 +152,7 @@ export class PoolThread {
   /** Takes back every call that has not begun. */
   recall(): PooledCall[] {
     const recalled: PooledCall[] = [];
-    for (let id = this.#worker.channel.recall(this.#end); id !== this.#end; id = idAfter(id)) {
+    for (let id = this.channel.recall(this.#end); id !== this.#end; id = idAfter(id)) {
       recalled.push(this.calls.take(id) as PooledCall);
       this.#endAtRecall = this.#end;
     }
@@ -160,7 +161,7 @@ export class PoolThread {
 
   /** Settles the calls whose outputs are in the shared channel. */
   collect(): void {
-    this.#worker.channel.take(this.#finish);
+    this.channel.take(this.#finish);
   }
 
   /** Tells the handler of a call that has begun to stop. */
@@ -180,13 +181,13 @@ export class PoolThread {
   /** Ends the thread if it is frozen. */
   watch(now: number): void {
     if (this.state !== 'ready') return;
-    const { running } = this.#worker.channel;
+    const { running } = this.channel;
     const isWanted = (call: PooledCall | undefined): boolean => call !== undefined && !call.abort;
     const fault = this.#watchdog.examine(now, () => ({
       wantedCallHoldsThread: running !== undefined && isWanted(this.calls.get(running)),
       hasWantedCalls: [...this.calls].some((call) => isWanted(call) && this.hasBegun(call)),
     }));
-    if (fault) this.#worker.kill(fault);
+    if (fault) this.#kill(fault);
     else if (this.#watchdog.takePing(now)) this.post({ type: 'ping' });
   }
 
@@ -202,20 +203,69 @@ export class PoolThread {
     this.post({ type: 'leave' });
     clearTimeout(this.#timer);
     const fault = { message: `teardown did not finish within ${formatDuration(TEARDOWN_MS)}` };
-    this.#timer = setTimeout(() => this.#worker.kill(fault), TEARDOWN_MS);
+    this.#timer = setTimeout(() => this.#kill(fault), TEARDOWN_MS);
   }
 
-  #receive(message: Exclude<FromThread, { type: 'fault' }>): void {
-    if (message.type === 'output') this.#finish(message.id, message.output);
-    else if (message.type === 'failure') this.#finish(message.id, message.failure);
+  /**
+   * The thread is a Piscina pool of one, running one task that lasts as long as the thread, because only so can a single
+   * thread be ended and calls be sent to it in batches.
+   */
+  #run({ program, bounds, env }: PoolOptions, port: MessagePort): Promise<void> {
+    const heapMb = Math.ceil(bounds.memoryBytes / 2 ** 20);
+    const piscina = new Piscina<ThreadData, void>({
+      filename: ENTRY,
+      minThreads: 0,
+      maxThreads: 1,
+      // With atomics, an idle thread's timers and sockets would freeze.
+      atomics: 'disabled',
+      recordTiming: false,
+      env,
+      execArgv: [],
+      resourceLimits: heapLimits(heapMb),
+    });
+    piscina.on('error', (error: unknown) => this.#kill(faultOf(error, heapMb)));
+
+    const data: ThreadData = { port, memory: this.channel.memory, program };
+    return piscina
+      .run(data, { transferList: [port] as never, signal: this.#killer.signal })
+      .then(
+        () => undefined,
+        (error: unknown) => faultOf(error, heapMb),
+      )
+      .then((fault) => {
+        // Only a thread that left as it was asked to is known to have ended once its pool has.
+        void piscina.destroy().then(() => !fault && recycle(this.channel));
+        this.#readMessages();
+        this.#port.close();
+        this.#exit(this.#fault ?? fault);
+      });
+  }
+
+  #kill(fault: Fault): void {
+    this.#fault ??= fault;
+    this.#killer.abort();
+  }
+
+  /** Reads now what the thread has sent, and not at the next turn. */
+  #readMessages(): void {
+    for (let entry = receiveMessageOnPort(this.#port); entry; entry = receiveMessageOnPort(this.#port)) {
+      this.#receive(entry.message as FromThread);
+    }
+  }
+
+  readonly #receive = (message: FromThread | typeof OUTPUTS_READY): void => {
+    if (message === OUTPUTS_READY) return this.collect();
+    this.channel.messageRead();
+    if (message.type === 'outcome') this.#finish(message.id, message.outcome);
     else if (message.type === 'heartbeat') this.calls.get(message.id)?.submitted.heartbeat(message.details);
     else if (message.type === 'hook') void this.#answerHook(message.id, message.serial, message.request);
     else if (message.type === 'pong') this.#watchdog.pong();
-    else if (message.type === 'phase') this.#enter(message.phase);
+    else if (message.type === 'imported') this.#imported();
     else if (message.type === 'ready') this.#ready();
     else if (message.type === 'inspected') this.#inspected(message.inspection);
+    else if (message.type === 'fault') this.#fault ??= message.fault;
     else this.#listener.onReport(message);
-  }
+  };
 
   async #answerHook(id: number, serial: number, request: HookRequest): Promise<void> {
     const call = this.calls.get(id);
@@ -223,8 +273,8 @@ export class PoolThread {
     this.post({ type: 'hook-answer', serial, outcome });
   }
 
-  #enter(phase: StartPhase): void {
-    this.#phase = phase;
+  #imported(): void {
+    this.#phase = 'setup';
     this.#onLoaded();
   }
 
@@ -261,4 +311,16 @@ export class PoolThread {
     for (const { id } of this.calls) this.#finish(id, failure);
     this.#listener.onExit(this, fault, unbegun);
   }
+}
+
+function recycle(channel: SharedChannel): void {
+  channel.reset();
+  if (spareChannels.length < MAX_SPARE_CHANNELS) spareChannels.push(channel);
+}
+
+function faultOf(error: unknown, heapMb: number): Fault {
+  const { code, message = 'unknown error' } = Object(error) as Partial<NodeJS.ErrnoException>;
+  if (code === 'ERR_WORKER_OUT_OF_MEMORY') return { message: `out of memory: its heap is limited to ${heapMb}MB` };
+  const [, exitCode] = /^worker exited with code: (-?\d+)/.exec(message) ?? [];
+  return { message: exitCode === undefined ? message : `it called process.exit(${exitCode})` };
 }

@@ -92,12 +92,12 @@ export class CallQueue {
 
   /** Puts calls that came back from a thread at the front, since they are the oldest. */
   restore(calls: readonly PooledCall[]): void {
-    if (calls.length > 0) this.#replace([...calls, ...this.#calls.slice(this.#front)]);
+    if (calls.length > 0) this.#replace([...calls, ...this.calls]);
   }
 
   /** Takes out, and gives, the calls that match. */
   remove(matches: (call: PooledCall) => boolean): PooledCall[] {
-    const waiting = this.#calls.slice(this.#front);
+    const waiting = this.calls;
     const removed = waiting.filter(matches);
     if (removed.length > 0) this.#replace(waiting.filter((call) => !matches(call)));
     return removed;

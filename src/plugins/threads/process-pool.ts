@@ -61,19 +61,50 @@ export type FromProcess =
   | { readonly type: 'event'; readonly event: PoolEvent }
   | { readonly type: 'pace'; readonly pace: PoolStats };
 
-/** One run of the plugin's process. Messages wait in `unsent` until the back-off and the host's budget let it start. */
-interface PluginProcess {
-  child?: ChildProcess;
+/** One run of the plugin's process. Messages wait here until the back-off and the host's budget let it start. */
+class PluginProcess {
+  child: ChildProcess | undefined;
   /** Set once it has been asked to end: its exit is then no crash. */
-  isClosing: boolean;
-  readonly unsent: ToProcess[];
-  readonly send: (message: ToProcess) => void;
-  readonly calls: InFlight<Call>;
+  isClosing = false;
+  usedAt = Date.now();
+  onExit!: () => void;
+  readonly exited = new Promise<void>((resolve) => (this.onExit = resolve));
+  readonly calls = new InFlight<Call>();
   /** The hook calls that its handlers wait for. */
-  readonly hookCalls: Map<number, AbortController>;
-  readonly exited: Promise<void>;
-  readonly onExit: () => void;
-  usedAt: number;
+  readonly hookCalls = new Map<number, AbortController>();
+  readonly #unsent: ToProcess[] = [];
+  readonly #sendSoon = batching<ToProcess>((messages) => this.#sendNow(messages));
+
+  send(message: ToProcess): void {
+    if (this.child) this.#sendSoon(message);
+    else this.#unsent.push(message);
+  }
+
+  /** Sends the child what has waited for it, but for the calls that have ended meanwhile. */
+  attach(child: ChildProcess): void {
+    this.child = child;
+    this.#sendNow(this.#unsent.splice(0).filter((message) => message.type !== 'submit' || this.calls.get(message.id)));
+  }
+
+  /** Ends the calls that are waiting for it to start, and whose deadline is no later than `dueBy`. */
+  settleUnsent(failure: Failure, dueBy = Infinity): void {
+    for (const message of this.#unsent) {
+      if (message.type === 'submit' && message.call.deadline <= dueBy) this.calls.take(message.id)?.settle(failure, 0);
+    }
+  }
+
+  async answerHook({ id, serial, request }: Extract<FromProcess, { type: 'hook' }>): Promise<void> {
+    const cancel = new AbortController();
+    this.hookCalls.set(serial, cancel);
+    const outcome = (await this.calls.get(id)?.callHook(request, cancel.signal)) ?? CALL_ENDED;
+    this.hookCalls.delete(serial);
+    this.send({ type: 'hook-answer', serial, outcome });
+  }
+
+  /** A process that has died, or found no descriptors to start with, has no channel. Its end settles what it held. */
+  #sendNow(messages: ToProcess[]): void {
+    if (this.child?.connected) this.child.send(messages, () => {});
+  }
 }
 
 /** Runs a plugin's thread pool in a process of its own, which starts on demand and ends when its last thread has. */
@@ -121,7 +152,7 @@ export class ProcessPool implements Pool {
 
   cancelAll(reason: Failure): void {
     if (this.#run?.child) this.#run.send({ type: 'cancelAll', reason });
-    else if (this.#run) settleUnsent(this.#run, reason, () => true);
+    else this.#run?.settleUnsent(reason);
   }
 
   rest(): void {
@@ -155,22 +186,9 @@ export class ProcessPool implements Pool {
   }
 
   #start(): PluginProcess {
-    let onExit!: () => void;
-    const exited = new Promise<void>((resolve) => (onExit = resolve));
-    const sendSoon = batching<ToProcess>((messages) => sendTo(run.child!, messages));
-    const run: PluginProcess = {
-      isClosing: false,
-      calls: new InFlight(),
-      hookCalls: new Map(),
-      unsent: [
-        { type: 'options', options: this.#options },
-        { type: 'serve', operations: this.#operations },
-      ],
-      send: (message) => (run.child ? sendSoon(message) : run.unsent.push(message)),
-      exited,
-      onExit,
-      usedAt: Date.now(),
-    };
+    const run = new PluginProcess();
+    run.send({ type: 'options', options: this.#options });
+    run.send({ type: 'serve', operations: this.#operations });
     const need = (): 'load' | 'first' | undefined => (run.isClosing ? undefined : this.#inspecting ? 'load' : 'first');
     setTimeout(
       () => this.#budget.request({ weight: WEIGHT, need, start: () => this.#spawn(run) }),
@@ -178,7 +196,7 @@ export class ProcessPool implements Pool {
     );
     const checks = setInterval(() => {
       if (run.child || run.isClosing) return clearInterval(checks);
-      settleUnsent(run, NEVER_BEGUN, ({ deadline }) => Date.now() >= deadline);
+      run.settleUnsent(NEVER_BEGUN, Date.now());
       for (const call of run.calls) if (call.beatEveryMs !== undefined) call.heartbeat();
       if (run.calls.size === 0 && !this.#inspecting) this.#retire();
     }, CHECK_MS);
@@ -188,11 +206,11 @@ export class ProcessPool implements Pool {
   #spawn(run: PluginProcess): BudgetedThread {
     let onLoaded!: () => void;
     let heardAt = Date.now();
-    const silence: Clock = new Clock(() =>
-      Date.now() - heardAt < SILENCE_MS
-        ? silence.tickWithin(heardAt + SILENCE_MS - Date.now())
-        : run.child?.kill('SIGKILL'),
-    );
+    const silence: Clock = new Clock(() => {
+      const leftMs = heardAt + SILENCE_MS - Date.now();
+      if (leftMs > 0) silence.tickWithin(leftMs);
+      else run.child?.kill('SIGKILL');
+    });
     const exit = (message: string): void => {
       silence.stop();
       if (!run.isClosing) this.#crashed(run, { message });
@@ -208,7 +226,7 @@ export class ProcessPool implements Pool {
         serialization: 'advanced',
         stdio: ['ignore', 'inherit', 'inherit', 'ipc'],
       });
-      run.child = child.on('error', notStarted);
+      child.on('error', notStarted);
       child.on('close', (code, signal) =>
         exit(`its process ${signal ? `was ended by ${signal}` : `exited with ${code}`}`),
       );
@@ -220,10 +238,7 @@ export class ProcessPool implements Pool {
         if (run === this.#run && this.pace.threads === 0 && run.calls.size === 0 && !this.#inspecting) this.#retire();
       });
       silence.tickWithin(SILENCE_MS);
-      sendTo(
-        child,
-        run.unsent.splice(0).filter((message) => message.type !== 'submit' || run.calls.get(message.id)),
-      );
+      run.attach(child);
     } catch (error) {
       notStarted(error as Error);
     }
@@ -243,7 +258,7 @@ export class ProcessPool implements Pool {
       case 'heartbeat':
         return run.calls.get(message.id)?.heartbeat(message.details);
       case 'hook':
-        return void answerHook(run, message);
+        return void run.answerHook(message);
       case 'hook-cancelled':
         return run.hookCalls.get(message.serial)?.abort();
       case 'event':
@@ -288,31 +303,4 @@ export function batching<Message>(sendAll: (messages: Message[]) => void): (mess
   return (message) => {
     if (messages.push(message) === 1) setImmediate(flush);
   };
-}
-
-/** A process that has died, or found no descriptors to start with, has no channel. Its end settles what it held. */
-function sendTo(child: ChildProcess, messages: ToProcess[]): void {
-  if (child.connected) child.send(messages, () => {});
-}
-
-/** Ends calls that are waiting for their process to start. */
-function settleUnsent(
-  { unsent, calls }: PluginProcess,
-  failure: Failure,
-  matches: (call: Pick<Call, 'deadline'>) => boolean,
-): void {
-  for (const message of unsent) {
-    if (message.type === 'submit' && matches(message.call)) calls.take(message.id)?.settle(failure, 0);
-  }
-}
-
-async function answerHook(
-  run: PluginProcess,
-  { id, serial, request }: Extract<FromProcess, { type: 'hook' }>,
-): Promise<void> {
-  const cancel = new AbortController();
-  run.hookCalls.set(serial, cancel);
-  const outcome = (await run.calls.get(id)?.callHook(request, cancel.signal)) ?? CALL_ENDED;
-  run.hookCalls.delete(serial);
-  run.send({ type: 'hook-answer', serial, outcome });
 }

@@ -82,9 +82,6 @@ export type ToThread =
   | { readonly type: 'stopping' }
   | { readonly type: 'leave' };
 
-/** The parts of a plugin's start, in order. */
-export type StartPhase = 'import' | 'setup';
-
 /** What `describe` is told, and how long it may take. */
 export interface DescribeRequest {
   readonly timeoutMs: number;
@@ -115,14 +112,13 @@ export type Report =
 
 export type FromThread =
   | Report
-  | { readonly type: 'phase'; readonly phase: StartPhase }
+  | { readonly type: 'imported' }
   | { readonly type: 'ready' }
+  | { readonly type: 'pong' }
   | { readonly type: 'inspected'; readonly inspection: Inspection }
-  | { readonly type: 'output'; readonly id: number; readonly output: Uint8Array }
-  | { readonly type: 'failure'; readonly id: number; readonly failure: Failure }
+  | { readonly type: 'outcome'; readonly id: number; readonly outcome: Outcome }
   | { readonly type: 'heartbeat'; readonly id: number; readonly details: string }
   | { readonly type: 'hook'; readonly id: number; readonly serial: number; readonly request: HookRequest }
-  | { readonly type: 'pong' }
   | { readonly type: 'fault'; readonly fault: Fault };
 
 /** Sent by a thread in place of a `FromThread`, to say that its `SharedChannel` holds outputs. */

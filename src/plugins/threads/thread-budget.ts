@@ -34,8 +34,7 @@ export interface ThreadRequest {
 }
 
 export class ThreadBudget {
-  readonly #limit: number;
-  readonly #startsAtOnce: number;
+  readonly #limits: { readonly threads: number; readonly startsAtOnce: number };
   readonly #onShortage: () => void;
   /** With the time at which each began to wait. */
   readonly #requests = new Map<ThreadRequest, number>();
@@ -44,18 +43,14 @@ export class ThreadBudget {
   #starting = 0;
 
   /** `onShortage` is called for a plugin that has waited some seconds for room. */
-  constructor(
-    { threads, startsAtOnce } = { threads: Infinity, startsAtOnce: Infinity },
-    onShortage: () => void = () => {},
-  ) {
-    this.#limit = threads;
-    this.#startsAtOnce = startsAtOnce;
+  constructor(limits = { threads: Infinity, startsAtOnce: Infinity }, onShortage: () => void = () => {}) {
+    this.#limits = limits;
     this.#onShortage = onShortage;
   }
 
   /** Whether a call for a plugin with no thread would have to wait long for its start. */
   get isBacklogged(): boolean {
-    return this.#requests.size > this.#startsAtOnce * 2;
+    return this.#requests.size > this.#limits.startsAtOnce * 2;
   }
 
   /** It may start before this returns. */
@@ -68,7 +63,7 @@ export class ThreadBudget {
   #grant(): void {
     for (const isFurther of [false, true]) {
       for (const [request, since] of this.#requests) {
-        if (this.#starting >= this.#startsAtOnce) return;
+        if (this.#starting >= this.#limits.startsAtOnce) return;
         const need = request.need();
         if (need === undefined) this.#requests.delete(request);
         else if ((need === 'further') !== isFurther) continue;
@@ -93,9 +88,9 @@ export class ThreadBudget {
     const idleBefore = Date.now() - (isFurther ? SETTLED_MS : 0);
     const idle = counted.filter((thread) => (thread.idleSince() ?? Infinity) <= idleBefore);
     const busy = weigh(counted) - weigh(idle);
-    if (busy > 0 && busy + weight > this.#limit / (isFurther ? 2 : 1)) return false;
+    if (busy > 0 && busy + weight > this.#limits.threads / (isFurther ? 2 : 1)) return false;
 
-    let excess = weigh(counted) + weight - this.#limit;
+    let excess = weigh(counted) + weight - this.#limits.threads;
     for (const thread of idle.sort((a, b) => a.idleSince()! - b.idleSince()!)) {
       if (excess <= 0) break;
       excess -= weigh([thread]);

@@ -69,7 +69,7 @@ export class ThreadPool implements Pool {
   get pace(): PoolStats {
     return {
       threads: this.#threads.length,
-      memoryBytes: this.#threads.reduce((total, thread) => total + thread.memoryBytes, 0),
+      memoryBytes: this.#threads.reduce((total, thread) => total + thread.channel.memoryBytes, 0),
       cpuMs: this.#cpuMs,
       callMs: this.#callMs,
       isBehind: this.#isBehind,
@@ -176,7 +176,7 @@ export class ThreadPool implements Pool {
     if (this.#queue.length === 0) return;
     if (this.#threads.length === 0) return this.#awaitThread();
     const threads = this.#threads.filter((thread) => thread.isOpen);
-    this.#cpuMs = threads[0]?.costMs || this.#cpuMs;
+    this.#cpuMs = threads[0]?.channel.costMs || this.#cpuMs;
     let slots = this.#freeSlots;
     for (let call = this.#queue.first; call && slots > 0; call = this.#queue.first) {
       if (!call.isSettled) {
@@ -251,7 +251,7 @@ export class ThreadPool implements Pool {
     if (this.#isBehind || now - this.#assignedAt < TICK_MS.waiting) this.#clock.tickWithin(TICK_MS.busy);
     else if (this.#queue.length + this.#sent > 0 || this.#threads.some((thread) => thread.hasSuspects)) {
       this.#clock.tickWithin(Math.min(TICK_MS.waiting, this.#nextExpiry - now));
-    } else if (this.#threads.length > 0) this.#clock.tickWithin(Math.min(TICK_MS.idle, this.#options.idleMs));
+    } else this.#clock.tickWithin(Math.min(TICK_MS.idle, this.#options.idleMs));
   }
 
   /** Finds a thread for calls that have waited a whole tick. */

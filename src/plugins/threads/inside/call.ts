@@ -6,8 +6,7 @@ import { MAX_DETAILS_BYTES } from '../../../common/limits.ts';
 import { formatBytes } from '../../../common/quantities.ts';
 import { traceFields } from '../../../envelope/trace.ts';
 import type { Context, Emitted, Info, ListenerContext, Log, PluginContext } from '../../author/context.ts';
-import { type HandlerHookOptions, hookErrorOf } from '../../author/hooks.ts';
-import type { HookInputs } from '../../plugin.ts';
+import { hookErrorOf } from '../../author/hooks.ts';
 import { type CallOrigin, EMIT, type HookRequest, type Program } from '../protocol.ts';
 import type { Codec } from './codec.ts';
 import { type CallSecrets, createLog } from './log.ts';
@@ -191,15 +190,20 @@ class CallContext implements Context {
   }
 
   get callHook(): Context['callHook'] {
-    const { scope, id, signal } = this.#call;
-    return (name, input, options) => scope.hooks.call(id, signal, name, input, options) as Promise<never>;
+    const call = this.#call;
+    return async (hook, input, { key, timeoutMs, metadata } = {}) => {
+      const { withGettersRead } = await import('../../../schema/prepare-input.ts');
+      const json = writeJson(withGettersRead(call.scope.program.hookInputs[hook], input ?? {}));
+      return call.scope.hooks.ask(call, { hook, input: json, key, timeoutMs, metadata }) as Promise<never>;
+    };
   }
 
   get emit(): ListenerContext['emit'] {
-    const { scope, id, signal, codec } = this.#call;
+    const { scope, codec } = this.#call;
     return async (event, options) => {
       if (!codec.event) throw new Error("only a trigger's listener can emit");
-      return (await scope.hooks.emit(id, signal, codec.event.serialize(event), options?.key)) as Emitted;
+      const request = { hook: EMIT, input: codec.event.serialize(event), key: options?.key };
+      return (await scope.hooks.ask(this.#call, request)) as Emitted;
     };
   }
 
@@ -211,38 +215,13 @@ class CallContext implements Context {
 
 /** The hook calls of one thread. The host checks them against their contracts, and finds their bindings. */
 export class HookCaller {
-  readonly #outbox: Outbox;
-  readonly #inputs: HookInputs;
   readonly #waiting = new Map<number, (outcome: Outcome) => void>();
   #serial = 0;
 
-  constructor(outbox: Outbox, inputs: HookInputs) {
-    this.#inputs = inputs;
-    this.#outbox = outbox;
-  }
-
-  /** `id` and `signal` are those of the call that asks. The host answers even if that call has ended. */
-  async call(
-    id: number,
-    signal: AbortSignal,
-    hook: string,
-    input: unknown,
-    options: HandlerHookOptions = {},
-  ): Promise<unknown> {
-    const { withGettersRead } = await import('../../../schema/prepare-input.ts');
-    const json = writeJson(withGettersRead(this.#inputs[hook], input ?? {}));
-    const { key, timeoutMs, metadata } = options;
-    return this.#ask(id, signal, { hook, input: json, key, timeoutMs, metadata });
-  }
-
-  /** `event` is JSON text that has passed the trigger's contract. */
-  emit(id: number, signal: AbortSignal, event: string, key: string | undefined): Promise<unknown> {
-    return this.#ask(id, signal, { hook: EMIT, input: event, key });
-  }
-
-  async #ask(id: number, signal: AbortSignal, request: HookRequest): Promise<unknown> {
+  /** The host answers even if the call that asks has ended. */
+  async ask({ id, signal, scope }: RunningCall, request: HookRequest): Promise<unknown> {
     const serial = this.#serial++;
-    this.#outbox.send({ type: 'hook', id, serial, request });
+    scope.outbox.send({ type: 'hook', id, serial, request });
     const outcome = await new Promise<Outcome>((resolve) => this.#waiting.set(serial, resolve));
     signal.throwIfAborted();
     if (!isFailure(outcome)) return readJson(new TextDecoder().decode(outcome));

@@ -1,13 +1,20 @@
-import type { Contract, Role } from '../../../schema/contract.ts';
+// Checks payloads against their contracts, off the main thread: `Codec` in a plugin's thread, for its handlers, and
+// `decodePayload` in a helper thread, for workflows and hooks.
+import { writeExactly } from '../../../common/exact-json.ts';
+import type { Failure, Outcome } from '../../../common/failure.ts';
+import { remember } from '../../../common/memo.ts';
+import { type Contract, DecodeError, type Role, type Schema, type Violation } from '../../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../../schema/decoder.ts';
 import { SECRET_FIELDS, secretFieldsIn } from '../../../schema/secret-fields.ts';
 import { mayHaveSecrets } from '../../../schema/secrets.ts';
 import { OTHER_PATHS } from '../../../telemetry/records.ts';
 import type { CallOrigin, Operation } from '../protocol.ts';
 import type { Outbox } from './outbox.ts';
+import { messageOf } from './thrown.ts';
 
 const DROPPED_REPORT_MS = 250;
 const MAX_DROPPED_PATHS = 32;
+const MAX_DECODERS = 1000;
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
@@ -45,9 +52,8 @@ export class Codec {
     throw new Error('a raw handler must return JSON as a Uint8Array or a string');
   }
 
-  /** The first of a caller's comma-separated critical fields that this contract would drop. */
-  notUnderstood(pointers: string, input: Uint8Array): string | undefined {
-    return firstNotUnderstood(this.#input, pointers, textOf(input));
+  notUnderstood(critical: string, input: Uint8Array): Failure | undefined {
+    return notUnderstood(this.#input, critical, textOf(input));
   }
 
   /** The secrets in what `readInput` gave, if its schema or its caller's metadata marks any. */
@@ -59,12 +65,47 @@ export class Codec {
   }
 }
 
-export function firstNotUnderstood(decoder: Decoder, pointers: string, text: string): string | undefined {
-  const distinct = new Set(pointers.split(',').map((pointer) => pointer.trim()));
-  return [...distinct].find((pointer) => pointer !== '' && !decoder.understands(pointer, text));
+export interface DecoderSpec {
+  readonly schema: Schema | undefined;
+  readonly role: Role;
+  readonly relay: boolean;
+  readonly widensIntegers: boolean;
 }
 
-export function textOf(bytes: Uint8Array): string {
+const decoders = new Map<string, { decoder: Decoder; role: Role }>();
+
+/** `spec` is the JSON text of a `DecoderSpec`, which is also the key of its decoder. */
+export function decodePayload(spec: string, part: Role, payload: Uint8Array, critical: string | undefined): Outcome {
+  const { decoder, role } = remember(decoders, spec, () => {
+    const { schema, ...options } = JSON.parse(spec) as DecoderSpec;
+    if (decoders.size >= MAX_DECODERS) decoders.clear();
+    return { decoder: compileDecoder(schema, options), role: options.role };
+  });
+  try {
+    const text = textOf(payload);
+    const refusal = critical && notUnderstood(decoder, critical, text);
+    if (refusal) return refusal;
+    // What a plugin writes may hold a bigint anywhere, as a handler's output may.
+    return new TextEncoder().encode(role === 'output' ? decoder.rewrite(text) : writeExactly(decoder.parse(text)));
+  } catch (error) {
+    const lead = part === 'output' ? 'the output breaks its contract: ' : '';
+    return { code: `bad-${part}`, message: lead + messageOf(error), violations: violationsOf(error) };
+  }
+}
+
+/** `critical` has a caller's comma-separated JSON Pointers. The first field that the decoder would drop fails the call. */
+function notUnderstood(decoder: Decoder, critical: string, text: string): Failure | undefined {
+  const pointers = new Set(critical.split(',').map((pointer) => pointer.trim()));
+  const unknown = [...pointers].find((pointer) => pointer !== '' && !decoder.understands(pointer, text));
+  if (unknown === undefined) return undefined;
+  return { code: 'not-understood', message: `this host does not know the critical field ${unknown}` };
+}
+
+export function violationsOf(error: unknown): readonly Violation[] {
+  return error instanceof DecodeError ? error.violations : [{ path: '', message: messageOf(error) }];
+}
+
+function textOf(bytes: Uint8Array): string {
   try {
     return utf8.decode(bytes);
   } catch {

@@ -1,13 +1,20 @@
+import { performance } from 'node:perf_hooks';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Failure } from '../../../common/failure.ts';
 import { InFlight } from '../../../common/in-flight.ts';
 import { redact } from '../../../common/masking.ts';
-import { DecodeError } from '../../../schema/contract.ts';
 import type { Context } from '../../author/context.ts';
-import type { CallOrigin, Operation, Operations } from '../protocol.ts';
+import { type Batch, type CallOrigin, HEAD, HEAD_SIZE, type Operation, type Operations } from '../protocol.ts';
+import { idAfter, type SharedChannel } from '../shared-channel.ts';
 import { RunningCall, type ThreadScope } from './call.ts';
-import { Codec } from './codec.ts';
-import type { PluginModule } from './plugin-module.ts';
+import { Codec, violationsOf } from './codec.ts';
 import { failureOf, messageOf } from './thrown.ts';
+
+/** After this long, finished outputs go out and timers, sockets and messages get a turn. */
+const SLICE_MS = 1;
+
+/** The functions that a plugin exports, by name. */
+export type PluginFunctions = ReadonlyMap<string, (...args: unknown[]) => unknown>;
 
 interface CompiledOperation {
   readonly codec: Codec;
@@ -15,20 +22,64 @@ interface CompiledOperation {
   readonly handler: (input: unknown, ctx: Context) => unknown;
 }
 
-/** Takes a call through its stages: decode the input, run the handler, decode the output. */
+/** Takes the calls that reach a thread through their stages: decode the input, run the handler, decode the output. */
 export class Invoker {
-  readonly #module: PluginModule;
+  readonly #functions: PluginFunctions;
+  readonly #channel: SharedChannel;
   readonly #scope: ThreadScope;
+  readonly #batches: Batch[] = [];
   readonly #waiting = new InFlight<RunningCall>();
   readonly #compiled: CompiledOperation[] = [];
   operations: Operations = [];
+  #isWorking = false;
 
-  constructor(module: PluginModule, scope: ThreadScope) {
-    this.#module = module;
+  constructor(functions: PluginFunctions, channel: SharedChannel, scope: ThreadScope) {
+    this.#functions = functions;
+    this.#channel = channel;
     this.#scope = scope;
   }
 
-  begin(
+  receive(batch: Batch): void {
+    this.#scope.outbox.notePayload(batch.inputs.byteLength);
+    this.#batches.push(batch);
+    if (!this.#isWorking) void this.#work();
+  }
+
+  /**
+   * Begins the calls in order. A call gets as far as it can without I/O before the next one begins, so a quick call is
+   * never stuck behind a later one that computes.
+   */
+  async #work(): Promise<void> {
+    this.#isWorking = true;
+    let sliceEnd = performance.now() + SLICE_MS;
+    for (let batch = this.#batches.shift(); batch; batch = this.#batches.shift()) {
+      const { heads, inputs } = batch;
+      let offset = 0;
+      for (let head = 0, id = batch.firstId; head < heads.length; head += HEAD_SIZE, id = idAfter(id)) {
+        const input = new Uint8Array(inputs, offset, heads[head + HEAD.inputLength] as number);
+        offset += input.length;
+        if (!this.#channel.claim(id)) continue;
+
+        this.#channel.running = id;
+        const operation = heads[head + HEAD.operation] as number;
+        const origin = heads[head + HEAD.origin] as CallOrigin | undefined;
+        const call = this.#begin(id, operation, input, heads[head + HEAD.deadline] as number, origin);
+        // One microtask ends an async handler that awaits nothing; a tick comes only after all the others have run.
+        if (!call.hasEnded) await Promise.resolve();
+        if (!call.hasEnded) await new Promise((resolve) => process.nextTick(resolve));
+        this.#channel.running = undefined;
+
+        if (performance.now() < sliceEnd) continue;
+        this.#scope.outbox.flush();
+        await nextTurn();
+        sliceEnd = performance.now() + SLICE_MS;
+      }
+    }
+    this.#isWorking = false;
+    this.#scope.outbox.flush();
+  }
+
+  #begin(
     id: number,
     operation: number,
     input: Uint8Array,
@@ -66,13 +117,12 @@ export class Invoker {
   /** Decoders are compiled at an activity's first call, so a plugin pays only for what is used. */
   #compile(index: number): CompiledOperation {
     const operation = this.operations[index] as Operation;
-    const compiled = {
-      codec: new Codec(operation, this.#scope.outbox),
-      memo: operation.memo,
-      handler: this.#module.handlerOf(operation),
-    };
+    const codec = new Codec(operation, this.#scope.outbox);
+    // The host has checked that there is an export with the activity's name, or else `handle`.
+    const handle = this.#functions.get('handle');
+    const handler = this.#functions.get(operation.handler) ?? ((input, ctx) => handle?.(operation.handler, input, ctx));
     this.#scope.outbox.restartClock();
-    return compiled;
+    return { codec, memo: operation.memo, handler };
   }
 
   /** Gives the call its input, or says why its handler must not run. */
@@ -82,8 +132,8 @@ export class Invoker {
     }
     try {
       const critical = call.origin?.metadata?.['must-understand'];
-      const unknown = critical && call.codec.notUnderstood(critical, input);
-      if (unknown) return { code: 'not-understood', message: `this host does not know the critical field ${unknown}` };
+      const refusal = critical && call.codec.notUnderstood(critical, input);
+      if (refusal) return refusal;
       call.read(input);
       return undefined;
     } catch (error) {
@@ -116,12 +166,11 @@ export class Invoker {
 }
 
 function decodingFailure(code: 'bad-input' | 'bad-output', error: unknown, { secrets }: RunningCall): Failure {
-  const violations = error instanceof DecodeError ? error.violations : [{ path: '', message: messageOf(error) }];
   const lead = code === 'bad-output' ? "the handler's output breaks its contract: " : '';
   return {
     code,
     message: lead + redact(messageOf(error), secrets),
-    violations: violations.map(({ path, message }) => ({
+    violations: violationsOf(error).map(({ path, message }) => ({
       path: redact(path, secrets),
       message: redact(message, secrets),
     })),

@@ -2,32 +2,22 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
 import { createRequire } from 'node:module';
-import { performance } from 'node:perf_hooks';
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { MessagePort } from 'node:worker_threads';
 import { bytesInUse } from '../../../common/garbage.ts';
-import type { PluginContext } from '../../author/context.ts';
-import {
-  type Batch,
-  type CallOrigin,
-  type DescribeRequest,
-  HEAD,
-  HEAD_SIZE,
-  type Program,
-  type ToThread,
-} from '../protocol.ts';
-import { idAfter, SharedChannel } from '../shared-channel.ts';
-import { flushHeartbeats, HookCaller, type RunningCall, type ThreadScope } from './call.ts';
-import { Invoker } from './invoker.ts';
+import { formatDuration } from '../../../common/quantities.ts';
+import { writeWithDigits } from '../../../schema/digits.ts';
+import type { DescribeContext, PluginContext } from '../../author/context.ts';
+import { isNonRetryable } from '../../author/errors.ts';
+import type { Bundle } from '../../plugin.ts';
+import type { DescribeRequest, Program, ToThread } from '../protocol.ts';
+import { SharedChannel } from '../shared-channel.ts';
+import { flushHeartbeats, HookCaller, type RunningCall } from './call.ts';
+import { Invoker, type PluginFunctions } from './invoker.ts';
 import { CallSecrets, capturePrinting, createLog } from './log.ts';
 import { Outbox } from './outbox.ts';
-import { inspect, PluginModule } from './plugin-module.ts';
-import { faultOf } from './thrown.ts';
+import { BUNDLE_NAME, faultOf, mapStackTraces } from './thrown.ts';
 
 const MEASURE_MEMORY_MS = 2000;
-
-/** After this long, finished outputs go out and timers, sockets and messages get a turn. */
-const SLICE_MS = 1;
 
 /** The global in which every copy of @opentelemetry/api, a plugin's own included, looks for its providers. */
 const OTEL_GLOBAL = Symbol.for('opentelemetry.js.api.1');
@@ -54,9 +44,8 @@ export default async function runThread({ port, memory, program }: ThreadData): 
     stopping: stop.signal,
     relearn: () => outbox.send({ type: 'relearn' }),
   };
-  const hooks = new HookCaller(outbox, program.hookInputs);
+  const hooks = new HookCaller();
   const currentCall = program.isTraced ? traceOnDemand(program, outbox) : undefined;
-  const scope: ThreadScope = { program, outbox, hooks, shared: ctx, callSecrets, currentCall };
 
   const die = (what: string, thrown: unknown): never => {
     const { message, stack } = faultOf(thrown, everySecret());
@@ -71,26 +60,30 @@ export default async function runThread({ port, memory, program }: ThreadData): 
   process.on('uncaughtException', (thrown) => die('uncaught exception', thrown));
   process.on('unhandledRejection', (thrown) => die('unhandled rejection', thrown));
 
-  const module = await step('import', () => PluginModule.import(program));
-  outbox.send({ type: 'phase', phase: 'setup' });
-  await step('setup', () => module.setup(ctx));
-  const answer = async (question: DescribeRequest | undefined): Promise<void> => {
-    outbox.send({ type: 'inspected', inspection: await inspect(module, question, ctx, secrets) });
+  const functions = await step('import', () => importPlugin(program.bundle));
+  outbox.send({ type: 'imported' });
+  await step('setup', async () => functions.get('setup')?.(ctx));
+
+  /** A `describe` that fails or hangs leaves its thread alive, since that may be serving calls. */
+  const inspect = async (question: DescribeRequest | undefined): Promise<void> => {
+    const answer = await (question &&
+      describe(functions, question, ctx).then(
+        (described) => ({ described }),
+        (thrown: unknown) => ({ failure: { ...faultOf(thrown, secrets), isFinal: isNonRetryable(thrown) } }),
+      ));
+    outbox.send({ type: 'inspected', inspection: { exports: [...functions.keys()], ...answer } });
     outbox.restartClock();
   };
 
   channel.memoryBytes = bytesInUse();
   setInterval(() => (channel.memoryBytes = bytesInUse()), MEASURE_MEMORY_MS).unref();
 
-  const invoker = new Invoker(module, scope);
-  const inbox = new Inbox(channel, outbox, invoker);
+  const invoker = new Invoker(functions, channel, { program, outbox, hooks, shared: ctx, callSecrets, currentCall });
   await new Promise<void>((leave) => {
     port.on('message', (message: ToThread) => {
-      if (message.type === 'calls') {
-        outbox.notePayload(message.inputs.byteLength);
-        inbox.receive(message);
-      } else if (message.type === 'operations') invoker.operations = message.operations;
-      else if (message.type === 'inspect') void answer(message.question);
+      if (message.type === 'calls') invoker.receive(message);
+      else if (message.type === 'operations') invoker.operations = message.operations;
+      else if (message.type === 'inspect') void inspect(message.question);
       else if (message.type === 'abort') invoker.abort(message.id, message.reason);
       else if (message.type === 'hook-answer') hooks.answer(message.serial, message.outcome);
       else if (message.type === 'withhold') for (const name of message.names) delete process.env[name];
@@ -101,59 +94,46 @@ export default async function runThread({ port, memory, program }: ThreadData): 
     outbox.send({ type: 'ready' });
   });
 
-  await step('teardown', () => module.teardown());
+  await step('teardown', async () => functions.get('teardown')?.());
 }
 
-/**
- * Begins the calls that reach a thread, in order. A call gets as far as it can without I/O before the next one begins,
- * so a quick call is never stuck behind a later one that computes.
- */
-class Inbox {
-  readonly #channel: SharedChannel;
-  readonly #outbox: Outbox;
-  readonly #invoker: Invoker;
-  readonly #batches: Batch[] = [];
-  #isWorking = false;
+async function importPlugin(bundle: Bundle): Promise<PluginFunctions> {
+  mapStackTraces(bundle.sourceMap);
+  const code = `${bundle.code}\n//# sourceURL=${BUNDLE_NAME}`;
+  const url = `data:text/javascript;base64,${Buffer.from(code).toString('base64')}`;
+  const namespace = (await import(url)) as Record<string, unknown>;
+  // A CommonJS module's exports arrive as the default export, and so does `export default { ... }`.
+  const owners = [Object(namespace.default) as object, namespace];
+  const functions = owners.flatMap((owner) =>
+    Object.entries(owner)
+      .filter((entry): entry is [string, () => unknown] => typeof entry[1] === 'function')
+      .map(([name, member]) => [name, owner === namespace ? member : member.bind(owner)] as const),
+  );
+  return new Map(functions);
+}
 
-  constructor(channel: SharedChannel, outbox: Outbox, invoker: Invoker) {
-    this.#channel = channel;
-    this.#outbox = outbox;
-    this.#invoker = invoker;
-  }
-
-  receive(batch: Batch): void {
-    this.#batches.push(batch);
-    if (!this.#isWorking) void this.#work();
-  }
-
-  async #work(): Promise<void> {
-    this.#isWorking = true;
-    let sliceEnd = performance.now() + SLICE_MS;
-    for (let batch = this.#batches.shift(); batch; batch = this.#batches.shift()) {
-      const { heads, inputs } = batch;
-      let offset = 0;
-      for (let head = 0, id = batch.firstId; head < heads.length; head += HEAD_SIZE, id = idAfter(id)) {
-        const input = new Uint8Array(inputs, offset, heads[head + HEAD.inputLength] as number);
-        offset += input.length;
-        if (!this.#channel.claim(id)) continue;
-
-        this.#channel.running = id;
-        const operation = heads[head + HEAD.operation] as number;
-        const origin = heads[head + HEAD.origin] as CallOrigin | undefined;
-        const call = this.#invoker.begin(id, operation, input, heads[head + HEAD.deadline] as number, origin);
-        // One microtask ends an async handler that awaits nothing; a tick comes only after all the others have run.
-        if (!call.hasEnded) await Promise.resolve();
-        if (!call.hasEnded) await new Promise((resolve) => process.nextTick(resolve));
-        this.#channel.running = undefined;
-
-        if (performance.now() < sliceEnd) continue;
-        this.#outbox.flush();
-        await nextTurn();
-        sliceEnd = performance.now() + SLICE_MS;
-      }
-    }
-    this.#isWorking = false;
-    this.#outbox.flush();
+/** The JSON text of what the plugin's `describe` returns. */
+async function describe(
+  functions: PluginFunctions,
+  { timeoutMs, etag, memo }: DescribeRequest,
+  shared: PluginContext,
+): Promise<string> {
+  const late = new AbortController();
+  const ctx: DescribeContext = { ...shared, etag, memo, signal: late.signal };
+  let timer: NodeJS.Timeout | undefined;
+  const timedOut = new Promise<never>((_, reject) => {
+    timer = setTimeout(() => {
+      reject(new Error(`describe did not finish within ${formatDuration(timeoutMs)}`));
+      late.abort();
+    }, timeoutMs);
+  });
+  try {
+    const description = (await Promise.race([timedOut, functions.get('describe')?.(ctx)])) ?? null;
+    // Only a schema may hold a bigint. One in the memo, which is read back as plain JSON, throws here.
+    JSON.stringify((description as { memo?: unknown } | null)?.memo);
+    return writeWithDigits(description);
+  } finally {
+    clearTimeout(timer);
   }
 }
 

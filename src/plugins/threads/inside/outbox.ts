@@ -44,12 +44,12 @@ export class Outbox {
     const bytes = Buffer.allocUnsafeSlow(length);
     bytes.write(output);
     this.notePayload(length);
-    this.send({ type: 'output', id, output: bytes }, [bytes.buffer]);
+    this.send({ type: 'outcome', id, outcome: bytes }, [bytes.buffer]);
     this.#callEnded();
   }
 
   fail(id: number, failure: Failure): void {
-    this.send({ type: 'failure', id, failure });
+    this.send({ type: 'outcome', id, outcome: failure });
     this.#callEnded();
   }
 
