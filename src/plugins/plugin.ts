@@ -38,7 +38,8 @@ export interface Descriptor {
   readonly name: string;
   readonly version?: string;
   readonly description?: string;
-  readonly main: string;
+  /** The module with its handlers. A plugin that has only workflows needs none. */
+  readonly main?: string;
   /** The built-in gateway that `main` belongs to. */
   readonly uses?: string;
   /** How often `describe` runs again. */

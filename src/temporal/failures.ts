@@ -4,7 +4,7 @@ import { msToNumber } from '@temporalio/common/time';
 import { backoffMs } from '../common/backoff.ts';
 import { type ApplicationError, type Failure, type FailureCode, FAILURES, isFailureCode } from '../common/failure.ts';
 import { plainPayload, plainText } from '../envelope/payloads.ts';
-import { common } from './sdk.ts';
+import { common } from './server.ts';
 
 interface FailedAttempt {
   readonly service: string;

@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import type { Client } from '@temporalio/client';
 import type { DataConverter, Payload } from '@temporalio/common';
@@ -10,7 +11,12 @@ import { SEALING_BYTES, SealingCodec } from '../envelope/seal.ts';
 import type { Settings } from '../settings/settings.ts';
 import { instanceOf } from '../telemetry/log.ts';
 import { SEND_TRACE_HEADER } from './headers.ts';
-import { clients, codecs } from './sdk.ts';
+
+// The parts of Temporal's SDK that a host needs in order to start are required, not imported: to import one of these
+// CommonJS packages, Node first scans every file that it re-exports, which adds a fifth to a host's start.
+const require = createRequire(import.meta.url);
+export const common = require('@temporalio/common') as typeof import('@temporalio/common');
+const clients = require('@temporalio/client') as typeof import('@temporalio/client');
 
 export const DATA_CONVERTER = {
   payloadConverterPath: fileURLToPath(new URL('../envelope/converter.js', import.meta.url)),
@@ -55,7 +61,7 @@ export class TemporalServer {
   readonly identity: string;
   readonly connectionOptions: NativeConnectionOptions;
   readonly client: Client;
-  readonly #sealingBytes: number;
+  readonly #codec: SealingCodec | undefined;
   readonly #closing = new AbortController();
 
   constructor(settings: Settings) {
@@ -78,13 +84,12 @@ export class TemporalServer {
       channelArgs: { ...FAST_RECONNECT, 'grpc.max_receive_message_length': MAX_RECEIVED_BYTES },
     });
     const { sealing } = settings.platform;
-    const dataConverter = { ...DATA_CONVERTER, payloadCodecs: sealing ? [new SealingCodec(sealing)] : [] };
-    this.#sealingBytes = sealing ? SEALING_BYTES : 0;
+    this.#codec = sealing && new SealingCodec(sealing);
     this.client = new clients.Client({
       connection,
       namespace: this.namespace,
       identity: this.identity,
-      dataConverter,
+      dataConverter: { ...DATA_CONVERTER, payloadCodecs: this.#codec ? [this.#codec] : [] },
       interceptors: SEND_TRACE_HEADER,
     });
   }
@@ -100,13 +105,13 @@ export class TemporalServer {
     return { namespace, identity, dataConverter };
   }
 
-  /** Applies the data converter's codecs, for a request that is made without the SDK's help. */
-  seal(payloads: readonly Payload[]): Promise<Payload[]> {
-    return codecs.encode(this.client.options.loadedDataConverter.payloadCodecs, [...payloads]);
+  /** Applies the data converter's codec, for a request that is made without the SDK's help. */
+  async seal(payloads: readonly Payload[]): Promise<Payload[]> {
+    return this.#codec?.encode([...payloads]) ?? [...payloads];
   }
 
-  unseal(payloads: readonly Payload[]): Promise<Payload[]> {
-    return codecs.decode(this.client.options.loadedDataConverter.payloadCodecs, [...payloads]);
+  async unseal(payloads: readonly Payload[]): Promise<Payload[]> {
+    return this.#codec?.decode([...payloads]) ?? [...payloads];
   }
 
   /** Runs requests that should be answered promptly. */
@@ -148,10 +153,10 @@ export class TemporalServer {
   async describe(): Promise<Capabilities> {
     const { namespace } = this;
     const { namespaceInfo } = await this.ask(() => this.client.workflowService.describeNamespace({ namespace }));
+    const blobLimit = namespaceInfo?.limits?.blobSizeLimitError?.toNumber() || DEFAULT_PAYLOAD_LIMIT;
     return {
       standaloneActivities: namespaceInfo?.capabilities?.standaloneActivities ?? false,
-      payloadLimit:
-        (namespaceInfo?.limits?.blobSizeLimitError?.toNumber() || DEFAULT_PAYLOAD_LIMIT) - this.#sealingBytes,
+      payloadLimit: blobLimit - (this.#codec ? SEALING_BYTES : 0),
     };
   }
 

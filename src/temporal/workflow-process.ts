@@ -55,6 +55,8 @@ export class WorkflowProcess implements Sandbox {
   readonly Worker: typeof Worker = workerClassWith((setup) => this.#open(setup));
   /** Resolves at a crash, before the unanswered activations fail. */
   readonly crashed: Promise<Crash>;
+  /** Set at that moment. */
+  crash: Crash | undefined;
   readonly #held: HeldWorkflows;
   /** Oldest first. The child is working on the first. */
   readonly #pending: Pending[] = [];
@@ -62,7 +64,6 @@ export class WorkflowProcess implements Sandbox {
   #child: ChildProcess | undefined;
   #exited: Promise<unknown> | undefined;
   #hasEnded = false;
-  #crash: Crash | undefined;
   #stderr = '';
   #busySince = 0;
   #deadline: NodeJS.Timeout | undefined;
@@ -70,10 +71,6 @@ export class WorkflowProcess implements Sandbox {
   constructor(held: HeldWorkflows = new HeldWorkflows()) {
     this.#held = held;
     this.crashed = new Promise((resolve) => (this.#onCrash = resolve));
-  }
-
-  get crash(): Crash | undefined {
-    return this.#crash;
   }
 
   async activate(activation: Activation): Promise<ActivationResult> {
@@ -109,7 +106,7 @@ export class WorkflowProcess implements Sandbox {
     child.stderr?.on('data', (chunk) => (this.#stderr = `${this.#stderr}${chunk}`.slice(-STDERR_KEPT)));
 
     await this.#request({ type: 'open', setup, maxResidentBytes: heapBytes + EXTRA_RESIDENT_BYTES });
-    if (this.#crash) throw new Error(`${this.#crash.message} as it started\n${this.#crash.stderr}`.trim());
+    if (this.crash) throw new Error(`${this.crash.message} as it started\n${this.crash.stderr}`.trim());
     return this;
   }
 
@@ -155,8 +152,8 @@ export class WorkflowProcess implements Sandbox {
       : `was running when the workflow process ${reason}`;
     const message = workflow ? `${workflow} ${offence}` : `the workflow process ${reason}`;
 
-    this.#crash = { message, workflow, stderr: this.#stderr };
-    this.#onCrash(this.#crash);
+    this.crash = { message, workflow, stderr: this.#stderr };
+    this.#onCrash(this.crash);
     if (activation) {
       this.#held.blame(activation.workflowType, offence, hasOverrun);
       current?.resolve(failedActivation(activation, message));

@@ -26,10 +26,8 @@ const UNBOUND = Buffer.from('{}');
 export function findHook({ name: plugin, hooks }: Descriptor, name: string): Hook | Failure {
   const hook = hooks.find(({ handler }) => handler === name);
   if (hook) return hook;
-  const meant = likelyMeant(
-    name,
-    hooks.map(({ handler }) => handler),
-  );
+  const handlers = hooks.map(({ handler }) => handler);
+  const meant = likelyMeant(name, handlers);
   const remedy = meant ? `did you mean ${meant}?` : 'declare it under "hooks"';
   return { code: 'unknown-hook', message: `the plugin "${plugin}" has no such hook; ${remedy}` };
 }

@@ -43,23 +43,17 @@ export function planBundle(
   const types = plugins.flatMap(({ descriptor, code }, plugin) =>
     code.exports.map((exportName): [string, WorkflowType] => {
       const declared = descriptor.workflows.find(({ handler }) => handler === exportName);
-      return [
-        descriptor.prefix + exportName,
-        { plugin, exportName, isDeclared: declared !== undefined, output: declared?.contract.output },
-      ];
+      const type = { plugin, exportName, isDeclared: declared !== undefined, output: declared?.contract.output };
+      return [descriptor.prefix + exportName, type];
     }),
   );
   const catalog: Catalog = {
     service,
-    plugins: plugins.map(({ descriptor, code, activities }) => {
-      const { name, prefix } = descriptor;
-      return {
-        name,
-        prefix,
-        ownNames: prefix === '' ? [] : [...activities.map(({ handler }) => handler), ...code.exports],
-        hookInputs: hookInputsOf(descriptor),
-      };
-    }),
+    plugins: plugins.map(({ descriptor, code, activities }) => ({
+      prefix: descriptor.prefix,
+      ownNames: descriptor.prefix === '' ? [] : [...activities.map(({ handler }) => handler), ...code.exports],
+      hookInputs: hookInputsOf(descriptor),
+    })),
     types: Object.fromEntries(types),
     activities: calleesOf(plugins, registry),
   };

@@ -12,14 +12,6 @@ import { WorkflowProcess } from '../temporal/workflow-process.ts';
 import { buildBundle, planBundle, typesOf, type WorkflowPlugin, workflowPluginOf } from './host-bundle.ts';
 import { describeUses, usesOf } from './uses.ts';
 
-interface Change {
-  readonly plugin: RunningPlugin;
-  /** What the worker runs of it now. */
-  readonly live: WorkflowPlugin | undefined;
-  /** The workflows that `contracts/` shows as the plugin's, retired ones included. */
-  readonly recorded: readonly string[];
-}
-
 interface SampledRun extends OpenRun {
   readonly history: History;
 }
@@ -36,14 +28,18 @@ const REQUESTS_AT_ONCE = 4;
 const RUNS_NAMED = 3;
 const MAX_REASON_LENGTH = 300;
 
-/** The harm that a version of a plugin would do to runs and schedules. Rejects when Temporal cannot be asked. */
+/**
+ * The harm that a version of a plugin would do to runs and schedules. Rejects when Temporal cannot be asked. `live` is
+ * what the worker runs of it now, and `recorded` has the workflows that `contracts/` shows as its, retired ones included.
+ */
 export async function checkWorkflows(
   parts: { settings: Settings; registry: Registry },
   server: TemporalServer,
-  change: Change,
+  plugin: RunningPlugin,
+  live: WorkflowPlugin | undefined,
+  recorded: readonly string[],
 ): Promise<Problem[]> {
   const { service } = parts.settings;
-  const { plugin, live, recorded } = change;
   const next = workflowPluginOf(plugin);
   const types = next ? typesOf(next) : [];
   const removed = new Set([...(live ? typesOf(live) : []), ...recorded].filter((type) => !types.includes(type)));
@@ -52,13 +48,10 @@ export async function checkWorkflows(
   for (const workflow of removed) {
     const uses = describeUses(await usesOf(server, service, workflow));
     if (uses === '') continue;
+    const message = `The workflow ${workflow} is removed, but is still used by ${uses}`;
     const remedy =
       'Keep it until those are gone: `riser schedules delete NAME`, and let runs end or `riser runs cancel ID`.';
-    problems.push({
-      file: plugin.descriptor.file,
-      message: `The workflow ${workflow} is removed, but is still used by ${uses}`,
-      remedy,
-    });
+    problems.push({ file: plugin.descriptor.file, message, remedy });
   }
   if (!next || isSameCode(next, live)) return problems;
 

@@ -50,18 +50,23 @@ export class WorkflowWorker {
     this.#options = options;
     this.#parts = parts;
     this.#link = link;
-    this.#ends = workflowEnds(parts, link, (type) => this.#owners.get(type));
+    this.#ends = new RunEnds(link, parts.log, {
+      queue: parts.settings.service,
+      // Any client can start a run of any type, and must not be able to add metric series that way.
+      labelsOf: ({ workflow }) => Promise.resolve(this.#owners.get(workflow) && {}),
+      describe: ({ workflow }) => ({
+        counts: parts.metrics.ofWorkflow(workflow),
+        fields: { plugin: this.#owners.get(workflow)?.name, workflow },
+      }),
+      hide: async (run, text) => redact(text, await this.#secretsOf(run)),
+    });
   }
 
   /** Why a version must not replace what its folder runs. */
   async check(plugin: RunningPlugin, folder: string, recorded: readonly string[]): Promise<Problem[]> {
     if (this.#passed.has(plugin)) return [];
     try {
-      const problems = await checkWorkflows(this.#parts, this.#link.server, {
-        plugin,
-        live: this.#live.get(folder),
-        recorded,
-      });
+      const problems = await checkWorkflows(this.#parts, this.#link.server, plugin, this.#live.get(folder), recorded);
       if (problems.length === 0) this.#passed.add(plugin);
       return problems;
     } catch (error) {
@@ -115,43 +120,23 @@ export class WorkflowWorker {
       if (uses) log.error({ workflow }, 'the workflow %s is gone, and leaves behind %s', workflow, uses);
     }
   }
-}
-
-/** Counts and logs the ends of the runs of plugins' workflows. `ownerOf` gives the plugin of a workflow type. */
-function workflowEnds(
-  parts: WorkflowParts,
-  link: TemporalLink,
-  ownerOf: (type: string) => Descriptor | undefined,
-): RunEnds {
-  const { settings, log, metrics } = parts;
 
   /** Workflow code may pass a secret on anywhere, so each payload is searched with every contract that the run has used. */
-  const secretsOf = async (run: OpenRun): Promise<string[]> => {
-    const hooks = ownerOf(run.workflow)?.hooks ?? [];
+  async #secretsOf(run: OpenRun): Promise<string[]> {
+    const { server } = this.#link;
+    const hooks = this.#owners.get(run.workflow)?.hooks ?? [];
     const schemas = new Set(hooks.flatMap(({ contract }) => [contract.input, contract.output]));
     const values: unknown[] = [];
-    for await (const event of eventsOf(link.server, run)) {
+    for await (const event of eventsOf(server, run)) {
       const { activityType, workflowType } = readEvent(event).attributes;
       const name = (activityType ?? workflowType)?.name ?? '';
       for (const role of ['input', 'output'] as const)
-        for (const schema of schemasOf(parts.registry, name, role)) schemas.add(schema);
-      for (const payload of await payloadsIn(link.server, event))
-        values.push(jsonIn(payload), jsonIn(payload, 'output'));
+        for (const schema of schemasOf(this.#parts.registry, name, role)) schemas.add(schema);
+      for (const payload of await payloadsIn(server, event)) values.push(jsonIn(payload), jsonIn(payload, 'output'));
     }
     // The host's own steps answer with the decoded input, or a hook's output, under these keys.
     const inner = values.flatMap((value) => ['input', 'output'].map((key): unknown => Reflect.get(Object(value), key)));
     const roots = [...schemas].filter(mayHaveSecrets).map((schema) => modelOf(schema as Schema).root);
     return roots.flatMap((root) => [...values, ...inner].flatMap((value) => secretStrings(root, value)));
-  };
-
-  return new RunEnds(link, log, {
-    queue: settings.service,
-    // Any client can start a run of any type, and must not be able to add metric series that way.
-    labelsOf: ({ workflow }) => Promise.resolve(ownerOf(workflow) && {}),
-    describe: ({ workflow }) => ({
-      counts: metrics.ofWorkflow(workflow),
-      fields: { plugin: ownerOf(workflow)?.name, workflow },
-    }),
-    hide: async (run, text) => redact(text, await secretsOf(run)),
-  });
+  }
 }

@@ -54,7 +54,7 @@ export async function serveActivities(
   exports: readonly string[],
   learned?: Learned,
 ): Promise<void> {
-  const { activities: declared, triggers, file, main } = plugin.descriptor;
+  const { activities: declared, triggers, file, main = file } = plugin.descriptor;
   const names = new Set(declared.map(({ name }) => name));
   const activities = [...declared, ...(learned?.activities.filter(({ name }) => !names.has(name)) ?? [])];
   const problems = await handlerProblems([...activities, ...triggers], exports, main);
@@ -72,7 +72,7 @@ async function inspect(plugin: RunningPlugin, folder: string): Promise<Inspectio
   } catch (error) {
     if (!(error instanceof StartError)) throw error;
     const { fault } = error;
-    const place = locationIn(fault.stack) ?? { file: plugin.descriptor.main };
+    const place = locationIn(fault.stack) ?? { file: plugin.descriptor.main ?? plugin.descriptor.file };
     throw new Refusal([
       { ...place, message: `The plugin could not start: ${fault.message}`, remedy: remedyFor(fault, folder) },
     ]);

@@ -2,8 +2,10 @@ import { existsSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import { Refusal } from '../../common/problem.ts';
 import { readDescriptor } from '../descriptor/read-descriptor.ts';
-import type { Build, Bundle } from '../plugin.ts';
+import type { Build, Bundle, Descriptor } from '../plugin.ts';
 import { fingerprintOf } from './cache.ts';
+
+const NO_SOURCE_MAP = JSON.stringify({ version: 3, sources: [], mappings: '' });
 
 /** Reads a plugin's descriptor and compiles its code. Only the top of its workflow code is run, in a sandbox. */
 export async function buildPlugin(folder: string): Promise<Build> {
@@ -16,16 +18,16 @@ export async function buildPlugin(folder: string): Promise<Build> {
     sources[file] ??= fingerprintOf(file);
   };
   const descriptor = readDescriptor(folder, onRead);
-  const { main, uses, workflowsFile } = descriptor;
-  const bundle =
-    uses === undefined ? await (await import('./bundle.ts')).bundle(main, folder, onRead) : standInFor(main);
+  const bundle = await handlersOf(descriptor, folder, onRead);
+  const { workflowsFile } = descriptor;
   if (workflowsFile === undefined) return { descriptor, bundle, sources };
   const { buildWorkflowCode } = await import('./workflow-code.ts');
   return { descriptor, bundle, workflows: await buildWorkflowCode(workflowsFile, descriptor, folder, onRead), sources };
 }
 
-/** A built-in gateway is compiled already, and is imported from where it is installed. */
-function standInFor(main: string): Bundle {
-  const sourceMap = JSON.stringify({ version: 3, sources: [], mappings: '' });
-  return { code: `export * from ${JSON.stringify(pathToFileURL(main).href)};`, sourceMap };
+async function handlersOf({ main, uses }: Descriptor, folder: string, onRead: (file: string) => void): Promise<Bundle> {
+  if (main === undefined) return { code: '', sourceMap: NO_SOURCE_MAP };
+  if (uses === undefined) return (await import('./bundle.ts')).bundle(main, folder, onRead);
+  // A built-in gateway is compiled already, and is imported from where it is installed.
+  return { code: `export * from ${JSON.stringify(pathToFileURL(main).href)};`, sourceMap: NO_SOURCE_MAP };
 }

@@ -7,7 +7,7 @@ import { likelyMeant } from '../../common/nearest.ts';
 import { locationIn, type Problem, Refusal, shortPath } from '../../common/problem.ts';
 import { sandboxShimOf, TIME_LIMIT_MS } from '../../temporal/sdk-internals.ts';
 import type { Bundle, Descriptor, WorkflowCode } from '../plugin.ts';
-import type { SuppliedModule } from '../workflow/plugin-code.ts';
+import type { SuppliedModule } from '../workflow/sandbox.ts';
 import { compile } from './bundle.ts';
 import type { Trial } from './workflow-trial.ts';
 

@@ -7,7 +7,7 @@ import { parentPort, workerData } from 'node:worker_threads';
 import type { Bundle } from '../plugin.ts';
 import { BUNDLE_NAME, faultOf, mapStackTraces } from '../threads/inside/thrown.ts';
 import type { Fault } from '../threads/protocol.ts';
-import { evaluate, type PluginCode } from '../workflow/plugin-code.ts';
+import { evaluate, type PluginCode } from '../workflow/sandbox.ts';
 
 export type Trial = { readonly exports: string[] } | { readonly fault: Fault };
 

@@ -9,12 +9,12 @@ import { readSchema } from '../../schema/read.ts';
 import { SchemaError } from '../../schema/reading/problems.ts';
 import type { Activity, Descriptor } from '../plugin.ts';
 import { type Document, MissingFile, type Path, readDocument } from './document.ts';
-import type { DeclaredActivities, DeclaredSections } from './format.ts';
+import type { DeclaredSections, Section } from './format.ts';
 
 type Origin = 'authored' | 'imported';
 
 /** The keys of an activity. The other sections have some of them. */
-type Entry = Partial<DeclaredActivities[string]> & { readonly relay: boolean };
+type Entry = Partial<DeclaredSections['activities'][string]> & { readonly relay: boolean };
 
 /** Where a list of activities was written, and how its schemas are read. */
 interface Declaration {
@@ -25,10 +25,7 @@ interface Declaration {
 }
 
 /** Resolves every section of a descriptor, or refuses the first that has problems. */
-export function resolveSections(
-  declared: DeclaredSections,
-  declaration: Declaration,
-): Pick<Descriptor, keyof DeclaredSections> {
+export function resolveSections(declared: DeclaredSections, declaration: Declaration): Pick<Descriptor, Section> {
   const activities = resolveSection('activities', declared.activities, declaration);
   const workflows = resolveSection('workflows', declared.workflows, declaration, ({ expose }) =>
     expose ? 'workflow-activity' : 'workflow',
@@ -44,7 +41,7 @@ export function resolveSections(
 
 /** Resolves the entries of one section, or refuses them with the problems of every schema. */
 export function resolveSection<Declared extends Entry>(
-  section: keyof DeclaredSections,
+  section: Section,
   entries: Record<string, Declared>,
   { file, document, schemas, prefix }: Declaration,
   kindOf?: (entry: Declared) => Contract['kind'],
@@ -154,15 +151,12 @@ export class SchemaReader {
   }
 
   #open(uri: string): Document {
-    let document = this.#documents.get(uri);
-    if (!document) {
+    return remember(this.#documents, uri, () => {
       if (!uri.startsWith('file:')) throw new Error('a reference may reach files, never the network');
       const file = fileURLToPath(uri);
       this.#onRead(file);
-      document = readDocument(file);
-      this.#documents.set(uri, document);
-    }
-    return document;
+      return readDocument(file);
+    });
   }
 }
 

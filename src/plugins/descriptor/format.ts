@@ -59,64 +59,60 @@ const retry = z.strictObject(
   'must be a mapping, such as { attempts: 5 }',
 );
 
-const activity = z.strictObject(
-  {
-    description: text.optional().describe('What the activity does.'),
-    input: schema.optional().describe('A JSON Schema, or the path of one. Leave it out for plain JSON.'),
-    output: schema.optional().describe('A JSON Schema, or the path of one. Leave it out for plain JSON.'),
-    startToClose: duration.prefault('30s').describe('How long one attempt may take, unless the caller says otherwise.'),
-    heartbeat: duration.optional().describe('How long an attempt may go without calling ctx.heartbeat().'),
-    retry: retry.prefault({}).describe('How a failed durable call is retried.'),
-    raw: flag.default(false).describe('The handler takes and returns JSON bytes. Implies relay.'),
-    relay: flag.default(false).describe('Missing fields stay missing.'),
-    private: flag.default(false).describe('Only workflows may call it: it is not listed, bindable or on HTTP.'),
-  },
-  'must be a mapping, with keys such as input and output',
-);
+/** A mapping from names to operations, each with these keys. */
+function section<Keys extends z.ZodRawShape>(
+  name: string,
+  keys: Keys,
+): z.ZodRecord<z.ZodString, z.ZodObject<Keys, z.core.$strict>> {
+  const operation = z.strictObject(keys, 'must be a mapping, with keys such as input and output');
+  return z.record(z.string().regex(ACTIVITY_NAME), operation, `must be a mapping of names to ${name}`);
+}
 
-const activities = z.record(z.string().regex(ACTIVITY_NAME), activity, 'must be a mapping of names to activities');
+const activities = section('activities', {
+  description: text.optional().describe('What the activity does.'),
+  input: schema.optional().describe('A JSON Schema, or the path of one. Leave it out for plain JSON.'),
+  output: schema.optional().describe('A JSON Schema, or the path of one. Leave it out for plain JSON.'),
+  startToClose: duration.prefault('30s').describe('How long one attempt may take, unless the caller says otherwise.'),
+  heartbeat: duration.optional().describe('How long an attempt may go without calling ctx.heartbeat().'),
+  retry: retry.prefault({}).describe('How a failed durable call is retried.'),
+  raw: flag.default(false).describe('The handler takes and returns JSON bytes. Implies relay.'),
+  relay: flag.default(false).describe('Missing fields stay missing.'),
+  private: flag.default(false).describe('Only workflows may call it: it is not listed, bindable or on HTTP.'),
+});
 
-const contractKeys = activity.pick({ input: true, output: true, relay: true }).shape;
+const contractKeys = activities.valueType.pick({ input: true, output: true, relay: true }).shape;
 
-const workflow = z.strictObject(
-  {
-    description: text.optional().describe('What the workflow does.'),
-    ...contractKeys,
-    expose: z
-      .literal('activity', 'must be activity')
-      .optional()
-      .describe('Also list it as an activity, which callers run as a child workflow.'),
-    startToClose: duration
-      .prefault('30s')
-      .describe('With expose: how long a run may take, unless its caller says otherwise.'),
-    retry: retry.prefault({}).describe('With expose: how its callers retry a failed run.'),
-  },
-  'must be a mapping, with keys such as input and output',
-);
+const workflows = section('workflows', {
+  description: text.optional().describe('What the workflow does.'),
+  ...contractKeys,
+  expose: z
+    .literal('activity', 'must be activity')
+    .optional()
+    .describe('Also list it as an activity, which callers run as a child workflow.'),
+  startToClose: duration
+    .prefault('30s')
+    .describe('With expose: how long a run may take, unless its caller says otherwise.'),
+  retry: retry.prefault({}).describe('With expose: how its callers retry a failed run.'),
+});
 
-const hook = z.strictObject(
-  {
-    description: text.optional().describe('What the plugin asks for.'),
-    ...contractKeys,
-    required: flag.default(false).describe('With nothing bound to it, a call fails. Otherwise it gives {}.'),
-    timeout: duration.prefault('30s').describe('How long a call may take, unless the plugin says otherwise.'),
-  },
-  'must be a mapping, with keys such as input and output',
-);
+const hooks = section('hooks', {
+  description: text.optional().describe('What the plugin asks for.'),
+  ...contractKeys,
+  required: flag.default(false).describe('With nothing bound to it, a call fails. Otherwise it gives {}.'),
+  timeout: duration.prefault('30s').describe('How long a call may take, unless the plugin says otherwise.'),
+});
 
-const trigger = z.strictObject(
-  {
-    description: text.optional().describe('What it listens for.'),
-    input: schema.optional().describe("A JSON Schema for a flow's with, or the path of one."),
-    output: schema.optional().describe('A JSON Schema for what it fires with, or the path of one.'),
-    relay: contractKeys.relay,
-  },
-  'must be a mapping, with keys such as input and output',
-);
+const triggers = section('triggers', {
+  description: text.optional().describe('What it listens for.'),
+  input: schema.optional().describe("A JSON Schema for a flow's with, or the path of one."),
+  output: schema.optional().describe('A JSON Schema for what it fires with, or the path of one.'),
+  relay: contractKeys.relay,
+});
 
-const triggers = z.record(z.string().regex(ACTIVITY_NAME), trigger, 'must be a mapping of names to triggers');
-const workflows = z.record(z.string().regex(ACTIVITY_NAME), workflow, 'must be a mapping of names to workflows');
-const hooks = z.record(z.string().regex(ACTIVITY_NAME), hook, 'must be a mapping of names to hooks');
+const SECTIONS = { activities, workflows, hooks, triggers };
+
+export type Section = keyof typeof SECTIONS;
+export type DeclaredSections = Pick<z.output<typeof descriptorFormat>, Section>;
 
 /** The shape of `plugin.yaml`. The JSON Schema for editors is generated from it. */
 export const descriptorFormat = z
@@ -180,19 +176,11 @@ export const describedFormat = z.strictObject(
 /** Each of the described activities is read by itself, so that a faulty one does not cost the rest. */
 export const describedActivitiesFormat = z.object({ activities });
 
-export type DeclaredActivities = z.output<typeof activities>;
-export type DeclaredSections = Pick<
-  z.output<typeof descriptorFormat>,
-  'activities' | 'workflows' | 'hooks' | 'triggers'
->;
-
 /** The keys that the mapping at a path may have. */
 export function keysAt(path: readonly PropertyKey[]): string[] {
-  const [section, , group] = path;
+  const [name, , group] = path;
   if (path.length === 0) return Object.keys(descriptorFormat.shape).filter((key) => key !== '$schema');
-  if (group === 'retry') return Object.keys(retry.shape);
-  if (section === 'triggers') return Object.keys(trigger.shape);
-  return Object.keys((section === 'workflows' ? workflow : section === 'hooks' ? hook : activity).shape);
+  return Object.keys((group === 'retry' ? retry : SECTIONS[name as Section].valueType).shape);
 }
 
 export function descriptorJsonSchema(): object {

@@ -1,7 +1,6 @@
 // Reads what a plugin declares: its descriptor file, and the result of its `describe`.
 import { statSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { mayLoseDigits } from '../../common/exact-json.ts';
 import { isObject } from '../../common/json.ts';
 import { problemsOf, Refusal, shortPath } from '../../common/problem.ts';
@@ -16,7 +15,6 @@ import { builtInKeys, checkFormat, describedActivitiesFormat, describedFormat, d
 
 const MAIN_FILES = ['index.ts', 'index.mts', 'index.js', 'index.mjs', 'index.cjs'];
 const WORKFLOW_FILES = ['workflows.ts', 'workflows.mts', 'workflows.js', 'workflows.mjs', 'workflows.cjs'];
-const NO_HANDLERS = fileURLToPath(new URL('../workflow/no-handlers.js', import.meta.url));
 
 interface Described {
   /** Each as JSON, since it may come from a helper thread. */
@@ -30,16 +28,34 @@ interface Described {
 
 /** Reads the descriptor of a plugin folder. `onRead` hears of each file that the result depends on, present or not. */
 export function readDescriptor(folder: string, onRead: (file: string) => void): Descriptor {
-  const file = descriptorFile(folder, onRead);
+  const existing = (names: string[]): string[] => {
+    const files = names.map((name) => resolve(folder, name));
+    files.forEach((file) => onRead(file));
+    return files.filter((file) => statSync(file, { throwIfNoEntry: false })?.isFile());
+  };
+  const file = onlyDescriptor(folder, existing(DESCRIPTOR_FILES));
   const document = readDocument(file);
   const declared = checkFormat(descriptorFormat, withBuiltIn(withoutYamlQuirks(document), document), document);
   const schemas = new SchemaReader('authored', onRead);
   const prefix = declared.prefix ?? '';
-  const { isolation, threads, concurrency, queue, configSchema } = declared;
+  const { isolation, threads, concurrency, queue, resident, memory, startTimeout } = declared;
   const sections = resolveSections(declared, { file, document, schemas, prefix });
   const { activities, workflows, triggers } = sections;
-  const workflowsFile = workflowsFileOf(folder, workflows.length > 0, document, onRead);
-  const needsNoHandlers = workflowsFile !== undefined && activities.length + triggers.length === 0;
+  const [workflowsFile] = existing(WORKFLOW_FILES);
+  if (workflowsFile === undefined && workflows.length > 0) {
+    const message = 'The plugin declares workflows, and has no workflows.ts';
+    const remedy = `Put their code in ${shortPath(join(folder, 'workflows.ts'))}.`;
+    throw new Refusal([{ ...document.locate(['workflows']), message, remedy }]);
+  }
+  const configSchema =
+    declared.configSchema === undefined
+      ? undefined
+      : schemas.fromValue(declared.configSchema, ['configSchema'], document, file);
+  const [main] = existing(declared.main === undefined ? MAIN_FILES : [declared.main]);
+  const hasOnlyWorkflows = workflowsFile !== undefined && activities.length + triggers.length === 0;
+  if (main === undefined && (declared.main !== undefined || !hasOnlyWorkflows)) {
+    throw missingMain(folder, declared.main, document);
+  }
 
   return {
     file,
@@ -50,20 +66,11 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
     relearnMs: declared.relearn,
     prefix,
     config: declared.config,
-    configSchema:
-      configSchema === undefined ? undefined : schemas.fromValue(configSchema, ['configSchema'], document, file),
-    bounds: {
-      isolation,
-      threads,
-      concurrency,
-      queue,
-      memoryBytes: declared.memory,
-      startTimeoutMs: declared.startTimeout,
-      resident: declared.resident,
-    },
+    configSchema,
+    bounds: { isolation, threads, concurrency, queue, memoryBytes: memory, startTimeoutMs: startTimeout, resident },
     ...sections,
     workflowsFile,
-    main: mainFile(folder, declared.main, needsNoHandlers, document, onRead),
+    main,
   };
 }
 
@@ -73,7 +80,7 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
  */
 export function readDescribed(
   text: string,
-  { file, main, prefix }: Pick<Descriptor, 'file' | 'main' | 'prefix'>,
+  { file, main = file, prefix }: Pick<Descriptor, 'file' | 'main' | 'prefix'>,
 ): Described {
   const files: Record<string, string> = {};
   const onRead = (read: string): void => void (files[read] ??= fingerprintOf(read));
@@ -94,8 +101,7 @@ export function readDescribed(
   return { ...described, files, activities: activities.map((activity) => JSON.stringify(activity)) };
 }
 
-function descriptorFile(folder: string, onRead: (file: string) => void): string {
-  const [file, second] = existing(folder, DESCRIPTOR_FILES, onRead);
+function onlyDescriptor(folder: string, [file, second]: string[]): string {
   if (file === undefined) {
     const remedy = 'Add a plugin.yaml, or start the folder\'s name with "_" to have it passed over.';
     throw new Refusal([{ file: folder, message: 'The folder has no plugin.yaml, plugin.yml or plugin.json', remedy }]);
@@ -107,42 +113,13 @@ function descriptorFile(folder: string, onRead: (file: string) => void): string 
   return file;
 }
 
-function mainFile(
-  folder: string,
-  main: string | undefined,
-  isOptional: boolean,
-  document: Document,
-  onRead: (file: string) => void,
-): string {
-  const [file] = existing(folder, main === undefined ? MAIN_FILES : [main], onRead);
-  if (file !== undefined) return file;
-  if (main === undefined && isOptional) return NO_HANDLERS;
+function missingMain(folder: string, main: string | undefined, document: Document): Refusal {
   const message =
     main === undefined
       ? `The folder has none of ${MAIN_FILES.join(', ')}`
       : `main names ${shortPath(resolve(folder, main))}, which does not exist`;
   const remedy = `Put the handlers in ${shortPath(join(folder, 'index.ts'))}, or name their file in "main".`;
-  throw new Refusal([{ ...document.locate(['main']), message, remedy }]);
-}
-
-function workflowsFileOf(
-  folder: string,
-  isNeeded: boolean,
-  document: Document,
-  onRead: (file: string) => void,
-): string | undefined {
-  const [file] = existing(folder, WORKFLOW_FILES, onRead);
-  if (file !== undefined || !isNeeded) return file;
-  const remedy = `Put their code in ${shortPath(join(folder, 'workflows.ts'))}.`;
-  throw new Refusal([
-    { ...document.locate(['workflows']), message: 'The plugin declares workflows, and has no workflows.ts', remedy },
-  ]);
-}
-
-function existing(folder: string, names: string[], onRead: (file: string) => void): string[] {
-  const files = names.map((name) => resolve(folder, name));
-  files.forEach((file) => onRead(file));
-  return files.filter((file) => statSync(file, { throwIfNoEntry: false })?.isFile());
+  return new Refusal([{ ...document.locate(['main']), message, remedy }]);
 }
 
 /** Undoes two habits of YAML: it reads `version: 1.10` as a number, and a key with nothing after it as null. */

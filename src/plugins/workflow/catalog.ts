@@ -15,7 +15,6 @@ export interface Callee {
 }
 
 interface CatalogPlugin {
-  readonly name: string;
   readonly prefix: string;
   /** The names of its activities, workflows and hooks, as its code spells them: without the prefix. */
   readonly ownNames: readonly string[];

@@ -15,7 +15,7 @@ const decoder = new TextDecoder();
 
 const exactJson: PayloadConverterWithEncoding = {
   encodingType: 'json/plain',
-  toPayload: (value) => payloadOf(writeJson(value), { encoding: 'json/plain' }),
+  toPayload: (value) => plainPayload(writeJson(value)),
   fromPayload: <T>({ data }: Payload) => readJson(decoder.decode(data ?? undefined)) as T,
 };
 
@@ -46,10 +46,9 @@ export function enveloped(activity: string, input: unknown, metadata: Record<str
 
 /** JSON text as an argument, without a parse in between. */
 export function plainJson(text: string): RawValue {
-  return RawValue.fromPayload(payloadOf(text, { encoding: 'json/plain' }));
+  return RawValue.fromPayload(plainPayload(text));
 }
 
-function payloadOf(text: string, metadata: Record<string, string>): Payload {
-  const entries = Object.entries(metadata).map(([key, value]) => [key, encoder.encode(value)] as const);
-  return { metadata: Object.fromEntries(entries), data: encoder.encode(text) };
+function plainPayload(json: string): Payload {
+  return { metadata: { encoding: encoder.encode('json/plain') }, data: encoder.encode(json) };
 }

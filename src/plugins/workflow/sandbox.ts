@@ -1,5 +1,7 @@
 // The top of the plugins' workflow bundle: it finds each run's function, and puts Riser's interceptors around it.
 import type { Payload } from '@temporalio/common';
+import * as common from '@temporalio/common';
+import * as temporal from '@temporalio/workflow';
 import { type Headers, log, workflowInfo, type WorkflowInterceptors } from '@temporalio/workflow';
 import { TRACE_HEADER, traceOf } from '../../envelope/trace.ts';
 import { reportsEnd } from '../../temporal/report-end.ts';
@@ -8,9 +10,21 @@ import { callKeys } from './call-keys.ts';
 import { type Catalog, fullName, installCatalog, typeOfRun } from './catalog.ts';
 import { contractedRun, FINAL_ERRORS } from './contracted-run.ts';
 import { payloadConverter } from './converter.ts';
-import { evaluate, type PluginCode } from './plugin-code.ts';
+import * as riser from './index.ts';
 
 export { payloadConverter } from './converter.ts';
+
+/** A plugin's workflow code as a CommonJS module that has not been evaluated. */
+export type PluginCode = (module: { exports: object }, require: (name: string) => unknown, console: object) => void;
+
+export type SuppliedModule = keyof typeof SUPPLIED;
+
+/** The sandbox has one copy of each, which every plugin's workflow code shares. */
+const SUPPLIED = {
+  'riser-host/workflow': riser,
+  '@temporalio/workflow': temporal,
+  '@temporalio/common': common,
+};
 
 interface BundleExports {
   workflowsOfRun(): Record<string, unknown>;
@@ -65,6 +79,14 @@ export function sandboxOf(catalog: Catalog, code: readonly PluginCode[]): Bundle
       };
     },
   };
+}
+
+/** Evaluates the code afresh, so that its variables belong to one run, and gives the functions that it exports. */
+export function evaluate(code: PluginCode, console: object): Map<string, unknown> {
+  const module = { exports: {} };
+  code(module, (name) => SUPPLIED[name as SuppliedModule], console);
+  const exported = Object.entries(module.exports);
+  return new Map(exported.filter(([name, value]) => typeof value === 'function' && name !== 'default'));
 }
 
 function textOf(value: unknown): string {

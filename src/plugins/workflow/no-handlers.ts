@@ -1,2 +1,0 @@
-// The handlers of a plugin that has only workflows.
-export const activities = {};
