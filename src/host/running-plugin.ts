@@ -119,7 +119,7 @@ export class RunningPlugin {
   }
 
   get pace(): PoolStats {
-    return this.#pool.pace;
+    return this.#pool.stats;
   }
 
   async inspect(question?: DescribeRequest): Promise<Inspection> {

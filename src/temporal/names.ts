@@ -9,7 +9,7 @@ export function flowQueueOf(service: string): string {
   return `${service}.flows`;
 }
 
-/** The queue of the turns of polls and listeners, which must not take the places of a run's calls. */
+/** The queue of the activities that run polls and listeners, which must not use up the slots for a run's calls. */
 export function triggerQueueOf(service: string): string {
   return `${service}.triggers`;
 }
@@ -51,5 +51,5 @@ export function flowOf(
 /** Tells a child that an earlier one may have had its id, which Temporal does not. */
 export const USED_ID_HEADER = 'riser-used-id';
 
-/** Tells the host that the id of an activity makes a key of its own as it stands. */
+/** Tells the host that an activity's id is unique among its workflow id's runs, so the call's key can use it as it is. */
 export const OWN_IDS_HEADER = 'riser-own-ids';

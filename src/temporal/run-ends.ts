@@ -20,7 +20,7 @@ import { type Capabilities, reasonOf, type TemporalServer } from './server.ts';
 /** What differs between the runs of flows and those of plugins' workflows. */
 export interface RunKind {
   readonly queue: string;
-  /** For a run that could not report them. Undefined for one that is not counted. */
+  /** The labels of a run that Temporal ended, which could not report its own. Undefined for one that is not counted. */
   labelsOf(run: OpenRun): Promise<RunLabels | undefined>;
   /** Where a run is counted, and what its log line says of it. */
   describe(run: OpenRun, labels: RunLabels): { counts: EndCounts; fields: object };

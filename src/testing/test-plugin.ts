@@ -183,12 +183,8 @@ export async function loadPlugin(folder: string | URL, options: TestOptions = {}
     throw error;
   }
   parts.registry.replace(entries, History.read(stateDir));
-  return new TestPlugin(
-    entries[0]?.running as RunningPlugin,
-    parts,
-    logs,
-    options.temporal ?? (env.RISER_TEST_TEMPORAL || undefined),
-  );
+  const temporal = options.temporal ?? (env.RISER_TEST_TEMPORAL || undefined);
+  return new TestPlugin(entries[0]?.running as RunningPlugin, parts, logs, temporal);
 }
 
 async function started(where: string | URL, parts: Parts, config?: TestOptions['config']): Promise<PluginEntry> {

@@ -193,7 +193,7 @@ export class PollingSlots implements CustomSlotSupplier<ActivitySlotInfo> {
 function roomOf(plugin: RunningPlugin, { waitMs, lastTaskAt }: Taker, now: number): number {
   const { pace, bounds } = plugin;
   // A call that waits for a hook may be waiting for the very tasks that it would hold back.
-  const held = plugin.held - pace.parked;
+  const held = plugin.held - pace.waitingForHooks;
   const roundsWithin = (eachMs: number | undefined): number => 1 + Math.floor(waitMs / Math.max(eachMs ?? Infinity, 1));
   const byPlaces = bounds.concurrency * roundsWithin(pace.callMs) - held;
   // Calls that have begun may only be waiting for I/O, so threads count only once calls queue up for them.

@@ -60,13 +60,13 @@ export interface PoolStats {
   readonly callMs: number | undefined;
   /** Whether calls are waiting for a thread that is busy or still starting. */
   readonly isBehind: boolean;
-  /** The calls that are waiting for a hook, and so hold no slot. */
-  readonly parked: number;
+  /** How many calls are waiting for a hook, and so hold no slot. */
+  readonly waitingForHooks: number;
 }
 
 /** Where one version of one plugin runs. */
 export interface Pool {
-  readonly pace: PoolStats;
+  readonly stats: PoolStats;
   /** Starts a thread unless one runs, and calls `describe` if asked to. One at a time. Rejects with a `StartError`. */
   inspect(question?: DescribeRequest): Promise<Inspection>;
   serve(operations: Operations): void;

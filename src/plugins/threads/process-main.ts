@@ -6,7 +6,7 @@ import { batching, type FromProcess, type ToProcess } from './process-pool.ts';
 import type { HookRequest } from './protocol.ts';
 import { ThreadPool } from './thread-pool.ts';
 
-const PACE_REPORT_MS = 250;
+const STATS_REPORT_MS = 250;
 
 const handles = new InFlight<CallHandle>();
 const hookCalls = new Map<number, (outcome: Outcome) => void>();
@@ -14,14 +14,14 @@ let nextSerial = 0;
 let pool: Pool;
 
 const send = batching<FromProcess>((messages) => {
-  if (process.connected) process.send?.([{ type: 'pace', pace: pool.pace }, ...messages]);
+  if (process.connected) process.send?.([{ type: 'stats', stats: pool.stats }, ...messages]);
 });
 
 function receive(message: ToProcess): void {
   switch (message.type) {
     case 'options':
       pool = new ThreadPool(message.options, (event) => send({ type: 'event', event }));
-      setInterval(() => send({ type: 'pace', pace: pool.pace }), PACE_REPORT_MS);
+      setInterval(() => send({ type: 'stats', stats: pool.stats }), STATS_REPORT_MS);
       return;
     case 'serve':
       return pool.serve(message.operations);

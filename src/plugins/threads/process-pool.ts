@@ -27,10 +27,10 @@ const NOT_RUNNING: PoolStats = {
   cpuMs: undefined,
   callMs: undefined,
   isBehind: false,
-  parked: 0,
+  waitingForHooks: 0,
 };
 
-/** A live process reports its pace several times a second. */
+/** A live process reports its stats several times a second. */
 const SILENCE_MS = 10_000;
 
 /** A process takes the memory of about this many threads. */
@@ -59,7 +59,7 @@ export type FromProcess =
   | { readonly type: 'hook'; readonly id: number; readonly serial: number; readonly request: HookRequest }
   | { readonly type: 'hook-cancelled'; readonly serial: number }
   | { readonly type: 'event'; readonly event: PoolEvent }
-  | { readonly type: 'pace'; readonly pace: PoolStats };
+  | { readonly type: 'stats'; readonly stats: PoolStats };
 
 /** One run of the plugin's process. Messages wait here until the back-off and the host's budget let it start. */
 class PluginProcess {
@@ -109,7 +109,7 @@ class PluginProcess {
 
 /** Runs a plugin's thread pool in a process of its own, which starts on demand and ends when its last thread has. */
 export class ProcessPool implements Pool {
-  pace = NOT_RUNNING;
+  stats = NOT_RUNNING;
   #options: PoolOptions;
   readonly #onEvent: (event: PoolEvent) => void;
   readonly #budget: ThreadBudget;
@@ -177,7 +177,7 @@ export class ProcessPool implements Pool {
     const run = this.#run;
     if (!run) return;
     this.#run = undefined;
-    this.pace = { ...this.pace, threads: 0, memoryBytes: 0, isBehind: false };
+    this.stats = { ...this.stats, threads: 0, memoryBytes: 0, isBehind: false };
     run.isClosing = true;
     if (run.child) run.send({ type: 'close' });
     else run.onExit();
@@ -234,8 +234,8 @@ export class ProcessPool implements Pool {
         heardAt = Date.now();
         if (run.calls.size > 0) run.usedAt = heardAt;
         for (const message of messages) this.#receive(run, message);
-        if (this.pace.memoryBytes > 0) onLoaded();
-        if (run === this.#run && this.pace.threads === 0 && run.calls.size === 0 && !this.#inspecting) this.#retire();
+        if (this.stats.memoryBytes > 0) onLoaded();
+        if (run === this.#run && this.stats.threads === 0 && run.calls.size === 0 && !this.#inspecting) this.#retire();
       });
       silence.tickWithin(SILENCE_MS);
       run.attach(child);
@@ -263,8 +263,8 @@ export class ProcessPool implements Pool {
         return run.hookCalls.get(message.serial)?.abort();
       case 'event':
         return this.#onEvent(message.event);
-      case 'pace':
-        if (run === this.#run) this.pace = message.pace;
+      case 'stats':
+        if (run === this.#run) this.stats = message.stats;
         return;
       case 'inspected':
         this.#inspecting?.resolve(message.inspection);
@@ -283,7 +283,7 @@ export class ProcessPool implements Pool {
   #crashed(run: PluginProcess, fault: Fault): void {
     run.isClosing = true;
     this.#run = undefined;
-    this.pace = NOT_RUNNING;
+    this.stats = NOT_RUNNING;
     this.#backoff.crashed();
     for (const cancel of run.hookCalls.values()) cancel.abort();
     for (const call of run.calls) call.settle(crashFailure(fault), 0);

@@ -66,14 +66,14 @@ export class ThreadPool implements Pool {
     this.#onEvent = onEvent;
   }
 
-  get pace(): PoolStats {
+  get stats(): PoolStats {
     return {
       threads: this.#threads.length,
       memoryBytes: this.#threads.reduce((total, thread) => total + thread.channel.memoryBytes, 0),
       cpuMs: this.#cpuMs,
       callMs: this.#callMs,
       isBehind: this.#isBehind,
-      parked: this.#hookWaits.size,
+      waitingForHooks: this.#hookWaits.size,
     };
   }
 
