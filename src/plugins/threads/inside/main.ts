@@ -9,7 +9,7 @@ import { writeWithDigits } from '../../../schema/digits.ts';
 import type { DescribeContext, PluginContext } from '../../author/context.ts';
 import { isNonRetryable } from '../../author/errors.ts';
 import type { Bundle } from '../../plugin.ts';
-import type { DescribeRequest, Program, ToThread } from '../protocol.ts';
+import type { DescribeRequest, Inspection, Program, ToThread } from '../protocol.ts';
 import { SharedChannel } from '../shared-channel.ts';
 import { flushHeartbeats, HookCaller, type RunningCall } from './call.ts';
 import { Invoker, type PluginFunctions } from './invoker.ts';
@@ -66,12 +66,13 @@ export default async function runThread({ port, memory, program }: ThreadData): 
 
   /** A `describe` that fails or hangs leaves its thread alive, since that may be serving calls. */
   const inspect = async (question: DescribeRequest | undefined): Promise<void> => {
-    const answer = await (question &&
-      describe(functions, question, ctx).then(
-        (described) => ({ described }),
-        (thrown: unknown) => ({ failure: { ...faultOf(thrown, secrets), isFinal: isNonRetryable(thrown) } }),
-      ));
-    outbox.send({ type: 'inspected', inspection: { exports: [...functions.keys()], ...answer } });
+    let inspection: Inspection = { exports: [...functions.keys()] };
+    try {
+      if (question) inspection = { ...inspection, described: await describe(functions, question, ctx) };
+    } catch (thrown) {
+      inspection = { ...inspection, failure: { ...faultOf(thrown, secrets), isFinal: isNonRetryable(thrown) } };
+    }
+    outbox.send({ type: 'inspected', inspection });
     outbox.restartClock();
   };
 
