@@ -27,10 +27,10 @@ const NOT_RUNNING: PoolStats = {
   cpuMs: undefined,
   callMs: undefined,
   isBehind: false,
-  parked: 0,
+  waitingForHooks: 0,
 };
 
-/** A live process reports its pace several times a second. */
+/** A live process reports its stats several times a second. */
 const SILENCE_MS = 10_000;
 
 /** A process takes the memory of about this many threads. */
@@ -59,26 +59,57 @@ export type FromProcess =
   | { readonly type: 'hook'; readonly id: number; readonly serial: number; readonly request: HookRequest }
   | { readonly type: 'hook-cancelled'; readonly serial: number }
   | { readonly type: 'event'; readonly event: PoolEvent }
-  | { readonly type: 'pace'; readonly pace: PoolStats };
+  | { readonly type: 'stats'; readonly stats: PoolStats };
 
-/** One run of the plugin's process. Messages wait in `unsent` until the back-off and the host's budget let it start. */
-interface PluginProcess {
-  child?: ChildProcess;
+/** One run of the plugin's process. Messages wait here until the back-off and the host's budget let it start. */
+class PluginProcess {
+  child: ChildProcess | undefined;
   /** Set once it has been asked to end: its exit is then no crash. */
-  isClosing: boolean;
-  readonly unsent: ToProcess[];
-  readonly send: (message: ToProcess) => void;
-  readonly calls: InFlight<Call>;
+  isClosing = false;
+  usedAt = Date.now();
+  onExit!: () => void;
+  readonly exited = new Promise<void>((resolve) => (this.onExit = resolve));
+  readonly calls = new InFlight<Call>();
   /** The hook calls that its handlers wait for. */
-  readonly hookCalls: Map<number, AbortController>;
-  readonly exited: Promise<void>;
-  readonly onExit: () => void;
-  usedAt: number;
+  readonly hookCalls = new Map<number, AbortController>();
+  readonly #unsent: ToProcess[] = [];
+  readonly #sendSoon = batching<ToProcess>((messages) => this.#sendNow(messages));
+
+  send(message: ToProcess): void {
+    if (this.child) this.#sendSoon(message);
+    else this.#unsent.push(message);
+  }
+
+  /** Sends the child what has waited for it, but for the calls that have ended meanwhile. */
+  attach(child: ChildProcess): void {
+    this.child = child;
+    this.#sendNow(this.#unsent.splice(0).filter((message) => message.type !== 'submit' || this.calls.get(message.id)));
+  }
+
+  /** Ends the calls that are waiting for it to start, and whose deadline is no later than `dueBy`. */
+  settleUnsent(failure: Failure, dueBy = Infinity): void {
+    for (const message of this.#unsent) {
+      if (message.type === 'submit' && message.call.deadline <= dueBy) this.calls.take(message.id)?.settle(failure, 0);
+    }
+  }
+
+  async answerHook({ id, serial, request }: Extract<FromProcess, { type: 'hook' }>): Promise<void> {
+    const cancel = new AbortController();
+    this.hookCalls.set(serial, cancel);
+    const outcome = (await this.calls.get(id)?.callHook(request, cancel.signal)) ?? CALL_ENDED;
+    this.hookCalls.delete(serial);
+    this.send({ type: 'hook-answer', serial, outcome });
+  }
+
+  /** A process that has died, or found no descriptors to start with, has no channel. Its end settles what it held. */
+  #sendNow(messages: ToProcess[]): void {
+    if (this.child?.connected) this.child.send(messages, () => {});
+  }
 }
 
 /** Runs a plugin's thread pool in a process of its own, which starts on demand and ends when its last thread has. */
 export class ProcessPool implements Pool {
-  pace = NOT_RUNNING;
+  stats = NOT_RUNNING;
   #options: PoolOptions;
   readonly #onEvent: (event: PoolEvent) => void;
   readonly #budget: ThreadBudget;
@@ -121,7 +152,7 @@ export class ProcessPool implements Pool {
 
   cancelAll(reason: Failure): void {
     if (this.#run?.child) this.#run.send({ type: 'cancelAll', reason });
-    else if (this.#run) settleUnsent(this.#run, reason, () => true);
+    else this.#run?.settleUnsent(reason);
   }
 
   rest(): void {
@@ -146,7 +177,7 @@ export class ProcessPool implements Pool {
     const run = this.#run;
     if (!run) return;
     this.#run = undefined;
-    this.pace = { ...this.pace, threads: 0, memoryBytes: 0, isBehind: false };
+    this.stats = { ...this.stats, threads: 0, memoryBytes: 0, isBehind: false };
     run.isClosing = true;
     if (run.child) run.send({ type: 'close' });
     else run.onExit();
@@ -155,22 +186,9 @@ export class ProcessPool implements Pool {
   }
 
   #start(): PluginProcess {
-    let onExit!: () => void;
-    const exited = new Promise<void>((resolve) => (onExit = resolve));
-    const sendSoon = batching<ToProcess>((messages) => sendTo(run.child!, messages));
-    const run: PluginProcess = {
-      isClosing: false,
-      calls: new InFlight(),
-      hookCalls: new Map(),
-      unsent: [
-        { type: 'options', options: this.#options },
-        { type: 'serve', operations: this.#operations },
-      ],
-      send: (message) => (run.child ? sendSoon(message) : run.unsent.push(message)),
-      exited,
-      onExit,
-      usedAt: Date.now(),
-    };
+    const run = new PluginProcess();
+    run.send({ type: 'options', options: this.#options });
+    run.send({ type: 'serve', operations: this.#operations });
     const need = (): 'load' | 'first' | undefined => (run.isClosing ? undefined : this.#inspecting ? 'load' : 'first');
     setTimeout(
       () => this.#budget.request({ weight: WEIGHT, need, start: () => this.#spawn(run) }),
@@ -178,7 +196,7 @@ export class ProcessPool implements Pool {
     );
     const checks = setInterval(() => {
       if (run.child || run.isClosing) return clearInterval(checks);
-      settleUnsent(run, NEVER_BEGUN, ({ deadline }) => Date.now() >= deadline);
+      run.settleUnsent(NEVER_BEGUN, Date.now());
       for (const call of run.calls) if (call.beatEveryMs !== undefined) call.heartbeat();
       if (run.calls.size === 0 && !this.#inspecting) this.#retire();
     }, CHECK_MS);
@@ -188,11 +206,11 @@ export class ProcessPool implements Pool {
   #spawn(run: PluginProcess): BudgetedThread {
     let onLoaded!: () => void;
     let heardAt = Date.now();
-    const silence: Clock = new Clock(() =>
-      Date.now() - heardAt < SILENCE_MS
-        ? silence.tickWithin(heardAt + SILENCE_MS - Date.now())
-        : run.child?.kill('SIGKILL'),
-    );
+    const silence: Clock = new Clock(() => {
+      const leftMs = heardAt + SILENCE_MS - Date.now();
+      if (leftMs > 0) silence.tickWithin(leftMs);
+      else run.child?.kill('SIGKILL');
+    });
     const exit = (message: string): void => {
       silence.stop();
       if (!run.isClosing) this.#crashed(run, { message });
@@ -208,7 +226,7 @@ export class ProcessPool implements Pool {
         serialization: 'advanced',
         stdio: ['ignore', 'inherit', 'inherit', 'ipc'],
       });
-      run.child = child.on('error', notStarted);
+      child.on('error', notStarted);
       child.on('close', (code, signal) =>
         exit(`its process ${signal ? `was ended by ${signal}` : `exited with ${code}`}`),
       );
@@ -216,14 +234,11 @@ export class ProcessPool implements Pool {
         heardAt = Date.now();
         if (run.calls.size > 0) run.usedAt = heardAt;
         for (const message of messages) this.#receive(run, message);
-        if (this.pace.memoryBytes > 0) onLoaded();
-        if (run === this.#run && this.pace.threads === 0 && run.calls.size === 0 && !this.#inspecting) this.#retire();
+        if (this.stats.memoryBytes > 0) onLoaded();
+        if (run === this.#run && this.stats.threads === 0 && run.calls.size === 0 && !this.#inspecting) this.#retire();
       });
       silence.tickWithin(SILENCE_MS);
-      sendTo(
-        child,
-        run.unsent.splice(0).filter((message) => message.type !== 'submit' || run.calls.get(message.id)),
-      );
+      run.attach(child);
     } catch (error) {
       notStarted(error as Error);
     }
@@ -243,13 +258,13 @@ export class ProcessPool implements Pool {
       case 'heartbeat':
         return run.calls.get(message.id)?.heartbeat(message.details);
       case 'hook':
-        return void answerHook(run, message);
+        return void run.answerHook(message);
       case 'hook-cancelled':
         return run.hookCalls.get(message.serial)?.abort();
       case 'event':
         return this.#onEvent(message.event);
-      case 'pace':
-        if (run === this.#run) this.pace = message.pace;
+      case 'stats':
+        if (run === this.#run) this.stats = message.stats;
         return;
       case 'inspected':
         this.#inspecting?.resolve(message.inspection);
@@ -268,7 +283,7 @@ export class ProcessPool implements Pool {
   #crashed(run: PluginProcess, fault: Fault): void {
     run.isClosing = true;
     this.#run = undefined;
-    this.pace = NOT_RUNNING;
+    this.stats = NOT_RUNNING;
     this.#backoff.crashed();
     for (const cancel of run.hookCalls.values()) cancel.abort();
     for (const call of run.calls) call.settle(crashFailure(fault), 0);
@@ -288,31 +303,4 @@ export function batching<Message>(sendAll: (messages: Message[]) => void): (mess
   return (message) => {
     if (messages.push(message) === 1) setImmediate(flush);
   };
-}
-
-/** A process that has died, or found no descriptors to start with, has no channel. Its end settles what it held. */
-function sendTo(child: ChildProcess, messages: ToProcess[]): void {
-  if (child.connected) child.send(messages, () => {});
-}
-
-/** Ends calls that are waiting for their process to start. */
-function settleUnsent(
-  { unsent, calls }: PluginProcess,
-  failure: Failure,
-  matches: (call: Pick<Call, 'deadline'>) => boolean,
-): void {
-  for (const message of unsent) {
-    if (message.type === 'submit' && matches(message.call)) calls.take(message.id)?.settle(failure, 0);
-  }
-}
-
-async function answerHook(
-  run: PluginProcess,
-  { id, serial, request }: Extract<FromProcess, { type: 'hook' }>,
-): Promise<void> {
-  const cancel = new AbortController();
-  run.hookCalls.set(serial, cancel);
-  const outcome = (await run.calls.get(id)?.callHook(request, cancel.signal)) ?? CALL_ENDED;
-  run.hookCalls.delete(serial);
-  run.send({ type: 'hook-answer', serial, outcome });
 }
