@@ -1,5 +1,5 @@
 // Builds the parts that every kind of host has: a server, an embedded one, `riser check` and the test kit.
-import { within } from '../common/within.ts';
+import { within } from '../common/timers.ts';
 import type { TaskParts } from '../host/attempts/attempt.ts';
 import { Dispatcher, type HookAnswerer } from '../host/dispatcher.ts';
 import type { HookBinder } from '../host/hooks.ts';

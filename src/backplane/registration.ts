@@ -9,7 +9,7 @@ import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Agent } from 'undici';
 import { backoffMs } from '../common/backoff.ts';
-import { within } from '../common/within.ts';
+import { within } from '../common/timers.ts';
 import type { Temporal } from '../host/temporal.ts';
 import { type ConsulSettings, DEFAULT_GRPC_PORT } from '../settings/platform.ts';
 import type { Settings } from '../settings/settings.ts';

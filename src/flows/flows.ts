@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { type Failure, refuse } from '../common/failure.ts';
 import { formatProblem } from '../common/problem.ts';
-import { within } from '../common/within.ts';
+import { within } from '../common/timers.ts';
 import type { TaskParts } from '../host/attempts/attempt.ts';
 import type { HookBinder } from '../host/hooks.ts';
 import type { HttpServer } from '../host/http/port.ts';

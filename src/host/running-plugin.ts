@@ -118,7 +118,7 @@ export class RunningPlugin {
     this.#onRelearn = listener;
   }
 
-  get pace(): PoolStats {
+  get stats(): PoolStats {
     return this.#pool.stats;
   }
 

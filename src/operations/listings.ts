@@ -77,7 +77,7 @@ export function pluginListing(
     activities: namesOf(undefined, 'workflow-activity'),
     workflows: namesOf('workflow', 'workflow-activity'),
     hooks: namesOf('hook'),
-    threads: running?.pace.threads ?? 0,
+    threads: running?.stats.threads ?? 0,
     calls: running?.held ?? 0,
     restarts: metrics.plugins.get(name)?.restarts ?? 0,
     problems,

@@ -81,7 +81,7 @@ export function activityStats({ activities, history }: Metrics, name: string): A
 
 export function pluginStats({ name, running }: PluginEntry, metrics: Metrics): PluginStats {
   const { restarts, lastCrash } = metrics.ofPlugin(name);
-  const { threads = 0, memoryBytes = 0 } = running?.pace ?? {};
+  const { threads = 0, memoryBytes = 0 } = running?.stats ?? {};
   const memoryLimitBytes = running?.bounds.memoryBytes;
   return { name, threads, calls: running?.held ?? 0, memoryBytes, memoryLimitBytes, restarts, lastCrash };
 }

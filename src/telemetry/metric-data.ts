@@ -41,7 +41,7 @@ export interface MetricSources {
 
 interface PluginLoad {
   readonly held: number;
-  readonly pace: { readonly threads: number; readonly memoryBytes: number };
+  readonly stats: { readonly threads: number; readonly memoryBytes: number };
 }
 
 export function metricData(sources: MetricSources): ScopeMetrics[] {
@@ -130,8 +130,8 @@ function pluginMetrics({ metrics, registry }: MetricSources, make: MetricFactory
     registry.entries.flatMap(({ name: plugin, running }) => (running ? [[{ plugin }, measure(running)] as const] : []));
   const waits = [...metrics.plugins].flatMap(([plugin, of]) => labelled({ plugin }, 'queue', of.waits));
   const [restarts, refusals] = [counted((of) => of.restarts), counted((of) => of.refusals)];
-  const [threads, calls] = [measured(({ pace }) => pace.threads), measured(({ held }) => held)];
-  const memory = measured(({ pace }) => pace.memoryBytes);
+  const [threads, calls] = [measured(({ stats }) => stats.threads), measured(({ held }) => held)];
+  const memory = measured(({ stats }) => stats.memoryBytes);
   return [
     make.histogram('riser.queue.wait', 'How long attempts waited for their turn', waits),
     make.counter('riser.plugin.restarts', 'Threads and processes that ended by a fault', restarts),

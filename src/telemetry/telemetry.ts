@@ -1,4 +1,4 @@
-import { within } from '../common/within.ts';
+import { within } from '../common/timers.ts';
 import type { Environment } from '../settings/platform.ts';
 import type { Settings } from '../settings/settings.ts';
 import type { Exporters, Signal } from './exporters.ts';

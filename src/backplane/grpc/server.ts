@@ -6,7 +6,7 @@ import { ByteBudget } from '../../common/byte-budget.ts';
 import { type Failure, isFailure } from '../../common/failure.ts';
 import { GRPC_STATUS } from '../../common/grpc.ts';
 import { tokenCheck } from '../../common/tokens.ts';
-import { within } from '../../common/within.ts';
+import { within } from '../../common/timers.ts';
 import { type ActivityCall, readRunRequest, writeRunResponse } from '../../envelope/payloads.ts';
 import type { Dispatcher } from '../../host/dispatcher.ts';
 import type { LifeCycle } from '../../host/life-cycle.ts';

@@ -1,17 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
 import { refuse } from '../../common/failure.ts';
-import { isObject, type JsonObject } from '../../common/json.ts';
 import { remember } from '../../common/memo.ts';
 import { formatProblem } from '../../common/problem.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import type { FiredReply, FiredRun, FlowCommand, TriggerReference } from '../../resources/flows.ts';
 import type { TriggerName } from '../../temporal/names.ts';
-import type { CompiledFlow, CompiledTrigger } from '../compiler/compile.ts';
+import type { CompiledFlow } from '../compiler/compile.ts';
 import { clashesAmong, type FlowFile } from '../compiler/project.ts';
-import type { Shape } from '../compiler/shapes.ts';
-import { parseValue, textOf } from '../json.ts';
-import { statusVariable } from '../plan.ts';
 import { suggest } from '../problems.ts';
 import { InputDecoder } from '../public/decoder.ts';
 import { endOf } from '../runs/handle.ts';
@@ -19,17 +15,10 @@ import { Launcher } from '../runs/launcher.ts';
 import type { Runs } from '../runs/runs.ts';
 import { newToken } from '../triggers/form/form.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
+import { bake, bakedTrigger, currentBake } from './bake.ts';
 import { type Listeners, settingsOf } from './listeners.ts';
 import type { Reconciler } from './reconciler.ts';
-import {
-  type Activation,
-  type ActiveTrigger,
-  activeTrigger,
-  type Bake,
-  type State,
-  type StateStore,
-  triggersOf,
-} from './state.ts';
+import { type Activation, activeTrigger, type Bake, type State, type StateStore, triggersOf } from './state.ts';
 
 const FIRINGS_KEPT = 100;
 
@@ -196,60 +185,6 @@ export class FlowCommands {
     });
     return stopped;
   }
-}
-
-/** Runs the infra steps and all that the triggers' inputs need, and gives what is to be stored. */
-async function bake(program: CompiledFlow, runs: Runs): Promise<Bake> {
-  const { name: flow, version } = program;
-  const variables = new Map<string, unknown>();
-  const ending = await runs.bake(program.bake, variables);
-  if (ending.stop) refuse('run-failed', `the bake of ${flow} failed: ${ending.stop.message} (run ${ending.id})`);
-
-  const frozen = [...program.frozen].flatMap(([name, shape]) => [
-    [name, withoutSecrets(plain(variables.get(name)), shape)],
-    [statusVariable(name), variables.get(statusVariable(name))],
-  ]);
-  const inputs = plain(ending.result) as Bake['inputs'];
-  const at = new Date().toISOString();
-  const baked = { flow, version, at, inputs, frozen: Object.fromEntries(frozen) as JsonObject };
-  for (const trigger of program.triggers) {
-    try {
-      settingsOf(bakedTrigger(trigger, baked));
-    } catch (error) {
-      refuse('flow-refused', `the baked input of ${trigger.name} in ${flow} will not do: ${(error as Error).message}`);
-    }
-  }
-  return baked;
-}
-
-export function currentBake({ name, version }: CompiledFlow, { bakes }: State): Bake | undefined {
-  return bakes.find((baked) => baked.flow === name && baked.version === version);
-}
-
-/** A trigger with the settings that its baked input supplies. */
-export function bakedTrigger(
-  { name, kind, description, settings, plan }: CompiledTrigger,
-  { inputs }: Bake,
-): ActiveTrigger {
-  const input = Object.hasOwn(inputs, name) ? inputs[name] : undefined;
-  const { shape } = TRIGGER_KINDS.get(kind)!.format;
-  const supplied = Object.entries(input ?? {}).filter(([key, value]) => Object.hasOwn(shape, key) && value !== null);
-  return { name, kind, description, settings: { ...settings, ...Object.fromEntries(supplied) }, input, plan };
-}
-
-function plain(value: unknown): unknown {
-  return parseValue(textOf(value));
-}
-
-function withoutSecrets(value: unknown, shape: Shape | undefined): unknown {
-  if (shape?.secret) return null;
-  if (Array.isArray(value) && shape?.kind === 'list') return value.map((item) => withoutSecrets(item, shape.item()));
-  if (!isObject(value) || shape?.kind !== 'object') return value;
-  const members = Object.entries(value).map(([key, member]) => [
-    key,
-    withoutSecrets(member, (shape.fields.get(key) ?? shape.others)?.()),
-  ]);
-  return Object.fromEntries(members);
 }
 
 async function runToEnd(launcher: Launcher, event: unknown, firing: Partial<Firing>): Promise<FiredRun> {

@@ -1,4 +1,4 @@
-import { within } from '../../common/within.ts';
+import { within } from '../../common/timers.ts';
 import type { FlowDetail, FlowListing, StepNode, TriggerListing } from '../../resources/flows.ts';
 import type { StaleFlow } from '../../resources/listings.ts';
 import { maskSchema } from '../../schema/secrets.ts';
@@ -10,7 +10,7 @@ import { segmentsOf } from '../public/router.ts';
 import { runIdPrefix } from '../runs/runs.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { type Claim, isRecorded } from '../triggers/trigger.ts';
-import { bakedTrigger, currentBake } from './commands.ts';
+import { bakedTrigger, currentBake } from './bake.ts';
 import { type Listeners, settingsOf } from './listeners.ts';
 import type { TriggerStatus } from './schedule-records.ts';
 import type { FlowSchedules } from './schedules.ts';

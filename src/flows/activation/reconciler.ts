@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { backoffMs } from '../../common/backoff.ts';
 import type { TriggerName } from '../../temporal/names.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
@@ -14,10 +15,10 @@ export class Reconciler {
   readonly schedules: FlowSchedules;
   readonly #store: StateStore;
   readonly #services: Services;
+  /** One pass at a time, so that none removes a schedule on old information once a command has been answered. */
+  readonly #inTurn = pLimit(1);
   #timer: NodeJS.Timeout | undefined;
   #dueAt = Infinity;
-  #isRunning = false;
-  #commands = 0;
   #failures = 0;
 
   constructor(store: StateStore, schedules: FlowSchedules, services: Services) {
@@ -29,9 +30,8 @@ export class Reconciler {
 
   /** For a command that has been stored, and that names these flows or none. `before` is what was active before it. */
   async finish(flows: readonly string[], before: readonly Activation[]): Promise<void> {
-    this.#commands += 1;
     const isWanted = ({ flow }: TriggerName): boolean => flows.length === 0 || flows.includes(flow);
-    await this.#align(isWanted, before, false).finally(() => (this.#commands -= 1));
+    await this.#inTurn(() => this.#align(isWanted, before, false));
   }
 
   /** The state has changed, and the host that changed it may have died since. */
@@ -49,18 +49,15 @@ export class Reconciler {
   async #run(): Promise<void> {
     const { temporal, log, stopping } = this.#services;
     this.#dueAt = Infinity;
-    if (this.#isRunning || this.#commands > 0 || !temporal.link?.capabilities) return this.soon();
-    this.#isRunning = true;
+    if (this.#inTurn.activeCount > 0 || !temporal.link?.capabilities) return this.soon();
     try {
-      const isDone = await this.#align(() => true, [], true);
+      const isDone = await this.#inTurn(() => this.#align(() => true, [], true));
       this.#failures = 0;
       this.#runIn(isDone ? ROUTINE_MS : SOON_MS);
     } catch (error) {
       if (!stopping.aborted)
         log.warn('schedules and polls are not in line with the flows yet: %s', (error as Error).message);
       this.#runIn(backoffMs({ initialMs: SOON_MS, maxMs: ROUTINE_MS }, ++this.#failures));
-    } finally {
-      this.#isRunning = false;
     }
   }
 

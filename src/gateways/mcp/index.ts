@@ -1,6 +1,7 @@
 // The plugin behind `uses: mcp`.
 import { type CallToolResult, type Client, ProtocolError, SdkHttpError, type Tool } from '@modelcontextprotocol/client';
 import * as z from 'zod';
+import { MAX_TIMER_MS } from '../../common/timers.ts';
 import {
   type Context,
   type DescribeContext,
@@ -19,9 +20,6 @@ import { type McpConfig, Session } from './session.ts';
 
 /** JSON-RPC's parse error, invalid request, unknown method and invalid parameters. */
 const FINAL_CODES: ReadonlySet<number> = new Set([-32_700, -32_600, -32_601, -32_602]);
-
-/** The attempt's own deadline ends a call, so the library's must never come first. */
-const NO_TIMEOUT_MS = 2 ** 31 - 1;
 
 const MAX_PAGES = 1000;
 
@@ -162,7 +160,8 @@ function callTool(
     const options = {
       signal,
       onprogress,
-      timeout: NO_TIMEOUT_MS,
+      // The attempt's own deadline ends a call, so the library's must never come first.
+      timeout: MAX_TIMER_MS,
       headers,
       // Without an output schema here, the library leaves the checking to the host.
       toolDefinition: { name, inputSchema } as Tool,

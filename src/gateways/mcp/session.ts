@@ -9,7 +9,7 @@ import {
   type Transport,
 } from '@modelcontextprotocol/client';
 import { getDefaultEnvironment } from '@modelcontextprotocol/client/stdio';
-import { within } from '../../common/within.ts';
+import { within } from '../../common/timers.ts';
 import type { PluginContext } from '../../plugins/author/index.ts';
 import { finalError, maxAnswerBytes, type RelayConfig } from '../relay/calls.ts';
 import { idOf, Lines, markDigits, type OverlongLine, tooLargeReply, unmarkDigits } from './messages.ts';

@@ -13,7 +13,8 @@ import {
   textOf,
   withHeartbeats,
 } from '../relay/calls.ts';
-import { baseUrlOf, Credentials, type OpenApiConfig } from './config.ts';
+import { baseUrlOf, type OpenApiConfig } from './config.ts';
+import { Credentials } from './credentials.ts';
 import { headerOf, type Limits, type Request, type Response, send } from './exchange.ts';
 import { type AnswerPlan, isJsonType, isTextType, type Memo, type OperationMapping } from './plan.ts';
 import { type Additions, bodyOf, type Input, PathTemplate, requestOf } from './request.ts';

@@ -191,15 +191,15 @@ export class PollingSlots implements CustomSlotSupplier<ActivitySlotInfo> {
 
 /** How many more tasks a plugin could begin within the time that they may wait. */
 function roomOf(plugin: RunningPlugin, { waitMs, lastTaskAt }: RecentUse, now: number): number {
-  const { pace, bounds } = plugin;
+  const { stats, bounds } = plugin;
   // A call that waits for a hook may be waiting for the very tasks that it would hold back.
-  const held = plugin.held - pace.waitingForHooks;
+  const held = plugin.held - stats.waitingForHooks;
   const roundsWithin = (eachMs: number | undefined): number => 1 + Math.floor(waitMs / Math.max(eachMs ?? Infinity, 1));
-  const byConcurrency = bounds.concurrency * roundsWithin(pace.callMs) - held;
+  const byConcurrency = bounds.concurrency * roundsWithin(stats.callMs) - held;
   // Calls that have begun may only be waiting for I/O, so threads count only once calls queue up for them.
-  const isShortOfThreads = pace.isBehind || pace.threads === 0;
-  const byThreads = isShortOfThreads ? bounds.threads * roundsWithin(pace.cpuMs) - held : Infinity;
+  const isShortOfThreads = stats.isBehind || stats.threads === 0;
+  const byThreads = isShortOfThreads ? bounds.threads * roundsWithin(stats.cpuMs) - held : Infinity;
   const room = Math.min(byConcurrency, byThreads);
-  const mayProbe = held <= bounds.concurrency && !pace.isBehind && now - lastTaskAt >= MAX_HOLD_MS;
+  const mayProbe = held <= bounds.concurrency && !stats.isBehind && now - lastTaskAt >= MAX_HOLD_MS;
   return mayProbe ? Math.max(room, 1) : room;
 }

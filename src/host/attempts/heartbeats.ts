@@ -3,8 +3,8 @@ import type { Context } from '@temporalio/activity';
 import type { Payload } from '@temporalio/common';
 import { type Failure, FAILURES } from '../../common/failure.ts';
 import { formatDuration } from '../../common/quantities.ts';
+import { Clock } from '../../common/timers.ts';
 import { plainPayload, plainText } from '../../envelope/payloads.ts';
-import { Clock } from '../../plugins/threads/watchdog.ts';
 import { HEARTBEAT_THROTTLE_MS } from '../../temporal/workers.ts';
 
 /** The longest that the SDK takes to deliver a heartbeat to a server that is well. */
@@ -22,16 +22,18 @@ export function beatInterval(limitMs: number): number {
 export class HeartbeatLimit {
   /** While the call waits for a thread, the pool beats for it this often. */
   readonly beatEveryMs: number;
-  readonly #limitMs: number;
   readonly #clock: Clock;
   #beatAt = Date.now();
 
   constructor(limitMs: number, onSilence: (failure: Failure) => void) {
     const message = `no heartbeat came for ${formatDuration(limitMs)}; call ctx.heartbeat() more often`;
     this.beatEveryMs = beatInterval(limitMs);
-    this.#limitMs = limitMs;
-    this.#clock = new Clock(() => (this.#leftMs > 0 ? this.#watch() : onSilence({ code: 'deadline', message })));
-    this.#watch();
+    this.#clock = new Clock(() => {
+      const leftMs = this.#beatAt + limitMs - Date.now();
+      if (leftMs > 0) this.#clock.tickWithin(leftMs);
+      else onSilence({ code: 'deadline', message });
+    });
+    this.#clock.tickWithin(limitMs);
   }
 
   beat(): void {
@@ -40,15 +42,6 @@ export class HeartbeatLimit {
 
   stop(): void {
     this.#clock.stop();
-  }
-
-  get #leftMs(): number {
-    return this.#beatAt + this.#limitMs - Date.now();
-  }
-
-  /** A timer of Node's cannot be set for much more than 24 days. */
-  #watch(): void {
-    this.#clock.tickWithin(Math.min(this.#leftMs, 86_400_000));
   }
 }
 

@@ -1,4 +1,5 @@
 import { type Failure, isFailure, type Outcome } from '../../common/failure.ts';
+import { MAX_TIMER_MS } from '../../common/timers.ts';
 import type { CallHandle } from '../../plugins/threads/pool.ts';
 import { GRACE_MS } from '../../plugins/threads/watchdog.ts';
 import type { CallRequest, Dispatcher } from '../dispatcher.ts';
@@ -6,9 +7,6 @@ import type { Served } from '../registry.ts';
 import { type AttemptEnd, LATE_MS, stateOf } from './attempt-end.ts';
 
 const LATE: Failure = { code: 'deadline', message: 'the handler did not finish before the deadline' };
-
-/** Node fires a longer timer at once. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export interface EndListener {
   /** Called once, when `Dispatcher.dispatch` would. */

@@ -8,11 +8,11 @@ import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { backoffMs } from '../../common/backoff.ts';
 import { type Problem, problemsOf } from '../../common/problem.ts';
+import { Clock } from '../../common/timers.ts';
 import { askToDescribe, type DescribeResult, DescriptionCache } from '../../contracts/description.ts';
 import type { Revision } from '../../contracts/revision.ts';
 import { SharedGate } from '../../contracts/shared-gate.ts';
 import type { Learned } from '../../plugins/plugin.ts';
-import { Clock } from '../../plugins/threads/watchdog.ts';
 import type { HostContext, RunningPlugin } from '../running-plugin.ts';
 import { type Candidate, ready, refused, serveActivities } from './candidate.ts';
 
@@ -20,9 +20,6 @@ const RETRIES = { initialMs: 500, maxMs: 30_000 };
 
 /** However often a plugin asks, descriptions are at least this far apart. */
 const LEAST_GAP_MS = 500;
-
-/** The longest that a timer can wait. */
-const MAX_DELAY_MS = 2 ** 31 - 1;
 
 interface LearnerParts {
   /** Started, and serving nothing itself. It holds the threads for the versions that are learned. */
@@ -174,6 +171,6 @@ class DescribeTimer {
   }
 
   #within(delayMs: number): void {
-    if (!this.#isStopped && delayMs !== Infinity) this.#clock.tickWithin(Math.min(delayMs, MAX_DELAY_MS));
+    if (!this.#isStopped && delayMs !== Infinity) this.#clock.tickWithin(delayMs);
   }
 }

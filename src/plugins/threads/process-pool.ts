@@ -3,6 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { Backoff } from '../../common/backoff.ts';
 import type { Failure, Outcome } from '../../common/failure.ts';
 import { InFlight } from '../../common/in-flight.ts';
+import { Clock } from '../../common/timers.ts';
 import {
   type Call,
   CALL_ENDED,
@@ -18,7 +19,6 @@ import {
 } from './pool.ts';
 import type { DescribeRequest, Fault, HookRequest, Inspection, Operations } from './protocol.ts';
 import type { BudgetedThread, ThreadBudget } from './thread-budget.ts';
-import { Clock } from './watchdog.ts';
 
 const ENTRY = fileURLToPath(new URL('./process-main.js', import.meta.url));
 const NOT_RUNNING: PoolStats = {

@@ -3,7 +3,7 @@
 // A start takes a core for a tenth of a second, so only a few run at once. Past the limit, the thread that has been idle
 // longest makes room, and with none idle the plugin waits. A plugin's further threads come after every plugin's first,
 // and only while half of the limit is free, so a few busy plugins cannot keep the rest out.
-import { Clock } from './watchdog.ts';
+import { Clock } from '../../common/timers.ts';
 
 /** An import that takes longer is waiting for something, and no longer holds other starts up. */
 const START_MS = 1000;

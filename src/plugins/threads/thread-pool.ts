@@ -9,6 +9,7 @@
 // threads that are frozen or idle. It ticks quickly only while calls are being sent or waiting.
 import { Backoff } from '../../common/backoff.ts';
 import type { Failure } from '../../common/failure.ts';
+import { Clock } from '../../common/timers.ts';
 import { PoolThread, type PoolThreadListener } from './pool-thread.ts';
 import {
   type Call,
@@ -23,7 +24,7 @@ import {
 import { CallQueue, HookWaits, PooledCall } from './pooled-call.ts';
 import { BATCH_CALLS, type DescribeRequest, type Fault, type Inspection, type Operations } from './protocol.ts';
 import { type BudgetedThread, ThreadBudget, type ThreadRequest } from './thread-budget.ts';
-import { Clock, GRACE_MS } from './watchdog.ts';
+import { GRACE_MS } from './watchdog.ts';
 
 /** Below this much work, a thread takes further calls before the next thread gets any. */
 const SPREAD_MS = 1;

@@ -76,7 +76,11 @@ test("a page does not start out with a secret's default", () => {
 
 test('a page reads its schema as the decoder does, however that is factored', () => {
   const $defs = {
-    person: { type: 'object', required: ['mail'], properties: { mail: { type: 'string', format: 'email' } } },
+    person: {
+      type: 'object',
+      required: ['mail'],
+      properties: { mail: { type: 'string', format: 'email' }, home: { type: 'object' } },
+    },
     size: { title: 'Size', description: 'In EU terms.', enum: ['S', 'M', null] },
   };
   const properties = {

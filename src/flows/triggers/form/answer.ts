@@ -6,7 +6,7 @@ import { MASK } from '../../../common/masking.ts';
 import { childPointer } from '../../../common/pointer.ts';
 import type { Schema, Violation } from '../../../schema/contract.ts';
 import { modelOf } from '../../../schema/model/model.ts';
-import type { SchemaNode } from '../../../schema/model/node.ts';
+import type { Field as SchemaField, SchemaNode } from '../../../schema/model/node.ts';
 import { maskSchema } from '../../../schema/secrets.ts';
 import { FaultError, suggest } from '../../problems.ts';
 import { type Field, InputDecoder } from '../../public/decoder.ts';
@@ -156,7 +156,10 @@ export function controlsOf(schema: Schema): Control[] {
   const declarations = root.parts.map((part) => part.properties).filter((each) => each !== undefined);
   if (declarations.length === 0) return unfit("a form's schema must be an object with properties");
   const masked = modelOf(maskSchema(schema)).root.object;
-  const fields = [...root.object.fields.values()].filter(({ declared }) => declared);
+  // An optional field that comes with a shared schema is left out if a page cannot ask for it.
+  const isAsked = ({ name, node, required, declared }: SchemaField): boolean =>
+    declared && (required || Object.hasOwn(declarations.at(-1)!, name) || kindOf(node) !== undefined);
+  const fields = [...root.object.fields.values()].filter(isAsked);
   return fields.map(({ name, node, required, description }) => {
     const written = declarations.map((properties) => properties[name] ?? true);
     const kind = kindOf(node) ?? unfit(`a page cannot ask for ${name}`);

@@ -2,7 +2,7 @@
 // `decodePayload` in a helper thread, for workflows and hooks.
 import { writeExactly } from '../../../common/exact-json.ts';
 import type { Failure, Outcome } from '../../../common/failure.ts';
-import { remember } from '../../../common/memo.ts';
+import { cached } from '../../../common/memo.ts';
 import { type Contract, DecodeError, type Role, type Schema, type Violation } from '../../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../../schema/decoder.ts';
 import { SECRET_FIELDS, secretFieldsIn } from '../../../schema/secret-fields.ts';
@@ -72,15 +72,14 @@ export interface DecoderSpec {
   readonly widensIntegers: boolean;
 }
 
-const decoders = new Map<string, { decoder: Decoder; role: Role }>();
+const decoderOf = cached(MAX_DECODERS, (spec: string) => {
+  const { schema, ...options } = JSON.parse(spec) as DecoderSpec;
+  return { decoder: compileDecoder(schema, options), role: options.role };
+});
 
 /** `spec` is the JSON text of a `DecoderSpec`, which is also the key of its decoder. */
 export function decodePayload(spec: string, part: Role, payload: Uint8Array, critical: string | undefined): Outcome {
-  const { decoder, role } = remember(decoders, spec, () => {
-    const { schema, ...options } = JSON.parse(spec) as DecoderSpec;
-    if (decoders.size >= MAX_DECODERS) decoders.clear();
-    return { decoder: compileDecoder(schema, options), role: options.role };
-  });
+  const { decoder, role } = decoderOf(spec);
   try {
     const text = textOf(payload);
     const refusal = critical && notUnderstood(decoder, critical, text);
