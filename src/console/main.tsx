@@ -1,8 +1,8 @@
 import { QueryClientProvider } from '@tanstack/react-query';
 import { Component, type ReactNode, useEffect, useId, useRef, useState } from 'react';
 import { createRoot } from 'react-dom/client';
-import { request, token } from './api/http.ts';
-import { cache, useCommand, useStatus } from './api/live.ts';
+import { ROUTES } from '../resources/routes.ts';
+import { cache, endpoint, request, token, useCommand, useStatus } from './api.ts';
 import {
   applyTheme,
   type Overlay,
@@ -102,7 +102,7 @@ function TokenPrompt(): ReactNode {
   const id = useId();
   const [typed, setTyped] = useState('');
   const signIn = useCommand(async () => {
-    await request('GET', '/v1/status', { headers: { authorization: `Bearer ${typed.trim()}` } });
+    await request(endpoint(ROUTES.reports.status), { headers: { authorization: `Bearer ${typed.trim()}` } });
     token.set(typed.trim());
   });
 

@@ -20,9 +20,19 @@ import {
   useEffect,
   useState,
 } from 'react';
+import { ROUTES } from '../resources/routes.ts';
 import type { SchedulePage } from '../resources/schedules.ts';
-import { token, withQuery } from './api/http.ts';
-import { useActivities, useFlows, useLive, usePlugins, useStatus, useWorkflows } from './api/live.ts';
+import {
+  endpoint,
+  token,
+  useActivities,
+  useFlows,
+  useLive,
+  usePlugins,
+  useStatus,
+  useWorkflows,
+  withQuery,
+} from './api.ts';
 import { ActivitiesPage, ActivityPage } from './pages/activities/pages.tsx';
 import { AuditPage } from './pages/audit.tsx';
 import { FlowPage, FlowsPage } from './pages/flows/pages.tsx';
@@ -269,7 +279,7 @@ export function Palette({ onClose }: { onClose: () => void }): ReactNode {
 }
 
 function useDestinations(): Destination[] {
-  const schedules = useLive<SchedulePage>('/v1/schedules?limit=100', { isFinal: () => true }).data?.schedules;
+  const scheduled = useLive<SchedulePage>(endpoint(ROUTES.schedules.list, {}, { limit: 100 }), { isFinal: () => true });
   const all = (section: Section, kind: string, items: { name: string; description?: string }[] = []): Destination[] =>
     items.map(({ name, description }) => ({ name, description, kind, address: addressOf(section, name) }));
   return [
@@ -277,7 +287,7 @@ function useDestinations(): Destination[] {
     ...all('flows', 'flow', useFlows().data?.flows),
     ...all('plugins', 'plugin', usePlugins().data?.plugins),
     ...all('workflows', 'workflow', useWorkflows().data?.workflows),
-    ...all('schedules', 'schedule', schedules),
+    ...all('schedules', 'schedule', scheduled.data?.schedules),
     ...all('activities', 'activity', useActivities().data?.activities),
   ];
 }

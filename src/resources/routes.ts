@@ -1,5 +1,5 @@
-// Every route of the operator's port. The server, its OpenAPI document and the client all read this table, so it
-// imports nothing.
+// Every route of the operator's port. The server, its OpenAPI document, the client and the console all read this
+// table, so it imports nothing.
 //
 // To add a route, give it a row here. The compiler then asks for its handler in `api/handlers/<group>.ts`. Its method
 // goes in `client/client.ts`, and its command in `cli/commands/`.

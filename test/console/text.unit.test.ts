@@ -1,8 +1,10 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { path, withQuery } from '../../src/console/api/http.ts';
+import { endpoint } from '../../src/console/api.ts';
 import { pairsOf } from '../../src/console/parts/code.tsx';
+import { addressOf } from '../../src/console/parts/links.tsx';
 import { search } from '../../src/console/parts/table.tsx';
+import { ROUTES } from '../../src/resources/routes.ts';
 
 const SEEDED = { seed: 7, numRuns: 300 };
 const lines = fc.array(fc.constantFrom('a', 'a,', 'b', 'c', '}', ''), { maxLength: 20 });
@@ -26,9 +28,11 @@ test('texts too different to match are shown whole', () => {
 test('any name stays one segment of an address, and any value one parameter', () => {
   const names = fc.string({ unit: 'binary', minLength: 1 }).filter((name) => !/^\.\.?$/.test(name));
   const holds = fc.property(fc.oneof(names, fc.constant('a/b?c#d%2F&e')), (name) => {
-    const { pathname, searchParams } = new URL(withQuery(path`/runs/${name}/history`, { name }), 'http://127.0.0.1');
-    expect(pathname.split('/').map(decodeURIComponent)).toEqual(['', 'runs', name, 'history']);
+    const { address } = endpoint(ROUTES.runs.history, { id: name }, { name });
+    const { pathname, searchParams } = new URL(address, 'http://127.0.0.1');
+    expect(pathname.split('/').map(decodeURIComponent)).toEqual(['', 'v1', 'runs', name, 'history']);
     expect([...searchParams]).toEqual([['name', name]]);
+    expect(addressOf('runs', name).split(/[/?#]/).map(decodeURIComponent)).toEqual(['', 'runs', name]);
   });
   fc.assert(holds, SEEDED);
 });

@@ -1,7 +1,7 @@
 import type { ReactNode } from 'react';
 import { AUDIT_OUTCOMES, type AuditPage as Records, type AuditRecord } from '../../resources/audit.ts';
-import { withQuery } from '../api/http.ts';
-import { useLive } from '../api/live.ts';
+import { ROUTES } from '../../resources/routes.ts';
+import { endpoint, useLive } from '../api.ts';
 import { ChoiceFilter, SearchFilter } from '../parts/controls.tsx';
 import { Page } from '../parts/layout.tsx';
 import { useParameters } from '../parts/links.tsx';
@@ -22,7 +22,7 @@ const COLUMNS: Column<AuditRecord>[] = [
 
 export function AuditPage(): ReactNode {
   const { action, target, outcome, page } = useParameters();
-  const audit = useLive<Records>(withQuery('/v1/audit', { action, target, outcome, page }));
+  const audit = useLive<Records>(endpoint(ROUTES.reports.audit, {}, { action, target, outcome, page }));
   const empty =
     action || target || outcome ? (
       <Empty title="No command matches" />

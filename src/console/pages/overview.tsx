@@ -1,6 +1,6 @@
 import type { ReactNode } from 'react';
 import type { HostStats, HostStatus, TemporalStatus } from '../../resources/listings.ts';
-import { useFlows, useLive, usePlugins, useStatus } from '../api/live.ts';
+import { useFlows, usePlugins, useStats, useStatus } from '../api.ts';
 import { Card, Facts, Figure, Page } from '../parts/layout.tsx';
 import { Link } from '../parts/links.tsx';
 import { bytes, count, Time } from '../parts/quantities.tsx';
@@ -16,7 +16,7 @@ type Called = HostStats['activities'][number];
 
 export function OverviewPage(): ReactNode {
   const { data: status } = useStatus();
-  const stats = useLive<HostStats>('/v1/stats');
+  const stats = useStats();
   const plugins = usePlugins().data?.plugins;
   const flows = useFlows().data?.flows;
   return (

@@ -2,8 +2,8 @@ import { RefreshCw } from 'lucide-react';
 import type { ReactNode } from 'react';
 import { writeExactly } from '../../common/exact-json.ts';
 import type { LogLine, PluginListing, PluginStats } from '../../resources/listings.ts';
-import { path, request, withQuery } from '../api/http.ts';
-import { useLive, usePlugins } from '../api/live.ts';
+import { ROUTES } from '../../resources/routes.ts';
+import { endpoint, request, useLive, usePlugins, withQuery } from '../api.ts';
 import { Json } from '../parts/code.tsx';
 import { ChoiceFilter, SearchFilter } from '../parts/controls.tsx';
 import { CommandButton } from '../parts/dialogs.tsx';
@@ -50,7 +50,7 @@ export function PluginsPage(): ReactNode {
 }
 
 function usePluginStats(): Map<string, PluginStats> {
-  const { data } = useLive<{ plugins: PluginStats[] }>('/v1/stats/plugins');
+  const { data } = useLive<{ plugins: PluginStats[] }>(endpoint(ROUTES.reports.pluginStats));
   return new Map(data?.plugins.map((stats) => [stats.name, stats]));
 }
 
@@ -69,7 +69,7 @@ function ReloadButton(): ReactNode {
 }
 
 async function reload(): Promise<string> {
-  const { plugins } = await request<{ plugins: PluginListing[] }>('POST', '/v1/reload');
+  const { plugins } = await request<{ plugins: PluginListing[] }>(endpoint(ROUTES.host.reload));
   const refused = plugins.filter(({ status }) => status !== 'loaded').length;
   return refused === 0 ? 'Reloaded the project' : `Reloaded the project, with ${counted(refused, 'plugin')} refused`;
 }
@@ -166,7 +166,7 @@ function Contents({ name, folder, activities, workflows, hooks, learnedAt }: Plu
 /** A plugin's latest lines, newest first. */
 function Logs({ plugin }: { plugin: string }): ReactNode {
   const { level, q = '' } = useParameters();
-  const logs = useLive<{ lines: LogLine[] }>(path`/v1/plugins/${plugin}/logs`);
+  const logs = useLive<{ lines: LogLine[] }>(endpoint(ROUTES.reports.logs, { name: plugin }));
   const matches = (line: LogLine): boolean =>
     (!level || line.level === level) &&
     `${line.message} ${writeExactly(line.fields)}`.toLowerCase().includes(q.toLowerCase());

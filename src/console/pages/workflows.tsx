@@ -1,8 +1,8 @@
 import { Play } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
+import { ROUTES } from '../../resources/routes.ts';
 import type { HookListing, StartedRun, WorkflowDetail, WorkflowListing } from '../../resources/runs.ts';
-import { path, usePostOnce, withQuery } from '../api/http.ts';
-import { useCommand, useDeclared, useLive, useWorkflows } from '../api/live.ts';
+import { endpoint, useCommand, useDeclared, useLive, usePostOnce, useWorkflows, withQuery } from '../api.ts';
 import { Form, TextField } from '../parts/controls.tsx';
 import { announce } from '../parts/dialogs.tsx';
 import { Card, Facts, Page, Tabs } from '../parts/layout.tsx';
@@ -34,7 +34,7 @@ const HOOK_COLUMNS: Column<HookListing>[] = [
 ];
 
 export function WorkflowsPage(): ReactNode {
-  const hooks = useDeclared<{ hooks: HookListing[] }>('/v1/hooks').data?.hooks ?? [];
+  const hooks = useDeclared<{ hooks: HookListing[] }>(endpoint(ROUTES.runs.hooks)).data?.hooks ?? [];
   const empty = <Empty title="No workflows yet">A plugin declares them under “workflows” in its descriptor.</Empty>;
   return (
     <Page title="Workflows" lead="The durable programs that plugins bring.">
@@ -59,8 +59,9 @@ export function WorkflowsPage(): ReactNode {
 }
 
 export function WorkflowPage({ name }: { name: string }): ReactNode {
+  const live = useLive<WorkflowDetail>(endpoint(ROUTES.runs.workflow, { name }));
   return (
-    <LoadedPage live={useLive<WorkflowDetail>(path`/v1/workflows/${name}`)} title={name} within="workflows">
+    <LoadedPage live={live} title={name} within="workflows">
       {(workflow) => (
         <Page title={name} within="workflows" lead={workflow.description}>
           <Tabs
@@ -87,7 +88,7 @@ function StartForm({ name, input }: WorkflowDetail): ReactNode {
   const [id, setId] = useState('');
   const post = usePostOnce();
   const start = useCommand(
-    () => post<StartedRun>(withQuery(path`/v1/workflows/${name}/runs`, { id }), { body: text }),
+    () => post<StartedRun>(endpoint(ROUTES.runs.start, { name }, { id }), { body: text }),
     ({ answer: run, isRepeat }) => {
       announce(run.started || isRepeat ? `Started ${name}` : 'A run has this id already, so no new one was started');
       navigate(addressOf('runs', run.id));

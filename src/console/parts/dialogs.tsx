@@ -1,6 +1,6 @@
 import { Check, type LucideIcon } from 'lucide-react';
 import { type ReactNode, useEffect, useLayoutEffect, useRef, useState } from 'react';
-import { useCommand } from '../api/live.ts';
+import { useCommand } from '../api.ts';
 import { Form, isSecondClick, TextField } from './controls.tsx';
 import { Failed } from './states.tsx';
 

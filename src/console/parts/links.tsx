@@ -1,11 +1,11 @@
 // Links and navigation. The address bar holds what is in view, so every view is a link.
 import { type ReactNode, useSyncExternalStore } from 'react';
-import { path, withQuery } from '../api/http.ts';
+import { withQuery } from '../api.ts';
 
 export type Section = 'plugins' | 'activities' | 'workflows' | 'runs' | 'schedules' | 'flows';
 
 export function addressOf(section: Section, name: string, runId?: string): string {
-  return withQuery(path`/${section}/${name}`, { runId });
+  return withQuery(`/${section}/${encodeURIComponent(name)}`, { runId });
 }
 
 interface LinkProps {

@@ -2,8 +2,7 @@
 import { CircleAlert, Info, TriangleAlert } from 'lucide-react';
 import type { ReactNode } from 'react';
 import type { ProblemListing } from '../../resources/listings.ts';
-import type { ApiError } from '../api/http.ts';
-import type { Live } from '../api/live.ts';
+import type { ApiError, Live } from '../api.ts';
 import { Code } from './code.tsx';
 import { Page } from './layout.tsx';
 import type { Section } from './links.tsx';

@@ -3,7 +3,7 @@ import { writeExactly } from '../../common/exact-json.ts';
 import { valueAt } from '../../common/pointer.ts';
 import { isMask } from '../../resources/schedules.ts';
 import type { Schema, Violation } from '../../schema/contract.ts';
-import type { ApiError } from '../api/http.ts';
+import type { ApiError } from '../api.ts';
 import { Switch } from '../parts/controls.tsx';
 import { IsStored, SchemaForm, Violations } from './schema-form.tsx';
 import { maskPointers, Secrecy } from './secrecy.ts';

@@ -1,13 +1,7 @@
 import type { ReactNode } from 'react';
-import type {
-  ActivityDetail,
-  ActivityStats,
-  ActivitySummary,
-  CallStats,
-  HostStats,
-} from '../../../resources/listings.ts';
-import { path, withQuery } from '../../api/http.ts';
-import { useActivities, useDeclared, useFlows, useLive } from '../../api/live.ts';
+import type { ActivityDetail, ActivityStats, ActivitySummary, CallStats } from '../../../resources/listings.ts';
+import { ROUTES } from '../../../resources/routes.ts';
+import { endpoint, useActivities, useDeclared, useFlows, useLive, useStats, withQuery } from '../../api.ts';
 import { ChoiceFilter, SearchFilter } from '../../parts/controls.tsx';
 import { Card, Facts, Page, Tabs } from '../../parts/layout.tsx';
 import { Link, Links, useParameters } from '../../parts/links.tsx';
@@ -45,7 +39,7 @@ export function ActivitiesPage(): ReactNode {
 
 function Activities({ activities }: { activities: ActivitySummary[] }): ReactNode {
   const { q = '', plugin, sort = '' } = useParameters();
-  const stats = new Map(useLive<HostStats>('/v1/stats').data?.activities.map(({ name, recent }) => [name, recent]));
+  const stats = new Map(useStats().data?.activities.map(({ name, recent }) => [name, recent]));
   const ofPlugin = activities.filter((activity) => !plugin || activity.plugin === plugin);
   const found = search(ofPlugin, q, (activity) => `${activity.plugin} ${activity.description ?? ''}`);
   const order = ORDERS.get(sort);
@@ -79,8 +73,9 @@ function Activities({ activities }: { activities: ActivitySummary[] }): ReactNod
 }
 
 export function ActivityPage({ name }: { name: string }): ReactNode {
+  const live = useDeclared<ActivityDetail>(endpoint(ROUTES.host.activity, { name }));
   return (
-    <LoadedPage live={useDeclared<ActivityDetail>(path`/v1/activities/${name}`)} title={name} within="activities">
+    <LoadedPage live={live} title={name} within="activities">
       {(activity) => (
         <Page
           title={name}
@@ -125,7 +120,7 @@ function Contract(activity: ActivityDetail): ReactNode {
 }
 
 function Usage({ name }: { name: string }): ReactNode {
-  const stats = useLive<ActivityStats>(path`/v1/stats/activities/${name}`);
+  const stats = useLive<ActivityStats>(endpoint(ROUTES.reports.activityStats, { name }));
   return (
     <>
       <div className="figures">
@@ -142,7 +137,7 @@ function Usage({ name }: { name: string }): ReactNode {
 
 function UsedBy({ name }: { name: string }): ReactNode {
   const flows = useFlows().data?.flows.filter(({ activities }) => activities.includes(name));
-  const { data, error } = useLive<{ schedules: string[] }>(path`/v1/activities/${name}/schedules`, {
+  const { data, error } = useLive<{ schedules: string[] }>(endpoint(ROUTES.schedules.ofActivity, { name }), {
     isFinal: () => true,
   });
   return (

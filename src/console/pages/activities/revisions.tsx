@@ -1,7 +1,7 @@
 import type { ReactNode } from 'react';
 import type { ContractDiff, FindingListing, RevisionListing } from '../../../resources/listings.ts';
-import { path, withQuery } from '../../api/http.ts';
-import { useDeclared } from '../../api/live.ts';
+import { ROUTES } from '../../../resources/routes.ts';
+import { endpoint, useDeclared } from '../../api.ts';
 import { Json, SideBySide } from '../../parts/code.tsx';
 import { Card, Facts } from '../../parts/layout.tsx';
 import { here, setParameters, useParameters } from '../../parts/links.tsx';
@@ -67,7 +67,7 @@ export function Revisions({ name, revision, revisions }: RevisionsProps): ReactN
 
 function Comparison({ name, versions }: { name: string; versions: string[] }): ReactNode {
   const { from = versions.at(-2)!, to = versions.at(-1)! } = useParameters();
-  const diff = useDeclared<ContractDiff>(withQuery(path`/v1/contracts/${name}/diff`, { from, to }));
+  const diff = useDeclared<ContractDiff>(endpoint(ROUTES.reports.contractDiff, { name }, { from, to }));
   const picker = (parameter: string, value: string): ReactNode => (
     <label>
       {parameter}{' '}

@@ -3,9 +3,9 @@ import { type ReactNode, useState } from 'react';
 import { writeExactly } from '../../../common/exact-json.ts';
 import { isObject } from '../../../common/json.ts';
 import type { ActivityDetail } from '../../../resources/listings.ts';
+import { ROUTES } from '../../../resources/routes.ts';
 import type { Schema } from '../../../schema/contract.ts';
-import { path, token, usePostOnce } from '../../api/http.ts';
-import { useCommand } from '../../api/live.ts';
+import { endpoint, token, useCommand, usePostOnce } from '../../api.ts';
 import { Code, Json } from '../../parts/code.tsx';
 import { Form, Switch } from '../../parts/controls.tsx';
 import { Card } from '../../parts/layout.tsx';
@@ -30,11 +30,11 @@ export function TryIt({ activity }: { activity: ActivityDetail }): ReactNode {
   const [mode, setMode] = useState(modes[0]!);
   const [text, setText] = useState(() => blankPayload(schema));
   const isDirect = mode === 'Direct';
+  const target = endpoint(isDirect ? ROUTES.direct.call : ROUTES.direct.run, { name });
   const post = usePostOnce();
   const call = useCommand(async () => {
     const began = performance.now();
-    const address = path`/v1/activities/${name}/${isDirect ? 'call' : 'run'}`;
-    const { answer: output } = await post(address, { body: text, advice: isDirect ? DIRECT_AGAIN : undefined });
+    const { answer: output } = await post(target, { body: text, advice: isDirect ? DIRECT_AGAIN : undefined });
     return { output, ms: performance.now() - began };
   });
   const { value: input = {} } = readTyped(text);
@@ -62,7 +62,7 @@ export function TryIt({ activity }: { activity: ActivityDetail }): ReactNode {
             <Failed error={call.error} />
           </div>
         </Card>
-        <Snippets schema={schema} call={{ url: location.origin, name, isDirect, input, hasToken: !!token.get() }} />
+        <Snippets schema={schema} call={{ name, isDirect, address: target.address, input }} />
       </div>
     </div>
   );
@@ -85,35 +85,34 @@ function Snippets({ schema, call }: { schema: Schema | undefined; call: Call }):
 }
 
 interface Call {
-  /** The host's address. */
-  url: string;
   name: string;
   isDirect: boolean;
+  /** Its path on the host. */
+  address: string;
   input: unknown;
-  hasToken: boolean;
 }
 
-function curl({ url, name, isDirect, input, hasToken }: Call): string {
+function curl({ address, input }: Call): string {
   const lines = [
-    `curl ${quoted(`${url}/v1/activities/${name}/${isDirect ? 'call' : 'run'}`)}`,
-    ...(hasToken ? ['-H "Authorization: Bearer $RISER_TOKEN"'] : []),
+    `curl ${quoted(location.origin + address)}`,
+    ...(token.get() ? ['-H "Authorization: Bearer $RISER_TOKEN"'] : []),
     `-H 'Content-Type: application/json'`,
     `--data-raw ${quoted(writeExactly(input))}`,
   ];
   return lines.join(' \\\n  ');
 }
 
-function cli({ url, name, isDirect, input }: Call): string {
+function cli({ name, isDirect, input }: Call): string {
   const json = writeExactly(input);
   const payload = json.startsWith('-') ? `-- ${quoted(json)}` : quoted(json);
-  return `riser call ${name}${isDirect ? ' --direct' : ''} --url ${quoted(url)} \\\n  ${payload}`;
+  return `riser call ${name}${isDirect ? ' --direct' : ''} --url ${quoted(location.origin)} \\\n  ${payload}`;
 }
 
-function typeScript({ url, name, isDirect, input }: Call): string {
+function typeScript({ name, isDirect, input }: Call): string {
   return [
     "import { createClient } from 'riser-host/client';",
     '',
-    `const client = createClient({ url: ${JSON.stringify(url)} });`,
+    `const client = createClient({ url: ${JSON.stringify(location.origin)} });`,
     `const output = await client.${isDirect ? 'call' : 'run'}("${name}", ${literal(input, '')});`,
   ].join('\n');
 }

@@ -1,6 +1,7 @@
 import { type ReactNode, useState } from 'react';
 import type { FlowChange, FlowListing, TriggerReference } from '../../../resources/flows.ts';
-import { request } from '../../api/http.ts';
+import { ROUTES } from '../../../resources/routes.ts';
+import { endpoint, request } from '../../api.ts';
 import { Code } from '../../parts/code.tsx';
 import { Link } from '../../parts/links.tsx';
 import { Badge, Notice, Problems } from '../../parts/states.tsx';
@@ -62,7 +63,7 @@ interface Resync {
 export function useResync(): Resync {
   const [change, setChange] = useState<FlowChange>();
   const run: Resync['run'] = async (flows) => {
-    setChange(await request<FlowChange>('POST', '/v1/flows/resync', { body: JSON.stringify({ flows }) }));
+    setChange(await request<FlowChange>(endpoint(ROUTES.flows.resync), { body: JSON.stringify({ flows }) }));
     return `Resynced ${flows.join(', ')}`;
   };
   return { run, outcome: change && <Outcome {...change} /> };

@@ -1,9 +1,9 @@
 import { graphlib, layout } from '@dagrejs/dagre';
 import { type ReactNode, useId, useMemo, useState } from 'react';
 import type { RunPath, StepNode } from '../../../resources/flows.ts';
+import { ROUTES } from '../../../resources/routes.ts';
 import type { RunStatus } from '../../../resources/runs.ts';
-import { path } from '../../api/http.ts';
-import { useLive } from '../../api/live.ts';
+import { endpoint, useLive } from '../../api.ts';
 import { Card } from '../../parts/layout.tsx';
 import { duration } from '../../parts/quantities.tsx';
 import { Badge, Loaded, toneOf } from '../../parts/states.tsx';
@@ -156,7 +156,8 @@ type Mark = RunPath['trail'][number];
 
 /** The way that a run took through the version of its flow that it carries. */
 export function RunPathCard({ id, status }: { id: string; status: RunStatus }): ReactNode {
-  const live = useLive<RunPath>(path`/v1/flow-runs/${id}`, { version: status, isFinal: () => status !== 'running' });
+  const isFinal = (): boolean => status !== 'running';
+  const live = useLive<RunPath>(endpoint(ROUTES.flows.runPath, { id }), { version: status, isFinal });
   const [chosen, setChosen] = useState<string>();
   return (
     <Card

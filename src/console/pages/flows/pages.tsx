@@ -2,8 +2,8 @@ import { Flame, Power, PowerOff, RefreshCw } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
 import { fieldOf } from '../../../common/json.ts';
 import type { FlowCommand, FlowDetail, FlowListing, StepNode, TriggerListing } from '../../../resources/flows.ts';
-import { path, request } from '../../api/http.ts';
-import { useActivities, useFlows, useLive } from '../../api/live.ts';
+import { ROUTES } from '../../../resources/routes.ts';
+import { endpoint, request, useActivities, useFlows, useLive } from '../../api.ts';
 import { Json } from '../../parts/code.tsx';
 import { CommandButton } from '../../parts/dialogs.tsx';
 import { Card, Facts, Page } from '../../parts/layout.tsx';
@@ -63,7 +63,7 @@ export function FlowsPage(): ReactNode {
 export function FlowPage({ name }: { name: string }): ReactNode {
   const resync = useResync();
   return (
-    <LoadedPage live={useLive<FlowDetail>(path`/v1/flows/${name}`)} title={name} within="flows">
+    <LoadedPage live={useLive<FlowDetail>(endpoint(ROUTES.flows.show, { name }))} title={name} within="flows">
       {(flow) => (
         <Page
           title={name}
@@ -101,7 +101,7 @@ function LifeCycle({ flow, resync }: { flow: FlowDetail; resync: () => Promise<s
   const isPartlyOff = triggers.some(({ state, decision }) => state === 'off' || decision?.schedule === 'deleted');
   const isLoaded = status === 'loaded';
   const command = (verb: FlowCommand, done: string) => async (): Promise<string> => {
-    await request('POST', `/v1/flows/${verb}`, { body: JSON.stringify({ flows: [name] }) });
+    await request(endpoint(ROUTES.flows[verb]), { body: JSON.stringify({ flows: [name] }) });
     return `${done} ${name}`;
   };
   return (

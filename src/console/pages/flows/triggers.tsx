@@ -1,9 +1,9 @@
 import { Zap } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
 import type { FiredRun, FlowDetail, TriggerListing } from '../../../resources/flows.ts';
+import { ROUTES } from '../../../resources/routes.ts';
 import type { Schema } from '../../../schema/contract.ts';
-import { path, usePostOnce } from '../../api/http.ts';
-import { useCommand } from '../../api/live.ts';
+import { endpoint, useCommand, usePostOnce } from '../../api.ts';
 import { CopyButton, Json } from '../../parts/code.tsx';
 import { Form } from '../../parts/controls.tsx';
 import { Dialog } from '../../parts/dialogs.tsx';
@@ -91,7 +91,7 @@ interface FireDialogProps {
 function FireDialog({ flow, trigger, schema, onClose }: FireDialogProps): ReactNode {
   const [text, setText] = useState(() => blankPayload(schema));
   const post = usePostOnce();
-  const fire = useCommand(() => post<FiredRun>(path`/v1/flows/${flow}/triggers/${trigger}/fire`, { body: text }));
+  const fire = useCommand(() => post<FiredRun>(endpoint(ROUTES.flows.fire, { name: flow, trigger }), { body: text }));
   return (
     <Dialog label={`Fire ${trigger}`} className="wide" onClose={onClose}>
       <Form onSubmit={fire.mutate}>

@@ -1,6 +1,7 @@
 import { Ban, OctagonX } from 'lucide-react';
 import type { ReactNode } from 'react';
 import { fieldOf } from '../../../common/json.ts';
+import { ROUTES } from '../../../resources/routes.ts';
 import {
   RUN_STATUSES,
   type RunDetail,
@@ -8,8 +9,7 @@ import {
   type RunListing,
   type RunPage,
 } from '../../../resources/runs.ts';
-import { path, request, withQuery } from '../../api/http.ts';
-import { useLive, useWorkflows } from '../../api/live.ts';
+import { endpoint, request, useLive, useWorkflows } from '../../api.ts';
 import { Json } from '../../parts/code.tsx';
 import { ChoiceFilter, SearchFilter } from '../../parts/controls.tsx';
 import { CommandButton } from '../../parts/dialogs.tsx';
@@ -48,7 +48,7 @@ export function RunList({ filter }: { filter: Record<string, string | undefined>
   const { page } = useParameters();
   const empty = <Empty title="No runs to show">A run is listed a moment after it starts.</Empty>;
   return (
-    <Loaded live={useLive<RunPage>(withQuery('/v1/runs', { ...filter, page }))}>
+    <Loaded live={useLive<RunPage>(endpoint(ROUTES.runs.list, {}, { ...filter, page }))}>
       {({ runs, next }) => (
         <>
           <Table label="Runs" rows={runs} keyOf={({ runId }) => runId} columns={COLUMNS} empty={empty} />
@@ -75,7 +75,7 @@ export function RunView({ name: id }: { name: string }): ReactNode {
   // Without a run id, the address stands for the latest run, and another may follow.
   const isFinal = ({ status }: RunDetail): boolean =>
     status !== 'running' && (runId !== undefined || status === 'completed');
-  const live = useLive(withQuery(path`/v1/runs/${id}`, { runId }), { isFinal });
+  const live = useLive(endpoint(ROUTES.runs.show, { id }, { runId }), { isFinal });
   return (
     <LoadedPage live={live} title={id} within="runs">
       {(run) => (
@@ -108,8 +108,8 @@ export function RunView({ name: id }: { name: string }): ReactNode {
 
 function History({ run }: { run: RunDetail }): ReactNode {
   const { page } = useParameters();
-  const address = withQuery(path`/v1/runs/${run.id}/history`, { runId: run.runId, after: page });
-  const later = useLive<RunHistory>(page && address, { isFinal: ({ next }) => next !== undefined });
+  const rest = endpoint(ROUTES.runs.history, { id: run.id }, { runId: run.runId, after: page });
+  const later = useLive<RunHistory>(page ? rest : undefined, { isFinal: ({ next }) => next !== undefined });
   return (
     <Loaded<RunHistory> live={page ? later : { data: run }}>
       {(part) => (
@@ -167,8 +167,8 @@ function About({ run }: { run: RunDetail }): ReactNode {
 }
 
 function Commands({ id, runId }: RunDetail): ReactNode {
-  const send = (verb: string, reason?: string): Promise<void> =>
-    request('POST', withQuery(path`/v1/runs/${id}/${verb}`, { runId, reason }));
+  const send = (verb: 'cancel' | 'terminate', reason?: string): Promise<void> =>
+    request(endpoint(ROUTES.runs[verb], { id }, { runId, reason }));
   return (
     <>
       <CommandButton

@@ -1,8 +1,8 @@
 import { Pause, Pencil, Play, Plus, Trash2, Zap } from 'lucide-react';
 import type { ReactNode } from 'react';
+import { ROUTES } from '../../../resources/routes.ts';
 import type { ScheduleListing, SchedulePage } from '../../../resources/schedules.ts';
-import { path, request, usePostOnce, withQuery } from '../../api/http.ts';
-import { useLive } from '../../api/live.ts';
+import { endpoint, request, useLive, usePostOnce, withQuery } from '../../api.ts';
 import { Json } from '../../parts/code.tsx';
 import { CommandButton } from '../../parts/dialogs.tsx';
 import { Card, Facts, Figure, Page } from '../../parts/layout.tsx';
@@ -62,7 +62,7 @@ function Schedules(): ReactNode {
     </Empty>
   );
   return (
-    <Loaded live={useLive<SchedulePage>(withQuery('/v1/schedules', { page }))}>
+    <Loaded live={useLive<SchedulePage>(endpoint(ROUTES.schedules.list, {}, { page }))}>
       {({ schedules, next }) => (
         <>
           <Table label="Schedules" rows={schedules} keyOf={({ name }) => name} columns={COLUMNS} empty={empty} />
@@ -75,8 +75,9 @@ function Schedules(): ReactNode {
 
 export function ScheduleView({ name }: { name: string }): ReactNode {
   const isEditing = useParameters().edit !== undefined;
+  const live = useLive<ScheduleListing>(endpoint(ROUTES.schedules.show, { name }));
   return (
-    <LoadedPage live={useLive<ScheduleListing>(path`/v1/schedules/${name}`)} title={name} within="schedules">
+    <LoadedPage live={live} title={name} within="schedules">
       {(schedule) => (
         <Page
           title={name}
@@ -140,19 +141,18 @@ function Schedule(schedule: ScheduleListing): ReactNode {
 }
 
 function Commands({ name, paused, flow, wired }: ScheduleListing): ReactNode {
-  const address = path`/v1/schedules/${name}`;
-  const send = (verb: string, done: string, note?: string): Promise<string> =>
-    request('POST', withQuery(`${address}/${verb}`, { note })).then(() => `${done} ${name}`);
+  const send = (verb: 'pause' | 'resume', done: string, note?: string): Promise<string> =>
+    request(endpoint(ROUTES.schedules[verb], { name }, { note })).then(() => `${done} ${name}`);
 
   const post = usePostOnce();
 
   async function trigger(): Promise<string> {
-    const { isRepeat } = await post(`${address}/trigger`);
+    const { isRepeat } = await post(endpoint(ROUTES.schedules.trigger, { name }));
     return `Triggered ${name}${isRepeat ? ', once for this try and the one that got no answer' : ''}`;
   }
 
   async function remove(): Promise<string> {
-    await request('DELETE', address);
+    await request(endpoint(ROUTES.schedules.delete, { name }));
     navigate('/schedules', { replace: true });
     return `Deleted ${name}`;
   }

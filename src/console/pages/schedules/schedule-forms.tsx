@@ -2,10 +2,20 @@ import { type ReactNode, useState } from 'react';
 import { writeExactly } from '../../../common/exact-json.ts';
 import { MASK } from '../../../common/masking.ts';
 import type { ActivityListing } from '../../../resources/listings.ts';
+import { ROUTES } from '../../../resources/routes.ts';
 import { isMask, type ScheduleListing } from '../../../resources/schedules.ts';
 import type { Schema } from '../../../schema/contract.ts';
-import { type ApiError, path, request, usePostOnce } from '../../api/http.ts';
-import { showAt, useActivities, useCommand, useLive, useWorkflows } from '../../api/live.ts';
+import {
+  type ApiError,
+  endpoint,
+  request,
+  showAt,
+  useActivities,
+  useCommand,
+  useLive,
+  usePostOnce,
+  useWorkflows,
+} from '../../api.ts';
 import { SideBySide } from '../../parts/code.tsx';
 import { Form, Switch, TextField } from '../../parts/controls.tsx';
 import { announce } from '../../parts/dialogs.tsx';
@@ -25,7 +35,7 @@ export function NewSchedule(): ReactNode {
   const [paused, setPaused] = useState(false);
   const post = usePostOnce();
   const create = useCommand(
-    () => post('/v1/schedules', { body: writeExactly({ name, paused, ...definitionOf(draft) }) }),
+    () => post(endpoint(ROUTES.schedules.create), { body: writeExactly({ name, paused, ...definitionOf(draft) }) }),
     () => show(name, 'Created'),
   );
   return (
@@ -60,14 +70,14 @@ export function ScheduleEditor({ schedule }: { schedule: ScheduleListing }): Rea
   /** A schedule that has all the changes already, as after a save whose answer was lost, is no conflict. */
   async function update(): Promise<void> {
     const options = { headers: { 'if-match': `"${original.revision}"` }, body: writeExactly(definitionOf(changes)) };
-    const address = path`/v1/schedules/${name}`;
-    const saved = await request('PATCH', address, options).catch((error: ApiError) => {
+    const target = endpoint(ROUTES.schedules.update, { name });
+    const saved = await request(target, options).catch((error: ApiError) => {
       const newer = latestIn(error);
       const isSaved =
         newer && isSame(draftOf(newer).target, draft.target) && isSame(changesTo(draftOf(newer), onTopOf(newer)), {});
       return isSaved ? newer : Promise.reject(error);
     });
-    showAt(address, saved);
+    showAt(target, saved);
   }
 
   function startFrom(newer: ScheduleListing, next: Draft): void {
@@ -154,9 +164,10 @@ function useTarget({ kind, name }: Draft['target']): Target {
   const isWorkflow = kind === 'Workflow';
   const listed = isWorkflow ? workflows.data?.workflows : activities.data?.activities;
   const names = listed?.map((each) => each.name) ?? [];
-  const address = names.includes(name) ? path`/v1/${isWorkflow ? 'workflows' : 'activities'}/${name}` : undefined;
-  const detail = useLive<Pick<ActivityListing, 'input'>>(address, { isFinal: () => true });
-  const awaited = address ? detail : isWorkflow ? workflows : activities;
+  const route = isWorkflow ? ROUTES.runs.workflow : ROUTES.host.activity;
+  const target = names.includes(name) ? endpoint(route, { name }) : undefined;
+  const detail = useLive<Pick<ActivityListing, 'input'>>(target, { isFinal: () => true });
+  const awaited = target ? detail : isWorkflow ? workflows : activities;
   return { names, schema: detail.data?.input, isLoading: !awaited.data && !awaited.error };
 }
 
