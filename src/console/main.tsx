@@ -1,5 +1,5 @@
 import { QueryClientProvider } from '@tanstack/react-query';
-import { Component, type ReactNode, useEffect, useId, useRef, useState } from 'react';
+import { Component, type ReactNode, useEffect, useRef, useState } from 'react';
 import { createRoot } from 'react-dom/client';
 import { ROUTES } from '../resources/routes.ts';
 import { cache, endpoint, request, token, useCommand, useStatus } from './api.ts';
@@ -13,7 +13,7 @@ import {
   Sidebar,
   useShortcuts,
 } from './navigation.tsx';
-import { Form } from './parts/controls.tsx';
+import { Form, TextField } from './parts/controls.tsx';
 import { Toasts } from './parts/dialogs.tsx';
 import { Page } from './parts/layout.tsx';
 import { followLinks, usePath } from './parts/links.tsx';
@@ -99,7 +99,6 @@ class Boundary extends Component<{ children: ReactNode }, { fault?: Error }> {
 }
 
 function TokenPrompt(): ReactNode {
-  const id = useId();
   const [typed, setTyped] = useState('');
   const signIn = useCommand(async () => {
     await request(endpoint(ROUTES.reports.status), { headers: { authorization: `Bearer ${typed.trim()}` } });
@@ -110,26 +109,25 @@ function TokenPrompt(): ReactNode {
     <main className="gate">
       <div className="card">
         <Form onSubmit={signIn.mutate}>
-          <div className="brand">
+          <div className="brand row">
             <h1>Sign in to Riser</h1>
           </div>
-          <div className="field">
-            <label htmlFor={id}>Token</label>
-            <input
-              id={id}
-              type="password"
-              autoComplete="current-password"
-              autoFocus
-              required
-              pattern="[ -~]+"
-              title="A token is plain ASCII."
-              value={typed}
-              onChange={({ target }) => setTyped(target.value)}
-            />
-            <small>
-              The host's <code>RISER_TOKEN</code>. It is kept until this tab closes.
-            </small>
-          </div>
+          <TextField
+            label="Token"
+            type="password"
+            autoComplete="current-password"
+            autoFocus
+            required
+            pattern="[ -~]+"
+            title="A token is plain ASCII."
+            hint={
+              <>
+                The host's <code>RISER_TOKEN</code>. It is kept until this tab closes.
+              </>
+            }
+            value={typed}
+            onChange={setTyped}
+          />
           {signIn.error?.problem.code === 'unauthorized' ? (
             <Notice tone="bad" title="The host does not accept this token" />
           ) : (

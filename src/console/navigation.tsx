@@ -13,13 +13,7 @@ import {
   Search,
   Zap,
 } from 'lucide-react';
-import {
-  type ComponentType,
-  type KeyboardEvent as ReactKeyboardEvent,
-  type ReactNode,
-  useEffect,
-  useState,
-} from 'react';
+import { type ComponentType, type KeyboardEvent, type ReactNode, useEffect, useState } from 'react';
 import { ROUTES } from '../resources/routes.ts';
 import type { SchedulePage } from '../resources/schedules.ts';
 import {
@@ -38,7 +32,7 @@ import { AuditPage } from './pages/audit.tsx';
 import { FlowPage, FlowsPage } from './pages/flows/pages.tsx';
 import { OverviewPage } from './pages/overview.tsx';
 import { PluginPage, PluginsPage } from './pages/plugins.tsx';
-import { RunsPage, RunView } from './pages/runs/pages.tsx';
+import { RunsPage, RunView } from './pages/runs.tsx';
 import { SchedulesPage, ScheduleView } from './pages/schedules/pages.tsx';
 import { WorkflowPage, WorkflowsPage } from './pages/workflows.tsx';
 import { Switch } from './parts/controls.tsx';
@@ -102,25 +96,25 @@ export function Sidebar({ onOpen }: { onOpen: (overlay: Overlay) => void }): Rea
   }
 
   return (
-    <header className="sidebar">
-      <div className="brand">
+    <header className="sidebar stack">
+      <div className="brand row">
         <div>
           <strong>Riser</strong>
-          <small>{status?.service}</small>
+          <small className="clipped">{status?.service}</small>
         </div>
         <Badge state={error ? 'disconnected' : 'connected'}>{error ? 'offline' : 'live'}</Badge>
       </div>
       <button className="go-to" onClick={() => onOpen('palette')}>
         <Search /> Go to… <kbd>{/Mac/.test(navigator.userAgent) ? '⌘' : 'Ctrl'} K</kbd>
       </button>
-      <nav aria-label="Sections">
+      <nav className="stack" aria-label="Sections">
         {SECTIONS.map(({ name, address, icon: Icon }) => (
-          <a key={name} href={address} aria-current={address === open?.address && 'page'}>
+          <a key={name} className="row" href={address} aria-current={address === open?.address && 'page'}>
             <Icon /> {name}
           </a>
         ))}
       </nav>
-      <div className="sidebar-foot">
+      <div className="sidebar-foot spread">
         <Switch label="Theme" choices={THEMES} value={theme} onChange={chooseTheme} />
         <button
           className="icon"
@@ -145,6 +139,7 @@ function signOut(): void {
   token.forget();
   location.reload();
 }
+
 type Theme = (typeof THEMES)[number];
 
 export function savedTheme(): Theme {
@@ -162,7 +157,7 @@ export function useShortcuts(open: (overlay: Overlay) => void): void {
   useEffect(() => {
     let previousKey: string | undefined;
 
-    function actionFor({ key, ctrlKey, metaKey, altKey, target }: KeyboardEvent): (() => void) | undefined {
+    function actionFor({ key, ctrlKey, metaKey, altKey, target }: globalThis.KeyboardEvent): (() => void) | undefined {
       const isAfterG = previousKey === 'g';
       previousKey = undefined;
       if (document.querySelector('dialog[open]')) return undefined;
@@ -178,7 +173,7 @@ export function useShortcuts(open: (overlay: Overlay) => void): void {
       return () => (field ? field.focus() : open('palette'));
     }
 
-    function onKey(event: KeyboardEvent): void {
+    function onKey(event: globalThis.KeyboardEvent): void {
       const action = actionFor(event);
       if (action) event.preventDefault();
       action?.();
@@ -231,7 +226,7 @@ export function Palette({ onClose }: { onClose: () => void }): ReactNode {
     navigate(address);
   }
 
-  function onKey(event: ReactKeyboardEvent): void {
+  function onKey(event: KeyboardEvent): void {
     const step = { ArrowDown: 1, ArrowUp: found.length - 1 }[event.key];
     if (step !== undefined) setPosition((chosen + step) % found.length);
     else if (event.key === 'Enter') go(found[chosen]!);
@@ -268,8 +263,8 @@ export function Palette({ onClose }: { onClose: () => void }): ReactNode {
             aria-selected={index === chosen}
             onClick={() => go(destination)}
           >
-            <b>{destination.name}</b>
-            <span>{destination.description}</span>
+            <b className="clipped">{destination.name}</b>
+            <span className="clipped">{destination.description}</span>
             <small>{destination.kind}</small>
           </li>
         ))}

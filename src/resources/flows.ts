@@ -1,16 +1,12 @@
 // What the host's HTTP API says of flows.
+import type { Problem } from '../common/problem.ts';
 import type { Schema } from '../schema/contract.ts';
 
 export type FlowCommand = 'bake' | 'activate' | 'resync' | 'deactivate';
 
-export interface FlowProblemListing {
+export interface FlowProblemListing extends Omit<Problem, 'outage'> {
   /** A stable name, such as `route-overlap`. */
   code: string;
-  message: string;
-  remedy?: string;
-  file?: string;
-  line?: number;
-  column?: number;
 }
 
 export interface TriggerListing {
@@ -108,20 +104,23 @@ export interface RunPath {
   recorded: boolean;
   /** What the run covers, from the version that it carries. */
   steps: StepNode[];
-  /** Each step and item that has started. A label is `send`, `send[2]` or `outer[2].inner`. */
-  trail: {
-    label: string;
-    /** `unknown`: it has an undo, and may have taken an effect that is not undone. */
-    status: 'running' | 'done' | 'skipped' | 'failed' | 'stopped' | 'undone' | 'undo-failed' | 'unknown';
-    /** In milliseconds since 1970. */
-    startedAt: number;
-    endedAt?: number;
-    error?: string;
-    /** Of a long loop: how many entries for its items are left out. */
-    leftOut?: number;
-  }[];
+  /** Each step and item that has started. */
+  trail: PathEntry[];
   /** The forms that it is waiting for. */
   forms: { label: string; url: string }[];
+}
+
+export interface PathEntry {
+  /** Such as `send`, `send[2]` or `outer[2].inner`. */
+  label: string;
+  /** `unknown`: it has an undo, and may have taken an effect that is not undone. */
+  status: 'running' | 'done' | 'skipped' | 'failed' | 'stopped' | 'undone' | 'undo-failed' | 'unknown';
+  /** In milliseconds since 1970. */
+  startedAt: number;
+  endedAt?: number;
+  error?: string;
+  /** Of a long loop: how many entries for its items are left out. */
+  leftOut?: number;
 }
 
 export interface FiredReply {

@@ -1,5 +1,6 @@
 // What a host says of itself over HTTP: its activities, plugins and contracts, and what it has seen since it started.
 // Each host answers for itself alone.
+import type { Problem } from '../common/problem.ts';
 import type { Contract, Schema } from '../schema/contract.ts';
 import type { Finding, Verdict } from '../schema/evolution/finding.ts';
 
@@ -40,15 +41,7 @@ export interface ActivityDetail extends ActivityListing {
   revisions: RevisionListing[];
 }
 
-export interface ProblemListing {
-  message: string;
-  remedy?: string;
-  file?: string;
-  line?: number;
-  column?: number;
-  /** Set when the cause is a source that is down: the host keeps trying. */
-  outage?: boolean;
-}
+export type ProblemListing = Problem;
 
 export interface PluginListing {
   name: string;
@@ -150,16 +143,11 @@ export interface ActivityStats extends Traffic {
   otherUnknownFields: number;
 }
 
-export interface PluginStats {
-  name: string;
-  threads: number;
-  /** The calls that wait or run. */
-  calls: number;
+export interface PluginStats extends Pick<PluginListing, 'name' | 'threads' | 'calls' | 'restarts'> {
   /** The heaps and buffers of its threads, as last measured. */
   memoryBytes: number;
   /** For each thread. Absent for a plugin that is refused. */
   memoryLimitBytes?: number;
-  restarts: number;
   lastCrash?: { message: string; at: string };
 }
 
@@ -175,8 +163,8 @@ export interface LogLine {
 
 export interface Readiness {
   readonly ready: boolean;
-  readonly state: 'loading' | 'serving' | 'stopping';
-  readonly temporal: 'connected' | 'disconnected' | 'off';
+  readonly state: HostStatus['state'];
+  readonly temporal: TemporalStatus['state'];
   /** The plugins that are refused. They do not make the host unready. */
   readonly refused: readonly string[];
   /** They do not make the host unready, since a roll-out resyncs flows only once its hosts are ready. */

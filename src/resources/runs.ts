@@ -1,4 +1,5 @@
 // What a host says of workflows and their runs over HTTP. Times are ISO 8601 in UTC, and secret fields are masked.
+import { fieldOf } from '../common/json.ts';
 import type { Schema } from '../schema/contract.ts';
 import type { RevisionListing } from './listings.ts';
 
@@ -151,4 +152,16 @@ export interface RunDetail extends RunListing, RunHistory {
   /** The `runId` of the run that took over. */
   continuedAs?: string;
   pending: PendingAttempt[];
+}
+
+/** The flow that a run belongs to, if any. A bake has no trigger. */
+export function flowOfRun({ memo }: RunListing): { name: string; trigger?: string } | undefined {
+  const flow = memo.flow as { name: string } | undefined;
+  return typeof flow?.name === 'string' ? flow : undefined;
+}
+
+/** What started a flow's run. For an event that is too large for a history, it is the reference to the stored value. */
+export function eventOfRun(run: RunDetail): unknown {
+  const ref = fieldOf(fieldOf(run.input, 'variables'), flowOfRun(run)?.trigger ?? '');
+  return fieldOf(ref, 'value') ?? ref;
 }

@@ -3,9 +3,11 @@ import { randomUUID } from 'node:crypto';
 import { type Command, Option } from 'commander';
 import type { Client, StartOptions, WhichRun } from '../../client/client.ts';
 import { parseDuration } from '../../common/quantities.ts';
-import type { RunPath } from '../../resources/flows.ts';
+import type { PathEntry, RunPath } from '../../resources/flows.ts';
 import {
+  eventOfRun,
   type FailureListing,
+  flowOfRun,
   type OperationListing,
   type PendingAttempt,
   RUN_STATUSES,
@@ -30,11 +32,6 @@ import {
 } from '../operator.ts';
 import { counted, firstLine, heading, paint, plain, table } from '../output.ts';
 import { contractLines, declarationRow } from './host.ts';
-
-interface FlowMemo {
-  readonly name: string;
-  readonly trigger?: string;
-}
 
 interface Shown {
   readonly events?: boolean;
@@ -189,21 +186,15 @@ async function show(client: Client, { runId, events }: WhichRun & { events?: boo
     Object.assign(run, { history: run.history.concat(history), next });
   }
   // The steps come from a query of the id's latest run, which a stuck run cannot answer. Its history is shown instead.
-  const hasPath = flowOf(run) !== undefined && !events && runId === undefined && !run.stuckOn;
+  const hasPath = flowOfRun(run) !== undefined && !events && runId === undefined && !run.stuckOn;
   const path = hasPath ? await client.flows.path(id).catch(() => undefined) : undefined;
   return { data: run, lines: await runLines(run, { events, path }) };
 }
 
-/** Undefined unless the run is a flow's. */
-function flowOf({ memo }: RunDetail): FlowMemo | undefined {
-  const flow = memo.flow as Partial<FlowMemo> | null | undefined;
-  return typeof flow?.name === 'string' ? (flow as FlowMemo) : undefined;
-}
-
 /** The input of a flow's run is mostly its compiled plan, so only the event in it is shown. */
 async function runLines(run: RunDetail, shown: Shown): Promise<string[]> {
-  const flow = flowOf(run);
-  const head = [`${paint('bold', plain(run.id))}  ${painted(run.status)}`, '', ...factsOf(run, flow)];
+  const flow = flowOfRun(run);
+  const head = [`${paint('bold', plain(run.id))}  ${painted(run.status)}`, '', ...factsOf(run)];
   const stuck = flow ? 'Stuck, and Temporal keeps trying it' : 'Stuck, until a reload mends its code';
   const progress = [
     ...section('Failure', failureLines(run.failure)),
@@ -213,13 +204,7 @@ async function runLines(run: RunDetail, shown: Shown): Promise<string[]> {
   ];
   const result = section('Result', await jsonLines(run.result));
   if (!flow) return [...head, ...section('Input', await jsonLines(run.input)), ...result, ...progress];
-  return [...head, ...progress, ...section('Event', await jsonLines(eventOf(run, flow))), ...result];
-}
-
-/** For an event that is too large for a history, this is the reference to the stored value. */
-function eventOf({ input }: RunDetail, { trigger = '' }: FlowMemo): unknown {
-  const ref = (input as { variables?: Record<string, { value?: unknown }> } | undefined)?.variables?.[trigger];
-  return ref?.value ?? ref;
+  return [...head, ...progress, ...section('Event', await jsonLines(eventOfRun(run))), ...result];
 }
 
 function historyLines({ history, timeline, next }: RunDetail, { events, path }: Shown): string[] {
@@ -230,18 +215,20 @@ function historyLines({ history, timeline, next }: RunDetail, { events, path }: 
   return next === undefined ? lines : [...lines, paint('dim', 'The history goes on: --events lists all of it.')];
 }
 
-function flowStepRow({ label, status, startedAt, endedAt, error }: RunPath['trail'][number]): string[] {
+function flowStepRow({ label, status, startedAt, endedAt, error }: PathEntry): string[] {
   const [from, to] = [startedAt, endedAt].map((ms) => (ms === undefined ? undefined : new Date(ms).toISOString()));
   return [toTheSecond(from), plain(label), paint(STEP_STYLES[status], status), took(from!, to), firstLine(error)];
 }
 
-function leftOutLines({ label, leftOut }: RunPath['trail'][number]): string[] {
+function leftOutLines({ label, leftOut }: PathEntry): string[] {
   if (!leftOut) return [];
   const omitted = `${counted(leftOut, 'more row')} of ${plain(label)}`;
   return [paint('dim', `Not shown: ${omitted}. --events lists every call of a recorded run.`)];
 }
 
-function factsOf({ workflow, runId, startedAt, endedAt, parent, continuedAs }: RunDetail, flow?: FlowMemo): string[] {
+function factsOf(run: RunDetail): string[] {
+  const { workflow, runId, startedAt, endedAt, parent, continuedAs } = run;
+  const flow = flowOfRun(run);
   const times = { started: toTheSecond(startedAt), took: took(startedAt, endedAt) };
   const subject = flow ? { flow: flow.name, trigger: flow.trigger } : { workflow };
   return factLines({ ...subject, 'run id': runId, ...times, parent: parent?.id, 'continued as': continuedAs });

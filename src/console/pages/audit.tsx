@@ -42,7 +42,7 @@ export function AuditPage(): ReactNode {
             {unreadableLines > 0 && (
               <Notice tone="warn" title={`${counted(unreadableLines, 'line')} of the audit could not be read`} />
             )}
-            <Table label="Audit" rows={records} keyOf={({ id }) => id} columns={COLUMNS} empty={empty} />
+            <Table label="Audit" rows={records} keyBy="id" columns={COLUMNS} empty={empty} />
             <Pager next={next} />
           </>
         )}

@@ -63,17 +63,17 @@ export function OverviewPage(): ReactNode {
 
 function Health({ status: { ready, state, temporal, startedAt } }: { status: HostStatus }): ReactNode {
   const health = ready ? 'ready' : state === 'serving' ? 'not ready' : state;
-  const started = (
-    <>
-      started <Time at={startedAt} />
-    </>
-  );
+  const started = <Time lead="started" at={startedAt} />;
   return (
     <>
-      <Figure name="Host" value={<span className={`state ${ready ? 'good' : 'warn'}`}>{health}</span>} note={started} />
+      <Figure
+        name="Host"
+        value={<span className={`state row ${ready ? 'good' : 'warn'}`}>{health}</span>}
+        note={started}
+      />
       <Figure
         name="Temporal"
-        value={<span className={`state ${toneOf(temporal.state)}`}>{temporal.state}</span>}
+        value={<span className={`state row ${toneOf(temporal.state)}`}>{temporal.state}</span>}
         note={temporal.address ?? 'direct calls only'}
       />
     </>
@@ -96,7 +96,7 @@ function Busiest({ activities }: { activities: Called[] }): ReactNode {
     <Table
       label="Busiest activities"
       rows={called.slice(0, BUSIEST_SHOWN)}
-      keyOf={({ name }) => name}
+      keyBy="name"
       columns={[
         { head: 'Activity', kind: 'prose', cell: ({ name }) => <Link to="activities" name={name} isRow /> },
         ...trafficColumns<Called>(({ recent }) => recent),

@@ -41,9 +41,7 @@ export function PluginsPage(): ReactNode {
       actions={<ReloadButton />}
     >
       <Loaded live={usePlugins()}>
-        {({ plugins }) => (
-          <Table label="Plugins" rows={plugins} keyOf={({ name }) => name} columns={columns} empty={empty} />
-        )}
+        {({ plugins }) => <Table label="Plugins" rows={plugins} keyBy="name" columns={columns} empty={empty} />}
       </Loaded>
     </Page>
   );
@@ -97,15 +95,7 @@ function Plugin({ plugin }: { plugin: PluginListing }): ReactNode {
       <PluginTrouble plugin={plugin} />
       {plugin.status !== 'refused' && (
         <div className="figures">
-          <Figure
-            name="Version"
-            value={plugin.version ?? NOTHING}
-            note={
-              <>
-                loaded <Time at={plugin.loadedAt} />
-              </>
-            }
-          />
+          <Figure name="Version" value={plugin.version ?? NOTHING} note={<Time lead="loaded" at={plugin.loadedAt} />} />
           <Figure name="Threads" value={count(plugin.threads)} note={`${plugin.isolation} isolation`} />
           <Figure name="Calls" value={count(plugin.calls)} note="waiting or running" />
           <Figure name="Memory" value={bytes(memoryBytes)} note={`at most ${bytes(memoryLimitBytes)} a thread`} />
@@ -113,14 +103,7 @@ function Plugin({ plugin }: { plugin: PluginListing }): ReactNode {
         </div>
       )}
       {lastCrash && (
-        <Notice
-          tone="warn"
-          title={
-            <>
-              It last crashed <Time at={lastCrash.at} />
-            </>
-          }
-        >
+        <Notice tone="warn" title={<Time lead="It last crashed" at={lastCrash.at} />}>
           <p className="verbatim">{lastCrash.message}</p>
         </Notice>
       )}
@@ -132,7 +115,7 @@ function Plugin({ plugin }: { plugin: PluginListing }): ReactNode {
           <Table
             label="Operations that are not served"
             rows={plugin.skipped}
-            keyOf={({ operation }) => operation}
+            keyBy="operation"
             columns={[
               { head: 'Operation', cell: ({ operation }) => <code>{operation}</code> },
               { head: 'Reason', kind: 'long', cell: ({ reason }) => reason },

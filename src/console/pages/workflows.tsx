@@ -13,7 +13,7 @@ import { type Column, Table } from '../parts/table.tsx';
 import { blankPayload, PayloadEditor } from '../payloads/payload-editor.tsx';
 import { ContractView } from '../payloads/schema-tree.tsx';
 import { Revisions } from './activities/revisions.tsx';
-import { RunList } from './runs/pages.tsx';
+import { RunList } from './runs.tsx';
 
 const SHARED: Column<WorkflowListing | HookListing>[] = [
   { head: 'Plugin', cell: ({ plugin }) => plugin },
@@ -40,18 +40,12 @@ export function WorkflowsPage(): ReactNode {
     <Page title="Workflows" lead="The durable programs that plugins bring.">
       <Loaded live={useWorkflows()}>
         {({ workflows }) => (
-          <Table
-            label="Workflows"
-            rows={workflows}
-            keyOf={({ name }) => name}
-            columns={WORKFLOW_COLUMNS}
-            empty={empty}
-          />
+          <Table label="Workflows" rows={workflows} keyBy="name" columns={WORKFLOW_COLUMNS} empty={empty} />
         )}
       </Loaded>
       {hooks.length > 0 && (
         <Card title="Hooks">
-          <Table label="Hooks" rows={hooks} keyOf={({ name }) => name} columns={HOOK_COLUMNS} />
+          <Table label="Hooks" rows={hooks} keyBy="name" columns={HOOK_COLUMNS} />
         </Card>
       )}
     </Page>
@@ -105,7 +99,7 @@ function StartForm({ name, input }: WorkflowDetail): ReactNode {
           hint="Optional. A repeat with the same id finds the first run."
         />
         <Failed error={start.error} />
-        <div className="form-foot">
+        <div className="form-foot wrapped">
           <button type="submit" className="primary" disabled={start.isPending} aria-busy={start.isPending}>
             <Play /> Start a run
           </button>

@@ -37,7 +37,9 @@ export function CopyButton({ text }: { text: string }): ReactNode {
 export function Code({ text, children }: { text: string; children?: ReactNode }): ReactNode {
   return (
     <div className="code">
-      <pre tabIndex={0}>{children ?? text}</pre>
+      <pre className="verbatim" tabIndex={0}>
+        {children ?? text}
+      </pre>
       <CopyButton text={text} />
     </div>
   );

@@ -1,5 +1,5 @@
 import { Search } from 'lucide-react';
-import { type KeyboardEvent, type MouseEvent, type ReactNode, useId, useRef } from 'react';
+import { type InputHTMLAttributes, type KeyboardEvent, type MouseEvent, type ReactNode, useId, useRef } from 'react';
 import { setParameters, useParameters } from './links.tsx';
 
 /** The usual longest time between the clicks of a double click. */
@@ -66,13 +66,10 @@ export function Switch<Choice extends string>({ label, choices, value, onChange 
   );
 }
 
-interface TextFieldProps {
+interface TextFieldProps extends Omit<InputHTMLAttributes<HTMLElement>, 'onChange'> {
   label: string;
-  value: string;
   onChange: (value: string) => void;
-  hint?: string;
-  placeholder?: string;
-  required?: boolean;
+  hint?: ReactNode;
   /** Offered while typing. */
   suggestions?: readonly string[];
   isMultiline?: boolean;
@@ -85,12 +82,12 @@ export function TextField({ label, hint, onChange, suggestions, isMultiline, ...
     <div className="field">
       <label htmlFor={id}>{label}</label>
       <Control
-        {...rest}
         id={id}
         list={suggestions && `${id}-list`}
-        aria-describedby={hint && `${id}-hint`}
+        aria-describedby={hint ? `${id}-hint` : undefined}
         autoComplete="off"
         spellCheck={false}
+        {...rest}
         onChange={({ target }) => onChange(target.value)}
       />
       {suggestions && (

@@ -49,7 +49,7 @@ export function Toasts(): ReactNode {
   return (
     <div role="status">
       {message && (
-        <div className="toast">
+        <div className="toast row">
           <Check /> {message}
         </div>
       )}
@@ -90,10 +90,8 @@ export function CommandButton({ label, icon: Icon, run, confirm, isPrimary }: Co
     setNote('');
     if (command.error) command.reset();
   }
-  function goAhead(): void {
-    command.mutate(note);
-  }
 
+  const goAhead = (): void => command.mutate(note);
   const heading = confirm?.question ?? `${label} failed`;
   return (
     <>

@@ -17,7 +17,7 @@ export function Page({ title, within, badges, lead, actions, children }: PagePro
   }, [title]);
   return (
     <>
-      <div className="page-head">
+      <div className="page-head spread">
         <div>
           {within && (
             <a className="crumb" href={`/${within}`}>
@@ -37,13 +37,14 @@ export function Page({ title, within, badges, lead, actions, children }: PagePro
   );
 }
 
+/** An `aside` that is only text is a remark, and is drawn quietly. */
 export function Card({ title, aside, children }: { title: string; aside?: ReactNode; children: ReactNode }): ReactNode {
   const id = useId();
   return (
     <section className="card" aria-labelledby={id}>
-      <header>
+      <header className="spread">
         <h2 id={id}>{title}</h2>
-        {aside && <div className="aside">{aside}</div>}
+        {aside && <div className={typeof aside === 'string' ? 'aside spread quiet' : 'aside spread'}>{aside}</div>}
       </header>
       {children}
     </section>
@@ -69,8 +70,8 @@ export function Figure({ name, value, note }: { name: string; value: ReactNode; 
   return (
     <div className="figure" role="group" aria-label={name}>
       <span className="quiet">{name}</span>
-      <strong>{value}</strong>
-      <small>{note}</small>
+      <strong className="clipped">{value}</strong>
+      <small className="clipped">{note}</small>
     </div>
   );
 }

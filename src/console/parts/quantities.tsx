@@ -1,4 +1,5 @@
 import { type ReactNode, useEffect, useState } from 'react';
+
 const WHOLE = new Intl.NumberFormat('en');
 const ROUGH = new Intl.NumberFormat('en', { maximumSignificantDigits: 3 });
 const PERCENT = new Intl.NumberFormat('en', { style: 'percent', maximumSignificantDigits: 2 });
@@ -62,12 +63,13 @@ export function useNow(): number {
   return now;
 }
 
-/** How long ago, or how soon. */
-export function Time({ at }: { at: string | undefined }): ReactNode {
+/** How long ago, or how soon, after the words of `lead`. */
+export function Time({ at, lead }: { at: string | undefined; lead?: string }): ReactNode {
   const now = useNow();
   if (at === undefined) return NOTHING;
   return (
     <time dateTime={at} title={EXACT.format(new Date(at))}>
+      {lead && `${lead} `}
       {distance(Date.parse(at), now)}
     </time>
   );

@@ -38,7 +38,7 @@ export function Notice({ tone, title, children }: NoticeProps): ReactNode {
   return (
     <div className={`notice ${tone}`} role={tone === 'bad' ? 'alert' : 'status'}>
       <Icon />
-      <div>
+      <div className="stack">
         <strong>{title}</strong>
         {children}
       </div>

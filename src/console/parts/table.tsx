@@ -15,12 +15,13 @@ export interface Column<Row> {
 interface TableProps<Row> {
   label: string;
   rows: readonly Row[];
-  keyOf: (row: Row) => string | number;
+  /** The field that tells the rows apart. */
+  keyBy: keyof Row;
   columns: Column<Row>[];
   empty?: ReactNode;
 }
 
-export function Table<Row>({ label, rows, keyOf, columns, empty }: TableProps<Row>): ReactNode {
+export function Table<Row>({ label, rows, keyBy, columns, empty }: TableProps<Row>): ReactNode {
   const [limit, setLimit] = useState(ROWS_AT_ONCE);
   if (rows.length === 0) return empty;
   return (
@@ -37,7 +38,7 @@ export function Table<Row>({ label, rows, keyOf, columns, empty }: TableProps<Ro
         </thead>
         <tbody>
           {rows.slice(0, limit).map((row) => (
-            <tr key={keyOf(row)}>
+            <tr key={String(row[keyBy])}>
               {columns.map(({ head, kind, cell }) => (
                 <td key={head} className={kind}>
                   {cell(row)}
@@ -48,7 +49,7 @@ export function Table<Row>({ label, rows, keyOf, columns, empty }: TableProps<Ro
         </tbody>
       </table>
       {rows.length > limit && (
-        <div className="table-foot">
+        <div className="table-foot spread">
           {count(limit)} of {count(rows.length)}
           <button onClick={() => setLimit(limit + ROWS_AT_ONCE)}>Show more</button>
         </div>

@@ -23,7 +23,9 @@ export function TrafficFigures({ recent }: { recent: CallStats | undefined }): R
 
 export function TrafficCharts({ series }: { series: CallSeries }): ReactNode {
   const { at, stepMs, calls, errors, p50Ms, p95Ms, p99Ms } = series;
-  const rates = (counts: number[]): number[] => counts.map((each) => (each * 1000) / stepMs);
+  const rate = (tone: string, counts: number[]): Line[] => [
+    { name: 'per second', tone, values: counts.map((each) => (each * 1000) / stepMs) },
+  ];
   const percentiles = [
     { name: 'p50', tone: 'accent', values: p50Ms },
     { name: 'p95', tone: 'busy', values: p95Ms },
@@ -31,18 +33,8 @@ export function TrafficCharts({ series }: { series: CallSeries }): ReactNode {
   ];
   return (
     <div className="columns narrow">
-      <Chart
-        title="Calls"
-        at={at}
-        format={rough}
-        lines={[{ name: 'per second', tone: 'accent', values: rates(calls) }]}
-      />
-      <Chart
-        title="Errors"
-        at={at}
-        format={rough}
-        lines={[{ name: 'per second', tone: 'bad', values: rates(errors) }]}
-      />
+      <Chart title="Calls" at={at} format={rough} lines={rate('accent', calls)} />
+      <Chart title="Errors" at={at} format={rough} lines={rate('bad', errors)} />
       <Chart title="Latency" at={at} format={duration} lines={percentiles} />
     </div>
   );

@@ -1,8 +1,7 @@
 // The values of a form: what it starts with, which branch of a union one belongs to, and how two edits are merged.
 import { readVerbatim, writeExactly } from '../../common/exact-json.ts';
-import { fieldOf, isObject } from '../../common/json.ts';
-import { MASK } from '../../common/masking.ts';
-import { isMask } from '../../resources/schedules.ts';
+import { canonical, fieldOf, isObject, someLeaf } from '../../common/json.ts';
+import { isMask, sourceOf } from '../../resources/schedules.ts';
 import { typeOfValue } from '../../schema/model/node.ts';
 import { replaceMasks } from './secrecy.ts';
 import { type Shape, tagOf } from './shape.ts';
@@ -117,10 +116,7 @@ function keepsPlaces(list: unknown, old: unknown[]): list is unknown[] {
   if (!Array.isArray(list) || list.length < old.length) return false;
   const texts = old.map((item) => writeExactly(item));
   const known = new Set(texts);
-  const hasMovedSecrets = !isSame(
-    list,
-    replaceMasks(list, () => MASK),
-  );
+  const hasMovedSecrets = someLeaf(list, (leaf) => sourceOf(leaf) !== undefined);
   const staysPut = (text: string, index: number): boolean => text === texts[index] || !known.has(text);
   return !hasMovedSecrets && list.map((item) => writeExactly(item)).every(staysPut);
 }
@@ -131,9 +127,5 @@ function withoutMasks(value: unknown): unknown {
 }
 
 export function isSame(a: unknown, b: unknown): boolean {
-  if (!isObject(a) || !isObject(b)) {
-    if (!Array.isArray(a) || !Array.isArray(b)) return writeExactly(a) === writeExactly(b);
-    return a.length === b.length && a.every((item, index) => isSame(item, b[index]));
-  }
-  return [...Object.keys(a), ...Object.keys(b)].every((key) => isSame(fieldOf(a, key), fieldOf(b, key)));
+  return canonical(a) === canonical(b);
 }

@@ -22,17 +22,7 @@ const ORDERS = new Map<string, keyof CallStats>([
 export function ActivitiesPage(): ReactNode {
   return (
     <Page title="Activities" lead="What this host serves, with the calls of the last 15 minutes.">
-      <Loaded live={useActivities()}>
-        {({ activities }) =>
-          activities.length > 0 ? (
-            <Activities activities={activities} />
-          ) : (
-            <Empty title="No activities yet" command="riser new hello">
-              Every operation that a plugin declares is one. This makes a plugin that works:
-            </Empty>
-          )
-        }
-      </Loaded>
+      <Loaded live={useActivities()}>{({ activities }) => <Activities activities={activities} />}</Loaded>
     </Page>
   );
 }
@@ -40,6 +30,13 @@ export function ActivitiesPage(): ReactNode {
 function Activities({ activities }: { activities: ActivitySummary[] }): ReactNode {
   const { q = '', plugin, sort = '' } = useParameters();
   const stats = new Map(useStats().data?.activities.map(({ name, recent }) => [name, recent]));
+  if (activities.length === 0) {
+    return (
+      <Empty title="No activities yet" command="riser new hello">
+        Every operation that a plugin declares is one. This makes a plugin that works:
+      </Empty>
+    );
+  }
   const ofPlugin = activities.filter((activity) => !plugin || activity.plugin === plugin);
   const found = search(ofPlugin, q, (activity) => `${activity.plugin} ${activity.description ?? ''}`);
   const order = ORDERS.get(sort);
@@ -58,7 +55,7 @@ function Activities({ activities }: { activities: ActivitySummary[] }): ReactNod
       <Table
         label="Activities"
         rows={found}
-        keyOf={({ name }) => name}
+        keyBy="name"
         columns={[
           { head: 'Activity', cell: ({ name }) => <Link to="activities" name={name} isRow /> },
           { head: 'Plugin', cell: (activity) => activity.plugin },
@@ -162,7 +159,7 @@ function UnknownFields({ unknownFields, otherUnknownFields }: ActivityStats): Re
       <Table
         label="Unknown fields"
         rows={unknownFields}
-        keyOf={(field) => field.path}
+        keyBy="path"
         columns={[
           { head: 'Path', kind: 'long', cell: (field) => <code>{field.path}</code> },
           { head: 'Dropped', kind: 'number', cell: (field) => count(field.count) },

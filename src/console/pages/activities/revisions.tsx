@@ -1,6 +1,7 @@
 import type { ReactNode } from 'react';
-import type { ContractDiff, FindingListing, RevisionListing } from '../../../resources/listings.ts';
+import type { ActivityDetail, ContractDiff, FindingListing, RevisionListing } from '../../../resources/listings.ts';
 import { ROUTES } from '../../../resources/routes.ts';
+import type { WorkflowDetail } from '../../../resources/runs.ts';
 import { endpoint, useDeclared } from '../../api.ts';
 import { Json, SideBySide } from '../../parts/code.tsx';
 import { Card, Facts } from '../../parts/layout.tsx';
@@ -37,14 +38,7 @@ const COLUMNS: Column<RevisionListing>[] = [
   },
 ];
 
-interface RevisionsProps {
-  name: string;
-  /** The one that serves. */
-  revision?: number;
-  revisions: RevisionListing[];
-}
-
-export function Revisions({ name, revision, revisions }: RevisionsProps): ReactNode {
+export function Revisions({ name, revision, revisions }: ActivityDetail | WorkflowDetail): ReactNode {
   const versions = [...revisions.map((each) => String(each.revision)), ...(revision === undefined ? [SERVED] : [])];
   const empty = (
     <Empty title="No revision is recorded" command="riser check --write">
@@ -53,13 +47,7 @@ export function Revisions({ name, revision, revisions }: RevisionsProps): ReactN
   );
   return (
     <>
-      <Table
-        label="Revisions"
-        rows={revisions.toReversed()}
-        keyOf={(each) => each.revision}
-        columns={COLUMNS}
-        empty={empty}
-      />
+      <Table label="Revisions" rows={revisions.toReversed()} keyBy="revision" columns={COLUMNS} empty={empty} />
       {versions.length > 1 && <Comparison name={name} versions={versions} />}
     </>
   );
@@ -69,7 +57,7 @@ function Comparison({ name, versions }: { name: string; versions: string[] }): R
   const { from = versions.at(-2)!, to = versions.at(-1)! } = useParameters();
   const diff = useDeclared<ContractDiff>(endpoint(ROUTES.reports.contractDiff, { name }, { from, to }));
   const picker = (parameter: string, value: string): ReactNode => (
-    <label>
+    <label key={parameter}>
       {parameter}{' '}
       <select value={value} onChange={({ target }) => setParameters({ [parameter]: target.value })}>
         {versions.map((version) => (
@@ -81,15 +69,7 @@ function Comparison({ name, versions }: { name: string; versions: string[] }): R
     </label>
   );
   return (
-    <Card
-      title="Difference"
-      aside={
-        <>
-          {picker('from', from)}
-          {picker('to', to)}
-        </>
-      }
-    >
+    <Card title="Difference" aside={[picker('from', from), picker('to', to)]}>
       <Loaded live={diff}>
         {({ verdict, findings, before, after }) => (
           <>
@@ -107,22 +87,13 @@ function Comparison({ name, versions }: { name: string; versions: string[] }): R
   );
 }
 
-function Finding({
-  verdict,
-  role,
-  path: pointer,
-  rule,
-  message,
-  remedy,
-  witness,
-  outcomes,
-}: FindingListing): ReactNode {
+function Finding({ verdict, role, path, rule, message, remedy, witness, outcomes }: FindingListing): ReactNode {
   return (
     <div className="finding">
       <Badge state={verdict} />
       <div>
         <p className="wrapped">
-          <code className="name">{[role, pointer].filter(Boolean).join(' ')}</code>
+          <code className="name">{[role, path].filter(Boolean).join(' ')}</code>
           <span className="verbatim">{message}</span>
           <Tag>{rule}</Tag>
         </p>

@@ -44,7 +44,7 @@ export function TryIt({ activity }: { activity: ActivityDetail }): ReactNode {
       <div className="card">
         <Form onSubmit={call.mutate}>
           <PayloadEditor label="Input" schema={schema} text={text} onChange={setText} error={call.error} />
-          <div className="form-foot">
+          <div className="form-foot wrapped">
             <Switch label="Kind of call" choices={modes} value={mode} onChange={setMode} />
             <small>{MEANINGS[mode]}</small>
             <button type="submit" className="primary" disabled={call.isPending} aria-busy={call.isPending}>

@@ -25,6 +25,7 @@ export function FlowTrouble({ flow }: { flow: FlowListing }): ReactNode {
       The flow <Link to="flows" name={name} /> {words}
     </>
   );
+  const edited = `has been edited since it was ${active ? 'activated' : 'baked'}`;
   const failures = triggers
     .filter(({ state, decision }) => state === 'failed' && !decision)
     .map((trigger) => ({ message: `${trigger.name}: ${trigger.error}` }));
@@ -37,14 +38,7 @@ export function FlowTrouble({ flow }: { flow: FlowListing }): ReactNode {
       />
       <Problems title={about('cannot listen on this host')} isServing={false} problems={failures} />
       {remedy && status !== 'refused' && (
-        <Notice
-          tone="warn"
-          title={about(
-            status === 'removed'
-              ? 'has no file on this host'
-              : `has been edited since it was ${active ? 'activated' : 'baked'}`,
-          )}
-        >
+        <Notice tone="warn" title={about(status === 'removed' ? 'has no file on this host' : edited)}>
           <p>{active ? 'Its triggers run what they registered' : 'Its bake is stale'}, until:</p>
           <Code text={remedy} />
         </Notice>

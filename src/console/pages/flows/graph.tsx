@@ -1,6 +1,6 @@
 import { graphlib, layout } from '@dagrejs/dagre';
 import { type ReactNode, useId, useMemo, useState } from 'react';
-import type { RunPath, StepNode } from '../../../resources/flows.ts';
+import type { PathEntry, RunPath, StepNode } from '../../../resources/flows.ts';
 import { ROUTES } from '../../../resources/routes.ts';
 import type { RunStatus } from '../../../resources/runs.ts';
 import { endpoint, useLive } from '../../api.ts';
@@ -35,7 +35,7 @@ interface Drawing {
 }
 
 /** A step with several items shows the worst of their states. */
-const WORST_FIRST: Mark['status'][] = [
+const WORST_FIRST: PathEntry['status'][] = [
   'unknown',
   'undo-failed',
   'failed',
@@ -46,7 +46,7 @@ const WORST_FIRST: Mark['status'][] = [
   'skipped',
 ];
 
-const COLUMNS: Column<Mark>[] = [
+const COLUMNS: Column<PathEntry>[] = [
   { head: 'Step', cell: ({ label }) => <code>{label}</code> },
   { head: 'Status', cell: ({ status }) => <Badge state={status} /> },
   { head: 'Error', kind: 'long', cell: ({ error }) => error },
@@ -94,17 +94,15 @@ export function Graph({ nodes, chosen, onChoose }: GraphProps): ReactNode {
         {placed.map(({ name, caption, needs, isTrigger, state, isAside, x, y }) => (
           <button
             key={name}
-            className={['node', toneOf(state ?? ''), isTrigger && 'trigger', isAside && 'aside']
-              .filter(Boolean)
-              .join(' ')}
+            className={`node ${toneOf(state ?? '')} ${isTrigger ? 'trigger' : ''} ${isAside ? 'aside' : ''}`}
             style={{ ...NODE, left: x - NODE.width / 2, top: y - NODE.height / 2 }}
             title={`${name}: ${caption}${needs.length > 0 ? `, after ${needs.join(', ')}` : ''}`}
             aria-pressed={name === chosen}
             onClick={() => onChoose(name === chosen ? undefined : name)}
           >
-            <b>{name}</b>
+            <b className="clipped">{name}</b>
             {state && <em>{state}</em>}
-            <small>{caption}</small>
+            <small className="clipped">{caption}</small>
           </button>
         ))}
       </div>
@@ -152,47 +150,39 @@ function curveThrough(points: Point[]): string {
   return moves.join('');
 }
 
-type Mark = RunPath['trail'][number];
-
 /** The way that a run took through the version of its flow that it carries. */
 export function RunPathCard({ id, status }: { id: string; status: RunStatus }): ReactNode {
   const isFinal = (): boolean => status !== 'running';
   const live = useLive<RunPath>(endpoint(ROUTES.flows.runPath, { id }), { version: status, isFinal });
-  const [chosen, setChosen] = useState<string>();
+  const remark = live.data?.recorded === false && 'It ran unrecorded, and was written down when it ended.';
   return (
-    <Card
-      title="Path"
-      aside={
-        live.data?.recorded === false && (
-          <span className="quiet">It ran unrecorded, and was written down when it ended.</span>
-        )
-      }
-    >
-      <Loaded live={live}>
-        {(run) => {
-          const marks = Map.groupBy(run.trail, ({ label }) => label.replace(/[[.].*/, ''));
-          const shown = chosen === undefined ? run.trail.filter(({ error }) => error) : (marks.get(chosen) ?? []);
-          const cut = run.trail.filter(({ label, leftOut }) => leftOut && label === (chosen ?? label));
-          return (
-            <>
-              <Graph nodes={nodesOf(run, marks)} chosen={chosen} onChoose={setChosen} />
-              <Table label="Steps" rows={shown} keyOf={({ label }) => label} columns={COLUMNS} />
-              {cut.map(({ label, leftOut }) => (
-                <p key={label} className="quiet">
-                  Not shown: {leftOut} more of the rows of <code>{label}</code>.
-                </p>
-              ))}
-            </>
-          );
-        }}
-      </Loaded>
+    <Card title="Path" aside={remark}>
+      <Loaded live={live}>{(run) => <Path run={run} />}</Loaded>
     </Card>
   );
 }
 
-function nodesOf({ trigger, steps }: RunPath, marks: Map<string, Mark[]>): GraphNode[] {
+function Path({ run }: { run: RunPath }): ReactNode {
+  const [chosen, setChosen] = useState<string>();
+  const entries = Map.groupBy(run.trail, ({ label }) => label.replace(/[[.].*/, ''));
+  const shown = chosen === undefined ? run.trail.filter(({ error }) => error) : (entries.get(chosen) ?? []);
+  const cut = run.trail.filter(({ label, leftOut }) => leftOut && label === (chosen ?? label));
+  return (
+    <>
+      <Graph nodes={nodesOf(run, entries)} chosen={chosen} onChoose={setChosen} />
+      <Table label="Steps" rows={shown} keyBy="label" columns={COLUMNS} />
+      {cut.map(({ label, leftOut }) => (
+        <p key={label} className="quiet">
+          Not shown: {leftOut} more of the rows of <code>{label}</code>.
+        </p>
+      ))}
+    </>
+  );
+}
+
+function nodesOf({ trigger, steps }: RunPath, entries: Map<string, PathEntry[]>): GraphNode[] {
   const nodes = steps.map((step) => {
-    const state = WORST_FIRST.find((status) => marks.get(step.name)?.some((mark) => mark.status === status));
+    const state = WORST_FIRST.find((status) => entries.get(step.name)?.some((entry) => entry.status === status));
     return { ...stepNode(step), state: state ?? 'not reached', isAside: state === undefined || state === 'skipped' };
   });
   return trigger === undefined

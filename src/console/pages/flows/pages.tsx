@@ -1,20 +1,28 @@
-import { Flame, Power, PowerOff, RefreshCw } from 'lucide-react';
+import { Flame, Power, PowerOff, RefreshCw, Zap } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
 import { fieldOf } from '../../../common/json.ts';
-import type { FlowCommand, FlowDetail, FlowListing, StepNode, TriggerListing } from '../../../resources/flows.ts';
+import type {
+  FiredRun,
+  FlowCommand,
+  FlowDetail,
+  FlowListing,
+  StepNode,
+  TriggerListing,
+} from '../../../resources/flows.ts';
 import { ROUTES } from '../../../resources/routes.ts';
-import { endpoint, request, useActivities, useFlows, useLive } from '../../api.ts';
-import { Json } from '../../parts/code.tsx';
-import { CommandButton } from '../../parts/dialogs.tsx';
+import { endpoint, request, useActivities, useCommand, useFlows, useLive, usePostOnce } from '../../api.ts';
+import { CopyButton, Json } from '../../parts/code.tsx';
+import { Form } from '../../parts/controls.tsx';
+import { CommandButton, Dialog } from '../../parts/dialogs.tsx';
 import { Card, Facts, Page } from '../../parts/layout.tsx';
 import { Link, setParameters, useParameters } from '../../parts/links.tsx';
 import { Time } from '../../parts/quantities.tsx';
-import { Empty, Loaded, LoadedPage, Notes } from '../../parts/states.tsx';
+import { Badge, Empty, Failed, Loaded, LoadedPage, Notes, Tag } from '../../parts/states.tsx';
 import { type Column, Table } from '../../parts/table.tsx';
-import { RunList } from '../runs/pages.tsx';
+import { blankPayload, PayloadEditor } from '../../payloads/payload-editor.tsx';
+import { RunList } from '../runs.tsx';
 import { FlowBadges, FlowTrouble, useResync } from './flow-state.tsx';
 import { Graph, type GraphNode, stepNode } from './graph.tsx';
-import { Triggers } from './triggers.tsx';
 
 const COLUMNS: Column<FlowListing>[] = [
   { head: 'Flow', cell: ({ name }) => <Link to="flows" name={name} isRow /> },
@@ -54,7 +62,7 @@ export function FlowsPage(): ReactNode {
     <Page title="Flows" lead="Triggers wired to activities. A flow listens once it is activated." actions={resyncAll}>
       {resync.outcome}
       <Loaded live={live}>
-        {({ flows }) => <Table label="Flows" rows={flows} keyOf={({ name }) => name} columns={COLUMNS} empty={empty} />}
+        {({ flows }) => <Table label="Flows" rows={flows} keyBy="name" columns={COLUMNS} empty={empty} />}
       </Loaded>
     </Page>
   );
@@ -150,10 +158,7 @@ function FlowGraph({ graph, triggers }: FlowGraphProps): ReactNode {
   if (nodes.length === 0) return null;
   const covered = trigger && new Set([trigger.name, ...trigger.covers]);
   return (
-    <Card
-      title="Graph"
-      aside={<span className="quiet">Choose a trigger to see what its runs cover, or a step to read it.</span>}
-    >
+    <Card title="Graph" aside="Choose a trigger to see what its runs cover, or a step to read it.">
       <Graph
         nodes={nodes.map((node) => ({ ...node, isAside: covered?.has(node.name) === false }))}
         chosen={chosen}
@@ -164,13 +169,8 @@ function FlowGraph({ graph, triggers }: FlowGraphProps): ReactNode {
   );
 }
 
-function Step({
-  step: { name, needs, activity, undo, steps },
-  written,
-}: {
-  step: StepNode;
-  written: unknown;
-}): ReactNode {
+function Step({ step, written }: { step: StepNode; written: unknown }): ReactNode {
+  const { name, needs, activity, undo, steps } = step;
   const served = useActivities().data?.activities;
   const linkTo = (target: string | undefined): ReactNode =>
     target && served?.some((each) => each.name === target) ? <Link to="activities" name={target} /> : target;
@@ -196,5 +196,108 @@ function LoopBody({ steps, written }: { steps: StepNode[]; written: unknown }): 
       {steps.length > 0 && <Graph nodes={steps.map(stepNode)} chosen={chosen} onChoose={setChosen} />}
       {step && <Step key={step.name} step={step} written={fieldOf(written, step.name)} />}
     </div>
+  );
+}
+
+function Triggers({ flow }: { flow: FlowDetail }): ReactNode {
+  const [firing, setFiring] = useState<string>();
+  const fireButton = ({ name }: TriggerListing): ReactNode =>
+    flow.graph?.triggers.some((trigger) => trigger.name === name) && (
+      <button className="link" aria-label={`Fire ${name}`} onClick={() => setFiring(name)}>
+        <Zap /> Fire
+      </button>
+    );
+  const columns: Column<TriggerListing>[] = [
+    { head: 'Trigger', cell: ({ name, description }) => <b title={description}>{name}</b> },
+    {
+      head: 'Kind',
+      cell: ({ kind, recorded }) => (
+        <>
+          {kind} {!recorded && <Tag>unrecorded</Tag>}
+        </>
+      ),
+    },
+    { head: 'State', cell: (trigger) => <State {...trigger} /> },
+    { head: 'Address', kind: 'long', cell: (trigger) => <Address {...trigger} /> },
+    { head: 'By hand', kind: 'number', cell: fireButton },
+  ];
+  return (
+    <Card title="Triggers">
+      <Table
+        label="Triggers"
+        rows={flow.triggers}
+        keyBy="name"
+        columns={columns}
+        empty={<Empty title="No triggers" />}
+      />
+      {firing && <FireDialog flow={flow} trigger={firing} onClose={() => setFiring(undefined)} />}
+    </Card>
+  );
+}
+
+function State({ state, decision }: TriggerListing): ReactNode {
+  return (
+    <>
+      <Badge state={state} />
+      {decision && (
+        <p className="quiet">
+          Its schedule stays {decision.schedule} until <code>{decision.reversal}</code>
+        </p>
+      )}
+    </>
+  );
+}
+
+function Address({ url, methods, holds }: TriggerListing): ReactNode {
+  if (url === undefined) return <span className="quiet">{holds}</span>;
+  return (
+    <span className="address row">
+      {methods && <Tag>{methods.join(' ')}</Tag>}
+      <code>{url}</code>
+      <CopyButton text={url} />
+    </span>
+  );
+}
+
+function FireDialog({ flow, trigger, onClose }: { flow: FlowDetail; trigger: string; onClose: () => void }): ReactNode {
+  const schema = flow.graph?.triggers.find(({ name }) => name === trigger)?.event;
+  const [text, setText] = useState(() => blankPayload(schema));
+  const post = usePostOnce();
+  const target = endpoint(ROUTES.flows.fire, { name: flow.name, trigger });
+  const fire = useCommand(() => post<FiredRun>(target, { body: text }));
+  return (
+    <Dialog label={`Fire ${trigger}`} className="wide" onClose={onClose}>
+      <Form onSubmit={fire.mutate}>
+        <h2>Fire {trigger}</h2>
+        <p className="quiet">
+          This starts a real run with the event below. It needs a current bake, and nothing has to listen.
+        </p>
+        <PayloadEditor label="Event" schema={schema} text={text} onChange={setText} error={fire.error} />
+        <Failed error={fire.error} />
+        {fire.data && <Fired {...fire.data.answer} />}
+        <div className="actions">
+          <button type="button" onClick={onClose}>
+            Close
+          </button>
+          <button type="submit" className="primary" disabled={fire.isPending} aria-busy={fire.isPending}>
+            Fire it
+          </button>
+        </div>
+      </Form>
+    </Dialog>
+  );
+}
+
+function Fired({ id, recorded, status, replies, result, failure }: FiredRun): ReactNode {
+  return (
+    <Facts
+      of={{
+        Outcome: <Badge state={status} />,
+        Run: (recorded || status === 'failed') && <Link to="runs" name={id} />,
+        Failure: failure && [failure.step, failure.message].filter(Boolean).join(': '),
+        Replies: replies.length > 0 && <Json value={replies} />,
+        Result: result !== undefined && <Json value={result} />,
+      }}
+    />
   );
 }

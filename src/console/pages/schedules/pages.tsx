@@ -18,18 +18,7 @@ const COLUMNS: Column<ScheduleListing>[] = [
   { head: 'Status', cell: ({ paused }) => <Badge state={paused ? 'paused' : 'active'} /> },
   { head: 'Starts', cell: ({ activity, workflow }) => activity ?? workflow },
   { head: 'When', kind: 'prose', cell: (schedule) => <code>{describeTiming(schedule)}</code> },
-  {
-    head: 'Last',
-    kind: 'number',
-    cell: ({ recent }) => (
-      <Time
-        at={recent
-          .map(({ startedAt }) => startedAt)
-          .sort()
-          .at(-1)}
-      />
-    ),
-  },
+  { head: 'Last', kind: 'number', cell: (schedule) => <Time at={newestFirst(schedule)[0]?.startedAt} /> },
   { head: 'Next', kind: 'number', cell: ({ next, paused }) => <Time at={paused ? undefined : next[0]} /> },
 ];
 
@@ -65,7 +54,7 @@ function Schedules(): ReactNode {
     <Loaded live={useLive<SchedulePage>(endpoint(ROUTES.schedules.list, {}, { page }))}>
       {({ schedules, next }) => (
         <>
-          <Table label="Schedules" rows={schedules} keyOf={({ name }) => name} columns={COLUMNS} empty={empty} />
+          <Table label="Schedules" rows={schedules} keyBy="name" columns={COLUMNS} empty={empty} />
           <Pager next={next} />
         </>
       )}
@@ -94,7 +83,7 @@ export function ScheduleView({ name }: { name: string }): ReactNode {
 }
 
 function Schedule(schedule: ScheduleListing): ReactNode {
-  const { name, activity, workflow, input, next, recent, running, counts, paused, createdAt, updatedAt } = schedule;
+  const { name, activity, workflow, input, next, running, counts, paused, createdAt, updatedAt } = schedule;
   return (
     <>
       <div className="figures">
@@ -126,8 +115,8 @@ function Schedule(schedule: ScheduleListing): ReactNode {
         <Card title="Recent runs">
           <Table
             label="Recent runs"
-            rows={recent.toSorted((a, b) => b.startedAt.localeCompare(a.startedAt))}
-            keyOf={({ runId }) => runId}
+            rows={newestFirst(schedule)}
+            keyBy="runId"
             columns={[
               { head: 'Run', kind: 'prose', cell: ({ id, runId }) => <Link to="runs" name={id} runId={runId} isRow /> },
               { head: 'Started', kind: 'number', cell: ({ startedAt }) => <Time at={startedAt} /> },
@@ -138,6 +127,10 @@ function Schedule(schedule: ScheduleListing): ReactNode {
       </div>
     </>
   );
+}
+
+function newestFirst({ recent }: ScheduleListing): ScheduleListing['recent'] {
+  return recent.toSorted((a, b) => b.startedAt.localeCompare(a.startedAt));
 }
 
 function Commands({ name, paused, flow, wired }: ScheduleListing): ReactNode {

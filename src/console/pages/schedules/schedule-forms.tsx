@@ -28,6 +28,21 @@ import { changesTo, definitionOf, type Draft, draftOf, rebased, TARGET_KINDS, TI
 
 const TIME_ZONES = ['UTC', ...Intl.supportedValuesOf('timeZone').filter((zone) => zone !== 'UTC')];
 
+const TIMING_FIELDS = {
+  Cron: [
+    {
+      key: 'cron',
+      label: 'Cron expressions',
+      isMultiline: true,
+      placeholder: '30 9 * * MON-FRI',
+      hint: 'One on each line.',
+    },
+    { key: 'timezone', label: 'Time zone', suggestions: TIME_ZONES },
+  ],
+  Interval: [{ key: 'every', label: 'Every', placeholder: '1h', hint: 'A time with its unit, such as 90s or 1h.' }],
+  Once: [{ key: 'at', label: 'At', placeholder: '2030-01-31T09:30:00Z', hint: 'A moment with its offset.' }],
+} as const;
+
 export function NewSchedule(): ReactNode {
   const { new: kind, target = '' } = useParameters();
   const [name, setName] = useState('');
@@ -135,7 +150,7 @@ function latestIn(error: ApiError | null): ScheduleListing | undefined {
 
 function Buttons({ back, label, isDisabled }: { back: string; label: string; isDisabled: boolean }): ReactNode {
   return (
-    <div className="form-foot">
+    <div className="form-foot wrapped">
       <a className="button" href={back}>
         Go back
       </a>
@@ -183,6 +198,7 @@ function DraftFields({ draft, original, onChange, error }: DraftFieldsProps): Re
   const { target, input, timing } = draft;
   const { names, schema, isLoading } = useTarget(target);
   const isOriginal = original !== undefined && keyOf(original.target) === keyOf(target);
+  const retime = (changes: Partial<Draft['timing']>): void => onChange({ ...draft, timing: { ...timing, ...changes } });
   const [setAside] = useState(() => new Map(original && [[keyOf(original.target), original.input]]));
 
   /**
@@ -226,51 +242,17 @@ function DraftFields({ draft, original, onChange, error }: DraftFieldsProps): Re
           onChange={(text) => onChange({ ...draft, input: text })}
         />
       )}
-      <TimingFields timing={timing} onChange={(changes) => onChange({ ...draft, timing: { ...timing, ...changes } })} />
+      <div className="spread">
+        <h2>When</h2>
+        <Switch label="When" choices={TIMING_KINDS} value={timing.kind} onChange={(kind) => retime({ kind })} />
+      </div>
+      {TIMING_FIELDS[timing.kind].map(({ key, ...field }) => (
+        <TextField key={key} {...field} required value={timing[key]} onChange={(text) => retime({ [key]: text })} />
+      ))}
     </>
   );
 }
 
 function keyOf({ kind, name }: Draft['target']): string {
   return `${kind}/${name}`;
-}
-
-function TimingFields(props: {
-  timing: Draft['timing'];
-  onChange: (changes: Partial<Draft['timing']>) => void;
-}): ReactNode {
-  const { timing, onChange } = props;
-  const field = (
-    key: Exclude<keyof Draft['timing'], 'kind'>,
-  ): { required: true; value: string; onChange: (text: string) => void } => ({
-    required: true,
-    value: timing[key],
-    onChange: (text) => onChange({ [key]: text }),
-  });
-  return (
-    <>
-      <div className="spread">
-        <h2>When</h2>
-        <Switch label="When" choices={TIMING_KINDS} value={timing.kind} onChange={(kind) => onChange({ kind })} />
-      </div>
-      {timing.kind === 'Cron' && (
-        <>
-          <TextField
-            label="Cron expressions"
-            isMultiline
-            placeholder="30 9 * * MON-FRI"
-            hint="One on each line."
-            {...field('cron')}
-          />
-          <TextField label="Time zone" suggestions={TIME_ZONES} {...field('timezone')} />
-        </>
-      )}
-      {timing.kind === 'Interval' && (
-        <TextField label="Every" placeholder="1h" hint="A time with its unit, such as 90s or 1h." {...field('every')} />
-      )}
-      {timing.kind === 'Once' && (
-        <TextField label="At" placeholder="2030-01-31T09:30:00Z" hint="A moment with its offset." {...field('at')} />
-      )}
-    </>
-  );
 }
