@@ -89,7 +89,7 @@ export function section(title: string, lines: readonly string[]): string[] {
   return lines.length === 0 ? [] : ['', paint('cyan', title), ...lines.map((line) => indent(line))];
 }
 
-export async function jsonLines(value: unknown): Promise<string[]> {
+export function jsonLines(value: unknown): string[] {
   return value === undefined ? [] : [plain(writeJson(value, 2))];
 }
 

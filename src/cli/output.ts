@@ -3,7 +3,7 @@ import { formatProblem, type Problem } from '../common/problem.ts';
 import type { Skipped } from '../plugins/author/context.ts';
 import { writeWithDigits } from '../schema/digits.ts';
 
-type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
+export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
 
 /** Colour for a terminal, and plain text for anything else. */
 export function paint(style: Style, text: string, stream: NodeJS.WriteStream = process.stdout): string {

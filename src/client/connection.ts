@@ -66,18 +66,16 @@ export class Connection {
 
   /** The text of a successful answer. A problem is thrown as a `CallError`. */
   async text(method: string, path: string, options: RequestOptions = {}): Promise<string> {
-    const { status, type, body } = await this.#exchange(method, path, options);
+    const [{ statusCode: status = 0, headers }, body] = await this.#exchange(method, path, options);
     if (status >= 200 && status < 300) return body;
-    const problem = type.startsWith('application/problem+json') ? (readJson(body) as ProblemDetails) : undefined;
+    const isProblem = headers['content-type']?.startsWith('application/problem+json');
+    const problem = isProblem ? (readJson(body) as ProblemDetails) : undefined;
     if (problem && isFailureCode(problem.code)) throw new CallError(fromProblemDetails(problem));
     throw new ConnectionError(`${this.url} answered ${status}: ${problem?.detail ?? body.slice(0, 200)}`);
   }
 
-  async #exchange(
-    method: string,
-    path: string,
-    options: RequestOptions,
-  ): Promise<{ status: number; type: string; body: string }> {
+  /** Gives the response, and the text of its body. */
+  async #exchange(method: string, path: string, options: RequestOptions): Promise<[IncomingMessage, string]> {
     const { body, signal } = options;
     const all = {
       'content-type': body && 'application/json',
@@ -85,20 +83,13 @@ export class Connection {
       ...options.headers,
     };
     const headers = Object.fromEntries(Object.entries(all).filter(([, value]) => value)) as OutgoingHttpHeaders;
-    const request = (this.url.startsWith('https:') ? httpsRequest : httpRequest)(this.url + path, {
-      method,
-      headers,
-      signal,
-    });
+    const open = this.url.startsWith('https:') ? httpsRequest : httpRequest;
+    const request = open(this.url + path, { method, headers, signal });
     try {
       const response = await new Promise<IncomingMessage>((resolve, reject) => {
         request.on('response', resolve).on('error', reject).end(body);
       });
-      return {
-        status: response.statusCode ?? 0,
-        type: response.headers['content-type'] ?? '',
-        body: await readText(response),
-      };
+      return [response, await readText(response)];
     } catch (error) {
       if (signal?.aborted) throw signal.reason;
       const { code, message } = error as NodeJS.ErrnoException;

@@ -27,7 +27,7 @@ import {
   useWorkflows,
   withQuery,
 } from './api.ts';
-import { ActivitiesPage, ActivityPage } from './pages/activities/pages.tsx';
+import { ActivitiesPage, ActivityPage } from './pages/activities.tsx';
 import { AuditPage } from './pages/audit.tsx';
 import { FlowPage, FlowsPage } from './pages/flows/pages.tsx';
 import { OverviewPage } from './pages/overview.tsx';

@@ -12,7 +12,7 @@ import {
 import type { PluginListing } from '../../resources/listings.ts';
 import { writeWithDigits } from '../../schema/digits.ts';
 import type { ApiParts, Exchange, Handlers } from '../handler.ts';
-import type { McpEndpoint } from '../mcp/endpoint.ts';
+import type { McpEndpoint } from '../mcp.ts';
 
 const PROTOBUF = 'application/x-protobuf';
 
@@ -73,7 +73,7 @@ async function sendInTurns(reply: FastifyReply, listing: object): Promise<void> 
 }
 
 async function serveMcp({ parts, request, reply, body }: Exchange): Promise<void> {
-  const { mcpEndpoint } = await import('../mcp/endpoint.ts');
+  const { mcpEndpoint } = await import('../mcp.ts');
   const serve = mcpEndpoints.get(parts) ?? mcpEndpoint(parts);
   mcpEndpoints.set(parts, serve);
   await serve(request.raw, reply.hijack().raw, body);

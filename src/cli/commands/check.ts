@@ -1,6 +1,6 @@
 import { mkdirSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import type { CheckedPlugin, CheckOptions, CheckReport } from '../../app/check.ts';
 import type { TypesReport } from '../../app/types/type-files.ts';
 import { type Problem, shortPath } from '../../common/problem.ts';
@@ -23,10 +23,7 @@ export function addCheck(program: Command): void {
 async function check({ json, ...options }: CheckOptions & { json?: boolean }): Promise<void> {
   const { checkProject } = await import('../../app/check.ts');
   const report = await checkProject(options);
-  const count = [...report.plugins, ...report.flows].reduce(
-    (total, { problems }) => total + problems.length,
-    report.problems.length,
-  );
+  const count = [report, ...report.plugins, ...report.flows].flatMap(({ problems }) => problems).length;
   if (count > 0) process.exitCode = 1;
   if (!json) return print(...reportLines(report, count));
   const plugins = report.plugins.map((plugin) => ({
@@ -45,7 +42,7 @@ async function check({ json, ...options }: CheckOptions & { json?: boolean }): P
 }
 
 function reportLines({ plugins, flows, problems }: CheckReport, count: number): string[] {
-  const activities = plugins.reduce((total, plugin) => total + plugin.activities.length, 0);
+  const activities = plugins.flatMap((plugin) => plugin.activities).length;
   const counts = [counted(plugins.length, 'plugin'), counted(activities, 'activity', 'activities')];
   const checked = [...counts, ...(flows.length > 0 ? [counted(flows.length, 'flow')] : [])].join(', ');
   return [
@@ -57,20 +54,9 @@ function reportLines({ plugins, flows, problems }: CheckReport, count: number): 
   ];
 }
 
-function pluginLines({
-  name,
-  activities,
-  workflows,
-  hooks,
-  triggers,
-  problems,
-  notes,
-  skipped,
-}: CheckedPlugin): string[] {
-  return [
-    ...partLines(name, [...activities, ...workflows, ...hooks, ...triggers], problems, notes),
-    ...skippedLines(skipped),
-  ];
+function pluginLines(plugin: CheckedPlugin): string[] {
+  const members = [...plugin.activities, ...plugin.workflows, ...plugin.hooks, ...plugin.triggers];
+  return [...partLines(plugin.name, members, plugin.problems, plugin.notes), ...skippedLines(plugin.skipped)];
 }
 
 function flowLines({ name, program, problems }: FlowFile): string[] {
@@ -106,7 +92,7 @@ export function addTypes(program: Command): void {
     .description("write TypeScript types for the project's handlers, and a typed client")
     .addOption(dirOption())
     .addOption(stateDirOption())
-    .addOption(new Option('--url <url>', 'write only the client, from the contracts that this host serves'))
+    .option('--url <url>', 'write only the client, from the contracts that this host serves')
     .option('--out <file>', 'where the client goes (default: client.gen.ts in the project)')
     .addOption(jsonOption())
     .action(types);
@@ -116,12 +102,8 @@ async function types(flags: TypesFlags): Promise<void> {
   const { files, problems } = await write(flags);
   if (problems.length > 0) process.exitCode = 1;
   if (flags.json) return printJson({ ok: problems.length === 0, files, problems });
-  print(
-    ...files.map(
-      ({ file, changed }) =>
-        `${changed ? paint('green', 'written  ') : paint('dim', 'unchanged')}  ${plain(shortPath(file))}`,
-    ),
-  );
+  for (const { file, changed } of files)
+    print(`${changed ? paint('green', 'written  ') : paint('dim', 'unchanged')}  ${plain(shortPath(file))}`);
   if (problems.length > 0) print(`${paint('red', '✗')} Some types cannot be written:`, ...problemLines(problems));
 }
 

@@ -35,9 +35,8 @@ export function addFlowCommands(program: Command): void {
       added.option('--prune', 'also stop, on every host, the flows that this host has no file for');
   }
   const running = program
-    .command('run')
+    .command('run <flow>')
     .description('run one trigger of a baked flow with an event of your own')
-    .argument('<flow>')
     .requiredOption('--fire <trigger=json>', `such as post='{"body":{"title":"Hello"}}'`, asFire);
   withClient(running, run);
 }
@@ -140,11 +139,9 @@ function attentionLines(flow: FlowListing): string[] {
     const state = flow.active ? 'is refused, and runs what it registered' : 'is refused';
     return ['', `${paint('red', '✗')} ${name} ${state}`, ...problemLines(flow.problems), ...failures];
   }
-  const stale =
-    flow.remedy === undefined
-      ? []
-      : [`${paint('yellow', '!')} ${name} ${stalenessOf(flow)}. Run: ${plain(flow.remedy)}`];
-  const lines = [...stale, ...(failures.length > 0 ? [`${paint('red', '✗')} ${name}`, ...failures] : [])];
+  const lines: string[] = [];
+  if (flow.remedy) lines.push(`${paint('yellow', '!')} ${name} ${stalenessOf(flow)}. Run: ${plain(flow.remedy)}`);
+  if (failures.length > 0) lines.push(`${paint('red', '✗')} ${name}`, ...failures);
   return lines.length > 0 ? ['', ...lines] : [];
 }
 

@@ -2,9 +2,10 @@
 import { type Command, Option } from 'commander';
 import type { Client } from '../../client/client.ts';
 import { parseExactly, readVerbatim, writeExactly } from '../../common/exact-json.ts';
+import type { CallError } from '../../common/failure.ts';
 import { AUDIT_OUTCOMES, type AuditFilter, type AuditOutcome } from '../../resources/audit.ts';
 import type { ActivityDetail, ActivityListing, PluginListing, RevisionListing } from '../../resources/listings.ts';
-import type { OperationListing } from '../../resources/runs.ts';
+import type { OperationListing, WorkflowDetail } from '../../resources/runs.ts';
 import type { Schema } from '../../schema/contract.ts';
 import {
   type Answer,
@@ -32,8 +33,6 @@ interface CallFlags extends JsonFlag {
   timeout?: number;
   key?: string;
 }
-
-type Contracted = Pick<ActivityDetail, 'name' | 'description' | 'input' | 'output' | 'revisions'>;
 
 const OUTCOME_COLOURS = {
   succeeded: 'green',
@@ -80,21 +79,17 @@ export function addAudit(program: Command): void {
 
 async function ls(client: Client, { json }: JsonFlag): Promise<void> {
   const activities = await client.activities();
-  const plugins = await ifVisible(client.plugins());
-  const flows = await ifVisible(client.flows.list());
+  const plugins = await client.plugins().catch(noneIfForbidden);
+  const flows = await client.flows.list().catch(noneIfForbidden);
   if (json) return printJson({ activities, plugins, flows });
   print(...activityLines(activities), ...plugins.flatMap(refusalLines), ...plugins.flatMap(omissionLines));
   if (flows.length > 0) print('', ...flowLines(flows));
 }
 
 /** The call token may list activities but not plugins or flows. */
-async function ifVisible<T>(listing: Promise<T[]>): Promise<T[]> {
-  try {
-    return await listing;
-  } catch (error) {
-    if ((error as { code?: string }).code === 'forbidden') return [];
-    throw error;
-  }
+function noneIfForbidden(error: CallError): never[] {
+  if (error.code !== 'forbidden') throw error;
+  return [];
 }
 
 function activityLines(activities: ActivityListing[]): string[] {
@@ -129,7 +124,7 @@ async function show(client: Client, { json }: JsonFlag, name: string): Promise<v
 
 /** An activity or a workflow: its name, some facts, its schemas and its history. */
 export async function contractLines(
-  { name, description, input, output, revisions }: Contracted,
+  { name, description, input, output, revisions }: ActivityDetail | WorkflowDetail,
   facts: string[],
 ): Promise<string[]> {
   const { stringify } = await import('yaml');
@@ -169,21 +164,14 @@ function revisionRow({ revision, recordedAt, version, verdict, acceptedBreak, re
   ];
 }
 
-async function call(
-  client: Client,
-  { json, direct, timeout, key }: CallFlags,
-  name: string,
-  input: string,
-): Promise<void> {
+async function call(client: Client, flags: CallFlags, name: string, input: string): Promise<void> {
+  const { json, direct, timeout, key: idempotencyKey } = flags;
   try {
     const given = await bodyOf(input);
     const { body, mustUnderstand } = direct ? { body: given } : await forAnyHost(client, name, given);
-    const output = await client.send(direct ? 'call' : 'run', name, body, {
-      timeout,
-      idempotencyKey: key,
-      mustUnderstand,
-    });
-    print(indented(output));
+    const output = await client.send(direct ? 'call' : 'run', name, body, { timeout, idempotencyKey, mustUnderstand });
+    // Every digit is kept.
+    print(writeExactly(readVerbatim(output), 2));
   } catch (error) {
     reportFailure(error, json);
   }
@@ -201,11 +189,6 @@ async function forAnyHost(
   const json = typeof body === 'string' ? body : new TextDecoder('utf-8', { fatal: true }).decode(body);
   const { text, critical } = compileWriter(schema)(parseExactly(json, true));
   return { body: text, mustUnderstand: critical };
-}
-
-/** Every digit is kept. */
-function indented(json: string): string {
-  return writeExactly(readVerbatim(json), 2);
 }
 
 async function reload(client: Client, { json }: JsonFlag): Promise<void> {

@@ -30,37 +30,26 @@ import {
   toTheSecond,
   withPaging,
 } from '../operator.ts';
-import { counted, firstLine, heading, paint, plain, table } from '../output.ts';
+import { counted, firstLine, heading, paint, plain, type Style, table } from '../output.ts';
 import { contractLines, declarationRow } from './host.ts';
 
-interface Shown {
-  readonly events?: boolean;
-  readonly path?: RunPath;
-}
-
-const STEP_STYLES = {
+/** Of runs and of steps. Any other status is a failure. */
+const STATUS_STYLES: Record<string, Style> = {
   running: 'cyan',
+  completed: 'green',
+  continued: 'green',
   done: 'green',
   skipped: 'dim',
-  failed: 'red',
   stopped: 'yellow',
   undone: 'yellow',
-  'undo-failed': 'red',
-  unknown: 'red',
-} as const;
+};
 
 export function addWorkflows(program: Command): void {
   const group = program.command('workflows').description("list, inspect and start plugins' workflows");
-  const listing = group
-    .command('list', { isDefault: true })
-    .description('list the workflows and hooks that plugins declare')
-    .allowExcessArguments(false);
-  onHost(listing, listWorkflows);
-  const showing = group
-    .command('show')
-    .description("show a workflow's contract, and the schedules and open runs that use it")
-    .argument('<name>');
-  onHost(showing, showWorkflow);
+  const listing = group.command('list', { isDefault: true });
+  onHost(listing.description('list the workflows and hooks that plugins declare'), listWorkflows);
+  const showing = group.command('show <name>');
+  onHost(showing.description("show a workflow's contract, and the schedules and open runs that use it"), showWorkflow);
   addStart(group);
 }
 
@@ -68,9 +57,8 @@ export function addRuns(program: Command): void {
   const group = program.command('runs').description('list, inspect and stop the runs of workflows and flows');
   const onRun = (name: string, description: string): Command =>
     group
-      .command(name)
+      .command(`${name} <id>`)
       .description(description)
-      .argument('<id>')
       .option('--run-id <id>', 'an earlier run of that id (default: the latest)');
   const withMessage = (command: Command): Command =>
     command.argument('<name>').argument('[json]', `its argument: ${INPUT_HELP}`);
@@ -100,16 +88,15 @@ export function addRuns(program: Command): void {
   );
   onHost(withMessage(onRun('query', 'ask a run a question')), async (client, which: WhichRun, id, name, json) => {
     const data = await client.runs.query(id, name, await inputOf(json), which);
-    return { data, lines: await jsonLines(data) };
+    return { data, lines: jsonLines(data) };
   });
 }
 
 /** It is both `riser workflows start` and `riser runs start`. */
 function addStart(group: Command): void {
   const command = group
-    .command('start')
+    .command('start <workflow>')
     .description('start a run of a workflow')
-    .argument('<workflow>')
     .argument('[json]', `the input: ${INPUT_HELP}`)
     .option('--input <json>', 'the input, as an option')
     .option('--id <id>', "the run's id: a repeat finds the first run, and starts no second one")
@@ -162,7 +149,7 @@ async function start(
   });
   if (!wait) return { data: run, lines: [`${run.started ? 'Started' : 'Already started:'} ${plain(id)}`] };
   const result = await client.runs.result(id);
-  return { data: { ...run, result }, lines: await jsonLines(result) };
+  return { data: { ...run, result }, lines: jsonLines(result) };
 }
 
 async function list(client: Client, filter: RunFilter): Promise<Answer> {
@@ -176,7 +163,7 @@ async function list(client: Client, filter: RunFilter): Promise<Answer> {
 
 async function result(client: Client, _flags: object, id: string): Promise<Answer> {
   const data = await client.runs.result(id);
-  return { data, lines: await jsonLines(data) };
+  return { data, lines: jsonLines(data) };
 }
 
 async function show(client: Client, { runId, events }: WhichRun & { events?: boolean }, id: string): Promise<Answer> {
@@ -188,11 +175,11 @@ async function show(client: Client, { runId, events }: WhichRun & { events?: boo
   // The steps come from a query of the id's latest run, which a stuck run cannot answer. Its history is shown instead.
   const hasPath = flowOfRun(run) !== undefined && !events && runId === undefined && !run.stuckOn;
   const path = hasPath ? await client.flows.path(id).catch(() => undefined) : undefined;
-  return { data: run, lines: await runLines(run, { events, path }) };
+  return { data: run, lines: runLines(run, path ? pathLines(path) : historyLines(run, events)) };
 }
 
 /** The input of a flow's run is mostly its compiled plan, so only the event in it is shown. */
-async function runLines(run: RunDetail, shown: Shown): Promise<string[]> {
+function runLines(run: RunDetail, steps: string[]): string[] {
   const flow = flowOfRun(run);
   const head = [`${paint('bold', plain(run.id))}  ${painted(run.status)}`, '', ...factsOf(run)];
   const stuck = flow ? 'Stuck, and Temporal keeps trying it' : 'Stuck, until a reload mends its code';
@@ -200,15 +187,18 @@ async function runLines(run: RunDetail, shown: Shown): Promise<string[]> {
     ...section('Failure', failureLines(run.failure)),
     ...section(stuck, failureLines(run.stuckOn)),
     ...section('Pending attempts', table(run.pending.map(attemptRow))),
-    ...historyLines(run, shown),
+    ...steps,
   ];
-  const result = section('Result', await jsonLines(run.result));
-  if (!flow) return [...head, ...section('Input', await jsonLines(run.input)), ...result, ...progress];
-  return [...head, ...progress, ...section('Event', await jsonLines(eventOfRun(run))), ...result];
+  const result = section('Result', jsonLines(run.result));
+  if (!flow) return [...head, ...section('Input', jsonLines(run.input)), ...result, ...progress];
+  return [...head, ...progress, ...section('Event', jsonLines(eventOfRun(run))), ...result];
 }
 
-function historyLines({ history, timeline, next }: RunDetail, { events, path }: Shown): string[] {
-  if (path) return section('Steps', [...table(path.trail.map(flowStepRow)), ...path.trail.flatMap(leftOutLines)]);
+function pathLines({ trail }: RunPath): string[] {
+  return section('Steps', [...table(trail.map(flowStepRow)), ...trail.flatMap(leftOutLines)]);
+}
+
+function historyLines({ history, timeline, next }: RunDetail, events?: boolean): string[] {
   const lines = events
     ? section('Events', table(history.map(eventRow)))
     : section('History', table(timeline.map(stepRow)));
@@ -217,7 +207,7 @@ function historyLines({ history, timeline, next }: RunDetail, { events, path }: 
 
 function flowStepRow({ label, status, startedAt, endedAt, error }: PathEntry): string[] {
   const [from, to] = [startedAt, endedAt].map((ms) => (ms === undefined ? undefined : new Date(ms).toISOString()));
-  return [toTheSecond(from), plain(label), paint(STEP_STYLES[status], status), took(from!, to), firstLine(error)];
+  return [toTheSecond(from), plain(label), painted(status), took(from!, to), firstLine(error)];
 }
 
 function leftOutLines({ label, leftOut }: PathEntry): string[] {
@@ -247,35 +237,22 @@ function failureLines(failure: FailureListing | undefined, lead = ''): string[] 
 
 function attemptRow({ activity, state, attempt, maxAttempts, nextAttemptAt, lastFailure }: PendingAttempt): string[] {
   const count = `attempt ${attempt}${maxAttempts ? ` of ${maxAttempts}` : ''}`;
-  return [
-    plain(activity),
-    count,
-    nextAttemptAt ? `next at ${toTheSecond(nextAttemptAt)}` : state,
-    firstLine(lastFailure?.message),
-  ];
+  const progress = nextAttemptAt ? `next at ${toTheSecond(nextAttemptAt)}` : state;
+  return [plain(activity), count, progress, firstLine(lastFailure?.message)];
 }
 
 function stepRow({ scheduledAt, endedAt, kind, name, label, status, failure }: RunStep): string[] {
   const title = plain(label ? `${name} (${label})` : name);
-  return [
-    toTheSecond(scheduledAt),
-    kind,
-    title,
-    painted(status),
-    took(scheduledAt, endedAt),
-    firstLine(failure?.message),
-  ];
+  const duration = took(scheduledAt, endedAt);
+  return [toTheSecond(scheduledAt), kind, title, painted(status), duration, firstLine(failure?.message)];
 }
 
 function eventRow({ id, at, type, failure }: RunEvent): string[] {
   return [String(id), at, type, firstLine(failure?.message)];
 }
 
-function painted(status: RunStatus): string {
-  return paint(
-    status === 'completed' || status === 'continued' ? 'green' : status === 'running' ? 'cyan' : 'red',
-    status,
-  );
+function painted(status: RunStatus | PathEntry['status']): string {
+  return paint(STATUS_STYLES[status] ?? 'red', status);
 }
 
 function took(from: string, to: string | undefined): string {

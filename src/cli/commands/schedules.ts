@@ -94,18 +94,14 @@ async function list(client: Client): Promise<Answer> {
   } while (page !== undefined);
   const rows = schedules.map((schedule) => {
     const { name, workflow, activity, paused, next } = schedule;
-    return [
-      paint('bold', plain(name)),
-      plain(workflow ?? activity ?? ''),
-      whenOf(schedule),
-      paused ? paint('yellow', 'paused') : toTheSecond(next[0]),
-    ];
+    const state = paused ? paint('yellow', 'paused') : toTheSecond(next[0]);
+    return [paint('bold', plain(name)), plain(workflow ?? activity ?? ''), whenOf(schedule), state];
   });
   const lines = listLines(['SCHEDULE', 'STARTS', 'WHEN', 'NEXT'], rows, 'There are no schedules.');
   return { data: { schedules }, lines };
 }
 
-async function shown(schedule: ScheduleListing): Promise<Answer> {
+function shown(schedule: ScheduleListing): Answer {
   const { name, workflow, activity, paused, note, revision, counts, input, next, recent, timezone } = schedule;
   const runs = `${counts.started} started, ${counts.skipped} skipped, ${counts.missed} missed`;
   const nextTimes = next.map((time) => [toTheSecond(time), timezone ? localTime(time, timezone) : '']);
@@ -113,7 +109,7 @@ async function shown(schedule: ScheduleListing): Promise<Answer> {
     `${paint('bold', plain(name))}  ${paused ? paint('yellow', 'paused') : paint('green', 'active')}`,
     '',
     ...factLines({ workflow, activity, when: whenOf(schedule), note, revision, runs }),
-    ...section('Input', await jsonLines(input)),
+    ...section('Input', jsonLines(input)),
     ...section(paused ? 'Next times, once resumed' : 'Next times', next.length > 0 ? table(nextTimes) : ['none']),
     ...section('Last runs', table(recent.map(({ startedAt, id }) => [toTheSecond(startedAt), plain(id)]))),
   ];

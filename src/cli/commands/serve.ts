@@ -1,24 +1,18 @@
 // The two commands that run a host.
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { parseSize } from '../../common/quantities.ts';
-import type { PlatformOptions } from '../../settings/platform.ts';
 import type { HostOptions, Settings } from '../../settings/settings.ts';
 import type { LocalTemporal } from '../local-temporal/server.ts';
 import { asMilliseconds, dirOption, stateDirOption } from '../options.ts';
 import { paint, table } from '../output.ts';
 
-/** The flags that `serve` and `dev` share, as commander gives them. */
-type HostFlags = Pick<
-  HostOptions,
-  'dir' | 'stateDir' | 'service' | 'temporal' | 'namespace' | 'host' | 'port' | 'logLevel'
-> &
-  PlatformOptions &
-  Pick<HostOptions, 'publicHost' | 'publicPort' | 'publicUrl' | 'tenant'> & {
-    drain?: number;
-    keepUploads?: number;
-    uploadQuota?: number;
-    memory?: number;
-  };
+/** The flags that `serve` and `dev` share, as commander gives them: a host's options, four without their unit. */
+interface HostFlags extends HostOptions {
+  drain?: number;
+  keepUploads?: number;
+  uploadQuota?: number;
+  memory?: number;
+}
 
 export function addServe(program: Command): void {
   withHostFlags(program.command('serve'))

@@ -141,12 +141,8 @@ export async function isServing(address: string): Promise<boolean> {
 }
 
 /** A loopback port that nothing listens on: `preferred` if it is free, else one that the system picks. */
-export async function freePort(preferred = 0): Promise<number> {
-  try {
-    return await tryPort(preferred);
-  } catch {
-    return tryPort(0);
-  }
+export function freePort(preferred = 0): Promise<number> {
+  return tryPort(preferred).catch(() => tryPort(0));
 }
 
 export async function isTaken(port: number): Promise<boolean> {

@@ -196,6 +196,8 @@ function Commands({ id, runId }: RunDetail): ReactNode {
   );
 }
 
+// A run's timeline, and the events behind it.
+
 interface Span {
   start: number;
   end: number;

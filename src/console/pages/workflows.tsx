@@ -12,7 +12,7 @@ import { Empty, Failed, Loaded, LoadedPage } from '../parts/states.tsx';
 import { type Column, Table } from '../parts/table.tsx';
 import { blankPayload, PayloadEditor } from '../payloads/payload-editor.tsx';
 import { ContractView } from '../payloads/schema-tree.tsx';
-import { Revisions } from './activities/revisions.tsx';
+import { Revisions } from './revisions.tsx';
 import { RunList } from './runs.tsx';
 
 const SHARED: Column<WorkflowListing | HookListing>[] = [

@@ -1,14 +1,14 @@
 import type { ReactNode } from 'react';
-import type { ActivityDetail, ContractDiff, FindingListing, RevisionListing } from '../../../resources/listings.ts';
-import { ROUTES } from '../../../resources/routes.ts';
-import type { WorkflowDetail } from '../../../resources/runs.ts';
-import { endpoint, useDeclared } from '../../api.ts';
-import { Json, SideBySide } from '../../parts/code.tsx';
-import { Card, Facts } from '../../parts/layout.tsx';
-import { here, setParameters, useParameters } from '../../parts/links.tsx';
-import { ExactTime, NOTHING } from '../../parts/quantities.tsx';
-import { Badge, Empty, Loaded, Tag } from '../../parts/states.tsx';
-import { type Column, Table } from '../../parts/table.tsx';
+import type { ActivityDetail, ContractDiff, FindingListing, RevisionListing } from '../../resources/listings.ts';
+import { ROUTES } from '../../resources/routes.ts';
+import type { WorkflowDetail } from '../../resources/runs.ts';
+import { endpoint, useDeclared } from '../api.ts';
+import { Json, SideBySide } from '../parts/code.tsx';
+import { Card, Facts } from '../parts/layout.tsx';
+import { here, setParameters, useParameters } from '../parts/links.tsx';
+import { ExactTime, NOTHING } from '../parts/quantities.tsx';
+import { Badge, Empty, Loaded, Tag } from '../parts/states.tsx';
+import { type Column, Table } from '../parts/table.tsx';
 
 /** Stands for a contract that serves and has no revision, as in `riser dev`. */
 const SERVED = 'served';
