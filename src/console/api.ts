@@ -11,7 +11,7 @@ import type { WorkflowListing } from '../resources/runs.ts';
 const TOKEN_KEY = 'riser.token';
 const POLL_MS = 3000;
 
-/** It lasts as long as the tab. */
+/** The operator's token, which is kept until the tab closes. */
 export const token = {
   get: (): string | null => sessionStorage.getItem(TOKEN_KEY),
   set: (value: string): void => sessionStorage.setItem(TOKEN_KEY, value),
@@ -137,7 +137,7 @@ export const cache = new QueryClient({
   },
 });
 
-/** Neither while it loads, and both when the host has answered before but cannot now. */
+/** While it loads it has neither field. When the host has answered before but cannot now, it has both. */
 export interface Live<T> {
   data?: T;
   error?: ApiError;
@@ -174,7 +174,7 @@ export function useLive<T>(target: Endpoint | undefined, { isFinal, version }: L
   return data ?? {};
 }
 
-/** A command's answer stands for an address until that is read again, so no page begins from what was there before. */
+/** Caches a command's answer at an address until the next poll, so that no page shows what was there before. */
 export function showAt({ address }: Endpoint, data: unknown): void {
   cache.setQueriesData<Live<unknown>>({ queryKey: [address] }, { data });
 }

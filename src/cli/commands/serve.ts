@@ -6,7 +6,7 @@ import type { LocalTemporal } from '../local-temporal/server.ts';
 import { asMilliseconds, dirOption, stateDirOption } from '../options.ts';
 import { paint, table } from '../output.ts';
 
-/** The flags that `serve` and `dev` share, as commander gives them: a host's options, four without their unit. */
+/** The flags that `serve` and `dev` share, as commander gives them. Only these differ in name from a host's options. */
 interface HostFlags extends HostOptions {
   drain?: number;
   keepUploads?: number;

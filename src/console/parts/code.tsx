@@ -37,9 +37,7 @@ export function CopyButton({ text }: { text: string }): ReactNode {
 export function Code({ text, children }: { text: string; children?: ReactNode }): ReactNode {
   return (
     <div className="code">
-      <pre className="verbatim" tabIndex={0}>
-        {children ?? text}
-      </pre>
+      <pre tabIndex={0}>{children ?? text}</pre>
       <CopyButton text={text} />
     </div>
   );

@@ -8,7 +8,7 @@ import { isSame, merged, readTyped } from '../../payloads/values.ts';
 export const TARGET_KINDS = ['Workflow', 'Activity'] as const;
 export const TIMING_KINDS = ['Cron', 'Interval', 'Once'] as const;
 
-/** Its three parts are each sent as a whole. */
+/** A change to any field of `target`, `input` or `timing` sends that whole part. */
 export interface Draft {
   target: { kind: (typeof TARGET_KINDS)[number]; name: string };
   /** JSON text. */
