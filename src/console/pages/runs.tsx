@@ -249,7 +249,7 @@ function Step(props: { step: RunStep; span: Span; events: RunEvent[]; isOver: bo
   return (
     <details onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
       <summary>
-        <span className="step-name clipped">
+        <span className="clipped">
           <b>{step.label ?? step.name}</b> <span className="quiet">{step.label ? step.name : step.kind}</span>
         </span>
         <span className={`track ${toneOf(status)}`}>
