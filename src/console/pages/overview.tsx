@@ -1,6 +1,6 @@
 import type { ReactNode } from 'react';
 import type { HostStats, HostStatus, TemporalStatus } from '../../resources/listings.ts';
-import { useFlows, useLive, usePlugins, useStatus } from '../api/live.ts';
+import { useFlows, usePlugins, useStats, useStatus } from '../api.ts';
 import { Card, Facts, Figure, Page } from '../parts/layout.tsx';
 import { Link } from '../parts/links.tsx';
 import { bytes, count, Time } from '../parts/quantities.tsx';
@@ -16,7 +16,7 @@ type Called = HostStats['activities'][number];
 
 export function OverviewPage(): ReactNode {
   const { data: status } = useStatus();
-  const stats = useLive<HostStats>('/v1/stats');
+  const stats = useStats();
   const plugins = usePlugins().data?.plugins;
   const flows = useFlows().data?.flows;
   return (
@@ -63,17 +63,17 @@ export function OverviewPage(): ReactNode {
 
 function Health({ status: { ready, state, temporal, startedAt } }: { status: HostStatus }): ReactNode {
   const health = ready ? 'ready' : state === 'serving' ? 'not ready' : state;
-  const started = (
-    <>
-      started <Time at={startedAt} />
-    </>
-  );
+  const started = <Time lead="started" at={startedAt} />;
   return (
     <>
-      <Figure name="Host" value={<span className={`state ${ready ? 'good' : 'warn'}`}>{health}</span>} note={started} />
+      <Figure
+        name="Host"
+        value={<span className={`state row ${ready ? 'good' : 'warn'}`}>{health}</span>}
+        note={started}
+      />
       <Figure
         name="Temporal"
-        value={<span className={`state ${toneOf(temporal.state)}`}>{temporal.state}</span>}
+        value={<span className={`state row ${toneOf(temporal.state)}`}>{temporal.state}</span>}
         note={temporal.address ?? 'direct calls only'}
       />
     </>
@@ -96,7 +96,7 @@ function Busiest({ activities }: { activities: Called[] }): ReactNode {
     <Table
       label="Busiest activities"
       rows={called.slice(0, BUSIEST_SHOWN)}
-      keyOf={({ name }) => name}
+      keyBy="name"
       columns={[
         { head: 'Activity', kind: 'prose', cell: ({ name }) => <Link to="activities" name={name} isRow /> },
         ...trafficColumns<Called>(({ recent }) => recent),

@@ -2,8 +2,8 @@ import { RefreshCw } from 'lucide-react';
 import type { ReactNode } from 'react';
 import { writeExactly } from '../../common/exact-json.ts';
 import type { LogLine, PluginListing, PluginStats } from '../../resources/listings.ts';
-import { path, request, withQuery } from '../api/http.ts';
-import { useLive, usePlugins } from '../api/live.ts';
+import { ROUTES } from '../../resources/routes.ts';
+import { endpoint, request, useLive, usePlugins, withQuery } from '../api.ts';
 import { Json } from '../parts/code.tsx';
 import { ChoiceFilter, SearchFilter } from '../parts/controls.tsx';
 import { CommandButton } from '../parts/dialogs.tsx';
@@ -41,16 +41,14 @@ export function PluginsPage(): ReactNode {
       actions={<ReloadButton />}
     >
       <Loaded live={usePlugins()}>
-        {({ plugins }) => (
-          <Table label="Plugins" rows={plugins} keyOf={({ name }) => name} columns={columns} empty={empty} />
-        )}
+        {({ plugins }) => <Table label="Plugins" rows={plugins} keyBy="name" columns={columns} empty={empty} />}
       </Loaded>
     </Page>
   );
 }
 
 function usePluginStats(): Map<string, PluginStats> {
-  const { data } = useLive<{ plugins: PluginStats[] }>('/v1/stats/plugins');
+  const { data } = useLive<{ plugins: PluginStats[] }>(endpoint(ROUTES.reports.pluginStats));
   return new Map(data?.plugins.map((stats) => [stats.name, stats]));
 }
 
@@ -69,7 +67,7 @@ function ReloadButton(): ReactNode {
 }
 
 async function reload(): Promise<string> {
-  const { plugins } = await request<{ plugins: PluginListing[] }>('POST', '/v1/reload');
+  const { plugins } = await request<{ plugins: PluginListing[] }>(endpoint(ROUTES.host.reload));
   const refused = plugins.filter(({ status }) => status !== 'loaded').length;
   return refused === 0 ? 'Reloaded the project' : `Reloaded the project, with ${counted(refused, 'plugin')} refused`;
 }
@@ -97,15 +95,7 @@ function Plugin({ plugin }: { plugin: PluginListing }): ReactNode {
       <PluginTrouble plugin={plugin} />
       {plugin.status !== 'refused' && (
         <div className="figures">
-          <Figure
-            name="Version"
-            value={plugin.version ?? NOTHING}
-            note={
-              <>
-                loaded <Time at={plugin.loadedAt} />
-              </>
-            }
-          />
+          <Figure name="Version" value={plugin.version ?? NOTHING} note={<Time lead="loaded" at={plugin.loadedAt} />} />
           <Figure name="Threads" value={count(plugin.threads)} note={`${plugin.isolation} isolation`} />
           <Figure name="Calls" value={count(plugin.calls)} note="waiting or running" />
           <Figure name="Memory" value={bytes(memoryBytes)} note={`at most ${bytes(memoryLimitBytes)} a thread`} />
@@ -113,14 +103,7 @@ function Plugin({ plugin }: { plugin: PluginListing }): ReactNode {
         </div>
       )}
       {lastCrash && (
-        <Notice
-          tone="warn"
-          title={
-            <>
-              It last crashed <Time at={lastCrash.at} />
-            </>
-          }
-        >
+        <Notice tone="warn" title={<Time lead="It last crashed" at={lastCrash.at} />}>
           <p className="verbatim">{lastCrash.message}</p>
         </Notice>
       )}
@@ -132,7 +115,7 @@ function Plugin({ plugin }: { plugin: PluginListing }): ReactNode {
           <Table
             label="Operations that are not served"
             rows={plugin.skipped}
-            keyOf={({ operation }) => operation}
+            keyBy="operation"
             columns={[
               { head: 'Operation', cell: ({ operation }) => <code>{operation}</code> },
               { head: 'Reason', kind: 'long', cell: ({ reason }) => reason },
@@ -166,7 +149,7 @@ function Contents({ name, folder, activities, workflows, hooks, learnedAt }: Plu
 /** A plugin's latest lines, newest first. */
 function Logs({ plugin }: { plugin: string }): ReactNode {
   const { level, q = '' } = useParameters();
-  const logs = useLive<{ lines: LogLine[] }>(path`/v1/plugins/${plugin}/logs`);
+  const logs = useLive<{ lines: LogLine[] }>(endpoint(ROUTES.reports.logs, { name: plugin }));
   const matches = (line: LogLine): boolean =>
     (!level || line.level === level) &&
     `${line.message} ${writeExactly(line.fields)}`.toLowerCase().includes(q.toLowerCase());

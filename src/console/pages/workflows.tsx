@@ -1,8 +1,8 @@
 import { Play } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
+import { ROUTES } from '../../resources/routes.ts';
 import type { HookListing, StartedRun, WorkflowDetail, WorkflowListing } from '../../resources/runs.ts';
-import { path, usePostOnce, withQuery } from '../api/http.ts';
-import { useCommand, useDeclared, useLive, useWorkflows } from '../api/live.ts';
+import { endpoint, useCommand, useDeclared, useLive, usePostOnce, useWorkflows, withQuery } from '../api.ts';
 import { Form, TextField } from '../parts/controls.tsx';
 import { announce } from '../parts/dialogs.tsx';
 import { Card, Facts, Page, Tabs } from '../parts/layout.tsx';
@@ -12,8 +12,8 @@ import { Empty, Failed, Loaded, LoadedPage } from '../parts/states.tsx';
 import { type Column, Table } from '../parts/table.tsx';
 import { blankPayload, PayloadEditor } from '../payloads/payload-editor.tsx';
 import { ContractView } from '../payloads/schema-tree.tsx';
-import { Revisions } from './activities/revisions.tsx';
-import { RunList } from './runs/pages.tsx';
+import { Revisions } from './revisions.tsx';
+import { RunList } from './runs.tsx';
 
 const SHARED: Column<WorkflowListing | HookListing>[] = [
   { head: 'Plugin', cell: ({ plugin }) => plugin },
@@ -34,24 +34,18 @@ const HOOK_COLUMNS: Column<HookListing>[] = [
 ];
 
 export function WorkflowsPage(): ReactNode {
-  const hooks = useDeclared<{ hooks: HookListing[] }>('/v1/hooks').data?.hooks ?? [];
+  const hooks = useDeclared<{ hooks: HookListing[] }>(endpoint(ROUTES.runs.hooks)).data?.hooks ?? [];
   const empty = <Empty title="No workflows yet">A plugin declares them under “workflows” in its descriptor.</Empty>;
   return (
     <Page title="Workflows" lead="The durable programs that plugins bring.">
       <Loaded live={useWorkflows()}>
         {({ workflows }) => (
-          <Table
-            label="Workflows"
-            rows={workflows}
-            keyOf={({ name }) => name}
-            columns={WORKFLOW_COLUMNS}
-            empty={empty}
-          />
+          <Table label="Workflows" rows={workflows} keyBy="name" columns={WORKFLOW_COLUMNS} empty={empty} />
         )}
       </Loaded>
       {hooks.length > 0 && (
         <Card title="Hooks">
-          <Table label="Hooks" rows={hooks} keyOf={({ name }) => name} columns={HOOK_COLUMNS} />
+          <Table label="Hooks" rows={hooks} keyBy="name" columns={HOOK_COLUMNS} />
         </Card>
       )}
     </Page>
@@ -59,8 +53,9 @@ export function WorkflowsPage(): ReactNode {
 }
 
 export function WorkflowPage({ name }: { name: string }): ReactNode {
+  const live = useLive<WorkflowDetail>(endpoint(ROUTES.runs.workflow, { name }));
   return (
-    <LoadedPage live={useLive<WorkflowDetail>(path`/v1/workflows/${name}`)} title={name} within="workflows">
+    <LoadedPage live={live} title={name} within="workflows">
       {(workflow) => (
         <Page title={name} within="workflows" lead={workflow.description}>
           <Tabs
@@ -87,7 +82,7 @@ function StartForm({ name, input }: WorkflowDetail): ReactNode {
   const [id, setId] = useState('');
   const post = usePostOnce();
   const start = useCommand(
-    () => post<StartedRun>(withQuery(path`/v1/workflows/${name}/runs`, { id }), { body: text }),
+    () => post<StartedRun>(endpoint(ROUTES.runs.start, { name }, { id }), { body: text }),
     ({ answer: run, isRepeat }) => {
       announce(run.started || isRepeat ? `Started ${name}` : 'A run has this id already, so no new one was started');
       navigate(addressOf('runs', run.id));
@@ -104,7 +99,7 @@ function StartForm({ name, input }: WorkflowDetail): ReactNode {
           hint="Optional. A repeat with the same id finds the first run."
         />
         <Failed error={start.error} />
-        <div className="form-foot">
+        <div className="form-foot wrapped">
           <button type="submit" className="primary" disabled={start.isPending} aria-busy={start.isPending}>
             <Play /> Start a run
           </button>

@@ -1,6 +1,7 @@
 import { type ReactNode, useState } from 'react';
 import type { FlowChange, FlowListing, TriggerReference } from '../../../resources/flows.ts';
-import { request } from '../../api/http.ts';
+import { ROUTES } from '../../../resources/routes.ts';
+import { endpoint, request } from '../../api.ts';
 import { Code } from '../../parts/code.tsx';
 import { Link } from '../../parts/links.tsx';
 import { Badge, Notice, Problems } from '../../parts/states.tsx';
@@ -24,6 +25,7 @@ export function FlowTrouble({ flow }: { flow: FlowListing }): ReactNode {
       The flow <Link to="flows" name={name} /> {words}
     </>
   );
+  const edited = `has been edited since it was ${active ? 'activated' : 'baked'}`;
   const failures = triggers
     .filter(({ state, decision }) => state === 'failed' && !decision)
     .map((trigger) => ({ message: `${trigger.name}: ${trigger.error}` }));
@@ -36,14 +38,7 @@ export function FlowTrouble({ flow }: { flow: FlowListing }): ReactNode {
       />
       <Problems title={about('cannot listen on this host')} isServing={false} problems={failures} />
       {remedy && status !== 'refused' && (
-        <Notice
-          tone="warn"
-          title={about(
-            status === 'removed'
-              ? 'has no file on this host'
-              : `has been edited since it was ${active ? 'activated' : 'baked'}`,
-          )}
-        >
+        <Notice tone="warn" title={about(status === 'removed' ? 'has no file on this host' : edited)}>
           <p>{active ? 'Its triggers run what they registered' : 'Its bake is stale'}, until:</p>
           <Code text={remedy} />
         </Notice>
@@ -62,7 +57,7 @@ interface Resync {
 export function useResync(): Resync {
   const [change, setChange] = useState<FlowChange>();
   const run: Resync['run'] = async (flows) => {
-    setChange(await request<FlowChange>('POST', '/v1/flows/resync', { body: JSON.stringify({ flows }) }));
+    setChange(await request<FlowChange>(endpoint(ROUTES.flows.resync), { body: JSON.stringify({ flows }) }));
     return `Resynced ${flows.join(', ')}`;
   };
   return { run, outcome: change && <Outcome {...change} /> };

@@ -1,8 +1,8 @@
 import { Pause, Pencil, Play, Plus, Trash2, Zap } from 'lucide-react';
 import type { ReactNode } from 'react';
+import { ROUTES } from '../../../resources/routes.ts';
 import type { ScheduleListing, SchedulePage } from '../../../resources/schedules.ts';
-import { path, request, usePostOnce, withQuery } from '../../api/http.ts';
-import { useLive } from '../../api/live.ts';
+import { endpoint, request, useLive, usePostOnce, withQuery } from '../../api.ts';
 import { Json } from '../../parts/code.tsx';
 import { CommandButton } from '../../parts/dialogs.tsx';
 import { Card, Facts, Figure, Page } from '../../parts/layout.tsx';
@@ -18,18 +18,7 @@ const COLUMNS: Column<ScheduleListing>[] = [
   { head: 'Status', cell: ({ paused }) => <Badge state={paused ? 'paused' : 'active'} /> },
   { head: 'Starts', cell: ({ activity, workflow }) => activity ?? workflow },
   { head: 'When', kind: 'prose', cell: (schedule) => <code>{describeTiming(schedule)}</code> },
-  {
-    head: 'Last',
-    kind: 'number',
-    cell: ({ recent }) => (
-      <Time
-        at={recent
-          .map(({ startedAt }) => startedAt)
-          .sort()
-          .at(-1)}
-      />
-    ),
-  },
+  { head: 'Last', kind: 'number', cell: (schedule) => <Time at={newestFirst(schedule)[0]?.startedAt} /> },
   { head: 'Next', kind: 'number', cell: ({ next, paused }) => <Time at={paused ? undefined : next[0]} /> },
 ];
 
@@ -62,10 +51,10 @@ function Schedules(): ReactNode {
     </Empty>
   );
   return (
-    <Loaded live={useLive<SchedulePage>(withQuery('/v1/schedules', { page }))}>
+    <Loaded live={useLive<SchedulePage>(endpoint(ROUTES.schedules.list, {}, { page }))}>
       {({ schedules, next }) => (
         <>
-          <Table label="Schedules" rows={schedules} keyOf={({ name }) => name} columns={COLUMNS} empty={empty} />
+          <Table label="Schedules" rows={schedules} keyBy="name" columns={COLUMNS} empty={empty} />
           <Pager next={next} />
         </>
       )}
@@ -75,8 +64,9 @@ function Schedules(): ReactNode {
 
 export function ScheduleView({ name }: { name: string }): ReactNode {
   const isEditing = useParameters().edit !== undefined;
+  const live = useLive<ScheduleListing>(endpoint(ROUTES.schedules.show, { name }));
   return (
-    <LoadedPage live={useLive<ScheduleListing>(path`/v1/schedules/${name}`)} title={name} within="schedules">
+    <LoadedPage live={live} title={name} within="schedules">
       {(schedule) => (
         <Page
           title={name}
@@ -93,7 +83,7 @@ export function ScheduleView({ name }: { name: string }): ReactNode {
 }
 
 function Schedule(schedule: ScheduleListing): ReactNode {
-  const { name, activity, workflow, input, next, recent, running, counts, paused, createdAt, updatedAt } = schedule;
+  const { name, activity, workflow, input, next, running, counts, paused, createdAt, updatedAt } = schedule;
   return (
     <>
       <div className="figures">
@@ -125,8 +115,8 @@ function Schedule(schedule: ScheduleListing): ReactNode {
         <Card title="Recent runs">
           <Table
             label="Recent runs"
-            rows={recent.toSorted((a, b) => b.startedAt.localeCompare(a.startedAt))}
-            keyOf={({ runId }) => runId}
+            rows={newestFirst(schedule)}
+            keyBy="runId"
             columns={[
               { head: 'Run', kind: 'prose', cell: ({ id, runId }) => <Link to="runs" name={id} runId={runId} isRow /> },
               { head: 'Started', kind: 'number', cell: ({ startedAt }) => <Time at={startedAt} /> },
@@ -139,20 +129,23 @@ function Schedule(schedule: ScheduleListing): ReactNode {
   );
 }
 
+function newestFirst({ recent }: ScheduleListing): ScheduleListing['recent'] {
+  return recent.toSorted((a, b) => b.startedAt.localeCompare(a.startedAt));
+}
+
 function Commands({ name, paused, flow, wired }: ScheduleListing): ReactNode {
-  const address = path`/v1/schedules/${name}`;
-  const send = (verb: string, done: string, note?: string): Promise<string> =>
-    request('POST', withQuery(`${address}/${verb}`, { note })).then(() => `${done} ${name}`);
+  const send = (verb: 'pause' | 'resume', done: string, note?: string): Promise<string> =>
+    request(endpoint(ROUTES.schedules[verb], { name }, { note })).then(() => `${done} ${name}`);
 
   const post = usePostOnce();
 
   async function trigger(): Promise<string> {
-    const { isRepeat } = await post(`${address}/trigger`);
+    const { isRepeat } = await post(endpoint(ROUTES.schedules.trigger, { name }));
     return `Triggered ${name}${isRepeat ? ', once for this try and the one that got no answer' : ''}`;
   }
 
   async function remove(): Promise<string> {
-    await request('DELETE', address);
+    await request(endpoint(ROUTES.schedules.delete, { name }));
     navigate('/schedules', { replace: true });
     return `Deleted ${name}`;
   }

@@ -2,10 +2,20 @@ import { type ReactNode, useState } from 'react';
 import { writeExactly } from '../../../common/exact-json.ts';
 import { MASK } from '../../../common/masking.ts';
 import type { ActivityListing } from '../../../resources/listings.ts';
+import { ROUTES } from '../../../resources/routes.ts';
 import { isMask, type ScheduleListing } from '../../../resources/schedules.ts';
 import type { Schema } from '../../../schema/contract.ts';
-import { type ApiError, path, request, usePostOnce } from '../../api/http.ts';
-import { showAt, useActivities, useCommand, useLive, useWorkflows } from '../../api/live.ts';
+import {
+  type ApiError,
+  endpoint,
+  request,
+  showAt,
+  useActivities,
+  useCommand,
+  useLive,
+  usePostOnce,
+  useWorkflows,
+} from '../../api.ts';
 import { SideBySide } from '../../parts/code.tsx';
 import { Form, Switch, TextField } from '../../parts/controls.tsx';
 import { announce } from '../../parts/dialogs.tsx';
@@ -18,6 +28,21 @@ import { changesTo, definitionOf, type Draft, draftOf, rebased, TARGET_KINDS, TI
 
 const TIME_ZONES = ['UTC', ...Intl.supportedValuesOf('timeZone').filter((zone) => zone !== 'UTC')];
 
+const TIMING_FIELDS = {
+  Cron: [
+    {
+      key: 'cron',
+      label: 'Cron expressions',
+      isMultiline: true,
+      placeholder: '30 9 * * MON-FRI',
+      hint: 'One on each line.',
+    },
+    { key: 'timezone', label: 'Time zone', suggestions: TIME_ZONES },
+  ],
+  Interval: [{ key: 'every', label: 'Every', placeholder: '1h', hint: 'A time with its unit, such as 90s or 1h.' }],
+  Once: [{ key: 'at', label: 'At', placeholder: '2030-01-31T09:30:00Z', hint: 'A moment with its offset.' }],
+} as const;
+
 export function NewSchedule(): ReactNode {
   const { new: kind, target = '' } = useParameters();
   const [name, setName] = useState('');
@@ -25,7 +50,7 @@ export function NewSchedule(): ReactNode {
   const [paused, setPaused] = useState(false);
   const post = usePostOnce();
   const create = useCommand(
-    () => post('/v1/schedules', { body: writeExactly({ name, paused, ...definitionOf(draft) }) }),
+    () => post(endpoint(ROUTES.schedules.create), { body: writeExactly({ name, paused, ...definitionOf(draft) }) }),
     () => show(name, 'Created'),
   );
   return (
@@ -60,14 +85,14 @@ export function ScheduleEditor({ schedule }: { schedule: ScheduleListing }): Rea
   /** A schedule that has all the changes already, as after a save whose answer was lost, is no conflict. */
   async function update(): Promise<void> {
     const options = { headers: { 'if-match': `"${original.revision}"` }, body: writeExactly(definitionOf(changes)) };
-    const address = path`/v1/schedules/${name}`;
-    const saved = await request('PATCH', address, options).catch((error: ApiError) => {
+    const target = endpoint(ROUTES.schedules.update, { name });
+    const saved = await request(target, options).catch((error: ApiError) => {
       const newer = latestIn(error);
       const isSaved =
         newer && isSame(draftOf(newer).target, draft.target) && isSame(changesTo(draftOf(newer), onTopOf(newer)), {});
       return isSaved ? newer : Promise.reject(error);
     });
-    showAt(address, saved);
+    showAt(target, saved);
   }
 
   function startFrom(newer: ScheduleListing, next: Draft): void {
@@ -125,7 +150,7 @@ function latestIn(error: ApiError | null): ScheduleListing | undefined {
 
 function Buttons({ back, label, isDisabled }: { back: string; label: string; isDisabled: boolean }): ReactNode {
   return (
-    <div className="form-foot">
+    <div className="form-foot wrapped">
       <a className="button" href={back}>
         Go back
       </a>
@@ -154,9 +179,10 @@ function useTarget({ kind, name }: Draft['target']): Target {
   const isWorkflow = kind === 'Workflow';
   const listed = isWorkflow ? workflows.data?.workflows : activities.data?.activities;
   const names = listed?.map((each) => each.name) ?? [];
-  const address = names.includes(name) ? path`/v1/${isWorkflow ? 'workflows' : 'activities'}/${name}` : undefined;
-  const detail = useLive<Pick<ActivityListing, 'input'>>(address, { isFinal: () => true });
-  const awaited = address ? detail : isWorkflow ? workflows : activities;
+  const route = isWorkflow ? ROUTES.runs.workflow : ROUTES.host.activity;
+  const target = names.includes(name) ? endpoint(route, { name }) : undefined;
+  const detail = useLive<Pick<ActivityListing, 'input'>>(target, { isFinal: () => true });
+  const awaited = target ? detail : isWorkflow ? workflows : activities;
   return { names, schema: detail.data?.input, isLoading: !awaited.data && !awaited.error };
 }
 
@@ -172,6 +198,7 @@ function DraftFields({ draft, original, onChange, error }: DraftFieldsProps): Re
   const { target, input, timing } = draft;
   const { names, schema, isLoading } = useTarget(target);
   const isOriginal = original !== undefined && keyOf(original.target) === keyOf(target);
+  const retime = (changes: Partial<Draft['timing']>): void => onChange({ ...draft, timing: { ...timing, ...changes } });
   const [setAside] = useState(() => new Map(original && [[keyOf(original.target), original.input]]));
 
   /**
@@ -215,51 +242,17 @@ function DraftFields({ draft, original, onChange, error }: DraftFieldsProps): Re
           onChange={(text) => onChange({ ...draft, input: text })}
         />
       )}
-      <TimingFields timing={timing} onChange={(changes) => onChange({ ...draft, timing: { ...timing, ...changes } })} />
+      <div className="spread">
+        <h2>When</h2>
+        <Switch label="When" choices={TIMING_KINDS} value={timing.kind} onChange={(kind) => retime({ kind })} />
+      </div>
+      {TIMING_FIELDS[timing.kind].map(({ key, ...field }) => (
+        <TextField key={key} {...field} required value={timing[key]} onChange={(text) => retime({ [key]: text })} />
+      ))}
     </>
   );
 }
 
 function keyOf({ kind, name }: Draft['target']): string {
   return `${kind}/${name}`;
-}
-
-function TimingFields(props: {
-  timing: Draft['timing'];
-  onChange: (changes: Partial<Draft['timing']>) => void;
-}): ReactNode {
-  const { timing, onChange } = props;
-  const field = (
-    key: Exclude<keyof Draft['timing'], 'kind'>,
-  ): { required: true; value: string; onChange: (text: string) => void } => ({
-    required: true,
-    value: timing[key],
-    onChange: (text) => onChange({ [key]: text }),
-  });
-  return (
-    <>
-      <div className="spread">
-        <h2>When</h2>
-        <Switch label="When" choices={TIMING_KINDS} value={timing.kind} onChange={(kind) => onChange({ kind })} />
-      </div>
-      {timing.kind === 'Cron' && (
-        <>
-          <TextField
-            label="Cron expressions"
-            isMultiline
-            placeholder="30 9 * * MON-FRI"
-            hint="One on each line."
-            {...field('cron')}
-          />
-          <TextField label="Time zone" suggestions={TIME_ZONES} {...field('timezone')} />
-        </>
-      )}
-      {timing.kind === 'Interval' && (
-        <TextField label="Every" placeholder="1h" hint="A time with its unit, such as 90s or 1h." {...field('every')} />
-      )}
-      {timing.kind === 'Once' && (
-        <TextField label="At" placeholder="2030-01-31T09:30:00Z" hint="A moment with its offset." {...field('at')} />
-      )}
-    </>
-  );
 }
