@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { complaintAboutRepeats } from '../../src/schema/decoding/duplicates.ts';
+import { complaintAboutRepeats } from '../../src/schema/decoding/assertions.ts';
 
 test.for([10, 5000])('the first repeat among %i items is found, and no other', (length) => {
   const items = Array.from({ length }, (_, id) => [id, String(id - 1), { id, name: 'n' }][id % 3]);
@@ -15,4 +15,10 @@ test.for([
 ])('a long list repeats %o as %o', ([first, again]) => {
   const between = Array.from({ length: 500 }, (_, index) => index + 0.5);
   expect(complaintAboutRepeats([first, ...between, again])).toContain('items 0 and 501 are');
+});
+
+test('long items of one length are told apart by their last characters', () => {
+  const items = Array.from({ length: 300 }, (_, id) => String(id).padStart(20_000, 'a'));
+  expect(complaintAboutRepeats(items)).toBeUndefined();
+  expect(complaintAboutRepeats([...items, items[7]])).toContain('items 7 and 300 are');
 });

@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { createRequire } from 'node:module';
 import type { Ajv, ErrorObject, ValidateFunction } from 'ajv';
 import { canonical, type JsonObject, LongDecimal } from '../../common/json.ts';
@@ -21,6 +22,9 @@ const MESSAGES: Readonly<Record<string, (params: Params) => string>> = {
   pattern: ({ pattern }) => `must match the pattern ${pattern}`,
   format: ({ format }) => `must be ${STRING_FORMATS.get(format)}`,
 };
+
+/** V8 hashes a longer string by its length alone, so a Map of such keys would compare them pair by pair. */
+const LONGEST_HASHED = 16_383;
 
 const VALUES_SHOWN = 12;
 const TYPE_NAMES: Readonly<Record<ValueType | 'null', string>> = {
@@ -121,6 +125,19 @@ function numberComplaints(rules: Rules, value: ExactNumber): string[] {
     complaints.push(`must be an integer from ${range[0]} to ${range[1]} (${format})`);
   }
   return complaints;
+}
+
+/** What is wrong with a list whose items must differ, if anything. */
+export function complaintAboutRepeats(items: readonly unknown[]): string | undefined {
+  const seen = new Map<string, number>();
+  for (const [index, item] of items.entries()) {
+    const text = canonical(item ?? null);
+    const key = text.length > LONGEST_HASHED ? hash('sha256', text) : text;
+    const first = seen.get(key);
+    if (first !== undefined) return `must not repeat an item, but items ${first} and ${index} are the same`;
+    seen.set(key, index);
+  }
+  return undefined;
 }
 
 export function wrongType(node: SchemaNode, value: unknown): string {

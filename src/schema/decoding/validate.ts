@@ -7,8 +7,7 @@ import { type SchemaDocument, unionsOf } from '../model/document.ts';
 import type { Model } from '../model/model.ts';
 import { type Condition, type SchemaNode, type TaggedUnion, typeOfValue, type Union } from '../model/node.ts';
 import { childrenOf } from '../model/views.ts';
-import { type Assertions, counted, mustBeOneOf, wrongType } from './assertions.ts';
-import { complaintAboutRepeats } from './duplicates.ts';
+import { type Assertions, complaintAboutRepeats, counted, mustBeOneOf, wrongType } from './assertions.ts';
 import { Report } from './run.ts';
 
 /** Where a check is made, and how. */

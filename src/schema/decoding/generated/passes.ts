@@ -20,7 +20,7 @@ import {
   type SchemaNode,
   type TaggedUnion,
 } from '../../model/node.ts';
-import { complaintAboutRepeats } from '../duplicates.ts';
+import { complaintAboutRepeats } from '../assertions.ts';
 import { type GeneralPath, shareFilled } from '../general-path.ts';
 import type { Settings } from '../run.ts';
 import { plainValue } from '../values.ts';
