@@ -13,7 +13,7 @@ import {
   summarize,
   type Verdict,
 } from '../schema/evolution/finding.ts';
-import { allSchemasIn, type Keywords, subschemasOf } from '../schema/keywords.ts';
+import { allSchemasIn, type Keywords, schemasReached, subschemasOf } from '../schema/keywords.ts';
 import { modelOf } from '../schema/model/model.ts';
 import { distinctTypes } from '../schema/model/node.ts';
 import { asDeclared, type Recorded, revealed, type Revision, splitAtLastBreak } from './revision.ts';
@@ -219,13 +219,7 @@ function doubtsAbout(role: Role, before: Revealed, after: Revealed): Finding[] {
 function isUnderCondition(schemas: ReadonlySet<JsonObject>, root: Schema | undefined): boolean {
   if (schemas.size === 0) return false;
   const { document } = modelOf(root!);
-  const tests = allSchemasIn(root!).flatMap((each: Keywords) => [each.not, each.if, each.contains, each.oneOf]);
-  const reached = new Set(tests.flat().filter((test) => typeof test === 'object'));
-  for (const schema of reached) {
-    if (schemas.has(schema)) return true;
-    for (const inner of [...subschemasOf(schema), ...document.included(schema)]) {
-      if (typeof inner === 'object') reached.add(inner);
-    }
-  }
-  return false;
+  const tests = allSchemasIn(root).flatMap((each: Keywords) => [each.not, each.if, each.contains, each.oneOf]);
+  const tested = schemasReached(tests.flat(), (schema) => [...subschemasOf(schema), ...document.included(schema)]);
+  return tested.some((schema) => schemas.has(schema));
 }

@@ -5,7 +5,7 @@ import { DecodeError, type Schema } from './contract.ts';
 import { GeneralPath } from './decoding/general-path.ts';
 import { compilePass } from './decoding/generated/passes.ts';
 import { GIVE_UP } from './decoding/generated/source.ts';
-import { type DecodeState, type Direction, NEEDS_DIGITS, type Settings } from './decoding/run.ts';
+import { type DecodeState, type Direction, NEEDS_DIGITS, type Settings } from './decoding/values.ts';
 import { modelOf } from './model/model.ts';
 import { followPointer } from './model/views.ts';
 import type { FieldPath } from './secret-fields.ts';

@@ -95,11 +95,21 @@ export function subschemasOf(schema: Schema): Schema[] {
   });
 }
 
+/** The schema objects among `roots`, and all that `next` leads to from them: each once, nearest first. */
+export function schemasReached(
+  roots: Iterable<Schema | undefined>,
+  next: (schema: Keywords) => Iterable<Schema | undefined>,
+): Keywords[] {
+  const reached = new Set(roots);
+  for (const schema of reached) {
+    if (typeof schema === 'object') for (const inner of next(schema)) reached.add(inner);
+  }
+  return [...reached].filter((schema) => typeof schema === 'object');
+}
+
 /** Every schema object written in a document, for whoever owns it to change. */
-export function allSchemasIn(root: Schema): JsonObject[] {
-  const schemas = new Set([root]);
-  for (const schema of schemas) for (const inner of subschemasOf(schema)) schemas.add(inner);
-  return [...schemas].filter((schema) => typeof schema === 'object');
+export function allSchemasIn(root: Schema | undefined): JsonObject[] {
+  return schemasReached([root], subschemasOf);
 }
 
 /** The schemas that apply to the same value as `schema` does, but only under some condition. */

@@ -6,7 +6,7 @@ import { lazy } from '../common/memo.ts';
 import { childPointer } from '../common/pointer.ts';
 import type { Contract, Schema } from './contract.ts';
 import { storeDigits, withDigits } from './digits.ts';
-import { allSchemasIn, subschemasOf } from './keywords.ts';
+import { allSchemasIn, type Keywords, schemasReached, subschemasOf } from './keywords.ts';
 import { modelOf } from './model/model.ts';
 import { distinctTypes, type SchemaNode } from './model/node.ts';
 import { childrenOf, followPointer, membersOf, viewsOf } from './model/views.ts';
@@ -22,7 +22,7 @@ type Replace = (secret: unknown, holder: JsonObject, keyword: string) => unknown
 
 /** A quick test that spares most schemas the walks below. */
 export function mayHaveSecrets(schema: Schema | undefined): boolean {
-  return allSchemasIn(schema ?? true).some((each) => each['x-secret'] === true || each.writeOnly === true);
+  return allSchemasIn(schema).some((each) => each['x-secret'] === true || each.writeOnly === true);
 }
 
 /** A copy of a value, valid or not, with each secret replaced by a mask. */
@@ -100,19 +100,14 @@ function secretSchemasIn(root: Schema): Set<JsonObject> {
     }
   }
   // What a secret is made of is secret too, however it is reached.
-  for (const subschema of found) {
-    const { $defs: _, ...own } = subschema;
-    for (const inner of [...subschemasOf(own), ...model.document.included(subschema)]) {
-      if (typeof inner === 'object') found.add(inner);
-    }
-  }
-  return found;
+  const madeOf = ({ $defs: _, ...own }: Keywords): Schema[] => [...subschemasOf(own), ...model.document.included(own)];
+  return new Set(schemasReached(found, madeOf));
 }
 
 /** The constants that tell the branches of a union apart are its shape, and a caller cannot do without them. */
 function tagsIn(root: Schema): Set<Schema> {
   const model = modelOf(root);
-  const unions = [...allSchemasIn(root)].flatMap((schema) => model.nodeOf(schema).tagged ?? []);
+  const unions = allSchemasIn(root).flatMap((schema) => model.nodeOf(schema).tagged ?? []);
   return new Set(
     unions.flatMap(({ tag, branches }) =>
       branches.flatMap(({ node }) => node.object.fields.get(tag)?.node.parts ?? []),

@@ -113,7 +113,7 @@ export function compilePattern(source: string): TextTest {
 
 /** How the slowest pattern of a schema is tested: quickly, in linear time by RE2, or in time that nothing bounds. */
 export function patternCostOf(schema: Schema | undefined): 'native' | 'linear' | 'unbounded' {
-  const sources = allSchemasIn(schema ?? true)
+  const sources = allSchemasIn(schema)
     .flatMap(({ pattern, patternProperties }) => [pattern, ...Object.keys(patternProperties ?? {})])
     .filter((source) => typeof source === 'string' && !isLinear(source)) as string[];
   if (sources.length === 0) return 'native';

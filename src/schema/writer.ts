@@ -13,7 +13,7 @@ export interface Written {
 
 /** Whether a caller has anything to do for this schema beyond writing JSON. */
 export function needsWriter(schema: Schema | undefined): boolean {
-  return allSchemasIn(schema ?? true).some((each) => 'x-critical' in each || 'x-renamed-from' in each);
+  return allSchemasIn(schema).some((each) => 'x-critical' in each || 'x-renamed-from' in each);
 }
 
 /**

@@ -4,12 +4,21 @@ import { MAX_PAYLOAD_DEPTH, MAX_VIOLATIONS } from '../../common/limits.ts';
 import { childPointer } from '../../common/pointer.ts';
 import { DecodeError } from '../contract.ts';
 import type { Model } from '../model/model.ts';
-import { absenceOf, type Field, type SchemaNode } from '../model/node.ts';
+import { absenceOf, type Field, itemOf, type ObjectShape, type SchemaNode } from '../model/node.ts';
 import { childrenOf, pickBranch, viewsOf } from '../model/views.ts';
 import { Assertions, complaintAboutRepeats } from './assertions.ts';
-import { type DecodeState, Report, type Settings, tooDeep } from './run.ts';
-import { Validator } from './validate.ts';
-import { isNumeric, namesSet, plainValue, readInt64, settleNumber, shareRenamed, Unwritable } from './values.ts';
+import { Report, Validator } from './validate.ts';
+import {
+  type DecodeState,
+  isNumeric,
+  namesSet,
+  plainValue,
+  readInt64,
+  type Settings,
+  settleNumber,
+  shareRenamed,
+  Unwritable,
+} from './values.ts';
 
 type Nodes = readonly SchemaNode[];
 
@@ -26,12 +35,11 @@ export class GeneralPath {
 
   /** Returns a decoded copy of a value that is `depth` levels inside its payload. Paths start at the value. */
   decode(node: SchemaNode, value: unknown, run: DecodeState, depth = 0): unknown {
-    const report = new Report(MAX_VIOLATIONS);
-    const pruner = new Pruner(this.#settings, run, report);
+    const pruner = new Pruner(this.#settings, run);
+    const { report } = pruner;
     const decoded = pruner.prune([node], value, '', depth);
     new Validator(this.#model, this.#assertions).check(node, decoded, { path: '', report, closed: false });
-    if (report.violations.length === 0 && !this.#settings.relay)
-      new Filler(pruner, report).fill(node, decoded, '', depth);
+    if (report.violations.length === 0 && !this.#settings.relay) fill(pruner, node, decoded, '', depth);
     if (report.violations.length > 0) throw new DecodeError(report.violations);
     return decoded;
   }
@@ -43,15 +51,14 @@ export class GeneralPath {
  * It follows every branch that may apply at once, and keeps what any of them keeps.
  */
 class Pruner {
+  readonly report = new Report(MAX_VIOLATIONS);
   readonly #settings: Settings;
   readonly #run: DecodeState;
-  readonly #report: Report;
   readonly #around = new Set<unknown>();
 
-  constructor(settings: Settings, run: DecodeState, report: Report) {
+  constructor(settings: Settings, run: DecodeState) {
     this.#settings = settings;
     this.#run = run;
-    this.#report = report;
   }
 
   prune(nodes: Nodes, original: unknown, path: string, depth: number): unknown {
@@ -65,13 +72,13 @@ class Pruner {
   #value(nodes: Nodes, value: unknown, path: string, depth: number): unknown {
     const number = typeof value === 'string' ? readInt64(value, nodes) : value;
     if (isNumeric(number)) {
-      const complain = (message: string): void => this.#report.add(path, message);
+      const complain = (message: string): void => this.report.add(path, message);
       return settleNumber(number, viewsOf(nodes, number), this.#run, this.#settings, complain);
     }
     if (typeof value !== 'object' || value === null) return value;
     if (value instanceof Unwritable) return this.#refuse(path, value.message);
     if (depth >= MAX_PAYLOAD_DEPTH) throw tooDeep(path);
-    if (this.#report.full) return null;
+    if (this.report.full) return null;
     if (this.#around.has(value)) return this.#refuse(path, 'contains itself, which JSON cannot hold');
 
     if (this.#run.direction === 'serialize') this.#around.add(value);
@@ -86,7 +93,7 @@ class Pruner {
   }
 
   #refuse(path: string, message: string): null {
-    this.#report.add(path, message);
+    this.report.add(path, message);
     return null;
   }
 
@@ -141,8 +148,13 @@ class Pruner {
       canonical(this.constant(newest.node, getOwn(object, name), newestPath, depth));
     const rival = older.find((field) => object[field.name] !== object[newest.name] && textOf(field) !== textOf(newest));
     if (!rival) return;
-    this.#report.add(newestPath, `differs from its older name "${rival.name}"; send one of them, or one value in both`);
+    this.report.add(newestPath, `differs from its older name "${rival.name}"; send one of them, or one value in both`);
   }
+}
+
+function tooDeep(path: string): DecodeError {
+  const top = path.split('/', 2).join('/');
+  return new DecodeError([{ path: top, message: `is nested more than ${MAX_PAYLOAD_DEPTH} levels deep` }]);
 }
 
 /** Null stands for a missing field. Under a key of a map it is a value like any other. */
@@ -160,43 +172,31 @@ export function agreedDefault(views: Nodes, name: string): { readonly value: unk
 }
 
 /** The last stage: writes what its missing fields read as into a pruned, valid payload. */
-class Filler {
-  readonly #pruner: Pruner;
-  readonly #report: Report;
+function fill(pruner: Pruner, node: SchemaNode, value: unknown, path: string, depth: number): void {
+  if (typeof value !== 'object' || node.anything || node.rules.values) return;
+  if (Array.isArray(value)) fillItems(pruner, node, value, path, depth + 1);
+  else if (isObject(value)) fillFields(pruner, (pickBranch(node, value) ?? node).object, value, path, depth + 1);
+}
 
-  constructor(pruner: Pruner, report: Report) {
-    this.#pruner = pruner;
-    this.#report = report;
-  }
+function fillItems(pruner: Pruner, node: SchemaNode, items: unknown[], path: string, depth: number): void {
+  for (const [at, item] of items.entries()) fill(pruner, itemOf(node, at), item, childPointer(path, at), depth);
+  // Items that differ only in what they leave out now read the same.
+  const complaint = node.rules.uniqueItems ? complaintAboutRepeats(items) : undefined;
+  if (complaint) pruner.report.add(path, complaint);
+}
 
-  fill(node: SchemaNode, value: unknown, path: string, depth: number): void {
-    if (typeof value !== 'object' || node.anything || node.rules.values) return;
-    if (Array.isArray(value)) this.#array(node, value, path, depth + 1);
-    else if (isObject(value)) this.#object(pickBranch(node, value) ?? node, value, path, depth + 1);
+function fillFields(pruner: Pruner, shape: ObjectShape, object: JsonObject, path: string, depth: number): void {
+  for (const field of shape.fields.values()) {
+    if (Object.hasOwn(object, field.name)) continue;
+    const absence = absenceOf(field, false);
+    if (!('value' in absence)) continue;
+    object[field.name] = pruner.constant(field.node, absence.value, childPointer(path, field.name), depth);
   }
-
-  #array(node: SchemaNode, items: unknown[], path: string, depth: number): void {
-    const { prefix, rest } = node.array;
-    for (const [index, item] of items.entries())
-      this.fill(prefix[index] ?? rest, item, childPointer(path, index), depth);
-    // Items that differ only in what they leave out now read the same.
-    const complaint = node.rules.uniqueItems ? complaintAboutRepeats(items) : undefined;
-    if (complaint) this.#report.add(path, complaint);
+  for (const key of Object.keys(object)) {
+    const child = shape.child(key);
+    if (child) fill(pruner, child, object[key], childPointer(path, key), depth);
   }
-
-  #object({ object: shape }: SchemaNode, object: JsonObject, path: string, depth: number): void {
-    for (const field of shape.fields.values()) {
-      if (Object.hasOwn(object, field.name)) continue;
-      const absence = absenceOf(field, false);
-      if (!('value' in absence)) continue;
-      object[field.name] = this.#pruner.constant(field.node, absence.value, childPointer(path, field.name), depth);
-    }
-    for (const key of Object.keys(object)) {
-      const child = shape.child(key);
-      if (child) this.fill(child, object[key], childPointer(path, key), depth);
-    }
-    for (const history of shape.renames) shareFilled(history, object);
-  }
+  for (const history of shape.renames) shareFilled(history, object);
 }
 
 /** A default under one name of a renamed field holds for its other names, each with a copy of its own. */

@@ -2,16 +2,33 @@ import { getOwn, isObject, type JsonObject } from '../../common/json.ts';
 import { remember } from '../../common/memo.ts';
 import { childPointer, pointerKeys } from '../../common/pointer.ts';
 import type { Schema, Violation } from '../contract.ts';
-import type { Keywords } from '../keywords.ts';
-import { type SchemaDocument, unionsOf } from '../model/document.ts';
+import { type Keywords, schemasReached } from '../keywords.ts';
+import { unionsOf } from '../model/document.ts';
 import type { Model } from '../model/model.ts';
-import { type Condition, type SchemaNode, type TaggedUnion, typeOfValue, type Union } from '../model/node.ts';
+import { type Condition, itemOf, type SchemaNode, type TaggedUnion, typeOfValue, type Union } from '../model/node.ts';
 import { childrenOf } from '../model/views.ts';
 import { type Assertions, complaintAboutRepeats, counted, mustBeOneOf, wrongType } from './assertions.ts';
-import { Report } from './run.ts';
+
+/** The violations of one payload, up to a limit: at most one for each path. */
+export class Report {
+  readonly violations: Violation[] = [];
+  readonly #limit: number;
+
+  constructor(limit: number) {
+    this.#limit = limit;
+  }
+
+  get full(): boolean {
+    return this.violations.length >= this.#limit;
+  }
+
+  add(path: string, message: string): void {
+    if (!this.full && !this.violations.some((known) => known.path === path)) this.violations.push({ path, message });
+  }
+}
 
 /** Where a check is made, and how. */
-export interface Scope {
+interface Scope {
   readonly path: string;
   readonly report: Report;
   /**
@@ -22,8 +39,6 @@ export interface Scope {
 }
 
 const BRANCHES_EXPLAINED = 4;
-
-type Matches = (schema: Schema, value: unknown) => boolean;
 
 /**
  * The second stage: finds the violations of one payload, and changes nothing.
@@ -88,8 +103,7 @@ export class Validator {
   }
 
   #array(node: SchemaNode, items: unknown[], scope: Scope): void {
-    const { prefix, rest } = node.array;
-    for (const [index, item] of items.entries()) this.check(prefix[index] ?? rest, item, inside(scope, index));
+    for (const [index, item] of items.entries()) this.check(itemOf(node, index), item, inside(scope, index));
     const complaint = node.rules.uniqueItems ? complaintAboutRepeats(items) : undefined;
     if (complaint) scope.report.add(scope.path, complaint);
   }
@@ -169,57 +183,44 @@ export class Validator {
   #unevaluated(rule: Extract<Condition, { part: unknown }>, node: SchemaNode, value: JsonObject, scope: Scope): void {
     const onlyCloses = rule.kind === 'unevaluatedProperties' && rule.part.unevaluatedProperties === false;
     if (onlyCloses && !scope.closed && node.object.kind !== 'map') return;
-    const { document, nodeOf } = this.#model;
-    for (const key of unevaluatedIn(value, rule.part, document, (schema, inner) =>
-      this.#matches(nodeOf(schema), inner),
-    )) {
+    for (const key of this.#keysLeft(rule.part, value)) {
       const checkedAlready = childrenOf([node], key)[0] === rule.node;
       if (!checkedAlready) this.#require(rule.node, value[key], inside(scope, key));
     }
+  }
+
+  /** The keys, or indexes, that are left for the `unevaluatedProperties` or `unevaluatedItems` of `holder`. */
+  #keysLeft(holder: Keywords, value: JsonObject | unknown[]): (string | number)[] {
+    const { document, nodeOf } = this.#model;
+    const schemas = schemasReached([holder], (schema) => this.#applying(schema, value));
+    const inner = schemas.filter((schema) => schema !== holder);
+    if (Array.isArray(value)) {
+      if (inner.some((schema) => schema.unevaluatedItems !== undefined)) return [];
+      const evaluates = ({ items, prefixItems = [], contains = false }: Keywords, index: number): boolean =>
+        items !== undefined || index < prefixItems.length || this.#matches(nodeOf(contains), value[index]);
+      return [...value.keys()].filter((index) => !schemas.some((schema) => evaluates(schema, index)));
+    }
+    if (inner.some((schema) => schema.unevaluatedProperties !== undefined)) return [];
+    const evaluates = (schema: Keywords, key: string): boolean =>
+      schema.additionalProperties !== undefined ||
+      Object.hasOwn(schema.properties ?? {}, key) ||
+      Object.keys(schema.patternProperties ?? {}).some((pattern) => document.pattern(pattern)(key));
+    return Object.keys(value).filter((key) => !schemas.some((schema) => evaluates(schema, key)));
+  }
+
+  /** The schemas directly inside one that apply to this very value. */
+  #applying(schema: Keywords, value: unknown): (Schema | undefined)[] {
+    const { document, nodeOf } = this.#model;
+    const matches = (inner: Schema): boolean => this.#matches(nodeOf(inner), value);
+    const inner: (Schema | undefined)[] = [...document.included(schema), ...unionsOf(schema).flat().filter(matches)];
+    if (schema.if !== undefined) inner.push(...(matches(schema.if) ? [schema.if, schema.then] : [schema.else]));
+    for (const [name, dependent] of Object.entries(schema.dependentSchemas ?? {})) {
+      if (isObject(value) && Object.hasOwn(value, name)) inner.push(dependent);
+    }
+    return inner;
   }
 }
 
 function inside({ path, report, closed }: Scope, key: string | number): Scope {
   return { path: childPointer(path, key), report, closed };
-}
-
-/** The keys, or indexes, that are left for the `unevaluatedProperties` or `unevaluatedItems` of `holder`. */
-function unevaluatedIn(
-  value: JsonObject | unknown[],
-  holder: Keywords,
-  document: SchemaDocument,
-  matches: Matches,
-): (string | number)[] {
-  const schemas = [...applying(value, holder, document, matches)];
-  const inner = schemas.filter((schema) => schema !== holder);
-  if (Array.isArray(value)) {
-    if (inner.some((schema) => schema.unevaluatedItems !== undefined)) return [];
-    const evaluates = ({ items, prefixItems = [], contains = false }: Keywords, index: number): boolean =>
-      items !== undefined || index < prefixItems.length || matches(contains, value[index]);
-    return [...value.keys()].filter((index) => !schemas.some((schema) => evaluates(schema, index)));
-  }
-  if (inner.some((schema) => schema.unevaluatedProperties !== undefined)) return [];
-  const evaluates = (
-    { additionalProperties, properties = {}, patternProperties = {} }: Keywords,
-    key: string,
-  ): boolean =>
-    additionalProperties !== undefined ||
-    Object.hasOwn(properties, key) ||
-    Object.keys(patternProperties).some((pattern) => document.pattern(pattern)(key));
-  return Object.keys(value).filter((key) => !schemas.some((schema) => evaluates(schema, key)));
-}
-
-/** `holder`, and each schema below it that applies to this very value. */
-function applying(value: unknown, holder: Keywords, document: SchemaDocument, matches: Matches): Set<Keywords> {
-  const reached = new Set([holder]);
-  for (const schema of reached) {
-    const matched = unionsOf(schema).flatMap((branches) => branches.filter((branch) => matches(branch, value)));
-    const inner: (Schema | undefined)[] = [...document.included(schema), ...matched];
-    if (schema.if !== undefined) inner.push(...(matches(schema.if, value) ? [schema.if, schema.then] : [schema.else]));
-    for (const [name, dependent] of Object.entries(schema.dependentSchemas ?? {})) {
-      if (isObject(value) && Object.hasOwn(value, name)) inner.push(dependent);
-    }
-    for (const next of inner) if (typeof next === 'object') reached.add(next);
-  }
-  return reached;
 }

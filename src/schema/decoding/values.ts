@@ -1,10 +1,43 @@
-// What both ways of decoding do to single values before they are validated: a handler's objects become plain JSON,
-// numbers take the form that their reader needs, and a renamed field gets its value under each name.
+// What both ways of decoding share: their state, and what they do to single values before validation. A handler's objects
+// become plain JSON, numbers take the form that their reader needs, and a renamed field gets its value under each name.
 import { getOwn, isObject, type JsonObject, LongDecimal } from '../../common/json.ts';
+import type { Role } from '../contract.ts';
 import { asDecimal, type Decimal, type ExactNumber } from '../digits.ts';
 import { type Field, type SchemaNode, typeOfValue } from '../model/node.ts';
 import { viewsOf } from '../model/views.ts';
-import { type DecodeState, NEEDS_DIGITS, type Settings } from './run.ts';
+
+/**
+ * - `parse`: from text to a handler, which takes a big integer only where the schema says `x-bigint`.
+ * - `serialize`: from any JavaScript value to text.
+ * - `rewrite`: from text to text, with every digit kept.
+ */
+export type Direction = 'parse' | 'serialize' | 'rewrite';
+
+/** What is fixed for all the payloads of one decoder. */
+export interface Settings {
+  readonly role: Role;
+  /** Missing fields stay missing. */
+  readonly relay: boolean;
+  /**
+   * For a caller, to whom a refused answer is of no use: an integer too large for a number is parsed as a bigint where
+   * the schema gives it a 64-bit format or no type at all.
+   */
+  readonly widensIntegers?: boolean;
+}
+
+/** The state of decoding one payload. */
+export interface DecodeState {
+  readonly direction: Direction;
+  /** No number of the payload has been rounded in parsing it. */
+  readonly exact: boolean;
+  /** Set once the result holds a number that `JSON.stringify` cannot write. */
+  wide: boolean;
+  /** The pointers of the keys that were dropped. */
+  readonly dropped: string[];
+}
+
+/** Thrown on meeting a number that may have been rounded: the text must be parsed again, keeping its digits. */
+export const NEEDS_DIGITS = new Error('The payload must be parsed exactly');
 
 const REMEDIES: Readonly<Record<string, string>> = {
   Map: 'convert it with Object.fromEntries',
@@ -12,7 +45,7 @@ const REMEDIES: Readonly<Record<string, string>> = {
   Promise: 'await it',
 };
 
-export type Numeric = number | bigint | LongDecimal;
+type Numeric = number | bigint | LongDecimal;
 
 const TOO_BIG = 'is an integer too large for a JavaScript number to hold exactly';
 const DECIMAL_INTEGER = /^-?(?:0|[1-9]\d{0,19})$/;

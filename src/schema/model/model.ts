@@ -1,9 +1,27 @@
+import { MAX_ALTERNATIVES } from '../../common/limits.ts';
 import { remember } from '../../common/memo.ts';
 import type { Schema } from '../contract.ts';
-import { SchemaDocument, unionsOf } from './document.ts';
-import { Flattener, TagFinder } from './flatten.ts';
-import { EmptyValues, type Identity, LazyNode, type NodeTools } from './lazy-node.ts';
-import { ALL_TYPES, commonTypes, type Position, type SchemaNode } from './node.ts';
+import { exactValue } from '../digits.ts';
+import { conditionalSchemasOf, type Keywords } from '../keywords.ts';
+import { EMPTY_VALUES, type Flattened, mergeRules, type NodeSource, SchemaDocument } from './document.ts';
+import {
+  ALL_TYPES,
+  type ArrayShape,
+  commonTypes,
+  type Condition,
+  distinctTypes,
+  type ObjectShape,
+  type Position,
+  type Rules,
+  type SchemaNode,
+  type TaggedUnion,
+  type Traits,
+  type Union,
+  type ValueType,
+  type WrittenUnion,
+} from './node.ts';
+import { MergedObject } from './object-shape.ts';
+import { settle, TagFinder } from './tags.ts';
 
 /** The nodes of one schema. node.ts describes them. */
 export interface Model {
@@ -13,6 +31,23 @@ export interface Model {
   readonly nodeOf: (schema: Schema) => SchemaNode;
 }
 
+/** All that tells one node from another. */
+interface Identity extends Flattened {
+  readonly inherited: readonly Keywords[];
+  readonly types: ReadonlySet<ValueType>;
+  readonly nullable: boolean;
+  readonly namesNull: boolean;
+  readonly defaultHolder: Keywords | undefined;
+}
+
+interface SortedUnions {
+  readonly tagged: TaggedUnion | undefined;
+  readonly untagged: readonly WrittenUnion[];
+}
+
+const ANNOTATION =
+  /^(?:default$|writeOnly$|content|\$|x-(?!bigint$)|title$|description$|examples$|deprecated$|readOnly$)/;
+
 /** The model of a schema that `readSchema` returned. It costs nothing until its nodes are visited. */
 export function modelOf(schema: Schema): Model {
   const nodes = new NodeTable(schema);
@@ -20,18 +55,15 @@ export function modelOf(schema: Schema): Model {
   return { root: nodeOf(schema), document: nodes.document, nodeOf };
 }
 
-class NodeTable implements NodeTools {
+/** Makes the nodes of one model, and gives the same one for positions that say the same. */
+class NodeTable implements NodeSource {
   readonly document: SchemaDocument;
-  readonly flattener: Flattener;
-  readonly emptyValues: EmptyValues;
   readonly tags = new TagFinder(this);
   readonly #nodes = new Map<string, SchemaNode>();
   readonly #alone = new Map<Schema, SchemaNode>();
 
   constructor(root: Schema) {
     this.document = new SchemaDocument(root);
-    this.flattener = new Flattener(this.document);
-    this.emptyValues = new EmptyValues(this.document);
   }
 
   nodeAt(position: Position): SchemaNode {
@@ -54,27 +86,214 @@ class NodeTable implements NodeTools {
     const { schemas, mentioned = [] } = position;
     const typeSets = schemas.map((schema) => this.document.typesOf(schema));
     const types = typeSets.reduce(commonTypes, ALL_TYPES);
-    const nullable = schemas.every((schema) => this.emptyValues.admits(schema, 'null'));
-    const { parts, unions } = this.flattener.flatten(position);
+    const nullable = schemas.every((schema) => this.document.admitsEmpty(schema, 'null'));
+    const { parts, unions } = this.document.flatten(position);
     return {
       parts,
       unions,
-      inherited: this.flattener.reach(mentioned),
+      inherited: this.document.reach(mentioned),
       types,
       nullable,
-      namesNull: nullable && (types.size < ALL_TYPES.size || this.#hasNullBranch(schemas)),
+      namesNull: nullable && (types.size < ALL_TYPES.size || this.document.hasNullBranch(schemas)),
       defaultHolder: this.document.defaultHolder(schemas),
     };
   }
+}
 
-  #hasNullBranch(schemas: readonly Schema[]): boolean {
-    const reached = new Set(schemas);
-    for (const schema of reached) {
-      if (typeof schema === 'boolean') continue;
-      const branches = unionsOf(schema).flat();
-      if (branches.some((branch) => this.emptyValues.isOnlyNull(branch))) return true;
-      for (const inner of this.document.included(schema)) reached.add(inner);
-    }
-    return false;
+/** A node whose members are worked out on first use, which is what lets a schema be recursive. */
+class LazyNode implements SchemaNode {
+  readonly id: number;
+  readonly types: ReadonlySet<ValueType>;
+  readonly typed: boolean;
+  readonly nullable: boolean;
+  readonly namesNull: boolean;
+  readonly parts: readonly Keywords[];
+  readonly rules: Rules;
+  readonly position: Position;
+  readonly #identity: Identity;
+  readonly #table: NodeTable;
+  #anything?: boolean;
+  #traits?: Traits;
+  #object?: ObjectShape;
+  #array?: ArrayShape;
+  #sorted?: SortedUnions;
+  #unions?: readonly Union[];
+  #alternatives?: readonly SchemaNode[];
+  #conditions?: readonly Condition[];
+  #mentions?: readonly Keywords[];
+
+  constructor(id: number, position: Position, identity: Identity, table: NodeTable) {
+    this.id = id;
+    this.types = identity.types;
+    this.typed = identity.types.size < ALL_TYPES.size;
+    this.nullable = identity.nullable;
+    this.namesNull = identity.namesNull;
+    this.parts = identity.parts;
+    this.rules = mergeRules(identity.parts, identity.types);
+    this.position = position;
+    this.#identity = identity;
+    this.#table = table;
   }
+
+  get anything(): boolean {
+    if (this.typed || !this.nullable || this.#identity.unions.length > 0) return false;
+    return (this.#anything ??= [...this.parts, ...(this.position.undeclared ? this.mentions : [])]
+      .flatMap((part) => Object.keys(part))
+      .every((keyword) => ANNOTATION.test(keyword) || keyword === 'allOf'));
+  }
+
+  get traits(): Traits {
+    return (this.#traits ??= this.#readTraits());
+  }
+
+  get zero(): { value: unknown } | undefined {
+    if (this.namesNull) return { value: null };
+    const [type, ...otherTypes] = distinctTypes(this.types);
+    if (!type || otherTypes.length > 0 || this.rules.values || this.rules.openValues) return undefined;
+    if (type === 'object' && (this.#identity.unions.length > 0 || !['map', 'free-form'].includes(this.object.kind))) {
+      return undefined;
+    }
+    return this.admitsEmpty(type) ? { value: EMPTY_VALUES[type] } : undefined;
+  }
+
+  get object(): ObjectShape {
+    return (this.#object ??= new MergedObject(this, this.position.undeclared ?? false, this.#table));
+  }
+
+  get array(): ArrayShape {
+    return (this.#array ??= arrayShapeOf(this, this.position.undeclared ?? false, this.#table));
+  }
+
+  get tagged(): TaggedUnion | undefined {
+    return this.#sortUnions().tagged;
+  }
+
+  get unions(): readonly Union[] {
+    return (this.#unions ??= this.#sortUnions().untagged.map(({ exclusive, branches }) => ({
+      exclusive,
+      branches: branches.map((branch) => this.#table.nodeAt({ schemas: [branch] })),
+    })));
+  }
+
+  get alternatives(): readonly SchemaNode[] {
+    return (this.#alternatives ??= this.#combineBranches() ?? [this.#withBranchesMentioned()]);
+  }
+
+  get firstBranches(): SchemaNode['firstBranches'] {
+    const [union] = this.#identity.unions;
+    if (!union) return [];
+    return union.branches.map((schema) => ({
+      schema,
+      node: this.#table.nodeAt(settle(this.position, union, [schema])),
+    }));
+  }
+
+  get conditions(): readonly Condition[] {
+    return (this.#conditions ??= this.parts.flatMap((part) => conditionsOf(part, this.#table)));
+  }
+
+  get mentions(): readonly Keywords[] {
+    if (this.#mentions) return this.#mentions;
+    const branches = this.#sortUnions().untagged.flatMap((union) => union.branches);
+    const own = this.#table.document.reach([...this.parts.flatMap(conditionalSchemasOf), ...branches]);
+    return (this.#mentions = [...new Set([...this.#identity.inherited, ...own])]);
+  }
+
+  admitsEmpty(type: ValueType): boolean {
+    return this.position.schemas.every((schema) => this.#table.document.admitsEmpty(schema, type));
+  }
+
+  #readTraits(): Traits {
+    const { defaultHolder, inherited, unions } = this.#identity;
+    // Marks are read without asking which unions are tagged: finding a tag reads the traits of the fields below.
+    const sometimes = [...this.parts.flatMap(conditionalSchemasOf), ...unions.flatMap((union) => union.branches)];
+    const everything = [...this.parts, ...inherited, ...this.#table.document.reach(sometimes)];
+    return {
+      default: defaultHolder && { value: exactValue(defaultHolder, 'default') },
+      secret: everything.some((part) => part['x-secret'] || part.writeOnly),
+      critical: everything.some((part) => part['x-critical']),
+      bigint: everything.some((part) => part['x-bigint']),
+      explicitPresence: this.parts.some((part) => part['x-presence'] === 'explicit'),
+      renamedFrom: this.parts.flatMap((part) => part['x-renamed-from'] ?? []).sort()[0],
+    };
+  }
+
+  #sortUnions(): SortedUnions {
+    if (this.#sorted) return this.#sorted;
+    const { unions } = this.#identity;
+    const required = new Set(this.parts.flatMap((part) => part.required ?? []));
+    for (const union of this.types.has('object') ? unions : []) {
+      const tagged = this.#table.tags.tagged(union, this.position, required);
+      if (tagged) return (this.#sorted = { tagged, untagged: unions.filter((other) => other !== union) });
+    }
+    return (this.#sorted = { tagged: undefined, untagged: unions });
+  }
+
+  #combineBranches(): SchemaNode[] | undefined {
+    const reached = new Set<LazyNode>([this]);
+    const complete: SchemaNode[] = [];
+    for (const node of reached) {
+      const [union] = node.#sortUnions().untagged;
+      if (!union) complete.push(node);
+      for (const branch of union?.branches ?? []) {
+        reached.add(this.#table.nodeAt(settle(node.position, union!, [branch])) as LazyNode);
+      }
+      if (reached.size > MAX_ALTERNATIVES) return undefined;
+    }
+    return complete;
+  }
+
+  #withBranchesMentioned(): SchemaNode {
+    const { schemas, settled = [] } = this.position;
+    const { untagged } = this.#sortUnions();
+    return this.#table.nodeAt({
+      schemas,
+      settled: [...settled, ...untagged],
+      mentioned: this.mentions,
+      undeclared: true,
+    });
+  }
+}
+
+function arrayShapeOf({ parts, mentions }: SchemaNode, undeclared: boolean, source: NodeSource): ArrayShape {
+  const everything = [...parts, ...mentions];
+  const prefixLength = everything.reduce((most, { prefixItems }) => Math.max(most, prefixItems?.length ?? 0), 0);
+  // With nothing else to evaluate the rest, `unevaluatedItems` is just `items`.
+  const claims = everything.flatMap((part) => [part.items, part.contains, part.unevaluatedItems]).filter(isSchema);
+  const unevaluated = claims.length === 1 ? parts.map((part) => part.unevaluatedItems).filter(isSchema) : [];
+
+  const nodeAt = (index: number): SchemaNode => {
+    const itemIn = (part: Keywords): Schema | undefined => part.prefixItems?.[index] ?? part.items;
+    const schemas = [...parts.map(itemIn).filter(isSchema), ...(index === prefixLength ? unevaluated : [])];
+    const mentioned = [...mentions.map(itemIn), ...everything.map((part) => part.contains)].filter(isSchema);
+    return source.nodeAt({ schemas, mentioned, undeclared: undeclared && schemas.length === 0 });
+  };
+  return { prefix: Array.from({ length: prefixLength }, (_, index) => nodeAt(index)), rest: nodeAt(prefixLength) };
+}
+
+function isSchema(schema: Schema | undefined): schema is Schema {
+  return schema !== undefined;
+}
+
+function conditionsOf(part: Keywords, source: NodeSource): Condition[] {
+  const nodeOf = (schema: Schema = true): SchemaNode => source.nodeAt({ schemas: [schema] });
+  const conditions: Condition[] = [];
+  if (part.not !== undefined) conditions.push({ kind: 'not', node: nodeOf(part.not) });
+  if (part.if !== undefined) {
+    conditions.push({ kind: 'if', test: nodeOf(part.if), met: nodeOf(part.then), unmet: nodeOf(part.else) });
+  }
+  for (const [name, required] of Object.entries(part.dependentRequired ?? {})) {
+    conditions.push({ kind: 'dependentRequired', name, required });
+  }
+  for (const [name, schema] of Object.entries(part.dependentSchemas ?? {})) {
+    conditions.push({ kind: 'dependentSchemas', name, node: nodeOf(schema) });
+  }
+  if (part.contains !== undefined) {
+    const { minContains: min = 1, maxContains: max = Infinity } = part;
+    conditions.push({ kind: 'contains', node: nodeOf(part.contains), min, max });
+  }
+  for (const kind of ['unevaluatedProperties', 'unevaluatedItems'] as const) {
+    if (part[kind] !== undefined && part[kind] !== true) conditions.push({ kind, node: nodeOf(part[kind]), part });
+  }
+  return conditions;
 }

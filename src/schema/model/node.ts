@@ -210,6 +210,11 @@ export function typeOfValue(value: unknown): ValueType | 'null' {
   return typeof value as ValueType;
 }
 
+/** The schema of the item at an index of a list. */
+export function itemOf({ array }: SchemaNode, index: number): SchemaNode {
+  return array.prefix[index] ?? array.rest;
+}
+
 export function commonTypes(a: ReadonlySet<ValueType>, b: ReadonlySet<ValueType>): ReadonlySet<ValueType> {
   return a === ALL_TYPES ? b : new Set([...a].filter((type) => b.has(type)));
 }

@@ -2,7 +2,7 @@ import { getOwn } from '../../common/json.ts';
 import { remember } from '../../common/memo.ts';
 import type { Schema } from '../contract.ts';
 import type { Keywords } from '../keywords.ts';
-import type { NodeSource } from './flatten.ts';
+import type { NodeSource } from './document.ts';
 import type { Field, ObjectKind, ObjectShape, SchemaNode } from './node.ts';
 
 /** Keywords whose verdict can turn on any key of an object. */

@@ -1,7 +1,7 @@
 import { getOwn, isObject, type JsonObject } from '../../common/json.ts';
 import { MAX_ALTERNATIVES } from '../../common/limits.ts';
 import { pointerKeys } from '../../common/pointer.ts';
-import { type SchemaNode, typeOfValue } from './node.ts';
+import { itemOf, type SchemaNode, typeOfValue } from './node.ts';
 
 /** One key of a JSON Pointer, with the schemas on either side of it. */
 export interface Step {
@@ -32,9 +32,7 @@ export function viewsOf(nodes: readonly SchemaNode[], value: unknown): readonly 
 
 /** The schemas that these views have for a member. Empty when all of them drop or refuse it. */
 export function childrenOf(views: readonly SchemaNode[], key: string | number): SchemaNode[] {
-  const children = views.map((view) =>
-    typeof key === 'string' ? view.object.child(key) : (view.array.prefix[key] ?? view.array.rest),
-  );
+  const children = views.map((view) => (typeof key === 'string' ? view.object.child(key) : itemOf(view, key)));
   return (children.length > 1 ? [...new Set(children)] : children).filter((child) => child !== undefined);
 }
 

@@ -5,7 +5,15 @@ import { is64Bit, isNumeric } from '../decoding/values.ts';
 import { narrowed } from '../digits.ts';
 import type { Keywords } from '../keywords.ts';
 import { modelOf } from '../model/model.ts';
-import { absenceOf, distinctTypes, type Field, type SchemaNode, typeOfValue, type ValueType } from '../model/node.ts';
+import {
+  absenceOf,
+  distinctTypes,
+  type Field,
+  itemOf,
+  type SchemaNode,
+  typeOfValue,
+  type ValueType,
+} from '../model/node.ts';
 
 /** A type that a file exports by a name of its choice: that of a schema, or of plain JSON if there is none. */
 export interface TypeRequest {
@@ -179,7 +187,7 @@ function simpleTypes(node: SchemaNode, type: ValueType, side: DecoderSide): Outl
 function arrayOutline({ node, filler }: Subject, describe: Describe, hint: string): Outline {
   const { prefix, rest } = node.array;
   const itemAt = (item: SchemaNode, index: number): Outline =>
-    describe({ node: item, filler: filler && (filler.array.prefix[index] ?? filler.array.rest) }, `${hint} item`);
+    describe({ node: item, filler: filler && itemOf(filler, index) }, `${hint} item`);
   if (prefix.length === 0) return { type: 'array', items: itemAt(rest, 0) };
   const hasRest = node.rules.maxItems > prefix.length && (rest.types.size > 0 || rest.nullable);
   return {

@@ -113,7 +113,7 @@ function asPublished(activity: TypedActivity): TypedActivity {
   const [input, output] = [activity.contract.input, activity.contract.output].map(
     (schema) => schema && structuredClone(maskSchema(schema)),
   );
-  for (const schema of allSchemasIn(output ?? true)) {
+  for (const schema of allSchemasIn(output)) {
     if (!JSON.stringify(schema.default)?.includes(`"${MASK}"`)) continue;
     delete schema.default;
     schema['x-presence'] = 'explicit';
@@ -128,7 +128,7 @@ function contractCode({ input, output, relay }: TypedActivity['contract']): stri
 
 function withoutProse(schema: Schema | undefined): Schema | undefined {
   const copy = structuredClone(schema);
-  for (const inner of allSchemasIn(copy ?? true)) {
+  for (const inner of allSchemasIn(copy)) {
     for (const keyword of ['title', 'description', 'examples']) delete inner[keyword];
   }
   return copy;

@@ -22,14 +22,13 @@ import {
 } from '../../model/node.ts';
 import { complaintAboutRepeats } from '../assertions.ts';
 import { type GeneralPath, shareFilled } from '../general-path.ts';
-import type { Settings } from '../run.ts';
-import { plainValue } from '../values.ts';
+import { plainValue, type Settings } from '../values.ts';
 import {
   GIVE_UP,
   noteDropped,
   type Pass,
   prefixDropped,
-  ScalarTests,
+  scalarTest,
   Source,
   withinLimits,
   withRenames,
@@ -37,13 +36,6 @@ import {
 
 const IS_ARRAY = 'Array.isArray(w) && w.toJSON === undefined';
 const IS_OBJECT = `typeof w === 'object' && w !== null && typeof w.toJSON !== 'function' && Object.getPrototypeOf(w) === Object.prototype`;
-
-/** What the writers of one generated function share. */
-export interface CodeContext {
-  readonly source: Source;
-  readonly scalars: ScalarTests;
-  readonly settings: Settings;
-}
 
 export function compilePass(model: Model, settings: Settings, general: GeneralPath): Pass {
   const passes = new Map<SchemaNode, Pass>();
@@ -59,27 +51,26 @@ export function compilePass(model: Model, settings: Settings, general: GeneralPa
       return (value, depth, run) =>
         isJson(value, depth, Number.MAX_SAFE_INTEGER) ? value : delegate(value, depth, run);
     }
-    const source = new Source(passFor);
-    const context = { source, settings, scalars: new ScalarTests(source, model.document) };
+    const source = new Source({ ...settings, document: model.document, passFor });
     // The second round is for a handler's Dates and class instances, which come out of `plainValue` as plain JSON.
     return source.compile(`
       for (let w = v, round = 0; round < 2; w = round++ === 0 ? ${source.use(plainValue)}(v, ${source.use([node])}) : w) {
-        if (${context.scalars.accepts(node, 'w')}) return w;
-        ${containerCode(node, context)}
+        if (${scalarTest(node, 'w', source)}) return w;
+        ${containerCode(node, source)}
       }
       return ${source.use(delegate)}(v, d, r);`);
   }
   return passFor(model.root);
 }
 
-function containerCode(node: SchemaNode, context: CodeContext): string {
+function containerCode(node: SchemaNode, source: Source): string {
   const within = (test: string, code: string): string =>
-    `if (${test}) { if (d >= ${MAX_PAYLOAD_DEPTH}) ${giveUp(context)} ${code} }`;
-  if (node.tagged) return within(IS_OBJECT, taggedCode(node.tagged, context));
+    `if (${test}) { if (d >= ${MAX_PAYLOAD_DEPTH}) ${giveUp(source)} ${code} }`;
+  if (node.tagged) return within(IS_OBJECT, taggedCode(node.tagged, source));
   if (node.rules.values || !node.conditions.every((condition) => onlyCloses(condition, node))) return '';
   if (node.unions.length > 0) {
     const list = soleListOfScalars(node);
-    return list ? within(IS_ARRAY, `return ${context.source.call(list, 'w', 'd')};`) : '';
+    return list ? within(IS_ARRAY, `return ${source.call(list, 'w', 'd')};`) : '';
   }
   const { object } = node;
   const checksFieldNames = [...object.fields.keys()].some(
@@ -87,10 +78,8 @@ function containerCode(node: SchemaNode, context: CodeContext): string {
   );
   const checksKeptKeys = object.kind === 'record' && object.keys !== undefined;
   return [
-    node.types.has('object') && !checksFieldNames && !checksKeptKeys
-      ? within(IS_OBJECT, objectCode(node, context))
-      : '',
-    node.types.has('array') ? within(IS_ARRAY, arrayCode(node, context)) : '',
+    node.types.has('object') && !checksFieldNames && !checksKeptKeys ? within(IS_OBJECT, objectCode(node, source)) : '',
+    node.types.has('array') ? within(IS_ARRAY, arrayCode(node, source)) : '',
   ].join('\n');
 }
 
@@ -110,7 +99,7 @@ function soleListOfScalars({ unions, alternatives }: SchemaNode): SchemaNode | u
 }
 
 /** Code that hands the object `w` to the branch that its tag picks. With no such branch, it falls through. */
-function taggedCode({ tag, branches }: TaggedUnion, { source }: CodeContext): string {
+function taggedCode({ tag, branches }: TaggedUnion, source: Source): string {
   const cases = branches.map(({ values, node }) => {
     const labels = values.map((value) => `case ${literal(value)}:`).join(' ');
     return `${labels} return ${source.call(node, 'w', 'd')};`;
@@ -123,20 +112,19 @@ function taggedCode({ tag, branches }: TaggedUnion, { source }: CodeContext): st
  * but a count. `found` counts the fields that `w` has, and `kept` the keys that validation would see. A field
  * that was found but is not met among the keys is not enumerable, and so no part of the JSON: the pass gives up.
  */
-function objectCode({ object: shape, rules }: SchemaNode, context: CodeContext): string {
-  const { source, settings } = context;
+function objectCode({ object: shape, rules }: SchemaNode, source: Source): string {
   const fields = [...shape.fields.values()];
-  const newestWins = settings.role === 'output';
+  const newestWins = source.decoder.role === 'output';
   const renames =
     shape.renames.length > 0 ? `w = ${source.use(withRenames)}(${source.use(shape)}, w, ${newestWins});` : '';
-  const filledRenames = settings.relay ? [] : shape.renames;
+  const filledRenames = source.decoder.relay ? [] : shape.renames;
   return `
     ${renames}
     let found = 0, kept = 0;
-    ${fields.map((field, index) => fieldCode(field, `x${index}`, context)).join('\n')}
-    ${resultCode(fields, context)}
-    ${shape.kind === 'record' && shape.patterns.size === 0 ? dropCode(shape, context) : otherKeysCode(shape, context)}
-    ${giveUpUnless(withinLimits('kept', rules.minProperties, rules.maxProperties), context)}
+    ${fields.map((field, index) => fieldCode(field, `x${index}`, source)).join('\n')}
+    ${resultCode(fields, source)}
+    ${shape.kind === 'record' && shape.patterns.size === 0 ? dropCode(shape, source) : otherKeysCode(shape, source)}
+    ${giveUpUnless(withinLimits('kept', rules.minProperties, rules.maxProperties), source)}
     ${filledRenames.map((history) => `${source.use(shareFilled)}(${source.use(history)}, o);`).join('\n')}
     return o;`;
 }
@@ -146,47 +134,46 @@ function read(name: string): string {
   return name in Object.prototype ? `(Object.hasOwn(w, ${key}) ? w[${key}] : undefined)` : `w[${key}]`;
 }
 
-function fieldCode(field: Field, name: string, context: CodeContext): string {
+function fieldCode(field: Field, name: string, source: Source): string {
   return `
     let ${name} = ${read(field.name)};
-    if (${context.scalars.accepts(field.node, name)}) {
+    if (${scalarTest(field.node, name, source)}) {
       found++, kept++;
     } else if (${name} === undefined || ${name} === null) {
       if (${name} === null) found++;
-      ${absentCode(field, name, context)}
+      ${absentCode(field, name, source)}
     } else {
       found++, kept++;
-      ${decodeMember(field.node, name, literal(field.name), context)}
+      ${decodeMember(field.node, name, literal(field.name), source)}
     }`;
 }
 
-function absentCode(field: Field, name: string, context: CodeContext): string {
-  const absence = absenceOf(field, context.settings.relay);
-  if (!('value' in absence)) return absence.kind === 'error' ? giveUp(context) : `${name} = undefined;`;
+function absentCode(field: Field, name: string, source: Source): string {
+  const absence = absenceOf(field, source.decoder.relay);
+  if (!('value' in absence)) return absence.kind === 'error' ? giveUp(source) : `${name} = undefined;`;
   const assignment = `${field.required ? 'kept++;' : ''} ${name} = ${literal(absence.value)};`;
   const isContainer = typeof absence.value === 'object' && absence.value !== null;
   if (!isContainer && !field.node.traits.bigint && absence.kind === 'zero') return assignment;
   return `${assignment}
     const before = r.dropped.length;
-    ${name} = ${context.source.call(field.node, name, 'd + 1')};
+    ${name} = ${source.call(field.node, name, 'd + 1')};
     if (r.dropped.length !== before) r.dropped.length = before;`;
 }
 
 /** The fields that are always there go into one literal, which gives the engine one shape for them. */
-function resultCode(fields: readonly Field[], { settings }: CodeContext): string {
+function resultCode(fields: readonly Field[], source: Source): string {
   const always: string[] = [];
   const sometimes: string[] = [];
   for (const [index, field] of fields.entries()) {
     const key = literal(field.name);
-    if (absenceOf(field, settings.relay).kind !== 'missing') always.push(`${key}: x${index}`);
+    if (absenceOf(field, source.decoder.relay).kind !== 'missing') always.push(`${key}: x${index}`);
     else sometimes.push(`if (x${index} !== undefined) o[${key}] = x${index};`);
   }
   return `let o = {${always.join(', ')}};\n${sometimes.join('\n')}`;
 }
 
 /** Payloads tend to repeat their order of keys, so a key is first compared with the field that last stood there. */
-function dropCode(shape: ObjectShape, context: CodeContext): string {
-  const { source } = context;
+function dropCode(shape: ObjectShape, source: Source): string {
   const recent = source.use([...shape.fields.keys(), undefined]);
   return `
     let keys = 0, fields = 0;
@@ -196,74 +183,72 @@ function dropCode(shape: ObjectShape, context: CodeContext): string {
       if (key === ${recent}[fields]) fields++;
       else if (${source.use(shape.fields)}.has(key)) ${recent}[fields++] = key;
     }
-    ${giveUpUnless(['fields === found'], context)}
+    ${giveUpUnless(['fields === found'], source)}
     if (keys !== found) ${source.use(noteDropped)}(${source.use(shape)}, w, r);`;
 }
 
-function otherKeysCode(shape: ObjectShape, context: CodeContext): string {
-  const { source, scalars } = context;
+function otherKeysCode(shape: ObjectShape, source: Source): string {
   // A map is copied only once a value changes.
   const shared = shape.fields.size === 0 && shape.kind !== 'record';
   const store = `${source.use(setOwn)}(o, key, x);`;
-  const keyTests = shape.keys ? [scalars.accepts(shape.keys, 'key')] : [];
+  const keyTests = shape.keys ? [scalarTest(shape.keys, 'key', source)] : [];
   if (shape.kind === 'map') keyTests.push(`!${source.use(shape)}.excludes(key)`);
   const others = shape.patterns.size === 0 ? shape.others : undefined;
-  const decode = others ? decodeMember(others, 'x', 'key', context) : patternedCode(shape, context);
+  const decode = others ? decodeMember(others, 'x', 'key', source) : patternedCode(shape, source);
   return `
     ${shared ? 'o = w;' : ''}
     for (const key of Object.keys(w)) {
       let x = w[key];
       if (x === undefined) continue;
       ${shape.fields.size > 0 ? `if (${source.use(shape.fields)}.has(key)) { found--; continue; }` : ''}
-      ${giveUpUnless(keyTests, context)}
-      if (!${others ? scalars.accepts(others, 'x') : 'false'}) {
+      ${giveUpUnless(keyTests, source)}
+      if (!${others ? scalarTest(others, 'x', source) : 'false'}) {
         ${decode}
         ${shared ? `if (o === w) o = { ...w }; ${store}` : ''}
       }
       kept++;
       ${shared ? '' : store}
     }
-    ${giveUpUnless(['found === 0'], context)}`;
+    ${giveUpUnless(['found === 0'], source)}`;
 }
 
 /** Which patterns a key matches is known only when it arrives. */
-function patternedCode(shape: ObjectShape, context: CodeContext): string {
-  const { source } = context;
+function patternedCode(shape: ObjectShape, source: Source): string {
   const unknownKey =
-    shape.kind === 'record' ? `r.dropped.push(${source.use(childPointer)}('', key)); continue;` : giveUp(context);
+    shape.kind === 'record' ? `r.dropped.push(${source.use(childPointer)}('', key)); continue;` : giveUp(source);
   return `
     const child = ${source.use(shape)}.child(key);
     if (!child) { ${unknownKey} }
     const before = r.dropped.length;
-    x = ${source.use(source.passFor)}(child)(x, d + 1, r);
+    x = ${source.use(source.decoder.passFor)}(child)(x, d + 1, r);
     if (r.dropped.length !== before) ${source.use(prefixDropped)}(r, before, key);`;
 }
 
 /** Code that returns the list `w` decoded. The list is copied only once an item changes. */
-function arrayCode({ array, rules }: SchemaNode, context: CodeContext): string {
+function arrayCode({ array, rules }: SchemaNode, source: Source): string {
   const item = (node: SchemaNode, index: string): string => `
     let x = w[${index}];
-    if (!${context.scalars.accepts(node, 'x')}) {
-      ${decodeMember(node, 'x', index, context)}
+    if (!${scalarTest(node, 'x', source)}) {
+      ${decodeMember(node, 'x', index, source)}
       if (o === w) o = [...w];
       o[${index}] = x;
     }`;
-  const unique = rules.uniqueItems ? [`!${context.source.use(complaintAboutRepeats)}(o)`] : [];
+  const unique = rules.uniqueItems ? [`!${source.use(complaintAboutRepeats)}(o)`] : [];
   return `
-    ${giveUpUnless(withinLimits('w.length', rules.minItems, rules.maxItems), context)}
+    ${giveUpUnless(withinLimits('w.length', rules.minItems, rules.maxItems), source)}
     let o = w;
     ${array.prefix.map((node, index) => `if (w.length > ${index}) {${item(node, String(index))}}`).join('\n')}
     for (let i = ${array.prefix.length}; i < w.length; i++) {${item(array.rest, 'i')}}
-    ${giveUpUnless(unique, context)}
+    ${giveUpUnless(unique, source)}
     return o;`;
 }
 
-function giveUp({ source }: CodeContext): string {
+function giveUp(source: Source): string {
   return `throw ${source.use(GIVE_UP)};`;
 }
 
-function giveUpUnless(conditions: readonly string[], context: CodeContext): string {
-  return conditions.length === 0 ? '' : `if (!(${conditions.join(' && ')})) ${giveUp(context)}`;
+function giveUpUnless(conditions: readonly string[], source: Source): string {
+  return conditions.length === 0 ? '' : `if (!(${conditions.join(' && ')})) ${giveUp(source)}`;
 }
 
 function holdsContainers({ types }: SchemaNode): boolean {
@@ -271,7 +256,7 @@ function holdsContainers({ types }: SchemaNode): boolean {
 }
 
 /** Code that replaces a variable, which holds the member at `key`, with its decoded value. */
-function decodeMember(node: SchemaNode, name: string, key: string, { source }: CodeContext): string {
+function decodeMember(node: SchemaNode, name: string, key: string, source: Source): string {
   const call = `${name} = ${source.call(node, name, 'd + 1')};`;
   if (!holdsContainers(node)) return call;
   const prefix = `${source.use(prefixDropped)}(r, before, ${key});`;

@@ -5,8 +5,7 @@ import { childPointer } from '../../../common/pointer.ts';
 import type { SchemaDocument } from '../../model/document.ts';
 import type { Field, ObjectShape, Rules, SchemaNode } from '../../model/node.ts';
 import { formatTest, INTEGER_FORMATS } from '../../strings.ts';
-import type { DecodeState } from '../run.ts';
-import { isMultipleOf, namesSet, shareRenamed } from '../values.ts';
+import { type DecodeState, isMultipleOf, namesSet, type Settings, shareRenamed } from '../values.ts';
 
 /** Decodes a value that is `depth` levels inside its payload, or throws. It never changes the value. */
 export type Pass = (value: unknown, depth: number, run: DecodeState) => unknown;
@@ -17,6 +16,12 @@ export const GIVE_UP = new Error('The payload needs the general path');
 const VALUES_COMPARED_IN_LINE = 8;
 const UNIONS_NESTED_IN_LINE = 2;
 
+/** What the generated functions of one decoder share. */
+interface DecoderParts extends Settings {
+  readonly document: SchemaDocument;
+  readonly passFor: (node: SchemaNode) => Pass;
+}
+
 /**
  * The surroundings of one generated function, whose parameters are `v`, `d` and `r`. Text from a schema enters the
  * code only through `literal`; everything else is handed in by reference.
@@ -24,10 +29,10 @@ const UNIONS_NESTED_IN_LINE = 2;
 export class Source {
   readonly #constants = new Map<unknown, string>();
   readonly #links = new Map<SchemaNode, string>();
-  readonly passFor: (node: SchemaNode) => Pass;
+  readonly decoder: DecoderParts;
 
-  constructor(passFor: (node: SchemaNode) => Pass) {
-    this.passFor = passFor;
+  constructor(decoder: DecoderParts) {
+    this.decoder = decoder;
   }
 
   /** The name by which the code can reach a value. */
@@ -38,7 +43,7 @@ export class Source {
   /** A call of another node's pass, which is generated when the call is first made. */
   call(node: SchemaNode, value: string, depth: string): string {
     const link = remember(this.#links, node, () => `pass${this.#links.size}`);
-    return `(${link} ??= ${this.use(this.passFor)}(${this.use(node)}))(${value}, ${depth}, r)`;
+    return `(${link} ??= ${this.use(this.decoder.passFor)}(${this.use(node)}))(${value}, ${depth}, r)`;
   }
 
   compile(body: string): Pass {
@@ -90,71 +95,65 @@ function agree(fields: readonly Field[], object: JsonObject): boolean {
  * Writes the test that a variable holds a scalar which a node takes as it is. For strings, booleans and safe numbers
  * the test is exact, so `oneOf` can count on it. It is false for all else, and for a node that it cannot express.
  */
-export class ScalarTests {
-  readonly #source: Source;
-  readonly #document: SchemaDocument;
+export function scalarTest(node: SchemaNode, name: string, source: Source): string {
+  const tests = node.traits.bigint ? [] : [notNullTest(node, name, source, 0) ?? 'false'];
+  if (node.nullable) tests.push(`${name} === null`);
+  return anyOf(tests);
+}
 
-  constructor(source: Source, document: SchemaDocument) {
-    this.#source = source;
-    this.#document = document;
+function notNullTest(node: SchemaNode, name: string, source: Source, nesting: number): string | undefined {
+  const { types, rules } = node;
+  const byType: string[] = [];
+  if (types.has('string')) byType.push(stringTest(rules, name, source));
+  if (types.has('integer')) byType.push(numberTest(node, name, source));
+  if (types.has('boolean')) byType.push(`typeof ${name} === 'boolean'`);
+  if (byType.length === 0 || node.tagged) return 'false';
+  if (node.conditions.length > 0 || (node.unions.length > 0 && nesting >= UNIONS_NESTED_IN_LINE)) return undefined;
+
+  const tests = [anyOf(byType)];
+  if (rules.values) tests.push(listedTest([...rules.values.values()], name, source));
+  for (const { branches, exclusive } of node.unions) {
+    const matches = branches.map((branch) => notNullTest(branch, name, source, nesting + 1));
+    if (!matches.every((match) => match !== undefined)) return undefined;
+    tests.push(exclusive ? `${matches.map((match) => `+(${match})`).join(' + ')} === 1` : anyOf(matches));
   }
+  return tests.join(' && ');
+}
 
-  accepts(node: SchemaNode, name: string): string {
-    const tests = node.traits.bigint ? [] : [this.#notNull(node, name, 0) ?? 'false'];
-    if (node.nullable) tests.push(`${name} === null`);
-    return anyOf(tests);
-  }
+function listedTest(values: readonly unknown[], name: string, source: Source): string {
+  const scalars = values.filter((value) => typeof value !== 'object' && typeof value !== 'bigint');
+  if (scalars.length > VALUES_COMPARED_IN_LINE) return `${source.use(new Set(scalars))}.has(${name})`;
+  return anyOf(scalars.map((value) => `${name} === ${literal(value)}`));
+}
 
-  #notNull(node: SchemaNode, name: string, nesting: number): string | undefined {
-    const { types, rules } = node;
-    const byType: string[] = [];
-    if (types.has('string')) byType.push(this.#string(rules, name));
-    if (types.has('integer')) byType.push(this.#number(rules, name, types.has('number')));
-    if (types.has('boolean')) byType.push(`typeof ${name} === 'boolean'`);
-    if (byType.length === 0 || node.tagged) return 'false';
-    if (node.conditions.length > 0 || (node.unions.length > 0 && nesting >= UNIONS_NESTED_IN_LINE)) return undefined;
+function stringTest({ minLength, maxLength, patterns, formats }: Rules, name: string, source: Source): string {
+  const tests = [`typeof ${name} === 'string'`];
+  // A character takes one or two units, so counting is needed only near a limit.
+  const characters = (): string => `${source.use(codePoints)}(${name})`;
+  if (minLength > 0) tests.push(`(${name}.length >= ${2 * minLength - 1} || ${characters()} >= ${minLength})`);
+  if (maxLength < Infinity) tests.push(`(${name}.length <= ${maxLength} || ${characters()} <= ${maxLength})`);
+  const textTests = [
+    ...patterns.map((pattern) => source.decoder.document.pattern(pattern)),
+    ...formats.map(formatTest),
+  ];
+  for (const test of textTests) if (test) tests.push(`${source.use(test)}(${name})`);
+  return tests.join(' && ');
+}
 
-    const tests = [anyOf(byType)];
-    if (rules.values) tests.push(this.#listed([...rules.values.values()], name));
-    for (const { branches, exclusive } of node.unions) {
-      const matches = branches.map((branch) => this.#notNull(branch, name, nesting + 1));
-      if (!matches.every((match) => match !== undefined)) return undefined;
-      tests.push(exclusive ? `${matches.map((match) => `+(${match})`).join(' + ')} === 1` : anyOf(matches));
-    }
-    return tests.join(' && ');
-  }
-
-  #listed(values: readonly unknown[], name: string): string {
-    const scalars = values.filter((value) => typeof value !== 'object' && typeof value !== 'bigint');
-    if (scalars.length > VALUES_COMPARED_IN_LINE) return `${this.#source.use(new Set(scalars))}.has(${name})`;
-    return anyOf(scalars.map((value) => `${name} === ${literal(value)}`));
-  }
-
-  #string({ minLength, maxLength, patterns, formats }: Rules, name: string): string {
-    const tests = [`typeof ${name} === 'string'`];
-    // A character takes one or two units, so counting is needed only near a limit.
-    const characters = (): string => `${this.#source.use(codePoints)}(${name})`;
-    if (minLength > 0) tests.push(`(${name}.length >= ${2 * minLength - 1} || ${characters()} >= ${minLength})`);
-    if (maxLength < Infinity) tests.push(`(${name}.length <= ${maxLength} || ${characters()} <= ${maxLength})`);
-    const textTests = [...patterns.map((pattern) => this.#document.pattern(pattern)), ...formats.map(formatTest)];
-    for (const test of textTests) if (test) tests.push(`${this.#source.use(test)}(${name})`);
-    return tests.join(' && ');
-  }
-
-  #number({ minimum, maximum, multiplesOf, formats }: Rules, name: string, fractions: boolean): string {
-    const ranges = formats.map((format) => INTEGER_FORMATS.get(format)).filter((range) => range !== undefined);
-    const tests = [
-      fractions && ranges.length === 0
-        ? `typeof ${name} === 'number' && Math.abs(${name}) <= ${Number.MAX_SAFE_INTEGER}`
-        : `Number.isSafeInteger(${name})`,
-    ];
-    // Rounding a large bound changes nothing for a safe number, and spares it a comparison with a bigint.
-    if (minimum) tests.push(`${name} ${minimum.exclusive ? '>' : '>='} ${literal(Number(minimum.value))}`);
-    if (maximum) tests.push(`${name} ${maximum.exclusive ? '<' : '<='} ${literal(Number(maximum.value))}`);
-    for (const [least, greatest] of ranges) tests.push(`${name} >= ${least} && ${name} <= ${greatest}`);
-    for (const divisor of multiplesOf) tests.push(`${this.#source.use(isMultipleOf)}(${name}, ${literal(divisor)})`);
-    return tests.join(' && ');
-  }
+function numberTest({ rules, types }: SchemaNode, name: string, source: Source): string {
+  const { minimum, maximum, multiplesOf, formats } = rules;
+  const ranges = formats.map((format) => INTEGER_FORMATS.get(format)).filter((range) => range !== undefined);
+  const tests = [
+    types.has('number') && ranges.length === 0
+      ? `typeof ${name} === 'number' && Math.abs(${name}) <= ${Number.MAX_SAFE_INTEGER}`
+      : `Number.isSafeInteger(${name})`,
+  ];
+  // Rounding a large bound changes nothing for a safe number, and spares it a comparison with a bigint.
+  if (minimum) tests.push(`${name} ${minimum.exclusive ? '>' : '>='} ${literal(Number(minimum.value))}`);
+  if (maximum) tests.push(`${name} ${maximum.exclusive ? '<' : '<='} ${literal(Number(maximum.value))}`);
+  for (const [least, greatest] of ranges) tests.push(`${name} >= ${least} && ${name} <= ${greatest}`);
+  for (const divisor of multiplesOf) tests.push(`${source.use(isMultipleOf)}(${name}, ${literal(divisor)})`);
+  return tests.join(' && ');
 }
 
 function anyOf(tests: readonly string[]): string {
