@@ -9,8 +9,9 @@ import {
   describeEvidence,
   describeFinding,
   type Finding,
-  remedyFor,
+  findingOf,
   summarize,
+  unproven,
   type Verdict,
 } from '../schema/evolution/finding.ts';
 import { allSchemasIn, type Keywords, schemasReached, subschemasOf } from '../schema/keywords.ts';
@@ -25,7 +26,7 @@ const ROLES = ['input', 'output'] as const;
 /** These are about missing fields, on which a digest has the effect that its value has. */
 const ABSENCE_RULES = ['default', 'absence', 'zero'];
 
-const UNKNOWN_VALUE = 'Not proven safe. Only one version lists a secret value, and contracts/ keeps just its digest.';
+const UNKNOWN_VALUE = 'Only one version lists a secret value, and contracts/ keeps just its digest.';
 
 /** A finding, with the newest revision that it holds for. */
 export interface RevisionFinding extends Finding {
@@ -143,14 +144,7 @@ function asReserved(finding: Finding, newest: Contract, superseded: readonly Rev
   const former = superseded.findLast(({ contract }) => hasField(contract[role], path));
   if (!former) return undefined;
   const message = `The name is reserved: revision ${former.revision} had this field, which was then removed.`;
-  return {
-    role,
-    path,
-    rule: 'reserved-name',
-    verdict: 'breaking',
-    message,
-    remedy: remedyFor('reserved-name', 'breaking'),
-  };
+  return { role, ...findingOf(path, 'reserved-name', 'breaking', message) };
 }
 
 /** `judgeChange` for a helper thread, since comparisons may be long. The contract and the revisions are JSON. */
@@ -167,7 +161,7 @@ export function compareRecorded(older: Recorded, newer: Recorded, options?: { wi
   const [was, is] = [roundedLike(older, newer), roundedLike(newer, older)];
   const [before, after] = [withValuesOf(was, is), withValuesOf(is, was)];
   const { findings } = compareContracts(before.contract, after.contract, options);
-  const isBroken = (role: Role): boolean => findings.some((each) => each.role === role && each.verdict === 'breaking');
+  const isBroken = (role: Role): boolean => findings.some((each) => each.role === role && isBreak(each));
   const doubts = ROLES.filter((role) => !isBroken(role)).flatMap((role) => doubtsAbout(role, before, after));
   return summarize([...findings, ...doubts]);
 }
@@ -194,10 +188,7 @@ function withValuesOf({ contract, salt }: Recorded, other: Recorded): Revealed {
  * one, the reader must take any value there. Under a condition, neither more values nor fewer are safe to assume.
  */
 function doubtsAbout(role: Role, before: Revealed, after: Revealed): Finding[] {
-  const doubt = (path: string): Finding => {
-    const remedy = remedyFor('unproven', 'breaking');
-    return { role, path, rule: 'unproven', verdict: 'breaking', message: UNKNOWN_VALUE, remedy };
-  };
+  const doubt = (path: string): Finding => ({ role, ...unproven(path, UNKNOWN_VALUE) });
   if ([before, after].some((side) => isUnderCondition(side.unknown[role], side.contract[role]))) return [doubt('')];
   const { contract, unknown } = roleOf(after.contract, role) === 'input' ? before : after;
   if (unknown[role].size === 0) return [];
@@ -212,7 +203,7 @@ function doubtsAbout(role: Role, before: Revealed, after: Revealed): Finding[] {
     schema.type = type;
   }
   return compareContracts(before.contract, after.contract, { witnesses: false })
-    .findings.filter((each) => each.role === role && each.verdict === 'breaking' && !ABSENCE_RULES.includes(each.rule))
+    .findings.filter((each) => each.role === role && isBreak(each) && !ABSENCE_RULES.includes(each.rule))
     .map(({ path }) => doubt(path));
 }
 

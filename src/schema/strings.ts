@@ -15,27 +15,33 @@ const library = lazy(() => {
   return formats.fullFormats;
 });
 
-/** The string formats that are checked, each with the words that a violation uses for it. */
-export const STRING_FORMATS: ReadonlyMap<string, string> = new Map([
-  ['date', 'a date such as 2030-01-31'],
-  ['time', 'a time with its offset, such as 09:30:00Z'],
-  ['date-time', 'a date and time with its offset, such as 2030-01-31T09:30:00Z'],
-  ['iso-time', 'a time such as 09:30:00'],
-  ['iso-date-time', 'a date and time such as 2030-01-31T09:30:00'],
-  ['duration', 'an ISO 8601 duration such as PT15M'],
-  ['email', 'an email address'],
-  ['hostname', 'a host name'],
-  ['ipv4', 'an IPv4 address'],
-  ['ipv6', 'an IPv6 address'],
-  ['uri', 'an absolute URI'],
-  ['uri-reference', 'a URI or a relative reference'],
-  ['uri-template', 'a URI template'],
-  ['url', 'a URL'],
-  ['uuid', 'a UUID'],
-  ['regex', 'a regular expression'],
-  ['json-pointer', 'a JSON Pointer'],
-  ['relative-json-pointer', 'a relative JSON Pointer'],
-  ['byte', 'base64 text'],
+/**
+ * The string formats that are checked. `words` is what a violation calls one. `example` is a value for witnesses, in
+ * which a `~` marks where it can be made longer.
+ */
+export const STRING_FORMATS: ReadonlyMap<string, { words: string; example: string }> = new Map([
+  ['date', { words: 'a date such as 2030-01-31', example: '2030-01-31' }],
+  ['time', { words: 'a time with its offset, such as 09:30:00Z', example: '09:30:00Z' }],
+  [
+    'date-time',
+    { words: 'a date and time with its offset, such as 2030-01-31T09:30:00Z', example: '2030-01-31T09:30:00Z' },
+  ],
+  ['iso-time', { words: 'a time such as 09:30:00', example: '09:30:00' }],
+  ['iso-date-time', { words: 'a date and time such as 2030-01-31T09:30:00', example: '2030-01-31T09:30:00' }],
+  ['duration', { words: 'an ISO 8601 duration such as PT15M', example: 'PT15M' }],
+  ['email', { words: 'an email address', example: 'a~@example.com' }],
+  ['hostname', { words: 'a host name', example: 'a~.example' }],
+  ['ipv4', { words: 'an IPv4 address', example: '192.0.2.1' }],
+  ['ipv6', { words: 'an IPv6 address', example: '2001:db8::1' }],
+  ['uri', { words: 'an absolute URI', example: 'https://example.com/~' }],
+  ['uri-reference', { words: 'a URI or a relative reference', example: '/a~' }],
+  ['uri-template', { words: 'a URI template', example: '/{a}~' }],
+  ['url', { words: 'a URL', example: 'https://example.com/~' }],
+  ['uuid', { words: 'a UUID', example: '00000000-0000-4000-8000-000000000000' }],
+  ['regex', { words: 'a regular expression', example: 'a~' }],
+  ['json-pointer', { words: 'a JSON Pointer', example: '/a~' }],
+  ['relative-json-pointer', { words: 'a relative JSON Pointer', example: '0/a~' }],
+  ['byte', { words: 'base64 text', example: 'YWJj' }],
 ]);
 
 /** The integer formats, each with its least and greatest value. */

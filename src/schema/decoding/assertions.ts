@@ -20,7 +20,7 @@ const MESSAGES: Readonly<Record<string, (params: Params) => string>> = {
   minProperties: ({ limit }) => `must have at least ${counted(limit, 'field')}`,
   maxProperties: ({ limit }) => `must have at most ${counted(limit, 'field')}`,
   pattern: ({ pattern }) => `must match the pattern ${pattern}`,
-  format: ({ format }) => `must be ${STRING_FORMATS.get(format)}`,
+  format: ({ format }) => `must be ${STRING_FORMATS.get(format)!.words}`,
 };
 
 /** V8 hashes a longer string by its length alone, so a Map of such keys would compare them pair by pair. */

@@ -1,4 +1,4 @@
-// What the steps of a comparison share: the position under comparison, the changes that they report, and `Sameness`.
+// What the steps of a comparison share: the position under comparison, the changes that they report, and the walk.
 import { canonical } from '../../common/json.ts';
 import { remember } from '../../common/memo.ts';
 import { childPointer } from '../../common/pointer.ts';
@@ -8,7 +8,7 @@ import type { SchemaDocument } from '../model/document.ts';
 import type { SchemaNode } from '../model/node.ts';
 import type { Effect, Rule } from './finding.ts';
 import type { Gap, Kind } from './gaps.ts';
-import { at, type Budget, type Side } from './version.ts';
+import { at, Budget, OutOfBudget, type Side, type Version } from './version.ts';
 
 /** One position of a payload, as the two versions see it. */
 export interface ComparedPosition {
@@ -42,20 +42,8 @@ export interface Change extends Omit<Gap, 'what'> {
   readonly fallback?: boolean;
 }
 
-/** What every step of one comparison works with. */
-export interface Walk {
-  readonly budget: Budget;
-  readonly sameness: Sameness;
-  /** The walk answers `differs`, so it also reports what no caller notices. */
-  readonly exact: boolean;
-  /** Whether there is any difference at or below a place. Nothing is reported. */
-  differs(place: ComparedPosition): boolean;
-  report(change: Change): void;
-  /** Has a place compared later, unless one like it already is. */
-  visit(place: ComparedPosition): void;
-  /** Reports a change of implied zero, whose effect depends on what else is found at `field`. */
-  reportZero(change: Change, field: ComparedPosition): void;
-}
+/** The price of one place, in steps of the budget. */
+const PLACE_COST = 3;
 
 const PROSE = new Set(['title', 'description', 'examples', 'deprecated', '$comment', '$defs']);
 
@@ -70,6 +58,76 @@ interface Pair {
   readonly right: Outline;
   readonly dependents: Pair[];
   same: boolean;
+}
+
+/** Compares each place once, breadth first, and gathers the changes that the steps report. */
+export class Walk {
+  readonly budget: Budget;
+  readonly sameness: Sameness;
+  /** The walk answers `differs`, so it also reports what no caller notices. */
+  readonly exact: boolean;
+  readonly #compare: (walk: Walk, place: ComparedPosition) => void;
+  readonly #places = new Map<string, ComparedPosition>();
+  readonly #changes: Change[] = [];
+  readonly #zeros: [Change, ComparedPosition][] = [];
+
+  constructor(compare: (walk: Walk, place: ComparedPosition) => void, outer?: Walk) {
+    this.#compare = compare;
+    this.budget = outer?.budget ?? new Budget();
+    this.sameness = outer?.sameness ?? new Sameness(this.budget);
+    this.exact = outer !== undefined;
+  }
+
+  /** `abandoned` is where the budget ran out, if it did. */
+  run(root: ComparedPosition): { changes: Change[]; abandoned?: ComparedPosition } {
+    this.visit(root);
+    for (const place of this.#places.values()) {
+      try {
+        this.budget.spend(PLACE_COST);
+        this.#compare(this, place);
+      } catch (error) {
+        if (!(error instanceof OutOfBudget)) throw error;
+        return { changes: this.#changes, abandoned: place };
+      }
+    }
+    return { changes: [...this.#changes, ...this.#judgeZeros()] };
+  }
+
+  /** Whether there is any difference at or below a place. Nothing is reported. */
+  differs(place: ComparedPosition): boolean {
+    const { changes, abandoned } = new Walk(this.#compare, this).run(place);
+    return changes.length > 0 || abandoned !== undefined;
+  }
+
+  report(change: Change): void {
+    this.#changes.push(change);
+  }
+
+  /** Reports a change of implied zero, whose effect depends on what else is found at `field`. */
+  reportZero(change: Change, field: ComparedPosition): void {
+    this.#zeros.push([change, field]);
+  }
+
+  /** Has a place compared later, unless one like it already is. */
+  visit(place: ComparedPosition): void {
+    const { before, after, only, tags, watched, comparedWith } = place;
+    const context = [before.closed, before.relay, after.closed, after.relay, only, watched, comparedWith];
+    const key = `${nodesAt(place)} ${context.join()} ${tags ? canonical([...tags]) : ''}`;
+    if (!this.#places.has(key)) this.#places.set(key, place);
+  }
+
+  /** A zero that changes because its field allows more, or less, goes with that change. On its own it is a break. */
+  #judgeZeros(): Change[] {
+    const resized = this.#changes.filter(({ key, effect }) => key === undefined && effect !== 'safe');
+    const explained = new Set(resized.map(({ place }) => nodesAt(place)));
+    return this.#zeros.map(([change, field]) =>
+      explained.has(nodesAt(field)) ? { ...change, effect: 'incidental' } : change,
+    );
+  }
+}
+
+function nodesAt({ before, after }: ComparedPosition): string {
+  return `${before.node.id} ${after.node.id}`;
 }
 
 export function pathOf({ path, place, key }: Change): string {
@@ -124,11 +182,8 @@ export function reportGap(
   walk.report({ ...details, effect, message, place, key });
 }
 
-/** Each version in turn as the one that allows more, with the effect that this has. */
-export function bothWays({
-  before,
-  after,
-}: ComparedPosition): [effect: 'narrower' | 'wider', more: Side, fewer: Side][] {
+/** Each version in turn as the one that allows more: the effect that this has, that version, and the other. */
+export function bothWays<Each>({ before, after }: Record<Version['id'], Each>): ['narrower' | 'wider', Each, Each][] {
   return [
     ['narrower', before, after],
     ['wider', after, before],
@@ -142,7 +197,7 @@ export function bothWays({
  * followed. All the pairs that one question reaches are visited once, without recursion; then each difference is
  * passed up to the pairs that depend on it. What is left, cycles included, is the same.
  */
-export class Sameness {
+class Sameness {
   readonly #budget: Budget;
   readonly #outlines = new Map<SchemaDocument, Map<Schema, Outline>>();
   readonly #pairs = new Map<Outline, Map<Outline, Pair>>();

@@ -3,32 +3,21 @@
 // The two versions are walked side by side, breadth first, and each pair of nodes is compared once. That ends the walk
 // on a recursive schema, and reports a change to a shared definition at the shortest path that reaches it. Every step
 // looks only at its own position, so the verdict is the worst of what the steps report.
-import { canonical } from '../../common/json.ts';
 import { pointerKeys } from '../../common/pointer.ts';
 import { type Contract, type Role, roleOf, type Schema } from '../contract.ts';
 import { readsInt64Strings } from '../decoding/values.ts';
 import { modelOf } from '../model/model.ts';
-import type { SchemaNode } from '../model/node.ts';
-import { childrenOf, viewsOf } from '../model/views.ts';
-import {
-  bothWays,
-  type Change,
-  type ComparedPosition,
-  memberOf,
-  pathOf,
-  reportGap,
-  Sameness,
-  type Walk,
-} from './change.ts';
-import { compareFields } from './fields.ts';
-import { type Comparison, type Effect, type Finding, remedyFor, type Rule, summarize, verdictOf } from './finding.ts';
+import { itemOf, type SchemaNode } from '../model/node.ts';
+import { childrenOf, otherKeysIn, viewsOf } from '../model/views.ts';
+import { bothWays, type Change, type ComparedPosition, memberOf, pathOf, reportGap, Walk } from './change.ts';
+import { type Comparison, type Effect, type Finding, findingOf, summarize, unproven, verdictOf } from './finding.ts';
 import { gapsBetween, hasKind, isIntegral, isScalar, type Kind, kindsOf, valuesText } from './gaps.ts';
-import { compareOtherKeys, reportKindChange } from './other-keys.ts';
+import { compareFields, compareOtherKeys, reportKindChange } from './objects.ts';
 import { compareAlternatives, compareGuards, compareTagged, needsAlternatives } from './unions.ts';
-import { Budget, type Mode, OutOfBudget, Version } from './version.ts';
+import { type Mode, Version } from './version.ts';
 import { WitnessFinder } from './witness.ts';
 
-export interface CompareOptions {
+interface CompareOptions {
   readonly role: Role;
   /** How each version is decoded. By default it is neither a relay nor raw. */
   readonly before?: Mode;
@@ -45,14 +34,7 @@ const KINDS = {
   trigger: 'a trigger',
 };
 
-/** The price of one place, in steps of the budget. */
-const PLACE_COST = 3;
-
-export interface Changes {
-  readonly changes: Change[];
-  /** Where the budget ran out, if it did. */
-  readonly abandoned?: ComparedPosition;
-}
+const TOO_COMPLEX = 'It changed, and has too many combinations of branches to compare.';
 
 /** Judges a change between two schemas that `readSchema` returned. Undefined is no schema: plain JSON. */
 export function compareSchemas(
@@ -63,31 +45,27 @@ export function compareSchemas(
   const { role, witnesses = true } = options;
   const older = new Version('before', before, role, options.before);
   const newer = new Version('after', after, role, options.after);
-  const found = changesBetween(older, newer);
+  const secret = older.root.node.traits.secret || newer.root.node.traits.secret;
+  const found = new Walk(comparePlace).run({ before: older.root, after: newer.root, path: '', watched: false, secret });
   const changes = before === undefined || after === undefined ? asOneChange(found.changes, before) : found.changes;
   const finder = witnesses && !found.abandoned ? new WitnessFinder(older, newer) : undefined;
 
   const findings = withoutRepeats(changes).map((change) => judge(change, role, finder));
-  if (found.abandoned) findings.push(tooComplex(found.abandoned));
+  if (found.abandoned) findings.push(unproven(found.abandoned.path, TOO_COMPLEX));
   return summarize(findings);
 }
 
 /** Judges a change to all that a caller of one activity depends on. */
 export function compareContracts(before: Contract, after: Contract, { witnesses = true } = {}): Comparison {
   const findings = (['input', 'output'] as const).flatMap((role): Finding[] => {
-    const comparison = compareSchemas(before[role], after[role], {
-      role: roleOf(after, role),
-      before,
-      after,
-      witnesses,
-    });
-    return comparison.findings.map((finding) => ({ role, ...finding }));
+    const options = { role: roleOf(after, role), before, after, witnesses };
+    return compareSchemas(before[role], after[role], options).findings.map((finding) => ({ role, ...finding }));
   });
   if (before.private !== after.private) {
     const [verdict, message] = after.private
       ? (['breaking', 'The activity was made private.'] as const)
       : (['ordered', 'The activity was made public.'] as const);
-    findings.push({ path: '', rule: 'private', verdict, message, remedy: remedyFor('private', verdict) });
+    findings.push(findingOf('', 'private', verdict, message));
   }
   if (before.kind !== after.kind) findings.push(changeOfKind(before, after));
   return summarize(findings);
@@ -97,17 +75,15 @@ export function compareContracts(before: Contract, after: Contract, { witnesses 
 function changeOfKind(before: Contract, after: Contract): Finding {
   const [was, is] = [before.kind ?? 'activity', after.kind ?? 'activity'] as const;
   const verdict = was === 'workflow' && is === 'workflow-activity' ? 'ordered' : 'breaking';
-  const message = `It was ${KINDS[was]}, and is now ${KINDS[is]}.`;
-  return { path: '', rule: 'kind', verdict, message, remedy: remedyFor('kind', verdict) };
+  return findingOf('', 'kind', verdict, `It was ${KINDS[was]}, and is now ${KINDS[is]}.`);
 }
 
 function judge(change: Change, role: Role, finder: WitnessFinder | undefined): Finding {
   const verdict = verdictOf(change.effect, role);
   const evidence = verdict === 'breaking' ? finder?.find(change, writersOf(change.effect, role)) : undefined;
   const isUnproven = verdict === 'breaking' && change.doubtful && !evidence;
-  const rule: Rule = isUnproven ? 'unproven' : change.rule;
-  const message = isUnproven ? `Not proven safe. ${change.message}` : change.message;
-  return { path: pathOf(change), rule, verdict, message, remedy: remedyFor(rule, verdict), ...evidence };
+  if (isUnproven) return unproven(pathOf(change), change.message);
+  return { ...findingOf(pathOf(change), change.rule, verdict, change.message), ...evidence };
 }
 
 /** The versions whose payloads can show a break. Existing callers write inputs, and read outputs. */
@@ -131,11 +107,6 @@ function withoutRepeats(changes: readonly Change[]): Change[] {
   return [...new Map(byText.toReversed()).values()].reverse();
 }
 
-function tooComplex({ path }: ComparedPosition): Finding {
-  const message = 'Not proven safe. It changed, and has too many combinations of branches to compare.';
-  return { path, rule: 'unproven', verdict: 'breaking', message, remedy: remedyFor('unproven', 'breaking') };
-}
-
 /** Whether a finding reports a field that the older schema lacks. */
 export function addsField(finding: Finding, before: Schema | undefined): boolean {
   const mayAdd = ['field-added', 'field-renamed', 'field-critical', 'required'].includes(finding.rule);
@@ -156,78 +127,7 @@ function membersAt(nodes: readonly SchemaNode[], key: string): SchemaNode[] {
   const lists = views.filter((view) => view.types.has('array'));
   const objects = views.filter((view) => view.types.has('object'));
   if (key !== '*') return [...childrenOf(objects, key), ...(/^\d+$/.test(key) ? childrenOf(lists, Number(key)) : [])];
-  const values = objects.flatMap(({ object }) => [
-    ...object.patterns.values(),
-    ...(object.others ? [object.others] : []),
-  ]);
-  return [...lists.map((list) => list.array.rest), ...values];
-}
-
-function changesBetween(before: Version, after: Version): Changes {
-  const secret = before.root.node.traits.secret || after.root.node.traits.secret;
-  return new Walker().run({ before: before.root, after: after.root, path: '', watched: false, secret });
-}
-
-class Walker implements Walk {
-  readonly budget: Budget;
-  readonly sameness: Sameness;
-  readonly exact: boolean;
-  readonly #places = new Map<string, ComparedPosition>();
-  readonly #changes: Change[] = [];
-  readonly #zeros: [Change, ComparedPosition][] = [];
-
-  constructor(outer?: Walk) {
-    this.budget = outer?.budget ?? new Budget();
-    this.sameness = outer?.sameness ?? new Sameness(this.budget);
-    this.exact = outer !== undefined;
-  }
-
-  run(root: ComparedPosition): Changes {
-    this.visit(root);
-    for (const place of this.#places.values()) {
-      try {
-        this.budget.spend(PLACE_COST);
-        comparePlace(this, place);
-      } catch (error) {
-        if (!(error instanceof OutOfBudget)) throw error;
-        return { changes: this.#changes, abandoned: place };
-      }
-    }
-    return { changes: [...this.#changes, ...this.#judgeZeros()] };
-  }
-
-  differs(place: ComparedPosition): boolean {
-    const { changes, abandoned } = new Walker(this).run(place);
-    return changes.length > 0 || abandoned !== undefined;
-  }
-
-  report(change: Change): void {
-    this.#changes.push(change);
-  }
-
-  reportZero(change: Change, field: ComparedPosition): void {
-    this.#zeros.push([change, field]);
-  }
-
-  visit(place: ComparedPosition): void {
-    const { before, after, only, tags, watched, comparedWith } = place;
-    const context = [before.closed, before.relay, after.closed, after.relay, only, watched, comparedWith];
-    const key = `${nodesAt(place)} ${context.join()} ${tags ? canonical([...tags]) : ''}`;
-    if (!this.#places.has(key)) this.#places.set(key, place);
-  }
-
-  /** A zero that changes because its field allows more, or less, goes with that change. On its own it is a break. */
-  #judgeZeros(): Change[] {
-    const resized = this.#changes.filter(({ key, effect }) => key === undefined && effect !== 'safe');
-    const explained = new Set(resized.map(({ place }) => nodesAt(place)));
-    return this.#zeros.map(([change, field]) =>
-      explained.has(nodesAt(field)) ? { ...change, effect: 'incidental' } : change,
-    );
-  }
-}
-
-function nodesAt({ before, after }: ComparedPosition): string {
-  return `${before.node.id} ${after.node.id}`;
+  return [...lists.map((list) => list.array.rest), ...objects.flatMap(({ object }) => otherKeysIn(object))];
 }
 
 function comparePlace(walk: Walk, place: ComparedPosition): void {
@@ -254,11 +154,8 @@ function compareTypes(walk: Walk, place: ComparedPosition): void {
     reportGap(walk, place, 'wider', { rule: 'type', what: namesOf(gained, after) });
   }
   if (before.nullable !== after.nullable) {
-    reportGap(walk, place, before.nullable ? 'narrower' : 'wider', {
-      rule: 'nullable',
-      what: 'null',
-      examples: [null],
-    });
+    const effect = before.nullable ? 'narrower' : 'wider';
+    reportGap(walk, place, effect, { rule: 'nullable', what: 'null', examples: [null] });
   }
   compareSpellings(walk, place);
 }
@@ -273,17 +170,10 @@ function compareSpellings(walk: Walk, place: ComparedPosition): void {
   const [before, after] = [place.before.node, place.after.node];
   const readsDigits = (node: SchemaNode): boolean => readsInt64Strings([node]);
   if (hasKind(before, 'number') && hasKind(after, 'number') && readsDigits(before) !== readsDigits(after)) {
-    const [effect, verb] = readsDigits(after)
-      ? (['needs-reader', 'Now'] as const)
-      : (['narrower', 'No longer'] as const);
+    const effect = readsDigits(after) ? 'needs-reader' : 'narrower';
+    const message = `${readsDigits(after) ? 'Now' : 'No longer'} reads a string of digits as an integer.`;
     const examples = ['1', String(before.rules.minimum?.value ?? 0)];
-    walk.report({
-      effect,
-      rule: 'format',
-      message: `${verb} reads a string of digits as an integer.`,
-      place,
-      examples,
-    });
+    walk.report({ effect, rule: 'format', message, place, examples });
   }
   const [known, listed] = [before.rules.openValues, after.rules.openValues];
   const added = known && listed ? [...listed].filter(([text]) => !known.has(text)).map(([, value]) => value) : [];
@@ -315,7 +205,6 @@ function compareItems(walk: Walk, place: ComparedPosition): void {
   const named = Math.max(before.array.prefix.length, after.array.prefix.length);
   const mostShared = Math.min(before.rules.maxItems, after.rules.maxItems);
   for (let index = 0; index <= named && index < mostShared; index++) {
-    const itemOf = ({ array }: SchemaNode): SchemaNode => array.prefix[index] ?? array.rest;
-    walk.visit(memberOf(place, index, [itemOf(before), itemOf(after)], index < named ? index : '*'));
+    walk.visit(memberOf(place, index, [itemOf(before, index), itemOf(after, index)], index < named ? index : '*'));
   }
 }

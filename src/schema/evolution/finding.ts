@@ -93,7 +93,16 @@ export function verdictOf(effect: Effect, role: Role): Verdict {
   return VERDICTS[effect][role];
 }
 
-export function remedyFor(rule: Rule, verdict: Verdict): string {
+/** A finding, with the remedy that goes with its rule and its verdict. */
+export function findingOf(path: string, rule: Rule, verdict: Verdict, message: string): Finding {
+  return { path, rule, verdict, message, remedy: remedyFor(rule, verdict) };
+}
+
+export function unproven(path: string, reason: string): Finding {
+  return findingOf(path, 'unproven', 'breaking', `Not proven safe. ${reason}`);
+}
+
+function remedyFor(rule: Rule, verdict: Verdict): string {
   if (verdict === 'breaking') return REMEDIES[rule];
   return verdict === 'ordered' ? 'Update every host before any caller relies on this.' : 'Nothing to do.';
 }

@@ -25,7 +25,7 @@ export interface Gap {
 const VALUES_SHOWN = 5;
 
 /** The kinds of value that are compared apart from each other. Integers are numbers with one more constraint. */
-export const KINDS = ['string', 'number', 'boolean', 'array', 'object'] as const;
+const KINDS = ['string', 'number', 'boolean', 'array', 'object'] as const;
 export type Kind = (typeof KINDS)[number];
 
 /** A range of integers up to this size is compared value by value. */
@@ -196,6 +196,15 @@ export function rangeOf(node: SchemaNode): { low: Bound; high: Bound } {
     if (greatest < high.value) high = inclusive(greatest);
   }
   return { low, high };
+}
+
+/** Whether every value of `a` is shorter or smaller than every value of `b`. */
+export function liesBelow({ node: a }: Side, { node: b }: Side, kind: Kind): boolean {
+  if (kind === 'string') return a.rules.maxLength < b.rules.minLength;
+  if (kind === 'array') return a.rules.maxItems < b.rules.minItems;
+  if (kind !== 'number') return false;
+  const [{ high }, { low }] = [rangeOf(a), rangeOf(b)];
+  return high.value < low.value || (high.value === low.value && (high.exclusive || low.exclusive));
 }
 
 function kindOf(value: unknown): string {

@@ -6,7 +6,7 @@
 // `known`, where given, has the nodes that the old version prunes the position by. A key that they all drop is left out
 // of the proof, since old callers do not send it and the old version does not see it.
 import type { Keywords } from '../keywords.ts';
-import type { Condition, SchemaNode, Union } from '../model/node.ts';
+import { type Condition, itemOf, type SchemaNode, type Union } from '../model/node.ts';
 import { childrenOf } from '../model/views.ts';
 import type { Walk } from './change.ts';
 import {
@@ -16,7 +16,7 @@ import {
   isScalar,
   type Kind,
   kindsOf,
-  rangeOf,
+  liesBelow,
   requiredNames,
   tagValuesOf,
 } from './gaps.ts';
@@ -24,7 +24,7 @@ import { type Nodes, viewsFor } from './pruning.ts';
 import { at, inBranch, refuses, type Side } from './version.ts';
 
 /** Values of one kind that are valid for `a` are to meet a union or a condition of `b`. */
-export interface Goal {
+interface Goal {
   readonly a: Side;
   readonly b: Side;
   readonly kind: Kind;
@@ -80,9 +80,12 @@ export class Implication {
     return false;
   }
 
-  /** Whether `a` implies the unions and conditions of `b`, which has pruned the value by itself. */
-  guardsHold(a: Side, b: Side, kind: Kind, known?: Nodes): boolean {
-    return this.#guardsHold(a, b, kind, known, true);
+  /** Whether `a` implies the unions and conditions of `b`. With `pruned`, `b` has pruned the value by itself. */
+  guardsHold(goal: Goal, { pruned }: { pruned: boolean }): boolean {
+    return (
+      goal.b.node.unions.every((union) => unionHolds(this, goal, union)) &&
+      activeConditions(goal.b, goal.kind, pruned).every((condition) => conditionHolds(this, goal, condition))
+    );
   }
 
   keysFit(a: Side, b: Side): boolean {
@@ -128,23 +131,15 @@ export class Implication {
     if (this.dropsKeys && !isScalar(kind) && missesKeys(b.node, kind)) return false;
     if (kind === 'array' && !this.#itemsFit(a, b, known)) return false;
     if (kind === 'object' && !(this.#fieldsFit(a, b, known) && this.#othersFit(a, b, known))) return false;
-    return this.#guardsHold(a, b, kind, known, false);
-  }
-
-  #guardsHold(a: Side, b: Side, kind: Kind, known: Nodes | undefined, pruned: boolean): boolean {
-    const goal = { a, b, kind, known };
-    return (
-      b.node.unions.every((union) => unionHolds(this, goal, union)) &&
-      activeConditions(b, kind, pruned).every((condition) => conditionHolds(this, goal, condition))
-    );
+    return this.guardsHold({ a, b, kind, known }, { pruned: false });
   }
 
   #itemsFit(a: Side, b: Side, known: Nodes | undefined): boolean {
     const views = known ? viewsFor(known, [], this.walk.budget) : [];
     const named = Math.max(...[a.node, b.node, ...views].map((node) => node.array.prefix.length));
     for (let index = 0; index <= named && index < a.node.rules.maxItems; index++) {
-      const itemOf = (side: Side): Side => at(side, side.node.array.prefix[index] ?? side.node.array.rest);
-      if (!this.holds(itemOf(a), itemOf(b), this.knownBelow(known, index))) return false;
+      if (!this.holds(at(a, itemOf(a.node, index)), at(b, itemOf(b.node, index)), this.knownBelow(known, index)))
+        return false;
     }
     return true;
   }
@@ -171,26 +166,17 @@ export class Implication {
     if (views.length > 0 && !views.some(keepsOthers)) return true;
 
     const [mine, theirs] = [a.node.object, b.node.object];
-    if (
-      ![...theirs.patterns.keys()].every(
-        (pattern) => mine.patterns.has(pattern) || (refusesOthers(a) && mine.patterns.size === 0),
-      )
-    ) {
-      return false;
-    }
+    const hasNoOthers = refusesOthers(a) && mine.patterns.size === 0;
+    if (!hasNoOthers && [...theirs.patterns.keys()].some((pattern) => !mine.patterns.has(pattern))) return false;
     const patternsFit = [...mine.patterns].every(([pattern, node]) => {
       const counterpart = theirs.patterns.get(pattern);
-      return (
-        (counterpart || !refusesOthers(b)) && this.#memberFits(a, node, b, counterpart ?? theirs.others, undefined)
-      );
+      return (counterpart || !refusesOthers(b)) && this.#memberFits(a, node, b, counterpart ?? theirs.others);
     });
     if (!patternsFit || refusesOthers(a)) return patternsFit;
-    const below = views.every((view) => view.object.patterns.size === 0)
-      ? views.flatMap((view) => view.object.others ?? [])
-      : [];
-    return (
-      !refusesOthers(b) && this.#memberFits(a, mine.others, b, theirs.others, below.length > 0 ? below : undefined)
-    );
+    if (refusesOthers(b)) return false;
+    const hasPatterns = views.some((view) => view.object.patterns.size > 0);
+    const below = hasPatterns ? [] : views.flatMap((view) => view.object.others ?? []);
+    return this.#memberFits(a, mine.others, b, theirs.others, below.length > 0 ? below : undefined);
   }
 
   /** Validation lets through anything under a key that it has no node for. */
@@ -236,8 +222,8 @@ function unionHolds(prover: Implication, { a, b, kind, known }: Goal, { branches
 
 function conditionHolds(prover: Implication, goal: Goal, condition: Condition): boolean {
   const { a, b, kind, known } = goal;
-  const mine = (node: Side['node']): Side => inBranch(a, node);
-  const theirs = (node: Side['node']): Side => inBranch(b, node);
+  const mine = (node: SchemaNode): Side => inBranch(a, node);
+  const theirs = (node: SchemaNode): Side => inBranch(b, node);
   const holds = (from: Side, to: Side): boolean => prover.holdsFor(from, to, kind, known);
   const premises = <Name extends Condition['kind']>(name: Name): (Condition & { kind: Name })[] =>
     a.node.conditions.filter((premise): premise is Condition & { kind: Name } => premise.kind === name);
@@ -317,14 +303,6 @@ function excludes(prover: Implication, goal: Goal, depth: number): boolean {
   });
 }
 
-function liesBelow({ node: a }: Side, { node: b }: Side, kind: Kind): boolean {
-  if (kind === 'string') return a.rules.maxLength < b.rules.minLength;
-  if (kind === 'array') return a.rules.maxItems < b.rules.minItems;
-  if (kind !== 'number') return false;
-  const [{ high }, { low }] = [rangeOf(a), rangeOf(b)];
-  return high.value < low.value || (high.value === low.value && (high.exclusive || low.exclusive));
-}
-
 /**
  * The conditions that can refuse a value of one kind. `unevaluatedProperties` and `unevaluatedItems` are left out where
  * they say no more than the node's shape does. With `pruned`, the value has no key that the node does not keep.
@@ -339,9 +317,8 @@ function activeConditions(side: Side, kind: Kind, pruned: boolean): Condition[] 
         return kind === 'array';
       case 'unevaluatedItems': {
         const { array, parts } = side.node;
-        return (
-          kind === 'array' && !(array.rest === condition.node && (array.prefix.length === 0 || parts.length === 1))
-        );
+        const isItems = array.rest === condition.node && (array.prefix.length === 0 || parts.length === 1);
+        return kind === 'array' && !isItems;
       }
       case 'unevaluatedProperties':
         return kind === 'object' && restrictsKeys(side, condition, pruned);

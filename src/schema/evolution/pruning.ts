@@ -7,7 +7,8 @@ import { agreedDefault } from '../decoding/general-path.ts';
 import { readsInt64Strings } from '../decoding/values.ts';
 import type { SchemaNode } from '../model/node.ts';
 import { childrenOf, viewsOf } from '../model/views.ts';
-import type { Change, ComparedPosition, Walk } from './change.ts';
+import type { ComparedPosition, Walk } from './change.ts';
+import type { Effect, Rule } from './finding.ts';
 import { hasKind, type Kind } from './gaps.ts';
 import { type Budget, inBranch } from './version.ts';
 
@@ -40,126 +41,96 @@ export function comparePruning(
   kind: Kind,
   additions: 'safe' | 'wider' | 'outer',
 ): boolean {
+  const { budget, sameness } = walk;
   const steps = new Map<string, Step>();
-  const comparison = new PruningComparison(walk, place, additions, (step) => {
+  const fallback = additions === 'outer';
+  let gainsKeys = false;
+
+  const root = { before: [place.before.node], after: [place.after.node], path: place.path };
+  if (kind === 'object') compareObjects(root);
+  else compareLists(root);
+  for (const step of steps.values()) compareAnyValue(step);
+  return gainsKeys;
+
+  function visit(step: Step): void {
     const key = [step.before, step.after].map((nodes) => nodes.map((node) => node.id).sort((a, b) => a - b)).join('|');
     if (!steps.has(key)) steps.set(key, step);
-  });
-  const root = { before: [place.before.node], after: [place.after.node], path: place.path };
-  if (kind === 'object') comparison.objects(root);
-  else comparison.lists(root);
-  for (const step of steps.values()) comparison.anyValue(step);
-  return comparison.gainsKeys;
-}
-
-class PruningComparison {
-  gainsKeys = false;
-  readonly #walk: Walk;
-  readonly #place: ComparedPosition;
-  readonly #additions: 'safe' | 'wider' | 'outer';
-  readonly #visit: (step: Step) => void;
-
-  constructor(walk: Walk, place: ComparedPosition, additions: 'safe' | 'wider' | 'outer', visit: (step: Step) => void) {
-    this.#walk = walk;
-    this.#place = place;
-    this.#additions = additions;
-    this.#visit = visit;
   }
 
-  anyValue(step: Step): void {
-    this.#walk.budget.spend(step.before.length + step.after.length);
-    if (this.#isUnchanged(step)) return;
+  function doubt(path: string, rule: Rule, message: string, effect: Effect = 'incompatible'): void {
+    walk.report({ effect, rule, message, doubtful: true, fallback, place, path });
+  }
+
+  function compareAnyValue(step: Step): void {
+    budget.spend(step.before.length + step.after.length);
+    if (isUnchanged(step)) return;
     const [before, after] = [step.before, step.after].map(numberHandling);
-    if (before && after && before !== after)
-      this.#doubt(step.path, 'big-integers', 'Integers are read in another way.');
-    this.objects(step);
-    this.lists(step);
+    if (before && after && before !== after) doubt(step.path, 'big-integers', 'Integers are read in another way.');
+    compareObjects(step);
+    compareLists(step);
   }
 
-  lists({ before, after, path }: Step): void {
-    const [was, is] = [this.#views(before, []), this.#views(after, [])];
+  function compareLists({ before, after, path }: Step): void {
+    const [was, is] = [viewsFor(before, [], budget), viewsFor(after, [], budget)];
     if (was.length === 0 || is.length === 0) return;
     const named = Math.max(...[...was, ...is].map((view) => view.array.prefix.length));
     for (let index = 0; index <= named; index++) {
       const itemPath = childPointer(path, index < named ? index : '*');
-      this.#visit({ before: childrenOf(was, index), after: childrenOf(is, index), path: itemPath });
+      visit({ before: childrenOf(was, index), after: childrenOf(is, index), path: itemPath });
     }
   }
 
-  objects({ before, after, path }: Step): void {
-    const probes = tagProbes([...before, ...after], this.#walk.budget);
-    if (!probes) return this.#doubt(path, 'union', 'Branches with different tags changed.');
+  function compareObjects({ before, after, path }: Step): void {
+    const probes = tagProbes([...before, ...after], budget);
+    if (!probes) return doubt(path, 'union', 'Branches with different tags changed.');
     for (const probe of probes) {
-      const [was, is] = [this.#views(before, probe), this.#views(after, probe)];
-      if (was.length > 0 && is.length > 0) this.#keys(was, is, path);
+      const [was, is] = [viewsFor(before, probe, budget), viewsFor(after, probe, budget)];
+      if (was.length > 0 && is.length > 0) compareKeys(was, is, path);
     }
   }
 
-  #keys(was: Nodes, is: Nodes, path: string): void {
+  function compareKeys(was: Nodes, is: Nodes, path: string): void {
     const shapes = [...was, ...is].map((view) => view.object);
     const names = new Set(shapes.flatMap((shape) => [...shape.fields.keys()]));
-    this.#walk.budget.spend((names.size * shapes.length) / VIEW_COST);
-    for (const name of names) this.#field(was, is, name, childPointer(path, name));
-    if (renamesOf(was) !== renamesOf(is)) this.#doubt(path, 'field-renamed', 'A rename changed in a branch.');
+    budget.spend((names.size * shapes.length) / VIEW_COST);
+    for (const name of names) compareField(was, is, name, childPointer(path, name));
+    if (renamesOf(was) !== renamesOf(is)) doubt(path, 'field-renamed', 'A rename changed in a branch.');
 
     const patterns = new Set(shapes.flatMap((shape) => [...shape.patterns.keys()]));
     for (const pattern of [undefined, ...patterns]) {
       const [before, after] = [otherKeysOf(was, pattern), otherKeysOf(is, pattern)];
-      if (before.length > 0 && after.length > 0) this.#visit({ before, after, path: childPointer(path, '*') });
+      if (before.length > 0 && after.length > 0) visit({ before, after, path: childPointer(path, '*') });
       else if (before.length + after.length > 0 || areMaps(was) !== areMaps(is)) {
-        this.#doubt(childPointer(path, '*'), 'keys', 'Unknown keys are handled in another way.');
+        doubt(childPointer(path, '*'), 'keys', 'Unknown keys are handled in another way.');
       }
     }
   }
 
-  #field(was: Nodes, is: Nodes, name: string, path: string): void {
+  function compareField(was: Nodes, is: Nodes, name: string, path: string): void {
     const [before, after] = [childrenOf(was, name), childrenOf(is, name)];
     if (canonical(agreedDefault(was, name)) !== canonical(agreedDefault(is, name))) {
-      this.#doubt(path, 'default', 'The default of a required field changed in a branch.');
+      doubt(path, 'default', 'The default of a required field changed in a branch.');
     }
-    if (after.length === 0) return this.#doubt(path, 'field-removed', 'The field was removed from its branch.');
-    if (before.length === 0) return this.#added(after, path);
+    if (after.length === 0) return doubt(path, 'field-removed', 'The field was removed from its branch.');
+    if (before.length === 0) return reportAdded(after, path);
     const keepsNull = (children: Nodes): boolean => children.some((child) => child.nullable);
-    if (keepsNull(after) && !keepsNull(before)) this.gainsKeys = true;
-    this.#visit({ before, after, path });
+    if (keepsNull(after) && !keepsNull(before)) gainsKeys = true;
+    visit({ before, after, path });
   }
 
-  #added(nodes: Nodes, path: string): void {
-    this.gainsKeys = true;
-    const where = { place: this.#place, path };
+  function reportAdded(nodes: Nodes, path: string): void {
+    gainsKeys = true;
     if (nodes.some((node) => node.traits.critical)) {
-      this.#walk.report({
-        effect: 'needs-reader',
-        rule: 'field-critical',
-        message: 'A critical field was added.',
-        ...where,
-      });
+      const message = 'A critical field was added.';
+      walk.report({ effect: 'needs-reader', rule: 'field-critical', message, place, path });
     }
-    const effect = this.#additions === 'safe' ? 'safe' : 'wider';
-    const fallback = this.#additions === 'outer';
-    this.#walk.report({
-      effect,
-      rule: 'field-added',
-      message: 'A field was added.',
-      doubtful: true,
-      fallback,
-      ...where,
-    });
+    doubt(path, 'field-added', 'A field was added.', additions === 'safe' ? 'safe' : 'wider');
   }
 
-  #doubt(path: string, rule: Change['rule'], message: string): void {
-    const fallback = this.#additions === 'outer';
-    this.#walk.report({ effect: 'incompatible', rule, message, doubtful: true, fallback, place: this.#place, path });
-  }
-
-  #views(nodes: Nodes, probe: JsonObject | unknown[]): Nodes {
-    return viewsFor(nodes, probe, this.#walk.budget);
-  }
-
-  #isUnchanged({ before, after }: Step): boolean {
+  function isUnchanged({ before, after }: Step): boolean {
     if ([...before, ...after].every((node) => node.anything)) return true;
     const same = (node: SchemaNode, index: number): boolean =>
-      this.#walk.sameness.sides(inBranch(this.#place.before, node), inBranch(this.#place.after, after[index]!));
+      sameness.sides(inBranch(place.before, node), inBranch(place.after, after[index]!));
     return before.length === after.length && before.every(same);
   }
 }

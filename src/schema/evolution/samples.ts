@@ -2,7 +2,8 @@ import { createRequire } from 'node:module';
 import { canonical, type JsonObject, setOwn } from '../../common/json.ts';
 import { lazy } from '../../common/memo.ts';
 import type { ExactNumber } from '../digits.ts';
-import type { ObjectShape, SchemaNode } from '../model/node.ts';
+import { itemOf, type ObjectShape, type SchemaNode } from '../model/node.ts';
+import { STRING_FORMATS } from '../strings.ts';
 import { type Kind, kindsOf, rangeOf, requiredNames } from './gaps.ts';
 import type { Budget, Version } from './version.ts';
 
@@ -15,29 +16,6 @@ const randExp = lazy(() => createRequire(import.meta.url)('randexp') as typeof i
 const LONGEST_EXAMPLE = 70_000;
 
 const PLAIN = ['a', 'example', '', 'A', '0', 'a b', '-', '!é'];
-
-/** A value in each format. A `~` marks where it can be made longer. */
-const BY_FORMAT: Readonly<Record<string, string>> = {
-  date: '2030-01-31',
-  time: '09:30:00Z',
-  'date-time': '2030-01-31T09:30:00Z',
-  'iso-time': '09:30:00',
-  'iso-date-time': '2030-01-31T09:30:00',
-  duration: 'PT15M',
-  email: 'a~@example.com',
-  hostname: 'a~.example',
-  ipv4: '192.0.2.1',
-  ipv6: '2001:db8::1',
-  uri: 'https://example.com/~',
-  'uri-reference': '/a~',
-  'uri-template': '/{a}~',
-  url: 'https://example.com/~',
-  uuid: '00000000-0000-4000-8000-000000000000',
-  regex: 'a~',
-  'json-pointer': '/a~',
-  'relative-json-pointer': '0/a~',
-  byte: 'YWJj',
-};
 
 /** Makes small values for the nodes of one version. It never uses a default or an example, which may be secret. */
 export class Sampler {
@@ -86,12 +64,12 @@ export class Sampler {
 
   /** A list of `size` items, which differ where they must. */
   listFor(node: SchemaNode, size = node.rules.minItems): unknown[] {
-    const { prefix, rest } = node.array;
+    const { rest } = node.array;
     const length = Math.min(size, LONGEST_EXAMPLE);
     this.#budget.spend(length / 100);
     const wanted = node.conditions.flatMap((condition) => (condition.kind === 'contains' ? [condition.node] : []));
     const distinct = node.rules.uniqueItems && length > 1 ? this.#distinct(rest, length) : [];
-    const items = Array.from({ length }, (_, index) => distinct[index] ?? this.simplest(prefix[index] ?? rest) ?? null);
+    const items = Array.from({ length }, (_, index) => distinct[index] ?? this.simplest(itemOf(node, index)) ?? null);
     return [...items, ...wanted.map((item) => this.#common(rest, item))];
   }
 
@@ -180,7 +158,7 @@ function numbersFor(node: SchemaNode): ExactNumber[] {
 function stringsFor({ rules }: SchemaNode, length?: number): string[] {
   const wanted = Math.min(length ?? rules.minLength, LONGEST_EXAMPLE);
   const formatted = rules.formats.flatMap((format) => {
-    const template = BY_FORMAT[format];
+    const template = STRING_FORMATS.get(format)?.example;
     return template?.replace('~', 'a'.repeat(Math.max(0, wanted - template.length + 1))) ?? [];
   });
   const texts = [...formatted, ...rules.patterns.flatMap(stringsMatching), ...PLAIN];

@@ -61,7 +61,8 @@ export function compareGuards(walk: Walk, place: ComparedPosition, kind: Kind): 
   for (const [effect, more, fewer] of bothWays(place)) {
     // Existing callers send no key that only the new version knows.
     const known = effect === 'narrower' ? [place.before.node] : undefined;
-    if (!new Implication(walk).guardsHold(more, fewer, kind, known)) reportUnproved(walk, place, effect);
+    const goal = { a: more, b: fewer, kind, known };
+    if (!new Implication(walk).guardsHold(goal, { pruned: true })) reportUnproved(walk, place, effect);
   }
   const shapesMembers = ({ node }: Side): boolean => node.unions.length > 0 && node.mentions.some(isAboutMembers);
   if (shapesMembers(place.before) || shapesMembers(place.after)) comparePruning(walk, place, kind, 'outer');
@@ -130,10 +131,7 @@ export function compareTagged(walk: Walk, place: ComparedPosition): boolean {
     const tags = new Map([...(place.tags ?? []), [tag, value]]);
     walk.visit({ ...place, before: at(place.before, node), after: at(place.after, successor), only: 'object', tags });
   }
-  for (const [effect, more, fewer] of [
-    ['narrower', before, after],
-    ['wider', after, before],
-  ] as const) {
+  for (const [effect, more, fewer] of bothWays({ before, after })) {
     for (const [text, { value, node }] of more) {
       if (fewer.has(text)) continue;
       const what = `the branch whose "${tag}" is ${valuesText([value])}`;

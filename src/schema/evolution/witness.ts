@@ -7,13 +7,13 @@ import { DecodeError, type Violation } from '../contract.ts';
 import { writeWithDigits } from '../digits.ts';
 import { followPointer } from '../model/views.ts';
 import type { Change, ComparedPosition } from './change.ts';
-import { shownValue } from './fields.ts';
 import type { Finding } from './finding.ts';
 import { requiredNames } from './gaps.ts';
+import { shownValue } from './objects.ts';
 import { Sampler } from './samples.ts';
 import { Budget, OutOfBudget, type Version } from './version.ts';
 
-export type Evidence = Required<Pick<Finding, 'witness' | 'outcomes'>>;
+type Evidence = Required<Pick<Finding, 'witness' | 'outcomes'>>;
 
 type Which = Version['id'];
 type Decoded = { readonly value: unknown } | { readonly violations: readonly Violation[] };
@@ -27,10 +27,7 @@ export class WitnessFinder {
   readonly #budget = new Budget(STEPS);
   readonly #versions: Readonly<Record<Which, Version>>;
   readonly #samplers: Readonly<Record<Which, Sampler>>;
-  readonly #objects = {
-    before: new Map<ComparedPosition, JsonObject>(),
-    after: new Map<ComparedPosition, JsonObject>(),
-  };
+  readonly #objects: Record<Which, Map<ComparedPosition, JsonObject>> = { before: new Map(), after: new Map() };
   readonly #decoded = { before: new Map<string, Decoded>(), after: new Map<string, Decoded>() };
 
   constructor(before: Version, after: Version) {

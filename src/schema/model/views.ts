@@ -1,7 +1,7 @@
 import { getOwn, isObject, type JsonObject } from '../../common/json.ts';
 import { MAX_ALTERNATIVES } from '../../common/limits.ts';
 import { pointerKeys } from '../../common/pointer.ts';
-import { itemOf, type SchemaNode, typeOfValue } from './node.ts';
+import { itemOf, type ObjectShape, type SchemaNode, typeOfValue } from './node.ts';
 
 /** One key of a JSON Pointer, with the schemas on either side of it. */
 export interface Step {
@@ -71,11 +71,10 @@ export function membersOf(node: SchemaNode): SchemaNode[] {
   if (node.tagged) return node.tagged.branches.map((branch) => branch.node);
   const items = node.types.has('array') ? [...node.array.prefix, node.array.rest] : [];
   if (!node.types.has('object')) return items;
-  const { fields, patterns, others } = node.object;
-  return [
-    ...items,
-    ...[...fields.values()].map((field) => field.node),
-    ...patterns.values(),
-    ...(others ? [others] : []),
-  ];
+  return [...items, ...[...node.object.fields.values()].map((field) => field.node), ...otherKeysIn(node.object)];
+}
+
+/** The schemas of the keys that are no field. */
+export function otherKeysIn({ patterns, others }: ObjectShape): SchemaNode[] {
+  return others ? [...patterns.values(), others] : [...patterns.values()];
 }

@@ -1,10 +1,28 @@
-// Compares the named fields of two objects: those added, removed and renamed, and what a missing one reads as.
+// Compares two objects: the fields that are added, removed and renamed, what a missing one reads as, and the other keys.
 import { canonical, getOwn, isObject } from '../../common/json.ts';
-import { type Absence, absenceOf, type Field, type ObjectShape, type SchemaNode } from '../model/node.ts';
+import { childPointer } from '../../common/pointer.ts';
+import {
+  type Absence,
+  absenceOf,
+  type Field,
+  type ObjectKind,
+  type ObjectShape,
+  type SchemaNode,
+} from '../model/node.ts';
 import { seesEveryKey } from '../model/object-shape.ts';
-import { type Change, type ComparedPosition, isWatched, memberOf, reportGap, type Walk } from './change.ts';
+import { bothWays, type Change, type ComparedPosition, isWatched, memberOf, reportGap, type Walk } from './change.ts';
+import type { Effect, Rule } from './finding.ts';
 import { hasMembers, requiredNames } from './gaps.ts';
-import { refuses, type Side, someNodeBelow } from './version.ts';
+import { Implication } from './implication.ts';
+import { mayOverlap, stringsMatching, unusedKey } from './samples.ts';
+import { inBranch, refuses, type Side, someNodeBelow } from './version.ts';
+
+const KIND_NAMES: Readonly<Record<ObjectKind, string>> = {
+  record: 'a record, which drops unknown keys,',
+  open: 'an open object, which keeps unknown keys,',
+  map: 'a map',
+  'free-form': 'a free-form object',
+};
 
 export function compareFields(walk: Walk, place: ComparedPosition): void {
   const [before, after] = [place.before.node.object, place.after.node.object];
@@ -21,7 +39,7 @@ export function compareFields(walk: Walk, place: ComparedPosition): void {
 }
 
 /** Whether the old version could refuse a valid object for the lack of the keys that it drops. */
-export function missesDroppedKeys(place: ComparedPosition): boolean {
+function missesDroppedKeys(place: ComparedPosition): boolean {
   const { node } = place.before;
   return isWatched(place) || node.rules.minProperties > requiredNames(node).length || node.mentions.some(seesEveryKey);
 }
@@ -52,13 +70,8 @@ function compareRemoved(walk: Walk, place: ComparedPosition, was: Field): void {
   const key = was.name;
   const remaining = place.after.node.object.child(key);
   if (!remaining || was.declared) {
-    return walk.report({
-      effect: 'incompatible',
-      rule: 'field-removed',
-      message: 'The field was removed.',
-      place,
-      key,
-    });
+    const message = 'The field was removed.';
+    return walk.report({ effect: 'incompatible', rule: 'field-removed', message, place, key });
   }
   const member = memberOf(place, key, [was.node, remaining]);
   walk.visit(member);
@@ -86,7 +99,7 @@ function compareAdded(walk: Walk, place: ComparedPosition, field: Field): void {
     report({ effect: 'incompatible', rule: 'field-renamed', message: `"${older.name}" already has a newer name.` });
   } else if (older) {
     report({ effect: 'needs-reader', rule: 'field-renamed', message: `A new name for "${older.name}" was added.` });
-  } else if (someNodeBelow(field.node, walk.budget, isCritical)) {
+  } else if (someNodeBelow(field.node, walk.budget, (node) => node.traits.critical)) {
     report({ effect: 'needs-reader', rule: 'field-critical', message: 'A critical field was added.' });
   } else if (kept === undefined || field.declared) {
     report({ effect: 'safe', rule: 'field-added', message: 'A field was added.' });
@@ -105,10 +118,6 @@ function compareAdded(walk: Walk, place: ComparedPosition, field: Field): void {
     const message = 'The old version drops or refuses the new field, and may then find the object invalid.';
     report({ effect: 'wider', rule: 'field-added', message, doubtful: true });
   }
-}
-
-function isCritical(node: SchemaNode): boolean {
-  return node.traits.critical;
 }
 
 /** The names that a field has had, newest first; just its own if it was never renamed. */
@@ -184,24 +193,19 @@ function readingOfAbsent({ node, relay }: Side, field: Field | undefined): Absen
 function compareAbsence(walk: Walk, member: ComparedPosition, was: Field, is: Field | undefined): void {
   const { place } = member.holder!;
   const [before, after] = [readingOfAbsent(place.before, was), readingOfAbsent(place.after, is)];
-  const change = (effect: Change['effect'], rule: Change['rule'], message: string): Change => ({
-    effect,
-    rule,
-    message,
-    place,
-    key: was.name,
-  });
+  const report = (effect: Effect, rule: Rule, message: string, { doubtful = false } = {}): void =>
+    walk.report({ effect, rule, message, doubtful, place, key: was.name });
 
   if (before.kind === 'error' || after.kind === 'error') {
     if (before.kind === after.kind) return;
-    if (after.kind === 'error') return walk.report(change('narrower', 'required', 'It must now be given.'));
+    if (after.kind === 'error') return report('narrower', 'required', 'It must now be given.');
     const stillWritten = is?.required === true;
     const message = stillWritten ? 'It now has a default, so it may be left out.' : 'It is no longer required.';
-    return walk.report(change(stillWritten ? 'needs-reader' : 'wider', 'required', message));
+    return report(stillWritten ? 'needs-reader' : 'wider', 'required', message);
   }
   if (readsAlike(before, after, was.node)) {
     if (branchesMayRequire(place) && !sameDefault(was.node, is?.node)) {
-      walk.report({ ...change('incompatible', 'default', 'Its default changed.'), doubtful: true });
+      report('incompatible', 'default', 'Its default changed.', { doubtful: true });
     }
     const shift = before.kind === 'default' && was.required !== is?.required && shiftOfSupply(place, was.required);
     if (shift) walk.report({ ...shift, rule: 'required', place, key: was.name });
@@ -212,11 +216,11 @@ function compareAbsence(walk: Walk, member: ComparedPosition, was: Field, is: Fi
   const isFilled = ({ relay }: Side, field?: Field): boolean =>
     field !== undefined && !relay && !field.conditional && !field.node.traits.explicitPresence;
   if (before.kind === 'default' || after.kind === 'default') {
-    walk.report(change('incompatible', sameDefault(was.node, is?.node) ? 'absence' : 'default', message));
+    report('incompatible', sameDefault(was.node, is?.node) ? 'absence' : 'default', message);
   } else if (isFilled(place.before, was) && isFilled(place.after, is)) {
-    walk.reportZero(change('incompatible', 'zero', message), member);
+    walk.reportZero({ effect: 'incompatible', rule: 'zero', message, place, key: was.name }, member);
   } else {
-    walk.report(change('incompatible', 'absence', message));
+    report('incompatible', 'absence', message);
   }
 }
 
@@ -272,4 +276,83 @@ function knownPart(value: unknown, node: SchemaNode): unknown {
     return child ? [[key, knownPart(getOwn(value, key), child)] as const] : [];
   });
   return Object.fromEntries(known);
+}
+
+/** Reports an object whose keys have become data, or have stopped being data. Nothing more is worth saying of it. */
+export function reportKindChange(walk: Walk, place: ComparedPosition): boolean {
+  const [before, after] = [place.before.node.object, place.after.node.object];
+  const isKeyed = ({ kind }: ObjectShape): boolean => kind === 'map' || kind === 'free-form';
+  if (!(before.kind === 'record' && isKeyed(after)) && !(isKeyed(before) && after.kind === 'record')) return false;
+  const message = `Changed from ${KIND_NAMES[before.kind]} to ${KIND_NAMES[after.kind].replace(/,$/, '')}.`;
+  const [pattern] = [...before.patterns.keys(), ...after.patterns.keys()];
+  const key = before.others || after.others || !pattern ? unusedKey(before, after) : keyMatching(pattern);
+  walk.report({ effect: 'incompatible', rule: 'object-kind', message, place, key, path: place.path });
+  return true;
+}
+
+/** Compares what two objects do with the keys that are not named fields. */
+export function compareOtherKeys(walk: Walk, place: ComparedPosition): void {
+  const [before, after] = [place.before.node.object, place.after.node.object];
+  const patterns = [...new Set([...before.patterns.keys(), ...after.patterns.keys()])];
+  walk.budget.spend(patterns.length ** 2);
+  compareRule(walk, place, unusedKey(before, after), 'other keys', [before.others, after.others], false);
+  for (const pattern of patterns) {
+    const nodes = [before, after].map((shape) => shape.patterns.get(pattern) ?? shape.others);
+    const neighbours = patterns.filter((other) => other !== pattern && mayOverlap(pattern, other));
+    const key = keyMatching(pattern);
+    compareRule(walk, place, key, `keys that match ${pattern}`, nodes, neighbours.length > 0);
+    if (neighbours.length > 0 && mayInterfere(walk, place, pattern)) {
+      const message = `The rule for keys that match ${pattern} changed, and they may also match ${neighbours[0]}.`;
+      walk.report({ effect: 'incompatible', rule: 'keys', message, doubtful: true, place, key, path: anyKey(place) });
+    }
+  }
+  compareNames(walk, place);
+}
+
+/** `nodes` has what each version decodes these keys by; undefined where it drops or refuses them. */
+function compareRule(
+  walk: Walk,
+  place: ComparedPosition,
+  key: string,
+  keys: string,
+  [before, after]: readonly (SchemaNode | undefined)[],
+  doubtful: boolean,
+): void {
+  const report = (effect: Effect, message: string): void =>
+    walk.report({ effect, rule: 'keys', message, doubtful, place, key, path: anyKey(place) });
+  const drops = ({ node }: Side): boolean => node.object.kind === 'record';
+  if (before && after) walk.visit(memberOf(place, key, [before, after], '*'));
+  else if (before && drops(place.after)) report('incompatible', `Now drops ${keys}.`);
+  else if (before) report('narrower', `No longer allows ${keys}.`);
+  else if (after && !drops(place.before)) report('wider', `Now also allows ${keys}.`);
+  else if (after) report(missesDroppedKeys(place) ? 'wider' : 'needs-reader', `Now keeps ${keys}.`);
+}
+
+/**
+ * A key that matches two patterns is decoded by both. Comparing them one at a time then holds only while the patterns
+ * stay, and while a changed one has no members whose names would be pooled with those of the other.
+ */
+function mayInterfere(walk: Walk, { before, after }: ComparedPosition, pattern: string): boolean {
+  const [was, is] = [before.node.object.patterns.get(pattern), after.node.object.patterns.get(pattern)];
+  if (!was || !is) return true;
+  return [was, is].some(hasMembers) && !walk.sameness.sides(inBranch(before, was), inBranch(after, is));
+}
+
+function compareNames(walk: Walk, place: ComparedPosition): void {
+  for (const [effect, more, fewer] of bothWays(place)) {
+    if (new Implication(walk).keysFit(more, fewer)) continue;
+    const { rules } = fewer.node.object.keys!;
+    const keys = ['', 'a', 'A', '0', '-', 'a'.repeat(Math.min(rules.maxLength + 1, 1000))];
+    const examples = keys.flatMap((key) => ['a', 1, {}].map((value) => ({ [key]: value })));
+    const doubtful = more.node.object.keys !== undefined;
+    reportGap(walk, place, effect, { rule: 'keys', what: 'some names of keys (`propertyNames`)', examples, doubtful });
+  }
+}
+
+function keyMatching(pattern: string): string {
+  return stringsMatching(pattern)[0] ?? pattern;
+}
+
+function anyKey(place: ComparedPosition): string {
+  return childPointer(place.path, '*');
 }
