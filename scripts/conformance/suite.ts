@@ -5,8 +5,7 @@ import { Assertions } from '../../src/schema/decoding/assertions.ts';
 import { Report, Validator } from '../../src/schema/decoding/validate.ts';
 import { allSchemasIn } from '../../src/schema/keywords.ts';
 import { modelOf } from '../../src/schema/model/model.ts';
-import { type Dialect, readSchema } from '../../src/schema/read.ts';
-import { SchemaError } from '../../src/schema/reading/problems.ts';
+import { type Dialect, readSchema, SchemaError } from '../../src/schema/read.ts';
 import { type Figure, readJson, share } from './check.ts';
 
 interface Group {

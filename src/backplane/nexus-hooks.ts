@@ -1,4 +1,4 @@
-import type { HookBinder, HookCall, WorkflowRoute } from '../host/hooks.ts';
+import type { HookBinder } from '../host/hooks.ts';
 import type { Temporal } from '../host/temporal.ts';
 import { hookQueueOf } from '../temporal/names.ts';
 
@@ -7,7 +7,7 @@ export async function platformBinder(temporal: Temporal, service: string): Promi
   const link = await temporal.linked;
   if (!link) return undefined;
   const taskQueue = hookQueueOf(service);
-  const routeOf = ({ hook, input, timeoutMs, metadata, trace }: HookCall): WorkflowRoute => {
+  const route: HookBinder['route'] = async ({ hook, input, timeoutMs, metadata, trace }) => {
     const call = {
       hook: `${service}.${hook}`,
       instance: link.server.identity,
@@ -21,5 +21,5 @@ export async function platformBinder(temporal: Temporal, service: string): Promi
   };
   const code = await link.ownBundle();
   await link.sideWorkers.set('hooks', { taskQueue, workflowBundle: { code }, maxCachedWorkflows: 500 });
-  return { route: async (call) => routeOf(call) };
+  return { route };
 }

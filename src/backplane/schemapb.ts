@@ -18,7 +18,7 @@ import {
   type TaggedUnion,
   type ValueType,
 } from '../schema/model/node.ts';
-import { maskSchema, mayHaveSecrets } from '../schema/secrets.ts';
+import { holdsSecret, maskSchema, mayHaveSecrets } from '../schema/secrets.ts';
 
 interface SchemaMessage {
   fields: FieldMessage[];
@@ -36,7 +36,6 @@ interface Kind {
 const IDENTIFIER = /^[A-Za-z_]\w*$/;
 const MAX_DEPTH = 12;
 const MAX_FIELDS = 20_000;
-const MAX_SEARCHED_NODES = 1000;
 const SCALARS = { string: stringKind, integer: integerKind, number: doubleKind, boolean: boolKind };
 
 const JSON_KIND: Kind = { case: 'json', value: {} };
@@ -172,19 +171,6 @@ function isRecord(node: SchemaNode): boolean {
   const { kind, fields, patterns } = node.object;
   const names = [...fields.keys()];
   return kind === 'record' && patterns.size === 0 && names.length > 0 && names.every((name) => IDENTIFIER.test(name));
-}
-
-/** True also when there is too much to search. */
-function holdsSecret(top: SchemaNode): boolean {
-  const reached = new Set([top]);
-  for (const { traits, anything, object, array, alternatives, tagged } of reached) {
-    if (traits.secret || reached.size > MAX_SEARCHED_NODES) return true;
-    if (anything) continue;
-    const held = [...object.fields.values(), ...(tagged?.branches ?? [])].map(({ node }) => node);
-    const others = [...object.patterns.values(), object.others, ...array.prefix, array.rest, ...alternatives];
-    for (const node of [...held, ...others]) if (node) reached.add(node);
-  }
-  return false;
 }
 
 function stringKind({ rules }: SchemaNode, fallback: unknown): Kind {

@@ -64,7 +64,10 @@ export function setOwn(object: JsonObject, key: string, value: unknown): void {
   else Object.defineProperty(object, key, { value, enumerable: true, writable: true, configurable: true });
 }
 
-/** A text that two JSON values share exactly when they are equal, whatever the order of their keys. */
+/**
+ * A text that two JSON values share exactly when they are equal, whatever the order of their keys. The checksums in
+ * contracts/ are taken of it, so it must never change.
+ */
 export function canonical(value: unknown): string {
   if (typeof value === 'bigint') return String(value);
   if (value instanceof LongDecimal) return value.text;

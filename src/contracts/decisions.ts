@@ -1,11 +1,13 @@
-// What only an operator may put in a history, and only with a reason: a retirement, and a deliberate break.
+// What only an operator may put in a history: a retirement or a deliberate break, each with a reason, and what was learned.
+import { remember } from '../common/memo.ts';
 import { likelyMeant } from '../common/nearest.ts';
 import { Refusal } from '../common/problem.ts';
+import type { Settings } from '../settings/settings.ts';
 import { codeOf } from './folder.ts';
-import { type Candidate, declaredBy, nextRevision, originOf } from './gate.ts';
+import { type Candidate, declaredBy, nextRevision, originOf, releaseOfAll } from './gate.ts';
 import type { History } from './history.ts';
 import { judgeContract, type RevisionFinding } from './judge.ts';
-import type { Revision } from './revision.ts';
+import { isRepeatOf, recordedForm, type Revision } from './revision.ts';
 
 /** An activity's revisions, of which there is at least one. Throws a Refusal when it has none, or they are damaged. */
 export function recordedRevisions(history: History, name: string): Revision[] {
@@ -61,4 +63,32 @@ export async function recordDecision(history: History, revision: Revision): Prom
   if (isRecorded) return;
   const message = `Another process has just recorded revision ${revision.revision} of ${revision.activity}.`;
   throw new Refusal([{ message, remedy: 'Look at it with `riser contracts history`, and run this again.' }]);
+}
+
+/** Appends to contracts/ the revisions of a plugin that only Temporal has, unless a later one is recorded already. */
+export async function pullLearned(history: History, settings: Settings, plugin: string): Promise<Revision[]> {
+  const { sharedRevisions } = await import('./shared-history.ts');
+  const pulled: Revision[] = [];
+  const releases = new Map<string | undefined, string>();
+  const all = await sharedRevisions(settings, plugin);
+  for (const shared of all) {
+    refuseIfDamaged(history, shared.activity);
+    const recorded = history.revisionsOf(shared.activity);
+    if (recorded.some((each) => each.recordedAt > shared.recordedAt || isRepeatOf(each, shared))) continue;
+    const verdict = recorded.length === 0 ? 'ordered' : judgeContract(shared.contract, recorded).verdict;
+    const release = remember(releases, shared.release, () => recordedRelease(history, all, shared));
+    const form = recordedForm(shared, history.dir, recorded);
+    const revision = { ...shared, revision: recorded.length + 1, release, verdict, ...form };
+    await recordDecision(history, revision);
+    pulled.push(revision);
+  }
+  return pulled;
+}
+
+/** The release of a shared revision by the checksums that contracts/ has, which tell nothing of a secret value. */
+function recordedRelease(history: History, all: readonly Revision[], { plugin, release }: Revision): string {
+  const contracts = new Map(
+    all.filter((each) => each.release === release).map((each) => [each.activity, each.contract]),
+  );
+  return releaseOfAll(declaredBy({ plugin, contracts }, history));
 }

@@ -3,12 +3,11 @@ import { join } from 'node:path';
 import { helperFor } from '../common/helper-threads.ts';
 import { lazy } from '../common/memo.ts';
 import type { Problem } from '../common/problem.ts';
-import { atOnce, giveWay, inTurns, mapInTurns, type Steps, textsOf } from '../common/turns.ts';
+import { giveWay, mapInTurns, textsOf } from '../common/turns.ts';
 import type { Contract } from '../schema/contract.ts';
 import { codeOf } from './folder.ts';
 import type { History } from './history.ts';
 import type * as Thread from './judge.ts';
-import type { judgeChange, Review } from './judge.ts';
 import { asDeclared, holds, notesOnSecrets, recordedForm, releaseOf, type Revision } from './revision.ts';
 
 /** All the activities of one version of a plugin. */
@@ -56,7 +55,7 @@ export interface AdmitOptions {
   readonly judge?: Judge;
 }
 
-type Judge = (...change: Parameters<typeof judgeChange>) => Promise<Review>;
+type Judge = (...change: Parameters<typeof Thread.judgeChange>) => Promise<Thread.Review>;
 
 /** What the gate makes of a candidate, before anything is written. */
 interface Assessment {
@@ -76,8 +75,7 @@ export const judgeInThread: Judge = async (contract, revisions, rolledBackTo) =>
 
 /** Decides whether a version of a plugin may be served. Nothing is recorded for one that breaks a caller. */
 export async function admit(history: History, candidate: Candidate, options: AdmitOptions): Promise<Admission> {
-  const assessment = await assess(history, candidate, options);
-  const { problems, notes, revisions, newContracts, newOwners } = assessment;
+  const { problems, notes, revisions, newContracts, newOwners } = await assess(history, candidate, options);
   if (problems.length > 0) return refusal(problems);
   if (!options.record) {
     return { problems, notes, revisions, unrecorded: [...newContracts, ...newOwners].map((each) => each.activity) };
@@ -109,24 +107,21 @@ async function assess(
   const assessment: Assessment = { problems, notes: [], revisions: new Map(), newContracts: [], newOwners: [] };
   if (problems.length > 0) return assessment;
 
-  const declared = await inTurns(declaring(candidate, history));
+  const declared = await mapInTurns(candidate.contracts, ([name, contract]) => declaredAs(name, contract, history));
   problems.push(...claimProblems(history, candidate.plugin, declared, others));
   if (problems.length > 0) return assessment;
 
-  const dropped = reviewDropped(history, candidate, declared, others);
-  problems.push(...dropped.problems);
-  assessment.notes.push(...dropped.notes);
+  assessDropped(assessment, history, candidate, declared, others);
 
   // What a new revision holds is worked out here, in turns, and not all at once for the release's id.
   await mapInTurns(declared, ({ recordedAs, toRecord }) => recordedAs ?? toRecord());
-  let origin: Origin | undefined;
+  const origin = lazy(() => originOf(candidate, declared));
   for (const activity of declared) {
     const { recordedAs, revisions } = activity;
     if (recordedAs) assessment.revisions.set(activity.name, recordedAs.revision);
     if (recordedAs?.revision === revisions.length && recordedAs.plugin === candidate.plugin) continue;
-    origin ??= originOf(candidate, declared);
     await giveWay();
-    await assessChange(assessment, history, activity, origin, judge);
+    await assessChange(assessment, history, activity, origin(), judge);
   }
   assessment.notes.push(...assessment.newContracts.flatMap(notesOnSecrets));
   return assessment;
@@ -159,7 +154,7 @@ async function assessChange(
   if (!recordedAs) assessment.newContracts.push(nextRevision(activity, origin, { verdict }));
 }
 
-function refusal(problems: Problem[]): Admission {
+export function refusal(problems: Problem[]): Admission {
   return { problems, notes: [], unrecorded: [], revisions: new Map() };
 }
 
@@ -179,45 +174,37 @@ function cannotRecord(history: History, { activity }: Revision, error: unknown):
  * and either they are exactly a recorded release, or the missing activity came in a later release than all of them.
  * A version number that has not gone back with them gives the change away as a removal.
  */
-function reviewDropped(
+function assessDropped(
+  { problems, notes }: Assessment,
   history: History,
   candidate: Candidate,
   declared: readonly Declared[],
   others: Others,
-): { problems: Problem[]; notes: string[] } {
-  const problems: Problem[] = [];
-  const notes: string[] = [];
-  const missing = expectedOf(history, candidate, others).filter((name) => !candidate.contracts.has(name));
-  if (missing.length === 0) return { problems, notes };
+): void {
+  const { plugin, contracts } = candidate;
+  const missing = expectedOf(history, candidate, others).filter((name) => !contracts.has(name) && !others.has(name));
+  if (missing.length === 0) return;
 
   const predates = rollbackTest(candidate, declared);
   for (const name of missing) {
-    if (others.has(name)) continue;
     if (predates(arrivalOf(history.revisionsOf(name)))) {
-      notes.push(`${candidate.plugin} is rolled back to before ${name} was added: calls to ${name} fail.`);
+      notes.push(`${plugin} is rolled back to before ${name} was added: calls to ${name} fail.`);
     } else {
-      problems.push(droppedProblem(name, candidate.plugin));
+      problems.push({
+        message: `${name} is recorded in contracts/ but ${plugin} no longer declares it, which breaks its callers.`,
+        remedy: `Declare it again, or withdraw it on purpose: riser contracts retire ${name} --reason "..."`,
+      });
     }
   }
-  return { problems, notes };
-}
-
-function droppedProblem(name: string, plugin: string): Problem {
-  return {
-    message: `${name} is recorded in contracts/ but ${plugin} no longer declares it, which breaks its callers.`,
-    remedy: `Declare it again, or withdraw it on purpose: riser contracts retire ${name} --reason "..."`,
-  };
 }
 
 /** The candidate's live activities, and those of a plugin that it replaces, as after the renaming of a folder. */
 function expectedOf(history: History, candidate: Candidate, others: Others): string[] {
   const owners = new Set([candidate.plugin]);
-  let present: Set<string> | undefined;
+  const present = lazy(() => new Set(others.values()));
   for (const name of candidate.contracts.keys()) {
     const owner = history.ownerOf(name);
-    if (owner === undefined || owners.has(owner)) continue;
-    present ??= new Set(others.values());
-    if (!present.has(owner)) owners.add(owner);
+    if (owner !== undefined && !owners.has(owner) && !present().has(owner)) owners.add(owner);
   }
   return [...owners].flatMap((owner) => history.activitiesOf(owner));
 }
@@ -252,27 +239,20 @@ function isAtLeast(version: string | undefined, other: string | undefined): bool
   return mine !== undefined && theirs !== undefined && mine.localeCompare(theirs, 'en', { numeric: true }) >= 0;
 }
 
-export function declaredBy(candidate: Candidate, history: History): Declared[] {
-  return atOnce(declaring(candidate, history));
+export function declaredBy({ contracts }: Candidate, history: History): Declared[] {
+  return [...contracts].map(([name, contract]) => declaredAs(name, contract, history));
 }
 
-export function* declaring(candidate: Candidate, history: History): Steps<Declared[]> {
-  const declared: Declared[] = [];
-  for (const [name, contract] of candidate.contracts) {
-    const revisions = history.revisionsOf(name);
-    const recordedAs = revisions.findLast((each) => each.retired === undefined && holds(each, contract));
-    const toRecord = lazy(() => recordedForm(asDeclared(contract), history.dir, revisions));
-    declared.push({ name, contract, toRecord, revisions, recordedAs });
-    yield;
-  }
-  return declared;
+function declaredAs(name: string, contract: Contract, history: History): Declared {
+  const revisions = history.revisionsOf(name);
+  const recordedAs = revisions.findLast((each) => each.retired === undefined && holds(each, contract));
+  const toRecord = lazy(() => recordedForm(asDeclared(contract), history.dir, revisions));
+  return { name, contract, toRecord, revisions, recordedAs };
 }
 
 /** It is made of the checksums that are recorded, so it tells nothing of a secret value. */
 export function releaseOfAll(declared: readonly Declared[]): string {
-  return releaseOf(
-    new Map(declared.map(({ name, recordedAs, toRecord }) => [name, (recordedAs ?? toRecord()).checksum])),
-  );
+  return releaseOf(declared.map(({ name, recordedAs, toRecord }) => [name, (recordedAs ?? toRecord()).checksum]));
 }
 
 export function originOf({ plugin, version }: Candidate, declared: readonly Declared[]): Origin {

@@ -70,7 +70,7 @@ export class History {
 
   /** Every owner of a live activity. */
   plugins(): string[] {
-    return [...this.#owned.keys()].sort();
+    return [...this.#owned].flatMap(([plugin, names]) => (names.size > 0 ? plugin : [])).sort();
   }
 
   /** Every activity that has a history, retired or not. */
@@ -119,16 +119,10 @@ export class History {
   #set(name: string, log: ActivityLog): void {
     if (log.revisions.length === 0 && log.damage.length === 0) return;
     const formerOwner = this.ownerOf(name);
-    if (formerOwner !== undefined) this.#disown(formerOwner, name);
+    if (formerOwner !== undefined) this.#owned.get(formerOwner)?.delete(name);
     this.#logs.set(name, log);
     if (log.damage.length > 0) this.#damaged.set(name, log);
     const owner = this.ownerOf(name);
     if (owner !== undefined) this.#owned.set(owner, (this.#owned.get(owner) ?? new Set<string>()).add(name));
-  }
-
-  #disown(plugin: string, name: string): void {
-    const names = this.#owned.get(plugin);
-    names?.delete(name);
-    if (names?.size === 0) this.#owned.delete(plugin);
   }
 }

@@ -53,30 +53,18 @@ export function splitAtLastBreak(revisions: readonly Revision[]): { superseded: 
  * part of their format and never changes.
  */
 export function checksumOf(contract: Contract): string {
-  const checksum = known.get(contract) ?? digest(sortedJson(withDigits(contract)));
+  const checksum = known.get(contract) ?? digest(withDigits(contract));
   known.set(contract, checksum);
   return checksum;
 }
 
 /** Identifies the set of contracts that one version of a plugin declares, given each activity's checksum. */
-export function releaseOf(checksums: ReadonlyMap<string, string>): string {
-  return digest(sortedJson(Object.fromEntries(checksums)));
+export function releaseOf(checksums: Iterable<[activity: string, checksum: string]>): string {
+  return digest(Object.fromEntries(checksums));
 }
 
-function digest(text: string): string {
-  return hash('sha256', text).slice(0, 16);
-}
-
-function sortedJson(value: unknown): string {
-  if (typeof value === 'bigint') return String(value);
-  if (typeof value !== 'object' || value === null) return JSON.stringify(value);
-  if (Array.isArray(value)) return `[${value.map(sortedJson).join(',')}]`;
-  let members = '';
-  for (const key of Object.keys(value).sort()) {
-    const member: unknown = Reflect.get(value, key);
-    if (member !== undefined) members += `${members && ','}${JSON.stringify(key)}:${sortedJson(member)}`;
-  }
-  return `{${members}}`;
+function digest(value: unknown): string {
+  return hash('sha256', canonical(value)).slice(0, 16);
 }
 
 // A revision may hold less than its contract: digests for secret values and, in format 1, large integers rounded. So a

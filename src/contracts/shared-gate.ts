@@ -1,7 +1,7 @@
 import { type Location, Refusal } from '../common/problem.ts';
 import type { Descriptor, Learned } from '../plugins/plugin.ts';
 import type { Settings } from '../settings/settings.ts';
-import { type Admission, admit, type AdmitOptions, type Candidate } from './gate.ts';
+import { type Admission, admit, type AdmitOptions, type Candidate, refusal } from './gate.ts';
 import type { History, Revision } from './history.ts';
 import type { SharedHistory } from './shared-history.ts';
 
@@ -41,12 +41,17 @@ export class SharedGate {
       return { ...admission, notes: [...admission.notes, note] };
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
-      return { problems: [...error.problems], notes: [], unrecorded: [], revisions: new Map() };
+      return refusal([...error.problems]);
     }
   }
 
   async close(): Promise<void> {
     await this.#sharedHistory?.close();
+  }
+
+  /** Judges against the whole history, and records nothing. */
+  async #judge(files: History, candidate: Candidate, options: AdmitOptions): Promise<Admission> {
+    return admit(await files.including(this.revisions), candidate, { ...options, record: false });
   }
 
   async #judgeAndShare(
@@ -58,7 +63,7 @@ export class SharedGate {
     for (;;) {
       const isShared = (): boolean => this.#sharedHistory?.has(learned) ?? false;
       if (!isShared() || this.outage !== undefined) await this.#withSharedHistory((history) => history.catchUp());
-      const judged = await admit(await files.including(this.revisions), candidate, { ...options, record: false });
+      const judged = await this.#judge(files, candidate, options);
       if (judged.problems.length > 0 || !options.record || isShared() || this.outage !== undefined) return judged;
       const isAppended = await this.#withSharedHistory((history) => history.append(learned, candidate.version));
       if (isAppended !== false) return judged;
@@ -81,10 +86,7 @@ export class SharedGate {
     if (isWhole) return filed;
     // Files that lack part of the history may object to a rollback which the whole of it allows.
     if (filed.problems.length > 0 && judged.unrecorded.some((name) => declared.has(name))) return filed;
-    const { revisions, unrecorded } = await admit(await files.including(this.revisions), candidate, {
-      ...options,
-      record: false,
-    });
+    const { revisions, unrecorded } = await this.#judge(files, candidate, options);
     return { ...judged, revisions, unrecorded };
   }
 

@@ -14,7 +14,7 @@ import { jsonInTurns } from '../common/turns.ts';
 import type { Activity, Learned } from '../plugins/plugin.ts';
 import type { Contract } from '../schema/contract.ts';
 import type { Settings } from '../settings/settings.ts';
-import { grpcCauseOf, TemporalServer } from '../temporal/server.ts';
+import { grpcCauseOf, reasonOf, TemporalServer } from '../temporal/server.ts';
 import { checksumOf, releaseOf, type Revision } from './revision.ts';
 
 const REJECT_DUPLICATE = 3;
@@ -158,13 +158,31 @@ export class SharedHistory {
       if (!stored.has(checksum)) contracts[checksum] = contract;
       return { ...activity, checksum };
     });
-    const release = releaseOf(new Map(activities.map(({ name, checksum }) => [name, checksum])));
+    const release = releaseOf(activities.map(({ name, checksum }) => [name, checksum]));
     const learnedAt = new Date().toISOString();
     return {
       outline: { ...learned, learnedAt, version, release, exact: true, activities },
       contracts: () => contracts,
     };
   }
+}
+
+/** All that Temporal holds of a plugin. Throws a Refusal when that is nothing, or cannot be read. */
+export async function sharedRevisions(settings: Settings, plugin: string): Promise<Revision[]> {
+  const sharedHistory = new SharedHistory(settings, plugin);
+  try {
+    await sharedHistory.catchUp();
+  } catch (error) {
+    if (error instanceof Refusal) throw error;
+    const message = `The history in Temporal cannot be read: ${reasonOf(error)}`;
+    throw new Refusal([{ message, remedy: 'Check --temporal.' }]);
+  } finally {
+    await sharedHistory.close();
+  }
+  const { revisions } = sharedHistory;
+  if (revisions.length > 0) return revisions;
+  const message = `Temporal has no learned contracts of the plugin "${plugin}" in the service ${settings.service}.`;
+  throw new Refusal([{ message, remedy: "Check the plugin's name and --service." }]);
 }
 
 function packEntry({ outline, contracts }: Entry): Promise<Payload[]> {

@@ -6,7 +6,7 @@ import type { TraceContext } from './trace.ts';
 export const CALL_TYPE = 'backplane.v1.ActivityCall';
 
 /** The fields of `backplane.v1.ActivityCall` that are set on Temporal. */
-export interface OutgoingCall {
+interface OutgoingCall {
   readonly activity: string;
   /** The input as JSON. */
   readonly payload: Uint8Array | string;

@@ -32,12 +32,10 @@ interface Key {
 }
 
 export class SealingCodec implements PayloadCodec {
-  readonly #current: Key;
   readonly #keys: readonly Key[];
   readonly #isRequired: boolean;
 
   constructor({ keys, isRequired }: Sealing) {
-    this.#current = keyOf(keys[0]);
     this.#keys = keys.map(keyOf);
     this.#isRequired = isRequired;
   }
@@ -47,11 +45,15 @@ export class SealingCodec implements PayloadCodec {
   }
 
   async decode(payloads: Payload[]): Promise<Payload[]> {
-    return payloads.map((payload) => (isSealed(payload) ? this.#open(payload) : this.#allowUnsealed(payload)));
+    return payloads.map((payload) => {
+      if (isSealed(payload)) return this.#open(payload);
+      if (this.#isRequired) throw new Error('a payload is not sealed, and this host requires encryption');
+      return payload;
+    });
   }
 
   #seal(payload: Payload): Payload {
-    const { secret, header } = this.#current;
+    const { secret, header } = this.#keys[0]!;
     const nonce = randomBytes(NONCE_BYTES);
     const cipher = createCipheriv('aes-256-gcm', secret, nonce).setAAD(Buffer.concat([header, LABEL]));
     const ciphertext = cipher.update(PayloadMessage.encode(payload).finish());
@@ -83,11 +85,6 @@ export class SealingCodec implements PayloadCodec {
     if (key) return key;
     const id = header.toString('hex', 1);
     throw new Error(`a payload is sealed with a key (id ${id}) that must be in BACKPLANE_TEMPORAL_ENCRYPTION_PREVIOUS`);
-  }
-
-  #allowUnsealed(payload: Payload): Payload {
-    if (this.#isRequired) throw new Error('a payload is not sealed, and this host requires encryption');
-    return payload;
   }
 }
 

@@ -126,3 +126,10 @@ export function rebased(schema: Schema, root: string): Schema {
   });
   return JSON.parse(json) as Schema;
 }
+
+/** A name for a definition that is not among those `taken`: `stem`, with a number after it if need be. */
+export function freshName(stem: string, taken: { has(name: string): boolean }): string {
+  let name = stem;
+  for (let count = 2; taken.has(name); count++) name = `${stem}${count}`;
+  return name;
+}

@@ -1,6 +1,5 @@
 import { canonical, isObject, type JsonObject } from '../common/json.ts';
 import { MAX_SCHEMA_DEPTH } from '../common/limits.ts';
-import { childPointer } from '../common/pointer.ts';
 import { DecodeError, type Schema } from './contract.ts';
 import { GeneralPath } from './decoding/general-path.ts';
 import { storeDigits } from './digits.ts';
@@ -8,14 +7,14 @@ import type { Keywords } from './keywords.ts';
 import { SchemaDocument } from './model/document.ts';
 import { modelOf } from './model/model.ts';
 import type { Field, SchemaNode } from './model/node.ts';
-import { type Converted, Converter } from './reading/converter.ts';
-import { type Location, Problems } from './reading/problems.ts';
+import { type Converted, Converter, Problems } from './reading/converter.ts';
 import { applyTagHints, type Located, placeIn, References } from './reading/references.ts';
 import { type Dialect, dialectNamedBy, lacksValidation } from './reading/vocabulary.ts';
 
+export { SchemaError } from './reading/converter.ts';
 export type { Dialect };
 
-export interface ReadOptions {
+interface ReadOptions {
   /** An author can fix a misspelt keyword or a bad default, and is told to. In an imported schema they are dropped. */
   readonly origin: 'authored' | 'imported';
   /** Where the document is, as an absolute URI. */
@@ -74,7 +73,7 @@ function refuseCycles({ schema: root, sources }: Converted, problems: Problems):
   const heights = new Map<Schema, number>();
   const open = new Set<Schema>();
 
-  const heightOf = (schema: Schema, around: Location): number => {
+  const heightOf = (schema: Schema, around: Located): number => {
     if (typeof schema === 'boolean') return 0;
     const location = sources.get(schema) ?? around;
     if (open.has(schema)) {
@@ -120,9 +119,7 @@ function checkDefaults({ schema: root, sources }: Converted, authored: boolean, 
   }
 
   for (const [holder, complaint] of bad) {
-    const { uri, pointer } = sources.get(holder)!;
-    if (authored)
-      problems.add({ uri, pointer: childPointer(pointer, 'default') }, `${complaint}; correct or remove it`);
+    if (authored) problems.add(placeIn(sources.get(holder)!, 'default'), `${complaint}; correct or remove it`);
     else delete holder.default;
   }
   // Dropping a default can uncover another that it overrode.
@@ -158,9 +155,8 @@ function checkRenames({ schema: root, sources }: Converted, problems: Problems):
     }
   }
   for (const schema of marked) {
-    const { uri, pointer } = sources.get(schema)!;
     const complaint = complaintAboutRename(schema, histories.get(schema));
-    if (complaint) problems.add({ uri, pointer: childPointer(pointer, 'x-renamed-from') }, complaint);
+    if (complaint) problems.add(placeIn(sources.get(schema)!, 'x-renamed-from'), complaint);
   }
 }
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { SchemaError } from '../../src/schema/reading/problems.ts';
+import { SchemaError } from '../../src/schema/read.ts';
 import { read, record } from './decoders.ts';
 
 const text = { type: 'string' };

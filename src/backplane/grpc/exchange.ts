@@ -58,7 +58,7 @@ export class Exchange {
     this.#budget = budget;
     this.headers = headers;
     // A reset stream is reported through `onCancel`.
-    this.#stream = stream.on('error', ignore);
+    this.#stream = stream.on('error', () => {});
   }
 
   /** The time that the caller allows, if it says. */
@@ -83,10 +83,8 @@ export class Exchange {
       if (length > MAX_REQUEST_BYTES) return refuse(inputTooLarge(undefined, MAX_PAYLOAD_BYTES));
       if (length <= Math.max(room, FREE_BYTES)) return;
       // Reserve the whole length that the prefix announces.
-      const wanted = Math.min(
-        Math.max(PREFIX_BYTES + Buffer.concat(chunks, PREFIX_BYTES).readUInt32BE(1), length),
-        MAX_REQUEST_BYTES,
-      );
+      const announced = PREFIX_BYTES + Buffer.concat(chunks, PREFIX_BYTES).readUInt32BE(1);
+      const wanted = Math.min(Math.max(announced, length), MAX_REQUEST_BYTES);
       const release = this.#budget.takeOrRefuse(wanted - room);
       if (!release) return refuse(NO_ROOM);
       room = wanted;
@@ -165,5 +163,3 @@ function messageOf({ code, message }: Failure, activity: string): string {
   if (code === 'bad-input') return `activity ${activity.split('.').at(-1)}: decode: ${message}`;
   return code === 'plugin-crashed' ? `${activity}: panic: ${message}` : message;
 }
-
-function ignore(): void {}

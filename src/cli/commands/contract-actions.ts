@@ -4,6 +4,7 @@ import type { Declarer } from '../../app/check.ts';
 import { Refusal, shortPath } from '../../common/problem.ts';
 import {
   acceptanceOf,
+  pullLearned,
   recordDecision,
   recordedRevisions,
   refuseIfDamaged,
@@ -135,7 +136,6 @@ export async function accept(names: readonly string[], options: DecisionOptions)
 }
 
 export async function pull(plugin: string, options: Options): Promise<void> {
-  const { pullLearned } = await import('../../contracts/pull.ts');
   const history = historyOf(options);
   const revisions = await pullLearned(history, resolveSettings({ ...options, port: false }), plugin);
   const recorded = revisions.map((revision) => summaryOf(history, revision));

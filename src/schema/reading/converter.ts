@@ -1,29 +1,59 @@
 import { isJson, isObject, type JsonObject, mapLeaves, setOwn } from '../../common/json.ts';
 import { MAX_PAYLOAD_DEPTH, MAX_SCHEMA_DEPTH, MAX_SUBSCHEMAS } from '../../common/limits.ts';
+import { remember } from '../../common/memo.ts';
 import { pointerKeys } from '../../common/pointer.ts';
 import type { Schema } from '../contract.ts';
 import { withOwnDigits } from '../digits.ts';
-import { SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS } from '../keywords.ts';
-import type { Location, Problems } from './problems.ts';
+import { freshName, SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS } from '../keywords.ts';
 import { type Located, placeIn, type References, type TagHint, tagHintsOf } from './references.ts';
-import {
-  admitNull,
-  ANNOTATIONS,
-  ASSERTIONS,
-  type Entry,
-  isStrayField,
-  nearMissOf,
-  refusalOf,
-  upgrade,
-} from './vocabulary.ts';
+import { admitNull, ANNOTATIONS, ASSERTIONS, type Entry, hintAbout, refusalOf, upgrade } from './vocabulary.ts';
 
 const LARGEST = BigInt(Number.MAX_VALUE);
 
 export interface Converted {
   readonly schema: Schema;
   /** Every schema object of the result, with where it was written. They are still free to be changed. */
-  readonly sources: ReadonlyMap<JsonObject, Location>;
+  readonly sources: ReadonlyMap<JsonObject, Located>;
   readonly tagHints: readonly TagHint[];
+}
+
+interface SchemaProblem {
+  /** The document that has the problem, when it was read with a URI. */
+  readonly uri: string | undefined;
+  /** A JSON Pointer into that document. */
+  readonly pointer: string;
+  /** What is wrong and what to do about it. */
+  readonly message: string;
+}
+
+/** A schema that Riser refuses, with every problem found in it. */
+export class SchemaError extends Error {
+  override readonly name = 'SchemaError';
+  readonly problems: readonly SchemaProblem[];
+
+  constructor(problems: readonly SchemaProblem[]) {
+    super(problems.map(({ pointer, message }) => (pointer ? `${pointer}: ${message}` : message)).join('\n'));
+    this.problems = problems;
+  }
+}
+
+/** The problems found so far in reading one schema. */
+export class Problems {
+  readonly #found = new Map<string, SchemaProblem>();
+
+  add({ uri, pointer }: Located, message: string): void {
+    this.#found.set(JSON.stringify([uri, pointer, message]), { uri, pointer, message });
+  }
+
+  /** Adds a problem after which there is no point in reading on. */
+  stop(location: Located, message: string): never {
+    this.add(location, message);
+    throw new SchemaError([...this.#found.values()]);
+  }
+
+  throwIfAny(): void {
+    if (this.#found.size > 0) throw new SchemaError([...this.#found.values()]);
+  }
 }
 
 /** Copies a schema, and all that it refers to, into one 2020-12 document. */
@@ -31,8 +61,11 @@ export class Converter {
   readonly #references: References;
   readonly #problems: Problems;
   readonly #authored: boolean;
-  readonly #definitions: Definitions;
-  readonly #sources = new Map<JsonObject, Location>();
+  /** The targets of references, by their names in the one `$defs` of the result. Converting one may add the next. */
+  readonly #definitions = new Map<string, Located>();
+  /** The `$ref` in the result for each target. */
+  readonly #refs = new Map<string, string>();
+  readonly #sources = new Map<JsonObject, Located>();
   readonly #tagHints: TagHint[] = [];
   readonly #dynamicRefs: { place: Located; keyword: string; anchor: string }[] = [];
   /** The schemas around the one being converted, outermost first. */
@@ -42,13 +75,13 @@ export class Converter {
     this.#references = references;
     this.#problems = problems;
     this.#authored = authored;
-    this.#definitions = new Definitions(references.root);
+    this.#refs.set(keyOf(references.root), '#');
   }
 
   convert(): Converted {
     const schema = this.#schema(this.#references.root);
     const definitions: [string, Schema][] = [];
-    for (const [name, place] of this.#definitions.places) definitions.push([name, this.#schema(place)]);
+    for (const [name, place] of this.#definitions) definitions.push([name, this.#schema(place)]);
     definitions.sort(([a], [b]) => (a < b ? -1 : 1));
     if (definitions.length > 0) Object.assign(schema, { $defs: Object.fromEntries(definitions) });
     for (const { place, keyword, anchor } of this.#dynamicRefs) {
@@ -62,11 +95,8 @@ export class Converter {
     const { value } = outer;
     if (typeof value === 'boolean') return value;
     if (!isObject(value)) {
-      const example = typeof value === 'string' ? value : 'string';
-      this.#problems.add(
-        outer,
-        `a schema must be an object such as { "type": ${JSON.stringify(example)} }, or a boolean`,
-      );
+      const example = JSON.stringify(typeof value === 'string' ? value : 'string');
+      this.#problems.add(outer, `a schema must be an object such as { "type": ${example} }, or a boolean`);
       return true;
     }
     this.#checkLimits(outer);
@@ -83,10 +113,8 @@ export class Converter {
 
   #checkLimits(place: Located): void {
     if (this.#around.length >= MAX_SCHEMA_DEPTH) {
-      this.#problems.stop(
-        this.#around[0]!,
-        `the schema is nested more than ${MAX_SCHEMA_DEPTH} levels deep; flatten it`,
-      );
+      const message = `the schema is nested more than ${MAX_SCHEMA_DEPTH} levels deep; flatten it`;
+      this.#problems.stop(this.#around[0]!, message);
     }
     if (this.#sources.size >= MAX_SUBSCHEMAS) {
       this.#problems.stop(place, `the schema has more than ${MAX_SUBSCHEMAS} subschemas; share repeats through "$ref"`);
@@ -112,25 +140,17 @@ export class Converter {
     } else if (SCHEMA_MAP_KEYWORDS.has(keyword)) {
       if (keyword !== '$defs') this.#schemaMap(keyword, place, result);
     } else if (this.#authored) {
-      const meant = nearMissOf(keyword);
-      if (meant) this.#problems.add(place, `"${keyword}" is not a keyword; did you mean "${meant}"?`);
-      else if (isStrayField(keyword, holder.value as JsonObject))
-        this.#problems.add(
-          place,
-          `"${keyword}" is not a keyword; a field goes under "properties", and a shared schema under "$defs"`,
-        );
+      const hint = hintAbout(keyword, holder.value as JsonObject);
+      if (hint) this.#problems.add(place, `"${keyword}" is not a keyword; ${hint}`);
       else if (keyword.startsWith('x-') && keyword !== 'x-nullable') this.#copy(keyword, place, result);
     }
   }
 
   #copy(keyword: string, place: Located, result: JsonObject): void {
     const { value } = place;
+    const rule = `must be plain JSON with finite numbers, at most ${MAX_PAYLOAD_DEPTH} levels deep`;
     if (isJson(value, 0, LARGEST)) result[keyword] = mapLeaves(value, (leaf) => leaf);
-    else if (!this.#isHarmless(keyword, value))
-      this.#problems.add(
-        place,
-        `"${keyword}" must be plain JSON with finite numbers, at most ${MAX_PAYLOAD_DEPTH} levels deep`,
-      );
+    else if (!this.#isHarmless(keyword, value)) this.#problems.add(place, `"${keyword}" ${rule}`);
   }
 
   /** Whether a faulty keyword can be dropped: it restricts no value, and the schema is imported, so nobody can correct it. */
@@ -163,7 +183,7 @@ export class Converter {
     if (keyword !== '$ref') this.#dynamicRefs.push({ place, keyword, anchor: ref.split('#')[1] ?? '' });
     try {
       const anchored = keyword === '$recursiveRef' ? this.#recursiveAnchorFor(place) : undefined;
-      const $ref = this.#definitions.refTo(anchored ?? this.#references.resolve(ref, place));
+      const $ref = this.#refTo(anchored ?? this.#references.resolve(ref, place));
       if ('$ref' in result) result.allOf = [...((result.allOf ?? []) as Schema[]), { $ref }];
       else result.$ref = $ref;
     } catch (error) {
@@ -172,33 +192,19 @@ export class Converter {
     }
   }
 
+  #refTo(target: Located): string {
+    return remember(this.#refs, keyOf(target), () => {
+      const name = freshName(nameOf(target), this.#definitions);
+      this.#definitions.set(name, target);
+      return `#/$defs/${name}`;
+    });
+  }
+
   /** OpenAPI documents put the anchor on a component, which has no `$id` to make it the target of `#`. */
   #recursiveAnchorFor({ base }: Located): Located | undefined {
     return this.#around.findLast(
       (outer) => outer.base === base && (outer.value as JsonObject).$recursiveAnchor === true,
     );
-  }
-}
-
-/** Gives each target of a `$ref` a name in the one `$defs` of the result. */
-class Definitions {
-  /** Grows while it is being iterated, as converting one target finds the next. */
-  readonly places = new Map<string, Located>();
-  readonly #refs = new Map<string, string>();
-
-  constructor(root: Located) {
-    this.#refs.set(keyOf(root), '#');
-  }
-
-  refTo(target: Located): string {
-    const known = this.#refs.get(keyOf(target));
-    if (known !== undefined) return known;
-    const stem = nameOf(target);
-    let name = stem;
-    for (let count = 2; this.places.has(name); count++) name = `${stem}${count}`;
-    this.places.set(name, target);
-    this.#refs.set(keyOf(target), `#/$defs/${name}`);
-    return `#/$defs/${name}`;
   }
 }
 

@@ -26,7 +26,7 @@ export interface TagHint {
   readonly values: readonly string[];
 }
 
-export function placeIn({ uri, pointer, base, dialect }: Located, key: string | number, value: unknown): Located {
+export function placeIn({ uri, pointer, base, dialect }: Located, key: string | number, value?: unknown): Located {
   return { value, uri, pointer: childPointer(pointer, key), base, dialect };
 }
 

@@ -106,9 +106,17 @@ export interface Entry {
 
 const BOUNDS = { minimum: 'exclusiveMinimum', maximum: 'exclusiveMaximum' } as const;
 
+/** What to tell an author about a keyword of `holder` that looks like a mistake. */
+export function hintAbout(keyword: string, holder: JsonObject): string | undefined {
+  if (KNOWN.has(keyword) || isPrefixedKeyword(keyword)) return undefined;
+  const meant = nearMissOf(keyword);
+  if (meant) return `did you mean "${meant}"?`;
+  if (keyword.startsWith('x-') || !isStrayField(keyword, holder)) return undefined;
+  return 'a field goes under "properties", and a shared schema under "$defs"';
+}
+
 /** The keyword that an unknown one was probably meant to be. */
-export function nearMissOf(unknown: string): string | undefined {
-  if (KNOWN.has(unknown) || isPrefixedKeyword(unknown)) return undefined;
+function nearMissOf(unknown: string): string | undefined {
   const written = unknown.toLowerCase();
   const candidates = [...KNOWN].filter((known) => known.startsWith('x-') || !written.startsWith('x-'));
   const editsTo = (known: string): number => distance(written, known.toLowerCase());
@@ -121,8 +129,7 @@ export function nearMissOf(unknown: string): string | undefined {
 }
 
 /** Whether an unknown keyword of `holder` is a field, written without `properties` or indented too little. */
-export function isStrayField(unknown: string, holder: JsonObject): boolean {
-  if (KNOWN.has(unknown) || unknown.startsWith('x-') || isPrefixedKeyword(unknown)) return false;
+function isStrayField(unknown: string, holder: JsonObject): boolean {
   const value = holder[unknown];
   if (isObject(value)) return [value.type].flat().some(isType) || isText(value.$ref);
   return isType(value) && !Object.keys(holder).some((keyword) => KNOWN.has(keyword));

@@ -3,7 +3,7 @@ import { remember } from '../../common/memo.ts';
 import type { Schema } from '../contract.ts';
 import { is64Bit, isNumeric } from '../decoding/values.ts';
 import { narrowed } from '../digits.ts';
-import type { Keywords } from '../keywords.ts';
+import { freshName, type Keywords } from '../keywords.ts';
 import { modelOf } from '../model/model.ts';
 import {
   absenceOf,
@@ -32,7 +32,7 @@ interface Position {
 }
 
 /** A schema as json-schema-to-typescript takes it. Names and scalars are given as `tsType`, so it resolves nothing. */
-export type Outline = Record<string, unknown>;
+type Outline = Record<string, unknown>;
 
 /** Which side of a decoder a type describes. */
 export interface DecoderSide {
@@ -47,13 +47,13 @@ export interface DecoderSide {
  * A position to describe. Below an untagged union `node` is one alternative, while `filler` stays the node that
  * decides what is filled, which knows no branch. Where nothing is filled there is none.
  */
-export interface Subject {
+interface Subject {
   readonly node: SchemaNode;
   readonly filler: SchemaNode | undefined;
 }
 
 /** Gives the outline of a position below, or a reference to it. `hint` can serve as its name. */
-export type Describe = (subject: Subject, hint: string) => Outline;
+type Describe = (subject: Subject, hint: string) => Outline;
 
 /** TypeScript declarations of the wanted types, and of the parts that they share or that `$defs` names. */
 export async function declare(wanted: readonly TypeRequest[]): Promise<string> {
@@ -93,7 +93,9 @@ function outlinesOf({ name, schema = true, side }: TypeRequest, taken: Set<strin
   for (const [key, { subject, hint, uses }] of positions) {
     const definition = defined.get(subject.node);
     if (names.has(key) || !isCompound(subject.node) || (uses < 2 && !definition)) continue;
-    names.set(key, freshName(name + pascalCase(definition?.key ?? hint), taken));
+    const fresh = freshName(name + pascalCase(definition?.key ?? hint), taken);
+    names.set(key, fresh);
+    taken.add(fresh);
   }
 
   const describe: Describe = (subject, hint) => {
@@ -133,13 +135,6 @@ function isCompound({ types, anything, rules, unions }: SchemaNode): boolean {
 
 function pascalCase(words: string): string {
   return words.replace(/(?:^|[^A-Za-z0-9]+)([A-Za-z0-9]?)/g, (_, first: string) => first.toUpperCase());
-}
-
-function freshName(stem: string, taken: Set<string>): string {
-  let name = stem;
-  for (let count = 2; taken.has(name); count++) name = `${stem}${count}`;
-  taken.add(name);
-  return name;
 }
 
 function outlineOf({ node, filler }: Subject, side: DecoderSide, describe: Describe, hint: string): Outline {
@@ -226,37 +221,23 @@ function objectOutline({ node, filler }: Subject, side: DecoderSide, describe: D
   };
   const required = [...fields.values()].filter(isAlwaysThere).map(({ name }) => name);
   // TypeScript makes named fields fit the index signature too, so that of an open object can only be `unknown`.
-  const object = {
-    type: 'object',
-    properties: Object.fromEntries(properties),
-    required,
-    additionalProperties: otherKeys.length > 0,
-  };
+  const object = objectOf(Object.fromEntries(properties), required, otherKeys.length > 0);
 
   // A required field that was renamed can be sent under any of its names.
   const choices = (side.values === 'sent' ? renames : [])
     .filter((history) => history.some(isNeeded))
-    .map((history) =>
-      unionOf(
-        history.map((field) => ({
-          type: 'object',
-          properties: { [field.name]: outlineOfField(field) },
-          required: [field.name],
-          additionalProperties: false,
-        })),
-      ),
-    );
+    .map((history) => unionOf(history.map((field) => objectOf({ [field.name]: outlineOfField(field) }, [field.name]))));
   return choices.length > 0 ? { allOf: [object, ...choices] } : object;
+}
+
+function objectOf(properties: object, required: readonly string[], isOpen = false): Outline {
+  return { type: 'object', properties, required, additionalProperties: isOpen };
 }
 
 /** Text that stays text inside a doc comment. */
 function commentText(text: string | undefined): string | undefined {
-  return (
-    text
-      ?.trim()
-      .replaceAll('*/', '*\\/')
-      .replace(/\r\n?|[\u2028\u2029]/g, '\n') || undefined
-  );
+  const escaped = text?.trim().replaceAll('*/', '*\\/');
+  return escaped?.replace(/\r\n?|[\u2028\u2029]/g, '\n') || undefined;
 }
 
 /** The lines of a doc comment, if there is anything to say. */
