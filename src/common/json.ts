@@ -18,11 +18,17 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof LongDecimal);
 }
 
+/** A copy of a list or an object in which `change` has replaced each member. Any other value is given back. */
+export function mapMembers(value: unknown, change: (member: unknown, key: string | number) => unknown): unknown {
+  if (Array.isArray(value)) return value.map((item, index) => change(item, index));
+  if (!isObject(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, change(member, key)]));
+}
+
 /** A copy of JSON data in which `change` has replaced all but lists and objects. */
 export function mapLeaves(value: unknown, change: (leaf: unknown) => unknown): unknown {
-  if (Array.isArray(value)) return value.map((item) => mapLeaves(item, change));
-  if (!isObject(value)) return change(value);
-  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, mapLeaves(member, change)]));
+  if (!Array.isArray(value) && !isObject(value)) return change(value);
+  return mapMembers(value, (member) => mapLeaves(member, change));
 }
 
 export function someLeaf(value: unknown, test: (leaf: unknown) => boolean): boolean {

@@ -1,5 +1,8 @@
+/** A Map or a WeakMap. */
+type Cache<Key, Value> = Pick<Map<Key, Value>, 'get' | 'has'> & { set(key: Key, value: Value): unknown };
+
 /** The entry for a key, made on first use. */
-export function remember<Key, Value>(cache: Map<Key, Value>, key: Key, make: () => Value): Value {
+export function remember<Key, Value>(cache: Cache<Key, Value>, key: Key, make: () => Value): Value {
   const known = cache.get(key);
   if (known !== undefined || cache.has(key)) return known as Value;
   const value = make();

@@ -1,4 +1,5 @@
-// What only an operator may put in a history: a retirement or a deliberate break, each with a reason, and what was learned.
+// What only an operator's command puts in a history: a retirement or a deliberate break, each with a reason, and the
+// learned revisions that Temporal holds.
 import { remember } from '../common/memo.ts';
 import { likelyMeant } from '../common/nearest.ts';
 import { Refusal } from '../common/problem.ts';

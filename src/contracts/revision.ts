@@ -53,9 +53,7 @@ export function splitAtLastBreak(revisions: readonly Revision[]): { superseded: 
  * part of their format and never changes.
  */
 export function checksumOf(contract: Contract): string {
-  const checksum = known.get(contract) ?? digest(withDigits(contract));
-  known.set(contract, checksum);
-  return checksum;
+  return remember(known, contract, () => digest(withDigits(contract)));
 }
 
 /** Identifies the set of contracts that one version of a plugin declares, given each activity's checksum. */
@@ -107,9 +105,8 @@ export function asDeclared(contract: Contract): Recorded {
 
 export function holds({ checksum, salt, exact }: Revision, contract: Contract): boolean {
   if (checksum === checksumOf(contract)) return true;
-  const known = checksums.get(contract) ?? new Map<string, string>();
-  checksums.set(contract, known);
-  const inThatForm = remember(known, `${salt} ${exact}`, () => {
+  const byForm = remember(checksums, contract, () => new Map<string, string>());
+  const inThatForm = remember(byForm, `${salt} ${exact}`, () => {
     const held = exact ? contract : withoutDigits(contract);
     return checksumOf(salt === undefined ? held : concealed(held, salt));
   });

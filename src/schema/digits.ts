@@ -5,7 +5,7 @@
 // text. The model reads the exact value, and whatever writes a schema out for others puts it back in its place.
 // A schema that comes back from a flow's state or plan has the rounded value as a bigint, which means the same.
 import { mayLoseDigits, parseExactly, writeExactly } from '../common/exact-json.ts';
-import { canonical, isObject, type JsonObject, LongDecimal, mapLeaves, someLeaf } from '../common/json.ts';
+import { canonical, isObject, type JsonObject, LongDecimal, mapLeaves, mapMembers, someLeaf } from '../common/json.ts';
 import type { Contract, Schema } from './contract.ts';
 import { allSchemasIn, holdsSchemas } from './keywords.ts';
 
@@ -95,11 +95,7 @@ export function withOwnDigits(schema: Readonly<JsonObject>): JsonObject {
 
 /** A copy of any JSON data in which each schema has the exact values in their places, as bigints. */
 export function withDigits<Value>(value: Value): Value {
-  if (Array.isArray(value)) return value.map(withDigits) as Value;
-  if (!isObject(value)) return value;
-  return Object.fromEntries(
-    Object.entries(withOwnDigits(value)).map(([key, each]) => [key, withDigits(each)]),
-  ) as Value;
+  return mapMembers(isObject(value) ? withOwnDigits(value) : value, withDigits) as Value;
 }
 
 /** The reverse of `withDigits`, done in place. */

@@ -1,6 +1,7 @@
 // What a caller does to an input before sending it. This runs in Temporal's sandbox too, so it uses nothing of Node's.
-import { isJson, isObject, type JsonObject } from '../common/json.ts';
+import { isJson, isObject, type JsonObject, mapMembers } from '../common/json.ts';
 import { MAX_PAYLOAD_DEPTH } from '../common/limits.ts';
+import { remember } from '../common/memo.ts';
 import { childPointer } from '../common/pointer.ts';
 import type { Schema } from './contract.ts';
 import { plainValue, shareRenamed, Unwritable } from './decoding/values.ts';
@@ -76,16 +77,12 @@ export function withGettersRead(schema: Schema | undefined, value: unknown): unk
 function read(nodes: readonly SchemaNode[], value: unknown, above: readonly unknown[]): unknown {
   if (nodes.every((node) => node.anything) || above.length > MAX_PAYLOAD_DEPTH || above.includes(value)) return value;
   const plain = plainValue(value, nodes);
-  if (typeof plain !== 'object' || plain === null || plain instanceof Unwritable) return value;
+  if ((!Array.isArray(plain) && !isObject(plain)) || plain instanceof Unwritable) return value;
   const views = viewsOf(nodes, plain);
   const path = [...above, value];
-  const readAt = (key: string | number, member: unknown): unknown => read(childrenOf(views, key), member, path);
-  if (Array.isArray(plain)) return plain.map((item, index) => readAt(index, item));
-  if (!isObject(plain)) return value;
-  return Object.fromEntries(Object.entries(plain).map(([key, member]) => [key, readAt(key, member)]));
+  return mapMembers(plain, (member, key) => read(childrenOf(views, key), member, path));
 }
 
 function rootOf(schema: Exclude<Schema, boolean>): SchemaNode {
-  if (!roots.has(schema)) roots.set(schema, modelOf(schema).root);
-  return roots.get(schema)!;
+  return remember(roots, schema, () => modelOf(schema).root);
 }

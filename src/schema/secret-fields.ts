@@ -1,6 +1,6 @@
 // The parts of a call's input that its caller knows to be secret, whatever the callee's contract says. A flow lists
 // them in the call's metadata. This runs in Temporal's sandbox too, so it uses nothing of Node's.
-import { isObject } from '../common/json.ts';
+import { mapMembers } from '../common/json.ts';
 
 export const SECRET_FIELDS = 'secret-fields';
 
@@ -21,11 +21,8 @@ export function secretFieldsIn(listed: unknown): FieldPath[] {
 export function replaceAt(value: unknown, path: FieldPath, replace: (found: unknown) => unknown): unknown {
   const [key, ...rest] = path;
   if (key === undefined) return value === undefined || value === null ? value : replace(value);
-  const within = (name: string | number, member: unknown): unknown =>
-    key === null || key === String(name) ? replaceAt(member, rest, replace) : member;
-  if (Array.isArray(value)) return value.map((item, index) => within(index, item));
-  if (!isObject(value)) return value;
-  return Object.fromEntries(Object.entries(value).map(([name, member]) => [name, within(name, member)]));
+  const isOnPath = (name: string | number): boolean => key === null || key === String(name);
+  return mapMembers(value, (member, name) => (isOnPath(name) ? replaceAt(member, rest, replace) : member));
 }
 
 /** Every string and number, as text, that a value has at or below these paths. */

@@ -1,5 +1,5 @@
 // Finds and masks the secrets of a payload or a schema by their positions. common/masking.ts masks them in text.
-import { canonical, type JsonObject, LongDecimal } from '../common/json.ts';
+import { canonical, type JsonObject, LongDecimal, mapMembers } from '../common/json.ts';
 import { MAX_PAYLOAD_DEPTH } from '../common/limits.ts';
 import { MASK } from '../common/masking.ts';
 import { lazy } from '../common/memo.ts';
@@ -190,12 +190,8 @@ export function replaceSecrets(
   if (views.every((view) => view.anything && view.mentions.length === 0)) return value;
   if (around.has(value) || around.size >= MAX_PAYLOAD_DEPTH) return MASK;
 
-  const member = (key: string | number, inner: unknown): unknown =>
-    replaceSecrets(memberNodes(views, key), inner, replace, around);
   around.add(value);
-  const copy = Array.isArray(value)
-    ? value.map((item, index) => member(index, item))
-    : Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, member(key, inner)]));
+  const copy = mapMembers(value, (member, key) => replaceSecrets(memberNodes(views, key), member, replace, around));
   around.delete(value);
   return copy;
 }

@@ -125,14 +125,16 @@ export class Shape {
 
   /** The alternatives of a union, each with all that they share but a title and a description. */
   get branches(): Shape[] {
-    const { document, nodeOf } = this.#model;
+    const { document } = this.#model;
     // The model reads a union of constants as an enum, but here each constant has its own title.
     const unions = this.#written.flatMap(unionsOf).map((branches) => document.liveBranches(branches));
     const written = unions.find(({ length }) => length > 1);
     if (!written) return [];
     const { firstBranches } = this.node;
     const branches =
-      firstBranches.length > 0 ? firstBranches : written.map((schema) => ({ schema, node: nodeOf(schema) }));
+      firstBranches.length > 0
+        ? firstBranches
+        : written.map((schema) => ({ schema, node: this.#model.nodeOf(schema) }));
     const shared = this.#written.map(({ oneOf: _one, anyOf: _any, description: _text, title: _title, ...own }) => own);
     return branches.map(
       ({ schema, node }) => new Shape(this.#model, node, [...document.withMerged([schema]), ...shared]),

@@ -191,28 +191,29 @@ export class Validator {
 
   /** The keys, or indexes, that are left for the `unevaluatedProperties` or `unevaluatedItems` of `holder`. */
   #keysLeft(holder: Keywords, value: JsonObject | unknown[]): (string | number)[] {
-    const { document, nodeOf } = this.#model;
     const schemas = schemasReached([holder], (schema) => this.#applying(schema, value));
     const inner = schemas.filter((schema) => schema !== holder);
     if (Array.isArray(value)) {
       if (inner.some((schema) => schema.unevaluatedItems !== undefined)) return [];
       const evaluates = ({ items, prefixItems = [], contains = false }: Keywords, index: number): boolean =>
-        items !== undefined || index < prefixItems.length || this.#matches(nodeOf(contains), value[index]);
+        items !== undefined || index < prefixItems.length || this.#matches(this.#model.nodeOf(contains), value[index]);
       return [...value.keys()].filter((index) => !schemas.some((schema) => evaluates(schema, index)));
     }
     if (inner.some((schema) => schema.unevaluatedProperties !== undefined)) return [];
     const evaluates = (schema: Keywords, key: string): boolean =>
       schema.additionalProperties !== undefined ||
       Object.hasOwn(schema.properties ?? {}, key) ||
-      Object.keys(schema.patternProperties ?? {}).some((pattern) => document.pattern(pattern)(key));
+      Object.keys(schema.patternProperties ?? {}).some((pattern) => this.#model.document.pattern(pattern)(key));
     return Object.keys(value).filter((key) => !schemas.some((schema) => evaluates(schema, key)));
   }
 
   /** The schemas directly inside one that apply to this very value. */
   #applying(schema: Keywords, value: unknown): (Schema | undefined)[] {
-    const { document, nodeOf } = this.#model;
-    const matches = (inner: Schema): boolean => this.#matches(nodeOf(inner), value);
-    const inner: (Schema | undefined)[] = [...document.included(schema), ...unionsOf(schema).flat().filter(matches)];
+    const matches = (inner: Schema): boolean => this.#matches(this.#model.nodeOf(inner), value);
+    const inner: (Schema | undefined)[] = [
+      ...this.#model.document.included(schema),
+      ...unionsOf(schema).flat().filter(matches),
+    ];
     if (schema.if !== undefined) inner.push(...(matches(schema.if) ? [schema.if, schema.then] : [schema.else]));
     for (const [name, dependent] of Object.entries(schema.dependentSchemas ?? {})) {
       if (isObject(value) && Object.hasOwn(value, name)) inner.push(dependent);

@@ -1,5 +1,6 @@
-// What both ways of decoding share: their state, and what they do to single values before validation. A handler's objects
-// become plain JSON, numbers take the form that their reader needs, and a renamed field gets its value under each name.
+// What both ways of decoding share: their state, and what they do to single values before validation. A handler's
+// objects become plain JSON, numbers take the form that their reader needs, and a renamed field gets its value under
+// each name.
 import { getOwn, isObject, type JsonObject, LongDecimal } from '../../common/json.ts';
 import type { Role } from '../contract.ts';
 import { asDecimal, type Decimal, type ExactNumber } from '../digits.ts';

@@ -1,4 +1,4 @@
-// Compares two objects: the fields that are added, removed and renamed, what a missing one reads as, and the other keys.
+// Compares two objects: the fields added, removed and renamed, what a missing one reads as, and the other keys.
 import { canonical, getOwn, isObject } from '../../common/json.ts';
 import { childPointer } from '../../common/pointer.ts';
 import {

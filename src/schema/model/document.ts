@@ -36,6 +36,7 @@ export interface Flattened {
 export interface NodeSource {
   readonly document: SchemaDocument;
   nodeAt(position: Position): SchemaNode;
+  nodeOf(schema: Schema): SchemaNode;
 }
 
 /** Keywords that say nothing about a value once flattening has followed them. */

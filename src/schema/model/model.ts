@@ -23,14 +23,6 @@ import {
 import { MergedObject } from './object-shape.ts';
 import { settle, TagFinder } from './tags.ts';
 
-/** The nodes of one schema. node.ts describes them. */
-export interface Model {
-  readonly root: SchemaNode;
-  readonly document: SchemaDocument;
-  /** The node of a subschema of the document, on its own. */
-  readonly nodeOf: (schema: Schema) => SchemaNode;
-}
-
 /** All that tells one node from another. */
 interface Identity extends Flattened {
   readonly inherited: readonly Keywords[];
@@ -50,13 +42,12 @@ const ANNOTATION =
 
 /** The model of a schema that `readSchema` returned. It costs nothing until its nodes are visited. */
 export function modelOf(schema: Schema): Model {
-  const nodes = new NodeTable(schema);
-  const nodeOf = (subschema: Schema): SchemaNode => nodes.nodeAt({ schemas: [subschema] });
-  return { root: nodeOf(schema), document: nodes.document, nodeOf };
+  return new Model(schema);
 }
 
-/** Makes the nodes of one model, and gives the same one for positions that say the same. */
-class NodeTable implements NodeSource {
+/** The nodes of one schema, which node.ts describes. Positions that say the same share one node. */
+export class Model implements NodeSource {
+  readonly root: SchemaNode;
   readonly document: SchemaDocument;
   readonly tags = new TagFinder(this);
   readonly #nodes = new Map<string, SchemaNode>();
@@ -64,6 +55,12 @@ class NodeTable implements NodeSource {
 
   constructor(root: Schema) {
     this.document = new SchemaDocument(root);
+    this.root = this.nodeOf(root);
+  }
+
+  /** The node of a subschema of the document, on its own. */
+  nodeOf(schema: Schema): SchemaNode {
+    return this.nodeAt({ schemas: [schema] });
   }
 
   nodeAt(position: Position): SchemaNode {
@@ -111,7 +108,7 @@ class LazyNode implements SchemaNode {
   readonly rules: Rules;
   readonly position: Position;
   readonly #identity: Identity;
-  readonly #table: NodeTable;
+  readonly #model: Model;
   #anything?: boolean;
   #traits?: Traits;
   #object?: ObjectShape;
@@ -122,7 +119,7 @@ class LazyNode implements SchemaNode {
   #conditions?: readonly Condition[];
   #mentions?: readonly Keywords[];
 
-  constructor(id: number, position: Position, identity: Identity, table: NodeTable) {
+  constructor(id: number, position: Position, identity: Identity, model: Model) {
     this.id = id;
     this.types = identity.types;
     this.typed = identity.types.size < ALL_TYPES.size;
@@ -132,7 +129,7 @@ class LazyNode implements SchemaNode {
     this.rules = mergeRules(identity.parts, identity.types);
     this.position = position;
     this.#identity = identity;
-    this.#table = table;
+    this.#model = model;
   }
 
   get anything(): boolean {
@@ -157,11 +154,11 @@ class LazyNode implements SchemaNode {
   }
 
   get object(): ObjectShape {
-    return (this.#object ??= new MergedObject(this, this.position.undeclared ?? false, this.#table));
+    return (this.#object ??= new MergedObject(this, this.position.undeclared ?? false, this.#model));
   }
 
   get array(): ArrayShape {
-    return (this.#array ??= arrayShapeOf(this, this.position.undeclared ?? false, this.#table));
+    return (this.#array ??= arrayShapeOf(this, this.position.undeclared ?? false, this.#model));
   }
 
   get tagged(): TaggedUnion | undefined {
@@ -171,7 +168,7 @@ class LazyNode implements SchemaNode {
   get unions(): readonly Union[] {
     return (this.#unions ??= this.#sortUnions().untagged.map(({ exclusive, branches }) => ({
       exclusive,
-      branches: branches.map((branch) => this.#table.nodeAt({ schemas: [branch] })),
+      branches: branches.map((branch) => this.#model.nodeOf(branch)),
     })));
   }
 
@@ -184,30 +181,30 @@ class LazyNode implements SchemaNode {
     if (!union) return [];
     return union.branches.map((schema) => ({
       schema,
-      node: this.#table.nodeAt(settle(this.position, union, [schema])),
+      node: this.#model.nodeAt(settle(this.position, union, [schema])),
     }));
   }
 
   get conditions(): readonly Condition[] {
-    return (this.#conditions ??= this.parts.flatMap((part) => conditionsOf(part, this.#table)));
+    return (this.#conditions ??= this.parts.flatMap((part) => conditionsOf(part, this.#model)));
   }
 
   get mentions(): readonly Keywords[] {
     if (this.#mentions) return this.#mentions;
     const branches = this.#sortUnions().untagged.flatMap((union) => union.branches);
-    const own = this.#table.document.reach([...this.parts.flatMap(conditionalSchemasOf), ...branches]);
+    const own = this.#model.document.reach([...this.parts.flatMap(conditionalSchemasOf), ...branches]);
     return (this.#mentions = [...new Set([...this.#identity.inherited, ...own])]);
   }
 
   admitsEmpty(type: ValueType): boolean {
-    return this.position.schemas.every((schema) => this.#table.document.admitsEmpty(schema, type));
+    return this.position.schemas.every((schema) => this.#model.document.admitsEmpty(schema, type));
   }
 
   #readTraits(): Traits {
     const { defaultHolder, inherited, unions } = this.#identity;
     // Marks are read without asking which unions are tagged: finding a tag reads the traits of the fields below.
     const sometimes = [...this.parts.flatMap(conditionalSchemasOf), ...unions.flatMap((union) => union.branches)];
-    const everything = [...this.parts, ...inherited, ...this.#table.document.reach(sometimes)];
+    const everything = [...this.parts, ...inherited, ...this.#model.document.reach(sometimes)];
     return {
       default: defaultHolder && { value: exactValue(defaultHolder, 'default') },
       secret: everything.some((part) => part['x-secret'] || part.writeOnly),
@@ -223,7 +220,7 @@ class LazyNode implements SchemaNode {
     const { unions } = this.#identity;
     const required = new Set(this.parts.flatMap((part) => part.required ?? []));
     for (const union of this.types.has('object') ? unions : []) {
-      const tagged = this.#table.tags.tagged(union, this.position, required);
+      const tagged = this.#model.tags.tagged(union, this.position, required);
       if (tagged) return (this.#sorted = { tagged, untagged: unions.filter((other) => other !== union) });
     }
     return (this.#sorted = { tagged: undefined, untagged: unions });
@@ -236,7 +233,7 @@ class LazyNode implements SchemaNode {
       const [union] = node.#sortUnions().untagged;
       if (!union) complete.push(node);
       for (const branch of union?.branches ?? []) {
-        reached.add(this.#table.nodeAt(settle(node.position, union!, [branch])) as LazyNode);
+        reached.add(this.#model.nodeAt(settle(node.position, union!, [branch])) as LazyNode);
       }
       if (reached.size > MAX_ALTERNATIVES) return undefined;
     }
@@ -246,7 +243,7 @@ class LazyNode implements SchemaNode {
   #withBranchesMentioned(): SchemaNode {
     const { schemas, settled = [] } = this.position;
     const { untagged } = this.#sortUnions();
-    return this.#table.nodeAt({
+    return this.#model.nodeAt({
       schemas,
       settled: [...settled, ...untagged],
       mentioned: this.mentions,
@@ -255,7 +252,7 @@ class LazyNode implements SchemaNode {
   }
 }
 
-function arrayShapeOf({ parts, mentions }: SchemaNode, undeclared: boolean, source: NodeSource): ArrayShape {
+function arrayShapeOf({ parts, mentions }: SchemaNode, undeclared: boolean, model: Model): ArrayShape {
   const everything = [...parts, ...mentions];
   const prefixLength = everything.reduce((most, { prefixItems }) => Math.max(most, prefixItems?.length ?? 0), 0);
   // With nothing else to evaluate the rest, `unevaluatedItems` is just `items`.
@@ -266,7 +263,7 @@ function arrayShapeOf({ parts, mentions }: SchemaNode, undeclared: boolean, sour
     const itemIn = (part: Keywords): Schema | undefined => part.prefixItems?.[index] ?? part.items;
     const schemas = [...parts.map(itemIn).filter(isSchema), ...(index === prefixLength ? unevaluated : [])];
     const mentioned = [...mentions.map(itemIn), ...everything.map((part) => part.contains)].filter(isSchema);
-    return source.nodeAt({ schemas, mentioned, undeclared: undeclared && schemas.length === 0 });
+    return model.nodeAt({ schemas, mentioned, undeclared: undeclared && schemas.length === 0 });
   };
   return { prefix: Array.from({ length: prefixLength }, (_, index) => nodeAt(index)), rest: nodeAt(prefixLength) };
 }
@@ -275,8 +272,8 @@ function isSchema(schema: Schema | undefined): schema is Schema {
   return schema !== undefined;
 }
 
-function conditionsOf(part: Keywords, source: NodeSource): Condition[] {
-  const nodeOf = (schema: Schema = true): SchemaNode => source.nodeAt({ schemas: [schema] });
+function conditionsOf(part: Keywords, model: Model): Condition[] {
+  const nodeOf = (schema: Schema = true): SchemaNode => model.nodeOf(schema);
   const conditions: Condition[] = [];
   if (part.not !== undefined) conditions.push({ kind: 'not', node: nodeOf(part.not) });
   if (part.if !== undefined) {

@@ -120,9 +120,7 @@ function kindOf(deciding: readonly Keywords[], everything: readonly Keywords[], 
   if (deciding.some((part) => part.properties)) return open ? 'open' : 'record';
   if (deciding.some((part) => part.patternProperties ?? part.propertyNames !== undefined)) return 'map';
   if (!open) return deciding.some(isClosed) ? 'record' : 'free-form';
-  return deciding.flatMap(openingsOf).every((schema) => source.nodeAt({ schemas: [schema] }).anything)
-    ? 'free-form'
-    : 'map';
+  return deciding.flatMap(openingsOf).every((schema) => source.nodeOf(schema).anything) ? 'free-form' : 'map';
 }
 
 function openingsOf(part: Keywords): Schema[] {

@@ -27,7 +27,7 @@ export class TagFinder {
 
   /** `required` has the names that the position requires outside the union. */
   tagged(union: WrittenUnion, position: Position, required: ReadonlySet<string>): TaggedUnion | undefined {
-    const uses = union.branches.map((branch) => this.#usesIn(this.#source.nodeAt({ schemas: [branch] })));
+    const uses = union.branches.map((branch) => this.#usesIn(this.#source.nodeOf(branch)));
     const isTag = (name: string): boolean => {
       const found = uses.flatMap((byName) => byName.get(name) ?? []);
       const texts = found.flatMap((use) => [...use.values.keys()]);
