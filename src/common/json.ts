@@ -79,9 +79,11 @@ export function canonical(value: unknown): string {
   if (value instanceof LongDecimal) return value.text;
   if (Array.isArray(value)) return `[${value.map(canonical).join()}]`;
   if (!isObject(value)) return JSON.stringify(value);
-  const keys = Object.keys(value).filter((key) => value[key] !== undefined);
-  const members = keys.sort().map((key) => `${JSON.stringify(key)}:${canonical(value[key])}`);
-  return `{${members.join()}}`;
+  let members = '';
+  for (const key of Object.keys(value).sort()) {
+    if (value[key] !== undefined) members += `${members && ','}${JSON.stringify(key)}:${canonical(value[key])}`;
+  }
+  return `{${members}}`;
 }
 
 /** Code for a fresh copy of a JSON value. In an object literal, the key `__proto__` would set the prototype. */
