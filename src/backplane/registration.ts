@@ -19,7 +19,7 @@ import type { Manifests } from './manifests.ts';
 import { encode, enumNumber, protoTime } from './wire.ts';
 
 /** Where the platform reaches the direct runtime. */
-interface Endpoint {
+export interface Endpoint {
   readonly address: string;
   readonly port: number;
 }
@@ -35,20 +35,13 @@ interface RegistrationParts {
   readonly manifests: Manifests;
 }
 
-/** A key as Consul gives it. */
 interface KeyEntry {
-  /** In base64. */
-  readonly Value: string | null;
+  readonly value: Buffer;
   /** The session that holds the key. */
-  readonly Session?: string;
+  readonly session: string | undefined;
 }
 
-interface ConsulRequest {
-  readonly query?: Record<string, string>;
-  readonly body?: Buffer | string;
-  /** A 404 is an answer, and gives undefined. */
-  readonly mayMiss?: boolean;
-}
+type Query = Record<string, string | undefined>;
 
 export class Registration {
   readonly #parts: RegistrationParts;
@@ -147,11 +140,11 @@ export class Registration {
   async #holdState(session: string): Promise<void> {
     const state = this.#state();
     const held = await this.#consul.read(this.#stateKey);
-    if (held?.Session === session && held.Value === state.toString('base64')) return;
-    if (held?.Session && held.Session !== session) {
+    if (held?.session === session && held.value.equals(state)) return;
+    if (held?.session && held.session !== session) {
       if (this.#hasHeldState)
         throw new Error(`another host is "${this.#instance}"; give each its own BACKPLANE_INSTANCE`);
-      await this.#consul.destroySession(held.Session);
+      await this.#consul.destroySession(held.session);
     }
     if (!(await this.#consul.acquire(this.#stateKey, state, session))) throw new Error('its state is still locked');
     this.#hasHeldState = true;
@@ -199,7 +192,7 @@ export class Registration {
   async #withdraw(): Promise<void> {
     const session = this.#session;
     if (session === undefined) return;
-    const holder = (await this.#consul.read(this.#stateKey))?.Session;
+    const holder = (await this.#consul.read(this.#stateKey))?.session;
     const isOwn = holder === undefined || holder === session;
     if (isOwn && (await this.#consul.isRegistered(this.#instance))) await this.#consul.deregister(this.#instance);
     if (holder === session) await this.#consul.acquire(this.#stateKey, this.#state(), session);
@@ -228,33 +221,34 @@ class Consul {
 
   /** The names that follow a prefix. */
   async keysBelow(prefix: string): Promise<string[]> {
-    const keys = await this.#ask<string[]>('GET', `kv/${prefix}`, { query: { keys: '' }, mayMiss: true });
+    const keys = await this.#find<string[]>('GET', `kv/${prefix}`, { keys: '' });
     return keys?.map((key) => key.slice(prefix.length)) ?? [];
   }
 
   async read(key: string): Promise<KeyEntry | undefined> {
-    return (await this.#ask<KeyEntry[]>('GET', `kv/${key}`, { mayMiss: true }))?.[0];
+    const [entry] = (await this.#find<{ Value: string | null; Session?: string }[]>('GET', `kv/${key}`)) ?? [];
+    return entry && { value: Buffer.from(entry.Value ?? '', 'base64'), session: entry.Session };
   }
 
   /** Leaves a key that exists as it is. */
   async create(key: string, value: Buffer): Promise<void> {
-    await this.#ask('PUT', `kv/${key}`, { query: { cas: '0' }, body: value });
+    await this.#ask('PUT', `kv/${key}`, { cas: '0' }, value);
   }
 
   /** False when another session holds the key, or has only just let it go. */
-  async acquire(key: string, value: Buffer, session: string): Promise<boolean> {
-    return (await this.#ask('PUT', `kv/${key}`, { query: { acquire: session }, body: value })) === true;
+  acquire(key: string, value: Buffer, session: string): Promise<boolean> {
+    return this.#ask('PUT', `kv/${key}`, { acquire: session }, value);
   }
 
   /** The keys that the session holds are deleted when it ends. */
   async createSession(name: string): Promise<string> {
     const session = { Name: name, TTL: `${this.#settings.sessionTtlMs}ms`, Behavior: 'delete', LockDelay: '1ms' };
-    return (await this.#ask<{ ID: string }>('PUT', 'session/create', { body: JSON.stringify(session) }))!.ID;
+    return (await this.#ask<{ ID: string }>('PUT', 'session/create', {}, JSON.stringify(session))).ID;
   }
 
   /** False when the session has ended. */
   async renewSession(id: string): Promise<boolean> {
-    return (await this.#ask('PUT', `session/renew/${id}`, { mayMiss: true })) !== undefined;
+    return (await this.#find('PUT', `session/renew/${id}`)) !== undefined;
   }
 
   async destroySession(id: string): Promise<void> {
@@ -262,11 +256,11 @@ class Consul {
   }
 
   async isRegistered(id: string): Promise<boolean> {
-    return (await this.#ask('GET', `agent/service/${id}`, { mayMiss: true })) !== undefined;
+    return (await this.#find('GET', `agent/service/${id}`)) !== undefined;
   }
 
   async register(registration: object): Promise<void> {
-    await this.#ask('PUT', 'agent/service/register', { body: JSON.stringify(registration) });
+    await this.#ask('PUT', 'agent/service/register', {}, JSON.stringify(registration));
   }
 
   async deregister(id: string): Promise<void> {
@@ -278,11 +272,22 @@ class Consul {
     return this.#agent.destroy();
   }
 
-  async #ask<Answer>(
+  async #find<Answer>(method: string, path: string, query?: Query): Promise<Answer | undefined> {
+    const { status, text } = await this.#send(method, path, query);
+    return status === 404 ? undefined : answerOf<Answer>(path, status, text);
+  }
+
+  async #ask<Answer>(method: string, path: string, query?: Query, body?: Buffer | string): Promise<Answer> {
+    const { status, text } = await this.#send(method, path, query, body);
+    return answerOf(path, status, text);
+  }
+
+  async #send(
     method: string,
     path: string,
-    { query, body, mayMiss }: ConsulRequest = {},
-  ): Promise<Answer | undefined> {
+    query?: Query,
+    body?: Buffer | string,
+  ): Promise<{ status: number; text: string }> {
     const { origin, token, datacenter } = this.#settings;
     const response = await this.#agent.request({
       origin,
@@ -292,9 +297,11 @@ class Consul {
       headers: { 'x-consul-token': token },
       body,
     });
-    const [status, text] = [response.statusCode, await response.body.text()];
-    if (status === 404 && mayMiss) return undefined;
-    if (status !== 200) throw new Error(`it answered ${status} to ${path}: ${text.trim().slice(0, 300)}`);
-    return JSON.parse(text || 'null') as Answer;
+    return { status: response.statusCode, text: await response.body.text() };
   }
+}
+
+function answerOf<Answer>(path: string, status: number, text: string): Answer {
+  if (status !== 200) throw new Error(`it answered ${status} to ${path}: ${text.trim().slice(0, 300)}`);
+  return JSON.parse(text || 'null') as Answer;
 }

@@ -1,7 +1,7 @@
 // Reads and writes the arguments and results of activities: plain JSON, or the platform's envelopes in protojson or
 // binary. The binary forms are handled field by field, since every call on the gRPC port passes through them.
 import { BinaryReader, BinaryWriter } from '@bufbuild/protobuf/wire';
-import type { Payload, PayloadConverter } from '@temporalio/common';
+import type { Payload } from '@temporalio/common';
 import { isObject, setOwn } from '../common/json.ts';
 import { base64Of, CALL_TYPE, callPayload } from './call-writer.ts';
 import { type TraceContext, traceOf } from './trace.ts';
@@ -42,15 +42,6 @@ export interface ActivityCall {
   attempt?: number;
   key?: string;
 }
-
-/**
- * Hands payloads through as they are, so that the main thread never parses a plugin's JSON and a call's metadata is
- * still there when its answer is written. Every value given to Temporal under this converter is a `Payload`.
- */
-export const payloadConverter: PayloadConverter = {
-  toPayload: (value) => value as Payload,
-  fromPayload: <T>(payload: Payload) => payload as T,
-};
 
 /** Reads an activity's argument by its metadata. The author's JSON inside it stays bytes. */
 export function readCall(argument: Payload | undefined): { encoding: Encoding; call: ActivityCall } {

@@ -13,7 +13,7 @@ import { SEND_TRACE_HEADER } from './headers.ts';
 import { clients, codecs } from './sdk.ts';
 
 export const DATA_CONVERTER = {
-  payloadConverterPath: fileURLToPath(new URL('../envelope/payloads.js', import.meta.url)),
+  payloadConverterPath: fileURLToPath(new URL('../envelope/converter.js', import.meta.url)),
 };
 
 /** From `describeNamespace`. */
