@@ -100,7 +100,10 @@ function secretSchemasIn(root: Schema): Set<JsonObject> {
     }
   }
   // What a secret is made of is secret too, however it is reached.
-  const madeOf = ({ $defs: _, ...own }: Keywords): Schema[] => [...subschemasOf(own), ...model.document.included(own)];
+  const madeOf = (schema: Keywords): Schema[] => {
+    const { $defs: _, ...own } = schema;
+    return [...subschemasOf(own), ...model.document.included(schema)];
+  };
   return new Set(schemasReached(found, madeOf));
 }
 
