@@ -18,11 +18,17 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof LongDecimal);
 }
 
+/** A copy of a list or an object in which `change` has replaced each member. Any other value is given back. */
+export function mapMembers(value: unknown, change: (member: unknown, key: string | number) => unknown): unknown {
+  if (Array.isArray(value)) return value.map((item, index) => change(item, index));
+  if (!isObject(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, change(member, key)]));
+}
+
 /** A copy of JSON data in which `change` has replaced all but lists and objects. */
 export function mapLeaves(value: unknown, change: (leaf: unknown) => unknown): unknown {
-  if (Array.isArray(value)) return value.map((item) => mapLeaves(item, change));
-  if (!isObject(value)) return change(value);
-  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, mapLeaves(member, change)]));
+  if (!Array.isArray(value) && !isObject(value)) return change(value);
+  return mapMembers(value, (member) => mapLeaves(member, change));
 }
 
 export function someLeaf(value: unknown, test: (leaf: unknown) => boolean): boolean {
@@ -64,15 +70,20 @@ export function setOwn(object: JsonObject, key: string, value: unknown): void {
   else Object.defineProperty(object, key, { value, enumerable: true, writable: true, configurable: true });
 }
 
-/** A text that two JSON values share exactly when they are equal, whatever the order of their keys. */
+/**
+ * A text that two JSON values share exactly when they are equal, whatever the order of their keys. The checksums in
+ * contracts/ are taken of it, so it must never change.
+ */
 export function canonical(value: unknown): string {
   if (typeof value === 'bigint') return String(value);
   if (value instanceof LongDecimal) return value.text;
   if (Array.isArray(value)) return `[${value.map(canonical).join()}]`;
   if (!isObject(value)) return JSON.stringify(value);
-  const keys = Object.keys(value).filter((key) => value[key] !== undefined);
-  const members = keys.sort().map((key) => `${JSON.stringify(key)}:${canonical(value[key])}`);
-  return `{${members.join()}}`;
+  let members = '';
+  for (const key of Object.keys(value).sort()) {
+    if (value[key] !== undefined) members += `${members && ','}${JSON.stringify(key)}:${canonical(value[key])}`;
+  }
+  return `{${members}}`;
 }
 
 /** Code for a fresh copy of a JSON value. In an object literal, the key `__proto__` would set the prototype. */

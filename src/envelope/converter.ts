@@ -1,3 +1,4 @@
+// This file is also bundled into Temporal's sandbox, so it imports nothing at run time.
 import type { Payload, PayloadConverter } from '@temporalio/common';
 
 /**

@@ -2,7 +2,7 @@ import { getOwn } from '../../common/json.ts';
 import { remember } from '../../common/memo.ts';
 import type { Schema } from '../contract.ts';
 import type { Keywords } from '../keywords.ts';
-import type { NodeSource } from './flatten.ts';
+import type { NodeSource } from './document.ts';
 import type { Field, ObjectKind, ObjectShape, SchemaNode } from './node.ts';
 
 /** Keywords whose verdict can turn on any key of an object. */
@@ -120,9 +120,7 @@ function kindOf(deciding: readonly Keywords[], everything: readonly Keywords[], 
   if (deciding.some((part) => part.properties)) return open ? 'open' : 'record';
   if (deciding.some((part) => part.patternProperties ?? part.propertyNames !== undefined)) return 'map';
   if (!open) return deciding.some(isClosed) ? 'record' : 'free-form';
-  return deciding.flatMap(openingsOf).every((schema) => source.nodeAt({ schemas: [schema] }).anything)
-    ? 'free-form'
-    : 'map';
+  return deciding.flatMap(openingsOf).every((schema) => source.nodeOf(schema).anything) ? 'free-form' : 'map';
 }
 
 function openingsOf(part: Keywords): Schema[] {
