@@ -20,7 +20,7 @@ export interface ApiParts extends HostContext {
   readonly readiness: () => Readiness;
   /** Undefined while the project has no flows, and none is active. */
   readonly flows: () => Promise<Flows | undefined>;
-  readonly manifests: () => Promise<Manifests>;
+  readonly manifests: Manifests;
 }
 
 /** One request, as its handler sees it. */

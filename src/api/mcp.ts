@@ -18,6 +18,7 @@ import { type Failure, isFailure, type Outcome, toProblemDetails } from '../comm
 import type { JsonObject } from '../common/json.ts';
 import { MAX_KEY_LENGTH } from '../common/limits.ts';
 import { MASK } from '../common/masking.ts';
+import { remember } from '../common/memo.ts';
 import { mapInTurns } from '../common/turns.ts';
 import { VERSION } from '../common/version.ts';
 import { traceOf } from '../envelope/trace.ts';
@@ -169,8 +170,12 @@ class ToolList {
   /** New tools are made without blocking the main thread. */
   all(): Promise<ActivityTool[]> {
     const { entries } = this.#registry;
-    if (this.#current?.entries !== entries)
-      this.#current = { entries, tools: mapInTurns(this.#registry.listed, ({ activity }) => this.#toolOf(activity)) };
+    if (this.#current?.entries !== entries) {
+      const tools = mapInTurns(this.#registry.listed, ({ activity }) =>
+        remember(this.#made, activity, () => toolOf(activity)),
+      );
+      this.#current = { entries, tools };
+    }
     return this.#current.tools;
   }
 
@@ -185,11 +190,6 @@ class ToolList {
     this.#announced = now;
     if (before?.length !== now.length) return before !== undefined;
     return (await mapInTurns(now.entries(), ([index, tool]) => isDeepStrictEqual(tool, before[index]))).includes(false);
-  }
-
-  #toolOf(activity: Activity): ActivityTool {
-    if (!this.#made.has(activity)) this.#made.set(activity, toolOf(activity));
-    return this.#made.get(activity)!;
   }
 }
 

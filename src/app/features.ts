@@ -3,6 +3,8 @@ import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import type { GrpcParts, GrpcServer } from '../backplane/grpc/server.ts';
+import { Manifests } from '../backplane/manifests.ts';
+import { platformBinder } from '../backplane/nexus-hooks.ts';
 import type { Registration } from '../backplane/registration.ts';
 import { CallError } from '../common/failure.ts';
 import { lazy, remember } from '../common/memo.ts';
@@ -121,17 +123,16 @@ export class FlowsOnDemand {
   }
 }
 
-/** A host's part in a backplane installation. Nothing is loaded for a part that is not configured. */
+/** A host's part in a backplane installation. The gRPC port and Consul's client are loaded only if configured. */
 export class BackplaneOnDemand {
-  readonly manifests = lazy(async () => new (await import('../backplane/manifests.ts')).Manifests(this.#parts));
+  readonly manifests: Manifests;
   readonly #parts: Parts & GrpcParts;
-  readonly #nexus = lazy(async () =>
-    (await import('../backplane/nexus-hooks.ts')).platformBinder(this.#parts.temporal, this.#parts.settings.service),
-  );
+  readonly #nexus = lazy(() => platformBinder(this.#parts.temporal, this.#parts.settings.service));
   #grpc: GrpcServer | undefined;
   #registration: Registration | undefined;
 
   constructor(parts: Parts & GrpcParts) {
+    this.manifests = new Manifests(parts);
     this.#parts = parts;
   }
 
@@ -169,7 +170,7 @@ export class BackplaneOnDemand {
     const { consul, grpc } = this.#parts.settings.platform;
     if (!consul || !grpc || !this.#grpc) return;
     const { Registration } = await import('../backplane/registration.ts');
-    this.#registration = new Registration({ ...this.#parts, manifests: await this.manifests() }, consul, {
+    this.#registration = new Registration({ ...this.#parts, manifests: this.manifests }, consul, {
       address: grpc.advertised,
       port: this.#grpc.port,
     });

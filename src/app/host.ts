@@ -4,6 +4,8 @@ import type { Flows } from '../flows/flows.ts';
 import type { HttpServer } from '../host/http/port.ts';
 import type { Served } from '../host/registry.ts';
 import type { HostContext, Supervision } from '../host/running-plugin.ts';
+import { activityListing, pluginListing } from '../operations/listings.ts';
+import { reloadOnCommand } from '../operations/reload.ts';
 import { RemovalGuard } from '../operations/removals.ts';
 import { ThreadBudget } from '../plugins/threads/thread-budget.ts';
 import type { ActivityListing, PluginListing, Readiness } from '../resources/listings.ts';
@@ -142,19 +144,16 @@ export class Host {
   }
 
   async activities(): Promise<ActivityListing[]> {
-    const { activityListing } = await import('../operations/listings.ts');
     return this.#parts.registry.listed.map(activityListing);
   }
 
   async plugins(): Promise<PluginListing[]> {
-    const { pluginListing } = await import('../operations/listings.ts');
     const { registry, metrics } = this.#parts;
     return registry.entries.map((entry) => pluginListing(entry, metrics));
   }
 
   /** Loads the project again without losing a call, and gives the plugins as they then stand. */
   async reload(): Promise<PluginListing[]> {
-    const { reloadOnCommand } = await import('../operations/reload.ts');
     if (!this.#stopped) await reloadOnCommand(this.#parts);
     return this.plugins();
   }

@@ -1,6 +1,7 @@
 // A program's values as the bytes that a host moves, and back. Integers stay exact both ways.
 import { Payloads } from '../client/payloads.ts';
 import { CallError, isFailure, type Outcome } from '../common/failure.ts';
+import { remember } from '../common/memo.ts';
 import type { Activity } from '../plugins/plugin.ts';
 import { withGettersRead } from '../schema/prepare-input.ts';
 
@@ -31,7 +32,5 @@ export function valueOf<Output>(outcome: Outcome, callee?: Callee): Output {
 }
 
 function payloadsOf({ name, contract }: Callee): Payloads {
-  let payloads = byContract.get(contract);
-  if (!payloads) byContract.set(contract, (payloads = new Payloads({ [name]: contract })));
-  return payloads;
+  return remember(byContract, contract, () => new Payloads({ [name]: contract }));
 }

@@ -62,9 +62,9 @@ function callDirectly(
   response: ServerResponse,
   end: End,
 ): void {
-  const ticket = dispatcher.dispatch(served, call, end);
+  const handle = dispatcher.dispatch(served, call, end);
   response.on('close', () => {
-    if (!response.writableEnded) ticket.cancel(CALLER_LEFT);
+    if (!response.writableEnded) handle.cancel(CALLER_LEFT);
   });
 }
 

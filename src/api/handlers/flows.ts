@@ -3,6 +3,7 @@ import { refuse } from '../../common/failure.ts';
 import { traceOf } from '../../envelope/trace.ts';
 import type { Order } from '../../flows/activation/commands.ts';
 import type { Flows } from '../../flows/flows.ts';
+import { joinedJson } from '../../flows/runs/large-values.ts';
 import { sendBody } from '../../host/http/body.ts';
 import type { FlowChange, FlowCommand, FlowListing } from '../../resources/flows.ts';
 import type { ApiParts, Exchange, Handlers } from '../handler.ts';
@@ -33,7 +34,6 @@ export const handlers: Handlers<'flows'> = {
 
   async fire({ parts, params: { name, trigger }, body: event, request, requestId, closeSignal, reply }) {
     const flows = await flowsOf(parts);
-    const { joinedJson } = await import('../../flows/runs/large-values.ts');
     const trace = traceOf(request.headers);
     const json = joinedJson(await flows.fire(name, { trigger, event, key: requestId(), signal: closeSignal(), trace }));
     sendBody(reply.hijack().raw, 200, json);

@@ -1,5 +1,6 @@
 // What the host serves, and its reload. Callers and scrapers use these too, so this file imports no heavy package.
 import type { FastifyReply } from 'fastify';
+import { manifestJson } from '../../backplane/manifests.ts';
 import { refuse } from '../../common/failure.ts';
 import { jsonInTurns, mapInTurns } from '../../common/turns.ts';
 import {
@@ -9,9 +10,11 @@ import {
   activitySummary,
   pluginListing,
 } from '../../operations/listings.ts';
+import { reloadOnCommand } from '../../operations/reload.ts';
 import type { PluginListing } from '../../resources/listings.ts';
 import { writeWithDigits } from '../../schema/digits.ts';
 import type { ApiParts, Exchange, Handlers } from '../handler.ts';
+import { openApiDocument } from '../http/openapi.ts';
 import type { McpEndpoint } from '../mcp.ts';
 
 const PROTOBUF = 'application/x-protobuf';
@@ -30,15 +33,13 @@ export const handlers: Handlers<'host'> = {
     sendInTurns(reply, await activityDetail(activityNamed(parts.dispatcher, params.name), parts.registry.history)),
 
   async openApi({ parts: { registry, settings }, reply }) {
-    const { openApiDocument } = await import('../http/openapi.ts');
     const activities = await mapInTurns(registry.listed, activityListing);
     return sendInTurns(reply, await openApiDocument(settings.service, activities));
   },
 
   /** As protobuf's JSON or, for a caller that accepts them, as the very bytes that Consul holds. */
   async manifest({ parts, request, reply }) {
-    const { manifestJson } = await import('../../backplane/manifests.ts');
-    const manifest = await (await parts.manifests()).current();
+    const manifest = await parts.manifests.current();
     reply.header('vary', 'accept');
     if (request.headers.accept?.includes(PROTOBUF)) return reply.type(PROTOBUF).send(manifest.bytes);
     return reply.type('application/json').send(await manifestJson(manifest));
@@ -48,7 +49,6 @@ export const handlers: Handlers<'host'> = {
 
   async reload({ parts }) {
     if (parts.readiness().state === 'stopping') refuse('stopping', 'the host is stopping');
-    const { reloadOnCommand } = await import('../../operations/reload.ts');
     await reloadOnCommand(parts);
     return pluginsOf(parts);
   },

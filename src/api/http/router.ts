@@ -11,6 +11,8 @@ import { encodingRefusal, NO_BODY, readBody, withoutByteOrderMark } from '../../
 import { type Access, type Group, PARAM, type Route, ROUTES, type Wait } from '../../resources/routes.ts';
 import { DIGITS, writeWithDigits } from '../../schema/digits.ts';
 import type { ApiParts, Exchange, Handler, Handlers } from '../handler.ts';
+import * as flows from '../handlers/flows.ts';
+import * as host from '../handlers/host.ts';
 import { consoleRoutes } from './console-routes.ts';
 import { type Guard, sendFailure } from './guard.ts';
 
@@ -24,12 +26,13 @@ declare module 'fastify' {
 /** A command's body goes on to Temporal, in whose messages no more fits. */
 const MAX_COMMAND_BYTES = 4 * 1024 * 1024;
 
+/** The groups that need heavy packages are loaded at their first request. */
 const HANDLERS: { [Name in Exclude<Group, 'direct'>]: () => Promise<{ handlers: Handlers<Name> }> } = {
-  host: () => import('../handlers/host.ts'),
+  host: async () => host,
+  flows: async () => flows,
   reports: () => import('../handlers/reports.ts'),
   runs: () => import('../handlers/runs.ts'),
   schedules: () => import('../handlers/schedules.ts'),
-  flows: () => import('../handlers/flows.ts'),
 };
 
 const WAITS: Record<Wait, (parts: ApiParts) => Promise<void> | undefined> = {

@@ -8,7 +8,7 @@ import { GRPC_STATUS } from '../../common/grpc.ts';
 import { tokenCheck } from '../../common/tokens.ts';
 import { within } from '../../common/timers.ts';
 import { type ActivityCall, readRunRequest, writeRunResponse } from '../../envelope/payloads.ts';
-import type { Dispatcher } from '../../host/dispatcher.ts';
+import { CANCELLED, type Dispatcher } from '../../host/dispatcher.ts';
 import type { LifeCycle } from '../../host/life-cycle.ts';
 import type { Served } from '../../host/registry.ts';
 import type { HostContext } from '../../host/running-plugin.ts';
@@ -37,7 +37,6 @@ const WRONG_SECRET: Failure = {
   message: 'send the internal secret, once, as bp-internal-secret',
 };
 const UNREADABLE: Failure = { code: 'bad-request', message: 'the request is not a RunRequest that holds a call' };
-const CANCELLED: Failure = { code: 'cancelled', message: 'the caller cancelled the call' };
 
 export interface GrpcServer {
   readonly port: number;
@@ -112,11 +111,11 @@ function runHandler(parts: GrpcParts, secrets: readonly string[]): (exchange: Ex
     const served = resolve(call.activity);
     if ('code' in served) return exchange.fail(statusOf(served, call.activity));
     const request = { input: call.payload, timeoutMs: exchange.timeoutMs, origin: originOf(call) };
-    const ticket = dispatcher.dispatch(served, request, (outcome) => {
+    const handle = dispatcher.dispatch(served, request, (outcome) => {
       if (isFailure(outcome)) exchange.fail(statusOf(outcome, call.activity));
       else exchange.send(writeRunResponse(outcome));
     });
-    exchange.onCancel(() => ticket.cancel(CANCELLED));
+    exchange.onCancel(() => handle.cancel(CANCELLED));
   };
 
   return (exchange) => {

@@ -25,6 +25,7 @@ import {
   type Verdict,
 } from '../../schema/evolution/finding.ts';
 import { resolveSettings } from '../../settings/settings.ts';
+import { auditOf } from '../../store/audit.ts';
 import { counted, firstLine, heading, indent, paint, plain, print, printJson, problemLines, table } from '../output.ts';
 import type { Queue } from './retirement.ts';
 
@@ -110,7 +111,14 @@ export async function diffFiles(older: string, newer: string, options: DiffOptio
   printComparison(compareSchemas(before, after, { role, before: { relay }, after: { relay } }), json);
 }
 
-export async function retire(names: readonly string[], options: RetireOptions): Promise<void> {
+export function decide(verb: 'retire' | 'accept', names: string[], options: DecisionOptions): Promise<void> {
+  const { dir, stateDir, reason: note } = options;
+  const command = { action: `contract.${verb}`, target: names.join(' '), note };
+  const act = verb === 'retire' ? retire : accept;
+  return auditOf(resolveSettings({ dir, stateDir, port: false })).record(command, () => act(names, options));
+}
+
+async function retire(names: readonly string[], options: RetireOptions): Promise<void> {
   const history = historyOf(options);
   const revisions = [...new Set(names)].map((name) => retirementOf(history, name, options.reason));
   await checkCallers(revisions, options);
@@ -122,7 +130,7 @@ export async function retire(names: readonly string[], options: RetireOptions): 
   }
 }
 
-export async function accept(names: readonly string[], options: DecisionOptions): Promise<void> {
+async function accept(names: readonly string[], options: DecisionOptions): Promise<void> {
   const history = historyOf(options);
   for (const name of names) refuseIfDamaged(history, name);
   const declarerOf = await declarersIn(options);

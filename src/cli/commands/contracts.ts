@@ -36,27 +36,22 @@ export function addContracts(program: Command): void {
     )
     .option('--namespace <name>', "Temporal's namespace (default: likewise)")
     .option('--service <name>', 'the task queue (default: those served from the state folder, or riser)')
-    .action((names: string[], options: Actions.RetireOptions) => decide('retire', names, options));
+    .action(async (names: string[], options: Actions.RetireOptions) =>
+      (await actions()).decide('retire', names, options),
+    );
 
   subcommand('accept <name...>', "record a plugin's present contract although it breaks callers")
     .addOption(reasonOption())
     .addOption(stateDirOption())
-    .action((names: string[], options: Actions.DecisionOptions) => decide('accept', names, options));
+    .action(async (names: string[], options: Actions.DecisionOptions) =>
+      (await actions()).decide('accept', names, options),
+    );
 
   subcommand('pull <plugin>', 'record the learned revisions that only Temporal has')
     .option('--temporal <address>', "Temporal's address (default: its usual variables)")
     .option('--namespace <name>', "Temporal's namespace (default: its usual variables, or default)")
     .option('--service <name>', 'the task queue', 'riser')
     .action(async (plugin: string, options: Actions.Options) => (await actions()).pull(plugin, options));
-}
-
-async function decide(verb: 'retire' | 'accept', names: string[], options: Actions.DecisionOptions): Promise<void> {
-  const { resolveSettings } = await import('../../settings/settings.ts');
-  const { auditOf } = await import('../../store/audit.ts');
-  const { dir, stateDir, reason: note } = options;
-  const act = (await actions())[verb];
-  const command = { action: `contract.${verb}`, target: names.join(' '), note };
-  await auditOf(resolveSettings({ dir, stateDir, port: false })).record(command, () => act(names, options));
 }
 
 function reasonOption(): Option {

@@ -1,7 +1,8 @@
 // The two commands that run a host.
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { Supervisor } from '../../app/supervision/supervisor.ts';
 import { parseSize } from '../../common/quantities.ts';
-import type { HostOptions, Settings } from '../../settings/settings.ts';
+import { type HostOptions, resolveSettings, type Settings } from '../../settings/settings.ts';
 import type { LocalTemporal } from '../local-temporal/server.ts';
 import { asMilliseconds, dirOption, stateDirOption } from '../options.ts';
 import { paint, table } from '../output.ts';
@@ -19,7 +20,6 @@ export function addServe(program: Command): void {
     .description('run the production host; SIGHUP reloads it')
     .option('--strict', 'exit if anything is refused')
     .action(async (flags: HostFlags) => {
-      const { Supervisor } = await import('../../app/supervision/supervisor.ts');
       process.exitCode = await new Supervisor(hostOptionsOf(flags)).run();
     });
 }
@@ -31,8 +31,6 @@ export function addDev(program: Command): void {
 }
 
 async function dev(flags: HostFlags): Promise<void> {
-  const { Supervisor } = await import('../../app/supervision/supervisor.ts');
-  const { resolveSettings } = await import('../../settings/settings.ts');
   const options = { ...hostOptionsOf(flags), record: false, watch: true, types: true };
   const settings = resolveSettings(options);
 

@@ -1,5 +1,5 @@
 // Which places of a payload are secret: those that the host would mask, and those that it has shown masked.
-import { isObject } from '../../common/json.ts';
+import { mapMembers } from '../../common/json.ts';
 import { MASK } from '../../common/masking.ts';
 import { childPointer, pointerKeys, valueAt } from '../../common/pointer.ts';
 import { isMask } from '../../resources/schedules.ts';
@@ -70,9 +70,5 @@ export function replaceMasks(
   pointer = '',
 ): unknown {
   if (isMask(value)) return replace(value, pointer);
-  const at = (key: string | number, inner: unknown): unknown =>
-    replaceMasks(inner, replace, childPointer(pointer, key));
-  if (Array.isArray(value)) return value.map((item, index) => at(index, item));
-  if (!isObject(value)) return value;
-  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, at(key, inner)]));
+  return mapMembers(value, (inner, key) => replaceMasks(inner, replace, childPointer(pointer, key)));
 }

@@ -13,7 +13,7 @@
  * An expression that provides for a missing value, with `has()` or `.?`, does not fail and so sees the form as it is.
  * A form's values are followed by identity, into the lists of loops and the results of bodies.
  */
-import { isObject, type JsonObject } from '../../common/json.ts';
+import { type JsonObject, mapMembers } from '../../common/json.ts';
 import { remember } from '../../common/memo.ts';
 import { asString, Raw, unwrap } from '../json.ts';
 import { expressionsIn, type FormAction, type Value } from '../plan.ts';
@@ -82,9 +82,8 @@ export async function withBlanksFor(values: readonly Value[], scope: Scope, isWh
   const blanks = scope.run.blanks!;
   const filled = (value: unknown): unknown => {
     if (!containsUnanswered(value, blanks)) return value;
-    if (!isObject(value)) return (value as unknown[]).map(filled);
-    const blank = blanks.get(value);
-    if (!blank) return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, filled(member)]));
+    const blank = blanks.get(value as object);
+    if (!blank) return mapMembers(value, filled);
     const fields = Object.fromEntries(
       Object.entries(blank).filter(([, field]) => isWhole || (field !== 0 && field !== '')),
     );

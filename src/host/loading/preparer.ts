@@ -11,7 +11,7 @@ import type { Build } from '../../plugins/plugin.ts';
 import type { PluginEntry } from '../registry.ts';
 import { type HostContext, RunningPlugin } from '../running-plugin.ts';
 import { type Candidate, needsStart, ready, refused, startPlugin } from './candidate.ts';
-import type { Learner } from './learner.ts';
+import { Learner } from './learner.ts';
 
 /** A plugin with more YAML and JSON than this is built in a helper thread. For less, the thread's start would cost more. */
 const LARGE_DOCUMENT_BYTES = 32 * 1024;
@@ -96,7 +96,6 @@ export class Preparer {
       // The thread that showed the exports is kept only where calls are likely to come at once.
       if (!serving && !needsStart(exports) && !plugin.bounds.resident) plugin.rest();
       if (exports.includes('describe')) {
-        const { Learner } = await import('./learner.ts');
         learner = new Learner({ plugin, exports, folder, context: this.#context, onChange: this.#onLearned });
       }
       candidate = learner ? await learner.candidate(serving, true) : ready(folder, plugin);

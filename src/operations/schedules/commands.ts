@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { writeJson } from '../../common/exact-json.ts';
 import { CallError, refuse } from '../../common/failure.ts';
+import { mapMembers } from '../../common/json.ts';
 import { MASK } from '../../common/masking.ts';
 import { childPointer, valueAt } from '../../common/pointer.ts';
 import { formatDuration, parseDuration } from '../../common/quantities.ts';
@@ -220,14 +221,10 @@ export function withSecretsKept(input: unknown, shown: unknown, stored: unknown)
       refuse('bad-request', `${pointer} keeps the secret at ${source}, where the schedule has none; give the value`);
     }
     if (given === MASK && valueAt(shown, from) === MASK) return valueAt(stored, from);
-    if (typeof given !== 'object' || given === null) return given;
     const keptAt = (member: unknown, key: string | number, oldKey = key): unknown =>
       kept(member, childPointer(pointer, key), childPointer(from, oldKey));
-    if (!Array.isArray(given))
-      return Object.fromEntries(Object.entries(given).map(([key, member]) => [key, keptAt(member, key)]));
-
     const before = valueAt(shown, from);
-    if (!Array.isArray(before) || !hasMask(before)) return given.map((item, index) => keptAt(item, index));
+    if (!Array.isArray(given) || !Array.isArray(before) || !hasMask(before)) return mapMembers(given, keptAt);
     const origins = originsOf(given, before);
     return given.map((item, index) => {
       const origin = hasMask(item) ? origins[index] : index;

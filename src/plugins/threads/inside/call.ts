@@ -5,6 +5,7 @@ import { type Failure, isFailure, type Outcome } from '../../../common/failure.t
 import { MAX_DETAILS_BYTES } from '../../../common/limits.ts';
 import { formatBytes } from '../../../common/quantities.ts';
 import { traceFields } from '../../../envelope/trace.ts';
+import { withGettersRead } from '../../../schema/prepare-input.ts';
 import type { Context, Emitted, Info, ListenerContext, Log, PluginContext } from '../../author/context.ts';
 import { hookErrorOf } from '../../author/hooks.ts';
 import { type CallOrigin, EMIT, type HookRequest, type Program } from '../protocol.ts';
@@ -192,7 +193,6 @@ class CallContext implements Context {
   get callHook(): Context['callHook'] {
     const call = this.#call;
     return async (hook, input, { key, timeoutMs, metadata } = {}) => {
-      const { withGettersRead } = await import('../../../schema/prepare-input.ts');
       const json = writeJson(withGettersRead(call.scope.program.hookInputs[hook], input ?? {}));
       return call.scope.hooks.ask(call, { hook, input: json, key, timeoutMs, metadata }) as Promise<never>;
     };
