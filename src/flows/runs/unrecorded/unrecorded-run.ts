@@ -1,7 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { ApplicationFailure, CancelledFailure, type Payload } from '@temporalio/common';
 import { isObject } from '../../../common/json.ts';
-import { timeOfTurn } from '../../../common/soon.ts';
 import type { AttemptEnd } from '../../../host/attempts/attempt-end.ts';
 import type { Dispatcher } from '../../../host/dispatcher.ts';
 import type { Temporal } from '../../../host/temporal.ts';
@@ -152,7 +151,7 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
   }
 
   now(): number {
-    return timeOfTurn();
+    return Date.now();
   }
 
   pause(): Promise<void> {
