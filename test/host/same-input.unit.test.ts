@@ -7,8 +7,7 @@ const RUNS = { seed: 7, numRuns: 300 };
 
 const enveloped = (json: string, step: string) =>
   writeCall({ activity: 'shop.Pay', payload: Buffer.from(json), binding: '', step, metadata: {} });
-const same = (one: string, other: string) =>
-  compare({ first: enveloped(one, 'a'), second: enveloped(other, 'b'), schema: undefined });
+const same = (one: string, other: string) => compare(enveloped(one, 'a'), enveloped(other, 'b'));
 
 const reversingKeys = (_key: string, value: unknown) =>
   value && typeof value === 'object' && !Array.isArray(value)
@@ -36,7 +35,5 @@ test.each([
 });
 
 test('a plain argument equals its envelope', () => {
-  expect(compare({ first: plainPayload('{"a":1}'), second: enveloped('{ "a": 1 }', ''), schema: undefined })).toBe(
-    true,
-  );
+  expect(compare(plainPayload('{"a":1}'), enveloped('{ "a": 1 }', ''))).toBe(true);
 });
