@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { plugin, Project } from '../support/project.ts';
-import { HostProcess, serveForAll } from '../support/riser.ts';
+import { type HostProcess, serve, serveForAll } from '../support/riser.ts';
 import { field, follow, heading, inspect, press, shows, useBrowser } from './support/browser.ts';
 
 const TOKEN = 'operator-token-for-tests';
@@ -137,7 +137,7 @@ test('when the host goes away the page says so and keeps what it knew, and it re
 
   project.remove('plugins/wide');
   project.remove('contracts');
-  host = await HostProcess.start(project.dir, { args: ['--port', port] });
+  host = await serve(project.dir, { args: ['--port', port] });
   await shows(page.locator('main'), 'No plugins yet');
   await page.getByRole('alert').waitFor({ state: 'detached' });
 });
