@@ -112,7 +112,7 @@ export class FlowsOnDemand {
     while (link && !this.#flows && !lifeCycle.stopping.aborted) {
       const { StateStore } = await import('../flows/activation/state.ts');
       try {
-        this.#areSomeActive = await new StateStore(link.server, settings.service).hasActivations();
+        this.#areSomeActive = (await new StateStore(link.server, settings.service).activations()).length > 0;
         break;
       } catch (error) {
         if (!(error as CallError).retryable) throw error;

@@ -159,6 +159,7 @@ export class RunningPlugin {
     return this.held === 0 ? Promise.resolve() : new Promise((resolve) => this.#whenIdle.push(resolve));
   }
 
+  /** Ends the threads that have no calls. */
   rest(): void {
     this.#pool.rest();
   }

@@ -1,11 +1,10 @@
 // What may still call an activity, a plugin's trigger or a workflow: active flows, schedules and open runs. It is all
 // read from Temporal with no worker, so it works before a host's first load and with no host at all.
-import { gunzipSync } from 'node:zlib';
 import { type AnyNode, type ExpressionStatement, type FunctionExpression, parse } from 'acorn';
 import { fullAncestor as walk } from 'acorn-walk';
 import pLimit from 'p-limit';
 import { remember } from '../common/memo.ts';
-import { type ActiveTrigger, type State, stateIdOf } from '../flows/activation/state.ts';
+import { type ActiveTrigger, StateStore } from '../flows/activation/state.ts';
 import { callsOf, type Step, stepsIn, type Target } from '../flows/plan.ts';
 import { FLOW_WORKFLOWS, isCallArgument, isRunArgument, WORKFLOWS } from '../flows/runs/recorded/protocol.ts';
 import { TRIGGER_KINDS } from '../flows/triggers/kinds.ts';
@@ -109,8 +108,7 @@ function callsOfWorkflows(withdrawn: readonly Withdrawn[], plugins: readonly Wor
 }
 
 async function activeFlows(server: TemporalServer, service: string): Promise<Caller[]> {
-  const stored = await argumentOf(server, { id: stateIdOf(service) });
-  const { activations = [] } = stored ? (JSON.parse(gunzipSync(stored.data!).toString()) as State) : {};
+  const activations = await new StateStore(server, service).activations();
   return activations.map(({ flow, triggers }) => {
     const names = triggers.flatMap((trigger) => [...callsIn(trigger.plan.steps).keys(), ...sourceOf(trigger)]);
     return { name: flow, flow, calls: new Map(names.map((name) => [name, Infinity])) };

@@ -21,7 +21,7 @@ export async function reloadOnCommand({ settings, log, loader, registry }: Reloa
     );
   } catch (error) {
     if (!(error instanceof CallError) || error.code !== 'audit-unavailable') throw error;
-    // A read-only project needs no state folder, and a restart would load the same files unrecorded.
+    // A read-only project needs no state folder, and restarting the host would load the same files with no audit either.
     log.warn('the reload is not in the audit, since the state folder cannot be written');
     await load();
   }

@@ -2,7 +2,8 @@
 // table, so it imports nothing.
 //
 // To add a route, give it a row here. The compiler then asks for its handler in `api/handlers/<group>.ts`. Its method
-// goes in `client/client.ts`, and its command in `cli/commands/`.
+// goes in `client/client.ts`, and its command in `cli/commands/`. The work itself, with its entry in the audit if it
+// changes anything, goes in `operations/`.
 
 /** Who may use a route: anyone, holders of either token, or holders of the operator's. */
 export type Access = 'open' | 'call' | 'operator';
@@ -40,15 +41,18 @@ export const PARAM = /\{(\w+)\}/g;
 
 const PROBE: Rules = { access: 'open', waitsFor: [] };
 const CALL: Rules = { access: 'call', waitsFor: [] };
+/** For a listing that callers may read. */
 const FOR_CALLERS: Rules = { access: 'call', waitsFor: ['firstLoad'] };
 const AT_ONCE: Rules = { access: 'operator', waitsFor: [] };
 const ONCE_LOADED: Rules = { access: 'operator', waitsFor: ['firstLoad'] };
+/** For a figure of this host that the console polls. */
 const REPORT: Rules = { ...ONCE_LOADED, cacheable: true };
+/** For a route that asks Temporal. */
 const OPERATION: Rules = { access: 'operator', waitsFor: ['firstLoad', 'temporal'], cacheable: true };
 const FLOW_LISTING: Rules = { access: 'operator', waitsFor: ['currentLoad'] };
 const FLOW_OPERATION: Rules = { access: 'operator', waitsFor: ['temporal', 'currentLoad'] };
 
-/** By the file of their handlers, which is loaded at the first request for one of them. */
+/** By the file of their handlers. */
 export const ROUTES = {
   /** Node's own server answers these, without the router. It tries them in this order. */
   direct: {

@@ -2,7 +2,7 @@
 import { fileURLToPath } from 'node:url';
 import type { Registry } from '../host/registry.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
-import { BUILDER, CacheFolder, fingerprintOfBytes } from '../plugins/build/cache.ts';
+import { BUILDER, cachedCode, fingerprintOfBytes } from '../plugins/build/cache.ts';
 import { type Activity, type Bundle, type Descriptor, hookInputsOf, type WorkflowCode } from '../plugins/plugin.ts';
 import type { Callee, Catalog, WorkflowType } from '../plugins/workflow/catalog.ts';
 import { needsWriter } from '../schema/writer.ts';
@@ -87,14 +87,8 @@ function calleesOf(
 }
 
 /** The bundle of a plan. The last one that served is kept, so that a host whose plugins are unchanged compiles nothing. */
-export async function cachedBundle(plan: BundlePlan, cacheDir: string): Promise<string> {
-  const cache = new CacheFolder<{ key: string; code: string }>(cacheDir);
-  const name = `workflows of ${plan.catalog.service}`;
-  const stored = cache.read(name);
-  if (stored?.key === plan.key) return stored.code;
-  const code = await buildBundle(plan);
-  cache.write(name, { key: plan.key, code });
-  return code;
+export function cachedBundle(plan: BundlePlan, cacheDir: string): Promise<string> {
+  return cachedCode(cacheDir, `workflows of ${plan.catalog.service}`, plan.key, () => buildBundle(plan));
 }
 
 export async function buildBundle({ plugins, catalog }: BundlePlan): Promise<string> {

@@ -2,10 +2,10 @@ import type { JsonObject } from '../../common/json.ts';
 import { Launcher } from '../runs/launcher.ts';
 import type { Runs } from '../runs/runs.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import { isRecorded, type Listener, type LiveTrigger, type Services, type TriggerKind } from '../triggers/trigger.ts';
+import { isRecorded, type SwitchOn, type LiveTrigger, type Services, type TriggerKind } from '../triggers/trigger.ts';
 import { type Activation, type ActiveTrigger, type FlowTrigger, triggersOf } from './state.ts';
 
-const NOT_LISTENING: Listener = () => () => {};
+const NOT_LISTENING: SwitchOn = () => () => {};
 
 /** A trigger's kind and its complete settings. Throws when this host cannot read them. */
 export function settingsOf({ kind: name, settings }: ActiveTrigger): { kind: TriggerKind; settings: JsonObject } {
@@ -45,7 +45,7 @@ export class Listeners {
     return { kind, trigger: { flow, name, settings, launcher: new Launcher(this.#runs, launch), token } };
   }
 
-  async prepare(active: FlowTrigger): Promise<Listener> {
+  async prepare(active: FlowTrigger): Promise<SwitchOn> {
     const { kind, trigger } = this.live(active);
     return kind.prepare?.(trigger, this.services) ?? NOT_LISTENING;
   }
@@ -53,7 +53,7 @@ export class Listeners {
   /** The old listeners go and the new ones come in one step, so no call falls between them. Calls must not overlap. */
   async follow(activations: readonly Activation[]): Promise<void> {
     const wanted = new Map(triggersOf(activations).map((trigger) => [keyOf(trigger), trigger]));
-    const prepared = new Map<string, Listener | Error>();
+    const prepared = new Map<string, SwitchOn | Error>();
     for (const [key, trigger] of wanted) {
       if (typeof this.#triggers.get(key) === 'function') continue;
       const id = { flow: trigger.flow, trigger: trigger.name };

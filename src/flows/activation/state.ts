@@ -86,7 +86,7 @@ const CHANGE_MS = 60_000;
 const ADVICE = '"riser ls" shows how the flows stand';
 
 /** The id of the workflow that holds the state. */
-export function stateIdOf(service: string): string {
+function stateIdOf(service: string): string {
   return `${service}/flows`;
 }
 
@@ -150,9 +150,8 @@ export class StateStore {
   }
 
   /** Unlike the other readings, this starts no workflow where there is none. */
-  async hasActivations(): Promise<boolean> {
-    const reading = await read(this.#server, () => this.#latest());
-    return reading !== undefined && reading.state.activations.length > 0;
+  async activations(): Promise<readonly Activation[]> {
+    return (await read(this.#server, () => this.#latest()))?.state.activations ?? [];
   }
 
   /**

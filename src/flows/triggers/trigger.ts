@@ -25,7 +25,7 @@ export interface Declaration {
   readonly event: Schema | undefined;
   /** Set when the flow's `result` answers it. Without a schema, any JSON does. */
   readonly result?: { readonly schema: Schema | undefined };
-  /** What its setting `with` must fit, when `input` supplies that. */
+  /** The schema of its setting `with`, for the compiler to check a `with` that comes from the trigger's baked `input`. */
   readonly with?: Schema;
   /** A loop over its `messages` takes them as they come. */
   readonly hasMessages?: boolean;
@@ -57,8 +57,8 @@ export interface Services extends Pick<RunParts, 'settings' | 'log' | 'dispatche
   readonly secret: (reference: string) => string;
 }
 
-/** Switches a listener on. Neither it nor the function that it returns, which switches it off, may fail. */
-export type Listener = () => () => void;
+/** Switches a trigger on, on this host. Neither it nor the function that it returns, which switches it off, may fail. */
+export type SwitchOn = () => () => void;
 
 export interface TriggerKind<Settings = Record<string, unknown>> {
   /** Its settings. The descriptions go into the flows' JSON Schema. */
@@ -79,7 +79,7 @@ export interface TriggerKind<Settings = Record<string, unknown>> {
    * Does all that can fail, and changes nothing. It runs before an activation is stored, where a throw refuses the
    * command, and then on every host of the queue. A kind whose runs Temporal starts needs none.
    */
-  prepare?(trigger: LiveTrigger<Settings>, services: Services): Listener | Promise<Listener>;
+  prepare?(trigger: LiveTrigger<Settings>, services: Services): SwitchOn | Promise<SwitchOn>;
   /** Only outside services call it, so a listing warns when the host has no public URL. */
   readonly needsPublicAddress?: boolean;
   /** A listing shows its address with `ws:`. */
@@ -92,7 +92,7 @@ export interface TriggerKind<Settings = Record<string, unknown>> {
   secretPath?(token: string): string;
   /** The schedule that Temporal keeps for it while it is on. */
   schedule?(this: void, trigger: LiveTrigger<Settings>): ScheduleSettings;
-  /** It runs on one host at a time, under a lease, so it has a `RiserTrigger` workflow while it is on. */
+  /** It runs on one host at a time: the one to which its `RiserTrigger` workflow has given the work, called its lease. */
   readonly isLeased?: boolean;
 }
 

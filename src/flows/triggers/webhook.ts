@@ -21,7 +21,7 @@ import {
 import type { RoutedRequest } from '../public/router.ts';
 import { idsAt, isLarge } from '../runs/large-values.ts';
 import { asId, embeddedAt, eventSchemaOf, fieldPath, idAt, TEXT, TEXT_MAP } from './event-schema.ts';
-import { type Listener, type LiveTrigger, runKeyOf, type Services, type TriggerKind } from './trigger.ts';
+import { type SwitchOn, type LiveTrigger, runKeyOf, type Services, type TriggerKind } from './trigger.ts';
 
 /** The window that Stripe, Slack and Standard Webhooks each advise. */
 const TOLERANCE_MS = 300_000;
@@ -83,11 +83,11 @@ export const webhookTrigger: TriggerKind<WebhookSettings> = {
   prepare,
 };
 
-function prepare({ flow, name, settings, launcher }: LiveTrigger<WebhookSettings>, services: Services): Listener {
+function prepare({ flow, name, settings, launcher }: LiveTrigger<WebhookSettings>, services: Services): SwitchOn {
   const { path, maxBody, body: schema } = settings;
   const provider = providerOf(settings.provider, settings.secret.map(services.secret));
   const declared = schema === undefined ? undefined : services.decoderFor('body', schema);
-  // With a schema, what it drops is never seen by a step.
+  // With a schema, steps see only the declared body, so this reading need not refuse references to stored files.
   const anyJson = services.decoderFor('body', undefined, declared && { store: undefined });
   const visible = headerFilter(provider.hidden);
   const paramsOf = paramsReader(path);

@@ -42,7 +42,7 @@ export class Loader {
 
   constructor(parts: LoaderParts) {
     this.#parts = parts;
-    // Only an operator's reload makes edited files go live.
+    // What a plugin has learned is no reason to make edited files go live.
     this.#preparer = new Preparer(parts, parts.environment, () => this.#loadUnasked(REACH.learned));
   }
 

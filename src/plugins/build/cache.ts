@@ -104,3 +104,18 @@ export function stampOf(folder: string): string {
   }
   return fingerprintOfBytes(lines.join('\n'));
 }
+
+/** Generated code by its name. It is built again when `key`, which stands for all that it is made from, has changed. */
+export async function cachedCode(
+  dir: string,
+  name: string,
+  key: string,
+  build: () => Promise<string>,
+): Promise<string> {
+  const cache = new CacheFolder<{ key: string; code: string }>(dir);
+  const stored = cache.read(name);
+  if (stored?.key === key) return stored.code;
+  const code = await build();
+  cache.write(name, { key, code });
+  return code;
+}

@@ -26,7 +26,7 @@ import {
 } from '../../public/requests.ts';
 import { capturesOf, type RoutedRequest } from '../../public/router.ts';
 import { embeddedAt, eventSchemaOf, TEXT, TEXT_MAP } from '../event-schema.ts';
-import type { Listener, LiveTrigger, Services, TriggerKind } from '../trigger.ts';
+import type { SwitchOn, LiveTrigger, Services, TriggerKind } from '../trigger.ts';
 import { BodyReader } from './body.ts';
 import { Exchange, Reconnection } from './exchange.ts';
 
@@ -79,7 +79,7 @@ export const routeTrigger: TriggerKind<RouteSettings> = {
 async function prepare(
   { flow, settings, launcher }: LiveTrigger<RouteSettings>,
   services: Services,
-): Promise<Listener> {
+): Promise<SwitchOn> {
   const { method, path, auth, cors, rateLimit } = settings;
   const guard = auth && (await guardOf(auth, services.secret, services.log.child({ flow })));
   const limit = rateLimit && rateLimiter(rateLimit);

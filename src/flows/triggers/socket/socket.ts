@@ -21,7 +21,7 @@ import {
 import type { RoutedRequest } from '../../public/router.ts';
 import { embeddedAt, eventSchemaOf, TEXT, TEXT_MAP } from '../event-schema.ts';
 import { routeFormat } from '../route/route.ts';
-import type { Listener, LiveTrigger, Services, TriggerKind } from '../trigger.ts';
+import type { SwitchOn, LiveTrigger, Services, TriggerKind } from '../trigger.ts';
 import { SocketConnection } from './connection.ts';
 
 const PING_MS = 30_000;
@@ -76,7 +76,7 @@ export const socketTrigger: TriggerKind<SocketSettings> = {
 async function prepare(
   { flow, settings, launcher }: LiveTrigger<SocketSettings>,
   services: Services,
-): Promise<Listener> {
+): Promise<SwitchOn> {
   const { path, auth, maxMessage, recorded, rateLimit } = settings;
   const { WebSocketServer } = await import('ws');
   const guard = auth && (await guardOf(auth, services.secret, services.log.child({ flow })));
