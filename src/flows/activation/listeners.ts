@@ -2,7 +2,7 @@ import type { JsonObject } from '../../common/json.ts';
 import { Launcher } from '../runs/launcher.ts';
 import type { Runs } from '../runs/runs.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import { isRecorded, type SwitchOn, type LiveTrigger, type Services, type TriggerKind } from '../triggers/trigger.ts';
+import { isRecorded, type LiveTrigger, type Services, type SwitchOn, type TriggerKind } from '../triggers/trigger.ts';
 import { type Activation, type ActiveTrigger, type FlowTrigger, triggersOf } from './state.ts';
 
 const NOT_LISTENING: SwitchOn = () => () => {};
