@@ -21,7 +21,7 @@ import {
 import type { RoutedRequest } from '../public/router.ts';
 import { idsAt, isLarge } from '../runs/large-values.ts';
 import { asId, embeddedAt, eventSchemaOf, fieldPath, idAt, TEXT, TEXT_MAP } from './event-schema.ts';
-import { type SwitchOn, type LiveTrigger, runKeyOf, type Services, type TriggerKind } from './trigger.ts';
+import { type LiveTrigger, runKeyOf, type Services, type SwitchOn, type TriggerKind } from './trigger.ts';
 
 /** The window that Stripe, Slack and Standard Webhooks each advise. */
 const TOLERANCE_MS = 300_000;

@@ -26,7 +26,7 @@ import {
 } from '../../public/requests.ts';
 import { capturesOf, type RoutedRequest } from '../../public/router.ts';
 import { embeddedAt, eventSchemaOf, TEXT, TEXT_MAP } from '../event-schema.ts';
-import type { SwitchOn, LiveTrigger, Services, TriggerKind } from '../trigger.ts';
+import type { LiveTrigger, Services, SwitchOn, TriggerKind } from '../trigger.ts';
 import { BodyReader } from './body.ts';
 import { Exchange, Reconnection } from './exchange.ts';
 

@@ -21,7 +21,7 @@ import {
 import type { RoutedRequest } from '../../public/router.ts';
 import { embeddedAt, eventSchemaOf, TEXT, TEXT_MAP } from '../event-schema.ts';
 import { routeFormat } from '../route/route.ts';
-import type { SwitchOn, LiveTrigger, Services, TriggerKind } from '../trigger.ts';
+import type { LiveTrigger, Services, SwitchOn, TriggerKind } from '../trigger.ts';
 import { SocketConnection } from './connection.ts';
 
 const PING_MS = 30_000;
