@@ -33,8 +33,8 @@ export interface Exchange<Path extends string = string> {
   /** The query string, or the body's JSON. What does not fit the format is refused as `bad-request`. */
   readonly queryAs: <T>(format: z.ZodType<T>) => T;
   readonly bodyAs: <T>(format: z.ZodType<T>) => T;
-  /** The same for every repeat of a command with one `Idempotency-Key`, address and body. Undefined without a key. */
-  readonly requestId: () => string | undefined;
+  /** The same for every repeat of a command with one `Idempotency-Key`, path and `more`. Undefined without a key. */
+  readonly requestId: (...more: Buffer[]) => string | undefined;
   /** Gives a signal that aborts when the caller's connection closes. */
   readonly closeSignal: () => AbortSignal;
 }

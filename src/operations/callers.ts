@@ -1,13 +1,14 @@
 // What may still call an activity, a plugin's trigger or a workflow: active flows, schedules and open runs. It is all
 // read from Temporal with no worker, so it works before a host's first load and with no host at all.
-import { type AnyNode, type ExpressionStatement, type FunctionExpression, parse } from 'acorn';
-import { fullAncestor as walk } from 'acorn-walk';
+import type { Payload } from '@temporalio/common';
 import pLimit from 'p-limit';
+import { writeJson } from '../common/exact-json.ts';
 import { remember } from '../common/memo.ts';
 import { type ActiveTrigger, StateStore } from '../flows/activation/state.ts';
 import { callsOf, type Step, stepsIn, type Target } from '../flows/plan.ts';
 import { FLOW_WORKFLOWS, isCallArgument, isRunArgument, WORKFLOWS } from '../flows/runs/recorded/protocol.ts';
 import { TRIGGER_KINDS } from '../flows/triggers/kinds.ts';
+import { jsonIn } from '../host/shown-payloads.ts';
 import { readEvent } from '../temporal/history.ts';
 import { callQueueOf, flowQueueOf } from '../temporal/names.ts';
 import {
@@ -16,13 +17,14 @@ import {
   type ListedRun,
   listRuns,
   openCalls,
+  payloadsIn,
   plainValue,
   queryOf,
   READS_AT_ONCE,
 } from '../temporal/open-runs.ts';
 import type { TemporalServer } from '../temporal/server.ts';
-import type { WorkflowPlugin } from '../workflows/host-bundle.ts';
 import { NAMES_SHOWN, pendingSchedules, type Uses } from '../workflows/uses.ts';
+import { mentionsOf, type WorkflowCode } from './mentions.ts';
 
 /** Something that callers are about to lose. */
 export interface Withdrawn {
@@ -34,27 +36,21 @@ export interface Withdrawn {
   readonly staysPrivate?: boolean;
 }
 
-type WorkflowCode = Pick<WorkflowPlugin, 'descriptor' | 'code'>;
-
 /** How many calls of each name something makes in all. Infinity where that is not known. */
 type Calls = ReadonlyMap<string, number>;
-type CallsByType = ReadonlyMap<string, Calls>;
+type CallsByType = ReadonlyMap<string, Omit<Caller, 'name'>>;
 
 interface Caller {
   readonly name: string;
   readonly calls: Calls;
+  /** It works out the names that it calls, so it may call any that it has been given. */
+  readonly computesNames?: boolean;
   /** The flow whose plan it follows. */
   readonly flow?: string;
 }
 
+type CallingSchedule = Caller & { readonly args: readonly Payload[] };
 type CallingRun = Caller & { readonly run: ListedRun };
-
-/** What one statement at the top level of a plugin's compiled workflow code refers to. */
-interface References {
-  readonly variables: Set<string>;
-  /** Strings, as in `activity('Ship')`, and the properties that it reads, as of `proxyActivities()`. */
-  readonly names: Set<string>;
-}
 
 /** The uses of each of `withdrawn`, in its order. `plugins` have the workflow code that open runs will go on with. */
 export async function callersOf(
@@ -71,16 +67,20 @@ export async function callersOf(
     openCalls(server, service),
   ]);
   const uses: Uses[] = [];
-  for (const { name, staysPrivate } of withdrawn) {
-    const needsIt = ({ calls: made, flow }: Caller): boolean => made.has(name) && (flow !== undefined || !staysPrivate);
+  for (const lost of withdrawn) {
+    const { name, staysPrivate } = lost;
+    const needsIt = ({ calls: made, flow, computesNames }: Caller): boolean =>
+      (made.has(name) || computesNames === true) && (flow !== undefined || !staysPrivate);
     const active = flows.filter(needsIt).map((flow) => flow.name);
     // An active flow's schedules go with it.
-    const ownSchedules = schedules.filter((each) => needsIt(each) && !active.includes(each.flow ?? ''));
+    const ownSchedules = schedules
+      .filter((each) => needsIt(each) && !active.includes(each.flow ?? ''))
+      .filter((each) => each.calls.has(name) || isGiven(lost, each.args));
     uses.push({
       flows: active,
       schedules: ownSchedules.map((each) => each.name),
       openRuns: [
-        ...(await stillToCall(name, runs.filter(needsIt), server)),
+        ...(await stillToCall(lost, runs.filter(needsIt), server)),
         ...calls.filter(({ activity }) => activity === name).map(({ id }) => id),
       ],
     });
@@ -90,21 +90,32 @@ export async function callersOf(
 
 /** By workflow type, for the types that may call something withdrawn. A workflow that is itself withdrawn counts as its own caller. */
 function callsOfWorkflows(withdrawn: readonly Withdrawn[], plugins: readonly WorkflowCode[]): CallsByType {
-  const byType = new Map(withdrawn.map(({ name }) => [name, new Map([[name, Infinity]])]));
+  const byType = new Map<string, Omit<Caller, 'name'>>();
   for (const plugin of plugins) {
     const { descriptor } = plugin;
-    const mentions = mentionsOf(plugin);
-    for (const { name, handler, plugin: owner } of withdrawn) {
-      // In a plugin's code, the name of one of its own handlers means that handler.
-      const isShadowed = descriptor.activities.some((own) => own.handler === name && own.name !== name);
-      const spellings = isShadowed ? [] : owner === descriptor.name ? [name, handler] : [name];
-      for (const [type, mentioned] of mentions) {
-        if (spellings.some((spelling) => mentioned.has(spelling)))
-          remember(byType, type, () => new Map<string, number>()).set(name, Infinity);
-      }
+    for (const [type, { names, fragments, computesNames }] of mentionsOf(plugin)) {
+      const isMentioned = (spelling: string): boolean =>
+        names.has(spelling) || (computesNames && [...fragments].some((fragment) => spelling.includes(fragment)));
+      const called = withdrawn.filter(({ name, handler, plugin: owner }) => {
+        // In a plugin's code, the name of one of its own handlers means that handler.
+        const isShadowed = descriptor.activities.some((own) => own.handler === name && own.name !== name);
+        return (isShadowed ? [] : owner === descriptor.name ? [name, handler] : [name]).some(isMentioned);
+      });
+      const calls = new Map(called.map(({ name }) => [name, Infinity]));
+      if (calls.size > 0 || computesNames) byType.set(type, { calls, computesNames });
     }
   }
-  return byType;
+  for (const { name } of withdrawn) if (!byType.has(name)) byType.set(name, { calls: new Map() });
+  return new Map(
+    [...byType].map(([type, each]) => [type, { ...each, calls: new Map(each.calls).set(type, Infinity) }]),
+  );
+}
+
+/** Whether any of the payloads has the name as a string, in any case. */
+function isGiven({ name, handler }: Withdrawn, payloads: readonly Payload[]): boolean {
+  const spellings = [name, handler].map((spelling) => JSON.stringify(spelling).toLowerCase());
+  const texts = payloads.map((payload) => writeJson([jsonIn(payload, 'input'), jsonIn(payload, 'output')]));
+  return texts.some((text) => spellings.some((spelling) => text.toLowerCase().includes(spelling)));
 }
 
 async function activeFlows(server: TemporalServer, service: string): Promise<Caller[]> {
@@ -121,11 +132,15 @@ function sourceOf({ kind, settings }: ActiveTrigger): string[] {
   return typeof written === 'string' ? written.split('.').slice(-1) : [];
 }
 
-async function callingSchedules(byType: CallsByType, server: TemporalServer, service: string): Promise<Caller[]> {
+async function callingSchedules(
+  byType: CallsByType,
+  server: TemporalServer,
+  service: string,
+): Promise<CallingSchedule[]> {
   const isWanted = (type: string): boolean => byType.has(type) || type === WORKFLOWS.run || type === 'RiserCall';
   return (await pendingSchedules(server, service, isWanted)).map(({ name, action }) => {
-    const calls = byType.get(action.workflowType);
-    return calls ? { name, calls } : { name, ...callsOfArgument(plainValue(action.args[0])) };
+    const { workflowType, args } = action;
+    return { name, args, ...(byType.get(workflowType) ?? callsOfArgument(plainValue(args[0]))) };
   });
 }
 
@@ -135,7 +150,7 @@ async function callingRuns(byType: CallsByType, server: TemporalServer, service:
   const plans = new Map<string, Promise<Omit<Caller, 'name'>>>();
   const callerOf = async (run: ListedRun): Promise<Omit<Caller, 'name'> | undefined> => {
     const { taskQueue, memo, searchAttributes } = run.raw;
-    if (taskQueue === service) return { calls: byType.get(run.workflow) ?? new Map() };
+    if (taskQueue === service) return byType.get(run.workflow);
     const isFlow = taskQueue === flowQueueOf(service) && FLOW_WORKFLOWS.includes(run.workflow);
     if (!isFlow && taskQueue !== callQueueOf(service)) return undefined;
     // A schedule keeps the memo that it was created with, whatever version it starts now.
@@ -175,116 +190,33 @@ function localName(target: Target): string[] {
  * Leaves out the runs that have ended, or have made all their calls of the name. Once enough are found to fill a
  * message, the rest are included without reading their histories.
  */
-async function stillToCall(name: string, runs: readonly CallingRun[], server: TemporalServer): Promise<string[]> {
+async function stillToCall(lost: Withdrawn, runs: readonly CallingRun[], server: TemporalServer): Promise<string[]> {
   const found: string[] = [];
   const unread: string[] = [];
-  await pLimit(READS_AT_ONCE).map(runs, async ({ run, calls }) => {
-    if (found.length >= NAMES_SHOWN) unread.push(run.id);
-    else if ((await callsMade(name, run, server)) < calls.get(name)!) found.push(run.id);
+  await pLimit(READS_AT_ONCE).map(runs, async (each) => {
+    if (found.length < NAMES_SHOWN) {
+      if (await mayYetCall(lost, each, server)) found.push(each.name);
+    } else if (each.calls.has(lost.name)) unread.push(each.name);
   });
   return [...found.sort(), ...unread];
 }
 
-/** Infinity for a run that has ended. */
-async function callsMade(name: string, run: ListedRun, server: TemporalServer): Promise<number> {
-  const calls = new Set<number>();
+async function mayYetCall(lost: Withdrawn, { run, calls }: CallingRun, server: TemporalServer): Promise<boolean> {
+  const { name } = lost;
+  const begun = new Set<number>();
+  let planned = calls.get(name) ?? 0;
   let made = 0;
   let last: string | undefined;
   for await (const event of eventsOf(server, run)) {
     const { type, attributes } = readEvent(event);
     const { activityType, workflowType, scheduledEventId, initiatedEventId } = attributes;
-    if ((activityType ?? workflowType)?.name === name) calls.add(Number(event.eventId));
+    if ((activityType ?? workflowType)?.name === name) begun.add(Number(event.eventId));
     const isResult = type === 'ActivityTaskCompleted' || type === 'ChildWorkflowExecutionCompleted';
-    if (isResult && calls.has(Number(scheduledEventId ?? initiatedEventId))) made += 1;
+    if (isResult && begun.has(Number(scheduledEventId ?? initiatedEventId))) made += 1;
+    if (planned === 0 && (begun.size > 0 || isGiven(lost, await payloadsIn(server, event)))) planned = Infinity;
     last = type;
   }
   const isOpen =
     last !== undefined && !/^WorkflowExecution(?:Completed|Failed|TimedOut|Canceled|Terminated)$/.test(last);
-  return isOpen ? made : Infinity;
-}
-
-/**
- * The names that the compiled code of each workflow type mentions, with that of its helpers and of the children that it
- * starts. A name that a run computes, or is given, is not found.
- */
-export function mentionsOf({ descriptor, code }: WorkflowCode): Map<string, Set<string>> {
-  const [wrapper] = parse(code.bundle.code, { ecmaVersion: 'latest' }).body as [ExpressionStatement];
-  const declaring = new Map<string, References[]>();
-  const variablesOfExport = new Map<string, string[]>();
-  const forAll: References[] = [];
-  for (const statement of (wrapper.expression as FunctionExpression).body.body) {
-    if (statement.type === 'ExpressionStatement' && keepsName(statement.expression)) continue;
-    const exported = exportsIn(statement).filter(([name]) => code.exports.includes(name));
-    for (const [name, value] of exported)
-      remember(variablesOfExport, name, () => []).push(...referencesIn(value).variables);
-    if (exported.length > 0) continue;
-    const declared = declaredBy(statement);
-    if (declared.length === 0) forAll.push(referencesIn(statement));
-    for (const [variable, references] of declared) remember(declaring, variable, () => []).push(references);
-  }
-
-  const statementsOf = (name: string): References[] => {
-    const variables = variablesOfExport.get(name) ?? declaring.keys();
-    return [...variables].flatMap((variable) => declaring.get(variable) ?? []);
-  };
-  const mentionedBy = (workflow: string): Set<string> => {
-    const reached = new Set([...forAll, ...statementsOf(workflow)]);
-    for (const { variables, names } of reached) {
-      const children = code.exports.filter((name) => names.has(name) || names.has(descriptor.prefix + name));
-      const next = [...[...variables].flatMap((name) => declaring.get(name) ?? []), ...children.flatMap(statementsOf)];
-      for (const references of next) reached.add(references);
-    }
-    return new Set([...reached].flatMap(({ names }) => [...names]));
-  };
-  return new Map(code.exports.map((name) => [descriptor.prefix + name, mentionedBy(name)]));
-}
-
-/** The compiler lists a module's exports as `__export(module, { Name: () => variable })`. */
-function exportsIn(statement: AnyNode): [string, AnyNode][] {
-  const call = statement.type === 'ExpressionStatement' ? statement.expression : undefined;
-  if (call?.type !== 'CallExpression' || nameOf(call.callee) !== '__export') return [];
-  const [, list] = call.arguments;
-  if (list?.type !== 'ObjectExpression') return [];
-  return list.properties.flatMap((each) => (each.type === 'Property' ? [[nameOf(each.key), each.value]] : []));
-}
-
-/** The compiler keeps a function's name with `__name(value, 'Name')`, which neither calls nor mentions it. */
-function keepsName(node: AnyNode | undefined): boolean {
-  return node?.type === 'CallExpression' && nameOf(node.callee) === '__name';
-}
-
-function declaredBy(statement: AnyNode): [variable: string, references: References][] {
-  const declaring = (pattern: AnyNode, references: References): [string, References][] =>
-    [...referencesIn(pattern).variables].map((variable) => [variable, references]);
-  if (statement.type === 'FunctionDeclaration' || statement.type === 'ClassDeclaration')
-    return declaring(statement.id!, referencesIn(statement));
-  if (statement.type !== 'VariableDeclaration') return [];
-  return statement.declarations.flatMap((declarator) => {
-    const { id, init } = declarator;
-    if (id.type !== 'ObjectPattern' || !init) return declaring(id, referencesIn(declarator));
-    // In `const { Charge, Ship } = proxyActivities()`, each variable stands for one name.
-    return id.properties.flatMap((each) => {
-      const references = referencesIn(init);
-      if (each.type === 'Property') references.names.add(nameOf(each.key));
-      return declaring(each.type === 'Property' ? each.value : each.argument, references);
-    });
-  });
-}
-
-function referencesIn(root: AnyNode): References {
-  const references: References = { variables: new Set(), names: new Set() };
-  walk(root, (node, _state, ancestors) => {
-    if (node.type === 'Literal' && keepsName(ancestors.at(-2))) return;
-    if (node.type === 'Identifier') references.variables.add(node.name);
-    else if (node.type === 'Literal' || node.type === 'TemplateElement') references.names.add(nameOf(node));
-    else if (node.type === 'MemberExpression' && !node.computed) references.names.add(nameOf(node.property));
-    else if (node.type === 'ObjectPattern')
-      for (const each of node.properties) if (each.type === 'Property') references.names.add(nameOf(each.key));
-  });
-  return references;
-}
-
-function nameOf(node: AnyNode): string {
-  if (node.type === 'TemplateElement') return node.value.cooked ?? '';
-  return node.type === 'Identifier' ? node.name : node.type === 'Literal' ? String(node.value) : '';
+  return isOpen && made < planned;
 }

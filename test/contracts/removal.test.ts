@@ -20,6 +20,9 @@ const ACTIVITIES = [
   'Slow',
   'Moved',
   'Spare',
+  'Given',
+  'SendFax',
+  'Planned',
 ];
 
 /** The plugin `shop`, with some of its activities. */
@@ -62,12 +65,18 @@ const WORKFLOWS = workflowPlugin(
   'books',
   `export async function Closes() { await wf.sleep('1 hour'); await wf.activity('Audit')({}); }
    export const Idles = () => wf.sleep('1 hour');
+   export async function Follows({ step, by }) {
+     await wf.sleep('1 hour');
+     await wf.proxyActivities({ startToCloseTimeout: '1m' })[step]({});
+     await wf.activity('Send' + by)({});
+   }
    export const Exposed = async () => ({});`,
-  { workflows: { Closes: {}, Idles: {}, Exposed: { expose: 'activity' } } },
+  { workflows: { Closes: {}, Idles: {}, Follows: {}, Exposed: { expose: 'activity' } } },
 );
 
 const site = new Site(FLOWS, { ...shop(ACTIVITIES, FEED), ...WORKFLOWS });
 const closes = `${site.service}/closes`;
+const follows = `${site.service}/follows`;
 const slow = `${site.service}/Slow/1`;
 let run: string;
 
@@ -105,6 +114,13 @@ beforeAll(async () => {
       taskQueue: site.service,
       workflowId: `${site.service}/${type.toLowerCase()}`,
     });
+  await site.temporal.workflow.start('Follows', {
+    taskQueue: site.service,
+    workflowId: follows,
+    args: [{ step: 'Given' }],
+  });
+  const planned = { name: 'planned', workflow: 'Follows', input: { step: 'Planned' }, cron: ['@yearly'] };
+  await site.host.request('/v1/schedules', { method: 'POST', body: JSON.stringify(planned) });
   void site.host.run('Slow', {}, { timeout: '10m', headers: { 'idempotency-key': '1' } }).catch(() => {});
 
   const isListed = async () => {
@@ -114,8 +130,8 @@ beforeAll(async () => {
       site.temporal.activity.count(`TaskQueue = "${site.service}"`),
     ]);
     return (
-      [run, closes].every((id) => runs.runs.some((each: Json) => each.id === id)) &&
-      schedules.schedules.length > 0 &&
+      [run, closes, follows].every((id) => runs.runs.some((each: Json) => each.id === id)) &&
+      schedules.schedules.length > 1 &&
       calls.count > 0
     );
   };
@@ -123,9 +139,9 @@ beforeAll(async () => {
 });
 
 afterAll(async () => {
-  await site.temporal.schedule.getHandle(`${site.service}/nightly`).delete();
+  for (const name of ['nightly', 'planned']) await site.temporal.schedule.getHandle(`${site.service}/${name}`).delete();
   await site.temporal.activity.getHandle(slow).terminate('the test ended');
-  for (const id of [closes, `${site.service}/idles`]) await site.temporal.workflow.getHandle(id).terminate();
+  for (const id of [closes, follows, `${site.service}/idles`]) await site.temporal.workflow.getHandle(id).terminate();
   await site.close();
   relay.close();
 });
@@ -139,6 +155,9 @@ const users = (): Record<string, string> => ({
   Nightly: 'the schedule nightly',
   Audit: `the open run ${closes}`,
   Slow: `the open run ${slow}`,
+  Given: `the open run ${follows}`,
+  SendFax: `the schedule planned and the open run ${follows}`,
+  Planned: 'the schedule planned',
   Feed: 'the active flow fed',
 });
 
@@ -210,7 +229,9 @@ test('a removal waits while Temporal cannot be asked, and passes once the run ha
   await site.temporal.workflow.getHandle(run).terminate();
   isCutOff = true;
   for (const socket of sockets) socket.destroy();
-  const [first] = await reloadWith(shop(['Keep', 'List', 'Nightly', 'Audit', 'Slow'], FEED));
+  const [first] = await reloadWith(
+    shop(['Keep', 'List', 'Nightly', 'Audit', 'Slow', 'Given', 'SendFax', 'Planned'], FEED),
+  );
   expect(first).toContain('The activity Ship is removed, and Temporal cannot say what still uses it');
   expect((await site.host.call('Ship')).status).toBe(200);
   isCutOff = false;

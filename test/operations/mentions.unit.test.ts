@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { mentionsOf } from '../../src/operations/callers.ts';
+import { mentionsOf } from '../../src/operations/mentions.ts';
 import { workflowBundle } from '../../src/plugins/build/workflow-code.ts';
 import type { Descriptor } from '../../src/plugins/plugin.ts';
 import { project } from '../support/project.ts';
@@ -27,7 +27,7 @@ test('a workflow mentions what its own code, its helpers and its children name',
   const callers = ['ByString', 'ByPattern', 'ByMember', 'ByHelper', 'ByChild'];
   const code = { bundle, exports: [...callers, 'Charges', 'Idle'] };
   const mentions = [...mentionsOf({ descriptor: { prefix: 'Shop' } as Descriptor, code })];
-  const mentioning = (name: string) => mentions.filter(([, names]) => names.has(name)).map(([type]) => type);
+  const mentioning = (name: string) => mentions.filter(([, { names }]) => names.has(name)).map(([type]) => type);
   expect(mentioning('Ship')).toEqual(callers.map((name) => `Shop${name}`));
   expect(mentioning('Charge')).toEqual(['ShopCharges']);
 });

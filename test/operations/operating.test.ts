@@ -258,6 +258,8 @@ describe('schedules', () => {
   test.concurrent('refuse a moment that has passed', async ({ expect }) => {
     const late = service.client.schedules.create('late', { workflow: 'Waits', at: '2020-01-01T00:00:00Z' });
     await expect(late).rejects.toThrow('would never fire');
+    const past = service.client.schedules.create('past', { workflow: 'Waits', cron: ['@daily', '0 9 1 1 * 2020'] });
+    await expect(past).rejects.toThrow('"0 9 1 1 * 2020" has passed');
   });
 
   test.concurrent('call an activity when their time comes', async ({ expect }) => {

@@ -173,6 +173,26 @@ describe('info.key', () => {
   });
 });
 
+describe('a used key with another input is refused', () => {
+  const post = (path: string, body: string) =>
+    site.host.request(path, { method: 'POST', body, headers: { 'idempotency-key': 'used' } });
+
+  async function expectOneRun(path: string, tag: string, bodyOf: (input: object) => object) {
+    const first = await post(path, JSON.stringify(bodyOf({ tag, how: 'activity' })));
+    const other = await post(path, JSON.stringify(bodyOf({ tag, how: 'marked' })));
+    const again = await post(path, JSON.stringify(bodyOf({ how: 'activity', tag }), null, 2));
+    expect(other).toMatchObject({ status: 422, body: { code: 'key-reused' } });
+    expect(again.body.id).toBe(first.body.id);
+    await expect.poll(() => keysOf(tag), { timeout: 30_000 }).toHaveLength(1);
+  }
+
+  test('on a start', () => expectOneRun('/v1/workflows/Saga/runs', 'started', (input) => input));
+
+  test.each(MODES)('on the firing of a flow that is $mode', ({ mode }) =>
+    expectOneRun(`/v1/flows/saga-${mode}/triggers/t/fire`, `fired-${mode}`, (body) => ({ body })),
+  );
+});
+
 describe('a workflow that fails for good', () => {
   test('runs once: the example saga with a declined card', async () => {
     const { status, stderr } = await site.riser('call', 'BookTrip', '{"city":"Oslo","card":"0002"}', '--key', 'k');

@@ -32,9 +32,9 @@ export const handlers: Handlers<'schedules'> = {
     schedules: await new ScheduleCommands(parts).starting(activityNamed(parts.dispatcher, params.name).activity.name),
   }),
 
-  async create({ parts, bodyAs, requestId, reply }) {
+  async create({ parts, body, bodyAs, requestId, reply }) {
     const { name, ...schedule } = bodyAs(definition.extend({ name: z.string(), paused: z.boolean().optional() }));
-    const created = await new ScheduleCommands(parts).create(name, schedule, requestId());
+    const created = await new ScheduleCommands(parts).create(name, schedule, requestId(body));
     reply.code(201).header('location', pathOf(ROUTES.schedules.show, { name }));
     return withETag(reply, created);
   },

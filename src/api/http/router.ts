@@ -1,5 +1,5 @@
 // Serves the routes of `resources/routes.ts` with Fastify, but for the direct ones, and the console's files.
-import { createHash, hash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { IncomingMessage, RequestListener } from 'node:http';
 import { fastify, type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import type * as z from 'zod';
@@ -113,7 +113,7 @@ function exchangeOf(parts: ApiParts, request: FastifyRequest, reply: FastifyRepl
     reply,
     queryAs: (format) => checked(format, { ...(request.query as object) }, 'the query'),
     bodyAs: (format) => checked(format, jsonOf(body), 'the body'),
-    requestId: () => requestIdOf(request, body),
+    requestId: (...more) => requestIdOf(request, more),
     closeSignal() {
       const closed = new AbortController();
       reply.raw.on('close', () => closed.abort());
@@ -137,13 +137,11 @@ function checked<T>(format: z.ZodType<T>, value: unknown, where: string): T {
 }
 
 /** It is written as a UUID, as Temporal's request ids are. */
-function requestIdOf({ headers, url }: FastifyRequest, body: Buffer): string | undefined {
+function requestIdOf({ headers, url }: FastifyRequest, more: Buffer[]): string | undefined {
   const key = headers['idempotency-key'];
   if (!key) return undefined;
-  const digest = createHash('sha256')
-    .update(JSON.stringify([key, url]))
-    .update(body);
-  return digest.digest('hex').replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, '$1-$2-$3-$4-$5');
+  const digest = hash('sha256', Buffer.concat([Buffer.from(JSON.stringify([key, url.split('?')[0]])), ...more]));
+  return digest.replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, '$1-$2-$3-$4-$5');
 }
 
 function send(reply: FastifyReply, { cacheable }: Route, answer: unknown): FastifyReply {

@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
-import { refuse } from '../../common/failure.ts';
+import { CallError, refuse } from '../../common/failure.ts';
 import { remember } from '../../common/memo.ts';
 import { formatProblem } from '../../common/problem.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
+import { keyReused } from '../../host/durable/calls.ts';
 import type { FiredReply, FiredRun, FlowCommand, TriggerReference } from '../../resources/flows.ts';
 import type { TriggerName } from '../../temporal/names.ts';
 import type { CompiledFlow } from '../compiler/compile.ts';
@@ -11,7 +12,7 @@ import { clashesAmong, type FlowFile } from '../compiler/project.ts';
 import { suggest } from '../problems.ts';
 import { InputDecoder } from '../public/decoder.ts';
 import { endOf } from '../runs/handle.ts';
-import { Launcher } from '../runs/launcher.ts';
+import { isSameEvent, Launcher } from '../runs/launcher.ts';
 import type { Runs } from '../runs/runs.ts';
 import { newToken } from '../triggers/form/form.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
@@ -63,7 +64,7 @@ export interface Firing {
   readonly trigger: string;
   /** JSON. */
   readonly event: Uint8Array;
-  /** A repeat with the same key gets the first run's outcome. */
+  /** A repeat with the same key gets the first run's outcome. With another event it is refused. */
   readonly key?: string;
   /** Ends the waiting. The run goes on. */
   readonly signal: AbortSignal;
@@ -81,7 +82,7 @@ export class FlowCommands {
   readonly #reconciler: Reconciler;
   readonly #inTurn = pLimit(1);
   /** Temporal knows nothing of an unrecorded run, so a repeat of one that was fired by hand is answered from memory. */
-  readonly #firings = new Map<string, Promise<FiredRun>>();
+  readonly #firings = new Map<string, { event: unknown; fired: Promise<FiredRun> }>();
 
   constructor(store: StateStore, runs: Runs, listeners: Listeners, reconciler: Reconciler) {
     this.#store = store;
@@ -141,9 +142,10 @@ export class FlowCommands {
     if (firing.key === undefined || trigger.isRecorded) return runToEnd(launcher, event, firing);
     // Its replies are gathered for a repeat, even after the caller has left.
     const run = (): Promise<FiredRun> => runToEnd(launcher, event, { ...firing, signal: undefined });
-    const fired = remember(this.#firings, launcher.idPrefix + firing.key, run);
+    const first = remember(this.#firings, launcher.idPrefix + firing.key, () => ({ event, fired: run() }));
     if (this.#firings.size > FIRINGS_KEPT) this.#firings.delete(this.#firings.keys().next().value!);
-    return fired;
+    if (await isSameEvent(first.event, event)) return first.fired;
+    throw new CallError(keyReused(`a run of ${flow}`));
   }
 
   /**
@@ -197,6 +199,8 @@ async function runToEnd(launcher: Launcher, event: unknown, firing: Partial<Firi
     },
   });
   firing.signal?.addEventListener('abort', () => run.leave(false));
+  if (launcher.isRecorded && !(await run.started) && !(await launcher.wasStartedBy(run.id, event)))
+    throw new CallError(keyReused(`the run ${run.id}`));
   const ending = await endOf(run);
   const fired = { id: run.id, recorded: launcher.isRecorded, replies };
   if (!ending.stop) return { ...fired, status: 'completed', result: ending.result };

@@ -1,12 +1,15 @@
 import type { CallError, Failure } from '../../common/failure.ts';
 import type { JsonObject } from '../../common/json.ts';
+import { plainPayload } from '../../envelope/payloads.ts';
+import { haveSameInput } from '../../host/durable/calls.ts';
 import type { OpenSpan } from '../../telemetry/tracer.ts';
+import { argumentOf } from '../../temporal/open-runs.ts';
 import type { ValueRef } from '../interpreter/value-refs.ts';
 import { bytesOf, Raw, textOf, unwrap } from '../json.ts';
 import { type Plan, repliesIn, repliesLast, type StreamKind } from '../plan.ts';
 import type { RunHandle, StartOptions, Watcher } from './handle.ts';
-import { isLarge } from './large-values.ts';
-import type { Provenance, RunArgument } from './recorded/protocol.ts';
+import { isLarge, joinedJson } from './large-values.ts';
+import { fromPayload, type Provenance, type RunArgument } from './recorded/protocol.ts';
 import { RecordedRun } from './recorded/recorded-run.ts';
 import { randomRunKey, runIdPrefix, type Runs } from './runs.ts';
 import { UnrecordedRun } from './unrecorded/unrecorded-run.ts';
@@ -73,6 +76,16 @@ export class Launcher {
     return { ...this.#provenanceOf(options), plan, variables: Object.fromEntries(variables), answer: 'result' };
   }
 
+  /** Whether the recorded run with an id was started by this event. True if that can no longer be told. */
+  async wasStartedBy(id: string, event: unknown): Promise<boolean> {
+    const { valueStore, parts } = this.#runs;
+    const trigger = this.plan.trigger!;
+    const argument = await argumentOf(parts.temporal.server(), { id });
+    const ref = argument && fromPayload<RunArgument>(argument).variables[trigger];
+    const first = ref && (await valueStore.open(ref).catch(() => undefined));
+    return first === undefined || isSameEvent(first, this.#variablesOf(event).get(trigger));
+  }
+
   #start(id: string, event: unknown, options: StartOptions): RunHandle {
     const runs = this.#runs;
     const { plan } = this;
@@ -110,6 +123,10 @@ export class Launcher {
     for (const name in frozen) variables.set(name, frozen[name]);
     return variables;
   }
+}
+
+export function isSameEvent(first: unknown, second: unknown): Promise<boolean> {
+  return haveSameInput(plainPayload(joinedJson(first)), plainPayload(joinedJson(second)));
 }
 
 /** An event is an object, and the last of two members with one name counts. */

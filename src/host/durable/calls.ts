@@ -110,7 +110,9 @@ export class DurableCalls {
       const { wait, firstArgument } = await start(server, id, plan, withTrace(argument, trace));
       const first = await firstArgument?.();
       if (!first) return wait;
-      return (await haveSameInput(first, argument, activity.contract.input)) ? wait : keyReused(key, activity);
+      return (await haveSameInput(first, argument, activity.contract.input))
+        ? wait
+        : keyReused(`a call of ${activity.name}`, key);
     }, signal);
   }
 
@@ -151,8 +153,9 @@ export function callPlanOf(service: string, activity: Activity, timeoutMs = acti
   return { activity: activity.name, options };
 }
 
-function keyReused(key: string, { name }: Activity): Failure {
-  const cause = `the idempotency key ${JSON.stringify(key)} belongs to a call of ${name} with another input`;
+/** `owner` is such as `a call of Charge`. */
+export function keyReused(owner: string, key?: string): Failure {
+  const cause = `the idempotency key ${key === undefined ? '' : `${JSON.stringify(key)} `}belongs to ${owner} with another input`;
   return { code: 'key-reused', message: `${cause}; repeat that input for its result, or give this call a new key` };
 }
 
@@ -245,7 +248,7 @@ async function rerunMemoOf(server: TemporalServer, workflowId: string): Promise<
 }
 
 /** Whether two arguments carry the same input. Most repeats are the same bytes; the rest are parsed in a thread. */
-async function haveSameInput(first: Payload, second: Payload, schema: Schema | undefined): Promise<boolean> {
+export async function haveSameInput(first: Payload, second: Payload, schema?: Schema): Promise<boolean> {
   if (first.data && second.data && Buffer.compare(first.data, second.data) === 0) return true;
   return inThread('payloads', 'compare', first, second, schema);
 }

@@ -2,10 +2,11 @@ import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { QueryNotRegisteredError, type WorkflowHandle } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
-import { CallError, isFailure, refuse } from '../../common/failure.ts';
+import { CallError, type Failure, isFailure, refuse } from '../../common/failure.ts';
 import { plainPayload, sizeOf } from '../../envelope/payloads.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import { inputTooLarge } from '../../host/dispatcher.ts';
+import { keyReused } from '../../host/durable/calls.ts';
 import { jsonIn } from '../../host/shown-payloads.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import type { StartedRun } from '../../resources/runs.ts';
@@ -69,7 +70,12 @@ function startOnce(parts: ReaderParts, name: string, request: StartRequest): Pro
         }),
       );
     const started = await send(server, start, `repeat it with the id ${id}, which starts no second run`);
-    return started ? { id, runId: started.firstExecutionRunId, started: true } : findStarted(parts, id, name, argument);
+    if (started) return { id, runId: started.firstExecutionRunId, started: true };
+    const found = await findStarted(parts, id, name, argument);
+    if (found) return found;
+    throw new CallError(
+      request.id === undefined ? keyReused(`the run ${id}`) : idTaken(id, 'a run with another input'),
+    );
   });
 }
 
@@ -79,18 +85,25 @@ export async function checkInput({ contract }: Activity, input: Uint8Array, limi
   if (isFailure(outcome)) throw new CallError(outcome);
 }
 
-/** The run that has an id, if it is the one that was asked for. */
-async function findStarted(parts: ReaderParts, id: string, workflow: string, argument: Payload): Promise<StartedRun> {
-  const taken = (by: string): never =>
-    refuse('conflict', `the id ${JSON.stringify(id)} belongs to ${by}; choose another`);
+function idTaken(id: string, by: string): Failure {
+  return { code: 'conflict', message: `the id ${JSON.stringify(id)} belongs to ${by}; choose another` };
+}
+
+/** The run of a workflow that has an id. Undefined if it has another input. */
+async function findStarted(
+  parts: ReaderParts,
+  id: string,
+  workflow: string,
+  argument: Payload,
+): Promise<StartedRun | undefined> {
   const reader = new RunReader(parts);
   const latest = await reader.describe({ id }).catch((error: CallError) => {
-    return error.code === 'unknown-run' ? taken('a run of another service') : Promise.reject(error);
+    throw error.code === 'unknown-run' ? new CallError(idTaken(id, 'a run of another service')) : error;
   });
   const firstRunId = latest.raw.workflowExecutionInfo?.firstRunId || latest.runId;
   const first = firstRunId === latest.runId ? latest : await reader.describe({ id, runId: firstRunId });
-  if (first.type !== workflow) taken(`a run of ${first.type}`);
-  if (!isDeepStrictEqual((await reader.beginning(first)).input, jsonIn(argument))) taken('a run with another input');
+  if (first.type !== workflow) throw new CallError(idTaken(id, `a run of ${first.type}`));
+  if (!isDeepStrictEqual((await reader.beginning(first)).input, jsonIn(argument))) return undefined;
   return { id, runId: first.runId, started: false };
 }
 

@@ -22,6 +22,7 @@ import {
 import { auditOf } from '../../store/audit.ts';
 import { callQueueOf, flowOf } from '../../temporal/names.ts';
 import { READS_AT_ONCE } from '../../temporal/open-runs.ts';
+import { hasPassed } from '../../temporal/schedules/cron.ts';
 import {
   type Action,
   ignoringUnknown,
@@ -187,6 +188,9 @@ function definitionOf({ action, timing }: ScheduleSettings, service: string): Sc
 function timingFor({ cron, timezone, every, at }: ScheduleDefinition, stored?: ScheduleDefinition): Timing {
   if (at !== undefined && at !== stored?.at && Date.parse(at) < Date.now())
     refuse('bad-request', `${at} has passed, so the schedule would never fire; give a later moment`);
+  const passed = cron?.find((line) => !stored?.cron?.includes(line) && hasPassed(line));
+  if (passed !== undefined)
+    refuse('bad-request', `every date of the cron expression "${passed}" has passed, so it would never fire`);
   const everyMs = every === undefined ? undefined : parseDuration(every);
   if (every !== undefined && everyMs === undefined)
     refuse('bad-request', 'every must be a time with its unit, such as 1h or 90s');

@@ -78,7 +78,7 @@ export function readCron(line: string): Cron | string {
         { ...calendar, dayOfMonth: allOf('dayOfMonth') },
       ]
     : [calendar];
-  return calendars.some(hasAnyDate)
+  return calendars.some((each) => hasAnyDate(each))
     ? { calendars, isPeriodic: texts.minute.startsWith('*') }
     : 'names a date that never comes';
 }
@@ -118,10 +118,16 @@ function namesBothDays({ dayOfMonth, dayOfWeek }: Record<Part, string>): boolean
   return !dayOfMonth.startsWith('*') && !dayOfWeek.startsWith('*') && !dayOfWeek.startsWith(BOTH);
 }
 
-function hasAnyDate(calendar: Calendar): boolean {
+/** Whether its last day is over in every zone. */
+export function hasPassed(line: string): boolean {
+  const cron = readCron(line);
+  return typeof cron !== 'string' && !cron.calendars.some((each) => hasAnyDate(each, Date.now() - 36 * 3_600_000));
+}
+
+function hasAnyDate(calendar: Calendar, since = 0): boolean {
   const comes = (year: number, month: number, day: number): boolean => {
     const date = new Date(Date.UTC(year, month - 1, day));
-    return date.getUTCDate() === day && hasDate(calendar, date);
+    return date.getTime() >= since && date.getUTCDate() === day && hasDate(calendar, date);
   };
   const { year: years, month: months, dayOfMonth: days } = calendar;
   return years.some((year) => months.some((month) => days.some((day) => comes(year, month, day))));
