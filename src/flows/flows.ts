@@ -12,7 +12,7 @@ import type { PluginEnvironment } from '../plugins/config.ts';
 import type { FiredRun } from '../resources/flows.ts';
 import type { StaleFlow } from '../resources/listings.ts';
 import type { Schema } from '../schema/contract.ts';
-import { auditOf } from '../store/audit.ts';
+import { Audit } from '../store/audit.ts';
 import { FileStore, type StateDisk } from '../store/files.ts';
 import { flowQueueOf } from '../temporal/names.ts';
 import { type Firing, FlowCommands, type Order, type Performed, programOf } from './activation/commands.ts';
@@ -262,6 +262,6 @@ export class Flows {
 
   #audited<T>(action: string, target: string, work: () => Promise<T>, note?: string): Promise<T> {
     if (this.#services.stopping.aborted) refuse('stopping', 'the host is stopping');
-    return auditOf(this.#parts.settings).record({ action: `flow.${action}`, target, note }, work);
+    return new Audit(this.#parts.settings).record({ action: `flow.${action}`, target, note }, work);
   }
 }

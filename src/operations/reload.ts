@@ -2,7 +2,7 @@ import { CallError } from '../common/failure.ts';
 import type { Loader } from '../host/loading/loader.ts';
 import type { Registry } from '../host/registry.ts';
 import type { Settings } from '../settings/settings.ts';
-import { auditOf } from '../store/audit.ts';
+import { Audit } from '../store/audit.ts';
 import type { Logger } from '../telemetry/log.ts';
 
 interface ReloadParts {
@@ -16,7 +16,7 @@ interface ReloadParts {
 export async function reloadOnCommand({ settings, log, loader, registry }: ReloadParts): Promise<void> {
   const load = (): Promise<void> => loader.load(true);
   try {
-    await auditOf(settings).record({ action: 'host.reload', target: settings.service }, load, () =>
+    await new Audit(settings).record({ action: 'host.reload', target: settings.service }, load, () =>
       registry.entries.some(({ problems }) => problems.length > 0) ? 'partial' : 'succeeded',
     );
   } catch (error) {

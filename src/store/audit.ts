@@ -114,10 +114,6 @@ export class Audit {
   }
 }
 
-export function auditOf(settings: Pick<Settings, 'stateDir' | 'service'>): Audit {
-  return new Audit(settings);
-}
-
 function outcomeOfError(error: unknown): AuditOutcome {
   if (error instanceof Refusal) return 'rejected';
   if (!(error instanceof CallError)) return 'unknown';

@@ -7,7 +7,7 @@ import { plainText } from '../envelope/payloads.ts';
 import type { RunFilter, RunStatus } from '../resources/runs.ts';
 import { type HistoryEvent, startOf } from './history.ts';
 import { queuesOf } from './names.ts';
-import { ignoringMissing } from './requests.ts';
+import { ignoringMissing, pagesOf } from './requests.ts';
 import type { TemporalServer } from './server.ts';
 
 export interface OpenRun {
@@ -49,8 +49,10 @@ export function openRunsOf(server: TemporalServer, service: string, workflow: st
 export async function listRuns(server: TemporalServer, query: string, enough = Infinity): Promise<ListedRun[]> {
   const { client, namespace } = server;
   const runs: ListedRun[] = [];
-  const pages = pagesOf(server, (nextPageToken) =>
-    client.workflowService.listWorkflowExecutions({ namespace, query, pageSize: PAGE_SIZE, nextPageToken }),
+  const pages = pagesOf((nextPageToken) =>
+    server.ask(() =>
+      client.workflowService.listWorkflowExecutions({ namespace, query, pageSize: PAGE_SIZE, nextPageToken }),
+    ),
   );
   for await (const { executions } of pages) {
     for (const raw of executions) {
@@ -71,8 +73,10 @@ export async function openCalls(
   const { client, namespace } = server;
   const query = `TaskQueue = ${quoted(service)} AND ExecutionStatus = "Running"`;
   const calls = [];
-  const pages = pagesOf(server, (nextPageToken) =>
-    client.workflowService.listActivityExecutions({ namespace, query, pageSize: PAGE_SIZE, nextPageToken }),
+  const pages = pagesOf((nextPageToken) =>
+    server.ask(() =>
+      client.workflowService.listActivityExecutions({ namespace, query, pageSize: PAGE_SIZE, nextPageToken }),
+    ),
   );
   for await (const { executions } of pages) {
     for (const { activityId, runId, activityType } of executions)
@@ -88,8 +92,8 @@ export async function* eventsOf(
 ): AsyncGenerator<HistoryEvent> {
   const { client, namespace } = server;
   const request = { namespace, execution: { workflowId, runId } };
-  const pages = pagesOf(server, (nextPageToken) =>
-    client.workflowService.getWorkflowExecutionHistory({ ...request, nextPageToken }),
+  const pages = pagesOf((nextPageToken) =>
+    server.ask(() => client.workflowService.getWorkflowExecutionHistory({ ...request, nextPageToken })),
   );
   try {
     for await (const { history } of pages) yield* history?.events ?? [];
@@ -125,18 +129,6 @@ export async function payloadsIn(server: TemporalServer, message: unknown): Prom
   }
   const isSealed = new TextDecoder().decode(metadata?.encoding) === 'binary/backplane-sealed';
   return isSealed ? server.unseal([message]) : [message];
-}
-
-async function* pagesOf<Page extends { nextPageToken: Uint8Array }>(
-  server: TemporalServer,
-  request: (token: Uint8Array | undefined) => Promise<Page>,
-): AsyncGenerator<Page> {
-  let token: Uint8Array | undefined;
-  do {
-    const page: Page = await server.ask(() => request(token));
-    yield page;
-    token = page.nextPageToken;
-  } while (token.length > 0);
 }
 
 /** Text as a literal of Temporal's list filter. */

@@ -31,6 +31,18 @@ export function send<T>(
   });
 }
 
+/** Follows the pages of a list. `ask` sends each request, as `read` or `server.ask` does. */
+export async function* pagesOf<Page extends { nextPageToken: Uint8Array }>(
+  ask: (token: Uint8Array | undefined) => Promise<Page>,
+): AsyncGenerator<Page> {
+  let token: Uint8Array | undefined;
+  do {
+    const page: Page = await ask(token);
+    yield page;
+    token = page.nextPageToken;
+  } while (token.length > 0);
+}
+
 /** What a start gives, or undefined if its id is taken. */
 export function unlessStarted<Handle>(start: Promise<Handle>): Promise<Handle | undefined> {
   return start.catch((error: Error) =>

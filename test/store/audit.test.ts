@@ -4,7 +4,7 @@ import { appendFileSync, readdirSync, readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
 import { CallError } from '../../src/common/failure.ts';
-import { auditOf, readAudit } from '../../src/store/audit.ts';
+import { Audit, readAudit } from '../../src/store/audit.ts';
 import { plugin, project } from '../support/project.ts';
 import { riser } from '../support/riser.ts';
 
@@ -18,7 +18,7 @@ test.each([
   [new Error('private words'), 'unknown'],
 ])('a failure is recorded by its kind, never by its message (%#)', async (error, outcome) => {
   const { dir: stateDir } = project();
-  await expect(auditOf({ stateDir, service: 'a' }).record(COMMAND, () => Promise.reject(error))).rejects.toBe(error);
+  await expect(new Audit({ stateDir, service: 'a' }).record(COMMAND, () => Promise.reject(error))).rejects.toBe(error);
   const records = await recordsIn(stateDir);
   expect(records).toMatchObject([{ ...COMMAND, outcome, endedAt: expect.any(String) }]);
   expect(JSON.stringify(records)).not.toContain('private');
@@ -27,7 +27,7 @@ test.each([
 test('a command whose intent cannot be stored is not carried out', async () => {
   const { dir: stateDir } = project({ audit: 'a file where the folder belongs' });
   const act = vi.fn(async () => {});
-  await expect(auditOf({ stateDir, service: 'a' }).record(COMMAND, act)).rejects.toMatchObject({
+  await expect(new Audit({ stateDir, service: 'a' }).record(COMMAND, act)).rejects.toMatchObject({
     code: 'audit-unavailable',
   });
   expect(act).not.toHaveBeenCalled();
@@ -36,8 +36,8 @@ test('a command whose intent cannot be stored is not carried out', async () => {
 test('the intent of a process that is killed in the act is there, as unknown', async () => {
   const { dir: stateDir } = project();
   const script = `
-    import { auditOf } from ${JSON.stringify(new URL('../../dist/store/audit.js', import.meta.url).href)};
-    await auditOf(${JSON.stringify({ stateDir, service: 'a' })}).record(${JSON.stringify(COMMAND)}, () => process.kill(process.pid, 'SIGKILL'));`;
+    import { Audit } from ${JSON.stringify(new URL('../../dist/store/audit.js', import.meta.url).href)};
+    await new Audit(${JSON.stringify({ stateDir, service: 'a' })}).record(${JSON.stringify(COMMAND)}, () => process.kill(process.pid, 'SIGKILL'));`;
   await once(spawn(process.execPath, ['--input-type=module', '-e', script]), 'close');
   const [record] = await recordsIn(stateDir);
   expect(record).toMatchObject({ ...COMMAND, outcome: 'unknown' });
@@ -46,7 +46,7 @@ test('the intent of a process that is killed in the act is there, as unknown', a
 
 test('a line that was cut short costs only itself, and nothing is ever rewritten', async () => {
   const state = project();
-  const audit = auditOf({ stateDir: state.dir, service: 'a' });
+  const audit = new Audit({ stateDir: state.dir, service: 'a' });
   await audit.record(COMMAND, async () => {});
   const file = state.path('audit', readdirSync(state.path('audit'))[0]!);
   appendFileSync(file, '\n{"format":2,"id":"later"}\n{"format":1,"id":"cut');
@@ -65,7 +65,7 @@ test("pages of any size give every host's records once, newest first", async () 
   const targets = fc.sample(fc.string({ unit: 'binary' }), { numRuns: 30, seed: 1 });
   await Promise.all(
     targets.map((target, index) =>
-      auditOf({ stateDir, service: `s${index % 3}` }).record({ ...COMMAND, target }, async () => {}),
+      new Audit({ stateDir, service: `s${index % 3}` }).record({ ...COMMAND, target }, async () => {}),
     ),
   );
   const all = await recordsIn(stateDir);

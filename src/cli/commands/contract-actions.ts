@@ -25,7 +25,7 @@ import {
   type Verdict,
 } from '../../schema/evolution/finding.ts';
 import { resolveSettings } from '../../settings/settings.ts';
-import { auditOf } from '../../store/audit.ts';
+import { Audit } from '../../store/audit.ts';
 import { counted, firstLine, heading, indent, paint, plain, print, printJson, problemLines, table } from '../output.ts';
 import type { Queue } from './retirement.ts';
 
@@ -115,7 +115,7 @@ export function decide(verb: 'retire' | 'accept', names: string[], options: Deci
   const { dir, stateDir, reason: note } = options;
   const command = { action: `contract.${verb}`, target: names.join(' '), note };
   const act = verb === 'retire' ? retire : accept;
-  return auditOf(resolveSettings({ dir, stateDir, port: false })).record(command, () => act(names, options));
+  return new Audit(resolveSettings({ dir, stateDir, port: false })).record(command, () => act(names, options));
 }
 
 async function retire(names: readonly string[], options: RetireOptions): Promise<void> {

@@ -10,7 +10,7 @@ import { keyReused } from '../../host/durable/calls.ts';
 import { jsonIn } from '../../host/shown-payloads.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import type { StartedRun } from '../../resources/runs.ts';
-import { auditOf, type Command } from '../../store/audit.ts';
+import { Audit, type Command } from '../../store/audit.ts';
 import type { Tracer } from '../../telemetry/tracer.ts';
 import { withTrace } from '../../temporal/headers.ts';
 import { read, send, unlessStarted } from '../../temporal/requests.ts';
@@ -53,7 +53,7 @@ function startOnce(parts: ReaderParts, name: string, request: StartRequest): Pro
   const { timeoutMs, key = randomUUID(), id = `console/${settings.service}/${name}/${key}` } = request;
   const argument = plainPayload(request.input.length > 0 ? request.input : '{}');
 
-  return auditOf(settings).record({ action: 'workflow.start', target: id, note: name }, async () => {
+  return new Audit(settings).record({ action: 'workflow.start', target: id, note: name }, async () => {
     const { activity: workflow } = workflowNamed(parts.registry, name);
     const server = parts.temporal.server();
     const room = (parts.temporal.link?.capabilities?.payloadLimit ?? Infinity) - sizeOf({});
@@ -145,7 +145,7 @@ function command(
   intent: Omit<Command, 'target'>,
   act: (handle: WorkflowHandle) => Promise<unknown>,
 ): Promise<void> {
-  return auditOf(parts.settings).record({ ...intent, target: name.id }, async () => {
+  return new Audit(parts.settings).record({ ...intent, target: name.id }, async () => {
     const server = parts.temporal.server();
     const ended = { code: 'conflict', message: `the run ${JSON.stringify(name.id)} has already ended` } as const;
     const { closeTime } = await new RunReader(parts).describe(name);

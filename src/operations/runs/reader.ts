@@ -12,7 +12,7 @@ import type { Settings } from '../../settings/settings.ts';
 import { type Attributes, type HistoryEvent, readEvent } from '../../temporal/history.ts';
 import { callQueueOf, queuesOf } from '../../temporal/names.ts';
 import { pageOf, queryOf, tokenOf } from '../../temporal/open-runs.ts';
-import { read } from '../../temporal/requests.ts';
+import { pagesOf, read } from '../../temporal/requests.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
 import { FlowSecrets, secretSourceOf } from './flow-secrets.ts';
 import { failureListing, pendingAttempt, readHistory, runListing } from './listings.ts';
@@ -162,13 +162,11 @@ export class RunReader {
   async *#events(run: DescribedRun, maximumPageSize?: number): AsyncGenerator<HistoryEvent> {
     const { client, namespace } = this.#server;
     const execution = run.raw.workflowExecutionInfo?.execution;
-    let nextPageToken: Uint8Array | undefined;
-    do {
-      const request = { namespace, execution, maximumPageSize, nextPageToken };
-      const page = await read(this.#server, () => client.workflowService.getWorkflowExecutionHistory(request));
-      yield* page.history?.events ?? [];
-      nextPageToken = page.nextPageToken;
-    } while (nextPageToken.length > 0);
+    const request = { namespace, execution, maximumPageSize };
+    const pages = pagesOf((nextPageToken) =>
+      read(this.#server, () => client.workflowService.getWorkflowExecutionHistory({ ...request, nextPageToken })),
+    );
+    for await (const { history } of pages) yield* history?.events ?? [];
   }
 }
 

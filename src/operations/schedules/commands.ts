@@ -19,7 +19,7 @@ import {
   type SchedulePage,
   sourceOf,
 } from '../../resources/schedules.ts';
-import { auditOf } from '../../store/audit.ts';
+import { Audit } from '../../store/audit.ts';
 import { callQueueOf, flowOf } from '../../temporal/names.ts';
 import { READS_AT_ONCE } from '../../temporal/open-runs.ts';
 import { hasPassed } from '../../temporal/schedules/cron.ts';
@@ -168,7 +168,7 @@ export class ScheduleCommands {
   }
 
   #audited<T>(verb: string, name: string, act: () => Promise<T>, note?: string): Promise<T> {
-    return auditOf(this.#parts.settings).record({ action: `schedule.${verb}`, target: name, note }, act);
+    return new Audit(this.#parts.settings).record({ action: `schedule.${verb}`, target: name, note }, act);
   }
 }
 

@@ -12,7 +12,7 @@ import { type CallError, type Failure, refuse } from '../../common/failure.ts';
 import { plainPayload, plainText } from '../../envelope/payloads.ts';
 import type { ScheduleListing } from '../../resources/schedules.ts';
 import { referenceOf, timeOf } from '../history.ts';
-import { read, send } from '../requests.ts';
+import { pagesOf, read, send } from '../requests.ts';
 import type { TemporalServer } from '../server.ts';
 import { specOf, type Timing, timingOf } from './timing.ts';
 
@@ -71,16 +71,16 @@ export class Schedules {
   async entries(): Promise<{ name: string; workflowType: string | undefined }[]> {
     const prefix = `${this.#service}/`;
     const entries = [];
-    let nextPageToken: Uint8Array | undefined;
-    do {
-      const request = { namespace: this.#server.namespace, maximumPageSize: 1000, nextPageToken };
-      const page = await read(this.#server, () => this.#api.listSchedules(request));
+    const request = { namespace: this.#server.namespace, maximumPageSize: 1000 };
+    const pages = pagesOf((nextPageToken) =>
+      read(this.#server, () => this.#api.listSchedules({ ...request, nextPageToken })),
+    );
+    for await (const page of pages) {
       for (const { scheduleId, info } of page.schedules) {
         if (scheduleId?.startsWith(prefix))
           entries.push({ name: scheduleId.slice(prefix.length), workflowType: info?.workflowType?.name ?? undefined });
       }
-      nextPageToken = page.nextPageToken;
-    } while (nextPageToken.length > 0);
+    }
     return entries.sort((a, b) => (a.name < b.name ? -1 : 1));
   }
 
