@@ -81,6 +81,8 @@ export interface Failure {
   readonly application?: ApplicationError;
   /** For a call whose handler was told to stop: it failed on that, or has not ended within its `graceMs`. */
   readonly handler?: 'interrupted' | 'abandoned';
+  /** On `unknown-activity`: its plugin is refused, so it may be served again once that is mended. */
+  readonly isRefused?: true;
   /** On a conflict, what the caller should have read. */
   readonly latest?: unknown;
 }

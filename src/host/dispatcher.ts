@@ -86,7 +86,8 @@ export class Dispatcher {
     const names = listed.map(({ activity }) => activity.name);
     const meant = likelyMeant(name.slice(0, 100), names);
     const hint = refused ? `: its plugin "${refused.name}" is refused` : meant ? `; did you mean ${meant}?` : '';
-    return { code: 'unknown-activity', message: `this host has no activity named ${JSON.stringify(name)}${hint}` };
+    const message = `this host has no activity named ${JSON.stringify(name)}${hint}`;
+    return { code: 'unknown-activity', message, isRefused: refused && true };
   }
 
   /** Calls `onOutcome` exactly once, perhaps before it returns. */

@@ -41,7 +41,7 @@ export function fromTemporalFailure(error: ApplicationFailure): Failure {
 }
 
 function fromHostFailure(failure: Failure, attempt: FailedAttempt): ApplicationFailure {
-  const { code, violations, retryAfterMs } = failure;
+  const { code, violations, retryAfterMs, isRefused } = failure;
   // Another host on the queue may have an activity that this one lacks.
   const retryable = FAILURES[code].retryable || code === 'unknown-activity';
   const stage = code === 'bad-input' ? `activity ${attempt.activity}: decode: ` : '';
@@ -50,7 +50,7 @@ function fromHostFailure(failure: Failure, attempt: FailedAttempt): ApplicationF
     type: retryable ? (HOST_TYPES[code] ?? (retryAfterMs ? '' : failure.type)) : 'backplane.NonRetryable',
     nonRetryable: !retryable,
     nextRetryDelay: retryAfterMs ? Math.ceil(Math.max(retryAfterMs, policyDelayMs(attempt))) : undefined,
-    details: [plainPayload(JSON.stringify({ code, violations }))],
+    details: [plainPayload(JSON.stringify({ code, violations, isRefused }))],
   });
 }
 

@@ -12,10 +12,12 @@ import {
   type Payload,
   rootCause,
   scheduleActivity,
+  sleep,
   TerminatedFailure,
   TimeoutFailure,
   workflowInfo,
 } from '@temporalio/workflow';
+import { backoffMs, type BackoffPolicy } from '../../../common/backoff.ts';
 import { isObject } from '../../../common/json.ts';
 import { remember } from '../../../common/memo.ts';
 import { formatBytes } from '../../../common/quantities.ts';
@@ -46,6 +48,11 @@ const MAX_HISTORY_BYTES = 40 * 1024 * 1024;
 const PIECE_BYTES = 1024 * 1024;
 const HOST_WORK: ActivityOptions = { startToCloseTimeout: '1m', retry: { maximumAttempts: 5 } };
 
+/** A deploy may leave a plugin refused. A call of it then waits for the repair, about a day in all, and is made anew. */
+const WHILE_REFUSED: BackoffPolicy = { initialMs: 2000, maxMs: 300_000 };
+const REFUSED_WAITS = 300;
+const REFUSED_PATCH = 'riser-wait-while-refused';
+
 const utf8 = new TextEncoder();
 const BINARY = { encoding: utf8.encode('binary/plain') };
 const REPORTED = { [WANTS_REPORTS]: utf8.encode('true') };
@@ -61,12 +68,15 @@ export class Calls {
   }
 
   /** Rejects with a plain error that says what the last attempt did. */
-  call(call: StepCall): Promise<unknown> {
+  call(call: StepCall, round = 1): Promise<unknown> {
     const made = call.isUndo ? CancellationScope.nonCancellable(() => this.#call(call)) : this.#call(call);
     const startedAt = Date.now();
     return made.catch((error: unknown) => {
       if (call.hasUndo) this.late.noteFailure(call, error, Date.now() - startedAt);
-      rethrowPlainly(error);
+      if (round > REFUSED_WAITS || !isRefused(error) || !patched(REFUSED_PATCH)) rethrowPlainly(error);
+      const wait = (): Promise<void> => sleep(backoffMs(WHILE_REFUSED, round));
+      const waited = call.isUndo ? CancellationScope.nonCancellable(wait) : wait();
+      return waited.then(() => this.call(call, round + 1), rethrowPlainly);
     });
   }
 
@@ -182,6 +192,11 @@ function optionsOf({ startToCloseMs, heartbeatMs, count, initialMs, maxMs, backo
   };
 }
 
+function isRefused(error: unknown): boolean {
+  const cause = error instanceof ActivityFailure ? error.cause : undefined;
+  return cause instanceof ApplicationFailure && jsonIn(cause.details?.[0] as Payload | undefined)?.isRefused === true;
+}
+
 function rethrowPlainly(error: unknown): never {
   throw new Error(rootCause(error) ?? String(error));
 }
@@ -268,6 +283,9 @@ class LateAttempts {
       const attempt = retryState === 'MAXIMUM_ATTEMPTS_REACHED' ? attempts.count : (latest ?? 1);
       return this.#ends.note(label, attempt, { state: isReported ? 'running' : 'unseen' });
     }
+    // A host that lacks the activity reports nothing. Number 0 keeps this apart from the attempts of a call made anew.
+    if (mayHaveRetried && cause instanceof ApplicationFailure && cause.type === 'riser.UnknownActivity')
+      return this.#ends.note(label, 0, { state: 'unseen' });
     if (latest !== undefined) return;
     const state = cause instanceof ApplicationFailure ? stateIn(cause, target.isWorkflow) : 'failed';
     if (state !== 'failed') this.#ends.note(label, 1, { state });
