@@ -32,6 +32,24 @@ export interface PluginBounds {
   readonly resident: boolean;
 }
 
+/** A module, and one of its exports if the descriptor names one. */
+export interface ExportRef {
+  readonly file: string;
+  readonly name?: string;
+}
+
+/** What a descriptor with `calling: temporal` says of the worker whose code it serves. */
+export interface AdoptedWorker {
+  /** `main` is the worker's own program, and its activities are those that it gives to `Worker.create`. */
+  readonly isWorker: boolean;
+  /** Payloads that do not fit are refused, and unknown fields dropped. Otherwise both are only counted. */
+  readonly enforce: boolean;
+  readonly payloadConverter?: ExportRef;
+  readonly failureConverter?: ExportRef;
+  readonly payloadCodec?: ExportRef;
+  readonly workflowInterceptors: readonly string[];
+}
+
 /** A descriptor with its defaults applied and its schemas read. Plain JSON, and free of secrets. */
 export interface Descriptor {
   readonly file: string;
@@ -42,6 +60,8 @@ export interface Descriptor {
   readonly main?: string;
   /** The built-in gateway that `main` belongs to. */
   readonly uses?: string;
+  /** Set by `calling: temporal`. */
+  readonly temporal?: AdoptedWorker;
   /** How often `describe` runs again. */
   readonly relearnMs?: number;
   readonly prefix: string;

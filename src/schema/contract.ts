@@ -16,6 +16,8 @@ export interface Contract {
    * trigger's input is what its listener is given, and its output is what it fires with.
    */
   readonly kind?: 'workflow' | 'workflow-activity' | 'hook' | 'trigger';
+  /** Set for an operation of an adopted worker. Its `input` is then the schema of its list of arguments. */
+  readonly calling?: 'temporal';
   readonly input?: Schema;
   readonly output?: Schema;
   /** Missing fields stay missing. Always true when `raw` is. */

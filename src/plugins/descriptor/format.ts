@@ -65,7 +65,7 @@ function section<Keys extends z.ZodRawShape>(
   keys: Keys,
 ): z.ZodRecord<z.ZodString, z.ZodObject<Keys, z.core.$strict>> {
   const operation = z.strictObject(keys, 'must be a mapping, with keys such as input and output');
-  return z.record(z.string().regex(ACTIVITY_NAME), operation, `must be a mapping of names to ${name}`);
+  return z.record(z.string().min(1), operation, `must be a mapping of names to ${name}`);
 }
 
 const activities = section('activities', {
@@ -126,6 +126,28 @@ export const descriptorFormat = z
       version: text.optional().describe("The plugin's own version, shown in listings and in the contract history."),
       description: text.optional().describe('What the plugin is for.'),
       main: text.optional().describe('The module with the handlers. Defaults to index.ts, .js, .mjs or .cjs.'),
+      contracts: z
+        .literal('types', 'must be types')
+        .optional()
+        .describe('Take the activities and their contracts from the code. It is the default when none is listed.'),
+      calling: z
+        .literal('temporal', 'must be temporal')
+        .optional()
+        .describe('Serve the code as a plain Temporal worker would.'),
+      worker: text.optional().describe('With calling, in place of main: the program that calls Worker.create.'),
+      workflowsPath: text.optional().describe('The module with the workflows. Defaults to workflows.ts.'),
+      workflowInterceptors: z
+        .array(text, 'must be a list of modules')
+        .optional()
+        .describe("With calling: the modules of the worker's interceptors.workflowModules."),
+      payloadConverter: text.optional().describe('With calling: the module that exports payloadConverter.'),
+      failureConverter: text.optional().describe('With calling: the module that exports failureConverter.'),
+      payloadCodec: text
+        .optional()
+        .describe('With calling: FILE#export of a codec, a list of them, or what makes either.'),
+      enforce: flag
+        .optional()
+        .describe('With calling: refuse payloads that do not fit the types, and drop unknown fields.'),
       uses: z
         .enum(BUILT_IN_NAMES, `must be one of ${BUILT_IN_NAMES.join(', ')}`)
         .optional()

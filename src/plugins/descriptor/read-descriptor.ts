@@ -10,6 +10,7 @@ import { fingerprintOf } from '../build/cache.ts';
 import { DESCRIPTOR_FILES } from '../build/folders.ts';
 import type { Activity, Descriptor } from '../plugin.ts';
 import { resolveSection, resolveSections, SchemaReader } from './activities.ts';
+import { moduleFinder, readAdopted } from './adopted.ts';
 import { type Document, type FileDocument, readDocument } from './document.ts';
 import { builtInKeys, checkFormat, describedActivitiesFormat, describedFormat, descriptorFormat } from './format.ts';
 
@@ -41,7 +42,11 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
   const { isolation, threads, concurrency, queue, resident, memory, startTimeout } = declared;
   const sections = resolveSections(declared, { file, document, schemas, prefix });
   const { activities, workflows, triggers } = sections;
-  const [workflowsFile] = existing(WORKFLOW_FILES);
+  const find = moduleFinder(folder, document, onRead);
+  const temporal = readAdopted(declared, document, find);
+  const { workflowsPath, worker } = declared;
+  const [workflowsFile] =
+    workflowsPath === undefined ? existing(WORKFLOW_FILES) : [find(workflowsPath, ['workflowsPath'])];
   if (workflowsFile === undefined && workflows.length > 0) {
     const message = 'The plugin declares workflows, and has no workflows.ts';
     const remedy = `Put their code in ${shortPath(join(folder, 'workflows.ts'))}.`;
@@ -51,7 +56,10 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
     declared.configSchema === undefined
       ? undefined
       : schemas.fromValue(declared.configSchema, ['configSchema'], document, file);
-  const [main] = existing(declared.main === undefined ? MAIN_FILES : [declared.main]);
+  const [main] =
+    worker === undefined
+      ? existing(declared.main === undefined ? MAIN_FILES : [declared.main])
+      : [find(worker, ['worker'])];
   const hasOnlyWorkflows = workflowsFile !== undefined && activities.length + triggers.length === 0;
   if (main === undefined && (declared.main !== undefined || !hasOnlyWorkflows)) {
     throw missingMain(folder, declared.main, document);
@@ -63,6 +71,7 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
     version: declared.version,
     description: declared.description,
     uses: declared.uses,
+    temporal,
     relearnMs: declared.relearn,
     prefix,
     config: declared.config,
@@ -137,7 +146,10 @@ function withoutYamlQuirks(document: FileDocument): unknown {
   return value;
 }
 
+/** Adds the defaults of `uses` or `calling`. A plain worker has one copy of its modules' state, for as long as it runs. */
 function withBuiltIn(value: unknown, document: Document): unknown {
+  if (isObject(value) && value.calling !== undefined)
+    return { ...value, threads: value.threads ?? 1, resident: value.resident ?? true };
   if (!isObject(value) || value.uses === undefined) return value;
   const written = Object.entries(value).filter(([, member]) => member !== undefined);
   const [clash] = written.find(([key]) => ['main', 'configSchema', 'activities'].includes(key)) ?? [];
