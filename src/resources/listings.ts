@@ -141,6 +141,8 @@ export interface ActivityStats extends Traffic {
   unknownFields: { path: string; count: number }[];
   /** How many more were dropped at paths that the list has no room for. */
   otherUnknownFields: number;
+  /** Where the payloads of an adopted worker differ from its types, the most frequent first. Never the values. */
+  mismatches: { role: 'input' | 'output'; kind: 'invalid' | 'unknown'; path: string; count: number }[];
 }
 
 export interface PluginStats extends Pick<PluginListing, 'name' | 'threads' | 'calls' | 'restarts'> {

@@ -1,7 +1,7 @@
 import type { FailureCode } from '../common/failure.ts';
 import { remember } from '../common/memo.ts';
 import type { Role } from '../schema/contract.ts';
-import { type Counts, OTHER_PATHS } from './records.ts';
+import { type Counts, type Mismatch, OTHER_PATHS } from './records.ts';
 
 /** The upper bounds of the duration buckets, in seconds. One more bucket holds what is longer. */
 export const DURATION_BOUNDS = [
@@ -176,6 +176,8 @@ export class ActivityMetrics extends Durations {
   readonly dropped: Record<Role, number> = { input: 0, output: 0 };
   /** The unknown fields that callers send, and how often. */
   readonly droppedPaths = new Map<string, number>();
+  /** Of an adopted worker's operation, by role, kind and path. */
+  readonly mismatches = new Map<string, Mismatch & { readonly role: Role; count: number }>();
 
   recordFailure(code: FailureCode): void {
     this.failures.set(code, (this.failures.get(code) ?? 0) + 1);
@@ -188,6 +190,20 @@ export class ActivityMetrics extends Durations {
       const hasRoom = this.droppedPaths.has(path) || this.droppedPaths.size < MAX_DROPPED_PATHS;
       if (hasRoom) this.droppedPaths.set(path, (this.droppedPaths.get(path) ?? 0) + count);
     }
+  }
+
+  /** Gives those that have not been seen before. */
+  recordMismatches(role: Role, found: readonly (Mismatch & { readonly count?: number })[]): Mismatch[] {
+    const fresh: Mismatch[] = [];
+    for (const { kind, path: given, count = 1 } of found) {
+      const isKnown = this.mismatches.has(`${role} ${kind} ${given}`);
+      const hasRoom = isKnown || (this.mismatches.size < MAX_DROPPED_PATHS && given.length <= MAX_PATH_LENGTH);
+      const path = hasRoom ? given : OTHER_PATHS;
+      const counted = remember(this.mismatches, `${role} ${kind} ${path}`, () => ({ role, kind, path, count: 0 }));
+      if (counted.count === 0) fresh.push(counted);
+      counted.count += count;
+    }
+    return fresh;
   }
 }
 

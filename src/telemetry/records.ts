@@ -16,6 +16,12 @@ export type Counts = ReadonlyMap<string, number>;
 /** Stands for the dropped fields whose paths a report has no room for. */
 export const OTHER_PATHS = '*';
 
+/** A place where a payload of an adopted worker differs from its contract. `*` stands for any index. */
+export interface Mismatch {
+  readonly kind: 'invalid' | 'unknown';
+  readonly path: string;
+}
+
 export type PlainSpanContext = Omit<SpanContext, 'traceState'> & { readonly traceState?: string };
 
 /** A span that has ended, as plain data that can leave its thread. */
