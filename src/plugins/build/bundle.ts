@@ -30,7 +30,7 @@ import { installRemedy } from './folders.ts';
 const HOST_MODULES = /^riser-host\/(?:plugin|workflow)$/;
 
 /** The host's copy serves a plugin that has none. */
-const FALLBACK_PACKAGES = /^(?:@temporalio\/(?:workflow|common|activity)|@opentelemetry\/api)(?:\/|$)/;
+const FALLBACK_PACKAGES = /^(?:@temporalio\/(?:workflow|common|activity|client|envconfig)|@opentelemetry\/api)(?:\/|$)/;
 
 /** Node can run these as they are. Anything else in a package, such as TypeScript, is compiled with the plugin. */
 const RUNNABLE = /\.(?:[cm]?js|node)$/;
@@ -47,13 +47,32 @@ const ANCHOR_DEFINES = {
   'require.resolve': '__riser_here.require.resolve',
 };
 
+export interface BundleOptions {
+  /** Further modules, by a key of the caller's choice. They share state with `main`, and are evaluated before it. */
+  readonly also?: Readonly<Record<string, string>>;
+  /** The files of Riser that the plugin's own files get in place of these specifiers. */
+  readonly standIns?: Readonly<Record<string, string>>;
+}
+
 /**
  * Compiles a plugin's own files into one ES module with a source map. A thread imports that text and not the files, so
  * a version keeps working whatever happens to its folder. Installed packages stay where they are, imported by path.
  */
-export function bundle(main: string, folder: string, onRead: (file: string) => void): Promise<Bundle> {
+export function bundle(
+  main: string,
+  folder: string,
+  onRead: (file: string) => void,
+  { also = {}, standIns = {} }: BundleOptions = {},
+): Promise<Bundle> {
+  const contents = [
+    ...Object.values(also).map((file, index) => `import * as __riser_${index} from ${JSON.stringify(file)};`),
+    `export * as __riser_main from ${JSON.stringify(main)};`,
+    `export const __riser_also = { ${Object.keys(also)
+      .map((key, index) => `${JSON.stringify(key)}: __riser_${index}`)
+      .join()} };`,
+  ].join('\n');
   return compile(folder, onRead, {
-    entryPoints: [main],
+    stdin: { contents, resolveDir: folder },
     format: 'esm',
     platform: 'node',
     // Node's own rules, without the "module" field and condition that only bundlers follow.
@@ -61,7 +80,7 @@ export function bundle(main: string, folder: string, onRead: (file: string) => v
     conditions: ['module-sync'],
     banner: { js: preludeFor(main) },
     define: ANCHOR_DEFINES,
-    plugins: [externalPackages(onRead), ownFiles(onRead)],
+    plugins: [externalPackages(onRead, standIns), ownFiles(onRead)],
   });
 }
 
@@ -131,12 +150,16 @@ function problemOf({ text, location, detail }: Message, root: string, folder: st
 }
 
 /** Leaves installed packages and native addons out of a bundle, and imports each by its full path. */
-function externalPackages(onRead: (file: string) => void): Plugin {
+function externalPackages(onRead: (file: string) => void, standIns: Readonly<Record<string, string>>): Plugin {
   return {
     name: 'external-packages',
     setup(bundler) {
       bundler.onResolve({ filter: /./ }, async (request) => {
         if (request.pluginData === RESOLVING || request.kind === 'entry-point' || isBuiltin(request.path)) return;
+        if (Object.hasOwn(standIns, request.path)) {
+          const file = standIns[request.path]!;
+          return { path: request.kind.startsWith('require') ? file : pathToFileURL(file).href, external: true };
+        }
         const { path, errors } = await locate(request, bundler);
         // The bundler reports the failure itself, unless the import stands in a `try`.
         if (errors.length > 0) return;

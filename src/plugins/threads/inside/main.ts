@@ -8,14 +8,14 @@ import { formatDuration } from '../../../common/quantities.ts';
 import { writeWithDigits } from '../../../schema/digits.ts';
 import type { DescribeContext, PluginContext } from '../../author/context.ts';
 import { isNonRetryable } from '../../author/errors.ts';
-import type { Bundle } from '../../plugin.ts';
 import type { DescribeRequest, Inspection, Program, ToThread } from '../protocol.ts';
 import { SharedChannel } from '../shared-channel.ts';
 import { flushHeartbeats, HookCaller, type RunningCall } from './call.ts';
+import { importPlugin } from './import-plugin.ts';
 import { Invoker, type PluginFunctions } from './invoker.ts';
 import { CallSecrets, capturePrinting, createLog } from './log.ts';
 import { Outbox } from './outbox.ts';
-import { BUNDLE_NAME, faultOf, mapStackTraces } from './thrown.ts';
+import { faultOf } from './thrown.ts';
 
 const MEASURE_MEMORY_MS = 2000;
 
@@ -60,7 +60,7 @@ export default async function runThread({ port, memory, program }: ThreadData): 
   process.on('uncaughtException', (thrown) => die('uncaught exception', thrown));
   process.on('unhandledRejection', (thrown) => die('unhandled rejection', thrown));
 
-  const functions = await step('import', () => importPlugin(program.bundle));
+  const { functions } = await step('import', () => importPlugin(program.bundle));
   outbox.send({ type: 'imported' });
   await step('setup', async () => functions.get('setup')?.(ctx));
 
@@ -96,21 +96,6 @@ export default async function runThread({ port, memory, program }: ThreadData): 
   });
 
   await step('teardown', async () => functions.get('teardown')?.());
-}
-
-async function importPlugin(bundle: Bundle): Promise<PluginFunctions> {
-  mapStackTraces(bundle.sourceMap);
-  const code = `${bundle.code}\n//# sourceURL=${BUNDLE_NAME}`;
-  const url = `data:text/javascript;base64,${Buffer.from(code).toString('base64')}`;
-  const namespace = (await import(url)) as Record<string, unknown>;
-  // A CommonJS module's exports arrive as the default export, and so does `export default { ... }`.
-  const owners = [Object(namespace.default) as object, namespace];
-  const functions = owners.flatMap((owner) =>
-    Object.entries(owner)
-      .filter((entry): entry is [string, () => unknown] => typeof entry[1] === 'function')
-      .map(([name, member]) => [name, owner === namespace ? member : member.bind(owner)] as const),
-  );
-  return new Map(functions);
 }
 
 /** The JSON text of what the plugin's `describe` returns. */
