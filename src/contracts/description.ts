@@ -64,7 +64,7 @@ export async function askToDescribe(
   const { etag, files, ...rest } = read;
   const activities = await mapInTurns(read.activities, (activity) => JSON.parse(activity) as Activity);
   const skipped = rest.skipped.map((each) => ({ ...each, reason: redact(each.reason, plugin.config.secrets) }));
-  const portable = activities.map((activity) => ({ ...activity, declaredAt: undefined }));
+  const portable = activities.map((activity) => ({ ...activity, declaredAt: undefined, sources: undefined }));
   const digest = fingerprintOfBytes(await jsonInTurns([portable, skipped, rest.memo]));
   const learned = { digest, learnedAt: new Date().toISOString(), activities, skipped, memo: rest.memo };
   return { learned, etag, text, files };

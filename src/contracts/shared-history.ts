@@ -32,7 +32,9 @@ interface Outline extends Omit<Learned, 'activities'> {
   readonly release: string;
   /** As in a revision. */
   readonly exact?: boolean;
-  readonly activities: readonly (Omit<Activity, 'contract' | 'declaredAt'> & { readonly checksum: string })[];
+  readonly activities: readonly (Omit<Activity, 'contract' | 'declaredAt' | 'sources'> & {
+    readonly checksum: string;
+  })[];
 }
 
 /** Its contracts keep their secret values, since a host serves by them while the source is down. */
@@ -153,7 +155,7 @@ export class SharedHistory {
     const stored = new Set(this.#entries.flatMap(({ outline }) => outline.activities.map(({ checksum }) => checksum)));
     const contracts: Record<string, Contract> = {};
     const activities = learned.activities.map((declared) => {
-      const { contract, declaredAt: _, ...activity } = declared;
+      const { contract, declaredAt: _, sources: __, ...activity } = declared;
       const checksum = checksumOf(contract);
       if (!stored.has(checksum)) contracts[checksum] = contract;
       return { ...activity, checksum };

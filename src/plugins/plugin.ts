@@ -1,5 +1,5 @@
 import type { Location } from '../common/problem.ts';
-import type { Contract, Schema } from '../schema/contract.ts';
+import type { Contract, Role, Schema } from '../schema/contract.ts';
 import type { Skipped } from './author/context.ts';
 
 /** One activity of a plugin, with every default applied. A workflow has the same shape, and a `kind` in its contract. */
@@ -14,7 +14,15 @@ export interface Activity {
   readonly heartbeatMs?: number;
   readonly attempts: number;
   readonly declaredAt: Location;
+  /** For the gate's findings. It is no part of the contract, so moving a type changes no checksum. */
+  readonly sources?: Partial<Record<Role, SchemaSources>>;
 }
+
+/**
+ * Where the parts of a schema were written: by file, and then by the part's JSON Pointer in the schema. A part of code
+ * has its line and column. A part of a YAML or JSON file has its pointer in that file, which also leads to all below it.
+ */
+export type SchemaSources = Record<string, Record<string, readonly [line?: number, column?: number] | string>>;
 
 /** An operation that a plugin calls and does not implement. Its time-out is `startToCloseMs`. */
 export interface Hook extends Activity {

@@ -1,4 +1,5 @@
 import { isObject, type JsonObject } from '../common/json.ts';
+import { childPointer } from '../common/pointer.ts';
 import type { Schema } from './contract.ts';
 
 type Schemas = readonly Schema[];
@@ -110,6 +111,24 @@ export function schemasReached(
 /** Every schema object written in a document, for whoever owns it to change. */
 export function allSchemasIn(root: Schema | undefined): JsonObject[] {
   return schemasReached([root], subschemasOf);
+}
+
+/** The JSON Pointer of every schema object written in a document, outermost first. */
+export function pointersIn(root: Schema): Map<Keywords, string> {
+  const pointers = new Map<Keywords, string>();
+  const add = (schema: unknown, pointer: string): void => {
+    if (isObject(schema) && !pointers.has(schema)) pointers.set(schema, pointer);
+  };
+  add(root, '');
+  for (const [schema, pointer] of pointers) {
+    for (const [keyword, value] of Object.entries(schema)) {
+      if (!holdsSchemas(keyword)) continue;
+      const holder = `${pointer}/${keyword}`;
+      if (SCHEMA_KEYWORDS.has(keyword)) add(value, holder);
+      else for (const [key, inner] of Object.entries(value as object)) add(inner, childPointer(holder, key));
+    }
+  }
+  return pointers;
 }
 
 /** The schemas that apply to the same value as `schema` does, but only under some condition. */

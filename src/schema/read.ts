@@ -3,7 +3,7 @@ import { MAX_SCHEMA_DEPTH } from '../common/limits.ts';
 import { DecodeError, type Schema } from './contract.ts';
 import { GeneralPath } from './decoding/general-path.ts';
 import { storeDigits } from './digits.ts';
-import type { Keywords } from './keywords.ts';
+import { type Keywords, pointersIn } from './keywords.ts';
 import { SchemaDocument } from './model/document.ts';
 import { modelOf } from './model/model.ts';
 import type { Field, SchemaNode } from './model/node.ts';
@@ -27,6 +27,10 @@ interface ReadOptions {
   readonly pointer?: string;
   /** Leaves every `default` out, unchecked. */
   readonly dropDefaults?: boolean;
+  /** A keyword that is the caller's own, and is left out. */
+  readonly ignored?: string;
+  /** Hears where each schema object was written, outermost first. `pointer` is its place in the result. */
+  readonly onPlace?: (pointer: string, written: Located) => void;
 }
 
 /**
@@ -40,7 +44,7 @@ export function readSchema(document: unknown, options: ReadOptions): Schema {
   const problems = new Problems();
   const references = new References({ value: document, uri, pointer, dialect }, load);
   checkMetaSchema(references.root, load, problems);
-  const converted = new Converter(references, problems, authored).convert();
+  const converted = new Converter(references, problems, authored, options.ignored).convert();
   problems.throwIfAny();
 
   refuseCycles(converted, problems);
@@ -49,7 +53,15 @@ export function readSchema(document: unknown, options: ReadOptions): Schema {
   checkDefaults(converted, authored, problems);
   checkRenames(converted, problems);
   problems.throwIfAny();
+  if (options.onPlace) reportPlaces(converted, options.onPlace);
   return storeDigits(converted.schema);
+}
+
+function reportPlaces({ schema: root, sources }: Converted, onPlace: NonNullable<ReadOptions['onPlace']>): void {
+  for (const [schema, pointer] of pointersIn(root)) {
+    const written = sources.get(schema);
+    if (written) onPlace(pointer, written);
+  }
 }
 
 function checkMetaSchema(root: Located, load: ReadOptions['load'], problems: Problems): void {

@@ -105,9 +105,9 @@ export async function diffDeclared(name: string, options: Options): Promise<void
 
 export async function diffFiles(older: string, newer: string, options: DiffOptions): Promise<void> {
   const { as: role, relay, imported, json } = options;
-  const { SchemaReader } = await import('../../plugins/descriptor/activities.ts');
+  const { SchemaReader } = await import('../../plugins/descriptor/schema-reader.ts');
   const reader = new SchemaReader(imported ? 'imported' : 'authored');
-  const [before, after] = [older, newer].map((file) => reader.fromFile(resolve(file)));
+  const [before, after] = [older, newer].map((file) => reader.fromFile(resolve(file)).schema);
   printComparison(compareSchemas(before, after, { role, before: { relay }, after: { relay } }), json);
 }
 

@@ -1,6 +1,6 @@
 import { isObject, type JsonObject } from '../../common/json.ts';
 import { Refusal } from '../../common/problem.ts';
-import { SchemaReader } from '../../plugins/descriptor/activities.ts';
+import { SchemaReader } from '../../plugins/descriptor/schema-reader.ts';
 import type { Document, Path } from '../../plugins/descriptor/document.ts';
 import type { Catalog } from '../catalog.ts';
 import { FaultError, type Problems } from '../problems.ts';
@@ -101,7 +101,7 @@ function checkSupplied(key: string, { name, settings }: Written, kind: TriggerKi
 
 export function readSchemaAt(key: string, value: unknown, path: Path, { document, file }: CompileContext): unknown {
   try {
-    return new SchemaReader('authored').fromValue(value, [...path, key], document, file);
+    return new SchemaReader('authored').fromValue(value, [...path, key], document, file).schema;
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     const { message, remedy = 'Write a JSON Schema, such as { type: object }, or the path of a file with one.' } =

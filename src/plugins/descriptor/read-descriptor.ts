@@ -9,10 +9,11 @@ import type { Skipped } from '../author/context.ts';
 import { fingerprintOf } from '../build/cache.ts';
 import { DESCRIPTOR_FILES } from '../build/folders.ts';
 import type { Activity, Descriptor } from '../plugin.ts';
-import { resolveSection, resolveSections, SchemaReader } from './activities.ts';
+import { resolveSection, resolveSections } from './activities.ts';
 import { moduleFinder, readAdopted } from './adopted.ts';
 import { type Document, type FileDocument, readDocument } from './document.ts';
 import { builtInKeys, checkFormat, describedActivitiesFormat, describedFormat, descriptorFormat } from './format.ts';
+import { SchemaReader } from './schema-reader.ts';
 
 const MAIN_FILES = ['index.ts', 'index.mts', 'index.js', 'index.mjs', 'index.cjs'];
 const WORKFLOW_FILES = ['workflows.ts', 'workflows.mts', 'workflows.js', 'workflows.mjs', 'workflows.cjs'];
@@ -55,7 +56,7 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
   const configSchema =
     declared.configSchema === undefined
       ? undefined
-      : schemas.fromValue(declared.configSchema, ['configSchema'], document, file);
+      : schemas.fromValue(declared.configSchema, ['configSchema'], document, file).schema;
   const [main] =
     worker === undefined
       ? existing(declared.main === undefined ? MAIN_FILES : [declared.main])

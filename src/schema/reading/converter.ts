@@ -61,6 +61,7 @@ export class Converter {
   readonly #references: References;
   readonly #problems: Problems;
   readonly #authored: boolean;
+  readonly #ignored: string | undefined;
   /** The targets of references, by their names in the one `$defs` of the result. Converting one may add the next. */
   readonly #definitions = new Map<string, Located>();
   /** The `$ref` in the result for each target. */
@@ -71,10 +72,11 @@ export class Converter {
   /** The schemas around the one being converted, outermost first. */
   readonly #around: Located[] = [];
 
-  constructor(references: References, problems: Problems, authored: boolean) {
+  constructor(references: References, problems: Problems, authored: boolean, ignored?: string) {
     this.#references = references;
     this.#problems = problems;
     this.#authored = authored;
+    this.#ignored = ignored;
     this.#refs.set(keyOf(references.root), '#');
   }
 
@@ -122,6 +124,7 @@ export class Converter {
   }
 
   #keyword({ keyword, value, writtenAs }: Entry, holder: Located, result: JsonObject): void {
+    if (keyword === this.#ignored) return;
     const place = placeIn(holder, writtenAs, value);
     const refusal = refusalOf(keyword, value);
     const check = ASSERTIONS.get(keyword) ?? ANNOTATIONS.get(keyword);
