@@ -1,5 +1,4 @@
 import { existsSync } from 'node:fs';
-import { join } from 'node:path';
 import { type Problem, Refusal } from '../common/problem.ts';
 import type { Candidate } from '../contracts/gate.ts';
 import type { History } from '../contracts/history.ts';
@@ -40,7 +39,7 @@ export async function checkProject({ dir, stateDir, service, write = false }: Ch
   const { settings, registry } = await loadOnce({ dir, stateDir, service, record: write });
   const { entries, history } = registry;
   return {
-    plugins: entries.map((entry) => checked(entry, settings)),
+    plugins: entries.map((entry) => checked(entry, history)),
     flows: await checkedFlows(settings, registry),
     problems: [...missingFolder(settings), ...(history ? unclaimedHistory(history, entries) : [])],
   };
@@ -55,10 +54,10 @@ async function loadOnce(options: HostOptions, ...checks: PluginCheck[]): Promise
 
 function checked(
   { name, folder, running, problems, notes, unrecorded }: PluginEntry,
-  { contractsDir }: Settings,
+  history: History | undefined,
 ): CheckedPlugin {
   const pending = unrecorded.map((activity) => ({
-    file: join(contractsDir, activity),
+    file: history?.folderOf(activity),
     message: `The contract of ${activity} is not recorded`,
     remedy: 'Run `riser check --write`, and commit contracts/.',
   }));
@@ -95,7 +94,7 @@ function unclaimedHistory(history: History, entries: readonly PluginEntry[]): Pr
   return [
     ...history.damage().filter(({ file }) => !reported.has(file)),
     ...orphans.map((name) => ({
-      file: join(history.dir, name),
+      file: history.folderOf(name),
       message: `${name} is recorded as served by "${history.ownerOf(name)}", and that plugin is gone`,
       remedy: `Bring it back, or run: riser contracts retire ${name} --reason "…"`,
     })),

@@ -25,6 +25,7 @@ interface DescribingPlugin {
   readonly descriptor: Descriptor;
   readonly build: Build;
   readonly config: Config;
+  readonly isOnPlatform: boolean;
   inspect(question: DescribeRequest): Promise<Inspection>;
 }
 
@@ -58,9 +59,10 @@ export async function askToDescribe(
   if (known && (described === UNCHANGED || text === known.text)) return known;
 
   const { file, main, prefix } = plugin.descriptor;
+  const reader = { file, main, prefix, isOnPlatform: plugin.isOnPlatform };
   const read = await (described.length > LARGE_DESCRIPTION_BYTES
-    ? inThread('project', 'readDescribed', described, { file, main, prefix })
-    : (await import('../plugins/descriptor/read-descriptor.ts')).readDescribed(described, { file, main, prefix }));
+    ? inThread('project', 'readDescribed', described, reader)
+    : (await import('../plugins/descriptor/read-descriptor.ts')).readDescribed(described, reader));
   const { etag, files, ...rest } = read;
   const activities = await mapInTurns(read.activities, (activity) => JSON.parse(activity) as Activity);
   const skipped = rest.skipped.map((each) => ({ ...each, reason: redact(each.reason, plugin.config.secrets) }));
@@ -98,10 +100,10 @@ export class DescriptionCache {
   readonly #basis: string;
   #entry: CacheEntry | undefined;
 
-  constructor(cacheDir: string, { build, config, descriptor }: DescribingPlugin) {
+  constructor(cacheDir: string, { build, config, descriptor, isOnPlatform }: DescribingPlugin) {
     this.#entries = new CacheFolder(join(cacheDir, 'learned'));
     this.#key = descriptor.file;
-    this.#basis = fingerprintOfBytes(JSON.stringify([BUILDER, build.sources, config.values]));
+    this.#basis = fingerprintOfBytes(JSON.stringify([BUILDER, build.sources, config.values, isOnPlatform]));
     const entry = this.#entries.read(this.#key);
     this.#entry = entry?.format === FORMAT ? entry : undefined;
   }

@@ -1,12 +1,15 @@
 // The contracts/ folder holds `<Activity>/<revision>.json`, and a file never changes once it is there.
 //
+// A name that some disk cannot hold, or would take for that of another folder, gets the folder `<words>~<digest>`. The
+// files in it say whose it is.
+//
 // A revision is written under a temporary name and then hard-linked to its real one. The link appears whole or not at
 // all and fails if the name is taken, so the file system itself picks the winner when two hosts record at once. There
 // is no lock to be left behind: a host that is killed leaves at most a dot file, which readers skip.
-import { randomUUID } from 'node:crypto';
+import { hash, randomUUID } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { link, mkdir, rm, writeFile } from 'node:fs/promises';
-import { join, sep } from 'node:path';
+import { basename, join, sep } from 'node:path';
 import type { Problem } from '../common/problem.ts';
 import type { Steps } from '../common/turns.ts';
 import { parseWithDigits, storeDigits, writeWithDigits } from '../schema/digits.ts';
@@ -18,6 +21,10 @@ const CONFLICT_MARKER = /^(?:<{7}|={7}|>{7})/;
 const REQUIRED_TEXT = ['activity', 'recordedAt', 'plugin', 'checksum'];
 const OPTIONAL_TEXT = ['version', 'release', 'verdict', 'acceptedBreak', 'retired', 'salt'];
 
+const PORTABLE_NAME = /^\w[\w.-]{0,254}(?<!\.)$/;
+const WINDOWS_DEVICE = /^(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)/i;
+const DIGEST_MARK = '~';
+
 const RESTORE = 'Restore it from version control.';
 
 /** A file that holds no usable revision. `plugin` is the owner that it names, when that much is legible. */
@@ -28,12 +35,42 @@ interface Damage {
 
 /** What one activity's folder holds. Its revisions are complete only when there is no damage. */
 export interface ActivityLog {
+  /** Its name in contracts/. Unset while nothing is on disk. */
+  readonly folder?: string;
   readonly revisions: Revision[];
   readonly damage: Damage[];
 }
 
-/** The activities that have a folder. Throws when `contractsDir` exists and cannot be listed. */
-export function listActivities(contractsDir: string): string[] {
+/** The name of a new folder for an activity. `taken` has those of the other folders, in lower case. */
+export function newFolderName(activity: string, taken: ReadonlySet<string>): string {
+  const isOwn = PORTABLE_NAME.test(activity) && !WINDOWS_DEVICE.test(activity) && !taken.has(activity.toLowerCase());
+  return isOwn ? activity : digestedName(activity);
+}
+
+function digestedName(activity: string): string {
+  const words = activity.replace(/[^A-Za-z0-9]+/g, '_').slice(0, 60);
+  return words + DIGEST_MARK + hash('sha256', activity).slice(0, 12);
+}
+
+/** The activity that a folder belongs to. If none of its files says so legibly, that is the folder's own name. */
+export function activityIn(contractsDir: string, folderName: string): string {
+  if (!folderName.includes(DIGEST_MARK)) return folderName;
+  const folder = join(contractsDir, folderName);
+  try {
+    for (const fileName of readdirSync(folder).filter((each) => FILE_NAME.test(each))) {
+      const [, quoted] =
+        /"activity"\s*:\s*("(?:[^"\\]|\\.)*")/.exec(readFileSync(join(folder, fileName), 'utf8')) ?? [];
+      const activity = quoted && (JSON.parse(quoted) as string);
+      if (activity && digestedName(activity) === folderName) return activity;
+    }
+  } catch {
+    // `readLog` meets the same fault, and reports it.
+  }
+  return folderName;
+}
+
+/** Throws when `contractsDir` exists and cannot be listed. */
+export function listFolders(contractsDir: string): string[] {
   try {
     const entries = readdirSync(contractsDir, { withFileTypes: true });
     return entries.filter((entry) => !entry.isFile() && !entry.name.startsWith('.')).map((entry) => entry.name);
@@ -43,9 +80,8 @@ export function listActivities(contractsDir: string): string[] {
   }
 }
 
-export function* readLog(contractsDir: string, activity: string): Steps<ActivityLog> {
-  const folder = contractsDir + sep + activity;
-  const log: ActivityLog = { revisions: [], damage: [] };
+export function* readLog(folder: string, activity: string): Steps<ActivityLog> {
+  const log: ActivityLog = { folder: basename(folder), revisions: [], damage: [] };
   try {
     const numbers = readdirSync(folder).flatMap((fileName) => revisionNumberOf(fileName) ?? []);
     let expected = 1;
@@ -65,8 +101,7 @@ export function* readLog(contractsDir: string, activity: string): Steps<Activity
 }
 
 /** Returns false, having written nothing, when that revision already exists. */
-export async function writeRevision(contractsDir: string, revision: Revision): Promise<boolean> {
-  const folder = join(contractsDir, revision.activity);
+export async function writeRevision(folder: string, revision: Revision): Promise<boolean> {
   const draft = join(folder, `.${randomUUID()}.tmp`);
   await mkdir(folder, { recursive: true });
   try {
@@ -84,6 +119,13 @@ export async function writeRevision(contractsDir: string, revision: Revision): P
 export function unreadable(path: string, error: unknown): Damage {
   const message = `The contract history cannot be read (${codeOf(error)}).`;
   return { problem: { message, remedy: 'Make it a folder whose files this user may read.', file: path } };
+}
+
+/** Two branches can each record an activity, one of them beside a name that differs only by case. */
+export function doubled(activity: string, folder: string, other: string): Damage {
+  const message = `${activity} has a second history, in ${other}.`;
+  const remedy = 'Keep the folder that has been deployed, remove the other, and run `riser check --write`.';
+  return { problem: { message, remedy, file: folder } };
 }
 
 /** The system's name for a failure, such as EACCES. */

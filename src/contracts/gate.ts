@@ -1,5 +1,4 @@
 // The contract gate: compares a version of a plugin with the history in contracts/, and records what it adds.
-import { join } from 'node:path';
 import { helperFor } from '../common/helper-threads.ts';
 import { lazy } from '../common/memo.ts';
 import type { Problem } from '../common/problem.ts';
@@ -162,7 +161,7 @@ function cannotRecord(history: History, { activity }: Revision, error: unknown):
   return {
     message: `The contract of ${activity} is not recorded, and contracts/ cannot be written (${codeOf(error)}).`,
     remedy: 'Run `riser check --write` where the project is writable, then commit and deploy contracts/ with it.',
-    file: join(history.dir, activity),
+    file: history.folderOf(activity),
   };
 }
 
@@ -270,31 +269,12 @@ export function nextRevision(
 
 /** Why a plugin may not have the names that it declares. */
 function claimProblems(history: History, plugin: string, declared: readonly Declared[], others: Others): Problem[] {
-  const contested = declared.flatMap(({ name }) => {
+  return declared.flatMap(({ name }) => {
     const rival = others.get(name);
     if (rival === undefined || rival === plugin || history.ownerOf(name) === plugin) return [];
     return {
       message: `${name} is also declared by ${rival}, and contracts/ does not show ${plugin} as its owner.`,
       remedy: 'Rename the activity, or give one of the plugins a `prefix`.',
-    };
-  });
-  return [...contested, ...caseClashes(history, declared, others)];
-}
-
-/** Refused on every disk, so that a history recorded on Linux can be checked out on macOS and Windows. */
-function caseClashes(history: History, declared: readonly Declared[], others: Others): Problem[] {
-  const fresh = declared.filter(({ revisions }) => revisions.length === 0).map(({ name }) => name);
-  if (fresh.length === 0) return [];
-  const spellings = new Map(fresh.map((name) => [name.toLowerCase(), new Set<string>()]));
-  for (const name of [...history.activities(), ...others.keys(), ...fresh]) {
-    spellings.get(name.toLowerCase())?.add(name);
-  }
-  return fresh.flatMap((name) => {
-    const twin = [...(spellings.get(name.toLowerCase()) ?? [])].find((spelling) => spelling !== name);
-    if (twin === undefined) return [];
-    return {
-      message: `${name} differs from ${twin} only by case, so some disks would give them one folder in contracts/.`,
-      remedy: `Give ${name} another name.`,
     };
   });
 }

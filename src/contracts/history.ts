@@ -1,6 +1,16 @@
+import { join } from 'node:path';
 import type { Problem } from '../common/problem.ts';
 import { atOnce, giveWay, inTurns, type Steps } from '../common/turns.ts';
-import { type ActivityLog, listActivities, readLog, unreadable, writeRevision } from './folder.ts';
+import {
+  type ActivityLog,
+  activityIn,
+  doubled,
+  listFolders,
+  newFolderName,
+  readLog,
+  unreadable,
+  writeRevision,
+} from './folder.ts';
 import { isRepeatOf, recordedForm, type Revision } from './revision.ts';
 
 export type { Revision } from './revision.ts';
@@ -14,6 +24,8 @@ export class History {
   /** The live activities of each plugin. */
   readonly #owned = new Map<string, Set<string>>();
   readonly #damaged = new Map<string, ActivityLog>();
+  /** In lower case, as some disks compare them. */
+  readonly #folders = new Set<string>();
   #unlistable: Problem | undefined;
 
   private constructor(dir: string) {
@@ -28,7 +40,13 @@ export class History {
   static *reading(contractsDir: string): Steps<History> {
     const history = new History(contractsDir);
     try {
-      for (const name of listActivities(contractsDir)) history.#set(name, yield* readLog(contractsDir, name));
+      for (const folderName of listFolders(contractsDir)) {
+        const [name, folder] = [activityIn(contractsDir, folderName), join(contractsDir, folderName)];
+        const log = yield* readLog(folder, name);
+        const other = history.#logs.get(name)?.folder;
+        if (other !== undefined && log.revisions.length > 0) log.damage.push(doubled(name, folder, other));
+        history.#set(name, log);
+      }
     } catch (error) {
       history.#unlistable = unreadable(contractsDir, error).problem;
     }
@@ -43,16 +61,22 @@ export class History {
     const merged = new History(this.dir);
     for (const other of others) {
       await giveWay();
-      const { revisions, damage } = merged.#logs.get(other.activity) ?? this.#logs.get(other.activity) ?? NO_LOG;
+      const { folder, revisions, damage } =
+        merged.#logs.get(other.activity) ?? this.#logs.get(other.activity) ?? NO_LOG;
       if (revisions.some((each) => isRepeatOf(each, other))) continue;
       const place = revisions.findLastIndex(({ recordedAt }) => recordedAt <= other.recordedAt) + 1;
       const numbered = revisions.toSpliced(place, 0, other).map((each, index) => ({ ...each, revision: index + 1 }));
-      merged.#set(other.activity, { revisions: numbered, damage });
+      merged.#set(other.activity, { folder, revisions: numbered, damage });
     }
     if (merged.#logs.size === 0) return this;
     for (const [name, log] of this.#logs) if (!merged.#logs.has(name)) merged.#set(name, log);
     merged.#unlistable = this.#unlistable;
     return merged;
+  }
+
+  /** The path of the folder that an activity's revisions are in, or would be written to. */
+  folderOf(name: string): string {
+    return join(this.dir, this.#logs.get(name)?.folder ?? newFolderName(name, this.#folders));
   }
 
   /** The plugin that owns an activity; undefined when the activity is unknown or retired. */
@@ -111,8 +135,9 @@ export class History {
    * snapshot then shows what it wrote. Throws when the folder cannot be written.
    */
   async append(revision: Revision): Promise<boolean> {
-    const written = await writeRevision(this.dir, revision);
-    this.#set(revision.activity, await inTurns(readLog(this.dir, revision.activity)));
+    const folder = this.folderOf(revision.activity);
+    const written = await writeRevision(folder, revision);
+    this.#set(revision.activity, await inTurns(readLog(folder, revision.activity)));
     return written;
   }
 
@@ -121,6 +146,7 @@ export class History {
     const formerOwner = this.ownerOf(name);
     if (formerOwner !== undefined) this.#owned.get(formerOwner)?.delete(name);
     this.#logs.set(name, log);
+    if (log.folder !== undefined) this.#folders.add(log.folder.toLowerCase());
     if (log.damage.length > 0) this.#damaged.set(name, log);
     const owner = this.ownerOf(name);
     if (owner !== undefined) this.#owned.set(owner, (this.#owned.get(owner) ?? new Set<string>()).add(name));

@@ -17,6 +17,7 @@ import { ProcessPool } from '../plugins/threads/process-pool.ts';
 import type { DescribeRequest, Inspection } from '../plugins/threads/protocol.ts';
 import { ThreadBudget } from '../plugins/threads/thread-budget.ts';
 import { ThreadPool } from '../plugins/threads/thread-pool.ts';
+import { isOnPlatform } from '../settings/platform.ts';
 import type { Settings } from '../settings/settings.ts';
 import { STORE_VARIABLE, storeIn } from '../store/paths.ts';
 import { enabledLevels, type Logger, writePluginLog } from '../telemetry/log.ts';
@@ -91,6 +92,10 @@ export class RunningPlugin {
 
   get descriptor(): Descriptor {
     return this.build.descriptor;
+  }
+
+  get isOnPlatform(): boolean {
+    return isOnPlatform(this.#context.settings.platform);
   }
 
   get name(): string {

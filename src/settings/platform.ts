@@ -73,6 +73,11 @@ export function resolvePlatform(options: PlatformOptions, env: Environment, host
   };
 }
 
+/** Whether the platform calls this host or is called by it, and so its rules for names hold. */
+export function isOnPlatform({ grpc, consul, sendsHooks }: PlatformSettings): boolean {
+  return grpc !== undefined || consul !== undefined || sendsHooks;
+}
+
 function hostToReach(advertised: string | undefined): string | undefined {
   if (advertised === undefined || isLoopback(advertised)) return advertised;
   return isIPv6(advertised) ? '::' : '0.0.0.0';

@@ -1,9 +1,11 @@
 import { accessSync, constants, existsSync, readFileSync, statSync } from 'node:fs';
 import { availableParallelism, tmpdir, totalmem, userInfo } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
+import { PLATFORM_SERVICE, serviceFault } from '../common/temporal-names.ts';
 import {
   type Environment,
   isLoopback,
+  isOnPlatform,
   type PlatformOptions,
   type PlatformSettings,
   resolvePlatform,
@@ -17,7 +19,7 @@ export interface HostOptions extends PlatformOptions {
   dir?: string;
   /** Where state and caches go. Default: `.riser` in the project. */
   stateDir?: string;
-  /** The task queue. Default: `riser`. */
+  /** The task queue. Default: `RISER_SERVICE`, else `riser`. */
   service?: string;
   /** Temporal's address, or `false` for none. Default: Temporal's usual variables, else `127.0.0.1:7233`. */
   temporal?: string | false;
@@ -71,7 +73,6 @@ export type Settings = Readonly<
 
 export const DEFAULT_DRAIN_MS = 10_000;
 
-const SERVICE_NAME = /^[a-z][a-z0-9-]*$/;
 const LOG_SETTINGS: readonly string[] = ['debug', 'info', 'warn', 'error', 'silent'] satisfies LogSetting[];
 
 const KiB = 1024;
@@ -109,7 +110,7 @@ export function resolveSettings(options: HostOptions): Settings {
     flowsDir: join(dir, 'flows'),
     contractsDir: join(dir, 'contracts'),
     cacheDir: isWritable(stateDir) ? join(stateDir, 'cache') : join(tmpdir(), `riser-cache-${userId()}`),
-    service: options.service ?? 'riser',
+    service: options.service ?? (env.RISER_SERVICE || 'riser'),
     temporal: options.temporal,
     namespace: options.namespace,
     host,
@@ -136,13 +137,17 @@ export function resolveSettings(options: HostOptions): Settings {
   return settings;
 }
 
-function check({ dir, service, host, port, token, logLevel }: Settings): void {
+function check({ dir, service, host, port, token, logLevel, platform }: Settings): void {
   if (!statSync(dir, { throwIfNoEntry: false })?.isDirectory()) {
     throw new Error(`There is no project folder at ${dir}. Create one with "riser init".`);
   }
-  if (!SERVICE_NAME.test(service)) {
+  const fault = serviceFault(service);
+  if (fault !== undefined)
+    throw new Error(`${JSON.stringify(service.slice(0, 100))} cannot name a service: it ${fault}.`);
+  if (isOnPlatform(platform) && !PLATFORM_SERVICE.test(service)) {
     throw new Error(
-      `"${service}" cannot name a service: start with a letter, and use lower-case letters, digits and "-".`,
+      `"${service}" cannot name a service of a backplane installation: start with a letter, and use lower-case ` +
+        `letters, digits and "-". Any name will do without Consul, a gRPC port and the platform's hooks.`,
     );
   }
   if (port !== false && !isLoopback(host) && token === undefined) {

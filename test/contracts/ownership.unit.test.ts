@@ -1,5 +1,7 @@
-import { existsSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
+import { History } from '../../src/contracts/history.ts';
 import { admit } from '../../src/contracts/gate.ts';
 import { project, taking, text } from './support/project.ts';
 
@@ -38,12 +40,43 @@ describe('recording', () => {
     expect((await load({ Send })).refusal).toContain('cannot be read (ENOTDIR)');
   });
 
-  it('refuses names that differ only by case', async () => {
-    const { load } = project();
-    expect((await load({ GetUrl: Send, GetURL: Send })).refusal).toContain('only by case');
-    await load({ GetUrl: Send });
-    expect((await load({ GetURL: Send }, { plugin: 'web' })).refusal).toContain('GetURL differs from GetUrl');
-    expect((await load({ GetUrl: Send }, { others: { GetURL: 'web' } })).refusal).toBe('');
+  it('gives any name a folder of its own on every disk, and a plain name its own spelling', async () => {
+    const plain = ['GetUrl', 'chargeCard', 'greet_es', 'orders.charge', 'send-mail', '__proto__'];
+    const odd = [
+      'GetURL',
+      'v1/charge',
+      '../up',
+      '.hidden',
+      'end.',
+      'nul',
+      'a "b"',
+      '\u00e9',
+      'e\u0301',
+      'x'.repeat(900),
+    ];
+    const contracts = Object.fromEntries([...plain, ...odd].map((name) => [name, Send]));
+    const { dir, load } = project();
+    expect((await load(contracts)).refusal).toBe('');
+
+    const folders = readdirSync(dir);
+    expect(folders.filter((folder) => !/^\w{1,60}~[\da-f]{12}$/.test(folder)).sort()).toEqual(plain.toSorted());
+    expect(new Set(folders.map((folder) => folder.toLowerCase())).size).toBe(plain.length + odd.length);
+    expect(History.read(dir).activities()).toEqual([...plain, ...odd].sort());
+    expect(History.read(dir).damage()).toEqual([]);
+    expect((await load({ ...contracts, GetURL: taking({}) })).refusal).toContain('GetURL');
+  });
+
+  it('refuses a name whose folder is illegible, or that has two', async () => {
+    const { dir, load } = project();
+    await load({ 'v1/send': Send });
+    writeFileSync(join(History.read(dir).folderOf('v1/send'), '0001.json'), '{');
+    expect((await load({ 'v1/send': Send })).refusal).toContain('is damaged');
+
+    const [ours, theirs] = [project(), project()];
+    await ours.load({ send: Send });
+    await theirs.load({ Send, send: Send });
+    cpSync(theirs.dir, ours.dir, { recursive: true });
+    expect((await ours.load({ Send, send: Send })).refusal).toContain('has a second history');
   });
 });
 

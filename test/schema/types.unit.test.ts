@@ -136,12 +136,28 @@ test('whatever a decoder gives has its generated type', async () => {
   ).toBe('');
 });
 
-test("a client holds no secret's default, and refuses a name that is not one", async () => {
+test("a client holds no secret's default", async () => {
   const secret = record({ key: { ...text, default: 'hunter2', 'x-secret': true, 'x-critical': true } });
   const code = await clientModule([activity('Login', secret)]);
   expect(code).not.toContain('hunter2');
   expect(code).toMatch(/interface LoginOutput \{\s+key\?: string/);
-  await expect(clientModule([activity('A; evil()', undefined)])).rejects.toThrow('not the name of an activity');
+});
+
+test('any name gets types of its own, and stays text', async () => {
+  const names = ['chargeCard', 'ChargeCard', 'charge-card', 'A; evil() */', '__proto__', 'new', '3ds', 'счёт', "'\\"];
+  const all = names.map((name, index) => ({ ...activity(name, record({ [`f${index}`]: text })), handler: name }));
+  const uses = names.map((name, index) => `output(${JSON.stringify(name)}).f${index}.length;`);
+  const files = {
+    'types.gen.ts': await handlerTypesModule(all),
+    'workflows.gen.ts': await workflowModule(all),
+    'client.gen.ts': await clientModule(all),
+    'uses.ts': `import type { Activities } from './client.gen.ts';
+      import type { ChargeCardInput, СчётInput } from './types.gen.ts';
+      declare function output<Name extends keyof Activities>(name: Name): Activities[Name]['output'];
+      export type Fields = [ChargeCardInput['f1'], СчётInput['f7']];
+      ${uses.join('\n')}`,
+  };
+  expect(compilerErrors(project(files))).toBe('');
 });
 
 test("no generated type lists a secret's allowed values", async () => {

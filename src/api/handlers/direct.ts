@@ -45,7 +45,8 @@ function callHandler(start: typeof callDirectly): DirectHandler {
         else sendBody(response, 200, outcome);
       };
       // Resolved only now, since a reload may have happened while the body arrived.
-      const served = parts.dispatcher.resolve(address[1] ?? '');
+      const name = unescaped(address[1] ?? '');
+      const served = typeof name === 'string' ? parts.dispatcher.resolve(name) : name;
       if ('code' in served) return end(served);
       const call = callOf(input, address[2], request.headers);
       if ('code' in call) return end(call);
@@ -53,6 +54,14 @@ function callHandler(start: typeof callDirectly): DirectHandler {
     };
     readBody(request, MAX_PAYLOAD_BYTES, onBody, (failure) => sendFailure(response, failure));
   };
+}
+
+function unescaped(segment: string): string | Failure {
+  try {
+    return segment.includes('%') ? decodeURIComponent(segment) : segment;
+  } catch {
+    return { code: 'bad-request', message: "the activity's name in the path is not percent-encoded UTF-8" };
+  }
 }
 
 function callDirectly(

@@ -7,6 +7,7 @@ import type { Release } from '../../common/byte-budget.ts';
 import { readJson, writeJson } from '../../common/exact-json.ts';
 import { CallError, type Failure, refuse } from '../../common/failure.ts';
 import { MAX_PAYLOAD_BYTES } from '../../common/limits.ts';
+import { MAX_NAME_BYTES } from '../../common/temporal-names.ts';
 import { encodingRefusal, NO_BODY, readBody, withoutByteOrderMark } from '../../host/http/body.ts';
 import { type Access, type Group, PARAM, type Route, ROUTES, type Wait } from '../../resources/routes.ts';
 import { DIGITS, writeWithDigits } from '../../schema/digits.ts';
@@ -45,7 +46,7 @@ export async function createRouter(parts: ApiParts, guard: Guard): Promise<Reque
   const releases = new WeakMap<IncomingMessage, Release>();
   const server = fastify({
     bodyLimit: MAX_COMMAND_BYTES,
-    routerOptions: { maxParamLength: 1000 },
+    routerOptions: { maxParamLength: 3 * MAX_NAME_BYTES },
     frameworkErrors: ({ message }, _request, reply) => fail(reply, { code: 'bad-request', message }),
   });
 

@@ -189,7 +189,7 @@ function summaryOf(
   history: History,
   { activity, revision }: Revision,
 ): { name: string; revision: number; file: string } {
-  return { name: activity, revision, file: shortPath(join(history.dir, activity, fileNameOf(revision))) };
+  return { name: activity, revision, file: shortPath(join(history.folderOf(activity), fileNameOf(revision))) };
 }
 
 function revisionCells(revision: Revision): string[] {

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { isObject } from '../../common/json.ts';
 import type { Path } from '../../plugins/descriptor/document.ts';
 import { count, duration, flag, mapping, schema, text } from '../../plugins/descriptor/format.ts';
-import { ACTIVITY_NAME, pascalCase } from '../../plugins/plugin.ts';
+import { pascalCase } from '../../plugins/plugin.ts';
 import { keyed } from '../problems.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 
@@ -150,5 +150,5 @@ export function activityRemedy(value: unknown, path: Path): string | undefined {
   const nameAt = value.lastIndexOf('.') + 1;
   const name = pascalCase(value.slice(nameAt));
   const meant = value.slice(0, nameAt) + name;
-  return ACTIVITY_NAME.test(name) && meant !== value ? `Did you mean ${meant}?` : undefined;
+  return /^[A-Z]/.test(name) && meant !== value ? `Did you mean ${meant}?` : undefined;
 }

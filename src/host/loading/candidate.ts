@@ -3,6 +3,7 @@ import { likelyMeant } from '../../common/nearest.ts';
 import { locationIn, type Problem, Refusal, shortPath } from '../../common/problem.ts';
 import type { admit } from '../../contracts/gate.ts';
 import { installRemedy } from '../../plugins/build/folders.ts';
+import { nameProblems } from '../../plugins/names.ts';
 import type { Activity, Build, Learned } from '../../plugins/plugin.ts';
 import { StartError } from '../../plugins/threads/pool.ts';
 import type { Fault, Inspection } from '../../plugins/threads/protocol.ts';
@@ -54,9 +55,12 @@ export async function serveActivities(
   exports: readonly string[],
   learned?: Learned,
 ): Promise<void> {
-  const { activities: declared, triggers, file, main = file } = plugin.descriptor;
+  const { activities: declared, workflows, hooks, triggers, file, main = file } = plugin.descriptor;
   const names = new Set(declared.map(({ name }) => name));
   const activities = [...declared, ...(learned?.activities.filter(({ name }) => !names.has(name)) ?? [])];
+  const operations = [...activities, ...workflows, ...hooks, ...triggers];
+  const misnamed = operations.flatMap((operation) => nameProblems(operation, plugin.isOnPlatform));
+  if (misnamed.length > 0) throw new Refusal(misnamed);
   const problems = handlerProblems([...activities, ...triggers], exports, main);
   if (activities.length + triggers.length === 0 && !learned && !plugin.build.workflows) {
     const remedy = 'List them under "activities", or export describe().';

@@ -1,9 +1,9 @@
 import { fileURLToPath } from 'node:url';
 import * as z from 'zod';
+import { isObject } from '../../common/json.ts';
 import { likelyMeant, nearest } from '../../common/nearest.ts';
 import { byLocation, type Problem, Refusal } from '../../common/problem.ts';
 import { DURATION, parseDuration, parseSize, SIZE } from '../../common/quantities.ts';
-import { ACTIVITY_NAME, pascalCase } from '../plugin.ts';
 import type { Document } from './document.ts';
 
 /** What `uses` can name, each with the keys that its own descriptor would have. */
@@ -65,7 +65,7 @@ function section<Keys extends z.ZodRawShape>(
   keys: Keys,
 ): z.ZodRecord<z.ZodString, z.ZodObject<Keys, z.core.$strict>> {
   const operation = z.strictObject(keys, 'must be a mapping, with keys such as input and output');
-  return z.record(z.string().min(1), operation, `must be a mapping of names to ${name}`);
+  return z.record(z.string(), operation, `must be a mapping of names to ${name}`);
 }
 
 const activities = section('activities', {
@@ -152,10 +152,7 @@ export const descriptorFormat = z
         .enum(BUILT_IN_NAMES, `must be one of ${BUILT_IN_NAMES.join(', ')}`)
         .optional()
         .describe('A built-in gateway, in place of main.'),
-      prefix: text
-        .regex(ACTIVITY_NAME, 'must start with a capital letter and hold only letters and digits')
-        .optional()
-        .describe("Put before each activity's name, to settle a clash without touching code."),
+      prefix: text.optional().describe("Put before each activity's name, to settle a clash without touching code."),
       config: mapping.default({}).describe('Values for ctx.config. ${env:NAME} and ${file:PATH} are read at load.'),
       configSchema: schema.optional().describe('A JSON Schema for config, or the path of one.'),
       isolation: z
@@ -216,10 +213,28 @@ const PLAIN_WORD = /^(?:true|false|-?\d+(?:\.\d+)?)$/;
 
 /** Reads a document by a format, or refuses it with every problem at its line. */
 export function checkFormat<T>(format: z.ZodType<T>, value: unknown, document: Document): T {
-  const result = format.safeParse(value, { reportInput: true });
-  if (result.success) return result.data;
-  const problems = result.error.issues.flatMap((issue) => problemsIn(issue, document));
+  const result = format.safeParse(withNameChanged(value, '__proto__', PROTO_STAND_IN), { reportInput: true });
+  if (result.success) return withNameChanged(result.data, PROTO_STAND_IN, '__proto__');
+  const problems = result.error.issues.flatMap((issue) => {
+    const path = issue.path.map((key) => (key === PROTO_STAND_IN ? '__proto__' : key));
+    return problemsIn({ ...issue, path }, document);
+  });
   throw new Refusal(problems.sort(byLocation));
+}
+
+/** zod drops the key `__proto__` in silence, so an operation of that name passes through it under this one. */
+const PROTO_STAND_IN = '\0__proto__';
+
+function withNameChanged<T>(value: T, from: string, to: string): T {
+  if (!isObject(value)) return value;
+  const changed = Object.keys(SECTIONS).flatMap((key) => {
+    const entries = value[key];
+    if (!isObject(entries) || !Object.hasOwn(entries, from)) return [];
+    return [
+      [key, Object.fromEntries(Object.entries(entries).map(([name, each]) => [name === from ? to : name, each]))],
+    ];
+  });
+  return { ...value, ...(Object.fromEntries(changed) as object) };
 }
 
 function problemsIn(issue: Issue, document: Document): Problem[] {
@@ -231,12 +246,6 @@ function problemsIn(issue: Issue, document: Document): Problem[] {
       remedy: keyRemedy(key, keysAt(path)),
     }));
   }
-  if (issue.code === 'invalid_key') {
-    const name = String(path.at(-1));
-    const owner = { workflows: 'a workflow', hooks: 'a hook', triggers: 'a trigger' }[String(path[0])] ?? 'an activity';
-    const message = `"${name}" cannot be ${owner}'s name: it must match ${ACTIVITY_NAME.source.slice(1, -1)}`;
-    return [{ ...document.locate(path), message, remedy: nameRemedy(name) }];
-  }
   const subject = path.length > 0 ? path.join('.') : 'The descriptor';
   return [{ ...document.locate(path), message: `${subject} ${issue.message}`, remedy: valueRemedy(issue) }];
 }
@@ -245,12 +254,6 @@ export function keyRemedy(key: string, valid: string[]): string {
   const meant = likelyMeant(key, valid);
   if (meant !== undefined) return `Did you mean "${meant}"?`;
   return `The nearest valid key is "${nearest(key, valid)}". The keys here are ${valid.join(', ')}.`;
-}
-
-function nameRemedy(name: string): string {
-  const suggestion = pascalCase(name);
-  if (ACTIVITY_NAME.test(suggestion)) return `Rename it, and its handler, to ${suggestion}.`;
-  return 'Start it with a capital letter, and use only the letters A to Z and digits.';
 }
 
 /**

@@ -8,6 +8,7 @@ import { parseWithDigits } from '../../schema/digits.ts';
 import type { Skipped } from '../author/context.ts';
 import { fingerprintOf } from '../build/cache.ts';
 import { DESCRIPTOR_FILES } from '../build/folders.ts';
+import { nameProblems } from '../names.ts';
 import type { Activity, Descriptor } from '../plugin.ts';
 import { resolveSection, resolveSections } from './activities.ts';
 import { moduleFinder, readAdopted } from './adopted.ts';
@@ -90,19 +91,29 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
  */
 export function readDescribed(
   text: string,
-  { file, main = file, prefix }: Pick<Descriptor, 'file' | 'main' | 'prefix'>,
+  {
+    file,
+    main = file,
+    prefix,
+    isOnPlatform = false,
+  }: Pick<Descriptor, 'file' | 'main' | 'prefix'> & { isOnPlatform?: boolean },
 ): Described {
   const files: Record<string, string> = {};
   const onRead = (read: string): void => void (files[read] ??= fingerprintOf(read));
   const exact = mayLoseDigits(text) ? parseWithDigits(text) : undefined;
   const document: Document = { value: JSON.parse(text), exact, locate: () => ({ file }) };
-  const { activities: listed, ...described } = outlineOf(document, main);
+  const described = outlineOf(document, main);
+  // The checked copy lacks an activity that is named `__proto__`.
+  const listed = (document.value as typeof described).activities;
   const declaration = { file, document, schemas: new SchemaReader('imported', onRead), prefix };
   const activities: Activity[] = [];
   for (const [operation, activity] of Object.entries(listed)) {
     try {
       const checked = checkFormat(describedActivitiesFormat, { activities: { [operation]: activity } }, document);
-      activities.push(...resolveSection('activities', checked.activities, declaration));
+      const resolved = resolveSection('activities', checked.activities, declaration);
+      const misnamed = resolved.flatMap((each) => nameProblems(each, isOnPlatform));
+      if (misnamed.length > 0) throw new Refusal(misnamed);
+      activities.push(...resolved);
     } catch (error) {
       const messages = problemsOf(error, main).map(({ message }) => message);
       described.skipped.push({ operation, reason: messages.join('; ') });

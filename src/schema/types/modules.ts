@@ -2,13 +2,12 @@
 import { literal } from '../../common/json.ts';
 import { MASK } from '../../common/masking.ts';
 import type { Contract, Schema } from '../contract.ts';
-import { allSchemasIn } from '../keywords.ts';
+import { allSchemasIn, freshName } from '../keywords.ts';
 import { maskContract, maskSchema } from '../secrets.ts';
 import { needsWriter } from '../writer.ts';
 import { declare, type DecoderSide, docComment, type TypeRequest } from './declarations.ts';
 
 export interface TypedActivity {
-  /** Its types are `<name>Input` and `<name>Output`. */
   readonly name: string;
   readonly description?: string;
   readonly contract: Omit<Contract, 'private'>;
@@ -22,34 +21,36 @@ export interface Callable extends TypedActivity {
   readonly required?: boolean;
 }
 
+/** An activity whose types are `<stem>Input` and `<stem>Output`. */
+type Named<Activity> = Activity & { readonly stem: string };
+
 const BANNER = '// Written by `riser types` and `riser dev`. Change the contracts, not this file.';
 
 /** The module of a plugin's handler types: what each handler receives, and what it may return. */
-export async function handlerTypesModule(activities: readonly TypedActivity[]): Promise<string> {
+export async function handlerTypesModule(unnamed: readonly TypedActivity[]): Promise<string> {
+  const activities = withStems(unnamed);
   const decoded = activities.filter(({ contract }) => !contract.raw).map(withoutSecrets);
   const wanted = decoded.flatMap((activity) => typesOf(activity, { values: 'received' }, { values: 'sent' }));
   const raw = activities
     .filter(({ contract }) => contract.raw)
-    .flatMap(({ name }) => [
-      `export type ${name}Input = Uint8Array;`,
-      `export type ${name}Output = Uint8Array | string;`,
+    .flatMap(({ stem }) => [
+      `export type ${stem}Input = Uint8Array;`,
+      `export type ${stem}Output = Uint8Array | string;`,
     ]);
   return moduleOf([BANNER, await declare(wanted), ...raw, activities.length === 0 ? 'export {};' : '']);
 }
 
 /** The module of a typed client: what a caller may send, what comes back, and the contracts that it goes by. */
 export async function clientModule(unordered: readonly TypedActivity[]): Promise<string> {
-  const odd = unordered.find(({ name }) => !/^[A-Z][A-Za-z0-9]*$/.test(name));
-  if (odd) throw new Error(`${JSON.stringify(odd.name)} is not the name of an activity, so it cannot name a type`);
-  const activities = unordered.map(asPublished).sort((a, b) => (a.name < b.name ? -1 : 1));
+  const activities = withStems(unordered.map(asPublished)).sort((a, b) => (a.name < b.name ? -1 : 1));
   const wanted = activities.flatMap((activity) =>
     typesOf(activity, { values: 'sent' }, { values: 'received', widensIntegers: true }),
   );
-  const signatures = activities.flatMap(({ name, description }) => [
+  const signatures = activities.flatMap(({ name, stem, description }) => [
     ...docComment(description),
-    `${name}: { input: ${name}Input; output: ${name}Output };`,
+    `${keyOf(name)}: { input: ${stem}Input; output: ${stem}Output };`,
   ]);
-  const contracts = activities.map(({ name, contract }) => `${name}: ${contractCode(contract)},`);
+  const contracts = activities.map(({ name, contract }) => `${keyOf(name)}: ${contractCode(contract)},`);
   return moduleOf([
     BANNER,
     "import { type CallerContracts, type ConnectionOptions, createTypedClient, type TypedClient } from 'riser-host/client';",
@@ -66,18 +67,18 @@ export async function clientModule(unordered: readonly TypedActivity[]): Promise
 
 /** The module that gives `activity()` and `callHook()` their types, by adding to the interfaces that they look in. */
 export async function workflowModule(unordered: readonly Callable[]): Promise<string> {
-  const all = unordered.map(withoutSecrets).sort((a, b) => (a.name < b.name ? -1 : 1));
+  const all = withStems(unordered.map(withoutSecrets)).sort((a, b) => (a.name < b.name ? -1 : 1));
   const wanted = all.flatMap((activity) => typesOf(activity, { values: 'sent' }, { values: 'received' }));
   const spellings = new Map<string, number>();
   for (const { name, handler } of all)
     for (const each of new Set([name, handler])) spellings.set(each, (spellings.get(each) ?? 0) + 1);
 
-  const signaturesOf = ({ name, handler, description, required }: Callable): string[] => {
-    const output = required === false ? `Partial<${name}Output>` : `${name}Output`;
+  const signaturesOf = ({ name, stem, handler, description, required }: Named<Callable>): string[] => {
+    const output = required === false ? `Partial<${stem}Output>` : `${stem}Output`;
     const keys = new Set([name, ...(spellings.get(handler) === 1 ? [handler] : [])]);
     return [...keys].flatMap((key) => [
       ...docComment(description),
-      `${key}: { input: ${name}Input; output: ${output} };`,
+      `${keyOf(key)}: { input: ${stem}Input; output: ${output} };`,
     ]);
   };
   const table = (name: string, isHook: boolean): string[] => {
@@ -92,14 +93,39 @@ export async function workflowModule(unordered: readonly Callable[]): Promise<st
   ]);
 }
 
+/** `chargeCard` and `charge-card` give `ChargeCard`. A name that is spelled so already keeps it, and others get a number. */
+function withStems<Activity extends TypedActivity>(activities: readonly Activity[]): Named<Activity>[] {
+  const names = activities.map(({ name }) => name).sort();
+  const taken = new Set(names.filter((name) => stemOf(name) === name));
+  const stems = new Map<string, string>();
+  for (const name of names.filter((each) => !taken.has(each))) {
+    stems.set(name, freshName(stemOf(name), taken));
+    taken.add(stems.get(name)!);
+  }
+  return activities.map((activity) => ({ ...activity, stem: stems.get(activity.name) ?? activity.name }));
+}
+
+function stemOf(name: string): string {
+  const words = name.split(/(?:\P{ID_Continue}|[\p{P}\p{Cf}])+/u);
+  const stem = words.map((word) => word.replace(/^./u, (first) => first.toUpperCase())).join('');
+  return /^\p{ID_Start}/u.test(stem) ? stem : `Activity${stem}`;
+}
+
+/** A name as the key of an interface or an object. */
+function keyOf(name: string): string {
+  if (name === '__proto__') return "['__proto__']";
+  if (/^[A-Za-z_$][\w$]*$/.test(name)) return name;
+  return JSON.stringify(name).replaceAll('\u2028', '\\u2028').replaceAll('\u2029', '\\u2029');
+}
+
 function typesOf(
-  { name, contract }: TypedActivity,
+  { stem, contract }: Named<TypedActivity>,
   input: Omit<DecoderSide, 'relay'>,
   output: Omit<DecoderSide, 'relay'>,
 ): TypeRequest[] {
   return [
-    { name: `${name}Input`, schema: contract.input, side: { ...input, relay: contract.relay } },
-    { name: `${name}Output`, schema: contract.output, side: { ...output, relay: contract.relay } },
+    { name: `${stem}Input`, schema: contract.input, side: { ...input, relay: contract.relay } },
+    { name: `${stem}Output`, schema: contract.output, side: { ...output, relay: contract.relay } },
   ];
 }
 

@@ -6,7 +6,7 @@ import { activity, Source } from './support.ts';
 
 test('a learned contract is decoded, recorded and listed like a declared one', async () => {
   const source = new Source().publish(
-    { Get: activity(), bad_name: activity(), Odd: { input: { $ref: '#/nowhere' } } },
+    { Get: activity(), setup: activity(), Odd: { input: { $ref: '#/nowhere' } } },
     { memo: { path: '/items' }, skipped: [{ operation: 'watch', reason: 'it streams' }] },
   );
   const { dir } = source.project({ prefix: 'Shop' });
@@ -26,7 +26,7 @@ test('a learned contract is decoded, recorded and listed like a declared one', a
     activities: ['ShopGet'],
     skipped: [
       { operation: 'watch', reason: 'it streams' },
-      { operation: 'bad_name', reason: expect.stringContaining("cannot be an activity's name") },
+      { operation: 'setup', reason: expect.stringContaining('cannot be a name') },
       { operation: 'Odd', reason: expect.stringContaining('cannot reach #/nowhere') },
     ],
   });
