@@ -26,7 +26,6 @@ export interface Additions {
 export interface Parts extends HostContext, WorkflowParts {
   readonly lifeCycle: LifeCycle;
   readonly environment: PluginEnvironment;
-  readonly dispatcher: Dispatcher;
   readonly loader: Loader;
 }
 

@@ -79,6 +79,12 @@ export interface Failure {
   readonly violations?: readonly { readonly path: string; readonly message: string }[];
   /** Set when the handler threw an `ApplicationFailure`, which reaches Temporal as it is. */
   readonly application?: ApplicationError;
+  /** Of an adopted activity: Temporal's own `Failure` message, as the worker's converters and codecs have made it. */
+  readonly encoded?: object;
+  /** The handler threw `CompleteAsyncError`. On Temporal that is no failure. */
+  readonly isCompletedLater?: true;
+  /** On `cancelled`: why Temporal's SDK cancelled the task. */
+  readonly cancellation?: { readonly reason: string; readonly details?: object };
   /** For a call whose handler was told to stop: it failed on that, or has not ended within its `graceMs`. */
   readonly handler?: 'interrupted' | 'abandoned';
   /** On `unknown-activity`: its plugin is refused, so it may be served again once that is mended. */

@@ -43,6 +43,11 @@ export interface ActivityCall {
   key?: string;
 }
 
+export function isEnvelope(argument: Payload | undefined): boolean {
+  const messageType = argument?.metadata?.messageType;
+  return messageType !== undefined && text.decode(messageType) === CALL_TYPE;
+}
+
 /** Reads an activity's argument by its metadata. The author's JSON inside it stays bytes. */
 export function readCall(argument: Payload | undefined): { encoding: Encoding; call: ActivityCall } {
   if (argument === undefined) return plainCall(NO_BYTES);

@@ -117,6 +117,11 @@ export class Dispatcher {
   }
 }
 
+/** Only a task can be completed from outside. A flow could not read such a result, which comes in no envelope. */
+export function mayCompleteLater(origin: CallOrigin | undefined): boolean {
+  return origin?.task !== undefined && !origin.step;
+}
+
 export function inputTooLarge(size: number | undefined, limit: number): Failure {
   const amount = size === undefined ? '' : `${formatBytes(size)}, `;
   return { code: 'too-large', message: `the input is ${amount}over the limit of ${formatBytes(limit)}` };
@@ -166,7 +171,8 @@ class DispatchedCall implements Call {
 
   settle(outcome: Outcome, sentAt: number): void {
     const { activity, plugin } = this.#served;
-    const failure = isFailure(outcome) ? outcome : this.#request.checkOutput?.(outcome);
+    const refusal = isFailure(outcome) ? outcome : this.#request.checkOutput?.(outcome);
+    const failure = refusal?.isCompletedLater && mayCompleteLater(this.origin) ? undefined : refusal;
     const counts = this.#parts.metrics.ofActivity(activity.name);
     (failure ? counts.error : counts.ok).record((performance.now() - this.#startedAt) / 1000);
     if (sentAt > 0) plugin.metrics.waits.host.record(Math.max(0, sentAt - this.#queuedAt) / 1000);
@@ -175,7 +181,7 @@ class DispatchedCall implements Call {
       counts.recordFailure(failure.code);
       this.#log(failure);
     }
-    this.#onOutcome(failure ?? outcome);
+    this.#onOutcome(refusal ?? outcome);
     plugin.release();
   }
 

@@ -18,10 +18,12 @@ import type { DescribeRequest, Inspection } from '../plugins/threads/protocol.ts
 import { ThreadBudget } from '../plugins/threads/thread-budget.ts';
 import { ThreadPool } from '../plugins/threads/thread-pool.ts';
 import { isOnPlatform } from '../settings/platform.ts';
-import type { Settings } from '../settings/settings.ts';
+import type { Role } from '../schema/contract.ts';
+import { type Settings, temporalAccessOf } from '../settings/settings.ts';
 import { STORE_VARIABLE, storeIn } from '../store/paths.ts';
 import { enabledLevels, type Logger, writePluginLog } from '../telemetry/log.ts';
 import type { Metrics, PluginMetrics } from '../telemetry/metrics.ts';
+import type { Mismatch } from '../telemetry/records.ts';
 import type { Tracer } from '../telemetry/tracer.ts';
 
 /** Whoever restarts this process after a crash. It must know, beforehand, which plugins could have caused one. */
@@ -185,11 +187,28 @@ export class RunningPlugin {
     }));
   }
 
+  /** Counts them, and logs each place once. */
+  recordMismatches(activity: string, role: Role, found: readonly Mismatch[]): void {
+    for (const { kind, path } of this.#context.metrics.ofActivity(activity).recordMismatches(role, found)) {
+      const what = kind === 'unknown' ? 'is not in its types' : 'does not fit its type';
+      this.log.warn(
+        { activity, role, kind, path },
+        'in the %s of %s, %s %s',
+        role,
+        activity,
+        path || 'the value',
+        what,
+      );
+    }
+  }
+
   #createPool(env: PoolOptions['env']): Pool {
     const { log, settings, tracer, threads = new ThreadBudget() } = this.#context;
     const { build, config, bounds, name } = this;
     const folder = dirname(build.descriptor.file);
     const isTraced = tracer !== undefined;
+    const temporal = settings.temporal === false ? undefined : temporalAccessOf(settings);
+    const adopted = build.descriptor.temporal;
     const options: PoolOptions = {
       program: {
         plugin: name,
@@ -199,9 +218,12 @@ export class RunningPlugin {
         hookInputs: hookInputsOf(build.descriptor),
         logLevels: enabledLevels(log),
         isTraced,
+        service: settings.service,
+        temporal,
+        adopted,
       },
       bounds,
-      env: { ...env, [STORE_VARIABLE]: storeIn(settings.stateDir) },
+      env: { ...env, ...(adopted && workerVariables(settings)), [STORE_VARIABLE]: storeIn(settings.stateDir) },
       idleMs: bounds.resident ? Infinity : settings.idleMs,
       isPinned: bounds.resident || build.descriptor.triggers.length > 0,
     };
@@ -228,8 +250,18 @@ export class RunningPlugin {
     if (event.type === 'span') return tracer?.relay(event.span);
     if (event.type === 'relearn') return this.#onRelearn?.();
     if (event.type === 'dropped') return metrics.ofActivity(event.activity).recordDropped(event.role, event.paths);
+    if (event.type === 'mismatches') return this.recordMismatches(event.activity, event.role, event.found);
     this.metrics.restarts += 1;
     this.metrics.lastCrash = { message: event.fault.message, at: new Date().toISOString() };
     this.log.error({ stack: event.fault.stack }, 'the plugin crashed: %s', event.fault.message);
   }
+}
+
+/** The code of an existing worker finds its server in Temporal's own variables, which other plugins do not see. */
+function workerVariables(settings: Settings): Record<string, string> {
+  const { env, address, namespace } = temporalAccessOf(settings);
+  const own = { TEMPORAL_ADDRESS: address, TEMPORAL_NAMESPACE: namespace, TEMPORAL_TASK_QUEUE: settings.service };
+  return Object.fromEntries(
+    [...Object.entries(env), ...Object.entries(own)].flatMap(([name, value]) => (value ? [[name, value]] : [])),
+  );
 }

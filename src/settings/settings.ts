@@ -2,6 +2,7 @@ import { accessSync, constants, existsSync, readFileSync, statSync } from 'node:
 import { availableParallelism, tmpdir, totalmem, userInfo } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { PLATFORM_SERVICE, serviceFault } from '../common/temporal-names.ts';
+import type { Sealing } from '../envelope/seal.ts';
 import {
   type Environment,
   isLoopback,
@@ -208,4 +209,17 @@ function usableMemory(): number {
 function descriptorLimit(): number {
   const limits = existsSync(LIMITS_FILE) ? readFileSync(LIMITS_FILE, 'utf8') : '';
   return Number(/^Max open files +(\d+)/m.exec(limits)?.[1] ?? Infinity);
+}
+
+/** A host's settings for Temporal, as plain data. What they leave out comes from Temporal's own variables and profile. */
+export interface TemporalAccess {
+  readonly address: string | undefined;
+  readonly namespace: string | undefined;
+  readonly env: Readonly<Record<string, string | undefined>>;
+  readonly sealing: Sealing | undefined;
+}
+
+export function temporalAccessOf({ temporal, namespace, env, platform }: Settings): TemporalAccess {
+  const own = Object.entries(env).filter(([name]) => name.startsWith('TEMPORAL_'));
+  return { address: temporal || undefined, namespace, env: Object.fromEntries(own), sealing: platform.sealing };
 }

@@ -177,7 +177,7 @@ export class ActivityMetrics extends Durations {
   /** The unknown fields that callers send, and how often. */
   readonly droppedPaths = new Map<string, number>();
   /** Of an adopted worker's operation, by role, kind and path. */
-  readonly mismatches = new Map<string, Mismatch & { readonly role: Role; count: number }>();
+  readonly mismatches = new Map<string, Omit<Mismatch, 'count'> & { readonly role: Role; count: number }>();
 
   recordFailure(code: FailureCode): void {
     this.failures.set(code, (this.failures.get(code) ?? 0) + 1);
@@ -193,7 +193,7 @@ export class ActivityMetrics extends Durations {
   }
 
   /** Gives those that have not been seen before. */
-  recordMismatches(role: Role, found: readonly (Mismatch & { readonly count?: number })[]): Mismatch[] {
+  recordMismatches(role: Role, found: readonly Mismatch[]): Mismatch[] {
     const fresh: Mismatch[] = [];
     for (const { kind, path: given, count = 1 } of found) {
       const isKnown = this.mismatches.has(`${role} ${kind} ${given}`);

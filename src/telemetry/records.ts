@@ -20,6 +20,8 @@ export const OTHER_PATHS = '*';
 export interface Mismatch {
   readonly kind: 'invalid' | 'unknown';
   readonly path: string;
+  /** Default: 1. */
+  readonly count?: number;
 }
 
 export type PlainSpanContext = Omit<SpanContext, 'traceState'> & { readonly traceState?: string };

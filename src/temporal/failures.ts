@@ -30,6 +30,8 @@ const HOST_TYPES: Partial<Record<FailureCode, string>> = {
 export function toTemporalFailure(failure: Failure, attempt: FailedAttempt): ApplicationFailure {
   const error = failure.application ? fromApplicationError(failure.application) : fromHostFailure(failure, attempt);
   error.stack = failure.stack ?? '';
+  // The SDK sends this in place of converting the error.
+  error.failure = failure.encoded;
   return error;
 }
 

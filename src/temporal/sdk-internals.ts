@@ -3,7 +3,17 @@
 // test/temporal/sdk-internals.test.ts fails when an upgrade moves any of it.
 //
 // Workflow bundles include this file for the interceptors, so it imports only types.
-import type { Payload } from '@temporalio/common';
+import type { Context, Info } from '@temporalio/activity';
+import type { Client } from '@temporalio/client';
+import type {
+  ActivityCancellationDetails,
+  LoadedDataConverter,
+  MetricMeter,
+  Payload,
+  ProtoFailure,
+  SerializationContext,
+} from '@temporalio/common';
+import type * as NonWorkflow from '@temporalio/common/internal/internal-non-workflow';
 import type { coresdk } from '@temporalio/proto';
 import type { CompiledWorkerOptions, Logger, Worker } from '@temporalio/worker';
 import type { WorkflowBundleWithSourceMapAndFilename, WorkflowCreator } from '@temporalio/worker/internal';
@@ -219,6 +229,41 @@ function outcomeOf(command: coresdk.workflow_commands.IWorkflowCommand): Closing
   if (command.completeWorkflowExecution) return 'ok';
   if (command.failWorkflowExecution) return 'error';
   return command.cancelWorkflowExecution ? 'cancelled' : undefined;
+}
+
+// An activity outside a worker, as in a plugin's thread
+
+/** The global in which every copy of `@temporalio/activity` looks for the storage of the current `Context`. */
+export const ACTIVITY_STORAGE = Symbol.for('__temporal_activity_context_storage__');
+
+export interface ActivityParts {
+  readonly info: Info;
+  readonly cancelled: Promise<never>;
+  readonly signal: AbortSignal;
+  readonly heartbeat: (details?: unknown) => void;
+  readonly client: () => Client;
+  readonly log: Logger;
+  readonly meter: MetricMeter;
+  readonly cancellation: { details?: ActivityCancellationDetails };
+}
+
+let activitySdk: { Context: typeof Context } | undefined;
+
+export function activityContextWith(parts: ActivityParts): Context {
+  const { info, cancelled, signal, heartbeat, client, log, meter, cancellation } = parts;
+  activitySdk ??= nodeRequire()('@temporalio/activity') as { Context: typeof Context };
+  const context = new activitySdk.Context(info, cancelled, signal, heartbeat, undefined, log, meter, cancellation);
+  return Object.defineProperty(context, 'client', { get: client });
+}
+
+/** Converts an error and applies the codecs to every payload in it. */
+export function encodeErrorToFailure(
+  converter: LoadedDataConverter,
+  error: unknown,
+  context?: SerializationContext,
+): Promise<ProtoFailure> {
+  const helpers = nodeRequire()('@temporalio/common/internal/internal-non-workflow') as typeof NonWorkflow;
+  return helpers.encodeErrorToFailure(converter, error, context);
 }
 
 // Replay

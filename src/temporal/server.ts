@@ -3,20 +3,19 @@ import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import type { Client } from '@temporalio/client';
 import type { DataConverter, Payload } from '@temporalio/common';
-import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
 import type { NativeConnectionOptions } from '@temporalio/worker';
 import { type Failure, type FailureCode, FAILURES } from '../common/failure.ts';
-import { FAST_RECONNECT, GRPC_STATUS } from '../common/grpc.ts';
+import { GRPC_STATUS } from '../common/grpc.ts';
 import { SEALING_BYTES, SealingCodec } from '../envelope/seal.ts';
-import type { Settings } from '../settings/settings.ts';
+import { type Settings, temporalAccessOf } from '../settings/settings.ts';
 import { instanceOf } from '../telemetry/log.ts';
+import { clients, type GrpcError, isTooLarge, lazyConnection, targetOf } from './connection.ts';
 import { SEND_TRACE_HEADER } from './headers.ts';
 
 // The parts of Temporal's SDK that a host needs in order to start are required, not imported: to import one of these
 // CommonJS packages, Node first scans every file that it re-exports, which adds a fifth to a host's start.
 const require = createRequire(import.meta.url);
 export const common = require('@temporalio/common') as typeof import('@temporalio/common');
-const clients = require('@temporalio/client') as typeof import('@temporalio/client');
 
 export const DATA_CONVERTER = {
   payloadConverterPath: fileURLToPath(new URL('../envelope/converter.js', import.meta.url)),
@@ -28,16 +27,8 @@ export interface Capabilities {
   readonly payloadLimit: number;
 }
 
-interface GrpcError {
-  readonly code: number;
-  readonly details: string;
-}
-
 const DEFAULT_PAYLOAD_LIMIT = 2 * 1024 * 1024;
 const ANSWER_WITHIN_MS = 15_000;
-
-/** As in Temporal's other SDKs. A page of a history is often more than gRPC's default of 4 MB. */
-const MAX_RECEIVED_BYTES = 128 * 1024 * 1024;
 
 /** Any other status is a `temporal-error`. */
 const FAILURE_OF_STATUS: Readonly<Record<number, FailureCode>> = {
@@ -65,28 +56,18 @@ export class TemporalServer {
   readonly #closing = new AbortController();
 
   constructor(settings: Settings) {
-    const { connectionOptions, namespace } = loadTemporalConfig(settings.env as Record<string, string>);
-    this.address = settings.temporal || connectionOptions.address || '127.0.0.1:7233';
-    this.namespace = settings.namespace ?? namespace ?? 'default';
+    const target = targetOf(temporalAccessOf(settings));
+    this.address = target.options.address;
+    this.namespace = target.namespace;
     this.identity = instanceOf(settings);
     // Compressing each poll and result costs more of the host's time than the call does.
-    this.connectionOptions = { ...connectionOptions, address: this.address, grpcCompression: { codec: 'none' } };
+    this.connectionOptions = { ...target.options, grpcCompression: { codec: 'none' } };
     setMaxListeners(0, this.#closing.signal);
 
-    const connection = clients.Connection.lazy({
-      ...this.connectionOptions,
-      interceptors: [
-        clients.makeGrpcRetryInterceptor({
-          ...clients.defaultGrpcRetryOptions(),
-          retryableDecider: (attempt, status) => attempt < 10 && mayRetry(status) && clients.isRetryableError(status),
-        }),
-      ],
-      channelArgs: { ...FAST_RECONNECT, 'grpc.max_receive_message_length': MAX_RECEIVED_BYTES },
-    });
     const { sealing } = settings.platform;
     this.#codec = sealing && new SealingCodec(sealing);
     this.client = new clients.Client({
-      connection,
+      connection: lazyConnection(target),
       namespace: this.namespace,
       identity: this.identity,
       dataConverter: { ...DATA_CONVERTER, payloadCodecs: this.#codec ? [this.#codec] : [] },
@@ -164,28 +145,6 @@ export class TemporalServer {
     this.#closing.abort();
     await this.client.connection.close();
   }
-}
-
-/** Temporal's own variables and profile. */
-function loadTemporalConfig(overrideEnvVars: Record<string, string>): ClientConnectConfig {
-  try {
-    return loadClientConnectConfig({ overrideEnvVars });
-  } catch (error) {
-    // The library throws a TypeError at a file that has no profile. Such a file sets nothing.
-    if (error instanceof TypeError) return loadClientConnectConfig({ overrideEnvVars, disableFile: true });
-    const file = overrideEnvVars.TEMPORAL_CONFIG_FILE ?? 'temporalio/temporal.toml in your config folder';
-    throw new Error(`Temporal's settings cannot be read: ${(error as Error).message}. Check TEMPORAL_* and ${file}.`);
-  }
-}
-
-/** A server that is down is reported at once. */
-function mayRetry(error: GrpcError): boolean {
-  return error.code !== GRPC_STATUS.UNAVAILABLE && !isTooLarge(error);
-}
-
-/** A message over the size limit has the same status as a busy server. */
-function isTooLarge({ code, details }: GrpcError): boolean {
-  return code === GRPC_STATUS.RESOURCE_EXHAUSTED && /larger than max/.test(details);
 }
 
 /** The gRPC error behind one of the SDK's, if there is one. */

@@ -5,6 +5,8 @@
 // and the project is loaded again once Temporal is back.
 import { redact } from '../common/masking.ts';
 import type { Problem } from '../common/problem.ts';
+import { localActivity } from '../host/attempts/activity.ts';
+import type { Dispatcher } from '../host/dispatcher.ts';
 import type { Registry } from '../host/registry.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
 import { jsonIn, schemasOf } from '../host/shown-payloads.ts';
@@ -29,6 +31,7 @@ import { describeUses, usesOf } from './uses.ts';
 export interface WorkflowParts extends HookParts {
   readonly log: Logger;
   readonly registry: Registry;
+  readonly dispatcher: Dispatcher;
   /** As `Loader.loadAgainWhen`. */
   readonly loadAgainWhen: (isPossible: () => boolean) => void;
 }
@@ -100,7 +103,10 @@ export class WorkflowWorker {
         taskQueue: settings.service,
         workflowBundle: { code: await cachedBundle(plan, settings.cacheDir) },
         inChildProcess: true,
-        activities: hostSteps(this.#parts, owners),
+        activities: {
+          ...hostSteps(this.#parts, owners),
+          default: localActivity({ ...this.#parts, service: settings.service, server: this.#link.server }),
+        },
         interceptors: { activity: [keepHeaders] },
         sinks: this.#ends.sinks,
         enableNonLocalActivities: false,

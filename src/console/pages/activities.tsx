@@ -144,7 +144,13 @@ function Usage({ name }: { name: string }): ReactNode {
       <Loaded live={stats}>{({ series }) => <TrafficCharts series={series} />}</Loaded>
       <div className="columns level">
         <UsedBy name={name} />
-        <Card title="Unknown fields">{stats.data && <UnknownFields {...stats.data} />}</Card>
+        {stats.data?.mismatches.length ? (
+          <Card title="Mismatches">
+            <Mismatches {...stats.data} />
+          </Card>
+        ) : (
+          <Card title="Unknown fields">{stats.data && <UnknownFields {...stats.data} />}</Card>
+        )}
       </div>
     </>
   );
@@ -192,6 +198,22 @@ function UnknownFields({ unknownFields, otherUnknownFields }: ActivityStats): Re
         <small>And {count(otherUnknownFields)} more, at paths that the list has no room for.</small>
       )}
     </>
+  );
+}
+
+function Mismatches({ mismatches }: ActivityStats): ReactNode {
+  return (
+    <Table
+      label="Mismatches"
+      rows={mismatches.map((each) => ({ ...each, id: `${each.role} ${each.kind} ${each.path}` }))}
+      keyBy="id"
+      columns={[
+        { head: 'In', cell: ({ role }) => role },
+        { head: 'Path', kind: 'long', cell: ({ path }) => <code>{path || '/'}</code> },
+        { head: 'Problem', cell: ({ kind }) => (kind === 'unknown' ? 'Not in the types' : 'Does not fit its type') },
+        { head: 'Seen', kind: 'number', cell: (each) => count(each.count) },
+      ]}
+    />
   );
 }
 

@@ -1,15 +1,16 @@
-import { Context } from '@temporalio/activity';
+import { Context, type Info } from '@temporalio/activity';
 import type { Payload } from '@temporalio/common';
 import type { Failure } from '../../common/failure.ts';
 import { formatBytes } from '../../common/quantities.ts';
-import { plainPayload, readCall, resultSize, writeResult } from '../../envelope/payloads.ts';
-import { keepHeaders, nearerTrace, traceInHeader } from '../../temporal/headers.ts';
+import { joinPayloads, payloadFromText, payloadText } from '../../envelope/payload-text.ts';
+import { isEnvelope, plainPayload, readCall, resultSize, writeResult } from '../../envelope/payloads.ts';
+import { headersOf, keepHeaders, nearerTrace, traceInHeader } from '../../temporal/headers.ts';
 import type { Capabilities } from '../../temporal/server.ts';
 import { type RunningWorker, startWorker } from '../../temporal/workers.ts';
-import type { Registry } from '../registry.ts';
+import type { Registry, Served } from '../registry.ts';
 import type { Admission } from './admission.ts';
 import { WANTS_REPORTS } from './attempt-end.ts';
-import { serveTask, type TaskParts } from './attempt.ts';
+import { serveTask, type TaskCall, type TaskParts } from './attempt.ts';
 import { CallKeys } from './call-keys.ts';
 
 const PRIVATE: Failure = {
@@ -17,8 +18,13 @@ const PRIVATE: Failure = {
   message: 'the activity is private: only a workflow of this host may call it',
 };
 
-export interface WorkerParts extends Omit<TaskParts, 'slots'> {
+type TemporalActivity = (...args: Payload[]) => Promise<Payload>;
+
+interface ActivityParts extends TaskParts {
   readonly registry: Registry;
+}
+
+export interface WorkerParts extends Omit<ActivityParts, 'slots'> {
   readonly admission: Admission;
 }
 
@@ -36,17 +42,33 @@ export function startActivityWorker(parts: WorkerParts, { payloadLimit }: Capabi
   });
 }
 
+/** The `default` activity of the worker for plugins' workflows, by which their local activities reach handlers. */
+export function localActivity(
+  parts: Omit<ActivityParts, 'slots' | 'keeperFor'>,
+  payloadLimit = Infinity,
+): TemporalActivity {
+  return createActivity({ ...parts, slots: undefined, keeperFor: () => undefined }, payloadLimit);
+}
+
 /** The one Temporal activity of a host. It receives every type, so names can change without a new worker. */
-function createActivity(
-  parts: WorkerParts & TaskParts,
-  payloadLimit: number,
-): (...args: Payload[]) => Promise<Payload> {
+function createActivity(parts: ActivityParts, payloadLimit: number): TemporalActivity {
   const { server, registry, dispatcher, keeperFor } = parts;
   const keys = new CallKeys(server);
 
   return async (...args) => {
     const context = Context.current();
     const { info } = context;
+    const adopted = registry.find(info.activityType) ?? registry.find('default');
+    if (adopted?.activity.contract.calling && !isEnvelope(args[0])) {
+      const call = adoptedCall(adopted, context, args);
+      return payloadFromText(
+        await serveTask(
+          parts,
+          () => info.activityType,
+          async () => call,
+        ),
+      );
+    }
     const keep = keeperFor(info);
     const argument = readArgument(args);
     const encoding = 'code' in argument ? 'json/plain' : argument.encoding;
@@ -65,9 +87,7 @@ function createActivity(
         const { payload: input, binding, step, metadata, trace } = argument.call;
         if (served.activity.contract.private && (binding !== '' || !info.inWorkflow)) return PRIVATE;
 
-        served.plugin.metrics.waits.temporal.record(
-          Math.max(0, Date.now() - info.currentAttemptScheduledTimestampMs) / 1000,
-        );
+        recordWait(served, info);
         const header = traceInHeader(context);
         return {
           served,
@@ -81,6 +101,21 @@ function createActivity(
     );
     return keep && excessOf(output) ? plainPayload(await keep(output)) : writeResult(encoding, output);
   };
+}
+
+/** The thread gets the payloads as they came. As on a plain worker, an activity named `default` takes every unknown type. */
+function adoptedCall(served: Served, context: Context, args: Payload[]): TaskCall {
+  const { info } = context;
+  const header = traceInHeader(context);
+  const headers = Object.entries(headersOf(context)).map(([name, payload]) => [name, payloadText(payload)] as const);
+  const key = info.workflowExecution ? `${info.workflowExecution.workflowId}/${info.activityId}` : info.activityId;
+  recordWait(served, info);
+  const origin = { key, trace: header, headers: Object.fromEntries(headers) };
+  return { served, input: joinPayloads(args), origin, isReported: false, task: { info, header } };
+}
+
+function recordWait({ plugin }: Served, { currentAttemptScheduledTimestampMs }: Info): void {
+  plugin.metrics.waits.temporal.record(Math.max(0, Date.now() - currentAttemptScheduledTimestampMs) / 1000);
 }
 
 export function readArgument(args: Payload[]): ReturnType<typeof readCall> | Failure {

@@ -1,18 +1,22 @@
 // The way from a Temporal task to a handler, on whichever queue the task came.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { CancelledFailure, Context, type Info } from '@temporalio/activity';
+import { CancelledFailure, CompleteAsyncError, Context, type Info } from '@temporalio/activity';
 import type { Payload } from '@temporalio/common';
 import { type Failure, isFailure, type Outcome } from '../../common/failure.ts';
+import { payloadText } from '../../envelope/payload-text.ts';
 import { plainText } from '../../envelope/payloads.ts';
 import type { CallHandle } from '../../plugins/threads/pool.ts';
 import type { CallOrigin } from '../../plugins/threads/protocol.ts';
 import { toTemporalFailure } from '../../temporal/failures.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
-import { type CallRequest, CANCELLED, type Dispatcher } from '../dispatcher.ts';
+import { type CallRequest, CANCELLED, type Dispatcher, mayCompleteLater } from '../dispatcher.ts';
 import type { Served } from '../registry.ts';
 import type { PollingSlots } from './admission.ts';
 import { DELIVERY_MS, HeartbeatLimit, Heartbeats } from './heartbeats.ts';
 import { callAndReport } from './reported-attempt.ts';
+
+/** The SDK cancels a task five seconds after Temporal has timed it out. */
+const SDK_TIMES_OUT_WITHIN_MS = 10_000;
 
 /** Stores an output that is too large for Temporal, and gives its reference as JSON. */
 export type OutputKeeper = (output: Uint8Array) => Promise<string>;
@@ -21,7 +25,8 @@ export interface TaskParts {
   readonly service: string;
   readonly server: TemporalServer;
   readonly dispatcher: Dispatcher;
-  readonly slots: PollingSlots;
+  /** Unset for local activities, which no poll brings. */
+  readonly slots: PollingSlots | undefined;
   /** Undefined unless the task's caller takes a large output by reference. */
   readonly keeperFor: (task: Info) => OutputKeeper | undefined;
 }
@@ -29,7 +34,7 @@ export interface TaskParts {
 /** The call that a task asks for. */
 export interface TaskCall extends Pick<CallRequest, 'input' | 'task' | 'checkOutput'> {
   readonly served: Served;
-  readonly origin: Pick<CallOrigin, 'key' | 'binding' | 'step' | 'metadata' | 'trace'>;
+  readonly origin: Pick<CallOrigin, 'key' | 'binding' | 'step' | 'metadata' | 'trace' | 'headers'>;
   /** Whether the task's workflow wants to hear how an attempt ends after it was given up. */
   readonly isReported: boolean;
 }
@@ -49,16 +54,18 @@ export async function serveTask(
   const errorOf = (failure: Failure): Error =>
     toTemporalFailure(failure, { service: parts.service, activity: nameOf(), attempt, retryPolicy });
   const refuse = (error: unknown): never => {
-    parts.slots.taskArrived(undefined, 0);
+    parts.slots?.taskArrived(undefined, 0);
     throw error;
   };
   const call = await read().catch(refuse);
   if ('code' in call) return refuse(errorOf(call));
-  const heartbeatDetails = plainText(info.heartbeatDetails as Payload | undefined);
-  const origin = { ...call.origin, durable: true, attempt, heartbeatDetails };
+  const earlier = info.heartbeatDetails as Payload | undefined;
+  const heartbeatDetails = earlier && (call.origin.headers ? payloadText(earlier) : plainText(earlier));
+  const task = JSON.stringify({ ...info, taskToken: undefined, heartbeatDetails: undefined });
+  const origin = { ...call.origin, durable: true, attempt, heartbeatDetails, task };
   const outcome = await runAttempt(parts, { ...call, origin }, deadline - Date.now());
-  if (isFailure(outcome)) throw errorOf(outcome);
-  return outcome;
+  if (!isFailure(outcome)) return outcome;
+  throw outcome.isCompletedLater && mayCompleteLater(origin) ? new CompleteAsyncError() : errorOf(outcome);
 }
 
 async function runAttempt(
@@ -68,24 +75,30 @@ async function runAttempt(
 ): Promise<Outcome> {
   const context = Context.current();
   const { info, cancellationSignal: signal } = context;
-  parts.slots.taskArrived(served.plugin, Math.min(timeoutMs, info.heartbeatTimeoutMs || Infinity));
-  const release = parts.slots.admission.bytes.take(given.input.length);
+  parts.slots?.taskArrived(served.plugin, Math.min(timeoutMs, info.heartbeatTimeoutMs || Infinity));
+  const release = parts.slots?.admission.bytes.take(given.input.length);
 
   let handle: CallHandle | undefined;
   let isSilent = false;
   const heartbeats = new Heartbeats(context, timeoutMs);
-  const limit = info.heartbeatTimeoutMs
-    ? new HeartbeatLimit(info.heartbeatTimeoutMs, (failure) => {
-        isSilent = true;
-        handle?.cancel(failure);
-      })
-    : undefined;
+  // An adopted activity has only Temporal's own time-outs, and may take what time it needs once it is cancelled.
+  const patience = given.origin.headers && { timeoutMs: timeoutMs + SDK_TIMES_OUT_WITHIN_MS, graceMs: timeoutMs };
+  const limit =
+    info.heartbeatTimeoutMs && !patience
+      ? new HeartbeatLimit(info.heartbeatTimeoutMs, (failure) => {
+          isSilent = true;
+          handle?.cancel(failure);
+        })
+      : undefined;
   const onHeartbeat = (details?: string): void => {
     limit?.beat();
     if (!isSilent) heartbeats.beat(details);
   };
-  const request = { ...given, timeoutMs, onHeartbeat, beatEveryMs: limit?.beatEveryMs };
-  signal.addEventListener('abort', () => handle?.cancel(CANCELLED));
+  const request = { ...given, timeoutMs, ...patience, onHeartbeat, beatEveryMs: limit?.beatEveryMs };
+  signal.addEventListener('abort', () => {
+    const cancellation = { reason: (signal.reason as Error).message, details: context.cancellationDetails };
+    handle?.cancel({ ...CANCELLED, cancellation });
+  });
 
   let outcome: Outcome = CANCELLED;
   try {
@@ -100,10 +113,10 @@ async function runAttempt(
       outcome = await new Promise((end) => (handle = parts.dispatcher.dispatch(served, request, end)));
   } finally {
     limit?.stop();
-    release();
+    release?.();
   }
   if (!isFailure(outcome)) return outcome;
-  if (outcome.code === 'cancelled') throw new CancelledFailure('CANCELLED');
+  if (outcome.code === 'cancelled') throw new CancelledFailure(outcome.cancellation?.reason ?? 'CANCELLED');
   // The caller is to see Temporal's own time-out, which comes a little later than the host's.
   await (isSilent && outcome.code === 'deadline' ? sleep(DELIVERY_MS) : heartbeats.secure(outcome));
   return outcome;

@@ -4,7 +4,8 @@ import type { Payload } from '@temporalio/common';
 import { type Failure, FAILURES } from '../../common/failure.ts';
 import { formatDuration } from '../../common/quantities.ts';
 import { Clock } from '../../common/timers.ts';
-import { plainPayload, plainText } from '../../envelope/payloads.ts';
+import { payloadFromText, payloadText } from '../../envelope/payload-text.ts';
+import { plainPayload } from '../../envelope/payloads.ts';
 import { HEARTBEAT_THROTTLE_MS } from '../../temporal/workers.ts';
 
 /** The longest that the SDK takes to deliver a heartbeat to a server that is well. */
@@ -75,7 +76,7 @@ export class Heartbeats {
   /** With no details, it keeps those that Temporal has. */
   beat(details = this.#last): void {
     if (details === undefined) return beatUnchanged(this.#context);
-    this.#context.heartbeat(plainPayload(details));
+    this.#context.heartbeat(payloadFromText(details));
     const isChange = this.#last !== undefined && details !== this.#last;
     this.#last = details;
     this.#haveChanged ||= isChange;
@@ -101,7 +102,8 @@ export class Heartbeats {
     const { client, info } = this.#context;
     const handle = client.activity.getHandle(info.activityId, info.activityRunId);
     const described = await handle.describe({ includeHeartbeatDetails: true });
-    return plainText(await described.getHeartbeatDetails<Payload>());
+    const stored = await described.getHeartbeatDetails<Payload>();
+    return stored && payloadText(stored);
   }
 
   async #sendDirectly(): Promise<void> {
@@ -110,7 +112,7 @@ export class Heartbeats {
     try {
       for (let sent: string | undefined; sent !== this.#last; await sleep(PAUSE_MS)) {
         sent = this.#last as string;
-        await client.activity.heartbeat(info.taskToken, plainPayload(sent));
+        await client.activity.heartbeat(info.taskToken, payloadFromText(sent));
       }
       this.#isSending = false;
     } catch {

@@ -34,8 +34,13 @@ export function refused(folder: string, build: Build | undefined, problems: read
 }
 
 /** Whether a plugin with these exports must run before the host is ready. */
-export function needsStart(exports: readonly string[]): boolean {
-  return exports.includes('setup') || exports.includes('describe');
+export function needsStart({ descriptor }: RunningPlugin, exports: readonly string[]): boolean {
+  return descriptor.temporal !== undefined || exports.includes('setup') || exports.includes('describe');
+}
+
+/** In the code of an existing worker, `describe` is an activity like any other. */
+export function learns({ descriptor }: RunningPlugin, exports: readonly string[]): boolean {
+  return !descriptor.temporal && exports.includes('describe');
 }
 
 /**
@@ -44,8 +49,8 @@ export function needsStart(exports: readonly string[]): boolean {
  */
 export async function startPlugin(plugin: RunningPlugin, folder: string): Promise<readonly string[]> {
   const known = plugin.build.exports;
-  const { exports } = known && !needsStart(known) ? { exports: known } : await inspect(plugin, folder);
-  if (!exports.includes('describe')) await serveActivities(plugin, exports);
+  const { exports } = known && !needsStart(plugin, known) ? { exports: known } : await inspect(plugin, folder);
+  if (!learns(plugin, exports)) await serveActivities(plugin, exports);
   return exports;
 }
 
@@ -55,7 +60,8 @@ export async function serveActivities(
   exports: readonly string[],
   learned?: Learned,
 ): Promise<void> {
-  const { activities: declared, workflows, hooks, triggers, file, main = file } = plugin.descriptor;
+  const { activities: listed, workflows, hooks, triggers, temporal, file, main = file } = plugin.descriptor;
+  const declared = temporal && listed.length === 0 ? exports.map((name) => untypedActivity(name, main)) : listed;
   const names = new Set(declared.map(({ name }) => name));
   const activities = [...declared, ...(learned?.activities.filter(({ name }) => !names.has(name)) ?? [])];
   const operations = [...activities, ...workflows, ...hooks, ...triggers];
@@ -68,6 +74,12 @@ export async function serveActivities(
   }
   if (problems.length > 0) throw new Refusal(problems);
   await plugin.serve(activities, learned);
+}
+
+/** Of an existing worker whose types do not say which activities it has. */
+function untypedActivity(name: string, file: string): Activity {
+  const contract = { calling: 'temporal', relay: true, raw: false, private: false } as const;
+  return { name, handler: name, contract, startToCloseMs: 30_000, attempts: 3, declaredAt: { file } };
 }
 
 async function inspect(plugin: RunningPlugin, folder: string): Promise<Inspection> {

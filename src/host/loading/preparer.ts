@@ -10,7 +10,7 @@ import { type Config, type PluginEnvironment, resolveConfig } from '../../plugin
 import type { Build } from '../../plugins/plugin.ts';
 import type { PluginEntry } from '../registry.ts';
 import { type HostContext, RunningPlugin } from '../running-plugin.ts';
-import { type Candidate, needsStart, ready, refused, startPlugin } from './candidate.ts';
+import { type Candidate, learns, needsStart, ready, refused, startPlugin } from './candidate.ts';
 import { Learner } from './learner.ts';
 
 /** A plugin with more YAML and JSON than this is built in a helper thread. For less, the thread's start would cost more. */
@@ -94,8 +94,8 @@ export class Preparer {
       const exports = await startPlugin(plugin, folder);
       if (!build.exports) this.#cache.write(folder, { ...build, exports });
       // The thread that showed the exports is kept only where calls are likely to come at once.
-      if (!serving && !needsStart(exports) && !plugin.bounds.resident) plugin.rest();
-      if (exports.includes('describe')) {
+      if (!serving && !needsStart(plugin, exports) && !plugin.bounds.resident) plugin.rest();
+      if (learns(plugin, exports)) {
         learner = new Learner({ plugin, exports, folder, context: this.#context, onChange: this.#onLearned });
       }
       candidate = learner ? await learner.candidate(serving, true) : ready(folder, plugin);

@@ -1,8 +1,9 @@
 import { existsSync } from 'node:fs';
-import { pathToFileURL } from 'node:url';
+import { fileURLToPath, pathToFileURL } from 'node:url';
 import { Refusal } from '../../common/problem.ts';
 import { readDescriptor } from '../descriptor/read-descriptor.ts';
-import type { Build, Bundle, Descriptor } from '../plugin.ts';
+import type { AdoptedWorker, Build, Bundle, Descriptor } from '../plugin.ts';
+import type { BundleOptions } from './bundle.ts';
 import { fingerprintOf } from './cache.ts';
 
 const NO_SOURCE_MAP = JSON.stringify({ version: 3, sources: [], mappings: '' });
@@ -25,9 +26,27 @@ export async function buildPlugin(folder: string): Promise<Build> {
   return { descriptor, bundle, workflows: await buildWorkflowCode(workflowsFile, descriptor, folder, onRead), sources };
 }
 
-async function handlersOf({ main, uses }: Descriptor, folder: string, onRead: (file: string) => void): Promise<Bundle> {
+async function handlersOf(
+  { main, uses, temporal }: Descriptor,
+  folder: string,
+  onRead: (file: string) => void,
+): Promise<Bundle> {
   if (main === undefined) return { code: '', sourceMap: NO_SOURCE_MAP };
-  if (uses === undefined) return (await import('./bundle.ts')).bundle(main, folder, onRead);
+  if (uses === undefined)
+    return (await import('./bundle.ts')).bundle(main, folder, onRead, temporal && adoptedOptions(temporal));
   // A built-in gateway is compiled already, and is imported from where it is installed.
   return { code: `export * from ${JSON.stringify(pathToFileURL(main).href)};`, sourceMap: NO_SOURCE_MAP };
+}
+
+function adoptedOptions({ isWorker, payloadConverter, failureConverter, payloadCodec }: AdoptedWorker): BundleOptions {
+  const named = Object.entries({ payloadConverter, failureConverter, payloadCodec });
+  const also = Object.fromEntries(named.flatMap(([key, each]) => (each ? [[key, each.file]] : [])));
+  if (!isWorker) return { also };
+  const standIn = (name: string): string =>
+    fileURLToPath(new URL(`../threads/inside/stand-ins/${name}.js`, import.meta.url));
+  return {
+    also,
+    isProgram: true,
+    standIns: { '@temporalio/worker': standIn('worker'), '@temporalio/client': standIn('client') },
+  };
 }

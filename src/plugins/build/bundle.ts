@@ -52,6 +52,8 @@ export interface BundleOptions {
   readonly also?: Readonly<Record<string, string>>;
   /** The files of Riser that the plugin's own files get in place of these specifiers. */
   readonly standIns?: Readonly<Record<string, string>>;
+  /** `main` may await for as long as it lives, so the bundle has one function, `run`, which evaluates it. */
+  readonly isProgram?: boolean;
 }
 
 /**
@@ -62,11 +64,13 @@ export function bundle(
   main: string,
   folder: string,
   onRead: (file: string) => void,
-  { also = {}, standIns = {} }: BundleOptions = {},
+  { also = {}, standIns = {}, isProgram }: BundleOptions = {},
 ): Promise<Bundle> {
   const contents = [
     ...Object.values(also).map((file, index) => `import * as __riser_${index} from ${JSON.stringify(file)};`),
-    `export * as __riser_main from ${JSON.stringify(main)};`,
+    isProgram
+      ? `export const __riser_main = { run: () => import(${JSON.stringify(main)}) };`
+      : `export * as __riser_main from ${JSON.stringify(main)};`,
     `export const __riser_also = { ${Object.keys(also)
       .map((key, index) => `${JSON.stringify(key)}: __riser_${index}`)
       .join()} };`,

@@ -12,6 +12,9 @@ type Declared = z.output<typeof descriptorFormat>;
 /** Gives the file of the module that a descriptor names at `path`. */
 type ModuleFinder = (written: string, path: Path) => string;
 
+/** A plain worker has one copy of its modules' state for as long as it runs, all of Node's heap, and no hurry to start. */
+export const ADOPTED_KEYS = { threads: 1, resident: true, memory: '2GB', startTimeout: '1m' };
+
 const EXTENSIONS = ['.ts', '.mts', '.cts', '.tsx', '.js', '.mjs', '.cjs'];
 const ONLY_ADOPTED = [
   'worker',

@@ -11,7 +11,7 @@ import { DESCRIPTOR_FILES } from '../build/folders.ts';
 import { nameProblems } from '../names.ts';
 import type { Activity, Descriptor } from '../plugin.ts';
 import { resolveSection, resolveSections } from './activities.ts';
-import { moduleFinder, readAdopted } from './adopted.ts';
+import { ADOPTED_KEYS, moduleFinder, readAdopted } from './adopted.ts';
 import { type Document, type FileDocument, readDocument } from './document.ts';
 import { builtInKeys, checkFormat, describedActivitiesFormat, describedFormat, descriptorFormat } from './format.ts';
 import { SchemaReader } from './schema-reader.ts';
@@ -158,10 +158,13 @@ function withoutYamlQuirks(document: FileDocument): unknown {
   return value;
 }
 
-/** Adds the defaults of `uses` or `calling`. A plain worker has one copy of its modules' state, for as long as it runs. */
+/** Adds the defaults of `uses` or `calling`. */
 function withBuiltIn(value: unknown, document: Document): unknown {
   if (isObject(value) && value.calling !== undefined)
-    return { ...value, threads: value.threads ?? 1, resident: value.resident ?? true };
+    return {
+      ...value,
+      ...Object.fromEntries(Object.entries(ADOPTED_KEYS).filter(([key]) => value[key] === undefined)),
+    };
   if (!isObject(value) || value.uses === undefined) return value;
   const written = Object.entries(value).filter(([, member]) => member !== undefined);
   const [clash] = written.find(([key]) => ['main', 'configSchema', 'activities'].includes(key)) ?? [];

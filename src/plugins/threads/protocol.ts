@@ -1,10 +1,12 @@
 // What the host and a plugin's thread say to each other. All of it is plain data.
 import type { Failure, Outcome } from '../../common/failure.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
-import type { Counts, LogLevel, LogRecord, SpanRecord } from '../../telemetry/records.ts';
+import type { Role } from '../../schema/contract.ts';
+import type { TemporalAccess } from '../../settings/settings.ts';
+import type { Counts, LogLevel, LogRecord, Mismatch, SpanRecord } from '../../telemetry/records.ts';
 import type { HandlerHookOptions } from '../author/hooks.ts';
 import type { Config } from '../config.ts';
-import type { Activity, Bundle, HookInputs } from '../plugin.ts';
+import type { Activity, AdoptedWorker, Bundle, HookInputs } from '../plugin.ts';
 
 /** All that a thread needs to start a plugin. */
 export interface Program {
@@ -17,6 +19,10 @@ export interface Program {
   readonly logLevels: readonly LogLevel[];
   /** Whether the host exports spans. */
   readonly isTraced: boolean;
+  readonly service: string;
+  /** For `getClient()`. Unset on a host that has no Temporal. */
+  readonly temporal: TemporalAccess | undefined;
+  readonly adopted: AdoptedWorker | undefined;
 }
 
 /** An activity as a thread sees it. Calls name it by its position in the list. */
@@ -39,8 +45,12 @@ export interface CallOrigin {
   readonly trace?: TraceContext;
   /** Set for a call that Temporal retries: heartbeats matter, and the call is never refused for load. */
   readonly durable?: boolean;
-  /** JSON text. */
+  /** JSON text, or with `headers` the text of any payload. */
   readonly heartbeatDetails?: string;
+  /** The JSON of the `Info` of the Temporal task that this is. */
+  readonly task?: string;
+  /** Set when the input is a list of payloads, for an adopted activity. These are the task's headers, as `payloadText`. */
+  readonly headers?: Readonly<Record<string, string>>;
 }
 
 /** The calls of one turn of the host's event loop. Their ids count up from `firstId`. */
@@ -108,7 +118,8 @@ export type Report =
   | { readonly type: 'relearn' }
   | { readonly type: 'log'; readonly record: LogRecord }
   | { readonly type: 'span'; readonly span: SpanRecord }
-  | { readonly type: 'dropped'; readonly activity: string; readonly role: 'input' | 'output'; readonly paths: Counts };
+  | { readonly type: 'mismatches'; readonly activity: string; readonly role: Role; readonly found: readonly Mismatch[] }
+  | { readonly type: 'dropped'; readonly activity: string; readonly role: Role; readonly paths: Counts };
 
 export type FromThread =
   | Report

@@ -60,7 +60,7 @@ export function flowActivities(parts: TaskParts, valueStore: ValueStore, base: s
       try {
         return toPayload(await work(payload));
       } finally {
-        parts.slots.taskArrived(undefined, 0);
+        parts.slots?.taskArrived(undefined, 0);
       }
     };
 

@@ -1,5 +1,6 @@
-import type { AsyncLocalStorage } from 'node:async_hooks';
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { randomUUID } from 'node:crypto';
+import type { Context as ActivityContext } from '@temporalio/activity';
 import { readJson, writeJson } from '../../../common/exact-json.ts';
 import { type Failure, isFailure, type Outcome } from '../../../common/failure.ts';
 import { MAX_DETAILS_BYTES } from '../../../common/limits.ts';
@@ -9,7 +10,7 @@ import { withGettersRead } from '../../../schema/prepare-input.ts';
 import type { Context, Emitted, Info, ListenerContext, Log, PluginContext } from '../../author/context.ts';
 import { hookErrorOf } from '../../author/hooks.ts';
 import { type CallOrigin, EMIT, type HookRequest, type Program } from '../protocol.ts';
-import type { Codec } from './codec.ts';
+import type { CallCodec } from './codec.ts';
 import { type CallSecrets, createLog } from './log.ts';
 import type { Outbox } from './outbox.ts';
 import { type Abort, APPLICATION_FAILURE } from './thrown.ts';
@@ -22,8 +23,12 @@ export interface ThreadScope {
   readonly callSecrets: CallSecrets;
   /** The part of `ctx` that is the same for every call. */
   readonly shared: PluginContext;
-  /** Knows which call the running code serves. Unset unless the host exports spans. */
-  readonly currentCall: AsyncLocalStorage<RunningCall> | undefined;
+  readonly currentCall: CurrentCall;
+}
+
+/** Knows which call the running code serves. That costs every promise of the thread, so it is off until it is needed. */
+export class CurrentCall extends AsyncLocalStorage<RunningCall> {
+  isNeeded = false;
 }
 
 /** A handler may beat in a tight loop; the host hears the latest beat at most this often. */
@@ -42,11 +47,13 @@ export class RunningCall {
   readonly id: number;
   readonly deadline: number;
   readonly origin: CallOrigin | undefined;
-  readonly codec: Codec;
+  readonly codec: CallCodec;
   readonly scope: ThreadScope;
   readonly context: Context = new CallContext(this);
   input: unknown;
   memo: unknown;
+  /** Gives what `@temporalio/activity` shows of it. */
+  activityContext: (() => ActivityContext) | undefined;
   hasEnded = false;
   aborted: Abort | undefined;
   #inputSecrets: readonly string[] | undefined;
@@ -55,7 +62,7 @@ export class RunningCall {
   #unsentBeat: string | undefined;
   #lastBeatAt = 0;
 
-  constructor(id: number, deadline: number, origin: CallOrigin | undefined, codec: Codec, scope: ThreadScope) {
+  constructor(id: number, deadline: number, origin: CallOrigin | undefined, codec: CallCodec, scope: ThreadScope) {
     this.id = id;
     this.deadline = deadline;
     this.origin = origin;
@@ -76,14 +83,20 @@ export class RunningCall {
   /** Decodes the input. Its secrets are noted now, since the handler may take them out of it. */
   read(bytes: Uint8Array): void {
     this.input = this.codec.readInput(bytes);
-    this.#inputSecrets = this.codec.secretsIn(this.input, this.origin?.metadata);
-    if (this.#inputSecrets) this.scope.callSecrets.hold(this.#inputSecrets);
+    const secrets = this.codec.secretsIn?.(this.input, this.origin?.metadata);
+    if (secrets) this.holdSecrets(secrets);
   }
 
-  abort({ code, message }: Failure): void {
+  holdSecrets(secrets: readonly string[]): void {
+    this.#inputSecrets = secrets;
+    this.scope.callSecrets.hold(secrets);
+  }
+
+  abort(failure: Failure): void {
+    const { code, message } = failure;
     this.#releaseSecrets();
     const reason = new DOMException(message, code === 'deadline' ? 'TimeoutError' : 'AbortError');
-    this.aborted ??= { reason, at: Date.now() };
+    this.aborted ??= { failure, reason, at: Date.now() };
     (this.#controller ??= new AbortController()).abort(reason);
     for (const listener of this.#onAbort?.splice(0) ?? []) listener(reason);
   }
@@ -100,12 +113,17 @@ export class RunningCall {
     if (json.length > MAX_DETAILS_BYTES) {
       throw new RangeError(`heartbeat details may hold ${formatBytes(MAX_DETAILS_BYTES)} at most`);
     }
+    this.beat(json);
+  }
+
+  /** `details` is the text of a payload. */
+  beat(details: string): void {
     const wait = this.#lastBeatAt + HEARTBEAT_INTERVAL_MS - Date.now();
     if (wait > 0 && this.#unsentBeat === undefined) {
       withUnsentBeats.add(this);
       setTimeout(() => this.sendBeat(), wait);
     }
-    this.#unsentBeat = json;
+    this.#unsentBeat = details;
     if (wait <= 0) this.sendBeat();
   }
 

@@ -2,6 +2,7 @@
 // `decodePayload` in a helper thread, for workflows and hooks.
 import { writeExactly } from '../../../common/exact-json.ts';
 import type { Failure, Outcome } from '../../../common/failure.ts';
+import { redact } from '../../../common/masking.ts';
 import { cached } from '../../../common/memo.ts';
 import { type Contract, DecodeError, type Role, type Schema, type Violation } from '../../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../../schema/decoder.ts';
@@ -12,11 +13,13 @@ import type { CallOrigin, Operation } from '../protocol.ts';
 import type { Outbox } from './outbox.ts';
 import { messageOf } from './thrown.ts';
 
-const DROPPED_REPORT_MS = 250;
+export const REPORT_EVERY_MS = 250;
 const MAX_DROPPED_PATHS = 32;
 const MAX_DECODERS = 1000;
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
+
+export type CallCodec = Pick<Codec, 'activity' | 'readInput' | 'writeOutput'> & Partial<Codec>;
 
 /** One activity's payloads, from bytes to what its handler sees and back. */
 export class Codec {
@@ -100,11 +103,23 @@ function notUnderstood(decoder: Decoder, critical: string, text: string): Failur
   return { code: 'not-understood', message: `this host does not know the critical field ${unknown}` };
 }
 
-export function violationsOf(error: unknown): readonly Violation[] {
+export function decodingFailure(code: 'bad-input' | 'bad-output', error: unknown, secrets: readonly string[]): Failure {
+  const lead = code === 'bad-output' ? "the handler's output breaks its contract: " : '';
+  return {
+    code,
+    message: lead + redact(messageOf(error), secrets),
+    violations: violationsOf(error).map(({ path, message }) => ({
+      path: redact(path, secrets),
+      message: redact(message, secrets),
+    })),
+  };
+}
+
+function violationsOf(error: unknown): readonly Violation[] {
   return error instanceof DecodeError ? error.violations : [{ path: '', message: messageOf(error) }];
 }
 
-function textOf(bytes: Uint8Array): string {
+export function textOf(bytes: Uint8Array): string {
   try {
     return utf8.decode(bytes);
   } catch {
@@ -120,7 +135,7 @@ function droppedCounter(activity: string, role: Role, outbox: Outbox): (path: st
     paths.clear();
   };
   return (path) => {
-    if (paths.size === 0) setTimeout(report, DROPPED_REPORT_MS);
+    if (paths.size === 0) setTimeout(report, REPORT_EVERY_MS);
     const key = paths.size < MAX_DROPPED_PATHS || paths.has(path) ? path : OTHER_PATHS;
     paths.set(key, (paths.get(key) ?? 0) + 1);
   };

@@ -2,13 +2,13 @@ import { performance } from 'node:perf_hooks';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Failure } from '../../../common/failure.ts';
 import { InFlight } from '../../../common/in-flight.ts';
-import { redact } from '../../../common/masking.ts';
 import type { Context } from '../../author/context.ts';
 import { type Batch, type CallOrigin, HEAD, HEAD_SIZE, type Operation, type Operations } from '../protocol.ts';
 import { idAfter, type SharedChannel } from '../shared-channel.ts';
+import type { Adopter } from './adopted.ts';
 import { RunningCall, type ThreadScope } from './call.ts';
-import { Codec, violationsOf } from './codec.ts';
-import { failureOf, messageOf } from './thrown.ts';
+import { type CallCodec, Codec, decodingFailure } from './codec.ts';
+import { failureOf } from './thrown.ts';
 
 /** After this long, finished outputs go out and timers, sockets and messages get a turn. */
 const SLICE_MS = 1;
@@ -17,7 +17,7 @@ const SLICE_MS = 1;
 export type PluginFunctions = ReadonlyMap<string, (...args: unknown[]) => unknown>;
 
 interface CompiledOperation {
-  readonly codec: Codec;
+  readonly codec: CallCodec;
   readonly memo: unknown;
   readonly handler: (input: unknown, ctx: Context) => unknown;
 }
@@ -25,6 +25,7 @@ interface CompiledOperation {
 /** Takes the calls that reach a thread through their stages: decode the input, run the handler, decode the output. */
 export class Invoker {
   readonly #functions: PluginFunctions;
+  readonly #adopt: Adopter | undefined;
   readonly #channel: SharedChannel;
   readonly #scope: ThreadScope;
   readonly #batches: Batch[] = [];
@@ -33,7 +34,9 @@ export class Invoker {
   operations: Operations = [];
   #isWorking = false;
 
-  constructor(functions: PluginFunctions, channel: SharedChannel, scope: ThreadScope) {
+  /** `adopt` is set for the code of an existing worker. */
+  constructor(functions: PluginFunctions, channel: SharedChannel, scope: ThreadScope, adopt?: Adopter) {
+    this.#adopt = adopt;
     this.#functions = functions;
     this.#channel = channel;
     this.#scope = scope;
@@ -94,7 +97,7 @@ export class Invoker {
 
     try {
       const { currentCall } = this.#scope;
-      const result = currentCall
+      const result = currentCall.isNeeded
         ? currentCall.run(call, handler, call.input, call.context)
         : handler(call.input, call.context);
       if (typeof (result as PromiseLike<unknown> | undefined)?.then !== 'function') return this.#succeed(call, result);
@@ -117,6 +120,9 @@ export class Invoker {
   /** Decoders are compiled at an activity's first call, so a plugin pays only for what is used. */
   #compile(index: number): CompiledOperation {
     const operation = this.operations[index] as Operation;
+    const adopted = this.#adopt?.(operation);
+    if (adopted)
+      return { codec: adopted, memo: undefined, handler: () => adopted.run(this.#scope.currentCall.getStore()!) };
     const codec = new Codec(operation, this.#scope.outbox);
     // The host has checked that there is an export with the activity's name, or else `handle`.
     const handle = this.#functions.get('handle');
@@ -132,12 +138,12 @@ export class Invoker {
     }
     try {
       const critical = call.origin?.metadata?.['must-understand'];
-      const refusal = critical && call.codec.notUnderstood(critical, input);
+      const refusal = critical && call.codec.notUnderstood?.(critical, input);
       if (refusal) return refusal;
       call.read(input);
       return undefined;
     } catch (error) {
-      return decodingFailure('bad-input', error, call);
+      return decodingFailure('bad-input', error, call.secrets);
     }
   }
 
@@ -146,7 +152,7 @@ export class Invoker {
     try {
       text = call.codec.writeOutput(output);
     } catch (error) {
-      return this.#fail(call, decodingFailure('bad-output', error, call));
+      return this.#fail(call, decodingFailure('bad-output', error, call.secrets));
     }
     this.#end(call);
     this.#scope.outbox.succeed(call.id, text);
@@ -163,16 +169,4 @@ export class Invoker {
     this.#waiting.take(call.id);
     call.end();
   }
-}
-
-function decodingFailure(code: 'bad-input' | 'bad-output', error: unknown, { secrets }: RunningCall): Failure {
-  const lead = code === 'bad-output' ? "the handler's output breaks its contract: " : '';
-  return {
-    code,
-    message: lead + redact(messageOf(error), secrets),
-    violations: violationsOf(error).map(({ path, message }) => ({
-      path: redact(path, secrets),
-      message: redact(message, secrets),
-    })),
-  };
 }

@@ -1,5 +1,4 @@
 // The program of a plugin's thread.
-import { AsyncLocalStorage } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
 import { createRequire } from 'node:module';
 import type { MessagePort } from 'node:worker_threads';
@@ -10,8 +9,10 @@ import type { DescribeContext, PluginContext } from '../../author/context.ts';
 import { isNonRetryable } from '../../author/errors.ts';
 import type { DescribeRequest, Inspection, Program, ToThread } from '../protocol.ts';
 import { SharedChannel } from '../shared-channel.ts';
-import { flushHeartbeats, HookCaller, type RunningCall } from './call.ts';
-import { importPlugin } from './import-plugin.ts';
+import { supplyActivityContexts } from './activity-context.ts';
+import type { Adopter } from './adopted.ts';
+import { CurrentCall, flushHeartbeats, HookCaller } from './call.ts';
+import { type ImportedPlugin, importPlugin } from './import-plugin.ts';
 import { Invoker, type PluginFunctions } from './invoker.ts';
 import { CallSecrets, capturePrinting, createLog } from './log.ts';
 import { Outbox } from './outbox.ts';
@@ -26,6 +27,12 @@ export interface ThreadData {
   readonly port: MessagePort;
   readonly memory: SharedArrayBuffer;
   readonly program: Program;
+}
+
+interface StartedPlugin {
+  readonly functions: PluginFunctions;
+  readonly adopt?: Adopter;
+  readonly teardown: () => Promise<unknown>;
 }
 
 /** The whole life of a plugin's thread, as one Piscina task: start the plugin, serve its calls, tear it down. */
@@ -45,7 +52,9 @@ export default async function runThread({ port, memory, program }: ThreadData): 
     relearn: () => outbox.send({ type: 'relearn' }),
   };
   const hooks = new HookCaller();
-  const currentCall = program.isTraced ? traceOnDemand(program, outbox) : undefined;
+  const currentCall = new CurrentCall();
+  if (program.isTraced) traceOnDemand(program, outbox, currentCall);
+  supplyActivityContexts(program, currentCall);
 
   const die = (what: string, thrown: unknown): never => {
     const { message, stack } = faultOf(thrown, everySecret());
@@ -60,9 +69,12 @@ export default async function runThread({ port, memory, program }: ThreadData): 
   process.on('uncaughtException', (thrown) => die('uncaught exception', thrown));
   process.on('unhandledRejection', (thrown) => die('unhandled rejection', thrown));
 
-  const { functions } = await step('import', () => importPlugin(program.bundle));
+  const imported = await step('import', () => importPlugin(program.bundle));
   outbox.send({ type: 'imported' });
-  await step('setup', async () => functions.get('setup')?.(ctx));
+  const { functions, adopt, teardown } = await step('setup', () =>
+    program.adopted ? setUpAdopted(imported, program, ctx, outbox) : setUp(imported, ctx),
+  );
+  if (adopt) currentCall.isNeeded = true;
 
   /** A `describe` that fails or hangs leaves its thread alive, since that may be serving calls. */
   const inspect = async (question: DescribeRequest | undefined): Promise<void> => {
@@ -79,7 +91,12 @@ export default async function runThread({ port, memory, program }: ThreadData): 
   channel.memoryBytes = bytesInUse();
   setInterval(() => (channel.memoryBytes = bytesInUse()), MEASURE_MEMORY_MS).unref();
 
-  const invoker = new Invoker(functions, channel, { program, outbox, hooks, shared: ctx, callSecrets, currentCall });
+  const invoker = new Invoker(
+    functions,
+    channel,
+    { program, outbox, hooks, shared: ctx, callSecrets, currentCall },
+    adopt,
+  );
   await new Promise<void>((leave) => {
     port.on('message', (message: ToThread) => {
       if (message.type === 'calls') invoker.receive(message);
@@ -95,7 +112,24 @@ export default async function runThread({ port, memory, program }: ThreadData): 
     outbox.send({ type: 'ready' });
   });
 
-  await step('teardown', async () => functions.get('teardown')?.());
+  await step('teardown', teardown);
+}
+
+async function setUp({ functions }: ImportedPlugin, ctx: PluginContext): Promise<StartedPlugin> {
+  await functions.get('setup')?.(ctx);
+  return { functions, teardown: async () => functions.get('teardown')?.() };
+}
+
+/** Every function of such a plugin is an activity, whatever its name. */
+async function setUpAdopted(
+  imported: ImportedPlugin,
+  program: Program,
+  { log }: PluginContext,
+  outbox: Outbox,
+): Promise<StartedPlugin> {
+  const [{ workerSetupOf }, { adopterOf }] = await Promise.all([import('./worker-setup.ts'), import('./adopted.ts')]);
+  const setup = await workerSetupOf(imported, program, log);
+  return { functions: setup.activities, adopt: adopterOf(setup, program, outbox), teardown: () => setup.shutDown() };
 }
 
 /** The JSON text of what the plugin's `describe` returns. */
@@ -125,10 +159,10 @@ async function describe(
 
 /**
  * Loads the tracing SDK when the plugin first uses the API: most plugins never do, and the SDK would double the cost of a
- * thread's start. That may be in the middle of a call, so every handler runs in the returned storage from the start.
+ * thread's start. That may be in the middle of a call, so every handler runs in `currentCall` from the start.
  */
-function traceOnDemand(program: Program, outbox: Outbox): AsyncLocalStorage<RunningCall> {
-  const currentCall = new AsyncLocalStorage<RunningCall>();
+function traceOnDemand(program: Program, outbox: Outbox, currentCall: CurrentCall): void {
+  currentCall.isNeeded = true;
   Object.defineProperty(globalThis, OTEL_GLOBAL, {
     configurable: true,
     get(): unknown {
@@ -138,5 +172,4 @@ function traceOnDemand(program: Program, outbox: Outbox): AsyncLocalStorage<Runn
       return Reflect.get(globalThis, OTEL_GLOBAL);
     },
   });
-  return currentCall;
 }

@@ -22,13 +22,36 @@ const BUNDLE_POSITION = new RegExp(`${BUNDLE_NAME}:(\\d+):(\\d+)`, 'g');
 
 /** Why a call's signal aborted, and when. */
 export interface Abort {
+  readonly failure: Failure;
   readonly reason: Error;
   readonly at: number;
+}
+
+/** Thrown by Riser's own code around a handler, which has worked out the failure already. */
+export class Failed extends Error {
+  readonly failure: Failure;
+
+  constructor(failure: Failure) {
+    super(failure.message);
+    this.failure = failure;
+  }
+}
+
+const COMPLETED_LATER: Failure = {
+  code: 'non-retryable',
+  message: "the handler threw CompleteAsyncError, which needs a durable call or a workflow's call",
+  isCompletedLater: true,
+};
+
+export function isCompletedLater(thrown: unknown): boolean {
+  return Reflect.get(Object(thrown), Symbol.for('__temporal_isCompleteAsyncError')) === true;
 }
 
 /** What a handler threw, as a failure. One that was interrupted may have had its effect, so that is noted. */
 export function failureOf(thrown: unknown, secrets: readonly string[], abort?: Abort): Failure {
   try {
+    if (thrown instanceof Failed) return thrown.failure;
+    if (isCompletedLater(thrown)) return COMPLETED_LATER;
     const failure = readFailure(thrown, secrets);
     return abort && isCausedBy(abort, thrown) ? { ...failure, handler: 'interrupted' } : failure;
   } catch (error) {
