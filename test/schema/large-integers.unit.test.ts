@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { SchemaReader } from '../../src/plugins/descriptor/activities.ts';
+import { SchemaReader } from '../../src/plugins/descriptor/schema-reader.ts';
 import { compileDecoder } from '../../src/schema/decoder.ts';
 import { compareSchemas } from '../../src/schema/evolution/compare.ts';
 import { describeEvidence } from '../../src/schema/evolution/finding.ts';
@@ -12,7 +12,7 @@ const ODD = 9007199254740993n;
 const BIG = { type: 'integer', 'x-bigint': true };
 
 const fromFile = (text: string, name = 'schema.yaml') =>
-  new SchemaReader('authored').fromFile(project({ [name]: text }).path(name));
+  new SchemaReader('authored').fromFile(project({ [name]: text }).path(name)).schema;
 /** As a thread, a cache or a plan gets it. */
 const read = (schema: object) => JSON.parse(JSON.stringify(readSchema(schema, { origin: 'authored' })));
 const decoderOf = (schema: ReturnType<typeof read>) => compileDecoder(schema, { role: 'input', relay: false });
