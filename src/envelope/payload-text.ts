@@ -44,13 +44,14 @@ export function splitPayloads(joined: Uint8Array): Payload[] {
 
 function bytesOf({ metadata, data }: Payload): Buffer {
   const entries = Object.entries(metadata ?? {});
-  const bytes = bufferOf(data ?? new Uint8Array());
+  const bytes = bufferOf(data);
   const isPlain = entries.length === 1 && metadata?.encoding !== undefined && PLAIN.equals(metadata.encoding);
   if (isPlain && bytes[0] !== WRAPPED && !bytes.includes(SEPARATOR) && isUtf8(bytes)) return bytes;
   const head = JSON.stringify(entries.map(([key, value]) => [key, bufferOf(value).toString('base64')]));
   return Buffer.from(`\0${head}\n${bytes.toString('base64')}`);
 }
 
-function bufferOf({ buffer, byteOffset, length }: Uint8Array): Buffer {
-  return Buffer.from(buffer, byteOffset, length);
+/** The SDK's protobuf library gives empty bytes as a plain array. */
+function bufferOf(bytes: Uint8Array | null | undefined): Buffer {
+  return bytes?.length ? Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length) : Buffer.alloc(0);
 }

@@ -1,13 +1,15 @@
 // The same calls go to a plain worker and to a host that has adopted its code.
 import { cpSync } from 'node:fs';
 import { Client } from '@temporalio/client';
-import { NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
+import { DefaultLogger, NativeConnection, Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import type { Json } from '../support/riser.ts';
 import { temporalAddress, uniqueQueue } from '../support/temporal.ts';
 import { Service } from '../workflows/support.ts';
 import * as activities from './fixtures/existing/activities.ts';
 import { options } from './fixtures/existing/options.ts';
+
+Runtime.install({ logger: new DefaultLogger('ERROR') });
 
 type Case = [type: string, args: unknown[], options?: Json];
 
