@@ -1,5 +1,8 @@
 import type { Payload, PayloadConverter } from '@temporalio/common';
 
+/** How a task's payloads are written: in the platform's envelope, or by Temporal's default converter. */
+export type Encoding = 'envelope' | 'plain';
+
 const ENCODING = Buffer.from('json/protobuf');
 
 /** Writes values inside the named `backplane.v1` envelope, and reads them out of any. It checks nothing. */

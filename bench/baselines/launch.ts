@@ -6,6 +6,7 @@ import { build } from 'esbuild';
 import type { Project } from '../support/project.ts';
 import { startServer, type Queue, type Server } from '../support/server.ts';
 import type { Declaration } from '../workloads/workload.ts';
+import type { Encoding } from './envelope.ts';
 
 const HERE = fileURLToPath(new URL('.', import.meta.url));
 const BUILT = join(HERE, '../../node_modules/.cache/riser-bench');
@@ -55,8 +56,8 @@ export function startProxy(project: Project, declaration: Declaration<string>, u
   return startServer([join(BUILT, 'proxy.mjs'), file, upstream.url]);
 }
 
-export function startPlainWorker(queue: Queue): Promise<Server> {
-  return startServer([join(BUILT, 'plain.mjs'), queue.address, queue.name], { http: false });
+export function startPlainWorker(queue: Queue, encoding: Encoding = 'envelope'): Promise<Server> {
+  return startServer([join(BUILT, 'plain.mjs'), queue.address, queue.name, encoding], { http: false });
 }
 
 export function startWorkflowRoute(project: Project, declaration: Declaration, queue: Queue): Promise<Server> {

@@ -1,7 +1,7 @@
 import { EventEmitter, once } from 'node:events';
-import { msToTs } from '@temporalio/common';
+import { defaultPayloadConverter, msToTs } from '@temporalio/common';
 import proto from '@temporalio/proto';
-import { envelopeConverter, textInside } from '../baselines/envelope.ts';
+import { type Encoding, envelopeConverter, textInside } from '../baselines/envelope.ts';
 import type { Queue } from '../support/server.ts';
 import { checkAnswer, type Workload } from '../workloads/workload.ts';
 import { runCallers } from './callers.ts';
@@ -65,12 +65,12 @@ export class StandIn {
   }
 
   /** One result is checked against the workload, and all others are held to its bytes. */
-  async load(workload: Workload, load: Load): Promise<LoadResult> {
-    const template = taskTemplate(workload);
+  async load(workload: Workload, load: Load, encoding: Encoding = 'envelope'): Promise<LoadResult> {
+    const template = taskTemplate(workload, encoding);
     const stalled = setTimeout(() => this.#abandonTasks(), load.seconds * 1000 + STALL_LIMIT_MS);
     try {
       const first = await this.#execute(template);
-      checkAnswer(workload, textInside({ data: first }));
+      checkAnswer(workload, encoding === 'plain' ? first.toString() : textInside({ data: first }));
       return await runCallers(load, async () => {
         if (!first.equals(await this.#execute(template))) throw new Error('A task had the wrong result.');
       });
@@ -134,13 +134,14 @@ export class StandIn {
   }
 }
 
-function taskTemplate({ activity, input }: Workload): Uint8Array {
+function taskTemplate({ activity, input }: Workload, encoding: Encoding): Uint8Array {
+  const converter = encoding === 'plain' ? defaultPayloadConverter : envelopeConverter('ActivityCall');
   return api.PollActivityTaskQueueResponse.encode({
     workflowNamespace: 'default',
     workflowType: { name: 'Bench' },
     workflowExecution: { workflowId: 'bench', runId: '00000000-0000-4000-8000-000000000000' },
     activityType: { name: activity },
-    input: { payloads: [envelopeConverter('ActivityCall').toPayload(input)] },
+    input: { payloads: [converter.toPayload(input)] },
     attempt: 1,
     startToCloseTimeout: msToTs('30s'),
     scheduleToCloseTimeout: msToTs(0),

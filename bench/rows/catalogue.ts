@@ -1,5 +1,13 @@
 import { availableParallelism } from 'node:os';
-import { computeFor, numbersEcho, recordsEcho, smallEcho, textEcho, waitFor } from '../workloads/synthetic.ts';
+import {
+  computeFor,
+  numbersEcho,
+  ORDER_TYPE,
+  recordsEcho,
+  smallEcho,
+  textEcho,
+  waitFor,
+} from '../workloads/synthetic.ts';
 import { webhookEcho, WEBHOOKS } from '../workloads/webhooks.ts';
 import type { Workload } from '../workloads/workload.ts';
 import { directRow } from './direct.ts';
@@ -62,6 +70,8 @@ export function allRows(dataDir?: string): Row[] {
       inline: { kind: 'at most over', must: 0.15 },
     }),
     ...shapes.map(hostCpuRow),
+    adoptedRow('adopted-small', SMALL, ORDER_TYPE),
+    adoptedRow('adopted-large', RECORDS, `{ orders: ${ORDER_TYPE}[] }`),
     standInRow('temporal-cpu', {
       work: 'Temporal stand-in, 5 ms of CPU',
       workload: () => computeFor(5),
@@ -101,6 +111,17 @@ function hostCpuRow({ id, name, workload }: Shape): Row {
     workload,
     metric: HOST_CPU,
     goal: { kind: 'at most', must: 1.1, aim: 1 },
+  });
+}
+
+function adoptedRow(id: string, { name, workload }: Pick<Shape, 'name' | 'workload'>, adoptedType: string): Row {
+  const work = `Temporal stand-in, adopted ${name}: host CPU a call`;
+  return standInRow(id, {
+    work,
+    workload,
+    adoptedType,
+    metric: HOST_CPU,
+    goal: { kind: 'at most', must: 1.15, aim: 1 },
   });
 }
 

@@ -23,6 +23,10 @@ export const ORDER_SCHEMA = record({
   tags: { type: 'array', items: STRING },
 });
 
+export const ORDER_TYPE = `{
+  id: number; customer: string; email: string; status: 'open' | 'paid' | 'shipped'; total: number; gift: boolean; tags: string[];
+}`;
+
 function order(id: number): object {
   return {
     id,
