@@ -4,6 +4,7 @@ import { lazy } from '../common/memo.ts';
 import type { Problem } from '../common/problem.ts';
 import { giveWay, mapInTurns, textsOf } from '../common/turns.ts';
 import type { Contract } from '../schema/contract.ts';
+import type { Whereabouts } from './finding-lines.ts';
 import { codeOf } from './folder.ts';
 import type { History } from './history.ts';
 import type * as Thread from './judge.ts';
@@ -14,6 +15,8 @@ export interface Candidate {
   readonly plugin: string;
   readonly version?: string;
   readonly contracts: ReadonlyMap<string, Contract>;
+  /** By activity, for the lines of findings. */
+  readonly whereabouts?: ReadonlyMap<string, Whereabouts>;
 }
 
 /** Every activity that the other plugins of a load declare, with the plugin that declares it. */
@@ -69,8 +72,8 @@ const judgeHere: Judge = async (...change) => (await import('./judge.ts')).judge
 
 const inThread = helperFor<typeof Thread>(new URL('./judge.js', import.meta.url));
 
-export const judgeInThread: Judge = async (contract, revisions, rolledBackTo) =>
-  inThread('project', 'review', JSON.stringify(contract), await textsOf(revisions), rolledBackTo);
+export const judgeInThread: Judge = async (contract, revisions, rolledBackTo, whereabouts) =>
+  inThread('project', 'review', JSON.stringify(contract), await textsOf(revisions), rolledBackTo, whereabouts);
 
 /** Decides whether a version of a plugin may be served. Nothing is recorded for one that breaks a caller. */
 export async function admit(history: History, candidate: Candidate, options: AdmitOptions): Promise<Admission> {
@@ -120,7 +123,7 @@ async function assess(
     if (recordedAs) assessment.revisions.set(activity.name, recordedAs.revision);
     if (recordedAs?.revision === revisions.length && recordedAs.plugin === candidate.plugin) continue;
     await giveWay();
-    await assessChange(assessment, history, activity, origin(), judge);
+    await assessChange(assessment, history, activity, origin(), judge, candidate.whereabouts?.get(activity.name));
   }
   assessment.notes.push(...assessment.newContracts.flatMap(notesOnSecrets));
   return assessment;
@@ -132,6 +135,7 @@ async function assessChange(
   activity: Declared,
   origin: Origin,
   judge: Judge,
+  whereabouts: Whereabouts | undefined,
 ): Promise<void> {
   const { name, recordedAs, revisions } = activity;
   const newest = revisions.at(-1);
@@ -147,7 +151,7 @@ async function assessChange(
     assessment.notes.push(`${name} is still declared, though retired: ${newest.retired}`);
   if (recordedAs && holds(newest, activity.contract)) return;
 
-  const { verdict, problems, notes } = await judge(activity.contract, revisions, recordedAs?.revision);
+  const { verdict, problems, notes } = await judge(activity.contract, revisions, recordedAs?.revision, whereabouts);
   assessment.problems.push(...problems);
   assessment.notes.push(...notes);
   if (!recordedAs) assessment.newContracts.push(nextRevision(activity, origin, { verdict }));

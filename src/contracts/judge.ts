@@ -3,13 +3,14 @@ import { type JsonObject, someLeaf } from '../common/json.ts';
 import type { Problem } from '../common/problem.ts';
 import { type Contract, type Role, roleOf, type Schema } from '../schema/contract.ts';
 import { isLarge, withoutDigits } from '../schema/digits.ts';
-import { addsField, compareContracts, hasField } from '../schema/evolution/compare.ts';
+import { addsField, compareContracts, type ContractOptions, hasField } from '../schema/evolution/compare.ts';
 import {
   type Comparison,
   describeEvidence,
   describeFinding,
   type Finding,
   findingOf,
+  remedyInCode,
   summarize,
   unproven,
   type Verdict,
@@ -17,6 +18,7 @@ import {
 import { allSchemasIn, type Keywords, schemasReached, subschemasOf } from '../schema/keywords.ts';
 import { modelOf } from '../schema/model/model.ts';
 import { distinctTypes } from '../schema/model/node.ts';
+import { lineFinder, type Whereabouts } from './finding-lines.ts';
 import { asDeclared, type Recorded, revealed, type Revision, splitAtLastBreak } from './revision.ts';
 
 const FINDINGS_SHOWN = 10;
@@ -56,34 +58,39 @@ export function judgeChange(
   contract: Contract,
   revisions: readonly Revision[],
   rolledBackTo: number | undefined,
+  whereabouts?: Whereabouts,
 ): Review {
   const newest = revisions.at(-1)!;
   const target = revisions.find(({ revision }) => revision === rolledBackTo);
   if (target) return { problems: [], notes: [describeRollback(target, contract, newest)] };
-  const judgement = judgeContract(contract, revisions);
+  const judgement = judgeContract(contract, revisions, { places: true });
   const { activity } = newest;
   return {
     verdict: judgement.verdict,
-    problems: problemsWith(activity, judgement),
+    problems: problemsWith(activity, judgement, whereabouts),
     notes: notesOn(activity, judgement),
   };
 }
 
 /** Compares a contract with every revision since the last accepted break. */
-export function judgeContract(contract: Contract, revisions: readonly Revision[]): Judgement {
+export function judgeContract(
+  contract: Contract,
+  revisions: readonly Revision[],
+  options?: ContractOptions,
+): Judgement {
   const { superseded, binding } = splitAtLastBreak(revisions);
   const distinct = [...new Map(binding.map((revision) => [revision.checksum, revision])).values()];
   const [newest, ...older] = distinct.sort((a, b) => b.revision - a.revision);
   if (!newest) return { verdict: 'ordered', findings: [] };
 
-  const found = compareRecorded(newest, asDeclared(contract)).findings.map((finding) => ({
+  const found = compareRecorded(newest, asDeclared(contract), options).findings.map((finding) => ({
     ...(asReserved(finding, newest.contract, superseded) ?? finding),
     revision: newest.revision,
   }));
   // What is merely ordered against an older revision was said when its successor was recorded.
   const breaks = new Set(found.filter(isBreak).map(identityOf));
   for (const recorded of older) {
-    for (const finding of compareRecorded(recorded, asDeclared(contract)).findings.filter(isBreak)) {
+    for (const finding of compareRecorded(recorded, asDeclared(contract), options).findings.filter(isBreak)) {
       if (!breaks.has(identityOf(finding))) found.push({ ...finding, revision: recorded.revision });
       breaks.add(identityOf(finding));
     }
@@ -92,18 +99,28 @@ export function judgeContract(contract: Contract, revisions: readonly Revision[]
 }
 
 /** Why a breaking version is refused, with the command that would let it through. */
-function problemsWith(activity: string, { findings }: Judgement): Problem[] {
+function problemsWith(
+  activity: string,
+  { findings }: Judgement,
+  whereabouts: Whereabouts = { declaredAt: {} },
+): Problem[] {
   const breaks = findings.filter(isBreak);
   const shown = breaks.slice(0, FINDINGS_SHOWN);
   const accept = `If callers may break: riser contracts accept ${activity} --reason "..."`;
   const more = breaks.length > shown.length ? `\`riser contracts diff ${activity}\` shows all ${breaks.length}. ` : '';
-  return shown.map((finding, index) => ({
-    message: [
-      `${activity} breaks callers of revision ${finding.revision}: ${describeFinding(finding)}`,
-      ...describeEvidence(finding),
-    ].join('\n  '),
-    remedy: index < shown.length - 1 ? finding.remedy : `${finding.remedy}\n  ${more}${accept}`,
-  }));
+  const lineOf = lineFinder(whereabouts);
+  return shown.map((finding, index) => {
+    const { location, isInCode } = lineOf(finding);
+    const remedy = isInCode ? remedyInCode(finding) : finding.remedy;
+    return {
+      ...location,
+      message: [
+        `${activity} breaks callers of revision ${finding.revision}: ${describeFinding(finding)}`,
+        ...describeEvidence(finding),
+      ].join('\n  '),
+      remedy: index < shown.length - 1 ? remedy : `${remedy}\n  ${more}${accept}`,
+    };
+  });
 }
 
 function notesOn(activity: string, { verdict, findings }: Judgement): string[] {
@@ -139,25 +156,31 @@ function identityOf({ role, path, rule }: Finding): string {
 
 /** A field that an accepted break removed may not come back under its old name. */
 function asReserved(finding: Finding, newest: Contract, superseded: readonly Revision[]): Finding | undefined {
-  const { role, path } = finding;
+  const { role, path, written } = finding;
   if (role === undefined || superseded.length === 0 || !addsField(finding, newest[role])) return undefined;
   const former = superseded.findLast(({ contract }) => hasField(contract[role], path));
   if (!former) return undefined;
   const message = `The name is reserved: revision ${former.revision} had this field, which was then removed.`;
-  return { role, ...findingOf(path, 'reserved-name', 'breaking', message) };
+  return { role, ...findingOf(path, 'reserved-name', 'breaking', message), ...(written && { written }) };
 }
 
 /** `judgeChange` for a helper thread, since comparisons may be long. The contract and the revisions are JSON. */
-export function review(contract: string, revisions: readonly string[], rolledBackTo: number | undefined): Review {
+export function review(
+  contract: string,
+  revisions: readonly string[],
+  rolledBackTo: number | undefined,
+  whereabouts?: Whereabouts,
+): Review {
   return judgeChange(
     JSON.parse(contract) as Contract,
     revisions.map((revision) => JSON.parse(revision) as Revision),
     rolledBackTo,
+    whereabouts,
   );
 }
 
 /** `compareContracts` for contracts of which either may be recorded, by as much as the two records tell. */
-export function compareRecorded(older: Recorded, newer: Recorded, options?: { witnesses: boolean }): Comparison {
+export function compareRecorded(older: Recorded, newer: Recorded, options?: ContractOptions): Comparison {
   const [was, is] = [roundedLike(older, newer), roundedLike(newer, older)];
   const [before, after] = [withValuesOf(was, is), withValuesOf(is, was)];
   const { findings } = compareContracts(before.contract, after.contract, options);

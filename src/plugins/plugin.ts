@@ -20,7 +20,8 @@ export interface Activity {
 
 /**
  * Where the parts of a schema were written: by file, and then by the part's JSON Pointer in the schema. A part of code
- * has its line and column. A part of a YAML or JSON file has its pointer in that file, which also leads to all below it.
+ * has its line and column; if it names a type that is written elsewhere, that stands under its pointer and a `/`.
+ * A part of a YAML or JSON file has its pointer in that file, which also leads to all below it.
  */
 export type SchemaSources = Record<string, Record<string, readonly [line?: number, column?: number] | string>>;
 

@@ -85,10 +85,13 @@ async function gate(
     const { plugin, admit: decide = admit } = contender.candidate;
     if (!plugin || contender.admission || contender.problems.length > 0) continue;
     const contracts = new Map(plugin.declared.map(({ name, contract }) => [name, contract]));
+    const whereabouts = new Map(
+      plugin.declared.map(({ name, declaredAt, sources }) => [name, { declaredAt, sources }]),
+    );
     const { version, file } = plugin.descriptor;
     contender.admission = await decide(
       history,
-      { plugin: plugin.name, version, contracts },
+      { plugin: plugin.name, version, contracts, whereabouts },
       { record, others, judge: judgeInThread },
     );
     contender.problems.push(...contender.admission.problems.map((problem) => ({ file, ...problem })));

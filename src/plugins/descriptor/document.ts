@@ -67,6 +67,14 @@ export function readDocument(file: string): FileDocument {
   if (fault) throw new Refusal([{ ...locationOf(fault.offset), message: fault.message, remedy: fault.remedy }]);
 
   const resolved = (node: unknown): unknown => (isAlias(node) ? node.resolve(yaml) : node);
+  const mergedChildOf = (node: unknown, segment: string): ReturnType<typeof childOf> => {
+    const own = childOf(node, segment);
+    if (own || !isMap(node)) return own;
+    const merged = resolved(node.items.find(({ key }) => isScalar(key) && key.source === '<<')?.value);
+    return (isSeq(merged) ? merged.items : [merged])
+      .map((each) => mergedChildOf(resolved(each), segment))
+      .find(Boolean);
+  };
   return {
     value: valueOf(yaml, file),
     exact: restoreDigits(yaml) ? valueOf(yaml, file) : undefined,
@@ -74,7 +82,7 @@ export function readDocument(file: string): FileDocument {
       let node: unknown = yaml.contents;
       let offset = yaml.contents?.range[0] ?? 0;
       for (const segment of path) {
-        const child = childOf(resolved(node), String(segment));
+        const child = mergedChildOf(resolved(node), String(segment));
         if (!child) break;
         offset = child.label.range?.[0] ?? offset;
         node = child.value;

@@ -18,8 +18,13 @@ export interface SourcedSchema {
   readonly sources?: SchemaSources;
 }
 
-/** The `Location` of a subschema in the code that it was made from. */
-const SOURCE = 'x-source';
+/** Where a subschema stands in the code that it was made from. */
+export interface Source extends Location {
+  /** For a field that only names its type: where that is written. */
+  readonly definition?: Location;
+}
+
+export const SOURCE = 'x-source';
 const ROOT_OR_DEFINITION = /^(?:\/\$defs\/[^/]+)?$/;
 
 /** Reads schemas, and the files that they refer to, each file once. A problem is reported at its file and line. */
@@ -65,12 +70,16 @@ export class SchemaReader {
    */
   fromCode(value: unknown, declaredAt: Location): SourcedSchema {
     const sources: SchemaSources = {};
+    const note = (pointer: string, { file, line, column = 1 }: Location): void => {
+      if (file !== undefined) (sources[file] ??= {})[pointer] = line === undefined ? [] : [line, column];
+    };
     const onPlace = (pointer: string, written: { value: unknown }): void => {
-      const { file, line, column } = sourceOf(written.value) ?? (pointer === '' ? declaredAt : {});
-      if (file !== undefined) (sources[file] ??= {})[pointer] = line === undefined ? [] : [line, column ?? 1];
+      const source = sourceOf(written.value);
+      note(pointer, source ?? (pointer === '' ? declaredAt : {}));
+      note(`${pointer}/`, source?.definition ?? {});
     };
     try {
-      return { schema: readSchema(value, { origin: 'authored', ignored: SOURCE, onPlace }), sources };
+      return { schema: readSchema(value, { origin: this.#origin, ignored: SOURCE, onPlace }), sources };
     } catch (error) {
       if (!(error instanceof SchemaError)) throw error;
       throw new Refusal(
@@ -130,12 +139,13 @@ function pointerOf(path: Path): string {
   return path.reduce<string>((pointer, key) => childPointer(pointer, String(key)), '');
 }
 
-function sourceOf(schema: unknown): Location | undefined {
+function sourceOf(schema: unknown): Source | undefined {
   const source = isObject(schema) ? schema[SOURCE] : undefined;
   return isObject(source) && typeof source.file === 'string' ? source : undefined;
 }
 
 function nearestSource(root: unknown, pointer: string): Location | undefined {
   const source = sourceOf(valueAt(root, pointer));
-  return source ?? (pointer === '' ? undefined : nearestSource(root, pointer.slice(0, pointer.lastIndexOf('/'))));
+  if (source) return { file: source.file, line: source.line, column: source.column };
+  return pointer === '' ? undefined : nearestSource(root, pointer.slice(0, pointer.lastIndexOf('/')));
 }

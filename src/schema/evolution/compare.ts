@@ -6,6 +6,7 @@
 import { pointerKeys } from '../../common/pointer.ts';
 import { type Contract, type Role, roleOf, type Schema } from '../contract.ts';
 import { readsInt64Strings } from '../decoding/values.ts';
+import type { Keywords } from '../keywords.ts';
 import { modelOf } from '../model/model.ts';
 import { itemOf, type SchemaNode } from '../model/node.ts';
 import { childrenOf, otherKeysIn, viewsOf } from '../model/views.ts';
@@ -16,6 +17,7 @@ import { compareFields, compareOtherKeys, reportKindChange } from './objects.ts'
 import { compareAlternatives, compareGuards, compareTagged, needsAlternatives } from './unions.ts';
 import { type Mode, Version } from './version.ts';
 import { WitnessFinder } from './witness.ts';
+import { placeFinder } from './written-place.ts';
 
 interface CompareOptions {
   readonly role: Role;
@@ -24,7 +26,11 @@ interface CompareOptions {
   readonly after?: Mode;
   /** False skips the search for witnesses, so that a break which only a witness could prove stays `unproven`. */
   readonly witnesses?: boolean;
+  /** Each finding also says where it was `written`. */
+  readonly places?: boolean;
 }
+
+export type ContractOptions = Pick<CompareOptions, 'witnesses' | 'places'>;
 
 const KINDS = {
   activity: 'an activity',
@@ -49,17 +55,26 @@ export function compareSchemas(
   const found = new Walk(comparePlace).run({ before: older.root, after: newer.root, path: '', watched: false, secret });
   const changes = before === undefined || after === undefined ? asOneChange(found.changes, before) : found.changes;
   const finder = witnesses && !found.abandoned ? new WitnessFinder(older, newer) : undefined;
+  const placeOf = options.places ? placeFinder(before, after) : undefined;
 
-  const findings = withoutRepeats(changes).map((change) => judge(change, role, finder));
+  const findings = withoutRepeats(changes).map((change): Finding => ({
+    ...judge(change, role, finder),
+    ...(placeOf && { written: placeOf(change) }),
+  }));
   if (found.abandoned) findings.push(unproven(found.abandoned.path, TOO_COMPLEX));
   return summarize(findings);
 }
 
 /** Judges a change to all that a caller of one activity depends on. */
-export function compareContracts(before: Contract, after: Contract, { witnesses = true } = {}): Comparison {
+export function compareContracts(before: Contract, after: Contract, wanted: ContractOptions = {}): Comparison {
+  if (before.calling !== after.calling) return summarize([changeOfCalling(after)]);
   const findings = (['input', 'output'] as const).flatMap((role): Finding[] => {
-    const options = { role: roleOf(after, role), before, after, witnesses };
-    return compareSchemas(before[role], after[role], options).findings.map((finding) => ({ role, ...finding }));
+    const options = { role: roleOf(after, role), before, after, ...wanted };
+    const isList = role === 'input' && after.calling !== undefined;
+    const found = isList
+      ? compareArguments(before.input, after.input, options)
+      : compareSchemas(before[role], after[role], options).findings;
+    return found.map((finding) => ({ role, ...finding }));
   });
   if (before.private !== after.private) {
     const [verdict, message] = after.private
@@ -69,6 +84,36 @@ export function compareContracts(before: Contract, after: Contract, { witnesses 
   }
   if (before.kind !== after.kind) findings.push(changeOfKind(before, after));
   return summarize(findings);
+}
+
+/** Payloads mean something else on each side of this change, so the schemas are not compared. */
+function changeOfCalling({ calling }: Contract): Finding {
+  const ways = ['one input', "a list of arguments, as a plain worker's code does"];
+  const [was, is] = calling === undefined ? ways.toReversed() : ways;
+  return findingOf('', 'calling', 'breaking', `It took ${was}, and now takes ${is}.`);
+}
+
+/** A caller passes no more arguments than are declared, so a list with no rest parameter ends after its last. */
+function compareArguments(before: Schema | undefined, after: Schema | undefined, options: CompareOptions): Finding[] {
+  const [was, is] = [before, after].map((list) =>
+    typeof list === 'object' && list.type === 'array' && list.items === undefined
+      ? { maxItems: (list as Keywords).prefixItems?.length ?? 0, ...list, items: false }
+      : list,
+  ) as (Keywords | undefined)[];
+  return compareSchemas(was, is, options).findings.map((finding) => {
+    if (finding.path !== '' || finding.rule !== 'bound') return finding;
+    const message = `It took ${countOfArguments(was!)}, and now takes ${countOfArguments(is!)}.`;
+    const firstNeeded = was!.minItems ?? 0;
+    const subject = (is!.minItems ?? 0) > firstNeeded ? `/prefixItems/${firstNeeded}` : '';
+    const written = finding.written && { written: { ...finding.written, subject, isOfField: true } };
+    return { ...finding, ...findingOf('', 'arguments', finding.verdict, message), ...written };
+  });
+}
+
+function countOfArguments({ minItems = 0, maxItems = Infinity, prefixItems = [], items }: Keywords): string {
+  const most = items === false ? Math.min(maxItems, prefixItems.length) : maxItems;
+  if (most === minItems) return most === 1 ? '1 argument' : `${most} arguments`;
+  return `${minItems} ${most === Infinity ? 'or more' : `to ${most}`} arguments`;
 }
 
 /** An exposed workflow still takes what a plain one does. No other kind is called in the way of another. */

@@ -18,6 +18,18 @@ export interface Finding {
   readonly witness?: unknown;
   /** What the two versions' decoders made of the witness, in words. */
   readonly outcomes?: { readonly before: string; readonly after: string };
+  /** Only when the comparison was asked for places. */
+  readonly written?: WrittenPlace;
+}
+
+/** Where a change was made, in JSON Pointers into the newer schema. */
+export interface WrittenPlace {
+  /** The subschema that changed. */
+  readonly subject: string;
+  /** The very keyword, which for `required` stands in the object around the subject. */
+  readonly keyword?: string;
+  /** The change is to the field that has the subschema, and not to the type that the field names. */
+  readonly isOfField?: boolean;
 }
 
 export interface Comparison {
@@ -62,6 +74,7 @@ const REMEDIES = {
   nullable: NEW_FIELD,
   enum: `${NEW_FIELD} An enum that will grow needs \`x-open-enum: true\` from its first version.`,
   bound: NEW_FIELD,
+  arguments: 'Keep the arguments as they were. A new one must come last, and be optional.',
   'multiple-of': NEW_FIELD,
   'big-integers': NEW_FIELD,
   pattern: NEW_FIELD,
@@ -75,10 +88,20 @@ const REMEDIES = {
   schema: NEW_ACTIVITY,
   private: NEW_ACTIVITY,
   kind: 'Keep it as it was, and declare the new one under another name.',
+  calling: 'Keep `calling` as it was, or serve the new form under another name.',
   unproven: 'Leave this part as it was and add a new field. A union can be checked if it has a constant tag field.',
 } as const;
 
 export type Rule = keyof typeof REMEDIES;
+
+/** For a schema that was made from code, whose author writes no keywords. */
+const CODE_REMEDIES: Partial<Record<Rule, string>> = {
+  'field-removed': 'Keep the field, and mark it as deprecated. For a new name, add an optional field beside it.',
+  required: 'Leave it as it was. A field that is new to an input must be optional or have a default.',
+  absence:
+    'A field that code calls optional stays missing. To keep what it read as, give it that value as its default.',
+  enum: 'Keep these values as they were, and carry the new set in a new field. A set that will grow is a string.',
+};
 
 export const RULES = Object.keys(REMEDIES) as readonly Rule[];
 
@@ -100,6 +123,11 @@ export function findingOf(path: string, rule: Rule, verdict: Verdict, message: s
 
 export function unproven(path: string, reason: string): Finding {
   return findingOf(path, 'unproven', 'breaking', `Not proven safe. ${reason}`);
+}
+
+/** The remedy of a breaking finding, for the author of a type. */
+export function remedyInCode({ rule, remedy }: Finding): string {
+  return CODE_REMEDIES[rule as Rule] ?? remedy;
 }
 
 function remedyFor(rule: Rule, verdict: Verdict): string {
