@@ -27,14 +27,19 @@ export interface CheckedPlugin extends LoadedPlugin {
   readonly skipped: readonly Skipped[];
 }
 
+/** A refused plugin is one problem, its own, however many flows use it. */
+export interface CheckedFlow extends FlowFile {
+  readonly notes: readonly string[];
+}
+
 export interface CheckReport {
   readonly plugins: readonly CheckedPlugin[];
-  readonly flows: readonly FlowFile[];
+  readonly flows: readonly CheckedFlow[];
   /** Those that belong to no plugin of the project. */
   readonly problems: readonly Problem[];
 }
 
-/** Loads a project as a host would, with no server, and reports all that stands between it and production. */
+/** Loads a project with no server and no `setup`, and reports all that stands between it and production. */
 export async function checkProject({ dir, stateDir, service, write = false }: CheckOptions): Promise<CheckReport> {
   const { settings, registry } = await loadOnce({ dir, stateDir, service, record: write });
   const { entries, history } = registry;
@@ -47,7 +52,8 @@ export async function checkProject({ dir, stateDir, service, write = false }: Ch
 
 async function loadOnce(options: HostOptions, ...checks: PluginCheck[]): Promise<Parts> {
   const settings = resolveSettings({ ...options, temporal: false, port: false, logLevel: 'silent' });
-  const parts = wire({ settings, log: await createLogger(settings), metrics: new Metrics() }, { checks });
+  const context = { settings, log: await createLogger(settings), metrics: new Metrics(), skipsSetup: true };
+  const parts = wire(context, { checks });
   await parts.loader.load(true).finally(() => stopPlugins(parts));
   return parts;
 }
@@ -67,10 +73,20 @@ function checked(
   return { name, folder, ...operations, problems: [...problems, ...pending], notes, skipped };
 }
 
-async function checkedFlows(settings: Settings, registry: Registry): Promise<FlowFile[]> {
+async function checkedFlows(settings: Settings, registry: Registry): Promise<CheckedFlow[]> {
   if (!existsSync(settings.flowsDir)) return [];
   const { compileProject } = await import('../flows/compiler/project.ts');
-  return compileProject(settings, registry);
+  return compileProject(settings, registry).map(({ problems, ...flow }) => {
+    const refused = problems.flatMap(({ refusedPlugin }) => refusedPlugin ?? []);
+    const notes = refused.map(
+      (plugin) => `what it uses of the plugin "${plugin}" is not checked, since that is refused`,
+    );
+    return {
+      ...flow,
+      problems: problems.filter(({ refusedPlugin }) => refusedPlugin === undefined),
+      notes: [...notes, ...(flow.program?.notes ?? [])],
+    };
+  });
 }
 
 function missingFolder({ pluginsDir }: Settings): Problem[] {
@@ -88,7 +104,12 @@ function unclaimedHistory(history: History, entries: readonly PluginEntry[]): Pr
       ...(running?.declared.map(({ name }) => name) ?? []),
     ]),
   );
-  const gone = history.plugins().filter((plugin) => !present.has(plugin));
+  // A folder that cannot be built goes by its own name, and its descriptor may give it another.
+  const mayHideOne = entries.some(
+    ({ name, running, refusedActivities }) =>
+      !running && refusedActivities.length === 0 && history.activitiesOf(name).length === 0,
+  );
+  const gone = mayHideOne ? [] : history.plugins().filter((plugin) => !present.has(plugin));
   const orphans = gone.flatMap((plugin) => history.activitiesOf(plugin).filter((name) => !declared.has(name)));
   const reported = new Set(entries.flatMap(({ problems }) => problems.map(({ file }) => file)));
   return [

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { existsSync } from 'node:fs';
+import { existsSync, type Stats, statSync } from 'node:fs';
 import { basename, dirname, join, sep } from 'node:path';
 import { watch } from 'chokidar';
 import { helperFor } from '../common/helper-threads.ts';
@@ -15,29 +15,42 @@ type WatchParts = Pick<Parts, 'settings' | 'log' | 'loader' | 'registry'>;
 /** A save is often several writes, and the watcher reports only the first of those within 50 ms. */
 const QUIET_MS = 60;
 
+const MODULE = /\.[cm]?[jt]sx?$/;
+
 /** Loads the project again whenever `plugins/`, `flows/`, `contracts/` or a file that a plugin imports from elsewhere changes. */
 export async function watchProject(parts: WatchParts, writesTypes: boolean): Promise<{ close(): Promise<void> }> {
   const { loader, registry, settings, log } = parts;
   const types = writesTypes ? new FreshTypes(parts) : undefined;
   const { dir, pluginsDir, flowsDir, contractsDir } = settings;
+  const envFile = join(dir, '.env');
   const imported = new Set<string>();
+  /** Those of the imported files. A file that is deleted and written again, or not yet written, shows only there. */
+  const folders = new Set<string>();
   const isBelow = (path: string, folder: string): boolean => path === folder || path.startsWith(folder + sep);
-  const isWatched = (path: string): boolean => {
-    if (path === dir || imported.has(path)) return true;
+  const isWatched = (path: string, stats: Stats | undefined): boolean => {
+    if (path === dir || imported.has(path) || folders.has(path)) return true;
+    if (path === envFile) return stats?.isDirectory() !== true;
+    if (folders.has(dirname(path)) && MODULE.test(path)) return !isIncidental(basename(path));
     // Watching the project's folder itself is how a new `plugins/` or `contracts/` is noticed.
-    if (isBelow(path, dir) && ![pluginsDir, flowsDir, contractsDir].some((folder) => isBelow(path, folder)))
-      return false;
+    if (![pluginsDir, flowsDir, contractsDir].some((folder) => isBelow(path, folder))) return false;
     return !isIncidental(basename(path)) && basename(dirname(path)) !== 'node_modules';
   };
-  const watcher = watch(dir, { ignoreInitial: true, ignored: (path) => !isWatched(path) });
+  const watcher = watch(dir, { ignoreInitial: true, ignored: (path, stats) => !isWatched(path, stats) });
 
   const watchImports = (): void => {
-    const sources = registry.entries.flatMap(({ running }) => Object.keys(running?.build.sources ?? {}));
+    const sources = registry.entries.flatMap(({ running, refusedSources = [], problems }) => [
+      ...Object.keys(running?.build.sources ?? {}),
+      ...refusedSources,
+      ...problems.flatMap(({ file }) => file ?? []),
+    ]);
     for (const file of sources) {
-      if (imported.has(file) || isBelow(file, pluginsDir) || file.includes('node_modules') || !existsSync(file))
-        continue;
+      if (imported.has(file) || isBelow(file, pluginsDir) || file.includes('node_modules')) continue;
+      if (!existsSync(file) || !statSync(file).isFile()) continue;
       imported.add(file);
       watcher.add(file);
+      if (folders.has(dirname(file)) || !MODULE.test(file)) continue;
+      folders.add(dirname(file));
+      watcher.add(dirname(file));
     }
   };
   const afterLoad = async (): Promise<void> => {
@@ -49,7 +62,8 @@ export async function watchProject(parts: WatchParts, writesTypes: boolean): Pro
   };
 
   let timer: NodeJS.Timeout | undefined;
-  watcher.on('all', () => {
+  watcher.on('all', (_event, path) => {
+    if (path === envFile) return log.warn('.env has changed: start "riser dev" again to read it');
     clearTimeout(timer);
     timer = setTimeout(reload, QUIET_MS);
   });

@@ -35,6 +35,8 @@ const MAX_LISTED = 20;
 
 export interface FlowProblem extends Problem {
   readonly code: ProblemCode;
+  /** The plugin whose refusal is the cause. */
+  readonly refusedPlugin?: string;
 }
 
 /** A problem without its position in the file. */
@@ -44,6 +46,7 @@ export interface Fault {
   readonly remedy: string;
   /** Where in the expression it is. */
   readonly offset?: number;
+  readonly refusedPlugin?: string;
 }
 
 /** Remedies that know the format. Where they give none, the general one applies. */
@@ -74,6 +77,8 @@ export class Problems {
   }
 
   add(path: Path, fault: Fault): void {
+    const { refusedPlugin } = fault;
+    if (refusedPlugin !== undefined && this.all.some((each) => each.refusedPlugin === refusedPlugin)) return;
     this.all.push(problemAt(this.document, path, fault));
   }
 
@@ -108,8 +113,8 @@ export class Problems {
   }
 }
 
-export function problemAt(document: Document, path: Path, { code, message, remedy, offset }: Fault): FlowProblem {
-  return { ...document.locate(path, offset), code, message: `${code}: ${message}`, remedy };
+export function problemAt(document: Document, path: Path, { offset, ...fault }: Fault): FlowProblem {
+  return { ...document.locate(path, offset), ...fault, message: `${fault.code}: ${fault.message}` };
 }
 
 /** The remedy for a name that is none of `known`, which `those` describes. */

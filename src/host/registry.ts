@@ -12,6 +12,8 @@ export interface PluginEntry {
   readonly problems: readonly Problem[];
   /** The activities that the refused version declares, as far as they are known. */
   readonly refusedActivities: readonly string[];
+  /** The files of the refused version, if it was built. */
+  readonly refusedSources?: readonly string[];
   /** What the contract gate says of the version that serves. */
   readonly notes: readonly string[];
   readonly revisions: ReadonlyMap<string, number>;

@@ -46,6 +46,8 @@ export interface HostContext {
   readonly supervision?: Supervision;
   /** Unset where plugins are only checked or tested, and threads have no bound. */
   readonly threads?: ThreadBudget;
+  /** Plugins are only checked, so neither `setup` nor `teardown` runs, except in one that learns its contracts. */
+  readonly skipsSetup?: boolean;
 }
 
 const BUSY_CHECK_MS = 100;
@@ -218,6 +220,7 @@ export class RunningPlugin {
         hookInputs: hookInputsOf(build.descriptor),
         logLevels: enabledLevels(log),
         isTraced,
+        skipsSetup: this.#context.skipsSetup,
         service: settings.service,
         temporal,
         adopted,

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { childPointer, pointerKeys } from '../common/pointer.ts';
 import { Refusal, shortPath } from '../common/problem.ts';
-import { DecodeError, type Schema, type Violation } from '../schema/contract.ts';
+import { DecodeError, type Violation } from '../schema/contract.ts';
 import type { Environment } from '../settings/platform.ts';
 import { DESCRIPTOR_FILES } from './build/folders.ts';
 import type { Descriptor } from './plugin.ts';
@@ -15,6 +15,16 @@ export interface Config {
 
 /** A problem at a JSON Pointer into `config`. */
 type ConfigProblem = Violation & { remedy: string };
+
+/** One `${env:…}` or `${file:…}`, at a JSON Pointer into `config`. */
+interface Reference {
+  readonly path: string;
+  readonly kind: 'env' | 'file';
+  readonly target: string;
+  readonly value: string | undefined;
+  /** No other text stands beside it. */
+  readonly isWhole: boolean;
+}
 
 /** `$${` stands for a literal `${`. */
 const REFERENCE = /\$\$\{|\$\{(env|file):([^}]*)\}/g;
@@ -32,32 +42,62 @@ function variablesNamedIn(text: string): string[] {
 
 /** Reads the references in a plugin's config and applies its schema. This runs at every load and is never cached. */
 export async function resolveConfig(descriptor: Descriptor, environment: Environment): Promise<Config> {
-  const secrets: string[] = [];
-  const problems = likelyMistakesIn(descriptor.config);
-  const referenced = new Set<string>();
-
-  const values = mapStrings(descriptor.config, (text, path) => {
-    if (ONLY_A_REFERENCE.test(text)) referenced.add(path);
-    return text.replace(REFERENCE, (_match, kind: string | undefined, target: string) => {
-      if (kind === undefined) return '${';
-      const file = resolve(dirname(descriptor.file), target.trim());
-      const secret = kind === 'env' ? environment[target.trim()] : readSecretFile(file);
-      if (secret !== undefined) secrets.push(secret);
-      else if (kind === 'env') problems.push(unsetVariable(path, target.trim()));
-      else problems.push(unreadableFile(path, file));
-      return secret ?? '';
-    });
-  }) as Record<string, unknown>;
-
+  const { values, references } = substitute(descriptor, environment);
+  const problems = [...likelyMistakesIn(descriptor.config), ...missingOnce(references).map(missingProblem)];
   if (problems.length > 0) throw await refusalOf(problems, descriptor.file);
-  if (descriptor.configSchema === undefined) return { values, secrets };
-  const decoded = await decode(values, descriptor.configSchema, referenced, descriptor.file);
-  return { values: decoded.values, secrets: [...secrets, ...decoded.secrets] };
+  return decode(values, references, descriptor);
+}
+
+/** As `resolveConfig`, for a plugin that is only checked: a value is not judged if what it refers to is missing. */
+export async function draftConfig(
+  descriptor: Descriptor,
+  environment: Environment,
+): Promise<{ config: Config; missing: string[] }> {
+  const { values, references } = substitute(descriptor, environment);
+  const problems = likelyMistakesIn(descriptor.config);
+  if (problems.length > 0) throw await refusalOf(problems, descriptor.file);
+  const missing = missingOnce(references).map(({ kind, target }) => (kind === 'env' ? target : shortPath(target)));
+  return { config: await decode(values, references, descriptor), missing };
+}
+
+function substitute(
+  { config, file }: Descriptor,
+  environment: Environment,
+): { values: Config['values']; references: Reference[] } {
+  const references: Reference[] = [];
+  const values = mapStrings(config, (text, path) =>
+    text.replace(REFERENCE, (_match, kind: Reference['kind'] | undefined, written: string) => {
+      if (kind === undefined) return '${';
+      const target = kind === 'env' ? written.trim() : resolve(dirname(file), written.trim());
+      const value = kind === 'env' ? environment[target] : readSecretFile(target);
+      references.push({ path, kind, target, value, isWhole: ONLY_A_REFERENCE.test(text) });
+      return value ?? '';
+    }),
+  );
+  return { values: values as Config['values'], references };
+}
+
+/** The first reference to each variable or file that is missing. */
+function missingOnce(references: readonly Reference[]): Reference[] {
+  const missing = references.filter(({ value }) => value === undefined);
+  return missing.filter((each) => each === missing.find(({ target }) => target === each.target));
 }
 
 /** A variable is always text, so where the schema refuses one that spells a number or a boolean, it is read as that. */
-async function decode(values: unknown, schema: Schema, referenced: Set<string>, file: string): Promise<Config> {
-  const { compileDecoder } = await import('../schema/decoder.ts');
+async function decode(
+  values: Config['values'],
+  references: readonly Reference[],
+  { configSchema: schema, file }: Descriptor,
+): Promise<Config> {
+  if (schema === undefined) return { values, secrets: references.flatMap(({ value }) => value ?? []) };
+  const [{ compileDecoder }, { isDeclaredPublic }] = await Promise.all([
+    import('../schema/decoder.ts'),
+    import('../schema/secrets.ts'),
+  ]);
+  const referenced = new Set(references.filter(({ isWhole }) => isWhole).map(({ path }) => path));
+  const secrets = references.flatMap(({ path, value }) =>
+    isDeclaredPublic(schema, path, values) ? [] : (value ?? []),
+  );
   const dropped = new Set<string>();
   const decoder = compileDecoder(schema, { role: 'input', relay: false, onDropped: (path) => dropped.add(path) });
   const attempt = (candidate: unknown): Record<string, unknown> | DecodeError => {
@@ -79,11 +119,14 @@ async function decode(values: unknown, schema: Schema, referenced: Set<string>, 
 
   const remedy = 'Make config and configSchema agree.';
   const unknown = [...dropped].map((path) => ({ path, message: 'is not in configSchema', remedy }));
-  if (result instanceof DecodeError) {
-    throw await refusalOf([...unknown, ...result.violations.map((violation) => ({ ...violation, remedy }))], file);
-  }
-  if (unknown.length > 0) throw await refusalOf(unknown, file);
-  return { values: result, secrets: decoder.secretsIn(result) };
+  // A union or a condition reports a member's fault at the object around it.
+  const isUnjudged = ({ path }: Violation): boolean =>
+    references.some((each) => each.value === undefined && `${each.path}/`.startsWith(`${path}/`));
+  const violations = result instanceof DecodeError ? result.violations.filter((each) => !isUnjudged(each)) : [];
+  const problems = [...unknown, ...violations.map((violation) => ({ ...violation, remedy }))];
+  if (problems.length > 0) throw await refusalOf(problems, file);
+  if (result instanceof DecodeError) return { values, secrets };
+  return { values: result, secrets: [...secrets, ...decoder.secretsIn(result)] };
 }
 
 /** Finds the values that would reach the plugin as something other than what their author meant. */
@@ -121,13 +164,16 @@ export function readSecretFile(file: string): string | undefined {
   }
 }
 
-function unsetVariable(path: string, name: string): ConfigProblem {
-  const message = `needs the environment variable ${name}, which is not set`;
-  return { path, message, remedy: `Set ${name} in the host's environment.` };
-}
-
-function unreadableFile(path: string, file: string): ConfigProblem {
-  const message = `needs the file ${shortPath(file)}, which cannot be read as UTF-8 text`;
+function missingProblem({ path, kind, target }: Reference): ConfigProblem {
+  if (kind === 'env') {
+    const message = `needs the environment variable ${target}, which is not set`;
+    return {
+      path,
+      message,
+      remedy: `Set ${target} in the host's environment. "riser dev" and "riser check" also read .env.`,
+    };
+  }
+  const message = `needs the file ${shortPath(target)}, which cannot be read as UTF-8 text`;
   return { path, message, remedy: "Create the file, or correct the path: it is relative to the plugin's folder." };
 }
 

@@ -170,6 +170,15 @@ function fieldNamesIn(root: SchemaNode, value: unknown): Set<string> {
   return names;
 }
 
+/** Whether `x-secret: false` stands at a position of a value or around it, and no mark there says otherwise. */
+export function isDeclaredPublic(schema: Schema, pointer: string, value: unknown): boolean {
+  const { root } = modelOf(schema);
+  const steps = followPointer(root, pointer, value).flatMap(({ parents, children }) => [parents, children]);
+  const levels = [[root], ...steps].filter((nodes) => nodes.length > 0);
+  const isMarked = ({ parts }: SchemaNode): boolean => parts.some((part) => part['x-secret'] === false);
+  return levels.some((nodes) => nodes.every(isMarked)) && !levels.flat().some(({ traits }) => traits.secret);
+}
+
 /** A pointer without the keys that are themselves part of a secret. */
 export function maskPointer(root: SchemaNode, pointer: string, payload: unknown): string {
   let secret = false;

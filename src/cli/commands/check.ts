@@ -1,10 +1,9 @@
 import { mkdirSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import type { Command } from 'commander';
-import type { CheckedPlugin, CheckOptions, CheckReport } from '../../app/check.ts';
+import type { CheckedFlow, CheckedPlugin, CheckOptions, CheckReport } from '../../app/check.ts';
 import type { TypesReport } from '../../app/type-files.ts';
 import { type Problem, shortPath } from '../../common/problem.ts';
-import type { FlowFile } from '../../flows/compiler/project.ts';
 import { dirOption, jsonOption, stateDirOption } from '../options.ts';
 import { counted, indent, paint, plain, print, printJson, problemLines, skippedLines } from '../output.ts';
 
@@ -14,7 +13,7 @@ export function addCheck(program: Command): void {
     .description('load everything with no server, and report every problem')
     .addOption(dirOption())
     .addOption(stateDirOption())
-    .option('--service <name>', 'the task queue, for flows that name it', 'riser')
+    .option('--service <name>', 'the task queue, for flows that name it (default: $RISER_SERVICE, or riser)')
     .option('--write', 'record new contracts in contracts/')
     .addOption(jsonOption())
     .action(check);
@@ -32,12 +31,7 @@ async function check({ json, ...options }: CheckOptions & { json?: boolean }): P
     workflows: plugin.workflows.map(({ name }) => name),
     hooks: plugin.hooks.map(({ name }) => name),
   }));
-  const flows = report.flows.map(({ name, file, problems, program }) => ({
-    name,
-    file,
-    problems,
-    notes: program?.notes ?? [],
-  }));
+  const flows = report.flows.map(({ name, file, problems, notes }) => ({ name, file, problems, notes }));
   printJson({ ok: count === 0, plugins, flows, problems: report.problems });
 }
 
@@ -59,8 +53,8 @@ function pluginLines(plugin: CheckedPlugin): string[] {
   return [...partLines(plugin.name, members, plugin.problems, plugin.notes), ...skippedLines(plugin.skipped)];
 }
 
-function flowLines({ name, program, problems }: FlowFile): string[] {
-  return partLines(`flow ${name}`, program?.triggers ?? [], problems, program?.notes ?? []);
+function flowLines({ name, program, problems, notes }: CheckedFlow): string[] {
+  return partLines(`flow ${name}`, program?.triggers ?? [], problems, notes, program !== undefined);
 }
 
 function partLines(
@@ -68,8 +62,9 @@ function partLines(
   members: readonly { name: string }[],
   problems: readonly Problem[],
   notes: readonly string[],
+  isChecked = true,
 ): string[] {
-  const mark = problems.length === 0 ? paint('green', '✓') : paint('red', '✗');
+  const mark = problems.length > 0 ? paint('red', '✗') : isChecked ? paint('green', '✓') : paint('yellow', '?');
   const names = members.map(({ name }) => name).join(', ');
   return [
     `${mark} ${paint('bold', plain(title))}  ${paint('dim', names)}`.trimEnd(),

@@ -50,7 +50,7 @@ export function addContracts(program: Command): void {
   subcommand('pull <plugin>', 'record the learned revisions that only Temporal has')
     .option('--temporal <address>', "Temporal's address (default: its usual variables)")
     .option('--namespace <name>', "Temporal's namespace (default: its usual variables, or default)")
-    .option('--service <name>', 'the task queue', 'riser')
+    .option('--service <name>', 'the task queue (default: $RISER_SERVICE, or riser)')
     .action(async (plugin: string, options: Actions.Options) => (await actions()).pull(plugin, options));
 }
 

@@ -82,7 +82,7 @@ async function ls(client: Client, { json }: JsonFlag): Promise<void> {
   const plugins = await client.plugins().catch(noneIfForbidden);
   const flows = await client.flows.list().catch(noneIfForbidden);
   if (json) return printJson({ activities, plugins, flows });
-  print(...activityLines(activities), ...plugins.flatMap(refusalLines), ...plugins.flatMap(omissionLines));
+  print(...activityLines(activities, plugins), ...plugins.flatMap(refusalLines), ...plugins.flatMap(omissionLines));
   if (flows.length > 0) print('', ...flowLines(flows));
 }
 
@@ -92,8 +92,8 @@ function noneIfForbidden(error: CallError): never[] {
   return [];
 }
 
-function activityLines(activities: ActivityListing[]): string[] {
-  const none = 'The host has no activities. Add a plugin with "riser new NAME".';
+function activityLines(activities: ActivityListing[], plugins: PluginListing[]): string[] {
+  const none = `The host has no activities.${plugins.length === 0 ? ' Add a plugin with "riser new NAME".' : ''}`;
   return listLines(['ACTIVITY', 'PLUGIN', 'DESCRIPTION'], activities.map(declarationRow), none);
 }
 

@@ -86,6 +86,8 @@ function ignoreState(dir: string): string[] {
   const text = existsSync(file) ? readFileSync(file, 'utf8') : '';
   const present = text.split('\n').map((line) => line.trim().replace(/^\/|\/$/g, ''));
   const missing = IGNORED.filter((entry) => !present.includes(entry.slice(0, -1)));
+  // A project that has the file has decided about its .env.
+  if (text === '') missing.push('.env');
   if (missing.length === 0) return [];
   appendFileSync(file, `${text === '' || text.endsWith('\n') ? '' : '\n'}${missing.join('\n')}\n`);
   return [file];

@@ -69,7 +69,7 @@ function withHostFlags(command: Command): Command {
     .option('--temporal <address>', "Temporal's address (default: its usual variables)")
     .option('--no-temporal', 'take direct calls only')
     .option('--namespace <name>', "Temporal's namespace (default: its usual variables, or default)")
-    .option('--service <name>', 'the task queue', 'riser')
+    .option('--service <name>', 'the task queue (default: $RISER_SERVICE, or riser)')
     .option('--host <address>', "the address of the operator's port; any but loopback needs RISER_TOKEN", '127.0.0.1')
     .option('--port <port>', "the operator's port, or 0 for any free one", asPort, 7400)
     .option('--public-host <address>', 'the address of the port that serves routes', '127.0.0.1')

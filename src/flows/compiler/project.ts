@@ -33,13 +33,24 @@ export interface Claimant {
 const FLOW_FILE = /^[^.].*(?<!\.schema)\.ya?ml$/i;
 const FLOW_NAME = /^[A-Za-z0-9][\w.-]{0,99}$/;
 
-export function compileProject({ flowsDir, service }: Settings, { listed, hooks, triggers }: Registry): FlowFile[] {
+export function compileProject({ flowsDir, service }: Settings, registry: Registry): FlowFile[] {
+  const { listed, hooks, triggers } = registry;
   return compileFolder(flowsDir, {
     service,
     activities: new Map(listed.map(({ activity }) => [activity.name, activity])),
     triggers: new Map([...triggers].map(([name, { activity }]) => [name, activity])),
     hooks: new Map([...hooks].map(([name, { activity }]) => [name, activity])),
+    refusedOwnerOf: (name) => refusedOwnerOf(name, registry),
   });
+}
+
+/** A plugin that has not been built, or has not learned its contracts, may have any name. */
+function refusedOwnerOf(name: string, { entries, history }: Registry): string | undefined {
+  const refused = entries.filter(({ problems }) => problems.length > 0);
+  const owner =
+    refused.find((entry) => entry.refusedActivities.includes(name) || entry.name === history?.ownerOf(name)) ??
+    refused.find(({ running, refusedActivities }) => !running && refusedActivities.length === 0);
+  return owner?.name;
 }
 
 /** Compiles every flow of a folder, and then checks them against each other. */

@@ -2,6 +2,7 @@ import type { Outcome } from '../../common/failure.ts';
 import type { HookBinder, HookCall } from '../../host/hooks.ts';
 import { flag, text } from '../../plugins/descriptor/format.ts';
 import { flowQueueOf } from '../../temporal/names.ts';
+import { missingName } from '../catalog.ts';
 import { Raw, textOf } from '../json.ts';
 import { FaultError, keyed, suggest } from '../problems.ts';
 import { endOf, type StartOptions } from '../runs/handle.ts';
@@ -18,12 +19,15 @@ export const hookTrigger: TriggerKind<{ name: string; recorded: boolean }> = {
   format,
   shorthand: 'name',
   fixed: ['name', 'recorded'],
-  declare({ name = '' }, { hooks }) {
+  declare({ name = '' }, catalog) {
+    const { hooks } = catalog;
     const contract = hooks.get(withoutService(name))?.contract;
     if (contract) return { event: contract.input, result: { schema: contract.output } };
     const message = `no plugin of this host declares the hook ${name}`;
     const remedy = suggest(withoutService(name), hooks.keys(), 'hooks');
-    throw new FaultError({ code: 'unknown-hook', message, remedy }, ['name']);
+    throw new FaultError(missingName(withoutService(name), catalog, { code: 'unknown-hook', message, remedy }), [
+      'name',
+    ]);
   },
   claim: ({ name = '' }) => ({ name: `the hook ${withoutService(name)}` }),
   prepare({ settings, launcher }, { hooks }) {

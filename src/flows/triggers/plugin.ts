@@ -4,6 +4,7 @@ import { isFailure, type Outcome } from '../../common/failure.ts';
 import { mapping, text } from '../../plugins/descriptor/format.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import type { HookRequest } from '../../plugins/threads/protocol.ts';
+import { missingName } from '../catalog.ts';
 import { Raw, textOf } from '../json.ts';
 import type { LeasedWork } from '../leases/leases.ts';
 import { FaultError, keyed, suggest } from '../problems.ts';
@@ -28,12 +29,13 @@ export const pluginTrigger: TriggerKind<Settings> = {
   shorthand: 'name',
   fixed: ['name'],
   calleeSetting: 'name',
-  declare({ name = '', with: given }, { triggers = new Map<string, Activity>() }) {
+  declare({ name = '', with: given }, catalog) {
+    const { triggers = new Map<string, Activity>() } = catalog;
     const declared = triggers.get(name);
     if (!declared) {
       const message = `no plugin of this host declares the trigger ${name}`;
       const remedy = suggest(name, triggers.keys(), "plugins' triggers");
-      throw new FaultError({ code: 'invalid-value', message, remedy }, ['name']);
+      throw new FaultError(missingName(name, catalog, { code: 'invalid-value', message, remedy }), ['name']);
     }
     if (given) checkWith(declared, given);
     return { event: declared.contract.output, with: declared.contract.input };

@@ -17,6 +17,9 @@ export interface Candidate {
   readonly plugin: RunningPlugin | undefined;
   readonly declared: readonly string[];
   readonly problems: readonly Problem[];
+  /** The files of a version that was built and could not start. */
+  readonly sources?: readonly string[];
+  readonly notes?: readonly string[];
   /** Takes the place of the contract gate. */
   readonly admit?: typeof admit;
   /** What could serve if this is refused and no good version is running. */
@@ -30,7 +33,8 @@ export function ready(folder: string, plugin: RunningPlugin): Candidate {
 export function refused(folder: string, build: Build | undefined, problems: readonly Problem[]): Candidate {
   const { activities = [], workflows = [], hooks = [], triggers = [] } = build?.descriptor ?? {};
   const declared = [...activities, ...workflows, ...hooks, ...triggers].map(({ name }) => name);
-  return { folder, name: build?.descriptor.name ?? basename(folder), plugin: undefined, declared, problems };
+  const sources = Object.keys(build?.sources ?? {});
+  return { folder, name: build?.descriptor.name ?? basename(folder), plugin: undefined, declared, problems, sources };
 }
 
 /** Whether a plugin with these exports must run before the host is ready. */
@@ -82,7 +86,7 @@ function untypedActivity(name: string, file: string): Activity {
   return { name, handler: name, contract, startToCloseMs: 30_000, attempts: 3, declaredAt: { file } };
 }
 
-async function inspect(plugin: RunningPlugin, folder: string): Promise<Inspection> {
+export async function inspect(plugin: RunningPlugin, folder: string): Promise<Inspection> {
   try {
     return await plugin.inspect();
   } catch (error) {

@@ -52,6 +52,8 @@ export class Preparer {
     this.#unusable.delete(folder);
     try {
       build = this.#cache.read(folder) ?? (await buildAfresh(folder));
+      const checked = this.#context.skipsSetup && (await this.#dryStart(folder, build));
+      if (checked) return checked;
       const config = await resolveConfig(build.descriptor, this.#context.settings.env);
       const last = this.#starts.get(folder);
       if (last && isSame(last, build, config, folder)) {
@@ -85,9 +87,14 @@ export class Preparer {
     await Promise.all(gone.flatMap(([, { learner }]) => learner?.close() ?? []));
   }
 
+  async #dryStart(folder: string, build: Build): Promise<Candidate | undefined> {
+    if (!build.exports) this.#cache.write(folder, build);
+    return (await import('./dry-start.ts')).dryStart(folder, build, this.#context, this.#environment);
+  }
+
   async #start(folder: string, build: Build, config: Config, serving: RunningPlugin | undefined): Promise<Candidate> {
     void this.#starts.get(folder)?.learner?.close();
-    const plugin = new RunningPlugin(build, config, this.#context, this.#environment);
+    const plugin = new RunningPlugin(build, config, { ...this.#context, skipsSetup: false }, this.#environment);
     let learner: Learner | undefined;
     let candidate: Candidate;
     try {

@@ -115,7 +115,8 @@ function entryOf({ candidate, previous, problems, admission }: Contender): Plugi
     running: isAdmitted ? candidate.plugin : previous?.running,
     problems,
     refusedActivities: isAdmitted ? [] : candidate.declared,
-    notes: standing?.notes ?? [],
+    refusedSources: isAdmitted ? [] : (candidate.sources ?? Object.keys(candidate.plugin?.build.sources ?? {})),
+    notes: [...(candidate.notes ?? []), ...(standing?.notes ?? [])],
     revisions: standing?.revisions ?? new Map(),
     unrecorded: standing?.unrecorded ?? [],
   };

@@ -19,6 +19,8 @@ export interface Program {
   readonly logLevels: readonly LogLevel[];
   /** Whether the host exports spans. */
   readonly isTraced: boolean;
+  /** The plugin is only checked, so neither `setup` nor `teardown` runs. */
+  readonly skipsSetup?: boolean;
   readonly service: string;
   /** For `getClient()`. Unset on a host that has no Temporal. */
   readonly temporal: TemporalAccess | undefined;

@@ -210,14 +210,19 @@ test('a call to a refused plugin says why there is no such activity', async () =
   });
 });
 
-test('riser check reports the same problems, and --strict will not start', async () => {
+test('riser check reports the same problems but for those of the machine, and --strict will not start', async () => {
   const [check, strict] = await Promise.all([
     riser(['check', '--json', '--dir', dir.dir]),
     riser(['serve', '--strict', '--no-temporal', '--port', '0', '--dir', dir.dir]),
   ]);
   const problemsBy = (plugins) => Object.fromEntries(plugins.map(({ name, problems }) => [name, problems]));
   expect(check.status).toBe(1);
-  expect(problemsBy(check.json().plugins)).toEqual(problemsBy((await host.request('/v1/plugins')).body.plugins));
+  const unrecorded = [expect.objectContaining({ message: expect.stringContaining('is not recorded') })];
+  expect(problemsBy(check.json().plugins)).toEqual({
+    ...problemsBy((await host.request('/v1/plugins')).body.plugins),
+    'a throw in setup': unrecorded,
+    'an unset variable': unrecorded,
+  });
   expect(strict.status).toBe(1);
   expect(strict.stderr).toContain(`${dir.path('plugins/an unknown key/plugin.yaml')}:3:1: Unknown key "descripton"`);
 });

@@ -72,7 +72,7 @@ export default async function runThread({ port, memory, program }: ThreadData): 
   const imported = await step('import', () => importPlugin(program.bundle));
   outbox.send({ type: 'imported' });
   const { functions, adopt, teardown } = await step('setup', () =>
-    program.adopted ? setUpAdopted(imported, program, ctx, outbox) : setUp(imported, ctx),
+    program.adopted ? setUpAdopted(imported, program, ctx, outbox) : setUp(imported, program, ctx),
   );
   if (adopt) currentCall.isNeeded = true;
 
@@ -115,7 +115,8 @@ export default async function runThread({ port, memory, program }: ThreadData): 
   await step('teardown', teardown);
 }
 
-async function setUp({ functions }: ImportedPlugin, ctx: PluginContext): Promise<StartedPlugin> {
+async function setUp({ functions }: ImportedPlugin, program: Program, ctx: PluginContext): Promise<StartedPlugin> {
+  if (program.skipsSetup) return { functions, teardown: async () => {} };
   await functions.get('setup')?.(ctx);
   return { functions, teardown: async () => functions.get('teardown')?.() };
 }
