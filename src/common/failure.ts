@@ -67,6 +67,8 @@ export interface ApplicationError {
   readonly cause?: ApplicationError;
 }
 
+type CancellationCause = 'notFound' | 'cancelRequested' | 'paused' | 'timedOut' | 'workerShutdown' | 'reset';
+
 /** Why a call failed. It is plain data because an `Error` loses its own fields on the way out of a thread. */
 export interface Failure {
   readonly code: FailureCode;
@@ -84,7 +86,7 @@ export interface Failure {
   /** The handler threw `CompleteAsyncError`. On Temporal that is no failure. */
   readonly isCompletedLater?: true;
   /** On `cancelled`: why Temporal's SDK cancelled the task. */
-  readonly cancellation?: { readonly reason: string; readonly details?: object };
+  readonly cancellation?: { readonly reason: string; readonly details?: Partial<Record<CancellationCause, boolean>> };
   /** For a call whose handler was told to stop: it failed on that, or has not ended within its `graceMs`. */
   readonly handler?: 'interrupted' | 'abandoned';
   /** On `unknown-activity`: its plugin is refused, so it may be served again once that is mended. */

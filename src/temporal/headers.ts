@@ -36,8 +36,8 @@ export function headersOf(task: Context): Headers {
   return headersOfTask.get(task) ?? {};
 }
 
-export function traceInHeader(task: Context): TraceContext | undefined {
-  const header = headersOf(task)[TRACE_HEADER];
+export function traceInHeader(headers: Headers): TraceContext | undefined {
+  const header = headers[TRACE_HEADER];
   return header && readHeader(header);
 }
 

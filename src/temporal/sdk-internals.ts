@@ -17,6 +17,7 @@ import type * as NonWorkflow from '@temporalio/common/internal/internal-non-work
 import type { coresdk } from '@temporalio/proto';
 import type { CompiledWorkerOptions, Logger, Worker } from '@temporalio/worker';
 import type { WorkflowBundleWithSourceMapAndFilename, WorkflowCreator } from '@temporalio/worker/internal';
+import type { NativeWorkerLike } from '@temporalio/worker/lib/worker';
 import type { Workflow, WorkflowCreateOptions } from '@temporalio/worker/lib/workflow/interface';
 import type * as ThreadedVm from '@temporalio/worker/lib/workflow/threaded-vm';
 import type { SinkCall, WorkflowInfo, WorkflowInterceptors } from '@temporalio/workflow';
@@ -229,6 +230,55 @@ function outcomeOf(command: coresdk.workflow_commands.IWorkflowCommand): Closing
   if (command.completeWorkflowExecution) return 'ok';
   if (command.failWorkflowExecution) return 'error';
   return command.cancelWorkflowExecution ? 'cancelled' : undefined;
+}
+
+// A worker's native core
+
+/** What a task's handler needs of the core. */
+export interface ActivityCore {
+  complete(completion: coresdk.IActivityTaskCompletion): Promise<void>;
+  heartbeat(heartbeat: coresdk.IActivityHeartbeat): void;
+  cancellationOf(cancel: coresdk.activity_task.ICancel): { reason: string; details: ActivityCancellationDetails };
+}
+
+/**
+ * Has `serve` get each start and cancellation that the worker polls. The SDK's own poll then sees only the error with which
+ * polling ends, and only once every task has been answered. A `serve` that rejects fails the worker.
+ */
+export function takeOverActivities(
+  worker: Worker,
+  serve: (task: coresdk.activity_task.ActivityTask, core: ActivityCore) => Promise<void>,
+): void {
+  const { coresdk: messages } = nodeRequire()('@temporalio/proto') as { coresdk: typeof coresdk };
+  const sdk = nodeRequire()('@temporalio/common') as {
+    ActivityCancellationDetails: typeof ActivityCancellationDetails;
+  };
+  const native = Reflect.get(worker, 'nativeWorker') as NativeWorkerLike;
+  const core: ActivityCore = {
+    complete: (completion) =>
+      native.completeActivityTask(Buffer.from(messages.ActivityTaskCompletion.encodeDelimited(completion).finish())),
+    heartbeat: (beat) =>
+      native.recordActivityHeartbeat(Buffer.from(messages.ActivityHeartbeat.encodeDelimited(beat).finish())),
+    cancellationOf: ({ reason, details }) => ({
+      reason: messages.activity_task.ActivityCancelReason[reason!]!,
+      details: sdk.ActivityCancellationDetails.fromProto(details),
+    }),
+  };
+  const poll = native.pollActivityTask;
+  native.pollActivityTask = () =>
+    new Promise((_, reject) => {
+      let open = 0;
+      let end: Error | undefined;
+      const onServed = (): void => void (--open === 0 && end && reject(end));
+      const onTask = (bytes: Buffer): void => {
+        open += 1;
+        serve(messages.activity_task.ActivityTask.decode(new Uint8Array(bytes)), core).then(onServed, reject);
+        pollNext();
+      };
+      const onEnd = (error: Error): void => void (open === 0 ? reject(error) : (end = error));
+      const pollNext = (): void => void poll().then(onTask, onEnd);
+      pollNext();
+    });
 }
 
 // An activity outside a worker, as in a plugin's thread

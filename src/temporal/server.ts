@@ -86,6 +86,10 @@ export class TemporalServer {
     return { namespace, identity, dataConverter };
   }
 
+  get isSealing(): boolean {
+    return this.#codec !== undefined;
+  }
+
   /** Applies the data converter's codec, for a request that is made without the SDK's help. */
   async seal(payloads: readonly Payload[]): Promise<Payload[]> {
     return this.#codec?.encode([...payloads]) ?? [...payloads];

@@ -11,6 +11,7 @@ import {
 import { type Logger, writePluginLog } from '../telemetry/log.ts';
 import { NO_TIME_LIMIT } from './sdk-internals.ts';
 import { reasonOf, type TemporalServer } from './server.ts';
+import { handleTasks, type TaskHandler } from './tasks.ts';
 import { type Crash, HeldWorkflows, WorkflowProcess } from './workflow-process.ts';
 
 type OwnWorkerOptions = Omit<WorkerOptions, 'connection' | 'namespace' | 'identity' | 'dataConverter'>;
@@ -47,7 +48,7 @@ const logOfService = new Map<unknown, Logger>();
 /** Each worker has a connection of its own, since the SDK allows a connection one worker of a kind for a queue. */
 export async function startWorker(
   server: TemporalServer,
-  options: OwnWorkerOptions,
+  { onTask, ...options }: OwnWorkerOptions & { readonly onTask?: TaskHandler },
   child?: WorkflowProcess,
 ): Promise<RunningWorker> {
   const connection = await NativeConnection.connect(server.connectionOptions);
@@ -57,10 +58,13 @@ export async function startWorker(
       defaultHeartbeatThrottleInterval: HEARTBEAT_THROTTLE_MS.usual,
       maxHeartbeatThrottleInterval: HEARTBEAT_THROTTLE_MS.longest,
       ...options,
+      // A worker with no activity does not poll.
+      ...(onTask && { activities: { default: () => {} } }),
       ...(child ? { debugMode: false } : NO_TIME_LIMIT),
       ...server.workerOptions,
       connection,
     });
+    if (onTask) handleTasks(worker, server, onTask);
     return {
       stopped: worker.run().finally(release),
       stop() {

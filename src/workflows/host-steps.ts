@@ -10,7 +10,7 @@ import type { Activity, Descriptor, Hook } from '../plugins/plugin.ts';
 import type { HookRequest } from '../plugins/threads/protocol.ts';
 import { type HookPlan, STEPS } from '../plugins/workflow/host-steps.ts';
 import { toTemporalFailure } from '../temporal/failures.ts';
-import { traceInHeader } from '../temporal/headers.ts';
+import { headersOf, traceInHeader } from '../temporal/headers.ts';
 import { decode } from './decode.ts';
 import { checkCall, checkOutcome, findHook, type HookParts, idPrefixOf, routeCall } from './hooks.ts';
 
@@ -56,7 +56,11 @@ export function hostSteps(parts: HookParts, owners: ReadonlyMap<string, Descript
     async [STEPS.planHook](asked, input) {
       const request = valueOf<Omit<HookRequest, 'input'>>(asked);
       const hook = hookOfRun(request.hook);
-      const call = await checkCall(hook, { ...request, trace: traceInHeader(Context.current()) }, bytesOf(input));
+      const call = await checkCall(
+        hook,
+        { ...request, trace: traceInHeader(headersOf(Context.current())) },
+        bytesOf(input),
+      );
       if ('code' in call) return failHook(hook.name, call);
       const route = await routeCall(hook, call, parts.hookBinders());
       if ('outcome' in route) return plainPayload(`{"output":${outputOf(hook, route.outcome)}}`);

@@ -4,8 +4,9 @@ import type { Failure } from '../../common/failure.ts';
 import { formatBytes } from '../../common/quantities.ts';
 import { joinPayloads, payloadFromText, payloadText } from '../../envelope/payload-text.ts';
 import { isEnvelope, plainPayload, readCall, resultSize, writeResult } from '../../envelope/payloads.ts';
-import { headersOf, keepHeaders, nearerTrace, traceInHeader } from '../../temporal/headers.ts';
+import { nearerTrace, traceInHeader } from '../../temporal/headers.ts';
 import type { Capabilities } from '../../temporal/server.ts';
+import { type Task, type TaskHandler, taskOf } from '../../temporal/tasks.ts';
 import { type RunningWorker, startWorker } from '../../temporal/workers.ts';
 import type { Registry, Served } from '../registry.ts';
 import type { Admission } from './admission.ts';
@@ -17,8 +18,6 @@ const PRIVATE: Failure = {
   code: 'forbidden',
   message: 'the activity is private: only a workflow of this host may call it',
 };
-
-type TemporalActivity = (...args: Payload[]) => Promise<Payload>;
 
 interface ActivityParts extends TaskParts {
   readonly registry: Registry;
@@ -34,8 +33,7 @@ export function startActivityWorker(parts: WorkerParts, { payloadLimit }: Capabi
   const slots = parts.admission.slotsFor(service);
   return startWorker(server, {
     taskQueue: service,
-    activities: { default: createActivity({ ...parts, slots }, payloadLimit) },
-    interceptors: { activity: [keepHeaders] },
+    onTask: taskHandler({ ...parts, slots }, payloadLimit),
     ...slots.workerOptions(),
     // The host decides when a stop cancels handlers.
     shutdownGraceTime: '1 day',
@@ -46,24 +44,25 @@ export function startActivityWorker(parts: WorkerParts, { payloadLimit }: Capabi
 export function localActivity(
   parts: Omit<ActivityParts, 'slots' | 'keeperFor'>,
   payloadLimit = Infinity,
-): TemporalActivity {
-  return createActivity({ ...parts, slots: undefined, keeperFor: () => undefined }, payloadLimit);
+): (...args: Payload[]) => Promise<Payload> {
+  const handle = taskHandler({ ...parts, slots: undefined, keeperFor: () => undefined }, payloadLimit);
+  return (...args) => handle(taskOf(Context.current()), args);
 }
 
-/** The one Temporal activity of a host. It receives every type, so names can change without a new worker. */
-function createActivity(parts: ActivityParts, payloadLimit: number): TemporalActivity {
+/** It receives every type, so names can change without a new worker. */
+function taskHandler(parts: ActivityParts, payloadLimit: number): TaskHandler {
   const { server, registry, dispatcher, keeperFor } = parts;
   const keys = new CallKeys(server);
 
-  return async (...args) => {
-    const context = Context.current();
-    const { info } = context;
+  return async (task, args) => {
+    const { info } = task;
     const adopted = registry.find(info.activityType) ?? registry.find('default');
     if (adopted?.activity.contract.calling && !isEnvelope(args[0])) {
-      const call = adoptedCall(adopted, context, args);
+      const call = adoptedCall(adopted, task, args);
       return payloadFromText(
         await serveTask(
           parts,
+          task,
           () => info.activityType,
           async () => call,
         ),
@@ -77,9 +76,10 @@ function createActivity(parts: ActivityParts, payloadLimit: number): TemporalAct
 
     const output = await serveTask(
       parts,
+      task,
       () => info.activityType,
       async () => {
-        const key = await keys.keyOf(context).catch((error: unknown) => server.failureOf(error));
+        const key = await keys.keyOf(task).catch((error: unknown) => server.failureOf(error));
         if (typeof key !== 'string') return key;
         const served = registry.find(info.activityType);
         if (!served) return dispatcher.unknown(info.activityType);
@@ -88,7 +88,7 @@ function createActivity(parts: ActivityParts, payloadLimit: number): TemporalAct
         if (served.activity.contract.private && (binding !== '' || !info.inWorkflow)) return PRIVATE;
 
         recordWait(served, info);
-        const header = traceInHeader(context);
+        const header = traceInHeader(task.headers);
         return {
           served,
           input,
@@ -104,10 +104,10 @@ function createActivity(parts: ActivityParts, payloadLimit: number): TemporalAct
 }
 
 /** The thread gets the payloads as they came. As on a plain worker, an activity named `default` takes every unknown type. */
-function adoptedCall(served: Served, context: Context, args: Payload[]): TaskCall {
-  const { info } = context;
-  const header = traceInHeader(context);
-  const headers = Object.entries(headersOf(context)).map(([name, payload]) => [name, payloadText(payload)] as const);
+function adoptedCall(served: Served, task: Task, args: Payload[]): TaskCall {
+  const { info } = task;
+  const header = traceInHeader(task.headers);
+  const headers = Object.entries(task.headers).map(([name, payload]) => [name, payloadText(payload)] as const);
   const key = info.workflowExecution ? `${info.workflowExecution.workflowId}/${info.activityId}` : info.activityId;
   recordWait(served, info);
   const origin = { key, trace: header, headers: Object.fromEntries(headers) };

@@ -1,6 +1,6 @@
 // The way from a Temporal task to a handler, on whichever queue the task came.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { CancelledFailure, CompleteAsyncError, Context, type Info } from '@temporalio/activity';
+import { CancelledFailure, CompleteAsyncError, type Info } from '@temporalio/activity';
 import type { Payload } from '@temporalio/common';
 import { type Failure, isFailure, type Outcome } from '../../common/failure.ts';
 import { payloadText } from '../../envelope/payload-text.ts';
@@ -9,6 +9,7 @@ import type { CallHandle } from '../../plugins/threads/pool.ts';
 import type { CallOrigin } from '../../plugins/threads/protocol.ts';
 import { toTemporalFailure } from '../../temporal/failures.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
+import type { Task } from '../../temporal/tasks.ts';
 import { type CallRequest, CANCELLED, type Dispatcher, mayCompleteLater } from '../dispatcher.ts';
 import type { Served } from '../registry.ts';
 import type { PollingSlots } from './admission.ts';
@@ -40,15 +41,16 @@ export interface TaskCall extends Pick<CallRequest, 'input' | 'task' | 'checkOut
 }
 
 /**
- * Serves the current task, and gives its output or throws what Temporal is to record. The task counts against the
+ * Serves a task, and gives its output or throws what Temporal is to record. The task counts against the
  * worker's polls until `read` has ended, so no more are taken than the plugins have room for.
  */
 export async function serveTask(
   parts: TaskParts,
+  task: Task,
   nameOf: () => string,
   read: () => Promise<TaskCall | Failure>,
 ): Promise<Uint8Array> {
-  const { info } = Context.current();
+  const { info } = task;
   const { attempt, retryPolicy } = info;
   const deadline = Date.now() + timeLeft(info);
   const errorOf = (failure: Failure): Error =>
@@ -61,26 +63,26 @@ export async function serveTask(
   if ('code' in call) return refuse(errorOf(call));
   const earlier = info.heartbeatDetails as Payload | undefined;
   const heartbeatDetails = earlier && (call.origin.headers ? payloadText(earlier) : plainText(earlier));
-  const task = JSON.stringify({ ...info, taskToken: undefined, heartbeatDetails: undefined });
-  const origin = { ...call.origin, durable: true, attempt, heartbeatDetails, task };
-  const outcome = await runAttempt(parts, { ...call, origin }, deadline - Date.now());
+  const json = JSON.stringify({ ...info, taskToken: undefined, heartbeatDetails: undefined });
+  const origin = { ...call.origin, durable: true, attempt, heartbeatDetails, task: json };
+  const outcome = await runAttempt(parts, task, { ...call, origin }, deadline - Date.now());
   if (!isFailure(outcome)) return outcome;
   throw outcome.isCompletedLater && mayCompleteLater(origin) ? new CompleteAsyncError() : errorOf(outcome);
 }
 
 async function runAttempt(
   parts: TaskParts,
+  task: Task,
   { served, isReported, ...given }: TaskCall,
   timeoutMs: number,
 ): Promise<Outcome> {
-  const context = Context.current();
-  const { info, cancellationSignal: signal } = context;
+  const { info } = task;
   parts.slots?.taskArrived(served.plugin, Math.min(timeoutMs, info.heartbeatTimeoutMs || Infinity));
   const release = parts.slots?.admission.bytes.take(given.input.length);
 
   let handle: CallHandle | undefined;
   let isSilent = false;
-  const heartbeats = new Heartbeats(context, timeoutMs);
+  const heartbeats = new Heartbeats(task, timeoutMs);
   // An adopted activity has only Temporal's own time-outs, and may take what time it needs once it is cancelled.
   const patience = given.origin.headers && { timeoutMs: timeoutMs + SDK_TIMES_OUT_WITHIN_MS, graceMs: timeoutMs };
   const limit =
@@ -95,21 +97,19 @@ async function runAttempt(
     if (!isSilent) heartbeats.beat(details);
   };
   const request = { ...given, timeoutMs, ...patience, onHeartbeat, beatEveryMs: limit?.beatEveryMs };
-  signal.addEventListener('abort', () => {
-    const cancellation = { reason: (signal.reason as Error).message, details: context.cancellationDetails };
-    handle?.cancel({ ...CANCELLED, cancellation });
-  });
+  task.onCancel(() => handle?.cancel({ ...CANCELLED, cancellation: task.cancellation }));
 
   let outcome: Outcome = CANCELLED;
   try {
     if (isReported)
       outcome = await callAndReport(
         { ...parts, keep: parts.keeperFor(info) },
+        task,
         served,
         request,
         (made) => (handle = made),
       );
-    else if (!signal.aborted)
+    else if (!task.cancellation)
       outcome = await new Promise((end) => (handle = parts.dispatcher.dispatch(served, request, end)));
   } finally {
     limit?.stop();

@@ -2,11 +2,10 @@
 //
 // The SDKs number the activities of every run from 1, and a task does not say whether its run is the first of its
 // workflow. So the host reads the run's first event, once. Riser's own workflows settle their keys themselves.
-import type { Context } from '@temporalio/activity';
-import { headersOf } from '../../temporal/headers.ts';
 import { startOf } from '../../temporal/history.ts';
 import { OWN_IDS_HEADER, USED_ID_HEADER } from '../../temporal/names.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
+import type { Task } from '../../temporal/tasks.ts';
 
 const RUNS_KEPT = 10_000;
 const OWN_WORKFLOW = /^Riser(?:Call|Flow|FlowStep|Trigger)$/;
@@ -20,10 +19,10 @@ export class CallKeys {
   }
 
   /** A handler's `info.key`. Rejects if Temporal has to be asked and does not answer. */
-  async keyOf(task: Context): Promise<string> {
+  async keyOf(task: Task): Promise<string> {
     const { workflowExecution: run, workflowType = '', activityId } = task.info;
     if (!run) return activityId;
-    const isSettled = !/^\d+$/.test(activityId) || OWN_WORKFLOW.test(workflowType) || OWN_IDS_HEADER in headersOf(task);
+    const isSettled = !/^\d+$/.test(activityId) || OWN_WORKFLOW.test(workflowType) || OWN_IDS_HEADER in task.headers;
     return `${run.workflowId}/${isSettled ? '' : await this.#prefixOf(run.workflowId, run.runId)}${activityId}`;
   }
 

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Context } from '@temporalio/activity';
 import type { Payload } from '@temporalio/common';
 import { type Failure, FAILURES } from '../../common/failure.ts';
 import { formatDuration } from '../../common/quantities.ts';
 import { Clock } from '../../common/timers.ts';
 import { payloadFromText, payloadText } from '../../envelope/payload-text.ts';
 import { plainPayload } from '../../envelope/payloads.ts';
+import type { Task } from '../../temporal/tasks.ts';
 import { HEARTBEAT_THROTTLE_MS } from '../../temporal/workers.ts';
 
 /** The longest that the SDK takes to deliver a heartbeat to a server that is well. */
@@ -47,8 +47,8 @@ export class HeartbeatLimit {
 }
 
 /** Says that an attempt is alive, and keeps the details that an earlier one left. */
-export function beatUnchanged(context: Context): void {
-  context.heartbeat(context.info.heartbeatDetails ?? plainPayload('[]'));
+export function beatUnchanged(task: Task): void {
+  task.heartbeat((task.info.heartbeatDetails as Payload | undefined) ?? plainPayload('[]'));
 }
 
 /**
@@ -61,22 +61,22 @@ export function beatUnchanged(context: Context): void {
  *   the server shows them. Sending them here would not do: an older heartbeat of the SDK's may still be on its way.
  */
 export class Heartbeats {
-  readonly #context: Context;
+  readonly #task: Task;
   readonly #deadline: number;
   #last: string | undefined;
   /** The SDK sends the first details at once, so only later ones can be held back. */
   #haveChanged = false;
   #isSending = false;
 
-  constructor(context: Context, timeoutMs: number) {
-    this.#context = context;
+  constructor(task: Task, timeoutMs: number) {
+    this.#task = task;
     this.#deadline = Date.now() + timeoutMs;
   }
 
   /** With no details, it keeps those that Temporal has. */
   beat(details = this.#last): void {
-    if (details === undefined) return beatUnchanged(this.#context);
-    this.#context.heartbeat(payloadFromText(details));
+    if (details === undefined) return beatUnchanged(this.#task);
+    this.#task.heartbeat(payloadFromText(details));
     const isChange = this.#last !== undefined && details !== this.#last;
     this.#last = details;
     this.#haveChanged ||= isChange;
@@ -85,10 +85,10 @@ export class Heartbeats {
 
   /** Resolves when the attempt's failure may be reported. */
   async secure(failure: Failure): Promise<void> {
-    const { inWorkflow, attempt, retryPolicy } = this.#context.info;
+    const { inWorkflow, attempt, retryPolicy } = this.#task.info;
     const isRetried = FAILURES[failure.code].retryable && attempt !== retryPolicy?.maximumAttempts;
     if (inWorkflow || !isRetried || !this.#haveChanged) return;
-    const { client } = this.#context;
+    const { client } = this.#task;
     const until = Math.min(Date.now() + DELIVERY_MS, this.#deadline - PAUSE_MS);
     try {
       while (Date.now() < until && (await client.withDeadline(until, () => this.#stored())) !== this.#last)
@@ -99,7 +99,7 @@ export class Heartbeats {
   }
 
   async #stored(): Promise<string | undefined> {
-    const { client, info } = this.#context;
+    const { client, info } = this.#task;
     const handle = client.activity.getHandle(info.activityId, info.activityRunId);
     const described = await handle.describe({ includeHeartbeatDetails: true });
     const stored = await described.getHeartbeatDetails<Payload>();
@@ -107,7 +107,7 @@ export class Heartbeats {
   }
 
   async #sendDirectly(): Promise<void> {
-    const { client, info } = this.#context;
+    const { client, info } = this.#task;
     this.#isSending = true;
     try {
       for (let sent: string | undefined; sent !== this.#last; await sleep(PAUSE_MS)) {

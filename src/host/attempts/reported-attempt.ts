@@ -3,12 +3,13 @@
  * must undo whichever took effect, so the host signals the end of each attempt that the workflow could not infer.
  * A report that is lost leaves the step's outcome unknown, and never wrong.
  */
-import { Context, type Info } from '@temporalio/activity';
+import type { Info } from '@temporalio/activity';
 import { isFailure, type Outcome } from '../../common/failure.ts';
 import { plainPayload } from '../../envelope/payloads.ts';
 import type { CallHandle } from '../../plugins/threads/pool.ts';
 import { ignoringMissing } from '../../temporal/requests.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
+import type { Task } from '../../temporal/tasks.ts';
 import { type CallRequest, CANCELLED, type Dispatcher } from '../dispatcher.ts';
 import type { Served } from '../registry.ts';
 import { type AttemptEnd, type AttemptReport, REPORT_SIGNAL } from './attempt-end.ts';
@@ -27,11 +28,12 @@ export interface Reporting {
 /** Makes the attempt of a step that has an undo, inside its Temporal activity. `onHandle` gets the way to stop it. */
 export async function callAndReport(
   parts: Reporting,
+  task: Task,
   served: Served,
   request: CallRequest,
   onHandle: (handle: CallHandle) => void,
 ): Promise<Outcome> {
-  const { info, cancellationSignal: signal } = Context.current();
+  const { info } = task;
   const report = (end: AttemptEnd<Uint8Array>, attempt = info.attempt): Promise<void> =>
     send(parts, info, { ...end, label: request.origin?.step ?? '', activity: served.activity.name, attempt }).catch(
       (error: Error) =>
@@ -41,7 +43,7 @@ export async function callAndReport(
           error.message,
         ),
     );
-  if (signal.aborted) return report({ state: 'failed' }).then(() => CANCELLED);
+  if (task.cancellation) return report({ state: 'failed' }).then(() => CANCELLED);
   const followsTimeOut = lastAttemptTimedOut(parts.server, info);
   const timeOuts = new TimeOutWatch(info);
   const onHeartbeat = (details?: string): void => {
@@ -61,7 +63,7 @@ export async function callAndReport(
     onHandle(attempt);
   });
 
-  const mayBeDropped = signal.aborted || timeOuts.mayHaveTimedOut();
+  const mayBeDropped = task.cancellation !== undefined || timeOuts.mayHaveTimedOut();
   if (!isFailure(outcome)) {
     if (mayBeDropped) void report(end);
     return outcome;

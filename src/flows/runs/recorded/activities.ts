@@ -8,6 +8,7 @@ import type { TemporalLink } from '../../../host/temporal-link.ts';
 import { flowQueueOf } from '../../../temporal/names.ts';
 import { argumentOf, plainValue } from '../../../temporal/open-runs.ts';
 import { RunEnds } from '../../../temporal/run-ends.ts';
+import { type Task, taskOf } from '../../../temporal/tasks.ts';
 import { Raw, textOf } from '../../json.ts';
 import { linkTo } from '../../triggers/form/form.ts';
 import type { ValueStore } from '../large-values.ts';
@@ -35,23 +36,24 @@ export function outputKeeper(service: string, valueStore: ValueStore): TaskParts
 /** What a recorded run asks of a host when a value is in the state folder. */
 export function flowActivities(parts: TaskParts, valueStore: ValueStore, base: string): Record<string, Activity> {
   const call: Activity = async (payload) => {
-    const context = Context.current();
+    const task = taskOf(Context.current());
     const argument = lazy(() => fromPayload<CallArgument>(payload));
     const output = await serveTask(
       parts,
+      task,
       () => argument().target.activity,
       async () => {
         const { flow, target, label, input, trace, metadata: given, hasUndo } = argument();
         const writing = valueStore.inputFor(target, input, given).catch(rethrowAsFinal);
-        const { json, metadata } = await whileAlive(context, writing);
+        const { json, metadata } = await whileAlive(task, writing);
         const served = parts.dispatcher.find(target.activity);
         if ('code' in served) return served;
-        const key = `${context.info.workflowExecution?.workflowId}/${context.info.activityId}`;
+        const key = `${task.info.workflowExecution?.workflowId}/${task.info.activityId}`;
         const origin = { key, binding: flow, step: label, metadata, trace };
         return { served, input: json, origin, isReported: hasUndo === true };
       },
     );
-    return toPayload(await whileAlive(context, valueStore.pack(new Raw(output), true)));
+    return toPayload(await whileAlive(task, valueStore.pack(new Raw(output), true)));
   };
 
   const helper =
@@ -80,10 +82,10 @@ function rethrowAsFinal(error: NodeJS.ErrnoException): never {
 }
 
 /** The host's own work on a large value does not count against a step's heartbeat time-out. */
-function whileAlive<Result>(context: Context, work: Promise<Result>): Promise<Result> {
-  const { heartbeatTimeoutMs } = context.info;
+function whileAlive<Result>(task: Task, work: Promise<Result>): Promise<Result> {
+  const { heartbeatTimeoutMs } = task.info;
   if (!heartbeatTimeoutMs) return work;
-  const beats = setInterval(() => beatUnchanged(context), beatInterval(heartbeatTimeoutMs));
+  const beats = setInterval(() => beatUnchanged(task), beatInterval(heartbeatTimeoutMs));
   return work.finally(() => clearInterval(beats));
 }
 

@@ -81,6 +81,7 @@ function refuseUnnamed({ dataConverter = {} }: WorkerOptions, adopted: AdoptedWo
     failureConverter: dataConverter.failureConverterPath,
   };
   const key = (Object.keys(given) as (keyof typeof given)[]).find((each) => given[each] && !adopted[each]);
+  if (dataConverter.externalStorage) throw new Error('the worker has an externalStorage, which a host cannot use');
   if (key) throw new Error(`the worker has a ${key}, which the descriptor must name too: add "${key}: FILE#export"`);
 }
 
