@@ -1,6 +1,6 @@
-// All that Riser relies on in Temporal's SDK beyond its stable, public API: the format of a bundle, the seam between a
-// worker and its sandbox, one undocumented option, and the experimental `internals` interceptors.
-// test/temporal/sdk-internals.test.ts fails when an upgrade moves any of it.
+// All that Riser relies on in Temporal's SDK beyond its stable, public API: the format of a bundle, the seams between a
+// worker and its sandbox and its native core, an activity's context, one undocumented option, and the experimental `internals`
+// interceptors. test/temporal/sdk-internals.test.ts or test/plugins/adopted.test.ts fails when an upgrade moves any of it.
 //
 // Workflow bundles include this file for the interceptors, so it imports only types.
 import type { Context, Info } from '@temporalio/activity';

@@ -7,8 +7,9 @@ import type { Client, Headers } from '@temporalio/client';
 import type { LoadedDataConverter, Payload } from '@temporalio/common';
 import { optionalTsToMs } from '@temporalio/common/time';
 import type { coresdk } from '@temporalio/proto';
-import type { Worker } from '@temporalio/worker';
+import type { NativeConnection, Worker } from '@temporalio/worker';
 import type { Failure } from '../common/failure.ts';
+import { clients } from './connection.ts';
 import { headersOf } from './headers.ts';
 import { type ActivityCore, encodeErrorToFailure, takeOverActivities } from './sdk-internals.ts';
 import { common, type TemporalServer } from './server.ts';
@@ -51,13 +52,26 @@ export function taskOf(context: Context): Task {
 }
 
 /** Gives all of a worker's activity tasks to `handler`. Call it before the worker runs. */
-export function handleTasks(worker: Worker, server: TemporalServer, handler: TaskHandler): void {
+export function handleTasks(
+  worker: Worker,
+  connection: NativeConnection,
+  server: TemporalServer,
+  handler: TaskHandler,
+): void {
   const { taskQueue, loadedDataConverter: converter } = worker.options;
+  // A stopping host closes its own client before its last tasks have been answered.
+  const client = new clients.Client({ ...server.workerOptions, connection });
   const running = new Map<string, CoreTask>();
   takeOverActivities(worker, async ({ taskToken, start, cancel }, core) => {
     const token = Buffer.from(taskToken).toString('base64');
     if (cancel) return running.get(token)?.cancel(core.cancellationOf(cancel));
-    const task = new CoreTask(infoOf(start!, taskToken, token, taskQueue, server.namespace), start!, server, core);
+    const task = new CoreTask(
+      infoOf(start!, taskToken, token, taskQueue, server.namespace),
+      start!.headerFields ?? {},
+      client,
+      server,
+      core,
+    );
     running.set(token, task);
     let result: Result;
     try {
@@ -84,10 +98,10 @@ class CoreTask implements Task {
   readonly #core: ActivityCore;
   #listener: (() => void) | undefined;
 
-  constructor(info: Info, start: Start, server: TemporalServer, core: ActivityCore) {
+  constructor(info: Info, headers: Headers, client: Client, server: TemporalServer, core: ActivityCore) {
     this.info = info;
-    this.headers = start.headerFields ?? {};
-    this.client = server.client;
+    this.headers = headers;
+    this.client = client;
     this.#server = server;
     this.#core = core;
   }

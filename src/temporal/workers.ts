@@ -64,7 +64,7 @@ export async function startWorker(
       ...server.workerOptions,
       connection,
     });
-    if (onTask) handleTasks(worker, server, onTask);
+    if (onTask) handleTasks(worker, connection, server, onTask);
     return {
       stopped: worker.run().finally(release),
       stop() {
