@@ -269,13 +269,19 @@ export function takeOverActivities(
     new Promise((_, reject) => {
       let open = 0;
       let end: Error | undefined;
-      const onServed = (): void => void (--open === 0 && end && reject(end));
+      const onServed = (): void => {
+        open -= 1;
+        if (open === 0 && end) reject(end);
+      };
       const onTask = (bytes: Buffer): void => {
         open += 1;
         serve(messages.activity_task.ActivityTask.decode(new Uint8Array(bytes)), core).then(onServed, reject);
         pollNext();
       };
-      const onEnd = (error: Error): void => void (open === 0 ? reject(error) : (end = error));
+      const onEnd = (error: Error): void => {
+        end = error;
+        if (open === 0) reject(end);
+      };
       const pollNext = (): void => void poll().then(onTask, onEnd);
       pollNext();
     });

@@ -45,7 +45,7 @@ export function readAdopted(declared: Declared, document: Document, find: Module
   const refuse = (key: string | undefined, fault: string, remedy: string): void => {
     if (key !== undefined) throw new Refusal([{ ...document.locate([key]), message: `"${key}" ${fault}`, remedy }]);
   };
-  const isGiven = (key: keyof Declared): boolean => Reflect.get(Object(document.value), key) != null;
+  const isGiven = (key: keyof Declared): boolean => (Reflect.get(Object(document.value), key) ?? null) !== null;
   if (declared.calling === undefined) {
     refuse(
       ONLY_ADOPTED.find(isGiven),

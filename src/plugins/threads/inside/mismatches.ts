@@ -68,7 +68,7 @@ export class PayloadChecker {
   }
 
   #decoderAt(position: number): Decoder {
-    const { length = 0 } = this.#list.prefixItems ?? [];
+    const { length } = this.#list.prefixItems ?? [];
     const index = Math.min(position, length);
     if (this.#decoders[index]) return this.#decoders[index];
     const place = index < length ? `prefixItems/${index}` : 'items';
