@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { existsSync, type Stats, statSync } from 'node:fs';
-import { basename, dirname, join, sep } from 'node:path';
+import { basename, dirname, join, resolve, sep } from 'node:path';
 import { watch } from 'chokidar';
 import { helperFor } from '../common/helper-threads.ts';
 import { shortPath } from '../common/problem.ts';
@@ -30,6 +30,8 @@ export async function watchProject(parts: WatchParts, writesTypes: boolean): Pro
   const isWatched = (path: string, stats: Stats | undefined): boolean => {
     if (path === dir || imported.has(path) || folders.has(path)) return true;
     if (path === envFile) return stats?.isDirectory() !== true;
+    if (imported.has(dirname(path) + sep) && stats?.isFile() !== true)
+      return !/^\.|^node_modules$/.test(basename(path));
     if (folders.has(dirname(path)) && MODULE.test(path)) return !isIncidental(basename(path));
     // Watching the project's folder itself is how a new `plugins/` or `contracts/` is noticed.
     if (![pluginsDir, flowsDir, contractsDir].some((folder) => isBelow(path, folder))) return false;
@@ -45,6 +47,12 @@ export async function watchProject(parts: WatchParts, writesTypes: boolean): Pro
     ]);
     for (const file of sources) {
       if (imported.has(file) || isBelow(file, pluginsDir) || file.includes('node_modules')) continue;
+      // A folder that a computed path may lead into is among the sources, with a separator at its end.
+      if (file.endsWith(sep) && existsSync(file)) {
+        imported.add(file);
+        folders.add(resolve(file));
+        watcher.add(resolve(file));
+      }
       if (!existsSync(file) || !statSync(file).isFile()) continue;
       imported.add(file);
       watcher.add(file);

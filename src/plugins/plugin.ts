@@ -1,6 +1,7 @@
 import type { Location } from '../common/problem.ts';
 import type { Contract, Role, Schema } from '../schema/contract.ts';
 import type { Skipped } from './author/context.ts';
+import type { Modules } from './modules.ts';
 
 /** One activity of a plugin, with every default applied. A workflow has the same shape, and a `kind` in its contract. */
 export interface Activity {
@@ -97,7 +98,7 @@ export interface Learned {
   readonly memo: unknown;
 }
 
-/** A plugin's own code as one ES module. */
+/** Files that are compiled into one. */
 export interface Bundle {
   readonly code: string;
   readonly sourceMap: string;
@@ -113,7 +114,7 @@ export interface WorkflowCode {
 /** What is built from a plugin's files. It depends on nothing but those files, so it is cached by their content. */
 export interface Build {
   readonly descriptor: Descriptor;
-  readonly bundle: Bundle;
+  readonly bundle: Modules;
   readonly workflows?: WorkflowCode;
   /** The fingerprint of each file that went into the build. */
   readonly sources: Readonly<Record<string, string>>;

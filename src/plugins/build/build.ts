@@ -1,12 +1,11 @@
 import { existsSync } from 'node:fs';
-import { fileURLToPath, pathToFileURL } from 'node:url';
+import { fileURLToPath } from 'node:url';
 import { Refusal } from '../../common/problem.ts';
 import { readDescriptor } from '../descriptor/read-descriptor.ts';
-import type { AdoptedWorker, Build, Bundle, Descriptor } from '../plugin.ts';
+import type { Modules } from '../modules.ts';
+import type { AdoptedWorker, Build, Descriptor } from '../plugin.ts';
 import type { BundleOptions } from './bundle.ts';
 import { fingerprintOf } from './cache.ts';
-
-const NO_SOURCE_MAP = JSON.stringify({ version: 3, sources: [], mappings: '' });
 
 /** Reads a plugin's descriptor and compiles its code. Only the top of its workflow code is run, in a sandbox. */
 export async function buildPlugin(folder: string): Promise<Build> {
@@ -30,12 +29,12 @@ async function handlersOf(
   { main, uses, temporal }: Descriptor,
   folder: string,
   onRead: (file: string) => void,
-): Promise<Bundle> {
-  if (main === undefined) return { code: '', sourceMap: NO_SOURCE_MAP };
+): Promise<Modules> {
+  if (main === undefined) return { files: {} };
   if (uses === undefined)
     return (await import('./bundle.ts')).bundle(main, folder, onRead, temporal && adoptedOptions(temporal));
   // A built-in gateway is compiled already, and is imported from where it is installed.
-  return { code: `export * from ${JSON.stringify(pathToFileURL(main).href)};`, sourceMap: NO_SOURCE_MAP };
+  return { main, files: {} };
 }
 
 function adoptedOptions({ isWorker, payloadConverter, failureConverter, payloadCodec }: AdoptedWorker): BundleOptions {

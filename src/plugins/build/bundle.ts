@@ -1,30 +1,16 @@
-// Bundles a plugin's code with esbuild.
-//
-// In a bundle, `import.meta`, `__dirname`, `require.resolve` and a computed `import()` would refer to the bundle. So that
-// they refer to the file that they were written in, esbuild turns each into a use of `__riser_here`, and every file that
-// needs that variable gets its own declaration of it, called its anchor.
+// Builds a plugin's code. esbuild finds its files and its errors, and joins workflow code into one script.
 import { realpathSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { isBuiltin } from 'node:module';
-import { extname, isAbsolute, join, resolve, sep } from 'node:path';
+import { dirname, extname, isAbsolute, join, resolve, sep } from 'node:path';
 import { unescape } from 'node:querystring';
-import { pathToFileURL } from 'node:url';
-import { init, parse } from 'es-module-lexer';
-import {
-  build,
-  type BuildFailure,
-  type BuildOptions,
-  type Loader,
-  type Message,
-  type OnLoadResult,
-  type OnResolveArgs,
-  type Plugin,
-  type PluginBuild,
-  type ResolveResult,
-} from 'esbuild';
+import { build, type BuildFailure, type BuildOptions, type Loader, type Message, type PluginBuild } from 'esbuild';
+import { remember } from '../../common/memo.ts';
 import { type Problem, Refusal } from '../../common/problem.ts';
+import type { Modules } from '../modules.ts';
 import type { Bundle } from '../plugin.ts';
 import { installRemedy } from './folders.ts';
+import { ModuleGraph, type Resolver, type Target } from './module-graph.ts';
 
 /** Always the host's own copy, so that a plugin anywhere on disk needs no install. */
 const HOST_MODULES = /^riser-host\/(?:plugin|workflow)$/;
@@ -37,55 +23,46 @@ const RUNNABLE = /\.(?:[cm]?js|node)$/;
 
 const RESOLVING = Symbol('resolving');
 
-const NEEDS_ANCHOR = /import\s*\.\s*meta|__dirname|__filename|require\s*\.\s*resolve|\bimport\s*\(/;
-const ANCHOR = /^var __riser_here = __riser_place\("(?:[^"\\]|\\.)*"\);/;
+/** The first letter of an `import(` or `require(` whose specifier starts with text and goes on with a value. */
+const PARTLY_COMPUTED = /\b[ir](?=(?:mport|equire)\s*\(\s*(?:`[^`]*\$\{|(?:'[^']*'|"[^"]*")\s*\+))/g;
 
-const ANCHOR_DEFINES = {
-  'import.meta': '__riser_here',
-  __dirname: '__riser_here.dirname',
-  __filename: '__riser_here.filename',
-  'require.resolve': '__riser_here.require.resolve',
-};
-
-export interface BundleOptions {
-  /** Further modules, by a key of the caller's choice. They share state with `main`, and are evaluated before it. */
-  readonly also?: Readonly<Record<string, string>>;
+export interface BundleOptions extends Pick<Modules, 'also' | 'isProgram'> {
   /** The files of Riser that the plugin's own files get in place of these specifiers. */
   readonly standIns?: Readonly<Record<string, string>>;
-  /** `main` may await for as long as it lives, so the bundle has one function, `run`, which evaluates it. */
-  readonly isProgram?: boolean;
 }
 
 /**
- * Compiles a plugin's own files into one ES module with a source map. A thread imports that text and not the files, so
- * a version keeps working whatever happens to its folder. Installed packages stay where they are, imported by path.
+ * Compiles a plugin's own files. A thread runs those texts and not the files, so a version keeps working whatever
+ * happens to its folder. Installed packages stay where they are, imported by path.
  */
-export function bundle(
-  main: string,
+export async function bundle(
+  mainFile: string,
   folder: string,
   onRead: (file: string) => void,
-  { also = {}, standIns = {}, isProgram }: BundleOptions = {},
-): Promise<Bundle> {
-  const contents = [
-    ...Object.values(also).map((file, index) => `import * as __riser_${index} from ${JSON.stringify(file)};`),
-    isProgram
-      ? `export const __riser_main = { run: () => import(${JSON.stringify(main)}) };`
-      : `export * as __riser_main from ${JSON.stringify(main)};`,
-    `export const __riser_also = { ${Object.keys(also)
-      .map((key, index) => `${JSON.stringify(key)}: __riser_${index}`)
-      .join()} };`,
-  ].join('\n');
-  return compile(folder, onRead, {
-    stdin: { contents, resolveDir: folder },
+  { also: alsoFiles = {}, standIns = {}, isProgram }: BundleOptions = {},
+): Promise<Modules> {
+  const main = realpathSync(mainFile);
+  const also = Object.fromEntries(Object.entries(alsoFiles).map(([key, file]) => [key, realpathSync(file)]));
+  const entries = [...Object.values(also), main];
+  const root = main.startsWith(realpathSync(folder) + sep) ? realpathSync(folder) : dirname(main);
+  let collected!: Pick<Modules, 'files' | 'hasGlobs'>;
+  const setup = (bundler: PluginBuild): void => {
+    const resolver = resolverOf(bundler, onRead, standIns);
+    bundler.onStart(async () => void (collected = await new ModuleGraph(root, resolver, onRead).collect(entries)));
+    checkOwnFiles(bundler, resolver);
+  };
+  // The joined code is not used. Making it shows every missing file, package and export, at its line.
+  await compile(folder, onRead, {
+    stdin: { contents: entries.map((file) => `import ${JSON.stringify(file)};`).join('\n'), resolveDir: folder },
     format: 'esm',
     platform: 'node',
     // Node's own rules, without the "module" field and condition that only bundlers follow.
     mainFields: ['main'],
     conditions: ['module-sync'],
-    banner: { js: preludeFor(main) },
-    define: ANCHOR_DEFINES,
-    plugins: [externalPackages(onRead, standIns), ownFiles(onRead)],
+    ignoreAnnotations: true,
+    plugins: [{ name: 'own-files', setup }],
   });
+  return { main, also, isProgram, ...collected };
 }
 
 /** Runs the bundler in a plugin's folder, and refuses the plugin with each error at its line. */
@@ -114,20 +91,7 @@ export async function compile(folder: string, onRead: (file: string) => void, op
   }
 }
 
-function ownFiles(onRead: (file: string) => void): Plugin {
-  return {
-    name: 'own-files',
-    setup(bundler) {
-      bundler.onLoad({ filter: /./, namespace: 'file' }, async ({ path }) => {
-        onRead(path);
-        if (!/\.[cm]?[jt]sx?$/.test(path)) return undefined;
-        return anchor(await readFile(path, 'utf8'), path);
-      });
-    },
-  };
-}
-
-/** The module has no place on disk for relative sources to start from. */
+/** The script has no place on disk for relative sources to start from. */
 function withFullPaths(sourceMap: string, root: string): string {
   const map = JSON.parse(sourceMap) as { sources: string[] };
   const sources = map.sources.map((source) => resolve(root, unescape(source)));
@@ -135,16 +99,17 @@ function withFullPaths(sourceMap: string, root: string): string {
 }
 
 function problemOf({ text, location, detail }: Message, root: string, folder: string): Problem {
-  const added = anchorLength(location?.lineText ?? '');
   const place = location && {
     file: resolve(root, location.file),
     line: location.line,
-    column: location.column + 1 - added,
+    column: location.column + 1,
   };
   if (typeof detail === 'string') return { ...place, message: text, remedy: detail };
   const [, specifier] = /^Could not resolve "(.*)"$/.exec(text) ?? [];
   if (specifier === undefined) {
-    const remedy = location ? `Correct this line: ${location.lineText.slice(added).trim().slice(0, 160)}` : undefined;
+    const remedy = location
+      ? `Correct this line: ${location.lineText.replaceAll('_mport(', 'import(').replaceAll('_equire(', 'require(').trim().slice(0, 160)}`
+      : undefined;
     return { file: folder, ...place, message: text, remedy };
   }
   if (/^[.#]/.test(specifier) || isAbsolute(specifier)) {
@@ -153,101 +118,45 @@ function problemOf({ text, location, detail }: Message, root: string, folder: st
   return { ...place, message: `Cannot find the package "${specifier}"`, remedy: installRemedy(specifier, folder) };
 }
 
-/** Leaves installed packages and native addons out of a bundle, and imports each by its full path. */
-function externalPackages(onRead: (file: string) => void, standIns: Readonly<Record<string, string>>): Plugin {
-  return {
-    name: 'external-packages',
-    setup(bundler) {
-      bundler.onResolve({ filter: /./ }, async (request) => {
-        if (request.pluginData === RESOLVING || request.kind === 'entry-point' || isBuiltin(request.path)) return;
-        if (Object.hasOwn(standIns, request.path)) {
-          const file = standIns[request.path]!;
-          return { path: request.kind.startsWith('require') ? file : pathToFileURL(file).href, external: true };
-        }
-        const { path, errors } = await locate(request, bundler);
-        // The bundler reports the failure itself, unless the import stands in a `try`.
-        if (errors.length > 0) return;
-
-        const isSupplied = HOST_MODULES.test(request.path) || FALLBACK_PACKAGES.test(request.path);
-        const isInstalled = /^[^./]/.test(request.path) && path.includes(`${sep}node_modules${sep}`);
-        const isAddon = path.endsWith('.node');
-        if (!RUNNABLE.test(path) || !(isSupplied || isInstalled || isAddon)) return;
-
-        if (!isSupplied) onRead(path);
-        if (request.kind.startsWith('require')) return { path, external: true };
-        return isAddon ? { path, namespace: 'addon' } : { path: pathToFileURL(path).href, external: true };
-      });
-      // Node loads an addon only through `require`.
-      bundler.onLoad({ filter: /./, namespace: 'addon' }, ({ path }) => ({
-        contents: `module.exports = require(${JSON.stringify(path)});`,
-        resolveDir: sep,
-      }));
-    },
-  };
+/** Keeps esbuild to the files that the plugin surely loads. */
+function checkOwnFiles(bundler: PluginBuild, resolver: Resolver): void {
+  bundler.onResolve({ filter: /./ }, async ({ path, kind, importer, namespace, pluginData }) => {
+    if (pluginData === RESOLVING || namespace !== 'file' || !isAbsolute(importer) || isBuiltin(path)) return;
+    const target = await resolver(path, importer, kind.startsWith('require') ? 'require' : 'import');
+    // esbuild reports a failure itself, unless the import stands in a `try`.
+    return target?.isExternal ? { path: target.path, external: true } : undefined;
+  });
+  // It would take in every file that such a specifier could match, and fail on any that is no code.
+  bundler.onLoad({ filter: /\.[cm]?[jt]sx?$/, namespace: 'file' }, async ({ path }) => ({
+    contents: (await readFile(path, 'utf8')).replace(PARTLY_COMPUTED, '_'),
+    loader: extname(path).replace(/^\.[cm]?/, '') as Loader,
+  }));
 }
 
-async function locate(
-  { path, kind, importer, resolveDir }: OnResolveArgs,
+/** Installed packages and native addons are external. */
+function resolverOf(
   bundler: PluginBuild,
-): Promise<ResolveResult> {
-  const fromHost = (): Promise<ResolveResult> =>
-    bundler.resolve(path, { kind, resolveDir: import.meta.dirname, pluginData: RESOLVING });
-  if (HOST_MODULES.test(path)) return fromHost();
-  const own = await bundler.resolve(path, { kind, importer, resolveDir, pluginData: RESOLVING });
-  return own.errors.length > 0 && FALLBACK_PACKAGES.test(path) ? fromHost() : own;
-}
+  onRead: (file: string) => void,
+  standIns: Readonly<Record<string, string>>,
+): Resolver {
+  const locate: Resolver = async (specifier, importer, kind) => {
+    if (Object.hasOwn(standIns, specifier)) return { path: standIns[specifier]!, isExternal: true };
+    const from = async (resolveDir: string): Promise<string | undefined> => {
+      const options = { kind: kind === 'import' ? 'import-statement' : 'require-call', resolveDir } as const;
+      const { path, errors, external } = await bundler.resolve(specifier, { ...options, pluginData: RESOLVING });
+      return errors.length > 0 || external || !isAbsolute(path) ? undefined : path;
+    };
+    const isSupplied = HOST_MODULES.test(specifier) || FALLBACK_PACKAGES.test(specifier);
+    const own = HOST_MODULES.test(specifier) ? undefined : await from(dirname(importer));
+    const path = own ?? (isSupplied ? await from(import.meta.dirname) : undefined);
+    if (path === undefined) return undefined;
 
-/** The top of the bundle whose entry is `main`. */
-function preludeFor(main: string): string {
-  return `
-const __riser_place = (filename) => {
-  const { createRequire, isBuiltin } = process.getBuiltinModule('node:module');
-  const { pathToFileURL } = process.getBuiltinModule('node:url');
-  const url = pathToFileURL(filename).href;
-  const require = createRequire(filename);
-  const resolve = (name) => {
-    const specifier = String(name);
-    if (/^[./]/.test(specifier)) return new URL(specifier, url).href;
-    return isBuiltin(specifier) || URL.canParse(specifier) ? specifier : pathToFileURL(require.resolve(specifier)).href;
+    const isInstalled = path.includes(`${sep}node_modules${sep}`) && /^[^./]/.test(specifier);
+    const isExternal = RUNNABLE.test(path) && (isSupplied || isInstalled || path.endsWith('.node'));
+    if (isExternal && !isSupplied) onRead(path);
+    return { path, isExternal };
   };
-  return { url, filename, dirname: process.getBuiltinModule('node:path').dirname(filename), resolve, require };
-};
-const require = __riser_place(${JSON.stringify(main)}).require;`;
-}
-
-/** The file's text with its anchor, on the first line so that line numbers hold; nothing if it needs none. */
-async function anchor(source: string, file: string): Promise<OnLoadResult | undefined> {
-  if (!NEEDS_ANCHOR.test(source)) return undefined;
-  const code = await anchorImports(source.replace(/^#!/, '//'));
-  return {
-    contents: `var __riser_here = __riser_place(${JSON.stringify(file)});${code}`,
-    loader: extname(file).replace(/^\.[cm]?/, '') as Loader,
-  };
-}
-
-/** How many characters at the start of a line are not the author's. */
-function anchorLength(line: string): number {
-  return ANCHOR.exec(line)?.[0].length ?? 0;
-}
-
-/** The bundler follows an `import()` of a literal or of a relative template. Any other is resolved as it runs. */
-async function anchorImports(source: string): Promise<string> {
-  let code = source;
-  for (const entry of (await importsOf(source)).toReversed()) {
-    if (entry.type !== 'dynamic') continue;
-    if (entry.specifier !== undefined && (!entry.glob || entry.specifier.startsWith('.'))) continue;
-    const { start, end } = entry;
-    code = `${code.slice(0, start)}__riser_here.resolve(${code.slice(start, end)})${code.slice(end)}`;
-  }
-  return code;
-}
-
-async function importsOf(source: string): Promise<ReturnType<typeof parse>[0]> {
-  await init();
-  try {
-    return parse(source)[0];
-  } catch {
-    // A syntax error is the bundler's to report.
-    return [];
-  }
+  const known = new Map<string, Promise<Target | undefined>>();
+  return (specifier, importer, kind) =>
+    remember(known, [kind, dirname(importer), specifier].join('\n'), () => locate(specifier, importer, kind));
 }

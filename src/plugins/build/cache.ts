@@ -1,6 +1,6 @@
 import { hash, randomUUID } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, sep } from 'node:path';
 import type { Build } from '../plugin.ts';
 
 /** Identifies this install and build of Riser. What another one has cached is not used. */
@@ -73,12 +73,29 @@ export function isIncidental(name: string): boolean {
   return INCIDENTAL.test(name);
 }
 
-/** A hash of a file's content, or '' if it cannot be read, so that a file's later arrival is a change too. */
+/**
+ * A hash of a file's content, or '' if it cannot be read, so that a file's later arrival is a change too. A path that
+ * ends in a separator stands for the list of what could be loaded from that folder.
+ */
 export function fingerprintOf(file: string): string {
   try {
+    if (file.endsWith(sep)) return fingerprintOfBytes(loadableIn(file).join('\n'));
     return existsSync(file) ? fingerprintOfBytes(readFileSync(file)) : '';
   } catch {
     return '';
+  }
+}
+
+/** The names of a folder's code and JSON files, and of its folders, each of which ends in a separator. */
+export function loadableIn(folder: string): string[] {
+  try {
+    return readdirSync(folder, { withFileTypes: true })
+      .filter(({ name }) => !isIncidental(name) && name !== 'node_modules')
+      .filter((entry) => entry.isDirectory() || (entry.isFile() && /\.(?:[cm]?[jt]sx?|json)$/.test(entry.name)))
+      .map((entry) => (entry.isDirectory() ? entry.name + sep : entry.name))
+      .sort();
+  } catch {
+    return [];
   }
 }
 

@@ -25,7 +25,7 @@ const GLOBALS = {
 const SILENT = new Proxy({}, { get: () => () => {} });
 
 function tryOut(bundle: Bundle): Trial {
-  mapStackTraces(bundle.sourceMap);
+  mapStackTraces((script) => (script === BUNDLE_NAME ? bundle.sourceMap : undefined));
   const context = createContext(GLOBALS, { microtaskMode: 'afterEvaluate' });
   try {
     const code = runInContext(bundle.code, context, { filename: BUNDLE_NAME }) as PluginCode;

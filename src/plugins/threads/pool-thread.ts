@@ -5,6 +5,7 @@ import type { Failure, Outcome } from '../../common/failure.ts';
 import { InFlight } from '../../common/in-flight.ts';
 import { heapLimits } from '../../common/limits.ts';
 import { formatDuration } from '../../common/quantities.ts';
+import { MODULE_FLAGS } from '../modules.ts';
 import type { ThreadData } from './inside/main.ts';
 import { CALL_ENDED, crashFailure, type PoolOptions, StartError } from './pool.ts';
 import type { PooledCall } from './pooled-call.ts';
@@ -220,7 +221,7 @@ export class PoolThread {
       atomics: 'disabled',
       recordTiming: false,
       env,
-      execArgv: [],
+      execArgv: MODULE_FLAGS,
       resourceLimits: heapLimits(heapMb),
     });
     piscina.on('error', (error: unknown) => this.#kill(faultOf(error, heapMb)));

@@ -6,13 +6,14 @@ import type { TemporalAccess } from '../../settings/settings.ts';
 import type { Counts, LogLevel, LogRecord, Mismatch, SpanRecord } from '../../telemetry/records.ts';
 import type { HandlerHookOptions } from '../author/hooks.ts';
 import type { Config } from '../config.ts';
-import type { Activity, AdoptedWorker, Bundle, HookInputs } from '../plugin.ts';
+import type { Modules } from '../modules.ts';
+import type { Activity, AdoptedWorker, HookInputs } from '../plugin.ts';
 
 /** All that a thread needs to start a plugin. */
 export interface Program {
   readonly plugin: string;
   readonly folder: string;
-  readonly bundle: Bundle;
+  readonly bundle: Modules;
   readonly config: Config;
   readonly hookInputs: HookInputs;
   /** The levels that the host's log keeps. */

@@ -34,7 +34,9 @@ export function supplyActivityContexts(program: Program, currentCall: CurrentCal
       return super.getStore() ?? (call && contextOf(call));
     }
   })();
-  currentCall.isNeeded ||= /@temporalio[/\\]+activity/.test(program.bundle.code);
+  currentCall.isNeeded ||= Object.values(program.bundle.files).some(({ esm, commonJs }) =>
+    (esm ?? commonJs)?.code.includes('@temporalio/activity'),
+  );
   Object.defineProperty(globalThis, ACTIVITY_STORAGE, {
     get(): unknown {
       currentCall.isNeeded = true;

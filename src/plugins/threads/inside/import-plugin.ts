@@ -1,7 +1,12 @@
-import type { Bundle } from '../../plugin.ts';
-import { BUNDLE_NAME, mapStackTraces } from './thrown.ts';
+import { Module, register } from 'node:module';
+import { isAbsolute, sep } from 'node:path';
+import vm from 'node:vm';
+import type { Modules } from '../../modules.ts';
+import { LOAD_KEY } from './import-hooks.ts';
+import { ModuleLoader, type Namespace } from './module-loader.ts';
+import { mapStackTraces } from './thrown.ts';
 
-export type Namespace = Readonly<Record<string, unknown>>;
+export type { Namespace };
 
 export interface ImportedPlugin {
   /** What `main` exports. */
@@ -12,13 +17,48 @@ export interface ImportedPlugin {
   readonly also: Readonly<Record<string, Namespace>>;
 }
 
-export async function importPlugin(bundle: Bundle): Promise<ImportedPlugin> {
-  mapStackTraces(bundle.sourceMap);
-  const code = `${bundle.code}\n//# sourceURL=${BUNDLE_NAME}`;
-  const url = `data:text/javascript;base64,${Buffer.from(code).toString('base64')}`;
-  const whole = (await import(url)) as { __riser_main?: Namespace; __riser_also?: ImportedPlugin['also'] };
-  const { __riser_main: namespace = whole, __riser_also: also = {} } = whole;
+/** The thread must have been started with `MODULE_FLAGS`. */
+export async function importPlugin(modules: Modules): Promise<ImportedPlugin> {
+  const { main, isProgram, hasGlobs } = modules;
+  const loader = new ModuleLoader(modules, () => '');
+  mapStackTraces((file) => loader.sourceMapOf(file));
+  skipExperimentalWarning();
+  serveRequire(loader);
+  if (hasGlobs) serveImport(loader);
+
+  const also: Record<string, Namespace> = {};
+  for (const [key, file] of Object.entries(modules.also ?? {})) also[key] = await loader.load(file);
+  if (main === undefined) return { namespace: {}, functions: new Map(), also };
+  if (isProgram) process.argv[1] = main;
+  const namespace = isProgram ? { run: () => loader.load(main) } : await loader.load(main);
   return { namespace, functions: functionsOf(namespace), also };
+}
+
+/** Node warns once, at the first module. The plugin's author could do nothing about it. */
+function skipExperimentalWarning(): void {
+  const emitWarning: unknown = Reflect.get(process, 'emitWarning');
+  process.emitWarning = () => {};
+  void new vm.SyntheticModule([], () => {});
+  Reflect.set(process, 'emitWarning', emitWarning);
+}
+
+/** A package that requires one of the plugin's files, and `createRequire`, get the instance that the plugin has. */
+function serveRequire(loader: ModuleLoader): void {
+  const load = Reflect.get(Module, '_load') as (...args: unknown[]) => unknown;
+  Reflect.set(Module, '_load', (specifier: string, parent: Module | undefined, ...rest: unknown[]) => {
+    const from = parent?.filename ?? sep;
+    const mayBeOwn = !(isAbsolute(specifier) ? specifier : from).includes(`${sep}node_modules${sep}`);
+    const file = mayBeOwn ? loader.ownFile(specifier, from) : undefined;
+    return file === undefined ? load.call(Module, specifier, parent, ...rest) : loader.require(file);
+  });
+}
+
+/** The hooks cost a thread, so only a plugin that may need them gets them. */
+function serveImport(loader: ModuleLoader): void {
+  const data = loader.exportsByFile;
+  if (data.size === 0) return;
+  Reflect.set(globalThis, Symbol.for(LOAD_KEY), (file: string) => loader.load(file));
+  register(new URL('./import-hooks.js', import.meta.url), { data });
 }
 
 function functionsOf(namespace: Namespace): ImportedPlugin['functions'] {

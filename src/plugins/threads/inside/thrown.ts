@@ -1,8 +1,9 @@
-import { SourceMap, type SourceMapPayload, type SourceOrigin } from 'node:module';
+import { SourceMap, type SourceMapPayload } from 'node:module';
 import { inspect } from 'node:util';
 import type { ApplicationError, Failure } from '../../../common/failure.ts';
 import { MAX_DETAILS_BYTES } from '../../../common/limits.ts';
 import { redact, redactValue } from '../../../common/masking.ts';
+import { remember } from '../../../common/memo.ts';
 import { isNonRetryable, retryAfterOf } from '../../author/errors.ts';
 import type { Fault } from '../protocol.ts';
 
@@ -15,10 +16,8 @@ const OWN_FRAMES = new URL('../..', import.meta.url).href;
 /** Whatever a handler throws this soon after its signal aborts is taken to be caused by the abort. */
 const REACTION_MS = 1000;
 
-/** What V8 calls the bundle in a stack trace. */
+/** What V8 calls a bundle of workflow code in a stack trace. */
 export const BUNDLE_NAME = 'riser-plugin';
-
-const BUNDLE_POSITION = new RegExp(`${BUNDLE_NAME}:(\\d+):(\\d+)`, 'g');
 
 /** Why a call's signal aborted, and when. */
 export interface Abort {
@@ -80,7 +79,7 @@ function isCausedBy({ reason, at }: Abort, thrown: unknown): boolean {
 }
 
 export function faultOf(thrown: unknown, secrets: readonly string[]): Fault {
-  const clean = (text: string): string => redact(text.replace(/data:text\/javascript\S*/g, 'the plugin'), secrets);
+  const clean = (text: string): string => redact(text, secrets);
   const stack = thrown instanceof Error && typeof thrown.stack === 'string' ? authorsPart(thrown.stack) : undefined;
   return { message: clean(messageWithCauses(thrown)), stack: stack && clean(stack) };
 }
@@ -109,7 +108,7 @@ function causesOf(thrown: unknown, most = MAX_CAUSES): unknown[] {
 
 function authorsPart(stack: string): string {
   const isHostFrame = (line: string): boolean =>
-    /^\s+at /.test(line) && (line.includes(OWN_FRAMES) || /[( ]node:internal\/|\/piscina\//.test(line));
+    /^\s+at /.test(line) && (line.includes(OWN_FRAMES) || /[( ]node:(?:internal\/|vm:)|\/piscina\//.test(line));
   return stack
     .split('\n')
     .filter((line) => !isHostFrame(line))
@@ -141,15 +140,23 @@ function applicationErrorOf(error: unknown, secrets: readonly string[], causes: 
 }
 
 /** Makes every stack trace of this thread point at the author's lines. Node would do so only for a module on disk. */
-export function mapStackTraces(sourceMap: string): void {
-  let map: SourceMap | undefined;
-  const original = (position: string, line: string, column: string): string => {
-    map ??= new SourceMap(JSON.parse(sourceMap) as SourceMapPayload);
-    const origin: Partial<SourceOrigin> = map.findOrigin(Number(line), Number(column));
-    return origin.fileName === undefined ? position : `${origin.fileName}:${origin.lineNumber}:${origin.columnNumber}`;
+export function mapStackTraces(sourceMapOf: (script: string) => string | undefined): void {
+  const maps = new Map<string, SourceMap>();
+  const textOf = (frame: NodeJS.CallSite): string => {
+    const text = (frame as { toString(): string }).toString();
+    const [script, line, column] = [
+      frame.getFileName() ?? '',
+      frame.getLineNumber() ?? 0,
+      frame.getColumnNumber() ?? 0,
+    ];
+    const sourceMap = sourceMapOf(script);
+    if (sourceMap === undefined) return text;
+    const map = remember(maps, script, () => new SourceMap(JSON.parse(sourceMap) as SourceMapPayload));
+    const entry = map.findEntry(line - 1, column - 1);
+    if (!('originalSource' in entry && entry.originalSource)) return text;
+    const origin = `${entry.originalSource}:${entry.originalLine + 1}:${entry.originalColumn + 1}`;
+    return text.replace(`${script}:${line}:${column}`, () => origin);
   };
-  Error.prepareStackTrace = (error, frames) => {
-    const lines = frames.map((frame) => `    at ${(frame as { toString(): string }).toString()}`);
-    return [Error.prototype.toString.call(error), ...lines].join('\n').replace(BUNDLE_POSITION, original);
-  };
+  Error.prepareStackTrace = (error, frames) =>
+    [Error.prototype.toString.call(error), ...frames.map((frame) => `    at ${textOf(frame)}`)].join('\n');
 }
