@@ -47,7 +47,11 @@ export class TypeFiles {
       }
       // Nothing calls a trigger, so its types are only its listener's.
       operations.push(...declared.filter(({ contract }) => contract.kind !== 'trigger'));
-      const implemented = declared.filter(({ contract }) => contract.kind !== 'hook');
+      const implemented = declared.filter(
+        ({ contract, isFromTypes }) => contract.kind !== 'hook' && !isFromTypes && !contract.calling,
+      );
+      // Code that has its own types needs none.
+      if (implemented.length === 0 && declared.some(({ contract }) => contract.kind !== 'hook')) continue;
       const handlers = implemented.map(({ handler, contract }) => ({ name: handler, contract }));
       files.push(await this.#write(join(plugin.folder, HANDLER_TYPES_FILE), handlers, handlerTypesModule));
     }
@@ -90,8 +94,12 @@ function currentOperations(plugin: LoadedPlugin): readonly Activity[] {
   const served = operationsOf(plugin);
   if (plugin.problems.length === 0) return served;
   try {
-    const declared = operationsOf(readDescriptor(plugin.folder, () => {}));
-    return declared.length > 0 ? declared : served;
+    const descriptor = readDescriptor(plugin.folder, () => {});
+    const declared = operationsOf(descriptor);
+    // Where contracts come from types, an entry without a schema says less than the version that serves.
+    const typed = descriptor.contracts ? served.filter(({ isFromTypes }) => isFromTypes) : [];
+    const listed = declared.filter(({ name }) => !typed.some((each) => each.name === name));
+    return declared.length > 0 ? [...typed, ...listed] : served;
   } catch {
     // The load has the same failure among its problems.
     return served;

@@ -26,6 +26,8 @@ const POOLS = {
   /** Small payloads whose schema has a pattern that can backtrack. */
   patterns: { threads: 1, deadlineMs: 1000, idleMs: 60_000, maxWaitMs: 5000 },
   project: { threads: 1, deadlineMs: 300_000, idleMs: 10_000 },
+  /** Asks TypeScript's compiler for contracts. Its thread stays from one save to the next. */
+  compiler: { threads: 1, deadlineMs: 120_000, idleMs: 60_000 },
   types: { threads: 1, deadlineMs: 300_000, idleMs: 60_000 },
 } satisfies Record<string, Limits>;
 

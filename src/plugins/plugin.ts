@@ -17,6 +17,8 @@ export interface Activity {
   readonly declaredAt: Location;
   /** For the gate's findings. It is no part of the contract, so moving a type changes no checksum. */
   readonly sources?: Partial<Record<Role, SchemaSources>>;
+  /** Its schemas were all made from its function's types. */
+  readonly isFromTypes?: boolean;
 }
 
 /**
@@ -62,6 +64,7 @@ export interface AdoptedWorker {
 
 /** A descriptor with its defaults applied and its schemas read. Plain JSON, and free of secrets. */
 export interface Descriptor {
+  /** In a folder that has no descriptor, its `main`. */
   readonly file: string;
   readonly name: string;
   readonly version?: string;
@@ -70,6 +73,8 @@ export interface Descriptor {
   readonly main?: string;
   /** The built-in gateway that `main` belongs to. */
   readonly uses?: string;
+  /** Set when the code says which activities there are. Without an `activities` key, that is unless it has `describe`. */
+  readonly contracts?: 'types' | 'types-unless-described';
   /** Set by `calling: temporal`. */
   readonly temporal?: AdoptedWorker;
   /** How often `describe` runs again. */
@@ -128,6 +133,9 @@ export type HookInputs = Readonly<Record<string, Schema | undefined>>;
 export function hookInputsOf({ hooks }: Descriptor): HookInputs {
   return Object.fromEntries(hooks.map(({ handler, contract }) => [handler, contract.input]));
 }
+
+/** The functions that the host itself calls, which are no activities. */
+export const SPECIAL_EXPORTS = ['setup', 'teardown', 'describe', 'handle'];
 
 /** `send_mail`, `send mail` and `sendMail` all give `SendMail`. */
 export function pascalCase(name: string): string {

@@ -5,6 +5,7 @@ import { DecodeError, type Schema } from './contract.ts';
 import { GeneralPath } from './decoding/general-path.ts';
 import { compilePass } from './decoding/generated/passes.ts';
 import { GIVE_UP } from './decoding/generated/source.ts';
+import { hasMark, reviverOf } from './decoding/revive.ts';
 import { type DecodeState, type Direction, NEEDS_DIGITS, type Settings } from './decoding/values.ts';
 import { modelOf } from './model/model.ts';
 import { followPointer } from './model/views.ts';
@@ -14,6 +15,8 @@ import { maskPointer, mayHaveSecrets, secretStrings } from './secrets.ts';
 export interface DecoderOptions extends Settings {
   /** Called with the JSON Pointer of each unknown key that a valid payload lost. */
   readonly onDropped?: (path: string) => void;
+  /** `parse` is for a handler, which gets a `Date` and `undefined` where its types have them. */
+  readonly revives?: boolean;
 }
 
 /** Prunes, validates and fills the payloads of one schema. `parse`, `serialize` and `rewrite` throw a DecodeError. */
@@ -39,6 +42,9 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
   const general = new GeneralPath(model, options);
   const hasSecrets = lazy(() => mayHaveSecrets(schema));
   const pass = lazy(() => compilePass(model, options, general));
+
+  const reviver = lazy(() => (options.revives ? reviverOf(schema) : undefined));
+  const mayBeUndefined = lazy(() => hasMark(model.root, 'x-undefined'));
 
   function decodeValue(value: unknown, run: DecodeState): unknown {
     try {
@@ -66,6 +72,7 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
     let decoded: unknown;
     try {
       decoded = decodeValue(value, run);
+      if (direction === 'parse' && reviver()) decoded = reviver()!(decoded);
     } catch (error) {
       throw explain(error, value);
     }
@@ -79,11 +86,13 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
       try {
         return decode(parseJson(text), 'parse', false);
       } catch (error) {
+        // A caller that gives no input sends `{}`.
+        if (options.revives && mayBeUndefined() && /^\s*(?:\{\s*\}\s*)?$/.test(text)) return undefined;
         if (error !== NEEDS_DIGITS) throw error;
         return decode(parseExactly(text, false), 'parse', true);
       }
     },
-    serialize: (value = {}) => decode(value, 'serialize', true) as string,
+    serialize: (value = mayBeUndefined() ? null : {}) => decode(value, 'serialize', true) as string,
     rewrite: (text) =>
       decode(mayLoseDigits(text) ? parseExactly(text, true) : parseJson(text), 'rewrite', true) as string,
     understands(pointer, text) {

@@ -57,10 +57,12 @@ export type Keywords = Readonly<{
   writeOnly?: boolean;
   'x-bigint'?: boolean;
   'x-critical'?: boolean;
+  'x-date'?: boolean;
   'x-open-enum'?: boolean;
-  'x-presence'?: 'explicit' | 'implicit';
+  'x-presence'?: 'explicit' | 'implicit' | 'default';
   'x-renamed-from'?: string;
   'x-secret'?: boolean;
+  'x-undefined'?: boolean;
 }>;
 
 export const SCHEMA_KEYWORDS: ReadonlySet<string> = new Set([

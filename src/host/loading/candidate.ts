@@ -65,7 +65,7 @@ export async function serveActivities(
   learned?: Learned,
 ): Promise<void> {
   const { activities: listed, workflows, hooks, triggers, temporal, file, main = file } = plugin.descriptor;
-  const declared = temporal && listed.length === 0 ? exports.map((name) => untypedActivity(name, main)) : listed;
+  const declared = temporal ? adoptedActivities(listed, exports, main) : listed;
   const names = new Set(declared.map(({ name }) => name));
   const activities = [...declared, ...(learned?.activities.filter(({ name }) => !names.has(name)) ?? [])];
   const operations = [...activities, ...workflows, ...hooks, ...triggers];
@@ -73,14 +73,22 @@ export async function serveActivities(
   if (misnamed.length > 0) throw new Refusal(misnamed);
   const problems = handlerProblems([...activities, ...triggers], exports, main);
   if (activities.length + triggers.length === 0 && !learned && !plugin.build.workflows) {
-    const remedy = 'List them under "activities", or export describe().';
+    const remedy = 'Export a function, such as: export function Greet(input: { name: string }) {}';
     problems.push({ file, message: 'The plugin declares no activities', remedy });
   }
   if (problems.length > 0) throw new Refusal(problems);
   await plugin.serve(activities, learned);
 }
 
-/** Of an existing worker whose types do not say which activities it has. */
+/** An existing worker serves the functions that it has as it runs, whether its types name more of them or fewer. */
+function adoptedActivities(listed: readonly Activity[], exports: readonly string[], file: string): Activity[] {
+  const untyped = exports.filter((name) => !listed.some(({ handler }) => handler === name));
+  return [
+    ...listed.filter(({ handler, isFromTypes }) => !isFromTypes || exports.includes(handler)),
+    ...untyped.map((name) => untypedActivity(name, file)),
+  ];
+}
+
 function untypedActivity(name: string, file: string): Activity {
   const contract = { calling: 'temporal', relay: true, raw: false, private: false } as const;
   return { name, handler: name, contract, startToCloseMs: 30_000, attempts: 3, declaredAt: { file } };

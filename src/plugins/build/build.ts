@@ -17,8 +17,17 @@ export async function buildPlugin(folder: string): Promise<Build> {
   const onRead = (file: string): void => {
     sources[file] ??= fingerprintOf(file);
   };
-  const descriptor = readDescriptor(folder, onRead);
-  const bundle = await handlersOf(descriptor, folder, onRead);
+  const declared = readDescriptor(folder, onRead);
+  if (declared.contracts && declared.main) onRead(declared.main);
+  const typing = declared.contracts && import('./typed.ts').then((typed) => typed.withContractsFromTypes(declared));
+  // Both run at once, and the bundler's problems come first: it has the better words for a syntax error or a missing file.
+  typing?.catch(() => {});
+  const bundle = await handlersOf(declared, folder, onRead);
+  const { descriptor, sources: typeSources } = (await typing) ?? { descriptor: declared, sources: {} };
+  for (const [file, fingerprint] of Object.entries(typeSources)) {
+    // A file that was saved between the two readings matches no fingerprint.
+    sources[file] = (sources[file] ?? fingerprint) === fingerprint ? fingerprint : 'changed';
+  }
   const { workflowsFile } = descriptor;
   if (workflowsFile === undefined) return { descriptor, bundle, sources };
   const { buildWorkflowCode } = await import('./workflow-code.ts');

@@ -81,8 +81,8 @@ export function fingerprintOf(file: string): string {
   try {
     if (file.endsWith(sep)) return fingerprintOfBytes(loadableIn(file).join('\n'));
     return existsSync(file) ? fingerprintOfBytes(readFileSync(file)) : '';
-  } catch {
-    return '';
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === 'EISDIR' ? 'folder' : '';
   }
 }
 

@@ -77,7 +77,7 @@ export function resolveSection<Declared extends Entry>(
 }
 
 /** Activities, workflows, hooks and triggers share one name space. */
-function refuseRepeatedNames(operations: readonly Activity[]): void {
+export function refuseRepeatedNames(operations: readonly Activity[]): void {
   const seen = new Set<string>();
   const problems: Problem[] = [];
   for (const { name, declaredAt } of operations) {

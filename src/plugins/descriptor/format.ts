@@ -80,6 +80,11 @@ const activities = section('activities', {
   private: flag.default(false).describe('Only workflows may call it: it is not listed, bindable or on HTTP.'),
 });
 
+/** The options of an activity whose entry sets none. */
+export function activityDefaults(): z.output<typeof activities.valueType> {
+  return activities.valueType.parse({});
+}
+
 const contractKeys = activities.valueType.pick({ input: true, output: true, relay: true }).shape;
 
 const workflows = section('workflows', {

@@ -36,8 +36,11 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
     files.forEach((file) => onRead(file));
     return files.filter((file) => statSync(file, { throwIfNoEntry: false })?.isFile());
   };
-  const file = onlyDescriptor(folder, existing(DESCRIPTOR_FILES));
-  const document = readDocument(file);
+  const written = onlyDescriptor(existing(DESCRIPTOR_FILES));
+  const file = written ?? existing(MAIN_FILES)[0];
+  if (file === undefined) throw noPlugin(folder);
+  const document: FileDocument =
+    written === undefined ? { value: {}, locate: () => ({ file }), typedAs: () => undefined } : readDocument(file);
   const declared = checkFormat(descriptorFormat, withBuiltIn(withoutYamlQuirks(document), document), document);
   const schemas = new SchemaReader('authored', onRead);
   const prefix = declared.prefix ?? '';
@@ -73,6 +76,7 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
     version: declared.version,
     description: declared.description,
     uses: declared.uses,
+    contracts: contractsOf(declared, document),
     temporal,
     relearnMs: declared.relearn,
     prefix,
@@ -122,12 +126,25 @@ export function readDescribed(
   return { ...described, files, activities: activities.map((activity) => JSON.stringify(activity)) };
 }
 
-function onlyDescriptor(folder: string, [file, second]: string[]): string {
-  if (file === undefined) {
-    const remedy = 'Add a plugin.yaml, or start the folder\'s name with "_" to have it passed over.';
-    throw new Refusal([{ file: folder, message: 'The folder has no plugin.yaml, plugin.yml or plugin.json', remedy }]);
-  }
-  if (second !== undefined) {
+function contractsOf(
+  { contracts, calling, uses }: { contracts?: 'types'; calling?: string; uses?: string },
+  { value }: Document,
+): Descriptor['contracts'] {
+  if (contracts !== undefined || calling !== undefined) return 'types';
+  const listsActivities = isObject(value) && value.activities != null;
+  return listsActivities || uses !== undefined ? undefined : 'types-unless-described';
+}
+
+function noPlugin(folder: string): Refusal {
+  const remedy =
+    'Add an index.ts that exports a function, or start the folder\'s name with "_" to have it passed over.';
+  return new Refusal([
+    { file: folder, message: 'The folder has no index.ts, and no plugin.yaml, plugin.yml or plugin.json', remedy },
+  ]);
+}
+
+function onlyDescriptor([file, second]: string[]): string | undefined {
+  if (file !== undefined && second !== undefined) {
     const message = `The folder has two descriptors, ${basename(file)} and ${basename(second)}`;
     throw new Refusal([{ file: second, message, remedy: 'Remove one of them.' }]);
   }
@@ -167,7 +184,7 @@ function withBuiltIn(value: unknown, document: Document): unknown {
     };
   if (!isObject(value) || value.uses === undefined) return value;
   const written = Object.entries(value).filter(([, member]) => member !== undefined);
-  const [clash] = written.find(([key]) => ['main', 'configSchema', 'activities'].includes(key)) ?? [];
+  const [clash] = written.find(([key]) => ['main', 'configSchema', 'activities', 'contracts'].includes(key)) ?? [];
   if (clash === undefined) return { ...builtInKeys(value.uses), ...Object.fromEntries(written) };
   const message = `"${clash}" cannot stand beside "uses", since the gateway brings its own`;
   throw new Refusal([{ ...document.locate([clash]), message, remedy: 'Remove one of the two.' }]);

@@ -1,8 +1,10 @@
 // Decoding as it is defined, for any schema: prune, validate (validate.ts), fill. generated/passes.ts must agree with it.
 import { canonical, getOwn, isObject, type JsonObject, setOwn } from '../../common/json.ts';
 import { MAX_PAYLOAD_DEPTH, MAX_VIOLATIONS } from '../../common/limits.ts';
+import { lazy } from '../../common/memo.ts';
 import { childPointer } from '../../common/pointer.ts';
 import { DecodeError } from '../contract.ts';
+import { allSchemasIn } from '../keywords.ts';
 import type { Model } from '../model/model.ts';
 import { absenceOf, type Field, itemOf, type ObjectShape, type SchemaNode } from '../model/node.ts';
 import { childrenOf, pickBranch, viewsOf } from '../model/views.ts';
@@ -26,11 +28,15 @@ export class GeneralPath {
   readonly #model: Model;
   readonly #settings: Settings;
   readonly #assertions: Assertions;
+  readonly #fills: () => boolean;
 
   constructor(model: Model, settings: Settings) {
     this.#model = model;
     this.#settings = settings;
     this.#assertions = new Assertions(model.document);
+    this.#fills = lazy(
+      () => !settings.relay || allSchemasIn(model.document.root).some((each) => each['x-presence'] === 'default'),
+    );
   }
 
   /** Returns a decoded copy of a value that is `depth` levels inside its payload. Paths start at the value. */
@@ -39,7 +45,7 @@ export class GeneralPath {
     const { report } = pruner;
     const decoded = pruner.prune([node], value, '', depth);
     new Validator(this.#model, this.#assertions).check(node, decoded, { path: '', report, closed: false });
-    if (report.violations.length === 0 && !this.#settings.relay) fill(pruner, node, decoded, '', depth);
+    if (report.violations.length === 0 && this.#fills()) fill(pruner, node, decoded, '', depth);
     if (report.violations.length > 0) throw new DecodeError(report.violations);
     return decoded;
   }
@@ -59,6 +65,10 @@ class Pruner {
   constructor(settings: Settings, run: DecodeState) {
     this.#settings = settings;
     this.#run = run;
+  }
+
+  get relay(): boolean {
+    return this.#settings.relay;
   }
 
   prune(nodes: Nodes, original: unknown, path: string, depth: number): unknown {
@@ -188,7 +198,7 @@ function fillItems(pruner: Pruner, node: SchemaNode, items: unknown[], path: str
 function fillFields(pruner: Pruner, shape: ObjectShape, object: JsonObject, path: string, depth: number): void {
   for (const field of shape.fields.values()) {
     if (Object.hasOwn(object, field.name)) continue;
-    const absence = absenceOf(field, false);
+    const absence = absenceOf(field, pruner.relay);
     if (!('value' in absence)) continue;
     object[field.name] = pruner.constant(field.node, absence.value, childPointer(path, field.name), depth);
   }
@@ -196,7 +206,7 @@ function fillFields(pruner: Pruner, shape: ObjectShape, object: JsonObject, path
     const child = shape.child(key);
     if (child) fill(pruner, child, object[key], childPointer(path, key), depth);
   }
-  for (const history of shape.renames) shareFilled(history, object);
+  for (const history of pruner.relay ? [] : shape.renames) shareFilled(history, object);
 }
 
 /** A default under one name of a renamed field holds for its other names, each with a copy of its own. */

@@ -102,12 +102,8 @@ function soleAlternative(side: Side, kind: Kind): Side | undefined {
 function fillsAnything(walk: Walk, { node, relay }: Side): boolean {
   const fills = (inner: SchemaNode): boolean =>
     inner.types.has('object') &&
-    [...inner.object.fields.values()].some((field) => !field.required && 'value' in absenceOf(field, false));
-  return (
-    !relay &&
-    !isOnlyBranches(node) &&
-    viewsOf([node], undefined).some((view) => someNodeBelow(view, walk.budget, fills))
-  );
+    [...inner.object.fields.values()].some((field) => !field.required && 'value' in absenceOf(field, relay));
+  return !isOnlyBranches(node) && viewsOf([node], undefined).some((view) => someNodeBelow(view, walk.budget, fills));
 }
 
 /**

@@ -211,6 +211,7 @@ class LazyNode implements SchemaNode {
       critical: everything.some((part) => part['x-critical']),
       bigint: everything.some((part) => part['x-bigint']),
       explicitPresence: this.parts.some((part) => part['x-presence'] === 'explicit'),
+      keepsDefault: this.parts.some((part) => part['x-presence'] === 'default'),
       renamedFrom: this.parts.flatMap((part) => part['x-renamed-from'] ?? []).sort()[0],
     };
   }

@@ -113,6 +113,8 @@ export interface Traits {
   readonly secret: boolean;
   readonly critical: boolean;
   readonly explicitPresence: boolean;
+  /** `x-presence: default`: its default applies in a relay too. */
+  readonly keepsDefault: boolean;
   readonly bigint: boolean;
   readonly renamedFrom: string | undefined;
 }
@@ -196,9 +198,9 @@ export const ALL_TYPES: ReadonlySet<ValueType> = new Set(['string', 'integer', '
 export function absenceOf({ node, required, conditional }: Field, relay: boolean): Absence {
   const fallback = node.traits.default;
   if (required) return fallback ? { kind: 'default', value: fallback.value } : { kind: 'error' };
-  if (relay || node.traits.explicitPresence || conditional) return { kind: 'missing' };
-  if (fallback) return { kind: 'default', value: fallback.value };
-  return node.zero ? { kind: 'zero', value: node.zero.value } : { kind: 'missing' };
+  if (node.traits.explicitPresence || conditional) return { kind: 'missing' };
+  if (fallback && (!relay || node.traits.keepsDefault)) return { kind: 'default', value: fallback.value };
+  return node.zero && !relay ? { kind: 'zero', value: node.zero.value } : { kind: 'missing' };
 }
 
 /** The narrowest type of a JSON value. A bigint is an integer. */

@@ -73,7 +73,10 @@ export const ANNOTATIONS: ReadonlyMap<string, ValueCheck> = new Map(
     'x-bigint': flag,
     'x-critical': flag,
     'x-open-enum': flag,
-    'x-presence': expect((value) => value === 'explicit' || value === 'implicit', '"explicit" or "implicit"'),
+    'x-presence': expect(
+      (value) => value === 'explicit' || value === 'implicit' || value === 'default',
+      '"explicit", "implicit" or "default"',
+    ),
     'x-renamed-from': text,
     'x-secret': flag,
   }),

@@ -34,7 +34,12 @@ export class Codec {
   constructor({ name, contract: json }: Operation, outbox: Outbox) {
     const contract = JSON.parse(json) as Contract;
     const decoderOf = (role: Role): Decoder =>
-      compileDecoder(contract[role], { role, relay: contract.relay, onDropped: droppedCounter(name, role, outbox) });
+      compileDecoder(contract[role], {
+        role,
+        relay: contract.relay,
+        revives: role === 'input',
+        onDropped: droppedCounter(name, role, outbox),
+      });
     this.activity = name;
     this.#isRaw = contract.raw;
     this.#hasSecrets = mayHaveSecrets(contract.input);

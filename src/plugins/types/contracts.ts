@@ -1,0 +1,160 @@
+// Completes a descriptor with the operations that its code has, and their contracts. It runs in a helper thread.
+import { realpathSync } from 'node:fs';
+import { TypeFlags } from 'typescript/sync';
+import { type Problem, problemsOf, Refusal } from '../../common/problem.ts';
+import type { Contract } from '../../schema/contract.ts';
+import { refuseRepeatedNames } from '../descriptor/activities.ts';
+import { SchemaReader, type SourcedSchema } from '../descriptor/schema-reader.ts';
+import { type Activity, type Build, type Descriptor, SPECIAL_EXPORTS } from '../plugin.ts';
+import { type Compilation, withCompilation } from './compiler.ts';
+import { exportsOf, type Member, workerActivitiesOf } from './functions.ts';
+import { TypedFunction } from './signatures.ts';
+
+/** The options of an operation that the descriptor does not list. */
+export type Defaults = Pick<Activity, 'startToCloseMs' | 'attempts'>;
+
+export function withContracts(
+  descriptor: Descriptor,
+  defaults: Defaults,
+): Promise<Pick<Build, 'descriptor' | 'sources'>> {
+  const { temporal } = descriptor;
+  // The compiler, like the bundler, resolves a module's imports from where it really is.
+  const [main, workflowsFile] = [descriptor.main, temporal && descriptor.workflowsFile].map(
+    (file) => file && realpathSync(file),
+  );
+  const roots = [main, workflowsFile].filter((file) => file !== undefined);
+  return withCompilation(roots, (compiled) => {
+    const reader = new OperationReader(compiled, descriptor, defaults);
+    const found =
+      main === undefined
+        ? []
+        : temporal?.isWorker
+          ? workerActivitiesOf(compiled, main)
+          : exportsOf(compiled, main, true);
+    const completed = temporal ? reader.adopted(found, workflowsFile) : reader.handlers(found);
+    return { descriptor: { ...descriptor, ...completed }, sources: compiled.sources };
+  });
+}
+
+class OperationReader {
+  readonly #compiled: Compilation;
+  readonly #descriptor: Descriptor;
+  readonly #defaults: Defaults;
+  readonly #schemas = new SchemaReader('authored');
+  readonly #problems: Problem[] = [];
+
+  constructor(compiled: Compilation, descriptor: Descriptor, defaults: Defaults) {
+    this.#compiled = compiled;
+    this.#descriptor = descriptor;
+    this.#defaults = defaults;
+  }
+
+  handlers(exported: readonly Member[]): Partial<Descriptor> {
+    const { activities: listed, workflows, hooks, triggers, contracts } = this.#descriptor;
+    if (contracts === 'types-unless-described' && exported.some(({ name }) => name === 'describe'))
+      return { contracts: undefined };
+    const taken = new Set([...SPECIAL_EXPORTS, ...triggers.map(({ handler }) => handler)]);
+    const candidates = exported.filter(
+      ({ name, type, symbol }) =>
+        !taken.has(name) &&
+        !type.getProperty('~riser') &&
+        !symbol.getJsDocTags(this.#compiled.checker).some((tag) => tag.name === 'internal'),
+    );
+    for (const { name, at } of candidates.filter((member) => this.#isUntypedHandler(member))) {
+      const remedy =
+        'Give it a type, or install the package that declares its type. If it is no activity, mark it /** @internal */.';
+      this.#problems.push({
+        ...at,
+        message: `The type of ${name} cannot be worked out, so it has no contract`,
+        remedy,
+      });
+    }
+    const activities = this.#merged(listed, candidates.filter(isFunction), {});
+    // A type that several functions share is reported once.
+    const distinct = new Map(
+      this.#problems.toReversed().map((each) => [[each.file, each.line, each.column, each.remedy].join(), each]),
+    );
+    if (distinct.size > 0) throw new Refusal([...distinct.values()].reverse());
+    refuseRepeatedNames([...workflows, ...hooks, ...triggers, ...activities]);
+    return { activities };
+  }
+
+  adopted(members: readonly Member[], workflowsFile: string | undefined): Partial<Descriptor> {
+    const { activities: listed, workflows: listedWorkflows } = this.#descriptor;
+    const activities = this.#merged(listed, members.filter(isFunction), { calling: 'temporal' });
+    // Temporal lets a workflow have an activity's name, but there is one history of contracts for a name. It still runs.
+    const taken = new Set(['interceptors', ...activities.map(({ name }) => name)]);
+    const exported = workflowsFile === undefined ? [] : exportsOf(this.#compiled, workflowsFile, false);
+    const functions = exported.filter((member) => isFunction(member) && !taken.has(member.name));
+    return {
+      activities,
+      workflows: this.#merged(listedWorkflows, functions, { calling: 'temporal', kind: 'workflow' }),
+    };
+  }
+
+  /** An export of no known type may be anything, such as a client of an untyped package. Its name or its value tells. */
+  #isUntypedHandler({ name, type, symbol }: Member): boolean {
+    if (!(type.flags & TypeFlags.Any) || this.#descriptor.activities.some(({ handler }) => handler === name))
+      return false;
+    const { initializer } = (this.#compiled.declarationOf(symbol) ?? {}) as { initializer?: { parameters?: unknown } };
+    return initializer?.parameters !== undefined || /^[A-Z][a-z]/.test(name);
+  }
+
+  /** An entry of the descriptor gives its options to the function of its name. One without a function stays as it is. */
+  #merged(listed: readonly Activity[], functions: readonly Member[], marks: Partial<Contract>): Activity[] {
+    const others = listed
+      .filter(({ handler }) => !functions.some(({ name }) => name === handler))
+      .map((entry) => (marks.calling ? { ...entry, contract: { ...marks, ...entry.contract, relay: true } } : entry));
+    const entryOf = ({ name }: Member): Activity | undefined => listed.find(({ handler }) => handler === name);
+    return [...functions.map((member) => this.#operationOf(member, entryOf(member), marks)), ...others];
+  }
+
+  #operationOf(member: Member, entry: Activity | undefined, marks: Partial<Contract>): Activity {
+    const { input: ownInput, output: ownOutput, raw = false } = entry?.contract ?? {};
+    const isOverridden = ownInput !== undefined || ownOutput !== undefined;
+    // A raw handler's types are bytes.
+    if (entry && !marks.calling && (raw || (ownInput !== undefined && ownOutput !== undefined))) return entry;
+    const typed = new TypedFunction(this.#compiled, member, marks.calling !== undefined);
+    const [input, output] = (['input', 'output'] as const).map((role): Partial<SourcedSchema> => {
+      if (entry?.contract[role] !== undefined) return { schema: entry.contract[role], sources: entry.sources?.[role] };
+      try {
+        const schema = typed.schemaOf(role);
+        return schema ? this.#schemas.fromCode(schema, member.at) : {};
+      } catch (error) {
+        if (!(error instanceof Refusal)) throw error;
+        this.#problems.push(...problemsOf(error, this.#descriptor.file));
+        return {};
+      }
+    });
+    return {
+      name: this.#descriptor.prefix + member.name,
+      handler: member.name,
+      ...this.#defaults,
+      ...entry,
+      description: entry?.description ?? this.#descriptionOf(member),
+      contract: {
+        raw,
+        private: false,
+        ...marks,
+        ...entry?.contract,
+        input: input!.schema,
+        output: output!.schema,
+        relay: true,
+      },
+      declaredAt: member.at,
+      sources: { input: input!.sources, output: output!.sources },
+      ...(!isOverridden && { isFromTypes: true }),
+    };
+  }
+
+  #descriptionOf({ symbol }: Member): string | undefined {
+    const { checker } = this.#compiled;
+    const deprecated = symbol.getJsDocTags(checker).find(({ name }) => name === 'deprecated');
+    const notice = deprecated && (deprecated.text ? `Deprecated: ${deprecated.text}` : 'Deprecated.');
+    return [symbol.getDocumentationComment(checker), notice].filter(Boolean).join('\n\n') || undefined;
+  }
+}
+
+function isFunction({ type }: Member): boolean {
+  return type.getNonNullableType().getCallSignatures().length > 0;
+}

@@ -1,0 +1,124 @@
+// What the compiler's types leave out, and only the code as it was written can tell. The type of `to: Email[]` is a list
+// of strings, with no trace of the alias `Email` or of its comment.
+import {
+  isArrayTypeNode,
+  isClassDeclaration,
+  isInterfaceDeclaration,
+  isLiteralTypeNode,
+  isMappedTypeNode,
+  isParenthesizedTypeNode,
+  isTupleTypeNode,
+  isTypeAliasDeclaration,
+  isTypeOperatorNode,
+  isTypeReferenceNode,
+  isUnionTypeNode,
+  type Node,
+  SyntaxKind,
+} from 'typescript/ast';
+import { type Checker, type Symbol, SymbolFlags, type Type } from 'typescript/sync';
+import type { Compilation } from './compiler.ts';
+
+/** Their one argument describes the same value as they do. */
+const WRAPPERS = ['Promise', 'PromiseLike', 'Awaited', 'Readonly', 'NonNullable'];
+
+export interface Written {
+  /** The aliases that the type was named by, outermost first. */
+  readonly aliases: readonly Symbol[];
+  /** What the last of them stands for. */
+  readonly node: Node | undefined;
+}
+
+export function typeNodeOf(declaration: Node | undefined): Node | undefined {
+  return (declaration as { type?: Node } | undefined)?.type;
+}
+
+/** The symbol behind an import or a re-export. */
+export function targetOf(checker: Checker, symbol: Symbol): Symbol {
+  return symbol.flags & SymbolFlags.Alias ? checker.getAliasedSymbol(symbol) : symbol;
+}
+
+/** Follows a type as written through aliases, promises, `| null` and `| undefined`. */
+export function followAliases(compiled: Compilation, start: Node | undefined): Written {
+  const aliases: Symbol[] = [];
+  const inner = (node: Node): Node | undefined => {
+    if (isParenthesizedTypeNode(node)) return node.type;
+    if (isTypeOperatorNode(node)) return node.operator === SyntaxKind.ReadonlyKeyword ? node.type : undefined;
+    if (isUnionTypeNode(node)) {
+      const members = node.types.filter((member) => !isNullish(member));
+      return members.length === 1 ? members[0] : undefined;
+    }
+    if (!isTypeReferenceNode(node)) return undefined;
+    if (WRAPPERS.includes(node.typeName.getText())) return node.typeArguments?.[0];
+    const named = compiled.checker.getSymbolAtLocation(node.typeName);
+    const symbol = named && targetOf(compiled.checker, named);
+    if (!symbol || !(symbol.flags & SymbolFlags.TypeAlias) || aliases.includes(symbol)) return undefined;
+    if (compiled.isBuiltIn(symbol)) return undefined;
+    aliases.push(symbol);
+    // A constant may have the same name.
+    const declarations = symbol.declarations.map((handle) => handle.resolve(compiled.program.getProject()));
+    return typeNodeOf(declarations.find((each) => each && isTypeAliasDeclaration(each)));
+  };
+  let node = start;
+  for (let next = node; next; next = inner(next)) node = next;
+  return { aliases, node };
+}
+
+function isNullish(node: Node): boolean {
+  return (
+    node.kind === SyntaxKind.UndefinedKeyword ||
+    (isLiteralTypeNode(node) && node.literal.kind === SyntaxKind.NullKeyword)
+  );
+}
+
+/** The type of a list's items, of a tuple's item at `index`, or of a record's values. */
+export function itemNodeOf(node: Node | undefined, index = 0): Node | undefined {
+  if (!node) return undefined;
+  if (isArrayTypeNode(node)) return node.elementType;
+  if (isTupleTypeNode(node)) {
+    const isPlain = !node.elements.some((element) => element.getText().startsWith('...'));
+    const element = isPlain ? node.elements[index] : undefined;
+    return element?.kind === SyntaxKind.NamedTupleMember || element?.kind === SyntaxKind.OptionalType
+      ? typeNodeOf(element)
+      : element;
+  }
+  const isContainer = isTypeReferenceNode(node) && /^(?:(?:Readonly)?Array|Record)$/.test(node.typeName.getText());
+  return isContainer ? node.typeArguments?.at(-1) : undefined;
+}
+
+/** An object type, and those that it takes its properties from: its bases, the members of an intersection, a `Partial`'s argument. */
+export function originsOf(type: Type): Type[] {
+  const origins = new Set([type]);
+  for (const each of origins) {
+    const declared = each.isTypeReference() ? each.getTarget() : each;
+    const inner = [
+      ...(each.isIntersectionType() ? each.getTypes() : []),
+      ...(each.isMappedType() || each.isIntersectionType() ? each.getAliasTypeArguments() : []),
+      ...(declared.isClassOrInterface() ? (declared.getBaseTypes() ?? []) : []),
+    ];
+    for (const origin of inner) if (origin.isObjectType() || origin.isIntersectionType()) origins.add(origin);
+  }
+  return [...origins];
+}
+
+/** The compiler passes over a base that it cannot find, and so over all of its properties. */
+export function unresolvedBaseOf(compiled: Compilation, type: Type): Node | undefined {
+  const symbol = type.getSymbol();
+  if (!symbol || !(symbol.flags & (SymbolFlags.Interface | SymbolFlags.Class)) || compiled.isBuiltIn(symbol))
+    return undefined;
+  return symbol.declarations
+    .map((handle) => handle.resolve(compiled.program.getProject()))
+    .flatMap((node) =>
+      node && (isInterfaceDeclaration(node) || isClassDeclaration(node)) ? [...(node.heritageClauses ?? [])] : [],
+    )
+    .flatMap((clause): Node[] => (clause.token === SyntaxKind.ExtendsKeyword ? [...clause.types] : []))
+    .find((base) => compiled.checker.getTypeAtLocation(base).isErrorType());
+}
+
+/** Whether a type is mapped with `?`, as `Partial` is. */
+export function makesOptional(compiled: Compilation, type: Type): boolean {
+  const symbol = type.isMappedType() ? type.getSymbol() : undefined;
+  if (!symbol) return false;
+  const node = symbol.declarations[0]?.resolve(compiled.program.getProject());
+  const token = node && isMappedTypeNode(node) ? node.questionToken : undefined;
+  return token !== undefined && token.kind !== SyntaxKind.MinusToken;
+}
