@@ -67,10 +67,11 @@ export class TypedFunction {
     const context = checker.getDeclaredTypeOfSymbol(
       targetOf(checker, checker.getMemberInModuleExports(module, 'Context')!),
     );
-    const isOther = (type: Type): boolean =>
-      !type.isErrorType() &&
-      type.getApparentProperties().length > 0 &&
-      !type.getApparentProperties().some(({ name }) => context.getProperty(name));
+    const names = new Set(context.getProperties().map(({ name }) => name));
+    const isOther = (type: Type): boolean => {
+      const properties = type.getApparentProperties();
+      return properties.length > 0 && !properties.some(({ name }) => names.has(name));
+    };
     const { name } = this.#member;
     if (first && first.type.getSymbol() === context.getSymbol()) {
       const remedy = `Write ${name}(_input: void, ctx: Context).`;
