@@ -100,8 +100,7 @@ export class TypedFunction {
         schemaOf(lists.flatMap(({ fixed, rest }) => fixed[at] ?? rest ?? [])),
       ),
       minItems: Math.min(...needed),
-      // Without an end to the list, a new optional parameter would narrow what may stand in its place.
-      ...(rests.length > 0 ? { items: schemaOf(rests) } : { maxItems: length }),
+      ...(rests.length > 0 && { items: schemaOf(rests) }),
     };
   }
 
