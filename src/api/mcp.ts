@@ -23,8 +23,9 @@ import { mapInTurns } from '../common/turns.ts';
 import { VERSION } from '../common/version.ts';
 import { traceOf } from '../envelope/trace.ts';
 import { markDigits, unmarkDigits } from '../gateways/mcp/messages.ts';
-import type { Registry } from '../host/registry.ts';
+import type { Registry, Served } from '../host/registry.ts';
 import type { Activity } from '../plugins/plugin.ts';
+import { jsonInputOf } from '../schema/arguments.ts';
 import type { Schema } from '../schema/contract.ts';
 import { writeWithDigits } from '../schema/digits.ts';
 import { allSchemasIn } from '../schema/keywords.ts';
@@ -44,8 +45,11 @@ interface ActivityTool {
 
 const WRAPPER = 'input';
 
-/** MCP allows 128 characters, but the models behind many clients take no more than this. */
+const ANY_ARGUMENTS: Schema = { type: 'array', items: {}, description: 'The arguments.' };
+
+/** MCP allows dots and 128 characters, but the models behind many clients take no more than this. */
 const MAX_NAME_LENGTH = 64;
+const USABLE_NAME = new RegExp(`^[\\w-]{1,${MAX_NAME_LENGTH}}$`);
 
 const NOT_JSON = {
   jsonrpc: '2.0',
@@ -127,18 +131,19 @@ async function callTool(
 
 async function run(
   parts: ApiParts,
-  { activity, isWrapped }: ActivityTool,
+  { activity, definition, isWrapped }: ActivityTool,
   { arguments: given = {}, _meta: meta = {} }: CallToolRequestParams,
   { mcpReq, http }: ServerContext,
 ): Promise<Outcome> {
   const served = parts.dispatcher.resolve(activity);
   if ('code' in served) return served;
-  if (isWrapped && !(WRAPPER in given)) return { code: 'bad-input', message: `the argument "${WRAPPER}" is required` };
+  if (isWrapped && definition.inputSchema.required && !(WRAPPER in given))
+    return { code: 'bad-input', message: `the argument "${WRAPPER}" is required` };
   const key = meta[KEY];
   if (key !== undefined && !isKey(key)) {
     return { code: 'bad-request', message: `${KEY} must be a string of 1 to ${MAX_KEY_LENGTH} characters` };
   }
-  const input = Buffer.from(unmarkDigits(JSON.stringify(isWrapped ? given[WRAPPER] : given)));
+  const input = Buffer.from(unmarkDigits(JSON.stringify(isWrapped ? given[WRAPPER] : given) ?? '[]'));
   const trace = traceOf(meta) ?? traceOf(Object.fromEntries(http?.req?.headers ?? []));
   return parts.temporal.run(served.activity, { input, key, trace }, mcpReq.signal);
 }
@@ -171,8 +176,8 @@ class ToolList {
   all(): Promise<ActivityTool[]> {
     const { entries } = this.#registry;
     if (this.#current?.entries !== entries) {
-      const tools = mapInTurns(this.#registry.listed, ({ activity }) =>
-        remember(this.#made, activity, () => toolOf(activity)),
+      const tools = mapInTurns(this.#registry.listed, (served) =>
+        remember(this.#made, served.activity, () => toolOf(served)),
       );
       this.#current = { entries, tools };
     }
@@ -193,20 +198,29 @@ class ToolList {
   }
 }
 
-function toolOf({ name, description, contract: { input = true, output } }: Activity): ActivityTool {
+function toolOf({ activity: { name, description, contract }, plugin }: Served): ActivityTool {
+  const input = jsonInputOf(contract) ?? (contract.calling ? ANY_ARGUMENTS : true);
   const { typed, types } = modelOf(input).root;
   const isWrapped = typed && !isOnlyObject(types);
-  const inputSchema = (isWrapped ? wrapped(shown(input)) : { ...shown(input), type: 'object' }) as Tool['inputSchema'];
-  const outputSchema = output === undefined ? undefined : outputSchemaOf(output);
-  const definition = { name: toolNameOf(name), description, inputSchema, outputSchema };
+  const isRequired = !contract.calling || modelOf(contract.input ?? true).root.rules.minItems > 0;
+  const inputSchema = isWrapped ? wrapped(shown(input), isRequired) : { ...shown(input), type: 'object' };
+  // A client refuses a result that does not fit, and without `enforce` an adopted worker's need not.
+  const output = plugin.descriptor.temporal?.enforce === false ? undefined : contract.output;
+  const definition = {
+    name: toolNameOf(name),
+    ...(!USABLE_NAME.test(name) && { title: name }),
+    description,
+    inputSchema: inputSchema as Tool['inputSchema'],
+    outputSchema: output === undefined ? undefined : outputSchemaOf(output),
+  };
   return { activity: name, definition, isWrapped };
 }
 
-/** No activity's name has a "_", so a shortened one clashes with none. */
+/** The digest keeps apart the names that would otherwise become one. */
 function toolNameOf(activity: string): string {
-  if (activity.length <= MAX_NAME_LENGTH) return activity;
+  if (USABLE_NAME.test(activity)) return activity;
   const suffix = `_${hash('sha256', activity).slice(0, 12)}`;
-  return activity.slice(0, MAX_NAME_LENGTH - suffix.length) + suffix;
+  return activity.replace(/[^\w-]+/g, '_').slice(0, MAX_NAME_LENGTH - suffix.length) + suffix;
 }
 
 /** For older clients the library wraps every output whose schema does not say, at its root, that it is an object. */
@@ -240,10 +254,10 @@ function asObject(schema: Schema): JsonObject {
   return schema ? {} : { not: {} };
 }
 
-function wrapped(schema: JsonObject): JsonObject {
+function wrapped(schema: JsonObject, isRequired: boolean): JsonObject {
   for (const part of allSchemasIn(schema)) {
     if (typeof part.$ref === 'string') part.$ref = part.$ref.replace(/^#/, `#/properties/${WRAPPER}`);
   }
   const { $schema, ...inner } = schema;
-  return { $schema, type: 'object', properties: { [WRAPPER]: inner }, required: [WRAPPER] };
+  return { $schema, type: 'object', properties: { [WRAPPER]: inner }, ...(isRequired && { required: [WRAPPER] }) };
 }

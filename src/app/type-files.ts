@@ -3,6 +3,7 @@ import { dirname, join } from 'node:path';
 import type { Problem } from '../common/problem.ts';
 import { readDescriptor } from '../plugins/descriptor/read-descriptor.ts';
 import type { Activity, Hook } from '../plugins/plugin.ts';
+import { jsonInputOf } from '../schema/arguments.ts';
 import { clientModule, handlerTypesModule, type TypedActivity, workflowModule } from '../schema/types/modules.ts';
 
 export const CLIENT_FILE = 'client.gen.ts';
@@ -60,7 +61,7 @@ export class TypeFiles {
     const published = callable.filter(({ contract }) => !contract.private && contract.kind !== 'hook');
     // A file that has lost a plugin would break code that is fine.
     const mayWrite = (file: string): boolean => problems.length === 0 || !existsSync(file);
-    if (mayWrite(clientFile)) files.push(await this.writeClient(published, clientFile));
+    if (mayWrite(clientFile)) files.push(await this.writeClient(published.map(forJsonCallers), clientFile));
 
     const [first] = plugins;
     const workflowFile = first && join(dirname(dirname(first.folder)), WORKFLOW_TYPES_FILE);
@@ -87,6 +88,10 @@ export class TypeFiles {
     writeFileSync(file, code);
     return { file, changed: true };
   }
+}
+
+function forJsonCallers(activity: Activity): Activity {
+  return { ...activity, contract: { ...activity.contract, input: jsonInputOf(activity.contract) } };
 }
 
 /** An author needs types most while a plugin is refused, say for a handler not yet written: its descriptor has them. */

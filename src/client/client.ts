@@ -99,7 +99,9 @@ export class Client {
   async #exchange(mode: CallMode, name: string, input: unknown, options: CallOptions = {}): Promise<unknown> {
     const { text, critical } = this.#payloads.write(name, input);
     const mustUnderstand = [...critical, ...(options.mustUnderstand ?? [])];
-    return this.#payloads.read(name, await this.send(mode, name, text, { ...options, mustUnderstand }));
+    // A host reads no body as `{}`, and for an adopted worker as no arguments.
+    const body = input === undefined ? '' : text;
+    return this.#payloads.read(name, await this.send(mode, name, body, { ...options, mustUnderstand }));
   }
 
   /** A call with JSON text in and out. */
@@ -157,7 +159,7 @@ export class Workflows extends Section {
     return this.connection.request(ROUTES.runs.workflow, { params: { name } });
   }
 
-  start(name: string, input: unknown = {}, options: StartOptions = {}): Promise<StartedRun> {
+  start(name: string, input?: unknown, options: StartOptions = {}): Promise<StartedRun> {
     return this.connection.request(ROUTES.runs.start, { params: { name }, query: options, json: input });
   }
 

@@ -2,17 +2,23 @@
 export const MAX_NAME_BYTES = 1000;
 
 /** Why Temporal cannot have a queue or a type of this name. It completes a sentence that starts with "it". */
-export function nameFault(name: string, maxBytes = MAX_NAME_BYTES): string | undefined {
+export function nameFault(name: string): string | undefined {
   if (name.trim() === '') return 'is empty';
   if (/[\p{Cc}\p{Cs}]/u.test(name)) return 'has a control character';
-  if (new TextEncoder().encode(name).length > maxBytes) return `is longer than ${maxBytes} bytes`;
+  if (new TextEncoder().encode(name).length > MAX_NAME_BYTES) return `is longer than ${MAX_NAME_BYTES} bytes`;
   return undefined;
 }
 
 /** backplane's rule for a service's name, and so for its queue. */
 export const PLATFORM_SERVICE = /^[a-z][a-z0-9-]*$/;
 
-/** The same as `nameFault`, for a queue. */
+/** Why Temporal's SQL stores cannot find the runs of a queue or a workflow type: they match no escaped character. */
+export function listingFault(name: string): string | undefined {
+  return /["\\]/.test(name) ? 'has " or \\, and Temporal cannot list runs by such a name' : undefined;
+}
+
+/** The same as `nameFault`, for the queue that a host serves. */
 export function serviceFault(queue: string): string | undefined {
-  return queue.startsWith('/_sys/') ? "starts with /_sys/, as Temporal's own queues do" : nameFault(queue);
+  if (queue.startsWith('/_sys/')) return "starts with /_sys/, as Temporal's own queues do";
+  return nameFault(queue) ?? listingFault(queue);
 }

@@ -14,6 +14,7 @@ import { jsonInTurns } from '../common/turns.ts';
 import type { Activity, Learned } from '../plugins/plugin.ts';
 import type { Contract } from '../schema/contract.ts';
 import type { Settings } from '../settings/settings.ts';
+import { idPart } from '../temporal/names.ts';
 import { grpcCauseOf, reasonOf, TemporalServer } from '../temporal/server.ts';
 import { checksumOf, releaseOf, type Revision } from './revision.ts';
 
@@ -110,7 +111,7 @@ export class SharedHistory {
       requestId: randomUUID(),
       workflowId: this.#nextId,
       workflowType: { name: 'RiserLearned' },
-      taskQueue: { name: `${this.#service}.learned` },
+      taskQueue: { name: `${idPart(this.#service)}.learned` },
       input: { payloads: await this.#server.seal(await packEntry(entry)) },
       workflowIdReusePolicy: REJECT_DUPLICATE,
       workflowStartDelay: CENTURY as never,
@@ -130,7 +131,7 @@ export class SharedHistory {
   }
 
   get #nextId(): string {
-    return `riser-learned/${this.#service}/${this.#plugin}/${this.#entries.length + 1}`;
+    return `riser-learned/${idPart(this.#service)}/${this.#plugin}/${this.#entries.length + 1}`;
   }
 
   async #readNext(): Promise<Payload[] | undefined> {

@@ -4,7 +4,7 @@ import type { JsonObject } from '../common/json.ts';
 import type { Schema } from '../schema/contract.ts';
 
 /** The newest that this host reads. A plan is written in the oldest that holds it, so that older hosts can run it. */
-export const FORMAT = 2;
+export const FORMAT = 3;
 
 const STATUS_PREFIX = '_steps_';
 
@@ -33,6 +33,8 @@ export interface Target {
   /** Set when it belongs to another service. */
   readonly queue?: string;
   readonly isWorkflow?: true;
+  /** Format 3, with `queue`. The input is the list of the arguments, and each goes as plain JSON, in no envelope. */
+  readonly calling?: 'temporal';
   /** The input's schema, if it has critical or renamed fields, which `writeInput` handles. */
   readonly writeBy?: Schema;
   /** For the call's metadata: the parts of the input that are made from a secret, and that its schema does not mark. */
@@ -154,6 +156,7 @@ export function stepsIn(steps: readonly Step[], within: readonly Step[] = []): N
 
 /** The oldest format that holds a block. A host of format 1 would give CEL and `asItems` the meaning that they had there. */
 export function formatOf(block: Block): number {
+  if (stepsIn(block.steps).some(({ action }) => callsOf(action).some(({ target }) => target.calling))) return 3;
   const isNewValue = (value: Value): boolean =>
     value.tree.asItems === true || expressionsIn(value).some(({ tree }) => 'cel' in tree);
   const isNewStep = ({ skipsWith, loop, action }: Step): boolean =>

@@ -52,7 +52,6 @@ export interface Fault {
 /** Remedies that know the format. Where they give none, the general one applies. */
 interface Remedies {
   forKey(key: string, holder: unknown, path: Path): string | undefined;
-  forValue(value: unknown, path: Path): string | undefined;
 }
 
 /** Ends the compiling of one expression or one trigger. `path` is relative to that. */
@@ -94,7 +93,7 @@ export class Problems {
           this.add([...path, key], { code: 'invalid-option', message: `${subject} has no key "${key}"`, remedy });
         }
       } else {
-        const remedy = own?.forValue(issue.input, path) ?? valueRemedy({ ...issue, path });
+        const remedy = valueRemedy({ ...issue, path });
         this.add(path, { code: 'invalid-value', message: `${subject} ${issue.message}`, remedy });
       }
     }

@@ -1,7 +1,8 @@
 import type { Payload } from '@temporalio/common';
 import { readJson } from '../common/exact-json.ts';
-import { readCall, readResult } from '../envelope/payloads.ts';
-import type { Role, Schema } from '../schema/contract.ts';
+import { isEnvelope, readCall, readResult } from '../envelope/payloads.ts';
+import { asJsonInput } from '../schema/arguments.ts';
+import type { Contract, Role, Schema } from '../schema/contract.ts';
 import { maskValue } from '../schema/secrets.ts';
 import type { TemporalServer } from '../temporal/server.ts';
 import type { Registry } from './registry.ts';
@@ -24,8 +25,26 @@ export class ShownPayloads {
     return this.masked(jsonIn(await this.#opened(payload), role), name, role);
   }
 
+  /** All the arguments of a call or a run, as one input. An envelope holds that already. */
+  async unmaskedInputOf(payloads: readonly Payload[], name: string): Promise<unknown> {
+    const opened = await Promise.all(payloads.map((payload) => this.#opened(payload)));
+    const values = opened.map((payload) => jsonIn(payload));
+    return values.length === 1 && isEnvelope(opened[0]) ? values[0] : inputOf(this.#registry, name, values);
+  }
+
+  async inputOf(payloads: readonly Payload[], name: string): Promise<unknown> {
+    return this.masked(await this.unmaskedInputOf(payloads, name), name, 'input');
+  }
+
   masked(value: unknown, name: string, role: Role): unknown {
-    return schemasOf(this.#registry, name, role).reduce((shown, schema) => maskValue(schema, shown), value);
+    const isOnlyArgument = role === 'input' && !Array.isArray(value);
+    return contractsOf(this.#registry, name).reduce(
+      (shown, contract) =>
+        contract.calling && isOnlyArgument
+          ? (maskValue(contract.input, [shown]) as unknown[])[0]
+          : maskValue(contract[role], shown),
+      value,
+    );
   }
 
   /** The step that a binding names in its envelope. */
@@ -51,9 +70,19 @@ export class ShownPayloads {
 
 /** A field is masked if any revision has called it secret, since a run may be older or newer than this host. */
 export function schemasOf(registry: Registry, name: string, role: Role): (Schema | undefined)[] {
+  return contractsOf(registry, name).map((contract) => contract[role]);
+}
+
+function contractsOf(registry: Registry, name: string): Contract[] {
   const served = (registry.find(name) ?? registry.workflows.get(name))?.activity;
   const versions = [...(registry.history?.revisionsOf(name) ?? []), ...(served ? [served] : [])];
-  return versions.map(({ contract }) => contract[role]);
+  return versions.map(({ contract }) => contract);
+}
+
+/** The arguments of a call or a run as a JSON caller would give them. */
+export function inputOf(registry: Registry, name: string, args: readonly unknown[]): unknown {
+  const isPositional = args.length > 1 || contractsOf(registry, name).some(({ calling }) => calling);
+  return isPositional && args.length > 0 ? asJsonInput(args) : args[0];
 }
 
 /** Any client can write to a queue, so a payload may be anything. */

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Failure, FailureCode } from '../common/failure.ts';
+import { CallError, type Failure, type FailureCode } from '../common/failure.ts';
+import { serviceBehind } from '../temporal/names.ts';
 import { type Capabilities, reasonOf, TemporalServer } from '../temporal/server.ts';
 import { installRuntime, type RunningWorker, SideWorkers } from '../temporal/workers.ts';
 import { startActivityWorker, type WorkerParts } from './attempts/activity.ts';
@@ -9,6 +10,9 @@ import type { HostContext } from './running-plugin.ts';
 
 const CHECK_MS = { connected: 2000, disconnected: 500 };
 const REMIND_MS = 30_000;
+
+/** In Temporal's `TaskQueueType`. */
+const ACTIVITY_TASKS = 2;
 
 /** A server that is started together with the host gets this long to come up. */
 const GRACE_MS = 3000;
@@ -97,7 +101,8 @@ export class TemporalLink {
         await this.sideWorkers.keepUp();
         this.#up(capabilities);
       } catch (error) {
-        if (!signal.aborted) this.#down(reasonOf(error), this.server.failureOf(error).code);
+        if (!signal.aborted)
+          this.#down(reasonOf(error), (error instanceof CallError ? error : this.server.failureOf(error)).code);
       }
       await sleep(this.capabilities ? CHECK_MS.connected : CHECK_MS.disconnected, undefined, { signal }).catch(
         () => {},
@@ -108,11 +113,24 @@ export class TemporalLink {
   async #startWorker(capabilities: Capabilities): Promise<RunningWorker> {
     const { server, admission } = this;
     const { service } = this.#context.settings;
+    await this.#refuseSideQueue(service);
     const worker = await startActivityWorker({ ...this.#context, service, server, admission }, capabilities);
     void worker.stopped
       .catch((error: unknown) => this.#down(`the worker failed: ${reasonOf(error)}`, 'temporal-error'))
       .then(() => (this.#worker = undefined));
     return worker;
+  }
+
+  /** `orders.flows` is a queue like any other, unless hosts of `orders` are there, whose tasks this one would take. */
+  async #refuseSideQueue(queue: string): Promise<void> {
+    const owner = serviceBehind(queue);
+    if (owner === undefined) return;
+    const { client, namespace } = this.server;
+    const request = { namespace, taskQueue: { name: owner }, taskQueueType: ACTIVITY_TASKS };
+    const { pollers } = await this.server.ask(() => client.workflowService.describeTaskQueue(request));
+    if (!pollers.some(({ identity }) => identity?.startsWith(`${owner}-`))) return;
+    const message = `the hosts of the service "${owner}" use the queue "${queue}"; give one of the two another --service`;
+    throw new CallError({ code: 'temporal-error', message });
   }
 
   #up(capabilities: Capabilities): void {

@@ -5,6 +5,7 @@ import pLimit from 'p-limit';
 import { writeJson } from '../common/exact-json.ts';
 import { remember } from '../common/memo.ts';
 import { type ActiveTrigger, StateStore } from '../flows/activation/state.ts';
+import { ownNamesIn } from '../flows/catalog.ts';
 import { callsOf, type Step, stepsIn, type Target } from '../flows/plan.ts';
 import { FLOW_WORKFLOWS, isCallArgument, isRunArgument, WORKFLOWS } from '../flows/runs/recorded/protocol.ts';
 import { TRIGGER_KINDS } from '../flows/triggers/kinds.ts';
@@ -121,15 +122,15 @@ function isGiven({ name, handler }: Withdrawn, payloads: readonly Payload[]): bo
 async function activeFlows(server: TemporalServer, service: string): Promise<Caller[]> {
   const activations = await new StateStore(server, service).activations();
   return activations.map(({ flow, triggers }) => {
-    const names = triggers.flatMap((trigger) => [...callsIn(trigger.plan.steps).keys(), ...sourceOf(trigger)]);
+    const names = triggers.flatMap((trigger) => [...callsIn(trigger.plan.steps).keys(), ...sourceOf(trigger, service)]);
     return { name: flow, flow, calls: new Map(names.map((name) => [name, Infinity])) };
   });
 }
 
 /** The activity that a poll calls, or a plugin's listener. */
-function sourceOf({ kind, settings }: ActiveTrigger): string[] {
+function sourceOf({ kind, settings }: ActiveTrigger, service: string): string[] {
   const written = settings[TRIGGER_KINDS.get(kind)?.calleeSetting ?? ''];
-  return typeof written === 'string' ? written.split('.').slice(-1) : [];
+  return typeof written === 'string' ? ownNamesIn(written, service) : [];
 }
 
 async function callingSchedules(

@@ -9,6 +9,7 @@ import type { Declaration, PluginEntry, Registry } from '../host/registry.ts';
 import type { Hook } from '../plugins/plugin.ts';
 import type { ActivityDetail, ActivityListing, ActivitySummary, PluginListing } from '../resources/listings.ts';
 import type { HookListing, OperationListing, WorkflowListing } from '../resources/runs.ts';
+import { jsonInputOf } from '../schema/arguments.ts';
 import type { Contract } from '../schema/contract.ts';
 import { maskContract } from '../schema/secrets.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
@@ -29,17 +30,19 @@ export function workflowNamed(registry: Registry, name: string): Declaration {
 }
 
 export function activityListing(served: Declaration): ActivityListing {
-  const { input, output } = maskContract(served.activity.contract);
+  const { contract } = served.activity;
+  const { input, output } = maskContract({ ...contract, input: jsonInputOf(contract) });
   return { ...activitySummary(served), input, output };
 }
 
 export function activitySummary({ activity, plugin, revision }: Declaration): ActivitySummary {
-  const { relay, raw } = activity.contract;
+  const { calling, relay, raw } = activity.contract;
   return {
     name: activity.name,
     kind: activity.contract.kind ? 'workflow' : 'activity',
     plugin: plugin.name,
     description: activity.description,
+    calling,
     relay,
     raw,
     startToClose: formatDuration(activity.startToCloseMs),

@@ -98,7 +98,7 @@ function referencesIn(root: AnyNode): References {
     const parent = ancestors.at(-2);
     if (node.type === 'Literal' && keepsName(parent)) return;
     references.computesNames ||= computesName(node);
-    if (isJoined(node, parent) && /^[\w.-]+$/.test(nameOf(node))) references.fragments.add(nameOf(node));
+    if (isJoined(node, parent) && /^[\p{L}\p{N}_./:-]+$/u.test(nameOf(node))) references.fragments.add(nameOf(node));
     if (node.type === 'Identifier') references.variables.add(node.name);
     else if (node.type === 'Literal' || node.type === 'TemplateElement') references.names.add(nameOf(node));
     else if (node.type === 'MemberExpression' && !node.computed) references.names.add(nameOf(node.property));

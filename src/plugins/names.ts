@@ -1,6 +1,6 @@
 // What an activity, a workflow, a hook or a trigger may be called.
 import type { Problem } from '../common/problem.ts';
-import { nameFault } from '../common/temporal-names.ts';
+import { listingFault, nameFault } from '../common/temporal-names.ts';
 import { type Activity, pascalCase } from './plugin.ts';
 
 /** The host's own steps in a plugin's workflow are activities with this prefix. */
@@ -10,17 +10,25 @@ const OWN_PREFIX = 'riser.';
 const LIFE_CYCLE = ['setup', 'describe', 'handle', 'teardown'];
 
 /** backplane's rule for what a manifest lists. */
-const PLATFORM_NAME = /^[A-Z][A-Za-z0-9]*$/;
+export const PLATFORM_NAME = /^[A-Z][A-Za-z0-9]*$/;
+
+/** A hook's name, which a binding may write as `service.Hook`. */
+export function withoutService(written: string): string {
+  const last = written.slice(written.lastIndexOf('.') + 1);
+  return PLATFORM_NAME.test(last) ? last : written;
+}
 
 /** Why an operation cannot have its name. `isOnPlatform` says that the host is part of a backplane installation. */
 export function nameProblems({ name, handler, contract, declaredAt }: Activity, isOnPlatform: boolean): Problem[] {
   const refusal = (fault: string, remedy = 'Give it another name.'): Problem[] => [
     { ...declaredAt, message: `${JSON.stringify(name.slice(0, 100))} cannot be a name: it ${fault}`, remedy },
   ];
-  const fault = nameFault(handler) ?? nameFault(name);
+  const isWorkflow = contract.kind === 'workflow' || contract.kind === 'workflow-activity';
+  const fault = nameFault(handler) ?? nameFault(name) ?? (isWorkflow ? listingFault(name) : undefined);
   if (fault !== undefined) return refusal(fault);
   if (name === '.' || name === '..') return refusal('cannot stand in a URL');
   if (name.startsWith(OWN_PREFIX)) return refusal(`starts with "${OWN_PREFIX}", as Riser's own activities do`);
+  if (contract.kind === 'hook' && withoutService(name) !== name) return refusal('reads as service.Hook in a flow');
   const isExport = contract.calling === undefined && (contract.kind ?? 'trigger') === 'trigger';
   if (isExport && LIFE_CYCLE.includes(handler)) {
     return refusal(`would be handled by the export "${handler}", which the host calls by itself`);

@@ -10,6 +10,8 @@ export interface ActivityListing {
   kind: 'activity' | 'workflow';
   plugin: string;
   description?: string;
+  /** Set for an adopted worker's. It takes a list as its arguments, and any other value as its only one. */
+  calling?: 'temporal';
   /** Absent for plain JSON. Defaults and examples of secret fields are masked. */
   input?: Schema;
   output?: Schema;

@@ -104,7 +104,9 @@ export class Audit {
   /** The leading line break keeps a record whole even when a crash has cut the one before it short. */
   async #append(line: Intent | Result): Promise<void> {
     await mkdir(this.#folder, { recursive: true });
-    const file = await open(join(this.#folder, `${this.#host}.jsonl`), 'a');
+    // The end of a host's id has its machine and its process, and the start any name of a queue.
+    const name = this.#host.replace(/[^\w.-]/g, '_').slice(-200);
+    const file = await open(join(this.#folder, `${name}.jsonl`), 'a');
     try {
       await file.write(`\n${JSON.stringify(line)}`);
       await file.datasync();

@@ -1,8 +1,9 @@
-import { randomUUID } from 'node:crypto';
+import { hash, randomUUID } from 'node:crypto';
 import { access, constants, mkdir, readdir, readFile, rm, stat, statfs, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { CallError, type Failure } from '../common/failure.ts';
+import { PLATFORM_SERVICE } from '../common/temporal-names.ts';
 import type { Settings } from '../settings/settings.ts';
 import type { Exceeded } from '../telemetry/metrics.ts';
 import { storedPath, storeIn } from './paths.ts';
@@ -49,7 +50,8 @@ export class FileStore {
     this.#disk = disk;
     this.dir = storeIn(stateDir);
     this.#claimsDir = join(stateDir, 'claims');
-    this.#service = service;
+    // Any other name may not be that of a folder, or of only one.
+    this.#service = PLATFORM_SERVICE.test(service) && service.length < 200 ? service : hash('sha256', service);
     this.#namespace = namespace;
     this.#keepMs = keepUploadsMs;
   }

@@ -12,6 +12,8 @@ export type RunStart = NonNullable<HistoryEvent['workflowExecutionStartedEventAt
 /** The fields of any event's attributes that are read here. */
 export interface Attributes {
   activityType?: { name: string };
+  activityId?: string;
+  workflowId?: string;
   workflowType?: { name: string };
   workflowExecution?: { workflowId: string; runId: string };
   signalName?: string;

@@ -1,22 +1,51 @@
-// A service's name has no dot, so no service can have these queues.
+// The names that Riser makes in Temporal. This file also runs in the workflows' sandbox.
+
+/** Three such parts and their separators stay within Temporal's limit. */
+const MAX_PART_BYTES = 255;
+const KEPT_CHARACTERS = 50;
+
+const utf8 = new TextEncoder();
+
+/**
+ * A service's or an operation's name as a part of an id or of a side queue's name. It has no "/", so that one name's
+ * ids never start with another's, and nothing that a list filter cannot match. Most names stay as they are.
+ */
+export function idPart(name: string): string {
+  const escaped = name.replace(/["%/\\]/g, encodeURIComponent);
+  if (escaped.length * 3 <= MAX_PART_BYTES) return escaped;
+  const bytes = utf8.encode(escaped);
+  if (bytes.length <= MAX_PART_BYTES) return escaped;
+  // FNV-1a, since the sandbox has no crypto.
+  const digest = bytes.reduce(
+    (sum, byte) => BigInt.asUintN(64, (sum ^ BigInt(byte)) * 0x100000001b3n),
+    0xcbf29ce484222325n,
+  );
+  return `${Array.from(escaped).slice(0, KEPT_CHARACTERS).join('')}%~${digest.toString(16)}`;
+}
+
+/** The service that would have a queue of this name beside its own. */
+export function serviceBehind(queue: string): string | undefined {
+  const [, part] = /^(.+)\.(?:calls|flows|triggers|hooks|learned)$/.exec(queue) ?? [];
+  return part?.replace(/%(?:22|25|2F|5C)/g, decodeURIComponent);
+}
 
 /** The queue of the one-step workflow that calls an activity. */
 export function callQueueOf(service: string): string {
-  return `${service}.calls`;
+  return `${idPart(service)}.calls`;
 }
 
 export function flowQueueOf(service: string): string {
-  return `${service}.flows`;
+  return `${idPart(service)}.flows`;
 }
 
 /** The queue of the activities that run polls and listeners, which must not use up the slots for a run's calls. */
 export function triggerQueueOf(service: string): string {
-  return `${service}.triggers`;
+  return `${idPart(service)}.triggers`;
 }
 
 /** The queue of the workflow that takes a hook's call to the platform. */
 export function hookQueueOf(service: string): string {
-  return `${service}.hooks`;
+  return `${idPart(service)}.hooks`;
 }
 
 /** Every queue on which the hosts of a service run workflows. */

@@ -211,7 +211,7 @@ async function started(where: string | URL, parts: Parts, config?: TestOptions['
 function stubBinder(stubs: HookStubs): HookBinder {
   return {
     async route({ hook, input }) {
-      const stub = stubs[hook];
+      const stub = Object.hasOwn(stubs, hook) ? stubs[hook] : undefined;
       if (!stub) return undefined;
       try {
         const output = await stub(readJson(new TextDecoder().decode(input)));

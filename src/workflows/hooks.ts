@@ -10,6 +10,7 @@ import type { HookRequest } from '../plugins/threads/protocol.ts';
 import type { Settings } from '../settings/settings.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import { withTrace } from '../temporal/headers.ts';
+import { idPart } from '../temporal/names.ts';
 import { decode } from './decode.ts';
 
 export interface HookParts {
@@ -67,7 +68,7 @@ export async function checkOutcome(hook: Hook, outcome: Outcome): Promise<Outcom
 
 /** How the ids of the workflows that answer a hook begin. */
 export function idPrefixOf(service: string, hook: Hook): string {
-  return `hook/${service}/${hook.name}/`;
+  return `hook/${idPart(service)}/${idPart(hook.name)}/`;
 }
 
 /** Answers `ctx.callHook`. `signal` aborts when the handler's attempt ends; a workflow that has started goes on. */

@@ -68,7 +68,7 @@ function calleesOf(
   plugins: readonly WorkflowPlugin[],
   { entries, history }: Pick<Registry, 'entries' | 'history'>,
 ): Record<string, Callee> {
-  const callees: Record<string, Callee> = {};
+  const callees = Object.create(null) as Record<string, Callee>;
   for (const name of history?.activities() ?? []) {
     if (history?.revisionsOf(name).at(-1)?.contract.kind !== 'workflow-activity') continue;
     callees[name] = { isWorkflow: true, startToCloseMs: 30_000, attempts: 3 };
@@ -80,7 +80,15 @@ function calleesOf(
       const isGuarded = needsWriter(contract.input);
       // The schemas of a gateway, whose activities are raw, may come to many megabytes.
       const input = isGuarded || !contract.raw ? contract.input : undefined;
-      callees[name] = { isWorkflow, startToCloseMs, heartbeatMs, attempts, input, isGuarded };
+      callees[name] = {
+        isWorkflow,
+        startToCloseMs,
+        heartbeatMs,
+        attempts,
+        input,
+        isGuarded,
+        isPositional: contract.calling && true,
+      };
     }
   }
   return callees;

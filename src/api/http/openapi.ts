@@ -5,6 +5,7 @@ import type { ActivityListing } from '../../resources/listings.ts';
 import { pathOf, ROUTES } from '../../resources/routes.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { rebased } from '../../schema/keywords.ts';
+import { SEPARATORS, stemsOf } from '../../schema/types/stems.ts';
 
 const PARAMETERS = {
   timeout: parameter('query', 'timeout', 'How long one attempt may take, such as 5s.'),
@@ -33,16 +34,20 @@ const PROBLEM = {
 
 /** An OpenAPI 3.1 document with the two ways to call each activity. */
 export async function openApiDocument(service: string, activities: readonly ActivityListing[]): Promise<object> {
+  const stems = stemsOf(
+    activities.map(({ name }) => name),
+    SEPARATORS.openApi,
+  );
   const schemas = await mapInTurns(activities, ({ name, input, output }) => [
-    component(`${name}Input`, input),
-    component(`${name}Output`, output),
+    component(`${stems.get(name)}Input`, input),
+    component(`${stems.get(name)}Output`, output),
   ]);
   const problem = { 'application/problem+json': { schema: { $ref: '#/components/schemas/Problem' } } };
   return {
     openapi: '3.1.0',
     info: { title: service, version: VERSION, description: `The activities on the task queue ${service}.` },
     security: [{}, { token: [] }],
-    paths: Object.fromEntries(activities.flatMap(callPaths)),
+    paths: Object.fromEntries(activities.flatMap((activity) => callPaths(activity, stems.get(activity.name)!))),
     components: {
       schemas: Object.fromEntries([...schemas.flat(), ['Problem', PROBLEM]]) as object,
       parameters: PARAMETERS,
@@ -52,16 +57,16 @@ export async function openApiDocument(service: string, activities: readonly Acti
   };
 }
 
-function callPaths({ name, kind, plugin, description }: ActivityListing): [string, object][] {
+function callPaths({ name, kind, plugin, description }: ActivityListing, stem: string): [string, object][] {
   const json = (role: string): object => ({
-    'application/json': { schema: { $ref: `#/components/schemas/${name}${role}` } },
+    'application/json': { schema: { $ref: `#/components/schemas/${stem}${role}` } },
   });
   const modes = kind === 'activity' ? (['call', 'run'] as const) : (['run'] as const);
   return modes.map((mode) => [
     pathOf(ROUTES.direct[mode], { name }),
     {
       post: {
-        operationId: `${mode}${name}`,
+        operationId: `${mode}${stem}`,
         tags: [plugin],
         summary: description,
         description: ROUTES.direct[mode].summary,

@@ -109,8 +109,8 @@ async function write({ dir, stateDir, url, out }: TypesFlags): Promise<TypesRepo
   if (url !== undefined) {
     const { createClient } = await import('../../client/client.ts');
     const listings = await createClient({ url }).activities();
-    const activities = listings.map(({ name, description, input, output, relay, raw }) => {
-      return { name, description, contract: { input, output, relay, raw } };
+    const activities = listings.map(({ name, description, calling, input, output, relay, raw }) => {
+      return { name, description, contract: { calling, input, output, relay, raw } };
     });
     return { files: [await new TypeFiles().writeClient(activities, clientFile)], problems: [] };
   }

@@ -55,7 +55,7 @@ export function addHostCommands(program: Command): void {
     .command('call')
     .description('call an activity through Temporal, and print its output')
     .argument('<name>', 'the activity')
-    .argument('[json]', `the input: ${INPUT_HELP}`, '{}')
+    .argument('[json]', `the input: ${INPUT_HELP}`)
     .option('--direct', 'make one attempt in the host, without Temporal')
     .option('--timeout <time>', "how long one attempt may take (default: the activity's own)", asMilliseconds)
     .option('--key <key>', 'an idempotency key: a repeat with the same input gets the first result');
@@ -164,7 +164,7 @@ function revisionRow({ revision, recordedAt, version, verdict, acceptedBreak, re
   ];
 }
 
-async function call(client: Client, flags: CallFlags, name: string, input: string): Promise<void> {
+async function call(client: Client, flags: CallFlags, name: string, input = ''): Promise<void> {
   const { json, direct, timeout, key: idempotencyKey } = flags;
   try {
     const given = await bodyOf(input);
@@ -187,7 +187,7 @@ async function forAnyHost(
   const { compileWriter, needsWriter } = await import('../../schema/writer.ts');
   if (!needsWriter(schema)) return { body };
   const json = typeof body === 'string' ? body : new TextDecoder('utf-8', { fatal: true }).decode(body);
-  const { text, critical } = compileWriter(schema)(parseExactly(json, true));
+  const { text, critical } = compileWriter(schema)(parseExactly(json || '{}', true));
   return { body: text, mustUnderstand: critical };
 }
 

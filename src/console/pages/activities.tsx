@@ -309,7 +309,7 @@ function curl({ address, input }: Call): string {
 function cli({ name, isDirect, input }: Call): string {
   const json = writeExactly(input);
   const payload = json.startsWith('-') ? `-- ${quoted(json)}` : quoted(json);
-  return `riser call ${name}${isDirect ? ' --direct' : ''} --url ${quoted(location.origin)} \\\n  ${payload}`;
+  return `riser call ${/^\w[\w./-]*$/.test(name) ? name : quoted(name)}${isDirect ? ' --direct' : ''} --url ${quoted(location.origin)} \\\n  ${payload}`;
 }
 
 function typeScript({ name, isDirect, input }: Call): string {
@@ -317,7 +317,7 @@ function typeScript({ name, isDirect, input }: Call): string {
     "import { createClient } from 'riser-host/client';",
     '',
     `const client = createClient({ url: ${JSON.stringify(location.origin)} });`,
-    `const output = await client.${isDirect ? 'call' : 'run'}("${name}", ${literal(input, '')});`,
+    `const output = await client.${isDirect ? 'call' : 'run'}(${JSON.stringify(name)}, ${literal(input, '')});`,
   ].join('\n');
 }
 

@@ -126,6 +126,8 @@ function isGroup({ shape, value }: ValueProps): boolean {
   if (shape.choices) return false;
   if (shape.branches.length > 0) return true;
   if (shape.type === 'object') return shape.members.length > 0 && (value === undefined || isObject(value));
+  if (shape.positions.length > 0 && !shape.items)
+    return value === undefined || (Array.isArray(value) && value.length <= shape.positions.length);
   return shape.items !== undefined && shape.positions.length === 0 && (value === undefined || Array.isArray(value));
 }
 
@@ -241,6 +243,7 @@ function Group(
 
 function Contents(props: FieldProps): ReactNode {
   if (props.shape.branches.length > 0) return <Branches {...props} />;
+  if (props.shape.positions.length > 0) return <Positions {...props} />;
   return props.shape.type === 'object' ? <Members {...props} /> : <Items {...props} />;
 }
 
@@ -269,6 +272,31 @@ function Members({ shape, secrecy, value, onChange, pointer, isInUnion }: FieldP
       {others.length > 0 && <small>Also sent, and shown only as JSON: {names}</small>}
     </>
   );
+}
+
+/** A tuple, such as a function's arguments. A place that is left empty before a filled one is null. */
+function Positions({ shape, secrecy, value, onChange, pointer, isInUnion }: FieldProps): ReactNode {
+  const items = (value ?? []) as unknown[];
+
+  function change(index: number, inner: unknown): void {
+    const all = shape.positions.map((_, place) => (place === index ? inner : items[place]));
+    const length = all.findLastIndex((item, place) => (place === index ? item !== undefined : item != null)) + 1;
+    onChange(all.slice(0, length).map((item) => item ?? null));
+  }
+
+  return shape.positions.map((position, index) => (
+    <Field
+      key={index}
+      secrecy={secrecy.at(index, items[index])}
+      isInUnion={isInUnion}
+      name={position.keywords.title ?? `item ${index + 1}`}
+      shape={position}
+      pointer={childPointer(pointer, index)}
+      isRequired={index < shape.node.rules.minItems}
+      value={items[index] ?? undefined}
+      onChange={(inner) => change(index, inner)}
+    />
+  ));
 }
 
 function Items({ name, shape, secrecy, value, onChange, pointer, isInUnion }: FieldProps): ReactNode {

@@ -7,7 +7,7 @@ import pLimit from 'p-limit';
 import { refuse } from '../../common/failure.ts';
 import type { JsonObject } from '../../common/json.ts';
 import { closeEventOf, type RunStart, startOf } from '../../temporal/history.ts';
-import { flowQueueOf, type TriggerName } from '../../temporal/names.ts';
+import { flowQueueOf, idPart, type TriggerName } from '../../temporal/names.ts';
 import { ignoringMissing, read, send, unlessStarted } from '../../temporal/requests.ts';
 import { reasonOf, type TemporalServer } from '../../temporal/server.ts';
 import { parseValue, textOf } from '../json.ts';
@@ -87,7 +87,7 @@ const ADVICE = '"riser ls" shows how the flows stand';
 
 /** The id of the workflow that holds the state. */
 function stateIdOf(service: string): string {
-  return `${service}/flows`;
+  return `${idPart(service)}/flows`;
 }
 
 export function triggersOf(activations: readonly Activation[]): FlowTrigger[] {

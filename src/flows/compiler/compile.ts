@@ -17,7 +17,7 @@ import {
 import type { Problems } from '../problems.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { checkFit, checkRequiredFields } from './fit.ts';
-import { activityRemedy, flowFormat, STEP_PARTS, strayKeyRemedy, type WrittenFlow } from './format.ts';
+import { flowFormat, STEP_PARTS, strayKeyRemedy, type WrittenFlow } from './format.ts';
 import { chainTo, downstreamOf, selectSteps } from './graph.ts';
 import { Names } from './names.ts';
 import { holdsSecret, type Shape, shapeOfSchema } from './shapes.ts';
@@ -83,7 +83,7 @@ function readFormat({ document: { value }, problems }: CompileContext): WrittenF
   }
   checkLoops(value, problems);
   if (problems.all.length > 0) return undefined;
-  return problems.parse(flowFormat, value, [], { forKey: strayKeyRemedy, forValue: activityRemedy });
+  return problems.parse(flowFormat, value, [], { forKey: strayKeyRemedy });
 }
 
 function check(written: WrittenFlow, context: CompileContext): Checked {

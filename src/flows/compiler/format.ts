@@ -1,14 +1,25 @@
 import * as z from 'zod';
 import { isObject } from '../../common/json.ts';
+import { MAX_NAME_BYTES, nameFault } from '../../common/temporal-names.ts';
 import type { Path } from '../../plugins/descriptor/document.ts';
 import { count, duration, flag, mapping, schema, text } from '../../plugins/descriptor/format.ts';
-import { pascalCase } from '../../plugins/plugin.ts';
 import { keyed } from '../problems.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 
 const value = z.unknown().optional();
 const expression = z.union([z.string(), z.number(), z.boolean()], 'must be an expression');
-const activityName = text.regex(/^(?:[a-z][a-z0-9-]*\.)?[A-Z][A-Za-z0-9]*$/, 'must be Name or service.Name');
+const temporalName = text.refine(
+  (name) => !nameFault(name),
+  `must have 1 to ${MAX_NAME_BYTES} bytes, and no control character`,
+);
+
+const address = {
+  queue: temporalName.optional().describe('The task queue of any Temporal worker, which is called with plain JSON.'),
+  calling: z
+    .literal('temporal', 'must be temporal')
+    .optional()
+    .describe("Calls queue.name with plain JSON, in place of backplane's envelope. queue implies it."),
+};
 
 const retry = keyed({
   attempts: count(1).optional().describe("The first included. Default: the activity's, else 3."),
@@ -34,7 +45,7 @@ const form = keyed({
   title: expression.optional(),
   description: expression.optional().describe('Stands above the fields.'),
   timeout: duration.optional().describe('After this the run goes on, with answered false.'),
-  notify: keyed({ activity: activityName, input: value })
+  notify: keyed({ activity: temporalName, ...address, input: value })
     .optional()
     .describe('Is called once the form is open. Its input reads the link as <step>.url.'),
 });
@@ -51,11 +62,18 @@ const STEP_SYNONYMS = new Map([
   ['needs', 'after'],
   ['dependsOn', 'after'],
   ['with', 'input'],
+  ['args', 'input'],
+  ['taskQueue', 'queue'],
 ]);
 
 const stepKeys = {
   description: text.optional(),
-  activity: activityName.optional().describe('An activity of this host, or service.Name on another task queue.'),
+  activity: temporalName.optional().describe('An activity of this host, or service.Name on another task queue.'),
+  ...address,
+  kind: z
+    .enum(['activity', 'workflow'], 'must be activity or workflow')
+    .optional()
+    .describe('On another queue: a workflow runs as a child.'),
   input: value.describe("The activity's input. Every string in it is a CEL expression."),
   reply: reply.optional().describe("Answers a route's caller."),
   firstOf: z
@@ -73,7 +91,7 @@ const stepKeys = {
     .describe('The step runs only if this is true. The steps that need it are skipped with it.'),
   after: z.array(text, 'must be a list of names').optional().describe('Steps or triggers to wait for.'),
   evenIfSkipped: flag.optional().describe('The step runs although a step that it needs was skipped.'),
-  undo: activityName.optional().describe('The activity that takes this step back if the run fails.'),
+  undo: temporalName.optional().describe('The activity that takes this step back if the run fails.'),
   undoInput: value.describe("Default: the step's output."),
   retry: retry.optional(),
   startToClose: duration.optional().describe("How long one attempt may take. Default: the activity's, else 30s."),
@@ -142,13 +160,4 @@ export function strayKeyRemedy(key: string, holder: unknown, path: Path): string
   if (home !== undefined) return `Move ${key} inside ${home}.`;
   const meant = isTrigger ? undefined : STEP_SYNONYMS.get(key);
   return meant && `Did you mean "${meant}"?`;
-}
-
-/** The remedy for a value at `path` that is not an activity's name. */
-export function activityRemedy(value: unknown, path: Path): string | undefined {
-  if (typeof value !== 'string' || (path.at(-1) !== 'activity' && path.at(-1) !== 'undo')) return undefined;
-  const nameAt = value.lastIndexOf('.') + 1;
-  const name = pascalCase(value.slice(nameAt));
-  const meant = value.slice(0, nameAt) + name;
-  return /^[A-Z]/.test(name) && meant !== value ? `Did you mean ${meant}?` : undefined;
 }

@@ -3,7 +3,7 @@
 import { lazy } from '../../common/memo.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { modelOf } from '../../schema/model/model.ts';
-import { distinctTypes, type SchemaNode } from '../../schema/model/node.ts';
+import { distinctTypes, itemOf, type SchemaNode } from '../../schema/model/node.ts';
 import type { Kind } from '../cel/values.ts';
 
 export type ScalarKind = 'dyn' | Exclude<Kind, 'list' | 'map' | 'optional'>;
@@ -65,6 +65,11 @@ export function recordOf(fields: Readonly<Record<string, Shape>>): ObjectShape {
 
 export function shapeOfSchema(schema: Schema | undefined): Shape {
   return schema === undefined ? DYN : shapeOfNode(modelOf(schema).root);
+}
+
+/** The shape of one position in a list of arguments. */
+export function parameterOf(list: Schema | undefined, index: number): Shape {
+  return list === undefined ? DYN : shapeOfNode(itemOf(modelOf(list).root, index));
 }
 
 /** What can be said of a value that has one of these shapes. */

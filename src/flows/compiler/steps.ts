@@ -2,12 +2,14 @@ import { lazy } from '../../common/memo.ts';
 import { parseDuration } from '../../common/quantities.ts';
 import type { Path } from '../../plugins/descriptor/document.ts';
 import type { Activity } from '../../plugins/plugin.ts';
+import { mostArguments } from '../../schema/arguments.ts';
 import type { Schema } from '../../schema/contract.ts';
-import { type Callee, calleeOf } from '../catalog.ts';
+import { type Address, type Callee, calleeOf } from '../catalog.ts';
 import { asReplyHead } from '../interpreter/checks.ts';
 import type { Action, ActivityAction, Attempts, Loop, Step, Target, Tree, Value } from '../plan.ts';
-import { type Problems, suggest } from '../problems.ts';
+import { FaultError, type Problems, suggest } from '../problems.ts';
 import { controlsOf } from '../triggers/form/answer.ts';
+import { compileArguments } from './arguments.ts';
 import { checkFit, checkRequiredFields, missingFields, withSecretFields } from './fit.ts';
 import type { WrittenStep, WrittenSteps } from './format.ts';
 import { checkOrder } from './graph.ts';
@@ -21,6 +23,7 @@ import {
   mapOf,
   membersOf,
   nameOf,
+  parameterOf,
   recordOf,
   type Shape,
   shapeOfSchema,
@@ -46,6 +49,9 @@ const ACTIONS: readonly Key[] = ['activity', 'reply', 'firstOf', 'sleep', 'form'
 /** Each key means something only beside another. */
 const GOES_WITH: Partial<Record<Key, Key>> = {
   input: 'activity',
+  queue: 'activity',
+  calling: 'activity',
+  kind: 'activity',
   undo: 'activity',
   undoInput: 'undo',
   retry: 'activity',
@@ -204,31 +210,52 @@ export class StepCompiler {
   }
 
   #call(name: string, written: WrittenStep, path: Path, names: Names): ActivityAction {
-    const callee = this.#callee(written.activity!, [...path, 'activity']);
-    const call = this.#inputOf(callee, written.input ?? {}, [...path, 'input'], names);
+    const callee = this.#ofKind(written, this.#callee(written.activity!, written, [...path, 'activity']), path);
+    const call = this.#inputOf(callee, written.input, [...path, 'input'], names);
     const action = { kind: 'activity', ...call, attempts: attemptsOf(written, callee.activity) } as const;
     if (written.undo === undefined) return action;
 
-    const undoer = this.#callee(written.undo, [...path, 'undo']);
+    const undoer = this.#callee(written.undo, written, [...path, 'undo']);
     if (written.undoInput === undefined) this.#checkDefaultUndo(written, undoer, [...path, 'undo']);
     // The default input's types are not checked: an undo reads what it declares of the output, and the rest is dropped.
     const shape = (): Shape => (written.undoInput === undefined ? DYN : this.#outputOf(written));
     const withOutput = new Names(names).add(name, { shape, status: STATUS });
-    return { ...action, undo: this.#inputOf(undoer, written.undoInput ?? name, [...path, 'undoInput'], withOutput) };
+    const { calling, input } = undoer.activity?.contract ?? {};
+    const byDefault = calling && mostArguments(input) === 0 ? [] : name;
+    return {
+      ...action,
+      undo: this.#inputOf(undoer, written.undoInput ?? byDefault, [...path, 'undoInput'], withOutput),
+    };
+  }
+
+  /** Only the step can say that a name on another queue is a workflow's. */
+  #ofKind({ kind }: WrittenStep, callee: Callee, path: Path): Callee {
+    const { target, activity } = callee;
+    if (kind === undefined) return callee;
+    if (activity && (kind === 'workflow') !== (target.isWorkflow ?? false)) {
+      const message = `${activity.name} of this host is no ${kind}`;
+      this.#problems.add([...path, 'kind'], { code: 'invalid-option', message, remedy: 'Remove kind.' });
+    }
+    return kind === 'workflow' ? { ...callee, target: { ...target, isWorkflow: true } } : callee;
   }
 
   #checkDefaultUndo(written: WrittenStep, { target, activity }: Callee, path: Path): void {
     if (this.#isPlatformFile) return;
-    for (const field of missingFields(this.#outputOf(written), shapeOfSchema(activity?.contract.input))) {
+    const { calling, input } = activity?.contract ?? {};
+    const wanted = calling ? parameterOf(input, 0) : shapeOfSchema(input);
+    for (const field of missingFields(this.#outputOf(written), wanted)) {
       const message = `the input of ${target.activity} needs the field ${field}, which the output of ${written.activity} can never have`;
       this.#problems.add(path, { code: 'missing-field', message, remedy: `Add an undoInput with ${field}.` });
     }
   }
 
   #inputOf({ target, activity }: Callee, written: unknown, path: Path, names: Names): { target: Target; input: Value } {
+    if (target.calling ?? activity?.contract.calling) {
+      return compileArguments({ target, activity }, written, path, names, this.#problems);
+    }
     const wanted = shapeOfSchema(activity?.contract.input);
     const subject = `the input of ${target.activity}`;
-    const { value, shape } = this.#compileAs(written, wanted, subject, path, names);
+    const { value, shape } = this.#compileAs(written ?? {}, wanted, subject, path, names);
     if (!this.#isPlatformFile) checkRequiredFields(shape, wanted, subject, path, this.#problems);
     return { target: withSecretFields(target, shape, wanted), input: value };
   }
@@ -243,14 +270,19 @@ export class StepCompiler {
     return typed;
   }
 
-  #callee(name: string, path: Path): Callee {
-    return this.#problems.attempt(path, () => calleeOf(name, this.#context.catalog)) ?? { target: { activity: name } };
+  #callee(name: string, address: Address, path: Path): Callee {
+    const found = this.#problems.attempt(path, () => calleeOf(name, this.#context.catalog, address));
+    return found ?? { target: { activity: name } };
   }
 
-  #outputOf({ activity: name = '' }: WrittenStep): Shape {
-    const { service, activities } = this.#context.catalog;
-    const local = name.startsWith(`${service}.`) ? name.slice(service.length + 1) : name;
-    return shapeOfSchema(activities.get(local)?.contract.output);
+  /** A name that is unknown is reported where the step is compiled. */
+  #outputOf(written: WrittenStep): Shape {
+    try {
+      return shapeOfSchema(calleeOf(written.activity!, this.#context.catalog, written).activity?.contract.output);
+    } catch (error) {
+      if (error instanceof FaultError) return DYN;
+      throw error;
+    }
   }
 
   #exists(name: string, path: Path, names: Names): boolean {

@@ -38,12 +38,8 @@ export function compileValue(written: unknown, path: Path, names: Names, problem
     };
     return problems.attempt(path, compile) ?? INVALID;
   }
-  if (Array.isArray(written)) {
-    const items = written.map((item, index) => compileValue(item, [...path, index], names, problems));
-    const shapes = items.map(({ shape }) => shape);
-    const tree = { list: items.map(({ value }) => value.tree) };
-    return composed(tree, items, { ...listOf(join(shapes)), items: shapes, maxItems: items.length });
-  }
+  if (Array.isArray(written))
+    return listOfValues(written.map((item, index) => compileValue(item, [...path, index], names, problems)));
   const whole = unrounded(written, path, problems);
   if (whole !== undefined) return compileWhole(whole, path, names, problems);
   if (!isObject(written)) return literal(written);
@@ -54,6 +50,12 @@ export function compileValue(written: unknown, path: Path, names: Names, problem
   const tree = { fields: members.map(([key, { value }]) => [key, value.tree] as const) };
   const parts = members.map(([, part]) => part);
   return composed(tree, parts, { kind: 'object', fields, isWritten: true });
+}
+
+export function listOfValues(items: readonly Typed[]): Typed {
+  const shapes = items.map(({ shape }) => shape);
+  const tree = { list: items.map(({ value }) => value.tree) };
+  return composed(tree, items, { ...listOf(join(shapes)), items: shapes, maxItems: items.length });
 }
 
 export function literal(value: unknown): Typed {

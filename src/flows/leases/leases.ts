@@ -3,7 +3,7 @@ import { Context } from '@temporalio/activity';
 import type { Payload } from '@temporalio/common';
 import type { TriggerListing } from '../../resources/flows.ts';
 import { closeEventOf } from '../../temporal/history.ts';
-import { flowQueueOf, type TriggerName, triggerQueueOf } from '../../temporal/names.ts';
+import { flowQueueOf, idPart, type TriggerName, triggerQueueOf } from '../../temporal/names.ts';
 import { quoted } from '../../temporal/open-runs.ts';
 import { ignoringMissing, read, send, unlessStarted } from '../../temporal/requests.ts';
 import { fromPayload, toPayload } from '../runs/recorded/protocol.ts';
@@ -88,7 +88,7 @@ export class Leases {
   }
 
   #idOf({ flow, name }: TriggerName): string {
-    return `trigger/${this.#parts.settings.service}/${flow}/${name}`;
+    return `trigger/${idPart(this.#parts.settings.service)}/${flow}/${name}`;
   }
 
   #startWorker(): void {

@@ -5,6 +5,7 @@ import type { Dispatcher } from '../../host/dispatcher.ts';
 import type { HostContext } from '../../host/running-plugin.ts';
 import type { Temporal } from '../../host/temporal.ts';
 import type { RunCounts } from '../../telemetry/metrics.ts';
+import { idPart } from '../../temporal/names.ts';
 import type { OpenRun } from '../../temporal/open-runs.ts';
 import { ENDINGS } from '../../temporal/run-ends.ts';
 import type { Ending } from '../interpreter/run.ts';
@@ -37,7 +38,7 @@ export interface RunSecrets {
 }
 
 export function runIdPrefix(service: string, flow: string): string {
-  return `flow/${service}/${flow}/`;
+  return `flow/${idPart(service)}/${flow}/`;
 }
 
 /** The runs that this host has in memory or waits for. */

@@ -2,6 +2,7 @@
 import { fieldOf } from '../../common/json.ts';
 import { text } from '../../plugins/descriptor/format.ts';
 import type { Activity } from '../../plugins/plugin.ts';
+import { jsonInputOf } from '../../schema/arguments.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { compileDecoder } from '../../schema/decoder.ts';
 import { rebased } from '../../schema/keywords.ts';
@@ -46,7 +47,7 @@ export function checkWith({ name, contract }: Activity, given: unknown): void {
     throw new Error(`${path} is not a field that it takes`);
   };
   try {
-    compileDecoder(contract.input, { role: 'input', relay: false, onDropped }).parse(textOf(given));
+    compileDecoder(jsonInputOf(contract), { role: 'input', relay: false, onDropped }).parse(textOf(given));
   } catch (error) {
     const message = `with does not fit ${name}: ${(error as Error).message}`;
     const remedy = `Give with the fields that the plugin declares as the input of ${name}.`;

@@ -1,6 +1,7 @@
 import type { Outcome } from '../../common/failure.ts';
 import type { HookBinder, HookCall } from '../../host/hooks.ts';
 import { flag, text } from '../../plugins/descriptor/format.ts';
+import { withoutService } from '../../plugins/names.ts';
 import { flowQueueOf } from '../../temporal/names.ts';
 import { missingName } from '../catalog.ts';
 import { Raw, textOf } from '../json.ts';
@@ -37,10 +38,6 @@ export const hookTrigger: TriggerKind<{ name: string; recorded: boolean }> = {
     };
   },
 };
-
-function withoutService(name: string): string {
-  return name.slice(name.lastIndexOf('.') + 1);
-}
 
 /** A workflow's call is always recorded, as its child: a workflow cannot wait on a host's memory. */
 function binderOf(launcher: Launcher): HookBinder {

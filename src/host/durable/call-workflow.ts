@@ -11,7 +11,7 @@ export interface CallPlan {
 }
 
 /** A durable call on a server that has no standalone activities: a workflow of one step. */
-export function RiserCall(plan: Payload, argument: Payload): Promise<Payload> {
+export function RiserCall(plan: Payload, ...args: Payload[]): Promise<Payload> {
   const { activity, options } = defaultPayloadConverter.fromPayload<CallPlan>(plan);
-  return scheduleActivity(activity, [argument], options);
+  return scheduleActivity(activity, args, options);
 }

@@ -11,7 +11,7 @@ import type { Schema } from '../../schema/contract.ts';
 import { fromTemporalFailure } from '../../temporal/failures.ts';
 import { withTrace } from '../../temporal/headers.ts';
 import { startOf } from '../../temporal/history.ts';
-import { callQueueOf } from '../../temporal/names.ts';
+import { callQueueOf, idPart } from '../../temporal/names.ts';
 import { unlessStarted } from '../../temporal/requests.ts';
 import { common, type TemporalServer } from '../../temporal/server.ts';
 import { inputTooLarge } from '../dispatcher.ts';
@@ -102,7 +102,7 @@ export class DurableCalls {
     // The envelope holds the input as base64, four bytes for every three.
     if (excess > 0) return inputTooLarge(payload.length, payload.length - Math.ceil((excess * 3) / 4));
 
-    const id = `${this.#service}/${activity.name}/${key}`;
+    const id = `${idPart(this.#service)}/${idPart(activity.name)}/${key}`;
     const plan = callPlanOf(this.#service, activity, request.timeoutMs);
     const startCall = capabilities.standaloneActivities ? startActivity : startCallWorkflow;
     const start = activity.contract.kind === 'workflow-activity' ? startExposedWorkflow : startCall;

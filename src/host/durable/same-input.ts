@@ -10,7 +10,7 @@ const utf8 = new TextDecoder('utf-8', { fatal: true });
 /** Spacing, the order of keys, the envelope, and which of its names a renamed field has make no difference. */
 export function compare(first: Payload, second: Payload, schema: Schema = true): boolean {
   const textOf = (input: Uint8Array): string => {
-    const value = parseExactly(utf8.decode(input), true);
+    const value = parseExactly(utf8.decode(input) || '{}', true);
     prepareInput(schema, value);
     return canonical(value);
   };

@@ -2,17 +2,20 @@ import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { QueryNotRegisteredError, type WorkflowHandle } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
+import { readJson, writeJson } from '../../common/exact-json.ts';
 import { CallError, type Failure, isFailure, refuse } from '../../common/failure.ts';
 import { plainPayload, sizeOf } from '../../envelope/payloads.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import { inputTooLarge } from '../../host/dispatcher.ts';
 import { keyReused } from '../../host/durable/calls.ts';
-import { jsonIn } from '../../host/shown-payloads.ts';
-import type { Activity } from '../../plugins/plugin.ts';
+import type { Declaration } from '../../host/registry.ts';
+import { inputOf, jsonIn } from '../../host/shown-payloads.ts';
 import type { StartedRun } from '../../resources/runs.ts';
+import { argumentsIn } from '../../schema/arguments.ts';
 import { Audit, type Command } from '../../store/audit.ts';
 import type { Tracer } from '../../telemetry/tracer.ts';
 import { withTrace } from '../../temporal/headers.ts';
+import { idPart } from '../../temporal/names.ts';
 import { read, send, unlessStarted } from '../../temporal/requests.ts';
 import { decode } from '../../workflows/decode.ts';
 import { workflowNamed } from '../listings.ts';
@@ -50,28 +53,28 @@ export async function startRun(
 
 function startOnce(parts: ReaderParts, name: string, request: StartRequest): Promise<StartedRun> {
   const { settings } = parts;
-  const { timeoutMs, key = randomUUID(), id = `console/${settings.service}/${name}/${key}` } = request;
-  const argument = plainPayload(request.input.length > 0 ? request.input : '{}');
+  const { timeoutMs, key = randomUUID(), id = `console/${idPart(settings.service)}/${idPart(name)}/${key}` } = request;
 
   return new Audit(settings).record({ action: 'workflow.start', target: id, note: name }, async () => {
-    const { activity: workflow } = workflowNamed(parts.registry, name);
+    const workflow = workflowNamed(parts.registry, name);
     const server = parts.temporal.server();
     const room = (parts.temporal.link?.capabilities?.payloadLimit ?? Infinity) - sizeOf({});
-    await checkInput(workflow, request.input, room);
+    const [first, ...others] = await checkedArguments(workflow, request.input, room);
+    const args = first ? [withTrace(first, request.trace), ...others] : [];
 
     const start = (): Promise<{ firstExecutionRunId: string } | undefined> =>
       unlessStarted(
         server.client.workflow.start(name, {
           workflowId: id,
           taskQueue: settings.service,
-          args: [withTrace(argument, request.trace)],
+          args,
           workflowIdReusePolicy: 'REJECT_DUPLICATE',
           workflowExecutionTimeout: timeoutMs,
         }),
       );
     const started = await send(server, start, `repeat it with the id ${id}, which starts no second run`);
     if (started) return { id, runId: started.firstExecutionRunId, started: true };
-    const found = await findStarted(parts, id, name, argument);
+    const found = await findStarted(parts, id, name, args);
     if (found) return found;
     throw new CallError(
       request.id === undefined ? keyReused(`the run ${id}`) : idTaken(id, 'a run with another input'),
@@ -79,10 +82,24 @@ function startOnce(parts: ReaderParts, name: string, request: StartRequest): Pro
   });
 }
 
-/** Refuses a bad input while the operator is there to be told. Its run would refuse it only later. */
-export async function checkInput({ contract }: Activity, input: Uint8Array, limit: number): Promise<void> {
-  const outcome = input.length > limit ? inputTooLarge(input.length, limit) : await decode(contract, 'input', input);
-  if (isFailure(outcome)) throw new CallError(outcome);
+/** The arguments that an input stands for. Refuses a bad one while the operator is there to be told. Its run would refuse it only later. */
+export async function checkedArguments(
+  { activity, plugin }: Declaration,
+  input: Uint8Array,
+  limit: number,
+): Promise<Payload[]> {
+  const { contract } = activity;
+  const check = async (schema: typeof contract.input, json: Uint8Array): Promise<void> => {
+    const outcome = await decode({ ...contract, input: schema }, 'input', json);
+    if (isFailure(outcome)) throw new CallError(outcome);
+  };
+  if (input.length > limit) throw new CallError(inputTooLarge(input.length, limit));
+  await check(contract.calling ? undefined : contract.input, input);
+  if (!contract.calling) return [plainPayload(input.length > 0 ? input : '{}')];
+  const text = new TextDecoder().decode(input).trim();
+  const args = argumentsIn(contract, text === '' ? undefined : readJson(text));
+  if (plugin.descriptor.temporal?.enforce) await check(contract.input, Buffer.from(writeJson(args)));
+  return args.map((each) => plainPayload(writeJson(each)));
 }
 
 function idTaken(id: string, by: string): Failure {
@@ -94,7 +111,7 @@ async function findStarted(
   parts: ReaderParts,
   id: string,
   workflow: string,
-  argument: Payload,
+  args: readonly Payload[],
 ): Promise<StartedRun | undefined> {
   const reader = new RunReader(parts);
   const latest = await reader.describe({ id }).catch((error: CallError) => {
@@ -103,7 +120,17 @@ async function findStarted(
   const firstRunId = latest.raw.workflowExecutionInfo?.firstRunId || latest.runId;
   const first = firstRunId === latest.runId ? latest : await reader.describe({ id, runId: firstRunId });
   if (first.type !== workflow) throw new CallError(idTaken(id, `a run of ${first.type}`));
-  if (!isDeepStrictEqual((await reader.beginning(first)).input, jsonIn(argument))) return undefined;
+  if (
+    !isDeepStrictEqual(
+      (await reader.beginning(first)).input,
+      inputOf(
+        parts.registry,
+        workflow,
+        args.map((each) => jsonIn(each)),
+      ),
+    )
+  )
+    return undefined;
   return { id, runId: first.runId, started: false };
 }
 

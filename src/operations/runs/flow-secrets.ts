@@ -182,7 +182,9 @@ export class FlowSecrets {
       const relayed = name === ACTIVITIES.call && isCallArgument(value) ? value : undefined;
       const activity = relayed?.target.activity ?? name;
       const envelope = relayed ? undefined : await payloads.envelopeOf(input.payloads?.at(-1));
-      const label = relayed?.label ?? envelope?.step ?? '';
+      // A plain call has no envelope, and its id ends with its label.
+      const plainLabel = attributes.activityId ?? attributes.workflowId?.split('/').at(-1);
+      const label = relayed?.label ?? (envelope?.step || plainLabel) ?? '';
       const given = relayed ? inlineIn(relayed.input) : value;
       this.#calls.set(id, { activity, step: stepOf(label), isRelayed: relayed !== undefined });
       this.#mask(this.#schemas(activity, 'input'), given);

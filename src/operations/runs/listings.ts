@@ -121,11 +121,17 @@ export async function readHistory(
     if (shown.id <= after) continue;
 
     if (step) shownSteps.add(step);
-    const payloadBytes = payload?.data?.length;
+    // The first argument of a durable call's workflow is its plan.
+    const args = attributes.input?.payloads?.slice(attributes.workflowType?.name === 'RiserCall' ? 1 : 0) ?? [];
+    const payloadBytes =
+      args.length > 1 ? args.reduce((sum, { data }) => sum + (data?.length ?? 0), 0) : payload?.data?.length;
     // Only a flow's own run knows its secrets, so its values are shown there and not in the run that called its hook.
     const isOfFlow = step?.kind === 'child' && FLOW_WORKFLOWS.includes(step.name);
     const isShown = !isOfFlow && (payloadBytes ?? 0) <= MAX_SHOWN_BYTES;
-    const value = isShown ? await payloads.valueOf(payload, step?.name ?? subject, role) : undefined;
+    const name = step?.name ?? subject;
+    const value = !isShown
+      ? undefined
+      : await (role === 'input' ? payloads.inputOf(args, name) : payloads.valueOf(payload, name, role));
     const failure = failureListing(attributes.failure);
     history.push({ ...shown, step: step?.id, payload: value, payloadBytes, failure });
   }

@@ -105,10 +105,10 @@ export class RunReader {
   async beginning(run: DescribedRun): Promise<{ subject: string; input: unknown }> {
     const first = await this.#events(run, 1).next();
     const payloads = readEvent(first.done ? {} : first.value).attributes.input?.payloads ?? [];
-    const values = await Promise.all(payloads.map((payload) => this.#payloads.valueOf(payload)));
-    if (run.taskQueue === callQueueOf(this.#service))
-      return { subject: (values[0] as CallPlan).activity, input: values[1] };
-    return { subject: run.type, input: values.length > 1 ? values : values[0] };
+    if (run.taskQueue !== callQueueOf(this.#service))
+      return { subject: run.type, input: await this.#payloads.unmaskedInputOf(payloads, run.type) };
+    const { activity } = (await this.#payloads.valueOf(payloads[0])) as CallPlan;
+    return { subject: activity, input: await this.#payloads.unmaskedInputOf(payloads.slice(1), activity) };
   }
 
   /**

@@ -10,7 +10,7 @@ import { plainPayload } from '../../envelope/payloads.ts';
 import type { Dispatcher } from '../../host/dispatcher.ts';
 import type { CallPlan } from '../../host/durable/call-workflow.ts';
 import { callPlanOf } from '../../host/durable/calls.ts';
-import { jsonIn, ShownPayloads } from '../../host/shown-payloads.ts';
+import { inputOf, jsonIn, ShownPayloads } from '../../host/shown-payloads.ts';
 import {
   maskFrom,
   type NewSchedule,
@@ -32,7 +32,7 @@ import {
 } from '../../temporal/schedules/schedules.ts';
 import type { Timing } from '../../temporal/schedules/timing.ts';
 import { activityNamed, workflowNamed } from '../listings.ts';
-import { checkInput } from '../runs/commands.ts';
+import { checkedArguments } from '../runs/commands.ts';
 import type { ReaderParts } from '../runs/reader.ts';
 
 const MAX_INPUT_BYTES = 1024 * 1024;
@@ -136,7 +136,7 @@ export class ScheduleCommands {
 
   /** The settings that the changes touch. */
   async #changed(current: Schedule, changes: ScheduleDefinition): Promise<Partial<ScheduleSettings>> {
-    const stored = definitionOf(current, this.#service);
+    const stored = definitionOf(current, this.#parts);
     const touches = (...keys: (keyof ScheduleDefinition)[]): boolean => keys.some((key) => changes[key] !== undefined);
     const when = touches('cron', 'every', 'at') ? changes : stored;
     const timezone = changes.timezone ?? (when.cron && stored.timezone);
@@ -162,7 +162,7 @@ export class ScheduleCommands {
 
   #listing(schedule: Schedule): ScheduleListing {
     const { timing, action, name, isWired, ...state } = schedule;
-    const definition = definitionOf({ timing, action }, this.#service);
+    const definition = definitionOf({ timing, action }, this.#parts);
     const input = this.#masked(definition.input, definition.activity ?? action.workflowType);
     return { name, ...definition, input, flow: flowOf(schedule, this.#service), wired: isWired || undefined, ...state };
   }
@@ -173,13 +173,19 @@ export class ScheduleCommands {
 }
 
 /** The input that this gives is not masked. */
-function definitionOf({ action, timing }: ScheduleSettings, service: string): ScheduleDefinition {
+function definitionOf(
+  { action, timing }: ScheduleSettings,
+  { settings: { service }, registry }: ScheduleParts,
+): ScheduleDefinition {
   const { cron, timezone, everyMs, at } = timing;
-  const [first, second] = action.args.map((argument) => jsonIn(argument));
+  const values = action.args.map((argument) => jsonIn(argument));
   const isCall = action.taskQueue === callQueueOf(service);
   const target = isCall
-    ? { activity: (first as CallPlan).activity, input: second }
-    : { workflow: action.workflowType, input: first };
+    ? {
+        activity: (values[0] as CallPlan).activity,
+        input: inputOf(registry, (values[0] as CallPlan).activity, values.slice(1)),
+      }
+    : { workflow: action.workflowType, input: inputOf(registry, action.workflowType, values) };
   const every = everyMs === undefined ? undefined : formatDuration(everyMs);
   return { ...target, cron: cron && [...cron], timezone, every, at };
 }
@@ -198,21 +204,22 @@ function timingFor({ cron, timezone, every, at }: ScheduleDefinition, stored?: S
 }
 
 /** The input is stored as it was given, so each run decodes it by the contract that is served when it starts. */
-async function actionFor(
-  parts: ScheduleParts,
-  { workflow, activity, input = {} }: ScheduleDefinition,
-): Promise<Action> {
+async function actionFor(parts: ScheduleParts, { workflow, activity, input }: ScheduleDefinition): Promise<Action> {
   const { service } = parts.settings;
   if ((workflow === undefined) === (activity === undefined))
     refuse('bad-request', 'a schedule starts either a workflow or an activity');
-  const { activity: target } =
+  const declared =
     workflow === undefined ? activityNamed(parts.dispatcher, activity ?? '') : workflowNamed(parts.registry, workflow);
 
-  const json = Buffer.from(writeJson(input));
-  await checkInput(target, json, MAX_INPUT_BYTES);
-  if (target.contract.kind) return { workflowType: target.name, taskQueue: service, args: [plainPayload(json)] };
+  const target = declared.activity;
+  const args = await checkedArguments(
+    declared,
+    Buffer.from(input === undefined ? '' : writeJson(input)),
+    MAX_INPUT_BYTES,
+  );
+  if (target.contract.kind) return { workflowType: target.name, taskQueue: service, args };
   const plan = plainPayload(JSON.stringify(callPlanOf(service, target)));
-  return { workflowType: 'RiserCall', taskQueue: callQueueOf(service), args: [plan, plainPayload(json)] };
+  return { workflowType: 'RiserCall', taskQueue: callQueueOf(service), args: [plan, ...args] };
 }
 
 /** An input that was read and sent back has a mask where each secret was. A secret left so keeps its value. */

@@ -14,6 +14,7 @@ import { readJson, writeJson } from '../../common/exact-json.ts';
 import type { FailureCode } from '../../common/failure.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { prepareInput, withGettersRead } from '../../schema/prepare-input.ts';
+import { idPart } from '../../temporal/names.ts';
 import {
   HOOK_TIMEOUT,
   hookErrorOf,
@@ -31,27 +32,38 @@ import { askHost, type HookPlan, STEPS } from './host-steps.ts';
 /** The activities of a project, private ones included, as `{ Name: { input; output } }`. `riser types` fills it in. */
 export interface Activities {}
 
+/** An adopted worker's activity has a list as its `input`. One that the project lacks may take anything. */
+type ArgumentsOf<Name> = Name extends keyof Activities
+  ? Activities[Name] extends { calling: 'temporal' }
+    ? InputIn<Activities, Name> extends infer List extends unknown[]
+      ? List
+      : unknown[]
+    : [input: InputIn<Activities, Name>]
+  : unknown[];
+
 /** For an activity that this host lacks: another host on the queue, or another service, may have it. */
 const UNKNOWN: Callee = { isWorkflow: false, startToCloseMs: 30_000, attempts: 3 };
 
 /**
  * A function that calls an activity of the host. What the options leave out comes from the activity's descriptor.
- * One of kind workflow runs as a child, whose run time is `startToCloseTimeout`.
+ * One of kind workflow runs as a child, whose run time is `startToCloseTimeout`. One of an adopted worker, or on
+ * another queue, gets the arguments as they are given.
  */
 export function activity<Name extends NameIn<Activities>>(
   name: Name,
   given: ActivityOptions = {},
-): (input: InputIn<Activities, Name>) => Promise<OutputIn<Activities, Name>> {
-  return async (value) => {
+): (...args: ArgumentsOf<Name>) => Promise<OutputIn<Activities, Name>> {
+  return async (...values: unknown[]) => {
     const isOnOwnQueue = (given.taskQueue ?? workflowInfo().taskQueue) === workflowInfo().taskQueue;
     const callee = (isOnOwnQueue && calleeOf(fullName(name))) || UNKNOWN;
     const options = withDefaults(given, callee);
-    const input = withGettersRead(callee.input, value ?? {});
+    if (!isOnOwnQueue || callee.isPositional) return scheduleActivity(name, values, options);
+    const input = withGettersRead(callee.input, values[0] ?? {});
     const args = [callee.input && callee.isGuarded ? guarded(fullName(name), callee.input, input) : input];
     if (!callee.isWorkflow) return scheduleActivity(name, args, options);
     return executeChild(name as string, {
       args,
-      workflowId: `${workflowInfo().workflowId}/${name}/${uuid4()}`,
+      workflowId: `${workflowInfo().workflowId}/${idPart(name)}/${uuid4()}`,
       workflowRunTimeout: options.startToCloseTimeout,
       workflowExecutionTimeout: options.scheduleToCloseTimeout,
       retry: options.retry,

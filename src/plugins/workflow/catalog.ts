@@ -12,6 +12,8 @@ export interface Callee {
   readonly input?: Schema;
   /** Whether its input has renamed or critical fields. */
   readonly isGuarded?: boolean;
+  /** It is an adopted worker's. */
+  readonly isPositional?: boolean;
 }
 
 interface CatalogPlugin {

@@ -2,10 +2,11 @@
 import { literal } from '../../common/json.ts';
 import { MASK } from '../../common/masking.ts';
 import type { Contract, Schema } from '../contract.ts';
-import { allSchemasIn, freshName } from '../keywords.ts';
+import { allSchemasIn } from '../keywords.ts';
 import { maskContract, maskSchema } from '../secrets.ts';
 import { needsWriter } from '../writer.ts';
 import { declare, type DecoderSide, docComment, type TypeRequest } from './declarations.ts';
+import { SEPARATORS, stemsOf } from './stems.ts';
 
 export interface TypedActivity {
   readonly name: string;
@@ -73,12 +74,12 @@ export async function workflowModule(unordered: readonly Callable[]): Promise<st
   for (const { name, handler } of all)
     for (const each of new Set([name, handler])) spellings.set(each, (spellings.get(each) ?? 0) + 1);
 
-  const signaturesOf = ({ name, stem, handler, description, required }: Named<Callable>): string[] => {
+  const signaturesOf = ({ name, stem, handler, description, required, contract }: Named<Callable>): string[] => {
     const output = required === false ? `Partial<${stem}Output>` : `${stem}Output`;
     const keys = new Set([name, ...(spellings.get(handler) === 1 ? [handler] : [])]);
     return [...keys].flatMap((key) => [
       ...docComment(description),
-      `${keyOf(key)}: { input: ${stem}Input; output: ${output} };`,
+      `${keyOf(key)}: { input: ${stem}Input; output: ${output}${contract.calling ? "; calling: 'temporal'" : ''} };`,
     ]);
   };
   const table = (name: string, isHook: boolean): string[] => {
@@ -93,22 +94,12 @@ export async function workflowModule(unordered: readonly Callable[]): Promise<st
   ]);
 }
 
-/** `chargeCard` and `charge-card` give `ChargeCard`. A name that is spelled so already keeps it, and others get a number. */
 function withStems<Activity extends TypedActivity>(activities: readonly Activity[]): Named<Activity>[] {
-  const names = activities.map(({ name }) => name).sort();
-  const taken = new Set(names.filter((name) => stemOf(name) === name));
-  const stems = new Map<string, string>();
-  for (const name of names.filter((each) => !taken.has(each))) {
-    stems.set(name, freshName(stemOf(name), taken));
-    taken.add(stems.get(name)!);
-  }
-  return activities.map((activity) => ({ ...activity, stem: stems.get(activity.name) ?? activity.name }));
-}
-
-function stemOf(name: string): string {
-  const words = name.split(/(?:\P{ID_Continue}|[\p{P}\p{Cf}])+/u);
-  const stem = words.map((word) => word.replace(/^./u, (first) => first.toUpperCase())).join('');
-  return /^\p{ID_Start}/u.test(stem) ? stem : `Activity${stem}`;
+  const stems = stemsOf(
+    activities.map(({ name }) => name),
+    SEPARATORS.typeScript,
+  );
+  return activities.map((activity) => ({ ...activity, stem: stems.get(activity.name)! }));
 }
 
 /** A name as the key of an interface or an object. */
@@ -147,7 +138,9 @@ function asPublished(activity: TypedActivity): TypedActivity {
   return { ...activity, contract: { ...activity.contract, input, output } };
 }
 
-function contractCode({ input, output, relay }: TypedActivity['contract']): string {
+/** What an adopted worker returns is passed on as it is. */
+function contractCode({ calling, input, output, relay }: TypedActivity['contract']): string {
+  if (calling) return literal({ relay });
   const needed = { input: needsWriter(input) ? withoutProse(input) : undefined, output: withoutProse(output), relay };
   return literal(needed);
 }

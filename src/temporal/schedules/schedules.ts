@@ -12,6 +12,7 @@ import { type CallError, type Failure, refuse } from '../../common/failure.ts';
 import { plainPayload, plainText } from '../../envelope/payloads.ts';
 import type { ScheduleListing } from '../../resources/schedules.ts';
 import { referenceOf, timeOf } from '../history.ts';
+import { idPart } from '../names.ts';
 import { pagesOf, read, send } from '../requests.ts';
 import type { TemporalServer } from '../server.ts';
 import { specOf, type Timing, timingOf } from './timing.ts';
@@ -69,7 +70,7 @@ export class Schedules {
 
   /** Every schedule, by name. Temporal's list lags a moment behind a creation or a deletion. */
   async entries(): Promise<{ name: string; workflowType: string | undefined }[]> {
-    const prefix = `${this.#service}/`;
+    const prefix = `${idPart(this.#service)}/`;
     const entries = [];
     const request = { namespace: this.#server.namespace, maximumPageSize: 1000 };
     const pages = pagesOf((nextPageToken) =>
@@ -177,7 +178,7 @@ export class Schedules {
   /** Temporal carries out a creation or a patch once for each request id. */
   #command(name: string, requestId: string = randomUUID()): Command {
     const { namespace, identity } = this.#server;
-    return { namespace, scheduleId: `${this.#service}/${name}`, identity, requestId };
+    return { namespace, scheduleId: `${idPart(this.#service)}/${name}`, identity, requestId };
   }
 
   #missing(name: string): Failure {
@@ -188,7 +189,7 @@ export class Schedules {
     if (!/^[^/\p{Cc}]+$/u.test(name) || /^\.\.?$/.test(name) || Buffer.byteLength(name) > 128) {
       refuse('bad-request', 'the name of a schedule has 1 to 128 bytes, with no "/" and no control character');
     }
-    const { workflowId = `${this.#service}/${name}`, memo = {} } = action;
+    const { workflowId = `${idPart(this.#service)}/${name}`, memo = {} } = action;
     const fields = await this.#sealed(memo);
     return {
       spec: specOf(timing),

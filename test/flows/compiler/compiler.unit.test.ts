@@ -222,7 +222,7 @@ describe('errors', () => {
     ['Move timeout inside form', routed({ a: { form: { schema: {} }, timeout: '5s' } })],
     ['Move recorded inside route', triggered({ ...route('x'), recorded: false })],
     ['Did you mean Save?', routed({ a: { activity: 'save' } })],
-    ['Did you mean mail.SendMail?', routed({ a: echo({}, { undo: 'mail.send_mail' }) })],
+    ['its task queue as queue', routed({ a: echo({}, { undo: 'mail.send_mail' }) })],
     ['in quotes, as in "cards/{id}"', 'triggers: { t: { route: { path: brace/{id} } } }'],
     ['before it: b runs after it.', routed({ a: echo('t', { undo: 'Undo', undoInput: 'b' }), b: echo('a') })],
     ['write g.votes', routed({ g: get, a: echo('steps.g.votes') })],

@@ -16,6 +16,16 @@ function declare(name: string, input?: object, output?: object, defaults = {}): 
   return [name, { name, handler: name, contract, startToCloseMs: 30_000, attempts: 3, declaredAt: {}, ...defaults }];
 }
 
+/** Of an adopted worker. */
+function positional(name: string, prefixItems: object[], minItems: number, output?: object): [string, Activity] {
+  const [, activity] = declare(
+    name,
+    { type: 'array', minItems, ...(prefixItems.length > 0 && { prefixItems }) },
+    output,
+  );
+  return [name, { ...activity, contract: { ...activity.contract, calling: 'temporal', relay: true } }];
+}
+
 const card = record({
   id: text,
   votes: { type: 'integer' },
@@ -32,6 +42,10 @@ const catalog = {
     declare('Echo'),
     declare('Undo'),
     declare('Fail'),
+    declare('orders.Charge'),
+    positional('pay', [text, { type: 'integer' }, record({ note: text })], 2, text),
+    positional('sum', [{ type: 'array', items: { type: 'integer' } }], 1),
+    positional('ping', [], 0),
     declare(
       'Save',
       record({ title: text, votes: { type: 'integer' }, parts: { type: 'array', items: record({ n: text }) } }, [

@@ -1,6 +1,7 @@
 import { cpSync, existsSync, readFileSync } from 'node:fs';
 import { Client, Connection } from '@temporalio/client';
 import { beforeAll, expect, vi } from 'vitest';
+import { flowQueueOf, idPart } from '../../../src/temporal/names.ts';
 import { type Files, Project } from '../../support/project.ts';
 import { type HostOptions, HostProcess, type Json, riser, startForAll } from '../../support/riser.ts';
 import { deleteSchedules, temporalAddress, uniqueQueue } from '../../support/temporal.ts';
@@ -8,13 +9,19 @@ import { deleteSchedules, temporalAddress, uniqueQueue } from '../../support/tem
 /** A project with the plugin `kit` and some flows, its hosts on one queue, and a client of their Temporal. */
 export class Site {
   readonly project: Project;
-  readonly service = uniqueQueue('flows');
+  readonly service: string;
   readonly temporal = new Client({ connection: Connection.lazy({ address: temporalAddress() }) });
   readonly #hosts: HostProcess[] = [];
   /** The one that was started last. */
   host!: HostProcess;
 
-  constructor(flows: Record<string, string | object>, files: Files = {}, plugin = 'kit') {
+  constructor(
+    flows: Record<string, string | object>,
+    files: Files = {},
+    plugin = 'kit',
+    service = uniqueQueue('flows'),
+  ) {
+    this.service = service;
     this.project = new Project(files);
     if (plugin)
       cpSync(new URL(`../fixtures/${plugin}`, import.meta.url), this.project.path('plugins', plugin), {
@@ -122,9 +129,9 @@ export class Site {
 
   async close() {
     await Promise.all(this.#hosts.map((host) => host.stop()));
-    await deleteSchedules(this.temporal, this.service);
-    const open = new Set([`${this.service}/flows`]);
-    const query = `TaskQueue = '${this.service}.flows' AND ExecutionStatus = 'Running'`;
+    await deleteSchedules(this.temporal, idPart(this.service));
+    const open = new Set([`${idPart(this.service)}/flows`]);
+    const query = `TaskQueue = '${flowQueueOf(this.service)}' AND ExecutionStatus = 'Running'`;
     for await (const { workflowId } of this.temporal.workflow.list({ query })) open.add(workflowId);
     await Promise.allSettled([...open].map((id) => this.temporal.workflow.getHandle(id).terminate()));
     await this.temporal.connection.close();

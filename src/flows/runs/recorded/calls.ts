@@ -36,6 +36,7 @@ import { AttemptEnds } from '../../interpreter/undoing.ts';
 import { DeferredValue, valueIn, type ValueRef, writeInput } from '../../interpreter/value-refs.ts';
 import { Raw } from '../../json.ts';
 import { type Attempts, isLocalActivity } from '../../plan.ts';
+import { plainArguments, plainFailure, plainResult, UnreadableResult } from './plain-calls.ts';
 import { ACTIVITIES, type CallArgument, fromPayload, type Provenance, toPayload } from './protocol.ts';
 
 /** Temporal's limit, less room for what is around a payload. */
@@ -73,7 +74,10 @@ export class Calls {
     const startedAt = Date.now();
     return made.catch((error: unknown) => {
       if (call.hasUndo) this.late.noteFailure(call, error, Date.now() - startedAt);
-      if (round > REFUSED_WAITS || !isRefused(error) || !patched(REFUSED_PATCH)) rethrowPlainly(error);
+      if (round > REFUSED_WAITS || !isRefused(error) || !patched(REFUSED_PATCH)) {
+        if (call.target.calling && isOfCall(error)) throw new Error(plainFailure(call.target, error));
+        rethrowPlainly(error);
+      }
       const wait = (): Promise<void> => sleep(backoffMs(WHILE_REFUSED, round));
       const waited = call.isUndo ? CancellationScope.nonCancellable(wait) : wait();
       return waited.then(() => this.call(call, round + 1), rethrowPlainly);
@@ -109,21 +113,22 @@ export class Calls {
     if (known instanceof DeferredValue)
       throw new Error('a stored value this large can only go to an activity of this service');
 
-    const argument = this.#envelope(call, known);
-    if (isLocal && !fits(argument)) return this.#relay(call, { value: known });
+    const args = target.calling ? plainArguments(known) : [this.#envelope(call, known)];
+    if (isLocal && !args.every(fits)) return this.#relay(call, { value: known });
     const taskQueue = target.queue ?? this.#provenance.service;
     const options = optionsOf(attempts);
-    const result = await this.#send(argument, call.isUndo, () =>
+    const result = await this.#send(args, call.isUndo, () =>
       target.isWorkflow
-        ? executeChild<(argument: Payload) => Promise<Payload>>(target.activity, {
-            args: [argument],
+        ? executeChild<(...args: Payload[]) => Promise<Payload>>(target.activity, {
+            args,
             workflowId: `${workflowInfo().workflowId}/${recordedIdOf(call)}`,
             taskQueue,
             workflowRunTimeout: options.startToCloseTimeout,
             retry: options.retry,
           })
-        : scheduleActivity(target.activity, [argument], { ...options, taskQueue, activityId: recordedIdOf(call) }),
+        : scheduleActivity(target.activity, args, { ...options, taskQueue, activityId: recordedIdOf(call) }),
     );
+    if (target.calling) return plainResult(target, result);
     // An output that no envelope holds comes as a value reference.
     if (isLocal && new TextDecoder().decode(result?.metadata?.encoding) === 'json/plain')
       return valueIn(fromPayload(result));
@@ -152,13 +157,13 @@ export class Calls {
 
   /** Runs one of Riser's own activities. */
   #askHost(activity: string, argument: Payload, isUndo: boolean, options = HOST_WORK): Promise<Payload> {
-    return this.#send(argument, isUndo, () => scheduleActivity(activity, [argument], options));
+    return this.#send([argument], isUndo, () => scheduleActivity(activity, [argument], options));
   }
 
   /** Checks the sizes of the payload and the history. Temporal would end the run with no undo, and not name the step. */
-  async #send(argument: Payload, isUndo: boolean, send: () => Promise<Payload>): Promise<Payload> {
-    const bytes = argument.data?.length ?? 0;
-    if (!fits(argument)) {
+  async #send(args: Payload[], isUndo: boolean, send: () => Promise<Payload>): Promise<Payload> {
+    const bytes = args.reduce((sum, { data }) => sum + (data?.length ?? 0), 0);
+    if (bytes > MAX_TEMPORAL_PAYLOAD_BYTES) {
       const remedy = 'only an activity of this service can take it by reference, so pass less to the step';
       throw new Error(`the input is ${formatBytes(bytes)} as a payload, over Temporal's limit; ${remedy}`);
     }
@@ -190,6 +195,10 @@ function optionsOf({ startToCloseMs, heartbeatMs, count, initialMs, maxMs, backo
     cancellationType: 'WAIT_CANCELLATION_COMPLETED',
     retry: { maximumAttempts: count, initialInterval: initialMs, maximumInterval: maxMs, backoffCoefficient: backoff },
   };
+}
+
+function isOfCall(error: unknown): error is ActivityFailure | ChildWorkflowFailure {
+  return error instanceof ActivityFailure || error instanceof ChildWorkflowFailure;
 }
 
 function isRefused(error: unknown): boolean {
@@ -273,7 +282,8 @@ class LateAttempts {
 
   /** Notes what the failure of a call shows, and its reports have not. */
   noteFailure({ label, target, attempts }: StepCall, error: unknown, tookMs: number): void {
-    if (!(error instanceof ActivityFailure || error instanceof ChildWorkflowFailure)) return;
+    if (error instanceof UnreadableResult) return this.#ends.note(label, 1, { state: 'unread' });
+    if (!isOfCall(error)) return;
     const { cause, retryState } = error;
     const latest = this.#ends.latest(label);
     const limitMs = Math.min(attempts.startToCloseMs, (!target.isWorkflow && attempts.heartbeatMs) || Infinity);

@@ -2,6 +2,7 @@
 import type { Payload } from '@temporalio/common';
 import { isObject } from '../../../common/json.ts';
 import type { TraceContext } from '../../../envelope/trace.ts';
+import { idPart } from '../../../temporal/names.ts';
 import type { RunLabels } from '../../../temporal/report-end.ts';
 import type { ReplyHead, StepCall } from '../../interpreter/environment.ts';
 import type { RunFailure, StepRecord } from '../../interpreter/scope.ts';
@@ -106,7 +107,7 @@ export function fromPayload<T>({ data }: Payload): T {
 
 /** A run's id starts with `flow/<service>/` or, if it answers a hook, with `hook/<service>/`. */
 export function isRunOf(service: string, id: string): boolean {
-  return id.split('/', 2)[1] === service;
+  return id.split('/', 2)[1] === idPart(service);
 }
 
 export function runMemoOf({ flow, plan, failed }: RunArgument): Record<string, Payload> {

@@ -5,16 +5,16 @@ import { isFailure } from '../../../common/failure.ts';
 import { helperFor, poolForBytes } from '../../../common/helper-threads.ts';
 import { canonical, isObject } from '../../../common/json.ts';
 import { formatDuration } from '../../../common/quantities.ts';
-import type { Dispatcher } from '../../../host/dispatcher.ts';
 import { duration, mapping, text } from '../../../plugins/descriptor/format.ts';
+import { jsonInputOf } from '../../../schema/arguments.ts';
 import { modelOf } from '../../../schema/model/model.ts';
 import type { SchemaNode } from '../../../schema/model/node.ts';
-import { calleeOf, type Catalog } from '../../catalog.ts';
+import { calleeOf, type Catalog, ownNamesIn } from '../../catalog.ts';
 import { Raw, textOf } from '../../json.ts';
 import type { LeasedWork } from '../../leases/leases.ts';
 import { FaultError, keyed, suggest } from '../../problems.ts';
 import { checkWith, embeddedAt, eventSchemaOf, fieldPath } from '../event-schema.ts';
-import { type Declaration, type LiveTrigger, runKeyOf, type TriggerKind } from '../trigger.ts';
+import { type Declaration, type LiveTrigger, runKeyOf, type Services, type TriggerKind } from '../trigger.ts';
 import type * as Pages from './pages.ts';
 import type { Checkpoint } from './pages.ts';
 
@@ -48,13 +48,13 @@ export const pollTrigger: TriggerKind<PollSettings> = {
   declare: declarePoll,
   isLeased: true,
   summary: ({ activity, every }) => `${activity} every ${formatDuration(every)}`,
-  prepare(trigger, { dispatcher, leases }) {
-    return () => leases.offer(trigger, pollWork(trigger, dispatcher));
+  prepare(trigger, services) {
+    return () => services.leases.offer(trigger, pollWork(trigger, services));
   },
 };
 
 /** The checkpoint moves only once every run has started. A poll that is repeated finds their ids taken. */
-function pollWork(trigger: LiveTrigger<PollSettings>, dispatcher: Dispatcher): LeasedWork {
+function pollWork(trigger: LiveTrigger<PollSettings>, services: Services): LeasedWork {
   const { settings, launcher } = trigger;
   const { activity, with: input, items, id, cursor, every: waitMs } = settings;
   const source = hash('sha256', canonical([activity, input, items ?? '', id, cursor ?? ''])).slice(0, 8);
@@ -62,7 +62,7 @@ function pollWork(trigger: LiveTrigger<PollSettings>, dispatcher: Dispatcher): L
     const before =
       (stored as StoredCheckpoint | undefined)?.source === source ? (stored as StoredCheckpoint) : undefined;
     try {
-      const pages = await list(trigger, before, dispatcher, signal);
+      const pages = await list(trigger, before, services, signal);
       const pool = poolForBytes(pages.reduce((total, page) => total + page.length, 0));
       const { added, checkpoint } = await inThread(pool, 'newItemsIn', pages, settings, before);
       for (const { json, key } of added) {
@@ -80,14 +80,15 @@ function pollWork(trigger: LiveTrigger<PollSettings>, dispatcher: Dispatcher): L
 async function list(
   { flow, name, settings }: LiveTrigger<PollSettings>,
   checkpoint: Checkpoint | undefined,
-  dispatcher: Dispatcher,
+  { dispatcher, registry, settings: { service } }: Services,
   signal: AbortSignal,
 ): Promise<Uint8Array[]> {
   const { activity, since, pages } = settings;
   const input = { ...settings.with, ...(since && checkpoint?.cursor !== undefined && { [since]: checkpoint.cursor }) };
   const outputs: Uint8Array[] = [];
   for (let count = 0; count < MAX_PAGES; count++) {
-    const served = dispatcher.find(activity.slice(activity.lastIndexOf('.') + 1));
+    const names = ownNamesIn(activity, service);
+    const served = dispatcher.find(names.find((each) => registry.find(each)) ?? names.at(-1)!);
     const request = { input: Buffer.from(textOf(input)), origin: { binding: flow, step: name } };
     const outcome = 'code' in served ? served : await dispatcher.call(served, request, signal);
     if (isFailure(outcome)) throw new Error(`${activity}: ${outcome.message}`);
@@ -107,7 +108,7 @@ function declarePoll(settings: Partial<PollSettings>, catalog: Catalog): Declara
     const remedy = 'Write an activity here that fetches the list, and name that.';
     throw new FaultError({ code: 'invalid-value', message, remedy }, ['activity']);
   }
-  const { input = true, output = true } = activity.contract;
+  const [input, output] = [jsonInputOf(activity.contract) ?? true, activity.contract.output ?? true];
   const [taken, given] = [modelOf(input).root, modelOf(output).root];
   const { items, id, cursor, since, pages } = settings;
   for (const name of Object.keys(settings.with ?? {})) fieldOf(taken, name, 'with');
