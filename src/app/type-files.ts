@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Problem } from '../common/problem.ts';
 import { readDescriptor } from '../plugins/descriptor/read-descriptor.ts';
-import type { Activity, Hook } from '../plugins/plugin.ts';
+import { type Activity, type Hook, operationsOf } from '../plugins/plugin.ts';
 import { jsonInputOf } from '../schema/arguments.ts';
 import { clientModule, handlerTypesModule, type TypedActivity, workflowModule } from '../schema/types/modules.ts';
 
@@ -100,19 +100,17 @@ function currentOperations(plugin: LoadedPlugin): readonly Activity[] {
   if (plugin.problems.length === 0) return served;
   try {
     const descriptor = readDescriptor(plugin.folder, () => {});
-    const declared = operationsOf(descriptor);
+    const declared = operationsOf(descriptor).map((each) =>
+      each.schemaExports ? (served.find(({ name }) => name === each.name) ?? each) : each,
+    );
     // Where contracts come from types, an entry without a schema says less than the version that serves.
-    const typed = descriptor.contracts ? served.filter(({ isFromTypes }) => isFromTypes) : [];
+    const typed = served.filter(({ isFromTypes }) => isFromTypes);
     const listed = declared.filter(({ name }) => !typed.some((each) => each.name === name));
     return declared.length > 0 ? [...typed, ...listed] : served;
   } catch {
     // The load has the same failure among its problems.
     return served;
   }
-}
-
-function operationsOf(plugin: Omit<LoadedPlugin, 'folder' | 'problems'>): Activity[] {
-  return [...plugin.activities, ...plugin.workflows, ...plugin.hooks, ...plugin.triggers];
 }
 
 /** With each activity as JSON. */

@@ -1,11 +1,12 @@
 import { availableParallelism } from 'node:os';
 import { dirname } from 'node:path';
-import type { Failure } from '../common/failure.ts';
+import { type Failure, isFailure, type Outcome } from '../common/failure.ts';
 import { mapInTurns } from '../common/turns.ts';
 import type { Config, PluginEnvironment } from '../plugins/config.ts';
 import { type Activity, type Build, type Descriptor, hookInputsOf, type Learned } from '../plugins/plugin.ts';
 import {
   type Call,
+  CALL_ENDED,
   type CallHandle,
   type Pool,
   type PoolEvent,
@@ -14,7 +15,7 @@ import {
   SharedPool,
 } from '../plugins/threads/pool.ts';
 import { ProcessPool } from '../plugins/threads/process-pool.ts';
-import type { DescribeRequest, Inspection } from '../plugins/threads/protocol.ts';
+import { CHECK, type DescribeRequest, type Inspection, type Operation } from '../plugins/threads/protocol.ts';
 import { ThreadBudget } from '../plugins/threads/thread-budget.ts';
 import { ThreadPool } from '../plugins/threads/thread-pool.ts';
 import { isOnPlatform } from '../settings/platform.ts';
@@ -51,6 +52,7 @@ export interface HostContext {
 }
 
 const BUSY_CHECK_MS = 100;
+const REFINE_MS = 30_000;
 
 /** One version of one plugin, with the pool that runs it. A reload puts a new one beside it. */
 export class RunningPlugin {
@@ -72,6 +74,8 @@ export class RunningPlugin {
   readonly #leaveEnvironment: () => void;
   readonly #shared: SharedPool;
   readonly #pool: Pool;
+  /** They follow `handled` among the operations of its pool. */
+  #checks: ReadonlyMap<string, Operation> = new Map();
   #onRelearn: (() => void) | undefined;
   #whenIdle: (() => void)[] = [];
   #busyCheck: NodeJS.Timeout | undefined;
@@ -143,13 +147,34 @@ export class RunningPlugin {
   async serve(activities: readonly Activity[], learned?: Learned): Promise<void> {
     this.activities = activities;
     this.learned = learned;
-    const operations = await mapInTurns(this.handled, ({ name, handler, contract }) => ({
+    const operations = await mapInTurns(this.handled, ({ name, handler, contract, schemaExports }): Operation => ({
       name,
       handler,
+      schemaExports,
       contract: JSON.stringify(contract),
       memo: learned?.memo,
     }));
-    this.firstOperation = this.#shared.add(operations);
+    this.#checks = checksOf(this.descriptor);
+    this.firstOperation = this.#shared.add([...operations, ...this.#checks.values()]);
+  }
+
+  /** Runs the library's schema of a workflow's or a hook's payload in a thread. With none, it gives the payload back. */
+  async refine(name: string, part: Role, payload: Uint8Array): Promise<Outcome> {
+    const index = [...this.#checks.keys()].indexOf(`${name} ${part}`);
+    if (index < 0) return payload;
+    const outcome = await new Promise<Outcome>((settle) =>
+      this.submit({
+        operation: this.firstOperation + this.handled.length + index,
+        input: payload,
+        deadline: Date.now() + REFINE_MS,
+        origin: { durable: true },
+        settle,
+        heartbeat: () => {},
+        callHook: async () => CALL_ENDED,
+      }),
+    );
+    this.release();
+    return isFailure(outcome) && outcome.code === 'bad-input' ? { ...outcome, code: `bad-${part}` } : outcome;
   }
 
   /** `release` must follow when the call settles. */
@@ -185,7 +210,7 @@ export class RunningPlugin {
   close(): Promise<void> {
     return (this.#closed ??= this.idle().then(() => {
       this.#leaveEnvironment();
-      return this.#shared.leave(this.firstOperation, this.handled.length);
+      return this.#shared.leave(this.firstOperation, this.handled.length + this.#checks.size);
     }));
   }
 
@@ -267,4 +292,16 @@ function workerVariables(settings: Settings): Record<string, string> {
   return Object.fromEntries(
     [...Object.entries(env), ...Object.entries(own)].flatMap(([name, value]) => (value ? [[name, value]] : [])),
   );
+}
+
+/** By a workflow's or a hook's name and the part of its contract. */
+function checksOf({ workflows, hooks }: Descriptor): Map<string, Operation> {
+  const checks = new Map<string, Operation>();
+  for (const { name, schemaExports = {} } of [...workflows, ...hooks]) {
+    for (const [part, { takes, ...input }] of Object.entries(schemaExports)) {
+      const contract = JSON.stringify({ input: takes, relay: true, raw: false, private: true });
+      checks.set(`${name} ${part}`, { name, handler: CHECK, contract, schemaExports: { input } });
+    }
+  }
+  return checks;
 }

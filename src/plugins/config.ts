@@ -201,6 +201,12 @@ const ORDINARY = new RegExp(
   'i',
 );
 
+/** A plugin's environment, and the values in it that its descriptor names. */
+export interface Variables {
+  readonly env: Readonly<Record<string, string>>;
+  readonly secrets: readonly string[];
+}
+
 type Watcher = (names: readonly string[]) => void;
 
 /**
@@ -240,10 +246,21 @@ export class PluginEnvironment {
       if (others.length > 0) onWithheld(others);
     };
     this.#watchers.add(watcher);
+    return { env: this.#visibleWith(own), leave: () => this.#watchers.delete(watcher) };
+  }
+
+  /** What a plugin's code sees if its build imports it, which is before its descriptor has been read. */
+  ofBuild(folder: string): Variables {
+    const own = new Set(DESCRIPTOR_FILES.flatMap((name) => variablesNamedIn(textOf(join(folder, name)))));
+    const env = this.#visibleWith(own);
+    return { env, secrets: [...own].flatMap((name) => env[name] ?? []) };
+  }
+
+  #visibleWith(own: ReadonlySet<string>): Record<string, string> {
     const visible = Object.entries(this.#variables).filter(
       ([name, value]) => value !== undefined && !HOST_ONLY.test(name) && (own.has(name) || !this.#secrets.has(name)),
     );
-    return { env: Object.fromEntries(visible) as Record<string, string>, leave: () => this.#watchers.delete(watcher) };
+    return Object.fromEntries(visible) as Record<string, string>;
   }
 }
 

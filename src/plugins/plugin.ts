@@ -17,8 +17,15 @@ export interface Activity {
   readonly declaredAt: Location;
   /** For the gate's findings. It is no part of the contract, so moving a type changes no checksum. */
   readonly sources?: Partial<Record<Role, SchemaSources>>;
-  /** Its schemas were all made from its function's types. */
+  /** Its schemas were all made from code, so it needs no generated types. */
   readonly isFromTypes?: boolean;
+  /** The schemas that the descriptor names as `FILE#export`. Their refinements run in the plugin's threads. */
+  readonly schemaExports?: Partial<Record<Role, SchemaExport>>;
+}
+
+export interface SchemaExport extends Required<ExportRef> {
+  /** For a workflow or a hook: the JSON Schema of what it takes, which need not be that of what it makes. */
+  readonly takes?: Schema;
 }
 
 /**
@@ -75,6 +82,8 @@ export interface Descriptor {
   readonly uses?: string;
   /** Set when the code says which activities there are. Without an `activities` key, that is unless it has `describe`. */
   readonly contracts?: 'types' | 'types-unless-described';
+  /** Set when the types show an export that `defineActivity` made, which may be in an installed package. */
+  readonly hasDefinitions?: boolean;
   /** Set by `calling: temporal`. */
   readonly temporal?: AdoptedWorker;
   /** How often `describe` runs again. */
@@ -129,6 +138,16 @@ export interface Build {
 
 /** The schemas of a plugin's hooks' inputs, by the names that its code uses. They say which getters a call reads. */
 export type HookInputs = Readonly<Record<string, Schema | undefined>>;
+
+export function operationsOf(plugin: Pick<Descriptor, 'activities' | 'workflows' | 'hooks' | 'triggers'>): Activity[] {
+  return [...plugin.activities, ...plugin.workflows, ...plugin.hooks, ...plugin.triggers];
+}
+
+/** The modules in which the descriptor names a schema. */
+export function schemaFilesOf(descriptor: Descriptor): string[] {
+  const named = operationsOf(descriptor).flatMap(({ schemaExports = {} }) => Object.values(schemaExports));
+  return [...new Set(named.map(({ file }) => file))];
+}
 
 export function hookInputsOf({ hooks }: Descriptor): HookInputs {
   return Object.fromEntries(hooks.map(({ handler, contract }) => [handler, contract.input]));

@@ -7,16 +7,15 @@ import { type Keywords, pointersIn } from './keywords.ts';
 import { SchemaDocument } from './model/document.ts';
 import { modelOf } from './model/model.ts';
 import type { Field, SchemaNode } from './model/node.ts';
-import { type Converted, Converter, Problems } from './reading/converter.ts';
+import { type Converted, Converter, type Origin, Problems } from './reading/converter.ts';
 import { applyTagHints, type Located, placeIn, References } from './reading/references.ts';
 import { type Dialect, dialectNamedBy, lacksValidation } from './reading/vocabulary.ts';
 
 export { SchemaError } from './reading/converter.ts';
-export type { Dialect };
+export type { Dialect, Origin };
 
 interface ReadOptions {
-  /** An author can fix a misspelt keyword or a bad default, and is told to. In an imported schema they are dropped. */
-  readonly origin: 'authored' | 'imported';
+  readonly origin: Origin;
   /** Where the document is, as an absolute URI. */
   readonly uri?: string;
   /** For a document that has no `$schema`, or one that Riser does not know. The default is 2020-12. */
@@ -44,7 +43,7 @@ export function readSchema(document: unknown, options: ReadOptions): Schema {
   const problems = new Problems();
   const references = new References({ value: document, uri, pointer, dialect }, load);
   checkMetaSchema(references.root, load, problems);
-  const converted = new Converter(references, problems, authored, options.ignored).convert();
+  const converted = new Converter(references, problems, options.origin, options.ignored).convert();
   problems.throwIfAny();
 
   refuseCycles(converted, problems);

@@ -192,7 +192,7 @@ async function started(where: string | URL, parts: Parts, config?: TestOptions['
   const pluginsDir = dirname(folder);
   if (basename(pluginsDir) === 'plugins')
     parts.environment.readProject({ pluginsDir, flowsDir: join(pluginsDir, '../flows') });
-  const built = await buildPlugin(folder);
+  const built = await buildPlugin(folder, parts.environment.ofBuild(folder));
   const build = { ...built, descriptor: { ...built.descriptor, config: { ...built.descriptor.config, ...config } } };
   const resolved = await resolveConfig(build.descriptor, parts.settings.env);
   const running = new RunningPlugin(build, resolved, parts, parts.environment);

@@ -4,6 +4,7 @@ import { type Failure, isFailure, type Outcome } from '../common/failure.ts';
 import { likelyMeant } from '../common/nearest.ts';
 import { plainPayload } from '../envelope/payloads.ts';
 import type { HookBinder, HookCall, HookRoute } from '../host/hooks.ts';
+import type { Registry } from '../host/registry.ts';
 import type { Temporal } from '../host/temporal.ts';
 import type { Descriptor, Hook } from '../plugins/plugin.ts';
 import type { HookRequest } from '../plugins/threads/protocol.ts';
@@ -11,11 +12,12 @@ import type { Settings } from '../settings/settings.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import { withTrace } from '../temporal/headers.ts';
 import { idPart } from '../temporal/names.ts';
-import { decode } from './decode.ts';
+import { decodeAndRefine } from './decode.ts';
 
 export interface HookParts {
   readonly settings: Settings;
   readonly metrics: Metrics;
+  readonly registry: Registry;
   readonly temporal: Temporal;
   /** Asked in order for what is bound to a hook. */
   readonly hookBinders: () => readonly HookBinder[];
@@ -34,11 +36,12 @@ export function findHook({ name: plugin, hooks }: Descriptor, name: string): Hoo
 }
 
 export async function checkCall(
+  parts: HookParts,
   hook: Hook,
   options: Pick<HookRequest, 'timeoutMs' | 'metadata' | 'trace'>,
   given: Uint8Array,
 ): Promise<HookCall | Failure> {
-  const input = await decode(hook.contract, 'input', given);
+  const input = await decodeAndRefine(parts.registry, hook, 'input', given);
   if (isFailure(input)) return { ...input, message: `the input breaks its contract: ${input.message}` };
   return {
     hook: hook.name,
@@ -50,18 +53,18 @@ export async function checkCall(
 }
 
 /** The first route that a binder gives. An outcome in it has been decoded by the hook's contract already. */
-export async function routeCall(hook: Hook, call: HookCall, binders: readonly HookBinder[]): Promise<HookRoute> {
-  for (const binder of binders) {
+export async function routeCall(parts: HookParts, hook: Hook, call: HookCall): Promise<HookRoute> {
+  for (const binder of parts.hookBinders()) {
     const route = await binder.route(call);
-    if (route) return 'outcome' in route ? { outcome: await checkOutcome(hook, route.outcome) } : route;
+    if (route) return 'outcome' in route ? { outcome: await checkOutcome(parts, hook, route.outcome) } : route;
   }
   if (!hook.required) return { outcome: UNBOUND };
   return { outcome: { code: 'no-binding', message: 'it is required, and nothing is bound to it' } };
 }
 
-export async function checkOutcome(hook: Hook, outcome: Outcome): Promise<Outcome> {
+export async function checkOutcome(parts: HookParts, hook: Hook, outcome: Outcome): Promise<Outcome> {
   if (isFailure(outcome)) return outcome;
-  const output = await decode(hook.contract, 'output', outcome);
+  const output = await decodeAndRefine(parts.registry, hook, 'output', outcome);
   // The platform answers an optional hook that is not bound with `{}`, whatever its contract requires.
   return isFailure(output) && !hook.required && UNBOUND.equals(outcome) ? outcome : output;
 }
@@ -88,14 +91,14 @@ export async function callHookForHandler(
 }
 
 async function callHook(parts: HookParts, hook: Hook, request: HookRequest, signal: AbortSignal): Promise<Outcome> {
-  const call = await checkCall(hook, request, Buffer.from(request.input));
+  const call = await checkCall(parts, hook, request, Buffer.from(request.input));
   if ('code' in call) return call;
 
   for (const binder of parts.hookBinders()) {
     const outcome = await binder.answer?.(call, signal);
-    if (outcome) return checkOutcome(hook, outcome);
+    if (outcome) return checkOutcome(parts, hook, outcome);
   }
-  const route = await routeCall(hook, call, parts.hookBinders());
+  const route = await routeCall(parts, hook, call);
   if ('outcome' in route) return route.outcome;
 
   const outcome = await parts.temporal.runWorkflow(
@@ -111,5 +114,5 @@ async function callHook(parts: HookParts, hook: Hook, request: HookRequest, sign
   const hasBindingFailed =
     isFailure(outcome) &&
     !['no-binding', 'deadline', 'temporal-unavailable', 'temporal-error', 'stopping'].includes(outcome.code);
-  return hasBindingFailed ? { code: 'hook-failed', message: outcome.message } : checkOutcome(hook, outcome);
+  return hasBindingFailed ? { code: 'hook-failed', message: outcome.message } : checkOutcome(parts, hook, outcome);
 }

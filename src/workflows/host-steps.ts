@@ -11,7 +11,7 @@ import type { HookRequest } from '../plugins/threads/protocol.ts';
 import { type HookPlan, STEPS } from '../plugins/workflow/host-steps.ts';
 import { toTemporalFailure } from '../temporal/failures.ts';
 import { headersOf, traceInHeader } from '../temporal/headers.ts';
-import { decode } from './decode.ts';
+import { decodeAndRefine } from './decode.ts';
 import { checkCall, checkOutcome, findHook, type HookParts, idPrefixOf, routeCall } from './hooks.ts';
 
 type Step = (...args: Payload[]) => Promise<Payload>;
@@ -37,7 +37,13 @@ export function hostSteps(parts: HookParts, owners: ReadonlyMap<string, Descript
       const argument = readArgument(args);
       if ('code' in argument) return fail(argument);
       const { encoding, call } = argument;
-      const input = await decode(workflowOfRun().contract, 'input', call.payload, call.metadata['must-understand']);
+      const input = await decodeAndRefine(
+        parts.registry,
+        workflowOfRun(),
+        'input',
+        call.payload,
+        call.metadata['must-understand'],
+      );
       if (isFailure(input)) return fail(input);
       if (plainText(args[0]) === textOf(input)) return plainPayload(JSON.stringify({ encoding }));
       return plainPayload(`{"encoding":"${encoding}","input":${textOf(input)}}`);
@@ -45,7 +51,7 @@ export function hostSteps(parts: HookParts, owners: ReadonlyMap<string, Descript
 
     async [STEPS.writeOutput](callersEncoding, given) {
       const encoding = valueOf<Encoding>(callersEncoding);
-      const output = await decode(workflowOfRun().contract, 'output', bytesOf(given));
+      const output = await decodeAndRefine(parts.registry, workflowOfRun(), 'output', bytesOf(given));
       if (isFailure(output)) return fail(output);
       const limit = parts.temporal.link?.capabilities?.payloadLimit ?? Infinity;
       const excess = tooLarge(output.length, resultSize(encoding, output.length), limit);
@@ -57,12 +63,13 @@ export function hostSteps(parts: HookParts, owners: ReadonlyMap<string, Descript
       const request = valueOf<Omit<HookRequest, 'input'>>(asked);
       const hook = hookOfRun(request.hook);
       const call = await checkCall(
+        parts,
         hook,
         { ...request, trace: traceInHeader(headersOf(Context.current())) },
         bytesOf(input),
       );
       if ('code' in call) return failHook(hook.name, call);
-      const route = await routeCall(hook, call, parts.hookBinders());
+      const route = await routeCall(parts, hook, call);
       if ('outcome' in route) return plainPayload(`{"output":${outputOf(hook, route.outcome)}}`);
       const plan: HookPlan = { ...route, idPrefix: idPrefixOf(service, hook), timeoutMs: call.timeoutMs };
       return plainPayload(JSON.stringify(plan));
@@ -70,7 +77,7 @@ export function hostSteps(parts: HookParts, owners: ReadonlyMap<string, Descript
 
     async [STEPS.readHookOutput](name, answer) {
       const hook = hookOfRun(valueOf(name));
-      return plainPayload(outputOf(hook, await checkOutcome(hook, bytesOf(answer))));
+      return plainPayload(outputOf(hook, await checkOutcome(parts, hook, bytesOf(answer))));
     },
 
     async [STEPS.findKeyPrefix]() {

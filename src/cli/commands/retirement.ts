@@ -6,6 +6,7 @@ import { REMEDY, withoutPrefix } from '../../operations/removals.ts';
 import { buildPlugin } from '../../plugins/build/build.ts';
 import { BuildCache } from '../../plugins/build/cache.ts';
 import { discoverPlugins } from '../../plugins/build/folders.ts';
+import { PluginEnvironment } from '../../plugins/config.ts';
 import type { Build } from '../../plugins/plugin.ts';
 import type { HostOptions, Settings } from '../../settings/settings.ts';
 import { reasonOf, TemporalServer } from '../../temporal/server.ts';
@@ -51,10 +52,12 @@ export async function refuseIfCalled(
 }
 
 /** A plugin that does not build is left out, as it may well be in the middle of the change. */
-async function buildsIn({ pluginsDir, cacheDir }: Settings): Promise<Build[]> {
+async function buildsIn({ pluginsDir, flowsDir, cacheDir, env }: Settings): Promise<Build[]> {
+  const environment = new PluginEnvironment(env);
+  environment.readProject({ pluginsDir, flowsDir });
   const cache = new BuildCache(cacheDir);
   const builds = discoverPlugins(pluginsDir).map(
-    async (folder) => cache.read(folder) ?? buildPlugin(folder).catch(() => []),
+    async (folder) => cache.read(folder) ?? buildPlugin(folder, environment.ofBuild(folder)).catch(() => []),
   );
   return (await Promise.all(builds)).flat();
 }

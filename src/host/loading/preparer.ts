@@ -6,7 +6,7 @@ import { problemsOf } from '../../common/problem.ts';
 import type { Revision } from '../../contracts/revision.ts';
 import type * as Builder from '../../plugins/build/build.ts';
 import { BuildCache, stampOf } from '../../plugins/build/cache.ts';
-import { type Config, type PluginEnvironment, resolveConfig } from '../../plugins/config.ts';
+import { type Config, type PluginEnvironment, resolveConfig, type Variables } from '../../plugins/config.ts';
 import type { Build } from '../../plugins/plugin.ts';
 import type { PluginEntry } from '../registry.ts';
 import { type HostContext, RunningPlugin } from '../running-plugin.ts';
@@ -51,7 +51,7 @@ export class Preparer {
     let build: Build | undefined;
     this.#unusable.delete(folder);
     try {
-      build = this.#cache.read(folder) ?? (await buildAfresh(folder));
+      build = this.#cache.read(folder) ?? (await buildAfresh(folder, this.#environment.ofBuild(folder)));
       const checked = this.#context.skipsSetup && (await this.#dryStart(folder, build));
       if (checked) return checked;
       const config = await resolveConfig(build.descriptor, this.#context.settings.env);
@@ -117,10 +117,10 @@ export class Preparer {
 }
 
 /** The compiler and the YAML and schema readers are loaded only when a plugin's files have changed. */
-async function buildAfresh(folder: string): Promise<Build> {
-  if (documentBytesIn(folder) > LARGE_DOCUMENT_BYTES) return inThread('project', 'buildPlugin', folder);
+async function buildAfresh(folder: string, variables: Variables): Promise<Build> {
+  if (documentBytesIn(folder) > LARGE_DOCUMENT_BYTES) return inThread('project', 'buildPlugin', folder, variables);
   const { buildPlugin } = await import('../../plugins/build/build.ts');
-  return buildPlugin(folder);
+  return buildPlugin(folder, variables);
 }
 
 /** Of the descriptor, and of the files that could be its schemas. */

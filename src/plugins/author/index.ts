@@ -6,3 +6,4 @@ export type { DescribeContext, DescribedActivity, Description, Skipped } from '.
 export { isNonRetryable, nonRetryable, retryAfter, retryAfterOf } from './errors.ts';
 export { type HandlerHookOptions, type Hooks, isNoBinding } from './hooks.ts';
 export { openUpload, readUpload, type Upload } from './uploads.ts';
+export { type ActivityOptions, defineActivity, type DefinedActivity, type Inferred } from './define.ts';

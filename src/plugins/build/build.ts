@@ -1,14 +1,18 @@
 import { existsSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { Refusal } from '../../common/problem.ts';
+import type { Variables } from '../config.ts';
 import { readDescriptor } from '../descriptor/read-descriptor.ts';
 import type { Modules } from '../modules.ts';
-import type { AdoptedWorker, Build, Descriptor } from '../plugin.ts';
+import { type AdoptedWorker, type Build, type Descriptor, schemaFilesOf } from '../plugin.ts';
 import type { BundleOptions } from './bundle.ts';
 import { fingerprintOf } from './cache.ts';
 
-/** Reads a plugin's descriptor and compiles its code. Only the top of its workflow code is run, in a sandbox. */
-export async function buildPlugin(folder: string): Promise<Build> {
+/**
+ * Reads a plugin's descriptor and compiles its code. The top of its workflow code is run, in a sandbox, and so
+ * is that of code which builds schemas, in a process that has `variables`.
+ */
+export async function buildPlugin(folder: string, variables: Variables): Promise<Build> {
   if (!existsSync(folder)) {
     throw new Refusal([{ file: folder, message: 'The link leads nowhere', remedy: "Point it at a plugin's folder." }]);
   }
@@ -22,10 +26,18 @@ export async function buildPlugin(folder: string): Promise<Build> {
   const typing = declared.contracts && import('./typed.ts').then((typed) => typed.withContractsFromTypes(declared));
   // Both run at once, and the bundler's problems come first: it has the better words for a syntax error or a missing file.
   typing?.catch(() => {});
-  const bundle = await handlersOf(declared, folder, onRead);
-  const { descriptor, sources: typeSources } = (await typing) ?? { descriptor: declared, sources: {} };
-  for (const [file, fingerprint] of Object.entries(typeSources)) {
-    // A file that was saved between the two readings matches no fingerprint.
+  const modules = await handlersOf(declared, folder, onRead);
+  const typed = (await typing) ?? { descriptor: declared, sources: {} };
+  let { descriptor, bundle }: Pick<Build, 'descriptor' | 'bundle'> = { ...typed, bundle: modules };
+  let laterSources: Build['sources'] = {};
+  const hasDefinitions = descriptor.hasDefinitions ?? mentionsDefinitions(modules);
+  if (hasDefinitions || schemaFilesOf(descriptor).length > 0) {
+    const { withSchemasFromCode } = await import('../libraries/operations.ts');
+    const completed = await withSchemasFromCode({ descriptor, bundle }, hasDefinitions, folder, variables);
+    ({ descriptor, bundle, sources: laterSources } = completed);
+  }
+  for (const [file, fingerprint] of [...Object.entries(typed.sources), ...Object.entries(laterSources)]) {
+    // A file that was saved between two readings matches no fingerprint.
     sources[file] = (sources[file] ?? fingerprint) === fingerprint ? fingerprint : 'changed';
   }
   const { workflowsFile } = descriptor;
@@ -34,16 +46,22 @@ export async function buildPlugin(folder: string): Promise<Build> {
   return { descriptor, bundle, workflows: await buildWorkflowCode(workflowsFile, descriptor, folder, onRead), sources };
 }
 
-async function handlersOf(
-  { main, uses, temporal }: Descriptor,
-  folder: string,
-  onRead: (file: string) => void,
-): Promise<Modules> {
-  if (main === undefined) return { files: {} };
-  if (uses === undefined)
-    return (await import('./bundle.ts')).bundle(main, folder, onRead, temporal && adoptedOptions(temporal));
+async function handlersOf(descriptor: Descriptor, folder: string, onRead: (file: string) => void): Promise<Modules> {
+  const { main, uses, temporal } = descriptor;
   // A built-in gateway is compiled already, and is imported from where it is installed.
-  return { main, files: {} };
+  const own = uses === undefined ? main : undefined;
+  const schemaFiles = schemaFilesOf(descriptor).filter((file) => !/\.d\.[cm]?ts$/.test(file));
+  if (own === undefined && schemaFiles.length === 0) return { main, files: {} };
+  const options = temporal && adoptedOptions(temporal);
+  const also = { ...options?.also, ...Object.fromEntries(schemaFiles.map((file) => [file, file])) };
+  const modules = await (await import('./bundle.ts')).bundle(own, folder, onRead, { ...options, also });
+  return uses === undefined ? modules : { ...modules, main };
+}
+
+/** Activities that are defined with it are found by an import, which other plugins are spared. */
+function mentionsDefinitions({ files }: Modules): boolean {
+  const texts = Object.values(files).map(({ esm, commonJs }) => (esm ?? commonJs)?.code ?? '');
+  return texts.some((code) => code.includes('defineActivity') && code.includes('riser-host/plugin'));
 }
 
 function adoptedOptions({ isWorker, payloadConverter, failureConverter, payloadCodec }: AdoptedWorker): BundleOptions {

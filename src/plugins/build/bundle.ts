@@ -36,15 +36,15 @@ export interface BundleOptions extends Pick<Modules, 'also' | 'isProgram'> {
  * happens to its folder. Installed packages stay where they are, imported by path.
  */
 export async function bundle(
-  mainFile: string,
+  mainFile: string | undefined,
   folder: string,
   onRead: (file: string) => void,
   { also: alsoFiles = {}, standIns = {}, isProgram }: BundleOptions = {},
 ): Promise<Modules> {
-  const main = realpathSync(mainFile);
+  const main = mainFile && realpathSync(mainFile);
   const also = Object.fromEntries(Object.entries(alsoFiles).map(([key, file]) => [key, realpathSync(file)]));
-  const entries = [...Object.values(also), main];
-  const root = main.startsWith(realpathSync(folder) + sep) ? realpathSync(folder) : dirname(main);
+  const entries = [...Object.values(also), ...(main ? [main] : [])];
+  const root = !main || main.startsWith(realpathSync(folder) + sep) ? realpathSync(folder) : dirname(main);
   let collected!: Pick<Modules, 'files' | 'hasGlobs'>;
   const setup = (bundler: PluginBuild): void => {
     const resolver = resolverOf(bundler, onRead, standIns);

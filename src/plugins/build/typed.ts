@@ -28,6 +28,12 @@ export async function withContractsFromTypes(descriptor: Descriptor): Promise<Pi
   return inThread('compiler', 'withContracts', descriptor, { startToCloseMs: startToClose, attempts: retry.attempts });
 }
 
+export function schemasOfTypes(
+  ...asked: Parameters<typeof Contracts.exportedTypes>
+): ReturnType<typeof Contracts.exportedTypes> {
+  return inThread('compiler', 'exportedTypes', ...asked);
+}
+
 /** The names of the values that a module exports, as far as its own text shows them. */
 async function exportsIn(source: string): Promise<{ names: string[]; isComplete: boolean }> {
   await init();

@@ -40,9 +40,14 @@ export function resolveSection<Declared extends Entry>(
 ): Activity[] {
   const problems: Problem[] = [];
   const activities = Object.entries(entries).map(([handler, entry]): Activity => {
+    let schemaExports: Activity['schemaExports'];
     const [input, output] = (['input', 'output'] as const).map((role): SourcedSchema | undefined => {
       if (entry[role] === undefined) return undefined;
       try {
+        const named = schemas.exportNamedBy(entry[role], [section, handler, role], document, file);
+        if (named) schemaExports = { ...schemaExports, [role]: named };
+        // The build puts the export's schema in its place.
+        if (named) return { schema: true };
         return schemas.fromValue(entry[role], [section, handler, role], document, file);
       } catch (error) {
         problems.push(...problemsOf(error, file));
@@ -66,6 +71,7 @@ export function resolveSection<Declared extends Entry>(
       heartbeatMs: entry.heartbeat,
       attempts: entry.retry?.attempts ?? 1,
       declaredAt: document.locate([section, handler]),
+      ...(schemaExports && { schemaExports }),
       ...((input?.sources ?? output?.sources) && { sources: { input: input?.sources, output: output?.sources } }),
     };
   });

@@ -70,8 +70,8 @@ function section<Keys extends z.ZodRawShape>(
 
 const activities = section('activities', {
   description: text.optional().describe('What the activity does.'),
-  input: schema.optional().describe('A JSON Schema, or the path of one. Leave it out for plain JSON.'),
-  output: schema.optional().describe('A JSON Schema, or the path of one. Leave it out for plain JSON.'),
+  input: schema.optional().describe('A JSON Schema, the path of one, or FILE.ts#export. Leave it out for plain JSON.'),
+  output: schema.optional().describe('A JSON Schema, the path of one, or FILE.ts#export. Leave it out for plain JSON.'),
   startToClose: duration.prefault('30s').describe('How long one attempt may take, unless the caller says otherwise.'),
   heartbeat: duration.optional().describe('How long an attempt may go without calling ctx.heartbeat().'),
   retry: retry.prefault({}).describe('How a failed durable call is retried.'),

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { writeExactly } from '../../common/exact-json.ts';
@@ -6,11 +7,10 @@ import { remember } from '../../common/memo.ts';
 import { childPointer, pointerKeys, valueAt } from '../../common/pointer.ts';
 import { type Location, Refusal, shortPath } from '../../common/problem.ts';
 import type { Schema } from '../../schema/contract.ts';
-import { readSchema, SchemaError } from '../../schema/read.ts';
-import type { SchemaSources } from '../plugin.ts';
+import { type Origin, readSchema, SchemaError } from '../../schema/read.ts';
+import type { SchemaExport, SchemaSources } from '../plugin.ts';
+import { moduleFinder } from './adopted.ts';
 import { type Document, MissingFile, type Path, readDocument } from './document.ts';
-
-type Origin = 'authored' | 'imported';
 
 export interface SourcedSchema {
   readonly schema: Schema;
@@ -62,6 +62,23 @@ export class SchemaReader {
       const remedy = 'Correct the path, or write the schema in place, such as { type: string }.';
       throw new Refusal([{ ...document.locate(path), message, remedy }]);
     }
+  }
+
+  /** Undefined unless the value is the path of a module, which must then name one of its exports. */
+  exportNamedBy(value: unknown, path: Path, document: Document, file: string): SchemaExport | undefined {
+    const [module = '', name] = typeof value === 'string' ? value.trim().split(/#(?=[^#/]*$)/) : [];
+    const isModule = /\.[cm]?[jt]sx?$/.test(module) || (name !== undefined && !/^$|\.(?:jsonc?|ya?ml)$/i.test(module));
+    if (this.#origin === 'imported' || !isModule) return undefined;
+    if (!name) {
+      const message = `${path.join('.')} names a module, and none of its exports`;
+      throw new Refusal([{ ...document.locate(path), message, remedy: `Add one, as in ${module}#Order.` }]);
+    }
+    const find = moduleFinder(dirname(file), document, this.#onRead);
+    // As in an import, `.js` may stand for `.ts`.
+    return {
+      file: find(existsSync(resolve(dirname(file), module)) ? module : module.replace(/\.[cm]?js$/, ''), path),
+      name,
+    };
   }
 
   /**

@@ -29,11 +29,14 @@ export interface Program {
 }
 
 /** An activity as a thread sees it. Calls name it by its position in the list. */
-export interface Operation extends Pick<Activity, 'name' | 'handler'> {
+export interface Operation extends Pick<Activity, 'name' | 'handler' | 'schemaExports'> {
   /** JSON, which is far quicker to copy to a thread, and is parsed at the first call. */
   readonly contract: string;
   readonly memo?: unknown;
 }
+
+/** The `handler` of an operation that only runs a library's schema on a payload of a workflow or a hook. */
+export const CHECK = '(check)';
 
 /** The entries of a version that has ended stay empty. */
 export type Operations = readonly (Operation | undefined)[];

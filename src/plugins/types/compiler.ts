@@ -3,7 +3,7 @@
 import type { ChildProcess } from 'node:child_process';
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { once } from 'node:events';
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { createRequire, isBuiltin } from 'node:module';
 import { basename, dirname, join, resolve, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -18,6 +18,7 @@ const installed = (path: string): string => fileURLToPath(new URL(path, import.m
 const packageFolder = (name: string): string => dirname(createRequire(import.meta.url).resolve(`${name}/package.json`));
 
 const RISER_FOLDER = installed('../../');
+const DEFINE_TYPES = installed('../author/define.d.ts');
 export const AUTHOR_TYPES = installed('../author/index.d.ts');
 
 /** As in a bundle, the host's copy serves a plugin that has none. */
@@ -158,6 +159,11 @@ interface ProjectOptions {
   readonly typeRoots?: string[];
 }
 
+/** Only an editor needs TypeBox for `defineActivity`. Where it is installed, it would add 500 files to every plugin's program. */
+function withoutTypeBox(file: string): string {
+  return readFileSync(file, 'utf8').replace(/from '(?:@sinclair\/)?typebox'/g, "from 'node:no-typebox'");
+}
+
 function foldersAbove(path: string): string[] {
   const folder = dirname(path);
   return folder === path ? [] : [folder, ...foldersAbove(folder)];
@@ -171,7 +177,8 @@ class FilesRead {
   readonly #byPackage = new Map<string, string[]>();
 
   readonly callbacks: FileSystemCallbacks = {
-    readFile: (file) => (this.#note(resolve(file)), serverFS.useOS),
+    readFile: (file) =>
+      resolve(file) === DEFINE_TYPES ? withoutTypeBox(file) : (this.#note(resolve(file)), serverFS.useOS),
     fileExists: (file) => this.exists(resolve(file)),
     directoryExists: (folder) => (this.exists(resolve(folder)) ? serverFS.useOS : false),
     getAccessibleEntries: serverFS.useOS,

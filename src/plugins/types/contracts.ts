@@ -1,14 +1,16 @@
 // Completes a descriptor with the operations that its code has, and their contracts. It runs in a helper thread.
 import { realpathSync } from 'node:fs';
-import { TypeFlags } from 'typescript/sync';
+import { SymbolFlags, TypeFlags } from 'typescript/sync';
 import { type Problem, problemsOf, Refusal } from '../../common/problem.ts';
-import type { Contract } from '../../schema/contract.ts';
+import type { Contract, Role } from '../../schema/contract.ts';
 import { refuseRepeatedNames } from '../descriptor/activities.ts';
 import { SchemaReader, type SourcedSchema } from '../descriptor/schema-reader.ts';
-import { type Activity, type Build, type Descriptor, SPECIAL_EXPORTS } from '../plugin.ts';
+import { type Activity, type Build, type Descriptor, type ExportRef, SPECIAL_EXPORTS } from '../plugin.ts';
 import { type Compilation, withCompilation } from './compiler.ts';
 import { exportsOf, type Member, workerActivitiesOf } from './functions.ts';
+import { SchemaWriter } from './schema-writer.ts';
 import { TypedFunction } from './signatures.ts';
+import { targetOf, typeNodeOf } from './written.ts';
 
 /** The options of an operation that the descriptor does not list. */
 export type Defaults = Pick<Activity, 'startToCloseMs' | 'attempts'>;
@@ -36,6 +38,30 @@ export function withContracts(
   });
 }
 
+/** The schemas of the types that a descriptor names as `FILE#export`. One is undefined if there is no such type. */
+export function exportedTypes(
+  wanted: readonly (Required<ExportRef> & { readonly side: Role })[],
+  isAdopted: boolean,
+): Promise<{ schemas: (SourcedSchema | undefined)[]; sources: Build['sources'] }> {
+  return withCompilation([...new Set(wanted.map(({ file }) => realpathSync(file)))], (compiled) => {
+    const { checker } = compiled;
+    const schemas = wanted.map(({ file, name, side }) => {
+      const module = checker.getSymbolOfSourceFile(realpathSync(file));
+      const exported = module && checker.getExportsOfModule(module).find((each) => each.name === name);
+      const symbol = exported && targetOf(checker, exported);
+      if (!symbol || !(symbol.flags & SymbolFlags.Type)) return undefined;
+      const declaration = compiled.declarationOf(symbol);
+      const at = compiled.locate(declaration) ?? { file };
+      const writer = new SchemaWriter(compiled, side, isAdopted);
+      const type = checker.getDeclaredTypeOfSymbol(symbol);
+      const root = writer.write({ type, path: name, at, node: typeNodeOf(declaration), symbol });
+      if (writer.problems.length > 0) throw new Refusal(writer.problems);
+      return new SchemaReader('authored').fromCode(writer.finish(root), at);
+    });
+    return { schemas, sources: compiled.sources };
+  });
+}
+
 class OperationReader {
   readonly #compiled: Compilation;
   readonly #descriptor: Descriptor;
@@ -58,6 +84,8 @@ class OperationReader {
       ({ name, type, symbol }) =>
         !taken.has(name) &&
         !type.getProperty('~riser') &&
+        // A schema of ArkType can be called.
+        !type.getProperty('~standard') &&
         !symbol.getJsDocTags(this.#compiled.checker).some((tag) => tag.name === 'internal'),
     );
     for (const { name, at } of candidates.filter((member) => this.#isUntypedHandler(member))) {
@@ -76,7 +104,7 @@ class OperationReader {
     );
     if (distinct.size > 0) throw new Refusal([...distinct.values()].reverse());
     refuseRepeatedNames([...workflows, ...hooks, ...triggers, ...activities]);
-    return { activities };
+    return { activities, ...(exported.some(({ type }) => type.getProperty('~riser')) && { hasDefinitions: true }) };
   }
 
   adopted(members: readonly Member[], workflowsFile: string | undefined): Partial<Descriptor> {

@@ -92,7 +92,10 @@ export class SchemaWriter {
     for (const symbol of [...named, ...(slot.symbol ? [slot.symbol] : [])])
       this.#annotate(schema, symbol, slot, takesDefault);
     this.#depth--;
-    return Object.assign(schema, { 'x-source': slot.at });
+    // A tag on the value itself may be what changes.
+    const isOnlyNamed = !slot.symbol || slot.symbol.getJsDocTags(this.#checker).length === 0;
+    const definition = isOnlyNamed ? this.#compiled.locate(this.#compiled.declarationOf([...named][0])) : undefined;
+    return Object.assign(schema, { 'x-source': { ...slot.at, definition } });
   }
 
   /** The same where JSON has no way to leave a value out, and has null for `undefined`. */
@@ -117,7 +120,11 @@ export class SchemaWriter {
     for (const { uses, schema } of definitions.toReversed()) {
       if (uses.length > 1) continue;
       delete uses[0]!.$ref;
-      Object.assign(uses[0]!, { ...schema, ...uses[0] });
+      const source = {
+        ...((uses[0]!['x-source'] ?? schema?.['x-source']) as object),
+        definition: schema?.['x-source'],
+      };
+      Object.assign(uses[0]!, { ...schema, ...uses[0], 'x-source': source });
     }
     return names.size > 0 ? { ...root, $defs } : root;
   }

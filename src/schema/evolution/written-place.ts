@@ -76,7 +76,11 @@ function changedKeyword([before, after]: Versions, rule: Rule): WrittenPlace | u
   if (reference) return { subject: reference.pointer, keyword: `${reference.pointer}/$ref`, isOfField: true };
   for (const wanted of [KEYWORDS[rule], /^/]) {
     const added = gained.find(({ keyword }) => wanted?.test(keyword));
-    if (added) return { subject: added.pointer, keyword: childPointer(added.pointer, added.keyword) };
+    if (added) {
+      // An object that was named is still an object, so it is the field that has come to name it.
+      const isOfField = rule === 'nullable' || (rule === 'type' && after.some(({ part }) => part.properties));
+      return { subject: added.pointer, keyword: childPointer(added.pointer, added.keyword), isOfField };
+    }
     const removed = lost.find(({ keyword }) => wanted?.test(keyword));
     if (removed && after.some(({ pointer }) => pointer === removed.pointer)) return { subject: removed.pointer };
   }

@@ -10,6 +10,12 @@ import { admitNull, ANNOTATIONS, ASSERTIONS, type Entry, hintAbout, refusalOf, u
 
 const LARGEST = BigInt(Number.MAX_VALUE);
 
+/**
+ * An author can fix a misspelt keyword or a bad default, and is told to. In other schemas they are dropped. One that a
+ * library made of its author's code keeps its `x-` keywords, and an imported one only those that Riser knows.
+ */
+export type Origin = 'authored' | 'library' | 'imported';
+
 export interface Converted {
   readonly schema: Schema;
   /** Every schema object of the result, with where it was written. They are still free to be changed. */
@@ -60,7 +66,7 @@ export class Problems {
 export class Converter {
   readonly #references: References;
   readonly #problems: Problems;
-  readonly #authored: boolean;
+  readonly #origin: Origin;
   readonly #ignored: string | undefined;
   /** The targets of references, by their names in the one `$defs` of the result. Converting one may add the next. */
   readonly #definitions = new Map<string, Located>();
@@ -72,10 +78,10 @@ export class Converter {
   /** The schemas around the one being converted, outermost first. */
   readonly #around: Located[] = [];
 
-  constructor(references: References, problems: Problems, authored: boolean, ignored?: string) {
+  constructor(references: References, problems: Problems, origin: Origin, ignored?: string) {
     this.#references = references;
     this.#problems = problems;
-    this.#authored = authored;
+    this.#origin = origin;
     this.#ignored = ignored;
     this.#refs.set(keyOf(references.root), '#');
   }
@@ -142,8 +148,10 @@ export class Converter {
       this.#schemaList(keyword, place, result);
     } else if (SCHEMA_MAP_KEYWORDS.has(keyword)) {
       if (keyword !== '$defs') this.#schemaMap(keyword, place, result);
-    } else if (this.#authored) {
-      const hint = hintAbout(keyword, holder.value as JsonObject);
+    } else if (this.#origin !== 'imported') {
+      // A misspelt `x-secret` must not pass for metadata.
+      const isChecked = this.#origin === 'authored' || keyword.startsWith('x-');
+      const hint = isChecked ? hintAbout(keyword, holder.value as JsonObject) : undefined;
       if (hint) this.#problems.add(place, `"${keyword}" is not a keyword; ${hint}`);
       else if (keyword.startsWith('x-') && keyword !== 'x-nullable') this.#copy(keyword, place, result);
     }
@@ -158,7 +166,10 @@ export class Converter {
 
   /** Whether a faulty keyword can be dropped: it restricts no value, and the schema is imported, so nobody can correct it. */
   #isHarmless(keyword: string, value: unknown): boolean {
-    return !this.#authored && (ANNOTATIONS.has(keyword) || (keyword === 'required' && typeof value === 'boolean'));
+    return (
+      this.#origin !== 'authored' &&
+      (ANNOTATIONS.has(keyword) || (keyword === 'required' && typeof value === 'boolean'))
+    );
   }
 
   #schemaList(keyword: string, place: Located, result: JsonObject): void {

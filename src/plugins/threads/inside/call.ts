@@ -11,6 +11,7 @@ import type { Context, Emitted, Info, ListenerContext, Log, PluginContext } from
 import { hookErrorOf } from '../../author/hooks.ts';
 import { type CallOrigin, EMIT, type HookRequest, type Program } from '../protocol.ts';
 import type { CallCodec } from './codec.ts';
+import type { ImportedPlugin } from './import-plugin.ts';
 import { type CallSecrets, createLog } from './log.ts';
 import type { Outbox } from './outbox.ts';
 import { type Abort, APPLICATION_FAILURE } from './thrown.ts';
@@ -24,6 +25,7 @@ export interface ThreadScope {
   /** The part of `ctx` that is the same for every call. */
   readonly shared: PluginContext;
   readonly currentCall: CurrentCall;
+  readonly modules: ImportedPlugin['also'];
 }
 
 /** Knows which call the running code serves. That costs every promise of the thread, so it is off until it is needed. */

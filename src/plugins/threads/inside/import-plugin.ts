@@ -2,6 +2,7 @@ import { Module, register } from 'node:module';
 import { isAbsolute, sep } from 'node:path';
 import vm from 'node:vm';
 import type { Modules } from '../../modules.ts';
+import type { ExportRef } from '../../plugin.ts';
 import { LOAD_KEY } from './import-hooks.ts';
 import { ModuleLoader, type Namespace } from './module-loader.ts';
 import { mapStackTraces } from './thrown.ts';
@@ -32,6 +33,13 @@ export async function importPlugin(modules: Modules): Promise<ImportedPlugin> {
   if (isProgram) process.argv[1] = main;
   const namespace = isProgram ? { run: () => loader.load(main) } : await loader.load(main);
   return { namespace, functions: functionsOf(namespace), also };
+}
+
+/** From a module that was loaded under the name of its file. Of CommonJS, the default export is all that is sure. */
+export function exportOf(also: ImportedPlugin['also'], { file, name }: Required<ExportRef>): unknown {
+  const namespace = also[file] ?? {};
+  const owner = [namespace, Object(namespace.default) as Namespace].find((each) => Object.hasOwn(each, name));
+  return owner?.[name];
 }
 
 /** Node warns once, at the first module. The plugin's author could do nothing about it. */
@@ -67,7 +75,9 @@ function functionsOf(namespace: Namespace): ImportedPlugin['functions'] {
   const functions = owners.flatMap((owner) =>
     Object.entries(owner)
       .filter((entry): entry is [string, () => unknown] => typeof entry[1] === 'function')
-      .map(([name, member]) => [name, owner === namespace ? member : member.bind(owner)] as const),
+      .map(
+        ([name, member]) => [name, owner === namespace ? member : Object.assign(member.bind(owner), member)] as const,
+      ),
   );
   return new Map(functions);
 }

@@ -9,6 +9,7 @@ import type { Adopter } from './adopted.ts';
 import { RunningCall, type ThreadScope } from './call.ts';
 import { type CallCodec, Codec, decodingFailure } from './codec.ts';
 import { failureOf } from './thrown.ts';
+import { withValidation } from './validation.ts';
 
 /** After this long, finished outputs go out and timers, sockets and messages get a turn. */
 const SLICE_MS = 1;
@@ -128,7 +129,7 @@ export class Invoker {
     const handle = this.#functions.get('handle');
     const handler = this.#functions.get(operation.handler) ?? ((input, ctx) => handle?.(operation.handler, input, ctx));
     this.#scope.outbox.restartClock();
-    return { codec, memo: operation.memo, handler };
+    return { codec, memo: operation.memo, handler: withValidation(handler, operation, this.#scope) };
   }
 
   /** Gives the call its input, or says why its handler must not run. */

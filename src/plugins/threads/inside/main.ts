@@ -94,7 +94,7 @@ export default async function runThread({ port, memory, program }: ThreadData): 
   const invoker = new Invoker(
     functions,
     channel,
-    { program, outbox, hooks, shared: ctx, callSecrets, currentCall },
+    { program, outbox, hooks, shared: ctx, callSecrets, currentCall, modules: imported.also },
     adopt,
   );
   await new Promise<void>((leave) => {
