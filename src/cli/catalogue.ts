@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { addAdopt } from './commands/adopt.ts';
 import { addCheck, addTypes } from './commands/check.ts';
 import { addContracts, addDiff } from './commands/contracts.ts';
 import { addFlowCommands } from './commands/flows.ts';
@@ -12,6 +13,7 @@ import { addDev, addServe } from './commands/serve.ts';
 export const COMMANDS: readonly ((program: Command) => void)[] = [
   addInit,
   addNew,
+  addAdopt,
   addDev,
   addServe,
   addCheck,

@@ -48,7 +48,7 @@ function reportLines({ plugins, flows, problems }: CheckReport, count: number): 
   ];
 }
 
-function pluginLines(plugin: CheckedPlugin): string[] {
+export function pluginLines(plugin: CheckedPlugin): string[] {
   const members = [...plugin.activities, ...plugin.workflows, ...plugin.hooks, ...plugin.triggers];
   return [...partLines(plugin.name, members, plugin.problems, plugin.notes), ...skippedLines(plugin.skipped)];
 }

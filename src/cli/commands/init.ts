@@ -56,12 +56,18 @@ function scaffoldProject(dir: string): string[] {
   return hasPlugins ? written : [...written, ...scaffoldPlugin(dir, 'hello').written];
 }
 
-function scaffoldPlugin(dir: string, name: string): { activity: string; written: string[]; test: string } {
+/** The folder of a plugin that a project does not have yet. */
+export function newPluginFolder(dir: string, name: string): string {
   if (!PLUGIN_NAME.test(name)) {
     throw new Error(`"${name}" cannot name a new plugin: start with a letter, and use letters, digits, "-" and "_".`);
   }
   const folder = join(dir, 'plugins', name);
   if (existsSync(folder)) throw new Error(`${shortPath(folder)} exists already. Choose another name.`);
+  return folder;
+}
+
+function scaffoldPlugin(dir: string, name: string): { activity: string; written: string[]; test: string } {
+  const folder = newPluginFolder(dir, name);
   const activity = pascalCase(name);
   const written = copyTemplate('plugin', folder, { ACTIVITY: activity });
   return { activity, written, test: join(folder, 'index.test.mjs') };
@@ -81,7 +87,7 @@ function copyTemplate(template: string, target: string, values: Record<string, s
   });
 }
 
-function ignoreState(dir: string): string[] {
+export function ignoreState(dir: string): string[] {
   const file = join(dir, '.gitignore');
   const text = existsSync(file) ? readFileSync(file, 'utf8') : '';
   const present = text.split('\n').map((line) => line.trim().replace(/^\/|\/$/g, ''));

@@ -26,6 +26,6 @@ export function installRemedy(specifier: string, folder: string): string {
   return `Install it: cd ${shellWord(shortPath(folder))} && npm install ${shellWord(name)}${flag}`;
 }
 
-function shellWord(text: string): string {
+export function shellWord(text: string): string {
   return /^[\w@./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 }

@@ -15,7 +15,7 @@ type ModuleFinder = (written: string, path: Path) => string;
 /** A plain worker has one copy of its modules' state for as long as it runs, all of Node's heap, and no hurry to start. */
 export const ADOPTED_KEYS = { threads: 1, resident: true, memory: '2GB', startTimeout: '1m' };
 
-const EXTENSIONS = ['.ts', '.mts', '.cts', '.tsx', '.js', '.mjs', '.cjs'];
+export const MODULE_EXTENSIONS = ['.ts', '.mts', '.cts', '.tsx', '.js', '.mjs', '.cjs'];
 const ONLY_ADOPTED = [
   'worker',
   'workflowInterceptors',
@@ -30,7 +30,10 @@ const NOT_ADOPTED = ['uses', 'relearn', 'prefix', 'hooks', 'triggers'] as const;
 export function moduleFinder(folder: string, document: Document, onRead: (file: string) => void): ModuleFinder {
   return (written, path) => {
     const stem = resolve(folder, written);
-    const files = [stem, ...[stem, resolve(stem, 'index')].flatMap((each) => EXTENSIONS.map((end) => each + end))];
+    const files = [
+      stem,
+      ...[stem, resolve(stem, 'index')].flatMap((each) => MODULE_EXTENSIONS.map((end) => each + end)),
+    ];
     const found = files.find((file) => (onRead(file), statSync(file, { throwIfNoEntry: false })?.isFile()));
     if (found !== undefined) return found;
     const message = `${path.join('.')} names ${shortPath(stem)}, which does not exist`;
