@@ -5,10 +5,20 @@ import { checkDeliveries } from './deliveries.ts';
 import { checkEvolution } from './evolution.ts';
 import { checkIglu } from './iglu.ts';
 import { checkOpenApi } from './openapi.ts';
+import { checkSamples } from './samples.ts';
 import { checkSuite } from './suite.ts';
 import { checkWebhooks } from './webhooks.ts';
 
-const CHECKS: Check[] = [checkSuite, checkIglu, checkWebhooks, checkDeliveries, checkEvolution, checkOpenApi, checkCel];
+const CHECKS: Check[] = [
+  checkSuite,
+  checkIglu,
+  checkWebhooks,
+  checkDeliveries,
+  checkEvolution,
+  checkOpenApi,
+  checkCel,
+  checkSamples,
+];
 
 const [dataFolder] = process.argv.slice(2);
 if (dataFolder === undefined) {
