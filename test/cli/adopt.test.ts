@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, symlinkSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import { type Files, project } from '../support/project.ts';
@@ -13,7 +13,9 @@ Worker.create({ activities, ${options} }).then((worker) => worker.run());`;
 function shop(files: Files, isInstalled = true) {
   const made = project({
     'shop/package.json': {},
-    'shop/src/activities.ts': 'export async function add(a: number, b: number) { return a + b; }',
+    'shop/src/activities.ts': `import { EventEmitter } from 'node:events';
+      export const events = new EventEmitter();
+      export async function add(a: number, b: number) { return a + b; }`,
     ...files,
   });
   if (isInstalled)
@@ -34,7 +36,8 @@ test('a worker is adopted in its own project, recorded, and served as its files 
   expect(stdout).toContain('riser adopt src/mail.ts --service mail --dir riser-mail');
   expect(readFileSync(files.path('shop/.env'), 'utf8')).toBe("KEY=1\r\nLAST=2\r\nRISER_SERVICE='Orders #2'\r\n");
   expect(readFileSync(files.path('shop/.gitignore'), 'utf8')).toContain('.riser/');
-  expect(['shop/contracts/add', 'shop/src/ran'].map((path) => existsSync(files.path(path)))).toEqual([true, false]);
+  expect(readdirSync(files.path('shop/contracts'))).toEqual(['add']);
+  expect(existsSync(files.path('shop/src/ran'))).toBe(false);
   expect(await riser(['adopt', 'src/worker.ts'], { cwd })).toMatchObject({
     status: 1,
     stderr: expect.stringContaining('exists already'),

@@ -1,13 +1,6 @@
 // Reads syntax trees: where a name is declared and used, and what a module exports.
-import type {
-  AnyNode,
-  Function as FunctionNode,
-  Identifier,
-  Literal,
-  MemberExpression,
-  Pattern,
-  Property,
-} from 'acorn';
+import type { AnyNode, Function as FunctionNode, Identifier, MemberExpression, Pattern, Property } from 'acorn';
+import { nameOf } from '../../plugins/build/outline.ts';
 import type { Module } from './sources.ts';
 
 export interface Binding {
@@ -134,10 +127,6 @@ export function exportsOf({ program }: Module): Map<string, Export> {
     if (name !== undefined) exports.set(name, { node: assignment!.value });
   }
   return exports;
-}
-
-export function nameOf(node: Identifier | Literal): string {
-  return node.type === 'Identifier' ? node.name : String(node.value);
 }
 
 export function assignmentIn(statement: AnyNode): { target: string; value: AnyNode } | undefined {

@@ -7,6 +7,7 @@ import { dirname } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import type { AnyNode, CallExpression, Identifier, LogicalExpression, NewExpression, ObjectExpression } from 'acorn';
 import { lazy } from '../../common/memo.ts';
+import { nameOf } from '../../plugins/build/outline.ts';
 import type { Environment } from '../../settings/platform.ts';
 import {
   assignmentIn,
@@ -18,7 +19,6 @@ import {
   exportsOf,
   isFunction,
   keyOf,
-  nameOf,
   usesOf,
 } from './bindings.ts';
 import { pathFrom } from './paths.ts';

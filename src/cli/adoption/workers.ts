@@ -1,8 +1,9 @@
 // Finds the calls of `Worker.create` in a project, each with its options.
 import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
-import { basename, dirname, join, parse } from 'node:path';
+import { basename, dirname, parse } from 'node:path';
 import type { AnyNode, CallExpression } from 'acorn';
 import { type Location, Refusal } from '../../common/problem.ts';
+import { packageAround } from '../../plugins/build/folders.ts';
 import { readEnvFile } from '../env-file.ts';
 import { contains, isFunction, keyOf } from './bindings.ts';
 import { Evaluator, scopeOf } from './evaluator.ts';
@@ -86,11 +87,6 @@ export async function readWorkerProject(given: string): Promise<WorkerProject> {
     finder.callsOf('bundleWorkflowCode', file).map(({ options }) => ({ file, options })),
   );
   return { root, workers, bundles, sources, evaluator };
-}
-
-function packageAround(folder: string): string | undefined {
-  if (existsSync(join(folder, 'package.json'))) return folder;
-  return dirname(folder) === folder ? undefined : packageAround(dirname(folder));
 }
 
 /** What the specifier of an import of a file holds. */

@@ -43,18 +43,22 @@ async function readyExports(plugin: RunningPlugin, folder: string, notes: string
   if (temporal?.isWorker && handlers.length > 0) return serve(handlers);
 
   const outline = await outlineOf(main);
-  if (outline?.exports && learns(plugin, outline.exports)) return false;
+  // Each function of an adopted module is recorded as an activity, so one that may be none is left out.
+  const named = outline?.exports
+    ?.filter(({ name, isFunction }) => !temporal || isFunction || handlers.includes(name))
+    .map(({ name }) => name);
+  if (named && learns(plugin, named)) return false;
   if (!outline || outline.isSelfContained || handlers.length === 0) {
     return !learns(plugin, await startPlugin(plugin, folder));
   }
-  if (outline.exports) return serve(outline.exports);
+  if (named) return serve(named);
 
   const exports = await inspect(plugin, folder).then(
     (inspection) => inspection.exports,
     (error: unknown) => {
       const [{ message = '' } = {}] = problemsOf(error, folder);
       notes.push(`its exports are judged by the names in its code, since it cannot be imported here. ${message}`);
-      return [...handlers, 'handle'].filter((name) => outline.words.has(name));
+      return temporal ? handlers : [...handlers, 'handle'].filter((name) => outline.words.has(name));
     },
   );
   return serve(exports);

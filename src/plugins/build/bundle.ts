@@ -9,7 +9,7 @@ import { remember } from '../../common/memo.ts';
 import { type Problem, Refusal } from '../../common/problem.ts';
 import type { Modules } from '../modules.ts';
 import type { Bundle } from '../plugin.ts';
-import { installRemedy } from './folders.ts';
+import { installRemedy, packageAround } from './folders.ts';
 import { ModuleGraph, type Resolver, type Target } from './module-graph.ts';
 
 /** Always the host's own copy, so that a plugin anywhere on disk needs no install. */
@@ -115,7 +115,10 @@ function problemOf({ text, location, detail }: Message, root: string, folder: st
   if (/^[.#]/.test(specifier) || isAbsolute(specifier)) {
     return { ...place, message: `Cannot find the file "${specifier}"`, remedy: 'Create it, or correct the path.' };
   }
-  return { ...place, message: `Cannot find the package "${specifier}"`, remedy: installRemedy(specifier, folder) };
+  // A file outside the plugin's folder does not see the packages in there.
+  const isOutside = place && !place.file.startsWith(root + sep);
+  const owner = (isOutside && packageAround(dirname(place.file))) || folder;
+  return { ...place, message: `Cannot find the package "${specifier}"`, remedy: installRemedy(specifier, owner) };
 }
 
 /** Keeps esbuild to the files that the plugin surely loads. */

@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { shortPath } from '../../common/problem.ts';
 
 export const DESCRIPTOR_FILES = ['plugin.yaml', 'plugin.yml', 'plugin.json'];
@@ -24,6 +24,12 @@ export function installRemedy(specifier: string, folder: string): string {
   // Without a package.json of its own, npm would install into the nearest folder above that has one.
   const flag = existsSync(join(folder, 'package.json')) ? '' : ' --prefix .';
   return `Install it: cd ${shellWord(shortPath(folder))} && npm install ${shellWord(name)}${flag}`;
+}
+
+/** The nearest folder with a package.json. */
+export function packageAround(folder: string): string | undefined {
+  if (existsSync(join(folder, 'package.json'))) return folder;
+  return dirname(folder) === folder ? undefined : packageAround(dirname(folder));
 }
 
 export function shellWord(text: string): string {

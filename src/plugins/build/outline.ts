@@ -2,9 +2,15 @@
 import { type AnyNode, type Identifier, type Literal, parse, type Program } from 'acorn';
 import { build } from 'esbuild';
 
+interface Export {
+  readonly name: string;
+  /** It is written as a function or a class, and is not the result of a call. */
+  readonly isFunction: boolean;
+}
+
 export interface Outline {
   /** The exports that may be functions. Undefined if only an import can tell, as for CommonJS. */
-  readonly exports: readonly string[] | undefined;
+  readonly exports: readonly Export[] | undefined;
   /** It uses no package, variable or network, so an import does the same on every machine. */
   readonly isSelfContained: boolean;
   /** Every word of its code. */
@@ -45,32 +51,37 @@ export async function outlineOf(main: string): Promise<Outline | undefined> {
 }
 
 /** The bundler's output declares with `var`, and has one list of exports. */
-function exportsOf({ body }: Program): string[] | undefined {
+function exportsOf({ body }: Program): Export[] | undefined {
   if (body.some(({ type }) => type === 'ExportAllDeclaration' || type === 'ExportDefaultDeclaration')) return undefined;
   const declarators = body.flatMap((node) => (node.type === 'VariableDeclaration' ? node.declarations : []));
-  const values = new Map(declarators.flatMap(({ id, init }) => (id.type === 'Identifier' ? [[id.name, init]] : [])));
+  const values = new Map<string, AnyNode | null | undefined>(
+    declarators.flatMap(({ id, init }) => (id.type === 'Identifier' ? [[id.name, init]] : [])),
+  );
+  for (const node of body) if (node.type === 'FunctionDeclaration') values.set(node.id.name, node);
   const resolved = (node: AnyNode): AnyNode => {
     const seen = new Set([node]);
     for (const each of seen) if (each.type === 'Identifier') seen.add(values.get(each.name) ?? each);
     return [...seen].at(-1)!;
   };
-  const mayBeFunction = (node: AnyNode): boolean => !NO_FUNCTION.includes(resolved(node).type);
-
-  const names: string[] = [];
+  const exports: Export[] = [];
+  const add = (name: Identifier | Literal, node: AnyNode): void => {
+    const { type } = resolved(node);
+    if (!NO_FUNCTION.includes(type)) exports.push({ name: nameOf(name), isFunction: /Function|Class/.test(type) });
+  };
   const specifiers = body.flatMap((node) => (node.type === 'ExportNamedDeclaration' ? node.specifiers : []));
   for (const { local, exported } of specifiers) {
-    if (mayBeFunction(local)) names.push(nameOf(exported));
+    add(exported, local);
     if (nameOf(exported) !== 'default') continue;
     const object = resolved(local);
     if (object.type !== 'ObjectExpression') return undefined;
     for (const member of object.properties) {
       if (member.type === 'SpreadElement' || member.computed) return undefined;
-      if (mayBeFunction(member.value)) names.push(nameOf(member.key as Identifier | Literal));
+      add(member.key as Identifier | Literal, member.value);
     }
   }
-  return names;
+  return exports;
 }
 
-function nameOf(node: Identifier | Literal): string {
+export function nameOf(node: Identifier | Literal): string {
   return node.type === 'Identifier' ? node.name : String(node.value);
 }
