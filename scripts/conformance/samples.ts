@@ -1,8 +1,8 @@
 // Temporal's sample projects, each adopted as it is, served, and driven by its own client.
 import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { cpSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { join, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
@@ -73,7 +73,8 @@ async function runSample(source: string, sample: Sample | undefined, address: st
   if (!sample) throw new Error('what its client prints is not known');
   const { client: [file, ...args] = ['client.ts'], status = 0, prints, logs = [] } = sample;
   using project = new Project();
-  cpSync(source, project.dir, { recursive: true });
+  const texts = textsIn(source);
+  for (const [path, text] of texts) project.write(path, text);
   symlinkSync(join(CHECKOUT, 'node_modules'), join(project.dir, 'node_modules'));
 
   const adopted = await node([join(CHECKOUT, 'bin/riser.js'), 'adopt', '.'], project.dir, address);
@@ -94,11 +95,14 @@ async function runSample(source: string, sample: Sample | undefined, address: st
         .catch(() => {});
   }
 
-  const files = readdirSync(source, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
-  for (const original of files.map((entry) => join(entry.parentPath, entry.name))) {
-    if (!readFileSync(original).equals(readFileSync(project.dir + original.slice(source.length))))
-      throw new Error(`${original} was edited`);
-  }
+  const edited = [...texts].filter(([path, text]) => readFileSync(join(project.dir, path), 'utf8') !== text);
+  if (edited.length > 0) throw new Error(`${edited.map(([path]) => path).join(', ')} did not stay the same`);
+}
+
+function textsIn(folder: string): Map<string, string> {
+  const entries = readdirSync(folder, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
+  const files = entries.map(({ parentPath, name }) => join(parentPath, name));
+  return new Map(files.map((file) => [relative(folder, file), readFileSync(file, 'utf8')]));
 }
 
 function node(args: readonly string[], cwd: string, address: string): Promise<{ status: unknown; output: string }> {

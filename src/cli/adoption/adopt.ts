@@ -7,6 +7,7 @@ import { buildPlugin } from '../../plugins/build/build.ts';
 import { BuildCache } from '../../plugins/build/cache.ts';
 import { discoverPlugins, shellWord } from '../../plugins/build/folders.ts';
 import { outlineOf } from '../../plugins/build/outline.ts';
+import { PluginEnvironment } from '../../plugins/config.ts';
 import { resolveSettings } from '../../settings/settings.ts';
 import { pluginLines } from '../commands/check.ts';
 import { ignoreState, newPluginFolder } from '../commands/init.ts';
@@ -202,15 +203,16 @@ async function check(dir: string, folder: string, service: string): Promise<'rec
   const plugin = plugins.find((each) => each.folder === folder)!;
   print('', ...pluginLines(plugin));
   if (plugin.problems.length === 0)
-    print(`Its contracts are recorded in ${plain(shortPath(join(dir, 'contracts')))}. Commit them.`);
+    print(`Its contracts are recorded. Commit ${plain(shortPath(join(dir, 'contracts')))}/.`);
   return plugin.problems.length === 0 ? 'recorded' : 'refused';
 }
 
 /** Whether only an import shows the plugin's activities. A fault in its build is for the check to report. */
 async function mustRun(dir: string, folder: string): Promise<boolean> {
-  const build = await buildPlugin(folder).catch(() => undefined);
+  const { env, cacheDir } = resolveSettings({ dir, port: false });
+  const build = await buildPlugin(folder, new PluginEnvironment(env).ofBuild(folder)).catch(() => undefined);
   if (!build) return false;
-  new BuildCache(resolveSettings({ dir, port: false }).cacheDir).write(folder, build);
+  new BuildCache(cacheDir).write(folder, build);
   const { main, activities, temporal } = build.descriptor;
   if (main === undefined) return false;
   return activities.length === 0 || (!temporal?.isWorker && !(await outlineOf(main))?.exports);
