@@ -55,7 +55,7 @@ test('a reload refuses a break and a damaged history, and takes an addition and 
   };
   const echo = async () => (await host.call('Send', { to: 'a', cc: 'b' })).body;
 
-  await reloadWith(breaking, /last good version.*breaks callers of revision 1/s);
+  await reloadWith(breaking, /last good version.*plugin\.yaml:\d+:\d+: Send breaks callers of revision 1/s);
   expect(await echo()).toEqual({ to: 'a' });
   await reloadWith(additive, /^reloaded$/);
   expect(await echo()).toEqual({ to: 'a', cc: 'b' });
@@ -72,7 +72,7 @@ test('riser dev judges each save, and writes nothing', async () => {
   dir.write(additive);
   await host.logged('reloaded');
   dir.write(breaking);
-  await host.logged(/breaks callers of revision 1/);
+  await host.logged(/plugin\.yaml:\d+:\d+: Send breaks callers of revision 1/);
   expect((await host.call('Send', { to: 'a', cc: 'b' })).body).toEqual({ to: 'a', cc: 'b' });
   expect(revisionsIn(dir)).toEqual(['0001.json']);
 });

@@ -42,6 +42,7 @@ describe('defineActivity', () => {
     expect(await shop().call('Mini', {})).toEqual({});
     expect(await shop().call('Typed', {})).toEqual([]);
     expect(await shop().call('Ping')).toEqual({});
+    expect(await shop().call('Maybe')).toBeNull();
   });
 
   test('takes all that the library does, though JSON Schema cannot say it', async () => {

@@ -51,7 +51,16 @@ export async function jsonSchemaOf(schema: unknown, side: Role, file: string): P
     delete part[AS_SENT];
     if (side === 'output') delete part.default;
   }
-  return isObject(json.not) && Object.keys(json.not).length === 0 ? { ...VOID[side] } : json;
+  if (isObject(json.not) && Object.keys(json.not).length === 0) return { ...VOID[side] };
+  if (standard && isOptional(schema) && typeof json.type === 'string' && !json.enum && !('const' in json))
+    Object.assign(json, { type: [json.type, 'null'], 'x-undefined': true });
+  return json;
+}
+
+/** JSON Schema can say this of a field, and not of a whole payload. */
+function isOptional(schema: unknown): boolean {
+  const { _zod, type } = schema as Partial<ZodPart & ValibotPart>;
+  return /^(?:optional|default|prefault)$/.test(_zod?.def.type ?? String(type));
 }
 
 /** Also gives each use of a shared subschema an object of its own. */

@@ -44,6 +44,11 @@ export class BundleLines {
     );
   }
 
+  /** A schema that is only a parameter, of a function that defines activities, is looked for in the call of that. */
+  schemaIn(activity: AnyNode | undefined, option: AnyNode | undefined): AnyNode | undefined {
+    return option?.type === 'Identifier' && !this.#values.has(option.name) ? activity : option;
+  }
+
   locate(node: AnyNode | undefined): Location | undefined {
     const start = node && (this.#definitionOf(node) ?? node).loc?.start;
     return start ? this.#original(start) : undefined;

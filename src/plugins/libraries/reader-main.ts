@@ -73,7 +73,12 @@ class Reader {
       const { input, output, ...options } = { ...definition.options };
       const schemas: Partial<Record<Role, SourcedSchema>> = {};
       for (const side of ['input', 'output'] as const) {
-        const subject = { label: `The ${side} of ${handler}`, side, expression: find(side), place: declaredAt };
+        const subject = {
+          label: `The ${side} of ${handler}`,
+          side,
+          expression: this.#lines.schemaIn(this.#lines.find('__riser_files', main, ...path), find(side)),
+          place: declaredAt,
+        };
         const schema = side === 'input' ? input : output;
         if (schema !== undefined) schemas[side] = await this.#read(schema, subject);
       }
