@@ -151,8 +151,9 @@ function activityOf(
   }
   const written = descriptorFile?.value;
   const keys = isObject(written) && isObject(written.activities) ? written.activities[handler] : undefined;
-  const overrides = Object.entries(keys ?? {}).filter(([key, value]) => value != null && !/^(?:in|out)put$/.test(key));
-  const value = { activities: { [handler]: { ...options, ...Object.fromEntries(overrides) } } };
+  const overrides = Object.entries(keys ?? {}).filter(([, value]) => value !== null);
+  const ownOptions = overrides.filter(([key]) => key !== 'input' && key !== 'output');
+  const value = { activities: { [handler]: { ...options, ...Object.fromEntries(ownOptions) } } };
   const document: Document = { value, locate: ([, , key = '']) => places[String(key)] ?? declaredAt };
   const { activities } = checkFormat(describedActivitiesFormat, value, document);
   const [bare] = resolveSection('activities', activities, {
@@ -163,7 +164,7 @@ function activityOf(
   });
 
   const [input, output] = ROLES.map((role) =>
-    isObject(keys) && keys[role] != null ? entry?.contract[role] : undefined,
+    overrides.some(([key]) => key === role) ? entry?.contract[role] : undefined,
   );
   const relay = entry?.contract.relay ?? false;
   const listed = { ...entry, ...bare!, contract: { ...bare!.contract, input, output, relay } };
