@@ -38,3 +38,7 @@ function onHostsServer<Options extends Pick<real.ClientOptions, 'connection' | '
   const isOwn = connection !== undefined && !(connection instanceof NativeConnection);
   return { ...options, ...(namespace && { namespace }), connection: isOwn ? connection : Connection.lazy() };
 }
+
+// See the same export in worker.ts.
+const required = { ...real, Connection, Client, WorkflowClient, AsyncCompletionClient };
+export { required as 'module.exports' };

@@ -2,6 +2,7 @@
 // `Worker.create` only notes its options, and `run` lasts until the plugin is torn down.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { noopMetricMeter } from '@temporalio/common';
+import * as real from '@temporalio/worker';
 import { DefaultLogger, type RuntimeOptions, type State, type WorkerOptions } from '@temporalio/worker';
 
 export * from '@temporalio/worker';
@@ -94,3 +95,7 @@ export class Runtime {
 export async function bundleWorkflowCode(): Promise<{ code: string; sourceMap: string }> {
   return { code: '', sourceMap: '' };
 }
+
+// `require` gives this export in place of the module. Newer Nodes add one to CommonJS, so `export *` would pass on the SDK's.
+const required = { ...real, Worker, NativeConnection, Runtime, bundleWorkflowCode };
+export { required as 'module.exports' };
