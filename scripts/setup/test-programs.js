@@ -3,13 +3,15 @@ import { findOnPath } from '../../dist/cli/local-temporal/find-cli.js';
 import { inCache } from './cache.js';
 import { ensureChromium } from './chromium.js';
 import { installFromCondaForge, usableConda } from './conda.js';
+import { canInstallDebianPackages, installDebianPackages } from './debian.js';
 import { ensureRelease } from './release.js';
 
 const VERSIONS = { consul: '1.7.3', 'docker-compose': '5.5.1' };
 
-/** Installs Chromium, Consul, Compose and the last release. Where one is not to be had, only its tests fail. */
+/** Installs Chromium, a C compiler, Consul, Compose and the last release. Where one is not to be had, only its tests fail. */
 export async function ensureTestPrograms() {
   await ensureChromium();
+  if (!findOnPath('cc') && canInstallDebianPackages()) await installDebianPackages('gcc');
   await ensureRelease();
   const conda = usableConda();
   for (const [name, version] of Object.entries(VERSIONS)) {

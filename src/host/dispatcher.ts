@@ -1,4 +1,5 @@
 import type { Info } from '@temporalio/activity';
+import { DEBUG_TIMEOUT_MS, debugging } from '../common/debugging.ts';
 import { type Failure, type FailureCode, isFailure, type Outcome } from '../common/failure.ts';
 import { MAX_PAYLOAD_BYTES } from '../common/limits.ts';
 import { likelyMeant } from '../common/nearest.ts';
@@ -146,7 +147,9 @@ class DispatchedCall implements Call {
     const span = parts.tracer?.attempt(served.activity.name, served.plugin.descriptor, request);
     this.operation = served.operation;
     this.input = request.input;
-    this.deadline = this.#queuedAt + (request.timeoutMs ?? served.activity.startToCloseMs);
+    this.deadline =
+      this.#queuedAt +
+      (debugging.isAttached ? DEBUG_TIMEOUT_MS : (request.timeoutMs ?? served.activity.startToCloseMs));
     this.graceMs = request.graceMs;
     this.beatEveryMs = request.beatEveryMs;
     this.origin = span ? { ...request.origin, trace: span.trace } : request.origin;

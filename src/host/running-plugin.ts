@@ -1,9 +1,11 @@
 import { availableParallelism } from 'node:os';
 import { dirname } from 'node:path';
+import { debugging } from '../common/debugging.ts';
 import { type Failure, isFailure, type Outcome } from '../common/failure.ts';
 import { mapInTurns } from '../common/turns.ts';
 import type { Config, PluginEnvironment } from '../plugins/config.ts';
 import { type Activity, type Build, type Descriptor, hookInputsOf, type Learned } from '../plugins/plugin.ts';
+import { hasOldAddon, MovingPool } from '../plugins/threads/moving-pool.ts';
 import {
   type Call,
   CALL_ENDED,
@@ -14,10 +16,8 @@ import {
   type PoolStats,
   SharedPool,
 } from '../plugins/threads/pool.ts';
-import { ProcessPool } from '../plugins/threads/process-pool.ts';
 import { CHECK, type DescribeRequest, type Inspection, type Operation } from '../plugins/threads/protocol.ts';
 import { ThreadBudget } from '../plugins/threads/thread-budget.ts';
-import { ThreadPool } from '../plugins/threads/thread-pool.ts';
 import { isOnPlatform } from '../settings/platform.ts';
 import type { Role } from '../schema/contract.ts';
 import { type Settings, temporalAccessOf } from '../settings/settings.ts';
@@ -58,7 +58,6 @@ const REFINE_MS = 30_000;
 export class RunningPlugin {
   readonly build: Build;
   readonly config: Config;
-  readonly bounds: PoolOptions['bounds'];
   readonly log: Logger;
   readonly metrics: PluginMetrics;
   readonly loadedAt = new Date();
@@ -69,6 +68,8 @@ export class RunningPlugin {
   learned: Learned | undefined;
   /** The calls that are waiting or running. */
   held = 0;
+  readonly #bounds: PoolOptions['bounds'];
+  readonly #folder: string;
   readonly #context: HostContext;
   readonly #environment: PluginEnvironment;
   readonly #leaveEnvironment: () => void;
@@ -86,7 +87,10 @@ export class RunningPlugin {
     const isolation = context.supervision?.isSuspect(name) ? 'process' : bounds.isolation;
     this.build = build;
     this.config = config;
-    this.bounds = { ...bounds, isolation, threads: bounds.threads ?? availableParallelism() };
+    // A debugger sets its breakpoints in the scripts of a thread that is running.
+    const inspected = debugging.agentUrl !== undefined && { threads: 1, resident: true };
+    this.#bounds = { ...bounds, isolation, threads: bounds.threads ?? availableParallelism(), ...inspected };
+    this.#folder = dirname(build.descriptor.file);
     this.log = context.log.child({ plugin: name, version });
     this.metrics = context.metrics.ofPlugin(name);
     this.#context = context;
@@ -96,6 +100,10 @@ export class RunningPlugin {
     this.#shared = shared ?? new SharedPool(this.#createPool(env));
     this.#shared.join();
     this.#pool = this.#shared.pool;
+  }
+
+  get bounds(): PoolOptions['bounds'] {
+    return hasOldAddon(this.#folder) ? { ...this.#bounds, isolation: 'process', threads: 1 } : this.#bounds;
   }
 
   get descriptor(): Descriptor {
@@ -232,19 +240,19 @@ export class RunningPlugin {
   #createPool(env: PoolOptions['env']): Pool {
     const { log, settings, tracer, threads = new ThreadBudget() } = this.#context;
     const { build, config, bounds, name } = this;
-    const folder = dirname(build.descriptor.file);
     const isTraced = tracer !== undefined;
     const temporal = settings.temporal === false ? undefined : temporalAccessOf(settings);
     const adopted = build.descriptor.temporal;
     const options: PoolOptions = {
       program: {
         plugin: name,
-        folder,
+        folder: this.#folder,
         bundle: build.bundle,
         config,
         hookInputs: hookInputsOf(build.descriptor),
         logLevels: enabledLevels(log),
         isTraced,
+        isInspected: debugging.agentUrl !== undefined,
         skipsSetup: this.#context.skipsSetup,
         service: settings.service,
         temporal,
@@ -255,14 +263,13 @@ export class RunningPlugin {
       idleMs: bounds.resident ? Infinity : settings.idleMs,
       isPinned: bounds.resident || build.descriptor.triggers.length > 0,
     };
-    const PoolKind = bounds.isolation === 'process' ? ProcessPool : ThreadPool;
-    return new PoolKind(options, (event) => this.#record(event), threads);
+    return new MovingPool(options, (event) => this.#record(event), threads);
   }
 
   #hold(): void {
     this.held += 1;
     const { supervision } = this.#context;
-    if (this.#busyCheck || !supervision || this.bounds.isolation === 'process') return;
+    if (this.#busyCheck || !supervision || this.#bounds.isolation === 'process') return;
     supervision.reportBusy(this.name, true);
     this.#busyCheck = setInterval(() => {
       if (this.held > 0) return;
@@ -279,6 +286,12 @@ export class RunningPlugin {
     if (event.type === 'relearn') return this.#onRelearn?.();
     if (event.type === 'dropped') return metrics.ofActivity(event.activity).recordDropped(event.role, event.paths);
     if (event.type === 'mismatches') return this.recordMismatches(event.activity, event.role, event.found);
+    if (event.type === 'old-addon')
+      return this.log.info(
+        { addon: event.file },
+        'its native addon loads only once in a process, so it moves to one of its own',
+      );
+    if (event.type !== 'crash') return;
     this.metrics.restarts += 1;
     this.metrics.lastCrash = { message: event.fault.message, at: new Date().toISOString() };
     this.log.error({ stack: event.fault.stack }, 'the plugin crashed: %s', event.fault.message);

@@ -7,7 +7,7 @@ import type { HostArguments, FromHost, ToHost } from './supervisor.ts';
 
 const HEAP = { fullAt: 0.7, checkMs: 100 };
 
-const { options, suspects, afterCrash } = JSON.parse(process.argv[2] ?? '') as HostArguments;
+const { options, suspects, afterCrash, agentUrl } = JSON.parse(process.argv[2] ?? '') as HostArguments;
 
 function send(message: FromHost): void {
   if (process.connected) process.send?.(message);
@@ -32,6 +32,7 @@ function watchHeap(): void {
 }
 
 watchHeap();
+if (agentUrl !== undefined) await (await import('../../plugins/threads/debug-agent.ts')).joinDebugger(agentUrl);
 const starting = Host.start(options, {
   afterCrash,
   isSuspect: (plugin) => suspects === 'all' || suspects.includes(plugin),

@@ -44,6 +44,8 @@ export interface HostArguments {
   readonly suspects: readonly string[] | 'all';
   /** How the last host ended, when this one replaces it. */
   readonly afterCrash?: string;
+  /** Where it offers its plugins' threads to a debugger. */
+  readonly agentUrl?: string;
 }
 
 export type ToHost = 'reload' | 'stop';
@@ -82,8 +84,8 @@ export class Supervisor {
   #stopAskedAt: number | undefined;
   #crashes: Crash[] = [];
 
-  constructor(options: StartOptions, onReady: (url: string | undefined) => void = () => {}) {
-    this.#arguments = { options, suspects: [] };
+  constructor(options: StartOptions, onReady: (url: string | undefined) => void = () => {}, agentUrl?: string) {
+    this.#arguments = { options, suspects: [], agentUrl };
     this.#onReady = onReady;
   }
 
@@ -165,6 +167,7 @@ export class Supervisor {
     const moved = isolatesAll ? 'every plugin' : [...new Set(blamed)].join(', ');
     const cause = `${signal ?? `status ${code}`}${isHeapFull ? ', with its own heap full' : ''}`;
     this.#arguments = {
+      ...this.#arguments,
       options: this.#url === undefined ? options : { ...options, port: Number(new URL(this.#url).port || 80) },
       suspects: isolatesAll ? 'all' : [...suspects, ...blamed],
       afterCrash: `the host crashed (${cause}) and was started again${moved && `; moved to process isolation: ${moved}`}`,

@@ -1,8 +1,11 @@
 // The two commands that run a host.
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { DebugAddress, DebugServer } from '../../app/debugger/server.ts';
 import { Supervisor } from '../../app/supervision/supervisor.ts';
 import { parseSize } from '../../common/quantities.ts';
+import { isLoopback } from '../../settings/platform.ts';
 import { type HostOptions, resolveSettings, type Settings } from '../../settings/settings.ts';
+import { asDebugAddress, DEFAULT_DEBUG_ADDRESS, takeNodeInspector } from '../inspect.ts';
 import type { LocalTemporal } from '../local-temporal/server.ts';
 import { asMilliseconds, dirOption, stateDirOption } from '../options.ts';
 import { paint, table } from '../output.ts';
@@ -20,6 +23,9 @@ export function addServe(program: Command): void {
     .description('run the production host; SIGHUP reloads it')
     .option('--strict', 'exit if anything is refused')
     .action(async (flags: HostFlags) => {
+      // Under `node --inspect`, the host's process is the one to profile.
+      const inspected = await takeNodeInspector();
+      if (inspected) process.execArgv.push(`--inspect=${inspected.host.replace(/.*:.*/, '[$&]')}:${inspected.port}`);
       process.exitCode = await new Supervisor(hostOptionsOf(flags)).run();
     });
 }
@@ -27,26 +33,50 @@ export function addServe(program: Command): void {
 export function addDev(program: Command): void {
   withHostFlags(program.command('dev'))
     .description('run a host that reloads on save, with a local Temporal unless given one')
+    .option(
+      '--inspect [[host:]port]',
+      "let a debugger attach to plugins' handlers (default: 127.0.0.1:9229)",
+      asDebugAddress,
+    )
     .action(dev);
 }
 
-async function dev(flags: HostFlags): Promise<void> {
+async function dev({ inspect, ...flags }: HostFlags & { inspect?: DebugAddress | true }): Promise<void> {
   const options = { ...hostOptionsOf(flags), record: false, watch: true, types: true };
   const settings = resolveSettings(options);
 
   // A signal while Temporal starts must not leave it running.
   let isInterrupted = false;
   for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => (isInterrupted = true));
-  const local = await localTemporal(settings);
+  const nodeAddress = await takeNodeInspector();
+  const debug = await openDebugger(
+    inspect === true ? (nodeAddress ?? DEFAULT_DEBUG_ADDRESS) : (inspect ?? nodeAddress),
+  );
+  let local: LocalTemporal | undefined;
   try {
+    local = await localTemporal(settings);
     if (isInterrupted) return;
-    const supervisor = new Supervisor({ ...options, temporal: local?.address ?? options.temporal }, (url) =>
-      greet(url, local),
+    const supervisor = new Supervisor(
+      { ...options, temporal: local?.address ?? options.temporal },
+      (url) => greet(url, local),
+      debug?.agentUrl,
     );
     process.exitCode = await supervisor.run();
   } finally {
+    debug?.close();
     await local?.stop();
   }
+}
+
+async function openDebugger(address: DebugAddress | undefined): Promise<DebugServer | undefined> {
+  if (!address) return undefined;
+  const { DebugServer } = await import('../../app/debugger/server.ts');
+  const server = await DebugServer.open(address);
+  // Editors look for Node's own words.
+  process.stderr.write(`Debugger listening on ${server.url}\n`);
+  if (!isLoopback(address.host))
+    process.stderr.write(`Whoever can reach ${address.host} can run any code through it.\n`);
+  return server;
 }
 
 async function localTemporal({ temporal, env, stateDir }: Settings): Promise<LocalTemporal | undefined> {

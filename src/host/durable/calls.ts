@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, WorkflowStartOptions } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
+import { DEBUG_TIMEOUT_MS, debugging } from '../../common/debugging.ts';
 import { type Failure, FAILURES, type Outcome } from '../../common/failure.ts';
 import { helperFor } from '../../common/helper-threads.ts';
 import { plainPayload, plainText, readResult, sizeOf, writeCall } from '../../envelope/payloads.ts';
@@ -103,7 +104,7 @@ export class DurableCalls {
     if (excess > 0) return inputTooLarge(payload.length, payload.length - Math.ceil((excess * 3) / 4));
 
     const id = `${idPart(this.#service)}/${idPart(activity.name)}/${key}`;
-    const plan = callPlanOf(this.#service, activity, request.timeoutMs);
+    const plan = callPlanOf(this.#service, activity, debugging.isAttached ? DEBUG_TIMEOUT_MS : request.timeoutMs);
     const startCall = capabilities.standaloneActivities ? startActivity : startCallWorkflow;
     const start = activity.contract.kind === 'workflow-activity' ? startExposedWorkflow : startCall;
     return this.#follow(async (server) => {

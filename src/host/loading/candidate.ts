@@ -1,4 +1,5 @@
 import { basename } from 'node:path';
+import { debugging } from '../../common/debugging.ts';
 import { likelyMeant } from '../../common/nearest.ts';
 import { locationIn, type Problem, Refusal, shortPath } from '../../common/problem.ts';
 import type { admit } from '../../contracts/gate.ts';
@@ -53,7 +54,8 @@ export function learns({ descriptor }: RunningPlugin, exports: readonly string[]
  */
 export async function startPlugin(plugin: RunningPlugin, folder: string): Promise<readonly string[]> {
   const known = plugin.build.exports;
-  const { exports } = known && !needsStart(plugin, known) ? { exports: known } : await inspect(plugin, folder);
+  const { exports } =
+    known && !needsStart(plugin, known) && !debugging.agentUrl ? { exports: known } : await inspect(plugin, folder);
   if (!learns(plugin, exports)) await serveActivities(plugin, exports);
   return exports;
 }

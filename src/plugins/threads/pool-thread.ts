@@ -1,6 +1,7 @@
 import { fileURLToPath } from 'node:url';
 import { MessageChannel, type MessagePort, receiveMessageOnPort } from 'node:worker_threads';
 import { Piscina } from 'piscina';
+import { DEBUG_TIMEOUT_MS, debugging } from '../../common/debugging.ts';
 import type { Failure, Outcome } from '../../common/failure.ts';
 import { InFlight } from '../../common/in-flight.ts';
 import { heapLimits } from '../../common/limits.ts';
@@ -82,7 +83,7 @@ export class PoolThread {
       // It may have finished while the host was busy.
       this.#readMessages();
       if (this.state !== 'starting') return;
-      this.#kill({ message: `${this.#phase} did not finish within ${formatDuration(startTimeoutMs)}` });
+      this.#timeOut(this.#timer, { message: `${this.#phase} did not finish within ${formatDuration(startTimeoutMs)}` });
     }, startTimeoutMs);
   }
 
@@ -105,10 +106,11 @@ export class PoolThread {
   async inspect(question: DescribeRequest | undefined): Promise<Inspection> {
     const answered = new Promise<Inspection>((resolve, reject) => (this.inspecting = { resolve, reject }));
     await Promise.race([this.#started, answered]);
-    this.post({ type: 'inspect', question });
+    const isHeld = question && debugging.isAttached;
+    this.post({ type: 'inspect', question: isHeld ? { ...question, timeoutMs: DEBUG_TIMEOUT_MS } : question });
     if (!question) return answered;
     const fault = { message: `describe did not finish within ${formatDuration(question.timeoutMs)}` };
-    const timer = setTimeout(() => this.#kill(fault), question.timeoutMs + GRACE_MS);
+    const timer: NodeJS.Timeout = setTimeout(() => this.#timeOut(timer, fault), question.timeoutMs + GRACE_MS);
     return answered.finally(() => clearTimeout(timer));
   }
 
@@ -182,6 +184,7 @@ export class PoolThread {
   /** Ends the thread if it is frozen. */
   watch(now: number): void {
     if (this.state !== 'ready') return;
+    if (debugging.isAttached) return this.#watchdog.pong();
     const { running } = this.channel;
     const isWanted = (call: PooledCall | undefined): boolean => call !== undefined && !call.abort;
     const fault = this.#watchdog.examine(now, () => ({
@@ -204,7 +207,7 @@ export class PoolThread {
     this.post({ type: 'leave' });
     clearTimeout(this.#timer);
     const fault = { message: `teardown did not finish within ${formatDuration(TEARDOWN_MS)}` };
-    this.#timer = setTimeout(() => this.#kill(fault), TEARDOWN_MS);
+    this.#timer = setTimeout(() => this.#timeOut(this.#timer, fault), TEARDOWN_MS);
   }
 
   /**
@@ -227,8 +230,9 @@ export class PoolThread {
     piscina.on('error', (error: unknown) => this.#kill(faultOf(error, heapMb)));
 
     const data: ThreadData = { port, memory: this.channel.memory, program };
-    return piscina
-      .run(data, { transferList: [port] as never, signal: this.#killer.signal })
+    const task = piscina.run(data, { transferList: [port] as never, signal: this.#killer.signal });
+    if (program.isInspected) for (const { threadId } of piscina.threads) debugging.threads.add(threadId);
+    return task
       .then(
         () => undefined,
         (error: unknown) => faultOf(error, heapMb),
@@ -240,6 +244,11 @@ export class PoolThread {
         this.#port.close();
         this.#exit(this.#fault ?? fault);
       });
+  }
+
+  #timeOut(timer: NodeJS.Timeout, fault: Fault): void {
+    if (debugging.isAttached) timer.refresh();
+    else this.#kill(fault);
   }
 
   #kill(fault: Fault): void {

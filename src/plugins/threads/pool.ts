@@ -47,7 +47,11 @@ export interface PoolOptions {
   readonly isPinned: boolean;
 }
 
-export type PoolEvent = Report | { readonly type: 'crash'; readonly fault: Fault };
+export type PoolEvent =
+  | Report
+  | { readonly type: 'crash'; readonly fault: Fault }
+  /** The threads that had an old-style addon have ended. No other can start in this process. */
+  | { readonly type: 'spent' };
 
 /** How a pool is doing. The times are recent averages, and unknown until a call has ended. */
 export interface PoolStats {

@@ -17,6 +17,8 @@ export class PooledCall implements CallHandle {
   /** When to send the next heartbeat on behalf of a call that has not begun. */
   beatAt: number;
   hasWaited = false;
+  /** Set once another pool has taken it over. */
+  moved: CallHandle | undefined;
   /** Why its handler was told to stop, and when. */
   abort: { readonly reason: Failure; readonly at: number } | undefined;
 
@@ -36,7 +38,8 @@ export class PooledCall implements CallHandle {
   }
 
   cancel(reason: Failure): void {
-    if (!this.isSettled && !this.abort) this.#onCancel(this, reason);
+    if (this.moved) this.moved.cancel(reason);
+    else if (!this.isSettled && !this.abort) this.#onCancel(this, reason);
   }
 
   /** Only the first outcome counts. A handler that was told to stop fails for that reason, unless its error is final. */

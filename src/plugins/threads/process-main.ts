@@ -20,7 +20,10 @@ const send = batching<FromProcess>((messages) => {
 function receive(message: ToProcess): void {
   switch (message.type) {
     case 'options':
-      pool = new ThreadPool(message.options, (event) => send({ type: 'event', event }));
+      pool = new ThreadPool(
+        { ...message.options, program: { ...message.options.program, hasOwnProcess: true } },
+        (event) => send({ type: 'event', event }),
+      );
       setInterval(() => send({ type: 'stats', stats: pool.stats }), STATS_REPORT_MS);
       return;
     case 'serve':
@@ -74,6 +77,10 @@ function callHook(id: number, request: HookRequest, signal: AbortSignal): Promis
     signal.removeEventListener('abort', cancel);
   });
 }
+
+// Messages wait until there is a listener.
+const [, agentUrl] = process.argv.slice(2);
+if (agentUrl !== undefined) await (await import('./debug-agent.ts')).joinDebugger(agentUrl);
 
 process.on('message', (messages: ToProcess[]) => messages.forEach(receive));
 // A normal exit would wait for a thread that is stuck in native code.

@@ -1,6 +1,7 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { Backoff } from '../../common/backoff.ts';
+import { debugging } from '../../common/debugging.ts';
 import type { Failure, Outcome } from '../../common/failure.ts';
 import { InFlight } from '../../common/in-flight.ts';
 import { Clock } from '../../common/timers.ts';
@@ -70,6 +71,7 @@ class PluginProcess {
   onExit!: () => void;
   readonly exited = new Promise<void>((resolve) => (this.onExit = resolve));
   readonly calls = new InFlight<Call>();
+  readonly ids = new WeakMap<Call, number>();
   /** The hook calls that its handlers wait for. */
   readonly hookCalls = new Map<number, AbortController>();
   readonly #unsent: ToProcess[] = [];
@@ -116,7 +118,8 @@ export class ProcessPool implements Pool {
   readonly #backoff = new Backoff();
   readonly #closing = new Set<Promise<void>>();
   #operations: Operations = [];
-  #inspecting: { resolve(inspection: Inspection): void; reject(error: Error): void } | undefined;
+  #inspecting:
+    { question?: DescribeRequest; resolve(inspection: Inspection): void; reject(error: Error): void } | undefined;
   #run: PluginProcess | undefined;
   #nextId = 0;
 
@@ -128,7 +131,7 @@ export class ProcessPool implements Pool {
 
   inspect(question?: DescribeRequest): Promise<Inspection> {
     return new Promise((resolve, reject) => {
-      this.#inspecting = { resolve, reject };
+      this.#inspecting = { question, resolve, reject };
       (this.#run ??= this.#start()).send({ type: 'inspect', question });
     });
   }
@@ -139,15 +142,24 @@ export class ProcessPool implements Pool {
   }
 
   submit(call: Call): CallHandle {
+    const id = this.#nextId++;
+    const first = this.#send(id, call);
+    return {
+      cancel: (reason: Failure) => {
+        const run = this.#run?.calls.get(id) ? this.#run : first;
+        if (run.child) run.send({ type: 'cancel', id, reason });
+        else run.calls.take(id)?.settle(reason, 0);
+      },
+    };
+  }
+
+  #send(id: number, call: Call): PluginProcess {
     const run = (this.#run ??= this.#start());
     const { operation, input, deadline, graceMs, beatEveryMs, origin } = call;
-    const id = this.#nextId++;
     run.calls.add(id, call);
+    run.ids.set(call, id);
     run.send({ type: 'submit', id, call: { operation, input, deadline, graceMs, beatEveryMs, origin } });
-    return {
-      cancel: (reason: Failure) =>
-        run.child ? run.send({ type: 'cancel', id, reason }) : run.calls.take(id)?.settle(reason, 0),
-    };
+    return run;
   }
 
   cancelAll(reason: Failure): void {
@@ -220,7 +232,7 @@ export class ProcessPool implements Pool {
     const notStarted = (error: Error): void => exit(`its process could not start: ${error.message}`);
     const loaded = new Promise<void>((resolve) => (onLoaded = resolve));
     try {
-      const child = fork(ENTRY, [this.#options.program.plugin], {
+      const child = fork(ENTRY, [this.#options.program.plugin, debugging.agentUrl ?? []].flat(), {
         env: this.#options.env,
         execArgv: [],
         serialization: 'advanced',
@@ -262,7 +274,7 @@ export class ProcessPool implements Pool {
       case 'hook-cancelled':
         return run.hookCalls.get(message.serial)?.abort();
       case 'event':
-        return this.#onEvent(message.event);
+        return message.event.type === 'spent' ? this.#replace(run) : this.#onEvent(message.event);
       case 'stats':
         if (run === this.#run) this.stats = message.stats;
         return;
@@ -273,6 +285,14 @@ export class ProcessPool implements Pool {
       case 'failed':
         return this.#failInspection(message.fault);
     }
+  }
+
+  /** The process has no thread and can start none, so none of the calls that it holds has begun. */
+  #replace(run: PluginProcess): void {
+    if (run !== this.#run) return;
+    this.#retire();
+    if (this.#inspecting) (this.#run = this.#start()).send({ type: 'inspect', question: this.#inspecting.question });
+    for (const id of [...run.calls].map((call) => run.ids.get(call)!)) this.#send(id, run.calls.take(id)!);
   }
 
   #failInspection(fault: Fault): void {

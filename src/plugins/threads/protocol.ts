@@ -20,6 +20,10 @@ export interface Program {
   readonly logLevels: readonly LogLevel[];
   /** Whether the host exports spans. */
   readonly isTraced: boolean;
+  /** Whether a debugger may attach, and so needs the source maps. */
+  readonly isInspected?: boolean;
+  /** Set in the plugin's own process. */
+  readonly hasOwnProcess?: boolean;
   /** The plugin is only checked, so neither `setup` nor `teardown` runs. */
   readonly skipsSetup?: boolean;
   readonly service: string;
@@ -122,6 +126,7 @@ export interface Fault {
 /** What a plugin reports outside the result of any call. */
 export type Report =
   | { readonly type: 'relearn' }
+  | { readonly type: 'old-addon'; readonly file: string }
   | { readonly type: 'log'; readonly record: LogRecord }
   | { readonly type: 'span'; readonly span: SpanRecord }
   | { readonly type: 'mismatches'; readonly activity: string; readonly role: Role; readonly found: readonly Mismatch[] }

@@ -8,6 +8,7 @@
 // deadlines, takes calls back from a thread that is not beginning them, starts another thread when calls wait, and ends
 // threads that are frozen or idle. It ticks quickly only while calls are being sent or waiting.
 import { Backoff } from '../../common/backoff.ts';
+import { debugging } from '../../common/debugging.ts';
 import type { Failure } from '../../common/failure.ts';
 import { Clock } from '../../common/timers.ts';
 import { PoolThread, type PoolThreadListener } from './pool-thread.ts';
@@ -39,6 +40,8 @@ const TICK_MS = { busy: 5, waiting: 50, idle: 1000 };
 const LATE: Failure = { code: 'deadline', message: 'the handler did not finish before the deadline' };
 
 export class ThreadPool implements Pool {
+  /** Set once a thread has asked for an old-style addon. No further thread starts. */
+  isSealed = false;
   #options: PoolOptions;
   readonly #onEvent: (event: PoolEvent) => void;
   readonly #budget: ThreadBudget;
@@ -144,6 +147,12 @@ export class ThreadPool implements Pool {
     this.#clock.stop();
   }
 
+  /** Gives the calls that wait to another pool, once this one is spent. */
+  handOver(pool: Pool): void {
+    this.#clock.stop();
+    for (const call of this.#queue.remove(() => true)) if (!call.isSettled) call.moved = pool.submit(call.submitted);
+  }
+
   get #sent(): number {
     return this.#threads.reduce((total, thread) => total + thread.calls.size, 0);
   }
@@ -207,6 +216,7 @@ export class ThreadPool implements Pool {
   readonly #threadRequest: ThreadRequest = {
     weight: 1,
     need: () => {
+      if (this.isSealed) return undefined;
       if (this.#onThread) return 'load';
       const threads = this.#threads;
       if (this.#backoff.remainingMs > 0 || threads.length >= this.#options.bounds.threads) return undefined;
@@ -238,7 +248,8 @@ export class ThreadPool implements Pool {
   #tick(): void {
     const now = Date.now();
     for (const thread of this.#threads) thread.collect();
-    if (now >= this.#nextExpiry) this.#expire(now);
+    if (debugging.isAttached) this.#keepAlive(now);
+    else if (now >= this.#nextExpiry) this.#expire(now);
     this.#balance();
     this.#assign();
     this.#wasLeftWaiting = this.#queue.length > 0;
@@ -251,7 +262,9 @@ export class ThreadPool implements Pool {
     if (this.#threads.length === 0) return;
     if (this.#isBehind || now - this.#assignedAt < TICK_MS.waiting) this.#clock.tickWithin(TICK_MS.busy);
     else if (this.#queue.length + this.#sent > 0 || this.#threads.some((thread) => thread.hasSuspects)) {
-      this.#clock.tickWithin(Math.min(TICK_MS.waiting, this.#nextExpiry - now));
+      this.#clock.tickWithin(
+        debugging.isAttached ? TICK_MS.waiting : Math.min(TICK_MS.waiting, this.#nextExpiry - now),
+      );
     } else this.#clock.tickWithin(Math.min(TICK_MS.idle, this.#options.idleMs));
   }
 
@@ -266,6 +279,15 @@ export class ThreadPool implements Pool {
     if (queueIsStuck) this.#assign();
     if (!hasFreeThread()) return this.#grow();
     for (const thread of behind) this.#queue.restore(thread.recall());
+  }
+
+  /** A thread that stands at a breakpoint sends no heartbeats. Only a handler that was cancelled is given up. */
+  #keepAlive(now: number): void {
+    for (const thread of this.#threads)
+      for (const call of thread.calls)
+        if (call.abort && now >= call.abort.at + call.graceMs) thread.abandon(call, call.abort.reason);
+    for (const call of [...this.#queue.calls, ...this.#threads.flatMap((thread) => [...thread.calls])])
+      if (!call.isSettled && call.submitted.beatEveryMs !== undefined) call.submitted.heartbeat();
   }
 
   #expire(now: number): void {
@@ -319,11 +341,17 @@ export class ThreadPool implements Pool {
       this.#assignSoon();
       return this.#hookWaits.wait(call, request);
     },
-    onReport: (report) => this.#onEvent(report),
+    onReport: (report) => {
+      this.isSealed ||= report.type === 'old-addon';
+      this.#onEvent(report);
+    },
     onExit: (thread, fault, unbegun) => {
       this.#threads = this.#threads.filter((each) => each !== thread);
       this.#queue.restore(unbegun);
-      if (fault) this.#crashed(thread, fault);
+      const isMoving = this.isSealed && thread.state === 'starting' && !this.#options.program.hasOwnProcess;
+      if (fault && !isMoving) this.#crashed(thread, fault);
+      // After the thread's failure to start, if any, has been reported.
+      if (this.isSealed && this.#threads.length === 0) setImmediate(this.#onEvent, { type: 'spent' });
       this.#assignSoon();
     },
   };

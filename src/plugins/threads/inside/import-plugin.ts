@@ -1,7 +1,9 @@
+import { existsSync, readFileSync } from 'node:fs';
 import { Module, register } from 'node:module';
 import { isAbsolute, sep } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import vm from 'node:vm';
-import type { Modules } from '../../modules.ts';
+import type { Code, Modules } from '../../modules.ts';
 import type { ExportRef } from '../../plugin.ts';
 import { LOAD_KEY } from './import-hooks.ts';
 import { ModuleLoader, type Namespace } from './module-loader.ts';
@@ -19,9 +21,9 @@ export interface ImportedPlugin {
 }
 
 /** The thread must have been started with `MODULE_FLAGS`. */
-export async function importPlugin(modules: Modules): Promise<ImportedPlugin> {
+export async function importPlugin(modules: Modules, isInspected = false): Promise<ImportedPlugin> {
   const { main, isProgram, hasGlobs } = modules;
-  const loader = new ModuleLoader(modules, () => '');
+  const loader = new ModuleLoader(modules, isInspected ? sourceMapComment : () => '');
   mapStackTraces((file) => loader.sourceMapOf(file));
   skipExperimentalWarning();
   serveRequire(loader);
@@ -40,6 +42,14 @@ export function exportOf(also: ImportedPlugin['also'], { file, name }: Required<
   const namespace = also[file] ?? {};
   const owner = [namespace, Object(namespace.default) as Namespace].find((each) => Object.hasOwn(each, name));
   return owner?.[name];
+}
+
+/** The map holds the source, since Chrome reads no files. */
+function sourceMapComment(file: string, { sourceMap }: Code): string {
+  if (sourceMap === undefined) return '';
+  const sourcesContent = [existsSync(file) ? readFileSync(file, 'utf8') : null];
+  const map = { ...(JSON.parse(sourceMap) as object), sources: [pathToFileURL(file).href], sourcesContent };
+  return `\n//# sourceMappingURL=data:application/json;base64,${Buffer.from(JSON.stringify(map)).toString('base64')}`;
 }
 
 /** Node warns once, at the first module. The plugin's author could do nothing about it. */

@@ -11,6 +11,7 @@ import type { DescribeRequest, Inspection, Program, ToThread } from '../protocol
 import { SharedChannel } from '../shared-channel.ts';
 import { supplyActivityContexts } from './activity-context.ts';
 import type { Adopter } from './adopted.ts';
+import { watchAddons } from './addons.ts';
 import { CurrentCall, flushHeartbeats, HookCaller } from './call.ts';
 import { type ImportedPlugin, importPlugin } from './import-plugin.ts';
 import { Invoker, type PluginFunctions } from './invoker.ts';
@@ -69,7 +70,8 @@ export default async function runThread({ port, memory, program }: ThreadData): 
   process.on('uncaughtException', (thrown) => die('uncaught exception', thrown));
   process.on('unhandledRejection', (thrown) => die('unhandled rejection', thrown));
 
-  const imported = await step('import', () => importPlugin(program.bundle));
+  const beginServing = watchAddons(program, outbox);
+  const imported = await step('import', () => importPlugin(program.bundle, program.isInspected));
   outbox.send({ type: 'imported' });
   const { functions, adopt, teardown } = await step('setup', () =>
     program.adopted ? setUpAdopted(imported, program, ctx, outbox) : setUp(imported, program, ctx),
@@ -109,6 +111,7 @@ export default async function runThread({ port, memory, program }: ThreadData): 
       else if (message.type === 'stopping') stop.abort(new DOMException('the host is stopping', 'AbortError'));
       else leave();
     });
+    beginServing();
     outbox.send({ type: 'ready' });
   });
 
