@@ -85,7 +85,9 @@ async function runSample(source: string, sample: Sample | undefined, address: st
   try {
     const driven = await node(['--import', 'tsx', join('src', file!), ...args], project.dir, address);
     if (driven.status !== status || !prints.test(driven.output))
-      throw new Error(`its client ended with ${driven.status}:\n${driven.output}\n${host.program.lastOutput()}`);
+      throw new Error(
+        `its client ended with ${String(driven.status)}:\n${driven.output}\n${host.program.lastOutput()}`,
+      );
     for (const message of logs) await host.program.logged(message);
   } finally {
     for await (const run of temporal.workflow.list({ query: `TaskQueue = '${name}' AND ExecutionStatus = 'Running'` }))

@@ -1,4 +1,6 @@
 import { basename } from 'node:path';
+import { runInNewContext } from 'node:vm';
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { planFor } from '../../src/cli/adoption/plan.ts';
@@ -121,6 +123,39 @@ test('a bundle is traced to the script that builds it', async () => {
     workflowInterceptors: ['../../src/trace.ts'],
   });
   expect((await adopt(worker)).blockers).toEqual(['worker.ts:5 the source of workflowBundle cannot be found']);
+});
+
+test('a default export that holds the activities is a main', async () => {
+  const source = creating('activities: all', `import all from './all';`);
+  const { descriptor } = await adopt(source, { 'src/all.ts': 'export default { async charge() {} };' });
+  expect(descriptor).toEqual({ ...MAIN, main: '../../src/all.ts' });
+});
+
+test('the queue that is read is the one that running the code gives', async () => {
+  const text = fc.constantFrom(
+    `'a'`,
+    '`b`',
+    `'c' + 'd'`,
+    `process.env.NOT_SET_ANYWHERE ?? 'e'`,
+    'base.taskQueue',
+    'name',
+  );
+  const member = fc.oneof(
+    text.map((each) => `taskQueue: ${each}`),
+    fc.constantFrom('...base', '...{}', '...undefined', '...make(name)', `...make('f')`, 'identity: name'),
+  );
+  const object = fc.array(member, { maxLength: 3 }).map((members) => `{ ${members.join()} }`);
+  const change = fc.oneof(
+    text.map((each) => `options.taskQueue = ${each};`),
+    object.map((each) => `Object.assign(options, ${each});`),
+  );
+  const property = fc.asyncProperty(object, fc.array(change, { maxLength: 2 }), async (first, changes) => {
+    const code = `const base = { taskQueue: 'g' }, { name = 'h' } = {}, make = (taskQueue) => ({ taskQueue });
+      const options = ${first}; ${changes.join(' ')} Worker.create(options);`;
+    const queue = runInNewContext(code, { process: { env: {} }, Worker: { create: ({ taskQueue }) => taskQueue } });
+    expect((await adopt(SDK + code)).queues).toEqual([queue]);
+  });
+  await fc.assert(property, { seed: 1, numRuns: 50 });
 });
 
 test('CommonJS', async () => {

@@ -20,7 +20,7 @@ test.for<[string, object, object, string[]]>([
   ['one of two uses', { a: '${env:A}', b: '${env:A}' }, { properties: { a: open, b: text } }, ['alpha']],
 ])('x-secret: false on %s', async ([, config, configSchema, secrets]) => {
   const files = project(plugin('shop', 'export const Buy = () => 1;', { config, configSchema }));
-  const descriptor = await readDescriptor(files.path('plugins/shop'), () => {});
+  const descriptor = readDescriptor(files.path('plugins/shop'), () => {});
   expect([...new Set((await resolveConfig(descriptor, { A: 'alpha', B: 'bravo' })).secrets)]).toEqual(secrets);
 });
 

@@ -40,6 +40,14 @@ export async function adopt(path: string, options: AdoptOptions): Promise<void> 
   const named = projectQueue === undefined && (await nameQueue(dir, queue));
   const written = [...plan.files.keys(), ...ignoreState(dir), ...(named ? [envFileOf(dir)] : [])];
   const omissions = [...plan.omissions, ...queueNotes(worker, queue, projectQueue), ...others.map(otherWorker)];
+  if (project.root !== dir && existsSync(envFileOf(project.root))) {
+    const remedy = `Copy what the activities need to ${shortPath(envFileOf(dir))}.`;
+    omissions.push({
+      file: envFileOf(project.root),
+      message: 'a host in another folder does not read this file',
+      remedy,
+    });
+  }
   print(
     ...written.map((file) => `${paint('green', '+')} ${plain(shortPath(file))}`),
     ...modeLines(plan),

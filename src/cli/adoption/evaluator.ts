@@ -126,7 +126,7 @@ export class Evaluator {
     const [first, second] = [this.valueOf(left, scope), this.valueOf(right, scope)];
     if (operator === '&&') return either([UNDEFINED, second]);
     if (first.kind === 'constant') {
-      if (operator === '||' ? first.value : first.value != null) return first;
+      if (operator === '||' ? first.value : first.value !== undefined && first.value !== null) return first;
       return second.kind === 'constant'
         ? constant(second.value, [first, second])
         : isAbsent(first)

@@ -3,8 +3,9 @@ import { readFileSync } from 'node:fs';
 import { join, relative, resolve, sep } from 'node:path';
 import { Document } from 'yaml';
 import { type Location, type Problem, shortPath } from '../../common/problem.ts';
+import { exportsOf } from './bindings.ts';
 import { moduleAt } from './paths.ts';
-import { preparationIn, sideEffectsOf } from './side-effects.ts';
+import { preparationIn, sideEffectsOf, unstarted } from './side-effects.ts';
 import {
   isAbsent,
   memberOf,
@@ -109,6 +110,7 @@ class Planner {
       this.#omissions.push({ ...at, message: 'the options that come from here cannot be read', remedy });
     }
     this.#omissions.push(...sideEffectsOf(this.#worker, runsBecause !== undefined));
+    if (runsBecause) this.#omissions.push(...unstarted(this.#worker));
 
     const document = new Document({});
     document.commentBefore = ` The worker of ${JSON.stringify(this.#pathTo(program))}. Serve it on the queue ${JSON.stringify(queue)}.`;
@@ -125,6 +127,9 @@ class Planner {
   #activitiesModule(): string | undefined {
     const activities = memberOf(this.#worker.options, 'activities');
     if (activities.kind !== 'object') return undefined;
+    const { origin } = activities;
+    if (origin?.name === 'default' && !origin.isCalled && !activities.file)
+      return exportsOf(this.#project.sources.module(origin.file)).size === 1 ? origin.file : undefined;
     // Beside named exports, a host would serve the members of a default export too.
     return activities.members.has('default') ? undefined : activities.file;
   }
@@ -161,17 +166,16 @@ class Planner {
     const { options, program } = this.#worker;
     const isGiven = (key: string): boolean => options.members.has(key) && !isAbsent(memberOf(options, key));
     const remedy = 'Set workflowsPath to the module that exports the workflows.';
-    if (isGiven('workflowsPath')) return void this.#nameModule('workflowsPath', options, 'workflowsPath', remedy);
-    if (!isGiven('workflowBundle')) return undefined;
+    if (isGiven('workflowsPath')) this.#nameModule('workflowsPath', options, 'workflowsPath', remedy);
+    if (isGiven('workflowsPath') || !isGiven('workflowBundle')) return undefined;
     const { bundles, sources } = this.#project;
     const own = bundles.filter(({ file }) => sources.reachedFrom(program).includes(file));
-    const [bundle, second] = own.length > 0 ? own : bundles;
-    if (bundle && !second) {
-      this.#nameModule('workflowsPath', bundle.options, 'workflowsPath', remedy);
-      return bundle.options;
-    }
+    const found = own.length > 0 ? own : bundles;
+    const bundle = found.length === 1 ? found[0]!.options : undefined;
     const message = 'the source of workflowBundle cannot be found';
-    return void this.#block('workflowsPath', { ...this.#placeOf(options, 'workflowBundle'), message, remedy });
+    if (bundle) this.#nameModule('workflowsPath', bundle, 'workflowsPath', remedy);
+    else this.#block('workflowsPath', { ...this.#placeOf(options, 'workflowBundle'), message, remedy });
+    return bundle;
   }
 
   #workflowInterceptors(interceptors: ObjectValue, bundle: ObjectValue | undefined): void {

@@ -41,6 +41,15 @@ export function sideEffectsOf({ sites }: FoundWorker, isRun: boolean): Problem[]
   });
 }
 
+/** A worker that a framework makes, in a method or an exported function, is not made by running its file. */
+export function unstarted({ sites: [first] }: FoundWorker): Problem[] {
+  const { module, call } = first!;
+  if (!module.ancestorsOf(call).some(({ type }) => type === 'MethodDefinition' || type === 'FunctionDeclaration'))
+    return [];
+  const remedy = 'In the descriptor, set "worker" to the file that you run to start the worker.';
+  return [{ ...module.locate(call), message: 'nothing is seen to call the function around this', remedy }];
+}
+
 const MOVE_IT =
   'If the activities need it, move it to their module, or name this file under "worker" in place of "main".';
 const DOTENV = '"riser dev" reads the .env of its project. Give "riser serve" those variables in its environment.';

@@ -56,7 +56,7 @@ async function readyExports(plugin: RunningPlugin, folder: string, notes: string
   const exports = await inspect(plugin, folder).then(
     (inspection) => inspection.exports,
     (error: unknown) => {
-      const [{ message = '' } = {}] = problemsOf(error, folder);
+      const { message } = problemsOf(error, folder)[0]!;
       notes.push(`its exports are judged by the names in its code, since it cannot be imported here. ${message}`);
       return temporal ? handlers : [...handlers, 'handle'].filter((name) => outline.words.has(name));
     },
