@@ -17,6 +17,7 @@ import { grpcRow } from './grpc.ts';
 import { LATENCY, THROUGHPUT } from './metrics.ts';
 import { largeDocumentRow, relayRow } from './relay.ts';
 import type { Goal, Row } from './row.ts';
+import { saveRow } from './save.ts';
 import { HOST_CPU, standInRow } from './stand-in.ts';
 import { manyPluginsRow, onePluginRow } from './start.ts';
 import { tracingRow } from './tracing.ts';
@@ -95,6 +96,7 @@ export function allRows(dataDir?: string): Row[] {
     tracingRow('tracing-large', '90 kB echo of records', () => recordsEcho(LARGE_BYTES)),
     manyPluginsRow,
     onePluginRow,
+    saveRow,
     ...(dataDir ? [largeDocumentRow(dataDir)] : []),
   ];
 }

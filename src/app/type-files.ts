@@ -100,13 +100,15 @@ function currentOperations(plugin: LoadedPlugin): readonly Activity[] {
   if (plugin.problems.length === 0) return served;
   try {
     const descriptor = readDescriptor(plugin.folder, () => {});
-    const declared = operationsOf(descriptor).map((each) =>
-      each.schemaExports ? (served.find(({ name }) => name === each.name) ?? each) : each,
-    );
-    // Where contracts come from types, an entry without a schema says less than the version that serves.
-    const typed = served.filter(({ isFromTypes }) => isFromTypes);
-    const listed = declared.filter(({ name }) => !typed.some((each) => each.name === name));
-    return declared.length > 0 ? [...typed, ...listed] : served;
+    // Where contracts come from types, only an entry with a schema says more than the version that serves.
+    const declared = operationsOf(descriptor)
+      .filter(
+        ({ contract, schemaExports }) =>
+          !descriptor.contracts || (schemaExports ?? contract.kind ?? contract.input ?? contract.output) !== undefined,
+      )
+      .map((each) => (each.schemaExports ? (served.find(({ name }) => name === each.name) ?? each) : each));
+    const typed = served.filter(({ name, isFromTypes }) => isFromTypes && !declared.some((each) => each.name === name));
+    return declared.length > 0 ? [...typed, ...declared] : served;
   } catch {
     // The load has the same failure among its problems.
     return served;

@@ -46,7 +46,9 @@ export async function watchProject(parts: WatchParts, writesTypes: boolean): Pro
       ...problems.flatMap(({ file }) => file ?? []),
     ]);
     for (const file of sources) {
-      if (imported.has(file) || isBelow(file, pluginsDir) || file.includes('node_modules')) continue;
+      // A generated file counts as incidental, unless a plugin's code or contract is made from it.
+      const isCovered = isBelow(file, pluginsDir) && !file.endsWith('.gen.ts');
+      if (imported.has(file) || isCovered || file.includes('node_modules')) continue;
       // A folder that a computed path may lead into is among the sources, with a separator at its end.
       if (file.endsWith(sep) && existsSync(file)) {
         imported.add(file);

@@ -1,7 +1,7 @@
 // Completes a descriptor with the operations that its code has, and their contracts. It runs in a helper thread.
 import { realpathSync } from 'node:fs';
 import { SymbolFlags, TypeFlags } from 'typescript/sync';
-import { type Problem, problemsOf, Refusal } from '../../common/problem.ts';
+import { byLocation, type Problem, problemsOf, Refusal } from '../../common/problem.ts';
 import type { Contract, Role } from '../../schema/contract.ts';
 import { refuseRepeatedNames } from '../descriptor/activities.ts';
 import { SchemaReader, type SourcedSchema } from '../descriptor/schema-reader.ts';
@@ -80,14 +80,7 @@ class OperationReader {
     if (contracts === 'types-unless-described' && exported.some(({ name }) => name === 'describe'))
       return { contracts: undefined };
     const taken = new Set([...SPECIAL_EXPORTS, ...triggers.map(({ handler }) => handler)]);
-    const candidates = exported.filter(
-      ({ name, type, symbol }) =>
-        !taken.has(name) &&
-        !type.getProperty('~riser') &&
-        // A schema of ArkType can be called.
-        !type.getProperty('~standard') &&
-        !symbol.getJsDocTags(this.#compiled.checker).some((tag) => tag.name === 'internal'),
-    );
+    const candidates = exported.filter((member) => !taken.has(member.name) && !this.#isExcepted(member));
     for (const { name, at } of candidates.filter((member) => this.#isUntypedHandler(member))) {
       const remedy =
         'Give it a type, or install the package that declares its type. If it is no activity, mark it /** @internal */.';
@@ -102,7 +95,7 @@ class OperationReader {
     const distinct = new Map(
       this.#problems.toReversed().map((each) => [[each.file, each.line, each.column, each.remedy].join(), each]),
     );
-    if (distinct.size > 0) throw new Refusal([...distinct.values()].reverse());
+    if (distinct.size > 0) throw new Refusal([...distinct.values()].sort(byLocation));
     refuseRepeatedNames([...workflows, ...hooks, ...triggers, ...activities]);
     return { activities, ...(exported.some(({ type }) => type.getProperty('~riser')) && { hasDefinitions: true }) };
   }
@@ -118,6 +111,16 @@ class OperationReader {
       activities,
       workflows: this.#merged(listedWorkflows, functions, { calling: 'temporal', kind: 'workflow' }),
     };
+  }
+
+  /** A `defineActivity` brings its own schemas. An ArkType schema and a database's client can be called, and are no handlers. */
+  #isExcepted({ name, type, symbol }: Member): boolean {
+    const compiled = this.#compiled;
+    if (type.getProperty('~riser') ?? type.getProperty('~standard')) return true;
+    if (symbol.getJsDocTags(compiled.checker).some((tag) => tag.name === 'internal')) return true;
+    const isListed = this.#descriptor.activities.some(({ handler }) => handler === name);
+    const [member] = isListed || /^[A-Z]/.test(name) || !isFunction({ type }) ? [] : type.getProperties();
+    return member !== undefined && !compiled.locate(compiled.declarationOf(member));
   }
 
   /** An export of no known type may be anything, such as a client of an untyped package. Its name or its value tells. */
@@ -183,6 +186,6 @@ class OperationReader {
   }
 }
 
-function isFunction({ type }: Member): boolean {
+function isFunction({ type }: Pick<Member, 'type'>): boolean {
   return type.getNonNullableType().getCallSignatures().length > 0;
 }

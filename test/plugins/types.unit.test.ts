@@ -1,0 +1,377 @@
+// Contracts from TypeScript types: what the compiler's answers become, and what a handler then gets.
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { Refusal } from '../../dist/common/problem.js';
+import { buildPlugin } from '../../dist/plugins/build/build.js';
+import { areUnchanged } from '../../dist/plugins/build/cache.js';
+import { compileDecoder } from '../../dist/schema/decoder.js';
+import { type Files, project } from '../support/project.ts';
+
+async function built(files: Files) {
+  const dir = project(files);
+  const build = await buildPlugin(dir.path('p'), {});
+  const { activities, workflows } = build.descriptor;
+  const named = Object.fromEntries([...activities, ...workflows].map((each) => [each.name, each]));
+  const decoder = (name: string, role: 'input' | 'output') =>
+    compileDecoder(named[name]!.contract[role], { role, relay: named[name]!.contract.relay, revives: true });
+  return {
+    dir,
+    build,
+    named,
+    input: (name: string) => named[name]!.contract.input as any,
+    output: (name: string) => named[name]!.contract.output as any,
+    receives: (name: string, json: unknown) =>
+      decoder(name, 'input').parse(typeof json === 'string' ? json : JSON.stringify(json)),
+    returns: (name: string, value: unknown) => decoder(name, 'output').serialize(value),
+  };
+}
+
+async function problemsIn(files: Files) {
+  const error: unknown = await buildPlugin(project(files).path('p'), {}).catch((thrown: unknown) => thrown);
+  expect(error).toBeInstanceOf(Refusal);
+  return (error as Refusal).problems;
+}
+
+const text = { type: 'string' };
+
+describe('a folder with only its code', () => {
+  test('serves each exported function, and nothing else', async () => {
+    const { named, dir } = await built({
+      'node_modules/kit/package.json': { name: 'kit', main: 'index.js' },
+      'node_modules/kit/index.js': 'exports.connect = exports.schema = () => () => {};',
+      'node_modules/kit/index.d.ts': `
+        export function connect(): { (query: string): unknown; end(): void };
+        export function schema(): { (value: unknown): unknown; '~standard': object };`,
+      'p/more.ts': 'export const Starred = () => {}; export function inner() {} export type Only = string;',
+      'p/index.ts': `import { connect, schema } from 'kit';
+        /** Says hello.
+         * @deprecated Use Arrow. */
+        export function Plain() { const irrelevant: number = 'a type error'; }
+        export const Arrow = async () => {};
+        export { Starred, inner as renamed } from './more.js';
+        export default { Member() {} };
+        export function setup() {}
+        export function teardown() {}
+        export class Thing {}
+        export const LIMIT = 3, sql = connect(), Order = schema();
+        /** @internal */
+        export function helper(callback: () => void) {}`,
+    });
+    expect(Object.keys(named).sort()).toEqual(['Arrow', 'Member', 'Plain', 'Starred', 'renamed']);
+    expect(named.Plain).toMatchObject({
+      description: 'Says hello.\n\nDeprecated: Use Arrow.',
+      declaredAt: { file: dir.path('p/index.ts'), line: 4 },
+      startToCloseMs: 30_000,
+      attempts: 3,
+    });
+  });
+
+  test('has the schemas of its types, whatever its tsconfig says of strictness', async () => {
+    const { input, output } = await built({
+      'tsconfig.json': { extends: './config/base.json' },
+      'config/base.json': { compilerOptions: { strict: false, baseUrl: '../lib', paths: { '@shop/*': ['*'] } } },
+      'globals.d.ts': 'interface Ambient { g: 1 }',
+      'lib/page.ts': 'export interface Page<T> { items: T[]; next: string | null; total: number | undefined }',
+      'p/index.ts': `import type { Page } from '@shop/page';
+        import { randomUUID } from 'node:crypto';
+        enum Color { Red = 'red', Blue = 'blue' }
+        interface Tree { kids: Tree[] }
+        type Unwrap<T> = T extends (infer Item)[] ? Item : never;
+        export function Kinds(input: {
+          page: Page<string & { __brand: 'Id' }>;
+          color: Color;
+          pair: [string, ...boolean[]];
+          counts: Record<string, number>;
+          picked: Pick<Unwrap<{ a: string; b: 2 }[]>, 'a'> & Ambient;
+          id: \`id.\${string}\`;
+          tree: Tree;
+        }) {
+          return Promise.resolve({ id: randomUUID(), link: new URL('x:') });
+        }
+        export const Loose = ({ name, ...rest }) => JSON.parse(name);`,
+    });
+    expect(input('Kinds').properties).toEqual({
+      page: {
+        type: 'object',
+        properties: {
+          items: { type: 'array', items: text },
+          next: { type: ['string', 'null'] },
+          total: { type: 'number' },
+        },
+        required: ['items', 'next'],
+      },
+      color: { type: 'string', enum: ['red', 'blue'] },
+      pair: { type: 'array', prefixItems: [text], minItems: 1, items: { type: 'boolean' } },
+      counts: { type: 'object', additionalProperties: { type: 'number' } },
+      picked: { type: 'object', properties: { a: text, g: { type: 'number', const: 1 } }, required: ['a', 'g'] },
+      id: { type: 'string', pattern: String.raw`^id\.[\s\S]*$` },
+      tree: { $ref: '#/$defs/Tree' },
+    });
+    expect(output('Kinds')).toEqual({ type: 'object', properties: { id: text, link: text }, required: ['id', 'link'] });
+    expect([input('Loose'), output('Loose')]).toEqual([undefined, undefined]);
+  });
+
+  test('takes comments from properties, aliases and one-line types, and gives a patch no defaults', async () => {
+    const { input, receives } = await built({
+      'p/index.ts': `
+        /** @format email */
+        type Email = string;
+        /** An order. */
+        interface Order {
+          /** How many.
+           * @integer
+           * @minimum 1
+           * @default 1 */
+          count?: number;
+          /** @default plain text */
+          note?: string;
+          cents?: number; /** About cents. */
+          /** @maxItems 2 @maxLength 9 */
+          to: Email[];
+        }
+        interface Change extends Partial<Order> {}
+        export function Place(input: Order) {}
+        export function Patch(input: { a: Partial<Order>; b: Omit<Change, 'to'> }) {}
+        export function Login(input: { /** The key. @secret @deprecated */ key: string }) {}`,
+    });
+    expect(input('Place')).toMatchObject({
+      description: 'An order.',
+      properties: { count: { type: 'integer', minimum: 1, description: 'How many.' } },
+    });
+    expect(input('Place').properties.to).toEqual({
+      type: 'array',
+      maxItems: 2,
+      items: { type: 'string', format: 'email', maxLength: 9 },
+    });
+    expect(receives('Place', { to: [], extra: 1 })).toStrictEqual({ to: [], count: 1, note: 'plain text' });
+    expect(() => receives('Place', {})).toThrow('/to is required');
+    expect(receives('Patch', { a: {}, b: {} })).toStrictEqual({ a: {}, b: {} });
+    expect(input('Login').properties.key).toEqual({
+      ...text,
+      description: 'The key.',
+      'x-secret': true,
+      deprecated: true,
+    });
+  });
+
+  test('gets a Date, a bigint and undefined where its types say so, and may return them', async () => {
+    const { receives, returns } = await built({
+      'p/index.ts': `
+        export const When = (input: { at: Date | 'never'; n: bigint }) => input;
+        export const Either = (input: { v: Date; a: 1 } | { v: string; b: 2 }) => {};
+        export const Find = (input?: { id: string }): { id: string } | undefined => input;`,
+    });
+    const json = '{"at":"2020-01-02T03:04:05.000Z","n":12345678901234567890}';
+    const value = { at: new Date('2020-01-02T03:04:05Z'), n: 12345678901234567890n };
+    expect(receives('When', json)).toStrictEqual(value);
+    expect(returns('When', value)).toBe(json);
+    expect(receives('When', { at: 'never', n: 1 })).toStrictEqual({ at: 'never', n: 1n });
+    expect(receives('When', { at: '2016-12-31T23:59:60Z', n: 1 })).toMatchObject({
+      at: new Date('2017-01-01T00:00:00Z'),
+    });
+    expect(() => receives('When', { at: '2020-02-30T00:00:00Z', n: 1 })).toThrow('/at');
+    const stamp = value.at.toJSON();
+    expect(receives('Either', { v: stamp, a: 1 })).toStrictEqual({ v: value.at, a: 1 });
+    expect(receives('Either', { v: stamp, b: 2 })).toStrictEqual({ v: stamp, b: 2 });
+    expect(receives('Find', {})).toBeUndefined();
+    expect(() => receives('Find', { id: 1 })).toThrow('/id');
+    expect(returns('Find', undefined)).toBe('null');
+  });
+
+  test('is refused at the line of each type that JSON cannot carry, or that does not resolve', async () => {
+    const faults = [
+      ['export function A(input: { f: () => void }) {}', 'is a function'],
+      ['export function B(input: { m?: Map<string, 1> }) {}', "B's input.m is Map<string, 1>"],
+      ['export function C(): Set<1>[] { return []; }', "C's result[] is Set<1>"],
+      ['export function D(input: { s: symbol }) {}', 'is a symbol'],
+      ['export function E(input: Money) {}', 'with the method add'],
+      ['export function F() { return Buffer.of(1); }', 'Buffer'],
+      ['export function G(input: { e: Error }) {}', 'is Error'],
+      ['export function H(input: Partial<Gone>) {}', 'does not resolve'],
+      ['interface Child extends Gone { a: 1 } export function I(input: Partial<Child>) {}', 'Gone does not resolve'],
+      ['export function J() { return (null as unknown as Gone).get(); }', 'cannot be worked out'],
+      ['export const K: Gone = () => {};', 'cannot be worked out'],
+      ['type Deep<T> = { next: Deep<T[]> }; export function L(input: Deep<1>) {}', 'without end'],
+      ['export function M(a: number, b: number) {}', 'more than one parameter'],
+      ['export function N(ctx: Context) {}', 'takes the context first'],
+      ['export function O(input: { /** @minimum lots */ n: number }) {}', '@minimum must be a number'],
+      ['export function P(input: { /** @default soon */ n?: number }) {}', '"default" does not fit'],
+    ];
+    const head = `import type { Gone } from 'gone'; import type { Context } from 'riser-host/plugin'; class Money { add() {} }`;
+    const problems = await problemsIn({ 'p/index.ts': [head, ...faults.map(([code]) => code)].join('\n') });
+    expect(problems.map(({ line, message }) => [line, message])).toEqual(
+      faults.map(([, message], index) => [index + 2, expect.stringContaining(message!)]),
+    );
+  });
+
+  test('in JavaScript, has the types of its JSDoc and no guessed ones', async () => {
+    const { input, output } = await built({
+      'p/index.cjs': `
+        /** @param {{ name: string }} input
+         * @returns {Promise<string>} */
+        async function Typed(input) { return input.name; }
+        module.exports = { Typed, Plain({ name }) { const result = { name }; result[name] = 1; return result; } };`,
+    });
+    expect([input('Typed').required, output('Typed')]).toEqual([['name'], text]);
+    expect([input('Plain'), output('Plain')]).toEqual([undefined, undefined]);
+  });
+
+  test('has the same contract in any folder, and is stale when a file that gave only types changes', async () => {
+    const files = {
+      'node_modules/ids/package.json': { name: 'ids', types: 'index.d.ts' },
+      'node_modules/ids/index.d.ts': 'export type Id = string;',
+      'a.ts': `export interface Item { id: import('ids').Id }`,
+      'b.ts': 'export interface Item { n: number }',
+      'p/index.ts': `import type { Item as A } from '../a.ts'; import type { Item as B } from '../b.ts';
+        export function Both(input: { a: [A, A]; b: [B, B] }) {}`,
+    };
+    const [one, other] = [await built(files), await built(files)];
+    expect(Object.keys(one.input('Both').$defs)).toEqual(['Item', 'Item2']);
+    expect(one.named.Both!.contract).toEqual(other.named.Both!.contract);
+    expect([areUnchanged(one.build.sources), areUnchanged(other.build.sources)]).toEqual([true, true]);
+    one.dir.write({ 'b.ts': 'export interface Item { n: string }' });
+    other.dir.write({ 'node_modules/ids/index.d.ts': 'export type Id = number;' });
+    expect([areUnchanged(one.build.sources), areUnchanged(other.build.sources)]).toEqual([false, false]);
+  });
+
+  test('gets back any value of its type that was written as JSON', async () => {
+    interface Case {
+      type: string;
+      values: fc.Arbitrary<unknown>;
+    }
+    const { any } = fc.letrec<{ any: Case }>((tie) => {
+      const inner = tie('any');
+      const wrap = (type: (of: string) => string, values: (of: Case['values']) => Case['values']) =>
+        inner.map((each): Case => ({ type: type(each.type), values: values(each.values) }));
+      const plain = { noNullPrototype: true };
+      return {
+        any: fc.oneof(
+          { maxDepth: 3, depthSize: 'large' },
+          fc.constantFrom<Case[]>(
+            { type: 'string', values: fc.string() },
+            { type: 'number', values: fc.integer().map((whole) => whole / 8) },
+            { type: 'bigint', values: fc.bigInt() },
+            { type: 'Date', values: fc.date({ min: new Date(0), max: new Date(4e12), noInvalidDate: true }) },
+            { type: `'a' | 1 | true`, values: fc.constantFrom('a', 1, true) },
+          ),
+          wrap(
+            (of) => `(${of})[]`,
+            (of) => fc.array(of, { maxLength: 3 }),
+          ),
+          wrap(
+            (of) => `[${of} | null, (Date | undefined)[]]`,
+            (of) => fc.tuple(fc.option(of), fc.constant([undefined])),
+          ),
+          wrap(
+            (of) => `Record<string, ${of}>`,
+            (of) => fc.dictionary(fc.string(), of, { ...plain, maxKeys: 3 }),
+          ),
+          wrap(
+            (of) => `{ a: ${of}; b?: ${of} }`,
+            (of) => fc.record({ a: of, b: of }, { ...plain, requiredKeys: ['a'] }),
+          ),
+          fc.tuple(inner, inner).map(([x, y]) => ({
+            type: `{ k: 'x'; v: ${x.type} } | { k: 'y'; v: ${y.type} }`,
+            values: fc.oneof(
+              fc.record({ k: fc.constant('x'), v: x.values }, plain),
+              fc.record({ k: fc.constant('y'), v: y.values }, plain),
+            ),
+          })),
+        ),
+      };
+    });
+    const cases = fc.sample(any, { seed: 18, numRuns: 60 });
+    const code = cases.map(({ type }, index) => `export const F${index} = (input: ${type}) => input;`);
+    const { receives, returns } = await built({ 'p/index.ts': code.join('\n') });
+    for (const [index, { type, values }] of cases.entries()) {
+      for (const value of fc.sample(values, { seed: index, numRuns: 10 }))
+        expect(receives(`F${index}`, returns(`F${index}`, value)), type).toEqual(value);
+    }
+  });
+});
+
+describe('with a descriptor', () => {
+  test('entries add options or replace a schema, and a listener is no activity', async () => {
+    const { named, input, output } = await built({
+      'p/plugin.yaml': {
+        contracts: 'types',
+        prefix: 'X',
+        activities: { Slow: { startToClose: '5s' }, Own: { input: text } },
+        triggers: { Ticks: {} },
+      },
+      'p/index.ts': `import type { OwnInput } from './types.gen.ts';
+        export const Slow = (input: number) => {};
+        export const Own = (input: OwnInput): boolean => true;
+        export const Ticks = (input: unknown, ctx: { emit(): void }) => {};`,
+    });
+    expect(Object.keys(named).sort()).toEqual(['XOwn', 'XSlow']);
+    expect(named.XSlow).toMatchObject({ startToCloseMs: 5000, contract: { input: { type: 'number' } } });
+    expect([input('XOwn'), output('XOwn')]).toEqual([text, { type: 'boolean' }]);
+  });
+
+  test.each([
+    ['lists activities', { activities: { Run: {} } }, '', ['Run']],
+    ['has describe', {}, 'export const describe = () => ({});', []],
+    ['has describe in its default export', {}, 'export default { describe() {} };', []],
+  ])('types are not read if the plugin %s', async (_, descriptor, more, names) => {
+    const code = `export function Run(input: Map<1, 1>) {}\n${more}`;
+    const { build } = await built({ 'p/plugin.yaml': descriptor, 'p/index.ts': code });
+    expect(build.descriptor.activities.map(({ name, contract }) => [name, contract.input])).toEqual(
+      names.map((name) => [name, undefined]),
+    );
+  });
+});
+
+describe('the code of an existing worker', () => {
+  test('has lists of arguments, in which what JSON cannot carry is anything', async () => {
+    const { named, input, output, build, dir } = await built({
+      'tsconfig.json': { extends: '@tsconfig/absent/tsconfig.json' },
+      'p/plugin.yaml': { calling: 'temporal', main: '../activities.ts', workflowsPath: '../workflows.ts' },
+      'activities.ts': `import type { Gone } from 'gone';
+        export async function charge(id: string, bytes: Uint8Array, gone: Gone, at = new Date(), ...tags: string[]) {}
+        export const setup = (options: { /** @default 3 @minimum few */ n?: number; m: Map<1, 1> }) => options.n;`,
+      'workflows.ts': `import { defineSignal } from '@temporalio/workflow';
+        export const stop = defineSignal('stop');
+        export async function order(id: string): Promise<number> { return 1; }`,
+    });
+    expect(named.charge!.contract).toMatchObject({ calling: 'temporal', relay: true, output: undefined });
+    expect(input('charge')).toEqual({
+      type: 'array',
+      prefixItems: [text, {}, {}, { ...text, format: 'date-time' }],
+      minItems: 3,
+      items: text,
+    });
+    expect(input('setup').prefixItems).toEqual([
+      { type: 'object', properties: { n: { type: 'number', default: 3 }, m: {} } },
+    ]);
+    expect(build.descriptor.workflows).toMatchObject([
+      { name: 'order', contract: { kind: 'workflow', calling: 'temporal' } },
+    ]);
+    expect(output('order')).toEqual({ type: 'number' });
+    dir.write({ 'node_modules/gone/index.d.ts': 'export type Gone = string;' });
+    expect(areUnchanged(build.sources)).toBe(false);
+  });
+
+  const FACTORY = `import { Worker as Base, type WorkerOptions } from '@temporalio/worker';
+    const make = (db: Map<1, 1>) => ({ async find(id: string) {} });
+    class Mail { send(to: string, count: number) {} other() {} }
+    const mail = new Mail();
+    const all = { ...make(new Map()), send: mail.send.bind(mail, 'me') };`;
+
+  test.each([
+    [
+      'through a function that gives WorkerOptions',
+      `const activities: object = all;
+       function options(): WorkerOptions { const base: WorkerOptions = { taskQueue: 'q', activities }; return base; }
+       void Base.create({ ...options(), identity: 'me' });`,
+      { find: [text], send: [{ type: 'number' }] },
+    ],
+    ['none, if their type is any', `void Base.create({ taskQueue: 'q', activities: JSON.parse('{}') });`, {}],
+  ])("a worker's activities are found %s", async (_, code, expected) => {
+    const { named, input } = await built({
+      'p/plugin.yaml': { calling: 'temporal', worker: '../worker.ts' },
+      'worker.ts': `${FACTORY}\n${code}`,
+    });
+    expect(Object.fromEntries(Object.keys(named).map((name) => [name, input(name).prefixItems]))).toEqual(expected);
+  });
+});
