@@ -131,8 +131,14 @@ describe('a folder with only its code', () => {
         }
         interface Change extends Partial<Order> {}
         export function Place(input: Order) {}
-        export function Patch(input: { a: Partial<Order>; b: Omit<Change, 'to'> }) {}
-        export function Login(input: { /** The key. @secret @deprecated */ key: string }) {}`,
+        type Edit = Omit<Change, 'to'>;
+        type Flat<T> = { [Key in keyof T]: T[Key] } & {};
+        type Draft = Omit<Order, 'to'>;
+        export function Patch(input: { a: Partial<Order>; b: Edit; c: Flat<Partial<Order>>; draft: Draft }) {}
+        /** @secret */
+        type Token = string;
+        interface Box<T> { value: T }
+        export function Login(input: { /** The key. @secret @deprecated */ key: string; box: Box<Token[]>; n: Box<1> }) {}`,
     });
     expect(input('Place')).toMatchObject({
       description: 'An order.',
@@ -145,7 +151,10 @@ describe('a folder with only its code', () => {
     });
     expect(receives('Place', { to: [], extra: 1 })).toStrictEqual({ to: [], count: 1, note: 'plain text' });
     expect(() => receives('Place', {})).toThrow('/to is required');
-    expect(receives('Patch', { a: {}, b: {} })).toStrictEqual({ a: {}, b: {} });
+    const empty = { a: {}, b: {}, c: {}, draft: {} };
+    expect(receives('Patch', empty)).toStrictEqual({ ...empty, draft: { count: 1, note: 'plain text' } });
+    expect(input('Login').properties.box['x-secret']).toBe(true);
+    expect(input('Login').properties.n).not.toHaveProperty('x-secret');
     expect(input('Login').properties.key).toEqual({
       ...text,
       description: 'The key.',

@@ -105,7 +105,9 @@ function setDefault(schema: JsonObject, written: string, rules: CommentRules): v
 function valueIn(written: string, schema: JsonObject): { value: unknown; isLiteral: boolean } {
   const bare = /^`([^`]*)`$/.exec(written)?.[1] ?? written;
   const literal = literalIn(bare);
-  const isMeantAsText = schema.type === 'string' && typeof literal?.value !== 'string';
+  const types = [schema.type].flat();
+  const takesOnlyText = types.every((type) => type === 'string' || type === 'null');
+  const isMeantAsText = takesOnlyText && typeof literal?.value !== 'string' && !types.some((type) => type === bare);
   return literal && !isMeantAsText ? { ...literal, isLiteral: true } : { value: bare, isLiteral: false };
 }
 

@@ -1,5 +1,5 @@
 // The schemas of the types that hold no other, and of unions.
-import { type Type, TypeFlags } from 'typescript/sync';
+import { type Checker, type Type, TypeFlags } from 'typescript/sync';
 import type { JsonObject } from '../../common/json.ts';
 
 const NUMBER = String.raw`-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?`;
@@ -29,6 +29,26 @@ function sourceOf(type: Type): string | undefined {
   if (!type.isTemplateLiteralType()) return undefined;
   const holes = type.getTypes().map((hole) => sourceOf(hole) ?? String.raw`[\s\S]*`);
   return type.texts.map((text, index) => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&') + (holes[index] ?? '')).join('');
+}
+
+/** Whether a type has a JSON value among its own. Undefined for a list or an object, if the type has any such. */
+export function admitsScalar(checker: Checker, type: Type, value: unknown): boolean | undefined {
+  const takes = (literal: Type): boolean =>
+    checker.isTypeAssignableTo(literal, type) ||
+    membersOf(type).some((member) => member.isLiteralType() && member.value === value);
+  if (typeof value === 'string') return takes(checker.getStringLiteralType(value));
+  if (typeof value === 'number') return takes(checker.getNumberLiteralType(value)) || takes(checker.getBigIntType());
+  if (typeof value === 'boolean') return takes(value ? checker.getTrueType() : checker.getFalseType());
+  if (value === null) return takes(checker.getNullType());
+  return membersOf(type).some((member) => member.isObjectType()) ? undefined : false;
+}
+
+export function membersOf(type: Type): readonly Type[] {
+  return type.isUnionType() ? type.getTypes() : [type];
+}
+
+export function mayBeUndefined(type: Type): boolean {
+  return membersOf(type).some(({ flags }) => flags & TypeFlags.VoidLike);
 }
 
 /** A union as a person would write it: literals make an `enum`, and plain types a list under `type`. */

@@ -17,13 +17,22 @@ import {
   TypeFlags,
 } from 'typescript/sync';
 import { type JsonObject, setOwn } from '../../common/json.ts';
+import { lazy } from '../../common/memo.ts';
 import { type Location, type Problem, Refusal } from '../../common/problem.ts';
 import type { Role } from '../../schema/contract.ts';
 import { freshName } from '../../schema/keywords.ts';
 import type { Compilation } from './compiler.ts';
 import { annotate, commentOn } from './jsdoc.ts';
-import { patternOf, scalarSchemaOf, unionOf } from './scalars.ts';
-import { followAliases, itemNodeOf, makesOptional, originsOf, typeNodeOf, unresolvedBaseOf } from './written.ts';
+import { admitsScalar, mayBeUndefined, membersOf, patternOf, scalarSchemaOf, unionOf } from './scalars.ts';
+import {
+  enclosesSecret,
+  followAliases,
+  itemNodeOf,
+  mayBePatch,
+  originsOf,
+  typeNodeOf,
+  unresolvedBaseOf,
+} from './written.ts';
 
 const MAX_DEPTH = 64;
 const MAX_OBJECTS = 5000;
@@ -80,7 +89,7 @@ export class SchemaWriter {
   }
 
   /** The schema of a value that is there: `undefined` is left out of its type. */
-  write(slot: Slot, takesDefault = true): JsonObject {
+  write(slot: Slot): JsonObject {
     if (++this.#depth > MAX_DEPTH || this.#definitions.size > MAX_OBJECTS) {
       const message = `The type of ${slot.path.slice(0, 80)} is too large for a contract, or expands without end`;
       throw new TooLarge([{ ...slot.at, message, remedy: 'Give a part of it the type unknown.' }]);
@@ -89,8 +98,8 @@ export class SchemaWriter {
     const schema = this.#schemaOf({ ...slot, node });
     const own = slot.type.getAliasSymbol();
     const named = new Set([...(own ? [own] : []), ...aliases.toReversed()]);
-    for (const symbol of [...named, ...(slot.symbol ? [slot.symbol] : [])])
-      this.#annotate(schema, symbol, slot, takesDefault);
+    for (const symbol of [...named, ...(slot.symbol ? [slot.symbol] : [])]) this.#annotate(schema, symbol, slot, true);
+    if (enclosesSecret(this.#compiled, slot.node)) schema['x-secret'] = true;
     this.#depth--;
     // A tag on the value itself may be what changes.
     const isOnlyNamed = !slot.symbol || slot.symbol.getJsDocTags(this.#checker).length === 0;
@@ -233,10 +242,12 @@ export class SchemaWriter {
     const properties = all.filter(({ escapedName, name: key }) => !escapedName.startsWith('__@') && key !== '__brand');
     const hidden = properties.filter((property) => this.#isHidden(property));
     const shown = properties.filter((property) => !hidden.includes(property));
-    const method = shown.find(({ flags }) => flags & SymbolFlags.Method);
+    const isClass = ((type.getSymbol()?.flags ?? 0) & SymbolFlags.Class) !== 0;
+    // A result's getters are read, but an input arrives as a plain object.
+    const getters = isClass && this.#role === 'input' && !this.#isAdopted ? SymbolFlags.Accessor : 0;
+    const method = shown.find(({ flags }) => flags & (SymbolFlags.Method | getters));
     if (method) {
-      const isInline = !((type.getSymbol()?.flags ?? 0) & SymbolFlags.Class);
-      const at = (isInline && this.#compiled.locate(this.#compiled.declarationOf(method))) || slot.at;
+      const at = (!isClass && this.#compiled.locate(this.#compiled.declarationOf(method))) || slot.at;
       return this.#uncarried({ ...slot, at }, `${name()}, with the method ${method.name}`);
     }
     if (hidden.length > 0 && (this.#role === 'input' || this.#isAdopted))
@@ -259,7 +270,7 @@ export class SchemaWriter {
     const at = this.#compiled.locate(this.#compiled.declarationOf(type.getAliasSymbol() ?? symbol)) ?? slot.at;
     const properties: JsonObject = {};
     const required: string[] = [];
-    const patches = origins.filter((origin) => makesOptional(this.#compiled, origin));
+    const patches = lazy(() => origins.filter((origin) => mayBePatch(this.#compiled, origin)));
     const types = members.length > 0 ? this.#checker.getTypeOfSymbol(members) : [];
     for (const [index, member] of members.entries()) {
       const declaration = this.#compiled.declarationOf(member);
@@ -275,7 +286,8 @@ export class SchemaWriter {
       if (this.#isAdopted && (member.flags & SymbolFlags.Accessor || name === '__proto__')) continue;
       if (field.type.flags & TypeFlags.Undefined && this.#role === 'output') continue;
       // What a patch leaves out must stay out, even if the type that it patches has a default for it.
-      const schema = this.write(field, !patches.some((patch) => patch.getProperty(name)));
+      const schema = this.write(field);
+      if ('default' in schema && patches().some((patch) => patch.getProperty(name))) delete schema.default;
       const admitsAnything = Object.keys(schema).every((key) => !/^(?:type|const|enum|anyOf|\$ref)$/.test(key));
       const isOptional =
         member.flags & SymbolFlags.Optional ||
@@ -362,24 +374,14 @@ export class SchemaWriter {
       {
         takesDefault: (value, isLiteral) =>
           takesDefault &&
-          (!isBorrowed || ((isLiteral || (!!at && !this.#isAdopted)) && this.#admits(slot.type, value))),
+          (!isBorrowed ||
+            ((isLiteral || (!!at && !this.#isAdopted)) &&
+              (admitsScalar(this.#checker, slot.type, value) ?? !this.#isAdopted))),
         onFault: (message) => {
           if (!isBorrowed) this.problems.push({ ...at, message: `In the comment on ${symbol.name}, ${message}` });
         },
       },
     );
-  }
-
-  #admits(type: Type, value: unknown): boolean {
-    const checker = this.#checker;
-    const takes = (literal: Type): boolean =>
-      checker.isTypeAssignableTo(literal, type) ||
-      membersOf(type).some((member) => member.isLiteralType() && member.value === value);
-    if (typeof value === 'string') return takes(checker.getStringLiteralType(value));
-    if (typeof value === 'number') return takes(checker.getNumberLiteralType(value)) || takes(checker.getBigIntType());
-    if (typeof value === 'boolean') return takes(value ? checker.getTrueType() : checker.getFalseType());
-    if (value === null) return takes(checker.getNullType());
-    return !this.#isAdopted && membersOf(type).some((member) => member.isObjectType());
   }
 
   #builtInName(type: Type): string | undefined {
@@ -400,12 +402,4 @@ export class SchemaWriter {
     if (!this.#isAdopted) this.problems.push({ ...at, message, remedy });
     return {};
   }
-}
-
-export function membersOf(type: Type): readonly Type[] {
-  return type.isUnionType() ? type.getTypes() : [type];
-}
-
-export function mayBeUndefined(type: Type): boolean {
-  return membersOf(type).some(({ flags }) => flags & TypeFlags.VoidLike);
 }

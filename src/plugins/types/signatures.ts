@@ -6,7 +6,8 @@ import { type Problem, Refusal } from '../../common/problem.ts';
 import type { Role } from '../../schema/contract.ts';
 import { AUTHOR_TYPES, type Compilation } from './compiler.ts';
 import type { Member } from './functions.ts';
-import { mayBeUndefined, membersOf, SchemaWriter, type Slot, TooLarge } from './schema-writer.ts';
+import { mayBeUndefined, membersOf } from './scalars.ts';
+import { SchemaWriter, type Slot, TooLarge } from './schema-writer.ts';
 import { targetOf, typeNodeOf } from './written.ts';
 
 /** No fields, so that optional ones can be added later. */

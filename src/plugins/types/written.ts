@@ -3,7 +3,9 @@
 import {
   isArrayTypeNode,
   isClassDeclaration,
+  isExpressionWithTypeArguments,
   isInterfaceDeclaration,
+  isIntersectionTypeNode,
   isLiteralTypeNode,
   isMappedTypeNode,
   isParenthesizedTypeNode,
@@ -17,6 +19,7 @@ import {
 } from 'typescript/ast';
 import { type Checker, type Symbol, SymbolFlags, type Type } from 'typescript/sync';
 import type { Compilation } from './compiler.ts';
+import { commentOn } from './jsdoc.ts';
 
 /** Their one argument describes the same value as they do. */
 const WRAPPERS = ['Promise', 'PromiseLike', 'Awaited', 'Readonly', 'NonNullable'];
@@ -61,6 +64,40 @@ export function followAliases(compiled: Compilation, start: Node | undefined): W
   let node = start;
   for (let next = node; next; next = inner(next)) node = next;
   return { aliases, node };
+}
+
+/**
+ * Whether a type names one that is marked `@secret` in a place that `followAliases` does not reach, as `Page<Token>` and
+ * `Partial<Card>` do. The mark cannot be put on just that part, so it goes on the whole.
+ */
+export function enclosesSecret(compiled: Compilation, start: Node | undefined): boolean {
+  const { checker } = compiled;
+  const reached = new Set([start]);
+  const enclosed = new Set<Node>();
+  const reach = (nodes: Iterable<Node | undefined>, isEnclosed: boolean): void => {
+    for (const node of nodes) {
+      reached.add(node);
+      if (node && isEnclosed) enclosed.add(node);
+    }
+  };
+  for (const node of reached) {
+    if (!node) continue;
+    const isEnclosed = enclosed.has(node);
+    if (isUnionTypeNode(node) || isIntersectionTypeNode(node))
+      reach(node.types, isEnclosed || node.types.filter((member) => !isNullish(member)).length > 1);
+    else if (isParenthesizedTypeNode(node) || isTypeOperatorNode(node)) reach([node.type], isEnclosed);
+    else if (itemNodeOf(node)) reach(isEnclosed ? [itemNodeOf(node)] : [], true);
+    else if (isTypeReferenceNode(node)) {
+      const named = checker.getSymbolAtLocation(node.typeName);
+      const symbol = named && targetOf(checker, named);
+      const declaration = compiled.declarationOf(symbol);
+      const tags = isEnclosed && declaration ? commentOn(checker, symbol!, declaration).tags : [];
+      if (tags.some(({ name }) => name === 'secret')) return true;
+      reach(node.typeArguments ?? [], isEnclosed || !WRAPPERS.includes(node.typeName.getText()));
+      if (declaration && isTypeAliasDeclaration(declaration)) reach([declaration.type], isEnclosed);
+    }
+  }
+  return false;
 }
 
 function isNullish(node: Node): boolean {
@@ -114,11 +151,25 @@ export function unresolvedBaseOf(compiled: Compilation, type: Type): Node | unde
     .find((base) => compiled.checker.getTypeAtLocation(base).isErrorType());
 }
 
-/** Whether a type is mapped with `?`, as `Partial` is. */
-export function makesOptional(compiled: Compilation, type: Type): boolean {
-  const symbol = type.isMappedType() ? type.getSymbol() : undefined;
-  if (!symbol) return false;
-  const node = symbol.declarations[0]?.resolve(compiled.program.getProject());
-  const token = node && isMappedTypeNode(node) ? node.questionToken : undefined;
-  return token !== undefined && token.kind !== SyntaxKind.MinusToken;
+/** Whether a type is mapped from one with `?`, as `Omit<Partial<T>, K>` is. One that has lost its name may be. */
+export function mayBePatch(compiled: Compilation, type: Type): boolean {
+  if (!type.isMappedType()) return false;
+  const alias = type.getAliasSymbol();
+  if (!alias) return true;
+  const declarationsOf = (symbol: Symbol | undefined): (Node | undefined)[] =>
+    symbol?.declarations.map((handle) => handle.resolve(compiled.program.getProject())) ?? [];
+  const reached = new Set(declarationsOf(alias));
+  for (const node of reached) {
+    if (!node || node.kind === SyntaxKind.PropertySignature) continue;
+    if (isMappedTypeNode(node) && node.questionToken && node.questionToken.kind !== SyntaxKind.MinusToken) return true;
+    node.forEachChild((child) => void reached.add(child));
+    const name = isTypeReferenceNode(node)
+      ? node.typeName
+      : isExpressionWithTypeArguments(node)
+        ? node.expression
+        : undefined;
+    const named = name && compiled.checker.getSymbolAtLocation(name);
+    for (const declaration of declarationsOf(named && targetOf(compiled.checker, named))) reached.add(declaration);
+  }
+  return false;
 }

@@ -49,7 +49,7 @@ const CASES: Record<string, Case> = {
     message: '"send_mail"',
     remedy: 'SendMail',
   },
-  'no activities': { yaml: '# to do\n', at: 'plugin.yaml', message: 'declares no activities' },
+  'no activities': { yaml: 'activities: {}\n', at: 'plugin.yaml', message: 'declares no activities' },
   'a descriptor that is not UTF-8': {
     yaml: Buffer.from(`\ufeff${ONE}`, 'utf16le'),
     at: 'plugin.yaml',
@@ -141,7 +141,7 @@ const dir = new Project({
   'plugins/healthy/index.js': 'export const Healthy = () => ({ ok: true });',
   'plugins/_draft/notes.txt': 'passed over',
   'plugins/README.md': 'passed over',
-  'plugins/empty/index.ts': '',
+  'plugins/empty/notes.txt': '',
 });
 Object.entries(CASES).forEach(([name, { yaml = ONE, code = HANDLER, files }], index) => {
   const fill = (text) =>
@@ -177,7 +177,7 @@ test.for(Object.entries(CASES))(
   },
 );
 
-test('a folder with no descriptor and a link to nowhere are refused; files and "_" folders are passed over', async () => {
+test('a folder with no code or descriptor and a link to nowhere are refused; files and "_" folders are passed over', async () => {
   expect((await host.plugin('empty')).problems[0].message).toContain('no plugin.yaml');
   expect((await host.plugin('dangling')).problems[0].message).toContain('leads nowhere');
   expect(await host.plugin('_draft')).toBeUndefined();
