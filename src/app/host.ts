@@ -5,6 +5,7 @@ import type { HttpServer } from '../host/http/port.ts';
 import type { Served } from '../host/registry.ts';
 import type { HostContext, Supervision } from '../host/running-plugin.ts';
 import { activityListing, pluginListing } from '../operations/listings.ts';
+import { QueueGuard } from '../operations/queue-guard.ts';
 import { reloadOnCommand } from '../operations/reload.ts';
 import { RemovalGuard } from '../operations/removals.ts';
 import { ThreadBudget } from '../plugins/threads/thread-budget.ts';
@@ -41,11 +42,15 @@ export interface HostCallOptions {
 
 /** A running host: the features that it adds to the parts of `wire`, its start and its stop. */
 export class Host {
-  /** Resolves when loading has ended and Temporal, if the host has one, is connected. */
+  /**
+   * Resolves when loading has ended and Temporal, if the host has one, is connected. If the host finds only then that it
+   * must not take its queue, it stops, and this rejects.
+   */
   readonly ready: Promise<void>;
   readonly #parts: Parts;
   readonly #telemetry: Telemetry;
   readonly #disk: StateDisk;
+  readonly #queue: QueueGuard;
   readonly #flows: FlowsOnDemand;
   readonly #backplane: BackplaneOnDemand;
   readonly #started: Promise<void>;
@@ -61,12 +66,14 @@ export class Host {
     const parts = wire(context, {
       hookBinders: () => [this.#flows.started?.hookBinder, this.#backplane.hookBinder].flatMap((each) => each ?? []),
       keeperFor: (task) => this.#flows.started?.keeperFor(task),
+      queueGate: () => this.#queue,
       checks: [(...given) => workflows.check(...given)],
-      jointChecks: [(...given) => removals.check(...given)],
+      jointChecks: [(...given) => removals.check(...given), (claimants) => this.#queue.check(claimants)],
     });
     const workflows: WorkflowsOnDemand = new WorkflowsOnDemand(parts);
     const removals: RemovalGuard = new RemovalGuard(parts);
     this.#parts = parts;
+    this.#queue = new QueueGuard(parts);
     this.#telemetry = telemetry;
     this.#disk = new StateDisk(context.settings, context.metrics.exceeded);
     this.#backplane = new BackplaneOnDemand({ ...parts, readiness: this.#readiness });
@@ -77,7 +84,10 @@ export class Host {
     this.#started = this.#start(options);
     this.ready = this.#started.then(
       async () => {
-        await parts.temporal.link?.connected;
+        await Promise.race([parts.temporal.link?.connected, this.#queue.refused]).catch(async (refusal: unknown) => {
+          await this.stop();
+          throw refusal;
+        });
         await this.#flows.settled;
         await this.#flows.started?.ready;
         this.#backplane.markServing();
@@ -186,6 +196,7 @@ export class Host {
     const parts = [loaded, this.#listen(), this.#backplane.listen(), this.#parts.temporal.connect(loaded)];
     await Promise.allSettled(parts);
     await Promise.all(parts);
+    if (this.#queue.isNeeded) await Promise.race([this.#queue.refused, this.#parts.temporal.link?.tried]);
     await this.#backplane.join();
   }
 

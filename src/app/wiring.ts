@@ -8,6 +8,7 @@ import { Loader, type PluginCheck } from '../host/loading/loader.ts';
 import type { JointCheck } from '../host/loading/selection.ts';
 import { Registry } from '../host/registry.ts';
 import type { HostContext } from '../host/running-plugin.ts';
+import type { LinkParts } from '../host/temporal-link.ts';
 import { Temporal } from '../host/temporal.ts';
 import { PluginEnvironment } from '../plugins/config.ts';
 import type { WorkflowParts } from '../workflows/worker.ts';
@@ -19,6 +20,7 @@ const REPORT_FAILURES_MS = 5000;
 export interface Additions {
   readonly hookBinders?: () => readonly HookBinder[];
   readonly keeperFor?: TaskParts['keeperFor'];
+  readonly queueGate?: LinkParts['queueGate'];
   readonly checks?: readonly PluginCheck[];
   readonly jointChecks?: readonly JointCheck[];
 }
@@ -39,7 +41,14 @@ export function wire(context: HostContext, additions: Additions = {}): Parts {
   const dispatcher = new Dispatcher({ ...context, registry, lifeCycle, answerHook });
   const ownBundle = async (): Promise<string> =>
     (await import('./workflows/bundle.ts')).ownBundle(context.settings.cacheDir);
-  const temporal = new Temporal({ ...context, registry, dispatcher, keeperFor, ownBundle });
+  const temporal = new Temporal({
+    ...context,
+    registry,
+    dispatcher,
+    keeperFor,
+    ownBundle,
+    queueGate: additions.queueGate,
+  });
   const loader = new Loader({ ...context, registry, environment, checks, jointChecks });
   loader.onLoaded(async () => lifeCycle.advanceTo('serving'));
   const loadAgainWhen = loader.loadAgainWhen.bind(loader);

@@ -58,6 +58,8 @@ const REFINE_MS = 30_000;
 export class RunningPlugin {
   readonly build: Build;
   readonly config: Config;
+  /** The variables that its code may see. */
+  readonly env: PoolOptions['env'];
   readonly log: Logger;
   readonly metrics: PluginMetrics;
   readonly loadedAt = new Date();
@@ -95,9 +97,14 @@ export class RunningPlugin {
     this.metrics = context.metrics.ofPlugin(name);
     this.#context = context;
     const { env, leave } = environment.join(build.descriptor, (names) => this.#pool.withhold(names));
+    this.env = {
+      ...env,
+      ...(build.descriptor.temporal && workerVariables(context.settings)),
+      [STORE_VARIABLE]: storeIn(context.settings.stateDir),
+    };
     this.#environment = environment;
     this.#leaveEnvironment = leave;
-    this.#shared = shared ?? new SharedPool(this.#createPool(env));
+    this.#shared = shared ?? new SharedPool(this.#createPool());
     this.#shared.join();
     this.#pool = this.#shared.pool;
   }
@@ -237,7 +244,7 @@ export class RunningPlugin {
     }
   }
 
-  #createPool(env: PoolOptions['env']): Pool {
+  #createPool(): Pool {
     const { log, settings, tracer, threads = new ThreadBudget() } = this.#context;
     const { build, config, bounds, name } = this;
     const isTraced = tracer !== undefined;
@@ -259,7 +266,7 @@ export class RunningPlugin {
         adopted,
       },
       bounds,
-      env: { ...env, ...(adopted && workerVariables(settings)), [STORE_VARIABLE]: storeIn(settings.stateDir) },
+      env: this.env,
       idleMs: bounds.resident ? Infinity : settings.idleMs,
       isPinned: bounds.resident || build.descriptor.triggers.length > 0,
     };

@@ -9,12 +9,17 @@ import type { Registry } from './registry.ts';
 
 const text = new TextDecoder();
 
+/** Gives the value of a payload that is not sealed, at once or later. */
+type PayloadReader = (payload: Payload, role: Role) => unknown;
+
 /** Turns what Temporal holds into what an operator may see: out of its envelope, and with its secrets masked. */
 export class ShownPayloads {
   readonly #server: TemporalServer;
   readonly #registry: Registry;
+  readonly #read: PayloadReader;
 
-  constructor(server: TemporalServer, registry: Registry) {
+  constructor(server: TemporalServer, registry: Registry, read: PayloadReader = jsonIn) {
+    this.#read = read;
     this.#server = server;
     this.#registry = registry;
   }
@@ -22,13 +27,13 @@ export class ShownPayloads {
   /** `name` is the activity or workflow whose input or output the payload is. */
   async valueOf(payload: Payload | null | undefined, name = '', role: Role = 'input'): Promise<unknown> {
     if (!payload) return undefined;
-    return this.masked(jsonIn(await this.#opened(payload), role), name, role);
+    return this.masked(await this.#read(await this.#opened(payload), role), name, role);
   }
 
   /** All the arguments of a call or a run, as one input. An envelope holds that already. */
   async unmaskedInputOf(payloads: readonly Payload[], name: string): Promise<unknown> {
     const opened = await Promise.all(payloads.map((payload) => this.#opened(payload)));
-    const values = opened.map((payload) => jsonIn(payload));
+    const values = await Promise.all(opened.map(async (payload) => this.#read(payload, 'input')));
     return values.length === 1 && isEnvelope(opened[0]) ? values[0] : inputOf(this.#registry, name, values);
   }
 

@@ -17,9 +17,17 @@ const ACTIVITY_TASKS = 2;
 /** A server that is started together with the host gets this long to come up. */
 const GRACE_MS = 3000;
 
+/** Decides whether the host takes tasks from its queue, and of which kinds. */
+export interface QueueGate {
+  /** Asked before any worker starts. After false, none ever does. */
+  admit(server: TemporalServer): Promise<boolean>;
+  readonly takesActivities: boolean;
+}
+
 export interface LinkParts extends HostContext, Pick<WorkerParts, 'registry' | 'dispatcher' | 'keeperFor'> {
   /** Gives the code of Riser's own workflows. */
   readonly ownBundle: () => Promise<string>;
+  readonly queueGate?: () => QueueGate;
 }
 
 /** Keeps the host's workers running on Temporal for as long as it lives, and knows whether the server can be reached. */
@@ -96,7 +104,10 @@ export class TemporalLink {
       try {
         const capabilities = await this.server.describe();
         if (!(await hasLoaded) || signal.aborted) return;
-        this.#worker ??= await this.#startWorker(capabilities);
+        const gate = this.#context.queueGate?.();
+        if ((gate && !(await gate.admit(this.server))) || signal.aborted) return;
+        if (gate?.takesActivities === false) this.#worker?.stop();
+        else this.#worker ??= await this.#startWorker(capabilities);
         await this.#callWorker.startIfNeeded(capabilities);
         await this.sideWorkers.keepUp();
         this.#up(capabilities);

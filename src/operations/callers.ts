@@ -151,7 +151,7 @@ async function callingRuns(byType: CallsByType, server: TemporalServer, service:
   const plans = new Map<string, Promise<Omit<Caller, 'name'>>>();
   const callerOf = async (run: ListedRun): Promise<Omit<Caller, 'name'> | undefined> => {
     const { taskQueue, memo, searchAttributes } = run.raw;
-    if (taskQueue === service) return byType.get(run.workflow);
+    if (taskQueue === service) return byType.get(run.workflow) ?? byType.get('default');
     const isFlow = taskQueue === flowQueueOf(service) && FLOW_WORKFLOWS.includes(run.workflow);
     if (!isFlow && taskQueue !== callQueueOf(service)) return undefined;
     // A schedule keeps the memo that it was created with, whatever version it starts now.

@@ -67,6 +67,8 @@ export interface AdoptedWorker {
   readonly failureConverter?: ExportRef;
   readonly payloadCodec?: ExportRef;
   readonly workflowInterceptors: readonly string[];
+  /** The modules that are empty in workflow code. */
+  readonly ignoreModules: readonly string[];
 }
 
 /** A descriptor with its defaults applied and its schemas read. Plain JSON, and free of secrets. */
@@ -123,6 +125,8 @@ export interface WorkflowCode {
   readonly bundle: Bundle;
   /** The functions that it exports. Each is a workflow, whether or not it is declared. */
   readonly exports: readonly string[];
+  /** The modules inside Temporal's SDK that it leaves to the sandbox. */
+  readonly sdkModules?: readonly string[];
 }
 
 /** What is built from a plugin's files. It depends on nothing but those files, so it is cached by their content. */
@@ -130,10 +134,22 @@ export interface Build {
   readonly descriptor: Descriptor;
   readonly bundle: Modules;
   readonly workflows?: WorkflowCode;
+  /** An adopted worker's payload converter and codec, without its other code. */
+  readonly converters?: Modules;
   /** The fingerprint of each file that went into the build. */
   readonly sources: Readonly<Record<string, string>>;
   /** The functions that the module exports, once a thread has imported it. */
   readonly exports?: readonly string[];
+}
+
+/** The exports that the descriptor names in the modules of its converters, where it does. */
+export interface ConverterNames {
+  readonly payloadConverter?: string;
+  readonly failureConverter?: string;
+}
+
+export function converterNamesOf({ payloadConverter, failureConverter }: AdoptedWorker): ConverterNames {
+  return { payloadConverter: payloadConverter?.name, failureConverter: failureConverter?.name };
 }
 
 /** The schemas of a plugin's hooks' inputs, by the names that its code uses. They say which getters a call reads. */

@@ -8,8 +8,8 @@ import { DATA_CONVERTER } from './server.ts';
 
 export interface SandboxSource {
   /**
-   * The module that exports the workflows, or a `workflowsOfRun()` that gives them anew for each run. It may also
-   * export `interceptors` and a `payloadConverter`.
+   * The module that exports the workflows, and perhaps `interceptors` and a `payloadConverter`. Or it exports
+   * `modulesOfRun()`, which gives a `RunModules` anew for each run.
    */
   readonly workflows: string;
   /** Every value that the workflows give to Temporal, or get from it, is a `Payload`. */

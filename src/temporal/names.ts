@@ -82,3 +82,6 @@ export const USED_ID_HEADER = 'riser-used-id';
 
 /** Tells the host that an activity's id is unique among its workflow id's runs, so the call's key can use it as it is. */
 export const OWN_IDS_HEADER = 'riser-own-ids';
+
+/** Under `enforce`, the host adds this to the first activation of an adopted run that it refuses. It holds the reason. */
+export const REFUSAL_HEADER = 'riser-refusal';

@@ -3,6 +3,7 @@ import { hash } from 'node:crypto';
 import type { WorkflowExecutionInfo } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
 import { refuse } from '../common/failure.ts';
+import { remember } from '../common/memo.ts';
 import { plainText } from '../envelope/payloads.ts';
 import type { RunFilter, RunStatus } from '../resources/runs.ts';
 import { type HistoryEvent, startOf } from './history.ts';
@@ -27,6 +28,7 @@ export interface ListedRun extends OpenRun {
 export const READS_AT_ONCE = 8;
 
 const PAGE_SIZE = 1000;
+const MAX_PAGES_OF_TYPES = 20;
 
 /** Temporal's names, in the order of its enumeration from 1. */
 export const STATUS_NAMES: Readonly<Record<RunStatus, string>> = {
@@ -43,6 +45,27 @@ export const STATUS_NAMES: Readonly<Record<RunStatus, string>> = {
 export function openRunsOf(server: TemporalServer, service: string, workflow: string): Promise<OpenRun[]> {
   const query = `TaskQueue = ${quoted(service)} AND WorkflowType = ${quoted(workflow)} AND ExecutionStatus = "Running"`;
   return listRuns(server, query, PAGE_SIZE);
+}
+
+/**
+ * The newest open runs of each workflow type on a queue but the `known` ones. It takes a request for each type at most,
+ * however many runs there are.
+ */
+export async function openRunsByType(
+  server: TemporalServer,
+  queue: string,
+  known: readonly string[] = [],
+): Promise<Map<string, OpenRun[]>> {
+  const byType = new Map<string, OpenRun[]>();
+  for (let pages = 0; pages < MAX_PAGES_OF_TYPES; pages++) {
+    const skipped = [...known, ...byType.keys()];
+    const others = skipped.length > 0 ? ` AND WorkflowType NOT IN (${skipped.map(quoted).join(', ')})` : '';
+    const query = `TaskQueue = ${quoted(queue)} AND ExecutionStatus = "Running"${others}`;
+    const runs = await listRuns(server, query, PAGE_SIZE);
+    for (const run of runs) if (!known.includes(run.workflow)) remember(byType, run.workflow, () => []).push(run);
+    if (runs.length < PAGE_SIZE) break;
+  }
+  return byType;
 }
 
 /** The runs that match a query, the newest first. Temporal's list lags behind their starts and their ends. */

@@ -7,9 +7,12 @@ import type { Context, Info } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
 import type {
   ActivityCancellationDetails,
+  FailureConverter,
   LoadedDataConverter,
   MetricMeter,
   Payload,
+  PayloadCodec,
+  PayloadConverter,
   ProtoFailure,
   SerializationContext,
 } from '@temporalio/common';
@@ -20,6 +23,7 @@ import type { WorkflowBundleWithSourceMapAndFilename, WorkflowCreator } from '@t
 import type { NativeWorkerLike } from '@temporalio/worker/lib/worker';
 import type { Workflow, WorkflowCreateOptions } from '@temporalio/worker/lib/workflow/interface';
 import type * as ThreadedVm from '@temporalio/worker/lib/workflow/threaded-vm';
+import type * as CodecRunner from '@temporalio/worker/lib/workflow-codec-runner';
 import type { SinkCall, WorkflowInfo, WorkflowInterceptors } from '@temporalio/workflow';
 
 function nodeRequire(): NodeJS.Require {
@@ -38,7 +42,20 @@ export interface BundleFormat {
   readonly modules: Readonly<Record<string, string>>;
 }
 
-/** Both arguments name modules. `SandboxSource` says what `workflows` exports. */
+/** What one run is made of. A converter that is left out is Temporal's default. */
+export interface RunModules {
+  readonly payloadConverter?: PayloadConverter;
+  readonly failureConverter?: FailureConverter;
+  /** Modules that may export `interceptors`. */
+  readonly interceptors: readonly object[];
+  /** Called once the interceptors are in place. */
+  workflows(): object;
+}
+
+/**
+ * Both arguments name modules. `SandboxSource` says what `workflows` exports. The SDK sets a run up in one go, and first
+ * asks for its payload converter, so that is when its modules are made.
+ */
 export function bundleFormat(workflows: string, payloadConverter: string): BundleFormat {
   const { version: sdkVersion } = nodeRequire()('@temporalio/worker/package.json') as { version: string };
   return {
@@ -49,13 +66,65 @@ export function bundleFormat(workflows: string, payloadConverter: string): Bundl
       require('@temporalio/workflow/internal/global-overrides').overrideGlobals();
       const load = () => require(${JSON.stringify(workflows)});
       export const preloadModules = load;
-      export const importWorkflows = () => load().workflowsOfRun?.() ?? load();
-      export const importInterceptors = () => [load()];`,
+      export const importWorkflows = () => require('riser:run').current.workflows();
+      export const importInterceptors = () => require('riser:run').current.interceptors;`,
     modules: {
-      __temporal_custom_failure_converter: '',
-      __temporal_custom_payload_converter: `export * from ${JSON.stringify(payloadConverter)};`,
+      'riser:run': `exports.begin = () => {
+        const all = require(${JSON.stringify(workflows)});
+        const { payloadConverter } = require(${JSON.stringify(payloadConverter)});
+        return (exports.current = all.modulesOfRun?.() ?? { payloadConverter, interceptors: [all], workflows: () => all });
+      };`,
+      __temporal_custom_payload_converter: `module.exports = {
+        get payloadConverter() { return require('riser:run').begin().payloadConverter; } };`,
+      __temporal_custom_failure_converter: `module.exports = {
+        get failureConverter() { return require('riser:run').current.failureConverter; } };`,
     },
   };
+}
+
+/** How the SDK's own bundler compiles TypeScript. */
+export const SWC_OPTIONS = { jsc: { target: 'es2017', parser: { syntax: 'typescript', decorators: true } } } as const;
+
+const SDK_FILE = /^(.*[\\/])(@temporalio[\\/](?:workflow|common)[\\/]lib[\\/].*)\.js$/;
+const TRACING_STUBS = /[\\/]@temporalio[\\/]interceptors-opentelemetry(?:-v2)?[\\/]lib[\\/]workflow[\\/]/;
+
+/** The file for an import that reaches into the SDK, whichever copy a project has installed. Null if there is none. */
+export function sandboxImportOf(specifier: string, importer: string): string | null | undefined {
+  const resolveBeside = (path: string): string =>
+    process.getBuiltinModule('node:module').createRequire(importer).resolve(path);
+  if (TRACING_STUBS.test(importer) && /\/workflow-imports(?:\.js)?$/.test(specifier))
+    return resolveBeside(specifier.replace(/(?:\.js)?$/, '-impl.js'));
+  if (specifier.startsWith('.')) return SDK_FILE.test(importer) ? resolveBeside(specifier) : undefined;
+  if (!/^@temporalio\/(?:workflow|common)\//.test(specifier)) return undefined;
+  const stem = specifier.replace(/\.js$/, '');
+  for (const candidate of [stem, `${stem}/index`]) {
+    try {
+      return nodeRequire().resolve(candidate);
+    } catch {
+      // It may be a folder.
+    }
+  }
+  return null;
+}
+
+/** The name of a file of the SDK if every sandbox has it. A second copy would have classes and scopes of its own. */
+export function sandboxModuleOf(file: string): string | undefined {
+  const require = nodeRequire();
+  require('@temporalio/workflow');
+  const loaded = new Set([require.cache[require.resolve('@temporalio/workflow')]!]);
+  for (const { children } of loaded) for (const child of children) loaded.add(child);
+  return loaded.has(require.cache[file]!) ? SDK_FILE.exec(file)?.[2]?.replaceAll('\\', '/') : undefined;
+}
+
+/** Lets code outside a sandbox use the SDK as the top of a module may inside one, where a run has always begun. */
+export function pretendRun(): void {
+  const require = nodeRequire();
+  const { Activator } = require('@temporalio/workflow/lib/internals') as { Activator: new (options: object) => object };
+  const { setActivator } = require('@temporalio/workflow/internal') as { setActivator(activator: object): void };
+  const names = { workflowId: 'trial', runId: 'trial', workflowType: 'trial', taskQueue: 'trial', namespace: 'trial' };
+  const times = { startTime: new Date(0), runStartTime: new Date(0), attempt: 1, historyLength: 0, historySize: 0 };
+  const info = { ...names, ...times, searchAttributes: {}, unsafe: { isReplaying: false, now: Date.now } };
+  setActivator(new Activator({ info, now: 0, randomnessSeed: [0], registeredActivityNames: new Set(['default']) }));
 }
 
 /** The file that takes the place of one of Node's modules in the sandbox, for the three that have one. */
@@ -109,8 +178,13 @@ export function failedActivation({ runId }: Activation, message: string, stackTr
   return { completion: { runId, failed: { failure: { message, stackTrace } } }, sinkCalls: [] };
 }
 
+export type Activate = (body: Activation['body']) => Promise<ActivationResult['completion']>;
+
+/** Called for each run that a worker takes into its cache. What it gives gets the run's activations, one at a time. */
+export type RunWrapper = (info: WorkflowInfo, activate: Activate) => Activate;
+
 /** A `Worker` class that runs workflow code in the sandbox that `open` gives. The caller disposes of the sandbox. */
-export function workerClassWith(open: (setup: SandboxSetup) => Promise<Sandbox>): typeof Worker {
+export function workerClassWith(open: (setup: SandboxSetup) => Promise<Sandbox>, wrap?: RunWrapper): typeof Worker {
   const sdk = nodeRequire()('@temporalio/worker') as { Worker: typeof Worker };
   return class extends sdk.Worker {
     protected static override async createWorkflowCreator(
@@ -119,25 +193,59 @@ export function workerClassWith(open: (setup: SandboxSetup) => Promise<Sandbox>)
     ): Promise<WorkflowCreator> {
       const registeredActivityNames = new Set(activities.keys());
       const sandbox = await open({ workflowBundle, isolateExecutionTimeoutMs, registeredActivityNames });
-      return { createWorkflow: async (options) => runIn(sandbox, options), destroy: async () => {} };
+      return { createWorkflow: async (options) => runIn(sandbox, options, wrap), destroy: async () => {} };
     }
   };
 }
 
-function runIn(sandbox: Sandbox, options: WorkflowCreateOptions): Workflow {
+function runIn(sandbox: Sandbox, options: WorkflowCreateOptions, wrap: RunWrapper | undefined): Workflow {
   const { runId, workflowType } = options.info;
   let creation: WorkflowCreateOptions | undefined = { ...options, info: withoutFunctions(options.info) };
   let sinkCalls: SinkCall[] = [];
+  const activate: Activate = async (body) => {
+    const result = await sandbox.activate({ runId, workflowType, creation, body });
+    creation = undefined;
+    sinkCalls = result.sinkCalls;
+    return result.completion;
+  };
   return {
-    async activate(body) {
-      const result = await sandbox.activate({ runId, workflowType, creation, body });
-      creation = undefined;
-      sinkCalls = result.sinkCalls;
-      return result.completion;
-    },
+    activate: wrap?.(options.info, activate) ?? activate,
     getAndResetSinkCalls: async () => sinkCalls.splice(0),
     dispose: () => sandbox.evict(runId),
   };
+}
+
+/** Applies a codec to one run, as a worker does to all. */
+export function withCodec(codec: PayloadCodec, { namespace, workflowId }: WorkflowInfo, activate: Activate): Activate {
+  const { WorkflowCodecRunner } = nodeRequire()('@temporalio/worker/lib/workflow-codec-runner') as typeof CodecRunner;
+  const runner = new WorkflowCodecRunner([codec], { type: 'workflow', namespace, workflowId });
+  return async (body) => runner.encodeCompletion(await activate(await runner.decodeActivation(body)));
+}
+
+/** What a run's first activation tells. A change to `start` is a change to the activation. */
+export interface RunBeginning {
+  readonly start: coresdk.workflow_activation.IInitializeWorkflow;
+  readonly isReplaying: boolean;
+  /** On a replay, the patches that the first task has recorded. */
+  readonly patches: readonly string[];
+  /** It comes from `continueAsNew` or a retry, and not from a cron schedule or a client. */
+  readonly continuesOpenRun: boolean;
+}
+
+const CRON_SCHEDULE: number = 3;
+
+export function beginningIn({ jobs, isReplaying }: Activation['body']): RunBeginning | undefined {
+  const start = jobs?.[0]?.initializeWorkflow;
+  if (!start) return undefined;
+  const patches = jobs.flatMap(({ notifyHasPatch }) => notifyHasPatch?.patchId ?? []);
+  const continuesOpenRun = Boolean(start.continuedFromExecutionRunId) && start.continuedInitiator !== CRON_SCHEDULE;
+  return { start, isReplaying: isReplaying ?? false, patches, continuesOpenRun };
+}
+
+/** As if the code had first of all called `deprecatePatch`. */
+export function addDeprecatedPatch({ successful }: ActivationResult['completion'], patchId: string): void {
+  if (successful)
+    successful.commands = [{ setPatchMarker: { patchId, deprecated: true } }, ...(successful.commands ?? [])];
 }
 
 /** The SDK's own sandbox, in a thread of this process. `onThreadError` is called if that thread dies. */

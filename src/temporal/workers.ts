@@ -9,7 +9,7 @@ import {
   type WorkerOptions,
 } from '@temporalio/worker';
 import { type Logger, writePluginLog } from '../telemetry/log.ts';
-import { NO_TIME_LIMIT } from './sdk-internals.ts';
+import { NO_TIME_LIMIT, type RunWrapper } from './sdk-internals.ts';
 import { reasonOf, type TemporalServer } from './server.ts';
 import { handleTasks, type TaskHandler } from './tasks.ts';
 import { type Crash, HeldWorkflows, WorkflowProcess } from './workflow-process.ts';
@@ -19,6 +19,8 @@ type OwnWorkerOptions = Omit<WorkerOptions, 'connection' | 'namespace' | 'identi
 export interface SideWorkerOptions extends OwnWorkerOptions {
   /** Runs the workflow code in a `WorkflowProcess`, as any code that is not Riser's own must be. */
   readonly inChildProcess?: boolean;
+  /** Only with `inChildProcess`. */
+  readonly wrapRun?: RunWrapper;
 }
 
 /** A cancellation arrives in the answer to a heartbeat, and a retry resumes from one, so none is held back for long. */
@@ -44,6 +46,9 @@ interface Running extends RunningWorker {
 
 /** The SDK has one log for a process, which may hold several hosts. */
 const logOfService = new Map<unknown, Logger>();
+
+const MAX_MISSING_SINKS = 100;
+const missingSinks = new Set<string>();
 
 /** Each worker has a connection of its own, since the SDK allows a connection one worker of a kind for a queue. */
 export async function startWorker(
@@ -128,8 +133,8 @@ export class SideWorkers {
   }
 
   async #start(name: string, wanted: Wanted): Promise<Running> {
-    const { inChildProcess, ...options } = wanted.options;
-    const child = inChildProcess ? new WorkflowProcess(wanted.held) : undefined;
+    const { inChildProcess, wrapRun, ...options } = wanted.options;
+    const child = inChildProcess ? new WorkflowProcess(wanted.held, wrapRun) : undefined;
     const worker = await startWorker(this.#server, options, child);
     void child?.crashed.then((crash) => {
       worker.stop();
@@ -170,6 +175,7 @@ export function installRuntime(log: Logger, service: string): void {
   const write = (level: LogLevel, message: string, meta?: LogMetadata): void => {
     if (meta?.sdkComponent === 'workflow')
       writeWorkflowLog(logOfService.get(meta.taskQueue) ?? log, level, message, meta);
+    else if (meta?.ifaceName && !meta.error) noteMissingSink(log, `${String(meta.ifaceName)}.${String(meta.fnName)}`);
     else if (level === 'ERROR') log.error({ err: meta?.error as unknown }, 'Temporal SDK: %s', message);
     else if (level === 'WARN') log.debug({ err: meta?.error as unknown }, 'Temporal SDK: %s', message);
   };
@@ -191,6 +197,13 @@ export function installRuntime(log: Logger, service: string): void {
   } catch (error) {
     if ((error as Error).name !== 'IllegalStateError') throw error;
   }
+}
+
+/** An adopted worker's workflows may call its sinks at every step. */
+function noteMissingSink(log: Logger, sink: string): void {
+  if (missingSinks.has(sink) || missingSinks.size >= MAX_MISSING_SINKS) return;
+  missingSinks.add(sink);
+  log.warn({ sink }, 'workflow code calls the sink %s, which does nothing on a host', sink);
 }
 
 /** What a workflow's own code logs. */

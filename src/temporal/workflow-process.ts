@@ -15,6 +15,7 @@ import {
   type Activation,
   type ActivationResult,
   failedActivation,
+  type RunWrapper,
   type Sandbox,
   type SandboxSetup,
   TIME_LIMIT_MS,
@@ -52,7 +53,7 @@ interface Pending {
 
 export class WorkflowProcess implements Sandbox {
   /** Use it in place of the SDK's `Worker`, once. Creating the worker starts the child. */
-  readonly Worker: typeof Worker = workerClassWith((setup) => this.#open(setup));
+  readonly Worker: typeof Worker;
   /** Resolves at a crash, before the unanswered activations fail. */
   readonly crashed: Promise<Crash>;
   /** Set at that moment. */
@@ -68,7 +69,8 @@ export class WorkflowProcess implements Sandbox {
   #busySince = 0;
   #deadline: NodeJS.Timeout | undefined;
 
-  constructor(held: HeldWorkflows = new HeldWorkflows()) {
+  constructor(held: HeldWorkflows = new HeldWorkflows(), wrap?: RunWrapper) {
+    this.Worker = workerClassWith((setup) => this.#open(setup), wrap);
     this.#held = held;
     this.crashed = new Promise((resolve) => (this.#onCrash = resolve));
   }

@@ -3,7 +3,15 @@ import { fileURLToPath } from 'node:url';
 import type { Registry } from '../host/registry.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
 import { BUILDER, cachedCode, fingerprintOfBytes } from '../plugins/build/cache.ts';
-import { type Activity, type Bundle, type Descriptor, hookInputsOf, type WorkflowCode } from '../plugins/plugin.ts';
+import type { Modules } from '../plugins/modules.ts';
+import {
+  type Activity,
+  type Bundle,
+  converterNamesOf,
+  type Descriptor,
+  hookInputsOf,
+  type WorkflowCode,
+} from '../plugins/plugin.ts';
 import type { Callee, Catalog, WorkflowType } from '../plugins/workflow/catalog.ts';
 import { needsWriter } from '../schema/writer.ts';
 
@@ -12,6 +20,7 @@ export interface WorkflowPlugin {
   readonly descriptor: Descriptor;
   readonly code: WorkflowCode;
   readonly activities: readonly Activity[];
+  readonly converters?: Modules;
 }
 
 /** What a bundle is made of, and a key that changes whenever any of it does. */
@@ -27,12 +36,18 @@ const SANDBOX = fileURLToPath(new URL('../plugins/workflow/sandbox.js', import.m
 const NO_REQUIRE = 'export const createRequire = () => () => ({});';
 
 export function workflowPluginOf({ build, activities }: RunningPlugin): WorkflowPlugin | undefined {
-  return build.workflows && { descriptor: build.descriptor, code: build.workflows, activities };
+  return (
+    build.workflows && { descriptor: build.descriptor, code: build.workflows, activities, converters: build.converters }
+  );
 }
 
 /** The workflow types that a plugin registers, whether or not it declares them. */
 export function typesOf({ descriptor, code }: WorkflowPlugin): string[] {
   return code.exports.map((name) => descriptor.prefix + name);
+}
+
+export function servedTypes({ entries }: Pick<Registry, 'entries'>): string[] {
+  return entries.flatMap(({ running }) => (running && workflowPluginOf(running)) ?? []).flatMap(typesOf);
 }
 
 export function planBundle(
@@ -53,6 +68,7 @@ export function planBundle(
       prefix: descriptor.prefix,
       ownNames: descriptor.prefix === '' ? [] : [...activities.map(({ handler }) => handler), ...code.exports],
       hookInputs: hookInputsOf(descriptor),
+      adopted: descriptor.temporal && converterNamesOf(descriptor.temporal),
     })),
     types: Object.fromEntries(types),
     activities: calleesOf(plugins, registry),
@@ -102,12 +118,15 @@ export function cachedBundle(plan: BundlePlan, cacheDir: string): Promise<string
 export async function buildBundle({ plugins, catalog }: BundlePlan): Promise<string> {
   const { sandboxBundle } = await import('../temporal/bundle.ts');
   const names = plugins.map((_, position) => `plugin${position}`);
+  const sdkModules = [...new Set(plugins.flatMap(({ code }) => code.sdkModules ?? []))].map((name) =>
+    JSON.stringify(name),
+  );
   const entry = `
     import { sandboxOf } from ${JSON.stringify(SANDBOX)};
-    export { payloadConverter } from ${JSON.stringify(SANDBOX)};
     ${names.map((name) => `import ${name} from 'riser:${name}';`).join('\n')}
     const catalog = JSON.parse(${JSON.stringify(JSON.stringify(catalog))});
-    export const { workflowsOfRun, interceptors } = sandboxOf(catalog, [${names.join(', ')}]);`;
+    const sdk = { ${sdkModules.map((name) => `${name}: () => require(${name})`).join(', ')} };
+    export const modulesOfRun = sandboxOf(catalog, [${names.join(', ')}], sdk);`;
   const modules = plugins.map(({ code }, position) => [`riser:${names[position]}`, moduleOf(code.bundle)] as const);
   return sandboxBundle({
     workflows: 'riser:host',

@@ -5,6 +5,7 @@ import { type Failure, isFailure, type Outcome } from '../common/failure.ts';
 import { type Encoding, plainPayload, plainText, readCall, resultSize, writeResult } from '../envelope/payloads.ts';
 import { readArgument, tooLarge } from '../host/attempts/activity.ts';
 import { keyPrefixOf } from '../host/attempts/call-keys.ts';
+import type { RunningPlugin } from '../host/running-plugin.ts';
 import { hookErrorOf } from '../plugins/author/hooks.ts';
 import type { Activity, Descriptor, Hook } from '../plugins/plugin.ts';
 import type { HookRequest } from '../plugins/threads/protocol.ts';
@@ -19,9 +20,9 @@ type Step = (...args: Payload[]) => Promise<Payload>;
 const NOTHING: Payload = { metadata: { encoding: Buffer.from('binary/null') } };
 
 /** `owners` has the plugin of each workflow type in the bundle. */
-export function hostSteps(parts: HookParts, owners: ReadonlyMap<string, Descriptor>): Record<string, Step> {
+export function hostSteps(parts: HookParts, owners: ReadonlyMap<string, RunningPlugin>): Record<string, Step> {
   const { service } = parts.settings;
-  const ownerOfRun = (): Descriptor => owners.get(activityInfo().workflowType ?? '') as Descriptor;
+  const ownerOfRun = (): Descriptor => owners.get(activityInfo().workflowType ?? '')!.descriptor;
   const workflowOfRun = (): Activity =>
     ownerOfRun().workflows.find(({ name }) => name === activityInfo().workflowType) as Activity;
   const fail = (failure: Failure): never => {

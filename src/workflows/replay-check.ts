@@ -1,15 +1,18 @@
 // Refuses a version of a plugin that removes a workflow which is still used, or whose code cannot replay the open runs.
 import type { History } from '@temporalio/common/proto-utils';
 import pLimit from 'p-limit';
+import { redact } from '../common/masking.ts';
 import type { Problem } from '../common/problem.ts';
 import type { Registry } from '../host/registry.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
 import type { Settings } from '../settings/settings.ts';
-import { type OpenRun, openRunsOf } from '../temporal/open-runs.ts';
+import { type OpenRun, openRunsByType, openRunsOf } from '../temporal/open-runs.ts';
 import { replayFailureReason } from '../temporal/sdk-internals.ts';
 import type { TemporalServer } from '../temporal/server.ts';
 import { WorkflowProcess } from '../temporal/workflow-process.ts';
-import { buildBundle, planBundle, typesOf, type WorkflowPlugin, workflowPluginOf } from './host-bundle.ts';
+import { adoptedRuns } from './adopted-runs.ts';
+import { convertersOf } from './converters.ts';
+import { buildBundle, planBundle, servedTypes, typesOf, type WorkflowPlugin, workflowPluginOf } from './host-bundle.ts';
 import { describeUses, usesOf } from './uses.ts';
 
 interface SampledRun extends OpenRun {
@@ -54,10 +57,23 @@ export async function checkWorkflows(
     problems.push({ file: plugin.descriptor.file, message, remedy });
   }
   if (!next || isSameCode(next, live)) return problems;
+  try {
+    if (plugin.descriptor.temporal?.payloadCodec) await convertersOf(plugin)?.tryOut();
+  } catch (error) {
+    const reason = redact((error as Error).message, plugin.config.secrets);
+    return [
+      ...problems,
+      { file: plugin.descriptor.temporal?.payloadCodec?.file, message: `The codec cannot load: ${reason}` },
+    ];
+  }
 
-  const runs = await sampledRuns(server, service, types);
+  // Only once the host serves is it known which types are left to a `default` workflow.
+  const dynamic =
+    live && types.includes('default') ? await openRunsByType(server, service, servedTypes(parts.registry)) : [];
+  const runs = await sampledRuns(server, service, [...new Set([...types, ...new Map(dynamic).keys()])]);
   if (runs.length === 0) return problems;
-  const stranded = await replay(server, await buildBundle(planBundle(service, [next], parts.registry)), runs);
+  const code = await buildBundle(planBundle(service, [next], parts.registry));
+  const stranded = await replay(server, plugin, code, runs);
   const others = stranded.length > RUNS_NAMED ? ` ${stranded.length} of the runs that were tried fail so.` : '';
   return problems.concat(
     stranded.slice(0, RUNS_NAMED).map(({ id, workflow, reason }) => ({
@@ -68,10 +84,15 @@ export async function checkWorkflows(
   );
 }
 
-/** Declaring a workflow adds steps to its runs, so that is part of the code. */
+/** Declaring a workflow adds steps to its runs, and a codec must read their histories, so both are part of the code. */
 function isSameCode(next: WorkflowPlugin, live: WorkflowPlugin | undefined): boolean {
-  const declaredIn = ({ descriptor }: WorkflowPlugin): string => descriptor.workflows.map(({ name }) => name).join();
-  return live?.code.bundle.code === next.code.bundle.code && declaredIn(live) === declaredIn(next);
+  const partsOf = ({ descriptor: { workflows, temporal }, code, converters }: WorkflowPlugin): unknown[] => [
+    code.bundle.code,
+    workflows.map(({ name }) => name),
+    temporal,
+    converters,
+  ];
+  return live !== undefined && JSON.stringify(partsOf(live)) === JSON.stringify(partsOf(next));
 }
 
 /** A sample of the open runs of some workflow types, with their histories. */
@@ -94,8 +115,16 @@ async function sampledRuns(server: TemporalServer, service: string, types: reado
 }
 
 /** Replays in a process of its own, so that code which spins or crashes costs the running workflows nothing. */
-async function replay(server: TemporalServer, code: string, runs: SampledRun[]): Promise<Stranded[]> {
-  const child = new WorkflowProcess();
+async function replay(
+  server: TemporalServer,
+  plugin: RunningPlugin,
+  code: string,
+  runs: SampledRun[],
+): Promise<Stranded[]> {
+  const child = new WorkflowProcess(
+    undefined,
+    adoptedRuns(() => plugin, false),
+  );
   // Debug mode, which is the default of a replay, has no time limit.
   const options = { workflowBundle: { code }, dataConverter: server.workerOptions.dataConverter, debugMode: false };
   const histories = runs.map(({ id, history }) => ({ workflowId: id, history }));

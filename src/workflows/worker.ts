@@ -11,7 +11,6 @@ import type { Registry } from '../host/registry.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
 import { jsonIn, schemasOf } from '../host/shown-payloads.ts';
 import type { TemporalLink } from '../host/temporal-link.ts';
-import type { Descriptor } from '../plugins/plugin.ts';
 import type { Schema } from '../schema/contract.ts';
 import { modelOf } from '../schema/model/model.ts';
 import { mayHaveSecrets, secretStrings } from '../schema/secrets.ts';
@@ -22,11 +21,16 @@ import { eventsOf, type OpenRun, payloadsIn } from '../temporal/open-runs.ts';
 import { RunEnds } from '../temporal/run-ends.ts';
 import { reasonOf } from '../temporal/server.ts';
 import type { SideWorkerOptions } from '../temporal/workers.ts';
+import { AdoptedPayloads } from './adopted-payloads.ts';
+import { adoptedRuns } from './adopted-runs.ts';
 import type { HookParts } from './hooks.ts';
-import { cachedBundle, planBundle, typesOf, type WorkflowPlugin, workflowPluginOf } from './host-bundle.ts';
+import { cachedBundle, planBundle, typesOf, workflowPluginOf } from './host-bundle.ts';
 import { hostSteps } from './host-steps.ts';
 import { checkWorkflows } from './replay-check.ts';
 import { describeUses, usesOf } from './uses.ts';
+
+/** A plugin's `concurrency` is the bound that counts, and the host's own steps must not wait behind its handlers. */
+const LOCAL_ACTIVITIES_AT_ONCE = 10_000;
 
 export interface WorkflowParts extends HookParts {
   readonly log: Logger;
@@ -43,10 +47,10 @@ export class WorkflowWorker {
   /** The versions that `check` has found no problem in. */
   readonly #passed = new WeakSet<RunningPlugin>();
   /** What the worker runs, by the plugin's folder. */
-  #live = new Map<string, WorkflowPlugin>();
+  #live = new Map<string, RunningPlugin>();
   readonly #ends: RunEnds;
   /** The plugin of each workflow type that the worker runs. */
-  #owners = new Map<string, Descriptor>();
+  #owners = new Map<string, RunningPlugin>();
   #key: string | undefined;
 
   constructor(parts: WorkflowParts, link: TemporalLink, options: Partial<SideWorkerOptions> = {}) {
@@ -56,10 +60,12 @@ export class WorkflowWorker {
     this.#ends = new RunEnds(link, parts.log, {
       queue: parts.settings.service,
       // Any client can start a run of any type, and must not be able to add metric series that way.
-      labelsOf: ({ workflow }) => Promise.resolve(this.#owners.get(workflow) && {}),
+      labelsOf: ({ workflow }) => Promise.resolve(ownerOf(this.#owners, workflow) && {}),
       describe: ({ workflow }) => ({
-        counts: parts.metrics.ofWorkflow(workflow),
-        fields: { plugin: this.#owners.get(workflow)?.name, workflow },
+        counts: parts.metrics.ofWorkflow(
+          this.#owners.has(workflow) || !this.#owners.has('default') ? workflow : 'default',
+        ),
+        fields: { plugin: ownerOf(this.#owners, workflow)?.name, workflow },
       }),
       hide: async (run, text) => redact(text, await this.#secretsOf(run)),
     });
@@ -69,7 +75,14 @@ export class WorkflowWorker {
   async check(plugin: RunningPlugin, folder: string, recorded: readonly string[]): Promise<Problem[]> {
     if (this.#passed.has(plugin)) return [];
     try {
-      const problems = await checkWorkflows(this.#parts, this.#link.server, plugin, this.#live.get(folder), recorded);
+      const live = this.#live.get(folder);
+      const problems = await checkWorkflows(
+        this.#parts,
+        this.#link.server,
+        plugin,
+        live && workflowPluginOf(live),
+        recorded,
+      );
       if (problems.length === 0) this.#passed.add(plugin);
       return problems;
     } catch (error) {
@@ -86,16 +99,18 @@ export class WorkflowWorker {
     const before = this.#live;
     this.#live = new Map();
     for (const { folder, running } of registry.entries) {
-      const plugin = running && this.#passed.has(running) ? workflowPluginOf(running) : before.get(folder);
-      if (plugin) this.#live.set(folder, plugin);
+      const plugin = running && this.#passed.has(running) ? running : before.get(folder);
+      if (plugin?.build.workflows) this.#live.set(folder, plugin);
     }
-    const plugins = [...this.#live.values()];
+    const plugins = [...this.#live.values()].flatMap((plugin) => workflowPluginOf(plugin) ?? []);
     const plan = plugins.length > 0 ? planBundle(settings.service, plugins, registry) : undefined;
-    if (plan?.key === this.#key) return;
+    const owners = ownersAmong(this.#live.values());
+    if (plan?.key === this.#key) {
+      // The same code may have a new environment, which its codecs read.
+      for (const [type, plugin] of owners) this.#owners.set(type, plugin);
+      return;
+    }
 
-    const owners = new Map(
-      plugins.flatMap((plugin) => typesOf(plugin).map((type) => [type, plugin.descriptor] as const)),
-    );
     this.#owners = owners;
     await this.#link.sideWorkers.set(
       'workflows',
@@ -103,6 +118,7 @@ export class WorkflowWorker {
         taskQueue: settings.service,
         workflowBundle: { code: await cachedBundle(plan, settings.cacheDir) },
         inChildProcess: true,
+        wrapRun: adoptedRuns((type) => ownerOf(owners, type)),
         activities: {
           ...hostSteps(this.#parts, owners),
           default: localActivity({ ...this.#parts, service: settings.service, server: this.#link.server }),
@@ -111,11 +127,12 @@ export class WorkflowWorker {
         sinks: this.#ends.sinks,
         enableNonLocalActivities: false,
         maxCachedWorkflows: 500,
+        maxConcurrentLocalActivityExecutions: LOCAL_ACTIVITIES_AT_ONCE,
         ...this.#options,
       },
     );
     this.#key = plan?.key;
-    await this.#warnOfOrphans([...before.values()].flatMap(typesOf).filter((type) => !owners.has(type)));
+    await this.#warnOfOrphans([...ownersAmong(before.values()).keys()].filter((type) => !owners.has(type)));
   }
 
   /** Deleting a plugin's folder cannot be refused, so the schedules and open runs that it leaves are logged. */
@@ -130,7 +147,9 @@ export class WorkflowWorker {
   /** Workflow code may pass a secret on anywhere, so each payload is searched with every contract that the run has used. */
   async #secretsOf(run: OpenRun): Promise<string[]> {
     const { server } = this.#link;
-    const hooks = this.#owners.get(run.workflow)?.hooks ?? [];
+    const owner = ownerOf(this.#owners, run.workflow);
+    const hooks = owner?.descriptor.hooks ?? [];
+    const adopted = owner?.descriptor.temporal && new AdoptedPayloads(owner, server.namespace, run.id);
     const schemas = new Set(hooks.flatMap(({ contract }) => [contract.input, contract.output]));
     const values: unknown[] = [];
     for await (const event of eventsOf(server, run)) {
@@ -138,11 +157,25 @@ export class WorkflowWorker {
       const name = (activityType ?? workflowType)?.name ?? '';
       for (const role of ['input', 'output'] as const)
         for (const schema of schemasOf(this.#parts.registry, name, role)) schemas.add(schema);
-      for (const payload of await payloadsIn(server, event)) values.push(jsonIn(payload), jsonIn(payload, 'output'));
+      const payloads = await payloadsIn(server, event);
+      const list = await Promise.all(payloads.map((payload) => adopted?.valueOf(payload) ?? jsonIn(payload)));
+      // The input of an adopted worker's operation is the list of its arguments.
+      values.push(list, ...list, ...payloads.map((payload) => jsonIn(payload, 'output')));
     }
     // The host's own steps answer with the decoded input, or a hook's output, under these keys.
     const inner = values.flatMap((value) => ['input', 'output'].map((key): unknown => Reflect.get(Object(value), key)));
     const roots = [...schemas].filter(mayHaveSecrets).map((schema) => modelOf(schema as Schema).root);
     return roots.flatMap((root) => [...values, ...inner].flatMap((value) => secretStrings(root, value)));
   }
+}
+
+function ownersAmong(plugins: Iterable<RunningPlugin>): Map<string, RunningPlugin> {
+  return new Map(
+    [...plugins].flatMap((plugin) => typesOf(workflowPluginOf(plugin)!).map((type) => [type, plugin] as const)),
+  );
+}
+
+/** An adopted worker's `default` workflow runs every type that has no other. */
+function ownerOf(owners: ReadonlyMap<string, RunningPlugin>, type: string): RunningPlugin | undefined {
+  return owners.get(type) ?? owners.get('default');
 }

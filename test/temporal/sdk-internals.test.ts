@@ -1,4 +1,5 @@
 // A failure here after an upgrade of Temporal's SDK says which part of src/temporal/sdk-internals.ts must follow it.
+// test/workflows/adopted.test.ts does so for the converters, codecs and patches of single runs.
 import { readdirSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
@@ -9,7 +10,10 @@ import { sandboxBundle } from '../../dist/temporal/bundle.js';
 import {
   NO_TIME_LIMIT,
   replayFailureReason,
+  sandboxImportOf,
+  sandboxModuleOf,
   sandboxShimOf,
+  SWC_OPTIONS,
   TIME_LIMIT_MS,
   workerClassWith,
 } from '../../dist/temporal/sdk-internals.js';
@@ -94,6 +98,18 @@ test("the sandbox has shims for the same modules of Node as the SDK's bundler al
   const { allowedBuiltinModules } = createRequire(import.meta.url)('@temporalio/worker/lib/workflow/bundler');
   expect(allowedBuiltinModules).toEqual(['assert', 'url', 'util']);
   for (const name of allowedBuiltinModules) expect(sandboxShimOf(`node:${name}`)).toMatch(/\.js$/);
+});
+
+test("an adopted worker's workflows are compiled as the SDK's bundler would, and share the sandbox's modules", () => {
+  const bundler = readFileSync(
+    createRequire(import.meta.url).resolve('@temporalio/worker/lib/workflow/bundler'),
+    'utf8',
+  );
+  const bare = (text: string) => text.replace(/[\s'",]/g, '');
+  expect(bare(bundler)).toContain(bare(JSON.stringify(SWC_OPTIONS)).slice(1, -1));
+  const sharedAs = (name: string) => sandboxModuleOf(sandboxImportOf(name, '')!);
+  expect(sharedAs('@temporalio/common/internal/errors')).toBe('@temporalio/common/lib/errors');
+  expect(sharedAs('@temporalio/common/lib/protobufs')).toBeUndefined();
 });
 
 test("no other file uses the SDK's internals", () => {

@@ -66,5 +66,9 @@ process.on('disconnect', () => process.kill(process.platform === 'win32' ? proce
 
 const host = await starting;
 send({ type: 'started', url: host.url });
-await host.ready;
+await host.ready.catch((refusal: unknown) => {
+  // Another start would be refused too.
+  send({ type: 'stopping' });
+  return fail(refusal);
+});
 send({ type: 'ready' });

@@ -1,24 +1,30 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { QueryNotRegisteredError, type WorkflowHandle } from '@temporalio/client';
+import {
+  QueryNotRegisteredError,
+  type WorkflowExecutionDescription as DescribedRun,
+  type WorkflowHandle,
+} from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
-import { readJson, writeJson } from '../../common/exact-json.ts';
 import { CallError, type Failure, isFailure, refuse } from '../../common/failure.ts';
 import { plainPayload, sizeOf } from '../../envelope/payloads.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import { inputTooLarge } from '../../host/dispatcher.ts';
 import { keyReused } from '../../host/durable/calls.ts';
-import type { Declaration } from '../../host/registry.ts';
-import { inputOf, jsonIn } from '../../host/shown-payloads.ts';
+import type { Declaration, Registry } from '../../host/registry.ts';
+import { jsonIn } from '../../host/shown-payloads.ts';
+import type { Activity } from '../../plugins/plugin.ts';
 import type { StartedRun } from '../../resources/runs.ts';
-import { argumentsIn } from '../../schema/arguments.ts';
 import { Audit, type Command } from '../../store/audit.ts';
 import type { Tracer } from '../../telemetry/tracer.ts';
 import { withTrace } from '../../temporal/headers.ts';
 import { idPart } from '../../temporal/names.ts';
 import { read, send, unlessStarted } from '../../temporal/requests.ts';
+import type { TemporalServer } from '../../temporal/server.ts';
+import { AdoptedPayloads, adoptedPluginOf, pluginOf } from '../../workflows/adopted-payloads.ts';
 import { decode } from '../../workflows/decode.ts';
 import { workflowNamed } from '../listings.ts';
+import { isAdopted } from '../queue-guard.ts';
 import { type ReaderParts, type RunName, RunReader } from './reader.ts';
 
 interface StartRequest {
@@ -56,11 +62,11 @@ function startOnce(parts: ReaderParts, name: string, request: StartRequest): Pro
   const { timeoutMs, key = randomUUID(), id = `console/${idPart(settings.service)}/${idPart(name)}/${key}` } = request;
 
   return new Audit(settings).record({ action: 'workflow.start', target: id, note: name }, async () => {
-    const workflow = workflowNamed(parts.registry, name);
+    const target = workflowTarget(parts.registry, name);
     const server = parts.temporal.server();
     const room = (parts.temporal.link?.capabilities?.payloadLimit ?? Infinity) - sizeOf({});
-    const [first, ...others] = await checkedArguments(workflow, request.input, room);
-    const args = first ? [withTrace(first, request.trace), ...others] : [];
+    const args = await checkedArguments(server, target, id, request.input, room);
+    if (!target.plugin.descriptor.temporal) withTrace(args[0]!, request.trace);
 
     const start = (): Promise<{ firstExecutionRunId: string } | undefined> =>
       unlessStarted(
@@ -82,24 +88,29 @@ function startOnce(parts: ReaderParts, name: string, request: StartRequest): Pro
   });
 }
 
-/** The arguments that an input stands for. Refuses a bad one while the operator is there to be told. Its run would refuse it only later. */
+/** What a run is started for: a workflow, or an activity that it only calls. */
+export type Target = Pick<Declaration, 'plugin'> & { readonly activity?: Activity };
+
+/** An adopted worker's workflow can be started even if it has no contract. */
+export function workflowTarget(registry: Registry, name: string): Target {
+  const plugin = registry.workflows.has(name) ? undefined : adoptedPluginOf(registry, name);
+  return plugin ? { plugin } : workflowNamed(registry, name);
+}
+
+/** The arguments of the run `id`. Refuses a bad input while the operator is there to be told, and not only in the run. */
 export async function checkedArguments(
-  { activity, plugin }: Declaration,
+  { namespace }: TemporalServer,
+  { activity, plugin }: Target,
+  id: string,
   input: Uint8Array,
   limit: number,
 ): Promise<Payload[]> {
-  const { contract } = activity;
-  const check = async (schema: typeof contract.input, json: Uint8Array): Promise<void> => {
-    const outcome = await decode({ ...contract, input: schema }, 'input', json);
-    if (isFailure(outcome)) throw new CallError(outcome);
-  };
   if (input.length > limit) throw new CallError(inputTooLarge(input.length, limit));
-  await check(contract.calling ? undefined : contract.input, input);
-  if (!contract.calling) return [plainPayload(input.length > 0 ? input : '{}')];
-  const text = new TextDecoder().decode(input).trim();
-  const args = argumentsIn(contract, text === '' ? undefined : readJson(text));
-  if (plugin.descriptor.temporal?.enforce) await check(contract.input, Buffer.from(writeJson(args)));
-  return args.map((each) => plainPayload(writeJson(each)));
+  if (plugin.descriptor.temporal)
+    return new AdoptedPayloads(plugin, namespace, id).argumentsOf(input, activity?.contract);
+  const outcome = await decode(activity!.contract, 'input', input);
+  if (isFailure(outcome)) throw new CallError(outcome);
+  return [plainPayload(input.length > 0 ? input : '{}')];
 }
 
 function idTaken(id: string, by: string): Failure {
@@ -120,16 +131,8 @@ async function findStarted(
   const firstRunId = latest.raw.workflowExecutionInfo?.firstRunId || latest.runId;
   const first = firstRunId === latest.runId ? latest : await reader.describe({ id, runId: firstRunId });
   if (first.type !== workflow) throw new CallError(idTaken(id, `a run of ${first.type}`));
-  if (
-    !isDeepStrictEqual(
-      (await reader.beginning(first)).input,
-      inputOf(
-        parts.registry,
-        workflow,
-        args.map((each) => jsonIn(each)),
-      ),
-    )
-  )
+  const { input, payloads } = await reader.beginning(first);
+  if (!isDeepStrictEqual(input, await payloads.unmaskedInputOf(await parts.temporal.server().seal(args), workflow)))
     return undefined;
   return { id, runId: first.runId, started: false };
 }
@@ -143,8 +146,8 @@ export function terminateRun(parts: ReaderParts, run: RunName, reason: string | 
 }
 
 export function signalRun(parts: ReaderParts, run: RunName, signal: string, input: Uint8Array): Promise<void> {
-  return command(parts, run, { action: 'workflow.signal', note: signal }, async (handle) =>
-    handle.signal(signal, ...(await argumentsOf(input))),
+  return command(parts, run, { action: 'workflow.signal', note: signal }, async (handle, described) =>
+    handle.signal(signal, ...(await argumentsOf(parts, described, input))),
   );
 }
 
@@ -153,7 +156,7 @@ export async function queryRun(parts: ReaderParts, run: RunName, query: string, 
   const server = parts.temporal.server();
   const reader = new RunReader(parts);
   const described = await reader.describe(run);
-  const args = await argumentsOf(input);
+  const args = await argumentsOf(parts, described, input);
   const answer = await read(server, () =>
     server.client.workflow
       .getHandle(run.id, described.runId)
@@ -162,7 +165,8 @@ export async function queryRun(parts: ReaderParts, run: RunName, query: string, 
         error instanceof QueryNotRegisteredError ? refuse('bad-request', error.message) : Promise.reject(error),
       ),
   );
-  const value = answer && jsonIn(answer, 'output');
+  const adopted = reader.adoptedOf(described);
+  const value = answer && (adopted ? await adopted.valueOf(answer) : jsonIn(answer, 'output'));
   return (await reader.secretsOf(described))?.hide(value) ?? value;
 }
 
@@ -170,21 +174,29 @@ function command(
   parts: ReaderParts,
   name: RunName,
   intent: Omit<Command, 'target'>,
-  act: (handle: WorkflowHandle) => Promise<unknown>,
+  act: (handle: WorkflowHandle, run: DescribedRun) => Promise<unknown>,
 ): Promise<void> {
   return new Audit(parts.settings).record({ ...intent, target: name.id }, async () => {
     const server = parts.temporal.server();
     const ended = { code: 'conflict', message: `the run ${JSON.stringify(name.id)} has already ended` } as const;
-    const { closeTime } = await new RunReader(parts).describe(name);
-    if (closeTime) throw new CallError(ended);
+    const run = await new RunReader(parts).describe(name);
+    if (run.closeTime) throw new CallError(ended);
     const handle = server.client.workflow.getHandle(name.id, name.runId);
-    await send(server, () => act(handle), 'look at the run to see', ended);
+    await send(server, () => act(handle, run), 'look at the run to see', ended);
   });
 }
 
 /** A run whose handler is given something that is not JSON is stuck for good. */
-async function argumentsOf(input: Uint8Array): Promise<Payload[]> {
+async function argumentsOf(parts: ReaderParts, run: DescribedRun, input: Uint8Array): Promise<Payload[]> {
   if (input.length === 0) return [];
+  const isUnknown = run.taskQueue === parts.settings.service && !pluginOf(parts.registry, run.type);
+  const refused = isUnknown && parts.registry.entries.find((entry) => !entry.running && isAdopted(entry));
+  if (refused) {
+    const cause = `the plugin "${refused.name}" is refused, and its converter or codec may be needed to write to this run`;
+    refuse('plugin-unavailable', `nothing was sent, since ${cause}`);
+  }
+  const adopted = new RunReader(parts).adoptedOf(run);
+  if (adopted) return adopted.argumentsOf(input);
   const outcome = await decode(ANY_JSON, 'input', input);
   if (isFailure(outcome)) throw new CallError(outcome);
   return [plainPayload(outcome)];

@@ -14,6 +14,7 @@ import { callQueueOf, queuesOf } from '../../temporal/names.ts';
 import { pageOf, queryOf, tokenOf } from '../../temporal/open-runs.ts';
 import { pagesOf, read } from '../../temporal/requests.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
+import { AdoptedPayloads, adoptedPluginFor } from '../../workflows/adopted-payloads.ts';
 import { FlowSecrets, secretSourceOf } from './flow-secrets.ts';
 import { failureListing, pendingAttempt, readHistory, runListing } from './listings.ts';
 
@@ -24,6 +25,15 @@ export interface ReaderParts {
   readonly settings: Settings;
   readonly registry: Registry;
   readonly temporal: Temporal;
+}
+
+interface Beginning {
+  /** The workflow, or the activity of a run that only calls one. */
+  readonly subject: string;
+  /** Not masked. */
+  readonly input: unknown;
+  /** Reads this run's payloads. */
+  readonly payloads: ShownPayloads;
 }
 
 export const EVENTS_IN_A_PAGE = 1000;
@@ -70,11 +80,10 @@ export class RunReader {
 
   async detail(name: RunName): Promise<RunDetail> {
     const run = await this.describe(name);
-    const { subject, input } = await this.beginning(run);
-    const payloads = this.#payloads;
+    const { subject, input, payloads } = await this.beginning(run);
     const [listing, ending, history] = await Promise.all([
       runListing(run.raw.workflowExecutionInfo ?? {}, payloads),
-      this.#ending(run, subject),
+      this.#ending(run, subject, payloads),
       readHistory(this.#events(run), { subject, after: 0, limit: EVENTS_IN_A_PAGE }, payloads),
     ]);
     const pending = (run.raw.pendingActivities ?? []).map(pendingAttempt);
@@ -84,31 +93,48 @@ export class RunReader {
 
   async history(name: RunName, page: { after: number; limit: number }): Promise<RunHistory> {
     const run = await this.describe(name);
-    const { subject, input } = await this.beginning(run);
-    const history = await readHistory(this.#events(run), { ...page, subject }, this.#payloads);
+    const { subject, input, payloads } = await this.beginning(run);
+    const history = await readHistory(this.#events(run), { ...page, subject }, payloads);
     return (await this.secretsOf(run, input))?.hideInRun(history) ?? history;
   }
 
   /** Waits for the end of the id's last run, and rejects unless it completes. */
   async result(id: string, signal: AbortSignal): Promise<unknown> {
     const run = await this.describe({ id });
-    const { subject, input } = await this.beginning(run);
+    const { subject, input, payloads } = await this.beginning(run);
     const outcome = await this.#parts.temporal.awaitWorkflow(id, signal);
     const secrets = await this.secretsOf(run, input);
+    // An adopted worker's result need not be JSON, so it is read from the history.
+    const last = payloads === this.#payloads ? undefined : await this.describe({ id });
+    if (last?.status.name === 'COMPLETED') {
+      const { result = null } = await this.#ending(last, subject, payloads);
+      return secrets ? secrets.hideInResult(result) : result;
+    }
     if (isFailure(outcome))
       throw new CallError({ ...outcome, message: secrets?.hide(outcome.message) ?? outcome.message });
     const result = this.#payloads.masked(readJson(new TextDecoder().decode(outcome)), subject, 'output');
     return secrets ? secrets.hideInResult(result) : result;
   }
 
-  /** A run's input, not masked, and the name of what it runs. A run that only calls an activity has that in its plan. */
-  async beginning(run: DescribedRun): Promise<{ subject: string; input: unknown }> {
+  async beginning(run: DescribedRun): Promise<Beginning> {
     const first = await this.#events(run, 1).next();
-    const payloads = readEvent(first.done ? {} : first.value).attributes.input?.payloads ?? [];
-    if (run.taskQueue !== callQueueOf(this.#service))
-      return { subject: run.type, input: await this.#payloads.unmaskedInputOf(payloads, run.type) };
-    const { activity } = (await this.#payloads.valueOf(payloads[0])) as CallPlan;
-    return { subject: activity, input: await this.#payloads.unmaskedInputOf(payloads.slice(1), activity) };
+    const args = [...(readEvent(first.done ? {} : first.value).attributes.input?.payloads ?? [])];
+    const isCall = run.taskQueue === callQueueOf(this.#service);
+    const activity = isCall ? ((await this.#payloads.valueOf(args.shift())) as CallPlan).activity : undefined;
+    const adopted = this.adoptedOf(run, activity);
+    const payloads = adopted
+      ? new ShownPayloads(this.#server, this.#parts.registry, (payload, role) => adopted.valueOf(payload, role))
+      : this.#payloads;
+    const subject = activity ?? run.type;
+    return { subject, payloads, input: await payloads.unmaskedInputOf(args, subject) };
+  }
+
+  /** Undefined unless the run's workflow, or the `activity` that it only calls, is an adopted worker's. */
+  adoptedOf({ type, taskQueue, workflowId }: DescribedRun, activity?: string): AdoptedPayloads | undefined {
+    const { registry } = this.#parts;
+    const ofWorkflow = taskQueue === this.#service ? adoptedPluginFor(registry, type) : undefined;
+    const plugin = activity === undefined ? ofWorkflow : registry.find(activity)?.plugin;
+    return plugin?.descriptor.temporal && new AdoptedPayloads(plugin, this.#server.namespace, workflowId);
   }
 
   /**
@@ -135,7 +161,7 @@ export class RunReader {
     });
   }
 
-  async #ending(run: DescribedRun, subject: string): Promise<Partial<RunDetail>> {
+  async #ending(run: DescribedRun, subject: string, payloads: ShownPayloads): Promise<Partial<RunDetail>> {
     const { client, namespace } = this.#server;
     const request = { namespace, execution: run.raw.workflowExecutionInfo?.execution, maximumPageSize: LAST_EVENTS };
     const { history } = await read(this.#server, () =>
@@ -153,7 +179,7 @@ export class RunReader {
     }
     const { result, failure, reason, newExecutionRunId }: Attributes = newestFirst[0]?.attributes ?? {};
     return {
-      result: await this.#payloads.valueOf(result?.payloads?.[0], subject, 'output'),
+      result: await payloads.valueOf(result?.payloads?.[0], subject, 'output'),
       failure: reason ? { message: reason, type: 'Terminated' } : failureListing(failure),
       continuedAs: newExecutionRunId || undefined,
     };

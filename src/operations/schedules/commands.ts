@@ -31,8 +31,9 @@ import {
   type ScheduleSettings,
 } from '../../temporal/schedules/schedules.ts';
 import type { Timing } from '../../temporal/schedules/timing.ts';
-import { activityNamed, workflowNamed } from '../listings.ts';
-import { checkedArguments } from '../runs/commands.ts';
+import { AdoptedPayloads, adoptedPluginFor } from '../../workflows/adopted-payloads.ts';
+import { activityNamed } from '../listings.ts';
+import { checkedArguments, workflowTarget } from '../runs/commands.ts';
 import type { ReaderParts } from '../runs/reader.ts';
 
 const MAX_INPUT_BYTES = 1024 * 1024;
@@ -75,7 +76,7 @@ export class ScheduleCommands {
 
   async create(name: string, schedule: NewSchedule, requestId?: string): Promise<ScheduleListing> {
     await this.#audited('create', name, async () => {
-      const settings = { timing: timingFor(schedule), action: await actionFor(this.#parts, schedule) };
+      const settings = { timing: timingFor(schedule), action: await actionFor(this.#parts, name, schedule) };
       await this.#schedules.create(name, { ...settings, paused: schedule.paused }, requestId);
     });
     return this.get(name).catch(({ code, message }: CallError) =>
@@ -96,7 +97,7 @@ export class ScheduleCommands {
       // Changes to an older revision are not checked against this one: the update below refuses them as a conflict.
       const settings = current.revision === revision ? await this.#changed(current, changes) : {};
       try {
-        return this.#listing(await this.#schedules.update(name, revision, settings));
+        return await this.#listing(await this.#schedules.update(name, revision, settings));
       } catch (error) {
         if (!(error instanceof CallError) || error.code !== 'conflict') throw error;
         throw new CallError({ code: 'conflict', message: error.message, latest: await this.get(name) });
@@ -136,18 +137,18 @@ export class ScheduleCommands {
 
   /** The settings that the changes touch. */
   async #changed(current: Schedule, changes: ScheduleDefinition): Promise<Partial<ScheduleSettings>> {
-    const stored = definitionOf(current, this.#parts);
+    const stored = await definitionOf(current, this.#parts);
     const touches = (...keys: (keyof ScheduleDefinition)[]): boolean => keys.some((key) => changes[key] !== undefined);
     const when = touches('cron', 'every', 'at') ? changes : stored;
     const timezone = changes.timezone ?? (when.cron && stored.timezone);
     const timing = touches('cron', 'every', 'at', 'timezone') ? timingFor({ ...when, timezone }, stored) : undefined;
     if (!touches('workflow', 'activity', 'input')) return { timing };
 
-    const shown = this.#listing(current).input;
+    const shown = (await this.#listing(current)).input;
     const given = touches('input') ? changes.input : shown;
     const input = withSecretsKept(given, shown, stored.input);
     const target = touches('workflow', 'activity') ? changes : stored;
-    const action = await actionFor(this.#parts, { ...target, input });
+    const action = await actionFor(this.#parts, current.name, { ...target, input });
 
     // A kept secret stays hidden exactly when the input looks the same with it as with its mask.
     const name = target.activity ?? action.workflowType;
@@ -160,9 +161,9 @@ export class ScheduleCommands {
     return new ShownPayloads(this.#parts.temporal.server(), this.#parts.registry).masked(input, target, 'input');
   }
 
-  #listing(schedule: Schedule): ScheduleListing {
-    const { timing, action, name, isWired, ...state } = schedule;
-    const definition = definitionOf({ timing, action }, this.#parts);
+  async #listing(schedule: Schedule): Promise<ScheduleListing> {
+    const { timing: _, action, name, isWired, ...state } = schedule;
+    const definition = await definitionOf(schedule, this.#parts);
     const input = this.#masked(definition.input, definition.activity ?? action.workflowType);
     return { name, ...definition, input, flow: flowOf(schedule, this.#service), wired: isWired || undefined, ...state };
   }
@@ -173,19 +174,21 @@ export class ScheduleCommands {
 }
 
 /** The input that this gives is not masked. */
-function definitionOf(
-  { action, timing }: ScheduleSettings,
-  { settings: { service }, registry }: ScheduleParts,
-): ScheduleDefinition {
+async function definitionOf(
+  { name, action, timing }: Schedule,
+  { settings: { service }, registry, temporal }: ScheduleParts,
+): Promise<ScheduleDefinition> {
   const { cron, timezone, everyMs, at } = timing;
-  const values = action.args.map((argument) => jsonIn(argument));
-  const isCall = action.taskQueue === callQueueOf(service);
-  const target = isCall
-    ? {
-        activity: (values[0] as CallPlan).activity,
-        input: inputOf(registry, (values[0] as CallPlan).activity, values.slice(1)),
-      }
-    : { workflow: action.workflowType, input: inputOf(registry, action.workflowType, values) };
+  const { workflowType: workflow, taskQueue } = action;
+  const args = [...action.args];
+  const activity = taskQueue === callQueueOf(service) ? (jsonIn(args.shift()!) as CallPlan).activity : undefined;
+  const ofWorkflow = taskQueue === service ? adoptedPluginFor(registry, workflow) : undefined;
+  const plugin = activity === undefined ? ofWorkflow : registry.find(activity)?.plugin;
+  const adopted =
+    plugin?.descriptor.temporal && new AdoptedPayloads(plugin, temporal.server().namespace, `${service}/${name}`);
+  const values = await Promise.all(args.map(async (each) => (adopted ? adopted.valueOf(each) : jsonIn(each))));
+  const input = inputOf(registry, activity ?? workflow, values);
+  const target = activity === undefined ? { workflow, input } : { activity, input };
   const every = everyMs === undefined ? undefined : formatDuration(everyMs);
   return { ...target, cron: cron && [...cron], timezone, every, at };
 }
@@ -204,21 +207,23 @@ function timingFor({ cron, timezone, every, at }: ScheduleDefinition, stored?: S
 }
 
 /** The input is stored as it was given, so each run decodes it by the contract that is served when it starts. */
-async function actionFor(parts: ScheduleParts, { workflow, activity, input }: ScheduleDefinition): Promise<Action> {
+async function actionFor(
+  parts: ScheduleParts,
+  name: string,
+  { workflow, activity, input }: ScheduleDefinition,
+): Promise<Action> {
   const { service } = parts.settings;
   if ((workflow === undefined) === (activity === undefined))
     refuse('bad-request', 'a schedule starts either a workflow or an activity');
-  const declared =
-    workflow === undefined ? activityNamed(parts.dispatcher, activity ?? '') : workflowNamed(parts.registry, workflow);
+  const target =
+    workflow === undefined ? activityNamed(parts.dispatcher, activity ?? '') : workflowTarget(parts.registry, workflow);
 
-  const target = declared.activity;
-  const args = await checkedArguments(
-    declared,
-    Buffer.from(input === undefined ? '' : writeJson(input)),
-    MAX_INPUT_BYTES,
-  );
-  if (target.contract.kind) return { workflowType: target.name, taskQueue: service, args };
-  const plan = plainPayload(JSON.stringify(callPlanOf(service, target)));
+  const json = Buffer.from(input === undefined ? '' : writeJson(input));
+  const args = await checkedArguments(parts.temporal.server(), target, `${service}/${name}`, json, MAX_INPUT_BYTES);
+  const { activity: declared } = target;
+  if (!declared || declared.contract.kind)
+    return { workflowType: declared?.name ?? workflow!, taskQueue: service, args };
+  const plan = plainPayload(JSON.stringify(callPlanOf(service, declared)));
   return { workflowType: 'RiserCall', taskQueue: callQueueOf(service), args: [plan, ...args] };
 }
 

@@ -40,10 +40,17 @@ export async function buildPlugin(folder: string, variables: Variables): Promise
     // A file that was saved between two readings matches no fingerprint.
     sources[file] = (sources[file] ?? fingerprint) === fingerprint ? fingerprint : 'changed';
   }
+  const converters = descriptor.temporal && (await convertersOf(descriptor.temporal, folder, onRead));
   const { workflowsFile } = descriptor;
-  if (workflowsFile === undefined) return { descriptor, bundle, sources };
+  if (workflowsFile === undefined) return { descriptor, bundle, converters, sources };
   const { buildWorkflowCode } = await import('./workflow-code.ts');
-  return { descriptor, bundle, workflows: await buildWorkflowCode(workflowsFile, descriptor, folder, onRead), sources };
+  return {
+    descriptor,
+    bundle,
+    converters,
+    workflows: await buildWorkflowCode(workflowsFile, descriptor, folder, onRead),
+    sources,
+  };
 }
 
 async function handlersOf(descriptor: Descriptor, folder: string, onRead: (file: string) => void): Promise<Modules> {
@@ -62,6 +69,16 @@ async function handlersOf(descriptor: Descriptor, folder: string, onRead: (file:
 function mentionsDefinitions({ files }: Modules): boolean {
   const texts = Object.values(files).map(({ esm, commonJs }) => (esm ?? commonJs)?.code ?? '');
   return texts.some((code) => code.includes('defineActivity') && code.includes('riser-host/plugin'));
+}
+
+async function convertersOf(
+  adopted: AdoptedWorker,
+  folder: string,
+  onRead: (file: string) => void,
+): Promise<Modules | undefined> {
+  const { file } = adopted.payloadCodec ?? adopted.payloadConverter ?? {};
+  if (file === undefined) return undefined;
+  return (await import('./bundle.ts')).bundle(file, folder, onRead, adoptedOptions({ ...adopted, isWorker: false }));
 }
 
 function adoptedOptions({ isWorker, payloadConverter, failureConverter, payloadCodec }: AdoptedWorker): BundleOptions {

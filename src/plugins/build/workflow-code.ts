@@ -6,10 +6,11 @@ import { heapLimits } from '../../common/limits.ts';
 import { likelyMeant } from '../../common/nearest.ts';
 import { locationIn, type Problem, Refusal, shortPath } from '../../common/problem.ts';
 import { sandboxShimOf, TIME_LIMIT_MS } from '../../temporal/sdk-internals.ts';
-import type { Bundle, Descriptor, WorkflowCode } from '../plugin.ts';
+import { type Bundle, converterNamesOf, type Descriptor, type WorkflowCode } from '../plugin.ts';
 import type { SuppliedModule } from '../workflow/sandbox.ts';
 import { compile } from './bundle.ts';
-import type { Trial } from './workflow-trial.ts';
+import { AdoptedBuild } from './workflow-adopted.ts';
+import type { Trial, TrialData } from './workflow-trial.ts';
 
 /** Left out of a plugin's bundle, since the sandbox supplies them. */
 const SUPPLIED: readonly SuppliedModule[] = ['riser-host/workflow', '@temporalio/workflow', '@temporalio/common'];
@@ -27,8 +28,12 @@ export async function buildWorkflowCode(
   folder: string,
   onRead: (file: string) => void,
 ): Promise<WorkflowCode> {
-  const bundle = await workflowBundle(file, folder, onRead);
-  const trial = await tryOut(bundle, descriptor.bounds.memoryBytes);
+  const { temporal } = descriptor;
+  const build = temporal && new AdoptedBuild(temporal, onRead);
+  const bundle = await workflowBundle(file, folder, onRead, build);
+  const sdkModules = build && [...build.sdkModules].sort();
+  const adopted = temporal && converterNamesOf(temporal);
+  const trial = await tryOut({ bundle, sdkModules, adopted }, descriptor.bounds.memoryBytes);
   if ('fault' in trial) {
     const { message, stack } = trial.fault;
     const remedy = 'The top of the file runs at the start of every run: keep it to definitions, and use no Node API.';
@@ -38,13 +43,13 @@ export async function buildWorkflowCode(
   }
   const missing = missingExports(descriptor, trial.exports, file);
   if (missing.length > 0) throw new Refusal(missing);
-  return { bundle, exports: trial.exports };
+  return { bundle, sdkModules, exports: trial.exports };
 }
 
 /** Every run evaluates the code anew, so it gets the time that a run has to yield in. */
-async function tryOut(bundle: Bundle, memoryBytes: number): Promise<Trial> {
+async function tryOut(workerData: TrialData, memoryBytes: number): Promise<Trial> {
   const thread = new Worker(new URL('./workflow-trial.js', import.meta.url), {
-    workerData: bundle,
+    workerData,
     env: {},
     execArgv: [],
     resourceLimits: heapLimits(memoryBytes / 2 ** 20),
@@ -80,21 +85,33 @@ function missingExports({ workflows }: Descriptor, exports: string[], file: stri
 }
 
 /** Compiles workflow code, with all the packages that it imports, into an expression of the type `PluginCode`. */
-export function workflowBundle(file: string, folder: string, onRead: (file: string) => void): Promise<Bundle> {
-  return compile(folder, onRead, {
+export function workflowBundle(
+  file: string,
+  folder: string,
+  onRead: (file: string) => void,
+  adopted?: AdoptedBuild,
+): Promise<Bundle> {
+  // A package's browser build may stub out the very modules that have to be refused.
+  const { plugins = [], ...entry } = adopted?.optionsFor(file, folder) ?? {
     entryPoints: [file],
+    mainFields: ['module', 'main'],
+  };
+  return compile(folder, onRead, {
+    ...entry,
     format: 'cjs',
     platform: 'browser',
-    // A package's browser build may stub out the very modules that have to be refused.
-    mainFields: ['module', 'main'],
     define: { global: 'globalThis' },
     banner: { js: '(function (module, require, console) { "use strict";' },
     footer: { js: '})' },
-    plugins: [deterministicImports(onRead)],
+    plugins: [...plugins, deterministicImports(onRead, adopted !== undefined)],
+  }).catch((error: unknown) => {
+    throw adopted && error instanceof Refusal
+      ? new Refusal(error.problems.map((each) => adopted.located(each)))
+      : error;
   });
 }
 
-function deterministicImports(onRead: (file: string) => void): Plugin {
+function deterministicImports(onRead: (file: string) => void, isAdopted: boolean): Plugin {
   return {
     name: 'deterministic-imports',
     setup(bundler) {
@@ -106,7 +123,8 @@ function deterministicImports(onRead: (file: string) => void): Plugin {
         if (!isBuiltin(path) && !NOT_FOR_WORKFLOWS.test(path)) return undefined;
         const text = `Workflow code imports "${path}", which is not deterministic`;
         const detail = 'Move what uses it into an activity. To use only types from a file, write "import type".';
-        return { errors: [{ text, detail }] };
+        const orIgnore = ` If no workflow uses it, add "ignoreModules: [${JSON.stringify(path)}]" to the descriptor.`;
+        return { errors: [{ text, detail: isAdopted ? detail + orIgnore : detail }] };
       });
       bundler.onLoad({ filter: /./, namespace: 'file' }, ({ path }) => {
         onRead(path);

@@ -19,6 +19,7 @@ export const MODULE_EXTENSIONS = ['.ts', '.mts', '.cts', '.tsx', '.js', '.mjs', 
 const ONLY_ADOPTED = [
   'worker',
   'workflowInterceptors',
+  'ignoreModules',
   'payloadConverter',
   'failureConverter',
   'payloadCodec',
@@ -71,6 +72,7 @@ export function readAdopted(declared: Declared, document: Document, find: Module
     payloadConverter: exportAt('payloadConverter'),
     failureConverter: exportAt('failureConverter'),
     payloadCodec: exportAt('payloadCodec'),
+    ignoreModules: declared.ignoreModules ?? [],
     workflowInterceptors: (declared.workflowInterceptors ?? []).map((each, index) =>
       find(each, ['workflowInterceptors', index]),
     ),

@@ -145,6 +145,10 @@ export const descriptorFormat = z
         .array(text, 'must be a list of modules')
         .optional()
         .describe("With calling: the modules of the worker's interceptors.workflowModules."),
+      ignoreModules: z
+        .array(text, 'must be a list of modules')
+        .optional()
+        .describe("With calling: the worker's bundlerOptions.ignoreModules, which are empty in workflow code."),
       payloadConverter: text.optional().describe('With calling: the module that exports payloadConverter.'),
       failureConverter: text.optional().describe('With calling: the module that exports failureConverter.'),
       payloadCodec: text

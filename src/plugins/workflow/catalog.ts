@@ -1,7 +1,7 @@
 // What workflow code knows of its host's plugins. host-bundle.ts writes it into the bundle.
 import { workflowInfo } from '@temporalio/workflow';
 import type { Schema } from '../../schema/contract.ts';
-import type { HookInputs } from '../plugin.ts';
+import type { ConverterNames, HookInputs } from '../plugin.ts';
 
 /** How an activity is called, unless the workflow says otherwise. */
 export interface Callee {
@@ -21,6 +21,8 @@ interface CatalogPlugin {
   /** The names of its activities, workflows and hooks, as its code spells them: without the prefix. */
   readonly ownNames: readonly string[];
   readonly hookInputs: HookInputs;
+  /** Set for an adopted worker. */
+  readonly adopted?: ConverterNames;
 }
 
 export interface WorkflowType {
@@ -49,10 +51,10 @@ export function calleeOf(name: string): Callee | undefined {
   return Object.hasOwn(installed.activities, name) ? installed.activities[name] : undefined;
 }
 
-/** Undefined for a run of a type that this host lacks. */
+/** Undefined for a run of a type that this host lacks, unless an adopted worker has a `default` workflow. */
 export function typeOfRun(): WorkflowType | undefined {
   const { workflowType } = workflowInfo();
-  return Object.hasOwn(installed.types, workflowType) ? installed.types[workflowType] : undefined;
+  return Object.hasOwn(installed.types, workflowType) ? installed.types[workflowType] : installed.types.default;
 }
 
 export function hookInputOf(name: string): Schema | undefined {

@@ -5,14 +5,13 @@ import * as temporal from '@temporalio/workflow';
 import { type Headers, log, workflowInfo, type WorkflowInterceptors } from '@temporalio/workflow';
 import { TRACE_HEADER, traceOf } from '../../envelope/trace.ts';
 import { reportsEnd } from '../../temporal/report-end.ts';
-import { beforeStart } from '../../temporal/sdk-internals.ts';
+import { beforeStart, type RunModules } from '../../temporal/sdk-internals.ts';
+import { type AdoptedModules, adoptedRun } from './adopted.ts';
 import { callKeys } from './call-keys.ts';
 import { type Catalog, fullName, installCatalog, typeOfRun } from './catalog.ts';
 import { contractedRun, FINAL_ERRORS } from './contracted-run.ts';
 import { payloadConverter } from './converter.ts';
 import * as riser from './index.ts';
-
-export { payloadConverter } from './converter.ts';
 
 /** A plugin's workflow code as a CommonJS module that has not been evaluated. */
 export type PluginCode = (module: { exports: object }, require: (name: string) => unknown, console: object) => void;
@@ -26,10 +25,7 @@ const SUPPLIED = {
   '@temporalio/common': common,
 };
 
-interface BundleExports {
-  workflowsOfRun(): Record<string, unknown>;
-  interceptors(): WorkflowInterceptors;
-}
+type SdkModules = Readonly<Record<string, () => unknown>>;
 
 /** What a workflow prints goes to the host's log, and not again on a replay. */
 const CONSOLE = Object.fromEntries(
@@ -57,36 +53,34 @@ const PREFIXED_NAMES: WorkflowInterceptors = {
 
 const decoder = new TextDecoder();
 
-/** The workflows of all of a host's plugins. A run evaluates the code of its own plugin and of no other. */
-export function sandboxOf(catalog: Catalog, code: readonly PluginCode[]): BundleExports {
+/**
+ * The workflows of all of a host's plugins. A run evaluates the code of its own plugin and of no other. `sdk` has the
+ * modules inside the SDK that adopted workers import.
+ */
+export function sandboxOf(catalog: Catalog, code: readonly PluginCode[], sdk: SdkModules): () => RunModules {
   installCatalog(catalog);
-  return {
-    workflowsOfRun() {
-      const type = typeOfRun();
-      if (!type) return Object.create(null) as Record<string, unknown>;
-      const functions = evaluate(code[type.plugin] as PluginCode, CONSOLE);
-      return { [workflowInfo().workflowType]: functions.get(type.exportName) };
-    },
-    interceptors() {
-      const type = typeOfRun();
-      const contract = type?.isDeclared ? contractedRun(type.output) : {};
-      // The trace is read from the argument before the contract takes that away.
-      const all = [passedTrace(), contract, FINAL_ERRORS, callKeys(), PREFIXED_NAMES, reportsEnd()];
-      return {
-        inbound: all.flatMap(({ inbound }) => inbound ?? []),
-        outbound: all.flatMap(({ outbound }) => outbound ?? []),
-        internals: all.flatMap(({ internals }) => internals ?? []),
-      };
-    },
+  return () => {
+    const type = typeOfRun();
+    if (!type) return { payloadConverter, interceptors: [], workflows: () => Object.create(null) as object };
+    const exportsOfRun = (): object => evaluate(code[type.plugin] as PluginCode, CONSOLE, sdk);
+    const { adopted } = catalog.plugins[type.plugin]!;
+    if (adopted) return adoptedRun(exportsOfRun() as AdoptedModules, adopted);
+    const contract = type.isDeclared ? contractedRun(type.output) : {};
+    // The trace is read from the argument before the contract takes that away.
+    const all = [passedTrace(), contract, FINAL_ERRORS, callKeys(), PREFIXED_NAMES, reportsEnd()];
+    return {
+      payloadConverter,
+      interceptors: all.map((each) => ({ interceptors: () => each })),
+      workflows: () => ({ [workflowInfo().workflowType]: Reflect.get(exportsOfRun(), type.exportName) as unknown }),
+    };
   };
 }
 
-/** Evaluates the code afresh, so that its variables belong to one run, and gives the functions that it exports. */
-export function evaluate(code: PluginCode, console: object): Map<string, unknown> {
+/** Evaluates the code afresh, so that its variables belong to one run, and gives its exports. */
+export function evaluate(code: PluginCode, console: object, sdk: SdkModules): object {
   const module = { exports: {} };
-  code(module, (name) => SUPPLIED[name as SuppliedModule], console);
-  const exported = Object.entries(module.exports);
-  return new Map(exported.filter(([name, value]) => typeof value === 'function' && name !== 'default'));
+  code(module, (name) => SUPPLIED[name as SuppliedModule] ?? sdk[name]?.(), console);
+  return module.exports;
 }
 
 function textOf(value: unknown): string {
