@@ -56,7 +56,7 @@ function sourceMapComment(file: string, { sourceMap }: Code): string {
 function skipExperimentalWarning(): void {
   const emitWarning: unknown = Reflect.get(process, 'emitWarning');
   process.emitWarning = () => {};
-  void new vm.SyntheticModule([], () => {});
+  Reflect.construct(vm.SyntheticModule, [[], () => {}]);
   Reflect.set(process, 'emitWarning', emitWarning);
 }
 
