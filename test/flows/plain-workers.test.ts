@@ -1,14 +1,18 @@
 // A host whose queue and activities have any names, and whose flows and workflows call a stock worker of the SDK.
+import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { Client, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { Context } from '@temporalio/activity';
 import { ApplicationFailure, RawValue } from '@temporalio/common';
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
+import { loadPlugin } from 'riser-host/testing';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { createClient } from '../../src/client/index.ts';
 import { flowQueueOf } from '../../src/temporal/names.ts';
+import { card, field, inspect, press, shows, useBrowser } from '../console/support/browser.ts';
+import { compilerErrors } from '../schema/compiler.ts';
 import { plugin, project } from '../support/project.ts';
-import { type Json, serve } from '../support/riser.ts';
+import { type Json, riser, serve } from '../support/riser.ts';
 import { temporalAddress, uniqueQueue } from '../support/temporal.ts';
 import { activateForAll, inBothModes, MODES, Site } from './support/site.ts';
 
@@ -85,6 +89,14 @@ const site = new Site(
         said: { activity: 'greet', input: 'string(sum)' },
       }),
     }),
+    secret: {
+      triggers: { t: { route: { path: 'secret' } } },
+      steps: {
+        made: step('raw', ["'json/plain'", `'"hun' + 'ter3"'`]),
+        used: { activity: 'login', input: { user: "'ada'", password: 'made' } },
+        passed: step('echo', ['made', 1]),
+      },
+    },
     listed: {
       triggers: { item: { poll: { activity: 'orders.list', every: '1s' } }, asked: { hook: 'order.paid' } },
       result: { by: "'flow'" },
@@ -145,6 +157,7 @@ beforeAll(async () => {
 });
 afterAll(() => stopWorker());
 
+const open = useBrowser(() => site.host.url);
 const client = () => createClient({ url: site.host.url });
 
 async function mcp() {
@@ -249,7 +262,11 @@ test('a JSON caller sees a function of one parameter as that parameter, and any 
 });
 
 test("an operator starts and schedules an adopted worker's code with its arguments", async () => {
-  const { schedules, runs } = client();
+  const { schedules, runs, workflows } = client();
+  const { id } = await workflows.start('repeat', ['ab', 2], { id: uniqueQueue() });
+  expect(await runs.result(id)).toBe('abab');
+  expect(await workflows.start('repeat', ['ab', 2], { id })).toMatchObject({ started: false });
+
   const login = await schedules.create('login', {
     activity: 'login',
     every: '1h',
@@ -260,6 +277,51 @@ test("an operator starts and schedules an adopted worker's code with its argumen
   await schedules.trigger('add');
   const run = await vi.waitUntil(async () => (await runs.list({ workflow: 'RiserCall' })).runs[0], 30_000);
   expect(await runs.result(run.id)).toBe(3);
+});
+
+test("a stock worker's result is masked once a step takes it as a secret", async () => {
+  const { id } = (await site.fire('secret', 't')).body;
+  const { history } = await client().runs.get(id);
+  const results = history.filter(({ type }) => type === 'ActivityTaskCompleted').map(({ payload }) => payload);
+  expect(results).toEqual(expect.arrayContaining(['***', ['***', 1]]));
+  expect(history.map(({ payload }) => payload)).toContainEqual([{ user: 'ada', password: '***' }]);
+});
+
+test("the test kit and the generated types take an adopted worker's arguments", async () => {
+  const old = await loadPlugin(site.project.path('plugins/old'));
+  onTestFinished(() => old.close());
+  expect([await old.call('add', [1, 2]), await old.call('greet'), await old.call('greet', 'Ada')]).toEqual([
+    3,
+    'hello you',
+    'hello Ada',
+  ]);
+
+  expect((await riser(['types', '--dir', site.project.dir])).status).toBe(0);
+  const generated = ['client.gen.ts', 'workflows.gen.ts'].map((file) => [file, readFileSync(site.project.path(file))]);
+  const uses = `import { activity } from 'riser-host/workflow';
+    import { createClient } from './client.gen.ts';
+    export const sums: number[] = [await createClient().call('add', [1, 2]), await activity('add')(1, 2)];
+    export const words: string[] = [await createClient().run('greet', 'Ada'), await activity('greet')()];
+    await activity('elsewhere', { taskQueue: 'other' })(1, 'b');
+    // @ts-expect-error
+    await activity('add')(1);
+    // @ts-expect-error
+    await createClient().call('greet', 1);`;
+  expect(compilerErrors(project({ ...Object.fromEntries(generated), 'uses.ts': uses }))).toBe('');
+});
+
+test('the console calls a function of two arguments, and an activity with an odd name', async () => {
+  const page = await open('/activities/add?tab=try-it');
+  await field(page, 'item 1').fill('1');
+  await field(page, 'item 2').fill('41');
+  await press(page, 'Call');
+  await shows(card(page, 'Output'), '42');
+  await inspect(page, 'arguments');
+
+  await page.goto(`${site.host.url}/activities/${encodeURIComponent('a b?#%2F~')}?tab=try-it`);
+  await field(page, 'id').fill('!');
+  await press(page, 'Call');
+  await shows(card(page, 'Output'), 'a b?#%2F~!');
 });
 
 test("a host does not take the queue that another service's flows run on", async () => {
