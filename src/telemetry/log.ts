@@ -14,7 +14,8 @@ const RESERVED = new Set(['level', 'time', 'msg', 'pid', 'service', 'instance', 
 
 /** Tells the processes of a service apart. */
 export function instanceId(service: string): string {
-  return `${service}-${hostname()}-${process.pid}`;
+  // Temporal limits the length of a worker's identity as it does that of a queue's name.
+  return `${Array.from(service).slice(0, 200).join('')}-${hostname()}-${process.pid}`;
 }
 
 /** What a host is called in its log, its telemetry and Temporal. */

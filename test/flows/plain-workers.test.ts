@@ -143,7 +143,7 @@ const site = new Site(
     'plugins/old/workflows.ts': 'export const repeat = async (word: string, times: number) => word.repeat(times);',
   },
   '',
-  uniqueQueue('Team/é b.v2'),
+  uniqueQueue(`Team/é b.v2${'-long'.repeat(190)}`),
 );
 activateForAll(site);
 
@@ -235,6 +235,7 @@ test('any name is called, shown and documented', async () => {
   expect((await (await mcp()).callTool({ name, arguments: { id: '3' } })).content).toMatchObject([
     { text: '"v1/charge3"' },
   ]);
+  expect((await site.host.request('/metrics')).text).toContain('.say \\"hi\\""');
   expect((await site.host.request('/v1/activities/%E0/call', { method: 'POST' })).status).toBe(400);
   expect((await site.flow('listed')).triggers.map(({ error }: Json) => error)).toEqual([undefined, undefined]);
 });
@@ -326,7 +327,14 @@ test('the console calls a function of two arguments, and an activity with an odd
 
 test("a host does not take the queue that another service's flows run on", async () => {
   const { dir } = project(plugin('other', 'export const Hello = () => ({});'));
-  await serve(dir, { temporal: temporalAddress(), service: flowQueueOf(site.service), until: 'listening' }).then(
-    (host) => host.logged(/give one of the two another --service/),
+  const service = uniqueQueue('a/b');
+  await serve(dir, { temporal: temporalAddress(), service });
+  const request = { namespace: 'default', taskQueue: { name: service }, taskQueueType: 2 };
+  await vi.waitUntil(
+    async () => (await site.temporal.workflowService.describeTaskQueue(request)).pollers.length,
+    30_000,
+  );
+  await serve(dir, { temporal: temporalAddress(), service: flowQueueOf(service), until: 'listening' }).then((host) =>
+    host.logged(/give one of the two another --service/),
   );
 });

@@ -20,7 +20,7 @@ import {
   sourceOf,
 } from '../../resources/schedules.ts';
 import { Audit } from '../../store/audit.ts';
-import { callQueueOf, flowOf } from '../../temporal/names.ts';
+import { callQueueOf, flowOf, idPart } from '../../temporal/names.ts';
 import { READS_AT_ONCE } from '../../temporal/open-runs.ts';
 import { hasPassed } from '../../temporal/schedules/cron.ts';
 import {
@@ -185,7 +185,8 @@ async function definitionOf(
   const ofWorkflow = taskQueue === service ? adoptedPluginFor(registry, workflow) : undefined;
   const plugin = activity === undefined ? ofWorkflow : registry.find(activity)?.plugin;
   const adopted =
-    plugin?.descriptor.temporal && new AdoptedPayloads(plugin, temporal.server().namespace, `${service}/${name}`);
+    plugin?.descriptor.temporal &&
+    new AdoptedPayloads(plugin, temporal.server().namespace, `${idPart(service)}/${name}`);
   const values = await Promise.all(args.map(async (each) => (adopted ? adopted.valueOf(each) : jsonIn(each))));
   const input = inputOf(registry, activity ?? workflow, values);
   const target = activity === undefined ? { workflow, input } : { activity, input };
@@ -219,7 +220,13 @@ async function actionFor(
     workflow === undefined ? activityNamed(parts.dispatcher, activity ?? '') : workflowTarget(parts.registry, workflow);
 
   const json = Buffer.from(input === undefined ? '' : writeJson(input));
-  const args = await checkedArguments(parts.temporal.server(), target, `${service}/${name}`, json, MAX_INPUT_BYTES);
+  const args = await checkedArguments(
+    parts.temporal.server(),
+    target,
+    `${idPart(service)}/${name}`,
+    json,
+    MAX_INPUT_BYTES,
+  );
   const { activity: declared } = target;
   if (!declared || declared.contract.kind)
     return { workflowType: declared?.name ?? workflow!, taskQueue: service, args };
