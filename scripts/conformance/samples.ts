@@ -13,6 +13,9 @@ import { readEnvFile } from '../../src/cli/env-file.ts';
 import { type Figure, share } from './check.ts';
 
 const CHECKOUT = fileURLToPath(new URL('../..', import.meta.url));
+/** The samples' queues and some of their ids are fixed, so on a server that others use, the clients' copies get their own. */
+const PREFIX = process.env.RISER_TEST_TEMPORAL ? `${randomUUID()}-` : '';
+const CLIENTS = /(?:client|start-test-workflow)\.ts$/;
 const AT_ONCE = 3;
 const COMMAND_MS = 240_000;
 
@@ -74,13 +77,15 @@ async function runSample(source: string, sample: Sample | undefined, address: st
   const { client: [file, ...args] = ['client.ts'], status = 0, prints, logs = [] } = sample;
   using project = new Project();
   const texts = textsIn(source);
+  for (const [path, text] of texts)
+    if (CLIENTS.test(path)) texts.set(path, text.replace(/(?:taskQueue|workflowId): ['`]/g, `$&${PREFIX}`));
   for (const [path, text] of texts) project.write(path, text);
   symlinkSync(join(CHECKOUT, 'node_modules'), join(project.dir, 'node_modules'));
 
   const adopted = await node([join(CHECKOUT, 'bin/riser.js'), 'adopt', '.'], project.dir, address);
   if (adopted.status !== 0 || !adopted.output.includes('contracts are recorded'))
     throw new Error(`riser adopt said:\n${adopted.output}`);
-  const { RISER_SERVICE: name = '' } = await readEnvFile(project.dir);
+  const name = `${PREFIX}${(await readEnvFile(project.dir)).RISER_SERVICE}`;
   await using host = await startRiser(project, { queue: { address, name } });
   try {
     const driven = await node(['--import', 'tsx', join('src', file!), ...args], project.dir, address);

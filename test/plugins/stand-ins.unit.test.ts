@@ -1,5 +1,5 @@
 import { createRequire } from 'node:module';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 
 const require = createRequire(import.meta.url);
 
@@ -15,3 +15,15 @@ test.for([
     expect(standIn[kept]).toBe(real[kept]);
   },
 );
+
+test.for(['connect', 'lazy'])("Connection.%s without an address means the host's Temporal", async (method) => {
+  vi.stubEnv('TEMPORAL_ADDRESS', 'temporal.invalid:1');
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const { Connection } = require('../../dist/plugins/threads/inside/stand-ins/client.js');
+  // The hook comes before any socket is opened.
+  const configureConnection = ({ address }) => {
+    throw new Error(`would connect to ${address}`);
+  };
+  const open = async () => Connection[method]({ plugins: [{ name: 'spy', configureConnection }] });
+  await expect(open()).rejects.toThrow('would connect to temporal.invalid:1');
+});

@@ -7,10 +7,18 @@ import { NativeConnection } from './worker.ts';
 export * from '@temporalio/client';
 
 export class Connection extends real.Connection {
-  static override lazy(options: real.ConnectionOptions = {}): real.Connection {
-    const { address, ...given } = options;
-    return super.lazy(address === undefined ? { ...loadClientConnectConfig().connectionOptions, ...given } : options);
+  static override lazy(options?: real.ConnectionOptions): real.Connection {
+    return super.lazy(withAddress(options));
   }
+
+  static override connect(options?: real.ConnectionOptions): Promise<real.Connection> {
+    return super.connect(withAddress(options));
+  }
+}
+
+function withAddress(options: real.ConnectionOptions = {}): real.ConnectionOptions {
+  const { address, ...given } = options;
+  return address === undefined ? { ...loadClientConnectConfig().connectionOptions, ...given } : options;
 }
 
 export class Client extends real.Client {
