@@ -280,7 +280,7 @@ function Positions({ shape, secrecy, value, onChange, pointer, isInUnion }: Fiel
 
   function change(index: number, inner: unknown): void {
     const all = shape.positions.map((_, place) => (place === index ? inner : items[place]));
-    const length = all.findLastIndex((item, place) => (place === index ? item !== undefined : item != null)) + 1;
+    const length = all.findLastIndex((item, place) => item !== undefined && (item !== null || place === index)) + 1;
     onChange(all.slice(0, length).map((item) => item ?? null));
   }
 
