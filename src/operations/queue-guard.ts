@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { formatProblem, type Problem } from '../common/problem.ts';
 import type { Claimant, Clash } from '../host/loading/selection.ts';
 import type { PluginEntry, Registry } from '../host/registry.ts';
-import type { RunningPlugin } from '../host/running-plugin.ts';
+import type { RunningPlugin, Supervision } from '../host/running-plugin.ts';
 import type { QueueGate } from '../host/temporal-link.ts';
 import type { Temporal } from '../host/temporal.ts';
 import { DESCRIPTOR_FILES } from '../plugins/build/folders.ts';
@@ -19,6 +19,7 @@ interface GuardParts {
   readonly settings: Settings;
   readonly registry: Registry;
   readonly temporal: Temporal;
+  readonly supervision?: Supervision;
   /** As `Loader.loadAgainWhen`. */
   readonly loadAgainWhen: (isPossible: () => boolean) => void;
 }
@@ -53,7 +54,9 @@ export class QueueGuard implements QueueGate {
   }
 
   async admit(server: TemporalServer): Promise<boolean> {
-    if (this.#isAdmitted || !this.isNeeded) return (this.#isAdmitted = true);
+    // A host that replaces one that crashed has its queue already, and one stray run must not keep it down.
+    const isRestart = this.#parts.supervision?.afterCrash !== undefined;
+    if (this.#isAdmitted || isRestart || !this.isNeeded) return (this.#isAdmitted = true);
     const { registry, settings } = this.#parts;
     const problems = await this.#problemsOf(server, this.#plugins, kindsOf(this.#plugins));
     if (problems.length === 0) return (this.#isAdmitted = true);

@@ -120,7 +120,7 @@ export function sandboxModuleOf(file: string): string | undefined {
 export function pretendRun(): void {
   const require = nodeRequire();
   const { Activator } = require('@temporalio/workflow/lib/internals') as { Activator: new (options: object) => object };
-  const { setActivator } = require('@temporalio/workflow/internal') as { setActivator(activator: object): void };
+  const { setActivator } = require('@temporalio/workflow/internal') as { setActivator: (activator: object) => void };
   const names = { workflowId: 'trial', runId: 'trial', workflowType: 'trial', taskQueue: 'trial', namespace: 'trial' };
   const times = { startTime: new Date(0), runStartTime: new Date(0), attempt: 1, historyLength: 0, historySize: 0 };
   const info = { ...names, ...times, searchAttributes: {}, unsafe: { isReplaying: false, now: Date.now } };

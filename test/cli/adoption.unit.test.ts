@@ -102,6 +102,12 @@ test.for<[string, string, string, object]>([
     { ...MAIN, ...WORKFLOWS },
   ],
   [
+    'modules that workflows do without',
+    `activities, bundlerOptions: { ignoreModules: ['pg'] }`,
+    '',
+    { ...MAIN, ignoreModules: ['pg'] },
+  ],
+  [
     'options that are set later',
     '...options',
     `const options = { activities, maxConcurrentActivityTaskExecutions: Number(process.env.NOT_SET_ANYWHERE ?? '7') };

@@ -94,6 +94,8 @@ class Planner {
     const bundle = this.#workflows();
     const interceptors = this.#group(options, 'interceptors');
     this.#workflowInterceptors(interceptors, bundle);
+    const bundler = bundle ?? this.#group(options, 'bundlerOptions');
+    const isBundlerCarried = this.#ignoredModules(bundler) && bundler.members.size === 1;
     this.#dataConverter();
     this.#concurrency();
 
@@ -102,7 +104,10 @@ class Planner {
     const code = runsBecause ? { worker: this.#pathTo(program) } : main && { main: this.#pathTo(main) };
     this.#omit(
       options,
-      (key) => !CARRIED.test(key) && (key !== 'namespace' || textOf(memberOf(options, key)) !== 'default'),
+      (key) =>
+        !CARRIED.test(key) &&
+        (key !== 'bundlerOptions' || !isBundlerCarried) &&
+        (key !== 'namespace' || textOf(memberOf(options, key)) !== 'default'),
     );
     this.#omit(interceptors, (key) => key === 'client' || key === 'nexus', 'interceptors.');
     for (const at of [...options.gaps, ...interceptors.gaps]) {
@@ -196,6 +201,15 @@ class Planner {
       message: `the files of ${key} cannot be told`,
       remedy,
     });
+  }
+
+  /** Gives whether there is a list that can be read. Without it, a host names each module that it lacks. */
+  #ignoredModules(bundler: ObjectValue): boolean {
+    const list = memberOf(bundler, 'ignoreModules');
+    const names = list.kind === 'list' ? list.items.map((item) => textOf(item)) : [undefined];
+    if (names.includes(undefined)) return false;
+    this.#keys.set('ignoreModules', names);
+    return true;
   }
 
   #dataConverter(): void {
