@@ -6,6 +6,7 @@ import { buildPlugin } from '../../dist/plugins/build/build.js';
 import { areUnchanged } from '../../dist/plugins/build/cache.js';
 import { compileDecoder } from '../../dist/schema/decoder.js';
 import { type Files, project } from '../support/project.ts';
+import type { Json } from '../support/riser.ts';
 
 async function built(files: Files) {
   const dir = project(files);
@@ -18,8 +19,8 @@ async function built(files: Files) {
     dir,
     build,
     named,
-    input: (name: string) => named[name]!.contract.input as any,
-    output: (name: string) => named[name]!.contract.output as any,
+    input: (name: string) => named[name]!.contract.input as Json,
+    output: (name: string) => named[name]!.contract.output as Json,
     receives: (name: string, json: unknown) =>
       decoder(name, 'input').parse(typeof json === 'string' ? json : JSON.stringify(json)),
     returns: (name: string, value: unknown) => decoder(name, 'output').serialize(value),

@@ -131,7 +131,7 @@ function contractsOf(
   { value }: Document,
 ): Descriptor['contracts'] {
   if (contracts !== undefined || calling !== undefined) return 'types';
-  const listsActivities = isObject(value) && value.activities != null;
+  const listsActivities = isObject(value) && isObject(value.activities);
   return listsActivities || uses !== undefined ? undefined : 'types-unless-described';
 }
 
