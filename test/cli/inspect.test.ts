@@ -7,6 +7,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { WebSocket } from 'ws';
 import { plugin, Project, project } from '../support/project.ts';
 import { type HostProcess, type Json, riser, serve, serveForAll } from '../support/riser.ts';
+import { temporalAddress, uniqueQueue } from '../support/temporal.ts';
 
 /** A client of the inspector protocol, which finds its target and sets breakpoints as an editor does. */
 class Debugger {
@@ -141,13 +142,16 @@ describe('riser dev --inspect', () => {
   });
 });
 
-test("under Node's own --inspect, the debugger reaches the handlers", async () => {
-  const dir = project(plugin('shop', code('Shop', 2)));
-  const host = await serve(dir.dir, { command: 'dev', env: { NODE_OPTIONS: '--inspect=0' } });
+test("under Node's own --inspect, a durable call outlasts its time-outs at a breakpoint", async () => {
+  const activities = { Shop: { startToClose: '2s', heartbeat: '2s', retry: { attempts: 1 } } };
+  const dir = project(plugin('shop', code('Shop', 2), { activities }));
+  const env = { NODE_OPTIONS: '--inspect=0' };
+  const host = await serve(dir.dir, { command: 'dev', env, temporal: temporalAddress(), service: uniqueQueue() });
   const client = await Debugger.attach(host);
   await client.breakAt(dir.path('plugins/shop/index.ts'), 6);
-  const answer = host.call('Shop', { cents: 1 });
+  const answer = host.run('Shop', { cents: 1 });
   expect((await client.atPause('total')).value).toBe(2);
+  await sleep(3000);
   await client.ask('Debugger.resume');
-  expect((await answer).status).toBe(200);
+  expect((await answer).body).toEqual({ total: 2 });
 });
