@@ -16,11 +16,11 @@ test('the published descriptor schema accepts an example and refuses a slip', ()
   const validate = new Ajv().compile(JSON.parse(read('schemas/plugin.schema.json')));
   expect(validate(parse(read('plugins/passwords/plugin.yaml')))).toBe(true);
   expect(validate({ activities: { Send: { startToClose: 30 } } })).toBe(false);
-  expect(validate({ activities: { send: {} } })).toBe(false);
+  expect(validate({ activity: { send: {} } })).toBe(false);
 });
 
 test('the docs have every descriptor key', () => {
-  const page = read('docs/plugins.md');
+  const page = read('docs/plugins.md') + read('docs/adopting.md');
   for (const key of [...keysAt([]), ...keysAt(['activities', 'Name'])])
     expect(page).toMatch(new RegExp(`\`${key}[\`.]`));
 });

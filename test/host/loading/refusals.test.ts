@@ -44,10 +44,10 @@ const CASES: Record<string, Case> = {
     message: 'with its unit',
   },
   'a bad name': {
-    yaml: 'activities:\n  send_mail: {}\n',
+    yaml: 'activities:\n  riser.mail: {}\n',
     at: 'plugin.yaml:2',
-    message: '"send_mail"',
-    remedy: 'SendMail',
+    message: '"riser.mail"',
+    remedy: 'another name',
   },
   'no activities': { yaml: 'activities: {}\n', at: 'plugin.yaml', message: 'declares no activities' },
   'a descriptor that is not UTF-8': {
