@@ -1,6 +1,5 @@
-// A JSON file that a library exported is read like a hand-written one: nothing in it says for sure that it was exported,
-// and its recorded contracts must keep their meaning. Its author does not expect zeros, and so is told before the first
-// revision fixes them.
+// A library may have exported a JSON file that has nothing to show for it but closed objects, which people write too. It is
+// read as hand-written, and its author is told so before the first revision fixes its zeros.
 import type { Contract } from '../schema/contract.ts';
 import { allSchemasIn } from '../schema/keywords.ts';
 import type { Whereabouts } from './finding-lines.ts';
@@ -14,9 +13,7 @@ export async function notesOnExportedZeros(name: string, contract: Contract, whe
   const isJsonFile = Object.entries(where?.sources?.input ?? {}).some(
     ([file, pointers]) => file.endsWith('.json') && pointers[''] === '',
   );
-  // zod closes every object that it exports, and bounds every integer.
-  const isBounded = parts.some(({ maximum }) => maximum === Number.MAX_SAFE_INTEGER);
-  if (!isBounded && !(isJsonFile && input.additionalProperties === false)) return [];
+  if (!isJsonFile || input.additionalProperties !== false) return [];
 
   const [{ modelOf }, { absenceOf }] = await Promise.all([
     import('../schema/model/model.ts'),

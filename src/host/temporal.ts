@@ -42,7 +42,7 @@ export class Temporal {
       const { DurableCalls } = await import('./durable/calls.ts');
       const settings = { ...this.#parts.settings, temporal };
       this.#link = new TemporalLink({ ...this.#parts, settings });
-      this.#durable = new DurableCalls(this.#link, settings.service);
+      this.#durable = new DurableCalls(this.#link, this.#parts.registry, settings.service);
       this.#link.start(loaded);
     } finally {
       this.#onLinked(this.#link);

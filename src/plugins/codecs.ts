@@ -1,7 +1,31 @@
-// What the export that a descriptor's `payloadCodec` names stands for. Imports only types: it runs wherever codecs do.
-import type { PayloadCodec } from '@temporalio/common';
+// What the exports that a descriptor names as converters and codecs stand for. Imports only types: it runs wherever they do.
+import type { FailureConverter, PayloadCodec, PayloadConverter } from '@temporalio/common';
 
+interface Converters {
+  readonly payloadConverter: PayloadConverter;
+  readonly failureConverter: FailureConverter;
+}
+
+const METHODS = { payloadConverter: 'toPayload', failureConverter: 'errorToFailure' };
 const USUAL_NAMES = ['payloadCodecs', 'payloadCodec', 'default'];
+
+/** What a CommonJS module exports may be seen only as the members of its default export. */
+function exportOf(namespace: object, name: string): unknown {
+  return Reflect.get(namespace, name) ?? Reflect.get(Object(Reflect.get(namespace, 'default')), name);
+}
+
+/** Undefined if the descriptor names no module for `key`. */
+export function converterIn<Key extends keyof Converters>(
+  modules: Partial<Record<keyof Converters, object>>,
+  key: Key,
+  name: string = key,
+): Converters[Key] | undefined {
+  const namespace = modules[key];
+  const found = namespace && exportOf(namespace, name);
+  if (!namespace || typeof Reflect.get(Object(found), METHODS[key]) === 'function')
+    return found as Converters[Key] | undefined;
+  throw new Error(`the module that ${key} names has no export "${name}" with the method ${METHODS[key]}`);
+}
 
 function isCodec(value: unknown): value is PayloadCodec {
   const { encode, decode } = Object(value) as Partial<PayloadCodec>;
@@ -31,19 +55,15 @@ async function resolve(given: unknown): Promise<PayloadCodec[] | undefined> {
  * a DataConverter, or a function that gives any of those, at once or later.
  */
 export async function codecsOf(namespace: object, name: string | undefined): Promise<PayloadCodec[]> {
-  // What a CommonJS module exports may be seen only as the members of its default export.
-  const holders: object[] = [namespace, Object(Reflect.get(namespace, 'default'))];
-  const exported = (key: string): unknown =>
-    holders.map((holder): unknown => Reflect.get(holder, key)).find((value) => value !== undefined);
   const names = name === undefined ? USUAL_NAMES : [name];
-  const found = names.find((key) => exported(key) !== undefined);
+  const found = names.find((key) => exportOf(namespace, key) !== undefined);
   if (found === undefined) {
     throw new Error(
       `The module that payloadCodec names has no export ${names.map((key) => `"${key}"`).join(' or ')}. ` +
         `Write payloadCodec: FILE#export, with one of its exports: ${Object.keys(namespace).join(', ') || 'it has none'}.`,
     );
   }
-  const codecs = await resolve(exported(found));
+  const codecs = await resolve(exportOf(namespace, found));
   if (codecs !== undefined) return codecs;
   throw new Error(
     `The export "${found}" that payloadCodec names gives no codec. It must be an object with encode and decode, a list ` +

@@ -7,6 +7,7 @@
 import type { Payload } from '@temporalio/common';
 import { helperFor, poolForBytes } from '../common/helper-threads.ts';
 import { plainPayload, plainText } from '../envelope/payloads.ts';
+import { convertersOf } from '../host/adopted/converters.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
 import type { Activity } from '../plugins/plugin.ts';
 import type * as Thread from '../plugins/threads/inside/mismatches.ts';
@@ -20,7 +21,6 @@ import {
   type RunBeginning,
   withCodec,
 } from '../temporal/sdk-internals.ts';
-import { convertersOf } from './converters.ts';
 
 const DROPPED_FIELDS = 'riser-dropped-unknown-fields';
 

@@ -3,6 +3,7 @@ import type { History } from '@temporalio/common/proto-utils';
 import pLimit from 'p-limit';
 import { redact } from '../common/masking.ts';
 import type { Problem } from '../common/problem.ts';
+import { convertersOf } from '../host/adopted/converters.ts';
 import type { Registry } from '../host/registry.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
 import type { Settings } from '../settings/settings.ts';
@@ -11,7 +12,6 @@ import { replayFailureReason } from '../temporal/sdk-internals.ts';
 import type { TemporalServer } from '../temporal/server.ts';
 import { WorkflowProcess } from '../temporal/workflow-process.ts';
 import { adoptedRuns } from './adopted-runs.ts';
-import { convertersOf } from './converters.ts';
 import { buildBundle, planBundle, servedTypes, typesOf, type WorkflowPlugin, workflowPluginOf } from './host-bundle.ts';
 import { describeUses, usesOf } from './uses.ts';
 

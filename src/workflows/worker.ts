@@ -5,6 +5,7 @@
 // and the project is loaded again once Temporal is back.
 import { redact } from '../common/masking.ts';
 import type { Problem } from '../common/problem.ts';
+import { AdoptedPayloads } from '../host/adopted/payloads.ts';
 import { localActivity } from '../host/attempts/activity.ts';
 import type { Dispatcher } from '../host/dispatcher.ts';
 import type { Registry } from '../host/registry.ts';
@@ -21,7 +22,6 @@ import { eventsOf, type OpenRun, payloadsIn } from '../temporal/open-runs.ts';
 import { RunEnds } from '../temporal/run-ends.ts';
 import { reasonOf } from '../temporal/server.ts';
 import type { SideWorkerOptions } from '../temporal/workers.ts';
-import { AdoptedPayloads } from './adopted-payloads.ts';
 import { adoptedRuns } from './adopted-runs.ts';
 import type { HookParts } from './hooks.ts';
 import { cachedBundle, planBundle, typesOf, workflowPluginOf } from './host-bundle.ts';

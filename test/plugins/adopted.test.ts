@@ -125,6 +125,20 @@ describe.each(SETUPS)('$name', ({ descriptor, given, cases }: Json) => {
   });
 
   if (descriptor.worker) {
+    test('a durable call gives Temporal only what the codec has encoded', async () => {
+      const run = (input: unknown) => service.host.run('chargeCard', input, { headers: { 'idempotency-key': 'once' } });
+      expect((await run(['4242', 900])).body).toEqual({ card: '4242', cents: 900 });
+      expect((await run(['4242', 900])).body).toEqual({ card: '4242', cents: 900 });
+      expect((await run(['4242', 901])).body).toMatchObject({ code: 'key-reused' });
+      const id = `${service.name}/chargeCard/once`;
+      expect(await (await client.activity.getHandle(id).describe({ includeInput: true })).getInput()).toEqual([
+        '4242',
+        900,
+      ]);
+      expect(await client.activity.getHandle(id).result()).toEqual({ card: '4242', cents: 900 });
+      expect((await service.host.run('fail', ['final'])).body).toMatchObject({ code: 'non-retryable' });
+    });
+
     test("the program's own clean-up runs when the host stops", async () => {
       expect(service.host.logs.map(({ msg }) => msg)).not.toContain('cleaned up');
       await service.host.stop();

@@ -3,6 +3,7 @@ import { cpSync, existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { loadPlugin, type TestPlugin } from 'riser-host/testing';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import * as z from 'zod';
 import { type Files, Project } from '../support/project.ts';
 import { riser } from '../support/riser.ts';
 import { Patch, Register } from './fixtures/libraries/zod.ts';
@@ -96,6 +97,33 @@ describe('defineActivity', () => {
     const args = [...flags.split(' '), here('fixtures/libraries/types.ts')];
     const { stdout, status } = spawnSync(here('../../node_modules/.bin/tsc'), args, { encoding: 'utf8' });
     expect({ stdout, status }).toEqual({ stdout: '', status: 0 });
+  });
+});
+
+describe('JSON that zod exported', () => {
+  const Patch = z.object({
+    id: z.string(),
+    cents: z.int().optional(),
+    tags: z.array(z.string()).optional(),
+    size: z.int().default(3),
+  });
+  const made = withLibraries({
+    'plugins/rows/plugin.yaml': {
+      activities: {
+        Output: { input: 'output.json' },
+        Input: { input: z.toJSONSchema(Patch, { io: 'input' }) },
+        Zeros: { input: 'output.json', relay: false },
+      },
+    },
+    'plugins/rows/output.json': z.toJSONSchema(Patch),
+    'plugins/rows/index.ts': 'export const handle = (_name: string, input: unknown) => input;',
+  });
+  const rows = loaded(made, 'rows');
+
+  test('leaves missing what is optional, unless the descriptor asks for zeros', async () => {
+    expect(await rows().call('Output', { id: 'a' })).toEqual({ id: 'a', size: 3 });
+    expect(await rows().call('Input', { id: 'a' })).toEqual({ id: 'a', size: 3 });
+    expect(await rows().call('Zeros', { id: 'a' })).toEqual({ id: 'a', cents: 0, tags: [], size: 3 });
   });
 });
 

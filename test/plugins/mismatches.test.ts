@@ -69,7 +69,7 @@ test('payloads pass untouched, and each difference is counted by its path', asyn
     ]);
   await service.host.logged('in the input of watched, /0/id does not fit its type');
   expect((await service.host.request('/metrics')).body).toMatch(
-    /riser_mismatches_total\{.*activity="watched".*role="input".*kind="unknown".*\} 3/,
+    /riser_mismatches_total\{.*activity="[\w-]+\.watched".*role="input".*kind="unknown".*\} 3/,
   );
 });
 

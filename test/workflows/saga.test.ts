@@ -89,12 +89,14 @@ test('saved histories replay', async () => {
     entries: [],
     history: undefined,
   });
-  const histories = readdirSync(path('fixtures')).map((name) => {
-    return {
-      workflowId: name.replace('.json', ''),
-      history: JSON.parse(readFileSync(path(`fixtures/${name}`), 'utf8')),
-    };
-  });
+  const histories = readdirSync(path('fixtures'))
+    .filter((name) => name.endsWith('.json'))
+    .map((name) => {
+      return {
+        workflowId: name.replace('.json', ''),
+        history: JSON.parse(readFileSync(path(`fixtures/${name}`), 'utf8')),
+      };
+    });
   const replayed: Record<string, unknown> = {};
   const options = { workflowBundle: { code: await buildBundle(plan) }, debugMode: false };
   for await (const { workflowId, error } of Worker.runReplayHistories(options, histories))

@@ -1,7 +1,7 @@
 import type { CallError, Failure } from '../../common/failure.ts';
 import type { JsonObject } from '../../common/json.ts';
 import { plainPayload } from '../../envelope/payloads.ts';
-import { haveSameInput } from '../../host/durable/calls.ts';
+import { haveSameInput } from '../../host/durable/forms.ts';
 import type { OpenSpan } from '../../telemetry/tracer.ts';
 import { argumentOf } from '../../temporal/open-runs.ts';
 import type { ValueRef } from '../interpreter/value-refs.ts';

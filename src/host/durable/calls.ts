@@ -3,22 +3,22 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, WorkflowStartOptions } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
 import { DEBUG_TIMEOUT_MS, debugging } from '../../common/debugging.ts';
-import { type Failure, FAILURES, type Outcome } from '../../common/failure.ts';
-import { helperFor } from '../../common/helper-threads.ts';
-import { plainPayload, plainText, readResult, sizeOf, writeCall } from '../../envelope/payloads.ts';
+import { CallError, type Failure, FAILURES, type Outcome } from '../../common/failure.ts';
+import { plainPayload, plainText, readResult, sizeOf } from '../../envelope/payloads.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import type { Activity } from '../../plugins/plugin.ts';
-import type { Schema } from '../../schema/contract.ts';
 import { fromTemporalFailure } from '../../temporal/failures.ts';
 import { withTrace } from '../../temporal/headers.ts';
 import { startOf } from '../../temporal/history.ts';
 import { callQueueOf, idPart } from '../../temporal/names.ts';
 import { unlessStarted } from '../../temporal/requests.ts';
 import { common, type TemporalServer } from '../../temporal/server.ts';
+import { AdoptedPayloads } from '../adopted/payloads.ts';
 import { inputTooLarge } from '../dispatcher.ts';
+import type { Registry } from '../registry.ts';
 import type { TemporalLink } from '../temporal-link.ts';
 import type { CallPlan } from './call-workflow.ts';
-import type * as Thread from './same-input.ts';
+import { encodedForm, envelopeForm } from './forms.ts';
 
 export interface DurableRequest {
   readonly input: Uint8Array;
@@ -36,7 +36,7 @@ type Wait = () => Promise<Payload | undefined>;
 interface Started {
   readonly wait: Wait;
   /** Set when the id was taken: reads the input of the call that took it, if Temporal still has that. */
-  readonly firstArgument?: () => Promise<Payload | undefined>;
+  readonly firstArguments?: () => Promise<Payload[] | undefined>;
 }
 
 /** `undone` is the JSON list of the ids of the calls that the earlier runs have undone. */
@@ -48,16 +48,16 @@ const UNDO = '/undo';
 const OUTAGE_MS = 60_000;
 const RETRY_MS = 500;
 
-const inThread = helperFor<typeof Thread>(new URL('./same-input.js', import.meta.url));
-
 /** Calls activities through Temporal, with retries. A call that has started goes on whether or not anybody waits. */
 export class DurableCalls {
   readonly #link: TemporalLink;
+  readonly #registry: Registry;
   readonly #service: string;
   readonly #pending = new Set<Promise<Outcome>>();
 
-  constructor(link: TemporalLink, service: string) {
+  constructor(link: TemporalLink, registry: Registry, service: string) {
     this.#link = link;
+    this.#registry = registry;
     this.#service = service;
   }
 
@@ -90,30 +90,33 @@ export class DurableCalls {
     if (!this.#link.capabilities) await this.#link.tried;
     const { capabilities } = this.#link;
     if (!capabilities) return this.#link.failure;
-    const { input: payload, key = randomUUID(), metadata = {}, trace } = request;
-    const argument = writeCall({
-      activity: `${this.#service}.${activity.name}`,
-      payload,
-      binding: '',
-      step: '',
-      metadata,
-      trace,
-    });
-    const excess = sizeOf(argument) - capabilities.payloadLimit;
-    // The envelope holds the input as base64, four bytes for every three.
-    if (excess > 0) return inputTooLarge(payload.length, payload.length - Math.ceil((excess * 3) / 4));
-
+    const { input, key = randomUUID(), trace } = request;
+    const { standaloneActivities, payloadLimit } = capabilities;
     const id = `${idPart(this.#service)}/${idPart(activity.name)}/${key}`;
     const plan = callPlanOf(this.#service, activity, debugging.isAttached ? DEBUG_TIMEOUT_MS : request.timeoutMs);
-    const startCall = capabilities.standaloneActivities ? startActivity : startCallWorkflow;
+    const startCall = standaloneActivities ? startActivity : startCallWorkflow;
     const start = activity.contract.kind === 'workflow-activity' ? startExposedWorkflow : startCall;
+
+    const plugin = this.#registry.find(activity.name)?.plugin;
+    const [workflowId, activityId] = standaloneActivities ? [undefined, id] : [id, '1'];
+
     return this.#follow(async (server) => {
-      const { wait, firstArgument } = await start(server, id, plan, withTrace(argument, trace));
-      const first = await firstArgument?.();
-      if (!first) return wait;
-      return (await haveSameInput(first, argument, activity.contract.input))
-        ? wait
-        : keyReused(`a call of ${activity.name}`, key);
+      const form = plugin?.descriptor.temporal?.payloadCodec
+        ? await encodedForm(new AdoptedPayloads(plugin, server.namespace, workflowId, activityId), activity, input)
+        : envelopeForm(this.#service, activity, request);
+      const excess = form.args.reduce((size, each) => size + sizeOf(each), -payloadLimit);
+      // The envelope holds the input as base64, four bytes for every three.
+      if (excess > 0) return inputTooLarge(input.length, input.length - Math.ceil((excess * 3) / 4));
+
+      const { wait, firstArguments } = await start(
+        server,
+        id,
+        plan,
+        form.args.map((each) => withTrace(each, trace)),
+      );
+      const first = await firstArguments?.();
+      if (first && !(await form.isSameAs(first))) return keyReused(`a call of ${activity.name}`, key);
+      return async () => form.plain(await wait());
     }, signal);
   }
 
@@ -160,26 +163,26 @@ export function keyReused(owner: string, key?: string): Failure {
   return { code: 'key-reused', message: `${cause}; repeat that input for its result, or give this call a new key` };
 }
 
-type StartCall = (server: TemporalServer, id: string, plan: CallPlan, argument: Payload) => Promise<Started>;
+type StartCall = (server: TemporalServer, id: string, plan: CallPlan, args: Payload[]) => Promise<Started>;
 
-const startActivity: StartCall = async ({ client }, id, plan, argument) => {
-  const options = { ...plan.options, id, args: [argument], idReusePolicy: 'REJECT_DUPLICATE' as const };
+const startActivity: StartCall = async ({ client }, id, plan, args) => {
+  const options = { ...plan.options, id, args, idReusePolicy: 'REJECT_DUPLICATE' as const };
   const handle = client.activity.getHandle<Payload>(id);
   const wait: Wait = () => handle.result();
   if (await unlessStarted(client.activity.start(plan.activity, options))) return { wait };
-  const firstArgument = async (): Promise<Payload | undefined> =>
-    (await (await handle.describe({ includeInput: true })).getInput<Payload[]>())?.at(-1);
-  return { wait, firstArgument };
+  return { wait, firstArguments: async () => (await handle.describe({ includeInput: true })).getInput<Payload[]>() };
 };
 
-const startCallWorkflow: StartCall = (server, workflowId, plan, argument) => {
-  const args = [plainPayload(JSON.stringify(plan)), argument];
-  return startWorkflow(server, 'RiserCall', { workflowId, taskQueue: callQueueOf(plan.options.taskQueue), args });
+const startCallWorkflow: StartCall = async (server, workflowId, plan, given) => {
+  const args = [plainPayload(JSON.stringify(plan)), ...given];
+  const taskQueue = callQueueOf(plan.options.taskQueue);
+  const { wait, firstArguments } = await startWorkflow(server, 'RiserCall', { workflowId, taskQueue, args });
+  return { wait, firstArguments: firstArguments && (async () => (await firstArguments())?.slice(1)) };
 };
 
-const startExposedWorkflow: StartCall = (server, workflowId, plan, argument) => {
+const startExposedWorkflow: StartCall = (server, workflowId, plan, args) => {
   const { taskQueue, startToCloseTimeout: workflowRunTimeout, retry } = plan.options;
-  return startWorkflow(server, plan.activity, { workflowId, taskQueue, args: [argument], workflowRunTimeout, retry });
+  return startWorkflow(server, plan.activity, { workflowId, taskQueue, args, workflowRunTimeout, retry });
 };
 
 async function startWorkflow(server: TemporalServer, type: string, options: WorkflowStartOptions): Promise<Started> {
@@ -187,12 +190,12 @@ async function startWorkflow(server: TemporalServer, type: string, options: Work
   const start = server.client.workflow.start(type, { workflowIdReusePolicy: 'REJECT_DUPLICATE', ...options });
   return (await unlessStarted(start))
     ? { wait }
-    : { wait, firstArgument: () => firstArgumentOf(server, options.workflowId) };
+    : { wait, firstArguments: () => firstArgumentsOf(server, options.workflowId) };
 }
 
 async function startOrRerun(server: TemporalServer, type: string, options: WorkflowStartOptions): Promise<Wait> {
-  const { wait, firstArgument } = await startWorkflow(server, type, options);
-  const wasTaken = firstArgument !== undefined;
+  const { wait, firstArguments } = await startWorkflow(server, type, options);
+  const wasTaken = firstArguments !== undefined;
   const memo = wasTaken && (await rerunMemoOf(server, options.workflowId));
   if (memo)
     await startWorkflow(server, type, { ...options, memo, workflowIdReusePolicy: 'ALLOW_DUPLICATE_FAILED_ONLY' });
@@ -200,15 +203,15 @@ async function startOrRerun(server: TemporalServer, type: string, options: Workf
 }
 
 /** A run that continues another has arguments of its own, and may outlive the history of the first. */
-async function firstArgumentOf(
+async function firstArgumentsOf(
   server: TemporalServer,
   workflowId: string,
   runId?: string,
-): Promise<Payload | undefined> {
+): Promise<Payload[] | undefined> {
   const start = await startOf(server, workflowId, runId);
   if (!runId && start?.continuedExecutionRunId && start.firstExecutionRunId)
-    return firstArgumentOf(server, workflowId, start.firstExecutionRunId);
-  return (await server.unseal(start?.input?.payloads ?? [])).at(-1);
+    return firstArgumentsOf(server, workflowId, start.firstExecutionRunId);
+  return start && server.unseal(start.input?.payloads ?? []);
 }
 
 function resultOf(client: Client, workflowId: string): Wait {
@@ -217,6 +220,7 @@ function resultOf(client: Client, workflowId: string): Wait {
 
 /** How the call itself ended, if that is what the error tells. */
 function failureOf(error: unknown): Failure | undefined {
+  if (error instanceof CallError) return { code: error.code, message: error.message, violations: error.violations };
   if (error instanceof common.ApplicationFailure) return fromTemporalFailure(error);
   if (error instanceof common.TimeoutFailure)
     return { code: 'deadline', message: `the last attempt timed out (${error.timeoutType})` };
@@ -246,10 +250,4 @@ async function rerunMemoOf(server: TemporalServer, workflowId: string): Promise<
   const earlier = JSON.parse(plainText((memo as RerunMemo | undefined)?.undone) ?? '[]') as string[];
   const undone = [...earlier, ...completed.flatMap((id) => (id?.endsWith(UNDO) ? id.slice(0, -UNDO.length) : []))];
   return undone.length > 0 ? { undone: plainPayload(JSON.stringify(undone)) } : {};
-}
-
-/** Whether two arguments carry the same input. Most repeats are the same bytes; the rest are parsed in a thread. */
-export async function haveSameInput(first: Payload, second: Payload, schema?: Schema): Promise<boolean> {
-  if (first.data && second.data && Buffer.compare(first.data, second.data) === 0) return true;
-  return inThread('payloads', 'compare', first, second, schema);
 }

@@ -3,6 +3,7 @@ import { readJson } from '../../common/exact-json.ts';
 import { CallError, type Failure, isFailure } from '../../common/failure.ts';
 import { FLOW_WORKFLOWS } from '../../flows/runs/recorded/protocol.ts';
 import type { RunSecrets } from '../../flows/runs/runs.ts';
+import { AdoptedPayloads, adoptedPluginFor } from '../../host/adopted/payloads.ts';
 import type { CallPlan } from '../../host/durable/call-workflow.ts';
 import type { Registry } from '../../host/registry.ts';
 import { ShownPayloads } from '../../host/shown-payloads.ts';
@@ -14,7 +15,6 @@ import { callQueueOf, queuesOf } from '../../temporal/names.ts';
 import { pageOf, queryOf, tokenOf } from '../../temporal/open-runs.ts';
 import { pagesOf, read } from '../../temporal/requests.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
-import { AdoptedPayloads, adoptedPluginFor } from '../../workflows/adopted-payloads.ts';
 import { FlowSecrets, secretSourceOf } from './flow-secrets.ts';
 import { failureListing, pendingAttempt, readHistory, runListing } from './listings.ts';
 

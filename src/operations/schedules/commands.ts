@@ -7,6 +7,7 @@ import { MASK } from '../../common/masking.ts';
 import { childPointer, valueAt } from '../../common/pointer.ts';
 import { formatDuration, parseDuration } from '../../common/quantities.ts';
 import { plainPayload } from '../../envelope/payloads.ts';
+import { AdoptedPayloads, adoptedPluginFor } from '../../host/adopted/payloads.ts';
 import type { Dispatcher } from '../../host/dispatcher.ts';
 import type { CallPlan } from '../../host/durable/call-workflow.ts';
 import { callPlanOf } from '../../host/durable/calls.ts';
@@ -31,7 +32,6 @@ import {
   type ScheduleSettings,
 } from '../../temporal/schedules/schedules.ts';
 import type { Timing } from '../../temporal/schedules/timing.ts';
-import { AdoptedPayloads, adoptedPluginFor } from '../../workflows/adopted-payloads.ts';
 import { activityNamed } from '../listings.ts';
 import { checkedArguments, workflowTarget } from '../runs/commands.ts';
 import type { ReaderParts } from '../runs/reader.ts';

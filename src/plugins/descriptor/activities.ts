@@ -1,12 +1,13 @@
 import { type Problem, problemsOf, Refusal } from '../../common/problem.ts';
 import type { Contract } from '../../schema/contract.ts';
+import { isExported, withoutZeros } from '../../schema/exported.ts';
 import type { Activity, Descriptor } from '../plugin.ts';
 import type { Document } from './document.ts';
 import type { DeclaredSections, Section } from './format.ts';
 import type { SchemaReader, SourcedSchema } from './schema-reader.ts';
 
 /** The keys of an activity. The other sections have some of them. */
-type Entry = Partial<DeclaredSections['activities'][string]> & { readonly relay: boolean };
+type Entry = Partial<DeclaredSections['activities'][string]>;
 
 /** Where a list of activities was written, and how its schemas are read. */
 interface Declaration {
@@ -48,13 +49,15 @@ export function resolveSection<Declared extends Entry>(
         if (named) schemaExports = { ...schemaExports, [role]: named };
         // The build puts the export's schema in its place.
         if (named) return { schema: true };
-        return schemas.fromValue(entry[role], [section, handler, role], document, file);
+        const read = schemas.fromValue(entry[role], [section, handler, role], document, file);
+        const isFromCode = entry.relay === undefined && !entry.raw && isExported(read.schema);
+        return isFromCode ? { ...read, schema: withoutZeros(read.schema) } : read;
       } catch (error) {
         problems.push(...problemsOf(error, file));
         return undefined;
       }
     });
-    const { relay, raw = false, private: isPrivate = false } = entry;
+    const { relay = false, raw = false, private: isPrivate = false } = entry;
     return {
       name: prefix + handler,
       handler,

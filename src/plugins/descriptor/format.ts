@@ -76,7 +76,7 @@ const activities = section('activities', {
   heartbeat: duration.optional().describe('How long an attempt may go without calling ctx.heartbeat().'),
   retry: retry.prefault({}).describe('How a failed durable call is retried.'),
   raw: flag.default(false).describe('The handler takes and returns JSON bytes. Implies relay.'),
-  relay: flag.default(false).describe('Missing fields stay missing.'),
+  relay: flag.optional().describe('Missing fields stay missing. By default only in a schema that comes from code.'),
   private: flag.default(false).describe('Only workflows may call it: it is not listed, bindable or on HTTP.'),
 });
 

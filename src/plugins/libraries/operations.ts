@@ -2,8 +2,8 @@
 // activities that `defineActivity` made.
 import { isObject } from '../../common/json.ts';
 import { type Problem, Refusal, shortPath } from '../../common/problem.ts';
-import { type Role, roleOf, type Schema } from '../../schema/contract.ts';
-import { allSchemasIn } from '../../schema/keywords.ts';
+import { type Role, roleOf } from '../../schema/contract.ts';
+import { withoutZeros } from '../../schema/exported.ts';
 import { schemasOfTypes } from '../build/typed.ts';
 import type { Variables } from '../config.ts';
 import { refuseRepeatedNames, resolveSection } from '../descriptor/activities.ts';
@@ -192,12 +192,4 @@ function withSchemas<Operation extends Activity>(
     sources: { input: schemas.input?.sources ?? sources?.input, output: schemas.output?.sources ?? sources?.output },
     ...(!isHandWritten && { isFromTypes: true }),
   };
-}
-
-function withoutZeros(schema: Schema): Schema {
-  const copy = structuredClone(schema);
-  for (const { properties } of allSchemasIn(copy)) {
-    for (const field of Object.values(properties ?? {})) if (isObject(field)) field['x-presence'] ??= 'explicit';
-  }
-  return copy;
 }

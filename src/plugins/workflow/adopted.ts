@@ -1,9 +1,9 @@
 // Gives a run of an adopted worker's workflow what a plain worker would, and nothing that shows in its history.
-import type { FailureConverter, PayloadConverter } from '@temporalio/common';
 import { ApplicationFailure, defaultPayloadConverter, type WorkflowInterceptors } from '@temporalio/workflow';
 import { REFUSAL_HEADER } from '../../temporal/names.ts';
 import { reportsEnd } from '../../temporal/report-end.ts';
 import type { RunModules } from '../../temporal/sdk-internals.ts';
+import { converterIn } from '../codecs.ts';
 import type { ConverterNames } from '../plugin.ts';
 
 type Namespace = Readonly<Record<string, unknown>>;
@@ -34,15 +34,9 @@ const REFUSES: WorkflowInterceptors = {
 };
 
 export function adoptedRun(modules: AdoptedModules, names: ConverterNames): RunModules {
-  const converter = (key: keyof ConverterNames, method: string): unknown => {
-    const name = names[key] ?? key;
-    const found = modules[key]?.[name];
-    if (!modules[key] || typeof Reflect.get(Object(found), method) === 'function') return found;
-    throw new Error(`the module that ${key} names has no export "${name}" with the method ${method}`);
-  };
   return {
-    payloadConverter: converter('payloadConverter', 'toPayload') as PayloadConverter | undefined,
-    failureConverter: converter('failureConverter', 'errorToFailure') as FailureConverter | undefined,
+    payloadConverter: converterIn(modules, 'payloadConverter', names.payloadConverter),
+    failureConverter: converterIn(modules, 'failureConverter', names.failureConverter),
     interceptors: [{ interceptors: () => ({ ...REFUSES, ...reportsEnd() }) }, ...modules.interceptors],
     workflows: () => modules.workflows,
   };

@@ -11,6 +11,7 @@ import { redact } from '../../../common/masking.ts';
 import { lazy, remember } from '../../../common/memo.ts';
 import { payloadFromText, payloadText, splitPayloads } from '../../../envelope/payload-text.ts';
 import { plainPayload, plainText } from '../../../envelope/payloads.ts';
+import { argumentsIn } from '../../../schema/arguments.ts';
 import { type Contract, DecodeError, type Role } from '../../../schema/contract.ts';
 import { type Mismatch, OTHER_PATHS } from '../../../telemetry/records.ts';
 import { encodeErrorToFailure } from '../../../temporal/sdk-internals.ts';
@@ -43,7 +44,7 @@ export class AdoptedActivity implements CallCodec {
   readonly #setup: WorkerSetup;
   readonly #client: () => Client;
   readonly #enforce: boolean;
-  readonly #takesNothing: boolean;
+  readonly #contract: Contract;
   readonly #checkers: Record<Role, PayloadChecker>;
   readonly #report: Record<Role, (found: Mismatch[]) => void>;
 
@@ -56,7 +57,7 @@ export class AdoptedActivity implements CallCodec {
     this.#client = client;
     this.#enforce = enforce;
     this.#checkers = { input: new PayloadChecker(contract, 'input'), output: new PayloadChecker(contract, 'output') };
-    this.#takesNothing = this.#checkers.input.check(['{}'], true).texts.length === 0;
+    this.#contract = contract;
     this.#report = { input: mismatchCounter(name, 'input', outbox), output: mismatchCounter(name, 'output', outbox) };
   }
 
@@ -83,9 +84,9 @@ export class AdoptedActivity implements CallCodec {
   #argumentsIn(call: RunningCall): string[] {
     try {
       const text = textOf(call.input as Uint8Array).trim();
-      if (text === '' || (text === '{}' && this.#takesNothing)) return [];
-      const value: unknown = JSON.parse(text);
-      return Array.isArray(value) ? value.map((each) => JSON.stringify(each)) : [text];
+      return argumentsIn(this.#contract, text === '' ? undefined : JSON.parse(text)).map((each) =>
+        JSON.stringify(each),
+      );
     } catch {
       throw new Failed(decodingFailure('bad-input', new Error('the payload is not JSON'), call.secrets));
     }

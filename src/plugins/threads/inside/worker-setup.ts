@@ -1,14 +1,9 @@
 // Finds what an adopted plugin's code would have given to a plain worker: its activities, converters and interceptors.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type {
-  ActivityDefinitionOptions,
-  FailureConverter,
-  LoadedDataConverter,
-  PayloadConverter,
-} from '@temporalio/common';
+import type { ActivityDefinitionOptions, LoadedDataConverter } from '@temporalio/common';
 import type { ActivityInterceptorsFactory, WorkerOptions } from '@temporalio/worker';
 import type { Log } from '../../author/context.ts';
-import { codecsOf } from '../../codecs.ts';
+import { codecsOf, converterIn } from '../../codecs.ts';
 import type { AdoptedWorker } from '../../plugin.ts';
 import type { Program } from '../protocol.ts';
 import { sdk } from './activity-context.ts';
@@ -57,18 +52,10 @@ export async function workerSetupOf(imported: ImportedPlugin, program: Program, 
 }
 
 async function converterOf(adopted: AdoptedWorker, modules: ImportedPlugin['also']): Promise<LoadedDataConverter> {
-  const exported = (key: 'payloadConverter' | 'failureConverter', method: string): unknown => {
-    if (!adopted[key]) return undefined;
-    const { name = key } = adopted[key];
-    const value: unknown = modules[key]![name] ?? Reflect.get(Object(modules[key]!.default), name);
-    if (typeof Reflect.get(Object(value), method) === 'function') return value;
-    throw new Error(`the module that ${key} names has no export "${name}" with the method ${method}`);
-  };
-  const { payloadCodec } = adopted;
+  const { payloadConverter, failureConverter, payloadCodec } = adopted;
   return {
-    payloadConverter: (exported('payloadConverter', 'toPayload') as PayloadConverter) ?? sdk().defaultPayloadConverter,
-    failureConverter:
-      (exported('failureConverter', 'errorToFailure') as FailureConverter) ?? sdk().defaultFailureConverter,
+    payloadConverter: converterIn(modules, 'payloadConverter', payloadConverter?.name) ?? sdk().defaultPayloadConverter,
+    failureConverter: converterIn(modules, 'failureConverter', failureConverter?.name) ?? sdk().defaultFailureConverter,
     payloadCodecs: payloadCodec ? await codecsOf(modules.payloadCodec!, payloadCodec.name) : [],
   };
 }

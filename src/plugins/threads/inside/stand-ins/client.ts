@@ -48,5 +48,5 @@ function onHostsServer<Options extends Pick<real.ClientOptions, 'connection' | '
 }
 
 // See the same export in worker.ts.
-const required = { ...real, Connection, Client, WorkflowClient, AsyncCompletionClient };
+const required: object = { ...real, Connection, Client, WorkflowClient, AsyncCompletionClient };
 export { required as 'module.exports' };

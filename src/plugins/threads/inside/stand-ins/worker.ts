@@ -97,5 +97,5 @@ export async function bundleWorkflowCode(): Promise<{ code: string; sourceMap: s
 }
 
 // `require` gives this export in place of the module. Newer Nodes add one to CommonJS, so `export *` would pass on the SDK's.
-const required = { ...real, Worker, NativeConnection, Runtime, bundleWorkflowCode };
+const required: object = { ...real, Worker, NativeConnection, Runtime, bundleWorkflowCode };
 export { required as 'module.exports' };

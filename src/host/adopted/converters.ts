@@ -6,12 +6,12 @@
 // which may all be taken by activities that wait for a workflow. The child starts on demand and leaves when idle.
 import { type ChildProcess, fork } from 'node:child_process';
 import type { Payload, SerializationContext } from '@temporalio/common';
-import { redact } from '../common/masking.ts';
-import { remember } from '../common/memo.ts';
-import { formatDuration } from '../common/quantities.ts';
-import type { RunningPlugin } from '../host/running-plugin.ts';
-import { fingerprintOfBytes } from '../plugins/build/cache.ts';
-import { MODULE_FLAGS } from '../plugins/modules.ts';
+import { redact } from '../../common/masking.ts';
+import { remember } from '../../common/memo.ts';
+import { formatDuration } from '../../common/quantities.ts';
+import type { RunningPlugin } from '../running-plugin.ts';
+import { fingerprintOfBytes } from '../../plugins/build/cache.ts';
+import { MODULE_FLAGS } from '../../plugins/modules.ts';
 import type { Conversions, Reply, Request, Setup } from './converters-main.ts';
 
 const MAIN = new URL('./converters-main.js', import.meta.url);

@@ -1,12 +1,12 @@
 // The program that runs an adopted worker's payload converter and codecs. converters.ts is the host's end.
-import type { Payload, PayloadConverter, SerializationContext } from '@temporalio/common';
-import { writeExactly } from '../common/exact-json.ts';
-import { plainPayload, plainText } from '../envelope/payloads.ts';
-import { codecsOf } from '../plugins/codecs.ts';
-import type { Modules } from '../plugins/modules.ts';
-import type { AdoptedWorker } from '../plugins/plugin.ts';
-import { importPlugin } from '../plugins/threads/inside/import-plugin.ts';
-import { messageOf } from '../plugins/threads/inside/thrown.ts';
+import type { Payload, SerializationContext } from '@temporalio/common';
+import { writeExactly } from '../../common/exact-json.ts';
+import { plainPayload, plainText } from '../../envelope/payloads.ts';
+import { codecsOf, converterIn } from '../../plugins/codecs.ts';
+import type { Modules } from '../../plugins/modules.ts';
+import type { AdoptedWorker } from '../../plugins/plugin.ts';
+import { importPlugin } from '../../plugins/threads/inside/import-plugin.ts';
+import { messageOf } from '../../plugins/threads/inside/thrown.ts';
 
 export interface Conversions {
   /** These two apply only the codecs. */
@@ -64,10 +64,7 @@ async function answer({ method, given, context }: Request): Promise<Omit<Reply, 
 async function load({ bundle, adopted: { payloadConverter, payloadCodec } }: Setup): Promise<Conversions> {
   const { also } = await importPlugin(bundle);
   const codecs = payloadCodec ? await codecsOf(also.payloadCodec!, payloadCodec.name) : [];
-  const { name = 'payloadConverter' } = payloadConverter ?? {};
-  const module = also.payloadConverter;
-  const converter = module && ((module[name] ?? Reflect.get(Object(module.default), name)) as PayloadConverter);
-  if (module && !converter) throw new Error(`the module that payloadConverter names has no export "${name}"`);
+  const converter = converterIn(also, 'payloadConverter', payloadConverter?.name);
 
   const encode: Conversions['encode'] = async (payloads, context) => {
     for (const codec of codecs) payloads = await codec.encode(payloads, context);

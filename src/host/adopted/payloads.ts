@@ -1,12 +1,12 @@
 // Converts between the JSON that operators give and see, and the payloads of an adopted worker.
 import type { Payload, SerializationContext } from '@temporalio/common';
-import { CallError, refuse } from '../common/failure.ts';
-import { helperFor, poolForBytes } from '../common/helper-threads.ts';
-import { plainPayload } from '../envelope/payloads.ts';
-import type { Registry } from '../host/registry.ts';
-import type { RunningPlugin } from '../host/running-plugin.ts';
-import { jsonIn } from '../host/shown-payloads.ts';
-import type { Contract, Role } from '../schema/contract.ts';
+import { CallError, refuse } from '../../common/failure.ts';
+import { helperFor, poolForBytes } from '../../common/helper-threads.ts';
+import { plainPayload } from '../../envelope/payloads.ts';
+import type { Registry } from '../registry.ts';
+import type { RunningPlugin } from '../running-plugin.ts';
+import { jsonIn } from '../shown-payloads.ts';
+import type { Contract, Role } from '../../schema/contract.ts';
 import type * as Thread from './argument-list.ts';
 import { convertersOf } from './converters.ts';
 
@@ -35,14 +35,17 @@ export function pluginOf({ entries }: Registry, type: string): RunningPlugin | u
   return exporting(type) ?? exporting('default');
 }
 
-/** The payloads of one run, as its worker's own client would write and read them. */
+/** The payloads of one run, or of one activity with `activityId`, as its worker's own client would write and read them. */
 export class AdoptedPayloads {
   readonly #plugin: RunningPlugin;
   readonly #context: SerializationContext;
 
-  constructor(plugin: RunningPlugin, namespace: string, workflowId: string) {
+  constructor(plugin: RunningPlugin, namespace: string, workflowId: string | undefined, activityId?: string) {
     this.#plugin = plugin;
-    this.#context = { type: 'workflow', namespace, workflowId };
+    this.#context =
+      activityId === undefined
+        ? { type: 'workflow', namespace, workflowId: workflowId! }
+        : { type: 'activity', namespace, workflowId, activityId, isLocal: false };
   }
 
   /** A JSON list is the arguments, any other value the only one, and no input none. `enforce` applies `contract`. */
@@ -58,9 +61,17 @@ export class AdoptedPayloads {
       .catch(({ message }: Error) => refuse('plugin-unavailable', `nothing was sent, since ${message}`));
   }
 
+  /** The JSON text of each, for a plugin that has a converter or a codec. */
+  async textsOf(payloads: Payload[]): Promise<string[]> {
+    const texts = await convertersOf(this.#plugin)!
+      .toJson(payloads, this.#context)
+      .catch(({ message }: Error) => refuse('plugin-unavailable', message));
+    return texts.map((text) => text ?? 'null');
+  }
+
   /** Any client can write to a queue, so one that cannot be read gives its size and encoding. */
   async valueOf(payload: Payload, role?: Role): Promise<unknown> {
-    // A durable call has JSON in an envelope, whatever it calls.
+    // A flow's step has JSON in an envelope, and so has a durable call that no codec applies to.
     if (payload.metadata?.messageType && ENVELOPE.test(Buffer.from(payload.metadata.messageType).toString()))
       return jsonIn(payload, role);
     const texts = await convertersOf(this.#plugin)?.toJson([payload], this.#context).catch(ignore);

@@ -1,0 +1,57 @@
+// The two forms that a durable call's input and result take in Temporal.
+import type { Payload } from '@temporalio/common';
+import { helperFor } from '../../common/helper-threads.ts';
+import { plainPayload, writeCall } from '../../envelope/payloads.ts';
+import type { TraceContext } from '../../envelope/trace.ts';
+import type { Activity } from '../../plugins/plugin.ts';
+import type { Schema } from '../../schema/contract.ts';
+import type { AdoptedPayloads } from '../adopted/payloads.ts';
+import type * as Thread from './same-input.ts';
+
+interface Form {
+  readonly args: Payload[];
+  /** Whether an earlier call's arguments carry the same input. */
+  isSameAs(earlier: Payload[]): Promise<boolean>;
+  /** The result, as `readResult` takes it. */
+  plain(result: Payload | undefined): Promise<Payload | undefined> | Payload | undefined;
+}
+
+const inThread = helperFor<typeof Thread>(new URL('./same-input.js', import.meta.url));
+
+export function envelopeForm(
+  service: string,
+  { name, contract }: Activity,
+  { input, metadata = {}, trace }: { input: Uint8Array; metadata?: Record<string, string>; trace?: TraceContext },
+): Form {
+  const argument = writeCall({
+    activity: `${service}.${name}`,
+    payload: input,
+    binding: '',
+    step: '',
+    metadata,
+    trace,
+  });
+  return {
+    args: [argument],
+    isSameAs: async (earlier) => earlier.length === 0 || haveSameInput(earlier.at(-1)!, argument, contract.input),
+    plain: (result) => result,
+  };
+}
+
+/** What an adopted worker's own client would send, so that Temporal holds nothing that its codec would have hidden. */
+export async function encodedForm(payloads: AdoptedPayloads, { contract }: Activity, input: Uint8Array): Promise<Form> {
+  const listOf = async (args: Payload[]): Promise<Payload> =>
+    plainPayload(`[${(await payloads.textsOf(args)).join()}]`);
+  const args = await payloads.argumentsOf(input, contract);
+  return {
+    args,
+    isSameAs: async (earlier) => haveSameInput(await listOf(earlier), await listOf(args)),
+    plain: async (result) => plainPayload(result ? (await payloads.textsOf([result]))[0]! : 'null'),
+  };
+}
+
+/** Whether two arguments carry the same input. Most repeats are the same bytes; the rest are parsed in a thread. */
+export async function haveSameInput(first: Payload, second: Payload, schema?: Schema): Promise<boolean> {
+  if (first.data && second.data && Buffer.compare(first.data, second.data) === 0) return true;
+  return inThread('payloads', 'compare', first, second, schema);
+}
