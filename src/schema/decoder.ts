@@ -25,6 +25,8 @@ export interface Decoder {
   parse(text: string): unknown;
   /** From a handler's value, where undefined is `{}`, to JSON text. The value is never changed. */
   serialize(value: unknown): string;
+  /** Only the effects of `serialize`: its errors, and its calls of `onDropped`. */
+  check(value: unknown): void;
   /** From JSON text to JSON text, keeping every digit. */
   rewrite(text: string): string;
   /**
@@ -67,7 +69,7 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
     );
   }
 
-  function decode(value: unknown, direction: Direction, exact: boolean): unknown {
+  function decode(value: unknown, direction: Direction, exact: boolean, isWritten = direction !== 'parse'): unknown {
     const run: DecodeState = { direction, exact, wide: false, dropped: [] };
     let decoded: unknown;
     try {
@@ -77,7 +79,7 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
       throw explain(error, value);
     }
     for (const path of run.dropped) options.onDropped?.(hasSecrets() ? maskPointer(model.root, path, value) : path);
-    if (direction === 'parse') return decoded;
+    if (!isWritten) return decoded;
     return run.wide ? writeExactly(decoded) : JSON.stringify(decoded);
   }
 
@@ -93,6 +95,7 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
       }
     },
     serialize: (value = mayBeUndefined() ? null : {}) => decode(value, 'serialize', true) as string,
+    check: (value) => void decode(value, 'serialize', true, false),
     rewrite: (text) =>
       decode(mayLoseDigits(text) ? parseExactly(text, true) : parseJson(text), 'rewrite', true) as string,
     understands(pointer, text) {

@@ -97,6 +97,7 @@ export class AdoptedActivity implements CallCodec {
     const { payloadConverter, payloadCodecs } = converter;
     const { typeInfo } = this.#function.activityDefinitionOptions ?? {};
     const isCustom = payloadCodecs.length > 0 || payloadConverter !== sdk().defaultPayloadConverter;
+    const areValuesJson = payloadConverter === sdk().defaultPayloadConverter && !typeInfo;
     const place = isCustom ? serializationContextOf(infoOf(call)) : undefined;
     const decode = async (payloads: Payload[]): Promise<Payload[]> => {
       for (const codec of payloadCodecs.toReversed()) payloads = await codec.decode(payloads, place);
@@ -126,8 +127,12 @@ export class AdoptedActivity implements CallCodec {
       let heartbeatDetails: unknown;
       try {
         const given = splitPayloads(call.input as Uint8Array);
-        const payloads = this.#checkedPayloads(call, 'input', payloadCodecs.length > 0 ? await decode(given) : given);
-        args = sdk().arrayFromPayloads(payloadConverter, payloads, place, typeInfo?.inputTypes);
+        const payloads = payloadCodecs.length > 0 ? await decode(given) : given;
+        const convert = (from: Payload[]): unknown[] =>
+          sdk().arrayFromPayloads(payloadConverter, from, place, typeInfo?.inputTypes);
+        const values = areValuesJson && !this.#enforce ? convert(payloads) : undefined;
+        const checked = this.#checkedPayloads(call, 'input', payloads, values);
+        args = values ?? convert(checked);
         const earlier = call.origin?.heartbeatDetails;
         if (earlier !== undefined)
           heartbeatDetails = payloadConverter.fromPayload((await decode([payloadFromText(earlier)]))[0]!, place);
@@ -142,7 +147,9 @@ export class AdoptedActivity implements CallCodec {
       );
       const result = await this.#execute(call, context, { args, headers: Object.fromEntries(headers) });
       const written = sdk().toPayloadWithTypeInfo(payloadConverter, result, place, typeInfo?.outputType);
-      const [payload] = this.#checkedPayloads(call, 'output', [written]) as [Payload];
+      const [payload] = this.#checkedPayloads(call, 'output', [written], areValuesJson ? [result] : undefined) as [
+        Payload,
+      ];
       return payloadCodecs.length > 0 ? await encode(payload) : payloadText(payload);
     } catch (thrown) {
       const error = hasBadBeat ? sdk().ApplicationFailure.retryable(BAD_BEAT, 'CancelledFailure') : thrown;
@@ -176,16 +183,16 @@ export class AdoptedActivity implements CallCodec {
     return new Failed({ ...failure, encoded: await encodeErrorToFailure(this.#setup.converter, error, place) });
   }
 
-  #checkedPayloads(call: RunningCall, role: Role, payloads: Payload[]): Payload[] {
-    const texts = this.#checked(call, role, payloads.map(plainText));
+  #checkedPayloads(call: RunningCall, role: Role, payloads: Payload[], values?: unknown[]): Payload[] {
+    const texts = this.#checked(call, role, payloads.map(plainText), values);
     if (!this.#enforce) return payloads;
     return texts.map((text, index) =>
       text === undefined ? payloads[index]! : { ...payloads[index], data: plainPayload(text).data },
     );
   }
 
-  #checked(call: RunningCall, role: Role, given: JsonTexts): JsonTexts {
-    const { mismatches, violations, texts, secrets } = this.#checkers[role].check(given, this.#enforce);
+  #checked(call: RunningCall, role: Role, given: JsonTexts, values?: unknown[]): JsonTexts {
+    const { mismatches, violations, texts, secrets } = this.#checkers[role].check(given, this.#enforce, values);
     if (role === 'input' && secrets.length > 0) call.holdSecrets(secrets);
     if (mismatches.length > 0) this.#report[role](mismatches);
     if (!this.#enforce) return given;

@@ -36,7 +36,8 @@ export class PayloadChecker {
     this.#list = role === 'input' && typeof this.#schema === 'object' ? this.#schema : {};
   }
 
-  check(given: JsonTexts, enforce: boolean): Checked {
+  /** `values` are what the texts stand for, where the caller has them: that saves parsing each a second time. */
+  check(given: JsonTexts, enforce: boolean, values?: readonly unknown[]): Checked {
     if (typeof this.#schema !== 'object') return { mismatches: [], violations: [], texts: given, secrets: [] };
     const { prefixItems, items, minItems = 0 } = this.#list;
     const known = this.#role === 'output' || items ? given.length : (prefixItems?.length ?? 0);
@@ -47,17 +48,19 @@ export class PayloadChecker {
       const text = texts[position];
       if (position >= given.length) note(checked, at, [{ path: '', message: 'is a required argument' }]);
       else if (position >= known) checked.mismatches.push({ kind: 'unknown', path: at });
-      else if (text !== undefined) texts[position] = this.#checkOne(checked, position, at, text, enforce);
+      else if (text !== undefined)
+        texts[position] = this.#checkOne(checked, position, at, text, enforce, values?.[position]);
     }
     return checked;
   }
 
-  #checkOne(checked: Checked, position: number, at: string, text: string, enforce: boolean): string {
+  #checkOne(checked: Checked, position: number, at: string, text: string, enforce: boolean, value: unknown): string {
     const decoder = this.#decoderAt(position);
     try {
       if (this.#hasSecrets) checked.secrets.push(...decoder.secretsIn(JSON.parse(text)));
       if (enforce) return decoder.rewrite(text);
-      decoder.parse(text);
+      if (value === undefined) decoder.parse(text);
+      else decoder.check(value);
     } catch (error) {
       note(checked, at, error instanceof DecodeError ? error.violations : [{ path: '', message: 'is not JSON' }]);
     } finally {
