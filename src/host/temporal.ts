@@ -8,7 +8,7 @@ import type { LinkParts, TemporalLink } from './temporal-link.ts';
 
 const NO_TEMPORAL: Failure = {
   code: 'temporal-unavailable',
-  message: 'this host has no Temporal, so it takes only direct calls',
+  message: 'this host has no Temporal, so it takes only direct calls, such as those of "riser call --direct"',
 };
 
 /** A host's way to Temporal. Every host has one, and the SDK is loaded only when `connect` finds a server to use. */

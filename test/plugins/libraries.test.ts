@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { cpSync, existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { loadPlugin, type TestPlugin } from 'riser-host/testing';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import * as z from 'zod';
 import { type Files, Project } from '../support/project.ts';
 import { riser } from '../support/riser.ts';
@@ -12,10 +12,10 @@ const here = (path: string) => fileURLToPath(new URL(path, import.meta.url));
 const IMPORTS = `import { defineActivity } from 'riser-host/plugin'; import * as z from 'zod';`;
 const AT = '2030-01-02T03:04:05.000Z';
 
-function withLibraries(files: Files) {
+function withLibraries(files: Files, atEnd: (remove: () => void) => void = afterAll) {
   const made = new Project(files);
   symlinkSync(here('../../node_modules'), made.path('node_modules'));
-  afterAll(() => made.remove());
+  atEnd(() => made.remove());
   return made;
 }
 
@@ -98,6 +98,41 @@ describe('defineActivity', () => {
     const { stdout, status } = spawnSync(here('../../node_modules/.bin/tsc'), args, { encoding: 'utf8' });
     expect({ stdout, status }).toEqual({ stdout: '', status: 0 });
   });
+});
+
+test('a field that a library fills in may be missing, and a format is what the library takes', async () => {
+  const made = withLibraries(
+    {
+      'plugins/wide/index.ts': `${IMPORTS} import * as v from 'valibot'; import { type } from 'arktype';
+      const echo = (input: unknown) => input;
+      const tags = z.preprocess((given) => given ?? [], z.array(z.string()));
+      export const Zod = defineActivity({ input: z.object({ page: z.number().catch(1), tags, took: z.iso.duration() }) }, echo);
+      export const Valibot = defineActivity({ input: v.object({ page: v.fallback(v.number(), 1) }) }, echo);
+      export const Ark = defineActivity({ input: type({ day: 'string.date.iso', url: 'string.url' }) }, echo);`,
+    },
+    onTestFinished,
+  );
+  const plugin = await loadPlugin(made.path('plugins/wide'));
+  onTestFinished(() => plugin.close());
+  expect(await plugin.call('Zod', { took: 'PT1.5S' })).toEqual({ page: 1, tags: [], took: 'PT1.5S' });
+  expect(await plugin.call('Valibot', {})).toEqual({ page: 1 });
+  const given = { day: '2020-01-01', url: 'https://example.com/?filter[status]=open' };
+  expect(await plugin.call('Ark', given)).toEqual(given);
+  expect(await failureOf(plugin.call('Ark', { ...given, url: 'none' }))).toMatchObject({ code: 'bad-input' });
+});
+
+test("a variable's value stays out of the recorded contracts", async () => {
+  const code = (field: string) => `${IMPORTS} import { env } from 'node:process';
+    export const Keyed = defineActivity({ input: z.object({ key: ${field} }) }, () => ({}));`;
+  const made = withLibraries(
+    { '.env': 'API_KEY=sk-live-12345', 'plugins/keyed/index.ts': code('z.literal(process.env.API_KEY)') },
+    onTestFinished,
+  );
+  const refused = await riser(['check', '--write'], { cwd: made.dir });
+  expect(refused.stdout + refused.stderr).toContain('holds the value of the variable API_KEY');
+  made.write({ 'plugins/keyed/index.ts': code('z.string().default(env.API_KEY)') });
+  expect((await riser(['check', '--write'], { cwd: made.dir })).status).toBe(0);
+  expect(readFileSync(made.path('contracts/Keyed/0001.json'), 'utf8')).not.toContain('sk-live');
 });
 
 describe('JSON that zod exported', () => {

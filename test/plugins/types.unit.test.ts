@@ -67,6 +67,17 @@ describe('a folder with only its code', () => {
     });
   });
 
+  test('adds nothing to an input and shows nothing of a result that its author did not ask for', async () => {
+    const { receives, returns } = await built({
+      'p/index.ts': `import type { RmOptions } from 'node:fs';
+        export function Remove(input: RmOptions & { at?: Date | string }): {} { return input; }
+        export async function Later(): Promise<{}> { return {}; }`,
+    });
+    const at = '2030-01-02T03:04:05+02:00';
+    expect(receives('Remove', { at })).toEqual({ at });
+    expect([returns('Remove', { hash: 'h' }), returns('Later', { hash: 'h' })]).toEqual(['{}', '{}']);
+  });
+
   test('has the schemas of its types, whatever its tsconfig says of strictness', async () => {
     const { input, output } = await built({
       'tsconfig.json': { extends: './config/base.json' },
@@ -124,7 +135,7 @@ describe('a folder with only its code', () => {
            * @minimum 1
            * @default 1 */
           count?: number;
-          /** @default plain text */
+          /** @default 'plain text' */
           note?: string;
           cents?: number; /** About cents. */
           /** @maxItems 2 @maxLength 9 */
@@ -205,6 +216,8 @@ describe('a folder with only its code', () => {
       ['export function M(a: number, b: number) {}', 'more than one parameter'],
       ['export function N(ctx: Context) {}', 'takes the context first'],
       ['export function O(input: { /** @minimum lots */ n: number }) {}', '@minimum must be a number'],
+      ['export function Q(input: { /** @default process.cwd() */ at?: string }) {}', 'may be code or prose'],
+      ['export function R(input: { /** @default the current user */ by?: string }) {}', 'may be code or prose'],
       ['export function P(input: { /** @default soon */ n?: number }) {}', '"default" does not fit'],
     ];
     const head = `import type { Gone } from 'gone'; import type { Context } from 'riser-host/plugin'; class Money { add() {} }`;

@@ -75,7 +75,7 @@ export async function serveActivities(
   if (misnamed.length > 0) throw new Refusal(misnamed);
   const problems = handlerProblems([...activities, ...triggers], exports, main);
   if (activities.length + triggers.length === 0 && !learned && !plugin.build.workflows) {
-    const remedy = 'Export a function, such as: export function Greet(input: { name: string }) {}';
+    const remedy = 'Export a function by its name, such as: export function Greet(input: { name: string }) {}';
     problems.push({ file, message: 'The plugin declares no activities', remedy });
   }
   if (problems.length > 0) throw new Refusal(problems);

@@ -50,11 +50,23 @@ export async function jsonSchemaOf(schema: unknown, side: Role, file: string): P
   for (const part of allSchemasIn(json)) {
     delete part[AS_SENT];
     if (side === 'output') delete part.default;
+    // ArkType's formats are other sets than JSON Schema's.
+    if (standard?.vendor === 'arktype' && !part['x-date']) delete part.format;
+    if (standard && side === 'input') leaveToLibrary(part);
   }
   if (isObject(json.not) && Object.keys(json.not).length === 0) return { ...VOID[side] };
   if (standard && isOptional(schema) && typeof json.type === 'string' && !json.enum && !('const' in json))
     Object.assign(json, { type: [json.type, 'null'], 'x-undefined': true });
   return json;
+}
+
+/** A field that takes anything, as after `catch` or `preprocess`, may take nothing too. */
+function leaveToLibrary(part: JsonObject): void {
+  const { required, properties } = part;
+  if (!Array.isArray(required) || !isObject(properties)) return;
+  const saysNothing = (field: unknown): boolean =>
+    field === true || (isObject(field) && Object.keys(field).every((keyword) => DESCRIBES.test(keyword)));
+  part.required = required.filter((name: string) => !saysNothing(properties[name]));
 }
 
 /** JSON Schema can say this of a field, and not of a whole payload. */
@@ -202,8 +214,8 @@ function mendZod({ _zod: { def, bag } }: ZodPart, json: JsonObject, side: Role):
     replace(json, { type: def.type });
   }
   if (checks.some(({ pattern }) => hasFlags(pattern))) for (const keyword of ['pattern', 'allOf']) delete json[keyword];
-  // zod takes what `new URL` does, which is more than a URI.
-  if (def.type === 'string' && json.format === 'uri') delete json.format;
+  // zod takes what `new URL` does, which is more than a URI, and fractions in a duration.
+  if (def.type === 'string' && (json.format === 'uri' || json.format === 'duration')) delete json.format;
   // zod does not check a default, but would check one that the decoder had filled in.
   if (def.type === 'default' && !isPlain(def.innerType)) delete json.default;
   if (def.type === 'readonly') delete json.readOnly;

@@ -1,5 +1,6 @@
 // The program of a process that imports a plugin once, to read the schemas that its code builds. It is a process, since
 // the plugin may load a native addon, never finish, or leave something running. reader.ts ends it.
+import { syncBuiltinESMExports } from 'node:module';
 import type { AnyNode } from 'acorn';
 import { isObject, type JsonObject } from '../../common/json.ts';
 import { type Location, type Problem, Refusal } from '../../common/problem.ts';
@@ -51,6 +52,11 @@ interface Subject {
   readonly expression: AnyNode | undefined;
   readonly place: Location & { readonly file: string };
 }
+
+/** A value that would hardly stand in a schema by chance, as a short one or a plain word might. */
+const DISTINCT = /^(?![a-z]{1,15}$).{8,}$/is;
+
+const variablesRead = new Map<string, string>();
 
 class Reader {
   readonly problems: Problem[] = [];
@@ -106,7 +112,7 @@ class Reader {
     try {
       const json = await jsonSchemaOf(schema, side, place.file);
       this.#lines.annotate(json, expression);
-      const uncarried = uncarriedIn(json, at, label);
+      const uncarried = [...uncarriedIn(json, at, label), ...withoutVariables(json, at, label)];
       if (uncarried.length > 0) throw new Refusal(uncarried);
       // A library puts any key of its metadata into a schema, and need not validate its own defaults.
       const read = new SchemaReader(standardOf(schema) ? 'library' : 'authored').fromCode(json, at);
@@ -135,7 +141,35 @@ function uncarriedIn(schema: unknown, around: Location, label: string): Problem[
   return [{ file, line, column, message: `${label} has a value of the type ${name}, which JSON cannot carry`, remedy }];
 }
 
+/**
+ * A contract is committed and listed, so it must not hold a variable's value. A default that does is left to the library,
+ * and anything else is a problem.
+ */
+function withoutVariables(schema: JsonObject, at: Location, label: string): Problem[] {
+  const variableIn = (value: unknown): string | undefined =>
+    [...variablesRead].find(([, text]) => JSON.stringify(value ?? '').includes(JSON.stringify(text).slice(1, -1)))?.[0];
+  return allSchemasIn(schema).flatMap((part) => {
+    if (variableIn(part.default)) delete part.default;
+    const name = variableIn([part.const, part.enum, part.pattern, part.examples, part.description]);
+    const message = `${label} holds the value of the variable ${name}, which would be recorded in contracts/`;
+    return name ? [{ ...at, message, remedy: 'Compare with it in a refinement, or in the handler.' }] : [];
+  });
+}
+
+function noteVariablesRead(): void {
+  process.env = new Proxy(process.env, {
+    get(env, name): unknown {
+      const value: unknown = Reflect.get(env, name);
+      if (typeof name === 'string' && typeof value === 'string' && DISTINCT.test(value)) variablesRead.set(name, value);
+      return value;
+    },
+    set: (env, name, value) => Reflect.set(env, name, value),
+  });
+  syncBuiltinESMExports();
+}
+
 async function answer({ modules, outline, wanted }: Question): Promise<Reading> {
+  noteVariablesRead();
   const reader = new Reader(await importPlugin(modules), outline);
   const defined = modules.main === undefined ? [] : await reader.definitions(modules.main);
   const schemas: Reading['schemas'] = [];

@@ -99,6 +99,10 @@ function setDefault(schema: JsonObject, written: string, rules: CommentRules): v
   if (written === '') return rules.onFault('@default needs a value');
   if (written === 'undefined') return;
   const { value, isLiteral } = valueIn(written, schema);
+  if (!isLiteral && /[\s()]|^process\./.test(value as string))
+    return rules.onFault(
+      `@default ${written} may be code or prose: put quotes around it, or move it to the description`,
+    );
   if (rules.takesDefault(value, isLiteral)) schema.default = value;
 }
 

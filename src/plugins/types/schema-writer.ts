@@ -372,11 +372,12 @@ export class SchemaWriter {
       schema,
       { text: isGeneric ? '' : text, tags },
       {
+        // A package's default is what that package does without the value, and is no reason to fill it in.
         takesDefault: (value, isLiteral) =>
           takesDefault &&
+          at !== undefined &&
           (!isBorrowed ||
-            ((isLiteral || (!!at && !this.#isAdopted)) &&
-              (admitsScalar(this.#checker, slot.type, value) ?? !this.#isAdopted))),
+            ((isLiteral || !this.#isAdopted) && (admitsScalar(this.#checker, slot.type, value) ?? !this.#isAdopted))),
         onFault: (message) => {
           if (!isBorrowed) this.problems.push({ ...at, message: `In the comment on ${symbol.name}, ${message}` });
         },
@@ -398,7 +399,7 @@ export class SchemaWriter {
     const message = `The type of ${path} cannot be worked out${node ? `: ${node.getText().slice(0, 80)} does not resolve` : ''}`;
     const remedy = node
       ? 'Correct the name or its import, or install the package that declares it.'
-      : 'Write its type out, or install the types of the package that it comes from.';
+      : 'Mend any type error in it, write its type out, or install the types of the package that it comes from.';
     if (!this.#isAdopted) this.problems.push({ ...at, message, remedy });
     return {};
   }

@@ -116,6 +116,7 @@ export class TypedFunction {
       const returned = signature.getReturnType();
       const type = this.#compiled.checker.getAwaitedType(returned) ?? returned;
       if (saysNothing(type)) return undefined;
+      if (node && !this.#isAdopted && isEmptyLiteral(type)) continue;
       if (!isNothing(type)) slots.push({ type, node, path: `${name}'s result`, at: this.#compiled.locate(node) ?? at });
     }
     if (slots.length === 0) return this.#isAdopted ? undefined : NOTHING;
@@ -172,6 +173,12 @@ function anyOf(schemas: readonly JsonObject[]): JsonObject {
 
 function isNothing(type: Type): boolean {
   return membersOf(type).every(({ flags }) => flags & (TypeFlags.VoidLike | TypeFlags.Never));
+}
+
+/** To the compiler `{}` is any value. Whoever writes it as a whole result means one with no fields. */
+function isEmptyLiteral(type: Type): boolean {
+  const isLiteral = type.isObjectType() && (type.objectFlags & ObjectFlags.Anonymous) !== 0;
+  return isLiteral && type.getProperties().length + type.getIndexInfos().length + type.getCallSignatures().length === 0;
 }
 
 function saysNothing(type: Type): boolean {

@@ -36,7 +36,9 @@ export function reviverOf(schema: Schema | undefined): ((value: unknown) => unkn
       const all = viewsOf(nodes, value);
       // In an untagged union, only a branch that the value fits says what its members are.
       const views = all.length > 1 ? all.filter((view) => fits(view, value)) : all;
-      if (typeof value === 'string') return views.some((view) => hasMark(view, 'x-date')) ? dateOf(value, path) : value;
+      // Where a string is allowed too, it stays one, since a Date would lose its offset.
+      const isDate = views.length > 0 && views.every((view) => hasMark(view, 'x-date'));
+      if (typeof value === 'string') return isDate ? dateOf(value, path) : value;
       if (Array.isArray(value)) return value.map((item, at) => revive(childrenOf(views, at), item, `${path}/${at}`));
       if (!isObject(value)) return value;
       for (const [key, member] of Object.entries(value)) {
