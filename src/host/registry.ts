@@ -93,7 +93,9 @@ export class Registry {
       served.set(activity.name, { ...declarationOf(activity), operation: plugin.firstOperation + index });
     });
     for (const workflow of plugin.descriptor.workflows) {
-      this.workflows.set(workflow.name, declarationOf(workflow));
+      // Its contract may be recorded under another name than its type.
+      const name = plugin.descriptor.prefix + workflow.handler;
+      this.workflows.set(name, { ...declarationOf(workflow), activity: { ...workflow, name } });
       if (workflow.contract.kind !== 'workflow-activity') continue;
       this.#served.set(workflow.name, { ...declarationOf(workflow), operation: NOT_IN_A_POOL });
     }

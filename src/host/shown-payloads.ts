@@ -1,6 +1,8 @@
-import type { Payload } from '@temporalio/common';
+import type { Payload, ProtoFailure } from '@temporalio/common';
 import { readJson } from '../common/exact-json.ts';
+import type { JsonObject } from '../common/json.ts';
 import { isEnvelope, readCall, readResult } from '../envelope/payloads.ts';
+import { apartFromActivity } from '../plugins/names.ts';
 import { asJsonInput } from '../schema/arguments.ts';
 import type { Contract, Role, Schema } from '../schema/contract.ts';
 import { maskValue } from '../schema/secrets.ts';
@@ -52,6 +54,14 @@ export class ShownPayloads {
     );
   }
 
+  /** Gives a failure and its causes back the text that a failure converter has moved into a payload. */
+  async decode(failure: ProtoFailure | null | undefined): Promise<void> {
+    for (let link = failure; link; link = link.cause) {
+      const { message, stack_trace: stackTrace } = Object(await this.valueOf(link.encodedAttributes)) as JsonObject;
+      if (typeof message === 'string') Object.assign(link, { message, stackTrace });
+    }
+  }
+
   /** The step that a binding names in its envelope. */
   async labelOf(payload: Payload | undefined): Promise<string | undefined> {
     return (await this.envelopeOf(payload))?.step || undefined;
@@ -79,9 +89,9 @@ export function schemasOf(registry: Registry, name: string, role: Role): (Schema
 }
 
 function contractsOf(registry: Registry, name: string): Contract[] {
-  const served = (registry.find(name) ?? registry.workflows.get(name))?.activity;
-  const versions = [...(registry.history?.revisionsOf(name) ?? []), ...(served ? [served] : [])];
-  return versions.map(({ contract }) => contract);
+  const served = [registry.find(name), registry.workflows.get(name)].flatMap((each) => each?.activity ?? []);
+  const recorded = [name, apartFromActivity(name)].flatMap((each) => registry.history?.revisionsOf(each) ?? []);
+  return [...recorded, ...served].map(({ contract }) => contract);
 }
 
 /** The arguments of a call or a run as a JSON caller would give them. */

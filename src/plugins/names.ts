@@ -18,6 +18,11 @@ export function withoutService(written: string): string {
   return PLATFORM_NAME.test(last) ? last : written;
 }
 
+/** Temporal lets a workflow have an activity's name, but a name has one history of contracts. So its own goes by this. */
+export function apartFromActivity(workflowType: string): string {
+  return `${workflowType} (workflow)`;
+}
+
 /** Why an operation cannot have its name. `isOnPlatform` says that the host is part of a backplane installation. */
 export function nameProblems({ name, handler, contract, declaredAt }: Activity, isOnPlatform: boolean): Problem[] {
   const refusal = (fault: string, remedy = 'Give it another name.'): Problem[] => [

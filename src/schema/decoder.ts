@@ -25,8 +25,8 @@ export interface Decoder {
   parse(text: string): unknown;
   /** From a handler's value, where undefined is `{}`, to JSON text. The value is never changed. */
   serialize(value: unknown): string;
-  /** Only the effects of `serialize`: its errors, and its calls of `onDropped`. */
-  check(value: unknown): void;
+  /** Whether `serialize` would succeed. If so, it calls `onDropped` as that does. */
+  accepts(value: unknown): boolean;
   /** From JSON text to JSON text, keeping every digit. */
   rewrite(text: string): string;
   /**
@@ -95,7 +95,14 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
       }
     },
     serialize: (value = mayBeUndefined() ? null : {}) => decode(value, 'serialize', true) as string,
-    check: (value) => void decode(value, 'serialize', true, false),
+    accepts(value) {
+      try {
+        decode(value, 'serialize', true, false);
+        return true;
+      } catch {
+        return false;
+      }
+    },
     rewrite: (text) =>
       decode(mayLoseDigits(text) ? parseExactly(text, true) : parseJson(text), 'rewrite', true) as string,
     understands(pointer, text) {

@@ -37,7 +37,8 @@ export function adoptedRuns(pluginOf: (type: string) => RunningPlugin | undefine
     const plugin = pluginOf(info.workflowType);
     const adopted = plugin?.descriptor.temporal;
     if (!plugin || !adopted) return activate;
-    const workflow = plugin.descriptor.workflows.find(({ name }) => name === info.workflowType);
+    const { workflows, prefix } = plugin.descriptor;
+    const workflow = workflows.find(({ handler }) => prefix + handler === info.workflowType);
     const checked = workflow ? withContract(new RunContract(plugin, workflow, isCounted), activate) : activate;
     return adopted.payloadCodec ? withCodec(convertersOf(plugin)!, info, checked) : checked;
   };

@@ -1,8 +1,13 @@
 // What a host does with payloads that differ from an adopted worker's types, and `@temporalio/activity` in other plugins.
+import { fileURLToPath } from 'node:url';
+import { Client } from '@temporalio/client';
 import { describe, expect, test } from 'vitest';
 import { plugin } from '../support/project.ts';
 import { type Json, startForAll } from '../support/riser.ts';
 import { Service } from '../workflows/support.ts';
+import { FlippingCodec } from './fixtures/existing/codec.ts';
+
+const fixture = (path: string) => fileURLToPath(new URL(path, import.meta.url));
 
 const typed = (name: string) => `
   interface Order { id: string; lines: { cents: number }[]; note?: string }
@@ -32,6 +37,21 @@ const service = new Service({
   'plugins/watched/index.ts': typed('watched'),
   'plugins/enforced/plugin.yaml': { calling: 'temporal', enforce: true },
   'plugins/enforced/index.ts': typed('enforced'),
+  'plugins/nested/plugin.yaml': { calling: 'temporal' },
+  'plugins/nested/index.ts': `export async function nested(_patch: { nickname?: string }): Promise<{ data: Uint8Array }> {
+    return { data: Uint8Array.of(1) };
+  }`,
+  'plugins/hidden/plugin.yaml': {
+    calling: 'temporal',
+    enforce: true,
+    payloadCodec: `${fixture('fixtures/existing/codec.ts')}#FlippingCodec`,
+    failureConverter: fixture('../workflows/fixtures/existing/converters.cjs'),
+  },
+  'plugins/hidden/index.ts': `export async function tally(counts: Record<string, number>) { return counts; }
+    export async function decline(card: string): Promise<void> { throw new Error('declined ' + card); }
+    export async function crash(card: string): Promise<void> {
+      await new Promise(() => setTimeout(() => { throw new Error('bad card ' + card); }));
+    }`,
   ...plugin('own', OWN),
 });
 startForAll(service);
@@ -83,6 +103,34 @@ test('with enforce, unknown fields are dropped and a misfit is refused for good'
     cause: { message: expect.stringContaining('/0 is a required argument') },
   });
   expect((await service.host.call('enforced', { id: 7, lines: [] })).body.code).toBe('bad-input');
+});
+
+test('a null that enforce would drop is counted, and bytes inside a result are not', async () => {
+  await call('nested', { nickname: null });
+  await expect.poll(() => mismatchesOf('nested')).toEqual(['input unknown /0/nickname 1']);
+});
+
+test("with a codec, the host's own failures tell Temporal nothing of a payload", async () => {
+  const client = new Client({
+    connection: service.temporal.connection,
+    dataConverter: { payloadCodecs: [new FlippingCodec()] },
+  });
+  const calls = { tally: { 'private-key': 'five' }, crash: 'private-card' };
+  for (const [type, argument] of Object.entries(calls)) {
+    const options = {
+      id: service.id(type),
+      taskQueue: service.name,
+      startToCloseTimeout: '1m',
+      retry: { maximumAttempts: 1 },
+    };
+    const { cause } = await client.activity
+      .execute(type, { ...options, args: [argument] })
+      .then(expect.unreachable as never, (error) => error);
+    expect(cause.message).toContain("The host's log has the cause");
+    expect(JSON.stringify([cause.message, cause.stack, cause.details])).not.toContain('private-');
+    await service.host.logged(({ msg }) => msg.includes(type) && msg.includes('private-'));
+  }
+  expect((await service.host.run('decline', ['4242'])).body.detail).toBe('declined 4242');
 });
 
 describe('in a plugin that is not adopted, @temporalio/activity', () => {

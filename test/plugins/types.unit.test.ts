@@ -355,8 +355,10 @@ describe('the code of an existing worker', () => {
         export const setup = (options: { /** @default 3 @minimum few */ n?: number; m: Map<1, 1> }) => options.n;`,
       'workflows.ts': `import { defineSignal } from '@temporalio/workflow';
         export const stop = defineSignal('stop');
-        export async function order(id: string): Promise<number> { return 1; }`,
+        export async function order(id: string): Promise<number> { return 1; }
+        export async function charge(id: string): Promise<number | undefined> { return 1; }`,
     });
+    expect(output('charge (workflow)')).toEqual({ anyOf: [{ type: 'number' }, { type: 'null' }] });
     expect(named.charge!.contract).toMatchObject({ calling: 'temporal', relay: true, output: undefined });
     expect(input('charge')).toEqual({
       type: 'array',
@@ -369,6 +371,7 @@ describe('the code of an existing worker', () => {
     ]);
     expect(build.descriptor.workflows).toMatchObject([
       { name: 'order', contract: { kind: 'workflow', calling: 'temporal' } },
+      { name: 'charge (workflow)', handler: 'charge' },
     ]);
     expect(output('order')).toEqual({ type: 'number' });
     dir.write({ 'node_modules/gone/index.d.ts': 'export type Gone = string;' });

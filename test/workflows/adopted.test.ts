@@ -100,6 +100,8 @@ describe.concurrent.each(SETUPS)('an adopted worker $name', ({ isEnforced, descr
     await expect(refused.result()).rejects.toMatchObject({ cause: { message: 'none left' } });
     const { failure } = (await refused.fetchHistory()).events!.at(-1)!.workflowExecutionFailedEventAttributes!;
     expect(failure!.message).toBe(isEnforced ? 'Encoded failure' : 'none left');
+    const shown = await service.host.request(`/v1/runs/${encodeURIComponent(refused.workflowId)}`);
+    expect(shown.body.failure.message).toBe('none left');
   });
 
   test('counts the arguments that do not fit, and refuses them only under enforce', IN_ORDER, async () => {

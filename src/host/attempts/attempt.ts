@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CancelledFailure, CompleteAsyncError, type Info } from '@temporalio/activity';
 import type { Payload } from '@temporalio/common';
-import { type Failure, isFailure, type Outcome } from '../../common/failure.ts';
+import { type Failure, FAILURES, isFailure, type Outcome } from '../../common/failure.ts';
 import { payloadText } from '../../envelope/payload-text.ts';
 import { plainText } from '../../envelope/payloads.ts';
 import type { CallHandle } from '../../plugins/threads/pool.ts';
@@ -67,7 +67,14 @@ export async function serveTask(
   const origin = { ...call.origin, durable: true, attempt, heartbeatDetails, task: json };
   const outcome = await runAttempt(parts, task, { ...call, origin }, deadline - Date.now());
   if (!isFailure(outcome)) return outcome;
-  throw outcome.isCompletedLater && mayCompleteLater(origin) ? new CompleteAsyncError() : errorOf(outcome);
+  if (outcome.isCompletedLater && mayCompleteLater(origin)) throw new CompleteAsyncError();
+  const { payloadCodec, failureConverter } = call.served.plugin.descriptor.temporal ?? {};
+  const isHidden = origin.headers && (payloadCodec ?? failureConverter) && !outcome.encoded;
+  if (!isHidden) throw errorOf(outcome);
+  // A failure that the host makes passes no codec. Its text may quote a payload, and a codec may refuse its plain detail.
+  const { code, retryAfterMs } = outcome;
+  const message = `${FAILURES[code].title}. The host's log has the cause.`;
+  throw Object.assign(errorOf({ code, retryAfterMs, message }), { details: [] });
 }
 
 async function runAttempt(

@@ -116,7 +116,7 @@ export class DurableCalls {
       );
       const first = await firstArguments?.();
       if (first && !(await form.isSameAs(first))) return keyReused(`a call of ${activity.name}`, key);
-      return async () => form.plain(await wait());
+      return () => form.plain(wait());
     }, signal);
   }
 

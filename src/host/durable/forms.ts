@@ -1,6 +1,7 @@
 // The two forms that a durable call's input and result take in Temporal.
-import type { Payload } from '@temporalio/common';
+import type { Payload, TemporalFailure } from '@temporalio/common';
 import { helperFor } from '../../common/helper-threads.ts';
+import type { JsonObject } from '../../common/json.ts';
 import { plainPayload, writeCall } from '../../envelope/payloads.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import type { Activity } from '../../plugins/plugin.ts';
@@ -13,7 +14,7 @@ interface Form {
   /** Whether an earlier call's arguments carry the same input. */
   isSameAs(earlier: Payload[]): Promise<boolean>;
   /** The result, as `readResult` takes it. */
-  plain(result: Payload | undefined): Promise<Payload | undefined> | Payload | undefined;
+  plain(result: Promise<Payload | undefined>): Promise<Payload | undefined>;
 }
 
 const inThread = helperFor<typeof Thread>(new URL('./same-input.js', import.meta.url));
@@ -42,11 +43,23 @@ export function envelopeForm(
 export async function encodedForm(payloads: AdoptedPayloads, { contract }: Activity, input: Uint8Array): Promise<Form> {
   const listOf = async (args: Payload[]): Promise<Payload> =>
     plainPayload(`[${(await payloads.textsOf(args)).join()}]`);
+  // A failure converter may have moved the message into a payload.
+  const withMessage = async (error: Error): Promise<never> => {
+    for (let link: unknown = error; link instanceof Error; link = link.cause) {
+      const encoded = (link as Partial<TemporalFailure>).failure?.encodedAttributes;
+      const { message } = Object(encoded && (await payloads.valueOf(encoded))) as JsonObject;
+      if (typeof message === 'string') link.message = message;
+    }
+    throw error;
+  };
   const args = await payloads.argumentsOf(input, contract);
   return {
     args,
     isSameAs: async (earlier) => haveSameInput(await listOf(earlier), await listOf(args)),
-    plain: async (result) => plainPayload(result ? (await payloads.textsOf([result]))[0]! : 'null'),
+    async plain(pending) {
+      const result = await pending.catch(withMessage);
+      return plainPayload(result ? (await payloads.textsOf([result]))[0]! : 'null');
+    },
   };
 }
 

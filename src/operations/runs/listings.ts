@@ -113,6 +113,7 @@ export async function readHistory(
     if (history.length === limit) return { history, timeline: [...shownSteps], next: history.at(-1)?.id };
     const { type, attributes } = readEvent(event);
     const shown = { id: Number(event.eventId), at: timeOf(event.eventTime) ?? '', type };
+    await payloads.decode(attributes.failure ?? attributes.outcome?.failure);
     const step = stepOf(shown, attributes, steps);
     const [role, payload] = attributes.result
       ? (['output', attributes.result.payloads?.[0]] as const)

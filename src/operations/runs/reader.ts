@@ -175,9 +175,11 @@ export class RunReader {
       // Temporal records only the first of a series of failed tasks, which may have been a time-out.
       const attempts = run.raw.pendingWorkflowTask?.attempt ?? 1;
       const unexplained = attempts > 2 ? { message: `it has been tried ${attempts - 1} times in vain` } : undefined;
+      await payloads.decode(lastTask?.attributes.failure);
       return { stuckOn: failureListing(lastTask?.attributes.failure) ?? unexplained };
     }
     const { result, failure, reason, newExecutionRunId }: Attributes = newestFirst[0]?.attributes ?? {};
+    await payloads.decode(failure);
     return {
       result: await payloads.valueOf(result?.payloads?.[0], subject, 'output'),
       failure: reason ? { message: reason, type: 'Terminated' } : failureListing(failure),

@@ -5,6 +5,7 @@ import { byLocation, type Problem, problemsOf, Refusal } from '../../common/prob
 import type { Contract, Role } from '../../schema/contract.ts';
 import { refuseRepeatedNames } from '../descriptor/activities.ts';
 import { SchemaReader, type SourcedSchema } from '../descriptor/schema-reader.ts';
+import { apartFromActivity } from '../names.ts';
 import { type Activity, type Build, type Descriptor, type ExportRef, SPECIAL_EXPORTS } from '../plugin.ts';
 import { type Compilation, withCompilation } from './compiler.ts';
 import { exportsOf, type Member, workerActivitiesOf } from './functions.ts';
@@ -103,13 +104,15 @@ class OperationReader {
   adopted(members: readonly Member[], workflowsFile: string | undefined): Partial<Descriptor> {
     const { activities: listed, workflows: listedWorkflows } = this.#descriptor;
     const activities = this.#merged(listed, members.filter(isFunction), { calling: 'temporal' });
-    // Temporal lets a workflow have an activity's name, but there is one history of contracts for a name. It still runs.
-    const taken = new Set(['interceptors', ...activities.map(({ name }) => name)]);
     const exported = workflowsFile === undefined ? [] : exportsOf(this.#compiled, workflowsFile, false);
-    const functions = exported.filter((member) => isFunction(member) && !taken.has(member.name));
+    const functions = exported.filter((member) => isFunction(member) && member.name !== 'interceptors');
+    const workflows = this.#merged(listedWorkflows, functions, { calling: 'temporal', kind: 'workflow' });
+    const taken = new Set(activities.map(({ name }) => name));
     return {
       activities,
-      workflows: this.#merged(listedWorkflows, functions, { calling: 'temporal', kind: 'workflow' }),
+      workflows: workflows.map((each) =>
+        taken.has(each.name) ? { ...each, name: apartFromActivity(each.name) } : each,
+      ),
     };
   }
 

@@ -120,7 +120,7 @@ export class TypedFunction {
       if (!isNothing(type)) slots.push({ type, node, path: `${name}'s result`, at: this.#compiled.locate(node) ?? at });
     }
     if (slots.length === 0) return this.#isAdopted ? undefined : NOTHING;
-    return anyOf(slots.map((slot) => (this.#isAdopted ? writer.write(slot) : writer.writeItem(slot))));
+    return anyOf(slots.map((slot) => writer.writeItem(slot)));
   }
 
   #parametersOf(signature: Signature): Parameters {

@@ -120,7 +120,9 @@ class Pruner {
         continue;
       }
       const value = this.#plain(object[key], children);
-      if (value === undefined || (value === null && meansMissing(views, key, children))) continue;
+      const isNullMissing = value === null && meansMissing(views, key, children);
+      if (isNullMissing && this.#settings.reportsNulls) this.#run.dropped.push(childPointer(path, key));
+      if (value === undefined || isNullMissing) continue;
       setOwn(pruned, key, this.#value(children, value, childPointer(path, key), depth));
     }
     for (const { name, node, required } of views[0]!.object.fields.values()) {

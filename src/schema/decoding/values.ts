@@ -24,6 +24,8 @@ export interface Settings {
    * the schema gives it a 64-bit format or no type at all.
    */
   readonly widensIntegers?: boolean;
+  /** A null that is read as a missing field counts as dropped. */
+  readonly reportsNulls?: boolean;
 }
 
 /** The state of decoding one payload. */

@@ -59,8 +59,8 @@ export class PayloadChecker {
     try {
       if (this.#hasSecrets) checked.secrets.push(...decoder.secretsIn(JSON.parse(text)));
       if (enforce) return decoder.rewrite(text);
-      if (value === undefined) decoder.parse(text);
-      else decoder.check(value);
+      // A value may hold what only its text shows rightly, such as bytes.
+      if (value === undefined || !decoder.accepts(value)) decoder.parse(text);
     } catch (error) {
       note(checked, at, error instanceof DecodeError ? error.violations : [{ path: '', message: 'is not JSON' }]);
     } finally {
@@ -80,7 +80,12 @@ export class PayloadChecker {
         ? { $ref: `#/$defs/list/${place}`, $defs: { list: rebased(this.#schema!, '#/$defs/list') } }
         : this.#schema;
     const onDropped = (path: string): number => this.#dropped.push(path);
-    return (this.#decoders[index] = compileDecoder(schema, { role: this.#role, relay: true, onDropped }));
+    return (this.#decoders[index] = compileDecoder(schema, {
+      role: this.#role,
+      relay: true,
+      reportsNulls: true,
+      onDropped,
+    }));
   }
 }
 

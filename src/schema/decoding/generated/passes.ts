@@ -140,7 +140,7 @@ function fieldCode(field: Field, name: string, source: Source): string {
     if (${scalarTest(field.node, name, source)}) {
       found++, kept++;
     } else if (${name} === undefined || ${name} === null) {
-      if (${name} === null) found++;
+      if (${name} === null) ${source.decoder.reportsNulls ? giveUp(source) : 'found++;'}
       ${absentCode(field, name, source)}
     } else {
       found++, kept++;
