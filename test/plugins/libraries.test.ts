@@ -147,6 +147,7 @@ describe('JSON that zod exported', () => {
       activities: {
         Output: { input: 'output.json' },
         Input: { input: z.toJSONSchema(Patch, { io: 'input' }) },
+        Unbounded: { input: z.toJSONSchema(z.object({ id: z.string(), cents: z.number().optional() })) },
         Zeros: { input: 'output.json', relay: false },
       },
     },
@@ -158,6 +159,7 @@ describe('JSON that zod exported', () => {
   test('leaves missing what is optional, unless the descriptor asks for zeros', async () => {
     expect(await rows().call('Output', { id: 'a' })).toEqual({ id: 'a', size: 3 });
     expect(await rows().call('Input', { id: 'a' })).toEqual({ id: 'a', size: 3 });
+    expect(await rows().call('Unbounded', { id: 'a' })).toEqual({ id: 'a' });
     expect(await rows().call('Zeros', { id: 'a' })).toEqual({ id: 'a', cents: 0, tags: [], size: 3 });
   });
 });

@@ -1,6 +1,6 @@
 import { type Problem, problemsOf, Refusal } from '../../common/problem.ts';
 import type { Contract } from '../../schema/contract.ts';
-import { isExported, withoutZeros } from '../../schema/exported.ts';
+import { withoutZeros } from '../../schema/exported.ts';
 import type { Activity, Descriptor } from '../plugin.ts';
 import type { Document } from './document.ts';
 import type { DeclaredSections, Section } from './format.ts';
@@ -50,7 +50,7 @@ export function resolveSection<Declared extends Entry>(
         // The build puts the export's schema in its place.
         if (named) return { schema: true };
         const read = schemas.fromValue(entry[role], [section, handler, role], document, file);
-        const isFromCode = entry.relay === undefined && !entry.raw && isExported(read.schema);
+        const isFromCode = entry.relay === undefined && !entry.raw && read.isExported;
         return isFromCode ? { ...read, schema: withoutZeros(read.schema) } : read;
       } catch (error) {
         problems.push(...problemsOf(error, file));

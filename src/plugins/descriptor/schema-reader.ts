@@ -7,6 +7,7 @@ import { remember } from '../../common/memo.ts';
 import { childPointer, pointerKeys, valueAt } from '../../common/pointer.ts';
 import { type Location, Refusal, shortPath } from '../../common/problem.ts';
 import type { Schema } from '../../schema/contract.ts';
+import { isExported } from '../../schema/exported.ts';
 import { type Origin, readSchema, SchemaError } from '../../schema/read.ts';
 import type { SchemaExport, SchemaSources } from '../plugin.ts';
 import { moduleFinder } from './adopted.ts';
@@ -16,6 +17,8 @@ export interface SourcedSchema {
   readonly schema: Schema;
   /** Absent when no file holds it. */
   readonly sources?: SchemaSources;
+  /** It is JSON that a library has exported. */
+  readonly isExported?: boolean;
 }
 
 /** Where a subschema stands in the code that it was made from. */
@@ -51,7 +54,7 @@ export class SchemaReader {
       const read = (): SourcedSchema => this.#read(document, pathToFileURL(file).href, path);
       if (this.#origin === 'authored') return read();
       const text = writeExactly(valueAt(contentOf(document), pointerOf(path)));
-      return remember(this.#inlineByText, text, () => ({ schema: read().schema }));
+      return remember(this.#inlineByText, text, () => ({ ...read(), sources: undefined }));
     }
     const target = resolve(dirname(file), value);
     try {
@@ -121,10 +124,9 @@ export class SchemaReader {
       if (ROOT_OR_DEFINITION.test(at)) (sources[fileURLToPath(written.uri ?? uri)] ??= {})[at] = written.pointer;
     };
     try {
-      return {
-        schema: readSchema(contentOf(document), { origin: this.#origin, uri, pointer, load, onPlace }),
-        sources,
-      };
+      const content = contentOf(document);
+      const schema = readSchema(content, { origin: this.#origin, uri, pointer, load, onPlace });
+      return { schema, sources, isExported: isExported(valueAt(content, pointer ?? ''), schema) };
     } catch (error) {
       // A fault inside a referenced file is best shown there; a missing file, at the reference.
       if (unreadable instanceof Refusal && !(unreadable instanceof MissingFile)) throw unreadable;
