@@ -7,9 +7,13 @@ const UNIT_TESTS = ['test/**/*.unit.test.ts'];
 /** Vitest starts the largest files first. These are small and slow, and would run alone at the end. */
 const SLOW_TESTS = /test\/(package\/|docs\/|cli\/local-temporal|flows\/runs\/modes)/;
 
+/** These race Temporal's own time-outs, so they run last, when CI's other checks no longer share the cores. */
+const RACING_TESTS = /test\/flows\/runs\/late-effects/;
+
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
-    const rank = ({ moduleId }: TestSpecification): number => (SLOW_TESTS.test(moduleId) ? 0 : 1);
+    const rank = ({ moduleId }: TestSpecification): number =>
+      SLOW_TESTS.test(moduleId) ? 0 : RACING_TESTS.test(moduleId) ? 2 : 1;
     return (await super.sort(files)).sort((one, other) => rank(one) - rank(other));
   }
 }
