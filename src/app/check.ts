@@ -77,14 +77,15 @@ async function checkedFlows(settings: Settings, registry: Registry): Promise<Che
   if (!existsSync(settings.flowsDir)) return [];
   const { compileProject } = await import('../flows/compiler/project.ts');
   return compileProject(settings, registry).map(({ problems, ...flow }) => {
-    const refused = problems.flatMap(({ refusedPlugin }) => refusedPlugin ?? []);
-    const notes = refused.map(
-      (plugin) => `what it uses of the plugin "${plugin}" is not checked, since that is refused`,
-    );
+    const notes = problems.map(({ refusedPlugin, code, message }) => {
+      if (refusedPlugin) return `what it uses of the plugin "${refusedPlugin}" is not checked, since that is refused`;
+      // A check has no secrets, so the host may well have a key.
+      return code === 'needs-sealing' ? `a host with no key for sealing refuses it: ${message}` : undefined;
+    });
     return {
       ...flow,
-      problems: problems.filter(({ refusedPlugin }) => refusedPlugin === undefined),
-      notes: [...notes, ...(flow.program?.notes ?? [])],
+      problems: problems.filter((_, index) => !notes[index]),
+      notes: [...notes.filter((note) => note !== undefined), ...(flow.program?.notes ?? [])],
     };
   });
 }

@@ -15,6 +15,8 @@ export interface Catalog {
   readonly triggers?: ReadonlyMap<string, Activity>;
   /** Whether a plugin of the project owns the name, though it may be refused just now. */
   readonly isOwned?: (name: string) => boolean;
+  /** Those whose payloads a codec hides from Temporal, unless the host seals its own. */
+  readonly encoded?: ReadonlySet<string>;
   /** The refused plugin that has a name, or that may have it. */
   readonly refusedOwnerOf?: (name: string) => string | undefined;
 }

@@ -27,6 +27,7 @@ export const PROBLEM_CODES = [
   'route-overlap',
   'trigger-clash',
   'secret-in-bake',
+  'needs-sealing',
 ] as const;
 
 type ProblemCode = (typeof PROBLEM_CODES)[number];

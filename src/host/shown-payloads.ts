@@ -54,12 +54,8 @@ export class ShownPayloads {
     );
   }
 
-  /** Gives a failure and its causes back the text that a failure converter has moved into a payload. */
-  async decode(failure: ProtoFailure | null | undefined): Promise<void> {
-    for (let link = failure; link; link = link.cause) {
-      const { message, stack_trace: stackTrace } = Object(await this.valueOf(link.encodedAttributes)) as JsonObject;
-      if (typeof message === 'string') Object.assign(link, { message, stackTrace });
-    }
+  decode(failure: ProtoFailure | null | undefined): Promise<void> {
+    return restoreTexts(failure, (payload) => this.valueOf(payload));
   }
 
   /** The step that a binding names in its envelope. */
@@ -80,6 +76,18 @@ export class ShownPayloads {
   async #opened(payload: Payload): Promise<Payload> {
     const [opened = payload] = await this.#server.unseal([payload]).catch(() => []);
     return opened;
+  }
+}
+
+/** Gives a failure and its causes back the text that a failure converter has moved into a payload. */
+export async function restoreTexts(
+  failure: ProtoFailure | null | undefined,
+  valueOf: (payload: Payload) => Promise<unknown>,
+): Promise<void> {
+  for (let link = failure; link; link = link.cause) {
+    const attributes = link.encodedAttributes && (await valueOf(link.encodedAttributes));
+    const { message, stack_trace: stackTrace } = Object(attributes) as JsonObject;
+    if (typeof message === 'string') Object.assign(link, { message, stackTrace });
   }
 }
 

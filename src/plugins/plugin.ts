@@ -19,6 +19,8 @@ export interface Activity {
   readonly sources?: Partial<Record<Role, SchemaSources>>;
   /** Its schemas were all made from code, so it needs no generated types. */
   readonly isFromTypes?: boolean;
+  /** Its input is read as hand-written, but a library may have exported it. */
+  readonly mayBeExported?: boolean;
   /** The schemas that the descriptor names as `FILE#export`. Their refinements run in the plugin's threads. */
   readonly schemaExports?: Partial<Record<Role, SchemaExport>>;
 }

@@ -3,16 +3,32 @@ import { isObject, type JsonObject } from '../common/json.ts';
 import type { Schema } from './contract.ts';
 import { allSchemasIn } from './keywords.ts';
 
+const ZOD_FORMATS = /^(?:email|uuid|date|date-time|duration|ipv4|ipv6)$/;
+const SHORTEST_ZOD_PATTERN = 79;
+
 /**
- * Whether JSON, as it was `written`, is zod's export. That gives an integer the bounds of a double's whole numbers unless it
- * has tighter ones. And it names its dialect, has no id or title, and closes every object.
+ * Whether JSON, as it was `written`, is a library's export. It is `possibly` one if it only names its dialect, as libraries
+ * always do: then no rule can tell it from a hand-written schema.
  */
-export function isExported(written: unknown, schema: Schema): boolean {
+export function exportSignsOf(written: unknown, schema: Schema): 'certainly' | 'possibly' | undefined {
   const parts = allSchemasIn(schema);
-  if (parts.some(({ type, maximum }) => type === 'integer' && maximum === Number.MAX_SAFE_INTEGER)) return true;
+  if (parts.some(isZodInteger)) return 'certainly';
   const { $schema, $id, title } = Object(written) as JsonObject;
-  const isBare = /\/json-schema\.org\//.test(String($schema)) && $id === undefined && title === undefined;
-  return isBare && parts.every(({ properties, additionalProperties }) => !properties || additionalProperties === false);
+  if (!/\/json-schema\.org\//.test(String($schema))) return undefined;
+  const isClosed = parts.every(({ properties, additionalProperties }) => !properties || additionalProperties === false);
+  const isBare = isClosed && $id === undefined && title === undefined;
+  return isBare || parts.some(isZodHabit) ? 'certainly' : 'possibly';
+}
+
+/** It has the bounds of a double's whole numbers, unless it has tighter ones. */
+function isZodInteger({ type, minimum, maximum }: JsonObject): boolean {
+  return type === 'integer' && (maximum === Number.MAX_SAFE_INTEGER || minimum === Number.MIN_SAFE_INTEGER);
+}
+
+/** What zod writes and people do not: its own pattern beside a format, a check that keys are strings, numbered definitions. */
+function isZodHabit({ format, pattern, propertyNames, $ref }: JsonObject): boolean {
+  if (ZOD_FORMATS.test(String(format)) && String(pattern).length >= SHORTEST_ZOD_PATTERN) return true;
+  return JSON.stringify(propertyNames) === '{"type":"string"}' || /\/__schema\d+$/.test(String($ref));
 }
 
 export function withoutZeros(schema: Schema): Schema {

@@ -52,7 +52,7 @@ function fromHostFailure(failure: Failure, attempt: FailedAttempt): ApplicationF
     type: retryable ? (HOST_TYPES[code] ?? (retryAfterMs ? '' : failure.type)) : 'backplane.NonRetryable',
     nonRetryable: !retryable,
     nextRetryDelay: retryAfterMs ? Math.ceil(Math.max(retryAfterMs, policyDelayMs(attempt))) : undefined,
-    details: [plainPayload(JSON.stringify({ code, violations, isRefused }))],
+    details: failure.hasNoDetail ? [] : [plainPayload(JSON.stringify({ code, violations, isRefused }))],
   });
 }
 

@@ -142,12 +142,32 @@ describe('JSON that zod exported', () => {
     tags: z.array(z.string()).optional(),
     size: z.int().default(3),
   });
+  const Tree = z.object({
+    get children() {
+      return z.array(Tree);
+    },
+  });
+  const MARKS = {
+    Email: z.email(),
+    Uuid: z.uuid(),
+    Time: z.iso.datetime(),
+    Day: z.iso.date(),
+    Small: z.int().max(9),
+    Record: z.record(z.string(), z.string()),
+    Tree,
+  };
   const made = withLibraries({
     'plugins/rows/plugin.yaml': {
       activities: {
         Output: { input: 'output.json' },
         Input: { input: z.toJSONSchema(Patch, { io: 'input' }) },
         Unbounded: { input: z.toJSONSchema(z.object({ id: z.string(), cents: z.number().optional() })) },
+        ...Object.fromEntries(
+          Object.entries(MARKS).map(([name, mark]) => {
+            const schema = z.object({ mark: mark.optional(), cents: z.number().optional() }).meta({ title: name });
+            return [name, { input: z.toJSONSchema(schema, { io: 'input' }) }];
+          }),
+        ),
         Zeros: { input: 'output.json', relay: false },
       },
     },
@@ -160,6 +180,7 @@ describe('JSON that zod exported', () => {
     expect(await rows().call('Output', { id: 'a' })).toEqual({ id: 'a', size: 3 });
     expect(await rows().call('Input', { id: 'a' })).toEqual({ id: 'a', size: 3 });
     expect(await rows().call('Unbounded', { id: 'a' })).toEqual({ id: 'a' });
+    for (const name of Object.keys(MARKS)) expect(await rows().call(name, {}), name).toEqual({});
     expect(await rows().call('Zeros', { id: 'a' })).toEqual({ id: 'a', cents: 0, tags: [], size: 3 });
   });
 });
@@ -237,11 +258,7 @@ describe('riser check', () => {
       if (process.connected) appendFileSync(import.meta.dirname + '/imports.log', 'x');`,
     'plugins/exported/plugin.yaml': { activities: { Exported: { input: 'patch.json' } } },
     'plugins/exported/index.ts': 'export const Exported = () => ({});',
-    'plugins/exported/patch.json': {
-      type: 'object',
-      properties: { cents: { type: 'number' } },
-      additionalProperties: false,
-    },
+    'plugins/exported/patch.json': z.toJSONSchema(z.object({ cents: z.number().optional() }), { io: 'input' }),
   };
   const made = withLibraries(files);
   const check = async (dir: string, ...flags: string[]) => {
@@ -253,9 +270,12 @@ describe('riser check', () => {
     const first = await check(made.dir, '--write');
     expect(first).toMatchObject({
       status: 0,
-      text: expect.stringMatching(/Exported's input looks exported.*cents as 0/),
+      text: expect.stringMatching(/Exported's input is read as hand-written.*cents as 0/),
     });
-    expect(await check(made.dir)).toMatchObject({ status: 0, text: expect.not.stringContaining('looks exported') });
+    expect(await check(made.dir)).toMatchObject({
+      status: 0,
+      text: expect.not.stringContaining('read as hand-written'),
+    });
     expect(readFileSync(made.path('plugins/zod/imports.log'), 'utf8')).toBe('x');
     expect(existsSync(made.path('plugins/zod/types.gen.ts'))).toBe(false);
 

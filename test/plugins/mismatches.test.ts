@@ -1,7 +1,9 @@
 // What a host does with payloads that differ from an adopted worker's types, and `@temporalio/activity` in other plugins.
 import { fileURLToPath } from 'node:url';
 import { Client } from '@temporalio/client';
+import { RawValue } from '@temporalio/common';
 import { describe, expect, test } from 'vitest';
+import { writeCall } from '../../src/envelope/payloads.ts';
 import { plugin } from '../support/project.ts';
 import { type Json, startForAll } from '../support/riser.ts';
 import { Service } from '../workflows/support.ts';
@@ -32,6 +34,11 @@ export function Later() {
   throw new CompleteAsyncError();
 }`;
 
+const tallying = (settings: object) => ({
+  triggers: { go: { route: { method: 'POST', path: `/tally-${Object.keys(settings).length}`, ...settings } } },
+  steps: { count: { activity: 'tally', input: 'go.body' }, answer: { reply: { body: 'count' } } },
+});
+
 const service = new Service({
   'plugins/watched/plugin.yaml': { calling: 'temporal' },
   'plugins/watched/index.ts': typed('watched'),
@@ -52,6 +59,8 @@ const service = new Service({
     export async function crash(card: string): Promise<void> {
       await new Promise(() => setTimeout(() => { throw new Error('bad card ' + card); }));
     }`,
+  'flows/recorded.yaml': tallying({}),
+  'flows/unrecorded.yaml': tallying({ recorded: false }),
   ...plugin('own', OWN),
 });
 startForAll(service);
@@ -131,6 +140,22 @@ test("with a codec, the host's own failures tell Temporal nothing of a payload",
     await service.host.logged(({ msg }) => msg.includes(type) && msg.includes('private-'));
   }
   expect((await service.host.run('decline', ['4242'])).body.detail).toBe('declined 4242');
+
+  const options = { id: service.id('lacking'), taskQueue: service.name, startToCloseTimeout: '1m' };
+  await expect(client.activity.execute('lacking', { ...options, retry: { maximumAttempts: 1 } })).rejects.toMatchObject(
+    {
+      cause: { type: 'riser.UnknownActivity', details: [] },
+    },
+  );
+});
+
+test('no flow or binding records in plain text what a codec hides', async () => {
+  await service.host.logged(({ flow, msg }) => flow === 'recorded' && msg.includes('needs-sealing'));
+  await service.host.logged(({ flow, msg }) => flow === 'unrecorded' && msg === 'flow compiled');
+  const envelope = writeCall({ activity: 'tally', payload: Buffer.from('{}'), binding: 'b', step: 's', metadata: {} });
+  await expect(call('tally', RawValue.fromPayload(envelope))).rejects.toMatchObject({
+    cause: { nonRetryable: true, message: expect.stringContaining('give the host a key') },
+  });
 });
 
 describe('in a plugin that is not adopted, @temporalio/activity', () => {

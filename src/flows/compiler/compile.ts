@@ -4,6 +4,7 @@ import type { Path } from '../../plugins/descriptor/document.ts';
 import { maskSchema, mayHaveSecrets } from '../../schema/secrets.ts';
 import {
   type Block,
+  callsOf,
   formatOf,
   namesIn,
   needsByName,
@@ -69,7 +70,10 @@ export function compileFlow(name: string, context: CompileContext): CompiledFlow
   const written = readFormat(context);
   const checked = written && check(written, context);
   if (checked) checkPhases(checked, context.problems);
-  return checked && context.problems.all.length === 0 ? assemble(name, checked) : undefined;
+  if (!checked || context.problems.all.length > 0) return undefined;
+  const flow = assemble(name, checked);
+  checkSealing(flow, context);
+  return context.problems.all.length === 0 ? flow : undefined;
 }
 
 function readFormat({ document: { value }, problems }: CompileContext): WrittenFlow | undefined {
@@ -247,6 +251,22 @@ function checkPhases({ triggers, steps, infra }: Checked, problems: Problems): v
     const message = `${name} runs at activation, before any trigger fires, and it needs ${chain}`;
     const remedy = 'Remove infra, or read only steps that need no trigger.';
     problems.add(['steps', name, 'infra'], { code: 'trigger-into-infra', message, remedy });
+  }
+}
+
+/** A flow's history is the host's own, so it would show in plain text what an adopted worker's codec hides. */
+function checkSealing({ bake, triggers }: CompiledFlow, { catalog: { encoded }, problems }: CompileContext): void {
+  if (!encoded?.size) return;
+  const recorded = [bake, ...triggers.filter(({ isRecorded }) => isRecorded).map(({ plan }) => plan)];
+  const calls = stepsIn(recorded.flatMap(({ steps }) => steps)).flatMap(({ name, within, action }) =>
+    callsOf(action)
+      .filter(({ target }) => target.queue === undefined && encoded.has(target.activity))
+      .map(({ target }) => ({ target, path: [...within, { name }].flatMap((step) => ['steps', step.name]) })),
+  );
+  for (const { target, path } of new Map(calls.map((call) => [call.path.join(), call])).values()) {
+    const message = `a codec hides the payloads of ${target.activity} from Temporal, and this flow would record them in plain text`;
+    const remedy = 'Give the host a key in BACKPLANE_TEMPORAL_ENCRYPTION_KEY, or set recorded: false on the trigger.';
+    problems.add(path, { code: 'needs-sealing', message, remedy });
   }
 }
 

@@ -33,14 +33,16 @@ export interface Claimant {
 const FLOW_FILE = /^[^.].*(?<!\.schema)\.ya?ml$/i;
 const FLOW_NAME = /^[A-Za-z0-9][\w.-]{0,99}$/;
 
-export function compileProject({ flowsDir, service }: Settings, registry: Registry): FlowFile[] {
+export function compileProject({ flowsDir, service, platform }: Settings, registry: Registry): FlowFile[] {
   const { listed, hooks, triggers, history } = registry;
+  const encoded = platform.sealing ? [] : listed.filter(({ plugin }) => plugin.descriptor.temporal?.payloadCodec);
   return compileFolder(flowsDir, {
     service,
     isOwned: (name) => history?.ownerOf(name) !== undefined,
     activities: new Map(listed.map(({ activity }) => [activity.name, activity])),
     triggers: new Map([...triggers].map(([name, { activity }]) => [name, activity])),
     hooks: new Map([...hooks].map(([name, { activity }]) => [name, activity])),
+    encoded: new Set(encoded.map(({ activity }) => activity.name)),
     refusedOwnerOf: (name) => refusedOwnerOf(name, registry),
   });
 }

@@ -19,6 +19,11 @@ const PRIVATE: Failure = {
   message: 'the activity is private: only a workflow of this host may call it',
 };
 
+const UNSEALED: Failure = {
+  code: 'forbidden',
+  message: "the activity's codec cannot hide this caller's payloads; give the host a key for sealing",
+};
+
 interface ActivityParts extends TaskParts {
   readonly registry: Registry;
 }
@@ -82,10 +87,11 @@ function taskHandler(parts: ActivityParts, payloadLimit: number): TaskHandler {
         const key = await keys.keyOf(task).catch((error: unknown) => server.failureOf(error));
         if (typeof key !== 'string') return key;
         const served = registry.find(info.activityType);
-        if (!served) return dispatcher.unknown(info.activityType);
+        if (!served) return { ...dispatcher.unknown(info.activityType), hasNoDetail: mayHaveCodec(registry, args) };
         if ('code' in argument) return argument;
         const { payload: input, binding, step, metadata, trace } = argument.call;
         if (served.activity.contract.private && (binding !== '' || !info.inWorkflow)) return PRIVATE;
+        if (served.plugin.descriptor.temporal?.payloadCodec && !server.isSealing) return UNSEALED;
 
         recordWait(served, info);
         const header = traceInHeader(task.headers);
@@ -112,6 +118,12 @@ function adoptedCall(served: Served, task: Task, args: Payload[]): TaskCall {
   recordWait(served, info);
   const origin = { key, trace: header, headers: Object.fromEntries(headers) };
   return { served, input: joinPayloads(args), origin, isReported: false, task: { info, header } };
+}
+
+/** Whether the caller may be an adopted worker's, with a codec. That plugin may be refused, or on another host. */
+function mayHaveCodec({ running }: Registry, args: Payload[]): boolean {
+  if (isEnvelope(args[0])) return false;
+  return 'code' in readArgument(args) || running.some(({ descriptor }) => descriptor.temporal?.payloadCodec);
 }
 
 function recordWait({ plugin }: Served, { currentAttemptScheduledTimestampMs }: Info): void {

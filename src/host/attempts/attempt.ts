@@ -71,10 +71,10 @@ export async function serveTask(
   const { payloadCodec, failureConverter } = call.served.plugin.descriptor.temporal ?? {};
   const isHidden = origin.headers && (payloadCodec ?? failureConverter) && !outcome.encoded;
   if (!isHidden) throw errorOf(outcome);
-  // A failure that the host makes passes no codec. Its text may quote a payload, and a codec may refuse its plain detail.
+  // A failure that the host makes passes no codec. Its text may quote a payload.
   const { code, retryAfterMs } = outcome;
   const message = `${FAILURES[code].title}. The host's log has the cause.`;
-  throw Object.assign(errorOf({ code, retryAfterMs, message }), { details: [] });
+  throw errorOf({ code, retryAfterMs, message, hasNoDetail: true });
 }
 
 async function runAttempt(

@@ -1,12 +1,12 @@
 // The two forms that a durable call's input and result take in Temporal.
 import type { Payload, TemporalFailure } from '@temporalio/common';
 import { helperFor } from '../../common/helper-threads.ts';
-import type { JsonObject } from '../../common/json.ts';
 import { plainPayload, writeCall } from '../../envelope/payloads.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import type { Schema } from '../../schema/contract.ts';
 import type { AdoptedPayloads } from '../adopted/payloads.ts';
+import { restoreTexts } from '../shown-payloads.ts';
 import type * as Thread from './same-input.ts';
 
 interface Form {
@@ -43,12 +43,11 @@ export function envelopeForm(
 export async function encodedForm(payloads: AdoptedPayloads, { contract }: Activity, input: Uint8Array): Promise<Form> {
   const listOf = async (args: Payload[]): Promise<Payload> =>
     plainPayload(`[${(await payloads.textsOf(args)).join()}]`);
-  // A failure converter may have moved the message into a payload.
   const withMessage = async (error: Error): Promise<never> => {
     for (let link: unknown = error; link instanceof Error; link = link.cause) {
-      const encoded = (link as Partial<TemporalFailure>).failure?.encodedAttributes;
-      const { message } = Object(encoded && (await payloads.valueOf(encoded))) as JsonObject;
-      if (typeof message === 'string') link.message = message;
+      const { failure } = link as Partial<TemporalFailure>;
+      await restoreTexts(failure, (payload) => payloads.valueOf(payload));
+      link.message = failure?.message ?? link.message;
     }
     throw error;
   };

@@ -86,7 +86,10 @@ async function gate(
     if (!plugin || contender.admission || contender.problems.length > 0) continue;
     const contracts = new Map(plugin.declared.map(({ name, contract }) => [name, contract]));
     const whereabouts = new Map(
-      plugin.declared.map(({ name, declaredAt, sources }) => [name, { declaredAt, sources }]),
+      plugin.declared.map(({ name, declaredAt, sources, mayBeExported }) => [
+        name,
+        { declaredAt, sources, mayBeExported },
+      ]),
     );
     const { version, file } = plugin.descriptor;
     contender.admission = await decide(

@@ -86,7 +86,9 @@ export class RunReader {
       this.#ending(run, subject, payloads),
       readHistory(this.#events(run), { subject, after: 0, limit: EVENTS_IN_A_PAGE }, payloads),
     ]);
-    const pending = (run.raw.pendingActivities ?? []).map(pendingAttempt);
+    const attempts = run.raw.pendingActivities ?? [];
+    await Promise.all(attempts.map(({ lastFailure }) => payloads.decode(lastFailure)));
+    const pending = attempts.map(pendingAttempt);
     const detail = { ...listing, input: payloads.masked(input, subject, 'input'), ...ending, pending, ...history };
     return (await this.secretsOf(run, input))?.hideInRun(detail) ?? detail;
   }

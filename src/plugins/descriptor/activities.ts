@@ -50,8 +50,8 @@ export function resolveSection<Declared extends Entry>(
         // The build puts the export's schema in its place.
         if (named) return { schema: true };
         const read = schemas.fromValue(entry[role], [section, handler, role], document, file);
-        const isFromCode = entry.relay === undefined && !entry.raw && read.isExported;
-        return isFromCode ? { ...read, schema: withoutZeros(read.schema) } : read;
+        if (entry.relay !== undefined || entry.raw) return { ...read, exported: undefined };
+        return read.exported === 'certainly' ? { ...read, schema: withoutZeros(read.schema) } : read;
       } catch (error) {
         problems.push(...problemsOf(error, file));
         return undefined;
@@ -74,6 +74,7 @@ export function resolveSection<Declared extends Entry>(
       heartbeatMs: entry.heartbeat,
       attempts: entry.retry?.attempts ?? 1,
       declaredAt: document.locate([section, handler]),
+      ...(input?.exported === 'possibly' && { mayBeExported: true }),
       ...(schemaExports && { schemaExports }),
       ...((input?.sources ?? output?.sources) && { sources: { input: input?.sources, output: output?.sources } }),
     };

@@ -7,7 +7,7 @@ import { remember } from '../../common/memo.ts';
 import { childPointer, pointerKeys, valueAt } from '../../common/pointer.ts';
 import { type Location, Refusal, shortPath } from '../../common/problem.ts';
 import type { Schema } from '../../schema/contract.ts';
-import { isExported } from '../../schema/exported.ts';
+import { exportSignsOf } from '../../schema/exported.ts';
 import { type Origin, readSchema, SchemaError } from '../../schema/read.ts';
 import type { SchemaExport, SchemaSources } from '../plugin.ts';
 import { moduleFinder } from './adopted.ts';
@@ -17,8 +17,8 @@ export interface SourcedSchema {
   readonly schema: Schema;
   /** Absent when no file holds it. */
   readonly sources?: SchemaSources;
-  /** It is JSON that a library has exported. */
-  readonly isExported?: boolean;
+  /** Whether it is JSON that a library has exported. */
+  readonly exported?: 'certainly' | 'possibly';
 }
 
 /** Where a subschema stands in the code that it was made from. */
@@ -126,7 +126,7 @@ export class SchemaReader {
     try {
       const content = contentOf(document);
       const schema = readSchema(content, { origin: this.#origin, uri, pointer, load, onPlace });
-      return { schema, sources, isExported: isExported(valueAt(content, pointer ?? ''), schema) };
+      return { schema, sources, exported: exportSignsOf(valueAt(content, pointer ?? ''), schema) };
     } catch (error) {
       // A fault inside a referenced file is best shown there; a missing file, at the reference.
       if (unreadable instanceof Refusal && !(unreadable instanceof MissingFile)) throw unreadable;

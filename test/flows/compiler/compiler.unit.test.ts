@@ -118,6 +118,9 @@ const REFUSED: [code: string, says: string, flow: string | object][] = [
     { triggers: { t: { ...route('x'), input: { k: "'a' + l.token" } } }, steps: { l: { activity: 'Login' } } },
   ],
   ['secret-in-bake', 'l.token is secret', routed({ l: { activity: 'Login', infra: true }, a: echo(['t', 'l.token']) })],
+  ['needs-sealing', 'payloads of hidden', routed({ a: { activity: 'hidden', after: ['t'] } })],
+  ['needs-sealing', 'in plain text', routed({ a: { forEach: '[t]', steps: { b: echo({}, { undo: 'hidden' }) } } })],
+  ['needs-sealing', 'Give the host a key', routed({ a: { activity: 'hidden', infra: true } })],
 ];
 
 describe('errors', () => {

@@ -38,7 +38,9 @@ const card = record({
 
 const catalog = {
   service: 'shop',
+  encoded: new Set(['hidden']),
   activities: new Map([
+    positional('hidden', [], 0),
     declare('Echo'),
     declare('Undo'),
     declare('Fail'),
