@@ -63,6 +63,8 @@ export type Keywords = Readonly<{
   'x-renamed-from'?: string;
   'x-secret'?: boolean;
   'x-undefined'?: boolean;
+  /** See decoding/fitting.ts. With `first`, a library then keeps only what the first such branch declares. */
+  'x-union'?: 'fitting' | 'first';
 }>;
 
 export const SCHEMA_KEYWORDS: ReadonlySet<string> = new Set([

@@ -7,6 +7,7 @@ import { remember } from '../../common/memo.ts';
 import { childPointer, pointerKeys, valueAt } from '../../common/pointer.ts';
 import { type Location, Refusal, shortPath } from '../../common/problem.ts';
 import type { Schema } from '../../schema/contract.ts';
+import { markUnions } from '../../schema/decoding/fitting.ts';
 import { exportSignsOf } from '../../schema/exported.ts';
 import { type Origin, readSchema, SchemaError } from '../../schema/read.ts';
 import type { SchemaExport, SchemaSources } from '../plugin.ts';
@@ -99,7 +100,9 @@ export class SchemaReader {
       note(`${pointer}/`, source?.definition ?? {});
     };
     try {
-      return { schema: readSchema(value, { origin: this.#origin, ignored: SOURCE, onPlace }), sources };
+      const schema = readSchema(value, { origin: this.#origin, ignored: SOURCE, onPlace });
+      markUnions(schema, 'fitting');
+      return { schema, sources };
     } catch (error) {
       if (!(error instanceof SchemaError)) throw error;
       throw new Refusal(

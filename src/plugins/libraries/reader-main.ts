@@ -5,6 +5,7 @@ import type { AnyNode } from 'acorn';
 import { isObject, type JsonObject } from '../../common/json.ts';
 import { type Location, type Problem, Refusal } from '../../common/problem.ts';
 import type { Role } from '../../schema/contract.ts';
+import { markUnions } from '../../schema/decoding/fitting.ts';
 import { allSchemasIn, subschemasOf } from '../../schema/keywords.ts';
 import { SchemaReader, SOURCE, type SourcedSchema } from '../descriptor/schema-reader.ts';
 import type { Modules } from '../modules.ts';
@@ -116,6 +117,8 @@ class Reader {
       if (uncarried.length > 0) throw new Refusal(uncarried);
       // A library puts any key of its metadata into a schema, and need not validate its own defaults.
       const read = new SchemaReader(standardOf(schema) ? 'library' : 'authored').fromCode(json, at);
+      if (side === 'input' && /^(?:zod|valibot)$/.test(standardOf(schema)?.vendor ?? ''))
+        markUnions(read.schema, 'first');
       for (const { properties } of allSchemasIn(read.schema)) {
         const defaulted = Object.values(properties ?? {}).filter((field) => isObject(field) && 'default' in field);
         for (const field of defaulted as JsonObject[]) field['x-presence'] ??= 'default';

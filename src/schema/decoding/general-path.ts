@@ -9,6 +9,7 @@ import type { Model } from '../model/model.ts';
 import { absenceOf, type Field, itemOf, type ObjectShape, type SchemaNode } from '../model/node.ts';
 import { childrenOf, pickBranch, viewsOf } from '../model/views.ts';
 import { Assertions, complaintAboutRepeats } from './assertions.ts';
+import { keepFitting } from './fitting.ts';
 import { Report, Validator } from './validate.ts';
 import {
   type DecodeState,
@@ -29,11 +30,13 @@ export class GeneralPath {
   readonly #settings: Settings;
   readonly #assertions: Assertions;
   readonly #fills: () => boolean;
+  readonly #keepsFitting: () => boolean;
 
   constructor(model: Model, settings: Settings) {
     this.#model = model;
     this.#settings = settings;
     this.#assertions = new Assertions(model.document);
+    this.#keepsFitting = lazy(() => allSchemasIn(model.document.root).some((each) => each['x-union']));
     this.#fills = lazy(
       () => !settings.relay || allSchemasIn(model.document.root).some((each) => each['x-presence'] === 'default'),
     );
@@ -44,7 +47,18 @@ export class GeneralPath {
     const pruner = new Pruner(this.#settings, run);
     const { report } = pruner;
     const decoded = pruner.prune([node], value, '', depth);
-    new Validator(this.#model, this.#assertions).check(node, decoded, { path: '', report, closed: false });
+    const validate = (): Validator => {
+      const validator = new Validator(this.#model, this.#assertions);
+      validator.check(node, decoded, { path: '', report, closed: false });
+      return validator;
+    };
+    const validator = validate();
+    if (report.violations.length === 0 && this.#keepsFitting()) {
+      const before = run.dropped.length;
+      keepFitting(node, decoded, validator, run.dropped);
+      // Without those keys, items may repeat and an object may be too small.
+      if (run.dropped.length > before) validate();
+    }
     if (report.violations.length === 0 && this.#fills()) fill(pruner, node, decoded, '', depth);
     if (report.violations.length > 0) throw new DecodeError(report.violations);
     return decoded;

@@ -83,7 +83,7 @@ export class Validator {
     });
   }
 
-  #matches(node: SchemaNode, value: unknown): boolean {
+  matches(node: SchemaNode, value: unknown): boolean {
     return this.#firstViolation(node, value) === undefined;
   }
 
@@ -128,8 +128,8 @@ export class Validator {
     if (scope.report.full) return;
     const candidates = branches.filter((branch) => (branch.types as ReadonlySet<string>).has(typeOfValue(value)));
     if (candidates.length === 1) return this.#require(candidates[0]!, value, scope);
-    if (!exclusive && candidates.some((branch) => this.#matches(branch, value))) return;
-    const matched = candidates.filter((branch) => this.#matches(branch, value)).length;
+    if (!exclusive && candidates.some((branch) => this.matches(branch, value))) return;
+    const matched = candidates.filter((branch) => this.matches(branch, value)).length;
     if (matched === 1) return;
     if (matched > 1) return scope.report.add(scope.path, `must match exactly one alternative, but matches ${matched}`);
     const reasons = candidates.slice(0, BRANCHES_EXPLAINED).map((branch) => this.#whyNot(branch, value));
@@ -151,10 +151,10 @@ export class Validator {
     const has = (name: string): boolean => isObject(value) && Object.hasOwn(value, name);
     switch (condition.kind) {
       case 'not':
-        if (this.#matches(condition.node, value)) report.add(path, 'must not match the schema under "not"');
+        if (this.matches(condition.node, value)) report.add(path, 'must not match the schema under "not"');
         return;
       case 'if':
-        return this.#require(this.#matches(condition.test, value) ? condition.met : condition.unmet, value, scope);
+        return this.#require(this.matches(condition.test, value) ? condition.met : condition.unmet, value, scope);
       case 'dependentRequired':
         for (const name of has(condition.name) ? condition.required : []) {
           if (!has(name)) report.add(childPointer(path, name), `is required when "${condition.name}" is given`);
@@ -174,7 +174,7 @@ export class Validator {
   }
 
   #contains({ node, min, max }: Condition & { kind: 'contains' }, items: unknown[], { path, report }: Scope): void {
-    const found = items.filter((item) => this.#matches(node, item)).length;
+    const found = items.filter((item) => this.matches(node, item)).length;
     if (found >= min && found <= max) return;
     const limit = found < min ? `at least ${counted(min, 'item')}` : `at most ${counted(max, 'item')}`;
     report.add(path, `must have ${limit} of the kind that "contains" describes`);
@@ -196,7 +196,7 @@ export class Validator {
     if (Array.isArray(value)) {
       if (inner.some((schema) => schema.unevaluatedItems !== undefined)) return [];
       const evaluates = ({ items, prefixItems = [], contains = false }: Keywords, index: number): boolean =>
-        items !== undefined || index < prefixItems.length || this.#matches(this.#model.nodeOf(contains), value[index]);
+        items !== undefined || index < prefixItems.length || this.matches(this.#model.nodeOf(contains), value[index]);
       return [...value.keys()].filter((index) => !schemas.some((schema) => evaluates(schema, index)));
     }
     if (inner.some((schema) => schema.unevaluatedProperties !== undefined)) return [];
@@ -209,7 +209,7 @@ export class Validator {
 
   /** The schemas directly inside one that apply to this very value. */
   #applying(schema: Keywords, value: unknown): (Schema | undefined)[] {
-    const matches = (inner: Schema): boolean => this.#matches(this.#model.nodeOf(inner), value);
+    const matches = (inner: Schema): boolean => this.matches(this.#model.nodeOf(inner), value);
     const inner: (Schema | undefined)[] = [
       ...this.#model.document.included(schema),
       ...unionsOf(schema).flat().filter(matches),

@@ -14,7 +14,7 @@ import { bothWays, type Change, type ComparedPosition, memberOf, pathOf, reportG
 import { type Comparison, type Effect, type Finding, findingOf, summarize, unproven, verdictOf } from './finding.ts';
 import { gapsBetween, hasKind, isIntegral, isScalar, type Kind, kindsOf, valuesText } from './gaps.ts';
 import { compareFields, compareOtherKeys, reportKindChange } from './objects.ts';
-import { compareAlternatives, compareGuards, compareTagged, needsAlternatives } from './unions.ts';
+import { compareAlternatives, compareFitting, compareGuards, compareTagged, needsAlternatives } from './unions.ts';
 import { type Mode, Version } from './version.ts';
 import { WitnessFinder } from './witness.ts';
 import { placeFinder } from './written-place.ts';
@@ -230,6 +230,7 @@ function compareSpellings(walk: Walk, place: ComparedPosition): void {
 
 function compareKind(walk: Walk, place: ComparedPosition, kind: Kind): void {
   if (kind === 'object' && compareTagged(walk, place)) return;
+  if (!isScalar(kind)) compareFitting(walk, place, kind);
   if (needsAlternatives(place, kind)) return compareAlternatives(walk, place, kind);
   if (kind === 'object' && reportKindChange(walk, place)) return;
 

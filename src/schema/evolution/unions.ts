@@ -4,11 +4,12 @@
 // change is safe in one direction if every value of one version provably passes the other (implication.ts) and the same
 // keys survive pruning (pruning.ts). What is not proved is reported as doubtful, until a witness proves it a break.
 import { canonical } from '../../common/json.ts';
+import { branchesOf, unionRuleOf } from '../decoding/fitting.ts';
 import type { Keywords } from '../keywords.ts';
 import { absenceOf, type SchemaNode } from '../model/node.ts';
 import { viewsOf } from '../model/views.ts';
 import { bothWays, type ComparedPosition, isWatched, reportGap, type Walk } from './change.ts';
-import { hasKind, isScalar, type Kind, tagValuesOf, valuesText } from './gaps.ts';
+import { hasKind, isScalar, type Kind, requiredNames, tagValuesOf, valuesText } from './gaps.ts';
 import { Implication } from './implication.ts';
 import { comparePruning } from './pruning.ts';
 import { at, inBranch, type Side, someNodeBelow } from './version.ts';
@@ -54,6 +55,55 @@ export function compareAlternatives(walk: Walk, place: ComparedPosition, kind: K
     const message = 'Missing fields are filled in outside an untagged union, but not inside one.';
     walk.report({ effect: 'incompatible', rule: 'absence', message, doubtful: true, place });
   }
+}
+
+/**
+ * Under `x-union`, a value that stops fitting its branch may still pass as another, and lose fields. So each branch of the
+ * version that writes is also compared with the reader's branch that is most like it.
+ */
+export function compareFitting(walk: Walk, place: ComparedPosition, kind: Kind): void {
+  const isInput = place.after.version.role === 'input';
+  const [writer, reader] = isInput ? [place.before, place.after] : [place.after, place.before];
+  // A reader with no union here may have one further down.
+  const rule = unionRuleOf((reader.node.unions.length > 0 ? reader : writer).node);
+  if (!rule) return;
+  const sidesOf = (side: Side): Side[] => {
+    walk.budget.spend();
+    if (side.node.tagged || side.node.unions.length === 0) return hasKind(side.node, kind) ? [side] : [];
+    return branchesOf(side.node).flatMap((node) => sidesOf(inBranch(side, node)));
+  };
+  const [written, read] = [sidesOf(writer), sidesOf(reader)];
+  if (read.length === 0 || read.length + written.length < 3) return;
+  const doubt = (message: string): void =>
+    walk.report({ effect: 'incompatible', rule: 'union', message, doubtful: true, place });
+  if (isInput && written.length > 1 && unionRuleOf(writer.node) !== rule && unionRuleOf(writer.node) !== 'first')
+    doubt('A value now keeps the fields of fewer branches.');
+
+  const implies = (a: Side, b: Side): boolean => new Implication(walk).holdsFor(a, b, kind, [place.before.node]);
+  for (const [index, branch] of written.entries()) {
+    walk.budget.spend(read.length);
+    const names = fieldNamesOf(branch.node);
+    const shared = read.map(({ node }) => [...fieldNamesOf(node)].filter((name) => names.has(name)).length);
+    // A branch that is like none was added or removed, which the union's own comparison judges.
+    if (names.size > 0 && Math.max(...shared) === 0) continue;
+    const alike = read.filter((_, at) => shared[at] === Math.max(...shared));
+    const partner = alike.find((other) => implies(branch, other)) ?? alike[0]!;
+    const [before, after] = isInput ? [branch, partner] : [partner, branch];
+    walk.visit({ ...place, before, after, only: kind });
+
+    const takesItsValues = (other: Side, at: number): boolean =>
+      shared[at]! < names.size &&
+      (kind === 'array' || [...requiredNames(other.node)].every((name) => branch.node.object.child(name))) &&
+      !written.slice(0, index).some((earlier) => implies(other, earlier));
+    if (isInput && rule === 'first' && read.slice(0, read.indexOf(partner)).some(takesItsValues))
+      doubt('An earlier branch may now take the values of a later one, and drop their other fields.');
+  }
+}
+
+/** The names of an object's fields, or of those of a list's items. */
+function fieldNamesOf(node: SchemaNode): Set<string> {
+  const views = viewsOf(node.types.has('object') ? [node] : [...node.array.prefix, node.array.rest], undefined);
+  return new Set(views.flatMap((view) => [...view.object.fields.keys()]));
 }
 
 /** Compares the unions and conditions that restrict an object or list whose shape is compared in the usual way. */

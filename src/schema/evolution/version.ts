@@ -34,6 +34,7 @@ const DEPTH = 200;
 
 export class Version {
   readonly id: 'before' | 'after';
+  readonly role: Role;
   readonly model: Model;
   readonly root: Side;
   /** Every integer is read exactly, whatever its size. */
@@ -44,6 +45,7 @@ export class Version {
 
   constructor(id: Version['id'], schema: Schema | undefined, role: Role, { raw = false, relay = raw }: Mode = {}) {
     this.id = id;
+    this.role = role;
     this.model = modelOf(schema ?? true);
     this.root = { version: this, node: this.model.root, closed: false, relay };
     this.keepsDigits = raw && role === 'input';
