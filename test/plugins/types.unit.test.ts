@@ -218,6 +218,7 @@ describe('a folder with only its code', () => {
       ['export function O(input: { /** @minimum lots */ n: number }) {}', '@minimum must be a number'],
       ['export function Q(input: { /** @default process.cwd() */ at?: string }) {}', 'may be code or prose'],
       ['export function R(input: { /** @default the current user */ by?: string }) {}', 'may be code or prose'],
+      ['/** @secrets */ type Key = string; type Box<T> = { v: T }; export function S(input: Box<Key>) {}', '@secret?'],
       ['export function P(input: { /** @default soon */ n?: number }) {}', '"default" does not fit'],
     ];
     const head = `import type { Gone } from 'gone'; import type { Context } from 'riser-host/plugin'; class Money { add() {} }`;
@@ -225,6 +226,110 @@ describe('a folder with only its code', () => {
     expect(problems.map(({ line, message }) => [line, message])).toEqual(
       faults.map(([, message], index) => [index + 2, expect.stringContaining(message!)]),
     );
+  });
+
+  const SHAPES = `interface User { id: string } interface Admin extends User { level: number; hash: string } declare const admin: Admin, user: User, maybe: Admin | undefined, full: boolean; declare function wrap<R>(run: () => R): () => R;`;
+
+  test('is refused where an inferred result would lose a field', async () => {
+    const faults = [
+      'export const A = () => (full ? admin : user);',
+      'export async function B() { if (full) return admin; return Promise.resolve(user); }',
+      'export const C = () => [admin, user];',
+      'export const D = () => ({ found: { user: full ? admin : user } });',
+      'export const E = () => maybe ?? user;',
+      'export function F() { const found = maybe || user; return { found }; }',
+      'async function find() { return full ? admin : user; } export const G = async () => ({ ...(await find()), n: 1 });',
+      'export const H = () => Promise.all([1].map(async (n) => (n ? admin : user)));',
+      'export function I() { if (full) return { users: [admin] }; return { users: [user] }; }',
+      'export const J = wrap(() => (full ? admin : user));',
+      'export const K = () => [...[admin], ...[user]].filter(Boolean);',
+      'export function L() { let one; one = full ? admin : user; const { ...rest } = one; return rest; }',
+      'export default { M: () => ({ one: full ? admin : user }) as const };',
+      'export function N() { const all = []; all.push(admin); all.push(user); return all; }',
+      'export function O() { let one; if (full) one = admin; else one = user; return one; }',
+    ];
+    const problems = await problemsIn({ 'p/index.ts': [SHAPES, ...faults].join('\n') });
+    expect(problems.map(({ line, message }) => [line, message])).toEqual(
+      faults.map((_, index) => [index + 2, expect.stringContaining('can return the field level')]),
+    );
+  });
+
+  test('keeps the inferred results that lose nothing, and those of an adopted worker', async () => {
+    const { returns } = await built({
+      'p/index.ts': `${SHAPES}
+        const shown = (one: User): User => one;
+        export const Part = () => ({ id: (maybe ?? user).id });
+        export const Written = (): User => (full ? admin : user);
+        export const Passed = () => shown(full ? admin : user);
+        export const Cast = () => (full ? admin : user) as User;
+        export const Pair = () => Promise.all([admin, user]);
+        export const Empty = () => ({ all: full ? [admin] : [], at: full ? new Date() : null, one: maybe ?? null });
+        export function Literals() { if (full) return { id: 'a', more: { n: 1 } }; return { id: 'b' }; }`,
+    });
+    expect(returns('Literals', { id: 'a', more: { n: 1 } })).toBe('{"id":"a","more":{"n":1}}');
+    const { output } = await built({
+      'p/plugin.yaml': { calling: 'temporal', main: 'index.ts' },
+      'p/index.ts': `${SHAPES} export const find = (input: { /** @minimun 1 */ n: number }) => (full ? admin : user);`,
+    });
+    expect(output('find')).toBeUndefined();
+  });
+
+  test('passes only the fields of the members of a union that a value fits', async () => {
+    const many = Array.from({ length: 300 }, (_, index) => `{ k${index}: 1 }`).join(' | ');
+    const { returns, receives } = await built({
+      'p/index.ts': `${SHAPES}
+        export const One = (input: Admin | User): Admin | User | undefined => input;
+        export const Deep = (): { all: Admin[] | User[]; by: Record<string, { a: 1; u: Admin } | { u: User }> } => null!;
+        export const Many = (): Admin | User | ${many} => user;`,
+    });
+    const [user, stray, admin] = [{ id: 'a' }, { id: 'a', hash: 'h' }, { id: 'a', hash: 'h', level: 1 }];
+    for (const name of ['One', 'Many'])
+      expect([stray, admin].map((value) => JSON.parse(returns(name, value)))).toEqual([user, admin]);
+    expect(receives('One', { ...admin, level: 'high' })).toEqual(user);
+    const deep = { all: [admin, stray], by: { x: { u: admin }, y: { a: 1, u: admin } } };
+    expect(JSON.parse(returns('Deep', deep))).toEqual({ all: [user, user], by: { x: { u: user }, y: deep.by.y } });
+  });
+
+  test('is refused at each tag that would enforce nothing', async () => {
+    const faults = [
+      ['@minimun 1', 'number', '@minimum?'],
+      ['@maxlength 3', 'string', '@maxLength?'],
+      ['@min 1', 'number', '@minimum?'],
+      ['@max 1', 'string', '@maxLength?'],
+      ['@secrets', 'string', '@secret?'],
+      ['@defualt 1', 'number', '@default?'],
+      ['@format emial', 'string', 'email?'],
+      ['@format datetime', 'string', 'date-time?'],
+      ['@format email', 'number', 'only to strings'],
+      ['@minLength 1', 'number | null', '@minimum?'],
+      ['@minLength 1', '{ a: 1 }[]', '@minItems?'],
+      ['@minimum 1', 'string', '@minLength?'],
+      ['@minItems 1', '{ a: 1 }', 'only to lists'],
+      ['@integer', 'string', 'only to numbers'],
+    ];
+    const fields = faults.map(([tag, type], index) => `/** ${tag}\n */ f${index}: ${type};`);
+    for (const type of ['Input', 'Partial<Input>']) {
+      const code = ['interface Input {', ...fields, `} export function Run(input: ${type}) {}`];
+      const problems = await problemsIn({ 'p/index.ts': code.join('\n') });
+      expect(problems.map(({ line, message }) => [line, message])).toEqual(
+        faults.map(([, , message], index) => [2 * index + 2, expect.stringContaining(message!)]),
+      );
+    }
+  });
+
+  test("takes other people's tags and formats, and any tag of a package", async () => {
+    const tags = 'param see since remarks internal type template file private examples select unique todo table';
+    const formats = 'password iri int8 ulid cuid guid idn-email binary double phone int64';
+    const { input } = await built({
+      'node_modules/kit/index.d.ts': 'export interface Kit { /** @min 1 @minLength 1 */ n: number }',
+      'p/index.ts': `export function Run(input: import('kit').Kit & {
+        ${tags.replace(/\S+/g, (tag) => `/** @${tag} */ ${tag}: string;\n`)}
+        ${formats.replace(/\S+/g, (format) => `/** @format ${format} */ '${format}': string;\n`)}
+        /** @minimum 1 @minLength 1 @minItems 1 */ mixed: bigint | string[] | null;
+        /** @minLength 1 */ any: unknown;
+      }) {}`,
+    });
+    expect(input('Run').properties.ulid).toEqual({ ...text, format: 'ulid' });
   });
 
   test('in JavaScript, has the types of its JSDoc and no guessed ones', async () => {

@@ -4,6 +4,8 @@ import type { Checker, JSDocTagInfo, Symbol } from 'typescript/sync';
 import { parseExactly } from '../../common/exact-json.ts';
 import { isObject, type JsonObject } from '../../common/json.ts';
 import { ASSERTIONS } from '../../schema/reading/vocabulary.ts';
+import { STRING_FORMATS } from '../../schema/strings.ts';
+import { formatMeant, tagMeant } from './spelling.ts';
 
 export interface Comment {
   readonly text: string;
@@ -13,8 +15,10 @@ export interface Comment {
 export interface CommentRules {
   /** Whether a `@default` counts. `isLiteral` is false for text that is not JSON and has no quotes. */
   takesDefault(value: unknown, isLiteral: boolean): boolean;
+  /** The schema that a reference stands for, unless that is still being written. */
+  definitionOf(use: JsonObject): JsonObject | undefined;
   /** Hears of a tag that cannot be used, which is then left out. */
-  onFault(message: string): void;
+  onFault(message: string, tag: string): void;
 }
 
 /** On a list, these are about its items. */
@@ -30,12 +34,24 @@ const SCALAR_TAGS = [
   'format',
 ];
 const CONTAINER_TAGS = ['minItems', 'maxItems', 'uniqueItems', 'minProperties', 'maxProperties'];
+/** The type of value that a tag says something about. */
+const SUBJECTS = new Map(
+  Object.entries({
+    number: ['minimum', 'maximum', 'exclusiveMinimum', 'exclusiveMaximum', 'multipleOf', 'integer'],
+    string: ['minLength', 'maxLength', 'pattern'],
+    array: ['minItems', 'maxItems', 'uniqueItems'],
+    object: ['minProperties', 'maxProperties'],
+  }).flatMap(([type, tags]) => tags.map((tag) => [tag, type] as const)),
+);
 const MARKS = new Map([
   ['deprecated', 'deprecated'],
   ['secret', 'x-secret'],
   ['critical', 'x-critical'],
   ['openEnum', 'x-open-enum'],
 ]);
+
+const DEFAULT_TAGS = ['default', 'defaultValue', 'defaultvalue'];
+const TAGS = [...SUBJECTS.keys(), ...MARKS.keys(), ...DEFAULT_TAGS, 'format', 'title', 'renamedFrom', 'example'];
 
 /** The compiler takes no comment that starts after code on its line, as in `{ /** @secret *\/ key: string }`. */
 export function commentOn(checker: Checker, symbol: Symbol, declaration: Node): Comment {
@@ -53,32 +69,72 @@ export function commentOn(checker: Checker, symbol: Symbol, declaration: Node): 
   };
 }
 
+/** Where a tag stands in the comment before a declaration. */
+export function placeOfTag(declaration: Node, tag: string): { line: number; column: number } | undefined {
+  const source = declaration.getSourceFile();
+  const written = source.text.slice(declaration.pos, declaration.getStart()).matchAll(/@[\w-]+/g);
+  const found = [...written].findLast(([text]) => text === `@${tag}`);
+  if (!found) return undefined;
+  const { line, character } = source.getLineAndCharacterOfPosition(declaration.pos + found.index);
+  return { line: line + 1, column: character + 1 };
+}
+
 export function annotate(schema: JsonObject, { text, tags }: Comment, rules: CommentRules): void {
   if (text !== '') schema.description = text;
   for (const tag of tags) {
     const { name } = tag;
     const written = tag.text?.trim() ?? '';
     const [word = ''] = written.split(/\s/, 1);
-    if (MARKS.has(name)) schema[MARKS.get(name)!] = true;
+    const complaint = complaintAbout(name, word, schema, rules);
+    if (complaint) rules.onFault(complaint, name);
+    else if (MARKS.has(name)) schema[MARKS.get(name)!] = true;
     else if (name === 'title') schema.title = written;
     else if (name === 'renamedFrom') schema['x-renamed-from'] = word;
     else if (name === 'example')
       schema.examples = [...((schema.examples ?? []) as unknown[]), valueIn(written, schema).value];
     else if (name === 'integer' || (['asType', 'TJS-type'].includes(name) && word === 'integer')) makeInteger(schema);
-    else if (name === 'default' || name === 'defaultValue') setDefault(schema, written, rules);
+    else if (DEFAULT_TAGS.includes(name)) setDefault(schema, name, written, rules);
     else if (SCALAR_TAGS.includes(name) || CONTAINER_TAGS.includes(name))
       constrain(schema, name, name === 'pattern' ? written : word, rules);
   }
+}
+
+/** Why a tag would enforce nothing: it is misspelt, or is about another type of value. */
+function complaintAbout(name: string, word: string, schema: JsonObject, rules: CommentRules): string | undefined {
+  const applies = (tag: string, subject = SUBJECTS.get(tag)): boolean =>
+    subject === undefined ||
+    (CONTAINER_TAGS.includes(tag) ? [schema] : scalarsIn(schema)).some((each) => admits(each, subject, rules));
+  if (!TAGS.includes(name)) {
+    const meant = tagMeant(name, TAGS, (tag) => applies(tag));
+    return meant && `@${name} is not a tag: did you mean @${meant}?`;
+  }
+  const format = name === 'format' ? formatMeant(word) : undefined;
+  if (format) return `@format ${word} is not a format: did you mean ${format}?`;
+  const subject = name === 'format' && STRING_FORMATS.has(word) ? 'string' : SUBJECTS.get(name);
+  if (applies(name, subject)) return undefined;
+  const other = /^m(?:in|ax)/.test(name) && TAGS.find((tag) => tag.startsWith(name.slice(0, 3)) && applies(tag));
+  const kind = subject === 'array' ? 'list' : subject;
+  return `@${name} applies only to ${kind}s${other ? `: did you mean @${other}?` : ''}`;
+}
+
+function admits(schema: JsonObject, subject: string, rules: CommentRules, seen = new Set<JsonObject>()): boolean {
+  if (seen.has(schema)) return false;
+  seen.add(schema);
+  const definition = '$ref' in schema ? rules.definitionOf(schema) : undefined;
+  const inner = definition ? [definition] : (schema.anyOf as JsonObject[] | undefined);
+  if (inner) return inner.some((each) => admits(each, subject, rules, seen));
+  const types = [schema.type ?? subject].flat();
+  return types.includes(subject) || (subject === 'number' && types.includes('integer'));
 }
 
 function constrain(schema: JsonObject, keyword: string, written: string, rules: CommentRules): void {
   const isText = keyword === 'pattern' || keyword === 'format';
   const value = isText ? written || undefined : (literalIn(written || 'true')?.value ?? written);
   const complaint = ASSERTIONS.get(keyword)!(value);
-  if (complaint) return rules.onFault(`@${keyword} ${complaint}`);
+  if (complaint) return rules.onFault(`@${keyword} ${complaint}`, keyword);
   for (const target of SCALAR_TAGS.includes(keyword) ? scalarsIn(schema) : [schema]) {
     if (keyword === 'format' && target['x-date'] && value !== 'date-time')
-      rules.onFault(`a Date is always written as a date-time, so @format ${written} needs the type string`);
+      rules.onFault(`a Date is always written as a date-time, so @format ${written} needs the type string`, keyword);
     else target[keyword] = value;
   }
 }
@@ -95,13 +151,14 @@ function scalarsIn(schema: JsonObject): JsonObject[] {
   return isObject(schema.items) && !schema.prefixItems ? scalarsIn(schema.items) : [schema];
 }
 
-function setDefault(schema: JsonObject, written: string, rules: CommentRules): void {
-  if (written === '') return rules.onFault('@default needs a value');
+function setDefault(schema: JsonObject, tag: string, written: string, rules: CommentRules): void {
+  if (written === '') return rules.onFault('@default needs a value', tag);
   if (written === 'undefined') return;
   const { value, isLiteral } = valueIn(written, schema);
   if (!isLiteral && /[\s()]|^process\./.test(value as string))
     return rules.onFault(
       `@default ${written} may be code or prose: put quotes around it, or move it to the description`,
+      tag,
     );
   if (rules.takesDefault(value, isLiteral)) schema.default = value;
 }

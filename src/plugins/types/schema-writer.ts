@@ -22,10 +22,10 @@ import { type Location, type Problem, Refusal } from '../../common/problem.ts';
 import type { Role } from '../../schema/contract.ts';
 import { freshName } from '../../schema/keywords.ts';
 import type { Compilation } from './compiler.ts';
-import { annotate, commentOn } from './jsdoc.ts';
+import { annotate, commentOn, placeOfTag } from './jsdoc.ts';
 import { admitsScalar, mayBeUndefined, membersOf, patternOf, scalarSchemaOf, unionOf } from './scalars.ts';
 import {
-  enclosesSecret,
+  enclosedIn,
   followAliases,
   itemNodeOf,
   mayBePatch,
@@ -99,7 +99,12 @@ export class SchemaWriter {
     const own = slot.type.getAliasSymbol();
     const named = new Set([...(own ? [own] : []), ...aliases.toReversed()]);
     for (const symbol of [...named, ...(slot.symbol ? [slot.symbol] : [])]) this.#annotate(schema, symbol, slot, true);
-    if (enclosesSecret(this.#compiled, slot.node)) schema['x-secret'] = true;
+    for (const symbol of enclosedIn(this.#compiled, slot.node)) {
+      const said: JsonObject = {};
+      this.#annotate(said, symbol, slot, false);
+      // The mark cannot be put on just that part, so it goes on the whole.
+      if (said['x-secret']) schema['x-secret'] = true;
+    }
     this.#depth--;
     // A tag on the value itself may be what changes.
     const isOnlyNamed = !slot.symbol || slot.symbol.getJsDocTags(this.#checker).length === 0;
@@ -378,8 +383,20 @@ export class SchemaWriter {
           at !== undefined &&
           (!isBorrowed ||
             ((isLiteral || !this.#isAdopted) && (admitsScalar(this.#checker, slot.type, value) ?? !this.#isAdopted))),
-        onFault: (message) => {
-          if (!isBorrowed) this.problems.push({ ...at, message: `In the comment on ${symbol.name}, ${message}` });
+        definitionOf: (use) => [...this.#definitions.values()].find(({ uses }) => uses.includes(use))?.schema,
+        onFault: (message, tag) => {
+          if (!at || this.#isAdopted) return;
+          // A `Pick` or a `Partial` leaves a property the type that its comment was written for.
+          if (
+            isBorrowed &&
+            this.#checker.getTypeAtLocation(declaration).getNonNullableType() !== slot.type.getNonNullableType()
+          )
+            return;
+          this.problems.push({
+            ...at,
+            ...placeOfTag(declaration, tag),
+            message: `In the comment on ${symbol.name}, ${message}`,
+          });
         },
       },
     );

@@ -6,6 +6,7 @@ import { type Problem, Refusal } from '../../common/problem.ts';
 import type { Role } from '../../schema/contract.ts';
 import { AUTHOR_TYPES, type Compilation } from './compiler.ts';
 import type { Member } from './functions.ts';
+import { lostFieldOf } from './inferred.ts';
 import { mayBeUndefined, membersOf } from './scalars.ts';
 import { SchemaWriter, type Slot, TooLarge } from './schema-writer.ts';
 import { targetOf, typeNodeOf } from './written.ts';
@@ -117,6 +118,13 @@ export class TypedFunction {
       const type = this.#compiled.checker.getAwaitedType(returned) ?? returned;
       if (saysNothing(type)) return undefined;
       if (node && !this.#isAdopted && isEmptyLiteral(type)) continue;
+      const lost = lostFieldOf(this.#compiled, this.#member.symbol, type);
+      if (lost && this.#isAdopted) return undefined;
+      if (lost) {
+        const message = `${name} can return the field ${lost.field}, which its inferred type lacks, so it would be dropped`;
+        const remedy = `Write the return type of ${name}: a union of the shapes, or the smaller one to drop the field.`;
+        writer.problems.push({ ...lost.at, message, remedy });
+      }
       if (!isNothing(type)) slots.push({ type, node, path: `${name}'s result`, at: this.#compiled.locate(node) ?? at });
     }
     if (slots.length === 0) return this.#isAdopted ? undefined : NOTHING;

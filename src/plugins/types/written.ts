@@ -19,7 +19,6 @@ import {
 } from 'typescript/ast';
 import { type Checker, type Symbol, SymbolFlags, type Type } from 'typescript/sync';
 import type { Compilation } from './compiler.ts';
-import { commentOn } from './jsdoc.ts';
 
 /** Their one argument describes the same value as they do. */
 const WRAPPERS = ['Promise', 'PromiseLike', 'Awaited', 'Readonly', 'NonNullable'];
@@ -66,12 +65,10 @@ export function followAliases(compiled: Compilation, start: Node | undefined): W
   return { aliases, node };
 }
 
-/**
- * Whether a type names one that is marked `@secret` in a place that `followAliases` does not reach, as `Page<Token>` and
- * `Partial<Card>` do. The mark cannot be put on just that part, so it goes on the whole.
- */
-export function enclosesSecret(compiled: Compilation, start: Node | undefined): boolean {
+/** The types that one names in places that `followAliases` does not reach, as `Page<Token>` and `Partial<Card>` do. */
+export function enclosedIn(compiled: Compilation, start: Node | undefined): Set<Symbol> {
   const { checker } = compiled;
+  const symbols = new Set<Symbol>();
   const reached = new Set([start]);
   const enclosed = new Set<Node>();
   const reach = (nodes: Iterable<Node | undefined>, isEnclosed: boolean): void => {
@@ -91,13 +88,12 @@ export function enclosesSecret(compiled: Compilation, start: Node | undefined): 
       const named = checker.getSymbolAtLocation(node.typeName);
       const symbol = named && targetOf(checker, named);
       const declaration = compiled.declarationOf(symbol);
-      const tags = isEnclosed && declaration ? commentOn(checker, symbol!, declaration).tags : [];
-      if (tags.some(({ name }) => name === 'secret')) return true;
+      if (isEnclosed && declaration) symbols.add(symbol!);
       reach(node.typeArguments ?? [], isEnclosed || !WRAPPERS.includes(node.typeName.getText()));
       if (declaration && isTypeAliasDeclaration(declaration)) reach([declaration.type], isEnclosed);
     }
   }
-  return false;
+  return symbols;
 }
 
 function isNullish(node: Node): boolean {

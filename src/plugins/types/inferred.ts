@@ -1,0 +1,239 @@
+// Finds where an inferred result has lost fields. Where two shapes meet, as in `full ? admin : user`, the compiler keeps
+// only the smaller if the larger extends it, and a contract of that type would drop the rest from every answer.
+import { type CallExpression, type Node, SyntaxKind } from 'typescript/ast';
+import { type Symbol, SymbolFlags, type Type, TypeFlags } from 'typescript/sync';
+import { lazy, remember } from '../../common/memo.ts';
+import type { Location } from '../../common/problem.ts';
+import type { Compilation } from './compiler.ts';
+import { membersOf } from './scalars.ts';
+import { targetOf, typeNodeOf } from './written.ts';
+
+/** A generic type can expand without end. */
+const MAX_TYPES = 5000;
+const MAX_DEPTH = 32;
+
+const FUNCTIONS = new Set([
+  SyntaxKind.FunctionDeclaration,
+  SyntaxKind.FunctionExpression,
+  SyntaxKind.ArrowFunction,
+  SyntaxKind.MethodDeclaration,
+  SyntaxKind.GetAccessor,
+]);
+const CHOICES = new Set([SyntaxKind.QuestionQuestionToken, SyntaxKind.BarBarToken]);
+
+/** The members, of any kind of node, that hold an expression. */
+type Parts = Partial<
+  Record<
+    'body' | 'expression' | 'initializer' | 'name' | 'left' | 'right' | 'operatorToken' | 'whenTrue' | 'whenFalse',
+    Node
+  > &
+    Record<'elements' | 'properties' | 'typeParameters', readonly Node[]>
+>;
+
+interface Loss {
+  readonly field: string;
+  /** The object type that was kept, and lacks the field. */
+  readonly kept: Type;
+}
+
+/** The first field that a function can return and that `result`, its inferred type, has lost. */
+export function lostFieldOf(
+  compiled: Compilation,
+  symbol: Symbol,
+  result: Type,
+): { field: string; at: Location } | undefined {
+  const { checker } = compiled;
+  const shown = lazy(() => propertiesIn(compiled, result));
+  const reached = new Set([compiled.declarationOf(targetOf(checker, symbol))]);
+  for (const node of reached) {
+    const at = compiled.locate(node);
+    if (!node || !at) continue;
+    for (const { operand, type, merged } of mergesAt(compiled, node)) {
+      const loss = lossOf(compiled, type, merged);
+      // A value of which only a part is returned, as in `{ address: (a ?? b).address }`, loses nothing.
+      if (loss?.kept.getProperties().some((property) => shown().has(compiled.declarationOf(property))))
+        return { field: loss.field, at: compiled.locate(operand) ?? at };
+    }
+    for (const source of sourcesOf(compiled, node)) reached.add(source);
+  }
+  return undefined;
+}
+
+/** The expressions and declarations that a node's type is inferred from. A written type has none. */
+function sourcesOf(compiled: Compilation, node: Node): readonly (Node | undefined)[] {
+  const { checker } = compiled;
+  const parts = node as Parts;
+  const declared = (symbol: Symbol | undefined): Node | undefined =>
+    compiled.declarationOf(symbol && targetOf(checker, symbol));
+  if (typeNodeOf(node) && !keepsType(node)) return [];
+  if (FUNCTIONS.has(node.kind)) return returnsOf(node);
+  switch (node.kind) {
+    case SyntaxKind.Identifier:
+      return isScalar(checker.getTypeAtLocation(node)) ? [] : [declared(checker.getSymbolAtLocation(node))];
+    case SyntaxKind.PropertyAccessExpression:
+    case SyntaxKind.ElementAccessExpression:
+      return isScalar(checker.getTypeAtLocation(node)) ? [] : [parts.expression, parts.name];
+    case SyntaxKind.ShorthandPropertyAssignment:
+      return [declared(checker.getShorthandAssignmentValueSymbol(node))];
+    case SyntaxKind.VariableDeclaration:
+      return [parts.initializer ?? (node.parent.parent as Parts).expression, ...assignmentsTo(compiled, node)];
+    case SyntaxKind.BindingElement:
+      return [parts.initializer, node.parent.parent];
+    case SyntaxKind.ConditionalExpression:
+      return [parts.whenTrue, parts.whenFalse];
+    case SyntaxKind.BinaryExpression:
+      return CHOICES.has(parts.operatorToken!.kind) ? [parts.left, parts.right] : [parts.right];
+    case SyntaxKind.CallExpression:
+      return sourcesOfCall(compiled, node as CallExpression);
+    default:
+      return parts.elements ?? parts.properties ?? [parts.initializer ?? parts.expression];
+  }
+}
+
+function keepsType(node: Node): boolean {
+  return node.kind === SyntaxKind.SatisfiesExpression || typeNodeOf(node)!.getText() === 'const';
+}
+
+/** Arguments count only for a generic, such as `map` or `Promise.resolve`. */
+function sourcesOfCall({ checker, program }: Compilation, call: CallExpression): readonly (Node | undefined)[] {
+  const signature = checker.getResolvedSignature(call);
+  const declaration = signature.declaration?.resolve(program.getProject());
+  const written = typeNodeOf(declaration);
+  const returned = signature.getReturnType();
+  if (call.typeArguments || isScalar(returned)) return [];
+  const isGeneric = written ? checker.getTypeAtLocation(written) !== returned : (declaration as Parts)?.typeParameters;
+  return isGeneric ? [declaration, call.expression, ...call.arguments] : [declaration];
+}
+
+/** A variable with no type and no first value, or an empty list, takes its type from what it is given later. */
+function assignmentsTo({ checker }: Compilation, declaration: Node): Node[] {
+  const { name, initializer } = declaration as Parts;
+  if (name?.kind !== SyntaxKind.Identifier || !/^(?:\[\s*\]|null|undefined)?$/.test(initializer?.getText() ?? ''))
+    return [];
+  const symbol = checker.getSymbolAtLocation(name);
+  const isIt = (node: Node | undefined): boolean =>
+    node?.kind === SyntaxKind.Identifier &&
+    node.getText() === name.getText() &&
+    checker.getSymbolAtLocation(node) === symbol;
+  const given: Node[] = [];
+  const visit = (node: Node): void => {
+    const { left, right, expression } = node as Parts;
+    if (right && isIt(left) && (node as Parts).operatorToken?.getText().match(/^(?:\?\?|\|\|)?=$/)) given.push(right);
+    if (
+      node.kind === SyntaxKind.CallExpression &&
+      /^(?:push|unshift)$/.test((expression as Parts).name?.getText() ?? '')
+    )
+      if (isIt((expression as Parts).expression)) given.push(...(node as CallExpression).arguments);
+    node.forEachChild(visit);
+  };
+  visit(declaration.parent.parent.parent);
+  return given;
+}
+
+function returnsOf(node: Node): Node[] {
+  const { body } = node as Parts;
+  if (body?.kind !== SyntaxKind.Block) return body ? [body] : [];
+  const returned: Node[] = [];
+  const visit = (inner: Node): void => {
+    const { expression } = inner as Parts;
+    if (inner.kind === SyntaxKind.ReturnStatement && expression) returned.push(expression);
+    else if (!FUNCTIONS.has(inner.kind)) inner.forEachChild(visit);
+  };
+  visit(body);
+  return returned;
+}
+
+/** The values that meet at a node, each with the type that the compiler gives them together. */
+function mergesAt(compiled: Compilation, node: Node): { operand: Node; type: Type; merged: Type }[] {
+  const { checker } = compiled;
+  const { whenTrue, whenFalse, left, right, operatorToken, elements = [] } = node as Parts;
+  const meet = (operands: readonly Node[], merge: () => Type | undefined): ReturnType<typeof mergesAt> => {
+    const merged = operands.length > 1 ? merge() : undefined;
+    return merged ? operands.map((operand) => ({ operand, type: checker.getTypeAtLocation(operand), merged })) : [];
+  };
+  const own = (): Type => checker.getTypeAtLocation(node);
+  if (FUNCTIONS.has(node.kind) && !typeNodeOf(node))
+    return meet(returnsOf(node), () => checker.getSignatureFromDeclaration(node).getReturnType());
+  if (node.kind === SyntaxKind.Identifier) {
+    const variable = compiled.declarationOf(checker.getSymbolAtLocation(node));
+    if (variable?.kind !== SyntaxKind.VariableDeclaration || typeNodeOf(variable)) return [];
+    const isList = (variable as Parts).initializer?.kind === SyntaxKind.ArrayLiteralExpression;
+    return meet(assignmentsTo(compiled, variable), () => (isList ? own().getNumberIndexType() : own()));
+  }
+  if (node.kind === SyntaxKind.ConditionalExpression) return meet([whenTrue!, whenFalse!], own);
+  if (operatorToken && CHOICES.has(operatorToken.kind)) return meet([left!, right!], own);
+  return node.kind === SyntaxKind.ArrayLiteralExpression ? meet(elements, () => own().getNumberIndexType()) : [];
+}
+
+function lossOf(compiled: Compilation, start: Type, merged: Type): Loss | undefined {
+  const { checker } = compiled;
+  const compared = new Map<Type, Map<Type, Loss | undefined>>();
+  const awaited = (type: Type): readonly Type[] => membersOf(checker.getAwaitedType(type) ?? type);
+
+  function between(from: Type, into: Type | undefined, depth: number): Loss | undefined {
+    if (!into || from === into || isScalar(from) || depth > MAX_DEPTH || compared.size > MAX_TYPES) return undefined;
+    const known = remember(compared, from, () => new Map<Type, Loss | undefined>());
+    if (known.has(into)) return known.get(into);
+    known.set(into, undefined);
+    const shapes = awaited(into);
+    for (const type of awaited(from)) {
+      if (isScalar(type) || shapes.includes(type)) continue;
+      const losses = shapes
+        .filter((shape) => checker.isTypeAssignableTo(type, shape))
+        .map((shape) => inShape(type, shape, depth + 1));
+      if (losses.length > 0 && losses.every(Boolean)) return known.set(into, losses[0]).get(into);
+    }
+    return undefined;
+  }
+
+  function inShape(type: Type, kept: Type, depth: number): Loss | undefined {
+    if (checker.isArrayLikeType(type))
+      return between(type.getNumberIndexType() ?? type, kept.getNumberIndexType(), depth);
+    const others = kept.getIndexInfos()[0]?.valueType;
+    for (const property of dataOf(compiled, type)) {
+      const value = checker.getTypeOfSymbol(property);
+      if (value.flags & (TypeFlags.VoidLike | TypeFlags.Never) || value.getCallSignatures().length > 0) continue;
+      const counterpart = kept.getProperty(property.name);
+      const into = counterpart ? checker.getTypeOfSymbol(counterpart) : others;
+      const loss = into ? between(value, into, depth) : { field: property.name, kept };
+      if (loss) return loss;
+    }
+    const values = type.getIndexInfos()[0]?.valueType;
+    return values && between(values, others, depth);
+  }
+
+  return between(start, merged, 0);
+}
+
+/** The declarations of the properties at any depth of a type. A spread or a mapped type keeps those of its source. */
+function propertiesIn(compiled: Compilation, root: Type): Set<Node | undefined> {
+  const { checker } = compiled;
+  const declarations = new Set<Node | undefined>();
+  const reached = new Set(membersOf(root));
+  for (const type of reached) {
+    if (isScalar(type) || reached.size > MAX_TYPES) continue;
+    const properties = dataOf(compiled, type);
+    for (const property of properties) declarations.add(compiled.declarationOf(property));
+    const inner = [
+      ...properties.map((property) => checker.getTypeOfSymbol(property)),
+      ...type.getIndexInfos().map(({ valueType }) => valueType),
+    ];
+    for (const each of inner.flatMap(membersOf)) reached.add(each);
+  }
+  return declarations;
+}
+
+function dataOf(compiled: Compilation, type: Type): Symbol[] {
+  return type
+    .getProperties()
+    .filter(({ flags, escapedName }) => !(flags & SymbolFlags.Method) && !/^__(?:[@#]|_?brand$)/.test(escapedName))
+    .filter((property) => !compiled.isBuiltIn(property));
+}
+
+function isScalar(type: Type): boolean {
+  return membersOf(type).every((member) =>
+    (member.isIntersectionType() ? member.getTypes() : [member]).some(
+      ({ flags }) => flags & (TypeFlags.Primitive | TypeFlags.AnyOrUnknown | TypeFlags.Never),
+    ),
+  );
+}
