@@ -12,8 +12,10 @@ export interface RealTemporal extends AsyncDisposable {
 }
 
 /** Connects to the real server at `address`, or starts one. */
-export async function realTemporal(address?: string): Promise<RealTemporal> {
-  const server = address ? { address, close: async () => {} } : await startPrivateTemporal({ inMemory: true });
+export async function realTemporal(address?: string, dynamicConfig?: Record<string, unknown>): Promise<RealTemporal> {
+  const server = address
+    ? { address, close: async () => {} }
+    : await startPrivateTemporal({ inMemory: true, dynamicConfig });
   const connection = await Connection.connect({ address: server.address });
   const payloadConverter = envelopeConverter('ActivityCall');
   const dataConverter = { payloadConverter, failureConverter: defaultFailureConverter, payloadCodecs: [] };

@@ -7,6 +7,7 @@ import { Project } from '../../bench/support/project.ts';
 import { post } from '../../bench/support/server.ts';
 import { realTemporal } from '../../bench/support/temporal.ts';
 import type { Report } from '../../src/flows/runs/recorded/protocol.ts';
+import { LESS_WORK } from '../../test/support/temporal-server.ts';
 import { type Figure, share } from './check.ts';
 import { readWebhooks } from './webhooks.ts';
 
@@ -21,7 +22,7 @@ const FLOW = {
 export async function checkDeliveries(dataFolder: string): Promise<Figure[]> {
   const secret = randomUUID();
   using project = new Project();
-  await using temporal = await realTemporal(process.env.RISER_TEST_TEMPORAL);
+  await using temporal = await realTemporal(process.env.RISER_TEST_TEMPORAL, LESS_WORK);
   await using host = await startActiveFlow(project, temporal, FLOW, { env: { SECRET: secret } });
 
   const client = new Client({ connection: temporal.client.connection });

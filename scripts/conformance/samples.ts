@@ -10,6 +10,7 @@ import { Project } from '../../bench/support/project.ts';
 import { startRiser } from '../../bench/support/server.ts';
 import { realTemporal } from '../../bench/support/temporal.ts';
 import { readEnvFile } from '../../src/cli/env-file.ts';
+import { LESS_WORK } from '../../test/support/temporal-server.ts';
 import { type Figure, share } from './check.ts';
 
 const CHECKOUT = fileURLToPath(new URL('../..', import.meta.url));
@@ -59,7 +60,7 @@ export async function checkSamples(dataFolder: string): Promise<Figure[]> {
   const folder = join(dataFolder, 'temporal-samples');
   const found = readdirSync(folder, { withFileTypes: true }).filter((entry) => entry.isDirectory());
   const names = [...new Set([...Object.keys(SAMPLES), ...found.map(({ name }) => name)])];
-  await using temporal = await realTemporal(process.env.RISER_TEST_TEMPORAL);
+  await using temporal = await realTemporal(process.env.RISER_TEST_TEMPORAL, LESS_WORK);
   const client = new Client({ connection: temporal.client.connection });
   const outcomes = await pLimit(AT_ONCE).map(names, (name) =>
     runSample(join(folder, name), SAMPLES[name], temporal.newQueue().address, client).then(

@@ -11,6 +11,21 @@ export function temporalCli(): string {
   return cli;
 }
 
+/** Spares a server the work that no test needs of it. Benchmarks use a server as it comes. */
+export const LESS_WORK = {
+  // Every test makes new queues, and the server does a tenth less work when it need not split each in four.
+  'matching.numTaskqueueReadPartitions': 1,
+  'matching.numTaskqueueWritePartitions': 1,
+  // A queue stays loaded for five minutes after its test, and these are most of what it costs meanwhile.
+  'matching.updateAckInterval': '1h',
+  'matching.backlogMetricsEmitInterval': '1h',
+  'matching.ephemeralDataUpdateInterval': 0,
+  'matching.enableMigration': false,
+  // Otherwise most of its database reads look for a search attribute or a namespace that has just changed.
+  'system.forceSearchAttributesCacheRefreshOnRead': false,
+  'system.namespaceCacheRefreshInterval': '30s',
+};
+
 export interface PrivateTemporalOptions {
   dynamicConfig?: Record<string, unknown>;
   /** Faster, but a restart forgets everything. */

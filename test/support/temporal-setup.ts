@@ -1,6 +1,6 @@
 import type { TestProject } from 'vitest/node';
 import { isServing } from '../../src/cli/local-temporal/dev-server.ts';
-import { startPrivateTemporal } from './temporal-server.ts';
+import { LESS_WORK, startPrivateTemporal } from './temporal-server.ts';
 
 declare module 'vitest' {
   interface ProvidedContext {
@@ -16,9 +16,7 @@ export default async function setup(project: TestProject) {
     project.provide('temporalAddress', given);
     return;
   }
-  // Every test makes new queues, and the server does a tenth less work when it need not split each in four.
-  const dynamicConfig = { 'matching.numTaskqueueReadPartitions': 1, 'matching.numTaskqueueWritePartitions': 1 };
-  const temporal = await startPrivateTemporal({ inMemory: true, dynamicConfig });
+  const temporal = await startPrivateTemporal({ inMemory: true, dynamicConfig: LESS_WORK });
   project.provide('temporalAddress', temporal.address);
   return () => temporal.close();
 }
