@@ -8,6 +8,11 @@ import type { Verdict } from '../../../src/schema/evolution/finding.ts';
 import { modelOf } from '../../../src/schema/model/model.ts';
 import { chooser, sampleOf } from '../generators/values.ts';
 
+/** A payload with more keys than this is large. */
+const SMALL_PAYLOAD_KEYS = 20;
+/** How many times a key with the same value at the same path is left out of large payloads. */
+const OMISSIONS = 3;
+
 export interface Crossing {
   /** Payloads that their own version accepted, and that were put to the other. */
   readonly tried: number;
@@ -30,6 +35,7 @@ export function cross(before: Schema, after: Schema, role: Role, verdict: Verdic
     const prune = decoding(writer, role, true);
     const { root } = modelOf(writer);
     const choose = chooser(1);
+    const omissions = new Map<string, number>();
     for (let count = 0; count < payloads; count++) {
       // A caller sends the fields that it knows, and a host sends its output with the missing ones filled in.
       const sample = sampleOf(root, choose);
@@ -46,7 +52,7 @@ export function cross(before: Schema, after: Schema, role: Role, verdict: Verdic
       if (lost) return { tried, fault: fault(payload, lost) };
       if (role === 'output') continue;
       // Pruning writes out renames and required defaults, which a caller is free to leave to the host.
-      const terse = withOneKeyLess(payload).find(
+      const terse = withOneKeyLess(payload, omissions).find(
         (each) => isDeepStrictEqual(write(each), written) && read(each) instanceof Error,
       );
       if (terse) return { tried, fault: fault(terse, read(terse)) };
@@ -55,14 +61,34 @@ export function cross(before: Schema, after: Schema, role: Role, verdict: Verdic
   return { tried };
 }
 
-function withOneKeyLess(value): unknown[] {
+/** Each of these is decoded whole, so the work for a large payload would grow with the square of its size. */
+function withOneKeyLess(payload, omissions: Map<string, number>): unknown[] {
+  const members = membersOf(payload, []);
+  const isDue = ({ path, value }) => {
+    const id = writeExactly([path, value]);
+    omissions.set(id, (omissions.get(id) ?? 0) + 1);
+    return omissions.get(id)! <= OMISSIONS;
+  };
+  const chosen = members.length > SMALL_PAYLOAD_KEYS ? members.filter(isDue) : members;
+  return chosen.map(({ path }) => without(payload, path));
+}
+
+type Path = (string | number)[];
+
+/** The members of objects, at any depth. */
+function membersOf(value, path: Path): { path: Path; value: unknown }[] {
   if (typeof value !== 'object' || value === null) return [];
-  if (Array.isArray(value))
-    return value.flatMap((item, at) => withOneKeyLess(item).map((less) => value.with(at, less)));
-  return Object.keys(value).flatMap((key) => {
-    const { [key]: member, ...rest } = value;
-    return [rest, ...withOneKeyLess(member).map((less) => ({ ...value, [key]: less }))];
-  });
+  if (Array.isArray(value)) return value.flatMap((item, at) => membersOf(item, [...path, at]));
+  return Object.entries(value).flatMap(([key, member]) => [
+    { path: [...path, key], value: member },
+    ...membersOf(member, [...path, key]),
+  ]);
+}
+
+function without(value, [step, ...below]: Path): unknown {
+  if (Array.isArray(value)) return value.with(step, without(value[step], below));
+  const { [step]: member, ...rest } = value;
+  return below.length === 0 ? rest : { ...value, [step]: without(member, below) };
 }
 
 function decoding(schema: Schema, role: Role, relay = false) {
