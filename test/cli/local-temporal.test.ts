@@ -45,29 +45,28 @@ async function startOwner() {
   return { owner, address: String(line).trim() };
 }
 
-test('keeps runs for 30 days and a standalone activity across a restart, and leaves no process', async () => {
-  const first = await start();
+// A server takes seconds to start, so each is put to more than one use.
+test('two projects that start at once get a server each, which keeps runs for 30 days and leaves no process', async () => {
+  const both = await Promise.all([start(), start({ stateDir: join(stateDir, 'other') })]);
+  expect(new Set(both.flatMap(({ address, uiUrl }) => [address, uiUrl])).size).toBe(4);
+  expect(await Promise.all(both.map(({ address }) => isServing(address)))).toEqual([true, true]);
+
+  const [first] = both;
   const { config } = await withClient(first.address, (client) =>
     client.workflowService.describeNamespace({ namespace: 'default' }),
   );
   expect(Number(config.workflowExecutionRetentionTtl.seconds)).toBe(30 * 86_400);
-  const pid = serverPid();
-  const options = { id: 'kept', taskQueue: 'nobody', startToCloseTimeout: '1m' };
-  await withClient(first.address, (client) => client.activity.start('Wait', options));
   expect((await fetch(first.uiUrl)).status).toBe(200);
+  const pid = serverPid();
   await first.stop();
   expect(commandLineOf(pid)).toBe('');
-
-  // A stale claim whose process id now belongs to something else.
-  writeFileSync(join(stateDir, 'temporal.json'), JSON.stringify({ pid: process.pid, port: 1 }));
-  const second = await start();
-  const kept = await withClient(second.address, (client) => client.activity.getHandle('kept').describe());
-  expect(kept.activityType).toBe('Wait');
 });
 
-test("borrows a living owner's server, and takes over a killed owner's", async () => {
+test("borrows a living owner's server, takes over a killed owner's, keeps its data, and ends it on Ctrl-C", async () => {
   const { owner, address } = await startOwner();
   const pid = serverPid();
+  const options = { id: 'kept', taskQueue: 'nobody', startToCloseTimeout: '1m' };
+  await withClient(address, (client) => client.activity.start('Wait', options));
 
   const borrowed = await start();
   expect(borrowed.address).toBe(address);
@@ -80,14 +79,17 @@ test("borrows a living owner's server, and takes over a killed owner's", async (
   expect([adopted.address, serverPid()]).toEqual([address, pid]);
   await adopted.stop();
   expect(commandLineOf(pid)).toBe('');
-});
 
-test('ends the server when its owner dies of Ctrl-C', async () => {
-  const { owner } = await startOwner();
-  const pid = serverPid();
-  owner.kill('SIGINT');
-  expect(await once(owner, 'exit')).toEqual([null, 'SIGINT']);
-  await expect.poll(() => commandLineOf(pid)).toBe('');
+  // A stale claim whose process id now belongs to something else.
+  writeFileSync(join(stateDir, 'temporal.json'), JSON.stringify({ pid: process.pid, port: 1 }));
+  const next = await startOwner();
+  const nextPid = serverPid();
+  const kept = await withClient(next.address, (client) => client.activity.getHandle('kept').describe());
+  expect(kept.activityType).toBe('Wait');
+
+  next.owner.kill('SIGINT');
+  expect(await once(next.owner, 'exit')).toEqual([null, 'SIGINT']);
+  await expect.poll(() => commandLineOf(nextPid)).toBe('');
 });
 
 test("reports the server's own error", async () => {
@@ -95,10 +97,4 @@ test("reports the server's own error", async () => {
   onTestFinished(() => void squatter.close());
   await once(squatter, 'listening');
   await expect(start({ port: squatter.address().port })).rejects.toThrow(/stopped while starting.*already in use/s);
-});
-
-test('two projects that start at once get a server each', async () => {
-  const both = await Promise.all(['a', 'b'].map((name) => start({ stateDir: join(stateDir, name) })));
-  expect(new Set(both.flatMap(({ address, uiUrl }) => [address, uiUrl])).size).toBe(4);
-  expect(await Promise.all(both.map(({ address }) => isServing(address)))).toEqual([true, true]);
 });

@@ -31,7 +31,11 @@ interface Host {
 export class Reader {
   readonly project = project({ 'package.json': {} });
   readonly #hosts: Host[] = [];
-  #env: Record<string, string | undefined> = { PATH: process.env.PATH, HOME: process.env.HOME };
+  #env: Record<string, string | undefined> = {
+    PATH: process.env.PATH,
+    HOME: process.env.HOME,
+    NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE,
+  };
   #dev?: HostProcess;
   #hasSaved = false;
   #runId = '';

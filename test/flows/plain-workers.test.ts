@@ -98,7 +98,7 @@ const site = new Site(
       },
     },
     listed: {
-      triggers: { item: { poll: { activity: 'orders.list', every: '1s' } }, asked: { hook: 'order.paid' } },
+      triggers: { item: { poll: { activity: 'orders.list', every: '1h' } }, asked: { hook: 'order.paid' } },
       result: { by: "'flow'" },
     },
   },
@@ -237,6 +237,7 @@ test('any name is called, shown and documented', async () => {
   ]);
   expect((await site.host.request('/metrics')).text).toContain('.say \\"hi\\""');
   expect((await site.host.request('/v1/activities/%E0/call', { method: 'POST' })).status).toBe(400);
+  await expect.poll(async () => (await site.flow('listed')).triggers.some(({ next }: Json) => next)).toBe(true);
   expect((await site.flow('listed')).triggers.map(({ error }: Json) => error)).toEqual([undefined, undefined]);
 });
 

@@ -24,7 +24,7 @@ const route = {
 };
 
 const site = new TriggerSite(
-  { paused: yearly(), deleted: yearly(), 'an.edit': yearly(), taken: yearly(), feed: poll('feed'), route },
+  { paused: yearly(), deleted: yearly(), 'an.edit': yearly(), taken: yearly(), route },
   { 'feed.json': posts('a') },
 );
 
@@ -214,6 +214,9 @@ describe("Temporal's own commands", () => {
       () => remove(holder().workflowId),
       async () => reset(holder().workflowId, (await holder().describe()).runId),
     ];
+    // A poll each second is much work for Temporal, so it starts only here.
+    await site.edit({ feed: poll('feed') });
+    await site.order('activate', 'feed');
     const ids = ['a'];
     for (const act of acts) {
       await vi.waitUntil(async () => (await site.trigger('feed')).next, PATIENCE);
