@@ -11,7 +11,7 @@ export interface Sealing {
   /** Of 32 bytes each. The first encrypts, and any of them decrypts. */
   readonly keys: readonly [Uint8Array, ...Uint8Array[]];
   /** Refuse a payload that is not sealed. */
-  readonly isRequired: boolean;
+  readonly isRequired?: boolean;
 }
 
 /** An upper bound on what sealing adds to a payload. */
@@ -35,7 +35,7 @@ export class SealingCodec implements PayloadCodec {
   readonly #keys: readonly Key[];
   readonly #isRequired: boolean;
 
-  constructor({ keys, isRequired }: Sealing) {
+  constructor({ keys, isRequired = false }: Sealing) {
     this.#keys = keys.map(keyOf);
     this.#isRequired = isRequired;
   }

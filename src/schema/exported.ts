@@ -7,15 +7,16 @@ const ZOD_FORMATS = /^(?:email|uuid|date|date-time|duration|ipv4|ipv6)$/;
 const SHORTEST_ZOD_PATTERN = 79;
 
 /**
- * Whether JSON, as it was `written`, is a library's export. It is `possibly` one if it only names its dialect, as libraries
- * always do: then no rule can tell it from a hand-written schema.
+ * Whether JSON, as it was `written`, is a library's export. It is `possibly` one if it only names its dialect or closes
+ * its objects, as libraries do: then no rule can tell it from a hand-written schema.
  */
 export function exportSignsOf(written: unknown, schema: Schema): 'certainly' | 'possibly' | undefined {
   const parts = allSchemasIn(schema);
   if (parts.some(isZodInteger)) return 'certainly';
   const { $schema, $id, title } = Object(written) as JsonObject;
-  if (!/\/json-schema\.org\//.test(String($schema))) return undefined;
-  const isClosed = parts.every(({ properties, additionalProperties }) => !properties || additionalProperties === false);
+  const records = parts.filter(({ properties }) => properties);
+  const isClosed = records.every(({ additionalProperties }) => additionalProperties === false);
+  if (!/\/json-schema\.org\//.test(String($schema))) return isClosed ? 'possibly' : undefined;
   const isBare = isClosed && $id === undefined && title === undefined;
   return isBare || parts.some(isZodHabit) ? 'certainly' : 'possibly';
 }
@@ -25,9 +26,13 @@ function isZodInteger({ type, minimum, maximum }: JsonObject): boolean {
   return type === 'integer' && (maximum === Number.MAX_SAFE_INTEGER || minimum === Number.MIN_SAFE_INTEGER);
 }
 
-/** What zod writes and people do not: its own pattern beside a format, a check that keys are strings, numbered definitions. */
-function isZodHabit({ format, pattern, propertyNames, $ref }: JsonObject): boolean {
+/**
+ * What zod writes and people do not: its own pattern beside a format, `{}` for `true`, a check that keys are
+ * strings, numbered definitions.
+ */
+function isZodHabit({ format, pattern, propertyNames, properties, additionalProperties, $ref }: JsonObject): boolean {
   if (ZOD_FORMATS.test(String(format)) && String(pattern).length >= SHORTEST_ZOD_PATTERN) return true;
+  if (properties && JSON.stringify(additionalProperties) === '{}') return true;
   return JSON.stringify(propertyNames) === '{"type":"string"}' || /\/__schema\d+$/.test(String($ref));
 }
 

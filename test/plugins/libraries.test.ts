@@ -135,6 +135,33 @@ test("a variable's value stays out of the recorded contracts", async () => {
   expect(readFileSync(made.path('contracts/Keyed/0001.json'), 'utf8')).not.toContain('sk-live');
 });
 
+test('only a default that is written as a constant is recorded, and the library applies the others', async () => {
+  const made = withLibraries(
+    {
+      'plugins/sized/index.ts': `${IMPORTS} import * as v from 'valibot'; import { type } from 'arktype';
+      const [LIMITS, config] = [{ page: 20 }, { size: Number(process.env.SIZE ?? 10) }];
+      const PAGE = { size: 2 * 10 };
+      const echo = (input: unknown) => input;
+      export const Zod = defineActivity({ input: z.object({ fixed: z.number().default(PAGE.size).describe('a'),
+        read: z.number().min(10).default(Number(process.env.SIZE ?? 10)), far: z.number().default(config.size) }) }, echo);
+      export const Valibot = defineActivity({ input: v.object({ fixed: v.optional(v.number(), 20),
+        read: v.optional(v.number(), config.size), far: v.optional(v.number(), LIMITS.page / 2) }) }, echo);
+      export const Ark = defineActivity({ input: type({ fixed: 'number = 20', read: ['number', '=', config.size],
+        far: type('number').default(config.size) }) }, echo);`,
+    },
+    onTestFinished,
+  );
+  const plugin = await loadPlugin(made.path('plugins/sized'));
+  onTestFinished(() => plugin.close());
+  expect((await riser(['check', '--write'], { cwd: made.dir })).status).toBe(0);
+  for (const name of ['Zod', 'Valibot', 'Ark']) {
+    expect(await plugin.call(name, {})).toEqual({ fixed: 20, read: 10, far: 10 });
+    expect(readFileSync(made.path(`contracts/${name}/0001.json`), 'utf8').match(/"default": \d+/g)).toEqual([
+      '"default": 20',
+    ]);
+  }
+});
+
 describe('JSON that zod exported', () => {
   const Patch = z.object({
     id: z.string(),
@@ -154,6 +181,7 @@ describe('JSON that zod exported', () => {
     Day: z.iso.date(),
     Small: z.int().max(9),
     Record: z.record(z.string(), z.string()),
+    Loose: z.looseObject({ a: z.string() }),
     Tree,
   };
   const made = withLibraries({

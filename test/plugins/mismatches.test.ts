@@ -150,8 +150,8 @@ test("with a codec, the host's own failures tell Temporal nothing of a payload",
 });
 
 test('no flow or binding records in plain text what a codec hides', async () => {
-  await service.host.logged(({ flow, msg }) => flow === 'recorded' && msg.includes('needs-sealing'));
-  await service.host.logged(({ flow, msg }) => flow === 'unrecorded' && msg === 'flow compiled');
+  for (const name of ['recorded', 'unrecorded'])
+    await service.host.logged(({ flow, msg }) => flow === name && msg.includes('needs-sealing'));
   const envelope = writeCall({ activity: 'tally', payload: Buffer.from('{}'), binding: 'b', step: 's', metadata: {} });
   await expect(call('tally', RawValue.fromPayload(envelope))).rejects.toMatchObject({
     cause: { nonRetryable: true, message: expect.stringContaining('give the host a key') },

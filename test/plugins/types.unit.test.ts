@@ -217,6 +217,7 @@ describe('a folder with only its code', () => {
       ['export function N(ctx: Context) {}', 'takes the context first'],
       ['export function O(input: { /** @minimum lots */ n: number }) {}', '@minimum must be a number'],
       ['export function Q(input: { /** @default process.cwd() */ at?: string }) {}', 'may be code or prose'],
+      ['export function Slashed(input: { /** @pattern /^a+$/ */ as?: string }) {}', 'without slashes'],
       ['export function R(input: { /** @default the current user */ by?: string }) {}', 'may be code or prose'],
       ['/** @secrets */ type Key = string; type Box<T> = { v: T }; export function S(input: Box<Key>) {}', '@secret?'],
       ['export function P(input: { /** @default soon */ n?: number }) {}', '"default" does not fit'],

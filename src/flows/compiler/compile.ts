@@ -70,10 +70,8 @@ export function compileFlow(name: string, context: CompileContext): CompiledFlow
   const written = readFormat(context);
   const checked = written && check(written, context);
   if (checked) checkPhases(checked, context.problems);
-  if (!checked || context.problems.all.length > 0) return undefined;
-  const flow = assemble(name, checked);
-  checkSealing(flow, context);
-  return context.problems.all.length === 0 ? flow : undefined;
+  if (checked) checkSealing(checked, context);
+  return checked && context.problems.all.length === 0 ? assemble(name, checked) : undefined;
 }
 
 function readFormat({ document: { value }, problems }: CompileContext): WrittenFlow | undefined {
@@ -254,18 +252,18 @@ function checkPhases({ triggers, steps, infra }: Checked, problems: Problems): v
   }
 }
 
-/** A flow's history is the host's own, so it would show in plain text what an adopted worker's codec hides. */
-function checkSealing({ bake, triggers }: CompiledFlow, { catalog: { encoded }, problems }: CompileContext): void {
+/** A flow's history, which a failed run has even if it is not recorded, would show what an adopted worker's codec hides. */
+function checkSealing({ steps }: Checked, { catalog: { encoded }, problems }: CompileContext): void {
   if (!encoded?.size) return;
-  const recorded = [bake, ...triggers.filter(({ isRecorded }) => isRecorded).map(({ plan }) => plan)];
-  const calls = stepsIn(recorded.flatMap(({ steps }) => steps)).flatMap(({ name, within, action }) =>
+  const calls = stepsIn(steps).flatMap(({ name, within, action }) =>
     callsOf(action)
       .filter(({ target }) => target.queue === undefined && encoded.has(target.activity))
       .map(({ target }) => ({ target, path: [...within, { name }].flatMap((step) => ['steps', step.name]) })),
   );
-  for (const { target, path } of new Map(calls.map((call) => [call.path.join(), call])).values()) {
+  for (const { target, path } of calls) {
     const message = `a codec hides the payloads of ${target.activity} from Temporal, and this flow would record them in plain text`;
-    const remedy = 'Give the host a key in BACKPLANE_TEMPORAL_ENCRYPTION_KEY, or set recorded: false on the trigger.';
+    const remedy =
+      "Give the host a key in BACKPLANE_TEMPORAL_ENCRYPTION_KEY, and the worker's clients the codec of riser-host/sealing.";
     problems.add(path, { code: 'needs-sealing', message, remedy });
   }
 }

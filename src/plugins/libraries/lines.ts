@@ -1,4 +1,4 @@
-// Finds the line of each field of a schema that was built in code.
+// Finds the line of each field of a schema that was built in code, and how its default is written.
 //
 // A schema library keeps no positions, so they are read from a bundle of the plugin: it is plain JavaScript, has every
 // import resolved to a name, and maps back to the author's files. All the libraries write an object's fields as an object
@@ -54,9 +54,9 @@ export class BundleLines {
     return start ? this.#original(start) : undefined;
   }
 
-  /** Gives `root`, and each field below it, its `x-source`. */
-  annotate(root: JsonObject, expression: AnyNode | undefined): void {
-    if (!expression) return;
+  /** Gives `root`, and each field below it, its `x-source`. Returns the expression of each part that has one. */
+  annotate(root: JsonObject, expression: AnyNode | undefined): Map<JsonObject, AnyNode> {
+    if (!expression) return new Map();
     root[SOURCE] = this.locate(expression);
     const pending = new Map([[root, expression]]);
     const add = (schema: unknown, node: AnyNode): void => {
@@ -78,6 +78,45 @@ export class BundleLines {
       if (isObject(target)) target[SOURCE] ??= this.locate(node);
       add(target, node);
       for (const inner of subschemasOf({ ...schema, properties: {}, $defs: {} })) add(inner, node);
+    }
+    return pending;
+  }
+
+  /** Whether a field's default is a constant, which no variable, file or clock can change. Undefined if none is found. */
+  hasConstantDefault(field: AnyNode | undefined): boolean | undefined {
+    const reached = new Set([field]);
+    for (const node of reached) {
+      if (!node) continue;
+      const written = defaultIn(node);
+      if (written) return this.#isConstant(written, new Set());
+      for (const inner of this.#partsOf(node)) reached.add(inner ?? undefined);
+    }
+    return undefined;
+  }
+
+  #isConstant(node: AnyNode | null | undefined, around: ReadonlySet<AnyNode>): boolean {
+    if (!node || around.has(node)) return false;
+    const all = (...nodes: (AnyNode | null | undefined)[]): boolean =>
+      nodes.every((each) => this.#isConstant(each, new Set(around).add(node)));
+    switch (node.type) {
+      case 'Identifier':
+        return all(this.#values.get(node.name));
+      case 'MemberExpression':
+        return !node.computed && all(propertyIn(this.#literalsOfName(node.object), nameOf(node))?.value);
+      case 'ArrayExpression':
+        return all(...node.elements);
+      case 'ObjectExpression':
+        return all(...node.properties.map((each) => (each.type === 'Property' ? each.value : each.argument)));
+      case 'TemplateLiteral':
+        return all(...node.expressions);
+      case 'BinaryExpression':
+        return all(node.left, node.right);
+      case 'UnaryExpression':
+        return all(node.argument);
+      case 'ArrowFunctionExpression':
+        return all(node.body);
+      default:
+        return node.type === 'Literal';
     }
   }
 
@@ -178,6 +217,18 @@ export class BundleLines {
       ? { file: origin.fileName, line: origin.lineNumber, column: origin.columnNumber }
       : undefined;
   }
+}
+
+/** The default that a node gives, in the way of zod, Valibot, ArkType or TypeBox. */
+function defaultIn(node: AnyNode): AnyNode | null | undefined {
+  if (node.type === 'ObjectExpression') return propertyIn([node], 'default')?.value;
+  if (node.type === 'Literal') return String(node.value).includes('=') ? node : undefined;
+  if (node.type === 'ArrayExpression')
+    return node.elements[1]?.type === 'Literal' && node.elements[1].value === '=' ? node.elements[2] : undefined;
+  if (node.type !== 'CallExpression') return undefined;
+  const name = nameOf(node.callee);
+  if (/^(?:_?default|prefault)\d*$/.test(name)) return node.arguments.at(-1);
+  return /^(?:optional|nullish|nullable|exactOptional|undefinedable)\d*$/.test(name) ? node.arguments[1] : undefined;
 }
 
 function propertyIn(literals: readonly ObjectExpression[], key: string): Property | undefined {

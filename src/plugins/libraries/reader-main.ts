@@ -112,9 +112,18 @@ class Reader {
     const at = this.#lines.locate(expression) ?? place;
     try {
       const json = await jsonSchemaOf(schema, side, place.file);
-      this.#lines.annotate(json, expression);
-      const uncarried = [...uncarriedIn(json, at, label), ...withoutVariables(json, at, label)];
-      if (uncarried.length > 0) throw new Refusal(uncarried);
+      const expressions = this.#lines.annotate(json, expression);
+      const problems = [...uncarriedIn(json, at, label), ...variablesIn(json, at, label)];
+      // A contract is committed, listed and cached, so any other default would leak and go stale.
+      for (const part of allSchemasIn(json).filter((each) => 'default' in each)) {
+        const isConstant = this.#lines.hasConstantDefault(expressions.get(part));
+        if (standardOf(schema) && !isConstant) delete part.default;
+        else if (isConstant === false || (!isConstant && variableIn(part.default))) {
+          const message = `${label} has a default that is no constant, and would be recorded in contracts/`;
+          problems.push({ ...at, ...(part[SOURCE] as Location), message, remedy: 'Apply it in the handler.' });
+        }
+      }
+      if (problems.length > 0) throw new Refusal(problems);
       // A library puts any key of its metadata into a schema, and need not validate its own defaults.
       const read = new SchemaReader(standardOf(schema) ? 'library' : 'authored').fromCode(json, at);
       if (side === 'input' && /^(?:zod|valibot)$/.test(standardOf(schema)?.vendor ?? ''))
@@ -144,15 +153,14 @@ function uncarriedIn(schema: unknown, around: Location, label: string): Problem[
   return [{ file, line, column, message: `${label} has a value of the type ${name}, which JSON cannot carry`, remedy }];
 }
 
-/**
- * A contract is committed and listed, so it must not hold a variable's value. A default that does is left to the library,
- * and anything else is a problem.
- */
-function withoutVariables(schema: JsonObject, at: Location, label: string): Problem[] {
-  const variableIn = (value: unknown): string | undefined =>
-    [...variablesRead].find(([, text]) => JSON.stringify(value ?? '').includes(JSON.stringify(text).slice(1, -1)))?.[0];
+function variableIn(value: unknown): string | undefined {
+  const json = JSON.stringify(value ?? '');
+  return [...variablesRead].find(([, text]) => json.includes(JSON.stringify(text).slice(1, -1)))?.[0];
+}
+
+/** A contract is committed and listed, so it must not hold a variable's value. */
+function variablesIn(schema: JsonObject, at: Location, label: string): Problem[] {
   return allSchemasIn(schema).flatMap((part) => {
-    if (variableIn(part.default)) delete part.default;
     const name = variableIn([part.const, part.enum, part.pattern, part.examples, part.description]);
     const message = `${label} holds the value of the variable ${name}, which would be recorded in contracts/`;
     return name ? [{ ...at, message, remedy: 'Compare with it in a refinement, or in the handler.' }] : [];

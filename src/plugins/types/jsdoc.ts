@@ -130,7 +130,8 @@ function admits(schema: JsonObject, subject: string, rules: CommentRules, seen =
 function constrain(schema: JsonObject, keyword: string, written: string, rules: CommentRules): void {
   const isText = keyword === 'pattern' || keyword === 'format';
   const value = isText ? written || undefined : (literalIn(written || 'true')?.value ?? written);
-  const complaint = ASSERTIONS.get(keyword)!(value);
+  const hasSlashes = keyword === 'pattern' && /^\/\^.*\/[a-z]*$|^\/.*\$\/[a-z]*$/.test(written);
+  const complaint = hasSlashes ? 'is written without slashes or flags' : ASSERTIONS.get(keyword)!(value);
   if (complaint) return rules.onFault(`@${keyword} ${complaint}`, keyword);
   for (const target of SCALAR_TAGS.includes(keyword) ? scalarsIn(schema) : [schema]) {
     if (keyword === 'format' && target['x-date'] && value !== 'date-time')
@@ -153,7 +154,8 @@ function scalarsIn(schema: JsonObject): JsonObject[] {
 
 function setDefault(schema: JsonObject, tag: string, written: string, rules: CommentRules): void {
   if (written === '') return rules.onFault('@default needs a value', tag);
-  if (written === 'undefined') return;
+  // A dash starts a description of what happens without a value, as in `@default - none`.
+  if (/^(?:undefined$|-\s)/.test(written)) return;
   const { value, isLiteral } = valueIn(written, schema);
   if (!isLiteral && /[\s()]|^process\./.test(value as string))
     return rules.onFault(

@@ -52,9 +52,16 @@ export function keepFitting(root: SchemaNode, payload: unknown, validator: Valid
     const views = nodes.flatMap((node) => viewsFor(node, value));
     for (const [key, member] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
       const children = childrenOf(views, key);
-      if (children.length > 0) visit(children, member, childPointer(path, key));
+      // Only a branch that the value does not fit may have asked for a bigint.
+      if (children.length > 0 && isNeedlessBigint(member, children)) Reflect.set(value, key, Number(member));
+      else if (children.length > 0) visit(children, member, childPointer(path, key));
       else if (Reflect.deleteProperty(value, key)) dropped.push(childPointer(path, key));
     }
   };
   visit([root], payload, '');
+}
+
+function isNeedlessBigint(value: unknown, nodes: readonly SchemaNode[]): boolean {
+  if (typeof value !== 'bigint' || !Number.isSafeInteger(Number(value))) return false;
+  return !viewsOf(nodes, value).some(({ traits }) => traits.bigint);
 }

@@ -30,6 +30,16 @@ it('counts what it drops, and leaves a hand-written union as it is', () => {
   expect(dropped).toEqual(['/0/hash']);
 });
 
+it('gives a bigint only where a branch that fits has one', () => {
+  const small = { type: 'object', properties: { id: { type: 'number' } } };
+  const big = { type: 'object', required: ['big'], properties: { id: { type: 'integer', 'x-bigint': true }, big: {} } };
+  const decoder = compileDecoder(fitting(small, big), { role: 'input', relay: true });
+  expect(['{"id":1}', '{"id":1,"big":true}'].map((text) => decoder.parse(text))).toEqual([
+    { id: 1 },
+    { id: 1n, big: true },
+  ]);
+});
+
 it('follows a union inside another', () => {
   const schema = plain({ type: 'string' }, plain(admin, user));
   markUnions(schema, 'fitting');
