@@ -76,7 +76,9 @@ export function activityStats({ activities, history }: Metrics, name: string): A
     series: seriesOf(history.steps(name)),
     unknownFields: unknownFields.sort((a, b) => b.count - a.count),
     otherUnknownFields: unknownFields.reduce((rest, { count }) => rest - count, counts.dropped.input),
-    mismatches: [...counts.mismatches.values()].sort((a, b) => b.count - a.count),
+    mismatches: [...counts.mismatches.values()]
+      .map((each) => ({ ...each, types: [] }))
+      .sort((a, b) => b.count - a.count),
   };
 }
 

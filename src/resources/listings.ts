@@ -144,7 +144,13 @@ export interface ActivityStats extends Traffic {
   /** How many more were dropped at paths that the list has no room for. */
   otherUnknownFields: number;
   /** Where the payloads of an adopted worker differ from its types, the most frequent first. Never the values. */
-  mismatches: { role: 'input' | 'output'; kind: 'invalid' | 'unknown'; path: string; count: number }[];
+  mismatches: {
+    role: 'input' | 'output';
+    kind: 'invalid' | 'unknown' | 'converted';
+    path: string;
+    count: number;
+    types: string[];
+  }[];
 }
 
 export interface PluginStats extends Pick<PluginListing, 'name' | 'threads' | 'calls' | 'restarts'> {

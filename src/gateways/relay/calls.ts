@@ -11,6 +11,8 @@ export interface Override {
   readonly name?: string;
   readonly startToClose?: string;
   readonly attempts?: number;
+  readonly enforce?: boolean;
+  readonly keepUnknown?: boolean;
 }
 
 /** The config keys that every gateway has. schemas/gateways/ checks them, and fills in the lists and maps. */
@@ -21,6 +23,10 @@ export interface RelayConfig {
   readonly operations: Readonly<Record<string, Override>>;
   readonly startToClose: string;
   readonly maxAnswer: string;
+  readonly enforce: boolean;
+  readonly keepUnknown: boolean;
+  /** The gRPC gateway has none. */
+  readonly overlay?: string | readonly string[];
   readonly headers: Readonly<Record<string, string>>;
 }
 
