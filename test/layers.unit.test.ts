@@ -15,7 +15,7 @@ const ROWS = GUIDE.split('\n')
 const NARROWER = {
   'envelope/': ['common/'],
   'client/': ['common/', 'schema/', 'envelope/', 'resources/'],
-  'gateways/': ['common/', 'schema/', 'plugins/author/'],
+  'gateways/': ['common/', 'schema/', 'plugins/author/', 'plugins/descriptor/document.ts'],
 };
 
 /** What each file imports, as types and on demand too. */

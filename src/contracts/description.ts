@@ -78,7 +78,7 @@ async function ask(plugin: DescribingPlugin, etag: string | undefined, memo: unk
     if (!(error instanceof StartError)) throw error;
     return { failure: { ...error.fault, isFinal: false } };
   });
-  if (failure) throw new Refusal([problemOf(failure, plugin)]);
+  if (failure) throw new Refusal(failure.problems ?? [problemOf(failure, plugin)]);
   if (described.length <= MAX_DESCRIPTION_BYTES) return described;
   const message = `The description is over the limit of ${formatBytes(MAX_DESCRIPTION_BYTES)}`;
   const remedy = 'Describe fewer operations: a gateway takes "include" and "exclude".';

@@ -95,14 +95,14 @@ export class Document {
   }
 
   static async load(source: Source): Promise<Document> {
-    const root = await parse(source, source.uri);
+    const root = await source.overlaid(source.uri, await parse(source, source.uri));
     const dialect = dialectOf(root, source);
     const files = new Map([[source.uri, root]]);
     for (const [uri, value] of files) {
       for (const target of makeReferencesAbsolute(value, uri, uri === source.uri)) {
         if (files.has(target)) continue;
         if (files.size >= MAX_FILES) throw source.fault(source.uri, `refers to more than ${MAX_FILES} files`);
-        files.set(target, await parse(source, target).catch(rethrowIfRetryable));
+        files.set(target, await source.overlaid(target, await parse(source, target).catch(rethrowIfRetryable)));
       }
     }
     return new Document(source, files, dialect);

@@ -38,6 +38,7 @@ export async function learn(source: Source, ctx: DescribeContext<OpenApiConfig, 
   const { activities, skipped, plans } = catalogue(candidatesOf(document), ctx);
   // A missing address is better found now than by the first call.
   for (const { server } of Object.values(plans)) baseUrlOf(server, ctx.config);
+  skipped.push(...source.skipped);
   const { files } = document;
   return { activities, skipped, memo: { plans, schemes, files }, etag: await source.etag(files) };
 }

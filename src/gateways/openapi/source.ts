@@ -3,19 +3,22 @@ import { readFile, stat } from 'node:fs/promises';
 import { posix, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { remember } from '../../common/memo.ts';
-import type { DescribeContext } from '../../plugins/author/index.ts';
+import type { DescribeContext, Skipped } from '../../plugins/author/index.ts';
 import { configuredHeaders, finalError } from '../relay/calls.ts';
+import type { Overlays } from '../relay/overlay.ts';
 import { documentUrlOf, type OpenApiConfig } from './config.ts';
 import { onAbortOf, send } from './exchange.ts';
 
 const DOCUMENT_LIMIT = { maxAnswer: '32MB', maxBytes: 32 * 1024 * 1024 };
 
-/** The bytes of a document and of the files that it refers to. Each is read once. */
+/** The bytes of a document and of the files that it refers to, and its overlays. Each is read once. */
 export class Source {
   readonly uri: string;
   readonly #root: URL;
   readonly #ctx: DescribeContext<OpenApiConfig>;
   readonly #bytes = new Map<string, Promise<Buffer>>();
+  #overlayBytes: Promise<(Buffer | string)[]> | undefined;
+  #overlays: Overlays | undefined;
 
   constructor(ctx: DescribeContext<OpenApiConfig>) {
     this.#ctx = ctx;
@@ -40,10 +43,25 @@ export class Source {
     return `./${posix.relative(posix.dirname(`${this.#root.pathname}_`), pathname)}${search}`;
   }
 
-  /** Identifies what the document and these other files hold. */
+  /** The parsed content of a file, with the config's overlays applied. */
+  async overlaid(uri: string, content: unknown): Promise<unknown> {
+    if (this.#ctx.config.overlay === undefined || content instanceof Error) return content;
+    // The etag's bytes are read first, so that a save in between leaves it stale, never wrong.
+    await this.#readOverlays();
+    this.#overlays ??= new (await import('../relay/overlay.ts')).Overlays(this.#ctx);
+    return this.#overlays.apply(content, uri === this.uri ? '' : this.relative(uri));
+  }
+
+  /** The overlays' actions that have matched nothing. */
+  get skipped(): Skipped[] {
+    return this.#overlays?.skipped ?? [];
+  }
+
+  /** Identifies what the document, these other files and the overlays hold. */
   async etag(files: readonly string[]): Promise<string> {
     const others = files.map((file) => this.read(new URL(file, this.#root).href).catch(() => ''));
     const contents = await Promise.all([this.read(this.uri), ...others]);
+    contents.push(...(await this.#readOverlays()));
     return hash('sha256', contents.map((content) => hash('sha256', content)).join());
   }
 
@@ -51,6 +69,12 @@ export class Source {
   reaches(uri: string): boolean {
     const url = new URL(uri);
     return url.protocol === this.#root.protocol && url.host === this.#root.host;
+  }
+
+  #readOverlays(): Promise<(Buffer | string)[]> {
+    const { config, plugin } = this.#ctx;
+    const read = (path: string): Promise<Buffer | string> => readFile(resolve(plugin.folder, path)).catch(() => '');
+    return (this.#overlayBytes ??= Promise.all([config.overlay ?? []].flat().map(read)));
   }
 
   async #read(url: URL): Promise<Buffer> {

@@ -57,6 +57,9 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
     const remedy = `Put their code in ${shortPath(join(folder, 'workflows.ts'))}.`;
     throw new Refusal([{ ...document.locate(['workflows']), message, remedy }]);
   }
+  // A gateway reads its overlays itself. As sources they are watched, wherever they are.
+  if (declared.uses !== undefined)
+    existing([declared.config.overlay].flat().filter((path) => typeof path === 'string'));
   const configSchema =
     declared.configSchema === undefined
       ? undefined

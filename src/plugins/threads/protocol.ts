@@ -1,5 +1,6 @@
 // What the host and a plugin's thread say to each other. All of it is plain data.
 import type { Failure, Outcome } from '../../common/failure.ts';
+import type { Problem } from '../../common/problem.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import type { Role } from '../../schema/contract.ts';
 import type { TemporalAccess } from '../../settings/settings.ts';
@@ -114,7 +115,8 @@ export interface Inspection {
   readonly exports: readonly string[];
   /** The JSON text of what `describe` returned. */
   readonly described?: string;
-  readonly failure?: Fault & { readonly isFinal: boolean };
+  /** It has `problems` when a gateway knows the file and line at fault. */
+  readonly failure?: Fault & { readonly isFinal: boolean; readonly problems?: readonly Problem[] };
 }
 
 /** An error that belongs to no call. */

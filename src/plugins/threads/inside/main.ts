@@ -3,6 +3,8 @@ import { setMaxListeners } from 'node:events';
 import { createRequire } from 'node:module';
 import type { MessagePort } from 'node:worker_threads';
 import { bytesInUse } from '../../../common/garbage.ts';
+import { redactValue } from '../../../common/masking.ts';
+import { type Problem, Refusal } from '../../../common/problem.ts';
 import { formatDuration } from '../../../common/quantities.ts';
 import { writeWithDigits } from '../../../schema/digits.ts';
 import type { DescribeContext, PluginContext } from '../../author/context.ts';
@@ -84,7 +86,9 @@ export default async function runThread({ port, memory, program }: ThreadData): 
     try {
       if (question) inspection = { ...inspection, described: await describe(functions, question, ctx) };
     } catch (thrown) {
-      inspection = { ...inspection, failure: { ...faultOf(thrown, secrets), isFinal: isNonRetryable(thrown) } };
+      const problems = thrown instanceof Refusal ? (redactValue(thrown.problems, secrets) as Problem[]) : undefined;
+      const failure = { ...faultOf(thrown, secrets), isFinal: isNonRetryable(thrown), problems };
+      inspection = { ...inspection, failure };
     }
     outbox.send({ type: 'inspected', inspection });
     outbox.restartClock();
