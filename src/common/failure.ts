@@ -1,4 +1,5 @@
 // The catalogue of failures, and their three forms: plain data, a thrown `CallError` and an HTTP body.
+import type { Upstream } from './upstream.ts';
 
 interface FailureKind {
   readonly status: number;
@@ -79,6 +80,8 @@ export interface Failure {
   /** The least time to wait before the next attempt. */
   readonly retryAfterMs?: number;
   readonly violations?: readonly { readonly path: string; readonly message: string }[];
+  /** What the service behind the handler answered. */
+  readonly upstream?: Upstream;
   /** Set when the handler threw an `ApplicationFailure`, which reaches Temporal as it is. */
   readonly application?: ApplicationError;
   /** Of an adopted activity: Temporal's own `Failure` message, as the worker's converters and codecs have made it. */
@@ -119,6 +122,8 @@ export class CallError extends Error {
   readonly retryAfterMs: number | undefined;
   /** Each place where the payload breaks the contract, as a JSON Pointer. */
   readonly violations: NonNullable<Failure['violations']>;
+  /** What the service behind a gateway answered. */
+  readonly upstream: Upstream | undefined;
   /** On a conflict, what the caller should have read. */
   readonly latest: unknown;
 
@@ -129,6 +134,7 @@ export class CallError extends Error {
     this.retryable = FAILURES[failure.code].retryable;
     this.retryAfterMs = failure.retryAfterMs;
     this.violations = failure.violations ?? [];
+    this.upstream = failure.upstream;
     this.latest = failure.latest;
     if (failure.stack !== undefined) this.stack = failure.stack;
   }
@@ -144,10 +150,12 @@ export interface ProblemDetails {
   retryable: boolean;
   retryAfterMs?: number;
   violations?: Failure['violations'];
+  upstream?: Upstream;
   latest?: unknown;
 }
 
-export function toProblemDetails({ code, message, retryAfterMs, violations, latest }: Failure): ProblemDetails {
+export function toProblemDetails(failure: Failure): ProblemDetails {
+  const { code, message, retryAfterMs, violations, upstream, latest } = failure;
   const { title, status, retryable } = FAILURES[code];
   return {
     type: `urn:riser:error:${code}`,
@@ -158,12 +166,14 @@ export function toProblemDetails({ code, message, retryAfterMs, violations, late
     retryable,
     retryAfterMs,
     violations,
+    upstream,
     latest,
   };
 }
 
-export function fromProblemDetails({ code, detail, retryAfterMs, violations, latest }: ProblemDetails): Failure {
-  return { code, message: detail, retryAfterMs, violations, latest };
+export function fromProblemDetails(problem: ProblemDetails): Failure {
+  const { code, detail, retryAfterMs, violations, upstream, latest } = problem;
+  return { code, message: detail, retryAfterMs, violations, upstream, latest };
 }
 
 export function refuse(code: FailureCode, message: string): never {

@@ -3,6 +3,7 @@ import type { ApplicationFailure, Duration, Payload, RetryPolicy } from '@tempor
 import { msToNumber } from '@temporalio/common/time';
 import { backoffMs } from '../common/backoff.ts';
 import { type ApplicationError, type Failure, type FailureCode, FAILURES, isFailureCode } from '../common/failure.ts';
+import { findUpstream } from '../common/upstream.ts';
 import { plainPayload, plainText } from '../envelope/payloads.ts';
 import { common } from './server.ts';
 
@@ -25,7 +26,8 @@ const HOST_TYPES: Partial<Record<FailureCode, string>> = {
 
 /**
  * A failure as the platform's callers expect it on Temporal. It has no cause, because their console shows the deepest
- * message of a chain. Its one detail carries the code and the violations to callers that know Riser.
+ * message of a chain. Its first detail carries the code and the violations to callers that know Riser, and a second
+ * one the upstream's answer, if there is one.
  */
 export function toTemporalFailure(failure: Failure, attempt: FailedAttempt): ApplicationFailure {
   const error = failure.application ? fromApplicationError(failure.application) : fromHostFailure(failure, attempt);
@@ -39,11 +41,13 @@ export function toTemporalFailure(failure: Failure, attempt: FailedAttempt): App
 export function fromTemporalFailure(error: ApplicationFailure): Failure {
   const { code, violations } = detailOf(error);
   const fallback = error.nonRetryable ? 'non-retryable' : 'handler-error';
-  return { code: isFailureCode(code) ? code : fallback, message: error.message, violations };
+  const upstream = findUpstream(error, upstreamDetailIn);
+  return { code: isFailureCode(code) ? code : fallback, message: error.message, violations, upstream };
 }
 
 function fromHostFailure(failure: Failure, attempt: FailedAttempt): ApplicationFailure {
-  const { code, violations, retryAfterMs, isRefused } = failure;
+  const { code, violations, retryAfterMs, isRefused, upstream } = failure;
+  const details = [{ code, violations, isRefused }, ...(upstream ? [{ upstream }] : [])];
   // Another host on the queue may have an activity that this one lacks.
   const retryable = FAILURES[code].retryable || code === 'unknown-activity';
   const stage = code === 'bad-input' ? `activity ${attempt.activity}: decode: ` : '';
@@ -52,7 +56,7 @@ function fromHostFailure(failure: Failure, attempt: FailedAttempt): ApplicationF
     type: retryable ? (HOST_TYPES[code] ?? (retryAfterMs ? '' : failure.type)) : 'backplane.NonRetryable',
     nonRetryable: !retryable,
     nextRetryDelay: retryAfterMs ? Math.ceil(Math.max(retryAfterMs, policyDelayMs(attempt))) : undefined,
-    details: failure.hasNoDetail ? [] : [plainPayload(JSON.stringify({ code, violations, isRefused }))],
+    details: failure.hasNoDetail ? [] : details.map((detail) => plainPayload(JSON.stringify(detail))),
   });
 }
 
@@ -77,4 +81,9 @@ function fromApplicationError({ details, cause, nextRetryDelay, ...fields }: App
 function detailOf(error: ApplicationFailure): { code?: unknown; violations?: Failure['violations'] } {
   const text = plainText(error.details?.[0] as Payload | undefined);
   return text?.startsWith('{"code":') ? (JSON.parse(text) as ReturnType<typeof detailOf>) : {};
+}
+
+function upstreamDetailIn(payload: unknown): unknown {
+  const text = plainText(payload as Payload);
+  return text?.startsWith('{"upstream":') ? JSON.parse(text) : undefined;
 }

@@ -29,6 +29,17 @@ const PROBLEM = {
     retryable: { type: 'boolean' },
     retryAfterMs: { type: 'number' },
     violations: { type: 'array', items: { type: 'object', properties: { path: text, message: text } } },
+    upstream: {
+      type: 'object',
+      required: ['status', 'headers', 'body'],
+      properties: {
+        status: { type: 'integer' },
+        code: text,
+        headers: { type: 'object', additionalProperties: text },
+        body: {},
+        truncated: { type: 'boolean' },
+      },
+    },
   },
 };
 

@@ -169,8 +169,15 @@ function fail(reply: FastifyReply, failure: Failure): void {
 
 function failureOf(error: FastifyError | CallError): Failure {
   if (error instanceof CallError) {
-    const { code, message, retryAfterMs, violations, latest } = error;
-    return { code, message, retryAfterMs, violations: violations.length > 0 ? violations : undefined, latest };
+    const { code, message, retryAfterMs, violations, upstream, latest } = error;
+    return {
+      code,
+      message,
+      retryAfterMs,
+      violations: violations.length > 0 ? violations : undefined,
+      upstream,
+      latest,
+    };
   }
   if ((error.statusCode ?? 500) < 500) return { code: 'bad-request', message: error.message };
   return { code: 'internal', message: "the host failed to answer; the host's log has the reason" };

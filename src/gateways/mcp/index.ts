@@ -12,8 +12,9 @@ import {
 import type { Schema } from '../../schema/contract.ts';
 import { parseWithDigits, writeWithDigits } from '../../schema/digits.ts';
 import { readSchema } from '../../schema/read.ts';
-import { finalError, httpError, textOf, withHeartbeats } from '../relay/calls.ts';
+import { finalError, textOf, withHeartbeats } from '../relay/calls.ts';
 import { type Candidate, catalogue, type Relayed, type RelayMemo } from '../relay/catalogue.ts';
+import { httpFailure } from '../relay/failures.ts';
 import { asAnswer, asRequest, FOREIGN } from '../relay/foreign-schemas.ts';
 import { type CallHeaders, markDigits, ON_STREAM_END, unmarkDigits } from './messages.ts';
 import { type McpConfig, Session } from './session.ts';
@@ -171,6 +172,6 @@ function callTool(
 }
 
 function classifyError(error: unknown, tool: string): unknown {
-  if (error instanceof SdkHttpError) return httpError(tool, error.status, error.message, undefined);
+  if (error instanceof SdkHttpError) return httpFailure(tool, { status: error.status, body: error.message });
   return error instanceof ProtocolError && FINAL_CODES.has(error.code) ? nonRetryable(error) : error;
 }

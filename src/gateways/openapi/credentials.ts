@@ -1,7 +1,8 @@
 import { remember } from '../../common/memo.ts';
-import { configuredHeaders, finalError, httpError } from '../relay/calls.ts';
+import { configuredHeaders, finalError } from '../relay/calls.ts';
+import { httpError } from '../relay/failures.ts';
 import { type Credential, type OAuthClient, type OpenApiConfig, trustedUrl } from './config.ts';
-import { exchange, headerOf, onAbortOf } from './exchange.ts';
+import { exchange, onAbortOf } from './exchange.ts';
 import type { Memo, OperationMapping, Scheme } from './plan.ts';
 import { type Additions, encodeStrictly } from './request.ts';
 
@@ -141,8 +142,7 @@ class AccessToken {
       { ...TOKEN_LIMIT, onAbort: onAbortOf(AbortSignal.timeout(TOKEN_TIMEOUT_MS)) },
     );
     const text = response.body.toString();
-    if (response.status >= 300)
-      throw httpError('the token endpoint', response.status, text, headerOf(response, 'retry-after'));
+    if (response.status >= 300) throw httpError('the token endpoint', { ...response, body: text });
 
     const { access_token: token, expires_in: seconds } = grantIn(text);
     if (typeof token !== 'string')

@@ -3,6 +3,7 @@ import { setMaxListeners } from 'node:events';
 import { createRequire } from 'node:module';
 import type { Agent, Dispatcher } from 'undici';
 import { answerTooLarge, finalError } from '../relay/calls.ts';
+import { CONNECT_TIMEOUT_MS, mayHaveActed, unsent } from '../relay/refusals.ts';
 
 const MAX_REDIRECTS = 5;
 const REDIRECTS: ReadonlySet<number> = new Set([301, 302, 303, 307, 308]);
@@ -20,6 +21,8 @@ export interface Response {
   readonly status: number;
   readonly headers: Readonly<Record<string, string | string[] | undefined>>;
   readonly body: Buffer;
+  /** It came after the redirect of a request such as a POST, which may have taken effect whatever this answer says. */
+  readonly followsWrite?: boolean;
 }
 
 export interface Limits {
@@ -31,17 +34,28 @@ export interface Limits {
 
 let agent: Agent | undefined;
 
-/** One request and its whole answer, on a connection that is kept for the next. Only an abort limits its time. */
+/**
+ * One request and its whole answer, on a connection that is kept for the next. Once it has left, only an abort limits
+ * its time. Of an answer with an error's status, the start of the body will do.
+ */
 export function exchange(request: Request, limits: Limits): Promise<Response> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;
-    let head: Omit<Response, 'body'>;
+    let head: Omit<Response, 'body'> | undefined;
     let running: Dispatcher.DispatchController | undefined;
     let failure: Error | undefined;
     const fail = (error: Error): void => {
       reject((failure ??= error));
       running?.abort(failure);
+    };
+    const finish = (): void => {
+      const { status, headers } = head!;
+      resolve({ status, headers, body: chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks) });
+    };
+    const cutShort = (error: Error): void => {
+      if (head && head.status >= 400) finish();
+      fail(error);
     };
     limits.onAbort(fail);
 
@@ -55,20 +69,19 @@ export function exchange(request: Request, limits: Limits): Promise<Response> {
       },
       onResponseData(_controller, chunk) {
         size += chunk.length;
-        if (size > limits.maxBytes) fail(answerTooLarge(limits));
+        if (size > limits.maxBytes) cutShort(answerTooLarge(limits));
         else chunks.push(chunk);
       },
       onResponseEnd() {
         running = undefined;
-        resolve({
-          status: head.status,
-          headers: head.headers,
-          body: chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks),
-        });
+        finish();
       },
       onResponseError(_controller, cause) {
+        const error = new Error(`the request to ${request.origin} failed`, { cause });
+        // undici starts a request when its connection is open, just before it writes. It refuses a malformed one sooner.
+        const isUnconnected = !running && (cause as NodeJS.ErrnoException).code !== 'UND_ERR_INVALID_ARG';
         running = undefined;
-        fail(new Error(`the request to ${request.origin} failed`, { cause }));
+        cutShort(isUnconnected ? unsent(error) : error);
       },
     });
   });
@@ -95,7 +108,7 @@ export async function closeConnections(): Promise<void> {
 /** undici is loaded by the first request, so a gateway whose document is a file starts without it. */
 function createAgent(): Agent {
   const undici = createRequire(import.meta.url)('undici') as { Agent: typeof Agent };
-  return new undici.Agent({ headersTimeout: 0, bodyTimeout: 0 });
+  return new undici.Agent({ headersTimeout: 0, bodyTimeout: 0, connectTimeout: CONNECT_TIMEOUT_MS });
 }
 
 /**
@@ -106,9 +119,11 @@ function createAgent(): Agent {
 export async function send(first: Request, limits: Limits, secrets: readonly string[] = []): Promise<Response> {
   let request = first;
   for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
-    const response = await exchange(request, limits);
+    const followsWrite = redirects > 0 && !isRead(first);
+    const answered = exchange(request, limits);
+    const response = await (followsWrite ? answered.catch((error) => Promise.reject(mayHaveActed(error))) : answered);
     const location = REDIRECTS.has(response.status) ? headerOf(response, 'location') : undefined;
-    if (location === undefined) return response;
+    if (location === undefined) return followsWrite ? { ...response, followsWrite } : response;
     const target = URL.parse(location, request.origin + request.path);
     if (!target || !/^https?:$/.test(target.protocol))
       throw finalError(`${request.origin} redirects to no HTTP address`);
@@ -124,11 +139,14 @@ function redirected(request: Request, status: number, { origin, pathname, search
   const moved = { ...request, origin, path: pathname + search };
   const next = becomesGet ? { ...moved, method: 'GET', headers, body: undefined } : moved;
   if (origin === request.origin) return next;
-  if (next.method === 'GET' || next.method === 'HEAD')
-    return { ...next, headers: { accept: headers.accept ?? '*/*' }, body: undefined };
+  if (isRead(next)) return { ...next, headers: { accept: headers.accept ?? '*/*' }, body: undefined };
   throw finalError(
     `${request.origin} redirects a ${next.method} to ${origin}; if the service has moved, change "baseUrl"`,
   );
+}
+
+function isRead({ method }: Request): boolean {
+  return method === 'GET' || method === 'HEAD';
 }
 
 function removeFromQuery(url: URL, pairs: readonly string[]): void {

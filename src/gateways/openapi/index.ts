@@ -1,13 +1,15 @@
 // The plugin behind `uses: openapi`.
 import { hash } from 'node:crypto';
 import { mayLoseDigits, parseExactly } from '../../common/exact-json.ts';
-import { MASK } from '../../common/masking.ts';
+import { remember } from '../../common/memo.ts';
 import type { Context, DescribeContext, Description, Info } from '../../plugins/author/index.ts';
-import { httpError, keyHeader, maxAnswerBytes, textOf, withHeartbeats } from '../relay/calls.ts';
+import { keyHeader, maxAnswerBytes, textOf, withHeartbeats } from '../relay/calls.ts';
+import { httpFailure } from '../relay/failures.ts';
+import { mayHaveActed, unsent, untilAccepted } from '../relay/refusals.ts';
 import { bodyTextOf, outputOf } from './answer.ts';
 import { baseUrlOf, type OpenApiConfig } from './config.ts';
-import { Credentials } from './credentials.ts';
-import { headerOf, type Limits, type Request, type Response, send } from './exchange.ts';
+import { Credentials, type Granted } from './credentials.ts';
+import { type Limits, type Request, type Response, send } from './exchange.ts';
 import type { Memo, OperationMapping } from './plan.ts';
 import { type Additions, bodyOf, type Input, PathTemplate, requestOf } from './request.ts';
 import { Source } from './source.ts';
@@ -27,10 +29,13 @@ export async function describe(
 }
 
 export function handle(name: string, input: Uint8Array, ctx: Context<OpenApiConfig, Memo>): Promise<string> {
-  const plan = ctx.memo.plans[name] as OperationMapping;
-  let route = routes.get(plan);
-  if (!route) routes.set(plan, (route = new Route(plan, ctx.memo, ctx.config)));
-  return withHeartbeats(ctx, route.call(textOf(input), ctx));
+  const plan = ctx.memo.plans[name] as Memo['plans'][string];
+  const route = remember(routes, plan, () => new Route(plan, ctx.memo, ctx.config));
+  const text = textOf(input);
+  return withHeartbeats(
+    ctx,
+    untilAccepted(ctx, plan, () => route.call(text, ctx)),
+  );
 }
 
 /** Makes the calls of one operation. What is the same for each of them is computed once. */
@@ -51,16 +56,22 @@ class Route {
   /** From the input's JSON text to the output's. */
   async call(text: string, { onAbort, config, info }: Context<OpenApiConfig>): Promise<string> {
     const limits = { onAbort, maxBytes: this.#maxBytes, maxAnswer: config.maxAnswer };
-    let granted = this.#credentials.cached ?? (await this.#credentials.grant());
+    let granted = this.#credentials.cached ?? (await this.#grant());
     let response = await send(this.#request(text, info, granted), limits, granted.query);
     // A request that was not authorised was not carried out, so even a POST may be sent again.
-    if (response.status === 401 && this.#credentials.renew(granted)) {
-      granted = await this.#credentials.grant();
+    if (response.status === 401 && this.#credentials.renew(granted) && !response.followsWrite) {
+      granted = await this.#grant();
       response = await send(this.#request(text, info, granted), limits, granted.query);
     }
     const { answer, method, path } = this.#plan;
     if (response.status < 300 || response.status === 304) return outputOf(answer, response, limits);
-    throw errorOf(`${method} ${path}`, response, limits, granted.secrets);
+    const failed = { ...response, body: errorTextOf(response, limits) };
+    const error = httpFailure(`${method} ${path}`, failed, { secrets: granted.secrets });
+    throw response.followsWrite ? mayHaveActed(error) : error;
+  }
+
+  #grant(): Promise<Granted> {
+    return this.#credentials.grant().catch((error: unknown) => Promise.reject(unsent(error)));
   }
 
   #request(text: string, info: Info, additions: Additions): Request {
@@ -84,8 +95,11 @@ function shortenKey(key: string, maxLength = Infinity): string {
   return key.length <= maxLength ? key : hash('sha256', key).slice(0, maxLength);
 }
 
-function errorOf(subject: string, response: Response, limits: Limits, secrets: readonly string[]): Error {
-  const text = bodyTextOf(response, limits);
-  const masked = secrets.reduce((rest, secret) => (secret ? rest.replaceAll(secret, MASK) : rest), text);
-  return httpError(subject, response.status, masked, headerOf(response, 'retry-after'));
+/** The status says what happened, even if the body cannot be read. */
+function errorTextOf(response: Response, limits: Limits): string {
+  try {
+    return bodyTextOf(response, limits);
+  } catch {
+    return '';
+  }
 }

@@ -1,7 +1,5 @@
 // What the gateways share when they relay a call: config, errors, heartbeats and encodings.
-import { type Context, nonRetryable, parseSize, retryAfter } from '../../plugins/author/index.ts';
-
-const MAX_QUOTED_LENGTH = 2000;
+import { type Context, nonRetryable, parseSize } from '../../plugins/author/index.ts';
 
 const HEARTBEAT_MS = 500;
 
@@ -51,20 +49,6 @@ export function finalError(message: string): Error {
 
 export function answerTooLarge({ maxAnswer }: Pick<RelayConfig, 'maxAnswer'>): Error {
   return finalError(`the answer is over the limit of ${maxAnswer}; ask for less, or raise "maxAnswer"`);
-}
-
-/** The error for an unsuccessful HTTP answer. 408, 429 and 5xx are retryable, after the delay in `Retry-After`. */
-export function httpError(subject: string, status: number, body: string, retryAfterHeader: string | undefined): Error {
-  const quoted = body.trim().replace(/\s+/g, ' ').slice(0, MAX_QUOTED_LENGTH);
-  const error = new Error(`${subject} answered ${status}${quoted && `: ${quoted}`}`);
-  if (status !== 408 && status !== 429 && status < 500) return nonRetryable(error);
-  return retryAfter(error, retryDelayOf(retryAfterHeader?.trim() ?? ''));
-}
-
-/** `Retry-After` is a number of seconds or a date. The one form of date that names no zone is in GMT too. */
-function retryDelayOf(header: string): number {
-  if (/^\d+(?:\.\d+)?$/.test(header)) return Number(header) * 1000;
-  return Date.parse(/:\d\d \d{4}$/.test(header) ? `${header} GMT` : header) - Date.now();
 }
 
 /** Sends heartbeats until `upstream` settles, since Temporal delivers a cancellation only in answer to a heartbeat. */

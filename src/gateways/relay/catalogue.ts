@@ -30,7 +30,7 @@ export interface Relayed<Plan> {
 
 export interface RelayMemo<Plan> {
   /** By the activity's name. */
-  readonly plans: Readonly<Record<string, Plan & { readonly id: string }>>;
+  readonly plans: Readonly<Record<string, Plan & { readonly id: string; readonly attempts?: number }>>;
 }
 
 /** Chooses among the operations, and makes named activities of those that can be relayed. */
@@ -71,7 +71,7 @@ export function catalogue<Plan>(
     const attempts = override.attempts ?? (isIdempotent || matchesAny(config.idempotent, labels) ? undefined : 1);
     const startToClose = override.startToClose ?? config.startToClose;
     activities[name] = { description, input, output, raw: true, startToClose, retry: { attempts } };
-    plans[name] = { ...plan, id };
+    plans[name] = { ...plan, id, attempts };
   }
   return { activities, skipped, plans };
 }

@@ -1,6 +1,9 @@
+import type { Upstream } from '../../common/upstream.ts';
+
 // Registered symbols, so that a mark made by a plugin's own copy of this package is recognised too.
 const NON_RETRYABLE = Symbol.for('riser.nonRetryable');
 const RETRY_AFTER = Symbol.for('riser.retryAfter');
+const UPSTREAM = Symbol.for('riser.upstream');
 
 /** Marks an error as final: no further attempt is made. This wins over `retryAfter`. */
 export function nonRetryable<E extends Error>(error: E): E;
@@ -14,6 +17,19 @@ export function retryAfter<E extends Error>(error: E, ms: number): E;
 export function retryAfter(error: unknown, ms: number): Error;
 export function retryAfter(error: unknown, ms: number): Error {
   return mark(error, RETRY_AFTER, Number.isFinite(ms) && ms > 0 ? ms : undefined, retryAfter);
+}
+
+/**
+ * Attaches what another service answered, for callers to branch on. The host bounds its size, and masks the secrets of
+ * the config and the input in it, and `secrets` too.
+ */
+export function withUpstream<E extends Error>(error: E, upstream: Upstream, secrets: readonly string[] = []): E {
+  return mark(error, UPSTREAM, { upstream, secrets }, withUpstream) as E;
+}
+
+/** What `withUpstream` was given for the error, or for the nearest of its causes. */
+export function attachedUpstream(error: unknown): { upstream: Upstream; secrets: readonly string[] } | undefined {
+  return findMark(error, UPSTREAM) as ReturnType<typeof attachedUpstream>;
 }
 
 /** Whether the error, or any error in its chain of causes, is marked as final. */

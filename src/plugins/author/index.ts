@@ -1,9 +1,10 @@
 export type { TraceContext } from '../../envelope/trace.ts';
+export type { Upstream } from '../../common/upstream.ts';
 export { pascalCase } from '../plugin.ts';
 export { parseSize } from '../../common/quantities.ts';
 export type { Context, Emitted, Handler, Info, Listener, ListenerContext, Log, PluginContext } from './context.ts';
 export type { DescribeContext, DescribedActivity, Description, Skipped } from './context.ts';
-export { isNonRetryable, nonRetryable, retryAfter, retryAfterOf } from './errors.ts';
+export { isNonRetryable, nonRetryable, retryAfter, retryAfterOf, withUpstream } from './errors.ts';
 export { type HandlerHookOptions, type Hooks, isNoBinding } from './hooks.ts';
 export { openUpload, readUpload, type Upload } from './uploads.ts';
 export { type ActivityOptions, defineActivity, type DefinedActivity, type Inferred } from './define.ts';

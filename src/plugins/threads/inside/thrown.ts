@@ -6,6 +6,7 @@ import { redact, redactValue } from '../../../common/masking.ts';
 import { remember } from '../../../common/memo.ts';
 import { isNonRetryable, retryAfterOf } from '../../author/errors.ts';
 import type { Fault } from '../protocol.ts';
+import { shownUpstream } from './upstream.ts';
 
 /** The mark that every copy of Temporal's SDK puts on the class. */
 export const APPLICATION_FAILURE = Symbol.for('__temporal_isApplicationFailure');
@@ -67,9 +68,10 @@ function readFailure(thrown: unknown, secrets: readonly string[]): Failure {
     const retryAfterMs = typeof application.nextRetryDelay === 'number' ? application.nextRetryDelay : undefined;
     return { code, message: application.message, stack, retryAfterMs, application };
   }
-  if (isNonRetryable(thrown)) return { code: 'non-retryable', message, stack };
+  const upstream = shownUpstream(thrown, secrets);
+  if (isNonRetryable(thrown)) return { code: 'non-retryable', message, stack, upstream };
   const type = thrown instanceof Error ? redact(`${thrown.name}`, secrets) : undefined;
-  return { code: 'handler-error', message, stack, type, retryAfterMs: retryAfterOf(thrown) };
+  return { code: 'handler-error', message, stack, type, retryAfterMs: retryAfterOf(thrown), upstream };
 }
 
 function isCausedBy({ reason, at }: Abort, thrown: unknown): boolean {
