@@ -13,6 +13,7 @@ import type { History } from '../contracts/history.ts';
 import type { FlowParts, Flows } from '../flows/flows.ts';
 import type { HookBinder } from '../host/hooks.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
+import { consulIdOf } from '../settings/platform.ts';
 import type { WorkflowParts, WorkflowWorker } from '../workflows/worker.ts';
 import type { Parts } from './wiring.ts';
 
@@ -127,7 +128,13 @@ export class FlowsOnDemand {
 export class BackplaneOnDemand {
   readonly manifests: Manifests;
   readonly #parts: Parts & GrpcParts;
-  readonly #nexus = lazy(() => platformBinder(this.#parts.temporal, this.#parts.settings.service));
+  readonly #listening = lazy(() => this.#listen());
+  readonly #nexus = lazy(async () => {
+    const { service, platform } = this.#parts.settings;
+    // The id depends on the port, which may be any free one. `listen` reports one that cannot be opened.
+    await this.#listening().catch(() => {});
+    return platformBinder(this.#parts, consulIdOf(service, platform, this.grpcPort));
+  });
   #grpc: GrpcServer | undefined;
   #registration: Registration | undefined;
 
@@ -156,7 +163,11 @@ export class BackplaneOnDemand {
     return this.#registration !== undefined;
   }
 
-  async listen(): Promise<void> {
+  listen(): Promise<void> {
+    return this.#listening();
+  }
+
+  async #listen(): Promise<void> {
     const { settings, log } = this.#parts;
     const { grpc } = settings.platform;
     if (!grpc) return;

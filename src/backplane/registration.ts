@@ -5,13 +5,12 @@
 // everything are thus one case, and a round in which nothing has changed wakes none of the platform's watchers.
 import { randomBytes } from 'node:crypto';
 import { isIPv6 } from 'node:net';
-import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Agent } from 'undici';
 import { backoffMs } from '../common/backoff.ts';
 import { within } from '../common/timers.ts';
 import type { Temporal } from '../host/temporal.ts';
-import { type ConsulSettings, DEFAULT_GRPC_PORT } from '../settings/platform.ts';
+import { consulIdOf, type ConsulSettings } from '../settings/platform.ts';
 import type { Settings } from '../settings/settings.ts';
 import type { Logger } from '../telemetry/log.ts';
 import { SDK_VERSION } from './manifest.ts';
@@ -62,12 +61,11 @@ export class Registration {
 
   constructor(parts: RegistrationParts, settings: ConsulSettings, endpoint: Endpoint) {
     const { service, platform } = parts.settings;
-    const ofPort = endpoint.port === DEFAULT_GRPC_PORT ? '' : `-${endpoint.port}`;
     this.#parts = parts;
     this.#settings = settings;
     this.#consul = new Consul(settings);
     this.#endpoint = endpoint;
-    this.#instance = platform.instance ?? `${service}-${hostname()}${ofPort}`;
+    this.#instance = consulIdOf(service, platform, endpoint.port);
     this.#folder = `backplane/services/${service}`;
     this.#rounds = this.#runRounds();
   }

@@ -1,5 +1,5 @@
 import { isIP, isIPv6 } from 'node:net';
-import { networkInterfaces } from 'node:os';
+import { hostname, networkInterfaces } from 'node:os';
 import type { ConnectionOptions } from 'node:tls';
 import { parseDuration } from '../common/quantities.ts';
 import type { Sealing } from '../envelope/seal.ts';
@@ -49,7 +49,7 @@ export interface PlatformSettings {
   readonly sendsHooks: boolean;
 }
 
-export const DEFAULT_GRPC_PORT = 9400;
+const DEFAULT_GRPC_PORT = 9400;
 
 const KEY = 'TEMPORAL_ENCRYPTION_KEY';
 const PREVIOUS = 'TEMPORAL_ENCRYPTION_PREVIOUS';
@@ -57,6 +57,7 @@ const VAULT = 'TEMPORAL_ENCRYPTION_VAULT_ADDR';
 
 export function resolvePlatform(options: PlatformOptions, env: Environment, host: string): PlatformSettings {
   const variables = new Variables(env);
+  refuseUnsupported(variables);
   const instance = variables.text('INSTANCE');
   if (instance?.includes('/')) variables.refuse('INSTANCE', 'a name without "/"');
   const consulAddress = options.consul ?? variables.text('CONSUL_ADDR');
@@ -78,13 +79,37 @@ export function isOnPlatform({ grpc, consul, sendsHooks }: PlatformSettings): bo
   return grpc !== undefined || consul !== undefined || sendsHooks;
 }
 
+/** What the platform knows a host by, in Consul and in the calls of hooks. The port tells one machine's hosts apart. */
+export function consulIdOf(service: string, { instance }: PlatformSettings, grpcPort = DEFAULT_GRPC_PORT): string {
+  return instance ?? `${service}-${hostname()}${grpcPort === DEFAULT_GRPC_PORT ? '' : `-${grpcPort}`}`;
+}
+
+/** A setting of security that would have no effect is refused, so that nobody relies on it. */
+function refuseUnsupported(variables: Variables): void {
+  if ((variables.text('MESH_PLATFORM') ?? 'plain') !== 'plain')
+    variables.refuse('MESH_PLATFORM', 'plain: Riser serves no TLS on the gRPC port');
+  if (variables.text('CONFIG_FILE'))
+    variables.refuse('CONFIG_FILE', 'unset: Riser would not read its keys and secrets, so give them as variables');
+  if (variables.text(VAULT)) variables.refuse(VAULT, 'unset: Riser seals only with a local key');
+  if (variables.flag('TEMPORAL_TLS_INSECURE_SKIP_VERIFY'))
+    variables.refuse(
+      'TEMPORAL_TLS_INSECURE_SKIP_VERIFY',
+      "false: Riser always checks Temporal's certificate, so give its CA in BACKPLANE_TEMPORAL_TLS_CA",
+    );
+}
+
+/** With one of the two, a client would connect without a certificate. */
+function checkPair(variables: Variables, prefix: string, cert: string | undefined, key: string | undefined): void {
+  if (variables.text(`${prefix}_CERT`) && !key) variables.refuse(`${prefix}_KEY`, 'set when its certificate is');
+  if (variables.text(`${prefix}_KEY`) && !cert) variables.refuse(`${prefix}_CERT`, 'set when its key is');
+}
+
 function hostToReach(advertised: string | undefined): string | undefined {
   if (advertised === undefined || isLoopback(advertised)) return advertised;
   return isIPv6(advertised) ? '::' : '0.0.0.0';
 }
 
 function grpcOf(variables: Variables, host: string, port: number, advertised: string | undefined): GrpcSettings {
-  variables.choice('MESH_PLATFORM', ['plain', 'accept']);
   const secret = variables.text('INTERNAL_SECRET');
   if (secret === undefined && !isLoopback(host)) {
     throw new Error(
@@ -104,6 +129,7 @@ function consulOf(variables: Variables, address: string): ConsulSettings {
   const [ca, cert, key, servername] = ['CA', 'CERT', 'KEY', 'SERVER_NAME'].map((name) =>
     variables.text(`CONSUL_TLS_${name}`),
   );
+  checkPair(variables, 'CONSUL_TLS', cert, key);
   const usesTls = variables.flag('CONSUL_TLS_ENABLED') ?? Boolean(ca ?? cert);
   const url = address.includes('://') ? address : `${usesTls ? 'https' : 'http'}://${address}`;
   if (!/^https?:\/\/[^/@]+\/?$/.test(url) || !URL.canParse(url)) {
@@ -128,7 +154,6 @@ function consulOf(variables: Variables, address: string): ConsulSettings {
 
 /** Whoever asks for encryption that cannot be given is refused, and never served in the clear. */
 function sealingOf(variables: Variables, requireEncryption: boolean | undefined): Sealing | undefined {
-  if (variables.text(VAULT)) variables.refuse(VAULT, 'unset: Riser seals only with a local key');
   const keyOf = (name: string, text: string): Uint8Array =>
     /^[A-Za-z0-9+/]{43}=$/.test(text)
       ? Buffer.from(text, 'base64')
@@ -147,7 +172,6 @@ const SYNONYMS = {
   TEMPORAL_ADDR: 'TEMPORAL_ADDRESS',
   TEMPORAL_NS: 'TEMPORAL_NAMESPACE',
   TEMPORAL_API_KEY: 'TEMPORAL_API_KEY',
-  TEMPORAL_TLS_ENABLED: 'TEMPORAL_TLS',
   TEMPORAL_TLS_CA: 'TEMPORAL_TLS_SERVER_CA_CERT_DATA',
   TEMPORAL_TLS_CERT: 'TEMPORAL_TLS_CLIENT_CERT_DATA',
   TEMPORAL_TLS_KEY: 'TEMPORAL_TLS_CLIENT_KEY_DATA',
@@ -157,10 +181,22 @@ const SYNONYMS = {
 
 /** The variables, with each of the platform's also under its usual name, unless that is set. */
 export function withSynonyms(env: Environment): Environment {
+  const variables = new Variables(env);
   const added = Object.entries(SYNONYMS)
-    .filter(([theirs, usual]) => env[`BACKPLANE_${theirs}`] && !env[usual])
-    .map(([theirs, usual]) => [usual, env[`BACKPLANE_${theirs}`]] as const);
-  return added.length === 0 ? env : { ...env, ...Object.fromEntries(added) };
+    .map(([theirs, usual]) => [usual, variables.text(theirs)] as const)
+    .concat([['TEMPORAL_TLS', temporalTlsOf(variables)]])
+    .filter(([usual, value]) => value && !env[usual]);
+  const all = added.length === 0 ? env : { ...env, ...Object.fromEntries(added) };
+  const ofClient = (part: string): string | undefined =>
+    all[`TEMPORAL_TLS_CLIENT_${part}_DATA`] || all[`TEMPORAL_TLS_CLIENT_${part}_PATH`];
+  checkPair(variables, 'TEMPORAL_TLS', ofClient('CERT'), ofClient('KEY'));
+  return all;
+}
+
+/** Temporal's SDK takes any word but `true` and `1` to turn TLS off. On the platform, an API key always turns it on. */
+function temporalTlsOf(variables: Variables): string | undefined {
+  const isEnabled = variables.flag('TEMPORAL_TLS_ENABLED');
+  return isEnabled === undefined ? undefined : String(isEnabled || variables.text('TEMPORAL_API_KEY') !== undefined);
 }
 
 /** Reads the `BACKPLANE_*` variables by the rest of their names. An empty one is unset. */

@@ -71,7 +71,8 @@ export function hostSteps(parts: HookParts, owners: ReadonlyMap<string, RunningP
       );
       if ('code' in call) return failHook(hook.name, call);
       const route = await routeCall(parts, hook, call);
-      if ('outcome' in route) return plainPayload(`{"output":${outputOf(hook, route.outcome)}}`);
+      // Temporal would try the step again after a retryable failure, and the workflow is to hear of it at once.
+      if ('outcome' in route) return plainPayload(`{"output":${outputOf(hook, asFinal(route.outcome))}}`);
       const plan: HookPlan = { ...route, idPrefix: idPrefixOf(service, hook), timeoutMs: call.timeoutMs };
       return plainPayload(JSON.stringify(plan));
     },
@@ -90,6 +91,10 @@ export function hostSteps(parts: HookParts, owners: ReadonlyMap<string, RunningP
 
 function failHook(hook: string, failure: Failure): never {
   throw Object.assign(ApplicationFailure.create(hookErrorOf(hook, failure)), { stack: '' });
+}
+
+function asFinal(outcome: Outcome): Outcome {
+  return isFailure(outcome) && outcome.code === 'temporal-error' ? { ...outcome, code: 'hook-failed' } : outcome;
 }
 
 function outputOf(hook: Hook, outcome: Outcome): string {

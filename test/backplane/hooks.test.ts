@@ -1,3 +1,4 @@
+import { hostname } from 'node:os';
 import { ApplicationFailure } from '@temporalio/common';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { plugin, Project } from '../support/project.ts';
@@ -33,7 +34,8 @@ const service = uniqueQueue();
 const platform = new TemporalSide(service);
 const calls: Json[] = [];
 let host: HostProcess;
-let unbind: () => Promise<void>;
+let grpcPort: number;
+let unbind: (() => Promise<void>) | undefined;
 
 beforeAll(async () => {
   const fail = (type: string, message: string) => () => {
@@ -49,11 +51,12 @@ beforeAll(async () => {
     Slow: fail('backplane.Timeout', 'too late'),
     Optional: () => ({}),
   });
-  const env = { BACKPLANE_HOOKS_TRANSPORT: 'temporal', BACKPLANE_INSTANCE: 'shop-1' };
+  const env = { BACKPLANE_HOOKS_TRANSPORT: 'temporal', BACKPLANE_INTERNAL_PORT: '0' };
   host = await HostProcess.start(folder.dir, { service, temporal: temporalAddress(), env, args: ['--strict'] });
+  grpcPort = (await host.logged('gRPC port open')).port;
 });
 afterAll(async () => {
-  await Promise.all([host.stop(), unbind()]);
+  await Promise.all([host.stop(), unbind?.()]);
   await platform.close();
   folder.remove();
 });
@@ -67,7 +70,7 @@ describe.concurrent.each(['FromHandler', 'FromWorkflow'])('a hook that no flow b
     expect(calls.find(({ metadata }) => metadata.caller === caller)).toEqual({
       messageType: 'backplane.v1.HookCall',
       hook: `${service}.Price`,
-      instance: 'shop-1',
+      instance: `${service}-${hostname()}-${grpcPort}`,
       payload: btoa('{"nights":3}'),
       deadline: '90.000s',
       ...options,
@@ -81,5 +84,23 @@ describe.concurrent.each(['FromHandler', 'FromWorkflow'])('a hook that no flow b
     ['Optional', { output: {} }],
   ])('%s ends as the platform says', async (hook, expected) => {
     expect(await ask(hook)).toEqual(expected);
+  });
+});
+
+describe('without the Nexus endpoint', () => {
+  beforeAll(async () => {
+    await unbind?.();
+    unbind = undefined;
+  });
+
+  test.each([
+    ['FromHandler', 'Price'],
+    ['FromHandler', 'Optional'],
+    ['FromWorkflow', 'Price'],
+  ])('%s fails to call %s, and does not wait for its time to pass', async (caller, hook) => {
+    expect((await host.run(caller, { hook, input: {} })).body).toEqual({
+      type: 'backplane.HookFailed',
+      message: expect.stringContaining(`hook ${hook}: Temporal has no Nexus endpoint "${service}"`),
+    });
   });
 });

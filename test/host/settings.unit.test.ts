@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { type HostOptions, resolveSettings } from '../../src/settings/settings.ts';
+import { type HostOptions, resolveSettings, temporalAccessOf } from '../../src/settings/settings.ts';
+import { targetOf } from '../../src/temporal/connection.ts';
 
 const KEY = Buffer.alloc(32, 1).toString('base64');
 
@@ -37,6 +38,16 @@ test("Temporal's own variables come before the platform's", () => {
   expect(env).toMatchObject({ TEMPORAL_ADDRESS: 'theirs', TEMPORAL_NAMESPACE: 'usual' });
 });
 
+test.each<[Record<string, string>, boolean]>([
+  [{ TEMPORAL_TLS_ENABLED: 'True' }, true],
+  [{ TEMPORAL_TLS_ENABLED: 't' }, true],
+  [{ TEMPORAL_TLS_ENABLED: 'false', TEMPORAL_API_KEY: 'key' }, true],
+  [{ TEMPORAL_TLS_ENABLED: 'FALSE', MESH_PLATFORM: 'plain' }, false],
+])('with %j, TLS to Temporal is %s', (variables, isOn) => {
+  const { options } = targetOf(temporalAccessOf(settingsOf(variables)));
+  expect(Boolean(options.tls)).toBe(isOn);
+});
+
 test.each<[Record<string, string>, string]>([
   [{ TEMPORAL_ENCRYPTION_KEY: 'c2hvcnQ=' }, 'ENCRYPTION_KEY must be base64 of 32 bytes'],
   [{ TEMPORAL_ENCRYPTION_KEY: KEY, TEMPORAL_ENCRYPTION_PREVIOUS: `${KEY},x` }, 'PREVIOUS must be base64'],
@@ -45,7 +56,15 @@ test.each<[Record<string, string>, string]>([
   [{ TEMPORAL_REQUIRE_ENCRYPTION: 'yes' }, 'must be true or false'],
   [{ TEMPORAL_ENCRYPTION_VAULT_ADDR: 'vault' }, 'only with a local key'],
   [{ INTERNAL_PORT: '70000' }, 'must be a port'],
-  [{ INTERNAL_PORT: '0', MESH_PLATFORM: 'mtls' }, 'must be plain or accept'],
+  [{ MESH_PLATFORM: 'mtls' }, 'serves no TLS'],
+  [{ INTERNAL_PORT: '0', MESH_PLATFORM: 'accept' }, 'serves no TLS'],
+  [{ CONFIG_FILE: 'service.yaml' }, 'CONFIG_FILE must be unset'],
+  [{ TEMPORAL_TLS_ENABLED: 'on' }, 'TLS_ENABLED must be true or false'],
+  [{ TEMPORAL_TLS_INSECURE_SKIP_VERIFY: 'true' }, 'give its CA'],
+  [{ TEMPORAL_TLS_CERT: 'pem' }, 'TEMPORAL_TLS_KEY must be set'],
+  [{ TEMPORAL_TLS_KEY: 'pem' }, 'TEMPORAL_TLS_CERT must be set'],
+  [{ CONSUL_ADDR: 'consul', CONSUL_TLS_CERT: 'pem' }, 'CONSUL_TLS_KEY must be set'],
+  [{ CONSUL_ADDR: 'consul', CONSUL_TLS_KEY: 'pem' }, 'CONSUL_TLS_CERT must be set'],
   [{ HOOKS_TRANSPORT: 'direct' }, 'must be auto or temporal'],
   [{ INSTANCE: 'a/b' }, 'without "/"'],
   [{ CONSUL_ADDR: 'ftp://consul' }, 'must look like'],
