@@ -28,7 +28,7 @@ import type { Activity } from '../plugins/plugin.ts';
 import { jsonInputOf } from '../schema/arguments.ts';
 import type { Schema } from '../schema/contract.ts';
 import { writeWithDigits } from '../schema/digits.ts';
-import { allSchemasIn } from '../schema/keywords.ts';
+import { allSchemasIn, type Keywords, rebased } from '../schema/keywords.ts';
 import { modelOf } from '../schema/model/model.ts';
 import { maskSchema } from '../schema/secrets.ts';
 import type { ApiParts } from './handler.ts';
@@ -226,7 +226,13 @@ function toolNameOf(activity: string): string {
 /** For older clients the library wraps every output whose schema does not say, at its root, that it is an object. */
 function outputSchemaOf(output: Schema): JsonObject {
   const { types, nullable } = modelOf(output).root;
-  return isOnlyObject(types) && !nullable ? { ...shown(output), type: 'object' } : shown(output);
+  const { 'x-tolerant': list, 'x-enforce': enforces } = Object(output) as Keywords;
+  // A gateway's answer need not fit where it lists a mismatch.
+  const schema =
+    list && !enforces
+      ? { anyOf: [rebased(shown(output), '#/anyOf/0'), list === true ? {} : { required: [list] }] }
+      : shown(output);
+  return isOnlyObject(types) && !nullable ? { ...schema, type: 'object' } : schema;
 }
 
 function isOnlyObject(types: ReadonlySet<string>): boolean {

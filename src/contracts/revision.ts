@@ -8,6 +8,7 @@ import type { Verdict } from '../schema/evolution/finding.ts';
 import { allSchemasIn } from '../schema/keywords.ts';
 import { typeOfValue } from '../schema/model/node.ts';
 import { mayHaveSecrets, replaceSecretValues, VALUE_KEYWORDS } from '../schema/secrets.ts';
+import { withoutMarks } from '../schema/tolerance.ts';
 
 /** Checksums by contract, since every load needs those of the contracts that are serving. */
 const known = new WeakMap<Contract, string>();
@@ -95,6 +96,8 @@ const digests = new Map<string, Buffer>();
 /** The checksums that a contract has in each form that it was matched in. Every load asks again. */
 const checksums = new WeakMap<Contract, Map<string, string>>();
 
+const unmarkedForms = new WeakMap<Contract, Contract | undefined>();
+
 /** By folder. The activities that are recorded together share a salt, so a value that they share is digested once. */
 const newSalts = new Map<string, string>();
 
@@ -103,7 +106,14 @@ export function asDeclared(contract: Contract): Recorded {
   return { exact: true, contract };
 }
 
-export function holds({ checksum, salt, exact }: Revision, contract: Contract): boolean {
+/** A revision without the marks of tolerance holds a contract that has them, since they change nothing that it promised. */
+export function holds(revision: Revision, contract: Contract): boolean {
+  if (holdsExactly(revision, contract)) return true;
+  const unmarked = remember(unmarkedForms, contract, () => withoutMarks(contract));
+  return unmarked !== undefined && holdsExactly(revision, unmarked);
+}
+
+function holdsExactly({ checksum, salt, exact }: Revision, contract: Contract): boolean {
   if (checksum === checksumOf(contract)) return true;
   const byForm = remember(checksums, contract, () => new Map<string, string>());
   const inThatForm = remember(byForm, `${salt} ${exact}`, () => {

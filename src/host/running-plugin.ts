@@ -16,7 +16,13 @@ import {
   type PoolStats,
   SharedPool,
 } from '../plugins/threads/pool.ts';
-import { CHECK, type DescribeRequest, type Inspection, type Operation } from '../plugins/threads/protocol.ts';
+import {
+  CHECK,
+  type DescribeRequest,
+  type Inspection,
+  type MismatchReport,
+  type Operation,
+} from '../plugins/threads/protocol.ts';
 import { ThreadBudget } from '../plugins/threads/thread-budget.ts';
 import { isOnPlatform } from '../settings/platform.ts';
 import type { Role } from '../schema/contract.ts';
@@ -24,7 +30,6 @@ import { type Settings, temporalAccessOf } from '../settings/settings.ts';
 import { STORE_VARIABLE, storeIn } from '../store/paths.ts';
 import { enabledLevels, type Logger, writePluginLog } from '../telemetry/log.ts';
 import type { Metrics, PluginMetrics } from '../telemetry/metrics.ts';
-import type { Mismatch } from '../telemetry/records.ts';
 import type { Tracer } from '../telemetry/tracer.ts';
 
 /** Whoever restarts this process after a crash. It must know, beforehand, which plugins could have caused one. */
@@ -229,9 +234,10 @@ export class RunningPlugin {
     }));
   }
 
-  /** Counts them, and logs each place once. */
-  recordMismatches(activity: string, role: Role, found: readonly Mismatch[]): void {
-    for (const { kind, path } of this.#context.metrics.ofActivity(activity).recordMismatches(role, found)) {
+  /** Counts them, and logs each place once. An unknown field is news only in an adopted worker, which has yet to enforce. */
+  recordMismatches({ activity, role, found, isDropping }: MismatchReport): void {
+    for (const { kind, path } of this.#context.metrics.ofActivity(activity).recordMismatches(role, found, isDropping)) {
+      if (kind !== 'invalid' && !this.descriptor.temporal) continue;
       const what = kind === 'unknown' ? 'is not in its types' : 'does not fit its type';
       this.log.warn(
         { activity, role, kind, path },
@@ -287,12 +293,11 @@ export class RunningPlugin {
   }
 
   #record(event: PoolEvent): void {
-    const { metrics, tracer } = this.#context;
+    const { tracer } = this.#context;
     if (event.type === 'log') return writePluginLog(this.log, event.record);
     if (event.type === 'span') return tracer?.relay(event.span);
     if (event.type === 'relearn') return this.#onRelearn?.();
-    if (event.type === 'dropped') return metrics.ofActivity(event.activity).recordDropped(event.role, event.paths);
-    if (event.type === 'mismatches') return this.recordMismatches(event.activity, event.role, event.found);
+    if (event.type === 'mismatches') return this.recordMismatches(event);
     if (event.type === 'old-addon')
       return this.log.info(
         { addon: event.file },

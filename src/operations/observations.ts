@@ -22,6 +22,7 @@ import {
   STEP_MS,
   Tally,
 } from '../telemetry/metrics.ts';
+import { OTHER_PATHS } from '../telemetry/records.ts';
 import { exportedSignals } from '../telemetry/telemetry.ts';
 
 export function hostStatus(
@@ -55,7 +56,7 @@ export function hostStats({ activities, history }: Metrics): HostStats {
       name,
       total: Tally.of(counts),
       recent: recents.get(name) as Tally,
-      unknownFields: counts.droppedPaths.size,
+      unknownFields: unknownFieldsOf(counts).length,
     };
   });
   return {
@@ -68,18 +69,27 @@ export function hostStats({ activities, history }: Metrics): HostStats {
 
 export function activityStats({ activities, history }: Metrics, name: string): ActivityStats {
   const counts = activities.get(name) ?? new ActivityMetrics();
-  const unknownFields = [...counts.droppedPaths].map(([path, count]) => ({ path, count }));
+  const unknownFields = unknownFieldsOf(counts);
+  const mismatches = (['input', 'output'] as const).flatMap((role) =>
+    counts.mismatches[role].all.map((each) => ({ role, ...each, types: [...each.types].sort() })),
+  );
   return {
     name,
     total: statsOf(Tally.of(counts)),
     recent: statsOf(history.recent().get(name) ?? new Tally()),
     series: seriesOf(history.steps(name)),
     unknownFields: unknownFields.sort((a, b) => b.count - a.count),
-    otherUnknownFields: unknownFields.reduce((rest, { count }) => rest - count, counts.dropped.input),
-    mismatches: [...counts.mismatches.values()]
-      .map((each) => ({ ...each, types: [] }))
-      .sort((a, b) => b.count - a.count),
+    otherUnknownFields:
+      mismatches.find(({ role, kind, path }) => role === 'input' && kind === 'unknown' && path === OTHER_PATHS)
+        ?.count ?? 0,
+    mismatches: mismatches.sort((a, b) => b.count - a.count),
   };
+}
+
+function unknownFieldsOf({ mismatches }: ActivityMetrics): ActivityStats['unknownFields'] {
+  return mismatches.input.all.flatMap(({ kind, path, count }) =>
+    kind === 'unknown' && path !== OTHER_PATHS ? { path, count } : [],
+  );
 }
 
 export function pluginStats({ name, running }: PluginEntry, metrics: Metrics): PluginStats {

@@ -143,7 +143,7 @@ export interface ActivityStats extends Traffic {
   unknownFields: { path: string; count: number }[];
   /** How many more were dropped at paths that the list has no room for. */
   otherUnknownFields: number;
-  /** Where the payloads of an adopted worker differ from its types, the most frequent first. Never the values. */
+  /** Where payloads differ from the contract, by schema path, the most frequent first. Never the values. */
   mismatches: {
     role: 'input' | 'output';
     kind: 'invalid' | 'unknown' | 'converted';

@@ -1,12 +1,16 @@
 import { unescape } from 'node:querystring';
 import { mayLoseDigits, parseExactly, parseJson, writeExactly } from '../common/exact-json.ts';
+import { isObject } from '../common/json.ts';
+import { MAX_VIOLATIONS } from '../common/limits.ts';
 import { lazy } from '../common/memo.ts';
-import { DecodeError, type Schema } from './contract.ts';
+import { DecodeError, type Schema, type Violation } from './contract.ts';
 import { GeneralPath } from './decoding/general-path.ts';
 import { compilePass } from './decoding/generated/passes.ts';
 import { GIVE_UP } from './decoding/generated/source.ts';
+import { listedIn, listOf, maskPaths, type Mismatch, mismatchAt } from './decoding/mismatches.ts';
 import { hasMark, reviverOf } from './decoding/revive.ts';
 import { type DecodeState, type Direction, NEEDS_DIGITS, type Settings } from './decoding/values.ts';
+import type { Keywords } from './keywords.ts';
 import { modelOf } from './model/model.ts';
 import { followPointer } from './model/views.ts';
 import type { FieldPath } from './secret-fields.ts';
@@ -15,6 +19,8 @@ import { maskPointer, mayHaveSecrets, secretStrings } from './secrets.ts';
 export interface DecoderOptions extends Settings {
   /** Called with the JSON Pointer of each unknown key that a valid payload lost. */
   readonly onDropped?: (path: string) => void;
+  /** Called with each mismatch of a payload that passed, or that `x-enforce` refuses. */
+  readonly onMismatch?: (mismatch: Mismatch) => void;
   /** `parse` is for a handler, which gets a `Date` and `undefined` where its types have them. */
   readonly revives?: boolean;
 }
@@ -25,7 +31,7 @@ export interface Decoder {
   parse(text: string): unknown;
   /** From a handler's value, where undefined is `{}`, to JSON text. The value is never changed. */
   serialize(value: unknown): string;
-  /** Whether `serialize` would succeed. If so, it calls `onDropped` as that does. */
+  /** Whether `serialize` would succeed. If so, it reports mismatches as that does. */
   accepts(value: unknown): boolean;
   /** From JSON text to JSON text, keeping every digit. */
   rewrite(text: string): string;
@@ -34,6 +40,8 @@ export interface Decoder {
    * The pointer may be percent-encoded. Given the payload's text, only the branches that its tags pick count.
    */
   understands(pointer: string, text?: string): boolean;
+  /** The violations of a payload that was refused, as mismatches. */
+  mismatchesOf(violations: readonly Violation[], text: string): Mismatch[];
   /** The strings at secret positions, to scrub from logs and error messages. */
   secretsIn(value: unknown, alsoAt?: readonly FieldPath[]): string[];
 }
@@ -41,9 +49,11 @@ export interface Decoder {
 /** The decoder of a schema that `readSchema` returned. With no schema, nothing is pruned or filled. */
 export function compileDecoder(schema: Schema | undefined, options: DecoderOptions): Decoder {
   const model = modelOf(schema ?? true);
-  const general = new GeneralPath(model, options);
+  const { 'x-tolerant': list, 'x-enforce': enforces, 'x-keep-unknown': keepsUnknown } = Object(schema) as Keywords;
+  const settings = { ...options, isTolerant: list !== undefined, keepsUnknown };
+  const general = new GeneralPath(model, settings);
   const hasSecrets = lazy(() => mayHaveSecrets(schema));
-  const pass = lazy(() => compilePass(model, options, general));
+  const pass = lazy(() => compilePass(model, settings, general));
 
   const reviver = lazy(() => (options.revives ? reviverOf(schema) : undefined));
   const mayBeUndefined = lazy(() => hasMark(model.root, 'x-undefined'));
@@ -54,7 +64,7 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
     } catch (error) {
       if (error !== GIVE_UP && !(error instanceof DecodeError)) throw error;
     }
-    run.dropped.length = 0;
+    run.mismatches.length = 0;
     return general.decode(model.root, value, run);
   }
 
@@ -69,8 +79,28 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
     );
   }
 
+  /** Gives the decoded value, with the list of its mismatches if its schema has one. */
+  function report(found: Mismatch[], value: unknown, decoded: unknown): unknown {
+    const given = typeof list === 'string' ? listedIn(value, list) : [];
+    if (found.length + given.length === 0) return decoded;
+    const mismatches = given.length === 0 ? found : [...mismatchesOf(given, value), ...found];
+    for (const mismatch of mismatches) {
+      if (hasSecrets()) maskPaths(mismatch, model.root, value);
+      if (mismatch.kind === 'unknown') options.onDropped?.(mismatch.path);
+      options.onMismatch?.(mismatch);
+    }
+    const violations = list === undefined ? [] : listOf(mismatches.filter(({ kind }) => kind === 'invalid'));
+    if (violations.length === 0) return decoded;
+    if (enforces) throw new DecodeError(violations.slice(0, MAX_VIOLATIONS));
+    return typeof list === 'string' && isObject(decoded) ? { ...decoded, [list]: violations } : decoded;
+  }
+
+  function mismatchesOf(violations: readonly Violation[], value: unknown): Mismatch[] {
+    return violations.map(({ path, message }) => mismatchAt(model.root, value, 'invalid', path, message));
+  }
+
   function decode(value: unknown, direction: Direction, exact: boolean, isWritten = direction !== 'parse'): unknown {
-    const run: DecodeState = { direction, exact, wide: false, dropped: [] };
+    const run: DecodeState = { direction, exact, wide: false, mismatches: [] };
     let decoded: unknown;
     try {
       decoded = decodeValue(value, run);
@@ -78,7 +108,7 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
     } catch (error) {
       throw explain(error, value);
     }
-    for (const path of run.dropped) options.onDropped?.(hasSecrets() ? maskPointer(model.root, path, value) : path);
+    decoded = report(run.mismatches, value, decoded);
     if (!isWritten) return decoded;
     return run.wide ? writeExactly(decoded) : JSON.stringify(decoded);
   }
@@ -113,6 +143,7 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
         return last.known || last.children.some((node) => node.traits.critical);
       });
     },
+    mismatchesOf: (violations, text) => mismatchesOf(violations, parseJson(text)),
     secretsIn: (value, alsoAt = []) =>
       hasSecrets() || alsoAt.length > 0 ? secretStrings(model.root, value, alsoAt) : [],
   };

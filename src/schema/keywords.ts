@@ -62,6 +62,12 @@ export type Keywords = Readonly<{
   'x-presence'?: 'explicit' | 'implicit' | 'default';
   'x-renamed-from'?: string;
   'x-secret'?: boolean;
+  /** At the root: what does not fit is passed on, and listed in the field of this name, if one is given. */
+  'x-tolerant'?: string | true;
+  /** Beside `x-tolerant`: values are still converted, but what does not fit is refused. */
+  'x-enforce'?: boolean;
+  /** At the root: unknown keys are counted, and kept. */
+  'x-keep-unknown'?: boolean;
   'x-undefined'?: boolean;
   /** See decoding/fitting.ts. With `first`, a library then keeps only what the first such branch declares. */
   'x-union'?: 'fitting' | 'first';

@@ -143,7 +143,7 @@ function isDefaultOf({ traits }: SchemaNode, part: JsonObject): boolean {
 
 function complaintAboutDefault(node: SchemaNode, path: GeneralPath): string | undefined {
   try {
-    path.decode(node, node.traits.default!.value, { direction: 'parse', exact: true, wide: false, dropped: [] });
+    path.decode(node, node.traits.default!.value, { direction: 'parse', exact: true, wide: false, mismatches: [] });
     return undefined;
   } catch (error) {
     if (!(error instanceof DecodeError)) throw error;

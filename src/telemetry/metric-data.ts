@@ -110,8 +110,7 @@ function callMetrics({ metrics, settings, readiness }: MetricSources, make: Metr
   const mismatches = activities.flatMap(([labels, of]) =>
     (['input', 'output'] as const).flatMap((role) => {
       const counts: Record<string, number> = {};
-      for (const each of of.mismatches.values())
-        if (each.role === role) counts[each.kind] = (counts[each.kind] ?? 0) + each.count;
+      for (const { kind, count } of of.mismatches[role].all) counts[kind] = (counts[kind] ?? 0) + count;
       return labelled({ ...labels, role }, 'kind', counts);
     }),
   );
@@ -126,7 +125,7 @@ function callMetrics({ metrics, settings, readiness }: MetricSources, make: Metr
     make.counter('riser.budget.exceeded', 'What was refused, closed or dropped for a budget', exceeded),
     make.counter('riser.activity.failures', 'Attempts that failed or were refused', failures),
     make.counter('riser.dropped_fields', 'Unknown fields that decoding dropped', dropped),
-    make.counter('riser.mismatches', "Places where an adopted worker's payloads differ from its types", mismatches),
+    make.counter('riser.mismatches', 'Places where payloads differ from their contracts', mismatches),
     make.counter('riser.flow.runs', 'Runs that ended, and as "recorded" those that started in Temporal', runs),
     make.counter('riser.workflow.runs', "Runs of plugins' workflows that ended", workflows),
   ];

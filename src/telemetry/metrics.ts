@@ -1,7 +1,7 @@
 import type { FailureCode } from '../common/failure.ts';
 import { remember } from '../common/memo.ts';
 import type { Role } from '../schema/contract.ts';
-import { type Counts, type Mismatch, OTHER_PATHS } from './records.ts';
+import { type MismatchCount, MismatchCounts } from './records.ts';
 
 /** The upper bounds of the duration buckets, in seconds. One more bucket holds what is longer. */
 export const DURATION_BOUNDS = [
@@ -161,10 +161,6 @@ function addUp(triples: Uint32Array, tallyOf: (id: number) => Tally | undefined)
   }
 }
 
-/** Callers choose these paths, so only so many, and so long, are kept for an activity. */
-const MAX_DROPPED_PATHS = 64;
-const MAX_PATH_LENGTH = 256;
-
 /** How many of a plugin's log lines are kept. */
 export const MAX_LINES = 200;
 
@@ -174,34 +170,21 @@ export const MAX_CHARACTERS = 256 * 1024;
 export class ActivityMetrics extends Durations {
   readonly failures = new Map<FailureCode, number>();
   readonly dropped: Record<Role, number> = { input: 0, output: 0 };
-  /** The unknown fields that callers send, and how often. */
-  readonly droppedPaths = new Map<string, number>();
-  /** Of an adopted worker's operation, by role, kind and path. */
-  readonly mismatches = new Map<string, Omit<Mismatch, 'count'> & { readonly role: Role; count: number }>();
+  readonly mismatches = { input: new MismatchCounts('input'), output: new MismatchCounts('output') };
 
   recordFailure(code: FailureCode): void {
     this.failures.set(code, (this.failures.get(code) ?? 0) + 1);
   }
 
-  recordDropped(role: Role, paths: Counts): void {
-    for (const [path, count] of paths) {
-      this.dropped[role] += count;
-      if (role === 'output' || path === OTHER_PATHS || path.length > MAX_PATH_LENGTH) continue;
-      const hasRoom = this.droppedPaths.has(path) || this.droppedPaths.size < MAX_DROPPED_PATHS;
-      if (hasRoom) this.droppedPaths.set(path, (this.droppedPaths.get(path) ?? 0) + count);
-    }
-  }
-
   /** Gives those that have not been seen before. */
-  recordMismatches(role: Role, found: readonly Mismatch[]): Mismatch[] {
-    const fresh: Mismatch[] = [];
-    for (const { kind, path: given, count = 1 } of found) {
-      const isKnown = this.mismatches.has(`${role} ${kind} ${given}`);
-      const hasRoom = isKnown || (this.mismatches.size < MAX_DROPPED_PATHS && given.length <= MAX_PATH_LENGTH);
-      const path = hasRoom ? given : OTHER_PATHS;
-      const counted = remember(this.mismatches, `${role} ${kind} ${path}`, () => ({ role, kind, path, count: 0 }));
-      if (counted.count === 0) fresh.push(counted);
-      counted.count += count;
+  recordMismatches(role: Role, found: readonly MismatchCount[], isDropping: boolean): MismatchCount[] {
+    const fresh: MismatchCount[] = [];
+    for (const { kind, path, count, types } of found) {
+      const total = this.mismatches[role].at(kind, path);
+      if (total.count === 0) fresh.push(total);
+      total.count += count;
+      for (const type of types) total.types.add(type);
+      if (isDropping && kind === 'unknown') this.dropped[role] += count;
     }
     return fresh;
   }

@@ -1,6 +1,7 @@
 // What a plugin's thread reports to the host's telemetry, as plain data.
 import type { Link, SpanContext } from '@opentelemetry/api';
 import type { ReadableSpan } from '@opentelemetry/sdk-trace-base';
+import { remember } from '../common/memo.ts';
 
 export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
 
@@ -10,18 +11,47 @@ export interface LogRecord {
   readonly fields: Readonly<Record<string, unknown>>;
 }
 
-/** How often each unknown field was dropped, by its path. */
-export type Counts = ReadonlyMap<string, number>;
-
-/** Stands for the dropped fields whose paths a report has no room for. */
+/** Stands for the mismatches whose paths a report has no room for. */
 export const OTHER_PATHS = '*';
 
-/** A place where a payload of an adopted worker differs from its contract. `*` stands for any index. */
-export interface Mismatch {
-  readonly kind: 'invalid' | 'unknown';
+/** How often payloads differed from their contract in one way at one schema path, and the types seen there. */
+export interface MismatchCount {
+  readonly kind: 'unknown' | 'converted' | 'invalid';
   readonly path: string;
-  /** Default: 1. */
-  readonly count?: number;
+  count: number;
+  readonly types: Set<string>;
+}
+
+/** Callers choose these paths, so only so many, and so long, are kept for an activity. */
+const MAX_PATHS = { input: 64, output: 256 };
+const MAX_PATH_LENGTH = 256;
+
+/** The mismatches of an activity's inputs, or of its outputs. */
+export class MismatchCounts {
+  readonly #counts = {
+    unknown: new Map<string, MismatchCount>(),
+    converted: new Map<string, MismatchCount>(),
+    invalid: new Map<string, MismatchCount>(),
+  };
+  readonly #room: number;
+
+  constructor(role: keyof typeof MAX_PATHS) {
+    this.#room = MAX_PATHS[role];
+  }
+
+  get all(): MismatchCount[] {
+    return Object.values(this.#counts).flatMap((counts) => [...counts.values()]);
+  }
+
+  /** The count to add to: that of the path, or of `OTHER_PATHS`. */
+  at(kind: MismatchCount['kind'], given: string): MismatchCount {
+    const counts = this.#counts[kind];
+    const known = counts.get(given);
+    if (known) return known;
+    const room = this.#room + Number(counts.has(OTHER_PATHS));
+    const path = counts.size < room && given.length <= MAX_PATH_LENGTH ? given : OTHER_PATHS;
+    return remember(counts, path, () => ({ kind, path, count: 0, types: new Set() }));
+  }
 }
 
 export type PlainSpanContext = Omit<SpanContext, 'traceState'> & { readonly traceState?: string };

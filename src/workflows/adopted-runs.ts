@@ -106,11 +106,17 @@ class RunContract {
       .finally(() => (counting -= 1));
   }
 
-  async #check(role: Role, payloads: readonly Payload[], enforce: boolean, counts: boolean): Promise<Thread.Checked> {
+  async #check(
+    role: Role,
+    payloads: readonly Payload[],
+    enforce: boolean,
+    counts: boolean,
+  ): Promise<ReturnType<typeof Thread.mismatchesIn>> {
     const { name, contract } = this.#workflow;
     const pool = poolForBytes(payloads.reduce((sum, { data }) => sum + (data?.length ?? 0), 0));
     const checked = await inThread(pool, 'mismatchesIn', contract, role, payloads.map(plainText), enforce);
-    if (counts && this.#isCounted) this.#plugin.recordMismatches(name, role, checked.mismatches);
+    if (counts && this.#isCounted)
+      this.#plugin.recordMismatches({ activity: name, role, found: checked.mismatches, isDropping: enforce });
     return checked;
   }
 }

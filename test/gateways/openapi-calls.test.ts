@@ -96,8 +96,8 @@ describe('a relay', () => {
     expect((await host.call('ShopGetItem', ITEM)).body.body).toEqual(drifted);
     upstream.reply = json({ stock: true });
     expect((await host.call('ShopGetItem', ITEM)).body).toMatchObject({
-      code: 'bad-output',
-      violations: [{ path: '/body/stock' }],
+      body: { stock: true },
+      mismatches: [{ path: '/body/stock' }],
     });
   });
 

@@ -6,6 +6,7 @@ import { compileDecoder } from '../../src/schema/decoder.ts';
 import { GeneralPath } from '../../src/schema/decoding/general-path.ts';
 import { compilePass } from '../../src/schema/decoding/generated/passes.ts';
 import { GIVE_UP } from '../../src/schema/decoding/generated/source.ts';
+import { rebased } from '../../src/schema/keywords.ts';
 import { modelOf } from '../../src/schema/model/model.ts';
 import { childrenOf, viewsOf } from '../../src/schema/model/views.ts';
 import { read } from './decoders.ts';
@@ -55,10 +56,10 @@ test('the generated pass decides and decodes as the general path does, and chang
       const verdicts = ['parse', 'serialize'].map((direction) => {
         const [fast, slow] = [(run) => pass(value, 0, run), (run) => general.decode(model.root, value, run)].map(
           (decode) => {
-            const run = { direction, exact: true, wide: false, dropped: [] };
+            const run = { direction, exact: true, wide: false, mismatches: [] };
             return outcome(() => ({
               decoded: decode(run),
-              dropped: run.dropped.toSorted((a, b) => a.localeCompare(b)),
+              mismatches: run.mismatches.map(({ kind, path, schemaPath }) => `${kind} ${path} ${schemaPath}`).sort(),
             }));
           },
         );
@@ -67,6 +68,36 @@ test('the generated pass decides and decodes as the general path does, and chang
       });
       expect(JSON.stringify(value)).toBe(text);
       return verdicts[0];
+    };
+  });
+});
+
+test('a tolerant decoder refuses nothing, lists all that is left unfit, and agrees with its general path', () => {
+  forValues(({ schema: given, options: { role } }) => {
+    const schema = { $ref: '#/$defs/given', $defs: { given: rebased(given, '#/$defs/given') } };
+    const options = { role, relay: true };
+    const strict = compileDecoder(schema, options);
+    const model = modelOf(schema);
+    const settings = { ...options, isTolerant: true };
+    const general = new GeneralPath(model, settings);
+    const pass = compilePass(model, settings, general);
+    return (value) => {
+      const text = JSON.stringify(value);
+      const [fast, slow] = [(run) => pass(value, 0, run), (run) => general.decode(model.root, value, run)].map(
+        (decode) => {
+          const run = { direction: 'parse', exact: true, wide: false, mismatches: [] };
+          return outcome(() => ({
+            decoded: decode(run),
+            found: run.mismatches.map(({ kind, path, schemaPath }) => `${kind} ${path} ${schemaPath}`).sort(),
+          }));
+        },
+      );
+      expect(slow, text).not.toBe(REFUSED);
+      if (fast !== REFUSED) expect(fast, text).toStrictEqual(slow);
+      if (!slow.found.some((each) => each.startsWith('invalid'))) expect(strict.accepts(slow.decoded), text).toBe(true);
+      const valid = outcome(() => strict.parse(text));
+      if (valid !== REFUSED) expect(slow.decoded, text).toEqual(valid);
+      return valid !== REFUSED;
     };
   });
 });

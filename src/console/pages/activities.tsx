@@ -144,7 +144,7 @@ function Usage({ name }: { name: string }): ReactNode {
       <Loaded live={stats}>{({ series }) => <TrafficCharts series={series} />}</Loaded>
       <div className="columns level">
         <UsedBy name={name} />
-        {stats.data?.mismatches.length ? (
+        {stats.data?.mismatches.some(({ role, kind }) => role === 'output' || kind !== 'unknown') ? (
           <Card title="Mismatches">
             <Mismatches {...stats.data} />
           </Card>
@@ -201,6 +201,8 @@ function UnknownFields({ unknownFields, otherUnknownFields }: ActivityStats): Re
   );
 }
 
+const PROBLEMS = { unknown: 'Not declared', converted: 'Converted', invalid: 'Does not fit' };
+
 function Mismatches({ mismatches }: ActivityStats): ReactNode {
   return (
     <Table
@@ -210,7 +212,8 @@ function Mismatches({ mismatches }: ActivityStats): ReactNode {
       columns={[
         { head: 'In', cell: ({ role }) => role },
         { head: 'Path', kind: 'long', cell: ({ path }) => <code>{path || '/'}</code> },
-        { head: 'Problem', cell: ({ kind }) => (kind === 'unknown' ? 'Not in the types' : 'Does not fit its type') },
+        { head: 'Problem', cell: ({ kind }) => PROBLEMS[kind] },
+        { head: 'Types', cell: ({ types }) => types.join(', ') },
         { head: 'Seen', kind: 'number', cell: (each) => count(each.count) },
       ]}
     />

@@ -2,6 +2,7 @@
 // it is read.
 import { lazy } from '../../common/memo.ts';
 import type { Schema } from '../../schema/contract.ts';
+import { allSchemasIn, type Keywords } from '../../schema/keywords.ts';
 import { modelOf } from '../../schema/model/model.ts';
 import { distinctTypes, itemOf, type SchemaNode } from '../../schema/model/node.ts';
 import type { Kind } from '../cel/values.ts';
@@ -64,7 +65,15 @@ export function recordOf(fields: Readonly<Record<string, Shape>>): ObjectShape {
 }
 
 export function shapeOfSchema(schema: Schema | undefined): Shape {
-  return schema === undefined ? DYN : shapeOfNode(modelOf(schema).root);
+  return schema === undefined ? DYN : shapeOfNode(modelOf(asKept(schema)).root);
+}
+
+/** Under `x-keep-unknown`, every record may have other fields. */
+function asKept(schema: Schema): Schema {
+  if (!(schema as Keywords)['x-keep-unknown']) return schema;
+  const open = structuredClone(schema);
+  for (const part of allSchemasIn(open)) if (part.properties) part.additionalProperties ||= true;
+  return open;
 }
 
 /** The shape of one position in a list of arguments. */

@@ -79,6 +79,7 @@ function candidateOf({ name, parent, methodKind, input, output }: DescMethod): C
       output: schemaOf(output, 'output'),
       // Few services mark their idempotent methods, so the status code decides.
       isIdempotent: true,
+      takesOnlyDeclared: true,
       plan: { service: parent.typeName, method: name },
     };
   };

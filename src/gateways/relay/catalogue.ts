@@ -2,6 +2,7 @@
 import { remember } from '../../common/memo.ts';
 import { type DescribeContext, type DescribedActivity, pascalCase, type Skipped } from '../../plugins/author/index.ts';
 import type { Schema } from '../../schema/contract.ts';
+import { listNameFor, withMarks } from '../../schema/tolerance.ts';
 import { finalError, type Override, type RelayConfig } from './calls.ts';
 
 const MAX_NAME_LENGTH = 200;
@@ -24,13 +25,22 @@ export interface Relayed<Plan> {
   readonly output: Schema;
   /** Whether a second attempt is harmless. */
   readonly isIdempotent: boolean;
+  /** The upstream's format has no room for an undeclared field in a request. */
+  readonly takesOnlyDeclared?: boolean;
   /** What a call needs to know. Plain JSON. */
   readonly plan: Plan;
 }
 
 export interface RelayMemo<Plan> {
   /** By the activity's name. */
-  readonly plans: Readonly<Record<string, Plan & { readonly id: string; readonly attempts?: number }>>;
+  readonly plans: Readonly<Record<string, Plan & Named>>;
+}
+
+interface Named {
+  readonly id: string;
+  readonly attempts?: number;
+  /** The field of the output that lists its mismatches, if it has one. */
+  readonly mismatchesAt?: string;
 }
 
 /** Chooses among the operations, and makes named activities of those that can be relayed. */
@@ -60,8 +70,8 @@ export function catalogue<Plan>(
   const formerNames = new Map(Object.entries(memo?.plans ?? {}).map(([name, { id }]) => [id, name]));
   const names = assignNames(plugin.name, relayable, formerNames);
   const activities: Record<string, DescribedActivity> = {};
-  const plans: Record<string, Plan & { id: string }> = {};
-  for (const { id, labels, override, isIdempotent, plan, description, input, output } of relayable) {
+  const plans: Record<string, Plan & Named> = {};
+  for (const { id, labels, override, isIdempotent, plan, description, takesOnlyDeclared, ...schemas } of relayable) {
     const name = names.get(id);
     if (name === undefined || name.length > MAX_NAME_LENGTH) {
       const reason = `its name is empty, too long or another operation's; give it a "name" under "operations"`;
@@ -70,8 +80,16 @@ export function catalogue<Plan>(
     }
     const attempts = override.attempts ?? (isIdempotent || matchesAny(config.idempotent, labels) ? undefined : 1);
     const startToClose = override.startToClose ?? config.startToClose;
+    const { enforce = config.enforce, keepUnknown = config.keepUnknown } = override;
+    const mismatchesAt = listNameFor(schemas.output);
+    const input = withMarks(schemas.input, { 'x-keep-unknown': keepUnknown && !takesOnlyDeclared });
+    const output = withMarks(schemas.output, {
+      'x-tolerant': mismatchesAt ?? true,
+      'x-enforce': enforce,
+      'x-keep-unknown': keepUnknown,
+    });
     activities[name] = { description, input, output, raw: true, startToClose, retry: { attempts } };
-    plans[name] = { ...plan, id, attempts };
+    plans[name] = { ...plan, id, attempts, mismatchesAt };
   }
   return { activities, skipped, plans };
 }

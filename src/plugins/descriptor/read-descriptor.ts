@@ -188,7 +188,11 @@ function withBuiltIn(value: unknown, document: Document): unknown {
   if (!isObject(value) || value.uses === undefined) return value;
   const written = Object.entries(value).filter(([, member]) => member !== undefined);
   const [clash] = written.find(([key]) => ['main', 'configSchema', 'activities', 'contracts'].includes(key)) ?? [];
-  if (clash === undefined) return { ...builtInKeys(value.uses), ...Object.fromEntries(written) };
+  // An adopted worker has `enforce` at the top, so people write a gateway's there too.
+  const { enforce, keepUnknown, ...rest } = Object.fromEntries(written);
+  const moved = Object.entries({ enforce, keepUnknown }).filter(([, member]) => member !== undefined);
+  if (moved.length > 0 && isObject(rest.config)) rest.config = { ...Object.fromEntries(moved), ...rest.config };
+  if (clash === undefined) return { ...builtInKeys(value.uses), ...rest };
   const message = `"${clash}" cannot stand beside "uses", since the gateway brings its own`;
   throw new Refusal([{ ...document.locate([clash]), message, remedy: 'Remove one of the two.' }]);
 }

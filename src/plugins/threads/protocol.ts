@@ -4,7 +4,7 @@ import type { Problem } from '../../common/problem.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import type { Role } from '../../schema/contract.ts';
 import type { TemporalAccess } from '../../settings/settings.ts';
-import type { Counts, LogLevel, LogRecord, Mismatch, SpanRecord } from '../../telemetry/records.ts';
+import type { LogLevel, LogRecord, MismatchCount, SpanRecord } from '../../telemetry/records.ts';
 import type { HandlerHookOptions } from '../author/hooks.ts';
 import type { Config } from '../config.ts';
 import type { Modules } from '../modules.ts';
@@ -131,8 +131,15 @@ export type Report =
   | { readonly type: 'old-addon'; readonly file: string }
   | { readonly type: 'log'; readonly record: LogRecord }
   | { readonly type: 'span'; readonly span: SpanRecord }
-  | { readonly type: 'mismatches'; readonly activity: string; readonly role: Role; readonly found: readonly Mismatch[] }
-  | { readonly type: 'dropped'; readonly activity: string; readonly role: Role; readonly paths: Counts };
+  | ({ readonly type: 'mismatches' } & MismatchReport);
+
+export interface MismatchReport {
+  readonly activity: string;
+  readonly role: Role;
+  readonly found: readonly MismatchCount[];
+  /** Whether the unknown fields were dropped. */
+  readonly isDropping: boolean;
+}
 
 export type FromThread =
   | Report

@@ -38,8 +38,9 @@ export function branchesOf(node: SchemaNode): readonly SchemaNode[] {
   return branchNodes.get(node)!;
 }
 
-/** Changes a pruned, valid payload in place, and adds the pointers of the keys that it loses to `dropped`. */
-export function keepFitting(root: SchemaNode, payload: unknown, validator: Validator, dropped: string[]): void {
+/** Changes a pruned, valid payload in place, and gives the pointers of the keys that it loses. */
+export function keepFitting(root: SchemaNode, payload: unknown, validator: Validator): string[] {
+  const dropped: string[] = [];
   const viewsFor = (node: SchemaNode, value: object): readonly SchemaNode[] => {
     const picked = (isObject(value) && pickBranch(node, value)) || node;
     if (!unionRuleOf(picked)) return viewsOf([picked], value);
@@ -59,6 +60,7 @@ export function keepFitting(root: SchemaNode, payload: unknown, validator: Valid
     }
   };
   visit([root], payload, '');
+  return dropped;
 }
 
 function isNeedlessBigint(value: unknown, nodes: readonly SchemaNode[]): boolean {

@@ -10,6 +10,7 @@ import { absenceOf, type Field, itemOf, type ObjectShape, type SchemaNode } from
 import { childrenOf, pickBranch, viewsOf } from '../model/views.ts';
 import { Assertions, complaintAboutRepeats } from './assertions.ts';
 import { keepFitting } from './fitting.ts';
+import { converted, type Mismatch, mismatchAt } from './mismatches.ts';
 import { Report, Validator } from './validate.ts';
 import {
   type DecodeState,
@@ -44,7 +45,8 @@ export class GeneralPath {
 
   /** Returns a decoded copy of a value that is `depth` levels inside its payload. Paths start at the value. */
   decode(node: SchemaNode, value: unknown, run: DecodeState, depth = 0): unknown {
-    const pruner = new Pruner(this.#settings, run);
+    const { isTolerant, keepsUnknown } = this.#settings;
+    const pruner = new Pruner(this.#settings, run, this.#model);
     const { report } = pruner;
     const decoded = pruner.prune([node], value, '', depth);
     const validate = (): Validator => {
@@ -54,15 +56,31 @@ export class GeneralPath {
     };
     const validator = validate();
     if (report.violations.length === 0 && this.#keepsFitting()) {
-      const before = run.dropped.length;
-      keepFitting(node, decoded, validator, run.dropped);
+      const dropped = keepFitting(node, decoded, validator);
+      for (const path of dropped) pruner.noted.push({ kind: 'unknown', path });
       // Without those keys, items may repeat and an object may be too small.
-      if (run.dropped.length > before) validate();
+      if (dropped.length > 0) validate();
     }
     if (report.violations.length === 0 && this.#fills()) fill(pruner, node, decoded, '', depth);
-    if (report.violations.length > 0) throw new DecodeError(report.violations);
+    if (report.violations.length > 0 && !isTolerant) throw new DecodeError(report.violations);
+
+    // Nobody knows which fields a value has that fits no branch, so it keeps them all.
+    const unmatched = new Set(report.unmatched);
+    const isUnmatched = (path: string): boolean =>
+      unmatched.has(path) || (path !== '' && isUnmatched(path.slice(0, path.lastIndexOf('/'))));
+    for (const { kind, path, restore } of pruner.noted) {
+      if (keepsUnknown || (unmatched.size > 0 && isUnmatched(path))) restore?.();
+      run.mismatches.push(mismatchAt(node, value, kind, path));
+    }
+    for (const { path, message } of report.violations)
+      run.mismatches.push(mismatchAt(node, value, 'invalid', path, message));
     return decoded;
   }
+}
+
+interface Noted extends Pick<Mismatch, 'kind' | 'path'> {
+  /** Puts a dropped key back. That must wait until validation is over, since a closed branch would refuse it. */
+  readonly restore?: () => void;
 }
 
 /**
@@ -71,14 +89,18 @@ export class GeneralPath {
  * It follows every branch that may apply at once, and keeps what any of them keeps.
  */
 class Pruner {
-  readonly report = new Report(MAX_VIOLATIONS);
+  readonly report: Report;
+  readonly noted: Noted[] = [];
   readonly #settings: Settings;
   readonly #run: DecodeState;
+  readonly #model: Model;
   readonly #around = new Set<unknown>();
 
-  constructor(settings: Settings, run: DecodeState) {
+  constructor(settings: Settings, run: DecodeState, model: Model) {
+    this.report = new Report(settings.isTolerant ? Infinity : MAX_VIOLATIONS);
     this.#settings = settings;
     this.#run = run;
+    this.#model = model;
   }
 
   get relay(): boolean {
@@ -93,17 +115,30 @@ class Pruner {
     return this.#run.direction === 'serialize' ? plainValue(value, nodes) : value;
   }
 
-  #value(nodes: Nodes, value: unknown, path: string, depth: number): unknown {
-    const number = typeof value === 'string' ? readInt64(value, nodes) : value;
-    if (isNumeric(number)) {
+  #whole(value: unknown, path: string, depth: number): unknown {
+    return this.prune([this.#model.nodeOf(true)], value, path, depth);
+  }
+
+  #converted(nodes: Nodes, value: unknown, path: string): unknown {
+    const other = this.#settings.isTolerant ? converted(value, nodes) : undefined;
+    if (other !== undefined) this.noted.push({ kind: 'converted', path });
+    return other ?? value;
+  }
+
+  #value(nodes: Nodes, given: unknown, path: string, depth: number): unknown {
+    const value =
+      (typeof given === 'string' ? readInt64(given, nodes) : undefined) ?? this.#converted(nodes, given, path);
+    if (isNumeric(value)) {
       const complain = (message: string): void => this.report.add(path, message);
-      return settleNumber(number, viewsOf(nodes, number), this.#run, this.#settings, complain);
+      return settleNumber(value, viewsOf(nodes, value), this.#run, this.#settings, complain);
     }
     if (typeof value !== 'object' || value === null) return value;
     if (value instanceof Unwritable) return this.#refuse(path, value.message);
     if (depth >= MAX_PAYLOAD_DEPTH) throw tooDeep(path);
     if (this.report.full) return null;
     if (this.#around.has(value)) return this.#refuse(path, 'contains itself, which JSON cannot hold');
+    if (this.#settings.isTolerant && nodes.every((node) => isForeignTo(node, value)))
+      return this.#whole(value, path, depth);
 
     if (this.#run.direction === 'serialize') this.#around.add(value);
     const views = viewsOf(nodes, value);
@@ -123,19 +158,25 @@ class Pruner {
 
   #object(views: Nodes, original: JsonObject, path: string, depth: number): JsonObject {
     const object = this.#withRenames(views, original, path, depth);
+    const { isTolerant, reportsNulls } = this.#settings;
     const pruned: JsonObject = {};
     for (const key of Object.keys(object)) {
       if (object[key] === undefined) continue;
       const children = childrenOf(views, key);
       if (children.length === 0) {
-        // A map's forbidden key stays, without its value, for validation to name.
-        if (views.every((view) => view.object.kind === 'map')) setOwn(pruned, key, null);
-        else this.#run.dropped.push(childPointer(path, key));
+        // A map's forbidden key stays for validation to name.
+        const at = childPointer(path, key);
+        const restore = (): void => setOwn(pruned, key, this.#whole(object[key], at, depth));
+        if (views.some((view) => view.object.kind !== 'map')) this.noted.push({ kind: 'unknown', path: at, restore });
+        else if (isTolerant) restore();
+        else setOwn(pruned, key, null);
         continue;
       }
       const value = this.#plain(object[key], children);
-      const isNullMissing = value === null && meansMissing(views, key, children);
-      if (isNullMissing && this.#settings.reportsNulls) this.#run.dropped.push(childPointer(path, key));
+      const isKept = isTolerant && value === null && views.every((view) => mustBeGiven(view.object.fields.get(key)));
+      const isNullMissing = value === null && !isKept && meansMissing(views, key, children);
+      if (isNullMissing && (reportsNulls || isTolerant))
+        this.noted.push({ kind: isTolerant ? 'converted' : 'unknown', path: childPointer(path, key) });
       if (value === undefined || isNullMissing) continue;
       setOwn(pruned, key, this.#value(children, value, childPointer(path, key), depth));
     }
@@ -148,10 +189,9 @@ class Pruner {
 
   /** A fresh copy of a value that the schema supplies. Its unknown keys are not the payload's. */
   constant(node: SchemaNode, value: unknown, path: string, depth: number): unknown {
-    const { dropped } = this.#run;
-    const before = dropped.length;
+    const before = this.noted.length;
     const copy = this.prune([node], value, path, depth);
-    dropped.length = before;
+    this.noted.length = before;
     return copy;
   }
 
@@ -178,9 +218,19 @@ class Pruner {
   }
 }
 
+/** Whether a node says nothing of what is inside a list or an object: it is of another type, or has an unknown tag. */
+function isForeignTo(node: SchemaNode, value: object): boolean {
+  if (!isObject(value)) return !node.types.has('array');
+  return !node.types.has('object') || pickBranch(node, value) === undefined;
+}
+
 function tooDeep(path: string): DecodeError {
   const top = path.split('/', 2).join('/');
   return new DecodeError([{ path: top, message: `is nested more than ${MAX_PAYLOAD_DEPTH} levels deep` }]);
+}
+
+export function mustBeGiven(field: Field | undefined): boolean {
+  return field !== undefined && absenceOf(field, true).kind === 'error';
 }
 
 /** Null stands for a missing field. Under a key of a map it is a value like any other. */

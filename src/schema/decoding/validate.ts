@@ -12,7 +12,10 @@ import { type Assertions, complaintAboutRepeats, counted, mustBeOneOf, wrongType
 /** The violations of one payload, up to a limit: at most one for each path. */
 export class Report {
   readonly violations: Violation[] = [];
+  /** The paths of the values that fit no branch of their union. */
+  readonly unmatched: string[] = [];
   readonly #limit: number;
+  #paths: Set<string> | undefined;
 
   constructor(limit: number) {
     this.#limit = limit;
@@ -23,7 +26,9 @@ export class Report {
   }
 
   add(path: string, message: string): void {
-    if (!this.full && !this.violations.some((known) => known.path === path)) this.violations.push({ path, message });
+    if (this.full || this.#paths?.has(path)) return;
+    this.violations.push({ path, message });
+    if (!this.full) (this.#paths ??= new Set()).add(path);
   }
 }
 
@@ -132,6 +137,7 @@ export class Validator {
     const matched = candidates.filter((branch) => this.matches(branch, value)).length;
     if (matched === 1) return;
     if (matched > 1) return scope.report.add(scope.path, `must match exactly one alternative, but matches ${matched}`);
+    scope.report.unmatched.push(scope.path);
     const reasons = candidates.slice(0, BRANCHES_EXPLAINED).map((branch) => this.#whyNot(branch, value));
     scope.report.add(scope.path, `must match one of its alternatives (${[...new Set(reasons)].join(', or ')})`);
   }

@@ -6,6 +6,7 @@ import type { Role } from '../contract.ts';
 import { asDecimal, type Decimal, type ExactNumber } from '../digits.ts';
 import { type Field, type SchemaNode, typeOfValue } from '../model/node.ts';
 import { viewsOf } from '../model/views.ts';
+import type { Mismatch } from './mismatches.ts';
 
 /**
  * - `parse`: from text to a handler, which takes a big integer only where the schema says `x-bigint`.
@@ -26,6 +27,9 @@ export interface Settings {
   readonly widensIntegers?: boolean;
   /** A null that is read as a missing field counts as dropped. */
   readonly reportsNulls?: boolean;
+  /** A value of another type is converted if that loses nothing. What still does not fit is a mismatch, and is kept. */
+  readonly isTolerant?: boolean;
+  readonly keepsUnknown?: boolean;
 }
 
 /** The state of decoding one payload. */
@@ -35,8 +39,7 @@ export interface DecodeState {
   readonly exact: boolean;
   /** Set once the result holds a number that `JSON.stringify` cannot write. */
   wide: boolean;
-  /** The pointers of the keys that were dropped. */
-  readonly dropped: string[];
+  readonly mismatches: Mismatch[];
 }
 
 /** Thrown on meeting a number that may have been rounded: the text must be parsed again, keeping its digits. */

@@ -79,6 +79,9 @@ export const ANNOTATIONS: ReadonlyMap<string, ValueCheck> = new Map(
     ),
     'x-renamed-from': text,
     'x-secret': flag,
+    'x-tolerant': expect((value) => value === true || typeof value === 'string', 'true or the name of a field'),
+    'x-enforce': flag,
+    'x-keep-unknown': flag,
   }),
 );
 

@@ -6,7 +6,8 @@
  * and the most recent of those that have left it. Ids are kept as short digests, so a checkpoint's size is bounded.
  */
 import { hash } from 'node:crypto';
-import { isObject } from '../../../common/json.ts';
+import { isObject, type JsonObject } from '../../../common/json.ts';
+import { listedIn } from '../../../schema/decoding/mismatches.ts';
 import { Raw, textOf } from '../../json.ts';
 import { asId, fieldAt } from '../event-schema.ts';
 
@@ -63,9 +64,15 @@ export function newItemsIn(
   return { added: before ? added.map(({ item, key }) => ({ json: textOf(item), key })) : [], checkpoint };
 }
 
+/** Leaves out a gateway's list of mismatches, which has an underscore if the answer has a field of that name. */
+function ownValuesOf({ _mismatches, ...output }: JsonObject): unknown[] {
+  const isOurs = _mismatches === undefined && listedIn(output, 'mismatches').length > 0;
+  return Object.values(isOurs ? { ...output, mismatches: undefined } : output);
+}
+
 function itemsIn(output: unknown, { activity, items }: ListingSettings): unknown[] {
   const candidates =
-    items !== undefined ? [fieldAt(output, items) ?? []] : isObject(output) ? Object.values(output) : [output];
+    items !== undefined ? [fieldAt(output, items) ?? []] : isObject(output) ? ownValuesOf(output) : [output];
   const lists = candidates.filter(Array.isArray);
   // A relayed output may leave an empty list out.
   if (lists.length === 1 || (lists.length === 0 && items === undefined && isObject(output))) return lists[0] ?? [];

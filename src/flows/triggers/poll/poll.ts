@@ -147,7 +147,10 @@ function fieldOf(root: SchemaNode, path: string, setting: string): SchemaNode | 
 
 function onlyList(output: SchemaNode): SchemaNode | undefined {
   if (!output.parts.some(({ properties }) => properties)) return output;
-  const lists = [...output.object.fields.values()].filter(({ node }) => node.typed && node.types.has('array'));
+  const lists = [...output.object.fields.values()].filter(
+    ({ name, node }) =>
+      node.typed && node.types.has('array') && !output.parts.some((part) => part['x-tolerant'] === name),
+  );
   if (lists.length === 1) return lists[0]!.node;
   const message = `the activity's output has ${lists.length} lists at its top`;
   throw new FaultError({ code: 'invalid-value', message, remedy: 'Name the one to poll in items.' });

@@ -8,23 +8,21 @@ import type { Payload, SerializationContext } from '@temporalio/common';
 import type { ActivityExecuteInput } from '@temporalio/worker';
 import { writeJson } from '../../../common/exact-json.ts';
 import { redact } from '../../../common/masking.ts';
-import { lazy, remember } from '../../../common/memo.ts';
+import { lazy } from '../../../common/memo.ts';
 import { payloadFromText, payloadText, splitPayloads } from '../../../envelope/payload-text.ts';
 import { plainPayload, plainText } from '../../../envelope/payloads.ts';
 import { argumentsIn } from '../../../schema/arguments.ts';
 import { type Contract, DecodeError, type Role } from '../../../schema/contract.ts';
-import { type Mismatch, OTHER_PATHS } from '../../../telemetry/records.ts';
+import type { Mismatch } from '../../../schema/decoding/mismatches.ts';
 import { encodeErrorToFailure } from '../../../temporal/sdk-internals.ts';
 import type { Operation, Program } from '../protocol.ts';
 import { activityContextOf, clientFor, infoOf, jsonConversions, sdk } from './activity-context.ts';
 import type { RunningCall } from './call.ts';
-import { type CallCodec, decodingFailure, REPORT_EVERY_MS, textOf } from './codec.ts';
-import { type JsonTexts, PayloadChecker } from './mismatches.ts';
+import { type CallCodec, decodingFailure, textOf } from './codec.ts';
+import { type JsonTexts, mismatchCounter, PayloadChecker } from './mismatches.ts';
 import type { Outbox } from './outbox.ts';
 import { Failed, failureOf, faultOf, isCompletedLater, messageOf } from './thrown.ts';
 import type { ActivityFunction, WorkerSetup } from './worker-setup.ts';
-
-const MAX_REPORTED_PATHS = 64;
 
 /** The SDK's own name for this failure. */
 const BAD_BEAT = 'HEARTBEAT_DETAILS_CONVERSION_FAILED';
@@ -46,7 +44,7 @@ export class AdoptedActivity implements CallCodec {
   readonly #enforce: boolean;
   readonly #contract: Contract;
   readonly #checkers: Record<Role, PayloadChecker>;
-  readonly #report: Record<Role, (found: Mismatch[]) => void>;
+  readonly #report: Record<Role, (mismatch: Mismatch) => void>;
 
   constructor(operation: Operation, setup: WorkerSetup, client: () => Client, enforce: boolean, outbox: Outbox) {
     const contract = JSON.parse(operation.contract) as Contract;
@@ -58,7 +56,9 @@ export class AdoptedActivity implements CallCodec {
     this.#enforce = enforce;
     this.#checkers = { input: new PayloadChecker(contract, 'input'), output: new PayloadChecker(contract, 'output') };
     this.#contract = contract;
-    this.#report = { input: mismatchCounter(name, 'input', outbox), output: mismatchCounter(name, 'output', outbox) };
+    const counter = (role: Role): ((mismatch: Mismatch) => void) =>
+      mismatchCounter({ activity: name, role, isDropping: enforce }, outbox);
+    this.#report = { input: counter('input'), output: counter('output') };
   }
 
   readInput(bytes: Uint8Array): unknown {
@@ -194,7 +194,7 @@ export class AdoptedActivity implements CallCodec {
   #checked(call: RunningCall, role: Role, given: JsonTexts, values?: unknown[]): JsonTexts {
     const { mismatches, violations, texts, secrets } = this.#checkers[role].check(given, this.#enforce, values);
     if (role === 'input' && secrets.length > 0) call.holdSecrets(secrets);
-    if (mismatches.length > 0) this.#report[role](mismatches);
+    mismatches.forEach(this.#report[role]);
     if (!this.#enforce) return given;
     if (violations.length > 0)
       throw new Failed(decodingFailure(`bad-${role}`, new DecodeError(violations), call.secrets));
@@ -204,20 +204,4 @@ export class AdoptedActivity implements CallCodec {
 
 function serializationContextOf({ namespace, activityId, workflowExecution, isLocal }: Info): SerializationContext {
   return { type: 'activity', namespace, activityId, workflowId: workflowExecution?.workflowId, isLocal };
-}
-
-/** Reports a few times a second, so that a caller who keeps sending the same costs next to nothing. */
-function mismatchCounter(activity: string, role: Role, outbox: Outbox): (found: Mismatch[]) => void {
-  const counts = new Map<string, Omit<Mismatch, 'count'> & { count: number }>();
-  const report = (): void => {
-    outbox.send({ type: 'mismatches', activity, role, found: [...counts.values()] });
-    counts.clear();
-  };
-  return (found) => {
-    if (counts.size === 0) setTimeout(report, REPORT_EVERY_MS);
-    for (const { kind, path: given } of found) {
-      const path = counts.size < MAX_REPORTED_PATHS || counts.has(kind + given) ? given : OTHER_PATHS;
-      remember(counts, kind + path, () => ({ kind, path, count: 0 })).count += 1;
-    }
-  };
 }

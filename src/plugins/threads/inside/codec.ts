@@ -6,18 +6,19 @@ import { redact } from '../../../common/masking.ts';
 import { cached } from '../../../common/memo.ts';
 import { type Contract, DecodeError, type Role, type Schema, type Violation } from '../../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../../schema/decoder.ts';
+import type { Keywords } from '../../../schema/keywords.ts';
 import { SECRET_FIELDS, secretFieldsIn } from '../../../schema/secret-fields.ts';
 import { mayHaveSecrets } from '../../../schema/secrets.ts';
-import { OTHER_PATHS } from '../../../telemetry/records.ts';
 import type { CallOrigin, Operation } from '../protocol.ts';
+import { mismatchCounter } from './mismatches.ts';
 import type { Outbox } from './outbox.ts';
 import { messageOf } from './thrown.ts';
 
-export const REPORT_EVERY_MS = 250;
-const MAX_DROPPED_PATHS = 32;
 const MAX_DECODERS = 1000;
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
+
+class UnfitAnswer extends DecodeError {}
 
 export type CallCodec = Pick<Codec, 'activity' | 'readInput' | 'writeOutput'> & Partial<Codec>;
 
@@ -25,6 +26,8 @@ export type CallCodec = Pick<Codec, 'activity' | 'readInput' | 'writeOutput'> & 
 export class Codec {
   readonly activity: string;
   readonly #isRaw: boolean;
+  /** Its output is another service's answer. */
+  readonly #isAnswer: boolean;
   readonly #hasSecrets: boolean;
   readonly #input: Decoder;
   readonly #output: Decoder;
@@ -33,15 +36,17 @@ export class Codec {
 
   constructor({ name, contract: json }: Operation, outbox: Outbox) {
     const contract = JSON.parse(json) as Contract;
+    const keywordsOf = (role: Role): Keywords => Object(contract[role]) as Keywords;
     const decoderOf = (role: Role): Decoder =>
       compileDecoder(contract[role], {
         role,
         relay: contract.relay,
         revives: role === 'input',
-        onDropped: droppedCounter(name, role, outbox),
+        onMismatch: mismatchCounter({ activity: name, role, isDropping: !keywordsOf(role)['x-keep-unknown'] }, outbox),
       });
     this.activity = name;
     this.#isRaw = contract.raw;
+    this.#isAnswer = keywordsOf('output')['x-tolerant'] !== undefined;
     this.#hasSecrets = mayHaveSecrets(contract.input);
     this.#input = decoderOf('input');
     this.event = contract.kind === 'trigger' ? decoderOf('output') : undefined;
@@ -54,6 +59,15 @@ export class Codec {
   }
 
   writeOutput(output: unknown): string {
+    try {
+      return this.#written(output);
+    } catch (error) {
+      if (!this.#isAnswer) throw error;
+      throw new UnfitAnswer(violationsOf(error));
+    }
+  }
+
+  #written(output: unknown): string {
     if (!this.#isRaw) return this.#output.serialize(output);
     if (output instanceof Uint8Array) return this.#output.rewrite(textOf(output));
     if (typeof output === 'string' || output === undefined) return this.#output.rewrite(output ?? '');
@@ -109,7 +123,8 @@ function notUnderstood(decoder: Decoder, critical: string, text: string): Failur
 }
 
 export function decodingFailure(code: 'bad-input' | 'bad-output', error: unknown, secrets: readonly string[]): Failure {
-  const lead = code === 'bad-output' ? "the handler's output breaks its contract: " : '';
+  const subject = error instanceof UnfitAnswer ? 'the call was carried out, but its answer' : "the handler's output";
+  const lead = code === 'bad-output' ? `${subject} breaks its contract: ` : '';
   return {
     code,
     message: lead + redact(messageOf(error), secrets),
@@ -130,18 +145,4 @@ export function textOf(bytes: Uint8Array): string {
   } catch {
     throw new Error('the payload is not UTF-8 text');
   }
-}
-
-/** Counts dropped fields and reports them a few times a second, so that a caller's extra field costs next to nothing. */
-function droppedCounter(activity: string, role: Role, outbox: Outbox): (path: string) => void {
-  const paths = new Map<string, number>();
-  const report = (): void => {
-    outbox.send({ type: 'dropped', activity, role, paths });
-    paths.clear();
-  };
-  return (path) => {
-    if (paths.size === 0) setTimeout(report, REPORT_EVERY_MS);
-    const key = paths.size < MAX_DROPPED_PATHS || paths.has(path) ? path : OTHER_PATHS;
-    paths.set(key, (paths.get(key) ?? 0) + 1);
-  };
 }

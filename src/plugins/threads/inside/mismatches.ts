@@ -1,13 +1,17 @@
-// Compares the payloads of an adopted worker with its contracts, one argument at a time, since only some are JSON.
+// Counts where payloads differ from their contracts. An adopted worker's are compared one argument at a time, since only
+// some are JSON.
 import { cached } from '../../../common/memo.ts';
 import { type Contract, DecodeError, type Role, type Schema, type Violation } from '../../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../../schema/decoder.ts';
+import { type Mismatch, typeNameOf } from '../../../schema/decoding/mismatches.ts';
 import { rebased } from '../../../schema/keywords.ts';
 import { mayHaveSecrets } from '../../../schema/secrets.ts';
-import type { Mismatch } from '../../../telemetry/records.ts';
+import { type MismatchCount, MismatchCounts } from '../../../telemetry/records.ts';
+import type { MismatchReport } from '../protocol.ts';
+import type { Outbox } from './outbox.ts';
 
 const MAX_CHECKERS = 1000;
-const INDEX = /\/\d+(?=\/|$)/g;
+const REPORT_EVERY_MS = 250;
 
 /** The JSON text of each argument, or of the one result. Undefined for a value that is not JSON, which always fits. */
 export type JsonTexts = readonly (string | undefined)[];
@@ -27,7 +31,7 @@ export class PayloadChecker {
   readonly #hasSecrets: boolean;
   readonly #list: { prefixItems?: Schema[]; items?: Schema; minItems?: number };
   readonly #decoders: Decoder[] = [];
-  readonly #dropped: string[] = [];
+  readonly #found: Mismatch[] = [];
 
   constructor(contract: Contract, role: Role) {
     this.#role = role;
@@ -46,8 +50,8 @@ export class PayloadChecker {
     for (let position = 0; position < Math.max(given.length, minItems); position++) {
       const at = this.#role === 'input' ? `/${position}` : '';
       const text = texts[position];
-      if (position >= given.length) note(checked, at, [{ path: '', message: 'is a required argument' }]);
-      else if (position >= known) checked.mismatches.push({ kind: 'unknown', path: at });
+      if (position >= given.length) note(checked, at, [whole('invalid', undefined, 'is a required argument')]);
+      else if (position >= known) note(checked, at, [whole('unknown', values?.[position] ?? null)]);
       else if (text !== undefined)
         texts[position] = this.#checkOne(checked, position, at, text, enforce, values?.[position]);
     }
@@ -62,10 +66,14 @@ export class PayloadChecker {
       // A value may hold what only its text shows rightly, such as bytes.
       if (value === undefined || !decoder.accepts(value)) decoder.parse(text);
     } catch (error) {
-      note(checked, at, error instanceof DecodeError ? error.violations : [{ path: '', message: 'is not JSON' }]);
+      const isJson = error instanceof DecodeError && !error.message.includes('is not valid JSON');
+      note(
+        checked,
+        at,
+        isJson ? decoder.mismatchesOf(error.violations, text) : [whole('invalid', text, 'is not JSON')],
+      );
     } finally {
-      for (const path of this.#dropped.splice(0))
-        checked.mismatches.push({ kind: 'unknown', path: at + path.replace(INDEX, '/*') });
+      note(checked, at, this.#found.splice(0));
     }
     return text;
   }
@@ -79,26 +87,57 @@ export class PayloadChecker {
       this.#role === 'input'
         ? { $ref: `#/$defs/list/${place}`, $defs: { list: rebased(this.#schema!, '#/$defs/list') } }
         : this.#schema;
-    const onDropped = (path: string): number => this.#dropped.push(path);
     return (this.#decoders[index] = compileDecoder(schema, {
       role: this.#role,
       relay: true,
       reportsNulls: true,
-      onDropped,
+      onMismatch: (mismatch) => this.#found.push(mismatch),
     }));
   }
 }
 
-function note(checked: Checked, at: string, violations: readonly Violation[]): void {
-  for (const { path, message } of violations) {
-    checked.violations.push({ path: at + path, message });
-    checked.mismatches.push({ kind: 'invalid', path: at + path.replace(INDEX, '/*') });
+function whole(kind: Mismatch['kind'], value: unknown, message?: string): Mismatch {
+  return { kind, path: '', schemaPath: '', value, message };
+}
+
+function note(checked: Checked, at: string, found: readonly Mismatch[]): void {
+  for (const mismatch of found) {
+    const { kind, path, schemaPath, message = '' } = mismatch;
+    if (kind === 'invalid') checked.violations.push({ path: at + path, message });
+    checked.mismatches.push({ ...mismatch, path: at + path, schemaPath: at + schemaPath });
   }
+}
+
+function count(counts: MismatchCounts, { kind, schemaPath, value }: Mismatch): void {
+  const counted = counts.at(kind, schemaPath);
+  counted.count += 1;
+  counted.types.add(typeNameOf(value));
+}
+
+/** Reports a few times a second, so that a caller who keeps sending the same costs next to nothing. */
+export function mismatchCounter(subject: Omit<MismatchReport, 'found'>, outbox: Outbox): (mismatch: Mismatch) => void {
+  let counts: MismatchCounts | undefined;
+  const report = (): void => {
+    outbox.send({ type: 'mismatches', ...subject, found: counts!.all });
+    counts = undefined;
+  };
+  return (mismatch) => {
+    if (!counts) setTimeout(report, REPORT_EVERY_MS);
+    count((counts ??= new MismatchCounts(subject.role)), mismatch);
+  };
 }
 
 const checkerOf = cached(MAX_CHECKERS, (key: string) => new PayloadChecker(...(JSON.parse(key) as [Contract, Role])));
 
 /** `PayloadChecker.check` for a helper thread, which checks the payloads of workflows. */
-export function mismatchesIn(contract: Contract, role: Role, texts: JsonTexts, enforce = false): Checked {
-  return checkerOf(JSON.stringify([contract, role])).check(texts, enforce);
+export function mismatchesIn(
+  contract: Contract,
+  role: Role,
+  given: JsonTexts,
+  enforce = false,
+): Pick<Checked, 'violations' | 'texts'> & { mismatches: MismatchCount[] } {
+  const { mismatches, violations, texts } = checkerOf(JSON.stringify([contract, role])).check(given, enforce);
+  const counts = new MismatchCounts(role);
+  for (const mismatch of mismatches) count(counts, mismatch);
+  return { mismatches: counts.all, violations, texts };
 }

@@ -3,7 +3,8 @@
  *
  * A pass only ever says yes. A value that it is not sure of (a big integer, an untagged union of objects, anything
  * under a condition) goes, with all below it, to the general path. A violation ends the pass, and the general path
- * decodes the payload again to describe it. So the rules are defined once, there, and the passes are tested against it.
+ * decodes the payload again to describe it. A tolerant decoder's pass notes it and goes on.
+ * So the rules are defined once, there, and the passes are tested against it.
  *
  * Functions are generated when a payload first reaches their node, so a large schema costs only what is used of it.
  */
@@ -21,13 +22,14 @@ import {
   type TaggedUnion,
 } from '../../model/node.ts';
 import { complaintAboutRepeats } from '../assertions.ts';
-import { type GeneralPath, shareFilled } from '../general-path.ts';
+import { type GeneralPath, mustBeGiven, shareFilled } from '../general-path.ts';
 import { plainValue, type Settings } from '../values.ts';
 import {
   GIVE_UP,
-  noteDropped,
+  note,
+  noteUnknown,
   type Pass,
-  prefixDropped,
+  prefixPaths,
   scalarTest,
   Source,
   withinLimits,
@@ -36,6 +38,9 @@ import {
 
 const IS_ARRAY = 'Array.isArray(w) && w.toJSON === undefined';
 const IS_OBJECT = `typeof w === 'object' && w !== null && typeof w.toJSON !== 'function' && Object.getPrototypeOf(w) === Object.prototype`;
+
+/** The code of what leads to a member: in a JSON Pointer, and in a schema path. */
+type Steps = readonly [string, string];
 
 export function compilePass(model: Model, settings: Settings, general: GeneralPath): Pass {
   const passes = new Map<SchemaNode, Pass>();
@@ -51,7 +56,7 @@ export function compilePass(model: Model, settings: Settings, general: GeneralPa
       return (value, depth, run) =>
         isJson(value, depth, Number.MAX_SAFE_INTEGER) ? value : delegate(value, depth, run);
     }
-    const source = new Source({ ...settings, document: model.document, passFor });
+    const source = new Source({ ...settings, document: model.document, anything: model.nodeOf(true), passFor });
     // The second round is for a handler's Dates and class instances, which come out of `plainValue` as plain JSON.
     return source.compile(`
       for (let w = v, round = 0; round < 2; w = round++ === 0 ? ${source.use(plainValue)}(v, ${source.use([node])}) : w) {
@@ -135,29 +140,35 @@ function read(name: string): string {
 }
 
 function fieldCode(field: Field, name: string, source: Source): string {
+  const { isTolerant, reportsNulls } = source.decoder;
+  const step = literal(childPointer('', field.name));
+  const noteNull = isTolerant ? `${source.use(note)}(r, 'converted', ${step}, null);` : '';
+  const nullCode = reportsNulls ? giveUp(source) : `{ found++; ${noteNull} }`;
   return `
     let ${name} = ${read(field.name)};
     if (${scalarTest(field.node, name, source)}) {
       found++, kept++;
-    } else if (${name} === undefined || ${name} === null) {
-      if (${name} === null) ${source.decoder.reportsNulls ? giveUp(source) : 'found++;'}
+    } else if (${name} === undefined ${isTolerant && mustBeGiven(field) ? '' : `|| ${name} === null`}) {
+      if (${name} === null) ${nullCode}
       ${absentCode(field, name, source)}
     } else {
       found++, kept++;
-      ${decodeMember(field.node, name, literal(field.name), source)}
+      ${decodeMember(field.node, name, [step, step], source)}
     }`;
 }
 
 function absentCode(field: Field, name: string, source: Source): string {
   const absence = absenceOf(field, source.decoder.relay);
+  if (absence.kind === 'error' && source.decoder.isTolerant)
+    return `${source.use(note)}(r, 'invalid', ${literal(childPointer('', field.name))}, undefined, 'is required');`;
   if (!('value' in absence)) return absence.kind === 'error' ? giveUp(source) : `${name} = undefined;`;
   const assignment = `${field.required ? 'kept++;' : ''} ${name} = ${literal(absence.value)};`;
   const isContainer = typeof absence.value === 'object' && absence.value !== null;
   if (!isContainer && !field.node.traits.bigint && absence.kind === 'zero') return assignment;
   return `${assignment}
-    const before = r.dropped.length;
+    const before = r.mismatches.length;
     ${name} = ${source.call(field.node, name, 'd + 1')};
-    if (r.dropped.length !== before) r.dropped.length = before;`;
+    if (r.mismatches.length !== before) r.mismatches.length = before;`;
 }
 
 /** The fields that are always there go into one literal, which gives the engine one shape for them. */
@@ -166,8 +177,12 @@ function resultCode(fields: readonly Field[], source: Source): string {
   const sometimes: string[] = [];
   for (const [index, field] of fields.entries()) {
     const key = literal(field.name);
-    if (absenceOf(field, source.decoder.relay).kind !== 'missing') always.push(`${key}: x${index}`);
+    const { kind } = absenceOf(field, source.decoder.relay);
+    if (kind !== 'missing') always.push(`${key}: x${index}`);
     else sometimes.push(`if (x${index} !== undefined) o[${key}] = x${index};`);
+    // Text needs no `delete`, which is slow: it leaves out what is undefined.
+    if (kind === 'error' && source.decoder.isTolerant)
+      sometimes.push(`if (x${index} === undefined && r.direction === 'parse') delete o[${key}];`);
   }
   return `let o = {${always.join(', ')}};\n${sometimes.join('\n')}`;
 }
@@ -184,7 +199,18 @@ function dropCode(shape: ObjectShape, source: Source): string {
       else if (${source.use(shape.fields)}.has(key)) ${recent}[fields++] = key;
     }
     ${giveUpUnless(['fields === found'], source)}
-    if (keys !== found) ${source.use(noteDropped)}(${source.use(shape)}, w, r);`;
+    if (keys !== found) {
+      ${source.use(noteUnknown)}(${source.use(shape)}, w, r);
+      ${source.decoder.keepsUnknown ? keepCode(shape, source) : ''}
+    }`;
+}
+
+function keepCode(shape: ObjectShape, source: Source): string {
+  return `
+    for (const key of Object.keys(w)) {
+      if (w[key] === undefined || ${source.use(shape.fields)}.has(key)) continue;
+      ${source.use(setOwn)}(o, key, ${source.call(source.decoder.anything, 'w[key]', 'd + 1')});
+    }`;
 }
 
 function otherKeysCode(shape: ObjectShape, source: Source): string {
@@ -194,7 +220,7 @@ function otherKeysCode(shape: ObjectShape, source: Source): string {
   const keyTests = shape.keys ? [scalarTest(shape.keys, 'key', source)] : [];
   if (shape.kind === 'map') keyTests.push(`!${source.use(shape)}.excludes(key)`);
   const others = shape.patterns.size === 0 ? shape.others : undefined;
-  const decode = others ? decodeMember(others, 'x', 'key', source) : patternedCode(shape, source);
+  const decode = others ? decodeMember(others, 'x', stepsToKey(source), source) : patternedCode(shape, source);
   return `
     ${shared ? 'o = w;' : ''}
     for (const key of Object.keys(w)) {
@@ -214,14 +240,16 @@ function otherKeysCode(shape: ObjectShape, source: Source): string {
 
 /** Which patterns a key matches is known only when it arrives. */
 function patternedCode(shape: ObjectShape, source: Source): string {
-  const unknownKey =
-    shape.kind === 'record' ? `r.dropped.push(${source.use(childPointer)}('', key)); continue;` : giveUp(source);
+  const steps = stepsToKey(source);
+  const isDropped = shape.kind === 'record' && !source.decoder.keepsUnknown;
   return `
     const child = ${source.use(shape)}.child(key);
-    if (!child) { ${unknownKey} }
-    const before = r.dropped.length;
-    x = ${source.use(source.decoder.passFor)}(child)(x, d + 1, r);
-    if (r.dropped.length !== before) ${source.use(prefixDropped)}(r, before, key);`;
+    if (!child) { ${isDropped ? `${source.use(note)}(r, 'unknown', ${steps[0]}, x); continue;` : giveUp(source)} }
+    ${withPaths(`x = ${source.use(source.decoder.passFor)}(child)(x, d + 1, r);`, steps, source)}`;
+}
+
+function stepsToKey(source: Source): Steps {
+  return [`${source.use(childPointer)}('', key)`, "'/*'"];
 }
 
 /** Code that returns the list `w` decoded. The list is copied only once an item changes. */
@@ -229,7 +257,7 @@ function arrayCode({ array, rules }: SchemaNode, source: Source): string {
   const item = (node: SchemaNode, index: string): string => `
     let x = w[${index}];
     if (!${scalarTest(node, 'x', source)}) {
-      ${decodeMember(node, 'x', index, source)}
+      ${decodeMember(node, 'x', [`'/' + ${index}`, index === 'i' ? "'/*'" : `'/${index}'`], source)}
       if (o === w) o = [...w];
       o[${index}] = x;
     }`;
@@ -255,10 +283,13 @@ function holdsContainers({ types }: SchemaNode): boolean {
   return types.has('object') || types.has('array');
 }
 
-/** Code that replaces a variable, which holds the member at `key`, with its decoded value. */
-function decodeMember(node: SchemaNode, name: string, key: string, source: Source): string {
+/** Code that replaces a variable, which holds a member, with its decoded value. */
+function decodeMember(node: SchemaNode, name: string, steps: Steps, source: Source): string {
   const call = `${name} = ${source.call(node, name, 'd + 1')};`;
-  if (!holdsContainers(node)) return call;
-  const prefix = `${source.use(prefixDropped)}(r, before, ${key});`;
-  return `const before = r.dropped.length; ${call} if (r.dropped.length !== before) ${prefix}`;
+  return holdsContainers(node) || source.decoder.isTolerant ? withPaths(call, steps, source) : call;
+}
+
+function withPaths(call: string, steps: Steps, source: Source): string {
+  const prefix = `${source.use(prefixPaths)}(r, before, ${steps.join()});`;
+  return `const before = r.mismatches.length; ${call} if (r.mismatches.length !== before) ${prefix}`;
 }

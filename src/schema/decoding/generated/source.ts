@@ -5,6 +5,7 @@ import { childPointer } from '../../../common/pointer.ts';
 import type { SchemaDocument } from '../../model/document.ts';
 import type { Field, ObjectShape, Rules, SchemaNode } from '../../model/node.ts';
 import { formatTest, INTEGER_FORMATS } from '../../strings.ts';
+import type { Mismatch } from '../mismatches.ts';
 import { type DecodeState, isMultipleOf, namesSet, type Settings, shareRenamed } from '../values.ts';
 
 /** Decodes a value that is `depth` levels inside its payload, or throws. It never changes the value. */
@@ -19,6 +20,7 @@ const UNIONS_NESTED_IN_LINE = 2;
 /** What the generated functions of one decoder share. */
 interface DecoderParts extends Settings {
   readonly document: SchemaDocument;
+  readonly anything: SchemaNode;
   readonly passFor: (node: SchemaNode) => Pass;
 }
 
@@ -64,16 +66,23 @@ function codePoints(text: string): number {
   return text.length - (text.match(/[\ud800-\udbff][\udc00-\udfff]/g)?.length ?? 0);
 }
 
-export function noteDropped(shape: ObjectShape, object: JsonObject, run: DecodeState): void {
+export function note(run: DecodeState, kind: Mismatch['kind'], path: string, value: unknown, message?: string): void {
+  run.mismatches.push({ kind, path, schemaPath: path, value, message });
+}
+
+export function noteUnknown(shape: ObjectShape, object: JsonObject, run: DecodeState): void {
   for (const key of Object.keys(object)) {
-    if (object[key] !== undefined && !shape.fields.has(key)) run.dropped.push(childPointer('', key));
+    if (object[key] !== undefined && !shape.fields.has(key)) note(run, 'unknown', childPointer('', key), object[key]);
   }
 }
 
-/** Paths are put together on the way out, and only for what was dropped, so that other payloads pay nothing. */
-export function prefixDropped({ dropped }: DecodeState, from: number, key: string | number): void {
-  const prefix = childPointer('', key);
-  for (let index = from; index < dropped.length; index++) dropped[index] = prefix + dropped[index];
+/** Paths are put together on the way out, and only for a mismatch, so that other payloads pay nothing. */
+export function prefixPaths({ mismatches }: DecodeState, from: number, step: string, schemaStep: string): void {
+  for (let index = from; index < mismatches.length; index++) {
+    const mismatch = mismatches[index]!;
+    mismatch.path = step + mismatch.path;
+    mismatch.schemaPath = schemaStep + mismatch.schemaPath;
+  }
 }
 
 /** A copy of an object with each renamed field under all its names. Gives up if two names may disagree. */
