@@ -53,7 +53,7 @@ export async function checkProject({ dir, stateDir, service, write = false }: Ch
 async function loadOnce(options: HostOptions, ...checks: PluginCheck[]): Promise<Parts> {
   const settings = resolveSettings({ ...options, temporal: false, port: false, logLevel: 'silent' });
   const context = { settings, log: await createLogger(settings), metrics: new Metrics(), skipsSetup: true };
-  const parts = wire(context, { checks });
+  const parts = wire({ ...context, purpose: 'check' }, { checks });
   await parts.loader.load(true).finally(() => stopPlugins(parts));
   return parts;
 }

@@ -22,12 +22,13 @@ import {
   type Inspection,
   type MismatchReport,
   type Operation,
+  type StateAccess,
 } from '../plugins/threads/protocol.ts';
 import { ThreadBudget } from '../plugins/threads/thread-budget.ts';
 import { isOnPlatform } from '../settings/platform.ts';
 import type { Role } from '../schema/contract.ts';
 import { type Settings, temporalAccessOf } from '../settings/settings.ts';
-import { STORE_VARIABLE, storeIn } from '../store/paths.ts';
+import { STORE_VARIABLE, storeIn, valuesIn } from '../store/paths.ts';
 import { enabledLevels, type Logger, writePluginLog } from '../telemetry/log.ts';
 import type { Metrics, PluginMetrics } from '../telemetry/metrics.ts';
 import type { Tracer } from '../telemetry/tracer.ts';
@@ -54,6 +55,8 @@ export interface HostContext {
   readonly threads?: ThreadBudget;
   /** Plugins are only checked, so neither `setup` nor `teardown` runs, except in one that learns its contracts. */
   readonly skipsSetup?: boolean;
+  /** Set where this is no host of the service, and so does not keep `ctx.state` as one does. */
+  readonly purpose?: 'check' | 'test';
 }
 
 const BUSY_CHECK_MS = 100;
@@ -270,6 +273,7 @@ export class RunningPlugin {
         service: settings.service,
         temporal,
         adopted,
+        state: stateAccessOf(this.#context),
       },
       bounds,
       env: this.env,
@@ -308,6 +312,17 @@ export class RunningPlugin {
     this.metrics.lastCrash = { message: event.fault.message, at: new Date().toISOString() };
     this.log.error({ stack: event.fault.stack }, 'the plugin crashed: %s', event.fault.message);
   }
+}
+
+/** A check has no Temporal of its own, and uses the hosts' if the environment names it. */
+function stateAccessOf({ settings, purpose }: HostContext): StateAccess {
+  const isVisitor = purpose === 'check';
+  const isShared = isVisitor ? Boolean(settings.env.TEMPORAL_ADDRESS) : !purpose && settings.temporal !== false;
+  return {
+    folder: valuesIn(settings.stateDir),
+    temporal: isShared ? temporalAccessOf(settings) : undefined,
+    isVisitor,
+  };
 }
 
 /** The code of an existing worker finds its server in Temporal's own variables, which other plugins do not see. */

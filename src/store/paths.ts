@@ -10,6 +10,11 @@ export function storeIn(stateDir: string): string {
   return join(stateDir, 'uploads');
 }
 
+/** The values of plugins' `ctx.state`. */
+export function valuesIn(stateDir: string): string {
+  return join(stateDir, 'state');
+}
+
 export function isStoredId(id: string): boolean {
   return STORED_ID.test(id);
 }

@@ -25,7 +25,7 @@ export function idPart(name: string): string {
 
 /** The service that would have a queue of this name beside its own. */
 export function serviceBehind(queue: string): string | undefined {
-  const [, part] = /^(.+)\.(?:calls|flows|triggers|hooks|learned)$/.exec(queue) ?? [];
+  const [, part] = /^(.+)\.(?:calls|flows|triggers|hooks|learned|state)$/.exec(queue) ?? [];
   return part?.replace(/%(?:22|25|2F|5C)/g, decodeURIComponent);
 }
 

@@ -172,7 +172,7 @@ export async function loadPlugin(folder: string | URL, options: TestOptions = {}
     log: pino(format, { write: (line) => logs.push(JSON.parse(line) as LogLine) }),
     metrics: new Metrics(),
   };
-  const parts = wire(context, { hookBinders: () => [stubBinder(options.hooks ?? {})] });
+  const parts = wire({ ...context, purpose: 'test' }, { hookBinders: () => [stubBinder(options.hooks ?? {})] });
 
   const entries: PluginEntry[] = [];
   try {

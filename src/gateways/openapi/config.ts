@@ -1,16 +1,9 @@
+import type { OAuthClient } from '../oauth/endpoint.ts';
 import { finalError, type RelayConfig } from '../relay/calls.ts';
 
 interface Password {
   readonly username: string;
   readonly password: string;
-}
-
-export interface OAuthClient {
-  readonly clientId: string;
-  readonly clientSecret: string;
-  readonly tokenUrl?: string;
-  readonly scopes?: readonly string[];
-  readonly clientAuth?: 'basic' | 'body';
 }
 
 /** Text is an API key or a bearer token. */

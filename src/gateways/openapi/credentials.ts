@@ -1,16 +1,13 @@
 import { remember } from '../../common/memo.ts';
-import { configuredHeaders, finalError } from '../relay/calls.ts';
-import { httpError } from '../relay/failures.ts';
-import { type Credential, type OAuthClient, type OpenApiConfig, trustedUrl } from './config.ts';
-import { exchange, onAbortOf } from './exchange.ts';
-import type { Memo, OperationMapping, Scheme } from './plan.ts';
+import type { Context, PluginContext } from '../../plugins/author/index.ts';
+import { AccessToken } from '../oauth/access-token.ts';
+import { basicAuthorization, discoverTokenUrl, type OAuthClient } from '../oauth/endpoint.ts';
+import { StoredGrant } from '../oauth/stored-grant.ts';
+import { configuredHeaders } from '../relay/calls.ts';
+import { type Credential, type OpenApiConfig, trustedUrl } from './config.ts';
+import type { SchemeObject } from './document.ts';
+import type { Memo, OperationMapping, Scheme, TokenAddresses } from './plan.ts';
 import { type Additions, encodeStrictly } from './request.ts';
-
-const TOKEN_LIMIT = { maxAnswer: '1MB', maxBytes: 1024 * 1024 };
-const TOKEN_TIMEOUT_MS = 15_000;
-
-/** A token is renewed when this share of its life has passed. */
-const USABLE_SHARE = 0.9;
 
 export interface Granted extends Additions {
   /** To be masked in errors. The host masks the config's secrets, but not the tokens that are made from them. */
@@ -32,7 +29,7 @@ export class Credentials {
   readonly #secrets: readonly SchemeSecret[];
   readonly #tokens: readonly AccessToken[];
 
-  constructor(plan: OperationMapping, { schemes }: Memo, config: OpenApiConfig, base: URL) {
+  constructor(plan: OperationMapping, { memo: { schemes }, config, state }: Context<OpenApiConfig, Memo>, base: URL) {
     const requirements = plan.security.map((requirement) => Object.entries(requirement));
     const met = requirements.find(
       (needs) => needs.length > 0 && needs.every(([name]) => Object.hasOwn(config.security, name)),
@@ -45,12 +42,11 @@ export class Credentials {
       if ('username' in credential)
         return { scheme, secret: basicAuthorization(credential.username, credential.password) };
       const url = tokenUrlOf(credential, scheme, config, base);
-      const wanted = credential.scopes ?? scopes;
-      const secret = remember(
-        accessTokens,
-        JSON.stringify([name, url, wanted]),
-        () => new AccessToken(credential, url, wanted),
-      );
+      // A refresh token has its scopes already, and to ask for fewer may narrow the grant for good.
+      const wanted = credential.scopes ?? (credential.refreshToken ? [] : scopes);
+      const request = { key: `security.${name}`, client: credential, url, scopes: wanted };
+      const id = JSON.stringify([name, scheme, base.origin, wanted]);
+      const secret = remember(accessTokens, id, () => new AccessToken(request, state));
       return { scheme, secret };
     });
     this.#tokens = this.#secrets.map(({ secret }) => secret).filter((secret) => secret instanceof AccessToken);
@@ -79,84 +75,31 @@ export class Credentials {
   }
 }
 
-function tokenUrlOf({ tokenUrl }: OAuthClient, scheme: Scheme, config: OpenApiConfig, base: URL): URL {
-  if (tokenUrl !== undefined) return new URL(tokenUrl);
-  return trustedUrl(scheme.tokenUrl ?? 'none:', config, 'tokenUrl', base);
-}
-
-function basicAuthorization(username: string, password: string): string {
-  return `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}`;
-}
-
-/** The access token of one client for one set of scopes, by the client-credentials grant. Calls share one request. */
-class AccessToken {
-  readonly #client: OAuthClient;
-  readonly #url: URL;
-  readonly #scopes: readonly string[];
-  #token: Promise<string> | undefined;
-  #value: string | undefined;
-  #renewAt = Infinity;
-
-  constructor(client: OAuthClient, url: URL, scopes: readonly string[]) {
-    this.#client = client;
-    this.#url = url;
-    this.#scopes = scopes;
-  }
-
-  get(): Promise<string> {
-    if (performance.now() >= this.#renewAt) this.#drop();
-    return (this.#token ??= this.#request().catch((error: unknown) => {
-      this.#drop();
-      throw error;
-    }));
-  }
-
-  /** Drops a token that the upstream has refused, unless another call has had it replaced already. */
-  refused(tokens: readonly string[]): void {
-    if (this.#value !== undefined && tokens.includes(this.#value)) this.#drop();
-  }
-
-  #drop(): void {
-    this.#token = undefined;
-    this.#value = undefined;
-    this.#renewAt = Infinity;
-  }
-
-  async #request(): Promise<string> {
-    const { clientId, clientSecret, clientAuth } = this.#client;
-    const inBody = clientAuth === 'body';
-    const form = new URLSearchParams({
-      grant_type: 'client_credentials',
-      ...(this.#scopes.length > 0 && { scope: this.#scopes.join(' ') }),
-      ...(inBody && { client_id: clientId, client_secret: clientSecret }),
-    });
-    const headers = {
-      accept: 'application/json',
-      'content-type': 'application/x-www-form-urlencoded',
-      ...(!inBody && { authorization: basicAuthorization(encodeStrictly(clientId), encodeStrictly(clientSecret)) }),
-    };
-    const { origin, pathname, search } = this.#url;
-    const askedAt = performance.now();
-    const response = await exchange(
-      { origin, path: pathname + search, method: 'POST', headers, body: form.toString() },
-      { ...TOKEN_LIMIT, onAbort: onAbortOf(AbortSignal.timeout(TOKEN_TIMEOUT_MS)) },
-    );
-    const text = response.body.toString();
-    if (response.status >= 300) throw httpError('the token endpoint', { ...response, body: text });
-
-    const { access_token: token, expires_in: seconds } = grantIn(text);
-    if (typeof token !== 'string')
-      throw finalError('the token endpoint answered without an access_token; check "tokenUrl"');
-    this.#renewAt = askedAt + (Number(seconds) || Infinity) * 1000 * USABLE_SHARE;
-    return (this.#value = token);
+/** Has a restarted host share at once a refresh token that only it has. */
+export function setup({ config, state }: PluginContext<OpenApiConfig>): void {
+  for (const credential of Object.values(config.security)) {
+    if (typeof credential !== 'string' && 'refreshToken' in credential && credential.refreshToken)
+      new StoredGrant(state, credential.clientId, credential.refreshToken).catchUp();
   }
 }
 
-/** The parser's own error would quote the text, which may hold a token. */
-function grantIn(text: string): { access_token?: unknown; expires_in?: unknown } {
-  try {
-    return Object(JSON.parse(text)) as object;
-  } catch {
-    return {};
+/** Where a scheme of the document says that tokens come from. */
+export function tokenAddressesOf({ flows, openIdConnectUrl, oauth2MetadataUrl }: SchemeObject): TokenAddresses {
+  const { authorizationCode, password, deviceAuthorization, clientCredentials, implicit } = flows ?? {};
+  const refreshUrl = [authorizationCode, password, deviceAuthorization, clientCredentials, implicit]
+    .map((flow) => flow?.refreshUrl || flow?.tokenUrl)
+    .find(Boolean);
+  return { tokenUrl: clientCredentials?.tokenUrl, refreshUrl, metadataUrl: openIdConnectUrl ?? oauth2MetadataUrl };
+}
+
+function tokenUrlOf(client: OAuthClient, scheme: Scheme, config: OpenApiConfig, base: URL): () => Promise<URL> {
+  const trusted = (address = 'none:'): URL => trustedUrl(address, config, 'tokenUrl', base);
+  const written = client.refreshToken ? scheme.refreshUrl : scheme.tokenUrl;
+  if (client.tokenUrl !== undefined || written || !scheme.metadataUrl) {
+    const url = client.tokenUrl === undefined ? trusted(written) : new URL(client.tokenUrl);
+    return async () => url;
   }
+  const metadata = trusted(scheme.metadataUrl);
+  let discovered: URL | undefined;
+  return async () => (discovered ??= trusted(URL.parse(await discoverTokenUrl(metadata), metadata.href)?.href));
 }

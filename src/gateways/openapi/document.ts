@@ -64,7 +64,9 @@ export interface SchemeObject {
   readonly scheme?: string;
   readonly in?: string;
   readonly name?: string;
-  readonly flows?: { readonly clientCredentials?: { readonly tokenUrl?: string } };
+  readonly flows?: Readonly<Record<string, { readonly tokenUrl?: string; readonly refreshUrl?: string } | undefined>>;
+  readonly openIdConnectUrl?: string;
+  readonly oauth2MetadataUrl?: string;
 }
 
 /** An operation with its references followed, and with what it inherits from its path and the document. */

@@ -14,6 +14,7 @@ import type { Memo, OperationMapping } from './plan.ts';
 import { type Additions, bodyOf, type Input, PathTemplate, requestOf } from './request.ts';
 import { Source } from './source.ts';
 
+export { setup } from './credentials.ts';
 export { closeConnections as teardown } from './exchange.ts';
 
 const routes = new WeakMap<OperationMapping, Route>();
@@ -30,7 +31,7 @@ export async function describe(
 
 export function handle(name: string, input: Uint8Array, ctx: Context<OpenApiConfig, Memo>): Promise<string> {
   const plan = ctx.memo.plans[name] as Memo['plans'][string];
-  const route = remember(routes, plan, () => new Route(plan, ctx.memo, ctx.config));
+  const route = remember(routes, plan, () => new Route(plan, ctx));
   const text = textOf(input);
   return withHeartbeats(
     ctx,
@@ -45,11 +46,12 @@ class Route {
   readonly #credentials: Credentials;
   readonly #maxBytes: number;
 
-  constructor(plan: OperationMapping, memo: Memo, config: OpenApiConfig) {
+  constructor(plan: OperationMapping, ctx: Context<OpenApiConfig, Memo>) {
+    const { config } = ctx;
     this.#plan = plan;
     const base = baseUrlOf(plan.server, config);
     this.#template = new PathTemplate(plan, base);
-    this.#credentials = new Credentials(plan, memo, config, base);
+    this.#credentials = new Credentials(plan, ctx, base);
     this.#maxBytes = maxAnswerBytes(config);
   }
 

@@ -2,10 +2,12 @@
 import { isObject, type JsonObject } from '../../common/json.ts';
 import { valueAt } from '../../common/pointer.ts';
 import type { DescribeContext, Description } from '../../plugins/author/index.ts';
+import { checkClient } from '../oauth/access-token.ts';
 import { finalError } from '../relay/calls.ts';
 import { type Candidate, catalogue, type Relayed } from '../relay/catalogue.ts';
 import { baseUrlOf, type Credential, type OpenApiConfig } from './config.ts';
 import { inputOf, outputOf } from './contracts.ts';
+import { tokenAddressesOf } from './credentials.ts';
 import {
   type BodyObject,
   type Content,
@@ -128,13 +130,14 @@ function schemesOf(document: Document, { security }: OpenApiConfig): Record<stri
     if (!scheme) throw finalError(`security.${name} is not a scheme that can be used; the document has ${known}`);
     const needed = expectedCredential(scheme, credential);
     if (needed !== undefined) throw finalError(`security.${name} must be ${needed}`);
+    if (typeof credential === 'object' && 'clientId' in credential) checkClient(`security.${name}`, credential);
   }
   return Object.fromEntries(schemes);
 }
 
-function schemeOf({ type, scheme = '', in: place, name, flows }: SchemeObject): Scheme | undefined {
-  if (type === 'oauth2' || type === 'openIdConnect')
-    return { kind: 'bearer', tokenUrl: flows?.clientCredentials?.tokenUrl };
+function schemeOf(written: SchemeObject): Scheme | undefined {
+  const { type, scheme = '', in: place, name } = written;
+  if (type === 'oauth2' || type === 'openIdConnect') return { kind: 'bearer', ...tokenAddressesOf(written) };
   const kind = type === 'apiKey' ? place : scheme.toLowerCase();
   if (kind === 'basic' || kind === 'bearer') return { kind };
   return kind === 'header' || kind === 'query' || kind === 'cookie' ? { kind, name } : undefined;
@@ -176,7 +179,7 @@ function upgradeOperation(operation: Operation, written: JsonObject, root: JsonO
 
 function upgradeScheme(scheme: SchemeObject & { flow?: string; tokenUrl?: string }): SchemeObject {
   if (scheme.type === 'basic') return { type: 'http', scheme: 'basic' };
-  return scheme.flow === 'application' ? { ...scheme, flows: { clientCredentials: scheme } } : scheme;
+  return { ...scheme, flows: { [scheme.flow === 'application' ? 'clientCredentials' : 'authorizationCode']: scheme } };
 }
 
 function contentOf(mediaTypes: readonly string[], schema: unknown): Content {

@@ -58,11 +58,19 @@ export interface OperationMapping {
   readonly maxKeyLength?: number;
 }
 
-export interface Scheme {
+/** As the document writes them. */
+export interface TokenAddresses {
+  /** For the client-credentials grant. */
+  readonly tokenUrl?: string;
+  readonly refreshUrl?: string;
+  /** Of the authorisation server's metadata, which names its token endpoint. */
+  readonly metadataUrl?: string;
+}
+
+export interface Scheme extends TokenAddresses {
   readonly kind: 'header' | 'query' | 'cookie' | 'basic' | 'bearer';
   /** Of the header, parameter or cookie that carries an API key. */
   readonly name?: string;
-  readonly tokenUrl?: string;
 }
 
 export interface Memo extends RelayMemo<OperationMapping> {

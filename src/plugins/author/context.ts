@@ -14,6 +14,21 @@ export interface LogMethod {
   (fields: object, message?: string): void;
 }
 
+/** Small texts that outlast a restart. All of a service's plugins, on all its hosts, see the same keys. */
+export interface State {
+  /** Undefined until the key has a value. */
+  readonly read: (key: string) => Promise<string | undefined>;
+  /**
+   * Stores what `make` returns, unless the value is no longer `seen`, and gives the value that then stands. One `make`
+   * runs at a time, so of all who saw one value only one replaces it. It outlasts a cancelled call and a reload.
+   */
+  readonly replace: (
+    key: string,
+    seen: string | undefined,
+    make: () => string | Promise<string>,
+  ) => Promise<string | undefined>;
+}
+
 /** What `setup` receives. */
 export interface PluginContext<Config = Record<string, unknown>> {
   /** The descriptor's `config`, with its `${env:…}` and `${file:…}` read and `configSchema` applied. */
@@ -25,6 +40,7 @@ export interface PluginContext<Config = Record<string, unknown>> {
   readonly stopping: AbortSignal;
   /** Asks the host to run `describe` again soon. */
   readonly relearn: () => void;
+  readonly state: State;
 }
 
 /** Who is calling, and for how long. */

@@ -2,7 +2,17 @@ export type { TraceContext } from '../../envelope/trace.ts';
 export type { Upstream } from '../../common/upstream.ts';
 export { pascalCase } from '../plugin.ts';
 export { parseSize } from '../../common/quantities.ts';
-export type { Context, Emitted, Handler, Info, Listener, ListenerContext, Log, PluginContext } from './context.ts';
+export type {
+  Context,
+  Emitted,
+  Handler,
+  Info,
+  Listener,
+  ListenerContext,
+  Log,
+  PluginContext,
+  State,
+} from './context.ts';
 export type { DescribeContext, DescribedActivity, Description, Skipped } from './context.ts';
 export { isNonRetryable, nonRetryable, retryAfter, retryAfterOf, withUpstream } from './errors.ts';
 export { type HandlerHookOptions, type Hooks, isNoBinding } from './hooks.ts';

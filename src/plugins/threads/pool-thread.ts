@@ -270,6 +270,7 @@ export class PoolThread {
     else if (message.type === 'heartbeat') this.calls.get(message.id)?.submitted.heartbeat(message.details);
     else if (message.type === 'hook') void this.#answerHook(message.id, message.serial, message.request);
     else if (message.type === 'pong') this.#watchdog.pong();
+    else if (message.type === 'storing') this.#timer.refresh();
     else if (message.type === 'imported') this.#imported();
     else if (message.type === 'ready') this.#ready();
     else if (message.type === 'inspected') this.#inspected(message.inspection);

@@ -31,6 +31,15 @@ export interface Program {
   /** For `getClient()`. Unset on a host that has no Temporal. */
   readonly temporal: TemporalAccess | undefined;
   readonly adopted: AdoptedWorker | undefined;
+  readonly state: StateAccess;
+}
+
+/** Where `ctx.state` is kept. */
+export interface StateAccess {
+  readonly folder: string;
+  readonly temporal: TemporalAccess | undefined;
+  /** Set where the plugin is only checked. */
+  readonly isVisitor: boolean;
 }
 
 /** An activity as a thread sees it. Calls name it by its position in the list. */
@@ -146,6 +155,8 @@ export type FromThread =
   | { readonly type: 'imported' }
   | { readonly type: 'ready' }
   | { readonly type: 'pong' }
+  /** A thread that is leaving has a value of `ctx.state` to store first. */
+  | { readonly type: 'storing' }
   | { readonly type: 'inspected'; readonly inspection: Inspection }
   | { readonly type: 'outcome'; readonly id: number; readonly outcome: Outcome }
   | { readonly type: 'heartbeat'; readonly id: number; readonly details: string }

@@ -52,7 +52,7 @@ export function jsonConversions(call: RunningCall, client: () => Client): Conver
 }
 
 /** The client of `getClient()`. It connects from this thread, with the host's settings, when it is first used. */
-export function clientFor({ temporal }: Program, converter?: LoadedDataConverter): () => Client {
+export function clientFor({ temporal }: Pick<Program, 'temporal'>, converter?: LoadedDataConverter): () => Client {
   return lazy(() => {
     if (!temporal) throw new Error('this host has no Temporal, so there is no client');
     const { clients, lazyConnection, targetOf } =

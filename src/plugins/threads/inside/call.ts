@@ -192,6 +192,10 @@ class CallContext implements Context {
     return this.#call.scope.shared.relearn;
   }
 
+  get state(): Context['state'] {
+    return this.#call.scope.shared.state;
+  }
+
   get memo(): unknown {
     return this.#call.memo;
   }

@@ -19,6 +19,7 @@ import { type ImportedPlugin, importPlugin } from './import-plugin.ts';
 import { Invoker, type PluginFunctions } from './invoker.ts';
 import { CallSecrets, capturePrinting, createLog } from './log.ts';
 import { Outbox } from './outbox.ts';
+import { ThreadState } from './state.ts';
 import { faultOf } from './thrown.ts';
 
 const MEASURE_MEMORY_MS = 2000;
@@ -47,12 +48,15 @@ export default async function runThread({ port, memory, program }: ThreadData): 
   const { values, secrets } = program.config;
   const callSecrets = new CallSecrets();
   const everySecret = (): string[] => [...secrets, ...callSecrets.all];
+  const log = createLog({ program, outbox }, {}, everySecret);
+  const state = new ThreadState(program, { log, stopping: stop.signal });
   const ctx: PluginContext = {
     config: values,
     plugin: { name: program.plugin, folder: program.folder },
-    log: createLog({ program, outbox }, {}, everySecret),
+    log,
     stopping: stop.signal,
     relearn: () => outbox.send({ type: 'relearn' }),
+    state: state.api,
   };
   const hooks = new HookCaller();
   const currentCall = new CurrentCall();
@@ -119,6 +123,7 @@ export default async function runThread({ port, memory, program }: ThreadData): 
     outbox.send({ type: 'ready' });
   });
 
+  await state.settle(outbox);
   await step('teardown', teardown);
 }
 
