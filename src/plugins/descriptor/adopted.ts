@@ -52,7 +52,7 @@ export function readAdopted(declared: Declared, document: Document, find: Module
   const isGiven = (key: keyof Declared): boolean => (Reflect.get(Object(document.value), key) ?? null) !== null;
   if (declared.calling === undefined) {
     refuse(
-      ONLY_ADOPTED.find(isGiven),
+      ONLY_ADOPTED.find((key) => isGiven(key) && (key !== 'enforce' || declared.uses === undefined)),
       'is for the code of an existing worker',
       'Add "calling: temporal", or remove it.',
     );

@@ -156,7 +156,9 @@ export const descriptorFormat = z
         .describe('With calling: FILE#export of a codec, a list of them, or what makes either.'),
       enforce: flag
         .optional()
-        .describe('With calling: refuse payloads that do not fit the types, and drop unknown fields.'),
+        .describe(
+          'With calling: refuse payloads that do not fit the types, and drop unknown fields. With uses: as in its config.',
+        ),
       uses: z
         .enum(BUILT_IN_NAMES, `must be one of ${BUILT_IN_NAMES.join(', ')}`)
         .optional()
