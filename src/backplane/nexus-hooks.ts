@@ -33,7 +33,7 @@ export async function platformBinder(parts: BinderParts, instance: string): Prom
       // An older platform lacks this field, and refuses a key that it does not know.
       metadata: Object.keys(metadata).length > 0 ? metadata : undefined,
     };
-    return { workflowType: 'backplane.CallHook.v1', taskQueue, argument: JSON.stringify(call) };
+    return { workflowType: 'backplane.CallHook.v1', taskQueue, argument: JSON.stringify(call), quotesIntegers: true };
   };
   const code = await link.ownBundle();
   await link.sideWorkers.set('hooks', { taskQueue, workflowBundle: { code }, maxCachedWorkflows: 500 });

@@ -16,13 +16,16 @@ interface OutgoingCall {
   readonly trace?: TraceContext;
 }
 
+/** A key of a payload's metadata, which tells Riser's own calls from the platform's. The platform passes over it. */
+export const OWN_CALL = 'riser';
+
 const HAS_BUFFER = typeof Buffer !== 'undefined';
 
 /** A function takes only so many arguments. */
 const CHUNK_BYTES = 8192;
 
 const encoder = new TextEncoder();
-const CALL_METADATA = { encoding: utf8Of('json/protobuf'), messageType: utf8Of(CALL_TYPE) };
+const CALL_METADATA = { encoding: utf8Of('json/protobuf'), messageType: utf8Of(CALL_TYPE), [OWN_CALL]: utf8Of('1') };
 
 /** The call as protojson. Its keys are written in the order in which `call` has them. */
 export function callPayload(call: OutgoingCall): Payload {

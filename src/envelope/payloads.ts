@@ -3,7 +3,7 @@
 import { BinaryReader, BinaryWriter } from '@bufbuild/protobuf/wire';
 import type { Payload } from '@temporalio/common';
 import { isObject, setOwn } from '../common/json.ts';
-import { base64Of, CALL_TYPE, callPayload } from './call-writer.ts';
+import { base64Of, CALL_TYPE, callPayload, OWN_CALL } from './call-writer.ts';
 import { type TraceContext, traceOf } from './trace.ts';
 
 /** The encoding of a call, which its result then has too. */
@@ -46,6 +46,12 @@ export interface ActivityCall {
 export function isEnvelope(argument: Payload | undefined): boolean {
   const messageType = argument?.metadata?.messageType;
   return messageType !== undefined && text.decode(messageType) === CALL_TYPE;
+}
+
+/** Whether an argument's JSON may be protobuf's, which writes what the manifest calls an `int64` as a string. */
+export function mayQuoteIntegers(argument: Payload | undefined): boolean {
+  const { encoding, [OWN_CALL]: isOwn } = argument?.metadata ?? {};
+  return !isOwn && text.decode(encoding).endsWith('/protobuf');
 }
 
 /** Reads an activity's argument by its metadata. The author's JSON inside it stays bytes. */

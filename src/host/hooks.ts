@@ -17,6 +17,8 @@ export interface WorkflowRoute {
   readonly taskQueue: string;
   /** JSON text. */
   readonly argument: string;
+  /** Set for the platform, which may write any integer of its answer as a string. */
+  readonly quotesIntegers?: boolean;
 }
 
 /** Where a call goes, unless its outcome is known at once. */

@@ -27,14 +27,14 @@ export interface DecoderOptions extends Settings {
 
 /** Prunes, validates and fills the payloads of one schema. `parse`, `serialize` and `rewrite` throw a DecodeError. */
 export interface Decoder {
-  /** From JSON text, where an empty one is `{}`, to the value that a handler sees. */
-  parse(text: string): unknown;
+  /** From JSON text, where an empty one is `{}`, to the value that a handler sees. See `DecodeState` for the flag. */
+  parse(text: string, quotesIntegers?: boolean): unknown;
   /** From a handler's value, where undefined is `{}`, to JSON text. The value is never changed. */
   serialize(value: unknown): string;
   /** Whether `serialize` would succeed. If so, it reports mismatches as that does. */
   accepts(value: unknown): boolean;
   /** From JSON text to JSON text, keeping every digit. */
-  rewrite(text: string): string;
+  rewrite(text: string, quotesIntegers?: boolean): string;
   /**
    * Whether the schema declares the field at a JSON Pointer. A key that an open object merely keeps is not understood.
    * The pointer may be percent-encoded. Given the payload's text, only the branches that its tags pick count.
@@ -99,8 +99,14 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
     return violations.map(({ path, message }) => mismatchAt(model.root, value, 'invalid', path, message));
   }
 
-  function decode(value: unknown, direction: Direction, exact: boolean, isWritten = direction !== 'parse'): unknown {
-    const run: DecodeState = { direction, exact, wide: false, mismatches: [] };
+  function decode(
+    value: unknown,
+    direction: Direction,
+    exact: boolean,
+    quotesIntegers = false,
+    isWritten = direction !== 'parse',
+  ): unknown {
+    const run: DecodeState = { direction, exact, quotesIntegers, wide: false, mismatches: [] };
     let decoded: unknown;
     try {
       decoded = decodeValue(value, run);
@@ -114,27 +120,32 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
   }
 
   return {
-    parse(text) {
+    parse(text, quotesIntegers) {
       try {
-        return decode(parseJson(text), 'parse', false);
+        return decode(parseJson(text), 'parse', false, quotesIntegers);
       } catch (error) {
         // A caller that gives no input sends `{}`.
         if (options.revives && mayBeUndefined() && /^\s*(?:\{\s*\}\s*)?$/.test(text)) return undefined;
         if (error !== NEEDS_DIGITS) throw error;
-        return decode(parseExactly(text, false), 'parse', true);
+        return decode(parseExactly(text, false), 'parse', true, quotesIntegers);
       }
     },
     serialize: (value = mayBeUndefined() ? null : {}) => decode(value, 'serialize', true) as string,
     accepts(value) {
       try {
-        decode(value, 'serialize', true, false);
+        decode(value, 'serialize', true, false, false);
         return true;
       } catch {
         return false;
       }
     },
-    rewrite: (text) =>
-      decode(mayLoseDigits(text) ? parseExactly(text, true) : parseJson(text), 'rewrite', true) as string,
+    rewrite: (text, quotesIntegers) =>
+      decode(
+        mayLoseDigits(text) ? parseExactly(text, true) : parseJson(text),
+        'rewrite',
+        true,
+        quotesIntegers,
+      ) as string,
     understands(pointer, text) {
       if (!pointer.startsWith('/')) return false;
       const payload = text === undefined ? undefined : parseJson(text);

@@ -15,12 +15,12 @@ export async function decodeAndRefine(
   { name, contract, schemaExports }: Activity,
   part: Role,
   payload: Uint8Array,
-  critical?: string,
+  writer?: Thread.Writer,
 ): Promise<Outcome> {
   const plugin = schemaExports?.[part] && (registry.workflows.get(name) ?? registry.hooks.get(name))?.plugin;
-  if (!plugin) return decode(contract, part, payload, critical);
+  if (!plugin) return decode(contract, part, payload, writer);
   const steps = [
-    (bytes: Uint8Array) => decode(contract, part, bytes, critical),
+    (bytes: Uint8Array) => decode(contract, part, bytes, writer),
     (bytes: Uint8Array) => plugin.refine(name, part, bytes),
   ] as const;
   const [first, second] = roleOf(contract, part) === 'input' ? steps : [steps[1], steps[0]];
@@ -29,13 +29,18 @@ export async function decodeAndRefine(
 }
 
 /** Drops a payload's unknown fields, validates it and fills in defaults. Under a `raw` contract, integers may have any size. */
-export async function decode(contract: Contract, part: Role, payload: Uint8Array, critical?: string): Promise<Outcome> {
+export async function decode(
+  contract: Contract,
+  part: Role,
+  payload: Uint8Array,
+  writer: Thread.Writer = {},
+): Promise<Outcome> {
   const { relay, raw } = contract;
   const spec: Thread.DecoderSpec = { schema: contract[part], role: roleOf(contract, part), relay, widensIntegers: raw };
   // A copy, since a view would take the whole of its buffer along.
   const copy = new Uint8Array(payload);
   try {
-    return await inThread(poolForBytes(payload.length), 'decodePayload', JSON.stringify(spec), part, copy, critical);
+    return await inThread(poolForBytes(payload.length), 'decodePayload', JSON.stringify(spec), part, copy, writer);
   } catch (error) {
     if (!(error instanceof HelperDeadline)) throw error;
     return { code: 'deadline', message: `the ${part} took too long to check against its schema` };

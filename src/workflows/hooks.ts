@@ -62,9 +62,14 @@ export async function routeCall(parts: HookParts, hook: Hook, call: HookCall): P
   return { outcome: { code: 'no-binding', message: 'it is required, and nothing is bound to it' } };
 }
 
-export async function checkOutcome(parts: HookParts, hook: Hook, outcome: Outcome): Promise<Outcome> {
+export async function checkOutcome(
+  parts: HookParts,
+  hook: Hook,
+  outcome: Outcome,
+  quotesIntegers?: boolean,
+): Promise<Outcome> {
   if (isFailure(outcome)) return outcome;
-  const output = await decodeAndRefine(parts.registry, hook, 'output', outcome);
+  const output = await decodeAndRefine(parts.registry, hook, 'output', outcome, { quotesIntegers });
   // The platform answers an optional hook that is not bound with `{}`, whatever its contract requires.
   return isFailure(output) && !hook.required && UNBOUND.equals(outcome) ? outcome : output;
 }
@@ -114,5 +119,7 @@ async function callHook(parts: HookParts, hook: Hook, request: HookRequest, sign
   const hasBindingFailed =
     isFailure(outcome) &&
     !['no-binding', 'deadline', 'temporal-unavailable', 'temporal-error', 'stopping'].includes(outcome.code);
-  return hasBindingFailed ? { code: 'hook-failed', message: outcome.message } : checkOutcome(parts, hook, outcome);
+  return hasBindingFailed
+    ? { code: 'hook-failed', message: outcome.message }
+    : checkOutcome(parts, hook, outcome, route.quotesIntegers);
 }

@@ -2,7 +2,15 @@
 import { activityInfo, Context } from '@temporalio/activity';
 import { ApplicationFailure, type Payload } from '@temporalio/common';
 import { type Failure, isFailure, type Outcome } from '../common/failure.ts';
-import { type Encoding, plainPayload, plainText, readCall, resultSize, writeResult } from '../envelope/payloads.ts';
+import {
+  type Encoding,
+  mayQuoteIntegers,
+  plainPayload,
+  plainText,
+  readCall,
+  resultSize,
+  writeResult,
+} from '../envelope/payloads.ts';
 import { readArgument, tooLarge } from '../host/attempts/activity.ts';
 import { keyPrefixOf } from '../host/attempts/call-keys.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
@@ -10,6 +18,7 @@ import { hookErrorOf } from '../plugins/author/hooks.ts';
 import type { Activity, Descriptor, Hook } from '../plugins/plugin.ts';
 import type { HookRequest } from '../plugins/threads/protocol.ts';
 import { type HookPlan, STEPS } from '../plugins/workflow/host-steps.ts';
+import { isOnPlatform } from '../settings/platform.ts';
 import { toTemporalFailure } from '../temporal/failures.ts';
 import { headersOf, traceInHeader } from '../temporal/headers.ts';
 import { decodeAndRefine } from './decode.ts';
@@ -38,13 +47,13 @@ export function hostSteps(parts: HookParts, owners: ReadonlyMap<string, RunningP
       const argument = readArgument(args);
       if ('code' in argument) return fail(argument);
       const { encoding, call } = argument;
-      const input = await decodeAndRefine(
-        parts.registry,
-        workflowOfRun(),
-        'input',
-        call.payload,
-        call.metadata['must-understand'],
-      );
+      const workflow = workflowOfRun();
+      // The platform starts a declared workflow with plain JSON, just as any other client does.
+      const mayBePlatform = workflow.contract.kind === 'workflow' && isOnPlatform(parts.settings.platform);
+      const input = await decodeAndRefine(parts.registry, workflow, 'input', call.payload, {
+        critical: call.metadata['must-understand'],
+        quotesIntegers: mayBePlatform || mayQuoteIntegers(args[0]),
+      });
       if (isFailure(input)) return fail(input);
       if (plainText(args[0]) === textOf(input)) return plainPayload(JSON.stringify({ encoding }));
       return plainPayload(`{"encoding":"${encoding}","input":${textOf(input)}}`);
@@ -77,9 +86,10 @@ export function hostSteps(parts: HookParts, owners: ReadonlyMap<string, RunningP
       return plainPayload(JSON.stringify(plan));
     },
 
-    async [STEPS.readHookOutput](name, answer) {
+    async [STEPS.readHookOutput](name, answer, quotesIntegers) {
       const hook = hookOfRun(valueOf(name));
-      return plainPayload(outputOf(hook, await checkOutcome(parts, hook, bytesOf(answer))));
+      const output = await checkOutcome(parts, hook, bytesOf(answer), plainText(quotesIntegers) === 'true');
+      return plainPayload(outputOf(hook, output));
     },
 
     async [STEPS.findKeyPrefix]() {

@@ -129,7 +129,7 @@ function runHandler(parts: GrpcParts, secrets: readonly string[]): (exchange: Ex
 }
 
 function originOf({ attempt = 1, key, binding, step, metadata, trace }: ActivityCall): CallOrigin {
-  return { attempt: Math.max(attempt, 1), key: key || undefined, binding, step, metadata, trace };
+  return { attempt: Math.max(attempt, 1), key: key || undefined, binding, step, metadata, trace, quotesIntegers: true };
 }
 
 /** Node joins the values of a repeated header, and so they match no secret. */

@@ -3,7 +3,14 @@ import type { Payload } from '@temporalio/common';
 import type { Failure } from '../../common/failure.ts';
 import { formatBytes } from '../../common/quantities.ts';
 import { joinPayloads, payloadFromText, payloadText } from '../../envelope/payload-text.ts';
-import { isEnvelope, plainPayload, readCall, resultSize, writeResult } from '../../envelope/payloads.ts';
+import {
+  isEnvelope,
+  mayQuoteIntegers,
+  plainPayload,
+  readCall,
+  resultSize,
+  writeResult,
+} from '../../envelope/payloads.ts';
 import { nearerTrace, traceInHeader } from '../../temporal/headers.ts';
 import type { Capabilities } from '../../temporal/server.ts';
 import { type Task, type TaskHandler, taskOf } from '../../temporal/tasks.ts';
@@ -95,10 +102,11 @@ function taskHandler(parts: ActivityParts, payloadLimit: number): TaskHandler {
 
         recordWait(served, info);
         const header = traceInHeader(task.headers);
+        const quotesIntegers = mayQuoteIntegers(args[0]);
         return {
           served,
           input,
-          origin: { key, binding, step, metadata, trace: nearerTrace(header, trace) },
+          origin: { key, binding, step, metadata, trace: nearerTrace(header, trace), quotesIntegers },
           isReported: Boolean(args[0]?.metadata?.[WANTS_REPORTS]) && info.inWorkflow,
           task: { info, header },
           checkOutput: keep ? undefined : excessOf,

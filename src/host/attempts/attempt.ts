@@ -35,7 +35,7 @@ export interface TaskParts {
 /** The call that a task asks for. */
 export interface TaskCall extends Pick<CallRequest, 'input' | 'task' | 'checkOutput'> {
   readonly served: Served;
-  readonly origin: Pick<CallOrigin, 'key' | 'binding' | 'step' | 'metadata' | 'trace' | 'headers'>;
+  readonly origin: Pick<CallOrigin, 'key' | 'binding' | 'step' | 'metadata' | 'trace' | 'headers' | 'quotesIntegers'>;
   /** Whether the task's workflow wants to hear how an attempt ends after it was given up. */
   readonly isReported: boolean;
 }

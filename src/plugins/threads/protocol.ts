@@ -63,6 +63,8 @@ export interface CallOrigin {
   readonly key?: string;
   readonly metadata?: Readonly<Record<string, string>>;
   readonly trace?: TraceContext;
+  /** Set for a call of the platform, which may write any integer as a string. */
+  readonly quotesIntegers?: boolean;
   /** Set for a call that Temporal retries: heartbeats matter, and the call is never refused for load. */
   readonly durable?: boolean;
   /** JSON text, or with `headers` the text of any payload. */

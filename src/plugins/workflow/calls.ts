@@ -111,7 +111,7 @@ export async function callHook<Name extends NameIn<Hooks>>(
     const { message } = error.cause instanceof Error ? error.cause : error;
     throw ApplicationFailure.create(hookErrorOf(fullName(name), { code: codeOf(error.cause), message }));
   });
-  return askHost(STEPS.readHookOutput, [name, answer]);
+  return askHost(STEPS.readHookOutput, [name, answer, plan.quotesIntegers === true]);
 }
 
 /** Only the platform can tell whether it has a binding, so that may come as the child's failure. */

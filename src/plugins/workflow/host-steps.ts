@@ -11,7 +11,7 @@ export const STEPS = {
   writeOutput: 'riser.WriteOutput',
   /** From the hook's name, its options and the input to a `HookPlan`. */
   planHook: 'riser.PlanHook',
-  /** From the hook's name and what its binding returned to the output. */
+  /** From the hook's name, what its binding returned and the plan's `quotesIntegers` to the output. */
   readHookOutput: 'riser.ReadHookOutput',
   /** In the retry of a run that timed out, from nothing to the prefix of that run's activity ids. */
   findKeyPrefix: 'riser.FindKeyPrefix',
@@ -32,6 +32,7 @@ export type HookPlan =
       readonly argument: string;
       readonly idPrefix: string;
       readonly timeoutMs: number;
+      readonly quotesIntegers?: boolean;
     };
 
 const OPTIONS = { startToCloseTimeout: '1 minute', retry: { maximumAttempts: 5 } } as const;

@@ -127,7 +127,8 @@ class Pruner {
 
   #value(nodes: Nodes, given: unknown, path: string, depth: number): unknown {
     const value =
-      (typeof given === 'string' ? readInt64(given, nodes) : undefined) ?? this.#converted(nodes, given, path);
+      (typeof given === 'string' ? readInt64(given, nodes, this.#run) : undefined) ??
+      this.#converted(nodes, given, path);
     if (isNumeric(value)) {
       const complain = (message: string): void => this.report.add(path, message);
       return settleNumber(value, viewsOf(nodes, value), this.#run, this.#settings, complain);

@@ -37,6 +37,8 @@ export interface DecodeState {
   readonly direction: Direction;
   /** No number of the payload has been rounded in parsing it. */
   readonly exact: boolean;
+  /** Its writer takes every integer for a 64-bit one, and so may give it as a string. */
+  readonly quotesIntegers?: boolean;
   /** Set once the result holds a number that `JSON.stringify` cannot write. */
   wide: boolean;
   readonly mismatches: Mismatch[];
@@ -117,12 +119,17 @@ export function is64Bit({ types, rules }: SchemaNode): boolean {
 }
 
 /** The one coercion: protobuf's JSON writes a 64-bit integer as a string. */
-export function readsInt64Strings(nodes: readonly SchemaNode[]): boolean {
-  return !nodes.some((node) => node.types.has('string')) && nodes.some((node) => node.alternatives.some(is64Bit));
+export function readsInt64Strings(nodes: readonly SchemaNode[], isQuoted = is64Bit): boolean {
+  return !nodes.some((node) => node.types.has('string')) && nodes.some((node) => node.alternatives.some(isQuoted));
 }
 
-export function readInt64(text: string, nodes: readonly SchemaNode[]): bigint | undefined {
-  return readsInt64Strings(nodes) && DECIMAL_INTEGER.test(text) ? BigInt(text) : undefined;
+export function readInt64(text: string, nodes: readonly SchemaNode[], run: DecodeState): bigint | undefined {
+  const isRead = readsInt64Strings(nodes) || (run.quotesIntegers && readsInt64Strings(nodes, isInteger));
+  return isRead && DECIMAL_INTEGER.test(text) ? BigInt(text) : undefined;
+}
+
+function isInteger({ types }: SchemaNode): boolean {
+  return types.has('integer') && !types.has('number');
 }
 
 /** A number in the form that its reader takes, or a violation where that would round it. */
@@ -140,7 +147,7 @@ export function settleNumber(
   const wantsBigint = run.direction === 'parse' && views.some((view) => view.traits.bigint);
   const number = Number(value);
   if (Number.isSafeInteger(number)) return wantsBigint ? BigInt(value) : number;
-  const onlyIntegers = views.every(({ types }) => types.has('integer') && !types.has('number'));
+  const onlyIntegers = views.every(isInteger);
 
   if (typeof value === 'bigint') {
     // A double of this size is written in whole digits too, and loses nothing when it is read back.

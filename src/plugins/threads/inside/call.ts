@@ -84,7 +84,7 @@ export class RunningCall {
 
   /** Decodes the input. Its secrets are noted now, since the handler may take them out of it. */
   read(bytes: Uint8Array): void {
-    this.input = this.codec.readInput(bytes);
+    this.input = this.codec.readInput(bytes, this.origin?.quotesIntegers);
     const secrets = this.codec.secretsIn?.(this.input, this.origin?.metadata);
     if (secrets) this.holdSecrets(secrets);
   }

@@ -53,9 +53,11 @@ export class Codec {
     this.#output = this.event ? compileDecoder(undefined, { role: 'output', relay: true }) : decoderOf('output');
   }
 
-  readInput(bytes: Uint8Array): unknown {
+  readInput(bytes: Uint8Array, quotesIntegers?: boolean): unknown {
     const text = textOf(bytes);
-    return this.#isRaw ? Buffer.from(this.#input.rewrite(text)) : this.#input.parse(text);
+    return this.#isRaw
+      ? Buffer.from(this.#input.rewrite(text, quotesIntegers))
+      : this.#input.parse(text, quotesIntegers);
   }
 
   writeOutput(output: unknown): string {
@@ -94,20 +96,29 @@ export interface DecoderSpec {
   readonly widensIntegers: boolean;
 }
 
+/** What is known of a payload's writer. */
+export interface Writer {
+  /** The pointers of its `must-understand`. */
+  readonly critical?: string;
+  readonly quotesIntegers?: boolean;
+}
+
 const decoderOf = cached(MAX_DECODERS, (spec: string) => {
   const { schema, ...options } = JSON.parse(spec) as DecoderSpec;
   return { decoder: compileDecoder(schema, options), role: options.role };
 });
 
 /** `spec` is the JSON text of a `DecoderSpec`, which is also the key of its decoder. */
-export function decodePayload(spec: string, part: Role, payload: Uint8Array, critical: string | undefined): Outcome {
+export function decodePayload(spec: string, part: Role, payload: Uint8Array, writer: Writer): Outcome {
+  const { critical, quotesIntegers } = writer;
   const { decoder, role } = decoderOf(spec);
   try {
     const text = textOf(payload);
     const refusal = critical && notUnderstood(decoder, critical, text);
     if (refusal) return refusal;
     // What a plugin writes may hold a bigint anywhere, as a handler's output may.
-    return new TextEncoder().encode(role === 'output' ? decoder.rewrite(text) : writeExactly(decoder.parse(text)));
+    const decoded = role === 'output' ? decoder.rewrite(text) : writeExactly(decoder.parse(text, quotesIntegers));
+    return new TextEncoder().encode(decoded);
   } catch (error) {
     const lead = part === 'output' ? 'the output breaks its contract: ' : '';
     return { code: `bad-${part}`, message: lead + messageOf(error), violations: violationsOf(error) };
