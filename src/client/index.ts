@@ -1,4 +1,5 @@
 export { CallError, type FailureCode } from '../common/failure.ts';
+export type { Upstream } from '../common/upstream.ts';
 export type * from '../resources/audit.ts';
 export type * from '../resources/flows.ts';
 export type * from '../resources/listings.ts';

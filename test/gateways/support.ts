@@ -5,6 +5,7 @@ import type { AddressInfo } from 'node:net';
 import { createInterface } from 'node:readline';
 import { buffer } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
+import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { Project } from '../support/project.ts';
 
 export const TRACE = {
@@ -63,6 +64,16 @@ export function json(body: unknown, status = 200, headers: Record<string, string
     { 'content-type': 'application/json', ...headers },
     typeof body === 'string' ? body : JSON.stringify(body),
   );
+}
+
+/** A field of a protobuf message that holds text, bytes or other fields. */
+export function field(number: number, ...parts: (string | Uint8Array)[]) {
+  const content = Buffer.concat(parts.map((part) => Buffer.from(part)));
+  return Buffer.from(new BinaryWriter().tag(number, WireType.LengthDelimited).bytes(content).finish());
+}
+
+export function varint(number: number, value: number | bigint) {
+  return Buffer.from(new BinaryWriter().tag(number, WireType.Varint).int64(value).finish());
 }
 
 /** A Node program that prints a line when it listens. */

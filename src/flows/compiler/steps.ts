@@ -34,7 +34,9 @@ import { asItems, compileValue, literal, type Typed } from './values.ts';
 
 const EMPTY = recordOf({});
 const STATUS = recordOf({ skipped: BOOL });
-const LOOP_STATUS = recordOf({ skipped: BOOL, failed: INT, errors: listOf(recordOf({ index: INT, message: STRING })) });
+const UPSTREAM = recordOf({ status: INT, code: STRING, headers: mapOf(STRING), body: DYN, truncated: BOOL });
+const ITEM_ERROR = recordOf({ index: INT, message: STRING, upstream: UPSTREAM });
+const LOOP_STATUS = recordOf({ skipped: BOOL, failed: INT, errors: listOf(ITEM_ERROR) });
 const DURATION: Shape = { kind: 'duration' };
 /** A number with no unit, or with one that is not known. */
 const MEANT_AS_TIME = /^\d[\d.]* ?[a-z]*$/i;

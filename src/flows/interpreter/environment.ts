@@ -1,3 +1,4 @@
+import type { Upstream } from '../../common/upstream.ts';
 import type { AttemptEnd } from '../../host/attempts/attempt-end.ts';
 import type { Schema } from '../../schema/contract.ts';
 import type { Attempts, StreamKind, Target, Value } from '../plan.ts';
@@ -14,6 +15,16 @@ export interface StepCall {
   readonly isUndo: boolean;
   /** The run must learn whether such a call took effect, even if it is cancelled or given up. */
   readonly hasUndo?: true;
+}
+
+/** The error of a call's last attempt. */
+export class StepError extends Error {
+  readonly upstream: Upstream | undefined;
+
+  constructor(message: string, upstream: Upstream | undefined) {
+    super(message);
+    this.upstream = upstream;
+  }
 }
 
 /** Exactly one of its methods is called, once, and never before `RunEnvironment.call` has returned. */

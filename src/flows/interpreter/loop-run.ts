@@ -1,3 +1,4 @@
+import type { Upstream } from '../../common/upstream.ts';
 import { followsSkipped, type Loop, statusVariable, type Step } from '../plan.ts';
 import { asCondition, asItems } from './checks.ts';
 import { type Received, whenKnown } from './environment.ts';
@@ -13,7 +14,7 @@ export class LoopRun {
   readonly #record: StepRecord;
   readonly #scope: Scope;
   readonly #onEnd: () => void;
-  readonly #errors: { index: number; message: string }[] = [];
+  readonly #errors: { index: number; message: string; upstream?: Upstream }[] = [];
   #items: readonly unknown[] = [];
   #values: unknown[] = [];
   #started = 0;
@@ -111,12 +112,16 @@ export class LoopRun {
     const scope = this.#itemScope(this.#items[index], index);
     this.#running += 1;
     new StepRun(this.#step, `${this.#record.label}[${index}]`, scope, (item, value) => {
-      const { failure } = scope.failureScope;
+      const { failure, upstream } = scope.failureScope;
       if (this.#loop.tolerant && failure) {
         const own = scope.run.unknownOutcomes.filter(
           ({ label }) => label === item.label || isInside(label, item.label),
         );
-        this.#errors.push({ index, message: failure.message + unknownOutcomesText(own) });
+        this.#errors.push({
+          index,
+          message: failure.message + unknownOutcomesText(own),
+          ...(upstream && { upstream }),
+        });
       } else if (item.status === 'skipped') this.#skipped += 1;
       else this.#values[index] = value;
       this.#running -= 1;

@@ -1,10 +1,11 @@
 // The state of a run: its variables, the records of its steps, its failure, its undos and its budget.
 import type { JsonObject } from '../../common/json.ts';
+import type { Upstream } from '../../common/upstream.ts';
 import { evaluate } from '../cel/evaluate.ts';
 import { spentSoFar } from '../cel/meter.ts';
 import { type Block, statusVariable, type Value } from '../plan.ts';
 import { ExpressionError } from './checks.ts';
-import { DEFERRED, type RunEnvironment } from './environment.ts';
+import { DEFERRED, type RunEnvironment, StepError } from './environment.ts';
 import { DeferredValue, refOf, valueIn } from './value-refs.ts';
 
 type StepStatus = 'running' | 'done' | 'skipped' | 'failed' | 'stopped' | 'undone' | 'undo-failed' | 'unknown';
@@ -36,6 +37,8 @@ export interface RunFailure {
 export class FailureScope {
   /** Its own first failure. */
   failure: RunFailure | undefined;
+  /** What a gateway's service answered, if that was the failure. It stays out of a run's report, which outsiders get. */
+  upstream: Upstream | undefined;
   readonly #parent: FailureScope | undefined;
   #stopped: Promise<void> | undefined;
   #onStop: (() => void) | undefined;
@@ -57,7 +60,8 @@ export class FailureScope {
     }));
   }
 
-  fail(failure: RunFailure): void {
+  fail(failure: RunFailure, upstream?: Upstream): void {
+    if (!this.failure) this.upstream = upstream;
     this.failure ??= failure;
     this.#onStop?.();
   }
@@ -202,7 +206,10 @@ export class Scope {
     else this.end(record, 'failed', (error as Error).message);
     const kind = error instanceof ExpressionError ? 'expression' : 'step';
     const message = `step ${record.label}: ${record.error ?? 'cancelled'}`;
-    this.failureScope.fail({ kind, step: record.label, message });
+    this.failureScope.fail(
+      { kind, step: record.label, message },
+      error instanceof StepError ? error.upstream : undefined,
+    );
   }
 
   /** Ends a step that may have taken an effect that is not undone. */

@@ -1,28 +1,15 @@
 // The gRPC gateway's connection to its upstream, and unary calls on it. Messages pass through here as bytes.
-import { fromBinary } from '@bufbuild/protobuf';
+import type { Registry } from '@bufbuild/protobuf';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
-import { AnySchema, durationMs, DurationSchema } from '@bufbuild/protobuf/wkt';
-import { Client, credentials, Metadata, type ServiceError } from '@grpc/grpc-js';
-import { FAST_RECONNECT, GRPC_STATUS, grpcStatusName } from '../../common/grpc.ts';
-import { type Context, nonRetryable, retryAfter } from '../../plugins/author/index.ts';
+import { Client, connectivityState, credentials, Metadata, type StatusObject } from '@grpc/grpc-js';
+import { FAST_RECONNECT, GRPC_STATUS } from '../../common/grpc.ts';
+import type { Context } from '../../plugins/author/index.ts';
 import { answerTooLarge, configuredHeaders, keyHeader, maxAnswerBytes, type RelayConfig } from '../relay/calls.ts';
+import { configuredSecrets } from '../relay/failures.ts';
+import { CONNECT_TIMEOUT_MS, unsent } from '../relay/refusals.ts';
+import { statusError, statusText } from './status.ts';
 
 const LOOPBACK = /^(?:localhost|127(?:\.\d+){3}|\[::1\]):/;
-
-/** The same request may succeed later. Every other code is final. */
-const RETRYABLE: ReadonlySet<number> = new Set([
-  GRPC_STATUS.CANCELLED,
-  GRPC_STATUS.UNKNOWN,
-  GRPC_STATUS.DEADLINE_EXCEEDED,
-  GRPC_STATUS.RESOURCE_EXHAUSTED,
-  GRPC_STATUS.ABORTED,
-  GRPC_STATUS.INTERNAL,
-  GRPC_STATUS.UNAVAILABLE,
-]);
-
-/** The field numbers of google.rpc.Status's details and of RetryInfo's delay. */
-const DETAILS = 3;
-const RETRY_DELAY = 1;
 
 export interface GrpcConfig extends RelayConfig {
   readonly address: string;
@@ -37,7 +24,44 @@ export interface GrpcConfig extends RelayConfig {
 export const asIs = (bytes: Buffer): Buffer => bytes;
 
 /** One HTTP/2 connection for all the calls of a thread. Nothing connects until it is used. */
-export function openChannel(config: GrpcConfig): Client {
+export class Connection {
+  client: Client;
+  readonly #config: GrpcConfig;
+  #opening: Promise<void> | undefined;
+
+  constructor(config: GrpcConfig) {
+    this.#config = config;
+    this.client = openChannel(config);
+  }
+
+  /** `name` is the method's, with its service. `types` are those that the details of a failure may have. */
+  async call(name: string, request: Buffer, types: Registry, ctx: Context<GrpcConfig>): Promise<Buffer> {
+    if (isPending(this.client.getChannel().getConnectivityState(true))) {
+      await (this.#opening ??= this.#open().finally(() => (this.#opening = undefined)));
+      ctx.signal.throwIfAborted();
+    }
+    return callUnary(this.client, name, request, types, ctx);
+  }
+
+  /** Waits until the connection has opened or failed. grpc-js would wait for a silent server for as long as the system does. */
+  async #open(): Promise<void> {
+    const channel = this.client.getChannel();
+    const deadline = Date.now() + CONNECT_TIMEOUT_MS;
+    for (let state; isPending((state = channel.getConnectivityState(true)));) {
+      const isLate = await new Promise((resolve) => channel.watchConnectivityState(state, deadline, resolve));
+      if (!isLate) continue;
+      this.client.close();
+      this.client = openChannel(this.#config);
+      throw unsent(new Error(`the connection to ${this.#config.address} did not open in time`));
+    }
+  }
+}
+
+function isPending(state: connectivityState): boolean {
+  return state === connectivityState.IDLE || state === connectivityState.CONNECTING;
+}
+
+function openChannel(config: GrpcConfig): Client {
   const { address, ca, cert, key, tls = Boolean(ca ?? cert) || !LOOPBACK.test(address) } = config;
   const [authority, privateKey, certificate] = [ca, key, cert].map((pem) =>
     pem === undefined ? null : Buffer.from(pem),
@@ -45,6 +69,8 @@ export function openChannel(config: GrpcConfig): Client {
   const security = tls ? credentials.createSsl(authority, privateKey, certificate) : credentials.createInsecure();
   return new Client(address, security, {
     ...FAST_RECONNECT,
+    // Or a new channel would take over the silent connection of the one that it replaces.
+    'grpc.use_local_subchannel_pool': 1,
     'grpc.max_receive_message_length': maxAnswerBytes(config),
   });
 }
@@ -58,51 +84,37 @@ export function metadataOf(config: GrpcConfig, headers: Readonly<Record<string, 
   return metadata;
 }
 
-export function callUnary(
+function callUnary(
   client: Client,
   name: string,
   request: Buffer,
+  types: Registry,
   { config, info, onAbort }: Context<GrpcConfig>,
 ): Promise<Buffer> {
   const metadata = metadataOf(config, { ...info.trace, 'idempotency-key': keyHeader(info.key) });
   const options = { deadline: info.deadline };
   return new Promise((resolve, reject) => {
+    let head: Metadata | undefined;
     const call = client.makeUnaryRequest(`/${name}`, asIs, asIs, request, metadata, options, (error, answer) => {
-      if (error) reject(errorOf(name, error, config));
-      else resolve(answer as Buffer);
+      if (!error) return resolve(answer as Buffer);
+      // A call has the channel's target as its peer until it is given to a connection.
+      const isUnsent = error.code === GRPC_STATUS.UNAVAILABLE && call.getPeer() === client.getChannel().getTarget();
+      if (isUnsent) reject(unsent(new Error(statusText(name, error))));
+      else if (isOwnLimit(error, config)) reject(answerTooLarge(config));
+      else reject(statusError(error, { method: name, head, types, secrets: configuredSecrets(config) }));
     });
+    call.on('metadata', (received: Metadata) => (head = received));
     onAbort(() => call.cancel());
   });
 }
 
-function errorOf(method: string, { code, details, metadata }: ServiceError, config: GrpcConfig): Error {
-  if (code === GRPC_STATUS.RESOURCE_EXHAUSTED && isOwnLimit(details, config)) return answerTooLarge(config);
-  const error = new Error(`${method} answered ${grpcStatusName(code)}: ${details}`);
-  return RETRYABLE.has(code) ? retryAfter(error, retryDelayOf(metadata)) : nonRetryable(error);
-}
-
 /** Recognises grpc-js's error for a message over `grpc.max_receive_message_length`, plain or compressed. */
-function isOwnLimit(details: string, config: GrpcConfig): boolean {
+function isOwnLimit({ code, details }: StatusObject, config: GrpcConfig): boolean {
   return (
+    code === GRPC_STATUS.RESOURCE_EXHAUSTED &&
     /^Received message (?:larger than max|that decompresses)/.test(details) &&
     details.includes(String(maxAnswerBytes(config)))
   );
-}
-
-function retryDelayOf(trailers: Metadata): number {
-  const [pushback] = trailers.get('grpc-retry-pushback-ms');
-  if (pushback !== undefined) return Number(pushback);
-  try {
-    const details = trailers.get('grpc-status-details-bin').flatMap((bytes) => valuesAt(bytes as Buffer, [DETAILS]));
-    const info = details
-      .map((bytes) => fromBinary(AnySchema, bytes))
-      .find(({ typeUrl }) => typeUrl.endsWith('/google.rpc.RetryInfo'));
-    const [delay] = info ? valuesAt(info.value, [RETRY_DELAY]) : [];
-    return delay ? durationMs(fromBinary(DurationSchema, delay)) : 0;
-  } catch {
-    // Details that cannot be read leave the status as it is.
-    return 0;
-  }
 }
 
 /** The bytes, strings or messages that a path of field numbers leads to, in a message for which there is no descriptor. */

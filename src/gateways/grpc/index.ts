@@ -1,19 +1,14 @@
 // The plugin behind `uses: grpc`.
-import {
-  type DescMethod,
-  type FileRegistry,
-  fromBinary,
-  fromJson,
-  type JsonValue,
-  toBinary,
-  toJsonString,
-} from '@bufbuild/protobuf';
-import type { Client } from '@grpc/grpc-js';
+import { type DescMethod, type FileRegistry, fromJson, type JsonValue, toBinary } from '@bufbuild/protobuf';
 import { quoteLongNumbers } from '../../common/exact-json.ts';
+import { DecodeError } from '../../common/json.ts';
+import { remember } from '../../common/memo.ts';
 import type { Context, DescribeContext, Description, PluginContext } from '../../plugins/author/index.ts';
 import { finalError, textOf, withHeartbeats } from '../relay/calls.ts';
 import { catalogue, type RelayMemo } from '../relay/catalogue.ts';
-import { callUnary, type GrpcConfig, openChannel } from './client.ts';
+import { untilAccepted } from '../relay/refusals.ts';
+import { readMessage } from './answer.ts';
+import { Connection, type GrpcConfig } from './client.ts';
 import { readDescriptorFiles, reflect } from './descriptors.ts';
 import { type MethodMapping, methodsOf, unpackTypes } from './methods.ts';
 
@@ -22,17 +17,17 @@ interface Memo extends RelayMemo<MethodMapping> {
 }
 
 const registries = new WeakMap<Memo, FileRegistry>();
-let client: Client;
+let connection: Connection;
 
 export function setup({ config }: PluginContext<GrpcConfig>): void {
-  client = openChannel(config);
+  connection = new Connection(config);
 }
 
 export async function describe(ctx: DescribeContext<GrpcConfig, Memo>): Promise<Description<Memo>> {
   const { descriptors } = ctx.config;
   const source = await (descriptors.length > 0
     ? readDescriptorFiles(descriptors, ctx.plugin.folder)
-    : reflect(client, ctx));
+    : reflect(connection.client, ctx));
   const { candidates, types } = methodsOf(source);
   const { activities, skipped, plans } = catalogue(candidates, ctx);
   return { activities, skipped, memo: { plans, types } };
@@ -40,27 +35,32 @@ export async function describe(ctx: DescribeContext<GrpcConfig, Memo>): Promise<
 
 export async function handle(name: string, input: Uint8Array, ctx: Context<GrpcConfig, Memo>): Promise<string> {
   const { memo } = ctx;
-  let registry = registries.get(memo);
-  if (!registry) registries.set(memo, (registry = unpackTypes(memo.types)));
-  const plan = memo.plans[name] as MethodMapping;
+  const registry = remember(registries, memo, () => unpackTypes(memo.types));
+  const plan = memo.plans[name] as Memo['plans'][string];
   const method = registry.getService(plan.service)?.methods.find((each) => each.name === plan.method) as DescMethod;
-  const request = convert('the input', () => {
-    // protojson also reads a number from a string, which keeps every digit.
-    const json = JSON.parse(quoteLongNumbers(textOf(input), '')) as JsonValue;
-    return Buffer.from(toBinary(method.input, fromJson(method.input, json, { registry })));
-  });
-  const answer = await withHeartbeats(ctx, callUnary(client, `${plan.service}/${plan.method}`, request, ctx));
-  return convert('the answer', () => toJsonString(method.output, fromBinary(method.output, answer), { registry }));
+  const request = requestOf(method, textOf(input), registry);
+  const send = (): Promise<Buffer> => connection.call(`${plan.service}/${plan.method}`, request, registry, ctx);
+  const answer = await withHeartbeats(ctx, untilAccepted(ctx, plan, send));
+  const { json, mismatches } = readMessage(method.output, answer, { registry, keepUnknown: plan.keepUnknown });
+  if (mismatches.length === 0) return JSON.stringify(json);
+  if (plan.mismatchesAt !== undefined) return JSON.stringify({ ...(json as object), [plan.mismatchesAt]: mismatches });
+  // The decoder refuses by the list, for which this output has no place.
+  if (!plan.enforce) return JSON.stringify(json);
+  throw finalError(
+    `the call was carried out, but its answer breaks its contract: ${new DecodeError(mismatches).message}`,
+  );
 }
 
 export function teardown(): void {
-  client.close();
+  connection.client.close();
 }
 
-function convert<Result>(subject: string, work: () => Result): Result {
+function requestOf({ input }: DescMethod, text: string, registry: FileRegistry): Buffer {
   try {
-    return work();
+    // protojson also reads a number from a string, which keeps every digit.
+    const json = JSON.parse(quoteLongNumbers(text, '')) as JsonValue;
+    return Buffer.from(toBinary(input, fromJson(input, json, { registry })));
   } catch (error) {
-    throw finalError(`${subject} does not fit its message: ${(error as Error).message}`);
+    throw finalError(`the input does not fit its message: ${(error as Error).message}`);
   }
 }

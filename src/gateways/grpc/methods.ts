@@ -12,10 +12,17 @@ import {
   ScalarType,
   toBinary,
 } from '@bufbuild/protobuf';
-import { FeatureSet_FieldPresence, type FileDescriptorProto, FileDescriptorSetSchema } from '@bufbuild/protobuf/wkt';
+import {
+  FeatureSet_FieldPresence,
+  type FileDescriptorProto,
+  FileDescriptorSetSchema,
+  MethodOptions_IdempotencyLevel,
+  MethodOptionsSchema,
+} from '@bufbuild/protobuf/wkt';
 import type { JsonObject } from '../../common/json.ts';
 import type { Role, Schema } from '../../schema/contract.ts';
 import type { Candidate, Relayed } from '../relay/catalogue.ts';
+import { valuesAt } from './client.ts';
 import { type Descriptors, link } from './descriptors.ts';
 
 const FLOATING = { anyOf: [{ type: 'number' }, { enum: ['NaN', 'Infinity', '-Infinity'] }] };
@@ -32,6 +39,9 @@ const WELL_KNOWN: Readonly<Record<string, JsonObject>> = {
 };
 
 const WRAPPER = /^google\.protobuf\.(?:Double|Float|U?Int(?:32|64)|Bool|String|Bytes)Value$/;
+
+/** The field numbers of the option `google.api.http`, and of its `get`. */
+const HTTP_GET = [72_295_728, 2];
 
 export interface MethodMapping {
   readonly service: string;
@@ -68,7 +78,8 @@ export function unpackTypes(types: string): FileRegistry {
   return createFileRegistry(fromBinary(FileDescriptorSetSchema, Buffer.from(types, 'base64')));
 }
 
-function candidateOf({ name, parent, methodKind, input, output }: DescMethod): Candidate<MethodMapping> {
+function candidateOf(method: DescMethod): Candidate<MethodMapping> {
+  const { name, parent, methodKind, input, output } = method;
   const id = `${parent.typeName}/${name}`;
   const relay = (): Relayed<MethodMapping> => {
     if (methodKind !== 'unary')
@@ -77,13 +88,17 @@ function candidateOf({ name, parent, methodKind, input, output }: DescMethod): C
       description: `Calls ${id}.`,
       input: schemaOf(input, 'input'),
       output: schemaOf(output, 'output'),
-      // Few services mark their idempotent methods, so the status code decides.
-      isIdempotent: true,
+      isIdempotent: isIdempotent(method),
       takesOnlyDeclared: true,
       plan: { service: parent.typeName, method: name },
     };
   };
   return { id, titles: [name, `${parent.name} ${name}`], aliases: [`${parent.name}/${name}`], relay };
+}
+
+function isIdempotent({ idempotency, proto: { options } }: DescMethod): boolean {
+  if (idempotency !== MethodOptions_IdempotencyLevel.IDEMPOTENCY_UNKNOWN) return true;
+  return options !== undefined && valuesAt(toBinary(MethodOptionsSchema, options), HTTP_GET).length > 0;
 }
 
 function unreadable(service: string, faults: readonly string[]): Candidate<MethodMapping> {

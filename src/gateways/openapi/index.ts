@@ -4,7 +4,7 @@ import { mayLoseDigits, parseExactly } from '../../common/exact-json.ts';
 import { remember } from '../../common/memo.ts';
 import type { Context, DescribeContext, Description, Info } from '../../plugins/author/index.ts';
 import { keyHeader, maxAnswerBytes, textOf, withHeartbeats } from '../relay/calls.ts';
-import { httpFailure } from '../relay/failures.ts';
+import { configuredSecrets, httpFailure } from '../relay/failures.ts';
 import { mayHaveActed, unsent, untilAccepted } from '../relay/refusals.ts';
 import { bodyTextOf, outputOf } from './answer.ts';
 import { baseUrlOf, type OpenApiConfig } from './config.ts';
@@ -65,10 +65,11 @@ class Route {
       granted = await this.#grant();
       response = await send(this.#request(text, info, granted), limits, granted.query);
     }
-    const { answer, method, path } = this.#plan;
+    const { answer, method, path, secretFields } = this.#plan;
     if (response.status < 300 || response.status === 304) return outputOf(answer, response, limits);
     const failed = { ...response, body: errorTextOf(response, limits) };
-    const error = httpFailure(`${method} ${path}`, failed, { secrets: granted.secrets });
+    const secrets = [...granted.secrets, ...configuredSecrets(config)];
+    const error = httpFailure(`${method} ${path}`, failed, { secrets, fields: secretFields });
     throw response.followsWrite ? mayHaveActed(error) : error;
   }
 

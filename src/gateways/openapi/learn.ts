@@ -18,6 +18,7 @@ import {
   type ServerObject,
   type Styled,
 } from './document.ts';
+import { secretErrorFields } from './error-secrets.ts';
 import type { Memo, OperationMapping, Requirement, Scheme } from './plan.ts';
 import type { Source } from './source.ts';
 
@@ -100,13 +101,24 @@ function relayed(operation: Operation, written: JsonObject, document: Document):
   const { output, answer } = outputOf(operation, document);
   const key = operation.parameters.find(({ name, in: place }) => place === 'header' && /^idempotency-key$/i.test(name));
   const { maxLength: maxKeyLength } = document.follow<{ maxLength?: number }>(key?.schema);
+  const secretFields = secretErrorFields(written.responses, document);
   const texts = [written.summary, written.description].filter((text) => typeof text === 'string');
   return {
     description: [...new Set(texts.map((text) => text.trim()))].join('\n\n') || undefined,
     input,
     output,
     isIdempotent: !['POST', 'PATCH'].includes(method) || written['x-idempotent'] === true,
-    plan: { method, path, server: addressOf(servers[0]), parameters, body, answer, security, maxKeyLength },
+    plan: {
+      method,
+      path,
+      server: addressOf(servers[0]),
+      parameters,
+      body,
+      answer,
+      security,
+      maxKeyLength,
+      secretFields,
+    },
   };
 }
 

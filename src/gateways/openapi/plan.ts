@@ -56,6 +56,8 @@ export interface OperationMapping {
   readonly security: readonly Requirement[];
   /** The longest `Idempotency-Key` that the operation takes. */
   readonly maxKeyLength?: number;
+  /** The names of the secret fields of its unsuccessful answers. */
+  readonly secretFields?: readonly string[];
 }
 
 /** As the document writes them. */

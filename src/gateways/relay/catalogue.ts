@@ -41,6 +41,8 @@ interface Named {
   readonly attempts?: number;
   /** The field of the output that lists its mismatches, if it has one. */
   readonly mismatchesAt?: string;
+  readonly enforce?: boolean;
+  readonly keepUnknown?: boolean;
 }
 
 /** Chooses among the operations, and makes named activities of those that can be relayed. */
@@ -89,7 +91,7 @@ export function catalogue<Plan>(
       'x-keep-unknown': keepUnknown,
     });
     activities[name] = { description, input, output, raw: true, startToClose, retry: { attempts } };
-    plans[name] = { ...plan, id, attempts, mismatchesAt };
+    plans[name] = { ...plan, id, attempts, mismatchesAt, enforce, keepUnknown };
   }
   return { activities, skipped, plans };
 }

@@ -3,6 +3,7 @@ import { quoteLongNumbers } from '../../common/exact-json.ts';
 import { MASK, redact } from '../../common/masking.ts';
 import type { Upstream } from '../../common/upstream.ts';
 import { nonRetryable, retryAfter, withUpstream } from '../../plugins/author/index.ts';
+import type { RelayConfig } from './calls.ts';
 import { throttled } from './refusals.ts';
 
 const MAX_QUOTED_LENGTH = 2000;
@@ -41,6 +42,13 @@ export interface Hidden {
   readonly secrets?: readonly string[];
   /** The names of the body's secret fields. */
   readonly fields?: readonly string[];
+}
+
+/** The credentials among the configured headers. The host knows only those that come from a variable or a file. */
+export function configuredSecrets({ headers }: Pick<RelayConfig, 'headers'>): string[] {
+  return Object.entries(headers)
+    .filter(([name]) => /auth|key|token|secret|password|cookie/i.test(name))
+    .map(([, value]) => value.replace(/^(?:basic|bearer|token) +/i, ''));
 }
 
 /** The error for the upstream's unsuccessful HTTP answer, which it carries. */

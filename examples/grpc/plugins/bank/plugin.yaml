@@ -1,5 +1,3 @@
 uses: grpc
 config:
   address: ${env:BANK_ADDRESS}
-  operations:
-    Deposit: { attempts: 1 }

@@ -21,6 +21,7 @@ import { backoffMs, type BackoffPolicy } from '../../../common/backoff.ts';
 import { isObject } from '../../../common/json.ts';
 import { remember } from '../../../common/memo.ts';
 import { formatBytes } from '../../../common/quantities.ts';
+import { findUpstream, type Upstream } from '../../../common/upstream.ts';
 import { callPayload } from '../../../envelope/call-writer.ts';
 import {
   type AttemptEnd,
@@ -31,7 +32,7 @@ import {
   WANTS_REPORTS,
 } from '../../../host/attempts/attempt-end.ts';
 import type { RerunMemo } from '../../../host/durable/calls.ts';
-import { callIdOf, type StepCall } from '../../interpreter/environment.ts';
+import { callIdOf, type StepCall, StepError } from '../../interpreter/environment.ts';
 import { AttemptEnds } from '../../interpreter/undoing.ts';
 import { DeferredValue, valueIn, type ValueRef, writeInput } from '../../interpreter/value-refs.ts';
 import { Raw } from '../../json.ts';
@@ -75,7 +76,8 @@ export class Calls {
     return made.catch((error: unknown) => {
       if (call.hasUndo) this.late.noteFailure(call, error, Date.now() - startedAt);
       if (round > REFUSED_WAITS || !isRefused(error) || !patched(REFUSED_PATCH)) {
-        if (call.target.calling && isOfCall(error)) throw new Error(plainFailure(call.target, error));
+        if (call.target.calling && isOfCall(error))
+          throw new StepError(plainFailure(call.target, error), upstreamIn(error));
         rethrowPlainly(error);
       }
       const wait = (): Promise<void> => sleep(backoffMs(WHILE_REFUSED, round));
@@ -207,7 +209,11 @@ function isRefused(error: unknown): boolean {
 }
 
 function rethrowPlainly(error: unknown): never {
-  throw new Error(rootCause(error) ?? String(error));
+  throw new StepError(rootCause(error) ?? String(error), upstreamIn(error));
+}
+
+function upstreamIn(error: unknown): Upstream | undefined {
+  return findUpstream(error, (detail) => jsonIn(detail as Payload));
 }
 
 /** A replay checks the calls' ids, and a run that an older host began has ignored the memo `undone`. */

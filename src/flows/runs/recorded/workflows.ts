@@ -18,7 +18,7 @@ import {
 } from '@temporalio/workflow';
 import { REPORT_SIGNAL } from '../../../host/attempts/attempt-end.ts';
 import { reportsEnd } from '../../../temporal/report-end.ts';
-import { forwardTo } from '../../interpreter/environment.ts';
+import { forwardTo, type StepError } from '../../interpreter/environment.ts';
 import { type Ending, Run } from '../../interpreter/run.ts';
 import { outline, type RunFailure } from '../../interpreter/scope.ts';
 import { DeferredValue, refOf, valueIn, type ValueRef } from '../../interpreter/value-refs.ts';
@@ -93,8 +93,8 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
 }
 
 /**
- * A step of an unrecorded run that only Temporal can reach: a workflow, or another service's activity. The
- * detail of its failure lists the `AttemptEnd`s, if any attempt may have taken effect.
+ * A step of an unrecorded run that only Temporal can reach: a workflow, or another service's activity. The first
+ * detail of its failure lists the `AttemptEnd`s, if any attempt may have taken effect. A second has the upstream's answer.
  */
 export async function RiserFlowStep(payload: Payload): Promise<Payload> {
   const argument = fromPayload<CallArgument>(payload);
@@ -104,7 +104,9 @@ export async function RiserFlowStep(payload: Payload): Promise<Payload> {
   } catch (error) {
     const ends = await calls.late.endsOf(argument.label);
     if (!ends && CancellationScope.current().consideredCancelled) throw new CancelledFailure('the run was cancelled');
-    throw ApplicationFailure.nonRetryable((error as Error).message, 'backplane.StepFailed', toPayload(ends ?? []));
+    const { message, upstream } = error as StepError;
+    const details = [ends ?? [], ...(upstream ? [{ upstream }] : [])].map((detail) => toPayload(detail));
+    throw ApplicationFailure.nonRetryable(message, 'backplane.StepFailed', ...details);
   }
 }
 

@@ -8,7 +8,7 @@ import type { CallRequest, Dispatcher } from '../../../host/dispatcher.ts';
 import type { Served } from '../../../host/registry.ts';
 import type { CallHandle } from '../../../plugins/threads/pool.ts';
 import type { CallOrigin } from '../../../plugins/threads/protocol.ts';
-import { callIdOf, type CallListener, type StepCall } from '../../interpreter/environment.ts';
+import { callIdOf, type CallListener, type StepCall, StepError } from '../../interpreter/environment.ts';
 import { type Metadata, writeInput } from '../../interpreter/value-refs.ts';
 import { bytesOf, Raw } from '../../json.ts';
 import type { Provenance } from '../recorded/protocol.ts';
@@ -122,7 +122,9 @@ export class Attempts {
     soon(() => {
       if (!isFailure(outcome)) return this.#listener.onOutput(new Raw(outcome));
       const { service } = this.#run.provenance;
-      this.#listener.onError(new Error(`${service}.${this.#call.target.activity}: ${outcome.message}`));
+      this.#listener.onError(
+        new StepError(`${service}.${this.#call.target.activity}: ${outcome.message}`, outcome.upstream),
+      );
     });
   }
 

@@ -4,6 +4,7 @@ import { isObject } from '../../../common/json.ts';
 import type { AttemptEnd } from '../../../host/attempts/attempt-end.ts';
 import type { Dispatcher } from '../../../host/dispatcher.ts';
 import type { Temporal } from '../../../host/temporal.ts';
+import { fromTemporalFailure } from '../../../temporal/failures.ts';
 import { flowQueueOf } from '../../../temporal/names.ts';
 import { evaluate, type Variables } from '../../cel/evaluate.ts';
 import { OVER_ALLOWANCE, withAllowance } from '../../cel/meter.ts';
@@ -16,6 +17,7 @@ import {
   type Reply,
   type RunEnvironment,
   type StepCall,
+  StepError,
 } from '../../interpreter/environment.ts';
 import { type Ending, Run } from '../../interpreter/run.ts';
 import type { StepRecord } from '../../interpreter/scope.ts';
@@ -208,7 +210,8 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
     } catch (error) {
       const { cause } = error as Error;
       if (call.hasUndo) for (const [index, end] of endsIn(cause).entries()) this.noteAttempt(call.label, index, end);
-      throw cause ?? error;
+      if (!(cause instanceof ApplicationFailure)) throw cause ?? error;
+      throw new StepError(cause.message, fromTemporalFailure(cause).upstream);
     } finally {
       this.calls.delete(pending);
     }
