@@ -14,6 +14,7 @@ import type {
   WorkflowListing,
 } from '../resources/runs.ts';
 import type { NewSchedule, ScheduleDefinition, ScheduleListing, SchedulePage } from '../resources/schedules.ts';
+import type { Suggestion } from '../resources/suggestions.ts';
 import { Connection, type ConnectionOptions } from './connection.ts';
 import { type CallerContracts, Payloads } from './payloads.ts';
 
@@ -122,6 +123,11 @@ export class Client {
 
   plugins(): Promise<PluginListing[]> {
     return this.connection.list(ROUTES.host.plugins, 'plugins');
+  }
+
+  /** A change that declares the fields which the host has seen, for one activity or a whole plugin. */
+  suggest(name: string): Promise<Suggestion> {
+    return this.connection.request(ROUTES.reports.suggestion, { params: { name } });
   }
 
   /** Has the host load its project again, and gives the plugins as they then stand. */

@@ -29,6 +29,7 @@ const POOLS = {
   /** Asks TypeScript's compiler for contracts. Its thread stays from one save to the next. */
   compiler: { threads: 1, deadlineMs: 120_000, idleMs: 60_000 },
   types: { threads: 1, deadlineMs: 300_000, idleMs: 60_000 },
+  suggestions: { threads: 1, deadlineMs: 300_000, idleMs: 10_000 },
 } satisfies Record<string, Limits>;
 
 const LARGE_PAYLOAD_BYTES = 2 * 1024 * 1024;

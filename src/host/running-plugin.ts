@@ -161,7 +161,7 @@ export class RunningPlugin {
   async inspect(question?: DescribeRequest): Promise<Inspection> {
     this.#hold();
     try {
-      return await this.#pool.inspect(question);
+      return await this.#shared.inspect(question);
     } finally {
       this.release();
     }

@@ -85,6 +85,7 @@ export const ROUTES = {
     pluginStats: route('GET', '/v1/stats/plugins', REPORT, "Each plugin's threads, memory and restarts."),
     logs: route('GET', '/v1/plugins/{name}/logs', REPORT, "A plugin's last log lines."),
     contractDiff: route('GET', '/v1/contracts/{name}/diff', OPERATION, 'Compare two revisions of a contract.'),
+    suggestion: route('GET', '/v1/contracts/{name}/suggestion', ONCE_LOADED, 'Fields to declare, from the traffic.'),
     audit: route('GET', '/v1/audit', OPERATION, "Operators' commands, newest first."),
   },
   runs: {

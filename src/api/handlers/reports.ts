@@ -8,6 +8,7 @@ import { activityNamed } from '../../operations/listings.ts';
 import { activityStats, hostStats, hostStatus, logLine, pluginStats } from '../../operations/observations.ts';
 import { AUDIT_OUTCOMES } from '../../resources/audit.ts';
 import { readAudit } from '../../store/audit.ts';
+import { suggestionFor } from '../../suggestions/request.ts';
 import type { Handlers } from '../handler.ts';
 import { after, limit, page, text } from './formats.ts';
 
@@ -54,6 +55,8 @@ export const handlers: Handlers<'reports'> = {
     };
     return inThread('project', 'contractDiff', { ...contractAt(from) }, { ...contractAt(to) });
   },
+
+  suggestion: ({ parts, params }) => suggestionFor(parts, params.name),
 
   audit: ({ parts, queryAs }) => readAudit(parts.settings.stateDir, queryAs(auditFilter)),
 };

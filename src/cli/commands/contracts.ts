@@ -1,7 +1,9 @@
 // Declares `riser contracts` and `riser diff`. Their actions are imported when one runs.
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { withClient } from '../operator.ts';
 import { dirOption, jsonOption, stateDirOption } from '../options.ts';
 import type * as Actions from './contract-actions.ts';
+import type { SuggestOptions } from './suggest.ts';
 
 const actions = (): Promise<typeof Actions> => import('./contract-actions.ts');
 
@@ -46,6 +48,15 @@ export function addContracts(program: Command): void {
     .action(async (names: string[], options: Actions.DecisionOptions) =>
       (await actions()).decide('accept', names, options),
     );
+
+  withClient<SuggestOptions>(
+    group
+      .command('suggest <name>')
+      .description('declare the fields that a running host has seen in the calls of an activity or a plugin')
+      .option('--write', "save the overlay and name it in the gateway's config, or apply the patch")
+      .addOption(dirOption()),
+    async (client, options, name) => (await import('./suggest.ts')).suggest(client, name, options),
+  );
 
   subcommand('pull <plugin>', 'record the learned revisions that only Temporal has')
     .option('--temporal <address>', "Temporal's address (default: its usual variables)")

@@ -8,11 +8,12 @@ import {
   type Description,
   nonRetryable,
   type PluginContext,
+  type Skipped,
 } from '../../plugins/author/index.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { parseWithDigits, writeWithDigits } from '../../schema/digits.ts';
 import { readSchema } from '../../schema/read.ts';
-import { finalError, textOf, withHeartbeats } from '../relay/calls.ts';
+import { finalError, type RelayConfig, textOf, withHeartbeats } from '../relay/calls.ts';
 import { type Candidate, catalogue, type Relayed, type RelayMemo } from '../relay/catalogue.ts';
 import { httpFailure } from '../relay/failures.ts';
 import { asAnswer, asRequest, FOREIGN } from '../relay/foreign-schemas.ts';
@@ -66,8 +67,29 @@ export function setup(ctx: PluginContext<McpConfig>): void {
 }
 
 export async function describe(ctx: DescribeContext<McpConfig, Memo>): Promise<Description<Memo>> {
-  const tools = await session.use((client) => listTools(client, ctx.signal));
-  const { activities, skipped, plans } = catalogue(tools, ctx);
+  const listed = await tools(ctx);
+  const description = describeTools(listed.tools, ctx);
+  return { ...description, skipped: [...description.skipped!, ...listed.skipped] };
+}
+
+/** The server's tools, with the overlays applied. The host asks for them by this name, to suggest an overlay. */
+export async function tools(ctx: DescribeContext<McpConfig>): Promise<{ tools: ListedTool[]; skipped: Skipped[] }> {
+  const listed = { tools: await session.use((client) => listTools(client, ctx.signal)) };
+  if (ctx.config.overlay === undefined) return { ...listed, skipped: [] };
+  const overlays = new (await import('../relay/overlay.ts')).Overlays(ctx);
+  const overlaid = PAGE.safeParse(overlays.apply(listed));
+  if (!overlaid.success) throw finalError('the overlays must leave "tools" a list of objects that each have a "name"');
+  return { tools: overlaid.data.tools, skipped: overlays.skipped };
+}
+
+export function describeTools(
+  listed: readonly ListedTool[],
+  ctx: DescribeContext<RelayConfig, Memo>,
+): Description<Memo> {
+  const candidates = listed.map((tool): Candidate<ToolMapping> => {
+    return { id: tool.name, titles: [tool.name], aliases: [], relay: () => relayed(tool) };
+  });
+  const { activities, skipped, plans } = catalogue(candidates, ctx);
   return { activities, skipped, memo: { plans } };
 }
 
@@ -95,17 +117,16 @@ export function teardown(): Promise<void> {
   return session.close();
 }
 
-async function listTools(client: Client, signal: AbortSignal): Promise<Candidate<ToolMapping>[]> {
-  const tools = new Map<string, ListedTool>();
+async function listTools(client: Client, signal: AbortSignal): Promise<ListedTool[]> {
+  const byName = new Map<string, ListedTool>();
   let cursor: string | undefined;
   for (let pages = 0; pages < MAX_PAGES; pages++) {
     const page = await client.request({ method: 'tools/list', params: { cursor } }, PAGE, { signal });
     for (const tool of parseWithDigits(unmarkDigits(JSON.stringify(page.tools))) as ListedTool[])
-      tools.set(tool.name, tool);
+      byName.set(tool.name, tool);
     cursor = page.nextCursor || undefined;
     if (cursor !== undefined) continue;
-    const byName = [...tools.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
-    return byName.map((tool) => ({ id: tool.name, titles: [tool.name], aliases: [], relay: () => relayed(tool) }));
+    return [...byName.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
   }
   throw finalError(`the list of tools has not ended after ${MAX_PAGES} pages`);
 }

@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import type { Failure, Outcome } from '../../common/failure.ts';
 import type { PluginBounds } from '../plugin.ts';
 import type {
@@ -119,6 +120,7 @@ export function crashFailure({ message, stack }: Fault): Failure {
 export class SharedPool {
   readonly pool: Pool;
   readonly #operations: (Operation | undefined)[] = [];
+  readonly #oneAtATime = pLimit(1);
   #versions = 0;
 
   constructor(pool: Pool) {
@@ -127,6 +129,11 @@ export class SharedPool {
 
   join(): void {
     this.#versions += 1;
+  }
+
+  /** A pool waits for one answer at a time. */
+  inspect(question?: DescribeRequest): Promise<Inspection> {
+    return this.#oneAtATime(() => this.pool.inspect(question));
   }
 
   /** Gives the index of the first operation. */

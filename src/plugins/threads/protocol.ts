@@ -119,6 +119,8 @@ export interface DescribeRequest {
   readonly timeoutMs: number;
   readonly etag?: string;
   readonly memo?: unknown;
+  /** Another export of a built-in gateway to ask, in the same way. */
+  readonly handler?: string;
 }
 
 /** What a running plugin shows of itself. Given a question, it has `described` or `failure`. */

@@ -148,7 +148,7 @@ async function setUpAdopted(
 /** The JSON text of what the plugin's `describe` returns. */
 async function describe(
   functions: PluginFunctions,
-  { timeoutMs, etag, memo }: DescribeRequest,
+  { timeoutMs, etag, memo, handler = 'describe' }: DescribeRequest,
   shared: PluginContext,
 ): Promise<string> {
   const late = new AbortController();
@@ -161,7 +161,7 @@ async function describe(
     }, timeoutMs);
   });
   try {
-    const description = (await Promise.race([timedOut, functions.get('describe')?.(ctx)])) ?? null;
+    const description = (await Promise.race([timedOut, functions.get(handler)?.(ctx)])) ?? null;
     // Only a schema may hold a bigint. One in the memo, which is read back as plain JSON, throws here.
     JSON.stringify((description as { memo?: unknown } | null)?.memo);
     return writeWithDigits(description);
