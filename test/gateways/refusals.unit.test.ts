@@ -35,6 +35,7 @@ function start(send: () => unknown) {
 
 test.for<[Record<string, string>, number | undefined]>([
   [{ 'retry-after': '2', 'x-ratelimit-reset': '60' }, 2000],
+  [{ 'retry-after': '3, 3' }, 3000],
   [{ 'retry-after': '0', 'x-ratelimit-reset': '60' }, undefined],
   [{ 'retry-after': '1', 'retry-after-ms': '250' }, 250],
   [{ 'retry-after': 'Tue Jan  1 00:00:09 2030' }, 9000],
@@ -89,6 +90,11 @@ test('a cancellation ends the wait, and nothing more is sent', async () => {
   abort();
   await vi.runAllTimersAsync();
   expect([await outcome, sentAt]).toEqual(['cancelled', [0]]);
+});
+
+test("a long answer's quote does not end in half a word, which may be a secret", () => {
+  const { message } = httpError('It', { status: 400, body: `${'a '.repeat(995)}long-secret-value` });
+  expect(message).toMatch(/ a $/);
 });
 
 test("an earlier attempt's answer is not given for a time-out", () => {

@@ -25,7 +25,8 @@ const RATE_LIMITS = ['ratelimit', 'x-ratelimit', 'x-rate-limit'];
 /** A `Date` header has whole seconds and is some time on its way, so a smaller difference says nothing of the clocks. */
 const MAX_CLOCK_ERROR_MS = 5000;
 
-const NUMBER = /^\d+(?:\.\d+)?$/;
+/** A proxy may repeat a header, whose values are then joined by commas. */
+const NUMBER = /^\d+(?:\.\d+)?(?:$|,)/;
 
 /** Names are in lower case. */
 type Headers = Readonly<Record<string, string | readonly string[] | undefined>>;
@@ -63,8 +64,7 @@ export function httpFailure(subject: string, answer: FailedAnswer, hidden: Hidde
 export function httpError(subject: string, answer: FailedAnswer, { secrets = [], fields }: Hidden = {}): Error {
   const { status, body } = answer;
   const headers = shownHeaders(answer.headers);
-  const text = maskFields(body, fields).trim();
-  const quoted = redact(text, secrets).replace(/\s+/g, ' ').slice(0, MAX_QUOTED_LENGTH);
+  const quoted = startOf(redact(maskFields(body, fields).trim(), secrets).replace(/\s+/g, ' '));
   const error = new Error(`${subject} answered ${status}${quoted && `: ${quoted}`}`);
   if (status !== 408 && status !== 429 && status < 500) return nonRetryable(error);
   if (status !== 429) return retryAfter(error, askedWaitMs(headers) ?? 0);
@@ -78,6 +78,11 @@ export function withAnswer<E extends Error>(error: E, answer: FailedAnswer, { se
   const { status, code, headers, body } = answer;
   const upstream = { status, code, headers: shownHeaders(headers), body: parsed(maskFields(body, fields)) };
   return withUpstream(error, upstream, secrets);
+}
+
+/** The host masks its secrets later, and would not know the first half of one, so no word is cut. */
+function startOf(text: string): string {
+  return text.length > MAX_QUOTED_LENGTH ? text.slice(0, MAX_QUOTED_LENGTH).replace(/[^\s"]{0,500}$/, '') : text;
 }
 
 function shownHeaders(headers: Headers = {}): Record<string, string> {
@@ -105,7 +110,7 @@ function parsed(body: string): unknown {
 
 function askedWaitMs(headers: Readonly<Record<string, string>>): number | undefined {
   const { 'retry-after-ms': ms = '', 'retry-after': after, date } = headers;
-  return NUMBER.test(ms) ? Number(ms) : waitMsOf(after, date);
+  return NUMBER.test(ms) ? Number.parseFloat(ms) : waitMsOf(after, date);
 }
 
 /** The time until a used-up limit is reset. The headers of one that has requests left are not about this refusal. */
@@ -121,7 +126,7 @@ function rateLimitWaitMs(headers: Readonly<Record<string, string>>): number {
 
 /** Reads seconds to wait, a Unix time in seconds or milliseconds, or a date. `sent` is the answer's `Date` header. */
 function waitMsOf(value = '', sent = ''): number | undefined {
-  const number = NUMBER.test(value) ? Number(value) : undefined;
+  const number = NUMBER.test(value) ? Number.parseFloat(value) : undefined;
   if (number !== undefined && number < 1e9) return number * 1000;
   const at = number === undefined ? timeOf(value) : number * (number < 1e12 ? 1000 : 1);
   const now = Math.abs(timeOf(sent) - Date.now()) > MAX_CLOCK_ERROR_MS ? timeOf(sent) : Date.now();
