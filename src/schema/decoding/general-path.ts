@@ -10,6 +10,7 @@ import { absenceOf, type Field, itemOf, type ObjectShape, type SchemaNode } from
 import { childrenOf, pickBranch, viewsOf } from '../model/views.ts';
 import { Assertions, complaintAboutRepeats } from './assertions.ts';
 import { keepFitting } from './fitting.ts';
+import { meantBranches } from './meant-branches.ts';
 import { converted, type Mismatch, mismatchAt } from './mismatches.ts';
 import { Report, Validator } from './validate.ts';
 import {
@@ -50,7 +51,7 @@ export class GeneralPath {
     const { report } = pruner;
     const decoded = pruner.prune([node], value, '', depth);
     const validate = (): Validator => {
-      const validator = new Validator(this.#model, this.#assertions);
+      const validator = new Validator(this.#model, this.#assertions, isTolerant);
       validator.check(node, decoded, { path: '', report, closed: false });
       return validator;
     };
@@ -174,7 +175,7 @@ class Pruner {
         continue;
       }
       const value = this.#plain(object[key], children);
-      const isKept = isTolerant && value === null && views.every((view) => mustBeGiven(view.object.fields.get(key)));
+      const isKept = isTolerant && value === null && isRequiredIn(meantBranches(views, object), key);
       const isNullMissing = value === null && !isKept && meansMissing(views, key, children);
       if (isNullMissing && (reportsNulls || isTolerant))
         this.noted.push({ kind: isTolerant ? 'converted' : 'unknown', path: childPointer(path, key) });
@@ -232,6 +233,11 @@ function tooDeep(path: string): DecodeError {
 
 export function mustBeGiven(field: Field | undefined): boolean {
   return field !== undefined && absenceOf(field, true).kind === 'error';
+}
+
+function isRequiredIn(views: Nodes, key: string): boolean {
+  const fields = views.flatMap((view) => view.object.fields.get(key) ?? []);
+  return fields.length > 0 && fields.every(mustBeGiven);
 }
 
 /** Null stands for a missing field. Under a key of a map it is a value like any other. */

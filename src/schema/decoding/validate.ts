@@ -8,6 +8,7 @@ import type { Model } from '../model/model.ts';
 import { type Condition, itemOf, type SchemaNode, type TaggedUnion, typeOfValue, type Union } from '../model/node.ts';
 import { childrenOf } from '../model/views.ts';
 import { type Assertions, complaintAboutRepeats, counted, mustBeOneOf, wrongType } from './assertions.ts';
+import { hasUnknownTag, meantBranches } from './meant-branches.ts';
 
 /** The violations of one payload, up to a limit: at most one for each path. */
 export class Report {
@@ -55,9 +56,11 @@ const BRANCHES_EXPLAINED = 4;
 export class Validator {
   readonly #model: Model;
   readonly #assertions: Assertions;
+  readonly #isTolerant: boolean;
   readonly #verdicts = new Map<SchemaNode, Map<unknown, Violation | undefined>>();
 
-  constructor(model: Model, assertions: Assertions) {
+  constructor(model: Model, assertions: Assertions, isTolerant = false) {
+    this.#isTolerant = isTolerant;
     this.#model = model;
     this.#assertions = assertions;
   }
@@ -129,9 +132,14 @@ export class Validator {
     }
   }
 
-  #union({ branches, exclusive }: Union, value: unknown, scope: Scope): void {
+  #union({ branches, exclusive, discriminator }: Union, value: unknown, scope: Scope): void {
     if (scope.report.full) return;
-    const candidates = branches.filter((branch) => (branch.types as ReadonlySet<string>).has(typeOfValue(value)));
+    const ofType = branches.filter((branch) => (branch.types as ReadonlySet<string>).has(typeOfValue(value)));
+    if (this.#isTolerant && discriminator !== undefined && hasUnknownTag(ofType, discriminator, value)) {
+      scope.report.unmatched.push(scope.path);
+      return scope.report.add(childPointer(scope.path, discriminator), 'is not a value that any alternative lists');
+    }
+    const candidates = this.#isTolerant ? meantBranches(ofType, value) : ofType;
     if (candidates.length === 1) return this.#require(candidates[0]!, value, scope);
     if (!exclusive && candidates.some((branch) => this.matches(branch, value))) return;
     const matched = candidates.filter((branch) => this.matches(branch, value)).length;

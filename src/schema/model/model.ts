@@ -166,8 +166,9 @@ class LazyNode implements SchemaNode {
   }
 
   get unions(): readonly Union[] {
-    return (this.#unions ??= this.#sortUnions().untagged.map(({ exclusive, branches }) => ({
+    return (this.#unions ??= this.#sortUnions().untagged.map(({ exclusive, discriminator, branches }) => ({
       exclusive,
+      discriminator,
       branches: branches.map((branch) => this.#model.nodeOf(branch)),
     })));
   }

@@ -173,6 +173,8 @@ export interface TaggedUnion {
 }
 
 export interface Union {
+  /** One that is no tag, as when several branches share a value of it. */
+  readonly discriminator?: string;
   /** `oneOf` rather than `anyOf`. */
   readonly exclusive: boolean;
   /** Two or more, each on its own: not merged with the rest of the position. */
