@@ -43,8 +43,8 @@ export function startRoute(kind: 'inline' | 'piscina', project: Project, declara
   return startServer([join(BUILT, `${kind}.mjs`), project.write('declaration.json', JSON.stringify(declaration))]);
 }
 
-export function startUpstream(): Promise<Server> {
-  return startServer([join(BUILT, 'upstream.mjs')]);
+export function startUpstream(answerFile?: string): Promise<Server> {
+  return startServer([join(BUILT, 'upstream.mjs'), ...(answerFile ? [answerFile] : [])]);
 }
 
 export function startEchoSocket(): Promise<Server> {

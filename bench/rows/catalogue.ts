@@ -5,6 +5,7 @@ import {
   ORDER_TYPE,
   recordsEcho,
   smallEcho,
+  strayingOrders,
   textEcho,
   waitFor,
 } from '../workloads/synthetic.ts';
@@ -92,6 +93,7 @@ export function allRows(dataDir?: string): Row[] {
     grpcRow,
     relayRow('relay-small', '150 B body', smallEcho),
     relayRow('relay-large', '90 kB body of records', () => recordsEcho(LARGE_BYTES)),
+    relayRow('relay-strays', '90 kB answer that strays', RECORDS.workload, () => strayingOrders(LARGE_BYTES)),
     tracingRow('tracing-small', '150 B echo', smallEcho),
     tracingRow('tracing-large', '90 kB echo of records', () => recordsEcho(LARGE_BYTES)),
     manyPluginsRow,

@@ -27,7 +27,7 @@ export const ORDER_TYPE = `{
   id: number; customer: string; email: string; status: 'open' | 'paid' | 'shipped'; total: number; gift: boolean; tags: string[];
 }`;
 
-function order(id: number): object {
+function order(id: number): { total: number; [field: string]: unknown } {
   return {
     id,
     customer: `Customer ${digest(id).slice(0, 12)}`,
@@ -47,6 +47,33 @@ export function smallEcho(): Workload {
 /** Many small records: the most parsing and checking for each byte. */
 export function recordsEcho(bytes: number): Workload {
   return echo(record({ orders: { type: 'array', items: ORDER_SCHEMA } }), { orders: itemsFilling(bytes, order) });
+}
+
+/** An answer that strays from its schema, and what a relay should make of it. */
+export interface Strays {
+  answer: object;
+  relayed: object;
+  /** The JSON Pointers of what does not fit. */
+  misfits: string[];
+}
+
+/**
+ * The orders of `recordsEcho` as a real service answers them. Every order has its total as text
+ * and an undeclared field; one in ten has a null for a required text, and one in ten lacks a required field.
+ */
+export function strayingOrders(bytes: number): Strays {
+  const misfits: string[] = [];
+  const orders = itemsFilling(bytes, order).map((each, index) => {
+    const [field, value] = index % 10 === 3 ? ['customer', null] : index % 10 === 7 ? ['gift', undefined] : [];
+    if (!field) return each;
+    misfits.push(`/orders/${index}/${field}`);
+    return { ...each, [field]: value };
+  });
+  return {
+    answer: { orders: orders.map((each) => ({ ...each, total: String(each.total), region: 'eu-west' })) },
+    relayed: { orders: orders.map((each) => ({ ...each, region: undefined })) },
+    misfits,
+  };
 }
 
 /** One long string with escapes and accents: almost nothing to check, so it shows the cost of moving bytes. */
