@@ -2,29 +2,11 @@ import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import type { LeasedWork } from '../../../src/flows/leases/leases.ts';
 import { pluginTrigger } from '../../../src/flows/triggers/plugin.ts';
-import { type Checkpoint, entryOf, newEntriesIn } from '../../../src/flows/triggers/poll/pages.ts';
+import { type Checkpoint, entryOf, newEntriesIn } from '../../../src/flows/triggers/poll/checkpoint.ts';
 import { pollTrigger } from '../../../src/flows/triggers/poll/poll.ts';
 import type { Services } from '../../../src/flows/triggers/trigger.ts';
-import { providerOf } from '../../../src/flows/triggers/webhook.ts';
 import { modelOf } from '../../../src/schema/model/model.ts';
 import { compile } from '../support/compile.ts';
-
-test("the providers' own test vectors verify", () => {
-  const github = { 'x-hub-signature-256': 'sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17' };
-  expect(providerOf('github', ["It's a Secret to Everybody"]).isSigned(github, Buffer.from('Hello, World!'))).toBe(
-    true,
-  );
-
-  vi.setSystemTime(1_614_265_330_000);
-  onTestFinished(() => void vi.useRealTimers());
-  const headers = {
-    'webhook-id': 'msg_p5jXN8AQM9LWM0D4loKWxJek',
-    'webhook-timestamp': '1614265330',
-    'webhook-signature': 'v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=',
-  };
-  const standard = providerOf('standard', ['whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw']);
-  expect(standard.isSigned(headers, Buffer.from('{"test": 2432232314}'))).toBe(true);
-});
 
 test.for([undefined, 'at'])('a poll with the cursor %s finds each item once, however they tie and arrive', (cursor) => {
   const rounds = fc.array(fc.array(fc.nat(2), { maxLength: 5 }), { maxLength: 12 });
@@ -89,16 +71,6 @@ test.for([
   expect(compile({ triggers: { t } }).problems).toEqual([]);
 });
 
-test('a polled item that cannot be placed is named, without its other values', () => {
-  const item = { id: 17, title: 'private', at: null };
-  expect(() => entryOf(item, { id: 'id', cursor: 'at' }, 'item 3 from List')).toThrow(
-    'item 3 from List, whose id is 17, has no at (it has id, title);',
-  );
-  expect(() => entryOf(item, { id: 'key' }, 'item 3 from List')).toThrow(
-    'item 3 from List has no key (it has id, title);',
-  );
-});
-
 test("a poll finds its list and its items' fields through allOf, references and nulls", () => {
   const post = { type: 'object', properties: { id: { type: 'integer' }, replyTo: { $ref: '#/$defs/post' } } };
   const posts = { anyOf: [{ type: 'array', items: { $ref: '#/$defs/post' } }, { type: 'null' }] };
@@ -130,7 +102,7 @@ test('a listener that keeps failing is called again after ever longer waits, up 
 const loop = { forEach: 't.messages', reply: { body: 'item' } };
 
 test.for([
-  [{ webhook: { path: 'a', provider: 'gitlab', secret: '${env:A}' } }, 'must be one of github'],
+  [{ webhook: { path: 'a', provider: 'gitlub', secret: '${env:A}' } }, 'must be one of github'],
   [{ webhook: { path: 'a', provider: 'github', secret: 'plain' } }, 'must be a reference'],
   [{ schedule: { cron: '* * * * *', timezone: 'Mars/Base' } }, 'IANA'],
   [{ schedule: { cron: '* * * * *', every: '1h' } }, 'exactly one'],

@@ -15,8 +15,8 @@ import type { LeasedWork } from '../../leases/leases.ts';
 import { FaultError, keyed, suggest } from '../../problems.ts';
 import { checkWith, embeddedAt, eventSchemaOf, fieldPath } from '../event-schema.ts';
 import { type Declaration, type LiveTrigger, runKeyOf, type Services, type TriggerKind } from '../trigger.ts';
+import type { Checkpoint } from './checkpoint.ts';
 import type * as Pages from './pages.ts';
-import type { Checkpoint } from './pages.ts';
 
 const MAX_PAGES = 1000;
 
@@ -55,7 +55,7 @@ export const pollTrigger: TriggerKind<PollSettings> = {
 
 /** The checkpoint moves only once every run has started. A poll that is repeated finds their ids taken. */
 function pollWork(trigger: LiveTrigger<PollSettings>, services: Services): LeasedWork {
-  const { settings, launcher } = trigger;
+  const { flow, name, settings, launcher } = trigger;
   const { activity, with: input, items, id, cursor, every: waitMs } = settings;
   const source = hash('sha256', canonical([activity, input, items ?? '', id, cursor ?? ''])).slice(0, 8);
   return async (stored, signal) => {
@@ -64,7 +64,8 @@ function pollWork(trigger: LiveTrigger<PollSettings>, services: Services): Lease
     try {
       const pages = await list(trigger, before, services, signal);
       const pool = poolForBytes(pages.reduce((total, page) => total + page.length, 0));
-      const { added, checkpoint } = await inThread(pool, 'newItemsIn', pages, settings, before);
+      const { added, checkpoint, warning } = await inThread(pool, 'newItemsIn', pages, settings, before);
+      if (warning) services.log.warn({ flow, trigger: name }, '%s', warning);
       for (const { json, key } of added) {
         signal.throwIfAborted();
         await launcher.start({ item: new Raw(json) }, { key: `${source}-${runKeyOf(key)}` }).started;
