@@ -85,7 +85,7 @@ export class Problems {
   /** Gives the value at `root` as its format reads it, or reports what is wrong with it and gives undefined. */
   parse<T>(format: z.ZodType<T>, value: unknown, root: Path, own?: Remedies): T | undefined {
     const { data, error } = format.safeParse(value, { reportInput: true });
-    for (const issue of error?.issues ?? []) {
+    for (const issue of error?.issues.flatMap(narrowed) ?? []) {
       const path = [...root, ...issue.path];
       const subject = path.length > 0 ? path.join('.') : 'the flow';
       if (issue.code === 'unrecognized_keys') {
@@ -111,6 +111,14 @@ export class Problems {
       return undefined;
     }
   }
+}
+
+/** Where a value has the type of only one form of a union, its issues are those that it has as that form. */
+function narrowed(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
+  const isInside = ({ path, code }: z.core.$ZodIssue): boolean => path.length > 0 || code === 'unrecognized_keys';
+  const forms = issue.code === 'invalid_union' ? issue.errors.filter((form) => form.every(isInside)) : [];
+  if (forms.length !== 1) return [issue];
+  return forms[0]!.flatMap((inner) => narrowed({ ...inner, path: [...issue.path, ...inner.path] }));
 }
 
 export function problemAt(document: Document, path: Path, { offset, ...fault }: Fault): FlowProblem {

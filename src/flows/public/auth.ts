@@ -112,7 +112,7 @@ function keyGuard(name: string, keys: readonly string[]): Guard {
   return { header: name, needsBody: false, admit: (headers) => (isKey(keyIn(headers)) ? {} : undefined) };
 }
 
-export function signatureGuard(settings: Omit<z.output<typeof hmac>, 'secret'>, keys: readonly string[]): Guard {
+function signatureGuard(settings: Omit<z.output<typeof hmac>, 'secret'>, keys: readonly string[]): Guard {
   const { algorithm, encoding, prefix, timestampHeader, tolerance } = settings;
   const admit: Guard['admit'] = (headers, body) => {
     const timestamp = timestampHeader && String(headers[timestampHeader]);

@@ -1,4 +1,5 @@
 // Decodes what a public caller sends: a body, a query, a socket's message or a form's fields.
+import { isAscii } from 'node:buffer';
 import { hasOnlyShortNumbers, mayLoseDigits, mayOverflow, parseJson } from '../../common/exact-json.ts';
 import { CallError } from '../../common/failure.ts';
 import { HelperDeadline, helperFor, poolForBytes } from '../../common/helper-threads.ts';
@@ -14,6 +15,7 @@ import type { SchemaNode } from '../../schema/model/node.ts';
 import { patternCostOf } from '../../schema/strings.ts';
 import { bytesOf, jsonOf, parseValue, Raw, textOf } from '../json.ts';
 import { heldAs, LARGE_BYTES } from '../runs/large-values.ts';
+import { asUtf8, formFields } from './charsets.ts';
 import {
   type FilePlace,
   type InputName,
@@ -28,8 +30,15 @@ export type Field = readonly [name: string, value: string | Upload];
 
 /** What a caller sent. Like `InputSpec`, it is plain data that can go to a thread. */
 export type Sent =
-  /** A `delivery` is a webhook's form, whose field `payload` may hold the JSON. */
-  | { readonly as: 'json' | 'text' | 'form' | 'delivery'; readonly bytes: Uint8Array }
+  /**
+   * A `delivery` is a webhook's JSON or, if it looks like one, its form. The field `payload` of a webhook's form may hold
+   * the JSON. Without `charset` the bytes are UTF-8, and with an empty one they may be anything.
+   */
+  | {
+      readonly as: 'json' | 'text' | 'form' | 'delivery' | 'delivered-form';
+      readonly bytes: Uint8Array;
+      readonly charset?: string;
+    }
   | { readonly as: 'query'; readonly search: string; readonly hasLists: boolean }
   /** `object` has the values that stand for fields which are left out. */
   | { readonly as: 'fields'; readonly fields: readonly Field[]; readonly object?: JsonObject }
@@ -47,6 +56,9 @@ export interface InputSpec {
 }
 
 const BYTE_ORDER_MARK = '\uFEFF';
+
+const JSON_START = /^\s*[{[]/;
+const FORM_START = /^[\w.%+-][\w.%+[\]-]{0,200}=/;
 
 const NO_UPLOADS: readonly string[] = [];
 
@@ -92,7 +104,9 @@ export class InputDecoder {
   /** Gives the value if decoding is quick, and else a promise of it from a helper thread. Either fails with a `CallError` for what does not fit. */
   read(sent: Sent): unknown {
     const size = 'bytes' in sent ? sent.bytes.length : sizeOfFields(sent);
-    return size <= MAX_INLINE_BYTES[this.#patterns] ? this.readHere(sent) : this.#readInThread(sent, size);
+    // A form in another charset is decoded a field at a time, which is several times slower.
+    const isSlow = 'charset' in sent && size > MAX_INLINE_BYTES.linear && mayBeForm(sent);
+    return size <= MAX_INLINE_BYTES[this.#patterns] && !isSlow ? this.readHere(sent) : this.#readInThread(sent, size);
   }
 
   /** Decodes on the calling thread, however long that takes. */
@@ -119,18 +133,23 @@ export class InputDecoder {
       const fields = new URLSearchParams(sent.search);
       return sent.hasLists ? this.#fromFields(fields) : this.#fromValue(Object.fromEntries(fields));
     }
-    const { as, bytes } = sent;
+    const { as, charset } = sent;
     const { maxContainers = Infinity } = this.#spec;
-    const text = (
-      Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)
-    ).toString();
+    const given = bufferOf(sent.bytes);
+    const utf8 = charset === undefined ? given : asUtf8(given, charset);
+    const bytes = utf8 === given ? sent.bytes : utf8;
+    const text = utf8.toString();
     if (as === 'text' && this.node?.types.has('string') !== false) return this.#fromValue(text);
     // `curl -d` calls JSON a form, and `fetch` calls it text.
-    if (as === 'json' || as === 'text' || /^\s*[{[]/.test(text)) return this.#fromJson(text, bytes);
+    const isJson =
+      as === 'json' || as === 'text' || (as === 'delivery' ? !FORM_START.test(text) : JSON_START.test(text));
+    if (isJson) return this.#fromJson(text, bytes);
     if (text.length > maxContainers) checkFields(text, maxContainers);
-    const fields = new URLSearchParams(text);
-    const payload = as === 'delivery' ? fields.get('payload') : null;
-    return payload === null ? this.#fromFields(fields) : this.#fromJson(payload);
+    // Bytes that are not ASCII have been decoded already.
+    const fields = charset === undefined || !isAscii(utf8) ? new URLSearchParams(text) : formFields(text, charset);
+    const payload = as === 'form' ? null : fields.get('payload');
+    const isPayload = payload !== null && (fields.size === 1 || JSON_START.test(payload));
+    return isPayload ? this.#fromJson(payload) : this.#fromFields(fields);
   }
 
   /** Given the bytes of the text too, a value with no schema keeps them, so that it is passed on as it came. */
@@ -210,6 +229,14 @@ export function readAsJson(id: number, spec: InputSpec, sent: Sent): Uint8Array 
   const json = jsonOf(value);
   if (json.length <= Math.max(2 * MAX_PAYLOAD_BYTES, 2 * (sentBytes?.length ?? 0))) return bytesOf(json);
   throw new CallError({ code: 'too-large', message: `the ${spec.part} comes to ${formatBytes(json.length)} as JSON` });
+}
+
+function mayBeForm({ bytes }: { readonly bytes: Uint8Array }): boolean {
+  return !JSON_START.test(bufferOf(bytes).toString('latin1', 0, 16));
+}
+
+function bufferOf(bytes: Uint8Array): Buffer {
+  return Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
 function uploadsIn(sent: Sent): Upload[] {

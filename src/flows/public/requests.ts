@@ -87,6 +87,11 @@ function without(headers: IncomingHttpHeaders, hidden: ReadonlySet<string>): Jso
   return visible;
 }
 
+/** A proxy may copy a request's address into a header, and with it a query parameter that is a credential. */
+export function withoutParameter(headers: IncomingHttpHeaders, name: string): IncomingHttpHeaders {
+  return Object.fromEntries(Object.entries(headers).filter(([, value]) => !String(value).includes(`${name}=`)));
+}
+
 /** Gives the function that reads the captures of a path from a request's segments. */
 export function paramsReader(path: string): (segments: readonly string[]) => JsonObject {
   const captures = patternOf(path).flatMap((segment, at) =>

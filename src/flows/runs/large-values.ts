@@ -94,7 +94,7 @@ export async function itemsIn(value: unknown, most: number): Promise<{ count?: n
   return { count, items: texts?.map((text) => new Raw(text)) };
 }
 
-/** The ids at some paths of a value, as `asId` gives them. One that is there and is no id is empty. */
+/** The fields at some paths of a value, as `idAt` gives them. */
 export function idsAt(value: unknown, paths: readonly string[]): Promise<(string | undefined)[]> {
   return send({ value }, undefined, (pool, source) => inThread(pool, 'idsAt', source, paths));
 }

@@ -35,10 +35,11 @@ export function asId(value: unknown): string | undefined {
   return isId && value !== '' ? String(value) : undefined;
 }
 
-/** `asId` of a field, but empty for one that is there and is no id. */
+/** A field as text, which is empty for an object or a list. */
 export function idAt(value: unknown, path: string): string | undefined {
   const field = fieldAt(value, path);
-  return field === undefined || field === null ? undefined : (asId(field) ?? '');
+  if (field === undefined || field === null) return undefined;
+  return typeof field === 'boolean' ? String(field) : (asId(field) ?? '');
 }
 
 /** Refuses a trigger's `with` that its activity or listener would refuse, or drop a part of. */

@@ -6,7 +6,7 @@ import { routeTrigger } from './route/route.ts';
 import { scheduleTrigger, timerTrigger } from './schedule.ts';
 import { socketTrigger } from './socket/socket.ts';
 import type { TriggerKind } from './trigger.ts';
-import { webhookTrigger } from './webhook.ts';
+import { webhookTrigger } from './webhook/webhook.ts';
 
 /** Every kind of trigger, by its key in a flow. */
 export const TRIGGER_KINDS: ReadonlyMap<string, TriggerKind> = new Map<string, TriggerKind>([

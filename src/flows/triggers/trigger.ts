@@ -1,5 +1,5 @@
 // To add a kind of trigger, write a `TriggerKind` in a file of this folder and list it in kinds.ts. Then run
-// `npm run schemas`. webhook.ts is an example with an address, plugin.ts of a lease, and schedule.ts of a schedule.
+// `npm run schemas`. webhook/ is an example with an address, plugin.ts of a lease, and schedule.ts of a schedule.
 import { hash } from 'node:crypto';
 import type * as z from 'zod';
 import type { HookBinder } from '../../host/hooks.ts';

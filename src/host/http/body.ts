@@ -17,10 +17,15 @@ export function hasBody({ headers }: IncomingMessage): boolean {
   return Number(headers['content-length']) > 0 || headers['transfer-encoding'] !== undefined;
 }
 
-/** The refusal of a compressed body. Some clients put a character set in this header, and mean no coding by it. */
+/** Some clients put a character set in `Content-Encoding`, and mean no coding by it. */
+export function namesNoCoding(coding: string): boolean {
+  return /^(?:identity|utf-?8|)$/i.test(coding);
+}
+
+/** The refusal of a compressed body. */
 export function encodingRefusal(request: IncomingMessage): Failure | undefined {
   const coding = request.headers['content-encoding'];
-  if (!coding || /^(?:identity|utf-?8)$/i.test(coding) || !hasBody(request)) return undefined;
+  if (!coding || namesNoCoding(coding) || !hasBody(request)) return undefined;
   return { code: 'unsupported-encoding', message: `the body has the Content-Encoding ${coding}; send it uncompressed` };
 }
 
@@ -39,8 +44,20 @@ export function readBody(
   onBody: (body: Buffer, release: Release) => void,
   onFailure: (failure: Failure) => void,
 ): void {
-  const hasArrived = request.complete && !request.destroyed && request.readableLength <= limit;
-  if (hasArrived && !encodingRefusal(request))
+  const refusal = encodingRefusal(request);
+  if (!refusal) return readSentBody(request, limit, onBody, onFailure);
+  request.resume();
+  onFailure(refusal);
+}
+
+/** `readBody`, for a caller that expands a compressed body itself. */
+export function readSentBody(
+  request: IncomingMessage,
+  limit: number,
+  onBody: (body: Buffer, release: Release) => void,
+  onFailure: (failure: Failure) => void,
+): void {
+  if (request.complete && !request.destroyed && request.readableLength <= limit)
     return onBody((request.read() as Buffer | null) ?? NO_BODY, NOTHING_HELD);
 
   const budget = bytesFor(request);
@@ -92,8 +109,6 @@ export function watchBody(
   onChunk?: (chunk: Buffer) => void,
   onEnd?: () => void,
 ): void {
-  const refusal = encodingRefusal(request);
-  if (refusal) return onFailure(refusal);
   const announced = Number(request.headers['content-length']);
   if (announced > limit) return onFailure(inputTooLarge(announced, limit));
   if (request.destroyed) return onFailure(CALLER_LEFT);

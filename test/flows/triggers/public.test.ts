@@ -119,7 +119,8 @@ describe.concurrent('a webhook', () => {
     expect((await deliver('stripe', '{"type":"paid"}')).status).toBe(400);
     expect((await deliver('github', '{')).status).toBe(400);
     expect((await deliver('github', '{"n":1e400}')).status).toBe(400);
-    expect((await site.post('github', '{}', { headers: { 'content-encoding': 'gzip' } })).status).toBe(415);
+    const headers = { ...fromGitHub('new', 'z', '{}'), 'content-encoding': 'compress' };
+    expect((await site.post('github', '{}', { headers })).status).toBe(415);
     expect((await deliver('github', `"${'x'.repeat(2000)}"`)).status).toBe(413);
   });
 

@@ -4,12 +4,13 @@ import { PassThrough, Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { Busboy } from '@fastify/busboy';
 import { type ByteBudget, NO_ROOM, NOTHING_HELD, type Release } from '../../../common/byte-budget.ts';
-import { CallError } from '../../../common/failure.ts';
-import { hasBody, NO_BODY, readBody, watchBody } from '../../../host/http/body.ts';
+import { CallError, type Failure } from '../../../common/failure.ts';
+import { encodingRefusal, hasBody, NO_BODY, readBody, watchBody } from '../../../host/http/body.ts';
 import { bytesFor } from '../../../host/http/connections.ts';
 import type { Upload } from '../../../plugins/author/uploads.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import type { FileStore } from '../../../store/files.ts';
+import { charsetIn } from '../../public/charsets.ts';
 import type { Field, InputDecoder } from '../../public/decoder.ts';
 import { filePlacesOf, isFile, withUploads } from '../../public/file-references.ts';
 import type { BufferedBody } from '../../public/requests.ts';
@@ -67,12 +68,15 @@ export class BodyReader {
       const uploads = new Uploads(this.#store, buffered ? undefined : bytesFor(request));
       return take(() => this.#withFiles(kind, body, type, uploads), buffered?.release ?? uploads.release);
     }
-    const onBytes = (bytes: Buffer, release: Release): void => take(() => this.#parse(kind ?? 'json', bytes), release);
+    const onBytes = (bytes: Buffer, release: Release): void =>
+      take(() => this.#parse(kind ?? 'json', bytes, type), release);
     if (buffered || !kind) onBytes(buffered?.bytes ?? NO_BODY, buffered?.release ?? NOTHING_HELD);
     else readBody(request, this.#limit, onBytes, (failure) => onError(new CallError(failure)));
   }
 
-  #parse(as: 'json' | 'text' | 'form', bytes: Buffer): unknown {
+  #parse(as: 'json' | 'text' | 'form', bytes: Buffer, type: string): unknown {
+    const charset = type.includes(';') ? charsetIn(type) : undefined;
+    if (charset !== undefined && !/^utf-?8$/i.test(charset)) return this.#decoder.read({ as, bytes, charset });
     if (!isUtf8(bytes)) throw new CallError({ code: 'bad-request', message: 'the body is not UTF-8 text' });
     return this.#decoder.read({ as, bytes });
   }
@@ -89,7 +93,7 @@ export class BodyReader {
   }
 }
 
-function kindOf(contentType: string): BodyKind {
+export function kindOf(contentType: string): BodyKind {
   if (contentType === 'application/json' || contentType === '') return 'json';
   const type = contentType.split(';', 1)[0]!.trim().toLowerCase();
   if (type === 'application/json' || type.endsWith('+json')) return 'json';
@@ -99,7 +103,7 @@ function kindOf(contentType: string): BodyKind {
 }
 
 /** Puts the files of one request in the store as they come, so that none is in memory whole. */
-class Uploads {
+export class Uploads {
   readonly #store: FileStore;
   readonly #files: Promise<Upload>[] = [];
   readonly #streams: Readable[] = [];
@@ -194,7 +198,10 @@ class Uploads {
 function limited(request: IncomingMessage, limit: number): Readable {
   // It may fail before anything reads it.
   const body = new PassThrough().on('error', () => {});
-  watchBody(request, limit, (failure) => body.destroy(new CallError(failure)));
+  const fail = (failure: Failure): void => void body.destroy(new CallError(failure));
+  const refusal = encodingRefusal(request);
+  if (refusal) fail(refusal);
+  else watchBody(request, limit, fail);
   // Reading it would invite a caller who waits for 100 Continue to send it.
   if (body.destroyed) return body;
   body.on('close', () => request.unpipe(body).resume());

@@ -23,6 +23,7 @@ import { embeddedAt, eventSchemaOf, TEXT, TEXT_MAP } from '../event-schema.ts';
 import { routeFormat } from '../route/route.ts';
 import type { LiveTrigger, Services, SwitchOn, TriggerKind } from '../trigger.ts';
 import { SocketConnection } from './connection.ts';
+import { admitClient, chooseProtocol } from './credential.ts';
 
 const PING_MS = 30_000;
 
@@ -81,7 +82,12 @@ async function prepare(
   const { WebSocketServer } = await import('ws');
   const guard = auth && (await guardOf(auth, services.secret, services.log.child({ flow })));
   if (recorded && maxMessage > MAX_RECORDED_BYTES) throw new Error('a maxMessage over 1MB needs recorded: false');
-  const server = new WebSocketServer({ noServer: true, clientTracking: false, maxPayload: maxMessage });
+  const server = new WebSocketServer({
+    noServer: true,
+    clientTracking: false,
+    maxPayload: maxMessage,
+    handleProtocols: auth && chooseProtocol,
+  });
   const messageDecoder = services.decoderFor('message', settings.message);
   const queryDecoder = services.decoderFor('query', settings.query);
   const limit = rateLimit && rateLimiter(rateLimit);
@@ -91,12 +97,13 @@ async function prepare(
 
   const accept = async ({ request, response, segments, search }: RoutedRequest): Promise<void> => {
     const { headers, socket } = request;
-    const identity = await guard?.admit(headers, NO_BODY);
-    if (guard && !identity) return refuseUnauthorized(response);
-    const query = await queryDecoder.read({ as: 'query', search, hasLists: true });
+    const admitted = guard ? await admitClient(auth, guard, headers, search) : { identity: {}, headers, search };
+    if (!admitted) return refuseUnauthorized(response);
+    const query = await queryDecoder.read({ as: 'query', search: admitted.search, hasLists: true });
     if (services.stopping.aborted) return refuse(response, { ...UNAVAILABLE, code: 'stopping' });
     const params = paramsOf(segments);
-    const event = { path: segments.join('/'), params, query, headers: visible(headers), messages: [], ...identity };
+    const seen = visible(admitted.headers);
+    const event = { path: segments.join('/'), params, query, headers: seen, messages: [], ...admitted.identity };
     response.detachSocket(socket);
     server.handleUpgrade(request, socket, NO_BODY, (client) => {
       const caller = new SocketConnection(client, socket, settings, messageDecoder, launcher.takesMessages);
