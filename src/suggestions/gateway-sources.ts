@@ -2,7 +2,7 @@
 import { writeExactly } from '../common/exact-json.ts';
 import { fieldOf, isObject, type JsonObject } from '../common/json.ts';
 import { pointerKeys, valueAt } from '../common/pointer.ts';
-import { describeTools } from '../gateways/mcp/index.ts';
+import { describeTools } from '../gateways/mcp/tools.ts';
 import type { OpenApiConfig } from '../gateways/openapi/config.ts';
 import { Document } from '../gateways/openapi/document.ts';
 import { learn } from '../gateways/openapi/learn.ts';
@@ -71,7 +71,7 @@ export function mcpSource(gateway: Gateway<RelayConfig, McpMemo>, listed: string
   const document = parseWithDigits(listed) as { tools: { name: string }[] };
   return {
     leadOf({ activity, role, path }) {
-      const index = document.tools.findIndex(({ name }) => name === planOf(gateway, activity).id);
+      const index = document.tools.findLastIndex((tool) => fieldOf(tool, 'name') === planOf(gateway, activity).id);
       if (index < 0) return 'The server no longer lists this tool.';
       const keys = pointerKeys(path);
       if (role === 'output' && keys.shift() !== 'structuredContent')

@@ -1,79 +1,170 @@
 // The transport for a `url`. It stands apart so that a gateway with a `command` does not load undici.
-import { type FetchLike, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
-import { Agent, fetch, type RequestInit } from 'undici';
+import { StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
+import { Agent, buildConnector, fetch, type RequestInit as UndiciInit, type Response as Answer } from 'undici';
+import type { AccessToken } from '../oauth/access-token.ts';
 import { answerTooLarge, configuredHeaders, maxAnswerBytes, type RelayConfig } from '../relay/calls.ts';
-import {
-  type CallHeaders,
-  Lines,
-  markDigits,
-  ON_STREAM_END,
-  type OverlongLine,
-  tooLargeReply,
-  unmarkDigits,
-} from './messages.ts';
+import { CONNECT_TIMEOUT_MS, unsent } from '../relay/refusals.ts';
+import { HttpAnswerError } from './errors.ts';
+import { type CallHeaders, Lines, ON_STREAM_END, type OverlongLine, unmarkDigits } from './messages.ts';
+import { Replies, tooLargeReply } from './replies.ts';
+
+/** These say nothing of whether the server knows a method. */
+const NO_VERDICT: ReadonlySet<number> = new Set([401, 403, 408, 429, 502, 503, 504]);
+
+interface Message {
+  readonly id?: unknown;
+  readonly method?: string;
+  readonly params?: { readonly requestId?: unknown };
+}
+
+const connect = buildConnector({ timeout: CONNECT_TIMEOUT_MS });
+const connectErrors = new WeakSet<object>();
 
 /** A tool may be silent for as long as its deadline allows. */
-const agent = new Agent({ headersTimeout: 0, bodyTimeout: 0 });
+const agent = new Agent({
+  headersTimeout: 0,
+  bodyTimeout: 0,
+  connect: (options, done) =>
+    connect(options, (...outcome) => {
+      if (outcome[0]) connectErrors.add(outcome[0]);
+      done(...outcome);
+    }),
+});
 
-class HttpTransport extends StreamableHTTPClientTransport {
+export class HttpTransport extends StreamableHTTPClientTransport {
+  constructor(url: string, config: RelayConfig, token: AccessToken | undefined) {
+    const exchanges = new Exchanges(config, token);
+    super(new URL(url), {
+      requestInit: { headers: configuredHeaders(config) },
+      redirectPolicy: 'same-origin',
+      fetch: (address, init = {}) => exchanges.fetch(address, init),
+    });
+  }
+
   override send(...[message, options]: Parameters<StreamableHTTPClientTransport['send']>): Promise<void> {
     const onRequestStreamEnd = (options?.headers as CallHeaders | undefined)?.[ON_STREAM_END];
     return super.send(message, { onRequestStreamEnd, ...options });
   }
 }
 
-export function httpTransport(url: string, config: RelayConfig): StreamableHTTPClientTransport {
-  return new HttpTransport(new URL(url), {
-    requestInit: { headers: configuredHeaders(config) },
-    redirectPolicy: 'same-origin',
-    fetch: exactFetch(config),
-  });
-}
+/** The library's `fetch`. It adds the token, keeps digits and the size limit, and gives replies as replies.ts has them. */
+class Exchanges {
+  readonly #config: RelayConfig;
+  readonly #token: AccessToken | undefined;
+  readonly #replies = new Replies();
+  /** The calls of tools that have no answer yet, and have not been cancelled. */
+  readonly #wanted = new Set<unknown>();
 
-function exactFetch(config: RelayConfig): FetchLike {
-  return async (url, init) => {
-    const sent = typeof init?.body === 'string' ? init.body : undefined;
-    const response = await fetch(url, {
-      ...(init as RequestInit),
-      body: sent && unmarkDigits(sent),
-      dispatcher: agent,
-    });
-    const { status, statusText } = response;
-    const headers = [...response.headers];
-    const isStream = response.headers.get('content-type')?.startsWith('text/event-stream') ?? false;
-    const body = (response.body as ReadableStream<Uint8Array> | null)?.pipeThrough(
-      markDigitsIn(config, isStream, sent),
+  constructor(config: RelayConfig, token: AccessToken | undefined) {
+    this.#config = config;
+    this.#token = token;
+  }
+
+  async fetch(url: string | URL, init: RequestInit): Promise<Response> {
+    // Absent for the server's stream of notifications, and for the end of a session.
+    const message = typeof init.body === 'string' ? (JSON.parse(init.body) as Message) : undefined;
+    this.#replies.sent(message);
+    if (message?.method === 'notifications/cancelled') this.#wanted.delete(message.params?.requestId);
+    const id = message?.method === 'tools/call' ? message.id : undefined;
+    if (id !== undefined) this.#wanted.add(id);
+    const answer = await this.#send(url, init, id).finally(() => this.#wanted.delete(id));
+    const { status, statusText } = answer;
+    const headers = new Headers([...answer.headers]);
+    if (answer.ok && answer.body && /^text\/event-stream/i.test(headers.get('content-type') ?? '')) {
+      const events = (answer.body as ReadableStream<Uint8Array>).pipeThrough(this.#events(message?.id));
+      return new Response(events, { status, statusText, headers });
+    }
+
+    let body = await this.#textOf(answer);
+    if (message && status >= 400) {
+      // The library takes a 400 for a server of an older protocol, and some of those fail at a method that is new.
+      if (message.method === 'server/discover' && !NO_VERDICT.has(status)) return new Response(body, { status: 400 });
+      // The library's own error would not have the headers.
+      throw new HttpAnswerError({ status, headers: Object.fromEntries(headers), body }, this.#token?.secrets);
+    }
+    const replies = answer.ok ? this.#repliesIn(body, message?.id) : undefined;
+    if (replies) {
+      body = JSON.stringify(replies);
+      headers.set('content-type', 'application/json');
+    }
+    return new Response(body || null, { status, statusText, headers });
+  }
+
+  /** A request that was not authorised was not carried out, so it is sent once more with a new token. */
+  async #send(url: string | URL, init: RequestInit, id: unknown, mayRenew = true): Promise<Answer> {
+    const headers = new Headers(init.headers);
+    const token = await this.#token?.get().catch((error: unknown) => Promise.reject(unsent(error)));
+    if (id !== undefined && !this.#wanted.has(id))
+      throw new Error('the call was cancelled while it waited for a token');
+    if (token !== undefined) headers.set('authorization', `Bearer ${token}`);
+    const body = typeof init.body === 'string' ? unmarkDigits(init.body) : undefined;
+    const answer = await fetch(url, { ...(init as UndiciInit), headers: [...headers], body, dispatcher: agent }).catch(
+      (error: Error) => {
+        if (!(error.cause instanceof Error)) throw error;
+        const failure = new Error(`the request to ${new URL(url).origin} failed`, { cause: error.cause });
+        throw connectErrors.has(error.cause) ? unsent(failure) : failure;
+      },
     );
-    return new Response(body, { status, statusText, headers });
-  };
-}
+    // Only a message renews a token: some servers refuse every request for their stream.
+    if (answer.status !== 401 || token === undefined || body === undefined || !mayRenew) return answer;
+    await answer.body?.cancel();
+    this.#token?.refused([token]);
+    return this.#send(url, init, id, false);
+  }
 
-/**
- * Applies `markDigits` and the size limit to a response's body. No JSON string spans lines, so each line is marked by
- * itself. `request` is absent for the server's stream of notifications.
- */
-function markDigitsIn(
-  config: RelayConfig,
-  isStream: boolean,
-  request: string | undefined,
-): TransformStream<Uint8Array, Uint8Array> {
-  const maxBytes = maxAnswerBytes(config);
-  const lines = new Lines(maxBytes);
-  const marked = (line: string | OverlongLine): Uint8Array => {
-    if (typeof line !== 'string') return Buffer.from('\n');
-    return Buffer.from(isStream && !line.startsWith('data:') ? line : markDigits(line));
-  };
-  let size = 0;
-  return new TransformStream({
-    transform(chunk, controller) {
+  /** Of an answer with an error's status, the start will do. */
+  async #textOf({ body, ok }: Answer): Promise<string> {
+    const maxBytes = maxAnswerBytes(this.#config);
+    const chunks: Uint8Array[] = [];
+    let size = 0;
+    for await (const chunk of (body ?? []) as AsyncIterable<Uint8Array>) {
       size += chunk.length;
-      if (request === undefined || size <= maxBytes)
-        return lines.push(chunk).forEach((line) => controller.enqueue(marked(line)));
-      if (!isStream) return controller.error(answerTooLarge(config));
-      const { id } = JSON.parse(request) as { id: number };
-      controller.enqueue(Buffer.from(`\ndata: ${JSON.stringify(tooLargeReply(id, config))}\n\n`));
-      controller.terminate();
-    },
-    flush: (controller) => controller.enqueue(marked(lines.flush())),
-  });
+      if (size <= maxBytes) chunks.push(chunk);
+      else if (ok) throw answerTooLarge(this.#config);
+      else break;
+    }
+    return Buffer.concat(chunks).toString();
+  }
+
+  /** Undefined for a text that is not JSON, which is the library's to report. */
+  #repliesIn(text: string, requestId: unknown): unknown[] | undefined {
+    try {
+      return this.#replies.read(text, requestId);
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** Rewrites the data of each event. The limit is on a request's whole stream, and on each event of any other. */
+  #events(requestId: unknown): TransformStream<Uint8Array, Uint8Array> {
+    const maxBytes = maxAnswerBytes(this.#config);
+    const lines = new Lines(maxBytes);
+    const eventsOf = (messages: unknown[]): string =>
+      messages.map((message) => `data: ${JSON.stringify(message)}\n\n`).join('');
+    let data = '';
+    const rewritten = (line: string | OverlongLine): string => {
+      if (typeof line !== 'string') return '';
+      if (line.startsWith('data:')) {
+        if (data.length <= maxBytes) data += line.slice('data:'.length);
+        return '';
+      }
+      if (line.trim() !== '') return line;
+      const replies = this.#repliesIn(data, requestId) ?? [];
+      data = '';
+      // An event with no message may have an id to resume from, which counts only beside a line of data.
+      return eventsOf(replies) || 'data:\n\n';
+    };
+    let size = 0;
+    return new TransformStream({
+      transform(chunk, controller) {
+        size += chunk.length;
+        if (requestId === undefined || size <= maxBytes)
+          return controller.enqueue(Buffer.from(lines.push(chunk).map(rewritten).join('')));
+        controller.enqueue(Buffer.from(`\n${eventsOf([tooLargeReply(requestId)])}`));
+        controller.terminate();
+      },
+      // A server may end the stream without the empty line that ends its last event.
+      flush: (controller) => controller.enqueue(Buffer.from(rewritten(lines.flush()) + rewritten(''))),
+    });
+  }
 }

@@ -1,12 +1,9 @@
 // What the two MCP transports share: reading messages of limited size, and keeping long numbers exact.
 import { randomUUID } from 'node:crypto';
-import type { JSONRPCMessage } from '@modelcontextprotocol/client';
 import { quoteLongNumbers } from '../../common/exact-json.ts';
-import { answerTooLarge, type RelayConfig } from '../relay/calls.ts';
 
 const NEWLINE = 0x0a;
 const KEPT_BYTES = 64;
-const INVALID_REQUEST = -32_600;
 
 const MARK = randomUUID();
 const MARKED = new RegExp(`"${MARK}([\\d.eE+-]+)"`, 'g');
@@ -69,11 +66,6 @@ export class Lines {
     this.#start ??= bytes.toString('utf8', 0, KEPT_BYTES);
     this.#held = [bytes.subarray(-KEPT_BYTES)];
   }
-}
-
-/** Stands in for an answer that is over the limit, so that its call fails for good and no other call does. */
-export function tooLargeReply(id: number, config: RelayConfig): JSONRPCMessage {
-  return { jsonrpc: '2.0', id, error: { code: INVALID_REQUEST, message: answerTooLarge(config).message } };
 }
 
 /** A JSON-RPC answer has three keys, so its `id` comes either before the result or after it. */

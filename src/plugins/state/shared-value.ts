@@ -43,7 +43,7 @@ export class SharedValue {
   readonly #parts: ValueParts;
   readonly #place: Place;
   readonly #staleMs: number;
-  #waits = new AbortController();
+  readonly #closing = new AbortController();
   readonly #pending = new Set<Promise<unknown>>();
 
   constructor(parts: ValueParts) {
@@ -68,10 +68,9 @@ export class SharedValue {
     return new Promise((resolve, reject) => this.#track(this.#replace(seen, make, resolve)).then(resolve, reject));
   }
 
-  /** Ends the waits for the lock, and resolves when each value that is being made has been stored. */
-  async settle(): Promise<void> {
-    this.#waits.abort(new Error("the plugin's thread is ending"));
-    this.#waits = new AbortController();
+  /** Lets no other value be made, and resolves when each value that is being made has been stored. */
+  async close(): Promise<void> {
+    this.#closing.abort(new Error("the plugin's thread is ending"));
     await Promise.allSettled(this.#pending);
   }
 
@@ -107,10 +106,9 @@ export class SharedValue {
     isDone: (reading: Reading) => boolean,
     work: (reading: Reading) => Promise<Reading>,
   ): Promise<Reading> {
-    const { signal } = this.#waits;
     let watched: (Holder & { since: number }) | undefined;
     for (;;) {
-      signal.throwIfAborted();
+      this.#closing.signal.throwIfAborted();
       const holder = await this.#place.holder();
       const reading = await this.#read();
       if (isDone(reading)) return reading;

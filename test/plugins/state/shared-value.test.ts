@@ -25,7 +25,7 @@ function inTemporal() {
 
 function valueIn(folder: Place, temporal?: Place, rest = {}) {
   const value = new SharedValue({ folder, temporal, log, stopping: new AbortController().signal, ...rest });
-  onTestFinished(() => value.settle());
+  onTestFinished(() => value.close());
   return value;
 }
 
@@ -62,13 +62,13 @@ test('a value that Temporal did not take is tried again, and passed on after a r
   const running = valueIn(folder, temporal);
   expect(await running.replace(undefined, () => 'first')).toBe('first');
   expect(await valueIn(inFolder(), temporal).replace(undefined, never)).toBe('first');
-  await running.settle();
+  await running.close();
 
   write.mockRejectedValueOnce(new Error('down'));
   vi.spyOn(temporal, 'unlock').mockRejectedValueOnce(new Error('down'));
   const stopping = valueIn(folder, temporal, { stopping: AbortSignal.abort() });
   await stopping.replace('first', () => 'second');
-  await stopping.settle();
+  await stopping.close();
   expect((await temporal.read())?.value).toBe('first');
 
   expect(await valueIn(folder, temporal, { staleMs: 200 }).read()).toBe('second');

@@ -123,7 +123,7 @@ export default async function runThread({ port, memory, program }: ThreadData): 
     outbox.send({ type: 'ready' });
   });
 
-  await state.settle(outbox);
+  await state.close(outbox);
   await step('teardown', teardown);
 }
 

@@ -8,7 +8,7 @@ import type { Program } from '../protocol.ts';
 import { clientFor } from './activity-context.ts';
 import type { Outbox } from './outbox.ts';
 
-const MAX_SETTLE_MS = 90_000;
+const MAX_CLOSE_MS = 90_000;
 const REPORT_MS = 1000;
 
 export class ThreadState {
@@ -16,11 +16,16 @@ export class ThreadState {
   readonly #ctx: Pick<PluginContext, 'log' | 'stopping'>;
   readonly #values = new Map<string, Promise<SharedValue>>();
   readonly #client = lazy(() => clientFor(this.#program.state)());
+  #isClosed = false;
 
   /** The part that a plugin sees. */
   readonly api: State = {
     read: async (key) => (await this.#valueOf(key)).read(),
-    replace: async (key, seen, make) => (await this.#valueOf(key)).replace(seen, make),
+    replace: async (key, seen, make) => {
+      const value = await this.#valueOf(key);
+      if (this.#isClosed) throw new Error("the plugin's thread is ending, and could lose a new value of ctx.state");
+      return value.replace(seen, make);
+    },
   };
 
   constructor(program: Program, ctx: Pick<PluginContext, 'log' | 'stopping'>) {
@@ -29,12 +34,13 @@ export class ThreadState {
   }
 
   /** Waits for the values that are being made, and meanwhile keeps the host from ending the thread. */
-  async settle(outbox: Outbox): Promise<void> {
+  async close(outbox: Outbox): Promise<void> {
+    this.#isClosed = true;
     if (this.#values.size === 0) return;
     const reports = setInterval(() => outbox.send({ type: 'storing' }), REPORT_MS);
     await within(
-      MAX_SETTLE_MS,
-      Promise.allSettled([...this.#values.values()].map(async (each) => (await each).settle())),
+      MAX_CLOSE_MS,
+      Promise.allSettled([...this.#values.values()].map(async (each) => (await each).close())),
     );
     clearInterval(reports);
   }
