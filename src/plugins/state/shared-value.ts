@@ -59,7 +59,8 @@ export class SharedValue {
       if (!copy) throw error;
       return { newest: copy, shared: copy };
     });
-    if (newest !== shared && this.#pending.size === 0) void this.#track(this.#passOn()).catch(() => {});
+    const mayPassOn = !this.#parts.isVisitor && this.#pending.size === 0;
+    if (newest !== shared && mayPassOn) void this.#track(this.#passOn()).catch(() => {});
     return newest?.value;
   }
 

@@ -4,7 +4,7 @@ import { ignoringMissing, unlessStarted } from '../../temporal/requests.ts';
 import { common, reasonOf } from '../../temporal/server.ts';
 import { type Entry, type Holder, type Place, readEntry, writeEntry } from './place.ts';
 
-const ANSWER_WITHIN_MS = 10_000;
+const ANSWER_WITHIN_MS = 15_000;
 
 /**
  * An entry as the input of a workflow whose start is put off for a century, as in contracts/shared-history.ts: it needs
