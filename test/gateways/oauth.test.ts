@@ -96,11 +96,17 @@ test('hosts with folders of their own refresh once between them, and store no to
   const logs = JSON.stringify(hosts.map((host) => host.logs));
   expect(inTemporal + one.contentsOf('.riser/state') + other.contentsOf('.riser/state') + logs).not.toMatch(/-shared-/);
 
+  // The other host misses one token, and the one that it then finds has expired too.
+  vendor.expire();
+  await statusOf(hosts[0]);
+  vendor.expire();
+  expect([await statusOf(hosts[1]), vendor.forms.length]).toEqual([200, 4]);
+
   proxy.cut();
   expect(await statusOf(hosts[1])).toBe(200);
   vendor.expire();
-  expect((await hosts[1].call('ApiMe', {}, { timeout: '1s' })).body).toMatchObject({ retryable: true });
-  expect([await statusOf(hosts[0]), vendor.forms.length]).toEqual([200, 3]);
+  expect((await hosts[1].call('ApiMe', {}, { timeout: '200ms' })).body).toMatchObject({ retryable: true });
+  expect([await statusOf(hosts[0]), vendor.forms.length]).toEqual([200, 5]);
 });
 
 test('with no Temporal, a token outlasts a cancelled call, a reload and a crash, until the config has another', async () => {

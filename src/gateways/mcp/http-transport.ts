@@ -90,8 +90,8 @@ class Exchanges {
     return new Response(body || null, { status, statusText, headers });
   }
 
-  /** A request that was not authorised was not carried out, so it is sent once more with a new token. */
-  async #send(url: string | URL, init: RequestInit, id: unknown, mayRenew = true): Promise<Answer> {
+  /** A request that was not authorised was not carried out, so it is sent again with a new token. */
+  async #send(url: string | URL, init: RequestInit, id: unknown, count = 1): Promise<Answer> {
     const headers = new Headers(init.headers);
     const token = await this.#token?.get().catch((error: unknown) => Promise.reject(unsent(error)));
     if (id !== undefined && !this.#wanted.has(id))
@@ -106,10 +106,10 @@ class Exchanges {
       },
     );
     // Only a message renews a token: some servers refuse every request for their stream.
-    if (answer.status !== 401 || token === undefined || body === undefined || !mayRenew) return answer;
+    if (answer.status !== 401 || token === undefined || body === undefined) return answer;
+    if (!this.#token?.refused([token], count)) return answer;
     await answer.body?.cancel();
-    this.#token?.refused([token]);
-    return this.#send(url, init, id, false);
+    return this.#send(url, init, id, count + 1);
   }
 
   /** Of an answer with an error's status, the start will do. */

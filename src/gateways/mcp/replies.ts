@@ -45,7 +45,7 @@ export class Replies {
     if ('method' in message || !('result' in message || 'error' in message)) return message;
     const { result, error } = message;
     const id = message.id ?? requestId ?? this.#handshakeId;
-    const isHandshake = id !== undefined && String(id) === String(this.#handshakeId);
+    const isHandshake = id !== undefined && (id === this.#handshakeId || Number(id) === this.#handshakeId);
     if (isHandshake) this.#handshakeId = undefined;
     if (error) {
       const reason = errorOf(error);

@@ -12,6 +12,8 @@ export class AccessToken {
   readonly #grant: StoredGrant | undefined;
   #token: Token | undefined;
   #refused: string | undefined;
+  /** The last token that was found in the state, and not issued while this thread waited. */
+  #lastStored: string | undefined;
   #renewal: Promise<string> | undefined;
 
   constructor(request: TokenRequest, state: State) {
@@ -32,17 +34,24 @@ export class AccessToken {
     return (this.#renewal ??= this.#renew().finally(() => (this.#renewal = undefined)));
   }
 
-  /** Drops a token that the upstream has refused, unless another call has had it replaced already. */
-  refused(values: readonly string[]): void {
-    if (!this.#token || !values.includes(this.#token.value)) return;
-    this.#refused = this.#token.value;
-    this.#token = undefined;
+  /**
+   * Drops a token that the upstream has refused, unless another call has had it replaced already. `count` is how many
+   * the request has had refused. True if it should be sent again: the token that another thread had stored may be as
+   * outdated as this one's was.
+   */
+  refused(values: readonly string[], count: number): boolean {
+    if (this.#token && values.includes(this.#token.value)) {
+      this.#refused = this.#token.value;
+      this.#token = undefined;
+    }
+    return count === 1 || (count === 2 && values.some((value) => value === this.#lastStored));
   }
 
   async #renew(): Promise<string> {
     try {
-      const token =
-        (await this.#grant?.token(this.#request, this.#refused)) ?? (await requestToken(this.#request)).token;
+      const granted = await this.#grant?.token(this.#request, this.#refused);
+      if (granted?.wasStored) this.#lastStored = granted.value;
+      const token = granted ?? (await requestToken(this.#request)).token;
       if (!token) throw noAccessToken();
       this.#token = token;
     } catch (error) {

@@ -46,14 +46,15 @@ export class StoredGrant {
   }
 
   /** The stored access token, or a new one if that is due for renewal or is the `refused` one. */
-  async token(request: TokenRequest, refused: string | undefined): Promise<Token> {
+  async token(request: TokenRequest, refused: string | undefined): Promise<Token & { wasStored: boolean }> {
     const purpose = JSON.stringify([request.scopes, request.resource]);
-    let stored = await this.#state.read(this.#name);
-    for (let isOwn = false; ;) {
+    const first = await this.#state.read(this.#name);
+    for (let stored = first, isOwn = false; ;) {
       const seen = stored;
       const grant = this.#open(seen);
       const token = grant.tokens[purpose];
-      if (token && (isOwn || (token.value !== refused && Date.now() < (token.renewAt ?? Infinity)))) return token;
+      if (token && (isOwn || (token.value !== refused && Date.now() < (token.renewAt ?? Infinity))))
+        return { ...token, wasStored: seen === first };
       if (isOwn) throw noAccessToken();
       const refusal = this.#refusal;
       if (refusal && refusal.stored === seen && Date.now() < refusal.until) throw refusal.error;

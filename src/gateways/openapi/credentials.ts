@@ -52,10 +52,9 @@ export class Credentials {
     this.#tokens = this.#secrets.map(({ secret }) => secret).filter((secret) => secret instanceof AccessToken);
   }
 
-  /** Called after a 401. True if the next grant may be a different one. */
-  renew({ secrets }: Granted): boolean {
-    for (const token of this.#tokens) token.refused(secrets);
-    return this.#tokens.length > 0;
+  /** Called after each 401 to a request, with their `count`. True if the next grant may be accepted. */
+  renew({ secrets }: Granted, count: number): boolean {
+    return this.#tokens.map((token) => token.refused(secrets, count)).includes(true);
   }
 
   async grant(): Promise<Granted> {

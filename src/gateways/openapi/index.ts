@@ -61,7 +61,11 @@ class Route {
     let granted = this.#credentials.cached ?? (await this.#grant());
     let response = await send(this.#request(text, info, granted), limits, granted.query);
     // A request that was not authorised was not carried out, so even a POST may be sent again.
-    if (response.status === 401 && this.#credentials.renew(granted) && !response.followsWrite) {
+    for (
+      let count = 1;
+      response.status === 401 && this.#credentials.renew(granted, count) && !response.followsWrite;
+      count++
+    ) {
       granted = await this.#grant();
       response = await send(this.#request(text, info, granted), limits, granted.query);
     }

@@ -19,11 +19,13 @@ const RETRY_MS = 500;
 const STALE_MS = 15_000;
 const RENEWALS_BEFORE_STALE = 6;
 
-/** Who has a newer copy breaks a lock sooner than the others, who would make a value from the old one. */
+/** Who has a newer copy acts on a silent lock sooner than the others, who would make a value from the old one. */
 const SHARE_WITH_NEWER_COPY = 0.5;
 
 export interface ValueParts {
   readonly folder: Place;
+  /** Also in the state folder: what was last read from Temporal. It is written without the lock, so it stands apart. */
+  readonly lastRead: Place;
   readonly temporal: Place | undefined;
   readonly log: Log;
   /** The caller is no host, and so may be looking in another place than the hosts do. */
@@ -66,7 +68,7 @@ export class SharedValue {
 
   /** Resolves after the first try at storing. If that has failed, the tries go on under the lock. */
   replace(seen: string | undefined, make: () => string | Promise<string>): Promise<string | undefined> {
-    return new Promise((resolve, reject) => this.#track(this.#replace(seen, make, resolve)).then(resolve, reject));
+    return new Promise((resolve, reject) => void this.#track(this.#replace(seen, make, resolve)).then(resolve, reject));
   }
 
   /** Lets no other value be made, and resolves when each value that is being made has been stored. */
@@ -95,10 +97,7 @@ export class SharedValue {
   #passOn(): Promise<unknown> {
     return this.#withLock(
       ({ newest, shared }) => newest === shared,
-      async (reading) => {
-        await this.#store({ ...reading.newest!, inTemporal: true });
-        return reading;
-      },
+      (reading) => this.#share(reading),
     );
   }
 
@@ -122,10 +121,36 @@ export class SharedValue {
       }
       if (holder?.id !== watched?.id || holder?.renewal !== watched?.renewal)
         watched = holder && { ...holder, since: performance.now() };
-      const staleMs = this.#staleMs * (reading.newest === reading.shared ? 1 : SHARE_WITH_NEWER_COPY);
-      if (watched && performance.now() - watched.since > staleMs) await this.#place.unlock(watched.id);
+      const silentMs = watched ? performance.now() - watched.since : 0;
+      if (
+        !this.#parts.isVisitor &&
+        reading.newest !== reading.shared &&
+        silentMs > this.#staleMs * SHARE_WITH_NEWER_COPY
+      )
+        await this.#finishFor(watched!.id);
+      if (silentMs > this.#staleMs) await this.#place.unlock(watched!.id);
       else await sleep(POLL_MS * (1 + Math.random()));
     }
+  }
+
+  /**
+   * Stores the copy that a dead holder left, under that holder's lock: to break the lock first would let in a thread that
+   * has only the old value. The folder's own lock leaves this to one of the threads that see the copy.
+   */
+  async #finishFor(id: string): Promise<void> {
+    const { folder } = this.#parts;
+    const own = await folder.lock().catch(() => undefined);
+    if (own === undefined) return;
+    try {
+      if ((await this.#place.holder())?.id === id) await this.#holding(id, async () => this.#share(await this.#read()));
+    } finally {
+      await folder.unlock(own);
+    }
+  }
+
+  async #share(reading: Reading): Promise<Reading> {
+    await this.#store({ ...reading.newest!, inTemporal: true });
+    return reading;
   }
 
   /** A renewal or a release that fails leaves a lock that the next thread breaks. */
@@ -167,17 +192,23 @@ export class SharedValue {
   async #read(): Promise<Reading> {
     const copy = await this.#copy();
     const shared = await this.#place.read();
+    if (shared && this.#parts.temporal && !this.#parts.isVisitor && shared.serial > (copy?.serial ?? 0))
+      await this.#parts.lastRead.write(shared).catch(() => {});
     return { shared, newest: copy && copy.serial > (shared?.serial ?? 0) ? copy : shared };
   }
 
   async #copy(): Promise<Entry | undefined> {
-    return this.#parts.temporal && this.#parts.folder.read().catch(() => undefined);
+    const { temporal, folder, lastRead } = this.#parts;
+    if (!temporal) return undefined;
+    const [made, read] = await Promise.all([folder, lastRead].map((place) => place.read().catch(() => undefined)));
+    return made && made.serial > (read?.serial ?? 0) ? made : read;
   }
 
   /** A first value that is made anywhere else than in the hosts' place would use up what theirs is made from. */
   async #refuseOtherPlace(): Promise<void> {
+    const { temporal, lastRead } = this.#parts;
     const entry = await this.#place.read();
-    if (entry && entry.inTemporal === (this.#parts.temporal !== undefined)) return;
+    if (entry && (temporal || !(entry.inTemporal || (await lastRead.read())))) return;
     const message =
       "this command cannot see the state that the service's hosts share, and must not renew it behind their backs; " +
       "start a host first, and give this command that host's TEMPORAL_ADDRESS and --service";

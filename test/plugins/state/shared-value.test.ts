@@ -19,12 +19,21 @@ const inFolder = () => new FolderPlace(project().dir, 'key');
 function inTemporal() {
   const service = randomUUID();
   const entry = client.workflow.getHandle(`riser-state/${service}/key`);
-  onTestFinished(async () => void (await entry.terminate().catch(() => {})));
+  onTestFinished(async () => {
+    await entry.terminate().catch(() => {});
+  });
   return new TemporalPlace(client, service, 'key');
 }
 
 function valueIn(folder: Place, temporal?: Place, rest = {}) {
-  const value = new SharedValue({ folder, temporal, log, stopping: new AbortController().signal, ...rest });
+  const value = new SharedValue({
+    folder,
+    lastRead: inFolder(),
+    temporal,
+    log,
+    stopping: new AbortController().signal,
+    ...rest,
+  });
   onTestFinished(() => value.close());
   return value;
 }
@@ -39,7 +48,7 @@ describe.each([
     let made = 0;
     const make = async () => (++made === 1 ? Promise.reject(new Error('no')) : `value ${made}`);
     const first = await Promise.all(hosts.map((host) => host.replace(undefined, make).catch(() => 'failed')));
-    expect(first.sort()).toEqual(['failed', 'value 2', 'value 2', 'value 2']);
+    expect(first.map(String).sort()).toEqual(['failed', 'value 2', 'value 2', 'value 2']);
     const second = await Promise.all(hosts.map((host) => host.replace('value 2', make)));
     expect([new Set(second), await hostOn(place).read()]).toEqual([new Set(['value 3']), 'value 3']);
   });
@@ -71,8 +80,18 @@ test('a value that Temporal did not take is tried again, and passed on after a r
   await stopping.close();
   expect((await temporal.read())?.value).toBe('first');
 
-  expect(await valueIn(folder, temporal, { staleMs: 200 }).read()).toBe('second');
+  expect(await valueIn(folder, temporal, { staleMs: 1000 }).read()).toBe('second');
   expect(await valueIn(inFolder(), temporal).replace('first', never)).toBe('second');
+});
+
+test('while Temporal is down, a host reads what it last saw, and makes nothing', async () => {
+  const temporal = inTemporal();
+  await valueIn(inFolder(), temporal).replace(undefined, () => 'first');
+  const other = valueIn(inFolder(), temporal);
+  await other.read();
+  vi.spyOn(temporal, 'read').mockRejectedValue(new Error('down'));
+  expect(await other.read()).toBe('first');
+  await expect(other.replace('first', never)).rejects.toThrow('down');
 });
 
 test("a check goes on from the hosts' value, and from no other", async () => {

@@ -57,6 +57,7 @@ export class ThreadState {
       return new SharedValue({
         ...this.#ctx,
         folder: new FolderPlace(state.folder, name),
+        lastRead: new FolderPlace(state.folder, `${name}.read`),
         temporal: remote && new remote.TemporalPlace(this.#client(), service, name),
         isVisitor: state.isVisitor,
       });
