@@ -143,11 +143,11 @@ class Translation {
     return { case: 'map', value: { valueField: this.#value('value', others) } };
   }
 
-  #oneOf({ tag, branches }: TaggedUnion): Kind {
+  #oneOf({ tag, branches, fallback }: TaggedUnion): Kind {
     const variants = branches.flatMap(({ values, node }) => values.map((value) => ({ value, node })));
     const isPlain = ({ value, node }: (typeof variants)[number]): boolean =>
       typeof value === 'string' && value !== '__proto__' && isRecord(node);
-    if (!variants.every(isPlain)) return JSON_KIND;
+    if (fallback || !variants.every(isPlain)) return JSON_KIND;
     const schemas = variants.map(({ value, node }) => [value as string, { fields: this.#fieldsOf(node) }] as const);
     return { case: 'oneOf', value: { discriminator: tag, variants: Object.fromEntries(schemas) } };
   }

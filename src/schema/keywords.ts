@@ -58,6 +58,8 @@ export type Keywords = Readonly<{
   'x-bigint'?: boolean;
   'x-critical'?: boolean;
   'x-date'?: boolean;
+  /** On a branch of a union with a `discriminator`: it takes a value whose tag is missing, or picks no other. */
+  'x-default-branch'?: boolean;
   'x-open-enum'?: boolean;
   'x-presence'?: 'explicit' | 'implicit' | 'default';
   'x-renamed-from'?: string;
@@ -68,6 +70,10 @@ export type Keywords = Readonly<{
   'x-enforce'?: boolean;
   /** At the root: unknown keys are counted, and kept. */
   'x-keep-unknown'?: boolean;
+  /** All beside its `allOf` only adds the fields of subtypes to what that says. See evolution/subtypes.ts. */
+  'x-subtypes'?: boolean;
+  /** Keywords of an imported schema that are not enforced. */
+  'x-unchecked'?: Readonly<JsonObject>;
   'x-undefined'?: boolean;
   /** See decoding/fitting.ts. With `first`, a library then keeps only what the first such branch declares. */
   'x-union'?: 'fitting' | 'first';

@@ -7,7 +7,7 @@ import { type Keywords, pointersIn } from './keywords.ts';
 import { SchemaDocument } from './model/document.ts';
 import { modelOf } from './model/model.ts';
 import type { Field, SchemaNode } from './model/node.ts';
-import { type Converted, Converter, type Origin, Problems } from './reading/converter.ts';
+import { type Converted, Converter, type Origin, Problems, type Rewrite } from './reading/converter.ts';
 import { applyTagHints, type Located, placeIn, References } from './reading/references.ts';
 import { type Dialect, dialectNamedBy, lacksValidation } from './reading/vocabulary.ts';
 
@@ -28,6 +28,8 @@ interface ReadOptions {
   readonly dropDefaults?: boolean;
   /** A keyword that is the caller's own, and is left out. */
   readonly ignored?: string;
+  /** Gives what to read in the place of each schema. */
+  readonly rewrite?: Rewrite;
   /** Hears where each schema object was written, outermost first. `pointer` is its place in the result. */
   readonly onPlace?: (pointer: string, written: Located) => void;
 }
@@ -43,7 +45,7 @@ export function readSchema(document: unknown, options: ReadOptions): Schema {
   const problems = new Problems();
   const references = new References({ value: document, uri, pointer, dialect }, load);
   checkMetaSchema(references.root, load, problems);
-  const converted = new Converter(references, problems, options.origin, options.ignored).convert();
+  const converted = new Converter(references, problems, options).convert();
   problems.throwIfAny();
 
   refuseCycles(converted, problems);

@@ -91,7 +91,7 @@ describe('a relay', () => {
 
   test('holds a request to enums and bounds, and an answer only to its types', async () => {
     const drifted = { name: 'far too long', stock: -1, state: 'lost', seenAt: 'yesterday' };
-    expect((await host.call('ShopUpdateItem', { ...ITEM, body: drifted })).body.violations).toHaveLength(4);
+    expect((await host.call('ShopUpdateItem', { ...ITEM, body: drifted })).body.violations).toHaveLength(3);
     upstream.reply = json({ ...drifted, added: 1 });
     expect((await host.call('ShopGetItem', ITEM)).body.body).toEqual(drifted);
     upstream.reply = json({ stock: true });

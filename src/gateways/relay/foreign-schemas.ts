@@ -3,23 +3,55 @@
 import type { JsonObject } from '../../common/json.ts';
 import { lazy } from '../../common/memo.ts';
 import type { Schema } from '../../schema/contract.ts';
-import { type Keywords, SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS } from '../../schema/keywords.ts';
+import {
+  type Keywords,
+  SCHEMA_KEYWORDS,
+  SCHEMA_LIST_KEYWORDS,
+  SCHEMA_MAP_KEYWORDS,
+  schemasReached,
+  subschemasOf,
+} from '../../schema/keywords.ts';
 import { modelOf } from '../../schema/model/model.ts';
+import { repaired, withUnchecked } from '../../schema/reading/repairs.ts';
+import { INTEGER_FORMATS, STRING_FORMATS } from '../../schema/strings.ts';
 
 const UNCHECKED_IN_ANSWERS: ReadonlySet<string> = new Set(
   `minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength pattern minItems maxItems uniqueItems
   contains minContains maxContains minProperties maxProperties propertyNames dependentRequired not if then else
-  examples`.split(/\s+/),
+  examples x-unchecked`.split(/\s+/),
 );
 
 /** These say how a value is written or read, not which values there are. */
 const KEPT_FORMATS: ReadonlySet<string | undefined> = new Set(['int64', 'uint64']);
 
 /** The options of `readSchema`. A default would be filled into a required field, and a relay adds nothing. */
-export const FOREIGN = { origin: 'imported', dropDefaults: true } as const;
+export const FOREIGN = { origin: 'imported', dropDefaults: true, rewrite: repaired } as const;
 
+/** Formats are not checked: a service often takes more than its format allows, such as the times that it writes itself. */
 export function asRequest(schema: Schema): Schema {
-  return mapSchema(schema, (original) => oneOfToAnyOf({ ...original, ...secretMarkOf(original) }));
+  const model = lazy(() => modelOf(schema));
+  const isUnchecked = (test: Schema | undefined): boolean =>
+    schemasReached([test], (each) => [...subschemasOf(each), ...model().document.included(each)]).some(
+      (each) => each['x-unchecked'] ?? hasUncheckedFormat(each),
+    );
+  return mapSchema(schema, (original) => {
+    const { not, if: test, then, else: otherwise, contains, format, allOf = [] } = original;
+    const loose: JsonObject = { ...original, ...secretMarkOf(original) };
+    // A test that lets more through would refuse more here. Its fields stay known, in a union that takes any value.
+    const tests = [...(isUnchecked(not) ? [not] : []), ...(isUnchecked(test) ? [test, then, otherwise] : [])];
+    for (const keyword of ['not', 'if', 'then', 'else'])
+      if (tests.includes(loose[keyword] as Schema)) delete loose[keyword];
+    if (tests.length > 0) loose.allOf = [...allOf, { anyOf: [true, ...tests.filter((each) => each !== undefined)] }];
+    if (isUnchecked(contains)) delete loose.maxContains;
+    if (!hasUncheckedFormat(original)) return oneOfToAnyOf(loose);
+    return oneOfToAnyOf(withUnchecked({ ...loose, format: undefined }, 'format', format));
+  });
+}
+
+/** A gateway decodes the base64 that it asks for itself, which has `contentEncoding` too. */
+function hasUncheckedFormat({ format = '', contentEncoding }: Keywords & JsonObject): boolean {
+  if (KEPT_FORMATS.has(format) || (format === 'byte' && contentEncoding === 'base64')) return false;
+  return STRING_FORMATS.has(format) || INTEGER_FORMATS.has(format);
 }
 
 /** Keeps types, required fields and tags. Enums are open, and bounds, patterns and formats are not checked. */

@@ -14,6 +14,7 @@ import { bothWays, type Change, type ComparedPosition, memberOf, pathOf, reportG
 import { type Comparison, type Effect, type Finding, findingOf, summarize, unproven, verdictOf } from './finding.ts';
 import { gapsBetween, hasKind, isIntegral, isScalar, type Kind, kindsOf, valuesText } from './gaps.ts';
 import { compareFields, compareOtherKeys, reportKindChange } from './objects.ts';
+import { compareWithSubtypes } from './subtypes.ts';
 import { compareAlternatives, compareFitting, compareGuards, compareTagged, needsAlternatives } from './unions.ts';
 import { type Mode, Version } from './version.ts';
 import { WitnessFinder } from './witness.ts';
@@ -48,6 +49,12 @@ export function compareSchemas(
   after: Schema | undefined,
   options: CompareOptions,
 ): Comparison {
+  const compare = (was: Schema | undefined, is: Schema | undefined): Finding[] => findingsBetween(was, is, options);
+  const isRelay = options.after?.relay ?? options.after?.raw;
+  return summarize(isRelay ? compareWithSubtypes(before, after, compare) : compare(before, after));
+}
+
+function findingsBetween(before: Schema | undefined, after: Schema | undefined, options: CompareOptions): Finding[] {
   const { role, witnesses = true } = options;
   const older = new Version('before', before, role, options.before);
   const newer = new Version('after', after, role, options.after);
@@ -62,7 +69,7 @@ export function compareSchemas(
     ...(placeOf && { written: placeOf(change) }),
   }));
   if (found.abandoned) findings.push(unproven(found.abandoned.path, TOO_COMPLEX));
-  return summarize(findings);
+  return findings;
 }
 
 /** Judges a change to all that a caller of one activity depends on. */

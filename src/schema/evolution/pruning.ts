@@ -2,6 +2,7 @@
 // the same with both versions, so each step is a pair of sets of nodes. There can be exponentially many, which is what
 // the budget is for.
 import { canonical, type JsonObject } from '../../common/json.ts';
+import { remember } from '../../common/memo.ts';
 import { childPointer } from '../../common/pointer.ts';
 import { agreedDefault } from '../decoding/general-path.ts';
 import { readsInt64Strings } from '../decoding/values.ts';
@@ -22,6 +23,8 @@ interface Step {
 
 /** The price of one view, in steps of the budget: making it merges its branch with all around it. */
 const VIEW_COST = 4;
+
+const MAX_PROBES = 256;
 
 /** The views that the decoder prunes a value by, among these nodes. */
 export function viewsFor(nodes: Nodes, probe: JsonObject | unknown[], budget: Budget): Nodes {
@@ -135,19 +138,22 @@ export function comparePruning(
   }
 }
 
-/** An object for each way that a tag can pick among the branches, and one that picks none. Undefined for two tags. */
+/** An object for each way that the tags can pick among the branches, or pick none. Undefined if several give too many. */
 function tagProbes(nodes: Nodes, budget: Budget): JsonObject[] | undefined {
   const reached = new Set(nodes.filter((node) => node.types.has('object')));
-  const tags = new Set<string>();
-  const values = new Set<unknown>();
+  const tags = new Map<string, Set<unknown>>();
   for (const { tagged, alternatives } of reached) {
     budget.spend(alternatives.length);
-    if (tagged) tags.add(tagged.tag);
-    for (const value of tagged?.branches.flatMap((branch) => branch.values) ?? []) values.add(value);
+    for (const value of tagged?.branches.flatMap((branch) => branch.values) ?? [])
+      remember(tags, tagged!.tag, () => new Set()).add(value);
     for (const inner of tagged?.branches.map((branch) => branch.node) ?? alternatives) reached.add(inner);
   }
-  const [tag = ''] = tags;
-  return tags.size > 1 ? undefined : [{}, ...[...values].map((value) => ({ [tag]: value }))];
+  let probes: JsonObject[] = [{}];
+  for (const [tag, values] of tags) {
+    if (tags.size > 1 && probes.length * values.size > MAX_PROBES) return undefined;
+    probes = probes.flatMap((probe) => [probe, ...[...values].map((value) => ({ ...probe, [tag]: value }))]);
+  }
+  return probes;
 }
 
 function renamesOf(views: Nodes): string {

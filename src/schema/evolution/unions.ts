@@ -28,6 +28,9 @@ const ABOUT_MEMBERS: readonly (keyof Keywords)[] = [
 /** The node that stands for an object with each value of its tag, by the value's canonical text. */
 type Cases = Map<string, { readonly value: unknown; readonly node: SchemaNode }>;
 
+/** The keys in `Cases` of a default branch, which are no JSON texts. */
+const [ABSENT, OTHER] = ['missing', 'any other value'];
+
 /** Whether a kind of value is described by branches or conditions, rather than by a shape that they only restrict. */
 export function needsAlternatives({ before, after }: ComparedPosition, kind: Kind): boolean {
   if (!isScalar(kind)) return isOnlyBranches(before.node) || isOnlyBranches(after.node);
@@ -171,28 +174,46 @@ export function compareTagged(walk: Walk, place: ComparedPosition): boolean {
   }
 
   walk.budget.spend(before.size + after.size);
-  for (const [text, { value, node }] of before) {
-    const successor = after.get(text)?.node;
-    if (!successor) continue;
-    const tags = new Map([...(place.tags ?? []), [tag, value]]);
-    walk.visit({ ...place, before: at(place.before, node), after: at(place.after, successor), only: 'object', tags });
-  }
-  for (const [effect, more, fewer] of bothWays({ before, after })) {
-    for (const [text, { value, node }] of more) {
-      if (fewer.has(text)) continue;
-      const what = `the branch whose "${tag}" is ${valuesText([value])}`;
-      const side = effect === 'narrower' ? { before: at(place.before, node) } : { after: at(place.after, node) };
-      const tags = new Map([...(place.tags ?? []), [tag, value]]);
-      reportGap(walk, { ...place, ...side, tags }, effect, { rule: 'tagged-branch', what });
-    }
+  // Callers of a tolerant output get a value with a tag that they do not know, whether or not the schema has it.
+  const { 'x-tolerant': tolerant, 'x-enforce': enforces } = Object(place.after.version.model.document.root) as Keywords;
+  const caseIn = (id: 'before' | 'after', text: string, value: unknown): SchemaNode | undefined => {
+    const cases = id === 'before' ? before : after;
+    const other = text === ABSENT ? undefined : cases.get(OTHER)?.node;
+    const field = other?.object.child(tag);
+    return cases.get(text)?.node ?? (field && !place[id].version.admits(field, value) ? undefined : other);
+  };
+  for (const [text, { value }] of new Map([...before, ...after])) {
+    const [was, is] = [caseIn('before', text, value), caseIn('after', text, value)];
+    const tags = value === undefined ? place.tags : new Map([...(place.tags ?? []), [tag, value]]);
+    const sides = {
+      before: at(place.before, was ?? place.before.node),
+      after: at(place.after, is ?? place.after.node),
+    };
+    const here = { ...place, ...sides, tags };
+    const what =
+      value === undefined ? `objects whose "${tag}" is ${text}` : `the branch whose "${tag}" is ${valuesText([value])}`;
+    if (was && is) walk.visit({ ...here, only: 'object' });
+    else if (is && tolerant && !enforces)
+      walk.report({ effect: 'safe', rule: 'tagged-branch', message: `Now also describes ${what}.`, place: here });
+    else reportGap(walk, here, was ? 'narrower' : 'wider', { rule: 'tagged-branch', what });
   }
   return true;
 }
 
+/** The cases of a default branch. A relay's plain record has them too, so that it can become the union of its subtypes. */
+function defaultCasesOf({ node, version, relay }: Side, tag: string): Cases | undefined {
+  const isUnion = node.tagged?.tag === tag;
+  if (!isUnion && !(relay && version.id === 'before' && version.role === 'output')) return undefined;
+  const fallback = isUnion ? node.tagged?.fallback : node;
+  const field = fallback?.object.fields.get(tag);
+  const texts = [...(field?.required ? [] : [ABSENT]), ...(field?.node.types.size === 0 ? [] : [OTHER])];
+  return fallback && new Map(texts.map((text) => [text, { value: undefined, node: fallback }]));
+}
+
 function casesOf(side: Side, tag: string, { tags = new Map() }: ComparedPosition): Cases | undefined {
   const branches = branchesBy(side, tag);
-  if (!branches) return undefined;
-  const cases: Cases = new Map();
+  if (!branches) return defaultCasesOf(side, tag);
+  const cases: Cases = new Map(side.node.tagged?.tag === tag && !tags.has(tag) ? defaultCasesOf(side, tag) : []);
   for (const { values, node } of branches) {
     for (const value of values) {
       const admitsTag = ([name, given]: [string, unknown]): boolean => {

@@ -319,26 +319,38 @@ class TagFinder {
 
   /** `required` has the names that the position requires outside the union. */
   tagged(union: WrittenUnion, position: Position, required: ReadonlySet<string>): TaggedUnion | undefined {
-    const uses = union.branches.map((branch) => this.#usesIn(this.#model.nodeOf(branch)));
+    const marked = union.branches.find((branch) => union.discriminator && (branch as Keywords)['x-default-branch']);
+    const picked = union.branches.filter((branch) => branch !== marked);
+    const uses = picked.map((branch) => this.#usesIn(this.#model.nodeOf(branch)));
     const isTag = (name: string): boolean => {
       const found = uses.flatMap((byName) => byName.get(name) ?? []);
       const texts = found.flatMap((use) => [...use.values.keys()]);
       if (found.length < uses.length || new Set(texts).size < texts.length) return false;
       return name === union.discriminator || found.every((use) => !use.open && (use.required || required.has(name)));
     };
-    const names = [...uses[0]!.keys()].sort();
+    const names = marked ? [] : [...uses[0]!.keys()].sort();
     const tag = [union.discriminator ?? [], names].flat().find(isTag);
     if (tag === undefined) return undefined;
 
     const requirement = remember(this.#requirements, tag, () => ({ required: [tag] }));
-    const branches = union.branches.map((branch, index) => ({
+    const branches = picked.map((branch, index) => ({
       values: [...uses[index]!.get(tag)!.values.values()],
       node: this.#model.nodeAt(settle(position, union, [branch, requirement])),
     }));
     const byValue = new Map(
       branches.flatMap(({ values, node }) => values.map((value) => [narrowed(value), node] as const)),
     );
-    return { tag, branches, pick: (value) => byValue.get(narrowed(value)) };
+    if (!marked) return { tag, branches, fallback: undefined, pick: (value) => byValue.get(narrowed(value)) };
+
+    // A default branch that forbids the tag is only for a value without one.
+    const fallback = this.#model.nodeAt(settle(position, union, [marked]));
+    const takes = (value: unknown): boolean => (value ?? null) === null || fallback.object.child(tag)?.types.size !== 0;
+    return {
+      tag,
+      branches: [...branches, { values: [], node: fallback }],
+      fallback,
+      pick: (value) => byValue.get(narrowed(value)) ?? (takes(value) ? fallback : undefined),
+    };
   }
 
   #usesIn(node: SchemaNode): ReadonlyMap<string, TagUse> {

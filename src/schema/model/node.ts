@@ -165,10 +165,12 @@ export interface ArrayShape {
 }
 
 export interface TaggedUnion {
-  /** The field that picks the branch. It is required in every branch. */
+  /** The field that picks the branch. It is required in every branch but the default one. */
   readonly tag: string;
   /** Each node is the branch merged with all that the position says outside this union. */
   readonly branches: readonly { readonly values: readonly unknown[]; readonly node: SchemaNode }[];
+  /** The branch that has `x-default-branch`. It is the last of `branches`, and has no values. */
+  readonly fallback: SchemaNode | undefined;
   readonly pick: (tagValue: unknown) => SchemaNode | undefined;
 }
 

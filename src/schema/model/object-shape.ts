@@ -60,7 +60,7 @@ export class MergedObject implements ObjectShape {
   }
 
   excludes(key: string): boolean {
-    if (!this.#closed) return false;
+    if (!this.#closed || (this.fields.has(key) && this.#node.parts.some((part) => part['x-subtypes']))) return false;
     const matched = this.#matching(key);
     return this.#node.parts.every((part) => namedSchemas(part, key, matched).length === 0);
   }

@@ -16,6 +16,9 @@ const LARGEST = BigInt(Number.MAX_VALUE);
  */
 export type Origin = 'authored' | 'library' | 'imported';
 
+/** `around` has the schemas that it is written in, outermost first. For the target of a reference there are none. */
+export type Rewrite = (place: Located, around: readonly Located[]) => unknown;
+
 export interface Converted {
   readonly schema: Schema;
   /** Every schema object of the result, with where it was written. They are still free to be changed. */
@@ -68,6 +71,7 @@ export class Converter {
   readonly #problems: Problems;
   readonly #origin: Origin;
   readonly #ignored: string | undefined;
+  readonly #rewrite: Rewrite | undefined;
   /** The targets of references, by their names in the one `$defs` of the result. Converting one may add the next. */
   readonly #definitions = new Map<string, Located>();
   /** The `$ref` in the result for each target. */
@@ -78,11 +82,16 @@ export class Converter {
   /** The schemas around the one being converted, outermost first. */
   readonly #around: Located[] = [];
 
-  constructor(references: References, problems: Problems, origin: Origin, ignored?: string) {
+  constructor(
+    references: References,
+    problems: Problems,
+    { origin, ignored, rewrite }: { origin: Origin; ignored?: string; rewrite?: Rewrite },
+  ) {
     this.#references = references;
     this.#problems = problems;
     this.#origin = origin;
     this.#ignored = ignored;
+    this.#rewrite = rewrite;
     this.#refs.set(keyOf(references.root), '#');
   }
 
@@ -100,7 +109,7 @@ export class Converter {
   }
 
   #schema(outer: Located): Schema {
-    const { value } = outer;
+    const value = this.#rewrite ? this.#rewrite(outer, this.#around) : outer.value;
     if (typeof value === 'boolean') return value;
     if (!isObject(value)) {
       const example = JSON.stringify(typeof value === 'string' ? value : 'string');
@@ -113,7 +122,7 @@ export class Converter {
     this.#around.push(place);
     for (const entry of upgrade(withOwnDigits(value), place.dialect)) this.#keyword(entry, place, result);
     this.#around.pop();
-    this.#tagHints.push(...tagHintsOf(result, place, this.#references));
+    this.#tagHints.push(...tagHintsOf(result, { ...place, value }, this.#references));
     if (value.nullable === true || value['x-nullable'] === true) result = admitNull(result);
     this.#sources.set(result, place);
     return result;

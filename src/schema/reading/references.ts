@@ -152,10 +152,19 @@ export function tagHintsOf(converted: JsonObject, place: Located, references: Re
     if (!target) return [];
     const name = pointerKeys(target.pointer).at(-1);
     const matches = mapped.filter(([, ref]) => ref === name || targetOf(ref)?.value === target.value);
-    const values = matches.length > 0 || name === undefined ? matches.map(([value]) => value) : [name];
+    const own = [...tagValuesIn(target.value), ...(name === undefined ? [] : [name])];
+    const values = matches.length > 0 ? matches.map(([value]) => value) : [...new Set(own)];
     const tag = propertyName as string;
-    return values.length > 0 && !fixesTag(target.value, tag) ? [{ branch, tag, values }] : [];
+    // A branch that was read before has its values, which its name must not cut down.
+    const hasValues = valueAt(branch, `${childPointer('/properties', tag)}/enum`) !== undefined;
+    return values.length > 0 && !hasValues && !fixesTag(target.value, tag) ? [{ branch, tag, values }] : [];
   });
+}
+
+/** The values of its tag that a schema claims in the extensions of code generators. */
+export function tagValuesIn(schema: unknown): string[] {
+  const written = isObject(schema) ? [schema['x-discriminator-value'], schema['x-ms-discriminator-value']] : [];
+  return written.filter((value) => typeof value === 'string' || typeof value === 'number').map(String);
 }
 
 /** The usual branch gives its tag one value in so many words, which is seen without building a model. */
@@ -176,7 +185,8 @@ export function applyTagHints(schema: Schema, hints: readonly TagHint[]): void {
   };
   const needed = hints.filter((hint) => {
     const node = model.nodeOf(hint.branch);
-    if (node.tagged || node.unions.length > 0 || !node.types.has('object')) return false;
+    const hasChoice = node.unions.some(({ branches }) => !branches.some((branch) => branch.anything));
+    if (node.tagged || hasChoice || !node.types.has('object')) return false;
     // Branches often inherit one enum of all the tags, of which the hint picks a part.
     const listed = listedFor(hint);
     return !listed || (listed.length > hint.values.length && hint.values.every((value) => listed.includes(value)));

@@ -72,6 +72,7 @@ export const ANNOTATIONS: ReadonlyMap<string, ValueCheck> = new Map(
     contentMediaType: text,
     'x-bigint': flag,
     'x-critical': flag,
+    'x-default-branch': flag,
     'x-open-enum': flag,
     'x-presence': expect(
       (value) => value === 'explicit' || value === 'implicit' || value === 'default',
@@ -79,6 +80,8 @@ export const ANNOTATIONS: ReadonlyMap<string, ValueCheck> = new Map(
     ),
     'x-renamed-from': text,
     'x-secret': flag,
+    'x-subtypes': flag,
+    'x-unchecked': expect(isObject, 'an object of keywords'),
     'x-tolerant': expect((value) => value === true || typeof value === 'string', 'true or the name of a field'),
     'x-enforce': flag,
     'x-keep-unknown': flag,

@@ -141,7 +141,10 @@ function outlineOf({ node, filler }: Subject, side: DecoderSide, describe: Descr
   const nulls = node.nullable && (node.typed || node.zero) ? [{ tsType: 'null' }] : [];
   if (node.tagged) {
     const branches = node.tagged.branches.map(({ node: branch, values }) =>
-      describe({ node: branch, filler: filler === node ? branch : filler }, `${hint} ${String(values[0])}`),
+      describe(
+        { node: branch, filler: filler === node ? branch : filler },
+        `${hint} ${String(values.length > 0 ? values[0] : 'other')}`,
+      ),
     );
     return unionOf([...branches, ...nulls]);
   }

@@ -105,10 +105,12 @@ function soleListOfScalars({ unions, alternatives }: SchemaNode): SchemaNode | u
 
 /** Code that hands the object `w` to the branch that its tag picks. With no such branch, it falls through. */
 function taggedCode({ tag, branches }: TaggedUnion, source: Source): string {
-  const cases = branches.map(({ values, node }) => {
-    const labels = values.map((value) => `case ${literal(value)}:`).join(' ');
-    return `${labels} return ${source.call(node, 'w', 'd')};`;
-  });
+  const cases = branches
+    .filter(({ values }) => values.length > 0)
+    .map(({ values, node }) => {
+      const labels = values.map((value) => `case ${literal(value)}:`).join(' ');
+      return `${labels} return ${source.call(node, 'w', 'd')};`;
+    });
   return `switch (${read(tag)}) {\n${cases.join('\n')}\n}`;
 }
 
