@@ -15,6 +15,13 @@ const ESCAPE_QUOTE_OR_LONG_NUMBER = /\\.|"|(?<![\w.+-])-?\d[\d.]{15}[\d.eE+-]*/g
 const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|(?<![\w.+-])-?\d[\d.eE+-]*/g;
 const INTEGER = /^-?\d+$/;
 
+export const PARSED = Symbol.for('riser.parsed');
+
+/** What `parseKeepingDigits` gave. A gateway that had to parse an answer returns this, so that it is parsed only once. */
+export interface Parsed {
+  readonly [PARSED]: unknown;
+}
+
 /** Gives the value to write in the place of a member. */
 type Replacer = (value: unknown, key: string | number) => unknown;
 
@@ -38,6 +45,11 @@ export function parseExactly(text: string, keepDecimals: boolean): unknown {
     if (INTEGER.test(digits)) return BigInt(digits);
     return keepDecimals ? new LongDecimal(digits) : number;
   });
+}
+
+/** `JSON.parse` for a value that `writeExactly` is to write again with the same digits. */
+export function parseKeepingDigits(text: string): unknown {
+  return mayLoseDigits(text) ? parseExactly(text, true) : JSON.parse(text);
 }
 
 /** `JSON.parse` with each unsafe integer, of any size, as a bigint. */

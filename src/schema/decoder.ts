@@ -1,5 +1,5 @@
 import { unescape } from 'node:querystring';
-import { mayLoseDigits, parseExactly, parseJson, writeExactly } from '../common/exact-json.ts';
+import { mayLoseDigits, PARSED, type Parsed, parseExactly, parseJson, writeExactly } from '../common/exact-json.ts';
 import { isObject } from '../common/json.ts';
 import { MAX_VIOLATIONS } from '../common/limits.ts';
 import { lazy } from '../common/memo.ts';
@@ -34,7 +34,7 @@ export interface Decoder {
   /** Whether `serialize` would succeed. If so, it reports mismatches as that does. */
   accepts(value: unknown): boolean;
   /** From JSON text to JSON text, keeping every digit. */
-  rewrite(text: string, quotesIntegers?: boolean): string;
+  rewrite(text: string | Parsed, quotesIntegers?: boolean): string;
   /**
    * Whether the schema declares the field at a JSON Pointer. A key that an open object merely keeps is not understood.
    * The pointer may be percent-encoded. Given the payload's text, only the branches that its tags pick count.
@@ -59,6 +59,9 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
   const mayBeUndefined = lazy(() => hasMark(model.root, 'x-undefined'));
 
   function decodeValue(value: unknown, run: DecodeState): unknown {
+    // The schema was written for the answers of other statuses, so it cannot say which fields this one has.
+    if (typeof list === 'string' && listedIn(value, list).some(({ path }) => path === '/status'))
+      return new GeneralPath(model, { ...settings, keepsUnknown: true }).decode(model.root, value, run);
     try {
       return pass()(value, 0, run);
     } catch (error) {
@@ -139,13 +142,11 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
         return false;
       }
     },
-    rewrite: (text, quotesIntegers) =>
-      decode(
-        mayLoseDigits(text) ? parseExactly(text, true) : parseJson(text),
-        'rewrite',
-        true,
-        quotesIntegers,
-      ) as string,
+    rewrite(text, quotesIntegers) {
+      const value =
+        typeof text !== 'string' ? text[PARSED] : mayLoseDigits(text) ? parseExactly(text, true) : parseJson(text);
+      return decode(value, 'rewrite', true, quotesIntegers) as string;
+    },
     understands(pointer, text) {
       if (!pointer.startsWith('/')) return false;
       const payload = text === undefined ? undefined : parseJson(text);

@@ -200,7 +200,7 @@ test.each([
   [{ document: 'api.json', baseURL: 'http://127.0.0.1:9' }, /plugin.yaml:\d+:\d+: config.baseURL is not/],
   [{}, 'config.document is required'],
   [{ document: 'gone.yaml' }, 'gone.yaml does not exist'],
-  [{ document: 'plugin.yaml' }, 'is not OpenAPI 2.0, 3.0 or 3.1'],
+  [{ document: 'plugin.yaml' }, 'is not OpenAPI 2.0, 3.0, 3.1 or 3.2'],
   [{ document: 'api.json' }, 'set "baseUrl"'],
   [{ document: 'api.json', security: { key: 'k' } }, 'security.key is not a scheme'],
 ])('the config %j is refused with its remedy', async (config, message) => {

@@ -1,73 +1,138 @@
-// Reads an upstream's answer: its compression, its charset and its media type.
-import { brotliDecompressSync, unzipSync } from 'node:zlib';
-import { answerTooLarge, finalError } from '../relay/calls.ts';
+// Reads an upstream's answer: its compression, its charset and its media type. The call has taken effect by now, so what
+// cannot be read is passed on as it came, with a mismatch that says why.
+import { isUtf8 } from 'node:buffer';
+import zlib from 'node:zlib';
+import { PARSED, type Parsed, parseKeepingDigits } from '../../common/exact-json.ts';
+import type { Violation } from '../../schema/contract.ts';
+import { answerTooLarge } from '../relay/calls.ts';
+import { decodeText } from './charsets.ts';
 import { headerOf, type Limits, type Response } from './exchange.ts';
-import { type AnswerPlan, isJsonType, isTextType } from './plan.ts';
+import { type AnswerPlan, isJsonType, isSequenceType, isTextType } from './plan.ts';
 
 /** Headers that describe the connection, or an encoding that `contentOf` has undone. */
 const NOT_RELAYED: ReadonlySet<string> = new Set(['connection', 'keep-alive', 'transfer-encoding', 'content-encoding']);
 
-const utf8 = new TextDecoder();
+type Expand = (bytes: Buffer, options: { maxOutputLength: number }) => Buffer;
 
-/**
- * The activity's output as JSON text. A JSON body is put in unread, for the host's decoder to parse. It stands first, so
- * that a body which is more than one value cannot replace the status or the headers.
- */
-export function outputOf(plan: AnswerPlan, response: Response, limits: Limits): string {
+/** What to try for each `Content-Encoding`. Some servers leave the header out of `deflate`. Node 20 has no zstd. */
+const EXPANDERS: ReadonlyMap<string, readonly (Expand | undefined)[]> = new Map([
+  ['gzip', [zlib.unzipSync]],
+  ['x-gzip', [zlib.unzipSync]],
+  ['deflate', [zlib.unzipSync, zlib.inflateRawSync]],
+  ['br', [zlib.brotliDecompressSync]],
+  ['zstd', [(zlib as { zstdDecompressSync?: Expand }).zstdDecompressSync]],
+]);
+
+/** Hears what is wrong with the body. */
+type Complain = (message: string) => void;
+
+/** The activity's output, for the host's decoder to compare with its schema. */
+export function outputOf(plan: AnswerPlan, response: Response, limits: Limits): Parsed {
+  const { status } = response;
   const headers: Record<string, string | undefined> = {};
   for (const name of Object.keys(response.headers)) {
     const value = response.headers[name];
     if (NOT_RELAYED.has(name) || (name === 'set-cookie' && !plan.keepsCookies)) continue;
     headers[name] = Array.isArray(value) ? value.join(', ') : value;
   }
-  const body = answerBodyOf(plan, contentOf(response, limits), headerOf(response, 'content-type') ?? '');
-  return `{${body === undefined ? '' : `"body":${body},`}"status":${response.status},"headers":${JSON.stringify(headers)}}`;
+
+  const mismatches: Violation[] = [];
+  const complain: Complain = (message) => void mismatches.push({ path: '/body', message });
+  const hasBody = plan.statuses?.[status] ?? plan.statuses?.[status < 300 ? '2XX' : '3XX'];
+  if (plan.statuses && hasBody === undefined)
+    mismatches.push({ path: '/status', message: 'is not a status that the document lists' });
+
+  const body = bodyOf(plan, contentOf(response, limits, complain), headerOf(response, 'content-type') ?? '', complain);
+  if (body === undefined && hasBody) complain('is required');
+  if (body !== undefined && hasBody === false && plan.json && !plan.isSequence)
+    mismatches.push({ path: '/status', message: 'has no body in the document' });
+  const output: Record<string, unknown> = { status, headers };
+  if (body !== undefined) output.body = body;
+  if (mismatches.length > 0) output.mismatches = mismatches;
+  return { [PARSED]: output };
 }
 
 /** The body of an unsuccessful answer, as text. */
 export function bodyTextOf(response: Response, limits: Limits): string {
-  return utf8.decode(contentOf(response, limits));
+  const content = contentOf(response, limits, () => {});
+  return decodeText(content, headerOf(response, 'content-type') ?? '').text;
 }
 
-function answerBodyOf({ json, other }: AnswerPlan, content: Buffer, contentType: string): string | undefined {
-  if (content.length === 0) return other && !json ? '""' : undefined;
+function bodyOf(plan: AnswerPlan, content: Buffer, contentType: string, complain: Complain): unknown {
+  const { json, other, accept } = plan;
+  if (content.length === 0) return plan.isSequence ? [] : other && !json ? '' : undefined;
   const isUndocumented = !json && !other;
-  const isJson = json ? !other || isJsonType(contentType) : isUndocumented && isJsonType(contentType);
-  if (!isJson) {
-    const isText = other === 'text' || (isUndocumented && isTextType(contentType));
-    return JSON.stringify(isText ? decodedText(content, contentType) : content.toString('base64'));
-  }
-  const text = utf8.decode(content);
-  return isJsonType(contentType) || parses(text) ? text : JSON.stringify(text);
+  const isLabelledJson = isJsonType(contentType) || (plan.isSequence === true && isSequenceType(contentType));
+  if (json ? !other || isLabelledJson : isUndocumented && isLabelledJson)
+    return jsonIn(plan, content, contentType, complain);
+
+  if (/^text\/html/i.test(contentType) && !/html|\*|octet-stream/i.test(accept))
+    complain('is an HTML page, which the document does not list');
+  if (!(other === 'text' || (isUndocumented && isTextType(contentType)))) return content.toString('base64');
+  const { text, doubt } = decodeText(content, contentType);
+  return doubt && isBinary(content, text) ? asBase64(content, complain) : noting(doubt, text, complain);
 }
 
 /** Servers label JSON as text, and send bare text where the document promises a JSON string. */
-function parses(text: string): boolean {
+function jsonIn(plan: AnswerPlan, content: Buffer, contentType: string, complain: Complain): unknown {
+  const { text, doubt } = decodeText(content, contentType);
   try {
-    JSON.parse(text);
-    return true;
+    const isSequence = plan.isSequence && !isJsonType(contentType);
+    return noting(doubt, isSequence ? itemsIn(text) : parseKeepingDigits(text), complain);
   } catch {
-    return false;
+    if (text.trim() === '') return undefined;
+    if (doubt && isBinary(content, text)) return asBase64(content, complain);
+    if (!/^(?:text\/plain|$)/i.test(contentType)) complain('is not JSON, and is given as text');
+    return noting(doubt, text, complain);
   }
 }
 
-function decodedText(content: Buffer, contentType: string): string {
-  const [, charset = 'utf-8'] = /charset="?([\w-]+)/i.exec(contentType) ?? [];
-  try {
-    return new TextDecoder(charset).decode(content);
-  } catch {
-    throw finalError(`the answer is in the unknown charset ${charset}`);
-  }
+/** JSON Lines, or the records of RFC 7464, which start with a separator and may span lines. */
+function itemsIn(text: string): unknown[] {
+  const records = text.split(text.startsWith('\x1E') ? '\x1E' : '\n');
+  return records.filter((record) => record.trim() !== '').map(parseKeepingDigits);
+}
+
+function isBinary(content: Buffer, text: string): boolean {
+  return !isUtf8(content) && /[^\P{Cc}\s\x1B\x1E\x80-\x9F]/u.test(text);
+}
+
+function asBase64(content: Buffer, complain: Complain): string {
+  complain('is not text, and is given in base64');
+  return content.toString('base64');
+}
+
+function noting(doubt: string | undefined, value: unknown, complain: Complain): unknown {
+  if (doubt !== undefined) complain(doubt);
+  return value;
 }
 
 /** Compression is not asked for unless the config's headers do, but some servers use it regardless. */
-function contentOf(response: Response, limits: Limits): Buffer {
-  const encoding = headerOf(response, 'content-encoding')?.toLowerCase() ?? 'identity';
-  if (encoding === 'identity' || response.body.length === 0) return response.body;
-  try {
-    return (encoding === 'br' ? brotliDecompressSync : unzipSync)(response.body, { maxOutputLength: limits.maxBytes });
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE') throw answerTooLarge(limits);
-    throw finalError(`the answer cannot be decoded as ${encoding}`);
+function contentOf({ headers, body }: Response, limits: Limits, complain: Complain): Buffer {
+  const header = headers['content-encoding'];
+  if (header === undefined || body.length === 0) return body;
+  const encodings = String(header)
+    .toLowerCase()
+    .split(/\s*,\s*/);
+  let content = body;
+  for (const encoding of encodings.filter((each) => !/^(?:identity|none|utf-?8|)$/.test(each)).reverse()) {
+    const expanded = expand(content, encoding, limits);
+    if (!expanded) {
+      complain(`cannot be decoded as ${encoding.slice(0, 20)}, which its Content-Encoding names`);
+      break;
+    }
+    content = expanded;
   }
+  return content;
+}
+
+function expand(content: Buffer, encoding: string, limits: Limits): Buffer | undefined {
+  for (const expander of EXPANDERS.get(encoding) ?? []) {
+    try {
+      return expander?.(content, { maxOutputLength: limits.maxBytes });
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE') throw answerTooLarge(limits);
+    }
+  }
+  return undefined;
 }

@@ -6,11 +6,14 @@ import type { Keywords } from '../../schema/keywords.ts';
 import { modelOf } from '../../schema/model/model.ts';
 import type { SchemaNode } from '../../schema/model/node.ts';
 import { asAnswer, asRequest, mapSchema } from '../relay/foreign-schemas.ts';
-import type { Content, Document, MediaObject, Operation, ParameterObject, Styled } from './document.ts';
+import type { BodyObject, Content, Document, MediaObject, Operation, ParameterObject, Styled } from './document.ts';
+import { placeholdersOf } from './placeholders.ts';
 import {
   type AnswerPlan,
+  type BodyPlan,
   type Field,
   isJsonType,
+  isSequenceType,
   isTextType,
   type MediaKind,
   type OperationMapping,
@@ -31,7 +34,7 @@ const STYLES: Readonly<Record<ParameterLocation, readonly Style['style'][]>> = {
   path: ['simple', 'label', 'matrix'],
   query: ['form', 'deepObject'],
   headers: ['simple'],
-  cookies: ['form'],
+  cookies: ['form', 'cookie'],
 };
 
 /** OpenAPI says to ignore the first three as parameters. The rest would let a caller steer or split the request. */
@@ -41,7 +44,7 @@ const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 
 const BASE64 = { type: 'string', format: 'byte', contentEncoding: 'base64' } as const;
 
-const BY_PREFERENCE: readonly MediaKind[] = ['json', 'form', 'multipart', 'text', 'binary'];
+const BY_PREFERENCE: readonly MediaKind[] = ['json', 'sequence', 'form', 'multipart', 'text', 'binary'];
 
 const STATUS = { type: 'integer' };
 const HEADERS = { description: 'Names are in lower case.', type: 'object', additionalProperties: { type: 'string' } };
@@ -60,6 +63,8 @@ interface Property {
   readonly name: string;
   readonly schema: unknown;
   readonly required: boolean;
+  /** Another field that may be given in its place. */
+  readonly alias?: string;
 }
 
 interface DeclaredParameter extends Property {
@@ -76,22 +81,35 @@ interface Media extends MediaObject {
 export function inputOf(
   operation: Operation,
   document: Document,
-): { input: Schema } & Pick<OperationMapping, 'parameters' | 'body'> {
-  const declared = parametersOf(operation);
+): { input: Schema } & Pick<OperationMapping, 'parameters' | 'queryString' | 'body'> {
+  const declared = parametersOf(operation, document);
   const parts = LOCATIONS.flatMap((place): Property[] => {
     const fields = declared.filter(({ plan }) => plan.place === place);
     if (fields.length === 0) return [];
     return [{ name: place, schema: recordOf(fields), required: fields.some(({ required }) => required) }];
   });
-  const { content, description, required = false } = operation.requestBody ?? {};
-  const [media] = mediaOf(content, document);
-  if (media) parts.push({ name: 'body', schema: withDescription(bodySchemaOf(media), description), required });
+  /** Adds a part that has a media type, and gives that. */
+  const addPart = (name: string, { content, description, required = false }: BodyObject = {}): Media | undefined => {
+    const [media] = mediaOf(content, document);
+    const part = media && (name === 'query' && media.kind === 'binary' ? { ...media, kind: 'text' as const } : media);
+    if (part) parts.push({ name, schema: withDescription(bodySchemaOf(part), description), required });
+    return part;
+  };
+  const whole = operation.parameters.filter((parameter) => parameter.in === 'querystring');
+  if (whole.length > 1 || (whole.length > 0 && parts.some(({ name }) => name === 'query')))
+    throw new Error('its querystring parameter is not its only one for the query');
+  const [query, body] = [addPart('query', whole[0]), addPart('body', operation.requestBody)];
+  if (whole.length > 0 && (!query || query.kind === 'multipart'))
+    throw new Error('its querystring parameter has no "content" that a URL can carry');
 
-  const input = document.read(recordOf(parts), asInput);
+  const input = document.read(recordOf(parts), 'input', asInput);
+  const planOf = (name: string, media: Media | undefined): BodyPlan | undefined =>
+    media && { mediaType: concreteTypeOf(media), kind: media.kind, fields: fieldsOf(name, media, input) };
   return {
-    input: media?.kind === 'multipart' ? mapSchema(input, asFile) : input,
+    input: body?.kind === 'multipart' ? mapSchema(input, asFile) : input,
     parameters: declared.map(({ plan }) => plan),
-    body: media && { mediaType: concreteTypeOf(media), kind: media.kind, fields: fieldsOf(media, input) },
+    queryString: planOf('query', query),
+    body: planOf('body', body),
   };
 }
 
@@ -100,11 +118,14 @@ function asInput(read: Schema): Schema {
   return asRequest(withoutFields(read, 'readOnly', [read, ...groups]));
 }
 
-function bodySchemaOf({ mediaType, kind, schema }: Media): unknown {
+function bodySchemaOf({ mediaType, kind, schema, itemSchema, prefixEncoding }: Media): unknown {
   if (kind === 'json') return schema ?? true;
+  if (kind === 'sequence')
+    return { type: 'array', items: itemSchema, ...(schema !== undefined && { allOf: [schema] }) };
+  if (kind === 'multipart' && (itemSchema ?? prefixEncoding) !== undefined)
+    throw new Error(`its body is ${mediaType}, with parts that have no names`);
   if (kind === 'form' || kind === 'multipart') return schema ?? { type: 'object' };
-  if (/^multipart\//i.test(mediaType))
-    throw new Error(`its body is ${mediaType}, whose parts the document cannot describe`);
+  if (/^multipart\//i.test(mediaType)) throw new Error(`its body is ${mediaType}, with parts that have no names`);
   return kind === 'text' ? { type: 'string' } : BASE64;
 }
 
@@ -118,10 +139,10 @@ function asFile(schema: Keywords): Keywords {
   return { description: schema.description, anyOf: schema.type?.includes('null') ? [...FILE, { type: 'null' }] : FILE };
 }
 
-function fieldsOf({ kind, mediaType, encoding = {} }: Media, input: Schema): Record<string, Field> {
+function fieldsOf(part: string, { kind, mediaType, encoding = {} }: Media, input: Schema): Record<string, Field> {
   if (kind !== 'form' && kind !== 'multipart') return {};
-  const body = modelOf(input).root.object.fields.get('body')?.node as SchemaNode;
-  if (!body.types.has('object')) throw new Error(`its body is ${mediaType}, but its schema is not an object`);
+  const body = modelOf(input).root.object.fields.get(part)?.node as SchemaNode;
+  if (!body.types.has('object')) throw new Error(`its ${part} is ${mediaType}, but its schema is not an object`);
 
   const fields = new Map<string, Field>();
   for (const [name, written] of Object.entries(encoding)) {
@@ -143,17 +164,15 @@ function fieldsOf({ kind, mediaType, encoding = {} }: Media, input: Schema): Rec
 }
 
 /** `{ status, headers, body }`, where the body is that of any answer which is a success. */
-export function outputOf({ method, responses }: Operation, document: Document): { output: Schema; answer: AnswerPlan } {
+export function outputOf(operation: Operation, document: Document): { output: Schema; answer: AnswerPlan } {
+  const { method, responses, redirects } = operation;
   const byStatus = Object.values(responses).map(({ content }) => acceptedMedia(mediaOf(content, document)));
   const media = method === 'HEAD' ? [] : byStatus.flat();
-  const json = media.filter(({ kind }) => kind === 'json');
-  const others = media.filter(({ kind }) => kind !== 'json');
+  const json = media.filter(holdsJson);
+  const others = media.filter((each) => !holdsJson(each));
   const other = others.length === 0 ? undefined : others.some(({ kind }) => kind === 'binary') ? 'binary' : 'text';
 
-  const schemas = [
-    ...json.map(({ schema }) => schema ?? true),
-    ...(other ? [other === 'text' ? { type: 'string' } : BASE64] : []),
-  ];
+  const schemas = [...json.map(bodySchemaOf), ...(other ? [other === 'text' ? { type: 'string' } : BASE64] : [])];
   const distinct = [...new Map(schemas.map((schema) => [canonical(schema), schema])).values()];
   const written = recordOf([
     { name: 'status', schema: STATUS, required: true },
@@ -165,15 +184,25 @@ export function outputOf({ method, responses }: Operation, document: Document): 
     },
   ]);
   const headers = Object.values(responses).flatMap((response) => Object.keys(response.headers ?? {}));
+  const statuses = [...Object.keys(responses), ...redirects].map((status, index) => {
+    const hasBody = method !== 'HEAD' && !/^[23]04$/.test(status) && Boolean(byStatus[index]?.length);
+    return [status.toUpperCase(), hasBody] as const;
+  });
   return {
-    output: document.read(written, asOutput),
+    output: document.read(written, 'output', asOutput),
     answer: {
       accept: [...new Set(media.map(({ mediaType }) => mediaType))].join(', ') || '*/*',
       json: json.length > 0,
+      isSequence: json.some(({ kind }) => kind === 'sequence') || undefined,
       other,
       keepsCookies: headers.some((name) => /^set-cookie$/i.test(name)),
+      statuses: byStatus.length > 0 ? Object.fromEntries(statuses) : undefined,
     },
   };
+}
+
+function holdsJson({ kind }: Media): boolean {
+  return kind === 'json' || kind === 'sequence';
 }
 
 function asOutput(read: Schema): Schema {
@@ -185,7 +214,7 @@ function acceptedMedia(media: readonly Media[]): Media[] {
   const whole = media.filter(({ mediaType }) => !/^text\/event-stream/i.test(mediaType));
   if (whole.length === 0 && media.length > 0) throw new Error('it answers only with a stream of events');
   const [first] = whole;
-  return first?.kind === 'json' ? whole.filter((each) => each === first || each.kind === 'binary') : whole;
+  return first && holdsJson(first) ? whole.filter((each) => each === first || each.kind === 'binary') : whole;
 }
 
 /**
@@ -220,23 +249,40 @@ function without(object: Keywords, names: ReadonlySet<string>): Keywords {
   };
 }
 
-/** The parameters that a caller may give. A placeholder that the document forgot to declare takes text. */
-function parametersOf({ path, parameters }: Operation): DeclaredParameter[] {
-  const placeholders = new Set(Array.from(path.matchAll(/\{([^}]+)\}/g), ([, name]) => name as string));
-  const inPath = [...placeholders].map((name) => {
-    const declared = parameters.find((parameter) => parameter.in === 'path' && parameter.name === name);
-    return { ...(declared ?? { name, in: 'path', schema: { type: 'string' } }), required: true };
-  });
-  const others = parameters.filter(
-    ({ in: place, name }) => place !== 'path' && !(place === 'header' && GATEWAY_HEADERS.test(name)),
+/** The parameters that a caller may give. */
+function parametersOf(operation: Operation, document: Document): DeclaredParameter[] {
+  const inPath = placeholdersOf(operation, document).flatMap(
+    ({ written, parameter, ...marks }): DeclaredParameter[] => {
+      const declared = declaredParameter(parameter, document);
+      const plan = { ...declared.plan, ...marks };
+      if (parameter.name === written) return [{ ...declared, plan }];
+      // Recorded contracts have a field that is named as the whole placeholder, such as `+name`, and fills one segment.
+      const schema = { type: 'string', deprecated: true, description: `Give "${parameter.name}" instead.` };
+      return [
+        { ...declared, alias: written, plan: { ...plan, placeholder: written } },
+        declaredParameter({ name: written, in: 'path', schema }, document),
+      ];
+    },
   );
-  return [...inPath, ...others].map(declaredParameter);
+  const others = operation.parameters.filter(
+    ({ in: place, name }) =>
+      place !== 'path' && place !== 'querystring' && !(place === 'header' && GATEWAY_HEADERS.test(name)),
+  );
+  return [...inPath, ...others.map((parameter) => declaredParameter(parameter, document))];
 }
 
 function recordOf(fields: readonly Property[]): JsonObject {
-  const required = fields.filter((field) => field.required).map(({ name }) => name);
+  const required = fields.filter((field) => field.required && field.alias === undefined).map(({ name }) => name);
+  const choices = fields.flatMap(({ name, alias }) =>
+    alias === undefined ? [] : { anyOf: [{ required: [name] }, { required: [alias] }] },
+  );
   const properties = Object.fromEntries(fields.map(({ name, schema }) => [name, schema]));
-  return { type: 'object', ...(required.length > 0 && { required }), properties };
+  return {
+    type: 'object',
+    ...(required.length > 0 && { required }),
+    properties,
+    ...(choices.length > 0 && { allOf: choices }),
+  };
 }
 
 export function styleOf(name: string, place: ParameterLocation, written: Styled): Style {
@@ -244,21 +290,22 @@ export function styleOf(name: string, place: ParameterLocation, written: Styled)
   const allowed = STYLES[place];
   const style = written.style === undefined || delimiter ? allowed[0] : allowed.find((each) => each === written.style);
   if (style === undefined) throw new Error(`"${name}" has the style ${written.style}, which is not one for ${place}`);
-  const explode = written.explode ?? (style === 'form' && !delimiter);
-  return { name, style, explode, delimiter, allowReserved: (place === 'query' && written.allowReserved) || undefined };
+  const explode = written.explode ?? ((style === 'form' || style === 'cookie') && !delimiter);
+  const allowReserved = place !== 'headers' && (written.allowReserved ?? written['x-ms-skip-url-encoding']) === true;
+  return { name, style, explode, delimiter, allowReserved: allowReserved || undefined };
 }
 
 function withDescription(schema: unknown, description: string | undefined): unknown {
   return isObject(schema) && description ? { ...schema, description } : schema;
 }
 
-function declaredParameter(parameter: ParameterObject): DeclaredParameter {
-  const { name, description, content = {} } = parameter;
+function declaredParameter(parameter: ParameterObject, document: Document): DeclaredParameter {
+  const { name, description, content } = parameter;
   const place = LOCATION_OF[parameter.in];
   if (place === undefined || typeof name !== 'string')
     throw new Error('one of its parameters lacks a valid "name" or "in"');
   if (place === 'headers' && !HEADER_NAME.test(name)) throw new Error(`"${name}" cannot be the name of a header`);
-  const [mediaType = '', media] = Object.entries(content)[0] ?? [];
+  const [mediaType = '', media] = document.mediaIn(content)[0] ?? [];
   const style = isJsonType(mediaType)
     ? ({ name, style: 'json', explode: false } as const)
     : styleOf(name, place, parameter);
@@ -273,8 +320,15 @@ function declaredParameter(parameter: ParameterObject): DeclaredParameter {
 
 /** In order of preference. */
 function mediaOf(content: Content | undefined, document: Document): Media[] {
-  const media = Object.entries(content ?? {}).map(([mediaType, written]) => {
-    return { ...written, mediaType, kind: kindOf(mediaType, document.follow(written?.schema)) };
+  const media = document.mediaIn(content).map(([mediaType, written]): Media => {
+    const schema = document.follow(written.schema);
+    // Before 3.2, the schema of such a type meant one item, all of them, or their text.
+    const isList = document.isAtLeast32 && (written.itemSchema !== undefined || schema.type === 'array');
+    return {
+      ...written,
+      mediaType,
+      kind: isList && isSequenceType(mediaType) ? 'sequence' : kindOf(mediaType, schema),
+    };
   });
   return media.sort((a, b) => BY_PREFERENCE.indexOf(a.kind) - BY_PREFERENCE.indexOf(b.kind));
 }

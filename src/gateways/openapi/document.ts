@@ -1,14 +1,18 @@
 // Parses an OpenAPI document with the files that it refers to, and follows its references.
+import { posix } from 'node:path';
 import { parseDocument } from 'yaml';
 import { isObject, type JsonObject } from '../../common/json.ts';
-import { remember } from '../../common/memo.ts';
+import { lazy, remember } from '../../common/memo.ts';
 import { valueAt } from '../../common/pointer.ts';
 import { isNonRetryable } from '../../plugins/author/index.ts';
-import type { Schema } from '../../schema/contract.ts';
+import type { Role, Schema } from '../../schema/contract.ts';
 import { parseWithDigits, writeWithDigits } from '../../schema/digits.ts';
 import { type Dialect, readSchema, SchemaError } from '../../schema/read.ts';
+import type { Rewrite } from '../../schema/reading/converter.ts';
+import { ignoresRefSiblings } from '../../schema/reading/vocabulary.ts';
 import { restoreDigits } from '../../schema/reading/yaml-digits.ts';
 import { FOREIGN } from '../relay/foreign-schemas.ts';
+import { type Form, Inheritance } from './inheritance.ts';
 import type { Requirement } from './plan.ts';
 import type { Source } from './source.ts';
 
@@ -19,16 +23,22 @@ const YAML_OPTIONS = { merge: true, uniqueKeys: false, maxAliasCount: 10_000, lo
 /** The key under which `read` puts its schema into the document, so that the schema's references resolve. */
 const ASSEMBLED = 'x-riser-schema';
 
+/** The same for the schemas that `Inheritance` makes. */
+const MADE = 'x-riser-subtypes';
+
 // The parts of OpenAPI 3 that the gateway reads. A document may be wrong anywhere: an error skips one operation.
 
 export interface Styled {
   readonly style?: string;
   readonly explode?: boolean;
   readonly allowReserved?: boolean;
+  readonly 'x-ms-skip-url-encoding'?: boolean;
 }
 
 export interface MediaObject {
   readonly schema?: unknown;
+  readonly itemSchema?: unknown;
+  readonly prefixEncoding?: unknown;
   readonly encoding?: Readonly<Record<string, Styled & { readonly contentType?: string }>>;
 }
 
@@ -41,6 +51,7 @@ export interface ParameterObject extends Styled {
   readonly required?: boolean;
   readonly schema?: unknown;
   readonly content?: Content;
+  readonly 'x-multi-segment'?: boolean;
 }
 
 export interface BodyObject {
@@ -75,7 +86,10 @@ export interface Operation {
   readonly path: string;
   readonly parameters: readonly ParameterObject[];
   readonly requestBody: BodyObject | undefined;
+  /** Those of a 2xx or a 304. */
   readonly responses: Readonly<Record<string, ResponseObject>>;
+  /** The other 3xx that it lists. */
+  readonly redirects: readonly string[];
   readonly servers: readonly ServerObject[];
   readonly security: readonly Requirement[];
 }
@@ -83,37 +97,58 @@ export interface Operation {
 /** An OpenAPI document with every file that it refers to. A part of any of them can be used as if it were in the first. */
 export class Document {
   readonly root: JsonObject;
+  /** That of its schemas, which 3.2 has left as they were in 3.1. */
   readonly dialect: Dialect;
+  readonly isAtLeast32: boolean;
   readonly #source: Source;
   /** A file that cannot be read stays here as its error, so only the operations that need it are skipped. */
-  readonly #files: ReadonlyMap<string, unknown>;
+  readonly contents: ReadonlyMap<string, unknown>;
   readonly #adapted = new Map<string, Schema>();
+  readonly #targets = new Map<string, JsonObject | undefined>();
+  readonly #parts = new Map<JsonObject, readonly JsonObject[]>();
+  readonly #inheritance: Inheritance;
+  readonly #hasVerbs = lazy(() => Object.keys(this.follow(this.root.paths)).some((path) => /\}:\w+$/.test(path)));
 
-  private constructor(source: Source, files: ReadonlyMap<string, unknown>, dialect: Dialect) {
+  private constructor(source: Source, files: ReadonlyMap<string, unknown>, version: string) {
     this.#source = source;
-    this.#files = files;
+    this.contents = files;
     this.root = files.get(source.uri) as JsonObject;
-    this.dialect = dialect;
+    this.isAtLeast32 = version === '3.2';
+    this.dialect = `openapi-${this.isAtLeast32 ? '3.1' : version}` as Dialect;
+    this.#inheritance = new Inheritance(this, `${source.uri}#/${MADE}`);
   }
 
   static async load(source: Source): Promise<Document> {
     const root = await source.overlaid(source.uri, await parse(source, source.uri));
-    const dialect = dialectOf(root, source);
+    const version = versionOf(root, source);
     const files = new Map([[source.uri, root]]);
+    const selves = new Map<string, string>();
     for (const [uri, value] of files) {
-      for (const target of makeReferencesAbsolute(value, uri, uri === source.uri)) {
+      const self =
+        version === '3.2' && isObject(value) && typeof value.$self === 'string' && URL.parse(value.$self, uri);
+      if (self) selves.set(self.href, uri);
+      const locate = (reference: string): URL | null => {
+        if (!reference.startsWith('#')) return locationOf(reference, self ? self.href : uri, selves);
+        return uri === source.uri ? null : URL.parse(reference, uri);
+      };
+      for (const target of makeReferencesAbsolute(value, locate)) {
         if (files.has(target)) continue;
         if (files.size >= MAX_FILES) throw source.fault(source.uri, `refers to more than ${MAX_FILES} files`);
         files.set(target, await source.overlaid(target, await parse(source, target).catch(rethrowIfRetryable)));
       }
     }
-    return new Document(source, files, dialect);
+    return new Document(source, files, version);
   }
 
   /** The other files, relative to the document. */
   get files(): string[] {
-    const others = [...this.#files.keys()].slice(1).filter((uri) => this.#source.reaches(uri));
+    const others = [...this.contents.keys()].slice(1).filter((uri) => this.#source.reaches(uri));
     return others.map((uri) => this.#source.relative(uri));
+  }
+
+  /** Whether some paths end in a custom method, as `/v1/{name}:cancel` does. */
+  get hasVerbs(): boolean {
+    return this.#hasVerbs();
   }
 
   /** The object that a value is, or refers to. */
@@ -121,24 +156,70 @@ export class Document {
     let target = value;
     for (let hops = 0; isObject(target) && typeof target.$ref === 'string'; hops++) {
       const { $ref } = target;
-      const [uri, fragment = ''] = $ref.split('#');
-      target = valueAt(this.#open(uri || this.#source.uri), decodeURIComponent(fragment));
+      target = this.#valueAt($ref);
       if (target === undefined || hops > MAX_REFERENCE_HOPS)
-        throw new Error(`its reference to #${fragment} leads nowhere`);
+        throw new Error(`its reference to #${$ref.split('#')[1] ?? ''} leads nowhere`);
     }
     return (isObject(target) ? target : {}) as Shape;
   }
 
-  /** Reads a schema that is put together from the document's own, and adapts it. Equal ones are read once. */
-  read(schema: JsonObject, adapt: (read: Schema) => Schema): Schema {
-    return remember(this.#adapted, adapt.name + writeWithDigits(schema), () => adapt(this.#read(schema)));
+  /** Undefined if it leads nowhere, which is for the reading of a schema to report. */
+  targetOf(reference: string): JsonObject | undefined {
+    return remember(this.#targets, reference, () => {
+      try {
+        const target = this.#valueAt(reference);
+        return isObject(target) ? target : undefined;
+      } catch {
+        return undefined;
+      }
+    });
   }
 
-  #read(schema: JsonObject): Schema {
+  /** A schema as it is written, and all that always apply with it through `$ref` and `allOf`, nearest first. */
+  partsOf(schema: unknown): readonly JsonObject[] {
+    if (!isObject(schema)) return [];
+    if (schema.$ref === undefined && schema.allOf === undefined) return [schema];
+    return remember(this.#parts, schema, () => {
+      const counts = ({ $ref }: JsonObject): boolean => $ref === undefined || !ignoresRefSiblings(this.dialect);
+      const parts = new Set([schema]);
+      for (const part of parts) {
+        const target = typeof part.$ref === 'string' && this.targetOf(part.$ref);
+        for (const next of [target, counts(part) && part.allOf].flat()) if (isObject(next)) parts.add(next);
+      }
+      return [...parts].filter(counts);
+    });
+  }
+
+  /** Since 3.2, a media type may be a reference. */
+  mediaIn(content: Content | undefined): [string, MediaObject][] {
+    return Object.entries(content ?? {}).map(([type, media]) => [
+      type,
+      this.isAtLeast32 ? this.follow(media) : (media ?? {}),
+    ]);
+  }
+
+  /** Reads a schema that is put together from the document's own, and adapts it. Equal ones are read once. */
+  read(schema: JsonObject, role: Role, adapt: (read: Schema) => Schema): Schema {
+    return remember(this.#adapted, role + writeWithDigits(schema), () => {
+      try {
+        return adapt(this.#read(schema, role === 'output' ? 'tagged' : 'pooled'));
+      } catch {
+        // A subtype that cannot be read must not cost the operation.
+        return adapt(this.#read(schema, 'open'));
+      }
+    });
+  }
+
+  #read(schema: JsonObject, form: Form): Schema {
     const load = (uri: string): unknown => this.#open(uri);
-    const options = { uri: this.#source.uri, pointer: `/${ASSEMBLED}`, dialect: this.dialect, load };
+    const rewrite: Rewrite = (place, around) =>
+      FOREIGN.rewrite({ value: this.#inheritance.rewrite(place, around, form) }, around);
+    const options = { uri: this.#source.uri, pointer: `/${ASSEMBLED}`, dialect: this.dialect, load, rewrite };
     try {
-      return readSchema({ ...this.root, [ASSEMBLED]: schema }, { ...FOREIGN, ...options });
+      return readSchema(
+        { ...this.root, [ASSEMBLED]: schema, [MADE]: this.#inheritance.made },
+        { ...FOREIGN, ...options },
+      );
     } catch (error) {
       if (!(error instanceof SchemaError)) throw error;
       const problems = error.problems.map(
@@ -148,8 +229,13 @@ export class Document {
     }
   }
 
+  #valueAt(reference: string): unknown {
+    const [uri, fragment = ''] = reference.split('#');
+    return valueAt(this.#open(uri || this.#source.uri), decodeURIComponent(fragment));
+  }
+
   #open(uri: string): unknown {
-    const file = this.#files.get(uri) ?? new Error('it is not part of the document');
+    const file = this.contents.get(uri) ?? new Error('it is not part of the document');
     if (file instanceof Error) throw file;
     return file;
   }
@@ -178,21 +264,38 @@ function parseYaml(text: string): unknown {
   return yaml.toJS(YAML_OPTIONS);
 }
 
-function dialectOf(root: unknown, source: Source): Dialect {
+function versionOf(root: unknown, source: Source): string {
   const version = isObject(root) ? (root.openapi ?? root.swagger) : undefined;
   // YAML reads an unquoted 2.0 or 3.0 as a number.
   const [number] =
-    /^(?:2\.0|3\.[01])(?!\d)/.exec(typeof version === 'number' ? version.toFixed(1) : String(version)) ?? [];
-  if (number !== undefined) return `openapi-${number}` as Dialect;
+    /^(?:2\.0|3\.[012])(?!\d)/.exec(typeof version === 'number' ? version.toFixed(1) : String(version)) ?? [];
+  if (number !== undefined) return number;
   const found = version === undefined ? 'it has no "openapi" or "swagger" key' : `it says ${writeWithDigits(version)}`;
-  throw source.fault(source.uri, `is not OpenAPI 2.0, 3.0 or 3.1: ${found}`);
+  throw source.fault(source.uri, `is not OpenAPI 2.0, 3.0, 3.1 or 3.2: ${found}`);
 }
 
-/** Makes a file's references absolute, except those of the first file to itself, and gives the files that they name. */
-function makeReferencesAbsolute(file: unknown, uri: string, isRoot: boolean): Set<string> {
+/**
+ * Where to read what a reference names. `selves` has the place of each file by its `$self`, the document's first. What is
+ * named beside such a name is looked for beside that file.
+ */
+function locationOf(reference: string, base: string, selves: ReadonlyMap<string, string>): URL | null {
+  const url = URL.parse(reference, base);
+  if (!url || selves.size === 0) return url;
+  const known = selves.get(url.href.split('#', 1)[0] as string);
+  if (known !== undefined) return new URL(known + url.hash);
+  const sharesHost = (other: URL): boolean => other.protocol === url.protocol && other.host === url.host;
+  const [self, place] = [...selves].find(([name]) => name === base) ?? ([...selves][0] as [string, string]);
+  const isRead = sharesHost(new URL(place)) && (url.protocol !== 'file:' || base !== self);
+  if (isRead || !sharesHost(new URL(self))) return url;
+  const path = posix.relative(posix.dirname(`${new URL(self).pathname}_`), url.pathname);
+  return URL.parse(`./${path}${url.search}${url.hash}`, place);
+}
+
+/** Makes absolute those of a file's references that `locate` finds, and gives the files that they name. */
+function makeReferencesAbsolute(file: unknown, locate: (reference: string) => URL | null): Set<string> {
   const targets = new Set<string>();
   const absolute = (reference: string): string => {
-    const url = isRoot && reference.startsWith('#') ? null : URL.parse(reference, uri);
+    const url = locate(reference);
     if (url) targets.add(url.href.split('#', 1)[0] as string);
     return url?.href ?? reference;
   };
@@ -202,9 +305,15 @@ function makeReferencesAbsolute(file: unknown, uri: string, isRoot: boolean): Se
     for (const member of Object.values(container)) if (typeof member === 'object') containers.add(member);
     if (!isObject(container)) continue;
     if (typeof container.$ref === 'string') container.$ref = absolute(container.$ref);
-    const mapping = 'propertyName' in container && isObject(container.mapping) ? container.mapping : {};
-    for (const [tag, target] of Object.entries(mapping))
-      if (/[#/]/.test(String(target))) mapping[tag] = absolute(String(target));
+    if (!('propertyName' in container)) continue;
+    const mapping = isObject(container.mapping) ? container.mapping : {};
+    for (const [holder, key] of [
+      ...Object.keys(mapping).map((tag) => [mapping, tag] as const),
+      [container, 'defaultMapping'] as const,
+    ]) {
+      // Any other text is the name of a schema.
+      if (/[#/]|\.(?:json|ya?ml)$/.test(String(holder[key]))) holder[key] = absolute(String(holder[key]));
+    }
   }
   return targets;
 }

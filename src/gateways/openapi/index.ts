@@ -1,6 +1,6 @@
 // The plugin behind `uses: openapi`.
 import { hash } from 'node:crypto';
-import { mayLoseDigits, parseExactly } from '../../common/exact-json.ts';
+import { mayLoseDigits, type Parsed, parseExactly } from '../../common/exact-json.ts';
 import { remember } from '../../common/memo.ts';
 import type { Context, DescribeContext, Description, Info } from '../../plugins/author/index.ts';
 import { keyHeader, maxAnswerBytes, textOf, withHeartbeats } from '../relay/calls.ts';
@@ -29,7 +29,7 @@ export async function describe(
   return learn(source, ctx);
 }
 
-export function handle(name: string, input: Uint8Array, ctx: Context<OpenApiConfig, Memo>): Promise<string> {
+export function handle(name: string, input: Uint8Array, ctx: Context<OpenApiConfig, Memo>): Promise<Parsed> {
   const plan = ctx.memo.plans[name] as Memo['plans'][string];
   const route = remember(routes, plan, () => new Route(plan, ctx));
   const text = textOf(input);
@@ -55,8 +55,8 @@ class Route {
     this.#maxBytes = maxAnswerBytes(config);
   }
 
-  /** From the input's JSON text to the output's. */
-  async call(text: string, { onAbort, config, info }: Context<OpenApiConfig>): Promise<string> {
+  /** From the input's JSON text to the output. */
+  async call(text: string, { onAbort, config, info }: Context<OpenApiConfig>): Promise<Parsed> {
     const limits = { onAbort, maxBytes: this.#maxBytes, maxAnswer: config.maxAnswer };
     let granted = this.#credentials.cached ?? (await this.#grant());
     let response = await send(this.#request(text, info, granted), limits, granted.query);
@@ -70,7 +70,7 @@ class Route {
       response = await send(this.#request(text, info, granted), limits, granted.query);
     }
     const { answer, method, path, secretFields } = this.#plan;
-    if (response.status < 300 || response.status === 304) return outputOf(answer, response, limits);
+    if (response.status < 400) return outputOf(answer, response, limits);
     const failed = { ...response, body: errorTextOf(response, limits) };
     const secrets = [...granted.secrets, ...configuredSecrets(config)];
     const error = httpFailure(`${method} ${path}`, failed, { secrets, fields: secretFields });

@@ -22,7 +22,11 @@ import { secretErrorFields } from './error-secrets.ts';
 import type { Memo, OperationMapping, Requirement, Scheme } from './plan.ts';
 import type { Source } from './source.ts';
 
-const METHODS = ['get', 'put', 'post', 'delete', 'options', 'head', 'patch', 'trace'];
+const METHODS = ['get', 'put', 'post', 'delete', 'options', 'head', 'patch', 'trace', 'query'];
+const METHOD_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
+
+/** Those of RFC 9110, and the others that only read. */
+const IDEMPOTENT = ['GET', 'HEAD', 'OPTIONS', 'TRACE', 'PUT', 'DELETE', 'QUERY', 'SEARCH', 'PROPFIND', 'REPORT'];
 
 /** The style of OpenAPI 3 for each `collectionFormat` of 2.0. */
 const DELIMITED: Readonly<Record<string, string>> = {
@@ -52,7 +56,11 @@ function candidatesOf(document: Document): Candidate<OperationMapping>[] {
   return paths.flatMap(([path, written]): Candidate<OperationMapping>[] => {
     try {
       const item = document.follow(written);
-      return METHODS.filter((method) => item[method]).map((method) => candidateOf(document, path, item, method));
+      const usual = METHODS.filter((key) => item[key]).map((key) => [key.toUpperCase(), item[key]] as const);
+      const methods = new Map([...Object.entries(document.follow(item.additionalOperations)), ...usual]);
+      return [...methods].map(([method, operation]) =>
+        candidateOf(document, path, item, method, document.follow(operation)),
+      );
     } catch (error) {
       const relay = (): never => {
         throw error;
@@ -62,32 +70,42 @@ function candidatesOf(document: Document): Candidate<OperationMapping>[] {
   });
 }
 
-function candidateOf(document: Document, path: string, item: JsonObject, method: string): Candidate<OperationMapping> {
-  const written = document.follow(item[method]);
+function candidateOf(
+  document: Document,
+  path: string,
+  item: JsonObject,
+  method: string,
+  written: JsonObject,
+): Candidate<OperationMapping> {
   const { operationId, tags } = written;
-  const byPath = `${method} ${path.replaceAll('{', 'by ')}`;
+  const byPath = `${method.toLowerCase()} ${path.replaceAll('{', 'by ')}`;
   return {
-    id: `${method.toUpperCase()} ${path}`,
+    id: `${method} ${path}`,
     titles: typeof operationId === 'string' ? [operationId, byPath] : [byPath],
     aliases: Array.isArray(tags) ? tags.map((tag) => `tag:${String(tag)}`) : [],
-    relay: () => relayed(operationOf(document, path, item, method), written, document),
+    relay: () => relayed(operationOf(document, path, item, method, written), written, document),
   };
 }
 
-function operationOf(document: Document, path: string, item: JsonObject, method: string): Operation {
+function operationOf(
+  document: Document,
+  path: string,
+  item: JsonObject,
+  method: string,
+  written: JsonObject,
+): Operation {
   const { root } = document;
-  const written = document.follow(item[method]);
   const listed = [item.parameters ?? [], written.parameters ?? []].flat();
   const parameters = listed.map((parameter) => document.follow<ParameterObject>(parameter));
-  const successes = Object.entries(document.follow(written.responses)).filter(([status]) =>
-    /^(?:2..|304)$/.test(status),
-  );
+  const responses = document.follow(written.responses);
+  const successes = Object.entries(responses).filter(([status]) => /^(?:2..|304)$/.test(status));
   const operation: Operation = {
-    method: method.toUpperCase(),
+    method,
     path,
     parameters: [...new Map(parameters.map((parameter) => [`${parameter.in} ${parameter.name}`, parameter])).values()],
     requestBody: document.follow(written.requestBody),
     responses: Object.fromEntries(successes.map(([status, response]) => [status, document.follow(response)])),
+    redirects: Object.keys(responses).filter((status) => /^3(?!04)..$/.test(status)),
     servers: [written.servers ?? [], item.servers ?? [], root.servers ?? []].flat() as ServerObject[],
     security: (written.security ?? root.security ?? []) as Requirement[],
   };
@@ -97,7 +115,9 @@ function operationOf(document: Document, path: string, item: JsonObject, method:
 function relayed(operation: Operation, written: JsonObject, document: Document): Relayed<OperationMapping> {
   const { method, path, security, servers } = operation;
   if (!path.startsWith('/')) throw new Error('its path does not start with "/"');
-  const { input, parameters, body } = inputOf(operation, document);
+  if (!METHOD_NAME.test(method) || method === 'CONNECT')
+    throw new Error(`${method} is not a method that can be relayed`);
+  const { input, parameters, queryString, body } = inputOf(operation, document);
   const { output, answer } = outputOf(operation, document);
   const key = operation.parameters.find(({ name, in: place }) => place === 'header' && /^idempotency-key$/i.test(name));
   const { maxLength: maxKeyLength } = document.follow<{ maxLength?: number }>(key?.schema);
@@ -107,12 +127,13 @@ function relayed(operation: Operation, written: JsonObject, document: Document):
     description: [...new Set(texts.map((text) => text.trim()))].join('\n\n') || undefined,
     input,
     output,
-    isIdempotent: !['POST', 'PATCH'].includes(method) || written['x-idempotent'] === true,
+    isIdempotent: IDEMPOTENT.includes(method) || written['x-idempotent'] === true,
     plan: {
       method,
       path,
       server: addressOf(servers[0]),
       parameters,
+      queryString,
       body,
       answer,
       security,

@@ -6,7 +6,7 @@ export type ParameterLocation = 'path' | 'query' | 'headers' | 'cookies';
 /** How a value is written under a name. `json` stands for a parameter that has `content`. */
 export interface Style {
   readonly name: string;
-  readonly style: 'simple' | 'label' | 'matrix' | 'form' | 'deepObject' | 'json';
+  readonly style: 'simple' | 'label' | 'matrix' | 'form' | 'deepObject' | 'cookie' | 'json';
   readonly explode: boolean;
   /** Between the items of a list that is not exploded. Default: a comma. */
   readonly delimiter?: string;
@@ -15,9 +15,16 @@ export interface Style {
 
 export interface Parameter extends Style {
   readonly place: ParameterLocation;
+  /** In the path: what the template has in braces, where that is more than the name, as in `+name`. */
+  readonly placeholder?: string;
+  /** In the path: its slashes separate segments. With `rooted`, it may also start with one. */
+  readonly slashes?: 'inner' | 'rooted';
+  /** In the path: some of the service's paths end in `:verb`, which a value must not add. */
+  readonly hasVerbs?: boolean;
 }
 
-export type MediaKind = 'json' | 'form' | 'multipart' | 'text' | 'binary';
+/** A `sequence` is a list of JSON values that are written one after the other. */
+export type MediaKind = 'json' | 'sequence' | 'form' | 'multipart' | 'text' | 'binary';
 
 /** What the document says of one field of a form. */
 export interface Field {
@@ -36,9 +43,13 @@ export interface BodyPlan {
 export interface AnswerPlan {
   readonly accept: string;
   readonly json: boolean;
+  /** The JSON is a list, which may come as a sequence. */
+  readonly isSequence?: boolean;
   /** How an answer that is not JSON is given. With neither this nor `json`, the answer's content type decides. */
   readonly other?: 'text' | 'binary';
   readonly keepsCookies: boolean;
+  /** Whether it has a body, for each status below 400 that the document lists, or `2XX`. Undefined if it lists no success. */
+  readonly statuses?: Readonly<Record<string, boolean>>;
 }
 
 /** Schemes that are needed together, each with its scopes. */
@@ -50,6 +61,8 @@ export interface OperationMapping {
   readonly path: string;
   readonly server?: string;
   readonly parameters: readonly Parameter[];
+  /** How `query` is written, where one parameter is the whole query string. */
+  readonly queryString?: BodyPlan;
   readonly body?: BodyPlan;
   readonly answer: AnswerPlan;
   /** Any one of them will do. */
@@ -83,6 +96,10 @@ export interface Memo extends RelayMemo<OperationMapping> {
 
 export function isJsonType(mediaType: string): boolean {
   return /^[^;]*[/+]json\s*(?:;|$)/i.test(mediaType);
+}
+
+export function isSequenceType(mediaType: string): boolean {
+  return /^[^;]*[/+](?:x-)?(?:jsonl|jsonlines|ndjson|json-seq)\s*(?:;|$)/i.test(mediaType);
 }
 
 export function isTextType(mediaType: string): boolean {

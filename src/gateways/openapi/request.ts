@@ -1,21 +1,33 @@
 // A caller's values go into a request only where the document has a parameter, and only encoded. The origin never comes
 // from them, and what the operator has set takes precedence over them.
 import { randomUUID } from 'node:crypto';
+import { unescape } from 'node:querystring';
 import { writeExactly } from '../../common/exact-json.ts';
 import { getOwn, isObject, type JsonObject } from '../../common/json.ts';
 import { finalError, percentEncode } from '../relay/calls.ts';
+import { charsetOf, encodeText } from './charsets.ts';
 import type { Request } from './exchange.ts';
 import type { BodyPlan, Field, OperationMapping, Parameter, ParameterLocation, Style } from './plan.ts';
 
 /** Some servers decode a slash, or drop what follows a semicolon, before they resolve dots. */
 const ESCAPES_SEGMENT = /^$|(?:^|%2F|%5C)\.\.?(?:$|%2F|%5C|%3B|;)/;
 
+/** The same for a decoded value of several segments. A server may also trim a segment, or end the path early. */
+const HAS_DOT_SEGMENT = /(?:^|[/\\])\.\.?\s*(?:$|[/\\;?#\0])/;
+
+/** A proxy, a server and a framework may each decode a path. */
+const DECODINGS = 3;
+
 type Encode = (text: string) => string;
 
 export const encodeStrictly: Encode = (text) => percentEncode(text, /[^\w.~-]+/g);
 
-/** For `allowReserved`. It still encodes what would end the value or the query. */
-const encodeLeavingReserved: Encode = (text) => percentEncode(text, /[^\w.~:/?@!$'()*,-]+/g);
+/** For `allowReserved`, which keeps percent-encoded bytes too. It still encodes what would end the value or the query. */
+const encodeLeavingReserved: Encode = (text) => percentEncode(text, /[^\w.~:/?@!$'()*,%-]+|%(?![\da-f]{2})/gi);
+
+const encodePathLeavingReserved: Encode = (text) => percentEncode(text, /[^\w.~:/@!$&'()*+,;=%-]+|%(?![\da-f]{2})/gi);
+
+const encodeLeavingSlashes: Encode = (text) => percentEncode(text, /[^\w.~/-]+/g);
 
 export type Input = { readonly [place in ParameterLocation]?: JsonObject } & { readonly body?: unknown };
 
@@ -34,8 +46,9 @@ interface Content {
 
 interface Segment {
   readonly written: string;
-  /** Encoded text, and the parameters between it. */
-  readonly pieces: readonly (string | Parameter)[];
+  /** Encoded text, and for each placeholder between it the parameters that may fill it. */
+  readonly pieces: readonly (string | readonly Parameter[])[];
+  readonly hasSlashes: boolean;
 }
 
 interface Body {
@@ -64,8 +77,10 @@ export function requestOf(
     const value = getOwn(input[place] ?? {}, name);
     if (value === undefined || (value === null && parameter.style !== 'json')) continue;
     if (place === 'headers') headers[name.toLowerCase()] = headerValue(parameter, value);
+    else if (parameter.style === 'cookie') given[place] = given[place].concat(cookiePairs(parameter, value));
     else given[place] = given[place].concat(pairsOf(parameter, value));
   }
+  if (plan.queryString && input.query !== undefined) given.query = queryStringOf(plan.queryString, input.query);
   Object.assign(headers, additions.headers);
   const cookies = overriding(additions.cookies, given.cookies);
   if (cookies.length > 0) headers.cookie = cookies.join('; ');
@@ -77,7 +92,7 @@ export function requestOf(
 
 function overriding(fixed: readonly string[], given: string[]): string[] {
   if (fixed.length === 0) return given;
-  const nameOf = (pair: string): string | undefined => pair.split('=', 1)[0];
+  const nameOf = (pair: string): string => unescape(pair.split('=', 1)[0] as string);
   const names = new Set(fixed.map(nameOf));
   return [...fixed, ...given.filter((pair) => !names.has(nameOf(pair)))];
 }
@@ -88,7 +103,21 @@ function headerValue(parameter: Parameter, value: unknown): string {
   throw finalError(`/headers/${parameter.name} holds a line break or another character that a header cannot carry`);
 }
 
-/** The address of one operation. A caller's value is encoded, and stays inside its own segment of the path. */
+/** `style: cookie` encodes nothing, so what would start another cookie is refused. */
+function cookiePairs(parameter: Parameter, value: unknown): string[] {
+  const pairs = pairsOf(parameter, value, (text) => text, parameter.name);
+  const names = isObject(value) && parameter.explode ? Object.keys(value) : [];
+  if (pairs.every((pair) => /^[ -:<-~]*$/.test(pair)) && names.every((name) => /^[^\s=,]+$/.test(name))) return pairs;
+  throw finalError(`/cookies/${parameter.name} holds a semicolon or another character that a cookie cannot carry`);
+}
+
+/** The parts of a query string that is one value. */
+function queryStringOf(plan: BodyPlan, value: unknown): string[] {
+  const text = plan.kind === 'form' ? formOf(plan, value) : encodeStrictly(textOfBody(plan, value, true));
+  return text === '' ? [] : inCharset(text, plan.mediaType, '/query').split('&');
+}
+
+/** The address of one operation. A caller's value is encoded, and stays in its own place in the path. */
 export class PathTemplate {
   readonly origin: string;
   /** The `name=value` pairs that the document writes after the path. */
@@ -98,44 +127,107 @@ export class PathTemplate {
 
   constructor({ path, parameters }: OperationMapping, base: URL) {
     const [template = '', query] = path.replace(/#.*/, '').split('?');
-    const pieceOf = (text: string): string | Parameter =>
-      parameters.find(({ place, name }) => place === 'path' && `{${name}}` === text) ?? percentEncode(text, /[^!-~]+/g);
+    const pieceOf = (text: string): string | Parameter[] => {
+      const named = parameters.filter((each) => each.place === 'path' && `{${each.placeholder ?? each.name}}` === text);
+      return named.length > 0 ? named : percentEncode(text, /[^!-~]+/g);
+    };
     this.origin = base.origin;
     this.fixedQuery = query ? query.split('&') : [];
     this.#prefix = base.pathname.replace(/\/$/, '');
     this.#segments = template
-      .split('/')
+      .split(/\/(?![^{]*\})/)
       .slice(1)
-      .map((written) => ({ written, pieces: written.split(/(\{[^}]+\})/).map(pieceOf) }));
+      .map((written) => {
+        const pieces = written.split(/(\{[^}]+\})/).map(pieceOf);
+        return {
+          written,
+          pieces,
+          hasSlashes: pieces.flat().some((piece) => typeof piece === 'object' && piece.slashes),
+        };
+      });
   }
 
   fill(values: JsonObject): string {
     let path = this.#prefix;
-    for (const { written, pieces } of this.#segments) {
+    for (const { written, pieces, hasSlashes } of this.#segments) {
       let text = '';
-      for (const piece of pieces) {
-        text += typeof piece === 'string' ? piece : expand(piece, getOwn(values, piece.name) ?? '', encodeStrictly);
-      }
-      if (pieces.length > 1 && ESCAPES_SEGMENT.test(text)) {
-        throw finalError(`/path: ${written} cannot be empty, "." or "..", since the call would go to another path`);
-      }
+      for (const piece of pieces) text += typeof piece === 'string' ? piece : pathValue(piece, values, written);
+      if (pieces.length > 1 && (ESCAPES_SEGMENT.test(text) || (hasSlashes && hasDotSegment(text))))
+        throw leavesPath(written);
       path += `/${text}`;
     }
     return path;
   }
 }
 
+/** The text for one placeholder, from the first of its parameters that is given. */
+function pathValue(parameters: readonly Parameter[], values: JsonObject, segment: string): string {
+  const parameter = parameters.find(({ name }) => getOwn(values, name) !== undefined) ?? (parameters[0] as Parameter);
+  const { name, slashes, allowReserved, hasVerbs } = parameter;
+  const value = getOwn(values, name) ?? '';
+  if (!slashes) return expand(parameter, value, encodeStrictly);
+  const expanded = expand(parameter, value, allowReserved ? encodePathLeavingReserved : encodeLeavingSlashes);
+  const text = slashes === 'rooted' ? expanded.replace(/^\//, '') : expanded;
+  if (text.split('/').includes('') || hasDotSegment(text)) throw leavesPath(segment);
+  const last = text.lastIndexOf('/') + 1;
+  return hasVerbs ? text.slice(0, last) + text.slice(last).replaceAll(':', '%3A') : text;
+}
+
+function hasDotSegment(encoded: string): boolean {
+  let text = encoded;
+  for (let round = 0; round < DECODINGS; round++) text = unescape(text);
+  return HAS_DOT_SEGMENT.test(text);
+}
+
+function leavesPath(segment: string): Error {
+  return finalError(
+    `/path: ${segment} cannot be empty, "." or "..", nor have such a part, since the call would go to another path`,
+  );
+}
+
 /** `hasLongNumbers` says that the value may hold numbers which `JSON.stringify` cannot write. */
 export function bodyOf(plan: BodyPlan, value: unknown, hasLongNumbers: boolean): Body {
   const { kind, mediaType: contentType } = plan;
-  if (kind === 'json') return { contentType, content: hasLongNumbers ? writeExactly(value) : JSON.stringify(value) };
-  if (kind === 'text') return { contentType, content: value as string };
   if (kind === 'binary') return { contentType, content: Buffer.from(value as string, 'base64') };
+  if (kind === 'multipart') return multipart(fieldsOf(plan, value).flatMap((field) => partsOf(...field)));
+  if (kind === 'form') return { contentType, content: inCharset(formOf(plan, value), contentType, '/body') };
+  const text = textOfBody(plan, value, hasLongNumbers);
+  return { contentType, content: bytesOf(text, contentType, '/body', kind !== 'text') };
+}
 
-  const members = membersOf(value ?? {});
-  const fields = members.map(([name, member]) => [name, member, (getOwn(plan.fields, name) ?? {}) as Field] as const);
-  if (kind === 'form') return { contentType, content: fields.flatMap((field) => formPairs(...field)).join('&') };
-  return multipart(fields.flatMap((field) => partsOf(...field)));
+function textOfBody({ kind, mediaType }: BodyPlan, value: unknown, hasLongNumbers: boolean): string {
+  if (kind === 'json') return hasLongNumbers ? writeExactly(value) : JSON.stringify(value);
+  if (kind !== 'sequence') return value as string;
+  const separator = /json-seq/i.test(mediaType) ? '\x1E' : '';
+  return (value as unknown[]).map((item) => `${separator}${writeExactly(item)}\n`).join('');
+}
+
+/** Text in the charset of its media type. JSON has escapes for the characters that the charset lacks. */
+function bytesOf(text: string, mediaType: string, subject: string, isJson = false): string | Buffer {
+  const charset = charsetOf(mediaType);
+  if (charset === undefined) return text;
+  const escape = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  const bytes = encodeText(text, charset) ?? (isJson && encodeText(text.replace(/[^\n\x1E -~]/g, escape), charset));
+  if (bytes) return bytes;
+  throw finalError(`${subject} holds a character that its charset ${charset} lacks`);
+}
+
+/** Turns percent-encoded UTF-8 into the percent-encoded bytes of the media type's charset. */
+function inCharset(encoded: string, mediaType: string, subject: string): string {
+  if (charsetOf(mediaType) === undefined) return encoded;
+  return encoded.replace(/(?:%[89A-F][\dA-F])+/g, (run) =>
+    bytesOf(unescape(run), mediaType, subject).toString('hex').toUpperCase().replace(/../g, '%$&'),
+  );
+}
+
+function fieldsOf({ fields }: BodyPlan, value: unknown): (readonly [string, unknown, Field])[] {
+  return membersOf(value ?? {}).map(([name, member]) => [name, member, (getOwn(fields, name) ?? {}) as Field]);
+}
+
+function formOf(plan: BodyPlan, value: unknown): string {
+  return fieldsOf(plan, value)
+    .flatMap((field) => formPairs(...field))
+    .join('&');
 }
 
 /** Unless the document gives a style, an object is written as JSON, and a list as its items. */
@@ -151,7 +243,8 @@ function partsOf(name: string, value: unknown, { style, contentType, file }: Fie
     const upload = file === 'always' && typeof item === 'string' ? { data: item } : item;
     if (!file || !isObject(upload) || typeof upload.data !== 'string') {
       const ownType = isObject(item) || Array.isArray(item) ? 'application/json' : undefined;
-      return { name, content: textOfValue(item), contentType: declaredType ?? ownType };
+      const content = bytesOf(textOfValue(item), declaredType ?? '', `/body/${name}`, typeof item !== 'string');
+      return { name, content, contentType: declaredType ?? ownType };
     }
     return {
       name,
@@ -201,8 +294,8 @@ function pairsOf(
   style: Style,
   value: unknown,
   encode = style.allowReserved ? encodeLeavingReserved : encodeStrictly,
+  name = encodeStrictly(style.name),
 ): string[] {
-  const name = encodeStrictly(style.name);
   if (style.style === 'deepObject') return nestedPairs(name, value, encode);
   if (!style.explode) return [`${name}=${joined(style, value, encode)}`];
   return isObject(value) ? memberPairs(value, encode) : itemsOf(value).map((item) => `${name}=${encode(item)}`);

@@ -1,6 +1,6 @@
 // Checks payloads against their contracts, off the main thread: `Codec` in a plugin's thread, for its handlers, and
 // `decodePayload` in a helper thread, for workflows and hooks.
-import { writeExactly } from '../../../common/exact-json.ts';
+import { PARSED, type Parsed, writeExactly } from '../../../common/exact-json.ts';
 import type { Failure, Outcome } from '../../../common/failure.ts';
 import { redact } from '../../../common/masking.ts';
 import { cached } from '../../../common/memo.ts';
@@ -73,6 +73,7 @@ export class Codec {
     if (!this.#isRaw) return this.#output.serialize(output);
     if (output instanceof Uint8Array) return this.#output.rewrite(textOf(output));
     if (typeof output === 'string' || output === undefined) return this.#output.rewrite(output ?? '');
+    if (PARSED in Object(output)) return this.#output.rewrite(output as Parsed);
     throw new Error('a raw handler must return JSON as a Uint8Array or a string');
   }
 
