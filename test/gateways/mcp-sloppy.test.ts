@@ -65,6 +65,8 @@ describe.each([
   test('every tool that has a name can be called', async () => {
     for (const name of ['EmptyProperties', 'List', 'Nothing', 'String', 'Dangling'])
       expect(await plugin.call(`M${name}`)).toEqual({ content: [text(expect.any(String))] });
+    expect(await plugin.call('MLoose', { at: '2026-03-01T10:00:00' })).toEqual({ content: [text('loose')] });
+    await expect(plugin.call('MLoose', { at: [] })).rejects.toMatchObject({ code: 'bad-input' });
     await expect(plugin.call('MAsText')).rejects.toMatchObject({ code: 'bad-input' });
     const result = { content: [], structuredContent: { a: [1], b: 2 } };
     expect(await relayed('MBrokenOutput', result)).toEqual(result);
