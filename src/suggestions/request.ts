@@ -1,6 +1,6 @@
 // The main thread's part of a suggestion: it gathers the counts, and what a helper thread needs to work on them.
 import { refuse } from '../common/failure.ts';
-import { helperFor } from '../common/helper-threads.ts';
+import { HelperDeadline, helperFor } from '../common/helper-threads.ts';
 import { redact } from '../common/masking.ts';
 import { jsonInTurns, mapInTurns, textsOf } from '../common/turns.ts';
 import type { Registry } from '../host/registry.ts';
@@ -53,6 +53,7 @@ export async function suggestionFor(
     });
     return { ...about, ...change };
   } catch (error) {
+    if (error instanceof HelperDeadline) refuse('conflict', `${error.message}; ask for one activity at a time`);
     const reason = redact((error as Error).message, running.config.secrets);
     return refuse('conflict', `the source of the contracts of "${entry.name}" cannot be read: ${reason}`);
   }

@@ -7,6 +7,9 @@ import { compareContracts } from '../schema/evolution/compare.ts';
 import { describeFinding, type Finding } from '../schema/evolution/finding.ts';
 import type { ContractSource, Update } from './source.ts';
 
+/** A witness illustrates a break, and changes no verdict. */
+const QUICKLY = { witnesses: false };
+
 /** Why the gate refuses an update. `accept` cannot help one that leaves an activity unreadable. */
 export interface Objection {
   readonly activity?: string;
@@ -20,7 +23,7 @@ interface Verdict<Each> {
   readonly contracts: ReadonlyMap<string, Contract>;
 }
 
-/** Usually one trial of all the updates settles it. Otherwise they are halved, and judged on the activities that broke. */
+/** Usually one trial of all the updates settles it. Otherwise they are halved, and judged on each activity that broke. */
 export async function tryUpdates<Each extends Update>(
   updates: readonly Each[],
   source: ContractSource,
@@ -52,8 +55,8 @@ export async function tryUpdates<Each extends Update>(
   for (let kept = updates; kept.length > 0;) {
     const [objections, contracts] = await attempt(kept);
     if (objections.length === 0) return { refused, contracts };
-    const broken = objections.flatMap(({ activity }) => activity ?? []);
-    const rest = await sift([], kept, broken.length > 0 ? broken : undefined);
+    let rest = kept;
+    for (const { activity } of objections) if (activity !== undefined) rest = await sift([], rest, [activity]);
     kept = rest.length < kept.length ? rest : await sift([], kept);
   }
   return { refused, contracts: before };
@@ -71,10 +74,10 @@ function objectionTo(
   if (canonical(was) === canonical(is)) return undefined;
   const isBreak = ({ verdict }: Finding): boolean => verdict === 'breaking';
   const recordedBreaks = (contract: Contract): string[] =>
-    judgeContract(contract, history.revisionsOf(activity)).findings.filter(isBreak).map(describeFinding);
+    judgeContract(contract, history.revisionsOf(activity), QUICKLY).findings.filter(isBreak).map(describeFinding);
   const known = new Set(recordedBreaks(was));
   const [reason] = [
-    ...compareContracts(was, is).findings.filter(isBreak).map(describeFinding),
+    ...compareContracts(was, is, QUICKLY).findings.filter(isBreak).map(describeFinding),
     ...recordedBreaks(is).filter((finding) => !known.has(finding)),
   ];
   return reason === undefined ? undefined : { activity, reason, isBreak: true };
