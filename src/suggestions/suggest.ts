@@ -109,9 +109,15 @@ function seenAs({ types }: Count): string {
 }
 
 function traced(count: Count, source: ContractSource): Traced {
-  const { kind, path } = count;
+  const { kind, path, types } = count;
   if (path === OTHER_PATHS) return { explained: [left('These were at more paths than the host keeps.')] };
-  if (kind === 'converted') return { explained: [left(`It was ${seenAs(count)}, and was converted without loss.`)] };
+  if (kind === 'converted') {
+    const others = types.filter((type) => type !== 'null');
+    const conversions = others.map((type) => left(`It was ${type}, and was converted without loss.`));
+    // A null is left out, and only a nullable field would keep it.
+    const nulls = others.length < types.length ? traced({ ...count, kind: 'invalid', types: ['null'] }, source) : {};
+    return { explained: [...conversions, ...(nulls.explained ?? [])] };
+  }
   const lead = source.leadOf(count);
   if (typeof lead === 'string') return { explained: [left(lead)] };
   if ('declare' in lead) return { declarers: [lead] };

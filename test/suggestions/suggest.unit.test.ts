@@ -94,6 +94,7 @@ describe('an undeclared field of an answer', () => {
     ['in the branch that lacks it', { oneOf: [ref('Cat'), ref('Dog')] }, '/home', ['Dog']],
     ['below one branch', { oneOf: [ref('Cat'), ref('Dog')] }, '/home/x', ['Cat.properties.home']],
     ['in an untagged union', { anyOf: [ref('Base'), ref('Other'), text] }, '/x', ['Base', 'Other']],
+    ['below a subtype', ref('Member'), '/home/x', ['Person.allOf[1].properties.home']],
     ['in a parent', ref('Member'), '/x', ['Member']],
     [
       'under an odd name',
@@ -172,6 +173,17 @@ test('a request gains parameters and fields, and what cannot be declared is expl
       .map(({ path }) => path)
       .sort(),
   ).toEqual(paths.slice(3).sort());
+});
+
+test('OpenAPI 3.2 has more places for an operation and for a media type', async () => {
+  const responses = { 200: { content: { 'application/json': { $ref: '#/components/mediaTypes/Item' } } } };
+  const paths = { '/a': { additionalOperations: { COPY: { operationId: 'go', responses } } } };
+  const components = { mediaTypes: { Item: { schema: record({ a: text }) } } };
+  const lines = ['output /body/b string,null', 'output /body/a null,integer converted'];
+  const { actions, notes } = await gateway({ openapi: '3.2.0', paths, components }, lines);
+  const update = { properties: { b: { type: ['string', 'null'] } } };
+  expect(actions).toEqual([{ target: '$.components.mediaTypes.Item.schema', update }]);
+  expect(notes.map(({ outcome }) => outcome)).toEqual(['left', 'breaking', 'added']);
 });
 
 test('OpenAPI 2.0 gets its own forms', async () => {
