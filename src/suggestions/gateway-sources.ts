@@ -91,13 +91,18 @@ export function mcpSource(gateway: Gateway<RelayConfig, McpMemo>, listed: string
   };
 }
 
+/** A copy in which YAML's aliases share no node, since an overlay's target changes only one of their places. */
+function treeOf(content: unknown): unknown {
+  return parseWithDigits(writeExactly(content));
+}
+
 /** Keeps each file as the overlays leave it, before a document changes its references. */
 class KeepingSource extends Source {
   readonly files = new Map<string | undefined, unknown>();
 
   override async overlaid(uri: string, parsed: unknown): Promise<unknown> {
     const content = await super.overlaid(uri, parsed);
-    if (!(content instanceof Error)) this.files.set(uri, parseWithDigits(writeExactly(content)));
+    if (!(content instanceof Error)) this.files.set(uri, treeOf(content));
     return content;
   }
 }
@@ -118,10 +123,11 @@ class TrialSource extends Source {
 
 export async function openApiSource(gateway: Gateway<OpenApiConfig, Memo>): Promise<ContractSource> {
   const source = new KeepingSource(gateway.ctx);
-  const { dialect } = await Document.load(source);
+  const { dialect, contents } = await Document.load(source);
   const { files } = source;
-  const root = { value: files.get(source.uri), uri: source.uri, pointer: '', dialect };
-  const references = new References(root, (uri) => files.get(uri));
+  // The document has worked out which file each reference names.
+  const open = (uri: string): unknown => (files.has(uri) ? treeOf(contents.get(uri)) : undefined);
+  const references = new References({ value: open(source.uri), uri: source.uri, pointer: '', dialect }, open);
   return {
     leadOf: (count) => new WrittenOperation(references, planOf(gateway, count.activity)).leadOf(count),
     async contractsAfter(updates, only) {
@@ -160,14 +166,16 @@ class WrittenOperation {
     if (part === 'body') return this.#body(count, keys);
     const place = PARAMETER_PLACES.get(part);
     if (place === undefined) return 'A request has only path, query, headers, cookies and body: correct the caller.';
+    const whole = this.#parameters().findLast(({ value }) => fieldOf(value, 'in') === 'querystring');
+    if (whole && place === 'query') return this.#starts([this.#schemaOf(whole, () => true)], keys);
     if (keys.length > 0) return this.#parameter(count, place, keys);
     return `The operation has no ${place} parameters, so their names are not counted. Declare one in an overlay.`;
   }
 
   #answers(): Located[] {
     const responses = this.#member(this.#operation, 'responses');
-    const statuses = Object.keys(responses.value ?? {}).filter((status) => /^(?:2..|304)$/.test(status));
-    return (statuses.length > 0 ? statuses : ['default']).map((status) => {
+    const successes = Object.keys(responses.value ?? {}).filter((status) => /^(?:2..|304)$/.test(status));
+    return successes.map((status) => {
       const response = this.#member(responses, status);
       return this.#schemaOf(response, (type) => isJsonType(type) || type === '*/*');
     });

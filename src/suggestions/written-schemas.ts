@@ -130,7 +130,7 @@ export function branchesOf(place: Located): Located[] {
 /** An object with neither keyword keeps all its keys, and `properties` would end that. */
 function listsFields(place: Located): boolean {
   const { properties, additionalProperties } = keywordsOf(place);
-  return isObject(properties) || additionalProperties === false;
+  return properties !== undefined || additionalProperties === false;
 }
 
 /** One of several that a schema is composed of, and written elsewhere, so that others share it. */

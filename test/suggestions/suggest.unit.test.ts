@@ -186,6 +186,14 @@ test('OpenAPI 3.2 has more places for an operation and for a media type', async 
   expect(notes.map(({ outcome }) => outcome)).toEqual(['left', 'breaking', 'added']);
 });
 
+test('a whole query is a schema, in a file that $self names', async () => {
+  const form = { 'application/x-www-form-urlencoded': { schema: { $ref: 'https://example.com/v1/query.json' } } };
+  const parameters = [{ name: 'q', in: 'querystring', content: form }];
+  const document = { ...documentOf(text, {}, { parameters }, '3.2.0'), $self: 'https://example.com/v1/api' };
+  const { actions } = await gateway(document, ['input /query/b string'], { 'query.json': record({ a: text }) });
+  expect(actions).toEqual([{ target: '$', 'x-riser-file': './query.json', update: { properties: { b: text } } }]);
+});
+
 test('OpenAPI 2.0 gets its own forms', async () => {
   const parameters = [{ name: 'a', in: 'formData', type: 'string' }];
   const post = { operationId: 'go', parameters, responses: { 200: { $ref: '#/responses/Ok' } } };
