@@ -37,12 +37,12 @@ export interface SuggestionNote extends Location {
   count: number;
   /**
    * - `added`: it is in the change.
-   * - `by-hand`: it must be changed in code, or in a gRPC service's descriptors.
+   * - `by-hand`: its cure is in code or in a gRPC service's descriptors, or needs a value.
    * - `breaking`: the gate would refuse its cure.
    * - `left`: no change of a schema would help, or none is needed.
    */
   outcome: 'added' | 'by-hand' | 'breaking' | 'left';
   message: string;
-  /** The cure that the gate would refuse. */
+  /** A cure that is not part of the change. */
   actions?: OverlayAction[];
 }

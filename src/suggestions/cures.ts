@@ -52,6 +52,8 @@ export interface Cure {
   /** Completes "It ...". */
   readonly fault: string;
   readonly schema: Located;
+  /** The reader must fill in a value, and only then can the gate judge it. */
+  readonly isIncomplete?: boolean;
   readonly actions: (targetOf: NonNullable<ContractSource['targetOf']>) => OverlayAction[];
 }
 
@@ -145,5 +147,5 @@ function newBranch(schema: Located, tag: string): Cure {
     const $ref = `${at['x-riser-file'] ?? ''}#${encodeURI(schema.pointer)}`;
     return [{ target, update: { NEW_TAG: { allOf: [{ $ref }] } } }];
   };
-  return { fault: 'was a tag that no branch has', schema, actions };
+  return { fault: 'was a tag that no branch has', schema, isIncomplete: true, actions };
 }

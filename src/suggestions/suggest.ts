@@ -160,16 +160,14 @@ function misfitNotes(count: Count, start: SchemaStart, source: ContractSource): 
     const mayBreakRule = !source.targetOf && types.some((type) => type !== 'missing' && type !== 'null');
     return mayBreakRule ? [left(`It was ${seenAs(count)}, and did not fit.`)] : [];
   }
-  return cures.map(({ fault, schema, actions }): Note => {
+  return cures.map(({ fault, schema, isIncomplete, actions }): Note => {
     const at = start.locate?.(schema.pointer);
     if (role === 'input') return { ...at, ...left(`It ${fault}. Correct the caller, or allow that in the schema.`) };
-    const message = `It ${fault}. To allow that would break callers who rely on it. ${wayToAccept(activity)}`;
-    return {
-      ...at,
-      outcome: 'breaking',
-      message,
-      actions: source.targetOf && actions((place) => source.targetOf!(place)),
-    };
+    const cure = { ...at, actions: source.targetOf && actions((place) => source.targetOf!(place)) };
+    const [outcome, consequence] = isIncomplete
+      ? (['by-hand', 'Values are not counted, so add its branch yourself. That may break callers.'] as const)
+      : (['breaking', 'To allow that would break callers who rely on it.'] as const);
+    return { ...cure, outcome, message: `It ${fault}. ${consequence} ${wayToAccept(activity)}` };
   });
 }
 

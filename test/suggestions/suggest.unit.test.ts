@@ -209,11 +209,9 @@ test('OpenAPI 2.0 gets its own forms', async () => {
 });
 
 test.for(
-  ['3.0.3', '3.1.0'].flatMap((version) =>
-    ['/id missing', '/id null', '/id object', '/pet/kind string'].map((line) => [version, line]),
-  ),
+  ['3.0.3', '3.1.0'].flatMap((version) => ['/id missing', '/id null', '/id object'].map((line) => [version, line])),
 )('in %s, the cure of %s is shown and left out, since it breaks', async ([version, line]) => {
-  const schema = record({ id: text, pet: { oneOf: [tagged('cat'), tagged('dog')] } }, { required: ['id'] });
+  const schema = record({ id: text }, { required: ['id'] });
   const { actions, notes, contract, learned } = await gateway(documentOf(schema, {}, {}, version), [
     `output /body${line} invalid`,
   ]);
@@ -223,8 +221,19 @@ test.for(
   ]);
   const cured = await learned(notes[0].actions!);
   expect(compareContracts(contract, cured.contract).verdict).toBe('breaking');
-  if (line.startsWith('/id')) expect(cured.notes).toEqual([]);
+  expect(cured.notes).toEqual([]);
 });
+
+test.for([{ oneOf: [tagged('cat'), tagged('dog')] }, ref('Pet')])(
+  'a new tag of %j gets a branch to fill in',
+  async (schema) => {
+    const Pet = record({ kind: text }, { required: ['kind'], discriminator: { propertyName: 'kind' } });
+    const document = documentOf(schema, { Pet, Cat: { allOf: [ref('Pet'), record({ lives: text })] } });
+    const { actions, notes, learned } = await gateway(document, ['output /body/kind string invalid']);
+    expect([actions, notes]).toMatchObject([[], [{ outcome: 'by-hand' }]]);
+    expect(JSON.stringify((await learned(notes[0].actions!)).contract.output)).toMatch(/("const":|"enum":\[)"NEW_TAG"/);
+  },
+);
 
 test("a plugin's patch names its files, and applies", async () => {
   const made = project({
