@@ -70,7 +70,7 @@ export type Keywords = Readonly<{
   'x-enforce'?: boolean;
   /** At the root: unknown keys are counted, and kept. */
   'x-keep-unknown'?: boolean;
-  /** All beside its `allOf` only adds the fields of subtypes to what that says. See evolution/subtypes.ts. */
+  /** All beside its `allOf` only adds the fields of subtypes to what that says. See evolution/relayed.ts. */
   'x-subtypes'?: boolean;
   /** Keywords of an imported schema that are not enforced. */
   'x-unchecked'?: Readonly<JsonObject>;

@@ -12,12 +12,17 @@ import type { Rewrite } from '../../schema/reading/converter.ts';
 import { ignoresRefSiblings } from '../../schema/reading/vocabulary.ts';
 import { restoreDigits } from '../../schema/reading/yaml-digits.ts';
 import { FOREIGN } from '../relay/foreign-schemas.ts';
-import { type Form, Inheritance } from './inheritance.ts';
+import { Inheritance } from './inheritance.ts';
 import type { Requirement } from './plan.ts';
 import type { Source } from './source.ts';
 
 const MAX_FILES = 5000;
 const MAX_REFERENCE_HOPS = 32;
+
+/** Each contract has its own copy of its subtypes. Their subschemas are limited for all paths, with a least share for one. */
+const SUBTYPES_IN_ALL = 100_000;
+const SUBTYPES_IN_ONE = 250;
+
 const YAML_OPTIONS = { merge: true, uniqueKeys: false, maxAliasCount: 10_000, logLevel: 'error' } as const;
 
 /** The key under which `read` puts its schema into the document, so that the schema's references resolve. */
@@ -200,20 +205,33 @@ export class Document {
 
   /** Reads a schema that is put together from the document's own, and adapts it. Equal ones are read once. */
   read(schema: JsonObject, role: Role, adapt: (read: Schema) => Schema): Schema {
-    return remember(this.#adapted, role + writeWithDigits(schema), () => {
-      try {
-        return adapt(this.#read(schema, role === 'output' ? 'tagged' : 'pooled'));
-      } catch {
-        // A subtype that cannot be read must not cost the operation.
-        return adapt(this.#read(schema, 'open'));
-      }
-    });
+    return remember(this.#adapted, role + writeWithDigits(schema), () => adapt(this.#withSubtypes(schema, role)));
   }
 
-  #read(schema: JsonObject, form: Form): Schema {
+  /** Subtypes that cannot be read, or would make the contracts too large, must not cost the operation. */
+  #withSubtypes(schema: JsonObject, role: Role): Schema {
+    let [size, hasBases] = [0, false];
+    const open = this.#read(schema, (place, around) => {
+      const value = this.#inheritance.rewrite(place, around, 'open');
+      size += 1;
+      hasBases ||= value !== place.value;
+      return value;
+    });
+    if (!hasBases) return open;
+    let room = size + Math.max(SUBTYPES_IN_ONE, SUBTYPES_IN_ALL / Object.keys(this.follow(this.root.paths)).length);
+    try {
+      return this.#read(schema, (place, around) => {
+        if (--room < 0) throw new RangeError('its subtypes are too large');
+        return this.#inheritance.rewrite(place, around, role === 'output' ? 'tagged' : 'pooled');
+      });
+    } catch {
+      return open;
+    }
+  }
+
+  #read(schema: JsonObject, inherit: Rewrite): Schema {
     const load = (uri: string): unknown => this.#open(uri);
-    const rewrite: Rewrite = (place, around) =>
-      FOREIGN.rewrite({ value: this.#inheritance.rewrite(place, around, form) }, around);
+    const rewrite: Rewrite = (place, around) => FOREIGN.rewrite({ value: inherit(place, around) }, around);
     const options = { uri: this.#source.uri, pointer: `/${ASSEMBLED}`, dialect: this.dialect, load, rewrite };
     try {
       return readSchema(

@@ -5,7 +5,7 @@
 // - `pooled`: the base, and `anyOf: [true, ...subtypes]`, which refuses nothing and keeps the fields of every subtype.
 //   A request is read so: documents often fail to say which values of the tag a service takes, and the service checks
 //   the rest. So is an answer where other schemas describe the same value.
-// - `open`: the base, with all other fields kept. It is for when a subtype cannot be read, or all of them are too much.
+// - `open`: the base, with all other fields kept. It is for when a subtype cannot be read, or the subtypes are too large.
 //
 // Each allows what the base alone does, and loses nothing that the base keeps. `x-subtypes` tells the gate so.
 import { canonical, isObject, type JsonObject } from '../../common/json.ts';

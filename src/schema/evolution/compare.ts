@@ -14,7 +14,7 @@ import { bothWays, type Change, type ComparedPosition, memberOf, pathOf, reportG
 import { type Comparison, type Effect, type Finding, findingOf, summarize, unproven, verdictOf } from './finding.ts';
 import { gapsBetween, hasKind, isIntegral, isScalar, type Kind, kindsOf, valuesText } from './gaps.ts';
 import { compareFields, compareOtherKeys, reportKindChange } from './objects.ts';
-import { compareWithSubtypes } from './subtypes.ts';
+import { compareRelayed } from './relayed.ts';
 import { compareAlternatives, compareFitting, compareGuards, compareTagged, needsAlternatives } from './unions.ts';
 import { type Mode, Version } from './version.ts';
 import { WitnessFinder } from './witness.ts';
@@ -51,7 +51,7 @@ export function compareSchemas(
 ): Comparison {
   const compare = (was: Schema | undefined, is: Schema | undefined): Finding[] => findingsBetween(was, is, options);
   const isRelay = options.after?.relay ?? options.after?.raw;
-  return summarize(isRelay ? compareWithSubtypes(before, after, compare) : compare(before, after));
+  return summarize(isRelay ? compareRelayed(before, after, compare) : compare(before, after));
 }
 
 function findingsBetween(before: Schema | undefined, after: Schema | undefined, options: CompareOptions): Finding[] {
