@@ -19,16 +19,20 @@ export interface RawOperation {
   readonly id: string | undefined;
   readonly parameters: Raw[];
   readonly mediaTypes: string[];
+  readonly written: Raw;
+}
+
+/** What a `$ref` inside the document names. */
+export function targetOf(document: Raw, reference: string): Raw {
+  const keys = decodeURIComponent(reference).split('/').slice(1);
+  return keys.reduce((parent, key) => parent[key.replaceAll('~1', '/').replaceAll('~0', '~')], document);
+}
+
+export function follow(document: Raw, value: Raw): Raw {
+  return value?.$ref ? follow(document, targetOf(document, value.$ref)) : value;
 }
 
 export function operationsIn(document: Raw): RawOperation[] {
-  const follow = (value: Raw): Raw =>
-    value?.$ref
-      ? value.$ref
-          .split('/')
-          .slice(1)
-          .reduce((parent: Raw, key: string) => parent[key], document)
-      : value;
   return Object.entries<Raw>(document.paths).flatMap(([path, item]) =>
     ['get', 'put', 'post', 'delete', 'options', 'head', 'patch']
       .filter((method) => item[method])
@@ -43,8 +47,9 @@ export function operationsIn(document: Raw): RawOperation[] {
           method: method.toUpperCase(),
           path,
           id: operationId,
-          parameters: [...parameters, ...(item.parameters ?? [])].map(follow),
-          mediaTypes: requestBody ? Object.keys(follow(requestBody).content) : consumes,
+          parameters: [...parameters, ...(item.parameters ?? [])].map((each) => follow(document, each)),
+          mediaTypes: requestBody ? Object.keys(follow(document, requestBody).content) : consumes,
+          written: item[method],
         };
       }),
   );
