@@ -115,5 +115,7 @@ describe('sloppy schemas', () => {
 
   test('a tool without arguments is a record, which can gain some', () => {
     expect(readSchema({ type: 'object', properties: [] }, FOREIGN)).toEqual(record({}));
+    const shared = record({ a: { $ref: '#/$defs/a' } }, { $defs: { a: { type: 'object', properties: [] } } });
+    expect(decoderOf(shared)({ a: { b: 1 } })).toEqual({ a: { b: 1 } });
   });
 });

@@ -28,6 +28,21 @@ const withDefaults = {
   }),
 };
 
+const subtypes = Array.from({ length: 100 }, (_, n) => [
+  `Large${n}`,
+  { allOf: [ref('Large'), record({ [`f${n}`]: text })] },
+]);
+const withManyPaths = {
+  openapi: '3.0.3',
+  components: {
+    schemas: { Large: record({ kind: text }, { discriminator: 'kind' }), ...Object.fromEntries(subtypes) },
+  },
+  paths: {
+    ...echoing({ Large: ref('Large') }),
+    ...Object.fromEntries(Array.from({ length: 400 }, (_, n) => [`/${n}`, {}])),
+  },
+};
+
 let upstream: Upstream;
 const projects: Project[] = [];
 const plugins: Record<string, Awaited<ReturnType<typeof loadPlugin>>> = {};
@@ -35,7 +50,12 @@ const plugins: Record<string, Awaited<ReturnType<typeof loadPlugin>>> = {};
 beforeAll(async () => {
   upstream = await Upstream.start();
   const { three, two } = HIERARCHIES;
-  for (const [name, files] of Object.entries({ Three: three, Two: two, New: { 'api.json': withDefaults } })) {
+  for (const [name, files] of Object.entries({
+    Three: three,
+    Two: two,
+    New: { 'api.json': withDefaults },
+    Many: { 'api.json': withManyPaths },
+  })) {
     const config = { document: 'api.json', baseUrl: upstream.url };
     projects.push(new Project({ 'plugin.yaml': { name: name.toLowerCase(), uses: 'openapi', config }, ...files }));
     plugins[name] = await loadPlugin(projects.at(-1)!.dir);
@@ -128,12 +148,17 @@ test('a request is held to its base alone, and leaves out what is read-only in a
   await expect(exchange('Three Member', { mail: 'a@b.co' }, person)).rejects.toMatchObject({ code: 'bad-input' });
 });
 
+test('a family that is too large to describe keeps all its fields', async () => {
+  const value = { kind: 'Large99', f99: 'a', stray: 1 };
+  expect(await exchange('Many Large', value, value)).toEqual({ sent: value, body: value, mismatches: undefined });
+});
+
 test('a subtype that cannot be read costs neither the operation nor a field', async () => {
   const photo = { kind: 'Photo', width: 1 };
   expect(await exchange('Three File', photo, photo)).toMatchObject({ sent: photo, body: photo });
 });
 
-test('the contracts that the release recorded pass the gate, and so does a further subtype', async () => {
+test('the contracts that the release recorded pass the gate, as a new subtype does and a lost field does not', async () => {
   const misread = { ...text, pattern: '\\A[[:alpha:]]+\\z' };
   const mail = { ...text, format: 'email' };
   const path = { name: 'name', in: 'path', schema: { ...text, pattern: '^projects/[^/]+$' } };
@@ -175,4 +200,9 @@ test('the contracts that the release recorded pass the gate, and so does a furth
   grown.components.schemas.Drone = { allOf: [ref('Robot'), record({ rotors: integer })] };
   folder.write({ 'plugins/three/api.json': grown });
   await check();
+
+  delete grown.components.schemas.Person.allOf[1].properties.age;
+  folder.write({ 'plugins/three/api.json': grown });
+  const { stdout } = await riser(['check'], { cwd: folder.dir });
+  expect(stdout).toMatch(/ThreeMember breaks callers of revision \d: output \/body\/age: The field was removed/);
 });

@@ -30,7 +30,11 @@ const lines = { content: { 'application/jsonl': { $ref: '#/components/mediaTypes
 const document = {
   openapi: '3.2.0',
   $self: 'https://docs.example/api/openapi',
-  components: { schemas: { Count: integer }, mediaTypes: { Lines: { itemSchema: record({ n: integer }) } } },
+  components: {
+    securitySchemes: { key: { type: 'apiKey', in: 'header', name: 'x-key' } },
+    schemas: { Count: integer },
+    mediaTypes: { Lines: { itemSchema: record({ n: integer }) } },
+  },
   paths: {
     '/json': answering('json', { 200: content('application/json'), 204: {} }),
     '/text': answering('text', { 200: content('text/plain', text) }),
@@ -51,7 +55,7 @@ const document = {
 
     '/methods': {
       query: { operationId: 'query', requestBody: content('application/json') },
-      additionalOperations: { COPY: {}, CONNECT: {} },
+      additionalOperations: { COPY: { security: [{ '#/components/securitySchemes/key': [] }] }, CONNECT: {} },
     },
     '/form?v=1': getting('form', whole(FORM, record({ a: text, b: { type: 'array' }, v: text }))),
     '/selector': getting('selector', whole('application/jsonpath', text)),
@@ -75,7 +79,11 @@ let api: Awaited<ReturnType<typeof loadPlugin>>;
 beforeAll(async () => {
   upstream = await Upstream.start();
   folder = new Project({
-    'plugin.yaml': { name: 'api', uses: 'openapi', config: { document: 'api.json', baseUrl: upstream.url } },
+    'plugin.yaml': {
+      name: 'api',
+      uses: 'openapi',
+      config: { document: 'api.json', baseUrl: upstream.url, security: { key: 'k' } },
+    },
     'api.json': document,
     'shared/b.json': { $ref: 'https://docs.example/api/openapi#/components/schemas/Count' },
   });
@@ -274,7 +282,7 @@ describe('3.2', () => {
   test('QUERY and additional methods', async () => {
     const { method, body } = await sent('Query', { body: { name: 'a' } });
     expect([method, body.toString()]).toEqual(['QUERY', '{"name":"a"}']);
-    expect((await sent('CopyMethods', {})).method).toBe('COPY');
+    expect(await sent('CopyMethods', {})).toMatchObject({ method: 'COPY', headers: { 'x-key': 'k' } });
     await expect(call('ConnectMethods')).rejects.toThrow('ApiConnectMethods');
   });
 

@@ -231,7 +231,10 @@ export class Document {
 
   #read(schema: JsonObject, inherit: Rewrite): Schema {
     const load = (uri: string): unknown => this.#open(uri);
-    const rewrite: Rewrite = (place, around) => FOREIGN.rewrite({ value: inherit(place, around) }, around);
+    const rewrite: Rewrite = (place, around) => {
+      const value = inherit(place, around);
+      return FOREIGN.rewrite(value === place.value ? place : { ...place, value });
+    };
     const options = { uri: this.#source.uri, pointer: `/${ASSEMBLED}`, dialect: this.dialect, load, rewrite };
     try {
       return readSchema(

@@ -50,6 +50,7 @@ export class Hierarchy {
   readonly #schemas: Schemas;
   readonly #named = lazy(() => this.#findNamed());
   readonly #heirs = lazy(() => this.#findHeirs());
+  readonly #bases = new Map<JsonObject, JsonObject[]>();
   readonly #circular = new Map<JsonObject, boolean>();
   readonly #families = new Map<JsonObject, Family>();
 
@@ -68,7 +69,7 @@ export class Hierarchy {
 
   /** The parts of a schema that make it a base or a subtype, nearest first. */
   basesOf(schema: JsonObject): JsonObject[] {
-    return this.#schemas.partsOf(schema).filter((part) => this.isBase(part));
+    return remember(this.#bases, schema, () => this.#schemas.partsOf(schema).filter((part) => this.isBase(part)));
   }
 
   /** Beside a `oneOf` that does not lead back, a discriminator only picks among its branches. */

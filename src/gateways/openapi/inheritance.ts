@@ -43,6 +43,7 @@ export class Inheritance {
   rewrite(place: Located, around: readonly Located[], wanted: Form): unknown {
     const { value } = place;
     if (!isObject(value) || this.#own.has(value)) return value;
+    if (!(value.$ref ?? value.allOf ?? value.oneOf ?? value.anyOf ?? value.discriminator)) return value;
     if (around.length > 0 && this.#hierarchy.basesOf(value).length > 0) {
       const isInline = this.#hierarchy.isBase(value) || this.#hierarchy.isNamed(value);
       const target = typeof value.$ref === 'string' ? this.#schemas.targetOf(value.$ref) : undefined;

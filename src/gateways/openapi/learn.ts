@@ -107,7 +107,7 @@ function operationOf(
     responses: Object.fromEntries(successes.map(([status, response]) => [status, document.follow(response)])),
     redirects: Object.keys(responses).filter((status) => /^3(?!04)..$/.test(status)),
     servers: [written.servers ?? [], item.servers ?? [], root.servers ?? []].flat() as ServerObject[],
-    security: (written.security ?? root.security ?? []) as Requirement[],
+    security: ([written.security ?? root.security ?? []].flat() as Requirement[]).map(bySchemeName),
   };
   return document.dialect === 'openapi-2.0' ? upgradeOperation(operation, written, root) : operation;
 }
@@ -141,6 +141,12 @@ function relayed(operation: Operation, written: JsonObject, document: Document):
       secretFields,
     },
   };
+}
+
+/** Since 3.2, a requirement may refer to a scheme by its URI. */
+function bySchemeName(requirement: Requirement): Requirement {
+  const nameOf = (key: string): string => key.replace(/^.*#\/components\/securitySchemes\//, '');
+  return Object.fromEntries(Object.entries(requirement ?? {}).map(([key, scopes]) => [nameOf(key), scopes]));
 }
 
 function addressOf(server: ServerObject | undefined): string | undefined {

@@ -1,6 +1,7 @@
 // Reads the schemas of a service that checks its own requests. A keyword that cannot be read as it was meant is left to
 // that service, and noted under `x-unchecked`.
-import { isJson, isObject, type JsonObject, setOwn } from '../../common/json.ts';
+import { isObject, type JsonObject, setOwn } from '../../common/json.ts';
+import { remember } from '../../common/memo.ts';
 import { SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS } from '../keywords.ts';
 import { typeAllows, typeOfValue } from '../model/node.ts';
 import { compiles, isEcmaPattern } from './foreign-patterns.ts';
@@ -21,18 +22,25 @@ const TYPE_NAMES = Object.entries({
 /** Takes the place of a keyword's value when that is not enforced. */
 const UNCHECKED = Symbol('unchecked');
 
+/** A document's shared schemas are read once for each operation. */
+const known = new WeakMap<JsonObject, JsonObject>();
+
 /** A `Rewrite` for `readSchema`. A schema that needs no repair is given back itself. */
-export function repaired({ value }: Pick<Located, 'value'>, around: readonly Located[]): unknown {
+export function repaired({ value, uri, pointer }: Located): unknown {
   if (typeof value === 'boolean') return value;
   // PHP writes an empty object as `[]`, and people write a type's name for its schema.
   const schema = isObject(value) ? value : typeof value === 'string' ? { type: value } : {};
+  return remember(known, schema, () => withRepairs(schema, uri === undefined && pointer === ''));
+}
+
+function withRepairs(schema: JsonObject, isOutermost: boolean): JsonObject {
   let result = schema;
   for (const keyword of Object.keys(schema)) {
     const written = schema[keyword];
-    const repair = written === undefined ? written : repairOf(keyword, written, result, around.length === 0);
+    const repair = written === undefined ? written : repairOf(keyword, written, result, isOutermost);
     if (repair === written) continue;
     result = { ...result, [keyword]: repair === UNCHECKED ? undefined : repair };
-    if (repair === UNCHECKED) result = withUnchecked(result, keyword, isJson(written) ? written : null);
+    if (repair === UNCHECKED) result = withUnchecked(result, keyword, keyword === 'pattern' ? String(written) : true);
   }
   if (result.type === 'file') result = { ...result, type: 'string', format: 'binary' };
   return isObject(result.patternProperties) ? withReadableKeys(result, result.patternProperties) : result;
@@ -106,5 +114,5 @@ function withReadableKeys(schema: JsonObject, byPattern: JsonObject): JsonObject
   }
   const isWhole = Object.keys(patternProperties).length === Object.keys(byPattern).length;
   const additionalProperties = isWhole && isObject(schema.additionalProperties) ? schema.additionalProperties : true;
-  return withUnchecked({ ...schema, patternProperties, additionalProperties }, 'patternProperties', null);
+  return withUnchecked({ ...schema, patternProperties, additionalProperties }, 'patternProperties', true);
 }
