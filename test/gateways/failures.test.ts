@@ -191,7 +191,7 @@ describe("the upstream's answer", () => {
   test.for<[string, Upstream['reply'], object]>([
     ['text', answer(404, { 'content-type': 'application/json' }, '<p>No'), { body: '<p>No' }],
     ['empty', answer(404), { body: '' }],
-    ['wrongly compressed', answer(404, { 'content-encoding': 'gzip' }, 'no'), { body: '' }],
+    ['wrongly compressed', answer(404, { 'content-encoding': 'gzip' }, 'no'), { body: 'no' }],
     ['over the limit', answer(404, {}, 'x'.repeat(2_000_000)), { body: 'x'.repeat(4000), truncated: true }],
     ['a long number', json('{"id":9007199254740993}', 404), { body: { id: '9007199254740993' } }],
     ['large', json({ all: Array(9999).fill('item'), code: 7 }, 404), { body: { code: 7 }, truncated: true }],

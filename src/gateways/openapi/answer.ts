@@ -52,10 +52,11 @@ export function outputOf(plan: AnswerPlan, response: Response, limits: Limits): 
   return { [PARSED]: output };
 }
 
-/** The body of an unsuccessful answer, as text. */
+/** The body of an unsuccessful answer, as text. Empty if it is no text. */
 export function bodyTextOf(response: Response, limits: Limits): string {
   const content = contentOf(response, limits, () => {});
-  return decodeText(content, headerOf(response, 'content-type') ?? '').text;
+  const { text, doubt } = decodeText(content, headerOf(response, 'content-type') ?? '');
+  return doubt && isBinary(content, text) ? '' : text;
 }
 
 function bodyOf(plan: AnswerPlan, content: Buffer, contentType: string, complain: Complain): unknown {
@@ -94,7 +95,7 @@ function itemsIn(text: string): unknown[] {
 }
 
 function isBinary(content: Buffer, text: string): boolean {
-  return !isUtf8(content) && /[^\P{Cc}\s\x1B\x1E\x80-\x9F]/u.test(text);
+  return !isUtf8(content) && /[^\P{Cc}\s\x80-\x9F]/u.test(text);
 }
 
 function asBase64(content: Buffer, complain: Complain): string {

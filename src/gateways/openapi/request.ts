@@ -207,7 +207,7 @@ function bytesOf(text: string, mediaType: string, subject: string, isJson = fals
   const charset = charsetOf(mediaType);
   if (charset === undefined) return text;
   const escape = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  const bytes = encodeText(text, charset) ?? (isJson && encodeText(text.replace(/[^\n\x1E -~]/g, escape), charset));
+  const bytes = encodeText(text, charset) ?? (isJson && encodeText(text.replace(/[\x7F-\uFFFF]/g, escape), charset));
   if (bytes) return bytes;
   throw finalError(`${subject} holds a character that its charset ${charset} lacks`);
 }
