@@ -6,6 +6,7 @@ import { compileDecoder } from '../../src/schema/decoder.ts';
 import { GeneralPath } from '../../src/schema/decoding/general-path.ts';
 import { compilePass } from '../../src/schema/decoding/generated/passes.ts';
 import { GIVE_UP } from '../../src/schema/decoding/generated/source.ts';
+import type { Mismatch } from '../../src/schema/decoding/mismatches.ts';
 import { rebased } from '../../src/schema/keywords.ts';
 import { modelOf } from '../../src/schema/model/model.ts';
 import { childrenOf, viewsOf } from '../../src/schema/model/views.ts';
@@ -19,6 +20,9 @@ const REFUSED = Symbol('refused');
 
 const imported = (schema) => read(schema, { origin: 'imported' });
 const settings = fc.record({ role: fc.constantFrom('input', 'output'), relay: fc.constantFrom(false, false, true) });
+
+const placesOf = (mismatches: Mismatch[]) =>
+  mismatches.map(({ kind, path, schemaPath, message }) => `${kind} ${path} ${schemaPath} ${message}`).sort();
 
 function outcome(action) {
   try {
@@ -59,7 +63,7 @@ test('the generated pass decides and decodes as the general path does, and chang
             const run = { direction, exact: true, wide: false, mismatches: [] };
             return outcome(() => ({
               decoded: decode(run),
-              mismatches: run.mismatches.map(({ kind, path, schemaPath }) => `${kind} ${path} ${schemaPath}`).sort(),
+              mismatches: placesOf(run.mismatches),
             }));
           },
         );
@@ -88,7 +92,7 @@ test('a tolerant decoder refuses nothing, lists all that is left unfit, and agre
           const run = { direction: 'parse', exact: true, wide: false, mismatches: [] };
           return outcome(() => ({
             decoded: decode(run),
-            found: run.mismatches.map(({ kind, path, schemaPath }) => `${kind} ${path} ${schemaPath}`).sort(),
+            found: placesOf(run.mismatches),
           }));
         },
       );

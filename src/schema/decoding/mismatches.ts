@@ -79,12 +79,15 @@ export function typeNameOf(value: unknown): string {
 /** A scalar as a type that the nodes take. Undefined if they take its own, or if it would lose anything. */
 export function converted(value: unknown, nodes: readonly SchemaNode[]): unknown {
   const type = typeOfValue(value);
-  const takes = (wanted: string): boolean => nodes.some(({ types }) => (types as ReadonlySet<string>).has(wanted));
-  if (type === 'null' || type === 'array' || type === 'object' || takes(type)) return undefined;
-  if (typeof value !== 'string') return takes('string') ? textOf(value) : undefined;
-  if (value === 'true' || value === 'false') return takes('boolean') ? value === 'true' : undefined;
+  if (type === 'null' || type === 'array' || type === 'object' || takes(nodes, type)) return undefined;
+  if (typeof value !== 'string') return takes(nodes, 'string') ? textOf(value) : undefined;
+  if (value === 'true' || value === 'false') return takes(nodes, 'boolean') ? value === 'true' : undefined;
   const number = numberIn(value);
-  return number !== undefined && takes(typeOfValue(number)) ? number : undefined;
+  return number !== undefined && takes(nodes, typeOfValue(number)) ? number : undefined;
+}
+
+function takes(nodes: readonly SchemaNode[], type: string): boolean {
+  return nodes.some(({ types }) => (types as ReadonlySet<string>).has(type));
 }
 
 function textOf(scalar: unknown): string | undefined {
@@ -94,10 +97,13 @@ function textOf(scalar: unknown): string | undefined {
 
 /** Only JSON's own spelling counts: `"007"` and `"-0"` would not come back. */
 function numberIn(text: string): number | bigint | LongDecimal | undefined {
-  if (text.length > LONGEST_NUMBER || !NUMBER.test(text) || Object.is(Number(text), -0)) return undefined;
+  if (text.length > LONGEST_NUMBER || !NUMBER.test(text)) return undefined;
+  const number = Number(text);
+  if (Object.is(number, -0)) return undefined;
+  if (text.length <= SHORT_NUMBER) return number;
   const whole = WHOLE.exec(text)?.[0];
   if (whole !== undefined) return Number.isSafeInteger(Number(whole)) ? Number(whole) : BigInt(whole);
-  return text.length <= SHORT_NUMBER || String(Number(text)) === text ? Number(text) : new LongDecimal(text);
+  return String(number) === text ? number : new LongDecimal(text);
 }
 
 /** The entries that a handler, or the host before a client, has already put in an output's list. */

@@ -21,9 +21,10 @@ import {
   type SchemaNode,
   type TaggedUnion,
 } from '../../model/node.ts';
-import { complaintAboutRepeats } from '../assertions.ts';
+import { complaintAboutRepeats, wrongType } from '../assertions.ts';
 import { type GeneralPath, mustBeGiven, shareFilled } from '../general-path.ts';
-import { plainValue, type Settings } from '../values.ts';
+import { converted } from '../mismatches.ts';
+import { plainValue, readsInt64Strings, type Settings } from '../values.ts';
 import {
   GIVE_UP,
   note,
@@ -63,9 +64,19 @@ export function compilePass(model: Model, settings: Settings, general: GeneralPa
         if (${scalarTest(node, 'w', source)}) return w;
         ${containerCode(node, source)}
       }
+      ${settings.isTolerant ? strayScalarCode(node, source) : ''}
       return ${source.use(delegate)}(v, d, r);`);
   }
   return passFor(model.root);
+}
+
+/** The two ways in which answers stray most: a scalar that converts, and a null. */
+function strayScalarCode(node: SchemaNode, source: Source): string {
+  const conversion = `
+    const c = ${source.use(converted)}(v, ${source.use([node])});
+    if (${scalarTest(node, 'c', source)}) return ${source.use(note)}(r, 'converted', '', v), c;`;
+  const ofNull = `if (v === null) return ${source.use(note)}(r, 'invalid', '', v, ${literal(wrongType(node, null))}), v;`;
+  return (node.nullable ? '' : ofNull) + (readsInt64Strings([node]) ? '' : conversion);
 }
 
 function containerCode(node: SchemaNode, source: Source): string {
