@@ -120,9 +120,8 @@ describe('charsets', () => {
     ['; charset=iso8859_15', (wrap) => bytes(wrap('caf\xE9 5\xA4'))],
     ['; charset=us-ascii', (wrap) => Buffer.from(wrap('café 5€'))],
     ['; charset=utf-16', (wrap) => utf16(wrap('café 5€')).swap16()],
-    ['; charset=latin1', (wrap) => Buffer.from(`\uFEFF${wrap('café 5€')}`)],
     ['', (wrap) => Buffer.from(`\uFEFF${wrap('café 5€')}`)],
-    ['', (wrap) => utf16(`\uFEFF${wrap('café 5€')}`)],
+    ['; charset=UTF-16', (wrap) => utf16(`\uFEFF${wrap('café 5€')}`)],
   ])('%#: JSON, text and errors are read by "%s"', async (parameters, encode) => {
     const asJson = encode((inner) => `{"name":"${inner}"}`);
     expect(await read('Json', `application/json${parameters}`, asJson)).toEqual([{ name: 'café 5€' }]);
@@ -153,7 +152,7 @@ describe('a successful answer is no failure', () => {
     ],
     [
       ['Json', JSON_TYPE, bytes('{"name":"\xE9"}')],
-      [{ name: 'é' }, '/body is not valid utf-8, and was read as windows-1252'],
+      [{ name: '\uFFFD' }, '/body is not valid utf-8'],
     ],
     [
       ['Json', JSON_TYPE, '{"name":'],
@@ -188,10 +187,7 @@ describe('a successful answer is no failure', () => {
       ['Json', JSON_TYPE, '{"job":1}', 202],
       [{ job: 1 }, '/status is not a status that the document lists'],
     ],
-    [
-      ['Json', JSON_TYPE, '["a"]', 300],
-      [['a'], '/status is not a status that the document lists', expect.any(String)],
-    ],
+    [['Json', JSON_TYPE, '{"name":"a","job":1}', 201], [{ name: 'a' }]],
     [['Json', JSON_TYPE, deflateRawSync('{}'), 200, { 'content-encoding': 'deflate' }], [{}]],
     [['Json', JSON_TYPE, gzipSync(gzipSync('{}')), 200, { 'content-encoding': 'gzip, GZIP' }], [{}]],
     [

@@ -1,5 +1,4 @@
 // Decodes what a public caller sends: a body, a query, a socket's message or a form's fields.
-import { isAscii } from 'node:buffer';
 import { hasOnlyShortNumbers, mayLoseDigits, mayOverflow, parseJson } from '../../common/exact-json.ts';
 import { CallError } from '../../common/failure.ts';
 import { HelperDeadline, helperFor, poolForBytes } from '../../common/helper-threads.ts';
@@ -32,7 +31,7 @@ export type Field = readonly [name: string, value: string | Upload];
 export type Sent =
   /**
    * A `delivery` is a webhook's JSON or, if it looks like one, its form. The field `payload` of a webhook's form may hold
-   * the JSON. Without `charset` the bytes are UTF-8, and with an empty one they may be anything.
+   * the JSON. Without `charset` the bytes are UTF-8.
    */
   | {
       readonly as: 'json' | 'text' | 'form' | 'delivery' | 'delivered-form';
@@ -105,7 +104,7 @@ export class InputDecoder {
   read(sent: Sent): unknown {
     const size = 'bytes' in sent ? sent.bytes.length : sizeOfFields(sent);
     // A form in another charset is decoded a field at a time, which is several times slower.
-    const isSlow = 'charset' in sent && size > MAX_INLINE_BYTES.linear && mayBeForm(sent);
+    const isSlow = 'bytes' in sent && sent.charset !== undefined && size > MAX_INLINE_BYTES.linear && mayBeForm(sent);
     return size <= MAX_INLINE_BYTES[this.#patterns] && !isSlow ? this.readHere(sent) : this.#readInThread(sent, size);
   }
 
@@ -145,8 +144,7 @@ export class InputDecoder {
       as === 'json' || as === 'text' || (as === 'delivery' ? !FORM_START.test(text) : JSON_START.test(text));
     if (isJson) return this.#fromJson(text, bytes);
     if (text.length > maxContainers) checkFields(text, maxContainers);
-    // Bytes that are not ASCII have been decoded already.
-    const fields = charset === undefined || !isAscii(utf8) ? new URLSearchParams(text) : formFields(text, charset);
+    const fields = charset === undefined ? new URLSearchParams(text) : formFields(given, charset);
     const payload = as === 'form' ? null : fields.get('payload');
     const isPayload = payload !== null && (fields.size === 1 || JSON_START.test(payload));
     return isPayload ? this.#fromJson(payload) : this.#fromFields(fields);

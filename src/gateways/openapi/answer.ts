@@ -2,15 +2,17 @@
 // cannot be read is passed on as it came, with a mismatch that says why.
 import { isUtf8 } from 'node:buffer';
 import zlib from 'node:zlib';
+import { charsetOf, decodeText, isCharset } from '../../common/charsets.ts';
 import { PARSED, type Parsed, parseKeepingDigits } from '../../common/exact-json.ts';
 import type { Violation } from '../../schema/contract.ts';
 import { answerTooLarge } from '../relay/calls.ts';
-import { decodeText } from './charsets.ts';
 import { headerOf, type Limits, type Response } from './exchange.ts';
 import { type AnswerPlan, isJsonType, isSequenceType, isTextType } from './plan.ts';
 
 /** Headers that describe the connection, or an encoding that `contentOf` has undone. */
 const NOT_RELAYED: ReadonlySet<string> = new Set(['connection', 'keep-alive', 'transfer-encoding', 'content-encoding']);
+
+const utf8 = new TextDecoder();
 
 type Expand = (bytes: Buffer, options: { maxOutputLength: number }) => Buffer;
 
@@ -38,8 +40,9 @@ export function outputOf(plan: AnswerPlan, response: Response, limits: Limits): 
 
   const mismatches: Violation[] = [];
   const complain: Complain = (message) => void mismatches.push({ path: '/body', message });
-  const hasBody = plan.statuses?.[status] ?? plan.statuses?.[status < 300 ? '2XX' : '3XX'];
-  if (plan.statuses && hasBody === undefined)
+  const hasBody = plan.statuses?.[status] ?? (status === 304 ? false : plan.statuses?.['2XX']);
+  // Services often give one of these three for another, with the body that they document or with none.
+  if (plan.statuses && hasBody === undefined && ![200, 201, 204].includes(status))
     mismatches.push({ path: '/status', message: 'is not a status that the document lists' });
 
   const body = bodyOf(plan, contentOf(response, limits, complain), headerOf(response, 'content-type') ?? '', complain);
@@ -55,7 +58,7 @@ export function outputOf(plan: AnswerPlan, response: Response, limits: Limits): 
 /** The body of an unsuccessful answer, as text. Empty if it is no text. */
 export function bodyTextOf(response: Response, limits: Limits): string {
   const content = contentOf(response, limits, () => {});
-  const { text, doubt } = decodeText(content, headerOf(response, 'content-type') ?? '');
+  const { text, doubt } = textIn(content, headerOf(response, 'content-type') ?? '');
   return doubt && isBinary(content, text) ? '' : text;
 }
 
@@ -70,13 +73,13 @@ function bodyOf(plan: AnswerPlan, content: Buffer, contentType: string, complain
   if (/^text\/html/i.test(contentType) && !/html|\*|octet-stream/i.test(accept))
     complain('is an HTML page, which the document does not list');
   if (!(other === 'text' || (isUndocumented && isTextType(contentType)))) return content.toString('base64');
-  const { text, doubt } = decodeText(content, contentType);
+  const { text, doubt } = textIn(content, contentType);
   return doubt && isBinary(content, text) ? asBase64(content, complain) : noting(doubt, text, complain);
 }
 
 /** Servers label JSON as text, and send bare text where the document promises a JSON string. */
 function jsonIn(plan: AnswerPlan, content: Buffer, contentType: string, complain: Complain): unknown {
-  const { text, doubt } = decodeText(content, contentType);
+  const { text, doubt } = textIn(content, contentType);
   try {
     const isSequence = plan.isSequence && !isJsonType(contentType);
     return noting(doubt, isSequence ? itemsIn(text) : parseKeepingDigits(text), complain);
@@ -86,6 +89,17 @@ function jsonIn(plan: AnswerPlan, content: Buffer, contentType: string, complain
     if (!/^(?:text\/plain|$)/i.test(contentType)) complain('is not JSON, and is given as text');
     return noting(doubt, text, complain);
   }
+}
+
+/** `doubt` says why the text may not be what was meant. */
+function textIn(content: Buffer, contentType: string): { text: string; doubt?: string } {
+  const charset = charsetOf(contentType);
+  if (charset === undefined)
+    return { text: utf8.decode(content), doubt: isUtf8(content) ? undefined : 'is not valid utf-8' };
+  if (!isCharset(charset))
+    return { text: utf8.decode(content), doubt: `is in the unknown charset ${charset}, and was read as utf-8` };
+  const text = decodeText(content, charset);
+  return { text, doubt: text.includes('\uFFFD') ? `is not valid ${charset}` : undefined };
 }
 
 /** JSON Lines, or the records of RFC 7464, which start with a separator and may span lines. */

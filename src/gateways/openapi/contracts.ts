@@ -165,7 +165,7 @@ function fieldsOf(part: string, { kind, mediaType, encoding = {} }: Media, input
 
 /** `{ status, headers, body }`, where the body is that of any answer which is a success. */
 export function outputOf(operation: Operation, document: Document): { output: Schema; answer: AnswerPlan } {
-  const { method, responses, redirects } = operation;
+  const { method, responses } = operation;
   const byStatus = Object.values(responses).map(({ content }) => acceptedMedia(mediaOf(content, document)));
   const media = method === 'HEAD' ? [] : byStatus.flat();
   const json = media.filter(holdsJson);
@@ -184,7 +184,7 @@ export function outputOf(operation: Operation, document: Document): { output: Sc
     },
   ]);
   const headers = Object.values(responses).flatMap((response) => Object.keys(response.headers ?? {}));
-  const statuses = [...Object.keys(responses), ...redirects].map((status, index) => {
+  const statuses = Object.keys(responses).map((status, index) => {
     const hasBody = method !== 'HEAD' && !/^[23]04$/.test(status) && Boolean(byStatus[index]?.length);
     return [status.toUpperCase(), hasBody] as const;
   });

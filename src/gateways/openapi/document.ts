@@ -93,8 +93,6 @@ export interface Operation {
   readonly requestBody: BodyObject | undefined;
   /** Those of a 2xx or a 304. */
   readonly responses: Readonly<Record<string, ResponseObject>>;
-  /** The other 3xx that it lists. */
-  readonly redirects: readonly string[];
   readonly servers: readonly ServerObject[];
   readonly security: readonly Requirement[];
 }

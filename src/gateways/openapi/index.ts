@@ -70,7 +70,7 @@ class Route {
       response = await send(this.#request(text, info, granted), limits, granted.query);
     }
     const { answer, method, path, secretFields } = this.#plan;
-    if (response.status < 400) return outputOf(answer, response, limits);
+    if (response.status < 300 || response.status === 304) return outputOf(answer, response, limits);
     const failed = { ...response, body: errorTextOf(response, limits) };
     const secrets = [...granted.secrets, ...configuredSecrets(config)];
     const error = httpFailure(`${method} ${path}`, failed, { secrets, fields: secretFields });

@@ -105,7 +105,6 @@ function operationOf(
     parameters: [...new Map(parameters.map((parameter) => [`${parameter.in} ${parameter.name}`, parameter])).values()],
     requestBody: document.follow(written.requestBody),
     responses: Object.fromEntries(successes.map(([status, response]) => [status, document.follow(response)])),
-    redirects: Object.keys(responses).filter((status) => /^3(?!04)..$/.test(status)),
     servers: [written.servers ?? [], item.servers ?? [], root.servers ?? []].flat() as ServerObject[],
     security: ([written.security ?? root.security ?? []].flat() as Requirement[]).map(bySchemeName),
   };

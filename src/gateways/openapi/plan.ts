@@ -48,7 +48,7 @@ export interface AnswerPlan {
   /** How an answer that is not JSON is given. With neither this nor `json`, the answer's content type decides. */
   readonly other?: 'text' | 'binary';
   readonly keepsCookies: boolean;
-  /** Whether it has a body, for each status below 400 that the document lists, or `2XX`. Undefined if it lists no success. */
+  /** Whether it has a body, for each success that the document lists, or `2XX`. Undefined if it lists none. */
   readonly statuses?: Readonly<Record<string, boolean>>;
 }
 

@@ -2,10 +2,10 @@
 // from them, and what the operator has set takes precedence over them.
 import { randomUUID } from 'node:crypto';
 import { unescape } from 'node:querystring';
+import { charsetOf, encodeText, isCharset } from '../../common/charsets.ts';
 import { writeExactly } from '../../common/exact-json.ts';
 import { getOwn, isObject, type JsonObject } from '../../common/json.ts';
 import { finalError, percentEncode } from '../relay/calls.ts';
-import { charsetOf, encodeText } from './charsets.ts';
 import type { Request } from './exchange.ts';
 import type { BodyPlan, Field, OperationMapping, Parameter, ParameterLocation, Style } from './plan.ts';
 
@@ -205,7 +205,7 @@ function textOfBody({ kind, mediaType }: BodyPlan, value: unknown, hasLongNumber
 /** Text in the charset of its media type. JSON has escapes for the characters that the charset lacks. */
 function bytesOf(text: string, mediaType: string, subject: string, isJson = false): string | Buffer {
   const charset = charsetOf(mediaType);
-  if (charset === undefined) return text;
+  if (charset === undefined || !isCharset(charset)) return text;
   const escape = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
   const bytes = encodeText(text, charset) ?? (isJson && encodeText(text.replace(/[\x7F-\uFFFF]/g, escape), charset));
   if (bytes) return bytes;

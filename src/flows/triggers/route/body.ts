@@ -4,13 +4,13 @@ import { PassThrough, Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { Busboy } from '@fastify/busboy';
 import { type ByteBudget, NO_ROOM, NOTHING_HELD, type Release } from '../../../common/byte-budget.ts';
+import { charsetOf } from '../../../common/charsets.ts';
 import { CallError, type Failure } from '../../../common/failure.ts';
 import { encodingRefusal, hasBody, NO_BODY, readBody, watchBody } from '../../../host/http/body.ts';
 import { bytesFor } from '../../../host/http/connections.ts';
 import type { Upload } from '../../../plugins/author/uploads.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import type { FileStore } from '../../../store/files.ts';
-import { charsetIn } from '../../public/charsets.ts';
 import type { Field, InputDecoder } from '../../public/decoder.ts';
 import { filePlacesOf, isFile, withUploads } from '../../public/file-references.ts';
 import type { BufferedBody } from '../../public/requests.ts';
@@ -75,8 +75,8 @@ export class BodyReader {
   }
 
   #parse(as: 'json' | 'text' | 'form', bytes: Buffer, type: string): unknown {
-    const charset = type.includes(';') ? charsetIn(type) : undefined;
-    if (charset !== undefined && !/^utf-?8$/i.test(charset)) return this.#decoder.read({ as, bytes, charset });
+    const charset = type.includes(';') ? charsetOf(type) : undefined;
+    if (charset !== undefined) return this.#decoder.read({ as, bytes, charset });
     if (!isUtf8(bytes)) throw new CallError({ code: 'bad-request', message: 'the body is not UTF-8 text' });
     return this.#decoder.read({ as, bytes });
   }

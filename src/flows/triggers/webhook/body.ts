@@ -2,13 +2,13 @@
 import type { IncomingMessage } from 'node:http';
 import { Readable } from 'node:stream';
 import { NOTHING_HELD, type Release } from '../../../common/byte-budget.ts';
+import { charsetOf } from '../../../common/charsets.ts';
 import { CallError } from '../../../common/failure.ts';
 import { lazy } from '../../../common/memo.ts';
 import { giveWay } from '../../../common/turns.ts';
 import { readSentBody } from '../../../host/http/body.ts';
 import { expandBody } from '../../../host/http/compression.ts';
 import { unwrap } from '../../json.ts';
-import { charsetIn } from '../../public/charsets.ts';
 import type { Sent } from '../../public/decoder.ts';
 import type { BufferedBody } from '../../public/requests.ts';
 import { idsAt, isLarge } from '../../runs/large-values.ts';
@@ -53,7 +53,7 @@ export function bodyReader(
       if (kind === 'multipart' && !/^\s*[{[]/.test(bytes.toString('latin1', 0, 16)))
         return { as: 'fields', fields: await uploads.multipart(Readable.from(slicesOf(bytes)), type, maxBody) };
       const as = kind === 'form' ? 'delivered-form' : kind === 'text' && takesText ? 'text' : 'delivery';
-      return { as, bytes, charset: charsetIn(type) ?? '' };
+      return { as, bytes, charset: charsetOf(type) };
     });
     const whole = lazy(async () => anyJson.read(await sent()));
     const body: DeliveryBody = {
