@@ -13,6 +13,7 @@ const HUNDREDS_OF_DIGITS = /(?<!\d)\d{200}/;
 const LONG_NUMBER = /(?:^|[:,[])\s*(-?[\d.]{16}[\d.eE+-]*)/g;
 const ESCAPE_QUOTE_OR_LONG_NUMBER = /\\.|"|(?<![\w.+-])-?\d[\d.]{15}[\d.eE+-]*/g;
 const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|(?<![\w.+-])-?\d[\d.eE+-]*/g;
+const UNUSUAL_SPELLING = /(?:^|[:,[])\s*-?\d+(?:\.\d*0(?!\d)|\.0{6}|(?:\.\d+)?[eE])/;
 const INTEGER = /^-?\d+$/;
 
 export const PARSED = Symbol.for('riser.parsed');
@@ -20,6 +21,8 @@ export const PARSED = Symbol.for('riser.parsed');
 /** What `parseKeepingDigits` gave. A gateway that had to parse an answer returns this, so that it is parsed only once. */
 export interface Parsed {
   readonly [PARSED]: unknown;
+  /** The same by `readVerbatim`. Undefined unless that may spell a number otherwise. */
+  verbatim(): unknown;
 }
 
 /** Gives the value to write in the place of a member. */
@@ -81,6 +84,11 @@ export function mayLoseDigits(text: string): boolean {
   if (!LONG_DIGITS.test(text)) return false;
   for (const [, digits] of text.matchAll(LONG_NUMBER)) if (!survivesParsing(digits!)) return true;
   return false;
+}
+
+/** Whether a number of this text might be written otherwise once it is parsed, as `1.10` and `1e3` are. */
+export function mayLoseSpelling(text: string): boolean {
+  return UNUSUAL_SPELLING.test(text);
 }
 
 /** Whether `JSON.parse` might read a number of this text as infinite. */

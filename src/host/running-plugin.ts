@@ -237,11 +237,16 @@ export class RunningPlugin {
     }));
   }
 
-  /** Counts them, and logs each place once. An unknown field is news only in an adopted worker, which has yet to enforce. */
+  /** Counts them, and logs each place once. An unknown field is news only where the contract is not the host's to keep. */
   recordMismatches({ activity, role, found, isDropping }: MismatchReport): void {
+    const { temporal, uses } = this.descriptor;
+    const logsUnknown = temporal ?? (uses && role === 'output' && isDropping);
     for (const { kind, path } of this.#context.metrics.ofActivity(activity).recordMismatches(role, found, isDropping)) {
-      if (kind !== 'invalid' && !this.descriptor.temporal) continue;
-      const what = kind === 'unknown' ? 'is not in its types' : 'does not fit its type';
+      if (kind === 'converted' || (kind === 'unknown' && !logsUnknown)) continue;
+      const unknown = temporal
+        ? 'is not in its types'
+        : 'is not declared, and is dropped; see "riser contracts suggest"';
+      const what = kind === 'unknown' ? unknown : 'does not fit its type';
       this.log.warn(
         { activity, role, kind, path },
         'in the %s of %s, %s %s',

@@ -71,7 +71,12 @@ export function activityStats({ activities, history }: Metrics, name: string): A
   const counts = activities.get(name) ?? new ActivityMetrics();
   const unknownFields = unknownFieldsOf(counts);
   const mismatches = (['input', 'output'] as const).flatMap((role) =>
-    counts.mismatches[role].all.map((each) => ({ role, ...each, types: [...each.types].sort() })),
+    counts.mismatches[role].all.map((each) => ({
+      role,
+      ...each,
+      types: [...each.types].sort(),
+      tags: each.tags.size > 0 ? [...each.tags].sort() : undefined,
+    })),
   );
   return {
     name,

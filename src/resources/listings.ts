@@ -150,6 +150,8 @@ export interface ActivityStats extends Traffic {
     path: string;
     count: number;
     types: string[];
+    /** The branches of a tagged union in which an unknown field was seen. */
+    tags?: string[];
   }[];
 }
 

@@ -1,5 +1,14 @@
 import { unescape } from 'node:querystring';
-import { mayLoseDigits, PARSED, type Parsed, parseExactly, parseJson, writeExactly } from '../common/exact-json.ts';
+import {
+  mayLoseDigits,
+  mayLoseSpelling,
+  type Parsed,
+  PARSED,
+  parseExactly,
+  parseJson,
+  readVerbatim,
+  writeExactly,
+} from '../common/exact-json.ts';
 import { isObject } from '../common/json.ts';
 import { MAX_VIOLATIONS } from '../common/limits.ts';
 import { lazy } from '../common/memo.ts';
@@ -7,10 +16,10 @@ import { DecodeError, type Schema, type Violation } from './contract.ts';
 import { GeneralPath } from './decoding/general-path.ts';
 import { compilePass } from './decoding/generated/passes.ts';
 import { GIVE_UP } from './decoding/generated/source.ts';
-import { listedIn, listOf, maskPaths, type Mismatch, mismatchAt } from './decoding/mismatches.ts';
+import { listedIn, listOf, maskPaths, type Mismatch, mismatchAt, tagFinder } from './decoding/mismatches.ts';
 import { hasMark, reviverOf } from './decoding/revive.ts';
 import { type DecodeState, type Direction, NEEDS_DIGITS, type Settings } from './decoding/values.ts';
-import type { Keywords } from './keywords.ts';
+import { allSchemasIn, type Keywords } from './keywords.ts';
 import { modelOf } from './model/model.ts';
 import { followPointer } from './model/views.ts';
 import type { FieldPath } from './secret-fields.ts';
@@ -53,6 +62,8 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
   const settings = { ...options, isTolerant: list !== undefined, keepsUnknown };
   const general = new GeneralPath(model, settings);
   const hasSecrets = lazy(() => mayHaveSecrets(schema));
+  const hasUnions = lazy(() => allSchemasIn(schema).some(({ anyOf, oneOf }) => anyOf ?? oneOf));
+  const tagOf = tagFinder(model.root);
   const pass = lazy(() => compilePass(model, settings, general));
 
   const reviver = lazy(() => (options.revives ? reviverOf(schema) : undefined));
@@ -88,6 +99,7 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
     if (found.length + given.length === 0) return decoded;
     const mismatches = given.length === 0 ? found : [...mismatchesOf(given, value), ...found];
     for (const mismatch of mismatches) {
+      if (mismatch.kind === 'unknown' && hasUnions()) mismatch.tag = tagOf(mismatch, value);
       if (hasSecrets()) maskPaths(mismatch, model.root, value);
       if (mismatch.kind === 'unknown') options.onDropped?.(mismatch.path);
       options.onMismatch?.(mismatch);
@@ -108,6 +120,7 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
     exact: boolean,
     quotesIntegers = false,
     isWritten = direction !== 'parse',
+    verbatim?: () => unknown,
   ): unknown {
     const run: DecodeState = { direction, exact, quotesIntegers, wide: false, mismatches: [] };
     let decoded: unknown;
@@ -117,6 +130,9 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
     } catch (error) {
       throw explain(error, value);
     }
+    // A number that becomes text, or is passed on as it came, keeps its spelling: the version 1.10 is not 1.1.
+    const respelt = verbatim && run.mismatches.some(isStrayNumber) ? verbatim() : undefined;
+    if (respelt !== undefined) return decode(respelt, direction, exact, quotesIntegers);
     decoded = report(run.mismatches, value, decoded);
     if (!isWritten) return decoded;
     return run.wide ? writeExactly(decoded) : JSON.stringify(decoded);
@@ -143,9 +159,11 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
       }
     },
     rewrite(text, quotesIntegers) {
-      const value =
-        typeof text !== 'string' ? text[PARSED] : mayLoseDigits(text) ? parseExactly(text, true) : parseJson(text);
-      return decode(value, 'rewrite', true, quotesIntegers) as string;
+      const isText = typeof text === 'string';
+      const value = !isText ? text[PARSED] : mayLoseDigits(text) ? parseExactly(text, true) : parseJson(text);
+      const verbatim = (): unknown =>
+        !isText ? text.verbatim() : mayLoseSpelling(text) ? readVerbatim(text) : undefined;
+      return decode(value, 'rewrite', true, quotesIntegers, true, list === undefined ? undefined : verbatim) as string;
     },
     understands(pointer, text) {
       if (!pointer.startsWith('/')) return false;
@@ -159,4 +177,8 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
     secretsIn: (value, alsoAt = []) =>
       hasSecrets() || alsoAt.length > 0 ? secretStrings(model.root, value, alsoAt) : [],
   };
+}
+
+function isStrayNumber({ kind, value }: Mismatch): boolean {
+  return kind !== 'unknown' && typeof value === 'number';
 }

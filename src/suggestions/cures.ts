@@ -13,7 +13,8 @@ const NULLABLE: Partial<Record<Dialect, string>> = { 'openapi-2.0': 'x-nullable'
 /** The schema of a field that was seen with these types. Null alone says nothing of what it may be. */
 export function schemaOfTypes(seen: readonly string[], dialect: Dialect): JsonObject {
   const kinds = new Set(seen.map(kindOf).filter((type) => type !== 'null' && type !== 'missing'));
-  if (kinds.has('number')) kinds.delete('integer');
+  // A price of 10 does not show that none is 10.5, and to widen an answer's type later is a break.
+  if (kinds.delete('integer')) kinds.add('number');
   const types = [...kinds].sort();
   if (types.length === 0 || (types.length > 1 && dialect === 'openapi-2.0')) return {};
   const itemTypes = seen.filter((type) => type.endsWith('[]')).map((type) => type.slice(0, -2));

@@ -6,7 +6,7 @@ import { describeTools } from '../gateways/mcp/tools.ts';
 import type { OpenApiConfig } from '../gateways/openapi/config.ts';
 import { Document } from '../gateways/openapi/document.ts';
 import { learn } from '../gateways/openapi/learn.ts';
-import { isJsonType, type Memo } from '../gateways/openapi/plan.ts';
+import { isJsonType, isSequenceType, type Memo } from '../gateways/openapi/plan.ts';
 import { Source } from '../gateways/openapi/source.ts';
 import type { RelayConfig } from '../gateways/relay/calls.ts';
 import type { RelayMemo } from '../gateways/relay/catalogue.ts';
@@ -29,6 +29,9 @@ const PARAMETER_PLACES: ReadonlyMap<string, string> = new Map(
 );
 
 const MAX_REFERENCE_HOPS = 32;
+
+/** Describes each value of a sequence, which a payload has as a list. */
+const ITEM_SCHEMA = 'itemSchema';
 
 /** A gateway as it serves. */
 export interface Gateway<Config extends RelayConfig, Plans extends RelayMemo<unknown>> {
@@ -76,7 +79,10 @@ export function mcpSource(gateway: Gateway<RelayConfig, McpMemo>, listed: string
       const keys = pointerKeys(path);
       if (role === 'output' && keys.shift() !== 'structuredContent')
         return "A tool's schema does not describe this part.";
-      const pointer = `/tools/${index}/${role}Schema`;
+      const tool = { value: document.tools[index], uri: undefined, pointer: `/tools/${index}` };
+      if (role === 'output' && !isObject(fieldOf(tool.value, 'outputSchema')))
+        return { place: tool, declare: (types) => ({ outputSchema: schemaOfTypes(types, '2020-12') }) };
+      const pointer = `${tool.pointer}/${role}Schema`;
       const references = new References({ value: document, uri: undefined, pointer, dialect: '2020-12' });
       return [{ schema: references.root, keys, references }];
     },
@@ -177,7 +183,7 @@ class WrittenOperation {
     const successes = Object.keys(responses.value ?? {}).filter((status) => /^(?:2..|304)$/.test(status));
     return successes.map((status) => {
       const response = this.#member(responses, status);
-      return this.#schemaOf(response, (type) => isJsonType(type) || type === '*/*');
+      return this.#schemaOf(response, (type) => isJsonType(type) || isSequenceType(type) || type === '*/*');
     });
   }
 
@@ -222,11 +228,16 @@ class WrittenOperation {
     const content = memberOf(holder, 'content');
     const types = Object.keys(content.value ?? {});
     const mediaType = types.find(isWanted) ?? types.find((type) => type.includes('*'));
-    return memberOf(mediaType === undefined ? holder : this.#member(content, mediaType), 'schema');
+    const media = mediaType === undefined ? holder : this.#member(content, mediaType);
+    return memberOf(media, fieldOf(media.value, ITEM_SCHEMA) === undefined ? 'schema' : ITEM_SCHEMA);
   }
 
   #starts(schemas: readonly Located[], keys: readonly string[]): SchemaStart[] {
-    return schemas.map((schema) => ({ schema, keys, references: this.#references }));
+    return schemas.map((schema) => ({
+      schema,
+      keys: schema.pointer.endsWith(`/${ITEM_SCHEMA}`) ? keys.slice(1) : keys,
+      references: this.#references,
+    }));
   }
 
   #member(holder: Located, key: string): Located {

@@ -112,11 +112,8 @@ function traced(count: Count, source: ContractSource): Traced {
   const { kind, path, types } = count;
   if (path === OTHER_PATHS) return { explained: [left('These were at more paths than the host keeps.')] };
   if (kind === 'converted') {
-    const others = types.filter((type) => type !== 'null');
-    const conversions = others.map((type) => left(`It was ${type}, and was converted without loss.`));
-    // A null is left out, and only a nullable field would keep it.
-    const nulls = others.length < types.length ? traced({ ...count, kind: 'invalid', types: ['null'] }, source) : {};
-    return { explained: [...conversions, ...(nulls.explained ?? [])] };
+    const nulls = types.includes('null') ? ' A null is left out.' : '';
+    return { explained: [left(`It was ${seenAs(count)}, and was converted without loss.${nulls}`)] };
   }
   const lead = source.leadOf(count);
   if (typeof lead === 'string') return { explained: [left(lead)] };
@@ -139,7 +136,10 @@ function fieldAt({ schema, keys, references, locate }: SchemaStart, count: Count
   if (!locate && written.allOver(declarations).some(({ value }) => fieldOf(value, mark) === true))
     return { explained: [left(`It is declared as ${mark}, so it is not relayed this way.`)] };
 
-  const homes = written.at(schema, keys.slice(0, -1)).flatMap((holder) => written.homesOf(name, holder));
+  const homesIn = (holder: Located): Located[] =>
+    count.tags?.flatMap((tag) => written.homesUnder(tag, name, holder) ?? written.homesOf(name, holder)) ??
+    written.homesOf(name, holder);
+  const homes = written.at(schema, keys.slice(0, -1)).flatMap(homesIn);
   if (!locate) {
     const declarerAt = (place: Located): Declarer => ({
       place,
@@ -155,9 +155,11 @@ function fieldAt({ schema, keys, references, locate }: SchemaStart, count: Count
 
 function misfitNotes(count: Count, start: SchemaStart, source: ContractSource): Note[] {
   const { activity, role, types } = count;
-  const cures = curesFor(start, types);
+  // A whole body of another type is some other answer, such as an error page, and no fault of its schema.
+  const cures = start.keys.length === 0 && source.targetOf ? [] : curesFor(start, types);
   if (cures.length === 0) {
-    const mayBreakRule = !source.targetOf && types.some((type) => type !== 'missing' && type !== 'null');
+    const mayBreakRule =
+      (!source.targetOf || start.keys.length === 0) && types.some((type) => type !== 'missing' && type !== 'null');
     return mayBreakRule ? [left(`It was ${seenAs(count)}, and did not fit.`)] : [];
   }
   return cures.map(({ fault, schema, isIncomplete, actions }): Note => {

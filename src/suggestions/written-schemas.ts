@@ -1,8 +1,8 @@
 // Follows a payload's path through schemas as they are written. The model merges a position's parts, and so cannot say
 // which of them a new field belongs in.
 import { fieldOf, isObject, type JsonObject } from '../common/json.ts';
-import { valueAt } from '../common/pointer.ts';
-import { type Located, placeIn, type References } from '../schema/reading/references.ts';
+import { childPointer, pointerKeys, valueAt } from '../common/pointer.ts';
+import { type Located, placeIn, type References, tagValuesIn } from '../schema/reading/references.ts';
 import { ignoresRefSiblings } from '../schema/reading/vocabulary.ts';
 
 export function memberOf(place: Located, key: string | number): Located {
@@ -51,9 +51,30 @@ export class WrittenSchemas {
     ]);
   }
 
+  /** `homesOf` in the subtype or the branch that a value of the tag picks. Undefined if none plainly has that value. */
+  homesUnder(tag: string, name: string, schema: Located): Located[] | undefined {
+    const all = this.allOver([schema], true);
+    const shared = new Set(this.partsOf(schema).map(({ value }) => value));
+    const mapped = all.flatMap((part) => valueAt(keywordsOf(part), childPointer('/discriminator/mapping', tag)) ?? []);
+    const isNamed = (part: Located, given: unknown): boolean =>
+      pointerKeys(part.pointer).at(-1) === given || this.#resolved(given, schema)[0]?.value === part.value;
+    const isFixedTo = (field: Located): boolean =>
+      this.partsOf(field).some((part) => String(keywordsOf(part).const ?? keywordsOf(part).enum) === tag);
+    const tests: ((part: Located) => boolean)[] = [
+      (part) => mapped.some((target) => isNamed(part, target)),
+      (part) => tagValuesIn(keywordsOf(part)).map(String).includes(tag),
+      (part) => under(part, 'properties').flatMap(membersOf).some(isFixedTo),
+      (part) => isNamed(part, tag),
+    ];
+    const branch = tests.map((test) => all.find(test)).find(Boolean);
+    if (!branch) return undefined;
+    // A subtype that only names its base has no `properties` yet.
+    return this.homesOf(name, branch).map((home) => (shared.has(home.value) ? branch : home));
+  }
+
   /**
    * The schemas whose `properties` get a field that `schema` lacks: the most specific one that has fields, or one for
-   * each branch of a union, since the counts do not say which branch it was.
+   * each branch of a union, since it is not known which branch it was.
    */
   homesOf(name: string, schema: Located, seen = new Set<unknown>()): Located[] {
     // A parent may list the subtypes that include it.

@@ -179,11 +179,12 @@ export class ActivityMetrics extends Durations {
   /** Gives those that have not been seen before. */
   recordMismatches(role: Role, found: readonly MismatchCount[], isDropping: boolean): MismatchCount[] {
     const fresh: MismatchCount[] = [];
-    for (const { kind, path, count, types } of found) {
+    for (const { kind, path, count, types, tags } of found) {
       const total = this.mismatches[role].at(kind, path);
       if (total.count === 0) fresh.push(total);
       total.count += count;
       for (const type of types) total.types.add(type);
+      for (const tag of tags) total.tags.add(tag);
       if (isDropping && kind === 'unknown') this.dropped[role] += count;
     }
     return fresh;

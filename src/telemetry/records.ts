@@ -20,6 +20,8 @@ export interface MismatchCount {
   readonly path: string;
   count: number;
   readonly types: Set<string>;
+  /** The branches of a tagged union in which an unknown field was seen. */
+  readonly tags: Set<string>;
 }
 
 /** Callers choose these paths, so only so many, and so long, are kept for an activity. */
@@ -50,7 +52,7 @@ export class MismatchCounts {
     if (known) return known;
     const room = this.#room + Number(counts.has(OTHER_PATHS));
     const path = counts.size < room && given.length <= MAX_PATH_LENGTH ? given : OTHER_PATHS;
-    return remember(counts, path, () => ({ kind, path, count: 0, types: new Set() }));
+    return remember(counts, path, () => ({ kind, path, count: 0, types: new Set(), tags: new Set() }));
   }
 }
 

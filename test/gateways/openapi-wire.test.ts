@@ -183,6 +183,7 @@ describe('a successful answer is no failure', () => {
       [undefined, '/body is required'],
     ],
     [['Json', JSON_TYPE, '', 204], [undefined]],
+    [['Json', JSON_TYPE, '{"name":1.10}'], [{ name: '1.10' }]],
     [
       ['Json', JSON_TYPE, '{"job":1}', 202],
       [{ job: 1 }, '/status is not a status that the document lists'],

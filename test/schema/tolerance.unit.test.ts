@@ -14,7 +14,8 @@ function relay(body: object, json: string, marks = {}) {
   const decoder = compileDecoder(schema, {
     role: 'output',
     relay: true,
-    onMismatch: ({ kind, schemaPath, value }) => counted.push(`${kind} ${schemaPath} ${typeNameOf(value)}`),
+    onMismatch: ({ kind, schemaPath, value, tag = '' }) =>
+      counted.push(`${kind} ${schemaPath} ${typeNameOf(value)} ${tag}`.trim()),
   });
   const written = decoder.rewrite(`{"body":${json}}`);
   const { mismatches = [] } = JSON.parse(written);
@@ -30,6 +31,8 @@ describe('a value of another type', () => {
     [integer, '"5.0"', '5'],
     [integer, '"9007199254740993"', '9007199254740993'],
     [text, '7', '"7"'],
+    [list(text), '[1.10,10.00,1e3,0.0000001]', '["1.10","10.00","1e3","0.0000001"]'],
+    [number, '1e400', '1e400'],
     [text, '9007199254740993', '"9007199254740993"'],
     [text, 'false', '"false"'],
     [{ type: 'boolean' }, '"true"', 'true'],
@@ -72,7 +75,7 @@ test('what is missing, null or of an unknown tag is as it came, and the rest is 
     'invalid /body/tags/* null',
     'invalid /body/pets/*/kind string',
     'converted /body/pets/*/lives string',
-    'unknown /body/pets/*/x integer[]',
+    'unknown /body/pets/*/x integer[] cat',
   ]);
 });
 

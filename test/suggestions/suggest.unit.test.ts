@@ -21,8 +21,8 @@ const tagged = (kind: string, more = {}) =>
 /** As in `output /body/id string`, or `output /body/id null invalid`. */
 function countsOf(activity: string, lines: string[]): Json[] {
   return lines.map((line) => {
-    const [role, path, types, kind = 'unknown'] = line.split(' ');
-    return { activity, role, path, kind, count: 1, types: types.split(',') };
+    const [role, path, types, kind = 'unknown', tag] = line.split(' ');
+    return { activity, role, path, kind, count: 1, types: types.split(','), tags: tag && [tag] };
   });
 }
 
@@ -70,6 +70,31 @@ async function gateway(document: object, lines: string[], files: Files = {}) {
 }
 
 const ANSWER = "$.paths['/a'].post.responses['200'].content['application/json'].schema";
+
+test.each([
+  ['Pet', 'Cat', 'Cat.allOf[1]'],
+  ['Pet', 'Fish', 'Fish'],
+  ['Pet', 'hound', 'Dog.allOf[1]'],
+  ['Either', 'b', 'Either.oneOf[1]'],
+])('a field of %s that was seen with the tag %s goes into that branch alone', async (base, tag, target) => {
+  const mapping = { hound: '#/components/schemas/Dog' };
+  const schemas = {
+    Pet: record({ kind: text }, { required: ['kind'], discriminator: { propertyName: 'kind', mapping } }),
+    Dog: { allOf: [ref('Pet'), record({ bark: text })] },
+    Bird: { allOf: [ref('Pet'), record({ tail: { type: 'boolean' } })] },
+    Cat: { allOf: [ref('Pet'), record({ lives: text })] },
+    Fish: { allOf: [ref('Pet')] },
+    Either: { oneOf: [tagged('a'), tagged('b')] },
+  };
+  const { targets } = await gateway(documentOf(ref(base), schemas), [`output /body/tail string unknown ${tag}`]);
+  expect(targets).toEqual([target]);
+});
+
+test('a field of a sequence goes into its itemSchema', async () => {
+  const responses = { 200: { content: { 'application/jsonl': { itemSchema: record({ n: text }) } } } };
+  const { targets } = await gateway(documentOf({}, {}, { responses }, '3.2.0'), ['output /body/*/extra boolean']);
+  expect(targets).toEqual([expect.stringMatching(/itemSchema$/)]);
+});
 
 describe('an undeclared field of an answer', () => {
   const schemas = {
@@ -157,7 +182,7 @@ test('a request gains parameters and fields, and what cannot be declared is expl
   ];
   const lines = [...paths.map((path) => `input ${path} integer`), 'output /body/n null'];
   const { actions, notes } = await gateway(documentOf(ref('Item'), { Item: record({ a: text }) }, operation), lines);
-  const schema = { type: 'integer' };
+  const schema = { type: 'number' };
   expect(actions.map(({ update }) => update)).toEqual([
     {
       parameters: [
@@ -183,7 +208,7 @@ test('OpenAPI 3.2 has more places for an operation and for a media type', async 
   const { actions, notes } = await gateway({ openapi: '3.2.0', paths, components }, lines);
   const update = { properties: { b: { type: ['string', 'null'] } } };
   expect(actions).toEqual([{ target: '$.components.mediaTypes.Item.schema', update }]);
-  expect(notes.map(({ outcome }) => outcome)).toEqual(['left', 'breaking', 'added']);
+  expect(notes.map(({ outcome }) => outcome)).toEqual(['left', 'added']);
 });
 
 test('a whole query is a schema, in a file that $self names', async () => {
@@ -270,7 +295,7 @@ test("a plugin's patch names its files, and applies", async () => {
     learned: [],
   });
   expect(patch).toEqual([
-    { file: 'item.json', op: 'add', path: '/properties/a~1b', value: { type: 'integer' } },
+    { file: 'item.json', op: 'add', path: '/properties/a~1b', value: { type: 'number' } },
     { file: 'plugin.yaml', op: 'add', path: '/activities/Go/output/properties', value: { x: text } },
     { file: 'plugin.yaml', op: 'add', path: '/activities/Again/input/properties/y', value: { type: 'boolean' } },
   ]);

@@ -4,7 +4,14 @@ import type { Client } from '../../client/client.ts';
 import { parseExactly, readVerbatim, writeExactly } from '../../common/exact-json.ts';
 import type { CallError } from '../../common/failure.ts';
 import { AUDIT_OUTCOMES, type AuditFilter, type AuditOutcome } from '../../resources/audit.ts';
-import type { ActivityDetail, ActivityListing, PluginListing, RevisionListing } from '../../resources/listings.ts';
+import type {
+  ActivityDetail,
+  ActivityListing,
+  ActivityStats,
+  PluginListing,
+  RevisionListing,
+} from '../../resources/listings.ts';
+import { ROUTES } from '../../resources/routes.ts';
 import type { OperationListing, WorkflowDetail } from '../../resources/runs.ts';
 import type { Schema } from '../../schema/contract.ts';
 import {
@@ -119,7 +126,20 @@ function omissionLines({ name, skipped }: PluginListing): string[] {
 async function show(client: Client, { json }: JsonFlag, name: string): Promise<void> {
   const activity = await client.activity(name);
   if (json) return printJson(activity);
-  print(...(await contractLines(activity, factsOf(activity))));
+  const { mismatches }: ActivityStats = await client.connection.request(ROUTES.reports.activityStats, {
+    params: { name },
+  });
+  const rows = mismatches.map(({ role, path, kind, types, count }) => [
+    role,
+    plain(path),
+    kind,
+    types.join(', '),
+    counted(count, 'time'),
+  ]);
+  print(
+    ...(await contractLines(activity, factsOf(activity))),
+    ...(rows.length > 0 ? section('Mismatches', table(rows)) : []),
+  );
 }
 
 /** An activity or a workflow: its name, some facts, its schemas and its history. */

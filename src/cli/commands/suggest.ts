@@ -38,8 +38,18 @@ export async function suggest(client: Client, name: string, { dir, write, json }
   const printsOverlay = actions.length > 0 && !write;
   if (printsOverlay) print(overlayOf(plugin, actions) + notes.map(commentOn).join(''));
   else if (patch.length > 0 && !write) printJson(patch);
-  const lines = [...notes.flatMap((note) => noteLines(note, !printsOverlay)), summaryOf(suggestion, name, written)];
+  const lines = [
+    ...inOrder(notes).flatMap((note) => noteLines(note, !printsOverlay)),
+    summaryOf(suggestion, name, written),
+  ];
   process.stderr.write(`${lines.join('\n')}\n`);
+}
+
+/** What is added comes last, where a terminal shows it. */
+function inOrder(notes: readonly SuggestionNote[]): SuggestionNote[] {
+  return Object.keys(LOOKS)
+    .reverse()
+    .flatMap((outcome) => notes.filter((note) => note.outcome === outcome));
 }
 
 function summaryOf({ actions, patch, notes }: Suggestion, name: string, written: string[] | undefined): string {
@@ -48,7 +58,7 @@ function summaryOf({ actions, patch, notes }: Suggestion, name: string, written:
   if (actions.length > 0) return 'The gate accepts this overlay. With --write, it is saved and named in the config.';
   const files = [...new Set(patch.map(({ file }) => plain(file)))].join(' and ');
   if (patch.length > 0) return `The gate accepts this JSON Patch for ${files}. With --write, it is applied.`;
-  if (notes.some(({ outcome }) => outcome === 'by-hand')) return 'Make these changes by hand, and reload.';
+  if (notes.some(({ outcome }) => outcome === 'by-hand')) return 'Make the changes marked ! by hand, and reload.';
   const reason = notes.length > 0 ? 'no field can be added' : 'this host has seen nothing that is not declared';
   return `Nothing to suggest for ${plain(name)}: ${reason}.`;
 }

@@ -145,9 +145,8 @@ export class InputDecoder {
     if (isJson) return this.#fromJson(text, bytes);
     if (text.length > maxContainers) checkFields(text, maxContainers);
     const fields = charset === undefined ? new URLSearchParams(text) : formFields(given, charset);
-    const payload = as === 'form' ? null : fields.get('payload');
-    const isPayload = payload !== null && (fields.size === 1 || JSON_START.test(payload));
-    return isPayload ? this.#fromJson(payload) : this.#fromFields(fields);
+    const payload = as === 'form' || fields.size > 1 ? null : fields.get('payload');
+    return payload === null ? this.#fromFields(fields) : this.#fromJson(payload);
   }
 
   /** Given the bytes of the text too, a value with no schema keeps them, so that it is passed on as it came. */

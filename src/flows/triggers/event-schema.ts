@@ -25,8 +25,11 @@ export function eventSchemaOf(properties: object, required: readonly string[], $
 
 export const fieldPath = text.regex(/^[^.]+(?:\.[^.]+)*$/, "must be a field's name, or names joined by dots");
 
+/** A number in the path is an index, where there is a list. */
 export function fieldAt(value: unknown, path: string): unknown {
-  return path.split('.').reduce(fieldOf, value);
+  const memberOf = (holder: unknown, key: string): unknown =>
+    Array.isArray(holder) ? holder[Number(key)] : fieldOf(holder, key);
+  return path.split('.').reduce(memberOf, value);
 }
 
 /** A value that can tell things apart, as text. */

@@ -3,7 +3,7 @@
 import { isUtf8 } from 'node:buffer';
 import zlib from 'node:zlib';
 import { charsetOf, decodeText, isCharset } from '../../common/charsets.ts';
-import { PARSED, type Parsed, parseKeepingDigits } from '../../common/exact-json.ts';
+import { mayLoseSpelling, type Parsed, PARSED, parseKeepingDigits, readVerbatim } from '../../common/exact-json.ts';
 import type { Violation } from '../../schema/contract.ts';
 import { answerTooLarge } from '../relay/calls.ts';
 import { headerOf, type Limits, type Response } from './exchange.ts';
@@ -25,11 +25,19 @@ const EXPANDERS: ReadonlyMap<string, readonly (Expand | undefined)[]> = new Map(
   ['zstd', [(zlib as { zstdDecompressSync?: Expand }).zstdDecompressSync]],
 ]);
 
+type Parse = (text: string) => unknown;
+
 /** Hears what is wrong with the body. */
 type Complain = (message: string) => void;
 
 /** The activity's output, for the host's decoder to compare with its schema. */
 export function outputOf(plan: AnswerPlan, response: Response, limits: Limits): Parsed {
+  const verbatim = (): unknown =>
+    mayLoseSpelling(bodyTextOf(response, limits)) ? outputBy(readVerbatim, plan, response, limits) : undefined;
+  return { [PARSED]: outputBy(parseKeepingDigits, plan, response, limits), verbatim };
+}
+
+function outputBy(parse: Parse, plan: AnswerPlan, response: Response, limits: Limits): unknown {
   const { status } = response;
   const headers: Record<string, string | undefined> = {};
   for (const name of Object.keys(response.headers)) {
@@ -45,14 +53,20 @@ export function outputOf(plan: AnswerPlan, response: Response, limits: Limits): 
   if (plan.statuses && hasBody === undefined && ![200, 201, 204].includes(status))
     mismatches.push({ path: '/status', message: 'is not a status that the document lists' });
 
-  const body = bodyOf(plan, contentOf(response, limits, complain), headerOf(response, 'content-type') ?? '', complain);
+  const body = bodyOf(
+    plan,
+    contentOf(response, limits, complain),
+    headerOf(response, 'content-type') ?? '',
+    parse,
+    complain,
+  );
   if (body === undefined && hasBody) complain('is required');
   if (body !== undefined && hasBody === false && plan.json && !plan.isSequence)
     mismatches.push({ path: '/status', message: 'has no body in the document' });
   const output: Record<string, unknown> = { status, headers };
   if (body !== undefined) output.body = body;
   if (mismatches.length > 0) output.mismatches = mismatches;
-  return { [PARSED]: output };
+  return output;
 }
 
 /** The body of an unsuccessful answer, as text. Empty if it is no text. */
@@ -62,13 +76,13 @@ export function bodyTextOf(response: Response, limits: Limits): string {
   return doubt && isBinary(content, text) ? '' : text;
 }
 
-function bodyOf(plan: AnswerPlan, content: Buffer, contentType: string, complain: Complain): unknown {
+function bodyOf(plan: AnswerPlan, content: Buffer, contentType: string, parse: Parse, complain: Complain): unknown {
   const { json, other, accept } = plan;
   if (content.length === 0) return plan.isSequence ? [] : other && !json ? '' : undefined;
   const isUndocumented = !json && !other;
   const isLabelledJson = isJsonType(contentType) || (plan.isSequence === true && isSequenceType(contentType));
   if (json ? !other || isLabelledJson : isUndocumented && isLabelledJson)
-    return jsonIn(plan, content, contentType, complain);
+    return jsonIn(plan, content, contentType, parse, complain);
 
   if (/^text\/html/i.test(contentType) && !/html|\*|octet-stream/i.test(accept))
     complain('is an HTML page, which the document does not list');
@@ -78,11 +92,11 @@ function bodyOf(plan: AnswerPlan, content: Buffer, contentType: string, complain
 }
 
 /** Servers label JSON as text, and send bare text where the document promises a JSON string. */
-function jsonIn(plan: AnswerPlan, content: Buffer, contentType: string, complain: Complain): unknown {
+function jsonIn(plan: AnswerPlan, content: Buffer, contentType: string, parse: Parse, complain: Complain): unknown {
   const { text, doubt } = textIn(content, contentType);
   try {
     const isSequence = plan.isSequence && !isJsonType(contentType);
-    return noting(doubt, isSequence ? itemsIn(text) : parseKeepingDigits(text), complain);
+    return noting(doubt, isSequence ? recordsIn(text).map(parse) : parse(text), complain);
   } catch {
     if (text.trim() === '') return undefined;
     if (doubt && isBinary(content, text)) return asBase64(content, complain);
@@ -103,9 +117,9 @@ function textIn(content: Buffer, contentType: string): { text: string; doubt?: s
 }
 
 /** JSON Lines, or the records of RFC 7464, which start with a separator and may span lines. */
-function itemsIn(text: string): unknown[] {
+function recordsIn(text: string): string[] {
   const records = text.split(text.startsWith('\x1E') ? '\x1E' : '\n');
-  return records.filter((record) => record.trim() !== '').map(parseKeepingDigits);
+  return records.filter((record) => record.trim() !== '');
 }
 
 function isBinary(content: Buffer, text: string): boolean {

@@ -277,7 +277,7 @@ async function parse(source: Source, uri: string): Promise<unknown> {
 }
 
 function parseYaml(text: string): unknown {
-  const yaml = parseDocument(text, YAML_OPTIONS);
+  const yaml = parseDocument(text.replace(/\r\n?/g, '\n'), YAML_OPTIONS);
   if (yaml.errors[0]) throw yaml.errors[0];
   restoreDigits(yaml);
   return yaml.toJS(YAML_OPTIONS);

@@ -1,9 +1,10 @@
 // The places where a payload differs from its schema, and what a tolerant decoder does about them.
 import { getOwn, isObject, type JsonObject, LongDecimal } from '../../common/json.ts';
 import { MASK } from '../../common/masking.ts';
+import { remember } from '../../common/memo.ts';
 import { childPointer, pointerKeys, valueAt } from '../../common/pointer.ts';
 import type { Violation } from '../contract.ts';
-import { type SchemaNode, typeOfValue } from '../model/node.ts';
+import { type SchemaNode, type TaggedUnion, typeOfValue } from '../model/node.ts';
 import { followPointer } from '../model/views.ts';
 import { maskPointer } from '../secrets.ts';
 
@@ -28,6 +29,8 @@ export interface Mismatch {
   readonly value: unknown;
   /** For an `invalid` one. */
   readonly message?: string;
+  /** For an `unknown` one: the tag that picked the branch of its object. That is part of the schema, and no data. */
+  tag?: string;
 }
 
 /** A mismatch at a pointer into a payload that `root` describes. */
@@ -54,11 +57,28 @@ export function mismatchAt(
   return { kind, path, schemaPath, value, message };
 }
 
+/** Gives the function that finds the `tag` of an unknown field. It looks at the schema once for each schema path. */
+export function tagFinder(root: SchemaNode): (mismatch: Mismatch, payload: unknown) => string | undefined {
+  const unions = new Map<string, TaggedUnion | undefined>();
+  return ({ path, schemaPath }, payload) => {
+    // Callers choose the last key.
+    const holderOf = (pointer: string): string => pointer.slice(0, pointer.lastIndexOf('/'));
+    if (unions.size > MAX_LISTED) unions.clear();
+    const union = remember(unions, holderOf(schemaPath), () => {
+      const nodes = followPointer(root, holderOf(path), payload).at(-1)?.children ?? [root];
+      return nodes.find(({ tagged }) => tagged)?.tagged;
+    });
+    const value = union && valueAt(payload, childPointer(holderOf(path), union.tag));
+    return union?.branches.some(({ values }) => values.includes(value)) ? String(value) : undefined;
+  };
+}
+
 /** Takes the keys that are part of a secret out of both paths. */
 export function maskPaths(mismatch: Mismatch, root: SchemaNode, payload: unknown): void {
   const masked = maskPointer(root, mismatch.path, payload);
   if (masked === mismatch.path) return;
   const keys = pointerKeys(masked);
+  mismatch.tag = undefined;
   mismatch.path = masked;
   mismatch.schemaPath = pointerKeys(mismatch.schemaPath).reduce(
     (path, key, at) => childPointer(path, keys[at] === MASK ? MASK : key),

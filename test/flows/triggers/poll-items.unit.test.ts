@@ -126,3 +126,11 @@ test('a checkpoint of release 0.1.0 goes on where it stood', () => {
   expect(poll(...old, { id: 'c', at: 5 }, { id: 'undated' })).toEqual([{ id: 'c', at: 5 }, { id: 'undated' }]);
   expect(poll(...old)).toEqual([]);
 });
+
+test('an item that is dated an hour ahead hides none that come before then', () => {
+  const { poll } = poller('at');
+  const inMinutes = (minutes: number) => new Date(Date.now() + minutes * 60_000).toISOString();
+  const [old, soon, late] = [-10, 60, -1].map((minutes) => ({ id: `i${minutes}`, at: inMinutes(minutes) }));
+  poll(old);
+  expect([poll(old, soon), poll(old, soon, late), poll(old, soon, late)]).toEqual([[soon], [late], []]);
+});

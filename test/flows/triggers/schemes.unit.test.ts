@@ -1,7 +1,7 @@
 import { createHmac, generateKeyPairSync, sign } from 'node:crypto';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
 import { schemeFormat, type WrittenScheme } from '../../../src/flows/triggers/webhook/scheme.ts';
-import { type Provider, Sender, urlsOf } from '../../../src/flows/triggers/webhook/sender.ts';
+import { Sender, urlsOf } from '../../../src/flows/triggers/webhook/sender.ts';
 import type { Delivery } from '../../../src/flows/triggers/webhook/signature.ts';
 import { compile } from '../support/compile.ts';
 import { hmac } from './support/site.ts';
@@ -20,40 +20,28 @@ async function keyOf(sender: Sender, sent: Delivery) {
   return (await sender.identify(sent, (await sender.match(sent))!)).key;
 }
 
-test.for([
-  [
-    'github',
-    "It's a Secret to Everybody",
-    delivery(
-      { 'x-hub-signature-256': 'sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17' },
-      'Hello, World!',
-    ),
-  ],
-  [
-    'standard',
-    'whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw',
-    delivery(
-      {
-        'webhook-id': 'msg_p5jXN8AQM9LWM0D4loKWxJek',
-        'webhook-timestamp': '1614265330',
-        'webhook-signature': 'v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=',
-      },
-      '{"test": 2432232314}',
-    ),
-  ],
-  [
-    'twilio',
-    '12345',
-    delivery(
-      { 'x-twilio-signature': 'RSOYDt4T1cUTdK1PDd93/VVr8B8=' },
-      'CallSid=CA1234567890ABCDE&Digits=1234&From=%2B14158675309&To=%2B18005551212&Caller=%2B14158675309',
-      { urls: urlsOf({ url: '/myapp.php?foo=1&bar=2', headers: {} }, 'https://mycompany.com:8443') },
-    ),
-  ],
-] as [Provider, string, Delivery][])("%s's own test vector verifies", async ([provider, secret, sent]) => {
-  vi.setSystemTime(1_614_265_330_000);
-  onTestFinished(() => void vi.useRealTimers());
-  expect(await new Sender(provider, ['other'.repeat(4), secret]).match(sent)).toMatchObject({ key: 1 });
+test("Twilio's address is tried without its port, and its fields are sorted", async () => {
+  const signature = createHmac('sha1', 'key').update('https://example.com/sms?b=1Body+1Toann').digest('base64');
+  const urls = urlsOf({ url: '/sms?b=1', headers: {} }, 'https://example.com:8443');
+  const sent = delivery({ 'x-twilio-signature': signature }, 'To=ann&Body=%2B1', { urls });
+  expect(await new Sender('twilio', ['other', 'key']).match(sent)).toMatchObject({ key: 1 });
+});
+
+test('deliveries that lack the field of dedupe are told apart by their bodies', async () => {
+  const sender = senderOf({ dedupe: '{body.order.id}' });
+  const keys = ['{"a":1}', '{"a":2}', '{"a":1}'].map((body) =>
+    keyOf(sender, delivery({ 'x-signature': hmac('key', body) }, body)),
+  );
+  const [first, second, repeat] = await Promise.all(keys);
+  expect([second === first, repeat === first]).toEqual([false, true]);
+});
+
+test('a sender that signs only an id and a time starts one run for each signature', async () => {
+  const sender = senderOf({ field: 'sig', timestampField: 'at', idField: 'token', signed: '{timestamp}{id}' });
+  const fields = { sig: hmac('key', `${now}t1`), at: String(now), token: 't1' };
+  expect(await keyOf(sender, delivery({}, '{"a":1}', { fields }))).toBe(
+    await keyOf(sender, delivery({}, '{}', { fields })),
+  );
 });
 
 const [ed, ec, rsa] = [

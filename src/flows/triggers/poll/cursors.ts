@@ -9,8 +9,8 @@ const NUMBER = /^-?\d+(?:\.\d+)?$/;
 /** The first and the last time that many languages have, which stand for none. */
 const NO_TIME = /^(?:0001-01-01|9999-12-31)/;
 
-/** Further ahead than any time zone or wrong clock explains. */
-const FAR_AHEAD_MS = 2 * 86_400_000;
+/** Further ahead than two clocks differ. A position in the future would hide the items that come before it. */
+const AHEAD_MS = 2000;
 
 export type Cursor = string | number | bigint;
 
@@ -45,13 +45,13 @@ export function compare({ rank: one }: Position, { rank: other }: Position): num
 
 /**
  * Where a poll stands after a listing. One odd item must not put it where no later item can pass it, so it goes by the
- * poll's kind of cursor, and not by a time far ahead of the others.
+ * poll's kind of cursor, and not by a time in the future.
  */
 export function highestOf(listed: readonly Position[], before: Position | undefined): Position | undefined {
   const all = before ? [before, ...listed] : listed;
   const kind = kindOf(all, before);
   const fitting = all.filter((each) => each.kind === kind);
-  const latest = Date.now() + FAR_AHEAD_MS;
+  const latest = Date.now() + AHEAD_MS;
   const near = fitting.filter((each) => kind !== 'time' || Number(each.rank) <= latest);
   // Some lists, such as a calendar, lie ahead as a whole.
   const isAhead = before?.kind === 'time' ? !near.includes(before) : near.length === 0 && fitting.length > 1;

@@ -158,8 +158,8 @@ function flawIn(keys: SchemeKeys): Flaw | undefined {
     if (signed !== undefined) return ['signed', 'cannot go with a token, which signs nothing', 'Remove it.'];
     if (field)
       return ['field', 'would put the token in the event of every run', 'Have it sent in a header or the query.'];
-  } else if (signed !== undefined && !bodyHash && !/\{(?:body|fields)/.test(signed))
-    return ['signed', 'has no part of the body, so one signature would fit any', 'Add {body}.'];
+  } else if (signed !== undefined && !bodyHash && !/\{(?:body|fields|id\})/.test(signed))
+    return ['signed', 'has no part of the body and no {id}, so one signature would fit any', 'Add one of them.'];
   else if (field && completed(keys).signed.includes('{body}'))
     return ['field', 'cannot hold a signature of the whole body', 'List the signed fields in signed, as in {body.id}.'];
   if (bodyHash && !isSignedPlace(bodyHash, signed ?? ''))

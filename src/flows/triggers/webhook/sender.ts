@@ -102,7 +102,10 @@ export class Sender {
 
   /** A delivery's id, and the end of its run's id. Without a key, it starts a run every time. */
   async identify(delivery: Delivery, { signer, url }: Match): Promise<{ id: string; key?: string }> {
-    const { scheme } = this.#signers[signer]!;
+    const { scheme: given } = this.#signers[signer]!;
+    // Or all the deliveries that lack a field would count as one.
+    const lacksField = bodyFieldsIn(namesIn(given.dedupe ?? '')).some((path) => !delivery.fields[path]);
+    const scheme = lacksField ? { ...given, dedupe: `${given.dedupe} {body}` } : given;
     const { dedupe, idOptional } = scheme;
     const id = idOf(scheme, delivery);
     if (id === undefined && hasId(scheme) && !idOptional)

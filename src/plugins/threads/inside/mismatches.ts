@@ -108,10 +108,11 @@ function note(checked: Checked, at: string, found: readonly Mismatch[]): void {
   }
 }
 
-function count(counts: MismatchCounts, { kind, schemaPath, value }: Mismatch): void {
+function count(counts: MismatchCounts, { kind, schemaPath, value, tag }: Mismatch): void {
   const counted = counts.at(kind, schemaPath);
   counted.count += 1;
   counted.types.add(typeNameOf(value));
+  if (tag !== undefined) counted.tags.add(tag);
 }
 
 /** Reports a few times a second, so that a caller who keeps sending the same costs next to nothing. */
