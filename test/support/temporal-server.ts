@@ -19,7 +19,8 @@ export const LESS_WORK = {
   // A queue stays loaded for five minutes after its test, and these are most of what it costs meanwhile.
   'matching.updateAckInterval': '1h',
   'matching.backlogMetricsEmitInterval': '1h',
-  'matching.ephemeralDataUpdateInterval': 0,
+  // Not 0, which turns it off: server 1.31 then spins, and fills the memory, once a queue is unloaded.
+  'matching.ephemeralDataUpdateInterval': '1h',
   'matching.enableMigration': false,
   // Otherwise most of its database reads look for a search attribute or a namespace that has just changed.
   'system.forceSearchAttributesCacheRefreshOnRead': false,
