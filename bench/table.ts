@@ -8,9 +8,31 @@ export function comparisonTable(comparisons: Comparison[]): string {
   return markdownTable(HEADER, comparisons.map(cellsOf));
 }
 
-function cellsOf({ work, unit, against, riser, baseline, goal }: Comparison): string[] {
-  const pairs = riser.map((sample, round) => [sample.value, baseline[round]?.value ?? NaN] as const);
-  const ratios = pairs.map(([ours, theirs]) => ours / theirs);
+/** A sentence for each group that has several lines: its median ratio, its best and its worst. */
+export function groupRanges(comparisons: Comparison[]): string[] {
+  return [...new Set(comparisons.flatMap(({ group }) => group ?? []))].flatMap((group) => {
+    const lines = comparisons.filter((line) => line.group === group);
+    if (lines.length < 2) return [];
+    const { against, goal } = lines[0]!;
+    const ranked = lines.map((line) => ({ work: line.work, ratio: median(ratiosOf(line)) }));
+    ranked.sort((a, b) => (goal.kind === 'at least' ? b.ratio - a.ratio : a.ratio - b.ratio));
+    const [best, worst] = [ranked[0]!, ranked.at(-1)!].map(({ work, ratio }) => `**${ratio.toFixed(2)}×** (${work})`);
+    const middle = median(ranked.map(({ ratio }) => ratio)).toFixed(2);
+    return `${group} against ${against}, over ${lines.length} shapes: median **${middle}×**, best ${best}, worst ${worst}.`;
+  });
+}
+
+function pairsOf({ riser, baseline }: Comparison): [number, number][] {
+  return riser.map((sample, round) => [sample.value, baseline[round]?.value ?? NaN]);
+}
+
+function ratiosOf(line: Comparison): number[] {
+  return pairsOf(line).map(([ours, theirs]) => ours / theirs);
+}
+
+function cellsOf(line: Comparison): string[] {
+  const { work, unit, against, riser, baseline, goal } = line;
+  const [pairs, ratios] = [pairsOf(line), ratiosOf(line)];
   const differences = pairs.map(([ours, theirs]) => ours - theirs);
   const byDifference = goal.kind === 'at most over';
   const score = median(goal.kind === 'under' ? pairs.map(([ours]) => ours) : byDifference ? differences : ratios);

@@ -1,4 +1,5 @@
 import { availableParallelism } from 'node:os';
+import { CONSTRUCTS, drawnEcho, drawnWait } from '../workloads/constructs.ts';
 import {
   computeFor,
   numbersEcho,
@@ -11,6 +12,7 @@ import {
 } from '../workloads/synthetic.ts';
 import { webhookEcho, WEBHOOKS } from '../workloads/webhooks.ts';
 import type { Workload } from '../workloads/workload.ts';
+import { decodingRows } from './decoding.ts';
 import { directRow } from './direct.ts';
 import { endToEndRow } from './end-to-end.ts';
 import { forEachRow, recordedRouteRow, unrecordedRouteRow } from './flows.ts';
@@ -40,18 +42,40 @@ const RECORDS = { name: '90 kB echo of records', workload: () => recordsEcho(LAR
 
 const SHAPES: Shape[] = [
   { id: 'small', ...SMALL, must: 1.25 },
-  { id: 'large-records', ...RECORDS, must: 1.5 },
-  { id: 'large-text', name: '90 kB echo of text', workload: () => textEcho(LARGE_BYTES), must: 1.5 },
+  { id: 'large-records', ...RECORDS, must: 1.7 },
+  { id: 'large-text', name: '90 kB echo of text', workload: () => textEcho(LARGE_BYTES), must: 1.7 },
   { id: 'large-numbers', name: '90 kB echo of numbers', workload: () => numbersEcho(LARGE_BYTES), must: 1.5 },
 ];
 
+/** The constructs that are also called over HTTP, each with its least ratio to the inline baseline. */
+const DRAWN_SHAPES: [keyof typeof CONSTRUCTS, number][] = [
+  ['unknown-small', 1.8],
+  ['unknown-fields', 1.7],
+  ['sparse', 2.5],
+  ['patterns', 1.5],
+  ['root-condition', 1.5],
+  ['unions', 1.5],
+];
+
+const ECHOES = 'Direct echoes';
+
 const atLeast = (must: number, aim?: number): Goal => ({ kind: 'at least', must, aim });
 
-/** Every row with its goal. The webhook rows and the large document need the data folder. */
+/** Every row with its goal. The rows on webhooks and OpenAPI documents need the data folder. */
 export function allRows(dataDir?: string): Row[] {
   const shapes = [...SHAPES, ...(dataDir ? webhookShapes(dataDir) : [])];
   return [
+    ...decodingRows(dataDir),
     ...shapes.map(directEchoRow),
+    ...DRAWN_SHAPES.map(([id, must]) =>
+      directRow(`direct-${id}`, {
+        work: `Direct, ${CONSTRUCTS[id].name}`,
+        group: ECHOES,
+        workload: (seed) => drawnEcho(CONSTRUCTS[id], seed),
+        callers: 64,
+        inline: atLeast(must),
+      }),
+    ),
     directRow('direct-cpu', {
       work: 'Direct, 5 ms of CPU',
       workload: () => computeFor(5),
@@ -62,7 +86,13 @@ export function allRows(dataDir?: string): Row[] {
       work: 'Direct, 20 ms of I/O, 256 callers',
       workload: () => waitFor(20),
       callers: 256,
-      inline: atLeast(0.9, 1),
+      inline: atLeast(0.95, 1),
+    }),
+    directRow('direct-io-nested', {
+      work: 'Direct, 20 ms of I/O, 256 callers, small nested records',
+      workload: (seed) => drawnWait(20, seed),
+      callers: 256,
+      inline: atLeast(0.95, 1),
     }),
     directRow('direct-latency', {
       work: 'Direct, 150 B echo, one caller: median latency',
@@ -78,13 +108,13 @@ export function allRows(dataDir?: string): Row[] {
       work: 'Temporal stand-in, 5 ms of CPU',
       workload: () => computeFor(5),
       metric: THROUGHPUT,
-      goal: atLeast(1.6, CORES),
+      goal: atLeast(1.7, CORES),
     }),
     endToEndRow,
     unrecordedRouteRow('flow-unrecorded', { ...SMALL, must: { direct: 0.7, nodeRed: 3 } }),
     unrecordedRouteRow('flow-schema', { ...SMALL, hasSchema: true }),
     unrecordedRouteRow('flow-large', RECORDS),
-    unrecordedRouteRow('flow-large-schema', { ...RECORDS, hasSchema: true }),
+    unrecordedRouteRow('flow-large-schema', { ...RECORDS, hasSchema: true, must: { direct: 0.7, nodeRed: 2 } }),
     recordedRouteRow,
     forEachRow,
     webhookRow,
@@ -105,7 +135,7 @@ export function allRows(dataDir?: string): Row[] {
 
 function directEchoRow({ id, name, workload, must }: Shape): Row {
   const goals = { inline: atLeast(must, 2), piscina: atLeast(3) };
-  return directRow(`direct-${id}`, { work: `Direct, ${name}`, workload, callers: 64, ...goals });
+  return directRow(`direct-${id}`, { work: `Direct, ${name}`, group: ECHOES, workload, callers: 64, ...goals });
 }
 
 function hostCpuRow({ id, name, workload }: Shape): Row {
@@ -114,7 +144,7 @@ function hostCpuRow({ id, name, workload }: Shape): Row {
     work,
     workload,
     metric: HOST_CPU,
-    goal: { kind: 'at most', must: 1.1, aim: 1 },
+    goal: { kind: 'at most', must: id === 'small' ? 1 : 1.1, aim: 1 },
   });
 }
 

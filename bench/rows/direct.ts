@@ -2,13 +2,15 @@ import { startRoute } from '../baselines/launch.ts';
 import type { LoadResult } from '../load/load.ts';
 import { loadOverHttp } from '../load/wrk.ts';
 import { startRiser } from '../support/server.ts';
+import { newQueue } from '../support/temporal.ts';
 import { projectFor, type Workload } from '../workloads/workload.ts';
 import { samplesOf, THROUGHPUT, type Metric } from './metrics.ts';
-import { warmThenInterleave, type Goal, type Row } from './row.ts';
+import { warmThenInterleave, type Comparison, type Goal, type Row } from './row.ts';
 
 export interface DirectRow {
   work: string;
-  workload(): Workload;
+  group?: string;
+  workload(seed: number): Workload;
   callers: number;
   metric?: Metric<LoadResult>;
   inline: Goal;
@@ -16,15 +18,16 @@ export interface DirectRow {
   piscina?: Goal;
 }
 
-/** Calls over HTTP, without Temporal. */
+/** Calls over HTTP, on a host that has Temporal only if the settings name one. */
 export function directRow(id: string, row: DirectRow): Row {
-  const { work, callers, metric = THROUGHPUT } = row;
+  const { work, group, callers, metric = THROUGHPUT } = row;
   return {
     id,
     async measure(settings) {
-      const workload = row.workload();
+      const workload = row.workload(settings.seed);
+      const queue = settings.temporal ? newQueue(settings.temporal) : undefined;
       using project = projectFor(workload);
-      await using riser = await startRiser(project, { nodeFlags: settings.nodeFlags });
+      await using riser = await startRiser(project, { queue, nodeFlags: settings.nodeFlags });
       await using inline = await startRoute('inline', project, workload);
       await using piscina = row.piscina && (await startRoute('piscina', project, workload));
 
@@ -32,7 +35,9 @@ export function directRow(id: string, row: DirectRow): Row {
       const [ofRiser, ofInline, ofPiscina] = await warmThenInterleave(servers, settings, (server, seconds) =>
         loadOverHttp(server, workload, { callers, seconds }),
       );
-      const lines = [{ work, against: 'inline', goal: row.inline, ...samplesOf(metric, ofRiser, ofInline) }];
+      const lines: Comparison[] = [
+        { work, group, against: 'inline', goal: row.inline, ...samplesOf(metric, ofRiser, ofInline) },
+      ];
       if (row.piscina)
         lines.push({ work, against: 'piscina', goal: row.piscina, ...samplesOf(metric, ofRiser, ofPiscina) });
       return lines;

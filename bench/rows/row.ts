@@ -1,10 +1,12 @@
 export interface Settings {
+  /** Of the schemas and payloads that are drawn. */
+  seed: number;
   rounds: number;
   seconds: number;
   warmUpSeconds: number;
   /** For Riser's Node process alone. */
   nodeFlags: string[];
-  /** A real Temporal to use, in place of starting one. */
+  /** A real Temporal to use, in place of starting one. The hosts of direct calls then connect to it too. */
   temporal?: string;
 }
 
@@ -28,6 +30,8 @@ export interface Comparison {
   riser: Sample[];
   baseline: Sample[];
   goal: Goal;
+  /** The lines of a group do the same work on different shapes, and the range of their ratios is printed. */
+  group?: string;
 }
 
 export interface Row {

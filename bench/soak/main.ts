@@ -5,7 +5,7 @@ import { realTemporal } from '../support/temporal.ts';
 import { callers, descriptors } from './pressure/callers.ts';
 import { kills, logs } from './pressure/logs.ts';
 import { documents, plugins, revisions, types } from './pressure/projects.ts';
-import { Random } from './random.ts';
+import { Random } from '../support/random.ts';
 import type { Finding, Run, Scenario } from './scenario.ts';
 import { burst } from './scenarios/burst.ts';
 import { failover } from './scenarios/failover.ts';

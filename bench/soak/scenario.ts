@@ -1,5 +1,5 @@
 import type { RealTemporal } from '../support/temporal.ts';
-import type { Random } from './random.ts';
+import type { Random } from '../support/random.ts';
 
 export interface Run {
   /** Smaller counts, for CI. */

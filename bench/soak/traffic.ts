@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import type { Server } from '../support/server.ts';
 import { callDirect } from './calls.ts';
 import type { SteadyInput } from './plugins/steady.ts';
-import type { Random } from './random.ts';
+import type { Random } from '../support/random.ts';
 import type { Finding } from './scenario.ts';
 import type { SingleAttempts } from './single-attempts.ts';
 import { Tally } from './tally.ts';

@@ -11,6 +11,10 @@ export interface RealTemporal extends AsyncDisposable {
   newQueue(): Queue;
 }
 
+export function newQueue(address: string): Queue {
+  return { address, name: `bench-${randomUUID()}` };
+}
+
 /** Connects to the real server at `address`, or starts one. */
 export async function realTemporal(address?: string, dynamicConfig?: Record<string, unknown>): Promise<RealTemporal> {
   const server = address
@@ -21,7 +25,7 @@ export async function realTemporal(address?: string, dynamicConfig?: Record<stri
   const dataConverter = { payloadConverter, failureConverter: defaultFailureConverter, payloadCodecs: [] };
   return {
     client: new Client({ connection, dataConverter }),
-    newQueue: () => ({ address: server.address, name: `bench-${randomUUID()}` }),
+    newQueue: () => newQueue(server.address),
     async [Symbol.asyncDispose]() {
       await connection.close();
       await server.close();

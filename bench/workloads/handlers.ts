@@ -16,7 +16,7 @@ export function Compute({ steps }: { steps: number }): { checksum: number } {
   return { checksum: state };
 }
 
-export async function Wait({ ms }: { ms: number }): Promise<{ ms: number }> {
-  await sleep(ms);
-  return { ms };
+export async function Wait(input: { ms: number }): Promise<{ ms: number }> {
+  await sleep(input.ms);
+  return input;
 }

@@ -3,6 +3,13 @@ import { basename, join } from 'node:path';
 import { echo } from './synthetic.ts';
 import type { Workload } from './workload.ts';
 
+const EXAMPLES = 'octokit-webhooks/payload-examples';
+
+interface WebhookFiles {
+  schema: string;
+  example: string;
+}
+
 export const WEBHOOKS = {
   push: { schema: 'push/event.schema.json', example: 'push/payload.json' },
   issue: { schema: 'issues/opened.schema.json', example: 'issues/opened.payload.json' },
@@ -10,7 +17,7 @@ export const WEBHOOKS = {
 };
 
 /** A real GitHub webhook with its real schema, from a copy of github.com/octokit/webhooks in the data folder. */
-export function webhookEcho(dataDir: string, files: { schema: string; example: string }): Workload {
+export function webhookEcho(dataDir: string, files: WebhookFiles): Workload {
   const schemas = join(dataDir, 'octokit-webhooks/payload-schemas');
   const common = readdirSync(join(schemas, 'common')).map((file) => [file, readSchema(join(schemas, 'common', file))]);
   const schema = {
@@ -18,8 +25,22 @@ export function webhookEcho(dataDir: string, files: { schema: string; example: s
     ...readSchema(join(schemas, files.schema)),
     definitions: Object.fromEntries(common),
   };
-  const example = readFileSync(join(dataDir, 'octokit-webhooks/payload-examples', files.example), 'utf8');
+  const example = readFileSync(join(dataDir, EXAMPLES, files.example), 'utf8');
   return echo(schema, JSON.parse(example));
+}
+
+export function webhookEvents(dataDir: string): string[] {
+  return readdirSync(join(dataDir, EXAMPLES)).sort();
+}
+
+/** Each example of an event, with the schema of its action. */
+export function webhookExamples(dataDir: string, event: string): WebhookFiles[] {
+  const folder = join(dataDir, EXAMPLES, event);
+  const files = readdirSync(folder).sort();
+  return files.map((file) => {
+    const { action = 'event' } = JSON.parse(readFileSync(join(folder, file), 'utf8'));
+    return { schema: `${event}/${action}.schema.json`, example: `${event}/${file}` };
+  });
 }
 
 /** Points references between files into `definitions`, so that every server gets the same single document. */

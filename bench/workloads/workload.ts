@@ -27,10 +27,10 @@ export function projectFor({ activity, inputSchema, outputSchema }: Declaration)
 
 /** Throws unless the answer holds every expected value. Riser may add the zero of a field that was left out. */
 export function checkAnswer(workload: Workload<string>, text: string): void {
-  assertHolds(JSON.parse(text), workload.output, 'the answer');
+  assertHolds(JSON.parse(text), workload.output);
 }
 
-function assertHolds(actual: unknown, expected: unknown, path: string): void {
+export function assertHolds(actual: unknown, expected: unknown, path = 'the answer'): void {
   if (!isContainer(actual) || !isContainer(expected)) return assert.equal(actual, expected, `${path} is wrong`);
   if (Array.isArray(expected)) assert.equal(actual.length, expected.length, `${path} has the wrong length`);
   for (const [key, value] of Object.entries(expected)) assertHolds(actual[key], value, `${path}/${key}`);

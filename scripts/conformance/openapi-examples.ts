@@ -1,6 +1,6 @@
 // The answers that are played for an operation: the examples in its document, one that is generated, and mutations.
 import { parse as parseYaml } from 'yaml';
-import type { Random } from '../../bench/soak/random.ts';
+import type { Random } from '../../bench/support/random.ts';
 import { follow, type Raw, type RawOperation } from './openapi-requests.ts';
 import {
   fieldsOf,

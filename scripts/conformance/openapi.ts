@@ -7,7 +7,7 @@ import { join, relative } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { type CallError, type Host, startHost } from 'riser-host';
 import { parse as parseYaml } from 'yaml';
-import { Random } from '../../bench/soak/random.ts';
+import { Random } from '../../bench/support/random.ts';
 import { type Figure, share } from './check.ts';
 import { faultsOf, faultsOfFailure } from './openapi-answers.ts';
 import { type Answer, Examples, mutationsOf } from './openapi-examples.ts';

@@ -15,6 +15,10 @@ export class Random {
     return least + (draw % (most - least + 1));
   }
 
+  pick<Item>(items: readonly Item[]): Item {
+    return items[this.between(0, items.length - 1)]!;
+  }
+
   shuffled<Item>(items: readonly Item[]): Item[] {
     const left = [...items];
     return items.flatMap(() => left.splice(this.between(0, left.length - 1), 1));
