@@ -2,8 +2,8 @@
 import { canonical, type JsonObject, LongDecimal, mapMembers } from '../common/json.ts';
 import { MAX_PAYLOAD_DEPTH } from '../common/limits.ts';
 import { MASK } from '../common/masking.ts';
-import { lazy } from '../common/memo.ts';
-import { childPointer } from '../common/pointer.ts';
+import { lazy, remember } from '../common/memo.ts';
+import { childPointer, pointerKeys } from '../common/pointer.ts';
 import type { Contract, Schema } from './contract.ts';
 import { storeDigits, withDigits } from './digits.ts';
 import { allSchemasIn, type Keywords, schemasReached, subschemasOf } from './keywords.ts';
@@ -17,6 +17,7 @@ export const VALUE_KEYWORDS = ['default', 'const', 'enum'];
 
 /** The graph of a schema may be very large. Past this many nodes, it counts as holding a secret. */
 const MAX_NODES = 1000;
+const MAX_PATHS_REMEMBERED = 1000;
 
 type Replace = (secret: unknown, holder: JsonObject, keyword: string) => unknown;
 
@@ -186,6 +187,28 @@ export function maskPointer(root: SchemaNode, pointer: string, payload: unknown)
     secret ||= parents.some((node) => node.traits.secret);
     return childPointer(masked, secret && !known ? MASK : key);
   }, '');
+}
+
+const secretPaths = new WeakMap<SchemaNode, Map<string, boolean>>();
+
+/** Whether, in any payload, the value at a schema path can be a secret or lie in one. A `*` stands for every member. */
+export function mayBeSecretAt(root: SchemaNode, schemaPath: string): boolean {
+  const known = remember(secretPaths, root, () => new Map<string, boolean>());
+  if (known.size > MAX_PATHS_REMEMBERED) known.clear();
+  return remember(known, schemaPath, () => {
+    let views = viewsOf([root], undefined);
+    // A view is left with its branches when they are too many to follow.
+    const mayBeSecret = ({ traits, tagged, unions }: SchemaNode): boolean =>
+      traits.secret || tagged !== undefined || unions.length > 0;
+    for (const key of pointerKeys(schemaPath)) {
+      if (views.some(mayBeSecret)) return true;
+      const items = /^\d+$/.test(key) ? childrenOf(views, Number(key)) : [];
+      const members = key === '*' ? views.flatMap(membersOf) : [...childrenOf(views, key), ...items];
+      if (members.some(({ traits }) => traits.secret)) return true;
+      views = viewsOf([...new Set(members)], undefined);
+    }
+    return root.traits.secret || views.some(mayBeSecret);
+  });
 }
 
 /** A copy of a value that `nodes` describe, with what `replace` gives in the place of each secret. */

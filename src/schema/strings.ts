@@ -1,6 +1,7 @@
 // The tests of `format` and `pattern`. Their libraries are loaded on first use.
 import { createRequire } from 'node:module';
 import { lazy, remember } from '../common/memo.ts';
+import { backtracksLittle } from './backtracking.ts';
 import type { Schema } from './contract.ts';
 import { allSchemasIn } from './keywords.ts';
 
@@ -76,6 +77,9 @@ const NOT_SPACES =
 const SETS: Readonly<Record<string, string>> = { '\\s': SPACES, '\\S': NOT_SPACES };
 const ATOM = /\\[pPu]\{[^}]*\}|\\.|\[(?:\\.|[^\]\\])*\]|\./gs;
 
+/** The built-in engine keeps a place to return to for each repeat of a group, and its stack has a limit. */
+const LONGEST_BACKTRACKED = 300_000;
+
 const tests = new Map<string, TextTest>();
 
 /** The test of a string format, or undefined for a format that is only an annotation. */
@@ -112,22 +116,25 @@ export function nativePattern(source: string): RegExp {
 export function compilePattern(source: string): TextTest {
   const native = nativePattern(source);
   const testNatively: TextTest = (text) => native.test(text);
-  if (isLinear(source)) return testNatively;
+  if (isPlainlyLinear(source)) return testNatively;
   const engine = lazy(() => compileWithRe2(source) ?? testNatively);
-  return (text) => engine()(text);
+  let isLinear: boolean | undefined;
+  return (text) =>
+    text.length <= LONGEST_BACKTRACKED && (isLinear ??= backtracksLittle(native)) ? native.test(text) : engine()(text);
 }
 
 /** How the slowest pattern of a schema is tested: quickly, in linear time by RE2, or in time that nothing bounds. */
 export function patternCostOf(schema: Schema | undefined): 'native' | 'linear' | 'unbounded' {
   const sources = allSchemasIn(schema)
     .flatMap(({ pattern, patternProperties }) => [pattern, ...Object.keys(patternProperties ?? {})])
-    .filter((source) => typeof source === 'string' && !isLinear(source)) as string[];
+    .filter((source) => typeof source === 'string')
+    .filter((source) => !isPlainlyLinear(source) && !backtracksLittle(nativePattern(source)));
   if (sources.length === 0) return 'native';
   return sources.every((source) => compileWithRe2(source)) ? 'linear' : 'unbounded';
 }
 
 /** With no groups or choices, a pattern is linear if it has a fixed length, or is anchored and repeats one thing. */
-function isLinear(source: string): boolean {
+function isPlainlyLinear(source: string): boolean {
   const skeleton = source.replace(ATOM, 'a');
   if (/[(|]/.test(skeleton)) return false;
   const repeats = skeleton.match(/[*+?]|\{\d+,\d*\}/g)?.length ?? 0;

@@ -3,6 +3,7 @@ import { fullFormats } from 'ajv-formats/dist/formats.js';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { MAX_PAYLOAD_DEPTH, MAX_VIOLATIONS } from '../../src/common/limits.ts';
+import { backtracksLittle } from '../../src/schema/backtracking.ts';
 import { compilePattern, formatTest, nativePattern } from '../../src/schema/strings.ts';
 import { decode, decoderOf, record, refusal, violationsOf } from './decoders.ts';
 
@@ -54,6 +55,89 @@ test('patterns do not backtrack, and look-arounds still work', () => {
   expect(['ab1', 'abc'].map(compilePattern(String.raw`^(?=.*\d)\w+$`))).toEqual([true, false]);
 });
 
+test.each([
+  String.raw`^[a-z0-9]+(?:-[a-z0-9]+)*$`,
+  String.raw`^[A-Z]{2,5}-\d{1,9}$`,
+  String.raw`^\+?[1-9]\d{1,14}$`,
+  String.raw`^(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)(-[\w.]+)?$`,
+  String.raw`^((25[0-5]|2[0-4]\d|[01]?\d\d?)\.){3}(25[0-5]|2[0-4]\d|[01]?\d\d?)$`,
+  String.raw`^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$`,
+  String.raw`^[\w.+-]+@[\w-]+(\.[\w-]+)+$`,
+  String.raw`^\S+\s\S+$`,
+  String.raw`^\p{Lu}\p{L}*-\d+$`,
+  '^(red|green)$|^#[0-9a-f]{6}$',
+  '[a-z]+',
+])('%s is proved linear', (source) => expect(backtracksLittle(nativePattern(source))).toBe(true));
+
+test.each([
+  '^(a+)+$',
+  '^(a|a)*$',
+  '^(a*)*$',
+  '^(a|ab|b)*$',
+  '^(?:a(?:|))*$',
+  '^a*a*$',
+  '^(?:é|[à-ÿ])*$',
+  '^(?:a|a){16}$',
+  '^(a{1,99}){1,99}$',
+  '[a-z]+$',
+  '[a-z]+@',
+  '^b|a+c',
+  'a{99}a*b',
+  String.raw`\s+$`,
+  String.raw`^(\w+\s?)*$`,
+  String.raw`^[^@]+@.+\..+$`,
+  String.raw`^(?:\s|[^ -~])*$`,
+  String.raw`^(a*)\1$`,
+  '^(?:(?=a*b)a)*$',
+])('%s is not proved linear', (source) => expect(backtracksLittle(nativePattern(source))).toBe(false));
+
+/** The calls that a backtracking matcher makes at worst, on a pattern as a tree. */
+function stepsOf(tree, text, limit) {
+  let steps = 0;
+  const walk = ({ kind, left, right, letters }, at, next) => {
+    if (++steps > limit) return;
+    if (kind === 'letters') return at < text.length && letters.includes(text[at]) && next(at + 1);
+    if (kind === 'then') return walk(left, at, (end) => walk(right, end, next));
+    if (kind === 'either') return [left, right].forEach((side) => walk(side, at, next));
+    walk(left, at, (end) => end > at && (kind === '?' ? next(end) : walk({ kind, left }, end, next)));
+    next(at);
+  };
+  walk(tree, 0, () => {});
+  return steps;
+}
+
+test('a pattern that is proved linear takes steps in step with the text', () => {
+  const { tree } = fc.letrec((tie) => ({
+    tree: fc.oneof(
+      { maxDepth: 4, depthSize: 'max' },
+      fc.record({ kind: fc.constant('letters'), letters: fc.constantFrom('a', 'b', 'ab', 'é') }),
+      fc.record({ kind: fc.constantFrom('then', 'then', 'either', '*', '?'), left: tie('tree'), right: tie('tree') }),
+      fc.record({ kind: fc.constant('then'), left: tie('tree'), right: tie('tree') }),
+    ),
+  }));
+  const sourceOf = ({ kind, left, right, letters }) => {
+    if (kind === 'letters') return `[${letters}]`;
+    if (kind === 'then') return sourceOf(left) + sourceOf(right);
+    return kind === 'either' ? `(?:${sourceOf(left)}|${sourceOf(right)})` : `(?:${sourceOf(left)})${kind}`;
+  };
+  const seen = { true: 0, false: 0 };
+  const property = fc.property(tree, (pattern) => {
+    const isProved = backtracksLittle(nativePattern(`^${sourceOf(pattern)}$`));
+    seen[isProved]++;
+    for (const unit of isProved ? ['a', 'b', 'é', 'ab', 'ba', 'aab', 'aé'] : []) {
+      const [short, long] = [60, 240].map((count) => stepsOf(pattern, unit.repeat(count), 1e6));
+      expect(long, `${sourceOf(pattern)} on ${unit}`).toBeLessThan(6 * short);
+    }
+  });
+  fc.assert(property, { seed: 7, numRuns: 600, unbiased: true });
+  expect(Math.min(seen.true, seen.false)).toBeGreaterThan(50);
+});
+
+test('a pattern with a repeated group takes a text of any length', () => {
+  expect(compilePattern('^(?:(a)|(b))*$')('ab'.repeat(145_000))).toBe(true);
+  expect(compilePattern('^(?:(a)|(b))*$')('ab'.repeat(200_000))).toBe(true);
+});
+
 test('patterns mean what they mean in ECMAScript', () => {
   const atoms = String.raw`a . \s \S \d \w \b [^\s] [\Sa] [^] [[:a] \u00e9 \p{L} \/ 😀 (a|\n) ^ $`.split(' ');
   const piece = fc
@@ -64,7 +148,8 @@ test('patterns mean what they mean in ECMAScript', () => {
     maxLength: 4,
   });
   const property = fc.property(fc.array(piece, { minLength: 1, maxLength: 3 }), text, (pieces, sample) => {
-    const source = `^${pieces.join('')}$`;
+    // The first alternative never matches, and sends the pattern to RE2.
+    const source = `^(?:z+)+z$|^${pieces.join('')}$`;
     return compilePattern(source)(sample) === nativePattern(source).test(sample);
   });
   fc.assert(property, { seed: 262, numRuns: 2000 });

@@ -7,9 +7,10 @@ import { GeneralPath } from '../../src/schema/decoding/general-path.ts';
 import { compilePass } from '../../src/schema/decoding/generated/passes.ts';
 import { GIVE_UP } from '../../src/schema/decoding/generated/source.ts';
 import type { Mismatch } from '../../src/schema/decoding/mismatches.ts';
-import { rebased } from '../../src/schema/keywords.ts';
+import { allSchemasIn, rebased } from '../../src/schema/keywords.ts';
 import { modelOf } from '../../src/schema/model/model.ts';
 import { childrenOf, viewsOf } from '../../src/schema/model/views.ts';
+import { maskPointer } from '../../src/schema/secrets.ts';
 import { read } from './decoders.ts';
 import { refactoringsOf } from './generators/refactorings.ts';
 import { schemas } from './generators/schemas.ts';
@@ -141,6 +142,34 @@ test('fresh keys in a record change nothing', () => {
       return plain !== REFUSED;
     };
   });
+});
+
+test('the path of a mismatch is masked wherever it leads into a secret', () => {
+  let masked = 0;
+  forValues(({ schema: given, options, seed }) => {
+    const schema = structuredClone(given);
+    const all = allSchemasIn(schema);
+    all[seed % all.length]['x-secret'] = true;
+    const { root } = modelOf(schema);
+    const [open, secret] = [given, schema].map((version) => {
+      const paths = [];
+      const decoder = compileDecoder(version, { ...options, onDropped: (path) => paths.push(path) });
+      return (text) => {
+        decoder.parse(text);
+        return paths.splice(0);
+      };
+    });
+    return (value) => {
+      const sent = withFreshKeys([root], value);
+      const paths = outcome(() => open(JSON.stringify(sent)));
+      if (paths === REFUSED) return false;
+      const expected = paths.map((path) => maskPointer(root, path, sent));
+      if (expected.some((path) => path.includes('***'))) masked++;
+      expect(secret(JSON.stringify(sent))).toEqual(expected);
+      return true;
+    };
+  });
+  expect(masked).toBeGreaterThan(RUNS.numRuns / 2);
 });
 
 test('factoring changes no result', () => {

@@ -38,19 +38,26 @@ export function branchesOf(node: SchemaNode): readonly SchemaNode[] {
   return branchNodes.get(node)!;
 }
 
+/** Like `viewsOf`, but with only the branches of an `x-union` that the value fits. */
+export function fittingViews(
+  nodes: readonly SchemaNode[],
+  value: object,
+  fits: (branch: SchemaNode) => boolean,
+): readonly SchemaNode[] {
+  return nodes.flatMap((node) => {
+    const picked = (isObject(value) && pickBranch(node, value)) || node;
+    const fitting = unionRuleOf(picked) ? branchesOf(picked).filter(fits) : [];
+    return fitting.length > 0 ? fittingViews(fitting, value, fits) : viewsOf([picked], value);
+  });
+}
+
 /** Changes a pruned, valid payload in place, and gives the pointers of the keys that it loses. */
 export function keepFitting(root: SchemaNode, payload: unknown, validator: Validator): string[] {
   const dropped: string[] = [];
-  const viewsFor = (node: SchemaNode, value: object): readonly SchemaNode[] => {
-    const picked = (isObject(value) && pickBranch(node, value)) || node;
-    if (!unionRuleOf(picked)) return viewsOf([picked], value);
-    const fitting = branchesOf(picked).filter((branch) => validator.matches(branch, value));
-    return fitting.length > 0 ? fitting.flatMap((branch) => viewsFor(branch, value)) : viewsOf([picked], value);
-  };
   // An object is judged before its members change, so the validator's remembered verdicts hold.
   const visit = (nodes: readonly SchemaNode[], value: unknown, path: string): void => {
     if (!(isObject(value) || Array.isArray(value)) || nodes.some((node) => node.anything)) return;
-    const views = nodes.flatMap((node) => viewsFor(node, value));
+    const views = fittingViews(nodes, value, (branch) => validator.matches(branch, value));
     for (const [key, member] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
       const children = childrenOf(views, key);
       // Only a branch that the value does not fit may have asked for a bigint.

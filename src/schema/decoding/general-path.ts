@@ -30,16 +30,17 @@ type Nodes = readonly SchemaNode[];
 export class GeneralPath {
   readonly #model: Model;
   readonly #settings: Settings;
-  readonly #assertions: Assertions;
-  readonly #fills: () => boolean;
-  readonly #keepsFitting: () => boolean;
+  readonly assertions: Assertions;
+  /** Whether any field of the schema can be filled. */
+  readonly fills: () => boolean;
+  readonly keepsFitting: () => boolean;
 
   constructor(model: Model, settings: Settings) {
     this.#model = model;
     this.#settings = settings;
-    this.#assertions = new Assertions(model.document);
-    this.#keepsFitting = lazy(() => allSchemasIn(model.document.root).some((each) => each['x-union']));
-    this.#fills = lazy(
+    this.assertions = new Assertions(model.document);
+    this.keepsFitting = lazy(() => allSchemasIn(model.document.root).some((each) => each['x-union']));
+    this.fills = lazy(
       () => !settings.relay || allSchemasIn(model.document.root).some((each) => each['x-presence'] === 'default'),
     );
   }
@@ -51,18 +52,18 @@ export class GeneralPath {
     const { report } = pruner;
     const decoded = pruner.prune([node], value, '', depth);
     const validate = (): Validator => {
-      const validator = new Validator(this.#model, this.#assertions, isTolerant);
+      const validator = new Validator(this.#model, this.assertions, isTolerant);
       validator.check(node, decoded, { path: '', report, closed: false });
       return validator;
     };
     const validator = validate();
-    if (report.violations.length === 0 && this.#keepsFitting()) {
+    if (report.violations.length === 0 && this.keepsFitting()) {
       const dropped = keepFitting(node, decoded, validator);
       for (const path of dropped) pruner.noted.push({ kind: 'unknown', path });
       // Without those keys, items may repeat and an object may be too small.
       if (dropped.length > 0) validate();
     }
-    if (report.violations.length === 0 && this.#fills()) fill(pruner, node, decoded, '', depth);
+    if (report.violations.length === 0 && this.fills()) fill(pruner, node, decoded, '', depth);
     if (report.violations.length > 0 && !isTolerant) throw new DecodeError(report.violations);
 
     // Nobody knows which fields a value has that fits no branch, so it keeps them all.
@@ -76,6 +77,25 @@ export class GeneralPath {
     for (const { path, message } of report.violations)
       run.mismatches.push(mismatchAt(node, value, 'invalid', path, message));
     return decoded;
+  }
+
+  /** The first stage alone. Undefined if it finds a violation or a mismatch. */
+  pruneQuietly(nodes: Nodes, value: unknown, run: DecodeState, depth: number): unknown {
+    const pruner = new Pruner(this.#settings, run, this.#model);
+    const pruned = pruner.prune(nodes, value, '', depth);
+    return pruner.noted.length + pruner.report.violations.length === 0 ? pruned : undefined;
+  }
+
+  /** The second stage alone, as for a branch. */
+  matches(node: SchemaNode, value: unknown): boolean {
+    return new Validator(this.#model, this.assertions, this.#settings.isTolerant).matches(node, value);
+  }
+
+  /** The last stage alone, in place. Says whether the value is still valid. */
+  fill(node: SchemaNode, value: unknown, run: DecodeState, depth: number): boolean {
+    const pruner = new Pruner(this.#settings, run, this.#model);
+    fill(pruner, node, value, '', depth);
+    return pruner.report.violations.length === 0;
   }
 }
 
@@ -182,9 +202,15 @@ class Pruner {
       if (value === undefined || isNullMissing) continue;
       setOwn(pruned, key, this.#value(children, value, childPointer(path, key), depth));
     }
-    for (const { name, node, required } of views[0]!.object.fields.values()) {
+    const shape = views[0]!.object;
+    for (const field of shape.fields.values()) {
+      const { name, node, required, conditional } = field;
       const fallback = required && !Object.hasOwn(pruned, name) ? agreedDefault(views, name) : undefined;
-      if (fallback) pruned[name] = this.constant(node, fallback.value, childPointer(path, name), depth);
+      if (!fallback) continue;
+      pruned[name] = this.constant(node, fallback.value, childPointer(path, name), depth);
+      // A condition must see the default under each name that will have it.
+      const history = conditional && views.length === 1 && shape.renames.find((names) => names.includes(field));
+      if (history && !this.relay) shareFilled(history, pruned);
     }
     return pruned;
   }
@@ -221,7 +247,7 @@ class Pruner {
 }
 
 /** Whether a node says nothing of what is inside a list or an object: it is of another type, or has an unknown tag. */
-function isForeignTo(node: SchemaNode, value: object): boolean {
+export function isForeignTo(node: SchemaNode, value: object): boolean {
   if (!isObject(value)) return !node.types.has('array');
   return !node.types.has('object') || pickBranch(node, value) === undefined;
 }
@@ -270,14 +296,16 @@ function fillItems(pruner: Pruner, node: SchemaNode, items: unknown[], path: str
 
 function fillFields(pruner: Pruner, shape: ObjectShape, object: JsonObject, path: string, depth: number): void {
   for (const field of shape.fields.values()) {
-    if (Object.hasOwn(object, field.name)) continue;
+    if ((field.conditional && !field.required) || Object.hasOwn(object, field.name)) continue;
     const absence = absenceOf(field, pruner.relay);
     if (!('value' in absence)) continue;
     object[field.name] = pruner.constant(field.node, absence.value, childPointer(path, field.name), depth);
   }
   for (const key of Object.keys(object)) {
-    const child = shape.child(key);
-    if (child) fill(pruner, child, object[key], childPointer(path, key), depth);
+    const child = typeof object[key] === 'object' && shape.child(key);
+    // What is only mentioned is never filled.
+    if (child && (child.tagged ?? child.parts.length > 0))
+      fill(pruner, child, object[key], childPointer(path, key), depth);
   }
   for (const history of pruner.relay ? [] : shape.renames) shareFilled(history, object);
 }

@@ -6,7 +6,7 @@ import { childPointer, pointerKeys, valueAt } from '../../common/pointer.ts';
 import type { Violation } from '../contract.ts';
 import { type SchemaNode, type TaggedUnion, typeOfValue } from '../model/node.ts';
 import { followPointer } from '../model/views.ts';
-import { maskPointer } from '../secrets.ts';
+import { maskPointer, mayBeSecretAt } from '../secrets.ts';
 
 /** Past this many, an output lists only the first mismatch at each further schema path. */
 const LISTED_IN_FULL = 100;
@@ -75,12 +75,14 @@ export function tagFinder(root: SchemaNode): (mismatch: Mismatch, payload: unkno
 
 /** Takes the keys that are part of a secret out of both paths. */
 export function maskPaths(mismatch: Mismatch, root: SchemaNode, payload: unknown): void {
+  const { schemaPath } = mismatch;
+  if (!mayBeSecretAt(root, schemaPath.slice(0, Math.max(0, schemaPath.lastIndexOf('/'))))) return;
   const masked = maskPointer(root, mismatch.path, payload);
   if (masked === mismatch.path) return;
   const keys = pointerKeys(masked);
   mismatch.tag = undefined;
   mismatch.path = masked;
-  mismatch.schemaPath = pointerKeys(mismatch.schemaPath).reduce(
+  mismatch.schemaPath = pointerKeys(schemaPath).reduce(
     (path, key, at) => childPointer(path, keys[at] === MASK ? MASK : key),
     '',
   );

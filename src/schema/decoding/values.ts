@@ -42,6 +42,8 @@ export interface DecodeState {
   /** Set once the result holds a number that `JSON.stringify` cannot write. */
   wide: boolean;
   readonly mismatches: Mismatch[];
+  /** What each generated test of unions and conditions has said of each value. */
+  verdicts?: Map<unknown, Map<unknown, unknown>>;
 }
 
 /** Thrown on meeting a number that may have been rounded: the text must be parsed again, keeping its digits. */

@@ -141,6 +141,52 @@ export function schemas({ depth = 3, unions = true, recursive = true } = {}) {
   return nested(depth, { unions, recursive }).object.map((schema) => JSON.parse(JSON.stringify(schema)));
 }
 
+/** Schemas that are mostly untagged unions and conditions, of every kind and inside each other. */
+export function branchingSchemas({ fromCode }) {
+  const level = (inner) => {
+    const record = recordOf(fc.oneof({ weight: 6, arbitrary: inner }, fc.constant({ $ref: '#' })));
+    const mention = fc.oneof(record, one('properties', fieldsOf(inner)), conditionOf(inner));
+    const list = merge(fc.constant({ type: 'array' }), one('items', inner), rarely(fc.constant({ uniqueItems: true })));
+    const keyed = merge(
+      fc.constant({ type: 'object' }),
+      fc.oneof(one('additionalProperties', inner), one('patternProperties', one('^[ab]', inner))),
+      rarely(fc.constantFrom({ propertyNames: { maxLength: 3 } }, { maxProperties: 2 })),
+    );
+    const renamed = fc
+      .tuple(record, scalar, fc.subarray(['new']))
+      .map(([base, schema, required]) =>
+        withFields({ ...base, required }, { old: schema, new: { ...schema, 'x-renamed-from': 'old' } }),
+      );
+    const branch = fc.oneof({ weight: 5, arbitrary: record }, taggedOf(record), list, keyed, renamed, inner);
+    const union = merge(
+      fc
+        .tuple(fc.constantFrom('oneOf', 'anyOf'), fc.array(branch, { minLength: 2, maxLength: 3 }))
+        .map(([keyword, branches]) => ({ [keyword]: branches })),
+      rarely(fc.constant(fromCode ? { 'x-union': 'fitting' } : {}), 3),
+    );
+    const condition = fc.oneof(
+      merge(one('if', mention), one('then', mention), rarely(one('else', mention), 2)),
+      one('not', mention),
+      one('dependentSchemas', fieldsOf(mention)),
+      conditionOf(inner),
+      fc.constantFrom({ propertyNames: { maxLength: 3 } }, { not: { required: ['old'] } }),
+    );
+    const object = fc.oneof(merge(fc.oneof(record, renamed, keyed), condition), merge(record, union));
+    const contains = merge(one('contains', inner), some({ minContains: fc.nat(2), maxContains: fc.constant(2) }));
+    const any = fc.oneof(
+      scalar,
+      record,
+      union,
+      union,
+      object,
+      merge(list, contains),
+      merge(scalar, one('not', scalar)),
+    );
+    return Object.assign(any, { record });
+  };
+  return level(level(level(scalar))).record.map((schema) => JSON.parse(JSON.stringify(schema)));
+}
+
 /** Records in which most fields have a default, so that one value can be sent in several ways. */
 export function defaultedRecords() {
   const defaulted = fc.constantFrom({ type: 'boolean', default: true }, { enum: ['a', 'b'], default: 'a' });

@@ -1,8 +1,9 @@
 /*
  * The fast way through a decoder: one generated function for each node, which prunes, checks and fills in one visit.
  *
- * A pass only ever says yes. A value that it is not sure of (a big integer, an untagged union of objects, anything
- * under a condition) goes, with all below it, to the general path. A violation ends the pass, and the general path
+ * A pass only ever says yes. Conditions are tested on what it has decoded, since no field that they read is filled.
+ * Under an untagged union it works in stages (stages.ts). A value that it is not sure of goes, with all below it, to
+ * the general path. A violation ends the pass, and the general path
  * decodes the payload again to describe it. A tolerant decoder's pass notes it and goes on.
  * So the rules are defined once, there, and the passes are tested against it.
  *
@@ -13,29 +14,28 @@ import { MAX_PAYLOAD_DEPTH } from '../../../common/limits.ts';
 import { remember } from '../../../common/memo.ts';
 import { childPointer } from '../../../common/pointer.ts';
 import type { Model } from '../../model/model.ts';
-import {
-  absenceOf,
-  type Condition,
-  type Field,
-  type ObjectShape,
-  type SchemaNode,
-  type TaggedUnion,
-} from '../../model/node.ts';
+import { absenceOf, type Condition, type Field, type ObjectShape, type SchemaNode } from '../../model/node.ts';
 import { complaintAboutRepeats, wrongType } from '../assertions.ts';
+import { unionRuleOf } from '../fitting.ts';
 import { type GeneralPath, mustBeGiven, shareFilled } from '../general-path.ts';
 import { converted } from '../mismatches.ts';
 import { plainValue, readsInt64Strings, type Settings } from '../values.ts';
+import { onlyCloses } from './matchers.ts';
 import {
   GIVE_UP,
+  giveUp,
   note,
   noteUnknown,
   type Pass,
   prefixPaths,
+  read,
   scalarTest,
   Source,
+  taggedCode,
   withinLimits,
   withRenames,
 } from './source.ts';
+import { Stages } from './stages.ts';
 
 const IS_ARRAY = 'Array.isArray(w) && w.toJSON === undefined';
 const IS_OBJECT = `typeof w === 'object' && w !== null && typeof w.toJSON !== 'function' && Object.getPrototypeOf(w) === Object.prototype`;
@@ -43,9 +43,20 @@ const IS_OBJECT = `typeof w === 'object' && w !== null && typeof w.toJSON !== 'f
 /** The code of what leads to a member: in a JSON Pointer, and in a schema path. */
 type Steps = readonly [string, string];
 
+/** The code before and after that which decodes a list or an object as `o`. */
+interface Ending {
+  readonly start: string;
+  readonly end: string;
+}
+
+/** Keywords with which a branch only says which fields must be there, as a condition does. */
+const ASKS_FOR_FIELDS = /^(?:required|dependentRequired|m(?:in|ax)Properties|title|description)$/;
+
 export function compilePass(model: Model, settings: Settings, general: GeneralPath): Pass {
   const passes = new Map<SchemaNode, Pass>();
   const passFor = (node: SchemaNode): Pass => remember(passes, node, () => generate(node));
+  const parts = { ...settings, document: model.document, anything: model.nodeOf(true) };
+  const stages = new Stages(parts, general);
 
   function generate(node: SchemaNode): Pass {
     const delegate: Pass = (value, depth, run) => {
@@ -57,17 +68,52 @@ export function compilePass(model: Model, settings: Settings, general: GeneralPa
       return (value, depth, run) =>
         isJson(value, depth, Number.MAX_SAFE_INTEGER) ? value : delegate(value, depth, run);
     }
-    const source = new Source({ ...settings, document: model.document, anything: model.nodeOf(true), passFor });
+    const source = new Source({ ...parts, passFor });
+    const ending: Ending = !isGuarded(node)
+      ? { start: '', end: 'return o;' }
+      : {
+          start: 'const start = r.mismatches.length;',
+          end: `return ${source.use(stages.guard(node))}(o, start, r) ? o : ${source.use(delegate)}(v, d, r);`,
+        };
     // The second round is for a handler's Dates and class instances, which come out of `plainValue` as plain JSON.
     return source.compile(`
       for (let w = v, round = 0; round < 2; w = round++ === 0 ? ${source.use(plainValue)}(v, ${source.use([node])}) : w) {
         if (${scalarTest(node, 'w', source)}) return w;
-        ${containerCode(node, source)}
+        ${containerCode(node, ending, source)}
+        ${isDecodedInStages(node) ? 'break;' : ''}
       }
       ${settings.isTolerant ? strayScalarCode(node, source) : ''}
-      return ${source.use(delegate)}(v, d, r);`);
+      return ${source.use(isDecodedInStages(node) ? stages.pass(node, delegate) : stages.integerPass(node, delegate))}(v, d, r);`);
   }
   return passFor(model.root);
+}
+
+/** Whether a node has unions or conditions that pruning does not see to. */
+function isGuarded(node: SchemaNode): boolean {
+  return !node.tagged && (node.unions.length > 0 || !node.conditions.every((each) => onlyCloses(each, node)));
+}
+
+/** Whether some valid values of a node are left to `Stages`. */
+function isDecodedInStages(node: SchemaNode): boolean {
+  return !node.tagged && !isLeftToGeneralPath(node) && (isGuarded(node) || checksKeys(node.object));
+}
+
+function isLeftToGeneralPath(node: SchemaNode): boolean {
+  const isLeftOver = (each: Condition): boolean => 'part' in each && !onlyCloses(each, node);
+  return holdsContainers(node) && (node.rules.values !== undefined || node.conditions.some(isLeftOver));
+}
+
+/** Whether the names of fields, or the keys that a record keeps, can be refused. */
+function checksKeys(shape: ObjectShape): boolean {
+  if (shape.keys) return shape.kind === 'record' || shape.fields.size > 0;
+  return shape.kind === 'map' && [...shape.fields.keys()].some((name) => shape.excludes(name));
+}
+
+/** Whether a value is pruned alike in every branch of a node's unions. */
+function hasOneShape(node: SchemaNode): boolean {
+  const onlyAsksForFields = ({ parts, unions, tagged }: SchemaNode): boolean =>
+    !tagged && unions.length === 0 && parts.flatMap(Object.keys).every((keyword) => ASKS_FOR_FIELDS.test(keyword));
+  return !unionRuleOf(node) && node.unions.every(({ branches }) => branches.every(onlyAsksForFields));
 }
 
 /** The two ways in which answers stray most: a scalar that converts, and a null. */
@@ -79,30 +125,20 @@ function strayScalarCode(node: SchemaNode, source: Source): string {
   return (node.nullable ? '' : ofNull) + (readsInt64Strings([node]) ? '' : conversion);
 }
 
-function containerCode(node: SchemaNode, source: Source): string {
+function containerCode(node: SchemaNode, { start, end }: Ending, source: Source): string {
   const within = (test: string, code: string): string =>
     `if (${test}) { if (d >= ${MAX_PAYLOAD_DEPTH}) ${giveUp(source)} ${code} }`;
   if (node.tagged) return within(IS_OBJECT, taggedCode(node.tagged, source));
-  if (node.rules.values || !node.conditions.every((condition) => onlyCloses(condition, node))) return '';
-  if (node.unions.length > 0) {
-    const list = soleListOfScalars(node);
+  if (isLeftToGeneralPath(node)) return '';
+  if (!hasOneShape(node)) {
+    const list = node.conditions.length === 0 ? soleListOfScalars(node) : undefined;
     return list ? within(IS_ARRAY, `return ${source.call(list, 'w', 'd')};`) : '';
   }
-  const { object } = node;
-  const checksFieldNames = [...object.fields.keys()].some(
-    (name) => object.keys ?? (object.kind === 'map' && object.excludes(name)),
-  );
-  const checksKeptKeys = object.kind === 'record' && object.keys !== undefined;
+  const hasObjectCode = node.types.has('object') && !checksKeys(node.object);
   return [
-    node.types.has('object') && !checksFieldNames && !checksKeptKeys ? within(IS_OBJECT, objectCode(node, source)) : '',
-    node.types.has('array') ? within(IS_ARRAY, arrayCode(node, source)) : '',
+    hasObjectCode ? within(IS_OBJECT, start + objectCode(node, source) + end) : '',
+    node.types.has('array') ? within(IS_ARRAY, start + arrayCode(node, source) + end) : '',
   ].join('\n');
-}
-
-/** `unevaluatedProperties: false` asks nothing more of a record than pruning does. */
-function onlyCloses(condition: Condition, node: SchemaNode): boolean {
-  if (condition.kind !== 'unevaluatedProperties') return false;
-  return condition.part.unevaluatedProperties === false && node.object.kind === 'record';
 }
 
 /** The list of "one or a list of them". With no objects in it, being in a branch makes no difference to it. */
@@ -114,19 +150,8 @@ function soleListOfScalars({ unions, alternatives }: SchemaNode): SchemaNode | u
   return [...list.array.prefix, list.array.rest].some(holdsContainers) ? undefined : list;
 }
 
-/** Code that hands the object `w` to the branch that its tag picks. With no such branch, it falls through. */
-function taggedCode({ tag, branches }: TaggedUnion, source: Source): string {
-  const cases = branches
-    .filter(({ values }) => values.length > 0)
-    .map(({ values, node }) => {
-      const labels = values.map((value) => `case ${literal(value)}:`).join(' ');
-      return `${labels} return ${source.call(node, 'w', 'd')};`;
-    });
-  return `switch (${read(tag)}) {\n${cases.join('\n')}\n}`;
-}
-
 /**
- * Code that returns the object `w` decoded. Fields are read by name into a new object, so unknown keys cost nothing
+ * Code that decodes the object `w` as `o`. Fields are read by name into a new object, so unknown keys cost nothing
  * but a count. `found` counts the fields that `w` has, and `kept` the keys that validation would see. A field
  * that was found but is not met among the keys is not enumerable, and so no part of the JSON: the pass gives up.
  */
@@ -144,25 +169,20 @@ function objectCode({ object: shape, rules }: SchemaNode, source: Source): strin
     ${shape.kind === 'record' && shape.patterns.size === 0 ? dropCode(shape, source) : otherKeysCode(shape, source)}
     ${giveUpUnless(withinLimits('kept', rules.minProperties, rules.maxProperties), source)}
     ${filledRenames.map((history) => `${source.use(shareFilled)}(${source.use(history)}, o);`).join('\n')}
-    return o;`;
-}
-
-function read(name: string): string {
-  const key = literal(name);
-  return name in Object.prototype ? `(Object.hasOwn(w, ${key}) ? w[${key}] : undefined)` : `w[${key}]`;
+    `;
 }
 
 function fieldCode(field: Field, name: string, source: Source): string {
   const { isTolerant, reportsNulls } = source.decoder;
   const step = literal(childPointer('', field.name));
-  const noteNull = isTolerant ? `${source.use(note)}(r, 'converted', ${step}, null);` : '';
-  const nullCode = reportsNulls ? giveUp(source) : `{ found++; ${noteNull} }`;
+  const nullKind = isTolerant ? 'converted' : 'unknown';
+  const noteNull = isTolerant || reportsNulls ? `${source.use(note)}(r, '${nullKind}', ${step}, null);` : '';
   return `
     let ${name} = ${read(field.name)};
     if (${scalarTest(field.node, name, source)}) {
       found++, kept++;
     } else if (${name} === undefined ${isTolerant && mustBeGiven(field) ? '' : `|| ${name} === null`}) {
-      if (${name} === null) ${nullCode}
+      if (${name} === null) { found++; ${noteNull} }
       ${absentCode(field, name, source)}
     } else {
       found++, kept++;
@@ -265,7 +285,7 @@ function stepsToKey(source: Source): Steps {
   return [`${source.use(childPointer)}('', key)`, "'/*'"];
 }
 
-/** Code that returns the list `w` decoded. The list is copied only once an item changes. */
+/** Code that decodes the list `w` as `o`. The list is copied only once an item changes. */
 function arrayCode({ array, rules }: SchemaNode, source: Source): string {
   const item = (node: SchemaNode, index: string): string => `
     let x = w[${index}];
@@ -281,11 +301,7 @@ function arrayCode({ array, rules }: SchemaNode, source: Source): string {
     ${array.prefix.map((node, index) => `if (w.length > ${index}) {${item(node, String(index))}}`).join('\n')}
     for (let i = ${array.prefix.length}; i < w.length; i++) {${item(array.rest, 'i')}}
     ${giveUpUnless(unique, source)}
-    return o;`;
-}
-
-function giveUp(source: Source): string {
-  return `throw ${source.use(GIVE_UP)};`;
+    `;
 }
 
 function giveUpUnless(conditions: readonly string[], source: Source): string {

@@ -3,7 +3,7 @@ import { canonical, isJson, type JsonObject, literal } from '../../../common/jso
 import { remember } from '../../../common/memo.ts';
 import { childPointer } from '../../../common/pointer.ts';
 import type { SchemaDocument } from '../../model/document.ts';
-import type { Field, ObjectShape, Rules, SchemaNode } from '../../model/node.ts';
+import type { Field, ObjectShape, Rules, SchemaNode, TaggedUnion } from '../../model/node.ts';
 import { formatTest, INTEGER_FORMATS } from '../../strings.ts';
 import type { Mismatch } from '../mismatches.ts';
 import { type DecodeState, isMultipleOf, namesSet, type Settings, shareRenamed } from '../values.ts';
@@ -18,7 +18,7 @@ const VALUES_COMPARED_IN_LINE = 8;
 const UNIONS_NESTED_IN_LINE = 2;
 
 /** What the generated functions of one decoder share. */
-interface DecoderParts extends Settings {
+export interface DecoderParts extends Settings {
   readonly document: SchemaDocument;
   readonly anything: SchemaNode;
   readonly passFor: (node: SchemaNode) => Pass;
@@ -60,6 +60,32 @@ export class Source {
 /** Code that tests whether a count is within its limits, as a list of conditions. */
 export function withinLimits(count: string, min: number, max: number): string[] {
   return [...(min > 0 ? [`${count} >= ${min}`] : []), ...(max < Infinity ? [`${count} <= ${max}`] : [])];
+}
+
+export function giveUp(source: Source): string {
+  return `throw ${source.use(GIVE_UP)};`;
+}
+
+/** Code that reads a field of the object `w`. */
+export function read(name: string): string {
+  const key = literal(name);
+  return name in Object.prototype ? `(Object.hasOwn(w, ${key}) ? w[${key}] : undefined)` : `w[${key}]`;
+}
+
+/** Code that hands the object `w` to the branch that its tag picks. With no such branch, it falls through. */
+export function taggedCode(tagged: TaggedUnion, source: Source, isPruned = false): string {
+  const cases = tagged.branches
+    .filter(({ values }) => values.length > 0)
+    .map(({ values, node }) => {
+      const labels = values.map((value) => `case ${literal(value)}:`).join(' ');
+      return `${labels} return ${source.call(node, 'w', 'd')};`;
+    });
+  // Pruning may turn a tag that is no string into one that picks another branch.
+  return `
+    const tag = ${read(tagged.tag)};
+    switch (tag) {\n${cases.join('\n')}\n}
+    const picked = (${isPruned} || tag === undefined || typeof tag === 'string') && ${source.use(tagged)}.pick(tag);
+    if (picked) return ${source.use(source.decoder.passFor)}(picked)(w, d, r);`;
 }
 
 function codePoints(text: string): number {
@@ -110,17 +136,21 @@ export function scalarTest(node: SchemaNode, name: string, source: Source): stri
   return anyOf(tests);
 }
 
-function notNullTest(node: SchemaNode, name: string, source: Source, nesting: number): string | undefined {
+/** The same test without null, and without the node's unions and conditions. */
+export function ownScalarTest(node: SchemaNode, name: string, source: Source): string {
   const { types, rules } = node;
   const byType: string[] = [];
   if (types.has('string')) byType.push(stringTest(rules, name, source));
   if (types.has('integer')) byType.push(numberTest(node, name, source));
   if (types.has('boolean')) byType.push(`typeof ${name} === 'boolean'`);
   if (byType.length === 0 || node.tagged) return 'false';
-  if (node.conditions.length > 0 || (node.unions.length > 0 && nesting >= UNIONS_NESTED_IN_LINE)) return undefined;
+  return anyOf(byType) + (rules.values ? ` && ${listedTest([...rules.values.values()], name, source)}` : '');
+}
 
-  const tests = [anyOf(byType)];
-  if (rules.values) tests.push(listedTest([...rules.values.values()], name, source));
+function notNullTest(node: SchemaNode, name: string, source: Source, nesting: number): string | undefined {
+  const tests = [ownScalarTest(node, name, source)];
+  if (tests[0] === 'false') return 'false';
+  if (node.conditions.length > 0 || (node.unions.length > 0 && nesting >= UNIONS_NESTED_IN_LINE)) return undefined;
   for (const { branches, exclusive } of node.unions) {
     const matches = branches.map((branch) => notNullTest(branch, name, source, nesting + 1));
     if (!matches.every((match) => match !== undefined)) return undefined;

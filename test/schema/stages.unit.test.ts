@@ -1,0 +1,144 @@
+// Unions and conditions in the generated code: it agrees with the general path, and valid payloads never reach that.
+import fc from 'fast-check';
+import { expect, test, vi } from 'vitest';
+import { DecodeError } from '../../src/schema/contract.ts';
+import { GeneralPath } from '../../src/schema/decoding/general-path.ts';
+import { compilePass } from '../../src/schema/decoding/generated/passes.ts';
+import { GIVE_UP } from '../../src/schema/decoding/generated/source.ts';
+import { modelOf } from '../../src/schema/model/model.ts';
+import { decode, read, record } from './decoders.ts';
+import { branchingSchemas } from './generators/schemas.ts';
+import { valuesOf } from './generators/values.ts';
+
+const RUNS = { seed: Number(process.env.SEED ?? 41), numRuns: Number(process.env.RUNS ?? 150), endOnFailure: true };
+
+function waysFor(schema, settings) {
+  const model = modelOf(schema);
+  const [behind, general] = [new GeneralPath(model, settings), new GeneralPath(model, settings)];
+  const delegations = vi.spyOn(behind, 'decode');
+  const pass = compilePass(model, settings, behind);
+  const by = (way) => (value, direction) => {
+    const run = { direction, exact: true, wide: false, mismatches: [] };
+    try {
+      const decoded = way(value, run);
+      const found = run.mismatches.map(({ kind, path, schemaPath }) => [kind, path, schemaPath].join(' '));
+      return { decoded, found: found.sort(), wide: run.wide };
+    } catch (error) {
+      if (error instanceof DecodeError || error === GIVE_UP) return undefined;
+      throw error;
+    }
+  };
+  const [fast, slow] = [(value, run) => pass(value, 0, run), (value, run) => general.decode(model.root, value, run)];
+  return { fast: by(fast), slow: by(slow), delegations };
+}
+
+test.each([
+  { role: 'input', relay: false },
+  { role: 'output', relay: true, reportsNulls: true },
+  { role: 'output', relay: true, isTolerant: true },
+  { role: 'output', relay: true, isTolerant: true, keepsUnknown: true },
+])('unions and conditions are decoded as the general path decodes them, with %j', (settings) => {
+  let quick = 0;
+  // A gateway's schemas, which are the tolerant ones, never come from code.
+  const property = fc.property(branchingSchemas({ fromCode: !settings.isTolerant }), fc.nat(), (written, seed) => {
+    const schema = read(written, { origin: 'imported' });
+    const { fast, slow, delegations } = waysFor(schema, settings);
+    for (const faults of [0, 0.08]) {
+      for (const value of fc.sample(valuesOf(schema, { faults }), { seed, numRuns: 6, unbiased: true })) {
+        const text = JSON.stringify(value);
+        for (const direction of settings.isTolerant ? ['parse'] : ['parse', 'serialize']) {
+          delegations.mockClear();
+          const result = fast(value, direction);
+          if (result || !settings.isTolerant) expect(result, text).toStrictEqual(slow(value, direction));
+          if (result && delegations.mock.calls.length === 0) quick++;
+        }
+        expect(JSON.stringify(value)).toBe(text);
+      }
+    }
+  });
+  fc.assert(property, RUNS);
+  expect(quick).toBeGreaterThan(RUNS.numRuns * 2);
+});
+
+const text = { type: 'string' };
+const card = record({ last4: text, note: text }, { required: ['last4'] });
+const bank = record({ iban: text, owner: record({ name: text }) }, { required: ['iban'] });
+const closed = (schema) => ({ ...schema, additionalProperties: false });
+const tagged = (kind, schema) => record({ ...schema.properties, kind: { const: kind } }, { required: ['kind'] });
+const payments = [
+  { last4: '4242', note: null, extra: 1 },
+  { iban: 'NL00', owner: { name: 'A', extra: [1] } },
+];
+
+test.each([
+  ['anyOf', { anyOf: [card, bank, text] }, [...payments, 'cash']],
+  ['oneOf of closed records', { oneOf: [closed(card), closed(bank)] }, payments],
+  ['a union from code', { anyOf: [card, bank], 'x-union': 'fitting' }, [...payments, { last4: '1', iban: 5 }]],
+  ['a union beside fields', record({ paid: { type: 'boolean' } }, { oneOf: [card, bank] }), payments],
+  [
+    'a tagged union as a branch',
+    { anyOf: [{ oneOf: [tagged('a', card), tagged('b', bank)] }, closed(card)] },
+    [{ kind: 'b' }],
+  ],
+  [
+    'one of two fields',
+    { ...card, required: [], oneOf: [{ required: ['last4'] }, { required: ['iban'] }] },
+    [{ iban: 'x' }],
+  ],
+  ['if', { ...card, if: { required: ['note'] }, else: record({ last4: { minLength: 4 } }) }, [{ last4: '4242' }]],
+  ['not', { ...text, not: { const: 'none' } }, ['some']],
+  [
+    'dependencies',
+    { ...card, dependentRequired: { note: ['last4'] }, dependentSchemas: { iban: bank } },
+    payments.slice(0, 1),
+  ],
+  ['contains', { type: 'array', items: card, contains: { required: ['note'] } }, [[{ last4: '1', note: 'n' }]]],
+  ['propertyNames', { ...card, propertyNames: { maxLength: 5 } }, [{ last4: '1' }]],
+  ['big integers', { type: 'integer', format: 'int64', minimum: 1, 'x-bigint': true }, [7, 2n ** 62n, '12']],
+])('valid values of %s do not take the general path', (_, item, items) => {
+  const { fast, slow, delegations } = waysFor(read({ type: 'array', items: item }), { role: 'input', relay: false });
+  for (const direction of ['parse', 'serialize']) {
+    expect(slow(items, direction)).toBeDefined();
+    expect(fast(items, direction)).toStrictEqual(slow(items, direction));
+  }
+  expect(delegations).not.toHaveBeenCalled();
+});
+
+test("a handler's instances, dates and hidden fields are seen in a union as JSON has them", () => {
+  const dated = record({ at: { type: 'string', format: 'date-time' } }, { required: ['at'] });
+  const { fast, slow } = waysFor(read({ oneOf: [card, dated] }), { role: 'output', relay: false });
+  class Card {
+    secret = 'x';
+    get last4() {
+      return '4242';
+    }
+  }
+  const cyclic = { last4: '1' };
+  const values = [
+    new Card(),
+    { at: new Date(0), last4: undefined },
+    Object.defineProperty({}, 'last4', { value: '4242' }),
+    Object.defineProperty({ at: new Date(0).toJSON() }, 'last4', { value: '4242' }),
+    { toJSON: () => ({ last4: '1', toJSON: () => ({ secret: 'x' }) }) },
+    { last4: '1', note: { toJSON: () => undefined } },
+    { last4: '1', note: new Map() },
+    Object.assign(cyclic, { note: cyclic }),
+  ];
+  const results = values.map((value) => fast(value, 'serialize'));
+  expect(results).toStrictEqual(values.map((value) => slow(value, 'serialize')));
+  expect(results.map(Boolean)).toEqual([true, true, false, true, true, true, false, false]);
+});
+
+test('a recursive union is not tried again for each branch above it', () => {
+  const branch = (name) => record({ inner: { $ref: '#' }, last: { const: name } });
+  let value = { last: 'c' };
+  for (let depth = 0; depth < 50; depth++) value = { inner: value, last: 'c' };
+  expect(decode({ oneOf: ['a', 'b', 'c'].map(branch) }, value)).toEqual(value);
+});
+
+test("a condition sees a required field's default under its older name too", () => {
+  const fields = { old: text, new: { ...text, default: 'x', 'x-renamed-from': 'old' } };
+  const schema = record(fields, { required: ['new'], dependentRequired: { new: ['old'] } });
+  const { fast, slow } = waysFor(read(schema), { role: 'input', relay: false });
+  for (const way of [fast, slow]) expect(way({}, 'parse').decoded).toEqual({ old: 'x', new: 'x' });
+});
