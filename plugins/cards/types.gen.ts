@@ -31,16 +31,8 @@ export interface GetCardOutput {
   card?: GetCardOutputCard;
 }
 
-export interface GetCardOutputCard {
-  id: string;
-  title: string;
-  attachment?: {
-    name: string;
-    size: number;
-    sha256: string;
-  };
-}
-
 export interface CountCardsOutput {
   count: number;
 }
+
+export type GetCardOutputCard = SaveCardOutput;

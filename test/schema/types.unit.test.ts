@@ -136,6 +136,34 @@ test('whatever a decoder gives has its generated type', async () => {
   ).toBe('');
 });
 
+test('a schema that activities share is written once, under all its names', async () => {
+  const shop = (leaf) => ({
+    ...record({ tree: { $ref: '#/$defs/tree' } }),
+    $defs: {
+      tree: record({
+        label: { ...text, description: 'Said once. '.repeat(30), pattern: '^shared$' },
+        children: { type: 'array', items: { $ref: '#/$defs/tree' } },
+        leaf: { $ref: '#/$defs/leaf' },
+      }),
+      leaf: record({ value: leaf }),
+    },
+  });
+  const shapes = { A: shop(text), B: shop(text), C: shop({ type: 'boolean' }) };
+  const code = await clientModule(
+    Object.entries(shapes).map(([name, shape]) => activity(name, shape, { relay: true })),
+  );
+  expect(code.match(/\* Said once/g)).toHaveLength(2);
+  expect(code.match(/\^shared\$/g)).toHaveLength(1);
+  const uses = `import type * as T from './client.gen.ts';
+    ${SAME}
+    ${same({
+      'T.BOutputTree': 'T.AInputTree',
+      "NonNullable<T.BOutputTree['leaf']>['value']": 'string | undefined',
+      "NonNullable<T.COutputTree['leaf']>['value']": 'boolean | undefined',
+    })}`;
+  expect(compilerErrors(project({ 'client.gen.ts': code, 'uses.ts': uses }))).toBe('');
+});
+
 test("a client holds no secret's default", async () => {
   const secret = record({ key: { ...text, default: 'hunter2', 'x-secret': true, 'x-critical': true } });
   const code = await clientModule([activity('Login', secret)]);

@@ -25,6 +25,9 @@ export interface TypeRequest {
 /** The positions of one schema that get a type. Any beyond them, in a schema built to explode, are `unknown`. */
 const MAX_POSITIONS = 5000;
 
+/** Of an outline's JSON. A type of a few fields reads better written out than as an alias of an unrelated one. */
+const MAX_REPEATED_LENGTH = 300;
+
 interface Position {
   readonly subject: Subject;
   readonly hint: string;
@@ -33,6 +36,8 @@ interface Position {
 
 /** A schema as json-schema-to-typescript takes it. Names and scalars are given as `tsType`, so it resolves nothing. */
 type Outline = Record<string, unknown>;
+
+type Declaration = readonly [name: string, outline: Outline];
 
 /** Which side of a decoder a type describes. */
 export interface DecoderSide {
@@ -55,11 +60,17 @@ interface Subject {
 /** Gives the outline of a position below, or a reference to it. `hint` can serve as its name. */
 type Describe = (subject: Subject, hint: string) => Outline;
 
-/** TypeScript declarations of the wanted types, and of the parts that they share or that `$defs` names. */
+/**
+ * TypeScript declarations of the wanted types, and of the parts that they share or that `$defs` names. A long one is
+ * written once, and each repeat is an alias of it.
+ */
 export async function declare(wanted: readonly TypeRequest[]): Promise<string> {
   const taken = new Set(wanted.map(({ name }) => name));
-  const declarations = wanted.flatMap((type) => outlinesOf(type, taken));
-  if (declarations.length === 0) return '';
+  const all = wanted.flatMap((type) => outlinesOf(type, taken));
+  if (all.length === 0) return '';
+  const originals = originalsOf(all);
+  const declarations = all.filter(([name]) => !originals.has(name));
+  const aliases = [...originals].map(([name, original]) => `export type ${name} = ${original};`);
 
   // The library respells names, so it is given stand-ins, as the fields of one interface that is then cut out.
   const properties = Object.fromEntries(
@@ -70,7 +81,7 @@ export async function declare(wanted: readonly TypeRequest[]): Promise<string> {
     bannerComment: '',
     style: { singleQuote: true, printWidth: 120, bracketSpacing: true },
   });
-  return code
+  const written = code
     .replace(/^export interface All \{.*?^\}\n/ms, '')
     .replace(
       /^(export (?:interface|type)) Type(\d+)/gm,
@@ -78,10 +89,48 @@ export async function declare(wanted: readonly TypeRequest[]): Promise<string> {
     )
     .replace(/^(\}|[^ /\n].*;)\n(?=\/\*\*|export )/gm, '$1\n\n')
     .trim();
+  return [written, aliases.join('\n')].join('\n\n').trim();
+}
+
+/** For each long declaration that repeats an earlier one in all but the names of types, the name of the earliest. */
+function originalsOf(declarations: readonly Declaration[]): Map<string, string> {
+  const indexes = new Map(declarations.map(([name], index) => [name, index]));
+  const forms = declarations.map(([, outline]) => {
+    const references: number[] = [];
+    const text = JSON.stringify(outline, (key, value: unknown) => {
+      const index = key === 'tsType' ? indexes.get(value as string) : undefined;
+      if (index === undefined) return value;
+      references.push(index);
+      return '';
+    });
+    return { text, references };
+  });
+
+  // Types may be recursive, so those with the same text count as equal until what they refer to is seen to differ.
+  let firsts = firstIndexesOf(forms.map(({ text }) => text));
+  for (let isSettled = false; !isSettled;) {
+    const last = firsts;
+    firsts = firstIndexesOf(
+      forms.map(({ references }, index) => [index, ...references].map((each) => last[each]).join()),
+    );
+    isSettled = firsts.every((first, index) => first === last[index]);
+  }
+  const nameAt = (index: number): string => declarations[index]![0];
+  return new Map(
+    firsts.flatMap((first, index) =>
+      first < index && forms[index]!.text.length > MAX_REPEATED_LENGTH ? [[nameAt(index), nameAt(first)]] : [],
+    ),
+  );
+}
+
+/** For each key, the index at which it first occurs. */
+function firstIndexesOf(keys: readonly string[]): number[] {
+  const firsts = new Map<string, number>();
+  return keys.map((key, index) => remember(firsts, key, () => index));
 }
 
 /** A first walk finds the positions that need a name; the second writes each of them once. */
-function outlinesOf({ name, schema = true, side }: TypeRequest, taken: Set<string>): [string, Outline][] {
+function outlinesOf({ name, schema = true, side }: TypeRequest, taken: Set<string>): Declaration[] {
   const model = modelOf(schema);
   const fills = side.values === 'received' && !side.relay;
   const root = { node: model.root, filler: fills ? model.root : undefined };

@@ -1,8 +1,9 @@
 // The TypeScript modules that `riser types` writes.
 import { literal } from '../../common/json.ts';
 import { MASK } from '../../common/masking.ts';
+import { remember } from '../../common/memo.ts';
 import type { Contract, Schema } from '../contract.ts';
-import { allSchemasIn } from '../keywords.ts';
+import { allSchemasIn, type Keywords } from '../keywords.ts';
 import { maskContract, maskSchema } from '../secrets.ts';
 import { needsWriter } from '../writer.ts';
 import { declare, type DecoderSide, docComment, type TypeRequest } from './declarations.ts';
@@ -51,13 +52,12 @@ export async function clientModule(unordered: readonly TypedActivity[]): Promise
     ...docComment(description),
     `${keyOf(name)}: { input: ${stem}Input; output: ${stem}Output };`,
   ]);
-  const contracts = activities.map(({ name, contract }) => `${keyOf(name)}: ${contractCode(contract)},`);
   return moduleOf([
     BANNER,
     "import { type CallerContracts, type ConnectionOptions, createTypedClient, type TypedClient } from 'riser-host/client';",
     await declare(wanted),
     block('export interface Activities {', signatures, '}'),
-    block('const contracts: CallerContracts = {', contracts, '};'),
+    ...contractsCode(activities),
     block(
       'export function createClient(options?: ConnectionOptions): TypedClient<Activities> {',
       ['return createTypedClient<Activities>(contracts, options);'],
@@ -138,14 +138,38 @@ function asPublished(activity: TypedActivity): TypedActivity {
   return { ...activity, contract: { ...activity.contract, input, output } };
 }
 
-/** What an adopted worker returns is passed on as it is. */
-function contractCode({ calling, input, output, relay }: TypedActivity['contract']): string {
-  if (calling) return literal({ relay });
-  const needed = { input: needsWriter(input) ? withoutProse(input) : undefined, output: withoutProse(output), relay };
-  return literal(needed);
+/** The `contracts` of a client, after a constant for each definition, which many of them may hold. */
+function contractsCode(activities: readonly TypedActivity[]): string[] {
+  const constants = new Map<string, { name: string; code: string }>();
+  const definitionCode = ([key, definition]: [string, Schema]): string => {
+    const code = literal(definition);
+    // Two definitions of one schema stay two objects, since its model tells them apart by identity.
+    const { name } = remember(constants, `${literal(key)}${code}`, () => ({
+      name: `schema${constants.size + 1}`,
+      code,
+    }));
+    return `${keyOf(key)}:${name}`;
+  };
+  const schemaCode = (schema: Schema): string => {
+    const { $defs, ...root } = schema as Keywords;
+    if (!$defs) return literal(schema);
+    return `{...${literal(root)},$defs:{${Object.entries($defs).map(definitionCode).join()}}}`;
+  };
+  const contracts = activities.map(({ name, contract: { calling, input, output, relay } }) => {
+    // What an adopted worker returns is passed on as it is.
+    const needed = calling ? {} : { input: needsWriter(input) ? input : undefined, output };
+    const schemas = Object.entries(needed).flatMap(([role, schema]) =>
+      schema === undefined ? [] : `${role}: ${schemaCode(withoutProse(schema))}`,
+    );
+    return `${keyOf(name)}: { ${[...schemas, `relay: ${relay}`].join(', ')} },`;
+  });
+  return [
+    [...constants.values()].map(({ name, code }) => `const ${name} = ${code};`).join('\n'),
+    block('const contracts: CallerContracts = {', contracts, '};'),
+  ];
 }
 
-function withoutProse(schema: Schema | undefined): Schema | undefined {
+function withoutProse(schema: Schema): Schema {
   const copy = structuredClone(schema);
   for (const inner of allSchemasIn(copy)) {
     for (const keyword of ['title', 'description', 'examples']) delete inner[keyword];
