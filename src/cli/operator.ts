@@ -2,7 +2,7 @@
 import { readFile } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import { type Command, InvalidArgumentError } from 'commander';
-import type { Client } from '../client/client.ts';
+import type { HostClient } from '../client/client.ts';
 import { readJson, writeJson } from '../common/exact-json.ts';
 import { CallError, toProblemDetails } from '../common/failure.ts';
 import { jsonOption } from './options.ts';
@@ -18,7 +18,7 @@ export interface JsonFlag {
   json?: boolean;
 }
 
-type Action<Flags, Result> = (client: Client, flags: Flags, ...args: string[]) => Promise<Result>;
+type Action<Flags, Result> = (client: HostClient, flags: Flags, ...args: string[]) => Promise<Result>;
 
 /** Gives a command `--url`, `--json`, and an action whose answer is printed in the form that `--json` chooses. */
 export function onHost<Flags>(command: Command, act: Action<Flags, Answer>): void {
@@ -37,8 +37,8 @@ export function withClient<Flags extends JsonFlag>(command: Command, act: Action
   command.option('--url <url>', 'the host (default: $RISER_URL or http://127.0.0.1:7400)').addOption(jsonOption());
   command.action(async () => {
     const { url, ...flags } = command.opts<{ url?: string }>();
-    const { createClient } = await import('../client/client.ts');
-    await act(createClient({ url }), flags as Flags, ...(command.processedArgs as string[]));
+    const { HostClient } = await import('../client/client.ts');
+    await act(new HostClient({ url }), flags as Flags, ...(command.processedArgs as string[]));
   });
 }
 

@@ -16,7 +16,6 @@ import type {
 import type { NewSchedule, ScheduleDefinition, ScheduleListing, SchedulePage } from '../resources/schedules.ts';
 import type { Suggestion } from '../resources/suggestions.ts';
 import { Connection, type ConnectionOptions } from './connection.ts';
-import { type CallerContracts, Payloads } from './payloads.ts';
 
 export interface CallOptions {
   /** How long one attempt may take: milliseconds, or a duration such as `5s`. Default: the activity's own. */
@@ -44,65 +43,22 @@ export interface WhichRun {
   runId?: string;
 }
 
-type Signatures<Activities> = Record<keyof Activities, { input: unknown; output: unknown }>;
-
-/** An input with no required field can be left out. */
-type Arguments<Input> = {} extends Input
-  ? [input?: Input, options?: CallOptions]
-  : [input: Input, options?: CallOptions];
-
-/** A client whose calls are checked by the compiler. `riser types` writes the `Activities` of a project. */
-export interface TypedClient<Activities extends Signatures<Activities>> extends Omit<Client, 'run' | 'call'> {
-  /** A durable call: through Temporal, with retries. */
-  run<Name extends keyof Activities>(
-    name: Name,
-    ...rest: Arguments<Activities[Name]['input']>
-  ): Promise<Activities[Name]['output']>;
-
-  /** A direct call: one attempt in the host, without Temporal. */
-  call<Name extends keyof Activities>(
-    name: Name,
-    ...rest: Arguments<Activities[Name]['input']>
-  ): Promise<Activities[Name]['output']>;
-}
-
-/** Calls a host's activities, and operates the host, over HTTP. */
-export class Client {
+/** Operates a host over HTTP, and calls it with JSON text. It loads no decoder, so that a command starts quickly. */
+export class HostClient {
   readonly connection: Connection;
   readonly workflows: Workflows;
   readonly runs: Runs;
   readonly schedules: Schedules;
   readonly flows: FlowsClient;
   readonly audit: Audit;
-  readonly #payloads: Payloads;
 
-  /** `contracts` are those that a typed client was generated from. Any other activity carries plain JSON. */
-  constructor(options: ConnectionOptions = {}, contracts: CallerContracts = {}) {
+  constructor(options: ConnectionOptions = {}) {
     this.connection = new Connection(options);
-    this.#payloads = new Payloads(contracts);
     this.workflows = new Workflows(this.connection);
     this.runs = new Runs(this.connection);
     this.schedules = new Schedules(this.connection);
     this.flows = new FlowsClient(this.connection);
     this.audit = new Audit(this.connection);
-  }
-
-  /** A durable call: through Temporal, with retries. */
-  run<Output = unknown>(name: string, input?: unknown, options?: CallOptions): Promise<Output> {
-    return this.#exchange('run', name, input, options) as Promise<Output>;
-  }
-
-  /** A direct call: one attempt in the host, without Temporal. */
-  call<Output = unknown>(name: string, input?: unknown, options?: CallOptions): Promise<Output> {
-    return this.#exchange('call', name, input, options) as Promise<Output>;
-  }
-
-  async #exchange(mode: CallMode, name: string, input: unknown, options: CallOptions = {}): Promise<unknown> {
-    const { text, critical } = this.#payloads.write(name, input);
-    const mustUnderstand = [...critical, ...(options.mustUnderstand ?? [])];
-    // A host reads no body as `{}`, and for an adopted worker as no arguments.
-    const body = input === undefined ? '' : text;
-    return this.#payloads.read(name, await this.send(mode, name, body, { ...options, mustUnderstand }));
   }
 
   /** A call with JSON text in and out. */
@@ -134,18 +90,6 @@ export class Client {
   reload(): Promise<PluginListing[]> {
     return this.connection.list(ROUTES.host.reload, 'plugins');
   }
-}
-
-export function createClient(options?: ConnectionOptions): Client {
-  return new Client(options);
-}
-
-/** What a generated client calls, with the contracts that its types were made from. */
-export function createTypedClient<Activities extends Signatures<Activities>>(
-  contracts: CallerContracts,
-  options?: ConnectionOptions,
-): TypedClient<Activities> {
-  return new Client(options, contracts) as TypedClient<Activities>;
 }
 
 abstract class Section {

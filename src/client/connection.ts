@@ -1,8 +1,9 @@
-import { type IncomingMessage, type OutgoingHttpHeaders, request as httpRequest } from 'node:http';
+import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { text as readText } from 'node:stream/consumers';
 import { readJson, writeJson } from '../common/exact-json.ts';
 import { CallError, fromProblemDetails, isFailureCode, type ProblemDetails } from '../common/failure.ts';
+import { http } from '../common/node-http.ts';
 import { type Params, pathOf, type Route } from '../resources/routes.ts';
 
 export interface ConnectionOptions {
@@ -83,7 +84,7 @@ export class Connection {
       ...options.headers,
     };
     const headers = Object.fromEntries(Object.entries(all).filter(([, value]) => value)) as OutgoingHttpHeaders;
-    const open = this.url.startsWith('https:') ? httpsRequest : httpRequest;
+    const open = this.url.startsWith('https:') ? httpsRequest : http.request;
     const request = open(this.url + path, { method, headers, signal });
     try {
       const response = await new Promise<IncomingMessage>((resolve, reject) => {

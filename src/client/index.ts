@@ -5,13 +5,7 @@ export type * from '../resources/flows.ts';
 export type * from '../resources/listings.ts';
 export type * from '../resources/runs.ts';
 export type * from '../resources/schedules.ts';
-export {
-  type CallOptions,
-  Client,
-  createClient,
-  createTypedClient,
-  type FlowsClient,
-  type TypedClient,
-} from './client.ts';
+export { Client, createClient, createTypedClient, type TypedClient } from './calls.ts';
+export type { CallOptions, FlowsClient } from './client.ts';
 export { ConnectionError, type ConnectionOptions } from './connection.ts';
 export type { CallerContracts } from './payloads.ts';

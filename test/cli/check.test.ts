@@ -112,3 +112,14 @@ test('dev follows files outside plugins/, from a first load that is refused', as
   await host.logged(/Cannot find the file/, since);
   await save(2);
 });
+
+test('compiled modules are kept in a cache folder that exists, where Node can do that', async () => {
+  const made = project(plugin('echo', 'export const Echo = (input) => input;', { activities: { Echo: {} } }));
+  const isKeptAfterCheck = async () => {
+    const { status } = await riser(['check', '--write', '--dir', made.dir], { env: { NODE_COMPILE_CACHE: undefined } });
+    expect(status).toBe(0);
+    return existsSync(made.path('.riser/cache/node'));
+  };
+  expect(await isKeptAfterCheck()).toBe(false);
+  expect(await isKeptAfterCheck()).toBe('enableCompileCache' in process.getBuiltinModule('node:module'));
+});

@@ -1,7 +1,7 @@
 import { startHost } from 'riser-host';
 import { loadPlugin } from 'riser-host/testing';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { Client } from '../../src/client/client.ts';
+import { Client } from '../../src/client/index.ts';
 import { temporalAddress } from '../support/temporal.ts';
 import { Service, workflowPlugin } from '../workflows/support.ts';
 

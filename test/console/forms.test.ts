@@ -1,7 +1,7 @@
 // What is typed into a form arrives, arrives once, and is not shown if it is secret: on a public page and in the console.
 import type { Page } from 'playwright-core';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { createClient } from '../../src/client/client.ts';
+import { createClient } from '../../src/client/index.ts';
 import { activateForAll } from '../flows/support/site.ts';
 import { noting, TriggerSite } from '../flows/triggers/support/site.ts';
 import { card, confirm, field, figure, follow, heading, inspect, press, shows, useBrowser } from './support/browser.ts';

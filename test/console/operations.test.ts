@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { createClient } from '../../src/client/client.ts';
+import { createClient } from '../../src/client/index.ts';
 import { Project } from '../support/project.ts';
 import { HostProcess } from '../support/riser.ts';
 import { temporalAddress, uniqueQueue } from '../support/temporal.ts';

@@ -2,7 +2,7 @@
 import { getHeapStatistics } from 'node:v8';
 import { Refusal } from '../../common/problem.ts';
 import { flushOutput } from '../../telemetry/output.ts';
-import { Host } from '../host.ts';
+import { useCompileCache } from '../compile-cache.ts';
 import type { HostArguments, FromHost, ToHost } from './supervisor.ts';
 
 const HEAP = { fullAt: 0.7, checkMs: 100 };
@@ -31,6 +31,8 @@ function watchHeap(): void {
   }, HEAP.checkMs).unref();
 }
 
+useCompileCache(options);
+const { Host } = await import('../host.ts');
 watchHeap();
 if (agentUrl !== undefined) await (await import('../../plugins/threads/debug-agent.ts')).joinDebugger(agentUrl);
 const starting = Host.start(options, {

@@ -2,6 +2,7 @@ import { mkdirSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import type { Command } from 'commander';
 import type { CheckedFlow, CheckedPlugin, CheckOptions, CheckReport } from '../../app/check.ts';
+import { useCompileCache } from '../../app/compile-cache.ts';
 import type { TypesReport } from '../../app/type-files.ts';
 import { type Problem, shortPath } from '../../common/problem.ts';
 import { dirOption, jsonOption, stateDirOption } from '../options.ts';
@@ -19,8 +20,12 @@ export function addCheck(program: Command): void {
     .action(check);
 }
 
+async function checkProject(options: CheckOptions): Promise<CheckReport> {
+  useCompileCache(options);
+  return (await import('../../app/check.ts')).checkProject(options);
+}
+
 async function check({ json, ...options }: CheckOptions & { json?: boolean }): Promise<void> {
-  const { checkProject } = await import('../../app/check.ts');
   const report = await checkProject(options);
   const count = [report, ...report.plugins, ...report.flows].flatMap(({ problems }) => problems).length;
   if (count > 0) process.exitCode = 1;
@@ -107,14 +112,13 @@ async function write({ dir, stateDir, url, out }: TypesFlags): Promise<TypesRepo
   const clientFile = resolve(out ?? join(dir, CLIENT_FILE));
   if (out !== undefined) mkdirSync(dirname(clientFile), { recursive: true });
   if (url !== undefined) {
-    const { createClient } = await import('../../client/client.ts');
-    const listings = await createClient({ url }).activities();
+    const { HostClient } = await import('../../client/client.ts');
+    const listings = await new HostClient({ url }).activities();
     const activities = listings.map(({ name, description, calling, input, output, relay, raw }) => {
       return { name, description, contract: { calling, input, output, relay, raw } };
     });
     return { files: [await new TypeFiles().writeClient(activities, clientFile)], problems: [] };
   }
-  const { checkProject } = await import('../../app/check.ts');
   const { plugins, problems } = await checkProject({ dir, stateDir });
   if (plugins.length === 0 && problems.length > 0) return { files: [], problems };
   return new TypeFiles().writeProject(plugins, clientFile);

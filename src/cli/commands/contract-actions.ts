@@ -1,5 +1,5 @@
-// The actions of `riser contracts` and `riser diff`. They read the project's files, and need no host.
-import { join, resolve } from 'node:path';
+// The actions of `riser contracts`. They read the project's files, and need no host.
+import { join } from 'node:path';
 import type { Declarer } from '../../app/check.ts';
 import { Refusal, shortPath } from '../../common/problem.ts';
 import {
@@ -15,18 +15,10 @@ import { History, type Revision } from '../../contracts/history.ts';
 import { compareRecorded, judgeContract } from '../../contracts/judge.ts';
 import { ServedQueues } from '../../host/loading/served-queues.ts';
 import { revisionListing } from '../../operations/listings.ts';
-import type { Role } from '../../schema/contract.ts';
-import { compareSchemas } from '../../schema/evolution/compare.ts';
-import {
-  type Comparison,
-  describeEvidence,
-  type Finding,
-  subjectOf,
-  type Verdict,
-} from '../../schema/evolution/finding.ts';
 import { resolveSettings } from '../../settings/settings.ts';
 import { Audit } from '../../store/audit.ts';
-import { counted, firstLine, heading, indent, paint, plain, print, printJson, problemLines, table } from '../output.ts';
+import { firstLine, heading, paint, plain, print, printJson, problemLines, table } from '../output.ts';
+import { findingLines, paintVerdict, printComparison } from './diff.ts';
 import type { Queue } from './retirement.ts';
 
 export interface Options {
@@ -44,19 +36,6 @@ export interface RetireOptions extends DecisionOptions {
   namespace?: string;
   service?: string;
 }
-
-export interface DiffOptions {
-  as: Role;
-  relay?: boolean;
-  imported?: boolean;
-  json?: boolean;
-}
-
-const LOOKS = {
-  breaking: { colour: 'red', mark: '✗', meaning: 'existing callers can fail or misread' },
-  ordered: { colour: 'yellow', mark: '!', meaning: 'existing callers are safe; new ones must wait for every host' },
-  additive: { colour: 'green', mark: '+', meaning: 'old and new callers and hosts work in any mix' },
-} as const;
 
 const REVISION_TITLES = ['REVISION', 'PLUGIN', 'RECORDED (UTC)', 'CHANGE'];
 
@@ -101,14 +80,6 @@ export async function diffDeclared(name: string, options: Options): Promise<void
   const revisions = recordedRevisions(historyOf(options), name);
   const declarerOf = await declarersIn(options);
   printComparison(judgeContract(declarerOf(name).contracts.get(name)!, revisions), options.json);
-}
-
-export async function diffFiles(older: string, newer: string, options: DiffOptions): Promise<void> {
-  const { as: role, relay, imported, json } = options;
-  const { SchemaReader } = await import('../../plugins/descriptor/schema-reader.ts');
-  const reader = new SchemaReader(imported ? 'imported' : 'authored');
-  const [before, after] = [older, newer].map((file) => reader.fromFile(resolve(file)).schema);
-  printComparison(compareSchemas(before, after, { role, before: { relay }, after: { relay } }), json);
 }
 
 export function decide(verb: 'retire' | 'accept', names: string[], options: DecisionOptions): Promise<void> {
@@ -203,39 +174,4 @@ function describeChange({ revision, verdict, acceptedBreak, retired }: Revision)
   if (acceptedBreak !== undefined) return `${paint('red', 'accepted break')}: ${firstLine(acceptedBreak)}`;
   if (revision === 1) return 'new';
   return verdict === undefined ? 'moved' : paintVerdict(verdict);
-}
-
-function paintVerdict(verdict: Verdict): string {
-  return paint(LOOKS[verdict].colour, verdict);
-}
-
-/** Prints a comparison, and makes a breaking one the command's failure. */
-function printComparison(comparison: Comparison, json = false): void {
-  const { verdict, findings } = comparison;
-  if (verdict === 'breaking') process.exitCode = 1;
-  if (json) return printJson(comparison);
-  const tally = Object.keys(LOOKS).flatMap((each) => {
-    const count = findings.filter((finding) => finding.verdict === each).length;
-    return count === 0 ? [] : counted(count, `${each} change`);
-  });
-  const summary = `${paintVerdict(verdict)}: ${LOOKS[verdict].meaning}`;
-  print(
-    ...findingLines(findings),
-    `${summary} ${paint('dim', `(${tally.join(', ') || 'no change that a caller can see'})`)}`,
-  );
-}
-
-/** A paragraph for each break and a line for anything else, with a blank line at the end. */
-function findingLines(findings: readonly Finding[]): string[] {
-  const lines = findings.flatMap((finding) => {
-    const { verdict, rule, message, remedy } = finding;
-    const { colour, mark } = LOOKS[verdict];
-    const subject = paint('bold', plain(subjectOf(finding)) || '(root)');
-    const headline = `${paint(colour, mark)} ${subject}  ${plain(message)} ${paint('dim', rule)}`;
-    if (verdict !== 'breaking') return [headline];
-    const details = [...describeEvidence(finding), `remedy   ${remedy}`];
-    const labelled = details.map((line) => plain(line).replace(/^\w+/, (label) => paint('dim', label)));
-    return [headline, ...labelled.map((line) => indent(line, '    ')), ''];
-  });
-  return lines.length === 0 || lines.at(-1) === '' ? lines : [...lines, ''];
 }

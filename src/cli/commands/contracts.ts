@@ -3,6 +3,7 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import { withClient } from '../operator.ts';
 import { dirOption, jsonOption, stateDirOption } from '../options.ts';
 import type * as Actions from './contract-actions.ts';
+import type { DiffOptions } from './diff.ts';
 import type { SuggestOptions } from './suggest.ts';
 
 const actions = (): Promise<typeof Actions> => import('./contract-actions.ts');
@@ -91,7 +92,7 @@ export function addDiff(program: Command): void {
     .option('--relay', 'judge them as those of a relay, which fills in no missing field')
     .option('--imported', "read them as someone else's, overlooking a bad default or a misspelt keyword")
     .addOption(jsonOption())
-    .action(async (older: string, newer: string, options: Actions.DiffOptions) =>
-      (await actions()).diffFiles(older, newer, options),
+    .action(async (older: string, newer: string, options: DiffOptions) =>
+      (await import('./diff.ts')).diffFiles(older, newer, options),
     );
 }

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import type { Client } from '../../client/client.ts';
+import type { HostClient } from '../../client/client.ts';
 import { readJson, writeJson } from '../../common/exact-json.ts';
 import type {
   FiredRun,
@@ -49,7 +49,7 @@ function asFire(text: string): Fire {
 }
 
 async function perform(
-  client: Client,
+  client: HostClient,
   { json, prune }: JsonFlag & { prune?: boolean },
   command: FlowCommand,
   names: string[],
@@ -62,7 +62,7 @@ async function perform(
   print(...lead, ...flowLines(flows), ...(command === 'resync' ? resyncLines(change) : []));
 }
 
-async function run(client: Client, { json, fire }: JsonFlag & { fire: Fire }, flow: string): Promise<void> {
+async function run(client: HostClient, { json, fire }: JsonFlag & { fire: Fire }, flow: string): Promise<void> {
   const text = await client.flows.fire(flow, fire.trigger, fire.event);
   const { id, status, replies, result, failure } = readJson(text) as FiredRun;
   if (failure) process.exitCode = 1;

@@ -1,6 +1,6 @@
 // Commands on a running host as a whole, and on its activities.
 import { type Command, Option } from 'commander';
-import type { Client } from '../../client/client.ts';
+import type { HostClient } from '../../client/client.ts';
 import { parseExactly, readVerbatim, writeExactly } from '../../common/exact-json.ts';
 import type { CallError } from '../../common/failure.ts';
 import { AUDIT_OUTCOMES, type AuditFilter, type AuditOutcome } from '../../resources/audit.ts';
@@ -84,10 +84,12 @@ export function addAudit(program: Command): void {
   onHost(withPaging(command), audit);
 }
 
-async function ls(client: Client, { json }: JsonFlag): Promise<void> {
-  const activities = await client.activities();
-  const plugins = await client.plugins().catch(noneIfForbidden);
-  const flows = await client.flows.list().catch(noneIfForbidden);
+async function ls(client: HostClient, { json }: JsonFlag): Promise<void> {
+  const [activities, plugins, flows] = await Promise.all([
+    client.activities(),
+    client.plugins().catch(noneIfForbidden),
+    client.flows.list().catch(noneIfForbidden),
+  ]);
   if (json) return printJson({ activities, plugins, flows });
   print(...activityLines(activities, plugins), ...plugins.flatMap(refusalLines), ...plugins.flatMap(omissionLines));
   if (flows.length > 0) print('', ...flowLines(flows));
@@ -123,7 +125,7 @@ function omissionLines({ name, skipped }: PluginListing): string[] {
   ];
 }
 
-async function show(client: Client, { json }: JsonFlag, name: string): Promise<void> {
+async function show(client: HostClient, { json }: JsonFlag, name: string): Promise<void> {
   const activity = await client.activity(name);
   if (json) return printJson(activity);
   const { mismatches }: ActivityStats = await client.connection.request(ROUTES.reports.activityStats, {
@@ -184,7 +186,7 @@ function revisionRow({ revision, recordedAt, version, verdict, acceptedBreak, re
   ];
 }
 
-async function call(client: Client, flags: CallFlags, name: string, input = ''): Promise<void> {
+async function call(client: HostClient, flags: CallFlags, name: string, input = ''): Promise<void> {
   const { json, direct, timeout, key: idempotencyKey } = flags;
   try {
     const given = await bodyOf(input);
@@ -199,7 +201,7 @@ async function call(client: Client, flags: CallFlags, name: string, input = ''):
 
 /** A durable call may reach an older host, so renamed fields get both their names and critical ones are listed. */
 async function forAnyHost(
-  client: Client,
+  client: HostClient,
   name: string,
   body: Body,
 ): Promise<{ body: Body; mustUnderstand?: readonly string[] }> {
@@ -211,7 +213,7 @@ async function forAnyHost(
   return { body: text, mustUnderstand: critical };
 }
 
-async function reload(client: Client, { json }: JsonFlag): Promise<void> {
+async function reload(client: HostClient, { json }: JsonFlag): Promise<void> {
   const plugins = await client.reload();
   const loaded = plugins.filter(({ status }) => status === 'loaded');
   if (loaded.length < plugins.length) process.exitCode = 1;
@@ -219,7 +221,7 @@ async function reload(client: Client, { json }: JsonFlag): Promise<void> {
   print(`${counted(loaded.length, 'plugin')} loaded`, ...plugins.flatMap(refusalLines));
 }
 
-async function audit(client: Client, filter: AuditFilter): Promise<Answer> {
+async function audit(client: HostClient, filter: AuditFilter): Promise<Answer> {
   const page = await client.audit.list(filter);
   const rows = page.records.map(({ at, action, target, outcome, code, host, note }) => {
     const ending = paint(OUTCOME_COLOURS[outcome], code ? `${outcome} (${code})` : outcome);

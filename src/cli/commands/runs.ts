@@ -1,7 +1,7 @@
 // `riser workflows` and `riser runs`.
 import { randomUUID } from 'node:crypto';
 import { type Command, Option } from 'commander';
-import type { Client, StartOptions, WhichRun } from '../../client/client.ts';
+import type { HostClient, StartOptions, WhichRun } from '../../client/client.ts';
 import { parseDuration } from '../../common/quantities.ts';
 import type { PathEntry, RunPath } from '../../resources/flows.ts';
 import {
@@ -115,7 +115,7 @@ async function done(command: Promise<void>, id: string, what: string): Promise<A
   return { data: { id }, lines: [`${what} ${plain(id)}`] };
 }
 
-async function listWorkflows(client: Client): Promise<Answer> {
+async function listWorkflows(client: HostClient): Promise<Answer> {
   const [workflows, hooks] = await Promise.all([client.workflows.list(), client.workflows.hooks()]);
   const rowsOf = (title: string, listed: OperationListing[]): string[][] =>
     listed.length === 0 ? [] : [[], heading(title, 'PLUGIN', 'DESCRIPTION'), ...listed.map(declarationRow)];
@@ -126,7 +126,7 @@ async function listWorkflows(client: Client): Promise<Answer> {
   };
 }
 
-async function showWorkflow(client: Client, _flags: object, name: string): Promise<Answer> {
+async function showWorkflow(client: HostClient, _flags: object, name: string): Promise<Answer> {
   const workflow = await client.workflows.get(name);
   const { plugin, revision, exposed, schedules = [], openRuns = [] } = workflow;
   const facts = factLines({ plugin, revision, exposed: exposed ? 'as an activity' : undefined });
@@ -135,7 +135,7 @@ async function showWorkflow(client: Client, _flags: object, name: string): Promi
 }
 
 async function start(
-  client: Client,
+  client: HostClient,
   flags: StartOptions & { input?: string; wait?: boolean },
   name: string,
   json?: string,
@@ -152,7 +152,7 @@ async function start(
   return { data: { ...run, result }, lines: jsonLines(result) };
 }
 
-async function list(client: Client, filter: RunFilter): Promise<Answer> {
+async function list(client: HostClient, filter: RunFilter): Promise<Answer> {
   const page = await client.runs.list(filter);
   const rows = page.runs.map(({ id, workflow, status, startedAt, endedAt }) => {
     return [plain(id), plain(workflow), painted(status), toTheSecond(startedAt), took(startedAt, endedAt)];
@@ -161,12 +161,16 @@ async function list(client: Client, filter: RunFilter): Promise<Answer> {
   return { data: page, lines: [...lines, ...moreLines(page.next)] };
 }
 
-async function result(client: Client, _flags: object, id: string): Promise<Answer> {
+async function result(client: HostClient, _flags: object, id: string): Promise<Answer> {
   const data = await client.runs.result(id);
   return { data, lines: jsonLines(data) };
 }
 
-async function show(client: Client, { runId, events }: WhichRun & { events?: boolean }, id: string): Promise<Answer> {
+async function show(
+  client: HostClient,
+  { runId, events }: WhichRun & { events?: boolean },
+  id: string,
+): Promise<Answer> {
   const run = await client.runs.get(id, { runId });
   while (events && run.next !== undefined) {
     const { history, next } = await client.runs.history(id, { runId: run.runId, after: run.next });

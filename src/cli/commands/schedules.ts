@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import type { Client } from '../../client/client.ts';
+import type { HostClient } from '../../client/client.ts';
 import type { NewSchedule, ScheduleListing } from '../../resources/schedules.ts';
 import {
   type Answer,
@@ -84,7 +84,7 @@ function withDefinition(command: Command): Command {
     .option('--at <moment>', 'once, such as 2030-01-31T09:30:00Z');
 }
 
-async function list(client: Client): Promise<Answer> {
+async function list(client: HostClient): Promise<Answer> {
   const schedules: ScheduleListing[] = [];
   let page: string | undefined;
   do {

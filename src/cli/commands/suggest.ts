@@ -1,7 +1,7 @@
 // The action of `riser contracts suggest`. The host works out the change, and this prints it or writes it.
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
-import type { Client } from '../../client/client.ts';
+import type { HostClient } from '../../client/client.ts';
 import { fieldOf, isObject } from '../../common/json.ts';
 import { remember } from '../../common/memo.ts';
 import { pointerKeys } from '../../common/pointer.ts';
@@ -27,7 +27,7 @@ const LOOKS = {
   left: ['dim', '·'],
 } as const;
 
-export async function suggest(client: Client, name: string, { dir, write, json }: SuggestOptions): Promise<void> {
+export async function suggest(client: HostClient, name: string, { dir, write, json }: SuggestOptions): Promise<void> {
   const suggestion = await client.suggest(name).catch((error: unknown) => reportFailure(error, json));
   if (!suggestion) return;
   const { plugin, actions, patch, notes } = suggestion;

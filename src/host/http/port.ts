@@ -1,7 +1,8 @@
 import { once } from 'node:events';
-import { createServer, IncomingMessage, type RequestListener, type Server, ServerResponse } from 'node:http';
+import type { IncomingMessage, RequestListener, Server, ServerResponse } from 'node:http';
 import type { AddressInfo, Socket } from 'node:net';
 import type { Failure } from '../../common/failure.ts';
+import { http } from '../../common/node-http.ts';
 import { BATCH_CALLS } from '../../plugins/threads/protocol.ts';
 import { Connections, type PortBudget } from './connections.ts';
 
@@ -46,7 +47,7 @@ export async function openPort(
     listener(request, response, isFull ? PORT_FULL : undefined);
   };
   const serve = inBatches(answer);
-  const server = createServer(options, serve);
+  const server = http.createServer(options, serve);
   const connections = new Connections(server, budget);
   server.on('checkContinue', (request, response) => {
     continueWhenRead(request, response);
@@ -109,7 +110,7 @@ function inBatches(listener: RequestListener): RequestListener {
  * Node takes every request that offers an upgrade out of HTTP, once a server listens for any. Some clients offer HTTP/2
  * on ordinary requests, so this class reports an upgrade only for a WebSocket.
  */
-class UpgradableRequest extends IncomingMessage {
+class UpgradableRequest extends http.IncomingMessage {
   declare [IS_OFFERED]: boolean | null;
 
   get upgrade(): boolean {
@@ -130,7 +131,7 @@ function passUpgrades(server: Server, listener: RequestListener): void {
   server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
     socket.on('error', () => socket.destroy());
     if (head.length > 0) socket.unshift(head);
-    const response = new ServerResponse(request);
+    const response = new http.ServerResponse(request);
     response.shouldKeepAlive = false;
     response.assignSocket(socket);
     response.on('finish', () => socket.destroySoon());
