@@ -5,6 +5,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Ajv, type ValidateFunction } from 'ajv';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import addFormats from 'ajv-formats';
+import { collector } from '../../dist/common/garbage.js';
 import { Codec } from '../../dist/plugins/threads/inside/codec.js';
 import type { Outbox } from '../../dist/plugins/threads/inside/outbox.js';
 import type { Contract, Role, Schema } from '../../dist/schema/contract.js';
@@ -13,17 +14,25 @@ import { withoutZeros } from '../../dist/schema/exported.js';
 import { readSchema } from '../../dist/schema/read.js';
 import { listNameFor, withMarks } from '../../dist/schema/tolerance.js';
 import { Random } from '../support/random.ts';
+import { percentile } from '../support/statistics.ts';
 import { type Construct, CONSTRUCTS, DRAFT_2020, drawFrom, type Source } from '../workloads/constructs.ts';
 import { OPENAPI_ANSWERS, openApiAnswers } from '../workloads/openapi-answers.ts';
 import { webhookEcho, webhookExamples, webhookEvents } from '../workloads/webhooks.ts';
 import { assertHolds } from '../workloads/workload.ts';
 import { type Metric, samplesOf } from './metrics.ts';
-import { interleave, type Row } from './row.ts';
+import { interleave, type Row, type Settings } from './row.ts';
 
 /** Many short rounds give a steadier median than a few long ones. */
 const ROUNDS_PER_ROUND = 3;
-const ROUND_MS = 12;
-const WARM_UP_MS = 100;
+const ROUND_MS = 8;
+
+/** Code that runs once a call is optimised only after thousands of calls. */
+const WARM_UP_MS = { small: 300, large: 60 };
+const SMALL_BYTES = 5000;
+
+/** The most that the upper quartile of steady rounds is over the lower. */
+const STEADY = 1.1;
+const MOST_TRIES = 5;
 
 const CPU: Metric<number> = { unit: 'µs CPU', sample: (value) => ({ value }) };
 
@@ -80,8 +89,10 @@ function webhookCase(dataDir: string, event: string, seed: number): Case {
 function decodingRow(id: string, name: string, caseFor: (seed: number) => Case): Row {
   return {
     id: `decoding-${id}`,
-    async measure({ seed, rounds, warmUpSeconds }) {
-      const subject = caseFor(seed);
+    async measure(settings) {
+      // Until they are collected, the object shapes of earlier rows can make `JSON.parse` four times slower.
+      collector()?.();
+      const subject = caseFor(settings.seed);
       const isValid = validatorOf(subject);
       const payload = subject.payloads.find((each) => isValid(JSON.parse(each)));
       assert(payload, `${id}: ajv refuses the payload: ${JSON.stringify(isValid.errors)}`);
@@ -91,10 +102,7 @@ function decodingRow(id: string, name: string, caseFor: (seed: number) => Case):
       subject.check(first, payload);
       assert(isValid(JSON.parse(first)), `${id}: ajv refuses Riser's answer`);
 
-      if (warmUpSeconds > 0) await interleave([riser, ajv], 1, (echo) => cpuPerCall(echo, bytes, WARM_UP_MS));
-      const [ofRiser, ofAjv] = await interleave([riser, ajv], rounds * ROUNDS_PER_ROUND, (echo) =>
-        cpuPerCall(echo, bytes, ROUND_MS),
-      );
+      const [ofRiser, ofAjv] = await steadyRounds([riser, ajv], bytes, settings);
       // A decoder may change its method once it has seen some payloads.
       subject.check(riser(bytes), payload);
       const size = bytes.length < 1000 ? `${bytes.length} B` : `${Math.round(bytes.length / 1000)} kB`;
@@ -140,6 +148,22 @@ function ajvEcho(isValid: ValidateFunction, { source }: Case): Echo {
     assert(isValid(value) && (source === 'gateway' || isValid(value)));
     return JSON.stringify(value);
   };
+}
+
+/**
+ * V8 optimises on other threads, whose CPU counts too, and takes longer over a larger schema. So the rounds are run again
+ * until they are steady.
+ */
+async function steadyRounds(echoes: Echo[], bytes: Buffer, { rounds, warmUpSeconds }: Settings): Promise<number[][]> {
+  const run = (count: number, ms: number): Promise<number[][]> =>
+    interleave(echoes, count, (echo) => cpuPerCall(echo, bytes, ms));
+  if (warmUpSeconds === 0) return run(rounds * ROUNDS_PER_ROUND, ROUND_MS);
+  await run(1, WARM_UP_MS[bytes.length < SMALL_BYTES ? 'small' : 'large']);
+  for (let tries = 1; ; tries++) {
+    const results = await run(rounds * ROUNDS_PER_ROUND, ROUND_MS);
+    const isSteady = results.every((times) => percentile(times, 75) <= percentile(times, 25) * STEADY);
+    if (isSteady || tries === MOST_TRIES) return results;
+  }
 }
 
 /** In microseconds. */

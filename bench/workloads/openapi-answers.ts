@@ -19,6 +19,7 @@ export const OPENAPI_ANSWERS: Record<string, OpenApiAnswer> = {
   methods: { name: "Adyen's list of payment methods", file: ADYEN, operationId: 'post-paymentMethods' },
   payment: { name: "Adyen's answer to a payment", file: ADYEN, operationId: 'post-payments' },
   chat: { name: "OpenAI's chat completion", file: OPENAI, operationId: 'createChatCompletion' },
+  items: { name: "OpenAI's list of input items", file: OPENAI, operationId: 'listInputItems' },
 };
 
 /** The schema of an operation's answer, in a dialect that ajv reads, and the document's examples of it, longest first. */

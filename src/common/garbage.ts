@@ -30,7 +30,7 @@ export function bytesInUse(): number {
  * `--expose-gc` cannot be passed in `execArgv`: an embedded host does not start its process, and the flag would give `gc`
  * to every plugin. It holds for the whole process, so another thread may unset it first. The next call then tries again.
  */
-function collector(): (() => void) | undefined {
+export function collector(): (() => void) | undefined {
   setFlagsFromString('--expose-gc');
   const gc = runInNewContext('globalThis.gc') as (() => void) | undefined;
   setFlagsFromString('--no-expose-gc');
