@@ -9,14 +9,12 @@ import { storeDigits, withDigits } from './digits.ts';
 import { allSchemasIn, type Keywords, schemasReached, subschemasOf } from './keywords.ts';
 import { modelOf } from './model/model.ts';
 import { distinctTypes, type SchemaNode } from './model/node.ts';
-import { childrenOf, followPointer, membersOf, viewsOf } from './model/views.ts';
+import { childrenOf, finderOf, followPointer, isLongList, membersOf, viewsOf } from './model/views.ts';
 import { type FieldPath, replaceAt, stringsIn } from './secret-fields.ts';
 
 /** The keywords with values that decoding depends on. */
 export const VALUE_KEYWORDS = ['default', 'const', 'enum'];
 
-/** The graph of a schema may be very large. Past this many nodes, it counts as holding a secret. */
-const MAX_NODES = 1000;
 const MAX_PATHS_REMEMBERED = 1000;
 
 type Replace = (secret: unknown, holder: JsonObject, keyword: string) => unknown;
@@ -223,6 +221,7 @@ export function replaceSecrets(
   if (isSecretAt(nodes, views)) return replace(value);
   if (typeof value !== 'object' || value instanceof LongDecimal) return value;
   if (views.every((view) => view.anything && view.mentions.length === 0)) return value;
+  if (isLongList(value) && !nodes.some(holdsSecret)) return value;
   if (around.has(value) || around.size >= MAX_PAYLOAD_DEPTH) return MASK;
 
   around.add(value);
@@ -238,18 +237,11 @@ export function isSecretAt(nodes: readonly SchemaNode[], views: readonly SchemaN
 
 /** `childrenOf` under all the names of a renamed field: they have one value, so a mark on one covers them all. */
 export function memberNodes(views: readonly SchemaNode[], key: string | number): SchemaNode[] {
-  if (typeof key === 'number') return childrenOf(views, key);
+  if (typeof key === 'number' || views.every(({ object }) => object.renames.length === 0))
+    return childrenOf(views, key);
   const histories = views.flatMap((view) => view.object.renames).map((history) => history.map(({ name }) => name));
   return [key, ...histories.filter((names) => names.includes(key)).flat()].flatMap((name) => childrenOf(views, name));
 }
 
 /** Whether a value that `root` describes can have a secret anywhere in it. */
-export function holdsSecret(root: SchemaNode): boolean {
-  const reached = new Set([root]);
-  for (const node of reached) {
-    if (node.traits.secret || reached.size > MAX_NODES) return true;
-    if (node.anything) continue;
-    for (const member of viewsOf([node], undefined).flatMap(membersOf)) reached.add(member);
-  }
-  return false;
-}
+export const holdsSecret = finderOf(({ traits }) => traits.secret);

@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { MAX_PAYLOAD_DEPTH, MAX_VIOLATIONS } from '../../src/common/limits.ts';
 import { backtracksLittle } from '../../src/schema/backtracking.ts';
+import { isMultipleOf } from '../../src/schema/decoding/values.ts';
 import { compilePattern, formatTest, nativePattern } from '../../src/schema/strings.ts';
 import { decode, decoderOf, record, refusal, violationsOf } from './decoders.ts';
 
@@ -47,6 +48,17 @@ test('unions of unions do not multiply', () => {
 test('uniqueItems does not compare pairs', () => {
   const items = Array.from({ length: 200_000 }, (_, id) => ({ id }));
   expect(decode({ uniqueItems: true }, items)).toHaveLength(items.length);
+});
+
+test('multipleOf divides the decimals as they are written, whatever their size', () => {
+  const decimal = (most) => fc.tuple(fc.integer({ min: 1, max: most }), fc.integer({ min: -9, max: 3 }));
+  const property = fc.property(decimal(999), decimal(1e9), fc.boolean(), ([step, place], [count, shift], isExact) => {
+    const [digits, exponent] = isExact ? [count * step, place] : [count, shift];
+    const scaled = (each, by) => BigInt(each) * 10n ** BigInt(by + 9);
+    const isMultiple = scaled(digits, exponent) % scaled(step, place) === 0n;
+    return isMultipleOf(Number(`${digits}e${exponent}`), Number(`${step}e${place}`)) === isMultiple;
+  });
+  fc.assert(property, { seed: 10, numRuns: 3000 });
 });
 
 test('patterns do not backtrack, and look-arounds still work', () => {

@@ -165,3 +165,13 @@ describe('secrets', () => {
     expect(decode(shown, {})).toEqual(decode(original, {}));
   });
 });
+
+test.each([
+  ['a field', { properties: { key: { 'x-secret': true } } }],
+  ['a branch', { anyOf: [{ type: 'string' }, { properties: { key: { 'x-secret': true } } }] }],
+  ['a condition', { if: { required: ['key'] }, else: { properties: { key: { 'x-secret': true } } } }],
+])('a secret in a long list is found when %s marks it', (_, items) => {
+  const list = Array.from({ length: 40 }, () => ({ key: 'hunter2' }));
+  const schemas = [{ items }, { type: 'array', not: { minItems: 99, items } }];
+  for (const schema of schemas) expect(JSON.stringify(maskValue(read(schema), list))).not.toContain('hunter2');
+});

@@ -26,6 +26,7 @@ const MESSAGES: Readonly<Record<string, (params: Params) => string>> = {
 /** V8 hashes a longer string by its length alone, so a Map of such keys would compare them pair by pair. */
 const LONGEST_HASHED = 16_383;
 
+const ITEMS_COMPARED_IN_PAIRS = 8;
 const VALUES_SHOWN = 12;
 const TYPE_NAMES: Readonly<Record<ValueType | 'null', string>> = {
   string: 'a string',
@@ -129,6 +130,8 @@ function numberComplaints(rules: Rules, value: ExactNumber): string[] {
 
 /** What is wrong with a list whose items must differ, if anything. */
 export function complaintAboutRepeats(items: readonly unknown[]): string | undefined {
+  const isFirst = (item: unknown, index: number): boolean => typeof item === 'string' && items.indexOf(item) === index;
+  if (items.length <= ITEMS_COMPARED_IN_PAIRS && items.every(isFirst) && !items.includes(undefined)) return undefined;
   const seen = new Map<string, number>();
   for (const [index, item] of items.entries()) {
     const text = canonical(item ?? null);

@@ -6,7 +6,7 @@ import { DecodeError, type Schema } from '../contract.ts';
 import { allSchemasIn } from '../keywords.ts';
 import { modelOf } from '../model/model.ts';
 import type { SchemaNode } from '../model/node.ts';
-import { childrenOf, viewsOf } from '../model/views.ts';
+import { childrenOf, finderOf, isLongList, viewsOf } from '../model/views.ts';
 import { Assertions } from './assertions.ts';
 import { Report, Validator } from './validate.ts';
 
@@ -15,6 +15,8 @@ type Mark = 'x-date' | 'x-undefined';
 export function hasMark({ parts }: SchemaNode, mark: Mark): boolean {
   return parts.some((part) => part[mark]);
 }
+
+const holdsMark = finderOf((node) => hasMark(node, 'x-date') || hasMark(node, 'x-undefined'));
 
 /** Gives a function that changes a decoded input in place, and returns it. Undefined when the schema has no mark. */
 export function reviverOf(schema: Schema | undefined): ((value: unknown) => unknown) | undefined {
@@ -33,6 +35,7 @@ export function reviverOf(schema: Schema | undefined): ((value: unknown) => unkn
       if (value === null) return nodes.some((node) => hasMark(node, 'x-undefined')) ? undefined : null;
       if ((typeof value !== 'string' && typeof value !== 'object') || nodes.every((node) => node.anything))
         return value;
+      if (isLongList(value) && !nodes.some(holdsMark)) return value;
       const all = viewsOf(nodes, value);
       // In an untagged union, only a branch that the value fits says what its members are.
       const views = all.length > 1 ? all.filter((view) => fits(view, value)) : all;
@@ -41,8 +44,12 @@ export function reviverOf(schema: Schema | undefined): ((value: unknown) => unkn
       if (typeof value === 'string') return isDate ? dateOf(value, path) : value;
       if (Array.isArray(value)) return value.map((item, at) => revive(childrenOf(views, at), item, `${path}/${at}`));
       if (!isObject(value)) return value;
-      for (const [key, member] of Object.entries(value)) {
-        const revived = revive(childrenOf(views, key), member, childPointer(path, key));
+      for (const key of Object.keys(value)) {
+        const member = value[key];
+        if (typeof member !== 'string' && typeof member !== 'object') continue;
+        const children = childrenOf(views, key);
+        if (typeof member === 'string' && !children.some(holdsMark)) continue;
+        const revived = revive(children, member, childPointer(path, key));
         if (revived !== member) setOwn(value, key, revived);
       }
       return value;
@@ -52,6 +59,8 @@ export function reviverOf(schema: Schema | undefined): ((value: unknown) => unkn
 }
 
 function dateOf(text: string, path: string): Date {
+  const usual = text.endsWith('Z') && text[10] === 'T' ? new Date(text) : undefined;
+  if (usual && !Number.isNaN(usual.getTime())) return usual;
   // The format admits an offset of hours alone, and a leap second, which a Date does not.
   const isLeap = /^.{17}60/.test(text);
   const time = Date.parse(text.replace(/^(.{10}).(.{6})60/, '$1T$259').replace(/(?<=[+-]\d\d)$/, ':00'));

@@ -173,10 +173,18 @@ export function settleNumber(
 /** Divides the decimals that the two numbers are written as, so that 19.99 is a multiple of 0.01. */
 export function isMultipleOf(value: ExactNumber, divisor: ExactNumber): boolean {
   if (Number.isSafeInteger(value) && Number.isSafeInteger(divisor)) return Number(value) % Number(divisor) === 0;
+  const [millionths, step] = [inMillionths(value), inMillionths(divisor)];
+  if (millionths !== undefined && step) return millionths % step === 0;
   const [a, b] = [asDecimal(value), asDecimal(divisor)];
   const exponent = Math.min(a.exponent, b.exponent);
   const scaled = (decimal: Decimal): bigint => decimal.digits * 10n ** BigInt(decimal.exponent - exponent);
   return scaled(a) % scaled(b) === 0n;
+}
+
+/** Undefined unless that is exact: up to 15 digits, a number is written as the decimal that it was read from. */
+function inMillionths(value: ExactNumber): number | undefined {
+  const scaled = Math.round(Number(value) * 1e6);
+  return Math.abs(scaled) < 1e15 && scaled / 1e6 === value ? scaled : undefined;
 }
 
 /** The names of a renamed field, newest first, that have a value other than zero, which may only have been filled in. */

@@ -56,6 +56,7 @@ export class MergedObject implements ObjectShape {
     if (field) return field.node;
     const matched = this.#matching(key);
     if (matched.length === 0) return this.others;
+    if (matched.length === 1) return this.patterns.get(matched[0]!);
     return remember(this.#byPatterns, JSON.stringify(matched), () => this.#nodeFor(undefined, matched));
   }
 
@@ -66,7 +67,9 @@ export class MergedObject implements ObjectShape {
   }
 
   #matching(key: string): string[] {
-    return [...this.patterns.keys()].filter((pattern) => this.#source.document.pattern(pattern)(key));
+    const matched: string[] = [];
+    for (const pattern of this.patterns.keys()) if (this.#source.document.pattern(pattern)(key)) matched.push(pattern);
+    return matched;
   }
 
   #nodeFor(name: string | undefined, matched: readonly string[], extra: readonly Schema[] = []): SchemaNode {

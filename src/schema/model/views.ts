@@ -1,7 +1,12 @@
 import { getOwn, isObject, type JsonObject } from '../../common/json.ts';
 import { MAX_ALTERNATIVES } from '../../common/limits.ts';
+import { remember } from '../../common/memo.ts';
 import { pointerKeys } from '../../common/pointer.ts';
 import { itemOf, type ObjectShape, type SchemaNode, typeOfValue } from './node.ts';
+
+/** The graph of a schema may be very large. A search that meets more nodes than this counts as a find. */
+const MAX_NODES_SEARCHED = 1000;
+const LONG_LIST = 16;
 
 /** One key of a JSON Pointer, with the schemas on either side of it. */
 export interface Step {
@@ -77,4 +82,26 @@ export function membersOf(node: SchemaNode): SchemaNode[] {
 /** The schemas of the keys that are no field. */
 export function otherKeysIn({ patterns, others }: ObjectShape): SchemaNode[] {
   return others ? [...patterns.values(), others] : [...patterns.values()];
+}
+
+/** Gives the test of whether a value that a node describes can have, anywhere in it, one whose node is marked. */
+export function finderOf(isMarked: (node: SchemaNode) => boolean): (root: SchemaNode) => boolean {
+  const found = new WeakMap<SchemaNode, boolean>();
+  const search = (root: SchemaNode): boolean => {
+    const reached = new Set([root]);
+    for (const node of reached) {
+      if (isMarked(node) || reached.size > MAX_NODES_SEARCHED) return true;
+      if (node.anything && node.mentions.length === 0) continue;
+      const views = viewsOf([node], undefined);
+      if (views.some(isMarked)) return true;
+      for (const member of views.flatMap(membersOf)) reached.add(member);
+    }
+    return false;
+  };
+  return (root) => remember(found, root, () => search(root));
+}
+
+/** Whether to search the schema first is quicker than to walk the value. */
+export function isLongList(value: unknown): boolean {
+  return Array.isArray(value) && value.length >= LONG_LIST;
 }

@@ -155,7 +155,7 @@ function soleListOfScalars({ unions, alternatives }: SchemaNode): SchemaNode | u
  * but a count. `found` counts the fields that `w` has, and `kept` the keys that validation would see. A field
  * that was found but is not met among the keys is not enumerable, and so no part of the JSON: the pass gives up.
  */
-function objectCode({ object: shape, rules }: SchemaNode, source: Source): string {
+function objectCode({ object: shape, rules, mentions }: SchemaNode, source: Source): string {
   const fields = [...shape.fields.values()];
   const newestWins = source.decoder.role === 'output';
   const renames =
@@ -166,7 +166,7 @@ function objectCode({ object: shape, rules }: SchemaNode, source: Source): strin
     let found = 0, kept = 0;
     ${fields.map((field, index) => fieldCode(field, `x${index}`, source)).join('\n')}
     ${resultCode(fields, source)}
-    ${shape.kind === 'record' && shape.patterns.size === 0 ? dropCode(shape, source) : otherKeysCode(shape, source)}
+    ${shape.kind === 'record' && shape.patterns.size === 0 ? dropCode(shape, source) : otherKeysCode(shape, mentions.length > 0, source)}
     ${giveUpUnless(withinLimits('kept', rules.minProperties, rules.maxProperties), source)}
     ${filledRenames.map((history) => `${source.use(shareFilled)}(${source.use(history)}, o);`).join('\n')}
     `;
@@ -246,12 +246,13 @@ function keepCode(shape: ObjectShape, source: Source): string {
     }`;
 }
 
-function otherKeysCode(shape: ObjectShape, source: Source): string {
+function otherKeysCode(shape: ObjectShape, hasMentions: boolean, source: Source): string {
   // A map is copied only once a value changes.
   const shared = shape.fields.size === 0 && shape.kind !== 'record';
   const store = `${source.use(setOwn)}(o, key, x);`;
   const keyTests = shape.keys ? [scalarTest(shape.keys, 'key', source)] : [];
-  if (shape.kind === 'map') keyTests.push(`!${source.use(shape)}.excludes(key)`);
+  // Otherwise a key that is excluded has no schema, which is found out below.
+  if (shape.kind === 'map' && (hasMentions || shape.others)) keyTests.push(`!${source.use(shape)}.excludes(key)`);
   const others = shape.patterns.size === 0 ? shape.others : undefined;
   const decode = others ? decodeMember(others, 'x', stepsToKey(source), source) : patternedCode(shape, source);
   return `
