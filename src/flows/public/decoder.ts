@@ -9,7 +9,6 @@ import { formatBytes } from '../../common/quantities.ts';
 import type { Upload } from '../../plugins/author/uploads.ts';
 import { DecodeError, type Schema, type Violation } from '../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../schema/decoder.ts';
-import { InPlaceDecoder } from '../../schema/decoding/in-place.ts';
 import { modelOf } from '../../schema/model/model.ts';
 import type { SchemaNode } from '../../schema/model/node.ts';
 import { patternCostOf } from '../../schema/strings.ts';
@@ -75,11 +74,6 @@ const decoders = new Map<number, InputDecoder>();
 /** The most that the main thread decodes, by the slowest pattern of the schema. */
 const MAX_INLINE_BYTES = { native: LARGE_BYTES, linear: 16 * 1024, unbounded: -1 };
 
-/** Smaller JSON is parsed. */
-const MIN_IN_PLACE_BYTES = 4096;
-/** The most bodies in a row that are parsed because decoding in place did not pay. */
-const LONGEST_PAUSE = 255;
-
 const inThread = helperFor<{ readAsJson: typeof readAsJson }>(new URL('./decoder.js', import.meta.url));
 let lastId = 0;
 
@@ -94,12 +88,6 @@ export class InputDecoder {
   /** Until a run has shown that it needs the parsed value, none is kept: it takes several times the text's memory. */
   #isValueNeeded = false;
   readonly #onParse = (): void => void (this.#isValueNeeded = true);
-  /** Unset where the value itself must be looked at. */
-  readonly #inPlace: InPlaceDecoder | undefined;
-  #pause = 0;
-  #pauseLeft = 0;
-  /** A body that is parsed after all has been read twice. The more often that happens, the more bodies are only parsed. */
-  readonly #onWaste = (): void => void (this.#pauseLeft = this.#pause = Math.min(2 * this.#pause + 1, LONGEST_PAUSE));
 
   constructor(spec: InputSpec) {
     const { schema, isStrict } = spec;
@@ -110,7 +98,6 @@ export class InputDecoder {
     this.#patterns = patternCostOf(schema);
     this.node = schema === undefined ? undefined : modelOf(schema).root;
     this.#decoder = schema === undefined ? undefined : compileDecoder(schema, options);
-    this.#inPlace = isStrict || spec.filePlaces?.length ? undefined : new InPlaceDecoder(schema);
   }
 
   /** Gives the value if decoding is quick, and else a promise of it from a helper thread. Either fails with a `CallError` for what does not fit. */
@@ -150,8 +137,6 @@ export class InputDecoder {
     const given = bufferOf(sent.bytes);
     const utf8 = charset === undefined ? given : asUtf8(given, charset);
     const bytes = utf8 === given ? sent.bytes : utf8;
-    const json = as === 'json' && utf8.length >= MIN_IN_PLACE_BYTES && this.#decodeInPlace(utf8);
-    if (json) return new Raw(json === given ? sent.bytes : json, undefined, this.#onWaste);
     const text = utf8.toString();
     if (as === 'text' && this.node?.types.has('string') !== false) return this.#fromValue(text);
     // `curl -d` calls JSON a form, and `fetch` calls it text.
@@ -162,20 +147,6 @@ export class InputDecoder {
     const fields = charset === undefined ? new URLSearchParams(text) : formFields(given, charset);
     const payload = as === 'form' || fields.size > 1 ? null : fields.get('payload');
     return payload === null ? this.#fromFields(fields) : this.#fromJson(payload);
-  }
-
-  /** The decoded JSON of a body that is surely valid. Any other is parsed, which finds out what is wrong with it. */
-  #decodeInPlace(bytes: Buffer): Buffer | undefined {
-    if (!this.#inPlace || bytes.length > (this.#spec.maxContainers ?? Infinity)) return undefined;
-    if (this.#pauseLeft > 0) {
-      this.#pauseLeft -= 1;
-      return undefined;
-    }
-    const latin1 = bytes.toString('latin1');
-    const json = mayHoldReference(latin1) ? undefined : this.#inPlace.decode(bytes, latin1);
-    if (json) this.#pause = Math.round(0.75 * this.#pause);
-    else this.#onWaste();
-    return json;
   }
 
   /** Given the bytes of the text too, a value with no schema keeps them, so that it is passed on as it came. */

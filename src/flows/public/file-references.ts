@@ -112,7 +112,7 @@ function notAFile(path: string): Violation {
 
 /** A quick test that spares nearly every JSON text the walk of `writtenReferenceIn`. */
 export function mayHoldReference(text: string): boolean {
-  return (text.includes('-') || text.includes('\\u00')) && ID_OR_ESCAPE.test(text);
+  return ID_OR_ESCAPE.test(text);
 }
 
 /**
