@@ -15,6 +15,14 @@ const ESCAPE_QUOTE_OR_LONG_NUMBER = /\\.|"|(?<![\w.+-])-?\d[\d.]{15}[\d.eE+-]*/g
 const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|(?<![\w.+-])-?\d[\d.eE+-]*/g;
 const UNUSUAL_SPELLING = /(?:^|[:,[])\s*-?\d+(?:\.\d*0(?!\d)|\.0{6}|(?:\.\d+)?[eE])/;
 const INTEGER = /^-?\d+$/;
+/** These match only JSON's own spelling of a number, and only where no key can stand. */
+const LONG_INTEGER_VALUE = /([:,[]\s*)(-?[1-9]\d{15,})(?=\s*[,\]}])/g;
+const LONG_NUMBER_VALUE = /([:,[]\s*)(-?(?=[\d.]{16})(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?)(?=\s*[,\]}])/g;
+/** The only way to write this character in JSON. */
+const NUL = '\\u0000';
+const MARKED_NUMBER = /"\\u0000([\d.eE+-]+)"/g;
+/** An integer of this length is less than the largest double. */
+const FINITE_DIGITS = 308;
 
 export const PARSED = Symbol.for('riser.parsed');
 
@@ -42,12 +50,19 @@ export function parseJson(text: string): unknown {
 
 /** `parseJson` with each unsafe integer as a bigint and, if asked, each over-long decimal as a LongDecimal. */
 export function parseExactly(text: string, keepDecimals: boolean): unknown {
-  return restoreNumbers(parseJson(text), text, ESCAPE_QUOTE_OR_LONG_NUMBER, (digits) => {
-    const number = Number(digits);
-    if (!Number.isFinite(number)) return number;
-    if (INTEGER.test(digits)) return BigInt(digits);
-    return keepDecimals ? new LongDecimal(digits) : number;
-  });
+  if (!LONG_DIGITS.test(text)) return parseJson(text);
+  const read = (digits: string): unknown => {
+    const isInteger = INTEGER.test(digits);
+    if (digits.length > FINITE_DIGITS || !isInteger) {
+      const number = Number(digits);
+      if (!Number.isFinite(number) || !(isInteger || keepDecimals)) return number;
+    }
+    return isInteger ? BigInt(digits) : new LongDecimal(digits);
+  };
+  return (
+    parseMarked(text, keepDecimals ? LONG_NUMBER_VALUE : LONG_INTEGER_VALUE, read) ??
+    restoreNumbers(parseJson(text), text, ESCAPE_QUOTE_OR_LONG_NUMBER, read)
+  );
 }
 
 /** `JSON.parse` for a value that `writeExactly` is to write again with the same digits. */
@@ -72,6 +87,28 @@ export function readVerbatim(text: string): unknown {
 /** `JSON.stringify` that writes a bigint or a LongDecimal as its digits. Undefined gives an empty text. */
 export function writeExactly(value: unknown, indent = 0, replace?: Replacer): string {
   return write(replace ? replace(value, '') : value, ' '.repeat(indent), indent > 0 ? '\n' : '', replace) ?? '';
+}
+
+/** `writeExactly` for plain data, with no `toJSON` and no cycle. The engine does the writing, which is faster. */
+export function writePlain(value: unknown): string {
+  let marks = 0;
+  const mark = (given: unknown): unknown => {
+    if (typeof given === 'bigint') return (marks++, `\0${given}`);
+    if (typeof given !== 'object' || given === null) return given;
+    if (given instanceof LongDecimal) return (marks++, `\0${given.text}`);
+    if (Array.isArray(given)) return given.map(mark);
+    let copy: JsonObject | undefined;
+    for (const key of Object.keys(given)) {
+      const before = marks;
+      const member = mark((given as JsonObject)[key]);
+      if (marks !== before) (copy ??= { ...given })[key] = member;
+    }
+    return copy ?? given;
+  };
+  const marked = JSON.stringify(mark(value));
+  const text = marked.replace(MARKED_NUMBER, '$1');
+  // If more was replaced than was marked, a string of the value looks like a mark.
+  return marked.length - text.length === marks * `"${NUL}"`.length ? text : writeExactly(value);
 }
 
 /** `writeExactly` for a value from a user's code. It refuses what `JSON.stringify` would silently lose. */
@@ -115,8 +152,39 @@ function quoteNumbers(text: string, tokens: RegExp, mark: string): string {
 }
 
 function survivesParsing(digits: string): boolean {
-  const number = Number(digits);
-  return String(number) === digits && (Number.isSafeInteger(number) || !INTEGER.test(digits));
+  // With a sign, the largest safe integer has 17 characters.
+  if (INTEGER.test(digits) && (digits.length > 17 || !Number.isSafeInteger(Number(digits)))) return false;
+  return String(Number(digits)) === digits;
+}
+
+/**
+ * Parses a list or an object once, with each number that `values` finds as a string that starts with NUL. It need not
+ * know where strings are: a match inside one ends that string before a backslash, which is never valid. Undefined for
+ * such a text, for an invalid one, and for one that has a NUL of its own.
+ */
+function parseMarked(text: string, values: RegExp, read: (digits: string) => unknown): unknown {
+  if (text.includes(NUL)) return undefined;
+  const marked = text.replace(values, `$1"${NUL}$2"`);
+  let root: unknown;
+  try {
+    root = JSON.parse(marked);
+  } catch {
+    return undefined;
+  }
+  if (typeof root !== 'object' || root === null) return undefined;
+  const containers = marked.length === text.length ? [] : [root];
+  const restore = (container: JsonObject, key: string | number, value: unknown): void => {
+    if (typeof value === 'object' && value !== null) containers.push(value);
+    if (typeof value !== 'string' || !value.startsWith('\0')) return;
+    const digits = value.slice(1);
+    // The key is the container's own, so even `__proto__` is safe to assign.
+    container[key] = survivesParsing(digits) ? Number(digits) : read(digits);
+  };
+  for (const container of containers as JsonObject[]) {
+    if (Array.isArray(container)) container.forEach((item, index) => restore(container, index, item));
+    else for (const key of Object.keys(container)) restore(container, key, container[key]);
+  }
+  return root;
 }
 
 /**

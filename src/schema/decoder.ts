@@ -7,23 +7,27 @@ import {
   parseExactly,
   parseJson,
   readVerbatim,
-  writeExactly,
+  writePlain,
 } from '../common/exact-json.ts';
 import { isObject } from '../common/json.ts';
 import { MAX_VIOLATIONS } from '../common/limits.ts';
 import { lazy } from '../common/memo.ts';
+import { textOf } from '../common/utf8.ts';
 import { DecodeError, type Schema, type Violation } from './contract.ts';
 import { GeneralPath } from './decoding/general-path.ts';
 import { compilePass } from './decoding/generated/passes.ts';
 import { GIVE_UP } from './decoding/generated/source.ts';
 import { listedIn, listOf, maskPaths, type Mismatch, mismatchAt, tagFinder } from './decoding/mismatches.ts';
 import { hasMark, reviverOf } from './decoding/revive.ts';
+import { Scanner } from './decoding/scanner.ts';
 import { type DecodeState, type Direction, NEEDS_DIGITS, type Settings } from './decoding/values.ts';
 import { allSchemasIn, type Keywords } from './keywords.ts';
 import { modelOf } from './model/model.ts';
 import { followPointer } from './model/views.ts';
 import type { FieldPath } from './secret-fields.ts';
 import { maskPointer, mayHaveSecrets, secretStrings } from './secrets.ts';
+
+const NO_INPUT = /^\s*(?:\{\s*\}\s*)?$/;
 
 export interface DecoderOptions extends Settings {
   /** Called with the JSON Pointer of each unknown key that a valid payload lost. */
@@ -34,16 +38,19 @@ export interface DecoderOptions extends Settings {
   readonly revives?: boolean;
 }
 
-/** Prunes, validates and fills the payloads of one schema. `parse`, `serialize` and `rewrite` throw a DecodeError. */
+/**
+ * Prunes, validates and fills the payloads of one schema. `parse`, `serialize` and `rewrite` throw a DecodeError.
+ * Text that is given as UTF-8 may be scanned, and `onMismatch` then gets its unknown fields as `Scanned` has them.
+ */
 export interface Decoder {
   /** From JSON text, where an empty one is `{}`, to the value that a handler sees. See `DecodeState` for the flag. */
-  parse(text: string, quotesIntegers?: boolean): unknown;
+  parse(text: string | Uint8Array, quotesIntegers?: boolean): unknown;
   /** From a handler's value, where undefined is `{}`, to JSON text. The value is never changed. */
   serialize(value: unknown): string;
   /** Whether `serialize` would succeed. If so, it reports mismatches as that does. */
   accepts(value: unknown): boolean;
   /** From JSON text to JSON text, keeping every digit. */
-  rewrite(text: string | Parsed, quotesIntegers?: boolean): string;
+  rewrite(text: string | Uint8Array | Parsed, quotesIntegers?: boolean): string;
   /**
    * Whether the schema declares the field at a JSON Pointer. A key that an open object merely keeps is not understood.
    * The pointer may be percent-encoded. Given the payload's text, only the branches that its tags pick count.
@@ -68,6 +75,10 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
 
   const reviver = lazy(() => (options.revives ? reviverOf(schema) : undefined));
   const mayBeUndefined = lazy(() => hasMark(model.root, 'x-undefined'));
+  const mayScan = list === undefined && !keepsUnknown && !options.onDropped;
+  const scanner = lazy(() => (mayScan ? new Scanner(model.root) : undefined));
+  /** Once one payload has needed its digits, the next ones are not parsed twice. */
+  let needsDigits = false;
 
   function decodeValue(value: unknown, run: DecodeState): unknown {
     // The schema was written for the answers of other statuses, so it cannot say which fields this one has.
@@ -135,18 +146,44 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
     if (respelt !== undefined) return decode(respelt, direction, exact, quotesIntegers);
     decoded = report(run.mismatches, value, decoded);
     if (!isWritten) return decoded;
-    return run.wide ? writeExactly(decoded) : JSON.stringify(decoded);
+    return run.wide ? writePlain(decoded) : JSON.stringify(decoded);
+  }
+
+  function parse(text: string, quotesIntegers?: boolean): unknown {
+    try {
+      return decode(needsDigits ? parseExactly(text, false) : parseJson(text), 'parse', needsDigits, quotesIntegers);
+    } catch (error) {
+      if (error !== NEEDS_DIGITS) throw error;
+      needsDigits = true;
+      return parse(text, quotesIntegers);
+    }
+  }
+
+  function rewrite(text: string | Parsed, quotesIntegers?: boolean): string {
+    const isText = typeof text === 'string';
+    const value = !isText ? text[PARSED] : mayLoseDigits(text) ? parseExactly(text, true) : parseJson(text);
+    const verbatim = (): unknown =>
+      !isText ? text.verbatim() : mayLoseSpelling(text) ? readVerbatim(text) : undefined;
+    return decode(value, 'rewrite', true, quotesIntegers, true, list === undefined ? undefined : verbatim) as string;
+  }
+
+  function fromBytes<T>(read: (text: string, quotes?: boolean) => T, bytes: Uint8Array, quotesIntegers?: boolean): T {
+    const scanned = scanner()?.scanIfWorthwhile(bytes);
+    if (!scanned) return read(textOf(bytes), quotesIntegers);
+    const decoded = read(scanned.text, quotesIntegers);
+    for (const mismatch of scanned.dropped) options.onMismatch?.(mismatch);
+    return decoded;
   }
 
   return {
     parse(text, quotesIntegers) {
+      const isText = typeof text === 'string';
       try {
-        return decode(parseJson(text), 'parse', false, quotesIntegers);
+        return isText ? parse(text, quotesIntegers) : fromBytes(parse, text, quotesIntegers);
       } catch (error) {
         // A caller that gives no input sends `{}`.
-        if (options.revives && mayBeUndefined() && /^\s*(?:\{\s*\}\s*)?$/.test(text)) return undefined;
-        if (error !== NEEDS_DIGITS) throw error;
-        return decode(parseExactly(text, false), 'parse', true, quotesIntegers);
+        if (options.revives && mayBeUndefined() && NO_INPUT.test(isText ? text : textOf(text))) return undefined;
+        throw error;
       }
     },
     serialize: (value = mayBeUndefined() ? null : {}) => decode(value, 'serialize', true) as string,
@@ -158,13 +195,8 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
         return false;
       }
     },
-    rewrite(text, quotesIntegers) {
-      const isText = typeof text === 'string';
-      const value = !isText ? text[PARSED] : mayLoseDigits(text) ? parseExactly(text, true) : parseJson(text);
-      const verbatim = (): unknown =>
-        !isText ? text.verbatim() : mayLoseSpelling(text) ? readVerbatim(text) : undefined;
-      return decode(value, 'rewrite', true, quotesIntegers, true, list === undefined ? undefined : verbatim) as string;
-    },
+    rewrite: (text, quotesIntegers) =>
+      text instanceof Uint8Array ? fromBytes(rewrite, text, quotesIntegers) : rewrite(text, quotesIntegers),
     understands(pointer, text) {
       if (!pointer.startsWith('/')) return false;
       const payload = text === undefined ? undefined : parseJson(text);

@@ -1,6 +1,13 @@
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { parseExactly, readJson, readVerbatim, writeExactly, writeJson } from '../../src/common/exact-json.ts';
+import {
+  parseExactly,
+  readJson,
+  readVerbatim,
+  writeExactly,
+  writeJson,
+  writePlain,
+} from '../../src/common/exact-json.ts';
 
 const BIG = '12345678901234567890123';
 
@@ -46,4 +53,24 @@ test("nothing draws a random number, which would change a workflow's ids in repl
   onTestFinished(() => random.mockRestore());
   writeJson([readJson(BIG), parseExactly(BIG, true)]);
   expect(random).not.toHaveBeenCalled();
+});
+
+test('long numbers keep their digits beside strings that look like them, and typos are refused', () => {
+  const leaves = [BIG, `-${BIG}`, '9007199254740991', '0.12345678901234567890', '0.1234567890123456', 'null'];
+  const lookalikes = [`"[${BIG}]"`, `"\\":${BIG},"`, `"\\u0000${BIG}"`, `"\\"\\u00001"`];
+  const { value: texts } = fc.letrec<{ value: string }>((tie) => ({
+    value: fc.oneof(
+      { maxDepth: 3 },
+      fc.constantFrom(...leaves, ...leaves, ...lookalikes),
+      fc.array(tie('value'), { maxLength: 3 }).map((items) => `[${items.join()}]`),
+      fc.tuple(tie('value'), tie('value')).map(([a, b]) => `{"a":${a},"__proto__":${b}}`),
+    ),
+  }));
+  const property = fc.property(texts, (text) => {
+    expect(writePlain(parseExactly(text, true))).toBe(text);
+    expect(writeExactly(parseExactly(text, false))).toBe(writeExactly(readJson(text)));
+  });
+  fc.assert(property, { seed: 17, numRuns: 500 });
+  for (const typo of [`[0${BIG}]`, `{"a":1,${BIG}:2}`, `{"a":1,${BIG}}`, `[${BIG}.]`, `["a,${BIG},]`, `[\u00a0${BIG}]`])
+    expect(() => parseExactly(typo, true), typo).toThrow('is not valid JSON');
 });

@@ -11,7 +11,7 @@ import { maskPointer, mayBeSecretAt } from '../secrets.ts';
 /** Past this many, an output lists only the first mismatch at each further schema path. */
 const LISTED_IN_FULL = 100;
 const MAX_LISTED = 1000;
-const ITEMS_SAMPLED = 16;
+export const ITEMS_SAMPLED = 16;
 
 const NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d{1,2})?$/;
 const WHOLE = /^-?\d+(?=(?:\.0+)?$)/;
@@ -31,6 +31,8 @@ export interface Mismatch {
   readonly message?: string;
   /** For an `unknown` one: the tag that picked the branch of its object. That is part of the schema, and no data. */
   tag?: string;
+  /** How many like it this one stands for, if not just itself. */
+  readonly count?: number;
 }
 
 /** A mismatch at a pointer into a payload that `root` describes. */

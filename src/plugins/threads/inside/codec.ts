@@ -4,6 +4,7 @@ import { PARSED, type Parsed, writeExactly } from '../../../common/exact-json.ts
 import type { Failure, Outcome } from '../../../common/failure.ts';
 import { redact } from '../../../common/masking.ts';
 import { cached } from '../../../common/memo.ts';
+import { textOf } from '../../../common/utf8.ts';
 import { type Contract, DecodeError, type Role, type Schema, type Violation } from '../../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../../schema/decoder.ts';
 import type { Keywords } from '../../../schema/keywords.ts';
@@ -15,8 +16,6 @@ import type { Outbox } from './outbox.ts';
 import { messageOf } from './thrown.ts';
 
 const MAX_DECODERS = 1000;
-
-const utf8 = new TextDecoder('utf-8', { fatal: true });
 
 class UnfitAnswer extends DecodeError {}
 
@@ -54,10 +53,9 @@ export class Codec {
   }
 
   readInput(bytes: Uint8Array, quotesIntegers?: boolean): unknown {
-    const text = textOf(bytes);
     return this.#isRaw
-      ? Buffer.from(this.#input.rewrite(text, quotesIntegers))
-      : this.#input.parse(text, quotesIntegers);
+      ? Buffer.from(this.#input.rewrite(bytes, quotesIntegers))
+      : this.#input.parse(bytes, quotesIntegers);
   }
 
   writeOutput(output: unknown): string {
@@ -71,7 +69,7 @@ export class Codec {
 
   #written(output: unknown): string {
     if (!this.#isRaw) return this.#output.serialize(output);
-    if (output instanceof Uint8Array) return this.#output.rewrite(textOf(output));
+    if (output instanceof Uint8Array) return this.#output.rewrite(output);
     if (typeof output === 'string' || output === undefined) return this.#output.rewrite(output ?? '');
     if (PARSED in Object(output)) return this.#output.rewrite(output as Parsed);
     throw new Error('a raw handler must return JSON as a Uint8Array or a string');
@@ -149,12 +147,4 @@ export function decodingFailure(code: 'bad-input' | 'bad-output', error: unknown
 
 function violationsOf(error: unknown): readonly Violation[] {
   return error instanceof DecodeError ? error.violations : [{ path: '', message: messageOf(error) }];
-}
-
-export function textOf(bytes: Uint8Array): string {
-  try {
-    return utf8.decode(bytes);
-  } catch {
-    throw new Error('the payload is not UTF-8 text');
-  }
 }

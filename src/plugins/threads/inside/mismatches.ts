@@ -108,9 +108,9 @@ function note(checked: Checked, at: string, found: readonly Mismatch[]): void {
   }
 }
 
-function count(counts: MismatchCounts, { kind, schemaPath, value, tag }: Mismatch): void {
+function count(counts: MismatchCounts, { kind, schemaPath, value, tag, count = 1 }: Mismatch): void {
   const counted = counts.at(kind, schemaPath);
-  counted.count += 1;
+  counted.count += count;
   counted.types.add(typeNameOf(value));
   if (tag !== undefined) counted.tags.add(tag);
 }
