@@ -1,5 +1,5 @@
 import { get } from 'node:http';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { activateForAll, MODES } from '../support/site.ts';
 import { dial, fromGitHub, hmac, noting, PATIENCE, TriggerSite } from './support/site.ts';
 
@@ -153,6 +153,40 @@ describe.concurrent.for(MODES)('a socket, $mode,', ({ mode, recorded }) => {
     socket.send(data);
     expect(await closed).toEqual({ code, reason: expect.not.stringContaining('internal') });
     expect(site.notes('closed')).toEqual([]);
+  });
+
+  test('takes no broken connection for a goodbye', async () => {
+    const talk = async (tag) => {
+      const { socket, hears } = await dial(site.address(`talk-${mode}/${tag}-${mode}`));
+      socket.send('{"n":1}');
+      await hears(1);
+      return socket;
+    };
+    const [last, ...others] = await Promise.all(['last', 'broken', 'broken', 'broken', 'broken'].map(talk));
+    for (const socket of others) socket.terminate();
+    last.send('{"n":2}');
+    last.close(1000);
+    await site.noted(`last-${mode}`, 'over');
+    expect(site.notes(`broken-${mode}`)).toEqual([]);
+    if (!recorded) return;
+
+    // The end of its messages would race with a run's cancellation.
+    const query = `WorkflowId STARTS_WITH 'flow/${site.service}/' AND ExecutionStatus = 'Canceled'`;
+    const cancelled = await vi.waitUntil(async () => {
+      const { executions } = await site.temporal.workflowService.listWorkflowExecutions({
+        namespace: 'default',
+        query,
+      });
+      return executions.length >= others.length && executions;
+    }, PATIENCE);
+    for (const { execution } of cancelled) {
+      const { events } = await site.temporal.workflow.getHandle(execution!.workflowId!).fetchHistory();
+      const updates = events!.map(
+        (event) => event.workflowExecutionUpdateAcceptedEventAttributes?.acceptedRequest?.input,
+      );
+      const messages = updates.filter((update) => update?.name === 'message');
+      expect(messages.map((update) => Buffer.from(update!.args!.payloads![0]!.data!).toString())).not.toContain('null');
+    }
   });
 
   test('can be fired by hand with a list of messages', async () => {

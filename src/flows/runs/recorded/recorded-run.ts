@@ -46,6 +46,7 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
   readonly #caller: Caller | undefined;
   readonly #leaving = new AbortController();
   #delivered = 0;
+  #isCancelled = false;
 
   constructor(
     id: string,
@@ -92,6 +93,7 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
   }
 
   #cancel(): void {
+    this.#isCancelled = true;
     // The run may have ended by itself meanwhile.
     void this.started.then(() => this.#server.ask(() => this.#handle.cancel())).catch(() => {});
   }
@@ -113,6 +115,8 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
   async #passMessages(): Promise<void> {
     for (let hasEnded = false; !hasEnded;) {
       const received = await this.#caller?.receive?.();
+      // The end of the messages could overtake the cancellation, and the run would take it for a goodbye.
+      if (this.#isCancelled) return;
       hasEnded = !received;
       const args: [Payload] = [toPayload(received ?? null)];
       await this.#handle.executeUpdate(MESSAGES.message, { args });
