@@ -36,7 +36,7 @@ export interface CallRequest {
 export type HookAnswerer = (plugin: Descriptor, request: HookRequest, signal: AbortSignal) => Promise<Outcome>;
 
 /** These are the caller's doing, and may come in floods. */
-const QUIET: ReadonlySet<FailureCode> = new Set(['bad-input', 'too-large', 'overloaded', 'cancelled']);
+export const QUIET: ReadonlySet<FailureCode> = new Set(['bad-input', 'too-large', 'overloaded', 'cancelled']);
 
 const WORKFLOW_ONLY: Failure = {
   code: 'workflow-only',

@@ -10,7 +10,7 @@ import type { CallOrigin } from '../../plugins/threads/protocol.ts';
 import { toTemporalFailure } from '../../temporal/failures.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
 import type { Task } from '../../temporal/tasks.ts';
-import { type CallRequest, CANCELLED, type Dispatcher, mayCompleteLater } from '../dispatcher.ts';
+import { type CallRequest, CANCELLED, type Dispatcher, mayCompleteLater, QUIET } from '../dispatcher.ts';
 import type { Served } from '../registry.ts';
 import type { PollingSlots } from './admission.ts';
 import { DELIVERY_MS, HeartbeatLimit, Heartbeats } from './heartbeats.ts';
@@ -73,6 +73,9 @@ export async function serveTask(
   if (!isHidden) throw errorOf(outcome);
   // A failure that the host makes passes no codec. Its text may quote a payload.
   const { code, retryAfterMs } = outcome;
+  const { activity, plugin } = call.served;
+  if (QUIET.has(code) && code !== 'cancelled')
+    plugin.log.warn({ activity: activity.name, attempt, code }, '%s failed: %s', activity.name, outcome.message);
   const message = `${FAILURES[code].title}. The host's log has the cause.`;
   throw errorOf({ code, retryAfterMs, message, hasNoDetail: true });
 }
