@@ -105,9 +105,9 @@ export function paramsReader(path: string): (segments: readonly string[]) => Jso
 }
 
 /** Rejects with a `CallError` as soon as the limit is passed, or the caller leaves. */
-export function rawBody(request: IncomingMessage, limit: number): Promise<BufferedBody> {
+export function rawBody(request: IncomingMessage, limit: number, read = readBody): Promise<BufferedBody> {
   return new Promise((resolve, reject) =>
-    readBody(
+    read(
       request,
       limit,
       (bytes, release) => resolve({ bytes, release }),

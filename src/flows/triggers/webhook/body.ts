@@ -3,14 +3,13 @@ import type { IncomingMessage } from 'node:http';
 import { Readable } from 'node:stream';
 import { NOTHING_HELD, type Release } from '../../../common/byte-budget.ts';
 import { charsetOf } from '../../../common/charsets.ts';
-import { CallError } from '../../../common/failure.ts';
 import { lazy } from '../../../common/memo.ts';
 import { giveWay } from '../../../common/turns.ts';
 import { readSentBody } from '../../../host/http/body.ts';
 import { expandBody } from '../../../host/http/compression.ts';
 import { unwrap } from '../../json.ts';
 import type { Sent } from '../../public/decoder.ts';
-import type { BufferedBody } from '../../public/requests.ts';
+import { rawBody } from '../../public/requests.ts';
 import { idsAt, isLarge } from '../../runs/large-values.ts';
 import { idAt } from '../event-schema.ts';
 import { kindOf, Uploads } from '../route/body.ts';
@@ -40,7 +39,7 @@ export function bodyReader(
   const takesText = declared?.node?.types.size === 1 && declared.node.types.has('string');
 
   return async (request, mayExpand) => {
-    const raw = await sentBody(request, maxBody);
+    const raw = await rawBody(request, maxBody, readSentBody);
     const expanded = mayExpand
       ? await expandBody(request, raw.bytes, maxBody).catch(releasing(raw.release))
       : undefined;
@@ -70,17 +69,6 @@ export function bodyReader(
     };
     return body;
   };
-}
-
-function sentBody(request: IncomingMessage, limit: number): Promise<BufferedBody> {
-  return new Promise((resolve, reject) =>
-    readSentBody(
-      request,
-      limit,
-      (bytes, release) => resolve({ bytes, release }),
-      (failure) => reject(new CallError(failure)),
-    ),
-  );
 }
 
 function releasing(release: Release): (error: unknown) => never {

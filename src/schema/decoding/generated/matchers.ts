@@ -4,7 +4,7 @@
  *
  * A matcher is called like a pass, but its depth is the number of unions and conditions that it is inside.
  */
-import { LongDecimal, literal } from '../../../common/json.ts';
+import { isObject, LongDecimal, literal } from '../../../common/json.ts';
 import { remember } from '../../../common/memo.ts';
 import type { Condition, ObjectShape, SchemaNode, Union } from '../../model/node.ts';
 import { complaintAboutRepeats } from '../assertions.ts';
@@ -143,8 +143,7 @@ function conditionTest(condition: Condition, source: Source): string {
 }
 
 function hasField(value: unknown, name: string): boolean {
-  if (typeof value !== 'object' || Array.isArray(value) || value instanceof LongDecimal) return false;
-  return Object.prototype.propertyIsEnumerable.call(value, name) && Reflect.get(value!, name) !== undefined;
+  return isObject(value) && Object.prototype.propertyIsEnumerable.call(value, name) && value[name] !== undefined;
 }
 
 function refuseUnless(conditions: readonly string[]): string {

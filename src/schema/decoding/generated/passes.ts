@@ -3,8 +3,8 @@
  *
  * A pass only ever says yes. Conditions are tested on what it has decoded, since no field that they read is filled.
  * Under an untagged union it works in stages (stages.ts). A value that it is not sure of goes, with all below it, to
- * the general path. A violation ends the pass, and the general path
- * decodes the payload again to describe it. A tolerant decoder's pass notes it and goes on.
+ * the general path. A violation ends the pass, and the general path decodes the payload again to describe it. A
+ * tolerant decoder's pass notes it and goes on.
  * So the rules are defined once, there, and the passes are tested against it.
  *
  * Functions are generated when a payload first reaches their node, so a large schema costs only what is used of it.
