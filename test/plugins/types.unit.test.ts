@@ -220,6 +220,8 @@ describe('a folder with only its code', () => {
       ['export function Slashed(input: { /** @pattern /^a+$/ */ as?: string }) {}', 'without slashes'],
       ['export function R(input: { /** @default the current user */ by?: string }) {}', 'may be code or prose'],
       ['/** @secrets */ type Key = string; type Box<T> = { v: T }; export function S(input: Box<Key>) {}', '@secret?'],
+      ['/** @minLength 1 */ export function Named(name: string) {}', '@minLength applies to no value'],
+      ['/** Signs in. @secret */ export const Token = () => "t";', '@secret applies to no value'],
       ['export function P(input: { /** @default soon */ n?: number }) {}', '"default" does not fit'],
     ];
     const head = `import type { Gone } from 'gone'; import type { Context } from 'riser-host/plugin'; class Money { add() {} }`;
@@ -248,6 +250,17 @@ describe('a folder with only its code', () => {
       'export default { M: () => ({ one: full ? admin : user }) as const };',
       'export function N() { const all = []; all.push(admin); all.push(user); return all; }',
       'export function O() { let one; if (full) one = admin; else one = user; return one; }',
+      'export function P() { let one = user; if (full) one = admin; return one; }',
+      'export const Q = () => [user].concat([admin]);',
+      'export const R = () => [user].concat(admin);',
+      'export function S() { const all = [user]; all.push(admin); return all; }',
+      'export function T() { const all = [user]; all.splice(0, 0, ...[admin]); return { all }; }',
+      'export function U() { const found = { all: [user] }; found.all[0] = admin; return found; }',
+      'export function V() { const found = { one: user }; if (full) found.one = admin; return found; }',
+      'export const W = () => [1].reduce((last, n) => (n ? admin : admin), user);',
+      'declare function either<T>(a: T, b: T): T; export const X = () => either(user, admin);',
+      'export function Y() { const all = []; all[0] = admin; all[1] = user; return all; }',
+      'export function Z() { const found = { all: [user] }; found.all.push(admin); return found.all; }',
     ];
     const problems = await problemsIn({ 'p/index.ts': [SHAPES, ...faults].join('\n') });
     expect(problems.map(({ line, message }) => [line, message])).toEqual(
@@ -263,6 +276,11 @@ describe('a folder with only its code', () => {
         export const Written = (): User => (full ? admin : user);
         export const Passed = () => shown(full ? admin : user);
         export const Cast = () => (full ? admin : user) as User;
+        declare function audited<T>(by: User, value: T): T;
+        export const Audited = () => audited(admin, user);
+        export function Again() { let one = admin; one = { ...one, level: 2 }; const all = [one]; all.push(admin); return all; }
+        export function Declared() { const all: User[] = []; all.push(admin); return all; }
+        export const Sorted = () => [admin].concat(admin).sort((a: User, b: User) => a.id.length - b.id.length).map((each) => each);
         export const Pair = () => Promise.all([admin, user]);
         export const Empty = () => ({ all: full ? [admin] : [], at: full ? new Date() : null, one: maybe ?? null });
         export function Literals() { if (full) return { id: 'a', more: { n: 1 } }; return { id: 'b' }; }`,

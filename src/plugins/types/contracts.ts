@@ -1,5 +1,6 @@
 // Completes a descriptor with the operations that its code has, and their contracts. It runs in a helper thread.
 import { realpathSync } from 'node:fs';
+import { isVariableDeclaration } from 'typescript/ast';
 import { SymbolFlags, TypeFlags } from 'typescript/sync';
 import { byLocation, type Problem, problemsOf, Refusal } from '../../common/problem.ts';
 import type { Contract, Role } from '../../schema/contract.ts';
@@ -9,6 +10,7 @@ import { apartFromActivity } from '../names.ts';
 import { type Activity, type Build, type Descriptor, type ExportRef, SPECIAL_EXPORTS } from '../plugin.ts';
 import { type Compilation, withCompilation } from './compiler.ts';
 import { exportsOf, type Member, workerActivitiesOf } from './functions.ts';
+import { isRule, placeOfTag } from './jsdoc.ts';
 import { SchemaWriter } from './schema-writer.ts';
 import { TypedFunction } from './signatures.ts';
 import { targetOf, typeNodeOf } from './written.ts';
@@ -91,7 +93,9 @@ class OperationReader {
         remedy,
       });
     }
-    const activities = this.#merged(listed, candidates.filter(isFunction), {});
+    const functions = candidates.filter(isFunction);
+    this.#problems.push(...functions.flatMap((member) => this.#strayTags(member)));
+    const activities = this.#merged(listed, functions, {});
     // A type that several functions share is reported once.
     const distinct = new Map(
       this.#problems.toReversed().map((each) => [[each.file, each.line, each.column, each.remedy].join(), each]),
@@ -132,6 +136,25 @@ class OperationReader {
       return false;
     const { initializer } = (this.#compiled.declarationOf(symbol) ?? {}) as { initializer?: { parameters?: unknown } };
     return initializer?.parameters !== undefined || /^[A-Z][a-z]/.test(name);
+  }
+
+  /** On a function, a tag could be about its input or its result, so it holds for neither. */
+  #strayTags({ name, symbol }: Member): Problem[] {
+    const { checker } = this.#compiled;
+    const target = targetOf(checker, symbol);
+    const declaration = this.#compiled.declarationOf(target);
+    const own = this.#compiled.locate(declaration);
+    if (!declaration || !own) return [];
+    const commented = isVariableDeclaration(declaration) ? declaration.parent.parent : declaration;
+    return target
+      .getJsDocTags(checker)
+      .filter(isRule)
+      .map((tag) => ({
+        ...own,
+        ...placeOfTag(commented, tag.name),
+        message: `In the comment on the function ${name}, @${tag.name} applies to no value`,
+        remedy: 'Move it to the comment on the property, the parameter or the type that it is about.',
+      }));
   }
 
   /** An entry of the descriptor gives its options to the function of its name. One without a function stays as it is. */

@@ -20,6 +20,18 @@ const FUNCTIONS = new Set([
   SyntaxKind.GetAccessor,
 ]);
 const CHOICES = new Set([SyntaxKind.QuestionQuestionToken, SyntaxKind.BarBarToken]);
+const ASSIGNMENTS = new Set([
+  SyntaxKind.EqualsToken,
+  SyntaxKind.QuestionQuestionEqualsToken,
+  SyntaxKind.BarBarEqualsToken,
+  SyntaxKind.AmpersandAmpersandEqualsToken,
+]);
+const ACCESSES = new Set([
+  SyntaxKind.PropertyAccessExpression,
+  SyntaxKind.ElementAccessExpression,
+  SyntaxKind.NonNullExpression,
+]);
+const ADDERS = /^(?:push|unshift|splice|fill)$/;
 
 /** The members, of any kind of node, that hold an expression. */
 type Parts = Partial<
@@ -27,8 +39,21 @@ type Parts = Partial<
     'body' | 'expression' | 'initializer' | 'name' | 'left' | 'right' | 'operatorToken' | 'whenTrue' | 'whenFalse',
     Node
   > &
-    Record<'elements' | 'properties' | 'typeParameters', readonly Node[]>
+    Record<'elements' | 'properties' | 'parameters' | 'typeParameters', readonly Node[]>
 >;
+
+/** A value that is put in `place`, or among its items. */
+interface Store {
+  readonly value: Node;
+  readonly place: Node;
+  readonly isItem?: boolean;
+}
+
+interface Merge {
+  readonly operand: Node;
+  readonly type: Type;
+  readonly merged: Type;
+}
 
 interface Loss {
   readonly field: string;
@@ -76,7 +101,10 @@ function sourcesOf(compiled: Compilation, node: Node): readonly (Node | undefine
     case SyntaxKind.ShorthandPropertyAssignment:
       return [declared(checker.getShorthandAssignmentValueSymbol(node))];
     case SyntaxKind.VariableDeclaration:
-      return [parts.initializer ?? (node.parent.parent as Parts).expression, ...assignmentsTo(compiled, node)];
+      return [
+        parts.initializer ?? (node.parent.parent as Parts).expression,
+        ...storesIn(compiled, node).map(({ value }) => value),
+      ];
     case SyntaxKind.BindingElement:
       return [parts.initializer, node.parent.parent];
     case SyntaxKind.ConditionalExpression:
@@ -105,29 +133,29 @@ function sourcesOfCall({ checker, program }: Compilation, call: CallExpression):
   return isGeneric ? [declaration, call.expression, ...call.arguments] : [declaration];
 }
 
-/** A variable with no type and no first value, or an empty list, takes its type from what it is given later. */
-function assignmentsTo({ checker }: Compilation, declaration: Node): Node[] {
-  const { name, initializer } = declaration as Parts;
-  if (name?.kind !== SyntaxKind.Identifier || !/^(?:\[\s*\]|null|undefined)?$/.test(initializer?.getText() ?? ''))
-    return [];
+/** What is later assigned to a variable or to a part of it, or added to a list in it. */
+function storesIn({ checker }: Compilation, declaration: Node): Store[] {
+  const { name } = declaration as Parts;
+  if (name?.kind !== SyntaxKind.Identifier) return [];
   const symbol = checker.getSymbolAtLocation(name);
-  const isIt = (node: Node | undefined): boolean =>
-    node?.kind === SyntaxKind.Identifier &&
-    node.getText() === name.getText() &&
-    checker.getSymbolAtLocation(node) === symbol;
-  const given: Node[] = [];
+  const isInIt = (node: Node | undefined): boolean =>
+    node?.kind === SyntaxKind.Identifier
+      ? node.getText() === name.getText() && checker.getSymbolAtLocation(node) === symbol
+      : node !== undefined && ACCESSES.has(node.kind) && isInIt((node as Parts).expression);
+  const stores: Store[] = [];
   const visit = (node: Node): void => {
-    const { left, right, expression } = node as Parts;
-    if (right && isIt(left) && (node as Parts).operatorToken?.getText().match(/^(?:\?\?|\|\|)?=$/)) given.push(right);
-    if (
-      node.kind === SyntaxKind.CallExpression &&
-      /^(?:push|unshift)$/.test((expression as Parts).name?.getText() ?? '')
-    )
-      if (isIt((expression as Parts).expression)) given.push(...(node as CallExpression).arguments);
+    const { left, right, operatorToken, expression } = node as Parts;
+    if (operatorToken && ASSIGNMENTS.has(operatorToken.kind) && isInIt(left))
+      stores.push({ value: right!, place: left! });
+    if (node.kind === SyntaxKind.CallExpression && ADDERS.test((expression as Parts).name?.getText() ?? '')) {
+      const list = (expression as Parts).expression!;
+      if (isInIt(list))
+        stores.push(...(node as CallExpression).arguments.map((value) => ({ value, place: list, isItem: true })));
+    }
     node.forEachChild(visit);
   };
   visit(declaration.parent.parent.parent);
-  return given;
+  return stores;
 }
 
 function returnsOf(node: Node): Node[] {
@@ -144,25 +172,53 @@ function returnsOf(node: Node): Node[] {
 }
 
 /** The values that meet at a node, each with the type that the compiler gives them together. */
-function mergesAt(compiled: Compilation, node: Node): { operand: Node; type: Type; merged: Type }[] {
+function mergesAt(compiled: Compilation, node: Node): Merge[] {
   const { checker } = compiled;
   const { whenTrue, whenFalse, left, right, operatorToken, elements = [] } = node as Parts;
-  const meet = (operands: readonly Node[], merge: () => Type | undefined): ReturnType<typeof mergesAt> => {
+  const meet = (operands: readonly Node[], merge: () => Type | undefined): Merge[] => {
     const merged = operands.length > 1 ? merge() : undefined;
     return merged ? operands.map((operand) => ({ operand, type: checker.getTypeAtLocation(operand), merged })) : [];
   };
   const own = (): Type => checker.getTypeAtLocation(node);
   if (FUNCTIONS.has(node.kind) && !typeNodeOf(node))
     return meet(returnsOf(node), () => checker.getSignatureFromDeclaration(node).getReturnType());
-  if (node.kind === SyntaxKind.Identifier) {
-    const variable = compiled.declarationOf(checker.getSymbolAtLocation(node));
-    if (variable?.kind !== SyntaxKind.VariableDeclaration || typeNodeOf(variable)) return [];
-    const isList = (variable as Parts).initializer?.kind === SyntaxKind.ArrayLiteralExpression;
-    return meet(assignmentsTo(compiled, variable), () => (isList ? own().getNumberIndexType() : own()));
-  }
+  if (node.kind === SyntaxKind.Identifier) return mergesInVariable(compiled, checker.getSymbolAtLocation(node), own);
+  if (node.kind === SyntaxKind.ShorthandPropertyAssignment)
+    return mergesInVariable(compiled, checker.getShorthandAssignmentValueSymbol(node), own);
+  if (node.kind === SyntaxKind.CallExpression) return mergesInCall(compiled, node as CallExpression);
   if (node.kind === SyntaxKind.ConditionalExpression) return meet([whenTrue!, whenFalse!], own);
   if (operatorToken && CHOICES.has(operatorToken.kind)) return meet([left!, right!], own);
   return node.kind === SyntaxKind.ArrayLiteralExpression ? meet(elements, () => own().getNumberIndexType()) : [];
+}
+
+/** `read` gives the variable's type where it is read. If it starts empty, only that has all that it was given. */
+function mergesInVariable(compiled: Compilation, symbol: Symbol | undefined, read: () => Type): Merge[] {
+  const { checker } = compiled;
+  const variable = compiled.declarationOf(symbol);
+  if (variable?.kind !== SyntaxKind.VariableDeclaration || typeNodeOf(variable)) return [];
+  const startsEmpty = /^\[\s*\]$/.test((variable as Parts).initializer?.getText() ?? '');
+  return storesIn(compiled, variable).flatMap(({ value, place, isItem }) => {
+    const isWhole = place.kind === SyntaxKind.Identifier;
+    const holder = isWhole || startsEmpty ? read() : checker.getTypeAtLocation(place);
+    const merged = isItem || (startsEmpty && !isWhole) ? holder.getNumberIndexType() : holder;
+    return merged ? { operand: value, type: checker.getTypeAtLocation(value), merged } : [];
+  });
+}
+
+/** A generic takes each argument as the type that it has settled on, as `users.concat(admins)` does. */
+function mergesInCall({ checker, program }: Compilation, call: CallExpression): Merge[] {
+  const signature = checker.getResolvedSignature(call);
+  const declaration = signature.declaration?.resolve(program.getProject());
+  const { parameters = [] } = (declaration ?? {}) as Parts;
+  if (call.typeArguments || isScalar(signature.getReturnType())) return [];
+  const resultOf = (type: Type): Type => type.getNonNullableType().getCallSignatures()[0]?.getReturnType() ?? type;
+  return call.arguments.flatMap((operand, index) => {
+    const parameter = parameters[index] ?? parameters.at(-1);
+    const settled = signature.getParameters()[Math.min(index, parameters.length - 1)];
+    if (!parameter || !settled || checker.getTypeOfSymbol(settled) === checker.getTypeAtLocation(parameter)) return [];
+    const merged = resultOf(checker.getParameterType(signature, index));
+    return { operand, type: resultOf(checker.getTypeAtLocation(operand)), merged };
+  });
 }
 
 function lossOf(compiled: Compilation, start: Type, merged: Type): Loss | undefined {

@@ -69,6 +69,12 @@ export function commentOn(checker: Checker, symbol: Symbol, declaration: Node): 
   };
 }
 
+/** Whether a tag sets a rule for a value. A bare `@format` is Prettier's. */
+export function isRule({ name, text }: JSDocTagInfo): boolean {
+  if (name === 'format') return Boolean(text);
+  return TAGS.includes(name) && !['deprecated', 'title', 'example'].includes(name);
+}
+
 /** Where a tag stands in the comment before a declaration. */
 export function placeOfTag(declaration: Node, tag: string): { line: number; column: number } | undefined {
   const source = declaration.getSourceFile();
