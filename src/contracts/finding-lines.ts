@@ -6,7 +6,7 @@ import type { Activity, SchemaSources } from '../plugins/plugin.ts';
 import type { Finding } from '../schema/evolution/finding.ts';
 
 /** Where an activity and its schemas were written. */
-export type Whereabouts = Pick<Activity, 'declaredAt' | 'sources' | 'mayBeExported'>;
+export type Whereabouts = Pick<Activity, 'declaredAt' | 'sources' | 'exported'>;
 
 interface FindingLine {
   readonly location: Location;

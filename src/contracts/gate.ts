@@ -4,7 +4,7 @@ import { lazy } from '../common/memo.ts';
 import type { Problem } from '../common/problem.ts';
 import { giveWay, mapInTurns, textsOf } from '../common/turns.ts';
 import type { Contract } from '../schema/contract.ts';
-import { notesOnExportedZeros } from './exported.ts';
+import { reviewExportedZeros } from './exported.ts';
 import type { Whereabouts } from './finding-lines.ts';
 import { codeOf } from './folder.ts';
 import type { History } from './history.ts';
@@ -142,7 +142,9 @@ async function assessChange(
   const newest = revisions.at(-1);
   if (newest === undefined) {
     assessment.newContracts.push(nextRevision(activity, origin, { verdict: 'ordered' }));
-    assessment.notes.push(...(await notesOnExportedZeros(name, activity.contract, whereabouts)));
+    const { problem, note } = await reviewExportedZeros(name, activity.contract, whereabouts);
+    if (problem) assessment.problems.push(problem);
+    if (note) assessment.notes.push(note);
     return;
   }
 

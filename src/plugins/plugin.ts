@@ -1,6 +1,7 @@
 import type { Location } from '../common/problem.ts';
 import type { Contract, Role, Schema } from '../schema/contract.ts';
 import type { Skipped } from './author/context.ts';
+import type { Exported } from '../schema/exported.ts';
 import type { Modules } from './modules.ts';
 
 /** One activity of a plugin, with every default applied. A workflow has the same shape, and a `kind` in its contract. */
@@ -19,8 +20,8 @@ export interface Activity {
   readonly sources?: Partial<Record<Role, SchemaSources>>;
   /** Its schemas were all made from code, so it needs no generated types. */
   readonly isFromTypes?: boolean;
-  /** Its input is read as hand-written, but a library may have exported it. */
-  readonly mayBeExported?: boolean;
+  /** Whether a library has exported its input's JSON, where the descriptor does not say how to read that. */
+  readonly exported?: Exported;
   /** The schemas that the descriptor names as `FILE#export`. Their refinements run in the plugin's threads. */
   readonly schemaExports?: Partial<Record<Role, SchemaExport>>;
 }
@@ -140,8 +141,19 @@ export interface Build {
   readonly converters?: Modules;
   /** The fingerprint of each file that went into the build. */
   readonly sources: Readonly<Record<string, string>>;
+  /** What its code read while it built its schemas, with the fingerprint of that. */
+  readonly reads?: Reads & { readonly fingerprint: string };
   /** The functions that the module exports, once a thread has imported it. */
   readonly exports?: readonly string[];
+}
+
+/** What code has read besides its modules. */
+export interface Reads {
+  readonly variables: readonly string[];
+  /** It listed the variables, so a new one counts too. */
+  readonly listsVariables: boolean;
+  /** A folder ends in a separator. */
+  readonly files: readonly string[];
 }
 
 /** The exports that the descriptor names in the modules of its converters, where it does. */

@@ -7,10 +7,12 @@ const ZOD_FORMATS = /^(?:email|uuid|date|date-time|duration|ipv4|ipv6)$/;
 const SHORTEST_ZOD_PATTERN = 79;
 
 /**
- * Whether JSON, as it was `written`, is a library's export. It is `possibly` one if it only names its dialect or closes
- * its objects, as libraries do: then no rule can tell it from a hand-written schema.
+ * Whether JSON is a library's export. It is `ambiguous` if it names its dialect and has nothing that zod would not have
+ * written, and `possibly` one if it only names its dialect or closes its objects, as many people do too.
  */
-export function exportSignsOf(written: unknown, schema: Schema): 'certainly' | 'possibly' | undefined {
+export type Exported = 'certainly' | 'ambiguous' | 'possibly';
+
+export function exportSignsOf(written: unknown, schema: Schema): Exported | undefined {
   const parts = allSchemasIn(schema);
   if (parts.some(isZodInteger)) return 'certainly';
   const { $schema, $id, title } = Object(written) as JsonObject;
@@ -18,7 +20,13 @@ export function exportSignsOf(written: unknown, schema: Schema): 'certainly' | '
   const isClosed = records.every(({ additionalProperties }) => additionalProperties === false);
   if (!/\/json-schema\.org\//.test(String($schema))) return isClosed ? 'possibly' : undefined;
   const isBare = isClosed && $id === undefined && title === undefined;
-  return isBare || parts.some(isZodHabit) ? 'certainly' : 'possibly';
+  if (isBare || parts.some(isZodHabit)) return 'certainly';
+  return $id !== undefined || parts.some(isUnlikeZod) ? 'possibly' : 'ambiguous';
+}
+
+function isUnlikeZod(part: JsonObject): boolean {
+  if (part.type === 'integer') return !('maximum' in part || 'exclusiveMaximum' in part);
+  return ZOD_FORMATS.test(String(part.format)) || 'x-presence' in part;
 }
 
 /** It has the bounds of a double's whole numbers, unless it has tighter ones. */

@@ -135,6 +135,31 @@ test("a variable's value stays out of the recorded contracts", async () => {
   expect(readFileSync(made.path('contracts/Keyed/0001.json'), 'utf8')).not.toContain('sk-live');
 });
 
+test('a schema that is built from a variable or a file follows it, whatever is cached', async () => {
+  const made = withLibraries(
+    {
+      '.env': 'MOST=5',
+      'plugins/sized/sizes.txt': 's m',
+      'plugins/sized/index.ts': `${IMPORTS} import { readFileSync } from 'node:fs';
+        const size = z.enum(readFileSync(new URL('sizes.txt', import.meta.url), 'utf8').split(' '));
+        const count = z.number().max(Number(process.env.MOST)).min(Number(process.env.LEAST ?? 1));
+        export const Sized = defineActivity({ input: z.object({ size, count }) }, () => ({}));`,
+    },
+    onTestFinished,
+  );
+  const changes = [{}, { '.env': 'MOST=7' }, { '.env': 'MOST=7\nLEAST=0' }, { 'plugins/sized/sizes.txt': 's m l' }];
+  for (const change of changes) {
+    made.write(change);
+    expect((await riser(['check', '--write'], { cwd: made.dir })).status).toBe(0);
+  }
+  expect(
+    JSON.parse(readFileSync(made.path('contracts/Sized/0004.json'), 'utf8')).contract.input.properties,
+  ).toMatchObject({
+    size: { enum: ['s', 'm', 'l'] },
+    count: { minimum: 0, maximum: 7 },
+  });
+});
+
 test('only a default that is written as a constant is recorded, and the library applies the others', async () => {
   const made = withLibraries(
     {
@@ -286,13 +311,34 @@ describe('riser check', () => {
       if (process.connected) appendFileSync(import.meta.dirname + '/imports.log', 'x');`,
     'plugins/exported/plugin.yaml': { activities: { Exported: { input: 'patch.json' } } },
     'plugins/exported/index.ts': 'export const Exported = () => ({});',
-    'plugins/exported/patch.json': z.toJSONSchema(z.object({ cents: z.number().optional() }), { io: 'input' }),
+    'plugins/exported/patch.json': { properties: { cents: { type: 'number' } }, additionalProperties: false },
   };
   const made = withLibraries(files);
   const check = async (dir: string, ...flags: string[]) => {
     const { status, stdout, stderr } = await riser(['check', ...flags], { cwd: dir });
     return { status, text: stdout + stderr };
   };
+
+  test('asks how to read a new input that zod or a person may have written', async () => {
+    const patch = z.toJSONSchema(z.object({ cents: z.number().optional() }), { io: 'input' });
+    const plugin = (options = {}) => ({ activities: { Patch: { input: 'patch.json', ...options } } });
+    const project = withLibraries(
+      {
+        'plugins/p/plugin.yaml': plugin(),
+        'plugins/p/index.ts': 'export const Patch = () => ({});',
+        'plugins/p/patch.json': patch,
+      },
+      onTestFinished,
+    );
+    expect(await check(project.dir, '--write')).toMatchObject({
+      status: 1,
+      text: expect.stringMatching(/plugin\.yaml:\d+.*may be zod's export.*cents as 0/s),
+    });
+    project.write({ 'plugins/p/plugin.yaml': plugin({ relay: false }) });
+    expect((await check(project.dir, '--write')).status).toBe(0);
+    project.write({ 'plugins/p/plugin.yaml': plugin() });
+    expect((await check(project.dir)).status).toBe(0);
+  });
 
   test('shows a break at the line of its type, and reads schemas only when files change', async () => {
     const first = await check(made.dir, '--write');

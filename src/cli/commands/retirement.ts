@@ -57,7 +57,8 @@ async function buildsIn({ pluginsDir, flowsDir, cacheDir, env }: Settings): Prom
   environment.readProject({ pluginsDir, flowsDir });
   const cache = new BuildCache(cacheDir);
   const builds = discoverPlugins(pluginsDir).map(
-    async (folder) => cache.read(folder) ?? buildPlugin(folder, environment.ofBuild(folder)).catch(() => []),
+    async (folder) =>
+      cache.read(folder, environment) ?? buildPlugin(folder, environment.ofBuild(folder)).catch(() => []),
   );
   return (await Promise.all(builds)).flat();
 }

@@ -51,7 +51,8 @@ export class Preparer {
     let build: Build | undefined;
     this.#unusable.delete(folder);
     try {
-      build = this.#cache.read(folder) ?? (await buildAfresh(folder, this.#environment.ofBuild(folder)));
+      build =
+        this.#cache.read(folder, this.#environment) ?? (await buildAfresh(folder, this.#environment.ofBuild(folder)));
       const checked = this.#context.skipsSetup && (await this.#dryStart(folder, build));
       if (checked) return checked;
       const config = await resolveConfig(build.descriptor, this.#context.settings.env);
@@ -140,5 +141,8 @@ function stillHolds({ candidate }: Start, serving: RunningPlugin | undefined, th
 }
 
 function isSame(last: Start, build: Build, config: Config, folder: string): boolean {
-  return isDeepStrictEqual([last.build.sources, last.config, last.stamp], [build.sources, config, stampOf(folder)]);
+  return isDeepStrictEqual(
+    [last.build.sources, last.build.reads, last.config, last.stamp],
+    [build.sources, build.reads, config, stampOf(folder)],
+  );
 }

@@ -86,10 +86,7 @@ async function gate(
     if (!plugin || contender.admission || contender.problems.length > 0) continue;
     const contracts = new Map(plugin.declared.map(({ name, contract }) => [name, contract]));
     const whereabouts = new Map(
-      plugin.declared.map(({ name, declaredAt, sources, mayBeExported }) => [
-        name,
-        { declaredAt, sources, mayBeExported },
-      ]),
+      plugin.declared.map(({ name, declaredAt, sources, exported }) => [name, { declaredAt, sources, exported }]),
     );
     const { version, file } = plugin.descriptor;
     contender.admission = await decide(

@@ -28,13 +28,13 @@ export async function buildPlugin(folder: string, variables: Variables): Promise
   typing?.catch(() => {});
   const modules = await handlersOf(declared, folder, onRead);
   const typed = (await typing) ?? { descriptor: declared, sources: {} };
-  let { descriptor, bundle }: Pick<Build, 'descriptor' | 'bundle'> = { ...typed, bundle: modules };
+  let { descriptor, bundle, reads }: Pick<Build, 'descriptor' | 'bundle' | 'reads'> = { ...typed, bundle: modules };
   let laterSources: Build['sources'] = {};
   const hasDefinitions = descriptor.hasDefinitions ?? mentionsDefinitions(modules);
   if (hasDefinitions || schemaFilesOf(descriptor).length > 0) {
     const { withSchemasFromCode } = await import('../libraries/operations.ts');
     const completed = await withSchemasFromCode({ descriptor, bundle }, hasDefinitions, folder, variables);
-    ({ descriptor, bundle, sources: laterSources } = completed);
+    ({ descriptor, bundle, reads, sources: laterSources } = completed);
   }
   for (const [file, fingerprint] of [...Object.entries(typed.sources), ...Object.entries(laterSources)]) {
     // A file that was saved between two readings matches no fingerprint.
@@ -42,7 +42,7 @@ export async function buildPlugin(folder: string, variables: Variables): Promise
   }
   const converters = descriptor.temporal && (await convertersOf(descriptor.temporal, folder, onRead));
   const { workflowsFile } = descriptor;
-  if (workflowsFile === undefined) return { descriptor, bundle, converters, sources };
+  if (workflowsFile === undefined) return { descriptor, bundle, converters, sources, reads };
   const { buildWorkflowCode } = await import('./workflow-code.ts');
   return {
     descriptor,
@@ -50,6 +50,7 @@ export async function buildPlugin(folder: string, variables: Variables): Promise
     converters,
     workflows: await buildWorkflowCode(workflowsFile, descriptor, folder, onRead),
     sources,
+    reads,
   };
 }
 

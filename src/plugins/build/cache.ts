@@ -1,7 +1,8 @@
 import { hash, randomUUID } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync, writeFileSync } from 'node:fs';
 import { join, sep } from 'node:path';
-import type { Build } from '../plugin.ts';
+import type { PluginEnvironment, Variables } from '../config.ts';
+import type { Build, Reads } from '../plugin.ts';
 
 /** Identifies this install and build of Riser. What another one has cached is not used. */
 export const BUILDER = `${import.meta.url} ${statSync(import.meta.filename).ctimeMs}`;
@@ -19,10 +20,13 @@ export class BuildCache {
     this.#entries = new CacheFolder(dir);
   }
 
-  /** The stored build, if every file that went into it still holds the same. */
-  read(folder: string): Build | undefined {
+  /** The stored build, if every file and variable that went into it still holds the same. */
+  read(folder: string, environment: PluginEnvironment): Build | undefined {
     const entry = this.#entries.read(folder);
-    return entry?.builder === BUILDER && areUnchanged(entry.build.sources) ? entry.build : undefined;
+    if (entry?.builder !== BUILDER || !areUnchanged(entry.build.sources)) return undefined;
+    const { reads } = entry.build;
+    const isStale = reads && reads.fingerprint !== fingerprintOfReads(reads, environment.ofBuild(folder));
+    return isStale ? undefined : entry.build;
   }
 
   write(folder: string, build: Build): void {
@@ -32,6 +36,16 @@ export class BuildCache {
 
 export function areUnchanged(sources: Build['sources']): boolean {
   return Object.entries(sources).every(([file, fingerprint]) => fingerprintOf(file) === fingerprint);
+}
+
+/** The date counts too, since nothing shows whether a bound was worked out from the clock. */
+export function fingerprintOfReads({ variables, listsVariables, files }: Reads, { env }: Variables): string {
+  const contents = files.map((file) =>
+    file.endsWith(sep) && existsSync(file) ? readdirSync(file) : fingerprintOf(file),
+  );
+  const names = listsVariables ? Object.keys(env).sort() : [];
+  const values = variables.map((name) => env[name]);
+  return fingerprintOfBytes(JSON.stringify([new Date().toDateString(), names, values, contents]));
 }
 
 /** JSON values by key, on disk. One that cannot be written or read is simply absent. */

@@ -74,7 +74,7 @@ export function resolveSection<Declared extends Entry>(
       heartbeatMs: entry.heartbeat,
       attempts: entry.retry?.attempts ?? 1,
       declaredAt: document.locate([section, handler]),
-      ...(input?.exported === 'possibly' && { mayBeExported: true }),
+      ...(input?.exported && { exported: input.exported }),
       ...(schemaExports && { schemaExports }),
       ...((input?.sources ?? output?.sources) && { sources: { input: input?.sources, output: output?.sources } }),
     };

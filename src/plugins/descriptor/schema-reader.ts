@@ -8,7 +8,7 @@ import { childPointer, pointerKeys, valueAt } from '../../common/pointer.ts';
 import { type Location, Refusal, shortPath } from '../../common/problem.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { markUnions } from '../../schema/decoding/fitting.ts';
-import { exportSignsOf } from '../../schema/exported.ts';
+import { type Exported, exportSignsOf } from '../../schema/exported.ts';
 import { type Origin, readSchema, SchemaError } from '../../schema/read.ts';
 import type { SchemaExport, SchemaSources } from '../plugin.ts';
 import { moduleFinder } from './adopted.ts';
@@ -19,7 +19,7 @@ export interface SourcedSchema {
   /** Absent when no file holds it. */
   readonly sources?: SchemaSources;
   /** Whether it is JSON that a library has exported. */
-  readonly exported?: 'certainly' | 'possibly';
+  readonly exported?: Exported;
 }
 
 /** Where a subschema stands in the code that it was made from. */

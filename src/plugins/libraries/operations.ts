@@ -4,6 +4,7 @@ import { isObject } from '../../common/json.ts';
 import { type Problem, Refusal, shortPath } from '../../common/problem.ts';
 import { type Role, roleOf } from '../../schema/contract.ts';
 import { withoutZeros } from '../../schema/exported.ts';
+import { fingerprintOfReads } from '../build/cache.ts';
 import { schemasOfTypes } from '../build/typed.ts';
 import type { Variables } from '../config.ts';
 import { refuseRepeatedNames, resolveSection } from '../descriptor/activities.ts';
@@ -17,7 +18,7 @@ import { readSchemasInCode } from './reader.ts';
 
 const ROLES = ['input', 'output'] as const;
 
-type Built = Pick<Build, 'descriptor' | 'bundle' | 'sources'>;
+type Built = Pick<Build, 'descriptor' | 'bundle' | 'sources' | 'reads'>;
 
 /** A schema from code. That of a library also runs in the plugin's threads, and that of a type does not. */
 interface Found extends SourcedSchema {
@@ -39,10 +40,13 @@ export async function withSchemasFromCode(
   const values = [...wanted.values()].filter((each) => mayBeValue(each, bundle));
   const entries = Object.fromEntries(values.map(({ file }) => [file, bundle.also![file]!]));
   const modules = { ...bundle, also: entries, main: hasDefinitions ? bundle.main : undefined };
-  const { defined = [], schemas = [] } =
-    hasDefinitions || values.length > 0
-      ? await readSchemasInCode({ folder, modules, wanted: values, bounds: descriptor.bounds, variables })
-      : {};
+  const {
+    defined = [],
+    schemas = [],
+    reads,
+  } = hasDefinitions || values.length > 0
+    ? await readSchemasInCode({ folder, modules, wanted: values, bounds: descriptor.bounds, variables })
+    : {};
 
   const found = new Map<string, Found | null | undefined>(values.map((each, at) => [keyOf(each), schemas[at]]));
   const types = [...wanted.values()].filter((each) => !found.get(keyOf(each)) && TYPESCRIPT_FILE.test(each.file));
@@ -53,7 +57,12 @@ export async function withSchemasFromCode(
   const completed = complete(descriptor, found, defined);
   const unused = schemaFilesOf(descriptor).filter((file) => !schemaFilesOf(completed).includes(file));
   const also = Object.fromEntries(Object.entries(bundle.also ?? {}).filter(([key]) => !unused.includes(key)));
-  return { descriptor: completed, bundle: { ...bundle, also }, sources: typed?.sources ?? {} };
+  return {
+    descriptor: completed,
+    bundle: { ...bundle, also },
+    sources: typed?.sources ?? {},
+    reads: reads && { ...reads, fingerprint: fingerprintOfReads(reads, variables) },
+  };
 }
 
 function keyOf({ file, name, side }: WantedExport): string {

@@ -1,6 +1,5 @@
 // The program of a process that imports a plugin once, to read the schemas that its code builds. It is a process, since
 // the plugin may load a native addon, never finish, or leave something running. reader.ts ends it.
-import { syncBuiltinESMExports } from 'node:module';
 import type { AnyNode } from 'acorn';
 import { isObject, type JsonObject } from '../../common/json.ts';
 import { type Location, type Problem, Refusal } from '../../common/problem.ts';
@@ -9,12 +8,13 @@ import { markUnions } from '../../schema/decoding/fitting.ts';
 import { allSchemasIn, subschemasOf } from '../../schema/keywords.ts';
 import { SchemaReader, SOURCE, type SourcedSchema } from '../descriptor/schema-reader.ts';
 import type { Modules } from '../modules.ts';
-import type { Bundle, SchemaExport } from '../plugin.ts';
+import type { Bundle, Reads, SchemaExport } from '../plugin.ts';
 import { exportOf, type ImportedPlugin, importPlugin } from '../threads/inside/import-plugin.ts';
 import { faultOf, messageOf } from '../threads/inside/thrown.ts';
 import type { Fault } from '../threads/protocol.ts';
 import { jsonSchemaOf, UNCARRIED, Unconvertible } from './json-schema.ts';
 import { BundleLines } from './lines.ts';
+import { watchReads } from './reads.ts';
 import { definitionOf, standardOf } from './validators.ts';
 
 export interface Question {
@@ -43,6 +43,7 @@ export interface Reading {
   /** In the order of `wanted`. Null if there is no such export. */
   readonly schemas: (SourcedSchema | null)[];
   readonly problems: Problem[];
+  readonly reads: Reads;
 }
 
 export type Answer = Reading | { readonly fault: Fault };
@@ -57,7 +58,7 @@ interface Subject {
 /** A value that would hardly stand in a schema by chance, as a short one or a plain word might. */
 const DISTINCT = /^(?![a-z]{1,15}$).{8,}$/is;
 
-const variablesRead = new Map<string, string>();
+const watched = watchReads();
 
 class Reader {
   readonly problems: Problem[] = [];
@@ -155,7 +156,8 @@ function uncarriedIn(schema: unknown, around: Location, label: string): Problem[
 
 function variableIn(value: unknown): string | undefined {
   const json = JSON.stringify(value ?? '');
-  return [...variablesRead].find(([, text]) => json.includes(JSON.stringify(text).slice(1, -1)))?.[0];
+  const isIn = (text = ''): boolean => DISTINCT.test(text) && json.includes(JSON.stringify(text).slice(1, -1));
+  return [...watched.variables].find(([, text]) => isIn(text))?.[0];
 }
 
 /** A contract is committed and listed, so it must not hold a variable's value. */
@@ -167,25 +169,13 @@ function variablesIn(schema: JsonObject, at: Location, label: string): Problem[]
   });
 }
 
-function noteVariablesRead(): void {
-  process.env = new Proxy(process.env, {
-    get(env, name): unknown {
-      const value: unknown = Reflect.get(env, name);
-      if (typeof name === 'string' && typeof value === 'string' && DISTINCT.test(value)) variablesRead.set(name, value);
-      return value;
-    },
-    set: (env, name, value) => Reflect.set(env, name, value),
-  });
-  syncBuiltinESMExports();
-}
-
 async function answer({ modules, outline, wanted }: Question): Promise<Reading> {
-  noteVariablesRead();
   const reader = new Reader(await importPlugin(modules), outline);
   const defined = modules.main === undefined ? [] : await reader.definitions(modules.main);
   const schemas: Reading['schemas'] = [];
   for (const each of wanted) schemas.push(await reader.exported(each));
-  return { defined, schemas, problems: reader.problems };
+  const reads = { ...watched, variables: [...watched.variables.keys()], files: [...watched.files] };
+  return { defined, schemas, problems: reader.problems, reads };
 }
 
 // Some libraries take a process that can send for the worker of a cluster.
