@@ -21,7 +21,7 @@ export function exportSignsOf(written: unknown, schema: Schema): Exported | unde
   if (!/\/json-schema\.org\//.test(String($schema))) return isClosed ? 'possibly' : undefined;
   const isBare = isClosed && $id === undefined && title === undefined;
   if (isBare || parts.some(isZodHabit)) return 'certainly';
-  return $id !== undefined || parts.some(isUnlikeZod) ? 'possibly' : 'ambiguous';
+  return ($id !== undefined && !isClosed) || parts.some(isUnlikeZod) ? 'possibly' : 'ambiguous';
 }
 
 function isUnlikeZod(part: JsonObject): boolean {

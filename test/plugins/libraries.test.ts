@@ -72,6 +72,12 @@ describe('defineActivity', () => {
     expect(await failureOf(shop().call('Register', { users: [] }))).toMatchObject({ code: 'bad-output', violations });
   });
 
+  test('masks a secret as the library has transformed it', async () => {
+    const failure = await failureOf(shop().call('Authorize', { header: 'Bearer hunter-23' }));
+    expect(failure.message).toBe('*** is unknown');
+    expect(JSON.stringify(shop().logs)).toContain('trying ***');
+  });
+
   test.each(['Valibot', 'Ark', 'TypeBox', 'OldTypeBox'])('refines, transforms and fills in by %s', async (name) => {
     expect(await shop().call(name, { even: 2, name: ' abc ' })).toEqual({ even: 2, name: 3, size: 3 });
     const refused = await failureOf(shop().call(name, { even: 4711, name: 'a' }));

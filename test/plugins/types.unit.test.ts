@@ -261,11 +261,56 @@ describe('a folder with only its code', () => {
       'declare function either<T>(a: T, b: T): T; export const X = () => either(user, admin);',
       'export function Y() { const all = []; all[0] = admin; all[1] = user; return all; }',
       'export function Z() { const found = { all: [user] }; found.all.push(admin); return found.all; }',
+      'export function Mapped() { const all = new Map([[1, user]]); all.set(2, admin); return [...all.values()]; }',
+      'export function Assigned() { const one = { id: "a" }; Object.assign(one, { level: 1 }); return one; }',
+      'export function Unchecked() { const one = { id: "a" }; one.level = 1; return one; }',
     ];
     const problems = await problemsIn({ 'p/index.ts': [SHAPES, ...faults].join('\n') });
     expect(problems.map(({ line, message }) => [line, message])).toEqual(
       faults.map((_, index) => [index + 2, expect.stringContaining('can return the field level')]),
     );
+  });
+
+  test('keeps the keys of a record that a result spreads, or is refused', async () => {
+    const { returns } = await built({
+      'p/index.ts': `type Extra = { extra: Record<string, string> };
+        export const Spread = ({ extra }: Extra) => ({ id: 1, ...extra });
+        export function Twice({ extra }: Extra) { const some = { a: true, ...extra }; return { in: { ...some, id: 1 } }; }
+        export const Rest = ({ id, ...rest }: { id: number; [key: string]: unknown }) => ({ id, ...rest });
+        export const Keyed = (input: { id: number }) => ({ ...input, [String(input.id)]: 'a' });
+        export const Closed = (input: { id: number }) => ({ ...input, ...(input.id ? { n: 1 } : null) });`,
+    });
+    for (const name of ['Spread', 'Rest', 'Keyed']) expect(returns(name, { id: 1, k: 'b' })).toBe('{"id":1,"k":"b"}');
+    expect(JSON.parse(returns('Twice', { in: { a: true, id: 1, k: 'b' } })).in.k).toBe('b');
+    expect(returns('Closed', { id: 1, k: 'b' })).toBe('{"id":1}');
+    const problems = await problemsIn({
+      'p/index.ts': `export const Sum = (keys: string[]) => keys.reduce((all, key) => ({ ...all, [key]: 1 }), { total: 0 });
+        export function Set(key: string) { const all = { total: 0 }; all[key] = 1; return all; }`,
+    });
+    expect(problems.map(({ message }) => message)).toEqual(Array(2).fill(expect.stringContaining('the field [key]')));
+  });
+
+  test('keeps a secret mark however the field is named, declared again or commented', async () => {
+    const { input } = await built({
+      'p/index.ts': `interface Base { /** @secret */ again: string; /** @maximum 9 @default 1 */ n?: number }
+        interface Login extends Base {
+          again: string;
+          named: Base['again'];
+          size?: Base['n'];
+          // @secret
+          above: string;
+          beside: string; // @secret
+          open: string;
+          after: string; /** @secret @minLength 2 */
+          last: string;
+        }
+        export function Login(input: Login) {}`,
+    });
+    const { properties } = input('Login');
+    const secrets = Object.keys(properties).filter((name) => properties[name]['x-secret']);
+    expect(secrets).toEqual(['again', 'named', 'above', 'beside', 'after']);
+    expect(properties.size).toEqual({ type: 'number', maximum: 9 });
+    expect(properties.after.minLength).toBe(2);
   });
 
   test('keeps the inferred results that lose nothing, and those of an adopted worker', async () => {
@@ -281,6 +326,8 @@ describe('a folder with only its code', () => {
         export function Again() { let one = admin; one = { ...one, level: 2 }; const all = [one]; all.push(admin); return all; }
         export function Declared() { const all: User[] = []; all.push(admin); return all; }
         export const Sorted = () => [admin].concat(admin).sort((a: User, b: User) => a.id.length - b.id.length).map((each) => each);
+        export const Ids = () => ({ me: user, ids: [user, admin].map(({ id }) => id) });
+        export function Counts() { const all = { n: 0, by: {} as Record<string, any> }; all.n = 1; all.by.a = 1; return all; }
         export const Pair = () => Promise.all([admin, user]);
         export const Empty = () => ({ all: full ? [admin] : [], at: full ? new Date() : null, one: maybe ?? null });
         export function Literals() { if (full) return { id: 'a', more: { n: 1 } }; return { id: 'b' }; }`,

@@ -6,11 +6,13 @@ import { lazy, remember } from '../../common/memo.ts';
 import type { Location } from '../../common/problem.ts';
 import type { Compilation } from './compiler.ts';
 import { membersOf } from './scalars.ts';
-import { targetOf, typeNodeOf } from './written.ts';
+import { spreadValuesOf, targetOf, typeNodeOf } from './written.ts';
 
 /** A generic type can expand without end. */
 const MAX_TYPES = 5000;
 const MAX_DEPTH = 32;
+
+const ANY_KEY = '[key]';
 
 const FUNCTIONS = new Set([
   SyntaxKind.FunctionDeclaration,
@@ -31,7 +33,7 @@ const ACCESSES = new Set([
   SyntaxKind.ElementAccessExpression,
   SyntaxKind.NonNullExpression,
 ]);
-const ADDERS = /^(?:push|unshift|splice|fill)$/;
+const ADDERS = /^(?:push|unshift|splice|fill|set|add)$/;
 
 /** The members, of any kind of node, that hold an expression. */
 type Parts = Partial<
@@ -42,17 +44,21 @@ type Parts = Partial<
     Record<'elements' | 'properties' | 'parameters' | 'typeParameters', readonly Node[]>
 >;
 
-/** A value that is put in `place`, or among its items. */
+/** A value that is put in `place`. With a `call`, it is that method's argument, or with `isPart` its fields are copied. */
 interface Store {
   readonly value: Node;
   readonly place: Node;
-  readonly isItem?: boolean;
+  readonly call?: CallExpression;
+  readonly isPart?: boolean;
 }
 
 interface Merge {
   readonly operand: Node;
   readonly type: Type;
   readonly merged: Type;
+  /** The operand only adds its fields to the merged value, or is put in it under `key`. */
+  readonly isPart?: boolean;
+  readonly key?: string;
 }
 
 interface Loss {
@@ -73,8 +79,8 @@ export function lostFieldOf(
   for (const node of reached) {
     const at = compiled.locate(node);
     if (!node || !at) continue;
-    for (const { operand, type, merged } of mergesAt(compiled, node)) {
-      const loss = lossOf(compiled, type, merged);
+    for (const { operand, type, merged, key, isPart } of mergesAt(compiled, node)) {
+      const loss = key === undefined ? lossOf(compiled, type, merged, isPart) : lossOfKey(key, merged);
       // A value of which only a part is returned, as in `{ address: (a ?? b).address }`, loses nothing.
       if (loss?.kept.getProperties().some((property) => shown().has(compiled.declarationOf(property))))
         return { field: loss.field, at: compiled.locate(operand) ?? at };
@@ -113,6 +119,8 @@ function sourcesOf(compiled: Compilation, node: Node): readonly (Node | undefine
       return CHOICES.has(parts.operatorToken!.kind) ? [parts.left, parts.right] : [parts.right];
     case SyntaxKind.CallExpression:
       return sourcesOfCall(compiled, node as CallExpression);
+    case SyntaxKind.NewExpression:
+      return (node as CallExpression).typeArguments ? [] : ((node as CallExpression).arguments ?? []);
     default:
       return parts.elements ?? parts.properties ?? [parts.initializer ?? parts.expression];
   }
@@ -128,7 +136,7 @@ function sourcesOfCall({ checker, program }: Compilation, call: CallExpression):
   const declaration = signature.declaration?.resolve(program.getProject());
   const written = typeNodeOf(declaration);
   const returned = signature.getReturnType();
-  if (call.typeArguments || isScalar(returned)) return [];
+  if (call.typeArguments || isScalar(returned.getNumberIndexType() ?? returned)) return [];
   const isGeneric = written ? checker.getTypeAtLocation(written) !== returned : (declaration as Parts)?.typeParameters;
   return isGeneric ? [declaration, call.expression, ...call.arguments] : [declaration];
 }
@@ -147,10 +155,14 @@ function storesIn({ checker }: Compilation, declaration: Node): Store[] {
     const { left, right, operatorToken, expression } = node as Parts;
     if (operatorToken && ASSIGNMENTS.has(operatorToken.kind) && isInIt(left))
       stores.push({ value: right!, place: left! });
-    if (node.kind === SyntaxKind.CallExpression && ADDERS.test((expression as Parts).name?.getText() ?? '')) {
-      const list = (expression as Parts).expression!;
-      if (isInIt(list))
-        stores.push(...(node as CallExpression).arguments.map((value) => ({ value, place: list, isItem: true })));
+    if (node.kind === SyntaxKind.CallExpression) {
+      const call = node as CallExpression;
+      const { name: method, expression: holder } = expression as Parts;
+      const [target, ...parts] = call.arguments;
+      if (ADDERS.test(method?.getText() ?? '') && isInIt(holder))
+        stores.push(...call.arguments.map((value) => ({ value, place: holder!, call })));
+      if (method?.getText() === 'assign' && holder?.getText() === 'Object' && isInIt(target))
+        stores.push(...parts.map((value) => ({ value, place: target!, isPart: true })));
     }
     node.forEachChild(visit);
   };
@@ -197,11 +209,21 @@ function mergesInVariable(compiled: Compilation, symbol: Symbol | undefined, rea
   const variable = compiled.declarationOf(symbol);
   if (variable?.kind !== SyntaxKind.VariableDeclaration || typeNodeOf(variable)) return [];
   const startsEmpty = /^\[\s*\]$/.test((variable as Parts).initializer?.getText() ?? '');
-  return storesIn(compiled, variable).flatMap(({ value, place, isItem }) => {
+  return storesIn(compiled, variable).flatMap(({ value: operand, place, call, isPart }): Merge[] => {
     const isWhole = place.kind === SyntaxKind.Identifier;
-    const holder = isWhole || startsEmpty ? read() : checker.getTypeAtLocation(place);
-    const merged = isItem || (startsEmpty && !isWhole) ? holder.getNumberIndexType() : holder;
-    return merged ? { operand: value, type: checker.getTypeAtLocation(value), merged } : [];
+    const into = (merged: Type | undefined, key?: string): Merge[] =>
+      merged ? [{ operand, type: checker.getTypeAtLocation(operand), merged, isPart, key }] : [];
+    if (startsEmpty) return into(call || !isWhole ? read().getNumberIndexType() : read());
+    if (call)
+      return into(
+        checker.getParameterType(checker.getResolvedSignature(call), call.arguments.indexOf(operand as never)),
+      );
+    if (isWhole) return into(read());
+    const held = checker.getTypeAtLocation(place);
+    if (isPart || !(held.flags & TypeFlags.Any)) return into(held);
+    // Where type errors go unchecked, a key is set that the holder's type lacks.
+    const { expression: holder, name } = place as Parts;
+    return into(checker.getTypeAtLocation(holder!), name?.getText() ?? ANY_KEY);
   });
 }
 
@@ -221,10 +243,16 @@ function mergesInCall({ checker, program }: Compilation, call: CallExpression): 
   });
 }
 
-function lossOf(compiled: Compilation, start: Type, merged: Type): Loss | undefined {
+function lossOfKey(field: string, kept: Type): Loss | undefined {
+  return kept.getProperty(field) || kept.getIndexInfos().length > 0 ? undefined : { field, kept };
+}
+
+function lossOf(compiled: Compilation, start: Type, merged: Type, isPart = false): Loss | undefined {
   const { checker } = compiled;
   const compared = new Map<Type, Map<Type, Loss | undefined>>();
   const awaited = (type: Type): readonly Type[] => membersOf(checker.getAwaitedType(type) ?? type);
+  const otherValuesOf = (type: Type): Type | undefined =>
+    type.getIndexInfos()[0]?.valueType ?? spreadValuesOf(compiled, type)[0];
 
   function between(from: Type, into: Type | undefined, depth: number): Loss | undefined {
     if (!into || from === into || isScalar(from) || depth > MAX_DEPTH || compared.size > MAX_TYPES) return undefined;
@@ -245,7 +273,7 @@ function lossOf(compiled: Compilation, start: Type, merged: Type): Loss | undefi
   function inShape(type: Type, kept: Type, depth: number): Loss | undefined {
     if (checker.isArrayLikeType(type))
       return between(type.getNumberIndexType() ?? type, kept.getNumberIndexType(), depth);
-    const others = kept.getIndexInfos()[0]?.valueType;
+    const others = otherValuesOf(kept);
     for (const property of dataOf(compiled, type)) {
       const value = checker.getTypeOfSymbol(property);
       if (value.flags & (TypeFlags.VoidLike | TypeFlags.Never) || value.getCallSignatures().length > 0) continue;
@@ -254,11 +282,11 @@ function lossOf(compiled: Compilation, start: Type, merged: Type): Loss | undefi
       const loss = into ? between(value, into, depth) : { field: property.name, kept };
       if (loss) return loss;
     }
-    const values = type.getIndexInfos()[0]?.valueType;
-    return values && between(values, others, depth);
+    const values = otherValuesOf(type);
+    return values && (others ? between(values, others, depth) : { field: ANY_KEY, kept });
   }
 
-  return between(start, merged, 0);
+  return isPart ? inShape(start.getNonNullableType(), merged, 0) : between(start, merged, 0);
 }
 
 /** The declarations of the properties at any depth of a type. A spread or a mapped type keeps those of its source. */

@@ -50,11 +50,30 @@ const MARKS = new Map([
   ['openEnum', 'x-open-enum'],
 ]);
 
+const PLAIN_SECRET = /\/[/*]\s*@secret\b/;
+
 const DEFAULT_TAGS = ['default', 'defaultValue', 'defaultvalue'];
 const TAGS = [...SUBJECTS.keys(), ...MARKS.keys(), ...DEFAULT_TAGS, 'format', 'title', 'renamedFrom', 'example'];
 
-/** The compiler takes no comment that starts after code on its line, as in `{ /** @secret *\/ key: string }`. */
+/** A comment that ends a declaration's line counts too. So does `@secret` in a plain comment, since to miss it would leak. */
 export function commentOn(checker: Checker, symbol: Symbol, declaration: Node): Comment {
+  const source = declaration.getSourceFile().text;
+  const { text, tags } = commentBefore(checker, symbol, declaration);
+  const [, after = ''] =
+    /^[ \t;,]*(\/\/.*|\/\*(?:(?!\*\/).)*\*\/)[ \t]*$/m.exec(restOfLine(source, declaration.end)) ?? [];
+  const above = source.slice(declaration.pos, declaration.getStart()).replace(/^.*\n/, '');
+  const isSecret = PLAIN_SECRET.test(above) || PLAIN_SECRET.test(after);
+  const later = after.startsWith('/**') ? parsed(after.slice(3, -2)).tags : [];
+  return { text, tags: [...tags, ...later, ...(isSecret ? [{ name: 'secret' }] : [])] };
+}
+
+function restOfLine(source: string, start: number): string {
+  const end = source.indexOf('\n', start);
+  return source.slice(start, end < 0 ? undefined : end);
+}
+
+/** The compiler takes no comment that starts after code on its line, as in `{ /** @secret *\/ key: string }`. */
+function commentBefore(checker: Checker, symbol: Symbol, declaration: Node): Comment {
   const source = declaration.getSourceFile().text;
   const [, body, after] =
     /^[ \t]*\/\*\*((?:(?!\*\/)[\s\S])*)\*\/(\s*)$/.exec(source.slice(declaration.pos, declaration.getStart())) ?? [];
@@ -62,6 +81,10 @@ export function commentOn(checker: Checker, symbol: Symbol, declaration: Node): 
   if (body === undefined || (after!.includes('\n') && !'{('.includes(source[declaration.pos - 1]!))) {
     return { text: symbol.getDocumentationComment(checker).replace(/^- /, ''), tags: symbol.getJsDocTags(checker) };
   }
+  return parsed(body);
+}
+
+function parsed(body: string): Comment {
   const [text = '', ...tags] = body.replace(/\n[ \t]*\*/g, '\n').split(/(?:^|\s)@(?=[A-Za-z])/);
   return {
     text: text.trim(),

@@ -30,6 +30,7 @@ import {
   itemNodeOf,
   mayBePatch,
   originsOf,
+  spreadValuesOf,
   typeNodeOf,
   unresolvedBaseOf,
 } from './written.ts';
@@ -98,13 +99,11 @@ export class SchemaWriter {
     const schema = this.#schemaOf({ ...slot, node });
     const own = slot.type.getAliasSymbol();
     const named = new Set([...(own ? [own] : []), ...aliases.toReversed()]);
-    for (const symbol of [...named, ...(slot.symbol ? [slot.symbol] : [])]) this.#annotate(schema, symbol, slot, true);
-    for (const symbol of enclosedIn(this.#compiled, slot.node)) {
-      const said: JsonObject = {};
-      this.#annotate(said, symbol, slot, false);
-      // The mark cannot be put on just that part, so it goes on the whole.
-      if (said['x-secret']) schema['x-secret'] = true;
-    }
+    // Another property's default is for that property.
+    for (const symbol of named) this.#annotate(schema, symbol, slot, !(symbol.flags & SymbolFlags.Property));
+    if (slot.symbol) this.#annotate(schema, slot.symbol, slot, true);
+    // The mark cannot be put on just that part, so it goes on the whole.
+    for (const symbol of enclosedIn(this.#compiled, slot.node)) this.#takeSecretMark(schema, symbol, slot);
     this.#depth--;
     // A tag on the value itself may be what changes.
     const isOnlyNamed = !slot.symbol || slot.symbol.getJsDocTags(this.#checker).length === 0;
@@ -293,6 +292,8 @@ export class SchemaWriter {
       // What a patch leaves out must stay out, even if the type that it patches has a default for it.
       const schema = this.write(field);
       if ('default' in schema && patches().some((patch) => patch.getProperty(name))) delete schema.default;
+      for (const inherited of origins.slice(1).flatMap((origin) => origin.getProperty(name) ?? []))
+        if (inherited !== member) this.#takeSecretMark(schema, inherited, field);
       const admitsAnything = Object.keys(schema).every((key) => !/^(?:type|const|enum|anyOf|\$ref)$/.test(key));
       const isOptional =
         member.flags & SymbolFlags.Optional ||
@@ -318,9 +319,14 @@ export class SchemaWriter {
     return Object.assign(schema, { 'x-source': at });
   }
 
-  /** What index signatures say. */
+  /** What index signatures say, and the records that a literal spreads. */
   #otherKeys({ type, path, at, node }: Slot): JsonObject {
     const keywords: { additionalProperties?: JsonObject; patternProperties?: JsonObject } = {};
+    const spread = this.#role === 'output' ? spreadValuesOf(this.#compiled, type) : [];
+    if (spread.length > 0)
+      return {
+        additionalProperties: unionOf(spread.map((each) => this.write({ type: each, path: `${path}[key]`, at }))),
+      };
     const infos = type.getIndexInfos().filter(({ keyType }) => !(keyType.flags & TypeFlags.ESSymbolLike));
     const isAnyKey = (key: Type): boolean => patternOf(key) === undefined;
     for (const { keyType, valueType, declaration } of infos) {
@@ -400,6 +406,12 @@ export class SchemaWriter {
         },
       },
     );
+  }
+
+  #takeSecretMark(schema: JsonObject, symbol: Symbol, slot: Slot): void {
+    const said: JsonObject = {};
+    this.#annotate(said, symbol, slot, false);
+    if (said['x-secret']) schema['x-secret'] = true;
   }
 
   #builtInName(type: Type): string | undefined {

@@ -3,12 +3,17 @@
 import {
   isArrayTypeNode,
   isClassDeclaration,
+  isComputedPropertyName,
   isExpressionWithTypeArguments,
+  isIndexedAccessTypeNode,
   isInterfaceDeclaration,
   isIntersectionTypeNode,
   isLiteralTypeNode,
   isMappedTypeNode,
+  isObjectLiteralExpression,
   isParenthesizedTypeNode,
+  isPropertyAssignment,
+  isSpreadAssignment,
   isTupleTypeNode,
   isTypeAliasDeclaration,
   isTypeOperatorNode,
@@ -17,14 +22,15 @@ import {
   type Node,
   SyntaxKind,
 } from 'typescript/ast';
-import { type Checker, type Symbol, SymbolFlags, type Type } from 'typescript/sync';
+import { type Checker, type Symbol, SymbolFlags, type Type, TypeFlags } from 'typescript/sync';
 import type { Compilation } from './compiler.ts';
+import { membersOf } from './scalars.ts';
 
 /** Their one argument describes the same value as they do. */
 const WRAPPERS = ['Promise', 'PromiseLike', 'Awaited', 'Readonly', 'NonNullable'];
 
 export interface Written {
-  /** The aliases that the type was named by, outermost first. */
+  /** The aliases that the type was named by, or the properties, as in `User['id']`. The outermost is first. */
   readonly aliases: readonly Symbol[];
   /** What the last of them stands for. */
   readonly node: Node | undefined;
@@ -48,6 +54,14 @@ export function followAliases(compiled: Compilation, start: Node | undefined): W
     if (isUnionTypeNode(node)) {
       const members = node.types.filter((member) => !isNullish(member));
       return members.length === 1 ? members[0] : undefined;
+    }
+    if (isIndexedAccessTypeNode(node)) {
+      const key = compiled.checker.getTypeAtLocation(node.indexType);
+      const holder = compiled.checker.getTypeAtLocation(node.objectType);
+      const property = key.isStringLiteralType() ? holder.getProperty(key.value) : undefined;
+      if (!property || aliases.includes(property)) return undefined;
+      aliases.push(property);
+      return typeNodeOf(compiled.declarationOf(property));
     }
     if (!isTypeReferenceNode(node)) return undefined;
     if (WRAPPERS.includes(node.typeName.getText())) return node.typeArguments?.[0];
@@ -131,6 +145,30 @@ export function originsOf(type: Type): Type[] {
     for (const origin of inner) if (origin.isObjectType() || origin.isIntersectionType()) origins.add(origin);
   }
   return [...origins];
+}
+
+/** The types of the values that a literal has under keys which its own type has lost, as `{ id, ...record }` does. */
+export function spreadValuesOf(compiled: Compilation, type: Type): Type[] {
+  const { checker } = compiled;
+  const values = new Set<Type>();
+  const reached = new Set(type.getIndexInfos().length === 0 ? [type] : []);
+  for (const each of reached) {
+    for (const { valueType } of each.getIndexInfos()) values.add(valueType);
+    const literal = compiled.declarationOf(each.getSymbol());
+    for (const member of literal && isObjectLiteralExpression(literal) ? literal.properties : []) {
+      if (isSpreadAssignment(member)) {
+        const parts = membersOf(checker.getTypeAtLocation(member.expression));
+        for (const part of parts) if (!(part.flags & TypeFlags.Primitive)) reached.add(part);
+      } else if (isPropertyAssignment(member) && isComputedPropertyName(member.name)) {
+        const key = checker.getTypeAtLocation(member.name.expression);
+        if (!(key.flags & TypeFlags.Unit))
+          values.add(
+            checker.getWidenedType(checker.getBaseTypeOfLiteralType(checker.getTypeAtLocation(member.initializer))),
+          );
+      }
+    }
+  }
+  return [...values];
 }
 
 /** The compiler passes over a base that it cannot find, and so over all of its properties. */

@@ -90,8 +90,9 @@ export class RunningCall {
   }
 
   holdSecrets(secrets: readonly string[]): void {
-    this.#inputSecrets = secrets;
-    this.scope.callSecrets.hold(secrets);
+    this.#releaseSecrets();
+    this.#inputSecrets = this.#inputSecrets ? [...this.#inputSecrets, ...secrets] : secrets;
+    if (!this.aborted) this.scope.callSecrets.hold(this.#inputSecrets);
   }
 
   abort(failure: Failure): void {
@@ -150,13 +151,17 @@ export class RunningCall {
 }
 
 /** The handler's view of a call. Each part is made when it is first read, since most calls read none. */
-class CallContext implements Context {
+export class CallContext implements Context {
   readonly #call: RunningCall;
   #info: Info | undefined;
   #log: Log | undefined;
 
   constructor(call: RunningCall) {
     this.#call = call;
+  }
+
+  static callOf(ctx: Context): RunningCall {
+    return (ctx as CallContext).#call;
   }
 
   get info(): Info {

@@ -7,7 +7,7 @@ import { maskPointer, mayHaveSecrets, secretStrings } from '../../../schema/secr
 import type { Context, Handler, ListenerContext } from '../../author/context.ts';
 import { definitionOf, standardValidator, typeBoxValidator, validated } from '../../libraries/validators.ts';
 import { CHECK, type Operation } from '../protocol.ts';
-import type { ThreadScope } from './call.ts';
+import { CallContext, type ThreadScope } from './call.ts';
 import { decodingFailure } from './codec.ts';
 import { exportOf } from './import-plugin.ts';
 import { Failed } from './thrown.ts';
@@ -29,7 +29,8 @@ export function withValidation(exported: Handler, operation: Operation, scope: T
     return new Failed(decodingFailure(`bad-${role}`, error, secrets));
   };
   const handler: Handler = operation.handler === CHECK ? (payload) => payload : (definition?.handler ?? exported);
-  if (contract.kind !== 'trigger' || !output) return validated(handler, { input, output }, refusal);
+  const noting = (run: Handler): Handler => (input ? notingSecrets(run, contract.input) : run);
+  if (contract.kind !== 'trigger' || !output) return validated(noting(handler), { input, output }, refusal);
 
   const check = validated(
     (event) => event,
@@ -41,7 +42,17 @@ export function withValidation(exported: Handler, operation: Operation, scope: T
       (ctx as ListenerContext).emit(await check(event, ctx), options);
     return handler(given, new Proxy(ctx, { get: (own, key) => (key === 'emit' ? emit : own[key as keyof Context]) }));
   };
-  return validated(listener, { input }, refusal);
+  return validated(noting(listener), { input }, refusal);
+}
+
+/** A library may have trimmed or transformed a secret, and the handler would then quote a text that nobody masks. */
+function notingSecrets(handler: Handler, schema: Contract[Role]): Handler {
+  if (!mayHaveSecrets(schema)) return handler;
+  const { root } = modelOf(schema!);
+  return (input, ctx) => {
+    CallContext.callOf(ctx).holdSecrets(secretStrings(root, input));
+    return handler(input, ctx);
+  };
 }
 
 /** The message of a refinement is its author's, and may quote what it was given. */
