@@ -138,9 +138,9 @@ export function hasOnlyShortNumbers(text: string): boolean {
   return !LONG_DIGITS_OR_EXPONENT.test(text);
 }
 
-/** Writes each long number that `JSON.parse` would change as a string that starts with `mark`. */
-export function quoteLongNumbers(text: string, mark: string): string {
-  return quoteNumbers(text, ESCAPE_QUOTE_OR_LONG_NUMBER, mark);
+/** Writes each long number that `JSON.parse` would change, or if asked any such number, as a string that starts with `mark`. */
+export function quoteLongNumbers(text: string, mark: string, alsoShort = false): string {
+  return quoteNumbers(text, alsoShort ? ESCAPE_QUOTE_OR_NUMBER : ESCAPE_QUOTE_OR_LONG_NUMBER, mark);
 }
 
 function quoteNumbers(text: string, tokens: RegExp, mark: string): string {

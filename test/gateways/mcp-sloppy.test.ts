@@ -203,3 +203,20 @@ test('an access token is renewed when it is refused and is never shown, and a ch
     message: expect.stringContaining('put the new token in oauth.refreshToken'),
   });
 });
+
+test('a number that becomes text keeps its spelling', async () => {
+  const upstream = await upstreamOfTest();
+  const version = '{"version":1.10,"count":2.0}';
+  const outputSchema = { type: 'object', properties: { version: { type: 'string' }, count: { type: 'integer' } } };
+  const tools = ['structured', 'text'].map((name) => ({ name, inputSchema: { type: 'object' }, outputSchema }));
+  upstream.reply = (response, request) => {
+    const { id, method, params } = JSON.parse(request.body.toString() || '{}');
+    if (!/^tools/.test(method)) return overHttp('legacy')(response, request);
+    const given = params?.name === 'text' ? { content: [text(version)] } : { content: [], structuredContent: 'HERE' };
+    const reply = JSON.stringify({ jsonrpc: '2.0', id, result: method === 'tools/list' ? { tools } : given });
+    return answer(200, { 'content-type': 'application/json' }, reply.replace('"HERE"', version))(response, request);
+  };
+  const plugin = await load({ url: upstream.url });
+  for (const name of ['MStructured', 'MText'])
+    expect(await plugin.call(name)).toMatchObject({ structuredContent: { version: '1.10', count: 2 } });
+});

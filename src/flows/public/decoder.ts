@@ -14,7 +14,7 @@ import type { SchemaNode } from '../../schema/model/node.ts';
 import { patternCostOf } from '../../schema/strings.ts';
 import { bytesOf, jsonOf, parseValue, Raw, textOf } from '../json.ts';
 import { heldAs, LARGE_BYTES } from '../runs/large-values.ts';
-import { asUtf8, formFields } from './charsets.ts';
+import { asUtf8, formFields, unlabelledFields } from './charsets.ts';
 import {
   type FilePlace,
   type InputName,
@@ -129,13 +129,13 @@ export class InputDecoder {
     if (sent.as === 'file') return this.#fromValue(sent.upload, [sent.upload.id]);
     if (sent.as === 'fields') return this.#fromFields(sent.fields, { ...sent.object });
     if (sent.as === 'query') {
-      const fields = new URLSearchParams(sent.search);
+      const fields = unlabelledFields(sent.search, 'query');
       return sent.hasLists ? this.#fromFields(fields) : this.#fromValue(Object.fromEntries(fields));
     }
     const { as, charset } = sent;
     const { maxContainers = Infinity } = this.#spec;
     const given = bufferOf(sent.bytes);
-    const utf8 = charset === undefined ? given : asUtf8(given, charset);
+    const utf8 = asUtf8(given, charset);
     const bytes = utf8 === given ? sent.bytes : utf8;
     const text = utf8.toString();
     if (as === 'text' && this.node?.types.has('string') !== false) return this.#fromValue(text);
@@ -144,7 +144,7 @@ export class InputDecoder {
       as === 'json' || as === 'text' || (as === 'delivery' ? !FORM_START.test(text) : JSON_START.test(text));
     if (isJson) return this.#fromJson(text, bytes);
     if (text.length > maxContainers) checkFields(text, maxContainers);
-    const fields = charset === undefined ? new URLSearchParams(text) : formFields(given, charset);
+    const fields = charset === undefined ? unlabelledFields(text, 'body') : formFields(given, charset);
     const payload = as === 'form' || fields.size > 1 ? null : fields.get('payload');
     return payload === null ? this.#fromFields(fields) : this.#fromJson(payload);
   }

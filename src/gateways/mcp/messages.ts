@@ -1,6 +1,6 @@
 // What the two MCP transports share: reading messages of limited size, and keeping long numbers exact.
 import { randomUUID } from 'node:crypto';
-import { quoteLongNumbers } from '../../common/exact-json.ts';
+import { mayLoseSpelling, quoteLongNumbers } from '../../common/exact-json.ts';
 
 const NEWLINE = 0x0a;
 const KEPT_BYTES = 64;
@@ -82,7 +82,12 @@ export function markDigits(json: string): string {
   return quoteLongNumbers(json, MARK);
 }
 
-/** Turns the strings of `markDigits` back into numbers. */
+/** Also marks a number that would lose its spelling, which counts where it is converted: the version 1.10 is not 1.1. */
+export function markSpelling(json: string): string {
+  return quoteLongNumbers(json, MARK, mayLoseSpelling(json));
+}
+
+/** Turns the marked strings back into numbers. */
 export function unmarkDigits(json: string): string {
   return json.replace(MARKED, '$1');
 }

@@ -4,9 +4,10 @@
 // a reply with an odd `_meta`, so that its call waits for good. Both transports therefore hand it a well-formed reply
 // that carries the real result under a key of its own, and `resultOf` takes that out again.
 import type { JSONRPCMessage } from '@modelcontextprotocol/client';
+import { mayLoseSpelling } from '../../common/exact-json.ts';
 import { fieldOf, isObject, type JsonObject } from '../../common/json.ts';
 import { answerTooLarge, type RelayConfig } from '../relay/calls.ts';
-import { markDigits, unmarkDigits } from './messages.ts';
+import { markDigits, markSpelling, unmarkDigits } from './messages.ts';
 
 const INTERNAL_ERROR = -32_603;
 const RESULT = 'riser/result';
@@ -37,11 +38,13 @@ export class Replies {
    * request that they can answer, if there is one.
    */
   read(json: string, requestId?: unknown): JSONRPCMessage[] {
-    const messages = [JSON.parse(markDigits(json.trim())) as unknown].flat().filter(isObject);
-    return messages.map((message) => this.#wellFormed(message, requestId) as JSONRPCMessage);
+    const messages = messagesIn(markDigits(json.trim()));
+    // Only a result is passed on, and the protocol's own numbers must stay numbers.
+    const spelt = mayLoseSpelling(json) ? messagesIn(markSpelling(json.trim())) : messages;
+    return messages.map((message, at) => this.#wellFormed(message, spelt[at]!.result, requestId) as JSONRPCMessage);
   }
 
-  #wellFormed(message: JsonObject, requestId: unknown): JsonObject {
+  #wellFormed(message: JsonObject, speltResult: unknown, requestId: unknown): JsonObject {
     if ('method' in message || !('result' in message || 'error' in message)) return message;
     const { result, error } = message;
     const id = message.id ?? requestId ?? this.#handshakeId;
@@ -54,7 +57,7 @@ export class Replies {
     }
     if (isHandshake) return { jsonrpc: '2.0', id, result: handshakeOf(result) };
     if (UNFINISHED.has(fieldOf(result, 'resultType'))) return { jsonrpc: '2.0', id, result };
-    return { jsonrpc: '2.0', id, result: { ...WELL_FORMED, [RESULT]: result ?? null } };
+    return { jsonrpc: '2.0', id, result: { ...WELL_FORMED, [RESULT]: speltResult ?? null } };
   }
 }
 
@@ -67,6 +70,10 @@ export function tooLargeReply(id: unknown): JSONRPCMessage {
 export function resultOf(given: JsonObject, config: RelayConfig): unknown {
   if (given[TOO_LARGE]) throw answerTooLarge(config);
   return RESULT in given ? given[RESULT] : given;
+}
+
+function messagesIn(json: string): JsonObject[] {
+  return [JSON.parse(json) as unknown].flat().filter(isObject);
 }
 
 function errorOf(error: unknown): JsonObject {

@@ -4,7 +4,7 @@ import { redact } from '../../common/masking.ts';
 import { finalError } from '../relay/calls.ts';
 import type { RelayMemo } from '../relay/catalogue.ts';
 import { withAnswer } from '../relay/failures.ts';
-import { markDigits, unmarkDigits } from './messages.ts';
+import { markSpelling, unmarkDigits } from './messages.ts';
 import type { ToolMapping } from './tools.ts';
 
 const PROTOCOL_META = 'io.modelcontextprotocol/';
@@ -59,7 +59,7 @@ function structuredIn(given: unknown, content: unknown): unknown {
   if ((given ?? undefined) !== undefined) return given;
   const values = textsIn(content).flatMap((text) => {
     try {
-      return /^\s*[[{]/.test(text) ? [JSON.parse(markDigits(text)) as unknown] : [];
+      return /^\s*[[{]/.test(text) ? [JSON.parse(markSpelling(text)) as unknown] : [];
     } catch {
       return [];
     }

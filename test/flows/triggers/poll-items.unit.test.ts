@@ -105,6 +105,13 @@ test('an item without an id does not fire again for a change that leaves its cur
   expect(poll({ at: day(1), views: 2 })).toEqual([]);
 });
 
+test.for([undefined, 'at'])('with the cursor %s, records that have no id and read the same each fire', (cursor) => {
+  const { poll } = poller(cursor);
+  const item = { at: 1, kind: 'sale' };
+  poll();
+  expect([1, 3, 3, 2, 4].map((count) => poll(...Array(count).fill(item)).length)).toEqual([1, 2, 0, 0, 1]);
+});
+
 test('an odd item is named once, without its other values', () => {
   const { poll, warnings } = poller('at');
   const items = [{ id: 16, at: 1 }, { id: 17, title: 'private', at: null }, null];

@@ -244,6 +244,17 @@ describe.concurrent('a body', () => {
     expect((await eventOf(await send(body, type ? { 'content-type': type } : {}))).body).toEqual({ name: 'café 5€' });
   });
 
+  test.for<[string, string | Buffer]>([
+    ['application/json', latin('{"name":"café"}')],
+    ['application/json; charset=utf-8', latin(`{"name":"café","pad":"${'x'.repeat(300_000)}"}`)],
+    [FORM, 'name=caf%E9'],
+    ['multipart/form-data; boundary=b', latin('--b\r\ncontent-disposition: form-data; name="n"\r\n\r\né\r\n--b--\r\n')],
+  ])('of the type %s is refused if it is not UTF-8 (%#)', async ([type, body]) => {
+    const refusal = { status: 400, body: { detail: expect.stringContaining('the body is not UTF-8 text') } };
+    expect(await send(body, { 'content-type': type })).toMatchObject(refusal);
+    expect(await post('route', body, { 'content-type': type })).toMatchObject(refusal);
+  });
+
   test('takes the types of its schema', async () => {
     const form = 'n=2&tags=one&other=1';
     expect((await eventOf(await send(form, { 'content-type': FORM }, form, 'typed'))).body).toEqual({
@@ -258,6 +269,8 @@ describe.concurrent('a body', () => {
   test('of a route may name its charset too', async () => {
     const { body } = await post('route', 'name=caf%E9+5%A4', { 'content-type': `${FORM}; charset=ISO-8859-15` });
     expect(body).toEqual({ name: 'café 5€' });
+    const inField = await post('route', 'name=caf%E9&charset=windows-1252', { 'content-type': FORM });
+    expect(inField.body).toEqual({ name: 'café', charset: 'windows-1252' });
   });
 });
 

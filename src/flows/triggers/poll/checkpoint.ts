@@ -7,7 +7,7 @@
  * Keys are kept as short digests, so a checkpoint's size is bounded.
  */
 import { hash } from 'node:crypto';
-import { canonical } from '../../../common/json.ts';
+import { canonical, isObject } from '../../../common/json.ts';
 import { remember } from '../../../common/memo.ts';
 import { asId, fieldAt } from '../event-schema.ts';
 import { compare, type Cursor, highestOf, type Position, positionOf } from './cursors.ts';
@@ -38,11 +38,27 @@ export interface Entry {
   readonly content?: string;
 }
 
-export function entryOf(item: unknown, fields: { readonly id: string; readonly cursor?: string }): Entry {
+interface Fields {
+  readonly id: string;
+  readonly cursor?: string;
+}
+
+/** Records with no id that read the same on one page are several items: the contract may have dropped what differs. */
+export function entriesOf(page: readonly unknown[], fields: Fields): Entry[] {
+  const copies = new Map<string, { count: number }>();
+  return page.map((item) => {
+    const entry = entryOf(item, fields);
+    if (entry.content === undefined || !isObject(item)) return entry;
+    const copy = ++remember(copies, entry.content, () => ({ count: 0 })).count;
+    return copy === 1 ? entry : entryOf(item, fields, `#${copy}`);
+  });
+}
+
+export function entryOf(item: unknown, fields: Fields, copy = ''): Entry {
   const id = asId(fieldAt(item, fields.id));
   const cursor = fields.cursor === undefined ? undefined : fieldAt(item, fields.cursor);
   const at = asId(cursor);
-  const content = id === undefined || id === '0' ? digestOf(canonical(item)) : undefined;
+  const content = id === undefined || id === '0' ? digestOf(canonical(item) + copy) : undefined;
   const position = positionOf(cursor);
   const key = !position ? (id ?? `~${content}`) : id === undefined || id === at ? at! : `${id}@${at}`;
   const isByCursor = fields.cursor !== undefined;

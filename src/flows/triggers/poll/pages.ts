@@ -3,7 +3,7 @@ import { isObject, type JsonObject } from '../../../common/json.ts';
 import { listedIn } from '../../../schema/decoding/mismatches.ts';
 import { Raw, textOf } from '../../json.ts';
 import { asId, fieldAt } from '../event-schema.ts';
-import { type Checkpoint, type Entry, entryOf, newEntriesIn } from './checkpoint.ts';
+import { type Checkpoint, type Entry, entriesOf, newEntriesIn } from './checkpoint.ts';
 
 const MAX_NAMED = 20;
 
@@ -31,8 +31,7 @@ export function newItemsIn(
   before: Checkpoint | undefined,
 ): { added: { json: string; key: string }[]; checkpoint: Checkpoint; warning?: string } {
   const { activity, id, cursor } = settings;
-  const items = pages.flatMap((page) => itemsIn(new Raw(page).value, settings));
-  const entries = items.map((item) => entryOf(item, settings));
+  const entries = pages.flatMap((page) => entriesOf(itemsIn(new Raw(page).value, settings), settings));
   const records = entries.filter(({ item }) => isObject(item));
   if (!before && records.length > 1 && records.every((entry) => entry.id === undefined && entry.isUndated)) {
     const remedy = cursor ? 'name a field that they have in cursor' : 'name the field that tells them apart in id';
@@ -45,7 +44,9 @@ export function newItemsIn(
   return {
     added: fired.map(({ item, key }) => ({ json: textOf(item), key })),
     checkpoint,
-    warning: odd[0] && `item ${items.indexOf(odd[0].item) + 1} from ${activity}${oddityOf(odd[0], settings)}${others}`,
+    warning:
+      odd[0] &&
+      `item ${entries.findIndex(({ item }) => item === odd[0]!.item) + 1} from ${activity}${oddityOf(odd[0], settings)}${others}`,
   };
 }
 

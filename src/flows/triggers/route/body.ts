@@ -1,4 +1,3 @@
-import { isUtf8 } from 'node:buffer';
 import type { IncomingMessage } from 'node:http';
 import { PassThrough, Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
@@ -11,6 +10,7 @@ import { bytesFor } from '../../../host/http/connections.ts';
 import type { Upload } from '../../../plugins/author/uploads.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import type { FileStore } from '../../../store/files.ts';
+import { GarbledText } from '../../public/charsets.ts';
 import type { Field, InputDecoder } from '../../public/decoder.ts';
 import { filePlacesOf, isFile, withUploads } from '../../public/file-references.ts';
 import type { BufferedBody } from '../../public/requests.ts';
@@ -75,10 +75,7 @@ export class BodyReader {
   }
 
   #parse(as: 'json' | 'text' | 'form', bytes: Buffer, type: string): unknown {
-    const charset = type.includes(';') ? charsetOf(type) : undefined;
-    if (charset !== undefined) return this.#decoder.read({ as, bytes, charset });
-    if (!isUtf8(bytes)) throw new CallError({ code: 'bad-request', message: 'the body is not UTF-8 text' });
-    return this.#decoder.read({ as, bytes });
+    return this.#decoder.read({ as, bytes, charset: type.includes(';') ? charsetOf(type) : undefined });
   }
 
   async #withFiles(kind: BodyKind, body: Readable, type: string, uploads: Uploads): Promise<unknown> {
@@ -129,6 +126,7 @@ export class Uploads {
 
   async multipart(body: Readable, contentType: string, limit: number): Promise<Field[]> {
     const fields: Promise<Field>[] = [];
+    const garbled = new GarbledText();
     try {
       const parser = new Busboy({
         headers: { 'content-type': contentType },
@@ -148,13 +146,14 @@ export class Uploads {
       await new Promise((resolve, reject) => {
         body.on('error', reject);
         body.pipe(parser).on('error', reject).on('finish', resolve);
+        body.on('data', (chunk: Buffer) => garbled.see(chunk));
         body.on('data', ({ length }: Buffer) => this.#reserve(length) || reject(new CallError(NO_ROOM)));
       });
     } catch (error) {
       if (error instanceof CallError || (error as NodeJS.ErrnoException).syscall) throw error;
       throw new CallError({ code: 'bad-request', message: `the form is malformed: ${(error as Error).message}` });
     }
-    return Promise.all(fields);
+    return garbled.refuseIn(await Promise.all(fields));
   }
 
   /** For a request that starts no run. */
