@@ -191,7 +191,7 @@ async function judged(
     const objection = refused.get(addition);
     const isAdded = !objection && counts.some(isRelayed);
     const noteOn = (count: Count): Note => {
-      if (isAdded) return { outcome: 'added', message: `It is added as optional, ${seenAs(count)}.` };
+      if (isAdded) return { outcome: 'added', message: `It was seen as ${seenAs(count)}, and is added as optional.` };
       if (!objection) return left('It would not be relayed even if it were declared.');
       if (!objection.isBreak) return left(`It cannot be declared: ${objection.reason}`);
       const message = `The gate would refuse it for ${objection.activity}, at ${objection.reason} ${wayToAccept(objection.activity!)}`;

@@ -23,6 +23,14 @@ function relay(body: object, json: string, marks = {}) {
   return { sent, paths: mismatches.map(({ path }) => path), counted, written, schema };
 }
 
+test('a caller gets every digit of an integer that its type cannot hold', () => {
+  const { schema } = relay(integer, '1');
+  expect(compileDecoder(schema, { role: 'output', relay: true }).parse('{"body":9007199254740993}')).toMatchObject({
+    body: 9_007_199_254_740_993n,
+    mismatches: [{ path: '/body' }],
+  });
+});
+
 describe('a value of another type', () => {
   test.each([
     [number, '"0.0075"', '0.0075'],

@@ -129,7 +129,7 @@ describe('an undeclared field of an answer', () => {
     ],
   ] as const)('goes %s', async ([, schema, path, targets]) => {
     const found = await gateway(documentOf(schema, schemas), [`output /body${path} string`]);
-    expect(found.notes.map(({ message }) => message)).toEqual(['It is added as optional, string.']);
+    expect(found.notes.map(({ message }) => message)).toEqual(['It was seen as string, and is added as optional.']);
     expect(found.targets).toEqual(targets);
   });
 

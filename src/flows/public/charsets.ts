@@ -3,8 +3,6 @@ import { isUtf8 } from 'node:buffer';
 import { charsetOf, decodeText, isCharset } from '../../common/charsets.ts';
 import { CallError } from '../../common/failure.ts';
 
-const REPLACEMENT = '\uFFFD';
-
 /** Gives the same bytes if they are UTF-8 already: many HTTP clients send that under the name ISO-8859-1. */
 export function asUtf8(bytes: Buffer, charset: string | undefined): Buffer {
   if (isUtf8(bytes) && !/^utf|2022/.test(charset ?? '')) return bytes;
@@ -28,27 +26,13 @@ export function formFields(form: Buffer, charset: string): URLSearchParams {
 export function unlabelledFields(text: string, part: 'query' | 'body'): URLSearchParams {
   const fields = new URLSearchParams(text);
   if (!/%[89a-f]/i.test(text) || isUtf8(unescaped(Buffer.from(text).toString('latin1')))) return fields;
-  const charset = charsetOf(`;charset=${fields.get('_charset_') ?? fields.get('charset') ?? ''}`);
+  const charset = charsetNamedIn((name) => fields.get(name));
   if (charset === undefined) throw notUtf8(part);
   return formFields(Buffer.from(text), charset);
 }
 
-/** The parser of multipart forms puts U+FFFD for bytes that are not UTF-8. This tells those from one that was sent. */
-export class GarbledText {
-  #wasSent = false;
-  #tail: Buffer = Buffer.alloc(0);
-
-  see(chunk: Buffer): void {
-    const seam = Buffer.concat([this.#tail, chunk.subarray(0, 2)]);
-    this.#wasSent ||= seam.includes(REPLACEMENT) || chunk.includes(REPLACEMENT);
-    this.#tail = (chunk.length < 2 ? seam : chunk).subarray(-2);
-  }
-
-  refuseIn<Fields extends (readonly [string, unknown])[]>(fields: Fields): Fields {
-    const isGarbled = (text: unknown): boolean => typeof text === 'string' && text.includes(REPLACEMENT);
-    if (!this.#wasSent && fields.flat().some(isGarbled)) throw notUtf8('body');
-    return fields;
-  }
+export function charsetNamedIn(field: (name: string) => string | null | undefined): string | undefined {
+  return charsetOf(`;charset=${field('_charset_') ?? field('charset') ?? ''}`);
 }
 
 /** Each character of the text stands for one byte. */

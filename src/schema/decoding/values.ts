@@ -139,7 +139,7 @@ export function settleNumber(
   value: Numeric,
   views: readonly SchemaNode[],
   run: DecodeState,
-  { widensIntegers }: Settings,
+  { widensIntegers, isTolerant }: Settings,
   complain: (message: string) => void,
 ): Numeric {
   if (value instanceof LongDecimal) {
@@ -159,7 +159,10 @@ export function settleNumber(
       run.wide = true;
       return value;
     }
-    if (!isDouble) complain(`${TOO_BIG}; the field needs x-bigint: true`);
+    if (isDouble) return number;
+    complain(`${TOO_BIG}; the field needs x-bigint: true`);
+    // A tolerant decoder passes a mismatch on as it came.
+    if (isTolerant) return value;
   } else if (!Number.isFinite(value)) {
     complain('must be a finite number');
   } else if (Number.isInteger(value)) {

@@ -112,6 +112,17 @@ test.for([undefined, 'at'])('with the cursor %s, records that have no id and rea
   expect([1, 3, 3, 2, 4].map((count) => poll(...Array(count).fill(item)).length)).toEqual([1, 2, 0, 0, 1]);
 });
 
+test('an answer that strays where its list should be is no listing', () => {
+  const poll = (body: unknown, path: string) => () => {
+    const page = Buffer.from(JSON.stringify({ body, mismatches: [{ path, message: 'does not fit' }] }));
+    return newItemsIn([page], { activity: 'List', id: 'id', items: 'body.items' }, undefined);
+  };
+  expect(poll('<html>', '/body')).toThrow('is no listing: /body does not fit');
+  expect(poll({}, '/body/items')).toThrow('is no listing');
+  expect(poll({ items: [{ id: 1 }] }, '/body/items/0/id')).not.toThrow();
+  expect(poll({}, '/body/item')).not.toThrow();
+});
+
 test('an odd item is named once, without its other values', () => {
   const { poll, warnings } = poller('at');
   const items = [{ id: 16, at: 1 }, { id: 17, title: 'private', at: null }, null];

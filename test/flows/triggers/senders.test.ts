@@ -224,6 +224,20 @@ describe.concurrent('a body', () => {
     expect((await send(gzipSync(json).subarray(0, -9), headers)).status).toBe(400);
   });
 
+  const MULTIPART = 'multipart/form-data; boundary=b';
+  const part = (headers: string, text: string) =>
+    `--b\r\ncontent-disposition: form-data; name="name"${headers}\r\n\r\n${text}\r\n--b--\r\n`;
+
+  test('has each part read by its own charset, and is refused if one has no name', async () => {
+    const first = part('\r\ncontent-type: text/plain; charset=shift_jis', '\x83e').replace('--b--\r\n', '');
+    const both = latin(first + part('', '\xC3\xA9').replace('"name"', '"\xC3\xA0"'));
+    expect((await post('route', both, { 'content-type': MULTIPART })).body).toEqual({ name: 'テ', à: 'é' });
+    for (const other of ['', ' filename="a.txt"']) {
+      const { status, body } = await send(part('', 'a').replace(' name="name"', other), { 'content-type': MULTIPART });
+      expect([status, body.detail]).toEqual([400, 'a part of the form has no name']);
+    }
+  });
+
   test.for<[string | undefined, string | Buffer]>([
     [undefined, json],
     [FORM, json],
@@ -236,10 +250,11 @@ describe.concurrent('a body', () => {
     [`${FORM}; charset=windows-1252`, 'name=caf%E9+5%80'],
     ['Application/X-WWW-Form-Urlencoded', `payload=${encodeURIComponent(json)}`],
     ['application/json', 'name=caf%C3%A9+5%E2%82%AC'],
-    [
-      'multipart/form-data; boundary=b',
-      '--b\r\ncontent-disposition: form-data; name="name"\r\n\r\ncafé 5€\r\n--b--\r\n',
-    ],
+    [MULTIPART, part('', 'café 5€')],
+    [MULTIPART, latin(part('\r\ncontent-type: text/plain; charset=windows-1252', 'café 5\x80'))],
+    [`${MULTIPART}; charset=ISO-8859-15`, latin(part('', 'café 5\xA4'))],
+    [MULTIPART, part('\r\ncontent-transfer-encoding: base64', Buffer.from('café 5€').toString('base64'))],
+    [MULTIPART, part('\r\ncontent-transfer-encoding: quoted-printable', 'caf=C3=A9 =\r\n5=E2=82=AC')],
   ])('of the type %s is read as its sender meant it (%#)', async ([type, body]) => {
     expect((await eventOf(await send(body, type ? { 'content-type': type } : {}))).body).toEqual({ name: 'café 5€' });
   });
@@ -248,7 +263,7 @@ describe.concurrent('a body', () => {
     ['application/json', latin('{"name":"café"}')],
     ['application/json; charset=utf-8', latin(`{"name":"café","pad":"${'x'.repeat(300_000)}"}`)],
     [FORM, 'name=caf%E9'],
-    ['multipart/form-data; boundary=b', latin('--b\r\ncontent-disposition: form-data; name="n"\r\n\r\né\r\n--b--\r\n')],
+    [MULTIPART, latin(part('', 'é'))],
   ])('of the type %s is refused if it is not UTF-8 (%#)', async ([type, body]) => {
     const refusal = { status: 400, body: { detail: expect.stringContaining('the body is not UTF-8 text') } };
     expect(await send(body, { 'content-type': type })).toMatchObject(refusal);

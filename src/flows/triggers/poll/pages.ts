@@ -1,5 +1,6 @@
 // Finds the new items in the pages of a listing, in a helper thread.
 import { isObject, type JsonObject } from '../../../common/json.ts';
+import { childPointer } from '../../../common/pointer.ts';
 import { listedIn } from '../../../schema/decoding/mismatches.ts';
 import { Raw, textOf } from '../../json.ts';
 import { asId, fieldAt } from '../event-schema.ts';
@@ -61,6 +62,12 @@ function itemsIn(output: unknown, { activity, items }: ListingSettings): unknown
     items !== undefined ? [fieldAt(output, items) ?? []] : isObject(output) ? ownValuesOf(output) : [output];
   const lists = candidates.filter(Array.isArray);
   // A relayed output may leave an empty list out.
+  const pointer = items?.split('.').reduce(childPointer, '');
+  const isAround = (path: string): boolean =>
+    path !== '' && (pointer === undefined ? lists.length === 0 : `${pointer}/`.startsWith(`${path}/`));
+  const fault = listedIn(output, 'mismatches').find(({ path }) => isAround(path));
+  // To take such an answer for an empty first listing would make every old item new.
+  if (fault) throw new Error(`the answer to ${activity} is no listing: ${fault.path} ${fault.message}`);
   if (lists.length === 1 || (lists.length === 0 && items === undefined && isObject(output))) return lists[0] ?? [];
   throw new Error(`the output of ${activity} does not have one list of items; name it in items`);
 }
@@ -68,7 +75,7 @@ function itemsIn(output: unknown, { activity, items }: ListingSettings): unknown
 function oddityOf({ item, id }: Entry, settings: ListingSettings): string {
   if (item === null) return ' is null, and starts no run';
   const lack = `has no usable ${settings.cursor ?? settings.id}${fieldsOf(item)}`;
-  if (id === undefined) return ` ${lack}, and is told apart by its content`;
+  if (id === undefined) return ` ${lack}, and is told apart by its declared fields`;
   return `, whose ${settings.id} is ${id}, ${lack}, and is told apart by its ${settings.id}`;
 }
 

@@ -1,7 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { PassThrough, Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
-import { Busboy } from '@fastify/busboy';
 import { type ByteBudget, NO_ROOM, NOTHING_HELD, type Release } from '../../../common/byte-budget.ts';
 import { charsetOf } from '../../../common/charsets.ts';
 import { CallError, type Failure } from '../../../common/failure.ts';
@@ -10,9 +9,9 @@ import { bytesFor } from '../../../host/http/connections.ts';
 import type { Upload } from '../../../plugins/author/uploads.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import type { FileStore } from '../../../store/files.ts';
-import { GarbledText } from '../../public/charsets.ts';
 import type { Field, InputDecoder } from '../../public/decoder.ts';
 import { filePlacesOf, isFile, withUploads } from '../../public/file-references.ts';
+import { decodedFields, multipartParser, type Part } from '../../public/multipart.ts';
 import type { BufferedBody } from '../../public/requests.ts';
 import type { Services } from '../trigger.ts';
 
@@ -125,18 +124,14 @@ export class Uploads {
   }
 
   async multipart(body: Readable, contentType: string, limit: number): Promise<Field[]> {
-    const fields: Promise<Field>[] = [];
-    const garbled = new GarbledText();
+    const fields: Promise<Part>[] = [];
     try {
-      const parser = new Busboy({
-        headers: { 'content-type': contentType },
-        limits: { fieldSize: limit, parts: MAX_PARTS },
-      });
-      parser.on('field', (name, value) => void fields.push(Promise.resolve([name, value])));
+      const limits = { fieldSize: limit, parts: MAX_PARTS };
+      const parser = multipartParser(contentType, limits, (part) => void fields.push(Promise.resolve(part)));
       parser.on('file', (name, stream, filename: string | undefined, _encoding, type) => {
         // A browser sends a file input that was left empty as a file with no name.
         if (filename === '') return void stream.on('error', () => {}).resume();
-        const field = this.#save(stream, filename ?? '', type).then((upload): Field => [name, upload]);
+        const field = this.#save(stream, filename ?? '', type).then((upload): Part => [name, upload]);
         field.catch((error: Error) => parser.destroy(error));
         fields.push(field);
       });
@@ -146,14 +141,13 @@ export class Uploads {
       await new Promise((resolve, reject) => {
         body.on('error', reject);
         body.pipe(parser).on('error', reject).on('finish', resolve);
-        body.on('data', (chunk: Buffer) => garbled.see(chunk));
         body.on('data', ({ length }: Buffer) => this.#reserve(length) || reject(new CallError(NO_ROOM)));
       });
     } catch (error) {
       if (error instanceof CallError || (error as NodeJS.ErrnoException).syscall) throw error;
       throw new CallError({ code: 'bad-request', message: `the form is malformed: ${(error as Error).message}` });
     }
-    return garbled.refuseIn(await Promise.all(fields));
+    return decodedFields(await Promise.all(fields), contentType);
   }
 
   /** For a request that starts no run. */
