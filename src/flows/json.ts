@@ -5,14 +5,21 @@ const utf8 = new TextDecoder();
 
 /** JSON that is parsed only if something looks into it. Passed on whole, it is never parsed or written again. */
 export class Raw {
-  readonly json: Uint8Array | string;
+  /** The length of the JSON that it was made from. */
+  readonly size: number;
+  readonly #json: Uint8Array | string;
   readonly #onParse: (() => void) | undefined;
   #value: unknown;
 
   constructor(json: Uint8Array | string, value?: unknown, onParse?: () => void) {
-    this.json = json;
+    this.size = json.length;
+    this.#json = json;
     this.#value = value;
     this.#onParse = onParse;
+  }
+
+  get json(): Uint8Array | string {
+    return this.#json;
   }
 
   get value(): unknown {

@@ -28,6 +28,8 @@ export interface CallRequest {
   readonly task?: { readonly info: Info; readonly header: TraceContext | undefined };
   /** The most that the transport can carry back, where that is less than the host allows. */
   readonly checkOutput?: (output: Uint8Array) => Failure | undefined;
+  /** Whether a call that has failed should never have been made. It then leaves no count, span or log line. */
+  readonly isVoid?: (failure: Failure) => boolean;
   readonly onHeartbeat?: (details?: string) => void;
   /** Takes what a listener emits. */
   readonly onEmit?: (emitted: HookRequest) => Promise<Outcome>;
@@ -173,9 +175,15 @@ class DispatchedCall implements Call {
   }
 
   settle(outcome: Outcome, sentAt: number): void {
-    const { activity, plugin } = this.#served;
     const refusal = isFailure(outcome) ? outcome : this.#request.checkOutput?.(outcome);
     const failure = refusal?.isCompletedLater && mayCompleteLater(this.origin) ? undefined : refusal;
+    if (!failure || !this.#request.isVoid?.(failure)) this.#record(failure, sentAt);
+    this.#onOutcome(refusal ?? outcome);
+    this.#served.plugin.release();
+  }
+
+  #record(failure: Failure | undefined, sentAt: number): void {
+    const { activity, plugin } = this.#served;
     const counts = this.#parts.metrics.ofActivity(activity.name);
     (failure ? counts.error : counts.ok).record((performance.now() - this.#startedAt) / 1000);
     if (sentAt > 0) plugin.metrics.waits.host.record(Math.max(0, sentAt - this.#queuedAt) / 1000);
@@ -184,8 +192,6 @@ class DispatchedCall implements Call {
       counts.recordFailure(failure.code);
       this.#log(failure);
     }
-    this.#onOutcome(refusal ?? outcome);
-    plugin.release();
   }
 
   #log({ code, message, stack }: Failure): void {

@@ -45,6 +45,8 @@ export interface DecoderOptions extends Settings {
 export interface Decoder {
   /** From JSON text, where an empty one is `{}`, to the value that a handler sees. See `DecodeState` for the flag. */
   parse(text: string | Uint8Array, quotesIntegers?: boolean): unknown;
+  /** `parse` of a value's JSON, without writing it. The value must be plain, with no number past the safe integers. */
+  parseValue(value: unknown): unknown;
   /** From a handler's value, where undefined is `{}`, to JSON text. The value is never changed. */
   serialize(value: unknown): string;
   /** Whether `serialize` would succeed. If so, it reports mismatches as that does. */
@@ -185,6 +187,9 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
         if (options.revives && mayBeUndefined() && NO_INPUT.test(isText ? text : textOf(text))) return undefined;
         throw error;
       }
+    },
+    parseValue(value) {
+      return mayBeUndefined() ? this.parse(JSON.stringify(value)) : decode(value, 'parse', true);
     },
     serialize: (value = mayBeUndefined() ? null : {}) => decode(value, 'serialize', true) as string,
     accepts(value) {

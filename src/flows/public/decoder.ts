@@ -14,6 +14,7 @@ import type { SchemaNode } from '../../schema/model/node.ts';
 import { patternCostOf } from '../../schema/strings.ts';
 import { bytesOf, jsonOf, parseValue, Raw, textOf } from '../json.ts';
 import { heldAs, LARGE_BYTES } from '../runs/large-values.ts';
+import { UncheckedBody } from '../runs/unrecorded/unchecked-body.ts';
 import { asUtf8, formFields, unlabelledFields } from './charsets.ts';
 import {
   type FilePlace,
@@ -74,6 +75,11 @@ const decoders = new Map<number, InputDecoder>();
 /** The most that the main thread decodes, by the slowest pattern of the schema. */
 const MAX_INLINE_BYTES = { native: LARGE_BYTES, linear: 16 * 1024, unbounded: -1 };
 
+/** A smaller body costs less to decode here than to leave unchecked. */
+const MIN_UNCHECKED_BYTES = 2048;
+/** How many bodies are checked at once after one that had to be decoded here after all. */
+export const UNCHECKED_PAUSE = 16;
+
 const inThread = helperFor<{ readAsJson: typeof readAsJson }>(new URL('./decoder.js', import.meta.url));
 let lastId = 0;
 
@@ -87,6 +93,8 @@ export class InputDecoder {
   readonly #dropped: Violation[] = [];
   /** Until a run has shown that it needs the parsed value, none is kept: it takes several times the text's memory. */
   #isValueNeeded = false;
+  #pauseLeft = 0;
+  readonly #schemaText = lazy(() => (this.#decoder ? JSON.stringify(this.#spec.schema) : ''));
   readonly #onParse = (): void => void (this.#isValueNeeded = true);
 
   constructor(spec: InputSpec) {
@@ -106,6 +114,21 @@ export class InputDecoder {
     // A form in another charset is decoded a field at a time, which is several times slower.
     const isSlow = 'bytes' in sent && sent.charset !== undefined && size > MAX_INLINE_BYTES.linear && mayBeForm(sent);
     return size <= MAX_INLINE_BYTES[this.#patterns] && !isSlow ? this.readHere(sent) : this.#readInThread(sent, size);
+  }
+
+  /** Leaves a JSON body in UTF-8 to a plugin's thread. Undefined if that gains nothing, or only `read` can check it. */
+  unchecked(bytes: Buffer): UncheckedBody | undefined {
+    const { maxContainers = Infinity, filePlaces, isStrict } = this.#spec;
+    const { length } = bytes;
+    if (length < MIN_UNCHECKED_BYTES || length > Math.min(MAX_INLINE_BYTES[this.#patterns], maxContainers))
+      return undefined;
+    // The schema travels with each call.
+    if (filePlaces?.length || isStrict || this.#schemaText().length > length) return undefined;
+    if (this.#pauseLeft-- > 0 || mayHoldReference(bytes.toString('latin1'))) return undefined;
+    return new UncheckedBody(bytes, this.#schemaText(), () => {
+      this.#pauseLeft = UNCHECKED_PAUSE;
+      return this.readHere({ as: 'json', bytes });
+    });
   }
 
   /** Decodes on the calling thread, however long that takes. */

@@ -24,8 +24,10 @@ const IN_A_FORM = 'must be a file, sent as one part of a multipart/form-data req
 const AS_THE_BODY = 'must be a file, and the request has no body';
 const WRITTEN_REFERENCE = 'is a reference to a file, which only the host may write; send the file itself';
 
-/** The middle of a stored id, or an escape that could hide one of its characters. */
-const ID_OR_ESCAPE = /\d-[\da-f]{8}-[\da-f]{4}-[\da-f]{4}-[\da-f]{4}-|\\u00(?:2[dD]|3\d|6[1-6])/;
+/** The middle of a stored id. Its classes are written out, which is quicker to search for than with counts. */
+const ID = new RegExp(`\\d-${[8, 4, 4, 4].map((length) => `${'[\\da-f]'.repeat(length)}-`).join('')}`);
+/** An escape that could hide one of an id's characters. */
+const ESCAPE = /\\u00(?:2[dD]|3\d|6[1-6])/;
 
 const TEXT = { type: 'string' };
 const UPLOAD = {
@@ -112,7 +114,7 @@ function notAFile(path: string): Violation {
 
 /** A quick test that spares nearly every JSON text the walk of `writtenReferenceIn`. */
 export function mayHoldReference(text: string): boolean {
-  return ID_OR_ESCAPE.test(text);
+  return ID.test(text) || (text.includes('\\u00') && ESCAPE.test(text));
 }
 
 /**

@@ -15,6 +15,8 @@ export interface Caller {
   readonly patienceMs?: number;
   /** Read when a run ends: whether the caller has been told its id, or is about to be. */
   readonly isGivenRunId?: boolean;
+  /** Read when a run ends: whether its `UncheckedBody` was refused, so that it must leave no trace. */
+  readonly isRefused?: boolean;
 }
 
 export interface StartOptions {

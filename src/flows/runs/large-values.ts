@@ -28,7 +28,7 @@ type Written = ReturnType<typeof Thread.inputFor>;
 
 /** About the size of a value's JSON. */
 export function sizeOf(value: unknown): number {
-  if (value instanceof Raw) return value.json.length;
+  if (value instanceof Raw) return value.size;
   if (typeof value === 'string') return value.length;
   if (typeof value !== 'object' || value === null) return 4;
   let size = sizes.get(value);

@@ -7,7 +7,7 @@ import { argumentOf } from '../../temporal/open-runs.ts';
 import type { ValueRef } from '../interpreter/value-refs.ts';
 import { bytesOf, Raw, textOf, unwrap } from '../json.ts';
 import { type Plan, repliesIn, repliesLast, type StreamKind } from '../plan.ts';
-import type { RunHandle, StartOptions, Watcher } from './handle.ts';
+import type { Caller, RunHandle, StartOptions, Watcher } from './handle.ts';
 import { isLarge, joinedJson } from './large-values.ts';
 import { fromPayload, type Provenance, type RunArgument } from './recorded/protocol.ts';
 import { RecordedRun } from './recorded/recorded-run.ts';
@@ -66,7 +66,7 @@ export class Launcher {
     const { flow, trigger } = this.plan;
     const attributes = { 'riser.flow': flow, 'riser.trigger': trigger, 'riser.run': id };
     const span = tracer.serve(`flow ${this.#provenance.service}.${flow}`, options.trace, attributes);
-    return tracedRun(this.#start(id, event, { ...options, trace: span.trace }), span, this.isRecorded);
+    return tracedRun(this.#start(id, event, { ...options, trace: span.trace }), span, this.isRecorded, options.caller);
   }
 
   /** The argument of the workflow `RiserFlow`, for whoever else starts it. It returns the flow's result. */
@@ -140,11 +140,11 @@ function withInput(event: unknown, input: unknown): unknown {
  * Ends a span with its run. This host sees the end of a recorded run only while it waits for it, so that span ends when
  * the waiting does or, if nobody waits, once the run has started. A failure's message may quote a value, and stays out.
  */
-function tracedRun(run: RunHandle, span: OpenSpan, isRecorded: boolean): RunHandle {
+function tracedRun(run: RunHandle, span: OpenSpan, isRecorded: boolean, caller: Caller | undefined): RunHandle {
   let isOpen = true;
   let isWatched = false;
   const end: OpenSpan['end'] = (failure) => {
-    if (isOpen) span.end(failure);
+    if (isOpen && !caller?.isRefused) span.end(failure);
     isOpen = false;
   };
   const fail = ({ code = 'internal' }: Partial<CallError>): void => end({ code });

@@ -73,7 +73,12 @@ export interface CallOrigin {
   readonly task?: string;
   /** Set when the input is a list of payloads, for an adopted activity. These are the task's headers, as `payloadText`. */
   readonly headers?: Readonly<Record<string, string>>;
+  /** Set when the input is a route's body as it was sent, to be decoded by this schema first. JSON, or '' for none. */
+  readonly bodySchema?: string;
 }
+
+/** The outcome of a call whose `bodySchema` the host must apply itself. */
+export const UNCHECKED: Failure = { code: 'bad-input', message: 'the body is not checked', isUnchecked: true };
 
 /** The calls of one turn of the host's event loop. Their ids count up from `firstId`. */
 export interface Batch {

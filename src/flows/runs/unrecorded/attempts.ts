@@ -7,11 +7,12 @@ import { UndoableAttempt } from '../../../host/attempts/undoable-attempt.ts';
 import type { CallRequest, Dispatcher } from '../../../host/dispatcher.ts';
 import type { Served } from '../../../host/registry.ts';
 import type { CallHandle } from '../../../plugins/threads/pool.ts';
-import type { CallOrigin } from '../../../plugins/threads/protocol.ts';
+import { type CallOrigin, UNCHECKED } from '../../../plugins/threads/protocol.ts';
 import { callIdOf, type CallListener, type StepCall, StepError } from '../../interpreter/environment.ts';
-import { type Metadata, writeInput } from '../../interpreter/value-refs.ts';
+import { type Metadata, writeInput, type WrittenInput } from '../../interpreter/value-refs.ts';
 import { bytesOf, Raw } from '../../json.ts';
 import type { Provenance } from '../recorded/protocol.ts';
+import { UncheckedBody } from './unchecked-body.ts';
 
 type Writable<Type> = { -readonly [Key in keyof Type]: Type[Key] };
 
@@ -30,7 +31,9 @@ export interface CallingRun {
 export class Attempts {
   readonly #run: CallingRun;
   readonly #call: StepCall;
-  readonly #input: Uint8Array;
+  #input: Uint8Array;
+  /** Set while the input is this body as it was sent. */
+  #body: UncheckedBody | undefined;
   readonly #metadata: Metadata | undefined;
   readonly #listener: CallListener;
   #heartbeats: HeartbeatLimit | undefined;
@@ -41,12 +44,12 @@ export class Attempts {
   #handle: CallHandle | undefined;
   #retry: NodeJS.Timeout | undefined;
 
-  constructor(
-    run: CallingRun,
-    call: StepCall,
-    listener: CallListener,
-    { json, metadata } = writeInput(call.target, call.input, run.provenance.metadata),
-  ) {
+  constructor(run: CallingRun, call: StepCall, listener: CallListener, written?: WrittenInput) {
+    const { target, input, hasUndo } = call;
+    if (input instanceof UncheckedBody && !input.isChecked && target.writeBy === undefined && !hasUndo)
+      this.#body = input;
+    const { json, metadata } =
+      written ?? writeInput(target, this.#body ? new Raw(this.#body.sent) : input, run.provenance.metadata);
     this.#run = run;
     this.#call = call;
     this.#input = bytesOf(json);
@@ -69,6 +72,8 @@ export class Attempts {
     this.#attempt += 1;
     const served = dispatcher.find(target.activity);
     if ('code' in served) return this.#settle(served);
+    // A bad body must not wait for a place in order to be refused.
+    if (this.#body && served.plugin.held >= served.plugin.descriptor.bounds.concurrency) return this.#settle(UNCHECKED);
     const origin: Writable<CallOrigin> = {
       binding: provenance.flow,
       step: label,
@@ -80,6 +85,11 @@ export class Attempts {
     if (provenance.trace) origin.trace = provenance.trace;
     const request: Writable<CallRequest> = { input: this.#input, timeoutMs: attempts.startToCloseMs, origin };
     if (this.#lastBeat !== undefined) origin.heartbeatDetails = this.#lastBeat;
+    const body = this.#body;
+    if (body) {
+      origin.bodySchema = body.schema;
+      request.isVoid = ({ isUnchecked }) => isUnchecked ?? body.check() !== undefined;
+    }
     const attempt = this.#attempt;
     if (attempts.heartbeatMs !== undefined) {
       this.#heartbeats = new HeartbeatLimit(attempts.heartbeatMs, (failure) => this.#handle?.cancel(failure));
@@ -111,6 +121,7 @@ export class Attempts {
   #settle(outcome: Outcome): void {
     clearTimeout(this.#retry);
     this.#heartbeats?.stop();
+    if (this.#body && isFailure(outcome)) return this.#checkBody(this.#body, outcome);
     if (isFailure(outcome) && this.#mayRetry(outcome)) {
       const delayMs = backoffMs(this.#call.attempts, this.#attempt);
       this.#retry = setTimeout(() => this.start(), Math.max(delayMs, outcome.retryAfterMs ?? 0));
@@ -126,6 +137,16 @@ export class Attempts {
         new StepError(`${service}.${this.#call.target.activity}: ${outcome.message}`, outcome.upstream),
       );
     });
+  }
+
+  /** Goes on as if the body had been checked before the attempt that has failed. */
+  #checkBody(body: UncheckedBody, failure: Failure): void {
+    this.#body = undefined;
+    if (body.check() || (failure.isUnchecked && this.#isCancelled)) return this.#settle(CANCELLED);
+    this.#input = bytesOf(body.json);
+    if (!failure.isUnchecked) return this.#settle(failure);
+    this.#attempt -= 1;
+    this.start();
   }
 
   #mayRetry({ code }: Failure): boolean {

@@ -93,6 +93,10 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
     return unknownOutcomes.length > 0 || failedUndos.length > 0 || this.#firstCaller?.isGivenRunId === true;
   }
 
+  get isRefused(): boolean {
+    return this.#firstCaller?.isRefused === true;
+  }
+
   /** The records of its steps, with deferred inputs as they were sent. */
   get records(): StepRecord[] {
     return this.run.records.map((record) =>
@@ -228,9 +232,9 @@ function endsIn(cause: unknown): AttemptEnd[] {
 
 /** The bytes of the `Raw` JSON in an event, which is all that can be large in one. */
 function rawBytesIn(event: unknown): number {
-  if (event instanceof Raw) return event.json.length;
+  if (event instanceof Raw) return event.size;
   let bytes = 0;
-  if (isObject(event)) for (const key in event) if (event[key] instanceof Raw) bytes += event[key].json.length;
+  if (isObject(event)) for (const key in event) if (event[key] instanceof Raw) bytes += event[key].size;
   return bytes;
 }
 

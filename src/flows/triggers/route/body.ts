@@ -31,13 +31,20 @@ export class BodyReader {
   readonly #limit: number;
   readonly #isFile: boolean;
   readonly #store: FileStore;
+  readonly #mayLeaveUnchecked: boolean;
 
-  constructor({ body, maxBody }: { body?: unknown; maxBody: number }, { files, decoderFor }: Services) {
+  /** With `mayLeaveUnchecked`, a body may be given as an `UncheckedBody`. */
+  constructor(
+    { body, maxBody }: { body?: unknown; maxBody: number },
+    { files, decoderFor }: Services,
+    mayLeaveUnchecked = false,
+  ) {
     const schema = body === undefined ? undefined : withUploads(body as Schema);
     this.#decoder = decoderFor('body', schema, { filePlaces: filePlacesOf(body) });
     this.#limit = maxBody;
     this.#isFile = isFile(body);
     this.#store = files;
+    this.#mayLeaveUnchecked = mayLeaveUnchecked;
   }
 
   /** `onBody` must release the body. `onError` gets a `CallError` for one that does not fit, and whatever `onBody` throws. */
@@ -74,7 +81,9 @@ export class BodyReader {
   }
 
   #parse(as: 'json' | 'text' | 'form', bytes: Buffer, type: string): unknown {
-    return this.#decoder.read({ as, bytes, charset: type.includes(';') ? charsetOf(type) : undefined });
+    const charset = type.includes(';') ? charsetOf(type) : undefined;
+    const mayLeave = this.#mayLeaveUnchecked && as === 'json' && charset === undefined;
+    return (mayLeave && this.#decoder.unchecked(bytes)) || this.#decoder.read({ as, bytes, charset });
   }
 
   async #withFiles(kind: BodyKind, body: Readable, type: string, uploads: Uploads): Promise<unknown> {

@@ -9,6 +9,7 @@ import { codeOf, expressionsIn, type Plan, repliesIn, type StreamKind, valuesIn 
 import { notStarted, refuse } from '../../public/requests.ts';
 import type { Caller, RunHandle, Watcher } from '../../runs/handle.ts';
 import { LARGE_BYTES } from '../../runs/large-values.ts';
+import type { UncheckedBody } from '../../runs/unrecorded/unchecked-body.ts';
 
 const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson' };
 
@@ -59,6 +60,7 @@ export class Exchange implements Caller, Watcher {
   #timeLimit: TimeLimit | undefined;
   #stream: StreamKind | undefined;
   #drained: Promise<void> | undefined;
+  #unchecked: { readonly body: UncheckedBody; readonly onRefusal: (error: Error) => void } | undefined;
   #isOver = false;
   #hasFailed = false;
 
@@ -76,6 +78,15 @@ export class Exchange implements Caller, Watcher {
 
   get isGivenRunId(): boolean {
     return this.#isOver ? this.#hasFailed : !this.#stream && !this.#plannedStream;
+  }
+
+  get isRefused(): boolean {
+    return this.#unchecked?.body.refusal !== undefined;
+  }
+
+  /** If the body turns out to be bad, `onRefusal` answers in place of any failure of the run. */
+  refuseIfBad(body: UncheckedBody, onRefusal: (error: Error) => void): void {
+    this.#unchecked = { body, onRefusal };
   }
 
   attach(run: RunHandle): void {
@@ -158,6 +169,8 @@ export class Exchange implements Caller, Watcher {
     if (this.#isOver) return;
     this.#isOver = true;
     this.#timeLimit?.lift();
+    const refusal = failure && this.#unchecked?.body.check();
+    if (refusal) return this.#unchecked?.onRefusal(refusal);
     const runId = this.#run?.id;
     this.#hasFailed = failure !== undefined;
     if (!this.#stream) return failure ? refuse(this.#response, failure, runId) : void this.#response.end();

@@ -25,6 +25,7 @@ import {
   sizeFormat,
 } from '../../public/requests.ts';
 import { capturesOf, type RoutedRequest } from '../../public/router.ts';
+import { beginsWithBody, UncheckedBody } from '../../runs/unrecorded/unchecked-body.ts';
 import { embeddedAt, eventSchemaOf, TEXT, TEXT_MAP } from '../event-schema.ts';
 import type { LiveTrigger, Services, SwitchOn, TriggerKind } from '../trigger.ts';
 import { BodyReader } from './body.ts';
@@ -84,7 +85,7 @@ async function prepare(
   const guard = auth && (await guardOf(auth, services.secret, services.log.child({ flow })));
   const limit = rateLimit && rateLimiter(rateLimit);
   const reconnection = Reconnection.of(launcher.plan);
-  const bodyReader = new BodyReader(settings, services);
+  const bodyReader = new BodyReader(settings, services, !launcher.isRecorded && beginsWithBody(launcher.plan));
   const queryDecoder = services.decoderFor('query', settings.query);
   const hasLists = queryDecoder.node !== undefined;
   const paramsOf = paramsReader(path);
@@ -138,10 +139,12 @@ async function prepare(
   }
 
   /** A run in memory holds its body to its end, and a recorded one only until it has started. */
-  function start({ request, response }: RoutedRequest, event: JsonObject, body: unknown, release: Release): void {
+  function start(routed: RoutedRequest, event: JsonObject, body: unknown, release: Release): void {
+    const { request, response } = routed;
     if (response.destroyed && !settings.outlivesCaller) return release();
     event.body = body;
     const caller = new Exchange(response, settings, launcher.stream, reconnection?.frameFor(request));
+    if (body instanceof UncheckedBody) caller.refuseIfBad(body, (error) => refuseFor(routed, error));
     const run = launcher.start(event, { caller, trace: traceOf(request.headers) });
     caller.attach(run);
     if (release === NOTHING_HELD) return;

@@ -10,7 +10,7 @@ import { withGettersRead } from '../../../schema/prepare-input.ts';
 import type { Context, Emitted, Info, ListenerContext, Log, PluginContext } from '../../author/context.ts';
 import { hookErrorOf } from '../../author/hooks.ts';
 import { type CallOrigin, EMIT, type HookRequest, type Program } from '../protocol.ts';
-import type { CallCodec } from './codec.ts';
+import type { CallCodec, CheckedBody } from './codec.ts';
 import type { ImportedPlugin } from './import-plugin.ts';
 import { type CallSecrets, createLog } from './log.ts';
 import type { Outbox } from './outbox.ts';
@@ -83,8 +83,8 @@ export class RunningCall {
   }
 
   /** Decodes the input. Its secrets are noted now, since the handler may take them out of it. */
-  read(bytes: Uint8Array): void {
-    this.input = this.codec.readInput(bytes, this.origin?.quotesIntegers);
+  read(input: Uint8Array | CheckedBody): void {
+    this.input = 'read' in input ? input.read() : this.codec.readInput(input, this.origin?.quotesIntegers);
     const secrets = this.codec.secretsIn?.(this.input, this.origin?.metadata);
     if (secrets) this.holdSecrets(secrets);
   }

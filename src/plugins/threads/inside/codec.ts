@@ -1,12 +1,15 @@
 // Checks payloads against their contracts, off the main thread: `Codec` in a plugin's thread, for its handlers, and
 // `decodePayload` in a helper thread, for workflows and hooks.
-import { PARSED, type Parsed, writeExactly } from '../../../common/exact-json.ts';
+import { PARSED, type Parsed, parseJson, writeExactly } from '../../../common/exact-json.ts';
 import type { Failure, Outcome } from '../../../common/failure.ts';
+import { canonical } from '../../../common/json.ts';
+import { MAX_PAYLOAD_DEPTH } from '../../../common/limits.ts';
 import { redact } from '../../../common/masking.ts';
-import { cached } from '../../../common/memo.ts';
+import { cached, lazy } from '../../../common/memo.ts';
 import { textOf } from '../../../common/utf8.ts';
 import { type Contract, DecodeError, type Role, type Schema, type Violation } from '../../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../../schema/decoder.ts';
+import { reviverOf } from '../../../schema/decoding/revive.ts';
 import type { Keywords } from '../../../schema/keywords.ts';
 import { SECRET_FIELDS, secretFieldsIn } from '../../../schema/secret-fields.ts';
 import { mayHaveSecrets } from '../../../schema/secrets.ts';
@@ -21,6 +24,19 @@ class UnfitAnswer extends DecodeError {}
 
 export type CallCodec = Pick<Codec, 'activity' | 'readInput' | 'writeOutput'> & Partial<Codec>;
 
+/** A route's body that has passed the route's check. `read` is `readInput` of it. */
+export interface CheckedBody {
+  read(): unknown;
+}
+
+const bodyDecoderOf = cached(MAX_DECODERS, (json: string) => {
+  const schema = JSON.parse(json) as Schema;
+  const { 'x-tolerant': tolerant, 'x-keep-unknown': keepsUnknown } = Object(schema) as Keywords;
+  // Decoding a second time changes nothing, unless it makes dates or has mismatches to count.
+  const isFinal = tolerant === undefined && !keepsUnknown && !reviverOf(schema);
+  return { decoder: compileDecoder(schema, { role: 'input', relay: false }), finalFor: isFinal && canonical(schema) };
+});
+
 /** One activity's payloads, from bytes to what its handler sees and back. */
 export class Codec {
   readonly activity: string;
@@ -29,6 +45,7 @@ export class Codec {
   readonly #isAnswer: boolean;
   readonly #hasSecrets: boolean;
   readonly #input: Decoder;
+  readonly #inputSchema: () => string;
   readonly #output: Decoder;
   /** Set for a listener, whose output is what it emits and not what it returns. */
   readonly event: Decoder | undefined;
@@ -48,6 +65,7 @@ export class Codec {
     this.#isAnswer = keywordsOf('output')['x-tolerant'] !== undefined;
     this.#hasSecrets = mayHaveSecrets(contract.input);
     this.#input = decoderOf('input');
+    this.#inputSchema = lazy(() => canonical(contract.input ?? true));
     this.event = contract.kind === 'trigger' ? decoderOf('output') : undefined;
     this.#output = this.event ? compileDecoder(undefined, { role: 'output', relay: true }) : decoderOf('output');
   }
@@ -56,6 +74,19 @@ export class Codec {
     return this.#isRaw
       ? Buffer.from(this.#input.rewrite(bytes, quotesIntegers))
       : this.#input.parse(bytes, quotesIntegers);
+  }
+
+  /** Takes a `CallOrigin.bodySchema`. Undefined for a body that is bad, or that the handler must get by way of text. */
+  checkBody(bytes: Uint8Array, schema: string): CheckedBody | undefined {
+    if (this.#isRaw) return undefined;
+    try {
+      const route = schema === '' ? undefined : bodyDecoderOf(schema);
+      const body = route ? route.decoder.parse(bytes) : parseJson(textOf(bytes));
+      if (!survivesWriting(body)) return undefined;
+      return { read: () => (route?.finalFor === this.#inputSchema() ? body : this.#input.parseValue(body)) };
+    } catch {
+      return undefined;
+    }
   }
 
   writeOutput(output: unknown): string {
@@ -86,6 +117,18 @@ export class Codec {
     const value: unknown = this.#isRaw ? JSON.parse(textOf(input as Uint8Array)) : input;
     return this.#input.secretsIn(value, secretFieldsIn(listed));
   }
+}
+
+/** Whether parsed JSON is within the limit of depth, has lost no integer's digits, and would come back the same from text. */
+function survivesWriting(value: unknown, depth = 0): boolean {
+  if (typeof value === 'number') return Math.abs(value) <= Number.MAX_SAFE_INTEGER && !Object.is(value, -0);
+  if (typeof value !== 'object' || value === null) return typeof value !== 'bigint';
+  if (depth >= MAX_PAYLOAD_DEPTH) return false;
+  if (Array.isArray(value)) {
+    for (let at = 0; at < value.length; at++) if (!survivesWriting(value[at], depth + 1)) return false;
+  } else
+    for (const key in value) if (!survivesWriting((value as Record<string, unknown>)[key], depth + 1)) return false;
+  return true;
 }
 
 export interface DecoderSpec {

@@ -3,7 +3,15 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Failure } from '../../../common/failure.ts';
 import { InFlight } from '../../../common/in-flight.ts';
 import type { Context } from '../../author/context.ts';
-import { type Batch, type CallOrigin, HEAD, HEAD_SIZE, type Operation, type Operations } from '../protocol.ts';
+import {
+  type Batch,
+  type CallOrigin,
+  HEAD,
+  HEAD_SIZE,
+  type Operation,
+  type Operations,
+  UNCHECKED,
+} from '../protocol.ts';
 import { idAfter, type SharedChannel } from '../shared-channel.ts';
 import type { Adopter } from './adopted.ts';
 import { RunningCall, type ThreadScope } from './call.ts';
@@ -141,7 +149,10 @@ export class Invoker {
       const critical = call.origin?.metadata?.['must-understand'];
       const refusal = critical && call.codec.notUnderstood?.(critical, input);
       if (refusal) return refusal;
-      call.read(input);
+      const schema = call.origin?.bodySchema;
+      const checked = schema === undefined ? input : call.codec.checkBody?.(input, schema);
+      if (!checked) return UNCHECKED;
+      call.read(checked);
       return undefined;
     } catch (error) {
       return decodingFailure('bad-input', error, call.secrets);

@@ -1,0 +1,63 @@
+/*
+ * Parsing is most of what a large body costs. So if a run begins by handing its whole body to an activity, it starts
+ * before the body is checked, and the plugin's thread checks it on the parse that the handler needs anyway.
+ *
+ * That thread can only accept a body. After any failure, and for anything else that reads it, the main thread decodes it
+ * like any other. If it is refused then, no handler has run, and the run and its call are neither counted nor recorded.
+ */
+import { isDeepStrictEqual } from 'node:util';
+import { jsonOf, Raw, unwrap } from '../../json.ts';
+import { isLocalActivity, needsOf, type Plan } from '../../plan.ts';
+
+/** To a run, it is the decoded body. One that is refused reads as null. */
+export class UncheckedBody extends Raw {
+  readonly sent: Uint8Array;
+  /** As `CallOrigin.bodySchema`. */
+  readonly schema: string;
+  /** Unset until `check` has been called. */
+  refusal: Error | undefined;
+  readonly #decode: () => unknown;
+  #decoded: unknown;
+
+  constructor(sent: Uint8Array, schema: string, decode: () => unknown) {
+    super(sent);
+    this.sent = sent;
+    this.schema = schema;
+    this.#decode = decode;
+  }
+
+  get isChecked(): boolean {
+    return this.#decoded !== undefined;
+  }
+
+  override get json(): Uint8Array | string {
+    this.check();
+    return jsonOf(this.#decoded);
+  }
+
+  override get value(): unknown {
+    this.check();
+    return unwrap(this.#decoded);
+  }
+
+  /** Decodes it on this thread, once, and gives `refusal`. */
+  check(): Error | undefined {
+    try {
+      if (!this.isChecked) this.#decoded = this.#decode();
+    } catch (error) {
+      this.#decoded = null;
+      this.refusal = error as Error;
+    }
+    return this.refusal;
+  }
+}
+
+/** Whether nothing happens in a run until a handler of this host has been given the body, as it is. */
+export function beginsWithBody({ steps, trigger }: Plan): boolean {
+  const names = new Set(steps.map(({ name }) => name));
+  const [first, ...others] = steps.filter((step) => !needsOf(step).some((name) => names.has(name)));
+  if (!first || others.length > 0 || first.when || first.loop || first.action.kind !== 'activity') return false;
+  const { target, input, undo } = first.action;
+  const isBody = 'path' in input.tree && isDeepStrictEqual(input.tree.path, [trigger, 'body']);
+  return isBody && isLocalActivity(target) && target.writeBy === undefined && !undo;
+}
