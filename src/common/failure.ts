@@ -94,7 +94,7 @@ export interface Failure {
   readonly handler?: 'interrupted' | 'abandoned';
   /** On `unknown-activity`: its plugin is refused, so it may be served again once that is mended. */
   readonly isRefused?: true;
-  /** The input was not accepted by its `bodySchema`, so the handler has not run. */
+  /** The input did not pass its `BodyCheck`, so the handler has not run. */
   readonly isUnchecked?: true;
   /** Temporal is to get no payload with it, since the caller's codec may refuse a plain one. */
   readonly hasNoDetail?: boolean;

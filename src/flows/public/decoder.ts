@@ -94,7 +94,7 @@ export class InputDecoder {
   /** Until a run has shown that it needs the parsed value, none is kept: it takes several times the text's memory. */
   #isValueNeeded = false;
   #pauseLeft = 0;
-  readonly #schemaText = lazy(() => (this.#decoder ? JSON.stringify(this.#spec.schema) : ''));
+  readonly #schemaText = lazy(() => this.#decoder && JSON.stringify(this.#spec.schema));
   readonly #onParse = (): void => void (this.#isValueNeeded = true);
 
   constructor(spec: InputSpec) {
@@ -123,7 +123,7 @@ export class InputDecoder {
     if (length < MIN_UNCHECKED_BYTES || length > Math.min(MAX_INLINE_BYTES[this.#patterns], maxContainers))
       return undefined;
     // The schema travels with each call.
-    if (filePlaces?.length || isStrict || this.#schemaText().length > length) return undefined;
+    if (filePlaces?.length || isStrict || (this.#schemaText()?.length ?? 0) > length) return undefined;
     if (this.#pauseLeft-- > 0 || mayHoldReference(bytes.toString('latin1'))) return undefined;
     return new UncheckedBody(bytes, this.#schemaText(), () => {
       this.#pauseLeft = UNCHECKED_PAUSE;

@@ -3,6 +3,7 @@ import type { TraceContext } from '../../envelope/trace.ts';
 import type { Received, Reply } from '../interpreter/environment.ts';
 import type { Ending } from '../interpreter/run.ts';
 import type { Metadata } from '../interpreter/value-refs.ts';
+import type { UncheckedBody } from './unrecorded/unchecked-body.ts';
 
 /** Whoever takes a run's replies. Their bodies are plain values, never stored ones. */
 export interface Caller {
@@ -15,8 +16,8 @@ export interface Caller {
   readonly patienceMs?: number;
   /** Read when a run ends: whether the caller has been told its id, or is about to be. */
   readonly isGivenRunId?: boolean;
-  /** Read when a run ends: whether its `UncheckedBody` was refused, so that it must leave no trace. */
-  readonly isRefused?: boolean;
+  /** The body in its event, if the run starts before that is checked. */
+  readonly uncheckedBody?: UncheckedBody;
 }
 
 export interface StartOptions {

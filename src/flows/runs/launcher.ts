@@ -144,7 +144,7 @@ function tracedRun(run: RunHandle, span: OpenSpan, isRecorded: boolean, caller: 
   let isOpen = true;
   let isWatched = false;
   const end: OpenSpan['end'] = (failure) => {
-    if (isOpen && !caller?.isRefused) span.end(failure);
+    if (isOpen && !(failure && caller?.uncheckedBody?.check())) span.end(failure);
     isOpen = false;
   };
   const fail = ({ code = 'internal' }: Partial<CallError>): void => end({ code });

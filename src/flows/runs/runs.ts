@@ -98,7 +98,7 @@ export class Runs {
   keepInMemory(run: UnrecordedRun, argument: () => Promise<RunArgument>): RunHandle {
     const slot = this.#enter(run);
     const onEnd = ({ stop }: Ending): void => {
-      if (run.isRefused) return this.#close(slot);
+      if (stop && run.uncheckedBody?.check()) return this.#close(slot);
       this.#count(run.plan, !stop ? 'ok' : stop.kind === 'cancelled' ? 'cancelled' : 'error');
       // A line for each run would cost more than the run does.
       if (!stop) this.parts.log.debug({ run: run.id }, ENDINGS.ok);

@@ -73,11 +73,19 @@ export interface CallOrigin {
   readonly task?: string;
   /** Set when the input is a list of payloads, for an adopted activity. These are the task's headers, as `payloadText`. */
   readonly headers?: Readonly<Record<string, string>>;
-  /** Set when the input is a route's body as it was sent, to be decoded by this schema first. JSON, or '' for none. */
-  readonly bodySchema?: string;
+  /** Set when what is sent is a route's body, which nothing has checked yet. */
+  readonly body?: BodyCheck;
 }
 
-/** The outcome of a call whose `bodySchema` the host must apply itself. */
+/** How a thread makes a call's input from a route's body. */
+export interface BodyCheck {
+  /** The JSON of the route's schema, if it has one. */
+  readonly schema: string | undefined;
+  /** Set when the body is one field of the input, which is otherwise this object. */
+  readonly within?: { readonly field: string; readonly json: string };
+}
+
+/** The outcome of a call whose body the host must check itself. */
 export const UNCHECKED: Failure = { code: 'bad-input', message: 'the body is not checked', isUnchecked: true };
 
 /** The calls of one turn of the host's event loop. Their ids count up from `firstId`. */

@@ -20,6 +20,9 @@ const site = new Site({
   ...flow('bare', { activity: 'Note' }, { route: {} }),
   ...flow('later', { activity: 'Echo' }, { reply: { whole: 't.body', size: 't.body.size + 1' } }),
   ...flow('beside', { activity: 'Echo' }, { more: { other: { activity: 'Note', input: { tag: '"beside"' } } } }),
+  ...flow('field', { activity: 'Echo', input: { order: 't.body', by: 't.method' } }),
+  ...flow('reads', { activity: 'Note', input: { order: 't.body', tag: 't.body == null ? "bad" : "read"' } }),
+  ...flow('lacks', { activity: 'Note', input: { order: 't.body', tag: 't.query.missing' } }),
   ...flow('flaky', { activity: 'Flaky' }),
   ...flow('wide', { activity: 'Note' }),
   ...flow('fail', { activity: 'Fail' }),
@@ -40,6 +43,7 @@ test('a handler and later steps get the decoded body', async () => {
   const decoded = { tag: 'good', until: 0, size: 3 };
   expect((await site.post('note', sent)).body).toEqual(decoded);
   expect((await site.post('later', sent)).body).toEqual({ whole: decoded, size: 4 });
+  expect((await site.post('field', sent)).body).toEqual({ order: decoded, by: 'POST' });
   expect(site.notes('good')).toMatchObject([{ attempt: 1 }]);
 });
 
@@ -47,7 +51,7 @@ test('a bad body is refused as a small one is, and leaves no trace', async () =>
   const reference = JSON.stringify({ id: `1-${randomUUID()}`, name: '', type: '', size: 0 });
   const bad = (more: string) => `{"tag":"bad","more":${more}}`;
   const cases = [
-    ...['note', 'beside', 'hasty'].map((path) => [path, '{"tag":"bad","size":"large"}']),
+    ...['note', 'beside', 'hasty', 'field', 'reads', 'lacks'].map((path) => [path, '{"tag":"bad","size":"large"}']),
     ...[bad('1e400'), bad('['.repeat(256) + ']'.repeat(256)), bad(reference), bad('')].map((json) => ['bare', json]),
   ] as [string, string][];
   for (const [path, json] of cases) {

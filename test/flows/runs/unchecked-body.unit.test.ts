@@ -6,17 +6,23 @@ import { Codec } from '../../../src/plugins/threads/inside/codec.ts';
 import type { Outbox } from '../../../src/plugins/threads/inside/outbox.ts';
 import type { MismatchReport } from '../../../src/plugins/threads/protocol.ts';
 import { DecodeError, type Schema } from '../../../src/schema/contract.ts';
+import { rebased } from '../../../src/schema/keywords.ts';
 import { read, record } from '../../schema/decoders.ts';
 import { schemas } from '../../schema/generators/schemas.ts';
 import { valuesOf } from '../../schema/generators/values.ts';
 
-const RUNS = { seed: Number(process.env.SEED ?? 7), numRuns: Number(process.env.RUNS ?? 80), endOnFailure: true };
+const RUNS = { seed: Number(process.env.SEED ?? 7), numRuns: Number(process.env.RUNS ?? 60), endOnFailure: true };
 const PADDING = ' '.repeat(8000);
 const DEEP = '['.repeat(256) + ']'.repeat(256);
 const ODD_VALUES = ['-0', '-1e-400', '1e400', '9007199254740993', '1e18', '1.0', '0.12345678901234567891', DEEP, '{'];
 
 /** Sends each text by both paths, which must agree on all that the thread accepts. Gives how many that was. */
-function compare(route: Schema | undefined, contract: object, texts: readonly (string | Buffer)[]): number {
+function compare(
+  route: Schema | undefined,
+  contract: object,
+  texts: readonly (string | Buffer)[],
+  isField = false,
+): number {
   const reports: MismatchReport[] = [];
   const outbox = { send: (report: MismatchReport) => reports.push(report) } as unknown as Outbox;
   const codec = new Codec({ name: 'Take', handler: 'Take', contract: JSON.stringify(contract) }, outbox);
@@ -33,12 +39,13 @@ function compare(route: Schema | undefined, contract: object, texts: readonly (s
     return { outcome, counts: new Set(counts) };
   };
   const decoder = new InputDecoder({ part: 'body', schema: route });
+  const inputWith = (body: unknown) => (isField ? { a: body, b: 'ab' } : body);
   return texts.filter((text) => {
     const bytes = Buffer.concat([Buffer.from(text), Buffer.from(PADDING)]);
     const body = decoder.unchecked(bytes);
-    const checked = body && codec.checkBody(body.sent, body.schema);
+    const checked = body && codec.checkBody(body.sent, body.checkFor(inputWith(body))!);
     if (!checked) return false;
-    const onMainThread = bytesOf(jsonOf(decoder.readHere({ as: 'json', bytes })));
+    const onMainThread = bytesOf(jsonOf(inputWith(decoder.readHere({ as: 'json', bytes }))));
     expect(
       observe(() => checked.read()),
       String(text),
@@ -74,8 +81,10 @@ test("a body that a plugin's thread accepts passes the route, and gives the hand
         ...texts.map((text, at) => text.replace(/(?<=[:,[])-?\d[\d.e+-]*/, odd(at))),
         ...texts.map((text, at) => text.replace(/}$/, `,"unknown":${odd(at)}}`)),
       ];
-      seen.sent += all.length;
-      seen.accepted += compare(kind === 'no body schema' ? undefined : first, { input, relay }, all);
+      seen.sent += 2 * all.length;
+      const route = kind === 'no body schema' ? undefined : first;
+      const outer = input && record({ a: rebased(input, '#/properties/a') });
+      seen.accepted += compare(route, { input, relay }, all) + compare(route, { input: outer, relay }, all, true);
     },
   );
   fc.assert(property, RUNS);

@@ -7,12 +7,12 @@ import { UndoableAttempt } from '../../../host/attempts/undoable-attempt.ts';
 import type { CallRequest, Dispatcher } from '../../../host/dispatcher.ts';
 import type { Served } from '../../../host/registry.ts';
 import type { CallHandle } from '../../../plugins/threads/pool.ts';
-import { type CallOrigin, UNCHECKED } from '../../../plugins/threads/protocol.ts';
+import { type BodyCheck, type CallOrigin, UNCHECKED } from '../../../plugins/threads/protocol.ts';
 import { callIdOf, type CallListener, type StepCall, StepError } from '../../interpreter/environment.ts';
 import { type Metadata, writeInput, type WrittenInput } from '../../interpreter/value-refs.ts';
-import { bytesOf, Raw } from '../../json.ts';
+import { bytesOf, jsonOf, Raw } from '../../json.ts';
 import type { Provenance } from '../recorded/protocol.ts';
-import { UncheckedBody } from './unchecked-body.ts';
+import type { UncheckedBody } from './unchecked-body.ts';
 
 type Writable<Type> = { -readonly [Key in keyof Type]: Type[Key] };
 
@@ -23,6 +23,7 @@ export interface CallingRun {
   readonly dispatcher: Dispatcher;
   readonly provenance: Provenance;
   readonly calls: OpenCalls;
+  readonly uncheckedBody: UncheckedBody | undefined;
   noteOutput(bytes: number): void;
   noteAttempt(label: string, attempt: number, end: AttemptEnd): void;
 }
@@ -32,8 +33,8 @@ export class Attempts {
   readonly #run: CallingRun;
   readonly #call: StepCall;
   #input: Uint8Array;
-  /** Set while the input is this body as it was sent. */
-  #body: UncheckedBody | undefined;
+  /** Set while `#input` is a body as it was sent. */
+  #unchecked: { readonly body: UncheckedBody; readonly check: BodyCheck } | undefined;
   readonly #metadata: Metadata | undefined;
   readonly #listener: CallListener;
   #heartbeats: HeartbeatLimit | undefined;
@@ -46,10 +47,11 @@ export class Attempts {
 
   constructor(run: CallingRun, call: StepCall, listener: CallListener, written?: WrittenInput) {
     const { target, input, hasUndo } = call;
-    if (input instanceof UncheckedBody && !input.isChecked && target.writeBy === undefined && !hasUndo)
-      this.#body = input;
-    const { json, metadata } =
-      written ?? writeInput(target, this.#body ? new Raw(this.#body.sent) : input, run.provenance.metadata);
+    const body = written || hasUndo || target.writeBy !== undefined ? undefined : run.uncheckedBody;
+    const check = body?.checkFor(input);
+    if (body && check) this.#unchecked = { body, check };
+    const sent = this.#unchecked ? new Raw(this.#unchecked.body.sent) : input;
+    const { json, metadata } = written ?? writeInput(target, sent, run.provenance.metadata);
     this.#run = run;
     this.#call = call;
     this.#input = bytesOf(json);
@@ -70,10 +72,13 @@ export class Attempts {
     const { target, label, attempts } = this.#call;
     this.#retry = undefined;
     this.#attempt += 1;
+    // Another part of the input may have read the body.
+    if (this.#run.uncheckedBody?.refusal) return this.#settle(CANCELLED);
     const served = dispatcher.find(target.activity);
     if ('code' in served) return this.#settle(served);
     // A bad body must not wait for a place in order to be refused.
-    if (this.#body && served.plugin.held >= served.plugin.descriptor.bounds.concurrency) return this.#settle(UNCHECKED);
+    if (this.#unchecked && served.plugin.held >= served.plugin.descriptor.bounds.concurrency)
+      return this.#settle(UNCHECKED);
     const origin: Writable<CallOrigin> = {
       binding: provenance.flow,
       step: label,
@@ -85,9 +90,9 @@ export class Attempts {
     if (provenance.trace) origin.trace = provenance.trace;
     const request: Writable<CallRequest> = { input: this.#input, timeoutMs: attempts.startToCloseMs, origin };
     if (this.#lastBeat !== undefined) origin.heartbeatDetails = this.#lastBeat;
-    const body = this.#body;
-    if (body) {
-      origin.bodySchema = body.schema;
+    if (this.#unchecked) {
+      const { body, check } = this.#unchecked;
+      origin.body = check;
       request.isVoid = ({ isUnchecked }) => isUnchecked ?? body.check() !== undefined;
     }
     const attempt = this.#attempt;
@@ -121,7 +126,7 @@ export class Attempts {
   #settle(outcome: Outcome): void {
     clearTimeout(this.#retry);
     this.#heartbeats?.stop();
-    if (this.#body && isFailure(outcome)) return this.#checkBody(this.#body, outcome);
+    if (this.#unchecked && isFailure(outcome)) return this.#checkBody(this.#unchecked.body, outcome);
     if (isFailure(outcome) && this.#mayRetry(outcome)) {
       const delayMs = backoffMs(this.#call.attempts, this.#attempt);
       this.#retry = setTimeout(() => this.start(), Math.max(delayMs, outcome.retryAfterMs ?? 0));
@@ -141,9 +146,9 @@ export class Attempts {
 
   /** Goes on as if the body had been checked before the attempt that has failed. */
   #checkBody(body: UncheckedBody, failure: Failure): void {
-    this.#body = undefined;
+    this.#unchecked = undefined;
     if (body.check() || (failure.isUnchecked && this.#isCancelled)) return this.#settle(CANCELLED);
-    this.#input = bytesOf(body.json);
+    this.#input = bytesOf(jsonOf(this.#call.input));
     if (!failure.isUnchecked) return this.#settle(failure);
     this.#attempt -= 1;
     this.start();

@@ -29,6 +29,7 @@ import type { Caller, RunHandle, Watcher } from '../handle.ts';
 import { heldAs, inputFor, isLarge, itemsIn, joinedJson, LARGE_BYTES, sizeOf, workOut } from '../large-values.ts';
 import { type CallArgument, fromPayload, type Provenance, toPayload, WORKFLOWS } from '../recorded/protocol.ts';
 import { Attempts, type CallingRun, OpenCalls } from './attempts.ts';
+import type { UncheckedBody } from './unchecked-body.ts';
 
 const STARTED = Promise.resolve(true);
 
@@ -93,8 +94,8 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
     return unknownOutcomes.length > 0 || failedUndos.length > 0 || this.#firstCaller?.isGivenRunId === true;
   }
 
-  get isRefused(): boolean {
-    return this.#firstCaller?.isRefused === true;
+  get uncheckedBody(): UncheckedBody | undefined {
+    return this.#firstCaller?.uncheckedBody;
   }
 
   /** The records of its steps, with deferred inputs as they were sent. */

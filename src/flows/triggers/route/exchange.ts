@@ -52,6 +52,7 @@ interface ExchangeSettings {
 
 /** A request that waits for its run. The first reply answers it, or opens a stream that the end of the run closes. */
 export class Exchange implements Caller, Watcher {
+  uncheckedBody: UncheckedBody | undefined;
   readonly #response: ServerResponse;
   readonly #settings: ExchangeSettings;
   readonly #plannedStream: StreamKind | undefined;
@@ -60,7 +61,7 @@ export class Exchange implements Caller, Watcher {
   #timeLimit: TimeLimit | undefined;
   #stream: StreamKind | undefined;
   #drained: Promise<void> | undefined;
-  #unchecked: { readonly body: UncheckedBody; readonly onRefusal: (error: Error) => void } | undefined;
+  #onRefusal: ((error: Error) => void) | undefined;
   #isOver = false;
   #hasFailed = false;
 
@@ -80,13 +81,10 @@ export class Exchange implements Caller, Watcher {
     return this.#isOver ? this.#hasFailed : !this.#stream && !this.#plannedStream;
   }
 
-  get isRefused(): boolean {
-    return this.#unchecked?.body.refusal !== undefined;
-  }
-
   /** If the body turns out to be bad, `onRefusal` answers in place of any failure of the run. */
   refuseIfBad(body: UncheckedBody, onRefusal: (error: Error) => void): void {
-    this.#unchecked = { body, onRefusal };
+    this.uncheckedBody = body;
+    this.#onRefusal = onRefusal;
   }
 
   attach(run: RunHandle): void {
@@ -169,8 +167,8 @@ export class Exchange implements Caller, Watcher {
     if (this.#isOver) return;
     this.#isOver = true;
     this.#timeLimit?.lift();
-    const refusal = failure && this.#unchecked?.body.check();
-    if (refusal) return this.#unchecked?.onRefusal(refusal);
+    const refusal = failure && this.uncheckedBody?.check();
+    if (refusal) return this.#onRefusal?.(refusal);
     const runId = this.#run?.id;
     this.#hasFailed = failure !== undefined;
     if (!this.#stream) return failure ? refuse(this.#response, failure, runId) : void this.#response.end();

@@ -13,7 +13,7 @@ import { reviverOf } from '../../../schema/decoding/revive.ts';
 import type { Keywords } from '../../../schema/keywords.ts';
 import { SECRET_FIELDS, secretFieldsIn } from '../../../schema/secret-fields.ts';
 import { mayHaveSecrets } from '../../../schema/secrets.ts';
-import type { CallOrigin, Operation } from '../protocol.ts';
+import type { BodyCheck, CallOrigin, Operation } from '../protocol.ts';
 import { mismatchCounter } from './mismatches.ts';
 import type { Outbox } from './outbox.ts';
 import { messageOf } from './thrown.ts';
@@ -76,14 +76,16 @@ export class Codec {
       : this.#input.parse(bytes, quotesIntegers);
   }
 
-  /** Takes a `CallOrigin.bodySchema`. Undefined for a body that is bad, or that the handler must get by way of text. */
-  checkBody(bytes: Uint8Array, schema: string): CheckedBody | undefined {
+  /** Undefined for a body that is bad, or that the handler must get by way of text. */
+  checkBody(bytes: Uint8Array, { schema, within }: BodyCheck): CheckedBody | undefined {
     if (this.#isRaw) return undefined;
     try {
-      const route = schema === '' ? undefined : bodyDecoderOf(schema);
+      const route = schema === undefined ? undefined : bodyDecoderOf(schema);
       const body = route ? route.decoder.parse(bytes) : parseJson(textOf(bytes));
-      if (!survivesWriting(body)) return undefined;
-      return { read: () => (route?.finalFor === this.#inputSchema() ? body : this.#input.parseValue(body)) };
+      const input = within ? { ...(JSON.parse(within.json) as object), [within.field]: body } : body;
+      if (!survivesWriting(input)) return undefined;
+      const isDecoded = !within && route?.finalFor === this.#inputSchema();
+      return { read: () => (isDecoded ? input : this.#input.parseValue(input)) };
     } catch {
       return undefined;
     }

@@ -149,8 +149,8 @@ export class Invoker {
       const critical = call.origin?.metadata?.['must-understand'];
       const refusal = critical && call.codec.notUnderstood?.(critical, input);
       if (refusal) return refusal;
-      const schema = call.origin?.bodySchema;
-      const checked = schema === undefined ? input : call.codec.checkBody?.(input, schema);
+      const check = call.origin?.body;
+      const checked = check ? call.codec.checkBody?.(input, check) : input;
       if (!checked) return UNCHECKED;
       call.read(checked);
       return undefined;
