@@ -1,4 +1,4 @@
 #!/usr/bin/env node
-import { main } from '../dist/cli/program.js';
+import { main } from '../dist/bundled/cli/program.js';
 
 await main(process.argv);

@@ -3,7 +3,7 @@ import { existsSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { checkout } from './setup/run.js';
 
-const OUTPUT = /^(?!console[\\/])(.+?)\.(?:d\.ts|js)$/;
+const OUTPUT = /^(?!(?:console|bundled)[\\/])(.+?)\.(?:d\.ts|js)$/;
 
 for (const file of readdirSync(join(checkout, 'dist'), { recursive: true, encoding: 'utf8' })) {
   const [, module] = OUTPUT.exec(file) ?? [];

@@ -1,4 +1,5 @@
 import { executionAsyncResource } from 'node:async_hooks';
+import { setFlagsFromString } from 'node:v8';
 
 const kept: object[] = [];
 
@@ -9,4 +10,14 @@ const kept: object[] = [];
  */
 export function keepTicksQuick(): void {
   process.nextTick(() => (kept[0] ??= executionAsyncResource()));
+}
+
+/**
+ * After a burst, V8 may decide that the objects made at some line are long-lived, and allocate them in the old generation.
+ * There they keep each finished request alive until a full collection, which costs a sixth of the host's speed.
+ *
+ * Once any of V8's flags is changed, Node compiles its own modules anew, in every thread. So call this after the start.
+ */
+export function stopPretenuring(): void {
+  setFlagsFromString('--no-allocation-site-pretenuring');
 }

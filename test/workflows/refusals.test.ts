@@ -89,7 +89,12 @@ test('a host with no workflows loads none of their code, and polls for no workfl
   });
   expect((await host.run('Plain')).status).toBe(200);
 
-  const loaded = readFileSync(path('loaded'), 'utf8').split('\n');
+  // A bundle names each of its modules in a comment.
+  const modulesIn = (url: string) =>
+    readFileSync(new URL(url), 'utf8').match(/(?<=^\/\/ ?(?:#region )?)dist\/.*/gm) ?? [];
+  const loaded = readFileSync(path('loaded'), 'utf8')
+    .split('\n')
+    .flatMap((url) => (url.includes('/dist/bundled/') ? modulesIn(url) : url));
   expect(loaded.some((url) => url.endsWith('dist/app/wiring.js'))).toBe(true);
   const ofWorkflows = loaded.flatMap((url) => /dist\/((?:plugins\/)?workflows?\/.*|.*sandbox.*)/.exec(url)?.[1] ?? []);
   expect([...new Set(ofWorkflows)]).toEqual([]);

@@ -3,6 +3,7 @@ import { getHeapStatistics } from 'node:v8';
 import { Refusal } from '../../common/problem.ts';
 import { flushOutput } from '../../telemetry/output.ts';
 import { useCompileCache } from '../compile-cache.ts';
+import { stopPretenuring } from '../engine.ts';
 import type { HostArguments, FromHost, ToHost } from './supervisor.ts';
 
 const HEAP = { fullAt: 0.7, checkMs: 100 };
@@ -67,6 +68,8 @@ process.on('SIGINT', () => receive('stop'));
 process.on('disconnect', () => process.kill(process.platform === 'win32' ? process.pid : -process.pid, 'SIGKILL'));
 
 const host = await starting;
+// Each save starts a thread, which matters more to an author than the speed after a burst.
+if (!options.watch) stopPretenuring();
 send({ type: 'started', url: host.url });
 await host.ready.catch((refusal: unknown) => {
   // Another start would be refused too.

@@ -11,14 +11,9 @@ import { DEFAULT_DRAIN_MS } from '../../settings/settings.ts';
 import { surviveOutputErrors } from '../../telemetry/output.ts';
 import type { StartOptions } from '../host.ts';
 
-const HOST_PROCESS = fileURLToPath(new URL('./host-process.js', import.meta.url));
+/** The bundle of host-process.ts. */
+const HOST_PROCESS = fileURLToPath(new URL('../../bundled/host/host-process.js', import.meta.url));
 const HAS_PROCESS_GROUPS = process.platform !== 'win32';
-
-/**
- * After a burst, V8 may decide that the objects made at some line are long-lived, and allocate them in the old generation.
- * There they keep each finished request alive until a full collection, which costs a sixth of the host's speed.
- */
-const V8_FLAGS = ['--no-allocation-site-pretenuring'];
 
 /** Left to itself, glibc keeps the memory of large payloads for later, in each thread that has had one. */
 const ALLOCATOR = { MALLOC_MMAP_THRESHOLD_: String(2 ** 20), MALLOC_TRIM_THRESHOLD_: String(2 ** 24) };
@@ -116,7 +111,6 @@ export class Supervisor {
     // In a process group of its own, the host takes with it whatever its plugins have started.
     const child = fork(HOST_PROCESS, [JSON.stringify(this.#arguments)], {
       env: { ...ALLOCATOR, ...process.env },
-      execArgv: [...V8_FLAGS, ...process.execArgv],
       detached: HAS_PROCESS_GROUPS,
       stdio: ['ignore', 'inherit', 'inherit', 'ipc'],
     });
