@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { plugin, project } from '../support/project.ts';
 import { riser, serve } from '../support/riser.ts';
@@ -122,4 +122,17 @@ test('compiled modules are kept in a cache folder that exists, where Node can do
   };
   expect(await isKeptAfterCheck()).toBe(false);
   expect(await isKeptAfterCheck()).toBe('enableCompileCache' in process.getBuiltinModule('node:module'));
+});
+
+test('check keeps the exports of a module that needs nothing outside it, until the module changes', async () => {
+  const code = 'export const Add = () => 1;';
+  const files = project(plugin('sums', code));
+  const cache = files.path('.riser/cache');
+  const kept = () =>
+    readdirSync(cache).map((name) => JSON.parse(readFileSync(`${cache}/${name}`, 'utf8')).build.exports);
+  expect((await check(files.dir)).messages).toEqual({});
+  expect(kept()).toEqual([['Add']]);
+  writeFileSync(files.path('plugins/sums/index.ts'), `${code}\nthrow new Error('broken');`);
+  expect((await check(files.dir)).messages).toEqual({ sums: [expect.stringContaining('broken')] });
+  expect(kept()).toEqual([undefined]);
 });

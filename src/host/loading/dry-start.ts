@@ -9,19 +9,23 @@ import type { Build } from '../../plugins/plugin.ts';
 import { type HostContext, RunningPlugin } from '../running-plugin.ts';
 import { type Candidate, inspect, learns, ready, serveActivities, startPlugin } from './candidate.ts';
 
+/** Is given the exports that an import has shown, if any import of the same build would show the same. */
+type KeepExports = (exports: readonly string[]) => void;
+
 /** Undefined for a plugin that learns its contracts, which must start as on a host. */
 export async function dryStart(
   folder: string,
   build: Build,
   context: HostContext,
   environment: PluginEnvironment,
+  keep: KeepExports,
 ): Promise<Candidate | undefined> {
   if (build.descriptor.uses !== undefined) return undefined;
   const { config, missing } = await draftConfig(build.descriptor, context.settings.env);
   const notes = missing.length > 0 ? [`a host will need ${missing.join(', ')}`] : [];
   const plugin = new RunningPlugin(build, config, context, environment);
   try {
-    if (await readyExports(plugin, folder, notes)) return { ...ready(folder, plugin), notes };
+    if (await readyExports(plugin, folder, notes, keep)) return { ...ready(folder, plugin), notes };
     await plugin.close();
     return undefined;
   } catch (error) {
@@ -31,7 +35,12 @@ export async function dryStart(
 }
 
 /** False if the plugin learns. */
-async function readyExports(plugin: RunningPlugin, folder: string, notes: string[]): Promise<boolean> {
+async function readyExports(
+  plugin: RunningPlugin,
+  folder: string,
+  notes: string[],
+  keep: KeepExports,
+): Promise<boolean> {
   const { main, activities, triggers, temporal } = plugin.descriptor;
   const handlers = [...activities, ...triggers].map(({ handler }) => handler);
   const serve = async (exports: readonly string[]): Promise<boolean> => {
@@ -48,6 +57,12 @@ async function readyExports(plugin: RunningPlugin, folder: string, notes: string
     ?.filter(({ name, isFunction }) => !temporal || isFunction || handlers.includes(name))
     .map(({ name }) => name);
   if (named && learns(plugin, named)) return false;
+  if (outline?.isSelfContained && !temporal) {
+    const known = plugin.build.exports;
+    const { exports } = known ? { exports: known } : await inspect(plugin, folder);
+    if (!known) keep(exports);
+    return serve(exports);
+  }
   if (!outline || outline.isSelfContained || handlers.length === 0) {
     return !learns(plugin, await startPlugin(plugin, folder));
   }

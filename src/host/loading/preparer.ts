@@ -51,8 +51,9 @@ export class Preparer {
     let build: Build | undefined;
     this.#unusable.delete(folder);
     try {
-      build =
-        this.#cache.read(folder, this.#environment) ?? (await buildAfresh(folder, this.#environment.ofBuild(folder)));
+      const cached = this.#cache.read(folder, this.#environment);
+      build = cached ?? (await buildAfresh(folder, this.#environment.ofBuild(folder)));
+      if (this.#context.skipsSetup && !cached) this.#cache.write(folder, build);
       const checked = this.#context.skipsSetup && (await this.#dryStart(folder, build));
       if (checked) return checked;
       const config = await resolveConfig(build.descriptor, this.#context.settings.env);
@@ -89,8 +90,8 @@ export class Preparer {
   }
 
   async #dryStart(folder: string, build: Build): Promise<Candidate | undefined> {
-    if (!build.exports) this.#cache.write(folder, build);
-    return (await import('./dry-start.ts')).dryStart(folder, build, this.#context, this.#environment);
+    const keep = (exports: readonly string[]): void => this.#cache.write(folder, { ...build, exports });
+    return (await import('./dry-start.ts')).dryStart(folder, build, this.#context, this.#environment, keep);
   }
 
   async #start(folder: string, build: Build, config: Config, serving: RunningPlugin | undefined): Promise<Candidate> {
