@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Problem } from '../common/problem.ts';
+import { BUILDER, cachedCode, fingerprintOfBytes } from '../plugins/build/cache.ts';
 import { readDescriptor } from '../plugins/descriptor/read-descriptor.ts';
 import { type Activity, type Hook, operationsOf } from '../plugins/plugin.ts';
 import { jsonInputOf } from '../schema/arguments.ts';
@@ -31,9 +32,13 @@ export interface TypesReport {
   readonly problems: readonly Problem[];
 }
 
-/** Writes the files of generated types. It remembers what it generated, so that a save costs only what it changed. */
+/** Writes the files of generated types. With a cache folder, it generates only those whose contracts have changed. */
 export class TypeFiles {
-  readonly #generated = new Map<string, { from: string; code: string }>();
+  readonly #cacheDir: string | undefined;
+
+  constructor(cacheDir?: string) {
+    this.#cacheDir = cacheDir;
+  }
 
   /** The handler types of each plugin, a client for all that is not private, and the types of what workflows call. */
   async writeProject(plugins: readonly LoadedPlugin[], clientFile: string): Promise<TypesReport> {
@@ -80,10 +85,11 @@ export class TypeFiles {
     activities: readonly Operation[],
     generate: (activities: readonly Operation[]) => Promise<string>,
   ): Promise<TypeFile> {
-    const from = JSON.stringify(activities);
-    const last = this.#generated.get(file);
-    const code = last?.from === from ? last.code : await generate(activities);
-    this.#generated.set(file, { from, code });
+    const key = fingerprintOfBytes(JSON.stringify([BUILDER, generate.name, activities]));
+    const build = (): Promise<string> => generate(activities);
+    const code = await (this.#cacheDir === undefined
+      ? build()
+      : cachedCode(this.#cacheDir, `types in ${file}`, key, build));
     if (existsSync(file) && readFileSync(file, 'utf8') === code) return { file, changed: false };
     writeFileSync(file, code);
     return { file, changed: true };
@@ -118,13 +124,11 @@ function currentOperations(plugin: LoadedPlugin): readonly Activity[] {
 /** With each activity as JSON. */
 export type SentPlugin = Omit<LoadedPlugin, 'activities'> & { readonly activities: readonly string[] };
 
-const files = new TypeFiles();
-
 /** Writes a serving host's types. It runs in a helper thread. */
-export function writeProject(sent: readonly SentPlugin[], clientFile: string): Promise<TypesReport> {
+export function writeProject(sent: readonly SentPlugin[], clientFile: string, cacheDir: string): Promise<TypesReport> {
   const plugins = sent.map((plugin) => ({
     ...plugin,
     activities: plugin.activities.map((activity) => JSON.parse(activity) as Activity),
   }));
-  return files.writeProject(plugins, clientFile);
+  return new TypeFiles(cacheDir).writeProject(plugins, clientFile);
 }

@@ -116,7 +116,13 @@ class FreshTypes {
       const activities = await textsOf(running?.activities ?? []);
       plugins.push({ folder, problems, activities, workflows, hooks, triggers });
     }
-    const { files } = await inThread('types', 'writeProject', plugins, join(settings.dir, CLIENT_FILE));
+    const { files } = await inThread(
+      'types',
+      'writeProject',
+      plugins,
+      join(settings.dir, CLIENT_FILE),
+      settings.cacheDir,
+    );
     const changed = files.filter((file) => file.changed).map(({ file }) => shortPath(file));
     if (changed.length > 0) log.info({ files: changed }, 'types written');
   }

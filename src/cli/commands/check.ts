@@ -5,6 +5,7 @@ import type { CheckedFlow, CheckedPlugin, CheckOptions, CheckReport } from '../.
 import { useCompileCache } from '../../app/compile-cache.ts';
 import type { TypesReport } from '../../app/type-files.ts';
 import { type Problem, shortPath } from '../../common/problem.ts';
+import { resolveSettings } from '../../settings/settings.ts';
 import { dirOption, jsonOption, stateDirOption } from '../options.ts';
 import { counted, indent, paint, plain, print, printJson, problemLines, skippedLines } from '../output.ts';
 
@@ -121,5 +122,5 @@ async function write({ dir, stateDir, url, out }: TypesFlags): Promise<TypesRepo
   }
   const { plugins, problems } = await checkProject({ dir, stateDir });
   if (plugins.length === 0 && problems.length > 0) return { files: [], problems };
-  return new TypeFiles().writeProject(plugins, clientFile);
+  return new TypeFiles(resolveSettings({ dir, stateDir }).cacheDir).writeProject(plugins, clientFile);
 }
