@@ -25,6 +25,7 @@ import { HOST_CPU, standInRow } from './stand-in.ts';
 import { manyPluginsRow, onePluginRow } from './start.ts';
 import { tracingRow } from './tracing.ts';
 import { idleSocketsRow, socketRow, webhookRow } from './triggers.ts';
+import { WAIT_ROWS } from './waits.ts';
 
 const LARGE_BYTES = 90_000;
 const CORES = availableParallelism();
@@ -129,6 +130,7 @@ export function allRows(dataDir?: string): Row[] {
     manyPluginsRow,
     onePluginRow,
     saveRow,
+    ...WAIT_ROWS,
     ...(dataDir ? [largeDocumentRow(dataDir)] : []),
   ];
 }

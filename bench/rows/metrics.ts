@@ -17,6 +17,8 @@ export const LATENCY: Metric<LoadResult> = {
   sample: ({ p50Ms, p99Ms }) => ({ value: p50Ms, p99Ms }),
 };
 
+export const TIME: Metric<number> = { unit: 'ms', sample: (value) => ({ value }) };
+
 export function samplesOf<Result>(
   metric: Metric<Result>,
   riser: Result[] = [],

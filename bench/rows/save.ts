@@ -2,15 +2,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Project } from '../support/project.ts';
 import { callUrl, post, type Server, startRiser } from '../support/server.ts';
 import { record } from '../workloads/synthetic.ts';
-import { samplesOf, type Metric } from './metrics.ts';
+import { samplesOf, TIME } from './metrics.ts';
 import { interleave, type Row } from './row.ts';
 
 const POLL_MS = 10;
 const LIMIT_MS = 30_000;
 /** After a load, `riser dev` writes its generated types. */
 const SETTLE_MS = 1000;
-
-const TIME: Metric<number> = { unit: 'ms', sample: (value) => ({ value }) };
 
 /** Writes a version of a plugin whose result has one more field than the last, so that its contract changes too. */
 type Save = (project: Project, version: number) => void;
@@ -34,7 +32,7 @@ const saveTyped: Save = (project, version) => {
   project.write('plugins/greeter/index.ts', handlerOf(version, `: Promise<{ id: string; ${fields.join('; ')} }>`));
 };
 
-const saveDeclared: Save = (project, version) => {
+export const saveDeclared: Save = (project, version) => {
   const text = { type: 'string' };
   const properties = Object.fromEntries(['id', ...fieldsOf(version)].map((name) => [name, text]));
   const Greet = { input: record({ name: text }), output: { type: 'object', properties }, relay: true };
@@ -68,7 +66,7 @@ export const saveRow: Row = {
   },
 };
 
-async function answersWith(server: Server, text: string): Promise<void> {
+export async function answersWith(server: Server, text: string): Promise<void> {
   const deadline = performance.now() + LIMIT_MS;
   while (!(await post(callUrl(server, 'Greet'), '{"name":"Ada"}')).text.includes(text)) {
     if (performance.now() > deadline)

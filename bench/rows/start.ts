@@ -77,7 +77,7 @@ async function measureStart(launch: Launch, settleMs: number): Promise<Start> {
   return { readyMs, idleMb: residentMb(server.program.pid) };
 }
 
-function projectOf(plugins: number): Project {
+export function projectOf(plugins: number): Project {
   return new Project(Object.fromEntries(Array.from({ length: plugins }, (_, n) => [`shop${n}`, shopPlugin(n)])));
 }
 

@@ -40,7 +40,7 @@ export class Program {
 
   /** The latest record with this message, or the first to come. */
   async logged(msg: string): Promise<LogRecord> {
-    return this.#seen.get(msg) ?? this.#next(msg);
+    return this.#seen.get(msg) ?? this.next(msg);
   }
 
   lastOutput(): string {
@@ -59,7 +59,8 @@ export class Program {
     return endProcess(this);
   }
 
-  async #next(msg: string): Promise<LogRecord> {
+  /** The first record with this message from now on. */
+  async next(msg: string): Promise<LogRecord> {
     const signal = AbortSignal.timeout(WAIT_LIMIT_MS);
     try {
       for await (const [record] of this.isRunning() ? on(this.#log, 'record', { signal }) : []) {
@@ -95,7 +96,7 @@ function parseRecord(line: string): LogRecord | undefined {
 }
 
 /** The user's own settings would change what is measured, and could send traffic off this machine. */
-function environmentWithoutSettings(): NodeJS.ProcessEnv {
+export function environmentWithoutSettings(): NodeJS.ProcessEnv {
   const kept = Object.entries(process.env).filter(([name]) => !/^(RISER|TEMPORAL|BACKPLANE|OTEL)_/.test(name));
   return { ...Object.fromEntries(kept), TEMPORAL_CONFIG_FILE: '/nonexistent/temporal.toml' };
 }

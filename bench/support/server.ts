@@ -3,7 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { Program } from './program.ts';
 import type { Project } from './project.ts';
 
-const RISER = fileURLToPath(new URL('../../bin/riser.js', import.meta.url));
+export const RISER = fileURLToPath(new URL('../../bin/riser.js', import.meta.url));
 
 /** Riser or a baseline, ready for calls. */
 export interface Server extends AsyncDisposable {
