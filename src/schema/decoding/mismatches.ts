@@ -32,7 +32,9 @@ export interface Mismatch {
   /** For an `unknown` one: the tag that picked the branch of its object. That is part of the schema, and no data. */
   tag?: string;
   /** How many like it this one stands for, if not just itself. */
-  readonly count?: number;
+  count?: number;
+  /** For an `unknown` one: what dropped it, which differs between the branches of a union. */
+  readonly by?: object;
 }
 
 /** A mismatch at a pointer into a payload that `root` describes. */

@@ -1,14 +1,17 @@
 // The values of a handler's input that JSON has no form for: a `Date` where the schema says `x-date`, and `undefined` for
 // a null where it says `x-undefined`. Schemas that are made from TypeScript types have these marks.
-import { isObject, setOwn } from '../../common/json.ts';
+import { getOwn, isObject, setOwn } from '../../common/json.ts';
+import { lazy, remember } from '../../common/memo.ts';
 import { childPointer } from '../../common/pointer.ts';
 import { DecodeError, type Schema } from '../contract.ts';
 import { allSchemasIn } from '../keywords.ts';
 import { modelOf } from '../model/model.ts';
 import type { SchemaNode } from '../model/node.ts';
-import { childrenOf, finderOf, isLongList, viewsOf } from '../model/views.ts';
+import { childrenOf, finderOf, otherKeysIn, pickBranch, viewsOf } from '../model/views.ts';
 import { Assertions } from './assertions.ts';
 import { Report, Validator } from './validate.ts';
+
+type Reviver = (value: unknown, validator: Validator) => unknown;
 
 type Mark = 'x-date' | 'x-undefined';
 
@@ -24,46 +27,88 @@ export function reviverOf(schema: Schema | undefined): ((value: unknown) => unkn
   const model = modelOf(schema!);
   const assertions = new Assertions(model.document);
 
-  return (input) => {
-    const validator = new Validator(model, assertions);
-    const fits = (view: SchemaNode, value: unknown): boolean => {
+  const revivers = new Map<SchemaNode, Reviver>();
+  const reviverFor = (node: SchemaNode): Reviver => remember(revivers, node, () => plan(node));
+
+  /** A value's schema says where its marks are, without a look at its keys, unless it has branches or patterns. */
+  function plan(node: SchemaNode): Reviver {
+    if (!holdsMark(node)) return (value) => value;
+    const { tagged, unions, object, array } = node;
+    const [isDate, forNull] = [hasMark(node, 'x-date'), hasMark(node, 'x-undefined') ? undefined : null];
+    const fields = lazy(() =>
+      [...object.fields.values()]
+        .filter((field) => holdsMark(field.node))
+        .map(({ name, node: inner }) => ({ name, revive: reviverFor(inner) })),
+    );
+    const hasOtherKeys = otherKeysIn(object).some(holdsMark);
+    return (value, validator) => {
+      if (value === null) return forNull;
+      const branch = tagged && isObject(value) ? pickBranch(node, value) : undefined;
+      if (branch) return reviverFor(branch)(value, validator);
+      if (tagged ?? unions.length > 0) return reviveAny([node], value, validator);
+      if (typeof value === 'string') return isDate ? dateOf(value) : value;
+      if (Array.isArray(value)) {
+        const rest = reviverFor(array.rest);
+        return value.map((item, at) =>
+          within(at, at < array.prefix.length ? reviverFor(array.prefix[at]!) : rest, item, validator),
+        );
+      }
+      if (!isObject(value)) return value;
+      if (hasOtherKeys) return reviveAny([node], value, validator);
+      for (const { name, revive } of fields()) {
+        const member = getOwn(value, name);
+        if (member !== undefined) value[name] = within(name, revive, member, validator);
+      }
+      return value;
+    };
+  }
+
+  function reviveAny(nodes: readonly SchemaNode[], value: unknown, validator: Validator): unknown {
+    if (value === null) return nodes.some((node) => hasMark(node, 'x-undefined')) ? undefined : null;
+    if ((typeof value !== 'string' && typeof value !== 'object') || !nodes.some(holdsMark)) return value;
+    const fits = (view: SchemaNode): boolean => {
       const report = new Report(1);
       validator.check(view, value, { path: '', report, closed: false });
       return report.violations.length === 0;
     };
-    const revive = (nodes: readonly SchemaNode[], value: unknown, path: string): unknown => {
-      if (value === null) return nodes.some((node) => hasMark(node, 'x-undefined')) ? undefined : null;
-      if ((typeof value !== 'string' && typeof value !== 'object') || nodes.every((node) => node.anything))
-        return value;
-      if (isLongList(value) && !nodes.some(holdsMark)) return value;
-      const all = viewsOf(nodes, value);
-      // In an untagged union, only a branch that the value fits says what its members are.
-      const views = all.length > 1 ? all.filter((view) => fits(view, value)) : all;
-      // Where a string is allowed too, it stays one, since a Date would lose its offset.
-      const isDate = views.length > 0 && views.every((view) => hasMark(view, 'x-date'));
-      if (typeof value === 'string') return isDate ? dateOf(value, path) : value;
-      if (Array.isArray(value)) return value.map((item, at) => revive(childrenOf(views, at), item, `${path}/${at}`));
-      if (!isObject(value)) return value;
-      for (const key of Object.keys(value)) {
-        const member = value[key];
-        if (typeof member !== 'string' && typeof member !== 'object') continue;
-        const children = childrenOf(views, key);
-        if (typeof member === 'string' && !children.some(holdsMark)) continue;
-        const revived = revive(children, member, childPointer(path, key));
-        if (revived !== member) setOwn(value, key, revived);
-      }
-      return value;
+    const all = viewsOf(nodes, value);
+    // In an untagged union, only a branch that the value fits says what its members are.
+    const views = all.length > 1 ? all.filter(fits) : all;
+    // Where a string is allowed too, it stays one, since a Date would lose its offset.
+    const isDate = views.length > 0 && views.every((view) => hasMark(view, 'x-date'));
+    if (typeof value === 'string') return isDate ? dateOf(value) : value;
+    const revived = (member: unknown, key: string | number): unknown => {
+      const children = childrenOf(views, key);
+      const revive: Reviver =
+        children.length === 1 ? reviverFor(children[0]!) : () => reviveAny(children, member, validator);
+      return within(key, revive, member, validator);
     };
-    return revive([model.root], input, '');
-  };
+    if (Array.isArray(value)) return value.map(revived);
+    if (isObject(value)) for (const key of Object.keys(value)) setOwn(value, key, revived(value[key], key));
+    return value;
+  }
+
+  return (input) => reviverFor(model.root)(input, new Validator(model, assertions));
 }
 
-function dateOf(text: string, path: string): Date {
+/** Revives a member. Its path is put together only for a failure. */
+function within(key: string | number, revive: Reviver, member: unknown, validator: Validator): unknown {
+  try {
+    return revive(member, validator);
+  } catch (error) {
+    if (!(error instanceof DecodeError)) throw error;
+    throw new DecodeError(
+      error.violations.map(({ path, message }) => ({ path: childPointer('', key) + path, message })),
+    );
+  }
+}
+
+function dateOf(text: string): Date {
   const usual = text.endsWith('Z') && text[10] === 'T' ? new Date(text) : undefined;
   if (usual && !Number.isNaN(usual.getTime())) return usual;
   // The format admits an offset of hours alone, and a leap second, which a Date does not.
   const isLeap = /^.{17}60/.test(text);
   const time = Date.parse(text.replace(/^(.{10}).(.{6})60/, '$1T$259').replace(/(?<=[+-]\d\d)$/, ':00'));
-  if (Number.isNaN(time)) throw new DecodeError([{ path, message: 'must be a date-time that a Date can hold' }]);
+  if (Number.isNaN(time)) throw new DecodeError([{ path: '', message: 'must be a date-time that a Date can hold' }]);
   return new Date(isLeap ? time + 1000 : time);
 }

@@ -30,6 +30,8 @@ export interface Settings {
   /** A value of another type is converted if that loses nothing. What still does not fit is a mismatch, and is kept. */
   readonly isTolerant?: boolean;
   readonly keepsUnknown?: boolean;
+  /** In a list, a mismatch that is no violation may stand for the later ones like it, with their `count`. */
+  readonly counts?: boolean;
 }
 
 /** The state of decoding one payload. */
@@ -190,15 +192,17 @@ function inMillionths(value: ExactNumber): number | undefined {
   return Math.abs(scaled) < 1e15 && scaled / 1e6 === value ? scaled : undefined;
 }
 
-/** The names of a renamed field, newest first, that have a value other than zero, which may only have been filled in. */
+/** The names of a renamed field, newest first, that have a value. */
 export function namesSet(history: readonly Field[], object: JsonObject): Field[] {
-  return history.filter(({ name, node }) => {
-    const value = getOwn(object, name);
-    if (Array.isArray(value)) return value.length > 0;
-    if (!isObject(value)) return Boolean(value);
-    if (Object.getPrototypeOf(value) !== Object.prototype || Object.keys(value).length > 0) return true;
-    return viewsOf([node], value).some((view) => view.object.kind === 'record' || view.object.kind === 'open');
-  });
+  return history.filter(({ name, node }) => isSet(node, getOwn(object, name)));
+}
+
+/** Whether a value is other than zero, which may only have been filled in. */
+export function isSet(node: SchemaNode, value: unknown): boolean {
+  if (Array.isArray(value)) return value.length > 0;
+  if (!isObject(value)) return Boolean(value);
+  if (Object.getPrototypeOf(value) !== Object.prototype || Object.keys(value).length > 0) return true;
+  return viewsOf([node], value).some((view) => view.object.kind === 'record' || view.object.kind === 'open');
 }
 
 /**

@@ -58,6 +58,7 @@ export class Codec {
         role,
         relay: contract.relay,
         revives: role === 'input',
+        counts: true,
         onMismatch: mismatchCounter({ activity: name, role, isDropping: !keywordsOf(role)['x-keep-unknown'] }, outbox),
       });
     this.activity = name;

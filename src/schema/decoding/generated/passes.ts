@@ -19,19 +19,21 @@ import { complaintAboutRepeats, wrongType } from '../assertions.ts';
 import { unionRuleOf } from '../fitting.ts';
 import { type GeneralPath, mustBeGiven, shareFilled } from '../general-path.ts';
 import { converted } from '../mismatches.ts';
-import { plainValue, readsInt64Strings, type Settings } from '../values.ts';
+import { isSet, plainValue, readsInt64Strings, type Settings } from '../values.ts';
 import { onlyCloses } from './matchers.ts';
 import {
+  addItem,
+  endItems,
   GIVE_UP,
   giveUp,
   note,
-  noteUnknown,
   type Pass,
   prefixPaths,
   read,
   scalarTest,
   Source,
   taggedCode,
+  unknownNoter,
   withinLimits,
   withRenames,
 } from './source.ts';
@@ -157,28 +159,67 @@ function soleListOfScalars({ unions, alternatives }: SchemaNode): SchemaNode | u
  */
 function objectCode({ object: shape, rules, mentions }: SchemaNode, source: Source): string {
   const fields = [...shape.fields.values()];
-  const newestWins = source.decoder.role === 'output';
-  const renames =
-    shape.renames.length > 0 ? `w = ${source.use(withRenames)}(${source.use(shape)}, w, ${newestWins});` : '';
-  const filledRenames = source.decoder.relay ? [] : shape.renames;
+  const valueOf = (field: Field): string => {
+    const index = shape.renames.findIndex((history) => history.includes(field));
+    return index < 0 ? read(field.name) : `isPlain ? shared${index} : ${read(field.name)}`;
+  };
+  const filling = shape.renames.map((history) => {
+    const areSet = history.map((field) => `x${fields.indexOf(field)} && typeof x${fields.indexOf(field)} !== 'object'`);
+    return `if (!(${areSet.join(' && ')})) ${source.use(shareFilled)}(${source.use(history)}, o);`;
+  });
   return `
-    ${renames}
     let found = 0, kept = 0;
-    ${fields.map((field, index) => fieldCode(field, `x${index}`, source)).join('\n')}
+    ${shape.renames.length > 0 ? renamesCode(shape, source) : ''}
+    ${fields.map((field, index) => fieldCode(field, `x${index}`, valueOf(field), source)).join('\n')}
     ${resultCode(fields, source)}
     ${shape.kind === 'record' && shape.patterns.size === 0 ? dropCode(shape, source) : otherKeysCode(shape, mentions.length > 0, source)}
     ${giveUpUnless(withinLimits('kept', rules.minProperties, rules.maxProperties), source)}
-    ${filledRenames.map((history) => `${source.use(shareFilled)}(${source.use(history)}, o);`).join('\n')}
+    ${source.decoder.relay ? '' : filling.join('\n')}
     `;
 }
 
-function fieldCode(field: Field, name: string, source: Source): string {
+/**
+ * A renamed field is plain if it is missing, or has one value that suits all its names. They are then read from a
+ * variable. Any other object is copied, with each value where the rules put it.
+ */
+function renamesCode(shape: ObjectShape, source: Source): string {
+  const newestWins = source.decoder.role === 'output';
+  const values = shape.renames.map((history, index) => {
+    const names = history.map(({ name }) => read(name));
+    const shared = `shared${index}`;
+    const zeros = (
+      [
+        ['boolean', 'false'],
+        ['integer', '0'],
+        ['string', "''"],
+      ] as const
+    )
+      .filter(([type]) => history.every(({ node }) => node.admitsEmpty(type)))
+      .map(([, zero]) => ` || ${shared} === ${zero}`);
+    const isSetInAll = (value: unknown): boolean => history.every(({ node }) => isSet(node, value));
+    const suits = `(typeof ${shared} === 'object' ? ${source.use(isSetInAll)}(${shared}) : ${shared}${zeros.join('')})`;
+    const agree = newestWins ? [] : names.map((name) => `(${name} === undefined || ${name} === ${shared})`);
+    return {
+      declaration: `const ${shared} = ${names.reduceRight((older, name) => `${name} !== undefined ? ${name} : ${older}`)};`,
+      isPlain: `(${shared} === undefined || ${[suits, ...agree].join(' && ')})`,
+      // These count as found, and are not among the keys.
+      absent: `if (${shared} !== undefined) found -= ${names.map((name) => `(${name} === undefined)`).join(' + ')};`,
+    };
+  });
+  return `
+    ${values.map(({ declaration }) => declaration).join('\n')}
+    const isPlain = ${values.map(({ isPlain }) => isPlain).join(' && ')};
+    if (isPlain) {${values.map(({ absent }) => absent).join('\n')}}
+    else w = ${source.use(withRenames)}(${source.use(shape)}, w, ${newestWins});`;
+}
+
+function fieldCode(field: Field, name: string, value: string, source: Source): string {
   const { isTolerant, reportsNulls } = source.decoder;
   const step = literal(childPointer('', field.name));
   const nullKind = isTolerant ? 'converted' : 'unknown';
   const noteNull = isTolerant || reportsNulls ? `${source.use(note)}(r, '${nullKind}', ${step}, null);` : '';
   return `
-    let ${name} = ${read(field.name)};
+    let ${name} = ${value};
     if (${scalarTest(field.node, name, source)}) {
       found++, kept++;
     } else if (${name} === undefined ${isTolerant && mustBeGiven(field) ? '' : `|| ${name} === null`}) {
@@ -226,16 +267,15 @@ function dropCode(shape: ObjectShape, source: Source): string {
   return `
     let keys = 0, fields = 0;
     for (const key in w) {
-      if (w[key] === undefined) continue;
+      const x = w[key];
+      if (x === undefined) continue;
       keys++;
       if (key === ${recent}[fields]) fields++;
       else if (${source.use(shape.fields)}.has(key)) ${recent}[fields++] = key;
+      else ${source.use(unknownNoter())}(r, key, x);
     }
     ${giveUpUnless(['fields === found'], source)}
-    if (keys !== found) {
-      ${source.use(noteUnknown)}(${source.use(shape)}, w, r);
-      ${source.decoder.keepsUnknown ? keepCode(shape, source) : ''}
-    }`;
+    ${source.decoder.keepsUnknown ? `if (keys !== found) {${keepCode(shape, source)}}` : ''}`;
 }
 
 function keepCode(shape: ObjectShape, source: Source): string {
@@ -278,7 +318,7 @@ function patternedCode(shape: ObjectShape, source: Source): string {
   const isDropped = shape.kind === 'record' && !source.decoder.keepsUnknown;
   return `
     const child = ${source.use(shape)}.child(key);
-    if (!child) { ${isDropped ? `${source.use(note)}(r, 'unknown', ${steps[0]}, x); continue;` : giveUp(source)} }
+    if (!child) { ${isDropped ? `${source.use(unknownNoter())}(r, key, x); continue;` : giveUp(source)} }
     ${withPaths(`x = ${source.use(source.decoder.passFor)}(child)(x, d + 1, r);`, steps, source)}`;
 }
 
@@ -288,19 +328,29 @@ function stepsToKey(source: Source): Steps {
 
 /** Code that decodes the list `w` as `o`. The list is copied only once an item changes. */
 function arrayCode({ array, rules }: SchemaNode, source: Source): string {
-  const item = (node: SchemaNode, index: string): string => `
+  const item = (node: SchemaNode, index: string, decode: string): string => `
     let x = w[${index}];
     if (!${scalarTest(node, 'x', source)}) {
-      ${decodeMember(node, 'x', [`'/' + ${index}`, index === 'i' ? "'/*'" : `'/${index}'`], source)}
+      ${decode}
       if (o === w) o = [...w];
       o[${index}] = x;
     }`;
+  const fixed = array.prefix.map((node, index) => {
+    const step = `'/${index}'`;
+    return `if (w.length > ${index}) {${item(node, String(index), decodeMember(node, 'x', [step, step], source))}}`;
+  });
+  const other = `
+    const before = r.mismatches.length;
+    x = ${source.call(array.rest, 'x', 'd + 1')};
+    if (r.mismatches.length !== before) ${source.use(addItem)}(r, first, before, i, ${source.decoder.counts === true});`;
   const unique = rules.uniqueItems ? [`!${source.use(complaintAboutRepeats)}(o)`] : [];
   return `
     ${giveUpUnless(withinLimits('w.length', rules.minItems, rules.maxItems), source)}
     let o = w;
-    ${array.prefix.map((node, index) => `if (w.length > ${index}) {${item(node, String(index))}}`).join('\n')}
-    for (let i = ${array.prefix.length}; i < w.length; i++) {${item(array.rest, 'i')}}
+    ${fixed.join('\n')}
+    const first = r.mismatches.length;
+    for (let i = ${array.prefix.length}; i < w.length; i++) {${item(array.rest, 'i', other)}}
+    if (r.mismatches.length !== first) ${source.use(endItems)}(r, first);
     ${giveUpUnless(unique, source)}
     `;
 }
