@@ -63,6 +63,19 @@ export const CONSTRUCTS = {
     const branch = (): Part => draw.record({ ...shared, ...draw.fields(draw.scalars()) }, CLOSED);
     return draw.union('oneOf', Array.from({ length: 4 }, branch));
   }),
+  'shared-fields': listOf('untagged unions beside shared fields', (draw) => {
+    const union = draw.union('oneOf', [draw.record([draw.text()]), draw.record([draw.integer(), draw.boolean()])]);
+    const shared = draw.record([...draw.scalars(), draw.optional(draw.text(), '')], union.schema);
+    return { ...shared, value: () => ({ ...(shared.value() as object), ...(union.value() as object) }) };
+  }),
+  'stray-unions': listOf('untagged unions with an unknown field each', (draw) =>
+    draw.union('anyOf', [recordWithUnknown(draw), recordWithUnknown(draw)]),
+  ),
+  'listed-values': listOf('enums of lists and records', (draw) => {
+    const values = [draw.list(draw.integer()).value(), draw.record([draw.text()]).value()];
+    return draw.record([...draw.scalars(), { schema: { enum: values }, value: () => draw.pick(values) }]);
+  }),
+  unevaluated: listOf('unevaluatedProperties and unevaluatedItems with a schema', unevaluatedRecord, DRAFT_2020),
   'scalar-unions': listOf('unions of scalars and lists', (draw) =>
     draw.record([
       draw.union('anyOf', [draw.text(), draw.integer()]),
@@ -262,6 +275,13 @@ function tree(draw: Draw): Part {
 }
 
 /** Its callers still send the old name. */
+function unevaluatedRecord(draw: Draw): Part {
+  const [first, rest] = [draw.text(), draw.integer()];
+  const schema = { type: 'array', prefixItems: [first.schema], unevaluatedItems: rest.schema };
+  const list = { schema, value: () => [first.value(), rest.value(), rest.value()] };
+  return draw.record([...draw.scalars(), list, { ...rest, schema: undefined }], { unevaluatedProperties: rest.schema });
+}
+
 function renamedRecord(draw: Draw): Part {
   const [before, after] = [draw.name(), draw.name()];
   const record = draw.record({

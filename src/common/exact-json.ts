@@ -10,17 +10,20 @@ const LONG_EXPONENT = /\d[eE]\+?\d\d\d+(?![\w"-])/;
 const LONG_DIGITS_OR_EXPONENT = new RegExp(`${LONG_DIGITS.source}|${LONG_EXPONENT.source}`);
 /** With an exponent of two digits, it takes more than these to pass the largest double. */
 const HUNDREDS_OF_DIGITS = /(?<!\d)\d{200}/;
-const LONG_NUMBER = /(?:^|[:,[])\s*(-?[\d.]{16}[\d.eE+-]*)/g;
 const ESCAPE_QUOTE_OR_LONG_NUMBER = /\\.|"|(?<![\w.+-])-?\d[\d.]{15}[\d.eE+-]*/g;
 const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|(?<![\w.+-])-?\d[\d.eE+-]*/g;
 const UNUSUAL_SPELLING = /(?:^|[:,[])\s*-?\d+(?:\.\d*0(?!\d)|\.0{6}|(?:\.\d+)?[eE])/;
 const INTEGER = /^-?\d+$/;
+const LONG_RUN = new RegExp(`${LONG_DIGITS.source}[\\d.]*`, 'g');
+/** This and the next two are tried at the start of such a run. */
+const LONG_NUMBER = /(?<=(?:^|[:,[])\s*-?)[\d.eE+-]+/y;
 /** These match only JSON's own spelling of a number, and only where no key can stand. */
-const LONG_INTEGER_VALUE = /([:,[]\s*)(-?[1-9]\d{15,})(?=\s*[,\]}])/g;
-const LONG_NUMBER_VALUE = /([:,[]\s*)(-?(?=[\d.]{16})(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?)(?=\s*[,\]}])/g;
-/** The only way to write this character in JSON. */
-const NUL = '\\u0000';
-const MARKED_NUMBER = /"\\u0000([\d.eE+-]+)"/g;
+const LONG_INTEGER_VALUE = /(?<=[:,[]\s*-?)[1-9]\d*(?=\s*[,\]}])/y;
+const LONG_NUMBER_VALUE = /(?<=[:,[]\s*-?)(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?(?=\s*[,\]}])/y;
+/** Starts a string that stands for a number. Texts seldom have it, and it needs no escape, which would be slow. */
+const MARK = '\x7F';
+const ESCAPED_MARK = /\\u007f/i;
+const MARKED_NUMBER = new RegExp(`"${MARK}([\\d.eE+-]+)"`, 'g');
 /** An integer of this length is less than the largest double. */
 const FINITE_DIGITS = 308;
 
@@ -93,22 +96,26 @@ export function writeExactly(value: unknown, indent = 0, replace?: Replacer): st
 export function writePlain(value: unknown): string {
   let marks = 0;
   const mark = (given: unknown): unknown => {
-    if (typeof given === 'bigint') return (marks++, `\0${given}`);
+    if (typeof given === 'bigint') return (marks++, `${MARK}${given}`);
     if (typeof given !== 'object' || given === null) return given;
-    if (given instanceof LongDecimal) return (marks++, `\0${given.text}`);
-    if (Array.isArray(given)) return given.map(mark);
+    if (given instanceof LongDecimal) return (marks++, `${MARK}${given.text}`);
+    if (Array.isArray(given)) return given.some(isUnusual) ? given.map(mark) : given;
     let copy: JsonObject | undefined;
-    for (const key of Object.keys(given)) {
-      const before = marks;
-      const member = mark((given as JsonObject)[key]);
-      if (marks !== before) (copy ??= { ...given })[key] = member;
+    for (const key in given) {
+      const value = (given as JsonObject)[key];
+      const member = isUnusual(value) ? mark(value) : value;
+      if (member !== value) (copy ??= { ...given })[key] = member;
     }
     return copy ?? given;
   };
   const marked = JSON.stringify(mark(value));
   const text = marked.replace(MARKED_NUMBER, '$1');
   // If more was replaced than was marked, a string of the value looks like a mark.
-  return marked.length - text.length === marks * `"${NUL}"`.length ? text : writeExactly(value);
+  return marked.length - text.length === marks * `"${MARK}"`.length ? text : writeExactly(value);
+}
+
+function isUnusual(value: unknown): boolean {
+  return typeof value === 'object' || typeof value === 'bigint';
 }
 
 /** `writeExactly` for a value from a user's code. It refuses what `JSON.stringify` would silently lose. */
@@ -118,9 +125,7 @@ export function writeJson(value: unknown, indent?: number): string {
 
 /** Whether `JSON.parse` might change a number of this text. */
 export function mayLoseDigits(text: string): boolean {
-  if (!LONG_DIGITS.test(text)) return false;
-  for (const [, digits] of text.matchAll(LONG_NUMBER)) if (!survivesParsing(digits!)) return true;
-  return false;
+  return longNumbersIn(text, LONG_NUMBER).some(([start, end]) => !survivesParsing(text.slice(start, end)));
 }
 
 /** Whether a number of this text might be written otherwise once it is parsed, as `1.10` and `1e3` are. */
@@ -158,13 +163,13 @@ function survivesParsing(digits: string): boolean {
 }
 
 /**
- * Parses a list or an object once, with each number that `values` finds as a string that starts with NUL. It need not
- * know where strings are: a match inside one ends that string before a backslash, which is never valid. Undefined for
- * such a text, for an invalid one, and for one that has a NUL of its own.
+ * Parses a list or an object once, with each number that `values` finds as a string that starts with a mark. It need not
+ * know where strings are: a match inside one ends that string before the mark, which is never valid. Undefined for such a
+ * text, for an invalid one, and for one that has a mark of its own.
  */
 function parseMarked(text: string, values: RegExp, read: (digits: string) => unknown): unknown {
-  if (text.includes(NUL)) return undefined;
-  const marked = text.replace(values, `$1"${NUL}$2"`);
+  if (text.includes(MARK) || (text.includes('\\u007') && ESCAPED_MARK.test(text))) return undefined;
+  const marked = withMarks(text, values);
   let root: unknown;
   try {
     root = JSON.parse(marked);
@@ -175,16 +180,39 @@ function parseMarked(text: string, values: RegExp, read: (digits: string) => unk
   const containers = marked.length === text.length ? [] : [root];
   const restore = (container: JsonObject, key: string | number, value: unknown): void => {
     if (typeof value === 'object' && value !== null) containers.push(value);
-    if (typeof value !== 'string' || !value.startsWith('\0')) return;
+    if (typeof value !== 'string' || value[0] !== MARK) return;
     const digits = value.slice(1);
     // The key is the container's own, so even `__proto__` is safe to assign.
     container[key] = survivesParsing(digits) ? Number(digits) : read(digits);
   };
   for (const container of containers as JsonObject[]) {
-    if (Array.isArray(container)) container.forEach((item, index) => restore(container, index, item));
-    else for (const key of Object.keys(container)) restore(container, key, container[key]);
+    if (!Array.isArray(container)) for (const key in container) restore(container, key, container[key]);
+    else for (let index = 0; index < container.length; index++) restore(container, index, container[index]);
   }
   return root;
+}
+
+function withMarks(text: string, values: RegExp): string {
+  let marked = '';
+  let done = 0;
+  for (const [start, end] of longNumbersIn(text, values)) {
+    marked += `${text.slice(done, start)}"${MARK}${text.slice(start, end)}"`;
+    done = end;
+  }
+  return marked + text.slice(done);
+}
+
+/** Where each long number of the given form starts and ends, with its sign. */
+function longNumbersIn(text: string, form: RegExp): [start: number, end: number][] {
+  const found: [number, number][] = [];
+  LONG_RUN.lastIndex = 0;
+  for (let run = LONG_RUN.exec(text); run; run = LONG_RUN.exec(text)) {
+    form.lastIndex = run.index;
+    if (!form.test(text)) continue;
+    found.push([text[run.index - 1] === '-' ? run.index - 1 : run.index, form.lastIndex]);
+    LONG_RUN.lastIndex = Math.max(LONG_RUN.lastIndex, form.lastIndex);
+  }
+  return found;
 }
 
 /**

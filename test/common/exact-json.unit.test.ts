@@ -57,7 +57,7 @@ test("nothing draws a random number, which would change a workflow's ids in repl
 
 test('long numbers keep their digits beside strings that look like them, and typos are refused', () => {
   const leaves = [BIG, `-${BIG}`, '9007199254740991', '0.12345678901234567890', '0.1234567890123456', 'null'];
-  const lookalikes = [`"[${BIG}]"`, `"\\":${BIG},"`, `"\\u0000${BIG}"`, `"\\"\\u00001"`];
+  const lookalikes = [`"[${BIG}]"`, `"\\":${BIG},"`, `"\x7F${BIG}"`, `"\\"\x7F1"`];
   const { value: texts } = fc.letrec<{ value: string }>((tie) => ({
     value: fc.oneof(
       { maxDepth: 3 },
@@ -66,6 +66,7 @@ test('long numbers keep their digits beside strings that look like them, and typ
       fc.tuple(tie('value'), tie('value')).map(([a, b]) => `{"a":${a},"__proto__":${b}}`),
     ),
   }));
+  expect(parseExactly(`["\\u007F1",${BIG}]`, true)).toEqual(['\x7F1', BigInt(BIG)]);
   const property = fc.property(texts, (text) => {
     expect(writePlain(parseExactly(text, true))).toBe(text);
     expect(writeExactly(parseExactly(text, false))).toBe(writeExactly(readJson(text)));

@@ -211,7 +211,7 @@ test('a number that becomes text keeps its spelling', async () => {
   const tools = ['structured', 'text'].map((name) => ({ name, inputSchema: { type: 'object' }, outputSchema }));
   upstream.reply = (response, request) => {
     const { id, method, params } = JSON.parse(request.body.toString() || '{}');
-    if (!/^tools/.test(method)) return overHttp('legacy')(response, request);
+    if (!method?.startsWith('tools')) return overHttp('legacy')(response, request);
     const given = params?.name === 'text' ? { content: [text(version)] } : { content: [], structuredContent: 'HERE' };
     const reply = JSON.stringify({ jsonrpc: '2.0', id, result: method === 'tools/list' ? { tools } : given });
     return answer(200, { 'content-type': 'application/json' }, reply.replace('"HERE"', version))(response, request);

@@ -2,9 +2,12 @@
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
 import { DecodeError } from '../../src/schema/contract.ts';
+import { compileDecoder } from '../../src/schema/decoder.ts';
 import { GeneralPath } from '../../src/schema/decoding/general-path.ts';
 import { compilePass } from '../../src/schema/decoding/generated/passes.ts';
 import { GIVE_UP } from '../../src/schema/decoding/generated/source.ts';
+import { typeNameOf } from '../../src/schema/decoding/mismatches.ts';
+import { rebased } from '../../src/schema/keywords.ts';
 import { modelOf } from '../../src/schema/model/model.ts';
 import { decode, read, record } from './decoders.ts';
 import { branchingSchemas } from './generators/schemas.ts';
@@ -60,6 +63,30 @@ test.each([
   expect(quick).toBeGreaterThan(RUNS.numRuns * 2);
 });
 
+test.each([false, true])('counting gives the sums of the mismatches one by one (tolerant: %s)', (isTolerant) => {
+  let merged = 0;
+  const property = fc.property(branchingSchemas({ fromCode: !isTolerant }), fc.nat(), (written, seed) => {
+    const schema = read(written, { origin: 'imported' });
+    const [value] = fc.sample(valuesOf(schema, { faults: 0 }), { seed, numRuns: 1, unbiased: true });
+    const list = { type: 'array', items: { $ref: '#/$defs/item' }, $defs: { item: rebased(schema, '#/$defs/item') } };
+    const sums = (counts) => {
+      const found = {};
+      const onMismatch = ({ kind, schemaPath, value: given, tag, count = 1 }) => {
+        const key = [kind, schemaPath, typeNameOf(given), tag].join();
+        found[key] = (found[key] ?? 0) + count;
+        if (count > 1) merged++;
+      };
+      const marks = isTolerant ? { 'x-tolerant': true } : {};
+      const decoder = compileDecoder({ ...list, ...marks }, { role: 'output', relay: true, counts, onMismatch });
+      const items = [value, { ...value, extra: 1 }, value, { ...value, extra: 2 }, { ...value, extra: 'a' }];
+      return decoder.accepts(items) && found;
+    };
+    expect(sums(true)).toEqual(sums(false));
+  });
+  fc.assert(property, RUNS);
+  expect(merged).toBeGreaterThan(10);
+});
+
 const text = { type: 'string' };
 const card = record({ last4: text, note: text }, { required: ['last4'] });
 const bank = record({ iban: text, owner: record({ name: text }) }, { required: ['iban'] });
@@ -94,6 +121,10 @@ test.each([
   ],
   ['contains', { type: 'array', items: card, contains: { required: ['note'] } }, [[{ last4: '1', note: 'n' }]]],
   ['propertyNames', { ...card, propertyNames: { maxLength: 5 } }, [{ last4: '1' }]],
+  ['listed containers', { enum: [[1], { a: 1, b: [] }] }, [[1], { b: [], a: 1 }]],
+  ['unevaluatedProperties', { allOf: [card], unevaluatedProperties: { type: 'integer' } }, [{ last4: '1', n: 1 }]],
+  ['unevaluatedItems', { type: 'array', prefixItems: [text], unevaluatedItems: { type: 'integer' } }, [['a', 1]]],
+  ['a closed branch', { anyOf: [{ allOf: [card], unevaluatedProperties: false }, bank] }, payments],
   ['big integers', { type: 'integer', format: 'int64', minimum: 1, 'x-bigint': true }, [7, 2n ** 62n, '12']],
 ])('valid values of %s do not take the general path', (_, item, items) => {
   const { fast, slow, delegations } = waysFor(read({ type: 'array', items: item }), { role: 'input', relay: false });
@@ -102,6 +133,15 @@ test.each([
     expect(fast(items, direction)).toStrictEqual(slow(items, direction));
   }
   expect(delegations).not.toHaveBeenCalled();
+});
+
+test("a branch's open enum does not open that of the union's own field", () => {
+  const open = record({ a: { type: 'string', enum: ['b'], 'x-open-enum': true } });
+  const { fast } = waysFor(read(record({ a: { enum: ['a'] } }, { anyOf: [open, card] })), {
+    role: 'input',
+    relay: true,
+  });
+  expect([fast({ a: 'a' }, 'parse')?.decoded, fast({ a: 'c' }, 'parse')]).toEqual([{ a: 'a' }, undefined]);
 });
 
 test("a handler's instances, dates and hidden fields are seen in a union as JSON has them", () => {

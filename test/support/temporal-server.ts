@@ -1,3 +1,4 @@
+import { existsSync, writeFileSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -57,6 +58,7 @@ export async function privateTemporal(options: PrivateTemporalOptions = {}): Pro
 
   async function start() {
     server = await DevServer.spawn(settings);
+    favour(server.pid);
     await server.ready();
   }
   async function stop() {
@@ -75,6 +77,20 @@ export async function privateTemporal(options: PrivateTemporalOptions = {}): Pro
       await rm(folder, { recursive: true, force: true });
     },
   };
+}
+
+/**
+ * Linux shares the CPU between sessions first, whatever the priority of their processes, and each host has a session of
+ * its own. So yield-to-temporal.ts works only if the server's session is favoured too, which takes root.
+ */
+function favour(pid: number) {
+  const group = `/proc/${pid}/autogroup`;
+  if (process.getuid?.() !== 0 || !existsSync(group)) return;
+  try {
+    writeFileSync(group, '-10');
+  } catch {
+    // A container's root may lack the right.
+  }
 }
 
 export async function startPrivateTemporal(options?: PrivateTemporalOptions): Promise<PrivateTemporal> {

@@ -1,4 +1,4 @@
-// Decoding as it is defined, for any schema: prune, validate (validate.ts), fill. generated/passes.ts must agree with it.
+// Decoding as it is defined, for any schema: prune, validate (validate.ts), fill (fill.ts). generated/passes.ts must agree with it.
 import { canonical, getOwn, isObject, type JsonObject, setOwn } from '../../common/json.ts';
 import { MAX_PAYLOAD_DEPTH, MAX_VIOLATIONS } from '../../common/limits.ts';
 import { lazy } from '../../common/memo.ts';
@@ -6,9 +6,10 @@ import { childPointer } from '../../common/pointer.ts';
 import { DecodeError } from '../contract.ts';
 import { allSchemasIn } from '../keywords.ts';
 import type { Model } from '../model/model.ts';
-import { absenceOf, type Field, itemOf, type ObjectShape, type SchemaNode } from '../model/node.ts';
+import { absenceOf, type Field, type SchemaNode } from '../model/node.ts';
 import { childrenOf, pickBranch, viewsOf } from '../model/views.ts';
-import { Assertions, complaintAboutRepeats } from './assertions.ts';
+import { Assertions } from './assertions.ts';
+import { Filler, shareFilled } from './fill.ts';
 import { keepFitting } from './fitting.ts';
 import { meantBranches } from './meant-branches.ts';
 import { converted, type Mismatch, mismatchAt } from './mismatches.ts';
@@ -30,6 +31,7 @@ type Nodes = readonly SchemaNode[];
 export class GeneralPath {
   readonly #model: Model;
   readonly #settings: Settings;
+  readonly #filler: Filler;
   readonly assertions: Assertions;
   /** Whether any field of the schema can be filled. */
   readonly fills: () => boolean;
@@ -38,6 +40,7 @@ export class GeneralPath {
   constructor(model: Model, settings: Settings) {
     this.#model = model;
     this.#settings = settings;
+    this.#filler = new Filler(settings.relay);
     this.assertions = new Assertions(model.document);
     this.keepsFitting = lazy(() => allSchemasIn(model.document.root).some((each) => each['x-union']));
     this.fills = lazy(
@@ -50,7 +53,7 @@ export class GeneralPath {
     const { isTolerant, keepsUnknown } = this.#settings;
     const pruner = new Pruner(this.#settings, run, this.#model);
     const { report } = pruner;
-    const decoded = pruner.prune([node], value, '', depth);
+    let decoded = pruner.prune([node], value, '', depth);
     const validate = (): Validator => {
       const validator = new Validator(this.#model, this.assertions, isTolerant);
       validator.check(node, decoded, { path: '', report, closed: false });
@@ -63,7 +66,7 @@ export class GeneralPath {
       // Without those keys, items may repeat and an object may be too small.
       if (dropped.length > 0) validate();
     }
-    if (report.violations.length === 0 && this.fills()) fill(pruner, node, decoded, '', depth);
+    if (report.violations.length === 0 && this.fills()) decoded = this.#filler.fill(node, decoded, pruner, depth, true);
     if (report.violations.length > 0 && !isTolerant) throw new DecodeError(report.violations);
 
     // Nobody knows which fields a value has that fits no branch, so it keeps them all.
@@ -91,11 +94,11 @@ export class GeneralPath {
     return new Validator(this.#model, this.assertions, this.#settings.isTolerant).matches(node, value);
   }
 
-  /** The last stage alone, in place. Says whether the value is still valid. */
-  fill(node: SchemaNode, value: unknown, run: DecodeState, depth: number): boolean {
+  /** The last stage alone, on a value that it does not change. Undefined if the result is not valid. */
+  fill(node: SchemaNode, value: unknown, run: DecodeState, depth: number): unknown {
     const pruner = new Pruner(this.#settings, run, this.#model);
-    fill(pruner, node, value, '', depth);
-    return pruner.report.violations.length === 0;
+    const filled = this.#filler.fill(node, value, pruner, depth, false);
+    return pruner.report.violations.length === 0 ? filled : undefined;
   }
 }
 
@@ -278,43 +281,4 @@ export function agreedDefault(views: Nodes, name: string): { readonly value: unk
   });
   const texts = new Set(defaults.map((fallback) => fallback && canonical(fallback.value)));
   return texts.size === 1 ? defaults[0] : undefined;
-}
-
-/** The last stage: writes what its missing fields read as into a pruned, valid payload. */
-function fill(pruner: Pruner, node: SchemaNode, value: unknown, path: string, depth: number): void {
-  if (typeof value !== 'object' || node.anything || node.rules.values) return;
-  if (Array.isArray(value)) fillItems(pruner, node, value, path, depth + 1);
-  else if (isObject(value)) fillFields(pruner, (pickBranch(node, value) ?? node).object, value, path, depth + 1);
-}
-
-function fillItems(pruner: Pruner, node: SchemaNode, items: unknown[], path: string, depth: number): void {
-  for (const [at, item] of items.entries()) fill(pruner, itemOf(node, at), item, childPointer(path, at), depth);
-  // Items that differ only in what they leave out now read the same.
-  const complaint = node.rules.uniqueItems ? complaintAboutRepeats(items) : undefined;
-  if (complaint) pruner.report.add(path, complaint);
-}
-
-function fillFields(pruner: Pruner, shape: ObjectShape, object: JsonObject, path: string, depth: number): void {
-  for (const field of shape.fields.values()) {
-    if ((field.conditional && !field.required) || Object.hasOwn(object, field.name)) continue;
-    const absence = absenceOf(field, pruner.relay);
-    if (!('value' in absence)) continue;
-    object[field.name] = pruner.constant(field.node, absence.value, childPointer(path, field.name), depth);
-  }
-  for (const key of Object.keys(object)) {
-    const child = typeof object[key] === 'object' && shape.child(key);
-    // What is only mentioned is never filled.
-    if (child && (child.tagged ?? child.parts.length > 0))
-      fill(pruner, child, object[key], childPointer(path, key), depth);
-  }
-  for (const history of pruner.relay ? [] : shape.renames) shareFilled(history, object);
-}
-
-/** A default under one name of a renamed field holds for its other names, each with a copy of its own. */
-export function shareFilled(history: readonly Field[], object: JsonObject): void {
-  const before = history.map(({ name }) => object[name]);
-  shareRenamed(history, object, false);
-  for (const [index, { name }] of history.entries()) {
-    if (object[name] !== before[index] && Object.hasOwn(object, name)) object[name] = structuredClone(object[name]);
-  }
 }

@@ -167,6 +167,7 @@ export function branchingSchemas({ fromCode }) {
     const condition = fc.oneof(
       merge(one('if', mention), one('then', mention), rarely(one('else', mention), 2)),
       one('not', mention),
+      merge(one('unevaluatedProperties', scalar), rarely(one('allOf', fc.tuple(record)), 2)),
       one('dependentSchemas', fieldsOf(mention)),
       conditionOf(inner),
       fc.constantFrom({ propertyNames: { maxLength: 3 } }, { not: { required: ['old'] } }),
@@ -180,6 +181,8 @@ export function branchingSchemas({ fromCode }) {
       union,
       object,
       merge(list, contains),
+      merge(one('prefixItems', fc.tuple(inner)), one('unevaluatedItems', scalar), rarely(contains, 2)),
+      fc.constant({ enum: [[1], { a: 1, b: [] }, 'a'] }),
       merge(scalar, one('not', scalar)),
     );
     return Object.assign(any, { record });

@@ -5,13 +5,15 @@
  * A matcher is called like a pass, but its depth is the number of unions and conditions that it is inside.
  */
 import { isObject, LongDecimal, literal } from '../../../common/json.ts';
-import { remember } from '../../../common/memo.ts';
+import { lazy, remember } from '../../../common/memo.ts';
+import { schemasReached } from '../../keywords.ts';
 import type { Condition, ObjectShape, SchemaNode, Union } from '../../model/node.ts';
 import { complaintAboutRepeats } from '../assertions.ts';
 import type { GeneralPath } from '../general-path.ts';
 import { candidatesFinder } from '../meant-branches.ts';
 import {
   type DecoderParts,
+  GIVE_UP,
   giveUp,
   ownScalarTest,
   type Pass,
@@ -38,13 +40,13 @@ export class Matchers {
     this.#general = general;
   }
 
-  /** The test of a node's unions and conditions alone, `unevaluated` ones aside, on a value that is not null. */
+  /** The test of a node's unions and conditions alone, but for one that only closes it, on a value that is not null. */
   guardOf(node: SchemaNode): Pass {
     return remember(this.#guards, node, () => {
       const source = new Source({ ...this.#parts, passFor: this.closed });
       const tests = [
         ...node.unions.map((union) => unionTest(union, source)),
-        ...node.conditions.map((condition) => conditionTest(condition, source)),
+        ...node.conditions.filter((each) => !onlyCloses(each, node)).map((each) => conditionTest(each, source)),
       ];
       return rememberingWhenNested(source.compile(`return ${['true', ...tests].join(' && ')};`));
     });
@@ -138,8 +140,32 @@ function conditionTest(condition: Condition, source: Source): string {
       return `(!Array.isArray(v) || ${source.use(isInRange)}(${count}))`;
     }
     default:
-      return 'true';
+      return unevaluatedTest(condition, source);
   }
+}
+
+/** Passes if each member is evaluated whatever the value, or fits anyway. Otherwise it depends on branches, and gives up. */
+function unevaluatedTest({ kind, part, node }: Extract<Condition, { part: unknown }>, source: Source): string {
+  const { document, passFor } = source.decoder;
+  const always = schemasReached([part], (schema) => document.included(schema));
+  const takesAll = kind === 'unevaluatedItems' ? 'items' : 'additionalProperties';
+  if (always.some((each) => each[takesAll] !== undefined || (each !== part && each[kind] !== undefined))) return 'true';
+  const fits = lazy(() => passFor(node));
+  const first = Math.max(...always.map(({ prefixItems = [] }) => prefixItems.length));
+  const names = new Set(always.flatMap(({ properties = {} }) => Object.keys(properties)));
+  const patterns = always.flatMap(({ patternProperties = {} }) => Object.keys(patternProperties));
+  const test: Pass = (value, depth, run) => {
+    if (kind === 'unevaluatedItems' && Array.isArray(value))
+      for (let at = first; at < value.length; at++) if (!fits()(value[at], depth, run)) throw GIVE_UP;
+    if (kind === 'unevaluatedProperties' && isObject(value)) {
+      for (const key in value) {
+        if (names.has(key) || value[key] === undefined || fits()(value[key], depth, run)) continue;
+        if (!patterns.some((pattern) => document.pattern(pattern)(key))) throw GIVE_UP;
+      }
+    }
+    return true;
+  };
+  return `${source.use(test)}(v, d + 1, r)`;
 }
 
 function hasField(value: unknown, name: string): boolean {
@@ -151,9 +177,9 @@ function refuseUnless(conditions: readonly string[]): string {
 }
 
 /** Filling may have made two items the same, or a value a listed one, so neither is decided here. */
-function arrayCode({ types, tagged, array, rules, conditions }: SchemaNode, source: Source): string {
+function arrayCode({ types, tagged, array, rules }: SchemaNode, source: Source): string {
   if (!types.has('array') || tagged) return 'return false;';
-  if (rules.values || conditions.some(({ kind }) => kind === 'unevaluatedItems')) return giveUp(source);
+  if (rules.values) return giveUp(source);
   const item = (node: SchemaNode, index: string | number): string =>
     `{ const x = w[${index}]; if (!${memberMatches(node, source)}) return false; }`;
   return `
@@ -168,9 +194,9 @@ function objectCode(node: SchemaNode, isClosed: boolean, source: Source): string
   const { types, tagged, object: shape, rules, conditions } = node;
   if (!types.has('object')) return 'return false;';
   if (tagged) return `${taggedCode(tagged, source, true)} return false;`;
-  const isLeftOver = (each: Condition): boolean =>
-    each.kind === 'unevaluatedProperties' && (isClosed || !onlyCloses(each, node));
-  if (rules.values || conditions.some(isLeftOver)) return giveUp(source);
+  if (rules.values) return giveUp(source);
+  const closings = isClosed ? conditions.filter((each) => onlyCloses(each, node)) : [];
+  const closingCode = refuseUnless(closings.map((each) => conditionTest(each, source)));
 
   const refusesKeys =
     (isClosed || shape.kind === 'map') && node.parts.some((part) => part.additionalProperties === false);
@@ -179,7 +205,7 @@ function objectCode(node: SchemaNode, isClosed: boolean, source: Source): string
   const fields = [...shape.fields.values()].filter((field) => otherKeys.length > 0 || isAsked(field));
   const required = fields.filter((field) => field.required);
   const counts = withinLimits('keys', rules.minProperties, rules.maxProperties);
-  if (fields.length + otherKeys.length + counts.length === 0 && !shape.keys) return '';
+  if (fields.length + otherKeys.length + counts.length === 0 && !shape.keys) return closingCode;
 
   const isLookedUp = fields.length > KEYS_COMPARED_IN_LINE;
   const indexes = new Map(fields.map(({ name }, index) => [name, index]));
@@ -201,7 +227,8 @@ function objectCode(node: SchemaNode, isClosed: boolean, source: Source): string
         default: ${refuseUnless(otherKeys)}
       }
     }
-    ${refuseUnless([`required === ${required.length}`, ...counts])}`;
+    ${refuseUnless([`required === ${required.length}`, ...counts])}
+    ${closingCode}`;
 }
 
 /** What is asked of a `key` that is no field, and of its value `x`. */

@@ -14,10 +14,11 @@ import { MAX_PAYLOAD_DEPTH } from '../../../common/limits.ts';
 import { remember } from '../../../common/memo.ts';
 import { childPointer } from '../../../common/pointer.ts';
 import type { Model } from '../../model/model.ts';
-import { absenceOf, type Condition, type Field, type ObjectShape, type SchemaNode } from '../../model/node.ts';
+import { absenceOf, type Field, type ObjectShape, type SchemaNode } from '../../model/node.ts';
 import { complaintAboutRepeats, wrongType } from '../assertions.ts';
+import { shareFilled } from '../fill.ts';
 import { unionRuleOf } from '../fitting.ts';
-import { type GeneralPath, mustBeGiven, shareFilled } from '../general-path.ts';
+import { type GeneralPath, mustBeGiven } from '../general-path.ts';
 import { converted } from '../mismatches.ts';
 import { isSet, plainValue, readsInt64Strings, type Settings } from '../values.ts';
 import { onlyCloses } from './matchers.ts';
@@ -26,6 +27,9 @@ import {
   endItems,
   GIVE_UP,
   giveUp,
+  holdsContainers,
+  IS_ARRAY,
+  IS_OBJECT,
   note,
   type Pass,
   prefixPaths,
@@ -38,9 +42,6 @@ import {
   withRenames,
 } from './source.ts';
 import { Stages } from './stages.ts';
-
-const IS_ARRAY = 'Array.isArray(w) && w.toJSON === undefined';
-const IS_OBJECT = `typeof w === 'object' && w !== null && typeof w.toJSON !== 'function' && Object.getPrototypeOf(w) === Object.prototype`;
 
 /** The code of what leads to a member: in a JSON Pointer, and in a schema path. */
 type Steps = readonly [string, string];
@@ -97,12 +98,12 @@ function isGuarded(node: SchemaNode): boolean {
 
 /** Whether some valid values of a node are left to `Stages`. */
 function isDecodedInStages(node: SchemaNode): boolean {
-  return !node.tagged && !isLeftToGeneralPath(node) && (isGuarded(node) || checksKeys(node.object));
+  return !node.tagged && (isGuarded(node) || checksKeys(node.object) || listsContainers(node));
 }
 
-function isLeftToGeneralPath(node: SchemaNode): boolean {
-  const isLeftOver = (each: Condition): boolean => 'part' in each && !onlyCloses(each, node);
-  return holdsContainers(node) && (node.rules.values !== undefined || node.conditions.some(isLeftOver));
+/** A value must be compared with those that are listed before it is filled. */
+function listsContainers(node: SchemaNode): boolean {
+  return holdsContainers(node) && node.rules.values !== undefined;
 }
 
 /** Whether the names of fields, or the keys that a record keeps, can be refused. */
@@ -131,7 +132,7 @@ function containerCode(node: SchemaNode, { start, end }: Ending, source: Source)
   const within = (test: string, code: string): string =>
     `if (${test}) { if (d >= ${MAX_PAYLOAD_DEPTH}) ${giveUp(source)} ${code} }`;
   if (node.tagged) return within(IS_OBJECT, taggedCode(node.tagged, source));
-  if (isLeftToGeneralPath(node)) return '';
+  if (listsContainers(node)) return '';
   if (!hasOneShape(node)) {
     const list = node.conditions.length === 0 ? soleListOfScalars(node) : undefined;
     return list ? within(IS_ARRAY, `return ${source.call(list, 'w', 'd')};`) : '';
@@ -157,7 +158,8 @@ function soleListOfScalars({ unions, alternatives }: SchemaNode): SchemaNode | u
  * but a count. `found` counts the fields that `w` has, and `kept` the keys that validation would see. A field
  * that was found but is not met among the keys is not enumerable, and so no part of the JSON: the pass gives up.
  */
-function objectCode({ object: shape, rules, mentions }: SchemaNode, source: Source): string {
+function objectCode(node: SchemaNode, source: Source): string {
+  const { object: shape, rules } = node;
   const fields = [...shape.fields.values()];
   const valueOf = (field: Field): string => {
     const index = shape.renames.findIndex((history) => history.includes(field));
@@ -172,7 +174,7 @@ function objectCode({ object: shape, rules, mentions }: SchemaNode, source: Sour
     ${shape.renames.length > 0 ? renamesCode(shape, source) : ''}
     ${fields.map((field, index) => fieldCode(field, `x${index}`, valueOf(field), source)).join('\n')}
     ${resultCode(fields, source)}
-    ${shape.kind === 'record' && shape.patterns.size === 0 ? dropCode(shape, source) : otherKeysCode(shape, mentions.length > 0, source)}
+    ${shape.kind === 'record' && shape.patterns.size === 0 ? dropCode(shape, source) : otherKeysCode(node, source)}
     ${giveUpUnless(withinLimits('kept', rules.minProperties, rules.maxProperties), source)}
     ${source.decoder.relay ? '' : filling.join('\n')}
     `;
@@ -286,23 +288,30 @@ function keepCode(shape: ObjectShape, source: Source): string {
     }`;
 }
 
-function otherKeysCode(shape: ObjectShape, hasMentions: boolean, source: Source): string {
+function otherKeysCode({ object: shape, mentions, parts }: SchemaNode, source: Source): string {
+  const hasMentions = mentions.length > 0;
+  const mayExclude = parts.some((part) => part.additionalProperties === false);
   // A map is copied only once a value changes.
   const shared = shape.fields.size === 0 && shape.kind !== 'record';
   const store = `${source.use(setOwn)}(o, key, x);`;
   const keyTests = shape.keys ? [scalarTest(shape.keys, 'key', source)] : [];
   // Otherwise a key that is excluded has no schema, which is found out below.
-  if (shape.kind === 'map' && (hasMentions || shape.others)) keyTests.push(`!${source.use(shape)}.excludes(key)`);
+  if (shape.kind === 'map' && (hasMentions || shape.others) && mayExclude)
+    keyTests.push(`!${source.use(shape)}.excludes(key)`);
   const others = shape.patterns.size === 0 ? shape.others : undefined;
   const decode = others ? decodeMember(others, 'x', stepsToKey(source), source) : patternedCode(shape, source);
+  const [[pattern, patterned] = []] = shape.patterns.size === 1 && !hasMentions ? shape.patterns : [];
+  const isKept = patterned
+    ? `${source.use(source.decoder.document.pattern(pattern!))}(key) && ${scalarTest(patterned, 'x', source)}`
+    : others && scalarTest(others, 'x', source);
   return `
     ${shared ? 'o = w;' : ''}
-    for (const key of Object.keys(w)) {
+    for (const key in w) {
       let x = w[key];
       if (x === undefined) continue;
       ${shape.fields.size > 0 ? `if (${source.use(shape.fields)}.has(key)) { found--; continue; }` : ''}
       ${giveUpUnless(keyTests, source)}
-      if (!${others ? scalarTest(others, 'x', source) : 'false'}) {
+      if (!(${isKept ?? 'false'})) {
         ${decode}
         ${shared ? `if (o === w) o = { ...w }; ${store}` : ''}
       }
@@ -357,10 +366,6 @@ function arrayCode({ array, rules }: SchemaNode, source: Source): string {
 
 function giveUpUnless(conditions: readonly string[], source: Source): string {
   return conditions.length === 0 ? '' : `if (!(${conditions.join(' && ')})) ${giveUp(source)}`;
-}
-
-function holdsContainers({ types }: SchemaNode): boolean {
-  return types.has('object') || types.has('array');
 }
 
 /** Code that replaces a variable, which holds a member, with its decoded value. */

@@ -12,7 +12,7 @@ import { childrenOf, viewsOf } from '../../model/views.ts';
 import { branchesOf, fittingViews, unionRuleOf } from '../fitting.ts';
 import { agreedDefault, type GeneralPath, isForeignTo, mustBeGiven } from '../general-path.ts';
 import { type DecodeState, plainValue, type Settings } from '../values.ts';
-import { GIVE_UP, note, type Pass, prefixPaths } from './source.ts';
+import { GIVE_UP, note, type Pass, prefixPaths, unknownNoter } from './source.ts';
 
 type Nodes = readonly SchemaNode[];
 
@@ -87,17 +87,16 @@ class Pruning {
       : this.#takesInteger && Number.isSafeInteger(value);
   }
 
-  /** What loses nothing is shared with the payload, unless `copies`. */
-  prune(given: unknown, depth: number, run: DecodeState, copies: boolean): unknown {
+  /** What loses nothing is shared with the payload. */
+  prune(given: unknown, depth: number, run: DecodeState): unknown {
     const value = run.direction === 'serialize' ? plainValue(given, this.#nodes) : given;
     if (this.keeps(value)) return value;
     const isList = Array.isArray(value);
     if (isList || (typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype)) {
       if (depth >= MAX_PAYLOAD_DEPTH) throw GIVE_UP;
       const members = this.#membersOf(value, isList ? this.#lists : this.#objects, run);
-      const isCopied = copies || value !== given;
-      if (members && isList) return members.pruneList(value, depth + 1, run, isCopied);
-      if (members) return members.pruneObject(value as JsonObject, depth + 1, run, isCopied);
+      if (members && isList) return members.pruneList(value, depth + 1, run);
+      if (members) return members.pruneObject(value as JsonObject, depth + 1, run);
       // The general path's pruning knows nothing of which branches fit.
       if (this.#all.matcherFor) throw GIVE_UP;
     }
@@ -170,27 +169,31 @@ class Members {
   readonly #all: Prunings;
   readonly #names: ReadonlySet<string>;
   readonly #hasPatterns: boolean;
+  readonly #isMap: boolean;
   readonly #prefixLength: number;
-  readonly #byName = new Map<string | undefined, Member>();
+  readonly #byName = new Map<string, Member>();
+  #other: Member | undefined;
   readonly #byIndex: Pruning[] = [];
+  readonly #noteUnknown = unknownNoter();
 
   constructor(views: Nodes, all: Prunings) {
     this.#views = views;
     this.#all = all;
     this.#names = new Set(views.flatMap(({ object }) => [...object.fields.keys()]));
     this.#hasPatterns = views.some(({ object }) => object.patterns.size > 0);
+    this.#isMap = views.every(({ object }) => object.kind === 'map');
     this.#prefixLength = Math.max(...views.map(({ array }) => array.prefix.length));
   }
 
-  pruneList(items: readonly unknown[], depth: number, run: DecodeState, copies: boolean): unknown {
-    let copy = copies ? [...items] : undefined;
+  pruneList(items: readonly unknown[], depth: number, run: DecodeState): unknown {
+    let copy: unknown[] | undefined;
     for (let index = 0; index < items.length; index++) {
       const at = Math.min(index, this.#prefixLength);
       const pruning = (this.#byIndex[at] ??= this.#all.of(childrenOf(this.#views, at)));
       const given = items[index];
       if (pruning.keeps(given)) continue;
       const before = run.mismatches.length;
-      const item = pruning.prune(given, depth, run, copies);
+      const item = pruning.prune(given, depth, run);
       if (run.mismatches.length !== before)
         prefixPaths(run, before, `/${index}`, index < this.#prefixLength ? `/${index}` : '/*');
       if (item !== given) (copy ??= [...items])[index] = item;
@@ -198,12 +201,12 @@ class Members {
     return copy ?? items;
   }
 
-  pruneObject(object: JsonObject, depth: number, run: DecodeState, copies: boolean): JsonObject {
-    let copy: JsonObject | undefined = copies ? {} : undefined;
+  pruneObject(object: JsonObject, depth: number, run: DecodeState): JsonObject {
+    let copy: JsonObject | undefined;
     for (const key in object) {
       const member = this.#byName.get(key) ?? this.#memberOf(key);
       const given = object[key];
-      const value = member.pruning?.keeps(given) ? given : this.#pruneMember(member, key, given, depth, run, copies);
+      const value = member.pruning?.keeps(given) ? given : this.#pruneMember(member, key, given, depth, run);
       if (value !== given || value === undefined) copy ??= keysBefore(object, key);
       if (copy && value !== undefined) setOwn(copy, key, value);
     }
@@ -211,13 +214,13 @@ class Members {
   }
 
   /** Gives undefined for a member that is left out. */
-  #pruneMember(member: Member, key: string, given: unknown, depth: number, run: DecodeState, copies: boolean): unknown {
+  #pruneMember(member: Member, key: string, given: unknown, depth: number, run: DecodeState): unknown {
     const { isTolerant, reportsNulls, keepsUnknown } = this.#all.settings;
     const { pruning, isField, isRequired } = member;
     if (given === undefined) return undefined;
     if (!pruning) {
-      if (keepsUnknown || this.#views.every(({ object }) => object.kind === 'map')) throw GIVE_UP;
-      return note(run, 'unknown', childPointer('', key), given);
+      if (keepsUnknown || this.#isMap) throw GIVE_UP;
+      return this.#noteUnknown(run, key, given);
     }
     if (given === null && isField) {
       if (isTolerant && isRequired) throw GIVE_UP;
@@ -225,7 +228,7 @@ class Members {
       return undefined;
     }
     const before = run.mismatches.length;
-    const value = pruning.prune(given, depth, run, copies);
+    const value = pruning.prune(given, depth, run);
     if (value === null && given !== null) throw GIVE_UP;
     if (run.mismatches.length !== before) {
       const step = childPointer('', key);
@@ -235,9 +238,8 @@ class Members {
   }
 
   #memberOf(key: string): Member {
-    const isField = this.#names.has(key);
-    if (!isField && this.#hasPatterns) return this.#findMember(key, false);
-    return remember(this.#byName, isField ? key : undefined, () => this.#findMember(key, isField));
+    if (this.#names.has(key)) return remember(this.#byName, key, () => this.#findMember(key, true));
+    return this.#hasPatterns ? this.#findMember(key, false) : (this.#other ??= this.#findMember(key, false));
   }
 
   #findMember(key: string, isField: boolean): Member {

@@ -14,6 +14,12 @@ export type Pass = (value: unknown, depth: number, run: DecodeState) => unknown;
 /** Ends a generated pass. The general path then decodes the payload from the start and says what is wrong. */
 export const GIVE_UP = new Error('The payload needs the general path');
 
+export const IS_ARRAY = 'Array.isArray(w) && w.toJSON === undefined';
+export const IS_OBJECT = `typeof w === 'object' && w !== null && typeof w.toJSON !== 'function' && Object.getPrototypeOf(w) === Object.prototype`;
+
+/** Keywords that give members schemas of their own, and so may give them something to fill. */
+const DESCRIBES_MEMBERS = /(?:properties|items)$/i;
+
 const VALUES_COMPARED_IN_LINE = 8;
 const UNIONS_NESTED_IN_LINE = 2;
 /** Callers choose the keys, so these bound what is kept and compared. */
@@ -59,6 +65,14 @@ export class Source {
     const make = new Function(...this.#constants.values(), code) as (...constants: unknown[]) => Pass;
     return make(...this.#constants.keys());
   }
+}
+
+export function holdsContainers({ types }: SchemaNode): boolean {
+  return types.has('object') || types.has('array');
+}
+
+export function describesMembers({ parts }: SchemaNode): boolean {
+  return parts.flatMap(Object.keys).some((name) => DESCRIBES_MEMBERS.test(name));
 }
 
 /** Code that tests whether a count is within its limits, as a list of conditions. */
