@@ -65,7 +65,7 @@ describe('an embedded host', () => {
   test.for(['thread', 'process'])(
     'ends an idle %s after its teardown, and starts another on demand',
     async (isolation) => {
-      const dir = project(plugin('maths', CODE, { isolation }));
+      const dir = project(plugin('maths', CODE, { isolation, threads: 1 }));
       const host = await startHost({ dir: dir.dir, port: false, temporal: false, idleMs: 200, logLevel: 'silent' });
       onTestFinished(() => host.stop());
       const life = () => dir.contentsOf('plugins').match(/^(setup|teardown)$/gm);

@@ -1,5 +1,6 @@
 // The same calls go to a plain worker and to a host that has adopted its code.
 import { cpSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Client } from '@temporalio/client';
 import { DefaultLogger, NativeConnection, Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
@@ -65,6 +66,15 @@ const SETUPS = [
   },
 ];
 
+let lastStart: Promise<unknown> = Promise.resolve();
+
+/** Temporal loses a task whose start it takes over a second to record, as it may in a burst when it is emulated. */
+function inTurn<T>(start: () => Promise<T>): Promise<T> {
+  const started = lastStart.then(start);
+  lastStart = started.catch(() => {}).then(() => sleep(100));
+  return started;
+}
+
 /** All that a caller can tell of an error, but for its stack. */
 function shapeOf(error: Json): Json {
   const { name, message, type, nonRetryable, details, nextRetryDelay, category, timeoutType } = error;
@@ -98,9 +108,9 @@ describe.each(SETUPS)('$name', ({ descriptor, given, cases }: Json) => {
 
   async function outcomeOn(taskQueue: string, name: string, [type, args, { isCancelled, ...more } = {}]: Case) {
     const defaults = { id: `${taskQueue}/${name}`, startToCloseTimeout: '60s', retry: { maximumAttempts: 1 } };
-    const handle = await client.activity.start(type, { ...defaults, taskQueue, args, ...more });
+    const handle = await inTurn(() => client.activity.start(type, { ...defaults, taskQueue, args, ...more }));
     if (isCancelled) {
-      while (!(await handle.describe()).lastHeartbeatTime) await new Promise((resolve) => setTimeout(resolve, 200));
+      while (!(await handle.describe()).lastHeartbeatTime) await sleep(200);
       await handle.cancel('enough');
     }
     return handle.result().then(
