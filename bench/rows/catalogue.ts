@@ -56,6 +56,8 @@ const DRAWN_SHAPES: [keyof typeof CONSTRUCTS, number][] = [
   ['patterns', 1.5],
   ['root-condition', 1.5],
   ['unions', 1.5],
+  // The slowest to decode. The baseline rounds these integers, and so does less.
+  ['bigint', 1],
 ];
 
 const ECHOES = 'Direct echoes';

@@ -22,8 +22,8 @@ const LONG_INTEGER_VALUE = /(?<=[:,[]\s*-?)[1-9]\d*(?=\s*[,\]}])/y;
 const LONG_NUMBER_VALUE = /(?<=[:,[]\s*-?)(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?(?=\s*[,\]}])/y;
 /** Starts a string that stands for a number. Texts seldom have it, and it needs no escape, which would be slow. */
 const MARK = '\x7F';
+const MARK_CODE = MARK.charCodeAt(0);
 const ESCAPED_MARK = /\\u007f/i;
-const MARKED_NUMBER = new RegExp(`"${MARK}([\\d.eE+-]+)"`, 'g');
 /** An integer of this length is less than the largest double. */
 const FINITE_DIGITS = 308;
 
@@ -99,7 +99,10 @@ export function writePlain(value: unknown): string {
     if (typeof given === 'bigint') return (marks++, `${MARK}${given}`);
     if (typeof given !== 'object' || given === null) return given;
     if (given instanceof LongDecimal) return (marks++, `${MARK}${given.text}`);
-    if (Array.isArray(given)) return given.some(isUnusual) ? given.map(mark) : given;
+    if (Array.isArray(given)) {
+      for (const item of given) if (isUnusual(item)) return given.map(mark);
+      return given;
+    }
     let copy: JsonObject | undefined;
     for (const key in given) {
       const value = (given as JsonObject)[key];
@@ -109,9 +112,16 @@ export function writePlain(value: unknown): string {
     return copy ?? given;
   };
   const marked = JSON.stringify(mark(value));
-  const text = marked.replace(MARKED_NUMBER, '$1');
-  // If more was replaced than was marked, a string of the value looks like a mark.
-  return marked.length - text.length === marks * `"${MARK}"`.length ? text : writeExactly(value);
+  let text = '';
+  let done = 0;
+  for (let at = marked.indexOf(MARK); at >= 0; at = marked.indexOf(MARK, done)) {
+    // A string of the value has a mark of its own.
+    if (marks-- === 0) return writeExactly(value);
+    const end = marked.indexOf('"', at);
+    text += marked.slice(done, at - 1) + marked.slice(at + 1, end);
+    done = end + 1;
+  }
+  return text + marked.slice(done);
 }
 
 function isUnusual(value: unknown): boolean {
@@ -178,18 +188,28 @@ function parseMarked(text: string, values: RegExp, read: (digits: string) => unk
   }
   if (typeof root !== 'object' || root === null) return undefined;
   const containers = marked.length === text.length ? [] : [root];
-  const restore = (container: JsonObject, key: string | number, value: unknown): void => {
-    if (typeof value === 'object' && value !== null) containers.push(value);
-    if (typeof value !== 'string' || value[0] !== MARK) return;
+  const restore = (container: JsonObject, key: string | number, value: object | string): void => {
+    if (typeof value === 'object') return void containers.push(value);
     const digits = value.slice(1);
     // The key is the container's own, so even `__proto__` is safe to assign.
     container[key] = survivesParsing(digits) ? Number(digits) : read(digits);
   };
   for (const container of containers as JsonObject[]) {
-    if (!Array.isArray(container)) for (const key in container) restore(container, key, container[key]);
-    else for (let index = 0; index < container.length; index++) restore(container, index, container[index]);
+    if (Array.isArray(container)) {
+      for (let at = 0; at < container.length; at++)
+        if (mayHoldMark(container[at])) restore(container, at, container[at] as object);
+    } else {
+      for (const key in container) {
+        const value = container[key];
+        if (mayHoldMark(value)) restore(container, key, value);
+      }
+    }
   }
   return root;
+}
+
+function mayHoldMark(value: unknown): value is object | string {
+  return typeof value === 'string' ? value.charCodeAt(0) === MARK_CODE : typeof value === 'object' && value !== null;
 }
 
 function withMarks(text: string, values: RegExp): string {

@@ -2,7 +2,7 @@
 import { getOwn, isObject, type JsonObject, setOwn } from '../../common/json.ts';
 import { remember } from '../../common/memo.ts';
 import { childPointer } from '../../common/pointer.ts';
-import { absenceOf, type Field, itemOf, type ObjectShape, type SchemaNode } from '../model/node.ts';
+import { absenceOf, type Field, holdsContainers, itemOf, type ObjectShape, type SchemaNode } from '../model/node.ts';
 import { pickBranch } from '../model/views.ts';
 import { complaintAboutRepeats } from './assertions.ts';
 import type { Report } from './validate.ts';
@@ -15,7 +15,7 @@ interface Constants {
 }
 
 interface Walk {
-  readonly constants: Constants;
+  readonly constants: () => Constants;
   /** Otherwise an object is copied once it changes. */
   readonly isInPlace: boolean;
   /** The keys that lead to the value. A pointer is made of them only where one is needed. */
@@ -37,7 +37,7 @@ export class Filler {
     this.#relay = relay;
   }
 
-  fill(node: SchemaNode, value: unknown, constants: Constants, depth: number, isInPlace: boolean): unknown {
+  fill(node: SchemaNode, value: unknown, constants: () => Constants, depth: number, isInPlace: boolean): unknown {
     return this.#value(node, value, { constants, isInPlace, keys: [], depth });
   }
 
@@ -63,7 +63,7 @@ export class Filler {
     }
     // Items that differ only in what they leave out now read the same.
     const complaint = node.rules.uniqueItems ? complaintAboutRepeats(items) : undefined;
-    if (complaint) walk.constants.report.add(pointerOf(walk), complaint);
+    if (complaint) walk.constants().report.add(pointerOf(walk), complaint);
     return items;
   }
 
@@ -74,7 +74,7 @@ export class Filler {
       if (Object.hasOwn(given, name)) continue;
       const depth = walk.depth + walk.keys.length + 1;
       own ??= extensibleCopy(given);
-      own[name] = isReady ? value : walk.constants.constant(node, value, childPointer(pointerOf(walk), name), depth);
+      own[name] = isReady ? value : walk.constants().constant(node, value, childPointer(pointerOf(walk), name), depth);
     }
     for (const key of inner ?? Object.keys(own ?? given)) {
       const member = getOwn(own ?? given, key);
@@ -94,8 +94,6 @@ export class Filler {
       const isReady = absence.kind === 'zero' && !node.traits.bigint && !(absence.value instanceof Object);
       return { name, node, value: absence.value, isReady };
     });
-    const mayFill = (node: SchemaNode): boolean =>
-      isDeclared(node) && (node.types.has('object') || node.types.has('array'));
     const inner = [...fields.values()].filter(({ node }) => mayFill(node)).map(({ name }) => name);
     return { absent, inner: patterns.size > 0 || (others && mayFill(others)) ? undefined : inner };
   }
@@ -109,6 +107,12 @@ function extensibleCopy(object: JsonObject): JsonObject {
 /** What is only mentioned is never filled. */
 function isDeclared({ tagged, parts }: SchemaNode): boolean {
   return tagged !== undefined || parts.length > 0;
+}
+
+/** False also for a list of scalars, which would only be walked. */
+function mayFill(node: SchemaNode): boolean {
+  if (!isDeclared(node) || !holdsContainers(node)) return false;
+  return node.types.has('object') || [...node.array.prefix, node.array.rest].some(holdsContainers);
 }
 
 function pointerOf({ keys }: Walk): string {

@@ -5,7 +5,7 @@ import { childPointer } from '../../common/pointer.ts';
 import type { Schema } from '../contract.ts';
 import { allSchemasIn, type Keywords } from '../keywords.ts';
 import { modelOf } from '../model/model.ts';
-import type { SchemaNode } from '../model/node.ts';
+import { holdsContainers, type SchemaNode } from '../model/node.ts';
 import { childrenOf, pickBranch, viewsOf } from '../model/views.ts';
 import type { Validator } from './validate.ts';
 
@@ -15,11 +15,10 @@ const branchNodes = new WeakMap<SchemaNode, readonly SchemaNode[]>();
 export function markUnions(schema: Schema, rule: NonNullable<Keywords['x-union']>): void {
   const holders = allSchemasIn(schema).filter(({ anyOf, oneOf }) => anyOf ?? oneOf);
   const model = modelOf(schema);
-  const holdsMembers = ({ types }: SchemaNode): boolean => types.has('object') || types.has('array');
   const untagged = holders.filter((holder) => {
     const node = model.nodeOf(holder);
     const lists = node.unions.flatMap(({ branches }) => [branches, node.alternatives]);
-    return lists.some((branches) => branches.filter(holdsMembers).length > 1);
+    return lists.some((branches) => branches.filter(holdsContainers).length > 1);
   });
   for (const holder of untagged) holder['x-union'] = rule;
 }

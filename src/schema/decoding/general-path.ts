@@ -66,7 +66,8 @@ export class GeneralPath {
       // Without those keys, items may repeat and an object may be too small.
       if (dropped.length > 0) validate();
     }
-    if (report.violations.length === 0 && this.fills()) decoded = this.#filler.fill(node, decoded, pruner, depth, true);
+    if (report.violations.length === 0 && this.fills())
+      decoded = this.#filler.fill(node, decoded, () => pruner, depth, true);
     if (report.violations.length > 0 && !isTolerant) throw new DecodeError(report.violations);
 
     // Nobody knows which fields a value has that fits no branch, so it keeps them all.
@@ -96,9 +97,10 @@ export class GeneralPath {
 
   /** The last stage alone, on a value that it does not change. Undefined if the result is not valid. */
   fill(node: SchemaNode, value: unknown, run: DecodeState, depth: number): unknown {
-    const pruner = new Pruner(this.#settings, run, this.#model);
-    const filled = this.#filler.fill(node, value, pruner, depth, false);
-    return pruner.report.violations.length === 0 ? filled : undefined;
+    let pruner: Pruner | undefined;
+    const constants = (): Pruner => (pruner ??= new Pruner(this.#settings, run, this.#model));
+    const filled = this.#filler.fill(node, value, constants, depth, false);
+    return pruner?.report.violations.length ? undefined : filled;
   }
 }
 

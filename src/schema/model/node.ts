@@ -221,6 +221,10 @@ export function itemOf({ array }: SchemaNode, index: number): SchemaNode {
   return array.prefix[index] ?? array.rest;
 }
 
+export function holdsContainers({ types }: SchemaNode): boolean {
+  return types.has('object') || types.has('array');
+}
+
 export function commonTypes(a: ReadonlySet<ValueType>, b: ReadonlySet<ValueType>): ReadonlySet<ValueType> {
   return a === ALL_TYPES ? b : new Set([...a].filter((type) => b.has(type)));
 }

@@ -9,7 +9,7 @@
 import { canonical, isJson } from '../../../common/json.ts';
 import { MAX_ALTERNATIVES, MAX_PAYLOAD_DEPTH } from '../../../common/limits.ts';
 import { remember } from '../../../common/memo.ts';
-import type { Field, SchemaNode } from '../../model/node.ts';
+import { type Field, holdsContainers, type SchemaNode } from '../../model/node.ts';
 import { finderOf } from '../../model/views.ts';
 import { complaintAboutRepeats } from '../assertions.ts';
 import { branchesOf } from '../fitting.ts';
@@ -17,7 +17,6 @@ import { type Matchers, onlyCloses } from './matchers.ts';
 import {
   type DecoderParts,
   describesMembers,
-  holdsContainers,
   IS_ARRAY,
   IS_OBJECT,
   type Pass,

@@ -14,7 +14,7 @@ import { MAX_PAYLOAD_DEPTH } from '../../../common/limits.ts';
 import { remember } from '../../../common/memo.ts';
 import { childPointer } from '../../../common/pointer.ts';
 import type { Model } from '../../model/model.ts';
-import { absenceOf, type Field, type ObjectShape, type SchemaNode } from '../../model/node.ts';
+import { absenceOf, type Field, holdsContainers, type ObjectShape, type SchemaNode } from '../../model/node.ts';
 import { complaintAboutRepeats, wrongType } from '../assertions.ts';
 import { shareFilled } from '../fill.ts';
 import { unionRuleOf } from '../fitting.ts';
@@ -27,7 +27,6 @@ import {
   endItems,
   GIVE_UP,
   giveUp,
-  holdsContainers,
   IS_ARRAY,
   IS_OBJECT,
   note,

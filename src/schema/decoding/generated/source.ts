@@ -67,10 +67,6 @@ export class Source {
   }
 }
 
-export function holdsContainers({ types }: SchemaNode): boolean {
-  return types.has('object') || types.has('array');
-}
-
 export function describesMembers({ parts }: SchemaNode): boolean {
   return parts.flatMap(Object.keys).some((name) => DESCRIBES_MEMBERS.test(name));
 }
