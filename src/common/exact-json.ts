@@ -62,8 +62,9 @@ export function parseExactly(text: string, keepDecimals: boolean): unknown {
     }
     return isInteger ? BigInt(digits) : new LongDecimal(digits);
   };
+  const readInteger = (digits: string): unknown => (digits.length > FINITE_DIGITS ? read(digits) : BigInt(digits));
   return (
-    parseMarked(text, keepDecimals ? LONG_NUMBER_VALUE : LONG_INTEGER_VALUE, read) ??
+    (keepDecimals ? parseMarked(text, LONG_NUMBER_VALUE, read) : parseMarked(text, LONG_INTEGER_VALUE, readInteger)) ??
     restoreNumbers(parseJson(text), text, ESCAPE_QUOTE_OR_LONG_NUMBER, read)
   );
 }
@@ -106,8 +107,9 @@ export function writePlain(value: unknown): string {
     let copy: JsonObject | undefined;
     for (const key in given) {
       const value = (given as JsonObject)[key];
-      const member = isUnusual(value) ? mark(value) : value;
-      if (member !== value) (copy ??= { ...given })[key] = member;
+      if (!isUnusual(value)) continue;
+      const member = mark(value);
+      if (typeof value === 'bigint' || member !== value) (copy ??= { ...given })[key] = member;
     }
     return copy ?? given;
   };
@@ -190,9 +192,8 @@ function parseMarked(text: string, values: RegExp, read: (digits: string) => unk
   const containers = marked.length === text.length ? [] : [root];
   const restore = (container: JsonObject, key: string | number, value: object | string): void => {
     if (typeof value === 'object') return void containers.push(value);
-    const digits = value.slice(1);
     // The key is the container's own, so even `__proto__` is safe to assign.
-    container[key] = survivesParsing(digits) ? Number(digits) : read(digits);
+    container[key] = read(value.slice(1));
   };
   for (const container of containers as JsonObject[]) {
     if (Array.isArray(container)) {
@@ -216,7 +217,9 @@ function withMarks(text: string, values: RegExp): string {
   let marked = '';
   let done = 0;
   for (const [start, end] of longNumbersIn(text, values)) {
-    marked += `${text.slice(done, start)}"${MARK}${text.slice(start, end)}"`;
+    const digits = text.slice(start, end);
+    if (survivesParsing(digits)) continue;
+    marked += `${text.slice(done, start)}"${MARK}${digits}"`;
     done = end;
   }
   return marked + text.slice(done);
