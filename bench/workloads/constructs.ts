@@ -71,6 +71,26 @@ export const CONSTRUCTS = {
   'stray-unions': listOf('untagged unions with an unknown field each', (draw) =>
     draw.union('anyOf', [recordWithUnknown(draw), recordWithUnknown(draw)]),
   ),
+  'many-branches': {
+    ...listOf('unions of twenty TypeScript types, with an unknown field each', (draw) => {
+      const shared = draw.fields([...draw.scalars(), draw.unknown(draw.text())]);
+      const branch = (): Part => draw.record({ ...shared, ...draw.fields([draw.text()]) });
+      return draw.union('anyOf', Array.from({ length: 20 }, branch));
+    }),
+    source: 'types',
+  },
+  'dated-unions': {
+    ...listOf('unions from TypeScript types, with a Date', (draw) =>
+      draw.union('anyOf', [plainRecord(draw), draw.record([...draw.scalars(), draw.dateTime({ 'x-date': true })])]),
+    ),
+    source: 'types',
+  },
+  'closed-unions': listOf(
+    'untagged unions under unevaluatedProperties: false',
+    (draw) => draw.union('oneOf', [plainRecord(draw), plainRecord(draw)], { unevaluatedProperties: false }),
+    DRAFT_2020,
+  ),
+  wide: { ...listOf('records with a few of 64 optional fields', wideRecord), source: 'types' },
   'listed-values': listOf('enums of lists and records', (draw) => {
     const values = [draw.list(draw.integer()).value(), draw.record([draw.text()]).value()];
     return draw.record([...draw.scalars(), { schema: { enum: values }, value: () => draw.pick(values) }]);
@@ -275,6 +295,14 @@ function tree(draw: Draw): Part {
 }
 
 /** Its callers still send the old name. */
+function wideRecord(draw: Draw): Part {
+  const seldom = (part: Part): Part => ({
+    ...draw.optional(part),
+    value: () => (draw.between(0, 9) === 0 ? part.value() : undefined),
+  });
+  return draw.record([draw.integer(), ...Array.from({ length: 64 }, () => seldom(draw.text()))]);
+}
+
 function unevaluatedRecord(draw: Draw): Part {
   const [first, rest] = [draw.text(), draw.integer()];
   const schema = { type: 'array', prefixItems: [first.schema], unevaluatedItems: rest.schema };

@@ -90,6 +90,7 @@ test.each([false, true])('counting gives the sums of the mismatches one by one (
 const text = { type: 'string' };
 const card = record({ last4: text, note: text }, { required: ['last4'] });
 const bank = record({ iban: text, owner: record({ name: text }) }, { required: ['iban'] });
+const wide = record(Object.fromEntries(Array.from({ length: 20 }, (_, index) => [`f${index}`, text])));
 const closed = (schema) => ({ ...schema, additionalProperties: false });
 const tagged = (kind, schema) => record({ ...schema.properties, kind: { const: kind } }, { required: ['kind'] });
 const payments = [
@@ -125,6 +126,9 @@ test.each([
   ['unevaluatedProperties', { allOf: [card], unevaluatedProperties: { type: 'integer' } }, [{ last4: '1', n: 1 }]],
   ['unevaluatedItems', { type: 'array', prefixItems: [text], unevaluatedItems: { type: 'integer' } }, [['a', 1]]],
   ['a closed branch', { anyOf: [{ allOf: [card], unevaluatedProperties: false }, bank] }, payments],
+  ['a closed union', { oneOf: [card, bank], unevaluatedProperties: false }, [...payments, { last4: '1' }]],
+  ['a wide record', wide, [{ f3: 'a', other: 1 }, { f19: 'b', f0: null }, {}]],
+  ['a wide branch', { anyOf: [card, wide] }, [{ f3: 'a' }, { f19: 'b', last4: '1' }, {}]],
   ['big integers', { type: 'integer', format: 'int64', minimum: 1, 'x-bigint': true }, [7, 2n ** 62n, '12']],
 ])('valid values of %s do not take the general path', (_, item, items) => {
   const { fast, slow, delegations } = waysFor(read({ type: 'array', items: item }), { role: 'input', relay: false });

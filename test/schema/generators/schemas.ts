@@ -181,6 +181,7 @@ export function branchingSchemas({ fromCode }) {
       union,
       object,
       merge(list, contains),
+      merge(union, fc.constant({ unevaluatedProperties: false })),
       merge(one('prefixItems', fc.tuple(inner)), one('unevaluatedItems', scalar), rarely(contains, 2)),
       fc.constant({ enum: [[1], { a: 1, b: [] }, 'a'] }),
       merge(scalar, one('not', scalar)),

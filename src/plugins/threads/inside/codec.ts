@@ -9,7 +9,7 @@ import { cached, lazy } from '../../../common/memo.ts';
 import { textOf } from '../../../common/utf8.ts';
 import { type Contract, DecodeError, type Role, type Schema, type Violation } from '../../../schema/contract.ts';
 import { compileDecoder, type Decoder } from '../../../schema/decoder.ts';
-import { reviverOf } from '../../../schema/decoding/revive.ts';
+import { hasRevivals } from '../../../schema/decoding/revive.ts';
 import type { Keywords } from '../../../schema/keywords.ts';
 import { SECRET_FIELDS, secretFieldsIn } from '../../../schema/secret-fields.ts';
 import { mayHaveSecrets } from '../../../schema/secrets.ts';
@@ -33,7 +33,7 @@ const bodyDecoderOf = cached(MAX_DECODERS, (json: string) => {
   const schema = JSON.parse(json) as Schema;
   const { 'x-tolerant': tolerant, 'x-keep-unknown': keepsUnknown } = Object(schema) as Keywords;
   // Decoding a second time changes nothing, unless it makes dates or has mismatches to count.
-  const isFinal = tolerant === undefined && !keepsUnknown && !reviverOf(schema);
+  const isFinal = tolerant === undefined && !keepsUnknown && !hasRevivals(schema);
   return { decoder: compileDecoder(schema, { role: 'input', relay: false }), finalFor: isFinal && canonical(schema) };
 });
 

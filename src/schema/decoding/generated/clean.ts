@@ -8,8 +8,8 @@
  */
 import { canonical, isJson } from '../../../common/json.ts';
 import { MAX_ALTERNATIVES, MAX_PAYLOAD_DEPTH } from '../../../common/limits.ts';
-import { remember } from '../../../common/memo.ts';
-import { type Field, holdsContainers, type SchemaNode } from '../../model/node.ts';
+import { lazy, remember } from '../../../common/memo.ts';
+import { type Condition, type Field, holdsContainers, type SchemaNode } from '../../model/node.ts';
 import { finderOf } from '../../model/views.ts';
 import { complaintAboutRepeats } from '../assertions.ts';
 import { branchesOf } from '../fitting.ts';
@@ -17,10 +17,10 @@ import { type Matchers, onlyCloses } from './matchers.ts';
 import {
   type DecoderParts,
   describesMembers,
+  fieldReader,
   IS_ARRAY,
   IS_OBJECT,
   type Pass,
-  read,
   scalarTest,
   Source,
   taggedCode,
@@ -34,7 +34,7 @@ export class CleanTests {
   readonly #parts: Omit<DecoderParts, 'passFor'>;
   readonly #matchers: Matchers;
   readonly #nested = new Map<SchemaNode, Pass>();
-  readonly #testFor = (node: SchemaNode): Pass => remember(this.#nested, node, () => this.#generate(node, 1));
+  readonly #testFor = (node: SchemaNode): Pass => remember(this.#nested, node, () => this.#generate(node, true));
 
   constructor(parts: Omit<DecoderParts, 'passFor'>, matchers: Matchers) {
     this.#parts = parts;
@@ -42,38 +42,49 @@ export class CleanTests {
   }
 
   of(node: SchemaNode): Pass | undefined {
-    return changesValues(node) ? undefined : this.#generate(node, 0);
+    return changesValues(node) ? undefined : this.#generate(node, false);
   }
 
-  /** `nesting` is that of a matcher, which remembers its verdicts inside another. */
-  #generate(node: SchemaNode, nesting: number): Pass {
+  /** A value that `isNested` may lie in a branch. `holder` is the union that the node is merged with, as its branch. */
+  #generate(node: SchemaNode, isNested: boolean, holder?: SchemaNode): Pass {
     if (node.anything) return (value, depth) => isJson(value, depth, Number.MAX_SAFE_INTEGER) || null;
     const choices = choicesIn(node);
     if (!choices) return () => null;
     const source = new Source({ ...this.#parts, passFor: this.#testFor });
-    const matcher = this.#matcherFor(node, choices);
+    const branchTest = (branch: SchemaNode): string => {
+      const test = lazy(() => this.#generate(branch, true, node));
+      return `${source.use(test)}()(w, d, r)`;
+    };
+    const matcher = this.#matcherFor(node, choices, isNested, holder);
     const tests = [
       ...(node.rules.values ? [`${source.use(listedTest(node.rules.values))}(w)`] : []),
-      ...(matcher ? [`${source.use(matcher)}(w, ${nesting}, r)`] : []),
+      ...(matcher ? [`${source.use(matcher)}(w, ${Number(isNested)}, r)`] : []),
     ];
     const end = `return ${['true', ...tests].join(' && ')} || null;`;
     return source.compile(`
       const w = v;
       if (typeof w !== 'object' || w === null) return ${scalarTest(node, 'w', source)};
       if (d >= ${MAX_PAYLOAD_DEPTH}) return null;
-      ${isUntaggedUnion(node) ? unionCode(choices, end, source) : containerCode(node, end, source)}
+      ${isUntaggedUnion(node) ? unionCode(choices, end, branchTest) : containerCode(node, end, source)}
       return false;`);
   }
 
   /** What must hold besides. To be clean for a branch of a bare `anyOf` is to match it. */
-  #matcherFor(node: SchemaNode, choices: readonly SchemaNode[]): Pass | undefined {
+  #matcherFor(
+    node: SchemaNode,
+    choices: readonly SchemaNode[],
+    isNested: boolean,
+    union?: SchemaNode,
+  ): Pass | undefined {
     if (node.tagged) return undefined;
     const holders = choices.filter((each) => each === node || isUntaggedUnion(each));
     // In a branch, a closed record may refuse even a field that it knows.
-    const isClosed = node.conditions.some((each) => onlyCloses(each, node));
-    if (isClosed || holders.some(sharesMembers)) return this.#matchers.closed(node);
+    const closes = (each: Condition): boolean =>
+      onlyCloses(each, node) && !('part' in each && union?.parts.includes(each.part));
+    if (isNested && node.conditions.some(closes)) return this.#matchers.closed(node);
+    if (holders.some(sharesMembers)) return isNested ? this.#matchers.closed(node) : this.#matchers.open(node);
     const asksMore = (holder: SchemaNode): boolean =>
-      holder.conditions.length > 0 ||
+      holder.conditions.some((each) => !onlyCloses(each, holder)) ||
       holder.unions.length > 1 ||
       holder.unions.some(({ exclusive }) => exclusive || describesMembers(holder) || this.#parts.isTolerant === true);
     return holders.some(asksMore) ? this.#matchers.guardOf(node) : undefined;
@@ -110,10 +121,10 @@ function isUntaggedUnion({ tagged, unions }: SchemaNode): boolean {
   return !tagged && unions.length > 0;
 }
 
-function unionCode(choices: readonly SchemaNode[], end: string, source: Source): string {
+function unionCode(choices: readonly SchemaNode[], end: string, branchTest: (branch: SchemaNode) => string): string {
   const tries = choices
     .filter((each) => !isUntaggedUnion(each) && holdsContainers(each))
-    .map((branch) => `if (verdict === false) verdict = ${source.call(branch, 'w', 'd')};`);
+    .map((branch) => `if (verdict === false) verdict = ${branchTest(branch)};`);
   return `let verdict = false; ${tries.join('\n')} if (!verdict) return null; ${end}`;
 }
 
@@ -144,26 +155,31 @@ function arrayCode({ array, rules }: SchemaNode, source: Source): string {
 /** Scalars and keys are tested first, and then what has members. A field that is not enumerable is found but not met. */
 function objectCode({ object: shape, rules }: SchemaNode, source: Source): string {
   const fields = [...shape.fields.values()].sort((one, other) => Number(other.required) - Number(one.required));
-  const glances = fields.map(({ name, node, required }, index) => {
+  const reader = fieldReader(shape, source);
+  const glances = fields.map((field, index) => {
+    const { name, node, required } = field;
     const test = shape.excludes(name)
       ? 'false'
       : holdsContainers(node)
         ? 'true'
         : scalarTest(node, `x${index}`, source);
     return `
-      const x${index} = ${read(name)};
+      const x${index} = ${reader.valueOf(field)};
       if (x${index} === undefined) { ${required ? 'return false;' : ''} } else if (${test}) found++; else return false;`;
   });
   const looks = fields.flatMap(({ node }, index) =>
     holdsContainers(node) ? `(x${index} === undefined || ${isClean(node, `x${index}`, source)})` : [],
   );
+  const firstOptional = fields.filter(({ required }) => required).length;
   const takesOthers = shape.others !== undefined || shape.patterns.size > 0;
   const recent = source.use([...shape.fields.keys(), undefined]);
   const isField = `${source.use(shape.fields)}.has(key)`;
   const child = `${source.use(source.decoder.passFor)}(child)(w[key], d + 1, r)`;
   return `
     let found = 0, fields = 0, others = 0;
-    ${glances.join('')}
+    ${glances.slice(0, firstOptional).join('')}
+    ${reader.start}
+    ${glances.slice(firstOptional).join('')}
     for (const key in w) {
       ${answerUnless(shape.keys ? [scalarTest(shape.keys, 'key', source)] : [], false)}
       if (key === ${recent}[fields]) fields++;

@@ -25,6 +25,7 @@ import { onlyCloses } from './matchers.ts';
 import {
   addItem,
   endItems,
+  fieldReader,
   GIVE_UP,
   giveUp,
   IS_ARRAY,
@@ -160,9 +161,10 @@ function soleListOfScalars({ unions, alternatives }: SchemaNode): SchemaNode | u
 function objectCode(node: SchemaNode, source: Source): string {
   const { object: shape, rules } = node;
   const fields = [...shape.fields.values()];
+  const reader = fieldReader(shape, source);
   const valueOf = (field: Field): string => {
     const index = shape.renames.findIndex((history) => history.includes(field));
-    return index < 0 ? read(field.name) : `isPlain ? shared${index} : ${read(field.name)}`;
+    return index < 0 ? reader.valueOf(field) : `isPlain ? shared${index} : ${read(field.name)}`;
   };
   const filling = shape.renames.map((history) => {
     const areSet = history.map((field) => `x${fields.indexOf(field)} && typeof x${fields.indexOf(field)} !== 'object'`);
@@ -170,7 +172,7 @@ function objectCode(node: SchemaNode, source: Source): string {
   });
   return `
     let found = 0, kept = 0;
-    ${shape.renames.length > 0 ? renamesCode(shape, source) : ''}
+    ${shape.renames.length > 0 ? renamesCode(shape, source) : reader.start}
     ${fields.map((field, index) => fieldCode(field, `x${index}`, valueOf(field), source)).join('\n')}
     ${resultCode(fields, source)}
     ${shape.kind === 'record' && shape.patterns.size === 0 ? dropCode(shape, source) : otherKeysCode(node, source)}

@@ -110,7 +110,10 @@ class Pruning {
     this.#questions ??= this.#findQuestions();
     for (const ask of this.#questions) {
       const answer = ask(value, run);
-      answers = answers.next.get(answer) ?? this.#addAnswer(answers, answer);
+      // Of a union's many branches few fit, so only those are steps.
+      if (answer === false) continue;
+      answers = answers.next.get(ask) ?? this.#addAnswer(answers, ask);
+      if (answer !== true) answers = answers.next.get(answer) ?? this.#addAnswer(answers, answer);
     }
     if (answers.members === undefined) answers.members = this.#findMembers(value, run);
     return answers.members;

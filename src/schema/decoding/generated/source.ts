@@ -22,6 +22,7 @@ const DESCRIBES_MEMBERS = /(?:properties|items)$/i;
 
 const VALUES_COMPARED_IN_LINE = 8;
 const UNIONS_NESTED_IN_LINE = 2;
+const OPTIONAL_READ_BY_NAME = 12;
 /** Callers choose the keys, so these bound what is kept and compared. */
 const MAX_KEYS_KEPT = 64;
 const LONGEST_KEY_KEPT = 100;
@@ -84,6 +85,23 @@ export function giveUp(source: Source): string {
 export function read(name: string): string {
   const key = literal(name);
   return name in Object.prototype ? `(Object.hasOwn(w, ${key}) ? w[${key}] : undefined)` : `w[${key}]`;
+}
+
+/**
+ * The code of each field's value, after `start`. To look for a name that an object lacks is slow when objects differ in
+ * their keys, so if many fields are optional, those are picked from the keys that it has.
+ */
+export function fieldReader(shape: ObjectShape, source: Source): { start: string; valueOf: (field: Field) => string } {
+  const optional = [...shape.fields.values()].filter(({ required }) => !required);
+  if (optional.length <= OPTIONAL_READ_BY_NAME || shape.renames.length > 0)
+    return { start: '', valueOf: ({ name }) => read(name) };
+  const indexes = new Map(optional.map(({ name }, index) => [name, index]));
+  const start = `
+    let ${optional.map((_, index) => `y${index}`).join()};
+    for (const key in w) switch (${source.use(indexes)}.get(key) ?? -1) {
+      ${optional.map((_, index) => `case ${index}: y${index} = w[key]; break;`).join('\n')}
+    }`;
+  return { start, valueOf: ({ name }) => (indexes.has(name) ? `y${indexes.get(name)}` : read(name)) };
 }
 
 /** Code that hands the object `w` to the branch that its tag picks. With no such branch, it falls through. */
