@@ -7,6 +7,7 @@ import { GeneralPath } from '../../src/schema/decoding/general-path.ts';
 import { compilePass } from '../../src/schema/decoding/generated/passes.ts';
 import { GIVE_UP } from '../../src/schema/decoding/generated/source.ts';
 import { typeNameOf } from '../../src/schema/decoding/mismatches.ts';
+import { plainValue } from '../../src/schema/decoding/values.ts';
 import { rebased } from '../../src/schema/keywords.ts';
 import { modelOf } from '../../src/schema/model/model.ts';
 import { decode, read, record } from './decoders.ts';
@@ -146,6 +147,34 @@ test("a branch's open enum does not open that of the union's own field", () => {
     relay: true,
   });
   expect([fast({ a: 'a' }, 'parse')?.decoded, fast({ a: 'c' }, 'parse')]).toEqual([{ a: 'a' }, undefined]);
+});
+
+test('a Date is written as JSON writes it', () => {
+  const dates = fc.oneof(
+    fc.date({ noInvalidDate: true }),
+    fc.date({ min: new Date(0), max: new Date(3e14), noInvalidDate: true }),
+  );
+  fc.assert(
+    fc.property(dates, (date) => plainValue(date) === date.toJSON()),
+    { seed: 5, numRuns: 5000 },
+  );
+});
+
+test('a Date comes back from each branch that marks it, however deep', () => {
+  const date = { ...text, format: 'date-time', 'x-date': true };
+  const group = (name) => record({ [name]: { type: 'array', items: { $ref: '#' } } }, { required: [name] });
+  const leaf = (kind, at) => record({ v: { type: kind }, at }, { required: ['v'] });
+  const schema = read({ anyOf: [group('and'), group('or'), leaf('number', date), leaf('string', text)] });
+  const at = '2030-01-02T03:04:05.000Z';
+  const tree = (first) =>
+    Array.from({ length: 40 }).reduce((inner) => ({ or: [{ and: [inner] }] }), {
+      or: [
+        { v: 1, at: first },
+        { v: 'a', at },
+      ],
+    });
+  const decoder = compileDecoder(schema, { role: 'input', relay: true, revives: true });
+  expect(decoder.parse(JSON.stringify(tree(at)))).toEqual(tree(new Date(at)));
 });
 
 test("a handler's instances, dates and hidden fields are seen in a union as JSON has them", () => {

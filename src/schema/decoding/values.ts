@@ -59,6 +59,11 @@ const REMEDIES: Readonly<Record<string, string>> = {
 
 type Numeric = number | bigint | LongDecimal;
 
+// oxlint-disable-next-line typescript/unbound-method -- it is only compared
+const DATE_TO_JSON = Date.prototype.toJSON;
+const YEAR_10000 = Date.UTC(10_000, 0);
+const TWO_DIGITS = Array.from({ length: 100 }, (_, count) => String(count).padStart(2, '0'));
+
 const TOO_BIG = 'is an integer too large for a JavaScript number to hold exactly';
 const DECIMAL_INTEGER = /^-?(?:0|[1-9]\d{0,19})$/;
 
@@ -79,6 +84,7 @@ export function plainValue(original: unknown, nodes: readonly SchemaNode[] = [])
   if (original instanceof Unwritable || original instanceof LongDecimal) return original;
   if (original instanceof Date && Number.isNaN(original.getTime()))
     return new Unwritable('an invalid Date', 'check it');
+  if (isOrdinaryDate(original)) return textOfDate(original);
   const value = hasToJson(original) ? original.toJSON() : original;
   if (typeof value === 'function' || typeof value === 'symbol') {
     return new Unwritable(`a ${typeof value}`, 'give plain data');
@@ -89,6 +95,20 @@ export function plainValue(original: unknown, nodes: readonly SchemaNode[] = [])
   if (kind === 'String' || kind === 'Number' || kind === 'Boolean' || kind === 'BigInt') return value.valueOf();
   if (kind === 'Object' || kind === 'Module') return fieldsOf(value, nodes);
   return new Unwritable(`${/^[AEIO]/.test(kind) ? 'an' : 'a'} ${kind}`, REMEDIES[kind] ?? 'convert it to plain data');
+}
+
+function isOrdinaryDate(value: unknown): value is Date {
+  if (!(value instanceof Date) || Object.getPrototypeOf(value) !== Date.prototype) return false;
+  return value.toJSON === DATE_TO_JSON && value.getTime() >= 0 && value.getTime() < YEAR_10000;
+}
+
+/** What `toISOString` gives, in a third of its time. */
+function textOfDate(date: Date): string {
+  const ms = date.getTime() % 86_400_000;
+  const two = (count: number): string => TWO_DIGITS[Math.floor(count)]!;
+  const day = `${date.getUTCFullYear()}-${two(date.getUTCMonth() + 1)}-${two(date.getUTCDate())}`;
+  const time = `${two(ms / 3_600_000)}:${two((ms / 60_000) % 60)}:${two((ms / 1000) % 60)}`;
+  return `${day}T${time}.${two((ms % 1000) / 10)}${ms % 10}Z`;
 }
 
 function fieldsOf(instance: object, nodes: readonly SchemaNode[]): JsonObject {
