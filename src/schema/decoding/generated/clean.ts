@@ -15,6 +15,7 @@ import { complaintAboutRepeats } from '../assertions.ts';
 import { branchesOf } from '../fitting.ts';
 import { type Matchers, onlyCloses } from './matchers.ts';
 import {
+  branchGates,
   type DecoderParts,
   describesMembers,
   fieldReader,
@@ -122,9 +123,9 @@ function isUntaggedUnion({ tagged, unions }: SchemaNode): boolean {
 }
 
 function unionCode(choices: readonly SchemaNode[], end: string, branchTest: (branch: SchemaNode) => string): string {
-  const tries = choices
-    .filter((each) => !isUntaggedUnion(each) && holdsContainers(each))
-    .map((branch) => `if (verdict === false) verdict = ${branchTest(branch)};`);
+  const branches = choices.filter((each) => !isUntaggedUnion(each) && holdsContainers(each));
+  const gates = branchGates(branches);
+  const tries = branches.map((branch, at) => `if (verdict === false && ${gates[at]}) verdict = ${branchTest(branch)};`);
   return `let verdict = false; ${tries.join('\n')} if (!verdict) return null; ${end}`;
 }
 

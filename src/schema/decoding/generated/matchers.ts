@@ -12,6 +12,7 @@ import { complaintAboutRepeats } from '../assertions.ts';
 import type { GeneralPath } from '../general-path.ts';
 import { candidatesFinder } from '../meant-branches.ts';
 import {
+  branchGates,
   type DecoderParts,
   GIVE_UP,
   giveUp,
@@ -48,7 +49,7 @@ export class Matchers {
         ...node.unions.map((union) => unionTest(union, source)),
         ...node.conditions.filter((each) => !onlyCloses(each, node)).map((each) => conditionTest(each, source)),
       ];
-      return rememberingWhenNested(source.compile(`return ${['true', ...tests].join(' && ')};`));
+      return rememberingWhenNested(source.compile(`const w = v; return ${['true', ...tests].join(' && ')};`));
     });
   }
 
@@ -118,7 +119,8 @@ function unionTest(union: Union, source: Source): string {
     };
     return `${source.use(test)}(v, d + 1, r)`;
   }
-  const tests = union.branches.map((branch) => matches(branch, 'v', 'd + 1', source));
+  const gates = branchGates(union.branches);
+  const tests = union.branches.map((branch, at) => `(${gates[at]} && ${matches(branch, 'v', 'd + 1', source)})`);
   return union.exclusive ? `(${tests.map((test) => `+${test}`).join(' + ')} === 1)` : `(${tests.join(' || ')})`;
 }
 

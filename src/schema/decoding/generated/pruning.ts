@@ -12,7 +12,7 @@ import { childrenOf, viewsOf } from '../../model/views.ts';
 import { branchesOf, fittingViews, unionRuleOf } from '../fitting.ts';
 import { agreedDefault, type GeneralPath, isForeignTo, mustBeGiven } from '../general-path.ts';
 import { type DecodeState, plainValue, type Settings } from '../values.ts';
-import { GIVE_UP, note, type Pass, prefixPaths, unknownNoter } from './source.ts';
+import { GIVE_UP, note, type Pass, prefixPaths, tellingFields, unknownNoter } from './source.ts';
 
 type Nodes = readonly SchemaNode[];
 
@@ -135,9 +135,10 @@ class Pruning {
         questions.push((value) => !Array.isArray(value) && tagged.pick(getOwn(value as JsonObject, tagged.tag)));
       const tried = matcherFor && !tagged && unionRuleOf(node) ? branchesOf(node) : [];
       for (const inner of tagged?.branches.map((branch) => branch.node) ?? node.alternatives) reached.add(inner);
-      for (const branch of tried) {
-        const fits = matcherFor!(branch);
-        questions.push((value, run) => fits(value, 0, run));
+      const telling = tellingFields(tried);
+      for (const [at, branch] of tried.entries()) {
+        const [fits, name] = [matcherFor!(branch), telling[at]];
+        questions.push((value, run) => (name === undefined || name in value) && fits(value, 0, run));
         reached.add(branch);
       }
     }

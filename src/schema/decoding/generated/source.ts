@@ -104,6 +104,23 @@ export function fieldReader(shape: ObjectShape, source: Source): { start: string
   return { start, valueOf: ({ name }) => (indexes.has(name) ? `y${indexes.get(name)}` : read(name)) };
 }
 
+/** For each branch that takes only objects, the field that it requires and fewest others do. Most values lack it. */
+export function tellingFields(branches: readonly SchemaNode[]): (string | undefined)[] {
+  const required = branches.map(({ types, object }) =>
+    types.size === 1 && types.has('object') ? [...object.fields.values()].filter((field) => field.required) : [],
+  );
+  const counts = new Map<string, number>();
+  for (const { name } of required.flat()) counts.set(name, (counts.get(name) ?? 0) + 1);
+  return required.map(
+    (fields) => fields.map(({ name }) => name).sort((one, other) => counts.get(one)! - counts.get(other)!)[0],
+  );
+}
+
+/** The same as conditions on the value `w`, which is not null. */
+export function branchGates(branches: readonly SchemaNode[]): string[] {
+  return tellingFields(branches).map((name) => (name === undefined ? 'true' : `w[${literal(name)}] !== undefined`));
+}
+
 /** Code that hands the object `w` to the branch that its tag picks. With no such branch, it falls through. */
 export function taggedCode(tagged: TaggedUnion, source: Source, isPruned = false): string {
   const cases = tagged.branches
