@@ -17,10 +17,8 @@ const PROGRAMS = {
   cli: { entry: 'cli/program.js', steps: { commands: ['cli/catalogue.js'], load: ['app/check.js'] } },
   host: {
     entry: 'app/supervision/host-process.js',
-    steps: {
-      host: ['app/host.js', 'api/http/server.js'],
-      temporal: ['host/temporal-link.js', 'host/durable/calls.js', 'flows/activation/state.js'],
-    },
+    // What needs Temporal's SDK is no step: whatever shared a module with it would then load the SDK too.
+    steps: { host: ['app/host.js', 'api/http/server.js'] },
   },
 };
 
