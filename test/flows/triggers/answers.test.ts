@@ -5,7 +5,7 @@ import { gunzipSync } from 'node:zlib';
 import { type Browser, chromium } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { testChromium } from '../../../scripts/setup/chromium.js';
-import { card, shows } from '../../console/support/browser.ts';
+import { card } from '../../console/support/browser.ts';
 import { inBothModes, MODES, Site } from '../support/site.ts';
 
 const note = (is: string, more = {}) => ({ activity: 'Note', input: { tag: 't.query.tag', is: `'${is}'` }, ...more });
@@ -240,7 +240,9 @@ describe.concurrent('"runs show"', () => {
     expect(await show(runId)).toMatch(/ stall +unknown /);
     const page = await browser.newPage();
     await page.goto(`${site.host.url}/runs/${encodeURIComponent(runId)}`);
-    await shows(card(page, 'Path'), /unknown outcome: its handler was interrupted[^]*Not shown: \d+ more of the rows/);
+    await expect
+      .poll(() => card(page, 'Path').innerText())
+      .toMatch(/unknown outcome: its handler was interrupted[^]*Not shown: \d+ more of the rows/);
   });
 
   test.for([
