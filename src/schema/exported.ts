@@ -8,17 +8,18 @@ const SHORTEST_ZOD_PATTERN = 79;
 
 /**
  * Whether JSON is a library's export. It is `ambiguous` if it names its dialect and has nothing that zod would not have
- * written, and `possibly` one if it only names its dialect or closes its objects, as many people do too.
+ * written, and `possibly` one if it only names its dialect, closes its objects or is a JSON file, as people's are too.
  */
 export type Exported = 'certainly' | 'ambiguous' | 'possibly';
 
-export function exportSignsOf(written: unknown, schema: Schema): Exported | undefined {
+export function exportSignsOf(written: unknown, schema: Schema, isJsonFile: boolean): Exported | undefined {
   const parts = allSchemasIn(schema);
   if (parts.some(isZodInteger)) return 'certainly';
   const { $schema, $id, title } = Object(written) as JsonObject;
   const records = parts.filter(({ properties }) => properties);
   const isClosed = records.every(({ additionalProperties }) => additionalProperties === false);
-  if (!/\/json-schema\.org\//.test(String($schema))) return isClosed ? 'possibly' : undefined;
+  if (!/\/json-schema\.org\//.test(String($schema)))
+    return isClosed || (isJsonFile && !parts.some(isUnlikeZod)) ? 'possibly' : undefined;
   const isBare = isClosed && $id === undefined && title === undefined;
   if (isBare || parts.some(isZodHabit)) return 'certainly';
   return ($id !== undefined && !isClosed) || parts.some(isUnlikeZod) ? 'possibly' : 'ambiguous';

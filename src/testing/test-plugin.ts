@@ -8,7 +8,9 @@ import { bytesOf, valueOf } from '../app/values.ts';
 import { type Parts, stopPlugins, wire } from '../app/wiring.ts';
 import { readJson, writeJson } from '../common/exact-json.ts';
 import { CallError, isFailure, type Outcome } from '../common/failure.ts';
+import { Refusal } from '../common/problem.ts';
 import { askToDescribe } from '../contracts/description.ts';
+import { reviewExportedZeros } from '../contracts/exported.ts';
 import { History } from '../contracts/history.ts';
 import type { Dispatcher } from '../host/dispatcher.ts';
 import type { HookBinder } from '../host/hooks.ts';
@@ -199,12 +201,22 @@ async function started(where: string | URL, parts: Parts, config?: TestOptions['
   try {
     const exports = await startPlugin(running, folder);
     if (exports.includes('describe')) await serveActivities(running, exports, (await askToDescribe(running)).learned);
+    await refuseAmbiguousInputs(running, join(pluginsDir, '../contracts'));
   } catch (error) {
     await running.close();
     throw error;
   }
   const nothingAmiss = { problems: [], refusedActivities: [], notes: [], unrecorded: [] };
   return { folder, name: running.name, running, revisions: new Map(), ...nothingAmiss };
+}
+
+/** The one refusal of the gate that decides what a handler is given. */
+async function refuseAmbiguousInputs({ declared }: RunningPlugin, contractsDir: string): Promise<void> {
+  for (const activity of declared.filter(({ exported }) => exported === 'ambiguous')) {
+    if (History.read(contractsDir).revisionsOf(activity.name).length > 0) continue;
+    const { problem } = await reviewExportedZeros(activity.name, activity.contract, activity);
+    if (problem) throw new Refusal([problem]);
+  }
 }
 
 /** Binds each hook to the function that the object holds for it at the time of the call. */

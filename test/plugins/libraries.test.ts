@@ -30,7 +30,7 @@ const failureOf = (call: Promise<unknown>) => call.then(expect.unreachable as ne
 
 describe('defineActivity', () => {
   const made = withLibraries({
-    'plugins/shop/index.ts': `export * from './zod.ts';
+    'plugins/shop/index.ts': `export * from './zod.ts'; export * from './derived.ts';
       import * as others from './others.ts';
       export const { Valibot, Ark, TypeBox, OldTypeBox, ValibotLater, ArkLater, OldTypeBoxLater } = others;
       export function Typed(input: { a?: number }): string[] { return Object.keys(input); }`,
@@ -77,6 +77,14 @@ describe('defineActivity', () => {
     expect(failure.message).toBe('*** is unknown');
     expect(JSON.stringify(shop().logs)).toContain('trying ***');
   });
+
+  test.each(['Part', 'Picked', 'Extended', 'Merged', 'Helped', 'ArkPart', 'TypeBoxPart', 'ValibotSpread'])(
+    'keeps secret the fields that %s takes from a secret object, and no others',
+    async (name) => {
+      const failure = await failureOf(shop().call(name, { card: { pan: `4111-${name}` }, note: 'in the open' }));
+      expect(failure.message).toBe('*** and in the open');
+    },
+  );
 
   test.each(['Valibot', 'Ark', 'TypeBox', 'OldTypeBox'])('refines, transforms and fills in by %s', async (name) => {
     expect(await shop().call(name, { even: 2, name: ' abc ' })).toEqual({ even: 2, name: 3, size: 3 });
@@ -340,10 +348,12 @@ describe('riser check', () => {
       status: 1,
       text: expect.stringMatching(/plugin\.yaml:\d+.*may be zod's export.*cents as 0/s),
     });
+    await expect(loadPlugin(project.path('plugins/p'))).rejects.toThrow("may be zod's export");
     project.write({ 'plugins/p/plugin.yaml': plugin({ relay: false }) });
     expect((await check(project.dir, '--write')).status).toBe(0);
     project.write({ 'plugins/p/plugin.yaml': plugin() });
     expect((await check(project.dir)).status).toBe(0);
+    await (await loadPlugin(project.path('plugins/p'))).close();
   });
 
   test('shows a break at the line of its type, and reads schemas only when files change', async () => {

@@ -292,7 +292,9 @@ describe('a folder with only its code', () => {
 
   test('keeps a secret mark however the field is named, declared again or commented', async () => {
     const { input } = await built({
-      'p/index.ts': `interface Base { /** @secret */ again: string; /** @maximum 9 @default 1 */ n?: number }
+      'p/index.ts': `// @secret
+        type Pin = string;
+        interface Base { /** @secret */ again: string; /** @maximum 9 @default 1 */ n?: number }
         interface Login extends Base {
           again: string;
           named: Base['again'];
@@ -303,12 +305,13 @@ describe('a folder with only its code', () => {
           open: string;
           after: string; /** @secret @minLength 2 */
           last: string;
+          pin: Pin;
         }
         export function Login(input: Login) {}`,
     });
     const { properties } = input('Login');
     const secrets = Object.keys(properties).filter((name) => properties[name]['x-secret']);
-    expect(secrets).toEqual(['again', 'named', 'above', 'beside', 'after']);
+    expect(secrets).toEqual(['again', 'named', 'above', 'beside', 'after', 'pin']);
     expect(properties.size).toEqual({ type: 'number', maximum: 9 });
     expect(properties.after.minLength).toBe(2);
   });

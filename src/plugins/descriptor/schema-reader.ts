@@ -129,7 +129,11 @@ export class SchemaReader {
     try {
       const content = contentOf(document);
       const schema = readSchema(content, { origin: this.#origin, uri, pointer, load, onPlace });
-      return { schema, sources, exported: exportSignsOf(valueAt(content, pointer ?? ''), schema) };
+      return {
+        schema,
+        sources,
+        exported: exportSignsOf(valueAt(content, pointer ?? ''), schema, uri.endsWith('.json')),
+      };
     } catch (error) {
       // A fault inside a referenced file is best shown there; a missing file, at the reference.
       if (unreadable instanceof Refusal && !(unreadable instanceof MissingFile)) throw unreadable;

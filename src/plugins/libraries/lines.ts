@@ -1,4 +1,5 @@
-// Finds the line of each field of a schema that was built in code, and how its default is written.
+// Finds the line of each field of a schema that was built in code, how its default is written, and whether
+// it comes from an object that is marked secret.
 //
 // A schema library keeps no positions, so they are read from a bundle of the plugin: it is plain JavaScript, has every
 // import resolved to a name, and maps back to the author's files. All the libraries write an object's fields as an object
@@ -19,6 +20,7 @@ const TAKES_NO_FIELDS =
   /^(?:meta|metadata|describe|configure|register|refine|superRefine|check|narrow|transform|default|prefault|catch|pick|omit|partial|required)\d*$/;
 /** These leave the type that they are given as it is. */
 const WRAPS = /^(?:optional|Optional|nullable|nullish|describe|meta|readonly)\d*$/;
+const SECRET_MARKS = ['x-secret', 'writeOnly'];
 
 export class BundleLines {
   readonly #code: string;
@@ -94,6 +96,33 @@ export class BundleLines {
     return undefined;
   }
 
+  /** The fields that an object takes from a secret one. The libraries drop that mark in `partial`, `pick` and `extend`. */
+  secretFieldsOf(fields: JsonObject, expression: AnyNode): string[] {
+    const marked = this.#reachedFrom(expression).filter((node) => this.#marksSecret(node));
+    const secrets = new Set(marked.flatMap((node) => this.#literalsIn(node)).flatMap(propertiesOf));
+    if (secrets.size === 0) return [];
+    const literals = this.#fittest(this.#literalsIn(expression), fields);
+    return Object.keys(fields).filter((name) => secrets.has(propertyIn(literals, name)!));
+  }
+
+  /** Whether it is a call that is given the mark, or one of the author's own function that gives it. */
+  #marksSecret(node: AnyNode): boolean {
+    if (node.type !== 'CallExpression') return false;
+    const own = node.callee.type === 'Identifier' ? this.#reachedFrom(node.callee) : [];
+    return [node, ...own].some((call) => this.#isGivenMark(call));
+  }
+
+  #isGivenMark(call: AnyNode): boolean {
+    if (call.type !== 'CallExpression') return false;
+    return call.arguments.some((argument) => {
+      const given = (argument.type === 'Identifier' && this.#values.get(argument.name)) || argument;
+      if (given.type === 'CallExpression')
+        return nameOf(given.callee).startsWith('metadata') && this.#isGivenMark(given);
+      const marks = given.type === 'ObjectExpression' ? SECRET_MARKS.map((key) => propertyIn([given], key)?.value) : [];
+      return marks.some((mark) => mark?.type === 'Literal' && mark.value === true);
+    });
+  }
+
   #isConstant(node: AnyNode | null | undefined, around: ReadonlySet<AnyNode>): boolean {
     if (!node || around.has(node)) return false;
     const all = (...nodes: (AnyNode | null | undefined)[]): boolean =>
@@ -153,16 +182,18 @@ export class BundleLines {
 
   /** The object literals that an expression is built from, those that override others first. */
   #literalsIn(expression: AnyNode): ObjectExpression[] {
-    const literals: ObjectExpression[] = [];
+    return this.#reachedFrom(expression).filter((node) => node.type === 'ObjectExpression');
+  }
+
+  #reachedFrom(expression: AnyNode): AnyNode[] {
     const seen = new Set<AnyNode>();
     const visit = (node: AnyNode | null | undefined): void => {
       if (!node || seen.has(node)) return;
       seen.add(node);
-      if (node.type === 'ObjectExpression') literals.push(node);
       for (const inner of this.#partsOf(node)) visit(inner);
     };
     visit(expression);
-    return literals;
+    return [...seen];
   }
 
   #partsOf(node: AnyNode): readonly (AnyNode | null | undefined)[] {

@@ -114,6 +114,10 @@ class Reader {
     try {
       const json = await jsonSchemaOf(schema, side, place.file);
       const expressions = this.#lines.annotate(json, expression);
+      for (const [{ properties: fields, 'x-secret': isSecret, writeOnly }, node] of expressions) {
+        if (!isObject(fields) || isSecret || writeOnly) continue;
+        for (const name of this.#lines.secretFieldsOf(fields, node)) (fields[name] as JsonObject)['x-secret'] ??= true;
+      }
       const problems = [...uncarriedIn(json, at, label), ...variablesIn(json, at, label)];
       // A contract is committed, listed and cached, so any other default would leak and go stale.
       for (const part of allSchemasIn(json).filter((each) => 'default' in each)) {

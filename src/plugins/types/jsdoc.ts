@@ -61,7 +61,9 @@ export function commentOn(checker: Checker, symbol: Symbol, declaration: Node): 
   const { text, tags } = commentBefore(checker, symbol, declaration);
   const [, after = ''] =
     /^[ \t;,]*(\/\/.*|\/\*(?:(?!\*\/).)*\*\/)[ \t]*$/m.exec(restOfLine(source, declaration.end)) ?? [];
-  const above = source.slice(declaration.pos, declaration.getStart()).replace(/^.*\n/, '');
+  const before = source.slice(declaration.pos, declaration.getStart());
+  // What ends the line of the code before is about that code.
+  const above = declaration.pos === 0 ? before : before.replace(/^.*\r?\n/, '');
   const isSecret = PLAIN_SECRET.test(above) || PLAIN_SECRET.test(after);
   const later = after.startsWith('/**') ? parsed(after.slice(3, -2)).tags : [];
   return { text, tags: [...tags, ...later, ...(isSecret ? [{ name: 'secret' }] : [])] };
