@@ -78,13 +78,13 @@ describe('defineActivity', () => {
     expect(JSON.stringify(shop().logs)).toContain('trying ***');
   });
 
-  test.each(['Part', 'Picked', 'Extended', 'Merged', 'Helped', 'ArkPart', 'TypeBoxPart', 'ValibotSpread'])(
-    'keeps secret the fields that %s takes from a secret object, and no others',
-    async (name) => {
-      const failure = await failureOf(shop().call(name, { card: { pan: `4111-${name}` }, note: 'in the open' }));
-      expect(failure.message).toBe('*** and in the open');
-    },
-  );
+  test.each(
+    `Part Picked Extended Merged Helped Reused Rest Inferred InferredObject InferredLater ArkPart TypeBoxPart
+    ValibotSpread`.split(/\s+/),
+  )('keeps secret the fields that %s takes from a secret object, and no others', async (name) => {
+    const failure = await failureOf(shop().call(name, { card: { pan: `4111-${name}` }, note: 'in the open' }));
+    expect(failure.message).toBe('*** and in the open');
+  });
 
   test.each(['Valibot', 'Ark', 'TypeBox', 'OldTypeBox'])('refines, transforms and fills in by %s', async (name) => {
     expect(await shop().call(name, { even: 2, name: ' abc ' })).toEqual({ even: 2, name: 3, size: 3 });

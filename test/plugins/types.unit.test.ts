@@ -290,6 +290,44 @@ describe('a folder with only its code', () => {
     expect(problems.map(({ message }) => message)).toEqual(Array(2).fill(expect.stringContaining('the field [key]')));
   });
 
+  test('keeps secret what a type takes from a secret one, and no more', async () => {
+    const { input } = await built({
+      'p/index.ts': `/** @secret */
+        interface Login { pass: string }
+        /** @secret */
+        type Token = string;
+        interface Box<T> { pass: T }
+        interface Heir extends Login { open: string }
+        interface Part extends Omit<Login, 'none'> { open: string }
+        interface Boxed extends Box<Token> { open: string }
+        declare const example: Partial<Login>;
+        export function All(input: {
+          plain: Record<string, string>;
+          heir: Heir;
+          part: Part;
+          boxed: Boxed;
+          keyed: Record<'pass', Token>;
+          record: Record<string, Token>;
+          mapped: { [K in keyof Login]: Login[K] | null };
+          made: { [K in 'pass']: Token };
+          indexed: { pass: Login['pass']; open: string };
+          queried: typeof example;
+        }) {}`,
+    });
+    const names = Object.keys(input('All').properties);
+    const hasOpen = ['heir', 'part', 'boxed', 'indexed'];
+    const value = Object.fromEntries(
+      names.map((name) => [name, { pass: `of-${name}`, ...(hasOpen.includes(name) && { open: 'in the open' }) }]),
+    );
+    const found = compileDecoder(input('All'), { role: 'input', relay: false }).secretsIn(value);
+    expect(found.filter((each) => each !== 'pass').sort()).toEqual(
+      names
+        .slice(1)
+        .map((name) => `of-${name}`)
+        .sort(),
+    );
+  });
+
   test('keeps a secret mark however the field is named, declared again or commented', async () => {
     const { input } = await built({
       'p/index.ts': `// @secret

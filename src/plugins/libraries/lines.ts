@@ -98,11 +98,17 @@ export class BundleLines {
 
   /** The fields that an object takes from a secret one. The libraries drop that mark in `partial`, `pick` and `extend`. */
   secretFieldsOf(fields: JsonObject, expression: AnyNode): string[] {
-    const marked = this.#reachedFrom(expression).filter((node) => this.#marksSecret(node));
-    const secrets = new Set(marked.flatMap((node) => this.#literalsIn(node)).flatMap(propertiesOf));
-    if (secrets.size === 0) return [];
+    if (!SECRET_MARKS.some((mark) => this.#code.includes(mark))) return [];
+    const marksIn = (node: AnyNode): AnyNode[] => this.#reachedFrom(node).filter((each) => this.#marksSecret(each));
+    const secrets = new Set(marksIn(expression).flatMap((node) => this.#literalsIn(node).flatMap(propertiesOf)));
     const literals = this.#fittest(this.#literalsIn(expression), fields);
-    return Object.keys(fields).filter((name) => secrets.has(propertyIn(literals, name)!));
+    return Object.keys(fields).filter((name) => {
+      const property = propertyIn(literals, name);
+      if (!property || secrets.has(property)) return property !== undefined;
+      // An object that spreads a secret one is secret only in those fields.
+      const isBuilt = isObject(fields[name]) && fields[name].properties && property.value.type === 'CallExpression';
+      return !isBuilt && this.#reachedFrom(property.value).some((node) => isShape(node) && marksIn(node).length > 0);
+    });
   }
 
   /** Whether it is a call that is given the mark, or one of the author's own function that gives it. */
@@ -152,6 +158,8 @@ export class BundleLines {
   #index(program: AnyNode): void {
     const define = (name: AnyNode | undefined, value: AnyNode | null | undefined): void => {
       if (name?.type === 'Identifier' && value && !this.#values.has(name.name)) this.#values.set(name.name, value);
+      if (name?.type !== 'ObjectPattern' || !value || !isShape(value)) return;
+      for (const each of name.properties) define(each.type === 'Property' ? each.value : each.argument, value);
     };
     const statements = program.type === 'Program' ? program.body : [];
     for (const statement of statements) {
@@ -260,6 +268,11 @@ function defaultIn(node: AnyNode): AnyNode | null | undefined {
   const name = nameOf(node.callee);
   if (/^(?:_?default|prefault)\d*$/.test(name)) return node.arguments.at(-1);
   return /^(?:optional|nullish|nullable|exactOptional|undefinedable)\d*$/.test(name) ? node.arguments[1] : undefined;
+}
+
+/** The fields of an object's schema, as zod, Valibot and TypeBox give them. */
+function isShape(node: AnyNode): boolean {
+  return node.type === 'MemberExpression' && /^(?:shape|entries|properties)$/.test(nameOf(node));
 }
 
 function propertyIn(literals: readonly ObjectExpression[], key: string): Property | undefined {

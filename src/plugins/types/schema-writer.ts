@@ -24,8 +24,8 @@ import { freshName } from '../../schema/keywords.ts';
 import type { Compilation } from './compiler.ts';
 import { annotate, commentOn, placeOfTag } from './jsdoc.ts';
 import { admitsScalar, mayBeUndefined, membersOf, patternOf, scalarSchemaOf, unionOf } from './scalars.ts';
+import { SecretMarks } from './secrets.ts';
 import {
-  enclosedIn,
   followAliases,
   itemNodeOf,
   mayBePatch,
@@ -75,6 +75,7 @@ export class SchemaWriter {
   readonly problems: Problem[] = [];
   readonly #compiled: Compilation;
   readonly #checker: Checker;
+  readonly #secrets: SecretMarks;
   readonly #role: Role;
   readonly #isAdopted: boolean;
   readonly #definitions = new Map<Type, Definition>();
@@ -85,6 +86,7 @@ export class SchemaWriter {
   constructor(compiled: Compilation, role: Role, isAdopted: boolean) {
     this.#compiled = compiled;
     this.#checker = compiled.checker;
+    this.#secrets = new SecretMarks(compiled);
     this.#role = role;
     this.#isAdopted = isAdopted;
   }
@@ -102,8 +104,13 @@ export class SchemaWriter {
     // Another property's default is for that property.
     for (const symbol of named) this.#annotate(schema, symbol, slot, !(symbol.flags & SymbolFlags.Property));
     if (slot.symbol) this.#annotate(schema, slot.symbol, slot, true);
-    // The mark cannot be put on just that part, so it goes on the whole.
-    for (const symbol of enclosedIn(this.#compiled, slot.node)) this.#takeSecretMark(schema, symbol, slot);
+    for (const symbol of this.#secrets.enclosedIn(slot.node)) {
+      // For its faults alone: a misspelt mark is refused here too.
+      if (!(symbol.flags & SymbolFlags.Variable)) this.#annotate({}, symbol, slot, false);
+      if (this.#secrets.isMarked(symbol)) schema['x-secret'] = true;
+    }
+    const indexed = aliases.filter(({ flags }) => flags & SymbolFlags.Property);
+    if (indexed.some((property) => this.#secrets.isFromSecret(property))) schema['x-secret'] = true;
     this.#depth--;
     // A tag on the value itself may be what changes.
     const isOnlyNamed = !slot.symbol || slot.symbol.getJsDocTags(this.#checker).length === 0;
@@ -275,6 +282,7 @@ export class SchemaWriter {
     const properties: JsonObject = {};
     const required: string[] = [];
     const patches = lazy(() => origins.filter((origin) => mayBePatch(this.#compiled, origin)));
+    const secretBases = origins.flatMap((origin) => this.#secrets.secretBasesOf(origin));
     const types = members.length > 0 ? this.#checker.getTypeOfSymbol(members) : [];
     for (const [index, member] of members.entries()) {
       const declaration = this.#compiled.declarationOf(member);
@@ -292,8 +300,11 @@ export class SchemaWriter {
       // What a patch leaves out must stay out, even if the type that it patches has a default for it.
       const schema = this.write(field);
       if ('default' in schema && patches().some((patch) => patch.getProperty(name))) delete schema.default;
-      for (const inherited of origins.slice(1).flatMap((origin) => origin.getProperty(name) ?? []))
-        if (inherited !== member) this.#takeSecretMark(schema, inherited, field);
+      const isSecret =
+        this.#secrets.isFromSecret(member, type) ||
+        secretBases.some((base) => base.getProperty(name)) ||
+        origins.slice(1).some((origin) => this.#secrets.isMarked(origin.getProperty(name)));
+      if (isSecret) schema['x-secret'] = true;
       const admitsAnything = Object.keys(schema).every((key) => !/^(?:type|const|enum|anyOf|\$ref)$/.test(key));
       const isOptional =
         member.flags & SymbolFlags.Optional ||
@@ -406,12 +417,6 @@ export class SchemaWriter {
         },
       },
     );
-  }
-
-  #takeSecretMark(schema: JsonObject, symbol: Symbol, slot: Slot): void {
-    const said: JsonObject = {};
-    this.#annotate(said, symbol, slot, false);
-    if (said['x-secret']) schema['x-secret'] = true;
   }
 
   #builtInName(type: Type): string | undefined {

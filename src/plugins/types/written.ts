@@ -7,7 +7,6 @@ import {
   isExpressionWithTypeArguments,
   isIndexedAccessTypeNode,
   isInterfaceDeclaration,
-  isIntersectionTypeNode,
   isLiteralTypeNode,
   isMappedTypeNode,
   isObjectLiteralExpression,
@@ -27,7 +26,7 @@ import type { Compilation } from './compiler.ts';
 import { membersOf } from './scalars.ts';
 
 /** Their one argument describes the same value as they do. */
-const WRAPPERS = ['Promise', 'PromiseLike', 'Awaited', 'Readonly', 'NonNullable'];
+export const WRAPPERS = ['Promise', 'PromiseLike', 'Awaited', 'Readonly', 'NonNullable'];
 
 export interface Written {
   /** The aliases that the type was named by, or the properties, as in `User['id']`. The outermost is first. */
@@ -79,38 +78,7 @@ export function followAliases(compiled: Compilation, start: Node | undefined): W
   return { aliases, node };
 }
 
-/** The types that one names in places that `followAliases` does not reach, as `Page<Token>` and `Partial<Card>` do. */
-export function enclosedIn(compiled: Compilation, start: Node | undefined): Set<Symbol> {
-  const { checker } = compiled;
-  const symbols = new Set<Symbol>();
-  const reached = new Set([start]);
-  const enclosed = new Set<Node>();
-  const reach = (nodes: Iterable<Node | undefined>, isEnclosed: boolean): void => {
-    for (const node of nodes) {
-      reached.add(node);
-      if (node && isEnclosed) enclosed.add(node);
-    }
-  };
-  for (const node of reached) {
-    if (!node) continue;
-    const isEnclosed = enclosed.has(node);
-    if (isUnionTypeNode(node) || isIntersectionTypeNode(node))
-      reach(node.types, isEnclosed || node.types.filter((member) => !isNullish(member)).length > 1);
-    else if (isParenthesizedTypeNode(node) || isTypeOperatorNode(node)) reach([node.type], isEnclosed);
-    else if (itemNodeOf(node)) reach(isEnclosed ? [itemNodeOf(node)] : [], true);
-    else if (isTypeReferenceNode(node)) {
-      const named = checker.getSymbolAtLocation(node.typeName);
-      const symbol = named && targetOf(checker, named);
-      const declaration = compiled.declarationOf(symbol);
-      if (isEnclosed && declaration) symbols.add(symbol!);
-      reach(node.typeArguments ?? [], isEnclosed || !WRAPPERS.includes(node.typeName.getText()));
-      if (declaration && isTypeAliasDeclaration(declaration)) reach([declaration.type], isEnclosed);
-    }
-  }
-  return symbols;
-}
-
-function isNullish(node: Node): boolean {
+export function isNullish(node: Node): boolean {
   return (
     node.kind === SyntaxKind.UndefinedKeyword ||
     (isLiteralTypeNode(node) && node.literal.kind === SyntaxKind.NullKeyword)
