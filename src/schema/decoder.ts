@@ -21,6 +21,7 @@ import { listedIn, listOf, maskPaths, type Mismatch, mismatchAt, tagFinder } fro
 import { hasMark, reviverOf } from './decoding/revive.ts';
 import { Scanner } from './decoding/scanner.ts';
 import { type DecodeState, type Direction, NEEDS_DIGITS, type Settings } from './decoding/values.ts';
+import { withoutWithheld } from './decoding/withheld.ts';
 import { allSchemasIn, type Keywords } from './keywords.ts';
 import { modelOf } from './model/model.ts';
 import { followPointer } from './model/views.ts';
@@ -72,6 +73,7 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
   const general = new GeneralPath(model, settings);
   const hasSecrets = lazy(() => mayHaveSecrets(schema));
   const hasUnions = lazy(() => allSchemasIn(schema).some(({ anyOf, oneOf }) => anyOf ?? oneOf));
+  const withholds = lazy(() => list !== undefined && allSchemasIn(schema).some((each) => each['x-withheld']));
   const tagOf = tagFinder(model.root);
   const pass = lazy(() => compilePass(model, settings, general));
 
@@ -139,6 +141,7 @@ export function compileDecoder(schema: Schema | undefined, options: DecoderOptio
     let decoded: unknown;
     try {
       decoded = decodeValue(value, run);
+      if (withholds()) decoded = withoutWithheld(decoded, [model.root]);
       if (direction === 'parse' && reviver()) decoded = reviver()!(decoded);
     } catch (error) {
       throw explain(error, value);

@@ -77,6 +77,8 @@ export type Keywords = Readonly<{
   'x-undefined'?: boolean;
   /** See decoding/fitting.ts. With `first`, a library then keeps only what the first such branch declares. */
   'x-union'?: 'fitting' | 'first';
+  /** Keys that an answer's object never passes on. See decoding/withheld.ts. */
+  'x-withheld'?: readonly string[];
 }>;
 
 export const SCHEMA_KEYWORDS: ReadonlySet<string> = new Set([

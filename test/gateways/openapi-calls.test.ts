@@ -87,6 +87,8 @@ describe('a relay', () => {
     const { body } = await host.call('ShopUpdateItem', { ...ITEM, body: { id: 'b', pin: '1234' } });
     expect(upstream.last.body.toString()).toBe('{"pin":"1234"}');
     expect(body.body).toEqual({ id: 'a' });
+    upstream.reply = json([{ id: 'a', pin: '1234', notes: { pin: 1 } }]);
+    expect((await host.call('ShopGetItem', ITEM)).body.body).toEqual([{ id: 'a', notes: { pin: 1 } }]);
   });
 
   test('holds a request to enums and bounds, and an answer only to its types', async () => {

@@ -1,4 +1,4 @@
-// The text fields of a multipart form. The library knows few charsets and garbles the rest, so it is asked only for bytes.
+// The parts of a multipart form. The library knows few charsets and garbles the rest, so it is asked only for bytes.
 import type { EventEmitter } from 'node:events';
 import { Busboy, type BusboyConfig, type BusboyInstance } from '@fastify/busboy';
 import { charsetOf } from '../../common/charsets.ts';
@@ -48,6 +48,22 @@ export function decodedFields(parts: readonly Part[], contentType: string): Fiel
     if (!('bytes' in value)) return [name, value];
     return [name, asUtf8(value.bytes, value.label === undefined ? ofForm : charsetOf(value.label)).toString()];
   });
+}
+
+/** A file's own bytes, from those of a part that has this `Content-Transfer-Encoding`. */
+export async function* decodedFile(sent: AsyncIterable<Buffer>, transferEncoding: string): AsyncGenerator<Buffer> {
+  const isBase64 = transferEncoding === 'base64';
+  if (!isBase64 && transferEncoding !== 'quoted-printable') return yield* sent;
+  let rest = '';
+  for await (const chunk of sent) {
+    const latin1 = chunk.toString('latin1');
+    const text = rest + (isBase64 ? latin1.replace(/\s/g, '') : latin1);
+    // A chunk may end inside a group of four, or inside an escape.
+    const end = text.length - (isBase64 ? text.length % 4 : (/=[^=]?$/.exec(text)?.[0].length ?? 0));
+    rest = text.slice(end);
+    yield bytesOf(text.slice(0, end), transferEncoding);
+  }
+  yield bytesOf(rest, transferEncoding);
 }
 
 function bytesOf(latin1: string, transferEncoding: string): Buffer {

@@ -235,7 +235,9 @@ function withoutFields(schema: Schema, mark: 'readOnly' | 'writeOnly', exempt: r
     if (exempt.includes(object)) return object;
     const fields = partsOf(object).flatMap(({ properties = {} }) => Object.entries(properties));
     const marked = fields.filter(([, field]) => partsOf(field).some((part) => part[mark]));
-    return marked.length === 0 ? object : without(object, new Set(marked.map(([name]) => name)));
+    if (marked.length === 0) return object;
+    const names = new Set(marked.map(([name]) => name));
+    return { ...without(object, names), ...(mark === 'writeOnly' && { 'x-withheld': [...names] }) };
   });
 }
 

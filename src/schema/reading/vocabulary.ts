@@ -85,6 +85,7 @@ export const ANNOTATIONS: ReadonlyMap<string, ValueCheck> = new Map(
     'x-tolerant': expect((value) => value === true || typeof value === 'string', 'true or the name of a field'),
     'x-enforce': flag,
     'x-keep-unknown': flag,
+    'x-withheld': list,
   }),
 );
 

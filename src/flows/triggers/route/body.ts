@@ -11,7 +11,7 @@ import type { Schema } from '../../../schema/contract.ts';
 import type { FileStore } from '../../../store/files.ts';
 import type { Field, InputDecoder } from '../../public/decoder.ts';
 import { filePlacesOf, isFile, withUploads } from '../../public/file-references.ts';
-import { decodedFields, multipartParser, type Part } from '../../public/multipart.ts';
+import { decodedFields, decodedFile, multipartParser, type Part } from '../../public/multipart.ts';
 import type { BufferedBody } from '../../public/requests.ts';
 import type { Services } from '../trigger.ts';
 
@@ -137,10 +137,10 @@ export class Uploads {
     try {
       const limits = { fieldSize: limit, parts: MAX_PARTS };
       const parser = multipartParser(contentType, limits, (part) => void fields.push(Promise.resolve(part)));
-      parser.on('file', (name, stream, filename: string | undefined, _encoding, type) => {
+      parser.on('file', (name, stream, filename: string | undefined, encoding, type) => {
         // A browser sends a file input that was left empty as a file with no name.
         if (filename === '') return void stream.on('error', () => {}).resume();
-        const field = this.#save(stream, filename ?? '', type).then((upload): Part => [name, upload]);
+        const field = this.#save(stream, filename ?? '', type, encoding).then((upload): Part => [name, upload]);
         field.catch((error: Error) => parser.destroy(error));
         fields.push(field);
       });
@@ -173,26 +173,25 @@ export class Uploads {
     return reservation !== undefined;
   }
 
-  #save(stream: Readable, name: string, type: string): Promise<Upload> {
+  #save(stream: Readable, name: string, type: string, transferEncoding = 'binary'): Promise<Upload> {
     let size = 0;
-    const count = ({ length }: Buffer): void => {
-      size += length;
-      this.#inMemory -= length;
-    };
-    const counted = async function* (): AsyncGenerator<Buffer> {
-      for await (const chunk of stream as AsyncIterable<Buffer>) {
-        count(chunk);
-        yield chunk;
-      }
-    };
+    const sent = counted(stream, (bytes) => (this.#inMemory -= bytes));
+    const content = counted(decodedFile(sent, transferEncoding), (bytes) => (size += bytes));
     // An error may come before the file is open, and is then met when the stream is read.
     finished(stream).catch(() => {});
     // One at a time, so that a form of many small files takes one descriptor.
-    const file = this.#lastSaved.then(() => this.#store.write(counted())).then((id) => ({ id, name, type, size }));
+    const file = this.#lastSaved.then(() => this.#store.write(content)).then((id) => ({ id, name, type, size }));
     this.#lastSaved = file;
     this.#streams.push(stream);
     this.#files.push(file);
     return file;
+  }
+}
+
+async function* counted(chunks: AsyncIterable<Buffer>, count: (bytes: number) => void): AsyncGenerator<Buffer> {
+  for await (const chunk of chunks) {
+    count(chunk.length);
+    yield chunk;
   }
 }
 
