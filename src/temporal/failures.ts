@@ -39,15 +39,15 @@ export function toTemporalFailure(failure: Failure, attempt: FailedAttempt): App
 
 /** The reverse of `toTemporalFailure`, for a caller that waited for the activity. */
 export function fromTemporalFailure(error: ApplicationFailure): Failure {
-  const { code, violations } = detailOf(error);
+  const { code, violations, retryAfterMs } = detailOf(error);
   const fallback = error.nonRetryable ? 'non-retryable' : 'handler-error';
   const upstream = findUpstream(error, upstreamDetailIn);
-  return { code: isFailureCode(code) ? code : fallback, message: error.message, violations, upstream };
+  return { code: isFailureCode(code) ? code : fallback, message: error.message, violations, retryAfterMs, upstream };
 }
 
 function fromHostFailure(failure: Failure, attempt: FailedAttempt): ApplicationFailure {
   const { code, violations, retryAfterMs, isRefused, upstream } = failure;
-  const details = [{ code, violations, isRefused }, ...(upstream ? [{ upstream }] : [])];
+  const details = [{ code, violations, isRefused, retryAfterMs }, ...(upstream ? [{ upstream }] : [])];
   // Another host on the queue may have an activity that this one lacks.
   const retryable = FAILURES[code].retryable || code === 'unknown-activity';
   const stage = code === 'bad-input' ? `activity ${attempt.activity}: decode: ` : '';
@@ -78,7 +78,7 @@ function fromApplicationError({ details, cause, nextRetryDelay, ...fields }: App
   return error;
 }
 
-function detailOf(error: ApplicationFailure): { code?: unknown; violations?: Failure['violations'] } {
+function detailOf(error: ApplicationFailure): { code?: unknown } & Pick<Failure, 'violations' | 'retryAfterMs'> {
   const text = plainText(error.details?.[0] as Payload | undefined);
   return text?.startsWith('{"code":') ? (JSON.parse(text) as ReturnType<typeof detailOf>) : {};
 }

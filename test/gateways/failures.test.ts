@@ -115,6 +115,11 @@ describe('a refusal before any effect', () => {
     expect(upstream.seen).toHaveLength(1);
   });
 
+  test('tells a durable caller how long to wait', async () => {
+    upstream.reply = answer(429, { 'retry-after': '3600' });
+    expect((await site.host.run('PayCharge', {})).body).toMatchObject({ retryAfterMs: 3_600_000 });
+  });
+
   test('may be a closed port', async () => {
     let count = 0;
     const server = createServer((_, response) => response.end(String(++count)));

@@ -18,6 +18,7 @@ test.for<[string, object, unknown, unknown, object?]>([
   ['an unknown tag', tagged, { ...sent, kind: 'c', more: 1 }, { ...kept, kind: 'c', more: 1 }],
   ['a field of a stray value', { type: 'object', properties: { boss: user() } }, [{ boss: sent }], [{ boss: kept }]],
   ['kept unknown keys', user(), { ...sent, more: 1 }, { ...kept, more: 1 }, { 'x-keep-unknown': true }],
+  ['a list for a map', { type: 'object', additionalProperties: user() }, [sent], [kept]],
   ['no map', { type: 'object', additionalProperties: user() }, { pin: sent }, { pin: kept }],
   ['no other object', user({ card: { type: 'object' } }), { card: sent }, { card: sent }],
 ])('a withheld key is taken out of %s', ([, body, given, expected, marks]) => {

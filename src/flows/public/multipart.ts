@@ -1,4 +1,5 @@
 // The parts of a multipart form. The library knows few charsets and garbles the rest, so it is asked only for bytes.
+import { isUtf8 } from 'node:buffer';
 import type { EventEmitter } from 'node:events';
 import { Busboy, type BusboyConfig, type BusboyInstance } from '@fastify/busboy';
 import { charsetOf } from '../../common/charsets.ts';
@@ -46,7 +47,10 @@ export function decodedFields(parts: readonly Part[], contentType: string): Fiel
   return parts.map(([name, value]) => {
     if (name === undefined) throw new CallError({ code: 'bad-request', message: 'a part of the form has no name' });
     if (!('bytes' in value)) return [name, value];
-    return [name, asUtf8(value.bytes, value.label === undefined ? ofForm : charsetOf(value.label)).toString()];
+    const charset = value.label === undefined ? ofForm : charsetOf(value.label);
+    if (charset !== undefined || isUtf8(value.bytes)) return [name, asUtf8(value.bytes, charset).toString()];
+    const remedy = `give its part ${JSON.stringify(name.slice(0, 100))} a charset, or a filename if it is a file`;
+    throw new CallError({ code: 'bad-request', message: `the body is not UTF-8 text: ${remedy}` });
   });
 }
 
@@ -67,8 +71,15 @@ export async function* decodedFile(sent: AsyncIterable<Buffer>, transferEncoding
 }
 
 function bytesOf(latin1: string, transferEncoding: string): Buffer {
-  if (transferEncoding === 'base64') return Buffer.from(latin1, 'base64');
+  if (transferEncoding === 'base64') return fromBase64(latin1);
   const unquote = (_: string, hex?: string): string => (hex ? String.fromCharCode(parseInt(hex, 16)) : '');
   const text = transferEncoding === 'quoted-printable' ? latin1.replace(/=(?:([\da-f]{2})|\r?\n)/gi, unquote) : latin1;
   return Buffer.from(text, 'latin1');
+}
+
+/** Node passes over what is not base64, and stops at padding, which a sender that encodes piece by piece repeats. */
+function fromBase64(text: string): Buffer {
+  if (/[^\w\s+/=-]/.test(text))
+    throw new CallError({ code: 'bad-request', message: 'a part of the form is not the base64 that it says it is' });
+  return Buffer.concat(text.split(/=+/).map((piece) => Buffer.from(piece, 'base64')));
 }

@@ -2,7 +2,7 @@
 // are dropped, so this takes them out of open objects and of values that are passed on as they came.
 import { isObject, mapMembers } from '../../common/json.ts';
 import type { SchemaNode } from '../model/node.ts';
-import { childrenOf, finderOf, viewsOf } from '../model/views.ts';
+import { childrenOf, finderOf, otherKeysIn, viewsOf } from '../model/views.ts';
 
 const mayWithhold = finderOf(({ parts }) => parts.some((part) => part['x-withheld']));
 
@@ -11,14 +11,15 @@ export function withoutWithheld(value: unknown, nodes: readonly SchemaNode[]): u
   if (typeof value !== 'object' || value === null || !nodes.some(mayWithhold)) return value;
   const views = viewsOf(nodes, value);
   const fitting = views.filter(({ types }) => types.has(isObject(value) ? 'object' : 'array'));
-  const lists = views.filter(({ types }) => types.has('array'));
-  const holders = fitting.length > 0 ? fitting : [...views, ...viewsOf(childrenOf(lists, 0), value)];
+  // The records of a list or a map may come in the other, or alone.
+  const members = views.flatMap(({ types, array, object }) => (types.has('array') ? array.rest : otherKeysIn(object)));
+  const holders = fitting.length > 0 ? fitting : [...views, ...viewsOf(members, undefined)];
   const isWithheld = (key: string): boolean =>
     holders.some(({ parts }) => parts.some((part) => part['x-withheld']?.includes(key))) &&
     !holders.some(({ object }) => object.fields.has(key));
   const kept = isObject(value) ? Object.fromEntries(Object.entries(value).filter(([key]) => !isWithheld(key))) : value;
   return mapMembers(kept, (member, key) => {
-    const children = childrenOf(fitting.length > 0 ? fitting : holders, key);
+    const children = childrenOf(holders, key);
     const isDescribed = children.some(({ anything }) => !anything) || (fitting.length > 0 && children.length > 0);
     return withoutWithheld(member, isDescribed ? children : holders);
   });

@@ -18,3 +18,9 @@ test.for(Object.entries(ENCODERS))('a file in %s is read whole, wherever its chu
   });
   await fc.assert(property, { seed: 1 });
 });
+
+test('base64 may be padded piece by piece, and is refused with any other character', async () => {
+  const read = (text: string) => buffer(decodedFile(Readable.from([Buffer.from(text)]), 'base64'));
+  expect(String(await read('aGk=\r\naA==\r\naGk'))).toBe('hihhi');
+  await expect(read('!!no*t')).rejects.toThrow('is not the base64');
+});
