@@ -34,7 +34,7 @@ export function reviverOf(schema: Schema | undefined): ((value: unknown) => unkn
   const model = modelOf(schema!);
   const settings = { role: 'input', relay: true } as const;
   const general = new GeneralPath(model, settings);
-  const matchers = new Matchers({ ...settings, document: model.document, anything: model.nodeOf(true) }, general);
+  const matchers = new Matchers({ ...settings, model }, general);
 
   function fits(view: SchemaNode, value: unknown, run: DecodeState): boolean {
     try {

@@ -197,43 +197,54 @@ export class Validator {
   #unevaluated(rule: Extract<Condition, { part: unknown }>, node: SchemaNode, value: JsonObject, scope: Scope): void {
     const onlyCloses = rule.kind === 'unevaluatedProperties' && rule.part.unevaluatedProperties === false;
     if (onlyCloses && !scope.closed && node.object.kind !== 'map') return;
-    for (const key of this.#keysLeft(rule.part, value)) {
+    for (const key of keysLeft(this.#model, rule.part, value, (inner, member) => this.matches(inner, member))) {
       const checkedAlready = childrenOf([node], key)[0] === rule.node;
       if (!checkedAlready) this.#require(rule.node, value[key], inside(scope, key));
     }
   }
+}
 
-  /** The keys, or indexes, that are left for the `unevaluatedProperties` or `unevaluatedItems` of `holder`. */
-  #keysLeft(holder: Keywords, value: JsonObject | unknown[]): (string | number)[] {
-    const schemas = schemasReached([holder], (schema) => this.#applying(schema, value));
-    const inner = schemas.filter((schema) => schema !== holder);
-    if (Array.isArray(value)) {
-      if (inner.some((schema) => schema.unevaluatedItems !== undefined)) return [];
-      const evaluates = ({ items, prefixItems = [], contains = false }: Keywords, index: number): boolean =>
-        items !== undefined || index < prefixItems.length || this.matches(this.#model.nodeOf(contains), value[index]);
-      return [...value.keys()].filter((index) => !schemas.some((schema) => evaluates(schema, index)));
-    }
-    if (inner.some((schema) => schema.unevaluatedProperties !== undefined)) return [];
-    const evaluates = (schema: Keywords, key: string): boolean =>
-      schema.additionalProperties !== undefined ||
-      Object.hasOwn(schema.properties ?? {}, key) ||
-      Object.keys(schema.patternProperties ?? {}).some((pattern) => this.#model.document.pattern(pattern)(key));
-    return Object.keys(value).filter((key) => !schemas.some((schema) => evaluates(schema, key)));
-  }
+type Matches = (node: SchemaNode, value: unknown) => boolean;
 
-  /** The schemas directly inside one that apply to this very value. */
-  #applying(schema: Keywords, value: unknown): (Schema | undefined)[] {
-    const matches = (inner: Schema): boolean => this.matches(this.#model.nodeOf(inner), value);
-    const inner: (Schema | undefined)[] = [
-      ...this.#model.document.included(schema),
-      ...unionsOf(schema).flat().filter(matches),
-    ];
-    if (schema.if !== undefined) inner.push(...(matches(schema.if) ? [schema.if, schema.then] : [schema.else]));
-    for (const [name, dependent] of Object.entries(schema.dependentSchemas ?? {})) {
-      if (isObject(value) && Object.hasOwn(value, name)) inner.push(dependent);
-    }
-    return inner;
+/** The keys, or indexes, that are left for the `unevaluatedProperties` or `unevaluatedItems` of `holder`. */
+export function keysLeft(
+  model: Model,
+  holder: Keywords,
+  value: JsonObject | unknown[],
+  matches: Matches,
+): (string | number)[] {
+  const fits = (schema: Schema, member: unknown = value): boolean => matches(model.nodeOf(schema), member);
+  const schemas = schemasReached([holder], (schema) => [
+    ...model.document.included(schema),
+    ...applying(schema, value, fits),
+  ]);
+  const inner = schemas.filter((schema) => schema !== holder);
+  if (Array.isArray(value)) {
+    if (inner.some((schema) => schema.unevaluatedItems !== undefined)) return [];
+    const evaluates = ({ items, prefixItems = [], contains = false }: Keywords, index: number): boolean =>
+      items !== undefined || index < prefixItems.length || fits(contains, value[index]);
+    return [...value.keys()].filter((index) => !schemas.some((schema) => evaluates(schema, index)));
   }
+  if (inner.some((schema) => schema.unevaluatedProperties !== undefined)) return [];
+  const evaluates = (schema: Keywords, key: string): boolean =>
+    schema.additionalProperties !== undefined ||
+    Object.hasOwn(schema.properties ?? {}, key) ||
+    Object.keys(schema.patternProperties ?? {}).some((pattern) => model.document.pattern(pattern)(key));
+  return Object.keys(value).filter(
+    (key) => value[key] !== undefined && !schemas.some((schema) => evaluates(schema, key)),
+  );
+}
+
+/** The branches and conditions of a schema that apply to this very value. */
+function applying(schema: Keywords, value: unknown, fits: (schema: Schema) => boolean): (Schema | undefined)[] {
+  const inner: (Schema | undefined)[] = unionsOf(schema)
+    .flat()
+    .filter((branch) => fits(branch));
+  if (schema.if !== undefined) inner.push(...(fits(schema.if) ? [schema.if, schema.then] : [schema.else]));
+  for (const [name, dependent] of Object.entries(schema.dependentSchemas ?? {})) {
+    if (isObject(value) && getOwn(value, name) !== undefined) inner.push(dependent);
+  }
+  return inner;
 }
 
 function inside({ path, report, closed }: Scope, key: string | number): Scope {

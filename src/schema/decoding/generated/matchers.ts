@@ -4,17 +4,17 @@
  *
  * A matcher is called like a pass, but its depth is the number of unions and conditions that it is inside.
  */
-import { isObject, LongDecimal, literal } from '../../../common/json.ts';
+import { isObject, type JsonObject, literal, LongDecimal } from '../../../common/json.ts';
 import { lazy, remember } from '../../../common/memo.ts';
 import { schemasReached } from '../../keywords.ts';
 import type { Condition, ObjectShape, SchemaNode, Union } from '../../model/node.ts';
 import { complaintAboutRepeats } from '../assertions.ts';
 import type { GeneralPath } from '../general-path.ts';
 import { candidatesFinder } from '../meant-branches.ts';
+import { keysLeft } from '../validate.ts';
 import {
   branchGates,
   type DecoderParts,
-  GIVE_UP,
   giveUp,
   ownScalarTest,
   type Pass,
@@ -146,9 +146,10 @@ function conditionTest(condition: Condition, source: Source): string {
   }
 }
 
-/** Passes if each member is evaluated whatever the value, or fits anyway. Otherwise it depends on branches, and gives up. */
+/** Branches are looked at only for a value with a member that is not evaluated whatever the value, and does not fit. */
 function unevaluatedTest({ kind, part, node }: Extract<Condition, { part: unknown }>, source: Source): string {
-  const { document, passFor } = source.decoder;
+  const { model, passFor } = source.decoder;
+  const { document } = model;
   const always = schemasReached([part], (schema) => document.included(schema));
   const takesAll = kind === 'unevaluatedItems' ? 'items' : 'additionalProperties';
   if (always.some((each) => each[takesAll] !== undefined || (each !== part && each[kind] !== undefined))) return 'true';
@@ -156,13 +157,18 @@ function unevaluatedTest({ kind, part, node }: Extract<Condition, { part: unknow
   const first = Math.max(...always.map(({ prefixItems = [] }) => prefixItems.length));
   const names = new Set(always.flatMap(({ properties = {} }) => Object.keys(properties)));
   const patterns = always.flatMap(({ patternProperties = {} }) => Object.keys(patternProperties));
+  const byBranches: Pass = (value, depth, run) =>
+    keysLeft(model, part, value as JsonObject, (inner, member) => passFor(inner)(member, depth, run) === true).every(
+      (key) => fits()((value as JsonObject)[key], depth, run),
+    );
   const test: Pass = (value, depth, run) => {
     if (kind === 'unevaluatedItems' && Array.isArray(value))
-      for (let at = first; at < value.length; at++) if (!fits()(value[at], depth, run)) throw GIVE_UP;
+      for (let at = first; at < value.length; at++)
+        if (!fits()(value[at], depth, run)) return byBranches(value, depth, run);
     if (kind === 'unevaluatedProperties' && isObject(value)) {
       for (const key in value) {
         if (names.has(key) || value[key] === undefined || fits()(value[key], depth, run)) continue;
-        if (!patterns.some((pattern) => document.pattern(pattern)(key))) throw GIVE_UP;
+        if (!patterns.some((pattern) => document.pattern(pattern)(key))) return byBranches(value, depth, run);
       }
     }
     return true;
@@ -239,7 +245,7 @@ function otherKeyTests(shape: ObjectShape, refusesKeys: boolean, source: Source)
     if (refusesKeys) return ['false'];
     return shape.others && !admitsAll(shape.others) ? [memberMatches(shape.others, source)] : [];
   }
-  const { passFor, anything } = source.decoder;
-  const child = `${source.use(shape)}.child(key) ?? ${source.use(anything)}`;
+  const { passFor, model } = source.decoder;
+  const child = `${source.use(shape)}.child(key) ?? ${source.use(model.nodeOf(true))}`;
   return [...(refusesKeys ? [`!${source.use(shape)}.excludes(key)`] : []), `${source.use(passFor)}(${child})(x, d, r)`];
 }

@@ -22,22 +22,18 @@ import { type GeneralPath, mustBeGiven } from '../general-path.ts';
 import { converted } from '../mismatches.ts';
 import { isSet, plainValue, readsInt64Strings, type Settings } from '../values.ts';
 import { onlyCloses } from './matchers.ts';
+import { addItem, endItems, note, prefixPaths, unknownNoter } from './noting.ts';
 import {
-  addItem,
-  endItems,
   fieldReader,
   GIVE_UP,
   giveUp,
   IS_ARRAY,
   IS_OBJECT,
-  note,
   type Pass,
-  prefixPaths,
   read,
   scalarTest,
   Source,
   taggedCode,
-  unknownNoter,
   withinLimits,
   withRenames,
 } from './source.ts';
@@ -58,7 +54,7 @@ const ASKS_FOR_FIELDS = /^(?:required|dependentRequired|m(?:in|ax)Properties|tit
 export function compilePass(model: Model, settings: Settings, general: GeneralPath): Pass {
   const passes = new Map<SchemaNode, Pass>();
   const passFor = (node: SchemaNode): Pass => remember(passes, node, () => generate(node));
-  const parts = { ...settings, document: model.document, anything: model.nodeOf(true) };
+  const parts = { ...settings, model };
   const stages = new Stages(parts, general);
 
   function generate(node: SchemaNode): Pass {
@@ -285,7 +281,7 @@ function keepCode(shape: ObjectShape, source: Source): string {
   return `
     for (const key of Object.keys(w)) {
       if (w[key] === undefined || ${source.use(shape.fields)}.has(key)) continue;
-      ${source.use(setOwn)}(o, key, ${source.call(source.decoder.anything, 'w[key]', 'd + 1')});
+      ${source.use(setOwn)}(o, key, ${source.call(source.decoder.model.nodeOf(true), 'w[key]', 'd + 1')});
     }`;
 }
 
@@ -303,7 +299,7 @@ function otherKeysCode({ object: shape, mentions, parts }: SchemaNode, source: S
   const decode = others ? decodeMember(others, 'x', stepsToKey(source), source) : patternedCode(shape, source);
   const [[pattern, patterned] = []] = shape.patterns.size === 1 && !hasMentions ? shape.patterns : [];
   const isKept = patterned
-    ? `${source.use(source.decoder.document.pattern(pattern!))}(key) && ${scalarTest(patterned, 'x', source)}`
+    ? `${source.use(source.decoder.model.document.pattern(pattern!))}(key) && ${scalarTest(patterned, 'x', source)}`
     : others && scalarTest(others, 'x', source);
   return `
     ${shared ? 'o = w;' : ''}

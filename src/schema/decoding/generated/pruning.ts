@@ -12,7 +12,8 @@ import { childrenOf, viewsOf } from '../../model/views.ts';
 import { branchesOf, fittingViews, unionRuleOf } from '../fitting.ts';
 import { agreedDefault, type GeneralPath, isForeignTo, mustBeGiven } from '../general-path.ts';
 import { type DecodeState, plainValue, type Settings } from '../values.ts';
-import { GIVE_UP, note, type Pass, prefixPaths, tellingFields, unknownNoter } from './source.ts';
+import { note, prefixPaths, unknownNoter } from './noting.ts';
+import { GIVE_UP, type Pass, tellingFields } from './source.ts';
 
 type Nodes = readonly SchemaNode[];
 

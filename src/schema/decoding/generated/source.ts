@@ -1,11 +1,9 @@
 // The source text of one generated pass, the tests of scalars in it, and the functions that it calls at run time.
 import { canonical, isJson, type JsonObject, literal } from '../../../common/json.ts';
 import { remember } from '../../../common/memo.ts';
-import { childPointer } from '../../../common/pointer.ts';
-import type { SchemaDocument } from '../../model/document.ts';
+import type { Model } from '../../model/model.ts';
 import type { Field, ObjectShape, Rules, SchemaNode, TaggedUnion } from '../../model/node.ts';
 import { formatTest, INTEGER_FORMATS } from '../../strings.ts';
-import { type Mismatch, typeNameOf } from '../mismatches.ts';
 import { type DecodeState, isMultipleOf, namesSet, type Settings, shareRenamed } from '../values.ts';
 
 /** Decodes a value that is `depth` levels inside its payload, or throws. It never changes the value. */
@@ -23,15 +21,10 @@ const DESCRIBES_MEMBERS = /(?:properties|items)$/i;
 const VALUES_COMPARED_IN_LINE = 8;
 const UNIONS_NESTED_IN_LINE = 2;
 const OPTIONAL_READ_BY_NAME = 12;
-/** Callers choose the keys, so these bound what is kept and compared. */
-const MAX_KEYS_KEPT = 64;
-const LONGEST_KEY_KEPT = 100;
-const MISMATCHES_SEARCHED = 32;
 
 /** What the generated functions of one decoder share. */
 export interface DecoderParts extends Settings {
-  readonly document: SchemaDocument;
-  readonly anything: SchemaNode;
+  readonly model: Model;
   readonly passFor: (node: SchemaNode) => Pass;
 }
 
@@ -141,77 +134,6 @@ function codePoints(text: string): number {
   return text.length - (text.match(/[\ud800-\udbff][\udc00-\udfff]/g)?.length ?? 0);
 }
 
-export function note(
-  run: DecodeState,
-  kind: Mismatch['kind'],
-  path: string,
-  value: unknown,
-  message?: string,
-  by?: object,
-): void {
-  run.mismatches.push({ kind, path, schemaPath: path, value, message, count: 1, by });
-}
-
-/** Gives the function that notes the keys which one record drops. Payloads repeat them, so their pointers are kept. */
-export function unknownNoter(): (run: DecodeState, key: string, value: unknown) => void {
-  const steps = new Map<string, string>();
-  return (run, key, value) => {
-    let step = steps.get(key);
-    if (step === undefined) {
-      if (steps.size >= MAX_KEYS_KEPT) steps.clear();
-      step = childPointer('', key);
-      if (key.length <= LONGEST_KEY_KEPT) steps.set(key, step);
-    }
-    note(run, 'unknown', step, value, undefined, steps);
-  };
-}
-
-/** Paths are put together on the way out, and only for a mismatch, so that other payloads pay nothing. */
-export function prefixPaths({ mismatches }: DecodeState, from: number, step: string, schemaStep: string): void {
-  for (let index = from; index < mismatches.length; index++) {
-    const mismatch = mismatches[index]!;
-    mismatch.path = step + mismatch.path;
-    mismatch.schemaPath = schemaStep + mismatch.schemaPath;
-  }
-}
-
-/**
- * Takes in the mismatches of a list's item, which begin at `from`. One that is like an earlier one since `first` is only
- * counted. The others get the item's index in their paths, and `endItems` later completes their schema paths.
- */
-export function addItem(
-  { mismatches }: DecodeState,
-  first: number,
-  from: number,
-  index: number,
-  counts: boolean,
-): void {
-  const searched = counts ? Math.min(from, first + MISMATCHES_SEARCHED) : first;
-  let end = from;
-  for (let at = from; at < mismatches.length; at++) {
-    const mismatch = mismatches[at]!;
-    let like = first;
-    while (like < searched && !isLike(mismatches[like]!, mismatch)) like++;
-    if (like < searched) mismatches[like]!.count = (mismatches[like]!.count ?? 1) + (mismatch.count ?? 1);
-    else {
-      mismatch.path = `/${index}${mismatch.path}`;
-      mismatches[end++] = mismatch;
-    }
-  }
-  while (mismatches.length > end) mismatches.pop();
-}
-
-export function endItems(run: DecodeState, first: number): void {
-  prefixPaths(run, first, '', '/*');
-}
-
-function isLike(one: Mismatch, other: Mismatch): boolean {
-  if (one.by !== other.by || one.kind !== other.kind || one.schemaPath !== other.schemaPath) return false;
-  // Only what dropped a key tells its branch.
-  if (one.kind === 'invalid' || (one.kind === 'unknown' && one.by === undefined)) return false;
-  return typeNameOf(one.value) === typeNameOf(other.value);
-}
-
 /** A copy of an object with each renamed field under all its names. Gives up if two names may disagree. */
 export function withRenames(shape: ObjectShape, original: JsonObject, newestWins: boolean): JsonObject {
   const object = { ...original };
@@ -273,7 +195,7 @@ function stringTest({ minLength, maxLength, patterns, formats }: Rules, name: st
   if (minLength > 0) tests.push(`(${name}.length >= ${2 * minLength - 1} || ${characters()} >= ${minLength})`);
   if (maxLength < Infinity) tests.push(`(${name}.length <= ${maxLength} || ${characters()} <= ${maxLength})`);
   const textTests = [
-    ...patterns.map((pattern) => source.decoder.document.pattern(pattern)),
+    ...patterns.map((pattern) => source.decoder.model.document.pattern(pattern)),
     ...formats.map(formatTest),
   ];
   for (const test of textTests) if (test) tests.push(`${source.use(test)}(${name})`);
