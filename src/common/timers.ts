@@ -3,6 +3,21 @@ import { setTimeout as sleep } from 'node:timers/promises';
 /** Node fires a longer timer at once. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 
+/** The time as attempts see it. The test kit has a virtual one. */
+export interface Timers {
+  now(): number;
+  /** Gives the function that cancels the timer. */
+  after(ms: number, ring: () => void): () => void;
+}
+
+export const REAL_TIMERS: Timers = {
+  now: () => Date.now(),
+  after(ms, ring) {
+    const timer = setTimeout(ring, ms);
+    return () => clearTimeout(timer);
+  },
+};
+
 /** Waits for some work, but no longer than this. */
 export async function within(ms: number, work: Promise<unknown> | undefined): Promise<void> {
   const done = new AbortController();

@@ -71,7 +71,7 @@ export class Launcher {
 
   /** The argument of the workflow `RiserFlow`, for whoever else starts it. It returns the flow's result. */
   argumentFor(event: unknown, options: StartOptions = {}): RunArgument {
-    const variables = [...this.#variablesOf(event)].map(([name, value]) => [name, { value }] as const);
+    const variables = [...variablesOf(this.#launch, event)].map(([name, value]) => [name, { value }] as const);
     const { plan } = this;
     return { ...this.#provenanceOf(options), plan, variables: Object.fromEntries(variables), answer: 'result' };
   }
@@ -83,7 +83,7 @@ export class Launcher {
     const argument = await argumentOf(parts.temporal.server(), { id });
     const ref = argument && fromPayload<RunArgument>(argument).variables[trigger];
     const first = ref && (await valueStore.open(ref).catch(() => undefined));
-    return first === undefined || isSameEvent(first, this.#variablesOf(event).get(trigger));
+    return first === undefined || isSameEvent(first, variablesOf(this.#launch, event).get(trigger));
   }
 
   #start(id: string, event: unknown, options: StartOptions): RunHandle {
@@ -95,14 +95,22 @@ export class Launcher {
       const claimed = argument().then((made) => runs.valueStore.claim(made.variables, id).then(() => made));
       return runs.waitFor(new RecordedRun(id, claimed, caller, runs.parts.temporal, runs.valueStore), plan);
     }
-    const run = new UnrecordedRun(id, plan, this.#variablesOf(event), this.#provenanceOf(options), runs.parts, caller);
+    const run = new UnrecordedRun(
+      id,
+      plan,
+      variablesOf(this.#launch, event),
+      this.#provenanceOf(options),
+      runs.parts,
+      caller,
+    );
     return runs.keepInMemory(run, argument);
   }
 
   async #argument(event: unknown, options: StartOptions): Promise<RunArgument> {
     const { caller } = options;
     const variables: Record<string, ValueRef> = {};
-    for (const [name, value] of this.#variablesOf(event)) variables[name] = await this.#runs.valueStore.pack(value);
+    for (const [name, value] of variablesOf(this.#launch, event))
+      variables[name] = await this.#runs.valueStore.pack(value);
     return {
       ...this.#provenanceOf(options),
       plan: this.plan,
@@ -115,14 +123,14 @@ export class Launcher {
   #provenanceOf({ metadata, trace }: StartOptions): Provenance {
     return metadata || trace ? { ...this.#provenance, metadata, trace } : this.#provenance;
   }
+}
 
-  #variablesOf(event: unknown): Map<string, unknown> {
-    const { plan, input, frozen } = this.#launch;
-    const value = input === undefined ? event : withInput(event, input);
-    const variables = new Map<string, unknown>().set(plan.trigger!, value);
-    for (const name in frozen) variables.set(name, frozen[name]);
-    return variables;
-  }
+/** What a run starts with. */
+export function variablesOf({ plan, input, frozen }: Launch, event: unknown): Map<string, unknown> {
+  const value = input === undefined ? event : withInput(event, input);
+  const variables = new Map<string, unknown>().set(plan.trigger!, value);
+  for (const name in frozen) variables.set(name, frozen[name]);
+  return variables;
 }
 
 export function isSameEvent(first: unknown, second: unknown): Promise<boolean> {

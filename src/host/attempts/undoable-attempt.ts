@@ -1,12 +1,12 @@
 import { type Failure, isFailure, type Outcome } from '../../common/failure.ts';
-import { MAX_TIMER_MS } from '../../common/timers.ts';
+import { MAX_TIMER_MS, REAL_TIMERS, type Timers } from '../../common/timers.ts';
 import type { CallHandle } from '../../plugins/threads/pool.ts';
 import { GRACE_MS } from '../../plugins/threads/watchdog.ts';
 import type { CallRequest, Dispatcher } from '../dispatcher.ts';
 import type { Served } from '../registry.ts';
 import { type AttemptEnd, LATE_MS, stateOf } from './attempt-end.ts';
 
-const LATE: Failure = { code: 'deadline', message: 'the handler did not finish before the deadline' };
+export const LATE: Failure = { code: 'deadline', message: 'the handler did not finish before the deadline' };
 
 export interface EndListener {
   /** Called once, when `Dispatcher.dispatch` would. */
@@ -20,13 +20,21 @@ export class UndoableAttempt implements CallHandle {
   readonly #listener: EndListener;
   readonly #deadline: number;
   readonly #handle: CallHandle;
-  readonly #timers: NodeJS.Timeout[] = [];
+  readonly #timers: Timers;
+  readonly #cancels: (() => void)[] = [];
   #hasOutcome = false;
 
-  constructor(dispatcher: Dispatcher, served: Served, request: CallRequest, listener: EndListener) {
+  constructor(
+    dispatcher: Pick<Dispatcher, 'dispatch'>,
+    served: Served,
+    request: CallRequest,
+    listener: EndListener,
+    timers = REAL_TIMERS,
+  ) {
     const timeoutMs = request.timeoutMs ?? served.activity.startToCloseMs;
     this.#listener = listener;
-    this.#deadline = Date.now() + timeoutMs;
+    this.#timers = timers;
+    this.#deadline = timers.now() + timeoutMs;
     this.#giveUpAfter(timeoutMs, LATE);
     // The next attempt has the heartbeats to itself.
     const onHeartbeat = (details?: string): void => {
@@ -43,7 +51,7 @@ export class UndoableAttempt implements CallHandle {
   }
 
   #giveUpAfter(ms: number, reason: Failure): void {
-    if (ms <= MAX_TIMER_MS) this.#timers.push(setTimeout(() => this.#tell(reason, { state: 'running' }), ms));
+    if (ms <= MAX_TIMER_MS) this.#cancels.push(this.#timers.after(ms, () => this.#tell(reason, { state: 'running' })));
   }
 
   #end(outcome: Outcome): void {
@@ -51,12 +59,12 @@ export class UndoableAttempt implements CallHandle {
       ? { state: outcome.handler ?? stateOf(outcome.code) }
       : { state: 'done', output: outcome };
     if (this.#hasOutcome) this.#listener.onLateEnd(end);
-    else this.#tell(!isFailure(outcome) && Date.now() >= this.#deadline ? LATE : outcome, end);
+    else this.#tell(!isFailure(outcome) && this.#timers.now() >= this.#deadline ? LATE : outcome, end);
   }
 
   #tell(outcome: Outcome, end: AttemptEnd<Uint8Array>): void {
     this.#hasOutcome = true;
-    for (const timer of this.#timers) clearTimeout(timer);
+    for (const cancel of this.#cancels) cancel();
     this.#listener.onOutcome(outcome, end);
   }
 }

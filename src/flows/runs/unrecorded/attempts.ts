@@ -1,9 +1,10 @@
 import { backoffMs } from '../../../common/backoff.ts';
 import { type Failure, FAILURES, isFailure, type Outcome } from '../../../common/failure.ts';
 import { soon } from '../../../common/soon.ts';
+import { REAL_TIMERS, type Timers } from '../../../common/timers.ts';
 import type { AttemptEnd } from '../../../host/attempts/attempt-end.ts';
 import { HeartbeatLimit } from '../../../host/attempts/heartbeats.ts';
-import { UndoableAttempt } from '../../../host/attempts/undoable-attempt.ts';
+import { type EndListener, UndoableAttempt } from '../../../host/attempts/undoable-attempt.ts';
 import type { CallRequest, Dispatcher } from '../../../host/dispatcher.ts';
 import type { Served } from '../../../host/registry.ts';
 import type { CallHandle } from '../../../plugins/threads/pool.ts';
@@ -20,7 +21,8 @@ const CANCELLED: Failure = { code: 'cancelled', message: 'the run was cancelled'
 
 export interface CallingRun {
   readonly id: string;
-  readonly dispatcher: Dispatcher;
+  readonly dispatcher: Pick<Dispatcher, 'find' | 'dispatch'>;
+  readonly timers?: Timers;
   readonly provenance: Provenance;
   readonly calls: OpenCalls;
   readonly uncheckedBody: UncheckedBody | undefined;
@@ -43,7 +45,8 @@ export class Attempts {
   #lastBeat: string | undefined;
   #isCancelled = false;
   #handle: CallHandle | undefined;
-  #retry: NodeJS.Timeout | undefined;
+  /** Set during a back-off, which it cancels. */
+  #retry: (() => void) | undefined;
 
   constructor(run: CallingRun, call: StepCall, listener: CallListener, written?: WrittenInput) {
     const { target, input, hasUndo } = call;
@@ -114,22 +117,24 @@ export class Attempts {
     const attempt = this.#attempt;
     const note = ({ state, output }: AttemptEnd<Uint8Array>): void =>
       this.#run.noteAttempt(this.#call.label, attempt, { state, output: output && new Raw(output) });
-    return new UndoableAttempt(this.#run.dispatcher, served, request, {
+    const listener: EndListener = {
       onLateEnd: note,
       onOutcome: (outcome, end) => {
         if (isFailure(outcome) && end.state !== 'failed') note(end);
         this.#settle(outcome);
       },
-    });
+    };
+    return new UndoableAttempt(this.#run.dispatcher, served, request, listener, this.#run.timers);
   }
 
   #settle(outcome: Outcome): void {
-    clearTimeout(this.#retry);
+    this.#retry?.();
     this.#heartbeats?.stop();
     if (this.#unchecked && isFailure(outcome)) return this.#checkBody(this.#unchecked.body, outcome);
     if (isFailure(outcome) && this.#mayRetry(outcome)) {
       const delayMs = backoffMs(this.#call.attempts, this.#attempt);
-      this.#retry = setTimeout(() => this.start(), Math.max(delayMs, outcome.retryAfterMs ?? 0));
+      const { timers = REAL_TIMERS } = this.#run;
+      this.#retry = timers.after(Math.max(delayMs, outcome.retryAfterMs ?? 0), () => this.start());
       return;
     }
     this.#run.calls.delete(this);

@@ -31,6 +31,8 @@ import { type CallArgument, fromPayload, type Provenance, toPayload, WORKFLOWS }
 import { Attempts, type CallingRun, OpenCalls } from './attempts.ts';
 import type { UncheckedBody } from './unchecked-body.ts';
 
+export const CANNOT_PARK = 'only a recorded run can be parked; remove "recorded: false" from the trigger';
+
 const STARTED = Promise.resolve(true);
 
 /** In the units of an expression's cost: some milliseconds, even where each unit is an item to sort. */
@@ -154,7 +156,7 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
   /** A bake may wait for what it has provisioned, since an operator is there to repeat it if the host dies. */
   sleep(ms: number): Promise<void> {
     if (this.#isBake) return new Promise((resolve) => setTimeout(resolve, ms).unref());
-    return Promise.reject(new Error('only a recorded run can be parked; remove "recorded: false" from the trigger'));
+    return Promise.reject(new Error(CANNOT_PARK));
   }
 
   now(): number {
@@ -275,7 +277,7 @@ function onlySelects(tree: Tree, variables: Variables): boolean {
 }
 
 /** What a run in memory knows of the attempts at its calls with an undo. A pool reports each within `LATE_MS`. */
-class LateAttempts {
+export class LateAttempts {
   readonly #ends = new AttemptEnds();
   readonly #waiting = new Map<string, () => void>();
   #isPatient = true;

@@ -50,7 +50,7 @@ export class Codec {
   /** Set for a listener, whose output is what it emits and not what it returns. */
   readonly event: Decoder | undefined;
 
-  constructor({ name, contract: json }: Operation, outbox: Outbox) {
+  constructor({ name, contract: json }: Operation, outbox: Pick<Outbox, 'send'>) {
     const contract = JSON.parse(json) as Contract;
     const keywordsOf = (role: Role): Keywords => Object(contract[role]) as Keywords;
     const decoderOf = (role: Role): Decoder =>

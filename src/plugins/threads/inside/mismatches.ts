@@ -116,7 +116,10 @@ function count(counts: MismatchCounts, { kind, schemaPath, value, tag, count = 1
 }
 
 /** Reports a few times a second, so that a caller who keeps sending the same costs next to nothing. */
-export function mismatchCounter(subject: Omit<MismatchReport, 'found'>, outbox: Outbox): (mismatch: Mismatch) => void {
+export function mismatchCounter(
+  subject: Omit<MismatchReport, 'found'>,
+  outbox: Pick<Outbox, 'send'>,
+): (mismatch: Mismatch) => void {
   let counts: MismatchCounts | undefined;
   const report = (): void => {
     outbox.send({ type: 'mismatches', ...subject, found: counts!.all });
