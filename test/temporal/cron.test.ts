@@ -42,6 +42,11 @@ test.for([
   ['0 8 1-7 * +WED', [7]],
   ['0 8 */2 * WED', [7, 21]],
   ['0 8 13 * *', [13]],
+  ['0 8 L * *', [31]],
+  ['0 8 15,l,L-2 * *', [15, 29, 31]],
+  ['0 8 L 3 WED', [7, 14, 21, 28, 31]],
+  ['0 8 L 3 +SAT', [31]],
+  ['0 8 L * +WED', []],
   ['0 8 * * 7', [4, 11, 18, 25]],
 ] as const)('%s fires on the days %j of March 2040', async ([line, days]) => {
   const { times, timing } = await ask(specOf({ cron: [line] }), MARCH);
@@ -65,6 +70,10 @@ test.for([
   [{ cron: ['0 0 9 * * *'] }, 'for seconds, write "0 9 * * *"'],
   [{ cron: ['30 0 9 * * MON'] }, 'for seconds, write "30 0 9 * * MON *"'],
   [{ cron: ['0 8 30 2 +WED'] }, 'never comes'],
+  [{ cron: ['0 8 L-28 * *'] }, 'L, L-1 to L-27'],
+  [{ cron: ['0 8 20-L * *'] }, 'has 20-L for the day of the month'],
+  [{ cron: ['0 8 * * 5L'] }, 'has 5L for the day of the week'],
+  [{ cron: ['0 8 L 2 +MON 2040'] }, 'never comes'],
   [{ cron: ['* * 2 * * * *'], timezone: 'Europe/Oslo' }, 'in which the clocks of its zone change'],
   [{ cron: ['@daily'], timezone: 'Mars/Base' }, 'not a time zone'],
 ] as const)('%j is refused', ([timing, cause]) => {
@@ -85,6 +94,27 @@ test.for([
   const { times, timing } = await ask(specOf({ cron: [line], timezone }), between(`2040-${from}`, `2040-${to}`));
   expect(times.map(inUtc)).toEqual(expected);
   expect(timing).toEqual({ cron: [line], timezone });
+});
+
+// Oslo's clocks skip 02:30 on 31 March 2041, and repeat it on 31 October 2038. 2100 is not a leap year.
+test.for([
+  ['30 2 L * *', 'Europe/Oslo', 2038, 2041, 0],
+  ['0 0 L * *', 'Pacific/Kiritimati', 2039, 2040, 0],
+  ['59 23 L-1 * *', 'America/Los_Angeles', 2039, 2040, 1],
+  ['0 12 L * *', 'UTC', 2099, 2100, 0],
+] as const)('%s in %s fires once in each month from %i to %i', async ([line, timezone, from, to, before]) => {
+  const span = between(`${from}-01-15`, `${to}-12-15`);
+  const { times, timing } = await ask(specOf({ cron: [line], timezone }), span);
+  const dates = Array.from({ length: (to - from) * 12 + 11 }, (_, month) => Date.UTC(from, month + 1, -before));
+  expect(times.map((time) => new Date(time).toLocaleDateString('sv', { timeZone: timezone }))).toEqual(
+    dates.map((date) => new Date(date).toISOString().slice(0, 10)),
+  );
+  expect(timing).toEqual({ cron: [line], timezone });
+});
+
+test('the last day of February in one leap year is the 29th alone', async () => {
+  const { times } = await ask(specOf({ cron: ['0 0 L FEB * 2040'] }), between('2039-01-01', '2045-01-01'));
+  expect(times).toEqual([Date.UTC(2040, 1, 29)]);
 });
 
 test('a schedule for one year has no times after it', async () => {

@@ -49,6 +49,9 @@ const RANGE = /^(?:\*|(\w+)(?:-(\w+))?)(?:\/(0*[1-9]\d*))?$/;
 /** Before the day of the week, it says that the day of the month must match too. */
 const BOTH = '+';
 
+/** `L` is a month's last day, and `L-2` is two days before that. Every month has a day that is 27 before its last. */
+const LAST_DAY = /^L(?:-(1?\d|2[0-7]))?$/i;
+
 /** What the expression means, or what is wrong with it. */
 export function readCron(line: string): Cron | string {
   const written = (NAMED.get(line.trim()) ?? line).trim().split(/\s+/);
@@ -68,19 +71,33 @@ export function readCron(line: string): Cron | string {
     values[part] = valuesOf(texts[part].slice(isMarked ? BOTH.length : 0), part);
     if (values[part]) continue;
     const { name, least, most } = FIELDS[part];
-    return `has ${texts[part]} for the ${name}, which takes ${least} to ${most}, *, and rising ranges, steps and lists`;
+    const takes = `${least} to ${most}, *, ${part === 'dayOfMonth' ? 'L, L-1 to L-27, ' : ''}`;
+    return `has ${texts[part]} for the ${name}, which takes ${takes}and rising ranges, steps and lists`;
   }
 
   const calendar = values as Calendar;
-  const calendars: Cron['calendars'] = isEitherDay
-    ? [
-        { ...calendar, dayOfWeek: allOf('dayOfWeek') },
-        { ...calendar, dayOfMonth: allOf('dayOfMonth') },
-      ]
-    : [calendar];
+  const byDate = withLastDays(
+    isEitherDay ? { ...calendar, dayOfWeek: allOf('dayOfWeek') } : calendar,
+    texts.dayOfMonth,
+  );
+  const calendars = isEitherDay ? [...byDate, { ...calendar, dayOfMonth: allOf('dayOfMonth') }] : byDate;
   return calendars.some((each) => hasAnyDate(each))
-    ? { calendars, isPeriodic: texts.minute.startsWith('*') }
+    ? { calendars: calendars as [Calendar, ...Calendar[]], isPeriodic: texts.minute.startsWith('*') }
     : 'names a date that never comes';
+}
+
+/** Adds the days that `text` counts from a month's end. Temporal has no such days, so each length of month gets a calendar. */
+function withLastDays(calendar: Calendar, text: string): Calendar[] {
+  const offsets = text.split(',').flatMap((range) => (LAST_DAY.test(range) ? Number(range.slice(2)) : []));
+  if (offsets.length === 0) return [calendar];
+  return [31, 30, 29, 28].flatMap((length) => {
+    const hasLength = (year: number, month: number): boolean =>
+      new Date(Date.UTC(year, month, 0)).getUTCDate() === length;
+    const month = calendar.month.filter((each) => calendar.year.some((year) => hasLength(year, each)));
+    const year = calendar.year.filter((each) => month.some((one) => hasLength(each, one)));
+    const days = new Set([...calendar.dayOfMonth, ...offsets.map((offset) => length - offset)]);
+    return month.length === 0 ? [] : { ...calendar, dayOfMonth: [...days].sort((a, b) => a - b), month, year };
+  });
 }
 
 /** Writes an expression that Temporal has read by its own rules so that `readCron` gives it the same meaning. */
@@ -133,12 +150,13 @@ function hasAnyDate(calendar: Calendar, since = 0): boolean {
   return years.some((year) => months.some((month) => days.some((day) => comes(year, month, day))));
 }
 
-/** In rising order. Sunday may be written as 0 or 7, and is given as 0. */
+/** In rising order. Sunday may be written as 0 or 7, and is given as 0. Days from a month's end are left out. */
 function valuesOf(text: string, part: Part): number[] | undefined {
   const field = FIELDS[part];
   const isWeekday = part === 'dayOfWeek';
   const values = new Set<number>();
   for (const range of text.split(',')) {
+    if (part === 'dayOfMonth' && LAST_DAY.test(range)) continue;
     const [whole, from, to, step] = RANGE.exec(range) ?? [];
     const first = from === undefined ? field.least : numberOf(from, field);
     const end = to !== undefined ? numberOf(to, field) : from === undefined || step ? field.most : first;

@@ -35,7 +35,7 @@ const TIMING_FIELDS = {
       label: 'Cron expressions',
       isMultiline: true,
       placeholder: '30 9 * * MON-FRI',
-      hint: 'One on each line.',
+      hint: "One on each line. L is a month's last day.",
     },
     { key: 'timezone', label: 'Time zone', suggestions: TIME_ZONES },
   ],
