@@ -125,7 +125,8 @@ function addressLines(flows: readonly FlowListing[]): string[] {
     triggers.filter(({ lacksPublicUrl }) => lacksPublicUrl).map((trigger) => `${name}/${trigger.name}`),
   );
   if (names.length === 0) return [];
-  const remedy = 'Put a proxy or a tunnel before the public port, and give its address as --public-url.';
+  const remedy =
+    'Use "riser dev --tunnel", or put a proxy before the public port and give its address as --public-url.';
   const lack = `The host has no public address, which is needed by ${plain(names.join(', '))}.`;
   return ['', `${paint('yellow', '!')} ${lack}`, indent(remedy)];
 }

@@ -9,6 +9,7 @@ import { asDebugAddress, DEFAULT_DEBUG_ADDRESS, takeNodeInspector } from '../ins
 import type { LocalTemporal } from '../local-temporal/server.ts';
 import { asMilliseconds, dirOption, stateDirOption } from '../options.ts';
 import { paint, table } from '../output.ts';
+import type { Tunnel } from '../tunnel.ts';
 
 /** The flags that `serve` and `dev` share, as commander gives them. Only these differ in name from a host's options. */
 interface HostFlags extends HostOptions {
@@ -16,6 +17,11 @@ interface HostFlags extends HostOptions {
   keepUploads?: number;
   uploadQuota?: number;
   memory?: number;
+}
+
+interface DevFlags extends HostFlags {
+  inspect?: DebugAddress | true;
+  tunnel?: true;
 }
 
 export function addServe(program: Command): void {
@@ -38,33 +44,39 @@ export function addDev(program: Command): void {
       "let a debugger attach to plugins' handlers (default: 127.0.0.1:9229)",
       asDebugAddress,
     )
+    .addOption(new Option('--tunnel', 'put the public port on the internet with cloudflared').conflicts('publicUrl'))
     .action(dev);
 }
 
-async function dev({ inspect, ...flags }: HostFlags & { inspect?: DebugAddress | true }): Promise<void> {
+async function dev({ inspect, tunnel: wantsTunnel, ...flags }: DevFlags): Promise<void> {
   const options = { ...hostOptionsOf(flags), record: false, watch: true, types: true };
   const settings = resolveSettings(options);
+  if (wantsTunnel && settings.temporal === false)
+    throw new Error('A host with --no-temporal serves no routes, so it has no use for --tunnel.');
 
-  // A signal while Temporal starts must not leave it running.
-  let isInterrupted = false;
-  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => (isInterrupted = true));
+  // A signal while Temporal or the tunnel starts must not leave it running.
+  const interruption = new AbortController();
+  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => interruption.abort());
   const nodeAddress = await takeNodeInspector();
   const debug = await openDebugger(
     inspect === true ? (nodeAddress ?? DEFAULT_DEBUG_ADDRESS) : (inspect ?? nodeAddress),
   );
   let local: LocalTemporal | undefined;
+  let tunnel: Tunnel | undefined;
   try {
     local = await localTemporal(settings);
-    if (isInterrupted) return;
+    if (wantsTunnel) tunnel = await tunnelTo(settings, interruption.signal);
+    if (interruption.signal.aborted) return;
+    const publicly = tunnel && { publicUrl: tunnel.publicUrl, publicPort: tunnel.publicPort };
     const supervisor = new Supervisor(
-      { ...options, temporal: local?.address ?? options.temporal },
-      (url) => greet(url, local),
+      { ...options, ...publicly, temporal: local?.address ?? options.temporal },
+      (url) => greet(url, local, tunnel),
       debug?.agentUrl,
     );
     process.exitCode = await supervisor.run();
   } finally {
     debug?.close();
-    await local?.stop();
+    await Promise.all([tunnel?.stop(), local?.stop()]);
   }
 }
 
@@ -85,8 +97,20 @@ async function localTemporal({ temporal, env, stateDir }: Settings): Promise<Loc
   return startLocalTemporal({ stateDir, log: (message) => process.stderr.write(`${message}\n`) });
 }
 
-function greet(url: string | undefined, local: LocalTemporal | undefined): void {
+/** Undefined if a signal comes first. */
+async function tunnelTo(settings: Settings, interrupted: AbortSignal): Promise<Tunnel | undefined> {
+  const { openTunnel } = await import('../tunnel.ts');
+  if (interrupted.aborted) return undefined;
+  const log = (line: string): void => void process.stderr.write(`${line}\n`);
+  log('Starting a tunnel with cloudflared');
+  return openTunnel(settings, interrupted, log).catch((error: Error) =>
+    interrupted.aborted ? undefined : Promise.reject(error),
+  );
+}
+
+function greet(url: string | undefined, local: LocalTemporal | undefined, tunnel: Tunnel | undefined): void {
   const rows = [['Host', url ?? '']];
+  if (tunnel) rows.push(['Public', tunnel.publicUrl]);
   if (local) rows.push(['Temporal', local.address], ['Temporal UI', local.uiUrl ?? '']);
   const title = `${paint('green', 'Riser is ready.', process.stderr)} Save a plugin to reload it, and try "riser ls".`;
   process.stderr.write(['', title, ...table(rows).map((row) => `  ${row}`), '', ''].join('\n'));
