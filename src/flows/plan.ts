@@ -4,9 +4,13 @@ import type { JsonObject } from '../common/json.ts';
 import type { Schema } from '../schema/contract.ts';
 
 /** The newest that this host reads. A plan is written in the oldest that holds it, so that older hosts can run it. */
-export const FORMAT = 3;
+export const FORMAT = 4;
 
 const STATUS_PREFIX = '_steps_';
+const FAILURE_SUFFIX = '.failed';
+
+/** The variable that the steps of `onFailure` read. */
+export const FAILURE = 'failure';
 
 /** A value as it was written. A `path` is an expression that only selects fields, and needs no CEL to run. */
 export type Tree = TreeNode & {
@@ -81,6 +85,33 @@ export interface FormAction {
   readonly notify?: ActivityAction;
 }
 
+/** Format 4. */
+export interface WaitAction {
+  readonly kind: 'wait';
+  readonly event: string;
+  readonly key: Value;
+  readonly schema?: Schema;
+  readonly timeoutMs?: number;
+  /** As a form's: stands for the body after the time-out. */
+  readonly blank?: JsonObject;
+}
+
+/** Format 4. */
+export interface SendAction {
+  readonly kind: 'send';
+  readonly event: string;
+  readonly key: Value;
+  readonly body: Value;
+}
+
+/** A loop's body or, in format 4, a group or the steps of another flow. */
+export interface StepsAction extends Partial<Pick<ActivityAction, 'undo' | 'attempts'>> {
+  readonly kind: 'steps';
+  readonly block: Block;
+  /** The block is another flow's. It sees none of the caller's variables, and has `input` as its trigger's event. */
+  readonly call?: { readonly flow: string; readonly trigger: string; readonly input: Value; readonly schema?: Schema };
+}
+
 export interface Candidate extends Value {
   /** Format 2. It is passed over if one of these steps was skipped. */
   readonly skipsWith?: readonly string[];
@@ -90,10 +121,12 @@ export type Action =
   | FormAction
   | ActivityAction
   | ReplyAction
+  | WaitAction
+  | SendAction
   | { readonly kind: 'sleep'; readonly input: Value }
   /** In a plan, it has only the candidates that need no other trigger. */
   | { readonly kind: 'firstOf'; readonly candidates: readonly Candidate[] }
-  | { readonly kind: 'steps'; readonly block: Block };
+  | StepsAction;
 
 export interface Loop {
   readonly items: Value;
@@ -112,9 +145,15 @@ export interface Step {
   readonly name: string;
   readonly after: readonly string[];
   readonly when?: Value;
-  /** Format 2. It is skipped if one of these steps was. */
+  /** Format 2. It is skipped if one of these steps was. Format 4 has `failureOf` a step here too. */
   readonly skipsWith?: readonly string[];
   readonly evenIfSkipped?: true;
+  /** Format 4. `onError: continue`, for a step that is no loop. */
+  readonly tolerant?: true;
+  /** Format 4. Something reads its `error`, which it has only if it fails. */
+  readonly isErrorRead?: true;
+  /** Format 4. The group that holds `onFailure`. It runs only once the other steps of its block have been undone. */
+  readonly isFailureHandler?: true;
   readonly loop?: Loop;
   readonly action: Action;
 }
@@ -125,6 +164,8 @@ export interface Block {
   readonly result?: Value;
   /** Format 2. A result that fails because it reads a skipped step, or a form without an answer, is left out. */
   readonly isResultOptional?: true;
+  /** Format 4. Its group has an undo, which needs the result even if the run has failed meanwhile. */
+  readonly isResultForUndo?: true;
 }
 
 /** The steps that one trigger, or the bake, runs. */
@@ -142,7 +183,7 @@ export interface Plan extends Block {
 }
 
 export interface NestedStep extends Step {
-  /** The loops whose bodies hold it, outermost first. */
+  /** The loops and groups that hold it, outermost first. */
   readonly within: readonly Step[];
 }
 
@@ -156,6 +197,7 @@ export function stepsIn(steps: readonly Step[], within: readonly Step[] = []): N
 
 /** The oldest format that holds a block. A host of format 1 would give CEL and `asItems` the meaning that they had there. */
 export function formatOf(block: Block): number {
+  if (stepsIn(block.steps).some(needsFormat4)) return 4;
   if (stepsIn(block.steps).some(({ action }) => callsOf(action).some(({ target }) => target.calling))) return 3;
   const isNewValue = (value: Value): boolean =>
     value.tree.asItems === true || expressionsIn(value).some(({ tree }) => 'cel' in tree);
@@ -168,6 +210,11 @@ export function formatOf(block: Block): number {
   return block.isResultOptional || stepsIn(block.steps).some(isNewStep) || valuesIn(block).some(isNewValue) ? 2 : 1;
 }
 
+function needsFormat4({ tolerant, isErrorRead, loop, action }: Step): boolean {
+  if (action.kind === 'steps' && (!loop || action.call || action.undo)) return true;
+  return Boolean(tolerant ?? isErrorRead) || action.kind === 'wait' || action.kind === 'send';
+}
+
 /** The oldest format that holds these plans. */
 export function formatOfAll(plans: readonly Plan[]): number {
   return plans.reduce((newest, { format }) => Math.max(newest, format), 1);
@@ -178,15 +225,26 @@ export function statusVariable(step: string): string {
   return STATUS_PREFIX + step;
 }
 
+/** Stands in `skipsWith` for the failure of a step that has `onError: continue`. */
+export function failureOf(step: string): string {
+  return step + FAILURE_SUFFIX;
+}
+
+/** The step whose failure an entry of `skipsWith` stands for, if it is such a one. */
+export function failedStepIn(cause: string): string | undefined {
+  return cause.endsWith(FAILURE_SUFFIX) ? cause.slice(0, -FAILURE_SUFFIX.length) : undefined;
+}
+
 /** The step, trigger or loop variable that a variable belongs to. */
 export function ownerOf(variable: string): string {
   return variable.startsWith(STATUS_PREFIX) ? variable.slice(STATUS_PREFIX.length) : variable;
 }
 
 /** The names outside a step that it waits for: what its expressions read, and its `after`. */
-export function needsOf({ name, after, when, loop, action }: Step): string[] {
+export function needsOf({ name, after, when, loop, action, isFailureHandler }: Step): string[] {
   const perItem = [...namesIn(when), ...needsOfAction(action, name)];
-  const outer = perItem.filter((each) => !itemNamesOf(loop).includes(each));
+  const own = isFailureHandler ? [FAILURE] : itemNamesOf(loop);
+  const outer = perItem.filter((each) => !own.includes(each));
   return [...new Set([...after, ...namesIn(loop?.items), ...outer])];
 }
 
@@ -203,7 +261,7 @@ export function namesIn(value: Value | undefined): string[] {
   return value?.reads.map(ownerOf) ?? [];
 }
 
-/** What a step that has no body evaluates in order to act. */
+/** What a step itself evaluates in order to act. */
 export function inputsOf(action: Action): Value[] {
   switch (action.kind) {
     case 'activity':
@@ -215,15 +273,29 @@ export function inputsOf(action: Action): Value[] {
       return action.notify ? [action.text, action.notify.input] : [action.text];
     case 'firstOf':
       return [...action.candidates];
+    case 'wait':
+      return [action.key];
+    case 'send':
+      return [action.key, action.body];
     case 'steps':
-      return [];
+      return action.call ? [action.call.input] : [];
   }
+}
+
+export function undoOf(action: Action): ActivityAction['undo'] {
+  return action.kind === 'activity' || action.kind === 'steps' ? action.undo : undefined;
+}
+
+/** A loop's body or a group, whose steps see the names around it. */
+export function bodyOf(action: Action): Block | undefined {
+  return action.kind === 'steps' && !action.call ? action.block : undefined;
 }
 
 /** All that an action itself calls: its activity and its undo, or a form's notification. */
 export function callsOf(action: Action): Pick<ActivityAction, 'target' | 'input'>[] {
   if (action.kind === 'form') return action.notify ? callsOf(action.notify) : [];
-  return action.kind === 'activity' ? [action, ...(action.undo ? [action.undo] : [])] : [];
+  const undo = undoOf(action);
+  return [...(action.kind === 'activity' ? [action] : []), ...(undo ? [undo] : [])];
 }
 
 /** Whether a host of this service calls the handler itself. Only Temporal reaches any other target. */
@@ -231,14 +303,14 @@ export function isLocalActivity({ queue, isWorkflow }: Target): boolean {
   return queue === undefined && !isWorkflow;
 }
 
-/** Every value in a block, at any depth. */
+/** Every value in a block, at any depth, but for those of the flows that it calls. */
 export function valuesIn({ steps, result }: Block): Value[] {
-  const values = stepsIn(steps).flatMap(({ when, loop, action }) => [
+  const values = steps.flatMap(({ when, loop, action }) => [
     when,
     loop?.items,
     ...inputsOf(action),
-    action.kind === 'activity' ? action.undo?.input : undefined,
-    action.kind === 'steps' ? action.block.result : undefined,
+    undoOf(action)?.input,
+    ...valuesIn(bodyOf(action) ?? { steps: [] }),
   ]);
   return [...values, result].filter((value) => value !== undefined);
 }
@@ -287,17 +359,16 @@ export function repliesLast({ steps }: Block): boolean {
   if (repliesIn(others).length > 0) return false;
   return steps.filter(isPlainReply).every(({ name }) => {
     const before = reach([name], (each) => needs.get(each) ?? []);
-    return others.every((other) => before.has(other.name));
+    return others.every((other) => before.has(other.name) || other.isFailureHandler);
   });
 }
 
 /** An undo and a notification read their own step, `self`, without waiting for it. */
 function needsOfAction(action: Action, self: string): string[] {
   const othersIn = (value: Value | undefined): string[] => namesIn(value).filter((name) => name !== self);
-  if (action.kind === 'activity') return [...namesIn(action.input), ...othersIn(action.undo?.input)];
   if (action.kind === 'form') return [...namesIn(action.text), ...othersIn(action.notify?.input)];
-  if (action.kind !== 'steps') return inputsOf(action).flatMap(namesIn);
-  const { steps, result } = action.block;
+  const { steps = [], result } = bodyOf(action) ?? {};
   const own = new Set(steps.map(({ name }) => name));
-  return [...steps.flatMap(needsOf), ...namesIn(result)].filter((name) => !own.has(name));
+  const inBody = [...steps.flatMap(needsOf), ...namesIn(result)].filter((name) => !own.has(name));
+  return [...inputsOf(action).flatMap(namesIn), ...inBody, ...othersIn(undoOf(action)?.input)];
 }

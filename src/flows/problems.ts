@@ -13,6 +13,7 @@ export const PROBLEM_CODES = [
   'reserved-name',
   'unknown-activity',
   'unknown-hook',
+  'unknown-flow',
   'unknown-step',
   'cycle',
   'undo-reference',

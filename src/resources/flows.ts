@@ -75,10 +75,14 @@ export interface StepNode {
   /** The triggers and steps that it waits for. */
   needs: string[];
   activity?: string;
+  /** The one that it calls. */
+  flow?: string;
+  /** The one that it sends or waits for. */
+  event?: string;
   undo?: string;
   isConditional: boolean;
   isLoop: boolean;
-  /** A loop's body. */
+  /** Those of a loop's body, a group or a flow that it calls. */
   steps?: StepNode[];
 }
 
@@ -91,7 +95,7 @@ export interface FlowDetail extends FlowListing {
     /** The steps that the bake runs. */
     baked: string[];
     /** The steps and the result as written, with times in milliseconds. */
-    written: { steps?: Record<string, unknown>; result?: unknown };
+    written: { steps?: Record<string, unknown>; result?: unknown; onFailure?: Record<string, unknown> };
   };
 }
 

@@ -47,13 +47,15 @@ export function fromTemporalFailure(error: ApplicationFailure): Failure {
 
 function fromHostFailure(failure: Failure, attempt: FailedAttempt): ApplicationFailure {
   const { code, violations, retryAfterMs, isRefused, upstream } = failure;
-  const details = [{ code, violations, isRefused, retryAfterMs }, ...(upstream ? [{ upstream }] : [])];
   // Another host on the queue may have an activity that this one lacks.
   const retryable = FAILURES[code].retryable || code === 'unknown-activity';
   const stage = code === 'bad-input' ? `activity ${attempt.activity}: decode: ` : '';
+  const type = retryable ? (HOST_TYPES[code] ?? (retryAfterMs ? '' : failure.type)) : 'backplane.NonRetryable';
+  const own = { code, violations, isRefused, retryAfterMs, type: failure.type === type ? undefined : failure.type };
+  const details = [own, ...(upstream ? [{ upstream }] : [])];
   return common.ApplicationFailure.create({
     message: `${attempt.service}.${attempt.activity}: ${stage}${failure.message}`,
-    type: retryable ? (HOST_TYPES[code] ?? (retryAfterMs ? '' : failure.type)) : 'backplane.NonRetryable',
+    type,
     nonRetryable: !retryable,
     nextRetryDelay: retryAfterMs ? Math.ceil(Math.max(retryAfterMs, policyDelayMs(attempt))) : undefined,
     details: failure.hasNoDetail ? [] : details.map((detail) => plainPayload(JSON.stringify(detail))),

@@ -84,7 +84,7 @@ export function flowDetail(name: string, snapshot: FlowsSnapshot): FlowDetail {
     })),
     steps: program.steps.map(stepNode),
     baked: namesOf(program.bake.steps),
-    written: { steps: program.written.steps, result: program.written.result },
+    written: { steps: program.written.steps, result: program.written.result, onFailure: program.written.onFailure },
   };
   return { ...flowListing(name, snapshot), graph };
 }
@@ -94,12 +94,14 @@ export function stepNode(step: Step): StepNode {
   const nameOf = ({ queue, activity }: Target): string => (queue === undefined ? activity : `${queue}.${activity}`);
   return {
     name,
-    kind: action.kind,
+    kind: action.kind === 'steps' && action.call ? 'flow' : action.kind,
     needs: needsOf(step),
     ...(action.kind === 'activity' && {
       activity: nameOf(action.target),
       undo: action.undo && nameOf(action.undo.target),
     }),
+    ...(action.kind === 'steps' && { flow: action.call?.flow, undo: action.undo && nameOf(action.undo.target) }),
+    ...('event' in action && { event: action.event }),
     ...(action.kind === 'form' && { activity: action.notify && nameOf(action.notify.target) }),
     isConditional: when !== undefined,
     isLoop: loop !== undefined,

@@ -5,6 +5,8 @@ import { maskSchema, mayHaveSecrets } from '../../schema/secrets.ts';
 import {
   type Block,
   callsOf,
+  failedStepIn,
+  failureOf,
   formatOf,
   namesIn,
   needsByName,
@@ -21,7 +23,7 @@ import { checkFit, checkRequiredFields } from './fit.ts';
 import { flowFormat, STEP_PARTS, strayKeyRemedy, type WrittenFlow } from './format.ts';
 import { chainTo, downstreamOf, selectSteps } from './graph.ts';
 import { Names } from './names.ts';
-import { holdsSecret, type Shape, shapeOfSchema } from './shapes.ts';
+import { holdsSecret, recordOf, type Shape, shapeOfSchema, unwritten } from './shapes.ts';
 import { skippedWith } from './skips.ts';
 import { lazyCompile, StepCompiler } from './steps.ts';
 import { type CompileContext, type DeclaredTrigger, declareTriggers } from './triggers.ts';
@@ -47,6 +49,8 @@ export interface CompiledFlow {
   readonly frozen: ReadonlyMap<string, Shape>;
   /** The shape of each reply's body, by its value in `steps` and in the plans. */
   readonly replies: ReadonlyMap<Value, Shape>;
+  /** What a flow that calls it gets. */
+  readonly result: Shape;
   /** Warnings about what is legal and probably not meant. */
   readonly notes: readonly string[];
 }
@@ -54,13 +58,16 @@ export interface CompiledFlow {
 const MAX_STEPS = 1000;
 const MAX_LOOP_DEPTH = 10;
 
+const WAITS_FOR: Readonly<Record<string, string>> = { sleep: 'a sleep', form: 'a form', wait: 'an event' };
+
 /** A flow with its expressions compiled, before it is divided into plans. */
 interface Checked extends Pick<CompiledFlow, 'written' | 'steps' | 'replies'> {
   /** It binds a hook in backplane's own format, with `hook` at its top. */
   readonly isPlatformFile: boolean;
   readonly triggers: readonly CheckedTrigger[];
   readonly infra: ReadonlyMap<string, Shape>;
-  readonly result: Value | undefined;
+  readonly result: Typed | undefined;
+  readonly handler: Step | undefined;
 }
 
 type CheckedTrigger = DeclaredTrigger & { readonly input: Typed | undefined };
@@ -84,6 +91,7 @@ function readFormat({ document: { value }, problems }: CompileContext): WrittenF
     problems.add([], { code: 'invalid-file', message: 'the file is empty', remedy });
   }
   checkLoops(value, problems);
+  if (isObject(value)) checkLoops({ steps: value.onFailure }, problems);
   if (problems.all.length > 0) return undefined;
   return problems.parse(flowFormat, value, [], { forKey: strayKeyRemedy });
 }
@@ -97,6 +105,7 @@ function check(written: WrittenFlow, context: CompileContext): Checked {
   const compileSteps = compiler.declare(writtenSteps, ['steps'], names);
   const compileTriggers = declareTriggers(written, context).map((trigger) => addTrigger(trigger, names, problems));
   const steps = compileSteps();
+  const handler = written.onFailure && compiler.failureHandler(written.onFailure, names);
   const triggers = compileTriggers.map((compile) => compile());
   const result =
     written.result === undefined
@@ -110,7 +119,7 @@ function check(written: WrittenFlow, context: CompileContext): Checked {
   }
   const infraNames = Object.keys(writtenSteps).filter((name) => writtenSteps[name]!.infra);
   const infra = new Map(infraNames.map((name) => [name, names.find(name)!.shape()]));
-  return { written, isPlatformFile, triggers, steps, infra, result: result?.value, replies: compiler.replies };
+  return { written, isPlatformFile, triggers, steps, infra, result, handler, replies: compiler.replies };
 }
 
 /** Makes a trigger readable, and gives the function that compiles its input, if it has one. */
@@ -134,7 +143,7 @@ function addTrigger(trigger: DeclaredTrigger, names: Names, problems: Problems):
 }
 
 function assemble(name: string, checked: Checked): CompiledFlow {
-  const { written, steps, replies, triggers, infra } = checked;
+  const { written, steps, replies, triggers, infra, handler, result } = checked;
   const bake = bakeOf(checked);
   const blocks = triggers.map((trigger) => runOf(trigger, checked));
   const behaviour = {
@@ -155,8 +164,9 @@ function assemble(name: string, checked: Checked): CompiledFlow {
     name,
     version,
     written,
-    steps,
+    steps: handler ? [...steps, handler] : steps,
     replies,
+    result: unwritten(result?.shape ?? recordOf({})),
     bake: planOf(bake),
     triggers: triggers.map(({ input, ...trigger }, index) => ({
       ...trigger,
@@ -185,14 +195,16 @@ function bakeOf({ isPlatformFile, steps, triggers, infra }: Checked): Block {
   return withRequiredResult(selectSteps(steps, { roots: infra.keys(), closed, result, isPlatformFile }));
 }
 
-function runOf(trigger: DeclaredTrigger, { isPlatformFile, steps, triggers, infra, result }: Checked): Block {
+function runOf(trigger: DeclaredTrigger, checked: Checked): Block {
+  const { isPlatformFile, steps, triggers, infra, handler } = checked;
+  const result = checked.result?.value;
   // A platform binding has no other trigger, and there all its steps run, whatever they read.
   const roots = isPlatformFile ? new Set(steps.map(({ name }) => name)) : downstreamOf([trigger.name], steps);
   const closed = new Set(triggers.filter((other) => other !== trigger).map(({ name }) => name));
   const hasResult = trigger.result !== undefined || namesIn(result).some((name) => roots.has(name));
-  const selection = { roots, closed, frozen: infra, result: hasResult ? result : undefined, isPlatformFile };
+  const selection = { roots, closed, frozen: infra, result: hasResult ? result : undefined, handler, isPlatformFile };
   const block = selectSteps(steps, selection);
-  return trigger.result ? withRequiredResult(block) : block;
+  return trigger.result && !trigger.result.isOptional ? withRequiredResult(block) : block;
 }
 
 /** Drops `isResultOptional`: a hook's caller, and a trigger's baked settings, would read no result as zero values. */
@@ -204,7 +216,7 @@ function withRequiredResult({ steps, result }: Block): Block {
 function checkLoops(holder: unknown, problems: Problems, path: Path = []): void {
   if (!isObject(holder) || !isObject(holder.steps)) return;
   if (path.length > 2 * MAX_LOOP_DEPTH) {
-    const message = `loops may nest ${MAX_LOOP_DEPTH} deep`;
+    const message = `loops and groups may nest ${MAX_LOOP_DEPTH} deep`;
     return problems.add(path, { code: 'cost', message, remedy: 'Move the inner work into an activity.' });
   }
   for (const [name, step] of Object.entries(holder.steps)) {
@@ -253,9 +265,9 @@ function checkPhases({ triggers, steps, infra }: Checked, problems: Problems): v
 }
 
 /** A flow's history, which a failed run has even if it is not recorded, would show what an adopted worker's codec hides. */
-function checkSealing({ steps }: Checked, { catalog: { encoded }, problems }: CompileContext): void {
+function checkSealing({ steps, handler }: Checked, { catalog: { encoded }, problems }: CompileContext): void {
   if (!encoded?.size) return;
-  const calls = stepsIn(steps).flatMap(({ name, within, action }) =>
+  const calls = stepsIn(handler ? [...steps, handler] : steps).flatMap(({ name, within, action }) =>
     callsOf(action)
       .filter(({ target }) => target.queue === undefined && encoded.has(target.activity))
       .map(({ target }) => ({ target, path: [...within, { name }].flatMap((step) => ['steps', step.name]) })),
@@ -278,28 +290,35 @@ function unusedStepNotes(steps: readonly Step[], covered: readonly Block[]): str
 
 function runNotes({ name, kind, isRecorded, needsReply }: DeclaredTrigger, run: Block): string[] {
   const steps = stepsIn(run.steps);
-  const waiting = isRecorded ? [] : steps.filter(({ action }) => action.kind === 'sleep' || action.kind === 'form');
+  const waiting = isRecorded ? [] : steps.filter(({ action }) => Object.hasOwn(WAITS_FOR, action.kind));
   const notes = waiting.map(
     (step) =>
-      `the step ${step.name} fails when ${name} fires: a run with recorded: false cannot wait for a ${step.action.kind}`,
+      `the step ${step.name} fails when ${name} fires: a run with recorded: false cannot wait for ${WAITS_FOR[step.action.kind]}`,
   );
   if (!needsReply) return notes;
-  if (repliesIn(run.steps).length > 0) return [...notes, ...skippedReplyNotes(`the ${kind} ${name}`, run)];
+  const own = run.steps.filter(({ isFailureHandler }) => !isFailureHandler);
+  if (repliesIn(own).length > 0) return [...notes, ...skippedReplyNotes(`the ${kind} ${name}`, own)];
   const remedy = 'add a reply that needs it, by a read or by after';
   return [...notes, `the ${kind} ${name} answers every call with 500: ${remedy}`];
 }
 
 /** Names the first step whose skip leaves a trigger with no reply. A stream may be empty. */
-function skippedReplyNotes(trigger: string, { steps }: Block): string[] {
+function skippedReplyNotes(trigger: string, steps: readonly Step[]): string[] {
   const replies = repliesIn(steps);
   if (replies.some(({ stream }) => stream)) return [];
   const replying = steps.filter((step) => repliesIn([step]).length > 0);
   const followed = new Set(steps.flatMap(({ skipsWith = [] }) => skipsWith));
-  const cause = steps.find(({ name, when }) => {
-    const skipped = when && followed.has(name) && skippedWith(name, steps);
+  const causes = steps.flatMap(({ name, when, tolerant }) => [
+    ...(when ? [name] : []),
+    ...(tolerant ? [failureOf(name)] : []),
+  ]);
+  const cause = causes.find((each) => {
+    const skipped = followed.has(each) && skippedWith(each, steps);
     return skipped && replying.every((step) => skipped.has(step.name));
-  })?.name;
+  });
   if (cause === undefined) return [];
-  const remedy = `add a reply with when: steps.${cause}.skipped, or give one evenIfSkipped: true`;
-  return [`${trigger} answers 500 when ${cause} is skipped, since every reply is skipped with it: ${remedy}`];
+  const failed = failedStepIn(cause);
+  const [what, test] = failed ? [`${failed} fails`, `${failed}.failed`] : [`${cause} is skipped`, `${cause}.skipped`];
+  const remedy = `add a reply with when: steps.${test}, or give one evenIfSkipped: true`;
+  return [`${trigger} answers 500 when ${what}, since every reply is skipped with it: ${remedy}`];
 }

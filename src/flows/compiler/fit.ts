@@ -96,6 +96,24 @@ export function missingFields(given: Shape, wanted: Shape, above: readonly Shape
 
 /** Adds the paths of the input that are made from a secret, where the target's own contract does not mark them. */
 export function withSecretFields(target: Target, given: Shape, wanted: Shape): Target {
+  const paths = target.queue === undefined ? unmarkedSecrets(given, wanted) : [];
+  return paths.length === 0 ? target : { ...target, secretFields: JSON.stringify(paths) };
+}
+
+/** A flow is compiled once for all its callers, so only its own schema can tell its steps what to mask. */
+export function checkSecretsKept(given: Shape, wanted: Shape, subject: string, path: Path, problems: Problems): void {
+  const memberOf = (shape: Shape | undefined, key: string | null): Shape | undefined => {
+    if (shape?.kind === 'object') return (shape.fields.get(key ?? '') ?? shape.others)?.();
+    return shape?.kind === 'list' ? shape.item() : shape;
+  };
+  for (const keys of unmarkedSecrets(given, wanted).filter((each) => each.reduce(memberOf, wanted))) {
+    const place = keys.length > 0 ? `${keys.map((key) => key ?? '*').join('.')} of ${subject}` : subject;
+    const remedy = 'Mark it with x-secret: true in the schema of that call trigger.';
+    problems.add(path, { code: 'type-mismatch', message: `${place} is a secret here, and not in that flow`, remedy });
+  }
+}
+
+function unmarkedSecrets(given: Shape, wanted: Shape): FieldPath[] {
   const paths: FieldPath[] = [];
   const visit = (shape: Shape, declared: Shape | undefined, path: FieldPath): void => {
     if (declared?.secret || !holdsSecret(shape)) return;
@@ -112,8 +130,8 @@ export function withSecretFields(target: Target, given: Shape, wanted: Shape): T
     for (const [name, field] of shape.fields) visit(field(), fields?.get(name)?.(), [...path, name]);
     if (shape.others) visit(shape.others(), undefined, [...path, null]);
   };
-  if (target.queue === undefined) visit(given, wanted, []);
-  return paths.length === 0 ? target : { ...target, secretFields: JSON.stringify(paths) };
+  visit(given, wanted, []);
+  return paths;
 }
 
 function mismatchRemedy(given: Shape, wanted: Shape): string {

@@ -50,9 +50,23 @@ const form = keyed({
     .describe('Is called once the form is open. Its input reads the link as <step>.url.'),
 });
 
+const event = text
+  .regex(/^(')?[\w.:-]{1,100}\1$/, 'must be a name of up to 100 letters, digits, . _ : and -, and no expression')
+  .describe("The event's name.");
+const key = expression.describe("Tells this event from others of its name, such as an order's id.");
+
+const wait = keyed({
+  event,
+  key,
+  schema: schema.optional().describe('A JSON Schema of the body, or the path of one.'),
+  timeout: duration.optional().describe('After this the run goes on, with arrived false.'),
+});
+
+const send = keyed({ event, key, body: value.describe('Default: {}.') });
+
 /** The keys of the mappings that a step may hold. */
 export const STEP_PARTS: ReadonlyMap<string, object> = new Map(
-  Object.entries({ retry: retry.shape, reply: reply.shape, form: form.shape }),
+  Object.entries({ retry: retry.shape, reply: reply.shape, form: form.shape, wait: wait.shape, send: send.shape }),
 );
 
 /** What other tools call the keys of a step. */
@@ -74,7 +88,8 @@ const stepKeys = {
     .enum(['activity', 'workflow'], 'must be activity or workflow')
     .optional()
     .describe('On another queue: a workflow runs as a child.'),
-  input: value.describe("The activity's input. Every string in it is a CEL expression."),
+  flow: text.optional().describe('A flow of this project that has a call trigger.'),
+  input: value.describe('The input of the activity or the flow. Every string in it is a CEL expression.'),
   reply: reply.optional().describe("Answers a route's caller."),
   firstOf: z
     .array(z.unknown(), 'must be a list')
@@ -86,6 +101,8 @@ const stepKeys = {
     .optional()
     .describe('Parks the run for a time, such as 10m, or for an expression that gives one.'),
   form: form.optional().describe('Parks the run until somebody answers a page.'),
+  wait: wait.optional().describe('Parks the run until an event comes.'),
+  send: send.optional().describe('Sends an event to the run that waits for it.'),
   when: expression
     .optional()
     .describe('The step runs only if this is true. The steps that need it are skipped with it.'),
@@ -101,15 +118,21 @@ const stepKeys = {
   as: text.optional().describe("The item's name. Default: item. Its position is <as>Index."),
   concurrency: count(1).max(100, 'must be at most 100').optional().describe('Items at a time. Default: 10.'),
   maxItems: count(1).max(10_000, 'must be at most 10000').optional().describe('More fail the run. Default: 1000.'),
-  onError: z.enum(['fail', 'continue'], 'must be fail or continue').optional().describe('When an item fails.'),
-  result: value.describe("The value of one item of a loop's steps."),
+  onError: z
+    .enum(['fail', 'continue'], 'must be fail or continue')
+    .optional()
+    .describe('With continue, the run goes on if the step or an item fails.'),
+  result: value.describe("The value of a group, or of one item of a loop's steps."),
 };
 
 export type WrittenStep = z.output<z.ZodObject<typeof stepKeys>> & { steps?: WrittenSteps };
 export type WrittenSteps = Record<string, WrittenStep>;
 
 const steps: z.ZodType<WrittenSteps> = z.lazy(() => z.record(z.string(), step, 'must be a mapping of names to steps'));
-const step = keyed({ ...stepKeys, steps: steps.optional().describe("A loop's body, in place of an activity.") });
+const step = keyed({
+  ...stepKeys,
+  steps: steps.optional().describe("A group of steps or, with forEach, a loop's body."),
+});
 
 const input = mapping
   .optional()
@@ -124,7 +147,8 @@ function flowFormatWith<Trigger extends z.ZodType>(trigger: Trigger) {
     hook: text.optional().describe('In place of triggers: binds this hook, and names its input req.'),
     runtime: z.enum(['temporal', 'direct'], 'must be temporal or direct').optional().describe('Goes with hook.'),
     steps: steps.optional().describe('By name. A step waits for what its expressions read, and for its after.'),
-    result: value.describe("What answers a hook's call."),
+    onFailure: steps.optional().describe('Steps that run after the undos of a failed run. They can read failure.'),
+    result: value.describe("What answers a hook's call, or another flow's."),
     history: value.describe("The platform's setting for its direct runtime. Riser does not read it."),
     editor: value.describe('Kept for visual editors. Riser does not read it.'),
   });
@@ -153,7 +177,7 @@ export function flowJsonSchema(): object {
 /** The remedy for an unknown key of `holder`, the step or the trigger at `path`. */
 export function strayKeyRemedy(key: string, holder: unknown, path: Path): string | undefined {
   const isTrigger = path.length === 2 && path[0] === 'triggers';
-  if (!isObject(holder) || !(isTrigger || path.at(-2) === 'steps')) return undefined;
+  if (!isObject(holder) || !(isTrigger || path.at(-2) === 'steps' || path.at(-2) === 'onFailure')) return undefined;
   const partOf = (name: string): object | undefined =>
     isTrigger ? TRIGGER_KINDS.get(name)?.format.shape : STEP_PARTS.get(name);
   const home = Object.keys(holder).find((name) => Object.hasOwn(partOf(name) ?? {}, key));

@@ -11,12 +11,14 @@ import type { Path } from '../../plugins/descriptor/document.ts';
 import {
   type Action,
   type Block,
+  bodyOf,
   itemNamesOf,
   namesIn,
   needsByName,
   needsOf,
   reach,
   type Step,
+  undoOf,
   type Value,
 } from '../plan.ts';
 import type { Problems } from '../problems.ts';
@@ -29,6 +31,8 @@ interface Selection {
   /** Their values are given, so they do not run. */
   readonly frozen?: ReadonlyMap<string, unknown>;
   readonly result?: Value;
+  /** `onFailure`. What it reads does not join the run. */
+  readonly handler?: Step;
   /** A file in backplane's own format, in which the steps that need a skipped step still run. */
   readonly isPlatformFile: boolean;
 }
@@ -58,9 +62,10 @@ export function checkOrder(steps: readonly Step[], path: Path, problems: Problem
       const message = `${name} waits for itself: ${[name, ...cycle].join(' needs ')}`;
       problems.add([...path, name], { code: 'cycle', message, remedy: 'Remove one of those reads.' });
     }
-    if (action.kind !== 'activity' || !action.undo) continue;
+    const undo = undoOf(action);
+    if (!undo) continue;
     const earlier = reach([name], (each) => needs.get(each) ?? []);
-    for (const other of namesIn(action.undo.input).filter((each) => needs.has(each) && !earlier.has(each))) {
+    for (const other of namesIn(undo.input).filter((each) => needs.has(each) && !earlier.has(each))) {
       const message = `the undo of ${name} reads ${other}, which may not have run by then`;
       const isLater = chainTo(needs, [other], (each) => each === name) !== undefined;
       const otherwise = isLater ? `: ${other} runs after it` : `, or add ${other} to its after`;
@@ -81,23 +86,36 @@ export function downstreamOf(names: Iterable<string>, steps: readonly Step[]): S
 
 /** The steps must hold no cycle. */
 export function selectSteps(steps: readonly Step[], selection: Selection): Block {
-  const { roots, closed, frozen, result, isPlatformFile } = selection;
-  const written = new Map(steps.map((step) => [step.name, step]));
-  const opened = new Map<string, Step | undefined>();
-  const isOpen = (name: string): boolean => {
-    const step = written.get(name);
-    if (!step) return !closed.has(name);
-    if (!opened.has(name)) opened.set(name, open(step, isOpen, isPlatformFile ? 1 : Infinity));
-    return opened.get(name) !== undefined;
-  };
+  const { roots, closed, frozen, result, handler, isPlatformFile } = selection;
+  const maxCandidates = isPlatformFile ? 1 : Infinity;
+  const { open: openSteps, isOpen } = openAmong(steps, (name) => !closed.has(name), maxCandidates);
   const openResult = namesIn(result).every(isOpen) ? result : undefined;
-  const whole = { steps: steps.flatMap(({ name }) => (isOpen(name) ? opened.get(name)! : [])), result: openResult };
+  const inHandler = handler ? openAmong(bodyOf(handler.action)!.steps, isOpen, maxCandidates).open : [];
+  const handlers: Step[] =
+    inHandler.length > 0 ? [{ ...handler!, action: { kind: 'steps', block: { steps: inHandler } } }] : [];
+  const whole = { steps: [...openSteps, ...handlers], result: openResult };
   const block = isPlatformFile ? whole : withSkips(whole);
   const needs = needsByName(block.steps);
   const runs = (name: string): boolean => needs.has(name) && !frozen?.has(name);
   const start = [...roots, ...namesIn(openResult)].filter(runs);
   const covered = reach(start, (name) => needs.get(name)!.filter(runs));
-  return { ...block, steps: block.steps.filter(({ name }) => covered.has(name)) };
+  return { ...block, steps: block.steps.filter(({ name, isFailureHandler }) => isFailureHandler ?? covered.has(name)) };
+}
+
+function openAmong(
+  steps: readonly Step[],
+  isOuterOpen: (name: string) => boolean,
+  maxCandidates: number,
+): { open: Step[]; isOpen: (name: string) => boolean } {
+  const written = new Map(steps.map((step) => [step.name, step]));
+  const opened = new Map<string, Step | undefined>();
+  const isOpen = (name: string): boolean => {
+    const step = written.get(name);
+    if (!step) return isOuterOpen(name);
+    if (!opened.has(name)) opened.set(name, open(step, isOpen, maxCandidates));
+    return opened.get(name) !== undefined;
+  };
+  return { open: steps.flatMap(({ name }) => (isOpen(name) ? opened.get(name)! : [])), isOpen };
 }
 
 /** The step as it runs, or undefined if it is closed. */
@@ -114,14 +132,14 @@ function withOpenCandidates(action: Action, isOpen: (name: string) => boolean, m
     const left = action.candidates.filter((candidate) => namesIn(candidate).every(isOpen)).slice(0, maxCandidates);
     return { kind: 'firstOf', candidates: left.length > 0 ? left : action.candidates.slice(0, 1) };
   }
-  if (action.kind !== 'steps') return action;
+  if (action.kind !== 'steps' || action.call) return action;
   const steps = action.block.steps.map((step) => ({
     ...step,
     action: withOpenCandidates(step.action, isOpen, maxCandidates),
   }));
-  return { kind: 'steps', block: { ...action.block, steps } };
+  return { ...action, block: { ...action.block, steps } };
 }
 
 function withoutUndo(step: Step): Step {
-  return step.action.kind === 'activity' ? { ...step, action: { ...step.action, undo: undefined } } : step;
+  return 'undo' in step.action ? { ...step, action: { ...step.action, undo: undefined } } : step;
 }

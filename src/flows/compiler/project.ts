@@ -1,14 +1,17 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { remember } from '../../common/memo.ts';
 import { byLocation, problemsOf, Refusal } from '../../common/problem.ts';
 import type { Registry } from '../../host/registry.ts';
 import { type Document, readDocument } from '../../plugins/descriptor/document.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { Catalog } from '../catalog.ts';
-import { type Fault, type FlowProblem, problemAt, Problems } from '../problems.ts';
+import { needsOf } from '../plan.ts';
+import { type Fault, FaultError, type FlowProblem, problemAt, Problems, suggest } from '../problems.ts';
 import { describeAddress, overlaps } from '../public/router.ts';
 import type { Claim } from '../triggers/trigger.ts';
 import { type CompiledFlow, compileFlow } from './compile.ts';
+import type { CallableFlow, CompileContext } from './triggers.ts';
 
 /** One file of `flows/`. It has a program or problems. */
 export interface FlowFile {
@@ -60,7 +63,23 @@ function refusedOwnerOf(name: string, { entries, history }: Registry): string | 
 export function compileFolder(folder: string, catalog: Catalog): FlowFile[] {
   const files = existsSync(folder) ? readdirSync(folder).filter((file) => FLOW_FILE.test(file)) : [];
   const names = files.sort().map((file) => file.replace(/\.\w+$/, ''));
-  const flows = files.map((file, index) => compileFile(names[index]!, join(folder, file), catalog, names));
+  const compiled = new Map<number, Compiled>();
+  const callers: string[] = [];
+  const cycles = new Map<string, string[]>();
+  const compileAt = (index: number): Compiled =>
+    remember(compiled, index, () => {
+      callers.push(names[index]!);
+      const flow = compileFile(names[index]!, join(folder, files[index]!), { catalog, flowNamed }, names);
+      callers.pop();
+      return flow;
+    });
+  const flowNamed = (name: string): CallableFlow => {
+    const cycle = callers.includes(name) ? callers.slice(callers.indexOf(name)) : [];
+    for (const [at, member] of cycle.entries()) cycles.set(member, [...cycle.slice(at), ...cycle.slice(0, at + 1)]);
+    const callee = cycle.length === 0 && names.includes(name) ? compileAt(names.indexOf(name)) : undefined;
+    return callableOf(name, callee, names, cycles.get(callers.at(-1)!));
+  };
+  const flows = files.map((_, index) => compileAt(index));
 
   const claimants = flows.flatMap(
     (flow) => flow.program?.triggers.map((each) => ({ ...each, flow: flow.name, of: flow })) ?? [],
@@ -76,12 +95,44 @@ export function compileFolder(folder: string, catalog: Catalog): FlowFile[] {
   }));
 }
 
-function compileFile(name: string, file: string, catalog: Catalog, names: readonly string[]): Compiled {
+/** `cycle` is one that the caller is in, from the caller to itself. */
+function callableOf(
+  name: string,
+  callee: Compiled | undefined,
+  names: readonly string[],
+  cycle?: string[],
+): CallableFlow {
+  const refuse = (code: Fault['code'], message: string, remedy: string): never => {
+    throw new FaultError({ code, message, remedy });
+  };
+  if (cycle?.[1] === name)
+    refuse('cycle', `a flow cannot call itself: ${cycle.join(' calls ')}`, 'Remove one of those calls.');
+  if (!callee) return refuse('unknown-flow', `there is no flow named ${name}`, suggest(name, names, 'flows'));
+  if (!callee.program) return refuse('unknown-flow', `the flow ${name} has problems`, 'Mend that flow first.');
+  const { triggers, result, replies, frozen } = callee.program;
+  const [trigger, second] = triggers.filter(({ kind }) => kind === 'call');
+  if (!trigger || second)
+    return refuse(
+      'unknown-flow',
+      `the flow ${name} must have one call trigger`,
+      'Give it one such as: called: { call: { input: SCHEMA } }.',
+    );
+  if (trigger.writtenInput || trigger.plan.steps.flatMap(needsOf).some((each) => frozen.has(each)))
+    refuse('invalid-option', `the flow ${name} reads what its bake gives`, 'Pass that in as input.');
+  return { plan: trigger.plan, input: trigger.event, result, replies };
+}
+
+function compileFile(
+  name: string,
+  file: string,
+  project: Pick<CompileContext, 'catalog' | 'flowNamed'>,
+  names: readonly string[],
+): Compiled {
   try {
     checkName(name, file, names);
     const document = readDocument(file);
     const problems = new Problems(document);
-    const program = compileFlow(name, { file, document, catalog, problems });
+    const program = compileFlow(name, { ...project, file, document, problems });
     return { name, file, program, problems: problems.all, document };
   } catch (error) {
     const problems = problemsOf(error, file).map((problem): FlowProblem => {

@@ -167,3 +167,8 @@ function joinObjects(objects: readonly ObjectShape[]): ObjectShape {
     others: objects.some(({ others }) => others) ? joined(objects.map(({ others }) => others)) : undefined,
   };
 }
+
+/** The shape of a value that was written out elsewhere. Whoever takes it whole may leave some of its fields. */
+export function unwritten(shape: Shape): Shape {
+  return shape.kind === 'object' ? { ...shape, isWritten: undefined } : shape;
+}

@@ -4,8 +4,9 @@
  *
  * - A step is skipped with each step that it needs and that can be skipped, unless it reads `steps.<name>.skipped` of
  *   that step or has `evenIfSkipped`.
+ * - Likewise with the failure of one that has `onError: continue`, unless it reads that step's `failed` or `error`.
  * - `firstOf` passes over a candidate that needs a skipped step, and is skipped if that leaves none.
- * - A loop is skipped with what its body needs, unless the body goes on from that skip in one of those ways.
+ * - A loop or a group is skipped with what its body needs, unless the body goes on from that skip in one of those ways.
  *
  * A flow in which no skip can reach another step gains no key, and so keeps its version and its format.
  */
@@ -16,6 +17,7 @@ import {
   type Candidate,
   codeOf,
   expressionsIn,
+  failureOf,
   followsSkipped,
   type FormAction,
   itemNamesOf,
@@ -26,17 +28,19 @@ import {
   stepsIn,
   type Value,
   valuesIn,
+  type WaitAction,
 } from '../plan.ts';
 import { type Shape, shapeOfSchema } from './shapes.ts';
 
 /** What is known at compile time of the steps that a block can read. */
 interface StepFacts {
   readonly canBeSkipped: (name: string) => boolean;
-  /** It is a form that may go unanswered, or may hold the value of one. */
+  readonly canFail: (name: string) => boolean;
+  /** It is a form or a wait that may go unanswered or a step that may have no `error`, or may hold such a value. */
   readonly canLackAnswer: (name: string) => boolean;
 }
 
-const NO_OUTER_STEPS: StepFacts = { canBeSkipped: () => false, canLackAnswer: () => false };
+const NO_OUTER_STEPS: StepFacts = { canBeSkipped: () => false, canFail: () => false, canLackAnswer: () => false };
 
 const BLANKS: Partial<Record<Shape['kind'], unknown>> = { bool: false, string: '', list: [], int: 0, double: 0 };
 
@@ -47,14 +51,18 @@ export function withSkips(block: Block, outer: StepFacts = NO_OUTER_STEPS): Bloc
   const analyse = (name: string): ReturnType<typeof known.get> => {
     const given = written.get(name);
     if (!given || known.has(name)) return known.get(name);
-    const step = stepWithSkips(withBlank(given, block), facts);
+    // To `onFailure`, a step that has not finished was skipped.
+    const around = given.isFailureHandler ? { ...facts, canBeSkipped: (each: string) => written.has(each) } : facts;
+    const step = stepWithSkips(withErrorRead(withBlank(given, block), block), around);
     const followsForm = needsOf(step).some(facts.canLackAnswer);
+    const canLackAnswer = followsForm || stepsIn([step]).some(hasBlank);
     const isConditional = step.loop ? step.loop.isConditional === true : step.when !== undefined;
     const canBeSkipped = isConditional || followsForm || followsSkipped(step, facts.canBeSkipped);
-    return known.set(name, { step, canBeSkipped, canLackAnswer: followsForm || hasBlank(step) }).get(name);
+    return known.set(name, { step, canBeSkipped, canLackAnswer }).get(name);
   };
   const facts: StepFacts = {
     canBeSkipped: (name) => analyse(name)?.canBeSkipped ?? outer.canBeSkipped(name),
+    canFail: (name) => (written.has(name) ? written.get(name)!.tolerant === true : outer.canFail(name)),
     canLackAnswer: (name) => analyse(name)?.canLackAnswer ?? outer.canLackAnswer(name),
   };
   const steps = block.steps.map(({ name }) => analyse(name)!.step);
@@ -81,6 +89,7 @@ function stepWithSkips(given: Step, outer: StepFacts): Step {
   const itemsCanLackAnswer = namesIn(given.loop?.items).some(outer.canLackAnswer);
   const facts: StepFacts = {
     canBeSkipped: (name) => !item.includes(name) && outer.canBeSkipped(name),
+    canFail: (name) => !item.includes(name) && outer.canFail(name),
     canLackAnswer: (name) => (item.includes(name) ? itemsCanLackAnswer : outer.canLackAnswer(name)),
   };
   const isConditional = given.when && !namesIn(given.when).some((name) => item.includes(name));
@@ -88,19 +97,28 @@ function stepWithSkips(given: Step, outer: StepFacts): Step {
   const step = { ...given, loop, action: actionWithSkips(given.action, facts) };
   if (step.evenIfSkipped) return step;
   const values = valuesIn({ steps: [step] });
-  const skipsWith = needsOf(step).filter(
-    (name) => outer.canBeSkipped(name) && !testsSkip(values, name) && !goesOnWithout(name, step),
+  const skipsWith = needsOf(step).flatMap((name) =>
+    causesOf(name, values, outer).filter((cause) => !goesOnWithout(name, cause, step)),
   );
   return skipsWith.length > 0 ? { ...step, skipsWith } : step;
 }
 
+/** What would skip a reader of a step, but for what `values` provide for. */
+function causesOf(name: string, values: readonly Value[], facts: StepFacts): string[] {
+  const status = statusVariable(name);
+  return [
+    ...(facts.canBeSkipped(name) && !readsBeyond(values, status, ['failed', 'errors', 'error']) ? [name] : []),
+    ...(facts.canFail(name) && !readsBeyond(values, status, ['skipped']) ? [failureOf(name)] : []),
+  ];
+}
+
 function actionWithSkips(action: Action, facts: StepFacts): Action {
-  if (action.kind === 'steps') return { kind: 'steps', block: withSkips(action.block, facts) };
+  if (action.kind === 'steps') return action.call ? action : { ...action, block: withSkips(action.block, facts) };
   if (action.kind !== 'firstOf') return action;
   const candidates: Candidate[] = [];
   for (const value of action.candidates) {
     const names = [...new Set(namesIn(value))];
-    const skipsWith = names.filter((name) => facts.canBeSkipped(name) && !testsSkip([value], name));
+    const skipsWith = names.flatMap((name) => causesOf(name, [value], facts));
     candidates.push(skipsWith.length > 0 ? { ...value, skipsWith } : value);
     // The later ones are never taken, so a run does not cover what they need.
     if (skipsWith.length === 0 && !names.some(facts.canLackAnswer)) break;
@@ -109,18 +127,14 @@ function actionWithSkips(action: Action, facts: StepFacts): Action {
 }
 
 /** Whether the candidates or the body of a step provide for the skip of a step that they need. */
-function goesOnWithout(name: string, { when, loop, after, action }: Step): boolean {
+function goesOnWithout(name: string, cause: string, { when, loop, after, action }: Step): boolean {
   if ([...namesIn(when), ...namesIn(loop?.items)].includes(name)) return false;
   if (action.kind === 'firstOf') return action.candidates.flatMap(namesIn).includes(name);
-  if (action.kind !== 'steps' || after.includes(name)) return false;
+  if (action.kind !== 'steps' || action.call || after.includes(name)) return false;
   const { steps } = action.block;
-  const skipped = skippedWith(name, steps);
-  const readers = steps.filter((step) => needsOf(step).some((each) => skipped.has(each)));
+  const skipped = skippedWith(cause, steps);
+  const readers = steps.filter((step) => needsOf(step).some((each) => each === name || skipped.has(each)));
   return readers.some((step) => !skipped.has(step.name));
-}
-
-function testsSkip(values: readonly Value[], name: string): boolean {
-  return readsBeyond(values, statusVariable(name), ['failed', 'errors']);
 }
 
 /** Whether an expression reads the variable whole, or a field of it that is none of these. */
@@ -132,24 +146,34 @@ function readsBeyond(values: readonly Value[], variable: string, fields: readonl
     .some((expression) => other.test(codeOf(expression)));
 }
 
-/** A form needs its blank values if it can time out, and something may read them without asking whether it has. */
+/** A form or a wait needs a blank if it can time out, and something may read its values without asking whether it has. */
 function withBlank(step: Step, block: Block): Step {
   const { name, action } = step;
-  if (action.kind !== 'form' || action.timeoutMs === undefined) return step;
-  const asks = ({ when }: Step): boolean => when !== undefined && codeOf(when) === `${name}.answered`;
+  if ((action.kind !== 'form' && action.kind !== 'wait') || action.timeoutMs === undefined) return step;
+  const flag = action.kind === 'form' ? 'answered' : 'arrived';
+  const asks = ({ when }: Step): boolean => when !== undefined && codeOf(when) === `${name}.${flag}`;
   const values = valuesIn({ ...block, steps: block.steps.filter((other) => !asks(other)) });
-  return readsBeyond(values, name, ['answered', 'url'])
-    ? { ...step, action: { ...action, blank: blankOf(action) } }
-    : step;
+  return readsBeyond(values, name, [flag, 'url']) ? { ...step, action: { ...action, blank: blankOf(action) } } : step;
+}
+
+/** A loop gains an `error` only if something names it, so that other plans keep their format. */
+function withErrorRead(step: Step, block: Block): Step {
+  if (!step.tolerant && !step.loop) return step;
+  const [values, status] = [valuesIn(block), statusVariable(step.name)];
+  const named = new RegExp(`\\b${status}\\s*\\.\\??\\s*error\\b`);
+  const isRead = step.tolerant
+    ? readsBeyond(values, status, ['skipped', 'failed'])
+    : values.flatMap(expressionsIn).some((each) => named.test(codeOf(each)));
+  return isRead ? { ...step, isErrorRead: true } : step;
 }
 
 /** A default is only what the page suggests, so it is no part of an answer that nobody gave. */
-function blankOf({ schema }: FormAction): JsonObject {
+function blankOf({ schema }: FormAction | WaitAction): JsonObject {
   const shape = shapeOfSchema(schema);
   const fields = shape.kind === 'object' ? [...shape.fields] : [];
   return Object.fromEntries(fields.map(([name, field]) => [name, BLANKS[field().kind] ?? '']));
 }
 
-function hasBlank(step: Step): boolean {
-  return stepsIn([step]).some(({ action }) => action.kind === 'form' && action.blank !== undefined);
+function hasBlank({ tolerant, isErrorRead, action }: Step): boolean {
+  return Boolean(tolerant ?? isErrorRead) || ('blank' in action && action.blank !== undefined);
 }

@@ -6,14 +6,27 @@ import { mostArguments } from '../../schema/arguments.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { type Address, type Callee, calleeOf } from '../catalog.ts';
 import { asReplyHead } from '../interpreter/checks.ts';
-import type { Action, ActivityAction, Attempts, Loop, Step, Target, Tree, Value } from '../plan.ts';
+import {
+  type Action,
+  type ActivityAction,
+  type Attempts,
+  FAILURE,
+  type Loop,
+  type Step,
+  type StepsAction,
+  stepsIn,
+  type Target,
+  type Tree,
+  type Value,
+} from '../plan.ts';
 import { FaultError, type Problems, suggest } from '../problems.ts';
 import { controlsOf } from '../triggers/form/answer.ts';
 import { compileArguments } from './arguments.ts';
-import { checkFit, checkRequiredFields, missingFields, withSecretFields } from './fit.ts';
+import { checkFit, checkRequiredFields, checkSecretsKept, missingFields, withSecretFields } from './fit.ts';
 import type { WrittenStep, WrittenSteps } from './format.ts';
 import { checkOrder } from './graph.ts';
 import { nameFault, Names } from './names.ts';
+import { checkOptions, isAtTop } from './options.ts';
 import {
   BOOL,
   DYN,
@@ -28,47 +41,33 @@ import {
   type Shape,
   shapeOfSchema,
   STRING,
+  unwritten,
 } from './shapes.ts';
-import { type CompileContext, readSchemaAt } from './triggers.ts';
+import { type CallableFlow, type CompileContext, readSchemaAt } from './triggers.ts';
 import { asItems, compileValue, literal, type Typed } from './values.ts';
 
 const EMPTY = recordOf({});
 const STATUS = recordOf({ skipped: BOOL });
 const UPSTREAM = recordOf({ status: INT, code: STRING, headers: mapOf(STRING), body: DYN, truncated: BOOL });
 const ITEM_ERROR = recordOf({ index: INT, message: STRING, upstream: UPSTREAM });
-const LOOP_STATUS = recordOf({ skipped: BOOL, failed: INT, errors: listOf(ITEM_ERROR) });
+const REASON = { message: STRING, type: STRING, details: listOf(DYN), upstream: UPSTREAM };
+const ERROR: Shape = { ...recordOf(REASON), isNullable: true };
+const TOLERANT_STATUS = recordOf({ skipped: BOOL, failed: BOOL, error: ERROR });
+const LOOP_STATUS = recordOf({ skipped: BOOL, failed: INT, errors: listOf(ITEM_ERROR), error: ERROR });
+const RUN_FAILURE = recordOf({ ...REASON, step: STRING, runId: STRING });
 const DURATION: Shape = { kind: 'duration' };
 /** A number with no unit, or with one that is not known. */
 const MEANT_AS_TIME = /^\d[\d.]* ?[a-z]*$/i;
 const FORM_TEXT = recordOf({ title: STRING, description: STRING });
 const REPLY_HEAD = recordOf({ status: INT, headers: mapOf(DYN), event: DYN, id: DYN });
 
-type Key = keyof WrittenStep;
+const KEY_KINDS: readonly string[] = ['string', 'int', 'uint', 'double', 'dyn'];
 
-/** A step does exactly one of these. */
-const ACTIONS: readonly Key[] = ['activity', 'reply', 'firstOf', 'sleep', 'form', 'steps'];
+/** Each run carries them in its plan. */
+const MAX_CALLED_STEPS = 2000;
 
-/** Each key means something only beside another. */
-const GOES_WITH: Partial<Record<Key, Key>> = {
-  input: 'activity',
-  queue: 'activity',
-  calling: 'activity',
-  kind: 'activity',
-  undo: 'activity',
-  undoInput: 'undo',
-  retry: 'activity',
-  startToClose: 'activity',
-  heartbeat: 'activity',
-  as: 'forEach',
-  concurrency: 'forEach',
-  maxItems: 'forEach',
-  onError: 'forEach',
-  steps: 'forEach',
-  result: 'steps',
-};
-
-interface TypedAction {
-  readonly action: Action;
+interface TypedAction<Kind = Action> {
+  readonly action: Kind;
   readonly shape: Shape;
 }
 
@@ -82,6 +81,7 @@ export class StepCompiler {
   readonly #consumed = new Set<string>();
   /** backplane lets a value that is passed whole lack fields, and its files must load as they are. */
   readonly #isPlatformFile: boolean;
+  #calledSteps = 0;
 
   constructor(context: CompileContext, isPlatformFile: boolean) {
     this.#isPlatformFile = isPlatformFile;
@@ -99,7 +99,7 @@ export class StepCompiler {
         // An activity's shape is known without its input, so a long chain of calls takes no deep recursion.
         const isPlainCall = step.activity !== undefined && step.forEach === undefined;
         const shape = isPlainCall ? lazy(() => this.#outputOf(step)) : compiled.shape;
-        names.add(name, { shape, status: step.forEach === undefined ? STATUS : LOOP_STATUS, isFrozen: step.infra });
+        names.add(name, { shape, status: statusOf(step), isFrozen: step.infra });
         return compiled.compile;
       });
     return () => {
@@ -109,17 +109,42 @@ export class StepCompiler {
     };
   }
 
+  /** Gives `onFailure` as a group. */
+  failureHandler(written: WrittenSteps, outer: Names): Step {
+    const name = 'onFailure';
+    for (const taken of [name, FAILURE].filter((each) => outer.find(each))) {
+      const message = `${taken} has a meaning of its own in a flow that has onFailure`;
+      this.#problems.add([name], {
+        code: 'reserved-name',
+        message,
+        remedy: `Rename the step or the trigger ${taken}.`,
+      });
+    }
+    const names = new Names(outer, true).add(FAILURE, { shape: () => RUN_FAILURE });
+    const block = { steps: this.#inner(written, [name], names) };
+    return { name, after: [], evenIfSkipped: true, isFailureHandler: true, action: { kind: 'steps', block } };
+  }
+
   #step(name: string, written: WrittenStep, path: Path, outer: Names): { step: Step; shape: Shape } {
     const fault = nameFault(name);
     if (fault) this.#problems.add(path, fault);
     checkOptions(written, path, this.#problems);
     const after = (written.after ?? []).filter((other, index) => this.#exists(other, [...path, 'after', index], outer));
-    const names = new Names(outer, path.length > 2 ? outer.isInRun : !written.infra);
+    const names = new Names(outer, isAtTop(path) ? !written.infra : outer.isInRun);
     const loop = written.forEach === undefined ? undefined : this.#loop(written, path, names);
     const when =
       written.when === undefined ? undefined : this.#compileAs(written.when, BOOL, 'when', [...path, 'when'], names);
     const { action, shape } = this.#action(name, written, path, names);
-    const step = { name, after, when: when?.value, evenIfSkipped: written.evenIfSkipped || undefined, loop, action };
+    const tolerant = (!loop && written.onError === 'continue') || undefined;
+    const step = {
+      name,
+      after,
+      when: when?.value,
+      evenIfSkipped: written.evenIfSkipped || undefined,
+      tolerant,
+      loop,
+      action,
+    };
     return { step, shape: loop ? listOf(shape) : shape };
   }
 
@@ -144,8 +169,8 @@ export class StepCompiler {
   #takesMessages({ tree, reads }: Value, path: Path, names: Names): boolean {
     const trigger = reads.find((name) => names.find(name)?.hasMessages);
     if (trigger === undefined || !('path' in tree) || tree.path.join('.') !== `${trigger}.messages`) return false;
-    if (path.length > 2 || this.#consumed.has(trigger)) {
-      const message = `only one loop, inside no other, may go through ${trigger}.messages`;
+    if (!isAtTop(path) || this.#consumed.has(trigger)) {
+      const message = `only one loop, inside no other step, may go through ${trigger}.messages`;
       const remedy = 'Put the work in its steps.';
       this.#problems.add([...path, 'forEach'], { code: 'invalid-option', message, remedy });
     }
@@ -185,7 +210,13 @@ export class StepCompiler {
       return { action: { kind: 'sleep', input }, shape: EMPTY };
     }
     if (written.form) return this.#form(name, written.form, [...path, 'form'], names);
-    if (written.steps) return this.#body(written, path, new Names(names));
+    if (written.wait) return this.#wait(written.wait, [...path, 'wait'], names);
+    if (written.send) {
+      const { event, key } = this.#event(written.send, [...path, 'send'], names);
+      const body = this.#compile(written.send.body ?? {}, [...path, 'send', 'body'], names).value;
+      return { action: { kind: 'send', event, key, body }, shape: EMPTY };
+    }
+    if (written.steps ?? written.flow !== undefined) return this.#group(name, written, path, names);
     const candidates = (written.firstOf ?? [null]).map((each, at) =>
       this.#compile(each, [...path, 'firstOf', at], names),
     );
@@ -201,14 +232,72 @@ export class StepCompiler {
     return literal(null).value;
   }
 
-  #body(written: WrittenStep, path: Path, names: Names): TypedAction {
-    for (const name of Object.keys(written.steps!).filter((each) => names.find(each))) {
-      const message = `${name} is already the name of something outside this loop's steps`;
-      this.#problems.add([...path, 'steps', name], { code: 'invalid-name', message, remedy: 'Rename one of them.' });
+  #wait(written: NonNullable<WrittenStep['wait']>, path: Path, names: Names): TypedAction {
+    const read = (): Schema => readSchemaAt('schema', written.schema, path, this.#context) as Schema;
+    const schema = written.schema === undefined ? undefined : this.#problems.attempt(path, read);
+    const action: Action = { kind: 'wait', ...this.#event(written, path, names), schema, timeoutMs: written.timeout };
+    return { action, shape: recordOf({ arrived: BOOL, body: shapeOfSchema(schema) }) };
+  }
+
+  /** The name may have the quotes that text needs elsewhere. */
+  #event(written: { event: string; key: unknown }, path: Path, names: Names): { event: string; key: Value } {
+    const { value: key, shape } = this.#compile(written.key, [...path, 'key'], names);
+    if (!KEY_KINDS.includes(shape.kind)) {
+      const message = `key must be text or a number, and this is ${nameOf(shape)}`;
+      this.#problems.add([...path, 'key'], { code: 'type-mismatch', message, remedy: 'Give it an id.' });
     }
-    const steps = this.declare(written.steps!, [...path, 'steps'], names)();
-    const result = written.result === undefined ? undefined : this.#compile(written.result, [...path, 'result'], names);
-    return { action: { kind: 'steps', block: { steps, result: result?.value } }, shape: result?.shape ?? EMPTY };
+    return { event: written.event.replaceAll("'", ''), key };
+  }
+
+  /** A loop's body, a group, or a call of another flow. */
+  #group(name: string, written: WrittenStep, path: Path, names: Names): TypedAction {
+    const { action, shape } = written.steps
+      ? this.#body(written, path, new Names(names))
+      : this.#flow(written, path, names);
+    if (written.undo === undefined) return { action, shape };
+    const { undo, activity } = this.#undo(name, written, path, names, shape);
+    const block = { ...action.block, isResultForUndo: true } as const;
+    return { action: { ...action, block, undo, attempts: attemptsOf(written, activity) }, shape };
+  }
+
+  #body(written: WrittenStep, path: Path, names: Names): TypedAction<StepsAction> {
+    const steps = this.#inner(written.steps!, [...path, 'steps'], names);
+    const each = written.forEach === undefined ? Object.fromEntries(steps.map(({ name }) => [name, name])) : undefined;
+    const given = written.result === undefined ? each : written.result;
+    const result = given === undefined ? undefined : this.#compile(given, [...path, 'result'], names);
+    const shape = each && result ? unwritten(result.shape) : (result?.shape ?? EMPTY);
+    return { action: { kind: 'steps', block: { steps, result: result?.value } }, shape };
+  }
+
+  #inner(written: WrittenSteps, path: Path, names: Names): Step[] {
+    for (const name of Object.keys(written).filter((each) => names.find(each))) {
+      const message = `${name} is already the name of something outside these steps`;
+      this.#problems.add([...path, name], { code: 'invalid-name', message, remedy: 'Rename one of them.' });
+    }
+    return this.declare(written, path, names)();
+  }
+
+  #flow(written: WrittenStep, path: Path, names: Names): TypedAction<StepsAction> {
+    const callee = this.#problems.attempt([...path, 'flow'], () => this.#calledFlow(written.flow!));
+    const [wanted, subject, at] = [shapeOfSchema(callee?.input), `the input of ${written.flow}`, [...path, 'input']];
+    const { value: input, shape } = this.#compileAs(written.input ?? {}, wanted, subject, at, names);
+    const { flow = '', trigger = '', steps = [], result, isResultOptional } = callee?.plan ?? {};
+    checkRequiredFields(shape, wanted, subject, at, this.#problems);
+    if (callee) checkSecretsKept(shape, wanted, subject, at, this.#problems);
+    const call = { flow, trigger, input, schema: callee?.input };
+    return {
+      action: { kind: 'steps', block: { steps, result, isResultOptional }, call },
+      shape: callee?.result ?? DYN,
+    };
+  }
+
+  #calledFlow(name: string): CallableFlow {
+    const callee = this.#context.flowNamed(name);
+    for (const [value, shape] of callee.replies) this.replies.set(value, shape);
+    this.#calledSteps += stepsIn(callee.plan.steps).length;
+    if (this.#calledSteps <= MAX_CALLED_STEPS) return callee;
+    const message = `the flows that a flow calls may have ${MAX_CALLED_STEPS} steps, counted once for each step that calls`;
+    throw new FaultError({ code: 'cost', message, remedy: 'Call it from a loop, or move work into an activity.' });
   }
 
   #call(name: string, written: WrittenStep, path: Path, names: Names): ActivityAction {
@@ -216,18 +305,26 @@ export class StepCompiler {
     const call = this.#inputOf(callee, written.input, [...path, 'input'], names);
     const action = { kind: 'activity', ...call, attempts: attemptsOf(written, callee.activity) } as const;
     if (written.undo === undefined) return action;
+    return { ...action, undo: this.#undo(name, written, path, names, this.#outputOf(written)).undo };
+  }
 
-    const undoer = this.#callee(written.undo, written, [...path, 'undo']);
-    if (written.undoInput === undefined) this.#checkDefaultUndo(written, undoer, [...path, 'undo']);
+  #undo(
+    name: string,
+    written: WrittenStep,
+    path: Path,
+    names: Names,
+    output: Shape,
+  ): Pick<ActivityAction, 'undo'> & Pick<Callee, 'activity'> {
+    const undoer = this.#callee(written.undo!, written, [...path, 'undo']);
+    if (written.undoInput === undefined)
+      this.#checkDefaultUndo(written.activity ?? name, output, undoer, [...path, 'undo']);
     // The default input's types are not checked: an undo reads what it declares of the output, and the rest is dropped.
-    const shape = (): Shape => (written.undoInput === undefined ? DYN : this.#outputOf(written));
+    const shape = (): Shape => (written.undoInput === undefined ? DYN : output);
     const withOutput = new Names(names).add(name, { shape, status: STATUS });
     const { calling, input } = undoer.activity?.contract ?? {};
     const byDefault = calling && mostArguments(input) === 0 ? [] : name;
-    return {
-      ...action,
-      undo: this.#inputOf(undoer, written.undoInput ?? byDefault, [...path, 'undoInput'], withOutput),
-    };
+    const undo = this.#inputOf(undoer, written.undoInput ?? byDefault, [...path, 'undoInput'], withOutput);
+    return { undo, activity: undoer.activity };
   }
 
   /** Only the step can say that a name on another queue is a workflow's. */
@@ -241,12 +338,12 @@ export class StepCompiler {
     return kind === 'workflow' ? { ...callee, target: { ...target, isWorkflow: true } } : callee;
   }
 
-  #checkDefaultUndo(written: WrittenStep, { target, activity }: Callee, path: Path): void {
+  #checkDefaultUndo(source: string, output: Shape, { target, activity }: Callee, path: Path): void {
     if (this.#isPlatformFile) return;
     const { calling, input } = activity?.contract ?? {};
     const wanted = calling ? parameterOf(input, 0) : shapeOfSchema(input);
-    for (const field of missingFields(this.#outputOf(written), wanted)) {
-      const message = `the input of ${target.activity} needs the field ${field}, which the output of ${written.activity} can never have`;
+    for (const field of missingFields(unwritten(output), wanted)) {
+      const message = `the input of ${target.activity} needs the field ${field}, which the output of ${source} can never have`;
       this.#problems.add(path, { code: 'missing-field', message, remedy: `Add an undoInput with ${field}.` });
     }
   }
@@ -307,6 +404,11 @@ export function lazyCompile<T extends { shape: Shape }>(work: () => T): { compil
   return { compile, shape: () => (isCompiling ? DYN : compile().shape) };
 }
 
+function statusOf({ forEach, onError }: WrittenStep): Shape {
+  if (forEach !== undefined) return LOOP_STATUS;
+  return onError === 'continue' ? TOLERANT_STATUS : STATUS;
+}
+
 /** The step's own setting wins, then the activity's, then the platform's. */
 function attemptsOf({ retry, startToClose, heartbeat }: WrittenStep, activity: Activity | undefined): Attempts {
   const initialMs = retry?.initialInterval ?? Math.min(1000, retry?.maxInterval ?? Infinity);
@@ -318,27 +420,6 @@ function attemptsOf({ retry, startToClose, heartbeat }: WrittenStep, activity: A
     maxMs: Math.max(retry?.maxInterval ?? 30_000, initialMs),
     backoff: retry?.backoff ?? 2,
   };
-}
-
-/** Reports the keys of a step that do not go together. */
-function checkOptions(step: WrittenStep, path: Path, problems: Problems): void {
-  const refuse = (key: Key | undefined, message: string, remedy: string): void =>
-    problems.add(key ? [...path, key] : path, { code: 'invalid-option', message, remedy });
-  const name = String(path.at(-1));
-
-  const [first, second] = ACTIONS.filter((key) => step[key] !== undefined);
-  if (!first) return refuse(undefined, `the step ${name} does nothing`, `Give it one of ${ACTIONS.join(', ')}.`);
-  if (second) refuse(second, `the step ${name} has both ${first} and ${second}`, 'Make them two steps.');
-  for (const [key, needed] of Object.entries(GOES_WITH) as [Key, Key][]) {
-    if (step[key] === undefined || step[needed] !== undefined) continue;
-    refuse(key, `${key} means nothing without ${needed}`, `Add ${needed}, or remove ${key}.`);
-  }
-  if (step.infra && path.length > 2) refuse('infra', 'a step inside a loop cannot be infra', 'Mark the loop instead.');
-  if (step.infra && step.form) refuse('infra', 'a bake cannot wait for a form', 'Remove infra.');
-  if (step.infra && step.reply) refuse('infra', 'a bake has no caller to reply to', 'Remove infra.');
-  if ((step.reply?.event ?? step.reply?.id) !== undefined && step.reply?.stream !== 'sse') {
-    refuse('reply', 'only a server-sent event has an event or an id', 'Add stream: sse.');
-  }
 }
 
 /** Checks the literals of a reply's head as a run would. */

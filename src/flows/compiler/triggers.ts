@@ -2,12 +2,15 @@ import { isObject, type JsonObject } from '../../common/json.ts';
 import { Refusal } from '../../common/problem.ts';
 import { SchemaReader } from '../../plugins/descriptor/schema-reader.ts';
 import type { Document, Path } from '../../plugins/descriptor/document.ts';
+import type { Schema } from '../../schema/contract.ts';
 import type { Catalog } from '../catalog.ts';
+import type { Plan, Value } from '../plan.ts';
 import { FaultError, type Problems } from '../problems.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { type Claim, type Declaration, isRecorded, type TriggerKind } from '../triggers/trigger.ts';
 import type { WrittenFlow } from './format.ts';
 import { nameFault } from './names.ts';
+import type { Shape } from './shapes.ts';
 import { checkDigits } from './values.ts';
 
 /** A trigger as the file gives it. */
@@ -30,6 +33,16 @@ export interface CompileContext {
   readonly document: Document;
   readonly catalog: Catalog;
   readonly problems: Problems;
+  /** Another flow of the project, for a step to call. Throws a `FaultError`. */
+  readonly flowNamed: (name: string) => CallableFlow;
+}
+
+export interface CallableFlow {
+  /** That of its `call` trigger. */
+  readonly plan: Plan;
+  readonly input: Schema | undefined;
+  readonly result: Shape;
+  readonly replies: ReadonlyMap<Value, Shape>;
 }
 
 type Written = Pick<DeclaredTrigger, 'name' | 'kind' | 'description' | 'path' | 'writtenInput'> & { settings: unknown };

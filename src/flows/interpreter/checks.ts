@@ -70,3 +70,11 @@ function asLine(wrapped: unknown, where: string): string {
   if (typeof text === 'string' && HEADER_VALUE.test(text)) return text;
   throw new ExpressionError(`${where} must be one line of Latin-1 text`);
 }
+
+/** An event's key. An empty one is a field that was left out, and would match the runs of other customers. */
+export function asKey(wrapped: unknown): string {
+  const value = unwrap(wrapped);
+  const key = typeof value === 'number' || typeof value === 'bigint' ? String(value) : value;
+  if (typeof key === 'string' && key !== '') return key;
+  throw new ExpressionError('key must be a number, or text that is not empty');
+}

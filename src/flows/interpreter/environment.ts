@@ -1,3 +1,4 @@
+import type { Failure } from '../../common/failure.ts';
 import type { Upstream } from '../../common/upstream.ts';
 import type { AttemptEnd } from '../../host/attempts/attempt-end.ts';
 import type { Schema } from '../../schema/contract.ts';
@@ -17,13 +18,28 @@ export interface StepCall {
   readonly hasUndo?: true;
 }
 
+/** What a flow reads as `steps.<name>.error`. */
+export interface Reason {
+  /** The handler's own, without the name of its activity. */
+  readonly message: string;
+  /** That of the error which the handler threw, or else the code of the failure. */
+  readonly type: string;
+  readonly details: readonly unknown[];
+  readonly upstream?: Upstream;
+}
+
+export function reasonOf({ code, message, type, application, violations, upstream }: Failure): Reason {
+  const details = application?.details ?? violations ?? [];
+  return { message, type: application?.type || type || code, details, ...(upstream && { upstream }) };
+}
+
 /** The error of a call's last attempt. */
 export class StepError extends Error {
-  readonly upstream: Upstream | undefined;
+  readonly reason: Reason | undefined;
 
-  constructor(message: string, upstream: Upstream | undefined) {
+  constructor(message: string, reason: Reason | undefined) {
     super(message);
-    this.upstream = upstream;
+    this.reason = reason;
   }
 }
 
@@ -68,11 +84,26 @@ export interface OpenForm {
   close(): boolean;
 }
 
+export interface AwaitedEvent {
+  readonly label: string;
+  readonly event: string;
+  readonly key: string;
+  readonly schema?: Schema;
+  readonly timeoutMs?: number;
+}
+
+export interface SentEvent extends Pick<AwaitedEvent, 'label' | 'event' | 'key'> {
+  /** A value, or a `DeferredValue`. */
+  readonly body: unknown;
+}
+
 /** What `RunEnvironment.evaluate` gives for a value that it leaves to `resolve`. */
 export const DEFERRED = Symbol('deferred');
 
 /** All that a run does to the outside. A recorded run and an unrecorded one differ in this alone. */
 export interface RunEnvironment {
+  /** The run's. */
+  readonly id: string;
   /** Makes every attempt. */
   call(call: StepCall, listener: CallListener): void;
   /**
@@ -92,6 +123,11 @@ export interface RunEnvironment {
   readonly receive?: () => Received | undefined | Promise<Received | undefined>;
   /** Opens a form. Unset in an unrecorded run. */
   ask?(question: Question): Promise<OpenForm>;
+  /** Gives undefined at the time-out, or once `stopped` resolves. Unset in an unrecorded run. */
+  wait?(awaited: AwaitedEvent, stopped: Promise<void>): Promise<{ readonly body: unknown } | undefined>;
+  send?(sent: SentEvent): Promise<void>;
+  /** Decodes the input of a flow that a step calls. It may be given a `DeferredValue`, and may give a promise. */
+  decode(schema: Schema, value: unknown): unknown;
   /** Replaces the default evaluation on the main thread, where it gives `DEFERRED` for a costly expression. */
   evaluate?(value: Value, variables: ReadonlyMap<string, unknown>): unknown;
   /** Gives a promise of the items of a value that is too large to go through at once. */

@@ -1,11 +1,13 @@
 import type { Upstream } from '../../common/upstream.ts';
-import { followsSkipped, type Loop, statusVariable, type Step } from '../plan.ts';
+import { type Action, followsSkipped, type Loop, type Step } from '../plan.ts';
 import { asCondition, asItems } from './checks.ts';
-import { type Received, whenKnown } from './environment.ts';
+import { type Reason, type Received, whenKnown } from './environment.ts';
 import { canEvaluate, conditionOf, readsUnanswered } from './forms.ts';
 import { FailureScope, isInside, type Scope, type StepRecord, type Undo, unknownOutcomesText } from './scope.ts';
 import { StepRun } from './step-run.ts';
 import { DeferredValue, refOf } from './value-refs.ts';
+
+export const SKIPPED_LOOP = Object.freeze({ skipped: true, failed: 0, errors: [] });
 
 /** Runs a step with `forEach`: its items start in order, `concurrency` at a time, until the failure scope stops. */
 export class LoopRun {
@@ -14,6 +16,8 @@ export class LoopRun {
   readonly #record: StepRecord;
   readonly #scope: Scope;
   readonly #onEnd: () => void;
+  /** That of the first item that failed. */
+  #error: { index: number; reason: Reason | undefined } | undefined;
   readonly #errors: { index: number; message: string; upstream?: Upstream }[] = [];
   #items: readonly unknown[] = [];
   #values: unknown[] = [];
@@ -24,12 +28,12 @@ export class LoopRun {
   #isAdvancing = false;
 
   /** `onEnd` is called once, perhaps before `start` returns. */
-  constructor(step: Step, label: string, scope: Scope, onEnd: () => void) {
+  constructor(step: Step, label: string, scope: Scope, onEnd: (record: StepRecord) => void) {
     this.#step = step;
     this.#loop = step.loop!;
     this.#record = scope.begin(label);
     this.#scope = scope;
-    this.#onEnd = onEnd;
+    this.#onEnd = () => onEnd(this.#record);
   }
 
   start(): void {
@@ -74,11 +78,9 @@ export class LoopRun {
   }
 
   #runItems(items: unknown): void {
-    const { action } = this.#step;
-    const stepsPerItem = action.kind === 'steps' ? action.block.steps.length || 1 : 1;
     try {
       this.#items = asItems(items, this.#loop);
-      this.#scope.run.budget.reserve(this.#items.length * stepsPerItem);
+      this.#scope.run.budget.reserve(this.#items.length * stepsFor(this.#step.action));
     } catch (error) {
       return this.#fail(error);
     }
@@ -112,7 +114,8 @@ export class LoopRun {
     const scope = this.#itemScope(this.#items[index], index);
     this.#running += 1;
     new StepRun(this.#step, `${this.#record.label}[${index}]`, scope, (item, value) => {
-      const { failure, upstream } = scope.failureScope;
+      const { failure, reason } = scope.failureScope;
+      const upstream = reason?.upstream;
       if (this.#loop.tolerant && failure) {
         const own = scope.run.unknownOutcomes.filter(
           ({ label }) => label === item.label || isInside(label, item.label),
@@ -122,6 +125,7 @@ export class LoopRun {
           message: failure.message + unknownOutcomesText(own),
           ...(upstream && { upstream }),
         });
+        if (index < (this.#error?.index ?? Infinity)) this.#error = { index, reason: scope.errorOf(item.label) };
       } else if (item.status === 'skipped') this.#skipped += 1;
       else this.#values[index] = value;
       this.#running -= 1;
@@ -170,14 +174,15 @@ export class LoopRun {
     const errors = this.#errors.sort((a, b) => a.index - b.index);
     const isDeferred = values.some((value) => value instanceof DeferredValue);
     scope.variables.set(name, isDeferred ? new DeferredValue({ list: values.map(refOf) }) : values);
-    scope.variables.set(statusVariable(name), { skipped: false, failed: errors.length, errors });
+    scope.setStatus(this.#step, { skipped: false, failed: errors.length, errors }, this.#error?.reason);
     if (scope.failureScope.isStopped) scope.endStopped(this.#record);
     else scope.end(this.#record, 'done');
   }
 
   #skip(): void {
     const { name } = this.#step;
-    this.#scope.variables.set(name, []).set(statusVariable(name), { skipped: true, failed: 0, errors: [] });
+    this.#scope.variables.set(name, []);
+    this.#scope.setStatus(this.#step, { ...SKIPPED_LOOP }, undefined);
     this.#scope.end(this.#record, 'skipped');
     this.#onEnd();
   }
@@ -186,6 +191,12 @@ export class LoopRun {
     this.#scope.fail(this.#record, error);
     this.#onEnd();
   }
+}
+
+/** How many steps one item takes. A loop inside it reserves its own. */
+function stepsFor(action: Action): number {
+  const inner = action.kind === 'steps' ? action.block.steps : [];
+  return inner.reduce((count, step) => count + (step.loop ? 1 : stepsFor(step.action)), 0) || 1;
 }
 
 /** Handles a caller's messages one at a time, until they end or the failure scope stops. */

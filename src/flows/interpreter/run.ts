@@ -4,14 +4,23 @@
  *
  * A failure is never thrown past its step: it stops the step's `FailureScope`, in which nothing new starts. Calls in
  * flight finish, so that each took no effect, can be undone, or is reported as of unknown outcome. Then the undos run,
- * newest first.
+ * newest first, and then `onFailure`.
  *
  * Calls, replies and loops use callbacks, because Temporal's SDK makes every promise costly, above all in its sandbox.
  */
-import { type Block, needsOf, statusVariable, type Step, type Value } from '../plan.ts';
+import { type Block, FAILURE, failureOf, needsOf, statusVariable, type Step, type Value } from '../plan.ts';
 import { readsUnanswered, withBlanksFor } from './forms.ts';
-import { LoopRun } from './loop-run.ts';
-import { type RunFailure, RunState, Scope, unknownOutcomesText } from './scope.ts';
+import { LoopRun, SKIPPED_LOOP } from './loop-run.ts';
+import {
+  failedUndosText,
+  FailureScope,
+  type OnResult,
+  type RunFailure,
+  RunState,
+  Scope,
+  type StepRecord,
+  unknownOutcomesText,
+} from './scope.ts';
 import { NOTHING, RAN, SKIPPED, StepRun } from './step-run.ts';
 
 export type Ending = { readonly result: unknown; readonly stop?: undefined } | { readonly stop: RunFailure };
@@ -32,34 +41,69 @@ interface StepGraph {
   readonly waits: readonly number[];
 }
 
-const MAX_UNDOS_NAMED = 10;
+const CANCELLED: RunFailure = { kind: 'cancelled', message: 'the run was cancelled' };
+
+const UNFINISHED: readonly unknown[] = ['failed', 'stopped', 'unknown'];
 
 const graphs = new WeakMap<readonly Step[], StepGraph>();
 
 export class Run extends RunState {
+  /** Around the steps of `onFailure`, which only a cancellation stops. Unset until either comes. */
+  #cancellation: FailureScope | undefined;
+
   /** `variables` holds the trigger's event and the frozen values, and gains each step's value. `onEnd` may be called at once. */
   start(block: Block, variables: Map<string, unknown>, onEnd: (ending: Ending) => void): void {
     const scope = new Scope(this, variables, '', this.failureScope, []);
     this.runBlock(block, scope, (result) => {
       const stop = this.failureScope.failure;
-      if (stop) void this.#unwind(stop, scope).then(onEnd);
+      if (stop) void this.#fail(stop, block, scope).then(onEnd);
       else onEnd({ result });
     });
   }
 
   /** Starts nothing more. The environment must end the calls in flight. */
   cancel(): void {
-    this.failureScope.fail({ kind: 'cancelled', message: 'the run was cancelled' });
+    this.failureScope.fail(CANCELLED);
+    (this.#cancellation ??= new FailureScope()).fail(CANCELLED);
   }
 
-  runBlock(block: Block, scope: Scope, onResult: (result: unknown) => void): void {
+  runBlock(block: Block, scope: Scope, onResult: OnResult): void {
     new BlockRun(block, scope, onResult).startReady();
   }
 
-  async #unwind(stop: RunFailure, scope: Scope): Promise<Ending> {
-    await scope.undo();
-    const undos = this.failedUndos.slice(0, MAX_UNDOS_NAMED).map(({ label, error }) => ` [undo ${label}: ${error}]`);
-    return { stop: { ...stop, message: stop.message + unknownOutcomesText(this.unknownOutcomes) + undos.join('') } };
+  unwind({ steps }: Block, scope: Scope): Promise<void> {
+    const handler = steps.find(({ isFailureHandler }) => isFailureHandler);
+    return handler ? scope.undo().then(() => this.#handleFailure(handler, steps, scope)) : scope.undo();
+  }
+
+  async #fail(stop: RunFailure, block: Block, scope: Scope): Promise<Ending> {
+    await this.unwind(block, scope);
+    return { stop: { ...stop, message: this.#messageOf(stop) } };
+  }
+
+  #messageOf({ message }: RunFailure): string {
+    const handlers = this.failedHandlers.slice(0, 1).map((each) => ` [${each}]`);
+    return message + unknownOutcomesText(this.unknownOutcomes) + failedUndosText(this.failedUndos) + handlers.join('');
+  }
+
+  /** The handler sees a step that has not finished as one that was skipped. */
+  async #handleFailure(handler: Step, steps: readonly Step[], failed: Scope): Promise<void> {
+    const { failure: stop, reason } = failed.failureScope;
+    const failureScope = new FailureScope((this.#cancellation ??= new FailureScope()));
+    if (failureScope.isStopped) return;
+    const failure = { ...reason, step: stop!.step, message: this.#messageOf(stop!), runId: this.environment.id };
+    const scope = failed.with([[FAILURE, failure]], failureScope, []);
+    for (const name of needsOf(handler)) {
+      const record = this.records.findLast(({ label }) => label === scope.prefix + name);
+      const isTolerated = scope.wasSkipped(failureOf(name));
+      if (isTolerated || (scope.variables.has(name) && !UNFINISHED.includes(record?.status))) continue;
+      const isLoop = steps.some((step) => step.name === name && step.loop);
+      scope.variables
+        .set(name, isLoop ? [] : NOTHING)
+        .set(statusVariable(name), isLoop ? SKIPPED_LOOP : { skipped: true, failed: false });
+    }
+    await new Promise((onEnd) => new StepRun(handler, scope.prefix + handler.name, scope, onEnd).start());
+    if (failureScope.failure) this.failedHandlers.push(failureScope.failure.message);
   }
 }
 
@@ -67,14 +111,16 @@ export class Run extends RunState {
 class BlockRun {
   readonly #block: Block;
   readonly #scope: Scope;
-  readonly #onResult: (result: unknown) => void;
+  readonly #onResult: OnResult;
   readonly #waits: number[];
   readonly #ready: StepNode[];
   #started = 0;
   #ended = 0;
+  /** How many steps a failure has not kept from their end. */
+  #finished = 0;
   #isStarting = false;
 
-  constructor(block: Block, scope: Scope, onResult: (result: unknown) => void) {
+  constructor(block: Block, scope: Scope, onResult: OnResult) {
     const { first, waits } = graphs.get(block.steps) ?? graphOf(block.steps);
     this.#block = block;
     this.#scope = scope;
@@ -96,35 +142,53 @@ class BlockRun {
     const { step } = node;
     const scope = this.#scope;
     const label = scope.prefix + step.name;
-    if (step.loop) return new LoopRun(step, label, scope, () => this.#end(node)).start();
+    if (step.loop) return new LoopRun(step, label, scope, ({ status }) => this.#end(node, status)).start();
+    if (step.tolerant) return this.#startTolerant(node, label);
     new StepRun(step, label, scope, ({ status }, value) => {
       scope.variables.set(step.name, value).set(node.statusVariable, status === 'skipped' ? SKIPPED : RAN);
-      this.#end(node);
+      this.#end(node, status);
     }).start();
   }
 
-  #end({ dependents }: StepNode): void {
+  #startTolerant(node: StepNode, label: string): void {
+    const { step } = node;
+    const { run, variables, prefix, failureScope, undos } = this.#scope;
+    const scope = new Scope(run, variables, prefix, new FailureScope(failureScope), undos);
+    new StepRun(step, label, scope, ({ status }, value) => {
+      const error = scope.errorOf(label);
+      variables.set(step.name, error ? NOTHING : value);
+      scope.setStatus(step, { skipped: status === 'skipped', failed: error !== undefined }, error);
+      this.#end(node, error ? 'done' : status);
+    }).start();
+  }
+
+  #end({ dependents }: StepNode, status: StepRecord['status']): void {
+    if (status === 'done' || status === 'skipped') this.#finished += 1;
     this.#ended += 1;
     for (const next of dependents) if (--this.#waits[next.position]! === 0) this.#ready.push(next);
     if (!this.#isStarting) this.startReady();
   }
 
   #finish(): void {
-    const { result: value, isResultOptional } = this.#block;
+    const { result: value, isResultOptional, isResultForUndo } = this.#block;
+    const { isStopped } = this.#scope.failureScope;
+    const isWhole = !isStopped || (isResultForUndo === true && this.#finished === this.#waits.length);
     let result: unknown = NOTHING;
     try {
-      if (value && !this.#scope.failureScope.isStopped) result = this.#resultOf(value, isResultOptional);
+      if (value && isWhole) result = this.#resultOf(value, isResultOptional);
     } catch (error) {
       return this.#failResult(error);
     }
-    if (result instanceof Promise) result.then(this.#onResult, this.#failResult.bind(this));
-    else this.#onResult(result);
+    if (result instanceof Promise) result.then((known) => this.#onResult(known, true), this.#failResult.bind(this));
+    else this.#onResult(result, isWhole);
   }
 
   #resultOf(value: Value, isOptional = false): unknown {
     const scope = this.#scope;
     const lacksAnswer = readsUnanswered(value, scope);
-    const isIncomplete = lacksAnswer || (isOptional && value.reads.some((name) => scope.wasSkipped(name)));
+    const isIncomplete =
+      lacksAnswer ||
+      (isOptional && value.reads.some((name) => scope.wasSkipped(name) || scope.wasSkipped(failureOf(name))));
     if (!isIncomplete) return scope.resolve(value);
     const result = withBlanksFor([value], scope, false).then((blank) => blank.resolve(value));
     return isOptional ? result.catch(() => null) : result;
@@ -133,14 +197,16 @@ class BlockRun {
   #failResult(error: unknown): void {
     const scope = this.#scope;
     scope.fail(scope.begin(`${scope.prefix}result`), error);
-    this.#onResult(NOTHING);
+    this.#onResult(NOTHING, false);
   }
 }
 
 function graphOf(steps: readonly Step[]): StepGraph {
-  const nodes = steps.map((step, position): StepNode => {
-    return { step, position, statusVariable: statusVariable(step.name), dependents: [] };
-  });
+  const nodes = steps
+    .filter(({ isFailureHandler }) => !isFailureHandler)
+    .map((step, position): StepNode => {
+      return { step, position, statusVariable: statusVariable(step.name), dependents: [] };
+    });
   const named = new Map(nodes.map((node) => [node.step.name, node]));
   const waits = nodes.map((node) => {
     const needed = needsOf(node.step).flatMap((name) => named.get(name) ?? []);

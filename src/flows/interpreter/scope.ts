@@ -1,11 +1,10 @@
 // The state of a run: its variables, the records of its steps, its failure, its undos and its budget.
 import type { JsonObject } from '../../common/json.ts';
-import type { Upstream } from '../../common/upstream.ts';
 import { evaluate } from '../cel/evaluate.ts';
 import { spentSoFar } from '../cel/meter.ts';
-import { type Block, statusVariable, type Value } from '../plan.ts';
+import { type Block, failedStepIn, statusVariable, type Step, type Value } from '../plan.ts';
 import { ExpressionError } from './checks.ts';
-import { DEFERRED, type RunEnvironment, StepError } from './environment.ts';
+import { DEFERRED, type Reason, type RunEnvironment, StepError } from './environment.ts';
 import { DeferredValue, refOf, valueIn } from './value-refs.ts';
 
 type StepStatus = 'running' | 'done' | 'skipped' | 'failed' | 'stopped' | 'undone' | 'undo-failed' | 'unknown';
@@ -33,12 +32,12 @@ export interface RunFailure {
   readonly message: string;
 }
 
-/** The steps that one failure stops: a whole run, or an item of a loop that tolerates failures. */
+/** The steps that one failure stops: a whole run, or a step or an item that has `onError: continue`. */
 export class FailureScope {
   /** Its own first failure. */
   failure: RunFailure | undefined;
-  /** What a gateway's service answered, if that was the failure. It stays out of a run's report, which outsiders get. */
-  upstream: Upstream | undefined;
+  /** The same for expressions. It stays out of a run's report, which outsiders get. */
+  reason: Reason | undefined;
   readonly #parent: FailureScope | undefined;
   #stopped: Promise<void> | undefined;
   #onStop: (() => void) | undefined;
@@ -60,8 +59,8 @@ export class FailureScope {
     }));
   }
 
-  fail(failure: RunFailure, upstream?: Upstream): void {
-    if (!this.failure) this.upstream = upstream;
+  fail(failure: RunFailure, reason?: Reason): void {
+    if (!this.failure) this.reason = reason;
     this.failure ??= failure;
     this.#onStop?.();
   }
@@ -80,7 +79,7 @@ export interface Undo {
 }
 
 const MAX_ERROR_LENGTH = 2000;
-const MAX_UNKNOWN_NAMED = 10;
+const MAX_NAMED = 10;
 
 /** How many records an outline keeps of loops' items: of the first, and of the running or failed in each status. */
 const MAX_SHOWN = 2000;
@@ -93,6 +92,9 @@ const MAX_LOOP_STEPS = 100_000;
 const SLICE_COST = 200_000;
 const STEP_COST = 100;
 
+/** `isWhole` is false if a failure kept any step of the block from its end. */
+export type OnResult = (result: unknown, isWhole: boolean) => void;
+
 /** What all the scopes of a run share. `Run` extends it. */
 export abstract class RunState {
   readonly environment: RunEnvironment;
@@ -101,9 +103,11 @@ export abstract class RunState {
   /** Every step and item that has started, in that order. */
   readonly records: StepRecord[] = [];
   readonly failedUndos: StepRecord[] = [];
+  /** The messages of the `onFailure` blocks that failed themselves. */
+  readonly failedHandlers: string[] = [];
   readonly unknownOutcomes: UnknownOutcome[] = [];
   finishedCalls = 0;
-  /** Maps the empty `values` of a form that timed out to those of the form left blank. Unset until a form opens. */
+  /** Maps each value that lacks its fields, as those of a form that timed out do, to a blank one. See forms.ts. */
   blanks: WeakMap<object, JsonObject> | undefined;
 
   constructor(environment: RunEnvironment) {
@@ -111,10 +115,17 @@ export abstract class RunState {
   }
 
   /** Calls `onResult` once no step of the block is running, perhaps at once. A result that is left out is null. */
-  abstract runBlock(block: Block, scope: Scope, onResult: (result: unknown) => void): void;
+  abstract runBlock(block: Block, scope: Scope, onResult: OnResult): void;
+
+  /** Undoes a block that has failed, and then runs its `onFailure`. */
+  abstract unwind(block: Block, scope: Scope): Promise<void>;
+
+  setBlank(value: object, blank: JsonObject): void {
+    (this.blanks ??= new WeakMap()).set(value, blank);
+  }
 }
 
-/** Where steps run: the flow, or one item of a loop. */
+/** Where steps run: the flow, a group, or one item of a loop. */
 export class Scope {
   readonly run: RunState;
   readonly variables: Map<string, unknown>;
@@ -167,8 +178,26 @@ export class Scope {
     return made instanceof DeferredValue ? this.run.environment.resolve(made.ref).then(valueIn) : made;
   }
 
+  /** Takes an entry of `skipsWith` too. */
   wasSkipped(step: string): boolean {
-    return (this.variables.get(statusVariable(step)) as { skipped: boolean } | undefined)?.skipped === true;
+    const failed = failedStepIn(step);
+    const status = this.variables.get(statusVariable(failed ?? step)) as JsonObject | undefined;
+    return (failed === undefined ? status?.skipped : status?.failed) === true;
+  }
+
+  /** For a scope that tolerates failures: why the step with this label failed, with what may be left of its work. */
+  errorOf(label: string): Reason | undefined {
+    const { reason } = this.failureScope;
+    const isOwn = (each: { label: string }): boolean => each.label === label || isInside(each.label, label);
+    const left =
+      unknownOutcomesText(this.run.unknownOutcomes.filter(isOwn)) + failedUndosText(this.run.failedUndos.filter(isOwn));
+    return reason && { ...reason, message: reason.message + left };
+  }
+
+  /** Sets `steps.<name>` of a step that has `onError: continue`. */
+  setStatus({ name, isErrorRead }: Step, status: JsonObject, error: Reason | undefined): void {
+    this.variables.set(statusVariable(name), error && isErrorRead ? { ...status, error } : status);
+    if (!error && isErrorRead) this.run.setBlank(status, { ...status, error: null });
   }
 
   begin(label: string): StepRecord {
@@ -206,9 +235,10 @@ export class Scope {
     else this.end(record, 'failed', (error as Error).message);
     const kind = error instanceof ExpressionError ? 'expression' : 'step';
     const message = `step ${record.label}: ${record.error ?? 'cancelled'}`;
+    const reason = error instanceof StepError ? error.reason : undefined;
     this.failureScope.fail(
       { kind, step: record.label, message },
-      error instanceof StepError ? error.upstream : undefined,
+      reason ?? { message: record.error ?? 'cancelled', type: kind, details: [] },
     );
   }
 
@@ -267,11 +297,16 @@ export function outline(records: readonly StepRecord[]): StepRecord[] {
 
 /** A suffix for the message of a failure. */
 export function unknownOutcomesText(outcomes: readonly UnknownOutcome[]): string {
-  const named = outcomes
-    .slice(0, MAX_UNKNOWN_NAMED)
-    .map(({ label, reason }) => ` [unknown outcome of ${label}: ${reason}]`);
+  const named = outcomes.slice(0, MAX_NAMED).map(({ label, reason }) => ` [unknown outcome of ${label}: ${reason}]`);
   const more = outcomes.length - named.length;
   return named.join('') + (more > 0 ? ` [and ${more} more of unknown outcome]` : '');
+}
+
+export function failedUndosText(records: readonly StepRecord[]): string {
+  return records
+    .slice(0, MAX_NAMED)
+    .map(({ label, error }) => ` [undo ${label}: ${error}]`)
+    .join('');
 }
 
 /**

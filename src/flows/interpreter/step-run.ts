@@ -1,20 +1,24 @@
 import {
   type ActivityAction,
-  type Block,
   type Candidate,
   followsSkipped,
   type FormAction,
   inputsOf,
   ownerOf,
   type ReplyAction,
+  type SendAction,
   type Step,
+  type StepsAction,
+  type Tree,
   type Value,
+  type WaitAction,
 } from '../plan.ts';
-import { asCondition, asMilliseconds, asReplyHead } from './checks.ts';
+import { asCondition, asKey, asMilliseconds, asReplyHead } from './checks.ts';
 import { callAsync, type CallListener, type StepCall, whenKnown } from './environment.ts';
 import { canEvaluate, conditionOf, readsUnanswered, waitForAnswer, withBlanksFor } from './forms.ts';
 import { Scope, type StepRecord } from './scope.ts';
 import { CallUndo } from './undoing.ts';
+import { DeferredValue } from './value-refs.ts';
 
 /** The value of a step that has none. */
 export const NOTHING = Object.freeze({});
@@ -27,7 +31,15 @@ export const SKIPPED = Object.freeze({ skipped: true });
 const UNDER_WAY = Symbol('under way');
 
 /** The actions that end early, without failing, when their failure scope stops. */
-const INTERRUPTIBLE = ['steps', 'sleep', 'form'];
+const INTERRUPTIBLE = ['steps', 'sleep', 'form', 'wait'];
+
+/** The value of a wait whose body is stored. */
+const ARRIVED: Tree = {
+  fields: [
+    ['arrived', { literal: true }],
+    ['body', { path: ['body'] }],
+  ],
+};
 
 /** Runs a step that has no loop, or one item of a loop. */
 export class StepRun implements CallListener {
@@ -64,12 +76,14 @@ export class StepRun implements CallListener {
 
   onError(error: unknown): void {
     const { step, record, scope } = this;
-    const { name, action, loop } = step;
+    const { name, action, loop, tolerant } = step;
     scope.fail(record, error);
     const late = action.kind === 'activity' && action.undo && scope.run.environment.lateAttempts?.(record.label);
     if (!late) return this.#onEnd(record, NOTHING);
     const undo = new CallUndo(name, action, record, scope);
-    void late.then((ends) => undo.recover(ends, loop?.tolerant === true)).then(() => this.#onEnd(record, NOTHING));
+    void late
+      .then((ends) => undo.recover(ends, (tolerant ?? loop?.tolerant) === true))
+      .then(() => this.#onEnd(record, NOTHING));
   }
 
   #finish(value: unknown): void {
@@ -114,8 +128,13 @@ export class StepRun implements CallListener {
       case 'firstOf':
         return this.#firstOf(action.candidates);
       case 'steps':
-        this.#runBody(action.block);
-        return UNDER_WAY;
+        if (action.call) return this.#callFlow(action, scope);
+        // The scope of a loop's item is its own already.
+        return this.#runBody(action, this.step.loop ? this.scope.variables : new Map(this.scope.variables));
+      case 'wait':
+        return this.#wait(action, scope);
+      case 'send':
+        return this.#send(action, scope);
       case 'sleep':
         return this.#sleep(action.input, scope);
       case 'form':
@@ -126,15 +145,43 @@ export class StepRun implements CallListener {
   }
 
   /** A body that fails undoes its own steps at once. Any other hands its undos to the scope around it. */
-  #runBody(block: Block): void {
-    const { run, variables, failureScope, undos } = this.scope;
+  #runBody(action: StepsAction, variables: Map<string, unknown>): typeof UNDER_WAY {
+    const { run, failureScope, undos } = this.scope;
     const inner = new Scope(run, variables, `${this.record.label}.`, failureScope, []);
-    run.runBlock(block, inner, (result) => {
+    run.runBlock(action.block, inner, (result, isWhole) => {
       if (failureScope.failure?.step?.startsWith(inner.prefix))
-        return void inner.undo().then(() => this.#finish(result));
+        return void run.unwind(action.block, inner).then(() => this.#finish(result));
       for (const undo of inner.undos) undos.push(undo);
+      if (action.undo && isWhole) this.#recordOutput(action, result);
       this.#finish(result);
     });
+    return UNDER_WAY;
+  }
+
+  #callFlow(action: StepsAction, scope: Scope): unknown {
+    const { trigger, input, schema } = action.call!;
+    const given = scope.evaluate(input);
+    const event = schema === undefined ? given : scope.run.environment.decode(schema, given);
+    return whenKnown(event, (known) => this.#runBody(action, new Map([[trigger, known]])));
+  }
+
+  async #wait({ event, key, schema, timeoutMs, blank }: WaitAction, scope: Scope): Promise<unknown> {
+    const { run, failureScope } = scope;
+    if (!run.environment.wait)
+      throw new Error('only a recorded run can wait for an event; remove "recorded: false" from the trigger');
+    const awaited = { label: this.record.label, event, key: asKey(await scope.resolve(key)), schema, timeoutMs };
+    const arrival = await run.environment.wait(awaited, failureScope.stopped);
+    const body = arrival ? arrival.body : {};
+    if (!arrival && blank) run.setBlank(body as object, blank);
+    if (!(body instanceof DeferredValue)) return { arrived: arrival !== undefined, body };
+    return new DeferredValue({ tree: ARRIVED, variables: [['body', body.ref]] });
+  }
+
+  async #send({ event, key, body }: SendAction, scope: Scope): Promise<void> {
+    const { environment } = scope.run;
+    if (!environment.send) throw new Error('an event is sent through Temporal, and this host has none');
+    const sent = { label: this.record.label, event, key: asKey(await scope.resolve(key)), body: scope.evaluate(body) };
+    await environment.send(sent);
   }
 
   #firstOf(candidates: readonly Candidate[]): unknown {
@@ -154,7 +201,7 @@ export class StepRun implements CallListener {
     return { target, attempts, input: record.input, label: record.label, isUndo: false, hasUndo: undo && true };
   }
 
-  #recordOutput(action: ActivityAction, output: unknown): void {
+  #recordOutput(action: ActivityAction | StepsAction, output: unknown): void {
     const { record, scope } = this;
     record.output = output;
     if (action.undo) new CallUndo(this.step.name, action, record, scope).register(output);
@@ -174,7 +221,7 @@ export class StepRun implements CallListener {
     };
     const text = await scope.resolve(action.text);
     const noValues = {};
-    if (action.blank) (scope.run.blanks ??= new WeakMap()).set(noValues, action.blank);
+    if (action.blank) scope.run.setBlank(noValues, action.blank);
     return waitForAnswer(action, scope, { label: record.label, text, notify, noValues });
   }
 

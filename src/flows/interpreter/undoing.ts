@@ -8,7 +8,7 @@
 import { remember } from '../../common/memo.ts';
 import type { AttemptEnd, AttemptState } from '../../host/attempts/attempt-end.ts';
 import { textOf } from '../json.ts';
-import { type ActivityAction, statusVariable } from '../plan.ts';
+import { type ActivityAction, statusVariable, type StepsAction } from '../plan.ts';
 import { callAsync } from './environment.ts';
 import { readsUnanswered, withBlanksFor } from './forms.ts';
 import type { Scope, StepRecord } from './scope.ts';
@@ -56,14 +56,16 @@ export class AttemptEnds {
   }
 }
 
-/** Undoes one call of a step. */
+type Undoable = ActivityAction | StepsAction;
+
+/** Undoes one call of a step, or a group. */
 export class CallUndo {
   readonly #name: string;
-  readonly #action: ActivityAction;
+  readonly #action: Undoable;
   readonly #record: StepRecord;
   readonly #scope: Scope;
 
-  constructor(name: string, action: ActivityAction, record: StepRecord, scope: Scope) {
+  constructor(name: string, action: Undoable, record: StepRecord, scope: Scope) {
     this.#name = name;
     this.#action = action;
     this.#record = record;
@@ -81,7 +83,7 @@ export class CallUndo {
     });
   }
 
-  /** For a call that failed. The run goes on from a tolerated item, so that one is undone at once. */
+  /** For a call that failed. The run goes on from a tolerated step or item, so that one is undone at once. */
   async recover(ends: readonly AttemptEnd[], isTolerated: boolean): Promise<void> {
     const outputs = this.#outputsOf(ends);
     if (outputs.length === 0) return this.#reportUnknown(ends, { ...UNENDED, ...UNCLEAR }, '');
@@ -127,7 +129,7 @@ export class CallUndo {
 
   #call(input: unknown): Promise<unknown> {
     const { undo, attempts } = this.#action;
-    const call = { target: undo!.target, attempts, input, label: this.#record.label, isUndo: true };
+    const call = { target: undo!.target, attempts: attempts!, input, label: this.#record.label, isUndo: true };
     return callAsync(this.#scope.run.environment, call);
   }
 }

@@ -10,7 +10,7 @@ import type { Upload } from '../../plugins/author/uploads.ts';
 import { DecodeError, type Schema, type Violation } from '../../schema/contract.ts';
 import { isStoredId } from '../../store/paths.ts';
 
-export type InputName = 'body' | 'query' | 'message' | 'event';
+export type InputName = 'input' | 'body' | 'query' | 'message' | 'event';
 
 /** Where a body's schema declares a file, or a list of them. */
 export interface FilePlace {

@@ -1,3 +1,4 @@
+import { callTrigger } from './call.ts';
 import { formTrigger } from './form/form.ts';
 import { hookTrigger } from './hook.ts';
 import { pluginTrigger } from './plugin.ts';
@@ -19,4 +20,5 @@ export const TRIGGER_KINDS: ReadonlyMap<string, TriggerKind> = new Map<string, T
   ['form', formTrigger],
   ['plugin', pluginTrigger],
   ['hook', hookTrigger],
+  ['call', callTrigger],
 ]);

@@ -23,8 +23,8 @@ export type Claim = { readonly methods?: readonly string[]; readonly path: strin
 export interface Declaration {
   /** What it fires with. `run --fire` may leave out the fields that are not required. */
   readonly event: Schema | undefined;
-  /** Set when the flow's `result` answers it. Without a schema, any JSON does. */
-  readonly result?: { readonly schema: Schema | undefined };
+  /** Set when the flow's `result` answers it. Without a schema, any JSON does. One that `isOptional` may be null. */
+  readonly result?: { readonly schema: Schema | undefined; readonly isOptional?: true };
   /** The schema of its setting `with`, for the compiler to check a `with` that comes from the trigger's baked `input`. */
   readonly with?: Schema;
   /** A loop over its `messages` takes them as they come. */

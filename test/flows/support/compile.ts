@@ -2,6 +2,7 @@ import { compileFolder } from '../../../src/flows/compiler/project.ts';
 import { forwardTo, type StepCall } from '../../../src/flows/interpreter/environment.ts';
 import { type Ending, Run } from '../../../src/flows/interpreter/run.ts';
 import { parseValue, textOf } from '../../../src/flows/json.ts';
+import { decodeInput } from '../../../src/flows/runs/flow-input.ts';
 import type { Activity } from '../../../src/plugins/plugin.ts';
 import { readSchema } from '../../../src/schema/read.ts';
 import { Project } from '../../support/project.ts';
@@ -80,8 +81,8 @@ export function compile(flow: string | object) {
   return compileAll({ 'main.yaml': flow })[0]!;
 }
 
-export function programOf(flow: string | object) {
-  const { program, problems } = compile(flow);
+export function programOf(flow: string | object, others: Record<string, object> = {}) {
+  const { program, problems } = compileAll({ ...others, 'main.yaml': flow }).find(({ name }) => name === 'main')!;
   if (!program) throw new Error(problems.map(({ message }) => message).join('\n'));
   return program;
 }
@@ -95,14 +96,19 @@ export const plain = (value: unknown): Json => (value === undefined ? undefined 
 
 /**
  * Interprets the plan of one trigger. Every activity echoes, but `Fail`, and any that is given `fail: true`. With
- * `answers`, a form gets the one under its label, or else times out at once.
+ * `answers`, a form or a wait gets the one under its label, or else times out at once.
  */
 export async function interpret(
   flow: string | object,
   event: unknown = {},
-  options: { trigger?: string; before?: (call: StepCall) => unknown; answers?: Record<string, object> } = {},
+  options: {
+    trigger?: string;
+    before?: (call: StepCall) => unknown;
+    answers?: Record<string, object>;
+    others?: Record<string, object>;
+  } = {},
 ) {
-  const { triggers } = programOf(flow);
+  const { triggers } = programOf(flow, options.others);
   const { name, plan } = triggers.find((each) => each.name === options.trigger) ?? triggers[0]!;
   const calls: string[] = [];
   const inputs: Json[] = [];
@@ -115,6 +121,8 @@ export async function interpret(
     return call.input;
   };
   const run = new Run({
+    id: 'run-1',
+    decode: decodeInput,
     call: (call, listener) => forwardTo(perform(call), listener),
     now: Date.now,
     pause: async () => void calls.push('(pause)'),
@@ -123,6 +131,8 @@ export async function interpret(
       const values = options.answers?.[label];
       return { url: 'link', answer: values ? Promise.resolve(values) : new Promise(() => {}), close: () => !!values };
     },
+    wait: async ({ label }) => options.answers?.[label] && { body: options.answers[label] },
+    send: async ({ event, key, body }) => void inputs.push({ event, key, body: plain(body) }),
     reply: ({ body }) => void replies.push(plain(body)),
     resolve: (ref) => Promise.resolve(ref),
   });

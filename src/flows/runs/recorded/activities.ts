@@ -9,13 +9,17 @@ import { flowQueueOf } from '../../../temporal/names.ts';
 import { argumentOf, plainValue } from '../../../temporal/open-runs.ts';
 import { RunEnds } from '../../../temporal/run-ends.ts';
 import { type Task, taskOf } from '../../../temporal/tasks.ts';
+import { StepError } from '../../interpreter/environment.ts';
+import type { ValueRef } from '../../interpreter/value-refs.ts';
 import { Raw, textOf } from '../../json.ts';
 import { linkTo } from '../../triggers/form/form.ts';
+import { decodeInput } from '../flow-input.ts';
 import type { ValueStore } from '../large-values.ts';
 import type { RunParts } from '../runs.ts';
 import {
   ACTIVITIES,
   type CallArgument,
+  type DecodeArgument,
   fromPayload,
   isRunArgument,
   isRunOf,
@@ -56,6 +60,9 @@ export function flowActivities(parts: TaskParts, valueStore: ValueStore, base: s
     return toPayload(await whileAlive(task, valueStore.pack(new Raw(output), true)));
   };
 
+  const decode = async ({ schema, input }: DecodeArgument): Promise<ValueRef> =>
+    valueStore.pack(await decodeInput(schema, await valueStore.open(input)), true);
+
   const helper =
     (work: (payload: Payload) => unknown): Activity =>
     async (payload) => {
@@ -68,6 +75,7 @@ export function flowActivities(parts: TaskParts, valueStore: ValueStore, base: s
 
   return {
     [ACTIVITIES.call]: call,
+    [ACTIVITIES.decode]: helper((payload) => decode(fromPayload(payload)).catch(rethrowAsFinal)),
     [ACTIVITIES.keep]: helper(({ data }) => valueStore.keep(data!)),
     [ACTIVITIES.link]: helper(() => linkTo(base, Context.current().info.workflowExecution!.workflowId)),
     [ACTIVITIES.pause]: helper(() => null),
@@ -77,6 +85,12 @@ export function flowActivities(parts: TaskParts, valueStore: ValueStore, base: s
 
 /** A fault of the disk may pass. An expression fails the same way every time. */
 function rethrowAsFinal(error: NodeJS.ErrnoException): never {
+  if (error instanceof StepError)
+    throw ApplicationFailure.nonRetryable(
+      error.message,
+      error.reason?.type,
+      ...(error.reason?.details ?? []).map(toPayload),
+    );
   const mayPass = error.syscall !== undefined || (error instanceof CallError && error.retryable);
   throw mayPass ? error : ApplicationFailure.nonRetryable(error.message, 'backplane.TransformFailed');
 }

@@ -21,7 +21,6 @@ import { backoffMs, type BackoffPolicy } from '../../../common/backoff.ts';
 import { isObject } from '../../../common/json.ts';
 import { remember } from '../../../common/memo.ts';
 import { formatBytes } from '../../../common/quantities.ts';
-import { findUpstream, type Upstream } from '../../../common/upstream.ts';
 import { callPayload } from '../../../envelope/call-writer.ts';
 import {
   type AttemptEnd,
@@ -32,13 +31,22 @@ import {
   WANTS_REPORTS,
 } from '../../../host/attempts/attempt-end.ts';
 import type { RerunMemo } from '../../../host/durable/calls.ts';
+import type { Schema } from '../../../schema/contract.ts';
 import { callIdOf, type StepCall, StepError } from '../../interpreter/environment.ts';
 import { AttemptEnds } from '../../interpreter/undoing.ts';
-import { DeferredValue, valueIn, type ValueRef, writeInput } from '../../interpreter/value-refs.ts';
+import { DeferredValue, refOf, valueIn, type ValueRef, writeInput } from '../../interpreter/value-refs.ts';
 import { Raw } from '../../json.ts';
 import { type Attempts, isLocalActivity } from '../../plan.ts';
 import { plainArguments, plainFailure, plainResult, UnreadableResult } from './plain-calls.ts';
-import { ACTIVITIES, type CallArgument, fromPayload, type Provenance, toPayload } from './protocol.ts';
+import {
+  ACTIVITIES,
+  type CallArgument,
+  type DecodeArgument,
+  fromPayload,
+  type Provenance,
+  toPayload,
+} from './protocol.ts';
+import { jsonIn, reasonIn } from './reasons.ts';
 
 /** Temporal's limit, less room for what is around a payload. */
 export const MAX_TEMPORAL_PAYLOAD_BYTES = 2 * 1024 * 1024 - 4096;
@@ -77,7 +85,7 @@ export class Calls {
       if (call.hasUndo) this.late.noteFailure(call, error, Date.now() - startedAt);
       if (round > REFUSED_WAITS || !isRefused(error) || !patched(REFUSED_PATCH)) {
         if (call.target.calling && isOfCall(error))
-          throw new StepError(plainFailure(call.target, error), upstreamIn(error));
+          throw new StepError(plainFailure(call.target, error), reasonIn(error));
         rethrowPlainly(error);
       }
       const wait = (): Promise<void> => sleep(backoffMs(WHILE_REFUSED, round));
@@ -90,6 +98,13 @@ export class Calls {
     const whole = toPayload(ref);
     const argument = fits(whole) ? whole : toPayload(await this.store(ref, isUndo));
     return fromPayload(await this.#askHost(ACTIVITIES.resolve, argument, isUndo).catch(rethrowPlainly));
+  }
+
+  async decode(schema: Schema, value: unknown): Promise<unknown> {
+    const argumentWith = (input: ValueRef): Payload => toPayload({ schema, input } satisfies DecodeArgument);
+    const whole = argumentWith(refOf(value));
+    const argument = fits(whole) ? whole : argumentWith(await this.store(refOf(value)));
+    return valueIn(fromPayload(await this.#askHost(ACTIVITIES.decode, argument, false).catch(rethrowPlainly)));
   }
 
   /** Ends the workflow's task. A timer would too, but may take a second however short it is. */
@@ -209,11 +224,7 @@ function isRefused(error: unknown): boolean {
 }
 
 function rethrowPlainly(error: unknown): never {
-  throw new StepError(rootCause(error) ?? String(error), upstreamIn(error));
-}
-
-function upstreamIn(error: unknown): Upstream | undefined {
-  return findUpstream(error, (detail) => jsonIn(detail as Payload));
+  throw new StepError(rootCause(error) ?? String(error), reasonIn(error));
 }
 
 /** A replay checks the calls' ids, and a run that an older host began has ignored the memo `undone`. */
@@ -326,13 +337,4 @@ function stateIn({ type, details }: ApplicationFailure, isWorkflow = false): Att
   if (isWorkflow) return 'failed';
   if (GIVEN_UP_TYPES.includes(type ?? '')) return 'unseen';
   return stateOf(String(jsonIn(details?.[0] as Payload | undefined)?.code));
-}
-
-function jsonIn(payload: Payload | undefined): Record<string, unknown> | undefined {
-  try {
-    const value = fromPayload(payload!);
-    return isObject(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
 }

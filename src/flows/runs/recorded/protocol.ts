@@ -2,6 +2,7 @@
 import type { Payload } from '@temporalio/common';
 import { isObject } from '../../../common/json.ts';
 import type { TraceContext } from '../../../envelope/trace.ts';
+import type { Schema } from '../../../schema/contract.ts';
 import { idPart } from '../../../temporal/names.ts';
 import type { RunLabels } from '../../../temporal/report-end.ts';
 import type { ReplyHead, StepCall } from '../../interpreter/environment.ts';
@@ -16,6 +17,7 @@ export const FLOW_WORKFLOWS: readonly string[] = [WORKFLOWS.run, WORKFLOWS.step]
 export const ACTIVITIES = {
   call: 'RiserFlowCall',
   resolve: 'RiserFlowResolve',
+  decode: 'RiserFlowDecode',
   keep: 'RiserFlowKeep',
   link: 'RiserFlowLink',
   pause: 'RiserFlowPause',
@@ -84,6 +86,11 @@ export interface Report extends Replies {
 
 /** A step's call. `RiserFlow` sends it to the activity `RiserFlowCall`, and an unrecorded run to the workflow `RiserFlowStep`. */
 export interface CallArgument extends Provenance, Omit<StepCall, 'input'> {
+  readonly input: ValueRef;
+}
+
+export interface DecodeArgument {
+  readonly schema: Schema;
   readonly input: ValueRef;
 }
 

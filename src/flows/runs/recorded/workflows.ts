@@ -52,9 +52,11 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
   const inbox = argument.patienceMs === undefined ? undefined : new Inbox(argument.patienceMs);
   const forms = new Forms();
   const run = new Run({
+    id: workflowInfo().workflowId,
     call: (call, listener) => forwardTo(calls.call(call), listener),
     lateAttempts: (label) => calls.late.endsOf(label),
     resolve: (ref) => calls.resolve(ref),
+    decode: (schema, value) => calls.decode(schema, value),
     reply: (reply) => outbox.add(reply),
     now: Date.now,
     sleep: park,
@@ -94,7 +96,7 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
 
 /**
  * A step of an unrecorded run that only Temporal can reach: a workflow, or another service's activity. The first
- * detail of its failure lists the `AttemptEnd`s, if any attempt may have taken effect. A second has the upstream's answer.
+ * detail of its failure lists the `AttemptEnd`s, if any attempt may have taken effect. A second is its `Reason`.
  */
 export async function RiserFlowStep(payload: Payload): Promise<Payload> {
   const argument = fromPayload<CallArgument>(payload);
@@ -104,8 +106,8 @@ export async function RiserFlowStep(payload: Payload): Promise<Payload> {
   } catch (error) {
     const ends = await calls.late.endsOf(argument.label);
     if (!ends && CancellationScope.current().consideredCancelled) throw new CancelledFailure('the run was cancelled');
-    const { message, upstream } = error as StepError;
-    const details = [ends ?? [], ...(upstream ? [{ upstream }] : [])].map((detail) => toPayload(detail));
+    const { message, reason } = error as StepError;
+    const details = [ends ?? [], ...(reason ? [reason] : [])].map((detail) => toPayload(detail));
     throw ApplicationFailure.nonRetryable(message, 'backplane.StepFailed', ...details);
   }
 }

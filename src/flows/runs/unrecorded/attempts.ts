@@ -9,7 +9,7 @@ import type { CallRequest, Dispatcher } from '../../../host/dispatcher.ts';
 import type { Served } from '../../../host/registry.ts';
 import type { CallHandle } from '../../../plugins/threads/pool.ts';
 import { type BodyCheck, type CallOrigin, UNCHECKED } from '../../../plugins/threads/protocol.ts';
-import { callIdOf, type CallListener, type StepCall, StepError } from '../../interpreter/environment.ts';
+import { callIdOf, type CallListener, reasonOf, type StepCall, StepError } from '../../interpreter/environment.ts';
 import { type Metadata, writeInput, type WrittenInput } from '../../interpreter/value-refs.ts';
 import { bytesOf, jsonOf, Raw } from '../../json.ts';
 import type { Provenance } from '../recorded/protocol.ts';
@@ -144,7 +144,7 @@ export class Attempts {
       if (!isFailure(outcome)) return this.#listener.onOutput(new Raw(outcome));
       const { service } = this.#run.provenance;
       this.#listener.onError(
-        new StepError(`${service}.${this.#call.target.activity}: ${outcome.message}`, outcome.upstream),
+        new StepError(`${service}.${this.#call.target.activity}: ${outcome.message}`, reasonOf(outcome)),
       );
     });
   }

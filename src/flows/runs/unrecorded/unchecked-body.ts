@@ -64,6 +64,7 @@ export function beginsWithBody({ steps, trigger }: Plan): boolean {
   const names = new Set(steps.map(({ name }) => name));
   const [first, ...others] = steps.filter((step) => !needsOf(step).some((name) => names.has(name)));
   if (!first || others.length > 0 || first.when || first.loop || first.action.kind !== 'activity') return false;
+  if (first.tolerant || steps.some(({ isFailureHandler }) => isFailureHandler)) return false;
   const { target, input, undo } = first.action;
   const isBody = (tree: Tree): boolean => 'path' in tree && isDeepStrictEqual(tree.path, [trigger, 'body']);
   const hasBody = 'fields' in input.tree ? input.tree.fields.some(([, field]) => isBody(field)) : isBody(input.tree);

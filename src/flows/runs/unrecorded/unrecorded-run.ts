@@ -4,7 +4,7 @@ import { isObject } from '../../../common/json.ts';
 import type { AttemptEnd } from '../../../host/attempts/attempt-end.ts';
 import type { Dispatcher } from '../../../host/dispatcher.ts';
 import type { Temporal } from '../../../host/temporal.ts';
-import { fromTemporalFailure } from '../../../temporal/failures.ts';
+import type { Schema } from '../../../schema/contract.ts';
 import { flowQueueOf } from '../../../temporal/names.ts';
 import { evaluate, type Variables } from '../../cel/evaluate.ts';
 import { OVER_ALLOWANCE, withAllowance } from '../../cel/meter.ts';
@@ -14,6 +14,7 @@ import {
   type CallListener,
   DEFERRED,
   forwardTo,
+  type Reason,
   type Reply,
   type RunEnvironment,
   type StepCall,
@@ -22,9 +23,10 @@ import {
 import { type Ending, Run } from '../../interpreter/run.ts';
 import type { StepRecord } from '../../interpreter/scope.ts';
 import { AttemptEnds } from '../../interpreter/undoing.ts';
-import { DeferredValue, refOf, type ValueRef } from '../../interpreter/value-refs.ts';
+import { DeferredValue, refOf, valueIn, type ValueRef } from '../../interpreter/value-refs.ts';
 import { Raw } from '../../json.ts';
 import { isLocalActivity, type Plan, type Tree, type Value } from '../../plan.ts';
+import { decodeInput } from '../flow-input.ts';
 import type { Caller, RunHandle, Watcher } from '../handle.ts';
 import { heldAs, inputFor, isLarge, itemsIn, joinedJson, LARGE_BYTES, sizeOf, workOut } from '../large-values.ts';
 import { type CallArgument, fromPayload, type Provenance, toPayload, WORKFLOWS } from '../recorded/protocol.ts';
@@ -171,6 +173,11 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
     return this.#caller?.reply(reply);
   }
 
+  decode(schema: Schema, value: unknown): unknown {
+    if (!(value instanceof DeferredValue)) return decodeInput(schema, value);
+    return this.resolve(value.ref).then((ref) => decodeInput(schema, valueIn(ref)));
+  }
+
   async resolve(ref: ValueRef): Promise<ValueRef> {
     const value = await resolveInThread(ref);
     this.noteOutput(sizeOf(value));
@@ -218,7 +225,8 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
       const { cause } = error as Error;
       if (call.hasUndo) for (const [index, end] of endsIn(cause).entries()) this.noteAttempt(call.label, index, end);
       if (!(cause instanceof ApplicationFailure)) throw cause ?? error;
-      throw new StepError(cause.message, fromTemporalFailure(cause).upstream);
+      const detail = cause.details?.[1] as Payload | undefined;
+      throw new StepError(cause.message, detail && fromPayload<Reason>(detail));
     } finally {
       this.calls.delete(pending);
     }

@@ -69,8 +69,9 @@ function readFailure(thrown: unknown, secrets: readonly string[]): Failure {
     return { code, message: application.message, stack, retryAfterMs, application };
   }
   const upstream = shownUpstream(thrown, secrets);
-  if (isNonRetryable(thrown)) return { code: 'non-retryable', message, stack, upstream };
-  const type = thrown instanceof Error ? redact(`${thrown.name}`, secrets) : undefined;
+  const name = thrown instanceof Error && (thrown.name === 'Error' ? thrown.constructor.name : `${thrown.name}`);
+  const type = name === false ? undefined : redact(name || 'Error', secrets);
+  if (isNonRetryable(thrown)) return { code: 'non-retryable', message, stack, type, upstream };
   return { code: 'handler-error', message, stack, type, retryAfterMs: retryAfterOf(thrown), upstream };
 }
 
