@@ -15,7 +15,7 @@ import type { Workload } from '../workloads/workload.ts';
 import { decodingRows } from './decoding.ts';
 import { directRow } from './direct.ts';
 import { endToEndRow } from './end-to-end.ts';
-import { forEachRow, recordedRouteRow, unrecordedRouteRow } from './flows.ts';
+import { forEachRow, recordedRouteRow, subFlowRow, unrecordedRouteRow } from './flows.ts';
 import { grpcRow } from './grpc.ts';
 import { LATENCY, THROUGHPUT } from './metrics.ts';
 import { largeDocumentRow, relayRow } from './relay.ts';
@@ -120,6 +120,7 @@ export function allRows(dataDir?: string): Row[] {
     unrecordedRouteRow('flow-large-schema', { ...RECORDS, hasSchema: true, must: { direct: 0.7, nodeRed: 2 } }),
     recordedRouteRow,
     forEachRow,
+    subFlowRow,
     webhookRow,
     socketRow,
     idleSocketsRow,

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { stringify } from 'yaml';
 import { Connection } from '../../src/client/connection.ts';
 import { startNodeRed, startWorkflowRoute } from '../baselines/launch.ts';
 import { runCallers } from '../load/callers.ts';
@@ -115,5 +116,39 @@ export const forEachRow: Row = {
       line('events', Number(run?.historyLength), 51_200),
       line('MB', Number(run?.historySizeBytes) / 2 ** 20, 50),
     ];
+  },
+};
+
+/** The same step, in a flow that the route calls and in the route's own. */
+export const subFlowRow: Row = {
+  id: 'flow-sub-flow',
+  async measure(settings) {
+    const workload = smallEcho();
+    await using temporal = await realTemporal(settings.temporal);
+    const comparisons: Comparison[] = [];
+    for (const recorded of [false, true]) {
+      using own = projectFor(workload);
+      using calling = projectFor(workload);
+      const triggers = { post: { call: { input: workload.inputSchema } } };
+      const echo = { activity: 'Echo', input: 'post' };
+      calling.write('flows/sub.yaml', stringify({ triggers, steps: { echo }, result: 'echo' }));
+      const steps = { ...ECHO, echo: { flow: 'sub', input: 'post.body' } };
+      await using sub = await startFlow(calling, temporal, { route: { recorded }, steps }, settings);
+      await using plain = await startFlow(own, temporal, { route: { recorded }, steps: ECHO }, settings);
+
+      const body = JSON.stringify(workload.input);
+      const [ofSub, ofPlain] = await warmThenInterleave([sub.address, plain.address], settings, (url, seconds) =>
+        recorded
+          ? runCallers({ callers: 1, seconds }, async () => checkAnswer(workload, (await post(url, body)).text))
+          : loadOverHttp(url, workload, { callers: 64, seconds }),
+      );
+      comparisons.push({
+        work: recorded ? 'Recorded sub-flow of one step: median latency' : 'Unrecorded sub-flow of one step, 150 B',
+        against: 'the step itself',
+        goal: { kind: recorded ? 'at most' : 'at least' },
+        ...samplesOf(recorded ? LATENCY : THROUGHPUT, ofSub, ofPlain),
+      });
+    }
+    return comparisons;
   },
 };

@@ -176,7 +176,7 @@ function callsOfArgument(argument: unknown): Omit<Caller, 'name'> {
 function callsIn(steps: readonly Step[]): Calls {
   const calls = new Map<string, number>();
   for (const { loop, within, action } of stepsIn(steps)) {
-    const each = loop || within.length > 0 ? Infinity : 1;
+    const each = loop || within.some((outer) => outer.loop) ? Infinity : 1;
     for (const name of callsOf(action).flatMap(({ target }) => localName(target)))
       calls.set(name, (calls.get(name) ?? 0) + each);
   }

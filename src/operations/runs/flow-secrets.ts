@@ -12,8 +12,16 @@ import { formsOf, MASK, TextMasker } from '../../common/masking.ts';
 import { lazy } from '../../common/memo.ts';
 import type { StepRecord } from '../../flows/interpreter/scope.ts';
 import type { ValueRef } from '../../flows/interpreter/value-refs.ts';
-import { callsOf, type FormAction, type NestedStep, type Plan, stepsIn, type Target } from '../../flows/plan.ts';
-import { ACTIVITIES, isCallArgument, isRunArgument } from '../../flows/runs/recorded/protocol.ts';
+import {
+  callsOf,
+  type FormAction,
+  type NestedStep,
+  type Plan,
+  type StepsAction,
+  stepsIn,
+  type Target,
+} from '../../flows/plan.ts';
+import { ACTIVITIES, type DecodeArgument, isCallArgument, isRunArgument } from '../../flows/runs/recorded/protocol.ts';
 import { type AttemptReport, REPORT_SIGNAL } from '../../host/attempts/attempt-end.ts';
 import type { Registry } from '../../host/registry.ts';
 import { schemasOf, type ShownPayloads } from '../../host/shown-payloads.ts';
@@ -78,6 +86,8 @@ export class FlowSecrets {
   readonly #derived = new Set<string>();
   /** The activity that each call is for, by the id of its first event. */
   readonly #calls = new Map<number, { activity: string; step: string; isRelayed: boolean }>();
+  /** The schema by which each input of a called flow is decoded, by the id of its first event. */
+  readonly #decodings = new Map<number, Schema | undefined>();
   readonly #reads = lazy(() => secretReads(this.#plan.steps, (activity) => this.#schemas(activity, 'input')));
   #masker: TextMasker | undefined;
   /** What stands in the place of every value, once some secrets are unknown, so that their copies cannot be found. */
@@ -171,13 +181,22 @@ export class FlowSecrets {
     const targets = isCallArgument(this.#argument) ? [this.#argument.target] : targetsIn(this.#steps);
     const names = new Set(targets.map(({ activity }) => activity));
     const contracts = [...names].flatMap((name) => [...this.#schemas(name, 'input'), ...this.#schemas(name, 'output')]);
-    return [event, resultSchema, ...this.#formSchemas(), ...contracts].some(mayHaveSecrets);
+    return [
+      event,
+      resultSchema,
+      ...this.#formSchemas(),
+      ...contracts,
+      ...flowCallsIn(this.#steps).map(({ schema }) => schema),
+    ].some(mayHaveSecrets);
   }
 
   async #searchCall(id: number, attributes: Attributes, payloads: ShownPayloads): Promise<void> {
     const { activityType, workflowType, input, result, scheduledEventId, initiatedEventId } = attributes;
     const name = (activityType ?? workflowType)?.name;
-    if (name !== undefined && input) {
+    if (name === ACTIVITIES.decode && input) {
+      const { schema } = Object(await payloads.valueOf(input.payloads?.at(-1))) as Partial<DecodeArgument>;
+      this.#decodings.set(id, schema);
+    } else if (name !== undefined && input) {
       const value = await payloads.valueOf(input.payloads?.at(-1));
       const relayed = name === ACTIVITIES.call && isCallArgument(value) ? value : undefined;
       const activity = relayed?.target.activity ?? name;
@@ -193,6 +212,8 @@ export class FlowSecrets {
     if (!result) return;
     const call = this.#calls.get(Number(scheduledEventId ?? initiatedEventId));
     const value = await payloads.valueOf(result.payloads?.[0], '', 'output');
+    if (this.#decodings.has(Number(scheduledEventId)))
+      return this.#searchValueRef([this.#decodings.get(Number(scheduledEventId))], value);
     if (!call) return void this.#maskResult(value);
     const schemas = this.#schemas(call.activity, 'output');
     // The output of any call is a value reference when it is too large for a payload.
@@ -241,6 +262,11 @@ export class FlowSecrets {
     if (type === 'WorkflowExecutionCompleted') return this.#maskResult(payload);
     if (type === 'WorkflowExecutionSignaled' && isReport(payload)) {
       return { ...payload, output: this.#maskValueRef(this.#schemas(payload.activity, 'output'), payload.output) };
+    }
+    const schema = this.#decodings.get(step);
+    if (schema !== undefined && isObject(payload)) {
+      if (type === 'ActivityTaskCompleted') return this.#maskValueRef([schema], payload);
+      return { schema: maskSchema(schema), input: this.#maskValueRef([schema], payload.input) };
     }
     const call = this.#calls.get(step);
     if (!call?.isRelayed || type !== 'ActivityTaskCompleted') return payload;
@@ -341,6 +367,10 @@ function formsIn(steps: readonly NestedStep[]): { name: string; action: FormActi
   return steps.flatMap(({ name, action }) => (action.kind === 'form' ? { name, action } : []));
 }
 
+function flowCallsIn(steps: readonly NestedStep[]): NonNullable<StepsAction['call']>[] {
+  return steps.flatMap(({ action }) => (action.kind === 'steps' && action.call) || []);
+}
+
 function targetsIn(steps: readonly NestedStep[]): Target[] {
   return steps.flatMap(({ action }) => callsOf(action).map(({ target }) => target));
 }
@@ -364,6 +394,7 @@ function withMaskedSchemas(plan: Plan): Plan {
   const copy = structuredClone(plan);
   const steps = stepsIn(copy.steps);
   for (const { action } of formsIn(steps)) Object.assign(action, { schema: maskSchema(action.schema) });
+  for (const call of flowCallsIn(steps)) if (call.schema) Object.assign(call, { schema: maskSchema(call.schema) });
   for (const target of targetsIn(steps))
     if (target.writeBy) Object.assign(target, { writeBy: maskSchema(target.writeBy) });
   return copy;

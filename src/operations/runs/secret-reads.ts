@@ -13,8 +13,8 @@ export type SecretRead = ({ readonly path: FieldPath } | { readonly literal: unk
   readonly node?: SchemaNode;
 };
 
-/** Where the items of the enclosing loops come from, by their names. */
-type Items = ReadonlyMap<string, readonly FieldPath[]>;
+/** Where a part of a loop's item, or of a called flow's input, comes from. By the variable's name. */
+type Items = ReadonlyMap<string, (keys: FieldPath) => FieldPath[]>;
 
 /** A variable with the fields that are selected from it, but for a last one that is called. String literals are skipped. */
 const SELECTION = /'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|(?<![\w.?])([a-z_]\w*(?:\.\??[a-z_]\w*)*)\b(?!\s*\()/gi;
@@ -25,13 +25,35 @@ export function secretReads(
   inputsOf: (activity: string) => readonly (Schema | undefined)[],
 ): SecretRead[] {
   return stepsIn(steps).flatMap((step) => {
-    const items = new Map<string, FieldPath[]>();
-    for (const { loop } of [...step.within, step]) if (loop) items.set(loop.as, itemsOf(loop.items.tree, items));
-    return callsOf(step.action).flatMap(({ target, input }) => {
-      const schemas = inputsOf(target.activity).filter(mayHaveSecrets);
-      return schemas.flatMap((schema) => readsIn(input.tree, modelOf(schema!).root, items));
-    });
+    const items = step.within.reduce((outer, each) => insideOf(each, withItem(each, outer)), new Map() as Items);
+    const own = withItem(step, items);
+    const call = step.action.kind === 'steps' ? step.action.call : undefined;
+    const takers = [
+      ...callsOf(step.action).map(({ target, input }) => ({ input, schemas: inputsOf(target.activity) })),
+      ...(call ? [{ input: call.input, schemas: [call.schema] }] : []),
+    ];
+    return takers.flatMap(({ input, schemas }) =>
+      schemas.filter(mayHaveSecrets).flatMap((schema) => readsIn(input.tree, modelOf(schema!).root, own)),
+    );
   });
+}
+
+function withItem({ loop }: Step, outer: Items): Items {
+  if (!loop) return outer;
+  const sources = itemsOf(loop.items.tree, outer);
+  return new Map(outer).set(loop.as, (keys) => sources.map((source) => [...source, ...keys]));
+}
+
+function insideOf({ action }: Step, outer: Items): Items {
+  const call = action.kind === 'steps' ? action.call : undefined;
+  return call ? new Map([[call.trigger, (keys) => pathsAt(call.input.tree, keys, outer)]]) : outer;
+}
+
+/** What the part of a value at some keys is made from. */
+function pathsAt(tree: Tree, keys: FieldPath, items: Items): FieldPath[] {
+  if ('path' in tree) return sourcesOf(tree.path, items).map((source) => [...source, ...keys]);
+  if (!('fields' in tree) || typeof keys[0] !== 'string') return pathsIn(tree, items);
+  return tree.fields.flatMap(([key, field]) => (key === keys[0] ? pathsAt(field, keys.slice(1), items) : []));
 }
 
 function readsIn(tree: Tree, node: SchemaNode | undefined, items: Items): SecretRead[] {
@@ -64,5 +86,5 @@ function pathsIn(tree: Tree, items: Items): FieldPath[] {
 }
 
 function sourcesOf([variable = '', ...keys]: readonly string[], items: Items): FieldPath[] {
-  return (items.get(variable) ?? [[variable]]).map((source) => [...source, ...keys]);
+  return items.get(variable)?.(keys) ?? [[variable, ...keys]];
 }

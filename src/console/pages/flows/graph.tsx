@@ -53,8 +53,18 @@ const COLUMNS: Column<PathEntry>[] = [
   { head: 'Took', kind: 'number', cell: ({ startedAt, endedAt }) => duration(endedAt && endedAt - startedAt) },
 ];
 
-export function stepNode({ name, kind, needs, activity, isConditional, isLoop, undo }: StepNode): GraphNode {
-  const words = [activity ?? kind, isConditional && 'when', isLoop && 'for each', undo && 'undo'];
+export function stepNode({
+  name,
+  kind,
+  needs,
+  activity,
+  flow,
+  event,
+  isConditional,
+  isLoop,
+  undo,
+}: StepNode): GraphNode {
+  const words = [activity ?? kind, flow ?? event, isConditional && 'when', isLoop && 'for each', undo && 'undo'];
   return { name, needs, caption: words.filter(Boolean).join(' · ') };
 }
 

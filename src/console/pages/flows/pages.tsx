@@ -164,13 +164,19 @@ function FlowGraph({ graph, triggers }: FlowGraphProps): ReactNode {
         chosen={chosen}
         onChoose={(node) => setParameters({ node })}
       />
-      {step && <Step key={step.name} step={step} written={fieldOf(graph.written.steps, step.name)} />}
+      {step && (
+        <Step
+          key={step.name}
+          step={step}
+          written={fieldOf({ onFailure: { steps: graph.written.onFailure }, ...graph.written.steps }, step.name)}
+        />
+      )}
     </Card>
   );
 }
 
 function Step({ step, written }: { step: StepNode; written: unknown }): ReactNode {
-  const { name, needs, activity, undo, steps } = step;
+  const { name, needs, activity, flow, undo, steps, isLoop } = step;
   const served = useActivities().data?.activities;
   const linkTo = (target: string | undefined): ReactNode =>
     target && served?.some((each) => each.name === target) ? <Link to="activities" name={target} /> : target;
@@ -178,17 +184,17 @@ function Step({ step, written }: { step: StepNode; written: unknown }): ReactNod
     <Facts
       of={{
         Step: <b>{name}</b>,
-        Calls: linkTo(activity),
+        Calls: flow ? <Link to="flows" name={flow} /> : linkTo(activity),
         'Undone by': linkTo(undo),
         'Waits for': needs.join(', '),
-        'For each': steps && <LoopBody steps={steps} written={fieldOf(written, 'steps')} />,
+        [isLoop ? 'For each' : 'Steps']: steps && <InnerSteps steps={steps} written={fieldOf(written, 'steps')} />,
         Written: written !== undefined && <Json value={written} />,
       }}
     />
   );
 }
 
-function LoopBody({ steps, written }: { steps: StepNode[]; written: unknown }): ReactNode {
+function InnerSteps({ steps, written }: { steps: StepNode[]; written: unknown }): ReactNode {
   const [chosen, setChosen] = useState<string>();
   const step = steps.find(({ name }) => name === chosen);
   return (
