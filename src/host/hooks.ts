@@ -9,6 +9,8 @@ export interface HookCall {
   readonly timeoutMs: number;
   readonly metadata: Readonly<Record<string, string>>;
   readonly trace?: TraceContext;
+  /** The key of the flow's step whose handler makes the call. */
+  readonly calledBy?: string;
 }
 
 /** A workflow that answers a hook. It takes one `json/plain` argument, and returns the output in the same way. */

@@ -30,6 +30,7 @@ export interface Attributes {
   failure?: ProtoFailure;
   outcome?: { failure?: ProtoFailure };
   reason?: string;
+  retryState?: number;
   newExecutionRunId?: string;
 }
 

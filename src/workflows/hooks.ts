@@ -38,7 +38,7 @@ export function findHook({ name: plugin, hooks }: Descriptor, name: string): Hoo
 export async function checkCall(
   parts: HookParts,
   hook: Hook,
-  options: Pick<HookRequest, 'timeoutMs' | 'metadata' | 'trace'>,
+  options: Pick<HookRequest, 'timeoutMs' | 'metadata' | 'trace' | 'calledBy'>,
   given: Uint8Array,
 ): Promise<HookCall | Failure> {
   const input = await decodeAndRefine(parts.registry, hook, 'input', given);
@@ -49,6 +49,7 @@ export async function checkCall(
     timeoutMs: options.timeoutMs ?? hook.startToCloseMs,
     metadata: options.metadata ?? {},
     trace: options.trace,
+    calledBy: options.calledBy,
   };
 }
 

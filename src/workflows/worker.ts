@@ -5,20 +5,13 @@
 // and the project is loaded again once Temporal is back.
 import { redact } from '../common/masking.ts';
 import type { Problem } from '../common/problem.ts';
-import { AdoptedPayloads } from '../host/adopted/payloads.ts';
 import { localActivity } from '../host/attempts/activity.ts';
 import type { Dispatcher } from '../host/dispatcher.ts';
 import type { Registry } from '../host/registry.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
-import { jsonIn, schemasOf } from '../host/shown-payloads.ts';
 import type { TemporalLink } from '../host/temporal-link.ts';
-import type { Schema } from '../schema/contract.ts';
-import { modelOf } from '../schema/model/model.ts';
-import { mayHaveSecrets, secretStrings } from '../schema/secrets.ts';
 import type { Logger } from '../telemetry/log.ts';
 import { keepHeaders } from '../temporal/headers.ts';
-import { readEvent } from '../temporal/history.ts';
-import { eventsOf, type OpenRun, payloadsIn } from '../temporal/open-runs.ts';
 import { RunEnds } from '../temporal/run-ends.ts';
 import { reasonOf } from '../temporal/server.ts';
 import type { SideWorkerOptions } from '../temporal/workers.ts';
@@ -27,6 +20,7 @@ import type { HookParts } from './hooks.ts';
 import { cachedBundle, planBundle, typesOf, workflowPluginOf } from './host-bundle.ts';
 import { hostSteps } from './host-steps.ts';
 import { checkWorkflows } from './replay-check.ts';
+import { secretsOfRun } from './run-secrets.ts';
 import { describeUses, usesOf } from './uses.ts';
 
 /** A plugin's `concurrency` is the bound that counts, and the host's own steps must not wait behind its handlers. */
@@ -67,7 +61,8 @@ export class WorkflowWorker {
         ),
         fields: { plugin: ownerOf(this.#owners, workflow)?.name, workflow },
       }),
-      hide: async (run, text) => redact(text, await this.#secretsOf(run)),
+      hide: async (run, text) =>
+        redact(text, await secretsOfRun(link.server, parts.registry, run, ownerOf(this.#owners, run.workflow))),
     });
   }
 
@@ -142,30 +137,6 @@ export class WorkflowWorker {
       const uses = await usesOf(this.#link.server, settings.service, workflow).then(describeUses, () => '');
       if (uses) log.error({ workflow }, 'the workflow %s is gone, and leaves behind %s', workflow, uses);
     }
-  }
-
-  /** Workflow code may pass a secret on anywhere, so each payload is searched with every contract that the run has used. */
-  async #secretsOf(run: OpenRun): Promise<string[]> {
-    const { server } = this.#link;
-    const owner = ownerOf(this.#owners, run.workflow);
-    const hooks = owner?.descriptor.hooks ?? [];
-    const adopted = owner?.descriptor.temporal && new AdoptedPayloads(owner, server.namespace, run.id);
-    const schemas = new Set(hooks.flatMap(({ contract }) => [contract.input, contract.output]));
-    const values: unknown[] = [];
-    for await (const event of eventsOf(server, run)) {
-      const { activityType, workflowType } = readEvent(event).attributes;
-      const name = (activityType ?? workflowType)?.name ?? '';
-      for (const role of ['input', 'output'] as const)
-        for (const schema of schemasOf(this.#parts.registry, name, role)) schemas.add(schema);
-      const payloads = await payloadsIn(server, event);
-      const list = await Promise.all(payloads.map((payload) => adopted?.valueOf(payload) ?? jsonIn(payload)));
-      // The input of an adopted worker's operation is the list of its arguments.
-      values.push(list, ...list, ...payloads.map((payload) => jsonIn(payload, 'output')));
-    }
-    // The host's own steps answer with the decoded input, or a hook's output, under these keys.
-    const inner = values.flatMap((value) => ['input', 'output'].map((key): unknown => Reflect.get(Object(value), key)));
-    const roots = [...schemas].filter(mayHaveSecrets).map((schema) => modelOf(schema as Schema).root);
-    return roots.flatMap((root) => [...values, ...inner].flatMap((value) => secretStrings(root, value)));
   }
 }
 

@@ -42,7 +42,8 @@ export class Listeners {
     const { kind, settings } = settingsOf(active);
     const { flow, name, plan, input, token, activation } = active;
     const launch = { plan, input, frozen: activation.frozen, isRecorded: isRecorded(settings) };
-    return { kind, trigger: { flow, name, settings, launcher: new Launcher(this.#runs, launch), token } };
+    const launcher = new Launcher(this.#runs, launch);
+    return { kind, trigger: { flow, name, settings, launcher, activatedAt: activation.at, token } };
   }
 
   async prepare(active: FlowTrigger): Promise<SwitchOn> {

@@ -28,6 +28,8 @@ export interface StartOptions {
   /** Passed on to every step. */
   readonly metadata?: Metadata;
   readonly trace?: TraceContext;
+  /** As in a run's `Provenance`. */
+  readonly calledBy?: string;
 }
 
 /** Exactly one of its methods is called, once. */

@@ -120,8 +120,8 @@ export class Launcher {
     };
   }
 
-  #provenanceOf({ metadata, trace }: StartOptions): Provenance {
-    return metadata || trace ? { ...this.#provenance, metadata, trace } : this.#provenance;
+  #provenanceOf({ metadata, trace, calledBy }: StartOptions): Provenance {
+    return metadata || trace || calledBy ? { ...this.#provenance, metadata, trace, calledBy } : this.#provenance;
   }
 }
 

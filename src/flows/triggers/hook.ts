@@ -68,7 +68,7 @@ async function answerInMemory(launcher: Launcher, call: HookCall, signal: AbortS
 }
 
 /** The critical fields of the hook's input are not those of a step's. */
-function optionsOf({ metadata, trace }: HookCall): StartOptions {
+function optionsOf({ metadata, trace, calledBy }: HookCall): StartOptions {
   const passed = Object.entries(metadata).filter(([key]) => key !== 'must-understand');
-  return { metadata: passed.length > 0 ? Object.fromEntries(passed) : undefined, trace };
+  return { metadata: passed.length > 0 ? Object.fromEntries(passed) : undefined, trace, calledBy };
 }

@@ -1,4 +1,5 @@
 import { callTrigger } from './call.ts';
+import { failureTrigger } from './failure/failure.ts';
 import { formTrigger } from './form/form.ts';
 import { hookTrigger } from './hook.ts';
 import { pluginTrigger } from './plugin.ts';
@@ -18,6 +19,7 @@ export const TRIGGER_KINDS: ReadonlyMap<string, TriggerKind> = new Map<string, T
   ['timer', timerTrigger],
   ['poll', pollTrigger],
   ['form', formTrigger],
+  ['failure', failureTrigger],
   ['plugin', pluginTrigger],
   ['hook', hookTrigger],
   ['call', callTrigger],

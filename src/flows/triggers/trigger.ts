@@ -40,10 +40,12 @@ export interface LiveTrigger<Settings> extends TriggerName {
   /** With those that the bake supplies. A secret is still a reference. */
   readonly settings: Settings;
   readonly launcher: Launcher;
+  /** When its flow was last activated or resynced, in ISO 8601. */
+  readonly activatedAt: string;
 }
 
 /** The parts of the host that a kind's `prepare` may use. */
-export interface Services extends Pick<RunParts, 'settings' | 'log' | 'dispatcher' | 'temporal'> {
+export interface Services extends Pick<RunParts, 'settings' | 'log' | 'dispatcher' | 'temporal' | 'secrets'> {
   readonly registry: Registry;
   /** Aborts when the host begins to stop. */
   readonly stopping: AbortSignal;

@@ -1,9 +1,10 @@
 import type { WorkflowExecutionDescription as DescribedRun } from '@temporalio/client';
 import { readJson } from '../../common/exact-json.ts';
 import { CallError, type Failure, isFailure } from '../../common/failure.ts';
+import { redact } from '../../common/masking.ts';
 import { FLOW_WORKFLOWS } from '../../flows/runs/recorded/protocol.ts';
 import type { RunSecrets } from '../../flows/runs/runs.ts';
-import { AdoptedPayloads, adoptedPluginFor } from '../../host/adopted/payloads.ts';
+import { AdoptedPayloads, adoptedPluginFor, pluginOf } from '../../host/adopted/payloads.ts';
 import type { CallPlan } from '../../host/durable/call-workflow.ts';
 import type { Registry } from '../../host/registry.ts';
 import { ShownPayloads } from '../../host/shown-payloads.ts';
@@ -15,6 +16,7 @@ import { callQueueOf, queuesOf } from '../../temporal/names.ts';
 import { pageOf, queryOf, tokenOf } from '../../temporal/open-runs.ts';
 import { pagesOf, read } from '../../temporal/requests.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
+import { secretsOfRun } from '../../workflows/run-secrets.ts';
 import { FlowSecrets, secretSourceOf } from './flow-secrets.ts';
 import { failureListing, pendingAttempt, readHistory, runListing } from './listings.ts';
 
@@ -209,7 +211,10 @@ export function runSecrets(parts: ReaderParts): RunSecrets {
     },
     async hideByHistory(run, text) {
       const reader = new RunReader(parts);
-      return (await reader.secretsOf(await reader.describe(run)))!.hide(text);
+      const hidden = (await reader.secretsOf(await reader.describe(run)))?.hide(text) ?? text;
+      if (FLOW_WORKFLOWS.includes(run.workflow)) return hidden;
+      const { registry, temporal } = parts;
+      return redact(hidden, await secretsOfRun(temporal.server(), registry, run, pluginOf(registry, run.workflow)));
     },
   };
 }

@@ -114,6 +114,8 @@ export interface HookRequest extends HandlerHookOptions {
   readonly input: string;
   /** Of the attempt that asks. The host adds it. */
   readonly trace?: TraceContext;
+  /** Likewise its key, if it is a flow's step. */
+  readonly calledBy?: string;
 }
 
 export type ToThread =

@@ -40,6 +40,8 @@ export interface Provenance {
   readonly flow: string;
   readonly metadata?: Metadata;
   readonly trace?: TraceContext;
+  /** For a hook that a handler calls in a step of a flow: that step's `ctx.info.key`. */
+  readonly calledBy?: string;
 }
 
 export interface RunArgument extends Provenance {

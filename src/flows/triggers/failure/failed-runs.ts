@@ -1,0 +1,163 @@
+// Reads a service's failed runs from Temporal: whose they are, who was waiting for them, and why they failed.
+import type { ProtoFailure } from '@temporalio/common';
+import { optionalTsToMs } from '@temporalio/common/time';
+import { fieldOf } from '../../../common/json.ts';
+import { closeEventOf, readEvent, referenceOf, startOf } from '../../../temporal/history.ts';
+import { callQueueOf, flowQueueOf, idPart, queuesOf } from '../../../temporal/names.ts';
+import { type ListedRun, listRuns, plainValue, quoted, STATUS_NAMES } from '../../../temporal/open-runs.ts';
+import { ignoringMissing } from '../../../temporal/requests.ts';
+import type { TemporalServer } from '../../../temporal/server.ts';
+import { FLOW_WORKFLOWS, isRunArgument, type Provenance, WORKFLOWS } from '../../runs/recorded/protocol.ts';
+
+export const FAILED_STATUSES = ['failed', 'timed-out', 'terminated'] as const;
+
+/** Whose a run is. A name that does not apply is empty. */
+export interface RunOwner {
+  readonly id: string;
+  readonly flow: string;
+  readonly workflow: string;
+  readonly schedule: string;
+}
+
+/** A run that started a failed one, directly or through others. */
+export interface Ancestor extends RunOwner {
+  /** It was open when the failure came, as were those in between, so it could take it up. */
+  readonly isWaiting: boolean;
+}
+
+export interface FailedRun extends RunOwner {
+  readonly status: (typeof FAILED_STATUSES)[number];
+  readonly step: string;
+  /** It may quote a secret. */
+  readonly message: string;
+  /** The nearest first. */
+  readonly ancestors: readonly Ancestor[];
+}
+
+type Ending = Pick<FailedRun, 'status' | 'step' | 'message'>;
+
+interface Beginning extends RunOwner {
+  readonly isBake: boolean;
+  readonly parent?: { readonly id: string; readonly runId: string };
+  readonly calledBy?: string;
+}
+
+const RETRY_IN_PROGRESS: number = 1;
+const ENDED_WITH_PARENT = 'by parent close policy';
+
+export class FailedRuns {
+  readonly #server: TemporalServer;
+  readonly #service: string;
+
+  constructor(server: TemporalServer, service: string) {
+    this.#server = server;
+    this.#service = service;
+  }
+
+  /** The runs of flows, workflows and scheduled activities that have ended badly since a time, the oldest first. */
+  async since(ms: number): Promise<ListedRun[]> {
+    const service = this.#service;
+    const queues = [service, flowQueueOf(service), callQueueOf(service)].map(quoted).join(', ');
+    const statuses = FAILED_STATUSES.map((status) => quoted(STATUS_NAMES[status])).join(', ');
+    const since = quoted(new Date(ms).toISOString());
+    const query = `TaskQueue IN (${queues}) AND ExecutionStatus IN (${statuses}) AND CloseTime >= ${since}`;
+    const isCounted = ({ workflow, raw }: ListedRun): boolean =>
+      raw.taskQueue === flowQueueOf(service)
+        ? workflow === WORKFLOWS.run
+        : raw.taskQueue === service || isScheduled(raw);
+    return (await listRuns(this.#server, query)).filter(isCounted).reverse();
+  }
+
+  /** Undefined for one that is no failure after all: it is tried again, or was cancelled, or ended with its parent. */
+  async read(run: ListedRun): Promise<FailedRun | undefined> {
+    const [ending, beginning] = await Promise.all([this.#endingOf(run), this.#beginningOf(run.raw)]);
+    if (!ending || beginning.isBake) return undefined;
+    const ancestors: Ancestor[] = [];
+    let isWaiting = true;
+    let last = beginning;
+    while (last.parent) {
+      const raw = await this.#describe(last.parent);
+      if (!raw) break;
+      isWaiting &&= endOf(raw) >= endOf(run.raw);
+      last = await this.#beginningOf(raw);
+      ancestors.push({ ...last, isWaiting });
+    }
+    const caller = last.calledBy && this.#callerOf(last.calledBy);
+    return { ...beginning, ...ending, ancestors: caller ? [...ancestors, { ...caller, isWaiting }] : ancestors };
+  }
+
+  async #endingOf({ id, runId, workflow }: ListedRun): Promise<Ending | undefined> {
+    const event = await this.#server.ask(() => closeEventOf(this.#server, id, runId));
+    if (!event) return undefined;
+    const { type, attributes } = readEvent(event);
+    const { failure, reason, retryState } = attributes;
+    if (retryState === RETRY_IN_PROGRESS || reason === ENDED_WITH_PARENT) return undefined;
+    if (type === 'WorkflowExecutionTimedOut') return { status: 'timed-out', step: '', message: 'the run timed out' };
+    if (!failure) return { status: 'terminated', step: '', message: reason || 'the run was terminated' };
+    // That is how an unrecorded run that was cancelled is written down.
+    if (workflow === WORKFLOWS.run && failure.canceledFailureInfo) return undefined;
+
+    const chain: ProtoFailure[] = [];
+    for (let link: typeof failure | null | undefined = failure; link; link = link.cause) chain.push(link);
+    const message = (chain.find((link) => calleeOf(link) === undefined) ?? failure).message ?? '';
+    if (workflow !== WORKFLOWS.run) return { status: 'failed', step: chain.map(calleeOf).find(Boolean) ?? '', message };
+    const [report] = await this.#server.unseal(failure.applicationFailureInfo?.details?.payloads ?? []).catch(() => []);
+    const step = fieldOf(fieldOf(plainValue(report), 'stop'), 'step');
+    return { status: 'failed', step: typeof step === 'string' ? step : '', message };
+  }
+
+  async #beginningOf(raw: ListedRun['raw']): Promise<Beginning> {
+    const { id, runId } = referenceOf(raw.execution);
+    const type = raw.type?.name ?? '';
+    const start = await this.#server.ask(() => startOf(this.#server, id, runId));
+    const first = FLOW_WORKFLOWS.includes(type) ? start?.input?.payloads?.slice(0, 1) : undefined;
+    const argument = plainValue((await this.#server.unseal(first ?? []).catch(() => []))[0]);
+    const { flow = '', calledBy } = Object(argument) as Partial<Provenance>;
+    const schedule = plainValue(raw.searchAttributes?.indexedFields?.TemporalScheduledById);
+    return {
+      id,
+      flow,
+      workflow: raw.taskQueue === this.#service ? type : '',
+      schedule: typeof schedule === 'string' ? withoutPrefix(schedule, `${idPart(this.#service)}/`) : '',
+      isBake: isRunArgument(argument) && argument.plan.trigger === undefined,
+      parent: start?.parentWorkflowExecution ? referenceOf(start.parentWorkflowExecution) : undefined,
+      calledBy,
+    };
+  }
+
+  /** Undefined for another service's run, and for one that is past its retention. */
+  async #describe({ id: workflowId, runId }: { id: string; runId: string }): Promise<ListedRun['raw'] | undefined> {
+    const { client, namespace } = this.#server;
+    const request = { namespace, execution: { workflowId, runId } };
+    const described = await this.#server
+      .ask(() => client.workflowService.describeWorkflowExecution(request))
+      .catch(ignoringMissing);
+    const raw = described?.workflowExecutionInfo ?? undefined;
+    return queuesOf(this.#service).includes(raw?.taskQueue ?? '') ? raw : undefined;
+  }
+
+  /** The run whose step called a hook. An unrecorded one is not in Temporal, so only its id says whose it is. */
+  #callerOf(key: string): RunOwner {
+    const [kind, service, flow = ''] = key.split('/');
+    const isOfFlow = kind === 'flow' && service === idPart(this.#service);
+    return { id: key, flow: isOfFlow ? flow : '', workflow: '', schedule: '' };
+  }
+}
+
+/** In milliseconds since 1970. */
+export function endOf({ closeTime }: ListedRun['raw']): number {
+  return optionalTsToMs(closeTime) ?? Infinity;
+}
+
+function isScheduled({ searchAttributes }: ListedRun['raw']): boolean {
+  return searchAttributes?.indexedFields?.TemporalScheduledById !== undefined;
+}
+
+/** The activity or the child, for a failure that says only that one failed. */
+function calleeOf({ activityFailureInfo, childWorkflowExecutionFailureInfo }: ProtoFailure): string | undefined {
+  return (activityFailureInfo?.activityType ?? childWorkflowExecutionFailureInfo?.workflowType)?.name ?? undefined;
+}
+
+function withoutPrefix(text: string, prefix: string): string {
+  return text.startsWith(prefix) ? text.slice(prefix.length) : text;
+}

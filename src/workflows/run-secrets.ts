@@ -1,0 +1,37 @@
+import { AdoptedPayloads } from '../host/adopted/payloads.ts';
+import type { Registry } from '../host/registry.ts';
+import type { RunningPlugin } from '../host/running-plugin.ts';
+import { jsonIn, schemasOf } from '../host/shown-payloads.ts';
+import type { Schema } from '../schema/contract.ts';
+import { modelOf } from '../schema/model/model.ts';
+import { mayHaveSecrets, secretStrings } from '../schema/secrets.ts';
+import { readEvent } from '../temporal/history.ts';
+import { eventsOf, type OpenRun, payloadsIn } from '../temporal/open-runs.ts';
+import type { TemporalServer } from '../temporal/server.ts';
+
+/** Workflow code may pass a secret on anywhere, so each payload is searched with every contract that the run has used. */
+export async function secretsOfRun(
+  server: TemporalServer,
+  registry: Registry,
+  run: OpenRun,
+  owner: RunningPlugin | undefined,
+): Promise<string[]> {
+  const hooks = owner?.descriptor.hooks ?? [];
+  const adopted = owner?.descriptor.temporal && new AdoptedPayloads(owner, server.namespace, run.id);
+  const schemas = new Set(hooks.flatMap(({ contract }) => [contract.input, contract.output]));
+  const values: unknown[] = [];
+  for await (const event of eventsOf(server, run)) {
+    const { activityType, workflowType } = readEvent(event).attributes;
+    const name = (activityType ?? workflowType)?.name ?? '';
+    for (const role of ['input', 'output'] as const)
+      for (const schema of schemasOf(registry, name, role)) schemas.add(schema);
+    const payloads = await payloadsIn(server, event);
+    const list = await Promise.all(payloads.map((payload) => adopted?.valueOf(payload) ?? jsonIn(payload)));
+    // The input of an adopted worker's operation is the list of its arguments.
+    values.push(list, ...list, ...payloads.map((payload) => jsonIn(payload, 'output')));
+  }
+  // The host's own steps answer with the decoded input, or a hook's output, under these keys.
+  const inner = values.flatMap((value) => ['input', 'output'].map((key): unknown => Reflect.get(Object(value), key)));
+  const roots = [...schemas].filter(mayHaveSecrets).map((schema) => modelOf(schema as Schema).root);
+  return roots.flatMap((root) => [...values, ...inner].flatMap((value) => secretStrings(root, value)));
+}
