@@ -199,8 +199,15 @@ export class FlowsClient extends Section {
     return (await this.change(command, flows)).flows;
   }
 
-  /** The same, with what has stopped and what is off. `prune` lets `resync` stop the flows whose files are gone. */
-  change(command: FlowCommand, flows: readonly string[] = [], options: { prune?: boolean } = {}): Promise<FlowChange> {
+  /**
+   * The same, with what has stopped and what is off. `prune` lets `resync` stop the flows whose files are gone, and
+   * `rotateLinks` has `activate` give form triggers new links.
+   */
+  change(
+    command: FlowCommand,
+    flows: readonly string[] = [],
+    options: { prune?: boolean; rotateLinks?: boolean } = {},
+  ): Promise<FlowChange> {
     return this.connection.request(ROUTES.flows[command], { json: { flows, ...options } });
   }
 

@@ -168,7 +168,8 @@ export class Flows {
 
   command(order: Order): Promise<Performed> {
     const perform = (): Promise<Performed> => this.#connected().commands.perform(order, this.files);
-    return this.#audited(order.command, order.flows.join() || '*', perform, order.prune ? '--prune' : undefined);
+    const note = order.prune ? '--prune' : order.rotateLinks ? '--rotate-links' : undefined;
+    return this.#audited(order.command, order.flows.join() || '*', perform, note);
   }
 
   fire(flow: string, firing: Firing): Promise<FiredRun> {

@@ -68,10 +68,17 @@ async function perform(command: FlowCommand, { parts, body }: Exchange): Promise
 /** No names means every flow, so a body that is not understood must not read as none. */
 function orderIn(command: FlowCommand, body: Buffer): Order {
   try {
-    const { flows = [], prune = false, ...others } = JSON.parse(body.toString() || '{}') as Record<string, unknown>;
+    const {
+      flows = [],
+      prune = false,
+      rotateLinks = false,
+      ...others
+    } = JSON.parse(body.toString() || '{}') as Record<string, unknown>;
     const areNames = Array.isArray(flows) && flows.every((name) => typeof name === 'string');
     const isPrune = prune === false || (prune === true && command === 'resync');
-    if (areNames && isPrune && Object.keys(others).length === 0) return { command, flows, prune };
+    const isRotation = rotateLinks === false || (rotateLinks === true && command === 'activate');
+    if (areNames && isPrune && isRotation && Object.keys(others).length === 0)
+      return { command, flows, prune, rotateLinks };
   } catch {
     // It is refused below.
   }

@@ -33,6 +33,8 @@ export function addFlowCommands(program: Command): void {
     withClient(added, (client, flags) => perform(client, flags, command as FlowCommand, added.args));
     if (command === 'resync')
       added.option('--prune', 'also stop, on every host, the flows that this host has no file for');
+    if (command === 'activate')
+      added.option('--rotate-links', 'give form triggers new links; the old ones stop working');
   }
   const running = program
     .command('run <flow>')
@@ -50,11 +52,11 @@ function asFire(text: string): Fire {
 
 async function perform(
   client: HostClient,
-  { json, prune }: JsonFlag & { prune?: boolean },
+  { json, prune, rotateLinks }: JsonFlag & { prune?: boolean; rotateLinks?: boolean },
   command: FlowCommand,
   names: string[],
 ): Promise<void> {
-  const change = await client.flows.change(command, names, { prune });
+  const change = await client.flows.change(command, names, { prune, rotateLinks });
   const { flows } = change;
   if (json) return printJson(change);
   if (flows.length === 0) return print('The project has no flows. Add one as flows/NAME.yaml.');

@@ -17,6 +17,7 @@ import type { Runs } from '../runs/runs.ts';
 import { newToken } from '../triggers/form/form.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { bake, bakedTrigger, currentBake } from './bake.ts';
+import { withLinks } from './links.ts';
 import { type Listeners, settingsOf } from './listeners.ts';
 import type { Reconciler } from './reconciler.ts';
 import { type Activation, activeTrigger, type Bake, type State, type StateStore, triggersOf } from './state.ts';
@@ -52,6 +53,8 @@ export interface Order {
   readonly flows: readonly string[];
   /** Lets a `resync` without names stop the flows that this host has no file for. */
   readonly prune?: boolean;
+  /** Has `activate` give the flows' form triggers new links. */
+  readonly rotateLinks?: boolean;
 }
 
 export interface Performed {
@@ -108,6 +111,7 @@ export class FlowCommands {
       const targets = isResync ? flows.filter(mayResync) : flows;
       const withFiles = targets.filter((name) => present.includes(name));
       const programs = command === 'deactivate' ? [] : programsOf(withFiles, files);
+      if (order.rotateLinks) checkLinks(programs);
       const bakes = programs.map(async (each) => (isResync && currentBake(each, state)) || bake(each, this.#runs));
       // No bake may still be provisioning when the failure of another is reported.
       await Promise.allSettled(bakes);
@@ -168,7 +172,8 @@ export class FlowCommands {
         .filter(({ triggers }) => triggers.length > 0);
       const activations = [...before.filter(({ flow }) => !flows.includes(flow)), ...added];
       const otherBakes = state.bakes.filter(({ flow }) => !bakes.some((baked) => baked.flow === flow));
-      const next = { ...state, activations, bakes: [...otherBakes, ...bakes] };
+      const rotated = order.rotateLinks ? flows : [];
+      const next = withLinks(state, { ...state, activations, bakes: [...otherBakes, ...bakes] }, rotated);
       if (added.length > 0) checkClashes(activations);
       for (const trigger of triggersOf(added)) {
         await this.#listeners
@@ -216,10 +221,15 @@ function activationOf(program: CompiledFlow, baked: Bake, command: FlowCommand, 
     const isOn = command === 'activate' || (command === 'resync' && earlier !== undefined);
     if (!isOn) return [];
     const trigger = bakedTrigger(compiled, baked);
-    // A link that has been handed out stays good for as long as its trigger is on.
-    return TRIGGER_KINDS.get(trigger.kind)?.secretPath ? { ...trigger, token: earlier?.token ?? newToken() } : trigger;
+    return TRIGGER_KINDS.get(trigger.kind)?.secretPath ? { ...trigger, token: newToken() } : trigger;
   });
   return { id: randomUUID(), flow, version, at: new Date().toISOString(), frozen: baked.frozen, triggers };
+}
+
+function checkLinks(programs: readonly CompiledFlow[]): void {
+  if (programs.some(({ triggers }) => triggers.some(({ kind }) => TRIGGER_KINDS.get(kind)?.secretPath))) return;
+  const names = programs.map(({ name }) => name).join(', ') || 'the project';
+  refuse('bad-request', `there is no form trigger in ${names}, and so no link to rotate`);
 }
 
 /** The files agree with each other, but what listens may be an older version, and an address may have been baked. */

@@ -18,12 +18,14 @@ export interface State {
   readonly format: number;
   /** Tells the host that made a change whether its own is the one that was taken. */
   readonly change: string;
-  /** Counts the changes. A host that does not know this field, or `schedules`, keeps it as it is. */
+  /** Counts the changes. A host that does not know this field, `schedules` or `links` keeps it as it is. */
   readonly serial?: number;
   readonly bakes: readonly Bake[];
   readonly activations: readonly Activation[];
   /** By the schedule's name. */
   readonly schedules?: Readonly<Record<string, ScheduleRecord>>;
+  /** The tokens of the triggers that are off, by `<flow>/<trigger>`. */
+  readonly links?: Readonly<Record<string, string>>;
 }
 
 /** What Temporal cannot tell of a trigger's schedule. One that exists and is up to date has no record. */

@@ -35,7 +35,7 @@ export interface Declaration {
 
 /** A trigger that is switched on. */
 export interface LiveTrigger<Settings> extends TriggerName {
-  /** For a kind with a `secretPath`. It stays the same until the trigger is switched off. */
+  /** For a kind with a `secretPath`. It stays the same until an operator rotates it. */
   readonly token?: string;
   /** With those that the bake supplies. A secret is still a reference. */
   readonly settings: Settings;

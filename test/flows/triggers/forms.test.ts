@@ -67,14 +67,24 @@ test('a form shows errors beside their fields, keeps text as text, and starts on
   expect((await site.gathered('leave', 1)).map((note) => note.event)).toEqual([event]);
 });
 
-test("a form's link outlasts a resync, and not a deactivation", async () => {
+test("a form's link outlasts a resync and a deactivation, until it is rotated", async () => {
   const { url } = await site.trigger('leave');
+  const status = async (link: string) => (await fetch(link)).status;
   expect(url).toMatch(/\/_forms\/[\w-]{32}$/);
   await site.order('resync', 'leave');
-  expect((await fetch(url)).status).toBe(200);
+  expect(await status(url)).toBe(200);
+  await site.order('deactivate', 'leave');
+  expect(await status(url)).toBe(404);
+  await site.order('activate', 'leave');
+  expect(await status(url)).toBe(200);
+
+  expect((await site.riser('activate', 'decide', '--rotate-links')).stderr).toContain('no link to rotate');
+  await site.riser('activate', 'leave', '--rotate-links');
+  const rotated = (await site.trigger('leave')).url;
   await site.order('deactivate', 'leave');
   await site.order('activate', 'leave');
-  expect((await fetch(url)).status).toBe(404);
+  expect([await status(url), await status(rotated)]).toEqual([404, 200]);
+  expect(JSON.stringify((await site.host.request('/v1/audit')).body)).toContain('--rotate-links');
 });
 
 test('a form step parks its run, and takes one answer only', async () => {
