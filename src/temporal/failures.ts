@@ -51,7 +51,13 @@ function fromHostFailure(failure: Failure, attempt: FailedAttempt): ApplicationF
   const retryable = FAILURES[code].retryable || code === 'unknown-activity';
   const stage = code === 'bad-input' ? `activity ${attempt.activity}: decode: ` : '';
   const type = retryable ? (HOST_TYPES[code] ?? (retryAfterMs ? '' : failure.type)) : 'backplane.NonRetryable';
-  const own = { code, violations, isRefused, retryAfterMs, type: failure.type === type ? undefined : failure.type };
+  const own = {
+    code,
+    violations,
+    isRefused,
+    retryAfterMs,
+    type: [type, 'Error'].includes(failure.type) ? undefined : failure.type,
+  };
   const details = [own, ...(upstream ? [{ upstream }] : [])];
   return common.ApplicationFailure.create({
     message: `${attempt.service}.${attempt.activity}: ${stage}${failure.message}`,

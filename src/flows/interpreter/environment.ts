@@ -30,7 +30,8 @@ export interface Reason {
 
 export function reasonOf({ code, message, type, application, violations, upstream }: Failure): Reason {
   const details = application?.details ?? violations ?? [];
-  return { message, type: application?.type || type || code, details, ...(upstream && { upstream }) };
+  const unnamed = code === 'handler-error' || code === 'non-retryable' ? 'Error' : code;
+  return { message, type: application?.type || type || unnamed, details, ...(upstream && { upstream }) };
 }
 
 /** The error of a call's last attempt. */
