@@ -1,43 +1,27 @@
 import { randomUUID } from 'node:crypto';
-import { rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { basename, dirname, join, resolve } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { pino } from 'pino';
+import { basename, dirname, join } from 'node:path';
 import { bytesOf, valueOf } from '../app/values.ts';
-import { type Parts, stopPlugins, wire } from '../app/wiring.ts';
-import { readJson, writeJson } from '../common/exact-json.ts';
 import { CallError, isFailure, type Outcome } from '../common/failure.ts';
 import { Refusal } from '../common/problem.ts';
 import { askToDescribe } from '../contracts/description.ts';
 import { reviewExportedZeros } from '../contracts/exported.ts';
 import { History } from '../contracts/history.ts';
 import type { Dispatcher } from '../host/dispatcher.ts';
-import type { HookBinder } from '../host/hooks.ts';
 import { serveActivities, startPlugin } from '../host/loading/candidate.ts';
 import type { PluginEntry, Served } from '../host/registry.ts';
-import { RunningPlugin } from '../host/running-plugin.ts';
+import type { RunningPlugin } from '../host/running-plugin.ts';
 import type { Emitted } from '../plugins/author/context.ts';
 import type { Skipped, TraceContext } from '../plugins/author/index.ts';
 import { buildPlugin } from '../plugins/build/build.ts';
 import { resolveConfig } from '../plugins/config.ts';
-import { messageOf } from '../plugins/threads/inside/thrown.ts';
 import type { HookRequest } from '../plugins/threads/protocol.ts';
-import { resolveSettings } from '../settings/settings.ts';
-import { Metrics } from '../telemetry/metrics.ts';
-import type { LogLevel } from '../telemetry/records.ts';
+import { checkStubs, stubOf, type Stubs } from './stubs.ts';
+import { type LogLine, pathOf, TestHost, type TestHostOptions, withConfig } from './test-host.ts';
 import type { TestRun, TestWorkflows } from './test-workflows.ts';
 
-// oxlint-disable-next-line typescript/no-explicit-any -- a stub names the type of its own input
-export type HookStubs = Record<string, ((input: any) => unknown) | undefined>;
-
-export interface TestOptions {
+export interface TestOptions extends TestHostOptions {
   /** Replaces keys of the descriptor's `config`. */
   config?: Record<string, unknown>;
-  /** Added to the variables that `${env:…}` and the plugin read. */
-  env?: Record<string, string | undefined>;
-  /** What is bound to its hooks, by name. Any other hook is unbound. */
-  hooks?: HookStubs;
   /** The folders of other plugins, whose activities its workflows call. */
   alongside?: readonly (string | URL)[];
   /** A Temporal for its workflows. Default: `RISER_TEST_TEMPORAL`, else one that starts with the first run. */
@@ -59,12 +43,6 @@ export interface TestCallOptions {
   signal?: AbortSignal;
 }
 
-export interface LogLine {
-  readonly level: LogLevel;
-  readonly msg: string;
-  readonly [field: string]: unknown;
-}
-
 /** Longer than any test. */
 const NO_DEADLINE_MS = 86_400_000;
 
@@ -79,15 +57,15 @@ export class TestPlugin {
   /** All that has been logged about the plugin so far. */
   readonly logs: readonly LogLine[];
   readonly #plugin: RunningPlugin;
-  readonly #parts: Parts;
+  readonly #host: TestHost;
   readonly #temporal: string | undefined;
   #workflows: TestWorkflows | undefined;
   #connected: Promise<TestWorkflows> | undefined;
 
-  constructor(plugin: RunningPlugin, parts: Parts, logs: readonly LogLine[], temporal: string | undefined) {
-    this.logs = logs;
+  constructor(plugin: RunningPlugin, host: TestHost, temporal: string | undefined) {
+    this.logs = host.logs;
     this.#plugin = plugin;
-    this.#parts = parts;
+    this.#host = host;
     this.#temporal = temporal;
   }
 
@@ -117,12 +95,22 @@ export class TestPlugin {
       onHeartbeat: (details = '[]') => onHeartbeat?.(...(JSON.parse(details) as unknown[])),
     };
     const served = { activity, operation, plugin: this.#plugin, revision: undefined };
-    return valueOf(await this.#parts.dispatcher.call(served, request, signal), activity);
+    return valueOf(await this.#host.parts.dispatcher.call(served, request, signal), activity);
+  }
+
+  /** Adds or replaces stubs, from the next attempt on. `undefined` brings the real activity back. */
+  stub(stubs: Stubs): void {
+    const { running } = this.#host.parts.registry;
+    checkStubs(
+      stubs,
+      running.flatMap(({ activities }) => activities.map(({ name }) => name)),
+    );
+    Object.assign(this.#host.stubs, stubs);
   }
 
   /** Calls the listener of a trigger, with what a flow would give as `with`. */
   listen<Event = unknown>(trigger: string, given?: unknown): TestListener<Event> {
-    const { registry, dispatcher } = this.#parts;
+    const { registry, dispatcher } = this.#host.parts;
     const served = registry.triggers.get(trigger);
     if (served) return new TestListener(dispatcher, served, given);
     const declared = this.#plugin.descriptor.triggers.map(({ name }) => name).join(', ');
@@ -143,61 +131,62 @@ export class TestPlugin {
   async close(): Promise<void> {
     await this.#connected?.catch(() => {});
     await this.#workflows?.endRuns();
-    this.#plugin.cancelAll({ code: 'stopping', message: 'the test closed the plugin' });
-    await stopPlugins(this.#parts);
+    await this.#host.close();
     await this.#workflows?.stopServer();
-    await rm(this.#parts.settings.stateDir, { recursive: true, force: true });
+    await this.#host.removeState();
   }
 
   async #connect(): Promise<TestWorkflows> {
     const { TestWorkflows } = await import('./test-workflows.ts');
-    this.#workflows = new TestWorkflows(this.#parts);
+    this.#workflows = new TestWorkflows(this.#host.parts);
     await this.#workflows.connect(this.#temporal);
     return this.#workflows;
   }
 }
 
 /** Loads the plugin in a folder, or rejects with the reasons why a host would refuse it. */
-export async function loadPlugin(folder: string | URL, options: TestOptions = {}): Promise<TestPlugin> {
-  const logs: LogLine[] = [];
-  const format = {
-    level: 'debug',
-    base: null,
-    timestamp: false,
-    formatters: { level: (level: string) => ({ level }) },
-  };
-  const service = `test-${randomUUID()}`;
-  const stateDir = join(tmpdir(), `riser-${service}`);
-  const env = { ...process.env, ...options.env };
-  const context = {
-    settings: resolveSettings({ stateDir, service, port: false, drainMs: 0, env }),
-    log: pino(format, { write: (line) => logs.push(JSON.parse(line) as LogLine) }),
-    metrics: new Metrics(),
-  };
-  const parts = wire({ ...context, purpose: 'test' }, { hookBinders: () => [stubBinder(options.hooks ?? {})] });
-
+export async function loadPlugin(where: string | URL, options: TestOptions = {}): Promise<TestPlugin> {
+  const folder = pathOf(where);
+  const host = new TestHost(join(folder, '../..'), `test-${randomUUID()}`, options);
+  const { stubs = {}, alongside = [], config } = options;
   const entries: PluginEntry[] = [];
   try {
-    entries.push(await started(folder, parts, options.config));
-    for (const other of options.alongside ?? []) entries.push(await started(other, parts));
+    entries.push(await started(folder, host, config));
+    for (const other of alongside) entries.push(await started(pathOf(other), host));
+    const names = (): string[] => entries.flatMap(({ running }) => running!.activities.map(({ name }) => name));
+    const others = Object.keys(stubs).filter((name) => !names().includes(name));
+    const project = others.length > 0 && isInProject(folder) ? await host.readProject() : [];
+    for (const { entry, read } of project) {
+      if (!read?.activities.some(({ name }) => others.includes(name))) continue;
+      entries.push({ ...entry, running: await host.unstarted(entry.folder, read) });
+    }
+    const inProject = project.flatMap(({ read }) => read?.activities.map(({ name }) => name) ?? []);
+    checkStubs(stubs, [...new Set([...names(), ...inProject])]);
   } catch (error) {
     await Promise.all(entries.map(async ({ running }) => running?.close()));
+    await host.removeState();
     throw error;
   }
-  parts.registry.replace(entries, History.read(stateDir));
-  const temporal = options.temporal ?? (env.RISER_TEST_TEMPORAL || undefined);
-  return new TestPlugin(entries[0]?.running as RunningPlugin, parts, logs, temporal);
+  host.serve(entries);
+  const temporal = options.temporal ?? (host.parts.settings.env.RISER_TEST_TEMPORAL || undefined);
+  return new TestPlugin(entries[0]?.running as RunningPlugin, host, temporal);
 }
 
-async function started(where: string | URL, parts: Parts, config?: TestOptions['config']): Promise<PluginEntry> {
-  const folder = where instanceof URL ? fileURLToPath(where) : resolve(where);
+function isInProject(folder: string): boolean {
+  return basename(dirname(folder)) === 'plugins';
+}
+
+async function started(folder: string, host: TestHost, config?: TestOptions['config']): Promise<PluginEntry> {
+  const { environment, settings } = host.parts;
   const pluginsDir = dirname(folder);
-  if (basename(pluginsDir) === 'plugins')
-    parts.environment.readProject({ pluginsDir, flowsDir: join(pluginsDir, '../flows') });
-  const built = await buildPlugin(folder, parts.environment.ofBuild(folder));
-  const build = { ...built, descriptor: { ...built.descriptor, config: { ...built.descriptor.config, ...config } } };
-  const resolved = await resolveConfig(build.descriptor, parts.settings.env);
-  const running = new RunningPlugin(build, resolved, parts, parts.environment);
+  if (isInProject(folder)) environment.readProject({ pluginsDir, flowsDir: join(pluginsDir, '../flows') });
+  const build = withConfig(await buildPlugin(folder, environment.ofBuild(folder)), config);
+  const { name, activities, uses } = build.descriptor;
+  const entry = { folder, name, revisions: new Map(), problems: [], refusedActivities: [], notes: [], unrecorded: [] };
+  if (uses === undefined && activities.length > 0 && activities.every((each) => stubOf(host.stubs, each.name)))
+    return { ...entry, running: await host.unstarted(folder, { build, activities }) };
+
+  const running = host.pluginOf(build, await resolveConfig(build.descriptor, settings.env));
   try {
     const exports = await startPlugin(running, folder);
     if (exports.includes('describe')) await serveActivities(running, exports, (await askToDescribe(running)).learned);
@@ -206,8 +195,7 @@ async function started(where: string | URL, parts: Parts, config?: TestOptions['
     await running.close();
     throw error;
   }
-  const nothingAmiss = { problems: [], refusedActivities: [], notes: [], unrecorded: [] };
-  return { folder, name: running.name, running, revisions: new Map(), ...nothingAmiss };
+  return { ...entry, running };
 }
 
 /** The one refusal of the gate that decides what a handler is given. */
@@ -217,22 +205,6 @@ async function refuseAmbiguousInputs({ declared }: RunningPlugin, contractsDir: 
     const { problem } = await reviewExportedZeros(activity.name, activity.contract, activity);
     if (problem) throw new Refusal([problem]);
   }
-}
-
-/** Binds each hook to the function that the object holds for it at the time of the call. */
-function stubBinder(stubs: HookStubs): HookBinder {
-  return {
-    async route({ hook, input }) {
-      const stub = Object.hasOwn(stubs, hook) ? stubs[hook] : undefined;
-      if (!stub) return undefined;
-      try {
-        const output = await stub(readJson(new TextDecoder().decode(input)));
-        return { outcome: Buffer.from(writeJson(output ?? {})) };
-      } catch (error) {
-        return { outcome: { code: 'hook-failed', message: messageOf(error) } };
-      }
-    },
-  };
 }
 
 /** One call of a trigger's listener. Where a host would start a run, the event is kept for the test. */

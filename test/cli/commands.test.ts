@@ -109,7 +109,7 @@ test.for([[[]], [['launch']], [['show']], [['serve', '--port', 'x']], [['call', 
   },
 );
 
-test('init and new make plugins that load and pass their own tests, and overwrite nothing', async () => {
+test('init and new make plugins and a flow that load and pass their own tests, and overwrite nothing', async () => {
   const dir = project({ 'package.json': '{ "name": "mine" }', '.gitignore': '/node_modules' });
   expect((await riser(['init'], { cwd: dir.dir })).status).toBe(0);
   expect((await riser(['new', 'send-mail', '--dir', dir.dir])).stdout).toContain('riser call SendMail');
@@ -124,7 +124,7 @@ test('init and new make plugins that load and pass their own tests, and overwrit
   mkdirSync(dir.path('node_modules'));
   symlinkSync(fileURLToPath(new URL('../..', import.meta.url)), dir.path('node_modules/riser-host'));
   const { stdout } = await promisify(execFile)(process.execPath, ['--test', '--test-reporter=tap'], { cwd: dir.dir });
-  expect(stdout).toMatch(/# pass 4\n# fail 0/);
+  expect(stdout).toMatch(/# pass 6\n# fail 0/);
 
   dir.remove('plugins/hello');
   expect((await riser(['check', '--dir', dir.dir])).stdout).toContain('riser contracts retire Hello');

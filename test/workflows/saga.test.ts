@@ -54,6 +54,15 @@ describe('the example saga, in the test kit', () => {
     expect(released).toEqual([hotel, flight]);
   });
 
+  test('calls a stub in place of an activity, behind its contract', async () => {
+    onTestFinished(() => trips.stub({ ChargeCard: undefined }));
+    trips.stub({ ChargeCard: ({ cents }) => ({ receipt: `stub-${cents}` }) });
+    expect(await trips.run('BookTrip', TRIP)).toMatchObject({ receipt: 'stub-200' });
+    trips.stub({ ChargeCard: () => ({ receipt: 7 }) });
+    await expect(trips.run('BookTrip', TRIP)).rejects.toThrow('breaks its contract: /receipt');
+    expect(() => trips.stub({ ChargeCart() {} })).toThrow('Did you mean ChargeCard?');
+  });
+
   test("does not take a stub's bad answer", async () => {
     hooks.PriceTrip = () => ({ cents: -1 });
     await expect(trips.run('BookTrip', TRIP)).rejects.toThrow('hook PriceTrip: the output breaks its contract: /cents');
@@ -122,4 +131,17 @@ test('riser types gives activity() and callHook() their types', async () => {
   cpSync(TRIPS, files.path('plugins/trips'), { recursive: true });
   expect((await riser(['types', '--dir', files.dir])).stdout).toContain('workflows.gen.ts');
   expect(compilerErrors(files)).toBe('');
+});
+
+test("a workflow calls the stub of another plugin's activity, which then needs no secret", async () => {
+  const files = project({
+    ...workflowPlugin('main', 'export const Ask = ({ name }) => wf.activity(name)({});', { workflows: { Ask: {} } }),
+    ...plugin('bank', 'export function Charge() {} export function Refund() {}', { config: { key: '${env:UNSET}' } }),
+  });
+  const options = { stubs: { Charge: () => ({ receipt: 'stub' }) }, temporal: temporalAddress() };
+  const main = await loadPlugin(files.path('plugins/main'), options);
+  onTestFinished(() => main.close());
+  expect(await main.run('Ask', { name: 'Charge' })).toEqual({ receipt: 'stub' });
+  await expect(main.run('Ask', { name: 'Refund' })).rejects.toThrow(/no stub.*UNSET/);
+  await expect(loadPlugin(files.path('plugins/main'), { stubs: { Chrage() {} } })).rejects.toThrow('mean Charge?');
 });

@@ -23,7 +23,12 @@ export function addInit(program: Command): void {
       const project = resolve(named ?? dir);
       const written = scaffoldProject(project);
       const enter = project === process.cwd() ? [] : [`cd ${shortPath(project)}`];
-      report(written, [...enter, 'riser dev', `riser call Hello '{"name":"world"}'    # in a second terminal`]);
+      report(written, [
+        ...enter,
+        'node --test',
+        'riser dev',
+        `riser call Hello '{"name":"world"}'    # in a second terminal`,
+      ]);
     });
 }
 
@@ -52,8 +57,11 @@ function report(written: string[], next: string[]): void {
 /** Adds whatever a folder lacks to be a project, and gives the files that were written. */
 function scaffoldProject(dir: string): string[] {
   const written = [...copyTemplate('project', dir, { VERSION }), ...ignoreState(dir)];
-  const hasPlugins = discoverPlugins(join(dir, 'plugins')).length > 0;
-  return hasPlugins ? written : [...written, ...scaffoldPlugin(dir, 'hello').written];
+  if (discoverPlugins(join(dir, 'plugins')).length > 0) return written;
+  const flows = join(dir, 'flows');
+  // The sample flow calls the sample plugin.
+  const hasFlows = existsSync(flows) && readdirSync(flows).length > 0;
+  return [...written, ...scaffoldPlugin(dir, 'hello').written, ...(hasFlows ? [] : copyTemplate('flow', flows, {}))];
 }
 
 /** The folder of a plugin that a project does not have yet. */

@@ -10,7 +10,7 @@ import { settingsOf } from './listeners.ts';
 import type { ActiveTrigger, Bake, State } from './state.ts';
 
 /** Runs the infra steps and all that the triggers' inputs need, and gives what is to be stored. */
-export async function bake(program: CompiledFlow, runs: Runs): Promise<Bake> {
+export async function bake(program: CompiledFlow, runs: Pick<Runs, 'bake'>): Promise<Bake> {
   const { name: flow, version } = program;
   const variables = new Map<string, unknown>();
   const ending = await runs.bake(program.bake, variables);

@@ -1,0 +1,70 @@
+// What a test gives to a flow, decoded as a host decodes what callers send.
+import { bytesOf as jsonBytesOf } from '../app/values.ts';
+import { isObject, mapMembers } from '../common/json.ts';
+import { childPointer } from '../common/pointer.ts';
+import type { CompiledTrigger } from '../flows/compiler/compile.ts';
+import { suggest } from '../flows/problems.ts';
+import { InputDecoder } from '../flows/public/decoder.ts';
+import { unfit } from '../flows/public/file-references.ts';
+import { Answer, controlsOf } from '../flows/triggers/form/answer.ts';
+import type { Upload } from '../plugins/author/uploads.ts';
+import type { Schema } from '../schema/contract.ts';
+import { FileStore, StateDisk } from '../store/files.ts';
+import type { CallParts } from './flow-calls.ts';
+import type { TestHost } from './test-host.ts';
+
+/** The kinds that fire with a user's own value, and not with Riser's fields around one. */
+const BARE_KINDS = ['hook', 'call'];
+
+/**
+ * A field that the schema of a body does not declare is dropped, as a sender's would be. One that the trigger itself
+ * lacks is a mistake of the test. Rejects with a `CallError`.
+ */
+export async function eventOf(trigger: CompiledTrigger, given: unknown, { host, clock }: CallParts): Promise<unknown> {
+  const { kind, event: schema, settings } = trigger;
+  const decoder = new InputDecoder({ part: 'event', schema });
+  const fields = [...(decoder.node?.object.fields.keys() ?? [])];
+  const strays = isObject(given) && !BARE_KINDS.includes(kind) && fields.length > 0 ? Object.keys(given) : [];
+  const violations = strays
+    .filter((name) => !fields.includes(name))
+    .map((name) => ({
+      path: childPointer('', name),
+      message: `is not a field that the trigger fires with. ${suggest(name, fields, 'fields')}`,
+    }));
+  if (violations.length > 0) throw unfit('event', violations);
+  if (kind === 'form')
+    return { values: await answerTo(settings as { schema: Schema }, Object(given).values ?? {}, host) };
+  const scheduledAt = new Date(clock.now()).toISOString().replace(/\.\d+/, '');
+  const event = kind === 'schedule' || kind === 'timer' ? { scheduledAt, ...(given as object) } : given;
+  return decoder.read({ as: 'json', bytes: jsonBytesOf(await withUploads(event, host)) });
+}
+
+/** Reads values as the fields of the form's page. Rejects with a `CallError`. */
+export async function answerTo({ schema }: { schema: Schema }, values: object, _host: TestHost): Promise<unknown> {
+  const fields = Object.entries(values).flatMap(([name, value]) =>
+    [value ?? []].flat().map((each): [string, string] => [name, String(each)]),
+  );
+  const answer = new Answer(String(new URLSearchParams(fields)), '', '');
+  const { values: decoded, violations } = await answer.decode(controlsOf(schema), schema);
+  if (violations.length > 0) throw unfit('body', violations);
+  return decoded;
+}
+
+/** Stores each `File` in a value, and puts its upload in its place. */
+async function withUploads(value: unknown, host: TestHost): Promise<unknown> {
+  const uploads = new Map<Blob, Upload | undefined>();
+  const replaced = (member: unknown): unknown => {
+    if (member instanceof Blob) return uploads.set(member, uploads.get(member)).get(member);
+    const isPlain = Array.isArray(member) || (isObject(member) && Object.getPrototypeOf(member) === Object.prototype);
+    return isPlain ? mapMembers(member, replaced) : member;
+  };
+  replaced(value);
+  for (const file of uploads.keys()) uploads.set(file, await upload(file, host));
+  return uploads.size > 0 ? replaced(value) : value;
+}
+
+async function upload(file: Blob & { name?: string }, { parts: { settings, metrics } }: TestHost): Promise<Upload> {
+  const files = new FileStore(settings, () => '', new StateDisk(settings, metrics.exceeded));
+  const id = await files.write(new Uint8Array(await file.arrayBuffer()));
+  return { id, name: file.name ?? '', type: file.type || 'application/octet-stream', size: file.size };
+}
