@@ -71,6 +71,8 @@ export interface ReplyAction {
   readonly head: Value;
   readonly body?: Value;
   readonly stream?: StreamKind;
+  /** Format 4. The body is a file, whose bytes are sent. */
+  readonly isFile?: true;
 }
 
 export interface FormAction {
@@ -137,6 +139,8 @@ export interface Loop {
   readonly tolerant: boolean;
   /** Its items are a socket's messages, which it takes as they come. */
   readonly isConversation?: true;
+  /** Format 4, for a tolerant conversation. A message that is refused, or that fails, is answered with an error. */
+  readonly sendsRefusals?: true;
   /** Format 2. The step's `when` reads no item, so it skips the whole loop. */
   readonly isConditional?: true;
 }
@@ -212,6 +216,7 @@ export function formatOf(block: Block): number {
 
 function needsFormat4({ tolerant, isErrorRead, loop, action }: Step): boolean {
   if (action.kind === 'steps' && (!loop || action.call || action.undo)) return true;
+  if (loop?.sendsRefusals || (action.kind === 'reply' && action.isFile)) return true;
   return Boolean(tolerant ?? isErrorRead) || action.kind === 'wait' || action.kind === 'send';
 }
 
@@ -322,6 +327,11 @@ export function expressionsIn({ tree, reads }: Value): Value[] {
   if ('cel' in tree) return [{ tree, reads: reads.filter((name) => tree.cel.split(/\W/).includes(name)) }];
   const members = 'list' in tree ? tree.list : tree.fields.map(([, member]): Tree => member);
   return members.flatMap((member) => expressionsIn({ tree: member, reads }));
+}
+
+/** A member of an object that is written out, by its name in lower case. */
+export function fieldIn(tree: Tree | undefined, name: string): Tree | undefined {
+  return tree && 'fields' in tree ? tree.fields.find(([key]) => key.toLowerCase() === name)?.[1] : undefined;
 }
 
 /** The text of a value that is a single expression. */

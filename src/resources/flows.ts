@@ -131,6 +131,8 @@ export interface FiredReply {
   status: number;
   headers?: Readonly<Record<string, string>>;
   body?: unknown;
+  /** The body stands for a file, whose bytes a route would send. */
+  isFile?: true;
   stream?: string;
 }
 

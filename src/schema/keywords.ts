@@ -29,6 +29,7 @@ export type Keywords = Readonly<{
   maxLength?: number;
   pattern?: string;
   format?: string;
+  contentEncoding?: string;
   prefixItems?: Schemas;
   items?: Schema;
   unevaluatedItems?: Schema;

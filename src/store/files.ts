@@ -1,6 +1,7 @@
 import { hash, randomUUID } from 'node:crypto';
-import { access, constants, mkdir, readdir, readFile, rm, stat, statfs, writeFile } from 'node:fs/promises';
+import { access, constants, mkdir, open, readdir, readFile, rm, stat, statfs, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { Readable } from 'node:stream';
 import pLimit from 'p-limit';
 import { CallError, type Failure } from '../common/failure.ts';
 import { PLATFORM_SERVICE } from '../common/temporal-names.ts';
@@ -83,6 +84,19 @@ export class FileStore {
 
   read(id: string): Promise<Buffer> {
     return this.#with(id, (path) => readFile(path));
+  }
+
+  /** Undefined if there is no such file. One that is open can be read to its end, even if it is removed meanwhile. */
+  async open(id: string): Promise<{ size: number; content: Readable } | undefined> {
+    const path = storedPath(this.dir, id);
+    const handle = path === undefined ? undefined : await open(path).catch(ifAbsent(undefined));
+    if (!handle) return undefined;
+    try {
+      return { size: (await handle.stat()).size, content: handle.createReadStream() };
+    } catch (error) {
+      await handle.close();
+      throw error;
+    }
   }
 
   async sizeOf(id: string): Promise<number> {

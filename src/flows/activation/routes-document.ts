@@ -4,7 +4,7 @@ import type { Schema } from '../../schema/contract.ts';
 import { rebased } from '../../schema/keywords.ts';
 import { maskSchema } from '../../schema/secrets.ts';
 import type { ScalarKind, Shape } from '../compiler/shapes.ts';
-import { stepsIn, type Tree } from '../plan.ts';
+import { fieldIn, stepsIn } from '../plan.ts';
 import type { Auth } from '../public/auth.ts';
 import { filePlacesOf, isFile } from '../public/file-references.ts';
 import { capturesOf, segmentsOf } from '../public/router.ts';
@@ -19,7 +19,13 @@ interface DocumentedReply {
 }
 
 const USUAL_METHODS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'];
-const MEDIA_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson', whole: 'application/json' };
+const MEDIA_TYPES = {
+  sse: 'text/event-stream',
+  ndjson: 'application/x-ndjson',
+  whole: 'application/json',
+  file: '*/*',
+};
+const FILE = { type: 'string', format: 'binary' };
 
 const SCALARS: Partial<Record<ScalarKind, JsonObject>> = {
   null: { type: 'null' },
@@ -106,18 +112,16 @@ function repliesOf(route: FlowTrigger, files: FlowsSnapshot['files']): Documente
   const { steps } = program?.triggers.find(({ name }) => name === route.name)?.plan ?? route.plan;
   return stepsIn(steps).flatMap(({ name, action }): DocumentedReply[] => {
     if (action.kind !== 'reply') return [];
-    const { head, body, stream } = action;
-    const status = fieldOf(head.tree, 'status') ?? { literal: 200 };
-    const given = fieldOf(fieldOf(head.tree, 'headers'), 'content-type');
-    const mediaType = given && 'literal' in given ? String(given.literal) : MEDIA_TYPES[stream ?? 'whole'];
+    const { head, body, stream, isFile: sendsFile } = action;
+    const status = fieldIn(head.tree, 'status') ?? { literal: 200 };
+    const given = fieldIn(fieldIn(head.tree, 'headers'), 'content-type');
+    const named = given ?? (sendsFile && fieldIn(body?.tree, 'type'));
+    const usual = MEDIA_TYPES[sendsFile ? 'file' : (stream ?? 'whole')];
+    const mediaType = named && 'literal' in named ? String(named.literal) : usual;
     const shape = body && !stream ? program?.replies.get(body) : undefined;
-    const content = body && { mediaType, schema: shape ? schemaOfShape(shape) : {} };
+    const content = body && { mediaType, schema: sendsFile ? FILE : shape ? schemaOfShape(shape) : {} };
     return [{ name, status: 'literal' in status ? String(status.literal) : '2XX', content }];
   });
-}
-
-function fieldOf(tree: Tree | undefined, name: string): Tree | undefined {
-  return tree && 'fields' in tree ? tree.fields.find(([key]) => key.toLowerCase() === name)?.[1] : undefined;
 }
 
 /** Any of the replies that share a status may be the one that answers. */

@@ -138,7 +138,7 @@ function addTrigger(trigger: DeclaredTrigger, names: Names, problems: Problems):
   const event = shapeOfSchema(trigger.event);
   const hasInput = writtenInput && event.kind === 'object';
   const shape = hasInput ? { ...event, fields: new Map(event.fields).set('input', input.shape) } : event;
-  names.add(name, { shape: () => shape, hasMessages: trigger.hasMessages });
+  names.add(name, { shape: () => shape, hasMessages: trigger.hasMessages, refusesMessages: trigger.refusesMessages });
   return () => ({ ...trigger, input: writtenInput && input.compile() });
 }
 

@@ -32,6 +32,7 @@ const reply = keyed({
   status: expression.optional().describe('Default: 200.'),
   headers: value.describe('A map of header names to text.'),
   body: value.describe('Sent as JSON. Text is sent as it is when the headers give a content-type.'),
+  file: value.describe('In place of body: an upload, base64 text, or { base64, name, type }. Its bytes are sent.'),
   stream: z
     .enum(['sse', 'ndjson'], 'must be sse or ndjson')
     .optional()

@@ -13,6 +13,7 @@ interface Variable {
   readonly isFrozen?: boolean;
   /** A trigger whose `messages` come one by one. */
   readonly hasMessages?: boolean;
+  readonly refusesMessages?: boolean;
 }
 
 /** CEL's keywords, types and namespaces, and the names that backplane reserves. */

@@ -35,6 +35,8 @@ interface Traits {
   readonly isNullable?: boolean;
   /** Declared as OpenAPI declares a file. */
   readonly isBinary?: boolean;
+  /** Text that is declared to hold bytes. */
+  readonly isBase64?: boolean;
 }
 
 export type Shape = Traits &
@@ -94,7 +96,7 @@ export function join(shapes: readonly Shape[]): Shape {
     return { kind: 'optional', value: join(present.map(({ value }) => value)), secret };
   }
   const kinds = new Set(present.map(({ kind }) => kind));
-  if (kinds.size === 1) return { ...present[0]!, secret };
+  if (kinds.size === 1) return { ...present[0]!, secret, isBase64: present.every(({ isBase64 }) => isBase64) };
   return { kind: kinds.size === 2 && kinds.has('int') && kinds.has('double') ? 'double' : 'dyn', secret };
 }
 
@@ -124,7 +126,8 @@ export function nameOf({ kind }: Shape): string {
 function shapeOfNode(node: SchemaNode): Shape {
   if (!shapes.has(node)) {
     const traits = { isNullable: node.nullable, isBinary: node.parts.some(({ format }) => format === 'binary') };
-    shapes.set(node, { ...describe(node), ...traits, ...(node.traits.secret && { secret: true }) });
+    const isBase64 = node.parts.some((part) => part.format === 'byte' || part.contentEncoding === 'base64');
+    shapes.set(node, { ...describe(node), ...traits, isBase64, ...(node.traits.secret && { secret: true }) });
   }
   return shapes.get(node)!;
 }

@@ -5,7 +5,6 @@ import type { Activity } from '../../plugins/plugin.ts';
 import { mostArguments } from '../../schema/arguments.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { type Address, type Callee, calleeOf } from '../catalog.ts';
-import { asReplyHead } from '../interpreter/checks.ts';
 import {
   type Action,
   type ActivityAction,
@@ -16,7 +15,6 @@ import {
   type StepsAction,
   stepsIn,
   type Target,
-  type Tree,
   type Value,
 } from '../plan.ts';
 import { FaultError, type Problems, suggest } from '../problems.ts';
@@ -27,6 +25,7 @@ import type { WrittenStep, WrittenSteps } from './format.ts';
 import { checkOrder } from './graph.ts';
 import { nameFault, Names } from './names.ts';
 import { checkOptions, isAtTop } from './options.ts';
+import { compileReply } from './replies.ts';
 import {
   BOOL,
   DYN,
@@ -59,7 +58,6 @@ const DURATION: Shape = { kind: 'duration' };
 /** A number with no unit, or with one that is not known. */
 const MEANT_AS_TIME = /^\d[\d.]* ?[a-z]*$/i;
 const FORM_TEXT = recordOf({ title: STRING, description: STRING });
-const REPLY_HEAD = recordOf({ status: INT, headers: mapOf(DYN), event: DYN, id: DYN });
 
 const KEY_KINDS: readonly string[] = ['string', 'int', 'uint', 'double', 'dyn'];
 
@@ -162,7 +160,9 @@ export class StepCompiler {
     const item = shape.kind === 'object' ? recordOf({ key: STRING, value: member }) : member;
     names.add(as, { shape: () => item }).add(`${as}Index`, { shape: () => INT });
     const loop = { items: asItems(items, shape), as, concurrency, maxItems, tolerant: onError === 'continue' };
-    return this.#takesMessages(items, path, names) ? { ...loop, concurrency: 1, isConversation: true } : loop;
+    if (!this.#takesMessages(items, path, names)) return loop;
+    const refuses = names.find(items.reads[0]!)!.refusesMessages && ({ tolerant: true, sendsRefusals: true } as const);
+    return { ...loop, concurrency: 1, isConversation: true, ...refuses };
   }
 
   /** Whether a loop goes through a socket's messages. Each is taken once, so only one loop may. */
@@ -197,13 +197,9 @@ export class StepCompiler {
       return { action: this.#call(name, written, path, names), shape: this.#outputOf(written) };
     }
     if (written.reply) {
-      const { body, stream, ...rest } = written.reply;
-      const known = this.#problems.all.length;
-      const head = this.#compileAs(rest, REPLY_HEAD, 'the reply', [...path, 'reply'], names).value;
-      if (this.#problems.all.length === known) checkReplyHead(head.tree, [...path, 'reply'], this.#problems);
-      const typed = body === undefined ? undefined : this.#compile(body, [...path, 'reply', 'body'], names);
-      if (typed) this.replies.set(typed.value, typed.shape);
-      return { action: { kind: 'reply', head, body: typed?.value, stream }, shape: EMPTY };
+      const { action, body } = compileReply(written.reply, [...path, 'reply'], names, this.#problems);
+      if (body) this.replies.set(body.value, body.shape);
+      return { action, shape: EMPTY };
     }
     if (written.sleep !== undefined) {
       const input = this.#sleepTime(written.sleep, [...path, 'sleep'], names);
@@ -420,23 +416,4 @@ function attemptsOf({ retry, startToClose, heartbeat }: WrittenStep, activity: A
     maxMs: Math.max(retry?.maxInterval ?? 30_000, initialMs),
     backoff: retry?.backoff ?? 2,
   };
-}
-
-/** Checks the literals of a reply's head as a run would. */
-function checkReplyHead(head: Tree, path: Path, problems: Problems): void {
-  for (const [key, tree] of 'fields' in head ? head.fields : []) {
-    try {
-      asReplyHead({ [key]: literalsOf(tree) });
-    } catch (error) {
-      const remedy = `Change ${key}, or every run that gets here fails.`;
-      problems.add([...path, key], { code: 'invalid-value', message: (error as Error).message, remedy });
-    }
-  }
-}
-
-/** A header whose value is worked out later still has a name to check. */
-function literalsOf(tree: Tree): unknown {
-  if ('literal' in tree) return tree.literal;
-  if (!('fields' in tree)) return undefined;
-  return Object.fromEntries(tree.fields.map(([name, value]) => [name, literalsOf(value) ?? '']));
 }

@@ -57,6 +57,14 @@ export interface ReplyHead {
   /** The name and id of a server-sent event. */
   readonly event?: string;
   readonly id?: string;
+  /** The body is what `asReplyFile` takes. */
+  readonly isFile?: true;
+  /** The body gives the run's id, so somebody may look for the run. */
+  readonly namesRun?: true;
+}
+
+export function isJsonType(contentType: string): boolean {
+  return /\bjson\b/.test(contentType);
 }
 
 /** An answer, or one item of a stream. */
@@ -66,8 +74,10 @@ export interface Reply {
   readonly stream: StreamKind | undefined;
 }
 
+/** A caller's message or, for a loop that `sendsRefusals`, why it was not taken. */
 export interface Received {
-  readonly message: unknown;
+  readonly message?: unknown;
+  readonly refusal?: Pick<Failure, 'code' | 'message' | 'violations'>;
 }
 
 /** What a form's page shows. */

@@ -9,6 +9,9 @@ import { DeferredValue, refOf } from './value-refs.ts';
 
 export const SKIPPED_LOOP = Object.freeze({ skipped: true, failed: 0, errors: [] });
 
+/** How many of a conversation's failed messages keep their records and errors. */
+const MAX_FAILED_MESSAGES = 20;
+
 /** Runs a step with `forEach`: its items start in order, `concurrency` at a time, until the failure scope stops. */
 export class LoopRun {
   readonly #step: Step;
@@ -24,6 +27,8 @@ export class LoopRun {
   #started = 0;
   #running = 0;
   #skipped = 0;
+  /** The failed messages that `#errors` has no room for. */
+  #unlisted = 0;
   /** Set while `#advance` starts items or pauses, so that an item that ends meanwhile does not call it again. */
   #isAdvancing = false;
 
@@ -114,34 +119,33 @@ export class LoopRun {
     const scope = this.#itemScope(this.#items[index], index);
     this.#running += 1;
     new StepRun(this.#step, `${this.#record.label}[${index}]`, scope, (item, value) => {
-      const { failure, reason } = scope.failureScope;
-      const upstream = reason?.upstream;
-      if (this.#loop.tolerant && failure) {
-        const own = scope.run.unknownOutcomes.filter(
-          ({ label }) => label === item.label || isInside(label, item.label),
-        );
-        this.#errors.push({
-          index,
-          message: failure.message + unknownOutcomesText(own),
-          ...(upstream && { upstream }),
-        });
-        if (index < (this.#error?.index ?? Infinity)) this.#error = { index, reason: scope.errorOf(item.label) };
-      } else if (item.status === 'skipped') this.#skipped += 1;
+      if (this.#loop.tolerant && scope.failureScope.failure) this.#noteFailure(index, item, scope);
+      else if (item.status === 'skipped') this.#skipped += 1;
       else this.#values[index] = value;
       this.#running -= 1;
       if (!this.#isAdvancing) this.#advance();
     }).start();
   }
 
+  #noteFailure(index: number, item: StepRecord, scope: Scope): void {
+    const { failure, reason } = scope.failureScope;
+    const upstream = reason?.upstream;
+    const own = scope.run.unknownOutcomes.filter(({ label }) => label === item.label || isInside(label, item.label));
+    this.#errors.push({ index, message: failure!.message + unknownOutcomesText(own), ...(upstream && { upstream }) });
+    if (index < (this.#error?.index ?? Infinity)) this.#error = { index, reason: scope.errorOf(item.label) };
+  }
+
   /**
    * Goes through a socket's messages. That may take days, so a handled message leaves no value, record, undo or spent
-   * budget behind. Only the record of a step of unknown outcome stays.
+   * budget behind. Only the records of steps of unknown outcome stay, and those of the first failures that
+   * the caller is told of.
    */
   async #runMessages(): Promise<void> {
     const scope = this.#scope;
     const { environment, budget } = scope.run;
     const records = scope.run.records;
-    const handle = async (message: unknown, index: number): Promise<void> => {
+    const handle = async ({ message, refusal }: Received, index: number): Promise<void> => {
+      if (refusal) return environment.reply({ head: {}, body: { error: { ...refusal, index } }, stream: undefined });
       const [from, { loopSteps }] = [records.length, budget];
       const inner = this.#itemScope(message, index, []);
       const label = `${this.#record.label}[${index}]`;
@@ -150,10 +154,21 @@ export class LoopRun {
       if (scope.failureScope.isStopped) {
         item.heard = message;
         scope.undos.push(...inner.undos);
+        return;
+      }
+      const isRefused = this.#loop.sendsRefusals && inner.failureScope.failure !== undefined;
+      if (isRefused && this.#errors.length < MAX_FAILED_MESSAGES) {
+        item.heard = message;
+        this.#noteFailure(index, item, inner);
       } else {
         const added = records.splice(from);
         records.push(...added.filter((each) => each.status === 'unknown' || !each.label.startsWith(label)));
+        if (isRefused) this.#unlisted += 1;
       }
+      if (!isRefused) return;
+      // Anyone may connect, so the reason is left to the run.
+      const error = { code: 'step-failed', message: 'the message could not be handled', index, runId: environment.id };
+      await environment.reply({ head: { namesRun: true }, body: { error }, stream: undefined });
     };
     const fail = (error: unknown): void => scope.fail(this.#record, error);
     await forEachMessage(environment.receive!, scope.failureScope, handle).catch(fail);
@@ -174,7 +189,11 @@ export class LoopRun {
     const errors = this.#errors.sort((a, b) => a.index - b.index);
     const isDeferred = values.some((value) => value instanceof DeferredValue);
     scope.variables.set(name, isDeferred ? new DeferredValue({ list: values.map(refOf) }) : values);
-    scope.setStatus(this.#step, { skipped: false, failed: errors.length, errors }, this.#error?.reason);
+    scope.setStatus(
+      this.#step,
+      { skipped: false, failed: errors.length + this.#unlisted, errors },
+      this.#error?.reason,
+    );
     if (scope.failureScope.isStopped) scope.endStopped(this.#record);
     else scope.end(this.#record, 'done');
   }
@@ -203,7 +222,7 @@ function stepsFor(action: Action): number {
 async function forEachMessage(
   receive: () => Received | undefined | Promise<Received | undefined>,
   failureScope: FailureScope,
-  handle: (message: unknown, index: number) => Promise<void>,
+  handle: (received: Received, index: number) => Promise<void>,
 ): Promise<void> {
   // One subscription serves every wait. A `Promise.race` for each would keep all their messages in memory.
   let interrupt: ((nothing: undefined) => void) | undefined;
@@ -214,6 +233,6 @@ async function forEachMessage(
       Promise.resolve(receive()).then(resolve, reject);
     });
     if (!received || failureScope.isStopped) return;
-    await handle(received.message, index);
+    await handle(received, index);
   }
 }

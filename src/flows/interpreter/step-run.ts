@@ -16,6 +16,7 @@ import {
 import { asCondition, asKey, asMilliseconds, asReplyHead } from './checks.ts';
 import { callAsync, type CallListener, type StepCall, whenKnown } from './environment.ts';
 import { canEvaluate, conditionOf, readsUnanswered, waitForAnswer, withBlanksFor } from './forms.ts';
+import { fileHeadOf } from './reply-file.ts';
 import { Scope, type StepRecord } from './scope.ts';
 import { CallUndo } from './undoing.ts';
 import { DeferredValue } from './value-refs.ts';
@@ -228,7 +229,11 @@ export class StepRun implements CallListener {
   #reply(action: ReplyAction, scope: Scope): unknown {
     return whenKnown(scope.resolve(action.head), (head) =>
       whenKnown(action.body && scope.resolve(action.body), (body) =>
-        scope.run.environment.reply({ head: asReplyHead(head), body, stream: action.stream }),
+        scope.run.environment.reply({
+          head: action.isFile ? fileHeadOf(head, body) : asReplyHead(head),
+          body,
+          stream: action.stream,
+        }),
       ),
     );
   }

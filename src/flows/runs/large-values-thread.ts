@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { lazy } from '../../common/memo.ts';
 import { storedPath } from '../../store/paths.ts';
 import { evaluate } from '../cel/evaluate.ts';
+import { asReplyFile, type ReplyFile } from '../interpreter/reply-file.ts';
 import { itemsOf, type Metadata, type ValueRef, writeInput, type WrittenInput } from '../interpreter/value-refs.ts';
 import { bytesOf, jsonOf, parseValue, Raw, textOf, unwrap } from '../json.ts';
 import type { Target } from '../plan.ts';
@@ -50,6 +51,11 @@ export function itemsIn(source: Source, most: number): { count?: number; texts?:
 export function idsAt(source: Source, paths: readonly string[]): (string | undefined)[] {
   const value = unwrap(valueOf(source));
   return paths.map((path) => idAt(value, path));
+}
+
+export function fileIn(source: Source): ReplyFile & { bytes: Uint8Array | undefined } {
+  const { base64, ...file } = asReplyFile(valueOf(source));
+  return { ...file, bytes: base64 === undefined ? undefined : Buffer.from(base64, 'base64') };
 }
 
 function valueOf(source: Source): unknown {

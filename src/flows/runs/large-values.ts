@@ -99,6 +99,11 @@ export function idsAt(value: unknown, paths: readonly string[]): Promise<(string
   return send({ value }, undefined, (pool, source) => inThread(pool, 'idsAt', source, paths));
 }
 
+/** `asReplyFile`, with its base64 decoded. */
+export function fileIn(value: unknown): Promise<ReturnType<typeof Thread.fileIn>> {
+  return send({ value }, undefined, (pool, source) => inThread(pool, 'fileIn', source));
+}
+
 /** Stores large values, and resolves the references that read them. */
 export class ValueStore {
   readonly #files: FileStore;

@@ -29,6 +29,8 @@ export interface Declaration {
   readonly with?: Schema;
   /** A loop over its `messages` takes them as they come. */
   readonly hasMessages?: boolean;
+  /** That loop answers a message that it cannot handle with an error, and goes on. */
+  readonly refusesMessages?: boolean;
   /** Its caller gets a 500 unless a `reply` step runs, so the compiler warns of a flow in which none may. */
   readonly needsReply?: boolean;
 }

@@ -2,10 +2,11 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { CallError, Failure } from '../../../common/failure.ts';
 import { InFlight } from '../../../common/in-flight.ts';
 import { sendBody } from '../../../host/http/body.ts';
-import type { Reply, ReplyHead } from '../../interpreter/environment.ts';
+import { isJsonType, type Reply, type ReplyHead } from '../../interpreter/environment.ts';
 import type { Ending } from '../../interpreter/run.ts';
 import { asString, bytesOf, jsonOf } from '../../json.ts';
 import { codeOf, expressionsIn, type Plan, repliesIn, type StreamKind, valuesIn } from '../../plan.ts';
+import { fileFailure, type FileParts, isUpload, openReplyFile, sendFile } from '../../public/reply-files.ts';
 import { notStarted, refuse } from '../../public/requests.ts';
 import type { Caller, RunHandle, Watcher } from '../../runs/handle.ts';
 import { LARGE_BYTES } from '../../runs/large-values.ts';
@@ -55,6 +56,7 @@ export class Exchange implements Caller, Watcher {
   uncheckedBody: UncheckedBody | undefined;
   readonly #response: ServerResponse;
   readonly #settings: ExchangeSettings;
+  readonly #parts: FileParts;
   readonly #plannedStream: StreamKind | undefined;
   #frame: Frame;
   #run: RunHandle | undefined;
@@ -68,11 +70,13 @@ export class Exchange implements Caller, Watcher {
   constructor(
     response: ServerResponse,
     settings: ExchangeSettings,
+    parts: FileParts,
     plannedStream: StreamKind | undefined,
     frame = NO_FRAME,
   ) {
     this.#response = response;
     this.#settings = settings;
+    this.#parts = parts;
     this.#plannedStream = plannedStream;
     this.#frame = frame;
   }
@@ -88,8 +92,8 @@ export class Exchange implements Caller, Watcher {
   }
 
   attach(run: RunHandle): void {
-    if (this.#isOver) return;
     this.#run = run;
+    if (this.#isOver) return;
     if (!this.#stream)
       this.#timeLimit = new TimeLimit(this.#settings.timeout, () =>
         this.#giveUp(this.#settings.outlivesCaller ? LATE : TIMED_OUT),
@@ -120,21 +124,37 @@ export class Exchange implements Caller, Watcher {
     const { head, body, stream } = reply;
     this.#timeLimit?.lift();
     if (!this.#stream && stream) this.#open(stream, head);
-    if (!this.#stream) this.#answer(head, body);
-    if (!this.#stream || body === undefined) return undefined;
+    if (!this.#stream) return this.#answer(head, body);
+    if (body === undefined || head.isFile) return undefined;
     const framed = head.id === '' ? { ...head, id: this.#frame.emptyId } : head;
     if (writeItem(this.#response, this.#stream, framed, body)) return undefined;
     return (this.#drained = this.#drain());
   }
 
-  #answer({ status = 200, headers }: ReplyHead, body: unknown): void {
+  #answer(head: ReplyHead, body: unknown): Promise<void> | undefined {
+    const { status = 200, headers } = head;
     const type = headers?.['content-type'];
-    const text = type === undefined || /\bjson\b/.test(type) ? undefined : asString(body);
+    const isJson = type === undefined || isJsonType(type);
+    const text = isJson ? undefined : asString(body);
+    let opening: Promise<void> | undefined;
     if (status === 204 || status === 304) this.#response.writeHead(status, headers).end();
     else if (body === undefined) this.#response.writeHead(status, { ...headers, 'content-length': 0 }).end();
+    else if (head.isFile || (!isJson && text === undefined && isUpload(body)))
+      opening = this.#answerWithFile(head, body);
     else sendBody(this.#response, status, bytesOf(text ?? jsonOf(body)), headers);
     this.#isOver = true;
     this.#run?.leave(false);
+    return opening;
+  }
+
+  /** The run waits until the file is open, and not for the caller to read it. */
+  async #answerWithFile(head: ReplyHead, body: unknown): Promise<void> {
+    try {
+      sendFile(this.#response, head, await openReplyFile(body, this.#parts.files));
+    } catch (error) {
+      this.#hasFailed = true;
+      refuse(this.#response, fileFailure(error, this.#parts, this.#run?.id), this.#run?.id);
+    }
   }
 
   #open(stream: StreamKind, { status = 200, headers }: ReplyHead): void {

@@ -143,7 +143,7 @@ async function prepare(
     const { request, response } = routed;
     if (response.destroyed && !settings.outlivesCaller) return release();
     event.body = body;
-    const caller = new Exchange(response, settings, launcher.stream, reconnection?.frameFor(request));
+    const caller = new Exchange(response, settings, services, launcher.stream, reconnection?.frameFor(request));
     if (body instanceof UncheckedBody) caller.refuseIfBad(body, (error) => refuseFor(routed, error));
     const run = launcher.start(event, { caller, trace: traceOf(request.headers) });
     caller.attach(run);

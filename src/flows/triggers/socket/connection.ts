@@ -1,20 +1,20 @@
 import type { Socket } from 'node:net';
 import type { WebSocket } from 'ws';
-import { type ByteBudget, FREE_BYTES, NOTHING_HELD, type Release } from '../../../common/byte-budget.ts';
-import type { CallError } from '../../../common/failure.ts';
-import { bytesFor, noteReceiving } from '../../../host/http/connections.ts';
+import { NOTHING_HELD, type Release } from '../../../common/byte-budget.ts';
+import type { CallError, Failure } from '../../../common/failure.ts';
+import { NO_BODY } from '../../../host/http/body.ts';
 import type { Received, Reply } from '../../interpreter/environment.ts';
-import { asString, jsonOf } from '../../json.ts';
+import { asString, jsonOf, Raw } from '../../json.ts';
 import type { InputDecoder } from '../../public/decoder.ts';
+import { fileFailure, type FileParts, openReplyFile } from '../../public/reply-files.ts';
 import type { Caller, RunHandle } from '../../runs/handle.ts';
 import { LARGE_BYTES } from '../../runs/large-values.ts';
-
-const CONTROL_HEAD_BYTES = 6;
+import { MessageBudget } from './message-budget.ts';
 
 const CLOSE = {
   done: 1000,
   away: 1001,
-  binary: 1003,
+  wrongKind: 1003,
   noCode: 1005,
   unfit: 1007,
   policy: 1008,
@@ -38,10 +38,12 @@ interface ConnectionSettings {
   readonly maxMessage: number;
   readonly recorded: boolean;
   readonly outlivesCaller: boolean;
+  readonly binary: boolean;
+  readonly onError: 'close' | 'continue';
 }
 
 interface Message {
-  /** A promise of it gives undefined if the message does not fit its schema. */
+  /** A promise of it gives undefined if the message closes the connection. */
   readonly received: Receiving;
   readonly release: Release;
 }
@@ -52,10 +54,13 @@ type Receiving = Received | undefined | Promise<Received | undefined>;
 export class SocketConnection implements Caller {
   readonly patienceMs: number;
   readonly hasLargeMessages: boolean;
+  isGivenRunId = false;
   readonly #client: WebSocket;
   readonly #socket: Socket;
   readonly #settings: ConnectionSettings;
-  readonly #decoder: InputDecoder;
+  readonly #parts: FileParts;
+  /** Unset if the messages are all binary. */
+  readonly #decoder: InputDecoder | undefined;
   readonly #takesMessages: boolean;
   readonly #isText: boolean;
   readonly #budget: MessageBudget;
@@ -64,6 +69,8 @@ export class SocketConnection implements Caller {
   #release = NOTHING_HELD;
   #run!: RunHandle;
   #receiver: ((received: Receiving) => void) | undefined;
+  /** Set while a file is being sent. Its frames must not be mixed with another message's. */
+  #sendingFile: Promise<void> | undefined;
   #idle: NodeJS.Timeout | undefined;
   #count = 0;
   #hasEnded = false;
@@ -74,7 +81,8 @@ export class SocketConnection implements Caller {
     client: WebSocket,
     socket: Socket,
     settings: ConnectionSettings,
-    decoder: InputDecoder,
+    parts: FileParts,
+    decoder: InputDecoder | undefined,
     takesMessages: boolean,
   ) {
     this.patienceMs = settings.idleTimeout;
@@ -86,9 +94,10 @@ export class SocketConnection implements Caller {
     this.#client = client;
     this.#socket = socket;
     this.#settings = settings;
+    this.#parts = parts;
     this.#decoder = decoder;
     this.#takesMessages = takesMessages;
-    this.#isText = decoder.node?.types.size === 1 && decoder.node.types.has('string');
+    this.#isText = decoder?.node?.types.size === 1 && decoder.node.types.has('string');
   }
 
   attach(run: RunHandle): void {
@@ -125,9 +134,13 @@ export class SocketConnection implements Caller {
     return new Promise((resolve) => (this.#receiver = resolve));
   }
 
-  reply({ body }: Reply): Promise<void> | undefined {
+  reply(reply: Reply): Promise<void> | undefined {
+    if (this.#sendingFile) return this.#sendingFile.then(() => this.reply(reply));
+    const { head, body } = reply;
     const client = this.#client;
+    if (head.namesRun) this.isGivenRunId = true;
     if (body === undefined || client.readyState !== client.OPEN) return undefined;
+    if (head.isFile) return (this.#sendingFile = this.#sendFile(body).finally(() => (this.#sendingFile = undefined)));
     const text = this.#isText ? asString(body) : undefined;
     const data = text ?? jsonOf(body);
     const isBehind = client.bufferedAmount >= HIGH_WATER.bytes;
@@ -149,21 +162,47 @@ export class SocketConnection implements Caller {
     this.#close(CLOSE.away, 'the host is stopping');
   }
 
+  /** One binary message, with a frame for each part that is read. */
+  async #sendFile(body: unknown): Promise<void> {
+    const send = (part: Uint8Array, fin: boolean): Promise<unknown> =>
+      new Promise((resolve) => this.#client.send(part, { binary: true, fin }, resolve));
+    try {
+      const { size, content } = await openReplyFile(body, this.#parts.files);
+      let left = size;
+      for await (const part of content as AsyncIterable<Uint8Array>) {
+        const error = part.length > 0 && (await send(part, (left -= part.length) === 0));
+        if (error) return;
+      }
+      if (size === 0) await send(NO_BODY, true);
+    } catch (error) {
+      this.#refuse(CLOSE.failed, fileFailure(error, this.#parts, this.#run.id).message);
+    }
+  }
+
   #onMessage(data: Buffer, isBinary: boolean): void {
     this.#hasAnswered = true;
     this.#budget.endMessage();
     if (this.#hasEnded || !this.#takesMessages) return;
-    if (isBinary) return this.#refuse(CLOSE.binary, 'messages are text');
     if (this.#settings.recorded && ++this.#count > MAX_RECORDED_MESSAGES) {
       this.#disconnect(true);
       return this.#close(CLOSE.policy, `a connection may send ${MAX_RECORDED_MESSAGES} messages; connect again`);
     }
+    const received = this.#read(data, isBinary);
+    if (received) this.#deliver({ received, release: this.#budget.take(data.length) });
+  }
+
+  #read(data: Buffer, isBinary: boolean): Receiving {
+    const decoder = this.#decoder;
+    if (isBinary && (this.#settings.binary || !decoder)) return { message: binaryMessageOf(data) };
+    if (isBinary || !decoder) {
+      const message = `messages are ${isBinary ? 'text' : 'binary'}`;
+      return this.#refuseMessage(CLOSE.wrongKind, { code: 'bad-input', message });
+    }
     try {
-      const read = this.#decoder.read({ as: this.#isText ? 'text' : 'json', bytes: data });
-      const received = read instanceof Promise ? this.#onceRead(read) : { message: read };
-      this.#deliver({ received, release: this.#budget.take(data.length) });
+      const read = decoder.read({ as: this.#isText ? 'text' : 'json', bytes: data });
+      return read instanceof Promise ? this.#onceRead(read) : { message: read };
     } catch (error) {
-      this.#refuseFor(error as CallError);
+      return this.#refuseFor(error as CallError);
     }
   }
 
@@ -174,8 +213,16 @@ export class SocketConnection implements Caller {
     );
   }
 
-  #refuseFor({ message, retryable }: CallError): undefined {
-    this.#refuse(retryable ? CLOSE.later : CLOSE.unfit, message);
+  #refuseFor({ code, message, retryable, violations }: CallError): Received | undefined {
+    const refusal = { code, message, violations: violations?.length ? violations : undefined };
+    return this.#refuseMessage(retryable ? CLOSE.later : CLOSE.unfit, refusal);
+  }
+
+  /** The run sends a refusal, so that it stands in order among the replies and waits for a client that does not read. */
+  #refuseMessage(closeCode: number, refusal: Failure): Received | undefined {
+    if (this.#settings.onError === 'continue') return { refusal };
+    this.#refuse(closeCode, refusal.message);
+    return undefined;
   }
 
   #deliver(message: Message | undefined): void {
@@ -233,68 +280,9 @@ export class SocketConnection implements Caller {
   }
 }
 
-/**
- * Counts a socket's messages against its port's budget. The library does not say how long a message will be, so one that
- * has begun to come in and is not small needs room for the longest.
- */
-class MessageBudget {
-  /** Set while it waits for room in the budget. The socket must not be read meanwhile. */
-  isWaiting = false;
-  readonly #socket: Socket;
-  readonly #budget: ByteBudget;
-  readonly #maxMessage: number;
-  readonly #onChange: (isRefused: boolean) => void;
-  #unfinished = 0;
-  #hasEnded = false;
-  #stopWaiting: (() => void) | undefined;
-  #release = NOTHING_HELD;
-
-  /** `onChange` is called when `isWaiting` is set, with true if the budget has refused the message. */
-  constructor(socket: Socket, maxMessage: number, onChange: (isRefused: boolean) => void) {
-    this.#socket = socket;
-    this.#budget = bytesFor({ socket });
-    this.#onChange = onChange;
-    this.#maxMessage = maxMessage;
-  }
-
-  /** For each chunk, after the library has read it. */
-  count(bytes: number): void {
-    this.#unfinished = this.#hasEnded ? 0 : this.#unfinished + bytes;
-    this.#hasEnded = false;
-    if (this.#unfinished > FREE_BYTES && !this.#stopWaiting) this.#reserve(this.#maxMessage);
-  }
-
-  /** A ping or a pong is no part of a message. */
-  skipControlFrame(payload: Buffer): void {
-    this.#unfinished -= CONTROL_HEAD_BYTES + payload.length;
-  }
-
-  endMessage(): void {
-    this.#hasEnded = true;
-    if (!this.#stopWaiting) return;
-    this.#stopWaiting();
-    this.#release();
-    this.#stopWaiting = undefined;
-    noteReceiving(this.#socket, false);
-    this.#setWaiting(false);
-  }
-
-  /** For a message that is whole. */
-  take(bytes: number): Release {
-    return bytes > FREE_BYTES ? this.#budget.take(bytes) : NOTHING_HELD;
-  }
-
-  #reserve(bytes: number): void {
-    this.#setWaiting(true);
-    this.#stopWaiting = this.#budget.wait(bytes, (release) => {
-      this.#release = release ?? NOTHING_HELD;
-      noteReceiving(this.#socket, release !== undefined);
-      this.#setWaiting(false, !release);
-    });
-  }
-
-  #setWaiting(isWaiting: boolean, isRefused = false): void {
-    this.isWaiting = isWaiting;
-    this.#onChange(isRefused);
-  }
+/** A large one is made as JSON, which the main thread then passes on without reading it. */
+function binaryMessageOf(data: Buffer): unknown {
+  const base64 = data.toString('base64');
+  if (data.length <= LARGE_BYTES) return { base64, size: data.length };
+  return new Raw(Buffer.from(`{"base64":"${base64}","size":${data.length}}`, 'latin1'));
 }

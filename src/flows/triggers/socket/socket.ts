@@ -4,9 +4,10 @@ import { CallError } from '../../../common/failure.ts';
 import { traceOf } from '../../../envelope/trace.ts';
 import { NO_BODY } from '../../../host/http/body.ts';
 import { isWebSocketRequest } from '../../../host/http/port.ts';
-import { schema, text } from '../../../plugins/descriptor/format.ts';
+import { flag, schema, text } from '../../../plugins/descriptor/format.ts';
 import { keyed } from '../../problems.ts';
 import { checkAudience, guardOf } from '../../public/auth.ts';
+import { isFile } from '../../public/file-references.ts';
 import {
   headerFilter,
   HOST_FAULT,
@@ -30,6 +31,12 @@ const PING_MS = 30_000;
 /** A message of a recorded run must fit one of Temporal's payloads. */
 const MAX_RECORDED_BYTES = 1024 * 1024;
 
+const BINARY_MESSAGE = {
+  type: 'object',
+  required: ['base64', 'size'],
+  properties: { base64: { type: 'string', contentEncoding: 'base64' }, size: { type: 'integer' } },
+};
+
 const { query, recorded, auth, rateLimit, outlivesCaller, timeout } = routeFormat.shape;
 
 const socketFormat = keyed({
@@ -37,6 +44,11 @@ const socketFormat = keyed({
   message: schema
     .optional()
     .describe('A JSON Schema for what the client sends. With type: string, both sides send plain text.'),
+  binary: flag.default(false).describe('Takes binary messages too, each as { base64, size }.'),
+  onError: z
+    .enum(['close', 'continue'], 'must be close or continue')
+    .default('close')
+    .describe('With continue, a message that does not fit or whose steps fail is answered with an error.'),
   query,
   recorded,
   outlivesCaller: outlivesCaller.describe('The run goes on when the connection breaks.'),
@@ -55,23 +67,31 @@ type SocketSettings = z.output<typeof socketFormat>;
 export const socketTrigger: TriggerKind<SocketSettings> = {
   format: socketFormat,
   schemas: ['message', 'query'],
-  fixed: ['recorded', 'auth'],
+  fixed: ['recorded', 'auth', 'binary', 'onError'],
   isWebSocket: true,
-  declare({ message, query, auth }) {
+  declare({ message, binary, onError, query, auth }) {
     checkAudience(auth?.jwt);
     const properties = {
       path: TEXT,
       params: TEXT_MAP,
       query: { ...(query === undefined ? TEXT_MAP : embeddedAt(query, 'properties/query')), default: {} },
       headers: TEXT_MAP,
-      messages: { type: 'array', items: message === undefined ? {} : embeddedAt(message, 'properties/messages/items') },
+      messages: { type: 'array', items: itemSchemaOf(message, binary) },
       ...(auth?.jwt && { claims: { type: 'object' } }),
     };
-    return { event: eventSchemaOf(properties, []), hasMessages: true };
+    return { event: eventSchemaOf(properties, []), hasMessages: true, refusesMessages: onError === 'continue' };
   },
   claim: ({ path }) => (path === undefined ? undefined : { methods: ['GET'], path }),
   prepare,
 };
+
+/** A message as steps see it. */
+function itemSchemaOf(message: unknown, takesBinary = false): object {
+  if (message === undefined) return {};
+  if (isFile(message)) return BINARY_MESSAGE;
+  if (!takesBinary) return embeddedAt(message, 'properties/messages/items');
+  return { anyOf: [embeddedAt(message, 'properties/messages/items/anyOf/0'), BINARY_MESSAGE] };
+}
 
 /** Admits a connection and starts its run. Open connections outlive the endpoint, until the host stops. */
 async function prepare(
@@ -88,7 +108,7 @@ async function prepare(
     maxPayload: maxMessage,
     handleProtocols: auth && chooseProtocol,
   });
-  const messageDecoder = services.decoderFor('message', settings.message);
+  const decoder = isFile(settings.message) ? undefined : services.decoderFor('message', settings.message);
   const queryDecoder = services.decoderFor('query', settings.query);
   const limit = rateLimit && rateLimiter(rateLimit);
   const visible = headerFilter([guard?.header ?? '', 'sec-websocket-key']);
@@ -106,7 +126,7 @@ async function prepare(
     const event = { path: segments.join('/'), params, query, headers: seen, messages: [], ...admitted.identity };
     response.detachSocket(socket);
     server.handleUpgrade(request, socket, NO_BODY, (client) => {
-      const caller = new SocketConnection(client, socket, settings, messageDecoder, launcher.takesMessages);
+      const caller = new SocketConnection(client, socket, settings, services, decoder, launcher.takesMessages);
       caller.attach(launcher.start(event, { caller, trace: traceOf(headers) }));
       client.on('close', track(caller));
     });
