@@ -60,7 +60,9 @@ async function startHost() {
   const { dir, env, started } = standIn();
   const options = { temporal: temporalAddress(), service: uniqueQueue(), args: ['--tunnel'], env, until: 'listening' };
   const host = await HostProcess.start(dir, { command: 'dev', ...options });
-  onTestFinished(async () => void (await host.stop()));
+  onTestFinished(async () => {
+    await host.stop();
+  });
   return { host, pid: started().pid };
 }
 
