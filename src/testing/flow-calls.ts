@@ -15,7 +15,7 @@ import { type CallRequest, inputTooLarge } from '../host/dispatcher.ts';
 import type { Served } from '../host/registry.ts';
 import type { CallHandle } from '../plugins/threads/pool.ts';
 import { toTemporalFailure } from '../temporal/failures.ts';
-import { type Callee, type Stub, StubCall, stubOf } from './stubs.ts';
+import { type Callee, type Stub, type StubbedPlugin, StubCall, stubOf } from './stubs.ts';
 import type { TestHost } from './test-host.ts';
 import type { VirtualClock } from './virtual-clock.ts';
 
@@ -46,6 +46,8 @@ export interface TestCaller extends Omit<CallingRun, 'dispatcher' | 'timers'> {
   readonly isRecorded: boolean;
   readonly attempts: TestAttempt[];
 }
+
+type TestServed = Served & { readonly plugin: StubbedPlugin };
 
 /** The name under which a target is stubbed. */
 export function stubNameOf({ queue, activity }: Target): string {
@@ -83,19 +85,20 @@ export class TestCall {
       onOutput: (output) => listener.onOutput(output),
       onError: (error) => listener.onError(this.#errorOf(error)),
     });
-    if (isStubbed || !isLocalActivity(target)) return calling.start();
+    if (!isLocalActivity(target)) return calling.start();
     // The start of a plugin is not the attempt's time. If it fails, the attempt says so.
-    void clock.during(Promise.allSettled([host.start(served.plugin)])).then(() => calling.start());
+    const starting = isStubbed ? served.plugin.startChecker() : host.start(served.plugin);
+    void clock.during(Promise.allSettled([starting])).then(() => calling.start());
   }
 
   /** Another service's activity has no plugin here, and no contract. */
-  #served(): Served {
+  #served(): TestServed {
     const { queue, activity: name, calling } = this.#call.target;
-    if (queue === undefined) return this.#parts.host.parts.registry.find(name)!;
-    return { activity: { name, contract: { calling, relay: true, raw: false, private: false } } } as Served;
+    if (queue === undefined) return this.#parts.host.parts.registry.find(name) as TestServed;
+    return { activity: { name, contract: { calling, relay: true, raw: false, private: false } } } as TestServed;
   }
 
-  #attempt(served: Served, request: CallRequest, onOutcome: (outcome: Outcome) => void): CallHandle {
+  #attempt(served: TestServed, request: CallRequest, onOutcome: (outcome: Outcome) => void): CallHandle {
     const { clock, host } = this.#parts;
     const { label: step, isUndo, target } = this.#call;
     const attempt: TestAttempt = {
@@ -115,16 +118,13 @@ export class TestCall {
       onOutcome(outcome);
     };
     const stub = stubOf(host.stubs, this.#name);
-    if (stub) {
-      const callee: Callee = { ...served.activity, adopted: served.plugin?.descriptor.temporal };
-      return attemptStub(clock, stub, callee, request, end);
-    }
+    if (stub) return attemptStub(clock, stub, served, request, end);
     if (isLocalActivity(target)) return this.#attemptHandler(served, request, end);
     const kind = target.queue === undefined ? 'a workflow, which needs Temporal' : "another worker's";
     return this.#failTest(new Error(`the step ${step} calls ${this.#name}, which is ${kind}; give it a stub`));
   }
 
-  #attemptHandler(served: Served, request: CallRequest, end: (outcome: Outcome) => void): CallHandle {
+  #attemptHandler(served: TestServed, request: CallRequest, end: (outcome: Outcome) => void): CallHandle {
     const { clock, host } = this.#parts;
     const stopping = new AbortController();
     const dispatch = (): void => {

@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Parts } from '../app/wiring.ts';
 import { readJson, writeJson } from '../common/exact-json.ts';
-import type { Failure, Outcome } from '../common/failure.ts';
+import { type Failure, isFailure, type Outcome } from '../common/failure.ts';
 import { remember } from '../common/memo.ts';
 import { MAX_TIMER_MS } from '../common/timers.ts';
 import { textOf } from '../common/utf8.ts';
@@ -14,12 +14,13 @@ import { suggest } from '../flows/problems.ts';
 import { LATE } from '../host/attempts/undoable-attempt.ts';
 import { RunningPlugin } from '../host/running-plugin.ts';
 import type { Info } from '../plugins/author/context.ts';
+import { mentionsDefinitions } from '../plugins/build/build.ts';
 import type { Config } from '../plugins/config.ts';
-import type { Activity, AdoptedWorker, Build } from '../plugins/plugin.ts';
+import type { Activity, Build } from '../plugins/plugin.ts';
 import { Codec, decodingFailure } from '../plugins/threads/inside/codec.ts';
 import { PayloadChecker } from '../plugins/threads/inside/mismatches.ts';
 import { type Abort, Failed, failureOf } from '../plugins/threads/inside/thrown.ts';
-import type { Call, CallHandle } from '../plugins/threads/pool.ts';
+import { type Call, CALL_ENDED, type CallHandle } from '../plugins/threads/pool.ts';
 import type { CallOrigin } from '../plugins/threads/protocol.ts';
 import { argumentsIn } from '../schema/arguments.ts';
 import { DecodeError, type Role } from '../schema/contract.ts';
@@ -40,7 +41,11 @@ export type Stub = (input: any, ctx: StubContext) => unknown;
 /** By the names of the activities. */
 export type Stubs = Record<string, Stub | undefined>;
 
-export type Callee = Pick<Activity, 'name' | 'contract'> & { readonly adopted?: AdoptedWorker };
+export interface Callee {
+  readonly activity: Pick<Activity, 'name' | 'contract'>;
+  /** Unset for another service's activity. */
+  readonly plugin?: StubbedPlugin;
+}
 
 /** Where a stub is called. */
 export interface StubSite {
@@ -51,7 +56,9 @@ export interface StubSite {
   onAssertion?(error: Error): void;
 }
 
-const codecs = new WeakMap<Callee['contract'], Codec>();
+const CHECK_MS = 30_000;
+
+const codecs = new WeakMap<Activity['contract'], Codec>();
 
 /** Throws for a stub that nothing could call, since the real activity would run in its place. */
 export function checkStubs(stubs: Stubs, names: readonly string[]): void {
@@ -85,7 +92,9 @@ export class StubCall {
   /** Never rejects. */
   async run(stub: Stub, input: Uint8Array): Promise<Outcome> {
     try {
-      const running = this.#callee.contract.calling ? this.#runPlain(stub, input) : this.#runHandler(stub, input);
+      const running = this.#callee.activity.contract.calling
+        ? this.#runPlain(stub, input)
+        : this.#runHandler(stub, input);
       return Buffer.from(await running);
     } catch (thrown) {
       if (thrown instanceof Error && thrown.name === 'AssertionError') this.#site.onAssertion?.(thrown);
@@ -100,12 +109,14 @@ export class StubCall {
   }
 
   async #runHandler(stub: Stub, bytes: Uint8Array): Promise<string> {
-    const { name, contract } = this.#callee;
+    const { name, contract } = this.#callee.activity;
     const { attempt = 1, binding = '', step = '', key = randomUUID(), metadata = {}, quotesIntegers } = this.#origin;
     const operation = { name, handler: name, contract: JSON.stringify(contract) };
     const codec = remember(codecs, contract, () => new Codec(operation, { send() {} }));
     const input = this.#decoding('input', () => codec.readInput(bytes, quotesIntegers));
     this.#secrets.push(...(codec.secretsIn(input, metadata) ?? []));
+    const refusal = await this.#callee.plugin?.libraryRefusalOf(name, bytes);
+    if (refusal) throw new Failed(refusal);
     const { signal } = this.#controller;
     // A raw handler, such as a gateway's, deals in bytes only for speed.
     const output = await stub(contract.raw ? readJson(textOf(input as Uint8Array)) : input, {
@@ -121,7 +132,7 @@ export class StubCall {
     const isTask = this.#origin.headers !== undefined;
     const given = isTask
       ? splitPayloads(bytes).map(plainText)
-      : argumentsIn(this.#callee.contract, JSON.parse(textOf(bytes))).map((each) => JSON.stringify(each));
+      : argumentsIn(this.#callee.activity.contract, JSON.parse(textOf(bytes))).map((each) => JSON.stringify(each));
     const args = this.#checked('input', given).map((text): unknown => text && JSON.parse(text));
     const result = await (stub as (...args: unknown[]) => unknown)(...args);
     const json = result instanceof Uint8Array ? Buffer.from(result).toString('base64') : result;
@@ -131,8 +142,11 @@ export class StubCall {
 
   /** The types of an adopted function refuse nothing unless its plugin has `enforce`. */
   #checked(role: Role, given: readonly (string | undefined)[]): readonly (string | undefined)[] {
-    const { contract, adopted } = this.#callee;
-    const enforce = adopted?.enforce === true;
+    const {
+      activity: { contract },
+      plugin,
+    } = this.#callee;
+    const enforce = plugin?.descriptor.temporal?.enforce === true;
     const { violations, texts, secrets } = new PayloadChecker(contract, role).check(given, enforce);
     this.#secrets.push(...secrets);
     if (!enforce) return given;
@@ -153,13 +167,16 @@ export class StubCall {
 export class StubbedPlugin extends RunningPlugin {
   readonly #stubs: Stubs;
   readonly #refusal: Error | undefined;
+  readonly #parts: Parts;
   readonly #stubCalls = new Set<CallHandle>();
+  #checker: Promise<RunningPlugin | undefined> | undefined;
 
   /** With a `refusal`, its own code must not run. */
   constructor(build: Build, config: Config, parts: Parts, stubs: Stubs, refusal: Error | undefined) {
     super(build, config, parts, parts.environment);
     this.#stubs = stubs;
     this.#refusal = refusal;
+    this.#parts = parts;
   }
 
   override submit(call: Call): CallHandle {
@@ -176,7 +193,7 @@ export class StubbedPlugin extends RunningPlugin {
     }
     const { deadline, origin, input } = call;
     const site: StubSite = { deadline, sleep: (ms, signal) => sleep(ms, undefined, { signal }) };
-    const stubCall = new StubCall({ ...activity, adopted: this.descriptor.temporal }, origin, site);
+    const stubCall = new StubCall({ activity, plugin: this }, origin, site);
     const end = (outcome: Outcome): void => {
       clearTimeout(timer);
       if (this.#stubCalls.delete(handle)) call.settle(outcome, 0);
@@ -196,5 +213,41 @@ export class StubbedPlugin extends RunningPlugin {
   override cancelAll(reason: Failure): void {
     for (const handle of this.#stubCalls) handle.cancel(reason);
     super.cancelAll(reason);
+  }
+
+  override async close(): Promise<void> {
+    await super.close();
+    await (await this.#checker)?.close();
+  }
+
+  /** The refinements of a schema library are code. A twin that runs no `setup` and no handler applies them for stubs. */
+  startChecker(): Promise<RunningPlugin | undefined> {
+    return (this.#checker ??= this.#startChecker());
+  }
+
+  async libraryRefusalOf(name: string, input: Uint8Array): Promise<Failure | undefined> {
+    const checker = await this.startChecker();
+    if (!checker) return undefined;
+    const operation = checker.activities.findIndex((activity) => activity.name === name);
+    if (operation < 0) return undefined;
+    const call = { operation, input, deadline: Date.now() + CHECK_MS, origin: { durable: true } };
+    const outcome = await new Promise<Outcome>((settle) =>
+      checker.submit({ ...call, settle, heartbeat() {}, callHook: async () => CALL_ENDED }),
+    );
+    checker.release();
+    return isFailure(outcome) && outcome.code !== 'cancelled' ? outcome : undefined;
+  }
+
+  async #startChecker(): Promise<RunningPlugin | undefined> {
+    const { build, config, descriptor, activities } = this;
+    const hasLibrary =
+      activities.some(({ schemaExports }) => schemaExports?.input) ||
+      (descriptor.hasDefinitions ?? mentionsDefinitions(build.bundle));
+    if (!hasLibrary || descriptor.temporal) return undefined;
+    const checker = new RunningPlugin(build, config, { ...this.#parts, skipsSetup: true }, this.#parts.environment);
+    await checker.serve(activities);
+    // If it cannot start, each call says why.
+    await checker.inspect().catch(() => {});
+    return checker;
   }
 }

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { cpSync } from 'node:fs';
+import { cpSync, symlinkSync } from 'node:fs';
 import { ApplicationFailure } from '@temporalio/common';
 import { nonRetryable, retryAfter } from 'riser-host/plugin';
 import { type FlowTestOptions, loadFlow } from 'riser-host/testing';
@@ -240,6 +240,27 @@ test("another worker's activity needs a stub, which gets its arguments", async (
   expect((await flow.fire('t', { sku: 'a' })).steps.hold.output).toEqual(['a', 2]);
   flow.stub({ 'stock.hold': throwing(ApplicationFailure.nonRetryable('none left', 'OutOfStock')) });
   expect((await flow.fire('t', { sku: 'a' })).failure?.message).toBe('step hold: stock.hold: OutOfStock: none left');
+});
+
+test("a schema library's refinements refuse a stub's input too, and neither setup nor the handler runs", async () => {
+  const code = `import { defineActivity } from 'riser-host/plugin';
+    import * as z from 'zod';
+    export function setup() { throw new Error('no database'); }
+    const input = z.object({ n: z.number().refine((n) => n % 2 === 0, 'must be even') });
+    export const Even = defineActivity({ input }, () => process.exit(1));
+    export const Plain = () => process.exit(1);`;
+  const made = project({
+    ...plugin('even', code),
+    'flows/even.yaml': called({
+      even: { activity: 'Even', input: { n: 't.n' } },
+      plain: { activity: 'Plain', after: ['even'] },
+    }),
+  });
+  symlinkSync(new URL('../../node_modules', import.meta.url), made.path('node_modules'));
+  const flow = await loadFlow(made.path('flows/even.yaml'), { stubs: { Even() {}, Plain() {} } });
+  onTestFinished(() => flow.close());
+  expect((await flow.fire('t', { n: 2 })).status).toBe('completed');
+  expect((await flow.fire('t', { n: 3 })).failure?.message).toContain('/n must be even');
 });
 
 test('a gateway without its secrets is stubbed by its recorded contracts', async () => {

@@ -67,7 +67,7 @@ async function handlersOf(descriptor: Descriptor, folder: string, onRead: (file:
 }
 
 /** Activities that are defined with it are found by an import, which other plugins are spared. */
-function mentionsDefinitions({ files }: Modules): boolean {
+export function mentionsDefinitions({ files }: Modules): boolean {
   const texts = Object.values(files).map(({ esm, commonJs }) => (esm ?? commonJs)?.code ?? '');
   return texts.some((code) => code.includes('defineActivity') && code.includes('riser-host/plugin'));
 }

@@ -15,7 +15,8 @@ import { Failed } from './thrown.ts';
 /** Gives the handler itself, if no library has a say in its payloads. */
 export function withValidation(exported: Handler, operation: Operation, scope: ThreadScope): Handler {
   const definition = definitionOf(exported);
-  if (!definition && !operation.schemaExports) return exported;
+  const own = scope.program.skipsSetup ? notRun : (definition?.handler ?? exported);
+  if (!definition && !operation.schemaExports) return own;
   const contract = JSON.parse(operation.contract) as Contract;
   const [input, output] = (['input', 'output'] as const).map((role) => {
     const named = operation.schemaExports?.[role];
@@ -28,7 +29,7 @@ export function withValidation(exported: Handler, operation: Operation, scope: T
     const error = new DecodeError(masked(violations, contract[role], value));
     return new Failed(decodingFailure(`bad-${role}`, error, secrets));
   };
-  const handler: Handler = operation.handler === CHECK ? (payload) => payload : (definition?.handler ?? exported);
+  const handler: Handler = operation.handler === CHECK ? (payload) => payload : own;
   const noting = (run: Handler): Handler => (input ? notingSecrets(run, contract.input) : run);
   if (contract.kind !== 'trigger' || !output) return validated(noting(handler), { input, output }, refusal);
 
@@ -43,6 +44,11 @@ export function withValidation(exported: Handler, operation: Operation, scope: T
     return handler(given, new Proxy(ctx, { get: (own, key) => (key === 'emit' ? emit : own[key as keyof Context]) }));
   };
   return validated(noting(listener), { input }, refusal);
+}
+
+/** Without `setup` no handler may run. A call then shows only whether its input passes, which the test kit asks for a stub. */
+function notRun(): never {
+  throw new Failed({ code: 'cancelled', message: 'the plugin is only checked' });
 }
 
 /** A library may have trimmed or transformed a secret, and the handler would then quote a text that nobody masks. */
