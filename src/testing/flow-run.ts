@@ -1,7 +1,7 @@
 // One run of a flow in a test: the environment that the interpreter acts through, and what the test reads of it.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { formatDuration } from '../common/quantities.ts';
-import type { Question, Reply, RunEnvironment } from '../flows/interpreter/environment.ts';
+import type { Question, Received, Reply, RunEnvironment } from '../flows/interpreter/environment.ts';
 import { type Ending, Run } from '../flows/interpreter/run.ts';
 import type { StepRecord } from '../flows/interpreter/scope.ts';
 import { parseValue, textOf } from '../flows/json.ts';
@@ -43,6 +43,8 @@ export interface RunStart {
   readonly variables: Map<string, unknown>;
   readonly isRecorded: boolean;
   readonly waiter?: Waiter;
+  /** What a socket's client says before it closes. */
+  readonly messages?: Iterable<unknown>;
   /** Has the last word on how the run has ended. */
   readonly onEnd?: (ending: Ending) => Promise<Ending>;
 }
@@ -154,6 +156,11 @@ export class TestFlowRun {
       noteOutput() {},
       noteAttempt: (label, attempt, end) => late.note(label, attempt, end),
     };
+    const messages = this.#start.messages?.[Symbol.iterator]();
+    const receive = (): Received | undefined => {
+      const next = messages!.next();
+      return next.done ? undefined : { message: next.value };
+    };
     const maySleep = isRecorded || plan.trigger === undefined;
     return {
       id,
@@ -163,6 +170,7 @@ export class TestFlowRun {
       now: () => clock.now(),
       pause: () => clock.during(nextTurn()),
       reply: (reply) => void this.#reply(reply),
+      receive: messages && receive,
       ask: isRecorded ? async (question) => this.#ask(question) : undefined,
       decode(schema, value) {
         const decoded = decodeInput(schema, value);

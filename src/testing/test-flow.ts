@@ -10,7 +10,7 @@ import type { CompiledFlow, CompiledTrigger } from '../flows/compiler/compile.ts
 import { compileProject, type FlowFile } from '../flows/compiler/project.ts';
 import type { Ending } from '../flows/interpreter/run.ts';
 import type { RunFailure } from '../flows/interpreter/scope.ts';
-import { bytesOf, jsonOf, Raw } from '../flows/json.ts';
+import { bytesOf, jsonOf, Raw, unwrap } from '../flows/json.ts';
 import { callsOf, type Plan, stepsIn } from '../flows/plan.ts';
 import { suggest } from '../flows/problems.ts';
 import { variablesOf } from '../flows/runs/launcher.ts';
@@ -212,8 +212,11 @@ class TestProject implements CallParts {
     const active = bakedTrigger(trigger, baked);
     const { plan, input } = active;
     const { settings } = settingsOf(active);
-    const variables = variablesOf({ plan, input, frozen: baked.frozen, isRecorded }, event);
-    const start = { id: this.#idFor(plan, keyStart), plan, variables, isRecorded };
+    // A socket's messages come one at a time, and not with its event.
+    const { messages, ...rest } = (kind === 'socket' ? unwrap(event) : {}) as { messages?: unknown[] };
+    const opening = kind === 'socket' ? { ...rest, messages: [] } : event;
+    const variables = variablesOf({ plan, input, frozen: baked.frozen, isRecorded }, opening);
+    const start = { id: this.#idFor(plan, keyStart), plan, variables, isRecorded, messages };
     const caller =
       kind === 'route'
         ? routeCaller(settings as RouteSettings)

@@ -68,6 +68,10 @@ const FLOWS = {
     triggers: { t: { failure: { flows: 'order' } } },
     steps: { echo: { activity: 'Echo', input: 't' } },
   },
+  chat: {
+    triggers: { t: { socket: { path: 'chat', onError: 'continue' } } },
+    steps: { each: { forEach: 't.messages', steps: { said: { reply: { body: '6 / item' } } } } },
+  },
   broken: called({ a: { activity: 'Chrage' } }),
 };
 
@@ -222,6 +226,11 @@ test('a File is an upload, and a schedule fires at the virtual time', async () =
   const run = await flow.fire('t', { body: { file: new File(['hello'], 'a.txt') } });
   expect(run.replies).toEqual([{ status: 201, body: { name: 'a.txt', text: 'hello' } }]);
   expect((await (await flow.alongside('nightly')).fire('t')).steps.echo.input).toEqual({ at: '2030-01-31T09:30:00Z' });
+});
+
+test("a socket's messages are a conversation, which goes on after one that fails", async () => {
+  const { replies } = await (await load('chat')).fire('t', { messages: [2, 0, 3] });
+  expect(replies.map(({ body }) => body.error?.code ?? body)).toEqual([3, 'step-failed', 2]);
 });
 
 test('infra steps run once, at the load, and a sub-flow checks its input', async () => {
