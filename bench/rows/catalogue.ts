@@ -15,7 +15,7 @@ import type { Workload } from '../workloads/workload.ts';
 import { decodingRows } from './decoding.ts';
 import { directRow } from './direct.ts';
 import { endToEndRow } from './end-to-end.ts';
-import { forEachRow, recordedRouteRow, subFlowRow, unrecordedRouteRow } from './flows.ts';
+import { forEachRow, recordedRouteRow, retryRow, subFlowRow, unrecordedRouteRow } from './flows.ts';
 import { grpcRow } from './grpc.ts';
 import { LATENCY, THROUGHPUT } from './metrics.ts';
 import { largeDocumentRow, relayRow } from './relay.ts';
@@ -121,6 +121,7 @@ export function allRows(dataDir?: string): Row[] {
     recordedRouteRow,
     forEachRow,
     subFlowRow,
+    retryRow,
     webhookRow,
     socketRow,
     idleSocketsRow,

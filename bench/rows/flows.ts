@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
 import { stringify } from 'yaml';
+import { HostClient } from '../../src/client/client.ts';
 import { Connection } from '../../src/client/connection.ts';
+import type { FiredRun } from '../../src/resources/flows.ts';
 import { startNodeRed, startWorkflowRoute } from '../baselines/launch.ts';
 import { runCallers } from '../load/callers.ts';
 import type { LoadResult } from '../load/load.ts';
@@ -11,7 +13,7 @@ import { callUrl, post } from '../support/server.ts';
 import { type RealTemporal, realTemporal } from '../support/temporal.ts';
 import { smallEcho } from '../workloads/synthetic.ts';
 import { checkAnswer, projectFor, type Workload } from '../workloads/workload.ts';
-import { LATENCY, samplesOf, THROUGHPUT } from './metrics.ts';
+import { LATENCY, samplesOf, THROUGHPUT, TIME } from './metrics.ts';
 import { type Comparison, type Row, type Settings, warmThenInterleave } from './row.ts';
 
 const ITEMS = 1000;
@@ -150,5 +152,53 @@ export const subFlowRow: Row = {
       });
     }
     return comparisons;
+  },
+};
+
+const KEPT_STEPS = 10;
+
+/** Its step fails the first time that it sees a key, if it is asked to. */
+const GATE = `
+  import { existsSync, writeFileSync } from 'node:fs';
+  import { nonRetryable } from 'riser-host/plugin';
+  export function Gate({ fails }, { plugin, info }) {
+    const seen = plugin.folder + '/../../' + encodeURIComponent(info.key);
+    if (!fails || existsSync(seen)) return {};
+    writeFileSync(seen, '');
+    throw nonRetryable(new Error('not yet'));
+  }`;
+
+/** From the request to the result of a run whose last step had failed, against running the whole flow again. */
+export const retryRow: Row = {
+  id: 'flow-retry',
+  async measure(settings) {
+    const workload = smallEcho();
+    using project = projectFor(workload);
+    project.writePlugin('gate', { descriptor: { activities: { Gate: {} } }, code: GATE });
+    await using temporal = await realTemporal(settings.temporal);
+    const steps = {
+      kept: { forEach: `lists.range(${KEPT_STEPS})`, concurrency: 1, activity: 'Echo', input: 'post.body.order' },
+      gate: { activity: 'Gate', input: { fails: 'post.body.fails' }, after: ['kept'] },
+    };
+    const flow = { triggers: { post: { route: { path: 'retried' } } }, steps, result: `kept[${KEPT_STEPS - 1}]` };
+    await using riser = await startActiveFlow(project, temporal, flow, { nodeFlags: settings.nodeFlags });
+
+    const client = new HostClient({ url: riser.url });
+    const fire = async (fails: boolean): Promise<FiredRun> =>
+      JSON.parse(await client.flows.fire('main', 'post', JSON.stringify({ body: { order: workload.input, fails } })));
+    const timeOnce = async (isRetry: boolean): Promise<number> => {
+      const failed = isRetry ? await fire(true) : undefined;
+      const startedAt = performance.now();
+      if (failed) assert.equal((await client.runs.retry(failed.id)).state, 'started');
+      const { result } = failed
+        ? await client.runs.result<{ result: { value: unknown } }>(failed.id)
+        : await fire(false);
+      const ms = performance.now() - startedAt;
+      checkAnswer(workload, JSON.stringify(failed ? (result as { value: unknown }).value : result));
+      return ms;
+    };
+    const [ofRetry, ofRun] = await warmThenInterleave([true, false], settings, timeOnce);
+    const work = `Retry of a run's last step, with ${KEPT_STEPS} kept: until its result`;
+    return [{ work, against: 'a new run', goal: { kind: 'at most', must: 1 }, ...samplesOf(TIME, ofRetry, ofRun) }];
   },
 };

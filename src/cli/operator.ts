@@ -1,10 +1,12 @@
 // What the commands that talk to a host have in common.
 import { readFile } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
-import { type Command, InvalidArgumentError } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { HostClient } from '../client/client.ts';
 import { readJson, writeJson } from '../common/exact-json.ts';
 import { CallError, toProblemDetails } from '../common/failure.ts';
+import { parseDuration } from '../common/quantities.ts';
+import type { RunStatus } from '../resources/runs.ts';
 import { jsonOption } from './options.ts';
 import { heading, indent, paint, plain, print, printJson, table } from './output.ts';
 
@@ -74,7 +76,21 @@ export function withPaging(command: Command): Command {
     .option('--page <token>', 'go on from an earlier list');
 }
 
-function asCount(text: string): number {
+export function withRunFilters(command: Command, statuses: readonly RunStatus[]): Command {
+  return command
+    .option('--workflow <name>', 'only of this workflow')
+    .addOption(new Option('--status <status>', 'only in this state').choices(statuses))
+    .option('--prefix <text>', 'only those whose id begins so')
+    .option('--since <time>', 'only those started since a moment, or within a time such as 2h', asMoment)
+    .option('--until <time>', 'only those started before then', asMoment);
+}
+
+function asMoment(text: string): string {
+  const ago = parseDuration(text);
+  return ago === undefined ? text : new Date(Date.now() - ago).toISOString();
+}
+
+export function asCount(text: string): number {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('Give a whole number from 1.');
   return Number(text);
 }

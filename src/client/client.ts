@@ -9,6 +9,7 @@ import type {
   RunFilter,
   RunHistory,
   RunPage,
+  RunRetry,
   StartedRun,
   WorkflowDetail,
   WorkflowListing,
@@ -41,6 +42,11 @@ export interface StartOptions {
 /** Picks one of the runs that have had an id. Default: the latest. */
 export interface WhichRun {
   runId?: string;
+}
+
+export interface RetryOptions extends WhichRun {
+  /** Uses the flow as its file now stands, in place of the version that the run carries. */
+  latest?: boolean;
 }
 
 /** Operates a host over HTTP, and calls it with JSON text. It loads no decoder, so that a command starts quickly. */
@@ -144,6 +150,16 @@ export class Runs extends Section {
     await this.connection.request(ROUTES.runs.terminate, { params: { id }, query: options });
   }
 
+  /** What `retry` would do. It changes nothing, and is refused for the same causes. */
+  planRetry(id: string, options: RetryOptions = {}): Promise<RunRetry> {
+    return this.connection.request(ROUTES.runs.planRetry, { params: { id }, query: options });
+  }
+
+  /** Starts the retry, and does not wait for it. With `runId`, a repeat starts nothing even if the retry has failed. */
+  retry(id: string, options: RetryOptions = {}): Promise<RunRetry> {
+    return this.connection.request(ROUTES.runs.retry, { params: { id }, query: options });
+  }
+
   async signal(id: string, name: string, input?: unknown, which: WhichRun = {}): Promise<void> {
     await this.connection.request(ROUTES.runs.signal, { params: { id, name }, query: which, json: input });
   }
@@ -212,8 +228,8 @@ export class FlowsClient extends Section {
   }
 
   /** The steps of a flow's run, and what became of each. */
-  path(id: string): Promise<RunPath> {
-    return this.connection.request(ROUTES.flows.runPath, { params: { id } });
+  path(id: string, which: WhichRun = {}): Promise<RunPath> {
+    return this.connection.request(ROUTES.flows.runPath, { params: { id }, query: which });
   }
 
   /** Runs one trigger with an event, given as JSON text, and gives a `FiredRun` as JSON text, with every digit kept. */

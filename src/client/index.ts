@@ -6,6 +6,6 @@ export type * from '../resources/listings.ts';
 export type * from '../resources/runs.ts';
 export type * from '../resources/schedules.ts';
 export { Client, createClient, createTypedClient, type TypedClient } from './calls.ts';
-export type { CallOptions, FlowsClient } from './client.ts';
+export type { CallOptions, FlowsClient, RetryOptions } from './client.ts';
 export { ConnectionError, type ConnectionOptions } from './connection.ts';
 export type { CallerContracts } from './payloads.ts';

@@ -15,6 +15,7 @@ import type { Schema } from '../schema/contract.ts';
 import { Audit } from '../store/audit.ts';
 import { FileStore, type StateDisk } from '../store/files.ts';
 import { flowQueueOf } from '../temporal/names.ts';
+import type { PreparedRetry } from '../temporal/retries.ts';
 import { type Firing, FlowCommands, type Order, type Performed, programOf } from './activation/commands.ts';
 import { Listeners } from './activation/listeners.ts';
 import { type FlowsSnapshot, staleFlows } from './activation/listings.ts';
@@ -24,12 +25,14 @@ import { type State, StateStore } from './activation/state.ts';
 import { compileProject, type FlowFile } from './compiler/project.ts';
 import { textOf } from './json.ts';
 import { Leases } from './leases/leases.ts';
+import type { Plan } from './plan.ts';
 import { readSecret } from './public/auth.ts';
 import { InputDecoder } from './public/decoder.ts';
 import { openPublicPort, routesBase } from './public/port.ts';
 import { Router } from './public/router.ts';
 import { ValueStore } from './runs/large-values.ts';
 import { flowActivities, flowEnds, outputKeeper } from './runs/recorded/activities.ts';
+import { prepareRetry, type RetryParts, type RetryRequest } from './runs/retry/prepare.ts';
 import { type RunParts, Runs } from './runs/runs.ts';
 import { keepSweeping } from './runs/sweeper.ts';
 import { formStepsEndpoint } from './triggers/form/form.ts';
@@ -177,6 +180,19 @@ export class Flows {
       const program = programOf(flow, this.files);
       return this.#connected().commands.fire(program, firing);
     });
+  }
+
+  prepareRetry(request: RetryRequest): Promise<PreparedRetry> {
+    const { commands } = this.#connected();
+    const kindOf = ({ flow, trigger }: Plan): string | undefined =>
+      this.files.find(({ name }) => name === flow)?.program?.triggers.find(({ name }) => name === trigger)?.kind;
+    const latestOf: RetryParts['latestOf'] = ({ flow, trigger }) => {
+      const program = programOf(flow, this.files);
+      const needsBake = program.bake.steps.length > 0 || program.triggers.some(({ writtenInput }) => writtenInput);
+      return commands.launchOf(program, trigger!, needsBake);
+    };
+    const { registry } = this.#parts;
+    return prepareRetry({ runs: this.#runs, files: this.#services.files, registry, kindOf, latestOf }, request);
   }
 
   /** For a host that drains: lets the runs that this host holds end, and gives up the rest. Gives the drain time that is left. */

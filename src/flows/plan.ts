@@ -6,6 +6,9 @@ import type { Schema } from '../schema/contract.ts';
 /** The newest that this host reads. A plan is written in the oldest that holds it, so that older hosts can run it. */
 export const FORMAT = 4;
 
+/** The least that a retry's plan has, since an older host would run its kept steps again. */
+export const RETRY_FORMAT = 4;
+
 const STATUS_PREFIX = '_steps_';
 const FAILURE_SUFFIX = '.failed';
 

@@ -123,6 +123,8 @@ export interface PathEntry {
   startedAt: number;
   endedAt?: number;
   error?: string;
+  /** In a retry: an earlier run has ended it, and it has not run again. */
+  isKept?: true;
   /** Of a long loop: how many entries for its items are left out. */
   leftOut?: number;
 }

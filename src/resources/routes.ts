@@ -51,6 +51,7 @@ const REPORT: Rules = { ...ONCE_LOADED, cacheable: true };
 const OPERATION: Rules = { access: 'operator', waitsFor: ['firstLoad', 'temporal'], cacheable: true };
 const FLOW_LISTING: Rules = { access: 'operator', waitsFor: ['currentLoad'] };
 const FLOW_OPERATION: Rules = { access: 'operator', waitsFor: ['temporal', 'currentLoad'] };
+const RETRY: Rules = { access: 'operator', waitsFor: ['firstLoad', 'temporal', 'currentLoad'] };
 
 /** By the file of their handlers. */
 export const ROUTES = {
@@ -99,6 +100,8 @@ export const ROUTES = {
     result: route('GET', '/v1/runs/{id}/result', OPERATION, "Wait for a run's result."),
     cancel: route('POST', '/v1/runs/{id}/cancel', OPERATION, 'Ask a run to stop.'),
     terminate: route('POST', '/v1/runs/{id}/terminate', OPERATION, 'End a run at once.'),
+    planRetry: route('GET', '/v1/runs/{id}/retry', RETRY, 'What a retry of a run would do.'),
+    retry: route('POST', '/v1/runs/{id}/retry', RETRY, 'Go on from the failure of a run.'),
     signal: route('POST', '/v1/runs/{id}/signals/{name}', OPERATION, 'Send a signal to a run.'),
     query: route('POST', '/v1/runs/{id}/queries/{name}', OPERATION, 'Query a run.'),
   },

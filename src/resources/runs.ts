@@ -151,8 +151,53 @@ export interface RunDetail extends RunListing, RunHistory {
   stuckOn?: FailureListing;
   /** The `runId` of the run that took over. */
   continuedAs?: string;
+  /** The `runId` of the run that it is the retry of. */
+  retryOf?: string;
   pending: PendingAttempt[];
 }
+
+/**
+ * What a retry does with a step that the failed run had reached.
+ *
+ * - `keep`: it keeps its value, or the failure that was tolerated, and does not run.
+ * - `repeat`: it runs again with the key that it had, since it may have taken effect.
+ * - `redo`: it runs again with a new key, since it was undone or had no effect.
+ * - `undo`: its undo has not succeeded, and is called again first. Then the step counts as undone.
+ */
+export type RetryAction = 'keep' | 'repeat' | 'redo' | 'undo';
+
+export interface RetryStep {
+  /** Such as `charge`, or `lines[].reserve` for the items of a loop. */
+  step: string;
+  action: RetryAction;
+  /** How many items it stands for, or 1. */
+  count: number;
+}
+
+/** What the retry of a run does, or has done. A retry is a later run of the same id. */
+export interface RunRetry extends RunReference {
+  /** With `already-retried`, this request has changed nothing. */
+  state: 'planned' | 'started' | 'already-retried';
+  workflow: string;
+  /** With the version that the retry runs. */
+  flow?: { name: string; version: string };
+  /** Empty for a plugin's workflow, which starts again from its input. */
+  steps: RetryStep[];
+  /** What to know before going ahead. */
+  notes: string[];
+  /** The id's latest run, unless the retry is only planned. */
+  retry?: { runId: string; status: RunStatus };
+}
+
+/** For people, in the command and the console. */
+export const RETRY_ACTIONS: Readonly<Record<RetryAction, string>> = {
+  keep: 'is kept, and does not run',
+  repeat: 'runs again, with the same key',
+  redo: 'runs again, with a new key',
+  undo: 'has its undo called again first, and then counts as undone',
+};
+
+export const RETRIED_STATUSES: readonly RunStatus[] = ['failed', 'cancelled', 'terminated', 'timed-out'];
 
 /** The flow that a run belongs to, if any. A bake has no trigger. */
 export function flowOfRun({ memo }: RunListing): { name: string; trigger?: string } | undefined {

@@ -1,4 +1,5 @@
 // The names that Riser makes in Temporal. This file also runs in the workflows' sandbox.
+import type { Payload } from '@temporalio/common';
 
 /** Three such parts and their separators stay within Temporal's limit. */
 const MAX_PART_BYTES = 255;
@@ -77,8 +78,20 @@ export function flowOf(
   return action.taskQueue === flowQueueOf(service) ? triggerNamed(name)?.flow : undefined;
 }
 
-/** Tells a child that an earlier one may have had its id, which Temporal does not. */
+/**
+ * Tells a run that an earlier one may have had its id, which Temporal does not. For an operator's retry, its metadata
+ * may hold the `prefix` of the keys that the run is to use again.
+ */
 export const USED_ID_HEADER = 'riser-used-id';
+
+/** Marks an operator's retry. Its metadata holds `of`, the run that is retried, and `request`, which names the command. */
+export const RETRY_HEADER = 'riser-retry';
+
+/** Headers are not sealed, and no codec reads them, so what they say stands in their metadata. */
+export function textInHeader(header: Payload | null | undefined, name: string): string | undefined {
+  const bytes = header?.metadata?.[name];
+  return bytes && new TextDecoder().decode(Uint8Array.from(bytes));
+}
 
 /** Tells the host that an activity's id is unique among its workflow id's runs, so the call's key can use it as it is. */
 export const OWN_IDS_HEADER = 'riser-own-ids';

@@ -106,7 +106,13 @@ test("a flow goes through its life cycle, and a run's path is drawn", async () =
   await shows(card(page, 'Event'), '"id": 13');
   await inspect(page, 'flow-run');
 
-  await page.goBack();
+  await press(page, 'Retry');
+  await shows(page.getByRole('dialog'), /placed[^]*is kept[^]*refunded[^]*with the same key/);
+  await inspect(page, 'flow-retry');
+  await press(page.getByRole('dialog'), 'Retry the run');
+  await shows(card(page, 'About'), 'Retry of');
+
+  await page.goto('/flows/orders');
   project.write({ 'flows/orders.yaml': orders(202) });
   await host.reload();
   await shows(page.locator('main'), 'riser resync orders');

@@ -7,6 +7,7 @@ import { joinedJson } from '../../flows/runs/large-values.ts';
 import { sendBody } from '../../host/http/body.ts';
 import type { FlowChange, FlowCommand, FlowListing } from '../../resources/flows.ts';
 import type { ApiParts, Exchange, Handlers } from '../handler.ts';
+import { whichRun } from './formats.ts';
 
 export const handlers: Handlers<'flows'> = {
   async list({ parts }) {
@@ -39,10 +40,10 @@ export const handlers: Handlers<'flows'> = {
     sendBody(reply.hijack().raw, 200, json);
   },
 
-  async runPath({ parts, params }) {
+  async runPath({ parts, params: { id }, queryAs }) {
     await flowsOf(parts);
     const { runPath } = await import('../../operations/runs/run-path.ts');
-    return runPath(parts, params.id);
+    return runPath(parts, { id, ...queryAs(whichRun) });
   },
 };
 

@@ -3,6 +3,9 @@ import * as z from 'zod';
 
 export const text = z.string().min(1).max(1000).optional();
 
+/** Picks one of the runs that have had an id. */
+export const whichRun = z.strictObject({ runId: text });
+
 export const moment = z.iso
   .datetime({ offset: true, error: 'must be a moment with its offset, such as 2030-01-31T09:30:00Z' })
   .optional();

@@ -5,13 +5,14 @@ import { traceOf } from '../../envelope/trace.ts';
 import { activityDetail, byName, hookListing, workflowListing, workflowNamed } from '../../operations/listings.ts';
 import { cancelRun, queryRun, signalRun, startRun, terminateRun } from '../../operations/runs/commands.ts';
 import { EVENTS_IN_A_PAGE, RunReader } from '../../operations/runs/reader.ts';
+import { planRetry, retryRun } from '../../operations/runs/retry.ts';
 import { pathOf, ROUTES } from '../../resources/routes.ts';
 import { RUN_STATUSES } from '../../resources/runs.ts';
 import { usesOf } from '../../workflows/uses.ts';
 import type { Handlers } from '../handler.ts';
-import { after, limit, moment, page, text } from './formats.ts';
+import { after, limit, moment, page, text, whichRun } from './formats.ts';
 
-const whichRun = z.strictObject({ runId: text });
+const retryOptions = whichRun.extend({ latest: z.stringbool().default(false) });
 
 const startOptions = z.strictObject({
   id: z.string().min(1).max(255).optional(),
@@ -64,6 +65,14 @@ export const handlers: Handlers<'runs'> = {
   terminate({ parts, params: { id }, queryAs }) {
     const { runId, reason } = queryAs(whichRun.extend({ reason: text }));
     return terminateRun(parts, { id, runId }, reason);
+  },
+
+  planRetry: ({ parts, params: { id }, queryAs }) => planRetry(parts, { id, ...queryAs(retryOptions) }),
+
+  async retry({ parts, params: { id }, queryAs, requestId, reply }) {
+    const retry = await retryRun(parts, { id, ...queryAs(retryOptions), key: requestId() });
+    reply.code(retry.state === 'started' ? 201 : 200);
+    return retry;
   },
 
   signal: ({ parts, params: { id, name }, body, queryAs }) =>

@@ -1,8 +1,7 @@
 // `riser workflows` and `riser runs`.
 import { randomUUID } from 'node:crypto';
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import type { HostClient, StartOptions, WhichRun } from '../../client/client.ts';
-import { parseDuration } from '../../common/quantities.ts';
 import type { PathEntry, RunPath } from '../../resources/flows.ts';
 import {
   eventOfRun,
@@ -29,9 +28,11 @@ import {
   section,
   toTheSecond,
   withPaging,
+  withRunFilters,
 } from '../operator.ts';
 import { counted, firstLine, heading, paint, plain, type Style, table } from '../output.ts';
 import { contractLines, declarationRow } from './host.ts';
+import { addRetry } from './retry.ts';
 
 /** Of runs and of steps. Any other status is a failure. */
 const STATUS_STYLES: Record<string, Style> = {
@@ -54,7 +55,7 @@ export function addWorkflows(program: Command): void {
 }
 
 export function addRuns(program: Command): void {
-  const group = program.command('runs').description('list, inspect and stop the runs of workflows and flows');
+  const group = program.command('runs').description('list, inspect, stop and retry the runs of workflows and flows');
   const onRun = (name: string, description: string): Command =>
     group
       .command(`${name} <id>`)
@@ -65,13 +66,8 @@ export function addRuns(program: Command): void {
 
   const listing = group
     .command('list', { isDefault: true })
-    .description('list runs: open ones, then the latest to end')
-    .option('--workflow <name>', 'only of this workflow')
-    .addOption(new Option('--status <status>', 'only in this state').choices(RUN_STATUSES))
-    .option('--prefix <text>', 'only those whose id begins so')
-    .option('--since <time>', 'only those started since a moment, or within a time such as 2h', asMoment)
-    .option('--until <time>', 'only those started before then', asMoment);
-  onHost(withPaging(listing), list);
+    .description('list runs: open ones, then the latest to end');
+  onHost(withPaging(withRunFilters(listing, RUN_STATUSES)), list);
   addStart(group);
   const showing = onRun('show', "show a run's input, result, failure, pending attempts and steps");
   onHost(showing.option('--events', 'list every event'), show);
@@ -83,6 +79,7 @@ export function addRuns(program: Command): void {
     onRun('terminate', 'end a run at once, with no clean-up').option('--reason <text>', 'why'),
     (client, flags: WhichRun, id) => done(client.runs.terminate(id, flags), id, 'Terminated'),
   );
+  addRetry(group);
   onHost(withMessage(onRun('signal', 'send a signal to a run')), async (client, which: WhichRun, id, name, json) =>
     done(client.runs.signal(id, name, await inputOf(json), which), id, 'Signalled'),
   );
@@ -103,11 +100,6 @@ function addStart(group: Command): void {
     .option('--timeout <time>', 'the most that the run may take (default: no limit)')
     .option('--wait', 'wait for the run to end, and print its result');
   onHost(command, start);
-}
-
-function asMoment(text: string): string {
-  const ago = parseDuration(text);
-  return ago === undefined ? text : new Date(Date.now() - ago).toISOString();
 }
 
 async function done(command: Promise<void>, id: string, what: string): Promise<Answer> {
@@ -176,9 +168,9 @@ async function show(
     const { history, next } = await client.runs.history(id, { runId: run.runId, after: run.next });
     Object.assign(run, { history: run.history.concat(history), next });
   }
-  // The steps come from a query of the id's latest run, which a stuck run cannot answer. Its history is shown instead.
-  const hasPath = flowOfRun(run) !== undefined && !events && runId === undefined && !run.stuckOn;
-  const path = hasPath ? await client.flows.path(id).catch(() => undefined) : undefined;
+  // The steps come from a query, which a stuck run cannot answer. Its history is shown instead.
+  const hasPath = flowOfRun(run) !== undefined && !events && !run.stuckOn;
+  const path = hasPath ? await client.flows.path(id, { runId: run.runId }).catch(() => undefined) : undefined;
   return { data: run, lines: runLines(run, path ? pathLines(path) : historyLines(run, events)) };
 }
 
@@ -209,9 +201,9 @@ function historyLines({ history, timeline, next }: RunDetail, events?: boolean):
   return next === undefined ? lines : [...lines, paint('dim', 'The history goes on: --events lists all of it.')];
 }
 
-function flowStepRow({ label, status, startedAt, endedAt, error }: PathEntry): string[] {
+function flowStepRow({ label, status, startedAt, endedAt, error, isKept }: PathEntry): string[] {
   const [from, to] = [startedAt, endedAt].map((ms) => (ms === undefined ? undefined : new Date(ms).toISOString()));
-  return [toTheSecond(from), plain(label), painted(status), took(from!, to), firstLine(error)];
+  return [toTheSecond(from), plain(label), painted(status), isKept ? 'kept' : took(from!, to), firstLine(error)];
 }
 
 function leftOutLines({ label, leftOut }: PathEntry): string[] {
@@ -221,11 +213,12 @@ function leftOutLines({ label, leftOut }: PathEntry): string[] {
 }
 
 function factsOf(run: RunDetail): string[] {
-  const { workflow, runId, startedAt, endedAt, parent, continuedAs } = run;
+  const { workflow, runId, startedAt, endedAt, parent, continuedAs, retryOf } = run;
   const flow = flowOfRun(run);
   const times = { started: toTheSecond(startedAt), took: took(startedAt, endedAt) };
   const subject = flow ? { flow: flow.name, trigger: flow.trigger } : { workflow };
-  return factLines({ ...subject, 'run id': runId, ...times, parent: parent?.id, 'continued as': continuedAs });
+  const related = { parent: parent?.id, 'retry of': retryOf, 'continued as': continuedAs };
+  return factLines({ ...subject, 'run id': runId, ...times, ...related });
 }
 
 function failureLines(failure: FailureListing | undefined, lead = ''): string[] {

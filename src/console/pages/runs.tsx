@@ -25,6 +25,7 @@ import { clock, count, counted, duration, ExactTime, Time, useNow } from '../par
 import { Badge, Empty, Loaded, LoadedPage, Notice, toneOf } from '../parts/states.tsx';
 import { type Column, Pager, Table } from '../parts/table.tsx';
 import { RunPathCard } from './flows/graph.tsx';
+import { RetryButton } from './retry.tsx';
 
 const COLUMNS: Column<RunListing>[] = [
   { head: 'Run', kind: 'prose', cell: ({ id, runId }) => <Link to="runs" name={id} runId={runId} isRow /> },
@@ -82,7 +83,7 @@ export function RunView({ name: id }: { name: string }): ReactNode {
           title={id}
           within="runs"
           badges={<Badge state={run.status} />}
-          actions={run.status === 'running' && <Commands {...run} />}
+          actions={run.status === 'running' ? <Commands {...run} /> : <RetryButton key={run.runId} {...run} />}
         >
           {run.failure && (
             <Notice tone="bad" title="Why it ended">
@@ -97,7 +98,7 @@ export function RunView({ name: id }: { name: string }): ReactNode {
               <Failure {...run.stuckOn} />
             </Notice>
           )}
-          {flowOfRun(run) && <RunPathCard id={id} status={run.status} />}
+          {flowOfRun(run) && <RunPathCard {...run} />}
           <History run={run} />
         </Page>
       )}
@@ -143,7 +144,7 @@ function Input({ run }: { run: RunDetail }): ReactNode {
 }
 
 function About({ run }: { run: RunDetail }): ReactNode {
-  const { id, runId, workflow, queue, startedAt, parent, continuedAs } = run;
+  const { id, runId, workflow, queue, startedAt, parent, continuedAs, retryOf } = run;
   const flow = flowOfRun(run)?.name;
   const isDeclared = useWorkflows().data?.workflows.some(({ name }) => name === workflow);
   return (
@@ -157,6 +158,7 @@ function About({ run }: { run: RunDetail }): ReactNode {
           Queue: <code>{queue}</code>,
           'Run id': <code>{runId}</code>,
           Parent: parent && <Link to="runs" name={parent.id} runId={parent.runId} />,
+          'Retry of': retryOf && <Link to="runs" name={id} runId={retryOf} />,
           'Continued as': continuedAs && <Link to="runs" name={id} runId={continuedAs} />,
         }}
       />

@@ -7,12 +7,12 @@ import type { TraceContext } from '../../envelope/trace.ts';
 import { keyReused } from '../../host/durable/calls.ts';
 import type { FiredReply, FiredRun, FlowCommand, TriggerReference } from '../../resources/flows.ts';
 import type { TriggerName } from '../../temporal/names.ts';
-import type { CompiledFlow } from '../compiler/compile.ts';
+import type { CompiledFlow, CompiledTrigger } from '../compiler/compile.ts';
 import { clashesAmong, type FlowFile } from '../compiler/project.ts';
 import { suggest } from '../problems.ts';
 import { InputDecoder } from '../public/decoder.ts';
 import { endOf } from '../runs/handle.ts';
-import { isSameEvent, Launcher } from '../runs/launcher.ts';
+import { isSameEvent, type Launch, Launcher } from '../runs/launcher.ts';
 import type { Runs } from '../runs/runs.ts';
 import { newToken } from '../triggers/form/form.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
@@ -120,30 +120,39 @@ export class FlowCommands {
     });
   }
 
-  /** Runs one trigger of the flow as its file stands, whether or not anything listens. */
-  async fire(program: CompiledFlow, firing: Firing): Promise<FiredRun> {
+  /** One trigger of the flow as its file stands, with the schema of its event. */
+  async launchOf(
+    program: CompiledFlow,
+    triggerName: string,
+    needsBake = true,
+  ): Promise<Launch & Pick<CompiledTrigger, 'event'>> {
     const state = await this.#store.current();
     const { name: flow, triggers } = program;
-    const trigger = triggers.find(({ name }) => name === firing.trigger);
+    const trigger = triggers.find(({ name }) => name === triggerName);
     if (!trigger) {
       const names = triggers.map(({ name }) => name);
-      const hint = suggest(firing.trigger, names, 'triggers');
-      return refuse('not-found', `the flow ${flow} has no trigger named ${JSON.stringify(firing.trigger)}. ${hint}`);
+      const hint = suggest(triggerName, names, 'triggers');
+      return refuse('not-found', `the flow ${flow} has no trigger named ${JSON.stringify(triggerName)}. ${hint}`);
     }
+    const { plan, event, isRecorded } = trigger;
     const baked = currentBake(program, state);
-    if (!baked) {
-      const why = state.bakes.some((each) => each.flow === flow)
-        ? 'has changed since its bake, which is stale'
-        : 'has not been baked';
-      return refuse('stale-bake', `the flow ${flow} ${why}. Run: riser bake ${flow}`);
-    }
+    if (baked) return { plan, event, isRecorded, input: bakedTrigger(trigger, baked).input, frozen: baked.frozen };
+    if (!needsBake) return { plan, event, isRecorded, frozen: {} };
+    const why = state.bakes.some((each) => each.flow === flow)
+      ? 'has changed since its bake, which is stale'
+      : 'has not been baked';
+    return refuse('stale-bake', `the flow ${flow} ${why}. Run: riser bake ${flow}`);
+  }
 
+  /** Runs one trigger of the flow as its file stands, whether or not anything listens. */
+  async fire(program: CompiledFlow, firing: Firing): Promise<FiredRun> {
+    const { name: flow } = program;
+    const launch = await this.launchOf(program, firing.trigger);
     // An event that is typed by hand has no newer sender to allow for, so a field that would be dropped is a mistake.
-    const decoder = new InputDecoder({ part: 'event', schema: trigger.event, isStrict: true });
+    const decoder = new InputDecoder({ part: 'event', schema: launch.event, isStrict: true });
     const event = await decoder.read({ as: 'json', bytes: firing.event });
-    const { plan, input } = bakedTrigger(trigger, baked);
-    const launcher = new Launcher(this.#runs, { plan, input, frozen: baked.frozen, isRecorded: trigger.isRecorded });
-    if (firing.key === undefined || trigger.isRecorded) return runToEnd(launcher, event, firing);
+    const launcher = new Launcher(this.#runs, launch);
+    if (firing.key === undefined || launch.isRecorded) return runToEnd(launcher, event, firing);
     // Its replies are gathered for a repeat, even after the caller has left.
     const run = (): Promise<FiredRun> => runToEnd(launcher, event, { ...firing, signal: undefined });
     const first = remember(this.#firings, launcher.idPrefix + firing.key, () => ({ event, fired: run() }));

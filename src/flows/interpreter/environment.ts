@@ -12,6 +12,8 @@ export interface StepCall {
   readonly input: unknown;
   /** `send`, `send[2]` or `outer[2].inner`. An undo has that of the step that it undoes. */
   readonly label: string;
+  /** In a retry, what names the call in place of its label. */
+  readonly id?: string;
   /** An undo runs even when the run is cancelled. */
   readonly isUndo: boolean;
   /** The run must learn whether such a call took effect, even if it is cancelled or given up. */
@@ -143,13 +145,15 @@ export interface RunEnvironment {
   evaluate?(value: Value, variables: ReadonlyMap<string, unknown>): unknown;
   /** Gives a promise of the items of a value that is too large to go through at once. */
   split?(value: unknown, maxItems: number): Promise<unknown> | undefined;
+  /** For a retry: gives each item of a list a name that depends on its value, and not on its position. */
+  identify?(list: ValueRef): Promise<string[]>;
   /** Evaluates a deferred value. A recorded run gets a large result as a reference to the store. */
   resolve(ref: ValueRef): Promise<ValueRef>;
 }
 
 /** Names a call within its run. With the run's id before it, it is the handler's `ctx.info.key`. */
-export function callIdOf({ label, isUndo }: StepCall): string {
-  return isUndo ? `${label}/undo` : label;
+export function callIdOf({ label, id = label, isUndo }: StepCall): string {
+  return isUndo ? `${id}/undo` : id;
 }
 
 /** `RunEnvironment.call`, for callers that are not on the hot path. */

@@ -90,7 +90,15 @@ export class LoopRun {
       return this.#fail(error);
     }
     this.#values = this.#items.map(() => null);
-    this.#advance();
+    const { environment, resumption } = this.#scope.run;
+    const { label } = this.#record;
+    const list = refOf(items);
+    this.#record.forRetry = { items: list };
+    if (!resumption?.needsIdentities(label)) return this.#advance();
+    environment.identify!(list).then((identities) => {
+      resumption.placeItems(label, identities);
+      this.#advance();
+    }, this.#fail.bind(this));
   }
 
   #advance(): void {
@@ -131,8 +139,10 @@ export class LoopRun {
     const { failure, reason } = scope.failureScope;
     const upstream = reason?.upstream;
     const own = scope.run.unknownOutcomes.filter(({ label }) => label === item.label || isInside(label, item.label));
-    this.#errors.push({ index, message: failure!.message + unknownOutcomesText(own), ...(upstream && { upstream }) });
-    if (index < (this.#error?.index ?? Infinity)) this.#error = { index, reason: scope.errorOf(item.label) };
+    const [message, error] = [failure!.message + unknownOutcomesText(own), scope.errorOf(item.label)];
+    this.#errors.push({ index, message, ...(upstream && { upstream }) });
+    this.#scope.noteTolerated(item, message, error);
+    if (index < (this.#error?.index ?? Infinity)) this.#error = { index, reason: error };
   }
 
   /**

@@ -9,8 +9,10 @@
  * Calls, replies and loops use callbacks, because Temporal's SDK makes every promise costly, above all in its sandbox.
  */
 import { type Block, FAILURE, failureOf, needsOf, statusVariable, type Step, type Value } from '../plan.ts';
+import { callAsync } from './environment.ts';
 import { readsUnanswered, withBlanksFor } from './forms.ts';
 import { LoopRun, SKIPPED_LOOP } from './loop-run.ts';
+import { labelOfUndo, type Progress, Resumption } from './resumption.ts';
 import {
   failedUndosText,
   FailureScope,
@@ -22,6 +24,7 @@ import {
   unknownOutcomesText,
 } from './scope.ts';
 import { NOTHING, RAN, SKIPPED, StepRun } from './step-run.ts';
+import { valueIn } from './value-refs.ts';
 
 export type Ending = { readonly result: unknown; readonly stop?: undefined } | { readonly stop: RunFailure };
 
@@ -59,6 +62,24 @@ export class Run extends RunState {
       if (stop) void this.#fail(stop, block, scope).then(onEnd);
       else onEnd({ result });
     });
+  }
+
+  /** Starts a retry. The undos that are owed come first, and if one fails again, no step runs. */
+  async resume(block: Block, variables: Map<string, unknown>, progress: Progress): Promise<Ending> {
+    this.resumption = new Resumption(progress);
+    const scope = new Scope(this, variables, '', this.failureScope, []);
+    for (const owed of progress.undos) {
+      const { label, id, calls } = owed;
+      const record = scope.begin(labelOfUndo(owed));
+      try {
+        for (const call of calls)
+          await callAsync(this.environment, { ...call, input: valueIn(call.input), label, id, isUndo: true });
+        scope.end(record, 'done');
+      } catch (error) {
+        scope.fail(record, error);
+      }
+    }
+    return new Promise((onEnd) => this.start(block, variables, onEnd));
   }
 
   /** Starts nothing more. The environment must end the calls in flight. */
@@ -154,8 +175,10 @@ class BlockRun {
     const { step } = node;
     const { run, variables, prefix, failureScope, undos } = this.#scope;
     const scope = new Scope(run, variables, prefix, new FailureScope(failureScope), undos);
-    new StepRun(step, label, scope, ({ status }, value) => {
+    new StepRun(step, label, scope, (record, value) => {
+      const { status } = record;
       const error = scope.errorOf(label);
+      if (error) this.#scope.noteTolerated(record, scope.failureScope.failure!.message, error);
       variables.set(step.name, error ? NOTHING : value);
       scope.setStatus(step, { skipped: status === 'skipped', failed: error !== undefined }, error);
       this.#end(node, error ? 'done' : status);

@@ -5,6 +5,7 @@ import { spentSoFar } from '../cel/meter.ts';
 import { type Block, failedStepIn, statusVariable, type Step, type Value } from '../plan.ts';
 import { ExpressionError } from './checks.ts';
 import { DEFERRED, type Reason, type RunEnvironment, StepError } from './environment.ts';
+import type { ForRetry, Resumption } from './resumption.ts';
 import { DeferredValue, refOf, valueIn } from './value-refs.ts';
 
 type StepStatus = 'running' | 'done' | 'skipped' | 'failed' | 'stopped' | 'undone' | 'undo-failed' | 'unknown';
@@ -20,6 +21,9 @@ export interface StepRecord {
   output?: unknown;
   /** The socket's message that this item was handling when the run stopped. */
   heard?: unknown;
+  /** In a retry: an earlier run has ended it, and it has not run again. */
+  isKept?: true;
+  forRetry?: ForRetry;
   /** In an outline, how many records inside this step are left out. */
   leftOut?: number;
 }
@@ -107,6 +111,8 @@ export abstract class RunState {
   readonly failedHandlers: string[] = [];
   readonly unknownOutcomes: UnknownOutcome[] = [];
   finishedCalls = 0;
+  /** Set in a retry. */
+  resumption: Resumption | undefined;
   /** Maps each value that lacks its fields, as those of a form that timed out do, to a blank one. See forms.ts. */
   blanks: WeakMap<object, JsonObject> | undefined;
 
@@ -242,6 +248,11 @@ export class Scope {
     );
   }
 
+  /** For the scope around a step or an item whose failure is tolerated. The run goes on from that, unless it has stopped. */
+  noteTolerated(record: StepRecord, message: string, reason: Reason | undefined): void {
+    if (!this.failureScope.isStopped) (record.forRetry ??= {}).failure = { message, reason };
+  }
+
   /** Ends a step that may have taken an effect that is not undone. */
   endUnknown(record: StepRecord, reason: string): void {
     this.run.unknownOutcomes.push({ label: record.label, reason });
@@ -250,8 +261,11 @@ export class Scope {
 
   async undo(): Promise<void> {
     for (const { record, perform } of this.undos.toSorted((a, b) => b.order - a.order)) {
+      const forRetry = (record.forRetry ??= {});
       try {
+        forRetry.undos = [];
         await perform();
+        forRetry.undos = undefined;
         if (record.status !== 'unknown') this.end(record, 'undone', record.error);
       } catch (error) {
         this.end(record, 'undo-failed', (error as Error).message);
@@ -282,14 +296,14 @@ export function isInside(label: string, outer: string): boolean {
 export function outline(records: readonly StepRecord[]): StepRecord[] {
   const shown = new Map<StepStatus, number>();
   const kept = new Map<string, StepRecord>();
-  for (const [index, { label, status, startedAt, endedAt, error, leftOut }] of records.entries()) {
+  for (const [index, { label, status, startedAt, endedAt, error, isKept, leftOut }] of records.entries()) {
     const [step = label] = label.split('[', 1);
     const isNotable = error !== undefined || status === 'running';
     if (isNotable && step !== label) shown.set(status, (shown.get(status) ?? 0) + 1);
     const isEarly = error === undefined && index < MAX_SHOWN;
     const loop = kept.get(step);
     if (!loop || step === label || isEarly || (isNotable && shown.get(status)! <= MAX_SHOWN_OF_A_STATUS)) {
-      kept.set(label, { label, status, startedAt, endedAt, error, leftOut });
+      kept.set(label, { label, status, startedAt, endedAt, error, isKept, leftOut });
     } else loop.leftOut = (loop.leftOut ?? 0) + 1;
   }
   return [...kept.values()];

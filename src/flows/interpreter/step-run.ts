@@ -1,3 +1,4 @@
+import { Raw, unwrap } from '../json.ts';
 import {
   type ActivityAction,
   type Candidate,
@@ -14,12 +15,13 @@ import {
   type WaitAction,
 } from '../plan.ts';
 import { asCondition, asKey, asMilliseconds, asReplyHead } from './checks.ts';
-import { callAsync, type CallListener, type StepCall, whenKnown } from './environment.ts';
+import { callAsync, type CallListener, type StepCall, StepError, whenKnown } from './environment.ts';
 import { canEvaluate, conditionOf, readsUnanswered, waitForAnswer, withBlanksFor } from './forms.ts';
 import { fileHeadOf } from './reply-file.ts';
+import type { KeptValue, ToleratedFailure } from './resumption.ts';
 import { Scope, type StepRecord } from './scope.ts';
 import { CallUndo } from './undoing.ts';
-import { DeferredValue } from './value-refs.ts';
+import { DeferredValue, refOf, valueIn } from './value-refs.ts';
 
 /** The value of a step that has none. */
 export const NOTHING = Object.freeze({});
@@ -41,6 +43,14 @@ const ARRIVED: Tree = {
     ['body', { path: ['body'] }],
   ],
 };
+
+/** The value of a form or of a wait. */
+interface Answer {
+  readonly answered?: boolean;
+  readonly values?: object;
+  readonly arrived?: boolean;
+  readonly body?: object;
+}
 
 /** Runs a step that has no loop, or one item of a loop. */
 export class StepRun implements CallListener {
@@ -79,6 +89,8 @@ export class StepRun implements CallListener {
     const { step, record, scope } = this;
     const { name, action, loop, tolerant } = step;
     scope.fail(record, error);
+    if (action.kind === 'activity' && action.target.isWorkflow && error instanceof StepError)
+      record.forRetry = { errorType: error.reason?.type };
     const late = action.kind === 'activity' && action.undo && scope.run.environment.lateAttempts?.(record.label);
     if (!late) return this.#onEnd(record, NOTHING);
     const undo = new CallUndo(name, action, record, scope);
@@ -90,8 +102,10 @@ export class StepRun implements CallListener {
   #finish(value: unknown): void {
     if (value === UNDER_WAY) return;
     const { record, scope } = this;
+    const { kind } = this.step.action;
+    if ((kind === 'form' || kind === 'wait') && value !== SKIPPED && !record.isKept) this.#noteAnswer(value);
     if (value === SKIPPED) scope.end(record, 'skipped');
-    else if (scope.failureScope.isStopped && INTERRUPTIBLE.includes(this.step.action.kind)) scope.endStopped(record);
+    else if (scope.failureScope.isStopped && INTERRUPTIBLE.includes(kind)) scope.endStopped(record);
     else scope.end(record, 'done');
     this.#onEnd(record, value === SKIPPED || value === undefined ? NOTHING : value);
   }
@@ -122,6 +136,9 @@ export class StepRun implements CallListener {
   /** Evaluates the action's expressions in `scope`, which may hold blank forms. */
   #actIn(scope: Scope): unknown {
     const { action } = this.step;
+    const earlier = scope.run.resumption?.earlier(this.record.label);
+    if (earlier?.failure) return this.#keepFailure(earlier.failure);
+    if (earlier?.value && action.kind !== 'wait') return this.#keep(earlier.value);
     switch (action.kind) {
       case 'activity':
         scope.run.environment.call(this.#callOf(action, scope), this);
@@ -143,6 +160,34 @@ export class StepRun implements CallListener {
       case 'reply':
         return this.#reply(action, scope);
     }
+  }
+
+  #keep(kept: KeptValue): unknown {
+    const { step, record, scope } = this;
+    const { action } = step;
+    const value = 'json' in kept ? new Raw(kept.json) : valueIn(kept);
+    record.isKept = true;
+    if (action.kind === 'activity') this.#recordOutput(action, value);
+    if ((action.kind !== 'form' && action.kind !== 'wait') || !action.blank || value instanceof DeferredValue)
+      return value;
+    const ending = unwrap(value) as Answer;
+    if (isUnanswered(ending)) scope.run.setBlank((ending.values ?? ending.body)!, action.blank);
+    return ending;
+  }
+
+  #keepFailure({ message, reason }: ToleratedFailure): typeof UNDER_WAY {
+    const { record, scope } = this;
+    record.isKept = true;
+    scope.end(record, 'failed', reason?.message);
+    scope.failureScope.fail({ kind: 'step', step: record.label, message }, reason);
+    this.#onEnd(record, NOTHING);
+    return UNDER_WAY;
+  }
+
+  /** An answer that ties with a failure counts, although its step ends as stopped. A wait that is cut short does not. */
+  #noteAnswer(value: unknown): void {
+    if (!this.scope.failureScope.isStopped || !isUnanswered(value as Answer))
+      (this.record.forRetry ??= {}).value = refOf(value);
   }
 
   /** A body that fails undoes its own steps at once. Any other hands its undos to the scope around it. */
@@ -171,6 +216,10 @@ export class StepRun implements CallListener {
     if (!run.environment.wait)
       throw new Error('only a recorded run can wait for an event; remove "recorded: false" from the trigger');
     const awaited = { label: this.record.label, event, key: asKey(await scope.resolve(key)), schema, timeoutMs };
+    // An event with another key, such as that of a charge since refunded, says nothing of this one.
+    const earlier = run.resumption?.earlier(awaited.label);
+    if (earlier?.value && earlier.key === awaited.key) return this.#keep(earlier.value);
+    this.record.forRetry = { key: awaited.key };
     const arrival = await run.environment.wait(awaited, failureScope.stopped);
     const body = arrival ? arrival.body : {};
     if (!arrival && blank) run.setBlank(body as object, blank);
@@ -179,9 +228,11 @@ export class StepRun implements CallListener {
   }
 
   async #send({ event, key, body }: SendAction, scope: Scope): Promise<void> {
-    const { environment } = scope.run;
+    const { environment, resumption } = scope.run;
     if (!environment.send) throw new Error('an event is sent through Temporal, and this host has none');
-    const sent = { label: this.record.label, event, key: asKey(await scope.resolve(key)), body: scope.evaluate(body) };
+    // A repeated send is known by this label, as a call is by its id.
+    const label = resumption?.idOf(this.record.label) ?? this.record.label;
+    const sent = { label, event, key: asKey(await scope.resolve(key)), body: scope.evaluate(body) };
     await environment.send(sent);
   }
 
@@ -199,7 +250,9 @@ export class StepRun implements CallListener {
   #callOf({ target, attempts, input, undo }: ActivityAction, scope: Scope): StepCall {
     const { record } = this;
     record.input = scope.evaluate(input);
-    return { target, attempts, input: record.input, label: record.label, isUndo: false, hasUndo: undo && true };
+    const { label } = record;
+    const id = scope.run.resumption?.idOf(label);
+    return { target, attempts, input: record.input, label, id, isUndo: false, hasUndo: undo && true };
   }
 
   #recordOutput(action: ActivityAction | StepsAction, output: unknown): void {
@@ -237,4 +290,8 @@ export class StepRun implements CallListener {
       ),
     );
   }
+}
+
+function isUnanswered({ answered, arrived }: Answer): boolean {
+  return answered === false || arrived === false;
 }

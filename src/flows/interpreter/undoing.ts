@@ -129,7 +129,10 @@ export class CallUndo {
 
   #call(input: unknown): Promise<unknown> {
     const { undo, attempts } = this.#action;
-    const call = { target: undo!.target, attempts: attempts!, input, label: this.#record.label, isUndo: true };
-    return callAsync(this.#scope.run.environment, call);
+    const { label, forRetry } = this.#record;
+    const { environment, resumption } = this.#scope.run;
+    const call = { target: undo!.target, attempts: attempts! };
+    forRetry?.undos?.push({ ...call, input: refOf(input) });
+    return callAsync(environment, { ...call, input, label, id: resumption?.idOf(label), isUndo: true });
   }
 }

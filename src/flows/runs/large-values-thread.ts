@@ -1,5 +1,7 @@
 // Resolves the value references of large-values.ts, in a helper thread.
+import { hash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { canonical } from '../../common/json.ts';
 import { lazy } from '../../common/memo.ts';
 import { storedPath } from '../../store/paths.ts';
 import { evaluate } from '../cel/evaluate.ts';
@@ -46,6 +48,16 @@ export function inputFor(source: Source, target: Target, given?: Metadata): Writ
 export function itemsIn(source: Source, most: number): { count?: number; texts?: string[] } {
   const items = itemsOf(valueOf(source));
   return { count: items?.length, texts: items && items.length <= most ? items.map(textOf) : undefined };
+}
+
+/** The digest of each item. Equal items are numbered. */
+export function identify(source: Source): string[] {
+  const seen = new Map<string, number>();
+  return (itemsOf(valueOf(source)) ?? []).map((item) => {
+    const digest = hash('sha256', canonical(parseValue(textOf(item))), 'base64url').slice(0, 16);
+    seen.set(digest, (seen.get(digest) ?? 0) + 1);
+    return `${digest}${seen.get(digest)}`;
+  });
 }
 
 export function idsAt(source: Source, paths: readonly string[]): (string | undefined)[] {

@@ -130,6 +130,15 @@ export class ValueStore {
     return this.#files.write(piece, true);
   }
 
+  read(piece: string): Promise<Uint8Array> {
+    return this.#files.read(piece);
+  }
+
+  /** As `RunEnvironment.identify`. */
+  identify(list: ValueRef): Promise<string[]> {
+    return send(list, this.#files, (pool, source) => inThread(pool, 'identify', source));
+  }
+
   /** Names a run in the claims on its files, so that a sweep finds it before Temporal lists it. */
   async claim(variables: Readonly<Record<string, ValueRef>>, run: string): Promise<void> {
     const ids = Object.values(variables).flatMap((ref) => fileIdsIn(textOf('value' in ref ? ref.value : ref)));

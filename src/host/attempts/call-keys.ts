@@ -3,7 +3,7 @@
 // The SDKs number the activities of every run from 1, and a task does not say whether its run is the first of its
 // workflow. So the host reads the run's first event, once. Riser's own workflows settle their keys themselves.
 import { startOf } from '../../temporal/history.ts';
-import { OWN_IDS_HEADER, USED_ID_HEADER } from '../../temporal/names.ts';
+import { OWN_IDS_HEADER, textInHeader, USED_ID_HEADER } from '../../temporal/names.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
 import type { Task } from '../../temporal/tasks.ts';
 
@@ -42,6 +42,7 @@ export async function keyPrefixOf(server: TemporalServer, workflowId: string, ru
   const earlier = start?.continuedExecutionRunId;
   if (earlier && start.attempt! > 1 && start.continuedFailure?.timeoutFailureInfo)
     return keyPrefixOf(server, workflowId, earlier);
-  const isFirst = start && !earlier && !start.header?.fields?.[USED_ID_HEADER];
-  return isFirst ? '' : `${start?.originalExecutionRunId ?? runId}/`;
+  const usedId = start?.header?.fields?.[USED_ID_HEADER];
+  const given = start && !earlier ? (usedId ? textInHeader(usedId, 'prefix') : '') : undefined;
+  return given ?? `${start?.originalExecutionRunId ?? runId}/`;
 }

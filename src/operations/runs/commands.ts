@@ -9,6 +9,7 @@ import type { Payload } from '@temporalio/common';
 import { CallError, type Failure, isFailure, refuse } from '../../common/failure.ts';
 import { plainPayload, sizeOf } from '../../envelope/payloads.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
+import { MESSAGES, WORKFLOWS } from '../../flows/runs/recorded/protocol.ts';
 import { AdoptedPayloads, adoptedPluginOf, pluginOf } from '../../host/adopted/payloads.ts';
 import { inputTooLarge } from '../../host/dispatcher.ts';
 import { keyReused } from '../../host/durable/calls.ts';
@@ -156,6 +157,8 @@ export async function queryRun(parts: ReaderParts, run: RunName, query: string, 
   const server = parts.temporal.server();
   const reader = new RunReader(parts);
   const described = await reader.describe(run);
+  if (described.type === WORKFLOWS.run && query === MESSAGES.outcomes)
+    refuse('bad-request', 'that query is for retries alone, since its answer cannot be masked');
   const args = await argumentsOf(parts, described, input);
   const answer = await read(server, () =>
     server.client.workflow

@@ -21,7 +21,13 @@ import {
   stepsIn,
   type Target,
 } from '../../flows/plan.ts';
-import { ACTIVITIES, type DecodeArgument, isCallArgument, isRunArgument } from '../../flows/runs/recorded/protocol.ts';
+import {
+  ACTIVITIES,
+  type DecodeArgument,
+  isCallArgument,
+  isRunArgument,
+  WORKFLOWS,
+} from '../../flows/runs/recorded/protocol.ts';
 import { type AttemptReport, REPORT_SIGNAL } from '../../host/attempts/attempt-end.ts';
 import type { Registry } from '../../host/registry.ts';
 import { schemasOf, type ShownPayloads } from '../../host/shown-payloads.ts';
@@ -39,6 +45,10 @@ const MAX_SECRETS = 4000;
 
 const TOO_MANY = `${MASK} (the run has over ${MAX_SECRETS} secret values, so copies of them are not looked for)`;
 const EXPIRED = `${MASK} (a stored value with secrets in it has expired, so copies of them cannot be told)`;
+const FORGOTTEN = `${MASK} (the run that this one is the retry of has expired, so copies of its secrets cannot be told)`;
+
+/** Their payloads have a retry's kept values, or its items' digests, where no schema says what is secret. */
+const OF_A_RETRY: readonly unknown[] = [ACTIVITIES.read, ACTIVITIES.identify];
 
 type SearchedPlan = Pick<Plan, 'trigger' | 'event' | 'resultSchema' | 'steps'>;
 
@@ -93,17 +103,22 @@ export class FlowSecrets {
   /** What stands in the place of every value, once some secrets are unknown, so that their copies cannot be found. */
   #withheld: string | undefined;
 
-  /** `inherited` is the run that started this one. A run that is no flow's has no argument, and only inherits. */
+  /** `inherited` is the run that started this one, or that it is the retry of. A run that is no flow's has no argument, and only inherits. */
   constructor(source: SecretSource, argument: unknown, inherited?: FlowSecrets) {
     this.#store = source.store;
     this.#schemas = source.schemasOf;
     this.#argument = argument;
     this.#plan = isRunArgument(argument) ? argument.plan : { steps: [] };
     this.#steps = stepsIn(this.#plan.steps);
+    if (!inherited && isRunArgument(argument) && argument.retry?.hadSecrets) this.#withheld = FORGOTTEN;
     if (!inherited) return;
     this.#note(inherited.#found);
     this.#note(inherited.#derived, this.#derived);
     this.#withheld ??= inherited.#withheld;
+  }
+
+  get hasAny(): boolean {
+    return this.#found.size + this.#derived.size > 0 || this.#withheld !== undefined;
   }
 
   /** Finds the secrets in the argument, and in what it has stored. */
@@ -148,9 +163,11 @@ export class FlowSecrets {
   }
 
   hideInRun<Shown extends RunHistory & Partial<RunDetail>>(shown: Shown): Shown {
+    const unshown = new Set(shown.timeline.filter(({ name }) => OF_A_RETRY.includes(name)).map(({ id }) => id));
     const history = shown.history.map((event) => ({
       ...event,
-      payload: event.payload === undefined ? undefined : this.hide(this.#maskPayload(event)),
+      payload:
+        event.payload === undefined || unshown.has(event.step!) ? undefined : this.hide(this.#maskPayload(event)),
       failure: this.#hideInFailure(event.failure),
     }));
     return {
@@ -198,14 +215,18 @@ export class FlowSecrets {
       this.#decodings.set(id, schema);
     } else if (name !== undefined && input) {
       const value = await payloads.valueOf(input.payloads?.at(-1));
-      const relayed = name === ACTIVITIES.call && isCallArgument(value) ? value : undefined;
+      const relayed =
+        (name === ACTIVITIES.call || name === WORKFLOWS.step) && isCallArgument(value) ? value : undefined;
       const activity = relayed?.target.activity ?? name;
       const envelope = relayed ? undefined : await payloads.envelopeOf(input.payloads?.at(-1));
-      // A plain call has no envelope, and its id ends with its label.
-      const plainLabel = attributes.activityId ?? attributes.workflowId?.split('/').at(-1);
+      // A plain call has no envelope, and its id ends with its label, and in a retry with the round.
+      const plainLabel = (attributes.activityId ?? attributes.workflowId)
+        ?.replace(/\/\d+$/, '')
+        .split('/')
+        .at(-1);
       const label = relayed?.label ?? (envelope?.step || plainLabel) ?? '';
       const given = relayed ? inlineIn(relayed.input) : value;
-      this.#calls.set(id, { activity, step: stepOf(label), isRelayed: relayed !== undefined });
+      this.#calls.set(id, { activity, step: stepOf(label), isRelayed: name === ACTIVITIES.call });
       this.#mask(this.#schemas(activity, 'input'), given);
       this.#searchFields(relayed ? relayed.target.secretFields : envelope?.metadata[SECRET_FIELDS], given);
     }
@@ -281,7 +302,7 @@ export class FlowSecrets {
       return { ...argument, input: this.#maskValueRef(this.#schemas(target.activity, 'input'), input) };
     }
     if (!isRunArgument(argument)) return argument;
-    const { plan, failed } = argument;
+    const { plan, failed, retry } = argument;
     const variables = Object.entries(argument.variables).map(([name, ref]) => [
       name,
       name === plan.trigger ? this.#maskValueRef([plan.event], ref, name) : ref,
@@ -290,6 +311,7 @@ export class FlowSecrets {
       ...argument,
       plan: withMaskedSchemas(plan),
       variables: Object.fromEntries(variables) as unknown,
+      retry: retry && { ...retry, progress: undefined },
       failed: failed && { ...failed, trail: failed.trail.map((record) => this.#maskRecord(record)) },
     };
   }
@@ -310,6 +332,7 @@ export class FlowSecrets {
     this.#searchFields(secretFields, record.input);
     return {
       ...record,
+      forRetry: undefined,
       heard: this.#maskMessage(record.heard),
       input: this.#mask(this.#schemas(activity, 'input'), record.input),
       output: this.#mask(this.#schemas(activity, 'output'), record.output, stepOf(path)),

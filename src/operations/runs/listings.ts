@@ -56,12 +56,16 @@ export async function runListing(run: RawRun, payloads: ShownPayloads): Promise<
     ...referenceOf(run.execution),
     workflow: run.type?.name ?? '',
     queue: run.taskQueue ?? '',
-    status: STATUSES[(run.status ?? 1) - 1] ?? 'running',
+    status: statusOf(run),
     startedAt: timeOf(run.startTime) ?? '',
     endedAt: timeOf(run.closeTime),
     parent: run.parentExecution ? referenceOf(run.parentExecution) : undefined,
     memo: Object.fromEntries(await Promise.all(memo)) as Record<string, unknown>,
   };
+}
+
+export function statusOf(run: RawRun | null | undefined): RunStatus {
+  return STATUSES[(run?.status ?? 1) - 1] ?? 'running';
 }
 
 export function pendingAttempt(attempt: RawAttempt): PendingAttempt {

@@ -2,7 +2,7 @@ import type { WorkflowExecutionDescription as DescribedRun } from '@temporalio/c
 import { readJson } from '../../common/exact-json.ts';
 import { CallError, type Failure, isFailure } from '../../common/failure.ts';
 import { redact } from '../../common/masking.ts';
-import { FLOW_WORKFLOWS } from '../../flows/runs/recorded/protocol.ts';
+import { FLOW_WORKFLOWS, isRunArgument } from '../../flows/runs/recorded/protocol.ts';
 import type { RunSecrets } from '../../flows/runs/runs.ts';
 import { AdoptedPayloads, adoptedPluginFor, pluginOf } from '../../host/adopted/payloads.ts';
 import type { CallPlan } from '../../host/durable/call-workflow.ts';
@@ -12,7 +12,7 @@ import type { Temporal } from '../../host/temporal.ts';
 import type { RunDetail, RunFilter, RunHistory, RunPage, RunReference } from '../../resources/runs.ts';
 import type { Settings } from '../../settings/settings.ts';
 import { type Attributes, type HistoryEvent, readEvent } from '../../temporal/history.ts';
-import { callQueueOf, queuesOf } from '../../temporal/names.ts';
+import { callQueueOf, queuesOf, RETRY_HEADER, textInHeader } from '../../temporal/names.ts';
 import { pageOf, queryOf, tokenOf } from '../../temporal/open-runs.ts';
 import { pagesOf, read } from '../../temporal/requests.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
@@ -36,6 +36,8 @@ interface Beginning {
   readonly input: unknown;
   /** Reads this run's payloads. */
   readonly payloads: ShownPayloads;
+  /** The `runId` of the run that it is an operator's retry of. */
+  readonly retryOf: string | undefined;
 }
 
 export const EVENTS_IN_A_PAGE = 1000;
@@ -82,7 +84,7 @@ export class RunReader {
 
   async detail(name: RunName): Promise<RunDetail> {
     const run = await this.describe(name);
-    const { subject, input, payloads } = await this.beginning(run);
+    const { subject, input, payloads, retryOf } = await this.beginning(run);
     const [listing, ending, history] = await Promise.all([
       runListing(run.raw.workflowExecutionInfo ?? {}, payloads),
       this.#ending(run, subject, payloads),
@@ -91,7 +93,8 @@ export class RunReader {
     const attempts = run.raw.pendingActivities ?? [];
     await Promise.all(attempts.map(({ lastFailure }) => payloads.decode(lastFailure)));
     const pending = attempts.map(pendingAttempt);
-    const detail = { ...listing, input: payloads.masked(input, subject, 'input'), ...ending, pending, ...history };
+    const shownInput = payloads.masked(input, subject, 'input');
+    const detail = { ...listing, retryOf, input: shownInput, ...ending, pending, ...history };
     return (await this.secretsOf(run, input))?.hideInRun(detail) ?? detail;
   }
 
@@ -122,7 +125,8 @@ export class RunReader {
 
   async beginning(run: DescribedRun): Promise<Beginning> {
     const first = await this.#events(run, 1).next();
-    const args = [...(readEvent(first.done ? {} : first.value).attributes.input?.payloads ?? [])];
+    const start = first.done ? undefined : first.value.workflowExecutionStartedEventAttributes;
+    const args = [...(start?.input?.payloads ?? [])];
     const isCall = run.taskQueue === callQueueOf(this.#service);
     const activity = isCall ? ((await this.#payloads.valueOf(args.shift())) as CallPlan).activity : undefined;
     const adopted = this.adoptedOf(run, activity);
@@ -130,7 +134,8 @@ export class RunReader {
       ? new ShownPayloads(this.#server, this.#parts.registry, (payload, role) => adopted.valueOf(payload, role))
       : this.#payloads;
     const subject = activity ?? run.type;
-    return { subject, payloads, input: await payloads.unmaskedInputOf(args, subject) };
+    const retryOf = textInHeader(start?.header?.fields?.[RETRY_HEADER], 'of');
+    return { subject, payloads, retryOf, input: await payloads.unmaskedInputOf(args, subject) };
   }
 
   /** Undefined unless the run's workflow, or the `activity` that it only calls, is an adopted worker's. */
@@ -146,18 +151,20 @@ export class RunReader {
    * secrets as it goes.
    */
   async secretsOf(run: DescribedRun, input?: unknown): Promise<FlowSecrets | undefined> {
-    const parent = await this.#parentOf(run);
-    const inherited = parent && (await this.secretsOf(parent));
-    if (!FLOW_WORKFLOWS.includes(run.type))
-      return inherited && new FlowSecrets(secretSourceOf(this.#parts), undefined, inherited);
-    const secrets = new FlowSecrets(secretSourceOf(this.#parts), input ?? (await this.beginning(run)).input, inherited);
+    const isFlow = FLOW_WORKFLOWS.includes(run.type);
+    const argument = isFlow ? (input ?? (await this.beginning(run)).input) : undefined;
+    const retryOf = isRunArgument(argument) && argument.retry ? (await this.beginning(run)).retryOf : undefined;
+    const origin = await this.#find(retryOf ? { workflowId: run.workflowId, runId: retryOf } : run.parentExecution);
+    const inherited = origin && (await this.secretsOf(origin));
+    if (!isFlow) return inherited && new FlowSecrets(secretSourceOf(this.#parts), undefined, inherited);
+    const secrets = new FlowSecrets(secretSourceOf(this.#parts), argument, inherited);
     await Promise.all([secrets.searchArgument(), secrets.searchHistory(this.#events(run), this.#payloads)]);
     return secrets;
   }
 
-  /** Undefined too for a parent that is another service's, or past its retention. */
-  async #parentOf({ parentExecution }: DescribedRun): Promise<DescribedRun | undefined> {
-    const { workflowId: id, runId } = parentExecution ?? {};
+  /** Undefined too for a run that is another service's, or past its retention. */
+  async #find(execution: DescribedRun['parentExecution']): Promise<DescribedRun | undefined> {
+    const { workflowId: id, runId } = execution ?? {};
     if (!id || !runId) return undefined;
     return this.describe({ id, runId }).catch((error: unknown) => {
       if (error instanceof CallError && error.code === 'unknown-run') return undefined;

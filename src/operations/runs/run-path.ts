@@ -5,18 +5,19 @@ import { fromPayload, MESSAGES, type RunArgument, WORKFLOWS } from '../../flows/
 import { openForms } from '../../flows/triggers/form/form.ts';
 import type { RunPath } from '../../resources/flows.ts';
 import { read } from '../../temporal/requests.ts';
-import { type ReaderParts, RunReader } from './reader.ts';
+import { type ReaderParts, type RunName, RunReader } from './reader.ts';
 
 /** How far a run has come through its steps, or how it ended. */
-export async function runPath(parts: ReaderParts, id: string): Promise<RunPath> {
+export async function runPath(parts: ReaderParts, name: RunName): Promise<RunPath> {
   const reader = new RunReader(parts);
-  const run = await reader.describe({ id });
+  const { id } = name;
+  const run = await reader.describe(name);
   if (run.type !== WORKFLOWS.run) refuse('unknown-run', `${JSON.stringify(id)} is not the run of a flow`);
   const server = parts.temporal.server();
   const [{ input }, answer, open] = await Promise.all([
     reader.beginning(run),
     read(server, () => server.client.workflow.getHandle(id, run.runId).query<Payload>(MESSAGES.records)),
-    openForms(parts.temporal, id),
+    run.closeTime ? [] : openForms(parts.temporal, id),
   ]);
   const { plan, failed } = input as RunArgument;
   const { flow, version, trigger, steps } = plan;

@@ -15,7 +15,7 @@ import {
   workflowInfo,
   type WorkflowInterceptors,
 } from '@temporalio/workflow';
-import { OWN_IDS_HEADER, USED_ID_HEADER } from '../../temporal/names.ts';
+import { OWN_IDS_HEADER, textInHeader, USED_ID_HEADER } from '../../temporal/names.ts';
 import { beforeStart } from '../../temporal/sdk-internals.ts';
 import { askHost, STEPS } from './host-steps.ts';
 
@@ -33,14 +33,14 @@ type StartChild = (input: StartChildWorkflowExecutionInput) => Promise<Child>;
 
 export function callKeys(): WorkflowInterceptors {
   const childIds = new Set<string | undefined>();
-  let hasUsedId = false;
+  let usedId: Headers[string] | undefined;
   /** In the retry of a run that timed out, the prefix of that run's activity ids. */
   let inheritedPrefix: Promise<string> | undefined;
   /** `continueAsNew`, a retry and a cron schedule all name the run before. */
-  const isLaterRun = (): boolean => hasUsedId || workflowInfo().continuedFromExecutionRunId !== undefined;
+  const isLaterRun = (): boolean => usedId !== undefined || workflowInfo().continuedFromExecutionRunId !== undefined;
 
   return {
-    internals: [beforeStart((headers) => (hasUsedId = headers[USED_ID_HEADER] !== undefined))],
+    internals: [beforeStart((headers) => (usedId = headers[USED_ID_HEADER]))],
     inbound: [
       {
         execute(input, next) {
@@ -60,8 +60,10 @@ export function callKeys(): WorkflowInterceptors {
             next({ ...input, options: { ...input.options, activityId } });
           // Asking for the prefix has used up one number.
           if (inheritedPrefix) return inheritedPrefix.then((prefix) => scheduleAs(`${prefix}${input.seq - 1}`));
+          const { continuedFromExecutionRunId, originalExecutionRunId } = workflowInfo();
+          const prefix = continuedFromExecutionRunId ? undefined : textInHeader(usedId, 'prefix');
           // A reset changes `runId` but not this one, so the history replays and a call made again keeps its key.
-          return scheduleAs(`${workflowInfo().originalExecutionRunId}/${input.seq}`);
+          return scheduleAs(`${prefix ?? `${originalExecutionRunId}/`}${input.seq}`);
         },
         startChildWorkflowExecution(input, next) {
           const { workflowId } = input.options;

@@ -2,7 +2,7 @@ import { graphlib, layout } from '@dagrejs/dagre';
 import { type ReactNode, useId, useMemo, useState } from 'react';
 import type { PathEntry, RunPath, StepNode } from '../../../resources/flows.ts';
 import { ROUTES } from '../../../resources/routes.ts';
-import type { RunStatus } from '../../../resources/runs.ts';
+import type { RunListing } from '../../../resources/runs.ts';
 import { endpoint, useLive } from '../../api.ts';
 import { Card } from '../../parts/layout.tsx';
 import { duration } from '../../parts/quantities.tsx';
@@ -50,7 +50,11 @@ const COLUMNS: Column<PathEntry>[] = [
   { head: 'Step', cell: ({ label }) => <code>{label}</code> },
   { head: 'Status', cell: ({ status }) => <Badge state={status} /> },
   { head: 'Error', kind: 'long', cell: ({ error }) => error },
-  { head: 'Took', kind: 'number', cell: ({ startedAt, endedAt }) => duration(endedAt && endedAt - startedAt) },
+  {
+    head: 'Took',
+    kind: 'number',
+    cell: ({ startedAt, endedAt, isKept }) => (isKept ? 'kept' : duration(endedAt && endedAt - startedAt)),
+  },
 ];
 
 export function stepNode({
@@ -161,9 +165,9 @@ function curveThrough(points: Point[]): string {
 }
 
 /** The way that a run took through the version of its flow that it carries. */
-export function RunPathCard({ id, status }: { id: string; status: RunStatus }): ReactNode {
+export function RunPathCard({ id, runId, status }: RunListing): ReactNode {
   const isFinal = (): boolean => status !== 'running';
-  const live = useLive<RunPath>(endpoint(ROUTES.flows.runPath, { id }), { version: status, isFinal });
+  const live = useLive<RunPath>(endpoint(ROUTES.flows.runPath, { id }, { runId }), { version: status, isFinal });
   const remark = live.data?.recorded === false && 'It ran unrecorded, and was written down when it ended.';
   return (
     <Card title="Path" aside={remark}>

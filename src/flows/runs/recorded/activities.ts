@@ -24,6 +24,7 @@ import {
   isRunArgument,
   isRunOf,
   labelsOf,
+  pieceOf,
   toPayload,
   WORKFLOWS,
 } from './protocol.ts';
@@ -64,10 +65,13 @@ export function flowActivities(parts: TaskParts, valueStore: ValueStore, base: s
     valueStore.pack(await decodeInput(schema, await valueStore.open(input)), true);
 
   const helper =
-    (work: (payload: Payload) => unknown): Activity =>
+    <Result>(
+      work: (payload: Payload) => Result | Promise<Result>,
+      write: (result: Result) => Payload = toPayload,
+    ): Activity =>
     async (payload) => {
       try {
-        return toPayload(await work(payload));
+        return write(await work(payload));
       } finally {
         parts.slots?.taskArrived(undefined, 0);
       }
@@ -77,6 +81,11 @@ export function flowActivities(parts: TaskParts, valueStore: ValueStore, base: s
     [ACTIVITIES.call]: call,
     [ACTIVITIES.decode]: helper((payload) => decode(fromPayload(payload)).catch(rethrowAsFinal)),
     [ACTIVITIES.keep]: helper(({ data }) => valueStore.keep(data!)),
+    [ACTIVITIES.read]: helper(
+      (payload) => valueStore.read(fromPayload(payload)).catch(rethrowAsFinal),
+      (piece) => pieceOf(piece, 0),
+    ),
+    [ACTIVITIES.identify]: helper((payload) => valueStore.identify(fromPayload(payload)).catch(rethrowAsFinal)),
     [ACTIVITIES.link]: helper(() => linkTo(base, Context.current().info.workflowExecution!.workflowId)),
     [ACTIVITIES.pause]: helper(() => null),
     [ACTIVITIES.resolve]: helper((payload) => valueStore.resolve(fromPayload(payload)).catch(rethrowAsFinal)),

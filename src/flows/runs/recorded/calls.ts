@@ -32,10 +32,10 @@ import {
 } from '../../../host/attempts/attempt-end.ts';
 import type { RerunMemo } from '../../../host/durable/calls.ts';
 import type { Schema } from '../../../schema/contract.ts';
-import { callIdOf, type StepCall, StepError } from '../../interpreter/environment.ts';
+import { callIdOf, type Reason, type StepCall, StepError } from '../../interpreter/environment.ts';
 import { AttemptEnds } from '../../interpreter/undoing.ts';
 import { DeferredValue, refOf, valueIn, type ValueRef, writeInput } from '../../interpreter/value-refs.ts';
-import { Raw } from '../../json.ts';
+import { parseValue, Raw } from '../../json.ts';
 import { type Attempts, isLocalActivity } from '../../plan.ts';
 import { plainArguments, plainFailure, plainResult, UnreadableResult } from './plain-calls.ts';
 import {
@@ -43,8 +43,13 @@ import {
   type CallArgument,
   type DecodeArgument,
   fromPayload,
+  PIECE_BYTES,
+  pieceOf,
   type Provenance,
+  type RunArgument,
+  stepWorkflowIdOf,
   toPayload,
+  WORKFLOWS,
 } from './protocol.ts';
 import { jsonIn, reasonIn } from './reasons.ts';
 
@@ -55,7 +60,6 @@ export const MAX_TEMPORAL_PAYLOAD_BYTES = 2 * 1024 * 1024 - 4096;
 const MAX_HISTORY_EVENTS = 46_000;
 const MAX_HISTORY_BYTES = 40 * 1024 * 1024;
 
-const PIECE_BYTES = 1024 * 1024;
 const HOST_WORK: ActivityOptions = { startToCloseTimeout: '1m', retry: { maximumAttempts: 5 } };
 
 /** A deploy may leave a plugin refused. A call of it then waits for the repair, about a day in all, and is made anew. */
@@ -64,7 +68,6 @@ const REFUSED_WAITS = 300;
 const REFUSED_PATCH = 'riser-wait-while-refused';
 
 const utf8 = new TextEncoder();
-const BINARY = { encoding: utf8.encode('binary/plain') };
 const REPORTED = { [WANTS_REPORTS]: utf8.encode('true') };
 
 /** The calls of one workflow. It makes them as the platform's bindings do, in envelopes. */
@@ -72,8 +75,10 @@ export class Calls {
   readonly late = new LateAttempts();
   readonly #provenance: Provenance;
   readonly #gate = new Gate();
+  readonly #wasUnrecorded: boolean;
 
-  constructor({ service, flow, metadata, trace }: Provenance) {
+  constructor({ service, flow, metadata, trace, retry }: Provenance & Pick<RunArgument, 'retry'>) {
+    this.#wasUnrecorded = retry?.wasUnrecorded === true;
     this.#provenance = { service, flow, metadata, trace };
   }
 
@@ -107,6 +112,24 @@ export class Calls {
     return valueIn(fromPayload(await this.#askHost(ACTIVITIES.decode, argument, false).catch(rethrowPlainly)));
   }
 
+  async identify(list: ValueRef): Promise<string[]> {
+    const whole = toPayload(list);
+    const argument = fits(whole) ? whole : toPayload(await this.store(list));
+    return fromPayload(await this.#askHost(ACTIVITIES.identify, argument, false).catch(rethrowPlainly));
+  }
+
+  /** The reverse of `store`, for a value that the workflow itself must know. */
+  async load(ref: ValueRef): Promise<unknown> {
+    if (!('pieces' in ref)) return valueIn(ref);
+    const decoder = new TextDecoder();
+    let json = '';
+    for (const id of ref.pieces) {
+      const { data } = await this.#askHost(ACTIVITIES.read, toPayload(id), false).catch(rethrowPlainly);
+      json += decoder.decode(data!, { stream: true });
+    }
+    return valueIn(parseValue(json) as ValueRef);
+  }
+
   /** Ends the workflow's task. A timer would too, but may take a second however short it is. */
   async pause(): Promise<void> {
     await this.#askHost(ACTIVITIES.pause, toPayload(null), false).catch(rethrowPlainly);
@@ -115,10 +138,9 @@ export class Calls {
   /** Moves a value reference to the state folder, in pieces that a payload holds, and gives the one that stands for it. */
   async store(ref: ValueRef, isUndo = false): Promise<ValueRef> {
     const json = toPayload(ref).data!;
-    const kept = Array.from({ length: Math.ceil(json.length / PIECE_BYTES) }, (_, index) => {
-      const piece = { metadata: BINARY, data: json.slice(index * PIECE_BYTES, (index + 1) * PIECE_BYTES) };
-      return this.#askHost(ACTIVITIES.keep, piece, isUndo);
-    });
+    const kept = Array.from({ length: Math.ceil(json.length / PIECE_BYTES) }, (_, index) =>
+      this.#askHost(ACTIVITIES.keep, pieceOf(json, index), isUndo),
+    );
     return { pieces: (await Promise.all(kept).catch(rethrowPlainly)).map(fromPayload<string>) };
   }
 
@@ -130,6 +152,7 @@ export class Calls {
     if (known instanceof DeferredValue)
       throw new Error('a stored value this large can only go to an activity of this service');
 
+    if (!isLocal && this.#wasUnrecorded && call.id === call.label) return this.#callAsUnrecorded(call, known);
     const args = target.calling ? plainArguments(known) : [this.#envelope(call, known)];
     if (isLocal && !args.every(fits)) return this.#relay(call, { value: known });
     const taskQueue = target.queue ?? this.#provenance.service;
@@ -151,6 +174,23 @@ export class Calls {
       return valueIn(fromPayload(result));
     const output = result?.data?.length ? fromPayload<{ payload?: string }>(result).payload : undefined;
     return output ? new Raw(base64Decode(output)) : {};
+  }
+
+  /** Makes again a call that an unrecorded run made through a workflow of its own, whose id is a part of the call's key. */
+  async #callAsUnrecorded(call: StepCall, value: unknown): Promise<unknown> {
+    const args = [toPayload({ ...this.#provenance, ...call, input: { value } } satisfies CallArgument)];
+    const options = { args, workflowId: stepWorkflowIdOf(workflowInfo().workflowId, call) };
+    const start = (): Promise<Payload> =>
+      executeChild<(...args: Payload[]) => Promise<Payload>>(WORKFLOWS.step, options);
+    try {
+      return new Raw((await this.#send(args, call.isUndo, start)).data!);
+    } catch (error) {
+      const { cause } = error as Error;
+      if (!(cause instanceof ApplicationFailure)) throw error;
+      const [ends, reason] = (cause.details ?? []).map((detail) => fromPayload(detail as Payload));
+      if (call.hasUndo) this.late.noteEnds(call.label, ends as AttemptEnd[]);
+      throw new StepError(cause.message, reason as Reason | undefined);
+    }
   }
 
   /** A host of this service reads the stored values, makes the input and calls the handler. */
@@ -224,6 +264,7 @@ function isRefused(error: unknown): boolean {
 }
 
 function rethrowPlainly(error: unknown): never {
+  if (error instanceof StepError) throw error;
   throw new StepError(rootCause(error) ?? String(error), reasonIn(error));
 }
 
@@ -295,6 +336,10 @@ class LateAttempts {
     const { label, attempt, state, output } = report ?? {};
     if (typeof label !== 'string' || typeof attempt !== 'number' || typeof state !== 'string') return;
     this.#ends.note(label, attempt, { state, output: isObject(output) ? valueIn(output) : undefined });
+  }
+
+  noteEnds(label: string, ends: readonly AttemptEnd[]): void {
+    for (const [attempt, end] of ends.entries()) this.#ends.note(label, attempt, end);
   }
 
   /** Notes what the failure of a call shows, and its reports have not. */

@@ -5,7 +5,7 @@ import type { TraceContext } from '../../../envelope/trace.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import { idPart } from '../../../temporal/names.ts';
 import type { RunLabels } from '../../../temporal/report-end.ts';
-import type { ReplyHead, StepCall } from '../../interpreter/environment.ts';
+import { callIdOf, type ReplyHead, type StepCall } from '../../interpreter/environment.ts';
 import type { RunFailure, StepRecord } from '../../interpreter/scope.ts';
 import type { Metadata, ValueRef } from '../../interpreter/value-refs.ts';
 import { parseValue, textOf } from '../../json.ts';
@@ -19,17 +19,23 @@ export const ACTIVITIES = {
   resolve: 'RiserFlowResolve',
   decode: 'RiserFlowDecode',
   keep: 'RiserFlowKeep',
+  read: 'RiserFlowRead',
+  identify: 'RiserFlowIdentify',
   link: 'RiserFlowLink',
   pause: 'RiserFlowPause',
 } as const;
 export const MESSAGES = {
   replies: 'replies',
   records: 'trail',
+  outcomes: 'outcomes',
   replace: 'replace',
   message: 'message',
   forms: 'forms',
   answer: 'answer',
 } as const;
+
+/** JSON that no payload holds travels in pieces of this size. */
+export const PIECE_BYTES = 1024 * 1024;
 
 /** Marks the payload that holds the state of all flows. */
 export const STATE_ENCODING = 'json/gzip';
@@ -65,6 +71,15 @@ export interface RunArgument extends Provenance {
     readonly trail: readonly StepRecord[];
     /** The same records with their values, when those are too large to stand in the argument. */
     readonly whole?: ValueRef;
+  };
+  /** Set for an operator's retry of the id's run before. */
+  readonly retry?: {
+    /** A `Progress`, as a value or in pieces. */
+    readonly progress: ValueRef;
+    /** The earlier runs had secrets, of which the kept values may hold copies. */
+    readonly hadSecrets: boolean;
+    /** The id's first run was unrecorded. */
+    readonly wasUnrecorded: boolean;
   };
 }
 
@@ -108,6 +123,18 @@ const PLAIN = { encoding: new TextEncoder().encode('json/plain') };
 
 export function toPayload(value: unknown): Payload {
   return { metadata: PLAIN, data: new TextEncoder().encode(textOf(value)) };
+}
+
+const BINARY = { encoding: new TextEncoder().encode('binary/plain') };
+
+/** The piece of some JSON with a number, from 0. The last is shorter than the others, and may be empty. */
+export function pieceOf(json: Uint8Array, index: number): Payload {
+  return { metadata: BINARY, data: json.slice(index * PIECE_BYTES, (index + 1) * PIECE_BYTES) };
+}
+
+/** The id of the workflow `RiserFlowStep` that makes a call. */
+export function stepWorkflowIdOf(run: string, call: StepCall): string {
+  return `step/${run}/${callIdOf(call)}`;
 }
 
 export function fromPayload<T>({ data }: Payload): T {

@@ -19,6 +19,8 @@ import {
 import { REPORT_SIGNAL } from '../../../host/attempts/attempt-end.ts';
 import { reportsEnd } from '../../../temporal/report-end.ts';
 import { forwardTo, type StepError } from '../../interpreter/environment.ts';
+import { outcomeOf } from '../../interpreter/outcomes.ts';
+import type { Progress } from '../../interpreter/resumption.ts';
 import { type Ending, Run } from '../../interpreter/run.ts';
 import { outline, type RunFailure } from '../../interpreter/scope.ts';
 import { DeferredValue, refOf, valueIn, type ValueRef } from '../../interpreter/value-refs.ts';
@@ -30,6 +32,7 @@ import {
   fromPayload,
   labelsOf,
   MESSAGES,
+  pieceOf,
   type Report,
   type RunArgument,
   STATE_ENCODING,
@@ -57,6 +60,7 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
     lateAttempts: (label) => calls.late.endsOf(label),
     resolve: (ref) => calls.resolve(ref),
     decode: (schema, value) => calls.decode(schema, value),
+    identify: (list) => calls.identify(list),
     reply: (reply) => outbox.add(reply),
     now: Date.now,
     sleep: park,
@@ -72,13 +76,20 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
     return toPayload(null);
   });
   setHandler(defineQuery(MESSAGES.records), () => toPayload(outline(failed?.trail ?? run.records)));
+  setHandler(defineQuery<Payload, [Payload]>(MESSAGES.outcomes), (index) =>
+    pieceOf(toPayload(run.records.map(outcomeOf)).data!, fromPayload(index)),
+  );
   setHandler(defineUpdate<Payload, [Payload]>(MESSAGES.replies), async (seen) => {
     return toPayload(await CancellationScope.nonCancellable(() => outbox.take(fromPayload(seen))));
   });
   CancellationScope.current().cancelRequested.catch(() => run.cancel());
 
   const past = failed && (failed.stop ? { stop: failed.stop } : { result: {} });
-  const ending: Ending = past ?? (await new Promise((onEnd) => run.start(plan, variablesOf(argument), onEnd)));
+  const begin = (): Promise<Ending> =>
+    argument.retry
+      ? resume(run, calls, argument)
+      : new Promise((onEnd) => run.start(plan, variablesOf(argument), onEnd));
+  const ending: Ending = past ?? (await begin());
   outbox.close();
   inbox?.close();
   await CancellationScope.nonCancellable(() => condition(allHandlersFinished));
@@ -137,6 +148,17 @@ export function interceptors(): WorkflowInterceptors {
       },
     ],
   };
+}
+
+async function resume(run: Run, calls: Calls, argument: RunArgument): Promise<Ending> {
+  let progress: Progress;
+  try {
+    progress = (await calls.load(argument.retry!.progress)) as Progress;
+  } catch (error) {
+    const message = `the kept values cannot be read: ${(error as Error).message}`;
+    return { stop: run.failureScope.failure ?? { kind: 'step', message } };
+  }
+  return run.resume(argument.plan, variablesOf(argument), progress);
 }
 
 async function park(ms: number): Promise<void> {

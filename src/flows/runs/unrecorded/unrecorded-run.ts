@@ -10,7 +10,6 @@ import { evaluate, type Variables } from '../../cel/evaluate.ts';
 import { OVER_ALLOWANCE, withAllowance } from '../../cel/meter.ts';
 import { ExpressionError, tooManyItems } from '../../interpreter/checks.ts';
 import {
-  callIdOf,
   type CallListener,
   DEFERRED,
   forwardTo,
@@ -29,7 +28,14 @@ import { isLocalActivity, type Plan, type Tree, type Value } from '../../plan.ts
 import { decodeInput } from '../flow-input.ts';
 import type { Caller, RunHandle, Watcher } from '../handle.ts';
 import { heldAs, inputFor, isLarge, itemsIn, joinedJson, LARGE_BYTES, sizeOf, workOut } from '../large-values.ts';
-import { type CallArgument, fromPayload, type Provenance, toPayload, WORKFLOWS } from '../recorded/protocol.ts';
+import {
+  type CallArgument,
+  fromPayload,
+  type Provenance,
+  stepWorkflowIdOf,
+  toPayload,
+  WORKFLOWS,
+} from '../recorded/protocol.ts';
 import { Attempts, type CallingRun, OpenCalls } from './attempts.ts';
 import type { UncheckedBody } from './unchecked-body.ts';
 
@@ -209,7 +215,7 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
     this.#proceedWith(call, value);
     const argument: CallArgument = { ...this.provenance, ...call, input: { value } };
     const options = {
-      workflowId: `step/${this.id}/${callIdOf(call)}`,
+      workflowId: stepWorkflowIdOf(this.id, call),
       taskQueue: flowQueueOf(this.provenance.service),
       args: [toPayload(new Raw(joinedJson(argument)))],
     };

@@ -1,0 +1,155 @@
+// Reads a flow's failed run, has its retry planned, and makes the argument that the retry starts with.
+import type { Payload } from '@temporalio/common';
+import { helperFor, poolForBytes } from '../../../common/helper-threads.ts';
+import { formatBytes } from '../../../common/quantities.ts';
+import type { Registry } from '../../../host/registry.ts';
+import type { RunReference } from '../../../resources/runs.ts';
+import type { Contract, Schema } from '../../../schema/contract.ts';
+import type { FileStore } from '../../../store/files.ts';
+import { argumentOf } from '../../../temporal/open-runs.ts';
+import { read } from '../../../temporal/requests.ts';
+import { cannotRetry, type PreparedRetry } from '../../../temporal/retries.ts';
+import type { TemporalServer } from '../../../temporal/server.ts';
+import type { ValueRef } from '../../interpreter/value-refs.ts';
+import { Raw } from '../../json.ts';
+import { callsOf, FORMAT, isLocalActivity, type Plan, RETRY_FORMAT, stepsIn } from '../../plan.ts';
+import { heldAs, LARGE_BYTES } from '../large-values.ts';
+import { type Launch, variablesOf } from '../launcher.ts';
+import {
+  fromPayload,
+  isRunArgument,
+  MESSAGES,
+  PIECE_BYTES,
+  type RunArgument,
+  runMemoOf,
+  toPayload,
+} from '../recorded/protocol.ts';
+import type { Runs } from '../runs.ts';
+import type * as Planner from './planner.ts';
+import { StepPaths } from './step-paths.ts';
+
+export interface RetryRequest extends RunReference {
+  /** Uses the flow as its file now stands. */
+  readonly latest: boolean;
+  readonly historyLength: number;
+  readonly hasSecrets: () => Promise<boolean>;
+}
+
+export interface RetryParts {
+  readonly runs: Runs;
+  readonly files: FileStore;
+  readonly registry: Registry;
+  /** The kind of a plan's trigger, if the flow's file still has it. */
+  readonly kindOf: (plan: Plan) => string | undefined;
+  /** That trigger as the file now has it. It refuses if there is none. */
+  readonly latestOf: (plan: Plan) => Promise<Launch & { event: Schema | undefined }>;
+}
+
+/** The progress goes into the retry's history, which needs room for the steps as well. */
+const MAX_PROGRESS_BYTES = 32 * 1024 * 1024;
+
+/** A history of no more events holds no command, and Temporal may refuse to query it. */
+const EVENTS_BEFORE_A_COMMAND = 5;
+
+const inThread = helperFor<typeof Planner>(new URL('./planner.js', import.meta.url));
+
+export async function prepareRetry(parts: RetryParts, request: RetryRequest): Promise<PreparedRetry> {
+  const { runs, files, registry } = parts;
+  const { id } = request;
+  const server = runs.parts.temporal.server();
+  const payload = await argumentOf(server, request);
+  const failed = payload && fromPayload<unknown>(payload);
+  if (!isRunArgument(failed)) return cannotRetry(id, 'its history does not hold a flow');
+  const cause = obstacleIn(
+    failed.plan,
+    id.startsWith('hook/') || failed.calledBy !== undefined || parts.kindOf(failed.plan) === 'hook',
+  );
+  if (cause) cannotRetry(id, cause);
+
+  const launch = request.latest ? await parts.latestOf(failed.plan) : undefined;
+  const { plan } = launch ?? failed;
+  const outcomes =
+    failed.failed || request.historyLength <= EVENTS_BEFORE_A_COMMAND ? undefined : await outcomesOf(server, request);
+  const latest = launch && { plan, event: launch.event, contracts: contractsFor(plan, registry) };
+  const pool = poolForBytes(failed.failed?.whole ? Infinity : (outcomes?.length ?? 0));
+  const run = { argument: payload!.data!, outcomes, dir: files.dir };
+  const planned = await inThread(pool, 'planRetry', run, latest).catch((error: Error) =>
+    error.name === 'CannotRetry' ? cannotRetry(id, error.message) : Promise.reject(error),
+  );
+  const { progress, event, steps, notes } = planned;
+  if (progress.length > MAX_PROGRESS_BYTES)
+    cannotRetry(id, `its kept values come to ${formatBytes(progress.length)}, which is too much for a history`);
+  const lacking = lackingActivity(plan, planned, registry);
+  if (lacking) cannotRetry(id, `this host does not serve ${lacking}, which it calls`);
+
+  const commit: PreparedRetry['commit'] = async () => {
+    const variables = launch ? {} : { ...failed.variables };
+    for (const [name, value] of launch ? variablesOf(launch, heldAs(event!)) : [])
+      Object.assign(variables, { [name]: await runs.valueStore.pack(value) });
+    for (const file of planned.files) await files.claim(file, id);
+    const argument: RunArgument = {
+      ...failed,
+      plan: { ...plan, format: Math.max(plan.format, RETRY_FORMAT) },
+      variables,
+      answer: failed.isScheduled ? 'result' : 'report',
+      failed: undefined,
+      retry: {
+        progress: await packed(progress, files),
+        hadSecrets: await request.hasSecrets(),
+        wasUnrecorded: failed.retry?.wasUnrecorded ?? failed.failed !== undefined,
+      },
+    };
+    const memo = Object.entries(runMemoOf(argument));
+    const [input, ...fields] = await server.seal([toPayload(argument), ...memo.map(([, value]) => value)]);
+    const sealedMemo = Object.fromEntries(memo.map(([name], index) => [name, fields[index]!]));
+    return { input: { payloads: [input!] }, memo: { fields: sealedMemo } };
+  };
+  return { flow: { name: plan.flow, version: plan.version }, steps, notes, commit };
+}
+
+function obstacleIn(plan: Plan, answersHook: boolean): string | undefined {
+  if (plan.format > FORMAT) return 'a newer release of Riser has run it';
+  if (plan.trigger === undefined)
+    return `it is a part of the flow's set-up; run that command again, such as "riser bake ${plan.flow}"`;
+  if (answersHook)
+    return "it answered a hook, whose caller has had the failure and may call again; retry the caller's run";
+  const isConversation = stepsIn(plan.steps).some(({ loop }) => loop?.isConversation);
+  return isConversation ? "it took a socket's messages, and the connection is gone" : undefined;
+}
+
+/** Temporal answers a query of a closed run by having a host replay it, so this works for the runs of any release. */
+async function outcomesOf(server: TemporalServer, { id, runId }: RunReference): Promise<Uint8Array> {
+  const handle = server.client.workflow.getHandle(id, runId);
+  const pieces: Uint8Array[] = [];
+  do {
+    const piece = await read(server, () =>
+      handle.query<Payload, [Payload]>(MESSAGES.outcomes, toPayload(pieces.length)),
+    );
+    pieces.push(Uint8Array.from(piece.data ?? []));
+  } while (pieces.at(-1)!.length === PIECE_BYTES);
+  return Buffer.concat(pieces);
+}
+
+function contractsFor({ steps }: Plan, registry: Registry): Map<string, Contract> {
+  const names = stepsIn(steps).flatMap(({ action }) => callsOf(action).map(({ target }) => target.activity));
+  const served = names.flatMap((name) => registry.find(name)?.activity ?? []);
+  return new Map(served.map(({ name, contract }) => [name, contract]));
+}
+
+/** The retry would repeat the undone steps only to fail at this one. */
+function lackingActivity(plan: Plan, { steps }: Planner.PlannedRetry, registry: Registry): string | undefined {
+  const kept = new Set(
+    steps.filter(({ step, action }) => action === 'keep' && !step.includes('[')).map(({ step }) => step),
+  );
+  const calls = [...new StepPaths(plan).steps].flatMap(([path, { action }]) => (kept.has(path) ? [] : callsOf(action)));
+  return calls.find(({ target }) => isLocalActivity(target) && !registry.find(target.activity))?.target.activity;
+}
+
+async function packed(json: Uint8Array, files: FileStore): Promise<ValueRef> {
+  if (json.length <= LARGE_BYTES) return { value: new Raw(json) };
+  const whole = Buffer.concat([Buffer.from('{"value":'), json, Buffer.from('}')]);
+  const pieces: string[] = [];
+  for (let at = 0; at < whole.length; at += PIECE_BYTES)
+    pieces.push(await files.write(whole.subarray(at, at + PIECE_BYTES)));
+  return { pieces };
+}
