@@ -35,7 +35,7 @@ import { flowActivities, flowEnds, outputKeeper } from './runs/recorded/activiti
 import { prepareRetry, type RetryParts, type RetryRequest } from './runs/retry/prepare.ts';
 import { type RunParts, Runs } from './runs/runs.ts';
 import { keepSweeping } from './runs/sweeper.ts';
-import { formStepsEndpoint } from './triggers/form/form.ts';
+import { FORM_PAGES, formEndpoints } from './triggers/form/form.ts';
 import type { Services } from './triggers/trigger.ts';
 
 /** How long a stopping host waits for the undos of the runs that it has given up. */
@@ -107,7 +107,7 @@ export class Flows {
       secret: (reference) => readSecret(reference, settings),
     };
     this.#listeners = new Listeners(this.#runs, this.#services);
-    this.#services.router.add(formStepsEndpoint(parts));
+    for (const endpoint of formEndpoints(parts, files)) this.#services.router.add(endpoint);
   }
 
   static async start(parts: FlowParts): Promise<Flows> {
@@ -218,7 +218,7 @@ export class Flows {
     if (!link) return this.#onReady();
     // What can fail comes first, so that a failed start leaves nothing behind and the next load can try again.
     const code = await link.ownBundle();
-    this.#port = await openPublicPort(this.#parts, router, () => this.#refusal);
+    this.#port = await openPublicPort(this.#parts, router, () => this.#refusal, FORM_PAGES);
     const base = routesBase(settings, this.#port.url);
     log.info({ url: this.#port.url, routes: base }, 'public port open');
     const slots = link.admission.slotsFor(flowQueueOf(service));

@@ -81,8 +81,13 @@ export interface ReplyAction {
 export interface FormAction {
   readonly kind: 'form';
   readonly schema: Schema;
-  /** The title and the description. */
+  /** A `FormText`. */
   readonly text: Value;
+  /**
+   * Format 4. Set if the page has more than a title, a description and fields to type in. `secretFields` lists the parts
+   * of `text` that are made from a secret.
+   */
+  readonly page?: { readonly maxBodyBytes?: number; readonly secretFields?: string };
   readonly timeoutMs?: number;
   /** Format 2. The values of the form left blank. Without it, reading a value after the time-out fails the step. */
   readonly blank?: JsonObject;
@@ -220,6 +225,7 @@ export function formatOf(block: Block): number {
 function needsFormat4({ tolerant, isErrorRead, loop, action }: Step): boolean {
   if (action.kind === 'steps' && (!loop || action.call || action.undo)) return true;
   if (loop?.sendsRefusals || (action.kind === 'reply' && action.isFile)) return true;
+  if (action.kind === 'form' && action.page) return true;
   return Boolean(tolerant ?? isErrorRead) || action.kind === 'wait' || action.kind === 'send';
 }
 

@@ -1,12 +1,14 @@
 // What a test gives to a flow, decoded as a host decodes what callers send.
 import { bytesOf as jsonBytesOf } from '../app/values.ts';
+import { CallError } from '../common/failure.ts';
 import { isObject, mapMembers } from '../common/json.ts';
 import { childPointer } from '../common/pointer.ts';
 import type { CompiledTrigger } from '../flows/compiler/compile.ts';
 import { suggest } from '../flows/problems.ts';
 import { InputDecoder } from '../flows/public/decoder.ts';
 import { unfit } from '../flows/public/file-references.ts';
-import { Answer, controlsOf } from '../flows/triggers/form/answer.ts';
+import { formSchemaOf } from '../flows/triggers/form/fields.ts';
+import { decodeAnswer } from '../flows/triggers/form/values.ts';
 import type { Upload } from '../plugins/author/uploads.ts';
 import type { Schema } from '../schema/contract.ts';
 import { FileStore, StateDisk } from '../store/files.ts';
@@ -32,22 +34,23 @@ export async function eventOf(trigger: CompiledTrigger, given: unknown, { host, 
       message: `is not a field that the trigger fires with. ${suggest(name, fields, 'fields')}`,
     }));
   if (violations.length > 0) throw unfit('event', violations);
-  if (kind === 'form')
-    return { values: await answerTo(settings as { schema: Schema }, Object(given).values ?? {}, host) };
+  if (kind === 'form') {
+    const form = { schema: formSchemaOf(settings.schema, settings.buttons as Parameters<typeof formSchemaOf>[1]) };
+    return { values: await answerTo(form, Object(given).values ?? {}, host) };
+  }
   const scheduledAt = new Date(clock.now()).toISOString().replace(/\.\d+/, '');
   const event = kind === 'schedule' || kind === 'timer' ? { scheduledAt, ...(given as object) } : given;
   return decoder.read({ as: 'json', bytes: jsonBytesOf(await withUploads(event, host)) });
 }
 
 /** Reads values as the fields of the form's page. Rejects with a `CallError`. */
-export async function answerTo({ schema }: { schema: Schema }, values: object, _host: TestHost): Promise<unknown> {
-  const fields = Object.entries(values).flatMap(([name, value]) =>
-    [value ?? []].flat().map((each): [string, string] => [name, String(each)]),
-  );
-  const answer = new Answer(String(new URLSearchParams(fields)), '', '');
-  const { values: decoded, violations } = await answer.decode(controlsOf(schema), schema);
-  if (violations.length > 0) throw unfit('body', violations);
-  return decoded;
+export async function answerTo({ schema }: { schema: Schema }, values: object, host: TestHost): Promise<unknown> {
+  const given = Object.entries((await withUploads(values, host)) as object);
+  const { values: decoded, mistakes } = await decodeAnswer(schema, given);
+  if (mistakes.length === 0) return decoded;
+  const violations = mistakes.map(({ field, text }) => ({ path: field ? childPointer('', field) : '', message: text }));
+  const message = `the form refuses the answer: ${mistakes.map(({ text }) => text).join('; ')}`;
+  throw new CallError({ code: 'bad-input', message, violations });
 }
 
 /** Stores each `File` in a value, and puts its upload in its place. */

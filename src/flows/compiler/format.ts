@@ -4,6 +4,7 @@ import { MAX_NAME_BYTES, nameFault } from '../../common/temporal-names.ts';
 import type { Path } from '../../plugins/descriptor/document.ts';
 import { count, duration, flag, mapping, schema, text } from '../../plugins/descriptor/format.ts';
 import { keyed } from '../problems.ts';
+import { FIELD_SETTINGS } from '../triggers/form/fields.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 
 const value = z.unknown().optional();
@@ -42,9 +43,11 @@ const reply = keyed({
 });
 
 const form = keyed({
-  schema: schema.describe('A JSON Schema of an object, or the path of one. Each property is a field of the page.'),
+  ...FIELD_SETTINGS,
   title: expression.optional(),
   description: expression.optional().describe('Stands above the fields.'),
+  details: value.describe('Labels and their expressions, which are shown as text above the fields.'),
+  afterwards: expression.optional().describe('Is shown once the answer has been taken.'),
   timeout: duration.optional().describe('After this the run goes on, with answered false.'),
   notify: keyed({ activity: temporalName, ...address, input: value })
     .optional()

@@ -275,6 +275,7 @@ export class Inference {
     const operands = args.map((operand) => this.shapeOf(operand));
     if (name === '&&' || name === '||') return operands.every(canBeBool) ? BOOL : refuseOperands(name, operands, start);
     const [left, right] = operands;
+    if (name === '==' || name === '!=' || name === 'in') checkButtons(args, operands);
     if (name === '+' && left!.kind === 'list' && right!.kind === 'list') return join([left!, right!].map(anyLength));
     const shape = this.#apply(node, operands);
     // Whether a number without a contract is whole, and so whether the result is, shows only in a run.
@@ -294,6 +295,18 @@ export class Inference {
   #apply({ name, start }: NodeOf<'call'>, operands: readonly Shape[]): Shape {
     const shape = resultOf(name, operands, start);
     return shape.kind !== 'bool' && operands.some(holdsSecret) ? { ...shape, secret: true } : shape;
+  }
+}
+
+/** A comparison of a form's pressed button with a name that no button has would quietly never hold. */
+function checkButtons(args: readonly Node[], operands: readonly Shape[]): void {
+  const buttons = operands.find((operand) => operand.buttons)?.buttons;
+  if (!buttons) return;
+  for (const node of args.flatMap((each) => (each.kind === 'list' ? each.members.map(({ value }) => value) : each))) {
+    if (node.kind !== 'literal' || typeof node.value !== 'string' || buttons.includes(node.value)) continue;
+    const message = `the form has no button named ${JSON.stringify(node.value)}`;
+    const remedy = suggest(node.value, buttons, 'buttons');
+    throw new FaultError({ code: 'cel-error', message, remedy, offset: node.start });
   }
 }
 

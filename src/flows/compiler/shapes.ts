@@ -6,6 +6,7 @@ import { allSchemasIn, type Keywords } from '../../schema/keywords.ts';
 import { modelOf } from '../../schema/model/model.ts';
 import { distinctTypes, itemOf, type SchemaNode } from '../../schema/model/node.ts';
 import type { Kind } from '../cel/values.ts';
+import { buttonsAt } from '../triggers/form/fields.ts';
 
 export type ScalarKind = 'dyn' | Exclude<Kind, 'list' | 'map' | 'optional'>;
 
@@ -37,6 +38,8 @@ interface Traits {
   readonly isBinary?: boolean;
   /** Text that is declared to hold bytes. */
   readonly isBase64?: boolean;
+  /** Set for the pressed button of a form: the names that it can have. */
+  readonly buttons?: readonly string[];
 }
 
 export type Shape = Traits &
@@ -96,7 +99,8 @@ export function join(shapes: readonly Shape[]): Shape {
     return { kind: 'optional', value: join(present.map(({ value }) => value)), secret };
   }
   const kinds = new Set(present.map(({ kind }) => kind));
-  if (kinds.size === 1) return { ...present[0]!, secret, isBase64: present.every(({ isBase64 }) => isBase64) };
+  if (kinds.size === 1)
+    return { ...present[0]!, secret, buttons: undefined, isBase64: present.every(({ isBase64 }) => isBase64) };
   return { kind: kinds.size === 2 && kinds.has('int') && kinds.has('double') ? 'double' : 'dyn', secret };
 }
 
@@ -127,7 +131,13 @@ function shapeOfNode(node: SchemaNode): Shape {
   if (!shapes.has(node)) {
     const traits = { isNullable: node.nullable, isBinary: node.parts.some(({ format }) => format === 'binary') };
     const isBase64 = node.parts.some((part) => part.format === 'byte' || part.contentEncoding === 'base64');
-    shapes.set(node, { ...describe(node), ...traits, isBase64, ...(node.traits.secret && { secret: true }) });
+    shapes.set(node, {
+      ...describe(node),
+      ...traits,
+      isBase64,
+      buttons: buttonsAt(node),
+      ...(node.traits.secret && { secret: true }),
+    });
   }
   return shapes.get(node)!;
 }

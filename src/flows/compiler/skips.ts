@@ -168,9 +168,11 @@ function withErrorRead(step: Step, block: Block): Step {
 }
 
 /** A default is only what the page suggests, so it is no part of an answer that nobody gave. */
-function blankOf({ schema }: FormAction | WaitAction): JsonObject {
+function blankOf({ kind, schema }: FormAction | WaitAction): JsonObject {
   const shape = shapeOfSchema(schema);
-  const fields = shape.kind === 'object' ? [...shape.fields] : [];
+  // No file can stand for one that was not sent.
+  const fields =
+    shape.kind === 'object' ? [...shape.fields].filter(([, field]) => kind !== 'form' || !field().isBinary) : [];
   return Object.fromEntries(fields.map(([name, field]) => [name, BLANKS[field().kind] ?? '']));
 }
 

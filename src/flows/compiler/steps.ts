@@ -18,9 +18,9 @@ import {
   type Value,
 } from '../plan.ts';
 import { FaultError, type Problems, suggest } from '../problems.ts';
-import { controlsOf } from '../triggers/form/answer.ts';
 import { compileArguments } from './arguments.ts';
 import { checkFit, checkRequiredFields, checkSecretsKept, missingFields, withSecretFields } from './fit.ts';
+import { compileForm } from './form-step.ts';
 import type { WrittenStep, WrittenSteps } from './format.ts';
 import { checkOrder } from './graph.ts';
 import { nameFault, Names } from './names.ts';
@@ -57,7 +57,6 @@ const RUN_FAILURE = recordOf({ ...REASON, step: STRING, runId: STRING });
 const DURATION: Shape = { kind: 'duration' };
 /** A number with no unit, or with one that is not known. */
 const MEANT_AS_TIME = /^\d[\d.]* ?[a-z]*$/i;
-const FORM_TEXT = recordOf({ title: STRING, description: STRING });
 
 const KEY_KINDS: readonly string[] = ['string', 'int', 'uint', 'double', 'dyn'];
 
@@ -179,17 +178,11 @@ export class StepCompiler {
   }
 
   #form(name: string, written: NonNullable<WrittenStep['form']>, path: Path, names: Names): TypedAction {
-    const { schema: given, timeout: timeoutMs, notify: call, ...rest } = written;
-    const schema = this.#problems.attempt(path, () => {
-      const read = readSchemaAt('schema', given, path, this.#context) as Schema;
-      controlsOf(read);
-      return read;
-    });
-    const text = this.#compileAs(rest, FORM_TEXT, 'the form', path, names).value;
+    const { notify: call, ...page } = written;
+    const { action, shape } = compileForm(page, path, names, this.#context);
     const withLink = new Names(names).add(name, { shape: () => recordOf({ url: STRING }) });
     const notify = call && this.#call(name, call, [...path, 'notify'], withLink);
-    const shape = recordOf({ answered: BOOL, values: shapeOfSchema(schema) });
-    return { action: { kind: 'form', schema: schema ?? true, text, timeoutMs, notify }, shape };
+    return { action: { ...action, notify }, shape };
   }
 
   #action(name: string, written: WrittenStep, path: Path, names: Names): TypedAction {

@@ -82,19 +82,29 @@ export interface Received {
   readonly refusal?: Pick<Failure, 'code' | 'message' | 'violations'>;
 }
 
-/** What a form's page shows. */
-export interface Question {
-  readonly label: string;
-  readonly schema: Schema;
+/** What a form's pages say. */
+export interface FormText {
   readonly title?: string;
   readonly description?: string;
+  /** Labels and their values. */
+  readonly details?: unknown;
+  readonly afterwards?: string;
 }
+
+export interface Question extends FormText {
+  readonly label: string;
+  readonly schema: Schema;
+  readonly maxBodyBytes?: number;
+}
+
+/** Why a form takes no more answers. It is `withdrawn` when its run fails or is stopped. */
+export type FormEnd = 'answered' | 'timed-out' | 'withdrawn';
 
 export interface OpenForm {
   readonly url: string;
   readonly answer: Promise<unknown>;
   /** Takes no more answers, and says whether one has come. */
-  close(): boolean;
+  close(why: Exclude<FormEnd, 'answered'>): boolean;
 }
 
 export interface AwaitedEvent {

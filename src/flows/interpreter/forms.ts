@@ -16,8 +16,10 @@
  * The same holds for the body of an event that has not come, and for the `error` of a step that has not failed.
  */
 import { type JsonObject, mapMembers } from '../../common/json.ts';
+import { MASK } from '../../common/masking.ts';
 import { remember } from '../../common/memo.ts';
-import { asString, Raw, unwrap } from '../json.ts';
+import { replaceAt, secretFieldsIn } from '../../schema/secret-fields.ts';
+import { asString, parseValue, Raw, textOf, unwrap } from '../json.ts';
 import { expressionsIn, type FormAction, type Value } from '../plan.ts';
 import type { Scope } from './scope.ts';
 import { DeferredValue } from './value-refs.ts';
@@ -26,34 +28,64 @@ type Blanks = WeakMap<object, JsonObject>;
 
 interface FormRequest {
   readonly label: string;
-  /** The title and the description, evaluated. */
+  /** The action's `text`, evaluated. */
   readonly text: unknown;
   readonly notify: (url: string) => Promise<void>;
   /** Stands for the values if no answer comes. */
   readonly noValues: object;
 }
 
+const MAX_SHOWN_LENGTH = 32 * 1024;
+const TOO_LARGE = '(too large to show)';
+
 /** Caches `containsUnanswered`, since each item of a loop reads the same large values. */
 const searched = new WeakMap<object, boolean>();
 
 /** An answer that was accepted always counts, even one that ties with the time limit. */
 export async function waitForAnswer(
-  { schema, timeoutMs }: FormAction,
-  { run: { environment }, failureScope: { stopped } }: Scope,
+  action: FormAction,
+  scope: Scope,
   { label, text, notify, noValues }: FormRequest,
 ): Promise<unknown> {
+  const { schema, timeoutMs, page } = action;
+  const { environment } = scope.run;
+  const { failureScope } = scope;
   if (!environment.ask)
     throw new Error('only a recorded run can wait for a form; remove "recorded: false" from the trigger');
-  const { title, description } = unwrap(text) as Record<string, unknown>;
-  const form = await environment.ask({ label, schema, title: asString(title), description: asString(description) });
+  const shown = page ? masked(await withinLimit(action.text, text, scope), page.secretFields) : unwrap(text);
+  const { title, description, details, afterwards } = shown as JsonObject;
+  const texts = { title: asString(title), description: asString(description), afterwards: asString(afterwards) };
+  const form = await environment.ask({ label, schema, ...texts, details, maxBodyBytes: page?.maxBodyBytes });
   try {
     await notify(form.url);
-    await Promise.race([form.answer, stopped, ...(timeoutMs === undefined ? [] : [environment.sleep(timeoutMs)])]);
+    await Promise.race([
+      form.answer,
+      failureScope.stopped,
+      ...(timeoutMs === undefined ? [] : [environment.sleep(timeoutMs)]),
+    ]);
   } catch (error) {
-    form.close();
+    form.close('withdrawn');
     throw error;
   }
-  return form.close() ? { answered: true, values: await form.answer } : { answered: false, values: noValues };
+  const isAnswered = form.close(failureScope.isStopped ? 'withdrawn' : 'timed-out');
+  return isAnswered ? { answered: true, values: await form.answer } : { answered: false, values: noValues };
+}
+
+/** A value as plain JSON. If it is too large for a page, each part that is written out is taken on its own. */
+async function withinLimit({ tree, reads }: Value, value: unknown, scope: Scope): Promise<unknown> {
+  const json = value instanceof DeferredValue ? undefined : textOf(value ?? null);
+  if (json !== undefined && json.length <= MAX_SHOWN_LENGTH) return parseValue(json);
+  if (!('fields' in tree)) return TOO_LARGE;
+  const parts: [string, unknown][] = [];
+  for (const [name, member] of tree.fields) {
+    const part = { tree: member, reads };
+    parts.push([name, await withinLimit(part, await scope.resolve(part), scope)]);
+  }
+  return Object.fromEntries(parts);
+}
+
+function masked(text: unknown, secretFields: string | undefined): unknown {
+  return secretFieldsIn(secretFields).reduce((rest, path) => replaceAt(rest, path, () => MASK), text);
 }
 
 export function readsUnanswered(value: Value | undefined, { run: { blanks }, variables }: Scope): boolean {

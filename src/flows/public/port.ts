@@ -4,10 +4,16 @@ import type { Failure } from '../../common/failure.ts';
 import { dropOrigin, type HttpServer, openPort } from '../../host/http/port.ts';
 import type { HostContext } from '../../host/running-plugin.ts';
 import type { Settings } from '../../settings/settings.ts';
-import { refuse } from './requests.ts';
+import { refuse as refuseWithProblem } from './requests.ts';
 import { type Router, segmentsOf } from './router.ts';
 
 const NOT_FOUND: Failure = { code: 'not-found', message: 'there is no such path' };
+
+/** People open the addresses below `path`, so what is refused there gets a page, and not JSON. */
+export interface Pages {
+  readonly path: string;
+  readonly refuse: (response: ServerResponse, failure: Failure) => void;
+}
 
 /** What stands before the path of every route, as its callers see it. `url` is where the port listens. */
 export function routesBase({ publicUrl, tenant }: Settings, url = ''): string {
@@ -19,9 +25,15 @@ export function openPublicPort(
   { settings, metrics }: HostContext,
   router: Router,
   refusalNow: () => Failure | undefined,
+  pages: Pages,
 ): Promise<HttpServer> {
   const { publicHost, publicPort, budgets } = settings;
   const prefix = prefixOf(settings.tenant);
+
+  function refuse(response: ServerResponse, failure: Failure): void {
+    const isPage = `${response.req.url}/`.startsWith(`${prefix}/${pages.path}/`);
+    (isPage ? pages.refuse : refuseWithProblem)(response, failure);
+  }
 
   function serve(request: IncomingMessage, response: ServerResponse, portFull?: Failure): void {
     const refusal = portFull ?? refusalNow();
@@ -42,7 +54,7 @@ export function openPublicPort(
     if (endpoint) return endpoint.handle(routed);
     const allow = router.allowed(segments).join(', ');
     if (allow === '') return refuse(response, NOT_FOUND);
-    refuse(response, { code: 'method-not-allowed', message: `this path takes ${allow}` }, undefined, { allow });
+    refuse(response.setHeader('allow', allow), { code: 'method-not-allowed', message: `this path takes ${allow}` });
   }
 
   const budget = { connections: budgets.connections.public, bytes: budgets.bytesInFlight, exceeded: metrics.exceeded };

@@ -35,6 +35,8 @@ export interface RunSecrets {
   hideByArgument(argument: unknown, text: string): Promise<string>;
   /** For a run that Temporal has, by its history. */
   hideByHistory(run: OpenRun, text: string): Promise<string>;
+  /** The same for any value of a flow's run. Gives a text that says why, if none of it can be shown. */
+  hideInValue<Value>(id: string, value: Value): Promise<Value | string>;
 }
 
 export function runIdPrefix(service: string, flow: string): string {

@@ -223,5 +223,9 @@ export function runSecrets(parts: ReaderParts): RunSecrets {
       const { registry, temporal } = parts;
       return redact(hidden, await secretsOfRun(temporal.server(), registry, run, pluginOf(registry, run.workflow)));
     },
+    async hideInValue(id, value) {
+      const reader = new RunReader(parts);
+      return (await reader.secretsOf(await reader.describe({ id })))!.hide(value);
+    },
   };
 }

@@ -71,6 +71,7 @@ export const ANNOTATIONS: ReadonlyMap<string, ValueCheck> = new Map(
     contentEncoding: text,
     contentMediaType: text,
     'x-bigint': flag,
+    'x-buttons': flag,
     'x-critical': flag,
     'x-default-branch': flag,
     'x-open-enum': flag,

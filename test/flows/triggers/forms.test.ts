@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { inspect, press, shows, useBrowser } from '../../console/support/browser.ts';
 import { activateForAll, runOf } from '../support/site.ts';
@@ -31,7 +32,60 @@ const asking = (tag: string, more = {}, route = {}) => ({
   },
 });
 
+const order = {
+  type: 'object',
+  properties: {
+    who: { type: 'string' },
+    card: { type: 'string', 'x-secret': true },
+    pin: { type: 'integer', 'x-secret': true },
+    lines: { type: 'array', items: { type: 'object', properties: { unitPrice: { type: 'number' } } } },
+    padding: { type: 'string' },
+  },
+};
+const approval = {
+  triggers: { t: { route: { path: 'approval', body: order } } },
+  steps: {
+    untyped: { activity: 'Echo', input: { card: 't.body.card' } },
+    ask: {
+      form: {
+        title: "'Order of ' + t.body.who",
+        details: {
+          Order: 't.body',
+          Lines: 't.body.lines',
+          Pin: 't.body.pin',
+          Copy: "'Card ' + untyped.card",
+          Rush: true,
+        },
+        schema: {
+          type: 'object',
+          required: ['receipt'],
+          properties: {
+            receipt: { type: 'string', format: 'binary' },
+            speed: {
+              oneOf: [
+                { const: 1, title: 'Next day' },
+                { const: 5, title: 'This week' },
+              ],
+            },
+            code: { type: 'string', pattern: '^[A-Z]{3}$', examples: ['ABC'] },
+          },
+        },
+        buttons: { approve: 'Approve', reject: 'Reject' },
+        afterwards: "t.body.who + ' is told.'",
+        maxBody: '1MB',
+        notify: { activity: 'Note', input: { tag: "'approval'", is: "'asked'", url: 'ask.url' } },
+      },
+    },
+    rejected: {
+      when: "ask.values.button == 'reject'",
+      activity: 'Note',
+      input: { tag: "'approval'", is: "'rejected'", values: 'ask.values' },
+    },
+  },
+};
+
 const site = new TriggerSite({
+  approval,
   leave: noting('leave', { form: { title: 'Ask for leave', schema } }, 't.values'),
   decide: asking('decide'),
   late: asking('late', { timeout: '1s' }),
@@ -41,6 +95,8 @@ activateForAll(site);
 const open = useBrowser(() => site.host.publicUrl);
 const answer = (url: string, fields: Record<string, string>) =>
   fetch(url, { method: 'POST', body: new URLSearchParams(fields) });
+
+const pageAt = (url: string) => fetch(url).then(async (response) => `${response.status} ${await response.text()}`);
 
 test('a form shows errors beside their fields, keeps text as text, and starts one run', async () => {
   const page = await open((await site.trigger('leave')).url);
@@ -74,7 +130,7 @@ test("a form's link outlasts a resync and a deactivation, until it is rotated", 
   await site.order('resync', 'leave');
   expect(await status(url)).toBe(200);
   await site.order('deactivate', 'leave');
-  expect(await status(url)).toBe(404);
+  expect(await pageAt(url)).toMatch(/^404 [^]*<h1>This form is not open/);
   await site.order('activate', 'leave');
   expect(await status(url)).toBe(200);
 
@@ -104,15 +160,51 @@ test('a form step parks its run, and takes one answer only', async () => {
     answered: true,
     values: { reason: reasons[statuses.indexOf(200)] },
   });
-  expect((await fetch(asked.url)).status).toBe(404);
+  expect(await pageAt(asked.url)).toMatch(/^404 [^]*<h1>Already answered/);
+  for (const end of ['x', '/x', '%']) expect(await pageAt(asked.url + end)).toMatch(/^40[04] <!doctype html>/);
 });
 
 test('a form step that times out lets its run go on, and an unrecorded run cannot have one', async () => {
   const event = { body: { title: 'x' } };
   await site.fire('late', 't', event);
   expect((await site.noted('late', 'over')).ask.answered).toBe(false);
+  expect(await pageAt((await site.noted('late', 'asked')).url)).toMatch(/^404 [^]*<h1>This form has expired/);
   expect((await site.fire('unrecorded', 't', event)).body.failure).toMatchObject({
     step: 'ask',
     message: expect.stringContaining('recorded'),
   });
+});
+
+test('an approver sees details without secrets, keeps a file through mistakes, and presses a button', async () => {
+  const lines = [{ unitPrice: 2.5 }, { unitPrice: 4 }];
+  const body = { who: MARKUP, card: '4111-secret', pin: 917, lines, padding: 'a'.repeat(300_000) };
+  const fired = site.fire('approval', 't', { body });
+  const page = await open((await site.noted('approval', 'asked')).url);
+  await shows(
+    page.locator('.details'),
+    /too large to show[^]*Unit price\s+2.5[^]*Pin\s+\*\*\*\s+Copy\s+Card \*\*\*\s+Rush\s+Yes/,
+  );
+  const choose = (name: string, buffer: Buffer) =>
+    page.getByLabel('Receipt').setInputFiles({ name, mimeType: 'text/plain', buffer });
+  await choose('large.txt', Buffer.alloc(2_000_000));
+  await page.getByLabel('Speed').selectOption({ label: 'This week' });
+  await page.getByLabel('Code').fill('abc');
+  await page.getByLabel('Code').press('Enter');
+  expect(page.url()).toContain('?visit=');
+  await press(page, 'Reject');
+  await shows(page.getByRole('alert'), /Receipt is too large[^]*Code is not written as expected. For example: ABC/);
+  await choose('kvittering æ.txt', Buffer.from('paid'));
+  await press(page, 'Reject');
+  await shows(page.getByRole('main'), 'Kept: kvittering æ.txt (4 bytes)');
+  await inspect(page, 'approval');
+
+  await page.getByLabel('Code').fill('ABC');
+  await press(page, 'Reject');
+  await shows(page.getByRole('main'), `You chose: Reject\n\n${MARKUP} is told.`);
+  expect((await fired).body.status).toBe('completed');
+  await page.reload();
+  await shows(page.getByRole('main'), /had already been received[^]*is told/);
+  const { values } = await site.noted('approval', 'rejected');
+  expect(values).toMatchObject({ button: 'reject', speed: 5, code: 'ABC', receipt: { type: 'text/plain', size: 4 } });
+  expect(readFileSync(site.project.path(`.riser/uploads/${values.receipt.id}`), 'utf8')).toBe('paid');
 });

@@ -1,6 +1,6 @@
 // How a recorded run exchanges replies, messages and forms' answers with the host that serves its caller.
 import { condition, type Payload, scheduleActivity } from '@temporalio/workflow';
-import type { OpenForm, Question, Received, Reply } from '../../interpreter/environment.ts';
+import type { FormEnd, OpenForm, Question, Received, Reply } from '../../interpreter/environment.ts';
 import { refOf } from '../../interpreter/value-refs.ts';
 import { type Calls, MAX_TEMPORAL_PAYLOAD_BYTES, needRoom } from './calls.ts';
 import { ACTIVITIES, fromPayload, type Replies, type SentReply, toPayload } from './protocol.ts';
@@ -105,19 +105,23 @@ export interface Link {
   readonly url: string;
 }
 
-export type AskedForm = Question & Link;
+export type AskedForm = Question & Link & { readonly end?: FormEnd };
 
 export interface FormAnswer {
   readonly token: string;
   readonly values: unknown;
 }
 
-/** The forms that a run is waiting for. */
+/** The forms of a run. Those that have ended are kept, so that their links can say what became of them. */
 export class Forms {
   readonly #open = new Map<string, { form: AskedForm; take: (values: unknown) => void }>();
+  readonly #ended = new Map<string, AskedForm>();
 
-  get open(): AskedForm[] {
-    return [...this.#open.values()].map(({ form }) => form);
+  /** The form with a token or, without one, those that are open. Details are left out of that list, for their size. */
+  find(token: string | undefined): AskedForm[] {
+    if (token === undefined) return [...this.#open.values()].map(({ form }) => ({ ...form, details: undefined }));
+    const form = this.#open.get(token)?.form ?? this.#ended.get(token);
+    return form ? [form] : [];
   }
 
   async ask(question: Question): Promise<OpenForm> {
@@ -126,12 +130,18 @@ export class Forms {
       await scheduleActivity<Payload>(ACTIVITIES.link, [], { startToCloseTimeout: '10s' }),
     );
     const answer = new Promise((take) => this.#open.set(link.token, { form: { ...question, ...link }, take }));
-    return { url: link.url, answer, close: () => !this.#open.delete(link.token) };
+    return { url: link.url, answer, close: (why) => !this.#end(link.token, why) };
   }
 
   /** False unless it is the first answer to a form that is still open. */
   answer({ token, values }: FormAnswer): boolean {
     this.#open.get(token)?.take(values);
+    return this.#end(token, 'answered');
+  }
+
+  #end(token: string, end: FormEnd): boolean {
+    const form = this.#open.get(token)?.form;
+    if (form) this.#ended.set(token, { ...form, details: undefined, end });
     return this.#open.delete(token);
   }
 }

@@ -69,7 +69,9 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
     ask: (question) => forms.ask(question),
   });
   setHandler(defineSignal<[Payload?]>(REPORT_SIGNAL), (given) => calls.late.report(given));
-  setHandler(defineQuery(MESSAGES.forms), () => toPayload(forms.open));
+  setHandler(defineQuery<Payload, [Payload?]>(MESSAGES.forms), (token) =>
+    toPayload(forms.find(token && fromPayload<string>(token))),
+  );
   setHandler(defineUpdate<Payload, [Payload]>(MESSAGES.answer), (given) => toPayload(forms.answer(fromPayload(given))));
   setHandler(defineUpdate<Payload, [Payload]>(MESSAGES.message), async (given) => {
     await CancellationScope.nonCancellable(async () => inbox?.offer(fromPayload(given)));

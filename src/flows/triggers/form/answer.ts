@@ -1,86 +1,129 @@
-// A form's fields, and the decoding of an answer, whose id shows when it is sent again.
-import { createCipheriv, createDecipheriv, hash, randomBytes } from 'node:crypto';
+// An answer as a request brings it: its text, its files, and an id that shows when it is sent again.
+//
+// A page cannot be given a chosen file again, and must not hold a secret in clear. So the page that shows a mistake
+// carries both sealed, and sends them back. Whoever has the link can seal anything, so a kept file counts only with the
+// digest of its content: nobody can name a stored file that they could not have uploaded themselves.
+import { createCipheriv, createDecipheriv, createHash, hash, randomBytes } from 'node:crypto';
+import { createReadStream } from 'node:fs';
+import type { IncomingMessage } from 'node:http';
+import * as z from 'zod';
+import type { Release } from '../../../common/byte-budget.ts';
 import { CallError } from '../../../common/failure.ts';
-import type { JsonObject } from '../../../common/json.ts';
-import { MASK } from '../../../common/masking.ts';
-import { childPointer } from '../../../common/pointer.ts';
-import type { Schema, Violation } from '../../../schema/contract.ts';
-import { modelOf } from '../../../schema/model/model.ts';
-import type { Field as SchemaField, SchemaNode } from '../../../schema/model/node.ts';
-import { maskSchema } from '../../../schema/secrets.ts';
-import { FaultError, suggest } from '../../problems.ts';
-import { type Field, InputDecoder } from '../../public/decoder.ts';
+import { bytesFor } from '../../../host/http/connections.ts';
+import type { Upload } from '../../../plugins/author/uploads.ts';
+import type { FileStore } from '../../../store/files.ts';
+import { storedPath } from '../../../store/paths.ts';
+import { rawBody } from '../../public/requests.ts';
+import { kindOf, limited, Uploads } from '../route/body.ts';
 
 /** The fields that a page has besides those of its schema. */
 export const OWN_FIELDS = {
   /** A random id for each time that the page is shown. */
   showing: '.showing',
-  /** The secrets of an answer that was refused, sealed. */
+  /** The secrets and the files of an answer that was refused, sealed. */
   kept: '.kept',
-  /** Names a kept secret that is to be left out. */
+  /** Names a kept field that is to be left out. */
   dropped: '.dropped',
 } as const;
 
-const MAX_UNKNOWN_FIELDS = 10;
-const MAX_NAME_LENGTH = 100;
+const MAX_TEXT_BYTES = 256 * 1024;
+/** An answer is read this far past its limits, so that the page can come back with what was typed. */
+const READ_LIMITS = { text: 1024 * 1024, excessOfFiles: 1024 * 1024 * 1024 };
+
 const CIPHER = 'aes-256-gcm';
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
-type Entry = [name: string, value: string];
+const keptFile = z.object({ id: z.string(), name: z.string(), type: z.string(), size: z.number(), digest: z.string() });
+const keptEntries = z.array(z.tuple([z.string(), z.union([z.string(), keptFile])]));
 
-type Kind = 'text' | 'textarea' | 'email' | 'url' | 'date' | 'number' | 'select' | 'checkbox' | 'checkboxes';
+type SentFile = z.output<typeof keptFile>;
+type Entry = readonly [name: string, value: string | SentFile];
 
-const FORMAT_KINDS: Readonly<Record<string, Kind>> = { email: 'email', uri: 'url', date: 'date' };
+export type AnswerStore = Pick<FileStore, 'dir' | 'write' | 'remove'>;
 
-/** Text that may be longer than this gets several lines. */
-const ONE_LINE = 200;
-
-/** One field of a form's schema, as its page shows it. */
-export interface Control {
-  readonly name: string;
-  readonly label: string;
-  readonly hint: string | undefined;
-  readonly isRequired: boolean;
-  readonly kind: Kind;
-  /** What is typed in it is masked, and no page holds it in clear. */
-  readonly isSecret: boolean;
-  readonly options: readonly string[];
-  readonly initial: readonly string[];
+export interface Reading {
+  /** The secret part of the form's link. Every host has it, and the page does not. */
+  readonly token: string;
+  /** For the answer of a program, which has seen no page. */
+  readonly showing: string;
+  readonly store: AnswerStore;
+  /** The most that its files may come to. */
+  readonly maxFileBytes: number;
 }
 
 export class Answer {
-  readonly showing: string;
+  showing: string;
+  isTooLong = false;
+  /** The fields that lack a file which was given for them, and why. */
+  readonly lostFiles = new Map<string, 'too-large' | 'expired'>();
   readonly #key: Buffer;
-  readonly #entries: Entry[];
+  readonly #store: AnswerStore;
+  /** The files that this request has stored. Kept ones may be in use, so only a sweep removes those. */
+  readonly #written = new Map<string, { digest: string }>();
+  #entries: Entry[] = [];
+  #room: number;
+  #release: Release | undefined;
 
-  /**
-   * `token` is the secret part of the form's link. Every host has it, and the page does not. `showing` is for the answer of
-   * a program, which has seen no page.
-   */
-  constructor(body: string, token: string, showing: string) {
-    const sent = new URLSearchParams(body);
-    const own: string[] = Object.values(OWN_FIELDS);
-    this.showing = sent.get(OWN_FIELDS.showing) || showing;
+  constructor({ token, showing, store, maxFileBytes }: Reading) {
+    this.showing = showing;
     this.#key = hash('sha256', token, 'buffer');
-    const typed = [...sent].filter(([, value]) => value !== '').map(([name]) => name);
-    const replaced = new Set([...typed, ...sent.getAll(OWN_FIELDS.dropped)]);
-    this.#entries = [
-      ...[...sent].filter(([name]) => !own.includes(name)),
-      ...this.#unseal(sent.get(OWN_FIELDS.kept)).filter(([name]) => !replaced.has(name)),
-    ];
+    this.#store = store;
+    this.#room = maxFileBytes;
+  }
+
+  /** Each field's texts and uploads. */
+  get fields(): (readonly [string, string | Upload])[] {
+    return this.#entries.map(([field, value]) => {
+      if (typeof value === 'string') return [field, value];
+      const { id, name, type, size } = value;
+      return [field, { id, name, type, size }];
+    });
+  }
+
+  /** Rejects with a `CallError` for a body that cannot be read. Call `close` either way. */
+  async read(request: IncomingMessage): Promise<void> {
+    const type = request.headers['content-type'] ?? '';
+    const sent = await (kindOf(type) === 'multipart' ? this.#readParts(request, type) : this.#readText(request, type));
+    const own = (name: string): string[] => textsIn(sent, name);
+    const ownNames: string[] = Object.values(OWN_FIELDS);
+    const given = sent.filter(([name]) => !ownNames.includes(name));
+    const typed = given.filter(([, value]) => value !== '').map(([name]) => name);
+    const replaced = new Set([...typed, ...own(OWN_FIELDS.dropped), ...this.lostFiles.keys()]);
+    const kept = this.#unseal(own(OWN_FIELDS.kept)[0]).filter(([name]) => !replaced.has(name));
+    this.showing = own(OWN_FIELDS.showing)[0] ?? this.showing;
+    this.#entries = given;
+    for (const [name, value] of kept) {
+      if (typeof value === 'string' || (await this.#isStored(name, value))) this.#entries.push([name, value]);
+    }
+    this.isTooLong = sizeOfText(this.#entries) > MAX_TEXT_BYTES;
+  }
+
+  /** Removes the files that it has stored, but for those of these fields. */
+  async close(keptFields: readonly string[]): Promise<void> {
+    this.#release?.();
+    for (const name of keptFields) for (const { id } of this.filesOf(name)) this.#written.delete(id);
+    await Promise.allSettled([...this.#written.keys()].map((id) => this.#store.remove(id)));
   }
 
   /** The same for the same values from the same showing. It gives nothing away, since the link's token goes into it. */
   idWithout(names: readonly string[] = []): string {
-    const given = new URLSearchParams(this.#entries.filter(([name, value]) => value !== '' && !names.includes(name)));
+    const given = new URLSearchParams();
+    for (const [name, value] of this.#entries) {
+      if (value === '' || names.includes(name)) continue;
+      given.append(name, typeof value === 'string' ? value : `${value.digest} ${value.name}`);
+    }
     given.sort();
     return hash('sha256', JSON.stringify([this.#key.toString('hex'), this.showing, String(given)]), 'base64url');
   }
 
   /** What was typed or chosen in a field. */
   textsOf(name: string): string[] {
-    return this.#entries.filter((entry) => entry[0] === name && entry[1] !== '').map(([, value]) => value);
+    return textsIn(this.#entries, name);
+  }
+
+  filesOf(field: string): Upload[] {
+    return this.#entries.flatMap(([name, value]) => (name === field && typeof value !== 'string' ? value : []));
   }
 
   /** Some fields, for a page to send back without holding them in clear. */
@@ -91,50 +134,74 @@ export class Answer {
     return Buffer.concat([nonce, cipher.update(plain), cipher.final(), cipher.getAuthTag()]).toString('base64url');
   }
 
-  /** A field that is left empty is missing, and a box that is not ticked is false. */
-  async decode(
-    controls: readonly Control[],
-    schema: Schema,
-  ): Promise<{ values?: unknown; violations: readonly Violation[] }> {
-    const unknownFields = this.#unknownFields(controls);
-    if (unknownFields.length > 0) return { violations: unknownFields };
-    const decoder = new InputDecoder({ part: 'body', schema });
-    const fields = controls.flatMap(({ name, kind }): Field[] => {
-      const texts = this.textsOf(name).map((text) => text.replaceAll('\r\n', '\n'));
-      if (kind === 'checkbox' && texts.length === 0) return [[name, 'false']];
-      const given = kind === 'number' || kind === 'date' ? texts.map((text) => text.trim()).filter(Boolean) : texts;
-      return given.map((text) => [name, text]);
-    });
-    const lists = controls.filter(({ kind }) => kind === 'checkboxes').map(({ name }) => [name, []]);
-    // The decoder takes a null for a missing value, and would fill in a zero.
-    const nulls = controls
-      .filter(({ name, kind }) => kind === 'number' && !decoder.node?.object.child(name)?.nullable)
-      .filter(({ name }) => fields.some((field) => field[0] === name && field[1] === 'null'))
-      .map(({ name }) => ({ path: childPointer('', name), message: 'must be a number' }));
+  /** Any other body would be read as a form that was left blank, and use up its answer. `curl -d` calls JSON a form. */
+  async #readText(request: IncomingMessage, type: string): Promise<Entry[]> {
+    const { bytes, release } = await rawBody(request, READ_LIMITS.text);
+    this.#release = release;
+    const text = bytes.toString();
+    if (text === '' || (kindOf(type) === 'form' && !/^\s*[{[]/.test(text))) return [...new URLSearchParams(text)];
+    throw new CallError({ code: 'unsupported-encoding', message: 'the body is not a form' });
+  }
+
+  async #readParts(request: IncomingMessage, type: string): Promise<Entry[]> {
+    const tooLong = (): CallError => new CallError({ code: 'too-large', message: 'the form has too much text' });
+    const body = limited(request, this.#room + READ_LIMITS.excessOfFiles);
+    // What has been read, and has not gone to a file. Small files wait in memory for their turn.
+    let held = 0;
+    const mostHeld = this.#room + 2 * READ_LIMITS.text;
+    const write = (content: Uint8Array | AsyncIterable<Uint8Array>): Promise<string> =>
+      this.#write(content as AsyncIterable<Uint8Array>, (bytes) => (held -= bytes));
+    const uploads = new Uploads({ write, remove: (id) => this.#store.remove(id) }, bytesFor(request));
+    this.#release = uploads.release;
     try {
-      return {
-        values: await decoder.read({ as: 'fields', fields, object: Object.fromEntries(lists) as JsonObject }),
-        violations: nulls,
-      };
+      const reading = uploads.multipart(body, type, READ_LIMITS.text + 1);
+      body.on('data', ({ length }: Buffer) => (held += length) > mostHeld && body.destroy(tooLong()));
+      const entries = (await reading).flatMap(([name, value]): Entry[] => {
+        if (typeof value === 'string') return [[name, value]];
+        const written = this.#written.get(value.id);
+        if (!written) this.lostFiles.set(name, 'too-large');
+        return written ? [[name, { ...value, ...written }]] : [];
+      });
+      if (sizeOfText(entries) > READ_LIMITS.text) throw tooLong();
+      return entries;
     } catch (error) {
-      if (error instanceof CallError && error.code === 'bad-input')
-        return { violations: [...nulls, ...error.violations] };
+      body.destroy();
+      await uploads.discard();
       throw error;
     }
   }
 
-  /** A form takes one answer, and a misspelt box would count as not ticked, so a field that the page lacks is refused. */
-  #unknownFields(controls: readonly Control[]): Violation[] {
-    const names = controls.map(({ name }) => name);
-    const unknownFields = [...new Set(this.#entries.map(([name]) => name))].filter((name) => !names.includes(name));
-    return unknownFields.slice(0, MAX_UNKNOWN_FIELDS).map((unknown) => {
-      const name = unknown.slice(0, MAX_NAME_LENGTH);
-      return { path: '', message: `has the field ${name}, which this form lacks. ${suggest(name, names, 'fields')}` };
-    });
+  /** A file that there is no room for is read to its end and not kept, so that the fields after it still come. */
+  async #write(content: AsyncIterable<Uint8Array>, onRead: (bytes: number) => void): Promise<string> {
+    const digest = createHash('sha256');
+    const room = this.#room;
+    let size = 0;
+    async function* withinRoom(): AsyncGenerator<Uint8Array> {
+      for await (const chunk of content) {
+        onRead(chunk.length);
+        if ((size += chunk.length) > room) continue;
+        digest.update(chunk);
+        yield chunk;
+      }
+    }
+    const id = await this.#store.write(withinRoom());
+    if (size > room) return this.#store.remove(id).then(() => id);
+    this.#room -= size;
+    this.#written.set(id, { digest: digest.digest('base64url') });
+    return id;
   }
 
-  /** Whoever has the link can seal anything, so what comes out is read like any other fields. */
-  #unseal(sealed: string | null): Entry[] {
+  /** Whether a kept file is what it says it is, and there is room for it. */
+  async #isStored(field: string, { id, size, digest }: SentFile): Promise<boolean> {
+    const fits = size >= 0 && size <= this.#room;
+    const path = fits && this.lostFiles.get(field) !== 'expired' && storedPath(this.#store.dir, id);
+    if (fits) this.#room -= size;
+    if (path && (await digestOf(path, size).catch(() => undefined)) === digest) return true;
+    this.lostFiles.set(field, fits ? 'expired' : 'too-large');
+    return false;
+  }
+
+  #unseal(sealed: string | undefined): Entry[] {
     if (!sealed) return [];
     try {
       const bytes = Buffer.from(sealed, 'base64url');
@@ -143,66 +210,29 @@ export class Answer {
       });
       decipher.setAuthTag(bytes.subarray(-TAG_BYTES));
       const plain = Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()]);
-      return [...new URLSearchParams(JSON.parse(plain.toString()) as Entry[])];
+      return keptEntries.parse(JSON.parse(plain.toString()));
     } catch {
       throw new CallError({ code: 'bad-input', message: `the field ${OWN_FIELDS.kept} is not from this form's page` });
     }
   }
 }
 
-/** Throws a `FaultError` for a schema that a page cannot ask for. */
-export function controlsOf(schema: Schema): Control[] {
-  const { root, document } = modelOf(schema);
-  const declarations = root.parts.map((part) => part.properties).filter((each) => each !== undefined);
-  if (declarations.length === 0) return unfit("a form's schema must be an object with properties");
-  const masked = modelOf(maskSchema(schema)).root.object;
-  // An optional field that comes with a shared schema is left out if a page cannot ask for it.
-  const isAsked = ({ name, node, required, declared }: SchemaField): boolean =>
-    declared && (required || Object.hasOwn(declarations.at(-1)!, name) || kindOf(node) !== undefined);
-  const fields = [...root.object.fields.values()].filter(isAsked);
-  return fields.map(({ name, node, required, description }) => {
-    const written = declarations.map((properties) => properties[name] ?? true);
-    const kind = kindOf(node) ?? unfit(`a page cannot ask for ${name}`);
-    const isTyped = !['select', 'checkbox', 'checkboxes'].includes(kind);
-    const initial = [masked.child(name)?.traits.default?.value ?? []].flat();
-    return {
-      name,
-      label: document.nearestWith('title', written)?.title ?? labelOf(name),
-      hint: description,
-      isRequired: required,
-      kind,
-      isSecret: isTyped && (root.traits.secret || node.traits.secret),
-      options: optionsOf(kind === 'checkboxes' ? node.array.rest : node) ?? [],
-      initial: initial.filter((value) => value !== MASK).map(String),
-    };
-  });
+function textsIn(entries: readonly Entry[], field: string): string[] {
+  return entries.flatMap(([name, value]) => (name === field && typeof value === 'string' && value ? value : []));
 }
 
-function kindOf(node: SchemaNode): Kind | undefined {
-  const { typed, types, rules, parts } = node;
-  if (optionsOf(node)) return 'select';
-  if (!typed) return undefined;
-  if (types.has('array')) return optionsOf(node.array.rest) && 'checkboxes';
-  if (types.has('boolean')) return 'checkbox';
-  if (types.has('integer')) return 'number';
-  const format = parts.findLast((part) => part.format)?.format ?? '';
-  if (!types.has('string') || format === 'binary') return undefined;
-  return FORMAT_KINDS[format] ?? (rules.maxLength > ONE_LINE && rules.maxLength < Infinity ? 'textarea' : 'text');
+function sizeOfText(entries: readonly Entry[]): number {
+  const sizeOf = (text: string): number => Buffer.byteLength(text);
+  return entries.reduce(
+    (sum, [name, value]) => sum + sizeOf(name + (typeof value === 'string' ? value : value.name)),
+    0,
+  );
 }
 
-/** The values of an enum. A `const` is none: with `true`, it is a box that must be ticked. */
-function optionsOf({ parts, rules }: SchemaNode): string[] | undefined {
-  const listed = parts.some((part) => part.enum) ? (rules.values ?? rules.openValues) : undefined;
-  return listed && [...listed.values()].map(String);
-}
-
-/** `firstName` and `first_name` are both "First name". */
-function labelOf(name: string): string {
-  const words = name.replace(/([a-z])([A-Z])/g, '$1 $2').replace(/[_-]+/g, ' ');
-  return words.charAt(0).toUpperCase() + words.slice(1).toLowerCase();
-}
-
-function unfit(message: string): never {
-  const remedy = 'Give it fields that are text, numbers, booleans, enums or lists of an enum.';
-  throw new FaultError({ code: 'invalid-value', message, remedy }, ['schema']);
+/** Undefined for a file of another size. */
+async function digestOf(path: string, size: number): Promise<string | undefined> {
+  const digest = createHash('sha256');
+  const content = createReadStream(path, { end: size });
+  for await (const chunk of content) digest.update(chunk as Buffer);
+  return content.bytesRead === size ? digest.digest('base64url') : undefined;
 }

@@ -109,7 +109,7 @@ export function kindOf(contentType: string): BodyKind {
 
 /** Puts the files of one request in the store as they come, so that none is in memory whole. */
 export class Uploads {
-  readonly #store: FileStore;
+  readonly #store: Pick<FileStore, 'write' | 'remove'>;
   readonly #files: Promise<Upload>[] = [];
   readonly #streams: Readable[] = [];
   readonly #budget: ByteBudget | undefined;
@@ -118,7 +118,7 @@ export class Uploads {
   #inMemory = 0;
   #lastSaved: Promise<unknown> = Promise.resolve();
 
-  constructor(store: FileStore, budget: ByteBudget | undefined) {
+  constructor(store: Pick<FileStore, 'write' | 'remove'>, budget: ByteBudget | undefined) {
     this.#store = store;
     this.#budget = budget;
   }
@@ -196,7 +196,7 @@ async function* counted(chunks: AsyncIterable<Buffer>, count: (bytes: number) =>
 }
 
 /** A request's body as a stream that fails at the limit, without closing the connection that the refusal needs. */
-function limited(request: IncomingMessage, limit: number): Readable {
+export function limited(request: IncomingMessage, limit: number): Readable {
   // It may fail before anything reads it.
   const body = new PassThrough().on('error', () => {});
   const fail = (failure: Failure): void => void body.destroy(new CallError(failure));
