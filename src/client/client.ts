@@ -217,12 +217,12 @@ export class FlowsClient extends Section {
 
   /**
    * The same, with what has stopped and what is off. `prune` lets `resync` stop the flows whose files are gone, and
-   * `rotateLinks` has `activate` give form triggers new links.
+   * `rotateLinks` has `activate` give form triggers new links. `teardown` has `deactivate` undo the flows' set-up.
    */
   change(
     command: FlowCommand,
     flows: readonly string[] = [],
-    options: { prune?: boolean; rotateLinks?: boolean } = {},
+    options: { prune?: boolean; rotateLinks?: boolean; teardown?: boolean } = {},
   ): Promise<FlowChange> {
     return this.connection.request(ROUTES.flows[command], { json: { flows, ...options } });
   }

@@ -49,6 +49,7 @@ const STOPPING: Failure = { code: 'stopping', message: 'the host is stopping', r
 
 const STALE_WARNINGS: Readonly<Record<StaleFlow['file'], string>> = {
   changed: 'the flow %s is stale: its file has changed, and its triggers run the version before',
+  unchanged: 'the flow %s is stale: set-up that it reads has changed, and its triggers run with the values before',
   refused: 'the flow %s is stale: its file is refused, and its triggers run the version before',
   removed: 'the flow %s is stale: this host has no file for it, and its triggers still listen',
 };
@@ -171,14 +172,20 @@ export class Flows {
 
   command(order: Order): Promise<Performed> {
     const perform = (): Promise<Performed> => this.#connected().commands.perform(order, this.files);
-    const note = order.prune ? '--prune' : order.rotateLinks ? '--rotate-links' : undefined;
+    const note = order.prune
+      ? '--prune'
+      : order.rotateLinks
+        ? '--rotate-links'
+        : order.teardown
+          ? '--teardown'
+          : undefined;
     return this.#audited(order.command, order.flows.join() || '*', perform, note);
   }
 
   fire(flow: string, firing: Firing): Promise<FiredRun> {
     return this.#audited('run', `${flow}/${firing.trigger}`, async () => {
       const program = programOf(flow, this.files);
-      return this.#connected().commands.fire(program, firing);
+      return this.#connected().commands.fire(program, firing, this.files);
     });
   }
 
@@ -189,7 +196,7 @@ export class Flows {
     const latestOf: RetryParts['latestOf'] = ({ flow, trigger }) => {
       const program = programOf(flow, this.files);
       const needsBake = program.bake.steps.length > 0 || program.triggers.some(({ writtenInput }) => writtenInput);
-      return commands.launchOf(program, trigger!, needsBake);
+      return commands.launchOf(program, trigger!, this.files, needsBake);
     };
     const { registry } = this.#parts;
     return prepareRetry({ runs: this.#runs, files: this.#services.files, registry, kindOf, latestOf }, request);

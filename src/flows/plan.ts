@@ -119,7 +119,14 @@ export interface StepsAction extends Partial<Pick<ActivityAction, 'undo' | 'atte
   readonly kind: 'steps';
   readonly block: Block;
   /** The block is another flow's. It sees none of the caller's variables, and has `input` as its trigger's event. */
-  readonly call?: { readonly flow: string; readonly trigger: string; readonly input: Value; readonly schema?: Schema };
+  readonly call?: {
+    readonly flow: string;
+    readonly trigger: string;
+    readonly input: Value;
+    readonly schema?: Schema;
+    /** The baked values that the block reads: the caller's variable for each of its own. */
+    readonly frozen?: Readonly<Record<string, string>>;
+  };
 }
 
 export interface Candidate extends Value {
@@ -389,5 +396,10 @@ function needsOfAction(action: Action, self: string): string[] {
   const { steps = [], result } = bodyOf(action) ?? {};
   const own = new Set(steps.map(({ name }) => name));
   const inBody = [...steps.flatMap(needsOf), ...namesIn(result)].filter((name) => !own.has(name));
-  return [...inputsOf(action).flatMap(namesIn), ...inBody, ...othersIn(undoOf(action)?.input)];
+  return [...inputsOf(action).flatMap(namesIn), ...inBody, ...frozenFor(action), ...othersIn(undoOf(action)?.input)];
+}
+
+/** The variables that a step only hands on to the flow that it calls. */
+export function frozenFor(action: Action): string[] {
+  return action.kind === 'steps' ? Object.values(action.call?.frozen ?? {}) : [];
 }

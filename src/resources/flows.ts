@@ -44,6 +44,10 @@ export interface FlowListing {
   bake?: { state: 'none' | 'current' | 'stale'; at?: string };
   /** `stale`: what listens is not what the file says. */
   active?: { state: 'current' | 'stale'; version: string; at: string };
+  /** The flows whose set-up may no longer give what this one has read of it. That makes it stale. */
+  changedSources?: string[];
+  /** How many undos a teardown has stored for it. */
+  undos?: number;
   /** The command that brings up to date a stale bake or a stale activation. */
   remedy?: string;
   /** The active ones as they were activated, and the others as the file has them. */
@@ -67,6 +71,24 @@ export interface FlowChange {
   stopped: TriggerReference[];
   /** The triggers that those flows' files have, and that do not listen until `activate`. */
   off: TriggerReference[];
+  /** Other active flows that have read set-up which has changed since. They keep the old values until a `resync`. */
+  staleReaders: string[];
+  teardown?: TornDown;
+}
+
+export interface TornDown {
+  /** In the order of their calls. */
+  undone: UndoListing[];
+  /** Set-up that other flows use. `flows` names those. */
+  kept: UndoListing[];
+}
+
+export interface UndoListing {
+  flows: readonly string[];
+  /** Such as `queue` or `tables[2]`. */
+  step: string;
+  /** The undo. */
+  activity: string;
 }
 
 export interface StepNode {

@@ -188,5 +188,6 @@ export interface Readiness {
 /** An active flow that does not run what this host's file says. */
 export interface StaleFlow {
   readonly flow: string;
-  readonly file: 'changed' | 'refused' | 'removed';
+  /** With `unchanged`, what has changed is the set-up that it reads of another flow. */
+  readonly file: 'changed' | 'refused' | 'removed' | 'unchanged';
 }

@@ -2,7 +2,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { formatDuration } from '../common/quantities.ts';
 import type { Question, Received, Reply, RunEnvironment } from '../flows/interpreter/environment.ts';
-import { type Ending, Run } from '../flows/interpreter/run.ts';
+import { type Ending, type MakeRun, Run } from '../flows/interpreter/run.ts';
 import type { StepRecord } from '../flows/interpreter/scope.ts';
 import { parseValue, textOf } from '../flows/json.ts';
 import type { Plan } from '../flows/plan.ts';
@@ -45,6 +45,7 @@ export interface RunStart {
   readonly waiter?: Waiter;
   /** What a socket's client says before it closes. */
   readonly messages?: Iterable<unknown>;
+  readonly makeRun?: MakeRun;
   /** Has the last word on how the run has ended. */
   readonly onEnd?: (ending: Ending) => Promise<Ending>;
 }
@@ -72,7 +73,7 @@ export class TestFlowRun {
     this.flow = plan.flow;
     this.#parts = parts;
     this.#start = start;
-    this.#run = new Run(this.#environment());
+    this.#run = start.makeRun?.(this.#environment()) ?? new Run(this.#environment());
     if (waiter) this.#cancelTimeout = parts.clock.after(waiter.timeoutMs, () => this.#giveUp(waiter));
     this.#run.start(plan, variables, (ending) => {
       this.#cancelTimeout();

@@ -5,13 +5,14 @@ import { formatProblem, shortPath } from '../common/problem.ts';
 import { bake, bakedTrigger } from '../flows/activation/bake.ts';
 import { programOf } from '../flows/activation/commands.ts';
 import { settingsOf } from '../flows/activation/listeners.ts';
+import type { RunPlan } from '../flows/activation/set-up.ts';
 import type { Bake } from '../flows/activation/state.ts';
 import type { CompiledFlow, CompiledTrigger } from '../flows/compiler/compile.ts';
 import { compileProject, type FlowFile } from '../flows/compiler/project.ts';
 import type { Ending } from '../flows/interpreter/run.ts';
 import type { RunFailure } from '../flows/interpreter/scope.ts';
 import { bytesOf, jsonOf, Raw, unwrap } from '../flows/json.ts';
-import { callsOf, type Plan, stepsIn } from '../flows/plan.ts';
+import { callsOf, FORMAT, type Plan, stepsIn } from '../flows/plan.ts';
 import { suggest } from '../flows/problems.ts';
 import { variablesOf } from '../flows/runs/launcher.ts';
 import { runIdPrefix } from '../flows/runs/runs.ts';
@@ -113,6 +114,7 @@ class TestProject implements CallParts {
   readonly clock: VirtualClock;
   readonly runs: TestFlowRun[] = [];
   readonly #bakes = new Map<string, Promise<Bake>>();
+  readonly #stored: Bake[] = [];
   /** The flows whose bakes have ended. */
   readonly #active = new Map<CompiledFlow, Bake>();
   #files: readonly FlowFile[] = [];
@@ -155,9 +157,7 @@ class TestProject implements CallParts {
   async activate(flow: string): Promise<void> {
     const program = this.#programOf(flow);
     this.stub(this.host.stubs);
-    const baking = remember(this.#bakes, flow, () =>
-      bake(program, { bake: (plan, variables) => this.#bake(plan, variables) }),
-    );
+    const baking = remember(this.#bakes, flow, () => this.#bake(program));
     this.#active.set(program, await baking);
   }
 
@@ -194,17 +194,25 @@ class TestProject implements CallParts {
     return `${runIdPrefix(this.host.parts.settings.service, flow)}${trigger}/${keyStart}${++this.#started}`;
   }
 
-  async #bake(plan: Plan, variables: Map<string, unknown>): Promise<Ending & { id: string }> {
-    const id = this.#idFor(plan);
-    let ending!: Ending;
-    await new TestFlowRun(this, {
-      id,
-      plan,
-      variables,
-      isRecorded: false,
-      onEnd: async (each) => (ending = each),
-    }).finish();
-    return { ...ending, id };
+  /** A flow that an earlier one has read, or that it reads, keeps its bake. */
+  async #bake(program: CompiledFlow): Promise<Bake> {
+    const runPlan: RunPlan = (plan, variables, makeRun) =>
+      new Promise((resolve) => {
+        const id = this.#idFor(plan);
+        const onEnd = async (ending: Ending): Promise<Ending> => {
+          resolve({ ...ending, id });
+          return ending;
+        };
+        void new TestFlowRun(this, { id, plan, variables, makeRun, isRecorded: false, onEnd });
+      });
+    const state = { format: FORMAT, change: '', bakes: this.#stored, activations: [] };
+    const baking = bake({ programs: [program], files: this.#files, state, keepsCurrent: true }, runPlan);
+    let hasEnded = false;
+    void Promise.allSettled([baking]).then(() => (hasEnded = true));
+    if (!(await this.clock.advanceUntil(() => hasEnded))) throw new Error(`the bake of ${program.name} never ends`);
+    const { bakes, made } = await baking;
+    this.#stored.push(...made);
+    return bakes[0]!;
   }
 
   #start(trigger: CompiledTrigger, baked: Bake, event: unknown, keyStart?: string): TestFlowRun {

@@ -58,12 +58,15 @@ async function listingsOf({ snapshot }: Flows, names?: string[]): Promise<FlowLi
 
 async function perform(command: FlowCommand, { parts, body }: Exchange): Promise<FlowChange> {
   const flows = await flowsOf(parts);
-  const { flows: names, stopped } = await flows.command(orderIn(command, body));
+  const { flows: names, stopped, teardown } = await flows.command(orderIn(command, body));
   const listings = await listingsOf(flows, names);
   const off = listings.flatMap(({ name: flow, triggers }) =>
     triggers.filter(({ state }) => state === 'off').map(({ name }) => ({ flow, trigger: name })),
   );
-  return { flows: listings, stopped, off };
+  const staleReaders = flows.stale.flatMap(({ flow, file }) =>
+    file === 'unchanged' && !names.includes(flow) ? flow : [],
+  );
+  return { flows: listings, stopped, off, staleReaders, teardown };
 }
 
 /** No names means every flow, so a body that is not understood must not read as none. */
@@ -73,16 +76,19 @@ function orderIn(command: FlowCommand, body: Buffer): Order {
       flows = [],
       prune = false,
       rotateLinks = false,
+      teardown = false,
       ...others
     } = JSON.parse(body.toString() || '{}') as Record<string, unknown>;
     const areNames = Array.isArray(flows) && flows.every((name) => typeof name === 'string');
     const isPrune = prune === false || (prune === true && command === 'resync');
     const isRotation = rotateLinks === false || (rotateLinks === true && command === 'activate');
-    if (areNames && isPrune && isRotation && Object.keys(others).length === 0)
-      return { command, flows, prune, rotateLinks };
+    const isTeardown = teardown === false || (teardown === true && command === 'deactivate');
+    if (areNames && isPrune && isRotation && isTeardown && Object.keys(others).length === 0)
+      return { command, flows, prune, rotateLinks, teardown };
   } catch {
     // It is refused below.
   }
-  const examples = `{ "flows": ["cards"] }${command === 'resync' ? ' or { "prune": true }' : ''}`;
+  const option = command === 'resync' ? 'prune' : command === 'deactivate' && 'teardown';
+  const examples = `{ "flows": ["cards"] }${option ? ` or { "${option}": true }` : ''}`;
   return refuse('bad-request', `the body must be empty, or such as ${examples}`);
 }

@@ -33,6 +33,8 @@ export function addFlowCommands(program: Command): void {
     withClient(added, (client, flags) => perform(client, flags, command as FlowCommand, added.args));
     if (command === 'resync')
       added.option('--prune', 'also stop, on every host, the flows that this host has no file for');
+    if (command === 'deactivate')
+      added.option('--teardown', 'then undo the set-up that no other active flow uses, and remove the bakes');
     if (command === 'activate')
       added.option('--rotate-links', 'give form triggers new links; the old ones stop working');
   }
@@ -52,16 +54,29 @@ function asFire(text: string): Fire {
 
 async function perform(
   client: HostClient,
-  { json, prune, rotateLinks }: JsonFlag & { prune?: boolean; rotateLinks?: boolean },
+  { json, prune, rotateLinks, teardown }: JsonFlag & { prune?: boolean; rotateLinks?: boolean; teardown?: boolean },
   command: FlowCommand,
   names: string[],
 ): Promise<void> {
-  const change = await client.flows.change(command, names, { prune, rotateLinks });
+  const change = await client.flows.change(command, names, { prune, rotateLinks, teardown });
   const { flows } = change;
   if (json) return printJson(change);
   if (flows.length === 0) return print('The project has no flows. Add one as flows/NAME.yaml.');
   const lead = command === 'bake' ? [`Baked ${counted(flows.length, 'flow')}.`, ''] : [];
-  print(...lead, ...flowLines(flows), ...(command === 'resync' ? resyncLines(change) : []));
+  print(...lead, ...flowLines(flows), ...(command === 'resync' ? resyncLines(change) : []), ...setUpLines(change));
+}
+
+/** An older host says nothing of stale readers. */
+function setUpLines({ teardown, staleReaders = [] }: FlowChange): string[] {
+  const lines = [
+    ...(teardown?.undone.map(({ flows, step, activity }) => `Undone: ${flows[0]}/${step}, by ${activity}`) ?? []),
+    ...(teardown?.kept.map(({ flows, step }) => `Kept: ${step}, for ${flows.join(', ')}`) ?? []),
+    ...(teardown?.undone.length === 0 ? ['Nothing was undone.'] : []),
+  ].map(plain);
+  const readers = plain(staleReaders.join(' '));
+  if (readers)
+    lines.push(`${paint('yellow', '!')} Set-up that other flows read has changed. Run: riser resync ${readers}`);
+  return lines.length > 0 ? ['', ...lines] : [];
 }
 
 async function run(client: HostClient, { json, fire }: JsonFlag & { fire: Fire }, flow: string): Promise<void> {
@@ -144,11 +159,16 @@ function attentionLines(flow: FlowListing): string[] {
   }
   const lines: string[] = [];
   if (flow.remedy) lines.push(`${paint('yellow', '!')} ${name} ${stalenessOf(flow)}. Run: ${plain(flow.remedy)}`);
+  if (flow.undos && !flow.active && (flow.status === 'removed' || flow.bake?.state === 'none')) {
+    const remedy = plain(`riser deactivate --teardown ${flow.name}`);
+    lines.push(`${paint('yellow', '!')} ${name} has left ${counted(flow.undos, 'step')} to undo. Run: ${remedy}`);
+  }
   if (failures.length > 0) lines.push(`${paint('red', '✗')} ${name}`, ...failures);
   return lines.length > 0 ? ['', ...lines] : [];
 }
 
-function stalenessOf({ status, bake, active }: FlowListing): string {
+function stalenessOf({ status, bake, active, changedSources }: FlowListing): string {
+  if (changedSources) return `is stale: it reads the set-up of ${plain(changedSources.join(', '))}, which has changed`;
   if (status === 'removed') return 'has no file on this host, and still listens';
   const facts = [
     bake?.state === 'stale' && 'its bake is stale',

@@ -5,7 +5,7 @@ import { remember } from '../../common/memo.ts';
 import { formatProblem } from '../../common/problem.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import { keyReused } from '../../host/durable/calls.ts';
-import type { FiredReply, FiredRun, FlowCommand, TriggerReference } from '../../resources/flows.ts';
+import type { FiredReply, FiredRun, FlowCommand, TornDown, TriggerReference } from '../../resources/flows.ts';
 import type { TriggerName } from '../../temporal/names.ts';
 import type { CompiledFlow, CompiledTrigger } from '../compiler/compile.ts';
 import { clashesAmong, type FlowFile } from '../compiler/project.ts';
@@ -16,11 +16,13 @@ import { isSameEvent, type Launch, Launcher } from '../runs/launcher.ts';
 import type { Runs } from '../runs/runs.ts';
 import { newToken } from '../triggers/form/form.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
-import { bake, bakedTrigger, currentBake } from './bake.ts';
+import { bake, type Baked, bakedTrigger, currentBake } from './bake.ts';
 import { withLinks } from './links.ts';
 import { type Listeners, settingsOf } from './listeners.ts';
 import type { Reconciler } from './reconciler.ts';
 import { type Activation, activeTrigger, type Bake, type State, type StateStore, triggersOf } from './state.ts';
+import { Teardown } from './teardown.ts';
+import { checkNotUndone, withUndos } from './undos.ts';
 
 const FIRINGS_KEPT = 100;
 
@@ -55,12 +57,28 @@ export interface Order {
   readonly prune?: boolean;
   /** Has `activate` give the flows' form triggers new links. */
   readonly rotateLinks?: boolean;
+  /** Has `deactivate` undo the flows' set-up too. */
+  readonly teardown?: boolean;
 }
 
 export interface Performed {
   /** Those that the command applied to. */
   readonly flows: string[];
   readonly stopped: TriggerReference[];
+  readonly teardown?: TornDown;
+}
+
+interface Change {
+  readonly order: Order;
+  /** Those whose activations are replaced. */
+  readonly flows: readonly string[];
+  readonly programs: readonly CompiledFlow[];
+}
+
+interface Changed {
+  readonly state: State;
+  readonly before: readonly Activation[];
+  readonly stopped: readonly TriggerName[];
 }
 
 export interface Firing {
@@ -100,7 +118,10 @@ export class FlowCommands {
       const state = await this.#store.current();
       const active = state.activations.map(({ flow }) => flow);
       const present = files.map(({ name }) => name);
-      const known = command === 'bake' || command === 'activate' ? present : [...present, ...active];
+      const setUp = order.teardown
+        ? [...state.bakes.map(({ flow }) => flow), ...(state.undos ?? []).flatMap((undo) => undo.flows)]
+        : [];
+      const known = command === 'bake' || command === 'activate' ? present : [...present, ...active, ...setUp];
       for (const name of named) if (!known.includes(name)) programOf(name, files);
       const flows = [...new Set(named.length > 0 ? named : known)];
 
@@ -112,11 +133,14 @@ export class FlowCommands {
       const withFiles = targets.filter((name) => present.includes(name));
       const programs = command === 'deactivate' ? [] : programsOf(withFiles, files);
       if (order.rotateLinks) checkLinks(programs);
-      const bakes = programs.map(async (each) => (isResync && currentBake(each, state)) || bake(each, this.#runs));
-      // No bake may still be provisioning when the failure of another is reported.
-      await Promise.allSettled(bakes);
-      const stopped = await this.#change(order, command === 'bake' ? [] : targets, programs, await Promise.all(bakes));
-      return { flows, stopped: stopped.map(({ flow, name }) => ({ flow, trigger: name })) };
+      const teardown = order.teardown ? new Teardown(flows, this.#store, this.#runs) : undefined;
+      teardown?.check(state, files);
+
+      const replaced = command === 'bake' ? [] : targets;
+      const { before, stopped } = await this.#bakeAndChange({ order, flows: replaced, programs }, state, files);
+      if (command !== 'bake') await this.#reconcile(order, before);
+      const tornDown = await teardown?.perform(stopped.length > 0);
+      return { flows, stopped: stopped.map(({ flow, name }) => ({ flow, trigger: name })), teardown: tornDown };
     });
   }
 
@@ -124,6 +148,7 @@ export class FlowCommands {
   async launchOf(
     program: CompiledFlow,
     triggerName: string,
+    files: readonly FlowFile[],
     needsBake = true,
   ): Promise<Launch & Pick<CompiledTrigger, 'event'>> {
     const state = await this.#store.current();
@@ -135,19 +160,19 @@ export class FlowCommands {
       return refuse('not-found', `the flow ${flow} has no trigger named ${JSON.stringify(triggerName)}. ${hint}`);
     }
     const { plan, event, isRecorded } = trigger;
-    const baked = currentBake(program, state);
+    const baked = currentBake(program, state, files);
     if (baked) return { plan, event, isRecorded, input: bakedTrigger(trigger, baked).input, frozen: baked.frozen };
     if (!needsBake) return { plan, event, isRecorded, frozen: {} };
     const why = state.bakes.some((each) => each.flow === flow)
-      ? 'has changed since its bake, which is stale'
+      ? 'has changed since its bake, or set-up that it reads has, so the bake is stale'
       : 'has not been baked';
     return refuse('stale-bake', `the flow ${flow} ${why}. Run: riser bake ${flow}`);
   }
 
   /** Runs one trigger of the flow as its file stands, whether or not anything listens. */
-  async fire(program: CompiledFlow, firing: Firing): Promise<FiredRun> {
+  async fire(program: CompiledFlow, firing: Firing, files: readonly FlowFile[]): Promise<FiredRun> {
     const { name: flow } = program;
-    const launch = await this.launchOf(program, firing.trigger);
+    const launch = await this.launchOf(program, firing.trigger, files);
     // An event that is typed by hand has no newer sender to allow for, so a field that would be dropped is a mistake.
     const decoder = new InputDecoder({ part: 'event', schema: launch.event, isStrict: true });
     const event = await decoder.read({ as: 'json', bytes: firing.event });
@@ -161,45 +186,60 @@ export class FlowCommands {
     throw new CallError(keyReused(`a run of ${flow}`));
   }
 
-  /**
-   * Stores the bakes of `programs`, and replaces the activations of `flows`. A trigger that an edit has removed stops, as
-   * does every one of a flow that has no program. Gives the triggers that have stopped.
-   */
-  async #change(
-    order: Order,
-    flows: readonly string[],
-    programs: readonly CompiledFlow[],
-    bakes: readonly Bake[],
-  ): Promise<TriggerName[]> {
+  /** A change that is refused has its set-up undone. One that may have been stored keeps it. */
+  async #bakeAndChange(change: Change, state: State, files: readonly FlowFile[]): Promise<Changed> {
+    let changed: Changed | undefined;
+    let doubt: Error | undefined;
+    const store = (baked: Baked): Promise<void> =>
+      this.#store
+        .update(async (latest) => {
+          changed = undefined;
+          checkNotUndone(state, latest, baked);
+          return (changed = await this.#changed(change, baked, latest)).state;
+        })
+        .catch((error: CallError) => {
+          if (!changed || error.code === 'too-large') throw error;
+          doubt = error;
+        });
+    const { programs, order } = change;
+    const latestState = (): Promise<State> => this.#store.current();
+    const keepsCurrent = order.command === 'resync';
+    await bake({ programs, files, state, latestState, keepsCurrent, store }, (...run) => this.#runs.bake(...run));
+    if (doubt) throw doubt;
+    return changed!;
+  }
+
+  /** A trigger that an edit has removed stops, as does every one of a flow that has no program. */
+  async #changed({ order, flows, programs }: Change, { bakes, made, undos }: Baked, state: State): Promise<Changed> {
+    const before = state.activations;
+    // A flow without triggers is active so that its set-up counts as in use.
+    const isOn = ({ triggers }: Activation, index: number): boolean =>
+      triggers.length > 0 || (order.command !== 'bake' && programs[index]!.triggers.length === 0);
+    const added = programs
+      .map((program, index) => activationOf(program, bakes[index]!, order.command, state))
+      .filter(isOn);
+    const activations = [...before.filter(({ flow }) => !flows.includes(flow)), ...added];
+    const otherBakes = state.bakes.filter(({ flow }) => !made.some((baked) => baked.flow === flow));
+    const stored = { activations, bakes: [...otherBakes, ...made], undos: withUndos(state.undos ?? [], made, undos) };
+    const next = withLinks(state, { ...state, ...stored }, order.rotateLinks ? flows : []);
+    if (added.length > 0) checkClashes(activations);
+    for (const trigger of triggersOf(added)) {
+      await this.#listeners
+        .prepare(trigger)
+        .catch(({ message }: Error) =>
+          refuse('flow-refused', `the trigger ${trigger.name} of ${trigger.flow} cannot listen: ${message}`),
+        );
+    }
+    const stopped = triggersOf(before).filter((trigger) => !activeTrigger(next, trigger));
     const renews = order.command === 'activate' && order.flows.length > 0;
-    let before: readonly Activation[] = [];
-    let stopped: TriggerName[] = [];
-    await this.#store.update(async (state) => {
-      before = state.activations;
-      const added = programs
-        .map((program, index) => activationOf(program, bakes[index]!, order.command, state))
-        .filter(({ triggers }) => triggers.length > 0);
-      const activations = [...before.filter(({ flow }) => !flows.includes(flow)), ...added];
-      const otherBakes = state.bakes.filter(({ flow }) => !bakes.some((baked) => baked.flow === flow));
-      const rotated = order.rotateLinks ? flows : [];
-      const next = withLinks(state, { ...state, activations, bakes: [...otherBakes, ...bakes] }, rotated);
-      if (added.length > 0) checkClashes(activations);
-      for (const trigger of triggersOf(added)) {
-        await this.#listeners
-          .prepare(trigger)
-          .catch(({ message }: Error) =>
-            refuse('flow-refused', `the trigger ${trigger.name} of ${trigger.flow} cannot listen: ${message}`),
-          );
-      }
-      stopped = triggersOf(before).filter((trigger) => !activeTrigger(next, trigger));
-      return this.#reconciler.schedules.prepare(state, next, flows, renews);
-    });
-    if (order.command === 'bake') return stopped;
-    await this.#reconciler.finish(order.flows, before).catch(({ message }: Error) => {
+    return { before, stopped, state: await this.#reconciler.schedules.prepare(state, next, flows, renews) };
+  }
+
+  async #reconcile({ flows }: Order, before: readonly Activation[]): Promise<void> {
+    await this.#reconciler.finish(flows, before).catch(({ message }: Error) => {
       const pending = `the change is stored, but schedules and polls have yet to follow: ${message}`;
       refuse('outcome-unknown', `${pending}. Hosts keep trying, and "riser ls" shows how the flows stand`);
     });
-    return stopped;
   }
 }
 
@@ -232,7 +272,8 @@ function activationOf(program: CompiledFlow, baked: Bake, command: FlowCommand, 
     const trigger = bakedTrigger(compiled, baked);
     return TRIGGER_KINDS.get(trigger.kind)?.secretPath ? { ...trigger, token: newToken() } : trigger;
   });
-  return { id: randomUUID(), flow, version, at: new Date().toISOString(), frozen: baked.frozen, triggers };
+  const { frozen, reads, calls } = baked;
+  return { id: randomUUID(), flow, version, at: new Date().toISOString(), frozen, reads, calls, triggers };
 }
 
 function checkLinks(programs: readonly CompiledFlow[]): void {

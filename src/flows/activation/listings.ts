@@ -8,13 +8,14 @@ import type { FlowFile } from '../compiler/project.ts';
 import { needsOf, type Step, type Target } from '../plan.ts';
 import { segmentsOf } from '../public/router.ts';
 import { runIdPrefix } from '../runs/runs.ts';
+import { sharedIn } from '../shared-variables.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { type Claim, isRecorded } from '../triggers/trigger.ts';
-import { bakedTrigger, currentBake } from './bake.ts';
+import { bakedTrigger, changedSources, currentBake } from './bake.ts';
 import { type Listeners, settingsOf } from './listeners.ts';
 import type { TriggerStatus } from './schedule-records.ts';
 import type { FlowSchedules } from './schedules.ts';
-import type { Activation, ActiveTrigger, State } from './state.ts';
+import type { Activation, ActiveTrigger, Bake, State } from './state.ts';
 
 /** A listing does without what Temporal has not said in this time. */
 const STATUS_WAIT_MS = 5000;
@@ -32,15 +33,21 @@ export interface FlowsSnapshot {
 
 /** The active flows that run something else than this host's files say. */
 export function staleFlows(files: readonly FlowFile[], state: State | undefined): StaleFlow[] {
-  return (state?.activations ?? []).flatMap(({ flow, version }): StaleFlow[] => {
+  return (state?.activations ?? []).flatMap((activation): StaleFlow[] => {
+    const { flow, version } = activation;
     const file = files.find(({ name }) => name === flow);
-    if (file?.program?.version === version) return [];
+    if (file?.program?.version === version)
+      return changedSources(activation, state!, files).length > 0 ? [{ flow, file: 'unchanged' }] : [];
     return [{ flow, file: file?.program ? 'changed' : file ? 'refused' : 'removed' }];
   });
 }
 
 export function flowNames({ files, state }: FlowsSnapshot): string[] {
-  return [...new Set([...files.map(({ name }) => name), ...(state?.activations.map(({ flow }) => flow) ?? [])])].sort();
+  const stored = [
+    ...(state?.activations.map(({ flow }) => flow) ?? []),
+    ...(state?.undos?.flatMap(({ flows }) => flows) ?? []),
+  ];
+  return [...new Set([...files.map(({ name }) => name), ...stored])].sort();
 }
 
 export function flowListing(name: string, snapshot: FlowsSnapshot): FlowListing {
@@ -49,8 +56,12 @@ export function flowListing(name: string, snapshot: FlowsSnapshot): FlowListing 
   const program = file?.program;
   const baked = state?.bakes.find(({ flow }) => flow === name);
   const activation = state?.activations.find(({ flow }) => flow === name);
-  const ageOf = ({ version }: { version: string }): 'current' | 'stale' =>
-    version === program?.version ? 'current' : 'stale';
+  const changedFor = (made?: Bake | Activation): string[] =>
+    made && made.version === program?.version ? changedSources(made, state!, files) : [];
+  const ageOf = (made: Bake | Activation): 'current' | 'stale' =>
+    made.version === program?.version && changedFor(made).length === 0 ? 'current' : 'stale';
+  const changed = changedFor(activation ?? baked);
+  const undos = state?.undos?.filter(({ flows }) => flows.includes(name)).length;
   const bake = state && (baked ? { state: ageOf(baked), at: baked.at } : { state: 'none' as const });
   const active = activation && { state: ageOf(activation), version: activation.version, at: activation.at };
   const command = active?.state === 'stale' ? 'resync' : program && bake?.state === 'stale' ? 'bake' : undefined;
@@ -65,6 +76,8 @@ export function flowListing(name: string, snapshot: FlowsSnapshot): FlowListing 
     notes: program?.notes ?? [],
     bake,
     active,
+    changedSources: changed.length > 0 ? changed : undefined,
+    undos: undos || undefined,
     remedy: command && `riser ${command} ${name}`,
     triggers: triggerListings(program, activation, snapshot),
     activities: [...new Set(activitiesIn(steps.map(stepNode)))].sort(),
@@ -78,7 +91,7 @@ export function flowDetail(name: string, snapshot: FlowsSnapshot): FlowDetail {
     triggers: program.triggers.map(({ name, kind, needs, plan, event }) => ({
       name,
       kind,
-      needs,
+      needs: needs.map(shownName),
       covers: namesOf(plan.steps),
       event: event && maskSchema(event),
     })),
@@ -95,7 +108,7 @@ export function stepNode(step: Step): StepNode {
   return {
     name,
     kind: action.kind === 'steps' && action.call ? 'flow' : action.kind,
-    needs: needsOf(step),
+    needs: needsOf(step).map(shownName),
     ...(action.kind === 'activity' && {
       activity: nameOf(action.target),
       undo: action.undo && nameOf(action.undo.target),
@@ -112,7 +125,7 @@ export function stepNode(step: Step): StepNode {
 function triggerListings(
   program: CompiledFlow | undefined,
   activation: Activation | undefined,
-  { settings, base, state, listeners }: FlowsSnapshot,
+  { settings, base, files, state, listeners }: FlowsSnapshot,
 ): TriggerListing[] {
   const listening = (activation?.triggers ?? []).map((trigger): TriggerListing => {
     const { name, kind, description } = trigger;
@@ -120,7 +133,7 @@ function triggerListings(
     const state = error === undefined ? 'listening' : 'failed';
     return { name, kind, description, state, error, ...addressOfActive(trigger, base) };
   });
-  const baked = program && state && currentBake(program, state);
+  const baked = program && state && currentBake(program, state, files);
   const others = (program?.triggers ?? []).filter(({ name }) => !listening.some((each) => each.name === name));
   const off = others.map((trigger): TriggerListing => {
     const { name, kind, description, claim } = trigger;
@@ -156,6 +169,11 @@ function addressOf(claim: Claim | undefined, base: string): Address {
   return 'name' in claim
     ? { holds: claim.name }
     : { url: [base, ...segmentsOf(claim.path)].join('/'), methods: claim.methods };
+}
+
+function shownName(variable: string): string {
+  const shared = sharedIn(variable);
+  return shared ? `flows.${shared.flow}.${shared.step}` : variable;
 }
 
 function activitiesIn(nodes: readonly StepNode[]): string[] {

@@ -10,6 +10,7 @@ import { closeEventOf, type RunStart, startOf } from '../../temporal/history.ts'
 import { flowQueueOf, idPart, type TriggerName } from '../../temporal/names.ts';
 import { ignoringMissing, read, send, unlessStarted } from '../../temporal/requests.ts';
 import { reasonOf, type TemporalServer } from '../../temporal/server.ts';
+import type { StepCall } from '../interpreter/environment.ts';
 import { parseValue, textOf } from '../json.ts';
 import { FORMAT, formatOfAll, type Plan } from '../plan.ts';
 import { MESSAGES, STATE_ENCODING, WORKFLOWS } from '../runs/recorded/protocol.ts';
@@ -18,7 +19,7 @@ export interface State {
   readonly format: number;
   /** Tells the host that made a change whether its own is the one that was taken. */
   readonly change: string;
-  /** Counts the changes. A host that does not know this field, `schedules` or `links` keeps it as it is. */
+  /** Counts the changes. A host that does not know this field, or one of those that may be unset, keeps it as it is. */
   readonly serial?: number;
   readonly bakes: readonly Bake[];
   readonly activations: readonly Activation[];
@@ -26,6 +27,31 @@ export interface State {
   readonly schedules?: Readonly<Record<string, ScheduleRecord>>;
   /** The tokens of the triggers that are off, by `<flow>/<trigger>`. */
   readonly links?: Readonly<Record<string, string>>;
+  /** What a teardown calls, oldest first. They outlast the bakes that made them. */
+  readonly undos?: readonly StoredUndo[];
+}
+
+/** The undo of a step that a bake has run. Its input has no secrets. */
+export interface StoredUndo extends Pick<StepCall, 'target' | 'attempts' | 'input' | 'label'> {
+  readonly id: string;
+  /** Stands for the activity and the input of the call that it undoes. */
+  readonly key: string;
+  /** Stands for its own. */
+  readonly undoKey: string;
+  /** Those whose set-up it is. */
+  readonly flows: readonly string[];
+  /** With `id`, it names the run that calls it. */
+  readonly failures?: number;
+  /** A teardown has taken it on, and may have called it. */
+  readonly isStarted?: true;
+}
+
+/** What a bake, and an activation that is made from it, rest on. A release before teardowns leaves both unset. */
+export interface Sources {
+  /** The digests of the values that it has read of other flows, by shared variable. */
+  readonly reads?: Readonly<Record<string, string>>;
+  /** The keys of its calls, as in `StoredUndo`. */
+  readonly calls?: readonly string[];
 }
 
 /** What Temporal cannot tell of a trigger's schedule. One that exists and is up to date has no record. */
@@ -43,18 +69,22 @@ export interface ScheduleRecord {
   readonly pause?: string;
 }
 
-export interface Bake {
+export interface Bake extends Sources {
   readonly flow: string;
   readonly version: string;
   readonly at: string;
   /** By trigger. */
   readonly inputs: Readonly<Record<string, JsonObject>>;
-  /** The values of infra steps, by variable. */
+  /** The values that its runs read, by variable: of its infra steps, and of other flows'. */
   readonly frozen: Readonly<JsonObject>;
+  /** Those that only other flows may read. */
+  readonly unread?: Readonly<JsonObject>;
+  /** Of all that other flows may read, by the step's or the trigger's name. */
+  readonly digests?: Readonly<Record<string, string>>;
 }
 
 /** All that a host needs to listen for a flow, whatever its own copy of the file says. */
-export interface Activation {
+export interface Activation extends Sources {
   readonly id: string;
   readonly flow: string;
   readonly version: string;

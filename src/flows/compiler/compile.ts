@@ -18,6 +18,7 @@ import {
   type Value,
 } from '../plan.ts';
 import type { Problems } from '../problems.ts';
+import { sharedIn, sharedReadsOf, sharedVariable } from '../shared-variables.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { checkFit, checkRequiredFields } from './fit.ts';
 import { flowFormat, STEP_PARTS, strayKeyRemedy, type WrittenFlow } from './format.ts';
@@ -27,6 +28,7 @@ import { holdsSecret, recordOf, type Shape, shapeOfSchema, unwritten } from './s
 import { skippedWith } from './skips.ts';
 import { lazyCompile, StepCompiler } from './steps.ts';
 import { type CompileContext, type DeclaredTrigger, declareTriggers } from './triggers.ts';
+import { teardownNotes, type UndoInputs } from './undo-inputs.ts';
 import { compileValue, type Typed } from './values.ts';
 
 export interface CompiledTrigger extends DeclaredTrigger {
@@ -45,8 +47,12 @@ export interface CompiledFlow {
   readonly triggers: readonly CompiledTrigger[];
   /** The plan that runs at activation. Its result is each trigger's input, by the trigger's name. */
   readonly bake: Plan;
-  /** The infra steps whose values runs read. */
-  readonly frozen: ReadonlyMap<string, Shape>;
+  readonly infra: ReadonlyMap<string, Shape>;
+  /** The infra steps and the shared variables whose values runs read. */
+  readonly frozen: ReadonlySet<string>;
+  /** The shared variables that its runs or its bake read. */
+  readonly reads: readonly string[];
+  readonly undoInputs: UndoInputs;
   /** The shape of each reply's body, by its value in `steps` and in the plans. */
   readonly replies: ReadonlyMap<Value, Shape>;
   /** What a flow that calls it gets. */
@@ -61,11 +67,10 @@ const MAX_LOOP_DEPTH = 10;
 const WAITS_FOR: Readonly<Record<string, string>> = { sleep: 'a sleep', form: 'a form', wait: 'an event' };
 
 /** A flow with its expressions compiled, before it is divided into plans. */
-interface Checked extends Pick<CompiledFlow, 'written' | 'steps' | 'replies'> {
+interface Checked extends Pick<CompiledFlow, 'written' | 'steps' | 'replies' | 'infra' | 'undoInputs'> {
   /** It binds a hook in backplane's own format, with `hook` at its top. */
   readonly isPlatformFile: boolean;
   readonly triggers: readonly CheckedTrigger[];
-  readonly infra: ReadonlyMap<string, Shape>;
   readonly result: Typed | undefined;
   readonly handler: Step | undefined;
 }
@@ -75,10 +80,19 @@ type CheckedTrigger = DeclaredTrigger & { readonly input: Typed | undefined };
 /** Gives the compiled flow, or undefined with every problem in `context.problems`. */
 export function compileFlow(name: string, context: CompileContext): CompiledFlow | undefined {
   const written = readFormat(context);
-  const checked = written && check(written, context);
+  const checked = written && check(name, written, context);
   if (checked) checkPhases(checked, context.problems);
   if (checked) checkSealing(checked, context);
   return checked && context.problems.all.length === 0 ? assemble(name, checked) : undefined;
+}
+
+/** The steps at the top of a flow, for other flows to read. Each is compiled only once its shape is asked for. */
+export function declaredSteps(context: CompileContext): Names | undefined {
+  const written = readFormat(context);
+  if (!written) return undefined;
+  const names = new Names(undefined, false, context.stepsOfFlow);
+  new StepCompiler(context, written.hook !== undefined).declare(written.steps ?? {}, ['steps'], names);
+  return names;
 }
 
 function readFormat({ document: { value }, problems }: CompileContext): WrittenFlow | undefined {
@@ -96,14 +110,16 @@ function readFormat({ document: { value }, problems }: CompileContext): WrittenF
   return problems.parse(flowFormat, value, [], { forKey: strayKeyRemedy });
 }
 
-function check(written: WrittenFlow, context: CompileContext): Checked {
+function check(flow: string, written: WrittenFlow, context: CompileContext): Checked {
   const { problems } = context;
-  const names = new Names();
+  const names = new Names(undefined, false, context.stepsOfFlow);
   const writtenSteps = written.steps ?? {};
   const isPlatformFile = written.hook !== undefined;
   const compiler = new StepCompiler(context, isPlatformFile);
   const compileSteps = compiler.declare(writtenSteps, ['steps'], names);
-  const compileTriggers = declareTriggers(written, context).map((trigger) => addTrigger(trigger, names, problems));
+  const compileTriggers = declareTriggers(written, context).map((trigger) =>
+    addTrigger(flow, trigger, names, problems),
+  );
   const steps = compileSteps();
   const handler = written.onFailure && compiler.failureHandler(written.onFailure, names);
   const triggers = compileTriggers.map((compile) => compile());
@@ -119,11 +135,12 @@ function check(written: WrittenFlow, context: CompileContext): Checked {
   }
   const infraNames = Object.keys(writtenSteps).filter((name) => writtenSteps[name]!.infra);
   const infra = new Map(infraNames.map((name) => [name, names.find(name)!.shape()]));
-  return { written, isPlatformFile, triggers, steps, infra, result, handler, replies: compiler.replies };
+  const { replies, undoInputs } = compiler;
+  return { written, isPlatformFile, triggers, steps, infra, result, handler, replies, undoInputs };
 }
 
 /** Makes a trigger readable, and gives the function that compiles its input, if it has one. */
-function addTrigger(trigger: DeclaredTrigger, names: Names, problems: Problems): () => CheckedTrigger {
+function addTrigger(flow: string, trigger: DeclaredTrigger, names: Names, problems: Problems): () => CheckedTrigger {
   const { name, writtenInput } = trigger;
   if (names.find(name)) {
     const message = `${name} names both a trigger and a step`;
@@ -138,12 +155,14 @@ function addTrigger(trigger: DeclaredTrigger, names: Names, problems: Problems):
   const event = shapeOfSchema(trigger.event);
   const hasInput = writtenInput && event.kind === 'object';
   const shape = hasInput ? { ...event, fields: new Map(event.fields).set('input', input.shape) } : event;
-  names.add(name, { shape: () => shape, hasMessages: trigger.hasMessages, refusesMessages: trigger.refusesMessages });
+  const { hasMessages, refusesMessages } = trigger;
+  const inputVariable = writtenInput && trigger.kind === 'call' ? sharedVariable(flow, name) : undefined;
+  names.add(name, { shape: () => shape, hasMessages, refusesMessages, inputVariable });
   return () => ({ ...trigger, input: writtenInput && input.compile() });
 }
 
 function assemble(name: string, checked: Checked): CompiledFlow {
-  const { written, steps, replies, triggers, infra, handler, result } = checked;
+  const { written, steps, replies, triggers, infra, handler, result, undoInputs } = checked;
   const bake = bakeOf(checked);
   const blocks = triggers.map((trigger) => runOf(trigger, checked));
   const behaviour = {
@@ -177,9 +196,13 @@ function assemble(name: string, checked: Checked): CompiledFlow {
       },
       needs: namesIn(input?.value),
     })),
-    frozen: new Map([...infra].filter(([step]) => read.has(step))),
+    infra,
+    frozen: new Set([...read].filter((each) => infra.has(each) || sharedIn(each))),
+    reads: [...new Set([bake, ...blocks].flatMap(sharedReadsOf))],
+    undoInputs,
     notes: [
       ...unusedStepNotes(steps, [bake, ...blocks]),
+      ...teardownNotes(bake, undoInputs),
       ...triggers.flatMap((trigger, index) => runNotes(trigger, blocks[index]!)),
     ],
   };

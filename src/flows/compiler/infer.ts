@@ -12,6 +12,7 @@ import { kindOf } from '../cel/values.ts';
 import { statusVariable } from '../plan.ts';
 import { FaultError, suggest, textRemedy } from '../problems.ts';
 import type { Names } from './names.ts';
+import { FLOWS, SHARED_READ_REMEDY, sharedRead } from './other-flows.ts';
 import {
   checkName,
   elementOf,
@@ -95,10 +96,10 @@ export class Inference {
       case 'name':
         return this.#variable(node);
       case 'field':
-        return this.#status(node) ?? this.#member(node, node.name);
+        return this.#shared(node) ?? this.#status(node) ?? this.#member(node, node.name);
       case 'index':
         this.shapeOf(node.key);
-        return this.#member(node, keyOf(node.key));
+        return this.#shared(node) ?? this.#member(node, keyOf(node.key));
       case 'list': {
         const items = node.members.map((member) => this.#written(member));
         return { ...listOf(join(items)), items, maxItems: items.length };
@@ -127,10 +128,43 @@ export class Inference {
     if (variable) this.reads.add(name);
     if (variable) return variable.shape();
     if (CONSTANTS.has(name)) return name === 'google' ? DYN : { kind: 'type' };
+    if (name === FLOWS && this.#names.stepsOfFlow) {
+      const message = 'flows must be followed by a flow and one of its steps';
+      throw new FaultError({ code: 'unknown-step', message, remedy: SHARED_READ_REMEDY, offset: start });
+    }
     const source = this.#source;
     const asName = suggest(name, [...this.#locals.keys(), ...this.#names.all()], 'names here');
     const remedy = source === name ? `${textRemedy(source)} ${asName}` : `${asName} ${textRemedy(source)}`;
     throw new FaultError({ code: 'unknown-step', message: `nothing is named ${name}`, remedy, offset: start });
+  }
+
+  #isOfOtherFlow(node: Node): boolean {
+    return rootOf(node) === FLOWS && !this.#locals.has(FLOWS) && !this.#names.find(FLOWS);
+  }
+
+  #shared(node: Node): Shape | undefined {
+    const { stepsOfFlow } = this.#names;
+    const read = stepsOfFlow && this.#isOfOtherFlow(node) ? sharedRead(node, stepsOfFlow) : undefined;
+    if (!read) return undefined;
+    if (read.shape.secret) this.#refuseSecret(node);
+    this.#readAs(node, read.variable);
+    return read.shape;
+  }
+
+  /** Brackets that open or close inside the node's text stay, so that the others still match. */
+  #readAs(node: Node, variable: string): void {
+    const unclosed = this.#textOf(node).split('(').length - this.#textOf(node).split(')').length;
+    const text = '('.repeat(Math.max(unclosed, 0)) + variable + ')'.repeat(Math.max(-unclosed, 0));
+    this.reads.add(variable);
+    this.#edits.push({ start: node.start, end: node.end, text });
+  }
+
+  #refuseSecret(node: Node): never {
+    const message = `${this.#textOf(node)} is secret, so the bake does not store it`;
+    const remedy = this.#isOfOtherFlow(node)
+      ? 'Fetch it in a step of this flow.'
+      : 'Fetch it in a step that is not infra.';
+    throw new FaultError({ code: 'secret-in-bake', message, remedy, offset: node.start });
   }
 
   /** The name in `steps.<name>`. */
@@ -154,6 +188,9 @@ export class Inference {
   }
 
   #member(node: NodeOf<'field' | 'index'>, key: string | undefined, isTested = false): Shape {
+    const isVariable = key === 'input' && node.holder.kind === 'name' && !this.#locals.has(node.holder.name);
+    const inputVariable = isVariable && this.#names.find(rootOf(node)!)?.inputVariable;
+    if (inputVariable) this.#readAs(node.holder, inputVariable);
     const holder = this.shapeOf(node.holder);
     const isOptional = holder.kind === 'optional' || node.isOptional;
     const offset = node.kind === 'field' ? node.at : node.start;
@@ -162,11 +199,8 @@ export class Inference {
     // A table that is written out may be asked for a key that it lacks. A contract's field that is not there is a mistake.
     const mayLack = (isOptional || isTested) && inner.kind === 'object' && this.#isWrittenOut(node);
     const member = memberOf(mayLack ? { ...inner, others: inner.others ?? (() => DYN) } : inner, key, site);
-    if (member.secret && this.#names.isInRun && this.#names.find(rootOf(node) ?? '')?.isFrozen) {
-      const message = `${this.#textOf(node)} is secret, so the bake does not store it`;
-      const remedy = 'Fetch it in a step that is not infra.';
-      throw new FaultError({ code: 'secret-in-bake', message, remedy, offset: node.start });
-    }
+    const isFrozen = (): unknown => this.#names.isInRun && this.#names.find(rootOf(node) ?? '')?.isFrozen;
+    if (member.secret && (isFrozen() || this.#isOfOtherFlow(node))) this.#refuseSecret(node);
     return isOptional ? { kind: 'optional', value: member } : member;
   }
 

@@ -2,6 +2,7 @@ import { NAMESPACES } from '../cel/extensions.ts';
 import { RESERVED_WORDS } from '../cel/syntax.ts';
 import { ownerOf } from '../plan.ts';
 import type { Fault } from '../problems.ts';
+import { sharedIn } from '../shared-variables.ts';
 import type { Shape } from './shapes.ts';
 
 /** A trigger, a step or a loop's item, as expressions see it. */
@@ -14,7 +15,12 @@ interface Variable {
   /** A trigger whose `messages` come one by one. */
   readonly hasMessages?: boolean;
   readonly refusesMessages?: boolean;
+  /** A call trigger's `input` is read from this variable, since its event is the caller's own. */
+  readonly inputVariable?: string;
 }
+
+/** The steps at the top of another flow. Throws a `FaultError`. */
+export type StepsOfFlow = (flow: string) => Names;
 
 /** CEL's keywords, types and namespaces, and the names that backplane reserves. */
 const RESERVED = new Set([
@@ -32,9 +38,12 @@ export class Names {
   /** The reader may be part of a run, and so sees frozen values as they were stored. */
   readonly isInRun: boolean;
 
-  constructor(outer?: Names, isInRun = outer?.isInRun ?? false) {
+  readonly stepsOfFlow: StepsOfFlow | undefined;
+
+  constructor(outer?: Names, isInRun = outer?.isInRun ?? false, stepsOfFlow = outer?.stepsOfFlow) {
     this.#outer = outer;
     this.isInRun = isInRun;
+    this.stepsOfFlow = stepsOfFlow;
   }
 
   add(name: string, variable: Variable): this {
@@ -58,7 +67,7 @@ export function nameFault(name: string, isTrigger = false): Fault | undefined {
     return { code: 'invalid-name', message: `an expression could not read the name ${JSON.stringify(name)}`, remedy };
   }
   const isFree = !RESERVED.has(name) || (isTrigger && (name === 'req' || name === 'event'));
-  if (isFree && ownerOf(name) === name) return undefined;
+  if (isFree && ownerOf(name) === name && !sharedIn(name)) return undefined;
   const free = `my${name.replace(/^_*(.)/, (_start, first: string) => first.toUpperCase())}`;
   const remedy = `Rename it, here and wherever it is read, to something like ${free}.`;
   return { code: 'reserved-name', message: `${name} has a meaning of its own in expressions`, remedy };

@@ -6,11 +6,14 @@ import type { Registry } from '../../host/registry.ts';
 import { type Document, readDocument } from '../../plugins/descriptor/document.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { Catalog } from '../catalog.ts';
-import { needsOf } from '../plan.ts';
+import { namesIn, needsOf } from '../plan.ts';
 import { type Fault, FaultError, type FlowProblem, problemAt, Problems, suggest } from '../problems.ts';
 import { describeAddress, overlaps } from '../public/router.ts';
+import { sharedIn, sharedVariable } from '../shared-variables.ts';
 import type { Claim } from '../triggers/trigger.ts';
-import { type CompiledFlow, compileFlow } from './compile.ts';
+import { type CompiledFlow, compileFlow, declaredSteps } from './compile.ts';
+import type { Names } from './names.ts';
+import { sharingFaults } from './sharing.ts';
 import type { CallableFlow, CompileContext } from './triggers.ts';
 
 /** One file of `flows/`. It has a program or problems. */
@@ -32,6 +35,8 @@ export interface Claimant {
   readonly name: string;
   readonly claim: Claim | undefined;
 }
+
+type Project = Pick<CompileContext, 'catalog' | 'flowNamed' | 'stepsOfFlow'>;
 
 const FLOW_FILE = /^[^.].*(?<!\.schema)\.ya?ml$/i;
 const FLOW_NAME = /^[A-Za-z0-9][\w.-]{0,99}$/;
@@ -69,7 +74,7 @@ export function compileFolder(folder: string, catalog: Catalog): FlowFile[] {
   const compileAt = (index: number): Compiled =>
     remember(compiled, index, () => {
       callers.push(names[index]!);
-      const flow = compileFile(names[index]!, join(folder, files[index]!), { catalog, flowNamed }, names);
+      const flow = compileFile(names[index]!, join(folder, files[index]!), { catalog, flowNamed, stepsOfFlow }, names);
       callers.pop();
       return flow;
     });
@@ -79,6 +84,18 @@ export function compileFolder(folder: string, catalog: Catalog): FlowFile[] {
     const callee = cycle.length === 0 && names.includes(name) ? compileAt(names.indexOf(name)) : undefined;
     return callableOf(name, callee, names, cycles.get(callers.at(-1)!));
   };
+  // Flows may read each other's steps, so these are declared apart from the compiling of their flow.
+  const declared = new Map<string, Names | undefined>();
+  const stepsOfFlow = (name: string): Names => {
+    const file = files[names.indexOf(name)];
+    if (file === undefined)
+      return refuse('unknown-flow', `there is no flow named ${name}`, suggest(name, names, 'flows'));
+    const unlessCompiling = (callee: string): CallableFlow =>
+      callers.includes(callee) ? refuse('cycle', '', '') : flowNamed(callee);
+    const project = { catalog, flowNamed: unlessCompiling, stepsOfFlow };
+    const steps = remember(declared, name, () => declareFile(join(folder, file), project));
+    return steps ?? refuse('unknown-flow', `the flow ${name} has problems`, 'Mend that flow first.');
+  };
   const flows = files.map((_, index) => compileAt(index));
 
   const claimants = flows.flatMap(
@@ -86,6 +103,11 @@ export function compileFolder(folder: string, catalog: Catalog): FlowFile[] {
   );
   for (const { claimant, fault } of clashesAmong(claimants)) {
     claimant.of.problems.push(problemAt(claimant.of.document!, claimant.path, fault));
+  }
+  const sound = flows.flatMap(({ program, problems }) => (program && problems.length === 0 ? program : []));
+  for (const { flow, path, fault } of sharingFaults(sound)) {
+    const { problems, document } = flows[names.indexOf(flow)]!;
+    problems.push(problemAt(document!, path, fault));
   }
   return flows.map(({ name, file, program, problems }) => ({
     name,
@@ -95,6 +117,10 @@ export function compileFolder(folder: string, catalog: Catalog): FlowFile[] {
   }));
 }
 
+function refuse(code: Fault['code'], message: string, remedy: string): never {
+  throw new FaultError({ code, message, remedy });
+}
+
 /** `cycle` is one that the caller is in, from the caller to itself. */
 function callableOf(
   name: string,
@@ -102,14 +128,11 @@ function callableOf(
   names: readonly string[],
   cycle?: string[],
 ): CallableFlow {
-  const refuse = (code: Fault['code'], message: string, remedy: string): never => {
-    throw new FaultError({ code, message, remedy });
-  };
   if (cycle?.[1] === name)
     refuse('cycle', `a flow cannot call itself: ${cycle.join(' calls ')}`, 'Remove one of those calls.');
   if (!callee) return refuse('unknown-flow', `there is no flow named ${name}`, suggest(name, names, 'flows'));
   if (!callee.program) return refuse('unknown-flow', `the flow ${name} has problems`, 'Mend that flow first.');
-  const { triggers, result, replies, frozen } = callee.program;
+  const { triggers, result, replies, infra, undoInputs } = callee.program;
   const [trigger, second] = triggers.filter(({ kind }) => kind === 'call');
   if (!trigger || second)
     return refuse(
@@ -117,17 +140,26 @@ function callableOf(
       `the flow ${name} must have one call trigger`,
       'Give it one such as: called: { call: { input: SCHEMA } }.',
     );
-  if (trigger.writtenInput || trigger.plan.steps.flatMap(needsOf).some((each) => frozen.has(each)))
-    refuse('invalid-option', `the flow ${name} reads what its bake gives`, 'Pass that in as input.');
-  return { plan: trigger.plan, input: trigger.event, result, replies };
+  const { plan } = trigger;
+  const baked = [...plan.steps.flatMap(needsOf), ...namesIn(plan.result)].filter(
+    (each) => infra.has(each) || sharedIn(each),
+  );
+  const pairs = baked.map((each) => [each, infra.has(each) ? sharedVariable(name, each) : each] as const);
+  const frozen = pairs.length > 0 ? Object.fromEntries(pairs) : undefined;
+  return { plan, input: trigger.event, result, replies, undoInputs, frozen };
 }
 
-function compileFile(
-  name: string,
-  file: string,
-  project: Pick<CompileContext, 'catalog' | 'flowNamed'>,
-  names: readonly string[],
-): Compiled {
+/** Its problems are reported where the flow is compiled. */
+function declareFile(file: string, project: Project): Names | undefined {
+  try {
+    const document = readDocument(file);
+    return declaredSteps({ ...project, file, document, problems: new Problems(document) });
+  } catch {
+    return undefined;
+  }
+}
+
+function compileFile(name: string, file: string, project: Project, names: readonly string[]): Compiled {
   try {
     checkName(name, file, names);
     const document = readDocument(file);

@@ -1,5 +1,6 @@
 // A shape is the static type of a value. Members are functions, so the shape of a recursive schema is made only as far as
 // it is read.
+import { isObject } from '../../common/json.ts';
 import { lazy } from '../../common/memo.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { allSchemasIn, type Keywords } from '../../schema/keywords.ts';
@@ -184,4 +185,20 @@ function joinObjects(objects: readonly ObjectShape[]): ObjectShape {
 /** The shape of a value that was written out elsewhere. Whoever takes it whole may leave some of its fields. */
 export function unwritten(shape: Shape): Shape {
   return shape.kind === 'object' ? { ...shape, isWritten: undefined } : shape;
+}
+
+/** A copy of a plain value with `blank` in the place of each secret. */
+export function withoutSecrets(value: unknown, shape: Shape | undefined, blank: null | undefined): unknown {
+  if (shape?.secret) return blank;
+  if (shape?.kind === 'optional') return withoutSecrets(value, shape.value, blank);
+  if (Array.isArray(value) && shape?.kind === 'list') {
+    const items = shape.items?.length === value.length ? shape.items : undefined;
+    return value.map((item, index) => withoutSecrets(item, items?.[index] ?? shape.item(), blank) ?? null);
+  }
+  if (!isObject(value) || shape?.kind !== 'object') return value;
+  const members = Object.entries(value).map(([key, member]) => [
+    key,
+    withoutSecrets(member, (shape.fields.get(key) ?? shape.others)?.(), blank),
+  ]);
+  return Object.fromEntries(members);
 }

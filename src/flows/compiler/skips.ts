@@ -20,6 +20,7 @@ import {
   failureOf,
   followsSkipped,
   type FormAction,
+  frozenFor,
   itemNamesOf,
   namesIn,
   needsOf,
@@ -30,6 +31,7 @@ import {
   valuesIn,
   type WaitAction,
 } from '../plan.ts';
+import { sharedIn } from '../shared-variables.ts';
 import { type Shape, shapeOfSchema } from './shapes.ts';
 
 /** What is known at compile time of the steps that a block can read. */
@@ -40,12 +42,15 @@ interface StepFacts {
   readonly canLackAnswer: (name: string) => boolean;
 }
 
-const NO_OUTER_STEPS: StepFacts = { canBeSkipped: () => false, canFail: () => false, canLackAnswer: () => false };
+const isShared = (name: string): boolean => sharedIn(name) !== undefined;
+
+/** Whether another flow's step has run is known only from its bake. */
+const OTHER_FLOWS: StepFacts = { canBeSkipped: isShared, canFail: isShared, canLackAnswer: () => false };
 
 const BLANKS: Partial<Record<Shape['kind'], unknown>> = { bool: false, string: '', list: [], int: 0, double: 0 };
 
 /** Adds `skipsWith` and what goes with it. The steps must hold no cycle, and need no other trigger. */
-export function withSkips(block: Block, outer: StepFacts = NO_OUTER_STEPS): Block {
+export function withSkips(block: Block, outer: StepFacts = OTHER_FLOWS): Block {
   const written = new Map(block.steps.map((step) => [step.name, step]));
   const known = new Map<string, { step: Step; canBeSkipped: boolean; canLackAnswer: boolean }>();
   const analyse = (name: string): ReturnType<typeof known.get> => {
@@ -130,7 +135,8 @@ function actionWithSkips(action: Action, facts: StepFacts): Action {
 function goesOnWithout(name: string, cause: string, { when, loop, after, action }: Step): boolean {
   if ([...namesIn(when), ...namesIn(loop?.items)].includes(name)) return false;
   if (action.kind === 'firstOf') return action.candidates.flatMap(namesIn).includes(name);
-  if (action.kind !== 'steps' || action.call || after.includes(name)) return false;
+  if (action.kind !== 'steps' || after.includes(name)) return false;
+  if (action.call) return frozenFor(action).includes(name) && !namesIn(action.call.input).includes(name);
   const { steps } = action.block;
   const skipped = skippedWith(cause, steps);
   const readers = steps.filter((step) => needsOf(step).some((each) => each === name || skipped.has(each)));

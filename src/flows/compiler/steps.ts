@@ -11,6 +11,7 @@ import {
   type Attempts,
   FAILURE,
   type Loop,
+  namesIn,
   type Step,
   type StepsAction,
   stepsIn,
@@ -24,6 +25,7 @@ import { compileForm } from './form-step.ts';
 import type { WrittenStep, WrittenSteps } from './format.ts';
 import { checkOrder } from './graph.ts';
 import { nameFault, Names } from './names.ts';
+import { FLOWS } from './other-flows.ts';
 import { checkOptions, isAtTop } from './options.ts';
 import { compileReply } from './replies.ts';
 import {
@@ -43,6 +45,7 @@ import {
   unwritten,
 } from './shapes.ts';
 import { type CallableFlow, type CompileContext, readSchemaAt } from './triggers.ts';
+import { type UndoInput, undoInputOf } from './undo-inputs.ts';
 import { asItems, compileValue, literal, type Typed } from './values.ts';
 
 const EMPTY = recordOf({});
@@ -72,6 +75,7 @@ interface TypedAction<Kind = Action> {
 export class StepCompiler {
   /** The shape of each reply's body. */
   readonly replies = new Map<Value, Shape>();
+  readonly undoInputs = new Map<Target, () => UndoInput>();
   readonly #problems: Problems;
   readonly #context: CompileContext;
   /** The triggers whose messages a loop takes. */
@@ -126,7 +130,9 @@ export class StepCompiler {
     const fault = nameFault(name);
     if (fault) this.#problems.add(path, fault);
     checkOptions(written, path, this.#problems);
-    const after = (written.after ?? []).filter((other, index) => this.#exists(other, [...path, 'after', index], outer));
+    const after = (written.after ?? []).flatMap((other, index) =>
+      this.#awaited(other, [...path, 'after', index], outer),
+    );
     const names = new Names(outer, isAtTop(path) ? !written.infra : outer.isInRun);
     const loop = written.forEach === undefined ? undefined : this.#loop(written, path, names);
     const when =
@@ -273,7 +279,7 @@ export class StepCompiler {
     const { flow = '', trigger = '', steps = [], result, isResultOptional } = callee?.plan ?? {};
     checkRequiredFields(shape, wanted, subject, at, this.#problems);
     if (callee) checkSecretsKept(shape, wanted, subject, at, this.#problems);
-    const call = { flow, trigger, input, schema: callee?.input };
+    const call = { flow, trigger, input, schema: callee?.input, frozen: callee?.frozen };
     return {
       action: { kind: 'steps', block: { steps, result, isResultOptional }, call },
       shape: callee?.result ?? DYN,
@@ -283,6 +289,7 @@ export class StepCompiler {
   #calledFlow(name: string): CallableFlow {
     const callee = this.#context.flowNamed(name);
     for (const [value, shape] of callee.replies) this.replies.set(value, shape);
+    for (const [target, input] of callee.undoInputs) this.undoInputs.set(target, input);
     this.#calledSteps += stepsIn(callee.plan.steps).length;
     if (this.#calledSteps <= MAX_CALLED_STEPS) return callee;
     const message = `the flows that a flow calls may have ${MAX_CALLED_STEPS} steps, counted once for each step that calls`;
@@ -313,6 +320,8 @@ export class StepCompiler {
     const { calling, input } = undoer.activity?.contract ?? {};
     const byDefault = calling && mostArguments(input) === 0 ? [] : name;
     const undo = this.#inputOf(undoer, written.undoInput ?? byDefault, [...path, 'undoInput'], withOutput);
+    const describe = (): UndoInput => undoInputOf(name, written, undoer, output, names, this.#problems);
+    this.undoInputs.set(undo.target, lazy(describe));
     return { undo, activity: undoer.activity };
   }
 
@@ -373,11 +382,13 @@ export class StepCompiler {
     }
   }
 
-  #exists(name: string, path: Path, names: Names): boolean {
-    if (names.find(name)) return true;
+  /** The variable that an entry of `after` stands for, unless it names nothing. */
+  #awaited(name: string, path: Path, names: Names): string[] {
+    if (names.find(name)) return [name];
+    if (/^flows[.[]/.test(name) && !names.find(FLOWS)) return namesIn(this.#compile(name, path, names).value);
     const remedy = suggest(name, names.all(), 'names here');
     this.#problems.add(path, { code: 'unknown-step', message: `no step or trigger is named ${name}`, remedy });
-    return false;
+    return [];
   }
 }
 

@@ -9,8 +9,9 @@ import { FaultError, type Problems } from '../problems.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { type Claim, type Declaration, isRecorded, type TriggerKind } from '../triggers/trigger.ts';
 import type { WrittenFlow } from './format.ts';
-import { nameFault } from './names.ts';
+import { nameFault, type StepsOfFlow } from './names.ts';
 import type { Shape } from './shapes.ts';
+import type { UndoInputs } from './undo-inputs.ts';
 import { checkDigits } from './values.ts';
 
 /** A trigger as the file gives it. */
@@ -35,6 +36,7 @@ export interface CompileContext {
   readonly problems: Problems;
   /** Another flow of the project, for a step to call. Throws a `FaultError`. */
   readonly flowNamed: (name: string) => CallableFlow;
+  readonly stepsOfFlow: StepsOfFlow;
 }
 
 export interface CallableFlow {
@@ -43,6 +45,9 @@ export interface CallableFlow {
   readonly input: Schema | undefined;
   readonly result: Shape;
   readonly replies: ReadonlyMap<Value, Shape>;
+  readonly undoInputs: UndoInputs;
+  /** As in the plan's `call`. */
+  readonly frozen: Readonly<Record<string, string>> | undefined;
 }
 
 type Written = Pick<DeclaredTrigger, 'name' | 'kind' | 'description' | 'path' | 'writtenInput'> & { settings: unknown };
@@ -57,7 +62,7 @@ export function declareTriggers(flow: WrittenFlow, context: CompileContext): Dec
   });
 }
 
-function writtenTriggers({ hook, runtime, triggers }: WrittenFlow, problems: Problems): Written[] {
+function writtenTriggers({ hook, runtime, triggers, steps }: WrittenFlow, problems: Problems): Written[] {
   const refuse = (path: Path, message: string, remedy: string): void =>
     problems.add(path, { code: 'invalid-option', message, remedy });
   if (hook !== undefined) {
@@ -67,7 +72,9 @@ function writtenTriggers({ hook, runtime, triggers }: WrittenFlow, problems: Pro
   }
   if (runtime) refuse(['runtime'], 'runtime goes with hook', 'Give the trigger recorded: false instead.');
   const entries = Object.entries(triggers ?? {});
-  if (entries.length === 0) refuse(['triggers'], 'the flow has no trigger', 'Add one, such as a route or a hook.');
+  const isSetUp = Object.values(steps ?? {}).some(({ infra }) => infra);
+  if (entries.length === 0 && !isSetUp)
+    refuse(['triggers'], 'the flow has no trigger', 'Add one, such as a route or a hook.');
   return entries.map(([name, { description, input, ...kinds }]) => {
     const fault = nameFault(name, true);
     if (fault) problems.add(['triggers', name], fault);

@@ -3,8 +3,9 @@ import type { Path } from '../../plugins/descriptor/document.ts';
 import { evaluate } from '../cel/evaluate.ts';
 import { MAX_COST } from '../cel/meter.ts';
 import { CelSyntaxError, type Node, parse } from '../cel/syntax.ts';
-import { statusVariable, type Tree, type Value } from '../plan.ts';
+import { ownerOf, statusVariable, type Tree, type Value } from '../plan.ts';
 import { FaultError, type Problems, textRemedy } from '../problems.ts';
+import { sharedIn } from '../shared-variables.ts';
 import { Inference } from './infer.ts';
 import { nameFault, type Names } from './names.ts';
 import { BOOL, DYN, INT, join, listOf, type Shape } from './shapes.ts';
@@ -96,7 +97,7 @@ function compileExpression(source: unknown, names: Names): Typed {
     throw new FaultError({ code: 'cost', message, remedy: 'Move the work into an activity.' });
   }
   const { code, ast, shape, reads } = checkExpression(source, names);
-  const path = pathOf(ast);
+  const path = pathOf(reads.some((name) => sharedIn(ownerOf(name))) ? parse(code) : ast);
   if (path && reads.length > 0) return { value: { tree: { path }, reads }, shape };
   const tree = { cel: code, format: 2 } as const;
   return { value: { tree: reads.length === 0 ? folded(tree, shape) : tree, reads }, shape };

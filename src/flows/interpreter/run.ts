@@ -9,7 +9,7 @@
  * Calls, replies and loops use callbacks, because Temporal's SDK makes every promise costly, above all in its sandbox.
  */
 import { type Block, FAILURE, failureOf, needsOf, statusVariable, type Step, type Value } from '../plan.ts';
-import { callAsync } from './environment.ts';
+import { callAsync, type RunEnvironment } from './environment.ts';
 import { readsUnanswered, withBlanksFor } from './forms.ts';
 import { LoopRun, SKIPPED_LOOP } from './loop-run.ts';
 import { labelOfUndo, type Progress, Resumption } from './resumption.ts';
@@ -27,6 +27,9 @@ import { NOTHING, RAN, SKIPPED, StepRun } from './step-run.ts';
 import { valueIn } from './value-refs.ts';
 
 export type Ending = { readonly result: unknown; readonly stop?: undefined } | { readonly stop: RunFailure };
+
+/** Gives a run that is driven in another way, as the bakes of one command are. */
+export type MakeRun = (environment: RunEnvironment) => Run;
 
 /** A step among the others of its block. */
 interface StepNode {

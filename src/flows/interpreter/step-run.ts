@@ -8,6 +8,7 @@ import {
   ownerOf,
   type ReplyAction,
   type SendAction,
+  statusVariable,
   type Step,
   type StepsAction,
   type Tree,
@@ -205,10 +206,15 @@ export class StepRun implements CallListener {
   }
 
   #callFlow(action: StepsAction, scope: Scope): unknown {
-    const { trigger, input, schema } = action.call!;
+    const { trigger, input, schema, frozen = {} } = action.call!;
     const given = scope.evaluate(input);
     const event = schema === undefined ? given : scope.run.environment.decode(schema, given);
-    return whenKnown(event, (known) => this.#runBody(action, new Map([[trigger, known]])));
+    const variables = new Map<string, unknown>();
+    for (const [inner, outer] of Object.entries(frozen)) {
+      variables.set(inner, scope.variables.get(outer));
+      variables.set(statusVariable(inner), scope.variables.get(statusVariable(outer)));
+    }
+    return whenKnown(event, (known) => this.#runBody(action, variables.set(trigger, known)));
   }
 
   async #wait({ event, key, schema, timeoutMs, blank }: WaitAction, scope: Scope): Promise<unknown> {

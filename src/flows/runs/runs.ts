@@ -8,7 +8,7 @@ import type { RunCounts } from '../../telemetry/metrics.ts';
 import { idPart } from '../../temporal/names.ts';
 import type { OpenRun } from '../../temporal/open-runs.ts';
 import { ENDINGS } from '../../temporal/run-ends.ts';
-import type { Ending } from '../interpreter/run.ts';
+import type { Ending, MakeRun } from '../interpreter/run.ts';
 import { outline, type RunFailure } from '../interpreter/scope.ts';
 import { parseValue, textOf } from '../json.ts';
 import type { Plan } from '../plan.ts';
@@ -59,11 +59,11 @@ export class Runs {
   }
 
   /** Runs a bake's plan in memory. `variables` gains the value of each step. */
-  async bake(plan: Plan, variables: Map<string, unknown>): Promise<Ending & { id: string }> {
+  async bake(plan: Plan, variables: Map<string, unknown>, makeRun: MakeRun): Promise<Ending & { id: string }> {
     const provenance = { service: this.parts.settings.service, flow: plan.flow };
     const id = `${runIdPrefix(provenance.service, plan.flow)}-bake/${randomRunKey()}`;
     const argument: RunArgument = { ...provenance, plan, variables: {}, answer: 'report' };
-    const inMemory = new UnrecordedRun(id, plan, variables, provenance, this.parts);
+    const inMemory = new UnrecordedRun(id, plan, variables, provenance, { ...this.parts, makeRun });
     const ending = await endOf(this.keepInMemory(inMemory, () => Promise.resolve(argument)));
     if (!ending.stop) return { ...ending, id };
     const failed = { stop: ending.stop, trail: inMemory.run.records };
@@ -86,6 +86,13 @@ export class Runs {
   /** The events and the steps' values of the runs in memory. */
   valuesInMemory(): unknown[] {
     return [...this.#open].flatMap((run) => (run instanceof UnrecordedRun ? [...run.variables.values()] : []));
+  }
+
+  /** The ids of these flows' runs in memory. */
+  inMemoryOf(flows: readonly string[]): string[] {
+    return [...this.#open].flatMap((run) =>
+      run instanceof UnrecordedRun && flows.includes(run.plan.flow) ? run.id : [],
+    );
   }
 
   /** Cancels the runs in memory, and stops waiting for the recorded ones, which go on elsewhere. */

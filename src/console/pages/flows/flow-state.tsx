@@ -25,7 +25,10 @@ export function FlowTrouble({ flow }: { flow: FlowListing }): ReactNode {
       The flow <Link to="flows" name={name} /> {words}
     </>
   );
-  const edited = `has been edited since it was ${active ? 'activated' : 'baked'}`;
+  const change = flow.changedSources
+    ? `reads set-up of ${flow.changedSources.join(', ')} that has changed`
+    : 'has been edited';
+  const edited = `${change} since it was ${active ? 'activated' : 'baked'}`;
   const failures = triggers
     .filter(({ state, decision }) => state === 'failed' && !decision)
     .map((trigger) => ({ message: `${trigger.name}: ${trigger.error}` }));

@@ -1,4 +1,4 @@
-import { Flame, Power, PowerOff, RefreshCw, Zap } from 'lucide-react';
+import { Flame, Power, PowerOff, RefreshCw, Zap, Trash2 } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
 import { fieldOf } from '../../../common/json.ts';
 import type {
@@ -108,10 +108,12 @@ function LifeCycle({ flow, resync }: { flow: FlowDetail; resync: () => Promise<s
   const { name, status, active, triggers } = flow;
   const isPartlyOff = triggers.some(({ state, decision }) => state === 'off' || decision?.schedule === 'deleted');
   const isLoaded = status === 'loaded';
-  const command = (verb: FlowCommand, done: string) => async (): Promise<string> => {
-    await request(endpoint(ROUTES.flows[verb]), { body: JSON.stringify({ flows: [name] }) });
-    return `${done} ${name}`;
-  };
+  const command =
+    (verb: FlowCommand, done: string, options = {}) =>
+    async (): Promise<string> => {
+      await request(endpoint(ROUTES.flows[verb]), { body: JSON.stringify({ flows: [name], ...options }) });
+      return `${done} ${name}`;
+    };
   return (
     <>
       {isLoaded && <CommandButton label="Bake" icon={Flame} run={command('bake', 'Baked')} />}
@@ -130,6 +132,20 @@ function LifeCycle({ flow, resync }: { flow: FlowDetail; resync: () => Promise<s
             question: `Deactivate ${name}?`,
             consequence: 'Its triggers stop listening on every host. Runs in progress finish.',
             answer: 'Deactivate it',
+            isDestructive: true,
+          }}
+        />
+      )}
+      {flow.undos && (
+        <CommandButton
+          label="Tear down"
+          icon={Trash2}
+          run={command('deactivate', 'Tore down', { teardown: true })}
+          confirm={{
+            question: `Tear down ${name}?`,
+            consequence:
+              'Its triggers stop listening. Then its set-up is undone, but for what another active flow uses.',
+            answer: 'Tear it down',
             isDestructive: true,
           }}
         />

@@ -19,7 +19,7 @@ import {
   type StepCall,
   StepError,
 } from '../../interpreter/environment.ts';
-import { type Ending, Run } from '../../interpreter/run.ts';
+import { type Ending, type MakeRun, Run } from '../../interpreter/run.ts';
 import type { StepRecord } from '../../interpreter/scope.ts';
 import { AttemptEnds } from '../../interpreter/undoing.ts';
 import { DeferredValue, refOf, valueIn, type ValueRef } from '../../interpreter/value-refs.ts';
@@ -60,7 +60,7 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
   readonly provenance: Provenance;
   readonly started = STARTED;
   readonly calls = new OpenCalls();
-  readonly run = new Run(this);
+  readonly run: Run;
   readonly receive: RunEnvironment['receive'];
   readonly #watchers: Pick<Watcher, 'onEnd'>[] = [];
   readonly #isBake: boolean;
@@ -79,7 +79,7 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
     plan: Plan,
     variables: Map<string, unknown>,
     provenance: Provenance,
-    { dispatcher, temporal }: { dispatcher: Dispatcher; temporal: Temporal },
+    { dispatcher, temporal, makeRun }: { dispatcher: Dispatcher; temporal: Temporal; makeRun?: MakeRun },
     caller?: Caller,
   ) {
     this.id = id;
@@ -92,6 +92,7 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
     this.receive = caller?.receive?.bind(caller);
     this.#isBake = plan.trigger === undefined;
     this.#bytes = caller?.hasLargeMessages ? Infinity : rawBytesIn(variables.get(plan.trigger!));
+    this.run = makeRun ? makeRun(this) : new Run(this);
     this.run.start(plan, variables, (ending) => {
       this.#ending = ending;
       for (const watcher of this.#watchers) watcher.onEnd(ending);

@@ -1,0 +1,227 @@
+/*
+ * Undoes the set-up of flows that have been deactivated, by the undos that their bakes have stored.
+ *
+ * Each undo is a recorded run whose id the state gives, and leaves the state after that run has completed. So a teardown
+ * that is repeated, on any host and after any crash, finds the run and does not start another. It stops at a failure,
+ * since what is older may be needed to undo what is left.
+ */
+import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
+import { refuse } from '../../common/failure.ts';
+import type { TornDown, UndoListing } from '../../resources/flows.ts';
+import { idPart } from '../../temporal/names.ts';
+import { argumentOf, listRuns, queryOf, READS_AT_ONCE } from '../../temporal/open-runs.ts';
+import type { FlowFile } from '../compiler/project.ts';
+import { formatOf, reach, type Step, stepsIn, undoOf } from '../plan.ts';
+import { endOf } from '../runs/handle.ts';
+import { Launcher } from '../runs/launcher.ts';
+import { fromPayload, type RunArgument, WORKFLOWS } from '../runs/recorded/protocol.ts';
+import { runIdPrefix, type Runs } from '../runs/runs.ts';
+import { sharedIn } from '../shared-variables.ts';
+import type { State, StateStore, StoredUndo } from './state.ts';
+
+/** Stands for the trigger in the id of an undo's run. No trigger can have this name. */
+const TEARDOWN = '-teardown';
+
+/** In this time the other hosts stop listening, and Temporal lists the runs that they have started. */
+const SETTLE_MS = 1000;
+/** Runs that answer a caller end soon. Any other may be parked for days. */
+const OPEN_RUNS_MS = 3000;
+const POLL_MS = 250;
+/** Temporal takes about a second for a change of the state, so there is not one for each undo. */
+const SAVE_MS = 10_000;
+const MAX_NAMED = 10;
+
+interface Division {
+  /** Newest first. */
+  readonly due: readonly StoredUndo[];
+  /** The undos of set-up that other flows use, as they are handed over to those. */
+  readonly kept: readonly StoredUndo[];
+  /** The flows that lose their bake: those that are named, and inactive ones that have some of the same set-up. */
+  readonly unbaked: readonly string[];
+}
+
+export class Teardown {
+  readonly #flows: readonly string[];
+  readonly #store: StateStore;
+  readonly #runs: Runs;
+
+  constructor(flows: readonly string[], store: StateStore, runs: Runs) {
+    this.#flows = flows;
+    this.#store = store;
+    this.#runs = runs;
+  }
+
+  /** Refuses what can be told before the triggers stop. */
+  check(state: State, files: readonly FlowFile[]): void {
+    const activations = state.activations.filter(({ flow }) => !this.#flows.includes(flow));
+    for (const { label, flows, target } of this.#divide({ ...state, activations }).due) {
+      const served =
+        target.queue === undefined && !target.isWorkflow && this.#runs.parts.dispatcher.find(target.activity);
+      if (served && 'code' in served)
+        refuse('flow-refused', `the step ${label} of ${flows[0]} cannot be undone: ${served.message}`);
+    }
+    for (const { flow } of state.bakes.filter((baked) => !baked.calls && this.#flows.includes(baked.flow))) {
+      const steps = files.find(({ name }) => name === flow)?.program?.bake.steps ?? [];
+      if (!stepsIn(steps).some(({ action }) => undoOf(action))) continue;
+      refuse('stale-bake', `an older Riser has baked ${flow}, and stored no undos. First run: riser bake ${flow}`);
+    }
+  }
+
+  /** The flows must have been deactivated. `wereActive` if that was just now. */
+  async perform(wereActive: boolean): Promise<TornDown> {
+    const state = await this.#store.current();
+    const { due, kept, unbaked } = this.#divide(state);
+    if (due.length > 0) {
+      if (wereActive) await sleep(SETTLE_MS);
+      const readers = state.bakes.filter(({ flow }) => unbaked.some((each) => sourcesOf(flow, state).has(each)));
+      await this.#awaitRuns([...new Set([...unbaked, ...readers.map(({ flow }) => flow)])], due);
+    }
+    const started = await this.#start();
+    let savedAt = Date.now();
+    for (const [index, undo] of started.entries()) {
+      const failure = await this.#undo(undo);
+      if (failure !== undefined) {
+        const left = started.slice(index);
+        await this.#save(started.slice(0, index), left);
+        refuse('run-failed', `the teardown of ${undo.flows[0]} failed: ${failure}. ${leftText(left)}`);
+      }
+      if (index < started.length - 1 && Date.now() < savedAt + SAVE_MS) continue;
+      await this.#save(started.slice(0, index + 1));
+      savedAt = Date.now();
+    }
+    return { undone: started.map(listingOf), kept: kept.map(listingOf) };
+  }
+
+  #divide(state: State): Division {
+    const flows = this.#flows;
+    const inUse = new Set<string>();
+    for (const { flow: reader } of state.activations) {
+      for (const source of sourcesOf(reader, state)) {
+        inUse.add(source);
+        if (!flows.includes(source)) continue;
+        if (source === reader) refuse('conflict', `${source} has been activated again, so its teardown has stopped`);
+        refuse(
+          'conflict',
+          `the active flow ${reader} reads the set-up of ${source}. Deactivate it first, or name both`,
+        );
+      }
+    }
+    const holders = [...state.bakes, ...state.activations].map(({ flow, calls }) => ({ flow, keys: new Set(calls) }));
+    const usersOf = ({ key, flows: owners }: StoredUndo): string[] => [
+      ...new Set([...owners, ...holders.filter(({ keys }) => keys.has(key)).map(({ flow }) => flow)]),
+    ];
+    const own = (state.undos ?? []).filter((undo) => usersOf(undo).some((flow) => flows.includes(flow)));
+    const isKept = (undo: StoredUndo): boolean => usersOf(undo).some((flow) => inUse.has(flow));
+    const due = own.filter((undo) => !isKept(undo) && undo.flows.some((flow) => flows.includes(flow))).reverse();
+    const kept = own
+      .filter(isKept)
+      .map((undo) => ({ ...undo, flows: usersOf(undo).filter((f) => !flows.includes(f)) }));
+    return { due, kept, unbaked: [...new Set([...flows, ...due.flatMap(usersOf)])] };
+  }
+
+  /** Removes the bakes, and marks the undos that are due, so that no command bakes on their set-up. Gives those. */
+  async #start(): Promise<readonly StoredUndo[]> {
+    let started: readonly StoredUndo[] = [];
+    await this.#store.update((state) => {
+      const { due, kept, unbaked } = this.#divide(state);
+      started = due.map((undo) => ({ ...undo, isStarted: true }));
+      const changed = new Map([...kept, ...started].map((undo) => [undo.id, undo]));
+      const bakes = state.bakes.filter(({ flow }) => !unbaked.includes(flow));
+      if (changed.size === 0 && bakes.length === state.bakes.length) return state;
+      return { ...state, bakes, undos: state.undos?.map((undo) => changed.get(undo.id) ?? undo) };
+    });
+    return started;
+  }
+
+  /** Removes `done`. If the first of `left` has failed, it gets a new run the next time, and they all stand again. */
+  async #save(done: readonly StoredUndo[], left: readonly StoredUndo[] = []): Promise<void> {
+    const [gone, standing] = [done, left].map((undos) => new Set(undos.map(({ id }) => id)));
+    const { id: failed, failures = 0 } = left[0] ?? {};
+    await this.#store.update((state) => {
+      const undos = state.undos?.filter(({ id }) => !gone!.has(id)) ?? [];
+      // Another host may have stored the same failure, and started again.
+      if (!undos.some((undo) => undo.id === failed && (undo.failures ?? 0) === failures)) return { ...state, undos };
+      const stopped = (undo: StoredUndo): StoredUndo => ({
+        ...undo,
+        isStarted: undefined,
+        failures: undo.id === failed ? failures + 1 : undo.failures,
+      });
+      return { ...state, undos: undos.map((undo) => (standing!.has(undo.id) ? stopped(undo) : undo)) };
+    });
+  }
+
+  /** Gives why it failed, if it did. */
+  async #undo({ id, failures = 0, flows, label, target, attempts, input }: StoredUndo): Promise<string | undefined> {
+    const action = {
+      kind: 'activity',
+      target,
+      attempts,
+      input: { tree: { path: [TEARDOWN] }, reads: [TEARDOWN] },
+    } as const;
+    const steps: Step[] = [{ name: label, after: [], action }];
+    const plan = { format: formatOf({ steps }), flow: flows[0]!, version: '', trigger: TEARDOWN, steps };
+    const run = new Launcher(this.#runs, { plan, frozen: {}, isRecorded: true }).start(input, {
+      key: `${id}-${failures}`,
+    });
+    const ending = await endOf(run);
+    if (!ending.stop) return undefined;
+    const { secrets } = this.#runs.parts;
+    const message = await secrets.hideByHistory(
+      { id: run.id, runId: '', workflow: WORKFLOWS.run },
+      ending.stop.message,
+    );
+    return `${message} (run ${run.id})`;
+  }
+
+  async #awaitRuns(flows: readonly string[], due: readonly StoredUndo[]): Promise<void> {
+    for (const endsAt = Date.now() + OPEN_RUNS_MS; ; await sleep(POLL_MS)) {
+      const open = await this.#openRuns(flows);
+      if (open.length === 0) return;
+      if (Date.now() < endsAt) continue;
+      const message = `the triggers have stopped, and nothing is undone while runs are open: ${listed(open)}`;
+      refuse('conflict', `${message}. Let them end, or cancel them with riser runs cancel. ${leftText(due)}`);
+    }
+  }
+
+  /** Their ids. The run of a hook has its flow only in its argument. */
+  async #openRuns(flows: readonly string[]): Promise<string[]> {
+    const { settings, temporal } = this.#runs.parts;
+    const server = temporal.server();
+    const list = (prefix: string, enough?: number): ReturnType<typeof listRuns> =>
+      listRuns(server, queryOf(settings.service, { workflow: WORKFLOWS.run, status: 'running', prefix }), enough);
+    const open = this.#runs.inMemoryOf(flows);
+    for (const prefix of flows.map((flow) => runIdPrefix(settings.service, flow))) {
+      const ids = (await list(prefix, 1)).map(({ id }) => id);
+      open.push(...ids.filter((id) => id.startsWith(prefix) && !id.startsWith(`${prefix}${TEARDOWN}/`)));
+    }
+    await pLimit(READS_AT_ONCE).map(await list(`hook/${idPart(settings.service)}/`), async (run) => {
+      const argument = await argumentOf(server, run);
+      if (argument && flows.includes(fromPayload<RunArgument>(argument).flow)) open.push(run.id);
+    });
+    return open;
+  }
+}
+
+/** The flow, and those that its bake or its activation has read, directly or not. */
+function sourcesOf(reader: string, { bakes, activations }: State): Set<string> {
+  return reach([reader], (name) =>
+    [...bakes, ...activations]
+      .filter(({ flow }) => flow === name)
+      .flatMap(({ reads = {} }) => Object.keys(reads).map((variable) => sharedIn(variable)!.flow)),
+  );
+}
+
+function listingOf({ flows, label, target }: StoredUndo): UndoListing {
+  return { flows, step: label, activity: target.activity };
+}
+
+function leftText(left: readonly StoredUndo[]): string {
+  const names = left.map(({ flows, label, target }) => `${flows[0]}/${label} (${target.activity})`);
+  return `Left to undo: ${listed(names)}. Repeat the command to go on`;
+}
+
+function listed(names: readonly string[]): string {
+  const more = names.length - MAX_NAMED;
+  return names.slice(0, MAX_NAMED).join(', ') + (more > 0 ? ` and ${more} more` : '');
+}
