@@ -195,11 +195,17 @@ export class Flows {
       this.files.find(({ name }) => name === flow)?.program?.triggers.find(({ name }) => name === trigger)?.kind;
     const latestOf: RetryParts['latestOf'] = ({ flow, trigger }) => {
       const program = programOf(flow, this.files);
-      const needsBake = program.bake.steps.length > 0 || program.triggers.some(({ writtenInput }) => writtenInput);
+      const needsBake =
+        program.bake.steps.length + program.reads.length > 0 ||
+        program.triggers.some(({ writtenInput }) => writtenInput);
       return commands.launchOf(program, trigger!, this.files, needsBake);
     };
+    const isBaked = ({ flow }: Plan): boolean => this.#state?.bakes.some((each) => each.flow === flow) ?? true;
     const { registry } = this.#parts;
-    return prepareRetry({ runs: this.#runs, files: this.#services.files, registry, kindOf, latestOf }, request);
+    return prepareRetry(
+      { runs: this.#runs, files: this.#services.files, registry, kindOf, isBaked, latestOf },
+      request,
+    );
   }
 
   /** For a host that drains: lets the runs that this host holds end, and gives up the rest. Gives the drain time that is left. */

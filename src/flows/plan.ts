@@ -12,6 +12,9 @@ export const RETRY_FORMAT = 4;
 const STATUS_PREFIX = '_steps_';
 const FAILURE_SUFFIX = '.failed';
 
+/** The trigger of a plan that calls one undo for a teardown. No flow can give a trigger this name. */
+export const TEARDOWN = '-teardown';
+
 /** The variable that the steps of `onFailure` read. */
 export const FAILURE = 'failure';
 

@@ -12,16 +12,13 @@ import type { TornDown, UndoListing } from '../../resources/flows.ts';
 import { idPart } from '../../temporal/names.ts';
 import { argumentOf, listRuns, queryOf, READS_AT_ONCE } from '../../temporal/open-runs.ts';
 import type { FlowFile } from '../compiler/project.ts';
-import { formatOf, reach, type Step, stepsIn, undoOf } from '../plan.ts';
+import { formatOf, reach, type Step, stepsIn, TEARDOWN, undoOf } from '../plan.ts';
 import { endOf } from '../runs/handle.ts';
 import { Launcher } from '../runs/launcher.ts';
 import { fromPayload, type RunArgument, WORKFLOWS } from '../runs/recorded/protocol.ts';
 import { runIdPrefix, type Runs } from '../runs/runs.ts';
 import { sharedIn } from '../shared-variables.ts';
 import type { State, StateStore, StoredUndo } from './state.ts';
-
-/** Stands for the trigger in the id of an undo's run. No trigger can have this name. */
-const TEARDOWN = '-teardown';
 
 /** In this time the other hosts stop listening, and Temporal lists the runs that they have started. */
 const SETTLE_MS = 1000;

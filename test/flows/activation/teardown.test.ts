@@ -96,6 +96,9 @@ test('a failed teardown says what is left, and a repeat goes on from there', asy
   const { detail } = (await tearDown(['stuck'])).body;
   expect(detail).toMatch(/it is shut.*Left to undo: stuck\/middle \(Gate\), stuck\/first \(Note\)/);
   expect(await site.flow('stuck')).toMatchObject({ undos: 2, bake: { state: 'none' } });
+  expect((await site.riser('runs', 'retry', /\(run (\S+)\)/.exec(detail)![1]!, '--yes')).stderr).toContain(
+    'part of a teardown',
+  );
   site.open('gate');
   expect([(await tearDown(['stuck'])).status, (await tearDown(['stuck'])).status]).toEqual([200, 200]);
   expect(namesOf('stuck').slice(4)).toEqual(['-last', '-last', '-first']);

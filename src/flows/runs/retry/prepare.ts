@@ -12,7 +12,7 @@ import { cannotRetry, type PreparedRetry } from '../../../temporal/retries.ts';
 import type { TemporalServer } from '../../../temporal/server.ts';
 import type { ValueRef } from '../../interpreter/value-refs.ts';
 import { Raw } from '../../json.ts';
-import { callsOf, FORMAT, isLocalActivity, type Plan, RETRY_FORMAT, stepsIn } from '../../plan.ts';
+import { callsOf, FORMAT, isLocalActivity, type Plan, RETRY_FORMAT, stepsIn, TEARDOWN } from '../../plan.ts';
 import { heldAs, LARGE_BYTES } from '../large-values.ts';
 import { type Launch, variablesOf } from '../launcher.ts';
 import {
@@ -41,6 +41,8 @@ export interface RetryParts {
   readonly registry: Registry;
   /** The kind of a plan's trigger, if the flow's file still has it. */
   readonly kindOf: (plan: Plan) => string | undefined;
+  /** False once its flow has been torn down. */
+  readonly isBaked: (plan: Plan) => boolean;
   /** That trigger as the file now has it. It refuses if there is none. */
   readonly latestOf: (plan: Plan) => Promise<Launch & { event: Schema | undefined }>;
 }
@@ -65,6 +67,8 @@ export async function prepareRetry(parts: RetryParts, request: RetryRequest): Pr
     id.startsWith('hook/') || failed.calledBy !== undefined || parts.kindOf(failed.plan) === 'hook',
   );
   if (cause) cannotRetry(id, cause);
+  if (!request.latest && Object.keys(failed.variables).length > 1 && !parts.isBaked(failed.plan))
+    cannotRetry(id, 'the set-up that it read has been torn down; bake the flow, and retry with --latest');
 
   const launch = request.latest ? await parts.latestOf(failed.plan) : undefined;
   const { plan } = launch ?? failed;
@@ -111,6 +115,8 @@ function obstacleIn(plan: Plan, answersHook: boolean): string | undefined {
   if (plan.format > FORMAT) return 'a newer release of Riser has run it';
   if (plan.trigger === undefined)
     return `it is a part of the flow's set-up; run that command again, such as "riser bake ${plan.flow}"`;
+  if (plan.trigger === TEARDOWN)
+    return `it is a part of a teardown; run "riser deactivate --teardown ${plan.flow}" again`;
   if (answersHook)
     return "it answered a hook, whose caller has had the failure and may call again; retry the caller's run";
   const isConversation = stepsIn(plan.steps).some(({ loop }) => loop?.isConversation);
