@@ -27,6 +27,7 @@ export const OWN_FIELDS = {
 } as const;
 
 const MAX_TEXT_BYTES = 256 * 1024;
+const MAX_FIELDS = 10_000;
 /** An answer is read this far past its limits, so that the page can come back with what was typed. */
 const READ_LIMITS = { text: 1024 * 1024, excessOfFiles: 1024 * 1024 * 1024 };
 
@@ -139,12 +140,12 @@ export class Answer {
     const { bytes, release } = await rawBody(request, READ_LIMITS.text);
     this.#release = release;
     const text = bytes.toString();
+    if (text.split('&', MAX_FIELDS + 1).length > MAX_FIELDS) throw tooLong();
     if (text === '' || (kindOf(type) === 'form' && !/^\s*[{[]/.test(text))) return [...new URLSearchParams(text)];
     throw new CallError({ code: 'unsupported-encoding', message: 'the body is not a form' });
   }
 
   async #readParts(request: IncomingMessage, type: string): Promise<Entry[]> {
-    const tooLong = (): CallError => new CallError({ code: 'too-large', message: 'the form has too much text' });
     const body = limited(request, this.#room + READ_LIMITS.excessOfFiles);
     // What has been read, and has not gone to a file. Small files wait in memory for their turn.
     let held = 0;
@@ -215,6 +216,10 @@ export class Answer {
       throw new CallError({ code: 'bad-input', message: `the field ${OWN_FIELDS.kept} is not from this form's page` });
     }
   }
+}
+
+function tooLong(): CallError {
+  return new CallError({ code: 'too-large', message: 'the form has too much text' });
 }
 
 function textsIn(entries: readonly Entry[], field: string): string[] {
