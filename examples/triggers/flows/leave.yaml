@@ -13,10 +13,12 @@ steps:
   decision:
     form:
       title: '"Leave for " + request.values.name'
-      schema: { type: object, properties: { approved: { type: boolean } } }
+      details: { Days: request.values.days }
+      buttons: { approve: Approve, reject: Reject }
+      afterwards: 'request.values.name + " will be told."'
       timeout: 72h
       notify: { activity: Tell, input: { text: '"Decide at " + decision.url' } }
   told:
     when: decision.answered
     activity: Tell
-    input: { text: 'request.values.name + (decision.values.approved ? " may go" : " stays")' }
+    input: { text: 'request.values.name + (decision.values.button == "approve" ? " may go" : " stays")' }

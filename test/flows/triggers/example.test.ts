@@ -36,7 +36,7 @@ test.concurrent('each example flow does what it says', async ({ expect }) => {
   await answer((await trigger('leave')).url, { name: 'Kim', days: '2' });
   await expect.poll(async () => (await trigger('inbox')).next, PATIENCE).toBeDefined();
   site.project.write({ 'inbox/letter.txt': '' });
-  await answer((await site.host.logged(/^Decide at /)).msg.slice('Decide at '.length), { approved: 'true' });
+  await answer((await site.host.logged(/^Decide at /)).msg.slice('Decide at '.length), { button: 'approve' });
   for (const line of [
     'A star from octocat',
     /^Good morning. It is \d{4}-/,

@@ -3,10 +3,13 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import type { RoutedRequest } from '../../../src/flows/public/router.ts';
+import { openPublicPort } from '../../../src/flows/public/port.ts';
+import { type RoutedRequest, Router } from '../../../src/flows/public/router.ts';
 import { controlsOf, formSchemaOf } from '../../../src/flows/triggers/form/fields.ts';
+import { FORM_PAGES } from '../../../src/flows/triggers/form/form.ts';
 import { serveForm } from '../../../src/flows/triggers/form/serve.ts';
 import { decodeAnswer } from '../../../src/flows/triggers/form/values.ts';
+import { resolveSettings } from '../../../src/settings/settings.ts';
 import { FileStore, StateDisk } from '../../../src/store/files.ts';
 import { Project } from '../../support/project.ts';
 
@@ -249,4 +252,14 @@ test('what was typed stays when it is too long, or cannot be passed on', async (
   const { status, page } = await post(`name=${long}`, { 'content-type': FIELDS });
   expect([status, page.includes(long)]).toEqual([413, true]);
   expect(await post(parts({ name: longer }))).toMatchObject({ status: 413, page: expect.stringContaining('Go back') });
+});
+
+test("a host that is stopping gives a form's link a page, and a route a problem", async () => {
+  const host = { settings: resolveSettings({ publicPort: 0 }), metrics: { exceeded: { add() {} } } };
+  const port = await openPublicPort(host, new Router(), () => ({ code: 'stopping', message: 'stopping' }), FORM_PAGES);
+  onTestFinished(() => port.close());
+  const post = (path: string) => fetch(`${port.url}/connect/local/${path}`, { method: 'POST', body: 'a=1' });
+  const [page, problem] = [await post('_forms/token?answer'), await post('_formsx')];
+  expect([page.status, await page.text()]).toEqual([503, expect.stringContaining('reload this page')]);
+  expect(await problem.json()).toMatchObject({ status: 503, code: 'stopping' });
 });
