@@ -277,7 +277,8 @@ function activationOf(program: CompiledFlow, baked: Bake, command: FlowCommand, 
 }
 
 function checkLinks(programs: readonly CompiledFlow[]): void {
-  if (programs.some(({ triggers }) => triggers.some(({ kind }) => TRIGGER_KINDS.get(kind)?.secretPath))) return;
+  if (programs.some(({ triggers }) => triggers.some(({ kind }) => TRIGGER_KINDS.get(kind)?.secretPath !== undefined)))
+    return;
   const names = programs.map(({ name }) => name).join(', ') || 'the project';
   refuse('bad-request', `there is no form trigger in ${names}, and so no link to rotate`);
 }
