@@ -137,7 +137,10 @@ export class FlowCommands {
       teardown?.check(state, files);
 
       const replaced = command === 'bake' ? [] : targets;
-      const { before, stopped } = await this.#bakeAndChange({ order, flows: replaced, programs }, state, files);
+      const isOff = teardown && !flows.some((name) => active.includes(name));
+      const { before, stopped } = isOff
+        ? { before: [], stopped: [] }
+        : await this.#bakeAndChange({ order, flows: replaced, programs }, state, files);
       if (command !== 'bake') await this.#reconcile(order, before);
       const tornDown = await teardown?.perform(stopped.length > 0);
       return { flows, stopped: stopped.map(({ flow, name }) => ({ flow, trigger: name })), teardown: tornDown };

@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { bake, changedSources } from '../../../src/flows/activation/bake.ts';
 import type { RunPlan } from '../../../src/flows/activation/set-up.ts';
 import type { State } from '../../../src/flows/activation/state.ts';
-import { withUndos } from '../../../src/flows/activation/undos.ts';
+import { checkNotUndone, withUndos } from '../../../src/flows/activation/undos.ts';
 import { forwardTo, type StepCall } from '../../../src/flows/interpreter/environment.ts';
 import { Run } from '../../../src/flows/interpreter/run.ts';
 import { variablesOf } from '../../../src/flows/runs/launcher.ts';
@@ -310,6 +310,16 @@ describe('one program', () => {
     world.files = filesOf({ db: { steps: { a: make('a2'), b: make('b'), c: make('c', {}, { undo: undefined }) } } });
     await world.bake();
     expect(world.state.undos!.map(({ input }) => (input as Json).name)).toEqual(['a1', 'b', 'a2']);
+  });
+
+  test('a bake is refused if a teardown has taken on its set-up, or has undone it meanwhile', async () => {
+    const world = new World({ db: { steps: { a: make('a') } } });
+    await world.bake();
+    const { state } = world;
+    const check = (undos: State['undos']) => () => checkNotUndone(state, { ...state, undos }, state);
+    expect(check(state.undos)).not.toThrow();
+    expect(check([])).toThrow('a teardown is undoing the step a of db');
+    expect(check([{ ...state.undos![0]!, isStarted: true }])).toThrow('riser deactivate --teardown db');
   });
 
   test('in random flows each thing is made once, after what it needs, and a failure undoes all in reverse', async () => {
