@@ -203,7 +203,8 @@ class TestProject implements CallParts {
           resolve({ ...ending, id });
           return ending;
         };
-        void new TestFlowRun(this, { id, plan, variables, makeRun, isRecorded: false, onEnd });
+        // oxlint-disable-next-line no-new -- it starts at once
+        new TestFlowRun(this, { id, plan, variables, makeRun, isRecorded: false, onEnd });
       });
     const state = { format: FORMAT, change: '', bakes: this.#stored, activations: [] };
     const baking = bake({ programs: [program], files: this.#files, state, keepsCurrent: true }, runPlan);

@@ -104,8 +104,16 @@ export function flowLines(flows: readonly FlowListing[]): string[] {
       plain(addressOf(trigger)),
     ]),
   );
+  for (const { name, active } of flows.filter(({ status, triggers }) => status === 'loaded' && triggers.length === 0))
+    rows.push([paint('bold', plain(name)), '', 'set-up', active ? paint('green', 'active') : paint('dim', 'off'), '']);
   const listed = rows.length > 0 ? table([heading('FLOW', 'TRIGGER', 'KIND', 'STATE', 'ADDRESS'), ...rows]) : [];
-  return [...listed, ...flows.flatMap(attentionLines), ...decisionLines(flows), ...addressLines(flows)];
+  return [
+    ...listed,
+    ...flows.flatMap(attentionLines),
+    ...leftoverLines(flows),
+    ...decisionLines(flows),
+    ...addressLines(flows),
+  ];
 }
 
 /** What a resync has stopped, and what it has not switched on. */
@@ -118,6 +126,17 @@ function resyncLines({ stopped, off }: FlowChange): string[] {
     stopped.length > 0 ? `Stopped: ${namesOf(stopped)}` : 'Nothing was stopped.',
     ...(off.length > 0 ? [`Still off: ${namesOf(off)}. To switch on, run: riser activate ${offFlows}`] : []),
   ].map(plain);
+}
+
+/** One command names them all, since the set-up of one may rest on that of another. */
+function leftoverLines(flows: readonly FlowListing[]): string[] {
+  const left = flows.filter(
+    ({ undos, active, status, bake }) => undos && !active && (status === 'removed' || bake?.state === 'none'),
+  );
+  const names = plain(left.map(({ name }) => name).join(' '));
+  return names
+    ? ['', `${paint('yellow', '!')} Some set-up is left to undo. Run: riser deactivate --teardown ${names}`]
+    : [];
 }
 
 function decisionLines(flows: readonly FlowListing[]): string[] {
@@ -159,10 +178,6 @@ function attentionLines(flow: FlowListing): string[] {
   }
   const lines: string[] = [];
   if (flow.remedy) lines.push(`${paint('yellow', '!')} ${name} ${stalenessOf(flow)}. Run: ${plain(flow.remedy)}`);
-  if (flow.undos && !flow.active && (flow.status === 'removed' || flow.bake?.state === 'none')) {
-    const remedy = plain(`riser deactivate --teardown ${flow.name}`);
-    lines.push(`${paint('yellow', '!')} ${name} has left ${counted(flow.undos, 'step')} to undo. Run: ${remedy}`);
-  }
   if (failures.length > 0) lines.push(`${paint('red', '✗')} ${name}`, ...failures);
   return lines.length > 0 ? ['', ...lines] : [];
 }

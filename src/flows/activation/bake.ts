@@ -9,7 +9,7 @@ import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { settingsOf } from './listeners.ts';
 import { digestOf, type FlowSetUp, type ListedUndo, type RunPlan, SetUp } from './set-up.ts';
 import type { ActiveTrigger, Bake, State, StoredUndo } from './state.ts';
-import { distinctUndos, standingKeys, storedUndo } from './undos.ts';
+import { distinctUndos, refuseUndone, standingKeys, storedUndo } from './undos.ts';
 
 /** A larger value is stored only if something reads it. A later reader has its flow baked again. */
 const MAX_UNREAD_LENGTH = 4096;
@@ -53,9 +53,11 @@ export async function bake(order: BakeOrder, runPlan: RunPlan): Promise<Baked> {
   let standing = standingKeys(state ?? {});
   const stands = (undo: ListedUndo, { key, undoKey } = storedUndo(undo)): boolean =>
     standing.has(key) || standing.has(undoKey);
+  const undoing = new Map(state?.undos?.filter(({ isStarted }) => isStarted).map((undo) => [undo.key, undo]));
+  const checkCall = (key: string): void => undoing.get(key) && refuseUndone(undoing.get(key)!);
   const setUp = new SetUp(
     programs.filter(({ name }) => !kept.has(name)),
-    { shared, stands, onSteps: (flow, steps) => shareSteps(shared, flow, steps) },
+    { shared, checkCall, stands, onSteps: (flow, steps) => shareSteps(shared, flow, steps) },
   );
 
   const undos = distinctUndos(await setUp.run(runPlan));

@@ -33,6 +33,8 @@ export interface SetUpParts {
   readonly shared: ReadonlyMap<string, unknown>;
   /** Adds to `shared` what these steps of a flow have given. */
   onSteps(flow: FlowSetUp, steps: readonly Step[]): void;
+  /** Throws if the call with this key must not be made. */
+  checkCall(key: string): void;
   /** Whether an earlier command has made the same, which a failure of this one must then leave. */
   stands(undo: ListedUndo): boolean;
 }
@@ -234,6 +236,7 @@ export class FlowSetUp {
 
   async #onCall(call: StepCall): Promise<unknown> {
     const key = keyOf(call.target, call.input, this.#counts);
+    this.#setUp.parts.checkCall(key);
     const shared = remember(this.#setUp.calls, key, (): SharedCall => ({
       key,
       output: callAsync(this.#environment, call),

@@ -110,7 +110,9 @@ export class Teardown {
     ];
     const own = (state.undos ?? []).filter((undo) => usersOf(undo).some((flow) => flows.includes(flow)));
     const isKept = (undo: StoredUndo): boolean => usersOf(undo).some((flow) => inUse.has(flow));
-    const due = own.filter((undo) => !isKept(undo) && undo.flows.some((flow) => flows.includes(flow))).reverse();
+    const named = new Set(own.filter((undo) => !isKept(undo) && undo.flows.some((flow) => flows.includes(flow))));
+    // What an interrupted teardown has left may rest on these.
+    const due = named.size > 0 ? state.undos!.filter((undo) => named.has(undo) || undo.isStarted).reverse() : [];
     const kept = own
       .filter(isKept)
       .map((undo) => ({ ...undo, flows: usersOf(undo).filter((f) => !flows.includes(f)) }));

@@ -84,7 +84,13 @@ export function checkNotUndone(before: State, now: State, { bakes }: { bakes: re
   const left = new Set(now.undos?.map(({ key }) => key));
   const gone = before.undos?.filter(({ key }) => !left.has(key)) ?? [];
   const undo = [...gone, ...(now.undos ?? []).filter(({ isStarted }) => isStarted)].find(({ key }) => keys.has(key));
-  if (!undo) return;
+  if (undo) refuseUndone(undo);
+}
+
+export function refuseUndone(undo: StoredUndo): never {
   const finish = undo.isStarted ? `Let it finish, with: riser deactivate --teardown ${undo.flows[0]}. Then` : 'Now';
-  refuse('conflict', `a teardown is undoing the step ${undo.label} of ${undo.flows[0]}. ${finish} repeat the command`);
+  return refuse(
+    'conflict',
+    `a teardown is undoing the step ${undo.label} of ${undo.flows[0]}. ${finish} repeat the command`,
+  );
 }

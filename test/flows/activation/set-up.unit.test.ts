@@ -320,6 +320,9 @@ describe('one program', () => {
     expect(check(state.undos)).not.toThrow();
     expect(check([])).toThrow('a teardown is undoing the step a of db');
     expect(check([{ ...state.undos![0]!, isStarted: true }])).toThrow('riser deactivate --teardown db');
+    world.state = { ...state, undos: [{ ...state.undos![0]!, isStarted: true }] };
+    await expect(world.bake()).rejects.toThrow('a teardown is undoing');
+    expect(world.calls).toEqual([]);
   });
 
   test('in random flows each thing is made once, after what it needs, and a failure undoes all in reverse', async () => {
@@ -353,7 +356,7 @@ describe('one program', () => {
         const undone = world.calls.filter((call) => call.startsWith('-')).map((call) => Number(call.slice(1)));
         const stored = world.state.undos?.map(({ input }) => Number((input as Json).name)) ?? [];
         expect(made.length).toBe(hasFailed ? new Set(made).size : things.length);
-        expect([...undone, ...stored].sort()).toEqual(made.toSorted());
+        expect([...undone, ...stored].sort((a, b) => a - b)).toEqual(made.toSorted((a, b) => a - b));
         for (const order of [made, undone.toReversed(), stored]) {
           for (const [at, index] of order.entries()) if (index > 0) expect(order.slice(0, at)).toContain(needOf(index));
         }

@@ -93,6 +93,7 @@ test('two hosts that repeat it undo nothing twice, and a teardown keeps what ano
 
   const { stdout } = await site.riser('deactivate', 'app', 'db', 'left', '--teardown');
   expect(stdout).toContain('Undone: app/table, by Note\nUndone: db/pool, by Note\nKept: ext, for right');
+  expect(stdout).toMatch(/db +set-up +off/);
   expect([namesOf('read').slice(3), namesOf('same')]).toEqual([['-table', '-pool'], ['ext']]);
   expect(JSON.stringify((await site.host.request('/v1/audit')).body)).toContain('--teardown');
 });
