@@ -67,7 +67,7 @@ async function perform(
 }
 
 /** An older host says nothing of stale readers. */
-function setUpLines({ teardown, staleReaders = [] }: FlowChange): string[] {
+function setUpLines({ teardown, staleReaders = [] }: Partial<FlowChange>): string[] {
   const lines = [
     ...(teardown?.undone.map(({ flows, step, activity }) => `Undone: ${flows[0]}/${step}, by ${activity}`) ?? []),
     ...(teardown?.kept.map(({ flows, step }) => `Kept: ${step}, for ${flows.join(', ')}`) ?? []),

@@ -9,7 +9,7 @@ import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { settingsOf } from './listeners.ts';
 import { digestOf, type FlowSetUp, type ListedUndo, type RunPlan, SetUp } from './set-up.ts';
 import type { ActiveTrigger, Bake, State, StoredUndo } from './state.ts';
-import { distinctUndos, refuseUndone, standingKeys, storedUndo } from './undos.ts';
+import { distinctUndos, mayHaveMade, refuseUndone, standingKeys, storedUndo } from './undos.ts';
 
 /** A larger value is stored only if something reads it. A later reader has its flow baked again. */
 const MAX_UNREAD_LENGTH = 4096;
@@ -76,13 +76,11 @@ export async function bake(order: BakeOrder, runPlan: RunPlan): Promise<Baked> {
   }
   if (!baked && undos.length > 0) {
     standing = standingKeys((await order.latestState?.().catch(() => undefined)) ?? state ?? {});
-    // Nothing says what the bake of an older release has made, so only a flow's own failure undoes its steps.
-    const unknown = setUp.flows.filter(
-      ({ program, run }) =>
-        !run.failureScope.failure?.step && state?.bakes.some(({ flow, calls }) => flow === program.name && !calls),
-    );
-    for (const key of unknown.flatMap(({ keys }) => keys)) standing.add(key);
-    await setUp.undo(undos.filter((undo) => !stands(undo, undo.stored) && !unknown.includes(undo.flow)));
+    // A flow that has itself failed is undone whatever release has baked it before.
+    const failed = setUp.flows.filter(({ run }) => run.failureScope.failure?.step).map(({ program }) => program);
+    const others = files.flatMap(({ program }) => (program && !failed.includes(program) ? program : []));
+    const mayStand = (undo: StoredUndo): unknown => state && others.some((each) => mayHaveMade(each, state, undo));
+    await setUp.undo(undos.filter((undo) => !stands(undo, undo.stored) && !mayStand(undo.stored)));
   }
   const endings = await setUp.end();
   if (baked) return baked;

@@ -44,13 +44,15 @@ export interface ListedUndo {
   readonly flow: FlowSetUp;
   readonly call: StepCall;
   readonly record: StepRecord;
-  /** The key of the call that it undoes. A group has none. */
+  /** The key and the activity of the call that it undoes. A group has none. */
   readonly key: string | undefined;
+  readonly undoes: string | undefined;
   readonly order: number;
 }
 
 interface SharedCall {
   readonly key: string;
+  readonly activity: string;
   readonly output: Promise<unknown>;
   readonly flows: Set<FlowSetUp>;
   /** Its place among the finished calls of all the flows. */
@@ -231,7 +233,7 @@ export class FlowSetUp {
 
   #listing(call: StepCall, record: StepRecord, order: number): ListedUndo {
     const shared = this.#calls.get(call.label);
-    return { flow: this, call, record, key: shared?.key, order: shared?.order ?? order };
+    return { flow: this, call, record, key: shared?.key, undoes: shared?.activity, order: shared?.order ?? order };
   }
 
   async #onCall(call: StepCall): Promise<unknown> {
@@ -239,6 +241,7 @@ export class FlowSetUp {
     this.#setUp.parts.checkCall(key);
     const shared = remember(this.#setUp.calls, key, (): SharedCall => ({
       key,
+      activity: call.target.activity,
       output: callAsync(this.#environment, call),
       flows: new Set<FlowSetUp>(),
     }));

@@ -38,6 +38,8 @@ export interface StoredUndo extends Pick<StepCall, 'target' | 'attempts' | 'inpu
   readonly key: string;
   /** Stands for its own. */
   readonly undoKey: string;
+  /** The activity that it undoes, unless that is a group. */
+  readonly undoes?: string;
   /** Those whose set-up it is. */
   readonly flows: readonly string[];
   /** With `id`, it names the run that calls it. */

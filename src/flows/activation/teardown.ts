@@ -11,6 +11,7 @@ import { refuse } from '../../common/failure.ts';
 import type { TornDown, UndoListing } from '../../resources/flows.ts';
 import { idPart } from '../../temporal/names.ts';
 import { argumentOf, listRuns, queryOf, READS_AT_ONCE } from '../../temporal/open-runs.ts';
+import type { CompiledFlow } from '../compiler/compile.ts';
 import type { FlowFile } from '../compiler/project.ts';
 import { formatOf, reach, type Step, stepsIn, TEARDOWN, undoOf } from '../plan.ts';
 import { endOf } from '../runs/handle.ts';
@@ -19,6 +20,7 @@ import { fromPayload, type RunArgument, WORKFLOWS } from '../runs/recorded/proto
 import { runIdPrefix, type Runs } from '../runs/runs.ts';
 import { sharedIn } from '../shared-variables.ts';
 import type { State, StateStore, StoredUndo } from './state.ts';
+import { mayHaveMade } from './undos.ts';
 
 /** In this time the other hosts stop listening, and Temporal lists the runs that they have started. */
 const SETTLE_MS = 1000;
@@ -52,17 +54,25 @@ export class Teardown {
   /** Refuses what can be told before the triggers stop. */
   check(state: State, files: readonly FlowFile[]): void {
     const activations = state.activations.filter(({ flow }) => !this.#flows.includes(flow));
-    for (const { label, flows, target } of this.#divide({ ...state, activations }).due) {
+    const { due } = this.#divide({ ...state, activations });
+    for (const { label, flows, target } of due) {
       const served =
         target.queue === undefined && !target.isWorkflow && this.#runs.parts.dispatcher.find(target.activity);
       if (served && 'code' in served)
         refuse('flow-refused', `the step ${label} of ${flows[0]} cannot be undone: ${served.message}`);
     }
-    for (const { flow } of state.bakes.filter((baked) => !baked.calls && this.#flows.includes(baked.flow))) {
-      const steps = files.find(({ name }) => name === flow)?.program?.bake.steps ?? [];
-      if (!stepsIn(steps).some(({ action }) => undoOf(action))) continue;
-      refuse('stale-bake', `an older Riser has baked ${flow}, and stored no undos. First run: riser bake ${flow}`);
-    }
+    const isUnknown = (program: CompiledFlow): boolean =>
+      this.#flows.includes(program.name)
+        ? state.bakes.some(({ flow, calls }) => flow === program.name && !calls) &&
+          stepsIn(program.bake.steps).some(({ action }) => undoOf(action))
+        : activations.some(({ flow }) => flow === program.name) &&
+          due.some((undo) => mayHaveMade(program, state, undo));
+    const unknown = files.flatMap(({ name, program }) => (program && isUnknown(program) ? name : [])).join(' ');
+    if (unknown)
+      refuse(
+        'stale-bake',
+        `an older Riser has baked ${unknown}, and did not store what it made. First run: riser bake ${unknown}`,
+      );
   }
 
   /** The flows must have been deactivated. `wereActive` if that was just now. */

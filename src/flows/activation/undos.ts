@@ -2,9 +2,11 @@
 import { randomUUID } from 'node:crypto';
 import { refuse } from '../../common/failure.ts';
 import { remember } from '../../common/memo.ts';
+import type { CompiledFlow } from '../compiler/compile.ts';
 import { withoutSecrets } from '../compiler/shapes.ts';
 import type { StepRecord } from '../interpreter/scope.ts';
 import { parseValue, textOf } from '../json.ts';
+import { type Step, stepsIn } from '../plan.ts';
 import { type FlowSetUp, keyOf, type ListedUndo } from './set-up.ts';
 import type { Bake, State, StoredUndo } from './state.ts';
 
@@ -35,18 +37,28 @@ export function distinctUndos(listed: readonly ListedUndo[]): MadeUndo[] {
   });
 }
 
-export function storedUndo({ flow, call, key }: ListedUndo, counts = new Map<string, number>()): MadeUndo['stored'] {
+export function storedUndo(
+  { flow, call, key, undoes }: ListedUndo,
+  counts = new Map<string, number>(),
+): MadeUndo['stored'] {
   const { target, attempts, label } = call;
   const { name, undoInputs } = flow.program;
   const input = withoutSecrets(parseValue(textOf(call.input)), undoInputs.get(target)?.().shape, undefined) ?? null;
   const undoKey = `undo-${keyOf(target, input, counts)}`;
-  return { id: randomUUID(), key: key ?? undoKey, undoKey, flows: [name], label, target, attempts, input };
+  return { id: randomUUID(), key: key ?? undoKey, undoKey, undoes, flows: [name], label, target, attempts, input };
 }
 
 /** The keys of all the set-up that earlier commands have left standing. */
 export function standingKeys({ bakes, activations, undos = [] }: Partial<State>): Set<string> {
   const calls = [...(bakes ?? []), ...(activations ?? [])].flatMap((each) => each.calls ?? []);
   return new Set([...calls, ...undos.flatMap(({ key, undoKey }) => [key, undoKey])]);
+}
+
+/** The bake of a release before teardowns does not say what it has made, so any call of the same activity may be its own. */
+export function mayHaveMade(program: CompiledFlow, { bakes }: State, { undoes, flows }: StoredUndo): boolean {
+  if (!bakes.some(({ flow, calls }) => flow === program.name && !calls)) return false;
+  const calls = ({ action }: Step): boolean => action.kind === 'activity' && action.target.activity === undoes;
+  return flows.includes(program.name) || stepsIn(program.bake.steps).some(calls);
 }
 
 /**

@@ -266,6 +266,16 @@ describe('one program', () => {
     expect(world.calls).toEqual(['+live', '+made', '+Fail', '-made']);
   });
 
+  test('a failure leaves what the bake of an older release may have made', async () => {
+    const bad = {
+      steps: { ext: make('ext'), own: { activity: 'Login', infra: true, undo: 'Undo' }, bad: failing('ext', 'own') },
+    };
+    const world = new World({ bad, old: { steps: { ext: make('ext') } } });
+    world.state = { ...world.state, bakes: [{ flow: 'old', version: '', at: '', inputs: {}, frozen: {} }] };
+    await expect(world.bake('bad')).rejects.toThrow('it broke');
+    expect(world.calls).toEqual(['+ext', '+Login', '+Fail', '-Undo']);
+  });
+
   test('a tolerated failure does not undo what another flow has too', async () => {
     const steps = { same: make('ext', {}, { infra: undefined }), inner: { activity: 'Fail', after: ['same'] } };
     const world = new World({
