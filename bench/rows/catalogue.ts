@@ -15,6 +15,7 @@ import type { Workload } from '../workloads/workload.ts';
 import { decodingRows } from './decoding.ts';
 import { directRow } from './direct.ts';
 import { endToEndRow } from './end-to-end.ts';
+import { wakeUpRow } from './events.ts';
 import { forEachRow, recordedRouteRow, retryRow, subFlowRow, unrecordedRouteRow } from './flows.ts';
 import { grpcRow } from './grpc.ts';
 import { LATENCY, THROUGHPUT } from './metrics.ts';
@@ -121,6 +122,7 @@ export function allRows(dataDir?: string): Row[] {
     recordedRouteRow,
     forEachRow,
     subFlowRow,
+    wakeUpRow,
     retryRow,
     webhookRow,
     socketRow,

@@ -7,6 +7,7 @@ import { addAudit, addHostCommands } from './commands/host.ts';
 import { addInit, addNew } from './commands/init.ts';
 import { addRuns, addWorkflows } from './commands/runs.ts';
 import { addSchedules } from './commands/schedules.ts';
+import { addSend } from './commands/send.ts';
 import { addDev, addServe } from './commands/serve.ts';
 
 /** In the order of `riser --help`. A command imports heavy modules only when it runs, so that each starts quickly. */
@@ -22,6 +23,7 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   addTypes,
   addHostCommands,
   addFlowCommands,
+  addSend,
   addWorkflows,
   addRuns,
   addSchedules,

@@ -1,6 +1,6 @@
 // A method for each route of `resources/routes.ts` that a program or the `riser` command needs.
 import type { AuditFilter, AuditPage } from '../resources/audit.ts';
-import type { FlowChange, FlowCommand, FlowListing, RunPath } from '../resources/flows.ts';
+import type { EventOutcome, FlowChange, FlowCommand, FlowListing, RunPath } from '../resources/flows.ts';
 import type { ActivityDetail, ActivityListing, PluginListing } from '../resources/listings.ts';
 import { ROUTES } from '../resources/routes.ts';
 import type {
@@ -225,6 +225,17 @@ export class FlowsClient extends Section {
     options: { prune?: boolean; rotateLinks?: boolean; teardown?: boolean } = {},
   ): Promise<FlowChange> {
     return this.connection.request(ROUTES.flows[command], { json: { flows, ...options } });
+  }
+
+  /** Wakes the run that waits for the event with this key. If none does yet, the event is kept for it. */
+  send(
+    event: string,
+    key: string | number | bigint,
+    body?: unknown,
+    { idempotencyKey }: Pick<CallOptions, 'idempotencyKey'> = {},
+  ): Promise<EventOutcome> {
+    const headers = { 'idempotency-key': idempotencyKey };
+    return this.connection.request(ROUTES.flows.send, { params: { name: event }, json: { key, body }, headers });
   }
 
   /** The steps of a flow's run, and what became of each. */

@@ -21,6 +21,7 @@ export const FAILURES = {
   'unknown-run': { status: 404, retryable: false, title: 'No such run' },
   'unknown-schedule': { status: 404, retryable: false, title: 'No such schedule' },
   'unknown-flow': { status: 404, retryable: false, title: 'No such flow' },
+  'unknown-event': { status: 404, retryable: false, title: 'No flow waits for the event' },
   'method-not-allowed': { status: 405, retryable: false, title: 'The path does not take this method' },
   conflict: { status: 409, retryable: false, title: 'The request does not fit the present state' },
   'stale-bake': { status: 409, retryable: false, title: 'The flow needs a bake' },

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
-import { type Failure, refuse } from '../common/failure.ts';
+import { CallError, type Failure, refuse } from '../common/failure.ts';
 import { formatProblem } from '../common/problem.ts';
 import { within } from '../common/timers.ts';
 import type { TaskParts } from '../host/attempts/attempt.ts';
@@ -9,7 +9,7 @@ import type { HttpServer } from '../host/http/port.ts';
 import type { LifeCycle } from '../host/life-cycle.ts';
 import type { Registry } from '../host/registry.ts';
 import type { PluginEnvironment } from '../plugins/config.ts';
-import type { FiredRun } from '../resources/flows.ts';
+import type { EventOutcome, FiredRun } from '../resources/flows.ts';
 import type { StaleFlow } from '../resources/listings.ts';
 import type { Schema } from '../schema/contract.ts';
 import { Audit } from '../store/audit.ts';
@@ -21,8 +21,12 @@ import { Listeners } from './activation/listeners.ts';
 import { type FlowsSnapshot, staleFlows } from './activation/listings.ts';
 import { isLeased, Reconciler } from './activation/reconciler.ts';
 import { FlowSchedules } from './activation/schedules.ts';
-import { type State, StateStore } from './activation/state.ts';
-import { compileProject, type FlowFile } from './compiler/project.ts';
+import { type State, StateStore, triggersOf } from './activation/state.ts';
+import { type Waits, waitsOf } from './compiler/events.ts';
+import { compileProject, type FlowFile, plansOf } from './compiler/project.ts';
+import { eventActivities } from './events/activities.ts';
+import { Events } from './events/events.ts';
+import { readRequest } from './events/request.ts';
 import { textOf } from './json.ts';
 import { Leases } from './leases/leases.ts';
 import type { Plan } from './plan.ts';
@@ -84,6 +88,8 @@ export class Flows {
   #port: HttpServer | undefined;
   #state: State | undefined;
   #stale: readonly StaleFlow[] = [];
+  /** Those of the files, and of the active flows. */
+  #waits: Waits = new Map();
   #hasFiles = false;
   #temporal: Linked | undefined;
   #onReady = (): void => {};
@@ -95,7 +101,8 @@ export class Flows {
     const limits = { store: files.dir, maxContainers: settings.budgets.containers };
     this.ready = new Promise((resolve) => (this.#onReady = resolve));
     this.#parts = parts;
-    this.#runs = new Runs(parts, new ValueStore(files));
+    const valueStore = new ValueStore(files);
+    this.#runs = new Runs(parts, valueStore, new Events(parts, valueStore, () => this.#knownWaits()));
     this.keeperFor = outputKeeper(settings.service, this.#runs.valueStore);
     this.#services = {
       ...parts,
@@ -127,6 +134,11 @@ export class Flows {
   /** The state has yet to be read from Temporal. */
   get isCatchingUp(): boolean {
     return this.#temporal !== undefined && !this.#state;
+  }
+
+  /** The names of the events that flows wait for. */
+  get events(): string[] {
+    return [...waitsOf(plansOf(this.files)).keys()].sort();
   }
 
   get stale(): readonly StaleFlow[] {
@@ -208,6 +220,14 @@ export class Flows {
     );
   }
 
+  /** `json` is that of `{ key, body }`. */
+  async send(event: string, json: Uint8Array, id: string | undefined): Promise<EventOutcome> {
+    const request = await readRequest(json, this.#parts.settings.budgets.containers);
+    const isKeyPublic = this.#waits.get(event)?.every(({ isKeySecret }) => !isKeySecret);
+    const send = (): Promise<EventOutcome> => this.#runs.events.send({ ...request, event, id });
+    return this.#audited('send', event, send, isKeyPublic ? request.key : undefined);
+  }
+
   /** For a host that drains: lets the runs that this host holds end, and gives up the rest. Gives the drain time that is left. */
   async drain(): Promise<number> {
     const { drainMs } = this.#parts.settings;
@@ -236,10 +256,11 @@ export class Flows {
     log.info({ url: this.#port.url, routes: base }, 'public port open');
     const slots = link.admission.slotsFor(flowQueueOf(service));
     const taskParts = { ...this.#parts, service, server: link.server, keeperFor: this.keeperFor, slots };
+    const { valueStore, events } = this.#runs;
     void link.sideWorkers.set('flows', {
       taskQueue: flowQueueOf(service),
       workflowBundle: { code },
-      activities: flowActivities(taskParts, this.#runs.valueStore, base),
+      activities: { ...flowActivities(taskParts, valueStore, base), ...eventActivities(events, valueStore, slots) },
       sinks: flowEnds(this.#parts, link).sinks,
       // A run whose host has died moves on after this.
       stickyQueueScheduleToStartTimeout: '2s',
@@ -266,10 +287,19 @@ export class Flows {
       this.#parts.environment.withholdNamedIn(textOf(state));
       await this.#listeners.follow(state.activations);
       this.#state = state;
+      this.#waits = waitsOf([...plansOf(this.files), ...triggersOf(state.activations).map(({ plan }) => plan)]);
       this.#noteStale();
       if (next) this.#temporal?.reconciler.soon();
       this.#onReady();
     });
+  }
+
+  /** A host that has just started must not refuse an event for a flow that it has yet to learn of. */
+  async #knownWaits(): Promise<Waits> {
+    const { states } = this.#connected();
+    if (!this.#state) await states.current();
+    if (!this.#state || !this.#hasFiles || !this.#parts.registry.isLoaded) throw new CallError(STARTING);
+    return this.#waits;
   }
 
   /** Warns once of each flow that has become stale. */

@@ -105,6 +105,8 @@ export interface WaitAction {
   readonly key: Value;
   readonly schema?: Schema;
   readonly timeoutMs?: number;
+  /** Its key is made from a secret, and stays out of listings and the audit. */
+  readonly isKeySecret?: true;
   /** As a form's: stands for the body after the time-out. */
   readonly blank?: JsonObject;
 }
@@ -114,7 +116,11 @@ export interface SendAction {
   readonly kind: 'send';
   readonly event: string;
   readonly key: Value;
+  /** As a wait's. */
+  readonly isKeySecret?: true;
   readonly body: Value;
+  /** The schemas of the project's waits for the event that have secret fields, which a listing of the run must mask. */
+  readonly secretsBy?: readonly Schema[];
 }
 
 /** A loop's body or, in format 4, a group or the steps of another flow. */
@@ -374,6 +380,10 @@ export function reach(start: Iterable<string>, next: (name: string) => Iterable<
   const reached = new Set(start);
   for (const name of reached) for (const each of next(name)) reached.add(each);
   return reached;
+}
+
+export function waitsIn(steps: readonly Step[]): WaitAction[] {
+  return stepsIn(steps).flatMap(({ action }) => (action.kind === 'wait' ? action : []));
 }
 
 export function repliesIn(steps: readonly Step[]): ReplyAction[] {

@@ -1,6 +1,7 @@
 // What the host's HTTP API says of flows.
 import type { Problem } from '../common/problem.ts';
 import type { Schema } from '../schema/contract.ts';
+import type { WaitListing } from './runs.ts';
 
 export type FlowCommand = 'bake' | 'activate' | 'resync' | 'deactivate';
 
@@ -134,6 +135,8 @@ export interface RunPath {
   trail: PathEntry[];
   /** The forms that it is waiting for. */
   forms: { label: string; url: string }[];
+  /** The events that it is waiting for. */
+  waits: WaitListing[];
 }
 
 export interface PathEntry {
@@ -149,6 +152,17 @@ export interface PathEntry {
   isKept?: true;
   /** Of a long loop: how many entries for its items are left out. */
   leftOut?: number;
+}
+
+/** What became of an event that was sent. */
+export interface EventOutcome {
+  status: 'delivered' | 'kept';
+  /** The id of the run that took it. */
+  runId?: string;
+  /** Until when a wait can still take it. */
+  keptUntil?: string;
+  /** Its idempotency key had been used, and this is what became of the first. */
+  isRepeat: boolean;
 }
 
 export interface FiredReply {

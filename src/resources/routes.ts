@@ -130,6 +130,12 @@ export const ROUTES = {
       { ...FLOW_OPERATION, takesPayload: true },
       'Run one trigger with an event.',
     ),
+    send: route(
+      'POST',
+      '/v1/events/{name}',
+      { ...FLOW_OPERATION, takesPayload: true },
+      'Send an event to the run that waits for its key. A repeat with the same Idempotency-Key is no second event.',
+    ),
     runPath: route('GET', '/v1/flow-runs/{id}', FLOW_OPERATION, "The steps of a flow's run."),
   },
 };

@@ -143,6 +143,17 @@ export interface RunHistory {
   next?: number;
 }
 
+/** An event that a flow's run is waiting for. */
+export interface WaitListing {
+  /** The step's. */
+  label: string;
+  event: string;
+  /** Absent if it is very long. */
+  key?: string;
+  /** Its time-out. */
+  until?: string;
+}
+
 export interface RunDetail extends RunListing, RunHistory {
   input?: unknown;
   result?: unknown;
@@ -154,6 +165,8 @@ export interface RunDetail extends RunListing, RunHistory {
   /** The `runId` of the run that it is the retry of. */
   retryOf?: string;
   pending: PendingAttempt[];
+  /** Set for an open run of a flow that has a `wait` step. */
+  waits?: WaitListing[];
 }
 
 /**

@@ -42,6 +42,8 @@ export interface HostOptions extends PlatformOptions {
   keepUploadsMs?: number;
   /** The most that those may take together. Default: half of their disk. */
   uploadQuotaBytes?: number;
+  /** How long an event that comes before its wait is kept. Default: 24 hours. */
+  keepEventsMs?: number;
   /** The memory that the host's budgets are shares of. Default: its container's limit, else an eighth of the machine's. */
   memoryBytes?: number;
   /** Allows everything on the operator's port. Default: `RISER_TOKEN`. */
@@ -73,6 +75,8 @@ export type Settings = Readonly<
 >;
 
 export const DEFAULT_DRAIN_MS = 10_000;
+
+const MAX_KEEP_EVENTS_MS = 3650 * 86_400_000;
 
 const LOG_SETTINGS: readonly string[] = ['debug', 'info', 'warn', 'error', 'silent'] satisfies LogSetting[];
 
@@ -122,6 +126,7 @@ export function resolveSettings(options: HostOptions): Settings {
     tenant: options.tenant ?? 'local',
     keepUploadsMs: options.keepUploadsMs ?? 7 * 86_400_000,
     uploadQuotaBytes: options.uploadQuotaBytes,
+    keepEventsMs: options.keepEventsMs ?? 86_400_000,
     budgets: budgetsFor(options.memoryBytes),
     token: options.token || env.RISER_TOKEN || undefined,
     callToken: options.callToken || env.RISER_CALL_TOKEN || undefined,
@@ -159,7 +164,7 @@ function check({ dir, service, host, port, token, logLevel, platform }: Settings
   }
 }
 
-function checkPublic({ publicUrl, tenant, keepUploadsMs }: Settings): void {
+function checkPublic({ publicUrl, tenant, keepUploadsMs, keepEventsMs }: Settings): void {
   if (publicUrl !== undefined && !(/^https?:\/\/[^?#]+$/.test(publicUrl) && URL.canParse(publicUrl))) {
     throw new Error(`"${publicUrl}" cannot be the public address, which looks like https://api.example.com.`);
   }
@@ -167,6 +172,8 @@ function checkPublic({ publicUrl, tenant, keepUploadsMs }: Settings): void {
     throw new Error(`"${tenant}" cannot name a tenant: use letters, digits, "_" and "-".`);
   }
   if (!(keepUploadsMs >= 1000)) throw new Error('Uploads must be kept for at least a second.');
+  if (!(keepEventsMs >= 1000 && keepEventsMs <= MAX_KEEP_EVENTS_MS))
+    throw new Error('Events must be kept for at least a second, and for at most 3650 days.');
 }
 
 /** Whether a folder can be written, or made. */

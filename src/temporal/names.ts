@@ -49,6 +49,9 @@ export function hookQueueOf(service: string): string {
   return `${idPart(service)}.hooks`;
 }
 
+/** Holds the events and the waits of one key. It is on the flows' queue, and is nobody's run. */
+export const MAILBOX_WORKFLOW = 'RiserMailbox';
+
 /** Every queue on which the hosts of a service run workflows. */
 export function queuesOf(service: string): string[] {
   return [service, flowQueueOf(service), callQueueOf(service), hookQueueOf(service)];

@@ -7,7 +7,7 @@ import { remember } from '../common/memo.ts';
 import { plainText } from '../envelope/payloads.ts';
 import type { RunFilter, RunStatus } from '../resources/runs.ts';
 import { type HistoryEvent, startOf } from './history.ts';
-import { queuesOf } from './names.ts';
+import { MAILBOX_WORKFLOW, queuesOf } from './names.ts';
 import { ignoringMissing, pagesOf } from './requests.ts';
 import type { TemporalServer } from './server.ts';
 
@@ -164,6 +164,7 @@ export function queryOf(service: string, { workflow, status, prefix, since, unti
   const [stem] = prefix?.split(/["\\]/) ?? [];
   const conditions = [
     `TaskQueue IN (${queuesOf(service).map(quoted).join(', ')})`,
+    `WorkflowType != ${quoted(MAILBOX_WORKFLOW)}`,
     workflow && `WorkflowType = ${quoted(workflow)}`,
     status && `ExecutionStatus = ${quoted(STATUS_NAMES[status])}`,
     stem && `WorkflowId STARTS_WITH ${quoted(stem)}`,
@@ -171,6 +172,11 @@ export function queryOf(service: string, { workflow, status, prefix, since, unti
     until && `StartTime < ${quoted(until)}`,
   ];
   return conditions.filter(Boolean).join(' AND ');
+}
+
+/** All that is open on a service's queues. Unlike `queryOf`, it includes the mailboxes. */
+export function openQueryOf(service: string): string {
+  return `TaskQueue IN (${queuesOf(service).map(quoted).join(', ')}) AND ExecutionStatus = "Running"`;
 }
 
 /** Temporal reports a damaged page token as a fault of its own, so each one carries a checksum. */

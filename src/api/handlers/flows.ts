@@ -40,6 +40,12 @@ export const handlers: Handlers<'flows'> = {
     sendBody(reply.hijack().raw, 200, json);
   },
 
+  async send({ parts, params: { name }, body, requestId }) {
+    const flows =
+      (await parts.flows()) ?? refuse('unknown-event', 'the project has no flows, so none waits for an event');
+    return flows.send(name, body, requestId());
+  },
+
   async runPath({ parts, params: { id }, queryAs }) {
     await flowsOf(parts);
     const { runPath } = await import('../../operations/runs/run-path.ts');

@@ -32,9 +32,9 @@ export const handlers: Handlers<'host'> = {
   activity: async ({ parts, params, reply }) =>
     sendInTurns(reply, await activityDetail(activityNamed(parts.dispatcher, params.name), parts.registry.history)),
 
-  async openApi({ parts: { registry, settings }, reply }) {
+  async openApi({ parts: { registry, settings, flows }, reply }) {
     const activities = await mapInTurns(registry.listed, activityListing);
-    return sendInTurns(reply, await openApiDocument(settings.service, activities));
+    return sendInTurns(reply, await openApiDocument(settings.service, activities, (await flows())?.events));
   },
 
   /** As protobuf's JSON or, for a caller that accepts them, as the very bytes that Consul holds. */

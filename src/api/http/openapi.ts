@@ -43,8 +43,30 @@ const PROBLEM = {
   },
 };
 
-/** An OpenAPI 3.1 document with the two ways to call each activity. */
-export async function openApiDocument(service: string, activities: readonly ActivityListing[]): Promise<object> {
+const EVENT = {
+  type: 'object',
+  required: ['key'],
+  properties: { key: { type: ['string', 'number'] }, body: { description: "Decoded by the wait's schema." } },
+  additionalProperties: false,
+};
+
+const EVENT_OUTCOME = {
+  type: 'object',
+  required: ['status', 'isRepeat'],
+  properties: {
+    status: { type: 'string', enum: ['delivered', 'kept'] },
+    runId: text,
+    keptUntil: { type: 'string', format: 'date-time' },
+    isRepeat: { type: 'boolean' },
+  },
+};
+
+/** An OpenAPI 3.1 document with the two ways to call each activity, and a way to send each event. */
+export async function openApiDocument(
+  service: string,
+  activities: readonly ActivityListing[],
+  events: readonly string[] = [],
+): Promise<object> {
   const stems = stemsOf(
     activities.map(({ name }) => name),
     SEPARATORS.openApi,
@@ -58,7 +80,10 @@ export async function openApiDocument(service: string, activities: readonly Acti
     openapi: '3.1.0',
     info: { title: service, version: VERSION, description: `The activities on the task queue ${service}.` },
     security: [{}, { token: [] }],
-    paths: Object.fromEntries(activities.flatMap((activity) => callPaths(activity, stems.get(activity.name)!))),
+    paths: Object.fromEntries([
+      ...activities.flatMap((activity) => callPaths(activity, stems.get(activity.name)!)),
+      ...eventPaths(events),
+    ]),
     components: {
       schemas: Object.fromEntries([...schemas.flat(), ['Problem', PROBLEM]]) as object,
       parameters: PARAMETERS,
@@ -85,6 +110,26 @@ function callPaths({ name, kind, plugin, description }: ActivityListing, stem: s
         requestBody: { content: json('Input') },
         responses: {
           200: { description: 'The output.', content: json('Output') },
+          default: FAILED,
+        },
+      },
+    },
+  ]);
+}
+
+function eventPaths(events: readonly string[]): [string, object][] {
+  const stems = stemsOf(events, SEPARATORS.openApi);
+  return events.map((name) => [
+    pathOf(ROUTES.flows.send, { name }),
+    {
+      post: {
+        operationId: `send${stems.get(name)}`,
+        tags: ['events'],
+        description: `${ROUTES.flows.send.summary} It needs the operator's token.`,
+        parameters: [{ $ref: '#/components/parameters/idempotencyKey' }],
+        requestBody: { required: true, content: { 'application/json': { schema: EVENT } } },
+        responses: {
+          200: { description: 'What became of it.', content: { 'application/json': { schema: EVENT_OUTCOME } } },
           default: FAILED,
         },
       },

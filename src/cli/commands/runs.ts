@@ -15,6 +15,7 @@ import {
   type RunFilter,
   type RunStatus,
   type RunStep,
+  type WaitListing,
 } from '../../resources/runs.ts';
 import {
   type Answer,
@@ -183,6 +184,7 @@ function runLines(run: RunDetail, steps: string[]): string[] {
     ...section('Failure', failureLines(run.failure)),
     ...section(stuck, failureLines(run.stuckOn)),
     ...section('Pending attempts', table(run.pending.map(attemptRow))),
+    ...section('Waiting for', table(run.waits?.map(waitRow) ?? [])),
     ...steps,
   ];
   const result = section('Result', jsonLines(run.result));
@@ -236,6 +238,10 @@ function attemptRow({ activity, state, attempt, maxAttempts, nextAttemptAt, last
   const count = `attempt ${attempt}${maxAttempts ? ` of ${maxAttempts}` : ''}`;
   const progress = nextAttemptAt ? `next at ${toTheSecond(nextAttemptAt)}` : state;
   return [plain(activity), count, progress, firstLine(lastFailure?.message)];
+}
+
+function waitRow({ label, event, key = '(a long key)', until }: WaitListing): string[] {
+  return [plain(label), plain(event), plain(key), until === undefined ? '' : `until ${toTheSecond(until)}`];
 }
 
 function stepRow({ scheduledAt, endedAt, kind, name, label, status, failure }: RunStep): string[] {

@@ -15,6 +15,7 @@ import type { Tunnel } from '../tunnel.ts';
 interface HostFlags extends HostOptions {
   drain?: number;
   keepUploads?: number;
+  keepEvents?: number;
   uploadQuota?: number;
   memory?: number;
 }
@@ -132,6 +133,11 @@ function withHostFlags(command: Command): Command {
     .option('--tenant <name>', 'routes are served below /connect/<tenant>/', 'local')
     .option('--keep-uploads <time>', 'how long uploaded files are kept (default: 7d)', asMilliseconds)
     .option('--upload-quota <size>', 'the most that they may take (default: half of their disk)', asBytes)
+    .option(
+      '--keep-events <time>',
+      'how long an event that comes before its wait is kept (default: 24h)',
+      asMilliseconds,
+    )
     .option('--memory <size>', "what the host's budgets are shares of (default: its container's limit)", asBytes)
     .option('--grpc-port <port>', "open the platform's direct runtime on this port (default: 9400 with Consul)", asPort)
     .option('--grpc-host <address>', 'its address; any but loopback needs BACKPLANE_INTERNAL_SECRET')
@@ -143,8 +149,15 @@ function withHostFlags(command: Command): Command {
     );
 }
 
-function hostOptionsOf({ drain, keepUploads, uploadQuota, memory, ...flags }: HostFlags): HostOptions {
-  return { ...flags, drainMs: drain, keepUploadsMs: keepUploads, uploadQuotaBytes: uploadQuota, memoryBytes: memory };
+function hostOptionsOf({ drain, keepUploads, keepEvents, uploadQuota, memory, ...flags }: HostFlags): HostOptions {
+  return {
+    ...flags,
+    drainMs: drain,
+    keepUploadsMs: keepUploads,
+    keepEventsMs: keepEvents,
+    uploadQuotaBytes: uploadQuota,
+    memoryBytes: memory,
+  };
 }
 
 function asPort(text: string): number {

@@ -20,6 +20,7 @@ import {
 import type { Problems } from '../problems.ts';
 import { sharedIn, sharedReadsOf, sharedVariable } from '../shared-variables.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
+import type { WrittenSend } from './events.ts';
 import { checkFit, checkRequiredFields } from './fit.ts';
 import { flowFormat, STEP_PARTS, strayKeyRemedy, type WrittenFlow } from './format.ts';
 import { chainTo, downstreamOf, selectSteps } from './graph.ts';
@@ -55,6 +56,7 @@ export interface CompiledFlow {
   readonly undoInputs: UndoInputs;
   /** The shape of each reply's body, by its value in `steps` and in the plans. */
   readonly replies: ReadonlyMap<Value, Shape>;
+  readonly sends: readonly WrittenSend[];
   /** What a flow that calls it gets. */
   readonly result: Shape;
   /** Warnings about what is legal and probably not meant. */
@@ -67,7 +69,7 @@ const MAX_LOOP_DEPTH = 10;
 const WAITS_FOR: Readonly<Record<string, string>> = { sleep: 'a sleep', form: 'a form', wait: 'an event' };
 
 /** A flow with its expressions compiled, before it is divided into plans. */
-interface Checked extends Pick<CompiledFlow, 'written' | 'steps' | 'replies' | 'infra' | 'undoInputs'> {
+interface Checked extends Pick<CompiledFlow, 'written' | 'steps' | 'replies' | 'sends' | 'infra' | 'undoInputs'> {
   /** It binds a hook in backplane's own format, with `hook` at its top. */
   readonly isPlatformFile: boolean;
   readonly triggers: readonly CheckedTrigger[];
@@ -135,8 +137,8 @@ function check(flow: string, written: WrittenFlow, context: CompileContext): Che
   }
   const infraNames = Object.keys(writtenSteps).filter((name) => writtenSteps[name]!.infra);
   const infra = new Map(infraNames.map((name) => [name, names.find(name)!.shape()]));
-  const { replies, undoInputs } = compiler;
-  return { written, isPlatformFile, triggers, steps, infra, result, handler, replies, undoInputs };
+  const { replies, sends, undoInputs } = compiler;
+  return { written, isPlatformFile, triggers, steps, infra, result, handler, replies, sends, undoInputs };
 }
 
 /** Makes a trigger readable, and gives the function that compiles its input, if it has one. */
@@ -185,6 +187,7 @@ function assemble(name: string, checked: Checked): CompiledFlow {
     written,
     steps: handler ? [...steps, handler] : steps,
     replies,
+    sends: checked.sends,
     result: unwritten(result?.shape ?? recordOf({})),
     bake: planOf(bake),
     triggers: triggers.map(({ input, ...trigger }, index) => ({

@@ -108,7 +108,7 @@ export function checkSecretsKept(given: Shape, wanted: Shape, subject: string, p
   };
   for (const keys of unmarkedSecrets(given, wanted).filter((each) => each.reduce(memberOf, wanted))) {
     const place = keys.length > 0 ? `${keys.map((key) => key ?? '*').join('.')} of ${subject}` : subject;
-    const remedy = 'Mark it with x-secret: true in the schema of that call trigger.';
+    const remedy = 'Mark it with x-secret: true in the schema by which that flow takes it.';
     problems.add(path, { code: 'type-mismatch', message: `${place} is a secret here, and not in that flow`, remedy });
   }
 }

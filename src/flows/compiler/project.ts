@@ -3,15 +3,16 @@ import { join } from 'node:path';
 import { remember } from '../../common/memo.ts';
 import { byLocation, problemsOf, Refusal } from '../../common/problem.ts';
 import type { Registry } from '../../host/registry.ts';
-import { type Document, readDocument } from '../../plugins/descriptor/document.ts';
+import { type FileDocument, readDocument } from '../../plugins/descriptor/document.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { Catalog } from '../catalog.ts';
-import { namesIn, needsOf } from '../plan.ts';
+import { namesIn, needsOf, type Plan } from '../plan.ts';
 import { type Fault, FaultError, type FlowProblem, problemAt, Problems, suggest } from '../problems.ts';
 import { describeAddress, overlaps } from '../public/router.ts';
 import { sharedIn, sharedVariable } from '../shared-variables.ts';
 import type { Claim } from '../triggers/trigger.ts';
 import { type CompiledFlow, compileFlow, declaredSteps } from './compile.ts';
+import { checkSends, markSentSecrets, waitsOf } from './events.ts';
 import type { Names } from './names.ts';
 import { sharingFaults } from './sharing.ts';
 import type { CallableFlow, CompileContext } from './triggers.ts';
@@ -26,7 +27,7 @@ export interface FlowFile {
 
 interface Compiled extends FlowFile {
   readonly problems: FlowProblem[];
-  readonly document?: Document;
+  readonly document?: FileDocument;
 }
 
 /** A trigger, with the address or name that it claims. */
@@ -109,12 +110,19 @@ export function compileFolder(folder: string, catalog: Catalog): FlowFile[] {
     const { problems, document } = flows[names.indexOf(flow)]!;
     problems.push(problemAt(document!, path, fault));
   }
-  return flows.map(({ name, file, program, problems }) => ({
-    name,
-    file,
-    program: problems.length === 0 ? program : undefined,
-    problems: problems.sort(byLocation),
-  }));
+  const waits = waitsOf(plansOf(flows));
+  markSentSecrets(plansOf(flows), waits);
+  return flows.map(({ name, file, program, problems: own, document }) => {
+    const sent = checkSends(program?.sends ?? [], document!, waits);
+    const problems = [...own, ...sent.problems].sort(byLocation);
+    const checked = program && { ...program, notes: [...program.notes, ...sent.notes] };
+    return { name, file, program: problems.length === 0 ? checked : undefined, problems };
+  });
+}
+
+/** The plans of all the triggers of these files. */
+export function plansOf(files: readonly FlowFile[]): Plan[] {
+  return files.flatMap(({ program }) => program?.triggers.map(({ plan }) => plan) ?? []);
 }
 
 function refuse(code: Fault['code'], message: string, remedy: string): never {

@@ -17,9 +17,11 @@ import {
   stepsIn,
   type Target,
   type Value,
+  type WaitAction,
 } from '../plan.ts';
 import { FaultError, type Problems, suggest } from '../problems.ts';
 import { compileArguments } from './arguments.ts';
+import type { WrittenSend } from './events.ts';
 import { checkFit, checkRequiredFields, checkSecretsKept, missingFields, withSecretFields } from './fit.ts';
 import { compileForm } from './form-step.ts';
 import type { WrittenStep, WrittenSteps } from './format.ts';
@@ -31,6 +33,7 @@ import { compileReply } from './replies.ts';
 import {
   BOOL,
   DYN,
+  holdsSecret,
   INT,
   join,
   listOf,
@@ -76,6 +79,7 @@ export class StepCompiler {
   /** The shape of each reply's body. */
   readonly replies = new Map<Value, Shape>();
   readonly undoInputs = new Map<Target, () => UndoInput>();
+  readonly sends: WrittenSend[] = [];
   readonly #problems: Problems;
   readonly #context: CompileContext;
   /** The triggers whose messages a loop takes. */
@@ -207,9 +211,10 @@ export class StepCompiler {
     if (written.form) return this.#form(name, written.form, [...path, 'form'], names);
     if (written.wait) return this.#wait(written.wait, [...path, 'wait'], names);
     if (written.send) {
-      const { event, key } = this.#event(written.send, [...path, 'send'], names);
-      const body = this.#compile(written.send.body ?? {}, [...path, 'send', 'body'], names).value;
-      return { action: { kind: 'send', event, key, body }, shape: EMPTY };
+      const { event, ...keyed } = this.#event(written.send, [...path, 'send'], names);
+      const { value: body, shape } = this.#compile(written.send.body ?? {}, [...path, 'send', 'body'], names);
+      this.sends.push({ event, body: shape, path: [...path, 'send'] });
+      return { action: { kind: 'send', event, ...keyed, body }, shape: EMPTY };
     }
     if (written.steps ?? written.flow !== undefined) return this.#group(name, written, path, names);
     const candidates = (written.firstOf ?? [null]).map((each, at) =>
@@ -235,13 +240,17 @@ export class StepCompiler {
   }
 
   /** The name may have the quotes that text needs elsewhere. */
-  #event(written: { event: string; key: unknown }, path: Path, names: Names): { event: string; key: Value } {
+  #event(
+    written: { event: string; key: unknown },
+    path: Path,
+    names: Names,
+  ): Pick<WaitAction, 'event' | 'key' | 'isKeySecret'> {
     const { value: key, shape } = this.#compile(written.key, [...path, 'key'], names);
     if (!KEY_KINDS.includes(shape.kind)) {
       const message = `key must be text or a number, and this is ${nameOf(shape)}`;
       this.#problems.add([...path, 'key'], { code: 'type-mismatch', message, remedy: 'Give it an id.' });
     }
-    return { event: written.event.replaceAll("'", ''), key };
+    return { event: written.event.replaceAll("'", ''), key, isKeySecret: holdsSecret(shape) || undefined };
   }
 
   /** A loop's body, a group, or a call of another flow. */

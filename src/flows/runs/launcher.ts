@@ -101,6 +101,7 @@ export class Launcher {
       variablesOf(this.#launch, event),
       this.#provenanceOf(options),
       runs.parts,
+      runs.events,
       caller,
     );
     return runs.keepInMemory(run, argument);

@@ -8,6 +8,7 @@ import type { RunCounts } from '../../telemetry/metrics.ts';
 import { idPart } from '../../temporal/names.ts';
 import type { OpenRun } from '../../temporal/open-runs.ts';
 import { ENDINGS } from '../../temporal/run-ends.ts';
+import type { Events } from '../events/events.ts';
 import type { Ending, MakeRun } from '../interpreter/run.ts';
 import { outline, type RunFailure } from '../interpreter/scope.ts';
 import { parseValue, textOf } from '../json.ts';
@@ -47,15 +48,17 @@ export function runIdPrefix(service: string, flow: string): string {
 export class Runs {
   readonly parts: RunParts;
   readonly valueStore: ValueStore;
+  readonly events: Events;
   readonly #open = new InFlight<RecordedRun | UnrecordedRun>();
   #opened = 0;
   /** How many runs are being written down. */
   #writing = 0;
   #onIdle: (() => void) | undefined;
 
-  constructor(parts: RunParts, valueStore: ValueStore) {
+  constructor(parts: RunParts, valueStore: ValueStore, events: Events) {
     this.parts = parts;
     this.valueStore = valueStore;
+    this.events = events;
   }
 
   /** Runs a bake's plan in memory. `variables` gains the value of each step. */
@@ -63,7 +66,7 @@ export class Runs {
     const provenance = { service: this.parts.settings.service, flow: plan.flow };
     const id = `${runIdPrefix(provenance.service, plan.flow)}-bake/${randomRunKey()}`;
     const argument: RunArgument = { ...provenance, plan, variables: {}, answer: 'report' };
-    const inMemory = new UnrecordedRun(id, plan, variables, provenance, { ...this.parts, makeRun });
+    const inMemory = new UnrecordedRun(id, plan, variables, provenance, { ...this.parts, makeRun }, this.events);
     const ending = await endOf(this.keepInMemory(inMemory, () => Promise.resolve(argument)));
     if (!ending.stop) return { ...ending, id };
     const failed = { stop: ending.stop, trail: inMemory.run.records };

@@ -13,7 +13,7 @@ import type { TemporalLink } from '../../host/temporal-link.ts';
 import { expiryOf, fileIdsIn, type FileStore } from '../../store/files.ts';
 import { readEvent } from '../../temporal/history.ts';
 import { queuesOf } from '../../temporal/names.ts';
-import { eventsOf, listRuns, openCalls, payloadsIn, queryOf, READS_AT_ONCE } from '../../temporal/open-runs.ts';
+import { eventsOf, listRuns, openCalls, openQueryOf, payloadsIn, READS_AT_ONCE } from '../../temporal/open-runs.ts';
 import { ignoringMissing } from '../../temporal/requests.ts';
 import { reasonOf, type TemporalServer } from '../../temporal/server.ts';
 import { pendingSchedules } from '../../workflows/uses.ts';
@@ -89,7 +89,8 @@ const utf8 = new TextDecoder();
 /**
  * Which stored files a service still needs. An id is plain data that flows, handlers and workflows copy freely, so the
  * only complete record is what Temporal holds: the histories of open runs, durable calls and the schedules' inputs. The
- * state of flows, with its frozen values, and the positions of polls are the arguments of open runs.
+ * state of flows, with its frozen values, and the positions of polls are the arguments of open runs, and
+ * the events that are kept are in the histories of their mailboxes.
  */
 class FileUses {
   readonly #server: TemporalServer;
@@ -129,7 +130,7 @@ class FileUses {
   }
 
   async #inRuns(known: readonly string[]): Promise<[string, Named][]> {
-    const listed = await listRuns(this.#server, queryOf(this.#service, { status: 'running' }));
+    const listed = await listRuns(this.#server, openQueryOf(this.#service));
     const histories = new Map<string, ReadHistory>();
     const users: [string, Named][] = [];
     const asked = new Set<string>();

@@ -10,9 +10,11 @@ import { helperFor, poolForBytes } from '../../common/helper-threads.ts';
 import { isObject, type JsonObject } from '../../common/json.ts';
 import { formsOf, MASK, TextMasker } from '../../common/masking.ts';
 import { lazy } from '../../common/memo.ts';
+import { type Delivery, EVENT_ACTIVITIES, type SendArgument, WAIT_MESSAGES } from '../../flows/events/protocol.ts';
 import type { StepRecord } from '../../flows/interpreter/scope.ts';
 import type { ValueRef } from '../../flows/interpreter/value-refs.ts';
 import {
+  type Action,
   callsOf,
   type FormAction,
   type NestedStep,
@@ -20,6 +22,7 @@ import {
   type StepsAction,
   stepsIn,
   type Target,
+  waitsIn,
 } from '../../flows/plan.ts';
 import {
   ACTIVITIES,
@@ -31,7 +34,7 @@ import {
 import { type AttemptReport, REPORT_SIGNAL } from '../../host/attempts/attempt-end.ts';
 import type { Registry } from '../../host/registry.ts';
 import { schemasOf, type ShownPayloads } from '../../host/shown-payloads.ts';
-import type { FailureListing, RunDetail, RunEvent, RunHistory } from '../../resources/runs.ts';
+import type { FailureListing, RunDetail, RunEvent, RunHistory, WaitListing } from '../../resources/runs.ts';
 import type { Role, Schema } from '../../schema/contract.ts';
 import { modelOf } from '../../schema/model/model.ts';
 import { replaceAt, SECRET_FIELDS, secretFieldsIn, stringsAt, stringsIn } from '../../schema/secret-fields.ts';
@@ -145,7 +148,9 @@ export class FlowSecrets {
       const { attributes } = readEvent(event);
       await this.#searchCall(Number(event.eventId), attributes, payloads);
       const [update] = attributes.acceptedRequest?.input?.args?.payloads ?? [];
-      if (update) this.#searchUpdate(await payloads.valueOf(update));
+      const isEvent = attributes.acceptedRequest?.input?.name === WAIT_MESSAGES.deliver;
+      if (update && isEvent) await this.#searchDelivery(Object(await payloads.valueOf(update)) as Delivery);
+      else if (update) this.#searchUpdate(await payloads.valueOf(update));
       const report =
         attributes.signalName === REPORT_SIGNAL && (await payloads.valueOf(attributes.input?.payloads?.[0]));
       if (isReport(report)) await this.#searchValueRef(this.#schemas(report.activity, 'output'), report.output);
@@ -177,9 +182,14 @@ export class FlowSecrets {
       failure: this.#hideInFailure(shown.failure),
       stuckOn: this.#hideInFailure(shown.stuckOn),
       pending: shown.pending?.map((each) => ({ ...each, lastFailure: this.#hideInFailure(each.lastFailure) })),
+      waits: shown.waits && this.hideInWaits(shown.waits),
       history,
       timeline: shown.timeline.map((step) => ({ ...step, failure: this.#hideInFailure(step.failure) })),
     };
+  }
+
+  hideInWaits(waits: readonly WaitListing[]): WaitListing[] {
+    return waits.map((wait) => ({ ...wait, key: this.hide(this.#maskKey(wait)) }));
   }
 
   /** A derived value that contains a secret, as `Basic <password>` does, is not hidden whole: only the secret in it is. */
@@ -203,6 +213,7 @@ export class FlowSecrets {
       resultSchema,
       ...this.#formSchemas(),
       ...contracts,
+      ...this.#steps.flatMap(({ action }) => eventSchemasOf(action)),
       ...flowCallsIn(this.#steps).map(({ schema }) => schema),
     ].some(mayHaveSecrets);
   }
@@ -213,6 +224,10 @@ export class FlowSecrets {
     if (name === ACTIVITIES.decode && input) {
       const { schema } = Object(await payloads.valueOf(input.payloads?.at(-1))) as Partial<DecodeArgument>;
       this.#decodings.set(id, schema);
+    } else if ((name === EVENT_ACTIVITIES.send || name === EVENT_ACTIVITIES.wait) && input) {
+      const { label, body } = Object(await payloads.valueOf(input.payloads?.at(-1))) as SendArgument;
+      this.#calls.set(id, { activity: name, step: '', isRelayed: false });
+      await this.#searchValueRef(eventSchemasOf(this.#actionAt(label)), body);
     } else if (name !== undefined && input) {
       const value = await payloads.valueOf(input.payloads?.at(-1));
       const relayed =
@@ -240,6 +255,20 @@ export class FlowSecrets {
     // The output of any call is a value reference when it is too large for a payload.
     if (!call.isRelayed) this.#mask(schemas, value, call.step);
     await this.#searchValueRef(schemas, value, call.step);
+  }
+
+  async #searchDelivery({ label = '', body }: Delivery): Promise<void> {
+    this.#mask([], { body: inlineIn(Object(body) as ValueRef) }, stepOf(label));
+    await this.#searchValueRef(eventSchemasOf(this.#actionAt(label)), body, `${stepOf(label)}.body`);
+  }
+
+  #maskKey({ label, key }: Pick<WaitListing, 'label' | 'key'>): string | undefined {
+    const action = this.#actionAt(label);
+    return action && 'isKeySecret' in action && action.isKeySecret ? MASK : key;
+  }
+
+  #actionAt(label = ''): Action | undefined {
+    return this.#stepsByPath().get(label.replaceAll(/\[\d+\]/g, ''))?.action;
   }
 
   /** An answer does not name its form, so it is read by the schemas of them all. */
@@ -290,6 +319,12 @@ export class FlowSecrets {
       return { schema: maskSchema(schema), input: this.#maskValueRef([schema], payload.input) };
     }
     const call = this.#calls.get(step);
+    if (call?.activity === EVENT_ACTIVITIES.send || call?.activity === EVENT_ACTIVITIES.wait) {
+      if (type !== 'ActivityTaskScheduled') return payload;
+      const sent = Object(payload) as SendArgument;
+      const body = this.#maskValueRef(eventSchemasOf(this.#actionAt(sent.label)), sent.body);
+      return { ...sent, key: this.#maskKey(sent), body };
+    }
     if (!call?.isRelayed || type !== 'ActivityTaskCompleted') return payload;
     return this.#maskValueRef(this.#schemas(call.activity, 'output'), payload);
   }
@@ -366,7 +401,13 @@ export class FlowSecrets {
   }
 
   #readsOf(variable: string | undefined): Extract<SecretRead, { path: unknown }>[] {
-    return this.#reads().flatMap((read) => ('path' in read && read.path[0] === variable ? read : []));
+    // `<step>.body` stands for the body of the event that a wait took.
+    const keys = variable?.split('.') ?? [undefined];
+    return this.#reads().flatMap((read) =>
+      'path' in read && keys.every((key, at) => read.path[at] === key)
+        ? { ...read, path: read.path.slice(keys.length - 1) }
+        : [],
+    );
   }
 
   #note(secrets: Iterable<string>, among = this.#found): void {
@@ -394,6 +435,11 @@ function flowCallsIn(steps: readonly NestedStep[]): NonNullable<StepsAction['cal
   return steps.flatMap(({ action }) => (action.kind === 'steps' && action.call) || []);
 }
 
+/** Those that mark the secrets of the event which a step waits for or sends. */
+function eventSchemasOf(action: Action | undefined): Schemas {
+  return action?.kind === 'wait' ? [action.schema] : action?.kind === 'send' ? (action.secretsBy ?? []) : [];
+}
+
 function targetsIn(steps: readonly NestedStep[]): Target[] {
   return steps.flatMap(({ action }) => callsOf(action).map(({ target }) => target));
 }
@@ -417,6 +463,7 @@ function withMaskedSchemas(plan: Plan): Plan {
   const copy = structuredClone(plan);
   const steps = stepsIn(copy.steps);
   for (const { action } of formsIn(steps)) Object.assign(action, { schema: maskSchema(action.schema) });
+  for (const wait of waitsIn(copy.steps)) if (wait.schema) Object.assign(wait, { schema: maskSchema(wait.schema) });
   for (const call of flowCallsIn(steps)) if (call.schema) Object.assign(call, { schema: maskSchema(call.schema) });
   for (const target of targetsIn(steps))
     if (target.writeBy) Object.assign(target, { writeBy: maskSchema(target.writeBy) });

@@ -1,18 +1,21 @@
 import type { WorkflowExecutionDescription as DescribedRun } from '@temporalio/client';
+import type { Payload } from '@temporalio/common';
 import { readJson } from '../../common/exact-json.ts';
 import { CallError, type Failure, isFailure } from '../../common/failure.ts';
 import { redact } from '../../common/masking.ts';
-import { FLOW_WORKFLOWS, isRunArgument } from '../../flows/runs/recorded/protocol.ts';
+import { WAIT_MESSAGES } from '../../flows/events/protocol.ts';
+import { waitsIn } from '../../flows/plan.ts';
+import { FLOW_WORKFLOWS, fromPayload, isRunArgument } from '../../flows/runs/recorded/protocol.ts';
 import type { RunSecrets } from '../../flows/runs/runs.ts';
 import { AdoptedPayloads, adoptedPluginFor, pluginOf } from '../../host/adopted/payloads.ts';
 import type { CallPlan } from '../../host/durable/call-workflow.ts';
 import type { Registry } from '../../host/registry.ts';
 import { ShownPayloads } from '../../host/shown-payloads.ts';
 import type { Temporal } from '../../host/temporal.ts';
-import type { RunDetail, RunFilter, RunHistory, RunPage, RunReference } from '../../resources/runs.ts';
+import type { RunDetail, RunFilter, RunHistory, RunPage, RunReference, WaitListing } from '../../resources/runs.ts';
 import type { Settings } from '../../settings/settings.ts';
 import { type Attributes, type HistoryEvent, readEvent } from '../../temporal/history.ts';
-import { callQueueOf, queuesOf, RETRY_HEADER, textInHeader } from '../../temporal/names.ts';
+import { callQueueOf, MAILBOX_WORKFLOW, queuesOf, RETRY_HEADER, textInHeader } from '../../temporal/names.ts';
 import { pageOf, queryOf, tokenOf } from '../../temporal/open-runs.ts';
 import { pagesOf, read } from '../../temporal/requests.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
@@ -78,7 +81,7 @@ export class RunReader {
       message: `${this.#service} has no run ${JSON.stringify(id)}${hint}`,
     };
     const run = await read(this.#server, () => this.#server.client.workflow.getHandle(id, runId).describe(), missing);
-    if (!queuesOf(this.#service).includes(run.taskQueue)) throw new CallError(missing);
+    if (!queuesOf(this.#service).includes(run.taskQueue) || run.type === MAILBOX_WORKFLOW) throw new CallError(missing);
     return run;
   }
 
@@ -93,8 +96,9 @@ export class RunReader {
     const attempts = run.raw.pendingActivities ?? [];
     await Promise.all(attempts.map(({ lastFailure }) => payloads.decode(lastFailure)));
     const pending = attempts.map(pendingAttempt);
+    const waits = ending.stuckOn ? undefined : await this.waitsOf(run, input);
     const shownInput = payloads.masked(input, subject, 'input');
-    const detail = { ...listing, retryOf, input: shownInput, ...ending, pending, ...history };
+    const detail = { ...listing, retryOf, input: shownInput, ...ending, pending, waits, ...history };
     return (await this.secretsOf(run, input))?.hideInRun(detail) ?? detail;
   }
 
@@ -136,6 +140,15 @@ export class RunReader {
     const subject = activity ?? run.type;
     const retryOf = textInHeader(start?.header?.fields?.[RETRY_HEADER], 'of');
     return { subject, payloads, retryOf, input: await payloads.unmaskedInputOf(args, subject) };
+  }
+
+  /** Not masked. Only a worker can tell them, and a listing does without if none answers. */
+  async waitsOf({ workflowId, runId, status }: DescribedRun, input: unknown): Promise<WaitListing[] | undefined> {
+    if (status.name !== 'RUNNING' || !isRunArgument(input) || waitsIn(input.plan.steps).length === 0) return undefined;
+    const handle = this.#server.client.workflow.getHandle(workflowId, runId);
+    return this.#server
+      .ask(() => handle.query<Payload>(WAIT_MESSAGES.list))
+      .then(fromPayload<WaitListing[]>, () => undefined);
   }
 
   /** Undefined unless the run's workflow, or the `activity` that it only calls, is an adopted worker's. */

@@ -22,7 +22,18 @@ export async function runPath(parts: ReaderParts, name: RunName): Promise<RunPat
   const { plan, failed } = input as RunArgument;
   const { flow, version, trigger, steps } = plan;
   const forms = open.map(({ label, url }) => ({ label, url }));
+  const waits = (await reader.waitsOf(run, input)) ?? [];
   const secrets = await reader.secretsOf(run, input);
   const records = fromPayload<RunPath['trail']>(answer).map((step) => ({ ...step, error: secrets?.hide(step.error) }));
-  return { id, flow, version, trigger, recorded: !failed, steps: steps.map(stepNode), trail: records, forms };
+  return {
+    id,
+    flow,
+    version,
+    trigger,
+    recorded: !failed,
+    steps: steps.map(stepNode),
+    trail: records,
+    forms,
+    waits: secrets?.hideInWaits(waits) ?? waits,
+  };
 }

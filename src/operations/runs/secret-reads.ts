@@ -30,6 +30,7 @@ export function secretReads(
     const call = step.action.kind === 'steps' ? step.action.call : undefined;
     const takers = [
       ...callsOf(step.action).map(({ target, input }) => ({ input, schemas: inputsOf(target.activity) })),
+      ...(step.action.kind === 'send' ? [{ input: step.action.body, schemas: step.action.secretsBy ?? [] }] : []),
       ...(call ? [{ input: call.input, schemas: [call.schema] }] : []),
     ];
     return takers.flatMap(({ input, schemas }) =>

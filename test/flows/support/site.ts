@@ -77,6 +77,13 @@ export class Site {
     return vi.waitUntil(() => ask().then((body) => !body.retryable && body), { interval: 500, timeout: 100_000 });
   }
 
+  /** A route may give a run's id before Temporal has the run. */
+  async started(id: string) {
+    const exists = async () =>
+      (await this.host.request(`/v1/runs/${encodeURIComponent(id)}/history?limit=1`)).status === 200;
+    await vi.waitUntil(exists, { timeout: 100_000 });
+  }
+
   address(path: string, host = this.host) {
     return `${host.publicUrl}/connect/local/${path}`;
   }
@@ -132,7 +139,9 @@ export class Site {
     await deleteSchedules(this.temporal, idPart(this.service));
     const open = new Set([`${idPart(this.service)}/flows`]);
     const query = `TaskQueue = '${flowQueueOf(this.service)}' AND ExecutionStatus = 'Running'`;
-    for await (const { workflowId } of this.temporal.workflow.list({ query })) open.add(workflowId);
+    // The client's own list would fail on a sealed memo.
+    const { executions } = await this.temporal.workflowService.listWorkflowExecutions({ namespace: 'default', query });
+    for (const { execution } of executions) open.add(execution!.workflowId!);
     await Promise.allSettled([...open].map((id) => this.temporal.workflow.getHandle(id).terminate()));
     await this.temporal.connection.close();
     this.project.remove();

@@ -19,7 +19,7 @@ const site = new Site(
   {
     recorded: route('recorded', quoting),
     unrecorded: route('unrecorded', quoting, { recorded: false }),
-    parked: route('parked', { rest: { sleep: '1h', after: ['t'] } }),
+    parked: route('parked', { rest: { sleep: '1h', after: ['t'] } }, { timeout: '1ms', outlivesCaller: true }),
     parent: route('parent', { inner: { activity: 'Refuse', input: 't.body', retry: { attempts: 2 } } }),
     asking: route('asking', {
       ask: { activity: 'Ask', input: { hook: "'Greet'", input: {} }, after: ['t'], retry: { attempts: 1 } },
@@ -58,6 +58,7 @@ test('each failure fires once, without its secrets, and alerts that fail come to
   const id = (name: string) => `${site.service}-${name}`;
   const park = async (command: string) => {
     const { runId } = (await site.post('parked', ada)).body;
+    await site.started(runId);
     await post(`runs/${encodeURIComponent(runId)}/${command}`);
   };
   await Promise.all([

@@ -93,7 +93,7 @@ export function flowActivities(parts: TaskParts, valueStore: ValueStore, base: s
 }
 
 /** A fault of the disk may pass. An expression fails the same way every time. */
-function rethrowAsFinal(error: NodeJS.ErrnoException): never {
+export function rethrowAsFinal(error: NodeJS.ErrnoException): never {
   if (error instanceof StepError)
     throw ApplicationFailure.nonRetryable(
       error.message,
@@ -105,7 +105,7 @@ function rethrowAsFinal(error: NodeJS.ErrnoException): never {
 }
 
 /** The host's own work on a large value does not count against a step's heartbeat time-out. */
-function whileAlive<Result>(task: Task, work: Promise<Result>): Promise<Result> {
+export function whileAlive<Result>(task: Task, work: Promise<Result>): Promise<Result> {
   const { heartbeatTimeoutMs } = task.info;
   if (!heartbeatTimeoutMs) return work;
   const beats = setInterval(() => beatUnchanged(task), beatInterval(heartbeatTimeoutMs));

@@ -130,6 +130,11 @@ export class Calls {
     return valueIn(parseValue(json) as ValueRef);
   }
 
+  /** Runs one of Riser's own activities for a step. */
+  ask(activity: string, argument: Payload, options: ActivityOptions): Promise<Payload> {
+    return this.#askHost(activity, argument, false, options).catch(rethrowPlainly);
+  }
+
   /** Ends the workflow's task. A timer would too, but may take a second however short it is. */
   async pause(): Promise<void> {
     await this.#askHost(ACTIVITIES.pause, toPayload(null), false).catch(rethrowPlainly);

@@ -18,6 +18,7 @@ import {
 } from '@temporalio/workflow';
 import { REPORT_SIGNAL } from '../../../host/attempts/attempt-end.ts';
 import { reportsEnd } from '../../../temporal/report-end.ts';
+import { RunEvents } from '../../events/waits.ts';
 import { forwardTo, type StepError } from '../../interpreter/environment.ts';
 import { outcomeOf } from '../../interpreter/outcomes.ts';
 import type { Progress } from '../../interpreter/resumption.ts';
@@ -54,6 +55,7 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
   const outbox = new Outbox(answer === 'live', calls);
   const inbox = argument.patienceMs === undefined ? undefined : new Inbox(argument.patienceMs);
   const forms = new Forms();
+  const events = new RunEvents(plan, calls);
   const run = new Run({
     id: workflowInfo().workflowId,
     call: (call, listener) => forwardTo(calls.call(call), listener),
@@ -67,6 +69,8 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
     pause: () => calls.pause(),
     receive: inbox && (() => inbox.take()),
     ask: (question) => forms.ask(question),
+    wait: (awaited, stopped) => events.wait(awaited, stopped),
+    send: (sent) => events.send(sent),
   });
   setHandler(defineSignal<[Payload?]>(REPORT_SIGNAL), (given) => calls.late.report(given));
   setHandler(defineQuery<Payload, [Payload?]>(MESSAGES.forms), (token) =>

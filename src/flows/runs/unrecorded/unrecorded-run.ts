@@ -8,6 +8,7 @@ import type { Schema } from '../../../schema/contract.ts';
 import { flowQueueOf } from '../../../temporal/names.ts';
 import { evaluate, type Variables } from '../../cel/evaluate.ts';
 import { OVER_ALLOWANCE, withAllowance } from '../../cel/meter.ts';
+import type { Events } from '../../events/events.ts';
 import { ExpressionError, tooManyItems } from '../../interpreter/checks.ts';
 import {
   type CallListener,
@@ -16,6 +17,7 @@ import {
   type Reason,
   type Reply,
   type RunEnvironment,
+  type SentEvent,
   type StepCall,
   StepError,
 } from '../../interpreter/environment.ts';
@@ -57,6 +59,7 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
   readonly variables: Variables;
   readonly dispatcher: Dispatcher;
   readonly #temporal: Temporal;
+  readonly #events: Events;
   readonly provenance: Provenance;
   readonly started = STARTED;
   readonly calls = new OpenCalls();
@@ -80,6 +83,7 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
     variables: Map<string, unknown>,
     provenance: Provenance,
     { dispatcher, temporal, makeRun }: { dispatcher: Dispatcher; temporal: Temporal; makeRun?: MakeRun },
+    events: Events,
     caller?: Caller,
   ) {
     this.id = id;
@@ -87,6 +91,7 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
     this.variables = variables;
     this.dispatcher = dispatcher;
     this.#temporal = temporal;
+    this.#events = events;
     this.provenance = provenance;
     this.#caller = this.#firstCaller = caller;
     this.receive = caller?.receive?.bind(caller);
@@ -178,6 +183,11 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
 
   reply(reply: Reply): Promise<void> | undefined {
     return this.#caller?.reply(reply);
+  }
+
+  async send({ body, ...sent }: SentEvent): Promise<void> {
+    const known = body instanceof DeferredValue ? await resolveInThread(body.ref) : body;
+    await this.#events.sendFromMemory(this.id, { ...sent, body: known });
   }
 
   decode(schema: Schema, value: unknown): unknown {

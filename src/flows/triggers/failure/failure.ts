@@ -22,8 +22,8 @@ import { eventSchemaOf, TEXT } from '../event-schema.ts';
 import type { LiveTrigger, Services, TriggerKind } from '../trigger.ts';
 import { endOf, FAILED_STATUSES, type FailedRun, FailedRuns, type RunOwner } from './failed-runs.ts';
 
-const LOOK_EVERY_MS = 2000;
-const LOOKS_IN_A_TURN = 30;
+const LOOK_EVERY_MS = 1000;
+const LOOKS_IN_A_TURN = 60;
 const AFTER_ERROR_MS = 5000;
 
 /** Temporal's list lags, and clocks differ. The first look of a turn allows for much of that, and the others for little. */
