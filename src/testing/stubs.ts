@@ -38,8 +38,8 @@ export interface StubContext {
 // oxlint-disable-next-line typescript/no-explicit-any -- a stub names the types of its own input
 export type Stub = (input: any, ctx: StubContext) => unknown;
 
-/** By the names of the activities. */
-export type Stubs = Record<string, Stub | undefined>;
+/** By the names of the activities. `CallableFunction` lets in those that take other arguments. */
+export type Stubs = Record<string, Stub | CallableFunction | undefined>;
 
 export interface Callee {
   readonly activity: Pick<Activity, 'name' | 'contract'>;
@@ -71,7 +71,7 @@ export function checkStubs(stubs: Stubs, names: readonly string[]): void {
 }
 
 export function stubOf(stubs: Stubs, name: string): Stub | undefined {
-  return Object.hasOwn(stubs, name) ? stubs[name] : undefined;
+  return Object.hasOwn(stubs, name) ? (stubs[name] as Stub | undefined) : undefined;
 }
 
 /** One attempt at a stubbed activity. */

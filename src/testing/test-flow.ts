@@ -91,8 +91,7 @@ export class TestFlow {
   }
 }
 
-/** Compiles a file of a project's `flows/` and bakes it, or rejects with the reasons why a host would refuse it. */
-export async function loadFlow(where: string | URL, options: FlowTestOptions = {}): Promise<TestFlow> {
+export async function openFlow(where: string | URL, options: FlowTestOptions = {}): Promise<TestFlow> {
   const file = pathOf(where);
   if (basename(dirname(file)) !== 'flows')
     throw new Error(`${shortPath(file)} is not in a flows folder; name a flow by its file, such as flows/orders.yaml`);
