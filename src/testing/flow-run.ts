@@ -1,7 +1,15 @@
 // One run of a flow in a test: the environment that the interpreter acts through, and what the test reads of it.
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { CallError } from '../common/failure.ts';
 import { formatDuration } from '../common/quantities.ts';
-import type { Question, Received, Reply, RunEnvironment } from '../flows/interpreter/environment.ts';
+import {
+  type Question,
+  reasonOf,
+  type Received,
+  type Reply,
+  type RunEnvironment,
+  StepError,
+} from '../flows/interpreter/environment.ts';
 import { type Ending, type MakeRun, Run } from '../flows/interpreter/run.ts';
 import type { StepRecord } from '../flows/interpreter/scope.ts';
 import { parseValue, textOf } from '../flows/json.ts';
@@ -12,6 +20,7 @@ import { OpenCalls } from '../flows/runs/unrecorded/attempts.ts';
 import { CANNOT_PARK, LateAttempts } from '../flows/runs/unrecorded/unrecorded-run.ts';
 import type { FiredReply } from '../resources/flows.ts';
 import { type CallParts, type Json, type TestAttempt, TestCall, type TestCaller } from './flow-calls.ts';
+import type { TestEvents } from './flow-events.ts';
 import { answerTo } from './flow-inputs.ts';
 
 export interface TestStep {
@@ -27,6 +36,10 @@ export interface TestStep {
 }
 
 export type TestForm = Omit<Question, 'label'> & { readonly url: string };
+
+export interface RunParts extends CallParts {
+  readonly events: TestEvents;
+}
 
 /** Whoever has fired the trigger, and waits for the run. */
 export interface Waiter {
@@ -57,7 +70,7 @@ export class TestFlowRun {
   readonly replies: (FiredReply & { body?: Json })[] = [];
   /** Every attempt at an activity, in order. */
   readonly attempts: TestAttempt[] = [];
-  readonly #parts: CallParts;
+  readonly #parts: RunParts;
   readonly #start: RunStart;
   readonly #run: Run;
   readonly #calls = new OpenCalls();
@@ -67,7 +80,7 @@ export class TestFlowRun {
   #cancelTimeout = (): void => {};
   #whyCancelled = '';
 
-  constructor(parts: CallParts, start: RunStart) {
+  constructor(parts: RunParts, start: RunStart) {
     const { id, plan, variables, waiter, onEnd = async (ending) => ending } = start;
     this.id = id;
     this.flow = plan.flow;
@@ -145,7 +158,7 @@ export class TestFlowRun {
 
   #environment(): RunEnvironment {
     const { id, plan, isRecorded } = this.#start;
-    const { clock, host } = this.#parts;
+    const { clock, events, host } = this.#parts;
     const late = new LateAttempts();
     const caller: TestCaller = {
       id,
@@ -173,6 +186,11 @@ export class TestFlowRun {
       reply: (reply) => void this.#reply(reply),
       receive: messages && receive,
       ask: isRecorded ? async (question) => this.#ask(question) : undefined,
+      wait: isRecorded ? (awaited, stopped) => events.wait(id, awaited, stopped) : undefined,
+      send: (sent) =>
+        events.send(sent).catch((error: CallError) => {
+          throw new StepError(error.message, reasonOf(error));
+        }),
       decode(schema, value) {
         const decoded = decodeInput(schema, value);
         return decoded instanceof Promise ? clock.during(decoded) : decoded;

@@ -1,5 +1,6 @@
 import { basename, dirname } from 'node:path';
-import { CallError, isFailure } from '../common/failure.ts';
+import { writeJson } from '../common/exact-json.ts';
+import { CallError, isFailure, refuse } from '../common/failure.ts';
 import { remember } from '../common/memo.ts';
 import { formatProblem, shortPath } from '../common/problem.ts';
 import { bake, bakedTrigger } from '../flows/activation/bake.ts';
@@ -8,7 +9,8 @@ import { settingsOf } from '../flows/activation/listeners.ts';
 import type { RunPlan } from '../flows/activation/set-up.ts';
 import type { Bake } from '../flows/activation/state.ts';
 import type { CompiledFlow, CompiledTrigger } from '../flows/compiler/compile.ts';
-import { compileProject, type FlowFile } from '../flows/compiler/project.ts';
+import { waitsOf } from '../flows/compiler/events.ts';
+import { compileProject, type FlowFile, plansOf } from '../flows/compiler/project.ts';
 import type { Ending } from '../flows/interpreter/run.ts';
 import type { RunFailure } from '../flows/interpreter/scope.ts';
 import { bytesOf, jsonOf, Raw, unwrap } from '../flows/json.ts';
@@ -16,14 +18,16 @@ import { callsOf, FORMAT, type Plan, stepsIn } from '../flows/plan.ts';
 import { suggest } from '../flows/problems.ts';
 import { variablesOf } from '../flows/runs/launcher.ts';
 import { runIdPrefix } from '../flows/runs/runs.ts';
+import { asId } from '../flows/triggers/event-schema.ts';
 import type { FailedRun } from '../flows/triggers/failure/failed-runs.ts';
 import { keyStartFor } from '../flows/triggers/failure/failure.ts';
 import type { RouteSettings } from '../flows/triggers/route/route.ts';
 import { withoutService } from '../plugins/names.ts';
 import { checkOutcome } from '../workflows/hooks.ts';
-import { type CallParts, stubNameOf } from './flow-calls.ts';
+import { stubNameOf } from './flow-calls.ts';
+import { TestEvents } from './flow-events.ts';
 import { eventOf } from './flow-inputs.ts';
-import { type RunStart, TestFlowRun } from './flow-run.ts';
+import { type RunParts, type RunStart, TestFlowRun } from './flow-run.ts';
 import { checkStubs, type Stubs } from './stubs.ts';
 import { type LogLine, pathOf, TestHost, type TestHostOptions, withConfig } from './test-host.ts';
 import { type Duration, millisecondsOf, VirtualClock } from './virtual-clock.ts';
@@ -69,6 +73,13 @@ export class TestFlow {
     return run;
   }
 
+  /** As `riser send`. Rejects with a `CallError` if a host would refuse the event. */
+  async send(event: string, key: string | number | bigint, body: unknown = {}): Promise<void> {
+    const id = asId(key) ?? refuse('bad-request', 'the key must be a number, or text that is not empty');
+    await this.#project.events.send({ event, key: id, body: new Raw(writeJson(body)) });
+    await this.#project.clock.settle();
+  }
+
   /** Moves the clock on. Time-outs, sleeps and retries come due in their order. */
   async advance(duration: Duration): Promise<void> {
     await this.#project.clock.advance(millisecondsOf(duration));
@@ -108,9 +119,10 @@ export async function openFlow(where: string | URL, options: FlowTestOptions = {
 }
 
 /** What the flows of one test share, in the place of a host and its Temporal. */
-class TestProject implements CallParts {
+class TestProject implements RunParts {
   readonly host: TestHost;
   readonly clock: VirtualClock;
+  readonly events = new TestEvents(this, () => waitsOf(plansOf(this.#files)));
   readonly runs: TestFlowRun[] = [];
   readonly #bakes = new Map<string, Promise<Bake>>();
   readonly #stored: Bake[] = [];

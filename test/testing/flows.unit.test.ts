@@ -72,6 +72,17 @@ const FLOWS = {
     triggers: { t: { socket: { path: 'chat', onError: 'continue' } } },
     steps: { each: { forEach: 't.messages', steps: { said: { reply: { body: '6 / item' } } } } },
   },
+  waits: called(
+    {
+      charge,
+      paid: { wait: { event: 'paid', key: 't.id', schema: CENTS, timeout: '48h' }, after: ['charge'] },
+    },
+    { result: 'paid' },
+  ),
+  sends: called(
+    { tell: { send: { event: 'paid', key: 't.id', body: 't.body' }, onError: 'continue' } },
+    { result: 'steps.tell.error.type' },
+  ),
   broken: called({ a: { activity: 'Chrage' } }),
 };
 
@@ -231,6 +242,23 @@ test('a File is an upload, and a schedule fires at the virtual time', async () =
 test("a socket's messages are a conversation, which goes on after one that fails", async () => {
   const { replies } = await (await load('chat')).fire('t', { messages: [2, 0, 3] });
   expect(replies.map(({ body }) => body.error?.code ?? body)).toEqual([3, 'step-failed', 2]);
+});
+
+test('an event wakes one wait, is kept for a day, and is refused as on a host', async () => {
+  const flow = await load('waits');
+  const sender = await flow.alongside('sends');
+  const [first, second] = [await flow.fire('t', { id: 1 }), await flow.fire('t', { id: 1 })];
+  await expect(flow.send('paid', 1, { cents: 0 })).rejects.toMatchObject({ code: 'bad-input' });
+  await expect(flow.send('payd', 1)).rejects.toMatchObject({ code: 'unknown-event' });
+  expect((await sender.fire('t', { id: 1, body: { cents: 0 } })).result).toBe('bad-input');
+  await sender.fire('t', { id: '1', body: { cents: 5, extra: 1 } });
+  expect([first.result, second.status]).toEqual([{ arrived: true, body: { cents: 5 } }, 'running']);
+
+  await flow.send('paid', 2, { cents: 1 });
+  await flow.advance('48h');
+  expect([second.result.arrived, (await flow.fire('t', { id: 2 })).status]).toEqual([false, 'running']);
+  flow.stub({ Charge: () => flow.send('paid', 3, { cents: 3 }).then(STUBS.Charge) });
+  expect((await flow.fire('t', { id: 3 })).result.body).toEqual({ cents: 3 });
 });
 
 test('infra steps run once, at the load, and a sub-flow checks its input', async () => {

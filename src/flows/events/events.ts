@@ -85,7 +85,7 @@ export class Events {
   /** Resolves once a run has taken the event, or its mailbox keeps it. Rejects with a `CallError`. */
   async send({ event, key, body: json, id = randomUUID(), digest }: EventRequest): Promise<EventOutcome> {
     const mailbox = this.#mailboxOf(event, key);
-    const refusal = await this.#refusalOf(event, json);
+    const refusal = await refusalOf(await this.#awaited(), event, json);
     const body = await this.#valueStore.pack(heldAs(json));
     await this.#valueStore.claim({ body }, mailbox);
     const sending: Sending = { id: digestOf(id), digest, body, keepMs: this.#settings.keepEventsMs, refusal };
@@ -142,7 +142,7 @@ export class Events {
     const updateId = `${id}/${wait.ticket}`;
     const decoded = await this.#valueStore
       .open(sent)
-      .then((value) => decode(step.schema, joinedJson(value)))
+      .then((value) => decodeBody(step.schema, joinedJson(value)))
       .then((value) => ({ value }), asRefusal);
     if ('code' in decoded) return (await this.#inTurn(wait.id, () => this.#isOpen(run, wait))) ? decoded : 'gone';
 
@@ -181,20 +181,6 @@ export class Events {
       (await run.describe()).status.name === 'RUNNING' &&
       fromPayload<boolean>(await run.query<Payload, [Payload]>(WAIT_MESSAGES.isOpen, toPayload(ticket)));
     return (await read(this.#temporal.server(), () => ask().catch(ignoringMissing))) ?? false;
-  }
-
-  /** Undefined if a wait of some flow would take the event. */
-  async #refusalOf(event: string, body: Uint8Array): Promise<Refusal | undefined> {
-    const awaited = await this.#awaited();
-    let refusal: Refusal | undefined;
-    for (const { schema } of awaited.get(event) ?? []) {
-      const cause = await decode(schema, body).then(() => undefined, asRefusal);
-      if (!cause) return undefined;
-      refusal ??= cause;
-    }
-    if (refusal) return refusal;
-    const hint = awaited.size > 0 ? `. ${suggest(event, awaited.keys(), 'events')}` : '';
-    return { code: 'unknown-event', message: `no flow waits for an event named ${JSON.stringify(event)}${hint}` };
   }
 
   /** Undefined if there is no mailbox, and none is to be started. */
@@ -241,16 +227,29 @@ export class Events {
   }
 }
 
+/** Undefined if a wait of some flow would take the event. */
+export async function refusalOf(awaited: Waits, event: string, body: Uint8Array): Promise<Refusal | undefined> {
+  let refusal: Refusal | undefined;
+  for (const { schema } of awaited.get(event) ?? []) {
+    const cause = await decodeBody(schema, body).then(() => undefined, asRefusal);
+    if (!cause) return undefined;
+    refusal ??= cause;
+  }
+  if (refusal) return refusal;
+  const hint = awaited.size > 0 ? `. ${suggest(event, awaited.keys(), 'events')}` : '';
+  return { code: 'unknown-event', message: `no flow waits for an event named ${JSON.stringify(event)}${hint}` };
+}
+
 function digestOf(text: string): string {
   return hash('sha256', text, 'base64url').slice(0, 27);
 }
 
-async function decode(schema: Schema | undefined, bytes: Uint8Array): Promise<unknown> {
+export async function decodeBody(schema: Schema | undefined, bytes: Uint8Array): Promise<unknown> {
   return await decoderOf(schema === undefined ? '' : textOf(schema)).read({ as: 'json', bytes });
 }
 
 /** Rethrows what may pass, such as a fault of the disk. */
-function asRefusal(error: NodeJS.ErrnoException): Refusal {
+export function asRefusal(error: NodeJS.ErrnoException): Refusal {
   if (!(error instanceof CallError)) {
     if (error.syscall !== undefined) throw error;
     return { code: 'bad-input', message: `the event cannot be read: ${error.message}` };
