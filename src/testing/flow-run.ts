@@ -183,7 +183,7 @@ export class TestFlowRun {
       sleep: (ms) => (maySleep ? clock.sleep(ms) : Promise.reject(new Error(CANNOT_PARK))),
       now: () => clock.now(),
       pause: () => clock.during(nextTurn()),
-      reply: (reply) => void this.#reply(reply),
+      reply: (reply) => this.#reply(reply),
       receive: messages && receive,
       ask: isRecorded ? async (question) => this.#ask(question) : undefined,
       wait: isRecorded ? (awaited, stopped) => events.wait(id, awaited, stopped) : undefined,
@@ -207,7 +207,7 @@ export class TestFlowRun {
   }
 
   /** A route's caller takes one reply, or one stream. */
-  #reply({ head, body, stream }: Reply): void {
+  #reply({ head, body, stream }: Reply): undefined {
     if (!this.#hasCaller) return;
     this.replies.push(plain({ ...head, status: head.status ?? 200, body, stream }));
     if (this.#start.waiter?.awaits !== 'reply') return;

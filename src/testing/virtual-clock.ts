@@ -41,7 +41,9 @@ export class VirtualClock implements Timers {
     const timers = this.#timers;
     const timer = { at: this.#now + ms, ring };
     timers.splice(timers.findLastIndex(({ at }) => at <= timer.at) + 1, 0, timer);
-    return () => void (timers.includes(timer) && timers.splice(timers.indexOf(timer), 1));
+    return () => {
+      if (timers.includes(timer)) timers.splice(timers.indexOf(timer), 1);
+    };
   }
 
   sleep(ms: number): Promise<void> {
