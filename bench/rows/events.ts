@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, type WorkflowHandle } from '@temporalio/client';
+import { ignoringMissing } from '../../src/temporal/requests.ts';
 import { startWorkflowRoute } from '../baselines/launch.ts';
 import type { LoadResult } from '../load/load.ts';
 import { startActiveFlow } from '../support/active-flow.ts';
@@ -63,8 +64,10 @@ export const wakeUpRow: Row = {
 /** Waits until a run has done this many tasks. */
 async function parked(run: WorkflowHandle, tasks: number): Promise<WorkflowHandle> {
   for (; ; await sleep(10)) {
-    const { events } = await run.fetchHistory();
-    if (events!.filter((event) => event.workflowTaskCompletedEventAttributes).length >= tasks) return run;
+    // A route may give a run's id before Temporal has the run.
+    const history = await run.fetchHistory().catch(ignoringMissing);
+    if ((history?.events ?? []).filter((event) => event.workflowTaskCompletedEventAttributes).length >= tasks)
+      return run;
   }
 }
 

@@ -164,7 +164,8 @@ class DispatchedCall implements Call {
 
   callHook(request: HookRequest, signal: AbortSignal): Promise<Outcome> {
     const { trace, binding, key } = this.origin ?? {};
-    const traced = { ...request, trace, calledBy: binding ? key : undefined };
+    const calledBy = this.#request.task?.info.workflowExecution?.workflowId ?? (binding ? key : undefined);
+    const traced = { ...request, trace, calledBy };
     const emitted = request.hook === EMIT ? this.#request.onEmit?.(traced) : undefined;
     return (emitted ?? this.#parts.answerHook(this.#served.plugin.descriptor, traced, signal)).catch((error: Error) => {
       return { code: 'handler-error', message: error.message } as const;

@@ -9,7 +9,7 @@ export interface HookCall {
   readonly timeoutMs: number;
   readonly metadata: Readonly<Record<string, string>>;
   readonly trace?: TraceContext;
-  /** The key of the flow's step whose handler makes the call. */
+  /** For a handler's call: the id of the handler's workflow, or else its key if it is a flow's step. */
   readonly calledBy?: string;
 }
 

@@ -214,6 +214,16 @@ function Timeline({ run, part }: { run: RunDetail; part: RunHistory }): ReactNod
   return (
     <Card title="Timeline" aside={duration(span.end - start)}>
       {run.pending.map((attempt) => attempt.lastFailure && <Retrying key={attempt.activityId} {...attempt} />)}
+      {run.waits?.map(({ label, event, key, until }) => (
+        <Notice key={label} tone="busy" title={`${label} is waiting for the event ${event}`}>
+          {key !== undefined && <p className="verbatim">Key: {key}</p>}
+          {until && (
+            <p className="quiet">
+              Time-out: <Time at={until} />
+            </p>
+          )}
+        </Notice>
+      ))}
       {part.timeline.length === 0 ? (
         <Empty title="No steps">Activities, timers, signals and child runs appear here.</Empty>
       ) : (

@@ -115,8 +115,21 @@ export function compileFolder(folder: string, catalog: Catalog): FlowFile[] {
   return flows.map(({ name, file, program, problems: own, document }) => {
     const sent = checkSends(program?.sends ?? [], document!, waits);
     const problems = [...own, ...sent.problems].sort(byLocation);
-    const checked = program && { ...program, notes: [...program.notes, ...sent.notes] };
+    const checked = program && {
+      ...program,
+      notes: [...program.notes, ...sent.notes, ...unknownFlowNotes(program.triggers, names)],
+    };
     return { name, file, program: problems.length === 0 ? checked : undefined, problems };
+  });
+}
+
+/** A misspelt filter would keep an alert silent. It is no error, since the flow may be on a newer host. */
+function unknownFlowNotes(triggers: CompiledFlow['triggers'], names: readonly string[]): string[] {
+  return triggers.flatMap(({ name, kind, settings }) => {
+    const watched = kind === 'failure' ? [settings.flows ?? []].flat().map(String) : [];
+    return watched
+      .filter((flow) => !names.includes(flow))
+      .map((flow) => `the trigger ${name} watches ${flow}, which is no flow here. ${suggest(flow, names, 'flows')}`);
   });
 }
 

@@ -215,7 +215,9 @@ export class Events {
       if (Date.now() - askedAt > MAX_QUEUED_MS) throw new CallError(CROWDED);
       return update();
     });
-    const release = (): void => void (this.#turns.get(workflowId) === turn && this.#turns.delete(workflowId));
+    const release = (): void => {
+      if (this.#turns.get(workflowId) === turn) this.#turns.delete(workflowId);
+    };
     const turn = result.then(release, release);
     this.#turns.set(workflowId, turn);
     return result;

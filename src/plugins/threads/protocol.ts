@@ -114,7 +114,7 @@ export interface HookRequest extends HandlerHookOptions {
   readonly input: string;
   /** Of the attempt that asks. The host adds it. */
   readonly trace?: TraceContext;
-  /** Likewise its key, if it is a flow's step. */
+  /** Likewise the id of its workflow, or else its key if it is a flow's step. */
   readonly calledBy?: string;
 }
 

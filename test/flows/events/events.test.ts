@@ -20,7 +20,12 @@ const waiting = (path: string, wait: object, steps = {}) => ({
 
 const site = new Site({
   order: waiting('order', {}),
-  hasty: waiting('hasty', { timeout: '1ms' }),
+  glance: {
+    triggers: { asked: { call: {} } },
+    steps: { seen: { wait: { event: 'paid', key: 'asked.key', schema, timeout: '1ms' } } },
+    result: 'seen',
+  },
+  hasty: waiting('hasty', {}, { paid: { flow: 'glance', input: 't.body' } }),
   quoting: waiting('quoting', {}, { bad: { activity: 'Quote', input: ['paid.body.note', 'paid.body.card'] } }),
   ...inBothModes({
     pay: {

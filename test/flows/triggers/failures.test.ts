@@ -1,6 +1,7 @@
 import { beforeAll, expect, test, vi } from 'vitest';
 import { keyStartFor } from '../../../src/flows/triggers/failure/failure.ts';
 import { type Json, startForAll } from '../../support/riser.ts';
+import { compile } from '../support/compile.ts';
 import { Site } from '../support/site.ts';
 
 const secret = { type: 'object', properties: { name: { type: 'string' }, pin: { type: 'string', 'x-secret': true } } };
@@ -30,12 +31,14 @@ const site = new Site(
     pong: alert('pong', { flows: 'ping' }, breaking),
   },
   {
-    'plugins/shop/plugin.yaml': { workflows: { Refuse: { expose: 'activity', input: secret }, Linger: {} } },
+    'plugins/shop/plugin.yaml': { workflows: { Refuse: { expose: 'activity', input: secret }, Linger: {}, Relay: {} } },
     'plugins/shop/workflows.js': `
-      import { ApplicationFailure, sleep } from '@temporalio/workflow';
+      import { ApplicationFailure, scheduleActivity, sleep } from '@temporalio/workflow';
       export async function Refuse({ name, pin }) {
         throw ApplicationFailure.retryable('refused ' + name + ' with ' + pin);
       }
+      const once = { startToCloseTimeout: '1m', retry: { maximumAttempts: 1 } };
+      export const Relay = () => scheduleActivity('Ask', [{ hook: 'Greet', input: {} }], once);
       export const Linger = () => sleep('1h').then(() => ({}));
     `,
   },
@@ -66,6 +69,7 @@ test('each failure fires once, without its secrets, and alerts that fail come to
     park('terminate?reason=stuck'),
     ...['recorded', 'unrecorded', 'parent', 'asking'].map((path) => site.post(path, ada)),
     post(`workflows/Refuse/runs?id=${id('refused')}`, ada),
+    post(`workflows/Relay/runs?id=${id('relay')}`),
     post(`workflows/Linger/runs?id=${id('slow')}&timeout=1s`),
     post('schedules', { name: 'nightly', activity: 'Fail', every: '1000h' }).then(() =>
       post('schedules/nightly/trigger'),
@@ -81,6 +85,7 @@ test('each failure fires once, without its secrets, and alerts that fail come to
     { runId: flowRun('parent'), flow: 'parent', step: 'inner', message: refused },
     { runId: flowRun('asking'), flow: 'asking', step: 'ask', message: internal },
     { runId: id('refused'), workflow: 'Refuse', message: refused },
+    { runId: id('relay'), workflow: 'Relay', step: 'Ask', message: internal },
     { runId: id('slow'), workflow: 'Linger', message: 'the run timed out', status: 'timed-out' },
     { runId: expect.stringContaining('/nightly-'), schedule: 'nightly', step: 'Fail', message: internal },
     { runId: flowRun('ping'), flow: 'ping', step: 'broken', message: internal },
@@ -109,4 +114,9 @@ test('a child fires only if no run that the trigger watches could take its failu
   expect(fires({}, { workflows: ['Child'] })).toBe(true);
   expect(fires({}, { workflows: ['Child'], flows: ['order'] })).toBe(false);
   expect(fires({ isWaiting: false, flow: 'alert' })).toBe(false);
+});
+
+test('a filter that names no flow is noted', () => {
+  const { program } = compile({ triggers: { failed: { failure: { flows: 'mian' } } }, steps: {} });
+  expect(program?.notes).toEqual([expect.stringContaining('watches mian, which is no flow here')]);
 });

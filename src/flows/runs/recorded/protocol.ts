@@ -46,7 +46,7 @@ export interface Provenance {
   readonly flow: string;
   readonly metadata?: Metadata;
   readonly trace?: TraceContext;
-  /** For a hook that a handler calls in a step of a flow: that step's `ctx.info.key`. */
+  /** For a hook that a handler calls: the id of the handler's workflow, or else its key if it is a flow's step. */
   readonly calledBy?: string;
 }
 

@@ -38,10 +38,11 @@ type Ending = Pick<FailedRun, 'status' | 'step' | 'message'>;
 
 interface Beginning extends RunOwner {
   readonly isBake: boolean;
+  /** Or, without `runId`, the run whose handler called the hook that it answers. */
   readonly parent?: { readonly id: string; readonly runId: string };
-  readonly calledBy?: string;
 }
 
+const MAX_ANCESTORS = 100;
 const RETRY_IN_PROGRESS: number = 1;
 const ENDED_WITH_PARENT = 'by parent close policy';
 
@@ -74,16 +75,19 @@ export class FailedRuns {
     if (!ending || beginning.isBake) return undefined;
     const ancestors: Ancestor[] = [];
     let isWaiting = true;
-    let last = beginning;
-    while (last.parent) {
+    for (let last = beginning; last.parent && ancestors.length < MAX_ANCESTORS;) {
+      const flow = last.parent.runId ? undefined : this.#flowIn(last.parent.id);
+      if (flow !== undefined) {
+        ancestors.push({ id: last.parent.id, flow, workflow: '', schedule: '', isWaiting });
+        break;
+      }
       const raw = await this.#describe(last.parent);
       if (!raw) break;
       isWaiting &&= endOf(raw) >= endOf(run.raw);
       last = await this.#beginningOf(raw);
       ancestors.push({ ...last, isWaiting });
     }
-    const caller = last.calledBy && this.#callerOf(last.calledBy);
-    return { ...beginning, ...ending, ancestors: caller ? [...ancestors, { ...caller, isWaiting }] : ancestors };
+    return { ...beginning, ...ending, ancestors };
   }
 
   async #endingOf({ id, runId, workflow }: ListedRun): Promise<Ending | undefined> {
@@ -113,6 +117,7 @@ export class FailedRuns {
     const first = FLOW_WORKFLOWS.includes(type) ? start?.input?.payloads?.slice(0, 1) : undefined;
     const argument = plainValue((await this.#server.unseal(first ?? []).catch(() => []))[0]);
     const { flow = '', calledBy } = Object(argument) as Partial<Provenance>;
+    const caller = calledBy === undefined ? undefined : { id: calledBy, runId: '' };
     const schedule = plainValue(raw.searchAttributes?.indexedFields?.TemporalScheduledById);
     return {
       id,
@@ -120,12 +125,11 @@ export class FailedRuns {
       workflow: raw.taskQueue === this.#service ? type : '',
       schedule: typeof schedule === 'string' ? withoutPrefix(schedule, `${idPart(this.#service)}/`) : '',
       isBake: isRunArgument(argument) && argument.plan.trigger === undefined,
-      parent: start?.parentWorkflowExecution ? referenceOf(start.parentWorkflowExecution) : undefined,
-      calledBy,
+      parent: start?.parentWorkflowExecution ? referenceOf(start.parentWorkflowExecution) : caller,
     };
   }
 
-  /** Undefined for another service's run, and for one that is past its retention. */
+  /** Undefined for another service's run, a durable call, and a run that is past its retention. */
   async #describe({ id: workflowId, runId }: { id: string; runId: string }): Promise<ListedRun['raw'] | undefined> {
     const { client, namespace } = this.#server;
     const request = { namespace, execution: { workflowId, runId } };
@@ -133,14 +137,14 @@ export class FailedRuns {
       .ask(() => client.workflowService.describeWorkflowExecution(request))
       .catch(ignoringMissing);
     const raw = described?.workflowExecutionInfo ?? undefined;
-    return queuesOf(this.#service).includes(raw?.taskQueue ?? '') ? raw : undefined;
+    const isPlainCall = raw?.taskQueue === callQueueOf(this.#service) && !isScheduled(raw);
+    return queuesOf(this.#service).includes(raw?.taskQueue ?? '') && !isPlainCall ? raw : undefined;
   }
 
-  /** The run whose step called a hook. An unrecorded one is not in Temporal, so only its id says whose it is. */
-  #callerOf(key: string): RunOwner {
-    const [kind, service, flow = ''] = key.split('/');
-    const isOfFlow = kind === 'flow' && service === idPart(this.#service);
-    return { id: key, flow: isOfFlow ? flow : '', workflow: '', schedule: '' };
+  /** The flow of the step that called a hook. An unrecorded run is not in Temporal, so only its id says whose it is. */
+  #flowIn(calledBy: string): string | undefined {
+    const [kind, service, flow] = calledBy.split('/');
+    return kind === 'flow' && service === idPart(this.#service) ? flow : undefined;
   }
 }
 
