@@ -6,6 +6,7 @@ import type { Contract, Schema } from '../../../schema/contract.ts';
 import type { EarlierStep, KeptValue, Progress } from '../../interpreter/resumption.ts';
 import { asText, bytesOf, parseValue, textOf } from '../../json.ts';
 import { expressionsIn, inputsOf, itemNamesOf, type NestedStep } from '../../plan.ts';
+import { valuesSchemaOf } from '../../triggers/form/fields.ts';
 import { CannotRetry } from './progress.ts';
 import { pathAt, type StepPaths, wordsFor } from './step-paths.ts';
 
@@ -88,7 +89,7 @@ function fitStep(
     return textOf({ ...whole, [member]: read });
   };
   let json: string;
-  if (action.kind === 'form') json = withMember('answered', 'values', action.schema);
+  if (action.kind === 'form') json = withMember('answered', 'values', valuesSchemaOf(action.schema));
   else if (action.kind === 'wait') json = withMember('arrived', 'body', action.schema);
   else if (action.kind === 'activity') {
     const {

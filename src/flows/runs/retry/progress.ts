@@ -151,7 +151,7 @@ function inOrderOfUndoing(started: readonly OwedUndo[]): OwedUndo[] {
   return ordered;
 }
 
-/** Warns of what is kept although it was made from a step that runs again. */
+/** Warns of each value or key that is kept although it was made from a step that runs again. */
 function dependencyNotes(paths: StepPaths, shown: readonly RetryStep[], isByPosition: true | undefined): string[] {
   const redone = shown.filter(({ action }) => action !== 'keep').map(({ step }) => step);
   const redoneAmong = (sources: string[]): string | undefined =>
@@ -173,7 +173,9 @@ function dependencyNotes(paths: StepPaths, shown: readonly RetryStep[], isByPosi
     const source = redoneAmong(
       paths.sourcesOf(inputsOf(step.action), step.within, step).filter((each) => each !== path),
     );
-    if (!source || action !== 'keep') return [];
+    if (!source) return [];
+    if (action === 'repeat')
+      return `${path} keeps its key although it reads ${source}, which may now give another value`;
     if (step.action.kind === 'wait') return `${path} waits again if ${source} gives it another key`;
     return `${path} is kept although it has read ${source}, which runs again`;
   });

@@ -104,6 +104,13 @@ beforeAll(async () => {
   await site.order('bake');
   for (const { mode } of MODES) released[mode] = await fail(`order-${mode}`, `released-${mode}`);
   await release.stop();
+  site.write({
+    paid: flow({
+      told: { send: { event: 'paid', key: 't.body.tag', body: { cents: 5 } } },
+      payment: { wait: { event: 'paid', key: 't.body.tag' }, after: ['told'] },
+      ship: gate('payment', { cents: 'payment.body.cents' }),
+    }),
+  });
   await site.start({ env });
   await site.order('bake');
 });
@@ -116,34 +123,6 @@ describe.concurrent.each(MODES)('a failed $mode run', ({ mode }) => {
     expect((await retry(id)).status).toBe(201);
     expect((await ended(id)).status).toBe(200);
     expect(keysOf(tag, id)).toEqual([...FIRST_ROUND, 'charge/2', 'ship']);
-  });
-
-  test('is retried once by many operators, and its failed retry is retried in turn', async () => {
-    const id = await fail(`order-${mode}`, mode);
-    const { runId } = await shown(id);
-    const answers = await Promise.all([1, 2, 3].map(() => retry(id, `?runId=${runId}`)));
-    expect(answers.map(({ body }) => body.state).sort()).toEqual(['already-retried', 'already-retried', 'started']);
-    await ended(id);
-    expect(await shown(id)).toMatchObject({ status: 'failed', retryOf: runId });
-    expect((await retry(id, `?runId=${runId}`)).body).toMatchObject({
-      state: 'already-retried',
-      retry: { status: 'failed' },
-    });
-
-    const keyed = () =>
-      retry(id, '', { 'idempotency-key': 'again' }).then(({ status }) => ended(id).then(() => status));
-    expect([await keyed(), await keyed()]).toEqual([201, 200]);
-    site.open(mode);
-    await retry(id);
-    expect((await ended(id)).status).toBe(200);
-    expect((await retry(id)).body).toMatchObject({ state: 'already-retried', retry: { status: 'completed' } });
-    const failedRounds = [2, 3].flatMap((round) => [`charge/${round}`, 'ship', `charge/${round}/undo`]);
-    expect(keysOf(mode, id)).toEqual([...FIRST_ROUND, ...failedRounds, 'charge/4', 'ship']);
-
-    const { trail } = await site.pathOf(id);
-    expect(trail.filter(({ isKept }) => isKept).map(({ label }) => label)).toEqual(['look', 'lines[0]', 'lines[1]']);
-    const { records } = (await site.host.request(`/v1/audit?action=workflow.retry&target=${id}`)).body;
-    expect(records.filter(({ outcome }) => outcome === 'succeeded')).toHaveLength(3);
   });
 
   test('keeps large values, and the items of a large list', async () => {
@@ -190,6 +169,38 @@ describe.concurrent.each(MODES)('a failed $mode run', ({ mode }) => {
 });
 
 describe.concurrent('a run that', () => {
+  test('has failed is retried once by many operators, and its failed retry is retried in turn', async () => {
+    const id = await fail('order-recorded', 'many');
+    const { runId } = await shown(id);
+    const answers = await Promise.all([1, 2, 3].map(() => retry(id, `?runId=${runId}`)));
+    expect(answers.map(({ body }) => String(body.state)).sort()).toEqual([
+      'already-retried',
+      'already-retried',
+      'started',
+    ]);
+    await ended(id);
+    expect(await shown(id)).toMatchObject({ status: 'failed', retryOf: runId });
+    expect((await retry(id, `?runId=${runId}`)).body).toMatchObject({
+      state: 'already-retried',
+      retry: { status: 'failed' },
+    });
+
+    const keyed = () =>
+      retry(id, '', { 'idempotency-key': 'again' }).then(({ status }) => ended(id).then(() => status));
+    expect([await keyed(), await keyed()]).toEqual([201, 200]);
+    site.open('many');
+    await retry(id);
+    expect((await ended(id)).status).toBe(200);
+    expect((await retry(id)).body).toMatchObject({ state: 'already-retried', retry: { status: 'completed' } });
+    const failedRounds = [2, 3].flatMap((round) => [`charge/${round}`, 'ship', `charge/${round}/undo`]);
+    expect(keysOf('many', id)).toEqual([...FIRST_ROUND, ...failedRounds, 'charge/4', 'ship']);
+
+    const { trail } = await site.pathOf(id);
+    expect(trail.filter(({ isKept }) => isKept).map(({ label }) => label)).toEqual(['look', 'lines[0]', 'lines[1]']);
+    const { records } = (await site.host.request(`/v1/audit?action=workflow.retry&target=${id}`)).body;
+    expect(records.filter(({ outcome }) => outcome === 'succeeded')).toHaveLength(3);
+  });
+
   test('was terminated keeps the steps that it could not undo, and one that is open is refused', async () => {
     void site.fire('parked', 't', { body: { tag: 'parked' } });
     const id = (await site.noted('parked', 'waiting')).key.replace(/\/ship$/, '');
@@ -202,6 +213,15 @@ describe.concurrent('a run that', () => {
     await retry(id);
     expect((await ended(id)).status).toBe(200);
     expect(keysOf('parked', id).filter((key) => key !== 'ship')).toEqual(FIRST_ROUND.slice(0, 4));
+  });
+
+  test('has sent an event and waited for one does neither again', async () => {
+    const id = await fail('paid', 'paid');
+    site.open('paid');
+    await retry(id, '?latest=true');
+    expect((await ended(id)).status).toBe(200);
+    expect(site.notes('paid').map(({ cents }) => cents)).toEqual([5, 5]);
+    expect((await shown(id)).timeline.map(({ name }) => name)).toEqual(['Gate']);
   });
 
   test("is a plugin's workflow starts again: with new keys if it failed, and with the same if it was terminated", async () => {
