@@ -9,7 +9,7 @@ import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { settingsOf } from './listeners.ts';
 import { digestOf, type FlowSetUp, type ListedUndo, type RunPlan, SetUp } from './set-up.ts';
 import type { ActiveTrigger, Bake, State, StoredUndo } from './state.ts';
-import { distinctUndos, mayHaveMade, refuseUndone, standingKeys, storedUndo } from './undos.ts';
+import { keysOf, mayHaveMade, piecesOf, refuseUndone, standingKeys, storedUndo, withStored } from './undos.ts';
 
 /** A larger value is stored only if something reads it. A later reader has its flow baked again. */
 const MAX_UNREAD_LENGTH = 4096;
@@ -51,16 +51,16 @@ export async function bake(order: BakeOrder, runPlan: RunPlan): Promise<Baked> {
   const reads = new Set(files.flatMap(({ program }) => program?.reads ?? []));
   for (const baked of kept.values()) for (const name of Object.keys(baked.digests ?? {})) share(shared, baked, name);
   let standing = standingKeys(state ?? {});
-  const stands = (undo: ListedUndo, { key, undoKey } = storedUndo(undo)): boolean =>
-    standing.has(key) || standing.has(undoKey);
-  const undoing = new Map(state?.undos?.filter(({ isStarted }) => isStarted).map((undo) => [undo.key, undo]));
+  const stands = (undo: ListedUndo, stored = storedUndo(undo)): boolean =>
+    keysOf(stored).some((key) => standing.has(key));
+  const undoing = new Map(state?.undos?.filter(({ isStarted }) => isStarted).map((undo) => [undo.callKey, undo]));
   const checkCall = (key: string): void => undoing.get(key) && refuseUndone(undoing.get(key)!);
   const setUp = new SetUp(
     programs.filter(({ name }) => !kept.has(name)),
     { shared, checkCall, stands, onSteps: (flow, steps) => shareSteps(shared, flow, steps) },
   );
 
-  const undos = distinctUndos(await setUp.run(runPlan));
+  const undos = withStored(await setUp.run(runPlan));
   let baked: Baked | undefined;
   let refusal: Error | undefined;
   try {
@@ -80,7 +80,10 @@ export async function bake(order: BakeOrder, runPlan: RunPlan): Promise<Baked> {
     const failed = setUp.flows.filter(({ run }) => run.failureScope.failure?.step).map(({ program }) => program);
     const others = files.flatMap(({ program }) => (program && !failed.includes(program) ? program : []));
     const mayStand = (undo: StoredUndo): unknown => state && others.some((each) => mayHaveMade(each, state, undo));
-    await setUp.undo(undos.filter((undo) => !stands(undo, undo.stored) && !mayStand(undo.stored)));
+    const pieces = piecesOf(undos, ({ stored }) => stored);
+    await setUp.undo(
+      pieces.filter((piece) => !piece.some((undo) => stands(undo, undo.stored) || mayStand(undo.stored))),
+    );
   }
   const endings = await setUp.end();
   if (baked) return baked;

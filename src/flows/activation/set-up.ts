@@ -2,7 +2,7 @@
  * Runs the bakes of one command as one program. Each flow has a run of its own, so that a handler sees its flow and its
  * step, and a failure is listed under its flow. The runs share:
  *
- * - Calls. The nth call of an activity with some input in one flow is the nth such call in every other, and is made once.
+ * - Turns. One flow at a time calls an activity, since two calls that create the same thing may race.
  * - Values. A flow runs the steps for which the other flows have given all that they read, and then looks again.
  * - The ending. A failure stops them all, and none ends before the command has stored its change or has been undone.
  *
@@ -13,12 +13,13 @@ import { canonical } from '../../common/json.ts';
 import { remember } from '../../common/memo.ts';
 import type { CompiledFlow } from '../compiler/compile.ts';
 import { downstreamOf } from '../compiler/graph.ts';
-import { callAsync, forwardTo, type RunEnvironment, type StepCall } from '../interpreter/environment.ts';
+import { callAsync, type CallListener, type RunEnvironment, type StepCall } from '../interpreter/environment.ts';
 import { type Ending, type MakeRun, Run } from '../interpreter/run.ts';
 import { Scope, type StepRecord } from '../interpreter/scope.ts';
 import { parseValue, textOf } from '../json.ts';
-import { type Block, type Plan, statusVariable, type Step, type Target } from '../plan.ts';
+import { type Block, type Plan, statusVariable, type Step } from '../plan.ts';
 import { sharedReadsOf } from '../shared-variables.ts';
+import type { CallKeys } from './state.ts';
 
 /** Runs a plan in memory to its end, with `makeRun(environment)` in place of `new Run(environment)`. */
 export type RunPlan = (
@@ -34,7 +35,7 @@ export interface SetUpParts {
   /** Adds to `shared` what these steps of a flow have given. */
   onSteps(flow: FlowSetUp, steps: readonly Step[]): void;
   /** Throws if the call with this key must not be made. */
-  checkCall(key: string): void;
+  checkCall(callKey: string): void;
   /** Whether an earlier command has made the same, which a failure of this one must then leave. */
   stands(undo: ListedUndo): boolean;
 }
@@ -44,28 +45,32 @@ export interface ListedUndo {
   readonly flow: FlowSetUp;
   readonly call: StepCall;
   readonly record: StepRecord;
-  /** The key and the activity of the call that it undoes. A group has none. */
-  readonly key: string | undefined;
-  readonly undoes: string | undefined;
+  /** Those of the call that it undoes. A group has none. */
+  readonly keys: CallKeys | undefined;
   readonly order: number;
 }
 
-interface SharedCall {
-  readonly key: string;
-  readonly activity: string;
-  readonly output: Promise<unknown>;
-  readonly flows: Set<FlowSetUp>;
-  /** Its place among the finished calls of all the flows. */
-  order?: number;
+interface MadeCall {
+  readonly keys: CallKeys;
+  /** The digest of its output, and its place among the calls of all the flows. Unset unless it has succeeded. */
+  readonly output?: string;
+  readonly order?: number;
+}
+
+/** The time in which a flow has calls of one activity under way. */
+interface Turn {
+  readonly flow: FlowSetUp;
+  readonly waiting: (() => void)[];
+  calls: number;
 }
 
 export function digestOf(value: unknown): string {
   return hash('sha256', canonical(parseValue(textOf(value)))).slice(0, 20);
 }
 
-/** Gives the same key to the same call, and numbers its repeats. */
-export function keyOf(target: Target, input: unknown, counts: Map<string, number>): string {
-  const digest = digestOf([target.queue, target.activity, input]);
+/** Gives the same key to the same value, and numbers its repeats. */
+export function keyOf(value: unknown, counts: Map<string, number>): string {
+  const digest = digestOf(value);
   const count = counts.get(digest) ?? 0;
   counts.set(digest, count + 1);
   return count === 0 ? digest : `${digest}-${count}`;
@@ -74,7 +79,8 @@ export function keyOf(target: Target, input: unknown, counts: Map<string, number
 export class SetUp {
   readonly flows: readonly FlowSetUp[];
   readonly parts: SetUpParts;
-  readonly calls = new Map<string, SharedCall>();
+  /** By activity. */
+  readonly #turns = new Map<string, Turn>();
   #clock = 0;
 
   constructor(programs: readonly CompiledFlow[], parts: SetUpParts) {
@@ -86,22 +92,35 @@ export class SetUp {
     return this.flows.some(({ run }) => run.failureScope.isStopped);
   }
 
-  /** Runs the steps, and gives their undos, oldest first. A call that flows share has the undo of each. */
+  /** Runs the steps, and gives their undos, oldest first. */
   async run(runPlan: RunPlan): Promise<ListedUndo[]> {
     await Promise.all(this.flows.map((flow) => flow.open(runPlan)));
-    for (const { run } of this.flows) void run.failureScope.stopped.then(() => this.#stop());
+    for (const { run } of this.flows) void run.failureScope.stopped.then(() => this.stop());
     await Promise.all(this.flows.map((flow) => flow.runSteps()));
     const undos = await Promise.all(this.flows.map((flow) => flow.listUndos()));
     return undos.flat().sort((a, b) => a.order - b.order);
   }
 
-  /** Calls these undos, newest first. Each record in `same` ends as the undo's own. */
-  async undo(undos: readonly (ListedUndo & { same: readonly StepRecord[] })[]): Promise<void> {
-    this.#stop();
-    for (const { flow, call, record, same } of undos.toReversed()) {
+  /** Undoes each piece of set-up, newest first, by the last of the undos that flows have for it. */
+  async undo(pieces: readonly (readonly ListedUndo[])[]): Promise<void> {
+    this.stop();
+    for (const undos of pieces.toReversed()) {
+      const { flow, call, record } = undos.at(-1)!;
       await flow.undo(call, record);
-      for (const other of same) other.status = record.status;
+      for (const other of undos) other.record.status = record.status;
     }
+  }
+
+  /** Starts `work` once no other flow has a call of the activity under way. */
+  async inTurn(flow: FlowSetUp, activity: string, work: () => Promise<void>): Promise<void> {
+    const current = (): Turn => remember(this.#turns, activity, () => ({ flow, waiting: [], calls: 0 }));
+    while (current().flow !== flow) await new Promise<void>((wake) => current().waiting.push(wake));
+    const turn = current();
+    turn.calls += 1;
+    await work();
+    if (--turn.calls > 0) return;
+    this.#turns.delete(activity);
+    for (const wake of turn.waiting) wake();
   }
 
   end(): Promise<(Ending & { id: string; flow: FlowSetUp })[]> {
@@ -113,7 +132,7 @@ export class SetUp {
     return (this.#clock = Math.max(this.#clock, ...this.flows.map(({ run }) => run.finishedCalls)) + 1);
   }
 
-  #stop(): void {
+  stop(): void {
     for (const { run } of this.flows) run.failureScope.fail({ kind: 'cancelled', message: 'the command failed' });
   }
 }
@@ -141,7 +160,7 @@ export class FlowSetUp {
   result: unknown;
   readonly #setUp: SetUp;
   /** By label. */
-  readonly #calls = new Map<string, SharedCall>();
+  readonly #calls = new Map<string, MadeCall>();
   readonly #counts = new Map<string, number>();
   /** The interpreter takes these for undone, and they are not. */
   readonly #spared = new Set<StepRecord>();
@@ -160,16 +179,16 @@ export class FlowSetUp {
 
   /** Those of the calls that it has made and not undone. */
   get keys(): string[] {
-    return [...this.#calls.values()].filter(({ order }) => order !== undefined).map(({ key }) => key);
+    return [...this.#calls.values()].flatMap(({ keys: { ownKey, outputKey } }) =>
+      outputKey ? [ownKey, outputKey] : [],
+    );
   }
 
   async open(runPlan: RunPlan): Promise<void> {
     this.#end = await new Promise((onStart, onError) => {
       this.#ending = runPlan(this.program.bake, this.variables, (environment) => {
         this.#environment = environment;
-        const call: RunEnvironment['call'] = (each, listener) =>
-          forwardTo(each.isUndo ? this.#onUndo(each) : this.#onCall(each), listener);
-        return (this.run = new HeldRun(withCall(environment, call), onStart));
+        return (this.run = new HeldRun(withCall(environment, this.#call.bind(this)), onStart));
       });
       this.#ending.catch(onError);
     });
@@ -232,41 +251,64 @@ export class FlowSetUp {
   }
 
   #listing(call: StepCall, record: StepRecord, order: number): ListedUndo {
-    const shared = this.#calls.get(call.label);
-    return { flow: this, call, record, key: shared?.key, undoes: shared?.activity, order: shared?.order ?? order };
+    const made = this.#calls.get(call.label);
+    return { flow: this, call, record, keys: made?.keys, order: made?.order ?? order };
+  }
+
+  /** The turn lasts until the run has the outcome, so that the next flow sees a failure. An undo takes that of its call. */
+  #call(call: StepCall, listener: CallListener): void {
+    const { activity } = this.#calls.get(call.label)?.keys ?? call.target;
+    void this.#setUp.inTurn(this, activity, () =>
+      (call.isUndo ? this.#onUndo(call) : this.#onCall(call)).then(
+        (output) => listener.onOutput(output),
+        (error: unknown) => listener.onError(error),
+      ),
+    );
   }
 
   async #onCall(call: StepCall): Promise<unknown> {
-    const key = keyOf(call.target, call.input, this.#counts);
-    this.#setUp.parts.checkCall(key);
-    const shared = remember(this.#setUp.calls, key, (): SharedCall => ({
-      key,
-      activity: call.target.activity,
-      output: callAsync(this.#environment, call),
-      flows: new Set<FlowSetUp>(),
-    }));
-    shared.flows.add(this);
-    this.#calls.set(call.label, shared);
-    const output = await shared.output;
-    this.run.finishedCalls = this.#setUp.tick();
-    shared.order ??= this.run.finishedCalls;
-    return output;
+    if (this.#setUp.hasFailed) {
+      this.#setUp.stop();
+      throw new Error('it was not started, since the command has failed');
+    }
+    const { queue, activity } = call.target;
+    const callKey = digestOf([queue, activity, call.input]);
+    this.#setUp.parts.checkCall(callKey);
+    const keys = { activity, callKey, ownKey: keyOf(['own', callKey, this.program.name], this.#counts) };
+    this.#calls.set(call.label, { keys });
+    const value = await callAsync(this.#environment, call);
+    const output = digestOf(value ?? null);
+    const order = (this.run.finishedCalls = this.#setUp.tick());
+    this.#calls.set(call.label, {
+      keys: { ...keys, outputKey: keyOf([callKey, output], this.#counts) },
+      output,
+      order,
+    });
+    return value;
   }
 
-  /** A body that fails undoes its steps at once. One that another flow has a share in is put off to the ending. */
+  /** A body that fails undoes its steps at once. One that another flow may have too is put off to the ending. */
   async #onUndo(call: StepCall): Promise<unknown> {
     if (this.#listed) return this.#listed.push(call);
     const record = this.run.records.findLast(({ label }) => label === call.label)!;
     const undo = this.#listing(call, record, this.run.finishedCalls);
-    const shared = this.#calls.get(call.label);
-    const isNeeded = shared?.order !== undefined && shared.flows.size > 1;
-    if (isNeeded || this.#setUp.parts.stands(undo)) {
+    if (this.#mayBeShared(call) || this.#setUp.parts.stands(undo)) {
       this.#spared.add(record);
       return this.#scope.undos.push({ order: undo.order, record, perform: () => this.#onUndo(call) });
     }
     this.#calls.delete(call.label);
-    if (shared) this.#setUp.calls.delete(shared.key);
     return callAsync(this.#environment, call);
+  }
+
+  /** The other flows' undos are not evaluated yet. Only one whose input is the output is known to differ as that does. */
+  #mayBeShared({ label, input }: StepCall): boolean {
+    const own = this.#calls.get(label);
+    const takesOutput = digestOf(input ?? null) === own?.output;
+    const isAlike = ({ keys, output }: MadeCall): boolean =>
+      output !== undefined &&
+      keys.activity === own?.keys.activity &&
+      (takesOutput ? output === own.output : keys.callKey === own.keys.callKey);
+    return this.#setUp.flows.some((flow) => flow !== this && [...flow.#calls.values()].some(isAlike));
   }
 }
 

@@ -31,16 +31,23 @@ export interface State {
   readonly undos?: readonly StoredUndo[];
 }
 
-/** The undo of a step that a bake has run. Its input has no secrets. */
-export interface StoredUndo extends Pick<StepCall, 'target' | 'attempts' | 'input' | 'label'> {
+/** What a call of a bake is known by. */
+export interface CallKeys {
+  readonly activity: string;
+  /** Stands for the activity and the input. */
+  readonly callKey: string;
+  /** For those and the flow: a later bake knows its own set-up by it. */
+  readonly ownKey: string;
+  /** For those and the output, if there is one: flows that have it in common have the same set-up. */
+  readonly outputKey?: string;
+}
+
+/** The undo of a step that a bake has run, with the keys of its call unless it is a group. Its input has no secrets. */
+export interface StoredUndo extends Pick<StepCall, 'target' | 'attempts' | 'input' | 'label'>, Partial<CallKeys> {
   readonly id: string;
-  /** Stands for the activity and the input of the call that it undoes. */
-  readonly key: string;
-  /** Stands for its own. */
+  /** Stands for its own activity and input: flows that have it in common have the same set-up. */
   readonly undoKey: string;
-  /** The activity that it undoes, unless that is a group. */
-  readonly undoes?: string;
-  /** Those whose set-up it is. */
+  /** The flow of the step, or those that a teardown of that flow has handed it over to. */
   readonly flows: readonly string[];
   /** With `id`, it names the run that calls it. */
   readonly failures?: number;
@@ -52,7 +59,7 @@ export interface StoredUndo extends Pick<StepCall, 'target' | 'attempts' | 'inpu
 export interface Sources {
   /** The digests of the values that it has read of other flows, by shared variable. */
   readonly reads?: Readonly<Record<string, string>>;
-  /** The keys of its calls, as in `StoredUndo`. */
+  /** The `ownKey` and the `outputKey` of each of its calls. */
   readonly calls?: readonly string[];
 }
 

@@ -20,7 +20,7 @@ import { fromPayload, type RunArgument, WORKFLOWS } from '../runs/recorded/proto
 import { runIdPrefix, type Runs } from '../runs/runs.ts';
 import { sharedIn } from '../shared-variables.ts';
 import type { State, StateStore, StoredUndo } from './state.ts';
-import { mayHaveMade } from './undos.ts';
+import { mayHaveMade, piecesOf } from './undos.ts';
 
 /** In this time the other hosts stop listening, and Temporal lists the runs that they have started. */
 const SETTLE_MS = 1000;
@@ -31,11 +31,18 @@ const POLL_MS = 250;
 const SAVE_MS = 10_000;
 const MAX_NAMED = 10;
 
+/** A piece of set-up, as the last of the undos that flows have for it. */
+interface Piece extends StoredUndo {
+  readonly undos: readonly StoredUndo[];
+  /** The flows that have an undo for it, and those that have made it without one. */
+  readonly users: readonly string[];
+}
+
 interface Division {
   /** Newest first. */
-  readonly due: readonly StoredUndo[];
-  /** The undos of set-up that other flows use, as they are handed over to those. */
-  readonly kept: readonly StoredUndo[];
+  readonly due: readonly Piece[];
+  /** The set-up that other flows use, with those as its `flows`. */
+  readonly kept: readonly Piece[];
   /** The flows that lose their bake: those that are named, and inactive ones that have some of the same set-up. */
   readonly unbaked: readonly string[];
 }
@@ -114,38 +121,37 @@ export class Teardown {
         );
       }
     }
-    const holders = [...state.bakes, ...state.activations].map(({ flow, calls }) => ({ flow, keys: new Set(calls) }));
-    const usersOf = ({ key, flows: owners }: StoredUndo): string[] => [
-      ...new Set([...owners, ...holders.filter(({ keys }) => keys.has(key)).map(({ flow }) => flow)]),
-    ];
-    const own = (state.undos ?? []).filter((undo) => usersOf(undo).some((flow) => flows.includes(flow)));
-    const isKept = (undo: StoredUndo): boolean => usersOf(undo).some((flow) => inUse.has(flow));
-    const named = new Set(own.filter((undo) => !isKept(undo) && undo.flows.some((flow) => flows.includes(flow))));
+    const pieces = piecesIn(state);
+    const isNamed = (flow: string): boolean => flows.includes(flow);
+    const own = pieces.filter(({ users }) => users.some(isNamed));
+    const isKept = ({ users }: Piece): boolean => users.some((flow) => inUse.has(flow));
+    const named = new Set(own.filter((piece) => !isKept(piece) && piece.flows.some(isNamed)));
     // What an interrupted teardown has left may rest on these.
-    const due = named.size > 0 ? state.undos!.filter((undo) => named.has(undo) || undo.isStarted).reverse() : [];
-    const kept = own
-      .filter(isKept)
-      .map((undo) => ({ ...undo, flows: usersOf(undo).filter((f) => !flows.includes(f)) }));
-    return { due, kept, unbaked: [...new Set([...flows, ...due.flatMap(usersOf)])] };
+    const due = named.size > 0 ? pieces.filter((piece) => named.has(piece) || piece.isStarted).reverse() : [];
+    const kept = own.filter(isKept).map((piece) => ({ ...piece, flows: piece.users.filter((flow) => !isNamed(flow)) }));
+    return { due, kept, unbaked: [...new Set([...flows, ...due.flatMap(({ users }) => users)])] };
   }
 
   /** Removes the bakes, and marks the undos that are due, so that no command bakes on their set-up. Gives those. */
-  async #start(): Promise<readonly StoredUndo[]> {
-    let started: readonly StoredUndo[] = [];
+  async #start(): Promise<readonly Piece[]> {
+    let started: readonly Piece[] = [];
     await this.#store.update((state) => {
       const { due, kept, unbaked } = this.#divide(state);
-      started = due.map((undo) => ({ ...undo, isStarted: true }));
-      const changed = new Map([...kept, ...started].map((undo) => [undo.id, undo]));
+      started = due;
+      const marked = due.flatMap(({ undos }) => undos.map((undo): StoredUndo => ({ ...undo, isStarted: true })));
+      const changed = new Map([...kept.flatMap(handedOver), ...marked].map((undo) => [undo.id, undo]));
       const bakes = state.bakes.filter(({ flow }) => !unbaked.includes(flow));
       if (changed.size === 0 && bakes.length === state.bakes.length) return state;
-      return { ...state, bakes, undos: state.undos?.map((undo) => changed.get(undo.id) ?? undo) };
+      const undos = state.undos?.map((undo) => changed.get(undo.id) ?? undo).filter(({ flows }) => flows.length > 0);
+      return { ...state, bakes, undos };
     });
     return started;
   }
 
   /** Removes `done`. If the first of `left` has failed, it gets a new run the next time, and they all stand again. */
-  async #save(done: readonly StoredUndo[], left: readonly StoredUndo[] = []): Promise<void> {
-    const [gone, standing] = [done, left].map((undos) => new Set(undos.map(({ id }) => id)));
+  async #save(done: readonly Piece[], left: readonly Piece[] = []): Promise<void> {
+    const idsOf = ({ undos }: Piece): string[] => undos.map(({ id }) => id);
+    const [gone, standing] = [done, left].map((pieces) => new Set(pieces.flatMap(idsOf)));
     const { id: failed, failures = 0 } = left[0] ?? {};
     await this.#store.update((state) => {
       const undos = state.undos?.filter(({ id }) => !gone!.has(id)) ?? [];
@@ -210,6 +216,23 @@ export class Teardown {
     });
     return open;
   }
+}
+
+/** Oldest first. The first of a piece's `flows` is the one whose undo is called. */
+function piecesIn({ bakes, activations, undos: all = [] }: State): Piece[] {
+  const holders = [...bakes, ...activations].map(({ flow, calls }) => ({ flow, keys: new Set(calls) }));
+  return piecesOf(all, (undo) => undo).map((undos) => {
+    const flows = [...new Set(undos.toReversed().flatMap((undo) => undo.flows))];
+    const makers = holders.filter(({ keys }) => undos.some(({ outputKey }) => outputKey && keys.has(outputKey)));
+    return { ...undos.at(-1)!, flows, undos, users: [...new Set([...flows, ...makers.map(({ flow }) => flow)])] };
+  });
+}
+
+/** The undos of the flows that leave a kept piece, as those of the flows that stay and have none of their own. */
+function handedOver({ undos, flows: staying }: Piece): StoredUndo[] {
+  const leaving = undos.filter(({ flows }) => flows.some((flow) => !staying.includes(flow)));
+  const flows = staying.filter((flow) => undos.every((undo) => leaving.includes(undo) || !undo.flows.includes(flow)));
+  return leaving.map((undo) => ({ ...undo, ownKey: undefined, flows }));
 }
 
 /** The flow, and those that its bake or its activation has read, directly or not. */

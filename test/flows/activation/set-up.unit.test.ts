@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { bake, changedSources } from '../../../src/flows/activation/bake.ts';
 import type { RunPlan } from '../../../src/flows/activation/set-up.ts';
 import type { State } from '../../../src/flows/activation/state.ts';
-import { checkNotUndone, withUndos } from '../../../src/flows/activation/undos.ts';
+import { checkNotUndone, piecesOf, withUndos } from '../../../src/flows/activation/undos.ts';
 import { forwardTo, type StepCall } from '../../../src/flows/interpreter/environment.ts';
 import { Run } from '../../../src/flows/interpreter/run.ts';
 import { variablesOf } from '../../../src/flows/runs/launcher.ts';
@@ -36,6 +36,10 @@ class World {
   calls: string[] = [];
   /** What an activity adds to its output. */
   extra = {};
+  /** The most calls that were under way at once. */
+  atOnce = 0;
+  #open = 0;
+  #ids = 0;
 
   constructor(flows: Flows) {
     this.files = filesOf(flows);
@@ -76,7 +80,10 @@ class World {
     const perform = async ({ target, input: given, isUndo }: StepCall) => {
       const input = plain(given);
       this.calls.push(`${isUndo ? '-' : '+'}${input.name ?? target.activity}`);
+      this.atOnce = Math.max(this.atOnce, ++this.#open);
       for (let turns = input.turns ?? 0; turns >= 0; turns--) await nextTurn();
+      this.#open -= 1;
+      if (input.name === 'feed') return { name: `feed${++this.#ids}` };
       if (target.activity === 'Fail') throw new Error('it broke');
       return target.activity === 'Login' ? { user: 'ada', token: 'hunter2' } : { ...input, ...this.extra };
     };
@@ -242,12 +249,51 @@ describe('reading', () => {
 });
 
 describe('one program', () => {
-  test('makes a call once for all flows, and as often as one flow has it', async () => {
-    const twice = { steps: { a: make('ext'), b: make('ext') } };
-    const world = new World({ one: { steps: { other: make('ext') } }, twice });
+  test('flows take turns at an activity, and the calls of one flow do not', async () => {
+    const world = new World({ one: { steps: { a: make('ext') } }, two: { steps: { a: make('ext', { n: 2 }) } } });
     await world.bake();
-    expect(world.calls).toEqual(['+ext', '+ext']);
-    expect(world.state.undos!.map(({ flows }) => flows)).toEqual([['one', 'twice'], ['twice']]);
+    expect([world.calls, world.atOnce]).toEqual([['+ext', '+ext'], 1]);
+    world.files = filesOf({ one: { steps: { a: make('ext') } }, two: { steps: { a: make('ext'), b: make('ext') } } });
+    await world.bake();
+    expect([world.calls.length, world.atOnce]).toEqual([3, 2]);
+  });
+
+  test('a call that waits for its turn does not start after a failure, unless that is tolerated', async () => {
+    const world = new World({ one: { steps: { a: failing() } }, two: { steps: { a: failing() } } });
+    await expect(world.bake()).rejects.toThrow(/^the bake of one failed: [^\n]*$/);
+    expect(world.calls).toEqual(['+Fail']);
+    const tolerant = { steps: { a: { ...failing(), onError: 'continue' } } };
+    world.files = filesOf({ one: tolerant, two: tolerant });
+    await world.bake();
+    expect(world.calls).toEqual(['+Fail', '+Fail']);
+  });
+
+  test('each flow gets its own output, and a later bake replaces only its own undo', async () => {
+    const flow = (path: string) => routed(path, { feed: make('feed'), out: reply('feed.name') });
+    const world = new World({ a: flow('a'), b: flow('b') });
+    await world.bake();
+    expect([await world.fire('a'), await world.fire('b')]).toEqual([['feed1'], ['feed2']]);
+    await world.bake('a');
+    expect(world.state.undos).toMatchObject([
+      { flows: ['a'], input: { name: 'feed3' } },
+      { flows: ['b'], input: { name: 'feed2' } },
+    ]);
+  });
+
+  test.each([
+    ['each output', make('feed'), ['-feed2', '-feed1'], ['-feed4']],
+    ['the same undo once', make('feed', {}, { undoInput: { name: "'all'" } }), ['-all'], []],
+    ['the same call and output once', make('ext'), ['-ext'], []],
+  ])('a failure undoes %s, and nothing that stands', async (_title, step, together, afterA) => {
+    const world = new World({ a: { steps: { step } }, b: { steps: { step, bad: failing('step') } } });
+    const undone = () => world.calls.filter((call) => call.startsWith('-'));
+    await expect(world.bake()).rejects.toThrow('it broke');
+    expect(undone()).toEqual(together);
+    await world.bake('a');
+    await expect(world.bake('b')).rejects.toThrow('it broke');
+    expect(undone()).toEqual(afterA);
+    await expect(world.bake()).rejects.toThrow('it broke');
+    expect(undone().length).toBe(afterA.length);
   });
 
   test('a failure stops the other flows, and leaves what an earlier command has made', async () => {
@@ -256,14 +302,17 @@ describe('one program', () => {
     await world.bake();
     const group = {
       infra: true,
-      steps: { same: make('live', {}, { infra: undefined }), inner: { activity: 'Fail', after: ['same'] } },
+      steps: {
+        same: make('live', {}, { infra: undefined }),
+        inner: { activity: 'Fail', input: { turns: 5 }, after: ['same'] },
+      },
     };
     const waiting = {
       steps: { made: make('made'), nap: { sleep: '1h', infra: true }, never: make('never', {}, { after: ['nap'] }) },
     };
     world.files = filesOf({ bad: { steps: { group } }, good, waiting });
     await expect(world.bake()).rejects.toThrow('the bake of bad failed: step group.inner');
-    expect(world.calls).toEqual(['+live', '+made', '+Fail', '-made']);
+    expect(world.calls).toEqual(['+live', '+Fail', '+live', '+made', '-made']);
   });
 
   test('a failure leaves what the bake of an older release may have made', async () => {
@@ -276,14 +325,17 @@ describe('one program', () => {
     expect(world.calls).toEqual(['+ext', '+Login', '+Fail', '-Undo']);
   });
 
-  test('a tolerated failure does not undo what another flow has too', async () => {
-    const steps = { same: make('ext', {}, { infra: undefined }), inner: { activity: 'Fail', after: ['same'] } };
+  test.each([
+    ['ext', []],
+    ['feed', ['-feed1']],
+  ])('a tolerated failure undoes only what no other flow has: %s', async (name, undone) => {
+    const steps = { same: make(name, {}, { infra: undefined }), inner: { activity: 'Fail', after: ['same'] } };
     const world = new World({
       a: { steps: { group: { infra: true, onError: 'continue', steps } } },
-      b: { steps: { ext: make('ext') } },
+      b: { steps: { same: make(name) } },
     });
     await world.bake();
-    expect([world.calls, world.state.undos!.length]).toEqual([['+ext', '+Fail'], 1]);
+    expect(world.calls.filter((call) => call.startsWith('-'))).toEqual(undone);
   });
 
   test('stores the undos of loops and groups in order, and no secret', async () => {
@@ -335,7 +387,7 @@ describe('one program', () => {
     expect(world.calls).toEqual([]);
   });
 
-  test('in random flows each thing is made once, after what it needs, and a failure undoes all in reverse', async () => {
+  test('in random flows each thing is made after what it needs, and a failure undoes each once, in reverse', async () => {
     const thing = fc.record({
       flows: fc.subarray(['a', 'b', 'c'], { minLength: 1 }),
       needs: fc.nat(),
@@ -364,9 +416,10 @@ describe('one program', () => {
         expect(hasFailed).toBe(failsAfter !== null);
         const made = world.calls.filter((call) => /^\+\d/.test(call)).map((call) => Number(call));
         const undone = world.calls.filter((call) => call.startsWith('-')).map((call) => Number(call.slice(1)));
-        const stored = world.state.undos?.map(({ input }) => Number((input as Json).name)) ?? [];
-        expect(made.length).toBe(hasFailed ? new Set(made).size : things.length);
-        expect([...undone, ...stored].sort((a, b) => a - b)).toEqual(made.toSorted((a, b) => a - b));
+        const pieces = piecesOf(world.state.undos ?? [], (undo) => undo);
+        const stored = pieces.map(([undo]) => Number((undo!.input as Json).name));
+        if (!hasFailed) expect(made.length).toBe(things.flatMap((each) => each.flows).length);
+        expect([...undone, ...stored].sort((a, b) => a - b)).toEqual([...new Set(made)].sort((a, b) => a - b));
         for (const order of [made, undone.toReversed(), stored]) {
           for (const [at, index] of order.entries()) if (index > 0) expect(order.slice(0, at)).toContain(needOf(index));
         }

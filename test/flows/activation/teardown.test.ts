@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { startForAll } from '../../support/riser.ts';
-import { Site } from '../support/site.ts';
+import { runOf, Site } from '../support/site.ts';
 
 const make = (tag: string, name: string, input = {}, more = {}) => ({
   activity: 'Note',
@@ -16,9 +16,12 @@ const answering = (path: string, body: string, steps: object) => ({
 });
 
 const db = (size: number) => ({ steps: { pool: make('read', 'pool', { size }) } });
+const feed = { activity: 'Feed', infra: true, undo: 'Note' };
 const gate = `
+import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { nonRetryable } from 'riser-host/plugin';
+export const Feed = () => ({ tag: 'feeds', name: randomUUID() });
 export function Gate(_input, ctx) {
   if (!existsSync(ctx.plugin.folder + '/../../open-gate')) throw nonRetryable(new Error('it is shut'));
   return {};
@@ -28,8 +31,11 @@ const site = new Site(
   {
     db: db(1),
     app: answering('app', 'flows.db.pool.size', { table: make('read', 'table', { of: 'flows.db.pool.name' }) }),
-    left: answering('left', '1', { ext: make('same', 'ext') }),
-    right: answering('right', '2', { ext: make('same', 'ext', {}, { undo: undefined, undoInput: undefined }) }),
+    left: answering('left', 'feed.name', { feed, ext: make('same', 'ext') }),
+    right: answering('right', 'feed.name', {
+      feed,
+      ext: make('same', 'ext', {}, { undo: undefined, undoInput: undefined }),
+    }),
     stuck: {
       triggers: { t: { route: { path: 'stuck' } } },
       steps: {
@@ -37,23 +43,32 @@ const site = new Site(
         middle: make('stuck', 'middle', {}, { after: ['first'], undo: 'Gate' }),
         last: make('stuck', 'last', { n: 'item' }, { after: ['middle'], forEach: [1, 2] }),
         wait: { activity: 'Wait', input: 't.body' },
-        out: { reply: {}, after: ['wait'] },
+        bad: { activity: 'Fail', input: 'first', after: ['wait'] },
+        out: { reply: {}, after: ['bad'] },
       },
     },
     clash: { triggers: { t: { route: {}, input: { path: "'left'" } } }, steps: { made: make('clash', 'made') } },
   },
-  { 'plugins/gate/plugin.yaml': { activities: { Gate: {} } }, 'plugins/gate/index.js': gate },
+  { 'plugins/gate/plugin.yaml': { activities: { Gate: {}, Feed: {} } }, 'plugins/gate/index.js': gate },
 );
 startForAll(site);
 
+const feeds: string[] = [];
 const namesOf = (tag: string) => site.notes(tag).map(({ name }) => name);
 const tearDown = (flows: string[], host = site.host) =>
   host.request('/v1/flows/deactivate', { method: 'POST', body: JSON.stringify({ flows, teardown: true }) });
 
 // Temporal takes a second for each change of the state, so the tests go on from each other.
-test('a command bakes what its flows read, the same call once, and undoes all if it is refused', async () => {
-  await site.order('activate', 'app', 'left', 'right', 'stuck');
-  expect([namesOf('read'), namesOf('same'), (await site.call('app')).body]).toEqual([['pool', 'table'], ['ext'], 1]);
+test('a command bakes what its flows read, and undoes all if it is refused', async () => {
+  await site.order('activate', 'app', 'left', 'stuck');
+  await site.order('activate', 'right');
+  for (const flow of ['left', 'right']) feeds.push((await site.call(flow)).body);
+  expect(feeds[0]).not.toBe(feeds[1]);
+  expect([namesOf('read'), namesOf('same'), (await site.call('app')).body]).toEqual([
+    ['pool', 'table'],
+    ['ext', 'ext'],
+    1,
+  ]);
   expect((await site.command('activate', 'clash')).body.detail).toContain('route-overlap');
   expect([namesOf('clash'), (await site.flow('clash')).bake]).toEqual([['made', '-made'], { state: 'none' }]);
 });
@@ -82,6 +97,12 @@ test('a failed teardown says what is left', async () => {
   expect((await site.host.request(`/v1/runs/${run}/retry`)).body.detail).toContain('part of a teardown');
 });
 
+test('a run whose set-up has been torn down is not retried', async () => {
+  const run = encodeURIComponent(runOf(site.notes('run')[0]));
+  const { body } = await site.host.request(`/v1/runs/${run}/retry`, { method: 'POST', body: '{}' });
+  expect(body.detail).toContain('the set-up that it read has been torn down');
+});
+
 test('two hosts that repeat it undo nothing twice, and a teardown keeps what another flow uses', async () => {
   const first = site.host;
   site.project.remove('flows/app.yaml');
@@ -92,8 +113,19 @@ test('two hosts that repeat it undo nothing twice, and a teardown keeps what ano
   expect(namesOf('stuck').slice(4)).toEqual(['-last', '-last', '-first']);
 
   const { stdout } = await site.riser('deactivate', 'app', 'db', 'left', '--teardown');
-  expect(stdout).toContain('Undone: app/table, by Note\nUndone: db/pool, by Note\nKept: ext, for right');
+  expect(stdout).toMatch(/Undone: app\/table, by Note\n.*Undone: db\/pool, by Note\n.*Kept: ext, for right/s);
   expect(stdout).toMatch(/db +set-up +off/);
-  expect([namesOf('read').slice(3), namesOf('same')]).toEqual([['-table', '-pool'], ['ext']]);
+  expect([namesOf('read').slice(3), namesOf('same')]).toEqual([
+    ['-table', '-pool'],
+    ['ext', 'ext'],
+  ]);
+  expect(namesOf('feeds')).toEqual([feeds[0]]);
   expect(JSON.stringify((await site.host.request('/v1/audit')).body)).toContain('--teardown');
+});
+
+test('the last flow takes its own set-up with it, and what was kept for it', async () => {
+  await site.order('activate', 'right');
+  const latest = (await site.call('right')).body;
+  expect((await tearDown(['right'])).body.teardown.undone).toHaveLength(2);
+  expect([namesOf('feeds'), namesOf('same').slice(3)]).toEqual([[feeds[0], latest], ['-ext']]);
 });
