@@ -59,7 +59,6 @@ function scaffoldProject(dir: string): string[] {
   const written = [...copyTemplate('project', dir, { VERSION }), ...ignoreState(dir)];
   if (discoverPlugins(join(dir, 'plugins')).length > 0) return written;
   const flows = join(dir, 'flows');
-  // The sample flow calls the sample plugin.
   const hasFlows = existsSync(flows) && readdirSync(flows).length > 0;
   return [...written, ...scaffoldPlugin(dir, 'hello').written, ...(hasFlows ? [] : copyTemplate('flow', flows, {}))];
 }
