@@ -13,17 +13,7 @@ import { lazy } from '../../common/memo.ts';
 import { type Delivery, EVENT_ACTIVITIES, type SendArgument, WAIT_MESSAGES } from '../../flows/events/protocol.ts';
 import type { StepRecord } from '../../flows/interpreter/scope.ts';
 import type { ValueRef } from '../../flows/interpreter/value-refs.ts';
-import {
-  type Action,
-  callsOf,
-  type FormAction,
-  type NestedStep,
-  type Plan,
-  type StepsAction,
-  stepsIn,
-  type Target,
-  waitsIn,
-} from '../../flows/plan.ts';
+import { type Action, type NestedStep, type Plan, stepsIn } from '../../flows/plan.ts';
 import {
   ACTIVITIES,
   type DecodeArgument,
@@ -42,6 +32,7 @@ import { maskAt, maskSchema, maskValue, mayHaveSecrets, secretStrings } from '..
 import type { Settings } from '../../settings/settings.ts';
 import { storedPath, storeIn } from '../../store/paths.ts';
 import { type Attributes, type HistoryEvent, readEvent } from '../../temporal/history.ts';
+import { eventSchemasOf, flowCallsIn, formsIn, pathOf, stepOf, targetsIn, withMaskedSchemas } from './plan-schemas.ts';
 import { type SecretRead, secretReads } from './secret-reads.ts';
 
 const MAX_SECRETS = 4000;
@@ -257,7 +248,7 @@ export class FlowSecrets {
     await this.#searchValueRef(schemas, value, call.step);
   }
 
-  async #searchDelivery({ label = '', body }: Delivery): Promise<void> {
+  async #searchDelivery({ label = '', body }: Partial<Delivery>): Promise<void> {
     this.#mask([], { body: inlineIn(Object(body) as ValueRef) }, stepOf(label));
     await this.#searchValueRef(eventSchemasOf(this.#actionAt(label)), body, `${stepOf(label)}.body`);
   }
@@ -427,45 +418,6 @@ function isReport(value: unknown): value is AttemptReport {
   return isObject(value) && typeof value.activity === 'string' && 'output' in value;
 }
 
-function formsIn(steps: readonly NestedStep[]): { name: string; action: FormAction }[] {
-  return steps.flatMap(({ name, action }) => (action.kind === 'form' ? { name, action } : []));
-}
-
-function flowCallsIn(steps: readonly NestedStep[]): NonNullable<StepsAction['call']>[] {
-  return steps.flatMap(({ action }) => (action.kind === 'steps' && action.call) || []);
-}
-
-/** Those that mark the secrets of the event which a step waits for or sends. */
-function eventSchemasOf(action: Action | undefined): Schemas {
-  return action?.kind === 'wait' ? [action.schema] : action?.kind === 'send' ? (action.secretsBy ?? []) : [];
-}
-
-function targetsIn(steps: readonly NestedStep[]): Target[] {
-  return steps.flatMap(({ action }) => callsOf(action).map(({ target }) => target));
-}
-
 function inlineIn(ref: ValueRef): unknown {
   return 'value' in ref ? ref.value : undefined;
-}
-
-/** A step's label without the items' positions, such as `outer.inner`. */
-function pathOf({ within, name }: NestedStep): string {
-  return [...within.map((loop) => loop.name), name].join('.');
-}
-
-/** A label is such as `send` or `outer[2].inner`. */
-function stepOf(label: string): string {
-  return label.replaceAll(/^.*\.|\[\d+\]/g, '');
-}
-
-/** A plan has the schemas of its forms, and of some inputs, whole. */
-function withMaskedSchemas(plan: Plan): Plan {
-  const copy = structuredClone(plan);
-  const steps = stepsIn(copy.steps);
-  for (const { action } of formsIn(steps)) Object.assign(action, { schema: maskSchema(action.schema) });
-  for (const wait of waitsIn(copy.steps)) if (wait.schema) Object.assign(wait, { schema: maskSchema(wait.schema) });
-  for (const call of flowCallsIn(steps)) if (call.schema) Object.assign(call, { schema: maskSchema(call.schema) });
-  for (const target of targetsIn(steps))
-    if (target.writeBy) Object.assign(target, { writeBy: maskSchema(target.writeBy) });
-  return copy;
 }
