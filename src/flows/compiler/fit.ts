@@ -3,7 +3,9 @@ import type { Path } from '../../plugins/descriptor/document.ts';
 import type { FieldPath } from '../../schema/secret-fields.ts';
 import type { Target } from '../plan.ts';
 import { type Problems, suggest } from '../problems.ts';
+import type { Names } from './names.ts';
 import { holdsSecret, MAX_SHAPES, nameOf, type ObjectShape, type Shape } from './shapes.ts';
+import { compileValue, type Typed } from './values.ts';
 
 /** What else each kind takes: JSON has one kind of number, and times and bytes are written as text. */
 const ALSO_TAKES: Partial<Record<Shape['kind'], readonly Shape['kind'][]>> = {
@@ -62,6 +64,20 @@ export function checkFit(given: Shape, wanted: Shape, subject: string, root: Pat
       problems.add([...root, ...keys], { code: 'type-mismatch', message, remedy: mismatchRemedy(from, to) });
     }
   }
+}
+
+/** `compileValue`, and then `checkFit`. */
+export function compileAs(
+  written: unknown,
+  wanted: Shape,
+  subject: string,
+  path: Path,
+  names: Names,
+  problems: Problems,
+): Typed {
+  const typed = compileValue(written, path, names, problems);
+  checkFit(typed.shape, wanted, subject, path, problems);
+  return typed;
 }
 
 /** Reports the required fields that a value which is passed whole can never have. `subject` names what takes it. */

@@ -1,14 +1,9 @@
 import { lazy } from '../../common/memo.ts';
 import { parseDuration } from '../../common/quantities.ts';
 import type { Path } from '../../plugins/descriptor/document.ts';
-import type { Activity } from '../../plugins/plugin.ts';
-import { mostArguments } from '../../schema/arguments.ts';
 import type { Schema } from '../../schema/contract.ts';
-import { type Address, type Callee, calleeOf } from '../catalog.ts';
 import {
   type Action,
-  type ActivityAction,
-  type Attempts,
   FAILURE,
   type Loop,
   namesIn,
@@ -20,9 +15,9 @@ import {
   type WaitAction,
 } from '../plan.ts';
 import { FaultError, type Problems, suggest } from '../problems.ts';
-import { compileArguments } from './arguments.ts';
+import { attemptsOf, CallCompiler, STATUS } from './calls.ts';
 import type { WrittenSend } from './events.ts';
-import { checkFit, checkRequiredFields, checkSecretsKept, missingFields, withSecretFields } from './fit.ts';
+import { checkRequiredFields, checkSecretsKept, compileAs } from './fit.ts';
 import { compileForm } from './form-step.ts';
 import type { WrittenStep, WrittenSteps } from './format.ts';
 import { checkOrder } from './graph.ts';
@@ -40,7 +35,6 @@ import {
   mapOf,
   membersOf,
   nameOf,
-  parameterOf,
   recordOf,
   type Shape,
   shapeOfSchema,
@@ -48,11 +42,10 @@ import {
   unwritten,
 } from './shapes.ts';
 import { type CallableFlow, type CompileContext, readSchemaAt } from './triggers.ts';
-import { type UndoInput, undoInputOf } from './undo-inputs.ts';
+import type { UndoInput } from './undo-inputs.ts';
 import { asItems, compileValue, literal, type Typed } from './values.ts';
 
 const EMPTY = recordOf({});
-const STATUS = recordOf({ skipped: BOOL });
 const UPSTREAM = recordOf({ status: INT, code: STRING, headers: mapOf(STRING), body: DYN, truncated: BOOL });
 const ITEM_ERROR = recordOf({ index: INT, message: STRING, upstream: UPSTREAM });
 const REASON = { message: STRING, type: STRING, details: listOf(DYN), upstream: UPSTREAM };
@@ -84,12 +77,11 @@ export class StepCompiler {
   readonly #context: CompileContext;
   /** The triggers whose messages a loop takes. */
   readonly #consumed = new Set<string>();
-  /** backplane lets a value that is passed whole lack fields, and its files must load as they are. */
-  readonly #isPlatformFile: boolean;
+  readonly #calls: CallCompiler;
   #calledSteps = 0;
 
   constructor(context: CompileContext, isPlatformFile: boolean) {
-    this.#isPlatformFile = isPlatformFile;
+    this.#calls = new CallCompiler(context, isPlatformFile, this.undoInputs);
     this.#context = context;
     this.#problems = context.problems;
   }
@@ -103,7 +95,7 @@ export class StepCompiler {
         const compiled = lazyCompile(() => this.#step(name, step, [...path, name], names));
         // An activity's shape is known without its input, so a long chain of calls takes no deep recursion.
         const isPlainCall = step.activity !== undefined && step.forEach === undefined;
-        const shape = isPlainCall ? lazy(() => this.#outputOf(step)) : compiled.shape;
+        const shape = isPlainCall ? lazy(() => this.#calls.outputOf(step)) : compiled.shape;
         names.add(name, { shape, status: statusOf(step), isFrozen: step.infra });
         return compiled.compile;
       });
@@ -140,7 +132,9 @@ export class StepCompiler {
     const names = new Names(outer, isAtTop(path) ? !written.infra : outer.isInRun);
     const loop = written.forEach === undefined ? undefined : this.#loop(written, path, names);
     const when =
-      written.when === undefined ? undefined : this.#compileAs(written.when, BOOL, 'when', [...path, 'when'], names);
+      written.when === undefined
+        ? undefined
+        : compileAs(written.when, BOOL, 'when', [...path, 'when'], names, this.#problems);
     const { action, shape } = this.#action(name, written, path, names);
     const tolerant = (!loop && written.onError === 'continue') || undefined;
     const step = {
@@ -191,13 +185,13 @@ export class StepCompiler {
     const { notify: call, ...page } = written;
     const { action, shape } = compileForm(page, path, names, this.#context);
     const withLink = new Names(names).add(name, { shape: () => recordOf({ url: STRING }) });
-    const notify = call && this.#call(name, call, [...path, 'notify'], withLink);
+    const notify = call && this.#calls.call(name, call, [...path, 'notify'], withLink);
     return { action: { ...action, notify }, shape };
   }
 
   #action(name: string, written: WrittenStep, path: Path, names: Names): TypedAction {
     if (written.activity !== undefined) {
-      return { action: this.#call(name, written, path, names), shape: this.#outputOf(written) };
+      return { action: this.#calls.call(name, written, path, names), shape: this.#calls.outputOf(written) };
     }
     if (written.reply) {
       const { action, body } = compileReply(written.reply, [...path, 'reply'], names, this.#problems);
@@ -226,7 +220,7 @@ export class StepCompiler {
 
   #sleepTime(written: string, path: Path, names: Names): Value {
     if (parseDuration(written) !== undefined) return literal(written).value;
-    if (!MEANT_AS_TIME.test(written)) return this.#compileAs(written, DURATION, 'sleep', path, names).value;
+    if (!MEANT_AS_TIME.test(written)) return compileAs(written, DURATION, 'sleep', path, names, this.#problems).value;
     const remedy = 'Give it one of the units ms, s, m, h and d, as in 10m.';
     this.#problems.add(path, { code: 'invalid-value', message: `sleep cannot read ${written} as a time`, remedy });
     return literal(null).value;
@@ -259,7 +253,7 @@ export class StepCompiler {
       ? this.#body(written, path, new Names(names))
       : this.#flow(written, path, names);
     if (written.undo === undefined) return { action, shape };
-    const { undo, activity } = this.#undo(name, written, path, names, shape);
+    const { undo, activity } = this.#calls.undo(name, written, path, names, shape);
     const block = { ...action.block, isResultForUndo: true } as const;
     return { action: { ...action, block, undo, attempts: attemptsOf(written, activity) }, shape };
   }
@@ -284,7 +278,7 @@ export class StepCompiler {
   #flow(written: WrittenStep, path: Path, names: Names): TypedAction<StepsAction> {
     const callee = this.#problems.attempt([...path, 'flow'], () => this.#calledFlow(written.flow!));
     const [wanted, subject, at] = [shapeOfSchema(callee?.input), `the input of ${written.flow}`, [...path, 'input']];
-    const { value: input, shape } = this.#compileAs(written.input ?? {}, wanted, subject, at, names);
+    const { value: input, shape } = compileAs(written.input ?? {}, wanted, subject, at, names, this.#problems);
     const { flow = '', trigger = '', steps = [], result, isResultOptional } = callee?.plan ?? {};
     checkRequiredFields(shape, wanted, subject, at, this.#problems);
     if (callee) checkSecretsKept(shape, wanted, subject, at, this.#problems);
@@ -305,90 +299,8 @@ export class StepCompiler {
     throw new FaultError({ code: 'cost', message, remedy: 'Call it from a loop, or move work into an activity.' });
   }
 
-  #call(name: string, written: WrittenStep, path: Path, names: Names): ActivityAction {
-    const callee = this.#ofKind(written, this.#callee(written.activity!, written, [...path, 'activity']), path);
-    const call = this.#inputOf(callee, written.input, [...path, 'input'], names);
-    const action = { kind: 'activity', ...call, attempts: attemptsOf(written, callee.activity) } as const;
-    if (written.undo === undefined) return action;
-    return { ...action, undo: this.#undo(name, written, path, names, this.#outputOf(written)).undo };
-  }
-
-  #undo(
-    name: string,
-    written: WrittenStep,
-    path: Path,
-    names: Names,
-    output: Shape,
-  ): Pick<ActivityAction, 'undo'> & Pick<Callee, 'activity'> {
-    const undoer = this.#callee(written.undo!, written, [...path, 'undo']);
-    if (written.undoInput === undefined)
-      this.#checkDefaultUndo(written.activity ?? name, output, undoer, [...path, 'undo']);
-    // The default input's types are not checked: an undo reads what it declares of the output, and the rest is dropped.
-    const shape = (): Shape => (written.undoInput === undefined ? DYN : output);
-    const withOutput = new Names(names).add(name, { shape, status: STATUS });
-    const { calling, input } = undoer.activity?.contract ?? {};
-    const byDefault = calling && mostArguments(input) === 0 ? [] : name;
-    const undo = this.#inputOf(undoer, written.undoInput ?? byDefault, [...path, 'undoInput'], withOutput);
-    const describe = (): UndoInput => undoInputOf(name, written, undoer, output, names, this.#problems);
-    this.undoInputs.set(undo.target, lazy(describe));
-    return { undo, activity: undoer.activity };
-  }
-
-  /** Only the step can say that a name on another queue is a workflow's. */
-  #ofKind({ kind }: WrittenStep, callee: Callee, path: Path): Callee {
-    const { target, activity } = callee;
-    if (kind === undefined) return callee;
-    if (activity && (kind === 'workflow') !== (target.isWorkflow ?? false)) {
-      const message = `${activity.name} of this host is no ${kind}`;
-      this.#problems.add([...path, 'kind'], { code: 'invalid-option', message, remedy: 'Remove kind.' });
-    }
-    return kind === 'workflow' ? { ...callee, target: { ...target, isWorkflow: true } } : callee;
-  }
-
-  #checkDefaultUndo(source: string, output: Shape, { target, activity }: Callee, path: Path): void {
-    if (this.#isPlatformFile) return;
-    const { calling, input } = activity?.contract ?? {};
-    const wanted = calling ? parameterOf(input, 0) : shapeOfSchema(input);
-    for (const field of missingFields(unwritten(output), wanted)) {
-      const message = `the input of ${target.activity} needs the field ${field}, which the output of ${source} can never have`;
-      this.#problems.add(path, { code: 'missing-field', message, remedy: `Add an undoInput with ${field}.` });
-    }
-  }
-
-  #inputOf({ target, activity }: Callee, written: unknown, path: Path, names: Names): { target: Target; input: Value } {
-    if (target.calling ?? activity?.contract.calling) {
-      return compileArguments({ target, activity }, written, path, names, this.#problems);
-    }
-    const wanted = shapeOfSchema(activity?.contract.input);
-    const subject = `the input of ${target.activity}`;
-    const { value, shape } = this.#compileAs(written ?? {}, wanted, subject, path, names);
-    if (!this.#isPlatformFile) checkRequiredFields(shape, wanted, subject, path, this.#problems);
-    return { target: withSecretFields(target, shape, wanted), input: value };
-  }
-
   #compile(written: unknown, path: Path, names: Names): Typed {
     return compileValue(written, path, names, this.#problems);
-  }
-
-  #compileAs(written: unknown, wanted: Shape, subject: string, path: Path, names: Names): Typed {
-    const typed = this.#compile(written, path, names);
-    checkFit(typed.shape, wanted, subject, path, this.#problems);
-    return typed;
-  }
-
-  #callee(name: string, address: Address, path: Path): Callee {
-    const found = this.#problems.attempt(path, () => calleeOf(name, this.#context.catalog, address));
-    return found ?? { target: { activity: name } };
-  }
-
-  /** A name that is unknown is reported where the step is compiled. */
-  #outputOf(written: WrittenStep): Shape {
-    try {
-      return shapeOfSchema(calleeOf(written.activity!, this.#context.catalog, written).activity?.contract.output);
-    } catch (error) {
-      if (error instanceof FaultError) return DYN;
-      throw error;
-    }
   }
 
   /** The variable that an entry of `after` stands for, unless it names nothing. */
@@ -416,17 +328,4 @@ export function lazyCompile<T extends { shape: Shape }>(work: () => T): { compil
 function statusOf({ forEach, onError }: WrittenStep): Shape {
   if (forEach !== undefined) return LOOP_STATUS;
   return onError === 'continue' ? TOLERANT_STATUS : STATUS;
-}
-
-/** The step's own setting wins, then the activity's, then the platform's. */
-function attemptsOf({ retry, startToClose, heartbeat }: WrittenStep, activity: Activity | undefined): Attempts {
-  const initialMs = retry?.initialInterval ?? Math.min(1000, retry?.maxInterval ?? Infinity);
-  return {
-    startToCloseMs: startToClose ?? activity?.startToCloseMs ?? 30_000,
-    heartbeatMs: heartbeat ?? activity?.heartbeatMs,
-    count: retry?.attempts ?? activity?.attempts ?? 3,
-    initialMs,
-    maxMs: Math.max(retry?.maxInterval ?? 30_000, initialMs),
-    backoff: retry?.backoff ?? 2,
-  };
 }
