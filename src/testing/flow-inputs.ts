@@ -4,6 +4,8 @@ import { CallError } from '../common/failure.ts';
 import { isObject, mapMembers } from '../common/json.ts';
 import { childPointer } from '../common/pointer.ts';
 import type { CompiledTrigger } from '../flows/compiler/compile.ts';
+import type { Received } from '../flows/interpreter/environment.ts';
+import { unwrap } from '../flows/json.ts';
 import { suggest } from '../flows/problems.ts';
 import { InputDecoder } from '../flows/public/decoder.ts';
 import { unfit } from '../flows/public/file-references.ts';
@@ -20,7 +22,7 @@ const BARE_KINDS = ['hook', 'call'];
 
 /**
  * A field that the schema of a body does not declare is dropped, as a sender's would be. One that the trigger itself
- * lacks is a mistake of the test. Rejects with a `CallError`.
+ * lacks is a mistake of the test. Rejects with a `CallError`. A socket's messages are given as its run receives them.
  */
 export async function eventOf(trigger: CompiledTrigger, given: unknown, { host, clock }: CallParts): Promise<unknown> {
   const { kind, event: schema, settings } = trigger;
@@ -40,7 +42,25 @@ export async function eventOf(trigger: CompiledTrigger, given: unknown, { host, 
   }
   const scheduledAt = new Date(clock.now()).toISOString().replace(/\.\d+/, '');
   const event = kind === 'schedule' || kind === 'timer' ? { scheduledAt, ...(given as object) } : given;
-  return decoder.read({ as: 'json', bytes: jsonBytesOf(await withUploads(event, host)) });
+  const read = async (value: unknown): Promise<unknown> =>
+    decoder.read({ as: 'json', bytes: jsonBytesOf(await withUploads(value, host)) });
+  if (kind !== 'socket') return read(event);
+
+  const { messages = [], ...opening } = given as { messages?: unknown[] };
+  if (!trigger.refusesMessages) await read(given);
+  const receive = (message: unknown): Promise<Received> =>
+    read({ messages: [message] }).then(
+      (one) => ({ message: (unwrap(one) as { messages: unknown[] }).messages[0] }),
+      refusalOf,
+    );
+  return { ...(unwrap(await read(opening)) as object), messages: await Promise.all(messages.map(receive)) };
+}
+
+/** As a host words it, for which the message stands alone. */
+function refusalOf(error: CallError): Received {
+  const own = error.violations.map(({ path, message }) => ({ path: path.replace('/messages/0', ''), message }));
+  const { code, message, violations } = unfit('message', own);
+  return { refusal: { code, message, violations } };
 }
 
 /** Reads values as the fields of the form's page. Rejects with a `CallError`. */

@@ -57,7 +57,7 @@ export interface RunStart {
   readonly isRecorded: boolean;
   readonly waiter?: Waiter;
   /** What a socket's client says before it closes. */
-  readonly messages?: Iterable<unknown>;
+  readonly messages?: Iterable<Received>;
   readonly makeRun?: MakeRun;
   /** Has the last word on how the run has ended. */
   readonly onEnd?: (ending: Ending) => Promise<Ending>;
@@ -173,7 +173,7 @@ export class TestFlowRun {
     const messages = this.#start.messages?.[Symbol.iterator]();
     const receive = (): Received | undefined => {
       const next = messages!.next();
-      return next.done ? undefined : { message: next.value };
+      return next.done ? undefined : next.value;
     };
     const maySleep = isRecorded || plan.trigger === undefined;
     return {

@@ -11,6 +11,7 @@ import type { Bake } from '../flows/activation/state.ts';
 import type { CompiledFlow, CompiledTrigger } from '../flows/compiler/compile.ts';
 import { waitsOf } from '../flows/compiler/events.ts';
 import { compileProject, type FlowFile, plansOf } from '../flows/compiler/project.ts';
+import type { Received } from '../flows/interpreter/environment.ts';
 import type { Ending } from '../flows/interpreter/run.ts';
 import type { RunFailure } from '../flows/interpreter/scope.ts';
 import { bytesOf, jsonOf, Raw, unwrap } from '../flows/json.ts';
@@ -29,7 +30,7 @@ import { TestEvents } from './flow-events.ts';
 import { eventOf } from './flow-inputs.ts';
 import { type RunParts, type RunStart, TestFlowRun } from './flow-run.ts';
 import { checkStubs, type Stubs } from './stubs.ts';
-import { type LogLine, pathOf, TestHost, type TestHostOptions, withConfig } from './test-host.ts';
+import { checkOptions, type LogLine, pathOf, TestHost, type TestHostOptions, withConfig } from './test-host.ts';
 import { type Duration, millisecondsOf, VirtualClock } from './virtual-clock.ts';
 
 export interface FlowTestOptions extends TestHostOptions {
@@ -103,6 +104,7 @@ export class TestFlow {
 }
 
 export async function openFlow(where: string | URL, options: FlowTestOptions = {}): Promise<TestFlow> {
+  checkOptions(options, ['config', 'now', 'service']);
   const file = pathOf(where);
   if (basename(dirname(file)) !== 'flows')
     throw new Error(`${shortPath(file)} is not in a flows folder; name a flow by its file, such as flows/orders.yaml`);
@@ -233,7 +235,7 @@ class TestProject implements RunParts {
     const { plan, input } = active;
     const { settings } = settingsOf(active);
     // A socket's messages come one at a time, and not with its event.
-    const { messages, ...rest } = (kind === 'socket' ? unwrap(event) : {}) as { messages?: unknown[] };
+    const { messages, ...rest } = (kind === 'socket' ? unwrap(event) : {}) as { messages?: Received[] };
     const opening = kind === 'socket' ? { ...rest, messages: [] } : event;
     const variables = variablesOf({ plan, input, frozen: baked.frozen, isRecorded }, opening);
     const start = { id: this.#idFor(plan, keyStart), plan, variables, isRecorded, messages };

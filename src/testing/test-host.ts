@@ -10,6 +10,7 @@ import { readJson, writeJson } from '../common/exact-json.ts';
 import { remember } from '../common/memo.ts';
 import { Refusal } from '../common/problem.ts';
 import { History } from '../contracts/history.ts';
+import { suggest } from '../flows/problems.ts';
 import type { HookBinder } from '../host/hooks.ts';
 import { inspect } from '../host/loading/candidate.ts';
 import type { PluginEntry } from '../host/registry.ts';
@@ -168,6 +169,13 @@ export class TestHost {
       return undefined;
     }
   }
+}
+
+/** A misspelt `stubs` would have the real activities run. */
+export function checkOptions(options: object, own: readonly string[]): void {
+  const names = ['stubs', 'env', 'hooks', ...own];
+  const stray = Object.keys(options).find((name) => !names.includes(name));
+  if (stray !== undefined) throw new Error(`there is no option named ${stray}. ${suggest(stray, names, 'options')}`);
 }
 
 export function pathOf(where: string | URL): string {

@@ -16,7 +16,7 @@ import { buildPlugin } from '../plugins/build/build.ts';
 import { resolveConfig } from '../plugins/config.ts';
 import type { HookRequest } from '../plugins/threads/protocol.ts';
 import { checkStubs, stubOf, type Stubs } from './stubs.ts';
-import { type LogLine, pathOf, TestHost, type TestHostOptions, withConfig } from './test-host.ts';
+import { checkOptions, type LogLine, pathOf, TestHost, type TestHostOptions, withConfig } from './test-host.ts';
 import type { TestRun, TestWorkflows } from './test-workflows.ts';
 
 export interface TestOptions extends TestHostOptions {
@@ -146,6 +146,7 @@ export class TestPlugin {
 
 /** Loads the plugin in a folder, or rejects with the reasons why a host would refuse it. */
 export async function loadPlugin(where: string | URL, options: TestOptions = {}): Promise<TestPlugin> {
+  checkOptions(options, ['config', 'alongside', 'temporal']);
   const folder = pathOf(where);
   const host = new TestHost(join(folder, '../..'), `test-${randomUUID()}`, options);
   const { stubs = {}, alongside = [], config } = options;

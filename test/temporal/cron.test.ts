@@ -68,6 +68,7 @@ test.for([
 
 test.for([
   [{ cron: ['0 0 9 * * *'] }, 'for seconds, write "0 9 * * *"'],
+  [{ cron: ['0 0 0 L * ?'] }, 'for seconds, write "0 0 L * *"'],
   [{ cron: ['30 0 9 * * MON'] }, 'for seconds, write "30 0 9 * * MON *"'],
   [{ cron: ['0 8 30 2 +WED'] }, 'never comes'],
   [{ cron: ['0 8 L-28 * *'] }, 'L, L-1 to L-27'],

@@ -69,7 +69,7 @@ const FLOWS = {
     steps: { echo: { activity: 'Echo', input: 't' } },
   },
   chat: {
-    triggers: { t: { socket: { path: 'chat', onError: 'continue' } } },
+    triggers: { t: { socket: { path: 'chat', message: { type: 'integer' }, onError: 'continue' } } },
     steps: { each: { forEach: 't.messages', steps: { said: { reply: { body: '6 / item' } } } } },
   },
   waits: called(
@@ -240,8 +240,12 @@ test('a File is an upload, and a schedule fires at the virtual time', async () =
 });
 
 test("a socket's messages are a conversation, which goes on after one that fails", async () => {
-  const { replies } = await (await load('chat')).fire('t', { messages: [2, 0, 3] });
-  expect(replies.map(({ body }) => body.error?.code ?? body)).toEqual([3, 'step-failed', 2]);
+  const { replies } = await (await load('chat')).fire('t', { messages: [2, 0, 'x', 3] });
+  expect(replies.map(({ body }) => body.error?.code ?? body)).toEqual([3, 'step-failed', 'bad-input', 2]);
+});
+
+test('a misspelt option is refused', async () => {
+  await expect(loadFlow('flows/any.yaml', { stub: {} })).rejects.toThrow('Did you mean');
 });
 
 test('an event wakes one wait, is kept for a day, and is refused as on a host', async () => {

@@ -60,7 +60,7 @@ export function readCron(line: string): Cron | string {
   }
   if (written.length === 6 && !/^\d{4}/.test(written[5]!)) {
     const meant = written[0] === '0' ? written.slice(1) : [...written, '*'];
-    return `has six fields, so it could start with seconds or end with a year; for seconds, write "${meant.join(' ')}"`;
+    return `has six fields, so it could start with seconds or end with a year; for seconds, write "${meant.join(' ').replaceAll('?', '*')}"`;
   }
 
   const texts = textsOf(written);

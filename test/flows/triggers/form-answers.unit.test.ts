@@ -263,3 +263,10 @@ test("a host that is stopping gives a form's link a page, and a route a problem"
   expect([page.status, await page.text()]).toEqual([503, expect.stringContaining('reload this page')]);
   expect(await problem.json()).toMatchObject({ status: 503, code: 'stopping' });
 });
+
+test('spaces alone do not fill in a required field', async () => {
+  const asked = { type: 'object', required: ['reason'], properties: { reason: { type: 'string' } } };
+  expect((await decodeAnswer(asked, [['reason', '  ']])).mistakes).toEqual([
+    { field: 'reason', text: 'Reason is required' },
+  ]);
+});

@@ -34,7 +34,7 @@ const ENDS: Readonly<Record<FormEnd | 'unknown', Notice>> = {
   unknown: [
     404,
     'This form is not open',
-    'It has closed, or the link is incomplete or has been replaced. Ask whoever sent it for a new one.',
+    'It is closed for now, or the link is incomplete or has been replaced. Try later, or ask whoever sent it.',
   ],
 };
 

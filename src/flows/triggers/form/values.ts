@@ -94,13 +94,14 @@ function unknownFields(entries: readonly (readonly [string, unknown])[], control
   });
 }
 
-function sentFor({ name, kind }: Control, entries: readonly (readonly [string, unknown])[]): Field[1][] {
+function sentFor({ name, kind, isSecret }: Control, entries: readonly (readonly [string, unknown])[]): Field[1][] {
   const isTrimmed = kind === 'number' || kind === 'date';
+  const isBlank = (value: Field[1]): boolean => typeof value === 'string' && (isSecret ? value : value.trim()) === '';
   const sent = entries
     .flatMap((entry) => (entry[0] === name ? (entry[1] ?? []) : []))
     .map((value) => (isObject(value) ? (value as unknown as Upload) : String(value as string).replaceAll('\r\n', '\n')))
     .map((value) => (isTrimmed && typeof value === 'string' ? value.trim() : value))
-    .filter((value) => value !== '');
+    .filter((value) => !isBlank(value));
   return kind === 'checkbox' && sent.length === 0 ? ['false'] : sent;
 }
 
