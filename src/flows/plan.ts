@@ -194,6 +194,8 @@ export interface Block {
   readonly isResultOptional?: true;
   /** Format 4. Its group has an undo, which needs the result even if the run has failed meanwhile. */
   readonly isResultForUndo?: true;
+  /** Format 4. It is no loop's body. What its result lacks, for a step that was skipped or failed, skips those that read it. */
+  readonly isGroup?: true;
 }
 
 /** The steps that one trigger, or the bake, runs. */

@@ -155,6 +155,7 @@ function mismatchRemedy(given: Shape, wanted: Shape): string {
     const upload = '{ type: object, required: [id], properties: { id: { type: string }, name: { type: string } } }';
     return `An activity takes an upload by reference: declare its field as ${upload}, and read it with readUpload.`;
   }
+  if (wanted.kind === 'bool' && given.kind === 'int') return 'Compare it, as with > 0.';
   if (wanted.kind === 'duration') return "Give it a unit, as in duration(string(seconds) + 's').";
   const isConvertible = ALSO_TAKES[wanted.kind] && given.kind !== 'object' && given.kind !== 'list';
   return isConvertible

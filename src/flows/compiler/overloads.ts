@@ -121,7 +121,8 @@ function lookInto(shape: Shape, key: string | undefined, { holder, offset, step 
   const member = shape.fields.get(key!) ?? shape.others;
   if (member) return member();
   const asField = suggest(key!, shape.fields.keys(), `fields of ${holder}`);
-  const remedy =
-    step === undefined ? asField : `For the step's value, leave out steps: write ${step}.${key}. ${asField}`;
+  const asValue = `For the step's value, leave out steps: write ${step}.${key}. ${asField}`;
+  const ofStep = key === 'failed' || key === 'error' ? `Give ${step} onError: continue.` : asValue;
+  const remedy = step === undefined ? asField : ofStep;
   throw new FaultError({ code: 'cel-error', message: `${holder} has no field ${key}`, remedy, offset });
 }

@@ -183,5 +183,8 @@ function blankOf({ kind, schema }: FormAction | WaitAction): JsonObject {
 }
 
 function hasBlank({ tolerant, isErrorRead, action }: Step): boolean {
+  const { isGroup, steps = [] } = action.kind === 'steps' ? action.block : {};
+  if (isGroup && steps.some(({ when, skipsWith, action: inner }) => when ?? skipsWith ?? inner.kind === 'firstOf'))
+    return true;
   return Boolean(tolerant ?? isErrorRead) || ('blank' in action && action.blank !== undefined);
 }

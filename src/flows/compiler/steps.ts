@@ -249,9 +249,11 @@ export class StepCompiler {
 
   /** A loop's body, a group, or a call of another flow. */
   #group(name: string, written: WrittenStep, path: Path, names: Names): TypedAction {
-    const { action, shape } = written.steps
+    const { action: inner, shape } = written.steps
       ? this.#body(written, path, new Names(names))
       : this.#flow(written, path, names);
+    const action =
+      written.forEach === undefined ? { ...inner, block: { ...inner.block, isGroup: true as const } } : inner;
     if (written.undo === undefined) return { action, shape };
     const { undo, activity } = this.#calls.undo(name, written, path, names, shape);
     const block = { ...action.block, isResultForUndo: true } as const;

@@ -13,7 +13,8 @@
  * An expression that provides for a missing value, with `has()` or `.?`, does not fail and so sees the form as it is.
  * A form's values are followed by identity, into the lists of loops and the results of bodies.
  *
- * The same holds for the body of an event that has not come, and for the `error` of a step that has not failed.
+ * The same holds for the body of an event that has not come, the `error` of a step that has not failed, and what a
+ * group's value lacks.
  */
 import { type JsonObject, mapMembers } from '../../common/json.ts';
 import { MASK } from '../../common/masking.ts';

@@ -32,7 +32,7 @@ export interface ForRetry {
   items?: ValueRef;
   /** Of a form or a wait that has its answer, or has timed out. */
   value?: ValueRef;
-  /** A wait's key. */
+  /** That of a wait or a send. */
   key?: string;
   failure?: ToleratedFailure;
   /** The `type` of the error of a step that is a workflow. */

@@ -211,13 +211,21 @@ class BlockRun {
 
   #resultOf(value: Value, isOptional = false): unknown {
     const scope = this.#scope;
+    const { isGroup } = this.#block;
+    const isMissing = (name: string): boolean => scope.wasSkipped(name) || scope.wasSkipped(failureOf(name));
+    for (const name of isGroup ? value.reads.filter(isMissing) : [])
+      if (scope.variables.get(name) === NOTHING) scope.variables.set(name, this.#missingValue());
     const lacksAnswer = readsUnanswered(value, scope);
-    const isIncomplete =
-      lacksAnswer ||
-      (isOptional && value.reads.some((name) => scope.wasSkipped(name) || scope.wasSkipped(failureOf(name))));
+    const isIncomplete = lacksAnswer || (isOptional && value.reads.some(isMissing));
     if (!isIncomplete) return scope.resolve(value);
     const result = withBlanksFor([value], scope, false).then((blank) => blank.resolve(value));
-    return isOptional ? result.catch(() => null) : result;
+    return isOptional ? result.catch(() => (isGroup ? this.#missingValue() : null)) : result;
+  }
+
+  #missingValue(): object {
+    const value = {};
+    this.#scope.run.setBlank(value, {});
+    return value;
   }
 
   #failResult(error: unknown): void {

@@ -139,7 +139,7 @@ export class StepRun implements CallListener {
     const { action } = this.step;
     const earlier = scope.run.resumption?.earlier(this.record.label);
     if (earlier?.failure) return this.#keepFailure(earlier.failure);
-    if (earlier?.value && action.kind !== 'wait') return this.#keep(earlier.value);
+    if (earlier?.value && !('event' in action)) return this.#keep(earlier.value);
     switch (action.kind) {
       case 'activity':
         scope.run.environment.call(this.#callOf(action, scope), this);
@@ -239,6 +239,9 @@ export class StepRun implements CallListener {
     // A repeated send is known by this label, as a call is by its id.
     const label = resumption?.idOf(this.record.label) ?? this.record.label;
     const sent = { label, event, key: asKey(await scope.resolve(key)), body: scope.evaluate(body) };
+    const earlier = resumption?.earlier(this.record.label);
+    if (earlier?.value && earlier.key === sent.key) return void this.#keep(earlier.value);
+    this.record.forRetry = { key: sent.key };
     await environment.send(sent);
   }
 

@@ -62,6 +62,23 @@ describe('a group', () => {
     expect([calls, replies]).toEqual([['yes.a', 'yes.b'], [2]]);
   });
 
+  test.for<[object, object?]>([
+    [fail({ onError: 'continue' })],
+    [echo({}, { when: false })],
+    [fail({ onError: 'continue' }), { a: { id: 'a.id' } }],
+  ])('skips the steps that read what it lacks (%#)', async ([a, result]) => {
+    const { calls, stop } = await interpret(
+      routed({
+        group: { steps: { a }, result },
+        reads: echo('group.a.id'),
+        later: echo('reads'),
+        asks: echo({}, { when: "group.a.id != 'x'" }),
+        whole: echo('group'),
+      }),
+    );
+    expect([calls.filter((label) => label !== 'group.a'), stop]).toEqual([['whole'], undefined]);
+  });
+
   test('that fails is undone at once, and the run may go on', async () => {
     const { calls, stop } = await interpret(
       routed({

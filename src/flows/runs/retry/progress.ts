@@ -7,6 +7,7 @@
  * - A call that failed or never ended may have taken effect, so it keeps its key.
  * - An undo that failed may have taken effect too, so it is owed. Once it succeeds, its step is undone like any other.
  */
+import { fieldOf, type JsonObject } from '../../../common/json.ts';
 import type { RetryAction, RetryStep } from '../../../resources/runs.ts';
 import type { Outcome } from '../../interpreter/outcomes.ts';
 import {
@@ -63,7 +64,11 @@ export function reckon(
       throw new CannotRetry(`the undo of ${label} failed, and the release that ran it did not record that call`);
     if (status === 'unknown') notes.add(`the outcome of ${path} is unknown, so check whether it took effect`);
 
+    const { answered, arrived } = Object(fieldOf(forRetry?.value, 'value')) as JsonObject;
+    if (answered === false || arrived === false)
+      notes.add(`${path} stays timed out, and takes nothing that has come since`);
     const calls = forRetry?.undos ?? [];
+    if (calls.length > 0) notes.add(`the undo of ${path} is called with the input that it had`);
     if (calls.length > 0) owed.set(place, { label, id, calls });
     // A step of unknown outcome has an output only if one of its attempts was undone.
     const isUndone = calls.length > 0 || status === 'undone' || (status === 'unknown' && outcome.output !== undefined);
@@ -111,7 +116,9 @@ function leftBy(outcome: Outcome, { action }: NestedStep, id: string): EarlierSt
       return wasCalled && !hasEnded ? { ...left, id, isUnknown: status !== 'failed' || undefined } : undefined;
     }
     case 'send':
-      return status === 'skipped' ? undefined : { ...left, id, value: status === 'done' ? { value: {} } : undefined };
+      return status === 'skipped'
+        ? undefined
+        : { ...left, id, key: forRetry?.key, value: status === 'done' ? { value: {} } : undefined };
     case 'sleep':
       return status === 'done' ? { ...left, value: { value: {} } } : undefined;
     // A form without an answer gets a new link, so its notification is a new call.
@@ -173,10 +180,12 @@ function dependencyNotes(paths: StepPaths, shown: readonly RetryStep[], isByPosi
     const source = redoneAmong(
       paths.sourcesOf(inputsOf(step.action), step.within, step).filter((each) => each !== path),
     );
-    if (!source) return [];
+    const before = redoneAmong(step.after.flatMap((name) => paths.resolve(name, step.within) ?? []));
+    if (!source)
+      return before && action === 'keep' ? `${path} is kept although it came after ${before}, which runs again` : [];
     if (action === 'repeat')
       return `${path} keeps its key although it reads ${source}, which may now give another value`;
-    if (step.action.kind === 'wait') return `${path} waits again if ${source} gives it another key`;
+    if ('event' in step.action) return `${path} ${step.action.kind}s again if ${source} gives it another key`;
     return `${path} is kept although it has read ${source}, which runs again`;
   });
   return [...new Set(notes)];

@@ -103,6 +103,20 @@ describe('a retry', () => {
     expect((await retry()).result).toEqual(['each[0]/2', 'each[1]', 'each[0]', 'each[3]/2']);
   });
 
+  test('sends again under another key, and warns of a kept step that came after an undone one', async () => {
+    const keys: string[] = [];
+    const steps = {
+      charge: undoable('t'),
+      told: { send: { event: 'told', key: 'charge.key' } },
+      same: { send: { event: 'told', key: "'one'" }, after: ['told', 'charge'] },
+      last: step('t', { after: ['same'] }),
+    };
+    const { rounds, retry } = await failed(steps, ['last'], { send: async ({ key }) => void keys.push(key) });
+    expect(rounds.plan().notes).toContain('same is kept although it came after charge, which runs again');
+    await retry();
+    expect(keys).toEqual(['charge', 'one', 'charge/2']);
+  });
+
   test('keeps answers, events, sends and sleeps, but waits again under another key', async () => {
     const done: string[] = [];
     const environment: Partial<RunEnvironment> = {
