@@ -22,3 +22,7 @@ export function serviceFault(queue: string): string | undefined {
   if (queue.startsWith('/_sys/')) return "starts with /_sys/, as Temporal's own queues do";
   return nameFault(queue) ?? listingFault(queue);
 }
+
+export function withoutPrefix(name: string, prefix: string): string {
+  return name.startsWith(prefix) ? name.slice(prefix.length) : name;
+}

@@ -63,6 +63,11 @@ export function textOf(value: unknown): string {
   return asText(jsonOf(value));
 }
 
+/** A copy as plain JSON, with no `Raw` in it. */
+export function plainCopy(value: unknown): unknown {
+  return parseValue(textOf(value));
+}
+
 /** Not for Temporal's sandbox, which has no `Buffer`. */
 export function bytesOf(json: Uint8Array | string): Uint8Array {
   return typeof json === 'string' ? Buffer.from(json) : json;

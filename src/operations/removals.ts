@@ -6,6 +6,7 @@
 import type { CallError } from '../common/failure.ts';
 import { GRPC_STATUS } from '../common/grpc.ts';
 import { type Problem, Refusal } from '../common/problem.ts';
+import { withoutPrefix } from '../common/temporal-names.ts';
 import type { History } from '../contracts/history.ts';
 import type { Claimant, Clash } from '../host/loading/selection.ts';
 import { ServedQueues } from '../host/loading/served-queues.ts';
@@ -192,10 +193,6 @@ function removalFinder(plugins: readonly RunningPlugin[]): (had: readonly Declar
     }
     return [...lacking.values()];
   };
-}
-
-export function withoutPrefix(name: string, prefix: string): string {
-  return name.startsWith(prefix) ? name.slice(prefix.length) : name;
 }
 
 function keyOf({ name, staysPrivate }: Removal): string {

@@ -12,7 +12,7 @@ import {
 } from '../flows/interpreter/environment.ts';
 import { type Ending, type MakeRun, Run } from '../flows/interpreter/run.ts';
 import type { StepRecord } from '../flows/interpreter/scope.ts';
-import { parseValue, textOf } from '../flows/json.ts';
+import { plainCopy } from '../flows/json.ts';
 import type { Plan } from '../flows/plan.ts';
 import { suggest } from '../flows/problems.ts';
 import { decodeInput } from '../flows/runs/flow-input.ts';
@@ -250,5 +250,5 @@ export class TestFlowRun {
 }
 
 function plain(value: unknown): Json {
-  return value === undefined ? undefined : parseValue(textOf(value));
+  return value === undefined ? undefined : plainCopy(value);
 }

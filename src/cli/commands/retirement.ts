@@ -1,8 +1,9 @@
 // Asks Temporal, for `riser contracts retire`, whether anything will still call what is retired.
 import { type Problem, Refusal } from '../../common/problem.ts';
+import { withoutPrefix } from '../../common/temporal-names.ts';
 import type { Revision } from '../../contracts/history.ts';
 import { callersOf } from '../../operations/callers.ts';
-import { REMEDY, withoutPrefix } from '../../operations/removals.ts';
+import { REMEDY } from '../../operations/removals.ts';
 import { buildPlugin } from '../../plugins/build/build.ts';
 import { BuildCache } from '../../plugins/build/cache.ts';
 import { discoverPlugins } from '../../plugins/build/folders.ts';

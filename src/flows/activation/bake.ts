@@ -2,7 +2,7 @@ import { CallError, refuse } from '../../common/failure.ts';
 import type { JsonObject } from '../../common/json.ts';
 import type { CompiledFlow, CompiledTrigger } from '../compiler/compile.ts';
 import { withoutSecrets } from '../compiler/shapes.ts';
-import { parseValue, textOf } from '../json.ts';
+import { plainCopy, textOf } from '../json.ts';
 import { reach, statusVariable } from '../plan.ts';
 import { sharedIn, sharedVariable } from '../shared-variables.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
@@ -175,18 +175,18 @@ function shareSteps(shared: Map<string, unknown>, flow: FlowSetUp, steps: readon
       .set(statusVariable(sharedVariable(program.name, name)), status);
   for (const { name } of steps.filter((step) => program.infra.has(step.name))) {
     const status = variables.get(statusVariable(name)) as JsonObject;
-    const value = withoutSecrets(plain(variables.get(name)), program.infra.get(name), null);
+    const value = withoutSecrets(plainCopy(variables.get(name)), program.infra.get(name), null);
     // An error may quote a secret, so it is stored only for a flow that reads it.
     add(name, value, program.frozen.has(name) ? status : { skipped: status.skipped, failed: status.failed });
   }
-  for (const [name, input] of Object.entries(plain(result ?? {}) as JsonObject)) add(name, { input }, {});
+  for (const [name, input] of Object.entries(plainCopy(result ?? {}) as JsonObject)) add(name, { input }, {});
 }
 
 /** `wanted` has what any flow of the project reads of another. */
 function bakeOf(setUp: FlowSetUp, shared: ReadonlyMap<string, unknown>, wanted: ReadonlySet<string>): Bake {
   const { program, result, keys } = setUp;
   const { name: flow, version, reads } = program;
-  const inputs = plain(result) as Bake['inputs'];
+  const inputs = plainCopy(result) as Bake['inputs'];
   const pairOf = (variable: string): unknown[] => [shared.get(variable), shared.get(statusVariable(variable))];
   const entriesOf = (name: string, variable = sharedVariable(flow, name)): [string, unknown][] => [
     [name, shared.get(variable)],
@@ -219,8 +219,4 @@ function bakeOf(setUp: FlowSetUp, shared: ReadonlyMap<string, unknown>, wanted: 
     }
   }
   return baked;
-}
-
-function plain(value: unknown): unknown {
-  return parseValue(textOf(value));
 }

@@ -16,7 +16,7 @@ import { downstreamOf } from '../compiler/graph.ts';
 import { callAsync, type CallListener, type RunEnvironment, type StepCall } from '../interpreter/environment.ts';
 import { type Ending, type MakeRun, Run } from '../interpreter/run.ts';
 import { Scope, type StepRecord } from '../interpreter/scope.ts';
-import { parseValue, textOf } from '../json.ts';
+import { plainCopy } from '../json.ts';
 import { type Block, type Plan, statusVariable, type Step } from '../plan.ts';
 import { sharedReadsOf } from '../shared-variables.ts';
 import type { CallKeys } from './state.ts';
@@ -65,7 +65,7 @@ interface Turn {
 }
 
 export function digestOf(value: unknown): string {
-  return hash('sha256', canonical(parseValue(textOf(value)))).slice(0, 20);
+  return hash('sha256', canonical(plainCopy(value))).slice(0, 20);
 }
 
 /** Gives the same key to the same value, and numbers its repeats. */

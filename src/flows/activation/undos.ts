@@ -4,7 +4,7 @@ import { refuse } from '../../common/failure.ts';
 import { remember } from '../../common/memo.ts';
 import type { CompiledFlow } from '../compiler/compile.ts';
 import { withoutSecrets } from '../compiler/shapes.ts';
-import { parseValue, textOf } from '../json.ts';
+import { plainCopy } from '../json.ts';
 import { type Step, stepsIn } from '../plan.ts';
 import { type FlowSetUp, keyOf, type ListedUndo } from './set-up.ts';
 import type { Bake, State, StoredUndo } from './state.ts';
@@ -19,7 +19,7 @@ export function withStored(listed: readonly ListedUndo[]): (ListedUndo & { store
 export function storedUndo({ flow, call, keys }: ListedUndo, counts = new Map<string, number>()): StoredUndo {
   const { target, attempts, label } = call;
   const { name, undoInputs } = flow.program;
-  const input = withoutSecrets(parseValue(textOf(call.input)), undoInputs.get(target)?.().shape, undefined) ?? null;
+  const input = withoutSecrets(plainCopy(call.input), undoInputs.get(target)?.().shape, undefined) ?? null;
   const undoKey = keyOf(['undo', target.queue, target.activity, input], counts);
   return { id: randomUUID(), ...keys, undoKey, flows: [name], label, target, attempts, input };
 }

@@ -1,12 +1,11 @@
 import type { Path } from '../../plugins/descriptor/document.ts';
 import type { FormAction } from '../plan.ts';
 import { formSchemaOf, valuesSchemaOf } from '../triggers/form/fields.ts';
-import { checkFit, withSecretFields } from './fit.ts';
+import { compileAs, withSecretFields } from './fit.ts';
 import type { WrittenStep } from './format.ts';
 import type { Names } from './names.ts';
 import { BOOL, DYN, mapOf, recordOf, type Shape, shapeOfSchema, STRING } from './shapes.ts';
 import { type CompileContext, readSchemaAt } from './triggers.ts';
-import { compileValue } from './values.ts';
 
 const TEXT = recordOf({ title: STRING, description: STRING, details: mapOf(DYN), afterwards: STRING });
 
@@ -23,8 +22,7 @@ export function compileForm(
     formSchemaOf(given === undefined ? undefined : readSchemaAt('schema', given, path, context), buttons),
   );
   const values = schema && valuesSchemaOf(schema);
-  const text = compileValue(texts, path, names, problems);
-  checkFit(text.shape, TEXT, 'the form', path, problems);
+  const text = compileAs(texts, TEXT, 'the form', path, names, problems);
   const { secretFields } = withSecretFields({ activity: '' }, text.shape, DYN);
   const extras = [buttons, maxBodyBytes, secretFields, texts.details, texts.afterwards];
   const page =

@@ -5,7 +5,7 @@ import { isJsonType } from '../interpreter/environment.ts';
 import { asReplyFile } from '../interpreter/reply-file.ts';
 import { fieldIn, type ReplyAction, type Tree } from '../plan.ts';
 import type { Problems } from '../problems.ts';
-import { checkFit } from './fit.ts';
+import { checkFit, compileAs } from './fit.ts';
 import type { WrittenStep } from './format.ts';
 import type { Names } from './names.ts';
 import { DYN, INT, mapOf, nameOf, recordOf, type Shape, STRING } from './shapes.ts';
@@ -27,8 +27,7 @@ export function compileReply(
   problems: Problems,
 ): { action: ReplyAction; body: Typed | undefined } {
   const known = problems.all.length;
-  const { value: head, shape } = compileValue(rest, path, names, problems);
-  checkFit(shape, HEAD, 'the reply', path, problems);
+  const { value: head } = compileAs(rest, HEAD, 'the reply', path, names, problems);
   if (problems.all.length === known) checkHead(head.tree, path, problems);
 
   const [key, given] = file === undefined ? ['body', written] : ['file', file];

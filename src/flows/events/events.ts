@@ -16,6 +16,7 @@ import { ignoringMissing, isMissing, read, send, unlessStarted } from '../../tem
 import type { Waits } from '../compiler/events.ts';
 import { reasonOf, type SentEvent, StepError } from '../interpreter/environment.ts';
 import { parseValue, textOf } from '../json.ts';
+import { pathOf } from '../labels.ts';
 import { stepsIn, type WaitAction } from '../plan.ts';
 import { suggest } from '../problems.ts';
 import { InputDecoder } from '../public/decoder.ts';
@@ -166,9 +167,7 @@ export class Events {
     const argument = await argumentOf(this.#temporal.server(), wait);
     if (!argument) return undefined;
     const path = wait.origin.slice(wait.origin.indexOf('/') + 1);
-    const { action } = stepsIn(fromPayload<RunArgument>(argument).plan.steps).find(
-      (step) => [...step.within, step].map(({ name }) => name).join('.') === path,
-    )!;
+    const { action } = stepsIn(fromPayload<RunArgument>(argument).plan.steps).find((step) => pathOf(step) === path)!;
     const step = { path, schema: (action as WaitAction).schema };
     if (this.#steps.size >= MAX_CACHED) this.#steps.clear();
     this.#steps.set(wait.origin, step);

@@ -12,6 +12,7 @@ import {
 import type { WaitListing } from '../../resources/runs.ts';
 import type { AwaitedEvent, SentEvent } from '../interpreter/environment.ts';
 import { refOf, valueIn } from '../interpreter/value-refs.ts';
+import { pathIn } from '../labels.ts';
 import type { Plan } from '../plan.ts';
 import { type Calls, fits } from '../runs/recorded/calls.ts';
 import { fromPayload, toPayload } from '../runs/recorded/protocol.ts';
@@ -95,7 +96,7 @@ export class RunEvents {
   /** Resolves at the time-out. Entering offers the wait the events that are kept, which no short time-out may cut off. */
   async #stayEntered({ label, event, key }: AwaitedEvent, ticket: string, endsAt: number): Promise<void> {
     const { workflowId: id, runId } = workflowInfo();
-    const origin = `${this.#plan.flow}@${this.#plan.version}/${label.replaceAll(/\[\d+\]/g, '')}`;
+    const origin = `${this.#plan.flow}@${this.#plan.version}/${pathIn(label)}`;
     const options = { ...EVENT_ATTEMPTS, cancellationType: 'TRY_CANCEL', summary: event } as const;
     for (let leftMs = endsAt - Date.now(); ; leftMs = endsAt - Date.now()) {
       const restMs = Math.max(Math.min(leftMs, RENEW_MS), 1);

@@ -6,7 +6,7 @@
 import { isObject } from '../../common/json.ts';
 import { prepareInput } from '../../schema/prepare-input.ts';
 import { SECRET_FIELDS } from '../../schema/secret-fields.ts';
-import { jsonOf, parseValue, textOf, unwrap } from '../json.ts';
+import { jsonOf, plainCopy, unwrap } from '../json.ts';
 import type { Target, Tree } from '../plan.ts';
 
 export type ValueRef<InMemory = { readonly value: unknown }> =
@@ -60,7 +60,7 @@ function deferredItems(ref: ValueRef): DeferredValue[] | undefined {
 export function writeInput({ writeBy, secretFields }: Target, input: unknown, given?: Metadata): WrittenInput {
   const metadata = secretFields === undefined ? given : { ...given, [SECRET_FIELDS]: secretFields };
   if (writeBy === undefined) return { json: jsonOf(input), metadata };
-  const copy = parseValue(textOf(input));
+  const copy = plainCopy(input);
   const critical = prepareInput(writeBy, copy).join();
   return { json: jsonOf(copy), metadata: critical === '' ? metadata : { ...metadata, 'must-understand': critical } };
 }

@@ -7,7 +7,7 @@ import { storedPath } from '../../store/paths.ts';
 import { evaluate } from '../cel/evaluate.ts';
 import { asReplyFile, type ReplyFile } from '../interpreter/reply-file.ts';
 import { itemsOf, type Metadata, type ValueRef, writeInput, type WrittenInput } from '../interpreter/value-refs.ts';
-import { bytesOf, jsonOf, parseValue, Raw, textOf, unwrap } from '../json.ts';
+import { bytesOf, jsonOf, parseValue, plainCopy, Raw, textOf, unwrap } from '../json.ts';
 import type { Target } from '../plan.ts';
 import { idAt } from '../triggers/event-schema.ts';
 
@@ -54,7 +54,7 @@ export function itemsIn(source: Source, most: number): { count?: number; texts?:
 export function identify(source: Source): string[] {
   const seen = new Map<string, number>();
   return (itemsOf(valueOf(source)) ?? []).map((item) => {
-    const digest = hash('sha256', canonical(parseValue(textOf(item))), 'base64url').slice(0, 16);
+    const digest = hash('sha256', canonical(plainCopy(item)), 'base64url').slice(0, 16);
     seen.set(digest, (seen.get(digest) ?? 0) + 1);
     return `${digest}${seen.get(digest)}`;
   });

@@ -11,7 +11,7 @@ import { ENDINGS } from '../../temporal/run-ends.ts';
 import type { Events } from '../events/events.ts';
 import type { Ending, MakeRun } from '../interpreter/run.ts';
 import { outline, type RunFailure } from '../interpreter/scope.ts';
-import { parseValue, textOf } from '../json.ts';
+import { plainCopy, textOf } from '../json.ts';
 import type { Plan } from '../plan.ts';
 import { endOf, type RunHandle, type Watcher } from './handle.ts';
 import { isLarge, type ValueStore } from './large-values.ts';
@@ -191,7 +191,7 @@ export class Runs {
 
   /** Why a run that is written down failed, without its secrets. */
   #failureMessage(argument: RunArgument): Promise<string> {
-    return this.parts.secrets.hideByArgument(parseValue(textOf(argument)), argument.failed?.stop?.message ?? '');
+    return this.parts.secrets.hideByArgument(plainCopy(argument), argument.failed?.stop?.message ?? '');
   }
 }
 

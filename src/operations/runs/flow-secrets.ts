@@ -13,6 +13,7 @@ import { lazy } from '../../common/memo.ts';
 import { type Delivery, EVENT_ACTIVITIES, type SendArgument, WAIT_MESSAGES } from '../../flows/events/protocol.ts';
 import type { StepRecord } from '../../flows/interpreter/scope.ts';
 import type { ValueRef } from '../../flows/interpreter/value-refs.ts';
+import { pathIn, pathOf } from '../../flows/labels.ts';
 import { type Action, type NestedStep, type Plan, stepsIn } from '../../flows/plan.ts';
 import {
   ACTIVITIES,
@@ -32,7 +33,7 @@ import { maskAt, maskSchema, maskValue, mayHaveSecrets, secretStrings } from '..
 import type { Settings } from '../../settings/settings.ts';
 import { storedPath, storeIn } from '../../store/paths.ts';
 import { type Attributes, type HistoryEvent, readEvent } from '../../temporal/history.ts';
-import { eventSchemasOf, flowCallsIn, formsIn, pathOf, stepOf, targetsIn, withMaskedSchemas } from './plan-schemas.ts';
+import { eventSchemasOf, flowCallsIn, formsIn, stepOf, targetsIn, withMaskedSchemas } from './plan-schemas.ts';
 import { type SecretRead, secretReads } from './secret-reads.ts';
 
 const MAX_SECRETS = 4000;
@@ -259,7 +260,7 @@ export class FlowSecrets {
   }
 
   #actionAt(label = ''): Action | undefined {
-    return this.#stepsByPath().get(label.replaceAll(/\[\d+\]/g, ''))?.action;
+    return this.#stepsByPath().get(pathIn(label))?.action;
   }
 
   /** An answer does not name its form, so it is read by the schemas of them all. */
@@ -352,7 +353,7 @@ export class FlowSecrets {
   }
 
   #maskRecord(record: StepRecord): StepRecord {
-    const path = record.label.replaceAll(/\[\d+\]/g, '');
+    const path = pathIn(record.label);
     const action = this.#stepsByPath().get(path)?.action;
     const { activity = '', secretFields } = action?.kind === 'activity' ? action.target : {};
     this.#searchFields(secretFields, record.input);

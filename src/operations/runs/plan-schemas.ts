@@ -30,11 +30,6 @@ export function targetsIn(steps: readonly NestedStep[]): Target[] {
   return steps.flatMap(({ action }) => callsOf(action).map(({ target }) => target));
 }
 
-/** A step's label without the items' positions, such as `outer.inner`. */
-export function pathOf({ within, name }: NestedStep): string {
-  return [...within.map((loop) => loop.name), name].join('.');
-}
-
 /** A label is such as `send` or `outer[2].inner`. */
 export function stepOf(label: string): string {
   return label.replaceAll(/^.*\.|\[\d+\]/g, '');

@@ -2,6 +2,7 @@
 import type { ProtoFailure } from '@temporalio/common';
 import { optionalTsToMs } from '@temporalio/common/time';
 import { fieldOf } from '../../../common/json.ts';
+import { withoutPrefix } from '../../../common/temporal-names.ts';
 import { closeEventOf, readEvent, referenceOf, startOf } from '../../../temporal/history.ts';
 import { callQueueOf, flowQueueOf, idPart, queuesOf } from '../../../temporal/names.ts';
 import { type ListedRun, listRuns, plainValue, quoted, STATUS_NAMES } from '../../../temporal/open-runs.ts';
@@ -160,8 +161,4 @@ function isScheduled({ searchAttributes }: ListedRun['raw']): boolean {
 /** The activity or the child, for a failure that says only that one failed. */
 function calleeOf({ activityFailureInfo, childWorkflowExecutionFailureInfo }: ProtoFailure): string | undefined {
   return (activityFailureInfo?.activityType ?? childWorkflowExecutionFailureInfo?.workflowType)?.name ?? undefined;
-}
-
-function withoutPrefix(text: string, prefix: string): string {
-  return text.startsWith(prefix) ? text.slice(prefix.length) : text;
 }
