@@ -56,6 +56,8 @@ export function withSkips(block: Block, outer: StepFacts = OTHER_FLOWS): Block {
   const analyse = (name: string): ReturnType<typeof known.get> => {
     const given = written.get(name);
     if (!given || known.has(name)) return known.get(name);
+    // Met through `facts`, each step of a long chain would take several frames of the stack.
+    for (const need of needsOf(given)) analyse(need);
     // To `onFailure`, a step that has not finished was skipped.
     const around = given.isFailureHandler ? { ...facts, canBeSkipped: (each: string) => written.has(each) } : facts;
     const step = stepWithSkips(withErrorRead(withBlank(given, block), block), around);
