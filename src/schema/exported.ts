@@ -7,25 +7,40 @@ const ZOD_FORMATS = /^(?:email|uuid|date|date-time|duration|ipv4|ipv6)$/;
 const SHORTEST_ZOD_PATTERN = 79;
 
 /**
- * Whether JSON is a library's export. It is `ambiguous` if it names its dialect and has nothing that zod would not have
- * written, and `possibly` one if it only names its dialect, closes its objects or is a JSON file, as people's are too.
+ * Whether a schema is a library's export. It is `ambiguous` if zod may have written that very text, and `possibly` one
+ * if it only names its dialect or closes its objects, as people's do too.
  */
 export type Exported = 'certainly' | 'ambiguous' | 'possibly';
 
-export function exportSignsOf(written: unknown, schema: Schema, isJsonFile: boolean): Exported | undefined {
+/** An export is JSON: a file of its own, or pasted among YAML. */
+export type Notation = 'json-file' | 'pasted-json' | 'other';
+
+export function exportSignsOf(written: unknown, schema: Schema, notation: Notation): Exported | undefined {
   const parts = allSchemasIn(schema);
   if (parts.some(isZodInteger)) return 'certainly';
   const { $schema, $id, title } = Object(written) as JsonObject;
   const records = parts.filter(({ properties }) => properties);
   const isClosed = records.every(({ additionalProperties }) => additionalProperties === false);
-  if (!/\/json-schema\.org\//.test(String($schema)))
-    return isClosed || (isJsonFile && !parts.some(isUnlikeZod)) ? 'possibly' : undefined;
+  if (!/\/json-schema\.org\//.test(String($schema))) {
+    // For OpenAPI, zod names no dialect. It says whether each object is closed, unless it is asked for an input's form.
+    const isStated = records.every((record) => 'additionalProperties' in record);
+    const fits = isStated ? notation !== 'other' : notation === 'json-file' && !parts.some(isUnlikeZod);
+    if (fits && isInZodOrder(written)) return 'ambiguous';
+    return isClosed || fits ? 'possibly' : undefined;
+  }
   const isBare = isClosed && $id === undefined && title === undefined;
   if (isBare || parts.some(isZodHabit)) return 'certainly';
   return ($id !== undefined && !isClosed) || parts.some(isUnlikeZod) ? 'possibly' : 'ambiguous';
 }
 
+/** People often begin with what is required. zod never does, nor does a tool that sorts its keys. */
+function isInZodOrder(written: unknown): boolean {
+  const keys = Object.keys(Object(written) as JsonObject);
+  return !keys.includes('required') || keys.indexOf('properties') < keys.indexOf('required');
+}
+
 function isUnlikeZod(part: JsonObject): boolean {
+  if (isZodHabit(part)) return false;
   if (part.type === 'integer') return !('maximum' in part || 'exclusiveMaximum' in part);
   return ZOD_FORMATS.test(String(part.format)) || 'x-presence' in part;
 }

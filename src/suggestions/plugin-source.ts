@@ -55,7 +55,7 @@ export function pluginSource(
         if (!root) return activity.contract[role];
         const content = open(root.uri);
         const schema = readSchema(content, { origin: 'authored', ...root, load: open });
-        const isExported = exportSignsOf(valueAt(content, root.pointer), schema, false) === 'certainly';
+        const isExported = exportSignsOf(valueAt(content, root.pointer), schema, 'other') === 'certainly';
         return isExported && !activity.contract.relay ? withoutZeros(schema) : schema;
       };
       const contractOf = (activity: Activity): Contract => ({

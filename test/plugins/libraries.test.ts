@@ -325,7 +325,7 @@ describe('riser check', () => {
       if (process.connected) appendFileSync(import.meta.dirname + '/imports.log', 'x');`,
     'plugins/exported/plugin.yaml': { activities: { Exported: { input: 'patch.json' } } },
     'plugins/exported/index.ts': 'export const Exported = () => ({});',
-    'plugins/exported/patch.json': { properties: { cents: { type: 'number' } }, additionalProperties: false },
+    'plugins/exported/patch.json': { required: [], properties: { cents: { type: 'number' } } },
   };
   const made = withLibraries(files);
   const check = async (dir: string, ...flags: string[]) => {

@@ -35,6 +35,8 @@ export interface Document {
    * in the text that is the key's value, it is where that stands.
    */
   locate(path: Path, within?: number): Location;
+  /** Whether a part of a YAML document is written as JSON. */
+  isPastedJson?(path: Path): boolean;
 }
 
 export interface FileDocument extends Document {
@@ -75,6 +77,8 @@ export function readDocument(file: string): FileDocument {
       .map((each) => mergedChildOf(resolved(each), segment))
       .find(Boolean);
   };
+  const nodeAt = (path: Path): unknown =>
+    path.reduce<unknown>((holder, key) => resolved(childOf(holder, String(key))?.value), yaml.contents);
   return {
     value: valueOf(yaml, file),
     exact: restoreDigits(yaml) ? valueOf(yaml, file) : undefined,
@@ -89,8 +93,9 @@ export function readDocument(file: string): FileDocument {
       }
       return locationOf(within !== undefined && isScalar(node) ? offsetIn(node, within, source) : offset);
     },
+    isPastedJson: (path) => hasQuotedKeys(nodeAt(path)) && !hasQuotedKeys(yaml.contents),
     typedAs(path) {
-      const node = path.reduce<unknown>((holder, key) => resolved(childOf(holder, String(key))?.value), yaml.contents);
+      const node = nodeAt(path);
       return isScalar(node) && node.value !== null ? node.source : undefined;
     },
   };
@@ -101,6 +106,10 @@ function offsetIn({ value, range }: Scalar, within: number, source: string): num
   const [start = 0, end = 0] = range ?? [];
   const found = source.slice(start, end).indexOf(String(value).slice(0, within + 1));
   return found < 0 ? start : start + found + within;
+}
+
+function hasQuotedKeys(node: unknown): boolean {
+  return isMap(node) && node.items.every(({ key }) => isScalar(key) && key.type === 'QUOTE_DOUBLE');
 }
 
 function childOf(node: unknown, segment: string): { label: Node; value: unknown } | undefined {

@@ -129,11 +129,9 @@ export class SchemaReader {
     try {
       const content = contentOf(document);
       const schema = readSchema(content, { origin: this.#origin, uri, pointer, load, onPlace });
-      return {
-        schema,
-        sources,
-        exported: exportSignsOf(valueAt(content, pointer ?? ''), schema, uri.endsWith('.json')),
-      };
+      const isJsonFile = path.length === 0 && /\.jsonc?$/i.test(uri);
+      const notation = isJsonFile ? 'json-file' : document.isPastedJson?.(path) ? 'pasted-json' : 'other';
+      return { schema, sources, exported: exportSignsOf(valueAt(content, pointer ?? ''), schema, notation) };
     } catch (error) {
       // A fault inside a referenced file is best shown there; a missing file, at the reference.
       if (unreadable instanceof Refusal && !(unreadable instanceof MissingFile)) throw unreadable;
