@@ -23,6 +23,8 @@ export interface CallRequest {
   readonly graceMs?: number;
   /** As `Call.beatEveryMs`. */
   readonly beatEveryMs?: number;
+  /** Its place among the calls that wait for a limit. By default the activity's. */
+  readonly priority?: number;
   readonly origin?: CallOrigin;
   /** The Temporal task that this is, and the trace context in its header. */
   readonly task?: { readonly info: Info; readonly header: TraceContext | undefined };

@@ -1,5 +1,6 @@
 import type { Problem } from '../common/problem.ts';
 import type { History } from '../contracts/history.ts';
+import { type CallLimits, limitsOf } from '../plugins/limits.ts';
 import type { Activity, Hook } from '../plugins/plugin.ts';
 import type { RunningPlugin } from './running-plugin.ts';
 
@@ -32,6 +33,8 @@ export interface Declaration<Operation = Activity> {
 export interface Served extends Declaration {
   /** Its position among the operations of the plugin's pool. */
   readonly operation: number;
+  /** As `limitsOf` gives them. */
+  readonly limits?: CallLimits;
 }
 
 /** The `operation` of an activity of kind workflow. */
@@ -90,7 +93,8 @@ export class Registry {
     };
     plugin.handled.forEach((activity, index) => {
       const served = activity.contract.kind === 'trigger' ? this.triggers : this.#served;
-      served.set(activity.name, { ...declarationOf(activity), operation: plugin.firstOperation + index });
+      const limits = limitsOf(plugin.descriptor, activity);
+      served.set(activity.name, { ...declarationOf(activity), operation: plugin.firstOperation + index, limits });
     });
     for (const workflow of plugin.descriptor.workflows) {
       // Its contract may be recorded under another name than its type.

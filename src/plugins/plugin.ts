@@ -15,6 +15,7 @@ export interface Activity {
   readonly startToCloseMs: number;
   readonly heartbeatMs?: number;
   readonly attempts: number;
+  readonly limits?: Limits;
   readonly declaredAt: Location;
   /** For the gate's findings. It is no part of the contract, so moving a type changes no checksum. */
   readonly sources?: Partial<Record<Role, SchemaSources>>;
@@ -24,6 +25,15 @@ export interface Activity {
   readonly exported?: Exported;
   /** The schemas that the descriptor names as `FILE#export`. Their refinements run in the plugin's threads. */
   readonly schemaExports?: Partial<Record<Role, SchemaExport>>;
+}
+
+/** When a call may begin. A `key`, and `fairness`, is a JSON Pointer into the input. */
+export interface Limits {
+  readonly throttle?: { readonly calls: number; readonly perMs: number; readonly key?: string };
+  readonly maxRunning?: { readonly calls: number; readonly key?: string };
+  /** From 1, which goes first, to 5. */
+  readonly priority?: number;
+  readonly fairness?: string;
 }
 
 export interface SchemaExport extends Required<ExportRef> {
@@ -98,6 +108,8 @@ export interface Descriptor {
   readonly config: Record<string, unknown>;
   readonly configSchema?: Schema;
   readonly bounds: PluginBounds;
+  /** For all its activities together. */
+  readonly limits?: Limits & { readonly declaredAt: Location };
   readonly activities: readonly Activity[];
   readonly workflows: readonly Activity[];
   readonly hooks: readonly Hook[];

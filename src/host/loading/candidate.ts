@@ -74,6 +74,8 @@ export async function serveActivities(
   const misnamed = operations.flatMap((operation) => nameProblems(operation, plugin.isOnPlatform));
   if (misnamed.length > 0) throw new Refusal(misnamed);
   const problems = handlerProblems([...activities, ...triggers], exports, main);
+  if (plugin.descriptor.limits ?? activities.some(({ limits }) => limits))
+    problems.push(...(await import('./limit-keys.ts')).keyProblems(plugin.descriptor, activities));
   if (activities.length + triggers.length === 0 && !learned && !plugin.build.workflows) {
     const remedy = 'Export a function by its name, such as: export function Greet(input: { name: string }) {}';
     problems.push({ file, message: 'The plugin declares no activities', remedy });

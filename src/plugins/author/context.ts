@@ -119,6 +119,10 @@ export interface DescribedActivity {
   startToClose?: string;
   heartbeat?: string;
   retry?: { attempts?: number };
+  throttle?: { calls: number; per: string; key?: string };
+  maxRunning?: number | { calls: number; key?: string };
+  priority?: number;
+  fairness?: string;
   raw?: boolean;
   relay?: boolean;
   private?: boolean;

@@ -1,9 +1,9 @@
 import { type Problem, problemsOf, Refusal } from '../../common/problem.ts';
 import type { Contract } from '../../schema/contract.ts';
 import { withoutZeros } from '../../schema/exported.ts';
-import type { Activity, Descriptor } from '../plugin.ts';
+import type { Activity, Descriptor, Limits } from '../plugin.ts';
 import type { Document } from './document.ts';
-import type { DeclaredSections, Section } from './format.ts';
+import type { DeclaredLimits, DeclaredSections, Section } from './format.ts';
 import type { SchemaReader, SourcedSchema } from './schema-reader.ts';
 
 /** The keys of an activity. The other sections have some of them. */
@@ -57,6 +57,7 @@ export function resolveSection<Declared extends Entry>(
         return undefined;
       }
     });
+    const limits = declaredLimits(entry);
     const { relay = false, raw = false, private: isPrivate = false } = entry;
     return {
       name: prefix + handler,
@@ -73,6 +74,7 @@ export function resolveSection<Declared extends Entry>(
       startToCloseMs: entry.startToClose ?? 0,
       heartbeatMs: entry.heartbeat,
       attempts: entry.retry?.attempts ?? 1,
+      ...(limits && { limits }),
       declaredAt: document.locate([section, handler]),
       ...(input?.exported && { exported: input.exported }),
       ...(schemaExports && { schemaExports }),
@@ -84,6 +86,13 @@ export function resolveSection<Declared extends Entry>(
   const distinct = new Map(problems.map((problem) => [JSON.stringify(problem), problem]));
   if (distinct.size > 0) throw new Refusal([...distinct.values()]);
   return activities;
+}
+
+/** Undefined if none of the keys is given. Otherwise it has only those that are. */
+export function declaredLimits({ throttle, maxRunning, fairness, priority }: DeclaredLimits): Limits | undefined {
+  const rate = throttle && { calls: throttle.calls, perMs: throttle.per, key: throttle.key };
+  const given = Object.entries({ throttle: rate, maxRunning, fairness, priority }).filter(([, value]) => value);
+  return given.length > 0 ? Object.fromEntries(given) : undefined;
 }
 
 /** Activities, workflows, hooks and triggers share one name space. */

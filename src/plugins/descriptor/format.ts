@@ -59,6 +59,43 @@ const retry = z.strictObject(
   'must be a mapping, such as { attempts: 5 }',
 );
 
+const pointer = z
+  .string('must be a JSON Pointer into the input, such as /customerId')
+  .regex(/^(?:\/(?:[^/~]|~[01])*)+$/, 'must be a JSON Pointer into the input, such as /customerId');
+const limitKey = pointer.optional().describe('A JSON Pointer into the input. Each of its values has its own limit.');
+
+const throttle = z.strictObject(
+  {
+    calls: count(1).describe('How many calls may begin.'),
+    per: duration.describe('In how long a time.'),
+    key: limitKey,
+  },
+  'must be a mapping, such as { calls: 5, per: 1s }',
+);
+
+const maxRunning = z.strictObject(
+  { calls: count(1).describe('How many calls may run at once.'), key: limitKey },
+  'must be a number, or a mapping such as { calls: 1, key: /customerId }',
+);
+
+export const priority = z
+  .int('must be a whole number from 1 to 5')
+  .min(1, 'must be at least 1')
+  .max(5, 'must be at most 5');
+
+/** The keys that an activity has, and a descriptor for all its activities together. */
+const limitKeys = {
+  throttle: throttle.optional().describe('A rate over all hosts. Calls beyond it wait.'),
+  maxRunning: z
+    .preprocess((given) => (typeof given === 'number' ? { calls: given } : given), maxRunning)
+    .optional()
+    .describe('The most calls that run at once over all hosts. The others wait, in order of arrival.'),
+  priority: priority.optional().describe('Among calls that wait, 1 goes first and 5 last. The default is 3.'),
+  fairness: pointer.optional().describe('A JSON Pointer into the input. Calls that wait take turns by its value.'),
+};
+
+export type DeclaredLimits = z.output<z.ZodObject<typeof limitKeys>>;
+
 /** A mapping from names to operations, each with these keys. */
 function section<Keys extends z.ZodRawShape>(
   name: string,
@@ -75,6 +112,7 @@ const activities = section('activities', {
   startToClose: duration.prefault('30s').describe('How long one attempt may take, unless the caller says otherwise.'),
   heartbeat: duration.optional().describe('How long an attempt may go without calling ctx.heartbeat().'),
   retry: retry.prefault({}).describe('How a failed durable call is retried.'),
+  ...limitKeys,
   raw: flag.default(false).describe('The handler takes and returns JSON bytes. Implies relay.'),
   relay: flag.optional().describe('Missing fields stay missing. By default only in a schema that comes from code.'),
   private: flag.default(false).describe('Only workflows may call it: it is not listed, bindable or on HTTP.'),
@@ -173,6 +211,7 @@ export const descriptorFormat = z
       threads: count(1).optional().describe('The most threads that it may use. Defaults to the number of cores.'),
       concurrency: count(1).default(1000).describe('The most calls that run at once, over all its threads.'),
       queue: count(0).default(1000).describe('The most direct calls that wait for their turn.'),
+      ...limitKeys,
       memory: memory.prefault('512MB').describe('The JavaScript heap of each thread.'),
       startTimeout: duration
         .prefault('10s')
@@ -206,15 +245,29 @@ export const describedFormat = z.strictObject(
 /** Each of the described activities is read by itself, so that a faulty one does not cost the rest. */
 export const describedActivitiesFormat = z.object({ activities });
 
+const GROUPS = { retry, throttle, maxRunning };
+
 /** The keys that the mapping at a path may have. */
 export function keysAt(path: readonly PropertyKey[]): string[] {
-  const [name, , group] = path;
   if (path.length === 0) return Object.keys(descriptorFormat.shape).filter((key) => key !== '$schema');
-  return Object.keys((group === 'retry' ? retry : SECTIONS[name as Section].valueType).shape);
+  // At the second place stands the name of an operation, which may be any.
+  const group = path.length === 2 ? undefined : GROUPS[path.at(-1) as keyof typeof GROUPS];
+  return Object.keys((group ?? SECTIONS[path[0] as Section].valueType).shape);
 }
 
 export function descriptorJsonSchema(): object {
-  return z.toJSONSchema(descriptorFormat, { io: 'input', target: 'draft-7' });
+  return z.toJSONSchema(descriptorFormat, {
+    io: 'input',
+    target: 'draft-7',
+    // zod does not show what a `preprocess` takes.
+    override: ({ zodSchema, jsonSchema }) => {
+      if (zodSchema !== maxRunning) return;
+      const { type, properties, required, additionalProperties } = jsonSchema;
+      const mapped = { type, properties, required, additionalProperties };
+      for (const key of Object.keys(mapped)) delete jsonSchema[key];
+      jsonSchema.anyOf = [{ type: 'integer', minimum: 1 }, mapped];
+    },
+  });
 }
 
 type Issue = z.core.$ZodIssue;

@@ -10,7 +10,7 @@ import { fingerprintOf } from '../build/cache.ts';
 import { DESCRIPTOR_FILES } from '../build/folders.ts';
 import { nameProblems } from '../names.ts';
 import type { Activity, Descriptor } from '../plugin.ts';
-import { resolveSection, resolveSections } from './activities.ts';
+import { declaredLimits, resolveSection, resolveSections } from './activities.ts';
 import { ADOPTED_KEYS, moduleFinder, readAdopted } from './adopted.ts';
 import { type Document, type FileDocument, readDocument } from './document.ts';
 import { builtInKeys, checkFormat, describedActivitiesFormat, describedFormat, descriptorFormat } from './format.ts';
@@ -45,6 +45,7 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
   const schemas = new SchemaReader('authored', onRead);
   const prefix = declared.prefix ?? '';
   const { isolation, threads, concurrency, queue, resident, memory, startTimeout } = declared;
+  const limits = declaredLimits(declared);
   const sections = resolveSections(declared, { file, document, schemas, prefix });
   const { activities, workflows, triggers } = sections;
   const find = moduleFinder(folder, document, onRead);
@@ -86,6 +87,7 @@ export function readDescriptor(folder: string, onRead: (file: string) => void): 
     config: declared.config,
     configSchema,
     bounds: { isolation, threads, concurrency, queue, memoryBytes: memory, startTimeoutMs: startTimeout, resident },
+    limits: limits && { ...limits, declaredAt: document.locate(Object.keys(limits).slice(0, 1)) },
     ...sections,
     workflowsFile,
     main,
