@@ -6,6 +6,7 @@ import { installRuntime, type RunningWorker, SideWorkers } from '../temporal/wor
 import { startActivityWorker, type WorkerParts } from './attempts/activity.ts';
 import { Admission } from './attempts/admission.ts';
 import { CallWorker } from './durable/call-worker.ts';
+import { Pauses } from './pauses.ts';
 import type { HostContext } from './running-plugin.ts';
 
 const CHECK_MS = { connected: 2000, disconnected: 500 };
@@ -35,6 +36,7 @@ export class TemporalLink {
   readonly server: TemporalServer;
   readonly admission: Admission;
   readonly sideWorkers: SideWorkers;
+  readonly pauses: Pauses;
   readonly ownBundle: LinkParts['ownBundle'];
   readonly #callWorker: CallWorker;
   /** Set while the server answers and the workers run. */
@@ -61,6 +63,7 @@ export class TemporalLink {
     installRuntime(context.log, context.settings.service);
     this.server = new TemporalServer(context.settings);
     this.admission = new Admission(context.registry, context);
+    this.pauses = new Pauses(this.server, context.settings.service, context.log);
     this.sideWorkers = new SideWorkers(this.server, context.log);
     this.#callWorker = new CallWorker(this.server, this.sideWorkers, context.settings.service, context.ownBundle);
     this.connected = new Promise((resolve) => (this.#onConnected = resolve));
@@ -104,6 +107,7 @@ export class TemporalLink {
       try {
         const capabilities = await this.server.describe();
         if (!(await hasLoaded) || signal.aborted) return;
+        await this.pauses.follow();
         const gate = this.#context.queueGate?.();
         if ((gate && !(await gate.admit(this.server))) || signal.aborted) return;
         if (gate?.takesActivities === false) this.#worker?.stop();

@@ -25,6 +25,17 @@ export interface ActivityListing {
   revision?: number;
 }
 
+/** An activity whose durable calls wait, on every host, until an operator resumes it. */
+export interface Pause {
+  activity: string;
+  /** The plugin that had it then. */
+  plugin: string;
+  /** Who the command said it came from. Riser has no accounts, so nothing checks it. */
+  by: string;
+  at: string;
+  note?: string;
+}
+
 export type ActivitySummary = Omit<ActivityListing, 'input' | 'output'>;
 
 export interface RevisionListing {

@@ -67,7 +67,9 @@ export class TemporalPlace implements Place {
 
   #ask<Result>(request: () => Promise<Result>): Promise<Result> {
     return this.#client.withDeadline(Date.now() + ANSWER_WITHIN_MS, request).catch((error: unknown) => {
-      throw new Error(`the state that the hosts share in Temporal cannot be used: ${reasonOf(error)}`);
+      throw new Error(`the state that the hosts share in Temporal cannot be used: ${reasonOf(error)}`, {
+        cause: error,
+      });
     });
   }
 }
