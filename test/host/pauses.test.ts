@@ -8,15 +8,16 @@ import { temporalAddress, uniqueQueue } from '../support/temporal.ts';
 
 function service() {
   const name = uniqueQueue();
-  const server = new TemporalServer(
-    resolveSettings({ dir: project().dir, temporal: temporalAddress(), service: name }),
-  );
+  const server = {
+    client: new Client({ connection: Connection.lazy({ address: temporalAddress() }) }),
+    closing: new AbortController().signal,
+  };
   const stored = server.client.workflow.getHandle(`riser-state/${name}/pauses`);
   const errors: string[] = [];
   const log = pino({ level: 'error' }, { write: (line) => errors.push(line) });
   onTestFinished(async () => {
     await stored.terminate().catch(() => {});
-    await server.close();
+    await server.client.connection.close();
   });
   return { name, server, stored, errors, host: () => new Pauses(server, name, log) };
 }
